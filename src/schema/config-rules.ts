@@ -1,0 +1,99 @@
+import { encodingExists } from "iconv-lite";
+import { asList } from "./building-blocks.js";
+import { type Config, readOptionsOf } from "./config.js";
+import { compileContract } from "./contract.js";
+import { compileDatePattern, NAMED_DATE_FORMATS } from "./date-format.js";
+import type { ColumnOptions, CsvOptions, Format } from "./file-source.js";
+import { tryParsePath } from "./path.js";
+import { messageOf } from "./problem.js";
+import { quote } from "./words.js";
+
+export type KeyPath = (string | number)[];
+export interface Fault {
+  at: KeyPath;
+  message: string;
+  hint: string;
+}
+
+const RECORD_FORMATS: Format[] = ["csv", "json", "xml", "parquet"];
+const KEY_FORMATS: [KeyPath, Format[]][] = [
+  [["source", "csv"], ["csv"]],
+  [["source", "xml"], ["xml"]],
+  [
+    ["source", "records_path"],
+    ["json", "xml"],
+  ],
+  [
+    ["source", "encoding"],
+    ["csv", "json", "xml"],
+  ],
+  [["source", "columns"], RECORD_FORMATS],
+  [["fields"], RECORD_FORMATS],
+  [["contract"], RECORD_FORMATS],
+  [["max_rejects"], RECORD_FORMATS],
+  [["output"], RECORD_FORMATS],
+];
+
+export function valueAt(root: unknown, at: KeyPath): unknown {
+  return at.reduce((value, key) => (value as Record<string | number, unknown> | undefined)?.[key], root);
+}
+
+/** The rules that a JSON Schema cannot state. `isSound` says whether a key passed the schema, and so can be read. */
+export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean): Generator<Fault> {
+  if (config.contract && isSound("contract")) yield* contractFaults(config.contract);
+  if (!config.source || !isSound("source", "type") || !isSound("source", "format")) return;
+  const { format, records_path, encoding, csv, columns } = readOptionsOf(config);
+
+  for (const [at, formats] of KEY_FORMATS) {
+    if (valueAt(config, at) === undefined || formats.includes(format)) continue;
+    const hint = `Remove it, or change source.format. It applies to: ${formats.join(", ")}.`;
+    yield { at, message: `has no effect on the format "${format}"`, hint };
+  }
+  if (records_path && isSound("source", "records_path") && !tryParsePath(records_path)) {
+    const hint = 'Join keys with dots, as in data.items or features[].attributes, and "quote" a key that holds a dot.';
+    yield { at: ["source", "records_path"], message: `${quote(records_path)} is not a path`, hint };
+  }
+  if (encoding && isSound("source", "encoding") && !(encodingExists(encoding) as boolean)) {
+    const hint = "Use a name such as utf-8, utf-16le, windows-1250 or shift_jis.";
+    yield { at: ["source", "encoding"], message: `${quote(encoding)} is not a known encoding`, hint };
+  }
+  if (csv && isSound("source", "csv")) yield* csvFaults(csv);
+  for (const [name, column] of Object.entries(columns ?? {})) {
+    if (isSound("source", "columns", name)) yield* columnFaults(name, column);
+  }
+}
+
+function* contractFaults(contract: Record<string, unknown>): Generator<Fault> {
+  try {
+    compileContract(contract);
+  } catch (error) {
+    const hint = 'Write JSON Schema 2020-12, or name draft-07 or 2019-09 in its "$schema".';
+    yield { at: ["contract"], message: `is not a valid JSON Schema: ${messageOf(error)}`, hint };
+  }
+}
+
+function* csvFaults(csv: CsvOptions): Generator<Fault> {
+  const clash = (key: string, other: string): Fault => ({
+    at: ["source", "csv", key],
+    message: `contradicts csv.${other}`,
+    hint: "Change or remove one of the two.",
+  });
+  if (csv.delimiter && csv.delimiter === (csv.quote ?? '"')) yield clash("delimiter", "quote");
+  if (csv.decimal && csv.decimal === csv.thousands) yield clash("thousands", "decimal");
+  if (csv.header_rows && csv.header === false) yield clash("header_rows", "header");
+}
+
+function* columnFaults(name: string, { type, format }: ColumnOptions): Generator<Fault> {
+  const at = ["source", "columns", name, "format"];
+  if (format && type && type !== "date" && type !== "datetime") {
+    yield { at, message: `has no effect on the type "${type}"`, hint: 'Remove it, or use "date" or "datetime".' };
+    return;
+  }
+  for (const pattern of asList(format)) {
+    if (NAMED_DATE_FORMATS.some((named) => named === pattern)) continue;
+    const reason = compileDatePattern(pattern);
+    if (typeof reason !== "string") continue;
+    const hint = `Write a pattern such as DD/MM/YYYY HH:mm:ss, or one of: ${NAMED_DATE_FORMATS.join(", ")}.`;
+    yield { at, message: `${quote(pattern)} is not a date format: ${reason}`, hint };
+  }
+}

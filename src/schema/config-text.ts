@@ -1,0 +1,48 @@
+import {
+  findNodeAtLocation,
+  getNodePath,
+  getNodeValue,
+  type Node,
+  type ParseError,
+  parseTree,
+  printParseErrorCode,
+} from "jsonc-parser";
+import type { Fault, KeyPath } from "./config-rules.js";
+import { configFaults, type Validation, validationOf } from "./validate.js";
+
+/** Validates a config file's text, giving each problem its line. Comments and trailing commas are allowed. */
+export function validateConfigText(text: string, file: string): Validation {
+  const errors: ParseError[] = [];
+  const tree = parseTree(text, errors, { allowTrailingComma: true });
+  const value: unknown = tree && getNodeValue(tree);
+  const lineAt = (offset: number): number => text.slice(0, offset).split(/\r\n?|\n/).length;
+
+  // After the first syntax error the parser only guesses, so later ones would mislead.
+  const [syntax] = errors;
+  if (syntax || !tree) {
+    const reason = syntax ? printParseErrorCode(syntax.error).replace(/\B[A-Z]/g, " $&") : "empty";
+    const hint = "Check the commas, double quotes and brackets on this line and the one before.";
+    const fault = { at: [], message: `is not valid JSON: ${reason.toLowerCase()}`, hint };
+    return validationOf(value, [fault], () => ({ file, line: lineAt(syntax?.offset ?? 0) }));
+  }
+  const faults = [...repeatedKeys(tree), ...configFaults(value)];
+  return validationOf(value, faults, (at) => ({ file, line: lineAt(closestNode(tree, at).offset) }));
+}
+
+function closestNode(tree: Node, at: KeyPath): Node {
+  const node = findNodeAtLocation(tree, at);
+  if (!node) return closestNode(tree, at.slice(0, -1));
+  return node.parent?.type === "property" ? node.parent : node;
+}
+
+function* repeatedKeys(node: Node): Generator<Fault> {
+  const seen = new Set<unknown>();
+  for (const child of node.children ?? []) {
+    const [key, value] = child.type === "property" ? (child.children ?? []) : [];
+    if (key && value && seen.has(key.value)) {
+      yield { at: getNodePath(value), message: "appears twice", hint: "Keep one of the two." };
+    }
+    seen.add(key?.value);
+    yield* repeatedKeys(child);
+  }
+}

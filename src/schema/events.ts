@@ -1,0 +1,77 @@
+import { type LogEntry, plainFile } from "./log.js";
+import type { Receipt, StoredFile } from "./receipt.js";
+
+export const FEEDBACK_EXCHANGE = "harvester.feedback";
+
+export interface Progress {
+  /** The upload being read. */
+  source: string;
+  records: number;
+  bytes_done: number;
+  bytes_total: number;
+}
+
+interface OfRun {
+  pipeline: string;
+  run_id: string;
+}
+
+interface EventData {
+  "run.started": OfRun & { started_at: string };
+  "run.progress": OfRun & Progress;
+  "file.ready": OfRun & StoredFile & { source: string; commit: number; replaces: string[] };
+  "run.finished": Receipt;
+}
+
+interface CloudEvent<Type extends keyof EventData> {
+  specversion: "1.0";
+  id: string;
+  source: string;
+  type: Type;
+  subject: string;
+  time: string;
+  datacontenttype: "application/json";
+  data: EventData[Type];
+}
+
+export type FeedbackEvent = { [Type in keyof EventData]: CloudEvent<Type> }[keyof EventData];
+
+/** `name` tells a run's events apart. It comes from stored facts, so a repeat has the same id. */
+export function feedbackEvent<Type extends keyof EventData>(
+  type: Type,
+  name: string,
+  time: string,
+  data: EventData[Type],
+): CloudEvent<Type> {
+  return {
+    specversion: "1.0",
+    id: `${data.run_id}.${name}`,
+    source: `/harvester/pipelines/${data.pipeline}`,
+    type,
+    subject: data.pipeline,
+    time,
+    datacontenttype: "application/json",
+    data,
+  };
+}
+
+export function finishedEvent(receipt: Receipt, name = "finished"): FeedbackEvent {
+  return feedbackEvent("run.finished", name, receipt.finished_at, receipt);
+}
+
+export function eventsOf(pipeline: string, number: number, entry: LogEntry): FeedbackEvent[] {
+  const run = { pipeline, run_id: entry.run_id };
+  switch (entry.type) {
+    case "claim":
+      return [feedbackEvent("run.started", "started", entry.at, { ...run, started_at: entry.at })];
+    case "finish":
+      return [finishedEvent(entry.receipt)];
+    case "commit":
+      return entry.changes
+        .flatMap(({ source, files, replaces }) => {
+          const replacedData = replaces.filter((key) => key.startsWith("harvest/"));
+          return files.map((file, i) => ({ ...plainFile(file), source: source.name, replaces: i ? [] : replacedData }));
+        })
+        .map((file, i) => feedbackEvent("file.ready", `${number}.${i}`, entry.at, { ...run, ...file, commit: number }));
+  }
+}

@@ -1,0 +1,41 @@
+export type DecimalMark = "." | ",";
+export type DateOrder = "dmy" | "mdy";
+
+export interface LearnedColumn {
+  name: string;
+  /** Absent until a file settles it. */
+  type?: string;
+  decimal?: DecimalMark;
+  date_order?: DateOrder;
+}
+
+export interface LearnedElement {
+  name: string;
+  array?: true;
+  object?: true;
+  children?: LearnedElement[];
+}
+
+/** What earlier files of a pipeline settled. Later files inherit it. */
+export interface Learned {
+  columns?: LearnedColumn[];
+  /** False when the last CSV file had no header. */
+  header?: boolean;
+  elements?: LearnedElement[];
+}
+
+export interface CsvDialect {
+  /** Empty for one column. */
+  delimiter: string;
+  /** Empty when cells are never quoted. */
+  quote: string;
+  escape: "double" | "backslash";
+  trim: boolean;
+}
+
+/** What it takes to read a CSV file's rejected rows again without the file. */
+export interface CsvTable {
+  dialect: CsvDialect;
+  /** In the file's order; null for a column that has neither name nor values. */
+  columns: (LearnedColumn | null)[];
+}

@@ -1,0 +1,17 @@
+export const MIB = 1024 * 1024;
+
+/** What one input may hold. Anything past a limit is refused before it can exhaust memory. */
+export const LIMITS = {
+  recordBytes: 32 * MIB,
+  nesting: 256,
+  columns: 20_000,
+  xmlPaths: 100_000,
+  /** Characters that XML entities may add, beyond `entityRatio` times the text read so far. */
+  entityCharacters: 4 * MIB,
+  entityRatio: 10,
+  /** A gzip file may expand to this size, or by `gzipRatio`, whichever is more. */
+  gzipBytes: 256 * MIB,
+  gzipRatio: 500,
+  /** Uncompressed size of the columns read from one Parquet row group. */
+  rowGroupBytes: 2048 * MIB,
+} as const;

@@ -1,0 +1,52 @@
+/** Something that went wrong, in the one shape that receipts, logs and feedback share. */
+export interface Problem {
+  code: string;
+  message: string;
+  /** What the user should do about it. */
+  hint: string;
+  /** The upload it concerns, if any. */
+  source?: string;
+}
+
+export class HarvesterError extends Error {
+  override readonly name: string = "HarvesterError";
+
+  constructor(
+    readonly code: string,
+    message: string,
+    readonly hint: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+/** A fault of the store. It ends the run, where any other fault fails only the file being read. */
+export class StoreError extends HarvesterError {
+  override readonly name: string = "StoreError";
+}
+
+/** A mistake in the command line or the settings. */
+export class UsageError extends HarvesterError {
+  override readonly name: string = "UsageError";
+}
+
+export function messageOf(error: unknown): string {
+  // Node reports a refused dual-stack connection as an AggregateError with no message.
+  if (error instanceof AggregateError && error.message === "") return messageOf(error.errors[0]);
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function codeOf(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | null | undefined)?.code;
+  return typeof code === "string" ? code : undefined;
+}
+
+export function toProblem(error: unknown, source?: string): Problem {
+  const { code, hint } =
+    error instanceof HarvesterError
+      ? error
+      : { code: "INTERNAL", hint: "This is a fault in Harvester. Report it with this message." };
+  if (source === undefined) return { code, message: messageOf(error), hint };
+  return { code, message: `${source}: ${messageOf(error)}`, hint, source };
+}

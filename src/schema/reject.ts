@@ -1,0 +1,28 @@
+/** Where a record stands in its source: its first line, or its number counted from 1. */
+export interface Position {
+  line?: number;
+  record?: number;
+}
+
+export interface Origin {
+  position: Position;
+  /** The record as the source had it. XML and Parquet records are given as JSON. */
+  raw: string;
+}
+
+export interface Reject extends Origin {
+  reason: string;
+  /** False when the text is not a record of this source, so that no config can make it pass. */
+  retryable: boolean;
+}
+
+/** One line of a file under `rejected/`. */
+export interface StoredReject extends Reject {
+  format: 1;
+  id: string;
+  source: string;
+}
+
+export function describePosition({ line, record }: Position): string {
+  return line === undefined ? `record ${record}` : `line ${line}`;
+}

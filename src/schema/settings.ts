@@ -1,0 +1,80 @@
+import { UsageError } from "./problem.js";
+
+/** Every setting, with the text of the reference page. */
+export const SETTINGS = {
+  HARVESTER_STORE:
+    "A folder, or `s3://bucket`. Default: `s3://harvester` when `HARVESTER_MINIO_URL` is set, else `./harvester-data`.",
+  HARVESTER_MINIO_URL: "The address of MinIO or another S3 server, such as `http://localhost:9000`.",
+  HARVESTER_MINIO_ACCESS_KEY: "The S3 access key.",
+  HARVESTER_MINIO_SECRET_KEY: "The S3 secret key.",
+  HARVESTER_MINIO_REGION: "The bucket's region. Default: asked of the server.",
+  HARVESTER_RABBITMQ_URL: "Where feedback goes, such as `amqp://user:password@localhost:5672`. Default: nowhere.",
+  HARVESTER_FEEDBACK_WAIT:
+    "How long a finished run waits for a broker that it had reached and then lost. Default: `60s`.",
+  HARVESTER_LEASE: "How long a silent run keeps its pipeline before another may take over. Default: `30s`.",
+} as const;
+
+type SettingName = keyof typeof SETTINGS;
+export type Environment = Partial<Record<SettingName, string>>;
+
+export interface S3Settings {
+  url: URL;
+  accessKey: string;
+  secretKey: string;
+  region?: string;
+}
+
+export type StoreSettings = { folder: string } | { bucket: string; server: S3Settings };
+
+export interface Settings {
+  store: StoreSettings;
+  rabbitmqUrl?: string;
+  feedbackWaitMs: number;
+  leaseMs: number;
+}
+
+const UNIT_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+
+/** Turns `HARVESTER_*` variables into settings. No error repeats a value, since it may hold a password. */
+export function readSettings(env: Environment): Settings {
+  const rabbitmq = env.HARVESTER_RABBITMQ_URL;
+  if (rabbitmq && !/^amqps?:$/.test(parseUrl(rabbitmq)?.protocol ?? "")) throw invalid("HARVESTER_RABBITMQ_URL");
+  return {
+    store: storeSettings(env),
+    rabbitmqUrl: rabbitmq || undefined,
+    feedbackWaitMs: duration(env, "HARVESTER_FEEDBACK_WAIT", "60s", 0),
+    leaseMs: duration(env, "HARVESTER_LEASE", "30s", 100),
+  };
+}
+
+function storeSettings(env: Environment): StoreSettings {
+  const store = env.HARVESTER_STORE || (env.HARVESTER_MINIO_URL ? "s3://harvester" : "./harvester-data");
+  if (!store.includes("://")) return { folder: store };
+  const bucket = /^s3:\/\/([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])\/?$/.exec(store)?.[1];
+  if (!bucket) throw invalid("HARVESTER_STORE");
+
+  const required = (name: SettingName): string => {
+    if (env[name]) return env[name];
+    throw new UsageError("SETTING_MISSING", `${name} is not set, and an S3 store needs it`, SETTINGS[name]);
+  };
+  const url = parseUrl(required("HARVESTER_MINIO_URL"));
+  if (!url || !/^https?:$/.test(url.protocol) || url.href !== `${url.origin}/`) throw invalid("HARVESTER_MINIO_URL");
+  const accessKey = required("HARVESTER_MINIO_ACCESS_KEY");
+  const secretKey = required("HARVESTER_MINIO_SECRET_KEY");
+  return { bucket, server: { url, accessKey, secretKey, region: env.HARVESTER_MINIO_REGION || undefined } };
+}
+
+function duration(env: Environment, name: SettingName, fallback: string, leastMs: number): number {
+  const match = /^(\d+(?:\.\d+)?)(ms|s|m|h)$/.exec(env[name] || fallback);
+  const ms = match && Number(match[1]) * UNIT_MS[match[2] as keyof typeof UNIT_MS];
+  if (ms === null || ms < leastMs) throw invalid(name);
+  return ms;
+}
+
+function parseUrl(text: string): URL | undefined {
+  return URL.canParse(text) ? new URL(text) : undefined;
+}
+
+function invalid(name: SettingName): UsageError {
+  return new UsageError("SETTING_INVALID", `${name} is not valid`, SETTINGS[name]);
+}

@@ -1,0 +1,110 @@
+import { Ajv, type ErrorObject, type SchemaObject, type ValidateFunction } from "ajv";
+import { Config, isPipelineId, SOURCE_SCHEMAS } from "./config.js";
+import { type Fault, type KeyPath, ruleFaults, valueAt } from "./config-rules.js";
+import type { Problem } from "./problem.js";
+import { nearest, quoteAll } from "./words.js";
+
+export interface ConfigProblem extends Problem {
+  /** The key at fault, such as `source.csv.delimiter`. */
+  path: string;
+  file?: string;
+  line?: number;
+}
+
+export type Validation =
+  | { ok: true; config: Config }
+  /** `id` is there when it could be read, so that the failure can still be reported under it. */
+  | { ok: false; problems: ConfigProblem[]; id?: string };
+
+/** Finds where a key stands in the config's file. */
+export type Locate = (at: KeyPath) => { file: string; line: number };
+
+let checkSchema: ValidateFunction | undefined;
+
+/** Checks a parsed config and returns every problem in it. */
+export function validateConfig(value: unknown): Validation {
+  return validationOf(value, configFaults(value));
+}
+
+export function validationOf(value: unknown, faults: Fault[], locate?: Locate): Validation {
+  if (faults.length === 0) return { ok: true, config: value as Config };
+  const problems = faults.map((fault) => toConfigProblem(fault, locate)).sort((a, b) => (a.line ?? 0) - (b.line ?? 0));
+  const id = valueAt(value, ["id"]);
+  return { ok: false, problems, id: isPipelineId(id) ? id : undefined };
+}
+
+export function configFaults(value: unknown): Fault[] {
+  checkSchema ??= new Ajv({
+    allErrors: true,
+    verbose: true,
+    discriminator: true,
+    allowUnionTypes: true,
+    validateSchema: false,
+    meta: false,
+  }).compile(Config);
+  checkSchema(value);
+  const faults = (checkSchema.errors ?? []).flatMap(explain);
+  const overlaps = (a: KeyPath, b: KeyPath): boolean => a.every((key, i) => i >= b.length || key === b[i]);
+  const isSound = (...at: KeyPath): boolean => !faults.some((fault) => overlaps(fault.at, at));
+  const isObject = faults.every((fault) => fault.at.length > 0);
+  return isObject ? [...faults, ...ruleFaults(value as Config, isSound)] : faults;
+}
+
+function toConfigProblem({ at, message, hint }: Fault, locate?: Locate): ConfigProblem {
+  const path = at.map((key, i) => (typeof key === "number" ? `[${key}]` : i ? `.${key}` : key)).join("");
+  const place = locate?.(at);
+  const prefix = place ? `${place.file}:${place.line}: ` : "";
+  return { code: "CONFIG_INVALID", message: `${prefix}${path || "the config"} ${message}`, hint, path, ...place };
+}
+
+function explain(error: ErrorObject): Fault[] {
+  const at: KeyPath = error.instancePath
+    .split("/")
+    .slice(1)
+    .map((key) => (/^\d+$/.test(key) ? Number(key) : key.replaceAll("~1", "/").replaceAll("~0", "~")));
+  const schema = error.parentSchema as SchemaObject;
+  const properties = (schema.properties ?? {}) as Record<string, SchemaObject>;
+  const params = error.params as Record<string, string>;
+  const sourceTypes = SOURCE_SCHEMAS.map((source) => source.properties.type.const);
+
+  switch (error.keyword) {
+    case "additionalProperties": {
+      const key = params.additionalProperty!;
+      return [{ at: [...at, key], message: "is not a known key", hint: choose(key, Object.keys(properties)) }];
+    }
+    case "required": {
+      const key = params.missingProperty!;
+      const hint = properties[key] ? `Add it. ${usage(properties[key])}` : choose("", sourceTypes);
+      return [{ at: [...at, key], message: "is missing", hint }];
+    }
+    case "discriminator":
+      // A missing type is already reported by "required".
+      return params.tagValue === undefined ? [] : [wrongChoice([...at, "type"], params.tagValue, sourceTypes)];
+    case "enum":
+      return [wrongChoice(at, error.data, schema.enum as string[])];
+    case "pattern":
+      return [{ at, message: `cannot be ${JSON.stringify(error.data)}`, hint: usage(schema) }];
+    case "type": {
+      const message = `must be of type ${[error.schema].flat().join(" or ")}`;
+      return schema.enum ? [] : [{ at, message, hint: usage(schema) }];
+    }
+    default:
+      return [{ at, message: error.message ?? "is not valid", hint: usage(schema) }];
+  }
+}
+
+function wrongChoice(at: KeyPath, given: unknown, known: string[]): Fault {
+  return { at, message: `cannot be ${JSON.stringify(given)}`, hint: choose(String(given), known) };
+}
+
+function choose(given: string, known: string[]): string {
+  const guess = given && nearest(given, known);
+  return `${guess ? `Did you mean "${guess}"? ` : ""}Use one of: ${quoteAll(known)}.`;
+}
+
+function usage(schema: SchemaObject): string {
+  const examples = (schema.examples ?? schema.enum ?? []) as unknown[];
+  const shown = examples.map((example) => JSON.stringify(example)).join(" or ");
+  const parts = [schema.description as string | undefined, shown && `For example: ${shown}.`];
+  return parts.filter(Boolean).join(" ") || "See docs/config.md.";
+}

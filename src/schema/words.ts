@@ -1,0 +1,27 @@
+import { distance } from "fastest-levenshtein";
+
+/** Users' text as it appears in a message: quoted, escaped and short. */
+export function quote(text: string, maxLength = 200): string {
+  return JSON.stringify(text.length > maxLength ? `${text.slice(0, maxLength)}…` : text);
+}
+
+export function quoteAll(texts: Iterable<string>, maxItems = 20): string {
+  const all = [...texts];
+  const shown = all.slice(0, maxItems).map((text) => quote(text, 80));
+  return shown.join(", ") + (all.length > maxItems ? ` and ${all.length - maxItems} more` : "");
+}
+
+export function plural(count: number, noun: string): string {
+  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** The known word that `word` is most likely a slip for. */
+export function nearest(word: string, known: Iterable<string>): string | undefined {
+  let best: string | undefined;
+  let bestDistance = Math.max(2, word.length / 2) + 0.5;
+  for (const candidate of known) {
+    const apart = distance(word.toLowerCase(), candidate.toLowerCase());
+    if (apart < bestDistance) [best, bestDistance] = [candidate, apart];
+  }
+  return best;
+}
