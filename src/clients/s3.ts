@@ -1,0 +1,220 @@
+import http, { type IncomingMessage } from "node:http";
+import https from "node:https";
+import { buffer, text } from "node:stream/consumers";
+import { Client } from "minio";
+import pRetry from "p-retry";
+import { codeOf, messageOf, StoreError } from "../schema/problem.js";
+import type { S3Settings } from "../schema/settings.js";
+
+export interface S3Object {
+  key: string;
+  size: number;
+  etag: string;
+}
+
+export interface S3Part {
+  part: number;
+  etag: string;
+}
+
+const IDLE_TIMEOUT_MS = 60_000;
+/** A server that has answered gets about 45 seconds to come back; one that never has, under two. */
+const RETRIES = { reached: 14, unreached: 3 };
+const TRANSIENT =
+  /^(E(CONN|PIPE|TIMEDOUT|HOST|NET|AI_AGAIN).*|ConditionalRequestConflict|OperationAborted|SlowDown.*|InternalError|RequestTimeout|IncompleteBody)$/;
+const HINTS: [RegExp, string][] = [
+  [/InvalidAccessKeyId|SignatureDoesNotMatch/, "Check HARVESTER_MINIO_ACCESS_KEY and HARVESTER_MINIO_SECRET_KEY."],
+  [/AccessDenied/, "Check the access key and the secret key, and that they may read, write and list this bucket."],
+  [/StorageFull|QuotaExceeded/, "Free some space on the server, then run again."],
+  [/CERT|SELF_SIGNED/, "Name the server's CA certificate in NODE_EXTRA_CA_CERTS."],
+];
+
+export function isTransient(error: unknown): boolean {
+  // The minio package reports a 5xx reply by this message alone.
+  return TRANSIENT.test(codeOf(error) ?? "") || messageOf(error).includes("Retryable HTTP status");
+}
+
+/** The S3 error code behind a failed call. */
+export function s3Code(error: unknown): string | undefined {
+  return codeOf(error instanceof StoreError ? error.cause : error);
+}
+
+/** One bucket, through the minio package, with the time-outs and retries that the package lacks. */
+export class S3Client {
+  readonly location: string;
+  private readonly minio: Client;
+  private readonly agent: http.Agent;
+  private reached = false;
+
+  constructor(
+    { url, accessKey, secretKey, region }: S3Settings,
+    private readonly bucket: string,
+  ) {
+    const useSSL = url.protocol === "https:";
+    const protocol = useSSL ? https : http;
+    const request = (options: http.RequestOptions, onReply: (reply: IncomingMessage) => void): http.ClientRequest => {
+      const sent = protocol.request({ ...options, timeout: IDLE_TIMEOUT_MS }, (reply) => {
+        this.reached = true;
+        // MinIO drops the connection after a 412, and the package never reads a 5xx reply.
+        if (reply.statusCode === 412) sent.shouldKeepAlive = false;
+        if (reply.statusCode! >= 500 && reply.statusCode !== 501 && reply.statusCode !== 507) reply.resume();
+        onReply(reply);
+      });
+      return sent.on("timeout", () => sent.destroy(Object.assign(new Error("timed out"), { code: "ETIMEDOUT" })));
+    };
+    this.location = `s3://${bucket} at ${url.origin}`;
+    this.agent = new protocol.Agent({ keepAlive: true });
+    this.minio = new Client({
+      endPoint: url.hostname.replace(/^\[|\]$/g, ""),
+      port: Number(url.port) || undefined,
+      useSSL,
+      accessKey,
+      secretKey,
+      region,
+      transport: { request: request as typeof http.request },
+      transportAgent: this.agent,
+      retryOptions: { disableRetry: true },
+    });
+  }
+
+  close(): void {
+    this.agent.destroy();
+  }
+
+  /** Repeats `action` while it fails in a way that may pass. It must be safe to repeat. */
+  async retrying<T>(what: string, action: () => Promise<T>): Promise<T> {
+    try {
+      return await pRetry(action, {
+        retries: this.reached ? RETRIES.reached : RETRIES.unreached,
+        minTimeout: 100,
+        maxTimeout: 5000,
+        maxRetryTime: 3 * IDLE_TIMEOUT_MS,
+        randomize: true,
+        shouldRetry: ({ error }) => isTransient(error),
+      });
+    } catch (error) {
+      throw error instanceof StoreError ? error : this.failure(what, error);
+    }
+  }
+
+  failure(what: string, cause: unknown): StoreError {
+    const hint =
+      HINTS.find(([pattern]) => pattern.test(codeOf(cause) ?? ""))?.[1] ??
+      "Check that the server is up and that HARVESTER_MINIO_URL names its S3 port, then run again.";
+    const message = `Could not ${what} in ${this.location}: ${messageOf(cause) || codeOf(cause)}`;
+    return new StoreError("STORE_FAILED", message, hint, { cause });
+  }
+
+  async ensureBucket(): Promise<void> {
+    await this.retrying("open the bucket", async () => {
+      if (await this.minio.bucketExists(this.bucket)) return;
+      await this.minio.makeBucket(this.bucket, this.minio.region).catch(ignoring("BucketAlreadyOwnedByYou"));
+    });
+  }
+
+  get(key: string): Promise<Buffer | undefined> {
+    return this.retrying(`read ${key}`, () =>
+      this.send("GET", key).then(buffer, ignoring("NoSuchKey", "NoSuchBucket")),
+    );
+  }
+
+  /** Opens bytes `start` up to `end`. With `etag`, fails with PreconditionFailed if the object has changed. */
+  open(key: string, start: number, end: number, etag: string): Promise<IncomingMessage> {
+    const headers = { range: `bytes=${start}-${end - 1}`, "if-match": `"${etag}"` };
+    return this.retrying(`read ${key}`, () => this.send("GET", key, { headers, ok: [200, 206] }));
+  }
+
+  stat(key: string): Promise<S3Object | undefined> {
+    return this.retrying(`look up ${key}`, () =>
+      this.minio
+        .statObject(this.bucket, key)
+        .then(({ size, etag }) => ({ key, size, etag }), ignoring("NotFound", "NoSuchKey", "NoSuchBucket")),
+    );
+  }
+
+  async listPage(prefix: string, after: string): Promise<{ objects: S3Object[]; more: boolean }> {
+    // Version 1, because the package's version 2 listing turns the key 007 into 7.
+    const options = { Delimiter: "", MaxKeys: 1000, IncludeVersion: false };
+    const page = await this.retrying(`list ${prefix}`, () =>
+      this.minio.listObjectsQuery(this.bucket, prefix, after, options).catch(ignoring("NoSuchBucket")),
+    );
+    const objects = (page?.objects ?? []).map(({ name, size, etag }) => ({ key: name!, size: size ?? 0, etag: etag! }));
+    return { objects, more: page?.isTruncated === true };
+  }
+
+  async put(key: string, body: Buffer): Promise<void> {
+    await this.retrying(`write ${key}`, () => this.send("PUT", key, { body }).then(buffer));
+  }
+
+  /** False if the key exists, which after a repeated request may be this call's own doing. */
+  async create(key: string, body: Buffer): Promise<boolean> {
+    const request = { body, headers: { "if-none-match": "*" } };
+    const reply = await this.retrying(`write ${key}`, () =>
+      this.send("PUT", key, request).then(buffer, ignoring("PreconditionFailed")),
+    );
+    return reply !== undefined;
+  }
+
+  async remove(key: string): Promise<void> {
+    await this.retrying(`remove ${key}`, () => this.send("DELETE", key, { ok: [200, 204] }).then(buffer));
+  }
+
+  // Multipart is driven here, because the package's own adopts any unfinished upload of the key.
+
+  startUpload(key: string, contentType: string): Promise<string> {
+    return this.retrying(`start ${key}`, () =>
+      this.minio.initiateNewMultipartUpload(this.bucket, key, { "content-type": contentType }),
+    );
+  }
+
+  uploadPart(key: string, upload: string, part: number, body: Buffer): Promise<S3Part> {
+    const config = { bucketName: this.bucket, objectName: key, uploadID: upload, partNumber: part, headers: {} };
+    return this.retrying(`write ${key}`, () => this.minio.uploadPart(config, body));
+  }
+
+  copyPart(key: string, upload: string, part: number, from: string): Promise<S3Part> {
+    const headers = { "x-amz-copy-source": encodeURI(`/${this.bucket}/${from}`) };
+    const query = `partNumber=${part}&uploadId=${encodeURIComponent(upload)}`;
+    return this.retrying(`copy ${from}`, async () => {
+      const reply = await text(await this.send("PUT", key, { headers, query }));
+      const etag = /<ETag>(.+?)<\/ETag>/.exec(reply)?.[1]?.replace(/"|&quot;|&#34;/g, "");
+      // A copy can fail after its 200 status has been sent.
+      if (!etag) throw Object.assign(new Error("the copy broke off"), { code: "InternalError" });
+      return { part, etag };
+    });
+  }
+
+  /** Not retried: after an unclear reply the caller must abort and start again. */
+  async completeUpload(key: string, upload: string, parts: S3Part[]): Promise<void> {
+    await this.minio.completeMultipartUpload(this.bucket, key, upload, parts);
+  }
+
+  async abortUpload(key: string, upload: string): Promise<void> {
+    await this.retrying(`abort ${key}`, () =>
+      this.minio.abortMultipartUpload(this.bucket, key, upload).catch(ignoring("NoSuchUpload")),
+    );
+  }
+
+  async openUploads(key: string): Promise<string[]> {
+    const page = await this.retrying(`list uploads of ${key}`, () =>
+      this.minio.listIncompleteUploadsQuery(this.bucket, key, "", "", ""),
+    );
+    // The package trims the keys that it parses.
+    return page.uploads.filter((upload) => upload.key === key.trim()).map((upload) => upload.uploadId);
+  }
+
+  private send(
+    method: string,
+    objectName: string,
+    { body, ok, ...rest }: { body?: Buffer; ok?: number[]; headers?: Record<string, string>; query?: string } = {},
+  ): Promise<IncomingMessage> {
+    return this.minio.makeRequestAsync({ method, bucketName: this.bucket, objectName, ...rest }, body, ok);
+  }
+}
+
+function ignoring(...codes: string[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!codes.includes(codeOf(error) ?? "")) throw error;
+    return undefined;
+  };
+}

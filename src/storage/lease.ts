@@ -1,0 +1,82 @@
+import { readFileSync } from "node:fs";
+import { hostname } from "node:os";
+import type { Holder } from "../schema/log.js";
+import { codeOf } from "../schema/problem.js";
+import type { CommitLog } from "./commit-log.js";
+import { keys } from "./keys.js";
+import { currentRun, type OpenRun } from "./pipeline-state.js";
+import { getRecord, putRecord } from "./records.js";
+
+// A lease only keeps a second run from displacing a live one. Safety never rests on it, or on any clock.
+
+export interface Clock {
+  now(): Date;
+}
+
+export const systemClock: Clock = { now: () => new Date() };
+
+interface LeaseRecord {
+  expires_at: string;
+}
+
+export function thisHolder(): Holder {
+  return { host: hostname(), pid: process.pid, started: startOf(process.pid) ?? "" };
+}
+
+/** The run that holds the pipeline now, if any. */
+export async function liveRun({ store, id, state }: CommitLog, clock: Clock): Promise<OpenRun | undefined> {
+  const run = currentRun(state);
+  if (!run) return undefined;
+  const { holder, at, lease_ms } = run.claim;
+  if (holder.host === hostname() && startOf(holder.pid) !== holder.started) return undefined;
+  const lease = await getRecord<LeaseRecord>(store, keys.lease(id, run.number));
+  const expires = lease ? Date.parse(lease.expires_at) : Date.parse(at) + lease_ms;
+  return clock.now().getTime() < expires ? run : undefined;
+}
+
+export class Lease {
+  private readonly key: string;
+  private readonly timer: NodeJS.Timeout;
+  private renewal?: Promise<void>;
+
+  constructor(
+    private readonly log: CommitLog,
+    leaseMs: number,
+    clock: Clock,
+  ) {
+    this.key = keys.lease(log.id, log.state.lastClaim);
+    const renew = (): void => {
+      this.renewal ??= this.expireAt(clock.now().getTime() + leaseMs).finally(() => (this.renewal = undefined));
+    };
+    this.timer = setInterval(renew, leaseMs / 3).unref();
+  }
+
+  /** A run that is still `open` in the log leaves an expired lease, so that the next need not wait. */
+  async end(open: boolean): Promise<void> {
+    clearInterval(this.timer);
+    await this.renewal;
+    await (open ? this.expireAt(0) : this.log.store.remove(this.key).catch(() => undefined));
+  }
+
+  /** A failed write only lets the lease lapse, so it is not an error. */
+  private expireAt(time: number): Promise<void> {
+    const record: LeaseRecord = { expires_at: new Date(time).toISOString() };
+    return putRecord(this.log.store, this.key, record).catch(() => undefined);
+  }
+}
+
+/** A process's start time on Linux, "" elsewhere, and undefined if it is dead. */
+export function startOf(pid: number): string | undefined {
+  try {
+    process.kill(pid, 0);
+  } catch (error) {
+    if (codeOf(error) === "ESRCH") return undefined;
+  }
+  try {
+    const stat = readFileSync(`/proc/${pid}/stat`, "latin1");
+    const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+    return fields[0] === "Z" ? undefined : fields[19];
+  } catch {
+    return "";
+  }
+}

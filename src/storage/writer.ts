@@ -1,0 +1,167 @@
+import pMap from "p-map";
+import { type CommitEntry, type LogEntry, removedKeysOf, stagedFilesOf } from "../schema/log.js";
+import { HarvesterError, StoreError } from "../schema/problem.js";
+import type { Receipt } from "../schema/receipt.js";
+import { CommitLog } from "./commit-log.js";
+import { claimOfStaged, keys } from "./keys.js";
+import { type Clock, Lease, liveRun, thisHolder } from "./lease.js";
+import type { OpenRun, PipelineState } from "./pipeline-state.js";
+import { encodeRecord, prepareForWriting } from "./records.js";
+import type { ObjectStore } from "./store.js";
+
+const REQUESTS_AT_ONCE = 8;
+
+export interface Claimant {
+  runId: string;
+  leaseMs: number;
+  clock: Clock;
+}
+
+/** The one writer of a pipeline: claim, recover, stage, commit, publish. docs/storage.md gives the reasons. */
+export class Writer {
+  readonly run: OpenRun;
+  /** Entries up to this number are published, and may be announced. */
+  published = 0;
+  /** False during a step and after a failed one, when the log or a promised file may be in any state. */
+  private steady = false;
+  private displaced = false;
+  private stagedCount = 0;
+  private readonly lease: Lease;
+
+  private constructor(
+    private readonly log: CommitLog,
+    private readonly claimant: Claimant,
+  ) {
+    this.run = log.state.openRuns.at(-1)!;
+    this.lease = new Lease(log, claimant.leaseMs, claimant.clock);
+  }
+
+  /** Takes the pipeline, which fences every earlier writer. Call `recover` next. */
+  static async claim(store: ObjectStore, id: string, claimant: Claimant): Promise<Writer> {
+    const { runId, leaseMs, clock } = claimant;
+    await prepareForWriting(store);
+    const log = await CommitLog.open(store, id);
+    for (; ; await log.catchUp()) {
+      const live = await liveRun(log, clock);
+      if (live) throw busy(id, live);
+      const at = clock.now().toISOString();
+      const claimed = await log.append({ type: "claim", run_id: runId, at, holder: thisHolder(), lease_ms: leaseMs });
+      if (claimed) return new Writer(log, claimant);
+    }
+  }
+
+  get state(): PipelineState {
+    return this.log.state;
+  }
+
+  /** Whether the log can take another entry from this writer. */
+  get canAppend(): boolean {
+    return this.steady;
+  }
+
+  /** Publishes what an earlier run committed, and removes what it did not. */
+  async recover(): Promise<void> {
+    const { store } = this.log;
+    await this.each(this.state.unsettled.flatMap(stagedFilesOf), ({ key }) => store.abortPromotions(key));
+    await this.publish();
+    await this.sweep((claim) => claim < this.run.number);
+    if (this.state.lastReceipt) await this.fileReceipt(this.state.lastReceipt);
+    this.steady = true;
+  }
+
+  newStagingKey(): string {
+    return keys.staged(this.log.id, this.run.number, String(++this.stagedCount).padStart(9, "0"));
+  }
+
+  async commit(content: Omit<CommitEntry, "type" | "run_id" | "at">): Promise<void> {
+    const { runId, clock } = this.claimant;
+    await this.append({ type: "commit", run_id: runId, at: clock.now().toISOString(), ...content });
+    const missing = await this.publish();
+    if (missing.length > 0) {
+      await this.checkOwner();
+      const hint = "Let nothing else delete under staging/. Then run `harvester verify`.";
+      throw new StoreError(
+        "STORE_DAMAGED",
+        `The staged copy of ${missing[0]} was removed before it was published`,
+        hint,
+      );
+    }
+    await this.log.checkpointIfDue();
+    this.steady = true;
+  }
+
+  /** Records the receipt of this run, or of one that died. */
+  async finish(receipt: Receipt): Promise<void> {
+    await this.append({ type: "finish", run_id: receipt.run_id, at: receipt.finished_at, receipt });
+    this.published = this.state.head;
+    this.steady = true;
+    // The log holds the receipt already, and the next run repeats both of these.
+    await Promise.allSettled([this.fileReceipt(receipt), this.log.checkpointIfDue()]);
+  }
+
+  /** Removes what this run staged and did not commit. */
+  async discardStaged(): Promise<void> {
+    // Otherwise a staged file may belong to a commit that is not yet published.
+    if (!this.steady && !this.displaced) return;
+    await this.sweep((claim, key) => claim === this.run.number && key !== keys.lease(this.log.id, claim));
+  }
+
+  async release(): Promise<void> {
+    await this.lease.end(this.state.openRuns.includes(this.run) && !this.displaced);
+  }
+
+  private async append(entry: LogEntry): Promise<void> {
+    if (!this.steady) throw new Error("the log cannot be written after a failed step");
+    this.steady = false;
+    if (await this.log.append(entry)) return;
+    this.displaced = true;
+    throw displaced(this.log.id);
+  }
+
+  private async checkOwner(): Promise<void> {
+    if (await this.log.hasSuccessor()) throw displaced(this.log.id);
+  }
+
+  /** Returns the keys whose files were no longer staged. */
+  private async publish(): Promise<string[]> {
+    const { store } = this.log;
+    const missing: string[] = [];
+    // Removals come first, so that a listing may show a gap but never a record twice.
+    await this.each(this.state.unsettled.flatMap(removedKeysOf), (key) => store.remove(key));
+    await this.each(this.state.unsettled.flatMap(stagedFilesOf), async ({ staged, key, bytes }) => {
+      if (!(await store.promote(staged, key, bytes, () => this.checkOwner()))) missing.push(key);
+    });
+    this.published = this.state.head;
+    return missing;
+  }
+
+  private async sweep(isLitter: (claim: number, key: string) => boolean): Promise<void> {
+    const { store, id } = this.log;
+    const litter = (await store.list(keys.staging(id))).filter(({ key }) => isLitter(claimOfStaged(id, key), key));
+    await this.each(litter, ({ key }) => store.remove(key));
+  }
+
+  private async fileReceipt(receipt: Receipt): Promise<void> {
+    await this.log.store.create(keys.receipt(this.log.id, receipt.run_id), encodeRecord(receipt));
+  }
+
+  private async each<T>(items: T[], action: (item: T) => Promise<void>): Promise<void> {
+    await pMap(items, action, { concurrency: REQUESTS_AT_ONCE });
+  }
+}
+
+function busy(id: string, { claim }: OpenRun): HarvesterError {
+  return new HarvesterError(
+    "PIPELINE_BUSY",
+    `Pipeline ${id} is being run by process ${claim.holder.pid} on ${claim.holder.host}, since ${claim.at}`,
+    `Wait for that run to end. If it has died, its lease lapses within ${claim.lease_ms / 1000} s.`,
+  );
+}
+
+function displaced(id: string): StoreError {
+  return new StoreError(
+    "RUN_DISPLACED",
+    `Another run took over pipeline ${id} while this one was stalled`,
+    "Nothing is lost: the other run does the remaining work. If this happens often, raise HARVESTER_LEASE.",
+  );
+}
