@@ -1,0 +1,61 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+
+export const CACHE = process.env.HARVESTER_SERVICES_CACHE ?? join(homedir(), ".cache", "harvester");
+
+/** A server that cannot be had on this machine, with what would fix that. */
+export class Unavailable extends Error {}
+
+function run(command: string, args: string[], env: NodeJS.ProcessEnv = {}): void {
+  // Standard output stays free for `env`.
+  execFileSync(command, args, { stdio: ["ignore", 2, 2], env: { ...process.env, ...env } });
+}
+
+function succeeds(command: string, args: string[]): boolean {
+  try {
+    execFileSync(command, args, { stdio: "ignore" });
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** Installs a Debian package unless `file` shows that it is there. */
+export function debianPackage(name: string, file: string): string {
+  if (existsSync(file)) return file;
+  if (process.getuid?.() !== 0 || !succeeds("apt-get", ["--version"])) {
+    throw new Unavailable(`${name} is not installed. On Debian or Ubuntu run: sudo apt-get install ${name}`);
+  }
+  run("apt-get", ["update", "-qq"]);
+  run("apt-get", ["install", "-y", "-qq", "--no-install-recommends", name], { DEBIAN_FRONTEND: "noninteractive" });
+  return file;
+}
+
+/** Installs pinned conda-forge packages for x86_64, the one platform that has them all. Returns their prefix. */
+export function condaPackages(specs: string[], flags: string[] = []): string {
+  const prefix = join(CACHE, "conda", specs.join("+").replaceAll("=", "-"));
+  const marker = join(prefix, ".installed");
+  if (existsSync(marker)) return prefix;
+  if (process.platform !== "linux") throw new Unavailable("these servers run on Linux only; use compose.yaml");
+  if (!succeeds("micromamba", ["--version"])) {
+    throw new Unavailable("micromamba is not installed. Run: curl -L micro.mamba.pm/install.sh | bash");
+  }
+  mkdirSync(CACHE, { recursive: true });
+  const channel = ["--override-channels", "-c", "conda-forge", "--platform", "linux-64"];
+  run("micromamba", ["create", "-y", "-q", "-p", prefix, ...channel, ...flags, ...specs], {
+    CONDA_OVERRIDE_GLIBC: "2.36",
+    MAMBA_ROOT_PREFIX: join(CACHE, "mamba"),
+  });
+  writeFileSync(marker, "");
+  return prefix;
+}
+
+/** The command for a native conda-forge program, under emulation on Arm. */
+export function condaProgram(spec: string, program: string): string[] {
+  if (process.arch === "x64") return [join(condaPackages([spec]), "bin", program)];
+  const qemu = debianPackage("qemu-user", "/usr/bin/qemu-x86_64");
+  const prefix = condaPackages([spec, "sysroot_linux-64=2.34"]);
+  return [qemu, "-L", join(prefix, "x86_64-conda-linux-gnu", "sysroot"), join(prefix, "bin", program)];
+}
