@@ -1,0 +1,69 @@
+import { pipeline } from "node:stream";
+import { createGunzip } from "node:zlib";
+import { LIMITS, MIB } from "../schema/limits.js";
+import { codeOf, HarvesterError, messageOf } from "../schema/problem.js";
+import { type Input, truncated } from "./reading.js";
+
+export interface Head {
+  bytes: Buffer;
+  /** Whether that is all there is. */
+  complete: boolean;
+}
+
+/** An input's bytes with any gzip wrapping taken off. */
+export interface Content {
+  gzipped: boolean;
+  head: Head;
+  /** Starts from the beginning on each call. */
+  chunks(): AsyncIterable<Buffer> | Iterable<Buffer>;
+}
+
+export const HEAD_BYTES = MIB;
+
+export async function openContent(input: Input): Promise<Content> {
+  const start = await headOf(input.bytes(0, Math.min(input.size, HEAD_BYTES)), Infinity);
+  async function* stored(): AsyncGenerator<Buffer> {
+    yield start.bytes;
+    if (input.size > start.bytes.length) yield* input.bytes(start.bytes.length);
+  }
+  if (start.bytes[0] !== 0x1f || start.bytes[1] !== 0x8b) {
+    return { gzipped: false, head: { bytes: start.bytes, complete: input.size <= HEAD_BYTES }, chunks: stored };
+  }
+  const head = await headOf(gunzip(stored()), HEAD_BYTES);
+  return { gzipped: true, head, chunks: () => (head.complete ? [head.bytes] : gunzip(stored())) };
+}
+
+/** At least `size` bytes from the start, or all of them. */
+export async function headOf(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, size: number): Promise<Head> {
+  const held: Buffer[] = [];
+  let length = 0;
+  for await (const chunk of chunks) {
+    held.push(chunk);
+    length += chunk.length;
+    if (length >= size) return { bytes: Buffer.concat(held), complete: false };
+  }
+  return { bytes: Buffer.concat(held), complete: true };
+}
+
+export async function* gunzip(
+  packed: AsyncIterable<Buffer>,
+  freeBytes: number = LIMITS.gzipBytes,
+): AsyncGenerator<Buffer> {
+  const inflater = createGunzip({ chunkSize: MIB / 4 });
+  let expanded = 0;
+  try {
+    // A failure reaches the loop through the stream, so the callback has nothing to do.
+    for await (const chunk of pipeline(packed, inflater, () => undefined) as AsyncIterable<Buffer>) {
+      expanded += chunk.length;
+      if (expanded > Math.max(freeBytes, inflater.bytesWritten * LIMITS.gzipRatio)) {
+        const message = `it expands past the limit of ${LIMITS.gzipRatio} times its size`;
+        throw new HarvesterError("GZIP_TOO_LARGE", message, "If the data is real, upload it uncompressed.");
+      }
+      yield chunk;
+    }
+  } catch (error) {
+    if (codeOf(error) === "Z_BUF_ERROR") throw truncated("its gzip stream has no end");
+    if (!codeOf(error)?.startsWith("Z_")) throw error;
+    throw new HarvesterError("FILE_DAMAGED", `its gzip stream is damaged: ${messageOf(error)}`, "Upload it again.");
+  }
+}

@@ -1,0 +1,219 @@
+import type { CsvOptions } from "../../schema/file-source.js";
+import type { CsvDialect } from "../../schema/learned.js";
+import { LIMITS } from "../../schema/limits.js";
+import { HarvesterError } from "../../schema/problem.js";
+import { plural, quote } from "../../schema/words.js";
+import { countLineBreaks, CR, LF, lineEnd, nextLine } from "../ascii.js";
+import { type Head, headOf } from "../content.js";
+import { type Notify, type Reading, tooManyColumns } from "../reading.js";
+import type { Text } from "../text.js";
+import { guessDialect } from "./dialect.js";
+import { countPreamble, isHeader, isSubheader } from "./header.js";
+import { columnKinds, extentOf, hasNoValues, isBlankRow, isEmpty, type Kind, mostCommon } from "./looks.js";
+import { type Place, rawOf, type Row, RowSplitter, sampleRows } from "./rows.js";
+
+/** Where a file's table is and what it looks like, found from its first rows. */
+export interface Layout {
+  dialect: CsvDialect;
+  comment?: string;
+  /** Where the data starts. */
+  start: Place;
+  /** One for each column; "" where the file gives none. */
+  names: string[];
+  hasHeader: boolean;
+  /** A row with fewer cells is short. */
+  width: number;
+  /** The most cells that an ordinary row has, counting empty ones at its end. */
+  usualCells: number;
+  kinds: (Kind | undefined)[];
+  /** The lines above the data, which a paged export repeats. */
+  topLines: string[];
+  /** Every data row, when there are few. */
+  allRows?: string[][];
+}
+
+const SAMPLE_ROWS = 300;
+const SAMPLE_CELLS = 100_000;
+const MIN_SAMPLE_LINES = 10;
+
+export async function findLayout(
+  text: Text,
+  reading: Reading,
+  passOver: (line: number, text: string) => void,
+): Promise<Layout> {
+  const options = { ...reading.options.csv };
+  const { bytes: sample, complete } = await sampleOf(text, options.skip_rows ?? 0);
+  const from = skipTopLines(sample, options, passOver);
+  const dialect = guessDialect(sample, from, options);
+
+  const splitter = new RowSplitter(dialect, options.comment);
+  const firstWidth = Math.max(1, ...sampleRows(sample, splitter, from, 5).map((row) => row.cells.length));
+  const sampled = sampleRows(sample, splitter, from, Math.min(SAMPLE_ROWS, Math.ceil(SAMPLE_CELLS / firstWidth) + 5));
+  const afterBlank = new Set(sampled.filter((_, index) => index > 0 && isBlankRow(sampled[index - 1]!)));
+  const rows = sampled.filter((row) => !isBlankRow(row));
+  if (rows[0]?.flaw === "too-wide") throw tooManyColumns();
+
+  const followsBlank = (row: Row): boolean => afterBlank.has(row);
+  const comments = Math.max(
+    0,
+    rows.findIndex((row) => row.flaw !== "comment"),
+  );
+  const top = rows.splice(
+    0,
+    options.skip_rows === undefined ? countPreamble(rows, followsBlank, options.comment === undefined) : comments,
+  );
+  for (const row of top) passOver(row.line, rawOf(row));
+  const header = takeHeader(rows, options, reading, passOver);
+  const above = [...top, ...header.rows];
+
+  // A later table must not colour the view of this one.
+  const nextTable = rows.findIndex(
+    (row, index) => index > 0 && followsBlank(row) && hasNoValues(row) && !hasNoValues(rows[0]!),
+  );
+  const data = (nextTable < 0 ? rows : rows.slice(0, nextTable)).filter((row) => !row.flaw);
+  const usual = mostCommon(data.map((row) => row.cells.length)).value ?? 1;
+  const kinds = columnKinds(data.slice(0, 100));
+  const names = header.names ?? namesWithoutHeader(usual, kinds, reading);
+  if (header.names) explainSpareColumn(names, usual, data, dialect, reading.notify);
+  reportDialect(dialect, names, options, reading.notify);
+
+  const last = above.at(-1);
+  const start = last
+    ? { offset: nextLine(sample, last.end), line: last.line + 1 + countLineBreaks(sample, last.start, last.end) }
+    : from;
+  const isWhole = complete && nextLine(sample, sampled.at(-1)?.end ?? sample.length) === sample.length;
+  return {
+    dialect,
+    comment: options.comment,
+    start,
+    names,
+    hasHeader: header.rows.length > 0,
+    width: extentOf(names) || Math.max(1, ...data.map((row) => Math.min(names.length, extentOf(row.cells)))),
+    usualCells: Math.max(usual, names.length),
+    kinds,
+    topLines: above.map(rawOf),
+    allRows: isWhole ? data.map((row) => row.cells) : undefined,
+  };
+}
+
+/** The start of the text, in whole lines, and enough of them to judge by. */
+async function sampleOf(text: Text, skippedLines: number): Promise<Head> {
+  let head = text.head;
+  const isEnough = ({ bytes, complete }: Head): boolean =>
+    complete || bytes.length > LIMITS.recordBytes || countLineBreaks(bytes) > skippedLines + MIN_SAMPLE_LINES;
+  while (!isEnough(head)) head = await headOf(text.chunks(), Math.min(4 * head.bytes.length, LIMITS.recordBytes + 1));
+  if (head.complete) return head;
+  const lastBreak = Math.max(head.bytes.lastIndexOf(LF), head.bytes.lastIndexOf(CR, -2));
+  return { bytes: lastBreak < 0 ? head.bytes : head.bytes.subarray(0, lastBreak + 1), complete: false };
+}
+
+/** Passes over `skip_rows` lines and Excel's `sep=` line, whose delimiter goes into `options`. */
+function skipTopLines(sample: Buffer, options: CsvOptions, passOver: (line: number, text: string) => void): Place {
+  const place = { offset: 0, line: 1 };
+  const separator = /^"?sep=([\t -~])"?[,;\t ]*(?:[\r\n]|$)/i.exec(sample.toString("utf8", 0, 200))?.[1];
+  options.delimiter ??= separator;
+  for (; place.line <= Math.max(options.skip_rows ?? 0, separator ? 1 : 0); place.line++) {
+    if (place.offset >= sample.length) {
+      const message = `it has no header within reach after the ${plural(options.skip_rows ?? 1, "line")} to skip`;
+      throw new HarvesterError("CSV_NO_TABLE", message, "Lower csv.skip_rows.");
+    }
+    const end = lineEnd(sample, place.offset);
+    if (end > place.offset) passOver(place.line, sample.toString("utf8", place.offset, end));
+    place.offset = nextLine(sample, end);
+  }
+  return place;
+}
+
+/** Removes the header's rows from `rows`. */
+function takeHeader(
+  rows: Row[],
+  { header, header_rows }: CsvOptions,
+  { learned }: Reading,
+  passOver: (line: number, text: string) => void,
+): { rows: Row[]; names?: string[] } {
+  const [first, ...below] = rows;
+  const given = Array.isArray(header) ? [...header] : undefined;
+  if (!first || header === false || first.flaw === "comment") return { rows: [], names: given };
+  if (first.flaw === "too-wide") throw tooManyColumns();
+  if (first.flaw && !given) {
+    const message = `the header on line ${first.line} has a quote that is not closed: ${quote(rawOf(first))}`;
+    throw new HarvesterError("CSV_HEADER_DAMAGED", message, 'Correct the line, or set csv.quote to "".');
+  }
+  const declared = header === true || header_rows !== undefined;
+  const found = (): boolean =>
+    given
+      ? isHeader(
+          first,
+          below,
+          given.map((name) => ({ name })),
+          false,
+        ) && !below.every(hasNoValues)
+      : isHeader(first, below, learned.columns, learned.header);
+  if (!declared && !found()) return { rows: [], names: given };
+
+  const taken = rows.splice(0, header_rows ?? 1);
+  const width = Math.max(...taken.map((row) => row.cells.length));
+  const names = Array.from({ length: width }, (_, index) =>
+    taken
+      .map((row) => row.cells[index]?.trim())
+      .filter((cell) => !isEmpty(cell))
+      .join(" "),
+  );
+  const unused = given ? [...taken] : [];
+  if (header_rows === undefined && rows[0] && isSubheader(rows[0], rows.slice(1))) {
+    unused.push(rows[0]);
+    taken.push(rows.shift()!);
+  }
+  for (const row of unused) passOver(row.line, rawOf(row));
+  return { rows: taken, names: given ?? names };
+}
+
+function namesWithoutHeader(width: number, kinds: Layout["kinds"], { options, learned, notify }: Reading): string[] {
+  const blank = Array<string>(width).fill("");
+  if (options.csv?.header === false) return blank;
+  const known = learned.columns ?? [];
+  const fits =
+    known.length === width && known.every(({ type = "string" }, index) => type === "string" || type === kinds[index]);
+  const source = fits ? "those of earlier files" : "column_1, column_2 and so on";
+  notify(
+    "CSV_NO_HEADER",
+    `The first row looks like data, so the names are ${source}. If it is a header, set csv.header to true.`,
+  );
+  return fits ? known.map(({ name }) => name) : blank;
+}
+
+/** Deals with a header that is one cell shorter than the rows. */
+function explainSpareColumn(names: string[], usual: number, data: Row[], dialect: CsvDialect, notify: Notify): void {
+  if (usual <= names.length) return;
+  // R's write.table gives each row a quoted number, and no name for that column.
+  const numbered = data.every((row) => row.cells.length === usual && /^"\d+"/.test(rawOf(row)));
+  const quotesAll = data.every((row) => rawOf(row).split(`"${dialect.delimiter}"`).length === usual);
+  if (usual === names.length + 1 && numbered && !(quotesAll && isEmpty(data[0]!.cells.at(-1)))) {
+    names.unshift("");
+    notify("CSV_ROW_NAMES", "The rows start with R's row numbers, which have no name and are kept as column_1.");
+    return;
+  }
+  const counts = `The header has ${plural(names.length, "name")}, and most rows have ${plural(usual, "cell")}.`;
+  notify("CSV_HEADER_SHORT", `${counts} If the header lacks a separator, values stand under the wrong names.`);
+}
+
+function reportDialect(
+  { delimiter, quote: mark, escape, trim }: CsvDialect,
+  names: string[],
+  options: CsvOptions,
+  notify: Notify,
+): void {
+  const guessed = (what: string, setting: string): void =>
+    notify("CSV_DIALECT_GUESSED", `${what} If not, set csv.${setting}.`);
+  if (options.delimiter === undefined && delimiter === "" && /[\s:~^]/.test(names[0] ?? "")) {
+    guessed(
+      "No comma, semicolon, tab or pipe separates the cells, so the file is taken to have one column.",
+      "delimiter",
+    );
+  }
+  if (options.quote === undefined && mark === "'") guessed("Cells seem to be quoted with apostrophes.", "quote");
+  if (options.escape === undefined && escape === "backslash")
+    guessed("Quotes seem to be escaped with a backslash.", "escape");
+  if (options.trim === undefined && trim)
+    guessed("Spaces around unquoted cells seem to be padding, and are removed.", "trim");
+}

@@ -1,0 +1,31 @@
+import type { Layout } from "./layout.js";
+import { isMissing, kindOf } from "./looks.js";
+import type { QuoteJudge } from "./rows.js";
+
+/** Two stray quotes make a valid cell of the rows between them. The table's width and kinds give that away. */
+export function quoteJudge({ dialect: { delimiter, quote }, width, usualCells, kinds }: Layout): QuoteJudge {
+  const code = (character: string): string => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`;
+  const [d, q] = [code(delimiter || "\n"), code(quote || '"')];
+  const quotedCell = new RegExp(`(?<=^|${d})${q}([^${q}]*(?:${q}${q}[^${q}]*)*)${q}(?=${d}|$)`, "g");
+  const cellsOf = (line: string): string[] =>
+    line.replace(quotedCell, (_, inner: string) => inner.replaceAll(delimiter, "")).split(delimiter);
+  const isWide = (cells: string[] | number): boolean => {
+    const count = typeof cells === "number" ? cells : cells.length;
+    return count >= width && count <= usualCells;
+  };
+  const fits = (cells: string[]): boolean =>
+    cells.every(
+      (cell, index) => !kinds[index] || isMissing(cell) || kindOf(cell.replaceAll(quote, "")) === kinds[index],
+    );
+
+  return {
+    isWholeRow: (line) => line !== "" && (delimiter === "" || isWide(cellsOf(line))),
+    areSeparateRows(text, cellCount) {
+      if (width < 2) return false;
+      const lines = text.split(/\r\n?|\n/).filter((line) => line !== "");
+      if (lines.length < 2 || !lines.every((line) => isWide(cellsOf(line)))) return false;
+      if (!isWide(cellCount)) return true;
+      return kinds.some(Boolean) && lines.every((line) => fits(cellsOf(line)));
+    },
+  };
+}

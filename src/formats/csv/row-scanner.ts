@@ -1,0 +1,98 @@
+import type { CsvDialect } from "../../schema/learned.js";
+import { LIMITS } from "../../schema/limits.js";
+import { BACKSLASH, CR, LF, SPACE, TAB } from "../ascii.js";
+
+/**
+ * `regular` rows are RFC 4180, but for quotes inside unquoted cells. `untidy` ones can be made so by `tidied`.
+ * `open` means that a quoted cell has no proper end, and `unclosed` that it runs to the end of the bytes.
+ */
+export type Shape = "regular" | "untidy" | "open" | "unclosed" | "too-wide";
+
+/** Finds where a row ends, which csv-parse cannot be left to do: it lets one open quote swallow the rest. */
+export class RowScanner {
+  /** After `scan`: where the row's line end stands, or the end of the bytes. */
+  end = 0;
+  multiline = false;
+  /** Each cell's start and end, and whether it is quoted. */
+  private readonly spans: number[] = [];
+  private readonly delimiter: number;
+  private readonly quote: number;
+
+  constructor(private readonly dialect: CsvDialect) {
+    this.delimiter = dialect.delimiter === "" ? -1 : dialect.delimiter.charCodeAt(0);
+    this.quote = dialect.quote === "" ? -1 : dialect.quote.charCodeAt(0);
+  }
+
+  get cellCount(): number {
+    return this.spans.length / 3;
+  }
+
+  scan(bytes: Buffer, start: number): Shape {
+    const { delimiter, quote, spans } = this;
+    const backslash = this.dialect.escape === "backslash" ? BACKSLASH : -1;
+    const length = bytes.length;
+    const endsCell = (at: number): boolean =>
+      at >= length || bytes[at] === delimiter || bytes[at] === LF || bytes[at] === CR;
+    let untidy = this.dialect.trim || quote < 0;
+    spans.length = 0;
+    this.multiline = false;
+
+    for (let cell = start; ; cell = this.end + 1) {
+      if (spans.length >= 3 * LIMITS.columns) return "too-wide";
+      const open = this.skipPadding(bytes, cell);
+      let at = open;
+      let quoted = bytes[open] === quote;
+      if (quoted) {
+        let plain = true;
+        for (at++; ; at++) {
+          this.end = at;
+          if (at >= length) return "unclosed";
+          const byte = bytes[at];
+          const escaped = bytes[at + 1] === quote || (byte === backslash && bytes[at + 1] === backslash);
+          if ((byte === quote || byte === backslash) && escaped) {
+            untidy ||= byte === backslash;
+            plain = false;
+            at++;
+          } else if (byte === quote) break;
+          else if (byte === delimiter) plain = false;
+          else if (byte === LF || byte === CR) [plain, this.multiline] = [false, true];
+        }
+        const close = at;
+        at = this.skipPadding(bytes, close + 1);
+        quoted = endsCell(at);
+        // `"Big" Al` is a cell that merely starts with a quote. With a separator inside, its extent is unknown.
+        if (!quoted && !plain) return "open";
+        untidy ||= !quoted || open > cell || at > close + 1;
+        if (quoted) spans.push(open + 1, close, 1);
+      }
+      if (!quoted) {
+        while (!endsCell(at)) at++;
+        spans.push(cell, at, 0);
+      }
+      this.end = at;
+      if (bytes[at] !== delimiter) return untidy ? "untidy" : "regular";
+    }
+  }
+
+  /** The row just scanned, with every cell quoted in the regular way. */
+  tidied(bytes: Buffer): string {
+    const { delimiter, escape, trim } = this.dialect;
+    const quote = this.dialect.quote || '"';
+    const code = `\\x${quote.charCodeAt(0).toString(16)}`;
+    const escapes = new RegExp(`${code}${code}${escape === "backslash" ? `|\\\\[\\\\${code}]` : ""}`, "g");
+    const cells: string[] = [];
+    for (let i = 0; i < this.spans.length; i += 3) {
+      let text = bytes.toString("utf8", this.spans[i], this.spans[i + 1]);
+      if (this.spans[i + 2]) text = text.replace(escapes, (pair) => pair[1]!);
+      else if (trim) text = text.trim();
+      cells.push(quote + text.split(quote).join(quote + quote) + quote);
+    }
+    return cells.join(delimiter);
+  }
+
+  private skipPadding(bytes: Buffer, from: number): number {
+    let at = from;
+    while ((bytes[at] === SPACE || bytes[at] === TAB) && bytes[at] !== this.delimiter) at++;
+    return at;
+  }
+}

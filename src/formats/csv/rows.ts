@@ -1,0 +1,159 @@
+import { parse } from "csv-parse/sync";
+import type { CsvDialect } from "../../schema/learned.js";
+import { LIMITS } from "../../schema/limits.js";
+import type { Origin } from "../../schema/reject.js";
+import { countLineBreaks, lineEnd, nextLine } from "../ascii.js";
+import { recordTooLarge, truncated } from "../reading.js";
+import { whenDoubled } from "../text.js";
+import { RowScanner } from "./row-scanner.js";
+
+export interface Row {
+  cells: string[];
+  line: number;
+  /** Its number among the rejects, in a retry. */
+  record?: number;
+  /** False for a last row with no line end. */
+  ended: boolean;
+  /** Why the row has no cells. It then covers one line. */
+  flaw?: "open-quote" | "too-wide" | "comment";
+  bytes: Buffer;
+  start: number;
+  end: number;
+}
+
+export interface Place {
+  offset: number;
+  line: number;
+}
+
+/** What a known table lets the splitter decide about a quoted cell that spans lines. */
+export interface QuoteJudge {
+  /** Whether these lines are rows of their own, joined only by stray quotes. */
+  areSeparateRows(lines: string, cellCount: number): boolean;
+  isWholeRow(line: string): boolean;
+}
+
+const ROWS_A_BATCH = 2000;
+const BYTES_A_BATCH = 256 * 1024;
+/** Stands in for the delimiter of a one-column file. Valid UTF-8 never holds this byte. */
+const NO_DELIMITER = Buffer.from([0xff]);
+
+export function rawOf({ bytes, start, end }: Row): string {
+  return bytes.toString("utf8", start, end);
+}
+
+export function originOf(row: Row): Origin {
+  return { position: { line: row.line, record: row.record }, raw: rawOf(row) };
+}
+
+export class RowSplitter {
+  private readonly scanner: RowScanner;
+  private readonly comment?: Buffer;
+
+  constructor(
+    private readonly dialect: CsvDialect,
+    comment?: string,
+    private readonly judge?: QuoteJudge,
+  ) {
+    this.scanner = new RowScanner(dialect);
+    this.comment = comment ? Buffer.from(comment) : undefined;
+  }
+
+  /** Reads a batch of whole rows from `place` on, and moves `place` past them. `isLast` says that no bytes follow. */
+  split(bytes: Buffer, place: Place, isLast: boolean, maxRows = ROWS_A_BATCH): Row[] {
+    const rows: Row[] = [];
+    const regular: Buffer[] = [];
+    const limit = Math.min(bytes.length, place.offset + BYTES_A_BATCH);
+    while (place.offset < limit && rows.length < maxRows) {
+      const found = this.next(bytes, place, isLast);
+      if (!found) break;
+      const { row, tidied } = found;
+      rows.push(row);
+      if (!row.flaw) regular.push(tidied ?? bytes.subarray(row.start, row.end), NEWLINE);
+      place.line += 1 + (!row.flaw && this.scanner.multiline ? countLineBreaks(bytes, row.start, row.end) : 0);
+      place.offset = nextLine(bytes, row.end);
+    }
+    if (regular.length === 0) return rows;
+    const records: string[][] = parse(Buffer.concat(regular), {
+      delimiter: this.dialect.delimiter || NO_DELIMITER,
+      quote: this.dialect.quote || '"',
+      escape: this.dialect.quote || '"',
+      record_delimiter: "\n",
+      relax_quotes: true,
+      relax_column_count: true,
+    });
+    let index = 0;
+    for (const row of rows) if (!row.flaw) row.cells = records[index++]!;
+    return rows;
+  }
+
+  private next(
+    bytes: Buffer,
+    { offset: start, line }: Place,
+    isLast: boolean,
+  ): { row: Row; tidied?: Buffer } | undefined {
+    const { scanner, comment } = this;
+    const row: Row = { cells: [], line, ended: true, bytes, start, end: start };
+    const isComment = comment && bytes.subarray(start, start + comment.length).equals(comment);
+    const shape = isComment ? "comment" : scanner.scan(bytes, start);
+
+    if (shape === "regular" || shape === "untidy") {
+      row.end = scanner.end;
+      const joined = scanner.multiline && (isLast || row.end < bytes.length - 1);
+      if (joined && this.judge?.areSeparateRows(rawOf(row), scanner.cellCount)) row.flaw = "open-quote";
+    } else if (shape === "unclosed") {
+      if (!isLast && bytes.length - start <= LIMITS.recordBytes) return undefined;
+      this.checkUnclosed(row, isLast);
+      row.flaw = "open-quote";
+    } else {
+      row.flaw = shape === "open" ? "open-quote" : shape;
+    }
+    if (row.flaw) row.end = lineEnd(bytes, start);
+    if (row.end - start > LIMITS.recordBytes) throw tooLarge(line);
+    // The last byte may be half of a CRLF.
+    if (!isLast && row.end >= bytes.length - 1) return undefined;
+    row.ended = row.end < bytes.length;
+    return { row, tidied: shape === "untidy" && !row.flaw ? Buffer.from(scanner.tidied(bytes)) : undefined };
+  }
+
+  /** A quote that never closes is a slip in one row only if whole rows follow it, or the file ends in order. */
+  private checkUnclosed({ bytes, start, line }: Row, isLast: boolean): void {
+    const second = nextLine(bytes, lineEnd(bytes, start));
+    if (!this.judge || this.judge.isWholeRow(bytes.toString("utf8", second, lineEnd(bytes, second)))) return;
+    if (!isLast) throw tooLarge(line);
+    if (lineEnd(bytes, bytes.length - 1) === bytes.length) {
+      throw truncated(`it ends inside the quoted cell that opens on line ${line}`);
+    }
+  }
+}
+
+const NEWLINE = Buffer.from("\n");
+
+function tooLarge(line: number): Error {
+  return recordTooLarge(`on line ${line}`, "Check the file's line ends and quotes, and source.format.");
+}
+
+/** All rows from `from` on, in batches. */
+export async function* streamRows(
+  source: AsyncIterable<Buffer> | Iterable<Buffer>,
+  splitter: RowSplitter,
+  from: Place,
+): AsyncGenerator<Row[]> {
+  const place = { ...from };
+  let rest: Buffer = Buffer.alloc(0);
+  for await (const { chunks, isLast } of whenDoubled(source, () => rest.length, LIMITS.recordBytes)) {
+    const bytes = Buffer.concat([rest, ...chunks]);
+    for (let rows; (rows = splitter.split(bytes, place, isLast)).length > 0;) yield rows;
+    rest = bytes.subarray(place.offset);
+    place.offset = Math.max(0, place.offset - bytes.length);
+  }
+}
+
+/** The first rows of a sample. */
+export function sampleRows(bytes: Buffer, splitter: RowSplitter, from: Place, count: number): Row[] {
+  const place = { ...from };
+  const rows: Row[] = [];
+  while (rows.length < count && place.offset < bytes.length)
+    rows.push(...splitter.split(bytes, place, true, count - rows.length));
+  return rows;
+}

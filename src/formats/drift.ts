@@ -1,0 +1,77 @@
+import type { LearnedColumn } from "../schema/learned.js";
+import { quoteAll } from "../schema/words.js";
+import type { Notify } from "./reading.js";
+
+/** What two spellings of a name have in common when they differ only in case or spacing. */
+export function foldName(name: string): string {
+  return name.normalize("NFKC").trim().replace(/\s+/g, " ").toLowerCase();
+}
+
+/** For each wanted name, the index of the same name, or else of the only one that differs by case or spacing. */
+export function matchNames(wanted: readonly string[], names: readonly string[]): (number | undefined)[] {
+  const exact = new Map(names.map((name, index) => [name, index]));
+  const wantedExactly = new Set(wanted);
+  const onlyIndex = (all: readonly string[], skip: { has(name: string): boolean }): Map<string, number | undefined> => {
+    const folded = new Map<string, number | undefined>();
+    all.forEach((name, index) => {
+      if (!skip.has(name)) folded.set(foldName(name), folded.has(foldName(name)) ? undefined : index);
+    });
+    return folded;
+  };
+  const [freeNames, freeWanted] = [onlyIndex(names, wantedExactly), onlyIndex(wanted, exact)];
+  return wanted.map(
+    (name) =>
+      exact.get(name) ?? (freeWanted.get(foldName(name)) === undefined ? undefined : freeNames.get(foldName(name))),
+  );
+}
+
+export interface AlignedColumn {
+  /** Its place in this file. */
+  index: number;
+  /** Its name as the pipeline first saw it. */
+  name: string;
+  known?: LearnedColumn;
+}
+
+/** A file's columns under the names, and in the order, of the pipeline's earlier files. New ones come last. */
+export function alignColumns(names: readonly string[], learned: readonly LearnedColumn[] = []): AlignedColumn[] {
+  const indexes = matchNames(
+    learned.map(({ name }) => name),
+    names,
+  );
+  const matched = new Set(indexes);
+  return [
+    ...learned.flatMap((known, i) =>
+      indexes[i] === undefined ? [] : [{ index: indexes[i], name: known.name, known }],
+    ),
+    ...names.flatMap((name, index) => (matched.has(index) ? [] : [{ index, name }])),
+  ];
+}
+
+/** Reports new, missing and retyped columns, and returns what the pipeline knows after this file. */
+export function learnColumns(
+  found: LearnedColumn[],
+  learned: LearnedColumn[] | undefined,
+  notify: Notify,
+): LearnedColumn[] {
+  if (!learned) return found;
+  const unmatched = new Map(found.map((column) => [column.name, column]));
+  const missing: string[] = [];
+  const kept = learned.map((known) => {
+    const now = unmatched.get(known.name);
+    unmatched.delete(known.name);
+    if (!now) missing.push(known.name);
+    for (const trait of ["type", "decimal", "date_order"] as const) {
+      if (!now?.[trait] || !known[trait] || now[trait] === known[trait]) continue;
+      const change = `its ${trait.replace("_", " ")} was "${known[trait]}" and is now "${now[trait]}"`;
+      notify("DRIFT_RETYPED_COLUMN", `Column ${quoteAll([known.name])} differs from earlier files: ${change}.`);
+    }
+    const { type = known.type, decimal = known.decimal, date_order = known.date_order } = now ?? {};
+    return { name: known.name, type, decimal, date_order };
+  });
+  if (unmatched.size > 0)
+    notify("DRIFT_NEW_COLUMN", `Columns that earlier files lacked: ${quoteAll(unmatched.keys())}.`);
+  if (missing.length > 0)
+    notify("DRIFT_MISSING_COLUMN", `Columns of earlier files that this one lacks: ${quoteAll(missing)}.`);
+  return [...kept, ...unmatched.values()];
+}

@@ -1,0 +1,71 @@
+import type { Format } from "../schema/file-source.js";
+import { codeOf, HarvesterError } from "../schema/problem.js";
+import type { Content } from "./content.js";
+import type { Notify } from "./reading.js";
+import { openText, type Text } from "./text.js";
+import { declaredEncoding } from "./xml/prolog.js";
+
+/** What a file's content is, whatever its name says. `text` is there for the formats that are text. */
+export interface Identity {
+  format: Format;
+  description: string;
+  text?: Text;
+}
+
+const SNIFF_BYTES = 8192;
+// eslint-disable-next-line no-control-regex
+const CONTROL = /[\0-\x08\x0e-\x19]/g;
+// Stricter than an opening bracket, since a CSV header may be `[id],[name]` or `<id>,<name>`.
+const JSON_START =
+  /^\s*(?:\{\s*(?:"[^\n]*?"\s*:|\}|"[^"]*$)|\[\s*(?:[[{]|\]\s*$|$|(?:"[^\n]*?"|-?\d[\d.eE+-]*|true|false|null)\s*(?:,|\]\s*(?:\[|$))))/;
+const XML_START = /^\s*<(?:\?xml|!--|!doctype|[^\s<>,;]+(?:\s[^<>]*)?(?:\/>|>\s*<|>[^<>]*<\/))/i;
+const HTML_START = /^\s*(?:<!--[^]*?-->\s*)?<(?:!doctype\s+html|html[\s>])/i;
+
+export async function identify(content: Content, encoding: string | undefined, notify: Notify): Promise<Identity> {
+  const { bytes } = content.head;
+  if (/^PAR[1E]$/.test(bytes.toString("latin1", 0, 4)) && bytes.subarray(0, SNIFF_BYTES).includes(0)) {
+    return { format: "parquet", description: "Parquet" };
+  }
+  let text: Text;
+  try {
+    const declared = declaredEncoding(bytes);
+    text = await openText(content, encoding ?? declared.encoding, declared.western ? () => undefined : notify);
+  } catch (error) {
+    const description = codeOf(error) === "ENCODING_INVALID" && looksBinary(bytes) && (await describeBinary(bytes));
+    if (!description) throw error;
+    return { format: "other", description };
+  }
+  if (looksBinary(text.head.bytes)) {
+    const description = (await describeBinary(bytes)) ?? "binary data, or text that needs source.encoding";
+    return { format: "other", description };
+  }
+  const start = text.head.bytes.toString("utf8", 0, SNIFF_BYTES);
+  if (text.head.complete && text.head.bytes.toString().trim() === "") {
+    throw new HarvesterError("FILE_EMPTY", "the file is empty", "Upload it again, or remove it.");
+  }
+  if (HTML_START.test(start)) return { format: "other", description: "an HTML page" };
+  if (XML_START.test(start)) return { format: "xml", description: "XML", text };
+  if (JSON_START.test(start)) return { format: "json", description: "JSON", text };
+  return { format: "csv", description: "CSV or plain text", text };
+}
+
+export function wrongFormat(declared: Format, { format, description }: Identity): HarvesterError {
+  const hint =
+    format === "other"
+      ? `Export it as ${declared}, or keep it as it is in a pipeline with the format "other".`
+      : `Remove it from this pipeline's uploads, or set source.format to "${format}".`;
+  return new HarvesterError("FORMAT_MISMATCH", `it is ${description}, not ${declared}`, hint);
+}
+
+function looksBinary(bytes: Buffer): boolean {
+  const start = bytes.toString("latin1", 0, SNIFF_BYTES);
+  const controls = start.match(CONTROL)?.length ?? 0;
+  return /^(%PDF-|\{\\rtf)/.test(start) || (controls > 2 && controls > start.length / 20);
+}
+
+async function describeBinary(bytes: Buffer): Promise<string | undefined> {
+  const { fileTypeFromBuffer } = await import("file-type");
+  const type = await fileTypeFromBuffer(bytes).catch(() => undefined);
+  if (type?.ext === "cfb") return "an older Office file (.xls or .doc)";
+  return type && `a file of type ${type.ext}`;
+}

@@ -1,0 +1,205 @@
+import { LIMITS, MIB } from "../../schema/limits.js";
+import { EACH, formatPath, type PathStep } from "../../schema/path.js";
+import { HarvesterError } from "../../schema/problem.js";
+import { quote, quoteAll } from "../../schema/words.js";
+import {
+  CLOSE_BRACE,
+  CLOSE_BRACKET,
+  COLON,
+  COMMA,
+  countLineBreaks,
+  OPEN_BRACE,
+  OPEN_BRACKET,
+  QUOTE,
+} from "../ascii.js";
+import { nestedTooDeep, recordTooLarge, truncated } from "../reading.js";
+import type { RecordSink } from "./record-sink.js";
+import { INCOMPLETE, INVALID, JsonScanner, skipSpace, TOO_DEEP } from "./scanner.js";
+
+/** A step of the walk. It yields when it needs more bytes. */
+type Walk<T = void> = Generator<void, T>;
+
+const END = -1;
+const LOWER_N = 0x6e;
+const MAX_KEYS_LISTED = 50;
+
+/** Follows `records_path` through JSON of any size, holding no more than one record. */
+export class JsonWalker {
+  private bytes: Buffer = Buffer.alloc(0);
+  private at = 0;
+  private isLast = false;
+  private dropped = { bytes: 0, lines: 0 };
+  /** The start of the array element being searched, kept for its reject. */
+  private element?: number;
+  private readonly scanner = new JsonScanner();
+
+  constructor(
+    private readonly path: PathStep[],
+    private readonly sink: RecordSink,
+  ) {}
+
+  /** How many bytes wait for the rest of their value. */
+  get pending(): number {
+    return this.bytes.length - this.at;
+  }
+
+  feed(chunks: Buffer[], isLast: boolean): void {
+    const element = (this.element ?? -Infinity) - this.dropped.bytes;
+    const keepFrom = element >= 0 && this.at - element < MIB ? element : this.at;
+    this.dropped.bytes += keepFrom;
+    this.dropped.lines += countLineBreaks(this.bytes, 0, keepFrom);
+    this.bytes =
+      keepFrom === this.bytes.length && chunks.length === 1
+        ? chunks[0]!
+        : Buffer.concat([this.bytes.subarray(keepFrom), ...chunks]);
+    this.at -= keepFrom;
+    this.isLast = isLast;
+  }
+
+  /** Reads one document, or several in a row. */
+  *documents(): Walk {
+    while ((yield* this.peek()) !== END) {
+      const first = this.bytes[this.at];
+      if (first !== OPEN_BRACE && first !== OPEN_BRACKET) throw this.invalid(this.at);
+      const missing = yield* this.search(0);
+      if (missing) throw new HarvesterError("RECORDS_PATH_NOT_FOUND", missing, "Correct source.records_path.");
+    }
+  }
+
+  /** Takes the records from the value ahead. Returns what is wrong if the path is not in it. */
+  *search(depth: number): Walk<string | undefined> {
+    const step = this.path[depth];
+    const first = yield* this.peek();
+    const here = depth === 0 ? "the top level" : quote(formatPath(this.path.slice(0, depth)));
+    if (step === undefined && (first === OPEN_BRACE || this.path[depth - 1] === EACH)) {
+      yield* this.record();
+    } else if (first === OPEN_BRACKET && typeof step !== "string") {
+      for (let more = yield* this.open(CLOSE_BRACKET); more; more = yield* this.next(CLOSE_BRACKET)) {
+        yield* depth + 1 >= this.path.length ? this.record() : this.searchElement(depth + 1);
+      }
+    } else if (first === OPEN_BRACE && typeof step === "string") {
+      return yield* this.searchObject(depth, step, here);
+    } else {
+      yield* this.skip(depth);
+      // Many programs write an empty list as null.
+      if (first === LOWER_N && step === undefined && !this.path.includes(EACH)) return undefined;
+      const found =
+        first === OPEN_BRACKET
+          ? "an array (step into it with [])"
+          : first === OPEN_BRACE
+            ? "an object"
+            : "a single value";
+      return `${here} is ${found}, where records_path needs ${step === undefined ? "records" : step === EACH ? "an array" : "an object"}`;
+    }
+    return undefined;
+  }
+
+  private *searchObject(depth: number, wanted: string, here: string): Walk<string | undefined> {
+    const keys: string[] = [];
+    let outcome: { missing?: string } | undefined;
+    for (let more = yield* this.open(CLOSE_BRACE); more; more = yield* this.next(CLOSE_BRACE)) {
+      const key = yield* this.key();
+      if (keys.length < MAX_KEYS_LISTED) keys.push(key);
+      if (key === wanted) outcome = { missing: yield* this.search(depth + 1) };
+      else yield* this.skip(depth + 1);
+    }
+    return outcome ? outcome.missing : `${here} has no key ${quote(wanted)}; its keys are: ${quoteAll(keys) || "none"}`;
+  }
+
+  private *searchElement(depth: number): Walk {
+    yield* this.peek();
+    const start = (this.element = this.dropped.bytes + this.at);
+    const missing = yield* this.search(depth);
+    if (!missing) return;
+    const from = start - this.dropped.bytes;
+    this.sink.reject(from >= 0 ? this.bytes.toString("utf8", from, this.at) : "", missing);
+  }
+
+  private *record(): Walk {
+    const end = yield* this.value(LIMITS.recordBytes);
+    if (end === undefined) {
+      throw recordTooLarge(
+        this.where(this.at),
+        "If it holds a list of records, name that list in source.records_path.",
+      );
+    }
+    this.sink.add(this.bytes, this.at, end, this.scanner.spaced);
+    this.at = end;
+  }
+
+  /** Checks and passes a value. A large one is entered, so that it need not be held whole. */
+  private *skip(depth: number): Walk {
+    if (depth > LIMITS.nesting) throw nestedTooDeep(this.where(this.at));
+    const first = yield* this.peek();
+    const closer = first === OPEN_BRACE ? CLOSE_BRACE : first === OPEN_BRACKET ? CLOSE_BRACKET : undefined;
+    const end = yield* this.value(closer ? 0 : LIMITS.recordBytes);
+    if (end !== undefined) {
+      this.at = end;
+      return;
+    }
+    if (!closer) throw recordTooLarge(this.where(this.at), 'Store the file with the format "other".');
+    for (let more = yield* this.open(closer); more; more = yield* this.next(closer)) {
+      if (closer === CLOSE_BRACE) yield* this.key();
+      yield* this.skip(depth + 1);
+    }
+  }
+
+  /** The end of the value ahead, or undefined if it is not all here and longer than `maxBytes`. */
+  private *value(maxBytes: number): Walk<number | undefined> {
+    for (yield* this.peek(); ; yield) {
+      const end = this.scanner.scan(this.bytes, this.at, this.bytes.length);
+      if (end === TOO_DEEP) throw nestedTooDeep(this.where(this.at));
+      if (end === INVALID) throw this.invalid(this.scanner.errorAt);
+      if (end === INCOMPLETE && this.isLast) throw this.invalid(this.bytes.length);
+      // A number at the very end may go on in the next chunk.
+      if (end >= 0 && (end < this.bytes.length || this.isLast))
+        return end - this.at > LIMITS.recordBytes ? undefined : end;
+      if (this.pending > maxBytes) return undefined;
+    }
+  }
+
+  private *key(): Walk<string> {
+    if ((yield* this.peek()) !== QUOTE) throw this.invalid(this.at);
+    const end = yield* this.value(LIMITS.recordBytes);
+    if (end === undefined) throw this.invalid(this.at);
+    const key = JSON.parse(this.bytes.toString("utf8", this.at, end)) as string;
+    this.at = end;
+    if ((yield* this.peek()) !== COLON) throw this.invalid(this.at);
+    this.at++;
+    return key;
+  }
+
+  /** Steps into an array or object. False if it is empty. */
+  private *open(closer: number): Walk<boolean> {
+    this.at++;
+    if ((yield* this.peek()) !== closer) return true;
+    this.at++;
+    return false;
+  }
+
+  private *next(closer: number): Walk<boolean> {
+    const byte = yield* this.peek();
+    if (byte !== COMMA && byte !== closer) throw this.invalid(this.at);
+    this.at++;
+    return byte === COMMA;
+  }
+
+  private *peek(): Walk<number> {
+    while ((this.at = skipSpace(this.bytes, this.at)) === this.bytes.length) {
+      if (this.isLast) return END;
+      yield;
+    }
+    return this.bytes[this.at]!;
+  }
+
+  private where(at: number): string {
+    return `on line ${this.sink.line ?? this.dropped.lines + countLineBreaks(this.bytes, 0, at) + 1}`;
+  }
+
+  private invalid(at: number): HarvesterError {
+    if (at >= this.bytes.length) return truncated(`its JSON breaks off ${this.where(at)}`);
+    const message = `its JSON is broken ${this.where(at)}, at ${quote(this.bytes.toString("utf8", at, at + 160), 40)}`;
+    const hint = "Correct it there. JSON allows no comments, no comma after the last item, and no NaN.";
+    return new HarvesterError("JSON_INVALID", message, hint);
+  }
+}

@@ -1,0 +1,27 @@
+import { createReadStream, createWriteStream } from "node:fs";
+import { mkdtemp, rm, stat } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { basename, join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { MIB } from "../schema/limits.js";
+import type { Content } from "./content.js";
+import type { Input } from "./reading.js";
+
+export async function localInput(path: string): Promise<Input> {
+  const { size } = await stat(path);
+  async function* bytes(start = 0, end = size): AsyncGenerator<Buffer> {
+    if (end > start) yield* createReadStream(path, { start, end: end - 1, highWaterMark: MIB });
+  }
+  return { name: basename(path), size, bytes };
+}
+
+/** Runs `read` on a temporary copy, for content that must be read by range and cannot be. */
+export async function* viaLocalCopy<T>(content: Content, read: (input: Input) => AsyncIterable<T>): AsyncGenerator<T> {
+  const folder = await mkdtemp(join(tmpdir(), "harvester-"));
+  try {
+    await pipeline(content.chunks(), createWriteStream(join(folder, "content")));
+    yield* read(await localInput(join(folder, "content")));
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,116 @@
+import { type FileMetaData, parquetSchema, type SchemaTree } from "hyparquet";
+import { LIMITS } from "../../schema/limits.js";
+import { nestedTooDeep, tooManyColumns } from "../reading.js";
+import { leafOf, UnfitValue } from "./values.js";
+
+type Write = (value: unknown) => string;
+type Struct = Record<string, unknown>;
+
+export interface ParquetColumn {
+  name: string;
+  /** Its name in the plain metadata. */
+  id: string;
+  type: string;
+  write: Write;
+}
+
+/**
+ * Metadata with no annotations and with numbered names. hyparquet then gives physical values and plain nesting,
+ * and cannot round a decimal, cut a timestamp or lose a key such as `__proto__`.
+ */
+export function plainMetadata(metadata: FileMetaData): FileMetaData {
+  const schema = metadata.schema.map(({ converted_type, logical_type, ...element }, index) => ({
+    ...element,
+    name: `c${index}`,
+    // INT96 is converted unless it has some annotation, and this one leads to no conversion.
+    converted_type: element.type === "INT96" ? ("ENUM" as const) : undefined,
+  }));
+  const leaves = (node: SchemaTree): string[][] =>
+    node.element.type && node.path.length > 0 ? [node.path] : node.children.flatMap(leaves);
+  const paths = leaves(parquetSchema({ schema }));
+  const row_groups = metadata.row_groups.map((group) => ({
+    ...group,
+    columns: group.columns.map((chunk, index) => ({
+      ...chunk,
+      meta_data: chunk.meta_data && { ...chunk.meta_data, path_in_schema: paths[index]! },
+    })),
+  }));
+  return { ...metadata, schema, row_groups, key_value_metadata: undefined };
+}
+
+/** `isText` says which unannotated binary columns the config pins as strings. */
+export function columnsOf(metadata: Pick<FileMetaData, "schema">, isText: (name: string) => boolean): ParquetColumn[] {
+  if (metadata.schema.length > LIMITS.columns + 1) throw tooManyColumns();
+  const ids = new Map(metadata.schema.map((element, index) => [element, `c${index}`]));
+  const idOf = (node: SchemaTree): string => ids.get(node.element)!;
+  const leaf = (node: SchemaTree): ReturnType<typeof leafOf> => leafOf(node.element, isText(node.path[0]!));
+
+  const field = (node: SchemaTree): Write => {
+    const write = single(node);
+    if (node.element.repetition_type === "REPEATED") return listOf(write);
+    return (value) => (value === null || value === undefined ? "null" : write(value));
+  };
+  const within = (child: SchemaTree, write: Write): Write => {
+    const id = idOf(child);
+    return (value) => write((value as Struct)[id]);
+  };
+
+  function single(node: SchemaTree): Write {
+    if (node.path.length > LIMITS.nesting) throw nestedTooDeep("in its schema");
+    if (node.children.length === 0) return leaf(node).write as Write;
+    const [repeated] = node.children;
+    const group =
+      node.children.length === 1 && repeated!.element.repetition_type === "REPEATED" ? groupType(node) : "struct";
+    const [first, second] = repeated!.children;
+    if (group === "map" && first && second)
+      return within(repeated!, mapOf(within(first, field(first)), within(second, field(second))));
+    if (group !== "struct") {
+      // Older writers have no wrapper around a list's element.
+      const isWrapper =
+        first &&
+        !second &&
+        first.element.repetition_type !== "REPEATED" &&
+        !/^array$|_tuple$/.test(repeated!.element.name);
+      return within(repeated!, listOf(isWrapper ? within(first, field(first)) : single(repeated!)));
+    }
+    const members = node.children.map((child) => ({
+      key: JSON.stringify(child.element.name),
+      write: within(child, field(child)),
+    }));
+    return (value) => `{${members.map(({ key, write }) => `${key}:${write(value)}`).join(",")}}`;
+  }
+
+  return parquetSchema(metadata).children.map((node) => ({
+    name: node.element.name,
+    id: idOf(node),
+    type:
+      node.element.repetition_type === "REPEATED"
+        ? "list"
+        : node.children.length > 0
+          ? groupType(node)
+          : leaf(node).type,
+    write: field(node),
+  }));
+}
+
+function groupType({ element }: SchemaTree): string {
+  const annotation = element.logical_type?.type ?? element.converted_type ?? "";
+  return annotation === "LIST" ? "list" : annotation.startsWith("MAP") ? "map" : "struct";
+}
+
+function listOf(item: Write): Write {
+  return (items) => `[${(items as unknown[]).map(item).join(",")}]`;
+}
+
+function mapOf(key: Write, value: Write): Write {
+  return (entries) => {
+    const members = new Map<string, string>();
+    for (const entry of entries as unknown[]) {
+      const json = key(entry);
+      const name = json.startsWith('"') ? json : JSON.stringify(json);
+      if (members.has(name)) throw new UnfitValue(`a map has the key ${name} twice`);
+      members.set(name, `${name}:${value(entry)}`);
+    }
+    return `{${[...members.values()].join(",")}}`;
+  };
+}

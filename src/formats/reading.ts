@@ -1,0 +1,89 @@
+import type { ReadOptions } from "../schema/file-source.js";
+import type { CsvTable, Learned } from "../schema/learned.js";
+import { LIMITS, MIB } from "../schema/limits.js";
+import { HarvesterError } from "../schema/problem.js";
+import type { Origin, Reject } from "../schema/reject.js";
+
+/** Bytes that can be read more than once, whole or by range. */
+export interface Input {
+  name: string;
+  size: number;
+  bytes(start?: number, end?: number): AsyncIterable<Buffer>;
+}
+
+/** Some records, as JSON Lines, and the rejects that stood among them. */
+export interface Block {
+  lines: Buffer;
+  count: number;
+  rejects: Reject[];
+  /** Where a record came from. Only asked for when a step rejects it. */
+  origin(index: number): Origin;
+}
+
+export type Notify = (code: string, message: string) => void;
+
+/** What a reader is given, and where it leaves what it finds out. */
+export interface Reading {
+  readonly options: ReadOptions;
+  readonly fields?: string[];
+  readonly notify: Notify;
+  /** A reader replaces this and never changes it in place, so a failed file teaches nothing. */
+  learned: Learned;
+  table?: CsvTable;
+  /** How many times the reader goes through the input, for the progress report. */
+  passes?: number;
+}
+
+/** Gathers records as text into blocks. */
+export class BlockBuilder {
+  private lines: string[] = [];
+  private origins: (() => Origin)[] = [];
+  private rejects: Reject[] = [];
+  private length = 0;
+
+  get isFull(): boolean {
+    return this.length >= MIB / 4;
+  }
+
+  add(json: string, origin: () => Origin): void {
+    this.lines.push(json);
+    this.origins.push(origin);
+    this.length += json.length + 1;
+  }
+
+  reject({ position, raw }: Origin, reason: string, retryable = true): void {
+    this.rejects.push({ position, reason, raw, retryable });
+    this.length += raw.length + reason.length;
+  }
+
+  take(): Block {
+    const { lines, origins, rejects } = this;
+    [this.lines, this.origins, this.rejects, this.length] = [[], [], [], 0];
+    const text = lines.length > 0 ? `${lines.join("\n")}\n` : "";
+    return { lines: Buffer.from(text), count: lines.length, rejects, origin: (index) => origins[index]!() };
+  }
+}
+
+/** A value that cannot be what it must be. Its record is rejected and the file goes on. */
+export class Unfit {
+  constructor(readonly reason: string) {}
+}
+
+export function recordTooLarge(where: string, hint: string): HarvesterError {
+  const message = `the record ${where} is larger than the limit of ${LIMITS.recordBytes / MIB} MiB`;
+  return new HarvesterError("RECORD_TOO_LARGE", message, hint);
+}
+
+export function nestedTooDeep(where: string): HarvesterError {
+  const message = `the data ${where} is nested deeper than the limit of ${LIMITS.nesting} levels`;
+  return new HarvesterError("NESTING_TOO_DEEP", message, 'Flatten it, or store the file with the format "other".');
+}
+
+export function tooManyColumns(): HarvesterError {
+  const message = `it has more columns than the limit of ${LIMITS.columns}`;
+  return new HarvesterError("TOO_MANY_COLUMNS", message, "Split the table, or export it with one value a row.");
+}
+
+export function truncated(detail: string): HarvesterError {
+  return new HarvesterError("FILE_TRUNCATED", `the file is cut short: ${detail}`, "Upload the whole file again.");
+}

@@ -1,0 +1,118 @@
+import { asList } from "../../schema/building-blocks.js";
+import type { ColumnOptions } from "../../schema/file-source.js";
+import type { DateOrder, DecimalMark } from "../../schema/learned.js";
+import { quote } from "../../schema/words.js";
+import { Unfit } from "../reading.js";
+import { dateReader, readDate, readTime } from "./dates.js";
+import { numberReader } from "./numbers.js";
+import { isNullWord, MAX_TYPED_LENGTH } from "./traits.js";
+
+/** How a column's text becomes JSON. */
+export interface ColumnPlan {
+  type: NonNullable<ColumnOptions["type"]> | "time";
+  /** Whether the config chose the type. A pinned type accepts more spellings, such as `007` and `yes`. */
+  pinned: boolean;
+  /** Absent when nothing settled it; a value that depends on it then does not fit. */
+  decimal?: DecimalMark;
+  date_order?: DateOrder;
+  thousands?: string;
+  formats?: string[];
+  strip?: string[];
+  nullValues?: string[];
+}
+
+export type CellWriter = (cell: string) => string | Unfit;
+
+export function pinnedPlan({ type, format, strip }: ColumnOptions): ColumnPlan | undefined {
+  const formats = format === undefined ? undefined : asList(format);
+  const pinnedType = type ?? (formats && "datetime");
+  return pinnedType && { type: pinnedType, pinned: true, formats, strip: asList(strip) };
+}
+
+export function cellWriter(plan: ColumnPlan): CellWriter {
+  const { type, pinned, strip = [], nullValues } = plan;
+  const isListedNull = (text: string): boolean => nullValues?.includes(text) ?? false;
+  if (type === "string") {
+    return (cell) => {
+      if (cell === "" || (nullValues && isListedNull(cell.trim()))) return "null";
+      return JSON.stringify(pinned && strip.length > 0 ? stripMarks(cell.trim(), strip) : cell);
+    };
+  }
+  const read = valueReader(plan);
+  const expected = plan.formats
+    ? `a date in the format ${plan.formats.join(" or ")}`
+    : `${type === "integer" ? "an" : "a"} ${type}`;
+  return (cell) => {
+    const text = cell.trim();
+    if (text === "" || (nullValues ? isListedNull(text) : isNullWord(text))) return "null";
+    const value = text.length > MAX_TYPED_LENGTH ? undefined : read(stripMarks(text, strip));
+    return value ?? new Unfit(`${quote(cell)} is not ${expected}`);
+  };
+}
+
+/** Marks come off either end, also from inside a sign or brackets: `-£5`, `(£5)`. */
+export function stripMarks(text: string, marks: string[]): string {
+  if (marks.length === 0) return text;
+  const bracketed = text.startsWith("(") && text.endsWith(")");
+  const open = bracketed || /^[-+\u2212]/.test(text) ? text[0]! : "";
+  const close = bracketed ? ")" : "";
+  let rest = text.slice(open.length, text.length - close.length);
+  for (const mark of marks.toSorted((a, b) => b.length - a.length)) {
+    if (rest.startsWith(mark)) rest = rest.slice(mark.length).trimStart();
+    if (rest.endsWith(mark)) rest = rest.slice(0, -mark.length).trimEnd();
+  }
+  return open + rest + close;
+}
+
+type ValueReader = (text: string) => string | Unfit | undefined;
+
+function valueReader(plan: ColumnPlan): ValueReader {
+  switch (plan.type) {
+    case "boolean": {
+      const [yes, no] = plan.pinned ? [/^(true|t|yes|y|1)$/i, /^(false|f|no|n|0)$/i] : [/^true$/i, /^false$/i];
+      return (text) => (yes.test(text) ? "true" : no.test(text) ? "false" : undefined);
+    }
+    case "time":
+      return (text) => quoted(readTime(text));
+    case "date":
+    case "datetime":
+      return dateValueReader(plan);
+    default:
+      return numberValueReader(plan);
+  }
+}
+
+function numberValueReader({ type, pinned, decimal, thousands }: ColumnPlan): ValueReader {
+  const read = numberReader(decimal ?? ".", thousands);
+  const readOtherWay = numberReader(",", thousands);
+  return (text) => {
+    const number = read(text);
+    if (!number || (number.identifier && !pinned)) return undefined;
+    if (!decimal && (readOtherWay(text)?.json ?? number.json) !== number.json) {
+      return new Unfit(`${quote(text)} may have a decimal mark or a thousands mark; set csv.decimal`);
+    }
+    return type === "integer" ? /^(-?\d+)(?:\.0+)?$/.exec(number.json)?.[1] : number.json;
+  };
+}
+
+function dateValueReader({ type, formats, date_order }: ColumnPlan): ValueReader {
+  const readers = formats?.map(dateReader);
+  return (text) => {
+    let iso: string | undefined;
+    if (readers) {
+      for (const read of readers) iso ??= read(text);
+    } else {
+      const { dmy, mdy, dotted } = readDate(text) ?? {};
+      if (!date_order && !dotted && dmy && mdy && dmy !== mdy) {
+        return new Unfit(`${quote(text)} may have the day or the month first; give the column a format`);
+      }
+      iso = date_order ? (date_order === "dmy" ? dmy : mdy) : (dmy ?? mdy);
+    }
+    // A date loses nothing by dropping a bare midnight, which is how spreadsheets export dates.
+    return quoted(type === "date" && iso ? /^(.{10})(?:T00:00[:.0]*)?$/.exec(iso)?.[1] : iso);
+  };
+}
+
+function quoted(text: string | undefined): string | undefined {
+  return text && `"${text}"`;
+}

@@ -1,0 +1,47 @@
+import type { DecimalMark } from "../../schema/learned.js";
+
+export interface TypedNumber {
+  /** The same digits, as a JSON number. */
+  json: string;
+  /** Written as ids and codes are: leading zeros, `+49`, or more digits than a double holds. */
+  identifier: boolean;
+  /** As likely a code as a number, unless the column also has plain ones: `0E8`, `(12)`, `12-`, `192.168.100.200`. */
+  doubtful: boolean;
+}
+
+export type NumberReader = (text: string) => TypedNumber | undefined;
+
+const MAX_INTEGER_DIGITS = 15;
+const SPACES = " \u00a0\u202f\u2009";
+const APOSTROPHES = "'\u2019";
+const readers = new Map<string, NumberReader>();
+
+/** `thousands` is one mark, "" for none, or undefined for any that can go with `mark`. */
+export function numberReader(mark: DecimalMark, thousands?: string): NumberReader {
+  const name = `${mark}${thousands ?? "any"}`;
+  if (!readers.has(name)) readers.set(name, buildReader(mark, thousands));
+  return readers.get(name)!;
+}
+
+function buildReader(mark: DecimalMark, thousands?: string): NumberReader {
+  const any = `${mark === "." ? "," : "."}${SPACES}${APOSTROPHES}`;
+  const marks = thousands === undefined ? any : ({ " ": SPACES, "'": APOSTROPHES }[thousands] ?? thousands);
+  const western = `[1-9]\\d{0,2}(?<group>[${marks}])\\d{3}(?:\\k<group>\\d{3})*`;
+  const indian = marks.includes(",") ? "|[1-9]\\d?(?:,\\d\\d)+,\\d{3}" : "";
+  const pattern = new RegExp(
+    `^(?<sign>[-+\u2212(])?(?<whole>\\d*|${western}${indian})(?:[${mark}](?<fraction>\\d*))?(?<exponent>[eE][-+]?\\d+)?(?<after>[-)])?$`,
+  );
+  return (text) => {
+    const { sign, whole, group, fraction, exponent = "", after } = pattern.exec(text)?.groups ?? {};
+    if (whole === undefined || (whole === "" && !fraction)) return undefined;
+    if ((sign === "(") !== (after === ")") || (after === "-" && sign)) return undefined;
+    const digits = whole.replace(/\D/g, "");
+    const negative = after !== undefined || (sign !== undefined && sign !== "+");
+    const json = `${negative ? "-" : ""}${digits.replace(/^0+/, "") || "0"}${fraction ? `.${fraction}` : ""}${exponent}`;
+    const identifier =
+      /^0\d/.test(digits) || digits.length > MAX_INTEGER_DIGITS || (sign === "+" && !fraction && !exponent);
+    const codeLike = after !== undefined || fraction === "" || /^e\d/i.test(exponent) || group === " ";
+    const doubtful = !fraction && (codeLike || (group === "." && digits.length > 9));
+    return { json, identifier, doubtful };
+  };
+}

@@ -1,0 +1,57 @@
+import { hasShortYear, readDate, readTime } from "./dates.js";
+import { numberReader } from "./numbers.js";
+
+// What one value could be, as bits. A column can be only what all its values could be.
+export const POINT = 1;
+export const COMMA = 2;
+export const BOOLEAN = 4;
+export const DMY = 8;
+export const MDY = 16;
+export const TIME = 32;
+/** A date with a two-digit year. */
+export const SHORT_YEAR = 64;
+/** Both of its readings are valid, and they differ. */
+export const TWO_WAYS = 128;
+/** A date with dots, which by custom has the day first. */
+export const DOTTED = 256;
+/** See `TypedNumber`. */
+export const DOUBTFUL = 512;
+export const IDENTIFIER = 1024;
+/** A two-way number whose mark is a comma. */
+export const HAS_COMMA = 2048;
+
+export const NUMBER = POINT | COMMA;
+export const DATE = DMY | MDY;
+
+/** Longer text is never a number or a date, and need not be searched. */
+export const MAX_TYPED_LENGTH = 400;
+const NULL_WORDS = /^(?:NA|N\/A|NaN|NULL|#N\/A)$/i;
+
+export function isNullWord(text: string): boolean {
+  return text.length <= 4 && NULL_WORDS.test(text);
+}
+
+/** `text` is trimmed. Under a `pinned` number type, an identifier is a number like any other. */
+export function traitsOf(text: string, thousands?: string, pinned = false): number {
+  if (text.length > MAX_TYPED_LENGTH) return 0;
+  if (/^-?[1-9]\d{0,14}$/.test(text)) return NUMBER;
+  if (!/\d/.test(text)) return /^(?:true|false)$/i.test(text) ? BOOLEAN : 0;
+
+  const point = numberReader(".", thousands)(text);
+  const comma = numberReader(",", thousands)(text);
+  if (point || comma) {
+    const fits = (number: typeof point): boolean => number !== undefined && (pinned || !number.identifier);
+    const readings = (fits(point) ? POINT : 0) | (fits(comma) ? COMMA : 0);
+    if (readings === 0) return IDENTIFIER;
+    const twoWays = readings === NUMBER && point!.json !== comma!.json;
+    const doubt = twoWays ? TWO_WAYS | (text.includes(",") ? HAS_COMMA : 0) : 0;
+    return readings | doubt | ((point ?? comma)!.doubtful ? DOUBTFUL : 0);
+  }
+  const date = readDate(text);
+  if (date) {
+    const twoWays = date.dmy && date.mdy && date.dmy !== date.mdy;
+    return (date.dmy ? DMY : 0) | (date.mdy ? MDY : 0) | (twoWays ? TWO_WAYS : 0) | (date.dotted ? DOTTED : 0);
+  }
+  if (readTime(text)) return TIME;
+  return hasShortYear(text) ? SHORT_YEAR : 0;
+}

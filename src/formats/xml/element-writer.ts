@@ -1,0 +1,61 @@
+import { LIMITS } from "../../schema/limits.js";
+import { recordTooLarge } from "../reading.js";
+import type { Shape } from "./shapes.js";
+
+interface Frame {
+  shape: Shape;
+  attributes: string;
+  children?: Map<Shape, string>;
+  /** Where this element's text, and its descendants', starts in `texts`. */
+  firstText: number;
+  hasOwnWords: boolean;
+}
+
+/** Builds one record's JSON from its elements. */
+export class ElementWriter {
+  private readonly frames: Frame[] = [];
+  private texts: string[] = [];
+
+  open(shape: Shape, attributes: Record<string, string>): void {
+    let members = "";
+    for (const name in attributes) members += `,${JSON.stringify(`@${name}`)}:${JSON.stringify(attributes[name])}`;
+    this.frames.push({ shape, attributes: members, firstText: this.texts.length, hasOwnWords: false });
+  }
+
+  text(text: string): void {
+    const frame = this.frames.at(-1)!;
+    frame.hasOwnWords ||= /[^ \t\r\n]/.test(text);
+    this.texts.push(text);
+  }
+
+  /** Returns the record when the outermost element closes. */
+  close(line: number): string | undefined {
+    const frame = this.frames.pop()!;
+    const parent = this.frames.at(-1);
+    const json = frame.shape.object || !parent ? this.objectOf(frame) : this.textOf(frame);
+    // Mixed content repeats its words at every level, so the output can outgrow the input.
+    if (json.length > 2 * LIMITS.recordBytes)
+      throw recordTooLarge(`on line ${line}`, "Set source.records_path to a smaller element.");
+    if (!parent) {
+      this.texts = [];
+      return json;
+    }
+    const siblings = (parent.children ??= new Map<Shape, string>()).get(frame.shape);
+    parent.children.set(frame.shape, siblings === undefined ? json : `${siblings},${json}`);
+    return undefined;
+  }
+
+  private textOf({ firstText }: Frame): string {
+    const { texts } = this;
+    return JSON.stringify(texts.length === firstText + 1 ? texts[firstText] : texts.slice(firstText).join(""));
+  }
+
+  private objectOf(frame: Frame): string {
+    let members = frame.attributes;
+    // White space is layout where the element has children, here or elsewhere, and a value where it has none.
+    const isValue = frame.shape.children.size === 0 && this.texts.length > frame.firstText;
+    if (frame.hasOwnWords || isValue) members += `,"#text":${this.textOf(frame)}`;
+    for (const [{ key, array }, json] of frame.children ?? []) members += array ? `,${key}[${json}]` : `,${key}${json}`;
+    return `{${members.slice(1)}}`;
+  }
+}

@@ -1,0 +1,105 @@
+import { StringDecoder } from "node:string_decoder";
+import { SaxesParser, type SaxesTagPlain } from "saxes";
+import { LIMITS } from "../../schema/limits.js";
+import { HarvesterError } from "../../schema/problem.js";
+import { nestedTooDeep, recordTooLarge, truncated } from "../reading.js";
+import type { Text } from "../text.js";
+import { ElementWriter } from "./element-writer.js";
+import { declareEntities } from "./entities.js";
+import { matchesStep, type Shape } from "./shapes.js";
+
+export interface XmlPassOptions {
+  /** The shape above the root element. The pass adds what it sees. */
+  top: Shape;
+  /** The elements down to a record. Empty when the document is the record. */
+  path: string[];
+  /** Without it, the pass only gathers shapes. */
+  onRecord?: (json: string, line: number) => void;
+}
+
+const SLICE_BYTES = 64 * 1024;
+
+/** Goes through a document once, and yields after each slice so that the caller can take the records so far. */
+export async function* xmlPass(text: Text, { top, path, onRecord }: XmlPassOptions): AsyncGenerator<void> {
+  const parser = new SaxesParser();
+  const writer = onRecord && new ElementWriter();
+  const shapes = [top];
+  const numbers = [0];
+  const recordDepth = Math.max(1, path.length);
+  let elements = 0;
+  /** How many of the open elements lie on the path. */
+  let matched = 0;
+  /** Where the open record starts, or else where the last tag was. */
+  let held = { position: 0, line: 1 };
+  let ending = false;
+  for (const [, shape] of top.descendants()) Object.assign(shape, { count: 0, lastParent: -1 });
+
+  parser.on("doctype", (doctype) => declareEntities(doctype, parser.ENTITIES, () => parser.position));
+  parser.on("error", ({ message }) => {
+    const reason = message.replace(/^\d+:\d+: |\.$/g, "");
+    if (ending && shapes.length > 1) throw truncated(`the element <${shapes.at(-1)!.name}> is never closed`);
+    const where = `on line ${parser.line}, column ${parser.column}`;
+    throw new HarvesterError(
+      "XML_INVALID",
+      `its XML is broken ${where}: ${reason}`,
+      "Correct it there, or export it again.",
+    );
+  });
+  parser.on("opentag", ({ name, attributes }: SaxesTagPlain) => {
+    const depth = shapes.length;
+    if (depth > LIMITS.nesting) throw nestedTooDeep(`on line ${parser.line}`);
+    const parent = shapes[depth - 1]!;
+    const shape = parent.child(name);
+    parent.object = true;
+    shape.array ||= shape.lastParent === numbers[depth - 1];
+    shape.lastParent = numbers[depth - 1]!;
+    shape.count++;
+    shape.object ||= hasKeys(attributes);
+    shapes.push(shape);
+    numbers.push(++elements);
+
+    if (matched < recordDepth) {
+      held = { position: parser.position, line: parser.line };
+      if (matched === depth - 1 && (path.length === 0 || matchesStep(name, path[matched]!))) matched++;
+    }
+    if (matched === recordDepth) writer?.open(shape, attributes);
+  });
+  parser.on("closetag", () => {
+    const record = matched === recordDepth ? writer?.close(held.line) : undefined;
+    const shape = shapes.pop()!;
+    numbers.pop();
+    if (record !== undefined) onRecord!(path.length === 0 ? `{${shape.key}${record}}` : record, held.line);
+    matched = Math.min(matched, shapes.length - 1);
+  });
+  if (writer) {
+    const onText = (words: string): void => void (matched === recordDepth && writer.text(words));
+    parser.on("text", onText);
+    parser.on("cdata", onText);
+  }
+
+  const decoder = new StringDecoder();
+  let started = false;
+  for await (const chunk of text.chunks()) {
+    for (let at = 0; at < chunk.length; at += SLICE_BYTES) {
+      let slice = decoder.write(chunk.subarray(at, at + SLICE_BYTES));
+      // XML allows nothing before its declaration, but hand-edited files have blank lines there.
+      if (!started) slice = slice.replace(/^\s+(?=<\?xml\s)/, "");
+      started = true;
+      parser.write(slice);
+      if (parser.position - held.position > LIMITS.recordBytes) {
+        throw recordTooLarge(
+          `on line ${held.line}`,
+          "If it holds a list of records, name their element in source.records_path.",
+        );
+      }
+      yield;
+    }
+  }
+  ending = true;
+  parser.close();
+}
+
+function hasKeys(attributes: Record<string, string>): boolean {
+  for (const name in attributes) if (name) return true;
+  return false;
+}

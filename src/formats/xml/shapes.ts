@@ -1,0 +1,65 @@
+import type { LearnedElement } from "../../schema/learned.js";
+import { LIMITS } from "../../schema/limits.js";
+import { HarvesterError } from "../../schema/problem.js";
+
+/** What the elements at one path become. It holds for the whole file, so that every record has the same shape. */
+export class Shape {
+  array = false;
+  object = false;
+  /** How many elements this file has here. */
+  count = 0;
+  /** The number of the parent element in which this was last seen. */
+  lastParent = -1;
+  /** What earlier files or the config had settled. */
+  inherited?: { array: boolean; object: boolean };
+  readonly children = new Map<string, Shape>();
+  readonly key: string;
+
+  constructor(
+    readonly name: string,
+    private readonly census = { paths: 0 },
+  ) {
+    this.key = `${JSON.stringify(name)}:`;
+  }
+
+  child(name: string): Shape {
+    let child = this.children.get(name);
+    if (child) return child;
+    if (++this.census.paths > LIMITS.xmlPaths) {
+      const message = `it has more distinct element paths than the limit of ${LIMITS.xmlPaths}`;
+      throw new HarvesterError("TOO_MANY_COLUMNS", message, "Move the data out of the element names.");
+    }
+    // The copy keeps the name from holding on to the chunk that it was cut from.
+    child = new Shape(Buffer.from(name).toString(), this.census);
+    this.children.set(child.name, child);
+    return child;
+  }
+
+  inherit(elements: LearnedElement[] = []): void {
+    for (const { name, array = false, object = false, children } of elements) {
+      const child = Object.assign(this.child(name), { array, object, inherited: { array, object } });
+      child.inherit(children);
+    }
+  }
+
+  lessons(): LearnedElement[] {
+    return [...this.children.values()].map((child) => ({
+      name: child.name,
+      array: child.array || undefined,
+      object: child.object || undefined,
+      children: child.children.size > 0 ? child.lessons() : undefined,
+    }));
+  }
+
+  *descendants(path: string[] = []): Generator<[string[], Shape]> {
+    for (const child of this.children.values()) {
+      yield [[...path, child.name], child];
+      yield* child.descendants([...path, child.name]);
+    }
+  }
+}
+
+/** A step with no prefix matches an element under any prefix. */
+export function matchesStep(name: string, step: string): boolean {
+  return name === step || (name.endsWith(`:${step}`) && !step.includes(":"));
+}
