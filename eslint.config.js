@@ -5,7 +5,7 @@ export default tseslint.config(
   { ignores: ["dist", "harvester-data"] },
   js.configs.recommended,
   tseslint.configs.recommended,
-  { rules: { "@typescript-eslint/no-unused-vars": ["error", { ignoreRestSiblings: true }] } },
+  { rules: { "@typescript-eslint/no-unused-vars": ["error", { ignoreRestSiblings: true, varsIgnorePattern: "^_" }] } },
   {
     files: ["src/**/*.ts", "scripts/**/*.ts", "bench/**/*.ts"],
     extends: [tseslint.configs.recommendedTypeChecked],

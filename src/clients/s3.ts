@@ -132,14 +132,26 @@ export class S3Client {
     );
   }
 
-  async listPage(prefix: string, after: string): Promise<{ objects: S3Object[]; more: boolean }> {
+  /** With a delimiter, each folder comes as one entry whose key ends in it. */
+  async list(prefix: string, delimiter: "" | "/"): Promise<S3Object[]> {
     // Version 1, because the package's version 2 listing turns the key 007 into 7.
-    const options = { Delimiter: "", MaxKeys: 1000, IncludeVersion: false };
-    const page = await this.retrying(`list ${prefix}`, () =>
-      this.minio.listObjectsQuery(this.bucket, prefix, after, options).catch(ignoring("NoSuchBucket")),
-    );
-    const objects = (page?.objects ?? []).map(({ name, size, etag }) => ({ key: name!, size: size ?? 0, etag: etag! }));
-    return { objects, more: page?.isTruncated === true };
+    const options = { Delimiter: delimiter, MaxKeys: 1000, IncludeVersion: false };
+    const found: S3Object[] = [];
+    for (let more = true; more;) {
+      // The package's own marker is left URL-encoded, and would skip or repeat keys.
+      const after = found.at(-1)?.key ?? "";
+      const page = await this.retrying(`list ${prefix}`, () =>
+        this.minio.listObjectsQuery(this.bucket, prefix, after, options).catch(ignoring("NoSuchBucket")),
+      );
+      const objects = (page?.objects ?? []).map(({ name, prefix, size = 0, etag = "" }) => ({
+        key: (name ?? prefix)!,
+        size,
+        etag,
+      }));
+      found.push(...objects.sort((a, b) => Buffer.compare(Buffer.from(a.key), Buffer.from(b.key))));
+      more = page?.isTruncated === true;
+    }
+    return found;
   }
 
   async put(key: string, body: Buffer): Promise<void> {

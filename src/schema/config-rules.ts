@@ -53,7 +53,7 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
     const hint = 'Join keys with dots, as in data.items or features[].attributes, and "quote" a key that holds a dot.';
     yield { at: ["source", "records_path"], message: `${quote(records_path)} is not a path`, hint };
   }
-  if (encoding && isSound("source", "encoding") && !(encodingExists(encoding) as boolean)) {
+  if (encoding && isSound("source", "encoding") && !encodingExists(encoding)) {
     const hint = "Use a name such as utf-8, utf-16le, windows-1250 or shift_jis.";
     yield { at: ["source", "encoding"], message: `${quote(encoding)} is not a known encoding`, hint };
   }

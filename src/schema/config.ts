@@ -2,8 +2,6 @@ import { type Static, Type } from "@sinclair/typebox";
 import { oneOf, section } from "./building-blocks.js";
 import { ExternalApiSource, FileSource, type ReadOptions } from "./file-source.js";
 
-const { Optional } = Type;
-
 export const SOURCE_SCHEMAS = [FileSource, ExternalApiSource];
 export type Source = Static<(typeof SOURCE_SCHEMAS)[number]>;
 
@@ -16,7 +14,7 @@ export function isPipelineId(value: unknown): value is string {
 
 export const Config = section(
   {
-    $schema: Optional(Type.String({ description: "Where editors find this schema. Harvester ignores it." })),
+    $schema: Type.Optional(Type.String({ description: "Where editors find this schema. Harvester ignores it." })),
     id: Type.String({
       pattern: PIPELINE_ID.source,
       description: "The pipeline's name: up to 100 letters, digits, `-` and `_`, starting with a letter or digit.",
@@ -31,7 +29,7 @@ export const Config = section(
       description: "Where the data comes from.",
       examples: [{ type: "file", format: "csv" }],
     }),
-    fields: Optional(
+    fields: Type.Optional(
       Type.Array(Type.String({ minLength: 1 }), {
         minItems: 1,
         uniqueItems: true,
@@ -39,13 +37,13 @@ export const Config = section(
         examples: [["meter", "site.city", "tags[].name"]],
       }),
     ),
-    contract: Optional(
+    contract: Type.Optional(
       Type.Unsafe<Record<string, unknown>>({
         type: "object",
         description: "A JSON Schema that each record must meet, after `fields`. Records that break it are rejected.",
       }),
     ),
-    max_rejects: Optional(
+    max_rejects: Type.Optional(
       Type.Unsafe<number | string>({
         type: ["integer", "string"],
         minimum: 0,
@@ -54,16 +52,16 @@ export const Config = section(
         examples: [0, "25%"],
       }),
     ),
-    output: Optional(
+    output: Type.Optional(
       section(
         {
-          format: Optional(
+          format: Type.Optional(
             oneOf(["json", "jsonl"], {
               description: "An array with one record a line, or JSON Lines.",
               default: "json",
             }),
           ),
-          compression: Optional(oneOf(["none", "gzip"], { description: "`gzip` adds `.gz`.", default: "none" })),
+          compression: Type.Optional(oneOf(["none", "gzip"], { description: "`gzip` adds `.gz`.", default: "none" })),
         },
         { description: "How records are stored." },
       ),

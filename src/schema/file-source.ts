@@ -1,33 +1,31 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { oneOf, section, textOrList } from "./building-blocks.js";
 
-const { Optional } = Type;
-
 const CsvOptions = section(
   {
-    delimiter: Optional(
+    delimiter: Type.Optional(
       Type.String({
         pattern: "^[\\t -~]?$",
         description: 'The character between cells, or `""` for one column. Default: comma, semicolon, tab or pipe.',
         examples: [";", "\t"],
       }),
     ),
-    quote: Optional(
+    quote: Type.Optional(
       Type.String({
         pattern: "^[!-~]?$",
         description: 'The character around cells, or `""` for none. Default: found in the file.',
         examples: ['"', "'"],
       }),
     ),
-    escape: Optional(
+    escape: Type.Optional(
       oneOf(["double", "backslash"], {
         description: "How a quote is written inside a quoted cell. Default: found in the file.",
       }),
     ),
-    trim: Optional(
+    trim: Type.Optional(
       Type.Boolean({ description: "Remove spaces around unquoted text. Default: only when every row is padded." }),
     ),
-    header: Optional(
+    header: Type.Optional(
       Type.Unsafe<boolean | string[]>({
         type: ["boolean", "array"],
         items: { type: "string", minLength: 1 },
@@ -36,41 +34,41 @@ const CsvOptions = section(
         description: "Whether the file has a header, or the names for a file without one. Default: found in the file.",
       }),
     ),
-    header_rows: Optional(
+    header_rows: Type.Optional(
       Type.Integer({
         minimum: 1,
         maximum: 20,
         description: "Rows that make up the header. Each column's cells are joined with a space.",
       }),
     ),
-    skip_rows: Optional(
+    skip_rows: Type.Optional(
       Type.Integer({
         minimum: 0,
         description: "Lines above the header, blank ones included. Default: titles and comments are found.",
       }),
     ),
-    skip_footer: Optional(
+    skip_footer: Type.Optional(
       Type.Integer({
         minimum: 0,
         maximum: 1000,
         description: "Rows below the data, blank ones not counted. Default: totals and closing notes are found.",
       }),
     ),
-    comment: Optional(
+    comment: Type.Optional(
       Type.String({
         description: 'Lines that start with this are passed over; `""` turns that off. Default: `#` above the header.',
       }),
     ),
-    decimal: Optional(oneOf([".", ","], { description: "The decimal mark. Default: found for each column." })),
-    thousands: Optional(
+    decimal: Type.Optional(oneOf([".", ","], { description: "The decimal mark. Default: found for each column." })),
+    thousands: Type.Optional(
       oneOf([",", ".", " ", "'", ""], {
         description: 'The thousands mark, or `""` for none. Default: found for each column.',
       }),
     ),
-    date_order: Optional(
+    date_order: Type.Optional(
       oneOf(["dmy", "mdy", "ymd"], { description: "How to read `01/02/2024`. Default: found for each column." }),
     ),
-    null_values: Optional(
+    null_values: Type.Optional(
       Type.Array(Type.String(), {
         description:
           "Cells that mean null, in any column. Default: `NA`, `N/A`, `NaN`, `NULL` and `#N/A`, in typed columns only.",
@@ -82,12 +80,12 @@ const CsvOptions = section(
 
 const XmlOptions = section(
   {
-    arrays: Optional(
+    arrays: Type.Optional(
       Type.Array(Type.String({ minLength: 1 }), {
         description: "Elements that are always arrays, as paths from the record or from the root element.",
       }),
     ),
-    objects: Optional(
+    objects: Type.Optional(
       Type.Array(Type.String({ minLength: 1 }), {
         description: "Elements that are always objects, with their text under `#text`.",
       }),
@@ -97,39 +95,41 @@ const XmlOptions = section(
 );
 
 const ColumnOptions = section({
-  type: Optional(
+  type: Type.Optional(
     oneOf(["string", "integer", "number", "boolean", "date", "datetime"], {
       description: "The type that every value must have. A record that breaks it is rejected.",
     }),
   ),
-  format: Optional(
+  format: Type.Optional(
     textOrList({
       description:
         "Date formats, tried in order: a pattern such as `DD/MM/YYYY HH:mm`, or `iso`, `excel`, `excel-1904`, `unix`, `unix-ms`.",
     }),
   ),
-  strip: Optional(textOrList({ description: "Marks to remove from the start or end of each value, such as `£`." })),
+  strip: Type.Optional(
+    textOrList({ description: "Marks to remove from the start or end of each value, such as `£`." }),
+  ),
 });
 
 /** The keys that say how a file's bytes become records. */
 const readingKeys = {
-  records_path: Optional(
+  records_path: Type.Optional(
     Type.String({
       minLength: 1,
       description: "Where the records are in a JSON or XML document. An XML path starts at the root element.",
       examples: ["data.items", "feed.entry"],
     }),
   ),
-  encoding: Optional(
+  encoding: Type.Optional(
     Type.String({
       minLength: 1,
       description: "The text encoding. Default: UTF-8, UTF-16 or windows-1252, found in the file.",
       examples: ["windows-1250", "shift_jis"],
     }),
   ),
-  csv: Optional(CsvOptions),
-  xml: Optional(XmlOptions),
-  columns: Optional(
+  csv: Type.Optional(CsvOptions),
+  xml: Type.Optional(XmlOptions),
+  columns: Type.Optional(
     Type.Unsafe<Record<string, ColumnOptions>>({
       type: "object",
       additionalProperties: ColumnOptions,
@@ -152,7 +152,7 @@ export const FileSource = section(
 export const ExternalApiSource = section(
   {
     type: Type.Literal("external-api"),
-    format: Optional(oneOf(["json"], { description: "Always JSON or JSON Lines.", default: "json" })),
+    format: Type.Optional(oneOf(["json"], { description: "Always JSON or JSON Lines.", default: "json" })),
     records_path: readingKeys.records_path,
     encoding: readingKeys.encoding,
     columns: readingKeys.columns,

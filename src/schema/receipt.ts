@@ -44,7 +44,7 @@ export interface Receipt extends Tally {
 
 export type TallyPart = Partial<Omit<Tally, "totals">>;
 
-const LIST_LIMIT = 1000;
+export const LIST_LIMIT = 1000;
 
 export function noCounts(): Counts {
   return { read: 0, written: 0, rejected: 0, skipped: 0 };

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { BigIntStats } from "node:fs";
+import type { BigIntStats, Dirent } from "node:fs";
 import * as fs from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import pMap from "p-map";
@@ -75,6 +75,16 @@ export class FolderStore implements ObjectStore {
       return stats?.isFile() ? [infoOf(prefix + name, stats)] : [];
     };
     return (await pMap(names ?? [], describe, { concurrency: 16 })).flat().sort(byKey);
+  }
+
+  async folders(prefix: string): Promise<string[]> {
+    const read = (): Promise<Dirent[] | undefined> =>
+      fs.readdir(this.pathOf(prefix), { withFileTypes: true }).catch(ifMissing);
+    const entries = (await this.guard(`list ${prefix}`, read)) ?? [];
+    return entries
+      .filter((entry) => entry.isDirectory())
+      .map(({ name }) => name)
+      .sort();
   }
 
   async put(key: string, body: Chunks): Promise<void> {

@@ -61,14 +61,13 @@ export class S3Store implements ObjectStore {
   }
 
   async list(prefix: string): Promise<ObjectInfo[]> {
-    const found: ObjectInfo[] = [];
-    for (let more = true; more;) {
-      const page = await this.client.listPage(prefix, found.at(-1)?.key ?? "");
-      found.push(...page.objects.map(infoOf));
-      more = page.more;
-    }
     // Consoles mark a folder with an empty object.
-    return found.filter(({ key }) => !key.endsWith("/"));
+    return (await this.client.list(prefix, "")).filter(({ key }) => !key.endsWith("/")).map(infoOf);
+  }
+
+  async folders(prefix: string): Promise<string[]> {
+    const folders = (await this.client.list(prefix, "/")).filter(({ key }) => key.endsWith("/"));
+    return folders.map(({ key }) => key.slice(prefix.length, -1)).sort();
   }
 
   async put(key: string, body: Chunks): Promise<void> {

@@ -23,6 +23,8 @@ export interface ObjectStore {
   read(object: ObjectInfo, start?: number, end?: number): AsyncIterable<Buffer>;
   /** Every object under a prefix that ends in `/`, in key order. */
   list(prefix: string): Promise<ObjectInfo[]>;
+  /** The names of the folders right under a prefix. */
+  folders(prefix: string): Promise<string[]>;
 
   /** Readers see the old object or the whole new one. */
   put(key: string, body: Chunks): Promise<void>;

@@ -1,0 +1,62 @@
+import { Config, SOURCE_SCHEMAS } from "../src/schema/config.js";
+import { SETTINGS } from "../src/schema/settings.js";
+
+interface Schema {
+  type?: string | string[];
+  const?: string;
+  enum?: string[];
+  default?: unknown;
+  description?: string;
+  required?: string[];
+  properties?: Record<string, Schema>;
+  additionalProperties?: Schema | boolean;
+}
+
+/** The files that are made from the schemas, by path. */
+export function generatedFiles(): Record<string, string> {
+  return { "config/schema.json": editorSchema(), "docs/config.md": referencePage() };
+}
+
+function editorSchema(): string {
+  // `discriminator` is not standard JSON Schema, and editors do as well with `oneOf` alone.
+  const standard = (key: string, value: unknown): unknown => (key === "discriminator" ? undefined : value);
+  return `${JSON.stringify({ $schema: "http://json-schema.org/draft-07/schema#", ...Config }, standard, 2)}\n`;
+}
+
+function referencePage(): string {
+  const sources = (SOURCE_SCHEMAS as Schema[]).flatMap((source) => [
+    `## Source \`${source.properties!.type!.const}\``,
+    source.description,
+    keyTable(source, "source."),
+  ]);
+  const settings = Object.entries(SETTINGS).map(([name, text]) => `| \`${name}\` | ${text} |`);
+  const parts = [
+    "# Config reference",
+    "<!-- Made from src/schema by `npm run generate`. -->",
+    "A config is JSON, with comments and trailing commas allowed. Unknown keys are errors. `harvester validate` lists every problem with its line, and [config/schema.json](../config/schema.json) gives editors the same rules.",
+    'A path is dotted: `data.items`, `tags[].name`. Quote a key that holds a dot: `"net.price".amount`.',
+    "## Pipeline",
+    keyTable(Config as Schema, ""),
+    ...sources,
+    "## Settings",
+    "These come from the environment, never from a config.",
+    ["| Variable | Meaning |", "|---|---|", ...settings].join("\n"),
+  ];
+  return `${parts.join("\n\n")}\n`;
+}
+
+function keyTable(schema: Schema, prefix: string): string {
+  return ["| Key | Value | Meaning |", "|---|---|---|", ...keyRows(schema, prefix)].join("\n");
+}
+
+function keyRows({ properties = {}, required = [] }: Schema, prefix: string): string[] {
+  return Object.entries(properties).flatMap(([name, key]) => {
+    if (key.const) return [];
+    const value = key.enum?.map((choice) => `\`"${choice}"\``).join(", ") ?? [key.type].flat().join(" or ");
+    const fallback = key.default === undefined ? "" : ` Default: \`${JSON.stringify(key.default)}\`.`;
+    const row = `| \`${prefix}${name}\` | ${value} | ${required.includes(name) ? "Required. " : ""}${key.description}${fallback} |`;
+    const entries =
+      typeof key.additionalProperties === "object" ? keyRows(key.additionalProperties, `${prefix}${name}.NAME.`) : [];
+    return [row, ...keyRows(key, `${prefix}${name}.`), ...entries];
+  });
+}

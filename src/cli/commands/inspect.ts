@@ -1,0 +1,60 @@
+import { checkServers } from "../../run/doctor.js";
+import { pipelineIds, type PipelineStatus, statusOf } from "../../run/status.js";
+import { currentRecords } from "../../run/stored.js";
+import { verify as verifyPipeline } from "../../run/verify.js";
+import { readSettings } from "../../schema/settings.js";
+import { plural } from "../../schema/words.js";
+import { requireId, withStore } from "../inputs.js";
+import { emit, EXIT, formatBytes, say, sayJson, table, warnProblem } from "../terminal.js";
+
+export function cat(id: string, { after }: { after?: number }): Promise<void> {
+  return withStore(async (store) => {
+    for await (const lines of currentRecords(store, requireId(id), after)) await emit(lines);
+  });
+}
+
+export function status(id: string | undefined, { json }: { json?: boolean }): Promise<void> {
+  return withStore(async (store, { rabbitmqUrl }) => {
+    const all: PipelineStatus[] = [];
+    for (const each of id === undefined ? await pipelineIds(store) : [requireId(id)])
+      all.push(await statusOf(store, each));
+    if (json) return sayJson(id === undefined ? all : all[0]);
+    if (all.length === 0) return say(`No pipeline has run in ${store.location}`);
+
+    const header = ["PIPELINE", "STATE", "FILES", "RECORDS", "SIZE", "REJECTS", "COMMIT", "LAST SUCCESS"];
+    const rows = all.map(({ pipeline, state, files, records, bytes, rejects, last_commit, last_success_at }) =>
+      [pipeline, state, files, records, formatBytes(bytes), rejects, last_commit, last_success_at ?? "never"].map(
+        String,
+      ),
+    );
+    say(table([header, ...rows]));
+    for (const { pipeline, feedback_backlog } of rabbitmqUrl ? all : []) {
+      if (feedback_backlog > 0) say(`${pipeline} has feedback waiting for RabbitMQ, which its next run sends.`);
+    }
+    const receipt = id === undefined ? undefined : all[0]!.last_receipt;
+    if (!receipt) return;
+    const { read, written, rejected, skipped } = receipt.counts;
+    say(`\nLast run ${receipt.run_id}: ${receipt.state} at ${receipt.finished_at}`);
+    say(`  ${read} read, ${written} written, ${rejected} rejected, ${skipped} skipped`);
+    for (const { code, message } of [...receipt.errors, ...receipt.notices]) say(`  ${code}: ${message}`);
+  });
+}
+
+export function verify(id: string): Promise<void> {
+  return withStore(async (store) => {
+    const { commits, files, records, problems } = await verifyPipeline(store, requireId(id));
+    problems.forEach(warnProblem);
+    const verdict = problems.length === 0 ? "matches its log" : `has ${plural(problems.length, "problem")}`;
+    say(`${id} ${verdict}: ${plural(files, "file")}, ${plural(records, "record")}, ${plural(commits, "commit")}`);
+    if (problems.length > 0) process.exitCode = EXIT.failed;
+  });
+}
+
+export async function doctor(): Promise<void> {
+  for (const { name, state, detail, problem } of await checkServers(readSettings(process.env))) {
+    say(`${state.padEnd(6)}  ${name.padEnd(8)}  ${detail}`);
+    if (!problem) continue;
+    say(`${" ".repeat(18)}${problem.hint}`);
+    process.exitCode = EXIT.failed;
+  }
+}

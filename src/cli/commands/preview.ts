@@ -1,0 +1,42 @@
+import { LF } from "../../formats/ascii.js";
+import { preview as previewBlocks } from "../../run/preview.js";
+import type { Problem } from "../../schema/problem.js";
+import { describePosition } from "../../schema/reject.js";
+import { quote } from "../../schema/words.js";
+import { requireConfig, requireFile, withStore } from "../inputs.js";
+import { emit, EXIT, warn, warnNotice, warnProblem } from "../terminal.js";
+
+const REJECTS_SHOWN = 20;
+
+export async function preview(
+  configFile: string,
+  sample: string | undefined,
+  { limit }: { limit: number },
+): Promise<void> {
+  const config = await requireConfig(configFile);
+  const file = sample === undefined ? undefined : await requireFile(sample);
+  let left = limit || Infinity;
+  let [rejected, failed] = [0, false];
+  const onError = (problem: Problem): void => {
+    failed = true;
+    warnProblem(problem);
+  };
+
+  await withStore(async (store) => {
+    const options = { store, file, signal: new AbortController().signal, onNotice: warnNotice, onError };
+    for await (const { lines, count, rejects, source } of previewBlocks(config, options)) {
+      // The next block is asked for before stopping, so that a small file gives its closing notices too.
+      if (left === 0) break;
+      let end = count <= left ? lines.length : 0;
+      for (let shown = 0; count > left && shown < left; shown++) end = lines.indexOf(LF, end) + 1;
+      await emit(lines.subarray(0, end));
+      left -= Math.min(left, count);
+      for (const { position, reason, raw } of rejects) {
+        if (limit === 0 || rejected < REJECTS_SHOWN)
+          warn(`rejected ${source} ${describePosition(position)}: ${reason}: ${quote(raw)}`);
+        rejected++;
+      }
+    }
+  });
+  process.exitCode = failed ? EXIT.failed : rejected > 0 ? EXIT.partial : EXIT.completed;
+}

@@ -1,0 +1,54 @@
+import { readFile, stat } from "node:fs/promises";
+import { decodeText } from "../formats/text.js";
+import { ConfigError } from "../run/run-pipeline.js";
+import { type Config, isPipelineId } from "../schema/config.js";
+import { validateConfigText } from "../schema/config-text.js";
+import { MIB } from "../schema/limits.js";
+import { codeOf, messageOf, UsageError } from "../schema/problem.js";
+import { readSettings, type Settings } from "../schema/settings.js";
+import type { Validation } from "../schema/validate.js";
+import { quote } from "../schema/words.js";
+import { openStore } from "../storage/open-store.js";
+import type { ObjectStore } from "../storage/store.js";
+
+const MAX_CONFIG_BYTES = 4 * MIB;
+
+export async function readConfig(file: string): Promise<Validation> {
+  try {
+    if ((await stat(file)).size > MAX_CONFIG_BYTES) throw new Error("it is too large to be a config");
+    return validateConfigText(await decodeText(await readFile(file)), file);
+  } catch (error) {
+    const reason = codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error);
+    const hint = "Name the config first, then any data files. `harvester init FILE` drafts a config.";
+    return {
+      ok: false,
+      problems: [{ code: "CONFIG_UNREADABLE", message: `Cannot read ${file}: ${reason}`, hint, path: "", file }],
+    };
+  }
+}
+
+export async function requireConfig(file: string): Promise<Config> {
+  const validation = await readConfig(file);
+  if (!validation.ok) throw new ConfigError(validation.problems);
+  return validation.config;
+}
+
+export async function requireFile(path: string): Promise<string> {
+  if ((await stat(path).catch(() => undefined))?.isFile()) return path;
+  throw new UsageError("FILE_UNREADABLE", `${path} is not a file`, "Check the path.");
+}
+
+export function requireId(id: string): string {
+  if (isPipelineId(id)) return id;
+  throw new UsageError(
+    "ID_INVALID",
+    `${quote(id)} is not a pipeline id`,
+    'Give the "id" from the config; `harvester status` lists them.',
+  );
+}
+
+export async function withStore<T>(action: (store: ObjectStore, settings: Settings) => Promise<T>): Promise<T> {
+  const settings = readSettings(process.env);
+  const store = await openStore(settings.store);
+  return action(store, settings).finally(() => store.close());
+}

@@ -1,0 +1,127 @@
+#!/usr/bin/env node
+import { createRequire } from "node:module";
+import { Command, CommanderError, InvalidArgumentError } from "commander";
+import { codeOf, type Problem, toProblem, UsageError } from "../schema/problem.js";
+import { SETTINGS } from "../schema/settings.js";
+import { EXIT, warnProblem } from "./terminal.js";
+
+const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
+
+const program = new Command("harvester")
+  .description("Pulls data from the source that a JSON config names, and stores it as JSON: once, exact and accounted.")
+  .version(version)
+  .exitOverride()
+  .showHelpAfterError("(add --help for examples)")
+  .addHelpText(
+    "after",
+    `
+Examples:
+  harvester init readings.csv > meters.json
+  harvester run meters.json readings.csv
+
+Exit status: 0 completed, 3 partial, 1 failed, 2 bad config or usage, 130 cancelled.
+Settings (docs/config.md):\n  ${Object.keys(SETTINGS).join("\n  ")}`,
+  );
+
+/** A command's code is loaded only when it runs. */
+function command(
+  usage: string,
+  description: string,
+  examples: string[],
+  load: () => Promise<(...args: never[]) => Promise<void>>,
+): Command {
+  return program
+    .command(usage)
+    .description(description)
+    .addHelpText("after", `\nExamples:\n${examples.map((example) => `  harvester ${example}`).join("\n")}`)
+    .action(async (...args: unknown[]) => (await load())(...(args as never[])));
+}
+
+function wholeNumber(text: string): number {
+  if (!/^\d+$/.test(text)) throw new InvalidArgumentError("Give a whole number.");
+  return Number(text);
+}
+
+command(
+  "run <config> [files...]",
+  "upload the files, if any, then harvest what is new",
+  ["run meters.json june.csv july.csv", "run meters.json exports/", "run meters.json --json > receipt.json"],
+  async () => (await import("./commands/run.js")).run,
+).option("--json", "print the receipt");
+
+command(
+  "preview <config> [file]",
+  "print the records that a run would store; stores nothing",
+  ["preview meters.json june.csv", "preview meters.json --limit 0"],
+  async () => (await import("./commands/preview.js")).preview,
+).option("--limit <n>", "how many records; 0 for all", wholeNumber, 20);
+
+command(
+  "init <file>",
+  "print a config that reads this file",
+  ["init readings.csv > meters.json"],
+  async () => (await import("./commands/init.js")).init,
+);
+
+command(
+  "validate <configs...>",
+  "check configs",
+  ["validate configs/*.json"],
+  async () => (await import("./commands/validate.js")).validate,
+);
+
+command(
+  "cat <id>",
+  "print a pipeline's current records as JSON Lines",
+  ["cat meters", "cat meters --after 12"],
+  async () => (await import("./commands/inspect.js")).cat,
+).option("--after <commit>", "only files added after this commit, which `status` shows", wholeNumber);
+
+command(
+  "status [id]",
+  "show every pipeline, or one with its last receipt",
+  ["status", "status meters --json"],
+  async () => (await import("./commands/inspect.js")).status,
+).option("--json", "print JSON");
+
+command(
+  "verify <id>",
+  "check the stored files against the log",
+  ["verify meters"],
+  async () => (await import("./commands/inspect.js")).verify,
+);
+
+command(
+  "rejects <id>",
+  "show rejected records, or try them again",
+  ["rejects meters", "rejects meters --retry", "rejects meters --retry --config relaxed.json"],
+  async () => (await import("./commands/rejects.js")).rejects,
+)
+  .option("--retry", "put them through the current config, and add those that pass")
+  .option("--config <file>", "the config to retry with (default: the file of the last run)")
+  .option("--json", "print JSON Lines, or the retry's receipt");
+
+command(
+  "doctor",
+  "check each configured server",
+  ["doctor"],
+  async () => (await import("./commands/inspect.js")).doctor,
+);
+
+process.stdout.on("error", (error) => {
+  // A reader such as `head` has seen enough.
+  if (codeOf(error) === "EPIPE") process.exit();
+  throw error;
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
+  } else {
+    const { problems } = error as { problems?: Problem[] };
+    (problems ?? [toProblem(error)]).forEach(warnProblem);
+    process.exitCode = problems || error instanceof UsageError ? EXIT.usage : EXIT.failed;
+  }
+}

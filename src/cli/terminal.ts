@@ -1,0 +1,55 @@
+import { once } from "node:events";
+import type { Problem } from "../schema/problem.js";
+import type { Notice, RunState } from "../schema/receipt.js";
+
+export const EXIT = { completed: 0, failed: 1, usage: 2, partial: 3, cancelled: 130 } satisfies Record<
+  RunState | "usage",
+  number
+>;
+
+/** Names and values come from users' files, and must not steer the terminal. */
+export function printable(text: string): string {
+  return text.replace(/(?!\n)\p{Cc}/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, "0")}`);
+}
+
+export function say(text: string): void {
+  process.stdout.write(`${printable(text)}\n`);
+}
+
+export function sayJson(value: unknown): void {
+  process.stdout.write(`${JSON.stringify(value, undefined, 2)}\n`);
+}
+
+export function warn(text: string): void {
+  process.stderr.write(`${printable(text)}\n`);
+}
+
+export function warnNotice({ code, message }: Notice): void {
+  warn(`notice ${code}: ${message}`);
+}
+
+export function warnProblem({ code, message, hint }: Problem): void {
+  warn(`error ${code}: ${message}\n  ${hint}`);
+}
+
+/** Waits for a slow reader. */
+export async function emit(data: Buffer | string): Promise<void> {
+  if (!process.stdout.write(data)) await once(process.stdout, "drain");
+}
+
+export function formatBytes(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
+  return `${(bytes / 1000 ** power).toFixed(power === 0 ? 0 : 1)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+export function table(rows: string[][]): string {
+  const widths = rows[0]!.map((_, column) => Math.max(...rows.map((row) => row[column]!.length)));
+  return rows
+    .map((row) =>
+      row
+        .map((cell, column) => cell.padEnd(widths[column]!))
+        .join("  ")
+        .trimEnd(),
+    )
+    .join("\n");
+}

@@ -1,0 +1,50 @@
+import type { Change, CommitEntry, Lessons } from "../schema/log.js";
+import type { Problem } from "../schema/problem.js";
+import type { Notice } from "../schema/receipt.js";
+import type { Clock } from "../storage/lease.js";
+import type { Writer } from "../storage/writer.js";
+
+const MAX_UNITS = 200;
+const MAX_AGE_MS = 2000;
+
+/** Lets small units share a commit, since each commit costs several synced writes. */
+export class Batch {
+  private content = emptyContent();
+  private units = 0;
+  private openedAt: number;
+
+  constructor(
+    private readonly writer: Writer,
+    private readonly clock: Clock,
+    private readonly onCommit: () => void,
+  ) {
+    this.openedAt = clock.now().getTime();
+  }
+
+  /** The number that the next commit will have. */
+  get number(): number {
+    return this.writer.state.head + 1;
+  }
+
+  async add(unit: { change?: Change; lessons?: Lessons; notices?: Notice[]; error?: Problem }): Promise<void> {
+    const { content } = this;
+    if (unit.change) content.changes.push(unit.change);
+    if (unit.error) content.errors.push(unit.error);
+    content.notices.push(...(unit.notices ?? []));
+    content.lessons = unit.lessons ?? content.lessons;
+    if (++this.units >= MAX_UNITS || this.clock.now().getTime() - this.openedAt >= MAX_AGE_MS) await this.commit();
+  }
+
+  async commit(): Promise<void> {
+    if (this.units === 0) return;
+    const { content } = this;
+    [this.content, this.units] = [emptyContent(), 0];
+    await this.writer.commit(content);
+    this.openedAt = this.clock.now().getTime();
+    this.onCommit();
+  }
+}
+
+function emptyContent(): Omit<CommitEntry, "type" | "run_id" | "at"> {
+  return { changes: [], notices: [], errors: [] };
+}

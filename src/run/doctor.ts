@@ -1,0 +1,64 @@
+import { randomUUID } from "node:crypto";
+import { FeedbackBroker } from "../clients/rabbitmq.js";
+import { type Problem, StoreError, toProblem } from "../schema/problem.js";
+import type { Settings } from "../schema/settings.js";
+import { openStore } from "../storage/open-store.js";
+import { prepareForWriting } from "../storage/records.js";
+
+export interface Check {
+  name: string;
+  state: "ok" | "off" | "failed";
+  detail: string;
+  problem?: Problem;
+}
+
+/** Tries, on each configured server, what a run needs from it. */
+export function checkServers(settings: Settings): Promise<Check[]> {
+  return Promise.all([checkStore(settings), checkBroker(settings)]);
+}
+
+async function check(name: string, action: () => Promise<string>): Promise<Check> {
+  try {
+    return { name, state: "ok", detail: await action() };
+  } catch (error) {
+    const problem = toProblem(error);
+    return { name, state: "failed", detail: problem.message, problem };
+  }
+}
+
+function checkStore(settings: Settings): Promise<Check> {
+  return check("store", async () => {
+    const store = await openStore(settings.store);
+    const [staged, key] = ["staged", "published"].map((name) => `staging/.doctor/${randomUUID()}-${name}`) as [
+      string,
+      string,
+    ];
+    const body = Buffer.from("doctor");
+    try {
+      await prepareForWriting(store);
+      await store.stage(staged, [body]);
+      await store.abortPromotions(key);
+      await store.promote(staged, key, body.length, () => Promise.resolve());
+      const listed = (await store.list("staging/.doctor/")).some((object) => object.key === key);
+      const same = (await store.get(key))?.equals(body);
+      await store.remove(key);
+      if (listed && same) return `${store.location} can be written, published to, listed and read`;
+      throw new StoreError(
+        "STORE_UNSAFE",
+        `${store.location} did not show what was just written`,
+        "Use a consistent store.",
+      );
+    } finally {
+      store.close();
+    }
+  });
+}
+
+async function checkBroker({ rabbitmqUrl }: Settings): Promise<Check> {
+  if (!rabbitmqUrl) return { name: "rabbitmq", state: "off", detail: "set HARVESTER_RABBITMQ_URL to send feedback" };
+  const broker = new FeedbackBroker(rabbitmqUrl);
+  return check("rabbitmq", async () => {
+    await broker.publish([]).finally(() => broker.close());
+    return `${broker.location} has the feedback exchange and queue`;
+  });
+}

@@ -1,0 +1,90 @@
+import { visit } from "jsonc-parser";
+import { openContent } from "../formats/content.js";
+import { identify } from "../formats/identify.js";
+import { isJsonLines } from "../formats/json/lines.js";
+import { readRecords } from "../formats/read.js";
+import type { Input } from "../formats/reading.js";
+import type { Text } from "../formats/text.js";
+import { surveyXml } from "../formats/xml/read-xml.js";
+import { Shape } from "../formats/xml/shapes.js";
+import type { Config } from "../schema/config.js";
+import type { ColumnOptions } from "../schema/file-source.js";
+import type { LearnedColumn } from "../schema/learned.js";
+import { formatPath } from "../schema/path.js";
+import type { Notice } from "../schema/receipt.js";
+import { newReading } from "./new-reading.js";
+import { RejectLimit } from "./reject-limit.js";
+
+const PINS: Record<string, ColumnOptions["type"]> = {
+  string: "string",
+  number: "number",
+  boolean: "boolean",
+  date: "datetime",
+};
+
+/** A config for a sample file. The file is read through with it, so that it is known to work. */
+export async function draftConfig(input: Input, onNotice: (notice: Notice) => void): Promise<Config> {
+  const { format, text } = await identify(await openContent(input), undefined, () => undefined);
+  const stem = input.name
+    .replace(/(\.\w+)?(\.gz)?$/, "")
+    .normalize("NFD")
+    .replace(/\p{M}/gu, "")
+    .toLowerCase();
+  const id =
+    stem
+      .replace(/[^a-z0-9_]+/g, "-")
+      .slice(0, 60)
+      .replace(/^[-_]+|-+$/g, "") || "pipeline";
+  if (format === "other") return { id, source: { type: "file", format } };
+
+  const path =
+    format === "json" ? findJsonRecords(text!, input.name) : format === "xml" ? await findXmlRecords(text!) : [];
+  const config: Config = {
+    id,
+    source: { type: "file", format, records_path: path.length > 0 ? formatPath(path) : undefined },
+  };
+  const reading = newReading(config, input.name, {}, onNotice);
+  const limit = new RejectLimit(undefined);
+  for await (const { count, rejects } of readRecords(input, reading)) limit.add(count, rejects);
+  limit.end();
+  if (format === "csv") config.source.columns = Object.fromEntries((reading.learned.columns ?? []).map(pinOf));
+  return config;
+}
+
+/** A column whose type the sample left open is listed with no pin. */
+function pinOf({ name, type }: LearnedColumn): [string, ColumnOptions] {
+  return [/^"|\[\]$/.test(name) ? formatPath([name]) : name, { type: PINS[type ?? ""] }];
+}
+
+/** The longest list of objects that is in no other list. */
+function findJsonRecords({ head }: Text, name: string): string[] {
+  if (isJsonLines(head, name)) return [];
+  const counts = new Map<string, number>();
+  // This parser reads on through the cut end of the sample.
+  visit(head.bytes.toString(), {
+    onObjectBegin(_offset, _length, _line, _column, pathOf) {
+      const path = pathOf();
+      if (typeof path.at(-1) !== "number") return true;
+      const list = JSON.stringify(path.slice(0, -1));
+      if (path.slice(0, -1).every((step) => typeof step === "string")) counts.set(list, (counts.get(list) ?? 0) + 1);
+      return false;
+    },
+  });
+  return JSON.parse([...counts].sort((a, b) => b[1] - a[1])[0]?.[0] ?? "[]") as string[];
+}
+
+/** The most frequent element that repeats, and is in no other that does. */
+async function findXmlRecords(text: Text): Promise<string[]> {
+  const top = new Shape("");
+  // No element has this name, so nothing counts as a record that could be too large.
+  await surveyXml(text, top, [" "]);
+  const outermost = (shape: Shape, path: string[]): { path: string[]; shape: Shape }[] =>
+    shape.array
+      ? [{ path, shape }]
+      : [...shape.children.values()].flatMap((child) => outermost(child, [...path, child.name]));
+  const lists = outermost(top, []).filter(({ path, shape }) => shape.object || path.length === 2);
+  return (
+    lists.sort((a, b) => Number(b.shape.object) - Number(a.shape.object) || b.shape.count - a.shape.count)[0]?.path ??
+    []
+  );
+}

@@ -1,0 +1,110 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { FeedbackBroker } from "../clients/rabbitmq.js";
+import { eventsOf, type FeedbackEvent, finishedEvent } from "../schema/events.js";
+import { type Problem, StoreError, toProblem } from "../schema/problem.js";
+import type { Notice, Receipt } from "../schema/receipt.js";
+import { requireEntry } from "../storage/commit-log.js";
+import { keys } from "../storage/keys.js";
+import { getRecord, putRecord } from "../storage/records.js";
+import type { ObjectStore } from "../storage/store.js";
+
+const EVENTS_A_BATCH = 200;
+const RETRY_MS = 1000;
+
+interface FollowerPosition {
+  /** The last log entry whose events the broker confirmed. */
+  delivered: number;
+}
+
+export async function deliveredUpTo(store: ObjectStore, id: string): Promise<number> {
+  return (await getRecord<FollowerPosition>(store, keys.follower(id, "feedback")))?.delivered ?? 0;
+}
+
+/** Sends the log's events and the outbox to RabbitMQ, at least once. It works beside the run and never holds it up. */
+export class FeedbackFollower {
+  private target = 0;
+  private delivered?: number;
+  private outboxSent = false;
+  private sending?: Promise<void>;
+  private progressing?: Promise<void>;
+  private failure?: { problem: Problem; inStore: boolean };
+
+  constructor(
+    private readonly store: ObjectStore,
+    private readonly id: string,
+    private readonly broker: FeedbackBroker,
+  ) {}
+
+  /** Starts to send everything up to this entry, which must be published. */
+  advance(target: number): void {
+    this.target = Math.max(this.target, target);
+    this.sending ??= this.send()
+      .then(
+        () => (this.failure = undefined),
+        (error: unknown) => (this.failure = { problem: toProblem(error), inStore: error instanceof StoreError }),
+      )
+      .then(() => (this.sending = undefined));
+  }
+
+  /** Dropped if anything else is waiting, so that it never overtakes `run.started`. */
+  progress(event: FeedbackEvent): void {
+    if (this.sending || this.progressing || this.target === 0) return;
+    if (this.failure) return this.advance(this.target);
+    this.progressing = this.broker
+      .publish([event])
+      .catch(() => undefined)
+      .then(() => (this.progressing = undefined));
+  }
+
+  /** Sends what is due, and waits up to `waitMs` for a broker that was there before. Returns a notice if events remain. */
+  async flush(target: number, waitMs: number, signal?: AbortSignal): Promise<Notice | undefined> {
+    await this.progressing;
+    const deadline = Date.now() + waitMs;
+    // A connection may have died unnoticed, so one that worked gets a second try even with no wait.
+    for (let attempt = 1; ; attempt++) {
+      this.advance(target);
+      await this.sending;
+      if (!this.failure && (this.delivered ?? 0) >= this.target) return undefined;
+      if (!this.failure) continue;
+      const gaveUp = attempt > 1 && (Date.now() >= deadline || signal?.aborted);
+      if (!this.broker.reached || this.failure.inStore || gaveUp) break;
+      if (attempt > 1) await sleep(RETRY_MS);
+    }
+    const { message, hint } = this.failure.problem;
+    const promise = "The events are kept, and the pipeline's next run sends them under the same ids.";
+    return { code: "FEEDBACK_DELAYED", message: `${message}. ${promise} ${hint}` };
+  }
+
+  /** For a receipt that the store could not take. */
+  async sendUnrecorded(receipt: Receipt): Promise<Notice | undefined> {
+    try {
+      await this.broker.publish([finishedEvent(receipt, "unrecorded")]);
+      return undefined;
+    } catch (error) {
+      return { code: "FEEDBACK_FAILED", message: `${toProblem(error).message}. This failure could not be reported.` };
+    }
+  }
+
+  private async send(): Promise<void> {
+    const { store, id, broker } = this;
+    for (const { key } of this.outboxSent ? [] : await store.list(keys.outbox(id))) {
+      const receipt = await getRecord<Receipt>(store, key);
+      if (receipt) await broker.publish([finishedEvent(receipt)]);
+      await store.remove(key);
+    }
+    this.outboxSent = true;
+
+    this.delivered ??= await deliveredUpTo(store, id);
+    while (this.delivered < this.target) {
+      const events: FeedbackEvent[] = [];
+      let number: number = this.delivered;
+      while (number < this.target && events.length < EVENTS_A_BATCH) {
+        number++;
+        events.push(...eventsOf(id, number, await requireEntry(store, id, number)));
+      }
+      await broker.publish(events);
+      await putRecord(store, keys.follower(id, "feedback"), { delivered: number } satisfies FollowerPosition);
+      this.delivered = number;
+    }
+  }
+}

@@ -1,0 +1,70 @@
+import { pipeline } from "node:stream";
+import { createGzip } from "node:zlib";
+import { COMMA, LF } from "../formats/ascii.js";
+import { gunzip } from "../formats/content.js";
+import type { Output } from "../schema/config.js";
+import type { HarvestedFile } from "../schema/log.js";
+
+export function extensionOf({ format, compression }: Output): string {
+  return `.${format}${compression === "gzip" ? ".gz" : ""}`;
+}
+
+/** Blocks of JSON Lines, as the bytes of an output file. */
+export function encodeOutput(lines: AsyncIterable<Buffer>, { format, compression }: Output): AsyncIterable<Buffer> {
+  const plain = format === "json" ? asArray(lines) : lines;
+  // A failure reaches the reader through the stream, so the callback has nothing to do.
+  return compression === "gzip" ? pipeline(plain, createGzip({ chunkSize: 256 * 1024 }), () => undefined) : plain;
+}
+
+async function* asArray(blocks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let opening = "[\n";
+  for await (const lines of blocks) {
+    if (lines.length === 0) continue;
+    const ends: number[] = [];
+    for (let end = lines.indexOf(LF); end >= 0; end = lines.indexOf(LF, end + 1)) ends.push(end);
+    // The block is copied to the end of its space, and each line then moves up to make room for its comma.
+    const joined = Buffer.allocUnsafe(2 + lines.length + ends.length);
+    const shift = 2 + ends.length;
+    joined.write(opening);
+    joined.set(lines, shift);
+    let [out, start] = [2, 0];
+    for (const end of ends) {
+      joined.copyWithin(out, shift + start, shift + end);
+      out += end - start;
+      joined[out++] = COMMA;
+      joined[out++] = LF;
+      start = end + 1;
+    }
+    yield joined.subarray(0, out - 2);
+    opening = ",\n";
+  }
+  yield Buffer.from(opening === "[\n" ? "[]\n" : "\n]\n");
+}
+
+/** Chunks cut at line ends. */
+export async function* wholeLines(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let held: Buffer[] = [];
+  for await (const chunk of chunks) {
+    const end = chunk.lastIndexOf(LF) + 1;
+    if (end > 0) yield Buffer.concat([...held.splice(0), chunk.subarray(0, end)]);
+    held = [...held, chunk.subarray(end)];
+  }
+}
+
+/** The bytes of an output file, as blocks of JSON Lines. */
+export async function* decodeOutput(
+  stored: AsyncIterable<Buffer>,
+  { content, gzip }: HarvestedFile,
+): AsyncGenerator<Buffer> {
+  let isFirst = true;
+  for await (const lines of wholeLines(gzip ? gunzip(stored, Infinity) : stored)) {
+    if (content === "jsonl") {
+      yield lines;
+      continue;
+    }
+    // No record is a lone bracket, or ends with a comma.
+    const text = lines.toString("latin1", isFirst ? lines.indexOf(LF) + 1 : 0);
+    yield Buffer.from(text.replace(/(?<=^|\n)\]\n$/, "").replaceAll(",\n", "\n"), "latin1");
+    isFirst = false;
+  }
+}

@@ -1,0 +1,40 @@
+import type { Config } from "../schema/config.js";
+import { HarvesterError } from "../schema/problem.js";
+import { describePosition, type Reject } from "../schema/reject.js";
+import { plural } from "../schema/words.js";
+
+/** Counts a file's records, and fails the file when too many are rejected. */
+export class RejectLimit {
+  written = 0;
+  rejected = 0;
+  private first?: Reject;
+
+  constructor(private readonly max: Config["max_rejects"]) {}
+
+  add(written: number, rejects: Reject[]): void {
+    this.written += written;
+    this.rejected += rejects.length;
+    this.first ??= rejects[0];
+    if (typeof this.max === "number" && this.rejected > this.max)
+      throw this.exceeded(`more than max_rejects (${this.max})`);
+  }
+
+  /** A share can be judged only at the end. */
+  end(): void {
+    const { max, written, rejected } = this;
+    const read = written + rejected;
+    if (rejected > 0 && written === 0) throw this.exceeded("which is all of them", "Correct the file or the config.");
+    if (typeof max === "number") return;
+    const allowed = max === undefined ? Math.max(10, read / 10) : (read * Number.parseFloat(max)) / 100;
+    if (rejected > allowed) throw this.exceeded(`more than max_rejects (${max ?? "10%"} of ${read})`);
+  }
+
+  private exceeded(
+    why: string,
+    hint = "Correct the file or the config, or raise max_rejects to keep the rest.",
+  ): HarvesterError {
+    const { position, reason } = this.first!;
+    const message = `${plural(this.rejected, "record")} rejected, ${why}. The first is ${describePosition(position)}: ${reason}`;
+    return new HarvesterError("TOO_MANY_REJECTS", message, hint);
+  }
+}

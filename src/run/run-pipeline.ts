@@ -1,0 +1,61 @@
+import pMap from "p-map";
+import type { Config } from "../schema/config.js";
+import { HarvesterError } from "../schema/problem.js";
+import type { Receipt } from "../schema/receipt.js";
+import { type ConfigProblem, validateConfig, type Validation } from "../schema/validate.js";
+import { keys } from "../storage/keys.js";
+import { putRecord } from "../storage/records.js";
+import { Harvest } from "./harvest.js";
+import { reportFailure, runSession, type SessionOptions } from "./session.js";
+import { findLocalFiles, uploadFile } from "./upload.js";
+
+export interface RunOptions extends SessionOptions {
+  /** Local files or folders to upload first. */
+  files?: string[];
+  /** The config's file. A retry of rejects reads the config from there again. */
+  configPath?: string;
+}
+
+/** The config of the pipeline's last run. */
+export interface LastConfig {
+  config: Config;
+  path?: string;
+}
+
+export class ConfigError extends HarvesterError {
+  override readonly name: string = "ConfigError";
+
+  constructor(
+    readonly problems: ConfigProblem[],
+    /** The failure as it was reported, when the config's id could be read. */
+    readonly receipt?: Receipt,
+  ) {
+    super("CONFIG_INVALID", problems.map(({ message }) => message).join("\n"), problems[0]?.hint ?? "");
+  }
+}
+
+/**
+ * Runs a pipeline once. A run that fails also resolves, with a `failed` receipt.
+ * It rejects only for an invalid config (`ConfigError`) or for `files` that cannot be found.
+ */
+export async function runPipeline(config: Config, options: RunOptions = {}): Promise<Receipt> {
+  return runValidated(validateConfig(config), options);
+}
+
+export async function runValidated(validation: Validation, options: RunOptions): Promise<Receipt> {
+  if (!validation.ok) {
+    const { id, problems } = validation;
+    throw new ConfigError(problems, id === undefined ? undefined : await reportFailure(id, options, problems));
+  }
+  const { config } = validation;
+  const files = await findLocalFiles(options.files ?? []);
+  return runSession(config.id, options, async (session) => {
+    const { store, signal } = session;
+    await putRecord(store, keys.config(config.id), { config, path: options.configPath } satisfies LastConfig);
+    // Uploads wait for the claim, so that they cannot change files under a run that is at work.
+    await pMap(files, ({ name, path }) => uploadFile(store, keys.uploads(config.id) + name, path, signal), {
+      concurrency: 2,
+    });
+    await new Harvest(config, session).run();
+  });
+}

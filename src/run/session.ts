@@ -1,0 +1,220 @@
+import { randomUUID } from "node:crypto";
+import { FeedbackBroker } from "../clients/rabbitmq.js";
+import { feedbackEvent, type Progress } from "../schema/events.js";
+import { type Problem, toProblem } from "../schema/problem.js";
+import {
+  addToTally,
+  emptyTally,
+  LIST_LIMIT,
+  type Notice,
+  type Receipt,
+  type RunState,
+  type Tally,
+} from "../schema/receipt.js";
+import { readSettings, type Settings } from "../schema/settings.js";
+import { keys } from "../storage/keys.js";
+import { type Clock, systemClock } from "../storage/lease.js";
+import { openStore } from "../storage/open-store.js";
+import type { OpenRun } from "../storage/pipeline-state.js";
+import { putRecord } from "../storage/records.js";
+import type { ObjectStore } from "../storage/store.js";
+import { Writer } from "../storage/writer.js";
+import { Batch } from "./batch.js";
+import { FeedbackFollower } from "./feedback.js";
+import { type Stager, stagerOf } from "./staging.js";
+
+export interface SessionOptions {
+  /** Default: a folder store at `./harvester-data`, and no broker. */
+  settings?: Settings;
+  /** Ends the run as `cancelled`. Files that are complete by then are kept. */
+  signal?: AbortSignal;
+  onProgress?: (progress: Progress) => void;
+  clock?: Clock;
+  /** Used in place of the store that the settings name, and left open. */
+  store?: ObjectStore;
+}
+
+/** What a run's work is given once it holds the pipeline. */
+export interface Session {
+  store: ObjectStore;
+  writer: Writer;
+  batch: Batch;
+  stage: Stager;
+  signal: AbortSignal;
+  /** Adds a notice that belongs to no file. */
+  notify(notice: Notice): void;
+  progress(progress: Progress): void;
+}
+
+const PROGRESS_EVENT_MS = 2000;
+
+const INTERRUPTED: Problem = {
+  code: "RUN_INTERRUPTED",
+  message: "The run died or stalled before it finished. The files and counts here are what it had committed",
+  hint: "Nothing is lost: the run that wrote this receipt does the remaining work.",
+};
+
+/** The life of any run: claim, recover, work, receipt, feedback. It always ends in a receipt. */
+export function runSession(
+  id: string,
+  options: SessionOptions,
+  work: (session: Session) => Promise<void>,
+): Promise<Receipt> {
+  return withRun(id, options, async (run) => {
+    let writer: Writer;
+    try {
+      writer = await Writer.claim(run.store, id, { runId: run.runId, leaseMs: run.settings.leaseMs, clock: run.clock });
+    } catch (error) {
+      return run.failUnclaimed([toProblem(error)]);
+    }
+    return run.carryOut(writer, work);
+  });
+}
+
+/** Reports a run that cannot start. */
+export function reportFailure(id: string, options: SessionOptions, problems: Problem[]): Promise<Receipt> {
+  return withRun(id, options, (run) => run.failUnclaimed(problems));
+}
+
+async function withRun(id: string, options: SessionOptions, action: (run: Run) => Promise<Receipt>): Promise<Receipt> {
+  const settings = options.settings ?? readSettings({});
+  const store = options.store ?? (await openStore(settings.store));
+  const broker = settings.rabbitmqUrl === undefined ? undefined : new FeedbackBroker(settings.rabbitmqUrl);
+  try {
+    return await action(new Run(id, settings, store, options, broker && new FeedbackFollower(store, id, broker)));
+  } finally {
+    await broker?.close();
+    if (!options.store) store.close();
+  }
+}
+
+class Run {
+  readonly runId = randomUUID();
+  readonly clock: Clock;
+  private readonly signal: AbortSignal;
+  private readonly errors: Problem[] = [];
+  private readonly notices: Notice[] = [];
+  private progressEvents = 0;
+  private progressSentAt: number;
+
+  constructor(
+    private readonly id: string,
+    readonly settings: Settings,
+    readonly store: ObjectStore,
+    private readonly options: SessionOptions,
+    private readonly follower?: FeedbackFollower,
+  ) {
+    this.clock = options.clock ?? systemClock;
+    this.signal = options.signal ?? new AbortController().signal;
+    this.progressSentAt = this.clock.now().getTime();
+  }
+
+  async carryOut(writer: Writer, work: (session: Session) => Promise<void>): Promise<Receipt> {
+    const { store, signal, follower } = this;
+    const batch = new Batch(writer, this.clock, () => follower?.advance(writer.published));
+    let cancelled = false;
+    await this.attempt(async () => {
+      await writer.recover();
+      for (const dead of writer.state.openRuns.filter((run) => run !== writer.run)) {
+        await writer.finish(this.receiptOf(dead, [INTERRUPTED], [], "failed"));
+      }
+      follower?.advance(writer.published);
+      const stage = stagerOf(store, () => writer.newStagingKey());
+      const notify = (notice: Notice): void => void this.notices.push(notice);
+      await work({ store, writer, batch, stage, signal, notify, progress: (now) => this.progress(now) }).catch(
+        (error: unknown) => {
+          if (!signal.aborted || !writer.canAppend) throw error;
+          cancelled = true;
+        },
+      );
+    });
+    // Files that were complete before a failure or a cancel still land.
+    if (writer.canAppend) await this.attempt(() => batch.commit());
+    await writer.discardStaged().catch(() => undefined);
+
+    const delayed = writer.canAppend ? await follower?.flush(writer.published, 0, signal) : undefined;
+    const notices = delayed ? [...this.notices, delayed] : this.notices;
+    const receiptNow = (): Receipt =>
+      this.receiptOf(
+        writer.run,
+        this.errors,
+        notices,
+        this.errors.length > 0 ? "failed" : cancelled ? "cancelled" : undefined,
+      );
+    let receipt = receiptNow();
+    if (writer.canAppend) await this.attempt(() => writer.finish(receipt));
+    await writer.release();
+
+    if (writer.canAppend)
+      return withNotice(receipt, await follower?.flush(writer.published, this.settings.feedbackWaitMs, signal));
+    // The next run writes this one's receipt from the log. A run that was displaced has a successor already.
+    receipt = receiptNow();
+    const displaced = this.errors.some(({ code }) => code === "RUN_DISPLACED");
+    return displaced ? receipt : withNotice(receipt, await follower?.sendUnrecorded(receipt));
+  }
+
+  /** With no claim there is no log entry, so the receipt goes through the outbox. */
+  async failUnclaimed(errors: Problem[]): Promise<Receipt> {
+    const { store, id, runId, follower } = this;
+    const at = this.clock.now().toISOString();
+    const receipt = this.receiptOf({ claim: { run_id: runId, at }, tally: emptyTally() }, errors, [], "failed");
+    try {
+      await store.prepare();
+      await putRecord(store, keys.receipt(id, runId), receipt);
+      await putRecord(store, `${keys.outbox(id)}${at.replace(/\D/g, "")}-${runId}.json`, receipt);
+    } catch {
+      return withNotice(receipt, await follower?.sendUnrecorded(receipt));
+    }
+    return withNotice(receipt, await follower?.flush(0, 0, this.signal));
+  }
+
+  private async attempt(step: () => Promise<void>): Promise<void> {
+    await step().catch((error: unknown) => this.errors.push(toProblem(error)));
+  }
+
+  private progress(progress: Progress): void {
+    this.options.onProgress?.(progress);
+    const now = this.clock.now();
+    if (now.getTime() - this.progressSentAt < PROGRESS_EVENT_MS) return;
+    this.progressSentAt = now.getTime();
+    const data = { pipeline: this.id, run_id: this.runId, ...progress };
+    this.follower?.progress(
+      feedbackEvent("run.progress", `progress.${++this.progressEvents}`, now.toISOString(), data),
+    );
+  }
+
+  private receiptOf(
+    run: { claim: Pick<OpenRun["claim"], "run_id" | "at">; tally: Tally },
+    errors: Problem[],
+    notices: Notice[],
+    state?: RunState,
+  ): Receipt {
+    const tally = structuredClone(run.tally);
+    // What ended the run must be in the list even when the files' own errors have filled it.
+    tally.errors.length = Math.min(tally.errors.length, Math.max(0, LIST_LIMIT - errors.length));
+    tally.notices.length = Math.min(tally.notices.length, Math.max(0, LIST_LIMIT - notices.length));
+    addToTally(tally, { errors, notices });
+    return {
+      pipeline: this.id,
+      run_id: run.claim.run_id,
+      state: state ?? stateOf(tally),
+      started_at: run.claim.at,
+      finished_at: this.clock.now().toISOString(),
+      ...tally,
+    };
+  }
+}
+
+function stateOf({ counts, totals }: Tally): RunState {
+  if (totals.errors > 0) return totals.files > 0 ? "partial" : "failed";
+  return counts.rejected > 0 ? "partial" : "completed";
+}
+
+function withNotice(receipt: Receipt, notice: Notice | undefined): Receipt {
+  if (!notice || receipt.notices.some(({ code }) => code === notice.code)) return receipt;
+  return {
+    ...receipt,
+    notices: [...receipt.notices, notice],
+    totals: { ...receipt.totals, notices: receipt.totals.notices + 1 },
+  };
+}

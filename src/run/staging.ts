@@ -1,0 +1,66 @@
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { PassThrough } from "node:stream";
+import { MIB } from "../schema/limits.js";
+import type { StagedFile } from "../schema/log.js";
+import type { StoredReject } from "../schema/reject.js";
+import type { ObjectStore } from "../storage/store.js";
+
+export type Staged = Pick<StagedFile, "staged" | "bytes" | "sha256">;
+
+/** Writes a stream under a new staging key. */
+export type Stager = (chunks: AsyncIterable<Buffer>) => Promise<Staged>;
+
+export function stagerOf(store: ObjectStore, newKey: () => string): Stager {
+  return async (chunks) => {
+    const staged = newKey();
+    const hash = createHash("sha256");
+    let bytes = 0;
+    async function* measured(): AsyncGenerator<Buffer> {
+      for await (const chunk of chunks) {
+        hash.update(chunk);
+        bytes += chunk.length;
+        yield chunk;
+      }
+    }
+    const body = measured();
+    try {
+      await store.stage(staged, body);
+    } catch (error) {
+      // Closes the source, which a store that failed midway has left open.
+      await body.return(undefined).catch(() => undefined);
+      throw error;
+    }
+    return { staged, bytes, sha256: hash.digest("hex") };
+  };
+}
+
+/** Stages rejects beside the records, as they come. No file is made if there are none. */
+export class RejectFile {
+  count = 0;
+  private readonly lines = new PassThrough({ highWaterMark: MIB });
+  private staging?: Promise<Staged>;
+
+  constructor(private readonly stage: Stager) {}
+
+  async add(rejects: StoredReject[]): Promise<void> {
+    if (rejects.length === 0) return;
+    if (!this.staging) {
+      this.staging = this.stage(this.lines);
+      // A failure is met below, or in `end`.
+      this.staging.catch(() => undefined);
+    }
+    this.count += rejects.length;
+    if (this.lines.write(rejects.map((reject) => `${JSON.stringify(reject)}\n`).join(""))) return;
+    await Promise.race([once(this.lines, "drain").catch(() => this.staging), this.staging]);
+  }
+
+  end(): Promise<Staged> | undefined {
+    this.lines.end();
+    return this.staging;
+  }
+
+  async abandon(): Promise<void> {
+    await this.end()?.catch(() => undefined);
+  }
+}

@@ -1,0 +1,64 @@
+import { linesOf } from "../../formats/ascii.js";
+import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
+import { type Block, BlockBuilder, type Reading, Unfit } from "../../formats/reading.js";
+import type { Config } from "../../schema/config.js";
+import { compileContract, type ContractCheck } from "../../schema/contract.js";
+import { quote } from "../../schema/words.js";
+import { fieldsStep } from "./fields.js";
+import { pinsStep } from "./pins.js";
+import type { TreeStep } from "./step.js";
+
+export type Steps = (blocks: AsyncIterable<Block>, reading: Reading) => AsyncIterable<Block>;
+
+const MAX_KEYS_SAMPLED = 200;
+
+/** In order: `source.columns`, `fields`, `contract`. With none of them, blocks pass through unparsed. */
+export function compileSteps(config: Config): Steps {
+  const contract = config.contract && compileContract(config.contract);
+  return (blocks, { options, fields, notify }) => {
+    const steps: TreeStep[] = [];
+    // The CSV reader does these two itself, before the cells become JSON.
+    if (options.format !== "csv" && options.columns) steps.push(pinsStep(options.columns, notify));
+    if (options.format !== "csv" && fields) steps.push(fieldsStep(fields, notify));
+    return steps.length > 0 || contract ? apply(blocks, steps, contract) : blocks;
+  };
+}
+
+async function* apply(
+  blocks: AsyncIterable<Block>,
+  steps: TreeStep[],
+  contract?: ContractCheck,
+): AsyncGenerator<Block> {
+  const present = new Set<string>();
+  let passed = 0;
+
+  function change(json: string): string | Unfit {
+    let record: JsonTree | Unfit;
+    try {
+      record = parseTree(json);
+    } catch (error) {
+      if (error instanceof RepeatedKey)
+        return new Unfit(`it has the key ${quote(error.message)} twice, with different values`);
+      throw error;
+    }
+    if (record instanceof Map && present.size < MAX_KEYS_SAMPLED) for (const key of record.keys()) present.add(key);
+    for (const step of steps) if ((record = step.apply(record)) instanceof Unfit) return record;
+    passed++;
+    return stringifyTree(record);
+  }
+
+  for await (const block of blocks) {
+    const next = new BlockBuilder();
+    for (const [index, line] of linesOf(block.lines).entries()) {
+      const json = steps.length > 0 ? change(line) : line;
+      const breach = json instanceof Unfit ? undefined : contract?.(JSON.parse(json));
+      if (json instanceof Unfit) next.reject(block.origin(index), json.reason);
+      else if (breach) next.reject(block.origin(index), `it breaks the contract: ${breach}`);
+      else next.add(json, () => block.origin(index));
+    }
+    const result = next.take();
+    const place = ({ position }: Block["rejects"][number]): number => position.record ?? position.line!;
+    yield { ...result, rejects: [...block.rejects, ...result.rejects].sort((a, b) => place(a) - place(b)) };
+  }
+  if (passed > 0) for (const step of steps) step.end([...present]);
+}

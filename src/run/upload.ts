@@ -1,0 +1,59 @@
+import { createHash } from "node:crypto";
+import { readdir, stat } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { localInput } from "../formats/local-input.js";
+import { codeOf, messageOf, UsageError } from "../schema/problem.js";
+import { checkKey } from "../storage/key-book.js";
+import type { ObjectStore } from "../storage/store.js";
+
+export interface LocalFile {
+  path: string;
+  /** Its name under `upload/<id>/`. */
+  name: string;
+}
+
+/** A file keeps its name. A folder gives every file in it, under its path from there. */
+export async function findLocalFiles(paths: string[]): Promise<LocalFile[]> {
+  const files = new Map<string, string>();
+  async function visit(path: string, name: string | undefined): Promise<void> {
+    const stats = await stat(path).catch((error: unknown) => {
+      const reason = codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error);
+      throw new UsageError("FILE_UNREADABLE", `Cannot read ${path}: ${reason}`, "Check the path.");
+    });
+    if (stats.isDirectory()) {
+      for (const entry of await readdir(path)) await visit(join(path, entry), name ? `${name}/${entry}` : entry);
+      return;
+    }
+    if (!stats.isFile())
+      throw new UsageError("FILE_UNREADABLE", `${path} is not a regular file`, "Save it to a file first.");
+    const key = name ?? basename(path);
+    if ((files.get(key) ?? path) !== path) {
+      const message = `${files.get(key)} and ${path} would both be uploaded as ${key}`;
+      throw new UsageError("FILE_NAME_CLASH", message, "Name the folder that holds them both, or rename one.");
+    }
+    files.set(key, path);
+  }
+  for (const path of paths) await visit(path, undefined);
+  return [...files].map(([name, path]) => ({ name, path }));
+}
+
+/** Leaves an upload that already has this content as it is, so that it is not harvested again. */
+export async function uploadFile(store: ObjectStore, key: string, path: string, signal: AbortSignal): Promise<void> {
+  checkKey(key);
+  const input = await localInput(path);
+  async function* bytes(): AsyncGenerator<Buffer> {
+    for await (const chunk of input.bytes()) {
+      signal.throwIfAborted();
+      yield chunk;
+    }
+  }
+  const stored = await store.stat(key);
+  if (stored?.size === input.size && (await sha256Of(store.read(stored))) === (await sha256Of(bytes()))) return;
+  await store.put(key, bytes());
+}
+
+async function sha256Of(chunks: AsyncIterable<Buffer>): Promise<string> {
+  const hash = createHash("sha256");
+  for await (const chunk of chunks) hash.update(chunk);
+  return hash.digest("hex");
+}
