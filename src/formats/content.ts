@@ -1,4 +1,5 @@
-import { pipeline } from "node:stream";
+import { pipeline, Readable } from "node:stream";
+import { finished } from "node:stream/promises";
 import { createGunzip } from "node:zlib";
 import { LIMITS, MIB } from "../schema/limits.js";
 import { codeOf, HarvesterError, messageOf } from "../schema/problem.js";
@@ -30,7 +31,15 @@ export async function openContent(input: Input): Promise<Content> {
     return { gzipped: false, head: { bytes: start.bytes, complete: input.size <= HEAD_BYTES }, chunks: stored };
   }
   const head = await headOf(gunzip(stored()), HEAD_BYTES);
+  if (!head.complete) await checkExpansion(start.bytes);
   return { gzipped: true, head, chunks: () => (head.complete ? [head.bytes] : gunzip(stored())) };
+}
+
+/** Inflating is far quicker than parsing, so a look at the first bytes alone gives a quick refusal. */
+async function checkExpansion(start: Buffer): Promise<void> {
+  await finished(Readable.from(gunzip([start])).resume()).catch((error: unknown) => {
+    if (codeOf(error) !== "FILE_TRUNCATED") throw error;
+  });
 }
 
 /** At least `size` bytes from the start, or all of them. */
@@ -46,7 +55,7 @@ export async function headOf(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, s
 }
 
 export async function* gunzip(
-  packed: AsyncIterable<Buffer>,
+  packed: AsyncIterable<Buffer> | Iterable<Buffer>,
   freeBytes: number = LIMITS.gzipBytes,
 ): AsyncGenerator<Buffer> {
   const inflater = createGunzip({ chunkSize: MIB / 4 });

@@ -1,5 +1,6 @@
 import type { Format } from "../schema/file-source.js";
 import { codeOf, HarvesterError } from "../schema/problem.js";
+import { quote } from "../schema/words.js";
 import type { Content } from "./content.js";
 import type { Notify } from "./reading.js";
 import { openText, type Text } from "./text.js";
@@ -18,7 +19,8 @@ const CONTROL = /[\0-\x08\x0e-\x19]/g;
 // Stricter than an opening bracket, since a CSV header may be `[id],[name]` or `<id>,<name>`.
 const JSON_START =
   /^\s*(?:\{\s*(?:"[^\n]*?"\s*:|\}|"[^"]*$)|\[\s*(?:[[{]|\]\s*$|$|(?:"[^\n]*?"|-?\d[\d.eE+-]*|true|false|null)\s*(?:,|\]\s*(?:\[|$))))/;
-const XML_START = /^\s*<(?:\?xml|!--|!doctype|[^\s<>,;]+(?:\s[^<>]*)?(?:\/>|>\s*<|>[^<>]*<\/))/i;
+const XML_START = /^\s*<(?:\?xml|!--|!doctype|[\p{L}_][^\s<>,;]*(?:\s[^<>]*)?>)/iu;
+const BRACKETED_HEADER = /^\s*<[^<>]+>[,;|\t](?![^]*(?:<\/|\/>))/;
 const HTML_START = /^\s*(?:<!--[^]*?-->\s*)?<(?:!doctype\s+html|html[\s>])/i;
 
 export async function identify(content: Content, encoding: string | undefined, notify: Notify): Promise<Identity> {
@@ -44,9 +46,13 @@ export async function identify(content: Content, encoding: string | undefined, n
     throw new HarvesterError("FILE_EMPTY", "the file is empty", "Upload it again, or remove it.");
   }
   if (HTML_START.test(start)) return { format: "other", description: "an HTML page" };
-  if (XML_START.test(start)) return { format: "xml", description: "XML", text };
+  if (XML_START.test(start) && !BRACKETED_HEADER.test(start)) return { format: "xml", description: "XML", text };
   if (JSON_START.test(start)) return { format: "json", description: "JSON", text };
-  return { format: "csv", description: "CSV or plain text", text };
+  return {
+    format: "csv",
+    description: `CSV or plain text, which starts with ${quote(start.trimStart().split(/[\r\n]/)[0]!, 40)}`,
+    text,
+  };
 }
 
 export function wrongFormat(declared: Format, { format, description }: Identity): HarvesterError {
@@ -66,6 +72,8 @@ function looksBinary(bytes: Buffer): boolean {
 async function describeBinary(bytes: Buffer): Promise<string | undefined> {
   const { fileTypeFromBuffer } = await import("file-type");
   const type = await fileTypeFromBuffer(bytes).catch(() => undefined);
+  // The mark of UTF-16 is also how these audio formats start.
+  if (type?.ext === "mp1" || type?.ext === "mp2") return undefined;
   if (type?.ext === "cfb") return "an older Office file (.xls or .doc)";
   return type && `a file of type ${type.ext}`;
 }

@@ -60,14 +60,16 @@ function pinOf({ name, type }: LearnedColumn): [string, ColumnOptions] {
 function findJsonRecords({ head }: Text, name: string): string[] {
   if (isJsonLines(head, name)) return [];
   const counts = new Map<string, number>();
+  let openLists = 0;
   // This parser reads on through the cut end of the sample.
   visit(head.bytes.toString(), {
+    onArrayBegin: () => void openLists++,
+    onArrayEnd: () => void openLists--,
     onObjectBegin(_offset, _length, _line, _column, pathOf) {
-      const path = pathOf();
-      if (typeof path.at(-1) !== "number") return true;
-      const list = JSON.stringify(path.slice(0, -1));
-      if (path.slice(0, -1).every((step) => typeof step === "string")) counts.set(list, (counts.get(list) ?? 0) + 1);
-      return false;
+      const path = openLists === 1 ? pathOf() : [];
+      if (typeof path.pop() !== "number") return;
+      const list = JSON.stringify(path);
+      counts.set(list, (counts.get(list) ?? 0) + 1);
     },
   });
   return JSON.parse([...counts].sort((a, b) => b[1] - a[1])[0]?.[0] ?? "[]") as string[];

@@ -5,7 +5,7 @@ import { rawOf, type Row } from "./rows.js";
 
 const TOTAL = /^\W*(?:(?:grand|sub)[ -]?)?(?:totals?|totaa?le?|sum|summe|somme|suma|gesamt(?:summe)?)\W*$/i;
 const CLOSING_NOTE =
-  /^\W*(?:end of \w|(?:report |file )?(?:generated|exported|printed|created) (?:on|at|by|from|with|\d)|(?:generated|exported|printed|sources?|notes?|rows|records|count|total[\w ]*)\s*:|page \d+ of|\d+ (?:rows?|records?)\b|total (?:rows|records)|copyright )|^\s*(?:©|\*\*\*|---|===|#\s)/i;
+  /^\W*(?:end of \w|(?:report |file )?(?:generated|exported|printed|created) (?:on|at|by|from|with|\d)|(?:generated|exported|printed|sources?|notes?|rows|records|count|total[\w ]*)\s*:|page \d+ of|\d+ (?:rows?|records?)\b|total (?:rows|records)|copyright )|^\s*(?:©|\*\*\*|---|===|```|#\s)/i;
 
 /** Whether a row at the end of the file is a total or a closing note, and no record. */
 export function isFooter(row: Row, followsBlank: boolean, layout: Layout): boolean {

@@ -121,6 +121,7 @@ export function isSubheader(row: Row, below: Row[]): boolean {
   if (row.flaw || !hasNoValues(row)) return false;
   if (filledCells(row).every((cell) => RULE.test(cell))) return true;
   const kinds = columnKinds(below.slice(0, ROWS_AS_EVIDENCE));
+  if (row.cells.length > 1 && row.cells.every((cell) => /^\s*-?\s*$/.test(cell))) return kinds.some(Boolean);
   const units = row.cells.filter((cell, index) => kinds[index] && isLabel(cell));
   if (units.length === 0 || !row.cells.every((cell, index) => kinds[index] || UNIT.test(cell))) return false;
   // Alone in its row, a word among numbers is a stray value and must be kept.

@@ -26,6 +26,8 @@ export interface Layout {
   /** The most cells that an ordinary row has, counting empty ones at its end. */
   usualCells: number;
   kinds: (Kind | undefined)[];
+  /** Whether the last column is nearly always empty, so that a stray separator would push out only an empty cell. */
+  endsEmpty?: boolean;
   /** The lines above the data, which a paged export repeats. */
   topLines: string[];
   /** Every data row, when there are few. */
@@ -91,6 +93,8 @@ export async function findLayout(
     width: extentOf(names) || Math.max(1, ...data.map((row) => Math.min(names.length, extentOf(row.cells)))),
     usualCells: Math.max(usual, names.length),
     kinds,
+    endsEmpty:
+      data.length >= 10 && data.filter((row) => !isEmpty(row.cells[names.length - 1])).length <= data.length / 10,
     topLines: above.map(rawOf),
     allRows: isWhole ? data.map((row) => row.cells) : undefined,
   };

@@ -20,12 +20,12 @@ export function quoteJudge({ dialect: { delimiter, quote }, width, usualCells, k
 
   return {
     isWholeRow: (line) => line !== "" && (delimiter === "" || isWide(cellsOf(line))),
-    areSeparateRows(text, cellCount) {
-      if (width < 2) return false;
+    joinsRows(text, cellCount) {
       const lines = text.split(/\r\n?|\n/).filter((line) => line !== "");
-      if (lines.length < 2 || !lines.every((line) => isWide(cellsOf(line)))) return false;
-      if (!isWide(cellCount)) return true;
-      return kinds.some(Boolean) && lines.every((line) => fits(cellsOf(line)));
+      if (width < 2 || lines.length < 2 || !lines.every((line) => isWide(cellsOf(line)))) return "no";
+      if (!isWide(cellCount)) return "surely";
+      // The row is valid CSV, and is read as such.
+      return lines.every((line) => fits(cellsOf(line))) ? "perhaps" : "no";
     },
   };
 }

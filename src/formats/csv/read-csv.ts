@@ -69,6 +69,7 @@ async function* convert(pass: Pass, layout: Layout, reading: Reading, notes: Row
   for await (const verdicts of pass()) {
     for (const verdict of verdicts) {
       survey.add(verdict);
+      if (verdict.row.doubt && verdict.is !== "reject") notes.count(verdict.row.doubt, verdict.row);
       if (verdict.is === "passed") notes.passOver(verdict.row.line, rawOf(verdict.row));
       if (verdict.is === "blank" || verdict.is === "surplus") notes.count(verdict.is, verdict.row);
     }

@@ -2,12 +2,22 @@ import { plural, quote } from "../../schema/words.js";
 import type { Notify } from "../reading.js";
 import { rawOf, type Row } from "./rows.js";
 
-type Oddity = "blank" | "short" | "surplus";
+type Oddity = "blank" | "short" | "surplus" | "joined" | "stray";
 
 const MAX_QUOTED_LINES = 1000;
 const LINES_A_NOTICE = 20;
 const ODDITIES: Record<Oddity, [code: string, noun: string, what: string]> = {
   blank: ["CSV_BLANK_ROWS", "blank row", "passed over"],
+  joined: [
+    "CSV_ROWS_IN_CELL",
+    "row",
+    "had a quoted cell whose lines look like rows; if its quotes are stray, those rows are inside it",
+  ],
+  stray: [
+    "CSV_STRAY_QUOTES",
+    "row",
+    "had a cell that starts with a quote and goes on after the next one; it is kept as typed",
+  ],
   short: ["CSV_SHORT_ROWS", "short row", "padded with nulls"],
   surplus: [
     "CSV_SURPLUS_CELLS",

@@ -13,6 +13,8 @@ export class RowScanner {
   /** After `scan`: where the row's line end stands, or the end of the bytes. */
   end = 0;
   multiline = false;
+  /** Whether a cell starts with a quote and is not a quoted cell. */
+  keptQuote = false;
   /** Each cell's start and end, and whether it is quoted. */
   private readonly spans: number[] = [];
   private readonly delimiter: number;
@@ -35,7 +37,7 @@ export class RowScanner {
       at >= length || bytes[at] === delimiter || bytes[at] === LF || bytes[at] === CR;
     let untidy = this.dialect.trim || quote < 0;
     spans.length = 0;
-    this.multiline = false;
+    this.multiline = this.keptQuote = false;
 
     for (let cell = start; ; cell = this.end + 1) {
       if (spans.length >= 3 * LIMITS.columns) return "too-wide";
@@ -63,10 +65,13 @@ export class RowScanner {
         // `"Big" Al` is a cell that merely starts with a quote. With a separator inside, its extent is unknown.
         if (!quoted && !plain) return "open";
         untidy ||= !quoted || open > cell || at > close + 1;
+        this.keptQuote ||= !quoted;
         if (quoted) spans.push(open + 1, close, 1);
       }
       if (!quoted) {
         while (!endsCell(at)) at++;
+        // `"5" pipe, long"` is one cell with an unescaped quote in it, or two with stray ones.
+        if (this.keptQuote && bytes[open] !== quote && at > cell && bytes[at - 1] === quote) return "open";
         spans.push(cell, at, 0);
       }
       this.end = at;

@@ -16,6 +16,8 @@ export interface Row {
   ended: boolean;
   /** Why the row has no cells. It then covers one line. */
   flaw?: "open-quote" | "too-wide" | "comment";
+  /** `joined`: a quoted cell holds lines that would pass for rows. `stray`: a cell starts with a quote that is kept. */
+  doubt?: "joined" | "stray";
   bytes: Buffer;
   start: number;
   end: number;
@@ -29,7 +31,7 @@ export interface Place {
 /** What a known table lets the splitter decide about a quoted cell that spans lines. */
 export interface QuoteJudge {
   /** Whether these lines are rows of their own, joined only by stray quotes. */
-  areSeparateRows(lines: string, cellCount: number): boolean;
+  joinsRows(lines: string, cellCount: number): "surely" | "perhaps" | "no";
   isWholeRow(line: string): boolean;
 }
 
@@ -62,28 +64,30 @@ export class RowSplitter {
   /** Reads a batch of whole rows from `place` on, and moves `place` past them. `isLast` says that no bytes follow. */
   split(bytes: Buffer, place: Place, isLast: boolean, maxRows = ROWS_A_BATCH): Row[] {
     const rows: Row[] = [];
-    const regular: Buffer[] = [];
+    // csv-parse builds an error for each row whose width differs from the first, so each width is parsed apart.
+    const byWidth = new Map<number, { rows: Row[]; lines: Buffer[] }>();
     const limit = Math.min(bytes.length, place.offset + BYTES_A_BATCH);
     while (place.offset < limit && rows.length < maxRows) {
       const found = this.next(bytes, place, isLast);
       if (!found) break;
       const { row, tidied } = found;
       rows.push(row);
-      if (!row.flaw) regular.push(tidied ?? bytes.subarray(row.start, row.end), NEWLINE);
+      if (!row.flaw) {
+        let group = byWidth.get(this.scanner.cellCount);
+        if (!group) byWidth.set(this.scanner.cellCount, (group = { rows: [], lines: [] }));
+        group.rows.push(row);
+        group.lines.push(tidied ?? bytes.subarray(row.start, row.end), NEWLINE);
+      }
       place.line += 1 + (!row.flaw && this.scanner.multiline ? countLineBreaks(bytes, row.start, row.end) : 0);
       place.offset = nextLine(bytes, row.end);
     }
-    if (regular.length === 0) return rows;
-    const records: string[][] = parse(Buffer.concat(regular), {
-      delimiter: this.dialect.delimiter || NO_DELIMITER,
-      quote: this.dialect.quote || '"',
-      escape: this.dialect.quote || '"',
-      record_delimiter: "\n",
-      relax_quotes: true,
-      relax_column_count: true,
-    });
-    let index = 0;
-    for (const row of rows) if (!row.flaw) row.cells = records[index++]!;
+    const quote = this.dialect.quote || '"';
+    const delimiter = this.dialect.delimiter || NO_DELIMITER;
+    for (const group of byWidth.values()) {
+      const options = { delimiter, quote, escape: quote, record_delimiter: "\n", relax_quotes: true };
+      const records: string[][] = parse(Buffer.concat(group.lines), options);
+      group.rows.forEach((row, index) => (row.cells = records[index]!));
+    }
     return rows;
   }
 
@@ -100,7 +104,9 @@ export class RowSplitter {
     if (shape === "regular" || shape === "untidy") {
       row.end = scanner.end;
       const joined = scanner.multiline && (isLast || row.end < bytes.length - 1);
-      if (joined && this.judge?.areSeparateRows(rawOf(row), scanner.cellCount)) row.flaw = "open-quote";
+      const joins = joined ? this.judge?.joinsRows(rawOf(row), scanner.cellCount) : undefined;
+      if (joins === "surely") row.flaw = "open-quote";
+      row.doubt = joins === "perhaps" ? "joined" : scanner.keptQuote ? "stray" : undefined;
     } else if (shape === "unclosed") {
       if (!isLast && bytes.length - start <= LIMITS.recordBytes) return undefined;
       this.checkUnclosed(row, isLast);

@@ -126,7 +126,8 @@ export class RowSorter {
     }
 
     const cells = `it has ${plural(count, "cell")}, and the table has ${plural(layout.width, "column")}`;
-    if (extentOf(row.cells) > layout.names.length) return reject(cells);
+    const isShifted = layout.endsEmpty && count > layout.usualCells && extentOf(row.cells) === layout.names.length;
+    if (isShifted || extentOf(row.cells) > layout.names.length) return reject(cells, !isShifted);
     if (!isShort) return { row, is: count > layout.usualCells ? "surplus" : "full" };
     if (layout.comment === undefined && /^#\s/.test(rawOf(row))) return { row, is: "passed" };
     if (!row.ended) return reject(`${cells}; with no line end, the file may be cut short`, false);

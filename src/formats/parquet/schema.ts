@@ -22,17 +22,21 @@ export function plainMetadata(metadata: FileMetaData): FileMetaData {
   const schema = metadata.schema.map(({ converted_type, logical_type, ...element }, index) => ({
     ...element,
     name: `c${index}`,
-    // INT96 is converted unless it has some annotation, and this one leads to no conversion.
-    converted_type: element.type === "INT96" ? ("ENUM" as const) : undefined,
+    // hyparquet's own reading of INT96 loses the day of some values.
+    ...(element.type === "INT96" && { type: "FIXED_LEN_BYTE_ARRAY" as const, type_length: 12 }),
   }));
-  const leaves = (node: SchemaTree): string[][] =>
-    node.element.type && node.path.length > 0 ? [node.path] : node.children.flatMap(leaves);
-  const paths = leaves(parquetSchema({ schema }));
+  const leavesOf = (node: SchemaTree): SchemaTree[] =>
+    node.children.flatMap((child) => (child.children.length > 0 ? leavesOf(child) : [child]));
+  const leaves = leavesOf(parquetSchema({ schema }));
   const row_groups = metadata.row_groups.map((group) => ({
     ...group,
     columns: group.columns.map((chunk, index) => ({
       ...chunk,
-      meta_data: chunk.meta_data && { ...chunk.meta_data, path_in_schema: paths[index]! },
+      meta_data: chunk.meta_data && {
+        ...chunk.meta_data,
+        path_in_schema: leaves[index]!.path,
+        type: leaves[index]!.element.type!,
+      },
     })),
   }));
   return { ...metadata, schema, row_groups, key_value_metadata: undefined };

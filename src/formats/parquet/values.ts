@@ -135,9 +135,9 @@ function timestamp(ticks: bigint, digits: number): string {
   return `${date(Number((ticks - inDay) / perDay))}T${clock(inDay, digits)}`;
 }
 
-function int96(value: bigint): string {
-  const days = BigInt.asIntN(32, value >> 64n) - JULIAN_DAY_OF_1970;
-  const nanos = days * 86_400_000_000_000n + BigInt.asIntN(64, value);
+function int96(value: Uint8Array): string {
+  const days = BigInt(bufferOf(value).readInt32LE(8)) - JULIAN_DAY_OF_1970;
+  const nanos = days * 86_400_000_000_000n + bufferOf(value).readBigInt64LE(0);
   // Spark's arithmetic wraps at 64 bits of microseconds, when it writes as when it reads.
   return `"${timestamp(BigInt.asIntN(64, nanos / 1000n) * 1000n + (nanos % 1000n), 9)}"`;
 }

@@ -83,7 +83,8 @@ export async function* xmlPass(text: Text, { top, path, onRecord }: XmlPassOptio
     for (let at = 0; at < chunk.length; at += SLICE_BYTES) {
       let slice = decoder.write(chunk.subarray(at, at + SLICE_BYTES));
       // XML allows nothing before its declaration, but hand-edited files have blank lines there.
-      if (!started) slice = slice.replace(/^\s+(?=<\?xml\s)/, "");
+      if (!started) slice = slice.replace(/^([ \t\r\n]+)(<\?xml\s[^>]*>)/, "$2$1");
+      if (!started && slice.startsWith("\ufeff")) parser.fail("it starts with two byte-order marks");
       started = true;
       parser.write(slice);
       if (parser.position - held.position > LIMITS.recordBytes) {

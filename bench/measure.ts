@@ -1,0 +1,44 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { cpus, totalmem } from "node:os";
+import { resolve } from "node:path";
+import { text } from "node:stream/consumers";
+import { debianPackage } from "../scripts/services/install.js";
+
+export interface Usage {
+  wall: number;
+  cpu: number;
+  peakMb: number;
+}
+
+export const HARVESTER = [process.execPath, resolve("dist/cli/main.js")];
+
+/** Runs a whole process under GNU time. Seconds and megabytes. */
+export async function measure(command: string[], env: NodeJS.ProcessEnv = {}): Promise<Usage & { stdout: string }> {
+  const time = debianPackage("time", "/usr/bin/time");
+  const child = spawn(time, ["-f", "%e %U %S %M", ...command], { env: { PATH: process.env.PATH, ...env } });
+  const [stdout, stderr] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
+  if (child.exitCode !== 0) throw new Error(`${command.join(" ")} failed:\n${stderr.slice(-2000)}`);
+  const [wall = 0, user = 0, system = 0, peakKb = 0] = stderr.trim().split("\n").at(-1)!.split(" ").map(Number);
+  return { wall, cpu: user + system, peakMb: (peakKb * 1024) / 1e6, stdout };
+}
+
+export function median(values: number[]): number {
+  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)]!;
+}
+
+export function printMachine(): void {
+  const memory = Math.round(totalmem() / 2 ** 30);
+  console.log(
+    `${cpus().length} cores of ${cpus()[0]?.model} (${process.arch}), ${memory} GiB, Node ${process.version}\n`,
+  );
+}
+
+export function printRow(cells: (string | number)[]): void {
+  console.log(`| ${cells.join(" | ")} |`);
+}
+
+export function printHeader(cells: string[]): void {
+  printRow(cells);
+  console.log(`|${"---|".repeat(cells.length)}`);
+}

@@ -1,0 +1,58 @@
+import { readdirSync } from "node:fs";
+import { expect, test } from "vitest";
+import { harvester } from "../support/cli.js";
+import { scratchFile, scratchFolder } from "../support/world.js";
+
+const EXAMPLES = {
+  "external-api.json": [
+    "charging-sessions.jsonl",
+    6,
+    '{"session":"cs-4100","charger":"A2","started":"2026-06-13T02:30:00Z","kwh":47.525}',
+  ],
+  "file-csv-contract.json": [
+    "invoices.csv",
+    4,
+    '{"Invoice":"2026-0611","Customer":"Brückner Druck GmbH","Issued":"2026-06-11","Net":1204.50,"Paid":true}',
+  ],
+  "file-csv.json": [
+    "readings.csv",
+    24,
+    '{"meter":"00420","site":"North Depot","ts":"2026-06-13T08:00:00Z","kwh":4.67,"voltage":228,"estimated":false}',
+  ],
+  "file-json.json": [
+    "orders.json",
+    3,
+    '{"id":9007199254740993,"total":148.10,"customer":{"city":"Kiel"},"lines":[{"sku":"CBL-16"},{"sku":"FUS-32"}]}',
+  ],
+  "file-other.json": ["site-notes.txt", 1, ""],
+  "file-parquet.json": [
+    "settlements.parquet",
+    3,
+    '{"meter":"00420","day":"2026-06-13","amount":18.4400,"settled_at":"2026-06-14T08:00:00.000001Z"}',
+  ],
+  "file-xml.json": [
+    "tariffs.xml",
+    2,
+    '{"@code":"T-007","name":"Day & night","rate":[{"@from":"07:00","#text":"0.3120"},{"@from":"23:00","#text":"0.1980"}],"standing_charge":0.46}',
+  ],
+};
+
+test("every example is in this table", () => {
+  expect(readdirSync("config/examples").filter((name) => name.endsWith(".json"))).toEqual(Object.keys(EXAMPLES));
+});
+
+test.each(Object.entries(EXAMPLES))(
+  "%s runs, and so does the config that init drafts for its file",
+  async (name, [file, written, first]) => {
+    const data = `config/examples/data/${file}`;
+    const env = { HARVESTER_STORE: scratchFolder() };
+    const receipt = JSON.parse((await harvester(["run", `config/examples/${name}`, data, "--json"], env)).stdout);
+    expect(receipt).toMatchObject({ state: "completed", counts: { written } });
+    expect((await harvester(["cat", receipt.pipeline], env)).stdout.split("\n")[0]).toBe(first);
+    if (name === "file-other.json") return;
+
+    const draft = scratchFile("draft.json", (await harvester(["init", data])).stdout);
+    const drafted = await harvester(["run", draft, data, "--json"], { HARVESTER_STORE: scratchFolder() });
+    expect(JSON.parse(drafted.stdout)).toMatchObject({ state: "completed", counts: { written } });
+  },
+);

@@ -1,0 +1,207 @@
+import { describe, expect, test } from "vitest";
+import { csv } from "../support/read.js";
+
+/** One column's cells in, its JSON values out. */
+async function column(cells, options = {}, delimiter = ",") {
+  const result = await csv(
+    `id${delimiter}v\n${cells.map((cell, i) => `${i + 1}${delimiter}"${cell}"\n`).join("")}`,
+    options,
+  );
+  return { ...result, values: result.lines.map((line) => line.slice(line.indexOf('"v":') + 4, -1)).join(" ") };
+}
+const asTyped = (cells) => cells.map((cell) => JSON.stringify(cell)).join(" ");
+
+test.each([
+  [["1.10", ".5", "-.25", "3", "+1.5", "1e-7", "2.5E3", "-0"], "1.10 0.5 -0.25 3 1.5 1e-7 2.5E3 -0"],
+  [["999999999999999", "0.12345678901234567890123"], "999999999999999 0.12345678901234567890123"],
+  [["1,234.50", "12", "1,234", "12,34,567"], "1234.50 12 1234 1234567"],
+  [["1.234,50", "0,5", "1.234"], "1234.50 0.5 1234"],
+  [["1\u00a0234,5", "1 000 000"], "1234.5 1000000"],
+  [["1'234.5", "\u22125"], "1234.5 -5"],
+  [["12.50-", "(3.00)", "7-"], "-12.50 -3.00 -7"],
+  [["1.234", "5.678"], "1.234 5.678"],
+  [["1", "", "NA", "N/A", "NaN", "NULL", "#N/A", " "], "1 null null null null null null null"],
+  [["TRUE", "false", "True", "NA"], "true false true null"],
+  [
+    ["2026-06-13", "2026/6/1", "1 Jun 2026", "01-JUN-2026", "June 1, 2026"],
+    '"2026-06-13" "2026-06-01" "2026-06-01" "2026-06-01" "2026-06-01"',
+  ],
+  [["01/02/2026", "13/02/2026"], '"2026-02-01" "2026-02-13"'],
+  [["01/02/2026", "2/13/2026 1:05 PM"], '"2026-01-02" "2026-02-13T13:05"'],
+  [["01.02.2026 08:30:00"], '"2026-02-01T08:30:00"'],
+  [
+    ["2026-06-13 08:00:00.000001", "2026-06-13T08:00:00.000002+0530"],
+    '"2026-06-13T08:00:00.000001" "2026-06-13T08:00:00.000002+05:30"',
+  ],
+  [["Sat, 13 Jun 2026 08:00:00 GMT", "2026-06-13 24:00"], '"2026-06-13T08:00:00Z" "2026-06-13T24:00"'],
+  [["12:05 AM", "8:30 pm", "07:15"], '"00:05" "20:30" "07:15"'],
+])("%j becomes %s", async (cells, values) => {
+  expect(await column(cells)).toMatchObject({ values, notices: [] });
+});
+
+test.each([
+  [["00420", "17"]],
+  [["+4930123", "17"]],
+  [["9007199254740993", "17"]],
+  [["0E8", "1E5"]],
+  [["192.168.100.200"]],
+  [["NA", "DE"]],
+  [["NA"]],
+  [["yes", "no"]],
+  [["1", "true"]],
+  [["$5", "12%"]],
+  [["1.5", "2,5"]],
+  [["2026-02-30", "2026-02-28"]],
+  [["13/01/2026", "01/13/2026"]],
+  [["Jun 2026", "2026-06"]],
+])("%j stays text", async (cells) => {
+  expect((await column(cells)).values).toBe(asTyped(cells));
+});
+
+test.each([
+  [["1,234", "5"], ",", "csv.decimal"],
+  [["1.234", "5"], ";", "csv.decimal"],
+  [["01/02/2026", "03/04/2026"], ",", "csv.date_order"],
+  [["13/02/26", "14/02/26"], ",", "DD/MM/20YY"],
+])("%j between %j stays as typed, and a notice names %s", async (cells, delimiter, setting) => {
+  const { values, notices } = await column(cells, {}, delimiter);
+  expect([values, notices]).toMatchObject([
+    asTyped(cells),
+    [{ code: "COLUMN_AMBIGUOUS", message: expect.stringMatching(`"v".*${setting}`) }],
+  ]);
+});
+
+test.each([
+  [{ decimal: "," }, ["1,234", "1.234"], "1.234 1234"],
+  [{ thousands: "," }, ["1,234"], "1234"],
+  [{ thousands: "" }, ["1,234"], "1.234"],
+  [{ decimal: "." }, ["1,5"], '"1,5"'],
+  [{ date_order: "mdy" }, ["01/02/2026", "01.02.2026"], '"2026-01-02" "2026-01-02"'],
+  [{ null_values: ["-"] }, ["-", "x", "NA"], 'null "x" "NA"'],
+])("the setting %j reads %j as %s", async (settings, cells, values) => {
+  expect((await column(cells, { csv: settings })).values).toBe(values);
+});
+
+test("another column of the file may settle a reading, with a notice", async () => {
+  const { lines, codes } = await csv("a;b\n1,5;1.234\n");
+  expect([lines, codes]).toEqual([['{"a":1.5,"b":1234}'], ["COLUMN_READING_GUESSED"]]);
+});
+
+test.each([
+  ["2.75", "1", "2.75"],
+  ["007", '"1"', '"007"'],
+  ["unknown", '"1"', '"unknown"'],
+])("a late %s among 200,000 integers is kept", async (late, first, last) => {
+  const { lines, said } = await csv(`id,v\n${"5,1\n".repeat(300_000)}5,${late}\n`);
+  expect([lines[0], lines.at(-1)]).toEqual([`{"id":5,"v":${first}}`, `{"id":5,"v":${last}}`]);
+  expect(said.includes(`"${late}" on line 300002`)).toBe(late !== "2.75");
+});
+
+test("the 100 quarter hours of the day that clocks go back all land, as typed", async () => {
+  const hours = [0, 1, 2, 3, 3, ...Array.from({ length: 20 }, (_, i) => i + 4)];
+  const times = hours.flatMap((hour) =>
+    ["00", "15", "30", "45"].map((minute) => `2025-10-26T${String(hour).padStart(2, "0")}:${minute}`),
+  );
+  const { records } = await csv(`ts,kwh\n${times.map((time) => `${time},1\n`).join("")}`);
+  expect([records.length, records.map(({ ts }) => ts)]).toEqual([100, times]);
+});
+
+describe("pinned columns", () => {
+  test.each([
+    [{ type: "string" }, ["17", "NA", ""], '"17" "NA" null', []],
+    [{ type: "number" }, ["00420", "+5", "9007199254740993", "x"], "420 5 9007199254740993", ["x"]],
+    [{ type: "number" }, ["-98765432109876543210.0001"], "-98765432109876543210.0001", []],
+    [{ type: "number" }, ["5", "1,234"], "5", ["1,234"]],
+    [{ type: "integer" }, ["1", "2.0", "2.75"], "1 2", ["2.75"]],
+    [{ type: "boolean" }, ["Yes", "0", "maybe"], "true false", ["maybe"]],
+    [
+      { type: "number", strip: ["£", "p.a."] },
+      ["£1,200.50", "-£5", "(£7)", "9 p.a.", "1£2"],
+      "1200.50 -5 -7 9",
+      ["1£2"],
+    ],
+    [{ strip: "%" }, ["12%", "3.5 %"], "12 3.5", []],
+    [
+      { type: "date" },
+      ["13/02/2026", "01/02/2026 00:00", "01/02/2026 08:00"],
+      '"2026-02-13" "2026-02-01"',
+      ["01/02/2026 08:00"],
+    ],
+    [
+      { format: ["DD/MM/20YY", "yyyyMMdd", "iso"] },
+      ["01/02/26", "20260613", "2026-06-14", "31/02/26"],
+      '"2026-02-01" "2026-06-13" "2026-06-14"',
+      ["31/02/26"],
+    ],
+    [{ format: "MMM D, YYYY [at] h:mm A" }, ["Jun 3, 2026 at 1:05 PM"], '"2026-06-03T13:05"', []],
+    [
+      { format: "excel" },
+      ["46186", "46186.35417", "59", "61", "60"],
+      '"2026-06-13" "2026-06-13T08:30:00" "1900-02-28" "1900-03-01"',
+      ["60"],
+    ],
+    [{ format: "excel-1904" }, ["0"], '"1904-01-01"', []],
+    [{ format: "unix" }, ["1781337600.000001", "-0.5"], '"2026-06-13T08:00:00.000001Z" "1969-12-31T23:59:59.5Z"', []],
+    [{ format: "unix-ms" }, ["1781337600123"], '"2026-06-13T08:00:00.123Z"', []],
+  ])("%j reads %j", async (pin, cells, values, rejected) => {
+    const result = await column(cells, { columns: { V: pin } });
+    expect([result.values, result.rejects.map(({ raw }) => raw.split('"')[1])]).toEqual([values, rejected]);
+  });
+
+  test("a pin for no column is reported", async () => {
+    expect((await column(["1"], { columns: { w: { type: "string" } } })).codes).toEqual(["COLUMN_NOT_FOUND"]);
+  });
+});
+
+describe("fields", () => {
+  test("are found behind a BOM, in another case, and with a dot", async () => {
+    const { lines } = await csv("\ufeffMeter,net.price,No.,x\n1,2,3,4\n", { fields: ["No.", '"net.price"', "meter"] });
+    expect(lines).toEqual(['{"No.":3,"net.price":2,"meter":1}']);
+  });
+
+  test("are not matched by case when two headers would do", async () => {
+    expect(await csv("Id,ID,v\n1,2,3\n", { fields: ["id", "v"] })).toMatchObject({
+      lines: ['{"v":3}'],
+      codes: ["FIELD_NOT_FOUND"],
+    });
+  });
+
+  test("that are all absent fail the file", async () => {
+    await expect(csv("a,b\n1,2\n", { fields: ["c"] })).rejects.toMatchObject({
+      code: "FIELDS_NOT_FOUND",
+      hint: expect.stringContaining('"a", "b"'),
+    });
+  });
+});
+
+describe("a later file", () => {
+  const after = async (content) =>
+    csv(content, { learned: (await csv("Meter;Day;kWh\n007;13/02/2026;1,5\n")).learned });
+
+  test("inherits keys, types, date order and decimal mark", async () => {
+    expect(await after("KWH ; meter;day\n1.234;17;01/02/2026\n")).toMatchObject({
+      lines: ['{"Meter":"17","Day":"2026-02-01","kWh":1234}'],
+      notices: [],
+    });
+  });
+
+  test("with no header inherits that too", async () => {
+    expect((await after("17;01/02/2026;2\n")).lines).toEqual(['{"Meter":"17","Day":"2026-02-01","kWh":2}']);
+  });
+
+  test("with new, missing and retyped columns gives drift notices", async () => {
+    const { lines, codes, learned } = await after("Meter;kWh;Site\n1;off;Mill\n");
+    expect([lines, codes.sort()]).toEqual([
+      ['{"Meter":"1","kWh":"off","Site":"Mill"}'],
+      ["DRIFT_MISSING_COLUMN", "DRIFT_NEW_COLUMN", "DRIFT_RETYPED_COLUMN"],
+    ]);
+    expect(learned.columns.map(({ type }) => type)).toEqual(["string", "date", "string", "string"]);
+  });
+
+  test("that proves another date order is read by it, with a drift notice", async () => {
+    expect(await after("Meter;Day;kWh\n1;02/13/2026;1\n")).toMatchObject({
+      records: [{ Day: "2026-02-13" }],
+      codes: ["DRIFT_RETYPED_COLUMN"],
+    });
+  });
+});

@@ -1,0 +1,34 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { resolve } from "node:path";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { onTestFinished } from "vitest";
+
+export const MAIN = resolve("dist/cli/main.js");
+
+export const SLOW_STORE = { nodeFlags: ["--import", resolve("test/support/slow-store.js")] };
+
+export function start(args, env = {}, { nodeFlags = [], ...options } = {}) {
+  const child = spawn(process.execPath, [...nodeFlags, MAIN, ...args], {
+    env: { PATH: process.env.PATH, ...env },
+    ...options,
+  });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  const done = Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]).then(
+    ([stdout, stderr, [status, signal]]) => ({ stdout, stderr, status, signal }),
+  );
+  return { child, done };
+}
+
+export function harvester(args, env, options) {
+  return start(args, env, options).done;
+}
+
+export async function until(condition, what = "a condition") {
+  for (const deadline = Date.now() + 240_000; Date.now() < deadline; await sleep(10)) {
+    const result = await condition();
+    if (result) return result;
+  }
+  throw new Error(`Gave up waiting for ${what}`);
+}

@@ -1,0 +1,81 @@
+import { once } from "node:events";
+import { createServer as createHttpServer, request } from "node:http";
+import { connect, createServer } from "node:net";
+import { onTestFinished } from "vitest";
+import { S3Client } from "../../src/clients/s3.js";
+import { FolderStore } from "../../src/storage/folder-store.js";
+import { S3Store } from "../../src/storage/s3-store.js";
+
+const WRITES = /^(put|create|remove|stage|promote|startUpload|copyPart|completeUpload|abortUpload)$/;
+
+/** The real store, with `gate` awaited before and after each write. On S3 that is each request of a publish. */
+export function gatedStore({ store }, gate) {
+  const gated = (target) =>
+    new Proxy(target, {
+      get(_, name) {
+        const member = target[name];
+        if (typeof member !== "function") return member;
+        if (!WRITES.test(name)) return member.bind(target);
+        return async (...args) => {
+          await gate(`before ${name} ${args[0]}`);
+          const result = await member.apply(target, args);
+          await gate(`after ${name} ${args[0]}`);
+          return result;
+        };
+      },
+    });
+  if ("folder" in store) return gated(new FolderStore(store.folder));
+  const client = new S3Client(store.server, store.bucket);
+  onTestFinished(() => client.close());
+  return new S3Store(gated(client));
+}
+
+async function listen(server, url) {
+  const sockets = new Set();
+  server.on("connection", (socket) => sockets.add(socket));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const cut = () => sockets.forEach((socket) => socket.destroy());
+  onTestFinished(() => {
+    cut();
+    server.close();
+  });
+  return { url: Object.assign(new URL(url), { port: server.address().port }).href, cut };
+}
+
+/** Forwards TCP to a test server, unless it is set `down`. */
+export async function tcpProxy(url) {
+  const state = { down: false };
+  const server = createServer((client) => {
+    if (state.down) return client.destroy();
+    const upstream = connect(Number(new URL(url).port), "127.0.0.1");
+    for (const [from, to] of [
+      [client, upstream],
+      [upstream, client],
+    ]) {
+      from
+        .on("error", () => to.destroy())
+        .on("close", () => to.destroy())
+        .pipe(to);
+    }
+  });
+  return Object.assign(state, await listen(server, url));
+}
+
+/** Forwards HTTP to a test server. `choose` may name a fault for a request. */
+export function httpProxy(url, choose) {
+  const server = createHttpServer((incoming, outgoing) => {
+    const fault = choose(incoming);
+    if (fault === "503") return incoming.resume().on("end", () => outgoing.writeHead(503).end());
+    const { method, headers } = incoming;
+    const forwarded = request(new URL(incoming.url, url), { method, headers, agent: false }, (reply) => {
+      if (fault === "lose-reply") return reply.resume().on("end", () => outgoing.destroy());
+      outgoing.writeHead(reply.statusCode, reply.headers);
+      if (fault !== "cut-body") return reply.pipe(outgoing);
+      reply
+        .once("data", (data) => outgoing.write(data.subarray(0, 1000), () => outgoing.destroy()))
+        .on("error", () => {});
+    });
+    incoming.pipe(forwarded.on("error", () => outgoing.destroy()));
+  });
+  return listen(server, url);
+}

@@ -1,0 +1,60 @@
+import { linesOf } from "../../src/formats/ascii.js";
+import { readRecords } from "../../src/formats/read.js";
+import { newReading } from "../../src/run/new-reading.js";
+import { compileSteps } from "../../src/run/steps/apply-steps.js";
+import { validateConfig } from "../../src/schema/validate.js";
+
+export function inputOf(content, name = "sample", chunkSize = 1 << 20) {
+  const bytes = Buffer.from(content);
+  return {
+    name,
+    size: bytes.length,
+    async *bytes(start = 0, end = bytes.length) {
+      for (let at = start; at < end; at += chunkSize) yield bytes.subarray(at, Math.min(end, at + chunkSize));
+    },
+  };
+}
+
+/** Text that arrives in pieces of these sizes, in turn. A small file would otherwise be read in one. */
+export function textInChunks(content, sizes) {
+  const bytes = Buffer.from(content);
+  return {
+    head: { bytes, complete: true },
+    *chunks() {
+      for (let at = 0, turn = 0; at < bytes.length; turn++)
+        yield bytes.subarray(at, (at += sizes[turn % sizes.length]));
+    },
+  };
+}
+
+export async function collect(format, { fields, contract, learned = {}, name = "sample", ...source }, blocksOf) {
+  const config = { id: "test", source: { type: "file", format, ...source }, fields, contract };
+  const validation = validateConfig(JSON.parse(JSON.stringify(config)));
+  if (!validation.ok) throw new Error(validation.problems[0].message);
+  const notices = [];
+  const reading = newReading(config, name, learned, (notice) => notices.push(notice));
+  const [blocks, rejects] = [[], []];
+  for await (const block of compileSteps(config)(blocksOf(reading), reading)) {
+    blocks.push(linesOf(block.lines));
+    rejects.push(...block.rejects);
+  }
+  const lines = blocks.flat();
+  return {
+    lines,
+    get records() {
+      return lines.map((line) => JSON.parse(line));
+    },
+    rejects,
+    notices,
+    codes: notices.map(({ code }) => code),
+    said: notices.map(({ message }) => message).join("\n"),
+    learned: reading.learned,
+  };
+}
+
+/** Reads content as a run would, with these source keys and `fields`, `contract`, `learned` or `name`. */
+export function read(format, content, options = {}) {
+  return collect(format, options, (reading) => readRecords(inputOf(content, options.name), reading));
+}
+
+export const csv = (content, options) => read("csv", content, options);

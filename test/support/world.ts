@@ -1,0 +1,91 @@
+import { randomUUID } from "node:crypto";
+import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { describe, inject, onTestFinished } from "vitest";
+import { readSettings, runPipeline } from "../../src/index.js";
+import { openStore } from "../../src/storage/open-store.js";
+import { currentRecords } from "../../src/run/stored.js";
+
+export const serverSettings = inject("settings");
+
+/** A suite that needs these servers. */
+export function withServers(names, title, body) {
+  const skip = names.some((name) => inject("missing").includes(name));
+  describe.skipIf(skip)([...names.map((name) => `[${name}]`), title].join(" "), body);
+}
+
+export function onBothStores(title, body) {
+  withServers([], `${title}, on a folder`, () => body("folder"));
+  withServers(["minio"], `${title}, on MinIO`, () => body("minio"));
+}
+
+export function scratchFolder() {
+  return mkdtempSync(join(inject("root"), "case-"));
+}
+
+export function scratchFile(name, content, folder = scratchFolder()) {
+  const path = join(folder, name);
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, typeof content === "string" || content instanceof Uint8Array ? content : JSON.stringify(content));
+  return path;
+}
+
+/** An empty store of its own, with shorthands for one pipeline in it. */
+export async function newWorld(kind = "folder", extraEnv = {}) {
+  const id = `p-${randomUUID().slice(0, 8)}`;
+  const s3 = Object.entries(serverSettings).filter(([name]) => name.startsWith("HARVESTER_MINIO"));
+  const env = {
+    ...(kind === "folder"
+      ? { HARVESTER_STORE: scratchFolder() }
+      : { ...Object.fromEntries(s3), HARVESTER_STORE: `s3://${id}` }),
+    ...extraEnv,
+  };
+  const settings = readSettings(env);
+  const store = await openStore(settings.store);
+  await store.prepare();
+  onTestFinished(() => store.close());
+
+  const config = ({ source = {}, ...rest } = {}) => ({
+    id,
+    source: { type: "file", format: "csv", ...source },
+    ...rest,
+  });
+  const contents = async (prefix) => {
+    const entries = [];
+    for (const { key } of await store.list(prefix))
+      entries.push([key.slice(prefix.length), String(await store.get(key))]);
+    return Object.fromEntries(entries);
+  };
+  return {
+    id,
+    env,
+    settings,
+    store,
+    config,
+    contents,
+    configFile: (changes) => scratchFile("config.json", config(changes)),
+    upload: (name, content) => store.put(`upload/${id}/${name}`, [Buffer.from(content)]),
+    run: (changes, options = {}) => runPipeline(config(changes), { settings, ...options }),
+    harvest: () => contents(`harvest/${id}/`),
+    lines: async () =>
+      String(await buffer(currentRecords(store, id)))
+        .split("\n")
+        .slice(0, -1),
+    log: async () => Object.values(await contents(`state/${id}/log/`)).map((text) => JSON.parse(text)),
+  };
+}
+
+export const codes = (list) => list.map(({ code }) => code);
+
+/** A clock by which every earlier lease has lapsed. */
+export const hoursLater = (hours) => ({ now: () => new Date(Date.now() + hours * 3_600_000) });
+
+export function seededRandom(seed) {
+  let state = seed;
+  return () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32;
+}
+
+export function csvOf(rows, tag = "r") {
+  return `id,name\n${Array.from({ length: rows }, (_, i) => `${i + 1},${tag}${i + 1}\n`).join("")}`;
+}
