@@ -36,7 +36,7 @@ function referencePage(): string {
     "A config is JSON, with comments and trailing commas allowed. Unknown keys are errors. `harvester validate` lists every problem with its line, and [config/schema.json](../config/schema.json) gives editors the same rules.",
     'A path is dotted: `data.items`, `tags[].name`. Quote a key that holds a dot: `"net.price".amount`.',
     "## Pipeline",
-    keyTable(Config as Schema, ""),
+    keyTable(Config, ""),
     ...sources,
     "## Settings",
     "These come from the environment, never from a config.",
