@@ -17,6 +17,12 @@ export interface S3Part {
   etag: string;
 }
 
+/** An object, or its bytes from a start up to an end. */
+export interface S3Piece {
+  key: string;
+  range?: [number, number];
+}
+
 const IDLE_TIMEOUT_MS = 60_000;
 /** A server that has answered gets about 45 seconds to come back; one that never has, under two. */
 const RETRIES = { reached: 14, unreached: 3 };
@@ -47,9 +53,11 @@ export class S3Client {
   private reached = false;
 
   constructor(
-    { url, accessKey, secretKey, region }: S3Settings,
+    private readonly settings: S3Settings,
     private readonly bucket: string,
+    agent?: http.Agent,
   ) {
+    const { url, accessKey, secretKey, region } = settings;
     const useSSL = url.protocol === "https:";
     const protocol = useSSL ? https : http;
     const request = (options: http.RequestOptions, onReply: (reply: IncomingMessage) => void): http.ClientRequest => {
@@ -63,7 +71,7 @@ export class S3Client {
       return sent.on("timeout", () => sent.destroy(Object.assign(new Error("timed out"), { code: "ETIMEDOUT" })));
     };
     this.location = `s3://${bucket} at ${url.origin}`;
-    this.agent = new protocol.Agent({ keepAlive: true });
+    this.agent = agent ?? new protocol.Agent({ keepAlive: true });
     this.minio = new Client({
       endPoint: url.hostname.replace(/^\[|\]$/g, ""),
       port: Number(url.port) || undefined,
@@ -79,6 +87,11 @@ export class S3Client {
 
   close(): void {
     this.agent.destroy();
+  }
+
+  /** Another bucket, on the same connections. */
+  sibling(bucket: string): S3Client {
+    return new S3Client(this.settings, bucket, this.agent);
   }
 
   /** Repeats `action` while it fails in a way that may pass. It must be safe to repeat. */
@@ -184,8 +197,11 @@ export class S3Client {
     return this.retrying(`write ${key}`, () => this.minio.uploadPart(config, body));
   }
 
-  copyPart(key: string, upload: string, part: number, from: string): Promise<S3Part> {
-    const headers = { "x-amz-copy-source": encodeURI(`/${this.bucket}/${from}`) };
+  copyPart(key: string, upload: string, part: number, { key: from, range }: S3Piece): Promise<S3Part> {
+    const headers = {
+      "x-amz-copy-source": encodeURI(`/${this.bucket}/${from}`),
+      ...(range && { "x-amz-copy-source-range": `bytes=${range[0]}-${range[1] - 1}` }),
+    };
     const query = `partNumber=${part}&uploadId=${encodeURIComponent(upload)}`;
     return this.retrying(`copy ${from}`, async () => {
       const reply = await text(await this.send("PUT", key, { headers, query }));

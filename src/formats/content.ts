@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { pipeline, Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { createGunzip } from "node:zlib";
@@ -14,25 +15,33 @@ export interface Head {
 /** An input's bytes with any gzip wrapping taken off. */
 export interface Content {
   gzipped: boolean;
+  /** About how many bytes it has. */
+  size: number;
   head: Head;
-  /** Starts from the beginning on each call. */
-  chunks(): AsyncIterable<Buffer> | Iterable<Buffer>;
+  /** Starts anew on each call. Gzipped content can start only at 0. */
+  chunks(start?: number): AsyncIterable<Buffer> | Iterable<Buffer>;
 }
 
 export const HEAD_BYTES = MIB;
 
 export async function openContent(input: Input): Promise<Content> {
   const start = await headOf(input.bytes(0, Math.min(input.size, HEAD_BYTES)), Infinity);
-  async function* stored(): AsyncGenerator<Buffer> {
-    yield start.bytes;
-    if (input.size > start.bytes.length) yield* input.bytes(start.bytes.length);
+  async function* stored(from = 0): AsyncGenerator<Buffer> {
+    if (from < start.bytes.length) yield start.bytes.subarray(from);
+    const rest = Math.max(from, start.bytes.length);
+    if (input.size > rest) yield* input.bytes(rest);
   }
   if (start.bytes[0] !== 0x1f || start.bytes[1] !== 0x8b) {
-    return { gzipped: false, head: { bytes: start.bytes, complete: input.size <= HEAD_BYTES }, chunks: stored };
+    return {
+      gzipped: false,
+      size: input.size,
+      head: { bytes: start.bytes, complete: input.size <= HEAD_BYTES },
+      chunks: stored,
+    };
   }
   const head = await headOf(gunzip(stored()), HEAD_BYTES);
   if (!head.complete) await checkExpansion(start.bytes);
-  return { gzipped: true, head, chunks: () => (head.complete ? [head.bytes] : gunzip(stored())) };
+  return { gzipped: true, size: 4 * input.size, head, chunks: () => (head.complete ? [head.bytes] : gunzip(stored())) };
 }
 
 /** Inflating is far quicker than parsing, so a look at the first bytes alone gives a quick refusal. */
@@ -75,4 +84,10 @@ export async function* gunzip(
     if (!codeOf(error)?.startsWith("Z_")) throw error;
     throw new HarvesterError("FILE_DAMAGED", `its gzip stream is damaged: ${messageOf(error)}`, "Upload it again.");
   }
+}
+
+export async function sha256Of(chunks: AsyncIterable<Buffer>): Promise<string> {
+  const hash = createHash("sha256");
+  for await (const chunk of chunks) hash.update(chunk);
+  return hash.digest("hex");
 }

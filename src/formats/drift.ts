@@ -66,8 +66,12 @@ export function learnColumns(
       const change = `its ${trait.replace("_", " ")} was "${known[trait]}" and is now "${now[trait]}"`;
       notify("DRIFT_RETYPED_COLUMN", `Column ${quoteAll([known.name])} differs from earlier files: ${change}.`);
     }
-    const { type = known.type, decimal = known.decimal, date_order = known.date_order } = now ?? {};
-    return { name: known.name, type, decimal, date_order };
+    if (!now) return known;
+    const contested =
+      known.contested ??
+      (["decimal", "date_order"] as const).some((key) => now[key] && known[key] && now[key] !== known[key]);
+    const { type = known.type, decimal = known.decimal, date_order = known.date_order, mixed = known.mixed } = now;
+    return { name: known.name, type, mixed, ...(contested ? { contested } : { decimal, date_order }) };
   });
   if (unmatched.size > 0)
     notify("DRIFT_NEW_COLUMN", `Columns that earlier files lacked: ${quoteAll(unmatched.keys())}.`);

@@ -13,20 +13,49 @@ export interface Input {
 
 /** Some records, as JSON Lines, and the rejects that stood among them. */
 export interface Block {
+  /** Its memory may be used again once the next block is asked for. */
   lines: Buffer;
   count: number;
   rejects: Reject[];
-  /** Where a record came from. Only asked for when a step rejects it. */
+  /** Plain data with which a reader gives this block again, and those after it. */
+  bookmark?: unknown;
+  /** Where a record came from, under `keepsOrigins`. Only asked for when a step rejects it. */
   origin(index: number): Origin;
 }
 
 export type Notify = (code: string, message: string) => void;
+
+/** How the work is spread. It never changes the records. */
+export interface Tuning {
+  threads: number;
+  /** Smaller inputs are converted without threads, which take longer to start than they would save. */
+  threadedBytes: number;
+  blockBytes: number;
+  fastPath: boolean;
+}
+
+export const DEFAULT_TUNING: Tuning = { threads: 0, threadedBytes: 16 * MIB, blockBytes: MIB, fastPath: true };
+
+/** The blocks so far are void. Reading again from this bookmark gives the right ones. */
+export class StartOver extends Error {
+  constructor(readonly bookmark: unknown) {
+    super("the reader must start over");
+  }
+}
 
 /** What a reader is given, and where it leaves what it finds out. */
 export interface Reading {
   readonly options: ReadOptions;
   readonly fields?: string[];
   readonly notify: Notify;
+  readonly tuning: Tuning;
+  /** Whether a step may reject records. */
+  readonly keepsOrigins: boolean;
+  /** Whether the caller can take back the blocks it was given, and so handle `StartOver`. */
+  readonly mayStartOver: boolean;
+  readonly bookmark?: unknown;
+  /** Set by a reader that has applied `fields` itself. */
+  fieldsApplied?: boolean;
   /** A reader replaces this and never changes it in place, so a failed file teaches nothing. */
   learned: Learned;
   table?: CsvTable;

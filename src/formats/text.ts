@@ -7,23 +7,35 @@ import type { Notify } from "./reading.js";
 /** A file's text as UTF-8 bytes, without a byte-order mark. */
 export interface Text {
   head: Head;
-  /** Starts from the beginning on each call. */
-  chunks(): AsyncIterable<Buffer> | Iterable<Buffer>;
+  /** About how many bytes it has. */
+  size: number;
+  /** Starts anew on each call: from the beginning, or from a place that an earlier reading reached. */
+  chunks(from?: TextPlace): AsyncIterable<Buffer> | Iterable<Buffer>;
+  /** Undefined while all that was read is ASCII. */
+  encoding(): string | undefined;
+}
+
+export interface TextPlace {
+  offset: number;
+  line: number;
+  /** The text's encoding, as far as it was known there. */
+  encoding?: string;
 }
 
 // No detector tells Windows code pages apart reliably, so any other must be named in the config.
 const DETECTED = ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "windows-1252"];
 const SAMPLE_BYTES = 16 * 1024;
+export const UTF8 = /^utf-?8$/i;
 const BOM = Buffer.from("\ufeff");
 const NOTHING = Buffer.alloc(0);
 
 export async function openText(content: Content, named: string | undefined, notify: Notify): Promise<Text> {
   let encoding = named;
 
-  async function* decoded(): AsyncGenerator<Buffer> {
+  async function* decoded(start = 0): AsyncGenerator<Buffer> {
     let decode = named === undefined ? undefined : decoderFor(named);
-    let atStart = true;
-    for await (const [chunk, ahead] of withLookahead(content.chunks())) {
+    let atStart = start === 0;
+    for await (const [chunk, ahead] of withLookahead(content.chunks(start))) {
       // ASCII reads the same in every candidate, so the question waits for the first bytes that are not.
       const wide = atStart && chunk.subarray(0, 4).some((byte) => byte === 0 || byte >= 0xfe);
       if (!decode && (wide || !isAscii(chunk))) {
@@ -37,15 +49,35 @@ export async function openText(content: Content, named: string | undefined, noti
     if (decode) yield decode();
   }
 
+  /** Only in plain UTF-8 does a place in the text tell the place in the file. */
+  function decodedFrom(from: TextPlace): AsyncIterable<Buffer> {
+    const isUtf8Text = UTF8.test(encoding ?? from.encoding ?? "utf-8");
+    if (content.gzipped || !isUtf8Text || from.offset < head.bytes.length) return without(from.offset, decoded());
+    encoding ??= from.encoding;
+    return decoded(from.offset + (content.head.bytes.subarray(0, 3).equals(BOM) ? 3 : 0));
+  }
+
   const head = await headOf(decoded(), HEAD_BYTES);
-  return { head, chunks: () => (head.complete ? [head.bytes] : decoded()) };
+  return {
+    head,
+    size: head.complete ? head.bytes.length : content.size,
+    chunks: (from = { offset: 0, line: 1 }) => (head.complete ? [head.bytes.subarray(from.offset)] : decodedFrom(from)),
+    encoding: () => encoding,
+  };
 }
 
-export function decodeText(bytes: Buffer): Promise<string> {
-  const content = { gzipped: false, head: { bytes, complete: true }, chunks: () => [bytes] };
-  return openText(content, undefined, () => undefined)
-    .then((text) => headOf(text.chunks(), Infinity))
-    .then((all) => all.bytes.toString());
+export async function decodeText(bytes: Buffer): Promise<string> {
+  const content = { gzipped: false, size: bytes.length, head: { bytes, complete: true }, chunks: () => [bytes] };
+  const text = await openText(content, undefined, () => undefined);
+  return (await headOf(text.chunks(), Infinity)).bytes.toString();
+}
+
+async function* without(firstBytes: number, chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let left = firstBytes;
+  for await (const chunk of chunks) {
+    if (chunk.length > left) yield chunk.subarray(left);
+    left = Math.max(0, left - chunk.length);
+  }
 }
 
 async function detect(bytes: Buffer, wide: boolean, notify: Notify): Promise<string> {
@@ -65,7 +97,7 @@ async function detect(bytes: Buffer, wide: boolean, notify: Notify): Promise<str
 
 /** Turns chunks into UTF-8. A call with no chunk ends the text. */
 function decoderFor(encoding: string): (chunk?: Buffer) => Buffer {
-  if (/^utf-?8$/i.test(encoding)) return utf8Checker();
+  if (UTF8.test(encoding)) return utf8Checker();
   const decoder = getDecoder(encoding, { fatal: true });
   return (chunk) => {
     try {
@@ -109,25 +141,4 @@ async function* withLookahead(chunks: AsyncIterable<Buffer> | Iterable<Buffer>):
 function undecodable(encoding: string): HarvesterError {
   const hint = "Set source.encoding to the file's encoding, such as windows-1252, or save the whole file as UTF-8.";
   return new HarvesterError("ENCODING_INVALID", `it holds bytes that are not valid ${encoding}`, hint);
-}
-
-/**
- * Groups chunks for a reader that starts an unfinished record again each time. It is called back only
- * once the record has doubled, or passed `limit`, which keeps a long record linear.
- */
-export async function* whenDoubled(
-  source: AsyncIterable<Buffer> | Iterable<Buffer>,
-  unfinished: () => number,
-  limit: number,
-): AsyncGenerator<{ chunks: Buffer[]; isLast: boolean }> {
-  let chunks: Buffer[] = [];
-  let length = 0;
-  for await (const chunk of source) {
-    chunks.push(chunk);
-    length += chunk.length;
-    if (length <= Math.min(unfinished(), limit - unfinished())) continue;
-    yield { chunks, isLast: false };
-    [chunks, length] = [[], 0];
-  }
-  yield { chunks, isLast: true };
 }

@@ -1,31 +1,85 @@
+import { createHash } from "node:crypto";
+import { buffer } from "node:stream/consumers";
+import { sha256Of } from "../formats/content.js";
 import { readRecords } from "../formats/read.js";
 import type { Input } from "../formats/reading.js";
+import type { Config } from "../schema/config.js";
+import { MIB } from "../schema/limits.js";
 import { HarvesterError } from "../schema/problem.js";
+import { BUCKET_NAME } from "../schema/settings.js";
 import { keys } from "../storage/keys.js";
+import type { ObjectInfo, ObjectStore } from "../storage/store.js";
 import type { HandlerContext, Unit } from "./handler.js";
 
-/** Every new or changed file under `upload/<id>/`, in name order. */
-export async function* uploadedFiles({ config, store, signal, harvested }: HandlerContext): AsyncGenerator<Unit> {
-  const prefix = keys.uploads(config.id);
+/** Where users put a pipeline's files. */
+export interface Inbox {
+  store: ObjectStore;
+  prefix: string;
+  bucket?: string;
+}
+
+/** Up to this size an upload is fetched once and kept, and up to the next it is hashed. */
+const HELD_BYTES = MIB;
+const HASHED_BYTES = 64 * MIB;
+
+export function inboxOf({ id, source }: Config, store: ObjectStore): Inbox {
+  const bucket = source.type === "very-large-file" ? (source.bucket ?? bucketFor(id)) : undefined;
+  const own = bucket === undefined ? undefined : store.bucket(bucket);
+  if (own?.location === store.location) {
+    throw new HarvesterError(
+      "BUCKET_IN_USE",
+      `The bucket ${bucket} is the store itself`,
+      "Set source.bucket to another.",
+    );
+  }
+  return own ? { store: own, prefix: "", bucket } : { store, prefix: keys.uploads(id) };
+}
+
+/** An id that is no bucket name gets a digest, so that `Meters` and `meters` do not share one. */
+export function bucketFor(id: string): string {
+  if (BUCKET_NAME.test(`harvester-${id}`)) return `harvester-${id}`;
+  const digest = createHash("sha256").update(id).digest("hex").slice(0, 12);
+  return `harvester-${id.toLowerCase().replaceAll("_", "-").slice(0, 40)}-${digest}`;
+}
+
+/** Every new or changed file in the inbox, in name order. */
+export async function* uploadedFiles({
+  config,
+  store: mainStore,
+  signal,
+  harvested,
+  pending,
+}: HandlerContext): AsyncGenerator<Unit> {
+  const { store, prefix } = inboxOf(config, mainStore);
   const uploads = await store.list(prefix);
   if (uploads.length === 0) {
     const hint = "Put files there, or name them after the config: harvester run CONFIG FILE...";
-    throw new HarvesterError("NO_FILES", `There are no files under ${prefix} in ${store.location}`, hint);
+    throw new HarvesterError(
+      "NO_FILES",
+      `There are no files ${prefix && `under ${prefix} `}in ${store.location}`,
+      hint,
+    );
   }
-  const due = uploads.filter(({ key, version }) => harvested.get(key.slice(prefix.length))?.version !== version);
+  const nameOf = ({ key }: ObjectInfo): string => key.slice(prefix.length);
+  const due = uploads.filter((upload) => harvested.get(nameOf(upload))?.version !== upload.version);
+  due.sort((a, b) => Number(nameOf(b) === pending) - Number(nameOf(a) === pending));
   const total = due.reduce((sum, { size }) => sum + size, 0);
   let done = 0;
 
   for (const upload of due) {
     const before = done;
-    let read = 0;
+    let held: Buffer | undefined;
+    let [at, rounds] = [0, 0];
     const input: Input = {
-      name: upload.key.slice(prefix.length),
+      name: nameOf(upload),
       size: upload.size,
-      async *bytes(start, end) {
-        for await (const chunk of store.read(upload, start, end)) {
+      async *bytes(start = 0, end = upload.size) {
+        if (upload.size <= HELD_BYTES) held ??= await buffer(store.read(upload));
+        if (at === upload.size && start < at) rounds++;
+        at = start;
+        for await (const chunk of held ? [held.subarray(start, end)] : store.read(upload, start, end)) {
           signal.throwIfAborted();
-          read += chunk.length;
+          at += chunk.length;
           yield chunk;
         }
       },
@@ -33,12 +87,17 @@ export async function* uploadedFiles({ config, store, signal, harvested }: Handl
     yield {
       name: input.name,
       version: upload.version,
-      progress: ({ passes = 1 }) => ({
-        bytes_done: before + Math.min(upload.size, Math.round(read / passes)),
+      input,
+      async content() {
+        const sha256 = upload.size <= HASHED_BYTES ? await sha256Of(input.bytes()) : undefined;
+        at = 0;
+        return sha256;
+      },
+      records: (reading) => readRecords(input, reading),
+      progress: (passes = 1) => ({
+        bytes_done: before + Math.round((Math.min(rounds, passes - 1) * upload.size + at) / passes),
         bytes_total: total,
       }),
-      records: (reading) => readRecords(input, reading),
-      bytes: () => input.bytes(),
     };
     done += upload.size;
   }

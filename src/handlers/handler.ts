@@ -1,4 +1,4 @@
-import type { Block, Reading } from "../formats/reading.js";
+import type { Block, Input, Reading } from "../formats/reading.js";
 import type { Config } from "../schema/config.js";
 import type { Progress } from "../schema/events.js";
 import type { SourceRecord } from "../schema/log.js";
@@ -9,10 +9,13 @@ export interface Unit {
   /** Its identity in the pipeline: a later unit of this name replaces its output. */
   name: string;
   version: string;
-  /** How much of the source has been read, for the progress report. */
-  progress(reading: Reading): Pick<Progress, "bytes_done" | "bytes_total">;
+  /** The SHA-256 of its content, where that is cheap to get. */
+  content(): Promise<string | undefined>;
+  /** Its bytes as they are. */
+  input: Input;
   records(reading: Reading): AsyncIterable<Block>;
-  bytes(): AsyncIterable<Buffer>;
+  /** How much of the source has been read. A reader that goes through it several times says how many. */
+  progress(passes?: number): Pick<Progress, "bytes_done" | "bytes_total">;
 }
 
 export interface HandlerContext {
@@ -21,6 +24,8 @@ export interface HandlerContext {
   signal: AbortSignal;
   /** What is harvested under the current config, by unit name. */
   harvested: ReadonlyMap<string, Pick<SourceRecord, "version">>;
+  /** The unit that an earlier run left unfinished. It comes first, since any commit releases its parts. */
+  pending?: string;
 }
 
 /** Yields the work that is left. It never commits or reports. */

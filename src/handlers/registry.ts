@@ -4,5 +4,6 @@ import type { Handler } from "./handler.js";
 
 export const HANDLERS: Record<Source["type"], Handler> = {
   file: uploadedFiles,
+  "very-large-file": uploadedFiles,
   "external-api": uploadedFiles,
 };

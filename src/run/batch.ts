@@ -4,6 +4,14 @@ import type { Notice } from "../schema/receipt.js";
 import type { Clock } from "../storage/lease.js";
 import type { Writer } from "../storage/writer.js";
 
+/** What came of one unit. */
+export interface Outcome {
+  change?: Change;
+  lessons?: Lessons;
+  notices?: Notice[];
+  error?: Problem;
+}
+
 const MAX_UNITS = 200;
 const MAX_AGE_MS = 2000;
 
@@ -26,7 +34,7 @@ export class Batch {
     return this.writer.state.head + 1;
   }
 
-  async add(unit: { change?: Change; lessons?: Lessons; notices?: Notice[]; error?: Problem }): Promise<void> {
+  async add(unit: Outcome): Promise<void> {
     const { content } = this;
     if (unit.change) content.changes.push(unit.change);
     if (unit.error) content.errors.push(unit.error);

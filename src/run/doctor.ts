@@ -38,7 +38,7 @@ function checkStore(settings: Settings): Promise<Check> {
       await prepareForWriting(store);
       await store.stage(staged, [body]);
       await store.abortPromotions(key);
-      await store.promote(staged, key, body.length, () => Promise.resolve());
+      await store.promote({ staged, bytes: body.length }, key, () => Promise.resolve());
       const listed = (await store.list("staging/.doctor/")).some((object) => object.key === key);
       const same = (await store.get(key))?.equals(body);
       await store.remove(key);

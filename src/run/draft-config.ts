@@ -1,4 +1,4 @@
-import { visit } from "jsonc-parser";
+import { type JSONPath, visit } from "jsonc-parser";
 import { openContent } from "../formats/content.js";
 import { identify } from "../formats/identify.js";
 import { isJsonLines } from "../formats/json/lines.js";
@@ -44,6 +44,13 @@ export async function draftConfig(input: Input, onNotice: (notice: Notice) => vo
     source: { type: "file", format, records_path: path.length > 0 ? formatPath(path) : undefined },
   };
   const reading = newReading(config, input.name, {}, onNotice);
+  if (path.length > 0) {
+    const advice = "If the document is one record, remove source.records_path";
+    reading.notify(
+      "RECORDS_PATH_GUESSED",
+      `The records are taken from ${formatPath(path)}, and all else is left out. ${advice}.`,
+    );
+  }
   const limit = new RejectLimit(undefined);
   for await (const { count, rejects } of readRecords(input, reading)) limit.add(count, rejects);
   limit.end();
@@ -51,26 +58,33 @@ export async function draftConfig(input: Input, onNotice: (notice: Notice) => vo
   return config;
 }
 
-/** A column whose type the sample left open is listed with no pin. */
+/** Strict, so that a pin from one sample never changes a later value. A type that the sample left open gets no pin. */
 function pinOf({ name, type }: LearnedColumn): [string, ColumnOptions] {
-  return [/^"|\[\]$/.test(name) ? formatPath([name]) : name, { type: PINS[type ?? ""] }];
+  return [
+    /^"|\[\]$/.test(name) ? formatPath([name]) : name,
+    { type: PINS[type ?? ""], strict: type === "number" || type === "boolean" || undefined },
+  ];
 }
 
-/** The longest list of objects that is in no other list. */
+/** The longest list of objects or arrays that is in no other list. */
 function findJsonRecords({ head }: Text, name: string): string[] {
   if (isJsonLines(head, name)) return [];
   const counts = new Map<string, number>();
   let openLists = 0;
+  const count = (pathOf: () => JSONPath): void => {
+    const path = openLists === 1 ? pathOf() : [];
+    if (typeof path.pop() !== "number") return;
+    const list = JSON.stringify(path);
+    counts.set(list, (counts.get(list) ?? 0) + 1);
+  };
   // This parser reads on through the cut end of the sample.
   visit(head.bytes.toString(), {
-    onArrayBegin: () => void openLists++,
-    onArrayEnd: () => void openLists--,
-    onObjectBegin(_offset, _length, _line, _column, pathOf) {
-      const path = openLists === 1 ? pathOf() : [];
-      if (typeof path.pop() !== "number") return;
-      const list = JSON.stringify(path);
-      counts.set(list, (counts.get(list) ?? 0) + 1);
+    onObjectBegin: (_offset, _length, _line, _column, pathOf) => count(pathOf),
+    onArrayBegin(_offset, _length, _line, _column, pathOf) {
+      count(pathOf);
+      openLists++;
     },
+    onArrayEnd: () => void openLists--,
   });
   return JSON.parse([...counts].sort((a, b) => b[1] - a[1])[0]?.[0] ?? "[]") as string[];
 }

@@ -5,30 +5,27 @@ import { type Config, outputOf } from "../schema/config.js";
 import type { Learned } from "../schema/learned.js";
 import {
   type Change,
-  type HarvestedFile,
   plainFile,
+  type SourceRecord,
   type StagedFile,
-  stagedFilesOf,
+  type StagedPart,
   storedFilesOf,
 } from "../schema/log.js";
 import { StoreError, toProblem } from "../schema/problem.js";
 import { noCounts, type Notice } from "../schema/receipt.js";
-import type { Reject, StoredReject } from "../schema/reject.js";
-import { KeyBook } from "../storage/key-book.js";
+import { checkKey, KeyBook } from "../storage/key-book.js";
 import { keys } from "../storage/keys.js";
+import type { Outcome } from "./batch.js";
+import { type Assignment, type Converted, convertLocally, recordsIn } from "./conversion.js";
 import { digest, outputFingerprint, readingFingerprint } from "./fingerprint.js";
 import { learnedUnder, newReading } from "./new-reading.js";
-import { encodeOutput, extensionOf } from "./output.js";
-import { RejectLimit } from "./reject-limit.js";
+import { extensionOf } from "./output.js";
 import type { Session } from "./session.js";
-import { RejectFile } from "./staging.js";
 import { compileSteps, type Steps } from "./steps/apply-steps.js";
 
-interface Converted {
-  file: StagedFile;
-  rejects?: StagedFile;
-  form: Pick<HarvestedFile, "content" | "gzip">;
-}
+type Identity = Pick<SourceRecord, "name" | "version" | "config" | "content">;
+
+const PROGRESS_MS = 100;
 
 /** Takes each unit that the config's handler yields through the steps and into a commit. */
 export class Harvest {
@@ -53,113 +50,135 @@ export class Harvest {
     const { store, signal, batch, writer } = session;
     const harvested = new Map([...writer.state.sources].filter(([, source]) => source.config === this.fingerprint));
     let worked = false;
-    for await (const unit of HANDLERS[config.source.type]({ config, store, signal, harvested })) {
+    for await (const unit of HANDLERS[config.source.type]({
+      config,
+      store,
+      signal,
+      harvested,
+      pending: writer.state.pending?.source,
+    })) {
       signal.throwIfAborted();
       const outcome = await this.take(unit);
       worked ||= outcome.change?.files.length !== 0;
       await batch.add(outcome);
+      if (outputOf(config).partBytes) await batch.commit();
     }
+    // Parts of a file that is gone are released by an empty commit.
+    if (writer.state.pending) await batch.add({});
     if (!worked) session.notify({ code: "NOTHING_NEW", message: "Everything was already harvested." });
   }
 
-  private async take(unit: Unit): Promise<Parameters<Session["batch"]["add"]>[0]> {
-    const { config, session } = this;
-    const notices: Notice[] = [];
-    const reading = newReading(config, unit.name, this.learned, (notice) => notices.push(notice));
+  private async take(unit: Unit): Promise<Outcome> {
+    const { config, session, steps } = this;
+    const earlier = session.writer.state.sources.get(unit.name);
+    const learned = earlier && session.writer.state.sources.size === 1 ? withoutMixed(this.learned) : this.learned;
+    let reading: Reading | undefined;
+    let notices: Notice[] = [];
+    const open = (bookmark?: unknown): Reading => {
+      const now: Notice[] = (notices = []);
+      return (reading = newReading(config, unit.name, learned, (notice) => now.push(notice), {
+        tuning: session.tuning,
+        mayStartOver: true,
+        bookmark,
+      }));
+    };
+    const report = (): void =>
+      session.progress({ source: unit.name, records: this.records, ...unit.progress(reading?.passes) });
+    const ticker = setInterval(report, PROGRESS_MS);
+
     try {
-      const converted = await (reading.options.format === "other"
-        ? this.copy(unit, reading)
-        : this.convert(unit, reading));
-      const change = this.changeOf(unit, converted, reading);
-      const changed = digest(reading.learned) !== digest(this.learned);
+      const identity = {
+        name: unit.name,
+        version: unit.version,
+        config: this.fingerprint,
+        content: await unit.content(),
+      };
+      if (identity.content && earlier?.content === identity.content && earlier.config === identity.config)
+        return repeatOf(earlier, identity);
+      checkKey(keys.harvest(config.id) + unit.name);
+      const basis = digest([identity, learned]);
+      const converted = await this.convert({
+        config,
+        session,
+        steps,
+        unit,
+        basis,
+        open,
+        onRecords: (count) => (this.records += count),
+      });
+      report();
+      // The same bytes again are no new data, and must not be announced or counted twice.
+      const hashes = (files: { sha256: string }[]): string => files.map(({ sha256 }) => sha256).join();
+      const isRepeat = earlier && hashes(storedFilesOf(earlier)) === hashes([...converted.parts, ...converted.rejects]);
+      if (recordsIn(converted.parts) === 0) reading?.notify("NO_RECORDS", "The file holds no records.");
+      const outcome = isRepeat
+        ? repeatOf(earlier, identity)
+        : { change: this.changeOf(identity, converted, reading), notices };
+      if (!reading || digest(reading.learned) === digest(this.learned)) return outcome;
       this.learned = reading.learned;
-      const lessons = changed ? { settings: readingFingerprint(config), learned: reading.learned } : undefined;
-      return { change, lessons, notices: change.files.length > 0 ? notices : [] };
+      return { ...outcome, lessons: { settings: readingFingerprint(config), learned: reading.learned } };
     } catch (error) {
       if (error instanceof StoreError || session.signal.aborted) throw error;
       return { error: toProblem(error, unit.name), notices };
-    }
-  }
-
-  private async copy(unit: Unit, reading: Reading): Promise<Converted> {
-    const [, stem = "", extension = ""] = /^([^]*?)((?<=[^/])\.[^./]*)?$/.exec(unit.name)!;
-    const key = this.keyBook.choose(unit.name, keys.harvest(this.config.id) + stem, extension);
-    const report = (): void => this.report(unit, reading, 0);
-    async function* bytes(): AsyncGenerator<Buffer> {
-      for await (const chunk of unit.bytes()) {
-        report();
-        yield chunk;
-      }
-    }
-    const staged = await this.session.stage(bytes());
-    this.report(unit, reading, 1);
-    return { file: { key, records: 1, ...staged }, form: { content: "bytes", gzip: false } };
-  }
-
-  private async convert(unit: Unit, reading: Reading): Promise<Converted> {
-    const { config, session, keyBook } = this;
-    const output = outputOf(config);
-    const key = keyBook.choose(unit.name, keys.harvest(config.id) + unit.name, extensionOf(output));
-    const limit = new RejectLimit(config.max_rejects);
-    const rejectFile = new RejectFile(session.stage);
-    const blocks = this.steps(unit.records(reading), reading);
-    const report = (records: number): void => this.report(unit, reading, records);
-
-    async function* lines(): AsyncGenerator<Buffer> {
-      for await (const block of blocks) {
-        session.signal.throwIfAborted();
-        limit.add(block.count, block.rejects);
-        await rejectFile.add(block.rejects.map((reject, i) => storedReject(unit.name, rejectFile.count + i, reject)));
-        report(block.count);
-        yield block.lines;
-      }
-      limit.end();
-    }
-    // A first pass yields no blocks, and must still show progress.
-    const ticker = setInterval(report, 200, 0);
-    try {
-      const file = { key, ...(await session.stage(encodeOutput(lines(), output))), records: limit.written };
-      const staged = await rejectFile.end();
-      if (limit.written === 0) reading.notify("NO_RECORDS", "The file holds no records.");
-      const rejectKey = (): string => keyBook.choose(unit.name, keys.rejected(config.id) + unit.name, ".jsonl");
-      const rejects = staged && { key: rejectKey(), records: limit.rejected, ...staged };
-      return { file, rejects, form: { content: output.format, gzip: output.compression === "gzip" } };
     } finally {
       clearInterval(ticker);
-      await rejectFile.abandon();
     }
   }
 
-  private changeOf({ name, version }: Unit, { file, rejects, form }: Converted, { table }: Reading): Change {
-    const { batch, writer } = this.session;
-    const earlier = writer.state.sources.get(name);
-    const identity = { name, version, config: this.fingerprint };
-    const written = file.records;
-    const rejected = rejects?.records ?? 0;
-    const change: Change = {
+  private async convert(assignment: Assignment): Promise<Converted> {
+    const { source } = this.config;
+    if (source.format === "other") {
+      const staged = await this.session.stage(assignment.unit.input.bytes());
+      assignment.onRecords(1);
+      return { parts: [{ ...staged, records: 1 }], rejects: [] };
+    }
+    return convertLocally(assignment);
+  }
+
+  private changeOf(identity: Identity, converted: Converted, reading?: Reading): Change {
+    const { config, session } = this;
+    const { name } = identity;
+    const output = outputOf(config);
+    const isCopy = config.source.format === "other";
+    const [, stem = name, extension = extensionOf(output)] =
+      (isCopy && /^([^]*?)((?<=[^/])\.[^./]*|)$/.exec(name)) || [];
+    const files = this.named(converted.parts, name, keys.harvest(config.id) + stem, extension);
+    const rejects = this.named(converted.rejects, name, keys.rejected(config.id) + name, ".jsonl");
+    const form = {
+      commit: session.batch.number,
+      content: isCopy ? ("bytes" as const) : output.format,
+      gzip: output.compression === "gzip",
+    };
+    const earlier = session.writer.state.sources.get(name);
+    const [written, rejected] = [recordsIn(files), recordsIn(rejects)];
+    return {
       source: {
         ...identity,
-        files: [{ ...plainFile(file), ...form, commit: batch.number }],
-        rejects: rejects && plainFile(rejects),
-        table: rejects && table,
+        files: files.map((file) => ({ ...plainFile(file), ...form })),
+        rejects: rejects.map(plainFile),
+        table: rejected > 0 ? reading?.table : undefined,
       },
-      files: [file],
+      files,
       rejects,
       replaces: earlier ? storedFilesOf(earlier).map(({ key }) => key) : [],
       counts: { read: written + rejected, written, rejected, skipped: 0 },
     };
-    // The same bytes again are no new data, and must not be announced or counted twice.
-    const isRepeat =
-      earlier && digest(storedFilesOf(earlier).map(plainFile)) === digest(stagedFilesOf(change).map(plainFile));
-    return isRepeat ? { source: { ...earlier, ...identity }, files: [], replaces: [], counts: noCounts() } : change;
   }
 
-  private report(unit: Unit, reading: Reading, records: number): void {
-    this.records += records;
-    this.session.progress({ source: unit.name, records: this.records, ...unit.progress(reading) });
+  private named(parts: StagedPart[], source: string, stem: string, extension: string): StagedFile[] {
+    const { keyBook } = this;
+    const chosen = outputOf(this.config).partBytes
+      ? keyBook.chooseParts(source, stem, extension, parts.length)
+      : parts.map(() => keyBook.choose(source, stem, extension));
+    return parts.map((part, i) => ({ key: chosen[i]!, ...part }));
   }
 }
 
-function storedReject(source: string, index: number, { position, reason, raw, retryable }: Reject): StoredReject {
-  return { format: 1, id: digest([source, index, position, raw]), source, position, reason, raw, retryable };
+function repeatOf(earlier: SourceRecord, identity: Identity): Outcome {
+  return { change: { source: { ...earlier, ...identity }, files: [], rejects: [], replaces: [], counts: noCounts() } };
+}
+
+/** When a pipeline's only file is corrected, its old stray values no longer make a column text. */
+function withoutMixed(learned: Learned): Learned {
+  return { ...learned, columns: learned.columns?.map((column) => (column.mixed ? { name: column.name } : column)) };
 }

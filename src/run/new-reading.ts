@@ -1,4 +1,4 @@
-import type { Reading } from "../formats/reading.js";
+import { DEFAULT_TUNING, type Reading } from "../formats/reading.js";
 import { type Config, readOptionsOf } from "../schema/config.js";
 import type { Learned } from "../schema/learned.js";
 import type { Notice } from "../schema/receipt.js";
@@ -17,6 +17,7 @@ export function newReading(
   source: string,
   learned: Learned,
   onNotice: (notice: Notice) => void,
+  how: Partial<Pick<Reading, "tuning" | "mayStartOver" | "bookmark">> = {},
 ): Reading {
   let count = 0;
   const notify = (code: string, message: string): void => {
@@ -24,5 +25,18 @@ export function newReading(
     if (count === MAX_NOTICES_A_FILE)
       onNotice({ code: "MORE_NOTICES", message: `${source}: Further notices are left out.`, source });
   };
-  return { options: readOptionsOf(config), fields: config.fields, learned, notify };
+  const options = readOptionsOf(config);
+  const keepsOrigins = Boolean(
+    config.contract ?? (options.format === "csv" ? undefined : (config.fields ?? options.columns)),
+  );
+  return {
+    options,
+    fields: config.fields,
+    learned,
+    notify,
+    keepsOrigins,
+    tuning: DEFAULT_TUNING,
+    mayStartOver: false,
+    ...how,
+  };
 }

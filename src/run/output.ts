@@ -13,18 +13,26 @@ export function extensionOf({ format, compression }: Output): string {
 export function encodeOutput(lines: AsyncIterable<Buffer>, { format, compression }: Output): AsyncIterable<Buffer> {
   const plain = format === "json" ? asArray(lines) : lines;
   // A failure reaches the reader through the stream, so the callback has nothing to do.
-  return compression === "gzip" ? pipeline(plain, createGzip({ chunkSize: 256 * 1024 }), () => undefined) : plain;
+  return compression === "gzip"
+    ? pipeline(copies(plain), createGzip({ chunkSize: 256 * 1024 }), () => undefined)
+    : plain;
+}
+
+/** A stream reads ahead, and so holds chunks whose memory would be used again. */
+async function* copies(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  for await (const chunk of chunks) yield Buffer.from(chunk);
 }
 
 async function* asArray(blocks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let opening = "[\n";
+  let joined = Buffer.alloc(0);
   for await (const lines of blocks) {
     if (lines.length === 0) continue;
     const ends: number[] = [];
     for (let end = lines.indexOf(LF); end >= 0; end = lines.indexOf(LF, end + 1)) ends.push(end);
     // The block is copied to the end of its space, and each line then moves up to make room for its comma.
-    const joined = Buffer.allocUnsafe(2 + lines.length + ends.length);
     const shift = 2 + ends.length;
+    if (joined.length < shift + lines.length) joined = Buffer.allocUnsafe(Math.ceil(1.25 * (shift + lines.length)));
     joined.write(opening);
     joined.set(lines, shift);
     let [out, start] = [2, 0];

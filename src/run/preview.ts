@@ -1,11 +1,12 @@
 import { localInput } from "../formats/local-input.js";
 import { readRecords } from "../formats/read.js";
-import type { Block } from "../formats/reading.js";
+import { type Block, DEFAULT_TUNING } from "../formats/reading.js";
 import type { Unit } from "../handlers/handler.js";
 import { HANDLERS } from "../handlers/registry.js";
 import type { Config } from "../schema/config.js";
 import { type Problem, StoreError, toProblem, UsageError } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
+import type { Settings } from "../schema/settings.js";
 import { CommitLog } from "../storage/commit-log.js";
 import type { ObjectStore } from "../storage/store.js";
 import { learnedUnder, newReading } from "./new-reading.js";
@@ -14,6 +15,7 @@ import { compileSteps } from "./steps/apply-steps.js";
 
 export interface PreviewOptions {
   store: ObjectStore;
+  settings: Settings;
   /** A local file to read in place of the config's source. */
   file?: string;
   signal: AbortSignal;
@@ -23,7 +25,7 @@ export interface PreviewOptions {
 
 /** The records that a run would store, with what the pipeline has learned so far. It writes nothing. */
 export async function* preview(config: Config, options: PreviewOptions): AsyncGenerator<Block & { source: string }> {
-  const { store, file, signal } = options;
+  const { store, settings, file, signal } = options;
   if (config.source.format === "other") {
     throw new UsageError(
       "NO_RECORDS",
@@ -39,7 +41,9 @@ export async function* preview(config: Config, options: PreviewOptions): AsyncGe
       : [await localUnit(file)];
 
   for await (const unit of units) {
-    const reading = newReading(config, unit.name, learned, (notice) => options.onNotice(notice));
+    const reading = newReading(config, unit.name, learned, (notice) => options.onNotice(notice), {
+      tuning: { ...DEFAULT_TUNING, threads: settings.threads },
+    });
     const limit = new RejectLimit(config.max_rejects);
     try {
       for await (const block of steps(unit.records(reading), reading)) {

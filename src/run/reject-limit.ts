@@ -7,23 +7,22 @@ import { plural } from "../schema/words.js";
 export class RejectLimit {
   written = 0;
   rejected = 0;
-  private first?: Reject;
+  first?: Pick<Reject, "position" | "reason">;
 
   constructor(private readonly max: Config["max_rejects"]) {}
 
   add(written: number, rejects: Reject[]): void {
     this.written += written;
     this.rejected += rejects.length;
-    this.first ??= rejects[0];
-    if (typeof this.max === "number" && this.rejected > this.max)
-      throw this.exceeded(`more than max_rejects (${this.max})`);
+    this.first ??= rejects[0] && { position: rejects[0].position, reason: rejects[0].reason };
   }
 
-  /** A share can be judged only at the end. */
+  /** Judged at the end, since until then a reader may take its rejects back. */
   end(): void {
     const { max, written, rejected } = this;
     const read = written + rejected;
     if (rejected > 0 && written === 0) throw this.exceeded("which is all of them", "Correct the file or the config.");
+    if (typeof max === "number" && rejected > max) throw this.exceeded(`more than max_rejects (${max})`);
     if (typeof max === "number") return;
     const allowed = max === undefined ? Math.max(10, read / 10) : (read * Number.parseFloat(max)) / 100;
     if (rejected > allowed) throw this.exceeded(`more than max_rejects (${max ?? "10%"} of ${read})`);

@@ -1,9 +1,9 @@
-import { rereadCsv } from "../formats/csv/read-csv.js";
+import { rereadCsv } from "../formats/csv/reread-csv.js";
 import { type Block, BlockBuilder } from "../formats/reading.js";
 import { type Config, outputOf } from "../schema/config.js";
 import { type Change, plainFile, type SourceRecord } from "../schema/log.js";
 import { HarvesterError, StoreError, toProblem } from "../schema/problem.js";
-import type { Notice, Receipt, StoredFile } from "../schema/receipt.js";
+import type { Notice, Receipt } from "../schema/receipt.js";
 import type { Origin, StoredReject } from "../schema/reject.js";
 import { KeyBook } from "../storage/key-book.js";
 import { keys } from "../storage/keys.js";
@@ -19,13 +19,13 @@ export function retryRejects(config: Config, options: SessionOptions): Promise<R
   return runSession(config.id, options, async (session) => {
     const { writer, batch, signal } = session;
     const keyBook = new KeyBook(writer.state);
-    const sources = [...writer.state.sources.values()].filter(({ rejects }) => rejects);
+    const sources = [...writer.state.sources.values()].filter(({ rejects }) => rejects.length > 0);
     if (sources.length === 0) session.notify({ code: "NOTHING_NEW", message: "There are no rejects." });
     for (const source of sources) {
       const notices: Notice[] = [];
       try {
         await batch.add({
-          change: await retrySource(source, source.rejects!, config, session, keyBook, notices),
+          change: await retrySource(source, config, session, keyBook, notices),
           notices,
         });
       } catch (error) {
@@ -38,7 +38,6 @@ export function retryRejects(config: Config, options: SessionOptions): Promise<R
 
 async function retrySource(
   source: SourceRecord,
-  stored: StoredFile,
   config: Config,
   { store, stage, batch, signal }: Session,
   keyBook: KeyBook,
@@ -53,7 +52,7 @@ async function retrySource(
     );
   }
   async function* all(): AsyncGenerator<StoredReject> {
-    for await (const rejects of rejectsIn(store, stored)) yield* rejects;
+    for await (const rejects of rejectsIn(store, source.rejects)) yield* rejects;
   }
   // Each is numbered by its place in the list, since two rejects can share a position in their source.
   async function* retryable(): AsyncGenerator<Origin> {
@@ -97,7 +96,8 @@ async function retrySource(
     const output = outputOf(config);
     const data = await stage(encodeOutput(lines(), output));
     const left = await remaining.end();
-    const rejects = left && { key: stored.key, records: remaining.count, ...left };
+    const rejectKey = (): string => keyBook.choose(source.name, keys.rejected(config.id) + source.name, ".jsonl");
+    const rejects = left ? [{ key: rejectKey(), ...left }] : [];
     const stem = `${keys.harvest(config.id)}${source.name}.retry-${batch.number}`;
     const files =
       consumed.length > 0
@@ -108,13 +108,13 @@ async function retrySource(
       source: {
         ...source,
         files: [...source.files, ...files.map((file) => ({ ...plainFile(file), ...form }))],
-        rejects: rejects && plainFile(rejects),
-        table: rejects && source.table,
+        rejects: rejects.map(plainFile),
+        table: left && source.table,
       },
       files,
       rejects,
-      replaces: [stored.key],
-      counts: { read: stored.records, written: consumed.length, rejected: remaining.count, skipped: 0 },
+      replaces: source.rejects.map(({ key }) => key),
+      counts: { read: listed, written: consumed.length, rejected: remaining.count, skipped: 0 },
       consumed,
     };
   } finally {

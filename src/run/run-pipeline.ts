@@ -1,4 +1,5 @@
 import pMap from "p-map";
+import { inboxOf } from "../handlers/file.js";
 import type { Config } from "../schema/config.js";
 import { HarvesterError } from "../schema/problem.js";
 import type { Receipt } from "../schema/receipt.js";
@@ -53,7 +54,9 @@ export async function runValidated(validation: Validation, options: RunOptions):
     const { store, signal } = session;
     await putRecord(store, keys.config(config.id), { config, path: options.configPath } satisfies LastConfig);
     // Uploads wait for the claim, so that they cannot change files under a run that is at work.
-    await pMap(files, ({ name, path }) => uploadFile(store, keys.uploads(config.id) + name, path, signal), {
+    const inbox = inboxOf(config, store);
+    if (inbox.store !== store) await inbox.store.prepare();
+    await pMap(files, ({ name, path }) => uploadFile(inbox.store, inbox.prefix + name, path, signal), {
       concurrency: 2,
     });
     await new Harvest(config, session).run();

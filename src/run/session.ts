@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { FeedbackBroker } from "../clients/rabbitmq.js";
+import { DEFAULT_TUNING, type Tuning } from "../formats/reading.js";
 import { feedbackEvent, type Progress } from "../schema/events.js";
 import { type Problem, toProblem } from "../schema/problem.js";
 import {
@@ -32,10 +33,13 @@ export interface SessionOptions {
   clock?: Clock;
   /** Used in place of the store that the settings name, and left open. */
   store?: ObjectStore;
+  tuning?: Partial<Tuning>;
 }
 
 /** What a run's work is given once it holds the pipeline. */
 export interface Session {
+  settings: Settings;
+  tuning: Tuning;
   store: ObjectStore;
   writer: Writer;
   batch: Batch;
@@ -121,12 +125,22 @@ class Run {
       follower?.advance(writer.published);
       const stage = stagerOf(store, () => writer.newStagingKey());
       const notify = (notice: Notice): void => void this.notices.push(notice);
-      await work({ store, writer, batch, stage, signal, notify, progress: (now) => this.progress(now) }).catch(
-        (error: unknown) => {
-          if (!signal.aborted || !writer.canAppend) throw error;
-          cancelled = true;
-        },
-      );
+      const { settings } = this;
+      const tuning = { ...DEFAULT_TUNING, threads: settings.threads, ...this.options.tuning };
+      await work({
+        settings,
+        tuning,
+        store,
+        writer,
+        batch,
+        stage,
+        signal,
+        notify,
+        progress: (now) => this.progress(now),
+      }).catch((error: unknown) => {
+        if (!signal.aborted || !writer.canAppend) throw error;
+        cancelled = true;
+      });
     });
     // Files that were complete before a failure or a cancel still land.
     if (writer.canAppend) await this.attempt(() => batch.commit());

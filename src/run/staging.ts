@@ -2,11 +2,9 @@ import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { PassThrough } from "node:stream";
 import { MIB } from "../schema/limits.js";
-import type { StagedFile } from "../schema/log.js";
+import type { Staged, StagedPart } from "../schema/log.js";
 import type { StoredReject } from "../schema/reject.js";
 import type { ObjectStore } from "../storage/store.js";
-
-export type Staged = Pick<StagedFile, "staged" | "bytes" | "sha256">;
 
 /** Writes a stream under a new staging key. */
 export type Stager = (chunks: AsyncIterable<Buffer>) => Promise<Staged>;
@@ -55,12 +53,12 @@ export class RejectFile {
     await Promise.race([once(this.lines, "drain").catch(() => this.staging), this.staging]);
   }
 
-  end(): Promise<Staged> | undefined {
+  async end(): Promise<StagedPart | undefined> {
     this.lines.end();
-    return this.staging;
+    return this.staging && { ...(await this.staging), records: this.count };
   }
 
   async abandon(): Promise<void> {
-    await this.end()?.catch(() => undefined);
+    await this.end().catch(() => undefined);
   }
 }

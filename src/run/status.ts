@@ -41,7 +41,7 @@ export async function statusOf(store: ObjectStore, id: string): Promise<Pipeline
     files: files.length,
     records: sum(files.map(({ records }) => records)),
     bytes: sum(files.map(({ bytes }) => bytes)),
-    rejects: sum([...state.sources.values()].map(({ rejects }) => rejects?.records ?? 0)),
+    rejects: sum([...state.sources.values()].flatMap(({ rejects }) => rejects.map(({ records }) => records))),
     feedback_backlog:
       Math.max(0, state.head - (await deliveredUpTo(store, id))) + (await store.list(keys.outbox(id))).length,
     last_receipt: state.lastReceipt,

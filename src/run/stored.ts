@@ -26,9 +26,9 @@ export async function publishedState(store: ObjectStore, id: string): Promise<Pi
   const log = await openExisting(store, id);
   const staged = log.state.unsettled.flatMap(stagedFilesOf);
   for (const file of staged) {
-    while (await store.isStaged(file.staged)) {
+    while (await store.isStaged(file)) {
       const now = await CommitLog.open(store, id);
-      if (!(await liveRun(now, systemClock)) && (await store.isStaged(file.staged))) {
+      if (!(await liveRun(now, systemClock)) && (await store.isStaged(file))) {
         const message = `The last run of ${id} died before it had published commit ${log.state.lastCommit}`;
         throw new HarvesterError("COMMIT_UNPUBLISHED", message, "Run the pipeline again, which completes it.");
       }
@@ -77,13 +77,17 @@ export async function* currentRecords(store: ObjectStore, id: string, after = 0)
   for (const file of files) yield* decodeOutput(checkedBytes(store, file), file);
 }
 
-export async function* rejectsIn(store: ObjectStore, file: StoredFile): AsyncGenerator<StoredReject[]> {
-  for await (const lines of wholeLines(checkedBytes(store, file))) {
-    yield linesOf(lines).map((line) => ({ format: 1, ...decodeRecord<Omit<StoredReject, "format">>(file.key, line) }));
+export async function* rejectsIn(store: ObjectStore, files: StoredFile[]): AsyncGenerator<StoredReject[]> {
+  for (const file of files) {
+    for await (const lines of wholeLines(checkedBytes(store, file))) {
+      yield linesOf(lines).map((line) => ({
+        format: 1,
+        ...decodeRecord<Omit<StoredReject, "format">>(file.key, line),
+      }));
+    }
   }
 }
 
 export async function* currentRejects(store: ObjectStore, id: string): AsyncGenerator<StoredReject[]> {
-  for (const { rejects } of (await publishedState(store, id)).sources.values())
-    if (rejects) yield* rejectsIn(store, rejects);
+  for (const { rejects } of (await publishedState(store, id)).sources.values()) yield* rejectsIn(store, rejects);
 }

@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { readdir, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { sha256Of } from "../formats/content.js";
 import { localInput } from "../formats/local-input.js";
 import { codeOf, messageOf, UsageError } from "../schema/problem.js";
 import { checkKey } from "../storage/key-book.js";
@@ -12,7 +12,7 @@ export interface LocalFile {
   name: string;
 }
 
-/** A file keeps its name. A folder gives every file in it, under its path from there. */
+/** A file keeps its name. A folder gives every file in it but hidden ones, under its path from there. */
 export async function findLocalFiles(paths: string[]): Promise<LocalFile[]> {
   const files = new Map<string, string>();
   async function visit(path: string, name: string | undefined): Promise<void> {
@@ -21,7 +21,8 @@ export async function findLocalFiles(paths: string[]): Promise<LocalFile[]> {
       throw new UsageError("FILE_UNREADABLE", `Cannot read ${path}: ${reason}`, "Check the path.");
     });
     if (stats.isDirectory()) {
-      for (const entry of await readdir(path)) await visit(join(path, entry), name ? `${name}/${entry}` : entry);
+      for (const entry of await readdir(path))
+        if (!entry.startsWith(".")) await visit(join(path, entry), name ? `${name}/${entry}` : entry);
       return;
     }
     if (!stats.isFile())
@@ -50,10 +51,4 @@ export async function uploadFile(store: ObjectStore, key: string, path: string, 
   const stored = await store.stat(key);
   if (stored?.size === input.size && (await sha256Of(store.read(stored))) === (await sha256Of(bytes()))) return;
   await store.put(key, bytes());
-}
-
-async function sha256Of(chunks: AsyncIterable<Buffer>): Promise<string> {
-  const hash = createHash("sha256");
-  for await (const chunk of chunks) hash.update(chunk);
-  return hash.digest("hex");
 }

@@ -6,6 +6,7 @@ import { compileDatePattern, NAMED_DATE_FORMATS } from "./date-format.js";
 import type { ColumnOptions, CsvOptions, Format } from "./file-source.js";
 import { tryParsePath } from "./path.js";
 import { messageOf } from "./problem.js";
+import { bytesOf } from "./units.js";
 import { quote } from "./words.js";
 
 export type KeyPath = (string | number)[];
@@ -56,6 +57,16 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
   if (encoding && isSound("source", "encoding") && !encodingExists(encoding)) {
     const hint = "Use a name such as utf-8, utf-16le, windows-1250 or shift_jis.";
     yield { at: ["source", "encoding"], message: `${quote(encoding)} is not a known encoding`, hint };
+  }
+  const partSize = isSound("output") ? config.output?.part_size : undefined;
+  if (partSize && config.source.type !== "very-large-file") {
+    yield {
+      at: ["output", "part_size"],
+      message: `has no effect on the source "${config.source.type}"`,
+      hint: 'Remove it, or use "very-large-file".',
+    };
+  } else if (partSize && bytesOf(partSize) < 1000) {
+    yield { at: ["output", "part_size"], message: "is too small", hint: "Give at least 1KB." };
   }
   if (csv && isSound("source", "csv")) yield* csvFaults(csv);
   for (const [name, column] of Object.entries(columns ?? {})) {

@@ -1,9 +1,12 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { oneOf, section } from "./building-blocks.js";
-import { ExternalApiSource, FileSource, type ReadOptions } from "./file-source.js";
+import { bytesOf, SIZE } from "./units.js";
+import { ExternalApiSource, FileSource, type ReadOptions, VeryLargeFileSource } from "./file-source.js";
 
-export const SOURCE_SCHEMAS = [FileSource, ExternalApiSource];
+export const SOURCE_SCHEMAS = [FileSource, VeryLargeFileSource, ExternalApiSource];
 export type Source = Static<(typeof SOURCE_SCHEMAS)[number]>;
+
+const DEFAULT_PART_SIZE = "256MB";
 
 // An id becomes a key prefix and one word of a routing key, so it holds no slash or dot.
 const PIPELINE_ID = /^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$/;
@@ -57,11 +60,19 @@ export const Config = section(
         {
           format: Type.Optional(
             oneOf(["json", "jsonl"], {
-              description: "An array with one record a line, or JSON Lines.",
-              default: "json",
+              description:
+                "An array with one record a line, or JSON Lines. Default: `json`, and `jsonl` for `very-large-file`.",
             }),
           ),
           compression: Type.Optional(oneOf(["none", "gzip"], { description: "`gzip` adds `.gz`.", default: "none" })),
+          part_size: Type.Optional(
+            Type.String({
+              pattern: SIZE.source,
+              description: "For `very-large-file`: the most that one part holds, before compression. At least `1KB`.",
+              default: DEFAULT_PART_SIZE,
+              examples: ["64MB", "1GiB"],
+            }),
+          ),
         },
         { description: "How records are stored." },
       ),
@@ -71,12 +82,21 @@ export const Config = section(
 );
 
 export type Config = Static<typeof Config>;
-export type Output = Required<NonNullable<Config["output"]>>;
 
-export function outputOf(config: Config): Output {
-  return { format: config.output?.format ?? "json", compression: config.output?.compression ?? "none" };
+export interface Output {
+  format: "json" | "jsonl";
+  compression: "none" | "gzip";
+  /** Set when the output is in parts. */
+  partBytes?: number;
 }
 
-export function readOptionsOf({ source: { type, ...options } }: Config): ReadOptions {
-  return { ...options, format: options.format ?? "json" };
+export function outputOf({ source, output = {} }: Config): Output {
+  const inParts = source.type === "very-large-file";
+  const { format = inParts ? "jsonl" : "json", compression = "none", part_size = DEFAULT_PART_SIZE } = output;
+  return { format, compression, partBytes: inParts ? bytesOf(part_size) : undefined };
+}
+
+export function readOptionsOf({ source }: Config): ReadOptions {
+  const { format = "json", records_path, encoding, csv, xml, columns } = source as Partial<ReadOptions>;
+  return { format, records_path, encoding, csv, xml, columns };
 }

@@ -64,6 +64,8 @@ export function eventsOf(pipeline: string, number: number, entry: LogEntry): Fee
   switch (entry.type) {
     case "claim":
       return [feedbackEvent("run.started", "started", entry.at, { ...run, started_at: entry.at })];
+    case "pending":
+      return [];
     case "finish":
       return [finishedEvent(entry.receipt)];
     case "commit":

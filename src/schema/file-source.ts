@@ -1,5 +1,6 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { oneOf, section, textOrList } from "./building-blocks.js";
+import { BUCKET_NAME } from "./settings.js";
 
 const CsvOptions = section(
   {
@@ -54,6 +55,12 @@ const CsvOptions = section(
         description: "Rows below the data, blank ones not counted. Default: totals and closing notes are found.",
       }),
     ),
+    one_table: Type.Optional(
+      Type.Boolean({
+        description: "Read every row as part of the first table, and never as a second one's header.",
+        default: false,
+      }),
+    ),
     comment: Type.Optional(
       Type.String({
         description: 'Lines that start with this are passed over; `""` turns that off. Default: `#` above the header.',
@@ -106,6 +113,12 @@ const ColumnOptions = section({
         "Date formats, tried in order: a pattern such as `DD/MM/YYYY HH:mm`, or `iso`, `excel`, `excel-1904`, `unix`, `unix-ms`.",
     }),
   ),
+  strict: Type.Optional(
+    Type.Boolean({
+      description: "Reject values that only the pin would convert, such as `007` for a number or `yes` for a boolean.",
+      default: false,
+    }),
+  ),
   strip: Type.Optional(
     textOrList({ description: "Marks to remove from the start or end of each value, such as `£`." }),
   ),
@@ -147,6 +160,29 @@ export const FileSource = section(
     ...readingKeys,
   },
   { description: "Every file under `upload/<id>/`." },
+);
+
+export const VeryLargeFileSource = section(
+  {
+    type: Type.Literal("very-large-file"),
+    format: oneOf(["csv", "parquet", "json", "xml"], {
+      description: "What every upload holds. `json` covers JSON Lines.",
+    }),
+    bucket: Type.Optional(
+      Type.String({
+        pattern: BUCKET_NAME.source,
+        description:
+          "The bucket that users upload to, created on first use. Default: `harvester-<id>`. A folder store uses `upload/<id>/`.",
+        examples: ["meter-exports"],
+      }),
+    ),
+    engine: Type.Optional(oneOf(["local", "spark"], { description: "Where files are converted.", default: "local" })),
+    ...readingKeys,
+  },
+  {
+    description:
+      "Every file in a bucket of the pipeline's own. Output is in parts, and a killed run resumes inside a file.",
+  },
 );
 
 export const ExternalApiSource = section(

@@ -7,6 +7,10 @@ export interface LearnedColumn {
   type?: string;
   decimal?: DecimalMark;
   date_order?: DateOrder;
+  /** Files have proved both readings, so neither is inherited. */
+  contested?: true;
+  /** It is text only because of stray values among typed ones. */
+  mixed?: true;
 }
 
 export interface LearnedElement {
@@ -21,6 +25,7 @@ export interface Learned {
   columns?: LearnedColumn[];
   /** False when the last CSV file had no header. */
   header?: boolean;
+  delimiter?: string;
   elements?: LearnedElement[];
 }
 

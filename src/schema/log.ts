@@ -1,5 +1,6 @@
 import type { CsvTable, Learned } from "./learned.js";
 import type { Problem } from "./problem.js";
+import type { Position } from "./reject.js";
 import type { Counts, Notice, Receipt, StoredFile } from "./receipt.js";
 
 export const STORE_FORMAT = 1;
@@ -24,13 +25,39 @@ export interface SourceRecord {
   version: string;
   /** A digest of the config keys that shape the output. */
   config: string;
+  /** The SHA-256 of an upload that is small enough to hash. */
+  content?: string;
   files: HarvestedFile[];
-  rejects?: StoredFile;
+  rejects: StoredFile[];
   table?: CsvTable;
 }
 
-export interface StagedFile extends StoredFile {
+export interface Staged {
   staged: string;
+  bytes: number;
+  sha256: string;
+  /** Written by an engine as one object, and not by the store in its own parts. */
+  whole?: true;
+}
+
+export interface StagedPart extends Staged {
+  records: number;
+}
+
+export interface StagedFile extends StagedPart {
+  key: string;
+}
+
+/** A file that is partly converted. Its parts are kept for the next run, and are not published. */
+export interface Pending {
+  source: string;
+  /** A digest of all that the parts depend on: the upload's version, the config, and what was learned. */
+  basis: string;
+  parts: StagedPart[];
+  rejects: StagedPart[];
+  /** Reading goes on from the reader's bookmark, less the records and rejects after it that the parts hold. */
+  resume: { bookmark?: unknown; records: number; rejects: number };
+  firstReject?: { position: Position; reason: string };
 }
 
 /** What one commit does for one source. */
@@ -38,7 +65,7 @@ export interface Change {
   source: SourceRecord;
   /** Files to publish under `harvest/`. */
   files: StagedFile[];
-  rejects?: StagedFile;
+  rejects: StagedFile[];
   /** Earlier keys of the source that this overwrites or removes. */
   replaces: string[];
   counts: Counts;
@@ -71,20 +98,27 @@ export interface CommitEntry extends Entry {
   errors: Problem[];
 }
 
+/** Any later commit releases what is pending. */
+export interface PendingEntry extends Entry, Pending {
+  type: "pending";
+  /** Whether the lists add to those of the last such entry, or replace them. */
+  continues: boolean;
+}
+
 /** Written only when every earlier commit is published. */
 export interface FinishEntry extends Entry {
   type: "finish";
   receipt: Receipt;
 }
 
-export type LogEntry = ClaimEntry | CommitEntry | FinishEntry;
+export type LogEntry = ClaimEntry | PendingEntry | CommitEntry | FinishEntry;
 
 export function stagedFilesOf({ files, rejects }: Change): StagedFile[] {
-  return rejects ? [...files, rejects] : files;
+  return [...files, ...rejects];
 }
 
 export function storedFilesOf({ files, rejects }: SourceRecord): StoredFile[] {
-  return rejects ? [...files, rejects] : files;
+  return [...files, ...rejects];
 }
 
 export function removedKeysOf(change: Change): string[] {

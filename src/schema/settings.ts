@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { UsageError } from "./problem.js";
 
 /** Every setting, with the text of the reference page. */
@@ -11,6 +12,11 @@ export const SETTINGS = {
   HARVESTER_RABBITMQ_URL: "Where feedback goes, such as `amqp://user:password@localhost:5672`. Default: nowhere.",
   HARVESTER_FEEDBACK_WAIT:
     "How long a finished run waits for a broker that it had reached and then lost. Default: `60s`.",
+  HARVESTER_SPARK_URL:
+    "The Spark Connect server, such as `sc://localhost:15002`. Add `/;use_ssl=true;token=…` where it needs them.",
+  HARVESTER_SPARK_MINIO_URL: "MinIO's address as the Spark cluster sees it. Default: `HARVESTER_MINIO_URL`.",
+  HARVESTER_THREADS:
+    "How many threads convert a large file; `0` converts on the main one. Default: one for each core, up to 4.",
   HARVESTER_LEASE: "How long a silent run keeps its pipeline before another may take over. Default: `30s`.",
 } as const;
 
@@ -26,22 +32,36 @@ export interface S3Settings {
 
 export type StoreSettings = { folder: string } | { bucket: string; server: S3Settings };
 
+export interface SparkSettings {
+  /** `host:port` */
+  address: string;
+  useSsl: boolean;
+  token?: string;
+  minioUrl?: string;
+}
+
 export interface Settings {
   store: StoreSettings;
   rabbitmqUrl?: string;
+  spark?: SparkSettings;
+  threads: number;
   feedbackWaitMs: number;
   leaseMs: number;
 }
 
+export const BUCKET_NAME = /^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$/;
 const UNIT_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 
 /** Turns `HARVESTER_*` variables into settings. No error repeats a value, since it may hold a password. */
 export function readSettings(env: Environment): Settings {
   const rabbitmq = env.HARVESTER_RABBITMQ_URL;
   if (rabbitmq && !/^amqps?:$/.test(parseUrl(rabbitmq)?.protocol ?? "")) throw invalid("HARVESTER_RABBITMQ_URL");
+  if (!/^(\d\d?)?$/.test(env.HARVESTER_THREADS ?? "")) throw invalid("HARVESTER_THREADS");
   return {
     store: storeSettings(env),
     rabbitmqUrl: rabbitmq || undefined,
+    spark: sparkSettings(env),
+    threads: env.HARVESTER_THREADS ? Number(env.HARVESTER_THREADS) : Math.min(4, availableParallelism()),
     feedbackWaitMs: duration(env, "HARVESTER_FEEDBACK_WAIT", "60s", 0),
     leaseMs: duration(env, "HARVESTER_LEASE", "30s", 100),
   };
@@ -50,8 +70,8 @@ export function readSettings(env: Environment): Settings {
 function storeSettings(env: Environment): StoreSettings {
   const store = env.HARVESTER_STORE || (env.HARVESTER_MINIO_URL ? "s3://harvester" : "./harvester-data");
   if (!store.includes("://")) return { folder: store };
-  const bucket = /^s3:\/\/([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])\/?$/.exec(store)?.[1];
-  if (!bucket) throw invalid("HARVESTER_STORE");
+  const bucket = /^s3:\/\/([^/]+)\/?$/.exec(store)?.[1] ?? "";
+  if (!BUCKET_NAME.test(bucket)) throw invalid("HARVESTER_STORE");
 
   const required = (name: SettingName): string => {
     if (env[name]) return env[name];
@@ -62,6 +82,24 @@ function storeSettings(env: Environment): StoreSettings {
   const accessKey = required("HARVESTER_MINIO_ACCESS_KEY");
   const secretKey = required("HARVESTER_MINIO_SECRET_KEY");
   return { bucket, server: { url, accessKey, secretKey, region: env.HARVESTER_MINIO_REGION || undefined } };
+}
+
+function sparkSettings({
+  HARVESTER_SPARK_URL: text,
+  HARVESTER_SPARK_MINIO_URL: minioUrl,
+}: Environment): SparkSettings | undefined {
+  if (!text) return undefined;
+  const url = parseUrl(text);
+  if (url?.protocol !== "sc:" || !url.hostname) throw invalid("HARVESTER_SPARK_URL");
+  if (minioUrl && !/^https?:$/.test(parseUrl(minioUrl)?.protocol ?? "")) throw invalid("HARVESTER_SPARK_MINIO_URL");
+  const options = new URLSearchParams(url.pathname.slice(1).replaceAll("+", "%2B").replaceAll(";", "&"));
+  const address = `${url.hostname}:${url.port || 15002}`;
+  return {
+    address,
+    useSsl: options.get("use_ssl") === "true",
+    token: options.get("token") ?? undefined,
+    minioUrl: minioUrl || undefined,
+  };
 }
 
 function duration(env: Environment, name: SettingName, fallback: string, leastMs: number): number {

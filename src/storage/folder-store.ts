@@ -5,10 +5,11 @@ import { dirname, join, resolve } from "node:path";
 import pMap from "p-map";
 import { MIB } from "../schema/limits.js";
 import { codeOf, HarvesterError, messageOf, StoreError } from "../schema/problem.js";
-import { byKey, type Chunks, objectChanged, type ObjectInfo, type ObjectStore } from "./store.js";
+import { byKey, type Chunks, objectChanged, type ObjectInfo, type ObjectStore, type StagedRef } from "./store.js";
 
 const SCRATCH = ".tmp";
 const SCRATCH_LIFETIME_MS = 24 * 3_600_000;
+const FLUSH_BYTES = 32 * MIB;
 const HINTS: Record<string, string> = {
   ENOSPC: "Free some disk space, then run again.",
   EDQUOT: "Free some disk space, then run again.",
@@ -32,6 +33,10 @@ export class FolderStore implements ObjectStore {
   }
 
   close(): void {}
+
+  bucket(): undefined {
+    return undefined;
+  }
 
   get(key: string): Promise<Buffer | undefined> {
     return this.guard(`read ${key}`, () => fs.readFile(this.pathOf(key)).catch(ifMissing));
@@ -109,12 +114,12 @@ export class FolderStore implements ObjectStore {
     await this.guard(`write ${key}`, () => syncFolder(dirname(this.pathOf(key))));
   }
 
-  async isStaged(key: string): Promise<boolean> {
-    return (await this.stat(key)) !== undefined;
+  async isStaged({ staged }: StagedRef): Promise<boolean> {
+    return (await this.stat(staged)) !== undefined;
   }
 
   /** Needs no owner check: a successor renames the same file first, and a late rename then finds nothing. */
-  promote(staged: string, key: string): Promise<boolean> {
+  promote({ staged }: StagedRef, key: string): Promise<boolean> {
     return this.guard(`publish ${key}`, async () => {
       const target = this.pathOf(key);
       await makeFolder(dirname(target));
@@ -166,8 +171,16 @@ export class FolderStore implements ObjectStore {
       return fs.open(this.pathOf(key), "wx");
     });
     try {
-      for await (const chunk of body) await this.guard(what, () => writeAll(file, chunk));
-      await this.guard(what, () => file.sync());
+      let [flushing, unflushed] = [Promise.resolve(), 0];
+      for await (const chunk of body) {
+        await this.guard(what, () => writeAll(file, chunk));
+        if ((unflushed += chunk.length) < FLUSH_BYTES) continue;
+        // The disk works meanwhile, which leaves little for the last sync. A failure is met there.
+        flushing = flushing.then(() => file.datasync());
+        flushing.catch(() => undefined);
+        unflushed = 0;
+      }
+      await this.guard(what, () => flushing.then(() => file.sync()));
     } finally {
       await file.close();
     }

@@ -19,15 +19,33 @@ export class KeyBook {
 
   /** `stem + extension`, or that with a generation suffix when the key was removed or is another source's. */
   choose(source: string, stem: string, extension: string): string {
+    return this.firstFree(source, stem, [extension], (owner) => owner === source)[0]!;
+  }
+
+  /** Keys for a row of parts. None is live, since a reader could otherwise see old and new parts side by side. */
+  chooseParts(source: string, stem: string, extension: string, count: number): string[] {
+    const endings = Array.from({ length: count }, (_, i) => `.part-${String(i + 1).padStart(6, "0")}${extension}`);
+    return this.firstFree(source, stem, endings, () => false);
+  }
+
+  private firstFree(
+    source: string,
+    stem: string,
+    endings: string[],
+    mayOverwrite: (owner: string) => boolean,
+  ): string[] {
     const blocker = foldersOf(stem).find((folder) => this.owners.has(folder));
     if (blocker) throw unusable(`its output would need ${blocker} as a folder, and that is a file's name`);
+    const isFree = (key: string): boolean =>
+      !this.state.removedKeys.has(key) &&
+      !this.folders.has(key) &&
+      (!this.owners.has(key) || mayOverwrite(this.owners.get(key)!));
     for (let generation = 1; ; generation++) {
-      const key = `${stem}${generation === 1 ? "" : `.g${generation}`}${extension}`;
-      if (this.state.removedKeys.has(key) || this.folders.has(key)) continue;
-      if ((this.owners.get(key) ?? source) !== source) continue;
-      checkKey(key);
-      this.reserve(key, source);
-      return key;
+      const chosen = endings.map((ending) => `${stem}${generation === 1 ? "" : `.g${generation}`}${ending}`);
+      if (!chosen.every(isFree)) continue;
+      chosen.forEach(checkKey);
+      for (const key of chosen) this.reserve(key, source);
+      return chosen;
     }
   }
 

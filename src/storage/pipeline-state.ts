@@ -4,6 +4,7 @@ import {
   type CommitEntry,
   type Lessons,
   type LogEntry,
+  type Pending,
   plainFile,
   removedKeysOf,
   type SourceRecord,
@@ -26,6 +27,7 @@ export interface PipelineState {
   openRuns: OpenRun[];
   /** The last commit's changes, until a later entry shows that they were published. */
   unsettled: Change[];
+  pending?: Pending;
   sources: Map<string, SourceRecord>;
   /** Never used again, so that a displaced run's late delete finds nothing. */
   removedKeys: Set<string>;
@@ -70,6 +72,13 @@ export function applyEntry(state: PipelineState, entry: LogEntry): void {
       state.lastClaim = state.head;
       state.openRuns.push({ number: state.head, claim: entry, tally: emptyTally() });
       break;
+    case "pending": {
+      const { type, run_id, at, continues, parts, rejects, ...rest } = entry;
+      const earlier = continues ? state.pending! : { parts: [], rejects: [] };
+      state.pending = { ...rest, parts: [...earlier.parts, ...parts], rejects: [...earlier.rejects, ...rejects] };
+      state.unsettled = [];
+      break;
+    }
     case "commit":
       applyCommit(state, entry);
       break;
@@ -85,6 +94,7 @@ function applyCommit(state: PipelineState, { changes, lessons, notices, errors }
   const { tally } = state.openRuns.at(-1)!;
   state.lastCommit = state.head;
   state.unsettled = changes;
+  state.pending = undefined;
   state.lessons = lessons ?? state.lessons;
   addToTally(tally, { notices, errors });
   for (const change of changes) {

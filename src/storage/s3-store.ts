@@ -1,11 +1,12 @@
 import pMap from "p-map";
-import { isTransient, type S3Client, s3Code, type S3Object, type S3Part } from "../clients/s3.js";
+import { isTransient, type S3Client, s3Code, type S3Object, type S3Part, type S3Piece } from "../clients/s3.js";
 import { MIB } from "../schema/limits.js";
 import { HarvesterError } from "../schema/problem.js";
-import { type Chunks, objectChanged, type ObjectInfo, type ObjectStore } from "./store.js";
+import { type Chunks, objectChanged, type ObjectInfo, type ObjectStore, type StagedRef } from "./store.js";
 
 /** Part of the store's format: a staged file's size says how many parts it has. */
 export const PART_BYTES = 16 * MIB;
+const MAX_COPY_BYTES = 1024 * MIB;
 const MAX_PARTS = 10_000;
 const PARTS_AT_ONCE = 2;
 const RESUMES_WITHOUT_PROGRESS = 5;
@@ -17,6 +18,8 @@ const CONTENT_TYPES: Record<string, string> = {
 
 export class S3Store implements ObjectStore {
   readonly location: string;
+  /** Parts' memory, used again because the collector is slow to free it. */
+  private readonly spare: Buffer[] = [];
 
   constructor(private readonly client: S3Client) {
     this.location = client.location;
@@ -28,6 +31,10 @@ export class S3Store implements ObjectStore {
 
   close(): void {
     this.client.close();
+  }
+
+  bucket(name: string): ObjectStore {
+    return new S3Store(this.client.sibling(name));
   }
 
   get(key: string): Promise<Buffer | undefined> {
@@ -60,9 +67,9 @@ export class S3Store implements ObjectStore {
     }
   }
 
-  async list(prefix: string): Promise<ObjectInfo[]> {
+  async list(prefix: string, markers = false): Promise<ObjectInfo[]> {
     // Consoles mark a folder with an empty object.
-    return (await this.client.list(prefix, "")).filter(({ key }) => !key.endsWith("/")).map(infoOf);
+    return (await this.client.list(prefix, "")).filter(({ key }) => markers || !key.endsWith("/")).map(infoOf);
   }
 
   async folders(prefix: string): Promise<string[]> {
@@ -92,20 +99,24 @@ export class S3Store implements ObjectStore {
 
   /** Parts are plain objects, because MinIO cannot list unfinished uploads by prefix for the sweep. */
   async stage(key: string, body: Chunks): Promise<void> {
-    await pMap(inParts(body), (part, i) => this.client.put(partKey(key, i + 1), part), { concurrency: PARTS_AT_ONCE });
+    const send = async (part: Buffer, i: number): Promise<void> => {
+      await this.client.put(partKey(key, i + 1), part);
+      if (part.buffer.byteLength === PART_BYTES) this.spare.push(Buffer.from(part.buffer));
+    };
+    await pMap(inParts(body, this.spare), send, { concurrency: PARTS_AT_ONCE });
   }
 
-  async isStaged(key: string): Promise<boolean> {
-    return (await this.client.stat(partKey(key, 1))) !== undefined;
+  async isStaged(file: StagedRef): Promise<boolean> {
+    return (await this.client.stat(piecesOf(file)[0]!.key)) !== undefined;
   }
 
-  async promote(staged: string, key: string, bytes: number, checkOwner: () => Promise<void>): Promise<boolean> {
-    const numbers = Array.from({ length: Math.max(1, Math.ceil(bytes / PART_BYTES)) }, (_, i) => i + 1);
+  async promote(file: StagedRef, key: string, checkOwner: () => Promise<void>): Promise<boolean> {
+    const pieces = piecesOf(file);
     const copyIn = async (upload: string): Promise<void> => {
       // The upload is open before the check, so a successor either aborts it or is seen here.
       await checkOwner();
-      const copy = (part: number): Promise<S3Part> => this.client.copyPart(key, upload, part, partKey(staged, part));
-      await this.client.completeUpload(key, upload, await pMap(numbers, copy, { concurrency: 4 }));
+      const copy = (piece: S3Piece, i: number): Promise<S3Part> => this.client.copyPart(key, upload, i + 1, piece);
+      await this.client.completeUpload(key, upload, await pMap(pieces, copy, { concurrency: 4 }));
     };
     try {
       await this.client.retrying(`publish ${key}`, () => this.inUpload(key, copyIn));
@@ -114,7 +125,7 @@ export class S3Store implements ObjectStore {
       if (s3Code(error) === "NoSuchKey") return false;
       throw error;
     }
-    for (const part of numbers) await this.client.remove(partKey(staged, part));
+    for (const object of new Set(pieces.map((piece) => piece.key))) await this.client.remove(object);
     return true;
   }
 
@@ -142,24 +153,39 @@ function partKey(staged: string, part: number): string {
   return `${staged}.${String(part).padStart(5, "0")}`;
 }
 
+/** What each part of the published file is copied from. */
+function piecesOf({ staged, bytes, whole }: StagedRef): S3Piece[] {
+  const size = whole ? MAX_COPY_BYTES : PART_BYTES;
+  return Array.from({ length: Math.max(1, Math.ceil(bytes / size)) }, (_, i) =>
+    whole ? { key: staged, range: [i * size, Math.min(bytes, (i + 1) * size)] } : { key: partKey(staged, i + 1) },
+  );
+}
+
 /** Cuts a stream into full parts and a last one. An empty stream gives one empty part. */
-async function* inParts(body: Chunks): AsyncGenerator<Buffer> {
-  let held: Buffer[] = [];
-  let heldBytes = 0;
-  let parts = 0;
-  for await (let chunk of body) {
-    while (heldBytes + chunk.length >= PART_BYTES) {
+async function* inParts(body: Chunks, spare: Buffer[] = []): AsyncGenerator<Buffer> {
+  let part: Buffer = Buffer.alloc(0);
+  let [filled, parts] = [0, 0];
+  for await (const chunk of body) {
+    for (let at = 0; at < chunk.length;) {
+      if (filled === part.length) {
+        // Most files are small, so the first part starts small.
+        const grown =
+          parts === 0 && filled === 0 && chunk.length < PART_BYTES / 16
+            ? Buffer.allocUnsafe(chunk.length + 64)
+            : (spare.pop() ?? Buffer.allocUnsafe(PART_BYTES));
+        part.copy(grown, 0, 0, filled);
+        part = grown;
+      }
+      const copied = chunk.copy(part, filled, at);
+      [at, filled] = [at + copied, filled + copied];
+      if (filled < PART_BYTES) continue;
       if (++parts === MAX_PARTS) {
         const message = `the file would pass ${MAX_PARTS} parts of 16 MiB, the most that one object can hold`;
         throw new HarvesterError("FILE_TOO_LARGE", message, "Split the file.");
       }
-      const part = Buffer.concat([...held, chunk], PART_BYTES);
-      chunk = chunk.subarray(PART_BYTES - heldBytes);
-      [held, heldBytes] = [[], 0];
       yield part;
+      [part, filled] = [Buffer.alloc(0), 0];
     }
-    held.push(chunk);
-    heldBytes += chunk.length;
   }
-  if (heldBytes > 0 || parts === 0) yield Buffer.concat(held);
+  if (filled > 0 || parts === 0) yield part.subarray(0, filled);
 }

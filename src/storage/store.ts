@@ -1,3 +1,4 @@
+import type { Staged } from "../schema/log.js";
 import { HarvesterError } from "../schema/problem.js";
 
 export interface ObjectInfo {
@@ -7,6 +8,9 @@ export interface ObjectInfo {
   version: string;
 }
 
+export type StagedRef = Pick<Staged, "staged" | "bytes" | "whole">;
+
+/** A chunk's memory may be used again once the next is asked for. */
 export type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
 
 export interface ObjectStore {
@@ -16,13 +20,15 @@ export interface ObjectStore {
   /** Creates the folder or bucket. Reading works without it. */
   prepare(): Promise<void>;
   close(): void;
+  /** Another bucket on the same server, which closes with this store. A folder has none. */
+  bucket(name: string): ObjectStore | undefined;
 
   get(key: string): Promise<Buffer | undefined>;
   stat(key: string): Promise<ObjectInfo | undefined>;
   /** Streams bytes `start` up to `end` of that version, and fails if the object changes. */
   read(object: ObjectInfo, start?: number, end?: number): AsyncIterable<Buffer>;
-  /** Every object under a prefix that ends in `/`, in key order. */
-  list(prefix: string): Promise<ObjectInfo[]>;
+  /** Every object under a prefix that is empty or ends in `/`, in key order. `markers` adds those that only mark a folder. */
+  list(prefix: string, markers?: boolean): Promise<ObjectInfo[]>;
   /** The names of the folders right under a prefix. */
   folders(prefix: string): Promise<string[]>;
 
@@ -34,12 +40,12 @@ export interface ObjectStore {
 
   /** Writes a file for `promote`. It may become several objects whose keys start with `key`. */
   stage(key: string, body: Chunks): Promise<void>;
-  isStaged(key: string): Promise<boolean>;
+  isStaged(file: StagedRef): Promise<boolean>;
   /**
    * Moves a staged file to its final key, whole or not at all. False means that it is no longer staged.
    * `checkOwner` throws once the caller has been displaced; it is called wherever a late write could do harm.
    */
-  promote(staged: string, key: string, bytes: number, checkOwner: () => Promise<void>): Promise<boolean>;
+  promote(file: StagedRef, key: string, checkOwner: () => Promise<void>): Promise<boolean>;
   /** Stops any `promote` to this key that another process has begun. */
   abortPromotions(key: string): Promise<void>;
 }

@@ -1,5 +1,5 @@
 import pMap from "p-map";
-import { type CommitEntry, type LogEntry, removedKeysOf, stagedFilesOf } from "../schema/log.js";
+import { type CommitEntry, type LogEntry, type Pending, removedKeysOf, stagedFilesOf } from "../schema/log.js";
 import { HarvesterError, StoreError } from "../schema/problem.js";
 import type { Receipt } from "../schema/receipt.js";
 import { CommitLog } from "./commit-log.js";
@@ -90,6 +90,15 @@ export class Writer {
     this.steady = true;
   }
 
+  /** Names staged parts in the log, which keeps them for a later run. */
+  async keep(pending: Pending, continues: boolean): Promise<void> {
+    const { runId, clock } = this.claimant;
+    await this.append({ type: "pending", run_id: runId, at: clock.now().toISOString(), continues, ...pending });
+    this.published = this.state.head;
+    await this.log.checkpointIfDue();
+    this.steady = true;
+  }
+
   /** Records the receipt of this run, or of one that died. */
   async finish(receipt: Receipt): Promise<void> {
     await this.append({ type: "finish", run_id: receipt.run_id, at: receipt.finished_at, receipt });
@@ -99,11 +108,11 @@ export class Writer {
     await Promise.allSettled([this.fileReceipt(receipt), this.log.checkpointIfDue()]);
   }
 
-  /** Removes what this run staged and did not commit. */
+  /** Removes what is staged and neither committed nor pending. */
   async discardStaged(): Promise<void> {
     // Otherwise a staged file may belong to a commit that is not yet published.
     if (!this.steady && !this.displaced) return;
-    await this.sweep((claim, key) => claim === this.run.number && key !== keys.lease(this.log.id, claim));
+    await this.sweep((claim, key) => claim <= this.run.number && key !== keys.lease(this.log.id, this.run.number));
   }
 
   async release(): Promise<void> {
@@ -128,8 +137,8 @@ export class Writer {
     const missing: string[] = [];
     // Removals come first, so that a listing may show a gap but never a record twice.
     await this.each(this.state.unsettled.flatMap(removedKeysOf), (key) => store.remove(key));
-    await this.each(this.state.unsettled.flatMap(stagedFilesOf), async ({ staged, key, bytes }) => {
-      if (!(await store.promote(staged, key, bytes, () => this.checkOwner()))) missing.push(key);
+    await this.each(this.state.unsettled.flatMap(stagedFilesOf), async (file) => {
+      if (!(await store.promote(file, file.key, () => this.checkOwner()))) missing.push(file.key);
     });
     this.published = this.state.head;
     return missing;
@@ -137,7 +146,12 @@ export class Writer {
 
   private async sweep(isLitter: (claim: number, key: string) => boolean): Promise<void> {
     const { store, id } = this.log;
-    const litter = (await store.list(keys.staging(id))).filter(({ key }) => isLitter(claimOfStaged(id, key), key));
+    const { parts = [], rejects = [] } = this.state.pending ?? {};
+    const pending = new Set([...parts, ...rejects].map(({ staged }) => staged));
+    const isPending = (key: string): boolean => pending.has(key.replace(/\.\d+$/, ""));
+    const litter = (await store.list(keys.staging(id), true)).filter(
+      ({ key }) => isLitter(claimOfStaged(id, key), key) && !isPending(key),
+    );
     await this.each(litter, ({ key }) => store.remove(key));
   }
 

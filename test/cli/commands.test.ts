@@ -165,7 +165,12 @@ test.each([
       id: "meter-readings",
       source: {
         format: "csv",
-        columns: { meter: { type: "string" }, kwh: { type: "number" }, day: { type: "datetime" }, note: {} },
+        columns: {
+          meter: { type: "string" },
+          kwh: { type: "number", strict: true },
+          day: { type: "datetime" },
+          note: {},
+        },
       },
     },
   ],

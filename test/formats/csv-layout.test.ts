@@ -91,8 +91,44 @@ describe("keeps data that looks like something else", () => {
     expect([records.at(-1), rejects, codes.includes("CSV_LINES_PASSED_OVER")]).toEqual([last, [], false]);
   });
 
-  test("but a total that adds up is a footer", async () => {
-    expect((await csv("company,revenue\nShale,5\nNorth,9\nTotal,14\n")).records).toHaveLength(2);
+  const numbered = (count, row) => Array.from({ length: count }, (_, i) => `${row(i)}\n`).join("");
+
+  test.each([
+    ["order numbers with #", numbered(50, (i) => `#${1001 + i},Mill,5`), 50],
+    ["numbers with # under a header", "#,name,city\n#1,Al,Kiel\n#2,Bo,Graz\n#3,Cy,Oslo\n", 3],
+    ["a header that starts with #", "# of items,name\nfew,Al\nmany,Bo\n", 2],
+    ["a long comment", `${numbered(320, (i) => `# note ${i}`)}a,b\n1,2\n`, 1],
+    [
+      "a row below the limit of detection",
+      "sample,lead,zinc,iron\nS1,1.2,2.5,3\nS2,1,2,3\nS3,<0.1,<0.5,<1\nS4,1,2,3\n",
+      4,
+    ],
+    ["the same as first row", "lead,zinc\n<0.1,<0.5\n0.5,1\n0.7,2\n", 3],
+    ["words as first row", "id,score\nA17,absent\n1,5\n2,6\n", 3],
+    ["values that are also names", "source,target\nhome,cart\ntarget,source\ncart,pay\n", 3],
+    ["a data dictionary", "field,type,description\nid,int,the key\ntype,string,description\nage,int,years\n", 3],
+    ["a title as last value", "title,year\nHeat,1995\nUp,2009\nEnd of Watch,\n", 3],
+    ["words as last id", "sku,qty\n1001,4\n1002,5\n1003,6\nmisc item,\n", 4],
+    ["a small Total under many rows", `name,score\n${numbered(400, (i) => `n${i}x,50`)}Total,55\n`, 401],
+    [
+      "keys and values with a gap",
+      "key,value\nhost,localhost\nport,80\nuser,admin\n\nmode,fast\nretries,3\nwait,5\n",
+      6,
+    ],
+    ["R's row names", '"mpg","cyl"\n"Roadster",21,6\n"Van",14,8\n', 2],
+  ])("%s", async (_, content, count) => {
+    const { lines, rejects } = await csv(content);
+    expect([lines.length, rejects]).toEqual([count, []]);
+  });
+
+  test.each([
+    "company,revenue\nShale,5\nNorth,9\nTotal,14\n",
+    "name,amount,unit\nA,1,EUR\nB,2,EUR\nTotal,3,EUR\n",
+    "region,sales\nN,1\nS,2\nTotal sales,3\n",
+    "Kunde;Umsatz\nA;1,5\nB;2,5\nGesamtergebnis;4,0\n",
+    "\tMaterial\tMenge\tME\n\tA\t1,5\tKG\n\tB\t2\tKG\n*\t\t3,5\tKG\n",
+  ])("but the total of %j is a footer", async (content) => {
+    expect((await csv(content)).records).toHaveLength(2);
   });
 });
 
@@ -109,6 +145,12 @@ describe("headers", () => {
 
   test.each([
     ["land,2024,2025\nAT,1.5,2\nDE,3,4\n", ["land", "2024", "2025"]],
+    ["Population by land,,\n,,\nland,2024,2025\nAT,9,9\nDE,83,84\n", ["land", "2024", "2025"]],
+    ["Sales,,\nitem,01/01/2026,01/02/2026\nhat,9,9\ncap,83,84\n", ["item", "01/01/2026", "01/02/2026"]],
+    [
+      '"Data Source","Indicators",\n\n"Last Updated","2026-06-28",\n\n"Land","Code","1960","1961",\n"Aruba","ABW","5","6",\n"Chad","TCD","7","8",\n',
+      ["Land", "Code", "1960", "1961"],
+    ],
     ["a,a,a_2,A,,b\n1,2,3,4,5,6\n", ["a", "a_3", "a_2", "A", "column_5", "b"]],
     ["__proto__,constructor\n1,2\n", ["__proto__", "constructor"]],
     ['"two\nlines",b\n1,2\n', ["two\\nlines", "b"]],
@@ -154,9 +196,10 @@ test.each([
   [{ skip_rows: 3 }, 'x,y\n\n"1,2\na,b\n3,4\n', { a: 3, b: 4 }],
   [{ skip_footer: 2 }, "a,b\n1,2\n3,4\n\n5,6\n", { a: 1, b: 2 }],
   [{ skip_footer: 0 }, "a,b\nTotal,\n", { a: "Total", b: null }],
+  [{ one_table: true, skip_footer: 0, null_values: ["1", "2"] }, "a,b\n1,2\n\nx,y\n", { a: "x", b: "y" }],
   [{ comment: "%" }, '% x,"y\na,b\n%1,2\n3,4\n', { a: 3, b: 4 }],
 ])("the setting %j replaces a guess", async (settings, content, only) => {
-  expect((await csv(content, { csv: settings })).records).toEqual([only]);
+  expect((await csv(content, { csv: settings })).records.filter(({ a }) => a !== null)).toEqual([only]);
 });
 
 describe("damaged rows", () => {
@@ -224,6 +267,13 @@ describe("damaged rows", () => {
       [3, 4, 5],
     ]);
   });
+
+  test.each(["name,city\nAl,Kiel\nBo,Graz\n\nproduct,colour\nhat,red\n", "name,qty\nAl,1\nBo,2\n\nland,2023\nFR,5\n"])(
+    "what may be a second table in %j is named",
+    async (content) => {
+      expect((await csv(content)).codes).toContain("CSV_SECOND_TABLE");
+    },
+  );
 
   test("a file that ends inside a quoted cell is cut short", async () => {
     await expect(csv('id,v\n1,a\n2,"half a sen')).rejects.toMatchObject({ code: "FILE_TRUNCATED" });

@@ -15,8 +15,6 @@ test.each([
   [["1.10", ".5", "-.25", "3", "+1.5", "1e-7", "2.5E3", "-0"], "1.10 0.5 -0.25 3 1.5 1e-7 2.5E3 -0"],
   [["999999999999999", "0.12345678901234567890123"], "999999999999999 0.12345678901234567890123"],
   [["1,234.50", "12", "1,234", "12,34,567"], "1234.50 12 1234 1234567"],
-  [["1.234,50", "0,5", "1.234"], "1234.50 0.5 1234"],
-  [["1\u00a0234,5", "1 000 000"], "1234.5 1000000"],
   [["1'234.5", "\u22125"], "1234.5 -5"],
   [["12.50-", "(3.00)", "7-"], "-12.50 -3.00 -7"],
   [["1.234", "5.678"], "1.234 5.678"],
@@ -82,6 +80,18 @@ test.each([
   expect((await column(cells, { csv: settings })).values).toBe(values);
 });
 
+test.each([
+  [["1.234,50", "0,5", "1.234"], "1234.50 0.5 1234"],
+  [["1\u00a0234,5", "1 000 000"], "1234.5 1000000"],
+])("%j becomes %s, with a notice if commas also separate the cells", async (cells, values) => {
+  expect(await column(cells, {}, ";")).toMatchObject({ values, notices: [] });
+  expect(await column(cells)).toMatchObject({ values, codes: ["COLUMN_READING_GUESSED"] });
+});
+
+test("a column of lists does not make thousands of its neighbour's decimals", async () => {
+  expect((await csv('price,sizes\n1.250,"38,40"\n')).records[0].price).toBe(1.25);
+});
+
 test("another column of the file may settle a reading, with a notice", async () => {
   const { lines, codes } = await csv("a;b\n1,5;1.234\n");
   expect([lines, codes]).toEqual([['{"a":1.5,"b":1234}'], ["COLUMN_READING_GUESSED"]]);
@@ -112,6 +122,7 @@ describe("pinned columns", () => {
     [{ type: "number" }, ["00420", "+5", "9007199254740993", "x"], "420 5 9007199254740993", ["x"]],
     [{ type: "number" }, ["-98765432109876543210.0001"], "-98765432109876543210.0001", []],
     [{ type: "number" }, ["5", "1,234"], "5", ["1,234"]],
+    [{ type: "number", strict: true }, ["17", "01067", "+4930123"], "17", ["01067", "+4930123"]],
     [{ type: "integer" }, ["1", "2.0", "2.75"], "1 2", ["2.75"]],
     [{ type: "boolean" }, ["Yes", "0", "maybe"], "true false", ["maybe"]],
     [
@@ -196,6 +207,25 @@ describe("a later file", () => {
       ["DRIFT_MISSING_COLUMN", "DRIFT_NEW_COLUMN", "DRIFT_RETYPED_COLUMN"],
     ]);
     expect(learned.columns.map(({ type }) => type)).toEqual(["string", "date", "string", "string"]);
+  });
+
+  test("with another separator does not inherit marks", async () => {
+    expect((await after("Meter,Day,kWh\n1,01.02.2026,1.250\n")).lines).toEqual([
+      '{"Meter":"1","Day":"2026-02-01","kWh":1.250}',
+    ]);
+  });
+
+  test("inherits no date order once files have proved both", async () => {
+    const { learned } = await after("Meter;Day;kWh\n1;02/13/2026;1\n");
+    expect(await csv("Meter;Day;kWh\n1;01/02/2026;1\n", { learned })).toMatchObject({
+      records: [{ Day: "01/02/2026" }],
+      codes: ["COLUMN_AMBIGUOUS"],
+    });
+  });
+
+  test("is told when an earlier one's stray value keeps a column text", async () => {
+    const { learned } = await csv("n\n1\n2\noops\n");
+    expect(await csv("n\n3\n", { learned })).toMatchObject({ lines: ['{"n":"3"}'], codes: ["COLUMN_MIXED"] });
   });
 
   test("that proves another date order is read by it, with a drift notice", async () => {

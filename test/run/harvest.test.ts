@@ -187,6 +187,7 @@ test("local files and folders are uploaded, and the same content is not uploaded
   const world = await newWorld();
   const folder = scratchFolder();
   scratchFile("2026/june.csv", csvOf(1), folder);
+  scratchFile(".DS_Store", "\0\0\0\0", folder);
   const files = [folder, scratchFile("june.csv", csvOf(2))];
   await world.run({}, { files });
   const uploads = await world.store.list("upload/");
@@ -234,6 +235,24 @@ test("types carry forward from run to run, until the reading settings change", a
     '{"zip":"00517","kwh":2}',
     '{"zip":"17","kwh":3}',
   ]);
+});
+
+test("an upload that is only touched keeps its output, whatever was learned since", async () => {
+  const world = await newWorld();
+  await world.upload("1.csv", "d,v\n01/02/2026,1\n");
+  await world.upload("2.csv", "d,v\n13/01/2026,2\n");
+  await world.run();
+  await world.upload("1.csv", "d,v\n01/02/2026,1\n");
+  expect((await world.run()).files).toEqual([]);
+});
+
+test("correcting a pipeline's only file restores its column's type", async () => {
+  const world = await newWorld();
+  await world.upload("a.csv", "qty\n5\noops\n4\n");
+  await world.run();
+  await world.upload("a.csv", "qty\n5\n");
+  await world.run();
+  expect(await world.lines()).toEqual(['{"qty":5}']);
 });
 
 test("a file that fails teaches nothing", async () => {

@@ -82,6 +82,14 @@ test.each([
   expect(await world.lines()).toEqual(['{"n":1}', '{"n":2}']);
 });
 
+test("a retry takes the names that the config now gives", async () => {
+  const world = await newWorld();
+  await world.upload("a.csv", "1,2\n3,4,5\n6,7\n");
+  await world.run({ source: { csv: { header: ["a", "b"] } } });
+  await retry(world, { source: { csv: { header: ["a", "b", "c"] } } });
+  expect((await world.lines()).at(-1)).toBe('{"a":3,"b":4,"c":5}');
+});
+
 test("replacing a source retires its rejects and its retries' output", async () => {
   const world = await newWorld();
   await world.upload("a.csv", readings(5, { 1: "-1", 2: "-9" }));

@@ -35,7 +35,7 @@ onBothStores("the store contract", (kind) => {
     const names = [" lead", "007", "100%", "a b+c&d=e?f#g", "sub.x", "sub/deep/z", "trail ", "Ünï 😀"];
     for (const name of names.toReversed()) {
       await store.stage("s/1", bytes(name));
-      await store.promote("s/1", `n/${name}`, Buffer.byteLength(name), owner);
+      await store.promote({ staged: "s/1", bytes: Buffer.byteLength(name) }, `n/${name}`, owner);
     }
     const listed = await store.list("n/");
     expect(listed.map(({ key }) => key.slice(2))).toEqual(names);
@@ -72,13 +72,14 @@ onBothStores("the store contract", (kind) => {
   test.each([0, 5, PART_BYTES, PART_BYTES + 1])("stages and promotes %i bytes, once", async (size) => {
     const { store } = await newWorld(kind);
     const content = randomBytes(size);
+    const file = { staged: "s/file", bytes: size };
     await store.stage("s/file", [content.subarray(0, 3), content.subarray(3)]);
-    expect([await store.isStaged("s/file"), await store.get("out/file")]).toEqual([true, undefined]);
+    expect([await store.isStaged(file), await store.get("out/file")]).toEqual([true, undefined]);
 
-    expect(await store.promote("s/file", "out/file", size, owner)).toBe(true);
-    expect(await store.promote("s/file", "out/file", size, owner)).toBe(false);
+    expect(await store.promote(file, "out/file", owner)).toBe(true);
+    expect(await store.promote(file, "out/file", owner)).toBe(false);
     expect((await store.get("out/file")).equals(content)).toBe(true);
-    expect([await store.isStaged("s/file"), await store.list("s/")]).toEqual([false, []]);
+    expect([await store.isStaged(file), await store.list("s/")]).toEqual([false, []]);
   });
 
   test("a put of several parts is whole, and one whose source fails changes nothing", async () => {

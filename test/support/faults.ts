@@ -17,9 +17,10 @@ export function gatedStore({ store }, gate) {
         if (typeof member !== "function") return member;
         if (!WRITES.test(name)) return member.bind(target);
         return async (...args) => {
-          await gate(`before ${name} ${args[0]}`);
+          const key = args[0].staged ?? args[0];
+          await gate(`before ${name} ${key}`);
           const result = await member.apply(target, args);
-          await gate(`after ${name} ${args[0]}`);
+          await gate(`after ${name} ${key}`);
           return result;
         };
       },

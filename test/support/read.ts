@@ -1,5 +1,6 @@
 import { linesOf } from "../../src/formats/ascii.js";
 import { readRecords } from "../../src/formats/read.js";
+import { DEFAULT_TUNING, StartOver } from "../../src/formats/reading.js";
 import { newReading } from "../../src/run/new-reading.js";
 import { compileSteps } from "../../src/run/steps/apply-steps.js";
 import { validateConfig } from "../../src/schema/validate.js";
@@ -20,23 +21,38 @@ export function textInChunks(content, sizes) {
   const bytes = Buffer.from(content);
   return {
     head: { bytes, complete: true },
-    *chunks() {
-      for (let at = 0, turn = 0; at < bytes.length; turn++)
+    size: bytes.length,
+    encoding: () => undefined,
+    *chunks(from) {
+      for (let at = from?.offset ?? 0, turn = 0; at < bytes.length; turn++)
         yield bytes.subarray(at, (at += sizes[turn % sizes.length]));
     },
   };
 }
 
-export async function collect(format, { fields, contract, learned = {}, name = "sample", ...source }, blocksOf) {
+export async function collect(
+  format,
+  { fields, contract, learned = {}, name = "sample", tuning, ...source },
+  blocksOf,
+) {
   const config = { id: "test", source: { type: "file", format, ...source }, fields, contract };
   const validation = validateConfig(JSON.parse(JSON.stringify(config)));
   if (!validation.ok) throw new Error(validation.problems[0].message);
-  const notices = [];
-  const reading = newReading(config, name, learned, (notice) => notices.push(notice));
-  const [blocks, rejects] = [[], []];
-  for await (const block of compileSteps(config)(blocksOf(reading), reading)) {
-    blocks.push(linesOf(block.lines));
-    rejects.push(...block.rejects);
+  let notices, reading, blocks, rejects;
+  for (let bookmark, done = false; !done;) {
+    [notices, blocks, rejects] = [[], [], []];
+    const how = { mayStartOver: true, bookmark, tuning: { ...DEFAULT_TUNING, ...tuning } };
+    reading = newReading(config, name, learned, (notice) => notices.push(notice), how);
+    try {
+      for await (const block of compileSteps(config)(blocksOf(reading), reading)) {
+        blocks.push(linesOf(block.lines));
+        rejects.push(...block.rejects);
+      }
+      done = true;
+    } catch (error) {
+      if (!(error instanceof StartOver) || bookmark) throw error;
+      bookmark = error.bookmark;
+    }
   }
   const lines = blocks.flat();
   return {

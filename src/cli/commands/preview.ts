@@ -22,14 +22,14 @@ export async function preview(
     warnProblem(problem);
   };
 
-  await withStore(async (store) => {
-    const options = { store, file, signal: new AbortController().signal, onNotice: warnNotice, onError };
+  await withStore(async (store, settings) => {
+    const options = { store, settings, file, signal: new AbortController().signal, onNotice: warnNotice, onError };
     for await (const { lines, count, rejects, source } of previewBlocks(config, options)) {
       // The next block is asked for before stopping, so that a small file gives its closing notices too.
       if (left === 0) break;
       let end = count <= left ? lines.length : 0;
       for (let shown = 0; count > left && shown < left; shown++) end = lines.indexOf(LF, end) + 1;
-      await emit(lines.subarray(0, end));
+      await emit(Buffer.from(lines.subarray(0, end)));
       left -= Math.min(left, count);
       for (const { position, reason, raw } of rejects) {
         if (limit === 0 || rejected < REJECTS_SHOWN)

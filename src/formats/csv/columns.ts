@@ -27,10 +27,13 @@ export interface ColumnSet {
   missingPins: string[];
 }
 
-export function resolveColumns(names: string[], { options, fields, learned }: Reading): ColumnSet {
+export function resolveColumns(names: string[], delimiter: string, { options, fields, learned }: Reading): ColumnSet {
+  // Another separator means another program or locale, whose marks and date order may differ too.
+  const sameSource = (learned.delimiter ?? delimiter) === delimiter;
   const { thousands, null_values: nullValues } = options.csv ?? {};
   const all: Column[] = alignColumns(names, learned.columns).map((column) => ({
     ...column,
+    known: sameSource ? column.known : column.known && { ...column.known, decimal: undefined, date_order: undefined },
     key: fields ? undefined : column.name,
     rules: { thousands, nullValues, strip: [], pinned: false },
   }));
@@ -44,7 +47,7 @@ export function resolveColumns(names: string[], { options, fields, learned }: Re
     const column = pinned[i]?.column;
     if (!column) return;
     column.pin = pin;
-    column.rules = { thousands, nullValues, strip: asList(pin.strip), pinned: pinnedPlan(pin) !== undefined };
+    column.rules = { thousands, nullValues, strip: asList(pin.strip), pinned: pinnedPlan(pin)?.pinned ?? false };
   });
 
   const chosen = find(fields ?? [], all);

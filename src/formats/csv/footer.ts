@@ -3,9 +3,12 @@ import type { Layout } from "./layout.js";
 import { filledCells, isEmpty, isLabel, kindOf } from "./looks.js";
 import { rawOf, type Row } from "./rows.js";
 
-const TOTAL = /^\W*(?:(?:grand|sub)[ -]?)?(?:totals?|totaa?le?|sum|summe|somme|suma|gesamt(?:summe)?)\W*$/i;
+const TOTAL_WORD = "(?:(?:grand|sub)[ -]?)?(?:totals?|totaa?le?|sum|summe|somme|suma|gesamt(?:summe|ergebnis)?)";
+const TOTAL = new RegExp(`^\\W*${TOTAL_WORD}\\W*$`, "i");
+/** `Total sales`, or the stars that SAP puts before a sum. */
+const TOTAL_OF = new RegExp(`^(?:${TOTAL_WORD}\\s.*|\\*+)$`, "i");
 const CLOSING_NOTE =
-  /^\W*(?:end of \w|(?:report |file )?(?:generated|exported|printed|created) (?:on|at|by|from|with|\d)|(?:generated|exported|printed|sources?|notes?|rows|records|count|total[\w ]*)\s*:|page \d+ of|\d+ (?:rows?|records?)\b|total (?:rows|records)|copyright )|^\s*(?:©|\*\*\*|---|===|```|#\s)/i;
+  /^\W*(?:end of (?:report|file|data|list|table|export|statement)|(?:report |file )?(?:generated|exported|printed|created) (?:on|at|by|from|with|\d)|(?:generated|exported|printed|sources?|notes?|rows|records|count|total[\w ]*)\s*:|page \d+ of|\d+ (?:rows?|records?)\b|total (?:rows|records)|copyright )|^\s*(?:©|\*\*\*|---|===|```|#\s)/i;
 
 /** Whether a row at the end of the file is a total or a closing note, and no record. */
 export function isFooter(row: Row, followsBlank: boolean, layout: Layout): boolean {
@@ -16,30 +19,47 @@ export function isFooter(row: Row, followsBlank: boolean, layout: Layout): boole
   if (!isLabel(label)) return false;
   const inTypedColumn = layout.kinds[at] !== undefined;
   if (layout.width === 1) return inTypedColumn && (CLOSING_NOTE.test(label) || TOTAL.test(label));
-  if (TOTAL.test(label) && filled.slice(1).every((cell) => kindOf(cell) === "number"))
-    return inTypedColumn || isTotal(row, at, layout);
+  if (TOTAL.test(label) || TOTAL_OF.test(label)) {
+    const onlyFigures = filled.slice(1).every((cell) => kindOf(cell) === "number");
+    if (onlyFigures && (inTypedColumn || (TOTAL.test(label) && isIncomplete(row, at, layout)))) return true;
+    if (addsUp(row, at, layout)) return true;
+  }
 
   const isShort = row.cells.length < layout.width;
   if (CLOSING_NOTE.test(rawOf(row))) return isShort || inTypedColumn || filled.length === 1;
   if (filled.length > 1 || at > 0) return false;
   // One word with no line end may be what is left of a cut row, and is rejected as such.
-  const isPhrase = /\p{L}\s+\S/u.test(label);
-  return inTypedColumn ? isPhrase || (followsBlank && isShort) : isPhrase && followsBlank;
+  const words = label.split(/\s+/).length;
+  if (!inTypedColumn) return words > 1 && followsBlank;
+  return isShort ? words > 1 || followsBlank : words > 3 || (words > 1 && followsBlank);
 }
 
-/** "Total" is also a company. In a small table it is a record, unless the row is incomplete or adds up. */
-function isTotal(row: Row, labelAt: number, { allRows, kinds, width }: Layout): boolean {
-  if (!allRows) return true;
-  const others = allRows.filter((cells) => cells[labelAt] !== row.cells[labelAt]);
-  const isAlwaysFilled = (index: number): boolean => others.every((cells) => !isEmpty(cells[index]));
-  for (let index = 0; index < width; index++) if (isEmpty(row.cells[index]) && isAlwaysFilled(index)) return true;
+/** Whether a row that is kept as a record has a total's label. */
+export function hasTotalLabel(row: Row): boolean {
+  return TOTAL.test(filledCells(row)[0]?.trim() ?? "");
+}
 
+function otherRows(row: Row, labelAt: number, { sample }: Layout): string[][] {
+  return sample.rows.filter((cells) => cells[labelAt] !== row.cells[labelAt]);
+}
+
+function isIncomplete(row: Row, labelAt: number, layout: Layout): boolean {
+  const others = otherRows(row, labelAt, layout);
+  const isUsuallyFilled = (index: number): boolean =>
+    others.filter((cells) => !isEmpty(cells[index])).length >= 0.9 * others.length;
+  return layout.names.some((_, index) => isEmpty(row.cells[index]) && isUsuallyFilled(index));
+}
+
+/** "Total" is also a company. A true total is the column's sum, or in a long table at least that of its first rows. */
+function addsUp(row: Row, labelAt: number, layout: Layout): boolean {
+  const others = otherRows(row, labelAt, layout);
   return [numberReader("."), numberReader(",")].some((read) => {
     const valueOf = (cell = ""): number => Number(read(cell.replace(/[\s$£€]/g, ""))?.json ?? 0);
     return row.cells.some((cell, index) => {
-      if (kinds[index] !== "number" || valueOf(cell) === 0) return false;
+      if (layout.kinds[index] !== "number" || valueOf(cell) === 0 || others.length < 2) return false;
       const sum = others.reduce((total, cells) => total + valueOf(cells[index]), 0);
-      return Math.abs(sum - valueOf(cell)) <= Math.abs(sum) / 1000;
+      if (layout.sample.isWhole) return Math.abs(sum - valueOf(cell)) <= Math.abs(sum) / 1000;
+      return sum !== 0 && Math.abs(valueOf(cell)) >= Math.abs(sum);
     });
   });
 }

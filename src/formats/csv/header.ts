@@ -8,6 +8,7 @@ import {
   isEmpty,
   isLabel,
   isMissing,
+  isYear,
   type Kind,
   kindOf,
   mostCommon,
@@ -18,7 +19,10 @@ import { rawOf, type Row } from "./rows.js";
 
 const MAX_PREAMBLE_ROWS = 100;
 const ROWS_AS_EVIDENCE = 20;
-const UNIT = /^\s*(?:[([].*[)\]]|-)?\s*$/;
+const BRACKETED = /^\s*(?:[([].*[)\]]|-)?\s*$/;
+const UNIT =
+  /^(?:[%€$£]|°[CF]?|EUR|USD|GBP|CHF|[kMGmµcdh]?(?:Wh?|VAr?h?|V|A|g|m[²³23]?|[lL]|s|Pa|Hz|J|N|bar|t)|min|h|pcs|ppm)(?:\/\S+)?$/;
+const DETAIL = /export|generat|creat|updat|date|report|source|author|rows|period|unit|version|title/i;
 const RULE = /^[-=+\s]*[-=]{2}[-=+\s]*$/;
 
 export type FollowsBlank = (row: Row) => boolean;
@@ -26,13 +30,13 @@ export type FollowsBlank = (row: Row) => boolean;
 /** How many rows of titles, comments and export details stand above the table. */
 export function countPreamble(rows: Row[], followsBlank: FollowsBlank, hashComments: boolean): number {
   const isComment = (row: Row): boolean => row.flaw === "comment" || (hashComments && /^(?:#|\/\/)/.test(rawOf(row)));
-  const table = rows.filter((row) => !isComment(row) && !row.flaw);
+  const table = rows.filter((row) => !row.flaw && !(isComment(row) && /^(?:#+|\/\/)(?:\s|$)/.test(rawOf(row))));
   const width = mostCommon(table.slice(-Math.ceil(table.length / 2)).map((row) => row.cells.length)).value ?? 1;
 
   const isPreamble = (index: number): boolean => {
     const row = rows[index]!;
     const below = rows.slice(index + 1, index + 1 + MAX_PREAMBLE_ROWS);
-    if (isComment(row)) return !isHashHeader(row, below, width);
+    if (isComment(row)) return !isPartOfTable(row, below, width);
     if (row.flaw) return rawOf(row).split(/[,;|\t]/).length < width;
     if (width === 1 && row.cells.length === 1)
       return (
@@ -54,7 +58,8 @@ export function countPreamble(rows: Row[], followsBlank: FollowsBlank, hashComme
       if (names < Math.max(2, filled) || header.cells.length < width) return false;
       if (below.slice(0, at).some((between) => filledCells(between).length > Math.max(2, names - 1))) return false;
       const confirmed = namesTypedColumns(header, below.slice(at + 1));
-      if (names === filled) return confirmed && names === 2 && (apart || /:\s*$/.test(row.cells[0]!));
+      if (names === filled)
+        return confirmed && names === 2 && (/:\s*$/.test(row.cells[0]!) || (apart && DETAIL.test(row.cells[0]!)));
       if (confirmed) return true;
       const isTitle = filled === 1 && (extentOf(row.cells) === 1 || row.cells.length > 2);
       return hasNoValues(header) && (isTitle || (apart && row.cells.length < width) || (apart && filled * 2 <= names));
@@ -65,13 +70,13 @@ export function countPreamble(rows: Row[], followsBlank: FollowsBlank, hashComme
   return count;
 }
 
-/** `#id,name` and `#,name` are headers, unless another header follows. */
-function isHashHeader(row: Row, below: Row[], width: number): boolean {
+/** `#id,name`, `# of items,name` and `#1001,Ann` are as wide as the table, and no other header follows them. */
+function isPartOfTable(row: Row, below: Row[], width: number): boolean {
   const [next, ...rest] = below;
-  if (row.flaw || row.cells.length !== width || filledCells(row).length < width || !next) return false;
-  if (rawOf(next).startsWith("#") && !isEmpty(next.cells[0]) && hasNoValues(next)) return false;
-  if (namesTypedColumns(next, rest)) return false;
-  return namesTypedColumns(row, below) || !/^(?:#+|\/\/)\s/.test(rawOf(row));
+  if (row.flaw || row.cells.length !== width || !next || namesTypedColumns(next, rest)) return false;
+  if (!/^(?:#+|\/\/)\s/.test(rawOf(row))) return true;
+  const isProse = width === 1 || row.cells.slice(1).some((cell) => cell.startsWith(" "));
+  return !rawOf(next).startsWith("# ") && (!isProse || namesTypedColumns(row, below));
 }
 
 /** Whether the rows right under this one form a column of like values, as export details do not. */
@@ -85,9 +90,9 @@ function opensTable(row: Row, below: Row[], followsBlank: FollowsBlank): boolean
   return kinds.some(isAlike) && !namesTypedColumns(block[0]!, block.slice(1));
 }
 
-/** Whether a row has only names, and at least one of them stands over numbers or dates. */
+/** Whether a row holds names, years or dates, and some of them stand over values of another kind. */
 function namesTypedColumns(row: Row, below: Row[]): boolean {
-  if (!hasNoValues(row)) return false;
+  if (!hasNoValues(row)) return isLabel(filledCells(row)[0]) && votesFor(row, below, 0) > 1;
   return columnKinds(below.slice(0, ROWS_AS_EVIDENCE)).some((kind, index) => kind && isLabel(row.cells[index]));
 }
 
@@ -96,7 +101,12 @@ export function isHeader(row: Row, below: Row[], learned: LearnedColumn[] = [], 
   const cells = filledCells(row);
   if (cells.filter((cell) => known.has(foldName(cell))).length * 2 >= cells.length) return true;
 
-  // Each column votes by whether its first cell is like the cells below.
+  const votes = votesFor(row, below, 0.5);
+  return votes === 0 ? learnedHeader && hasNoValues(row) : votes > 0;
+}
+
+/** Each column votes for a header if its first cell is unlike the cells below, and against if it is like them. */
+function votesFor(row: Row, below: Row[], overNothing: number): number {
   let votes = 0;
   const sample = below.slice(0, ROWS_AS_EVIDENCE);
   const kinds = columnKinds(sample);
@@ -108,12 +118,12 @@ export function isHeader(row: Row, below: Row[], learned: LearnedColumn[] = [], 
       const isYearOverFigures = isYear(cell) && !values.some(isYear) && row.cells.filter(isYear).length > 1;
       votes += kind === kinds[index] && !isYearOverFigures ? -1 : 1;
     } else if (values.length === 0) {
-      votes += kind ? -1 : 0.5;
+      votes += isYear(cell) && overNothing === 0 ? 0 : kind ? -1 : overNothing;
     } else if (patternOf(cell) && values.every((value) => patternOf(value) === patternOf(cell))) {
       votes -= 0.75;
     }
   });
-  return votes === 0 ? learnedHeader && hasNoValues(row) : votes > 0;
+  return votes;
 }
 
 /** A row under the header that holds units or a rule of dashes. */
@@ -122,14 +132,9 @@ export function isSubheader(row: Row, below: Row[]): boolean {
   if (filledCells(row).every((cell) => RULE.test(cell))) return true;
   const kinds = columnKinds(below.slice(0, ROWS_AS_EVIDENCE));
   if (row.cells.length > 1 && row.cells.every((cell) => /^\s*-?\s*$/.test(cell))) return kinds.some(Boolean);
-  const units = row.cells.filter((cell, index) => kinds[index] && isLabel(cell));
-  if (units.length === 0 || !row.cells.every((cell, index) => kinds[index] || UNIT.test(cell))) return false;
-  // Alone in its row, a word among numbers is a stray value and must be kept.
-  return row.cells.length > 1 || UNIT.test(units[0]!);
-}
-
-function isYear(cell: string): boolean {
-  return /^\s*(?:19|20)\d\d\s*$/.test(cell);
+  const isUnit = (cell: string, index: number): boolean =>
+    BRACKETED.test(cell) || (kinds[index] !== undefined && UNIT.test(cell.trim()));
+  return row.cells.some((cell, index) => kinds[index] && !isMissing(cell)) && row.cells.every(isUnit);
 }
 
 /** The form of a code, an address or a link, which a column's name does not have. */

@@ -5,6 +5,7 @@ import { HarvesterError } from "../../schema/problem.js";
 import { plural, quote } from "../../schema/words.js";
 import { countLineBreaks, CR, LF, lineEnd, nextLine } from "../ascii.js";
 import { type Head, headOf } from "../content.js";
+import { alignColumns } from "../drift.js";
 import { type Notify, type Reading, tooManyColumns } from "../reading.js";
 import type { Text } from "../text.js";
 import { guessDialect } from "./dialect.js";
@@ -25,13 +26,15 @@ export interface Layout {
   width: number;
   /** The most cells that an ordinary row has, counting empty ones at its end. */
   usualCells: number;
+  /** How many cells most rows have. */
+  commonCells: number;
   kinds: (Kind | undefined)[];
   /** Whether the last column is nearly always empty, so that a stray separator would push out only an empty cell. */
   endsEmpty?: boolean;
   /** The lines above the data, which a paged export repeats. */
   topLines: string[];
-  /** Every data row, when there are few. */
-  allRows?: string[][];
+  /** The first data rows, and whether they are all there is. */
+  sample: { rows: string[][]; isWhole: boolean };
 }
 
 const SAMPLE_ROWS = 300;
@@ -76,7 +79,15 @@ export async function findLayout(
   const usual = mostCommon(data.map((row) => row.cells.length)).value ?? 1;
   const kinds = columnKinds(data.slice(0, 100));
   const names = header.names ?? namesWithoutHeader(usual, kinds, reading);
-  if (header.names) explainSpareColumn(names, usual, data, dialect, reading.notify);
+  if (header.names)
+    explainSpareColumn(
+      names,
+      usual,
+      data,
+      header.rows.some((row) => rawOf(row).startsWith('"')),
+      reading.notify,
+    );
+  if (header.rows.length > 0 && options.header === undefined && !kinds.some(Boolean)) doubtHeader(names, reading);
   reportDialect(dialect, names, options, reading.notify);
 
   const last = above.at(-1);
@@ -91,12 +102,13 @@ export async function findLayout(
     names,
     hasHeader: header.rows.length > 0,
     width: extentOf(names) || Math.max(1, ...data.map((row) => Math.min(names.length, extentOf(row.cells)))),
+    commonCells: data.length > 0 ? usual : names.length,
     usualCells: Math.max(usual, names.length),
     kinds,
     endsEmpty:
       data.length >= 10 && data.filter((row) => !isEmpty(row.cells[names.length - 1])).length <= data.length / 10,
     topLines: above.map(rawOf),
-    allRows: isWhole ? data.map((row) => row.cells) : undefined,
+    sample: { rows: data.map((row) => row.cells), isWhole },
   };
 }
 
@@ -116,7 +128,8 @@ function skipTopLines(sample: Buffer, options: CsvOptions, passOver: (line: numb
   const place = { offset: 0, line: 1 };
   const separator = /^"?sep=([\t -~])"?[,;\t ]*(?:[\r\n]|$)/i.exec(sample.toString("utf8", 0, 200))?.[1];
   options.delimiter ??= separator;
-  for (; place.line <= Math.max(options.skip_rows ?? 0, separator ? 1 : 0); place.line++) {
+  const skipped = Math.max(options.skip_rows ?? surplusComments(sample, options), separator ? 1 : 0);
+  for (; place.line <= skipped; place.line++) {
     if (place.offset >= sample.length) {
       const message = `it has no header within reach after the ${plural(options.skip_rows ?? 1, "line")} to skip`;
       throw new HarvesterError("CSV_NO_TABLE", message, "Lower csv.skip_rows.");
@@ -126,6 +139,16 @@ function skipTopLines(sample: Buffer, options: CsvOptions, passOver: (line: numb
     place.offset = nextLine(sample, end);
   }
   return place;
+}
+
+/** A long block of comments would fill the sample. Its last lines are left to be judged. */
+function surplusComments(sample: Buffer, { comment }: CsvOptions): number {
+  const isComment = (line: string): boolean =>
+    comment === undefined ? /^#(?:[#\s]|$)/.test(line) : comment !== "" && line.startsWith(comment);
+  let lines = 0;
+  for (let at = 0; at < sample.length && isComment(sample.toString("utf8", at, lineEnd(sample, at))); lines++)
+    at = nextLine(sample, lineEnd(sample, at));
+  return Math.max(0, lines - 5);
 }
 
 /** Removes the header's rows from `rows`. */
@@ -186,15 +209,31 @@ function namesWithoutHeader(width: number, kinds: Layout["kinds"], { options, le
   return fits ? known.map(({ name }) => name) : blank;
 }
 
+/** In a table of only text, nothing but the earlier files can hint that the first row is a record. */
+function doubtHeader(names: string[], { learned: { columns = [] }, notify }: Reading): void {
+  if (columns.length !== names.length || alignColumns(names, columns).some(({ known }) => known)) return;
+  notify(
+    "CSV_HEADER_NEW",
+    "The first row is taken as a header, but shares no name with earlier files. If it is a record, set csv.header to the names.",
+  );
+}
+
 /** Deals with a header that is one cell shorter than the rows. */
-function explainSpareColumn(names: string[], usual: number, data: Row[], dialect: CsvDialect, notify: Notify): void {
+function explainSpareColumn(names: string[], usual: number, data: Row[], quotedHeader: boolean, notify: Notify): void {
   if (usual <= names.length) return;
-  // R's write.table gives each row a quoted number, and no name for that column.
-  const numbered = data.every((row) => row.cells.length === usual && /^"\d+"/.test(rawOf(row)));
-  const quotesAll = data.every((row) => rawOf(row).split(`"${dialect.delimiter}"`).length === usual);
-  if (usual === names.length + 1 && numbered && !(quotesAll && isEmpty(data[0]!.cells.at(-1)))) {
+  // R's write.table quotes the header and each row's own name, and has no name for that column.
+  const isNamed = (row: Row): boolean =>
+    row.cells.length === usual && rawOf(row).startsWith('"') && !isEmpty(row.cells[0]);
+  const distinct = new Set(data.map((row) => row.cells[0])).size === data.length;
+  if (
+    usual === names.length + 1 &&
+    quotedHeader &&
+    distinct &&
+    data.every(isNamed) &&
+    !data.every((row) => isEmpty(row.cells.at(-1)))
+  ) {
     names.unshift("");
-    notify("CSV_ROW_NAMES", "The rows start with R's row numbers, which have no name and are kept as column_1.");
+    notify("CSV_ROW_NAMES", "The header lacks one name, as in R's files with row names. Those are kept as column_1.");
     return;
   }
   const counts = `The header has ${plural(names.length, "name")}, and most rows have ${plural(usual, "cell")}.`;
@@ -209,7 +248,7 @@ function reportDialect(
 ): void {
   const guessed = (what: string, setting: string): void =>
     notify("CSV_DIALECT_GUESSED", `${what} If not, set csv.${setting}.`);
-  if (options.delimiter === undefined && delimiter === "" && /[\s:~^]/.test(names[0] ?? "")) {
+  if (options.delimiter === undefined && delimiter === "" && /[\s:~^,;|]/.test(names[0] ?? "")) {
     guessed(
       "No comma, semicolon, tab or pipe separates the cells, so the file is taken to have one column.",
       "delimiter",

@@ -43,7 +43,7 @@ export function isMissing(cell: string | undefined): boolean {
 
 /** Whether a cell could be a column's name, and is no value or stand-in for one. */
 export function isLabel(cell: string | undefined): boolean {
-  return !isMissing(cell) && kindOf(cell!) === undefined;
+  return !isMissing(cell) && kindOf(cell!) === undefined && !/^\s*[<>~]=?\s?\d/.test(cell!);
 }
 
 export function hasNoValues(row: Row): boolean {
@@ -67,4 +67,8 @@ export function mostCommon<T>(values: readonly T[]): { value?: T; count: number 
   let best: { value?: T; count: number } = { count: 0 };
   for (const [value, count] of counts) if (count > best.count) best = { value, count };
   return best;
+}
+
+export function isYear(cell: string): boolean {
+  return /^\s*(?:19|20)\d\d\s*$/.test(cell);
 }

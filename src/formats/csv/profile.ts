@@ -6,8 +6,23 @@ export interface Example {
   text: string;
 }
 
-/** How many of a column's values have each set of traits, with the first few of each. */
-export type Profile = Map<number, { count: number; examples: Example[] }>;
+/** The values of a column that have the same traits. */
+export interface Group {
+  traits: number;
+  count: number;
+  examples: Example[];
+}
+
+export type Profile = Group[];
+
+/** What some rows show about a column. */
+export interface Observations {
+  full: Profile;
+  /** A short row may be shifted, so it has a say only where nothing else has. */
+  short: Profile;
+  /** Whether there are cells, such as `NA`, that are null in a typed column and text in another. */
+  nullLike?: boolean;
+}
 
 export interface ValueRules {
   thousands?: string;
@@ -18,31 +33,57 @@ export interface ValueRules {
 
 export const MAX_EXAMPLES = 3;
 const ANY_TYPE = NUMBER | BOOLEAN | DATE | TIME | SHORT_YEAR;
-/** Once this many values are plain text, the column's type and its notice are settled. */
-const ENOUGH_TEXT = 1000;
 
-export function observe(profile: Profile, cell: string, line: number, rules: ValueRules): void {
-  if (!rules.pinned && (profile.get(0)?.count ?? 0) >= ENOUGH_TEXT) return;
+export function noObservations(): Observations {
+  return { full: [], short: [] };
+}
+
+/** Counts a cell, and returns its group unless it is null. */
+export function observe(
+  seen: Observations,
+  rows: "full" | "short",
+  cell: string,
+  line: number,
+  rules: ValueRules,
+): Group | undefined {
   const text = cell.trim();
-  if (text === "" || (rules.nullValues ? rules.nullValues.includes(text) : isNullWord(text))) return;
+  if (cell === "" || rules.nullValues?.includes(text)) return undefined;
+  if (text === "" || (!rules.nullValues && isNullWord(text))) {
+    seen.nullLike = true;
+    return undefined;
+  }
   const traits = traitsOf(stripMarks(text, rules.strip), rules.thousands, rules.pinned);
-  let group = profile.get(traits);
-  if (!group) profile.set(traits, (group = { count: 0, examples: [] }));
+  let group = seen[rows].find((each) => each.traits === traits);
+  if (!group) seen[rows].push((group = { traits, count: 0, examples: [] }));
   if (group.count++ < MAX_EXAMPLES) group.examples.push({ line, text: text.slice(0, 200) });
+  return group;
+}
+
+/** The two together. `later` counts its lines from `firstLine`. */
+export function mergeProfiles(earlier: Profile, later: Profile, firstLine: number): Profile {
+  if (later.length === 0) return earlier;
+  const merged = [...earlier];
+  for (const { traits, count, examples } of later) {
+    const at = merged.findIndex((group) => group.traits === traits);
+    const before = merged[at] ?? { count: 0, examples: [] };
+    const shifted = examples.map(({ line, text }) => ({ line: line + firstLine, text }));
+    const all =
+      before.examples.length < MAX_EXAMPLES ? [...before.examples, ...shifted].slice(0, MAX_EXAMPLES) : before.examples;
+    merged[at < 0 ? merged.length : at] = { traits, count: before.count + count, examples: all };
+  }
+  return merged;
 }
 
 export function countWhere(profile: Profile, matches: (traits: number) => unknown): number {
-  let total = 0;
-  for (const [traits, { count }] of profile) if (matches(traits)) total += count;
-  return total;
+  return profile.reduce((total, { traits, count }) => (matches(traits) ? total + count : total), 0);
 }
 
 export function examplesWhere(profile: Profile, matches: (traits: number) => unknown): Example[] {
-  const examples = [...profile].flatMap(([traits, group]) => (matches(traits) ? group.examples : []));
+  const examples = profile.flatMap((group) => (matches(group.traits) ? group.examples : []));
   return examples.sort((a, b) => a.line - b.line).slice(0, MAX_EXAMPLES);
 }
 
 /** The readings that every value allows. */
 export function commonTraits(profile: Profile): number {
-  return [...profile.keys()].reduce((common, traits) => common & traits, ANY_TYPE);
+  return profile.reduce((common, { traits }) => common & traits, ANY_TYPE);
 }

@@ -1,102 +1,190 @@
-import type { CsvTable } from "../../schema/learned.js";
-import type { Origin } from "../../schema/reject.js";
-import { type Block, BlockBuilder, type Reading, Unfit } from "../reading.js";
-import type { Text } from "../text.js";
-import { findLayout, type Layout } from "./layout.js";
-import { extentOf, type Kind } from "./looks.js";
-import { quoteJudge } from "./quote-judge.js";
-import { RowNotes } from "./row-notes.js";
-import { originOf, rawOf, RowSplitter, sampleRows, streamRows } from "./rows.js";
-import { RowSorter, type Verdict } from "./sorter.js";
-import { RecordWriter, TableSurvey } from "./table.js";
+import { lineEnd, nextLine } from "../ascii.js";
+import { convertText, shiftLines, type Strategy, type TextBlock, type TextJob } from "../parallel/text-blocks.js";
+import { type Block, type Reading, StartOver } from "../reading.js";
+import type { Text, TextPlace } from "../text.js";
+import type { CsvJob, CsvResult, CsvSetup } from "./block.js";
+import { findLayout } from "./layout.js";
+import { mergeNotes, notePassedOver, reportNotes, type RowNotes } from "./row-notes.js";
+import { RowScanner } from "./row-scanner.js";
+import type { SorterState } from "./sorter.js";
+import { changesEarlierRows, type Findings, type OutputColumn, sameOutput, Table } from "./table.js";
 
-type Pass = () => AsyncIterable<Verdict[]>;
+/** All that reading needs to go on from a block's start. */
+interface Progress {
+  state: SorterState;
+  findings: Findings;
+  /** Whether the findings are those of the whole file. */
+  complete: boolean;
+  output?: OutputColumn[];
+  padded: RowNotes;
+}
 
+type CsvBookmark = Progress & { place: TextPlace };
+
+const CUTS_TRIED = 50;
+
+/**
+ * Writes records under the types that the rows so far show, while it surveys the rest. Nearly always those types hold,
+ * and one pass is enough. If a later value changes what was written, a second pass starts over under the final types.
+ */
 export async function* readCsv(text: Text, reading: Reading): AsyncGenerator<Block> {
-  const notes = new RowNotes();
-  const layout = await findLayout(text, reading, notes.passOver);
-  reading.passes = text.head.complete ? 1 : 2;
-  async function* pass(): AsyncGenerator<Verdict[]> {
-    const splitter = new RowSplitter(layout.dialect, layout.comment, quoteJudge(layout));
-    const sorter = new RowSorter(layout, reading.options.csv?.skip_footer);
-    for await (const rows of streamRows(text.chunks(), splitter, layout.start)) yield sorter.push(rows);
-    yield sorter.end();
-  }
-  yield* convert(pass, layout, reading, notes);
-}
-
-/** Reads rejected rows again, under the header and types of the file they came from. */
-export async function* rereadCsv(
-  rejects: () => AsyncIterable<Origin>,
-  table: CsvTable,
-  reading: Reading,
-): AsyncGenerator<Block> {
-  const { delimiter, quote, escape, trim } = { ...table.dialect, ...reading.options.csv };
-  const names = table.columns.map((column) => column?.name ?? "");
-  const layout: Layout = {
-    dialect: { delimiter, quote, escape, trim },
-    start: { offset: 0, line: 1 },
-    names,
-    hasHeader: true,
-    width: extentOf(names),
-    usualCells: names.length,
-    kinds: table.columns.map((column) => (column?.type === "string" ? undefined : (column?.type as Kind | undefined))),
-    topLines: [],
+  const notes: RowNotes = [];
+  const layout = await findLayout(text, reading, (line, raw) => notePassedOver(notes, line, raw));
+  const table = new Table(layout, reading);
+  const start = { place: layout.start, state: { seenData: false, followsBlank: false }, padded: [] };
+  let bookmark = (reading.bookmark as CsvBookmark | undefined) ?? {
+    ...start,
+    findings: table.noFindings(notes),
+    complete: false,
   };
-  reading.learned = { columns: table.columns.filter((column) => column !== null) };
-  const splitter = new RowSplitter(layout.dialect);
-  const sorter = new RowSorter(layout);
-  async function* pass(): AsyncGenerator<Verdict[]> {
-    for await (const { position, raw } of rejects()) {
-      const bytes = Buffer.from(`${raw}\n`);
-      const [row, more] = sampleRows(bytes, splitter, { offset: 0, line: position.line! }, 2);
-      Object.assign(sorter.state, { seenData: false, openQuoteLine: undefined });
-      row!.record = position.record;
-      const verdict = sorter.judge(row!);
-      const isRow = !more && verdict.is !== "blank" && verdict.is !== "passed";
-      const whole = { ...row!, end: bytes.length - 1 };
-      yield [
-        isRow ? verdict : { row: whole, is: "reject", reason: "it is not one row under this config", retryable: true },
-      ];
+
+  if (!bookmark.complete) {
+    const pass = new CsvPass(table, reading, bookmark);
+    let hasYielded = reading.bookmark !== undefined;
+    for await (const block of pass.blocks(text)) {
+      if (!reading.mayStartOver || pass.isSpoilt) continue;
+      hasYielded = true;
+      yield block;
     }
+    const { findings, padded } = pass.progress;
+    const output = table.output(findings);
+    pass.changeOutput(output);
+    if (reading.mayStartOver && !pass.isSpoilt) {
+      table.conclude(findings);
+      return reportNotes(padded, reading.notify);
+    }
+    bookmark = { ...start, findings, complete: true, output };
+    if (hasYielded) throw new StartOver(bookmark);
   }
-  yield* convert(pass, layout, reading, new RowNotes());
+  table.conclude(bookmark.findings);
+  const pass = new CsvPass(table, reading, bookmark);
+  yield* pass.blocks(text);
+  reportNotes(pass.progress.padded, reading.notify);
 }
 
-/** The first pass finds each column's type from all its values; the second writes the records. */
-async function* convert(pass: Pass, layout: Layout, reading: Reading, notes: RowNotes): AsyncGenerator<Block> {
-  const survey = new TableSurvey(layout, reading);
-  for await (const verdicts of pass()) {
-    for (const verdict of verdicts) {
-      survey.add(verdict);
-      if (verdict.row.doubt && verdict.is !== "reject") notes.count(verdict.row.doubt, verdict.row);
-      if (verdict.is === "passed") notes.passOver(verdict.row.line, rawOf(verdict.row));
-      if (verdict.is === "blank" || verdict.is === "surplus") notes.count(verdict.is, verdict.row);
-    }
-  }
-  notes.report(reading.notify);
-  const { output, learned, table } = survey.conclude(reading.notify);
-  reading.learned = { columns: learned, header: layout.hasHeader };
-  reading.table = table;
+class CsvPass implements Strategy<CsvJob, CsvResult> {
+  progress: Progress;
+  /** Whether records were written under types that did not hold. */
+  isSpoilt = false;
+  private before: Progress;
+  private currentSetup?: CsvSetup;
+  private readonly scanner: RowScanner;
 
-  const writer = new RecordWriter(output, layout);
-  const padded = new RowNotes();
-  const block = new BlockBuilder();
-  for await (const verdicts of pass()) {
-    for (const verdict of verdicts) {
-      const { row } = verdict;
-      if (verdict.is === "reject") block.reject(originOf(row), verdict.reason, verdict.retryable);
-      if (verdict.is !== "full" && verdict.is !== "surplus" && verdict.is !== "short") continue;
-      const record = writer.write(row.cells);
-      if (record instanceof Unfit) {
-        block.reject(originOf(row), record.reason);
-        continue;
-      }
-      block.add(record, () => originOf(row));
-      if (verdict.is === "short") padded.count("short", row);
-    }
-    if (block.isFull) yield block.take();
+  constructor(
+    private readonly table: Table,
+    private readonly reading: Reading,
+    private readonly from: CsvBookmark,
+  ) {
+    this.progress = this.before = from;
+    this.scanner = new RowScanner(table.layout.dialect);
   }
-  padded.report(reading.notify);
-  yield block.take();
+
+  async *blocks(text: Text): AsyncGenerator<Block> {
+    for await (const block of convertText(text, this.from.place, this, this.reading.tuning)) yield this.blockOf(block);
+  }
+
+  /** The first block is small, since csv-parse reads it to find the first types. */
+  blockBytes(offset: number): number {
+    const { blockBytes } = this.reading.tuning;
+    return offset === this.table.layout.start.offset ? Math.ceil(blockBytes / 8) : blockBytes;
+  }
+
+  /** A line inside a quoted cell seldom reads as a regular row. */
+  cut(window: Buffer, from: number): number {
+    const first = nextLine(window, lineEnd(window, from));
+    for (
+      let [at, tries] = [first, 0];
+      at < window.length && tries < CUTS_TRIED;
+      at = nextLine(window, lineEnd(window, at)), tries++
+    ) {
+      const shape = this.scanner.scan(window, at);
+      if ((shape === "regular" || shape === "untidy") && this.scanner.cellCount === this.table.layout.commonCells)
+        return at;
+    }
+    return first;
+  }
+
+  setup(): CsvSetup {
+    const { findings, complete, output } = this.progress;
+    const { options, tuning, keepsOrigins } = this.reading;
+    const watch = complete ? { columns: [], unused: findings.unused } : this.table.watch(findings);
+    const last = this.currentSetup;
+    if (
+      last &&
+      last.output === output &&
+      last.watch.columns.length === watch.columns.length &&
+      last.watch.unused.length === watch.unused.length
+    )
+      return last;
+    const { layout } = this.table;
+    return (this.currentSetup = {
+      kind: "csv",
+      layout,
+      options: options.csv ?? {},
+      output,
+      watch,
+      fast: tuning.fastPath,
+      keepsOrigins,
+    });
+  }
+
+  job(window: TextJob): CsvJob {
+    const { state } = this.progress;
+    // A block further ahead most likely starts after ordinary rows, or still inside a second table.
+    return {
+      ...window,
+      state:
+        window.firstLine === undefined ? { seenData: true, followsBlank: false, otherTable: state.otherTable } : state,
+    };
+  }
+
+  accept(result: CsvResult, job: CsvJob, { line }: TextPlace): boolean {
+    const { progress, table } = this;
+    if (!sameState(job.state, progress.state)) return false;
+    let { findings } = progress;
+    if (!progress.complete) {
+      const merged = table.merge(findings, result.findings, line);
+      if ((merged.isNews || !progress.output) && this.changeOutput(table.output(merged.findings))) return false;
+      findings = merged.findings;
+    }
+    this.before = progress;
+    this.progress = {
+      ...progress,
+      findings,
+      state: result.state,
+      padded: mergeNotes(progress.padded, result.padded, line),
+    };
+    return true;
+  }
+
+  /** False if nothing changes. */
+  changeOutput(output: OutputColumn[]): boolean {
+    const { findings, output: earlier, state } = this.progress;
+    if (earlier && sameOutput(earlier, output)) return false;
+    this.isSpoilt ||= earlier !== undefined && state.seenData && changesEarlierRows(findings, earlier, output);
+    this.progress = { ...this.progress, output };
+    return true;
+  }
+
+  private blockOf({ result: { count, rejects, origins }, lines, input, place }: TextBlock<CsvResult>): Block {
+    return {
+      lines,
+      count,
+      rejects: shiftLines(rejects, place.line),
+      bookmark: { ...this.before, place } satisfies CsvBookmark,
+      origin: (index) => ({
+        position: { line: origins[3 * index + 2]! + place.line },
+        raw: input.toString("utf8", origins[3 * index], origins[3 * index + 1]),
+      }),
+    };
+  }
+}
+
+function sameState(a: SorterState, b: SorterState): boolean {
+  return (
+    a.seenData === b.seenData &&
+    a.followsBlank === b.followsBlank &&
+    a.openQuoteLine === b.openQuoteLine &&
+    a.otherTable?.line === b.otherTable?.line
+  );
 }

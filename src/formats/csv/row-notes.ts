@@ -2,12 +2,30 @@ import { plural, quote } from "../../schema/words.js";
 import type { Notify } from "../reading.js";
 import { rawOf, type Row } from "./rows.js";
 
-type Oddity = "blank" | "short" | "surplus" | "joined" | "stray";
+type Oddity = "blank" | "short" | "surplus" | NonNullable<Row["doubt"]>;
+
+interface Note {
+  /** An oddity, or the quoted text of a line that was passed over. */
+  key: string;
+  count: number;
+  line: number;
+  text: string;
+}
+
+/** The lines that were passed over, mended or doubted, for the notices. */
+export type RowNotes = Note[];
 
 const MAX_QUOTED_LINES = 1000;
 const LINES_A_NOTICE = 20;
+const UNQUOTED = "other lines";
 const ODDITIES: Record<Oddity, [code: string, noun: string, what: string]> = {
   blank: ["CSV_BLANK_ROWS", "blank row", "passed over"],
+  short: ["CSV_SHORT_ROWS", "short row", "padded with nulls"],
+  surplus: [
+    "CSV_SURPLUS_CELLS",
+    "row",
+    "had surplus empty cells at the end, which shifts values if a stray separator is the cause",
+  ],
   joined: [
     "CSV_ROWS_IN_CELL",
     "row",
@@ -18,50 +36,59 @@ const ODDITIES: Record<Oddity, [code: string, noun: string, what: string]> = {
     "row",
     "had a cell that starts with a quote and goes on after the next one; it is kept as typed",
   ],
-  short: ["CSV_SHORT_ROWS", "short row", "padded with nulls"],
-  surplus: [
-    "CSV_SURPLUS_CELLS",
+  header: [
+    "CSV_SECOND_TABLE",
     "row",
-    "had surplus empty cells at the end, which shifts values if a stray separator is the cause",
+    "after a blank row may be a second table's header, but is read as a record, as are those below",
+  ],
+  total: [
+    "CSV_TOTAL_KEPT",
+    "row",
+    "labelled as a total does not add up, and is kept as a record; csv.skip_footer drops it",
   ],
 };
 
-/** Keeps account of the lines that were passed over or mended, for the notices. */
-export class RowNotes {
-  private readonly passed = new Map<string, { line: number; times: number }>();
-  private unquoted = 0;
-  private readonly oddities = new Map<Oddity, { count: number; line: number; text: string }>();
+function add(notes: RowNotes, note: Note): void {
+  const key =
+    notes.length >= MAX_QUOTED_LINES && note.key.startsWith('"') && !notes.some((each) => each.key === note.key)
+      ? UNQUOTED
+      : note.key;
+  const at = notes.findIndex((each) => each.key === key);
+  const earlier = notes[at];
+  if (earlier) notes[at] = { ...(earlier.line <= note.line ? earlier : note), key, count: earlier.count + note.count };
+  else notes.push({ ...note, key });
+}
 
-  passOver = (line: number, text: string): void => {
-    const quoted = quote(text, 500);
-    const seen = this.passed.get(quoted);
-    if (seen) seen.times++;
-    else if (this.passed.size < MAX_QUOTED_LINES) this.passed.set(quoted, { line, times: 1 });
-    else this.unquoted++;
-  };
+export function notePassedOver(notes: RowNotes, line: number, text: string): void {
+  const quoted = quote(text, 500);
+  add(notes, { key: quoted, count: 1, line, text: quoted });
+}
 
-  count(oddity: Oddity, row: Row): void {
-    const seen = this.oddities.get(oddity) ?? { count: 0, line: Infinity, text: "" };
-    if (row.line < seen.line) Object.assign(seen, { line: row.line, text: quote(rawOf(row)) });
-    seen.count++;
-    this.oddities.set(oddity, seen);
-  }
+export function noteOddity(notes: RowNotes, oddity: Oddity, row: Row): void {
+  add(notes, { key: oddity, count: 1, line: row.line, text: quote(rawOf(row)) });
+}
 
-  report(notify: Notify): void {
-    const lines = [...this.passed].map(
-      ([text, { line, times }]) => `line ${line}${times > 1 ? ` (${times} times)` : ""}: ${text}`,
+/** The two together. `later` counts its lines from `firstLine`. */
+export function mergeNotes(earlier: RowNotes, later: RowNotes, firstLine: number): RowNotes {
+  if (later.length === 0) return earlier;
+  const merged = [...earlier];
+  for (const note of later) add(merged, { ...note, line: note.line + firstLine });
+  return merged;
+}
+
+export function reportNotes(notes: RowNotes, notify: Notify): void {
+  const lines = notes
+    .filter(({ key }) => !(key in ODDITIES))
+    .map(({ key, count, line }) => `line ${line}${count > 1 ? ` (${count} times)` : ""}: ${key}`);
+  for (let at = 0; at < lines.length; at += LINES_A_NOTICE) {
+    const advice = "csv.skip_rows, header_rows, skip_footer and comment decide this.";
+    notify(
+      "CSV_LINES_PASSED_OVER",
+      `Passed over as no record: ${lines.slice(at, at + LINES_A_NOTICE).join("; ")}. ${advice}`,
     );
-    if (this.unquoted > 0) lines.push(`and ${plural(this.unquoted, "more line")}`);
-    for (let at = 0; at < lines.length; at += LINES_A_NOTICE) {
-      const advice = "csv.skip_rows, header_rows, skip_footer and comment decide this.";
-      notify(
-        "CSV_LINES_PASSED_OVER",
-        `Passed over as no record: ${lines.slice(at, at + LINES_A_NOTICE).join("; ")}. ${advice}`,
-      );
-    }
-    for (const [oddity, { count, line, text }] of this.oddities) {
-      const [code, noun, what] = ODDITIES[oddity];
-      notify(code, `${plural(count, noun)} ${what}. The first is line ${line}: ${text}.`);
-    }
+  }
+  for (const { key, count, line, text } of notes.filter((note) => note.key in ODDITIES)) {
+    const [code, noun, what] = ODDITIES[key as Oddity];
+    notify(code, `${plural(count, noun)} ${what}. The first is line ${line}: ${text}.`);
   }
 }

@@ -4,7 +4,6 @@ import { LIMITS } from "../../schema/limits.js";
 import type { Origin } from "../../schema/reject.js";
 import { countLineBreaks, lineEnd, nextLine } from "../ascii.js";
 import { recordTooLarge, truncated } from "../reading.js";
-import { whenDoubled } from "../text.js";
 import { RowScanner } from "./row-scanner.js";
 
 export interface Row {
@@ -16,8 +15,8 @@ export interface Row {
   ended: boolean;
   /** Why the row has no cells. It then covers one line. */
   flaw?: "open-quote" | "too-wide" | "comment";
-  /** `joined`: a quoted cell holds lines that would pass for rows. `stray`: a cell starts with a quote that is kept. */
-  doubt?: "joined" | "stray";
+  /** Why the row, though read, deserves a notice. */
+  doubt?: "joined" | "stray" | "header" | "total";
   bytes: Buffer;
   start: number;
   end: number;
@@ -49,6 +48,8 @@ export function originOf(row: Row): Origin {
 }
 
 export class RowSplitter {
+  /** The line from which rows count theirs, for errors. */
+  firstLine = 0;
   private readonly scanner: RowScanner;
   private readonly comment?: Buffer;
 
@@ -62,11 +63,11 @@ export class RowSplitter {
   }
 
   /** Reads a batch of whole rows from `place` on, and moves `place` past them. `isLast` says that no bytes follow. */
-  split(bytes: Buffer, place: Place, isLast: boolean, maxRows = ROWS_A_BATCH): Row[] {
+  split(bytes: Buffer, place: Place, isLast: boolean, maxRows = ROWS_A_BATCH, before = bytes.length): Row[] {
     const rows: Row[] = [];
     // csv-parse builds an error for each row whose width differs from the first, so each width is parsed apart.
     const byWidth = new Map<number, { rows: Row[]; lines: Buffer[] }>();
-    const limit = Math.min(bytes.length, place.offset + BYTES_A_BATCH);
+    const limit = Math.min(before, place.offset + BYTES_A_BATCH);
     while (place.offset < limit && rows.length < maxRows) {
       const found = this.next(bytes, place, isLast);
       if (!found) break;
@@ -115,7 +116,7 @@ export class RowSplitter {
       row.flaw = shape === "open" ? "open-quote" : shape;
     }
     if (row.flaw) row.end = lineEnd(bytes, start);
-    if (row.end - start > LIMITS.recordBytes) throw tooLarge(line);
+    if (row.end - start > LIMITS.recordBytes) throw tooLarge(this.firstLine + line);
     // The last byte may be half of a CRLF.
     if (!isLast && row.end >= bytes.length - 1) return undefined;
     row.ended = row.end < bytes.length;
@@ -126,9 +127,9 @@ export class RowSplitter {
   private checkUnclosed({ bytes, start, line }: Row, isLast: boolean): void {
     const second = nextLine(bytes, lineEnd(bytes, start));
     if (!this.judge || this.judge.isWholeRow(bytes.toString("utf8", second, lineEnd(bytes, second)))) return;
-    if (!isLast) throw tooLarge(line);
+    if (!isLast) throw tooLarge(this.firstLine + line);
     if (lineEnd(bytes, bytes.length - 1) === bytes.length) {
-      throw truncated(`it ends inside the quoted cell that opens on line ${line}`);
+      throw truncated(`it ends inside the quoted cell that opens on line ${this.firstLine + line}`);
     }
   }
 }
@@ -137,22 +138,6 @@ const NEWLINE = Buffer.from("\n");
 
 function tooLarge(line: number): Error {
   return recordTooLarge(`on line ${line}`, "Check the file's line ends and quotes, and source.format.");
-}
-
-/** All rows from `from` on, in batches. */
-export async function* streamRows(
-  source: AsyncIterable<Buffer> | Iterable<Buffer>,
-  splitter: RowSplitter,
-  from: Place,
-): AsyncGenerator<Row[]> {
-  const place = { ...from };
-  let rest: Buffer = Buffer.alloc(0);
-  for await (const { chunks, isLast } of whenDoubled(source, () => rest.length, LIMITS.recordBytes)) {
-    const bytes = Buffer.concat([rest, ...chunks]);
-    for (let rows; (rows = splitter.split(bytes, place, isLast)).length > 0;) yield rows;
-    rest = bytes.subarray(place.offset);
-    place.offset = Math.max(0, place.offset - bytes.length);
-  }
 }
 
 /** The first rows of a sample. */

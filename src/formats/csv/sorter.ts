@@ -1,10 +1,11 @@
+import type { CsvOptions } from "../../schema/file-source.js";
 import { LIMITS } from "../../schema/limits.js";
 import { plural } from "../../schema/words.js";
 import { foldName } from "../drift.js";
-import { isFooter } from "./footer.js";
+import { hasTotalLabel, isFooter } from "./footer.js";
 import type { Layout } from "./layout.js";
-import { extentOf, filledCells, hasNoValues, isBlankRow, isLabel } from "./looks.js";
-import { rawOf, type Row } from "./rows.js";
+import { extentOf, filledCells, hasNoValues, isBlankRow, isLabel, isYear } from "./looks.js";
+import { rawOf, type Row, RowSplitter, sampleRows } from "./rows.js";
 
 export type Verdict =
   /** `surplus` is a full row with more empty cells at its end than the others have. */
@@ -20,25 +21,55 @@ export interface SorterState {
   otherTable?: { line: number; cells: number };
 }
 
-const MAX_FOOTER_ROWS = 8;
+export const MAX_FOOTER_ROWS = 8;
+
+/** What the first cell of a repeated title or header may be, folded. */
+export function firstCellsOf({ names, topLines, dialect }: Layout): Set<string> {
+  const splitter = new RowSplitter(dialect);
+  const firstOf = (line: string): string =>
+    sampleRows(Buffer.from(line), splitter, { offset: 0, line: 1 }, 1)[0]?.cells[0] ?? "";
+  return new Set([...names.slice(0, extentOf(names)), ...topLines.map(firstOf)].map(foldName));
+}
+
+/** The columns in which a leading digit or minus shows that a row is data. */
+export function valueColumnsOf({ kinds }: Layout): number[] {
+  return kinds.flatMap((kind, index) => (kind && kind !== "boolean" ? [index] : []));
+}
+
+/** Whether nothing in the rows so far bears on the next one. */
+export function isClean({ seenData, followsBlank, openQuoteLine, otherTable }: SorterState): boolean {
+  return seenData && !followsBlank && openQuoteLine === undefined && otherTable === undefined;
+}
 
 /** Tells data rows from everything else under the header. It needs no column types, so both passes agree. */
 export class RowSorter {
+  state: SorterState = { seenData: false, followsBlank: false };
+  /** Whether the state or a reason has taken a line's number, which is right only if the first line was known. */
+  namedLines = false;
+  private firstLine = 0;
   private held: Row[] = [];
   private readonly header: string[];
   private readonly headerNames: Set<string>;
   private readonly topLines: Set<string>;
-  private readonly firstTyped: number;
+  private readonly firstCells: Set<string>;
+  private readonly valueColumns: number[];
+  private readonly footerRows?: number;
 
   constructor(
     private readonly layout: Layout,
-    private readonly footerRows?: number,
-    readonly state: SorterState = { seenData: false, followsBlank: false },
+    private readonly options: CsvOptions,
   ) {
     this.header = layout.names.slice(0, extentOf(layout.names)).map(foldName);
     this.headerNames = new Set(this.header.filter(Boolean));
     this.topLines = new Set(layout.topLines);
-    this.firstTyped = layout.kinds.findIndex(Boolean);
+    this.firstCells = firstCellsOf(layout);
+    this.valueColumns = valueColumnsOf(layout);
+    this.footerRows = options.skip_footer;
+  }
+
+  /** Starts on rows that count their lines from `firstLine`. */
+  restart(state: SorterState, firstLine = 0): void {
+    Object.assign(this, { state: { ...state }, firstLine, namedLines: false, held: [] });
   }
 
   /** Holds back the last rows, which may turn out to be a footer. */
@@ -48,7 +79,7 @@ export class RowSorter {
     for (let kept = 0; keepFrom > 0 && kept <= (this.footerRows ?? MAX_FOOTER_ROWS);) {
       if (!isBlankRow(all[--keepFrom]!)) kept++;
     }
-    const verdicts = all.slice(0, keepFrom).map((row, index) => this.judge(row, all[index + 1]));
+    const verdicts = all.slice(0, keepFrom).map((row, index) => this.judge(row, () => all[index + 1]));
     // A run of blank rows says no more than its first, and must not pile up.
     this.held = all.slice(keepFrom).filter((row, index, kept) => {
       const repeats = index > 0 && this.isGap(row) && this.isGap(kept[index - 1]!);
@@ -65,13 +96,14 @@ export class RowSorter {
       const row = held[index]!;
       if (isBlankRow(row) || row.flaw === "comment") continue;
       const followsBlank = index > 0 && isBlankRow(held[index - 1]!);
+      if (footerRows === undefined && hasTotalLabel(row)) row.doubt = "total";
       if (footerRows === undefined ? !isFooter(row, followsBlank, this.layout) : footer.size >= footerRows) break;
       footer.add(row);
     }
-    return held.map((row, index) => (footer.has(row) ? { row, is: "passed" } : this.judge(row, held[index + 1])));
+    return held.map((row, index) => (footer.has(row) ? { row, is: "passed" } : this.judge(row, () => held[index + 1])));
   }
 
-  judge(row: Row, next?: Row): Verdict {
+  judge(row: Row, next: () => Row | undefined): Verdict {
     const { state } = this;
     if (this.isGap(row)) {
       state.followsBlank = true;
@@ -80,7 +112,7 @@ export class RowSorter {
     const verdict = this.judgeContent(row, next);
     // A title keeps the gap open for the header under it.
     state.followsBlank &&= verdict.is === "reject" && filledCells(row).length === 1;
-    if (row.flaw === "open-quote") state.openQuoteLine = row.line;
+    if (row.flaw === "open-quote") state.openQuoteLine = this.firstLine + row.line;
     if (verdict.is === "full" || verdict.is === "surplus") state.openQuoteLine = undefined;
     state.seenData ||= verdict.is !== "passed";
     return verdict;
@@ -91,7 +123,7 @@ export class RowSorter {
     return isBlankRow(row) && !(this.layout.names.length === 1 && rawOf(row) === '""');
   }
 
-  private judgeContent(row: Row, next?: Row): Verdict {
+  private judgeContent(row: Row, next: () => Row | undefined): Verdict {
     const { state, layout } = this;
     const reject = (reason: string, retryable = true): Verdict => ({ row, is: "reject", reason, retryable });
     if (row.flaw === "comment") return { row, is: "passed" };
@@ -100,30 +132,34 @@ export class RowSorter {
 
     const count = row.cells.length;
     const isShort = count < layout.width;
-    const hasValue = this.firstTyped >= 0 && !isShort && !isLabel(row.cells[this.firstTyped]) && !hasNoValues(row);
-    if (!hasValue && this.repeatsHeader(row)) {
+    const isUsual = (cells: number): boolean => cells >= layout.width && cells <= layout.usualCells;
+    if (isClean(state) && isUsual(count) && this.isPlainData(row)) {
+      if (extentOf(row.cells) <= layout.names.length) return { row, is: "full" };
+    }
+    if (this.repeatsHeader(row)) {
       state.otherTable = undefined;
       return { row, is: "passed" };
     }
-    if (!hasValue && layout.width > 1 && this.topLines.has(rawOf(row))) return { row, is: "passed" };
+    if (layout.width > 1 && this.topLines.has(rawOf(row))) return { row, is: "passed" };
 
-    const isUsual = (cells: number): boolean => cells >= layout.width && cells <= layout.usualCells;
     if (state.otherTable && isUsual(count) && !isUsual(state.otherTable.cells)) state.otherTable = undefined;
-    if (!state.otherTable && !hasValue && this.opensTable(row, state.followsBlank, next)) {
-      state.otherTable = { line: row.line, cells: count };
+    if (!state.otherTable && this.opensTable(row, state.followsBlank, next)) {
+      state.otherTable = { line: this.firstLine + row.line, cells: count };
+      this.namedLines = true;
     }
     if (state.otherTable) {
-      return reject(`it belongs to a second table, whose header is on line ${state.otherTable.line}`, false);
+      const advice = "csv.skip_rows reads that table instead, and csv.one_table reads both as one";
+      return reject(
+        `it belongs to a second table, whose header is on line ${state.otherTable.line} (${advice})`,
+        false,
+      );
     }
-    if (
-      state.followsBlank &&
-      next &&
-      filledCells(row).length === 1 &&
-      !this.repeatsHeader(next) &&
-      this.opensTable(next, true)
-    ) {
+    const below = state.followsBlank && filledCells(row).length === 1 ? next() : undefined;
+    if (below && !this.repeatsHeader(below) && this.opensTable(below, true, () => undefined)) {
       return reject("it is the title of a second table", false);
     }
+    const couldBeHeader = state.seenData && state.followsBlank && count > 1 && !this.options.one_table;
+    if (couldBeHeader && row.cells.every((cell) => isLabel(cell) || isYear(cell))) row.doubt = "header";
 
     const cells = `it has ${plural(count, "cell")}, and the table has ${plural(layout.width, "column")}`;
     const isShifted = layout.endsEmpty && count > layout.usualCells && extentOf(row.cells) === layout.names.length;
@@ -131,33 +167,46 @@ export class RowSorter {
     if (!isShort) return { row, is: count > layout.usualCells ? "surplus" : "full" };
     if (layout.comment === undefined && /^#\s/.test(rawOf(row))) return { row, is: "passed" };
     if (!row.ended) return reject(`${cells}; with no line end, the file may be cut short`, false);
-    if (state.openQuoteLine)
+    this.namedLines ||= state.openQuoteLine !== undefined;
+    if (state.openQuoteLine !== undefined)
       return reject(`${cells}; it may be the rest of the cell left open on line ${state.openQuoteLine}`, false);
     return { row, is: "short" };
   }
 
+  /** The test that the fast path also makes, on bytes. */
+  private isPlainData({ cells }: Row): boolean {
+    const { valueColumns } = this;
+    if (valueColumns.length > 0 && !valueColumns.some((index) => /^ *[\d-]/.test(cells[index] ?? ""))) return false;
+    return !this.firstCells.has(foldName(cells[0]!));
+  }
+
   private repeatsHeader({ cells }: Row): boolean {
     // In a single column of text, the name may be a value too.
-    if (this.header.length < 2 && this.firstTyped < 0) return false;
+    if (this.header.length < 2 && !this.layout.kinds[0]) return false;
     return (
       this.header.length > 0 &&
       extentOf(cells) === this.header.length &&
-      this.header.every((name, index) => name === foldName(cells[index]!.replace(/^\ufeff/, "")))
+      this.header.every((name, index) => name === foldName(cells[index]!))
     );
   }
 
-  private opensTable(row: Row, followsBlank: boolean, next?: Row): boolean {
+  private opensTable(row: Row, followsBlank: boolean, next: () => Row | undefined): boolean {
     const { kinds, width, usualCells } = this.layout;
+    if (!this.state.seenData || this.options.one_table || !filledCells(row).every(isLabel)) return false;
     const names = filledCells(row).map(foldName);
-    if (!this.state.seenData || names.length < 2 || new Set(names).size < names.length) return false;
-    if (!filledCells(row).every(isLabel)) return false;
+    if (names.length < 2 || new Set(names).size < names.length) return false;
     const shared = names.filter((name) => this.headerNames.has(name)).length;
-    if (shared >= 2 && shared * 2 >= names.length) return true;
-
-    const overValues = row.cells.filter((cell, index) => kinds[index] && isLabel(cell)).length;
     const count = row.cells.length;
-    if (count >= width && count <= usualCells) return overValues >= (followsBlank || shared > 0 ? 1 : 3);
-    const headsRows = next ? next.cells.length === count : followsBlank;
-    return headsRows && (followsBlank || (next !== undefined && !hasNoValues(next)));
+    const isUsual = count >= width && count <= usualCells;
+    if ((followsBlank || !isUsual) && shared >= 2 && shared * 2 >= names.length) return true;
+
+    if (isUsual) {
+      const overValues = row.cells.filter((cell, index) => kinds[index] && /^\s*\p{L}/u.test(cell)).length;
+      if (followsBlank || shared > 0) return overValues > 0 || (shared === names.length && shared > 2);
+      return overValues === kinds.filter(Boolean).length && overValues >= Math.min(3, width);
+    }
+    const below = next();
+    const headsRows = below ? below.cells.length === count : followsBlank;
+    return headsRows && (followsBlank || (below !== undefined && !hasNoValues(below)));
   }
 }

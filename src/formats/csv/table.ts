@@ -1,16 +1,15 @@
 import type { CsvTable, LearnedColumn } from "../../schema/learned.js";
-import { plural, quote } from "../../schema/words.js";
 import { learnColumns } from "../drift.js";
-import { type Notify, type Reading, Unfit } from "../reading.js";
+import type { Notify, Reading } from "../reading.js";
 import { reportMissingColumns, reportMissingFields } from "../unmatched.js";
-import { type CellWriter, cellWriter, type ColumnPlan } from "../values/cells.js";
-import { decideTypes } from "./column-types.js";
+import type { ColumnPlan } from "../values/cells.js";
+import { DATE, NUMBER, TWO_WAYS } from "../values/traits.js";
+import { decideTypes, type Typing } from "./column-types.js";
 import { type Column, type ColumnSet, resolveColumns } from "./columns.js";
 import { distinctNames } from "./header.js";
 import type { Layout } from "./layout.js";
-import { isEmpty, isMissing, kindOf } from "./looks.js";
-import { observe, type Profile } from "./profile.js";
-import type { Verdict } from "./sorter.js";
+import { commonTraits, mergeProfiles, noObservations, type Observations, type ValueRules } from "./profile.js";
+import { mergeNotes, reportNotes, type RowNotes } from "./row-notes.js";
 
 export interface OutputColumn {
   index: number;
@@ -18,100 +17,131 @@ export interface OutputColumn {
   plan: ColumnPlan;
 }
 
-/** What the first pass finds out about a table's values. */
-export class TableSurvey {
+/** What some rows show. It is plain data, so that it can cross threads and be stored. */
+export interface Findings {
+  /** By column index. */
+  columns: Record<number, Observations>;
+  /** Columns at the edges that have no name and no value: what a leading or trailing separator leaves. */
+  unused: number[];
+  notes: RowNotes;
+  hasShortRows: boolean;
+}
+
+/** What is still to be found out. */
+export interface Watch {
+  columns: { index: number; rules: ValueRules }[];
+  unused: number[];
+}
+
+const silent: Notify = () => undefined;
+
+/** Decides a table's columns from the findings so far. It never changes findings in place. */
+export class Table {
   private readonly columns: ColumnSet;
-  private readonly profiles = new Map<Column, { full: Profile; short: Profile }>();
-  /** Columns at the edges that have no name, and so far no value: what a leading or trailing separator leaves. */
-  private readonly unused = new Set<number>();
 
   constructor(
-    private readonly layout: Layout,
+    readonly layout: Layout,
     private readonly reading: Reading,
   ) {
-    const { names } = layout;
+    reading.fieldsApplied = true;
+    this.columns = resolveColumns(distinctNames(layout.names), layout.dialect.delimiter, reading);
+  }
+
+  noFindings(notes: RowNotes): Findings {
+    const { names, width } = this.layout;
     const [first, last] = [names.findIndex(Boolean), names.findLastIndex(Boolean)];
-    names.forEach(
-      (_, index) => (first < 0 ? index >= layout.width : index < first || index > last) && this.unused.add(index),
-    );
-    this.columns = resolveColumns(distinctNames(names), reading);
-    for (const column of this.columns.kept) this.profiles.set(column, { full: new Map(), short: new Map() });
+    const unused = [...names.keys()].filter((index) => (first < 0 ? index >= width : index < first || index > last));
+    return {
+      columns: Object.fromEntries(this.columns.kept.map(({ index }) => [index, noObservations()])),
+      unused,
+      notes,
+      hasShortRows: false,
+    };
   }
 
-  add({ row, is }: Verdict): void {
-    if (is !== "full" && is !== "surplus" && is !== "short") return;
-    for (const index of this.unused) if (!isEmpty(row.cells[index])) this.unused.delete(index);
-    for (const [{ index, rules }, { full, short }] of this.profiles) {
-      observe(is === "short" ? short : full, row.cells[index] ?? "", row.line, rules);
+  watch(findings: Findings): Watch {
+    const open = this.columns.kept.filter((column) => !isSettled(column, findings.columns[column.index]!));
+    return { columns: open.map(({ index, rules }) => ({ index, rules })), unused: findings.unused };
+  }
+
+  /** `later` counts its lines from `firstLine`. `isNews` says that the types may have changed. */
+  merge(earlier: Findings, later: Findings, firstLine: number): { findings: Findings; isNews: boolean } {
+    const columns = { ...earlier.columns };
+    const unused = earlier.unused.filter((index) => later.unused.includes(index));
+    let isNews = unused.length < earlier.unused.length;
+    for (const column of this.columns.kept) {
+      const [before, now] = [earlier.columns[column.index]!, later.columns[column.index]];
+      if (!now || isSettled(column, before)) continue;
+      const [full, short] = [
+        mergeProfiles(before.full, now.full, firstLine),
+        mergeProfiles(before.short, now.short, firstLine),
+      ];
+      isNews ||= full.length > before.full.length || short.length > before.short.length;
+      columns[column.index] = { full, short, nullLike: before.nullLike ?? now.nullLike };
     }
+    const notes = mergeNotes(earlier.notes, later.notes, firstLine);
+    return { findings: { columns, unused, notes, hasShortRows: earlier.hasShortRows || later.hasShortRows }, isNews };
   }
 
-  /** Decides the output's columns, and what the pipeline learns from this table. */
-  conclude(notify: Notify): { output: OutputColumn[]; learned: LearnedColumn[]; table: CsvTable } {
+  output(findings: Findings): OutputColumn[] {
+    return this.decide(findings, silent).map(([{ index, key }, { plan }]) => ({ index, key: key!, plan }));
+  }
+
+  /** Reports what the findings of the whole table mean, and leaves in the reading what the pipeline learns. */
+  conclude(findings: Findings): void {
     const { layout, reading } = this;
-    const isUsed = (column: Column): boolean => !this.unused.has(column.index) || column.known !== undefined;
-    const [all, kept] = [this.columns.all.filter(isUsed), this.columns.kept.filter(isUsed)];
-    const names = all.map(({ name }) => name);
-    if (reading.fields) reportMissingFields(this.columns.missingFields, reading.fields, names, notify);
-    reportMissingColumns(this.columns.missingPins, names, notify);
-
-    const evidence = kept.map((column) => {
-      // A short row may be shifted, so it has a say only where nothing else has.
-      const { full, short } = this.profiles.get(column)!;
-      return { ...column, profile: full.size > 0 || column.known?.type ? full : short };
-    });
-    const typings = decideTypes(evidence, reading.options.csv ?? {}, layout.dialect.delimiter, notify);
-    const lessons = new Map(kept.map((column, i) => [column, typings[i]!.lesson]));
-
+    reportNotes(findings.notes, reading.notify);
+    const lessons = new Map(this.decide(findings, reading.notify).map(([column, { lesson }]) => [column, lesson]));
+    const all = used(this.columns.all, findings);
     const columns = Array<LearnedColumn | null>(layout.names.length).fill(null);
     for (const column of all)
       columns[column.index] = lessons.get(column) ?? { name: column.name, type: layout.kinds[column.index] };
     const found = all.map((column) => lessons.get(column) ?? { name: column.name });
-    return {
-      output: kept.map(({ index, key }, i) => ({ index, key: key!, plan: typings[i]!.plan })),
-      learned: learnColumns(found, reading.learned.columns, notify),
-      table: { dialect: layout.dialect, columns },
-    };
+    const learned = learnColumns(found, reading.learned.columns, reading.notify);
+    reading.table = { dialect: layout.dialect, columns } satisfies CsvTable;
+    reading.learned = { columns: learned, header: layout.hasHeader, delimiter: layout.dialect.delimiter };
+  }
+
+  private decide(findings: Findings, notify: Notify): [Column, Typing][] {
+    const { columns, layout, reading } = this;
+    const names = used(columns.all, findings).map(({ name }) => name);
+    if (reading.fields) reportMissingFields(columns.missingFields, reading.fields, names, notify);
+    reportMissingColumns(columns.missingPins, names, notify);
+    const kept = used(columns.kept, findings);
+    const evidence = kept.map((column) => {
+      const { full, short } = findings.columns[column.index]!;
+      return { ...column, profile: full.length > 0 || column.known?.type ? full : short };
+    });
+    return decideTypes(evidence, reading.options.csv ?? {}, layout.dialect.delimiter, notify).map((typing, i) => [
+      kept[i]!,
+      typing,
+    ]);
   }
 }
 
-/** Turns a row's cells into a record. */
-export class RecordWriter {
-  private readonly columns: { index: number; key: string; prefix: string; write: CellWriter }[];
-  private readonly leftOut: number[];
+function used(columns: Column[], { unused }: Findings): Column[] {
+  const unusedSet = new Set(unused);
+  return columns.filter(({ index, known }) => !unusedSet.has(index) || known);
+}
 
-  constructor(
-    output: OutputColumn[],
-    private readonly layout: Layout,
-  ) {
-    this.columns = output.map(({ index, key, plan }, i) => ({
-      index,
-      key,
-      prefix: `${i === 0 ? "" : ","}${JSON.stringify(key)}:`,
-      write: cellWriter(plan),
-    }));
-    const kept = new Set(output.map(({ index }) => index));
-    this.leftOut = layout.names.map((_, index) => index).filter((index) => layout.kinds[index] && !kept.has(index));
-  }
+/** Whether no further value can change the column's plan. */
+function isSettled({ pin, known }: Column, { full }: Observations): boolean {
+  if (pin?.type === "string" || pin?.type === "boolean" || pin?.format) return true;
+  return !pin?.type && full.length > 0 && (known?.type === "string" || commonTraits(full) === 0);
+}
 
-  write(cells: string[]): string | Unfit {
-    const { width, kinds, names } = this.layout;
-    const unfit = (name: string, reason: string): Unfit => {
-      const short = cells.length < width ? `it has only ${plural(cells.length, "cell")} of ${width}, and in ` : "";
-      return new Unfit(`${short}column ${quote(name)}: ${reason}`);
-    };
-    // Columns that `fields` leaves out still show that a short row is shifted.
-    for (const index of cells.length < width ? this.leftOut : []) {
-      const cell = cells[index];
-      if (!isMissing(cell) && kindOf(cell!) !== kinds[index])
-        return unfit(names[index]!, `${quote(cell!)} is not a ${kinds[index]}`);
-    }
-    let json = "{";
-    for (const { index, key, prefix, write } of this.columns) {
-      const value = write(cells[index] ?? "");
-      if (value instanceof Unfit) return unfit(key, value.reason);
-      json += prefix + value;
-    }
-    return `${json}}`;
-  }
+export function sameOutput(a: OutputColumn[], b: OutputColumn[]): boolean {
+  return JSON.stringify(a) === JSON.stringify(b);
+}
+
+/** Whether the rows behind `findings` would come out differently under the new output columns. */
+export function changesEarlierRows(findings: Findings, before: OutputColumn[], after: OutputColumn[]): boolean {
+  if (findings.hasShortRows || before.length !== after.length) return true;
+  return after.some(({ index, plan }, i) => {
+    const earlier = before[i]!.plan;
+    const { full, nullLike } = findings.columns[index]!;
+    if (earlier.type !== plan.type) return full.length > 0 || nullLike;
+    const family = earlier.decimal !== plan.decimal ? NUMBER : earlier.date_order !== plan.date_order ? DATE : 0;
+    return full.some(({ traits }) => traits & family && (traits & TWO_WAYS || (traits & family) !== family));
+  });
 }

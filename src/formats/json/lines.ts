@@ -1,14 +1,17 @@
 import { LIMITS } from "../../schema/limits.js";
-import type { PathStep } from "../../schema/path.js";
+import { parsePath } from "../../schema/path.js";
 import { quote } from "../../schema/words.js";
 import { CR, LF, lineEnd, nextLine, OPEN_BRACE, OPEN_BRACKET } from "../ascii.js";
 import type { Head } from "../content.js";
+import type { Converter } from "../parallel/tasks.js";
+import type { TextJob, TextResult } from "../parallel/text-blocks.js";
 import { recordTooLarge, truncated } from "../reading.js";
 import { RecordSink } from "./record-sink.js";
 import { INCOMPLETE, INVALID, JsonScanner, skipSpace, TOO_DEEP } from "./scanner.js";
 import { JsonWalker } from "./walker.js";
 
 const SAMPLE_LINES = 50;
+const BREAKS_OFF = "it is not JSON: the line ends inside a value";
 
 /** Whether the text is JSON Lines, where a broken line is a reject, and not a document, where it fails the file. */
 export function isJsonLines({ bytes }: Head, name: string): boolean {
@@ -36,57 +39,55 @@ export function isJsonLines({ bytes }: Head, name: string): boolean {
   return objects * 2 >= lines && (end !== INCOMPLETE || namedLines);
 }
 
-/** Checks each line and passes it on as it is, but for white space. */
-export class LineReader {
-  readonly sink = new RecordSink();
-  private readonly scanner = new JsonScanner();
+export interface LinesSetup {
+  kind: "lines";
+  path?: string;
+  keepsOrigins: boolean;
+}
 
-  constructor(
-    private readonly path: PathStep[],
-    firstLine = 1,
-  ) {
-    this.sink.line = firstLine;
+export interface LinesResult extends TextResult {
+  origins: number[];
+}
+
+/** Checks each line and passes it on as it is, but for white space. */
+export function lineConverter({ path: pathText, keepsOrigins }: LinesSetup): Converter<TextJob, LinesResult> {
+  const path = pathText === undefined ? [] : parsePath(pathText);
+  const scanner = new JsonScanner();
+
+  /** Returns what is wrong with the line, if anything. */
+  function readLine(bytes: Buffer, start: number, to: number, sink: RecordSink): string | undefined {
+    const end = scanner.scan(bytes, start, to);
+    const rest = end < 0 ? scanner.errorAt : skipSpace(bytes, end, to);
+    if (end === INCOMPLETE) return BREAKS_OFF;
+    if (end === TOO_DEEP) return `it is nested deeper than the limit of ${LIMITS.nesting} levels`;
+    if (end === INVALID || rest < to)
+      return `it is not JSON, at ${quote(bytes.toString("utf8", rest, Math.min(to, rest + 160)), 40)}`;
+    if (path.length === 0) return void sink.add(bytes, start, end, scanner.spaced);
+    const walker = new JsonWalker(path, sink);
+    walker.feed([bytes.subarray(start, end)], true);
+    return walker.search(0).next().value as string | undefined;
   }
 
-  /** Reads the whole lines in `bytes`, and returns where the rest starts. */
-  read(bytes: Buffer, isLast: boolean): number {
-    const find = (byte: number, from: number): number => (bytes.indexOf(byte, from) + 1 || bytes.length + 1) - 1;
-    let [at, lf, cr] = [0, -1, -1];
-    for (; at < bytes.length; this.sink.line!++) {
+  return ({ length, limit, atEnd, firstLine = 0 }, input, out) => {
+    const bytes = input.subarray(0, length);
+    const sink = new RecordSink(out, keepsOrigins);
+    const find = (byte: number, from: number): number => (bytes.indexOf(byte, from) + 1 || length + 1) - 1;
+    let [at, line, lf, cr] = [0, 0, -1, -1];
+    for (; at < limit; line++) {
       if (lf < at) lf = find(LF, at);
       if (cr < at) cr = find(CR, at);
       const end = Math.min(lf, cr);
       if (end - at > LIMITS.recordBytes)
-        throw recordTooLarge(`on line ${this.sink.line}`, "Split it into smaller records.");
+        throw recordTooLarge(`on line ${firstLine + line}`, "Split it into smaller records.");
       // The last byte may be half of a CRLF.
-      if (!isLast && (end === bytes.length || (end === cr && end === bytes.length - 1))) break;
-      this.readLine(bytes, at, end);
+      if (!atEnd && end >= length - 1) return { consumed: 0, lineCount: 0, ...sink.take(), wants: "more-text" };
+      const start = skipSpace(bytes, at, end);
+      sink.line = line;
+      const fault = start < end ? readLine(bytes, start, end, sink) : undefined;
+      if (fault === BREAKS_OFF && end === length) throw truncated(`its last line, ${firstLine + line}, breaks off`);
+      if (fault) sink.reject(bytes.toString("utf8", at, end), fault);
       at = nextLine(bytes, end);
     }
-    return at;
-  }
-
-  private readLine(bytes: Buffer, from: number, to: number): void {
-    const { scanner, sink } = this;
-    const start = skipSpace(bytes, from, to);
-    if (start === to) return;
-    const end = scanner.scan(bytes, start, to);
-    const rest = end < 0 ? scanner.errorAt : skipSpace(bytes, end, to);
-    let fault: string | undefined;
-    if (end === INCOMPLETE) {
-      if (to === bytes.length) throw truncated(`its last line, ${sink.line}, breaks off`);
-      fault = "it is not JSON: the line ends inside a value";
-    } else if (end === TOO_DEEP) {
-      fault = `it is nested deeper than the limit of ${LIMITS.nesting} levels`;
-    } else if (end === INVALID || rest < to) {
-      fault = `it is not JSON, at ${quote(bytes.toString("utf8", rest, Math.min(to, rest + 160)), 40)}`;
-    } else if (this.path.length === 0) {
-      sink.add(bytes, start, end, scanner.spaced);
-    } else {
-      const walker = new JsonWalker(this.path, sink);
-      walker.feed([bytes.subarray(start, end)], true);
-      fault = walker.search(0).next().value as string | undefined;
-    }
-    if (fault) sink.reject(bytes.toString("utf8", from, to), fault);
-  }
+    return { consumed: at, lineCount: line, ...sink.take() };
+  };
 }

@@ -1,33 +1,73 @@
 import { LIMITS } from "../../schema/limits.js";
-import { parsePath, type PathStep } from "../../schema/path.js";
+import { parsePath } from "../../schema/path.js";
+import { lineEnd, nextLine } from "../ascii.js";
+import { Output } from "../parallel/output.js";
+import { convertText, shiftLines, type Strategy, type TextJob } from "../parallel/text-blocks.js";
 import type { Block, Reading } from "../reading.js";
-import { type Text, whenDoubled } from "../text.js";
-import { isJsonLines, LineReader } from "./lines.js";
-import { RecordSink } from "./record-sink.js";
+import type { Text, TextPlace } from "../text.js";
+import { isJsonLines, type LinesResult, type LinesSetup } from "./lines.js";
+import { RecordSink, sinkOrigin } from "./record-sink.js";
 import { JsonWalker } from "./walker.js";
 
-export function readJson(text: Text, name: string, { options }: Reading): AsyncGenerator<Block> {
-  const path = options.records_path === undefined ? [] : parsePath(options.records_path);
-  return isJsonLines(text.head, name) ? readLines(text, path) : readDocuments(text, path);
+export function readJson(text: Text, name: string, reading: Reading): AsyncGenerator<Block> {
+  return isJsonLines(text.head, name) ? readLines(text, reading) : readDocuments(text, reading);
 }
 
-async function* readLines(text: Text, path: PathStep[]): AsyncGenerator<Block> {
-  const reader = new LineReader(path);
-  let rest: Buffer = Buffer.alloc(0);
-  for await (const { chunks, isLast } of whenDoubled(text.chunks(), () => rest.length, LIMITS.recordBytes)) {
-    const bytes = Buffer.concat([rest, ...chunks]);
-    rest = bytes.subarray(reader.read(bytes, isLast));
-    yield reader.sink.take();
+async function* readLines(text: Text, { options, keepsOrigins, tuning, bookmark }: Reading): AsyncGenerator<Block> {
+  const setup: LinesSetup = { kind: "lines", path: options.records_path, keepsOrigins };
+  const strategy: Strategy<TextJob, LinesResult> = {
+    blockBytes: () => tuning.blockBytes,
+    cut: (window, from) => nextLine(window, lineEnd(window, from)),
+    setup: () => setup,
+    job: (window) => window,
+    accept: () => true,
+  };
+  const from = (bookmark as TextPlace | undefined) ?? { offset: 0, line: 1 };
+  for await (const { result, lines, place } of convertText(text, from, strategy, tuning)) {
+    yield {
+      lines,
+      count: result.count,
+      rejects: shiftLines(result.rejects, place.line),
+      bookmark: place,
+      origin(index) {
+        const { place: line, raw } = sinkOrigin(lines, result.origins, index);
+        return { position: { line: line + place.line }, raw };
+      },
+    };
   }
 }
 
-async function* readDocuments(text: Text, path: PathStep[]): AsyncGenerator<Block> {
-  const sink = new RecordSink();
-  const walker = new JsonWalker(path, sink);
+async function* readDocuments(text: Text, { options, keepsOrigins }: Reading): AsyncGenerator<Block> {
+  const out = new Output(new ArrayBuffer(0));
+  const sink = new RecordSink(out, keepsOrigins);
+  const walker = new JsonWalker(options.records_path === undefined ? [] : parsePath(options.records_path), sink);
   const walk = walker.documents();
-  for await (const { chunks, isLast } of whenDoubled(text.chunks(), () => walker.pending, LIMITS.recordBytes)) {
+  const step = (chunks: Buffer[], isLast: boolean): Block => {
+    out.length = 0;
     walker.feed(chunks, isLast);
     walk.next();
-    yield sink.take();
+    const { count, rejects, origins } = sink.take();
+    const lines = out.bytes.subarray(0, out.length);
+    return {
+      lines,
+      count,
+      rejects,
+      origin(index) {
+        const { place: record, raw } = sinkOrigin(lines, origins, index);
+        return { position: { record }, raw };
+      },
+    };
+  };
+
+  const chunks: Buffer[] = [];
+  let length = 0;
+  for await (const chunk of text.chunks()) {
+    chunks.push(chunk);
+    length += chunk.length;
+    // An unfinished record is scanned again only once it has doubled or passed the limit, which keeps a long one linear.
+    if (length <= Math.min(walker.pending, LIMITS.recordBytes - walker.pending)) continue;
+    yield step(chunks.splice(0), false);
+    length = 0;
   }
+  yield step(chunks, true);
 }

@@ -1,55 +1,74 @@
-import type { Position, Reject } from "../../schema/reject.js";
+import type { Reject } from "../../schema/reject.js";
 import { LF } from "../ascii.js";
-import type { Block } from "../reading.js";
+import type { Output } from "../parallel/output.js";
 import { copyCompact } from "./scanner.js";
 
-/** Gathers checked JSON values into a block, without making strings of them. */
+/** Gathers checked JSON values as lines, without making strings of them. */
 export class RecordSink {
-  /** The line being read, in JSON Lines. */
+  /** The line being read, in JSON Lines. Records of a document are numbered instead. */
   line?: number;
+  count = 0;
+  rejects: Reject[] = [];
+  /** Each record's line or number, and where it ends in the output, if asked for. */
+  origins: number[] = [];
   private seen = 0;
-  private bytes = Buffer.alloc(0);
-  private length = 0;
-  private ends: number[] = [];
-  private places: number[] = [];
-  private rejects: Reject[] = [];
+  /** Whole lines of the source that are yet to be copied, in one piece. */
+  private run = { source: Buffer.alloc(0) as Buffer, start: 0, end: 0 };
+
+  constructor(
+    private readonly out: Output,
+    private readonly keepsOrigins: boolean,
+  ) {}
 
   add(source: Buffer, start: number, end: number, spaced: boolean): void {
-    const needed = this.length + end - start + 1;
-    if (needed > this.bytes.length) {
-      const grown = Buffer.allocUnsafe(Math.max(2 * needed, Math.min(source.length + 1, 1 << 21)));
-      this.bytes.copy(grown, 0, 0, this.length);
-      this.bytes = grown;
+    const { out, run } = this;
+    if (!spaced && source[end] === LF) {
+      if (run.source !== source || run.end !== start) {
+        this.flush();
+        run.source = source;
+        run.start = start;
+      }
+      run.end = end + 1;
+    } else {
+      this.flush();
+      out.reserve(end - start + 1);
+      out.length = spaced
+        ? copyCompact(source, start, end, out.bytes, out.length)
+        : out.length + source.copy(out.bytes, out.length, start, end);
+      out.bytes[out.length++] = LF;
     }
-    this.length = spaced
-      ? copyCompact(source, start, end, this.bytes, this.length)
-      : this.length + source.copy(this.bytes, this.length, start, end);
-    this.ends.push(this.length);
-    this.bytes[this.length++] = LF;
-    this.places.push(this.line ?? ++this.seen);
+    this.count++;
+    this.seen++;
+    if (this.keepsOrigins) this.origins.push(this.line ?? this.seen, out.length + run.end - run.start);
   }
 
   reject(raw: string, reason: string): void {
+    const position = this.line === undefined ? { record: ++this.seen } : { line: this.line };
     // The text is not a record, so no config could make it pass.
-    this.rejects.push({ position: this.positionOf(this.line ?? ++this.seen), reason, raw, retryable: false });
+    this.rejects.push({ position, reason, raw, retryable: false });
   }
 
-  take(): Block {
-    const { ends, places, rejects } = this;
-    const lines = this.bytes.subarray(0, this.length);
-    [this.bytes, this.length, this.ends, this.places, this.rejects] = [Buffer.alloc(0), 0, [], [], []];
-    return {
-      lines,
-      count: ends.length,
-      rejects,
-      origin: (index) => ({
-        position: this.positionOf(places[index]!),
-        raw: lines.toString("utf8", (ends[index - 1] ?? -1) + 1, ends[index]),
-      }),
-    };
+  /** Completes the output, and starts counting anew. */
+  take(): Pick<RecordSink, "count" | "rejects" | "origins"> {
+    this.flush();
+    const { count, rejects, origins } = this;
+    [this.count, this.rejects, this.origins] = [0, [], []];
+    return { count, rejects, origins };
   }
 
-  private positionOf(place: number): Position {
-    return this.line === undefined ? { record: place } : { line: place };
+  private flush(): void {
+    const { out, run } = this;
+    if (run.end === run.start) return;
+    out.reserve(run.end - run.start);
+    out.length += run.source.copy(out.bytes, out.length, run.start, run.end);
+    run.start = run.end;
   }
+}
+
+/** Record number `index` of a sink's output. */
+export function sinkOrigin(lines: Buffer, origins: number[], index: number): { place: number; raw: string } {
+  return {
+    place: origins[2 * index]!,
+    raw: lines.toString("utf8", origins[2 * index - 1] ?? 0, origins[2 * index + 1]! - 1),
+  };
 }

@@ -193,7 +193,7 @@ export class JsonWalker {
   }
 
   private where(at: number): string {
-    return `on line ${this.sink.line ?? this.dropped.lines + countLineBreaks(this.bytes, 0, at) + 1}`;
+    return `on line ${this.dropped.lines + countLineBreaks(this.bytes, 0, at) + 1}`;
   }
 
   private invalid(at: number): HarvesterError {

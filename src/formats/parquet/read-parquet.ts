@@ -1,146 +1,126 @@
-import { buffer } from "node:stream/consumers";
-import { type AsyncBuffer, type FileMetaData, parquetMetadataAsync, parquetScan, type RowGroup } from "hyparquet";
-import { compressors } from "hyparquet-compressors";
+import type { RowGroup } from "hyparquet";
 import { LIMITS, MIB } from "../../schema/limits.js";
-import { pathKeys } from "../../schema/path.js";
-import { HarvesterError, messageOf } from "../../schema/problem.js";
-import { quote, quoteAll } from "../../schema/words.js";
-import { distinctNames } from "../csv/header.js";
-import { alignColumns, foldName, learnColumns, matchNames } from "../drift.js";
-import { type Block, BlockBuilder, type Input, type Reading, recordTooLarge, truncated } from "../reading.js";
-import { reportMissingFields } from "../unmatched.js";
-import { columnsOf, type ParquetColumn, plainMetadata } from "./schema.js";
-import { UnfitValue } from "./values.js";
+import { HarvesterError } from "../../schema/problem.js";
+import { sinkOrigin } from "../json/record-sink.js";
+import { type Outcome, Pool } from "../parallel/pool.js";
+import type { Block, Input, Reading } from "../reading.js";
+import { type Chunk, damaged, type ParquetJob, type ParquetResult, type ParquetSetup } from "./block.js";
+import { planParquet } from "./footer.js";
+import { leafPathsOf } from "./schema.js";
 
+interface Queued {
+  job: ParquetJob;
+  input: Buffer;
+  endsGroup: boolean;
+  outcome: Promise<Outcome<ParquetResult>>;
+}
+
+/** A job is cut to give about this many blocks' worth of records. Smaller ones would decode large pages again and again. */
+const BLOCKS_A_JOB = 32;
+/** Parquet holds several times its size in records, so threads pay sooner. */
+const EXPANSION = 6;
+
+/** Fetches the chosen columns of each row group by range, and converts runs of its rows on the threads. */
 export async function* readParquet(input: Input, reading: Reading): AsyncGenerator<Block> {
-  const file = rangesOf(input);
-  const metadata = await readMetadata(file);
-  const columns = chooseColumns(metadata, reading);
-  const plain = plainMetadata(metadata);
-  const prefixes = columns.map(({ name }, index) => `${index === 0 ? "" : ","}${JSON.stringify(name)}:`);
-  const block = new BlockBuilder();
-  let records = 0;
+  const { tuning, keepsOrigins } = reading;
+  const { metadata, columns, textColumns } = await planParquet(input, reading);
+  const chosen = columns.map(({ id, name }) => ({ id, name }));
+  const setup: ParquetSetup = {
+    kind: "parquet",
+    schema: metadata.schema,
+    columns: chosen,
+    textColumns,
+    fast: tuning.fastPath,
+    keepsOrigins,
+  };
+  const paths = leafPathsOf(metadata.schema);
+  const ids = new Set(columns.map(({ id }) => id));
+  const keyBytes = columns.reduce((sum, { name }) => sum + name.length + 12, 0);
+  const pool = new Pool(EXPANSION * input.size >= tuning.threadedBytes ? tuning.threads : 0, 1);
+  const queue: Queued[] = [];
+  const spare: Buffer[] = [];
 
-  for (const group of plain.row_groups) {
-    const values = await readGroup(file, { ...plain, row_groups: [group], num_rows: group.num_rows }, columns);
-    for (let row = 0; row < Number(group.num_rows); row++) {
-      const position = { record: ++records };
-      let fault: string | undefined;
-      let json = "{";
-      for (const [index, { name, write }] of columns.entries()) {
-        try {
-          json += prefixes[index] + write(values[index]![row]);
-        } catch (error) {
-          if (!(error instanceof UnfitValue)) throw error;
-          fault ??= `column ${quote(name)}: ${error.message}`;
-          json += `${prefixes[index]}null`;
-        }
+  async function* drain(keep: number): AsyncGenerator<Block> {
+    while (queue.length > keep) {
+      const { job, input: bytes, endsGroup, outcome: pending } = queue.shift()!;
+      const outcome = await pending;
+      if ("error" in outcome) throw outcome.error;
+      const { lines, result } = outcome;
+      if (result.reached < job.to) {
+        const rest = { ...job, from: result.reached };
+        queue.unshift({ job: rest, input: bytes, endsGroup, outcome: pool.run(setup, rest, bytes) });
+      } else if (endsGroup) {
+        spare.push(bytes);
       }
-      const origin = { position, raw: `${json}}` };
-      if (json.length > LIMITS.recordBytes)
-        throw recordTooLarge(`in row ${records}`, "Leave its largest columns out with fields.");
-      if (fault) block.reject(origin, fault, false);
-      else block.add(origin.raw, () => origin);
-      if (block.isFull) yield block.take();
+      const origin: Block["origin"] = (index) => {
+        const { place: record, raw } = sinkOrigin(lines, result.origins, index);
+        return { position: { record }, raw };
+      };
+      yield { lines, count: result.count, rejects: result.rejects, bookmark: job.rowsBefore + job.from, origin };
+      pool.recycle(lines);
     }
   }
-  yield block.take();
-}
 
-function rangesOf(input: Input): AsyncBuffer {
-  return {
-    byteLength: input.size,
-    async slice(start, end = input.size) {
-      const bytes = await buffer(input.bytes(start, Math.min(end, input.size)));
-      return bytes.buffer.slice(bytes.byteOffset, bytes.byteOffset + bytes.length);
-    },
-  };
-}
-
-async function readMetadata(file: AsyncBuffer): Promise<FileMetaData> {
-  const ending = Buffer.from(await file.slice(Math.max(0, file.byteLength - 4))).toString();
-  if (ending === "PARE")
-    throw new HarvesterError("PARQUET_INVALID", "it is encrypted", "Export it without encryption.");
-  if (ending !== "PAR1") throw truncated("it has no Parquet footer");
-  return parquetMetadataAsync(file, { geoparquet: false }).catch(damaged);
-}
-
-/** The top-level columns to read, under the names and in the order that records give them. */
-function chooseColumns(metadata: FileMetaData, reading: Reading): ParquetColumn[] {
-  const { options, fields, learned, notify } = reading;
-  const pinnedText = Object.entries(options.columns ?? {}).filter(([, { type }]) => type === "string");
-  const textNames = new Set(pinnedText.map(([path]) => foldName(pathKeys(path)[0] ?? "")));
-  const inFile = columnsOf(metadata, (name) => textNames.has(foldName(name)));
-  const names = distinctNames(inFile.map(({ name }) => name));
-  const all = alignColumns(names, learned.columns).map(({ index, name }) => ({ ...inFile[index]!, name }));
-  reading.learned = {
-    columns: learnColumns(
-      all.map(({ name, type }) => ({ name, type })),
-      learned.columns,
-      notify,
-    ),
-  };
-
-  let chosen = all;
-  if (fields) {
-    const wanted = [...new Set(fields.map((field) => pathKeys(field)[0] ?? ""))];
-    const indexes = matchNames(
-      wanted,
-      all.map(({ name }) => name),
-    );
-    chosen = wanted.flatMap((name, i) => (indexes[i] === undefined ? [] : [{ ...all[indexes[i]]!, name }]));
-    if (chosen.length === 0) reportMissingFields(fields, fields, names, notify);
-  }
-  const binary = chosen.filter(({ type }) => type === "binary").map(({ name }) => name);
-  if (binary.length > 0) {
-    notify(
-      "PARQUET_BINARY",
-      `Binary columns are given as base64: ${quoteAll(binary)}. If one holds text, pin its type to "string".`,
-    );
-  }
-  return chosen;
-}
-
-async function readGroup(
-  file: AsyncBuffer,
-  metadata: FileMetaData,
-  columns: ParquetColumn[],
-): Promise<ArrayLike<unknown>[]> {
-  const ids = columns.map(({ id }) => id);
-  const rowEnd = Number(metadata.num_rows);
-  if (rowEnd === 0) return [];
-  checkGroupSize(metadata.row_groups[0]!, new Set(ids));
-  const values: ArrayLike<unknown>[] = [];
   try {
-    const scan = await parquetScan({ file, metadata, columns: ids, compressors, utf8: false });
-    for (const column of ids) values.push(await scan.readColumn({ column, rowStart: 0, rowEnd }));
-  } catch (error) {
-    damaged(error);
+    const firstRow = (reading.bookmark as number | undefined) ?? 0;
+    let rowsAfter = 0;
+    for (const group of metadata.row_groups) {
+      const [rows, rowsBefore] = [Number(group.num_rows), rowsAfter];
+      rowsAfter += rows;
+      if (rows === 0 || rowsAfter <= firstRow) continue;
+      const { chunks, ranges, packedBytes, plainBytes } = layOut(group, paths, ids, input.size);
+      const reused = spare.pop();
+      const bytes = reused && reused.length >= packedBytes ? reused : pool.allocate(Math.ceil(1.25 * packedBytes));
+      let filled = 0;
+      for (const [start, end] of ranges)
+        for await (const part of input.bytes(start, end)) filled += part.copy(bytes, filled);
+
+      const jobs = Math.ceil((plainBytes + rows * keyBytes) / (BLOCKS_A_JOB * tuning.blockBytes * 1.25));
+      for (let from = Math.max(0, firstRow - rowsBefore), to; from < rows; from = to) {
+        to = Math.min(rows, from + Math.ceil(rows / jobs));
+        const job = { rowsBefore, chunks, from, to };
+        queue.push({ job, input: bytes, endsGroup: to === rows, outcome: pool.run(setup, job, bytes) });
+        yield* drain(pool.depth - 1);
+      }
+    }
+    yield* drain(0);
+  } finally {
+    await pool.close();
   }
-  if (values.some(({ length }) => length !== rowEnd))
-    damaged(new Error("a column has fewer values than its row group has rows"));
-  return values;
 }
 
-function checkGroupSize({ columns }: RowGroup, ids: Set<string>): void {
-  const chunks = columns.flatMap(({ meta_data }) =>
-    meta_data && ids.has(meta_data.path_in_schema[0]!) ? [meta_data] : [],
-  );
-  const bytes = chunks.reduce((sum, chunk) => sum + Number(chunk.total_uncompressed_size), 0);
-  if (bytes <= LIMITS.rowGroupBytes) return;
-  const message = `a row group is larger than the limit of ${LIMITS.rowGroupBytes / MIB} MiB`;
-  throw new HarvesterError(
-    "ROW_GROUP_TOO_LARGE",
-    message,
-    "Export it with smaller row groups, or choose fewer fields.",
-  );
-}
-
-function damaged(error: unknown): never {
-  if (error instanceof HarvesterError) throw error;
-  throw new HarvesterError(
-    "PARQUET_INVALID",
-    `its Parquet data cannot be read: ${messageOf(error)}`,
-    "Export it again.",
-  );
+/** Where the chosen columns' bytes are in the file, and where they go in one buffer. */
+function layOut(
+  { columns }: RowGroup,
+  paths: string[][],
+  ids: Set<string>,
+  fileSize: number,
+): { chunks: Chunk[]; ranges: [number, number][]; packedBytes: number; plainBytes: number } {
+  const chunks: Chunk[] = [];
+  const ranges: [number, number][] = [];
+  let [packedBytes, plainBytes] = [0, 0];
+  for (const [index, path] of paths.entries()) {
+    if (!ids.has(path[0]!)) continue;
+    const meta = columns[index]?.meta_data ?? damaged(new Error("a column is missing from a row group"));
+    const [start, length] = [
+      Number(meta.dictionary_page_offset || meta.data_page_offset),
+      Number(meta.total_compressed_size),
+    ];
+    if (columns[index]!.file_path || start < 0 || length < 0 || start + length > fileSize)
+      damaged(new Error("a column lies outside the file"));
+    chunks.push({ path, codec: meta.codec, start: packedBytes, length });
+    if (ranges.at(-1)?.[1] === start) ranges.at(-1)![1] += length;
+    else ranges.push([start, start + length]);
+    packedBytes += length;
+    plainBytes += Number(meta.total_uncompressed_size);
+  }
+  if (Math.max(packedBytes, plainBytes) > LIMITS.rowGroupBytes) {
+    const message = `a row group is larger than the limit of ${LIMITS.rowGroupBytes / MIB} MiB`;
+    throw new HarvesterError(
+      "ROW_GROUP_TOO_LARGE",
+      message,
+      "Export it with smaller row groups, or choose fewer fields.",
+    );
+  }
+  return { chunks, ranges, packedBytes, plainBytes };
 }

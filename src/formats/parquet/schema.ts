@@ -1,7 +1,8 @@
 import { type FileMetaData, parquetSchema, type SchemaTree } from "hyparquet";
 import { LIMITS } from "../../schema/limits.js";
+import { foldName } from "../drift.js";
 import { nestedTooDeep, tooManyColumns } from "../reading.js";
-import { leafOf, UnfitValue } from "./values.js";
+import { type Leaf, leafOf, UnfitValue } from "./values.js";
 
 type Write = (value: unknown) => string;
 type Struct = Record<string, unknown>;
@@ -12,42 +13,39 @@ export interface ParquetColumn {
   id: string;
   type: string;
   write: Write;
+  /** Set for a column with no nesting. */
+  leaf?: Leaf;
+  node: SchemaTree;
 }
 
+type Schema = FileMetaData["schema"];
+
 /**
- * Metadata with no annotations and with numbered names. hyparquet then gives physical values and plain nesting,
+ * The schema with no annotations and with numbered names. hyparquet then gives physical values and plain nesting,
  * and cannot round a decimal, cut a timestamp or lose a key such as `__proto__`.
  */
-export function plainMetadata(metadata: FileMetaData): FileMetaData {
-  const schema = metadata.schema.map(({ converted_type, logical_type, ...element }, index) => ({
+export function plainSchema(schema: Schema): Schema {
+  return schema.map(({ converted_type, logical_type, ...element }, index) => ({
     ...element,
     name: `c${index}`,
     // hyparquet's own reading of INT96 loses the day of some values.
     ...(element.type === "INT96" && { type: "FIXED_LEN_BYTE_ARRAY" as const, type_length: 12 }),
   }));
-  const leavesOf = (node: SchemaTree): SchemaTree[] =>
-    node.children.flatMap((child) => (child.children.length > 0 ? leavesOf(child) : [child]));
-  const leaves = leavesOf(parquetSchema({ schema }));
-  const row_groups = metadata.row_groups.map((group) => ({
-    ...group,
-    columns: group.columns.map((chunk, index) => ({
-      ...chunk,
-      meta_data: chunk.meta_data && {
-        ...chunk.meta_data,
-        path_in_schema: leaves[index]!.path,
-        type: leaves[index]!.element.type!,
-      },
-    })),
-  }));
-  return { ...metadata, schema, row_groups, key_value_metadata: undefined };
 }
 
-/** `isText` says which unannotated binary columns the config pins as strings. */
-export function columnsOf(metadata: Pick<FileMetaData, "schema">, isText: (name: string) => boolean): ParquetColumn[] {
+/** The plain path of each column chunk in a row group. */
+export function leafPathsOf(schema: Schema): string[][] {
+  const under = (node: SchemaTree): string[][] =>
+    node.children.flatMap((child) => (child.children.length > 0 ? under(child) : [child.path]));
+  return under(parquetSchema({ schema: plainSchema(schema) }));
+}
+
+/** `textColumns` are the folded names of those whose binary values are text. */
+export function columnsOf(metadata: { schema: Schema }, textColumns: Set<string>): ParquetColumn[] {
   if (metadata.schema.length > LIMITS.columns + 1) throw tooManyColumns();
   const ids = new Map(metadata.schema.map((element, index) => [element, `c${index}`]));
   const idOf = (node: SchemaTree): string => ids.get(node.element)!;
-  const leaf = (node: SchemaTree): ReturnType<typeof leafOf> => leafOf(node.element, isText(node.path[0]!));
+  const leaf = (node: SchemaTree): Leaf => leafOf(node.element, textColumns.has(foldName(node.path[0]!)));
 
   const field = (node: SchemaTree): Write => {
     const write = single(node);
@@ -94,6 +92,8 @@ export function columnsOf(metadata: Pick<FileMetaData, "schema">, isText: (name:
           ? groupType(node)
           : leaf(node).type,
     write: field(node),
+    leaf: node.element.repetition_type === "REPEATED" || node.children.length > 0 ? undefined : leaf(node),
+    node,
   }));
 }
 

@@ -14,6 +14,10 @@ export interface Leaf {
   /** A name for the type, to notice drift by. */
   type: string;
   write: ValueWriter;
+  /** How a plain value can be written without a string. `digits` are those after the point. */
+  form?: "text" | "boolean" | "double" | "scaled" | "date" | "timestamp";
+  digits?: number;
+  utc?: boolean;
 }
 
 const UNIT_DIGITS = { MILLIS: 3, MICROS: 6, NANOS: 9 };
@@ -27,39 +31,52 @@ export function leafOf(element: SchemaElement, binaryIsText: boolean): Leaf {
 
   if (is("DECIMAL")) {
     const scale = logical?.type === "DECIMAL" ? logical.scale : (element.scale ?? 0);
-    return { type: "number", write: (value: number | bigint | Uint8Array) => decimal(value, scale) };
+    const form = type === "INT32" || type === "INT64" ? "scaled" : undefined;
+    return {
+      type: "number",
+      form,
+      digits: scale,
+      write: (value: number | bigint | Uint8Array) => decimal(value, scale),
+    };
   }
   if (is("TIMESTAMP")) {
     const [digits, utc] =
       logical?.type === "TIMESTAMP" ? [UNIT_DIGITS[logical.unit], logical.isAdjustedToUTC] : [legacyDigits, true];
-    return { type: "timestamp", write: (value: bigint) => `"${timestamp(value, digits)}${utc ? "Z" : ""}"` };
+    return {
+      type: "timestamp",
+      form: "timestamp",
+      digits,
+      utc,
+      write: (value: bigint) => `"${timestamp(value, digits)}${utc ? "Z" : ""}"`,
+    };
   }
   if (is("TIME")) {
     const digits = logical?.type === "TIME" ? UNIT_DIGITS[logical.unit] : legacyDigits;
     return { type: "time", write: (value: number | bigint) => `"${clock(BigInt(value), digits)}"` };
   }
-  if (is("DATE")) return { type: "date", write: (days: number) => `"${date(days)}"` };
+  if (is("DATE")) return { type: "date", form: "date", write: (days: number) => `"${date(days)}"` };
   if (is("FLOAT16")) return { type: "number", write: (bytes: Uint8Array) => double(parseFloat16(bytes)!) };
   if (is("UUID")) return { type: "string", write: uuid };
   if (is("INTERVAL")) return { type: "interval", write: interval };
   if (is("JSON")) return { type: "json", write: embeddedJson };
 
   const unsigned = is("UINT") || (logical?.type === "INTEGER" && !logical.isSigned);
+  const signed: Leaf = { type: "number", form: "scaled", write: String };
   switch (type) {
     case "BOOLEAN":
-      return { type: "boolean", write: (value: boolean) => (value ? "true" : "false") };
+      return { type: "boolean", form: "boolean", write: (value: boolean) => (value ? "true" : "false") };
     case "INT32":
-      return { type: "number", write: unsigned ? (value: number) => String(value >>> 0) : String };
+      return unsigned ? { type: "number", write: (value: number) => String(value >>> 0) } : signed;
     case "INT64":
-      return { type: "number", write: unsigned ? (value: bigint) => String(BigInt.asUintN(64, value)) : String };
+      return unsigned ? { type: "number", write: (value: bigint) => String(BigInt.asUintN(64, value)) } : signed;
     case "INT96":
       return { type: "timestamp", write: int96 };
     case "FLOAT":
       return { type: "number", write: float };
     case "DOUBLE":
-      return { type: "number", write: double };
+      return { type: "number", form: "double", write: double };
   }
-  if (is("STRING") || is("UTF8") || is("ENUM") || binaryIsText) return { type: "string", write: text };
+  if (is("STRING") || is("UTF8") || is("ENUM") || binaryIsText) return { type: "string", form: "text", write: text };
   return { type: "binary", write: (bytes: Uint8Array) => `"${bufferOf(bytes).toString("base64")}"` };
 }
 

@@ -10,7 +10,7 @@ import { isNullWord, MAX_TYPED_LENGTH } from "./traits.js";
 /** How a column's text becomes JSON. */
 export interface ColumnPlan {
   type: NonNullable<ColumnOptions["type"]> | "time";
-  /** Whether the config chose the type. A pinned type accepts more spellings, such as `007` and `yes`. */
+  /** Whether the config chose the type and lets it take more spellings, such as `007` and `yes`. */
   pinned: boolean;
   /** Absent when nothing settled it; a value that depends on it then does not fit. */
   decimal?: DecimalMark;
@@ -23,10 +23,10 @@ export interface ColumnPlan {
 
 export type CellWriter = (cell: string) => string | Unfit;
 
-export function pinnedPlan({ type, format, strip }: ColumnOptions): ColumnPlan | undefined {
+export function pinnedPlan({ type, format, strip, strict }: ColumnOptions): ColumnPlan | undefined {
   const formats = format === undefined ? undefined : asList(format);
   const pinnedType = type ?? (formats && "datetime");
-  return pinnedType && { type: pinnedType, pinned: true, formats, strip: asList(strip) };
+  return pinnedType && { type: pinnedType, pinned: !strict, formats, strip: asList(strip) };
 }
 
 export function cellWriter(plan: ColumnPlan): CellWriter {

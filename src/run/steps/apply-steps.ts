@@ -15,20 +15,18 @@ const MAX_KEYS_SAMPLED = 200;
 /** In order: `source.columns`, `fields`, `contract`. With none of them, blocks pass through unparsed. */
 export function compileSteps(config: Config): Steps {
   const contract = config.contract && compileContract(config.contract);
-  return (blocks, { options, fields, notify }) => {
-    const steps: TreeStep[] = [];
-    // The CSV reader does these two itself, before the cells become JSON.
-    if (options.format !== "csv" && options.columns) steps.push(pinsStep(options.columns, notify));
-    if (options.format !== "csv" && fields) steps.push(fieldsStep(fields, notify));
-    return steps.length > 0 || contract ? apply(blocks, steps, contract) : blocks;
-  };
+  return (blocks, reading) => apply(blocks, reading, contract);
 }
 
-async function* apply(
-  blocks: AsyncIterable<Block>,
-  steps: TreeStep[],
-  contract?: ContractCheck,
-): AsyncGenerator<Block> {
+/** Known only once the reader has seen the file. */
+function treeSteps({ options, fields, fieldsApplied, notify }: Reading): TreeStep[] {
+  // The CSV reader applies pins itself, before the cells become JSON.
+  const pins = options.format !== "csv" && options.columns ? [pinsStep(options.columns, notify)] : [];
+  return fields && !fieldsApplied ? [...pins, fieldsStep(fields, notify)] : pins;
+}
+
+async function* apply(blocks: AsyncIterable<Block>, reading: Reading, contract?: ContractCheck): AsyncGenerator<Block> {
+  let steps: TreeStep[] | undefined;
   const present = new Set<string>();
   let passed = 0;
 
@@ -42,12 +40,17 @@ async function* apply(
       throw error;
     }
     if (record instanceof Map && present.size < MAX_KEYS_SAMPLED) for (const key of record.keys()) present.add(key);
-    for (const step of steps) if ((record = step.apply(record)) instanceof Unfit) return record;
+    for (const step of steps!) if ((record = step.apply(record)) instanceof Unfit) return record;
     passed++;
     return stringifyTree(record);
   }
 
   for await (const block of blocks) {
+    steps ??= treeSteps(reading);
+    if (steps.length === 0 && !contract) {
+      yield block;
+      continue;
+    }
     const next = new BlockBuilder();
     for (const [index, line] of linesOf(block.lines).entries()) {
       const json = steps.length > 0 ? change(line) : line;
@@ -58,7 +61,12 @@ async function* apply(
     }
     const result = next.take();
     const place = ({ position }: Block["rejects"][number]): number => position.record ?? position.line!;
-    yield { ...result, rejects: [...block.rejects, ...result.rejects].sort((a, b) => place(a) - place(b)) };
+    yield {
+      ...result,
+      bookmark: block.bookmark,
+      rejects: [...block.rejects, ...result.rejects].sort((a, b) => place(a) - place(b)),
+    };
   }
-  if (passed > 0) for (const step of steps) step.end([...present]);
+  // A resumed reading has not seen every record.
+  if (passed > 0 && reading.bookmark === undefined) for (const step of steps!) step.end([...present]);
 }

@@ -1,0 +1,173 @@
+import type { CsvOptions } from "../../schema/file-source.js";
+import type { Reject } from "../../schema/reject.js";
+import type { Output } from "../parallel/output.js";
+import type { Converter } from "../parallel/tasks.js";
+import { isFinal, MAX_BLOCK_OUTPUT, MAX_WINDOW_BYTES, type TextJob, type TextResult } from "../parallel/text-blocks.js";
+import { FastRows } from "./fast-rows.js";
+import type { Layout } from "./layout.js";
+import { isBlankRow } from "./looks.js";
+import { quoteJudge } from "./quote-judge.js";
+import { noteOddity, type RowNotes } from "./row-notes.js";
+import { emptyFindings, RecordWriter, surveyRow } from "./row-work.js";
+import { originOf, type Place, type Row, RowSplitter } from "./rows.js";
+import { isClean, MAX_FOOTER_ROWS, RowSorter, type SorterState, type Verdict } from "./sorter.js";
+import type { Findings, OutputColumn, Watch } from "./table.js";
+
+export interface CsvSetup {
+  kind: "csv";
+  layout: Layout;
+  options: CsvOptions;
+  /** Absent until a first block has shown the types. */
+  output?: OutputColumn[];
+  watch: Watch;
+  fast: boolean;
+  keepsOrigins: boolean;
+}
+
+export interface CsvJob extends TextJob {
+  state: SorterState;
+}
+
+export interface CsvResult extends TextResult {
+  state: SorterState;
+  findings: Findings;
+  padded: RowNotes;
+  /** Each record's start, end and line, if asked for. */
+  origins: number[];
+}
+
+const MAX_SLOW_ROWS = 256;
+
+class NeedsMoreText extends Error {}
+
+export function csvConverter(setup: CsvSetup): Converter<CsvJob, CsvResult> {
+  const { layout, output } = setup;
+  const judge = quoteJudge(layout);
+  const tools: Tools = {
+    splitter: new RowSplitter(layout.dialect, layout.comment, judge),
+    sorter: new RowSorter(layout, setup.options),
+    writer: output && new RecordWriter(output, layout),
+    fast: output && setup.fast ? FastRows.create(layout, output, setup.watch, judge) : undefined,
+  };
+  return (job, input, out) => new BlockRun(setup, tools, job, input, out).run();
+}
+
+interface Tools {
+  splitter: RowSplitter;
+  sorter: RowSorter;
+  writer?: RecordWriter;
+  fast?: FastRows;
+}
+
+/** One block: regular rows by the fast path, and all others by csv-parse. */
+class BlockRun {
+  private readonly bytes: Buffer;
+  private readonly place: Place = { offset: 0, line: 0 };
+  private readonly findings: Findings;
+  private readonly padded: RowNotes = [];
+  private readonly rejects: Reject[] = [];
+  private readonly origins: number[] = [];
+  private count = 0;
+  private hasContent = false;
+
+  constructor(
+    private readonly setup: CsvSetup,
+    private readonly tools: Tools,
+    private readonly job: CsvJob,
+    private readonly input: Buffer,
+    private readonly out: Output,
+  ) {
+    this.bytes = input.subarray(0, job.length);
+    this.findings = emptyFindings(setup.watch);
+    tools.sorter.restart(job.state, job.firstLine);
+    tools.splitter.firstLine = job.firstLine ?? 0;
+  }
+
+  run(): CsvResult {
+    const { job, place, findings, padded, rejects, origins } = this;
+    const { sorter } = this.tools;
+    let wants: TextResult["wants"];
+    try {
+      if (isFinal(job)) this.readToEnd();
+      else this.readToLimit();
+      if (job.firstLine === undefined && (sorter.namedLines || sorter.state.openQuoteLine !== undefined))
+        wants = "first-line";
+    } catch (error) {
+      if (!(error instanceof NeedsMoreText)) throw error;
+      wants = "more-text";
+    }
+    return {
+      consumed: place.offset,
+      lineCount: place.line,
+      count: this.count,
+      state: sorter.state,
+      rejects,
+      findings,
+      padded,
+      origins,
+      wants,
+    };
+  }
+
+  /** Only the last block can hold a footer. */
+  private readToEnd(): void {
+    const { splitter, sorter } = this.tools;
+    for (let rows; (rows = splitter.split(this.bytes, this.place, true)).length > 0;) {
+      for (const verdict of sorter.push(rows)) this.take(verdict);
+    }
+    for (const verdict of sorter.end()) this.take(verdict);
+  }
+
+  private readToLimit(): void {
+    const { job, place, out } = this;
+    const { fast, sorter } = this.tools;
+    const origins = this.setup.keepsOrigins ? this.origins : undefined;
+    let slowRows = 1;
+    while (place.offset < job.limit && out.length < MAX_BLOCK_OUTPUT) {
+      const copied = fast && isClean(sorter.state) ? fast.run(this.input, job, place, out, this.findings, origins) : 0;
+      this.count += copied;
+      this.hasContent ||= copied > 0;
+      // Where irregular rows are the rule, csv-parse is given more of them at a time.
+      slowRows = copied > 0 ? 1 : Math.min(MAX_SLOW_ROWS, 2 * slowRows);
+      if (place.offset >= job.limit || out.length >= MAX_BLOCK_OUTPUT) break;
+      const rows = this.nextRows(place, slowRows, job.limit);
+      rows.forEach((row, index) =>
+        this.take(sorter.judge(row, () => rows[index + 1] ?? this.nextRows({ ...place }, 1)[0])),
+      );
+    }
+    if (this.hasContent && job.length < MAX_WINDOW_BYTES) this.checkNoFooter();
+  }
+
+  /** This block's rows are no footer if enough others follow them. */
+  private checkNoFooter(): void {
+    const ahead = { ...this.place };
+    for (let wanted = 1 + (this.setup.options.skip_footer ?? MAX_FOOTER_ROWS); wanted > 0;) {
+      wanted -= this.nextRows(ahead, Math.max(wanted, ahead.line - this.place.line)).filter(
+        (row) => !isBlankRow(row) && row.flaw !== "comment",
+      ).length;
+    }
+  }
+
+  private nextRows(place: Place, count: number, limit?: number): Row[] {
+    const rows = this.tools.splitter.split(this.bytes, place, this.job.atEnd, count, limit);
+    if (rows.length === 0) throw new NeedsMoreText();
+    return rows;
+  }
+
+  private take(verdict: Verdict): void {
+    const { row } = verdict;
+    this.hasContent ||= verdict.is !== "blank";
+    surveyRow(verdict, this.setup.watch, this.findings);
+    const record = this.tools.writer?.write(verdict);
+    if (record === undefined) return;
+    if (typeof record !== "string") {
+      const { position, raw } = originOf(row);
+      this.rejects.push({ position, reason: record.reason, raw, retryable: record.retryable });
+      return;
+    }
+    this.out.write(`${record}\n`);
+    this.count++;
+    if (this.setup.keepsOrigins) this.origins.push(row.start, row.end, row.line);
+    if (verdict.is === "short") noteOddity(this.padded, "short", row);
+  }
+}

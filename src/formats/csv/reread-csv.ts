@@ -1,0 +1,68 @@
+import type { CsvTable } from "../../schema/learned.js";
+import type { Origin } from "../../schema/reject.js";
+import { type Block, BlockBuilder, type Reading } from "../reading.js";
+import type { Layout } from "./layout.js";
+import { extentOf, type Kind } from "./looks.js";
+import { emptyFindings, RecordWriter, surveyRow } from "./row-work.js";
+import { originOf, RowSplitter, sampleRows } from "./rows.js";
+import { RowSorter, type Verdict } from "./sorter.js";
+import { Table } from "./table.js";
+
+/** Reads rejected rows again, under the header and types of the file they came from. */
+export async function* rereadCsv(
+  rejects: () => AsyncIterable<Origin>,
+  stored: CsvTable,
+  reading: Reading,
+): AsyncGenerator<Block> {
+  const options = reading.options.csv ?? {};
+  const { delimiter, quote, escape, trim } = { ...stored.dialect, ...options };
+  const names = Array.isArray(options.header) ? options.header : stored.columns.map((column) => column?.name ?? "");
+  const layout: Layout = {
+    dialect: { delimiter, quote, escape, trim },
+    start: { offset: 0, line: 1 },
+    names,
+    hasHeader: true,
+    width: extentOf(names),
+    usualCells: names.length,
+    commonCells: names.length,
+    kinds: stored.columns.map((column) => (column?.type === "string" ? undefined : (column?.type as Kind | undefined))),
+    topLines: [],
+    sample: { rows: [], isWhole: false },
+  };
+  reading.learned = {
+    columns: stored.columns.flatMap((column, index) =>
+      column && names[index] ? [{ ...column, name: names[index] }] : [],
+    ),
+  };
+  const splitter = new RowSplitter(layout.dialect);
+  const sorter = new RowSorter(layout, options);
+  async function* verdicts(): AsyncGenerator<Verdict> {
+    for await (const { position, raw } of rejects()) {
+      const bytes = Buffer.from(`${raw}\n`);
+      const [first, more] = sampleRows(bytes, splitter, { offset: 0, line: position.line! }, 2);
+      const row = { ...first!, record: position.record, end: bytes.length - 1 };
+      sorter.restart({ seenData: false, followsBlank: false });
+      const verdict = sorter.judge(row, () => undefined);
+      const isRow = !more && verdict.is !== "blank" && verdict.is !== "passed";
+      yield isRow ? verdict : { row, is: "reject", reason: "it is not one row under this config", retryable: true };
+    }
+  }
+
+  const table = new Table(layout, reading);
+  const start = table.noFindings([]);
+  const watch = table.watch(start);
+  const seen = emptyFindings(watch);
+  for await (const verdict of verdicts()) surveyRow(verdict, watch, seen);
+  const { findings } = table.merge(start, seen, 0);
+  const writer = new RecordWriter(table.output(findings), layout);
+  table.conclude(findings);
+
+  const block = new BlockBuilder();
+  for await (const verdict of verdicts()) {
+    const record = writer.write(verdict)!;
+    if (typeof record === "string") block.add(record, () => originOf(verdict.row));
+    else block.reject(originOf(verdict.row), record.reason, record.retryable);
+    if (block.isFull) yield block.take();
+  }
+  yield block.take();
+}

@@ -1,0 +1,82 @@
+import { plural, quote } from "../../schema/words.js";
+import { Unfit } from "../reading.js";
+import { type CellWriter, cellWriter } from "../values/cells.js";
+import type { Layout } from "./layout.js";
+import { isEmpty, isMissing, kindOf } from "./looks.js";
+import { noObservations, observe } from "./profile.js";
+import { noteOddity, notePassedOver } from "./row-notes.js";
+import { rawOf } from "./rows.js";
+import type { Verdict } from "./sorter.js";
+import type { Findings, OutputColumn, Watch } from "./table.js";
+
+export function emptyFindings({ columns, unused }: Watch): Findings {
+  return {
+    columns: Object.fromEntries(columns.map(({ index }) => [index, noObservations()])),
+    unused,
+    notes: [],
+    hasShortRows: false,
+  };
+}
+
+/** Adds what one row shows. */
+export function surveyRow({ row, is }: Verdict, watch: Watch, findings: Findings): void {
+  if (is === "passed") notePassedOver(findings.notes, row.line, rawOf(row));
+  if (is === "blank" || is === "surplus") noteOddity(findings.notes, is, row);
+  if (is !== "full" && is !== "surplus" && is !== "short") return;
+  if (row.doubt) noteOddity(findings.notes, row.doubt, row);
+  findings.hasShortRows ||= is === "short";
+  if (findings.unused.length > 0) findings.unused = findings.unused.filter((index) => isEmpty(row.cells[index]));
+  for (const { index, rules } of watch.columns) {
+    observe(findings.columns[index]!, is === "short" ? "short" : "full", row.cells[index] ?? "", row.line, rules);
+  }
+}
+
+export interface Refusal {
+  reason: string;
+  retryable: boolean;
+}
+
+/** Turns a row's cells into a record. This is the reference that the fast path must match. */
+export class RecordWriter {
+  private readonly columns: { index: number; key: string; prefix: string; write: CellWriter }[];
+  private readonly leftOut: number[];
+
+  constructor(
+    output: OutputColumn[],
+    private readonly layout: Layout,
+  ) {
+    this.columns = output.map(({ index, key, plan }, i) => ({
+      index,
+      key,
+      prefix: `${i === 0 ? "" : ","}${JSON.stringify(key)}:`,
+      write: cellWriter(plan),
+    }));
+    const kept = new Set(output.map(({ index }) => index));
+    this.leftOut = [...layout.names.keys()].filter((index) => layout.kinds[index] && !kept.has(index));
+  }
+
+  /** The record, or why there is none, or undefined for a row that is no record. */
+  write(verdict: Verdict): string | Refusal | undefined {
+    if (verdict.is === "reject") return verdict;
+    if (verdict.is === "blank" || verdict.is === "passed") return undefined;
+    const { cells } = verdict.row;
+    const { width, kinds, names } = this.layout;
+    const unfit = (name: string, reason: string): Refusal => {
+      const short = cells.length < width ? `it has only ${plural(cells.length, "cell")} of ${width}, and in ` : "";
+      return { reason: `${short}column ${quote(name)}: ${reason}`, retryable: true };
+    };
+    // Columns that `fields` leaves out still show that a short row is shifted.
+    for (const index of cells.length < width ? this.leftOut : []) {
+      const cell = cells[index];
+      if (!isMissing(cell) && kindOf(cell!) !== kinds[index])
+        return unfit(names[index]!, `${quote(cell!)} is not a ${kinds[index]}`);
+    }
+    let json = "{";
+    for (const { index, key, prefix, write } of this.columns) {
+      const value = write(cells[index] ?? "");
+      if (value instanceof Unfit) return unfit(key, value.reason);
+      json += prefix + value;
+    }
+    return `${json}}`;
+  }
+}

@@ -1,0 +1,32 @@
+import type { Output } from "./output.js";
+
+/** Converts one block of input. It keeps nothing between blocks that their results depend on. */
+export type Converter<Job, Result> = (job: Job, input: Buffer, output: Output) => Result;
+
+/** What all blocks of a file share. It is sent to each thread once. */
+export interface Setup {
+  kind: keyof typeof CONVERTERS;
+}
+
+const CONVERTERS = {
+  csv: async () => (await import("../csv/block.js")).csvConverter,
+  lines: async () => (await import("../json/lines.js")).lineConverter,
+  parquet: async () => (await import("../parquet/block.js")).parquetConverter,
+};
+
+export async function converterFor(setup: Setup): Promise<Converter<unknown, unknown>> {
+  const create = (await CONVERTERS[setup.kind]()) as (setup: Setup) => Converter<unknown, unknown>;
+  return create(setup);
+}
+
+export interface Request {
+  setup?: Setup;
+  job: unknown;
+  input: ArrayBufferLike;
+  output: ArrayBufferLike;
+}
+
+export type Reply =
+  /** `grown` is the output's memory, if the converter needed more. */
+  | { result: unknown; length: number; grown?: ArrayBufferLike }
+  | { error: { code?: string; message: string; hint?: string } };

@@ -1,0 +1,25 @@
+import { on } from "node:events";
+import { parentPort } from "node:worker_threads";
+import { HarvesterError, messageOf } from "../../schema/problem.js";
+import { Output } from "./output.js";
+import { type Converter, converterFor, type Reply, type Request } from "./tasks.js";
+
+let convert: Converter<unknown, unknown> | undefined;
+
+for await (const [request] of on(parentPort!, "message") as AsyncIterable<[Request]>) {
+  let reply: Reply;
+  try {
+    if (request.setup) convert = await converterFor(request.setup);
+    const output = new Output(request.output);
+    const result = convert!(request.job, Buffer.from(request.input), output);
+    reply = {
+      result,
+      length: output.length,
+      grown: output.bytes.buffer === request.output ? undefined : output.bytes.buffer,
+    };
+  } catch (error) {
+    const { code, hint } = error instanceof HarvesterError ? error : { code: undefined, hint: undefined };
+    reply = { error: { code, message: messageOf(error), hint } };
+  }
+  parentPort!.postMessage(reply);
+}

@@ -1,0 +1,189 @@
+import { LF } from "../formats/ascii.js";
+import { type Block, type Reading, StartOver } from "../formats/reading.js";
+import type { Unit } from "../handlers/handler.js";
+import { type Config, type Output, outputOf } from "../schema/config.js";
+import type { Pending, StagedPart } from "../schema/log.js";
+import type { Reject, StoredReject } from "../schema/reject.js";
+import { digest } from "./fingerprint.js";
+import { encodeOutput } from "./output.js";
+import { RejectLimit } from "./reject-limit.js";
+import type { Session } from "./session.js";
+import { RejectFile } from "./staging.js";
+import type { Steps } from "./steps/apply-steps.js";
+
+/** A unit's records and rejects, staged and not yet named. */
+export interface Converted {
+  parts: StagedPart[];
+  rejects: StagedPart[];
+}
+
+export interface Assignment {
+  config: Config;
+  session: Session;
+  steps: Steps;
+  unit: Unit;
+  /** A digest of all that the unit's output depends on. */
+  basis: string;
+  /** Starts a reading. Only the last one's notices and lessons count. */
+  open(bookmark?: unknown): Reading;
+  onRecords(count: number): void;
+}
+
+/** Converts a unit here, going on from its pending parts if they still hold. */
+export async function convertLocally(assignment: Assignment): Promise<Converted> {
+  let earlier = await usablePending(assignment);
+  let bookmark = earlier?.resume.bookmark;
+  for (;;) {
+    const conversion = new Conversion(assignment, bookmark, earlier);
+    try {
+      return await conversion.run();
+    } catch (error) {
+      assignment.onRecords(-conversion.written);
+      if (!(error instanceof StartOver)) throw error;
+      [earlier, bookmark] = [undefined, error.bookmark];
+    }
+  }
+}
+
+async function usablePending({ session: { store, writer }, unit, basis }: Assignment): Promise<Pending | undefined> {
+  const { pending } = writer.state;
+  if (pending?.source !== unit.name || pending.basis !== basis) return undefined;
+  for (const part of [...pending.parts, ...pending.rejects]) if (!(await store.isStaged(part))) return undefined;
+  return pending;
+}
+
+/** One go through a unit's blocks, which are cut into parts at record ends. */
+class Conversion {
+  private readonly output: Output;
+  private readonly limit: RejectLimit;
+  private readonly blocks: AsyncIterator<Block>;
+  private readonly converted: Converted;
+  /** The rest of the current block, and how far past its bookmark that is. */
+  private rest?: { lines: Buffer; count: number; rejects: Reject[] };
+  private resume: Pending["resume"];
+  /** What the pending parts hold already. */
+  private readonly skip: { records: number; rejects: number };
+
+  constructor(
+    private readonly assignment: Assignment,
+    bookmark: unknown,
+    private readonly earlier?: Pending,
+  ) {
+    const { config, steps, unit } = assignment;
+    const reading = assignment.open(bookmark);
+    this.output = outputOf(config);
+    this.blocks = steps(unit.records(reading), reading)[Symbol.asyncIterator]();
+    this.converted = { parts: [...(earlier?.parts ?? [])], rejects: [...(earlier?.rejects ?? [])] };
+    this.skip = { records: 0, rejects: 0, ...earlier?.resume };
+    this.resume = { bookmark, records: 0, rejects: 0 };
+    const counts = { written: recordsIn(this.converted.parts), rejected: recordsIn(this.converted.rejects) };
+    this.limit = Object.assign(new RejectLimit(config.max_rejects), counts, { first: earlier?.firstReject });
+    assignment.onRecords(counts.written);
+  }
+
+  get written(): number {
+    return this.limit.written;
+  }
+
+  async run(): Promise<Converted> {
+    const { session, unit, basis } = this.assignment;
+    try {
+      for (let continues = this.earlier !== undefined; ; continues = true) {
+        const { parts, rejects } = await this.stagePart();
+        this.converted.parts.push(...parts);
+        this.converted.rejects.push(...rejects);
+        if (!this.rest) return this.converted;
+        // A commit releases what is pending, so the files before this one land first.
+        await session.batch.commit();
+        await session.writer.keep(
+          { source: unit.name, basis, parts, rejects, resume: this.resume, firstReject: this.limit.first },
+          continues,
+        );
+      }
+    } finally {
+      await this.blocks.return?.();
+    }
+  }
+
+  private async stagePart(): Promise<Converted> {
+    const { stage } = this.assignment.session;
+    const rejectFile = new RejectFile(stage);
+    const before = this.limit.written;
+    try {
+      const staged = await stage(encodeOutput(this.linesOfPart(rejectFile), this.output));
+      const rejects = await rejectFile.end();
+      return { parts: [{ ...staged, records: this.limit.written - before }], rejects: rejects ? [rejects] : [] };
+    } finally {
+      await rejectFile.abandon();
+    }
+  }
+
+  /** Ends with `rest` set if there is more than the part can hold. */
+  private async *linesOfPart(rejectFile: RejectFile): AsyncGenerator<Buffer> {
+    const { limit, assignment, output } = this;
+    const framing = output.format === "json" ? 1 : 0;
+    const capacity = (output.partBytes ?? Infinity) - 3 * framing;
+    for (let used = 0; (this.rest ??= await this.nextBlock()); this.rest = undefined) {
+      const { lines, count, rejects } = this.rest;
+      const fitsWhole = used + lines.length + framing * count <= capacity;
+      // A record larger than a part gets one to itself.
+      const taken = fitsWhole
+        ? { count, end: lines.length }
+        : leadingLines(lines, (n, end) => used + end + framing * n <= capacity || (used === 0 && n === 1));
+      await rejectFile.add(rejects.map((reject, i) => storedReject(assignment.unit.name, limit.rejected + i, reject)));
+      limit.add(taken.count, rejects);
+      assignment.onRecords(taken.count);
+      this.resume = {
+        ...this.resume,
+        records: this.resume.records + taken.count,
+        rejects: this.resume.rejects + rejects.length,
+      };
+      yield lines.subarray(0, taken.end);
+      used += taken.end + framing * taken.count;
+      if (taken.count < count) {
+        this.rest = { lines: lines.subarray(taken.end), count: count - taken.count, rejects: [] };
+        return;
+      }
+    }
+    limit.end();
+  }
+
+  private async nextBlock(): Promise<Conversion["rest"]> {
+    const next = await this.blocks.next();
+    this.assignment.session.signal.throwIfAborted();
+    if (next.done) return undefined;
+    const { lines, count, rejects, bookmark } = next.value;
+    const { skip } = this;
+    if (bookmark !== undefined && skip.records === 0 && skip.rejects === 0)
+      this.resume = { bookmark, records: 0, rejects: 0 };
+    const held = leadingLines(lines, (n) => n <= skip.records);
+    const heldRejects = Math.min(skip.rejects, rejects.length);
+    skip.records -= held.count;
+    skip.rejects -= heldRejects;
+    this.resume = {
+      ...this.resume,
+      records: this.resume.records + held.count,
+      rejects: this.resume.rejects + heldRejects,
+    };
+    return { lines: lines.subarray(held.end), count: count - held.count, rejects: rejects.slice(heldRejects) };
+  }
+}
+
+/** The most lines from the start for which `fit` holds, given their number and where they end. */
+function leadingLines(lines: Buffer, fit: (count: number, end: number) => boolean): { count: number; end: number } {
+  let [count, end] = [0, 0];
+  for (let next; end < lines.length && fit(count + 1, (next = lines.indexOf(LF, end) + 1)); count++) end = next;
+  return { count, end };
+}
+
+export function recordsIn(parts: { records: number }[]): number {
+  return parts.reduce((sum, { records }) => sum + records, 0);
+}
+
+export function storedReject(
+  source: string,
+  index: number,
+  { position, reason, raw, retryable }: Reject,
+): StoredReject {
+  return { format: 1, id: digest([source, index, position, raw]), source, position, reason, raw, retryable };
+}

@@ -1,0 +1,224 @@
+import fc from "fast-check";
+import { parquetWriteBuffer } from "hyparquet-writer";
+import { expect, test, vi } from "vitest";
+import { RecordWriter } from "../../src/formats/csv/row-work.js";
+import { csv, read } from "../support/read.js";
+
+const check = (property, numRuns) =>
+  fc.assert(property, { seed: Number(process.env.SEED ?? 2026), numRuns: numRuns * Number(process.env.RUNS ?? 1) });
+const outcome = (reading) =>
+  reading.then(
+    ({ lines, rejects, notices, learned }) => ({ lines, rejects, notices, learned }),
+    ({ code, message }) => ({ code, message }),
+  );
+const two = (max) => fc.nat(max).map((n) => String(n).padStart(2, "0"));
+const joined = (...parts) =>
+  fc
+    .tuple(...parts.map((part) => (typeof part === "string" ? fc.constant(part) : part)))
+    .map((texts) => texts.join(""));
+const maybe = (part) => fc.option(part, { nil: "", freq: 2 });
+const digits = (min, max) => fc.stringMatching(new RegExp(`^\\d{${min},${max}}$`));
+const small = (max) => fc.integer({ min: 1, max }).map(String);
+const clock = joined(
+  fc.constantFrom("T", " "),
+  two(23),
+  ":",
+  two(59),
+  maybe(joined(":", two(59), maybe(joined(".", digits(1, 9))))),
+  fc.constantFrom("", "", "Z", "+05:30", "-0800"),
+);
+
+const KINDS = {
+  integer: fc.integer().map(String),
+  point: joined(fc.integer({ min: -2000, max: 2000 }).map(String), maybe(joined(".", digits(1, 4)))),
+  comma: joined(small(999), maybe(joined(".", digits(3, 3))), maybe(joined(",", digits(1, 3)))),
+  grouped: joined(
+    small(999),
+    maybe(joined(",", digits(3, 3))),
+    maybe(joined(",", digits(3, 3))),
+    maybe(joined(".", digits(2, 3))),
+  ),
+  boolean: fc.constantFrom("true", "FALSE", "True", "false"),
+  iso: joined("2024-0", small(9), "-", fc.constantFrom("01", "15", "28", "29"), maybe(clock)),
+  dayFirst: joined(small(28), "/", small(12), "/2026", maybe(clock)),
+  monthFirst: joined(small(12), "/", small(28), "/2026"),
+  dotted: joined(small(28), ".0", small(9), ".2026"),
+  text: fc.string({ unit: fc.constantFrom(..."aZ19 é€😀,;\t\"'\\#\n\r\x01\x7f\u00a0-"), maxLength: 12 }),
+};
+const ODD = fc.constantFrom(
+  ..."|NA|-| 5|007|+1|1e5|1.|.5|(3)|1 234|x|name a|2026-02-30|1/1/26|24:00|tru|1234567890123456|-0|0,123|1.2.3| |Total".split(
+    "|",
+  ),
+);
+const DAMAGE = fc.constantFrom("blank", "empty", "header", "short", "long", "surplus", "open", "padded", "second");
+
+const files = fc
+  .array(fc.constantFrom(...Object.keys(KINDS)), { minLength: 1, maxLength: 4 })
+  .chain((kinds) =>
+    fc.record({
+      rows: fc.array(
+        fc.tuple(
+          ...kinds.map((kind) =>
+            fc.oneof(
+              { arbitrary: KINDS[kind], weight: 150 },
+              { arbitrary: ODD, weight: 1 },
+              { arbitrary: fc.constant(""), weight: 8 },
+            ),
+          ),
+        ),
+        { minLength: 40, maxLength: 120 },
+      ),
+      damage: fc.array(fc.tuple(fc.nat(120), DAMAGE), { maxLength: 3 }),
+      delimiter: fc.constantFrom(",", ";", "\t"),
+      lineEnd: fc.constantFrom("\n", "\r\n", "\r"),
+      quoteAll: fc.boolean(),
+      trailing: fc.constantFrom(false, false, false, true),
+      options: fc.constantFrom(
+        {},
+        {},
+        {},
+        { fields: ["name c", "name a"] },
+        { contract: { properties: { "name a": { type: ["number", "string"] } } } },
+        { csv: { trim: true } },
+        { csv: { null_values: ["-", "15"], comment: "#" } },
+        { csv: { decimal: ",", date_order: "mdy", escape: "backslash" } },
+        { csv: { thousands: "", quote: "'" } },
+        { columns: { "name a": { type: "number" }, "name b": { type: "date" } } },
+        { columns: { "name a": { type: "integer", strict: true }, "name b": { type: "string" } } },
+        { learned: { columns: [{ name: "name b", type: "number" }, { name: "name a" }] } },
+      ),
+    }),
+  )
+  .map(({ rows, damage, delimiter, lineEnd, quoteAll, trailing, options }) => {
+    const mark = options.csv?.quote ?? '"';
+    const quoted = (text) =>
+      quoteAll || /["'\r\n]/.test(text) || text.includes(delimiter)
+        ? mark + text.replaceAll(mark, mark + mark) + mark
+        : text;
+    const lines = [rows[0].map((_, i) => `name ${"abcd"[i]}`), ...rows].map(
+      (cells) => cells.map(quoted).join(delimiter) + (trailing ? delimiter : ""),
+    );
+    for (const [place, kind] of damage) {
+      const at = 1 + (place % rows.length);
+      const line = lines[at];
+      lines[at] = {
+        blank: "",
+        empty: delimiter,
+        header: lines[0],
+        short: line.split(delimiter)[0],
+        long: `${line}${delimiter}x`,
+        surplus: line + delimiter,
+        open: `"${line}`,
+        padded: ` ${line} `,
+        second: `${lineEnd}p${delimiter}q`,
+      }[kind];
+    }
+    return { content: lines.join(lineEnd) + lineEnd, options };
+  });
+
+test("the fast path and csv-parse give identical bytes, rejects and notices, and the size of blocks changes no record", () =>
+  check(
+    fc.asyncProperty(files, fc.integer({ min: 200, max: 3000 }), async ({ content, options }, blockBytes) => {
+      const reference = await outcome(csv(content, { ...options, tuning: { blockBytes, fastPath: false } }));
+      expect(await outcome(csv(content, { ...options, tuning: { blockBytes } }))).toEqual(reference);
+      const whole = await outcome(csv(content, { ...options, tuning: { fastPath: false } }));
+      expect([whole.lines, whole.rejects, whole.code]).toEqual([reference.lines, reference.rejects, reference.code]);
+    }),
+    400,
+  ));
+
+test("threads change nothing either", () =>
+  check(
+    fc.asyncProperty(files, async ({ content, options }) => {
+      const onThreads = await outcome(
+        csv(content, { ...options, tuning: { blockBytes: 300, threads: 2, threadedBytes: 0 } }),
+      );
+      expect(onThreads).toEqual(await outcome(csv(content, { ...options, tuning: { blockBytes: 300 } })));
+    }),
+    25,
+  ));
+
+test.each([
+  ["quotes, quoted line breaks and CRLF", "id,text\r\n", (i) => `${i},"say ""é""\r\nagain"\r\n`, {}],
+  ["semicolons, decimal commas and dates", "day;price;town\n", (i) => `13.06.2026;1.${100 + (i % 900)},50;Köln\n`, {}],
+  ["only text", "name,town\n", (i) => `n${i}x,Köln\n`, {}],
+  ["fields in another order", "a,b,c\n", (i) => `${i},x,2026-06-13 08:00\n`, { fields: ["c", "b"] }],
+  ["one bad row", "a,b\n", (i) => (i === 25_000 ? '1,"open,\n' : `${i},x\n`), {}],
+])("the fast path takes nearly all rows of a file with %s", async (_, header, row, options) => {
+  const slowRows = vi.spyOn(RecordWriter.prototype, "write");
+  const { lines } = await csv(header + Array.from({ length: 50_000 }, (_, i) => row(i)).join(""), {
+    ...options,
+    tuning: { blockBytes: 65_536 },
+  });
+  expect(lines.length).toBeGreaterThanOrEqual(49_999);
+  expect(slowRows.mock.calls.length).toBeLessThan(1000);
+  slowRows.mockRestore();
+});
+
+test("JSON Lines give the same in any blocks, on threads too", async () => {
+  const content = Array.from({ length: 3000 }, (_, i) =>
+    i % 500 === 7 ? "{broken" : i % 3 ? `{"id":${i}}` : `{ "id": ${i} }\r`,
+  ).join("\n");
+  const options = { contract: { properties: { id: { maximum: 2990 } } } };
+  const whole = await outcome(read("json", content, options));
+  expect([whole.lines.length, whole.rejects.at(-1)]).toMatchObject([
+    2985,
+    { position: { line: 3000 }, raw: '{"id":2999}' },
+  ]);
+  expect(
+    await outcome(read("json", content, { ...options, tuning: { blockBytes: 500, threads: 2, threadedBytes: 0 } })),
+  ).toEqual(whole);
+});
+
+test("Parquet values written straight into bytes equal the general writers', from any row of a page", () => {
+  const ticks = fc.oneof(
+    fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n),
+    fc.bigInt(-(2n ** 53n), 2n ** 53n),
+    fc.bigInt(-(10n ** 14n), 10n ** 14n),
+  );
+  const timestamp = (unit) => ({
+    type: "INT64",
+    logical_type: { type: "TIMESTAMP", unit, isAdjustedToUTC: unit === "MILLIS" },
+  });
+  const COLUMNS = [
+    [{ type: "INT32" }, fc.integer()],
+    [{ type: "INT64" }, ticks],
+    [{ type: "INT64", converted_type: "DECIMAL", precision: 18, scale: 4 }, ticks],
+    [{ type: "INT32", converted_type: "DATE" }, fc.integer({ min: -800_000, max: 3_000_000 })],
+    [timestamp("MILLIS"), ticks],
+    [timestamp("MICROS"), ticks],
+    [timestamp("NANOS"), ticks],
+    [
+      { type: "DOUBLE" },
+      fc.oneof(
+        fc.double(),
+        fc.tuple(fc.integer(), fc.nat(8)).map(([n, scale]) => n / 10 ** scale),
+      ),
+    ],
+    [{ type: "BOOLEAN" }, fc.boolean()],
+    [{ type: "BYTE_ARRAY", converted_type: "UTF8" }, KINDS.text],
+    [{ type: "BYTE_ARRAY", converted_type: "UTF8" }, fc.constantFrom("a", "é\n")],
+  ];
+  const schema = [
+    { name: "root", num_children: COLUMNS.length },
+    ...COLUMNS.map(([element], i) => ({ name: `c${i}`, repetition_type: "OPTIONAL", ...element })),
+  ];
+  return check(
+    fc.asyncProperty(
+      fc.array(fc.tuple(...COLUMNS.map(([, values]) => fc.option(values))), { minLength: 30, maxLength: 80 }),
+      fc.integer({ min: 0, max: 19 }),
+      async (rows, turn) => {
+        const columnData = COLUMNS.map((_, i) => ({ name: `c${i}`, data: rows.map((row) => row[i]) }));
+        const file = Buffer.from(
+          parquetWriteBuffer({ schema, columnData, rowGroupSize: 50, pageSize: 100, statistics: false }),
+        );
+        const general = await read("parquet", file, { tuning: { fastPath: false } });
+        const fast = await read("parquet", file, {
+          tuning: { blockBytes: 40, threads: turn === 0 ? 2 : 0, threadedBytes: 0 },
+        });
+        expect([fast.lines, fast.lines.length]).toEqual([general.lines, rows.length]);
+      },
+    ),
+    60,
+  );
+});
