@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 
@@ -58,4 +58,26 @@ export function condaProgram(spec: string, program: string): string[] {
   const qemu = debianPackage("qemu-user", "/usr/bin/qemu-x86_64");
   const prefix = condaPackages([spec, "sysroot_linux-64=2.34"]);
   return [qemu, "-L", join(prefix, "x86_64-conda-linux-gnu", "sysroot"), join(prefix, "bin", program)];
+}
+
+/** Fetches pinned jars, without their dependencies, into a folder. */
+export function mavenJars(artifacts: string[], folder: string): void {
+  for (const artifact of artifacts) {
+    const [, name, version] = artifact.split(":");
+    if (existsSync(join(folder, `${name}-${version}.jar`))) continue;
+    if (!succeeds("mvn", ["--version"])) debianPackage("maven", "/usr/bin/mvn");
+    const repository = `-Dmaven.repo.local=${join(CACHE, "maven")}`;
+    run("mvn", ["-B", "-q", repository, "dependency:copy", `-Dartifact=${artifact}`, `-DoutputDirectory=${folder}`]);
+  }
+}
+
+export function requireJava(): void {
+  if (!succeeds("java", ["-version"])) debianPackage("openjdk-17-jre-headless", "/usr/bin/java");
+}
+
+/** The path that ends in `entry`. Without Python in the prefix, its place varies. */
+export function findIn(prefix: string, entry: string): string {
+  const found = readdirSync(prefix, { recursive: true, encoding: "utf8" }).find((path) => path.endsWith(entry));
+  if (!found) throw new Unavailable(`${entry} is not in ${prefix}`);
+  return join(prefix, found);
 }

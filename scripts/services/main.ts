@@ -6,7 +6,7 @@ import { Services } from "./services.js";
 
 const known = Object.keys(SERVERS);
 const [action = "", ...named] = process.argv.slice(2);
-const names = named.length > 0 ? named : known;
+const names = named.length > 0 ? named : known.filter((name) => action !== "up" || !SERVERS[name]!.heavy);
 const services = new Services(join(CACHE, "dev"));
 
 if (!["up", "down", "env"].includes(action) || names.some((name) => !known.includes(name))) {

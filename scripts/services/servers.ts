@@ -1,7 +1,8 @@
 import { writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { connect } from "amqplib";
-import { condaProgram, debianPackage } from "./install.js";
+import { SparkSession } from "../../src/clients/spark.js";
+import { condaPackages, condaProgram, debianPackage, findIn, mavenJars, requireJava } from "./install.js";
 
 export interface Launch {
   command: string[];
@@ -16,6 +17,8 @@ export interface Place {
 
 export interface Server {
   portCount: number;
+  /** A heavy server is started only by the suite that needs it, and by name. */
+  heavy?: boolean;
   /** Installs what is missing, and returns the processes to start. */
   launches(place: Place): Launch[];
   /** Rejects until the server answers. */
@@ -25,11 +28,18 @@ export interface Server {
 
 const USER = "harvester";
 const PASSWORD = "harvester-dev";
+// The versions that go with the Hadoop inside this Spark.
+const S3A_JARS = [
+  "org.apache.hadoop:hadoop-aws:3.4.2",
+  "software.amazon.awssdk:bundle:2.29.52",
+  "software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.2.1",
+];
 const amqpUrl = ({ ports }: Place): string => `amqp://${USER}:${PASSWORD}@127.0.0.1:${ports[0]}`;
 
-async function answers(url: string): Promise<void> {
+async function answers(url: string): Promise<Response> {
   const reply = await fetch(url, { signal: AbortSignal.timeout(5000) });
   if (!reply.ok) throw new Error(`${url} answered ${reply.status}`);
+  return reply;
 }
 
 export const SERVERS: Record<string, Server> = {
@@ -85,5 +95,89 @@ export const SERVERS: Record<string, Server> = {
     },
     ready: async (place) => (await connect(amqpUrl(place))).close(),
     settings: (place) => ({ HARVESTER_RABBITMQ_URL: amqpUrl(place) }),
+  },
+
+  spark: {
+    portCount: 4,
+    heavy: true,
+    launches({ folder, ports: [connectPort, masterPort, masterUiPort, uiPort] }) {
+      requireJava();
+      const home = dirname(findIn(condaPackages(["pyspark=4.1.2"], ["--no-deps"]), "pyspark/jars"));
+      mavenJars(S3A_JARS, join(home, "jars"));
+      const master = `spark://127.0.0.1:${masterPort}`;
+      const env = {
+        SPARK_HOME: home,
+        SPARK_SCALA_VERSION: "2.13",
+        SPARK_LOCAL_IP: "127.0.0.1",
+        SPARK_LOCAL_HOSTNAME: "127.0.0.1",
+        SPARK_LOCAL_DIRS: join(folder, "local"),
+        AWS_EC2_METADATA_DISABLED: "true",
+      };
+      const daemon = (name: string, ...args: string[]): Launch => ({
+        command: [
+          "bash",
+          join(home, "bin/spark-class"),
+          `org.apache.spark.deploy.${name}`,
+          "--host",
+          "127.0.0.1",
+          ...args,
+        ],
+        env: { ...env, SPARK_DAEMON_MEMORY: "256m", SPARK_DAEMON_JAVA_OPTS: "-Dspark.master.rest.enabled=false" },
+      });
+      const worker = (name: string): Launch =>
+        daemon(
+          "worker.Worker",
+          "--webui-port",
+          "0",
+          "--cores",
+          "1",
+          "--memory",
+          "2g",
+          "--work-dir",
+          join(folder, name),
+          master,
+        );
+      const settings = [
+        "connect.grpc.binding.address=127.0.0.1",
+        `connect.grpc.binding.port=${connectPort}`,
+        `ui.port=${uiPort}`,
+        "executor.memory=2g",
+      ];
+      const connect = [
+        "--master",
+        master,
+        "--driver-memory",
+        "1g",
+        ...settings.flatMap((setting) => ["--conf", `spark.${setting}`]),
+      ];
+      const submit = ["bash", join(home, "bin/spark-class"), "org.apache.spark.deploy.SparkSubmit"];
+      return [
+        daemon("master.Master", "--port", String(masterPort), "--webui-port", String(masterUiPort)),
+        worker("worker-1"),
+        worker("worker-2"),
+        {
+          command: [
+            ...submit,
+            ...connect,
+            "--class",
+            "org.apache.spark.sql.connect.service.SparkConnectServer",
+            "spark-internal",
+          ],
+          env,
+        },
+      ];
+    },
+    async ready({ ports }) {
+      const { coresused } = (await (await answers(`http://127.0.0.1:${ports[2]}/json/`)).json()) as {
+        coresused: number;
+      };
+      if (coresused < 2) throw new Error("the workers have no executors yet");
+      const session = new SparkSession({ address: `127.0.0.1:${ports[0]}`, useSsl: false });
+      await session.configure({}).finally(() => session.close());
+    },
+    settings: ({ ports }) => ({
+      HARVESTER_SPARK_URL: `sc://127.0.0.1:${ports[0]}`,
+      TEST_SPARK_UI_URL: `http://127.0.0.1:${ports[3]}`,
+    }),
   },
 };

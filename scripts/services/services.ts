@@ -58,6 +58,12 @@ export class Services {
     throw new Error(`${name} did not start. Its log ends:\n${readFileSync(logFile, "utf8").slice(-2000)}`);
   }
 
+  /** Throws if the server cannot be had. */
+  install(name: string): void {
+    mkdirSync(this.root, { recursive: true });
+    SERVERS[name]!.launches({ folder: this.root, ports: [] });
+  }
+
   async down(name: string): Promise<void> {
     for (const running of (this.instance(name)?.processes ?? []).filter(isAlive).reverse()) {
       signalGroup(running, "SIGTERM");

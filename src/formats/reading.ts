@@ -59,8 +59,8 @@ export interface Reading {
   /** A reader replaces this and never changes it in place, so a failed file teaches nothing. */
   learned: Learned;
   table?: CsvTable;
-  /** How many times the reader goes through the input, for the progress report. */
-  passes?: number;
+  /** Set by a reader that starts inside its input. */
+  startsMidway?: boolean;
 }
 
 /** Gathers records as text into blocks. */

@@ -69,13 +69,12 @@ export async function* uploadedFiles({
   for (const upload of due) {
     const before = done;
     let held: Buffer | undefined;
-    let [at, rounds] = [0, 0];
+    let at = 0;
     const input: Input = {
       name: nameOf(upload),
       size: upload.size,
       async *bytes(start = 0, end = upload.size) {
         if (upload.size <= HELD_BYTES) held ??= await buffer(store.read(upload));
-        if (at === upload.size && start < at) rounds++;
         at = start;
         for await (const chunk of held ? [held.subarray(start, end)] : store.read(upload, start, end)) {
           signal.throwIfAborted();
@@ -94,10 +93,7 @@ export async function* uploadedFiles({
         return sha256;
       },
       records: (reading) => readRecords(input, reading),
-      progress: (passes = 1) => ({
-        bytes_done: before + Math.round((Math.min(rounds, passes - 1) * upload.size + at) / passes),
-        bytes_total: total,
-      }),
+      progress: () => ({ bytes_done: before + at, bytes_total: total }),
     };
     done += upload.size;
   }

@@ -14,8 +14,8 @@ export interface Unit {
   /** Its bytes as they are. */
   input: Input;
   records(reading: Reading): AsyncIterable<Block>;
-  /** How much of the source has been read. A reader that goes through it several times says how many. */
-  progress(passes?: number): Pick<Progress, "bytes_done" | "bytes_total">;
+  /** How much of the source has been read. */
+  progress(): Pick<Progress, "bytes_done" | "bytes_total">;
 }
 
 export interface HandlerContext {

@@ -3,6 +3,7 @@ import { type Block, type Reading, StartOver } from "../formats/reading.js";
 import type { Unit } from "../handlers/handler.js";
 import { type Config, type Output, outputOf } from "../schema/config.js";
 import type { Pending, StagedPart } from "../schema/log.js";
+import type { Notice } from "../schema/receipt.js";
 import type { Reject, StoredReject } from "../schema/reject.js";
 import { digest } from "./fingerprint.js";
 import { encodeOutput } from "./output.js";
@@ -15,6 +16,7 @@ import type { Steps } from "./steps/apply-steps.js";
 export interface Converted {
   parts: StagedPart[];
   rejects: StagedPart[];
+  notice?: Notice;
 }
 
 export interface Assignment {

@@ -14,7 +14,7 @@ export interface Check {
 
 /** Tries, on each configured server, what a run needs from it. */
 export function checkServers(settings: Settings): Promise<Check[]> {
-  return Promise.all([checkStore(settings), checkBroker(settings)]);
+  return Promise.all([checkStore(settings), checkBroker(settings), checkSpark(settings)]);
 }
 
 async function check(name: string, action: () => Promise<string>): Promise<Check> {
@@ -60,5 +60,22 @@ async function checkBroker({ rabbitmqUrl }: Settings): Promise<Check> {
   return check("rabbitmq", async () => {
     await broker.publish([]).finally(() => broker.close());
     return `${broker.location} has the feedback exchange and queue`;
+  });
+}
+
+async function checkSpark({ spark }: Settings): Promise<Check> {
+  if (!spark) return { name: "spark", state: "off", detail: 'set HARVESTER_SPARK_URL to use "engine": "spark"' };
+  const { SparkSession } = await import("../clients/spark.js");
+  const session = new SparkSession(spark, AbortSignal.timeout(120_000));
+  return check("spark", async () => {
+    try {
+      await session.configure({});
+      // The query fails before Spark 4, and on a cluster without hadoop-aws.
+      const query = `SELECT version() AS version, is_valid_utf8(''), reflect('java.lang.Class', 'forName', 'org.apache.hadoop.fs.s3a.S3AFileSystem')`;
+      const [row] = await session.all<{ version: string }>(query);
+      return `${spark.address} runs Spark ${row!.version.split(" ")[0]} with S3 support`;
+    } finally {
+      await session.close();
+    }
   });
 }

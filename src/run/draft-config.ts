@@ -93,7 +93,7 @@ function findJsonRecords({ head }: Text, name: string): string[] {
 async function findXmlRecords(text: Text): Promise<string[]> {
   const top = new Shape("");
   // No element has this name, so nothing counts as a record that could be too large.
-  await surveyXml(text, top, [" "]);
+  await surveyXml(text, { top, path: [" "] });
   const outermost = (shape: Shape, path: string[]): { path: string[]; shape: Shape }[] =>
     shape.array
       ? [{ path, shape }]

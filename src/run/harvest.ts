@@ -82,8 +82,7 @@ export class Harvest {
         bookmark,
       }));
     };
-    const report = (): void =>
-      session.progress({ source: unit.name, records: this.records, ...unit.progress(reading?.passes) });
+    const report = (): void => session.progress({ source: unit.name, records: this.records, ...unit.progress() });
     const ticker = setInterval(report, PROGRESS_MS);
 
     try {
@@ -110,6 +109,7 @@ export class Harvest {
       // The same bytes again are no new data, and must not be announced or counted twice.
       const hashes = (files: { sha256: string }[]): string => files.map(({ sha256 }) => sha256).join();
       const isRepeat = earlier && hashes(storedFilesOf(earlier)) === hashes([...converted.parts, ...converted.rejects]);
+      if (converted.notice) reading?.notify(converted.notice.code, converted.notice.message);
       if (recordsIn(converted.parts) === 0) reading?.notify("NO_RECORDS", "The file holds no records.");
       const outcome = isRepeat
         ? repeatOf(earlier, identity)
@@ -132,7 +132,8 @@ export class Harvest {
       assignment.onRecords(1);
       return { parts: [{ ...staged, records: 1 }], rejects: [] };
     }
-    return convertLocally(assignment);
+    if (source.type !== "very-large-file" || source.engine !== "spark") return convertLocally(assignment);
+    return (await import("./spark/engine.js")).convertOnSpark(assignment);
   }
 
   private changeOf(identity: Identity, converted: Converted, reading?: Reading): Change {

@@ -1,5 +1,6 @@
 import { pipeline } from "node:stream";
 import { createGzip } from "node:zlib";
+import { copyInto } from "../schema/chunks.js";
 import { COMMA, LF } from "../formats/ascii.js";
 import { gunzip } from "../formats/content.js";
 import type { Output } from "../schema/config.js";
@@ -34,7 +35,7 @@ async function* asArray(blocks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
     const shift = 2 + ends.length;
     if (joined.length < shift + lines.length) joined = Buffer.allocUnsafe(Math.ceil(1.25 * (shift + lines.length)));
     joined.write(opening);
-    joined.set(lines, shift);
+    copyInto(joined, shift, lines);
     let [out, start] = [2, 0];
     for (const end of ends) {
       joined.copyWithin(out, shift + start, shift + end);

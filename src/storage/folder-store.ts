@@ -3,13 +3,13 @@ import type { BigIntStats, Dirent } from "node:fs";
 import * as fs from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import pMap from "p-map";
-import { MIB } from "../schema/limits.js";
+import { CHUNK_BYTES, takeChunk } from "../schema/chunks.js";
 import { codeOf, HarvesterError, messageOf, StoreError } from "../schema/problem.js";
+import { FileWriter } from "./file-writer.js";
 import { byKey, type Chunks, objectChanged, type ObjectInfo, type ObjectStore, type StagedRef } from "./store.js";
 
 const SCRATCH = ".tmp";
 const SCRATCH_LIFETIME_MS = 24 * 3_600_000;
-const FLUSH_BYTES = 32 * MIB;
 const HINTS: Record<string, string> = {
   ENOSPC: "Free some disk space, then run again.",
   EDQUOT: "Free some disk space, then run again.",
@@ -54,7 +54,7 @@ export class FolderStore implements ObjectStore {
     });
     try {
       for (let at = start; at < end;) {
-        const chunk = Buffer.allocUnsafeSlow(Math.min(MIB, end - at));
+        const chunk = takeChunk(Math.min(CHUNK_BYTES, end - at));
         const [bytesRead, stats] = await this.guard(`read ${key}`, async () => {
           const { bytesRead } = await file.read(chunk, 0, chunk.length, at);
           return [bytesRead, await file.stat({ bigint: true })] as const;
@@ -168,19 +168,11 @@ export class FolderStore implements ObjectStore {
     const what = `write ${key}`;
     const file = await this.guard(what, async () => {
       await makeFolder(dirname(this.pathOf(key)));
-      return fs.open(this.pathOf(key), "wx");
+      return FileWriter.create(this.pathOf(key));
     });
     try {
-      let [flushing, unflushed] = [Promise.resolve(), 0];
-      for await (const chunk of body) {
-        await this.guard(what, () => writeAll(file, chunk));
-        if ((unflushed += chunk.length) < FLUSH_BYTES) continue;
-        // The disk works meanwhile, which leaves little for the last sync. A failure is met there.
-        flushing = flushing.then(() => file.datasync());
-        flushing.catch(() => undefined);
-        unflushed = 0;
-      }
-      await this.guard(what, () => flushing.then(() => file.sync()));
+      for await (const chunk of body) await this.guard(what, () => file.write(chunk));
+      await this.guard(what, () => file.sync());
     } finally {
       await file.close();
     }
@@ -207,10 +199,6 @@ function infoOf(key: string, { size, mtimeNs, ctimeNs }: BigIntStats): ObjectInf
 function ifMissing(error: unknown): undefined {
   if (codeOf(error) !== "ENOENT") throw error;
   return undefined;
-}
-
-async function writeAll(file: fs.FileHandle, chunk: Buffer): Promise<void> {
-  for (let at = 0; at < chunk.length;) at += (await file.write(chunk, at)).bytesWritten;
 }
 
 async function makeFolder(path: string): Promise<void> {

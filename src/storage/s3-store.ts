@@ -1,4 +1,5 @@
 import pMap from "p-map";
+import { copyInto } from "../schema/chunks.js";
 import { isTransient, type S3Client, s3Code, type S3Object, type S3Part, type S3Piece } from "../clients/s3.js";
 import { MIB } from "../schema/limits.js";
 import { HarvesterError } from "../schema/problem.js";
@@ -176,7 +177,7 @@ async function* inParts(body: Chunks, spare: Buffer[] = []): AsyncGenerator<Buff
         part.copy(grown, 0, 0, filled);
         part = grown;
       }
-      const copied = chunk.copy(part, filled, at);
+      const copied = copyInto(part, filled, chunk.subarray(at));
       [at, filled] = [at + copied, filled + copied];
       if (filled < PART_BYTES) continue;
       if (++parts === MAX_PARTS) {

@@ -35,6 +35,7 @@ const EXAMPLES = {
     2,
     '{"@code":"T-007","name":"Day & night","rate":[{"@from":"07:00","#text":"0.3120"},{"@from":"23:00","#text":"0.1980"}],"standing_charge":0.46}',
   ],
+  "very-large-file.json": ["readings.csv", 24, '{"meter":"00420","ts":"2026-06-13T08:00:00Z","kwh":4.67}'],
 };
 
 test("every example is in this table", () => {

@@ -12,12 +12,6 @@ const readings = (count, bad) =>
   `meter;kwh\n${Array.from({ length: count }, (_, i) => `${i ? i : "007"};${bad[i] ?? "1,5"}\n`).join("")}`;
 const retry = (world, changes, options) =>
   retryRejects(world.config(changes), { settings: world.settings, ...options });
-const stored = async (world) =>
-  Object.values(await world.contents("rejected/"))
-    .join("")
-    .split("\n")
-    .slice(0, -1)
-    .map((line) => JSON.parse(line));
 
 test("3 of 1,000 rows break the contract; after a fix, a retry adds only those", async () => {
   const world = await newWorld();
@@ -31,7 +25,7 @@ test("3 of 1,000 rows break the contract; after a fix, a retry adds only those",
   expect((await harvester(["rejects", world.id], world.env)).stdout).toContain(
     "june.csv line 12: it breaks the contract: kwh must be >= 0\n    10;-1,5\n",
   );
-  expect(await stored(world)).toMatchObject(
+  expect(await world.rejects()).toMatchObject(
     [12, 502, 1001].map((line) => ({ source: "june.csv", position: { line } })),
   );
 
@@ -49,20 +43,20 @@ test("3 of 1,000 rows break the contract; after a fix, a retry adds only those",
     '{"meter":"500","kwh":-2.000}',
     '{"meter":"999","kwh":-3}',
   ]);
-  expect(await stored(world)).toEqual([]);
+  expect(await world.rejects()).toEqual([]);
 });
 
 test("what still fails stays, under its id, with the new reason", async () => {
   const world = await newWorld();
   await world.upload("a.csv", `${readings(30, { 1: "-1", 2: "-9" })}1;2;3\nx`);
   await world.run(atLeast(0));
-  const before = await stored(world);
+  const before = await world.rejects();
   expect(await retry(world, atLeast(-5))).toMatchObject({
     state: "partial",
     counts: { read: 4, written: 1, rejected: 3 },
   });
 
-  expect(await stored(world)).toEqual([
+  expect(await world.rejects()).toEqual([
     { ...before[1], reason: "it breaks the contract: kwh must be >= -5" },
     before[2],
     before[3],
@@ -98,7 +92,7 @@ test("replacing a source retires its rejects and its retries' output", async () 
   expect(Object.keys(await world.harvest())).toEqual(["a.csv.json", "a.csv.retry-5.json"]);
 
   await world.run(atLeast(-10));
-  expect([Object.keys(await world.harvest()), (await world.lines()).length, await stored(world)]).toEqual([
+  expect([Object.keys(await world.harvest()), (await world.lines()).length, await world.rejects()]).toEqual([
     ["a.csv.json"],
     5,
     [],
@@ -120,7 +114,7 @@ onBothStores("a retry", (kind) => {
 
       await retry(world, atLeast(-5), { clock: hoursLater(1) });
       expect((await world.lines()).map((line) => JSON.parse(line).kwh)).toEqual([1.5, 1.5, -1]);
-      expect([(await stored(world)).length, (await verify(world.store, world.id)).problems]).toEqual([1, []]);
+      expect([(await world.rejects()).length, (await verify(world.store, world.id)).problems]).toEqual([1, []]);
     }
   });
 });
@@ -140,5 +134,5 @@ test.each([
   const receipt = await world.run({ ...atLeast(0), max_rejects });
   const landed = state === "partial";
   expect([receipt.state, codes(receipt.errors)]).toEqual([state, landed ? [] : ["TOO_MANY_REJECTS"]]);
-  expect([(await world.lines()).length, (await stored(world)).length]).toEqual(landed ? [count - bad, bad] : [0, 0]);
+  expect([(await world.lines()).length, (await world.rejects()).length]).toEqual(landed ? [count - bad, bad] : [0, 0]);
 });

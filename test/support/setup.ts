@@ -16,7 +16,13 @@ export default async function setup({ provide }) {
     rmSync(root, { recursive: true, force: true });
   };
 
-  for (const name of Object.keys(SERVERS)) await services.up(name).catch((error) => (missing[name] = error.message));
+  for (const [name, { heavy }] of Object.entries(SERVERS)) {
+    try {
+      await (heavy ? services.install(name) : services.up(name));
+    } catch (error) {
+      missing[name] = error.message;
+    }
+  }
   const report = Object.entries(missing).map(([name, why]) => `Suites marked [${name}] cannot run: ${why}`);
   if (report.length > 0 && process.env.CI === "true") {
     await stop();

@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { describe, inject, onTestFinished } from "vitest";
 import { readSettings, runPipeline } from "../../src/index.js";
+import { inboxOf } from "../../src/handlers/file.js";
 import { openStore } from "../../src/storage/open-store.js";
 import { currentRecords } from "../../src/run/stored.js";
 
@@ -67,6 +68,18 @@ export async function newWorld(kind = "folder", extraEnv = {}) {
     configFile: (changes) => scratchFile("config.json", config(changes)),
     upload: (name, content) => store.put(`upload/${id}/${name}`, [Buffer.from(content)]),
     run: (changes, options = {}) => runPipeline(config(changes), { settings, ...options }),
+    /** Into the pipeline's own bucket, where the store has buckets. */
+    async uploadLarge(name, content) {
+      const inbox = inboxOf(config({ source: { type: "very-large-file" } }), store);
+      await inbox.store.prepare();
+      await inbox.store.put(inbox.prefix + name, [Buffer.from(content)]);
+    },
+    rejects: async () =>
+      Object.values(await contents(`rejected/${id}/`))
+        .join("")
+        .split("\n")
+        .slice(0, -1)
+        .map((line) => JSON.parse(line)),
     harvest: () => contents(`harvest/${id}/`),
     lines: async () =>
       String(await buffer(currentRecords(store, id)))

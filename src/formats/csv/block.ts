@@ -47,9 +47,13 @@ export function csvConverter(setup: CsvSetup): Converter<CsvJob, CsvResult> {
     splitter: new RowSplitter(layout.dialect, layout.comment, judge),
     sorter: new RowSorter(layout, setup.options),
     writer: output && new RecordWriter(output, layout),
-    fast: output && setup.fast ? FastRows.create(layout, output, setup.watch, judge) : undefined,
   };
-  return (job, input, out) => new BlockRun(setup, tools, job, input, out).run();
+  const suitsFastPath = output && setup.fast && FastRows.suits(layout, output);
+  return (job, input, out) => {
+    // A small file is one final block, and is spared the set-up.
+    if (suitsFastPath && !isFinal(job)) tools.fast ??= new FastRows(layout, output, setup.watch, judge);
+    return new BlockRun(setup, tools, job, input, out).run();
+  };
 }
 
 interface Tools {
@@ -121,10 +125,10 @@ class BlockRun {
   private readToLimit(): void {
     const { job, place, out } = this;
     const { fast, sorter } = this.tools;
-    const origins = this.setup.keepsOrigins ? this.origins : undefined;
+    fast?.open(this.input, job, this.findings, this.setup.keepsOrigins ? this.origins : undefined);
     let slowRows = 1;
     while (place.offset < job.limit && out.length < MAX_BLOCK_OUTPUT) {
-      const copied = fast && isClean(sorter.state) ? fast.run(this.input, job, place, out, this.findings, origins) : 0;
+      const copied = fast && isClean(sorter.state) ? fast.run(place, out) : 0;
       this.count += copied;
       this.hasContent ||= copied > 0;
       // Where irregular rows are the rule, csv-parse is given more of them at a time.

@@ -5,7 +5,6 @@ import {
   extentOf,
   filledCells,
   hasNoValues,
-  isEmpty,
   isLabel,
   isMissing,
   isYear,

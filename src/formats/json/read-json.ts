@@ -13,7 +13,9 @@ export function readJson(text: Text, name: string, reading: Reading): AsyncGener
   return isJsonLines(text.head, name) ? readLines(text, reading) : readDocuments(text, reading);
 }
 
-async function* readLines(text: Text, { options, keepsOrigins, tuning, bookmark }: Reading): AsyncGenerator<Block> {
+async function* readLines(text: Text, reading: Reading): AsyncGenerator<Block> {
+  const { options, keepsOrigins, tuning, bookmark } = reading;
+  reading.startsMidway = bookmark !== undefined;
   const setup: LinesSetup = { kind: "lines", path: options.records_path, keepsOrigins };
   const strategy: Strategy<TextJob, LinesResult> = {
     blockBytes: () => tuning.blockBytes,

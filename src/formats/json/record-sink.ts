@@ -59,8 +59,7 @@ export class RecordSink {
   private flush(): void {
     const { out, run } = this;
     if (run.end === run.start) return;
-    out.reserve(run.end - run.start);
-    out.length += run.source.copy(out.bytes, out.length, run.start, run.end);
+    out.append(run.source, run.start, run.end);
     run.start = run.end;
   }
 }

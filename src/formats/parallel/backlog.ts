@@ -1,3 +1,5 @@
+import { copyInto, returnChunk } from "../../schema/chunks.js";
+
 /** The text from the first unfinished block on. */
 export class Backlog {
   private readonly chunks: Buffer[] = [];
@@ -30,13 +32,16 @@ export class Backlog {
     let at = this.start - offset;
     for (const chunk of this.chunks) {
       if (at + chunk.length > 0 && at < length)
-        chunk.copy(target, Math.max(0, at), Math.max(0, -at), Math.min(chunk.length, length - at));
+        copyInto(target, Math.max(0, at), chunk.subarray(Math.max(0, -at), length - at));
       at += chunk.length;
     }
   }
 
   dropBefore(offset: number): void {
-    while (this.chunks[0] && this.start + this.chunks[0].length <= offset) this.start += this.chunks.shift()!.length;
+    for (let first; (first = this.chunks[0]) && this.start + first.length <= offset; this.chunks.shift()) {
+      this.start += first.length;
+      returnChunk(first);
+    }
   }
 
   async close(): Promise<void> {

@@ -1,3 +1,5 @@
+import { copyInto } from "../../schema/chunks.js";
+
 /** A growing run of bytes whose memory is used again for block after block. */
 export class Output {
   length = 0;
@@ -14,8 +16,13 @@ export class Output {
     if (this.length + more <= this.bytes.length) return;
     const memory = allocate(Math.ceil(1.5 * (this.length + more)), this.bytes.buffer instanceof SharedArrayBuffer);
     const grown = Buffer.from(memory);
-    this.bytes.copy(grown, 0, 0, this.length);
+    copyInto(grown, 0, this.bytes.subarray(0, this.length));
     [this.bytes, this.view] = [grown, new DataView(memory)];
+  }
+
+  append(source: Buffer, start: number, end: number): void {
+    this.reserve(end - start);
+    this.length += copyInto(this.bytes, this.length, source.subarray(start, end));
   }
 
   write(text: string): void {

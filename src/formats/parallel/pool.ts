@@ -1,10 +1,8 @@
 import { Worker } from "node:worker_threads";
 import { HarvesterError } from "../../schema/problem.js";
+import { builtFile } from "../built-file.js";
 import { allocate, Output } from "./output.js";
 import { type Converter, converterFor, type Reply, type Request, type Setup } from "./tasks.js";
-
-// By way of dist/, because a thread cannot load TypeScript when this file is run from src/.
-const WORKER = new URL("../../../dist/formats/parallel/worker.js", import.meta.url);
 
 interface Thread {
   worker: Worker;
@@ -76,7 +74,10 @@ export class Pool {
 
 function startThread(): Thread {
   // A small nursery keeps a thread's memory low; the converters make little garbage.
-  const worker = new Worker(WORKER, { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 12 } });
+  const worker = new Worker(builtFile("formats/parallel/worker.js"), {
+    execArgv: [],
+    resourceLimits: { maxYoungGenerationSizeMb: 12 },
+  });
   const thread: Thread = { worker, waiting: [] };
   worker.on("message", (reply: Reply) => thread.waiting.shift()!(reply));
   worker.on("error", ({ message }) => {

@@ -1,4 +1,5 @@
 import type { RowGroup } from "hyparquet";
+import { copyInto, returnChunk } from "../../schema/chunks.js";
 import { LIMITS, MIB } from "../../schema/limits.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { sinkOrigin } from "../json/record-sink.js";
@@ -63,6 +64,7 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
 
   try {
     const firstRow = (reading.bookmark as number | undefined) ?? 0;
+    reading.startsMidway = firstRow > 0;
     let rowsAfter = 0;
     for (const group of metadata.row_groups) {
       const [rows, rowsBefore] = [Number(group.num_rows), rowsAfter];
@@ -73,7 +75,10 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
       const bytes = reused && reused.length >= packedBytes ? reused : pool.allocate(Math.ceil(1.25 * packedBytes));
       let filled = 0;
       for (const [start, end] of ranges)
-        for await (const part of input.bytes(start, end)) filled += part.copy(bytes, filled);
+        for await (const part of input.bytes(start, end)) {
+          filled += copyInto(bytes, filled, part);
+          returnChunk(part);
+        }
 
       const jobs = Math.ceil((plainBytes + rows * keyBytes) / (BLOCKS_A_JOB * tuning.blockBytes * 1.25));
       for (let from = Math.max(0, firstRow - rowsBefore), to; from < rows; from = to) {

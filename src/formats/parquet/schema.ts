@@ -97,7 +97,7 @@ export function columnsOf(metadata: { schema: Schema }, textColumns: Set<string>
   }));
 }
 
-function groupType({ element }: SchemaTree): string {
+export function groupType({ element }: SchemaTree): string {
   const annotation = element.logical_type?.type ?? element.converted_type ?? "";
   return annotation === "LIST" ? "list" : annotation.startsWith("MAP") ? "map" : "struct";
 }

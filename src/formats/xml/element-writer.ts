@@ -16,15 +16,14 @@ export class ElementWriter {
   private readonly frames: Frame[] = [];
   private texts: string[] = [];
 
-  open(shape: Shape, attributes: Record<string, string>): void {
-    let members = "";
-    for (const name in attributes) members += `,${JSON.stringify(`@${name}`)}:${JSON.stringify(attributes[name])}`;
-    this.frames.push({ shape, attributes: members, firstText: this.texts.length, hasOwnWords: false });
+  /** `attributes` are JSON members, each after a comma. */
+  open(shape: Shape, attributes: string): void {
+    this.frames.push({ shape, attributes, children: undefined, firstText: this.texts.length, hasOwnWords: false });
   }
 
   text(text: string): void {
     const frame = this.frames.at(-1)!;
-    frame.hasOwnWords ||= /[^ \t\r\n]/.test(text);
+    frame.hasOwnWords ||= text.charCodeAt(0) > 0x20 || /[^ \t\r\n]/.test(text);
     this.texts.push(text);
   }
 
@@ -47,7 +46,7 @@ export class ElementWriter {
 
   private textOf({ firstText }: Frame): string {
     const { texts } = this;
-    return JSON.stringify(texts.length === firstText + 1 ? texts[firstText] : texts.slice(firstText).join(""));
+    return jsonOf(texts.length === firstText + 1 ? texts[firstText]! : texts.slice(firstText).join(""));
   }
 
   private objectOf(frame: Frame): string {
@@ -58,4 +57,13 @@ export class ElementWriter {
     for (const [{ key, array }, json] of frame.children ?? []) members += array ? `,${key}[${json}]` : `,${key}${json}`;
     return `{${members.slice(1)}}`;
   }
+}
+
+/** `JSON.stringify`, which is slow to call for the many short texts that need no escape. */
+export function jsonOf(text: string): string {
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code < 0x20 || code === 0x22 || code === 0x5c) return JSON.stringify(text);
+  }
+  return `"${text}"`;
 }

@@ -4,7 +4,7 @@ import { LIMITS } from "../../schema/limits.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { nestedTooDeep, recordTooLarge, truncated } from "../reading.js";
 import type { Text } from "../text.js";
-import { ElementWriter } from "./element-writer.js";
+import { ElementWriter, jsonOf } from "./element-writer.js";
 import { declareEntities } from "./entities.js";
 import { matchesStep, type Shape } from "./shapes.js";
 
@@ -15,14 +15,22 @@ export interface XmlPassOptions {
   path: string[];
   /** Without it, the pass only gathers shapes. */
   onRecord?: (json: string, line: number) => void;
+  /** With it, the pass stops writing at a record that it is not yet known to be safe to build. */
+  onLargeRecord?: () => void;
+  /** Whether the text is only the start of a document. */
+  isSample?: boolean;
 }
 
 const SLICE_BYTES = 64 * 1024;
 
 /** Goes through a document once, and yields after each slice so that the caller can take the records so far. */
-export async function* xmlPass(text: Text, { top, path, onRecord }: XmlPassOptions): AsyncGenerator<void> {
-  const parser = new SaxesParser();
-  const writer = onRecord && new ElementWriter();
+export async function* xmlPass(
+  text: Pick<Text, "chunks">,
+  { top, path, onRecord, onLargeRecord, isSample }: XmlPassOptions,
+): AsyncGenerator<void> {
+  const parser = newParser();
+  let writer = onRecord && new ElementWriter();
+  let attributes = "";
   const shapes = [top];
   const numbers = [0];
   const recordDepth = Math.max(1, path.length);
@@ -45,7 +53,9 @@ export async function* xmlPass(text: Text, { top, path, onRecord }: XmlPassOptio
       "Correct it there, or export it again.",
     );
   });
-  parser.on("opentag", ({ name, attributes }: SaxesTagPlain) => {
+  // Events are much quicker than walking the tag's own table of attributes.
+  parser.on("attribute", ({ name, value }) => (attributes += writer ? `,${jsonOf(`@${name}`)}:${jsonOf(value)}` : ","));
+  parser.on("opentag", ({ name }: SaxesTagPlain) => {
     const depth = shapes.length;
     if (depth > LIMITS.nesting) throw nestedTooDeep(`on line ${parser.line}`);
     const parent = shapes[depth - 1]!;
@@ -54,7 +64,7 @@ export async function* xmlPass(text: Text, { top, path, onRecord }: XmlPassOptio
     shape.array ||= shape.lastParent === numbers[depth - 1];
     shape.lastParent = numbers[depth - 1]!;
     shape.count++;
-    shape.object ||= hasKeys(attributes);
+    shape.object ||= attributes !== "";
     shapes.push(shape);
     numbers.push(++elements);
 
@@ -63,6 +73,7 @@ export async function* xmlPass(text: Text, { top, path, onRecord }: XmlPassOptio
       if (matched === depth - 1 && (path.length === 0 || matchesStep(name, path[matched]!))) matched++;
     }
     if (matched === recordDepth) writer?.open(shape, attributes);
+    attributes = "";
   });
   parser.on("closetag", () => {
     const record = matched === recordDepth ? writer?.close(held.line) : undefined;
@@ -72,7 +83,7 @@ export async function* xmlPass(text: Text, { top, path, onRecord }: XmlPassOptio
     matched = Math.min(matched, shapes.length - 1);
   });
   if (writer) {
-    const onText = (words: string): void => void (matched === recordDepth && writer.text(words));
+    const onText = (words: string): void => void (matched === recordDepth && writer?.text(words));
     parser.on("text", onText);
     parser.on("cdata", onText);
   }
@@ -93,14 +104,22 @@ export async function* xmlPass(text: Text, { top, path, onRecord }: XmlPassOptio
           "If it holds a list of records, name their element in source.records_path.",
         );
       }
+      if (writer && onLargeRecord && parser.position - held.position > LIMITS.recordBytes / 8) {
+        writer = undefined;
+        onLargeRecord();
+      }
       yield;
     }
   }
   ending = true;
-  parser.close();
+  if (!isSample) parser.close();
 }
 
-function hasKeys(attributes: Record<string, string>): boolean {
-  for (const name in attributes) if (name) return true;
-  return false;
+/** saxes adds each handler as a computed property, and after a few V8 makes every property of the parser slow. */
+function newParser(): SaxesParser {
+  const parser = new SaxesParser();
+  const handlers = parser as unknown as Record<string, undefined>;
+  handlers.doctypeHandler = handlers.errorHandler = handlers.attributeHandler = handlers.openTagHandler = undefined;
+  handlers.closeTagHandler = handlers.textHandler = handlers.cdataHandler = undefined;
+  return parser;
 }

@@ -1,37 +1,61 @@
+import type { LearnedElement } from "../../schema/learned.js";
 import { formatPath, pathKeys } from "../../schema/path.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { quote, quoteAll } from "../../schema/words.js";
-import { type Block, BlockBuilder, type Reading } from "../reading.js";
+import { type Block, BlockBuilder, type Notify, type Reading, StartOver } from "../reading.js";
 import type { Text } from "../text.js";
-import { xmlPass } from "./pass.js";
+import { xmlPass, type XmlPassOptions } from "./pass.js";
 import { matchesStep, Shape } from "./shapes.js";
 
-/** The first pass finds each element's shape from the whole file; the second writes the records. */
+/**
+ * Writes records under the shapes that the file's start shows. If the rest changes a shape, a second pass starts over
+ * under those of the whole file.
+ */
 export async function* readXml(text: Text, reading: Reading): AsyncGenerator<Block> {
   const { records_path } = reading.options;
   const path = records_path === undefined ? [] : pathKeys(records_path);
   const top = new Shape("");
   top.inherit(reading.learned.elements);
-  reading.passes = text.head.complete ? 1 : 2;
+  const conclude = (): void => {
+    checkPath(top, path);
+    declareShapes(top, path, reading, reading.notify);
+    reportDrift(top, path, reading);
+    reading.learned = { elements: top.lessons() };
+  };
 
-  await surveyXml(text, top, path);
-  checkPath(top, path);
-  declareShapes(top, path, reading);
-  reportDrift(top, path, reading);
-  reading.learned = { elements: top.lessons() };
+  if (reading.bookmark !== undefined) {
+    top.adopt(reading.bookmark as LearnedElement[]);
+    yield* writeRecords(text, { top, path });
+    return conclude();
+  }
+  if (!reading.mayStartOver || text.head.complete) {
+    await surveyXml(text, { top, path });
+    conclude();
+    yield* writeRecords(text, { top, path });
+    return;
+  }
+  await surveyXml({ chunks: () => [text.head.bytes] }, { top, path, isSample: true });
+  declareShapes(top, path, reading, () => undefined);
+  let assumed: string | undefined = top.outline();
+  yield* writeRecords(text, { top, path, onLargeRecord: () => (assumed = undefined) });
+  declareShapes(top, path, reading, () => undefined);
+  if (top.outline() !== assumed) throw new StartOver(top.lessons());
+  conclude();
+}
 
+async function* writeRecords(text: Text, options: XmlPassOptions): AsyncGenerator<Block> {
   const block = new BlockBuilder();
   let records = 0;
   const onRecord = (json: string, line: number): void => {
     const position = { line, record: ++records };
     block.add(json, () => ({ position, raw: json }));
   };
-  for await (const _slice of xmlPass(text, { top, path, onRecord })) if (block.isFull) yield block.take();
+  for await (const _slice of xmlPass(text, { ...options, onRecord })) if (block.isFull) yield block.take();
   yield block.take();
 }
 
-export async function surveyXml(text: Text, top: Shape, path: string[]): Promise<void> {
-  for (const pass = xmlPass(text, { top, path }); !(await pass.next()).done;);
+export async function surveyXml(text: Pick<Text, "chunks">, options: XmlPassOptions): Promise<void> {
+  for (const pass = xmlPass(text, options); !(await pass.next()).done;);
 }
 
 function follow(from: Shape[], path: string[]): Shape[] {
@@ -59,7 +83,7 @@ function checkPath(top: Shape, path: string[]): void {
   }
 }
 
-function declareShapes(top: Shape, path: string[], { options, notify }: Reading): void {
+function declareShapes(top: Shape, path: string[], { options }: Reading, notify: Notify): void {
   for (const [setting, trait] of [
     ["arrays", "array"],
     ["objects", "object"],

@@ -42,6 +42,21 @@ export class Shape {
     }
   }
 
+  /** Takes on shapes that an earlier pass over the same file found. */
+  adopt(elements: LearnedElement[] = []): void {
+    for (const { name, array = false, object = false, children } of elements)
+      Object.assign(this.child(name), { array, object }).adopt(children);
+  }
+
+  /** Changes whenever an element that was seen would now be written differently. A new plain element changes nothing. */
+  outline(): string {
+    const shaped = [...this.children.values()].filter(({ array, object }) => array || object);
+    return (
+      JSON.stringify([this.name, this.array, this.object, this.children.size > 0]) +
+      shaped.map((child) => `(${child.outline()})`).join("")
+    );
+  }
+
   lessons(): LearnedElement[] {
     return [...this.children.values()].map((child) => ({
       name: child.name,

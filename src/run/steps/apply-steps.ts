@@ -68,5 +68,5 @@ async function* apply(blocks: AsyncIterable<Block>, reading: Reading, contract?:
     };
   }
   // A resumed reading has not seen every record.
-  if (passed > 0 && reading.bookmark === undefined) for (const step of steps!) step.end([...present]);
+  if (passed > 0 && !reading.startsMidway) for (const step of steps!) step.end([...present]);
 }

@@ -1,0 +1,122 @@
+import type { ColumnPlan } from "../values/cells.js";
+import * as at from "./kernel-layout.js";
+import type { Layout } from "./layout.js";
+import { valueColumnsOf } from "./sorter.js";
+import type { OutputColumn, Watch } from "./table.js";
+
+export interface KernelTables {
+  /** The start of the kernel's memory. */
+  image: Buffer;
+  /** The file's column indexes, in the order in which the kernel handles them. */
+  order: number[];
+  flags: number;
+  /** The most that a row's JSON adds beyond six bytes for each of its own. */
+  rowOverhead: number;
+}
+
+export function byteOf(character: string | undefined): number {
+  return character ? character.charCodeAt(0) : -1;
+}
+
+/** Describes a table to the kernel. `firstCells` are those that may start a repeated title or header. */
+export function kernelTables(
+  layout: Layout,
+  output: OutputColumn[],
+  watch: Watch,
+  firstCells: Set<string>,
+): KernelTables {
+  const { commonCells, names, dialect } = layout;
+  const written = new Map(
+    output.map(({ index, key, plan }, i) => [index, { plan, key: `${i === 0 ? "{" : ","}${JSON.stringify(key)}:` }]),
+  );
+  const inFileOrder = output.every(({ index }, i) => i === 0 || output[i - 1]!.index < index);
+  const indexes = Array.from({ length: commonCells }, (_, index) => index);
+  const order = inFileOrder ? indexes : [...written.keys(), ...indexes.filter((index) => !written.has(index))];
+  const keyBytes = [...written.values()].reduce((sum, { key }) => sum + Buffer.byteLength(key), 0);
+  const [watched, unused, typed] = [watch.columns.map(({ index }) => index), watch.unused, valueColumnsOf(layout)].map(
+    (list) => new Set(list),
+  );
+
+  let keyAt = at.COLUMNS + commonCells * at.COLUMN_BYTES;
+  const image = Buffer.alloc(keyAt + keyBytes);
+  writeByteTables(image, layout, output[0]!.plan.nullValues ?? [], firstCells);
+  order.forEach((index, place) => {
+    const column = at.COLUMNS + place * at.COLUMN_BYTES;
+    const set = (field: number, value: number | boolean): number => image.writeInt32LE(Number(value), column + field);
+    const { plan, key = "" } = written.get(index) ?? {};
+    const mustBeEmpty = index >= names.length || unused!.has(index);
+    set(at.ACTION, mustBeEmpty ? at.EXPECT_EMPTY : plan ? actionOf(plan, watched!.has(index)) : at.SKIP);
+    set(at.KEY_AT, keyAt);
+    set(at.KEY_LENGTH, Buffer.byteLength(key));
+    keyAt += image.write(key, keyAt);
+    set(at.IS_LAST, index === commonCells - 1);
+    set(at.EVIDENCE, typed!.size === 0 ? at.LOOKS_FILLED : typed!.has(index) ? at.LOOKS_TYPED : 0);
+    const marks = marksOf(plan);
+    [...marks.map((mark) => (mark === dialect.delimiter ? undefined : mark)), ...marks].forEach((mark, i) =>
+      set(at.MARKS + 4 * i, byteOf(mark)),
+    );
+    set(
+      at.DATE_ORDER,
+      plan?.date_order === "dmy" ? at.DAY_FIRST : plan?.date_order === "mdy" ? at.MONTH_FIRST : at.NO_ORDER,
+    );
+    set(at.WITH_TIME, plan?.type === "datetime");
+    set(at.IS_WATCHED, watched!.has(index));
+    image.writeInt32LE(column, at.COLUMNS + index * at.COLUMN_BYTES + at.IN_FILE_ORDER);
+  });
+  const flags =
+    (dialect.escape === "backslash" ? at.BACKSLASH_ESCAPES : 0) |
+    (dialect.trim ? at.TRIMS : 0) |
+    (inFileOrder ? 0 : at.REORDERS);
+  return { image, order, flags, rowOverhead: keyBytes + 32 * commonCells + 128 };
+}
+
+function actionOf({ type, formats, strip }: ColumnPlan, watched: boolean): number {
+  if (formats || strip?.length || type === "time") return at.BY_WRITER;
+  if (type === "string") return watched ? at.BY_WRITER : at.TEXT;
+  if (type === "boolean") return at.BOOLEAN;
+  return type === "number" || type === "integer" ? at.NUMBER : at.DATE;
+}
+
+/** The decimal mark and the thousands mark that the kernel may read. */
+function marksOf(plan?: ColumnPlan): (string | undefined)[] {
+  if (plan?.type !== "number" || !plan.decimal) return [undefined, undefined];
+  const other = plan.decimal === "." ? "," : ".";
+  return [plan.decimal, (plan.thousands ?? other) === other ? other : undefined];
+}
+
+function writeByteTables(
+  image: Buffer,
+  { dialect, comment = "" }: Layout,
+  nullValues: string[],
+  firstCells: Set<string>,
+): void {
+  const firstBytes = (texts: string[]): Set<number | undefined> => new Set(texts.map((text) => Buffer.from(text)[0]));
+  const initials = [...firstCells].map((cell) => cell.normalize("NFD")[0] ?? dialect.delimiter);
+  const opensTop = firstBytes([
+    ...initials,
+    ...initials.map((initial) => initial.toUpperCase()),
+    dialect.quote,
+    comment,
+  ]);
+  const opensNull = firstBytes(nullValues);
+  const ends = firstBytes(["\n", "\r", dialect.delimiter]);
+
+  for (let byte = 0; byte < 256; byte++) {
+    const character = String.fromCharCode(byte);
+    // Characters with any other first byte may be white space.
+    const isFilled = /[!-~\xc3-\xe0\xe4-\xee\xf0-\xff]/.test(character);
+    const spaceMatters = nullValues.length > 0 || dialect.trim || /[ \t]/.test(character);
+    const needsString = opensNull.has(byte) || (!isFilled && spaceMatters);
+    image[at.ENDS_CELL + byte] = Number(ends.has(byte));
+    image[at.LOOKS + byte] =
+      (isFilled ? at.LOOKS_FILLED : 0) |
+      (/[\d-]/.test(character) ? at.LOOKS_TYPED : 0) |
+      (needsString ? at.NEEDS_STRING : 0);
+    image[at.MAY_OPEN_TOP + byte] = Number(opensTop.has(byte) || !/[!-~]/.test(character));
+    image[at.ESCAPES + 8 * byte + 7] = image.write(
+      JSON.stringify(character).slice(1, -1),
+      at.ESCAPES + 8 * byte,
+      "latin1",
+    );
+  }
+}
