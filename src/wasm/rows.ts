@@ -92,7 +92,7 @@ function copyRow(start: i32): i32 {
     } else {
       const look = <i32>load<u8>(byteAt(first), at.LOOKS);
       evidence |= load<i32>(column, at.EVIDENCE) & (byteAt(first) == SPACE ? lookPastSpaces(first) : look);
-      end = copyCell(column, cell, first, look, out);
+      end = inline.always(copyCell(column, cell, first, look, out));
       if (end == NOT_PLAIN) return giveUp(column);
       out = last.outEnd;
     }

@@ -86,7 +86,7 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
   /** The first block is small, since csv-parse reads it to find the first types. */
   blockBytes(offset: number): number {
     const { blockBytes } = this.reading.tuning;
-    return offset === this.table.layout.start.offset ? Math.ceil(blockBytes / 8) : blockBytes;
+    return offset === this.table.layout.start.offset ? Math.ceil(blockBytes / 32) : blockBytes;
   }
 
   /** A line inside a quoted cell seldom reads as a regular row. */

@@ -1,6 +1,6 @@
 import { LIMITS } from "../../schema/limits.js";
 import type { Reject } from "../../schema/reject.js";
-import type { Tuning } from "../reading.js";
+import { recordTooLarge, type Tuning } from "../reading.js";
 import type { Text, TextPlace } from "../text.js";
 import { Backlog } from "./backlog.js";
 import { type Outcome, Pool } from "./pool.js";
@@ -115,6 +115,8 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
         continue;
       }
       if (inPlace && "result" in outcome && outcome.result.wants === "more-text") {
+        if (overlap === MAX_WINDOW_BYTES && !job.atEnd)
+          throw recordTooLarge(`after line ${place.line}`, "Check the file's line ends and quotes.");
         [overlap, takesRest] = [Math.min(4 * overlap, MAX_WINDOW_BYTES), job.atEnd];
       }
       release(input, outcome);

@@ -4,14 +4,16 @@ import { HarvesterError, messageOf } from "../../schema/problem.js";
 import { Output } from "./output.js";
 import { type Converter, converterFor, type Reply, type Request } from "./tasks.js";
 
-let convert: Converter<unknown, unknown> | undefined;
+let converter: Promise<Converter<unknown, unknown>> | undefined;
 
 for await (const [request] of on(parentPort!, "message") as AsyncIterable<[Request]>) {
   let reply: Reply;
   try {
-    if (request.setup) convert = await converterFor(request.setup);
+    // A set-up that fails must not leave the one before it in place.
+    if (request.setup) converter = converterFor(request.setup);
+    const convert = await converter!;
     const output = new Output(request.output);
-    const result = convert!(request.job, Buffer.from(request.input), output);
+    const result = convert(request.job, Buffer.from(request.input), output);
     reply = {
       result,
       length: output.length,
