@@ -59,8 +59,8 @@ export interface Reading {
   /** A reader replaces this and never changes it in place, so a failed file teaches nothing. */
   learned: Learned;
   table?: CsvTable;
-  /** Set by a reader that starts inside its input. */
-  startsMidway?: boolean;
+  /** For each step, the paths that no record so far has had. A resumed reading starts with its predecessor's. */
+  unmatched?: string[][];
 }
 
 /** Gathers records as text into blocks. */

@@ -56,6 +56,7 @@ async function usablePending({ session: { store, writer }, unit, basis }: Assign
 
 /** One go through a unit's blocks, which are cut into parts at record ends. */
 class Conversion {
+  private readonly reading: Reading;
   private readonly output: Output;
   private readonly limit: RejectLimit;
   private readonly blocks: AsyncIterator<Block>;
@@ -72,7 +73,7 @@ class Conversion {
     private readonly earlier?: Pending,
   ) {
     const { config, steps, unit } = assignment;
-    const reading = assignment.open(bookmark);
+    const reading = (this.reading = Object.assign(assignment.open(bookmark), { unmatched: earlier?.unmatched }));
     this.output = outputOf(config);
     this.blocks = steps(unit.records(reading), reading)[Symbol.asyncIterator]();
     this.converted = { parts: [...(earlier?.parts ?? [])], rejects: [...(earlier?.rejects ?? [])] };
@@ -98,7 +99,15 @@ class Conversion {
         // A commit releases what is pending, so the files before this one land first.
         await session.batch.commit();
         await session.writer.keep(
-          { source: unit.name, basis, parts, rejects, resume: this.resume, firstReject: this.limit.first },
+          {
+            source: unit.name,
+            basis,
+            parts,
+            rejects,
+            resume: this.resume,
+            unmatched: this.reading.unmatched,
+            firstReject: this.limit.first,
+          },
           continues,
         );
       }

@@ -57,6 +57,8 @@ export interface Pending {
   rejects: StagedPart[];
   /** Reading goes on from the reader's bookmark, less the records and rejects after it that the parts hold. */
   resume: { bookmark?: unknown; records: number; rejects: number };
+  /** For each step, the paths that no record so far has had. */
+  unmatched?: string[][];
   firstReject?: { position: Position; reason: string };
 }
 

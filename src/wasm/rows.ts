@@ -26,11 +26,17 @@ let flags: i32 = 0;
 let tableWidth: i32 = 0;
 /** Whether the host holds something of the current row. */
 let hostHasCells: bool = false;
+/** Whether the last cell was a plain number, date or boolean. */
+let copiedValue: bool = false;
 
 /** What `copyRows` reached. */
 export let rowCount: i32 = 0;
 export let line: i32 = 0;
 export let outEnd: i32 = 0;
+export let blankRows: i32 = 0;
+export let firstBlankLine: i32 = 0;
+/** The host sets this too. */
+export let followsBlank: bool = false;
 
 export function configure(columns: i32, width: i32, delimiter: i32, quote: i32, tableFlags: i32, inputEnd: i32): void {
   columnsEnd = at.COLUMNS + columns * at.COLUMN_BYTES;
@@ -45,17 +51,23 @@ export function configure(columns: i32, width: i32, delimiter: i32, quote: i32, 
 /** Copies rows until one is irregular, or starts at `limit`, or the output passes `outLimit`. Returns where it stopped. */
 export function copyRows(from: i32, limit: i32, firstLine: i32, out: i32, outLimit: i32): i32 {
   let start = from;
-  rowCount = 0;
+  rowCount = blankRows = 0;
   line = firstLine;
   outEnd = out;
   while (start < limit && outEnd < outLimit) {
     hostHasCells = false;
-    const end = copyRow(start);
+    let end = start;
+    while (byteAt(end) == dialect.delimiter) end++;
+    const isBlank = endsCell(end) && end < dialect.inputEnd - 1;
+    last.breaks = 0;
+    if (!isBlank) end = copyRow(start);
     if (end == IRREGULAR) break;
-    if (hostHasCells || flags & at.REPORTS_ROWS) keepRow(start, end, line);
+    if (isBlank && blankRows++ == 0) firstBlankLine = line;
+    if (!isBlank && (hostHasCells || flags & at.REPORTS_ROWS)) keepRow(start, end, line);
+    followsBlank = isBlank;
     start = end + 1 + <i32>(load<u16>(end) == (CR | (LF << 8)));
     line += 1 + last.breaks;
-    rowCount++;
+    rowCount += <i32>!isBlank;
   }
   return start;
 }
@@ -70,7 +82,10 @@ function copyRow(start: i32): i32 {
   let cell = start;
   let out = outEnd;
   let rowEnd = 0;
-  let evidence = 0;
+  let looks = 0;
+  let valueLooks = 0;
+  let filled = 0;
+  let hasSureValue = false;
   last.breaks = 0;
 
   for (let column = at.COLUMNS; column < pastColumns; column += at.COLUMN_BYTES) {
@@ -91,8 +106,14 @@ function copyRow(start: i32): i32 {
       if (keyLength > 0) out += 4;
     } else {
       const look = <i32>load<u8>(byteAt(first), at.LOOKS);
-      evidence |= load<i32>(column, at.EVIDENCE) & (byteAt(first) == SPACE ? lookPastSpaces(first) : look);
+      const shown = byteAt(first) == SPACE ? lookPastSpaces(first) : look;
+      looks |= shown;
+      valueLooks |= -load<i32>(column, at.HOLDS_VALUES) & (shown | at.LOOKS_FILLED);
+      filled += shown & at.LOOKS_FILLED;
+      // A call for each cell would show in the benchmark.
       end = inline.always(copyCell(column, cell, first, look, out));
+      // A year may be a name.
+      if (followsBlank && copiedValue && end - first - <i32>quoted != 4) hasSureValue = true;
       if (end == NOT_PLAIN) return giveUp(column);
       out = last.outEnd;
     }
@@ -101,9 +122,11 @@ function copyRow(start: i32): i32 {
     if (isLast) rowEnd = end;
     cell = end + 1;
   }
+  const isData = valueLooks == 0 ? (looks & at.LOOKS_FILLED) != 0 : (valueLooks & at.LOOKS_TYPED) != 0;
+  // After a blank row, anything less may be a second table's title or header.
+  if (!isData || (followsBlank && !(hasSureValue && filled > 1))) return giveUp(pastColumns);
   // The last byte may be half of a CRLF.
-  if (evidence == 0 || rowEnd >= dialect.inputEnd - 1 || (last.breaks > 0 && mayJoinRows(start, rowEnd)))
-    return giveUp(pastColumns);
+  if (rowEnd >= dialect.inputEnd - 1 || (last.breaks > 0 && mayJoinRows(start, rowEnd))) return giveUp(pastColumns);
   store<u16>(out, CLOSING);
   outEnd = out + 2;
   return rowEnd;
@@ -114,6 +137,7 @@ function copyCell(column: i32, cell: i32, first: i32, look: i32, out: i32): i32 
   const action = load<i32>(column, at.ACTION);
   const quoted = first > cell;
   const breaks = last.breaks;
+  copiedValue = false;
   let end = NOT_PLAIN;
   if (action <= at.EXPECT_EMPTY) {
     last.outEnd = out;
@@ -131,6 +155,7 @@ function copyCell(column: i32, cell: i32, first: i32, look: i32, out: i32): i32 
   if (end != NOT_PLAIN && quoted) end = byteAt(end) == dialect.quote ? end + 1 : NOT_PLAIN;
   if (end != NOT_PLAIN && endsCell(end)) {
     if (action != at.TEXT) {
+      copiedValue = true;
       if (load<i32>(column, at.IS_WATCHED)) countShape(column, cell, end);
       return end;
     }

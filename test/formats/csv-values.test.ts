@@ -107,6 +107,11 @@ test.each([
   expect(said.includes(`"${late}" on line 300002`)).toBe(late !== "2.75");
 });
 
+test("early stray values among numbers get a notice too", async () => {
+  const { codes, learned } = await csv(`id,v\n${"5,pending\n".repeat(4000)}${"5,1.5\n".repeat(300_000)}`);
+  expect([codes, learned.columns[1].mixed]).toEqual([["COLUMN_MIXED"], true]);
+});
+
 test("the 100 quarter hours of the day that clocks go back all land, as typed", async () => {
   const hours = [0, 1, 2, 3, 3, ...Array.from({ length: 20 }, (_, i) => i + 4)];
   const times = hours.flatMap((hour) =>

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { parquetWriteBuffer } from "hyparquet-writer";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { RecordWriter } from "../../src/formats/csv/row-work.js";
 import { csv, read } from "../support/read.js";
 
@@ -46,7 +46,7 @@ const KINDS = {
   text: fc.string({ unit: fc.constantFrom(..."aZ19 é€😀,;\t\"'\\#\n\r\x01\x7f\u00a0-"), maxLength: 12 }),
 };
 const ODD = fc.constantFrom(
-  ..."|NA|-| 5|007|+1|1e5|1.|.5|(3)|1 234|x|name a|2026-02-30|1/1/26|24:00|tru|1234567890123456|-0|0,123|1.2.3| |Total".split(
+  ..."|NA|-| 5|007|+1|1e5|1.|.5|(3)|1 234|x|name a|2026-02-30|1/1/26|24:00|tru|1234567890123456|-0|0,123|1.2.3| |Total|2024".split(
     "|",
   ),
 );
@@ -70,7 +70,7 @@ const files = fc
       ),
       damage: fc.array(fc.tuple(fc.nat(120), DAMAGE), { maxLength: 3 }),
       delimiter: fc.constantFrom(",", ";", "\t"),
-      lineEnd: fc.constantFrom("\n", "\r\n", "\r"),
+      lineEnd: fc.constantFrom("\n", "\r\n", "\r", "\r\r\n"),
       quoteAll: fc.boolean(),
       trailing: fc.constantFrom(false, false, false, true),
       options: fc.constantFrom(
@@ -143,16 +143,19 @@ test.each([
   ["semicolons, decimal commas and dates", "day;price;town\n", (i) => `13.06.2026;1.${100 + (i % 900)},50;Köln\n`, {}],
   ["only text", "name,town\n", (i) => `n${i}x,Köln\n`, {}],
   ["fields in another order", "a,b,c\n", (i) => `${i},x,2026-06-13 08:00\n`, { fields: ["c", "b"] }],
+  ["a blank line after each row", "id,name,kwh\r\r\n", (i) => `${i},x,1.5\r\r\n`, {}],
+  ["a number in few rows", "code,refund\n", (i) => `k${i}x,${i % 10 ? "" : 5}\n`, {}],
+  ["a long tail of empty rows", "a,b\n", (i) => `${i},x\n${i === 49_999 ? ",\n".repeat(500_000) : ""}`, {}],
   ["one bad row", "a,b\n", (i) => (i === 25_000 ? '1,"open,\n' : `${i},x\n`), {}],
 ])("the fast path takes nearly all rows of a file with %s", async (_, header, row, options) => {
   const slowRows = vi.spyOn(RecordWriter.prototype, "write");
+  onTestFinished(() => slowRows.mockRestore());
   const { lines } = await csv(header + Array.from({ length: 50_000 }, (_, i) => row(i)).join(""), {
     ...options,
     tuning: { blockBytes: 65_536 },
   });
   expect(lines.length).toBeGreaterThanOrEqual(49_999);
-  expect(slowRows.mock.calls.length).toBeLessThan(1000);
-  slowRows.mockRestore();
+  expect(slowRows.mock.calls.length).toBeLessThan(lines.length / 20);
 });
 
 test("JSON Lines give the same in any blocks, on threads too", async () => {

@@ -116,6 +116,16 @@ withServers(["minio", "spark"], "a cluster of two workers", () => {
     expect(receipt.counts).toMatchObject({ written: 1993, rejected: 7 });
   });
 
+  test("a repeated header in a table of text, and rows inside stray quotes", async () => {
+    const odd = { 300: "Nº,nombre,ciudad\n", 400: 'x,"Bo,Kiel\ny,Al,Graz\nz,12",Oslo\n' };
+    const receipt = await expectOnSpark(
+      "t.csv",
+      "csv",
+      `Nº,nombre,ciudad\n${lines(900, (i) => odd[i] ?? "k,Ana,León\n")}`,
+    );
+    expect(codes(receipt.notices)).toEqual(["CSV_LINES_PASSED_OVER", "CSV_ROWS_IN_CELL"]);
+  });
+
   test("Parquet with awkward names and values", async () => {
     const random = seededRandom(4);
     const TEXT = { type: "BYTE_ARRAY", converted_type: "UTF8" };

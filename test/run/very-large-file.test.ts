@@ -113,6 +113,13 @@ test.each([
   ],
   ["UTF-16 CSV", "csv", encode(mixedCsv, "utf16")],
   ["JSON Lines", "json", rows.map((n) => (n % 70 ? `{"id": ${n}, "pad": "xxxxxxxx"}\n` : "broken\n")).join("")],
+  [
+    "JSON Lines with a field that one early record has, and one that none has",
+    "json",
+    rows.map((n) => `{"identifier":${n}${n === 2 ? ',"rare":1' : ""}}\n`).join(""),
+    {},
+    { fields: ["identifier", "rare", "absent"] },
+  ],
   ["a JSON array", "json", JSON.stringify(rows.map((id) => ({ id, pad: "xxxxxxxx" })))],
   ["XML", "xml", `<l>${rows.map((n) => `<r id="${n}"><v>xxxxxxxx</v></r>`).join("")}</l>`, { records_path: "l.r" }],
   [
@@ -189,6 +196,16 @@ test("a cancelled run's parts are kept, and a file that fails at its end lands n
 
   expect(codes((await world.run(large("1KB"), SMALL_BLOCKS)).errors)).toEqual(["FILE_TRUNCATED"]);
   expect([await world.harvest(), await world.store.list("staging/")]).toEqual([{}, []]);
+});
+
+test("a file with none of the fields fails also when it is resumed", async () => {
+  const world = await newWorld();
+  await world.uploadLarge("a.jsonl", '{"i":3}\n'.repeat(3000));
+  const config = large("1KB", { format: "json" }, { fields: ["absent"] });
+  await world.run(config, { ...SMALL_BLOCKS, store: dyingAfter(world, 4) });
+  expect(codes((await world.run(config, { ...SMALL_BLOCKS, clock: hoursLater(1) })).errors)).toEqual([
+    "FIELDS_NOT_FOUND",
+  ]);
 });
 
 test("an upload that is replaced midway is noticed", async () => {

@@ -128,7 +128,7 @@ class BlockRun {
     fast?.open(this.input, job, this.findings, this.setup.keepsOrigins ? this.origins : undefined);
     let slowRows = 1;
     while (place.offset < job.limit && out.length < MAX_BLOCK_OUTPUT) {
-      const copied = fast && isClean(sorter.state) ? fast.run(place, out) : 0;
+      const copied = fast && isClean(sorter.state) ? fast.run(place, sorter.state, out) : 0;
       this.count += copied;
       this.hasContent ||= copied > 0;
       // Where irregular rows are the rule, csv-parse is given more of them at a time.
@@ -146,7 +146,7 @@ class BlockRun {
   private checkNoFooter(): void {
     const ahead = { ...this.place };
     for (let wanted = 1 + (this.setup.options.skip_footer ?? MAX_FOOTER_ROWS); wanted > 0;) {
-      wanted -= this.nextRows(ahead, Math.max(wanted, ahead.line - this.place.line)).filter(
+      wanted -= this.nextRows(ahead, Math.max(wanted, Math.min(MAX_SLOW_ROWS, ahead.line - this.place.line))).filter(
         (row) => !isBlankRow(row) && row.flaw !== "comment",
       ).length;
     }

@@ -10,8 +10,9 @@ import * as at from "./kernel-layout.js";
 import { byteOf, type KernelTables, kernelTables } from "./kernel-tables.js";
 import type { Layout } from "./layout.js";
 import { type Group, observe, type ValueRules } from "./profile.js";
+import { noteBlankRows } from "./row-notes.js";
 import type { Place, QuoteJudge } from "./rows.js";
-import { firstCellsOf } from "./sorter.js";
+import { firstCellsOf, type SorterState } from "./sorter.js";
 import type { Findings, OutputColumn, Watch } from "./table.js";
 
 interface Kernel {
@@ -19,6 +20,9 @@ interface Kernel {
   rowCount: { value: number };
   line: { value: number };
   outEnd: { value: number };
+  blankRows: { value: number };
+  firstBlankLine: { value: number };
+  followsBlank: { value: number };
   configure(columns: number, width: number, delimiter: number, quote: number, flags: number, inputEnd: number): void;
   copyRows(from: number, limit: number, firstLine: number, out: number, outLimit: number): number;
 }
@@ -116,17 +120,21 @@ export class FastRows {
   }
 
   /** Moves `place` past the regular rows ahead, and returns how many there were. */
-  run(place: Place, out: Output): number {
-    const { inputAt, outAt, limit } = this.block;
+  run(place: Place, state: SorterState, out: Output): number {
+    const { inputAt, outAt, limit, findings } = this.block;
+    kernel!.followsBlank.value = Number(state.followsBlank);
     let count = 0;
     for (let length = PIECE_BYTES; length >= PIECE_BYTES && out.length < MAX_BLOCK_OUTPUT;) {
       place.offset =
         kernel!.copyRows(inputAt + place.offset, inputAt + limit, place.line, outAt, outAt + PIECE_BYTES) - inputAt;
       place.line = kernel!.line.value;
       count += kernel!.rowCount.value;
+      if (kernel!.blankRows.value > 0)
+        noteBlankRows(findings.notes, kernel!.firstBlankLine.value, kernel!.blankRows.value);
       length = kernel!.outEnd.value - outAt;
       out.append(this.memory, outAt, outAt + length);
     }
+    state.followsBlank = kernel!.followsBlank.value !== 0;
     this.unobserved = [];
     // Samples were counted as they were observed. The kernel has counted the rest.
     for (const [counter, group] of this.groups) {

@@ -19,8 +19,8 @@ export const ACTION = 0;
 export const KEY_AT = 4;
 export const KEY_LENGTH = 8;
 export const IS_LAST = 12;
-/** The look that shows a row to be data; see `RowSorter.isPlainData`. */
-export const EVIDENCE = 16;
+/** Whether its cells show a row to be data; see `RowSorter.isPlainData`. */
+export const HOLDS_VALUES = 16;
 /** Bytes, or -1: the decimal and thousands marks of an unquoted cell, and then of a quoted one. */
 export const MARKS = 20;
 export const DATE_ORDER = 36;

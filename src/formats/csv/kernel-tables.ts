@@ -50,7 +50,7 @@ export function kernelTables(
     set(at.KEY_LENGTH, Buffer.byteLength(key));
     keyAt += image.write(key, keyAt);
     set(at.IS_LAST, index === commonCells - 1);
-    set(at.EVIDENCE, typed!.size === 0 ? at.LOOKS_FILLED : typed!.has(index) ? at.LOOKS_TYPED : 0);
+    set(at.HOLDS_VALUES, typed!.has(index));
     const marks = marksOf(plan);
     [...marks.map((mark) => (mark === dialect.delimiter ? undefined : mark)), ...marks].forEach((mark, i) =>
       set(at.MARKS + 4 * i, byteOf(mark)),

@@ -22,6 +22,8 @@ interface Progress {
 type CsvBookmark = Progress & { place: TextPlace };
 
 const CUTS_TRIED = 50;
+/** Rows that grow more than this come in smaller blocks, which keeps the blocks under way within the same memory. */
+const USUAL_GROWTH = 3;
 
 /**
  * Writes records under the types that the rows so far show, while it surveys the rest. Nearly always those types hold,
@@ -69,6 +71,8 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
   private before: Progress;
   private currentSetup?: CsvSetup;
   private readonly scanner: RowScanner;
+  /** About how many times its own size a row takes as JSON. */
+  private readonly growth: number;
 
   constructor(
     private readonly table: Table,
@@ -76,6 +80,9 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
     private readonly from: CsvBookmark,
   ) {
     this.progress = this.before = from;
+    const { names, sample } = table.layout;
+    const rowLength = sample.rows.reduce((sum, cells) => sum + cells.join().length + 1, 1) / (sample.rows.length || 1);
+    this.growth = Math.min(256, 1 + (names.join().length + 6 * names.length) / rowLength);
     this.scanner = new RowScanner(table.layout.dialect);
   }
 
@@ -85,7 +92,7 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
 
   /** The first block is small, since csv-parse reads it to find the first types. */
   blockBytes(offset: number): number {
-    const { blockBytes } = this.reading.tuning;
+    const blockBytes = Math.ceil(this.reading.tuning.blockBytes * Math.min(1, USUAL_GROWTH / this.growth));
     return offset === this.table.layout.start.offset ? Math.ceil(blockBytes / 32) : blockBytes;
   }
 
@@ -130,11 +137,10 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
 
   job(window: TextJob): CsvJob {
     const { state } = this.progress;
-    // A block further ahead most likely starts after ordinary rows, or still inside a second table.
+    // A block further ahead most likely starts as this one does.
     return {
       ...window,
-      state:
-        window.firstLine === undefined ? { seenData: true, followsBlank: false, otherTable: state.otherTable } : state,
+      state: window.firstLine === undefined ? { ...state, seenData: true, openQuoteLine: undefined } : state,
     };
   }
 

@@ -65,7 +65,12 @@ export function notePassedOver(notes: RowNotes, line: number, text: string): voi
 }
 
 export function noteOddity(notes: RowNotes, oddity: Oddity, row: Row): void {
-  add(notes, { key: oddity, count: 1, line: row.line, text: quote(rawOf(row)) });
+  if (oddity === "blank") noteBlankRows(notes, row.line, row.times ?? 1);
+  else add(notes, { key: oddity, count: 1, line: row.line, text: quote(rawOf(row)) });
+}
+
+export function noteBlankRows(notes: RowNotes, line: number, count: number): void {
+  add(notes, { key: "blank", count, line, text: "" });
 }
 
 /** The two together. `later` counts its lines from `firstLine`. */
@@ -87,8 +92,10 @@ export function reportNotes(notes: RowNotes, notify: Notify): void {
       `Passed over as no record: ${lines.slice(at, at + LINES_A_NOTICE).join("; ")}. ${advice}`,
     );
   }
-  for (const { key, count, line, text } of notes.filter((note) => note.key in ODDITIES)) {
+  for (const { key, count, line, text } of notes
+    .filter((note) => note.key in ODDITIES)
+    .sort((a, b) => a.line - b.line)) {
     const [code, noun, what] = ODDITIES[key as Oddity];
-    notify(code, `${plural(count, noun)} ${what}. The first is line ${line}: ${text}.`);
+    notify(code, `${plural(count, noun)} ${what}. The first is line ${line}${text && `: ${text}`}.`);
   }
 }

@@ -2,7 +2,7 @@ import { parse } from "csv-parse/sync";
 import type { CsvDialect } from "../../schema/learned.js";
 import { LIMITS } from "../../schema/limits.js";
 import type { Origin } from "../../schema/reject.js";
-import { countLineBreaks, lineEnd, nextLine } from "../ascii.js";
+import { countLineBreaks, CR, LF, lineEnd, nextLine } from "../ascii.js";
 import { recordTooLarge, truncated } from "../reading.js";
 import { RowScanner } from "./row-scanner.js";
 
@@ -11,6 +11,8 @@ export interface Row {
   line: number;
   /** Its number among the rejects, in a retry. */
   record?: number;
+  /** How many blank lines it stands for, if more than one. */
+  times?: number;
   /** False for a last row with no line end. */
   ended: boolean;
   /** Why the row has no cells. It then covers one line. */
@@ -69,6 +71,11 @@ export class RowSplitter {
     const byWidth = new Map<number, { rows: Row[]; lines: Buffer[] }>();
     const limit = Math.min(before, place.offset + BYTES_A_BATCH);
     while (place.offset < limit && rows.length < maxRows) {
+      const blank = this.blankRun(bytes, place, limit);
+      if (blank) {
+        rows.push(blank);
+        continue;
+      }
       const found = this.next(bytes, place, isLast);
       if (!found) break;
       const { row, tidied } = found;
@@ -90,6 +97,24 @@ export class RowSplitter {
       group.rows.forEach((row, index) => (row.cells = records[index]!));
     }
     return rows;
+  }
+
+  /** Lines of only separators come as one row, since a spreadsheet may end in a million of them. */
+  private blankRun(bytes: Buffer, place: Place, limit: number): Row | undefined {
+    const delimiter = this.dialect.delimiter.charCodeAt(0);
+    const { offset: start, line } = place;
+    let end = start;
+    for (let at = start; place.offset < limit; at = place.offset) {
+      while (bytes[at] === delimiter) at++;
+      // The last byte may be half of a CRLF.
+      if ((bytes[at] !== LF && bytes[at] !== CR) || at >= bytes.length - 1) break;
+      end = at;
+      place.offset = nextLine(bytes, at);
+      place.line++;
+    }
+    return place.line > line
+      ? { cells: [""], line, times: place.line - line, ended: true, bytes, start, end }
+      : undefined;
   }
 
   private next(

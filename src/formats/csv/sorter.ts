@@ -36,9 +36,9 @@ export function valueColumnsOf({ kinds }: Layout): number[] {
   return kinds.flatMap((kind, index) => (kind && kind !== "boolean" ? [index] : []));
 }
 
-/** Whether nothing in the rows so far bears on the next one. */
-export function isClean({ seenData, followsBlank, openQuoteLine, otherTable }: SorterState): boolean {
-  return seenData && !followsBlank && openQuoteLine === undefined && otherTable === undefined;
+/** Whether nothing in the rows so far bears on the next one, but perhaps a blank row. */
+export function isClean({ seenData, openQuoteLine, otherTable }: SorterState): boolean {
+  return seenData && openQuoteLine === undefined && otherTable === undefined;
 }
 
 /** Tells data rows from everything else under the header. It needs no column types, so both passes agree. */
@@ -133,7 +133,7 @@ export class RowSorter {
     const count = row.cells.length;
     const isShort = count < layout.width;
     const isUsual = (cells: number): boolean => cells >= layout.width && cells <= layout.usualCells;
-    if (isClean(state) && isUsual(count) && this.isPlainData(row)) {
+    if (isClean(state) && !state.followsBlank && isUsual(count) && this.isPlainData(row)) {
       if (extentOf(row.cells) <= layout.names.length) return { row, is: "full" };
     }
     if (this.repeatsHeader(row)) {
@@ -175,8 +175,8 @@ export class RowSorter {
 
   /** The test that the fast path also makes, on bytes. */
   private isPlainData({ cells }: Row): boolean {
-    const { valueColumns } = this;
-    if (valueColumns.length > 0 && !valueColumns.some((index) => /^ *[\d-]/.test(cells[index] ?? ""))) return false;
+    const values = this.valueColumns.map((index) => cells[index] ?? "");
+    if (values.some(Boolean) && !values.some((cell) => /^ *[\d-]/.test(cell))) return false;
     return !this.firstCells.has(foldName(cells[0]!));
   }
 

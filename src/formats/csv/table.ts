@@ -8,7 +8,14 @@ import { decideTypes, type Typing } from "./column-types.js";
 import { type Column, type ColumnSet, resolveColumns } from "./columns.js";
 import { distinctNames } from "./header.js";
 import type { Layout } from "./layout.js";
-import { commonTraits, mergeProfiles, noObservations, type Observations, type ValueRules } from "./profile.js";
+import {
+  commonTraits,
+  countWhere,
+  mergeProfiles,
+  noObservations,
+  type Observations,
+  type ValueRules,
+} from "./profile.js";
 import { mergeNotes, reportNotes, type RowNotes } from "./row-notes.js";
 
 export interface OutputColumn {
@@ -33,6 +40,7 @@ export interface Watch {
   unused: number[];
 }
 
+const VALUES_BEHIND_A_NOTICE = 10_000;
 const silent: Notify = () => undefined;
 
 /** Decides a table's columns from the findings so far. It never changes findings in place. */
@@ -62,6 +70,15 @@ export class Table {
   watch(findings: Findings): Watch {
     const open = this.columns.kept.filter((column) => !isSettled(column, findings.columns[column.index]!));
     return { columns: open.map(({ index, rules }) => ({ index, rules })), unused: findings.unused };
+  }
+
+  /** The columns that no further value can make anything but text. */
+  textForGood(findings: Findings): Set<number> {
+    return new Set(
+      this.columns.kept
+        .filter((column) => isTextForGood(column, findings.columns[column.index]!))
+        .map(({ index }) => index),
+    );
   }
 
   /** `later` counts its lines from `firstLine`. `isNews` says that the types may have changed. */
@@ -124,10 +141,16 @@ function used(columns: Column[], { unused }: Findings): Column[] {
   return columns.filter(({ index, known }) => !unusedSet.has(index) || known);
 }
 
-/** Whether no further value can change the column's plan. */
-function isSettled({ pin, known }: Column, { full }: Observations): boolean {
-  if (pin?.type === "string" || pin?.type === "boolean" || pin?.format) return true;
-  return !pin?.type && full.length > 0 && (known?.type === "string" || commonTraits(full) === 0);
+/** Whether no further value can change the column's plan, and enough were seen to say if most are typed. */
+function isSettled(column: Column, seen: Observations): boolean {
+  const { type, format } = column.pin ?? {};
+  if (type === "string" || type === "boolean" || format) return true;
+  return isTextForGood(column, seen) && countWhere(seen.full, () => true) >= VALUES_BEHIND_A_NOTICE;
+}
+
+function isTextForGood({ pin, known }: Column, { full }: Observations): boolean {
+  if (pin?.type ?? pin?.format) return pin?.type === "string";
+  return known?.type === "string" || commonTraits(full) === 0;
 }
 
 export function sameOutput(a: OutputColumn[], b: OutputColumn[]): boolean {

@@ -15,7 +15,6 @@ export function readJson(text: Text, name: string, reading: Reading): AsyncGener
 
 async function* readLines(text: Text, reading: Reading): AsyncGenerator<Block> {
   const { options, keepsOrigins, tuning, bookmark } = reading;
-  reading.startsMidway = bookmark !== undefined;
   const setup: LinesSetup = { kind: "lines", path: options.records_path, keepsOrigins };
   const strategy: Strategy<TextJob, LinesResult> = {
     blockBytes: () => tuning.blockBytes,

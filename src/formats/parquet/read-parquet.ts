@@ -64,7 +64,6 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
 
   try {
     const firstRow = (reading.bookmark as number | undefined) ?? 0;
-    reading.startsMidway = firstRow > 0;
     let rowsAfter = 0;
     for (const group of metadata.row_groups) {
       const [rows, rowsBefore] = [Number(group.num_rows), rowsAfter];

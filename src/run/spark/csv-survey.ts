@@ -27,14 +27,19 @@ export async function defineShaped(
   const cells = `transform(regexp_extract_all(concat(row, ${text(dialect.delimiter)}), ${text(`(${inQuotes}|[^${d}]*+)${d}`)}, 1), c -> ${unquoted})`;
 
   // These mirror `RowSorter.isPlainData`, and err towards irregular.
-  const firstCells = [...firstCellsOf(layout)].map((name) => text(name.replace(/[^\p{L}\p{N}]/gu, "")));
+  const firstCells = [...firstCellsOf(layout), ...names.map((name) => name.toLowerCase())].map((name) =>
+    text(name.replace(/[^\p{L}\p{N}]/gu, "")),
+  );
   const opensTop = `regexp_replace(lower(get(cells, 0)), ${text("[^\\p{L}\\p{N}]")}, '') IN (${[...firstCells, "NULL"].join(", ")})`;
   const valueColumns = valueColumnsOf(layout);
   const looksFilled = `row RLIKE ${text(`[^\\s\\p{Z}\\uFEFF\\x1a${d}${q}]`)}`;
-  const isData =
-    valueColumns.length > 0
-      ? anyOf(valueColumns.map((index) => `get(cells, ${index}) RLIKE ${text("\\A *[\\d-]")}`))
-      : looksFilled;
+  const anyValue = (pattern: string): string =>
+    anyOf(valueColumns.map((index) => `get(cells, ${index}) RLIKE ${text(pattern)}`));
+  const isData = `if(${anyValue("(?s).")}, ${anyValue("\\A *[\\d-]")}, ${looksFilled})`;
+  // A further line with a row's separators, and a value where the first should be, may be a row inside stray quotes.
+  const anyCell = `[^${d}\\n]*+${d}`;
+  const valueAhead = valueColumns.length > 0 ? `(?=(?:${anyCell}){${valueColumns[0]}}${q}? *[\\d-])` : "";
+  const mayJoinRows = `row RLIKE ${text(`\\n${valueAhead}(?:${anyCell}){${layout.width - 1}}`)}`;
   const spare = [
     ...unused,
     ...Array.from({ length: Math.max(0, commonCells - names.length) }, (_, i) => names.length + i),
@@ -43,6 +48,7 @@ export async function defineShaped(
     `line > ${records.lastLine - TAIL_LINES - (reading.options.csv?.skip_footer ?? 0)}`,
     `NOT ${matches("row", `${cell}(?:${d}${cell}){${commonCells - 1}}`)}`,
     opensTop,
+    mayJoinRows,
     `NOT ${isData}`,
     ...spare.map((index) => `get(cells, ${index}) != ''`),
     ...(comment ? [`startswith(row, ${text(comment)})`] : []),

@@ -38,10 +38,8 @@ export async function planCsv(job: SparkJob, source: Text): Promise<SparkPlan> {
   const headVerdicts = new RowSorter(layout, options).push(head).filter(({ is }) => is === "full");
   let findings = { ...surveyed(table.noFindings(notes), headVerdicts), notes };
   const shaped = (current: Findings): number[] => {
-    const watched = new Set(table.watch(current).columns.map(({ index }) => index));
-    return table
-      .output(current)
-      .flatMap(({ index, plan }) => (watched.has(index) || plan.type !== "string" ? [index] : []));
+    const text = table.textForGood(current);
+    return table.output(current).flatMap(({ index }) => (text.has(index) ? [] : [index]));
   };
   const records = await defineRecords(job, source, layout);
   const inSpark = shaped(findings);

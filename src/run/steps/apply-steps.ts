@@ -59,6 +59,11 @@ async function* apply(blocks: AsyncIterable<Block>, reading: Reading, contract?:
       else if (breach) next.reject(block.origin(index), `it breaks the contract: ${breach}`);
       else next.add(json, () => block.origin(index));
     }
+    const earlier = reading.unmatched;
+    if (passed > 0)
+      reading.unmatched = steps.map((step, i) =>
+        step.unmatched().filter((path) => earlier?.[i]?.includes(path) ?? true),
+      );
     const result = next.take();
     const place = ({ position }: Block["rejects"][number]): number => position.record ?? position.line!;
     yield {
@@ -67,6 +72,5 @@ async function* apply(blocks: AsyncIterable<Block>, reading: Reading, contract?:
       rejects: [...block.rejects, ...result.rejects].sort((a, b) => place(a) - place(b)),
     };
   }
-  // A resumed reading has not seen every record.
-  if (passed > 0 && !reading.startsMidway) for (const step of steps!) step.end([...present]);
+  reading.unmatched?.forEach((paths, i) => steps?.[i]?.report(paths, [...present]));
 }

@@ -28,13 +28,8 @@ export function fieldsStep(fields: string[], notify: Notify): TreeStep {
   return {
     apply: (record) =>
       typeof record === "string" ? new Unfit("it is a single value, and has no fields") : select(record, root)!,
-    end: (present) =>
-      reportMissingFields(
-        fields.filter((_, index) => !ends[index]!.found),
-        fields,
-        present,
-        notify,
-      ),
+    unmatched: () => fields.filter((_, index) => !ends[index]!.found),
+    report: (unmatched, present) => reportMissingFields(unmatched, fields, present, notify),
   };
 }
 

@@ -42,12 +42,8 @@ export function pinsStep(columns: Record<string, ColumnOptions>, notify: Notify)
       }
       return record;
     },
-    end: (present) =>
-      reportMissingColumns(
-        pins.filter(({ found }) => !found).map(({ path }) => path),
-        present,
-        notify,
-      ),
+    unmatched: () => pins.filter(({ found }) => !found).map(({ path }) => path),
+    report: (unmatched, present) => reportMissingColumns(unmatched, present, notify),
   };
 }
 

@@ -4,6 +4,8 @@ import type { Unfit } from "../../formats/reading.js";
 /** Changes or refuses one record. */
 export interface TreeStep {
   apply(record: JsonTree): JsonTree | Unfit;
-  /** Called after a unit's last record, if it had any, with the keys seen at the top of its first records. */
-  end(present: string[]): void;
+  /** The paths that no record given to it has had. */
+  unmatched(): string[];
+  /** `present` are the keys at the top of the first records. */
+  report(unmatched: string[], present: string[]): void;
 }
