@@ -26,8 +26,6 @@ let flags: i32 = 0;
 let tableWidth: i32 = 0;
 /** Whether the host holds something of the current row. */
 let hostHasCells: bool = false;
-/** Whether the last cell was a plain number, date or boolean. */
-let copiedValue: bool = false;
 
 /** What `copyRows` reached. */
 export let rowCount: i32 = 0;
@@ -78,6 +76,7 @@ function copyRow(start: i32): i32 {
   if (mayRepeatTop(start) || (reorders && !findCells(start))) return IRREGULAR;
   const quote = dialect.quote;
   const delimiter = dialect.delimiter;
+  const afterBlank = followsBlank;
   const pastColumns = columnsEnd;
   let cell = start;
   let out = outEnd;
@@ -109,11 +108,13 @@ function copyRow(start: i32): i32 {
       const shown = byteAt(first) == SPACE ? lookPastSpaces(first) : look;
       looks |= shown;
       valueLooks |= -load<i32>(column, at.HOLDS_VALUES) & (shown | at.LOOKS_FILLED);
-      filled += shown & at.LOOKS_FILLED;
       // A call for each cell would show in the benchmark.
       end = inline.always(copyCell(column, cell, first, look, out));
-      // A year may be a name.
-      if (followsBlank && copiedValue && end - first - <i32>quoted != 4) hasSureValue = true;
+      if (afterBlank) {
+        filled += shown & at.LOOKS_FILLED;
+        // A year may be a name.
+        if (load<i32>(column, at.LAST_COUNTER) != 0 && end - first - <i32>quoted != 4) hasSureValue = true;
+      }
       if (end == NOT_PLAIN) return giveUp(column);
       out = last.outEnd;
     }
@@ -124,7 +125,7 @@ function copyRow(start: i32): i32 {
   }
   const isData = valueLooks == 0 ? (looks & at.LOOKS_FILLED) != 0 : (valueLooks & at.LOOKS_TYPED) != 0;
   // After a blank row, anything less may be a second table's title or header.
-  if (!isData || (followsBlank && !(hasSureValue && filled > 1))) return giveUp(pastColumns);
+  if (!isData || (afterBlank && !(hasSureValue && filled > 1))) return giveUp(pastColumns);
   // The last byte may be half of a CRLF.
   if (rowEnd >= dialect.inputEnd - 1 || (last.breaks > 0 && mayJoinRows(start, rowEnd))) return giveUp(pastColumns);
   store<u16>(out, CLOSING);
@@ -137,7 +138,6 @@ function copyCell(column: i32, cell: i32, first: i32, look: i32, out: i32): i32 
   const action = load<i32>(column, at.ACTION);
   const quoted = first > cell;
   const breaks = last.breaks;
-  copiedValue = false;
   let end = NOT_PLAIN;
   if (action <= at.EXPECT_EMPTY) {
     last.outEnd = out;
@@ -155,8 +155,7 @@ function copyCell(column: i32, cell: i32, first: i32, look: i32, out: i32): i32 
   if (end != NOT_PLAIN && quoted) end = byteAt(end) == dialect.quote ? end + 1 : NOT_PLAIN;
   if (end != NOT_PLAIN && endsCell(end)) {
     if (action != at.TEXT) {
-      copiedValue = true;
-      if (load<i32>(column, at.IS_WATCHED)) countShape(column, cell, end);
+      countShape(column, cell, end);
       return end;
     }
     if ((flags & at.TRIMS) == 0 || quoted || <u32>(byteAt(end - 1) - 0x21) < 0x5f) return end;
@@ -176,7 +175,7 @@ function countShape(column: i32, cell: i32, end: i32): void {
   const count = load<i32>(counter);
   store<i32>(counter, count + 1);
   store<i32>(column, counter, at.LAST_COUNTER);
-  if (count >= at.SAMPLES) return;
+  if (count >= at.SAMPLES || !load<i32>(column, at.IS_WATCHED)) return;
   hostHasCells = true;
   sampleCell(column, cell, end, counter);
 }

@@ -37,6 +37,9 @@ export function traitsOf(text: string, thousands?: string, pinned = false): numb
   if (/^-?[1-9]\d{0,14}$/.test(text)) return NUMBER;
   if (!/\d/.test(text)) return /^(?:true|false)$/i.test(text) ? BOOLEAN : 0;
 
+  // A code such as M-001; a month or weekday has three letters.
+  if (/^[a-z]{1,2}[^a-z]/i.test(text)) return 0;
+
   const point = numberReader(".", thousands)(text);
   const comma = numberReader(",", thousands)(text);
   if (point || comma) {
