@@ -44,8 +44,6 @@ export interface TextBlock<Result> {
   place: TextPlace;
 }
 
-/** A converter may write and read a few bytes past its window. */
-export const SLACK = 64;
 /** A block stops early once its records take this much, which long names over short cells can cause. */
 export const MAX_BLOCK_OUTPUT = LIMITS.recordBytes / 2;
 export const MAX_WINDOW_BYTES = 2 * LIMITS.recordBytes;
@@ -77,7 +75,7 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
     const wanted = size + overlap;
     const { length, atEnd } = await source.reach(offset, wanted);
     const reused = spare.pop();
-    const input = reused && reused.length >= length + SLACK ? reused : pool.allocate(length + SLACK);
+    const input = reused && reused.length >= length ? reused : pool.allocate(length);
     source.copy(offset, length, input);
     // The text's last rows are left for a small final block.
     const tail = usualOverlap >> 2;
