@@ -5,6 +5,7 @@ import { type Config, outputOf } from "../schema/config.js";
 import type { Learned } from "../schema/learned.js";
 import {
   type Change,
+  type HarvestedFile,
   plainFile,
   type SourceRecord,
   type StagedFile,
@@ -108,7 +109,9 @@ export class Harvest {
       report();
       // The same bytes again are no new data, and must not be announced or counted twice.
       const hashes = (files: { sha256: string }[]): string => files.map(({ sha256 }) => sha256).join();
-      const isRepeat = earlier && hashes(storedFilesOf(earlier)) === hashes([...converted.parts, ...converted.rejects]);
+      const isRepeat =
+        earlier?.files[0]?.content === contentOf(config) &&
+        hashes(storedFilesOf(earlier)) === hashes([...converted.parts, ...converted.rejects]);
       if (converted.notice) reading?.notify(converted.notice.code, converted.notice.message);
       if (recordsIn(converted.parts) === 0) reading?.notify("NO_RECORDS", "The file holds no records.");
       const outcome = isRepeat
@@ -147,7 +150,7 @@ export class Harvest {
     const rejects = this.named(converted.rejects, name, keys.rejected(config.id) + name, ".jsonl");
     const form = {
       commit: session.batch.number,
-      content: isCopy ? ("bytes" as const) : output.format,
+      content: contentOf(config),
       gzip: output.compression === "gzip",
     };
     const earlier = session.writer.state.sources.get(name);
@@ -173,6 +176,10 @@ export class Harvest {
       : parts.map(() => keyBook.choose(source, stem, extension));
     return parts.map((part, i) => ({ key: chosen[i]!, ...part }));
   }
+}
+
+function contentOf(config: Config): HarvestedFile["content"] {
+  return config.source.format === "other" ? "bytes" : outputOf(config).format;
 }
 
 function repeatOf(earlier: SourceRecord, identity: Identity): Outcome {

@@ -262,3 +262,11 @@ test("a file that fails teaches nothing", async () => {
   await world.run({ max_rejects: 0 });
   expect(await world.lines()).toEqual(['{"n":7,"v":"b"}']);
 });
+
+test("a copied file is replaced once it is read as records, even if its bytes stay the same", async () => {
+  const world = await newWorld();
+  await world.upload("a.jsonl", '{"id":1}\n{"id":2}\n');
+  await world.run({ source: { format: "other" } });
+  expect((await world.run({ source: { format: "json" }, output: { format: "jsonl" } })).counts.written).toBe(2);
+  expect([names(await world.harvest()), await world.lines()]).toEqual([["a.jsonl.jsonl"], ['{"id":1}', '{"id":2}']]);
+});
