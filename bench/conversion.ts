@@ -1,9 +1,7 @@
 // Whole runs beside other tools: npm run bench -- [--mb 1000] [--no-pandas] [workload | scale | minio ...]
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import {
   createReadStream,
-  existsSync,
   mkdirSync,
   mkdtempSync,
   readdirSync,
@@ -15,12 +13,12 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
-import { CACHE } from "../scripts/services/install.js";
 import { Services } from "../scripts/services/services.js";
 import { readSettings } from "../src/schema/settings.js";
 import { openStore } from "../src/storage/open-store.js";
 import { assertAgree, sampleOf } from "./agreement.js";
 import { HARVESTER, measure, printHeader, printMachine, printRow, type Usage } from "./measure.js";
+import { pythonWith } from "./peers.js";
 import { generate, WORKLOADS } from "./workloads.js";
 
 type Name = keyof typeof WORKLOADS | "parquet";
@@ -46,17 +44,7 @@ const [store, config, peerOutput] = ["store", "config.json", "peer.jsonl"].map((
   string,
   string,
 ];
-const python = installPeers();
-
-function installPeers(): string {
-  const venv = join(CACHE, "peers", PEER_PACKAGES.join("+").replaceAll("==", "-"));
-  if (!existsSync(join(venv, "installed"))) {
-    execFileSync("python3", ["-m", "venv", venv], { stdio: "inherit" });
-    execFileSync(join(venv, "bin/pip"), ["install", "-q", ...PEER_PACKAGES], { stdio: ["ignore", 2, 2] });
-    writeFileSync(join(venv, "installed"), "");
-  }
-  return join(venv, "bin/python");
-}
+const python = pythonWith(PEER_PACKAGES);
 
 function peer(tool: string, name: string, input: string, output: string): Promise<Usage> {
   return measure([python, "bench/peers.py", tool, name, input, output, threads]);

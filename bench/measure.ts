@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { cpus, totalmem } from "node:os";
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
@@ -21,6 +22,10 @@ export async function measure(command: string[], env: NodeJS.ProcessEnv = {}): P
   if (child.exitCode !== 0) throw new Error(`${command.join(" ")} failed:\n${stderr.slice(-2000)}`);
   const [wall = 0, user = 0, system = 0, peakKb = 0] = stderr.trim().split("\n").at(-1)!.split(" ").map(Number);
   return { wall, cpu: user + system, peakMb: (peakKb * 1024) / 1e6, stdout };
+}
+
+export function residentMb(pid: number): number {
+  return (Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))![1]) * 1024) / 1e6;
 }
 
 export function median(values: number[]): number {

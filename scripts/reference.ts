@@ -1,4 +1,6 @@
+import { ApiSource, walkKeys } from "../src/schema/api-source.js";
 import { Config, SOURCE_SCHEMAS } from "../src/schema/config.js";
+import { Call } from "../src/schema/http-call.js";
 import { SETTINGS } from "../src/schema/settings.js";
 
 interface Schema {
@@ -10,6 +12,7 @@ interface Schema {
   required?: string[];
   properties?: Record<string, Schema>;
   additionalProperties?: Schema | boolean;
+  oneOf?: Schema[];
 }
 
 /** The files that are made from the schemas, by path. */
@@ -38,6 +41,14 @@ function referencePage(): string {
     "## Pipeline",
     keyTable(Config, ""),
     ...sources,
+    "## HTTP calls",
+    "These keys go into an `api` source or into `enrich`. [APIs](api.md) explains them.",
+    keyTable(Call, ""),
+    ...branchTables(Call.properties.auth, "auth"),
+    "## Pagination",
+    "Every type takes these keys. `none` takes only the two paths.",
+    keyTable({ properties: walkKeys }, ""),
+    ...branchTables(ApiSource.properties.pagination, "pagination"),
     "## Settings",
     "These come from the environment, never from a config.",
     ["| Variable | Meaning |", "|---|---|", ...settings].join("\n"),
@@ -49,14 +60,29 @@ function keyTable(schema: Schema, prefix: string): string {
   return ["| Key | Value | Meaning |", "|---|---|---|", ...keyRows(schema, prefix)].join("\n");
 }
 
+/** Keys that several sections share are listed once, under their own heading. */
 function keyRows({ properties = {}, required = [] }: Schema, prefix: string): string[] {
+  const shared = [Call.properties, walkKeys];
   return Object.entries(properties).flatMap(([name, key]) => {
-    if (key.const) return [];
-    const value = key.enum?.map((choice) => `\`"${choice}"\``).join(", ") ?? [key.type].flat().join(" or ");
+    if (key.const || shared.some((keys) => Object.values(keys).includes(key) && prefix !== "")) return [];
+    const choices = key.enum ?? key.oneOf?.map(({ properties }) => properties!.type!.const);
+    const value =
+      (key.oneOf ? "`type`: " : "") +
+      (choices?.map((choice) => `\`"${choice}"\``).join(", ") ?? [key.type].flat().join(" or "));
     const fallback = key.default === undefined ? "" : ` Default: \`${JSON.stringify(key.default)}\`.`;
     const row = `| \`${prefix}${name}\` | ${value} | ${required.includes(name) ? "Required. " : ""}${key.description}${fallback} |`;
     const entries =
       typeof key.additionalProperties === "object" ? keyRows(key.additionalProperties, `${prefix}${name}.NAME.`) : [];
     return [row, ...keyRows(key, `${prefix}${name}.`), ...entries];
+  });
+}
+
+/** A table for each type of a section such as `auth`. */
+function branchTables({ oneOf }: Schema, name: string): string[] {
+  return oneOf!.flatMap((branch) => {
+    const heading = `### \`${name}.type\`: \`"${branch.properties!.type!.const}"\``;
+    return keyRows(branch, `${name}.`).length > 0
+      ? [heading, ...(branch.description ? [branch.description] : []), keyTable(branch, `${name}.`)]
+      : [];
   });
 }

@@ -1,4 +1,5 @@
 export { ConfigError, type RunOptions, runPipeline } from "./run/run-pipeline.js";
+export { runOnSchedule, type ScheduleOptions } from "./run/schedule.js";
 export type { Config, Source } from "./schema/config.js";
 export type { FeedbackEvent, Progress } from "./schema/events.js";
 export { HarvesterError, type Problem } from "./schema/problem.js";

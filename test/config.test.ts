@@ -107,3 +107,50 @@ test("settings have defaults, and their errors repeat no value", () => {
     /^HARVESTER_MINIO_URL is not valid$/,
   );
 });
+
+const URL = "https://api.example.com/items";
+
+test.each([
+  [{ url: "api.example.com?key=hush" }, {}, "source.url", "not an HTTP address"],
+  [{ auth: { type: "oauth" } }, {}, "source.auth.type", '"oauth2"'],
+  [{ auth: { type: "oauth2", token_url: URL, client_id: "a" } }, {}, "source.auth.client_secret", "refresh_token"],
+  [
+    { pagination: { type: "cursor", cursor_path: "a", page_param: "p" } },
+    {},
+    "source.pagination.page_param",
+    "not a known key",
+  ],
+  [{ pagination: { type: "page", in: "body" }, body: "text" }, {}, "source.pagination.in", "object"],
+  [{ method: "GET", body: {} }, {}, "source.body", "POST"],
+  [{ interval: "5m" }, {}, "source.interval", "polling"],
+  [{ mode: "polling", end_date: "2027-01-31T18:00:00" }, {}, "source.end_date", "with its zone"],
+  [{ mode: "polling", end_date: "2027-02-30" }, {}, "source.end_date", "not a real date"],
+  [{ query: { q: "${cursor}" } }, {}, "source.query.q", "unknown placeholder"],
+  [{ query: { q: "${window.begin}" } }, {}, "source.query.q", "${window.end}"],
+  [{ query: { q: "${window.start}" } }, {}, "source.window_start", "is missing"],
+  [{ query: { q: "${window.end:QQ}" } }, {}, "source.query.q", "not a date format"],
+  [
+    { query: { q: "at>${cursor}" }, incremental: { cursor_path: "at" } },
+    {},
+    "source.incremental.initial",
+    "is missing",
+  ],
+  [{ incremental: { cursor_path: "at" } }, { output: { mode: "replace" } }, "output.mode", "new ones alone"],
+  [{}, { enrich: { url: "https://${record.host}/x", into: "a" } }, "enrich.url", "host"],
+  [{}, { enrich: { url: `${URL}/\${id}`, into: "a" } }, "enrich.url", "${record.id}"],
+  [{}, { schedule: { cron: "61 * * * *" } }, "schedule.cron", "not a cron expression"],
+  [{}, { schedule: { cron: "0 0 30 2 *" } }, "schedule.cron", "minute, hour"],
+  [{}, { schedule: { cron: "0 0 * * *", timezone: "Athens" } }, "schedule.timezone", "Europe/Athens"],
+  [{ mode: "polling" }, { schedule: { cron: "0 0 * * *" } }, "schedule", "contradicts"],
+])("the api source %j with %j is refused at %s", (source, rest, path, words) => {
+  const { problems } = validateConfig({ id: "a", source: { type: "api", url: URL, ...source }, ...rest });
+  expect(problems.map((problem) => problem.path)).toEqual([path]);
+  expect(problems[0].message + problems[0].hint).toContain(words);
+  expect(JSON.stringify(problems)).not.toContain("hush");
+});
+
+test("a number that would be rounded on its way to an API is refused", () => {
+  const withId = (id) =>
+    validateConfigText(`{"id":"a","source":{"type":"api","url":"${URL}","body":{"id":${id}}}}`, "c.json");
+  expect(["9007199254740993", "1.50", "1e3", "0"].map((id) => withId(id).ok)).toEqual([false, true, true, true]);
+});

@@ -70,13 +70,19 @@ export const SERVERS: Record<string, Server> = {
   },
 
   rabbitmq: {
-    portCount: 3,
-    launches({ folder, ports: [amqp, distribution, epmd] }) {
+    portCount: 4,
+    launches({ folder, ports: [amqp, distribution, epmd, management] }) {
       // The script on the PATH switches to the system's user and folders; this inner one does not.
       const script = debianPackage("rabbitmq-server", "/usr/lib/rabbitmq/bin/rabbitmq-server");
-      const config = [`listeners.tcp.1 = 127.0.0.1:${amqp}`, `default_user = ${USER}`, `default_pass = ${PASSWORD}`];
+      const config = [
+        `listeners.tcp.1 = 127.0.0.1:${amqp}`,
+        `default_user = ${USER}`,
+        `default_pass = ${PASSWORD}`,
+        "management.tcp.ip = 127.0.0.1",
+        `management.tcp.port = ${management}`,
+      ];
       writeFileSync(join(folder, "rabbitmq.conf"), `${config.join("\n")}\n`);
-      writeFileSync(join(folder, "plugins"), "[].\n");
+      writeFileSync(join(folder, "plugins"), "[rabbitmq_management].\n");
       const erlang = { ERL_EPMD_ADDRESS: "127.0.0.1", ERL_EPMD_PORT: String(epmd) };
       const env = {
         ...erlang,
@@ -94,7 +100,10 @@ export const SERVERS: Record<string, Server> = {
       ];
     },
     ready: async (place) => (await connect(amqpUrl(place))).close(),
-    settings: (place) => ({ HARVESTER_RABBITMQ_URL: amqpUrl(place) }),
+    settings: (place) => ({
+      HARVESTER_RABBITMQ_URL: amqpUrl(place),
+      TEST_RABBITMQ_API_URL: `http://${USER}:${PASSWORD}@127.0.0.1:${place.ports[3]}/api`,
+    }),
   },
 
   spark: {

@@ -1,6 +1,8 @@
 import { readFile, stat } from "node:fs/promises";
 import { decodeText } from "../formats/text.js";
+import type { Surroundings } from "../handlers/handler.js";
 import { ConfigError } from "../run/run-pipeline.js";
+import { systemClock } from "../schema/clock.js";
 import { type Config, isPipelineId } from "../schema/config.js";
 import { validateConfigText } from "../schema/config-text.js";
 import { MIB } from "../schema/limits.js";
@@ -10,6 +12,7 @@ import type { Validation } from "../schema/validate.js";
 import { quote } from "../schema/words.js";
 import { openStore } from "../storage/open-store.js";
 import type { ObjectStore } from "../storage/store.js";
+import { warnNotice, warnWaiting } from "./terminal.js";
 
 const MAX_CONFIG_BYTES = 4 * MIB;
 
@@ -51,4 +54,10 @@ export async function withStore<T>(action: (store: ObjectStore, settings: Settin
   const settings = readSettings(process.env);
   const store = await openStore(settings.store);
   return action(store, settings).finally(() => store.close());
+}
+
+/** For a command that calls a source, and is no run. */
+export function surroundingsOf(store: ObjectStore, settings: Settings): Surroundings {
+  const { signal } = new AbortController();
+  return { store, settings, signal, clock: systemClock, notify: warnNotice, onWait: warnWaiting };
 }

@@ -47,7 +47,9 @@ command(
   "upload the files, if any, then harvest what is new",
   ["run meters.json june.csv july.csv", "run meters.json exports/", "run meters.json --json > receipt.json"],
   async () => (await import("./commands/run.js")).run,
-).option("--json", "print the receipt");
+)
+  .option("--json", "print the receipt")
+  .option("--once", "run now and end, whatever the config's schedule");
 
 command(
   "preview <config> [file]",
@@ -57,11 +59,14 @@ command(
 ).option("--limit <n>", "how many records; 0 for all", wholeNumber, 20);
 
 command(
-  "init <file>",
-  "print a config that reads this file",
-  ["init readings.csv > meters.json"],
+  "init <file-or-url>",
+  "print a config that reads this file or API",
+  ["init readings.csv > meters.json", "init https://api.example.com/v1/readings -H 'X-API-Key: ${secret:KEY}'"],
   async () => (await import("./commands/init.js")).init,
-);
+).option("-H, --header <header>", "a request header; may be given again", (header, earlier: string[] = []) => [
+  ...earlier,
+  header,
+]);
 
 command(
   "validate <configs...>",

@@ -5,25 +5,28 @@ import { formatBytes, printable } from "./terminal.js";
 const BAR_WIDTH = 20;
 
 export function progressLine(
-  { source, records, bytes_done, bytes_total }: Progress,
+  { source, records, bytes_done, bytes_total, requests, waiting }: Progress,
   elapsedMs: number,
   columns: number,
 ): string {
-  const share = bytes_total === 0 ? 1 : bytes_done / bytes_total;
-  const bar = "█".repeat(Math.floor(share * BAR_WIDTH)).padEnd(BAR_WIDTH, "░");
   const rate = (1000 * bytes_done) / Math.max(1, elapsedMs);
-  const left = rate > 0 ? `${formatSeconds((bytes_total - bytes_done) / rate)} left` : "starting";
   const line = [
-    `${bar} ${Math.floor(share * 100)}%`,
-    `${formatBytes(rate)}/s`,
-    left,
+    ...(bytes_total === undefined ? [] : gauge(bytes_done, bytes_total, rate)),
+    ...(requests === undefined ? [] : [plural(requests, "page")]),
     plural(records, "record"),
-    printable(source),
+    printable(waiting ? `waiting until ${waiting.until}: ${waiting.reason}` : source),
   ];
   return line
     .join("  ")
     .replaceAll("\n", " ")
     .slice(0, columns - 1);
+}
+
+function gauge(done: number, total: number, rate: number): string[] {
+  const share = total === 0 ? 1 : done / total;
+  const bar = "█".repeat(Math.floor(share * BAR_WIDTH)).padEnd(BAR_WIDTH, "░");
+  const left = rate > 0 ? `${formatSeconds((total - done) / rate)} left` : "starting";
+  return [`${bar} ${Math.floor(share * 100)}%`, `${formatBytes(rate)}/s`, left];
 }
 
 function formatSeconds(exact: number): string {

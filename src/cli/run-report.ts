@@ -1,24 +1,42 @@
+import type { ScheduleOptions } from "../run/schedule.js";
 import type { Progress } from "../schema/events.js";
-import type { Receipt } from "../schema/receipt.js";
+import type { Problem } from "../schema/problem.js";
+import { LIST_LIMIT, type Receipt } from "../schema/receipt.js";
 import type { StoreSettings } from "../schema/settings.js";
 import { plural } from "../schema/words.js";
 import { progressLine } from "./progress-bar.js";
-import { EXIT, formatBytes, say, sayJson, warnNotice, warnProblem } from "./terminal.js";
+import { EXIT, formatBytes, say, sayJson, warn, warnNotice, warnProblem } from "./terminal.js";
 
 interface Reporter {
   intervalMs: number;
   progress(progress: Progress, elapsedMs: number): void;
+  error(problem: Problem): void;
+  sleep(until: Date): void;
   finish(receipt: Receipt): void;
 }
+
+interface View {
+  json?: boolean;
+  store: StoreSettings;
+  /** With many runs, each receipt takes one line. */
+  isRepeated?: boolean;
+}
+
+type Hooks = Required<Pick<ScheduleOptions, "signal" | "onProgress" | "onError" | "onReceipt" | "onSleep">>;
 
 const FILES_SHOWN = 10;
 const CLEAR_LINE = "\r\x1b[K";
 
-/** Shows a run as it goes, cancels it on SIGINT or SIGTERM, and sets the exit status from its receipt. */
-export async function showRun(
-  { json, store }: { json?: boolean; store: StoreSettings },
-  run: (hooks: { signal: AbortSignal; onProgress: (progress: Progress) => void }) => Promise<Receipt>,
-): Promise<void> {
+/** Shows a run as it goes, and sets the exit status from its receipt. */
+export async function showRun(view: View, run: (hooks: Hooks) => Promise<Receipt>): Promise<void> {
+  const hooks = await watchRuns(view);
+  const receipt = await run(hooks);
+  hooks.onReceipt(receipt);
+  process.exitCode = EXIT[receipt.state];
+}
+
+/** What shows runs as they go, and cancels them on SIGINT or SIGTERM. */
+export async function watchRuns({ json, store, isRepeated }: View): Promise<Hooks> {
   const reporter = process.stderr.isTTY ? terminalReporter : await logReporter();
   const cancel = new AbortController();
   // npx passes on a Ctrl-C that the terminal has already sent here, so only a later signal means "now".
@@ -32,17 +50,30 @@ export async function showRun(
 
   let startedAt: number | undefined;
   let shownAt = Date.now();
-  const onProgress = (progress: Progress): void => {
-    startedAt ??= Date.now();
-    if (Date.now() - shownAt < reporter.intervalMs) return;
-    shownAt = Date.now();
-    reporter.progress(progress, shownAt - startedAt);
+  let waitsUntil: string | undefined;
+  const shownErrors = new Set<string>();
+  return {
+    signal: cancel.signal,
+    onProgress(progress) {
+      startedAt ??= Date.now();
+      const isNewWait = progress.waiting && progress.waiting.until !== waitsUntil;
+      if (Date.now() - shownAt < reporter.intervalMs && !isNewWait) return;
+      [shownAt, waitsUntil] = [Date.now(), progress.waiting?.until];
+      reporter.progress(progress, shownAt - startedAt);
+    },
+    onError(problem) {
+      if (shownErrors.size < LIST_LIMIT) shownErrors.add(problem.message);
+      reporter.error(problem);
+    },
+    onSleep: (until) => reporter.sleep(until),
+    onReceipt(receipt) {
+      reporter.finish({ ...receipt, errors: receipt.errors.filter(({ message }) => !shownErrors.has(message)) });
+      shownErrors.clear();
+      startedAt = undefined;
+      if (json) sayJson(receipt, isRepeated ? 0 : 2);
+      else say(summaryOf(receipt, store));
+    },
   };
-  const receipt = await run({ signal: cancel.signal, onProgress });
-  reporter.finish(receipt);
-  if (json) sayJson(receipt);
-  else say(summaryOf(receipt, store));
-  process.exitCode = EXIT[receipt.state];
 }
 
 const terminalReporter: Reporter = {
@@ -50,6 +81,11 @@ const terminalReporter: Reporter = {
   progress(progress, elapsedMs) {
     process.stderr.write(CLEAR_LINE + progressLine(progress, elapsedMs, process.stderr.columns || 80));
   },
+  error(problem) {
+    process.stderr.write(CLEAR_LINE);
+    warnProblem(problem);
+  },
+  sleep: (until) => warn(`The next run is at ${until.toISOString()}`),
   finish({ notices, errors }) {
     process.stderr.write(CLEAR_LINE);
     notices.forEach(warnNotice);
@@ -66,6 +102,8 @@ async function logReporter(): Promise<Reporter> {
   return {
     intervalMs: 5000,
     progress: (progress) => log.info(progress, "run.progress"),
+    error: ({ message, ...error }) => log.error(error, "%s", message),
+    sleep: (until) => log.info({ next_run_at: until.toISOString() }, "schedule.waiting"),
     finish({ pipeline, run_id, state, counts, totals, notices, errors }) {
       const ofRun = log.child({ pipeline, run_id });
       for (const { message, ...notice } of notices) ofRun.warn(notice, "%s", message);

@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import type { Waiting } from "../schema/events.js";
 import type { Problem } from "../schema/problem.js";
 import type { Notice, RunState } from "../schema/receipt.js";
 
@@ -16,8 +17,8 @@ export function say(text: string): void {
   process.stdout.write(`${printable(text)}\n`);
 }
 
-export function sayJson(value: unknown): void {
-  process.stdout.write(`${JSON.stringify(value, undefined, 2)}\n`);
+export function sayJson(value: unknown, indent = 2): void {
+  process.stdout.write(`${JSON.stringify(value, undefined, indent)}\n`);
 }
 
 export function warn(text: string): void {
@@ -30,6 +31,10 @@ export function warnNotice({ code, message }: Notice): void {
 
 export function warnProblem({ code, message, hint }: Problem): void {
   warn(`error ${code}: ${message}\n  ${hint}`);
+}
+
+export function warnWaiting({ until, reason }: Waiting): void {
+  warn(`waiting until ${until}: ${reason}`);
 }
 
 /** Waits for a slow reader. */

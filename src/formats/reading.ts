@@ -54,8 +54,9 @@ export interface Reading {
   /** Whether the caller can take back the blocks it was given, and so handle `StartOver`. */
   readonly mayStartOver: boolean;
   readonly bookmark?: unknown;
-  /** Set by a reader that has applied `fields` itself. */
+  /** Set by a reader that has applied `fields`, or `options.columns`, itself. */
   fieldsApplied?: boolean;
+  pinsApplied?: boolean;
   /** A reader replaces this and never changes it in place, so a failed file teaches nothing. */
   learned: Learned;
   table?: CsvTable;
@@ -80,9 +81,9 @@ export class BlockBuilder {
     this.length += json.length + 1;
   }
 
-  reject({ position, raw }: Origin, reason: string, retryable = true): void {
-    this.rejects.push({ position, reason, raw, retryable });
-    this.length += raw.length + reason.length;
+  reject(origin: Origin, reason: string, retryable = true): void {
+    this.rejects.push({ ...origin, reason, retryable });
+    this.length += origin.raw.length + reason.length;
   }
 
   take(): Block {

@@ -1,8 +1,22 @@
 import type { Block, Input, Reading } from "../formats/reading.js";
+import type { Clock } from "../schema/clock.js";
 import type { Config } from "../schema/config.js";
-import type { Progress } from "../schema/events.js";
+import type { Progress, Waiting } from "../schema/events.js";
 import type { SourceRecord } from "../schema/log.js";
+import type { Notice } from "../schema/receipt.js";
+import type { Settings } from "../schema/settings.js";
 import type { ObjectStore } from "../storage/store.js";
+
+/** What any call to the outside is given. */
+export interface Surroundings {
+  settings: Settings;
+  store: ObjectStore;
+  clock: Clock;
+  signal: AbortSignal;
+  /** Adds a notice that belongs to no file. */
+  notify: (notice: Notice) => void;
+  onWait: (waiting: Waiting) => void;
+}
 
 /** One file's worth of work. It lands whole or not at all. */
 export interface Unit {

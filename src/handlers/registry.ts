@@ -1,9 +1,16 @@
-import type { Source } from "../schema/config.js";
+import type { Config, Source } from "../schema/config.js";
+import type { Feed } from "./feed.js";
 import { uploadedFiles } from "./file.js";
 import type { Handler } from "./handler.js";
 
-export const HANDLERS: Record<Source["type"], Handler> = {
-  file: uploadedFiles,
-  "very-large-file": uploadedFiles,
-  "external-api": uploadedFiles,
+/** A feed's code is loaded on demand, with the client that it needs. */
+const HANDLERS: Record<Source["type"], { units: Handler } | { feed: () => Promise<Feed> }> = {
+  file: { units: uploadedFiles },
+  "very-large-file": { units: uploadedFiles },
+  "external-api": { units: uploadedFiles },
+  api: { feed: async () => (await import("./api/api.js")).apiFeed },
 };
+
+export function handlerOf({ source }: Config): (typeof HANDLERS)[Source["type"]] {
+  return HANDLERS[source.type];
+}

@@ -1,7 +1,7 @@
+import type { Clock } from "../schema/clock.js";
 import type { Change, CommitEntry, Lessons } from "../schema/log.js";
 import type { Problem } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
-import type { Clock } from "../storage/lease.js";
 import type { Writer } from "../storage/writer.js";
 
 /** What came of one unit. */
@@ -11,6 +11,8 @@ export interface Outcome {
   notices?: Notice[];
   error?: Problem;
 }
+
+type Content = Omit<CommitEntry, "type" | "run_id" | "at">;
 
 const MAX_UNITS = 200;
 const MAX_AGE_MS = 2000;
@@ -47,12 +49,17 @@ export class Batch {
     if (this.units === 0) return;
     const { content } = this;
     [this.content, this.units] = [emptyContent(), 0];
-    await this.writer.commit(content);
+    await this.commitAlone(content);
+  }
+
+  /** For what is named by its commit's number. Nothing may be waiting. */
+  async commitAlone(content: Partial<Content>): Promise<void> {
+    await this.writer.commit({ ...emptyContent(), ...content });
     this.openedAt = this.clock.now().getTime();
     this.onCommit();
   }
 }
 
-function emptyContent(): Omit<CommitEntry, "type" | "run_id" | "at"> {
+function emptyContent(): Content {
   return { changes: [], notices: [], errors: [] };
 }

@@ -5,7 +5,7 @@ import { type Config, type Output, outputOf } from "../schema/config.js";
 import type { Pending, StagedPart } from "../schema/log.js";
 import type { Notice } from "../schema/receipt.js";
 import type { Reject, StoredReject } from "../schema/reject.js";
-import { digest } from "./fingerprint.js";
+import { digest } from "../schema/digest.js";
 import { encodeOutput } from "./output.js";
 import { RejectLimit } from "./reject-limit.js";
 import type { Session } from "./session.js";
@@ -47,9 +47,15 @@ export async function convertLocally(assignment: Assignment): Promise<Converted>
   }
 }
 
-async function usablePending({ session: { store, writer }, unit, basis }: Assignment): Promise<Pending | undefined> {
+async function usablePending({
+  config,
+  session: { store, writer },
+  unit,
+  basis,
+}: Assignment): Promise<Pending | undefined> {
   const { pending } = writer.state;
-  if (pending?.source !== unit.name || pending.basis !== basis) return undefined;
+  // Resuming counts on the same records being rejected again, which calls to an API do not promise.
+  if (config.enrich || pending?.source !== unit.name || pending.basis !== basis) return undefined;
   for (const part of [...pending.parts, ...pending.rejects]) if (!(await store.isStaged(part))) return undefined;
   return pending;
 }
@@ -181,7 +187,10 @@ class Conversion {
 }
 
 /** The most lines from the start for which `fit` holds, given their number and where they end. */
-function leadingLines(lines: Buffer, fit: (count: number, end: number) => boolean): { count: number; end: number } {
+export function leadingLines(
+  lines: Buffer,
+  fit: (count: number, end: number) => boolean,
+): { count: number; end: number } {
   let [count, end] = [0, 0];
   for (let next; end < lines.length && fit(count + 1, (next = lines.indexOf(LF, end) + 1)); count++) end = next;
   return { count, end };
@@ -191,10 +200,12 @@ export function recordsIn(parts: { records: number }[]): number {
   return parts.reduce((sum, { records }) => sum + records, 0);
 }
 
+/** `scope` keeps ids apart where one name stands for many stretches. */
 export function storedReject(
   source: string,
   index: number,
-  { position, reason, raw, retryable }: Reject,
+  { position, reason, raw, retryable, ...more }: Reject,
+  scope = source,
 ): StoredReject {
-  return { format: 1, id: digest([source, index, position, raw]), source, position, reason, raw, retryable };
+  return { format: 1, id: digest([scope, index, position, raw]), source, position, reason, raw, retryable, ...more };
 }

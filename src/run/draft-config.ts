@@ -25,16 +25,7 @@ const PINS: Record<string, ColumnOptions["type"]> = {
 /** A config for a sample file. The file is read through with it, so that it is known to work. */
 export async function draftConfig(input: Input, onNotice: (notice: Notice) => void): Promise<Config> {
   const { format, text } = await identify(await openContent(input), undefined, () => undefined);
-  const stem = input.name
-    .replace(/(\.\w+)?(\.gz)?$/, "")
-    .normalize("NFD")
-    .replace(/\p{M}/gu, "")
-    .toLowerCase();
-  const id =
-    stem
-      .replace(/[^a-z0-9_]+/g, "-")
-      .slice(0, 60)
-      .replace(/^[-_]+|-+$/g, "") || "pipeline";
+  const id = pipelineIdFrom(input.name);
   if (format === "other") return { id, source: { type: "file", format } };
 
   const path =
@@ -58,6 +49,20 @@ export async function draftConfig(input: Input, onNotice: (notice: Notice) => vo
   return config;
 }
 
+export function pipelineIdFrom(name: string): string {
+  const stem = name
+    .replace(/(\.\w+)?(\.gz)?$/, "")
+    .normalize("NFD")
+    .replace(/\p{M}/gu, "")
+    .toLowerCase();
+  return (
+    stem
+      .replace(/[^a-z0-9_]+/g, "-")
+      .slice(0, 60)
+      .replace(/^[-_]+|-+$/g, "") || "pipeline"
+  );
+}
+
 /** Strict, so that a pin from one sample never changes a later value. A type that the sample left open gets no pin. */
 function pinOf({ name, type }: LearnedColumn): [string, ColumnOptions] {
   return [
@@ -67,13 +72,17 @@ function pinOf({ name, type }: LearnedColumn): [string, ColumnOptions] {
 }
 
 /** The longest list of objects or arrays that is in no other list. */
-function findJsonRecords({ head }: Text, name: string): string[] {
+export function findJsonRecords(
+  { head }: Text,
+  name: string,
+  mayBe: (path: string[]) => boolean = () => true,
+): string[] {
   if (isJsonLines(head, name)) return [];
   const counts = new Map<string, number>();
   let openLists = 0;
   const count = (pathOf: () => JSONPath): void => {
     const path = openLists === 1 ? pathOf() : [];
-    if (typeof path.pop() !== "number") return;
+    if (typeof path.pop() !== "number" || !mayBe(path as string[])) return;
     const list = JSON.stringify(path);
     counts.set(list, (counts.get(list) ?? 0) + 1);
   };
@@ -90,7 +99,7 @@ function findJsonRecords({ head }: Text, name: string): string[] {
 }
 
 /** The most frequent element that repeats, and is in no other that does. */
-async function findXmlRecords(text: Text): Promise<string[]> {
+export async function findXmlRecords(text: Text): Promise<string[]> {
   const top = new Shape("");
   // No element has this name, so nothing counts as a record that could be too large.
   await surveyXml(text, { top, path: [" "] });

@@ -1,6 +1,5 @@
 import type { Reading } from "../formats/reading.js";
-import type { Unit } from "../handlers/handler.js";
-import { HANDLERS } from "../handlers/registry.js";
+import type { Handler, Unit } from "../handlers/handler.js";
 import { type Config, outputOf } from "../schema/config.js";
 import type { Learned } from "../schema/learned.js";
 import {
@@ -18,11 +17,12 @@ import { checkKey, KeyBook } from "../storage/key-book.js";
 import { keys } from "../storage/keys.js";
 import type { Outcome } from "./batch.js";
 import { type Assignment, type Converted, convertLocally, recordsIn } from "./conversion.js";
-import { digest, outputFingerprint, readingFingerprint } from "./fingerprint.js";
+import { digest } from "../schema/digest.js";
+import { outputFingerprint, readingFingerprint } from "./fingerprint.js";
 import { learnedUnder, newReading } from "./new-reading.js";
 import { extensionOf } from "./output.js";
 import type { Session } from "./session.js";
-import { compileSteps, type Steps } from "./steps/apply-steps.js";
+import type { Steps } from "./steps/apply-steps.js";
 
 type Identity = Pick<SourceRecord, "name" | "version" | "config" | "content">;
 
@@ -31,7 +31,6 @@ const PROGRESS_MS = 100;
 /** Takes each unit that the config's handler yields through the steps and into a commit. */
 export class Harvest {
   private readonly fingerprint: string;
-  private readonly steps: Steps;
   private readonly keyBook: KeyBook;
   private learned: Learned;
   private records = 0;
@@ -39,19 +38,19 @@ export class Harvest {
   constructor(
     private readonly config: Config,
     private readonly session: Session,
+    private readonly steps: Steps,
   ) {
     this.fingerprint = outputFingerprint(config);
-    this.steps = compileSteps(config);
     this.keyBook = new KeyBook(session.writer.state);
     this.learned = learnedUnder(config, session.writer.state);
   }
 
-  async run(): Promise<void> {
+  async run(handler: Handler): Promise<void> {
     const { config, session } = this;
     const { store, signal, batch, writer } = session;
     const harvested = new Map([...writer.state.sources].filter(([, source]) => source.config === this.fingerprint));
     let worked = false;
-    for await (const unit of HANDLERS[config.source.type]({
+    for await (const unit of handler({
       config,
       store,
       signal,

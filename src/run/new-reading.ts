@@ -19,19 +19,23 @@ export function newReading(
   onNotice: (notice: Notice) => void,
   how: Partial<Pick<Reading, "tuning" | "mayStartOver" | "bookmark">> = {},
 ): Reading {
-  let count = 0;
+  // Each page of a reply would say the same again.
+  const told = new Set<string>();
   const notify = (code: string, message: string): void => {
-    if (++count < MAX_NOTICES_A_FILE) onNotice({ code, message: `${source}: ${message}`, source });
-    if (count === MAX_NOTICES_A_FILE)
-      onNotice({ code: "MORE_NOTICES", message: `${source}: Further notices are left out.`, source });
+    if (told.has(message) || told.size >= MAX_NOTICES_A_FILE) return;
+    if (told.add(message).size < MAX_NOTICES_A_FILE) onNotice({ code, message: `${source}: ${message}`, source });
+    else onNotice({ code: "MORE_NOTICES", message: `${source}: Further notices are left out.`, source });
   };
   const options = readOptionsOf(config);
   const keepsOrigins = Boolean(
-    config.contract ?? (options.format === "csv" ? undefined : (config.fields ?? options.columns)),
+    config.contract ??
+    config.enrich ??
+    (options.format === "csv" && config.source.type !== "api" ? undefined : (config.fields ?? options.columns)),
   );
   return {
     options,
-    fields: config.fields,
+    // `enrich` may need a field that is not kept.
+    fields: config.enrich ? undefined : config.fields,
     learned,
     notify,
     keepsOrigins,

@@ -4,10 +4,19 @@ import { copyInto } from "../schema/chunks.js";
 import { COMMA, LF } from "../formats/ascii.js";
 import { gunzip } from "../formats/content.js";
 import type { Output } from "../schema/config.js";
-import type { HarvestedFile } from "../schema/log.js";
+import { type HarvestedFile, plainFile } from "../schema/log.js";
+import type { StoredFile } from "../schema/receipt.js";
 
 export function extensionOf({ format, compression }: Output): string {
   return `.${format}${compression === "gzip" ? ".gz" : ""}`;
+}
+
+export function formOf({ format, compression }: Output): Pick<HarvestedFile, "content" | "gzip"> {
+  return { content: format, gzip: compression === "gzip" };
+}
+
+export function harvestedFile(file: StoredFile, commit: number, output: Output): HarvestedFile {
+  return { ...plainFile(file), commit, ...formOf(output) };
 }
 
 /** Blocks of JSON Lines, as the bytes of an output file. */
@@ -63,7 +72,7 @@ export async function* wholeLines(chunks: AsyncIterable<Buffer>): AsyncGenerator
 /** The bytes of an output file, as blocks of JSON Lines. */
 export async function* decodeOutput(
   stored: AsyncIterable<Buffer>,
-  { content, gzip }: HarvestedFile,
+  { content, gzip }: Pick<HarvestedFile, "content" | "gzip">,
 ): AsyncGenerator<Buffer> {
   let isFirst = true;
   for await (const lines of wholeLines(gzip ? gunzip(stored, Infinity) : stored)) {

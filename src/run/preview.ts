@@ -1,31 +1,31 @@
+import { Readable } from "node:stream";
 import { localInput } from "../formats/local-input.js";
 import { readRecords } from "../formats/read.js";
 import { type Block, DEFAULT_TUNING } from "../formats/reading.js";
-import type { Unit } from "../handlers/handler.js";
-import { HANDLERS } from "../handlers/registry.js";
+import type { Calls } from "../handlers/api/calls.js";
+import type { Surroundings, Unit } from "../handlers/handler.js";
+import { handlerOf } from "../handlers/registry.js";
 import type { Config } from "../schema/config.js";
 import { type Problem, StoreError, toProblem, UsageError } from "../schema/problem.js";
-import type { Notice } from "../schema/receipt.js";
-import type { Settings } from "../schema/settings.js";
 import { CommitLog } from "../storage/commit-log.js";
-import type { ObjectStore } from "../storage/store.js";
+import { leadingLines } from "./conversion.js";
 import { learnedUnder, newReading } from "./new-reading.js";
 import { RejectLimit } from "./reject-limit.js";
-import { compileSteps } from "./steps/apply-steps.js";
+import { openSteps } from "./steps/with-steps.js";
 
-export interface PreviewOptions {
-  store: ObjectStore;
-  settings: Settings;
+export interface PreviewOptions extends Surroundings {
   /** A local file to read in place of the config's source. */
   file?: string;
-  signal: AbortSignal;
-  onNotice(notice: Notice): void;
+  /** How many records will be looked at. Steps that call an API stop there. */
+  limit?: number;
   onError(problem: Problem): void;
 }
 
-/** The records that a run would store, with what the pipeline has learned so far. It writes nothing. */
+type Sample = Pick<Unit, "name" | "records">;
+
+/** The records that a first run would store, with what the pipeline has learned so far. Of an API, the first page. */
 export async function* preview(config: Config, options: PreviewOptions): AsyncGenerator<Block & { source: string }> {
-  const { store, settings, file, signal } = options;
+  const { store, settings } = options;
   if (config.source.format === "other") {
     throw new UsageError(
       "NO_RECORDS",
@@ -33,34 +33,66 @@ export async function* preview(config: Config, options: PreviewOptions): AsyncGe
       "Its files are stored as they are.",
     );
   }
-  const steps = compileSteps(config);
   let learned = learnedUnder(config, (await CommitLog.open(store, config.id)).state);
-  const units =
-    file === undefined
-      ? HANDLERS[config.source.type]({ config, store, signal, harvested: new Map() })
-      : [await localUnit(file)];
-
-  for await (const unit of units) {
-    const reading = newReading(config, unit.name, learned, (notice) => options.onNotice(notice), {
-      tuning: { ...DEFAULT_TUNING, threads: settings.threads },
-    });
-    const limit = new RejectLimit(config.max_rejects);
-    try {
-      for await (const block of steps(unit.records(reading), reading)) {
-        yield { ...block, source: unit.name };
-        limit.add(block.count, block.rejects);
+  const { steps, calls } = await openSteps(config, options);
+  const redacted = <T extends { message: string }>(told: T): T => ({
+    ...told,
+    message: calls?.secrets.redact(told.message) ?? told.message,
+  });
+  try {
+    for await (const unit of await samplesOf(config, options, calls)) {
+      const reading = newReading(config, unit.name, learned, (notice) => options.notify(redacted(notice)), {
+        tuning: { ...DEFAULT_TUNING, threads: settings.threads },
+      });
+      const limit = new RejectLimit(config.max_rejects);
+      const blocks = unit.records(reading);
+      try {
+        for await (const block of steps(
+          config.enrich && options.limit ? first(options.limit, blocks) : blocks,
+          reading,
+        )) {
+          yield { ...block, source: unit.name };
+          limit.add(block.count, block.rejects);
+        }
+        limit.end();
+        if (limit.written === 0) reading.notify("NO_RECORDS", "It holds no records.");
+        learned = reading.learned;
+      } catch (error) {
+        if (error instanceof StoreError) throw error;
+        options.onError(redacted(toProblem(error, unit.name)));
       }
-      limit.end();
-      if (limit.written === 0) reading.notify("NO_RECORDS", "The file holds no records.");
-      learned = reading.learned;
-    } catch (error) {
-      if (error instanceof StoreError) throw error;
-      options.onError(toProblem(error, unit.name));
     }
+  } finally {
+    calls?.close();
   }
 }
 
-async function localUnit(path: string): Promise<Pick<Unit, "name" | "records">> {
-  const input = await localInput(path);
-  return { name: input.name, records: (reading) => readRecords(input, reading) };
+async function samplesOf(
+  config: Config,
+  options: PreviewOptions,
+  calls?: Calls,
+): Promise<AsyncIterable<Sample> | Sample[]> {
+  if (options.file !== undefined) {
+    const input = await localInput(options.file);
+    return [{ name: input.name, records: (reading) => readRecords(input, reading) }];
+  }
+  const handler = handlerOf(config);
+  if ("units" in handler) return handler.units({ ...options, config, harvested: new Map() });
+  return (await handler.feed())({
+    ...options,
+    config,
+    calls,
+    position: () => undefined,
+    memory: () => Readable.from([]),
+    isSample: true,
+  });
+}
+
+async function* first(count: number, blocks: AsyncIterable<Block>): AsyncGenerator<Block> {
+  let left = count;
+  for await (const block of blocks) {
+    const taken = leadingLines(block.lines, (n) => n <= left);
+    yield { ...block, lines: block.lines.subarray(0, taken.end), count: taken.count };
+    if ((left -= taken.count) === 0) return;
+  }
 }

@@ -18,10 +18,11 @@ export class RejectLimit {
   }
 
   /** Judged at the end, since until then a reader may take its rejects back. */
-  end(): void {
+  end({ skipped = 0, mayAllFail = false } = {}): void {
     const { max, written, rejected } = this;
-    const read = written + rejected;
-    if (rejected > 0 && written === 0) throw this.exceeded("which is all of them", "Correct the file or the config.");
+    const read = written + rejected + skipped;
+    if (rejected > 0 && written === 0 && !mayAllFail)
+      throw this.exceeded("which is all of them", "Correct the data or the config.");
     if (typeof max === "number" && rejected > max) throw this.exceeded(`more than max_rejects (${max})`);
     if (typeof max === "number") return;
     const allowed = max === undefined ? Math.max(10, read / 10) : (read * Number.parseFloat(max)) / 100;
@@ -30,7 +31,7 @@ export class RejectLimit {
 
   private exceeded(
     why: string,
-    hint = "Correct the file or the config, or raise max_rejects to keep the rest.",
+    hint = "Correct the data or the config, or raise max_rejects to keep the rest.",
   ): HarvesterError {
     const { position, reason } = this.first!;
     const message = `${plural(this.rejected, "record")} rejected, ${why}. The first is ${describePosition(position)}: ${reason}`;

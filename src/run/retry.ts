@@ -1,50 +1,109 @@
+import { Readable } from "node:stream";
 import { rereadCsv } from "../formats/csv/reread-csv.js";
-import { type Block, BlockBuilder } from "../formats/reading.js";
+import { type Block, BlockBuilder, type Reading } from "../formats/reading.js";
 import { type Config, outputOf } from "../schema/config.js";
-import { type Change, plainFile, type SourceRecord } from "../schema/log.js";
+import {
+  type Change,
+  type Holding,
+  plainFile,
+  type SourceRecord,
+  type StagedFile,
+  type StagedPart,
+} from "../schema/log.js";
 import { HarvesterError, StoreError, toProblem } from "../schema/problem.js";
 import type { Notice, Receipt } from "../schema/receipt.js";
 import type { Origin, StoredReject } from "../schema/reject.js";
+import { feedRejects } from "../storage/feed-files.js";
 import { KeyBook } from "../storage/key-book.js";
 import { keys } from "../storage/keys.js";
+import { feedChange } from "./feed/change.js";
 import { newReading } from "./new-reading.js";
-import { encodeOutput, extensionOf } from "./output.js";
+import { encodeOutput, extensionOf, harvestedFile } from "./output.js";
 import { runSession, type Session, type SessionOptions } from "./session.js";
 import { RejectFile } from "./staging.js";
-import { compileSteps } from "./steps/apply-steps.js";
+import type { Steps } from "./steps/apply-steps.js";
+import { withSteps } from "./steps/with-steps.js";
 import { rejectsIn } from "./stored.js";
 
 /** Puts every open reject through `config`. One commit adds those that pass and takes them off the list. */
 export function retryRejects(config: Config, options: SessionOptions): Promise<Receipt> {
-  return runSession(config.id, options, async (session) => {
-    const { writer, batch, signal } = session;
-    const keyBook = new KeyBook(writer.state);
-    const sources = [...writer.state.sources.values()].filter(({ rejects }) => rejects.length > 0);
-    if (sources.length === 0) session.notify({ code: "NOTHING_NEW", message: "There are no rejects." });
-    for (const source of sources) {
-      const notices: Notice[] = [];
-      try {
-        await batch.add({
-          change: await retrySource(source, config, session, keyBook, notices),
-          notices,
-        });
-      } catch (error) {
-        if (error instanceof StoreError || signal.aborted) throw error;
-        await batch.add({ error: toProblem(error, source.name), notices });
+  return runSession(config.id, options, (session) =>
+    withSteps(config, session, async (steps) => {
+      const { store, writer, batch, signal } = session;
+      const keyBook = new KeyBook(writer.state);
+      let retries = 0;
+      async function retry(source: Holding, changeOf: (retried: Retried) => Change): Promise<void> {
+        const notices: Notice[] = [];
+        retries++;
+        try {
+          await batch.add({ change: changeOf(await retryHolding(source, config, session, steps, notices)), notices });
+        } catch (error) {
+          if (error instanceof StoreError || signal.aborted) throw error;
+          await batch.add({ error: toProblem(error, source.name), notices });
+        }
       }
-    }
-  });
+      for (const source of [...writer.state.sources.values()].filter(({ rejects }) => rejects.length > 0)) {
+        await retry(source, (retried) => uploadChange(source, retried, config, batch.number, keyBook));
+      }
+      for await (const source of feedRejects(store, config.id, writer.state)) {
+        // A feed's files are named by their commit, so each retry has one to itself.
+        await batch.commit();
+        await retry(source, (retried) => ({
+          ...feedChange(config, batch.number, source.name, retried),
+          ...settled(source, retried),
+        }));
+      }
+      if (retries === 0) session.notify({ code: "NOTHING_NEW", message: "There are no rejects." });
+    }),
+  );
 }
 
-async function retrySource(
-  source: SourceRecord,
+interface Retried {
+  /** Absent if no record passed. */
+  data?: StagedPart;
+  rejects?: StagedPart;
+  consumed: string[];
+}
+
+function settled(
+  source: Holding,
+  { data, rejects, consumed }: Retried,
+): Pick<Change, "replaces" | "counts" | "consumed"> {
+  const [written, rejected] = [data?.records ?? 0, rejects?.records ?? 0];
+  const counts = { read: written + rejected, written, rejected, skipped: 0 };
+  return { replaces: source.rejects.map(({ key }) => key), counts, consumed };
+}
+
+function uploadChange(source: Holding, retried: Retried, config: Config, commit: number, keyBook: KeyBook): Change {
+  const { name } = source;
+  const output = outputOf(config);
+  const named = (part: StagedPart | undefined, stem: string, extension: string): StagedFile[] =>
+    part ? [{ key: keyBook.choose(name, stem, extension), ...part }] : [];
+  const rejects = named(retried.rejects, keys.rejected(config.id) + name, ".jsonl");
+  const files = named(retried.data, `${keys.harvest(config.id)}${name}.retry-${commit}`, extensionOf(output));
+  return {
+    source: {
+      ...(source as SourceRecord),
+      files: [...source.files, ...files.map((file) => harvestedFile(file, commit, output))],
+      rejects: rejects.map(plainFile),
+      table: retried.rejects && source.table,
+    },
+    files,
+    rejects,
+    ...settled(source, retried),
+  };
+}
+
+async function retryHolding(
+  source: Holding,
   config: Config,
-  { store, stage, batch, signal }: Session,
-  keyBook: KeyBook,
+  { store, stage, signal }: Session,
+  steps: Steps,
   notices: Notice[],
-): Promise<Change> {
+): Promise<Retried> {
   const reading = newReading(config, source.name, {}, (notice) => notices.push(notice));
-  if (reading.options.format === "other" || (reading.options.format === "csv") !== (source.table !== undefined)) {
+  const { format } = reading.options;
+  if ("version" in source && (format === "other" || (format === "csv") !== (source.table !== undefined))) {
     throw new HarvesterError(
       "FORMAT_MISMATCH",
       "its rejects are of another format than the config's",
@@ -57,13 +116,13 @@ async function retrySource(
   // Each is numbered by its place in the list, since two rejects can share a position in their source.
   async function* retryable(): AsyncGenerator<Origin> {
     let record = 0;
-    for await (const { position, raw, retryable } of all()) {
+    for await (const { position, raw, table, retryable } of all()) {
       record++;
-      if (retryable) yield { position: { ...position, record }, raw };
+      if (retryable) yield { position: { ...position, record }, raw, table };
     }
   }
-  const blocks = compileSteps(config)(
-    source.table ? rereadCsv(retryable, source.table, reading) : asBlocks(retryable()),
+  const blocks = steps(
+    source.table ? rereadCsv(retryable, source.table, reading) : asBlocks(retryable(), reading),
     reading,
   );
 
@@ -93,39 +152,28 @@ async function retrySource(
   }
 
   try {
-    const output = outputOf(config);
-    const data = await stage(encodeOutput(lines(), output));
-    const left = await remaining.end();
-    const rejectKey = (): string => keyBook.choose(source.name, keys.rejected(config.id) + source.name, ".jsonl");
-    const rejects = left ? [{ key: rejectKey(), ...left }] : [];
-    const stem = `${keys.harvest(config.id)}${source.name}.retry-${batch.number}`;
-    const files =
-      consumed.length > 0
-        ? [{ key: keyBook.choose(source.name, stem, extensionOf(output)), records: consumed.length, ...data }]
-        : [];
-    const form = { commit: batch.number, content: output.format, gzip: output.compression === "gzip" };
-    return {
-      source: {
-        ...source,
-        files: [...source.files, ...files.map((file) => ({ ...plainFile(file), ...form }))],
-        rejects: rejects.map(plainFile),
-        table: left && source.table,
-      },
-      files,
-      rejects,
-      replaces: source.rejects.map(({ key }) => key),
-      counts: { read: listed, written: consumed.length, rejected: remaining.count, skipped: 0 },
-      consumed,
-    };
+    const data = await stage(encodeOutput(lines(), outputOf(config)));
+    const passed = consumed.length > 0 ? { ...data, records: consumed.length } : undefined;
+    return { data: passed, rejects: await remaining.end(), consumed };
   } finally {
     await Promise.all([remaining.abandon(), list.return(undefined)]);
   }
 }
 
-async function* asBlocks(records: AsyncIterable<Origin>): AsyncGenerator<Block> {
+async function* asBlocks(records: AsyncIterable<Origin>, reading: Reading): AsyncGenerator<Block> {
   const block = new BlockBuilder();
   for await (const origin of records) {
-    block.add(origin.raw, () => origin);
+    if (origin.table) {
+      reading.pinsApplied = true;
+      // A row of a CSV reply brings its own header and types.
+      yield* rereadCsv(() => Readable.from([origin]), origin.table, {
+        ...reading,
+        fields: undefined,
+        notify: () => undefined,
+      });
+    } else {
+      block.add(origin.raw, () => origin);
+    }
     if (block.isFull) yield block.take();
   }
   yield block.take();

@@ -1,13 +1,16 @@
 import pMap from "p-map";
 import { inboxOf } from "../handlers/file.js";
-import type { Config } from "../schema/config.js";
-import { HarvesterError } from "../schema/problem.js";
+import { handlerOf } from "../handlers/registry.js";
+import { type Config, holdsCredentials } from "../schema/config.js";
+import { HarvesterError, UsageError } from "../schema/problem.js";
 import type { Receipt } from "../schema/receipt.js";
 import { type ConfigProblem, validateConfig, type Validation } from "../schema/validate.js";
 import { keys } from "../storage/keys.js";
 import { putRecord } from "../storage/records.js";
+import { followFeed } from "./feed/follow.js";
 import { Harvest } from "./harvest.js";
 import { reportFailure, runSession, type SessionOptions } from "./session.js";
+import { withSteps } from "./steps/with-steps.js";
 import { findLocalFiles, uploadFile } from "./upload.js";
 
 export interface RunOptions extends SessionOptions {
@@ -19,7 +22,8 @@ export interface RunOptions extends SessionOptions {
 
 /** The config of the pipeline's last run. */
 export interface LastConfig {
-  config: Config;
+  /** Left out if it may hold credentials. */
+  config?: Config;
   path?: string;
 }
 
@@ -36,7 +40,7 @@ export class ConfigError extends HarvesterError {
 }
 
 /**
- * Runs a pipeline once. A run that fails also resolves, with a `failed` receipt.
+ * Runs a pipeline once, whatever its `schedule`. A run that fails also resolves, with a `failed` receipt.
  * It rejects only for an invalid config (`ConfigError`) or for `files` that cannot be found.
  */
 export async function runPipeline(config: Config, options: RunOptions = {}): Promise<Receipt> {
@@ -49,16 +53,24 @@ export async function runValidated(validation: Validation, options: RunOptions):
     throw new ConfigError(problems, id === undefined ? undefined : await reportFailure(id, options, problems));
   }
   const { config } = validation;
+  const handler = handlerOf(config);
+  if ("feed" in handler && options.files?.length) {
+    throw new UsageError("USAGE", `The source "${config.source.type}" takes no files`, "Name only the config.");
+  }
   const files = await findLocalFiles(options.files ?? []);
   return runSession(config.id, options, async (session) => {
     const { store, signal } = session;
-    await putRecord(store, keys.config(config.id), { config, path: options.configPath } satisfies LastConfig);
-    // Uploads wait for the claim, so that they cannot change files under a run that is at work.
-    const inbox = inboxOf(config, store);
-    if (inbox.store !== store) await inbox.store.prepare();
-    await pMap(files, ({ name, path }) => uploadFile(inbox.store, inbox.prefix + name, path, signal), {
-      concurrency: 2,
+    const last: LastConfig = { config: holdsCredentials(config) ? undefined : config, path: options.configPath };
+    await putRecord(store, keys.config(config.id), last);
+    await withSteps(config, session, async (steps, calls) => {
+      if ("feed" in handler) return followFeed(await handler.feed(), { config, session, steps, calls });
+      // Uploads wait for the claim, so that they cannot change files under a run that is at work.
+      const inbox = inboxOf(config, store);
+      if (inbox.store !== store) await inbox.store.prepare();
+      await pMap(files, ({ name, path }) => uploadFile(inbox.store, inbox.prefix + name, path, signal), {
+        concurrency: 2,
+      });
+      await new Harvest(config, session, steps).run(handler.units);
     });
-    await new Harvest(config, session).run();
   });
 }

@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { FeedbackBroker } from "../clients/rabbitmq.js";
 import { DEFAULT_TUNING, type Tuning } from "../formats/reading.js";
-import { feedbackEvent, type Progress } from "../schema/events.js";
+import type { Surroundings } from "../handlers/handler.js";
+import { type Clock, systemClock } from "../schema/clock.js";
+import { feedbackEvent, type Progress, type Waiting } from "../schema/events.js";
 import { type Problem, toProblem } from "../schema/problem.js";
 import {
   addToTally,
@@ -13,13 +15,13 @@ import {
   type Tally,
 } from "../schema/receipt.js";
 import { readSettings, type Settings } from "../schema/settings.js";
+import { plural } from "../schema/words.js";
 import { keys } from "../storage/keys.js";
-import { type Clock, systemClock } from "../storage/lease.js";
 import { openStore } from "../storage/open-store.js";
 import type { OpenRun } from "../storage/pipeline-state.js";
 import { putRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/store.js";
-import { Writer } from "../storage/writer.js";
+import { AlreadyServed, Writer } from "../storage/writer.js";
 import { Batch } from "./batch.js";
 import { FeedbackFollower } from "./feedback.js";
 import { type Stager, stagerOf } from "./staging.js";
@@ -30,24 +32,24 @@ export interface SessionOptions {
   /** Ends the run as `cancelled`. Files that are complete by then are kept. */
   signal?: AbortSignal;
   onProgress?: (progress: Progress) => void;
+  /** Told at once of each failed or incomplete call of an API. The receipt lists them too. */
+  onError?: (problem: Problem) => void;
   clock?: Clock;
   /** Used in place of the store that the settings name, and left open. */
   store?: ObjectStore;
   tuning?: Partial<Tuning>;
+  /** The scheduled time that the run is for. */
+  due?: string;
 }
 
 /** What a run's work is given once it holds the pipeline. */
-export interface Session {
-  settings: Settings;
+export interface Session extends Surroundings {
   tuning: Tuning;
-  store: ObjectStore;
   writer: Writer;
   batch: Batch;
   stage: Stager;
-  signal: AbortSignal;
-  /** Adds a notice that belongs to no file. */
-  notify(notice: Notice): void;
   progress(progress: Progress): void;
+  onError?: (problem: Problem) => void;
 }
 
 const PROGRESS_EVENT_MS = 2000;
@@ -67,8 +69,14 @@ export function runSession(
   return withRun(id, options, async (run) => {
     let writer: Writer;
     try {
-      writer = await Writer.claim(run.store, id, { runId: run.runId, leaseMs: run.settings.leaseMs, clock: run.clock });
+      writer = await Writer.claim(run.store, id, {
+        runId: run.runId,
+        leaseMs: run.settings.leaseMs,
+        clock: run.clock,
+        due: options.due,
+      });
     } catch (error) {
+      if (error instanceof AlreadyServed) throw error;
       return run.failUnclaimed([toProblem(error)]);
     }
     return run.carryOut(writer, work);
@@ -98,6 +106,9 @@ class Run {
   private readonly signal: AbortSignal;
   private readonly errors: Problem[] = [];
   private readonly notices: Notice[] = [];
+  private readonly waits = { count: 0, last: "" };
+  private lastProgress?: Progress;
+  private waiting?: Waiting;
   private progressEvents = 0;
   private progressSentAt: number;
 
@@ -124,8 +135,8 @@ class Run {
       }
       follower?.advance(writer.published);
       const stage = stagerOf(store, () => writer.newStagingKey());
-      const notify = (notice: Notice): void => void this.notices.push(notice);
-      const { settings } = this;
+      const notify = (notice: Notice): void => void (this.notices.length < LIST_LIMIT && this.notices.push(notice));
+      const { settings, clock } = this;
       const tuning = { ...DEFAULT_TUNING, threads: settings.threads, ...this.options.tuning };
       await work({
         settings,
@@ -136,6 +147,9 @@ class Run {
         stage,
         signal,
         notify,
+        clock,
+        onError: this.options.onError,
+        onWait: (waiting) => this.wait(waiting, writer),
         progress: (now) => this.progress(now),
       }).catch((error: unknown) => {
         if (!signal.aborted || !writer.canAppend) throw error;
@@ -146,6 +160,10 @@ class Run {
     if (writer.canAppend) await this.attempt(() => batch.commit());
     await writer.discardStaged().catch(() => undefined);
 
+    if (this.waits.count > 0) {
+      const message = `${plural(this.waits.count, "request")} had to be sent again. The last cause: ${this.waits.last}.`;
+      this.notices.push({ code: "HTTP_RETRIED", message });
+    }
     const delayed = writer.canAppend ? await follower?.flush(writer.published, 0, signal) : undefined;
     const notices = delayed ? [...this.notices, delayed] : this.notices;
     const receiptNow = (): Receipt =>
@@ -186,9 +204,23 @@ class Run {
     await step().catch((error: unknown) => this.errors.push(toProblem(error)));
   }
 
-  private progress(progress: Progress): void {
-    this.options.onProgress?.(progress);
+  private wait(waiting: Waiting, writer: Writer): void {
+    Object.assign(this.waits, { count: this.waits.count + 1, last: waiting.reason });
+    // Many calls at once may be told the same.
+    const isNews = !this.waiting || Date.parse(this.waiting.until) <= this.clock.now().getTime();
+    if (isNews || waiting.until > this.waiting!.until) this.waiting = waiting;
+    if (!isNews) return;
+    writer.showWaiting(waiting);
+    this.progressSentAt = -Infinity;
+    this.progress(this.lastProgress ?? { source: this.id, records: 0, bytes_done: 0 });
+  }
+
+  private progress(done: Progress): void {
     const now = this.clock.now();
+    const isWaiting = this.waiting && Date.parse(this.waiting.until) > now.getTime();
+    const progress = isWaiting ? { ...done, waiting: this.waiting } : done;
+    this.lastProgress = done;
+    this.options.onProgress?.(progress);
     if (now.getTime() - this.progressSentAt < PROGRESS_EVENT_MS) return;
     this.progressSentAt = now.getTime();
     const data = { pipeline: this.id, run_id: this.runId, ...progress };
@@ -198,7 +230,7 @@ class Run {
   }
 
   private receiptOf(
-    run: { claim: Pick<OpenRun["claim"], "run_id" | "at">; tally: Tally },
+    run: { claim: Pick<OpenRun["claim"], "run_id" | "at">; tally: Tally; advanced?: true },
     errors: Problem[],
     notices: Notice[],
     state?: RunState,
@@ -211,7 +243,7 @@ class Run {
     return {
       pipeline: this.id,
       run_id: run.claim.run_id,
-      state: state ?? stateOf(tally),
+      state: state ?? stateOf(tally, run.advanced),
       started_at: run.claim.at,
       finished_at: this.clock.now().toISOString(),
       ...tally,
@@ -219,8 +251,8 @@ class Run {
   }
 }
 
-function stateOf({ counts, totals }: Tally): RunState {
-  if (totals.errors > 0) return totals.files > 0 ? "partial" : "failed";
+function stateOf({ counts, totals }: Tally, advanced = false): RunState {
+  if (totals.errors > 0) return totals.files > 0 || advanced ? "partial" : "failed";
   return counts.rejected > 0 ? "partial" : "completed";
 }
 

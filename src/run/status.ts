@@ -1,15 +1,19 @@
+import { systemClock } from "../schema/clock.js";
+import type { Waiting } from "../schema/events.js";
 import type { Receipt } from "../schema/receipt.js";
 import { keys } from "../storage/keys.js";
-import { liveRun, systemClock } from "../storage/lease.js";
+import { liveRun } from "../storage/lease.js";
 import { currentRun } from "../storage/pipeline-state.js";
 import type { ObjectStore } from "../storage/store.js";
 import { deliveredUpTo } from "./feedback.js";
-import { currentFiles, openExisting } from "./stored.js";
+import { openExisting } from "./stored.js";
 
 export interface PipelineStatus {
   pipeline: string;
   /** `interrupted` means that the last run died; the next one completes its work. */
   state: Receipt["state"] | "running" | "interrupted";
+  /** Why a running pipeline is idle. */
+  waiting?: Waiting;
   last_commit: number;
   last_success_at?: string;
   files: number;
@@ -30,18 +34,30 @@ export async function pipelineIds(store: ObjectStore): Promise<string[]> {
 export async function statusOf(store: ObjectStore, id: string): Promise<PipelineStatus> {
   const log = await openExisting(store, id);
   const { state } = log;
-  const files = currentFiles(state);
-  const sum = (numbers: number[]): number => numbers.reduce((a, b) => a + b, 0);
-  const open = currentRun(state) && ((await liveRun(log, systemClock)) ? "running" : "interrupted");
+  const sources = [...state.sources.values()];
+  const files = sources.flatMap((source) => source.files);
+  const fed = state.feed?.totals;
+  const sum = (numbers: number[], first = 0): number => numbers.reduce((a, b) => a + b, first);
+  const live = await liveRun(log, systemClock);
   return {
     pipeline: id,
-    state: open ?? state.lastReceipt!.state,
+    state: live ? "running" : currentRun(state) ? "interrupted" : state.lastReceipt!.state,
+    waiting: live?.waiting,
     last_commit: state.lastCommit,
     last_success_at: state.lastSuccessAt,
-    files: files.length,
-    records: sum(files.map(({ records }) => records)),
-    bytes: sum(files.map(({ bytes }) => bytes)),
-    rejects: sum([...state.sources.values()].flatMap(({ rejects }) => rejects.map(({ records }) => records))),
+    files: files.length + (fed?.files ?? 0),
+    records: sum(
+      files.map(({ records }) => records),
+      fed?.records,
+    ),
+    bytes: sum(
+      files.map(({ bytes }) => bytes),
+      fed?.bytes,
+    ),
+    rejects: sum(
+      sources.flatMap(({ rejects }) => rejects.map(({ records }) => records)),
+      fed?.rejects,
+    ),
     feedback_backlog:
       Math.max(0, state.head - (await deliveredUpTo(store, id))) + (await store.list(keys.outbox(id))).length,
     last_receipt: state.lastReceipt,

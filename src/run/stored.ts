@@ -1,12 +1,14 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { linesOf } from "../formats/ascii.js";
-import { type HarvestedFile, stagedFilesOf } from "../schema/log.js";
+import { systemClock } from "../schema/clock.js";
+import type { HarvestedFile, Holding } from "../schema/log.js";
 import { HarvesterError } from "../schema/problem.js";
 import type { StoredFile } from "../schema/receipt.js";
 import type { StoredReject } from "../schema/reject.js";
 import { CommitLog } from "../storage/commit-log.js";
-import { liveRun, systemClock } from "../storage/lease.js";
+import { feedFiles, feedRejects } from "../storage/feed-files.js";
+import { liveRun } from "../storage/lease.js";
 import type { PipelineState } from "../storage/pipeline-state.js";
 import { decodeRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/store.js";
@@ -24,8 +26,7 @@ export async function openExisting(store: ObjectStore, id: string): Promise<Comm
 /** The state at a moment when its last commit is published. */
 export async function publishedState(store: ObjectStore, id: string): Promise<PipelineState> {
   const log = await openExisting(store, id);
-  const staged = log.state.unsettled.flatMap(stagedFilesOf);
-  for (const file of staged) {
+  for (const file of log.state.unsettled?.staged ?? []) {
     while (await store.isStaged(file)) {
       const now = await CommitLog.open(store, id);
       if (!(await liveRun(now, systemClock)) && (await store.isStaged(file))) {
@@ -38,10 +39,12 @@ export async function publishedState(store: ObjectStore, id: string): Promise<Pi
   return log.state;
 }
 
-/** The files under `harvest/`, in commit order. */
-export function currentFiles({ sources }: PipelineState): HarvestedFile[] {
-  return [...sources.values()]
+/** The files under `harvest/` from the commits after number `after`, in commit order. */
+async function currentFiles(store: ObjectStore, id: string, after: number): Promise<HarvestedFile[]> {
+  const state = await publishedState(store, id);
+  return [...state.sources.values(), await feedFiles(store, id, state, after)]
     .flatMap(({ files }) => files)
+    .filter(({ commit }) => commit > after)
     .sort((a, b) => a.commit - b.commit || (a.key < b.key ? -1 : 1));
 }
 
@@ -66,7 +69,7 @@ export async function* checkedBytes(store: ObjectStore, { key, bytes, sha256 }: 
 
 /** The current records as JSON Lines, from the commits after number `after`. */
 export async function* currentRecords(store: ObjectStore, id: string, after = 0): AsyncGenerator<Buffer> {
-  const files = currentFiles(await publishedState(store, id)).filter(({ commit }) => commit > after);
+  const files = await currentFiles(store, id, after);
   if (files.some(({ content }) => content === "bytes")) {
     throw new HarvesterError(
       "NO_RECORDS",
@@ -77,17 +80,23 @@ export async function* currentRecords(store: ObjectStore, id: string, after = 0)
   for (const file of files) yield* decodeOutput(checkedBytes(store, file), file);
 }
 
+/** The records of a file of JSON Lines that Harvester wrote for itself. */
+export async function* storedRecords<T>(key: string, bytes: AsyncIterable<Buffer>): AsyncGenerator<T[]> {
+  for await (const lines of wholeLines(bytes)) yield linesOf(lines).map((line) => decodeRecord<T>(key, line));
+}
+
 export async function* rejectsIn(store: ObjectStore, files: StoredFile[]): AsyncGenerator<StoredReject[]> {
   for (const file of files) {
-    for await (const lines of wholeLines(checkedBytes(store, file))) {
-      yield linesOf(lines).map((line) => ({
-        format: 1,
-        ...decodeRecord<Omit<StoredReject, "format">>(file.key, line),
-      }));
-    }
+    for await (const rejects of storedRecords<Omit<StoredReject, "format">>(file.key, checkedBytes(store, file)))
+      yield rejects.map((reject) => ({ format: 1, ...reject }));
   }
 }
 
 export async function* currentRejects(store: ObjectStore, id: string): AsyncGenerator<StoredReject[]> {
-  for (const { rejects } of (await publishedState(store, id)).sources.values()) yield* rejectsIn(store, rejects);
+  const state = await publishedState(store, id);
+  const holdings: (Iterable<Holding> | AsyncIterable<Holding>)[] = [
+    state.sources.values(),
+    feedRejects(store, id, state),
+  ];
+  for (const some of holdings) for await (const { rejects } of some) yield* rejectsIn(store, rejects);
 }

@@ -3,10 +3,11 @@ import { finished } from "node:stream/promises";
 import { storedFilesOf } from "../schema/log.js";
 import { codeOf, type Problem, toProblem } from "../schema/problem.js";
 import { CommitLog, requireEntry } from "../storage/commit-log.js";
+import { feedFiles } from "../storage/feed-files.js";
 import { keys } from "../storage/keys.js";
 import { applyEntry, emptyState, toCheckpoint } from "../storage/pipeline-state.js";
 import type { ObjectStore } from "../storage/store.js";
-import { digest } from "./fingerprint.js";
+import { digest } from "../schema/digest.js";
 import { checkedBytes, publishedState } from "./stored.js";
 
 export interface Verification {
@@ -32,9 +33,9 @@ export async function verify(store: ObjectStore, id: string): Promise<Verificati
     problems.push({ code: "CHECKPOINT_DIFFERS", message, hint: "Delete it. The next run writes a new one." });
   }
 
-  const sources = [...replayed.sources.values()];
+  const sources = [...replayed.sources.values(), { name: "", ...(await feedFiles(store, id, replayed)) }];
   const expected = new Map(sources.flatMap(storedFilesOf).map((file) => [file.key, file]));
-  for (const file of expected.values()) {
+  for (const file of [...expected.values(), ...(replayed.feed?.memory ? [replayed.feed.memory] : [])]) {
     await finished(Readable.from(checkedBytes(store, file)).resume()).catch((error: unknown) => {
       if (codeOf(error) !== "FILE_DIFFERS") throw error;
       problems.push(toProblem(error));

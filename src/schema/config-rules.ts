@@ -1,20 +1,17 @@
 import { encodingExists } from "iconv-lite";
+import { apiFaults } from "./api-rules.js";
 import { asList } from "./building-blocks.js";
-import { type Config, readOptionsOf } from "./config.js";
+import { enrichFaults } from "./call-rules.js";
+import { type Config, readOptionsOf, type Source } from "./config.js";
 import { compileContract } from "./contract.js";
-import { compileDatePattern, NAMED_DATE_FORMATS } from "./date-format.js";
+import { nextScheduled, type Schedule } from "./cron.js";
+import { dateFormatFault, NAMED_DATE_FORMATS } from "./date-format.js";
+import { type Fault, type KeyPath, valueAt } from "./fault.js";
 import type { ColumnOptions, CsvOptions, Format } from "./file-source.js";
 import { tryParsePath } from "./path.js";
 import { messageOf } from "./problem.js";
 import { bytesOf } from "./units.js";
 import { quote } from "./words.js";
-
-export type KeyPath = (string | number)[];
-export interface Fault {
-  at: KeyPath;
-  message: string;
-  hint: string;
-}
 
 const RECORD_FORMATS: Format[] = ["csv", "json", "xml", "parquet"];
 const KEY_FORMATS: [KeyPath, Format[]][] = [
@@ -33,19 +30,30 @@ const KEY_FORMATS: [KeyPath, Format[]][] = [
   [["contract"], RECORD_FORMATS],
   [["max_rejects"], RECORD_FORMATS],
   [["output"], RECORD_FORMATS],
+  [["enrich"], RECORD_FORMATS],
 ];
-
-export function valueAt(root: unknown, at: KeyPath): unknown {
-  return at.reduce((value, key) => (value as Record<string | number, unknown> | undefined)?.[key], root);
-}
+const KEY_SOURCES: [KeyPath, Source["type"][]][] = [
+  [["output", "part_size"], ["very-large-file"]],
+  [["output", "mode"], ["api"]],
+  [["key"], ["api"]],
+];
 
 /** The rules that a JSON Schema cannot state. `isSound` says whether a key passed the schema, and so can be read. */
 export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean): Generator<Fault> {
   if (config.contract && isSound("contract")) yield* contractFaults(config.contract);
+  if (config.schedule && isSound("schedule")) yield* scheduleFaults(config.schedule);
+  if (config.enrich && isSound("enrich")) yield* enrichFaults(config.enrich, config.source?.type === "api");
   if (!config.source || !isSound("source", "type") || !isSound("source", "format")) return;
   const { format, records_path, encoding, csv, columns } = readOptionsOf(config);
 
-  for (const [at, formats] of KEY_FORMATS) {
+  if (config.source.type === "api" && isSound("source")) yield* apiFaults(config.source, config);
+  for (const [at, types] of KEY_SOURCES) {
+    if (valueAt(config, at) === undefined || types.includes(config.source.type)) continue;
+    const hint = `Remove it. It applies to: ${types.join(", ")}.`;
+    yield { at, message: `has no effect on the source "${config.source.type}"`, hint };
+  }
+  // Without a format, each reply of an API says what it is.
+  for (const [at, formats] of config.source.type === "api" && !config.source.format ? [] : KEY_FORMATS) {
     if (valueAt(config, at) === undefined || formats.includes(format)) continue;
     const hint = `Remove it, or change source.format. It applies to: ${formats.join(", ")}.`;
     yield { at, message: `has no effect on the format "${format}"`, hint };
@@ -59,13 +67,7 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
     yield { at: ["source", "encoding"], message: `${quote(encoding)} is not a known encoding`, hint };
   }
   const partSize = isSound("output") ? config.output?.part_size : undefined;
-  if (partSize && config.source.type !== "very-large-file") {
-    yield {
-      at: ["output", "part_size"],
-      message: `has no effect on the source "${config.source.type}"`,
-      hint: 'Remove it, or use "very-large-file".',
-    };
-  } else if (partSize && bytesOf(partSize) < 1000) {
+  if (partSize && bytesOf(partSize) < 1000) {
     yield { at: ["output", "part_size"], message: "is too small", hint: "Give at least 1KB." };
   }
   if (csv && isSound("source", "csv")) yield* csvFaults(csv);
@@ -101,10 +103,18 @@ function* columnFaults(name: string, { type, format }: ColumnOptions): Generator
     return;
   }
   for (const pattern of asList(format)) {
-    if (NAMED_DATE_FORMATS.some((named) => named === pattern)) continue;
-    const reason = compileDatePattern(pattern);
-    if (typeof reason !== "string") continue;
-    const hint = `Write a pattern such as DD/MM/YYYY HH:mm:ss, or one of: ${NAMED_DATE_FORMATS.join(", ")}.`;
-    yield { at, message: `${quote(pattern)} is not a date format: ${reason}`, hint };
+    const fault = dateFormatFault(pattern, NAMED_DATE_FORMATS);
+    if (fault) yield { at, ...fault };
+  }
+}
+
+function* scheduleFaults(schedule: Schedule): Generator<Fault> {
+  const [at, hint] = [["schedule", "cron"], 'Give minute, hour, day, month and weekday, as in "30 2 * * *".'];
+  try {
+    if (nextScheduled(schedule, Date.now()) === undefined) yield { at, message: "names no day that exists", hint };
+  } catch (error) {
+    yield error instanceof RangeError
+      ? { at: ["schedule", "timezone"], message: "is not a time zone", hint: "Give a name such as Europe/Athens." }
+      : { at, message: `is not a cron expression: ${messageOf(error)}`, hint };
   }
 }

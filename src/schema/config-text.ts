@@ -7,7 +7,7 @@ import {
   parseTree,
   printParseErrorCode,
 } from "jsonc-parser";
-import type { Fault, KeyPath } from "./config-rules.js";
+import type { Fault, KeyPath } from "./fault.js";
 import { configFaults, type Validation, validationOf } from "./validate.js";
 
 /** Validates a config file's text, giving each problem its line. Comments and trailing commas are allowed. */
@@ -25,7 +25,7 @@ export function validateConfigText(text: string, file: string): Validation {
     const fault = { at: [], message: `is not valid JSON: ${reason.toLowerCase()}`, hint };
     return validationOf(value, [fault], () => ({ file, line: lineAt(syntax?.offset ?? 0) }));
   }
-  const faults = [...repeatedKeys(tree), ...configFaults(value)];
+  const faults = [...repeatedKeys(tree), ...roundedNumbers(tree, text), ...configFaults(value)];
   return validationOf(value, faults, (at) => ({ file, line: lineAt(closestNode(tree, at).offset) }));
 }
 
@@ -45,4 +45,14 @@ function* repeatedKeys(node: Node): Generator<Fault> {
     seen.add(key?.value);
     yield* repeatedKeys(child);
   }
+}
+
+/** A number that is sent to a source must not lose digits on its way through the config. */
+function* roundedNumbers(node: Node, text: string): Generator<Fault> {
+  for (const child of node.children ?? []) yield* roundedNumbers(child, text);
+  if (node.type !== "number" || getNodePath(node)[0] === "contract") return;
+  const digitsOf = (number: string): string => number.replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
+  if (digitsOf(text.slice(node.offset, node.offset + node.length)) === digitsOf(String(node.value))) return;
+  const hint = "Put it in quotes. If a body needs it bare, write the whole body as text.";
+  yield { at: getNodePath(node), message: "has too many digits for a number in a config", hint };
 }

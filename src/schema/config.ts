@@ -1,9 +1,12 @@
 import { type Static, Type } from "@sinclair/typebox";
-import { oneOf, section } from "./building-blocks.js";
-import { bytesOf, SIZE } from "./units.js";
+import { ApiSource } from "./api-source.js";
+import { byType, oneOf, section, size } from "./building-blocks.js";
+import { Schedule } from "./cron.js";
 import { ExternalApiSource, FileSource, type ReadOptions, VeryLargeFileSource } from "./file-source.js";
+import { Enrich } from "./http-call.js";
+import { bytesOf } from "./units.js";
 
-export const SOURCE_SCHEMAS = [FileSource, VeryLargeFileSource, ExternalApiSource];
+export const SOURCE_SCHEMAS = [FileSource, VeryLargeFileSource, ExternalApiSource, ApiSource];
 export type Source = Static<(typeof SOURCE_SCHEMAS)[number]>;
 
 const DEFAULT_PART_SIZE = "256MB";
@@ -23,12 +26,7 @@ export const Config = section(
       description: "The pipeline's name: up to 100 letters, digits, `-` and `_`, starting with a letter or digit.",
       examples: ["meters"],
     }),
-    // With a discriminator, errors cover only the branch that `type` names.
-    source: Type.Unsafe<Source>({
-      type: "object",
-      required: ["type"],
-      discriminator: { propertyName: "type" },
-      oneOf: SOURCE_SCHEMAS,
+    source: byType(SOURCE_SCHEMAS, {
       description: "Where the data comes from.",
       examples: [{ type: "file", format: "csv" }],
     }),
@@ -40,6 +38,16 @@ export const Config = section(
         examples: [["meter", "site.city", "tags[].name"]],
       }),
     ),
+    key: Type.Optional(
+      Type.Array(Type.String({ minLength: 1 }), {
+        minItems: 1,
+        uniqueItems: true,
+        description: "For `api`: the fields that identify a record, as paths.",
+        examples: [["id"]],
+      }),
+    ),
+    enrich: Type.Optional(Enrich),
+    schedule: Type.Optional(Schedule),
     contract: Type.Optional(
       Type.Unsafe<Record<string, unknown>>({
         type: "object",
@@ -65,13 +73,17 @@ export const Config = section(
             }),
           ),
           compression: Type.Optional(oneOf(["none", "gzip"], { description: "`gzip` adds `.gz`.", default: "none" })),
-          part_size: Type.Optional(
-            Type.String({
-              pattern: SIZE.source,
-              description: "For `very-large-file`: the most that one part holds, before compression. At least `1KB`.",
-              default: DEFAULT_PART_SIZE,
-              examples: ["64MB", "1GiB"],
+          mode: Type.Optional(
+            oneOf(["append", "replace"], {
+              description: "For `api`: whether a complete run adds its file to the earlier ones, or replaces them.",
+              default: "append",
             }),
+          ),
+          part_size: Type.Optional(
+            size(
+              "For `very-large-file`: the most that one part holds, before compression. At least `1KB`.",
+              DEFAULT_PART_SIZE,
+            ),
           ),
         },
         { description: "How records are stored." },
@@ -99,4 +111,9 @@ export function outputOf({ source, output = {} }: Config): Output {
 export function readOptionsOf({ source }: Config): ReadOptions {
   const { format = "json", records_path, encoding, csv, xml, columns } = source as Partial<ReadOptions>;
   return { format, records_path, encoding, csv, xml, columns };
+}
+
+/** Any header or parameter of a call may be one, so such a config is never stored. */
+export function holdsCredentials({ source, enrich }: Config): boolean {
+  return source.type === "api" || enrich !== undefined;
 }

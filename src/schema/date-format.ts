@@ -1,3 +1,6 @@
+import type { Fault } from "./fault.js";
+import { quote } from "./words.js";
+
 /** Formats that are a name, not a pattern. */
 export const NAMED_DATE_FORMATS = ["iso", "excel", "excel-1904", "unix", "unix-ms"] as const;
 
@@ -23,9 +26,21 @@ const TOKENS: Readonly<Record<string, string>> = {
 const TOKEN = new RegExp(`YYYY|\\d\\dYY|${Object.keys(TOKENS).join("|")}|\\[[^\\]]*\\]|[^]`, "g");
 const escape = (text: string): string => text.replace(/[^\p{L}\p{N}\s]/gu, "\\$&");
 
+export function dateTokens(pattern: string): string[] {
+  return pattern.replace(/\[[^\]]*\]|[yd]/g, (t) => (t.length === 1 ? t.toUpperCase() : t)).match(TOKEN) ?? [];
+}
+
+/** What is wrong with a format that is neither one of `names` nor a pattern. */
+export function dateFormatFault(format: string, names: readonly string[]): Omit<Fault, "at"> | undefined {
+  const reason = names.includes(format) || compileDatePattern(format);
+  if (typeof reason !== "string") return undefined;
+  const hint = `Write a pattern such as DD/MM/YYYY HH:mm:ss, or one of: ${names.join(", ")}.`;
+  return { message: `${quote(format)} is not a date format: ${reason}`, hint };
+}
+
 /** Compiles a pattern such as `DD/MM/YYYY HH:mm`. Returns the reason when it cannot. */
 export function compileDatePattern(pattern: string): RegExp | string {
-  const tokens = pattern.replace(/\[[^\]]*\]|[yd]/g, (t) => (t.length === 1 ? t.toUpperCase() : t)).match(TOKEN) ?? [];
+  const tokens = dateTokens(pattern);
   let source = "";
   for (const [index, token] of tokens.entries()) {
     const known = TOKENS[token];

@@ -1,14 +1,24 @@
 import { type LogEntry, plainFile } from "./log.js";
+import type { Problem } from "./problem.js";
 import type { Receipt, StoredFile } from "./receipt.js";
 
 export const FEEDBACK_EXCHANGE = "harvester.feedback";
 
+/** A pause that a server has asked for, or that comes before another try. */
+export interface Waiting {
+  until: string;
+  reason: string;
+}
+
 export interface Progress {
-  /** The upload being read. */
+  /** The upload or address being read. */
   source: string;
   records: number;
   bytes_done: number;
-  bytes_total: number;
+  /** Absent for a source whose size is not known. */
+  bytes_total?: number;
+  requests?: number;
+  waiting?: Waiting;
 }
 
 interface OfRun {
@@ -20,6 +30,7 @@ interface EventData {
   "run.started": OfRun & { started_at: string };
   "run.progress": OfRun & Progress;
   "file.ready": OfRun & StoredFile & { source: string; commit: number; replaces: string[] };
+  "run.error": OfRun & Problem;
   "run.finished": Receipt;
 }
 
@@ -68,12 +79,19 @@ export function eventsOf(pipeline: string, number: number, entry: LogEntry): Fee
       return [];
     case "finish":
       return [finishedEvent(entry.receipt)];
-    case "commit":
-      return entry.changes
-        .flatMap(({ source, files, replaces }) => {
-          const replacedData = replaces.filter((key) => key.startsWith("harvest/"));
-          return files.map((file, i) => ({ ...plainFile(file), source: source.name, replaces: i ? [] : replacedData }));
-        })
-        .map((file, i) => feedbackEvent("file.ready", `${number}.${i}`, entry.at, { ...run, ...file, commit: number }));
+    case "commit": {
+      const files = entry.changes.flatMap(({ source, files, replaces }) => {
+        const replacedData = replaces.filter((key) => key.startsWith("harvest/"));
+        return files.map((file, i) => ({ ...plainFile(file), source: source.name, replaces: i ? [] : replacedData }));
+      });
+      // A feed's receipt may be months away, so its errors are told at once.
+      const errors = (entry.advance ?? entry.setback) ? entry.errors : [];
+      return [
+        ...files.map((file, i) =>
+          feedbackEvent("file.ready", `${number}.${i}`, entry.at, { ...run, ...file, commit: number }),
+        ),
+        ...errors.map((error, i) => feedbackEvent("run.error", `${number}.error.${i}`, entry.at, { ...run, ...error })),
+      ];
+    }
   }
 }

@@ -125,7 +125,7 @@ const ColumnOptions = section({
 });
 
 /** The keys that say how a file's bytes become records. */
-const readingKeys = {
+export const readingKeys = {
   records_path: Type.Optional(
     Type.String({
       minLength: 1,

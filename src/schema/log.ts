@@ -19,17 +19,20 @@ export interface HarvestedFile extends StoredFile {
   gzip: boolean;
 }
 
-/** Everything that stands in the store for one upload. */
-export interface SourceRecord {
+/** The files that stand in the store for one upload, or for one stretch of a feed. */
+export interface Holding {
   name: string;
+  files: HarvestedFile[];
+  rejects: StoredFile[];
+  table?: CsvTable;
+}
+
+export interface SourceRecord extends Holding {
   version: string;
   /** A digest of the config keys that shape the output. */
   config: string;
   /** The SHA-256 of an upload that is small enough to hash. */
   content?: string;
-  files: HarvestedFile[];
-  rejects: StoredFile[];
-  table?: CsvTable;
 }
 
 export interface Staged {
@@ -55,6 +58,8 @@ export interface Pending {
   basis: string;
   parts: StagedPart[];
   rejects: StagedPart[];
+  /** What a feed's handler must know again to go on. */
+  memos?: Staged[];
   /** Reading goes on from the reader's bookmark, less the records and rejects after it that the parts hold. */
   resume: { bookmark?: unknown; records: number; rejects: number };
   /** For each step, the paths that no record so far has had. */
@@ -62,9 +67,11 @@ export interface Pending {
   firstReject?: { position: Position; reason: string };
 }
 
-/** What one commit does for one source. */
-export interface Change {
-  source: SourceRecord;
+/** What one commit does for an upload, or adds to a feed. A feed is a source with no end, such as an API. */
+export type Change = Publication &
+  ({ source: SourceRecord; feed?: undefined } | { source: Holding; feed: "append" | "replace" });
+
+interface Publication {
   /** Files to publish under `harvest/`. */
   files: StagedFile[];
   rejects: StagedFile[];
@@ -73,6 +80,16 @@ export interface Change {
   counts: Counts;
   /** The ids of the rejects that a retry turned into records. */
   consumed?: string[];
+}
+
+/** Where a feed stands after a commit. */
+export interface Advance {
+  /** The handler's own data, under its name. */
+  position: Record<string, unknown>;
+  /** What the handler must remember, where that is too much for the log. Null drops what it had. */
+  memory?: StagedFile | null;
+  /** The key of the memory that this replaces. */
+  forgets?: string;
 }
 
 /** What was learned, and a digest of the reading settings under which it holds. */
@@ -90,17 +107,22 @@ export interface ClaimEntry extends Entry {
   type: "claim";
   holder: Holder;
   lease_ms: number;
+  /** The scheduled time that the run is for. */
+  due?: string;
 }
 
 export interface CommitEntry extends Entry {
   type: "commit";
   changes: Change[];
   lessons?: Lessons;
+  advance?: Advance;
+  /** Set when a stretch of a feed has failed. Its parts may stay pending, for the next to go on from. */
+  setback?: { keepsPending: boolean };
   notices: Notice[];
   errors: Problem[];
 }
 
-/** Any later commit releases what is pending. */
+/** A later commit releases what is pending. */
 export interface PendingEntry extends Entry, Pending {
   type: "pending";
   /** Whether the lists add to those of the last such entry, or replace them. */
@@ -119,13 +141,17 @@ export function stagedFilesOf({ files, rejects }: Change): StagedFile[] {
   return [...files, ...rejects];
 }
 
-export function storedFilesOf({ files, rejects }: SourceRecord): StoredFile[] {
+export function storedFilesOf({ files, rejects }: Holding): StoredFile[] {
   return [...files, ...rejects];
 }
 
 export function removedKeysOf(change: Change): string[] {
   const overwritten = new Set(stagedFilesOf(change).map((file) => file.key));
   return change.replaces.filter((key) => !overwritten.has(key));
+}
+
+export function stagedPartsOf({ parts, rejects, memos = [] }: Pending): Staged[] {
+  return [...parts, ...rejects, ...memos];
 }
 
 export function plainFile({ key, records, bytes, sha256 }: StoredFile): StoredFile {

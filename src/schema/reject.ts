@@ -1,5 +1,9 @@
+import type { CsvTable } from "./learned.js";
+
 /** Where a record stands in its source: its first line, or its number counted from 1. */
 export interface Position {
+  /** The reply that it was in, counted from 1. */
+  page?: number;
   line?: number;
   record?: number;
 }
@@ -8,6 +12,8 @@ export interface Origin {
   position: Position;
   /** The record as the source had it. XML and Parquet records are given as JSON. */
   raw: string;
+  /** How to read a CSV row whose reply is not kept. */
+  table?: CsvTable;
 }
 
 export interface Reject extends Origin {
@@ -23,6 +29,6 @@ export interface StoredReject extends Reject {
   source: string;
 }
 
-export function describePosition({ line, record }: Position): string {
-  return line === undefined ? `record ${record}` : `line ${line}`;
+export function describePosition({ page, line, record }: Position): string {
+  return (page === undefined ? "" : `page ${page}, `) + (line === undefined ? `record ${record}` : `line ${line}`);
 }

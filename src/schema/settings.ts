@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import { UsageError } from "./problem.js";
+import { DURATION, millisecondsOf } from "./units.js";
 
 /** Every setting, with the text of the reference page. */
 export const SETTINGS = {
@@ -18,10 +19,11 @@ export const SETTINGS = {
   HARVESTER_THREADS:
     "How many threads convert a large file; `0` converts on the main one. Default: one for each core, up to 4.",
   HARVESTER_LEASE: "How long a silent run keeps its pipeline before another may take over. Default: `30s`.",
+  HARVESTER_SECRET_NAME: "The value of `${secret:NAME}` in a config, for any `NAME`.",
 } as const;
 
 type SettingName = keyof typeof SETTINGS;
-export type Environment = Partial<Record<SettingName, string>>;
+export type Environment = Partial<Record<string, string>>;
 
 export interface S3Settings {
   url: URL;
@@ -47,10 +49,11 @@ export interface Settings {
   threads: number;
   feedbackWaitMs: number;
   leaseMs: number;
+  /** A function, so that printing the settings prints no secret. */
+  secret(name: string): string | undefined;
 }
 
 export const BUCKET_NAME = /^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$/;
-const UNIT_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 
 /** Turns `HARVESTER_*` variables into settings. No error repeats a value, since it may hold a password. */
 export function readSettings(env: Environment): Settings {
@@ -64,6 +67,7 @@ export function readSettings(env: Environment): Settings {
     threads: env.HARVESTER_THREADS ? Number(env.HARVESTER_THREADS) : Math.min(4, availableParallelism()),
     feedbackWaitMs: duration(env, "HARVESTER_FEEDBACK_WAIT", "60s", 0),
     leaseMs: duration(env, "HARVESTER_LEASE", "30s", 100),
+    secret: (name) => env[`HARVESTER_SECRET_${name}`],
   };
 }
 
@@ -103,10 +107,9 @@ function sparkSettings({
 }
 
 function duration(env: Environment, name: SettingName, fallback: string, leastMs: number): number {
-  const match = /^(\d+(?:\.\d+)?)(ms|s|m|h)$/.exec(env[name] || fallback);
-  const ms = match && Number(match[1]) * UNIT_MS[match[2] as keyof typeof UNIT_MS];
-  if (ms === null || ms < leastMs) throw invalid(name);
-  return ms;
+  const text = env[name] || fallback;
+  if (!DURATION.test(text) || millisecondsOf(text) < leastMs) throw invalid(name);
+  return millisecondsOf(text);
 }
 
 function parseUrl(text: string): URL | undefined {

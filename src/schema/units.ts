@@ -5,3 +5,25 @@ export function bytesOf(size: string): number {
   const [, number, prefix = " ", binary] = SIZE.exec(size)!;
   return Math.floor(Number(number) * (binary ? 1024 : 1000) ** " KMGT".indexOf(prefix.toUpperCase()));
 }
+
+export const DURATION = /^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)$/;
+export const UNIT_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+
+export function millisecondsOf(duration: string): number {
+  const [, number, unit] = DURATION.exec(duration)!;
+  return Math.round(Number(number) * UNIT_MS[unit as keyof typeof UNIT_MS]);
+}
+
+/** A day, or a time with its zone. A time without one would mean something else on each machine. */
+export const MOMENT = /^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d))?$/;
+
+/** NaN for a day that does not exist. A day alone starts at midnight UTC. */
+export function startTimeOf(moment: string): number {
+  const day = moment.slice(0, 10);
+  return new Date(day).toJSON()?.startsWith(day) ? Date.parse(moment.replace(" ", "T")) : NaN;
+}
+
+/** A day alone counts whole. */
+export function endTimeOf(moment: string | undefined): number {
+  return moment === undefined ? Infinity : startTimeOf(moment) + (moment.length === 10 ? UNIT_MS.d : 0);
+}

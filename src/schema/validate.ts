@@ -1,6 +1,7 @@
 import { Ajv, type ErrorObject, type SchemaObject, type ValidateFunction } from "ajv";
-import { Config, isPipelineId, SOURCE_SCHEMAS } from "./config.js";
-import { type Fault, type KeyPath, ruleFaults, valueAt } from "./config-rules.js";
+import { Config, isPipelineId } from "./config.js";
+import { ruleFaults } from "./config-rules.js";
+import { type Fault, type KeyPath, valueAt } from "./fault.js";
 import type { Problem } from "./problem.js";
 import { nearest, quoteAll } from "./words.js";
 
@@ -65,7 +66,9 @@ function explain(error: ErrorObject): Fault[] {
   const schema = error.parentSchema as SchemaObject;
   const properties = (schema.properties ?? {}) as Record<string, SchemaObject>;
   const params = error.params as Record<string, string>;
-  const sourceTypes = SOURCE_SCHEMAS.map((source) => source.properties.type.const);
+  const types = ((schema.oneOf ?? []) as unknown[]).map(
+    (branch) => valueAt(branch, ["properties", "type", "const"]) as string,
+  );
 
   switch (error.keyword) {
     case "additionalProperties": {
@@ -74,12 +77,12 @@ function explain(error: ErrorObject): Fault[] {
     }
     case "required": {
       const key = params.missingProperty!;
-      const hint = properties[key] ? `Add it. ${usage(properties[key])}` : choose("", sourceTypes);
+      const hint = properties[key] ? `Add it. ${usage(properties[key])}` : choose("", types);
       return [{ at: [...at, key], message: "is missing", hint }];
     }
     case "discriminator":
       // A missing type is already reported by "required".
-      return params.tagValue === undefined ? [] : [wrongChoice([...at, "type"], params.tagValue, sourceTypes)];
+      return params.tagValue === undefined ? [] : [wrongChoice([...at, "type"], params.tagValue, types)];
     case "enum":
       return [wrongChoice(at, error.data, schema.enum as string[])];
     case "pattern":

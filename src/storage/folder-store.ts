@@ -118,6 +118,11 @@ export class FolderStore implements ObjectStore {
     return (await this.stat(staged)) !== undefined;
   }
 
+  async *readStaged({ staged }: StagedRef): AsyncGenerator<Buffer> {
+    const object = await this.stat(staged);
+    if (object) yield* this.read(object);
+  }
+
   /** Needs no owner check: a successor renames the same file first, and a late rename then finds nothing. */
   promote({ staged }: StagedRef, key: string): Promise<boolean> {
     return this.guard(`publish ${key}`, async () => {

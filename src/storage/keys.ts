@@ -5,6 +5,12 @@ export const keys = {
   uploads: (id: string): string => `upload/${id}/`,
   harvest: (id: string): string => `harvest/${id}/`,
   rejected: (id: string): string => `rejected/${id}/`,
+  /** A feed's files are named by commit number, so that name order is commit order and no key comes twice. */
+  feedFile: (id: string, commit: number, extension: string): string => keys.harvest(id) + padded(commit) + extension,
+  feedRejects: (id: string, commit: number): string => `${keys.rejected(id)}${padded(commit)}.jsonl`,
+  memory: (id: string, commit: number): string => `state/${id}/memory/${padded(commit)}.jsonl`,
+  schedule: (id: string): string => `state/${id}/schedule.json`,
+  token: (name: string): string => `state/.tokens/${name}.json`,
   staging: (id: string): string => `staging/${id}/`,
   staged: (id: string, claim: number, name: string): string => `staging/${id}/${padded(claim)}-${name}`,
   lease: (id: string, claim: number): string => keys.staged(id, claim, "lease"),

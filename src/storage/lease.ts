@@ -1,5 +1,7 @@
 import { readFileSync } from "node:fs";
 import { hostname } from "node:os";
+import type { Clock } from "../schema/clock.js";
+import type { Waiting } from "../schema/events.js";
 import type { Holder } from "../schema/log.js";
 import { codeOf } from "../schema/problem.js";
 import type { CommitLog } from "./commit-log.js";
@@ -9,14 +11,9 @@ import { getRecord, putRecord } from "./records.js";
 
 // A lease only keeps a second run from displacing a live one. Safety never rests on it, or on any clock.
 
-export interface Clock {
-  now(): Date;
-}
-
-export const systemClock: Clock = { now: () => new Date() };
-
 interface LeaseRecord {
   expires_at: string;
+  waiting?: Waiting;
 }
 
 export function thisHolder(): Holder {
@@ -24,31 +21,39 @@ export function thisHolder(): Holder {
 }
 
 /** The run that holds the pipeline now, if any. */
-export async function liveRun({ store, id, state }: CommitLog, clock: Clock): Promise<OpenRun | undefined> {
+export async function liveRun(
+  { store, id, state }: CommitLog,
+  clock: Clock,
+): Promise<(OpenRun & { waiting?: Waiting }) | undefined> {
   const run = currentRun(state);
   if (!run) return undefined;
   const { holder, at, lease_ms } = run.claim;
   if (holder.host === hostname() && startOf(holder.pid) !== holder.started) return undefined;
   const lease = await getRecord<LeaseRecord>(store, keys.lease(id, run.number));
   const expires = lease ? Date.parse(lease.expires_at) : Date.parse(at) + lease_ms;
-  return clock.now().getTime() < expires ? run : undefined;
+  const now = clock.now().getTime();
+  const waiting = lease?.waiting && Date.parse(lease.waiting.until) > now ? lease.waiting : undefined;
+  return now < expires ? { ...run, waiting } : undefined;
 }
 
 export class Lease {
   private readonly key: string;
   private readonly timer: NodeJS.Timeout;
   private renewal?: Promise<void>;
+  private waiting?: Waiting;
 
   constructor(
     private readonly log: CommitLog,
-    leaseMs: number,
-    clock: Clock,
+    private readonly leaseMs: number,
+    private readonly clock: Clock,
   ) {
     this.key = keys.lease(log.id, log.state.lastClaim);
-    const renew = (): void => {
-      this.renewal ??= this.expireAt(clock.now().getTime() + leaseMs).finally(() => (this.renewal = undefined));
-    };
-    this.timer = setInterval(renew, leaseMs / 3).unref();
+    this.timer = setInterval(() => this.renew(), leaseMs / 3).unref();
+  }
+
+  showWaiting(waiting: Waiting): void {
+    this.waiting = waiting;
+    this.renew();
   }
 
   /** A run that is still `open` in the log leaves an expired lease, so that the next need not wait. */
@@ -58,9 +63,13 @@ export class Lease {
     await (open ? this.expireAt(0) : this.log.store.remove(this.key).catch(() => undefined));
   }
 
+  private renew(): void {
+    this.renewal ??= this.expireAt(this.clock.now().getTime() + this.leaseMs).finally(() => (this.renewal = undefined));
+  }
+
   /** A failed write only lets the lease lapse, so it is not an error. */
   private expireAt(time: number): Promise<void> {
-    const record: LeaseRecord = { expires_at: new Date(time).toISOString() };
+    const record: LeaseRecord = { expires_at: new Date(time).toISOString(), waiting: this.waiting };
     return putRecord(this.log.store, this.key, record).catch(() => undefined);
   }
 }

@@ -1,5 +1,4 @@
 import {
-  type Change,
   type ClaimEntry,
   type CommitEntry,
   type Lessons,
@@ -8,25 +7,42 @@ import {
   plainFile,
   removedKeysOf,
   type SourceRecord,
+  type StagedFile,
+  stagedFilesOf,
+  type Change,
 } from "../schema/log.js";
-import { addToTally, emptyTally, type Receipt, type Tally } from "../schema/receipt.js";
+import { addToTally, emptyTally, type Receipt, type StoredFile, type Tally } from "../schema/receipt.js";
 
 /** A run that has a claim and no receipt: it is at work, or it died. */
 export interface OpenRun {
   number: number;
   claim: ClaimEntry;
   tally: Tally;
+  /** Whether it has moved a feed on, if only past a poll with nothing new. */
+  advanced?: true;
 }
 
-/** What replaying the log gives. It grows with the pipeline's files, not with its commits. */
+/** A feed's files are only counted here, since there is no end to them. The log has their keys. */
+export interface FeedState {
+  position: Record<string, unknown>;
+  memory?: StoredFile;
+  /** No earlier commit holds a file that still stands. */
+  since: number;
+  totals: { files: number; records: number; bytes: number; rejects: number };
+}
+
+/** What replaying the log gives. It grows with the pipeline's uploads, not with its commits. */
 export interface PipelineState {
   /** The number of the last entry. */
   head: number;
   lastClaim: number;
   lastCommit: number;
   openRuns: OpenRun[];
-  /** The last commit's changes, until a later entry shows that they were published. */
-  unsettled: Change[];
+  /** What the last commit adds and removes, until a later entry shows that it was published. */
+  unsettled?: { staged: StagedFile[]; removed: string[] };
+  feed?: FeedState;
+  /** Every scheduled time up to this one has had its run. */
+  served?: string;
   pending?: Pending;
   sources: Map<string, SourceRecord>;
   /** Never used again, so that a displaced run's late delete finds nothing. */
@@ -47,7 +63,6 @@ export function emptyState(): PipelineState {
     lastClaim: 0,
     lastCommit: 0,
     openRuns: [],
-    unsettled: [],
     sources: new Map(),
     removedKeys: new Set(),
   };
@@ -73,35 +88,87 @@ export function applyEntry(state: PipelineState, entry: LogEntry): void {
       state.openRuns.push({ number: state.head, claim: entry, tally: emptyTally() });
       break;
     case "pending": {
-      const { type, run_id, at, continues, parts, rejects, ...rest } = entry;
-      const earlier = continues ? state.pending! : { parts: [], rejects: [] };
-      state.pending = { ...rest, parts: [...earlier.parts, ...parts], rejects: [...earlier.rejects, ...rejects] };
-      state.unsettled = [];
+      const { type, run_id, at, continues, ...added } = entry;
+      const earlier = continues ? state.pending : undefined;
+      state.pending = {
+        ...added,
+        parts: [...(earlier?.parts ?? []), ...added.parts],
+        rejects: [...(earlier?.rejects ?? []), ...added.rejects],
+        memos: added.memos && [...(earlier?.memos ?? []), ...added.memos],
+      };
+      state.unsettled = undefined;
       break;
     }
     case "commit":
       applyCommit(state, entry);
       break;
     case "finish":
+      if (ranToItsEnd(entry.receipt))
+        serve(
+          state,
+          state.openRuns.find((run) => run.claim.run_id === entry.run_id),
+        );
       state.openRuns = state.openRuns.filter((run) => run.claim.run_id !== entry.run_id);
-      state.unsettled = [];
+      state.unsettled = undefined;
       state.lastReceipt = entry.receipt;
       if (entry.receipt.state === "completed") state.lastSuccessAt = entry.at;
   }
 }
 
-function applyCommit(state: PipelineState, { changes, lessons, notices, errors }: CommitEntry): void {
-  const { tally } = state.openRuns.at(-1)!;
+/** A run that starts late stands for every scheduled time up to its start. */
+function serve(state: PipelineState, run: OpenRun | undefined): void {
+  if (run?.claim.due) state.served = [run.claim.due, run.claim.at].sort()[1];
+}
+
+function ranToItsEnd({ state, errors }: Receipt): boolean {
+  return state !== "cancelled" && !errors.some(({ code }) => code === "RUN_INTERRUPTED");
+}
+
+function applyCommit(state: PipelineState, entry: CommitEntry): void {
+  const { changes, lessons, advance, notices, errors } = entry;
+  const run = state.openRuns.at(-1)!;
   state.lastCommit = state.head;
-  state.unsettled = changes;
-  state.pending = undefined;
+  state.unsettled = {
+    staged: [...changes.flatMap(stagedFilesOf), ...(advance?.memory ? [advance.memory] : [])],
+    removed: [...changes.flatMap(removedKeysOf), ...(advance?.forgets ? [advance.forgets] : [])],
+  };
+  if (!entry.setback?.keepsPending) state.pending = undefined;
   state.lessons = lessons ?? state.lessons;
-  addToTally(tally, { notices, errors });
+  addToTally(run.tally, { notices, errors });
   for (const change of changes) {
+    addToTally(run.tally, { counts: change.counts, files: change.files.map(plainFile) });
+    if (change.feed) {
+      addToFeed(feedOf(state), change, state.head);
+      continue;
+    }
     state.sources.set(change.source.name, change.source);
     for (const key of removedKeysOf(change)) state.removedKeys.add(key);
-    addToTally(tally, { counts: change.counts, files: change.files.map(plainFile) });
   }
+  if (!advance) return;
+  const feed = feedOf(state);
+  feed.position = { ...feed.position, ...advance.position };
+  if (advance.memory !== undefined) feed.memory = advance.memory ? plainFile(advance.memory) : undefined;
+  run.advanced = true;
+  // Were the run to die now, another for the same time would add the same records.
+  serve(state, run);
+  if (errors.length === 0 && changes.every(({ counts }) => counts.rejected === 0)) state.lastSuccessAt = entry.at;
+}
+
+function feedOf(state: PipelineState): FeedState {
+  return (state.feed ??= { position: {}, since: state.head, totals: noTotals() });
+}
+
+function noTotals(): FeedState["totals"] {
+  return { files: 0, records: 0, bytes: 0, rejects: 0 };
+}
+
+function addToFeed(feed: FeedState, { feed: mode, files, counts, consumed }: Change, number: number): void {
+  if (mode === "replace") [feed.since, feed.totals] = [number, noTotals()];
+  const { totals } = feed;
+  totals.files += files.length;
+  totals.records += counts.written;
+  totals.bytes += files.reduce((sum, { bytes }) => sum + bytes, 0);
+  totals.rejects += consumed ? -consumed.length : counts.rejected;
 }
 
 /** The run that made the last claim, unless it has finished. */

@@ -111,6 +111,14 @@ export class S3Store implements ObjectStore {
     return (await this.client.stat(piecesOf(file)[0]!.key)) !== undefined;
   }
 
+  async *readStaged(file: StagedRef): AsyncGenerator<Buffer> {
+    for (const { key } of piecesOf(file)) {
+      const object = await this.stat(key);
+      if (!object) return;
+      yield* this.read(object);
+    }
+  }
+
   async promote(file: StagedRef, key: string, checkOwner: () => Promise<void>): Promise<boolean> {
     const pieces = piecesOf(file);
     const copyIn = async (upload: string): Promise<void> => {

@@ -41,6 +41,8 @@ export interface ObjectStore {
   /** Writes a file for `promote`. It may become several objects whose keys start with `key`. */
   stage(key: string, body: Chunks): Promise<void>;
   isStaged(file: StagedRef): Promise<boolean>;
+  /** For a file that `stage` wrote. It ends early if some of the file is gone. */
+  readStaged(file: StagedRef): AsyncIterable<Buffer>;
   /**
    * Moves a staged file to its final key, whole or not at all. False means that it is no longer staged.
    * `checkOwner` throws once the caller has been displaced; it is called wherever a late write could do harm.

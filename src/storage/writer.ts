@@ -1,10 +1,12 @@
 import pMap from "p-map";
-import { type CommitEntry, type LogEntry, type Pending, removedKeysOf, stagedFilesOf } from "../schema/log.js";
+import type { Clock } from "../schema/clock.js";
+import type { Waiting } from "../schema/events.js";
+import { type CommitEntry, type LogEntry, type Pending, stagedPartsOf } from "../schema/log.js";
 import { HarvesterError, StoreError } from "../schema/problem.js";
 import type { Receipt } from "../schema/receipt.js";
 import { CommitLog } from "./commit-log.js";
 import { claimOfStaged, keys } from "./keys.js";
-import { type Clock, Lease, liveRun, thisHolder } from "./lease.js";
+import { Lease, liveRun, thisHolder } from "./lease.js";
 import type { OpenRun, PipelineState } from "./pipeline-state.js";
 import { encodeRecord, prepareForWriting } from "./records.js";
 import type { ObjectStore } from "./store.js";
@@ -15,7 +17,12 @@ export interface Claimant {
   runId: string;
   leaseMs: number;
   clock: Clock;
+  /** The scheduled time that the run is for. */
+  due?: string;
 }
+
+/** Another process has made the run for a scheduled time. */
+export class AlreadyServed extends Error {}
 
 /** The one writer of a pipeline: claim, recover, stage, commit, publish. docs/storage.md gives the reasons. */
 export class Writer {
@@ -38,14 +45,22 @@ export class Writer {
 
   /** Takes the pipeline, which fences every earlier writer. Call `recover` next. */
   static async claim(store: ObjectStore, id: string, claimant: Claimant): Promise<Writer> {
-    const { runId, leaseMs, clock } = claimant;
+    const { runId, leaseMs, clock, due } = claimant;
     await prepareForWriting(store);
     const log = await CommitLog.open(store, id);
     for (; ; await log.catchUp()) {
       const live = await liveRun(log, clock);
       if (live) throw busy(id, live);
+      if (due !== undefined && due <= (log.state.served ?? "")) throw new AlreadyServed();
       const at = clock.now().toISOString();
-      const claimed = await log.append({ type: "claim", run_id: runId, at, holder: thisHolder(), lease_ms: leaseMs });
+      const claimed = await log.append({
+        type: "claim",
+        run_id: runId,
+        at,
+        holder: thisHolder(),
+        lease_ms: leaseMs,
+        due,
+      });
       if (claimed) return new Writer(log, claimant);
     }
   }
@@ -62,7 +77,7 @@ export class Writer {
   /** Publishes what an earlier run committed, and removes what it did not. */
   async recover(): Promise<void> {
     const { store } = this.log;
-    await this.each(this.state.unsettled.flatMap(stagedFilesOf), ({ key }) => store.abortPromotions(key));
+    await this.each(this.state.unsettled?.staged ?? [], ({ key }) => store.abortPromotions(key));
     await this.publish();
     await this.sweep((claim) => claim < this.run.number);
     if (this.state.lastReceipt) await this.fileReceipt(this.state.lastReceipt);
@@ -115,6 +130,11 @@ export class Writer {
     await this.sweep((claim, key) => claim <= this.run.number && key !== keys.lease(this.log.id, this.run.number));
   }
 
+  /** Lets `harvester status` say why the run is idle. */
+  showWaiting(waiting: Waiting): void {
+    this.lease.showWaiting(waiting);
+  }
+
   async release(): Promise<void> {
     await this.lease.end(this.state.openRuns.includes(this.run) && !this.displaced);
   }
@@ -136,8 +156,8 @@ export class Writer {
     const { store } = this.log;
     const missing: string[] = [];
     // Removals come first, so that a listing may show a gap but never a record twice.
-    await this.each(this.state.unsettled.flatMap(removedKeysOf), (key) => store.remove(key));
-    await this.each(this.state.unsettled.flatMap(stagedFilesOf), async (file) => {
+    await this.each(this.state.unsettled?.removed ?? [], (key) => store.remove(key));
+    await this.each(this.state.unsettled?.staged ?? [], async (file) => {
       if (!(await store.promote(file, file.key, () => this.checkOwner()))) missing.push(file.key);
     });
     this.published = this.state.head;
@@ -146,8 +166,7 @@ export class Writer {
 
   private async sweep(isLitter: (claim: number, key: string) => boolean): Promise<void> {
     const { store, id } = this.log;
-    const { parts = [], rejects = [] } = this.state.pending ?? {};
-    const pending = new Set([...parts, ...rejects].map(({ staged }) => staged));
+    const pending = new Set(this.state.pending && stagedPartsOf(this.state.pending).map(({ staged }) => staged));
     const isPending = (key: string): boolean => pending.has(key.replace(/\.\d+$/, ""));
     const litter = (await store.list(keys.staging(id), true)).filter(
       ({ key }) => isLitter(claimOfStaged(id, key), key) && !isPending(key),

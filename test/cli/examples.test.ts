@@ -1,6 +1,7 @@
-import { readdirSync } from "node:fs";
-import { expect, test } from "vitest";
-import { harvester } from "../support/cli.js";
+import { spawn } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+import { expect, onTestFinished, test } from "vitest";
+import { harvester, until } from "../support/cli.js";
 import { scratchFile, scratchFolder } from "../support/world.js";
 
 const EXAMPLES = {
@@ -57,3 +58,31 @@ test.each(Object.entries(EXAMPLES))(
     expect(JSON.parse(drafted.stdout)).toMatchObject({ state: "completed", counts: { written } });
   },
 );
+
+test("every API example gets all records from the demo API, and so does what init drafts for its URL", async () => {
+  const demo = spawn(process.execPath, ["config/examples/api/demo-api.js", "0"]);
+  onTestFinished(() => void demo.kill());
+  let said = "";
+  demo.stdout.on("data", (data) => (said += data));
+  const [origin] = await until(() => /http:[^\s]+/.exec(said));
+  const run = async (config) => {
+    const env = { HARVESTER_STORE: scratchFolder(), HARVESTER_SECRET_DEMO: "demo-secret" };
+    return JSON.parse((await harvester(["run", scratchFile("config.json", config), "--json", "--once"], env)).stdout);
+  };
+  const names = readdirSync("config/examples/api").filter((name) => name.endsWith(".json"));
+  expect(names.length).toBeGreaterThan(12);
+  for (const name of names) {
+    const config = JSON.parse(
+      readFileSync(`config/examples/api/${name}`, "utf8").replaceAll("http://127.0.0.1:8750", origin),
+    );
+    if (config.source.end_date) config.source.end_date = new Date(Date.now() + 20_000).toISOString();
+    expect([name, await run(config)]).toMatchObject([
+      name,
+      { state: "completed", counts: { written: 45 }, notices: [] },
+    ]);
+    if (!name.startsWith("pagination-")) continue;
+    const draft = (await harvester(["init", config.source.url], { HARVESTER_STORE: scratchFolder() })).stdout;
+    expect([name, JSON.parse(draft).source.pagination.type]).toEqual([name, config.source.pagination.type]);
+    expect([name, await run(draft)]).toMatchObject([name, { state: "completed", counts: { written: 45 } }]);
+  }
+});

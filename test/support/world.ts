@@ -5,6 +5,7 @@ import { buffer } from "node:stream/consumers";
 import { describe, inject, onTestFinished } from "vitest";
 import { readSettings, runPipeline } from "../../src/index.js";
 import { inboxOf } from "../../src/handlers/file.js";
+import { systemClock } from "../../src/schema/clock.js";
 import { openStore } from "../../src/storage/open-store.js";
 import { currentRecords } from "../../src/run/stored.js";
 
@@ -92,7 +93,22 @@ export async function newWorld(kind = "folder", extraEnv = {}) {
 export const codes = (list) => list.map(({ code }) => code);
 
 /** A clock by which every earlier lease has lapsed. */
-export const hoursLater = (hours) => ({ now: () => new Date(Date.now() + hours * 3_600_000) });
+export const hoursLater = (hours) => ({ ...systemClock, now: () => new Date(Date.now() + hours * 3_600_000) });
+
+/** Time that passes only when someone sleeps, or when a test moves `time`. */
+export function fakeClock(start = "2026-06-01T00:00:00Z") {
+  const clock = {
+    time: Date.parse(start),
+    now: () => new Date(clock.time),
+    async sleep(ms, signal) {
+      const end = clock.time + Math.ceil(ms);
+      await new Promise((resolve) => setImmediate(resolve));
+      signal.throwIfAborted();
+      clock.time = Math.max(clock.time, end);
+    },
+  };
+  return clock;
+}
 
 export function seededRandom(seed) {
   let state = seed;

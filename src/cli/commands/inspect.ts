@@ -31,6 +31,8 @@ export function status(id: string | undefined, { json }: { json?: boolean }): Pr
     for (const { pipeline, feedback_backlog } of rabbitmqUrl ? all : []) {
       if (feedback_backlog > 0) say(`${pipeline} has feedback waiting for RabbitMQ, which its next run sends.`);
     }
+    for (const { pipeline, waiting } of all)
+      if (waiting) say(`${pipeline} waits until ${waiting.until}: ${waiting.reason}`);
     const receipt = id === undefined ? undefined : all[0]!.last_receipt;
     if (!receipt) return;
     const { read, written, rejected, skipped } = receipt.counts;

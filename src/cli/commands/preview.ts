@@ -3,8 +3,8 @@ import { preview as previewBlocks } from "../../run/preview.js";
 import type { Problem } from "../../schema/problem.js";
 import { describePosition } from "../../schema/reject.js";
 import { quote } from "../../schema/words.js";
-import { requireConfig, requireFile, withStore } from "../inputs.js";
-import { emit, EXIT, warn, warnNotice, warnProblem } from "../terminal.js";
+import { requireConfig, requireFile, surroundingsOf, withStore } from "../inputs.js";
+import { emit, EXIT, warn, warnProblem } from "../terminal.js";
 
 const REJECTS_SHOWN = 20;
 
@@ -23,7 +23,7 @@ export async function preview(
   };
 
   await withStore(async (store, settings) => {
-    const options = { store, settings, file, signal: new AbortController().signal, onNotice: warnNotice, onError };
+    const options = { ...surroundingsOf(store, settings), file, limit, onError };
     for await (const { lines, count, rejects, source } of previewBlocks(config, options)) {
       // The next block is asked for before stopping, so that a small file gives its closing notices too.
       if (left === 0) break;

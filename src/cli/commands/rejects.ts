@@ -54,7 +54,11 @@ async function currentConfig(store: ObjectStore, id: string, named: string | und
       "Name the right one with --config.",
     );
   }
-  const validation = validateConfig(last?.config);
+  if (!last?.config) {
+    const message = `The config of ${id} is not kept in the store, since it may hold credentials`;
+    throw new UsageError("USAGE", message, "Name its file with --config.");
+  }
+  const validation = validateConfig(last.config);
   if (!validation.ok) throw new ConfigError(validation.problems);
   return validation.config;
 }

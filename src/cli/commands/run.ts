@@ -1,17 +1,27 @@
 import { resolve } from "node:path";
 import { ConfigError, runValidated } from "../../run/run-pipeline.js";
+import { runOnSchedule } from "../../run/schedule.js";
 import { readSettings } from "../../schema/settings.js";
 import { readConfig } from "../inputs.js";
-import { showRun } from "../run-report.js";
-import { sayJson } from "../terminal.js";
+import { showRun, watchRuns } from "../run-report.js";
+import { EXIT, sayJson } from "../terminal.js";
 
-export async function run(configFile: string, files: string[], { json }: { json?: boolean }): Promise<void> {
+export async function run(
+  configFile: string,
+  files: string[],
+  { json, once }: { json?: boolean; once?: boolean },
+): Promise<void> {
   const settings = readSettings(process.env);
   const validation = await readConfig(configFile);
+  const options = { settings, files, configPath: resolve(configFile) };
+  const view = { json, store: settings.store };
+  if (validation.ok && validation.config.schedule && !once) {
+    await runOnSchedule(validation.config, { ...options, ...(await watchRuns({ ...view, isRepeated: true })) });
+    process.exitCode = EXIT.cancelled;
+    return;
+  }
   try {
-    await showRun({ json, store: settings.store }, (hooks) =>
-      runValidated(validation, { ...hooks, settings, files, configPath: resolve(configFile) }),
-    );
+    await showRun(view, (hooks) => runValidated(validation, { ...hooks, ...options }));
   } catch (error) {
     if (json && error instanceof ConfigError && error.receipt) sayJson(error.receipt);
     throw error;

@@ -51,7 +51,8 @@ export class Table {
     readonly layout: Layout,
     private readonly reading: Reading,
   ) {
-    reading.fieldsApplied = true;
+    reading.fieldsApplied = reading.fields !== undefined;
+    reading.pinsApplied = true;
     this.columns = resolveColumns(distinctNames(layout.names), layout.dialect.delimiter, reading);
   }
 

@@ -4,7 +4,9 @@ import { compileDatePattern } from "../../schema/date-format.js";
 export type DateReader = (text: string) => string | undefined;
 type Parts = Partial<Record<string, string>>;
 
-const MONTHS = "january february march april may june july august september october november december".split(" ");
+export const MONTHS = "january february march april may june july august september october november december".split(
+  " ",
+);
 const CLOCK = String.raw`(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<fraction>\d+))?)?(?:\s?(?<meridiem>[ap]m))?`;
 const TIME = String.raw`(?:(?:T|,?\s+)${CLOCK}(?:\s?(?<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?)?`;
 const WEEKDAY = String.raw`(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?`;

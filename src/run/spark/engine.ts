@@ -122,6 +122,7 @@ class SparkConversion {
     const output = outputOf(config);
     if (format !== "csv" && format !== "parquet") throw new NotForSpark("Spark is used for CSV and Parquet only");
     if (config.contract) throw new NotForSpark("Spark cannot check a contract");
+    if (config.enrich) throw new NotForSpark("Spark cannot enrich records");
     if (output.format !== "jsonl") throw new NotForSpark("Spark writes JSON Lines only");
     const content = await openContent(unit.input);
     const identity = await identify(content, encoding, reading.notify);

@@ -4,6 +4,7 @@ import { type Block, BlockBuilder, type Reading, Unfit } from "../../formats/rea
 import type { Config } from "../../schema/config.js";
 import { compileContract, type ContractCheck } from "../../schema/contract.js";
 import { quote } from "../../schema/words.js";
+import type { Enricher } from "./enrich.js";
 import { fieldsStep } from "./fields.js";
 import { pinsStep } from "./pins.js";
 import type { TreeStep } from "./step.js";
@@ -11,27 +12,78 @@ import type { TreeStep } from "./step.js";
 export type Steps = (blocks: AsyncIterable<Block>, reading: Reading) => AsyncIterable<Block>;
 
 const MAX_KEYS_SAMPLED = 200;
+/** Replies may be far larger than their records, so only this many are held at once. */
+const ENRICHED_AT_ONCE = 256;
 
-/** In order: `source.columns`, `fields`, `contract`. With none of them, blocks pass through unparsed. */
-export function compileSteps(config: Config): Steps {
+/** In order: `source.columns`, `enrich`, `fields`, `contract`. With none of them, blocks pass through unparsed. */
+export function compileSteps(config: Config, enrich?: Enricher): Steps {
   const contract = config.contract && compileContract(config.contract);
-  return (blocks, reading) => apply(blocks, reading, contract);
+  return async function* (blocks, reading) {
+    let pass: Pass | undefined;
+    for await (const block of blocks) {
+      // Only once the reader has seen the data is it known which steps it has applied itself.
+      if (!pass && block.count === 0) yield block;
+      else yield* (pass ??= new Pass(config, reading, enrich, contract)).apply(block);
+    }
+    (pass ?? new Pass(config, reading, enrich, contract)).report();
+  };
 }
 
-/** Known only once the reader has seen the file. */
-function treeSteps({ options, fields, fieldsApplied, notify }: Reading): TreeStep[] {
-  // The CSV reader applies pins itself, before the cells become JSON.
-  const pins = options.format !== "csv" && options.columns ? [pinsStep(options.columns, notify)] : [];
-  return fields && !fieldsApplied ? [...pins, fieldsStep(fields, notify)] : pins;
-}
+/** The steps, as they go over one file or stretch. */
+class Pass {
+  private readonly pins?: TreeStep;
+  private readonly fields?: TreeStep;
+  private readonly steps: TreeStep[];
+  private readonly present = new Set<string>();
+  private passed = 0;
 
-async function* apply(blocks: AsyncIterable<Block>, reading: Reading, contract?: ContractCheck): AsyncGenerator<Block> {
-  let steps: TreeStep[] | undefined;
-  const present = new Set<string>();
-  let passed = 0;
+  constructor(
+    config: Config,
+    private readonly reading: Reading,
+    private readonly enrich?: Enricher,
+    private readonly contract?: ContractCheck,
+  ) {
+    const { options, pinsApplied, fieldsApplied, notify } = reading;
+    this.pins = options.columns && !pinsApplied ? pinsStep(options.columns, notify) : undefined;
+    this.fields = config.fields && !fieldsApplied ? fieldsStep(config.fields, notify, config.enrich?.into) : undefined;
+    this.steps = [this.pins, this.fields].filter((step) => step !== undefined);
+  }
 
-  function change(json: string): string | Unfit {
-    let record: JsonTree | Unfit;
+  async *apply(block: Block): AsyncGenerator<Block, void, undefined> {
+    const { enrich, contract, reading } = this;
+    const parses = this.steps.length > 0 || enrich !== undefined;
+    if (block.count === 0 || (!parses && !contract)) return yield block;
+    const lines = linesOf(block.lines);
+    const size = enrich ? ENRICHED_AT_ONCE : lines.length;
+    for (let first = 0; first < lines.length; first += size) {
+      const some = lines.slice(first, first + size);
+      const enriched = await enrich?.(some.map((line) => this.opened(line)));
+      const next = new BlockBuilder();
+      for (const [i, line] of some.entries()) {
+        const json = parses ? this.closed(enriched?.[i] ?? this.opened(line)) : line;
+        const breach = json instanceof Unfit ? undefined : contract?.(JSON.parse(json));
+        if (json instanceof Unfit) next.reject(block.origin(first + i), json.reason);
+        else if (breach) next.reject(block.origin(first + i), `it breaks the contract: ${breach}`);
+        else next.add(json, () => block.origin(first + i));
+      }
+      const earlier = reading.unmatched;
+      if (this.passed > 0)
+        reading.unmatched = this.steps.map((step, i) =>
+          step.unmatched().filter((path) => earlier?.[i]?.includes(path) ?? true),
+        );
+      const result = next.take();
+      const place = ({ position }: Block["rejects"][number]): number => position.record ?? position.line ?? 0;
+      const rejects = [...(first === 0 ? block.rejects : []), ...result.rejects].sort((a, b) => place(a) - place(b));
+      yield { ...result, rejects, bookmark: first === 0 ? block.bookmark : undefined };
+    }
+  }
+
+  report(): void {
+    this.reading.unmatched?.forEach((paths, i) => this.steps[i]?.report(paths, [...this.present]));
+  }
+
+  private opened(json: string): JsonTree | Unfit {
+    let record: JsonTree;
     try {
       record = parseTree(json);
     } catch (error) {
@@ -39,38 +91,15 @@ async function* apply(blocks: AsyncIterable<Block>, reading: Reading, contract?:
         return new Unfit(`it has the key ${quote(error.message)} twice, with different values`);
       throw error;
     }
+    const { present } = this;
     if (record instanceof Map && present.size < MAX_KEYS_SAMPLED) for (const key of record.keys()) present.add(key);
-    for (const step of steps!) if ((record = step.apply(record)) instanceof Unfit) return record;
-    passed++;
-    return stringifyTree(record);
+    return this.pins?.apply(record) ?? record;
   }
 
-  for await (const block of blocks) {
-    steps ??= treeSteps(reading);
-    if (steps.length === 0 && !contract) {
-      yield block;
-      continue;
-    }
-    const next = new BlockBuilder();
-    for (const [index, line] of linesOf(block.lines).entries()) {
-      const json = steps.length > 0 ? change(line) : line;
-      const breach = json instanceof Unfit ? undefined : contract?.(JSON.parse(json));
-      if (json instanceof Unfit) next.reject(block.origin(index), json.reason);
-      else if (breach) next.reject(block.origin(index), `it breaks the contract: ${breach}`);
-      else next.add(json, () => block.origin(index));
-    }
-    const earlier = reading.unmatched;
-    if (passed > 0)
-      reading.unmatched = steps.map((step, i) =>
-        step.unmatched().filter((path) => earlier?.[i]?.includes(path) ?? true),
-      );
-    const result = next.take();
-    const place = ({ position }: Block["rejects"][number]): number => position.record ?? position.line!;
-    yield {
-      ...result,
-      bookmark: block.bookmark,
-      rejects: [...block.rejects, ...result.rejects].sort((a, b) => place(a) - place(b)),
-    };
+  private closed(record: JsonTree | Unfit): string | Unfit {
+    const kept = record instanceof Unfit ? record : (this.fields?.apply(record) ?? record);
+    if (kept instanceof Unfit) return kept;
+    this.passed++;
+    return stringifyTree(kept);
   }
-  reading.unmatched?.forEach((paths, i) => steps?.[i]?.report(paths, [...present]));
 }

@@ -1,52 +1,16 @@
-import type { JsonObject, JsonTree } from "../../formats/json/tree.js";
+import { selectorOf } from "../../formats/json/select.js";
 import { type Notify, Unfit } from "../../formats/reading.js";
 import { reportMissingFields } from "../../formats/unmatched.js";
-import { pathKeys } from "../../schema/path.js";
+import { formatPath, pathKeys } from "../../schema/path.js";
 import type { TreeStep } from "./step.js";
 
-interface Selection {
-  /** Whether a path ends here, which keeps everything below. */
-  whole: boolean;
-  found: boolean;
-  children: Map<string, Selection>;
-}
-
-const newSelection = (): Selection => ({ whole: false, found: false, children: new Map() });
-
-/** Keeps the chosen fields with their nesting. A path goes through arrays with or without `[]`. */
-export function fieldsStep(fields: string[], notify: Notify): TreeStep {
-  const root = newSelection();
-  const ends = fields.map((field) => {
-    let selection = root;
-    for (const key of pathKeys(field)) {
-      if (!selection.children.has(key)) selection.children.set(key, newSelection());
-      selection = selection.children.get(key)!;
-    }
-    selection.whole = true;
-    return selection;
-  });
+/** The key that `enrich` has added is kept whole, unless a field chooses from it. */
+export function fieldsStep(fields: string[], notify: Notify, enriched?: string): TreeStep {
+  const keepsWhole = enriched !== undefined && !fields.some((field) => pathKeys(field)[0] === enriched);
+  const selector = selectorOf(keepsWhole ? [...fields, formatPath([enriched])] : fields);
   return {
-    apply: (record) =>
-      typeof record === "string" ? new Unfit("it is a single value, and has no fields") : select(record, root)!,
-    unmatched: () => fields.filter((_, index) => !ends[index]!.found),
+    apply: (record) => selector.select(record) ?? new Unfit("it is a single value, and has no fields"),
+    unmatched: () => selector.unmatched(),
     report: (unmatched, present) => reportMissingFields(unmatched, fields, present, notify),
   };
-}
-
-function select(value: JsonTree, selection: Selection): JsonTree | undefined {
-  selection.found = true;
-  if (selection.children.size === 0) return value;
-  let kept: JsonTree | undefined;
-  if (Array.isArray(value)) {
-    kept = value.map((item) => select(item, selection) ?? "null");
-  } else if (typeof value === "string") {
-    kept = value === "null" ? value : undefined;
-  } else {
-    const object: JsonObject = (kept = new Map<string, JsonTree>());
-    for (const [key, below] of selection.children) {
-      const member = value.has(key) ? select(value.get(key)!, below) : undefined;
-      if (member !== undefined) object.set(key, member);
-    }
-  }
-  return selection.whole ? value : kept;
 }

@@ -1,0 +1,132 @@
+import { type Clock, sleepUntil } from "../../schema/clock.js";
+import type { Waiting } from "../../schema/events.js";
+import type { Secrets } from "../secrets.js";
+import { addressOf, HttpError, type HttpReply, type HttpRequest, withoutParams } from "./message.js";
+import { askedWaitMs, type Pacer } from "./pacing.js";
+import { statusError } from "./status.js";
+import type { Transport } from "./transport.js";
+
+export interface Credentials {
+  /** What to add to a request now. A token is fetched or renewed if need be. */
+  current(): Promise<(request: HttpRequest) => HttpRequest>;
+  /** The server has refused a request that was signed like this. True if another try would differ. */
+  refused?(sign: unknown): boolean;
+}
+
+export interface ClientOptions {
+  /** The one origin that gets the credentials, the body and the configured headers. */
+  home: string;
+  transport: Transport;
+  pacer: Pacer;
+  credentials?: Credentials;
+  retry: { attempts: number; delayMs: number; maxWaitMs: number };
+  secrets: Secrets;
+  clock: Clock;
+  signal: AbortSignal;
+  /** For a request whose reply must not be lost to a cancel. */
+  finishesRequests?: boolean;
+  onWait(waiting: Waiting): void;
+}
+
+const MAX_REDIRECTS = 10;
+const MAX_BACKOFF_MS = 60_000;
+const PUBLIC_HEADERS = /^(accept|accept-language|user-agent|if-none-match|if-modified-since)$/;
+
+/** Calls one API with its credentials, pace and retries. It resolves only with a 2xx or a 304. */
+export class HttpClient {
+  constructor(private readonly options: ClientOptions) {}
+
+  async call(request: HttpRequest): Promise<HttpReply> {
+    const { pacer, credentials, retry, clock, signal, secrets } = this.options;
+    let mayRenew = true;
+    for (let attempt = 1; ; attempt++) {
+      this.checkWait(request);
+      let sign: ((request: HttpRequest) => HttpRequest) | undefined;
+      await pacer.turn(signal, async () => (sign = await credentials?.current()));
+      const outcome = await this.follow(request, sign).catch((error: unknown) => {
+        if (error instanceof HttpError) return error;
+        throw error;
+      });
+      const reply = outcome instanceof HttpError ? undefined : outcome;
+      if (reply && (reply.status < 300 || reply.status === 304)) return reply;
+      if (reply?.status === 401 && this.isHome(reply.url) && mayRenew && credentials?.refused?.(sign)) {
+        [mayRenew, attempt] = [false, attempt - 1];
+        continue;
+      }
+      const failure = reply ? statusError(reply, (text) => secrets.redact(text)) : (outcome as HttpError);
+      if (!failure.facts.isTransient) throw this.failure(request, failure, reply);
+      mayRenew = true;
+
+      const now = clock.now().getTime();
+      const asked = reply && askedWaitMs(reply, now);
+      if (asked) pacer.closedUntil = Math.max(pacer.closedUntil, now + asked);
+      if (attempt >= retry.attempts) throw this.failure(request, failure, reply, attempt);
+      this.checkWait(request);
+      const backoff = Math.min(MAX_BACKOFF_MS, retry.delayMs * 2 ** (attempt - 1)) * (0.5 + Math.random() / 2);
+      const until = now + Math.max(asked ?? 0, backoff);
+      this.options.onWait({ until: new Date(until).toISOString(), reason: this.failure(request, failure).message });
+      await sleepUntil(clock, until, signal);
+    }
+  }
+
+  private checkWait(request: HttpRequest): void {
+    const { pacer, clock, retry } = this.options;
+    if (pacer.closedUntil - clock.now().getTime() <= retry.maxWaitMs) return;
+    const message = `is not to be sent before ${new Date(pacer.closedUntil).toJSON()}, says the server`;
+    const hint = "Run again then, or raise retry.max_wait.";
+    throw this.failure(request, new HttpError("HTTP_RATE_LIMITED", message, hint, { isTransient: true }));
+  }
+
+  private async follow(first: HttpRequest, sign?: (request: HttpRequest) => HttpRequest): Promise<HttpReply> {
+    const { transport, signal, finishesRequests } = this.options;
+    let request = first;
+    let hasLeft = false;
+    for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
+      // Once away, always: another origin must not choose what is asked with the credentials.
+      hasLeft ||= !this.isHome(request.url);
+      const sent = hasLeft ? this.anonymous(request) : (sign?.(request) ?? request);
+      const reply = { ...(await transport.send(sent, finishesRequests ? undefined : signal)), url: request.url };
+      const { location } = reply.headers;
+      if (![301, 302, 303, 307, 308].includes(reply.status) || location === undefined) return reply;
+      const url = webAddress(location, request.url);
+      if (!url) throw redirectError("redirects to something that is no HTTP address");
+      // By custom a GET would follow, and the API would answer as if the body had asked for nothing.
+      if (reply.status === 301 && request.method === "POST") throw redirectError(`has moved to ${addressOf(url)}`);
+      request = reply.status > 303 ? { ...request, url } : { method: "GET", url, headers: request.headers };
+    }
+    throw redirectError(`redirects more than ${MAX_REDIRECTS} times`);
+  }
+
+  private anonymous({ method, url, headers, body }: HttpRequest): HttpRequest {
+    if (body !== undefined) throw redirectError(`leads to ${url.origin}, and a body is not sent to another origin`);
+    return {
+      method,
+      url: withoutParams(url, (_, value) => this.options.secrets.redact(value) !== value),
+      headers: Object.fromEntries(Object.entries(headers).filter(([name]) => PUBLIC_HEADERS.test(name))),
+    };
+  }
+
+  private isHome(url: URL): boolean {
+    return url.origin === this.options.home;
+  }
+
+  private failure({ method, url }: HttpRequest, error: HttpError, reply?: HttpReply, attempts = 1): HttpError {
+    const { secrets, home } = this.options;
+    const message = `${method} ${addressOf(url)} ${error.message}${attempts > 1 ? ` (${attempts} tries)` : ""}`;
+    const isAway = reply && !this.isHome(reply.url) && error.code === "HTTP_UNAUTHORIZED";
+    const hint = isAway ? `Credentials go only to ${home}, and this led to ${reply.url.origin}.` : error.hint;
+    return new HttpError(error.code, secrets.redact(message), secrets.redact(hint), error.facts);
+  }
+}
+
+/** An address that a server gave. Any credentials in it are dropped. */
+export function webAddress(text: string, base?: URL): URL | undefined {
+  const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined;
+  return url && /^https?:$/.test(url.protocol)
+    ? Object.assign(url, { username: "", password: "", hash: "" })
+    : undefined;
+}
+
+function redirectError(message: string): HttpError {
+  return new HttpError("HTTP_REDIRECT_REFUSED", message, "Put the API's final address into the config.");
+}

@@ -1,0 +1,58 @@
+import { unescape } from "node:querystring";
+import { HarvesterError } from "../../schema/problem.js";
+
+export interface HttpRequest {
+  method: "GET" | "POST";
+  url: URL;
+  /** Names are in lower case. */
+  headers: Record<string, string>;
+  body?: string;
+}
+
+export interface HttpReply {
+  status: number;
+  /** Where it came from, after any redirects. */
+  url: URL;
+  headers: Partial<Record<string, string>>;
+  body: Buffer;
+}
+
+/** A call that has failed. Its message is free of secrets. */
+export class HttpError extends HarvesterError {
+  override readonly name: string = "HttpError";
+
+  constructor(
+    code: string,
+    message: string,
+    hint: string,
+    readonly facts: { status?: number; isTransient?: boolean } = {},
+  ) {
+    super(code, message, hint);
+  }
+}
+
+/** For messages. The query is left out, since it may hold a key. */
+export function addressOf({ origin, pathname }: URL): string {
+  return origin + pathname;
+}
+
+/** Keeps the other parameters as they were spelled, which `searchParams` does not. */
+export function withoutParams(url: URL, drops: (name: string, value: string) => boolean): URL {
+  const decoded = (text: string): string => unescape(text.replaceAll("+", " "));
+  const kept = url.search
+    .slice(1)
+    .split("&")
+    .filter((pair) => pair && !drops(decoded(pair.split("=", 1)[0]!), decoded(pair.slice(pair.indexOf("=") + 1))));
+  return Object.assign(new URL(url), { search: kept.join("&") });
+}
+
+export function withParam(url: URL, name: string, values: string[]): URL {
+  const rest = withoutParams(url, (other) => other === name);
+  const added = values.map((value) => `${escapeComponent(name)}=${escapeComponent(value)}`);
+  return Object.assign(rest, { search: [rest.search.slice(1), ...added].filter(Boolean).join("&") });
+}
+
+/** `encodeURIComponent` alone throws on half a surrogate pair. */
+export function escapeComponent(text: string): string {
+  return encodeURIComponent(Buffer.from(text).toString());
+}

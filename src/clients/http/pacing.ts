@@ -1,0 +1,51 @@
+import { type Clock, sleepUntil } from "../../schema/clock.js";
+import type { HttpReply } from "./message.js";
+
+/** Decides when one server may get its next request, for all who call it. */
+export class Pacer {
+  /** The server has asked for no request before this time. */
+  closedUntil = 0;
+  private nextSlot = 0;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly gapMs: number,
+  ) {}
+
+  /** `prepare` runs last before the turn, so that a token is not stale from the wait. */
+  async turn(signal: AbortSignal, prepare: () => Promise<unknown>): Promise<void> {
+    const due = (): number => Math.max(this.closedUntil, this.nextSlot);
+    do {
+      await sleepUntil(this.clock, due(), signal);
+      await prepare();
+    } while (due() > this.clock.now().getTime());
+    if (this.gapMs > 0) this.nextSlot = this.clock.now().getTime() + this.gapMs;
+  }
+}
+
+/** Above this, a reset header is a Unix time and not a number of seconds. */
+const EPOCH_SECONDS = 1e9;
+
+function rateHeader({ headers }: HttpReply, part: string): string | undefined {
+  return headers[`x-ratelimit-${part}`] ?? headers[`x-rate-limit-${part}`] ?? headers[`ratelimit-${part}`];
+}
+
+/** Some APIs answer 403 for a spent quota. They send the headers with a real refusal too, so the count decides. */
+export function isRateLimited(reply: HttpReply): boolean {
+  const { status, headers } = reply;
+  return (
+    status === 429 ||
+    (status === 403 && (headers["retry-after"] !== undefined || rateHeader(reply, "remaining") === "0"))
+  );
+}
+
+/** How long the server asks to be left alone. */
+export function askedWaitMs(reply: HttpReply, now: number): number | undefined {
+  // The longer of the waits by either clock, so that a clock that is off never makes a request early.
+  const until = (time: number): number => time - Math.min(now, Date.parse(reply.headers.date ?? "") + 999 || now);
+  const retryAfter = reply.headers["retry-after"]?.trim();
+  const reset = isRateLimited(reply) ? Number.parseFloat(rateHeader(reply, "reset") ?? "") : NaN;
+  let ms = reset > 1000 * EPOCH_SECONDS ? until(reset) : reset > EPOCH_SECONDS ? until(1000 * reset) : 1000 * reset;
+  if (retryAfter) ms = /^[\d.]+$/.test(retryAfter) ? 1000 * Number(retryAfter) : until(Date.parse(retryAfter));
+  return Number.isFinite(ms) ? Math.max(0, ms) : undefined;
+}

@@ -1,0 +1,96 @@
+import http from "node:http";
+import https from "node:https";
+import { promisify } from "node:util";
+import { brotliDecompress, unzip } from "node:zlib";
+import axios from "axios";
+import { codeOf, messageOf } from "../../schema/problem.js";
+import type { TlsKeys } from "../secrets.js";
+import { HttpError, type HttpReply, type HttpRequest } from "./message.js";
+
+export interface TransportOptions {
+  timeoutMs: number;
+  maxBytes: number;
+  tls: TlsKeys;
+}
+
+const UNPACKERS = new Map([
+  ["gzip", promisify(unzip)],
+  ["x-gzip", promisify(unzip)],
+  ["deflate", promisify(unzip)],
+  ["br", promisify(brotliDecompress)],
+]);
+
+/** The only user of axios: one request, and its reply as bytes. axios reads the usual proxy variables itself. */
+export class Transport {
+  private readonly httpAgent = new http.Agent({ keepAlive: true });
+  private readonly httpsAgent: https.Agent;
+
+  constructor(private readonly options: TransportOptions) {
+    this.httpsAgent = new https.Agent({ keepAlive: true, ...options.tls });
+  }
+
+  async send({ method, url, headers, body }: HttpRequest, signal?: AbortSignal): Promise<HttpReply> {
+    const { httpAgent, httpsAgent } = this;
+    const { timeoutMs, maxBytes } = this.options;
+    signal?.throwIfAborted();
+    // axios's own time-out starts anew with each byte. `AbortSignal.any` would leak on a signal that lives for months.
+    const deadline = new AbortController();
+    const abort = (): void => deadline.abort();
+    const timer = setTimeout(abort, timeoutMs);
+    signal?.addEventListener("abort", abort);
+    try {
+      const reply = await axios.request<Buffer>({
+        method,
+        url: url.href,
+        headers: { "user-agent": "harvester", "accept-encoding": "gzip, br", ...headers },
+        data: body === undefined ? undefined : Buffer.from(body),
+        responseType: "arraybuffer",
+        maxContentLength: maxBytes,
+        // axios would pass a cut gzip stream as whole, and send custom headers along a redirect.
+        decompress: false,
+        maxRedirects: 0,
+        validateStatus: null,
+        signal: deadline.signal,
+        httpAgent,
+        httpsAgent,
+      });
+      const got: HttpReply["headers"] = Object.fromEntries(
+        Object.entries(reply.headers).map(([name, value]) => [name, String(value)]),
+      );
+      const unpack = reply.data.length > 0 ? UNPACKERS.get(got["content-encoding"]?.toLowerCase() ?? "") : undefined;
+      const bytes = unpack ? await unpack(reply.data, { maxOutputLength: maxBytes }) : reply.data;
+      return { status: reply.status, url, headers: got, body: bytes };
+    } catch (error) {
+      signal?.throwIfAborted();
+      // The error itself is dropped, since it carries the request's headers.
+      throw this.explain(deadline.signal.aborted ? "DEADLINE" : (codeOf(error) ?? ""), messageOf(error));
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", abort);
+    }
+  }
+
+  close(): void {
+    this.httpAgent.destroy();
+    this.httpsAgent.destroy();
+  }
+
+  private explain(code: string, message: string): HttpError {
+    const { timeoutMs, maxBytes } = this.options;
+    if (code === "DEADLINE") {
+      const hint = "Raise timeout, or ask for smaller pages.";
+      return new HttpError("HTTP_TIMEOUT", `gave no whole reply in ${timeoutMs / 1000} s`, hint, { isTransient: true });
+    }
+    if (code === "ERR_BUFFER_TOO_LARGE" || message.includes("maxContentLength")) {
+      const hint = "Ask for smaller pages, or raise max_reply_size.";
+      return new HttpError("HTTP_REPLY_TOO_LARGE", `gave a reply of more than ${maxBytes} bytes`, hint);
+    }
+    if (/CERT|SELF_SIGNED|UNABLE_TO_|^ERR_O?SSL|^EPROTO$/.test(code)) {
+      const hint =
+        "Check that the server speaks TLS. Name a private CA in tls.ca, and a client certificate in tls.cert.";
+      return new HttpError("HTTP_TLS_FAILED", `failed in TLS: ${message.trim()}`, hint);
+    }
+    const hint = "Check the address, and that this machine can reach it. HTTPS_PROXY and HTTP_PROXY name a proxy.";
+    return new HttpError("HTTP_UNREACHABLE", `failed: ${message || code}`, hint, { isTransient: true });
+  }
+}

@@ -1,0 +1,94 @@
+import { EACH, type PathStep } from "../../schema/path.js";
+import { CLOSE_BRACE, CLOSE_BRACKET, COMMA, OPEN_BRACE, OPEN_BRACKET } from "../ascii.js";
+import { copyCompact, JsonScanner, skipSpace } from "./scanner.js";
+import { type JsonTree, parseTree, textOf } from "./tree.js";
+
+const scanner = new JsonScanner();
+
+/** The members of the object or array at `start` in checked JSON, as keys and where their values start. */
+function* membersAt(bytes: Buffer, start: number): Generator<[PathStep, number]> {
+  const isObject = bytes[start] === OPEN_BRACE;
+  if (!isObject && bytes[start] !== OPEN_BRACKET) return;
+  for (let at = skipSpace(bytes, start + 1); bytes[at] !== CLOSE_BRACE && bytes[at] !== CLOSE_BRACKET;) {
+    let key: PathStep = EACH;
+    if (isObject) {
+      const end = scanner.scan(bytes, at, bytes.length);
+      key = textOf(bytes.toString("utf8", at, end));
+      at = skipSpace(bytes, skipSpace(bytes, end) + 1);
+    }
+    yield [key, at];
+    at = skipSpace(bytes, scanner.scan(bytes, at, bytes.length));
+    if (bytes[at] === COMMA) at = skipSpace(bytes, at + 1);
+  }
+}
+
+/** A checked JSON document, of which only the parts that are asked for are parsed. */
+export class JsonDocument {
+  private readonly start: number;
+  /** The top object's members, since finding one means passing over the records. */
+  private top?: [PathStep, number][];
+
+  private constructor(private readonly bytes: Buffer) {
+    this.start = skipSpace(bytes, 0);
+  }
+
+  /** Undefined unless the bytes are one JSON value. */
+  static of(bytes: Buffer): JsonDocument | undefined {
+    const end = scanner.scan(bytes, 0, bytes.length);
+    return end >= 0 && skipSpace(bytes, end) === bytes.length ? new JsonDocument(bytes) : undefined;
+  }
+
+  get isObject(): boolean {
+    return this.bytes[this.start] === OPEN_BRACE;
+  }
+
+  /** `[]` stands for the first element that has the rest of the path. */
+  get(path: readonly PathStep[]): JsonTree | undefined {
+    const { bytes } = this;
+    const start = this.find(this.start, path);
+    if (start === undefined) return undefined;
+    const end = scanner.scan(bytes, start, bytes.length);
+    const compact = Buffer.allocUnsafe(end - start);
+    return parseTree(compact.toString("utf8", 0, copyCompact(bytes, start, end, compact, 0)));
+  }
+
+  /** The keys of the object at a path. */
+  keys(path: readonly PathStep[] = []): string[] {
+    const start = this.find(this.start, path);
+    return start === undefined || this.bytes[start] !== OPEN_BRACE
+      ? []
+      : [...this.members(start)].map(([key]) => key as string);
+  }
+
+  private members(start: number): Iterable<[PathStep, number]> {
+    return start === this.start && this.isObject
+      ? (this.top ??= [...membersAt(this.bytes, start)])
+      : membersAt(this.bytes, start);
+  }
+
+  private find(start: number, [step, ...rest]: readonly PathStep[]): number | undefined {
+    if (step === undefined) return start;
+    for (const [key, at] of this.members(start)) {
+      const found = key === step ? this.find(at, rest) : undefined;
+      if (found !== undefined) return found;
+    }
+    return undefined;
+  }
+}
+
+/** The value at these keys of a record. A list on the way counts as its only element, and XML's `#text` as its element. */
+export function valueIn(record: JsonTree, keys: readonly string[]): JsonTree | undefined {
+  const single = (value?: JsonTree): JsonTree | undefined =>
+    Array.isArray(value) && value.length === 1 ? value[0] : value;
+  let value: JsonTree | undefined = record;
+  for (const key of keys) {
+    const parent = single(value);
+    value = parent instanceof Map ? parent.get(key) : undefined;
+  }
+  return value instanceof Map && value.has("#text") ? value.get("#text") : value;
+}
+
+/** A string, number or boolean as text. Undefined for null, for empty text, and for lists and objects. */
+export function scalarOf(value: JsonTree | undefined): string | undefined {
+  return typeof value === "string" && value !== "null" && value !== '""' ? textOf(value) : undefined;
+}

@@ -1,0 +1,27 @@
+import { XMLParser } from "fast-xml-parser";
+
+/** Keeps the parser from refusing elements with names such as `constructor`. */
+const GUARD = "_";
+
+/**
+ * The XML around the records, as JSON with no namespace prefixes. The document must have passed `surveyXml`, since this
+ * parser takes a broken one too. The records are left to the reader of XML files, which makes their shapes the same.
+ */
+export function xmlEnvelope(xml: string, recordsPath: string[]): string {
+  const parser = new XMLParser({
+    ignoreAttributes: false,
+    attributeNamePrefix: "@",
+    removeNSPrefix: true,
+    parseTagValue: false,
+    htmlEntities: true,
+    ignoreDeclaration: true,
+    ignorePiTags: true,
+    transformTagName: (name) => (name.startsWith(GUARD) ? name : GUARD + name),
+    stopNodes: recordsPath.length > 1 ? [recordsPath.map((name) => GUARD + localName(name)).join(".")] : [],
+  });
+  return JSON.stringify(parser.parse(xml)).replaceAll(new RegExp(`([{,]")${GUARD}(?=[^"]*":)`, "g"), "$1");
+}
+
+export function localName(name: string): string {
+  return name.replace(/^(@?)[^:]*:/, "$1");
+}

@@ -1,0 +1,134 @@
+import { type JsonLeaf, textOf } from "../../formats/json/tree.js";
+import { ISO_PARTS, writeDate } from "../../formats/values/date-writer.js";
+import { dateReader, readDate } from "../../formats/values/dates.js";
+import type { Incremental } from "../../schema/api-source.js";
+import { HarvesterError } from "../../schema/problem.js";
+import { millisecondsOf } from "../../schema/units.js";
+import { quote } from "../../schema/words.js";
+
+/** A cursor as the source spelled it, with its place in the order. */
+export interface Cursor {
+  leaf: JsonLeaf;
+  kind: "time" | "number" | "text";
+  /** Seconds or the number, times `SCALE`, so that no digit is lost. Text is its own order. */
+  order: bigint | string;
+  iso?: string;
+}
+
+const DECIMALS = 18;
+const SCALE = 10n ** BigInt(DECIMALS);
+const MILLISECOND = SCALE / 1000n;
+const NUMBER = /^(-?\d{1,80})(?:\.(\d+))?(?:e([+-]?\d\d?))?$/i;
+
+/** Reads, orders and spells the cursors of one config. */
+export class CursorRules {
+  private readonly readTime: (text: string) => string | undefined;
+
+  constructor(private readonly options: Incremental) {
+    const format = options.cursor_format;
+    const plain = (text: string): string | undefined => {
+      const date = readDate(text);
+      return date?.dmy === date?.mdy && !/^\d\d?[-/.] ?\d/.test(text) ? date?.dmy : undefined;
+    };
+    this.readTime =
+      format === undefined ? plain : /^(number|text)$/.test(format) ? () => undefined : dateReader(format);
+  }
+
+  /** Throws rather than guess an order, since a wrong one would lose records. */
+  read(leaf: JsonLeaf): Cursor {
+    const format = this.options.cursor_format;
+    const text = textOf(leaf);
+    if (format === "text") return { leaf, kind: "text", order: text };
+    if ((format ?? "number") === "number" && NUMBER.test(text)) return { leaf, kind: "number", order: scaled(text) };
+    const iso = this.readTime(text);
+    if (iso) return timeCursor(iso, leaf);
+    const hint = 'Set incremental.cursor_format to its date pattern, or to "text" if it sorts letter by letter.';
+    throw new HarvesterError(
+      "CURSOR_INVALID",
+      `the cursor ${quote(text)} is not ${format ?? "a number or a plain date"}`,
+      hint,
+    );
+  }
+
+  /** Where the next request starts: the cursor less the lookback, in the source's spelling. */
+  floorOf(cursor: Cursor): Cursor {
+    const { lookback, cursor_format } = this.options;
+    if (!lookback) return cursor;
+    const like = (text: string): JsonLeaf => (cursor.leaf.startsWith('"') ? JSON.stringify(text) : text);
+    if (cursor.kind === "number" && typeof lookback === "number")
+      return this.read(like(unscaled((cursor.order as bigint) - BigInt(lookback) * SCALE)));
+    if (cursor.kind !== "time" || typeof lookback === "number") {
+      const hint =
+        'A time takes a duration, and a number a number. For Unix times set cursor_format to "unix" or "unix-ms".';
+      throw new HarvesterError("CURSOR_INVALID", `incremental.lookback does not fit the cursor ${cursor.leaf}`, hint);
+    }
+    const iso = isoLike(cursor.iso!, (cursor.order as bigint) - BigInt(millisecondsOf(lookback)) * MILLISECOND);
+    if (cursor_format === undefined || cursor_format === "iso")
+      return timeCursor(iso, JSON.stringify(cursor.leaf[11] === " " ? iso.replace("T", " ") : iso));
+    return this.read(like(textOf(spellTime(timeCursor(iso), cursor_format))));
+  }
+}
+
+export function timeCursor(iso: string, leaf = JSON.stringify(iso)): Cursor {
+  const [, year, month, day, hour = 0, minute = 0, second = 0, fraction = "", zone] = ISO_PARTS.exec(iso)!;
+  const ms =
+    Date.parse(`${year}-${month}-${day}`) + ((Number(hour) * 60 + Number(minute)) * 60 + Number(second)) * 1000;
+  const order = BigInt(ms - offsetMs(zone)) * MILLISECOND + BigInt(fraction.padEnd(DECIMALS, "0").slice(0, DECIMALS));
+  return { leaf, kind: "time", order, iso };
+}
+
+/** A cursor as a request takes it. Coarser formats round down, so that nothing is passed over. */
+export function spellTime({ leaf, order, iso }: Cursor, format: string | undefined): JsonLeaf {
+  if (format === undefined) return leaf;
+  if (iso === undefined) {
+    const hint = 'If it is a Unix time, set incremental.cursor_format to "unix" or "unix-ms".';
+    throw new HarvesterError(
+      "CURSOR_INVALID",
+      `the cursor ${leaf} is not a time, and cannot be spelled as ${format}`,
+      hint,
+    );
+  }
+  if (format === "unix" || format === "unix-ms")
+    return String((order as bigint) / (format === "unix" ? SCALE : MILLISECOND));
+  return JSON.stringify(format === "iso" ? iso : writeDate(iso, format));
+}
+
+/** Milliseconds for a time. Rounding keeps the order, though it may make neighbours equal. */
+export function roughly({ order }: Cursor): number {
+  return typeof order === "string" ? NaN : Number(order / MILLISECOND);
+}
+
+export function isBefore(a: Cursor, b: Cursor): boolean {
+  if (a.kind === b.kind) return a.order < b.order;
+  const hint = "Spell incremental.initial as the records spell their cursor, or set incremental.cursor_format.";
+  throw new HarvesterError("CURSOR_INVALID", `the cursors ${a.leaf} and ${b.leaf} cannot be compared`, hint);
+}
+
+/** Another time with the zone and the precision of `model`. */
+function isoLike(model: string, order: bigint): string {
+  const zone = ISO_PARTS.exec(model)![8] ?? "";
+  const local = new Date(Number(order / SCALE) * 1000 + offsetMs(zone)).toISOString().slice(0, 19);
+  const fraction = String(((order % SCALE) + SCALE) % SCALE).padStart(DECIMALS, "0");
+  return `${local}.${fraction}`.slice(0, model.length - zone.length) + zone;
+}
+
+function offsetMs(zone: string | undefined): number {
+  if (!zone || zone === "Z") return 0;
+  return (zone.startsWith("-") ? -1 : 1) * (Number(zone.slice(1, 3)) * 60 + Number(zone.slice(4))) * 60_000;
+}
+
+function scaled(text: string): bigint {
+  const [, whole, fraction = "", exponent = 0] = NUMBER.exec(text)!;
+  const shift = DECIMALS + Number(exponent) - fraction.length;
+  return shift >= 0
+    ? BigInt(whole + fraction) * 10n ** BigInt(shift)
+    : BigInt(whole + fraction) / 10n ** BigInt(-shift);
+}
+
+function unscaled(order: bigint): string {
+  const size = order < 0n ? -order : order;
+  const fraction = String(size % SCALE)
+    .padStart(DECIMALS, "0")
+    .replace(/0+$/, "");
+  return `${order < 0n ? "-" : ""}${size / SCALE}${fraction && `.${fraction}`}`;
+}

@@ -1,0 +1,129 @@
+import { addressOf, HttpError, type HttpReply } from "../../clients/http/message.js";
+import { headOf } from "../../formats/content.js";
+import { identify } from "../../formats/identify.js";
+import { JsonDocument } from "../../formats/json/lookup.js";
+import { type JsonTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
+import type { Notify } from "../../formats/reading.js";
+import type { Text } from "../../formats/text.js";
+import type { ApiSource } from "../../schema/api-source.js";
+import { EACH, parsePath, pathKeys, type PathStep } from "../../schema/path.js";
+import { HarvesterError } from "../../schema/problem.js";
+import { quote } from "../../schema/words.js";
+
+export type ReplyFormat = NonNullable<ApiSource["format"]>;
+type Expectation = Pick<ApiSource, "format" | "encoding" | "records_path">;
+
+const HEADER = /^header:\s*(.+)/i;
+
+/** A reply whose text has been checked, and the values that stand around its records. */
+export class Envelope {
+  readonly url: URL;
+  readonly headers: HttpReply["headers"];
+
+  constructor(
+    reply: HttpReply,
+    readonly format: ReplyFormat,
+    /** Undefined when there is no content. */
+    readonly text?: Text,
+    /** Undefined for CSV, JSON Lines and broken JSON. */
+    readonly document?: JsonDocument,
+    private readonly spell: (key: string) => string = (key) => key,
+  ) {
+    [this.url, this.headers] = [reply.url, reply.headers];
+  }
+
+  /** The value at a path, or of `header:Name`. */
+  get(path: string): JsonTree | undefined {
+    const header = HEADER.exec(path)?.[1]?.toLowerCase();
+    if (header) return Object.hasOwn(this.headers, header) ? JSON.stringify(this.headers[header]) : undefined;
+    const steps = this.stepsOf(path);
+    return (this.format === "xml" ? this.at([...steps, "#text"]) : undefined) ?? this.at(steps);
+  }
+
+  whole(): JsonTree | undefined {
+    return this.at([]);
+  }
+
+  /** What there is where a path leads nowhere. */
+  keysNear(path: string): string[] {
+    if (HEADER.test(path)) return Object.keys(this.headers);
+    for (let steps = this.stepsOf(path).slice(0, -1); ; steps = steps.slice(0, -1)) {
+      const keys = this.document?.keys(steps) ?? [];
+      if (keys.length > 0 || steps.length === 0) return keys;
+    }
+  }
+
+  private at(steps: PathStep[]): JsonTree | undefined {
+    try {
+      return this.document?.get(steps);
+    } catch (error) {
+      if (!(error instanceof RepeatedKey)) throw error;
+      throw new HarvesterError(
+        "JSON_INVALID",
+        `the reply has the key ${quote(error.message)} twice`,
+        "Tell the API's makers.",
+      );
+    }
+  }
+
+  private stepsOf(path: string): PathStep[] {
+    return parsePath(path).map((step) => (step === EACH ? step : this.spell(step)));
+  }
+}
+
+export async function envelopeOf(
+  reply: HttpReply,
+  expected: Expectation = {},
+  notify: Notify = () => undefined,
+): Promise<Envelope> {
+  const { body, headers } = reply;
+  const type = headers["content-type"] ?? "";
+  const announced = /[/+]xml\b/i.test(type) ? "xml" : /csv|tab-separated/i.test(type) ? "csv" : "json";
+  const format = expected.format ?? announced;
+  if (body.length === 0) return new Envelope(reply, format);
+
+  // Servers call UTF-8 Latin-1 as often as the other way round, and the detector tells those two apart.
+  const charset = /charset="?(?!iso-8859-1\b|utf-?8|(?:us-)?ascii|windows-1252)([\w-]+)/i.exec(type)?.[1];
+  const content = { gzipped: false, size: body.length, head: { bytes: body, complete: true }, chunks: () => [body] };
+  const { format: found, description, text } = await identify(content, expected.encoding ?? charset, notify);
+  const isHtml = /html/i.test(type) && found === "xml" && !/^\s*<\?xml/.test(body.toString("latin1", 0, 100));
+  const bytes = text && (await headOf(text.chunks(), Infinity)).bytes;
+  const document = bytes && format === "json" ? JsonDocument.of(bytes) : undefined;
+  if (!text || isHtml || (found !== format && !document)) {
+    const hint =
+      text && !isHtml
+        ? `If that is the data, set format to "${found}".`
+        : "Check the URL. A sign-in page means that auth is wrong or missing.";
+    throw new HarvesterError(
+      "FORMAT_MISMATCH",
+      `the reply is ${isHtml ? "an HTML page" : description}, not ${format}`,
+      hint,
+    );
+  }
+  if (format !== "xml") return new Envelope(reply, format, text, document);
+
+  const [{ surveyXml }, { Shape }, { localName, xmlEnvelope }] = await Promise.all([
+    import("../../formats/xml/read-xml.js"),
+    import("../../formats/xml/shapes.js"),
+    import("../../formats/xml/envelope.js"),
+  ]);
+  const path = expected.records_path === undefined ? [] : pathKeys(expected.records_path);
+  await surveyXml(text, { top: new Shape(""), path });
+  return new Envelope(
+    reply,
+    format,
+    text,
+    JsonDocument.of(Buffer.from(xmlEnvelope(bytes!.toString(), path))),
+    localName,
+  );
+}
+
+/** Some APIs answer 200, and put the error into the reply. */
+export function checkErrorPath(reply: Envelope, path: string | undefined, redact: (text: string) => string): void {
+  const value = path === undefined ? undefined : reply.get(path);
+  const said = value === undefined ? "null" : stringifyTree(value);
+  if (/^(null|"?(false|0|)"?|\[\]|\{\})$/.test(said)) return;
+  const message =
+    redact(`${addressOf(reply.url)} answered with an error in ${quote(path!)}: `) + redact(said).slice(0, 300);
+  throw new HttpError("API_ERROR", message, "Check the request against the API's manual.");
+}

@@ -1,0 +1,105 @@
+import { createHash } from "node:crypto";
+import { LF } from "../../formats/ascii.js";
+import { readCsv } from "../../formats/csv/read-csv.js";
+import { readJson } from "../../formats/json/read-json.js";
+import { type JsonTree, parseTree, RepeatedKey } from "../../formats/json/tree.js";
+import type { Block, Reading } from "../../formats/reading.js";
+import type { ApiSource } from "../../schema/api-source.js";
+import type { LearnedElement } from "../../schema/learned.js";
+import { codeOf, HarvesterError } from "../../schema/problem.js";
+import type { Origin } from "../../schema/reject.js";
+import { quoteAll } from "../../schema/words.js";
+import type { Envelope } from "./envelope.js";
+
+/** The records of one reply. Its blocks own their memory. */
+export interface Page {
+  blocks: Block[];
+  /** Rejects count too. */
+  count: number;
+  /** The same for pages with the same records. */
+  digest: string;
+  lastRecord(): JsonTree | undefined;
+}
+
+/** Reads a reply as a file of its format would be read. What it teaches goes into `reading`. */
+export async function readPage(
+  reply: Envelope,
+  status: number,
+  number: number,
+  source: ApiSource,
+  reading: Reading,
+): Promise<Page> {
+  const { format, text } = reply;
+  if (!text && status !== 204 && format !== "csv") {
+    throw new HarvesterError("API_REPLY_EMPTY", "the reply has no content", "Check the URL against the API's manual.");
+  }
+  const isCounted = /page|offset|keyset/.test(source.pagination?.type ?? "");
+  if (isCounted && source.records_path === undefined && reply.document?.isObject) {
+    const message = `the reply is not a list of records; its keys are: ${quoteAll(reply.document.keys())}`;
+    throw new HarvesterError("RECORDS_PATH_NOT_FOUND", message, "Name the list in source.records_path.");
+  }
+  // The cursor and the key may be among the fields that are dropped later.
+  const own: Reading = { ...reading, options: { ...reading.options, format }, fields: undefined, mayStartOver: false };
+  const blocks: Block[] = [];
+  const hash = createHash("sha256");
+  let count = 0;
+  const place = ({ position, raw }: Origin): Origin => ({
+    position: { page: number, ...position },
+    raw,
+    table: own.table,
+  });
+  try {
+    for await (const block of await recordsOf(reply, own)) {
+      const lines = Buffer.from(block.lines);
+      // A reader's origins point into memory that its next block uses again.
+      const origins = own.keepsOrigins ? Array.from({ length: block.count }, (_, index) => block.origin(index)) : [];
+      blocks.push({
+        lines,
+        count: block.count,
+        rejects: block.rejects.map((reject) => ({ ...reject, ...place(reject) })),
+        origin: (index) => place(origins[index]!),
+      });
+      hash.update(lines).update(block.rejects.map(({ raw }) => raw).join("\n"));
+      count += block.count + block.rejects.length;
+    }
+    if (count === 0 && format === "xml" && reading.learned.elements)
+      checkEmptyXml(reading.learned.elements, own.learned.elements);
+  } catch (error) {
+    if (codeOf(error) !== "RECORDS_PATH_NOT_FOUND" || !source.records_optional) throw error;
+  }
+  [reading.learned, reading.pinsApplied] = [own.learned, own.pinsApplied];
+  return { blocks, count, digest: hash.digest("base64url").slice(0, 22), lastRecord: () => lastRecordOf(blocks) };
+}
+
+async function recordsOf({ format, text }: Envelope, reading: Reading): Promise<AsyncIterable<Block> | Block[]> {
+  if (!text) return [];
+  if (format === "xml") return (await import("../../formats/xml/read-xml.js")).readXml(text, reading);
+  return format === "csv" ? readCsv(text, reading) : readJson(text, "", reading);
+}
+
+/** XML has no empty list. A reply with no records, and with elements that no earlier one had, is something else. */
+function checkEmptyXml(before: LearnedElement[], after: LearnedElement[] = []): void {
+  const added = after.filter(({ name }) => !before.some((known) => known.name === name));
+  if (added.length > 0) {
+    const message = `the reply has no records, and has ${quoteAll(added.map(({ name }) => name))}`;
+    const hint = "If that is how the API says that there are none, set source.records_optional.";
+    throw new HarvesterError("RECORDS_PATH_NOT_FOUND", message, hint);
+  }
+  for (const { name, children } of after)
+    checkEmptyXml(before.find((known) => known.name === name)!.children ?? [], children);
+}
+
+function lastRecordOf(blocks: Block[]): JsonTree | undefined {
+  const lines = blocks.findLast(({ count }) => count > 0)?.lines;
+  return lines && treeOf(lines.toString("utf8", lines.lastIndexOf(LF, -2) + 1, lines.length - 1));
+}
+
+/** A record with two values for one key is left as it is, and counts as having no fields. */
+export function treeOf(line: string): JsonTree {
+  try {
+    return parseTree(line);
+  } catch (error) {
+    if (error instanceof RepeatedKey) return line;
+    throw error;
+  }
+}

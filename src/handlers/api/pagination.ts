@@ -1,0 +1,118 @@
+import LinkHeader from "http-link-header";
+import { webAddress } from "../../clients/http/client.js";
+import { scalarOf, valueIn } from "../../formats/json/lookup.js";
+import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
+import type { Pagination } from "../../schema/api-source.js";
+import { pathKeys } from "../../schema/path.js";
+import { quote } from "../../schema/words.js";
+import type { Envelope } from "./envelope.js";
+import type { Param } from "./request.js";
+
+/** A page's number, offset, cursor or address, as JSON. Undefined for a first page that needs none. */
+export type PageToken = string | undefined;
+
+/** What a reply shows about the pages after it. */
+export interface PageFacts {
+  reply: Pick<Envelope, "url" | "headers" | "get">;
+  count: number;
+  lastRecord(): JsonTree | undefined;
+}
+
+/** `stuck` is never completion: more may exist, and there is no way to it. */
+export type Step = { kind: "next"; token: string } | { kind: "done" } | { kind: "stuck"; why: string };
+
+const DONE: Step = { kind: "done" };
+
+export function firstToken(pagination: Pagination): PageToken {
+  if (pagination.type === "page") return String(pagination.start ?? 1);
+  return pagination.type === "offset" ? String(pagination.start ?? 0) : undefined;
+}
+
+/** What asks for a page: an address of its own, or parameters for the configured one. */
+export function pageRequest(pagination: Pagination, token: PageToken): { url?: URL; params: Param[] } {
+  if (pagination.type === "none") return { params: [] };
+  const param = (name: string, value: string | number | undefined): Param[] =>
+    value === undefined ? [] : [{ name, value: String(value), inBody: pagination.in === "body" }];
+  const limit = param(pagination.limit_param ?? "limit", pagination.limit);
+  switch (pagination.type) {
+    case "page":
+      return { params: [...param(pagination.page_param ?? "page", token), ...limit] };
+    case "offset":
+      return { params: [...param(pagination.offset_param ?? "offset", token), ...limit] };
+    case "cursor":
+    case "keyset":
+      return { params: [...param(pagination.cursor_param ?? "cursor", token), ...limit] };
+    case "next-url":
+    case "link-header":
+      return { url: token === undefined ? undefined : new URL(JSON.parse(token) as string), params: limit };
+  }
+}
+
+export function nextPage(pagination: Pagination, token: PageToken, facts: PageFacts): Step {
+  const path = pagination.has_more_path;
+  const hasMore = path === undefined ? undefined : isYes(facts.reply.get(path));
+  if (hasMore === false) return DONE;
+  const step = follow(pagination, token, facts, hasMore);
+  if (step.kind === "done" && hasMore)
+    return { kind: "stuck", why: `${quote(path!)} says that more follows, and the reply gives no way to it` };
+  return facts.count === 0 && "stop_on_empty" in pagination && pagination.stop_on_empty ? DONE : step;
+}
+
+function follow(pagination: Pagination, token: PageToken, facts: PageFacts, hasMore?: boolean): Step {
+  const { reply, count } = facts;
+  // A short page ends nothing, since a server may hand out fewer records than were asked for.
+  switch (pagination.type) {
+    case "none":
+      return DONE;
+    case "page":
+      return count > 0 || hasMore ? { kind: "next", token: String(Number(token) + 1) } : DONE;
+    case "offset":
+      return count > 0 ? { kind: "next", token: String(Number(token) + count) } : DONE;
+    case "cursor":
+      // Empty pages can come before more data, so only the cursor decides.
+      return afterValue(reply.get(pagination.cursor_path)) ?? DONE;
+    case "keyset": {
+      if (count === 0) return DONE;
+      const why = `the page's last record has no ${quote(pagination.cursor_path)}`;
+      return (
+        afterValue(valueIn(facts.lastRecord() ?? "null", pathKeys(pagination.cursor_path))) ?? { kind: "stuck", why }
+      );
+    }
+    case "next-url":
+      return toAddress(linkIn(reply.get(pagination.next_path)), reply.url);
+    case "link-header":
+      return toAddress(nextInLinkHeader(reply), reply.url);
+  }
+}
+
+function afterValue(value: JsonTree | undefined): Step | undefined {
+  // An XML element with attributes and no text is empty too.
+  const isEmpty = value instanceof Map && [...value.keys()].every((key) => key.startsWith("@"));
+  const token = value === undefined || isEmpty ? "null" : stringifyTree(value);
+  return /^(null|false|""|\[\])$/.test(token) ? undefined : { kind: "next", token };
+}
+
+function toAddress(link: string | undefined, base: URL): Step {
+  if (link === undefined) return DONE;
+  const url = webAddress(link, base);
+  if (!url) return { kind: "stuck", why: "the link to the next page is no HTTP address" };
+  // A server behind a TLS proxy often links to itself by plain HTTP.
+  if (base.protocol === "https:" && url.host === base.host) url.protocol = "https:";
+  return { kind: "next", token: JSON.stringify(url.href) };
+}
+
+export function isYes(value: JsonTree | undefined): boolean {
+  return value !== undefined && !/^(null|"?(false|no|n|0|)"?|\[\]|\{\})$/i.test(stringifyTree(value));
+}
+
+export function nextInLinkHeader({ headers }: Pick<Envelope, "headers">): string | undefined {
+  return headers.link === undefined ? undefined : LinkHeader.parse(headers.link).rel("next")[0]?.uri;
+}
+
+/** An address, an object that holds one, or a list of such objects with their relations. */
+export function linkIn(value: JsonTree | undefined): string | undefined {
+  if (Array.isArray(value)) return value.map(linkIn).find(Boolean);
+  if (!(value instanceof Map)) return value === "false" ? undefined : scalarOf(value);
+  const member = (...keys: string[]): string | undefined => keys.map((key) => scalarOf(value.get(key))).find(Boolean);
+  return (member("rel", "relation", "@rel") ?? "next") === "next" ? member("href", "url", "uri", "@href") : undefined;
+}

@@ -1,0 +1,112 @@
+import { withoutParams } from "../clients/http/message.js";
+import { scalarOf, valueIn } from "../formats/json/lookup.js";
+import { Calls } from "../handlers/api/calls.js";
+import { type Envelope, envelopeOf } from "../handlers/api/envelope.js";
+import { type Page, readPage } from "../handlers/api/page.js";
+import { RequestBuilder } from "../handlers/api/request.js";
+import { countAt, signsIn } from "../handlers/api/signs.js";
+import type { Surroundings } from "../handlers/handler.js";
+import type { ApiSource, Pagination } from "../schema/api-source.js";
+import type { Config } from "../schema/config.js";
+import { formatPath, pathKeys } from "../schema/path.js";
+import { validateConfig } from "../schema/validate.js";
+import { findJsonRecords, findXmlRecords, pipelineIdFrom } from "./draft-config.js";
+import { newReading } from "./new-reading.js";
+import { ConfigError } from "./run-pipeline.js";
+
+const NOT_RECORDS = /^_?(links?|errors?|warnings?|messages|included|facets|fields|columns)$/i;
+const LIST_NAMES = ["data", "items", "results", "records", "value", "entries", "features"];
+const PARAMS = {
+  page: /^_?(page|p|page_?(no|num|number)|page\[number\])$/i,
+  offset: /^[_$]?(offset|skip|start|start_?(at|index)|page\[offset\]|resultOffset)$/i,
+  limit: /^[_$]?(limit|top|size|per_?page|page_?size|max_?results|page\[(size|limit)\]|resultRecordCount)$/i,
+};
+
+/** A config for an API, from its first reply. */
+export async function draftApiConfig(
+  url: string,
+  headers: ApiSource["headers"],
+  around: Surroundings,
+): Promise<Config> {
+  const source: ApiSource = { type: "api", url, headers, retry: { attempts: 2 } };
+  const validation = validateConfig({ id: "draft", source });
+  if (!validation.ok) throw new ConfigError(validation.problems);
+  const calls = await Calls.open(validation.config, around);
+  const answer = await calls
+    .source!.client.call(new RequestBuilder(calls.secrets).build(source))
+    .finally(() => calls.close());
+  const reply = await envelopeOf(answer);
+  const path = await recordsPathIn(reply);
+  const draft: ApiSource = {
+    ...{ type: "api", url, headers },
+    format: reply.format === "json" ? undefined : reply.format,
+    records_path: path.length > 0 ? formatPath(path) : undefined,
+  };
+  const { pathname, hostname } = calls.source!.home;
+  const config = {
+    id: pipelineIdFrom(calls.secrets.redact(pathname).split("/").findLast(Boolean) ?? hostname),
+    source: draft,
+  };
+  const reading = newReading(config, config.id, {}, around.notify);
+  const page = await readPage(reply, answer.status, 1, draft, reading);
+
+  draft.pagination = paginationOf(reply, page, draft);
+  if (draft.pagination) {
+    const moved = Object.entries(draft.pagination).flatMap(([key, name]) => (key.endsWith("_param") ? [name] : []));
+    if (moved.some((name) => reply.url.searchParams.has(name as string)) && !url.includes("${"))
+      draft.url = withoutParams(new URL(url), (name) => moved.includes(name)).href;
+    reading.notify(
+      "PAGINATION_GUESSED",
+      `Pagination of the type "${draft.pagination.type}" is a guess from one reply. Check its parameters against the API's manual.`,
+    );
+  } else {
+    reading.notify(
+      "PAGINATION_NOT_FOUND",
+      `The reply shows no further pages. If the API has more than these ${page.count} records, add source.pagination.`,
+    );
+  }
+  return config;
+}
+
+async function recordsPathIn({ format, text, document }: Envelope): Promise<string[]> {
+  if (!text || format === "csv") return [];
+  if (format === "xml") return findXmlRecords(text);
+  const found = findJsonRecords(text, "", (path) => !NOT_RECORDS.test(path.at(-1) ?? ""));
+  const emptyList = LIST_NAMES.find((name) => document?.keys().includes(name) && Array.isArray(document.get([name])));
+  return found.length === 0 && emptyList ? [emptyList] : found;
+}
+
+function paginationOf(reply: Envelope, page: Page, { records_path }: ApiSource): Pagination | undefined {
+  const signs = signsIn(reply, records_path);
+  const inUrl = (name: RegExp): string | undefined => [...reply.url.searchParams.keys()].find((key) => name.test(key));
+  const lastKey = (path: string): string => pathKeys(path).at(-1)!.replace(/^@/, "");
+  const checks = { total_path: signs.total, has_more_path: signs.hasMore };
+  if (signs.nextUrl) return { type: "next-url", next_path: signs.nextUrl, ...checks };
+  if (signs.linkHeader) return { type: "link-header", ...checks };
+  if (signs.cursor) {
+    const name = lastKey(signs.cursor)
+      .replace(/^next_?/i, "")
+      .replace(/^./, (first) => first.toLowerCase());
+    return {
+      type: "cursor",
+      cursor_path: signs.cursor,
+      cursor_param: name === "endCursor" ? "after" : name || "cursor",
+      ...checks,
+    };
+  }
+  const limitParam = inUrl(PARAMS.limit);
+  const limit = Number(reply.url.searchParams.get(limitParam ?? "")) || undefined;
+  const size = limit && { limit_param: limitParam, limit };
+  const [pageParam, offsetParam] = [inUrl(PARAMS.page), inUrl(PARAMS.offset)];
+  if (pageParam ?? (signs.page && !offsetParam)) {
+    const isFromZero =
+      (signs.page && countAt(reply, signs.page) === 0) || reply.url.searchParams.get(pageParam ?? "") === "0";
+    return { type: "page", page_param: pageParam ?? "page", start: isFromZero ? 0 : undefined, ...size, ...checks };
+  }
+  if (offsetParam ?? signs.offset)
+    return { type: "offset", offset_param: offsetParam ?? lastKey(signs.offset!), ...size, ...checks };
+  if (signs.hasMore && scalarOf(valueIn(page.lastRecord() ?? "null", ["id"])))
+    return { type: "keyset", cursor_path: "id", cursor_param: "starting_after", ...size, ...checks };
+  const isShort = signs.total !== undefined && countAt(reply, signs.total)! > page.count;
+  return isShort || signs.hasMore ? { type: "page", page_param: "page", ...size, ...checks } : undefined;
+}

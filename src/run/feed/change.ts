@@ -1,0 +1,32 @@
+import { type Config, outputOf } from "../../schema/config.js";
+import { type Change, plainFile, type StagedPart } from "../../schema/log.js";
+import { keys } from "../../storage/keys.js";
+import { extensionOf, harvestedFile } from "../output.js";
+
+/** What a stretch of a feed has staged. Either file may be absent. */
+export interface StagedStretch {
+  data?: StagedPart;
+  rejects?: StagedPart;
+}
+
+/** Adds a stretch's files to the feed, named by the number of the commit that they will be in. */
+export function feedChange(
+  config: Config,
+  commit: number,
+  name: string,
+  staged: StagedStretch,
+  skipped = 0,
+): Change & { feed: "append" } {
+  const output = outputOf(config);
+  const files = staged.data ? [{ key: keys.feedFile(config.id, commit, extensionOf(output)), ...staged.data }] : [];
+  const rejects = staged.rejects ? [{ key: keys.feedRejects(config.id, commit), ...staged.rejects }] : [];
+  const [written, rejected] = [staged.data?.records ?? 0, staged.rejects?.records ?? 0];
+  return {
+    feed: "append",
+    source: { name, files: files.map((file) => harvestedFile(file, commit, output)), rejects: rejects.map(plainFile) },
+    files,
+    rejects,
+    replaces: [],
+    counts: { read: written + rejected + skipped, written, rejected, skipped },
+  };
+}

@@ -1,0 +1,138 @@
+import { Readable } from "node:stream";
+import type { Calls } from "../../handlers/api/calls.js";
+import type { Ending, Feed, Stretch } from "../../handlers/feed.js";
+import { digest } from "../../schema/digest.js";
+import { type Advance, type Change, type CommitEntry, storedFilesOf } from "../../schema/log.js";
+import { type Problem, StoreError, toProblem } from "../../schema/problem.js";
+import { LIST_LIMIT, type Notice } from "../../schema/receipt.js";
+import { feedFiles } from "../../storage/feed-files.js";
+import { keys } from "../../storage/keys.js";
+import { encodeRecord } from "../../storage/records.js";
+import { readingFingerprint } from "../fingerprint.js";
+import { learnedUnder } from "../new-reading.js";
+import { checkedBytes, storedRecords } from "../stored.js";
+import { feedChange } from "./change.js";
+import { type FeedWork, gather, type Gathering } from "./gather.js";
+
+type Commit = Partial<Omit<CommitEntry, "type" | "run_id" | "at">>;
+
+const PROGRESS_MS = 250;
+
+/** Commits each stretch that a feed yields, with the position after it. One that fails is reported, and the feed goes on. */
+export async function followFeed(feed: Feed, work: FeedWork & { calls?: Calls }): Promise<void> {
+  const { config, session, calls } = work;
+  const { store, writer, batch, signal } = session;
+  const redact = (text: string): string => calls?.secrets.redact(text) ?? text;
+  const told = new Set<string>();
+  /** Each poll would give the same notices again. */
+  const isNews = ({ message }: Notice): boolean =>
+    !told.has(message) && told.size < LIST_LIMIT && Boolean(told.add(message));
+  async function* memory(): AsyncGenerator<object> {
+    const file = writer.state.feed?.memory;
+    if (file) for await (const some of storedRecords<object>(file.key, checkedBytes(store, file))) yield* some;
+  }
+  const position = (): unknown => writer.state.feed?.position[config.source.type];
+
+  let current: { stretch: Stretch; gathering?: Gathering } | undefined;
+  const report = (): void => {
+    if (!current) return;
+    const records = writer.run.tally.counts.written + (current.gathering?.limit.written ?? 0);
+    session.progress({ source: current.stretch.name, records, ...current.stretch.progress() });
+  };
+  const ticker = setInterval(report, PROGRESS_MS);
+  try {
+    for await (const stretch of feed({ ...session, config, calls, position, memory })) {
+      const now: NonNullable<typeof current> = (current = { stretch });
+      report();
+      let commit: Commit;
+      try {
+        commit = await commitOf(stretch, await gather(stretch, work, (gathering) => (now.gathering = gathering)), work);
+      } catch (error) {
+        if (error instanceof StoreError || signal.aborted) throw error;
+        commit = { errors: [toProblem(error)], setback: { keepsPending: stretch.outlives?.(error) ?? false } };
+      }
+      const errors = (commit.errors ?? []).map((problem) => about(stretch, problem, redact));
+      const notices = now.gathering?.notices
+        .map((notice) => ({ ...notice, message: redact(notice.message) }))
+        .filter(isNews);
+      const leavesLitter = writer.state.pending !== undefined || errors.length > 0;
+      now.gathering = undefined;
+      await batch.commitAlone({ ...commit, errors, notices: notices ?? [] });
+      for (const problem of errors) session.onError?.(problem);
+      if (commit.advance) await stretch.afterCommit?.();
+      if (leavesLitter) await writer.discardStaged();
+    }
+  } finally {
+    clearInterval(ticker);
+  }
+}
+
+async function commitOf(stretch: Stretch, gathering: Gathering, work: FeedWork): Promise<Commit> {
+  const { config, session } = work;
+  const { limit, reading } = gathering;
+  const ending = stretch.ending();
+  limit.end({ skipped: ending.skipped, mayAllFail: ending.movesOn });
+  const isQuiet = "mode" in config.source && config.source.mode === "polling";
+  if (limit.written + limit.rejected === 0 && ending.missing.length === 0 && !isQuiet)
+    reading.notify("NOTHING_NEW", "There are no new records.");
+  const change = await changeOf(stretch.name, gathering, ending, work);
+  const wasHeldBack = change.counts.written < limit.written;
+  const hasLearned = digest(reading.learned) !== digest(learnedUnder(config, session.writer.state));
+  return {
+    changes: change.counts.read > 0 || change.files.length > 0 ? [change] : [],
+    advance: await advanceOf(ending, work),
+    lessons: hasLearned ? { settings: readingFingerprint(config), learned: reading.learned } : undefined,
+    errors: ending.missing.map((problem) =>
+      wasHeldBack
+        ? { ...problem, message: `${problem.message}. The earlier files stand, and these records are skipped` }
+        : problem,
+    ),
+  };
+}
+
+async function changeOf(
+  name: string,
+  gathering: Gathering,
+  ending: Ending,
+  { config, session }: FeedWork,
+): Promise<Change> {
+  const { store, writer, batch } = session;
+  const { skipped, missing, isUnchanged } = ending;
+  const replaces = config.output?.mode === "replace" && !isUnchanged;
+  if (replaces && missing.length > 0 && writer.state.feed?.totals.files) {
+    // Beside the earlier files, these records would be there twice.
+    const { written, rejected } = gathering.limit;
+    return feedChange(config, batch.number, name, {}, skipped + written + rejected);
+  }
+  const change = feedChange(
+    config,
+    batch.number,
+    name,
+    await gathering.join(replaces && missing.length === 0),
+    skipped,
+  );
+  if (!replaces || missing.length > 0) return change;
+  const earlier = storedFilesOf({ name, ...(await feedFiles(store, config.id, writer.state)) });
+  return { ...change, feed: "replace", replaces: earlier.map(({ key }) => key) };
+}
+
+async function advanceOf({ position, memory }: Ending, { config, session }: FeedWork): Promise<Advance> {
+  const { writer, batch, stage } = session;
+  const advance = { position: { [config.source.type]: position } };
+  const forgets = writer.state.feed?.memory?.key;
+  if (memory === undefined || (memory === null && !forgets)) return advance;
+  if (memory === null) return { ...advance, memory, forgets };
+  let records = 0;
+  const staged = await stage(Readable.from(memory).map((record: object) => (records++, encodeRecord(record))));
+  return { ...advance, forgets, memory: { key: keys.memory(config.id, batch.number), records, ...staged } };
+}
+
+/** Whatever a reply made of a message, no secret leaves in it. */
+function about({ name }: Stretch, { code, message, hint }: Problem, redact: (text: string) => string): Problem {
+  return {
+    code,
+    message: redact(message.includes(name) ? message : `${name}: ${message}`),
+    hint: redact(hint),
+    source: name,
+  };
+}

@@ -1,0 +1,195 @@
+import { createHash, randomUUID } from "node:crypto";
+import { Readable } from "node:stream";
+import { type Block, type Reading, StartOver } from "../../formats/reading.js";
+import type { Stretch } from "../../handlers/feed.js";
+import { type Config, type Output, outputOf } from "../../schema/config.js";
+import type { Learned } from "../../schema/learned.js";
+import { type Pending, type Staged, type StagedPart, stagedPartsOf } from "../../schema/log.js";
+import { HarvesterError } from "../../schema/problem.js";
+import type { Notice } from "../../schema/receipt.js";
+import { UNIT_MS } from "../../schema/units.js";
+import { encodeRecord } from "../../storage/records.js";
+import { recordsIn, storedReject } from "../conversion.js";
+import { outputFingerprint } from "../fingerprint.js";
+import { learnedUnder, newReading } from "../new-reading.js";
+import { decodeOutput, encodeOutput, formOf } from "../output.js";
+import { RejectLimit } from "../reject-limit.js";
+import type { Session } from "../session.js";
+import { RejectFile } from "../staging.js";
+import type { Steps } from "../steps/apply-steps.js";
+import { storedRecords } from "../stored.js";
+import type { StagedStretch } from "./change.js";
+
+export interface FeedWork {
+  config: Config;
+  session: Session;
+  steps: Steps;
+}
+
+/** What the runner keeps with a stretch's pending parts. */
+interface Kept {
+  handler: unknown;
+  at: string;
+  learned: Learned;
+  notices: Notice[];
+}
+
+/** Older parts would pass stale records off as fresh ones. */
+const RESUMED_WITHIN_MS = 12 * UNIT_MS.h;
+/** A part ends after this many pages or this long. Both grow with the walk, which keeps the list of parts short. */
+const PART = { pages: 20, ms: 1000, partsToDouble: 100 };
+
+/** Reads a stretch to its end, going on from its pending parts if they still hold. */
+export async function gather(
+  stretch: Stretch,
+  work: FeedWork,
+  onStart: (gathering: Gathering) => void,
+): Promise<Gathering> {
+  for (let earlier = await usablePending(stretch, work); ; earlier = undefined) {
+    const gathering = new Gathering(stretch, work, earlier);
+    onStart(gathering);
+    try {
+      await gathering.run();
+      return gathering;
+    } catch (error) {
+      if (!(error instanceof StartOver) || !earlier) throw error;
+    }
+  }
+}
+
+async function usablePending({ name }: Stretch, { config, session }: FeedWork): Promise<Pending | undefined> {
+  const { pending } = session.writer.state;
+  if (pending?.source !== name || pending.basis !== outputFingerprint(config)) return undefined;
+  if (session.clock.now().getTime() - Date.parse((pending.resume.bookmark as Kept).at) > RESUMED_WITHIN_MS)
+    return undefined;
+  for (const part of stagedPartsOf(pending)) if (!(await session.store.isStaged(part))) return undefined;
+  return pending;
+}
+
+/** One go through a stretch. Its parts are named in the log as they are staged, and joined into one file at the end. */
+export class Gathering {
+  readonly notices: Notice[];
+  readonly reading: Reading;
+  readonly limit: RejectLimit;
+  private readonly output: Output;
+  private readonly parts: StagedPart[];
+  private readonly rejects: StagedPart[];
+  private readonly blocks: AsyncIterator<Block>;
+  private readonly scope = randomUUID();
+  private isRead = false;
+
+  constructor(
+    private readonly stretch: Stretch,
+    private readonly work: FeedWork,
+    private readonly earlier?: Pending,
+  ) {
+    const { config, session, steps } = work;
+    const kept = earlier?.resume.bookmark as Kept | undefined;
+    this.notices = [...(kept?.notices ?? [])];
+    const notify = (notice: Notice): void => void this.notices.push(notice);
+    const learned = kept?.learned ?? learnedUnder(config, session.writer.state);
+    this.reading = Object.assign(newReading(config, stretch.name, learned, notify), { unmatched: earlier?.unmatched });
+    this.output = outputOf(config);
+    [this.parts, this.rejects] = [[...(earlier?.parts ?? [])], [...(earlier?.rejects ?? [])]];
+    const counts = { written: recordsIn(this.parts), rejected: recordsIn(this.rejects), first: earlier?.firstReject };
+    this.limit = Object.assign(new RejectLimit(config.max_rejects), counts);
+    const resumed = kept && { bookmark: kept.handler, memos: this.memos(earlier!.memos!) };
+    this.blocks = steps(stretch.records(this.reading, resumed), this.reading)[Symbol.asyncIterator]();
+  }
+
+  async run(): Promise<void> {
+    const { config, session } = this.work;
+    try {
+      for (let continues = this.earlier !== undefined; ; continues = true) {
+        const { data, rejects } = await this.stagePart();
+        if (data) this.parts.push(data);
+        if (rejects) this.rejects.push(rejects);
+        if (this.isRead) return;
+        const { bookmark: handler, memo } = this.stretch.save!();
+        const { learned, unmatched } = this.reading;
+        const kept: Kept = { handler, at: session.clock.now().toISOString(), learned, notices: [...this.notices] };
+        const pending: Pending = {
+          source: this.stretch.name,
+          basis: outputFingerprint(config),
+          parts: data ? [data] : [],
+          rejects: rejects ? [rejects] : [],
+          memos: [await session.stage(Readable.from([encodeRecord(memo)]))],
+          resume: { bookmark: kept, records: 0, rejects: 0 },
+          unmatched,
+          firstReject: this.limit.first,
+        };
+        await session.writer.keep(pending, continues);
+      }
+    } finally {
+      await this.blocks.return?.();
+    }
+  }
+
+  /** One file of records and one of rejects. With no records there is a file only if `evenEmpty`. */
+  async join(evenEmpty: boolean): Promise<StagedStretch> {
+    const { stage } = this.work.session;
+    const { parts, rejects, output } = this;
+    const read = (part: Staged): AsyncIterable<Buffer> => this.readStaged(part);
+    async function* all(staged: Staged[], decode = read): AsyncGenerator<Buffer> {
+      for (const part of staged) yield* decode(part);
+    }
+    const lines = all(parts, (part) => decodeOutput(read(part), formOf(output)));
+    const joinsData = parts.length > 1 || (parts.length === 0 && evenEmpty);
+    return {
+      data: joinsData ? { ...(await stage(encodeOutput(lines, output))), records: recordsIn(parts) } : parts[0],
+      rejects: rejects.length > 1 ? { ...(await stage(all(rejects))), records: recordsIn(rejects) } : rejects[0],
+    };
+  }
+
+  private async stagePart(): Promise<StagedStretch> {
+    const { stage } = this.work.session;
+    const rejectFile = new RejectFile(stage);
+    const before = this.limit.written;
+    const lines = this.linesOfPart(rejectFile);
+    try {
+      // Most polls bring nothing, and need no file.
+      const first = await lines.next();
+      async function* whole(): AsyncGenerator<Buffer> {
+        yield first.value as Buffer;
+        yield* lines;
+      }
+      const staged = first.done ? undefined : await stage(encodeOutput(whole(), this.output));
+      return { data: staged && { ...staged, records: this.limit.written - before }, rejects: await rejectFile.end() };
+    } finally {
+      await rejectFile.abandon();
+    }
+  }
+
+  private async *linesOfPart(rejectFile: RejectFile): AsyncGenerator<Buffer> {
+    const { limit, stretch, scope } = this;
+    const { clock, signal, writer } = this.work.session;
+    const growth = 1 + (writer.state.pending?.memos?.length ?? 0) / PART.partsToDouble;
+    const endsAt = clock.now().getTime() + PART.ms * growth;
+    for (let pages = 0; ;) {
+      const next = await this.blocks.next();
+      if ((this.isRead = next.done === true)) return;
+      const { lines, count, rejects, bookmark } = next.value;
+      await rejectFile.add(rejects.map((reject, i) => storedReject(stretch.name, limit.rejected + i, reject, scope)));
+      limit.add(count, rejects);
+      if (count > 0) yield lines;
+      if (bookmark === true && (++pages >= PART.pages * growth || clock.now().getTime() >= endsAt || signal.aborted))
+        return;
+    }
+  }
+
+  private async *memos(staged: Staged[]): AsyncGenerator<object> {
+    for (const part of staged)
+      for await (const some of storedRecords<object>(part.staged, this.readStaged(part))) yield* some;
+  }
+
+  private async *readStaged(part: Staged): AsyncGenerator<Buffer> {
+    const hash = createHash("sha256");
+    for await (const chunk of this.work.session.store.readStaged(part)) {
+      hash.update(chunk);
+      yield chunk;
+    }
+    if (hash.digest("hex") === part.sha256) return;
+    const hint = "Let nothing else touch staging/. The next run starts from the first page.";
+    throw new HarvesterError("STAGING_DAMAGED", `${part.staged} was changed or removed`, hint);
+  }
+}

@@ -1,0 +1,73 @@
+import { sleepUntil, systemClock } from "../schema/clock.js";
+import type { Config } from "../schema/config.js";
+import { nextScheduled } from "../schema/cron.js";
+import { StoreError, toProblem } from "../schema/problem.js";
+import type { Receipt } from "../schema/receipt.js";
+import { readSettings } from "../schema/settings.js";
+import { UNIT_MS } from "../schema/units.js";
+import { validateConfig } from "../schema/validate.js";
+import { CommitLog } from "../storage/commit-log.js";
+import { keys } from "../storage/keys.js";
+import { openStore } from "../storage/open-store.js";
+import { encodeRecord, getRecord } from "../storage/records.js";
+import type { ObjectStore } from "../storage/store.js";
+import { AlreadyServed } from "../storage/writer.js";
+import { type RunOptions, runValidated } from "./run-pipeline.js";
+
+export interface ScheduleOptions extends RunOptions {
+  /** Ends the schedule, and cancels a run that is under way. */
+  signal: AbortSignal;
+  onReceipt?: (receipt: Receipt) => void;
+  /** Told of the next run's time, before the wait for it. */
+  onSleep?: (until: Date) => void;
+}
+
+/** How long to leave a store that is down, or another run that holds the pipeline. */
+const RETRY_MS = UNIT_MS.m;
+
+/**
+ * Runs a pipeline at the times of its `schedule`, one run after another, until the signal aborts. The log says which
+ * times have had their run, so any that were missed get one run between them. `files` get a run at once.
+ */
+export async function runOnSchedule(config: Config, { files = [], ...options }: ScheduleOptions): Promise<void> {
+  const { signal, clock = systemClock, settings = readSettings({}) } = options;
+  const validation = validateConfig(config);
+  const run = async (more: RunOptions): Promise<void> => {
+    const receipt = await runValidated(validation, { ...options, ...more });
+    options.onReceipt?.(receipt);
+  };
+  if (!validation.ok || !config.schedule) return run({ files });
+  if (files.length > 0) await run({ files });
+
+  const store = options.store ?? (await openStore(settings.store));
+  try {
+    const since = await firstStart(store, config.id, clock.now());
+    for (let tried = -Infinity; ;) {
+      try {
+        const { served = since } = (await CommitLog.open(store, config.id)).state;
+        const due = nextScheduled(config.schedule, Date.parse(served))!;
+        const start = due <= tried ? clock.now().getTime() + RETRY_MS : due;
+        if (start > clock.now().getTime()) options.onSleep?.(new Date(start));
+        await sleepUntil(clock, start, signal);
+        tried = due;
+        await run({ due: new Date(due).toISOString() });
+      } catch (error) {
+        if (error instanceof AlreadyServed) continue;
+        if (!(error instanceof StoreError)) throw error;
+        options.onError?.(toProblem(error));
+        await clock.sleep(RETRY_MS, signal);
+      }
+    }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    if (!options.store) store.close();
+  }
+}
+
+/** No time before the schedule was first started counts as missed. */
+async function firstStart(store: ObjectStore, id: string, now: Date): Promise<string> {
+  await store.prepare();
+  await store.create(keys.schedule(id), encodeRecord({ since: now.toISOString() }));
+  return (await getRecord<{ since: string }>(store, keys.schedule(id)))!.since;
+}

@@ -1,0 +1,18 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
+export interface Clock {
+  now(): Date;
+  /** Rejects when the signal aborts. */
+  sleep(ms: number, signal: AbortSignal): Promise<void>;
+}
+
+export const systemClock: Clock = { now: () => new Date(), sleep: (ms, signal) => sleep(ms, undefined, { signal }) };
+
+/** Timers stand still while a machine is suspended, so a long wait looks at the clock again. */
+const LONGEST_SLEEP_MS = 60_000;
+
+export async function sleepUntil(clock: Clock, time: number, signal: AbortSignal): Promise<void> {
+  signal.throwIfAborted();
+  for (let left; (left = time - clock.now().getTime()) > 0;)
+    await clock.sleep(Math.min(left, LONGEST_SLEEP_MS), signal);
+}

@@ -1,0 +1,85 @@
+import { createRequire } from "node:module";
+import { type Static, Type } from "@sinclair/typebox";
+import type * as NodeCron from "node-cron";
+import { section, text } from "./building-blocks.js";
+import { UNIT_MS } from "./units.js";
+
+export const Schedule = section(
+  {
+    cron: text("Five fields, or six with seconds first.", "30 2 * * *"),
+    timezone: Type.Optional(text("An IANA time zone. Default: `UTC`.", "Europe/Athens")),
+  },
+  { description: "`harvester run` stays up, and runs the pipeline at these times." },
+);
+
+export type Schedule = Static<typeof Schedule>;
+
+/** Long enough for the rarest day, such as a fifth Monday in February. */
+const DAYS_SEARCHED = 40 * 366;
+
+/** Loaded on demand, since most runs have no schedule. */
+const nodeCron = (): typeof NodeCron => createRequire(import.meta.url)("node-cron") as typeof NodeCron;
+
+/**
+ * The first scheduled time after `after`. Throws for an expression or zone that is not valid. node-cron reads the
+ * expression. Its own timer is not used, since that skips a time in the spring gap and cannot look into the past.
+ */
+export function nextScheduled({ cron, timezone = "UTC" }: Schedule, after: number): number | undefined {
+  const { hour, minute, second } = nodeCron().parse(cron);
+  const offsetAt = offsetReader(timezone);
+  const times = hour.flatMap((h) => minute.flatMap((m) => second.map((s) => ((h * 60 + m) * 60 + s) * 1000)));
+  const tasks = dayExpressions(cron).map((days) => nodeCron().createTask(days, () => undefined, { timezone: "UTC" }));
+  try {
+    const today = Math.floor((after + offsetAt(after)) / UNIT_MS.d);
+    for (let day = today - 1; day < today + DAYS_SEARCHED; day++) {
+      const midnight = day * UNIT_MS.d;
+      if (!tasks.some((task) => task.match(new Date(midnight)))) continue;
+      const instantsOf = wallClockOf(midnight, offsetAt, hour.length === 24);
+      const due = times.flatMap((time) => instantsOf(midnight + time)).filter((instant) => instant > after);
+      if (due.length > 0) return due.reduce((a, b) => Math.min(a, b));
+    }
+    return undefined;
+  } finally {
+    for (const task of tasks) void task.destroy();
+  }
+}
+
+/** Expressions that match midnight on the scheduled days. As in crontab, a date and a weekday each count alone. */
+function dayExpressions(cron: string): string[] {
+  const fields = cron.trim().split(/\s+/);
+  if (fields.length === 1) return [/hourly/i.test(cron) ? "0 0 * * *" : cron];
+  const [date, month, weekday] = fields.slice(-3) as [string, string, string];
+  const hasBoth = !/^[*?]/.test(date) && !/^[*?]/.test(weekday);
+  return hasBoth ? [`0 0 ${date} ${month} *`, `0 0 * ${month} ${weekday}`] : [`0 0 ${date} ${month} ${weekday}`];
+}
+
+/** Turns a day's wall times into instants. A time in the spring gap moves on by the gap's length. */
+function wallClockOf(
+  midnight: number,
+  offsetAt: (time: number) => number,
+  isHourly: boolean,
+): (wall: number) => number[] {
+  let [earlier, change] = [midnight - UNIT_MS.d, midnight + 2 * UNIT_MS.d];
+  const [before, after] = [offsetAt(earlier), offsetAt(change)];
+  if (before === after) return (wall) => [wall - before];
+  while (change - earlier > 1) {
+    const middle = Math.floor((earlier + change) / 2);
+    if (offsetAt(middle) === before) earlier = middle;
+    else change = middle;
+  }
+  return (wall) => {
+    const [first, second] = [wall - before, wall - after];
+    if (second < change) return [first];
+    if (first >= change) return [second];
+    // The autumn hour comes twice. Only a schedule for every hour runs in both.
+    return isHourly ? [first, second] : [first];
+  };
+}
+
+function offsetReader(timeZone: string): (time: number) => number {
+  const format = new Intl.DateTimeFormat("en-US", { timeZone, timeZoneName: "longOffset" });
+  return (time) => {
+    const [, sign, hours = 0, minutes = 0] = /GMT(?:([+-])(\d\d):(\d\d))?/.exec(format.format(time))!;
+    return (sign === "-" ? -1 : 1) * (Number(hours) * UNIT_MS.h + Number(minutes) * UNIT_MS.m);
+  };
+}

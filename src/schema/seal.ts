@@ -1,0 +1,39 @@
+import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from "node:crypto";
+
+const [IV_BYTES, TAG_BYTES] = [12, 16];
+
+/** Encrypts text for the store, under a key made from credentials that the store does not hold. */
+export class Seal {
+  private derived?: Buffer;
+
+  constructor(private readonly secret: string) {}
+
+  /** A name that only holders of the secret can work out. */
+  get name(): string {
+    return this.material.toString("hex", 32);
+  }
+
+  close(text: string): string {
+    const iv = randomBytes(IV_BYTES);
+    const cipher = createCipheriv("aes-256-gcm", this.material.subarray(0, 32), iv);
+    const encrypted = Buffer.concat([cipher.update(text), cipher.final()]);
+    return Buffer.concat([iv, cipher.getAuthTag(), encrypted]).toString("base64");
+  }
+
+  /** Undefined if it was closed under another secret, or has been changed. */
+  open(sealed: string): string | undefined {
+    const bytes = Buffer.from(sealed, "base64");
+    try {
+      const decipher = createDecipheriv("aes-256-gcm", this.material.subarray(0, 32), bytes.subarray(0, IV_BYTES));
+      decipher.setAuthTag(bytes.subarray(IV_BYTES, IV_BYTES + TAG_BYTES));
+      return Buffer.concat([decipher.update(bytes.subarray(IV_BYTES + TAG_BYTES)), decipher.final()]).toString();
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** scrypt, since the secret may be a password that could be guessed. */
+  private get material(): Buffer {
+    return (this.derived ??= scryptSync(this.secret, "harvester", 48));
+  }
+}

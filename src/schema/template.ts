@@ -1,0 +1,39 @@
+/** `${name}` or `${name:argument}` in a config's text. */
+export interface Placeholder {
+  name: string;
+  argument?: string;
+}
+
+// `$${` stands for a plain `${`.
+const PLACEHOLDER = /\$\$\{|\$\{((?:"[^"]*"|[^:}"])*)(?::([^}]*))?\}/g;
+
+export function placeholdersIn(template: string): Placeholder[] {
+  return [...template.matchAll(PLACEHOLDER)].flatMap(([, name, argument]) =>
+    name === undefined ? [] : [{ name, argument }],
+  );
+}
+
+/** The placeholder, if the text is nothing else. */
+export function solePlaceholder(template: string): Placeholder | undefined {
+  const [first, second] = placeholdersIn(template);
+  return second === undefined && template.replace(PLACEHOLDER, "") === "" ? first : undefined;
+}
+
+/** One pass, so that a value which looks like a placeholder stays text. */
+export function fillTemplate(template: string, textOf: (placeholder: Placeholder, at: number) => string): string {
+  return template.replace(PLACEHOLDER, (_, name: string | undefined, argument: string | undefined, at: number) =>
+    name === undefined ? "${" : textOf({ name, argument }, at),
+  );
+}
+
+/** Every string in a piece of a config, with the keys that lead to it. */
+export function* stringsIn(value: unknown, at: string[] = []): Generator<[string, string[]]> {
+  if (typeof value === "string") yield [value, at];
+  else if (value && typeof value === "object") {
+    for (const [key, member] of Object.entries(value)) yield* stringsIn(member, [...at, key]);
+  }
+}
+
+export function usesPlaceholder(value: unknown, name: RegExp): boolean {
+  return [...stringsIn(value)].some(([text]) => placeholdersIn(text).some((found) => name.test(found.name)));
+}

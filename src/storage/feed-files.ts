@@ -1,0 +1,45 @@
+import { pMapIterable } from "p-map";
+import type { HarvestedFile, Holding } from "../schema/log.js";
+import type { StoredFile } from "../schema/receipt.js";
+import { requireEntry } from "./commit-log.js";
+import { keys } from "./keys.js";
+import type { PipelineState } from "./pipeline-state.js";
+import type { ObjectStore } from "./store.js";
+
+const READS_AT_ONCE = 16;
+
+export interface FeedFiles {
+  files: HarvestedFile[];
+  rejects: StoredFile[];
+}
+
+/** The files that a feed's commits after number `after` added, and that still stand. It reads the log. */
+export async function feedFiles(store: ObjectStore, id: string, state: PipelineState, after = 0): Promise<FeedFiles> {
+  const files: HarvestedFile[] = [];
+  const rejects = new Map<string, StoredFile>();
+  function* numbers(): Generator<number> {
+    for (let number = Math.max(state.feed?.since ?? Infinity, after + 1); number <= state.lastCommit; number++)
+      yield number;
+  }
+  const read = (number: number): ReturnType<typeof requireEntry> => requireEntry(store, id, number);
+  for await (const entry of pMapIterable(numbers(), read, { concurrency: READS_AT_ONCE })) {
+    for (const { feed, source, replaces } of entry.type === "commit" ? entry.changes : []) {
+      if (!feed) continue;
+      for (const key of replaces) rejects.delete(key);
+      files.push(...source.files);
+      for (const file of source.rejects) rejects.set(file.key, file);
+    }
+  }
+  return { files, rejects: [...rejects.values()] };
+}
+
+/** The stretches that have open rejects. A reject file's name leads to its commit, which spares reading the whole log. */
+export async function* feedRejects(store: ObjectStore, id: string, state: PipelineState): AsyncGenerator<Holding> {
+  const last = state.lastCommit;
+  for (const { key } of state.feed?.totals.rejects ? await store.list(keys.rejected(id)) : []) {
+    const number = Number.parseInt(key.slice(keys.rejected(id).length), 10);
+    if (key !== keys.feedRejects(id, number) || number < state.feed!.since || number > last) continue;
+    const entry = await requireEntry(store, id, number);
+    for (const { feed, source } of entry.type === "commit" ? entry.changes : []) if (feed) yield source;
+  }
+}

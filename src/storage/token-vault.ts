@@ -1,0 +1,30 @@
+import { StoreError } from "../schema/problem.js";
+import { Seal } from "../schema/seal.js";
+import { keys } from "./keys.js";
+import { getRecord, putRecord } from "./records.js";
+import type { ObjectStore } from "./store.js";
+
+export interface TokenVault {
+  load(): Promise<string | undefined>;
+  save(token: string): Promise<void>;
+}
+
+/**
+ * Keeps the latest successor of a configured refresh token, encrypted under that first token. So it needs no key of
+ * its own, pipelines that share a token share its successor, and a new token in the config starts afresh.
+ */
+export function tokenVault(store: ObjectStore, firstToken: string): TokenVault {
+  const seal = new Seal(firstToken);
+  return {
+    async load() {
+      // A store that cannot take the successor must fail before the token is used up.
+      await store.prepare();
+      const key = keys.token(seal.name);
+      const record = await getRecord<{ sealed: string }>(store, key);
+      const token = record && seal.open(record.sealed);
+      if (!record || token !== undefined) return token;
+      throw new StoreError("STORE_DAMAGED", `${key} cannot be decrypted`, "Put a new refresh token into the config.");
+    },
+    save: (token) => putRecord(store, keys.token(seal.name), { sealed: seal.close(token) }),
+  };
+}
