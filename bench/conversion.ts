@@ -1,5 +1,6 @@
 // Whole runs beside other tools: npm run bench -- [--mb 1000] [--no-pandas] [workload | scale | minio ...]
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import {
   createReadStream,
   mkdirSync,

@@ -35,3 +35,13 @@ export function countLineBreaks(bytes: Buffer, from = 0, to = bytes.length): num
 export function linesOf(block: Buffer): string[] {
   return block.toString().split("\n").slice(0, -1);
 }
+
+/** The most lines from the start for which `fit` holds, given their number and where they end. */
+export function leadingLines(
+  lines: Buffer,
+  fit: (count: number, end: number) => boolean,
+): { count: number; end: number } {
+  let [count, end] = [0, 0];
+  for (let next; end < lines.length && fit(count + 1, (next = lines.indexOf(LF, end) + 1)); count++) end = next;
+  return { count, end };
+}

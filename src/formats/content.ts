@@ -51,16 +51,21 @@ async function checkExpansion(start: Buffer): Promise<void> {
   });
 }
 
-/** At least `size` bytes from the start, or all of them. */
-export async function headOf(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, size: number): Promise<Head> {
+/** At least `size` bytes from the start, or all of them. `mayShare` spares a copy of chunks that are never used again. */
+export async function headOf(
+  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
+  size: number,
+  mayShare = false,
+): Promise<Head> {
   const held: Buffer[] = [];
   let length = 0;
+  const joined = (): Buffer => (held.length === 1 && mayShare ? held[0]! : Buffer.concat(held));
   for await (const chunk of chunks) {
-    held.push(chunk);
+    if (chunk.length > 0) held.push(chunk);
     length += chunk.length;
-    if (length >= size) return { bytes: Buffer.concat(held), complete: false };
+    if (length >= size) return { bytes: joined(), complete: false };
   }
-  return { bytes: Buffer.concat(held), complete: true };
+  return { bytes: joined(), complete: true };
 }
 
 export async function* gunzip(

@@ -42,7 +42,7 @@ export async function identify(content: Content, encoding: string | undefined, n
     return { format: "other", description };
   }
   const start = text.head.bytes.toString("utf8", 0, SNIFF_BYTES);
-  if (text.head.complete && text.head.bytes.toString().trim() === "") {
+  if (text.head.complete && start.trim() === "" && text.head.bytes.toString().trim() === "") {
     throw new HarvesterError("FILE_EMPTY", "the file is empty", "Upload it again, or remove it.");
   }
   if (HTML_START.test(start)) return { format: "other", description: "an HTML page" };

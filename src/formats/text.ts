@@ -57,7 +57,7 @@ export async function openText(content: Content, named: string | undefined, noti
     return decoded(from.offset + (content.head.bytes.subarray(0, 3).equals(BOM) ? 3 : 0));
   }
 
-  const head = await headOf(decoded(), HEAD_BYTES);
+  const head = await headOf(decoded(), HEAD_BYTES, content.head.complete);
   return {
     head,
     size: head.complete ? head.bytes.length : content.size,

@@ -4,6 +4,14 @@ import { hash } from "node:crypto";
 const [VERSION, MARK, WALK, ROW_BYTES] = [12, 20, 28, 32];
 const ROWS_A_LINE = 8192;
 
+const scratch = Buffer.alloc(32);
+
+/** Good until the next call. A fresh buffer for each digest would cost more than the hashing. */
+function digestOf(text: string): Buffer {
+  scratch.write(hash("sha256", text, "binary"), "latin1");
+  return scratch;
+}
+
 /** `met` means in this walk. */
 export interface Sighting {
   wasMet: boolean;
@@ -23,9 +31,9 @@ export class Ledger {
   /** Enters a record, and says what was known of it. `mark` is for `lines` to choose by. */
   meet(identity: string, version: string, mark: number): Sighting {
     const size = this.size;
-    const at = this.rowFor(hash("sha256", identity, "buffer"), 0);
+    const at = this.rowFor(digestOf(identity), 0);
     const { rows } = this;
-    const digest = version === "" ? 0n : hash("sha256", version, "buffer").readBigInt64LE();
+    const digest = version === "" ? 0n : digestOf(version).readBigInt64LE();
     const existed = this.size === size;
     const sighting = {
       wasMet: existed && rows.readUInt32LE(at + WALK) === this.walk,

@@ -1,4 +1,4 @@
-import { LF } from "../formats/ascii.js";
+import { leadingLines } from "../formats/ascii.js";
 import { type Block, type Reading, StartOver } from "../formats/reading.js";
 import type { Unit } from "../handlers/handler.js";
 import { type Config, type Output, outputOf } from "../schema/config.js";
@@ -184,16 +184,6 @@ class Conversion {
     };
     return { lines: lines.subarray(held.end), count: count - held.count, rejects: rejects.slice(heldRejects) };
   }
-}
-
-/** The most lines from the start for which `fit` holds, given their number and where they end. */
-export function leadingLines(
-  lines: Buffer,
-  fit: (count: number, end: number) => boolean,
-): { count: number; end: number } {
-  let [count, end] = [0, 0];
-  for (let next; end < lines.length && fit(count + 1, (next = lines.indexOf(LF, end) + 1)); count++) end = next;
-  return { count, end };
 }
 
 export function recordsIn(parts: { records: number }[]): number {

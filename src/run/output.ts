@@ -11,7 +11,7 @@ export function extensionOf({ format, compression }: Output): string {
   return `.${format}${compression === "gzip" ? ".gz" : ""}`;
 }
 
-export function formOf({ format, compression }: Output): Pick<HarvestedFile, "content" | "gzip"> {
+function formOf({ format, compression }: Output): Pick<HarvestedFile, "content" | "gzip"> {
   return { content: format, gzip: compression === "gzip" };
 }
 
@@ -26,6 +26,28 @@ export function encodeOutput(lines: AsyncIterable<Buffer>, { format, compression
   return compression === "gzip"
     ? pipeline(copies(plain), createGzip({ chunkSize: 256 * 1024 }), () => undefined)
     : plain;
+}
+
+/** Output files that each hold records, as the bytes of one. */
+export async function* joinOutputs(
+  files: { bytes: number; chunks(): AsyncIterable<Buffer> }[],
+  output: Output,
+): AsyncGenerator<Buffer, void> {
+  async function* lines(): AsyncGenerator<Buffer> {
+    for (const file of files) yield* decodeOutput(copies(file.chunks()), formOf(output));
+  }
+  if (output.compression === "gzip" || files.length === 0) return yield* encodeOutput(lines(), output);
+  const isArray = output.format === "json";
+  for (const [i, file] of files.entries()) {
+    if (isArray && i > 0) yield Buffer.from(",\n");
+    const start = isArray && i > 0 ? "[\n".length : 0;
+    const end = file.bytes - (isArray && i < files.length - 1 ? "\n]\n".length : 0);
+    let at = 0;
+    for await (const chunk of file.chunks()) {
+      yield chunk.subarray(Math.max(0, start - at), Math.max(0, end - at));
+      at += chunk.length;
+    }
+  }
 }
 
 /** A stream reads ahead, and so holds chunks whose memory would be used again. */

@@ -1,4 +1,5 @@
 import { Readable } from "node:stream";
+import { leadingLines } from "../formats/ascii.js";
 import { localInput } from "../formats/local-input.js";
 import { readRecords } from "../formats/read.js";
 import { type Block, DEFAULT_TUNING } from "../formats/reading.js";
@@ -8,7 +9,6 @@ import { handlerOf } from "../handlers/registry.js";
 import type { Config } from "../schema/config.js";
 import { type Problem, StoreError, toProblem, UsageError } from "../schema/problem.js";
 import { CommitLog } from "../storage/commit-log.js";
-import { leadingLines } from "./conversion.js";
 import { learnedUnder, newReading } from "./new-reading.js";
 import { RejectLimit } from "./reject-limit.js";
 import { openSteps } from "./steps/with-steps.js";

@@ -258,7 +258,7 @@ test("pages that are reshuffled do not hide what they lose", async () => {
       },
     ],
   });
-  expect(codes((await (await apiWorld(serve)).run(source)).notices)).toEqual(["API_RECORDS_ALIKE"]);
+  expect(codes((await (await apiWorld(serve)).run(source)).notices)).toEqual(["API_PAGES_OVERLAP"]);
 });
 
 test("pages that start at 0 give a notice when the first is missed, and a wrong key or a missing records_path is named", async () => {

@@ -38,13 +38,14 @@ async function* readLines(text: Text, reading: Reading): AsyncGenerator<Block> {
   }
 }
 
-async function* readDocuments(text: Text, { options, keepsOrigins }: Reading): AsyncGenerator<Block> {
+export async function* readDocuments(text: Text, { options, keepsOrigins }: Reading): AsyncGenerator<Block> {
   const out = new Output(new ArrayBuffer(0));
   const sink = new RecordSink(out, keepsOrigins);
   const walker = new JsonWalker(options.records_path === undefined ? [] : parsePath(options.records_path), sink);
   const walk = walker.documents();
   const step = (chunks: Buffer[], isLast: boolean): Block => {
     out.length = 0;
+    out.reserve(chunks[0]?.length ?? 0);
     walker.feed(chunks, isLast);
     walk.next();
     const { count, rejects, origins } = sink.take();

@@ -1,3 +1,4 @@
+import { encodingExists } from "iconv-lite";
 import { addressOf, HttpError, type HttpReply } from "../../clients/http/message.js";
 import { headOf } from "../../formats/content.js";
 import { identify } from "../../formats/identify.js";
@@ -82,12 +83,13 @@ export async function envelopeOf(
   const format = expected.format ?? announced;
   if (body.length === 0) return new Envelope(reply, format);
 
-  // Servers call UTF-8 Latin-1 as often as the other way round, and the detector tells those two apart.
-  const charset = /charset="?(?!iso-8859-1\b|utf-?8|(?:us-)?ascii|windows-1252)([\w-]+)/i.exec(type)?.[1];
+  const charset = /charset="?([\w-]+)/i.exec(type)?.[1] ?? (format === "json" ? "utf-8" : "");
+  // Many servers say Latin-1 of whatever they send, so such a reply is read as a file with no stated encoding.
+  const encoding = encodingExists(charset) && !/^(iso-8859-1|(us-)?ascii)$/i.test(charset) ? charset : undefined;
   const content = { gzipped: false, size: body.length, head: { bytes: body, complete: true }, chunks: () => [body] };
-  const { format: found, description, text } = await identify(content, expected.encoding ?? charset, notify);
+  const { format: found, description, text } = await identify(content, expected.encoding ?? encoding, notify);
   const isHtml = /html/i.test(type) && found === "xml" && !/^\s*<\?xml/.test(body.toString("latin1", 0, 100));
-  const bytes = text && (await headOf(text.chunks(), Infinity)).bytes;
+  const bytes = text && (await headOf(text.chunks(), Infinity, true)).bytes;
   const document = bytes && format === "json" ? JsonDocument.of(bytes) : undefined;
   if (!text || isHtml || (found !== format && !document)) {
     const hint =

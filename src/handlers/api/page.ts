@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import { LF } from "../../formats/ascii.js";
+import { leadingLines, LF } from "../../formats/ascii.js";
 import { readCsv } from "../../formats/csv/read-csv.js";
-import { readJson } from "../../formats/json/read-json.js";
+import { readDocuments, readJson } from "../../formats/json/read-json.js";
 import { type JsonTree, parseTree, RepeatedKey } from "../../formats/json/tree.js";
 import type { Block, Reading } from "../../formats/reading.js";
 import type { ApiSource } from "../../schema/api-source.js";
@@ -20,6 +20,8 @@ export interface Page {
   digest: string;
   lastRecord(): JsonTree | undefined;
 }
+
+const RECORDS_COMPARED = 100;
 
 /** Reads a reply as a file of its format would be read. What it teaches goes into `reading`. */
 export async function readPage(
@@ -50,7 +52,8 @@ export async function readPage(
   });
   try {
     for await (const block of await recordsOf(reply, own)) {
-      const lines = Buffer.from(block.lines);
+      const isOnlyBlock = reply.document && text!.head.complete;
+      const lines = isOnlyBlock ? block.lines : Buffer.from(block.lines);
       // A reader's origins point into memory that its next block uses again.
       const origins = own.keepsOrigins ? Array.from({ length: block.count }, (_, index) => block.origin(index)) : [];
       blocks.push({
@@ -71,10 +74,14 @@ export async function readPage(
   return { blocks, count, digest: hash.digest("base64url").slice(0, 22), lastRecord: () => lastRecordOf(blocks) };
 }
 
-async function recordsOf({ format, text }: Envelope, reading: Reading): Promise<AsyncIterable<Block> | Block[]> {
+async function recordsOf(
+  { format, text, document }: Envelope,
+  reading: Reading,
+): Promise<AsyncIterable<Block> | Block[]> {
   if (!text) return [];
   if (format === "xml") return (await import("../../formats/xml/read-xml.js")).readXml(text, reading);
-  return format === "csv" ? readCsv(text, reading) : readJson(text, "", reading);
+  if (format === "csv") return readCsv(text, reading);
+  return document ? readDocuments(text, reading) : readJson(text, "", reading);
 }
 
 /** XML has no empty list. A reply with no records, and with elements that no earlier one had, is something else. */
@@ -87,6 +94,24 @@ function checkEmptyXml(before: LearnedElement[], after: LearnedElement[] = []): 
   }
   for (const { name, children } of after)
     checkEmptyXml(before.find((known) => known.name === name)!.children ?? [], children);
+}
+
+/** Whether any of a page's first records is in the page before it, which is what a shift or a reshuffle leads to. */
+export function overlap(before: Page, page: Page): boolean {
+  const lines = page.blocks.find(({ count }) => count > 0)?.lines ?? Buffer.alloc(0);
+  const firsts = new Set(
+    lines
+      .toString("latin1", 0, leadingLines(lines, (n) => n <= RECORDS_COMPARED).end)
+      .split("\n")
+      .slice(0, -1),
+  );
+  const lengths = new Set([...firsts].map(({ length }) => length));
+  return before.blocks.some(({ lines }) =>
+    lines
+      .toString("latin1")
+      .split("\n")
+      .some((line) => lengths.has(line.length) && firsts.has(line)),
+  );
 }
 
 function lastRecordOf(blocks: Block[]): JsonTree | undefined {

@@ -13,6 +13,7 @@ import type { Ending, FeedContext, Resumed, Stretch } from "../feed.js";
 import { Ledger } from "../ledger.js";
 import type { Connection } from "./calls.js";
 import { type CursorRules, spellTime, timeCursor } from "./cursor.js";
+import { overlap, type Page } from "./page.js";
 import { type Asking, type Fetched, Pages } from "./pages.js";
 import { advanced, type ApiPosition, type Start, startOf } from "./position.js";
 import { RequestBuilder, type Values } from "./request.js";
@@ -43,6 +44,8 @@ interface Place {
   startedAt?: number;
   sifted: Sifted;
   doubts?: Doubts;
+  /** Whether a page had a record of the page before it. */
+  overlaps?: boolean;
 }
 
 interface Memo {
@@ -156,7 +159,7 @@ export class Poll implements Stretch {
       number: randomInt(1, 2 ** 32),
       walk: newWalk(this.pagination),
       window: { start, end: [start, wholeSeconds(now)].sort()[1]! },
-      sifted: { skipped: 0, distinct: 0, lookalikes: 0, found: [] },
+      sifted: { skipped: 0, distinct: 0, found: [] },
     };
   }
 
@@ -171,7 +174,7 @@ export class Poll implements Stretch {
       }
     }
     pages.takeNotes();
-    const needsSifting = this.movesOn || api.config.key || pagination.total_path || pagination.type === "keyset";
+    const needsSifting = this.movesOn || api.config.key || pagination.type === "keyset";
     const sifter = new Sifter(
       api.config,
       api.source,
@@ -179,11 +182,13 @@ export class Poll implements Stretch {
       place.sifted,
     );
 
+    let before: Page | undefined;
     for await (const fetched of pages.read(reading)) {
+      if (!api.config.key && pagination.type !== "keyset") place.overlaps ||= before && overlap(before, fetched.page);
+      before = fetched.page;
       if (pages.walk.pages === 1) this.inspectFirst(fetched);
-      if (needsSifting) yield* sifter.sift(fetched, this.unsafeFrom(pages.walk));
-      else place.sifted.distinct += fetched.page.count;
-      if (!needsSifting) yield* fetched.page.blocks;
+      if (!needsSifting) place.sifted.distinct += fetched.page.count;
+      yield* needsSifting ? sifter.sift(fetched, this.unsafeFrom(pages.walk)) : fetched.page.blocks;
       if (api.isSample) return;
       if (!pages.walk.end) yield { ...new BlockBuilder().take(), bookmark: true };
     }
@@ -241,7 +246,7 @@ export class Poll implements Stretch {
   }
 
   private reportDoubts({ notify }: Reading): void {
-    const { sifted, doubts } = this.place;
+    const { sifted, doubts, overlaps } = this.place;
     const { pages, end } = this.pages!.walk;
     if (doubts?.total && doubts.total.count > sifted.distinct && pages > 1 && end?.kind === "done") {
       const { path, count } = doubts.total;
@@ -250,10 +255,10 @@ export class Poll implements Stretch {
         `${plural(sifted.distinct, "record")} came, and ${path} says ${count}. If that is their total, set pagination.total_path, and check pagination.start.`,
       );
     }
-    if (sifted.lookalikes > 0 && pages > 1) {
+    if (overlaps) {
       notify(
-        "API_RECORDS_ALIKE",
-        `${plural(sifted.lookalikes, "record")} came more than once. If records should be distinct, the order changed between pages and others are missing: set key.`,
+        "API_PAGES_OVERLAP",
+        "A page has records of the page before it. Unless records may be equal, the order changed during the walk, and others may be missing. Set key to have that checked.",
       );
     }
   }

@@ -19,8 +19,6 @@ export interface Sifted {
   skipped: number;
   /** The records met, less those met twice. */
   distinct: number;
-  /** Records with no key that are just like another one. */
-  lookalikes: number;
   /** The greatest cursor met that is safe to go on from. */
   highest?: string;
   /** The paths of the key and the cursor that some record has had. */
@@ -61,13 +59,11 @@ export class Sifter {
   *sift({ page, token }: Fetched, unsafeFrom: number): Generator<Block> {
     const { pagination } = this.source;
     const keyset = pagination?.type === "keyset" ? pathKeys(pagination.cursor_path) : undefined;
-    // With nothing to look up, the text alone tells records apart.
-    const parses = keyset !== undefined || this.paths.size > 0;
     let sample: JsonTree | undefined;
     for (const block of page.blocks) {
       const kept = new BlockBuilder();
       for (const [index, line] of linesOf(block.lines).entries()) {
-        const record = parses ? treeOf(line) : line;
+        const record = treeOf(line);
         const isAtToken = keyset !== undefined && token !== undefined && valueIn(record, keyset) === token;
         sample ??= record;
         if (this.isNew(record, unsafeFrom, isAtToken)) kept.add(line, () => block.origin(index));
@@ -111,7 +107,6 @@ export class Sifter {
       // Some APIs start a page with the record that it was to start after.
       if (wasMet && isAtToken) return false;
       if (wasMet) continue;
-      if (nth > 0) this.state.lookalikes++;
       if (nth > 1) this.repeats.set(content, nth + 1);
       this.state.distinct++;
       return !isKnown;

@@ -2,6 +2,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
 import { type Block, type Reading, StartOver } from "../../formats/reading.js";
 import type { Stretch } from "../../handlers/feed.js";
+import { returnChunk } from "../../schema/chunks.js";
 import { type Config, type Output, outputOf } from "../../schema/config.js";
 import type { Learned } from "../../schema/learned.js";
 import { type Pending, type Staged, type StagedPart, stagedPartsOf } from "../../schema/log.js";
@@ -12,7 +13,7 @@ import { encodeRecord } from "../../storage/records.js";
 import { recordsIn, storedReject } from "../conversion.js";
 import { outputFingerprint } from "../fingerprint.js";
 import { learnedUnder, newReading } from "../new-reading.js";
-import { decodeOutput, encodeOutput, formOf } from "../output.js";
+import { encodeOutput, joinOutputs } from "../output.js";
 import { RejectLimit } from "../reject-limit.js";
 import type { Session } from "../session.js";
 import { RejectFile } from "../staging.js";
@@ -130,13 +131,22 @@ export class Gathering {
     const { stage } = this.work.session;
     const { parts, rejects, output } = this;
     const read = (part: Staged): AsyncIterable<Buffer> => this.readStaged(part);
-    async function* all(staged: Staged[], decode = read): AsyncGenerator<Buffer> {
-      for (const part of staged) yield* decode(part);
+    async function* all(staged: Staged[]): AsyncGenerator<Buffer> {
+      for (const part of staged) yield* read(part);
     }
-    const lines = all(parts, (part) => decodeOutput(read(part), formOf(output)));
     const joinsData = parts.length > 1 || (parts.length === 0 && evenEmpty);
     return {
-      data: joinsData ? { ...(await stage(encodeOutput(lines, output))), records: recordsIn(parts) } : parts[0],
+      data: joinsData
+        ? {
+            ...(await stage(
+              joinOutputs(
+                parts.map((part) => ({ bytes: part.bytes, chunks: () => read(part) })),
+                output,
+              ),
+            )),
+            records: recordsIn(parts),
+          }
+        : parts[0],
       rejects: rejects.length > 1 ? { ...(await stage(all(rejects))), records: recordsIn(rejects) } : rejects[0],
     };
   }
@@ -187,6 +197,7 @@ export class Gathering {
     for await (const chunk of this.work.session.store.readStaged(part)) {
       hash.update(chunk);
       yield chunk;
+      returnChunk(chunk);
     }
     if (hash.digest("hex") === part.sha256) return;
     const hint = "Let nothing else touch staging/. The next run starts from the first page.";
