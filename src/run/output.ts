@@ -36,7 +36,7 @@ export async function* joinOutputs(
   async function* lines(): AsyncGenerator<Buffer> {
     for (const file of files) yield* decodeOutput(copies(file.chunks()), formOf(output));
   }
-  if (output.compression === "gzip" || files.length === 0) return yield* encodeOutput(lines(), output);
+  if (output.compression === "gzip" || files.length === 0) return void (yield* encodeOutput(lines(), output));
   const isArray = output.format === "json";
   for (const [i, file] of files.entries()) {
     if (isArray && i > 0) yield Buffer.from(",\n");
