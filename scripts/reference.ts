@@ -1,6 +1,7 @@
 import { ApiSource, walkKeys } from "../src/schema/api-source.js";
 import { Config, SOURCE_SCHEMAS } from "../src/schema/config.js";
 import { Call } from "../src/schema/http-call.js";
+import { KafkaSource } from "../src/schema/kafka-source.js";
 import { SETTINGS } from "../src/schema/settings.js";
 
 interface Schema {
@@ -62,7 +63,7 @@ function keyTable(schema: Schema, prefix: string): string {
 
 /** Keys that several sections share are listed once, under their own heading. */
 function keyRows({ properties = {}, required = [] }: Schema, prefix: string): string[] {
-  const shared = [Call.properties, walkKeys];
+  const shared = [Call.properties, walkKeys, ...(properties.brokers ? [KafkaSource.properties] : [])];
   return Object.entries(properties).flatMap(([name, key]) => {
     if (key.const || shared.some((keys) => Object.values(keys).includes(key) && prefix !== "")) return [];
     const choices = key.enum ?? key.oneOf?.map(({ properties }) => properties!.type!.const);

@@ -60,15 +60,37 @@ export function condaProgram(spec: string, program: string): string[] {
   return [qemu, "-L", join(prefix, "x86_64-conda-linux-gnu", "sysroot"), join(prefix, "bin", program)];
 }
 
+function maven(args: string[]): void {
+  if (!succeeds("mvn", ["--version"])) debianPackage("maven", "/usr/bin/mvn");
+  run("mvn", ["-B", "-q", `-Dmaven.repo.local=${join(CACHE, "maven")}`, ...args]);
+}
+
 /** Fetches pinned jars, without their dependencies, into a folder. */
 export function mavenJars(artifacts: string[], folder: string): void {
   for (const artifact of artifacts) {
     const [, name, version] = artifact.split(":");
     if (existsSync(join(folder, `${name}-${version}.jar`))) continue;
-    if (!succeeds("mvn", ["--version"])) debianPackage("maven", "/usr/bin/mvn");
-    const repository = `-Dmaven.repo.local=${join(CACHE, "maven")}`;
-    run("mvn", ["-B", "-q", repository, "dependency:copy", `-Dartifact=${artifact}`, `-DoutputDirectory=${folder}`]);
+    maven(["dependency:copy", `-Dartifact=${artifact}`, `-DoutputDirectory=${folder}`]);
   }
+}
+
+/** Fetches pinned jars with all that they need, and returns their class path. */
+export function mavenClassPath(artifacts: string[]): string {
+  const folder = join(CACHE, "jars", artifacts.map((artifact) => artifact.split(":").slice(1).join("-")).join("+"));
+  const [pom, marker] = [join(folder, "pom.xml"), join(folder, ".installed")];
+  if (!existsSync(marker)) {
+    const coordinates = (artifact: string): string =>
+      artifact.replace(/(.*):(.*):(.*)/, "<groupId>$1</groupId><artifactId>$2</artifactId><version>$3</version>");
+    const dependencies = artifacts.map((artifact) => `<dependency>${coordinates(artifact)}</dependency>`).join("");
+    mkdirSync(folder, { recursive: true });
+    writeFileSync(
+      pom,
+      `<project><modelVersion>4.0.0</modelVersion>${coordinates("local:server:1")}<dependencies>${dependencies}</dependencies></project>`,
+    );
+    maven(["-f", pom, "dependency:copy-dependencies", `-DoutputDirectory=${folder}`]);
+    writeFileSync(marker, "");
+  }
+  return join(folder, "*");
 }
 
 export function requireJava(): void {

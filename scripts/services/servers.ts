@@ -3,31 +3,9 @@ import { dirname, join } from "node:path";
 import { connect } from "amqplib";
 import { SparkSession } from "../../src/clients/spark.js";
 import { condaPackages, condaProgram, debianPackage, findIn, mavenJars, requireJava } from "./install.js";
+import { kafka } from "./kafka.js";
+import { type Launch, PASSWORD, type Place, type Server, USER } from "./server.js";
 
-export interface Launch {
-  command: string[];
-  env?: Record<string, string>;
-}
-
-/** A folder and loopback ports that belong to one running server. */
-export interface Place {
-  folder: string;
-  ports: number[];
-}
-
-export interface Server {
-  portCount: number;
-  /** A heavy server is started only by the suite that needs it, and by name. */
-  heavy?: boolean;
-  /** Installs what is missing, and returns the processes to start. */
-  launches(place: Place): Launch[];
-  /** Rejects until the server answers. */
-  ready(place: Place): Promise<unknown>;
-  settings(place: Place): Record<string, string>;
-}
-
-const USER = "harvester";
-const PASSWORD = "harvester-dev";
 // The versions that go with the Hadoop inside this Spark.
 const S3A_JARS = [
   "org.apache.hadoop:hadoop-aws:3.4.2",
@@ -40,6 +18,13 @@ async function answers(url: string): Promise<Response> {
   const reply = await fetch(url, { signal: AbortSignal.timeout(5000) });
   if (!reply.ok) throw new Error(`${url} answered ${reply.status}`);
   return reply;
+}
+
+function sparkHome(): string {
+  requireJava();
+  const home = dirname(findIn(condaPackages(["pyspark=4.1.2"], ["--no-deps"]), "pyspark/jars"));
+  mavenJars(S3A_JARS, join(home, "jars"));
+  return home;
 }
 
 export const SERVERS: Record<string, Server> = {
@@ -106,13 +91,14 @@ export const SERVERS: Record<string, Server> = {
     }),
   },
 
+  kafka,
+
   spark: {
     portCount: 4,
     heavy: true,
+    install: sparkHome,
     launches({ folder, ports: [connectPort, masterPort, masterUiPort, uiPort] }) {
-      requireJava();
-      const home = dirname(findIn(condaPackages(["pyspark=4.1.2"], ["--no-deps"]), "pyspark/jars"));
-      mavenJars(S3A_JARS, join(home, "jars"));
+      const home = sparkHome();
       const master = `spark://127.0.0.1:${masterPort}`;
       const env = {
         SPARK_HOME: home,

@@ -5,7 +5,8 @@ import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { startOf } from "../../src/storage/lease.js";
-import { type Place, SERVERS } from "./servers.js";
+import type { Place } from "./server.js";
+import { SERVERS } from "./servers.js";
 
 const START_TIMEOUT_MS = 180_000;
 const STOP_TIMEOUT_MS = 20_000;
@@ -60,8 +61,7 @@ export class Services {
 
   /** Throws if the server cannot be had. */
   install(name: string): void {
-    mkdirSync(this.root, { recursive: true });
-    SERVERS[name]!.launches({ folder: this.root, ports: [] });
+    SERVERS[name]!.install?.();
   }
 
   async down(name: string): Promise<void> {

@@ -5,7 +5,7 @@ import { formatBytes, printable } from "./terminal.js";
 const BAR_WIDTH = 20;
 
 export function progressLine(
-  { source, records, bytes_done, bytes_total, requests, waiting }: Progress,
+  { source, records, bytes_done, bytes_total, requests, lag, waiting }: Progress,
   elapsedMs: number,
   columns: number,
 ): string {
@@ -13,6 +13,13 @@ export function progressLine(
   const line = [
     ...(bytes_total === undefined ? [] : gauge(bytes_done, bytes_total, rate)),
     ...(requests === undefined ? [] : [plural(requests, "page")]),
+    ...(lag === undefined
+      ? []
+      : [
+          `lag ${Object.values(lag)
+            .reduce((a, b) => a + b, 0)
+            .toLocaleString("en-US")}`,
+        ]),
     plural(records, "record"),
     printable(waiting ? `waiting until ${waiting.until}: ${waiting.reason}` : source),
   ];

@@ -4,7 +4,7 @@ import type { Notify } from "./reading.js";
 
 /** Reports entries of `fields` that no record has. When that is all of them, the file would give only `{}`. */
 export function reportMissingFields(missing: string[], fields: string[], present: string[], notify: Notify): void {
-  if (missing.length === fields.length) {
+  if (missing.length > 0 && missing.length === fields.length) {
     const message = `no record has any of the fields ${quoteAll(missing)}`;
     throw new HarvesterError("FIELDS_NOT_FOUND", message, `Choose among those it has: ${quoteAll(present)}.`);
   }

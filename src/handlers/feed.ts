@@ -5,7 +5,7 @@ import type { Problem } from "../schema/problem.js";
 import type { Calls } from "./api/calls.js";
 import type { Surroundings } from "./handler.js";
 
-/** One walk through an API's pages, or one poll. It lands as one file, in the same commit as the position after it. */
+/** One walk through an API's pages, or one flush of a topic. It lands as one file, in the same commit as the position after it. */
 export interface Stretch {
   /** For messages and events. */
   name: string;
@@ -18,7 +18,6 @@ export interface Stretch {
   /** Called once the records have been read to their end. */
   ending(): Ending;
   afterCommit?(): Promise<void>;
-  progress(): Omit<Progress, "source" | "records">;
 }
 
 export interface Resumed {
@@ -45,6 +44,8 @@ export interface FeedContext extends Surroundings {
   /** What the last commit left. Both change between stretches. */
   position(): unknown;
   memory(): AsyncIterable<object>;
+  /** Names what to ask for the feed's progress from now on. */
+  track(progress: () => Omit<Progress, "records">): void;
   /** For a preview: only the first few records are wanted, and nothing is committed. */
   isSample?: boolean;
 }

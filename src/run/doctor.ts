@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { FeedbackBroker } from "../clients/rabbitmq.js";
 import { type Problem, StoreError, toProblem } from "../schema/problem.js";
 import type { Settings } from "../schema/settings.js";
+import { plural } from "../schema/words.js";
 import { openStore } from "../storage/open-store.js";
 import { prepareForWriting } from "../storage/records.js";
 
@@ -14,7 +15,7 @@ export interface Check {
 
 /** Tries, on each configured server, what a run needs from it. */
 export function checkServers(settings: Settings): Promise<Check[]> {
-  return Promise.all([checkStore(settings), checkBroker(settings), checkSpark(settings)]);
+  return Promise.all([checkStore(settings), checkBroker(settings), checkKafka(settings), checkSpark(settings)]);
 }
 
 async function check(name: string, action: () => Promise<string>): Promise<Check> {
@@ -60,6 +61,15 @@ async function checkBroker({ rabbitmqUrl }: Settings): Promise<Check> {
   return check("rabbitmq", async () => {
     await broker.publish([]).finally(() => broker.close());
     return `${broker.location} has the feedback exchange and queue`;
+  });
+}
+
+async function checkKafka({ kafka }: Settings): Promise<Check> {
+  if (!kafka) return { name: "kafka", state: "off", detail: 'set HARVESTER_KAFKA_BROKERS to use the source "kafka"' };
+  const brokers = new (await import("../clients/kafka/brokers.js")).KafkaBrokers(kafka);
+  return check("kafka", async () => {
+    const count = await brokers.countBrokers().finally(() => brokers.close());
+    return `${kafka.brokers.join(", ")} leads to ${plural(count, "broker")}`;
   });
 }
 

@@ -6,7 +6,7 @@ import { type Block, DEFAULT_TUNING } from "../formats/reading.js";
 import type { Calls } from "../handlers/api/calls.js";
 import type { Surroundings, Unit } from "../handlers/handler.js";
 import { handlerOf } from "../handlers/registry.js";
-import type { Config } from "../schema/config.js";
+import { type Config, isTopic } from "../schema/config.js";
 import { type Problem, StoreError, toProblem, UsageError } from "../schema/problem.js";
 import { CommitLog } from "../storage/commit-log.js";
 import { learnedUnder, newReading } from "./new-reading.js";
@@ -54,7 +54,7 @@ export async function* preview(config: Config, options: PreviewOptions): AsyncGe
           yield { ...block, source: unit.name };
           limit.add(block.count, block.rejects);
         }
-        limit.end();
+        if (!isTopic(config.source)) limit.end();
         if (limit.written === 0) reading.notify("NO_RECORDS", "It holds no records.");
         learned = reading.learned;
       } catch (error) {
@@ -84,6 +84,7 @@ async function samplesOf(
     calls,
     position: () => undefined,
     memory: () => Readable.from([]),
+    track: () => undefined,
     isSample: true,
   });
 }

@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import { rereadCsv } from "../formats/csv/reread-csv.js";
-import { type Block, BlockBuilder, type Reading } from "../formats/reading.js";
-import { type Config, outputOf } from "../schema/config.js";
+import { type Block, BlockBuilder, type Reading, Unfit } from "../formats/reading.js";
+import { type Config, isTopic, outputOf } from "../schema/config.js";
 import {
   type Change,
   type Holding,
@@ -16,8 +16,9 @@ import type { Origin, StoredReject } from "../schema/reject.js";
 import { feedRejects } from "../storage/feed-files.js";
 import { KeyBook } from "../storage/key-book.js";
 import { keys } from "../storage/keys.js";
+import { recordsIn } from "./conversion.js";
 import { feedChange } from "./feed/change.js";
-import { newReading } from "./new-reading.js";
+import { learnedUnder, newReading } from "./new-reading.js";
 import { encodeOutput, extensionOf, harvestedFile } from "./output.js";
 import { runSession, type Session, type SessionOptions } from "./session.js";
 import { RejectFile } from "./staging.js";
@@ -68,10 +69,10 @@ interface Retried {
 function settled(
   source: Holding,
   { data, rejects, consumed }: Retried,
-): Pick<Change, "replaces" | "counts" | "consumed"> {
+): Pick<Change, "replaces" | "counts" | "consumed" | "retried"> {
   const [written, rejected] = [data?.records ?? 0, rejects?.records ?? 0];
   const counts = { read: written + rejected, written, rejected, skipped: 0 };
-  return { replaces: source.rejects.map(({ key }) => key), counts, consumed };
+  return { replaces: source.rejects.map(({ key }) => key), counts, consumed, retried: recordsIn(source.rejects) };
 }
 
 function uploadChange(source: Holding, retried: Retried, config: Config, commit: number, keyBook: KeyBook): Change {
@@ -97,7 +98,7 @@ function uploadChange(source: Holding, retried: Retried, config: Config, commit:
 async function retryHolding(
   source: Holding,
   config: Config,
-  { store, stage, signal }: Session,
+  { store, stage, signal, writer }: Session,
   steps: Steps,
   notices: Notice[],
 ): Promise<Retried> {
@@ -111,14 +112,17 @@ async function retryHolding(
     );
   }
   async function* all(): AsyncGenerator<StoredReject> {
-    for await (const rejects of rejectsIn(store, source.rejects)) yield* rejects;
+    const ofMessages = { ...reading, learned: learnedUnder(config, writer.state) };
+    for await (const rejects of rejectsIn(store, source.rejects)) {
+      for (const reject of rejects) yield* reject.metadata ? await reopened(reject, config, ofMessages) : [reject];
+    }
   }
   // Each is numbered by its place in the list, since two rejects can share a position in their source.
   async function* retryable(): AsyncGenerator<Origin> {
     let record = 0;
-    for await (const { position, raw, table, retryable } of all()) {
+    for await (const { position, raw, table, retryable, metadata } of all()) {
       record++;
-      if (retryable) yield { position: { ...position, record }, raw, table };
+      if (retryable && !metadata) yield { position: { ...position, record }, raw, table };
     }
   }
   const blocks = steps(
@@ -136,7 +140,7 @@ async function retryHolding(
       const next = await list.next();
       if (next.done) return;
       const reason = reasons.get(++listed);
-      if (reason === undefined && next.value.retryable) consumed.push(next.value.id);
+      if (reason === undefined && next.value.retryable && !next.value.metadata) consumed.push(next.value.id);
       else await remaining.add([{ ...next.value, reason: reason ?? next.value.reason }]);
     }
   }
@@ -158,6 +162,15 @@ async function retryHolding(
   } finally {
     await Promise.all([remaining.abandon(), list.return(undefined)]);
   }
+}
+
+/** A message that can now be read counts as a reject for each of its records. One that cannot stays as it is. */
+async function reopened(reject: StoredReject, { source }: Config, reading: Reading): Promise<StoredReject[]> {
+  if (!isTopic(source)) return [reject];
+  const records = await (await import("../handlers/kafka/records.js")).rereadMessage(reject, source, reading);
+  if (records instanceof Unfit) return [{ ...reject, reason: records.reason }];
+  const { metadata, raw_base64, ...rest } = reject;
+  return records.map((raw, i) => ({ ...rest, id: i === 0 ? reject.id : `${reject.id}.${i}`, raw }));
 }
 
 async function* asBlocks(records: AsyncIterable<Origin>, reading: Reading): AsyncGenerator<Block> {

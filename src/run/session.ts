@@ -162,7 +162,7 @@ class Run {
 
     if (this.waits.count > 0) {
       const message = `${plural(this.waits.count, "request")} had to be sent again. The last cause: ${this.waits.last}.`;
-      this.notices.push({ code: "HTTP_RETRIED", message });
+      this.notices.push({ code: "REQUESTS_RETRIED", message });
     }
     const delayed = writer.canAppend ? await follower?.flush(writer.published, 0, signal) : undefined;
     const notices = delayed ? [...this.notices, delayed] : this.notices;

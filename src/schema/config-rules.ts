@@ -2,12 +2,13 @@ import { encodingExists } from "iconv-lite";
 import { apiFaults } from "./api-rules.js";
 import { asList } from "./building-blocks.js";
 import { enrichFaults } from "./call-rules.js";
-import { type Config, readOptionsOf, type Source } from "./config.js";
+import { type Config, isTopic, readOptionsOf, type Source } from "./config.js";
 import { compileContract } from "./contract.js";
 import { nextScheduled, type Schedule } from "./cron.js";
 import { dateFormatFault, NAMED_DATE_FORMATS } from "./date-format.js";
 import { type Fault, type KeyPath, valueAt } from "./fault.js";
 import type { ColumnOptions, CsvOptions, Format } from "./file-source.js";
+import { topicFaults } from "./kafka-rules.js";
 import { tryParsePath } from "./path.js";
 import { messageOf } from "./problem.js";
 import { bytesOf } from "./units.js";
@@ -47,6 +48,7 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
   const { format, records_path, encoding, csv, columns } = readOptionsOf(config);
 
   if (config.source.type === "api" && isSound("source")) yield* apiFaults(config.source, config);
+  if (isTopic(config.source) && isSound("source")) yield* topicFaults(config.source, config);
   for (const [at, types] of KEY_SOURCES) {
     if (valueAt(config, at) === undefined || types.includes(config.source.type)) continue;
     const hint = `Remove it. It applies to: ${types.join(", ")}.`;

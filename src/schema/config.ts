@@ -4,9 +4,17 @@ import { byType, oneOf, section, size } from "./building-blocks.js";
 import { Schedule } from "./cron.js";
 import { ExternalApiSource, FileSource, type ReadOptions, VeryLargeFileSource } from "./file-source.js";
 import { Enrich } from "./http-call.js";
+import { ExternalKafkaSource, KafkaSource, type TopicSource } from "./kafka-source.js";
 import { bytesOf } from "./units.js";
 
-export const SOURCE_SCHEMAS = [FileSource, VeryLargeFileSource, ExternalApiSource, ApiSource];
+export const SOURCE_SCHEMAS = [
+  FileSource,
+  VeryLargeFileSource,
+  ExternalApiSource,
+  ApiSource,
+  KafkaSource,
+  ExternalKafkaSource,
+];
 export type Source = Static<(typeof SOURCE_SCHEMAS)[number]>;
 
 const DEFAULT_PART_SIZE = "256MB";
@@ -115,5 +123,9 @@ export function readOptionsOf({ source }: Config): ReadOptions {
 
 /** Any header or parameter of a call may be one, so such a config is never stored. */
 export function holdsCredentials({ source, enrich }: Config): boolean {
-  return source.type === "api" || enrich !== undefined;
+  return source.type === "api" || source.type === "external-kafka" || enrich !== undefined;
+}
+
+export function isTopic(source: Source): source is TopicSource {
+  return source.type === "kafka" || source.type === "external-kafka";
 }

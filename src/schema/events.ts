@@ -11,13 +11,15 @@ export interface Waiting {
 }
 
 export interface Progress {
-  /** The upload or address being read. */
+  /** The upload, address or topic being read. */
   source: string;
   records: number;
   bytes_done: number;
   /** Absent for a source whose size is not known. */
   bytes_total?: number;
   requests?: number;
+  /** By partition, the offsets that are yet to be read. */
+  lag?: Record<string, number>;
   waiting?: Waiting;
 }
 

@@ -80,6 +80,8 @@ interface Publication {
   counts: Counts;
   /** The ids of the rejects that a retry turned into records. */
   consumed?: string[];
+  /** How many rejects a retry took off the list, those that it put back included. */
+  retried?: number;
 }
 
 /** Where a feed stands after a commit. */

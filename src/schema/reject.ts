@@ -4,6 +4,8 @@ import type { CsvTable } from "./learned.js";
 export interface Position {
   /** The reply that it was in, counted from 1. */
   page?: number;
+  partition?: number;
+  offset?: number;
   line?: number;
   record?: number;
 }
@@ -20,6 +22,10 @@ export interface Reject extends Origin {
   reason: string;
   /** False when the text is not a record of this source, so that no config can make it pass. */
   retryable: boolean;
+  /** The bytes, where they are not UTF-8 and `raw` is only their likeness. */
+  raw_base64?: string;
+  /** Set for a message that could not be read: the JSON of its `_kafka`. */
+  metadata?: string;
 }
 
 /** One line of a file under `rejected/`. */
@@ -29,6 +35,7 @@ export interface StoredReject extends Reject {
   source: string;
 }
 
-export function describePosition({ page, line, record }: Position): string {
+export function describePosition({ page, partition, offset, line, record }: Position): string {
+  if (offset !== undefined) return `partition ${partition}, offset ${offset}`;
   return (page === undefined ? "" : `page ${page}, `) + (line === undefined ? `record ${record}` : `line ${line}`);
 }

@@ -13,6 +13,10 @@ export const SETTINGS = {
   HARVESTER_RABBITMQ_URL: "Where feedback goes, such as `amqp://user:password@localhost:5672`. Default: nowhere.",
   HARVESTER_FEEDBACK_WAIT:
     "How long a finished run waits for a broker that it had reached and then lost. Default: `60s`.",
+  HARVESTER_KAFKA_BROKERS: "The platform's Kafka brokers, such as `kafka-1:9092,kafka-2:9092`.",
+  HARVESTER_KAFKA_SSL: "`true` if they speak TLS. `NODE_EXTRA_CA_CERTS` names a private CA. Default: `false`.",
+  HARVESTER_KAFKA_SASL:
+    "How to sign in to them, as `mechanism:user:password` with `plain`, `scram-sha-256` or `scram-sha-512`.",
   HARVESTER_SPARK_URL:
     "The Spark Connect server, such as `sc://localhost:15002`. Add `/;use_ssl=true;token=…` where it needs them.",
   HARVESTER_SPARK_MINIO_URL: "MinIO's address as the Spark cluster sees it. Default: `HARVESTER_MINIO_URL`.",
@@ -42,9 +46,18 @@ export interface SparkSettings {
   minioUrl?: string;
 }
 
+export const SASL_MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512"];
+
+export interface KafkaSettings {
+  brokers: string[];
+  ssl?: boolean | { ca?: string; cert?: string; key?: string };
+  sasl?: { mechanism: string; username: string; password: string };
+}
+
 export interface Settings {
   store: StoreSettings;
   rabbitmqUrl?: string;
+  kafka?: KafkaSettings;
   spark?: SparkSettings;
   threads: number;
   feedbackWaitMs: number;
@@ -63,6 +76,7 @@ export function readSettings(env: Environment): Settings {
   return {
     store: storeSettings(env),
     rabbitmqUrl: rabbitmq || undefined,
+    kafka: kafkaSettings(env),
     spark: sparkSettings(env),
     threads: env.HARVESTER_THREADS ? Number(env.HARVESTER_THREADS) : Math.min(4, availableParallelism()),
     feedbackWaitMs: duration(env, "HARVESTER_FEEDBACK_WAIT", "60s", 0),
@@ -86,6 +100,32 @@ function storeSettings(env: Environment): StoreSettings {
   const accessKey = required("HARVESTER_MINIO_ACCESS_KEY");
   const secretKey = required("HARVESTER_MINIO_SECRET_KEY");
   return { bucket, server: { url, accessKey, secretKey, region: env.HARVESTER_MINIO_REGION || undefined } };
+}
+
+/** Undefined unless the text is a list of `host:port`. */
+export function brokersIn(text: string): string[] | undefined {
+  const brokers = text.split(",").map((broker) => broker.trim());
+  return brokers.every((broker) => /^[\w.-]+:\d+$/.test(broker) && URL.canParse(`kafka://${broker}`))
+    ? brokers
+    : undefined;
+}
+
+function kafkaSettings({
+  HARVESTER_KAFKA_BROKERS: list,
+  HARVESTER_KAFKA_SSL: ssl,
+  HARVESTER_KAFKA_SASL: login,
+}: Environment): KafkaSettings | undefined {
+  if (!list) return undefined;
+  const brokers = brokersIn(list);
+  const [, mechanism = "", username = "", password = ""] = /^([^:]+):([^:]+):(.+)$/.exec(login ?? "") ?? [];
+  if (!brokers) throw invalid("HARVESTER_KAFKA_BROKERS");
+  if (!/^(true|false|)$/.test(ssl ?? "")) throw invalid("HARVESTER_KAFKA_SSL");
+  if (login && !SASL_MECHANISMS.includes(mechanism.toLowerCase())) throw invalid("HARVESTER_KAFKA_SASL");
+  return {
+    brokers,
+    ssl: ssl === "true",
+    sasl: login ? { mechanism: mechanism.toLowerCase(), username, password } : undefined,
+  };
 }
 
 function sparkSettings({

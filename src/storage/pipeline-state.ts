@@ -162,13 +162,13 @@ function noTotals(): FeedState["totals"] {
   return { files: 0, records: 0, bytes: 0, rejects: 0 };
 }
 
-function addToFeed(feed: FeedState, { feed: mode, files, counts, consumed }: Change, number: number): void {
+function addToFeed(feed: FeedState, { feed: mode, files, counts, retried = 0 }: Change, number: number): void {
   if (mode === "replace") [feed.since, feed.totals] = [number, noTotals()];
   const { totals } = feed;
   totals.files += files.length;
   totals.records += counts.written;
   totals.bytes += files.reduce((sum, { bytes }) => sum + bytes, 0);
-  totals.rejects += consumed ? -consumed.length : counts.rejected;
+  totals.rejects += counts.rejected - retried;
 }
 
 /** The run that made the last claim, unless it has finished. */

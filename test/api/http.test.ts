@@ -16,7 +16,11 @@ test("408, 429, 5xx and cut connections are tried again, with growing pauses tha
     return n < 4 ? reply([408, 429, 503][n - 1]) : rows(2);
   });
   const receipt = await world.run({ retry: { attempts: 6, delay: "1s" } });
-  expect([receipt.state, codes(receipt.notices), await world.ids()]).toEqual(["completed", ["HTTP_RETRIED"], [1, 2]]);
+  expect([receipt.state, codes(receipt.notices), await world.ids()]).toEqual([
+    "completed",
+    ["REQUESTS_RETRIED"],
+    [1, 2],
+  ]);
   const shares = gaps(world).map((gap, i) => gap / (1000 * 2 ** i));
   expect(shares.filter((share) => share >= 0.5 && share <= 1)).toHaveLength(5);
   expect(new Set(shares).size).toBeGreaterThan(1);

@@ -98,7 +98,10 @@ test("windows join up across a failed poll and a restart", async () => {
 test("a past end_date calls nothing, a day counts whole, and a signal keeps the polls so far", async () => {
   const stop = new AbortController();
   const world = await apiWorld((_, n) => (n === 27 && stop.abort(), rows(1, n)));
-  expect(codes((await world.run({ mode: "polling", end_date: "2026-05-31" })).notices)).toEqual(["END_DATE_PASSED"]);
+  expect(codes((await world.run({ mode: "polling", end_date: "2026-05-31" })).notices)).toEqual([
+    "END_DATE_PASSED",
+    "NOTHING_NEW",
+  ]);
   expect((await world.run({ mode: "polling", interval: "1h", end_date: "2026-06-01" })).counts.written).toBe(24);
   expect(await world.run({ mode: "polling" }, {}, { signal: stop.signal })).toMatchObject({
     state: "cancelled",

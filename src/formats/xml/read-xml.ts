@@ -12,27 +12,15 @@ import { matchesStep, Shape } from "./shapes.js";
  * under those of the whole file.
  */
 export async function* readXml(text: Text, reading: Reading): AsyncGenerator<Block> {
-  const { records_path } = reading.options;
-  const path = records_path === undefined ? [] : pathKeys(records_path);
-  const top = new Shape("");
-  top.inherit(reading.learned.elements);
-  const conclude = (): void => {
-    checkPath(top, path);
-    declareShapes(top, path, reading, reading.notify);
-    reportDrift(top, path, reading);
-    reading.learned = { elements: top.lessons() };
-  };
-
+  if (reading.bookmark === undefined && (!reading.mayStartOver || text.head.complete)) {
+    yield* writeRecords(text, await learnXml(text, reading));
+    return;
+  }
+  const { top, path, conclude } = shapesOf(reading);
   if (reading.bookmark !== undefined) {
     top.adopt(reading.bookmark as LearnedElement[]);
     yield* writeRecords(text, { top, path });
     return conclude();
-  }
-  if (!reading.mayStartOver || text.head.complete) {
-    await surveyXml(text, { top, path });
-    conclude();
-    yield* writeRecords(text, { top, path });
-    return;
   }
   await surveyXml({ chunks: () => [text.head.bytes] }, { top, path, isSample: true });
   declareShapes(top, path, reading, () => undefined);
@@ -43,7 +31,30 @@ export async function* readXml(text: Text, reading: Reading): AsyncGenerator<Blo
   conclude();
 }
 
-async function* writeRecords(text: Text, options: XmlPassOptions): AsyncGenerator<Block> {
+/** Surveys a whole document, and leaves in the reading what it teaches. */
+export async function learnXml(text: Text, reading: Reading): Promise<{ top: Shape; path: string[]; records: number }> {
+  const { top, path, conclude } = shapesOf(reading);
+  await surveyXml(text, { top, path });
+  conclude();
+  const records = path.length === 0 ? 1 : follow([top], path).reduce((sum, { count }) => sum + count, 0);
+  return { top, path, records };
+}
+
+function shapesOf(reading: Reading): { top: Shape; path: string[]; conclude: () => void } {
+  const { records_path } = reading.options;
+  const path = records_path === undefined ? [] : pathKeys(records_path);
+  const top = new Shape("");
+  top.inherit(reading.learned.elements);
+  const conclude = (): void => {
+    checkPath(top, path);
+    declareShapes(top, path, reading, reading.notify);
+    reportDrift(top, path, reading);
+    reading.learned = { elements: top.lessons() };
+  };
+  return { top, path, conclude };
+}
+
+export async function* writeRecords(text: Text, options: XmlPassOptions): AsyncGenerator<Block> {
   const block = new BlockBuilder();
   let records = 0;
   const onRecord = (json: string, line: number): void => {
@@ -83,6 +94,22 @@ function checkPath(top: Shape, path: string[]): void {
   }
 }
 
+/** XML has no empty list. A reply or message with no records, and with elements that no earlier one had, is something else. */
+export function checkEmptyXml(before: LearnedElement[] | undefined, after: LearnedElement[] = []): void {
+  if (!before) return;
+  const added = after.filter(({ name }) => !before.some((known) => known.name === name));
+  if (added.length > 0) {
+    const message = `it has no records, and has ${quoteAll(added.map(({ name }) => name))}`;
+    throw new HarvesterError(
+      "RECORDS_PATH_NOT_FOUND",
+      message,
+      "If that is how the API says that there are none, set source.records_optional.",
+    );
+  }
+  for (const { name, children } of after)
+    checkEmptyXml(before.find((known) => known.name === name)!.children ?? [], children);
+}
+
 function declareShapes(top: Shape, path: string[], { options }: Reading, notify: Notify): void {
   for (const [setting, trait] of [
     ["arrays", "array"],
@@ -107,9 +134,9 @@ function reportDrift(top: Shape, path: string[], { learned, notify }: Reading): 
       for (const trait of ["array", "object"] as const) {
         if (!shape[trait] || shape.inherited?.[trait] !== false) continue;
         const advice = `To have it so from the start, add it to xml.${trait}s`;
-        notify("DRIFT_SHAPE", `${quote(name)} is now an ${trait}, and was not in earlier files. ${advice}.`);
+        notify("DRIFT_SHAPE", `${quote(name)} is now an ${trait}, and was not before. ${advice}.`);
       }
     }
   }
-  if (added.length > 0) notify("DRIFT_NEW_COLUMN", `Elements that earlier files lacked: ${quoteAll(added)}.`);
+  if (added.length > 0) notify("DRIFT_NEW_COLUMN", `Elements that earlier data lacked: ${quoteAll(added)}.`);
 }

@@ -4,8 +4,8 @@ import { readCsv } from "../../formats/csv/read-csv.js";
 import { readDocuments, readJson } from "../../formats/json/read-json.js";
 import { type JsonTree, parseTree, RepeatedKey } from "../../formats/json/tree.js";
 import type { Block, Reading } from "../../formats/reading.js";
+import type * as Xml from "../../formats/xml/read-xml.js";
 import type { ApiSource } from "../../schema/api-source.js";
-import type { LearnedElement } from "../../schema/learned.js";
 import { codeOf, HarvesterError } from "../../schema/problem.js";
 import type { Origin } from "../../schema/reject.js";
 import { quoteAll } from "../../schema/words.js";
@@ -22,6 +22,7 @@ export interface Page {
 }
 
 const RECORDS_COMPARED = 100;
+const xmlReader = (): Promise<typeof Xml> => import("../../formats/xml/read-xml.js");
 
 /** Reads a reply as a file of its format would be read. What it teaches goes into `reading`. */
 export async function readPage(
@@ -65,8 +66,8 @@ export async function readPage(
       hash.update(lines).update(block.rejects.map(({ raw }) => raw).join("\n"));
       count += block.count + block.rejects.length;
     }
-    if (count === 0 && format === "xml" && reading.learned.elements)
-      checkEmptyXml(reading.learned.elements, own.learned.elements);
+    if (count === 0 && format === "xml")
+      (await xmlReader()).checkEmptyXml(reading.learned.elements, own.learned.elements);
   } catch (error) {
     if (codeOf(error) !== "RECORDS_PATH_NOT_FOUND" || !source.records_optional) throw error;
   }
@@ -79,21 +80,9 @@ async function recordsOf(
   reading: Reading,
 ): Promise<AsyncIterable<Block> | Block[]> {
   if (!text) return [];
-  if (format === "xml") return (await import("../../formats/xml/read-xml.js")).readXml(text, reading);
+  if (format === "xml") return (await xmlReader()).readXml(text, reading);
   if (format === "csv") return readCsv(text, reading);
   return document ? readDocuments(text, reading) : readJson(text, "", reading);
-}
-
-/** XML has no empty list. A reply with no records, and with elements that no earlier one had, is something else. */
-function checkEmptyXml(before: LearnedElement[], after: LearnedElement[] = []): void {
-  const added = after.filter(({ name }) => !before.some((known) => known.name === name));
-  if (added.length > 0) {
-    const message = `the reply has no records, and has ${quoteAll(added.map(({ name }) => name))}`;
-    const hint = "If that is how the API says that there are none, set source.records_optional.";
-    throw new HarvesterError("RECORDS_PATH_NOT_FOUND", message, hint);
-  }
-  for (const { name, children } of after)
-    checkEmptyXml(before.find((known) => known.name === name)!.children ?? [], children);
 }
 
 /** Whether any of a page's first records is in the page before it, which is what a shift or a reshuffle leads to. */

@@ -4,7 +4,6 @@ import type { Secrets } from "../../clients/secrets.js";
 import { type Block, BlockBuilder, type Reading, StartOver } from "../../formats/reading.js";
 import type { ApiSource, Pagination } from "../../schema/api-source.js";
 import { digest } from "../../schema/digest.js";
-import type { Progress } from "../../schema/events.js";
 import { type Problem, toProblem } from "../../schema/problem.js";
 import type { Seal } from "../../schema/seal.js";
 import { UNIT_MS } from "../../schema/units.js";
@@ -72,6 +71,11 @@ export class Poll implements Stretch {
     this.pagination = api.source.pagination ?? { type: "none" };
     this.position = (api.position() as ApiPosition | undefined) ?? {};
     this.movesOn = api.cursors !== undefined || api.hasWindow;
+    api.track(() => ({
+      source: this.name,
+      bytes_done: this.pages?.bytes ?? 0,
+      requests: this.pages?.walk.requests ?? 0,
+    }));
   }
 
   async *records(reading: Reading, resumed?: Resumed): AsyncGenerator<Block, void> {
@@ -103,10 +107,6 @@ export class Poll implements Stretch {
 
   outlives(failure: unknown): boolean {
     return failure instanceof HttpError;
-  }
-
-  progress(): Omit<Progress, "source" | "records"> {
-    return { bytes_done: this.pages?.bytes ?? 0, requests: this.pages?.walk.requests ?? 0 };
   }
 
   ending(): Ending {

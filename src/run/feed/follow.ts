@@ -1,6 +1,8 @@
 import { Readable } from "node:stream";
 import type { Calls } from "../../handlers/api/calls.js";
 import type { Ending, Feed, Stretch } from "../../handlers/feed.js";
+import { type Config, isTopic } from "../../schema/config.js";
+import type { Progress } from "../../schema/events.js";
 import { digest } from "../../schema/digest.js";
 import { type Advance, type Change, type CommitEntry, storedFilesOf } from "../../schema/log.js";
 import { type Problem, StoreError, toProblem } from "../../schema/problem.js";
@@ -31,36 +33,42 @@ export async function followFeed(feed: Feed, work: FeedWork & { calls?: Calls })
     const file = writer.state.feed?.memory;
     if (file) for await (const some of storedRecords<object>(file.key, checkedBytes(store, file))) yield* some;
   }
-  const position = (): unknown => writer.state.feed?.position[config.source.type];
+  const position = (): unknown => writer.state.feed?.position[positionName(config)];
 
-  let current: { stretch: Stretch; gathering?: Gathering } | undefined;
+  let tracked: (() => Omit<Progress, "records">) | undefined;
+  let gathering: Gathering | undefined;
   const report = (): void => {
-    if (!current) return;
-    const records = writer.run.tally.counts.written + (current.gathering?.limit.written ?? 0);
-    session.progress({ source: current.stretch.name, records, ...current.stretch.progress() });
+    const records = writer.run.tally.counts.written + (gathering?.limit.written ?? 0);
+    if (tracked) session.progress({ records, ...tracked() });
+  };
+  const track = (progress: typeof tracked): void => {
+    tracked = progress;
+    report();
   };
   const ticker = setInterval(report, PROGRESS_MS);
   try {
-    for await (const stretch of feed({ ...session, config, calls, position, memory })) {
-      const now: NonNullable<typeof current> = (current = { stretch });
-      report();
+    for await (const stretch of feed({ ...session, config, calls, position, memory, track })) {
       let commit: Commit;
       try {
-        commit = await commitOf(stretch, await gather(stretch, work, (gathering) => (now.gathering = gathering)), work);
+        commit = await commitOf(stretch, await gather(stretch, work, (started) => (gathering = started)), work);
       } catch (error) {
         if (error instanceof StoreError || signal.aborted) throw error;
         commit = { errors: [toProblem(error)], setback: { keepsPending: stretch.outlives?.(error) ?? false } };
       }
       const errors = (commit.errors ?? []).map((problem) => about(stretch, problem, redact));
-      const notices = now.gathering?.notices
+      const notices = gathering?.notices
         .map((notice) => ({ ...notice, message: redact(notice.message) }))
         .filter(isNews);
       const leavesLitter = writer.state.pending !== undefined || errors.length > 0;
-      now.gathering = undefined;
+      gathering = undefined;
       await batch.commitAlone({ ...commit, errors, notices: notices ?? [] });
       for (const problem of errors) session.onError?.(problem);
       if (commit.advance) await stretch.afterCommit?.();
       if (leavesLitter) await writer.discardStaged();
+    }
+    const { counts, totals } = writer.run.tally;
+    if (counts.written + counts.rejected + totals.errors === 0) {
+      session.notify({ code: "NOTHING_NEW", message: "There are no new records." });
     }
   } finally {
     clearInterval(ticker);
@@ -71,10 +79,7 @@ async function commitOf(stretch: Stretch, gathering: Gathering, work: FeedWork):
   const { config, session } = work;
   const { limit, reading } = gathering;
   const ending = stretch.ending();
-  limit.end({ skipped: ending.skipped, mayAllFail: ending.movesOn });
-  const isQuiet = "mode" in config.source && config.source.mode === "polling";
-  if (limit.written + limit.rejected === 0 && ending.missing.length === 0 && !isQuiet)
-    reading.notify("NOTHING_NEW", "There are no new records.");
+  if (!isTopic(config.source)) limit.end({ skipped: ending.skipped, mayAllFail: ending.movesOn });
   const change = await changeOf(stretch.name, gathering, ending, work);
   const wasHeldBack = change.counts.written < limit.written;
   const hasLearned = digest(reading.learned) !== digest(learnedUnder(config, session.writer.state));
@@ -118,7 +123,7 @@ async function changeOf(
 
 async function advanceOf({ position, memory }: Ending, { config, session }: FeedWork): Promise<Advance> {
   const { writer, batch, stage } = session;
-  const advance = { position: { [config.source.type]: position } };
+  const advance = { position: { [positionName(config)]: position } };
   const forgets = writer.state.feed?.memory?.key;
   if (memory === undefined || (memory === null && !forgets)) return advance;
   if (memory === null) return { ...advance, memory, forgets };
@@ -127,11 +132,16 @@ async function advanceOf({ position, memory }: Ending, { config, session }: Feed
   return { ...advance, forgets, memory: { key: keys.memory(config.id, batch.number), records, ...staged } };
 }
 
+/** A pipeline may go from the platform's brokers to naming them itself. */
+function positionName({ source }: Config): string {
+  return isTopic(source) ? "kafka" : source.type;
+}
+
 /** Whatever a reply made of a message, no secret leaves in it. */
 function about({ name }: Stretch, { code, message, hint }: Problem, redact: (text: string) => string): Problem {
   return {
     code,
-    message: redact(message.includes(name) ? message : `${name}: ${message}`),
+    message: redact(message.includes(name) && name.includes("/") ? message : `${name}: ${message}`),
     hint: redact(hint),
     source: name,
   };

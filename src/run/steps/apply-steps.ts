@@ -1,8 +1,9 @@
 import { linesOf } from "../../formats/ascii.js";
 import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
 import { type Block, BlockBuilder, type Reading, Unfit } from "../../formats/reading.js";
-import type { Config } from "../../schema/config.js";
+import { type Config, isTopic } from "../../schema/config.js";
 import { compileContract, type ContractCheck } from "../../schema/contract.js";
+import { METADATA_KEY, TOMBSTONE_START } from "../../schema/kafka-source.js";
 import { quote } from "../../schema/words.js";
 import type { Enricher } from "./enrich.js";
 import { fieldsStep } from "./fields.js";
@@ -14,6 +15,7 @@ export type Steps = (blocks: AsyncIterable<Block>, reading: Reading) => AsyncIte
 const MAX_KEYS_SAMPLED = 200;
 /** Replies may be far larger than their records, so only this many are held at once. */
 const ENRICHED_AT_ONCE = 256;
+const NOT_ENRICHED = new Unfit("");
 
 /** In order: `source.columns`, `enrich`, `fields`, `contract`. With none of them, blocks pass through unparsed. */
 export function compileSteps(config: Config, enrich?: Enricher): Steps {
@@ -35,6 +37,7 @@ class Pass {
   private readonly fields?: TreeStep;
   private readonly steps: TreeStep[];
   private readonly present = new Set<string>();
+  private readonly isTopic: boolean;
   private passed = 0;
 
   constructor(
@@ -45,7 +48,8 @@ class Pass {
   ) {
     const { options, pinsApplied, fieldsApplied, notify } = reading;
     this.pins = options.columns && !pinsApplied ? pinsStep(options.columns, notify) : undefined;
-    this.fields = config.fields && !fieldsApplied ? fieldsStep(config.fields, notify, config.enrich?.into) : undefined;
+    this.fields = config.fields && !fieldsApplied ? fieldsStep(config.fields, config, notify) : undefined;
+    this.isTopic = isTopic(config.source);
     this.steps = [this.pins, this.fields].filter((step) => step !== undefined);
   }
 
@@ -57,11 +61,12 @@ class Pass {
     const size = enrich ? ENRICHED_AT_ONCE : lines.length;
     for (let first = 0; first < lines.length; first += size) {
       const some = lines.slice(first, first + size);
-      const enriched = await enrich?.(some.map((line) => this.opened(line)));
+      const enriched = await enrich?.(some.map((line) => (this.isTombstone(line) ? NOT_ENRICHED : this.opened(line))));
       const next = new BlockBuilder();
       for (const [i, line] of some.entries()) {
-        const json = parses ? this.closed(enriched?.[i] ?? this.opened(line)) : line;
-        const breach = json instanceof Unfit ? undefined : contract?.(JSON.parse(json));
+        const isTombstone = this.isTombstone(line);
+        const json = parses && !isTombstone ? this.closed(enriched?.[i] ?? this.opened(line)) : line;
+        const breach = json instanceof Unfit || isTombstone ? undefined : contract?.(this.ownPartOf(json));
         if (json instanceof Unfit) next.reject(block.origin(first + i), json.reason);
         else if (breach) next.reject(block.origin(first + i), `it breaks the contract: ${breach}`);
         else next.add(json, () => block.origin(first + i));
@@ -72,7 +77,8 @@ class Pass {
           step.unmatched().filter((path) => earlier?.[i]?.includes(path) ?? true),
         );
       const result = next.take();
-      const place = ({ position }: Block["rejects"][number]): number => position.record ?? position.line ?? 0;
+      const place = ({ position }: Block["rejects"][number]): number =>
+        position.record ?? position.line ?? position.offset ?? 0;
       const rejects = [...(first === 0 ? block.rejects : []), ...result.rejects].sort((a, b) => place(a) - place(b));
       yield { ...result, rejects, bookmark: first === 0 ? block.bookmark : undefined };
     }
@@ -80,6 +86,18 @@ class Pass {
 
   report(): void {
     this.reading.unmatched?.forEach((paths, i) => this.steps[i]?.report(paths, [...this.present]));
+  }
+
+  /** It has no content for a step to work on. */
+  private isTombstone(line: string): boolean {
+    return this.isTopic && line.startsWith(TOMBSTONE_START);
+  }
+
+  /** A contract describes the producer's message. */
+  private ownPartOf(json: string): unknown {
+    const record = JSON.parse(json) as Record<string, unknown>;
+    if (this.isTopic) delete record[METADATA_KEY];
+    return record;
   }
 
   private opened(json: string): JsonTree | Unfit {

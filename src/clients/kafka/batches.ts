@@ -1,0 +1,159 @@
+import { createRequire } from "node:module";
+import { promisify } from "node:util";
+import { gunzip } from "node:zlib";
+import { crc32c } from "@node-rs/crc32";
+import { decompress as unzstd } from "fzstd";
+import { decompressFrame } from "lz4-napi";
+import { HarvesterError, messageOf } from "../../schema/problem.js";
+import type { FetchedPartition } from "./wire.js";
+
+/** A record batch, unpacked. */
+export interface Batch {
+  baseOffset: number;
+  /** The offset after it. Compaction may have removed its last messages. */
+  nextOffset: number;
+  /** What its messages' times count from. */
+  baseTime: number;
+  /** The broker has given all its messages that one time. */
+  hasAppendTime: boolean;
+  /** Empty for a transaction's marker, and for a batch that was aborted. */
+  records: Buffer;
+  /** Why it cannot be read. `records` is then the whole batch as it came. */
+  damage?: string;
+}
+
+const AT = {
+  length: 8,
+  magic: 16,
+  crc: 17,
+  attributes: 21,
+  lastDelta: 23,
+  time: 27,
+  maxTime: 35,
+  producer: 43,
+  count: 57,
+  records: 61,
+};
+const [CODEC, APPEND_TIME, TRANSACTIONAL, CONTROL] = [0x07, 0x08, 0x10, 0x20];
+const NOTHING = Buffer.alloc(0);
+
+const snappy = (
+  createRequire(import.meta.url)("kafkajs-snappy") as () => { decompress: (bytes: Buffer) => Promise<Uint8Array> }
+)();
+const UNPACKERS: ((bytes: Buffer) => Promise<Uint8Array> | Uint8Array)[] = [
+  (bytes) => bytes,
+  promisify(gunzip),
+  snappy.decompress,
+  decompressFrame,
+  (bytes) => unzstd(bytes),
+];
+
+/** The whole batches of a fetch, in order. Each is unpacked only when it is asked for. */
+export async function* batchesOf({ partition, batches, aborted }: FetchedPartition): AsyncGenerator<Batch> {
+  const ahead = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
+  const aborting = new Set<string>();
+  for (let at = 0, end; at + AT.magic < batches.length; at = end) {
+    end = at + AT.length + 4 + batches.readUInt32BE(at + AT.length);
+    if (end > batches.length) return;
+    const bytes = batches.subarray(at, end);
+    const baseOffset = Number(bytes.readBigInt64BE());
+    if (bytes[AT.magic] !== 2) {
+      const message = `Partition ${partition} has messages in a format from before Kafka 0.11, at offset ${baseOffset}`;
+      throw new HarvesterError(
+        "KAFKA_FORMAT_UNSUPPORTED",
+        message,
+        "Set source.start to a later time, under a new id.",
+      );
+    }
+    const attributes = bytes.readInt16BE(AT.attributes);
+    const hasAppendTime = (attributes & APPEND_TIME) !== 0;
+    const batch: Batch = {
+      baseOffset,
+      nextOffset: baseOffset + bytes.readInt32BE(AT.lastDelta) + 1,
+      baseTime: Number(bytes.readBigInt64BE(hasAppendTime ? AT.maxTime : AT.time)),
+      hasAppendTime,
+      records: NOTHING,
+    };
+    if (attributes & TRANSACTIONAL) {
+      // Several transactions may have begun before the fetch did, so every one up to here counts.
+      while ((ahead.at(-1)?.firstOffset ?? Infinity) < batch.nextOffset) aborting.add(ahead.pop()!.producer);
+      const producer = String(bytes.readBigInt64BE(AT.producer));
+      if (attributes & CONTROL && isAbortMarker(bytes)) aborting.delete(producer);
+      else if (aborting.has(producer)) {
+        yield batch;
+        continue;
+      }
+    }
+    const isEmpty = attributes & CONTROL || bytes.readInt32BE(AT.count) === 0;
+    yield isEmpty ? batch : { ...batch, ...(await unpack(bytes, attributes & CODEC)) };
+  }
+}
+
+async function unpack(bytes: Buffer, codec: number): Promise<Pick<Batch, "records" | "damage">> {
+  try {
+    if (crc32c(bytes.subarray(AT.attributes)) !== bytes.readUInt32BE(AT.crc)) throw new Error("its checksum is wrong");
+    const { buffer, byteOffset, length } = await UNPACKERS[codec]!(bytes.subarray(AT.records));
+    return { records: Buffer.from(buffer, byteOffset, length) };
+  } catch (error) {
+    return { records: bytes, damage: messageOf(error) };
+  }
+}
+
+/** A marker's key is a version and a type, and type 0 aborts. Compaction may leave a marker's batch empty. */
+function isAbortMarker(bytes: Buffer): boolean {
+  const marker = new MessageCursor(bytes.subarray(AT.records));
+  return marker.next() && marker.key()!.readInt16BE(2) === 0;
+}
+
+/** Steps through the messages of an unpacked batch, and makes no object of any. */
+export class MessageCursor {
+  /** Where the message starts and ends in the batch. */
+  start = 0;
+  end = 0;
+  timeDelta = 0;
+  offsetDelta = 0;
+  private at = 0;
+  private keyAt = 0;
+
+  constructor(private readonly bytes: Buffer) {}
+
+  next(): boolean {
+    this.at = this.start = this.end;
+    if (this.at >= this.bytes.length) return false;
+    const length = this.varint();
+    // One byte of attributes follows, which Kafka does not use.
+    this.end = this.at++ + length;
+    this.timeDelta = this.varint();
+    this.offsetDelta = this.varint();
+    this.keyAt = this.at;
+    return true;
+  }
+
+  /** `key`, `value` and `headers` must be called in that order. */
+  key(): Buffer | null {
+    this.at = this.keyAt;
+    return this.field();
+  }
+
+  value(): Buffer | null {
+    return this.field();
+  }
+
+  headers(): [string, Buffer | null][] {
+    const headers: [string, Buffer | null][] = [];
+    for (let count = this.varint(); count > 0; count--) headers.push([String(this.field()), this.field()]);
+    return headers;
+  }
+
+  private field(): Buffer | null {
+    const length = this.varint();
+    return length < 0 ? null : this.bytes.subarray(this.at, (this.at += length));
+  }
+
+  private varint(): number {
+    let value = 0;
+    for (let weight = 1, byte = 0x80; byte >= 0x80; weight *= 0x80)
+      value += ((byte = this.bytes[this.at++]!) & 0x7f) * weight;
+    return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
+  }
+}

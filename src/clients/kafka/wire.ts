@@ -1,0 +1,139 @@
+import { createRequire } from "node:module";
+import type { Broker } from "kafkajs";
+
+// All that rests on the inside of kafkajs, whose version is pinned. Its own decoding of a fetch can let an aborted
+// record through and overflows the stack on a large batch, and it cannot ask for a topic's id.
+
+export interface AbortedTransaction {
+  producer: string;
+  firstOffset: number;
+}
+
+export interface FetchedPartition {
+  partition: number;
+  /** The name of the broker's error. */
+  error?: string;
+  highWatermark: number;
+  aborted: AbortedTransaction[];
+  /** Record batches as the broker keeps them. The last may be cut short. */
+  batches: Buffer;
+}
+
+interface Decoder {
+  readInt16(): number;
+  readInt32(): number;
+  readInt64(): { toString(): string };
+  readString(): string;
+  readUVarInt(): number;
+  readUVarIntString(): string;
+  readBytes(length?: number): Buffer | null;
+  readArray<T>(read: () => T): T[];
+}
+
+interface Encoder {
+  writeBuffer(bytes: Buffer): Encoder;
+  writeUVarIntString(text: string): Encoder;
+}
+
+interface Inside {
+  versions: Record<number, { maxVersion: number } | undefined>;
+  connectionPool: {
+    send<T>(call: { request: object; response: { decode(reply: Buffer): T; parse(reply: T): T } }): Promise<T>;
+  };
+}
+
+const require = createRequire(import.meta.url);
+const inside = <T>(path: string): T => require(`kafkajs/src/${path}`) as T;
+const Decoder = inside<new (bytes: Buffer) => Decoder>("protocol/decoder");
+const Encoder = inside<new () => Encoder>("protocol/encoder");
+const fetchRequest = inside<(options: object) => object>("protocol/requests/fetch/v11/request");
+const { createErrorFromCode } = inside<{ createErrorFromCode: (code: number) => Error & { type: string } }>(
+  "protocol/error",
+);
+
+const [METADATA, FIRST_WITH_TOPIC_ID] = [3, 10];
+const [PARTITION_BYTES, FETCH_BYTES] = [1024 * 1024, 4 * 1024 * 1024];
+
+// Unpatched, each connection wakes a thousand times a second to look at an empty queue.
+const queue = inside<{ prototype: { pending: unknown[]; scheduleCheckPendingRequests: () => void } }>(
+  "network/requestQueue",
+).prototype;
+const { scheduleCheckPendingRequests } = queue;
+queue.scheduleCheckPendingRequests = function () {
+  if (this.pending.length > 0) scheduleCheckPendingRequests.call(this);
+};
+
+function send<T>(broker: Broker, request: object, decode: (reply: Decoder) => T): Promise<T> {
+  const response = { decode: (reply: Buffer) => decode(new Decoder(reply)), parse: (decoded: T) => decoded };
+  return (broker as unknown as Inside).connectionPool.send({ request, response });
+}
+
+/** Reads committed messages from these offsets on. */
+export async function fetchFrom(
+  broker: Broker,
+  topic: string,
+  offsets: [number, number][],
+  waitMs: number,
+): Promise<FetchedPartition[]> {
+  const partitions = offsets.map(([partition, offset]) => ({
+    partition,
+    fetchOffset: String(offset),
+    maxBytes: PARTITION_BYTES,
+  }));
+  const request = fetchRequest({
+    replicaId: -1,
+    maxWaitTime: waitMs,
+    minBytes: 1,
+    maxBytes: FETCH_BYTES,
+    topics: [{ topic, partitions }],
+  });
+  const { fetched } = await send(broker, request, (reply) => {
+    const offset = (): number => Number(reply.readInt64().toString());
+    const [clientSideThrottleTime, code] = [reply.readInt32(), reply.readInt16(), reply.readInt32()];
+    if (code !== 0) throw createErrorFromCode(code);
+    const readPartition = (): FetchedPartition => {
+      // The last stable and the first offset follow.
+      const [partition, code, highWatermark] = [reply.readInt32(), reply.readInt16(), offset(), offset(), offset()];
+      const aborted = reply.readArray(() => ({ producer: reply.readInt64().toString(), firstOffset: offset() }));
+      reply.readInt32();
+      const error = code === 0 ? undefined : createErrorFromCode(code).type;
+      return { partition, error, highWatermark, aborted, batches: reply.readBytes() ?? Buffer.alloc(0) };
+    };
+    const topics = reply.readArray(() => (reply.readString(), reply.readArray(readPartition)));
+    return { clientSideThrottleTime, fetched: topics.flat() };
+  });
+  return fetched;
+}
+
+/** What tells a topic from an earlier one of the same name. Undefined from a broker before Kafka 2.8. */
+export async function topicIdFrom(broker: Broker, topic: string): Promise<string | undefined> {
+  if (((broker as unknown as Inside).versions[METADATA]?.maxVersion ?? 0) < FIRST_WITH_TOPIC_ID) return undefined;
+  // No tags in the header; one topic, by name and not by id; no tags, no creation, no lists of rights, no tags.
+  const body = new Encoder()
+    .writeBuffer(Buffer.from([0, 2]))
+    .writeBuffer(Buffer.alloc(16))
+    .writeUVarIntString(topic)
+    .writeBuffer(Buffer.alloc(5));
+  const request = { apiKey: METADATA, apiVersion: FIRST_WITH_TOPIC_ID, apiName: "Metadata", encode: () => body };
+  const { id } = await send(broker, request, (reply) => {
+    const skipTags = (): void => {
+      for (let tags = reply.readUVarInt(); tags > 0; tags--)
+        reply.readBytes((reply.readUVarInt(), reply.readUVarInt()));
+    };
+    skipTags();
+    const clientSideThrottleTime = reply.readInt32();
+    for (let brokers = reply.readUVarInt() - 1; brokers > 0; brokers--) {
+      void [reply.readInt32(), reply.readUVarIntString(), reply.readInt32(), reply.readUVarIntString(), skipTags()];
+    }
+    const [_cluster, _controller, _topics, code] = [
+      reply.readUVarIntString(),
+      reply.readInt32(),
+      reply.readUVarInt(),
+      reply.readInt16(),
+    ];
+    if (code !== 0) throw createErrorFromCode(code);
+    reply.readUVarIntString();
+    return { clientSideThrottleTime, id: reply.readBytes(16)! };
+  });
+  return id.some(Boolean) ? id.toString("base64url") : undefined;
+}

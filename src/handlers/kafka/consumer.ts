@@ -1,0 +1,176 @@
+import { EventEmitter, once } from "node:events";
+import { type Batch, batchesOf, MessageCursor } from "../../clients/kafka/batches.js";
+import type { KafkaBrokers, Offsets } from "../../clients/kafka/brokers.js";
+import { sleepUntil } from "../../schema/clock.js";
+import type { TopicSource } from "../../schema/kafka-source.js";
+import { codeOf, messageOf, type Problem } from "../../schema/problem.js";
+import { UNIT_MS } from "../../schema/units.js";
+import type { Surroundings } from "../handler.js";
+import type { TopicCursor, TopicPosition } from "./cursor.js";
+import { Spool } from "./spool.js";
+
+/** Messages and the position after them, which must be committed together. */
+export interface Flush {
+  spool: Spool;
+  position: TopicPosition;
+  gaps: Problem[];
+}
+
+const IDLE_WAIT_MS = 500;
+const REFRESH_MS = 5000;
+const MAX_PAUSE_MS = 10_000;
+/** How long a run that is to catch up waits for brokers. One with no such end waits for good. */
+const CATCH_UP_PATIENCE_MS = 5 * UNIT_MS.m;
+const STARTING_TRIES = 3;
+
+/** Reads a topic into a spool, beside the upload of the last one. It pauses while the spool is full. */
+export class Consumer {
+  /** When the position first moved past the last flush. */
+  dirtySince?: number;
+  /** Set when it has stopped by itself: it has caught up, or cannot go on. */
+  ending?: { failure?: Error };
+  /** The fault that it is waiting out. */
+  outage?: Error;
+  readonly changes = new EventEmitter();
+  private spool = new Spool();
+  private readonly stopping = new AbortController();
+  private target?: Offsets;
+  private refreshedAt = -Infinity;
+
+  constructor(
+    private readonly brokers: KafkaBrokers,
+    private readonly cursor: TopicCursor,
+    private readonly limits: Pick<TopicSource, "topic" | "until"> & { maxBytes: number },
+    private readonly around: Surroundings,
+  ) {}
+
+  /** A gap is told at once, and what follows it goes into the next file. */
+  get isFull(): boolean {
+    return this.spool.bytes >= this.limits.maxBytes || this.cursor.hasGaps;
+  }
+
+  get bufferedBytes(): number {
+    return this.spool.bytes;
+  }
+
+  /** Brokers that never answered get only a few tries, since the config is most likely wrong. */
+  async connect(): Promise<void> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await this.refresh();
+      } catch (error) {
+        if (attempt === STARTING_TRIES || !isPassing(error)) throw error;
+        await this.around.clock.sleep(250 * attempt, this.around.signal);
+      }
+    }
+  }
+
+  start(): void {
+    this.pump().then(
+      () => this.end({}),
+      (failure: Error) => this.end(this.stopping.signal.aborted ? {} : { failure }),
+    );
+  }
+
+  stop(): void {
+    this.stopping.abort();
+  }
+
+  /** Takes what is buffered. No message is ever half added, since adding does not wait. */
+  take(): Flush {
+    const flush = { spool: this.spool, position: this.cursor.position, gaps: this.cursor.takeGaps() };
+    [this.spool, this.dirtySince] = [new Spool(), undefined];
+    this.changes.emit("room");
+    return flush;
+  }
+
+  private end(ending: Consumer["ending"]): void {
+    this.ending = ending;
+    this.changes.emit("due");
+  }
+
+  private async pump(): Promise<void> {
+    const { clock, onWait } = this.around;
+    const { signal } = this.stopping;
+    let [failures, failingSince, isBusy] = [0, 0, true];
+    while (!this.hasCaughtUp()) {
+      try {
+        await this.room();
+        if (failures > 0 || clock.now().getTime() - this.refreshedAt >= REFRESH_MS) await this.refresh();
+        isBusy = await this.fetch(isBusy ? 0 : IDLE_WAIT_MS);
+        [failures, this.outage] = [0, undefined];
+      } catch (error) {
+        const now = clock.now().getTime();
+        if (failures++ === 0) failingSince = now;
+        if (signal.aborted || !isPassing(error) || (this.target && now - failingSince > CATCH_UP_PATIENCE_MS))
+          throw error;
+        this.outage = error as Error;
+        const until = now + Math.min(MAX_PAUSE_MS, 100 * 2 ** failures);
+        onWait({ until: new Date(until).toISOString(), reason: messageOf(error) });
+        await sleepUntil(clock, until, signal);
+      }
+    }
+  }
+
+  private hasCaughtUp(): boolean {
+    return (
+      this.target !== undefined &&
+      [...this.target].every(([partition, end]) => this.cursor.offsets.get(partition)! >= end)
+    );
+  }
+
+  private async refresh(): Promise<void> {
+    const { topic, until } = this.limits;
+    if (await this.cursor.refresh()) this.target = undefined;
+    if (until) this.target ??= await this.brokers.offsets(topic, "latest");
+    this.refreshedAt = this.around.clock.now().getTime();
+    if (this.cursor.hasGaps) this.changes.emit("due");
+  }
+
+  /** Returns whether anything came. */
+  private async fetch(waitMs: number): Promise<boolean> {
+    const { cursor } = this;
+    const fetched = await this.brokers.fetch(this.limits.topic, cursor.id, cursor.offsets, waitMs);
+    if (!fetched) return this.refresh().then(() => true);
+    const lost = fetched.filter(({ error }) => error).map(({ partition }) => partition);
+    for (const found of fetched.filter(({ error }) => !error)) {
+      cursor.ends.set(found.partition, found.highWatermark);
+      for await (const batch of batchesOf(found)) await this.add(found.partition, batch);
+    }
+    if (lost.length > 0) await cursor.recover(lost);
+    if (cursor.hasGaps) this.changes.emit("due");
+    return fetched.some(({ batches }) => batches.length > 0);
+  }
+
+  /** A batch may start before the position, and may be cut where a spool is full. */
+  private async add(partition: number, batch: Batch): Promise<void> {
+    const { offsets } = this.cursor;
+    const messages = new MessageCursor(batch.damage ? Buffer.alloc(0) : batch.records);
+    let hasMore = messages.next();
+    while (hasMore && batch.baseOffset + messages.offsetDelta < offsets.get(partition)!) hasMore = messages.next();
+    while (offsets.get(partition)! < batch.nextOffset) {
+      await this.room();
+      const { spool } = this;
+      const { start } = messages;
+      while (hasMore && spool.bytes + messages.start - start < this.limits.maxBytes) hasMore = messages.next();
+      const records = batch.damage ? batch.records : batch.records.subarray(start, messages.start);
+      if (records.length > 0) spool.add({ ...batch, partition, records });
+      offsets.set(partition, hasMore ? batch.baseOffset + messages.offsetDelta : batch.nextOffset);
+      const wasClean = this.dirtySince === undefined;
+      this.dirtySince ??= this.around.clock.now().getTime();
+      if (wasClean || this.isFull) this.changes.emit("due");
+      await spool.spill();
+    }
+  }
+
+  private async room(): Promise<void> {
+    const { signal } = this.stopping;
+    while (this.isFull) await once(this.changes, "room", { signal });
+    signal.throwIfAborted();
+  }
+}
+
+/** A topic is missing for a moment while a broker starts, and while it is made anew. */
+function isPassing(error: unknown): boolean {
+  return codeOf(error) === "KAFKA_UNREACHABLE" || codeOf(error) === "KAFKA_TOPIC_MISSING";
+}

@@ -1,0 +1,99 @@
+import type { KafkaBrokers, Offsets } from "../../clients/kafka/brokers.js";
+import type { TopicSource } from "../../schema/kafka-source.js";
+import type { Problem } from "../../schema/problem.js";
+import { startTimeOf } from "../../schema/units.js";
+
+/** What the log keeps of a topic. */
+export interface TopicPosition {
+  id?: string;
+  /** The next offset to read, by partition. */
+  offsets: Record<string, number>;
+}
+
+/** Where reading stands in a topic, and what has gone missing on the way. */
+export class TopicCursor {
+  id?: string;
+  offsets: Offsets;
+  /** The end of each partition, as last heard. */
+  ends: Offsets = new Map();
+  private gaps: Problem[] = [];
+
+  constructor(
+    private readonly brokers: KafkaBrokers,
+    private readonly source: TopicSource,
+    stored?: TopicPosition,
+  ) {
+    this.id = stored?.id;
+    this.offsets = new Map(
+      Object.entries(stored?.offsets ?? {}).map(([partition, offset]) => [Number(partition), offset]),
+    );
+  }
+
+  get position(): TopicPosition {
+    return { id: this.id, offsets: Object.fromEntries(this.offsets) };
+  }
+
+  get hasGaps(): boolean {
+    return this.gaps.length > 0;
+  }
+
+  takeGaps(): Problem[] {
+    return this.gaps.splice(0);
+  }
+
+  /** Takes in the topic as it is now: new partitions, or a new topic of the same name. Returns whether it is new. */
+  async refresh(): Promise<boolean> {
+    const { topic, start = "earliest" } = this.source;
+    const { id, partitions } = await this.brokers.describe(topic);
+    const isFirst = this.offsets.size === 0;
+    const isRecreated = id && this.id ? id !== this.id : partitions.length < this.offsets.size && !id;
+    if (isFirst || isRecreated) {
+      const from = isRecreated || start === "earliest" ? "earliest" : start === "latest" ? start : startTimeOf(start);
+      const offsets = await this.brokers.offsets(topic, from);
+      if (isRecreated) this.reportRecreated();
+      [this.offsets, this.ends] = [offsets, new Map<number, number>()];
+    }
+    this.id = id ?? this.id;
+    // An added partition is new since the start, so all of it is due.
+    for (const partition of partitions) if (!this.offsets.has(partition)) this.offsets.set(partition, 0);
+    return isFirst || isRecreated;
+  }
+
+  /** For partitions that no longer have the offset that was asked for. */
+  async recover(partitions: number[]): Promise<void> {
+    const { topic } = this.source;
+    const [firsts, ends] = [await this.brokers.offsets(topic, "earliest"), await this.brokers.offsets(topic, "latest")];
+    for (const partition of partitions) {
+      const [offset, first, end] = [this.offsets.get(partition)!, firsts.get(partition)!, ends.get(partition)!];
+      if (offset < first) {
+        const message = `partition ${partition}, offsets ${offset} to ${first - 1}, were deleted before they were read`;
+        this.gaps.push({
+          code: "KAFKA_OFFSETS_MISSING",
+          message,
+          hint: "Keep the topic's retention longer than the pipeline is ever stopped.",
+        });
+        this.offsets.set(partition, first);
+      } else if (offset > end) {
+        // With no id to go by, a partition that has shrunk is most likely a new one.
+        const from = this.id ? end : first;
+        const message = `partition ${partition} now ends at offset ${end}, and was read up to ${offset - 1}. Reading goes on from ${from}, so offsets will come again with other messages`;
+        this.gaps.push({
+          code: "KAFKA_LOG_TRUNCATED",
+          message,
+          hint: "The broker has lost messages, or the topic was made anew.",
+        });
+        this.offsets.set(partition, from);
+      }
+    }
+  }
+
+  private reportRecreated(): void {
+    const ranges = [...this.offsets].map(([partition, offset]) => `partition ${partition} from offset ${offset} on`);
+    const message = `the topic was deleted and made anew. Missing is whatever the old one had in ${ranges.join(", ")}`;
+    this.gaps.push({
+      code: "KAFKA_TOPIC_RECREATED",
+      message,
+      hint: "The new topic is read from its start, so its offsets repeat earlier ones.",
+    });
+  }
+}

@@ -1,0 +1,49 @@
+import type { KafkaBrokers } from "../../clients/kafka/brokers.js";
+import { messageOf } from "../../schema/problem.js";
+import { UNIT_MS } from "../../schema/units.js";
+import type { Surroundings } from "../handler.js";
+import type { TopicPosition } from "./cursor.js";
+
+const TRIES = 4;
+
+/** Copies the log's offsets to a consumer group, for lag monitors. They are never read back, so a failure loses nothing. */
+export class GroupMirror {
+  /** Brokers forget a silent group's offsets, so they are set again now and then. */
+  dueAt = Infinity;
+  private failure?: string;
+
+  constructor(
+    private readonly brokers: KafkaBrokers,
+    private readonly names: { topic: string; group: string },
+    private readonly around: Surroundings,
+  ) {}
+
+  async show({ offsets }: TopicPosition): Promise<void> {
+    const { clock } = this.around;
+    const numbered = new Map(Object.entries(offsets).map(([partition, offset]) => [Number(partition), offset]));
+    try {
+      await this.brokers.commit(this.names.topic, this.names.group, numbered);
+      this.failure = undefined;
+    } catch (error) {
+      this.failure = messageOf(error);
+    }
+    this.dueAt = clock.now().getTime() + (this.failure ? 10_000 : UNIT_MS.h);
+  }
+
+  /** A cluster's first group has no coordinator for a moment. */
+  async finish(position: TopicPosition): Promise<void> {
+    const { clock, signal, notify } = this.around;
+    for (let attempt = 1; this.failure && attempt < TRIES && !signal.aborted; attempt++) {
+      await clock.sleep(250 * attempt, signal).then(
+        () => this.show(position),
+        () => undefined,
+      );
+    }
+    if (!this.failure) return;
+    const advice = "No data is affected. The group must have no other members, and the user must be allowed to read it";
+    notify({
+      code: "KAFKA_GROUP_BEHIND",
+      message: `The offsets of the group ${this.names.group} could not be set. ${this.failure}. ${advice}.`,
+    });
+  }
+}

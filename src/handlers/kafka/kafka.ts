@@ -1,0 +1,205 @@
+import { once } from "node:events";
+import { KafkaBrokers } from "../../clients/kafka/brokers.js";
+import { Secrets } from "../../clients/secrets.js";
+import { asList } from "../../schema/building-blocks.js";
+import { sleepUntil } from "../../schema/clock.js";
+import { digest } from "../../schema/digest.js";
+import { DEFAULT_FLUSH_BYTES, FLUSH_AGES, type TopicSource } from "../../schema/kafka-source.js";
+import { MIB } from "../../schema/limits.js";
+import { HarvesterError } from "../../schema/problem.js";
+import { brokersIn, type KafkaSettings, SETTINGS, type Settings } from "../../schema/settings.js";
+import { bytesOf, endTimeOf, millisecondsOf, UNIT_MS } from "../../schema/units.js";
+import type { FeedContext, Stretch } from "../feed.js";
+import { Consumer, type Flush } from "./consumer.js";
+import { TopicCursor, type TopicPosition } from "./cursor.js";
+import { GroupMirror } from "./group.js";
+import { recordsOf } from "./records.js";
+
+/** By topic, so that a config which goes back to an earlier one repeats nothing. */
+type Positions = Record<string, TopicPosition>;
+
+const RETRY_FLUSH_MS = UNIT_MS.m;
+const LAST_MESSAGES_SAMPLED = 20;
+
+/** One stretch for each flush of the buffer. */
+export async function* kafkaFeed(context: FeedContext): AsyncGenerator<Stretch, void, undefined> {
+  const source = context.config.source as TopicSource;
+  if (!context.isSample && endTimeOf(source.end_date) <= context.clock.now().getTime()) {
+    return context.notify({
+      code: "END_DATE_PASSED",
+      message: `source.end_date, ${source.end_date}, has passed, so the topic was not read.`,
+    });
+  }
+  const brokers = new KafkaBrokers(await connectionOf(source, context.settings));
+  const feed = new TopicFeed(brokers, source, context);
+  try {
+    yield* context.isSample ? feed.sample() : feed.follow();
+  } finally {
+    await feed.close();
+    brokers.close();
+  }
+}
+
+async function connectionOf(source: TopicSource, settings: Settings): Promise<KafkaSettings> {
+  if (source.type === "kafka") {
+    if (settings.kafka) return settings.kafka;
+    const hint = `${SETTINGS.HARVESTER_KAFKA_BROKERS} Or use the source "external-kafka", which names its own.`;
+    throw new HarvesterError(
+      "SETTING_MISSING",
+      'HARVESTER_KAFKA_BROKERS is not set, and the source "kafka" needs it',
+      hint,
+    );
+  }
+  const { brokers, ssl, sasl } = source;
+  const secrets = new Secrets(settings);
+  return {
+    brokers: brokersIn(asList(brokers).join())!,
+    ssl: typeof ssl === "object" ? await secrets.tls(ssl) : ssl,
+    sasl: sasl && {
+      mechanism: sasl.mechanism.toLowerCase(),
+      username: secrets.fill(sasl.username),
+      password: secrets.fill(sasl.password),
+    },
+  };
+}
+
+class TopicFeed {
+  private readonly cursor: TopicCursor;
+  private readonly consumer: Consumer;
+  private readonly group: GroupMirror;
+  private readonly maxAgeMs: number;
+  private readonly endTime: number;
+  private flushedBytes = 0;
+
+  constructor(
+    private readonly brokers: KafkaBrokers,
+    private readonly source: TopicSource,
+    private readonly context: FeedContext,
+  ) {
+    const { topic, until, flush = {}, processing = "hourly", group_id = `harvester-${context.config.id}` } = source;
+    const maxBytes = bytesOf(flush.max_bytes ?? DEFAULT_FLUSH_BYTES);
+    const limits = context.isSample
+      ? { topic, until: "caught-up" as const, maxBytes: MIB }
+      : { topic, until, maxBytes };
+    this.cursor = new TopicCursor(brokers, source, this.committed);
+    this.consumer = new Consumer(brokers, this.cursor, limits, context);
+    this.group = new GroupMirror(brokers, { topic, group: group_id }, context);
+    this.maxAgeMs = millisecondsOf(flush.max_age ?? FLUSH_AGES[processing]);
+    this.endTime = context.isSample ? Infinity : endTimeOf(source.end_date);
+  }
+
+  async *follow(): AsyncGenerator<Stretch, void, undefined> {
+    const { consumer, cursor, context } = this;
+    context.track(() => ({
+      source: this.source.topic,
+      bytes_done: this.flushedBytes + consumer.bufferedBytes,
+      lag: Object.fromEntries(
+        [...cursor.ends].map(([partition, end]) => [partition, Math.max(0, end - cursor.offsets.get(partition)!)]),
+      ),
+    }));
+    await consumer.connect();
+    // The start is committed at once. After a crash, `latest` would otherwise be a later place.
+    if (!(yield* this.flush())) return;
+    await this.group.show(this.committed!);
+    consumer.start();
+    for (let isLast = false; !isLast;) {
+      await this.due();
+      isLast = this.isOver();
+      if (isLast) consumer.stop();
+      if (!(yield* this.flush())) return;
+    }
+    await this.group.finish(this.committed!);
+    context.signal.throwIfAborted();
+    const failure = consumer.ending?.failure ?? consumer.outage;
+    if (failure) throw failure;
+  }
+
+  /** From `start` up to the topic's end. Under `latest` that would be nothing, so the last few are shown. */
+  async *sample(): AsyncGenerator<Stretch, void, undefined> {
+    const { consumer, cursor, source } = this;
+    await consumer.connect();
+    for (const [partition, first] of source.start === "latest"
+      ? await this.brokers.offsets(source.topic, "earliest")
+      : []) {
+      cursor.offsets.set(partition, Math.max(first, cursor.offsets.get(partition)! - LAST_MESSAGES_SAMPLED));
+    }
+    consumer.start();
+    for (let isLast = false; !isLast;) {
+      await this.due();
+      isLast = this.isOver();
+      const flush = consumer.take();
+      try {
+        if (flush.spool.bytes > 0 || this.flushedBytes === 0) yield this.stretchOf(flush);
+        this.flushedBytes += flush.spool.bytes;
+      } finally {
+        await flush.spool.close();
+      }
+    }
+    if (consumer.ending?.failure) throw consumer.ending.failure;
+  }
+
+  async close(): Promise<void> {
+    this.consumer.stop();
+    await this.consumer.take().spool.close();
+  }
+
+  private get positions(): Positions {
+    return (this.context.position() as Positions | undefined) ?? {};
+  }
+
+  private get committed(): TopicPosition | undefined {
+    return Object.hasOwn(this.positions, this.source.topic) ? this.positions[this.source.topic] : undefined;
+  }
+
+  private isOver(): boolean {
+    const { signal, clock } = this.context;
+    return signal.aborted || this.consumer.ending !== undefined || clock.now().getTime() >= this.endTime;
+  }
+
+  /** Waits until the buffer is to be written. The time limit needs no message to fire. */
+  private async due(): Promise<void> {
+    const { consumer, group } = this;
+    const { clock, signal } = this.context;
+    for (;;) {
+      const deadline = (consumer.dirtySince ?? Infinity) + this.maxAgeMs;
+      if (this.isOver() || consumer.isFull || clock.now().getTime() >= deadline) return;
+      if (clock.now().getTime() >= group.dueAt) {
+        await group.show(this.committed!);
+        continue;
+      }
+      const waits = new AbortController();
+      await Promise.race([
+        sleepUntil(clock, Math.min(deadline, this.endTime, group.dueAt), waits.signal),
+        once(consumer.changes, "due", { signal: waits.signal }),
+        once(signal, "abort", { signal: waits.signal }),
+      ]).finally(() => waits.abort());
+    }
+  }
+
+  /** Returns whether the buffer is committed. Nothing later may be until it is, so one that fails is offered again. */
+  private async *flush(): AsyncGenerator<Stretch, boolean, undefined> {
+    const { clock, signal } = this.context;
+    const flush = this.consumer.take();
+    const isCommitted = (): boolean => digest(this.committed ?? null) === digest(flush.position);
+    this.flushedBytes += flush.spool.bytes;
+    try {
+      if (isCommitted() && flush.gaps.length === 0) return true;
+      for (let hasLanded = false; ; await clock.sleep(RETRY_FLUSH_MS, signal)) {
+        yield { ...this.stretchOf(flush), afterCommit: () => ((hasLanded = true), this.group.show(flush.position)) };
+        if (hasLanded || this.isOver() || this.source.until) return hasLanded;
+      }
+    } finally {
+      await flush.spool.close();
+    }
+  }
+
+  private stretchOf({ spool, position, gaps }: Flush): Stretch {
+    const { source } = this;
+    let skipped = 0;
+    return {
+      name: source.topic,
+      records: (reading) => recordsOf(spool, source, reading, () => skipped++),
+      ending: () => ({ position: { ...this.positions, [source.topic]: position }, skipped, missing: gaps }),
+    };
+  }
+}
