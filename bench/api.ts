@@ -8,10 +8,19 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Receipt } from "../src/schema/receipt.js";
-import { HARVESTER, measure, printHeader, printMachine, printRow, residentMb, type Usage } from "./measure.js";
+import {
+  HARVESTER,
+  measure,
+  printHeader,
+  printMachine,
+  printRow,
+  quickest,
+  residentMb,
+  type Usage,
+} from "./measure.js";
 import { pythonWith } from "./peers.js";
 
-const [PAGES, PAGE_SIZE, POLLS, REPEATS] = [1000, 1000, 10_000, 3];
+const [PAGES, PAGE_SIZE, POLLS] = [1000, 1000, 10_000];
 const chosen = (name: string): boolean => process.argv.length === 2 || process.argv.includes(name);
 const root = mkdtempSync(join(tmpdir(), "harvester-bench-"));
 const [store, configFile] = [join(root, "store"), join(root, "config.json")];
@@ -51,15 +60,6 @@ const server = createServer((request, reply) => {
 await once(server.listen(0, "127.0.0.1"), "listening");
 const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
 
-async function quickest(run: () => Promise<Usage>): Promise<Usage> {
-  const runs: Usage[] = [];
-  for (let i = 0; i < REPEATS; i++) {
-    rmSync(store, { recursive: true, force: true });
-    runs.push(await run());
-  }
-  return runs.sort((a, b) => a.wall - b.wall)[0]!;
-}
-
 async function harvesterWalk(source: object, rest: object): Promise<Usage> {
   const pagination = { type: "cursor", cursor_path: "next" };
   const config = {
@@ -76,7 +76,7 @@ async function harvesterWalk(source: object, rest: object): Promise<Usage> {
 async function walk(): Promise<void> {
   const python = pythonWith(["dlt==1.31.0"]);
   const env = { RUNTIME__DLTHUB_TELEMETRY: "false", DATA_WRITER__DISABLE_COMPRESSION: "true", HOME: root };
-  const dlt = await quickest(async () => {
+  const dlt = await quickest(store, async () => {
     const usage = await measure([python, "bench/dlt_api.py", url, store], env);
     assert.equal(Number(usage.stdout), PAGES * PAGE_SIZE);
     return usage;
@@ -101,7 +101,7 @@ async function walk(): Promise<void> {
       { key: ["id"] },
     ],
   ];
-  for (const [name, source, rest] of variants) row(name, await quickest(() => harvesterWalk(source, rest)));
+  for (const [name, source, rest] of variants) row(name, await quickest(store, () => harvesterWalk(source, rest)));
 }
 
 async function manyPolls(): Promise<void> {

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { cpus, totalmem } from "node:os";
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
@@ -22,6 +22,16 @@ export async function measure(command: string[], env: NodeJS.ProcessEnv = {}): P
   if (child.exitCode !== 0) throw new Error(`${command.join(" ")} failed:\n${stderr.slice(-2000)}`);
   const [wall = 0, user = 0, system = 0, peakKb = 0] = stderr.trim().split("\n").at(-1)!.split(" ").map(Number);
   return { wall, cpu: user + system, peakMb: (peakKb * 1024) / 1e6, stdout };
+}
+
+/** The quickest of three runs, each with `folder` removed first. */
+export async function quickest(folder: string, run: () => Promise<Usage>): Promise<Usage> {
+  const runs: Usage[] = [];
+  while (runs.length < 3) {
+    rmSync(folder, { recursive: true, force: true });
+    runs.push(await run());
+  }
+  return runs.sort((a, b) => a.wall - b.wall)[0]!;
 }
 
 export function residentMb(pid: number): number {

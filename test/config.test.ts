@@ -154,3 +154,18 @@ test("a number that would be rounded on its way to an API is refused", () => {
     validateConfigText(`{"id":"a","source":{"type":"api","url":"${URL}","body":{"id":${id}}}}`, "c.json");
   expect(["9007199254740993", "1.50", "1e3", "0"].map((id) => withId(id).ok)).toEqual([false, true, true, true]);
 });
+
+test.each([
+  [{ topic: "a b" }, {}, "source.topic"],
+  [{ start: "yesterday" }, {}, "source.start"],
+  [{ start: "2027-02-30" }, {}, "source.start"],
+  [{ xml: { arrays: ["a"] } }, {}, "source.xml"],
+  [{ brokers: "a:1" }, {}, "source.brokers"],
+  [{ type: "external-kafka", brokers: "kafka://a:1" }, {}, "source.brokers"],
+  [{ type: "external-kafka", brokers: "a:1", ssl: { cert: "a.pem" } }, {}, "source.ssl"],
+  [{}, { max_rejects: 0 }, "max_rejects"],
+  [{}, { schedule: { cron: "0 * * * *" } }, "schedule"],
+])("the topic %j with %j is refused at %s", (source, rest, path) => {
+  const { problems } = validateConfig({ id: "a", source: { type: "kafka", topic: "t", ...source }, ...rest });
+  expect(problems.map((problem) => problem.path)).toEqual([path]);
+});

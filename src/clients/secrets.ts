@@ -23,6 +23,8 @@ export class Secrets {
 
   named(name: string): string {
     const value = this.settings.secret(name);
+    // Messages show an address without its query, which would no longer match the whole.
+    if (value && /^https?:/i.test(value) && URL.canParse(value)) this.hide(new URL(value).pathname);
     if (value) return this.hide(value);
     const message = `The config uses \${secret:${name}}, and HARVESTER_SECRET_${name} is not set`;
     throw new HarvesterError("SECRET_MISSING", message, "Set that variable in Harvester's environment.");

@@ -28,7 +28,7 @@ export class Ledger {
 
   constructor(private readonly walk: number) {}
 
-  /** Enters a record, and says what was known of it. `mark` is for `lines` to choose by. */
+  /** Enters a record, unless this walk has done so, and says what was known of it. `mark` is for `lines` to choose by. */
   meet(identity: string, version: string, mark: number): Sighting {
     const size = this.size;
     const at = this.rowFor(digestOf(identity), 0);
@@ -39,6 +39,7 @@ export class Ledger {
       wasMet: existed && rows.readUInt32LE(at + WALK) === this.walk,
       isKnown: existed && rows.readBigInt64LE(at + VERSION) === digest,
     };
+    if (sighting.wasMet) return sighting;
     rows.writeBigInt64LE(digest, at + VERSION);
     rows.writeDoubleLE(mark, at + MARK);
     rows.writeUInt32LE(this.walk, at + WALK);

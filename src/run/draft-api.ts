@@ -77,7 +77,7 @@ async function recordsPathIn({ format, text, document }: Envelope): Promise<stri
 }
 
 function paginationOf(reply: Envelope, page: Page, { records_path }: ApiSource): Pagination | undefined {
-  const signs = signsIn(reply, records_path);
+  const signs = signsIn(reply, records_path, page.count);
   const inUrl = (name: RegExp): string | undefined => [...reply.url.searchParams.keys()].find((key) => name.test(key));
   const lastKey = (path: string): string => pathKeys(path).at(-1)!.replace(/^@/, "");
   const checks = { total_path: signs.total, has_more_path: signs.hasMore };
@@ -98,6 +98,8 @@ function paginationOf(reply: Envelope, page: Page, { records_path }: ApiSource):
   const limit = Number(reply.url.searchParams.get(limitParam ?? "")) || undefined;
   const size = limit && { limit_param: limitParam, limit };
   const [pageParam, offsetParam] = [inUrl(PARAMS.page), inUrl(PARAMS.offset)];
+  if (/exceededTransferLimit/.test(signs.hasMore ?? ""))
+    return { type: "offset", offset_param: "resultOffset", ...size, ...checks };
   if (pageParam ?? (signs.page && !offsetParam)) {
     const isFromZero =
       (signs.page && countAt(reply, signs.page) === 0) || reply.url.searchParams.get(pageParam ?? "") === "0";
@@ -108,5 +110,7 @@ function paginationOf(reply: Envelope, page: Page, { records_path }: ApiSource):
   if (signs.hasMore && scalarOf(valueIn(page.lastRecord() ?? "null", ["id"])))
     return { type: "keyset", cursor_path: "id", cursor_param: "starting_after", ...size, ...checks };
   const isShort = signs.total !== undefined && countAt(reply, signs.total)! > page.count;
-  return isShort || signs.hasMore ? { type: "page", page_param: "page", ...size, ...checks } : undefined;
+  return isShort || signs.hasMore || signs.morePages
+    ? { type: "page", page_param: "page", ...size, ...checks }
+    : undefined;
 }

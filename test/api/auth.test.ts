@@ -133,3 +133,11 @@ test("a rotated refresh token survives a restart and a preview, and no token is 
   expect([results.map(({ status }) => status), valid]).toEqual([[0, 0, 0], "hush-r0+++"]);
   expect(JSON.stringify(results) + (await world.everything())).not.toContain("hush");
 });
+
+test("the path of an address that is a secret stays hidden", async () => {
+  const world = await apiWorld((_, n) => (n === 1 ? rows(1) : reply(404)));
+  const url = `${world.url}/feeds/hush/export?format=json`;
+  const run = () => world.run({ url: "${secret:U}" }, {}, { settings: { ...world.settings, secret: () => url } });
+  expect([(await run()).state, (await run()).state]).toEqual(["completed", "failed"]);
+  expect(await world.everything()).not.toContain("hush");
+});

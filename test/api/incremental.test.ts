@@ -209,15 +209,44 @@ test("the ledger agrees with a Map, through growth, saving and loading", () => {
       const sighting = ledger.meet(identity, version, i);
       if (sighting.wasMet !== met.has(identity) || sighting.isKnown !== (model.get(identity)?.version === version))
         expect.unreachable(identity);
+      if (!met.has(identity)) model.set(identity, { version, mark: i });
       met.add(identity);
-      model.set(identity, { version, mark: i });
     }
-    const lines = [...ledger.lines((mark) => mark >= 8000)];
-    model = new Map([...model].filter(([, { mark }]) => mark >= 8000));
+    const lines = [...ledger.lines((mark) => mark >= 2000)];
+    model = new Map([...model].filter(([, { mark }]) => mark >= 2000));
     ledger = new Ledger(walk + 1);
     for (const line of lines) ledger.load(line);
     expect(Buffer.from(lines.map((line) => Buffer.from(line, "base64")).flatMap((bytes) => [...bytes]))).toHaveLength(
       32 * model.size,
     );
   }
+});
+
+test("a first page of old records and several versions of one record are no trouble", async () => {
+  const records = [{ id: 9, at: 1 }, ...[7, 8, 8, 8, 8].map((at, v) => ({ id: 1, at, v }))];
+  const world = await apiWorld((_, n) => ({
+    data: n % 2 ? records.slice(0, 1) : records.slice(n > 4 ? 2 : 1),
+    next: n % 2,
+  }));
+  const source = {
+    ...since({ lookback: 3 }),
+    records_path: "data",
+    pagination: { type: "cursor", cursor_path: "next", has_more_path: "next" },
+  };
+  for (let i = 0; i < 3; i++) expect((await world.run(source, KEY)).state).toBe("completed");
+  expect(await world.lines()).toEqual(records.map((record) => JSON.stringify(record)));
+});
+
+test("a record that moves to the last page holds the cursor, and the one that it hid comes next time", async () => {
+  const records = [1, 2, 3, 4].map((id) => ({ id, at: id }));
+  const world = await apiWorld((request, n) => {
+    if (n === 2) records.push({ ...records.shift(), at: 5 });
+    return from(records, request).slice(2 * request.query.page - 2, 2 * request.query.page);
+  });
+  const run = () => world.run({ ...since(), pagination: { type: "page" } }, KEY);
+  expect([codes((await run()).errors), (await run()).state, await world.ids()]).toEqual([
+    ["API_ORDER_CHANGED"],
+    "completed",
+    [1, 2, 4, 1, 3],
+  ]);
 });

@@ -268,3 +268,24 @@ test("pages that start at 0 give a notice when the first is missed, and a wrong 
   expect(codes((await world.run(paged({ type: "page" }), { key: ["ID"] })).errors)).toEqual(["KEY_NOT_FOUND"]);
   expect((await world.run({ pagination: { type: "page" } })).errors[0].message).toContain('"data", "total"');
 });
+
+test.each([
+  ["hits.hits", { hits: { total: { value: 25 }, hits: rows(10) } }],
+  ["data", { data: rows(10), meta: { total_pages: 3 } }],
+  ["records", { records: rows(10), offset: "itr/rec" }],
+  ["result.results", { result: { count: 25, results: rows(10) } }],
+  [
+    "data.repo.issues.edges[].node",
+    { data: { repo: { issues: { edges: [{ node: { id: 1 } }], pageInfo: { hasNextPage: true } } } } },
+  ],
+])("one page with %s, of several, is not taken for all", async (records_path, answer) => {
+  expect(codes((await (await apiWorld(() => answer)).run({ records_path })).errors)).toEqual(["API_MORE_PAGES"]);
+});
+
+test("a flag that is not in the reply is named, and a 404 ends a walk whose last page said so", async () => {
+  const typo = await apiWorld(() => ({ data: rows(3), next_cursor: "c" }));
+  const { notices } = await typo.run(paged({ type: "cursor", cursor_path: "next_cursor", has_more_path: "has_more" }));
+  expect(codes(notices)).toEqual(["API_PATH_NOT_FOUND"]);
+  const world = await apiWorld(({ query }) => (query.page > 1 ? reply(404) : { data: rows(10), next: null }));
+  expect((await world.run(paged({ type: "page", limit: 10 }))).state).toBe("completed");
+});

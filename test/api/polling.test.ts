@@ -124,3 +124,15 @@ test("the checkpoint does not grow with the polls", async () => {
   }
   expect(sizes[1] - sizes[0]).toBeLessThan(50);
 });
+
+test("a page that stays the same does not hide a new one that its Link header names", async () => {
+  const world = await apiWorld(({ query, headers }, n) => {
+    if (query.page) return rows(1, 2);
+    return reply(headers["if-none-match"] ? 304 : 200, rows(1), {
+      etag: '"a"',
+      ...(n > 1 && { link: '<?page=2>; rel="next"' }),
+    });
+  });
+  await world.run(polling(2, { pagination: { type: "link-header" }, incremental: { cursor_path: "id", lookback: 9 } }));
+  expect(await world.ids()).toEqual([1, 2]);
+});

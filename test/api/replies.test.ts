@@ -150,3 +150,19 @@ onBothStores("runs of an API", (kind) => {
     expect((await verify(world.store, world.id)).problems).toEqual([]);
   });
 });
+
+test.each([
+  ["an empty CSV reply", reply(200, "id,name\n1,a\n", CSV), reply(200, "", CSV), {}],
+  ["a line of text for CSV", reply(200, "id,name\n1,a\n", CSV), reply(200, "Error: rate limit exceeded", CSV), {}],
+  [
+    "null beside an error",
+    { data: rows(1) },
+    { data: null, errors: [{ message: "timeout" }] },
+    { records_path: "data" },
+  ],
+  ["an object for a list", rows(1), { message: "try later" }, { pagination: { type: "link-header" } }],
+])("%s replaces nothing", async (_, good, bad, source) => {
+  const world = await apiWorld((_, n) => (n === 1 ? good : bad));
+  const run = () => world.run(source, { output: { mode: "replace" } });
+  expect([(await run()).state, (await run()).state, await world.ids()]).toEqual(["completed", "failed", [1]]);
+});

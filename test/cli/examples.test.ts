@@ -2,7 +2,8 @@ import { spawn } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { harvester, until } from "../support/cli.js";
-import { scratchFile, scratchFolder } from "../support/world.js";
+import { topicWorld } from "../support/kafka.js";
+import { scratchFile, scratchFolder, serverSettings, withServers } from "../support/world.js";
 
 const EXAMPLES = {
   "external-api.json": [
@@ -85,4 +86,28 @@ test("every API example gets all records from the demo API, and so does what ini
     expect([name, JSON.parse(draft).source.pagination.type]).toEqual([name, config.source.pagination.type]);
     expect([name, await run(draft)]).toMatchObject([name, { state: "completed", counts: { written: 45 } }]);
   }
+});
+
+withServers(["kafka"], "the Kafka examples", () => {
+  const DATA = { json: "charging-sessions.jsonl", xml: "tariffs.xml" };
+
+  test.each(readdirSync("config/examples/kafka"))("%s reads its sample from a topic", async (name) => {
+    const world = await topicWorld({ env: { HARVESTER_SECRET_KAFKA_PASSWORD: "harvester-dev" } });
+    const config = JSON.parse(readFileSync(`config/examples/kafka/${name}`, "utf8"));
+    const { source } = config;
+    const sample = readFileSync(`config/examples/data/${DATA[source.format]}`);
+    await world.produce(source.format === "xml" ? sample : String(sample).trim().split("\n"));
+    Object.assign(source, { topic: world.topic, until: "caught-up" });
+    if (source.brokers)
+      Object.assign(source, {
+        brokers: serverSettings.TEST_KAFKA_SASL_BROKERS,
+        ssl: { ca: `${serverSettings.TEST_KAFKA_CERTIFICATES}/cert.pem` },
+      });
+    const { stdout } = await harvester(["run", scratchFile("config.json", config), "--json", "--once"], world.env);
+    expect(JSON.parse(stdout)).toMatchObject({
+      state: "completed",
+      notices: [],
+      counts: { written: source.format === "xml" ? 2 : 6 },
+    });
+  });
 });

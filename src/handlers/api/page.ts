@@ -6,6 +6,7 @@ import { type JsonTree, parseTree, RepeatedKey } from "../../formats/json/tree.j
 import type { Block, Reading } from "../../formats/reading.js";
 import type * as Xml from "../../formats/xml/read-xml.js";
 import type { ApiSource } from "../../schema/api-source.js";
+import type { CsvTable, Learned } from "../../schema/learned.js";
 import { codeOf, HarvesterError } from "../../schema/problem.js";
 import type { Origin } from "../../schema/reject.js";
 import { quoteAll } from "../../schema/words.js";
@@ -33,11 +34,11 @@ export async function readPage(
   reading: Reading,
 ): Promise<Page> {
   const { format, text } = reply;
-  if (!text && status !== 204 && format !== "csv") {
+  if (!text && status !== 204 && !(format === "csv" && source.records_optional)) {
     throw new HarvesterError("API_REPLY_EMPTY", "the reply has no content", "Check the URL against the API's manual.");
   }
-  const isCounted = /page|offset|keyset/.test(source.pagination?.type ?? "");
-  if (isCounted && source.records_path === undefined && reply.document?.isObject) {
+  const needsList = /page|offset|keyset|link/.test(source.pagination?.type ?? "");
+  if (needsList && source.records_path === undefined && reply.document?.isObject) {
     const message = `the reply is not a list of records; its keys are: ${quoteAll(reply.document.keys())}`;
     throw new HarvesterError("RECORDS_PATH_NOT_FOUND", message, "Name the list in source.records_path.");
   }
@@ -68,10 +69,11 @@ export async function readPage(
     }
     if (count === 0 && format === "xml")
       (await xmlReader()).checkEmptyXml(reading.learned.elements, own.learned.elements);
+    if (count === 0 && format === "csv" && text) checkEmptyCsv(reading.learned, own.table);
   } catch (error) {
     if (codeOf(error) !== "RECORDS_PATH_NOT_FOUND" || !source.records_optional) throw error;
   }
-  [reading.learned, reading.pinsApplied] = [own.learned, own.pinsApplied];
+  if (count > 0 || format === "xml") [reading.learned, reading.pinsApplied] = [own.learned, own.pinsApplied];
   return { blocks, count, digest: hash.digest("base64url").slice(0, 22), lastRecord: () => lastRecordOf(blocks) };
 }
 
@@ -83,6 +85,14 @@ async function recordsOf(
   if (format === "xml") return (await xmlReader()).readXml(text, reading);
   if (format === "csv") return readCsv(text, reading);
   return document ? readDocuments(text, reading) : readJson(text, "", reading);
+}
+
+/** A line of text reads as a header with no rows. */
+function checkEmptyCsv({ columns: known }: Learned, table?: CsvTable): void {
+  const names = (table?.columns ?? []).flatMap((column) => column?.name ?? []);
+  if (known ? known.some(({ name }) => names.includes(name)) : names.length > 1) return;
+  const hint = "If that is how the API says that there are none, set source.records_optional.";
+  throw new HarvesterError("RECORDS_PATH_NOT_FOUND", `it has no rows, and only the line ${quoteAll(names)}`, hint);
 }
 
 /** Whether any of a page's first records is in the page before it, which is what a shift or a reshuffle leads to. */

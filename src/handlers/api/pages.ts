@@ -76,8 +76,12 @@ export class Pages {
     this.bytes += answer.body.length;
     if (pages === 0 && this.asking.isUnchanged(answer)) return undefined;
     const reply = await envelopeOf(answer, source, reading.notify);
-    checkErrorPath(reply, source.error_path, (text) => secrets.redact(text));
-    return { reply, token, page: await readPage(reply, answer.status, pages + 1, source, reading) };
+    const check = (path?: string): void => checkErrorPath(reply, path, (text) => secrets.redact(text));
+    check(source.error_path);
+    const page = await readPage(reply, answer.status, pages + 1, source, reading);
+    // No records and an error is not an empty page, whether or not the config thought of it.
+    if (page.count === 0 && source.error_path === undefined) ["error", "errors"].forEach(check);
+    return { reply, token, page };
   }
 }
 
@@ -86,6 +90,13 @@ function digestOf(token: string): string {
 }
 
 function onPage(error: unknown, number: number): unknown {
-  if (error instanceof HarvesterError && number > 1) error.message = `page ${number}: ${error.message}`;
-  return error;
+  if (!(error instanceof HarvesterError) || number === 1) return error;
+  error.message = `page ${number}: ${error.message}`;
+  if (!(error instanceof HttpError) || error.facts.status !== 404) return error;
+  return new HttpError(
+    error.code,
+    error.message,
+    "If the API answers so past its last page, set total_path or has_more_path.",
+    error.facts,
+  );
 }

@@ -23,6 +23,16 @@ export type Step = { kind: "next"; token: string } | { kind: "done" } | { kind: 
 
 const DONE: Step = { kind: "done" };
 
+/** Pages that go by their place shift when records come, go or move. */
+export function isByNumber(pagination: Pagination | undefined): boolean {
+  return pagination?.type === "page" || pagination?.type === "offset";
+}
+
+/** Whether a reply's body says all there is to say about later pages. */
+export function isToldInBody(pagination: Pagination): boolean {
+  return !Object.values(pagination).some((value) => /^(header:|link-header$)/i.test(String(value)));
+}
+
 export function firstToken(pagination: Pagination): PageToken {
   if (pagination.type === "page") return String(pagination.start ?? 1);
   return pagination.type === "offset" ? String(pagination.start ?? 0) : undefined;

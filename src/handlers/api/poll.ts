@@ -14,6 +14,7 @@ import type { Connection } from "./calls.js";
 import { type CursorRules, spellTime, timeCursor } from "./cursor.js";
 import { overlap, type Page } from "./page.js";
 import { type Asking, type Fetched, Pages } from "./pages.js";
+import { isByNumber, isToldInBody } from "./pagination.js";
 import { advanced, type ApiPosition, type Start, startOf } from "./position.js";
 import { RequestBuilder, type Values } from "./request.js";
 import { isAtOrAfter, type Sifted, Sifter } from "./sifter.js";
@@ -141,7 +142,8 @@ export class Poll implements Stretch {
         : position.cursor,
       window_end: api.hasWindow ? place.window.end : position.window_end,
       // An unchanged first page says nothing of later ones.
-      validators: walk.pages === 1 ? this.validators : undefined,
+      validators:
+        walk.pages === 1 && (walk.records === 0 || isToldInBody(this.pagination)) ? this.validators : undefined,
     };
     const isSameMemory = walk.records === skipped && cursor?.leaf === this.start.cursor?.leaf && !position.unfinished;
     const memory = !api.cursors
@@ -159,7 +161,7 @@ export class Poll implements Stretch {
       number: randomInt(1, 2 ** 32),
       walk: newWalk(this.pagination),
       window: { start, end: [start, wholeSeconds(now)].sort()[1]! },
-      sifted: { skipped: 0, distinct: 0, found: [] },
+      sifted: { skipped: 0, distinct: 0, changed: 0, found: [] },
     };
   }
 
@@ -238,7 +240,7 @@ export class Poll implements Stretch {
 
   private shortfall(walk: Walk): Problem | undefined {
     const { sifted, doubts } = this.place;
-    const known = shortfallOf(walk, this.pagination, sifted.distinct);
+    const known = shortfallOf(walk, this.pagination, sifted);
     if (known || walk.pages > 1 || !doubts?.more) return known;
     const hint =
       'Set source.pagination; `harvester init URL` drafts it. To take one page only, set it to {"type": "none"}.';
@@ -247,7 +249,8 @@ export class Poll implements Stretch {
 
   private reportDoubts({ notify }: Reading): void {
     const { sifted, doubts, overlaps } = this.place;
-    const { pages, end } = this.pages!.walk;
+    const { pages, end, records } = this.pages!.walk;
+    if (doubts?.unread && pages === 1) notify("API_PATH_NOT_FOUND", doubts.unread);
     if (doubts?.total && doubts.total.count > sifted.distinct && pages > 1 && end?.kind === "done") {
       const { path, count } = doubts.total;
       notify(
@@ -255,10 +258,11 @@ export class Poll implements Stretch {
         `${plural(sifted.distinct, "record")} came, and ${path} says ${count}. If that is their total, set pagination.total_path, and check pagination.start.`,
       );
     }
-    if (overlaps) {
+    const hasRepeats = records > sifted.distinct + sifted.changed && isByNumber(this.pagination);
+    if ((overlaps || hasRepeats) && !(this.api.config.key && this.pagination.total_path)) {
       notify(
         "API_PAGES_OVERLAP",
-        "A page has records of the page before it. Unless records may be equal, the order changed during the walk, and others may be missing. Set key to have that checked.",
+        "Records came on more than one page. Unless they may be equal, the order changed during the walk, and others may be missing. Set key and total_path to have that checked.",
       );
     }
   }

@@ -12,6 +12,7 @@ import { quote, quoteAll } from "../../schema/words.js";
 import type { Ledger } from "../ledger.js";
 import { type Cursor, type CursorRules, isBefore, roughly } from "./cursor.js";
 import { treeOf } from "./page.js";
+import { isByNumber } from "./pagination.js";
 import type { Fetched } from "./pages.js";
 
 /** What sifting a walk's pages has come to. It is plain data, so that a walk can be resumed. */
@@ -19,6 +20,8 @@ export interface Sifted {
   skipped: number;
   /** The records met, less those met twice. */
   distinct: number;
+  /** Records that were met again with other values. */
+  changed: number;
   /** The greatest cursor met that is safe to go on from. */
   highest?: string;
   /** The paths of the key and the cursor that some record has had. */
@@ -40,6 +43,8 @@ export class Sifter {
   private readonly selector?: Selector;
   /** How often each record with no key has come again, which spares counting up from one each time. */
   private readonly repeats = new Map<string, number>();
+  /** Whether the number of distinct keys is of use, since it doubles the ledger. */
+  private readonly countsKeys: boolean;
   private highest?: Cursor;
 
   constructor(
@@ -51,6 +56,7 @@ export class Sifter {
     this.keyPaths = key;
     this.cursorPath = source.incremental?.cursor_path;
     this.paths = new Map([...key, ...(this.cursorPath ? [this.cursorPath] : [])].map((path) => [path, pathKeys(path)]));
+    this.countsKeys = source.pagination?.total_path !== undefined || isByNumber(source.pagination);
     this.selector = fields && selectorOf(fields);
     this.highest = state.highest === undefined ? undefined : rules.cursors!.read(state.highest);
   }
@@ -82,6 +88,7 @@ export class Sifter {
     const { cursors, floor, ledger } = this.rules;
     const leaf = this.cursorPath === undefined ? undefined : this.valueOf(record, this.cursorPath);
     const cursor = scalarOf(leaf) === undefined ? undefined : cursors!.read(leaf as string);
+    const key = this.keyPaths.map((path) => this.valueOf(record, path) ?? "null");
     if (cursor && floor && isBefore(cursor, floor)) {
       this.state.distinct++;
       return false;
@@ -92,12 +99,23 @@ export class Sifter {
 
     // A record with no cursor may come in any later reply, so it is remembered for good.
     const mark = cursor ? markOf(cursor) : Infinity;
-    const key = this.keyPaths.map((path) => this.valueOf(record, path) ?? "null");
     if (key.every((value) => value === "null")) return this.meetByContent(canonical(record), mark, isAtToken);
-    const version = (cursor?.leaf ?? "") + canonical(this.selector?.select(record) ?? record);
-    const { wasMet, isKnown } = ledger.meet(`key ${stringifyTree(key)}`, version, mark);
-    if (!wasMet) this.state.distinct++;
-    return !isKnown;
+    return this.meetByKey(stringifyTree(key), cursor?.leaf, canonical(this.selector?.select(record) ?? record), mark);
+  }
+
+  /** A reply may hold several versions of a record, so each is known by its key, its cursor, and how many came before it. */
+  private meetByKey(key: string, cursor: string | undefined, version: string, mark: number): boolean {
+    const { ledger } = this.rules;
+    const wasKeyMet = cursor !== undefined && this.countsKeys && ledger.meet(`key ${key}`, "", -Infinity).wasMet;
+    const identity = `${key} ${cursor}`;
+    // Counting up through many versions would take quadratic time, so the third and later go by their content.
+    for (let nth = 0; ; nth++) {
+      const { wasMet, isKnown } = ledger.meet(`${identity} ${nth < 2 ? nth : version}`, version, mark);
+      if (wasMet && !isKnown) continue;
+      if (nth === 0 && !wasMet && !wasKeyMet) this.state.distinct++;
+      else if (!wasMet) this.state.changed++;
+      return !isKnown;
+    }
   }
 
   /** With no key, two equal records are two records: each is known by its content and by how many came before it. */

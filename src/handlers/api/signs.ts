@@ -1,6 +1,7 @@
 import { scalarOf } from "../../formats/json/lookup.js";
 import type { ApiSource } from "../../schema/api-source.js";
 import { formatPath, pathKeys } from "../../schema/path.js";
+import { quote } from "../../schema/words.js";
 import type { Envelope } from "./envelope.js";
 import { isYes, linkIn, nextInLinkHeader } from "./pagination.js";
 
@@ -11,12 +12,14 @@ export interface Signs {
   nextUrl?: string;
   cursor?: string;
   linkHeader: boolean;
+  /** A count or number of pages that is above one. */
+  morePages?: string;
   page?: string;
   offset?: string;
 }
 
 const WRAPPER =
-  /^(meta|metadata|links|paging|pagination|page|pages|pageinfo|info|responsemetadata|cursors?|hits|data|next)$/;
+  /^(meta|metadata|links|paging|pagination|page|pages|pageinfo|info|responsemetadata|cursors?|hits|data|next|total)$/;
 const TOTAL =
   /^(total|total(count|records|items|results|elements|entries|rows|size)|numfound|numbermatched|odatacount|recordstotal)$/;
 /** Beside these, a total is of all records, whatever was asked for. */
@@ -24,16 +27,18 @@ const FILTERED_TOTAL = /^(filteredcount|recordsfiltered)$/;
 const HAS_MORE = /^(has(more|next)(page|pages|results|items)?|more|exceededtransferlimit|istruncated)$/;
 const NEXT = /^(next|next(page|url|link|uri|pageurl|pagelink|recordsurl)|odatanextlink|links?)$/;
 const CURSOR =
-  /^(next|next(cursor|token|pagetoken|pagecursor|marker)|endcursor|after|cursor|continuationtoken|scrollid)$/;
+  /^(next|next(cursor|token|pagetoken|pagecursor|marker)|endcursor|after|cursor|offset|continuationtoken|scrollid)$/;
 
-export function signsIn(reply: Envelope, recordsPath: string | undefined): Signs {
+export function signsIn(reply: Envelope, recordsPath: string | undefined, count: number): Signs {
   const records = recordsPath === undefined ? [] : pathKeys(recordsPath);
   const plain = (key: string): string => key.toLowerCase().replace(/[^a-z]/g, "");
   const below = (path: string[]): string[][] =>
     (reply.document?.keys(path) ?? []).flatMap((key) => {
       const [here, isOnPath] = [[...path, key], key === records[path.length]];
       if (isOnPath && here.length === records.length) return [];
-      return isOnPath || (path.length < 3 && WRAPPER.test(plain(key))) ? [here, ...below(here)] : [here];
+      return isOnPath || (path.length < records.length + 2 && WRAPPER.test(plain(key)))
+        ? [here, ...below(here)]
+        : [here];
     });
   // Without records_path the reply is the data, and its fields say nothing of pages.
   const paths = records.length > 0 ? below([]) : [];
@@ -52,15 +57,21 @@ export function signsIn(reply: Envelope, recordsPath: string | undefined): Signs
     total:
       find(FILTERED_TOTAL, isCount) ??
       find(TOTAL, isCount) ??
+      find(/^value$/, (path) => /total\.value$/.test(path) && isCount(path)) ??
+      find(/^count$/, (path) => countAt(reply, path)! > count) ??
       ["header:X-Total-Count", "header:X-Total", "header:X-WP-Total"].find(isCount),
     hasMore: find(HAS_MORE),
     nextUrl,
     cursor: find(
       CURSOR,
-      (path) => path !== nextUrl && /^"./.test(scalarOf(reply.get(path)) ? (reply.get(path) as string) : ""),
+      (path) =>
+        path !== nextUrl &&
+        !(/offset$/i.test(path) && isCount(path)) &&
+        /^"./.test(scalarOf(reply.get(path)) ? (reply.get(path) as string) : ""),
     ),
     linkHeader: nextInLinkHeader(reply) !== undefined,
     page: find(/^(page|currentpage|pagenumber|pageindex|number)$/, isCount),
+    morePages: find(/^(totalpages|pagecount|pages|lastpage|nextpage)$/, (path) => countAt(reply, path)! > 1),
     offset: find(/^(offset|skip|start|startat|startindex)$/, isCount),
   };
 }
@@ -69,22 +80,28 @@ export function signsIn(reply: Envelope, recordsPath: string | undefined): Signs
 export interface Doubts {
   /** Why it looks like the first of several. */
   more?: string;
+  /** The same, where the config says that an absent flag means no. */
+  unread?: string;
   total?: { path: string; count: number };
 }
 
 export function doubtsAbout(reply: Envelope, count: number, { pagination, records_path }: ApiSource): Doubts {
   if (pagination?.type === "none" || pagination?.total_path) return {};
-  const signs = signsIn(reply, records_path);
+  const signs = signsIn(reply, records_path, count);
   const total = signs.total === undefined ? undefined : { path: signs.total, count: countAt(reply, signs.total)! };
   const flag = pagination?.has_more_path;
   if (flag !== undefined && reply.get(flag) !== undefined) return { total };
   if (total && total.count > count)
     return { total, more: `it has ${count} of ${total.count} records, by ${total.path}` };
   if (signs.hasMore) return { total, more: isYes(reply.get(signs.hasMore)) ? `${signs.hasMore} is true` : undefined };
-  const next = signs.linkHeader
-    ? "its Link header"
-    : (signs.nextUrl ?? (/next/i.test(signs.cursor ?? "") && signs.cursor));
-  return { total, more: next && count > 0 && flag === undefined ? `${next} names a next page` : undefined };
+  const cursor = /next|offset/i.test(signs.cursor ?? "") ? signs.cursor : undefined;
+  const next = signs.linkHeader ? "its Link header" : (signs.nextUrl ?? cursor ?? signs.morePages);
+  if (!next || count === 0) return { total };
+  if (flag === undefined) return { total, more: `${next} speaks of a next page` };
+  return {
+    total,
+    unread: `Only one page was read, since the reply has no ${quote(flag)}. Yet ${next} speaks of a next one: check pagination.has_more_path.`,
+  };
 }
 
 export function countAt(reply: Pick<Envelope, "get">, path: string): number | undefined {

@@ -1,7 +1,8 @@
 import { DEFAULT_MAX_REQUESTS, type Pagination } from "../../schema/api-source.js";
 import type { Problem } from "../../schema/problem.js";
 import { plural, quote } from "../../schema/words.js";
-import { firstToken, nextPage, type PageFacts, type PageToken } from "./pagination.js";
+import { firstToken, isByNumber, nextPage, type PageFacts, type PageToken } from "./pagination.js";
+import type { Sifted } from "./sifter.js";
 import { countAt } from "./signs.js";
 
 // How a walk through the pages goes on, and whether it got everything. All of it is pure.
@@ -16,6 +17,8 @@ export interface Walk {
   largestPage: number;
   /** Whether the last page was smaller than one before it. */
   endsShort: boolean;
+  /** Whether the last page had less than `limit`, or said that it has no next. That alone is no proof. */
+  looksLast?: boolean;
   emptyPages: number;
   /** The first and the greatest total that a page stated. Records may be added during a walk. */
   total?: { first: number; greatest: number };
@@ -51,6 +54,7 @@ export function afterPage(
     records: walk.records + count,
     largestPage: Math.max(walk.largestPage, count),
     endsShort: count < walk.largestPage,
+    looksLast: ("limit" in pagination && count < pagination.limit!) || page.reply.get("next") === "null",
     emptyPages: count === 0 ? walk.emptyPages + 1 : 0,
     total:
       stated === undefined
@@ -60,9 +64,8 @@ export function afterPage(
   const step = nextPage(pagination, walk.token, page);
   if (step.kind !== "next") return { ...now, end: step };
   const isAtCap = now.requests >= maxRequestsOf(pagination);
-  const isCounted = pagination.type === "page" || pagination.type === "offset";
   // The total alone ends nothing, since some APIs understate it, or give the page's size under that name.
-  if (isCounted && now.records === now.total?.greatest && (now.endsShort || isAtCap))
+  if (isByNumber(pagination) && now.records === now.total?.greatest && (now.endsShort || isAtCap))
     return { ...now, end: { kind: "done" } };
   if (wasAsked(step.token)) {
     // All that is left is the record that the page was to start after.
@@ -85,18 +88,18 @@ export function afterRepeat(walk: Walk, { type }: Pagination): Walk {
 }
 
 /** Whether an error status for the next page only says that there is none. */
-export function isPastLastPage(walk: Walk, { type }: Pagination, status: number | undefined): boolean {
-  if ((type !== "page" && type !== "offset") || walk.pages === 0) return false;
+export function isPastLastPage(walk: Walk, pagination: Pagination, status: number | undefined): boolean {
+  if (!isByNumber(pagination) || walk.pages === 0) return false;
   return walk.total
     ? walk.records === walk.total.greatest && [400, 404, 416].includes(status!)
-    : walk.endsShort && status === 404;
+    : (walk.endsShort || walk.looksLast === true) && status === 404;
 }
 
 /** Why a walk that has ended is not known to be complete. */
 export function shortfallOf(
   { end, total, records, pages }: Walk,
   pagination: Pagination,
-  distinct: number,
+  { distinct, changed }: Pick<Sifted, "distinct" | "changed">,
 ): Problem | undefined {
   const got = total ? `${distinct} of ${total.first} records` : plural(distinct, "record");
   if (end?.kind === "capped") {
@@ -116,6 +119,14 @@ export function shortfallOf(
       ? "The order changed between pages. Have the API sort by a unique field."
       : "Check source.pagination against the API's manual. Records that are deleted during a run cause this too.";
     return { code: "API_TOTAL_MISMATCH", message, hint };
+  }
+  if (!total && changed > 0 && pages > 2 && isByNumber(pagination)) {
+    const message = `${plural(changed, "record")} came again with other values, so the pages have shifted and may have passed over others`;
+    return {
+      code: "API_ORDER_CHANGED",
+      message,
+      hint: "Have the API sort by a field that never changes, and check that key is unique.",
+    };
   }
   if (total || pagination.total_path === undefined || records === 0) return undefined;
   const message = `no reply has a count at ${quote(pagination.total_path)}, so its ${got} may not be all`;

@@ -67,7 +67,7 @@ export async function followFeed(feed: Feed, work: FeedWork & { calls?: Calls })
       if (leavesLitter) await writer.discardStaged();
     }
     const { counts, totals } = writer.run.tally;
-    if (counts.written + counts.rejected + totals.errors === 0) {
+    if (counts.written + counts.rejected + totals.errors + totals.files === 0) {
       session.notify({ code: "NOTHING_NEW", message: "There are no new records." });
     }
   } finally {

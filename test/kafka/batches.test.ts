@@ -1,0 +1,63 @@
+import { crc32c } from "@node-rs/crc32";
+import { expect, test } from "vitest";
+import { batchesOf } from "../../src/clients/kafka/batches.js";
+
+/** A batch with one message, whose key is four bytes, as a marker's is. */
+function batch(offset, { producer = -1, attributes = 0, key = 0, count = 1, span = 1 } = {}) {
+  const bytes = Buffer.concat([Buffer.alloc(61), Buffer.from(count ? [22, 0, 0, 0, 8, 0, 0, 0, key, 2, 0x31, 0] : [])]);
+  bytes.writeBigInt64BE(BigInt(offset));
+  bytes.writeInt32BE(bytes.length - 12, 8);
+  bytes[16] = 2;
+  bytes.writeInt16BE(attributes | (producer >= 0 ? 0x10 : 0), 21);
+  bytes.writeInt32BE(span - 1, 23);
+  bytes.writeBigInt64BE(BigInt(producer), 43);
+  bytes.writeInt32BE(count, 57);
+  bytes.writeUInt32BE(crc32c(bytes.subarray(21)), 17);
+  return bytes;
+}
+
+async function decoded(batches, aborted = []) {
+  const found = [];
+  for await (const { nextOffset, records, damage } of batchesOf({
+    partition: 0,
+    aborted,
+    batches: Buffer.concat(batches),
+  }))
+    found.push([nextOffset, damage ?? records.length > 0]);
+  return found;
+}
+
+test("a damaged batch is marked, an emptied one moves the offset, and a cut one waits", async () => {
+  const damaged = batch(0);
+  damaged[71] ^= 1;
+  expect(
+    await decoded([
+      damaged,
+      batch(1, { attributes: 1 }),
+      batch(2, { count: 0, span: 5 }),
+      batch(7),
+      batch(8).subarray(0, 70),
+    ]),
+  ).toEqual([
+    [1, "its checksum is wrong"],
+    [2, "incorrect header check"],
+    [7, false],
+    [8, true],
+  ]);
+});
+
+test("a fetch that starts inside two aborted transactions lets neither through", async () => {
+  const aborted = [
+    { producer: "1", firstOffset: 0 },
+    { producer: "2", firstOffset: 1 },
+  ];
+  const batches = [
+    batch(5, { producer: 2 }),
+    batch(6, { producer: 1 }),
+    batch(7, { producer: 1 }),
+    batch(8, { producer: 1, attributes: 0x20 }),
+    batch(9, { producer: 1 }),
+    batch(10, { producer: 2 }),
+  ];
+  expect((await decoded(batches, aborted)).filter(([, isKept]) => isKept)).toEqual([[10, true]]);
+});
