@@ -8,16 +8,8 @@ function run(tool: string, args: string[]): void {
 
 rmSync("dist", { recursive: true, force: true });
 run("typescript/bin/tsc", ["-p", "tsconfig.build.json"]);
-run("assemblyscript/bin/asc.js", [
-  "src/wasm/rows.ts",
-  "-O3",
-  "--enable",
-  "simd",
-  "--runtime",
-  "stub",
-  "--use",
-  "abort=",
-  "-o",
-  "dist/wasm/rows.wasm",
-]);
+for (const kernel of ["rows", "json"]) {
+  const flags = ["-O3", "--enable", "simd", "--runtime", "stub", "--use", "abort="];
+  run("assemblyscript/bin/asc.js", [`src/wasm/${kernel}.ts`, ...flags, "-o", `dist/wasm/${kernel}.wasm`]);
+}
 chmodSync("dist/cli/main.js", 0o755);

@@ -44,6 +44,10 @@ export async function openContent(input: Input): Promise<Content> {
   return { gzipped: true, size: 4 * input.size, head, chunks: () => (head.complete ? [head.bytes] : gunzip(stored())) };
 }
 
+export function contentOf(bytes: Buffer): Content {
+  return { gzipped: false, size: bytes.length, head: { bytes, complete: true }, chunks: () => [bytes] };
+}
+
 /** Inflating is far quicker than parsing, so a look at the first bytes alone gives a quick refusal. */
 async function checkExpansion(start: Buffer): Promise<void> {
   await finished(Readable.from(gunzip([start])).resume()).catch((error: unknown) => {

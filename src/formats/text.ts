@@ -1,7 +1,7 @@
 import { isAscii, isUtf8 } from "node:buffer";
 import { getDecoder } from "iconv-lite";
 import { HarvesterError } from "../schema/problem.js";
-import { type Content, type Head, HEAD_BYTES, headOf } from "./content.js";
+import { type Content, contentOf, type Head, HEAD_BYTES, headOf } from "./content.js";
 import type { Notify } from "./reading.js";
 
 /** A file's text as UTF-8 bytes, without a byte-order mark. */
@@ -67,8 +67,7 @@ export async function openText(content: Content, named: string | undefined, noti
 }
 
 export async function decodeText(bytes: Buffer): Promise<string> {
-  const content = { gzipped: false, size: bytes.length, head: { bytes, complete: true }, chunks: () => [bytes] };
-  const text = await openText(content, undefined, () => undefined);
+  const text = await openText(contentOf(bytes), undefined, () => undefined);
   return (await headOf(text.chunks(), Infinity)).bytes.toString();
 }
 

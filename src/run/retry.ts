@@ -1,5 +1,6 @@
 import { Readable } from "node:stream";
 import { rereadCsv } from "../formats/csv/reread-csv.js";
+import { rereadMessage } from "../formats/messages/read-messages.js";
 import { type Block, BlockBuilder, type Reading, Unfit } from "../formats/reading.js";
 import { type Config, isTopic, outputOf } from "../schema/config.js";
 import {
@@ -167,7 +168,7 @@ async function retryHolding(
 /** A message that can now be read counts as a reject for each of its records. One that cannot stays as it is. */
 async function reopened(reject: StoredReject, { source }: Config, reading: Reading): Promise<StoredReject[]> {
   if (!isTopic(source)) return [reject];
-  const records = await (await import("../handlers/kafka/records.js")).rereadMessage(reject, source, reading);
+  const records = await rereadMessage(reject, reading, source.metadata ?? true);
   if (records instanceof Unfit) return [{ ...reject, reason: records.reason }];
   const { metadata, raw_base64, ...rest } = reject;
   return records.map((raw, i) => ({ ...rest, id: i === 0 ? reject.id : `${reject.id}.${i}`, raw }));

@@ -8,9 +8,6 @@ import { MOMENT } from "./units.js";
 export const DEFAULT_FLUSH_BYTES = "1GB";
 export const FLUSH_AGES = { hourly: "10m", daily: "1h" };
 
-export const METADATA_KEY = "_kafka";
-export const TOMBSTONE_START = `{"_deleted":true,"${METADATA_KEY}":`;
-
 const topicKeys = {
   topic: Type.String({
     pattern: "^[A-Za-z0-9._-]{1,249}$",

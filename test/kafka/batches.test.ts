@@ -1,6 +1,6 @@
 import { crc32c } from "@node-rs/crc32";
 import { expect, test } from "vitest";
-import { batchesOf } from "../../src/clients/kafka/batches.js";
+import { batchesOf } from "../../src/formats/messages/batches.js";
 
 /** A batch with one message, whose key is four bytes, as a marker's is. */
 function batch(offset, { producer = -1, attributes = 0, key = 0, count = 1, span = 1 } = {}) {

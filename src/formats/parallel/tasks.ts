@@ -11,6 +11,7 @@ export interface Setup {
 const CONVERTERS = {
   csv: async () => (await import("../csv/block.js")).csvConverter,
   lines: async () => (await import("../json/lines.js")).lineConverter,
+  messages: async () => (await import("../messages/json-values.js")).messageConverter,
   parquet: async () => (await import("../parquet/block.js")).parquetConverter,
 };
 

@@ -1,6 +1,6 @@
 import { encodingExists } from "iconv-lite";
 import { addressOf, HttpError, type HttpReply } from "../../clients/http/message.js";
-import { headOf } from "../../formats/content.js";
+import { contentOf, headOf } from "../../formats/content.js";
 import { identify } from "../../formats/identify.js";
 import { JsonDocument } from "../../formats/json/lookup.js";
 import { type JsonTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
@@ -86,8 +86,7 @@ export async function envelopeOf(
   const charset = /charset="?([\w-]+)/i.exec(type)?.[1] ?? (format === "json" ? "utf-8" : "");
   // Many servers say Latin-1 of whatever they send, so such a reply is read as a file with no stated encoding.
   const encoding = encodingExists(charset) && !/^(iso-8859-1|(us-)?ascii)$/i.test(charset) ? charset : undefined;
-  const content = { gzipped: false, size: body.length, head: { bytes: body, complete: true }, chunks: () => [body] };
-  const { format: found, description, text } = await identify(content, expected.encoding ?? encoding, notify);
+  const { format: found, description, text } = await identify(contentOf(body), expected.encoding ?? encoding, notify);
   const isHtml = /html/i.test(type) && found === "xml" && !/^\s*<\?xml/.test(body.toString("latin1", 0, 100));
   const bytes = text && (await headOf(text.chunks(), Infinity, true)).bytes;
   const document = bytes && format === "json" ? JsonDocument.of(bytes) : undefined;

@@ -3,7 +3,7 @@ import { leadingLines, LF } from "../../formats/ascii.js";
 import { readCsv } from "../../formats/csv/read-csv.js";
 import { readDocuments, readJson } from "../../formats/json/read-json.js";
 import { type JsonTree, parseTree, RepeatedKey } from "../../formats/json/tree.js";
-import type { Block, Reading } from "../../formats/reading.js";
+import { type Block, DEFAULT_TUNING, type Reading } from "../../formats/reading.js";
 import type * as Xml from "../../formats/xml/read-xml.js";
 import type { ApiSource } from "../../schema/api-source.js";
 import type { CsvTable, Learned } from "../../schema/learned.js";
@@ -43,7 +43,13 @@ export async function readPage(
     throw new HarvesterError("RECORDS_PATH_NOT_FOUND", message, "Name the list in source.records_path.");
   }
   // The cursor and the key may be among the fields that are dropped later.
-  const own: Reading = { ...reading, options: { ...reading.options, format }, fields: undefined, mayStartOver: false };
+  const own: Reading = {
+    ...reading,
+    options: { ...reading.options, format },
+    fields: undefined,
+    tuning: DEFAULT_TUNING,
+    mayStartOver: false,
+  };
   const blocks: Block[] = [];
   const hash = createHash("sha256");
   let count = 0;

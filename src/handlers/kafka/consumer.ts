@@ -1,13 +1,14 @@
 import { EventEmitter, once } from "node:events";
-import { type Batch, batchesOf, MessageCursor } from "../../clients/kafka/batches.js";
 import type { KafkaBrokers, Offsets } from "../../clients/kafka/brokers.js";
+import { type Batch, batchesOf } from "../../formats/messages/batches.js";
+import { MessageCursor } from "../../formats/messages/cursor.js";
 import { sleepUntil } from "../../schema/clock.js";
 import type { TopicSource } from "../../schema/kafka-source.js";
 import { codeOf, messageOf, type Problem } from "../../schema/problem.js";
 import { UNIT_MS } from "../../schema/units.js";
 import type { Surroundings } from "../handler.js";
 import type { TopicCursor, TopicPosition } from "./cursor.js";
-import { Spool } from "./spool.js";
+import { CHUNK_BYTES, Spool } from "./spool.js";
 
 /** Messages and the position after them, which must be committed together. */
 export interface Flush {
@@ -142,7 +143,7 @@ export class Consumer {
     return fetched.some(({ batches }) => batches.length > 0);
   }
 
-  /** A batch may start before the position, and may be cut where a spool is full. */
+  /** A batch may start before the position, and is cut where a spool is full, and to keep its chunks even. */
   private async add(partition: number, batch: Batch): Promise<void> {
     const { offsets } = this.cursor;
     const messages = new MessageCursor(batch.damage ? Buffer.alloc(0) : batch.records);
@@ -152,14 +153,15 @@ export class Consumer {
       await this.room();
       const { spool } = this;
       const { start } = messages;
-      while (hasMore && spool.bytes + messages.start - start < this.limits.maxBytes) hasMore = messages.next();
+      const room = Math.min(CHUNK_BYTES / 4, this.limits.maxBytes - spool.bytes);
+      while (hasMore && messages.start - start < room) hasMore = messages.next();
       const records = batch.damage ? batch.records : batch.records.subarray(start, messages.start);
       if (records.length > 0) spool.add({ ...batch, partition, records });
       offsets.set(partition, hasMore ? batch.baseOffset + messages.offsetDelta : batch.nextOffset);
       const wasClean = this.dirtySince === undefined;
       this.dirtySince ??= this.around.clock.now().getTime();
       if (wasClean || this.isFull) this.changes.emit("due");
-      await spool.spill();
+      await spool.ready();
     }
   }
 

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { KafkaBrokers } from "../../clients/kafka/brokers.js";
 import { Secrets } from "../../clients/secrets.js";
+import { readMessages } from "../../formats/messages/read-messages.js";
 import { asList } from "../../schema/building-blocks.js";
 import { sleepUntil } from "../../schema/clock.js";
 import { digest } from "../../schema/digest.js";
@@ -13,7 +14,6 @@ import type { FeedContext, Stretch } from "../feed.js";
 import { Consumer, type Flush } from "./consumer.js";
 import { TopicCursor, type TopicPosition } from "./cursor.js";
 import { GroupMirror } from "./group.js";
-import { recordsOf } from "./records.js";
 
 /** By topic, so that a config which goes back to an earlier one repeats nothing. */
 type Positions = Record<string, TopicPosition>;
@@ -198,7 +198,9 @@ class TopicFeed {
     let skipped = 0;
     return {
       name: source.topic,
-      records: (reading) => recordsOf(spool, source, reading, () => skipped++),
+      async *records(reading) {
+        yield* readMessages(await spool.chunks(), reading, source.metadata ?? true, (count) => (skipped += count));
+      },
       ending: () => ({ position: { ...this.positions, [source.topic]: position }, skipped, missing: gaps }),
     };
   }

@@ -2,108 +2,91 @@ import { randomUUID } from "node:crypto";
 import { type FileHandle, open, unlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { Batch } from "../../clients/kafka/batches.js";
+import { type Slice, type SliceChunks, writeSlice } from "../../formats/messages/slices.js";
 import { Output } from "../../formats/parallel/output.js";
+import { copyInto } from "../../schema/chunks.js";
 import { MIB } from "../../schema/limits.js";
 import { HarvesterError, messageOf } from "../../schema/problem.js";
 
-/** Some messages of one batch. */
-export interface Slice extends Batch {
-  partition: number;
+export const CHUNK_BYTES = MIB;
+const WRITES_AT_ONCE = 4;
+
+/** A chunk is in memory until it is on the disk. */
+interface Chunk {
+  position: number;
+  size: number;
+  memory?: Output;
 }
 
-const SPILL_BYTES = MIB;
-const AT = {
-  baseOffset: 0,
-  nextOffset: 8,
-  baseTime: 16,
-  partition: 24,
-  hasAppendTime: 28,
-  damage: 29,
-  length: 33,
-  end: 37,
-};
-
-/** Messages that wait for their file. All but the last megabyte is on disk, in a file with no name that a crash cannot leave behind. */
+/** Messages that wait for their file. All but the last few megabytes are on disk, in a file with no name that a crash cannot leave behind. */
 export class Spool {
   /** The size of the messages, unpacked. */
   bytes = 0;
-  private readonly tail = new Output(new ArrayBuffer(0));
-  private readonly spills: number[] = [];
-  private readonly damages: string[] = [];
-  private file?: FileHandle;
-  private spilling?: Promise<void>;
+  private tail = new Output(new ArrayBuffer(0));
+  private readonly spare: Output[] = [];
+  private readonly spilled: Chunk[] = [];
+  private readonly writes: Promise<void>[] = [];
+  private file?: Promise<FileHandle>;
+  private failure?: HarvesterError;
 
-  /** Await `spill` before adding more. */
-  add({ partition, baseOffset, nextOffset, baseTime, hasAppendTime, records, damage }: Slice): void {
-    const { tail } = this;
-    tail.reserve(AT.end);
-    const head = tail.bytes.subarray(tail.length, (tail.length += AT.end));
-    head.writeDoubleLE(baseOffset, AT.baseOffset);
-    head.writeDoubleLE(nextOffset, AT.nextOffset);
-    head.writeDoubleLE(baseTime, AT.baseTime);
-    head.writeInt32LE(partition, AT.partition);
-    head[AT.hasAppendTime] = Number(hasAppendTime);
-    head.writeInt32LE(damage === undefined ? -1 : this.damages.push(damage) - 1, AT.damage);
-    head.writeUInt32LE(records.length, AT.length);
-    tail.append(records, 0, records.length);
-    this.bytes += records.length;
+  add(slice: Slice): void {
+    writeSlice(slice, this.tail);
+    this.bytes += slice.records.length;
+    if (this.tail.length < CHUNK_BYTES) return;
+    const chunk = this.chunkOf(this.tail);
+    this.spilled.push(chunk);
+    this.tail = this.spare.pop() ?? new Output(new ArrayBuffer(2 * CHUNK_BYTES));
+    this.writes.push(this.spill(chunk).catch((error: unknown) => void (this.failure = spoolError(messageOf(error)))));
   }
 
-  /** If this fails, the messages are still in memory, and can be read. */
-  async spill(): Promise<void> {
-    if (this.tail.length >= SPILL_BYTES) await (this.spilling = this.writeTail());
+  /** Waits for the disk to keep up. If that fails, what was added can still be read. */
+  async ready(): Promise<void> {
+    while (this.writes.length >= WRITES_AT_ONCE) await this.writes[0]!.then(() => void this.writes.shift());
+    if (this.failure) throw this.failure;
   }
 
-  /** A slice's memory is used again for later ones. */
-  async *slices(): AsyncGenerator<Slice> {
-    await this.spilling?.catch(() => undefined);
-    const memory = Buffer.allocUnsafe(this.spills.reduce((a, b) => Math.max(a, b), 0));
-    let position = 0;
-    for (const size of this.spills) {
-      const { bytesRead } = await this.file!.read(memory, 0, size, position);
-      if (bytesRead < size) throw spoolError("some of it is gone");
-      position += size;
-      yield* this.slicesIn(memory.subarray(0, size));
-    }
-    yield* this.slicesIn(this.tail.bytes.subarray(0, this.tail.length));
+  /** For a spool that gets no more. */
+  async chunks(): Promise<SliceChunks> {
+    await Promise.all(this.writes);
+    const chunks = [...this.spilled, this.chunkOf(this.tail)];
+    return {
+      sizes: chunks.map(({ size }) => size),
+      read: async (index, into) => {
+        const { position, size, memory } = chunks[index]!;
+        if (memory) return void copyInto(into, 0, memory.bytes.subarray(0, size));
+        const { bytesRead } = await (await this.file!).read(into, 0, size, position);
+        if (bytesRead < size) throw spoolError("some of it is gone");
+      },
+    };
   }
 
   async close(): Promise<void> {
-    await this.spilling?.catch(() => undefined);
-    await this.file?.close();
+    await Promise.all(this.writes);
+    await this.file?.then(
+      (file) => file.close(),
+      () => undefined,
+    );
   }
 
-  private async writeTail(): Promise<void> {
-    const { tail } = this;
-    try {
-      if (!this.file) {
-        const path = join(tmpdir(), `harvester-${randomUUID()}`);
-        this.file = await open(path, "wx+", 0o600);
-        await unlink(path);
-      }
-      await this.file.writeFile(tail.bytes.subarray(0, tail.length));
-    } catch (error) {
-      throw spoolError(messageOf(error));
-    }
-    this.spills.push(tail.length);
-    tail.length = 0;
+  private chunkOf(memory: Output): Chunk {
+    const last = this.spilled.at(-1);
+    return { position: last ? last.position + last.size : 0, size: memory.length, memory };
   }
 
-  private *slicesIn(bytes: Buffer): Generator<Slice> {
-    for (let at = 0; at < bytes.length;) {
-      const head = bytes.subarray(at, (at += AT.end));
-      yield {
-        baseOffset: head.readDoubleLE(AT.baseOffset),
-        nextOffset: head.readDoubleLE(AT.nextOffset),
-        baseTime: head.readDoubleLE(AT.baseTime),
-        partition: head.readInt32LE(AT.partition),
-        hasAppendTime: head[AT.hasAppendTime] === 1,
-        damage: this.damages[head.readInt32LE(AT.damage)],
-        records: bytes.subarray(at, (at += head.readUInt32LE(AT.length))),
-      };
-    }
+  private async spill(chunk: Chunk): Promise<void> {
+    const { position, size, memory } = chunk;
+    const file = await (this.file ??= namelessFile());
+    for (let at = 0; at < size;) at += (await file.write(memory!.bytes, at, size - at, position + at)).bytesWritten;
+    this.spare.push(Object.assign(memory!, { length: 0 }));
+    chunk.memory = undefined;
   }
+}
+
+async function namelessFile(): Promise<FileHandle> {
+  const path = join(tmpdir(), `harvester-${randomUUID()}`);
+  const file = await open(path, "wx+", 0o600);
+  await unlink(path);
+  return file;
 }
 
 function spoolError(reason: string): HarvesterError {

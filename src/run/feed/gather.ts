@@ -89,7 +89,9 @@ export class Gathering {
     this.notices = [...(kept?.notices ?? [])];
     const notify = (notice: Notice): void => void this.notices.push(notice);
     const learned = kept?.learned ?? learnedUnder(config, session.writer.state);
-    this.reading = Object.assign(newReading(config, stretch.name, learned, notify), { unmatched: earlier?.unmatched });
+    this.reading = Object.assign(newReading(config, stretch.name, learned, notify, { tuning: session.tuning }), {
+      unmatched: earlier?.unmatched,
+    });
     this.output = outputOf(config);
     [this.parts, this.rejects] = [[...(earlier?.parts ?? [])], [...(earlier?.rejects ?? [])]];
     const counts = { written: recordsIn(this.parts), rejected: recordsIn(this.rejects), first: earlier?.firstReject };

@@ -3,7 +3,7 @@ import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../form
 import { type Block, BlockBuilder, type Reading, Unfit } from "../../formats/reading.js";
 import { type Config, isTopic } from "../../schema/config.js";
 import { compileContract, type ContractCheck } from "../../schema/contract.js";
-import { METADATA_KEY, TOMBSTONE_START } from "../../schema/kafka-source.js";
+import { METADATA_KEY, TOMBSTONE_START } from "../../schema/message.js";
 import { quote } from "../../schema/words.js";
 import type { Enricher } from "./enrich.js";
 import { fieldsStep } from "./fields.js";

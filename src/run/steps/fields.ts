@@ -2,7 +2,7 @@ import { selectorOf } from "../../formats/json/select.js";
 import { type Notify, Unfit } from "../../formats/reading.js";
 import { reportMissingFields } from "../../formats/unmatched.js";
 import { type Config, isTopic } from "../../schema/config.js";
-import { METADATA_KEY } from "../../schema/kafka-source.js";
+import { METADATA_KEY } from "../../schema/message.js";
 import { formatPath, pathKeys } from "../../schema/path.js";
 import type { TreeStep } from "./step.js";
 

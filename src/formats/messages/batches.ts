@@ -5,7 +5,14 @@ import { crc32c } from "@node-rs/crc32";
 import { decompress as unzstd } from "fzstd";
 import { decompressFrame } from "lz4-napi";
 import { HarvesterError, messageOf } from "../../schema/problem.js";
-import type { FetchedPartition } from "./wire.js";
+import { MessageCursor } from "./cursor.js";
+
+/** What a broker sent for one partition. */
+export interface Fetched {
+  partition: number;
+  aborted: { producer: string; firstOffset: number }[];
+  batches: Buffer;
+}
 
 /** A record batch, unpacked. */
 export interface Batch {
@@ -49,7 +56,7 @@ const UNPACKERS: ((bytes: Buffer) => Promise<Uint8Array> | Uint8Array)[] = [
 ];
 
 /** The whole batches of a fetch, in order. Each is unpacked only when it is asked for. */
-export async function* batchesOf({ partition, batches, aborted }: FetchedPartition): AsyncGenerator<Batch> {
+export async function* batchesOf({ partition, batches, aborted }: Fetched): AsyncGenerator<Batch> {
   const ahead = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
   const aborting = new Set<string>();
   for (let at = 0, end; at + AT.magic < batches.length; at = end) {
@@ -102,58 +109,5 @@ async function unpack(bytes: Buffer, codec: number): Promise<Pick<Batch, "record
 /** A marker's key is a version and a type, and type 0 aborts. Compaction may leave a marker's batch empty. */
 function isAbortMarker(bytes: Buffer): boolean {
   const marker = new MessageCursor(bytes.subarray(AT.records));
-  return marker.next() && marker.key()!.readInt16BE(2) === 0;
-}
-
-/** Steps through the messages of an unpacked batch, and makes no object of any. */
-export class MessageCursor {
-  /** Where the message starts and ends in the batch. */
-  start = 0;
-  end = 0;
-  timeDelta = 0;
-  offsetDelta = 0;
-  private at = 0;
-  private keyAt = 0;
-
-  constructor(private readonly bytes: Buffer) {}
-
-  next(): boolean {
-    this.at = this.start = this.end;
-    if (this.at >= this.bytes.length) return false;
-    const length = this.varint();
-    // One byte of attributes follows, which Kafka does not use.
-    this.end = this.at++ + length;
-    this.timeDelta = this.varint();
-    this.offsetDelta = this.varint();
-    this.keyAt = this.at;
-    return true;
-  }
-
-  /** `key`, `value` and `headers` must be called in that order. */
-  key(): Buffer | null {
-    this.at = this.keyAt;
-    return this.field();
-  }
-
-  value(): Buffer | null {
-    return this.field();
-  }
-
-  headers(): [string, Buffer | null][] {
-    const headers: [string, Buffer | null][] = [];
-    for (let count = this.varint(); count > 0; count--) headers.push([String(this.field()), this.field()]);
-    return headers;
-  }
-
-  private field(): Buffer | null {
-    const length = this.varint();
-    return length < 0 ? null : this.bytes.subarray(this.at, (this.at += length));
-  }
-
-  private varint(): number {
-    let value = 0;
-    for (let weight = 1, byte = 0x80; byte >= 0x80; weight *= 0x80)
-      value += ((byte = this.bytes[this.at++]!) & 0x7f) * weight;
-    return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
-  }
+  return marker.next() && marker.bytes.readInt16BE(marker.keyAt + 2) === 0;
 }

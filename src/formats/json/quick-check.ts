@@ -1,0 +1,41 @@
+import { readFileSync } from "node:fs";
+import { copyInto } from "../../schema/chunks.js";
+import { builtFile } from "../built-file.js";
+
+export const [SPACED, NOT_ASCII, DOUBTFUL] = [1, 2, -1];
+
+const PAGE_BYTES = 64 * 1024;
+/** The kernel takes address 0 for a failure, and reads a little past the end. */
+const MARGIN = 64;
+
+interface Kernel {
+  memory: WebAssembly.Memory;
+  check(start: number, end: number): number;
+}
+
+let module: WebAssembly.Module | undefined;
+
+/** Checks many small JSON texts in WebAssembly, several times faster than `JsonScanner`. */
+export class QuickCheck {
+  private readonly kernel: Kernel;
+
+  constructor() {
+    module ??= new WebAssembly.Module(readFileSync(builtFile("wasm/json.wasm")));
+    this.kernel = new WebAssembly.Instance(module).exports as unknown as Kernel;
+  }
+
+  /** A copy in the kernel's memory, good until the next call. */
+  load(bytes: Buffer): Buffer {
+    const { memory } = this.kernel;
+    const missing = bytes.length + 2 * MARGIN - memory.buffer.byteLength;
+    if (missing > 0) memory.grow(Math.ceil(missing / PAGE_BYTES));
+    const copy = Buffer.from(memory.buffer, MARGIN, bytes.length);
+    copyInto(copy, 0, bytes);
+    return copy;
+  }
+
+  /** For a piece of what `load` gave. Text that is not ASCII has yet to be checked as UTF-8. */
+  flagsOf({ byteOffset, length }: Buffer): number {
+    return this.kernel.check(byteOffset, byteOffset + length);
+  }
+}

@@ -1,0 +1,91 @@
+import { isUtf8 } from "node:buffer";
+import { METADATA_KEY } from "../../schema/message.js";
+import { LIMITS, MIB } from "../../schema/limits.js";
+import { parsePath } from "../../schema/path.js";
+import { quote } from "../../schema/words.js";
+import { LF } from "../ascii.js";
+import { DOUBTFUL, NOT_ASCII, QuickCheck, SPACED } from "../json/quick-check.js";
+import { RecordSink } from "../json/record-sink.js";
+import { copyCompact, INCOMPLETE, JsonScanner, skipSpace, TOO_DEEP } from "../json/scanner.js";
+import { JsonWalker } from "../json/walker.js";
+import { Output } from "../parallel/output.js";
+import type { Converter } from "../parallel/tasks.js";
+import { Unfit } from "../reading.js";
+import { MessageCursor } from "./cursor.js";
+import { RecordWriter, type Values, type WriterOptions, type Written } from "./record-writer.js";
+import { slicesIn } from "./slices.js";
+
+export interface MessagesSetup extends WriterOptions {
+  kind: "messages";
+  path?: string;
+}
+
+const BOM = Buffer.from("\ufeff");
+
+/** Its job is the length of the slices in the input. */
+export function messageConverter({ path, ...options }: MessagesSetup): Converter<number, Written> {
+  const scanned = jsonValues(path);
+  const quick = new QuickCheck();
+  // Small copies to and from shared memory go byte by byte, so messages are copied within this thread's own.
+  const [lines, compact] = [new Output(new ArrayBuffer(0)), new Output(new ArrayBuffer(0))];
+  function valuesOf(value: Buffer): Values {
+    const flags = path === undefined && value.length <= LIMITS.recordBytes ? quick.flagsOf(value) : DOUBTFUL;
+    if (flags === DOUBTFUL || (flags & NOT_ASCII && !isUtf8(value))) return scanned(value);
+    if (!(flags & SPACED)) return [value];
+    compact.reserve(value.length);
+    return [compact.bytes.subarray(0, copyCompact(value, 0, value.length, compact.bytes, 0))];
+  }
+  return (length, input, out) => {
+    lines.length = 0;
+    const writer = new RecordWriter(lines, options);
+    for (const slice of slicesIn(quick.load(input.subarray(0, length)))) {
+      if (slice.damage) writer.rejectBatch(slice);
+      const mayClash = slice.records.includes(METADATA_KEY);
+      for (const message = new MessageCursor(slice.records); !slice.damage && message.next();) {
+        const value = message.value();
+        writer.add(slice, message, value && valuesOf(value), mayClash);
+      }
+    }
+    out.append(lines.bytes, 0, lines.length);
+    return writer.written;
+  };
+}
+
+export function jsonValues(recordsPath: string | undefined): (value: Buffer) => Values {
+  const path = recordsPath === undefined ? undefined : parsePath(recordsPath);
+  const scanner = new JsonScanner();
+  const out = new Output(new ArrayBuffer(0));
+  return (value) => {
+    if (value.length > LIMITS.recordBytes)
+      return new Unfit(`it is larger than the limit of ${LIMITS.recordBytes / MIB} MiB`);
+    const start = skipSpace(value, value[0] === BOM[0] && value.subarray(0, 3).equals(BOM) ? 3 : 0);
+    const end = scanner.scan(value, start, value.length);
+    if (value[0] !== 0 && !isUtf8(value)) return new Unfit("it is not UTF-8 text");
+    if (end < 0 || skipSpace(value, end) < value.length) return notJson(value, end, end < 0 ? scanner.errorAt : end);
+    out.length = 0;
+    out.reserve(value.length);
+    if (!path) return [out.bytes.subarray(0, copyCompact(value, start, end, out.bytes, 0))];
+
+    const sink = new RecordSink(out, false);
+    const walker = new JsonWalker(path, sink);
+    walker.feed([value.subarray(start, end)], true);
+    const missing = (walker.search(0).next().value as string | undefined) ?? sink.rejects[0]?.reason;
+    sink.take();
+    return missing === undefined ? splitLines(out.bytes.subarray(0, out.length)) : new Unfit(missing);
+  };
+}
+
+function notJson(value: Buffer, code: number, at: number): Unfit {
+  if (code === TOO_DEEP) return new Unfit(`it is nested deeper than the limit of ${LIMITS.nesting} levels`);
+  if (code === INCOMPLETE)
+    return new Unfit(value.length === 0 ? "it is empty" : "it is not JSON: it ends inside a value");
+  // Confluent's serializers put a zero and a schema's id before the value.
+  if (value[0] === 0) return new Unfit("it is not JSON, and starts as messages of a schema registry do");
+  return new Unfit(`it is not JSON, at ${quote(value.toString("utf8", at, at + 160), 40)}`);
+}
+
+export function splitLines(lines: Buffer): Buffer[] {
+  const values: Buffer[] = [];
+  for (let at = 0, end; at < lines.length; at = end + 1) values.push(lines.subarray(at, (end = lines.indexOf(LF, at))));
+  return values;
+}

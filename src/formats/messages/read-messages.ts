@@ -1,0 +1,93 @@
+import type { Reject } from "../../schema/reject.js";
+import { linesOf } from "../ascii.js";
+import { Output } from "../parallel/output.js";
+import { type Outcome, Pool } from "../parallel/pool.js";
+import { type Block, type Reading, Unfit } from "../reading.js";
+import { jsonValues, type MessagesSetup } from "./json-values.js";
+import { openRecord, type Written } from "./record-writer.js";
+import type { SliceChunks } from "./slices.js";
+
+/** The records of some messages, in order. `onEmpty` is told how many held none. */
+export async function* readMessages(
+  chunks: SliceChunks,
+  reading: Reading,
+  addsMetadata: boolean,
+  onEmpty: (count: number) => void,
+): AsyncGenerator<Block> {
+  const { options, keepsOrigins } = reading;
+  const converted =
+    options.format === "xml"
+      ? (await import("./xml-values.js")).convertXml(chunks, reading, { addsMetadata, keepsOrigins })
+      : convertJson(chunks, reading, { kind: "messages", path: options.records_path, addsMetadata, keepsOrigins });
+  for await (const { lines, result } of converted) {
+    const { count, rejects, origins, empty } = result;
+    onEmpty(empty);
+    yield {
+      lines,
+      count,
+      rejects,
+      origin: (index) => ({
+        position: { partition: origins[3 * index], offset: origins[3 * index + 1] },
+        raw: lines.toString("utf8", origins[3 * index - 1] ?? 0, origins[3 * index + 2]! - 1),
+      }),
+    };
+  }
+}
+
+async function* convertJson(
+  { sizes, read }: SliceChunks,
+  { tuning }: Reading,
+  setup: MessagesSetup,
+): AsyncGenerator<{ lines: Buffer; result: Written }> {
+  const isLarge = sizes.reduce((a, b) => a + b, 0) >= tuning.threadedBytes;
+  // Two threads keep up with the main one, which hashes and writes.
+  const pool = new Pool(isLarge ? Math.min(2, tuning.threads) : 0, 2);
+  const spare: Buffer[] = [];
+  async function convert(index: number): Promise<Outcome<Written>> {
+    const size = sizes[index]!;
+    const kept = spare.pop();
+    const input = kept && kept.length >= size ? kept : pool.allocate(Math.ceil(1.25 * size));
+    try {
+      await read(index, input);
+      return await pool.run<Written>(setup, size, input);
+    } catch (error) {
+      return { error: error as Error };
+    } finally {
+      spare.push(input);
+    }
+  }
+  const underWay: Promise<Outcome<Written>>[] = [];
+  try {
+    for (let next = 0; next < sizes.length || underWay.length > 0;) {
+      while (next < sizes.length && underWay.length < pool.depth) underWay.push(convert(next++));
+      const outcome = await underWay.shift()!;
+      if ("error" in outcome) throw outcome.error;
+      yield outcome;
+      pool.recycle(outcome.lines);
+    }
+  } finally {
+    await Promise.all(underWay);
+    await pool.close();
+  }
+}
+
+/** Reads a rejected message again, under the config as it is now. */
+export async function rereadMessage(
+  reject: Reject,
+  reading: Reading,
+  addsMetadata: boolean,
+): Promise<string[] | Unfit> {
+  const value = reject.raw_base64 === undefined ? Buffer.from(reject.raw) : Buffer.from(reject.raw_base64, "base64");
+  const { format, records_path } = reading.options;
+  const values =
+    format === "xml"
+      ? await (await import("./xml-values.js")).xmlValuesOf(value, reading)
+      : jsonValues(records_path)(value);
+  if (values instanceof Unfit) return values;
+  const out = new Output(new ArrayBuffer(0));
+  for (const json of values) {
+    openRecord(json, out, addsMetadata, true);
+    out.write(`${addsMetadata ? reject.metadata : ""}}\n`);
+  }
+  return linesOf(out.bytes.subarray(0, out.length));
+}

@@ -1,0 +1,105 @@
+import { isUtf8 } from "node:buffer";
+import { METADATA_KEY, TOMBSTONE_START } from "../../schema/message.js";
+import type { Reject } from "../../schema/reject.js";
+import { CLOSE_BRACE, LF, OPEN_BRACE } from "../ascii.js";
+import { JsonDocument } from "../json/lookup.js";
+import { type Output, Snippets } from "../parallel/output.js";
+import { Unfit } from "../reading.js";
+import type { MessageCursor } from "./cursor.js";
+import { writeMetadata } from "./metadata.js";
+import type { Slice } from "./slices.js";
+
+/** A message's records as compact JSON, good until the next message is read. */
+export type Values = Buffer[] | Unfit;
+
+/** What came of some messages, beside their lines. It is plain data, so that it can cross threads. */
+export interface Written {
+  count: number;
+  rejects: Reject[];
+  /** Messages that held no record. */
+  empty: number;
+  /** For each record, if asked for: its partition, its offset, and where it ends. */
+  origins: number[];
+}
+
+export interface WriterOptions {
+  addsMetadata: boolean;
+  keepsOrigins: boolean;
+}
+
+const MEMBER = new Snippets([`"${METADATA_KEY}":`, `,"${METADATA_KEY}":`]);
+
+/** Writes messages' records as JSON Lines. */
+export class RecordWriter {
+  readonly written: Written = { count: 0, rejects: [], empty: 0, origins: [] };
+
+  constructor(
+    private readonly out: Output,
+    private readonly options: WriterOptions,
+  ) {}
+
+  /** `mayClash` says that a value may have the key `_kafka` itself. */
+  add(slice: Slice, message: MessageCursor, values: Values | null, mayClash: boolean): void {
+    const { out, written, options } = this;
+    if (values instanceof Unfit) {
+      const start = out.length;
+      writeMetadata(slice, message, out);
+      const metadata = out.bytes.toString("utf8", start, out.length);
+      out.length = start;
+      const position = { partition: slice.partition, offset: slice.baseOffset + message.offsetDelta };
+      return void written.rejects.push({
+        position,
+        ...rawOf(message.value()!),
+        reason: values.reason,
+        retryable: true,
+        metadata,
+      });
+    }
+    if (values === null) {
+      // Without its key a tombstone would say nothing, so it has `_kafka` in any case.
+      out.write(TOMBSTONE_START);
+      writeMetadata(slice, message, out);
+      return this.endRecord(slice, message);
+    }
+    if (values.length === 0) written.empty++;
+    for (const json of values) {
+      openRecord(json, out, options.addsMetadata, mayClash);
+      if (options.addsMetadata) writeMetadata(slice, message, out);
+      this.endRecord(slice, message);
+    }
+  }
+
+  rejectBatch({ partition, baseOffset, nextOffset, records, damage }: Slice): void {
+    const reason = `the batch of offsets ${baseOffset} to ${nextOffset - 1} is damaged: ${damage}`;
+    this.written.rejects.push({
+      position: { partition, offset: baseOffset },
+      ...rawOf(records),
+      reason,
+      retryable: false,
+    });
+  }
+
+  private endRecord({ partition, baseOffset }: Slice, { offsetDelta }: MessageCursor): void {
+    const { out, written } = this;
+    out.reserve(2);
+    out.bytes[out.length++] = CLOSE_BRACE;
+    out.bytes[out.length++] = LF;
+    written.count++;
+    if (this.options.keepsOrigins) written.origins.push(partition, baseOffset + offsetDelta, out.length);
+  }
+}
+
+/** Writes a record up to the value of `_kafka`, or without that up to its closing brace. */
+export function openRecord(json: Buffer, out: Output, addsMetadata: boolean, mayClash: boolean): void {
+  const clashes = addsMetadata && mayClash && JsonDocument.of(json)!.keys().includes(METADATA_KEY);
+  const isWrapped = json[0] !== OPEN_BRACE || clashes;
+  if (isWrapped) out.write('{"value":');
+  out.reserve(json.length + 24);
+  out.bytes.set(json, out.length);
+  out.length += isWrapped ? json.length : json.length - 1;
+  if (addsMetadata) out.length = MEMBER.copy(isWrapped || json.length > 2 ? 1 : 0, out.view, out.length);
+}
+
+function rawOf(bytes: Buffer): Pick<Reject, "raw" | "raw_base64"> {
+  return { raw: bytes.toString(), raw_base64: isUtf8(bytes) ? undefined : bytes.toString("base64") };
+}

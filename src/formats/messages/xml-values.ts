@@ -1,0 +1,99 @@
+import { pathKeys } from "../../schema/path.js";
+import { HarvesterError } from "../../schema/problem.js";
+import { contentOf } from "../content.js";
+import { identify, wrongFormat } from "../identify.js";
+import { Output } from "../parallel/output.js";
+import { type Notify, type Reading, Unfit } from "../reading.js";
+import type { Text } from "../text.js";
+import { checkEmptyXml, learnXml, writeRecords } from "../xml/read-xml.js";
+import { Shape } from "../xml/shapes.js";
+import { MessageCursor } from "./cursor.js";
+import { splitLines } from "./json-values.js";
+import { RecordWriter, type Values, type WriterOptions, type Written } from "./record-writer.js";
+import { type Slice, type SliceChunks, slicesIn } from "./slices.js";
+
+/** Each message is surveyed as a file would be. All are then written under the shapes that they add up to. */
+export async function* convertXml(
+  chunks: SliceChunks,
+  reading: Reading,
+  options: WriterOptions,
+): AsyncGenerator<{ lines: Buffer; result: Written }> {
+  const memory = Buffer.allocUnsafe(chunks.sizes.reduce((a, b) => Math.max(a, b), 0));
+  async function* allChunks(): AsyncGenerator<Iterable<Slice>> {
+    for (const [index, size] of chunks.sizes.entries()) {
+      await chunks.read(index, memory);
+      yield slicesIn(memory.subarray(0, size));
+    }
+  }
+  /** By the message's number. */
+  const unfit = new Map<number, Unfit>();
+  let number = 0;
+  for await (const slices of allChunks()) {
+    for (const { records, damage } of slices) {
+      for (const message = new MessageCursor(records); !damage && message.next(); number++) {
+        const fault = message.valueLength >= 0 && (await survey(message.value()!, reading));
+        if (fault) unfit.set(number, fault);
+      }
+    }
+  }
+
+  const valuesOf = valueReader(reading);
+  const out = new Output(new ArrayBuffer(0));
+  number = 0;
+  for await (const slices of allChunks()) {
+    const writer = new RecordWriter(out, options);
+    for (const slice of slices) {
+      if (slice.damage) writer.rejectBatch(slice);
+      for (const message = new MessageCursor(slice.records); !slice.damage && message.next(); number++) {
+        const value = message.value();
+        writer.add(slice, message, value && (unfit.get(number) ?? (await valuesOf(value))), true);
+      }
+    }
+    yield { lines: out.bytes.subarray(0, out.length), result: writer.written };
+    out.length = 0;
+  }
+}
+
+export async function xmlValuesOf(value: Buffer, reading: Reading): Promise<Values> {
+  return (await survey(value, reading)) ?? valueReader(reading)(value);
+}
+
+/** A message that cannot be read teaches nothing. */
+async function survey(value: Buffer, reading: Reading): Promise<Unfit | void> {
+  // A declared path need not be in every message.
+  const notify: Notify = (code, message) => void (code !== "XML_PATH_NOT_FOUND" && reading.notify(code, message));
+  const own = { ...reading, notify };
+  return orUnfit(async () => {
+    const { records } = await learnXml(await textOf(value, notify), own);
+    if (records === 0) checkEmptyXml(reading.learned.elements, own.learned.elements);
+    reading.learned = own.learned;
+  });
+}
+
+function valueReader({ options: { records_path }, learned, notify }: Reading): (value: Buffer) => Promise<Values> {
+  const path = records_path === undefined ? [] : pathKeys(records_path);
+  const top = new Shape("");
+  top.adopt(learned.elements);
+  return (value) =>
+    orUnfit(async () => {
+      const values: Buffer[][] = [];
+      for await (const { lines } of writeRecords(await textOf(value, notify), { top, path }))
+        values.push(splitLines(lines));
+      return values.flat();
+    });
+}
+
+async function textOf(bytes: Buffer, notify: Notify): Promise<Text> {
+  const identity = await identify(contentOf(bytes), undefined, notify);
+  if (identity.format !== "xml") throw wrongFormat("xml", identity);
+  return identity.text!;
+}
+
+async function orUnfit<T>(action: () => Promise<T>): Promise<T | Unfit> {
+  try {
+    return await action();
+  } catch (error) {
+    if (error instanceof HarvesterError) return new Unfit(error.message.replace(/^the file\b/, "it"));
+    throw error;
+  }
+}

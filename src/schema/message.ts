@@ -1,0 +1,3 @@
+/** The key under which a record says which message it came from. */
+export const METADATA_KEY = "_kafka";
+export const TOMBSTONE_START = `{"_deleted":true,"${METADATA_KEY}":`;
