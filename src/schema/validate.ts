@@ -1,4 +1,4 @@
-import { Ajv, type ErrorObject, type SchemaObject, type ValidateFunction } from "ajv";
+import { Ajv, type ErrorObject, type SchemaObject } from "ajv";
 import { Config, isPipelineId } from "./config.js";
 import { ruleFaults } from "./config-rules.js";
 import { type Fault, type KeyPath, valueAt } from "./fault.js";
@@ -20,8 +20,6 @@ export type Validation =
 /** Finds where a key stands in the config's file. */
 export type Locate = (at: KeyPath) => { file: string; line: number };
 
-let checkSchema: ValidateFunction | undefined;
-
 /** Checks a parsed config and returns every problem in it. */
 export function validateConfig(value: unknown): Validation {
   return validationOf(value, configFaults(value));
@@ -35,20 +33,44 @@ export function validationOf(value: unknown, faults: Fault[], locate?: Locate): 
 }
 
 export function configFaults(value: unknown): Fault[] {
-  checkSchema ??= new Ajv({
+  const checkSchema = new Ajv({
     allErrors: true,
     verbose: true,
     discriminator: true,
     allowUnionTypes: true,
     validateSchema: false,
     meta: false,
-  }).compile(Config);
+  }).compile(reachedBy(value, Config));
   checkSchema(value);
   const faults = (checkSchema.errors ?? []).flatMap(explain);
   const overlaps = (a: KeyPath, b: KeyPath): boolean => a.every((key, i) => i >= b.length || key === b[i]);
   const isSound = (...at: KeyPath): boolean => !faults.some((fault) => overlaps(fault.at, at));
   const isObject = faults.every((fault) => fault.at.length > 0);
   return isObject ? [...faults, ...ruleFaults(value as Config, isSound)] : faults;
+}
+
+/** The schema less the rules of keys and types that the value does not have. Compiling all of it would slow every start. */
+function reachedBy(value: unknown, schema: SchemaObject): SchemaObject {
+  const {
+    properties,
+    oneOf,
+    required = [],
+  } = schema as { properties?: Record<string, SchemaObject>; oneOf?: SchemaObject[]; required?: string[] };
+  if (oneOf) {
+    const branches = oneOf.map((branch) => {
+      const type = valueAt(branch, ["properties", "type"]) as SchemaObject;
+      return type.const === valueAt(value, ["type"])
+        ? reachedBy(value, branch)
+        : { properties: { type }, required: ["type"] };
+    });
+    return { ...schema, oneOf: branches };
+  }
+  if (!properties) return schema;
+  const reached = Object.entries(properties).map(([key, rule]) => {
+    const member = valueAt(value, [key]);
+    return [key, member === undefined && !required.includes(key) ? true : reachedBy(member, rule)] as const;
+  });
+  return { ...schema, properties: Object.fromEntries(reached) };
 }
 
 function toConfigProblem({ at, message, hint }: Fault, locate?: Locate): ConfigProblem {

@@ -52,7 +52,7 @@ const { createErrorFromCode } = inside<{ createErrorFromCode: (code: number) => 
 );
 
 const [METADATA, FIRST_WITH_TOPIC_ID] = [3, 10];
-const [PARTITION_BYTES, FETCH_BYTES] = [1024 * 1024, 4 * 1024 * 1024];
+const [PARTITION_BYTES, FETCH_BYTES] = [1024 * 1024, 8 * 1024 * 1024];
 
 // Unpatched, each connection wakes a thousand times a second to look at an empty queue.
 const queue = inside<{ prototype: { pending: unknown[]; scheduleCheckPendingRequests: () => void } }>(

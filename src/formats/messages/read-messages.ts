@@ -40,8 +40,8 @@ async function* convertJson(
   setup: MessagesSetup,
 ): AsyncGenerator<{ lines: Buffer; result: Written }> {
   const isLarge = sizes.reduce((a, b) => a + b, 0) >= tuning.threadedBytes;
-  // Two threads keep up with the main one, which hashes and writes.
-  const pool = new Pool(isLarge ? Math.min(2, tuning.threads) : 0, 2);
+  // One thread keeps up with the main one, which hashes and writes.
+  const pool = new Pool(isLarge ? Math.min(1, tuning.threads) : 0, 4);
   const spare: Buffer[] = [];
   async function convert(index: number): Promise<Outcome<Written>> {
     const size = sizes[index]!;
