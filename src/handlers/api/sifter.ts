@@ -85,7 +85,7 @@ export class Sifter {
   }
 
   private isNew(record: JsonTree, unsafeFrom: number, isAtToken: boolean): boolean {
-    const { cursors, floor, ledger } = this.rules;
+    const { cursors, floor } = this.rules;
     const leaf = this.cursorPath === undefined ? undefined : this.valueOf(record, this.cursorPath);
     const cursor = scalarOf(leaf) === undefined ? undefined : cursors!.read(leaf as string);
     const key = this.keyPaths.map((path) => this.valueOf(record, path) ?? "null");
