@@ -1,9 +1,8 @@
-import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { KafkaBrokers } from "../../src/clients/kafka/brokers.js";
 import { debianPackage, mavenClassPath, requireJava } from "./install.js";
-import { PASSWORD, type Place, type Server, USER } from "./server.js";
+import { makeCertificate, PASSWORD, type Place, run, type Server, USER } from "./server.js";
 
 const JARS = [
   "org.apache.kafka:kafka_2.13:4.2.0",
@@ -28,30 +27,6 @@ export function kafkaProgram(className: string, ...javaFlags: string[]): string[
 /** An independent producer and consumer. */
 export function kcat(): string {
   return debianPackage("kcat", "/usr/bin/kcat");
-}
-
-function run([command, ...args]: string[]): void {
-  execFileSync(command!, args, { stdio: "pipe" });
-}
-
-/** A certificate for 127.0.0.1 that is its own CA, and serves the broker and its clients alike. */
-function makeCertificate(folder: string): void {
-  const [cert, key] = [join(folder, "cert.pem"), join(folder, "key.pem")];
-  const subject = ["-subj", "/CN=harvester", "-addext", "subjectAltName=IP:127.0.0.1", "-days", "3650"];
-  run([
-    debianPackage("openssl", "/usr/bin/openssl"),
-    "req",
-    "-x509",
-    "-newkey",
-    "rsa:2048",
-    "-nodes",
-    "-out",
-    cert,
-    "-keyout",
-    key,
-    ...subject,
-  ]);
-  writeFileSync(join(folder, "keystore.pem"), readFileSync(key, "utf8") + readFileSync(cert, "utf8"));
 }
 
 function propertiesOf({ folder, ports }: Place): Record<string, string | number> {

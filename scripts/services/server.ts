@@ -1,3 +1,8 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { debianPackage } from "./install.js";
+
 export interface Launch {
   command: string[];
   env?: Record<string, string>;
@@ -24,3 +29,33 @@ export interface Server {
 
 export const USER = "harvester";
 export const PASSWORD = "harvester-dev";
+
+export function run([command, ...args]: string[]): void {
+  execFileSync(command!, args, { stdio: "pipe" });
+}
+
+/** A certificate for 127.0.0.1 that is its own CA, and serves a server and its clients alike. */
+export function makeCertificate(folder: string): void {
+  const [cert, key] = [join(folder, "cert.pem"), join(folder, "key.pem")];
+  const subject = ["-subj", "/CN=harvester", "-addext", "subjectAltName=IP:127.0.0.1", "-days", "3650"];
+  run([
+    debianPackage("openssl", "/usr/bin/openssl"),
+    "req",
+    "-x509",
+    "-newkey",
+    "rsa:2048",
+    "-nodes",
+    "-out",
+    cert,
+    "-keyout",
+    key,
+    ...subject,
+  ]);
+  writeFileSync(join(folder, "keystore.pem"), readFileSync(key, "utf8") + readFileSync(cert, "utf8"));
+}
+
+export async function answers(url: string): Promise<Response> {
+  const reply = await fetch(url, { signal: AbortSignal.timeout(5000) });
+  if (!reply.ok) throw new Error(`${url} answered ${reply.status}`);
+  return reply;
+}

@@ -3,8 +3,9 @@ import { dirname, join } from "node:path";
 import { connect } from "amqplib";
 import { SparkSession } from "../../src/clients/spark.js";
 import { condaPackages, condaProgram, debianPackage, findIn, mavenJars, requireJava } from "./install.js";
+import { hdfs, mongo, search, sftp, tika } from "./document-servers.js";
 import { kafka } from "./kafka.js";
-import { type Launch, PASSWORD, type Place, type Server, USER } from "./server.js";
+import { answers, type Launch, PASSWORD, type Place, type Server, USER } from "./server.js";
 
 // The versions that go with the Hadoop inside this Spark.
 const S3A_JARS = [
@@ -13,12 +14,6 @@ const S3A_JARS = [
   "software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.2.1",
 ];
 const amqpUrl = ({ ports }: Place): string => `amqp://${USER}:${PASSWORD}@127.0.0.1:${ports[0]}`;
-
-async function answers(url: string): Promise<Response> {
-  const reply = await fetch(url, { signal: AbortSignal.timeout(5000) });
-  if (!reply.ok) throw new Error(`${url} answered ${reply.status}`);
-  return reply;
-}
 
 function sparkHome(): string {
   requireJava();
@@ -92,6 +87,11 @@ export const SERVERS: Record<string, Server> = {
   },
 
   kafka,
+  tika,
+  mongo,
+  search,
+  sftp,
+  hdfs,
 
   spark: {
     portCount: 4,

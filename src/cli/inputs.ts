@@ -1,16 +1,19 @@
+import { existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { decodeText } from "../formats/text.js";
 import type { Surroundings } from "../handlers/handler.js";
-import { ConfigError } from "../run/run-pipeline.js";
+import { ConfigError, type LastConfig } from "../run/run-pipeline.js";
 import { systemClock } from "../schema/clock.js";
 import { type Config, isPipelineId } from "../schema/config.js";
 import { validateConfigText } from "../schema/config-text.js";
 import { MIB } from "../schema/limits.js";
 import { codeOf, messageOf, UsageError } from "../schema/problem.js";
 import { readSettings, type Settings } from "../schema/settings.js";
-import type { Validation } from "../schema/validate.js";
+import { validateConfig, type Validation } from "../schema/validate.js";
 import { quote } from "../schema/words.js";
+import { keys } from "../storage/keys.js";
 import { openStore } from "../storage/open-store.js";
+import { getRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/store.js";
 import { warnNotice, warnWaiting } from "./terminal.js";
 
@@ -60,4 +63,26 @@ export async function withStore<T>(action: (store: ObjectStore, settings: Settin
 export function surroundingsOf(store: ObjectStore, settings: Settings): Surroundings {
   const { signal } = new AbortController();
   return { store, settings, signal, clock: systemClock, notify: warnNotice, onWait: warnWaiting };
+}
+
+/** The named file, else the file of the last run as it is now, else that run's config. */
+export async function currentConfig(store: ObjectStore, id: string, named: string | undefined): Promise<Config> {
+  const last = await getRecord<LastConfig>(store, keys.config(id));
+  const file = named ?? (last?.path !== undefined && existsSync(last.path) ? last.path : undefined);
+  if (file !== undefined) {
+    const config = await requireConfig(file);
+    if (config.id === id) return config;
+    throw new UsageError(
+      "USAGE",
+      `${file} is the config of ${config.id}, not of ${id}`,
+      "Name the right one with --config.",
+    );
+  }
+  if (!last?.config) {
+    const message = `The config of ${id} is not kept in the store, since it may hold credentials`;
+    throw new UsageError("USAGE", message, "Name its file with --config.");
+  }
+  const validation = validateConfig(last.config);
+  if (!validation.ok) throw new ConfigError(validation.problems);
+  return validation.config;
 }

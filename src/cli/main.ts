@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { Command, CommanderError, InvalidArgumentError } from "commander";
 import { codeOf, type Problem, toProblem, UsageError } from "../schema/problem.js";
 import { SETTINGS } from "../schema/settings.js";
+import type * as Documents from "./commands/documents.js";
 import { EXIT, warnProblem } from "./terminal.js";
 
 const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
@@ -29,8 +30,9 @@ function command(
   description: string,
   examples: string[],
   load: () => Promise<(...args: never[]) => Promise<void>>,
+  parent = program,
 ): Command {
-  return program
+  return parent
     .command(usage)
     .description(description)
     .addHelpText("after", `\nExamples:\n${examples.map((example) => `  harvester ${example}`).join("\n")}`)
@@ -105,6 +107,65 @@ command(
   .option("--retry", "put them through the current config, and add those that pass")
   .option("--config <file>", "the config to retry with (default: the file of the last run)")
   .option("--json", "print JSON Lines, or the retry's receipt");
+
+command(
+  "search [query...]",
+  "search the documents",
+  [`search 'turbine "serial number" -draft'`, "search 'transform* OR rectifier' --type pdf --since 2026-01-01 --json"],
+  async () => (await import("./commands/search.js")).search,
+)
+  .option("--pipeline <id>", "only this pipeline's")
+  .option("--type <type>", "a media type or an extension")
+  .option("--author <words>", "words of the author's name")
+  .option("--since <date>", "made on or after this day or time")
+  .option("--until <date>", "made up to the end of this day, or before this time")
+  .option("--limit <n>", "how many hits", wholeNumber, 10)
+  .option("--after <place>", "go on from the page before")
+  .option("--json", "print JSON")
+  .addHelpText("after", "\nQuote the query, or put -- before a word that starts with a minus.");
+
+const documents = program.command("documents").description("list, show, delete or retry documents");
+const documentCommands = (): Promise<typeof Documents> => import("./commands/documents.js");
+
+command(
+  "list [pipeline]",
+  "list documents with their states",
+  ["documents list archive --state FAILED"],
+  async () => (await documentCommands()).list,
+  documents,
+)
+  .option("--state <state>", "PROCESSED, SAVED or FAILED")
+  .option("--json", "print JSON Lines");
+
+command(
+  "show <id-or-pipeline> [name]",
+  "print a document's metadata and text",
+  ["documents show archive report.pdf"],
+  async () => (await documentCommands()).show,
+  documents,
+).option("--json", "print JSON");
+
+for (const [name, action, description] of [
+  ["delete", "remove", "delete a file with its upload, members and index entries"],
+  ["retry", "retry", "read a document again, or all of a pipeline's that failed or are incomplete"],
+] as const) {
+  command(
+    `${name} <id-or-pipeline> [name]`,
+    description,
+    [`documents ${name} archive report.pdf`],
+    async () => (await documentCommands())[action],
+    documents,
+  )
+    .option("--config <file>", "the pipeline's config (default: the file of the last run)")
+    .option("--json", "print the receipt");
+}
+
+command(
+  "reindex",
+  "rebuild the search index from MongoDB, while searches go on",
+  ["reindex"],
+  async () => (await import("./commands/search.js")).reindex,
+);
 
 command(
   "doctor",

@@ -4,6 +4,7 @@ import type { Problem } from "../schema/problem.js";
 import { LIST_LIMIT, type Receipt } from "../schema/receipt.js";
 import type { StoreSettings } from "../schema/settings.js";
 import { plural } from "../schema/words.js";
+import { ORIGINALS } from "../storage/keys.js";
 import { progressLine } from "./progress-bar.js";
 import { EXIT, formatBytes, say, sayJson, warn, warnNotice, warnProblem } from "./terminal.js";
 
@@ -113,7 +114,7 @@ async function logReporter(): Promise<Reporter> {
   };
 }
 
-function summaryOf({ pipeline, state, counts, files, totals }: Receipt, store: StoreSettings): string {
+function summaryOf({ pipeline, state, counts, files, totals, documents }: Receipt, store: StoreSettings): string {
   const root = "folder" in store ? store.folder.replace(/\/$/, "") : `s3://${store.bucket}`;
   const tally = (["read", "written", "rejected", "skipped"] as const).map(
     (name) => `${counts[name].toLocaleString("en-US")} ${name}`,
@@ -122,8 +123,18 @@ function summaryOf({ pipeline, state, counts, files, totals }: Receipt, store: S
     `${pipeline} ${state}: ${tally.join(", ")}`,
     ...files
       .slice(0, FILES_SHOWN)
-      .map(({ key, records, bytes }) => `  ${root}/${key}  ${plural(records, "record")}, ${formatBytes(bytes)}`),
+      .map(
+        ({ key, records, bytes }) =>
+          `  ${key.startsWith(ORIGINALS) ? key : `${root}/${key}`}  ${plural(records, "record")}, ${formatBytes(bytes)}`,
+      ),
     ...(totals.files > FILES_SHOWN ? [`  and ${plural(totals.files - FILES_SHOWN, "more file")}`] : []),
+    ...(documents
+      ? [
+          `Documents: ${Object.entries(documents)
+            .map(([name, count]) => `${count} ${name}`)
+            .join(", ")}`,
+        ]
+      : []),
     ...(counts.rejected > 0 ? [`To see the rejected records: harvester rejects ${pipeline}`] : []),
   ].join("\n");
 }

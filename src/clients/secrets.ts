@@ -64,19 +64,20 @@ export class Secrets {
       .reduce((rest, secret) => rest.replaceAll(secret, "[hidden]"), text);
   }
 
-  /** Each entry is PEM text or a file's path. */
   async tls(keys: TlsKeys = {}): Promise<TlsKeys> {
     const options: TlsKeys = {};
-    for (const name of ["ca", "cert", "key"] as const) {
-      if (keys[name] === undefined) continue;
-      const value = this.fill(keys[name]);
-      options[name] = value.includes("-----BEGIN")
-        ? value
-        : await readFile(value, "utf8").catch((error: unknown) => {
-            const message = `The TLS ${name} is neither PEM text nor a file that can be read (${codeOf(error)})`;
-            throw new HarvesterError("TLS_FILE_UNREADABLE", message, "A relative path starts at the working folder.");
-          });
-    }
+    for (const name of ["ca", "cert", "key"] as const)
+      if (keys[name]) options[name] = await this.pem(keys[name], `The TLS ${name}`);
     return options;
+  }
+
+  /** A key or certificate that is given as text, or as a file's path. */
+  async pem(template: string, what: string): Promise<string> {
+    const value = this.fill(template);
+    if (value.includes("-----BEGIN")) return value;
+    return readFile(value, "utf8").catch((error: unknown) => {
+      const message = `${what} is neither PEM text nor a file that can be read (${codeOf(error)})`;
+      throw new HarvesterError("KEY_FILE_UNREADABLE", message, "A relative path starts at the working folder.");
+    });
   }
 }

@@ -17,6 +17,8 @@ export interface Block {
   lines: Buffer;
   count: number;
   rejects: Reject[];
+  /** The records that only mark a deletion, by index. No step applies to them. */
+  tombstones?: number[];
   /** Plain data with which a reader gives this block again, and those after it. */
   bookmark?: unknown;
   /** Where a record came from, under `keepsOrigins`. Only asked for when a step rejects it. */

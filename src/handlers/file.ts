@@ -47,12 +47,14 @@ export async function* uploadedFiles({
   config,
   store: mainStore,
   signal,
-  harvested,
+  isHarvested,
+  hasHistory,
   pending,
 }: HandlerContext): AsyncGenerator<Unit> {
   const { store, prefix } = inboxOf(config, mainStore);
   const uploads = await store.list(prefix);
-  if (uploads.length === 0) {
+  // Deleting the last document leaves a pipeline with no uploads.
+  if (uploads.length === 0 && !(config.documents && hasHistory)) {
     const hint = "Put files there, or name them after the config: harvester run CONFIG FILE...";
     throw new HarvesterError(
       "NO_FILES",
@@ -61,7 +63,7 @@ export async function* uploadedFiles({
     );
   }
   const nameOf = ({ key }: ObjectInfo): string => key.slice(prefix.length);
-  const due = uploads.filter((upload) => harvested.get(nameOf(upload))?.version !== upload.version);
+  const due = uploads.filter((upload) => !isHarvested(nameOf(upload), upload.version));
   due.sort((a, b) => Number(nameOf(b) === pending) - Number(nameOf(a) === pending));
   const total = due.reduce((sum, { size }) => sum + size, 0);
   let done = 0;

@@ -3,6 +3,7 @@ import type { Clock } from "../schema/clock.js";
 import type { Config } from "../schema/config.js";
 import type { Progress, Waiting } from "../schema/events.js";
 import type { SourceRecord } from "../schema/log.js";
+import type { Problem } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
 import type { Settings } from "../schema/settings.js";
 import type { ObjectStore } from "../storage/store.js";
@@ -23,6 +24,7 @@ export interface Unit {
   /** Its identity in the pipeline: a later unit of this name replaces its output. */
   name: string;
   version: string;
+  modifiedAt?: string;
   /** The SHA-256 of its content, where that is cheap to get. */
   content(): Promise<string | undefined>;
   /** Its bytes as they are. */
@@ -32,12 +34,16 @@ export interface Unit {
   progress(): Pick<Progress, "bytes_done" | "bytes_total">;
 }
 
-export interface HandlerContext {
+export interface HandlerContext extends Surroundings {
   config: Config;
-  store: ObjectStore;
-  signal: AbortSignal;
-  /** What is harvested under the current config, by unit name. */
-  harvested: ReadonlyMap<string, Pick<SourceRecord, "version">>;
+  /** Whether this version is harvested under the current config, or was deleted. */
+  isHarvested: (name: string, version: string) => boolean;
+  stored: (name: string) => SourceRecord | undefined;
+  hasHistory?: boolean;
+  /** Commits the units so far. Absent in a preview, and so is `fail`. */
+  settle?: () => Promise<void>;
+  /** Reports a fault after which the handler goes on. */
+  fail?: (problem: Problem) => Promise<void>;
   /** The unit that an earlier run left unfinished. It comes first, since any commit releases its parts. */
   pending?: string;
 }

@@ -11,6 +11,11 @@ const HANDLERS: Record<Source["type"], { units: Handler } | { feed: () => Promis
   "very-large-file": { units: uploadedFiles },
   "external-api": { units: uploadedFiles },
   api: { feed: async () => (await import("./api/api.js")).apiFeed },
+  sftp: {
+    async *units(context) {
+      yield* (await import("./sftp.js")).sftpFiles(context);
+    },
+  },
   kafka,
   "external-kafka": kafka,
 };

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { Readable } from "node:stream";
 import { FeedbackBroker } from "../clients/rabbitmq.js";
 import { type Problem, StoreError, toProblem } from "../schema/problem.js";
 import type { Settings } from "../schema/settings.js";
@@ -15,7 +16,13 @@ export interface Check {
 
 /** Tries, on each configured server, what a run needs from it. */
 export function checkServers(settings: Settings): Promise<Check[]> {
-  return Promise.all([checkStore(settings), checkBroker(settings), checkKafka(settings), checkSpark(settings)]);
+  return Promise.all([
+    checkStore(settings),
+    checkBroker(settings),
+    checkKafka(settings),
+    checkSpark(settings),
+    ...checkDocuments(settings),
+  ]);
 }
 
 async function check(name: string, action: () => Promise<string>): Promise<Check> {
@@ -62,6 +69,51 @@ async function checkBroker({ rabbitmqUrl }: Settings): Promise<Check> {
     await broker.publish([]).finally(() => broker.close());
     return `${broker.location} has the feedback exchange and queue`;
   });
+}
+
+function checkDocuments({
+  documents: { tikaUrl, ocrUrl, mongoUrl, search },
+  store: { originals },
+}: Settings): Promise<Check>[] {
+  const ifSet = <T>(
+    name: string,
+    value: T | undefined,
+    setting: string,
+    action: (value: T) => Promise<string>,
+  ): Promise<Check> =>
+    value === undefined
+      ? Promise.resolve({ name, state: "off", detail: `set ${setting} for documents` })
+      : check(name, () => action(value));
+  const tikaAt =
+    (setting: string) =>
+    async (url: URL): Promise<string> => {
+      const tika = new (await import("../clients/tika.js")).Tika(url, setting, AbortSignal.timeout(30_000));
+      const [version, hasOcr] = await Promise.all([tika.version(), tika.hasOcr()]).finally(() => tika.close());
+      return `${url.origin} runs ${version}, ${hasOcr ? "with" : "without"} OCR`;
+    };
+  const hdfsAt = async (url: URL): Promise<string> => {
+    const hdfs = new (await import("../clients/webhdfs.js")).WebHdfs(url);
+    const path = `.incoming/${randomUUID()}`;
+    await hdfs
+      .write(path, () => Readable.from([Buffer.from("doctor")]))
+      .then(() => hdfs.remove(path))
+      .finally(() => hdfs.close());
+    return `${hdfs.root} at ${url.origin} can be written`;
+  };
+  return [
+    ifSet("tika", tikaUrl, "HARVESTER_TIKA_URL", tikaAt("HARVESTER_TIKA_URL")),
+    ...(ocrUrl ? [check("ocr", () => tikaAt("HARVESTER_TIKA_OCR_URL")(ocrUrl))] : []),
+    ifSet("mongo", mongoUrl, "HARVESTER_MONGO_URL", async (url) => {
+      const catalog = new (await import("../documents/catalog.js")).Catalog(url);
+      await catalog.prepare().finally(() => catalog.close());
+      return "processed_files has its indexes";
+    }),
+    ifSet("search", search, "HARVESTER_ELASTICSEARCH_URL", async (settings) => {
+      const index = new (await import("../documents/search-index.js")).SearchIndex(settings);
+      return `${new URL(settings.url).origin} runs ${await index.describe().finally(() => index.close())}`;
+    }),
+    ...(originals ? [check("hdfs", () => hdfsAt(originals))] : []),
+  ];
 }
 
 async function checkKafka({ kafka }: Settings): Promise<Check> {

@@ -1,5 +1,5 @@
 import type { Reading } from "../formats/reading.js";
-import type { Handler, Unit } from "../handlers/handler.js";
+import type { Handler, HandlerContext, Unit } from "../handlers/handler.js";
 import { type Config, outputOf } from "../schema/config.js";
 import type { Learned } from "../schema/learned.js";
 import {
@@ -24,7 +24,7 @@ import { extensionOf } from "./output.js";
 import type { Session } from "./session.js";
 import type { Steps } from "./steps/apply-steps.js";
 
-type Identity = Pick<SourceRecord, "name" | "version" | "config" | "content">;
+type Identity = Pick<SourceRecord, "name" | "version" | "config" | "content" | "modified_at">;
 
 const PROGRESS_MS = 100;
 
@@ -45,18 +45,27 @@ export class Harvest {
     this.learned = learnedUnder(config, session.writer.state);
   }
 
-  async run(handler: Handler): Promise<void> {
+  /** `follow` is awaited each time that the handler has all its units committed. */
+  async run(handler: Handler, follow?: () => Promise<void>): Promise<void> {
     const { config, session } = this;
-    const { store, signal, batch, writer } = session;
-    const harvested = new Map([...writer.state.sources].filter(([, source]) => source.config === this.fingerprint));
+    const { signal, batch, writer } = session;
+    const { sources, pending } = writer.state;
     let worked = false;
-    for await (const unit of handler({
-      config,
-      store,
-      signal,
-      harvested,
-      pending: writer.state.pending?.source,
-    })) {
+    const context: HandlerContext = {
+      ...{ ...session, config, pending: pending?.source, hasHistory: sources.size > 0 },
+      stored: (name) => sources.get(name),
+      isHarvested: (name, version) => {
+        const source = sources.get(name);
+        return source?.version === version && (source.deleted ?? source.config === this.fingerprint);
+      },
+      settle: () => batch.commit().then(follow),
+      async fail(error) {
+        worked = true;
+        session.onError?.(error);
+        await batch.add({ error });
+      },
+    };
+    for await (const unit of handler(context)) {
       signal.throwIfAborted();
       const outcome = await this.take(unit);
       worked ||= outcome.change?.files.length !== 0;
@@ -91,6 +100,7 @@ export class Harvest {
         version: unit.version,
         config: this.fingerprint,
         content: await unit.content(),
+        modified_at: unit.modifiedAt,
       };
       if (identity.content && earlier?.content === identity.content && earlier.config === identity.config)
         return repeatOf(earlier, identity);
@@ -145,7 +155,9 @@ export class Harvest {
     const isCopy = config.source.format === "other";
     const [, stem = name, extension = extensionOf(output)] =
       (isCopy && /^([^]*?)((?<=[^/])\.[^./]*|)$/.exec(name)) || [];
-    const files = this.named(converted.parts, name, keys.harvest(config.id) + stem, extension);
+    const prefix =
+      config.documents && session.settings.store.originals ? keys.originals(config.id) : keys.harvest(config.id);
+    const files = this.named(converted.parts, name, prefix + stem, extension);
     const rejects = this.named(converted.rejects, name, keys.rejected(config.id) + name, ".jsonl");
     const form = {
       commit: session.batch.number,

@@ -77,7 +77,8 @@ async function samplesOf(
     return [{ name: input.name, records: (reading) => readRecords(input, reading) }];
   }
   const handler = handlerOf(config);
-  if ("units" in handler) return handler.units({ ...options, config, harvested: new Map() });
+  if ("units" in handler)
+    return handler.units({ ...options, config, isHarvested: () => false, stored: () => undefined });
   return (await handler.feed())({
     ...options,
     config,

@@ -6,6 +6,7 @@ import { type Config, isTopic, outputOf } from "../schema/config.js";
 import {
   type Change,
   type Holding,
+  type Lessons,
   plainFile,
   type SourceRecord,
   type StagedFile,
@@ -19,6 +20,7 @@ import { KeyBook } from "../storage/key-book.js";
 import { keys } from "../storage/keys.js";
 import { recordsIn } from "./conversion.js";
 import { feedChange } from "./feed/change.js";
+import { readingFingerprint } from "./fingerprint.js";
 import { learnedUnder, newReading } from "./new-reading.js";
 import { encodeOutput, extensionOf, harvestedFile } from "./output.js";
 import { runSession, type Session, type SessionOptions } from "./session.js";
@@ -38,7 +40,8 @@ export function retryRejects(config: Config, options: SessionOptions): Promise<R
         const notices: Notice[] = [];
         retries++;
         try {
-          await batch.add({ change: changeOf(await retryHolding(source, config, session, steps, notices)), notices });
+          const retried = await retryHolding(source, config, session, steps, notices);
+          await batch.add({ change: changeOf(retried), lessons: retried.lessons, notices });
         } catch (error) {
           if (error instanceof StoreError || signal.aborted) throw error;
           await batch.add({ error: toProblem(error, source.name), notices });
@@ -65,6 +68,13 @@ interface Retried {
   data?: StagedPart;
   rejects?: StagedPart;
   consumed: string[];
+  lessons?: Lessons;
+}
+
+/** A reject, and what to put through the steps for it. */
+interface Candidate {
+  reject: StoredReject;
+  record?: string;
 }
 
 function settled(
@@ -112,18 +122,25 @@ async function retryHolding(
       "Run the pipeline instead.",
     );
   }
-  async function* all(): AsyncGenerator<StoredReject> {
-    const ofMessages = { ...reading, learned: learnedUnder(config, writer.state) };
+  const ofMessages = { ...reading, learned: learnedUnder(config, writer.state) };
+  async function* all(): AsyncGenerator<Candidate> {
     for await (const rejects of rejectsIn(store, source.rejects)) {
-      for (const reject of rejects) yield* reject.metadata ? await reopened(reject, config, ofMessages) : [reject];
+      for (const reject of rejects) {
+        yield* reject.metadata
+          ? await reopened(reject, config, ofMessages)
+          : [{ reject, record: reject.retryable ? reject.raw : undefined }];
+      }
     }
   }
+  // XML messages get the shapes that all of them add up to.
+  for await (const _surveyed of isTopic(config.source) && format === "xml" ? all() : []);
   // Each is numbered by its place in the list, since two rejects can share a position in their source.
   async function* retryable(): AsyncGenerator<Origin> {
-    let record = 0;
-    for await (const { position, raw, table, retryable, metadata } of all()) {
-      record++;
-      if (retryable && !metadata) yield { position: { ...position, record }, raw, table };
+    let number = 0;
+    for await (const { reject, record } of all()) {
+      number++;
+      if (record !== undefined)
+        yield { position: { ...reject.position, record: number }, raw: record, table: reject.table };
     }
   }
   const blocks = steps(
@@ -141,8 +158,9 @@ async function retryHolding(
       const next = await list.next();
       if (next.done) return;
       const reason = reasons.get(++listed);
-      if (reason === undefined && next.value.retryable && !next.value.metadata) consumed.push(next.value.id);
-      else await remaining.add([{ ...next.value, reason: reason ?? next.value.reason }]);
+      const { reject, record } = next.value;
+      if (reason === undefined && record !== undefined) consumed.push(reject.id);
+      else await remaining.add([{ ...reject, reason: reason ?? reject.reason }]);
     }
   }
   async function* lines(): AsyncGenerator<Buffer> {
@@ -158,20 +176,30 @@ async function retryHolding(
 
   try {
     const data = await stage(encodeOutput(lines(), outputOf(config)));
+    const lessons = isTopic(config.source)
+      ? { settings: readingFingerprint(config), learned: ofMessages.learned }
+      : undefined;
     const passed = consumed.length > 0 ? { ...data, records: consumed.length } : undefined;
-    return { data: passed, rejects: await remaining.end(), consumed };
+    return { data: passed, rejects: await remaining.end(), consumed, lessons };
   } finally {
     await Promise.all([remaining.abandon(), list.return(undefined)]);
   }
 }
 
 /** A message that can now be read counts as a reject for each of its records. One that cannot stays as it is. */
-async function reopened(reject: StoredReject, { source }: Config, reading: Reading): Promise<StoredReject[]> {
-  if (!isTopic(source)) return [reject];
+async function reopened(reject: StoredReject, { source }: Config, reading: Reading): Promise<Candidate[]> {
+  if (!isTopic(source)) return [{ reject }];
   const records = await rereadMessage(reject, reading, source.metadata ?? true);
-  if (records instanceof Unfit) return [{ ...reject, reason: records.reason }];
+  if (records instanceof Unfit) return [{ reject: { ...reject, reason: records.reason } }];
+  if (records.length < 2)
+    return [
+      records.length === 1 ? { reject, record: records[0] } : { reject: { ...reject, reason: "it holds no records" } },
+    ];
   const { metadata, raw_base64, ...rest } = reject;
-  return records.map((raw, i) => ({ ...rest, id: i === 0 ? reject.id : `${reject.id}.${i}`, raw }));
+  return records.map((raw, i) => ({
+    reject: { ...rest, id: i === 0 ? reject.id : `${reject.id}.${i}`, raw },
+    record: raw,
+  }));
 }
 
 async function* asBlocks(records: AsyncIterable<Origin>, reading: Reading): AsyncGenerator<Block> {

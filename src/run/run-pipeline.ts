@@ -7,9 +7,10 @@ import type { Receipt } from "../schema/receipt.js";
 import { type ConfigProblem, validateConfig, type Validation } from "../schema/validate.js";
 import { keys } from "../storage/keys.js";
 import { putRecord } from "../storage/records.js";
+import type { DocumentWork } from "./documents/document-work.js";
 import { followFeed } from "./feed/follow.js";
 import { Harvest } from "./harvest.js";
-import { reportFailure, runSession, type SessionOptions } from "./session.js";
+import { reportFailure, runSession, type Session, type SessionOptions } from "./session.js";
 import { withSteps } from "./steps/with-steps.js";
 import { findLocalFiles, uploadFile } from "./upload.js";
 
@@ -54,7 +55,7 @@ export async function runValidated(validation: Validation, options: RunOptions):
   }
   const { config } = validation;
   const handler = handlerOf(config);
-  if ("feed" in handler && options.files?.length) {
+  if (("feed" in handler || config.source.type === "sftp") && options.files?.length) {
     throw new UsageError("USAGE", `The source "${config.source.type}" takes no files`, "Name only the config.");
   }
   const files = await findLocalFiles(options.files ?? []);
@@ -64,13 +65,36 @@ export async function runValidated(validation: Validation, options: RunOptions):
     await putRecord(store, keys.config(config.id), last);
     await withSteps(config, session, async (steps, calls) => {
       if ("feed" in handler) return followFeed(await handler.feed(), { config, session, steps, calls });
-      // Uploads wait for the claim, so that they cannot change files under a run that is at work.
-      const inbox = inboxOf(config, store);
-      if (inbox.store !== store) await inbox.store.prepare();
-      await pMap(files, ({ name, path }) => uploadFile(inbox.store, inbox.prefix + name, path, signal), {
-        concurrency: 2,
+      await withDocuments(config, session, async (documents) => {
+        await documents?.takeRequests();
+        // Uploads wait for the claim, so that they cannot change files under a run that is at work.
+        const inbox = inboxOf(config, store);
+        if (inbox.store !== store) await inbox.store.prepare();
+        await pMap(files, ({ name, path }) => uploadFile(inbox.store, inbox.prefix + name, path, signal), {
+          concurrency: 2,
+        });
+        await new Harvest(config, session, steps).run(handler.units, documents && (() => documents.catchUp()));
       });
-      await new Harvest(config, session, steps).run(handler.units);
     });
   });
+}
+
+/** A run that harvests nothing, and carries out the deletes and retries that were asked for. */
+export function attendToDocuments(config: Config, options: SessionOptions): Promise<Receipt> {
+  return runSession(config.id, options, (session) => withDocuments(config, session, () => Promise.resolve()));
+}
+
+async function withDocuments(
+  config: Config,
+  session: Session,
+  work: (documents?: DocumentWork) => Promise<void>,
+): Promise<void> {
+  if (!config.documents) return work();
+  const documents = new (await import("./documents/document-work.js")).DocumentWork(config, session);
+  try {
+    await work(documents);
+    await documents.catchUp();
+  } finally {
+    await documents.close();
+  }
 }

@@ -3,6 +3,7 @@ import { FeedbackBroker } from "../clients/rabbitmq.js";
 import { DEFAULT_TUNING, type Tuning } from "../formats/reading.js";
 import type { Surroundings } from "../handlers/handler.js";
 import { type Clock, systemClock } from "../schema/clock.js";
+import type { DocumentCounts } from "../schema/documents.js";
 import { feedbackEvent, type Progress, type Waiting } from "../schema/events.js";
 import { type Problem, toProblem } from "../schema/problem.js";
 import {
@@ -48,7 +49,9 @@ export interface Session extends Surroundings {
   writer: Writer;
   batch: Batch;
   stage: Stager;
-  progress(progress: Progress): void;
+  progress: (progress: Progress) => void;
+  /** For the receipt. */
+  documents: { counts?: DocumentCounts };
   onError?: (problem: Problem) => void;
 }
 
@@ -107,6 +110,7 @@ class Run {
   private readonly errors: Problem[] = [];
   private readonly notices: Notice[] = [];
   private readonly waits = { count: 0, last: "" };
+  private readonly documents: Session["documents"] = {};
   private lastProgress?: Progress;
   private waiting?: Waiting;
   private progressEvents = 0;
@@ -148,6 +152,7 @@ class Run {
         signal,
         notify,
         clock,
+        documents: this.documents,
         onError: this.options.onError,
         onWait: (waiting) => this.wait(waiting, writer),
         progress: (now) => this.progress(now),
@@ -243,10 +248,11 @@ class Run {
     return {
       pipeline: this.id,
       run_id: run.claim.run_id,
-      state: state ?? stateOf(tally, run.advanced),
+      state: state ?? stateOf(tally, run.advanced ?? Boolean(this.documents.counts?.searchable)),
       started_at: run.claim.at,
       finished_at: this.clock.now().toISOString(),
       ...tally,
+      documents: run.claim.run_id === this.runId ? this.documents.counts : undefined,
     };
   }
 }

@@ -41,7 +41,9 @@ export async function verify(store: ObjectStore, id: string): Promise<Verificati
       problems.push(toProblem(error));
     });
   }
-  for (const { key } of [...(await store.list(keys.harvest(id))), ...(await store.list(keys.rejected(id)))]) {
+  for (const { key } of (
+    await Promise.all([keys.harvest(id), keys.rejected(id), keys.originals(id)].map((prefix) => store.list(prefix)))
+  ).flat()) {
     if (expected.has(key)) continue;
     problems.push({
       code: "FILE_UNKNOWN",

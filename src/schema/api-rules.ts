@@ -8,24 +8,33 @@ import { millisecondsOf } from "./units.js";
 
 const MIN_INTERVAL_MS = 10;
 
-export function usesWindow({ url, headers, query, body }: ApiSource): boolean {
-  return usesPlaceholder([url, headers, query, body], /^window\./);
-}
+const fault = (key: string, message: string, hint: string): Fault => ({ at: key.split("."), message, hint });
 
-export function* apiFaults(source: ApiSource, { output, schedule }: Config): Generator<Fault> {
-  const { incremental, pagination, mode, interval, body } = source;
-  const fault = (key: string, message: string, hint: string): Fault => ({ at: key.split("."), message, hint });
-  yield* callFaults(source, ["source"], [...(incremental ? ["cursor"] : []), "window.start", "window.end"]);
-  yield* momentFaults(source, ["end_date", "window_start"]);
-  if (incremental) yield* incrementalFaults(incremental, source);
-
+export function* pollingFaults(
+  source: Pick<ApiSource, "mode" | "interval" | "end_date">,
+  schedule: Config["schedule"],
+): Generator<Fault> {
+  const { mode, interval } = source;
   for (const key of mode === "polling" ? [] : (["interval", "end_date"] as const)) {
-    if (source[key]) yield fault(`source.${key}`, "has no effect on a single call", 'Set source.mode to "polling".');
+    if (source[key]) yield fault(`source.${key}`, "has no effect without polling", 'Set source.mode to "polling".');
   }
   if (interval && millisecondsOf(interval) < MIN_INTERVAL_MS) {
     yield fault("source.interval", "is too short", `Give at least ${MIN_INTERVAL_MS}ms.`);
   }
   if (schedule && mode === "polling") yield fault("schedule", "contradicts polling", "Keep one of the two.");
+}
+
+export function usesWindow({ url, headers, query, body }: ApiSource): boolean {
+  return usesPlaceholder([url, headers, query, body], /^window\./);
+}
+
+export function* apiFaults(source: ApiSource, { output, schedule }: Config): Generator<Fault> {
+  const { incremental, pagination, mode, body } = source;
+  yield* callFaults(source, ["source"], [...(incremental ? ["cursor"] : []), "window.start", "window.end"]);
+  yield* momentFaults(source, ["end_date", "window_start"]);
+  if (incremental) yield* incrementalFaults(incremental, source);
+
+  yield* pollingFaults(source, schedule);
   if (source.window_start && !usesWindow(source)) {
     yield fault("source.window_start", "has no effect", "Put ${window.start} into the URL, query or body.");
   }
@@ -52,8 +61,8 @@ function* incrementalFaults(incremental: Incremental, { url, headers, query, bod
     ["cursor_format", [...TIME_FORMATS, "number", "text"]],
     ["param_format", TIME_FORMATS],
   ] as const) {
-    const fault = incremental[key] && dateFormatFault(incremental[key], names);
-    if (fault) yield { at: [...at, key], ...fault };
+    const wrong = incremental[key] && dateFormatFault(incremental[key], names);
+    if (wrong) yield { at: [...at, key], ...wrong };
   }
   const isInsideText = ([text, [key, below]]: [string, string[]]): boolean =>
     placeholdersIn(text).some(({ name }) => name === "cursor") && (key === "url" || !below || !solePlaceholder(text));

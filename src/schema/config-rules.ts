@@ -11,6 +11,7 @@ import type { ColumnOptions, CsvOptions, Format } from "./file-source.js";
 import { topicFaults } from "./kafka-rules.js";
 import { tryParsePath } from "./path.js";
 import { messageOf } from "./problem.js";
+import { sftpFaults } from "./sftp-rules.js";
 import { bytesOf } from "./units.js";
 import { quote } from "./words.js";
 
@@ -32,11 +33,13 @@ const KEY_FORMATS: [KeyPath, Format[]][] = [
   [["max_rejects"], RECORD_FORMATS],
   [["output"], RECORD_FORMATS],
   [["enrich"], RECORD_FORMATS],
+  [["documents"], ["other"]],
 ];
 const KEY_SOURCES: [KeyPath, Source["type"][]][] = [
   [["output", "part_size"], ["very-large-file"]],
   [["output", "mode"], ["api"]],
   [["key"], ["api"]],
+  [["documents"], ["file", "sftp"]],
 ];
 
 /** The rules that a JSON Schema cannot state. `isSound` says whether a key passed the schema, and so can be read. */
@@ -49,6 +52,10 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
 
   if (config.source.type === "api" && isSound("source")) yield* apiFaults(config.source, config);
   if (isTopic(config.source) && isSound("source")) yield* topicFaults(config.source, config);
+  if (config.source.type === "sftp" && isSound("source")) yield* sftpFaults(config.source, config);
+  if (isSound("documents") && bytesOf(config.documents?.max_size ?? "1B") > 1e9) {
+    yield { at: ["documents", "max_size"], message: "is too large", hint: "Give at most 1GB." };
+  }
   for (const [at, types] of KEY_SOURCES) {
     if (valueAt(config, at) === undefined || types.includes(config.source.type)) continue;
     const hint = `Remove it. It applies to: ${types.join(", ")}.`;

@@ -2,9 +2,11 @@ import { type Static, Type } from "@sinclair/typebox";
 import { ApiSource } from "./api-source.js";
 import { byType, oneOf, section, size } from "./building-blocks.js";
 import { Schedule } from "./cron.js";
+import { Documents } from "./documents.js";
 import { ExternalApiSource, FileSource, type ReadOptions, VeryLargeFileSource } from "./file-source.js";
 import { Enrich } from "./http-call.js";
 import { ExternalKafkaSource, KafkaSource, type TopicSource } from "./kafka-source.js";
+import { SftpSource } from "./sftp-source.js";
 import { bytesOf } from "./units.js";
 
 export const SOURCE_SCHEMAS = [
@@ -14,6 +16,7 @@ export const SOURCE_SCHEMAS = [
   ApiSource,
   KafkaSource,
   ExternalKafkaSource,
+  SftpSource,
 ];
 export type Source = Static<(typeof SOURCE_SCHEMAS)[number]>;
 
@@ -56,6 +59,7 @@ export const Config = section(
     ),
     enrich: Type.Optional(Enrich),
     schedule: Type.Optional(Schedule),
+    documents: Type.Optional(Documents),
     contract: Type.Optional(
       Type.Unsafe<Record<string, unknown>>({
         type: "object",
@@ -123,7 +127,7 @@ export function readOptionsOf({ source }: Config): ReadOptions {
 
 /** Any header or parameter of a call may be one, so such a config is never stored. */
 export function holdsCredentials({ source, enrich }: Config): boolean {
-  return source.type === "api" || source.type === "external-kafka" || enrich !== undefined;
+  return ["api", "external-kafka", "sftp"].includes(source.type) || enrich !== undefined;
 }
 
 export function isTopic(source: Source): source is TopicSource {

@@ -1,3 +1,4 @@
+import type { StateChange } from "./documents.js";
 import { type LogEntry, plainFile } from "./log.js";
 import type { Problem } from "./problem.js";
 import type { Receipt, StoredFile } from "./receipt.js";
@@ -33,6 +34,7 @@ interface EventData {
   "run.progress": OfRun & Progress;
   "file.ready": OfRun & StoredFile & { source: string; commit: number; replaces: string[] };
   "run.error": OfRun & Problem;
+  "document.state": StateChange;
   "run.finished": Receipt;
 }
 
@@ -83,7 +85,7 @@ export function eventsOf(pipeline: string, number: number, entry: LogEntry): Fee
       return [finishedEvent(entry.receipt)];
     case "commit": {
       const files = entry.changes.flatMap(({ source, files, replaces }) => {
-        const replacedData = replaces.filter((key) => key.startsWith("harvest/"));
+        const replacedData = replaces.filter((key) => !key.startsWith("rejected/"));
         return files.map((file, i) => ({ ...plainFile(file), source: source.name, replaces: i ? [] : replacedData }));
       });
       // A feed's receipt may be months away, so its errors are told at once.

@@ -33,6 +33,10 @@ export interface SourceRecord extends Holding {
   config: string;
   /** The SHA-256 of an upload that is small enough to hash. */
   content?: string;
+  /** When it was last changed, if its source says. */
+  modified_at?: string;
+  /** This version was deleted, and is not to be harvested again. */
+  deleted?: true;
 }
 
 export interface Staged {

@@ -1,3 +1,2 @@
 /** The key under which a record says which message it came from. */
 export const METADATA_KEY = "_kafka";
-export const TOMBSTONE_START = `{"_deleted":true,"${METADATA_KEY}":`;

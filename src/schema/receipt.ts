@@ -1,3 +1,4 @@
+import type { DocumentCounts } from "./documents.js";
 import type { Problem } from "./problem.js";
 
 /** Records, where `read = written + rejected + skipped`. */
@@ -40,6 +41,8 @@ export interface Receipt extends Tally {
   state: RunState;
   started_at: string;
   finished_at: string;
+  /** The documents that reached a lasting state in this run, members included. */
+  documents?: DocumentCounts;
 }
 
 export type TallyPart = Partial<Omit<Tally, "totals">>;

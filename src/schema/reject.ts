@@ -16,6 +16,8 @@ export interface Origin {
   raw: string;
   /** How to read a CSV row whose reply is not kept. */
   table?: CsvTable;
+  /** Set when `raw` is a whole message: the JSON of its `_kafka`. */
+  metadata?: string;
 }
 
 export interface Reject extends Origin {
@@ -24,8 +26,6 @@ export interface Reject extends Origin {
   retryable: boolean;
   /** The bytes, where they are not UTF-8 and `raw` is only their likeness. */
   raw_base64?: string;
-  /** Set for a message that could not be read: the JSON of its `_kafka`. */
-  metadata?: string;
 }
 
 /** One line of a file under `rejected/`. */

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { UsageError } from "./problem.js";
 import { DURATION, millisecondsOf } from "./units.js";
@@ -17,6 +18,19 @@ export const SETTINGS = {
   HARVESTER_KAFKA_SSL: "`true` if they speak TLS. `NODE_EXTRA_CA_CERTS` names a private CA. Default: `false`.",
   HARVESTER_KAFKA_SASL:
     "How to sign in to them, as `mechanism:user:password` with `plain`, `scram-sha-256` or `scram-sha-512`.",
+  HARVESTER_TIKA_URL: "Tika server 3, such as `http://localhost:9998`.",
+  HARVESTER_TIKA_OCR_URL: "A Tika server that has Tesseract. Default: `HARVESTER_TIKA_URL`.",
+  HARVESTER_OCR_LANGUAGES: "Tesseract's languages, such as `eng+deu`. Default: `eng`.",
+  HARVESTER_TIKA_CONCURRENCY: "How many files a run sends to Tika at once. Default: `4`.",
+  HARVESTER_MONGO_URL:
+    "MongoDB, such as `mongodb://user:password@localhost/harvester?tls=true&tlsCAFile=ca.pem`. The database defaults to `harvester`.",
+  HARVESTER_ELASTICSEARCH_URL: "Elasticsearch or OpenSearch, such as `https://user:password@localhost:9200`.",
+  HARVESTER_ELASTICSEARCH_API_KEY: "An API key, in place of a user and password.",
+  HARVESTER_ELASTICSEARCH_CA: "The file of its CA certificate.",
+  HARVESTER_ELASTICSEARCH_INDEX: "The alias that is searched. One MongoDB database has one. Default: `harvester`.",
+  HARVESTER_OUTAGE_WAIT: "How long a run waits for Tika, MongoDB or Elasticsearch. Default: `15m`.",
+  HARVESTER_ORIGINALS_URL:
+    "A WebHDFS folder for documents' originals, such as `http://namenode:9870/webhdfs/v1/harvester?user.name=harvester`. Default: the store.",
   HARVESTER_SPARK_URL:
     "The Spark Connect server, such as `sc://localhost:15002`. Add `/;use_ssl=true;token=…` where it needs them.",
   HARVESTER_SPARK_MINIO_URL: "MinIO's address as the Spark cluster sees it. Default: `HARVESTER_MINIO_URL`.",
@@ -36,7 +50,24 @@ export interface S3Settings {
   region?: string;
 }
 
-export type StoreSettings = { folder: string } | { bucket: string; server: S3Settings };
+export type StoreSettings = ({ folder: string } | { bucket: string; server: S3Settings }) & { originals?: URL };
+
+export interface SearchSettings {
+  url: string;
+  index: string;
+  apiKey?: string;
+  caFile?: string;
+}
+
+export interface DocumentSettings {
+  tikaUrl?: URL;
+  ocrUrl?: URL;
+  ocrLanguages: string;
+  concurrency: number;
+  mongoUrl?: string;
+  search?: SearchSettings;
+  outageWaitMs: number;
+}
 
 export interface SparkSettings {
   /** `host:port` */
@@ -58,6 +89,7 @@ export interface Settings {
   store: StoreSettings;
   rabbitmqUrl?: string;
   kafka?: KafkaSettings;
+  documents: DocumentSettings;
   spark?: SparkSettings;
   threads: number;
   feedbackWaitMs: number;
@@ -74,7 +106,8 @@ export function readSettings(env: Environment): Settings {
   if (rabbitmq && !/^amqps?:$/.test(parseUrl(rabbitmq)?.protocol ?? "")) throw invalid("HARVESTER_RABBITMQ_URL");
   if (!/^(\d\d?)?$/.test(env.HARVESTER_THREADS ?? "")) throw invalid("HARVESTER_THREADS");
   return {
-    store: storeSettings(env),
+    store: { ...storeSettings(env), originals: webUrl(env, "HARVESTER_ORIGINALS_URL", /\/webhdfs\/v1(\/|$)/) },
+    documents: documentSettings(env),
     rabbitmqUrl: rabbitmq || undefined,
     kafka: kafkaSettings(env),
     spark: sparkSettings(env),
@@ -91,15 +124,44 @@ function storeSettings(env: Environment): StoreSettings {
   const bucket = /^s3:\/\/([^/]+)\/?$/.exec(store)?.[1] ?? "";
   if (!BUCKET_NAME.test(bucket)) throw invalid("HARVESTER_STORE");
 
-  const required = (name: SettingName): string => {
-    if (env[name]) return env[name];
-    throw new UsageError("SETTING_MISSING", `${name} is not set, and an S3 store needs it`, SETTINGS[name]);
-  };
+  const required = (name: SettingName): string => requireSetting(env[name] || undefined, name, "an S3 store");
   const url = parseUrl(required("HARVESTER_MINIO_URL"));
   if (!url || !/^https?:$/.test(url.protocol) || url.href !== `${url.origin}/`) throw invalid("HARVESTER_MINIO_URL");
   const accessKey = required("HARVESTER_MINIO_ACCESS_KEY");
   const secretKey = required("HARVESTER_MINIO_SECRET_KEY");
   return { bucket, server: { url, accessKey, secretKey, region: env.HARVESTER_MINIO_REGION || undefined } };
+}
+
+function documentSettings(env: Environment): DocumentSettings {
+  const matching = (name: SettingName, pattern: RegExp): string | undefined => {
+    if (env[name] && !pattern.test(env[name])) throw invalid(name);
+    return env[name] || undefined;
+  };
+  const url = webUrl(env, "HARVESTER_ELASTICSEARCH_URL")?.href;
+  const caFile = env.HARVESTER_ELASTICSEARCH_CA || undefined;
+  if (caFile && !existsSync(caFile)) throw invalid("HARVESTER_ELASTICSEARCH_CA");
+  const index = matching("HARVESTER_ELASTICSEARCH_INDEX", /^[a-z0-9][a-z0-9_-]*$/) ?? "harvester";
+  return {
+    tikaUrl: webUrl(env, "HARVESTER_TIKA_URL"),
+    ocrUrl: webUrl(env, "HARVESTER_TIKA_OCR_URL"),
+    ocrLanguages: matching("HARVESTER_OCR_LANGUAGES", /^[\w/]+(\+[\w/]+)*$/) ?? "eng",
+    concurrency: Number(matching("HARVESTER_TIKA_CONCURRENCY", /^[1-9]\d?$/) ?? 4),
+    mongoUrl: matching("HARVESTER_MONGO_URL", /^mongodb(\+srv)?:\/\//),
+    search:
+      url === undefined ? undefined : { url, index, caFile, apiKey: env.HARVESTER_ELASTICSEARCH_API_KEY || undefined },
+    outageWaitMs: duration(env, "HARVESTER_OUTAGE_WAIT", "15m", 0),
+  };
+}
+
+function webUrl(env: Environment, name: SettingName, path = /^/): URL | undefined {
+  const url = parseUrl(env[name] ?? "");
+  if (env[name] && !(url && /^https?:$/.test(url.protocol) && path.test(url.pathname))) throw invalid(name);
+  return url;
+}
+
+export function requireSetting<T>(value: T | undefined, name: SettingName, purpose: string): T {
+  if (value !== undefined) return value;
+  throw new UsageError("SETTING_MISSING", `${name} is not set, and is needed for ${purpose}`, SETTINGS[name]);
 }
 
 /** Undefined unless the text is a list of `host:port`. */

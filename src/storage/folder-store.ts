@@ -123,6 +123,10 @@ export class FolderStore implements ObjectStore {
     if (object) yield* this.read(object);
   }
 
+  removeStaged({ staged }: StagedRef): Promise<void> {
+    return this.remove(staged);
+  }
+
   /** Needs no owner check: a successor renames the same file first, and a late rename then finds nothing. */
   promote({ staged }: StagedRef, key: string): Promise<boolean> {
     return this.guard(`publish ${key}`, async () => {

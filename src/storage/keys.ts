@@ -1,5 +1,8 @@
 const padded = (number: number): string => String(number).padStart(12, "0");
 
+/** Keys that are kept in HDFS. */
+export const ORIGINALS = "originals/";
+
 /** Where everything of a pipeline lives in the store. */
 export const keys = {
   uploads: (id: string): string => `upload/${id}/`,
@@ -9,6 +12,9 @@ export const keys = {
   feedFile: (id: string, commit: number, extension: string): string => keys.harvest(id) + padded(commit) + extension,
   feedRejects: (id: string, commit: number): string => `${keys.rejected(id)}${padded(commit)}.jsonl`,
   memory: (id: string, commit: number): string => `state/${id}/memory/${padded(commit)}.jsonl`,
+  originals: (id: string): string => `${ORIGINALS}${id}/`,
+  texts: (id: string, upload: string): string => `state/${id}/texts/${upload}/`,
+  requests: (id: string): string => `state/${id}/requests/`,
   schedule: (id: string): string => `state/${id}/schedule.json`,
   token: (name: string): string => `state/.tokens/${name}.json`,
   staging: (id: string): string => `staging/${id}/`,

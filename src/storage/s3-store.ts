@@ -119,6 +119,10 @@ export class S3Store implements ObjectStore {
     }
   }
 
+  async removeStaged(file: StagedRef): Promise<void> {
+    for (const object of new Set(piecesOf(file).map(({ key }) => key))) await this.client.remove(object);
+  }
+
   async promote(file: StagedRef, key: string, checkOwner: () => Promise<void>): Promise<boolean> {
     const pieces = piecesOf(file);
     const copyIn = async (upload: string): Promise<void> => {
@@ -134,7 +138,7 @@ export class S3Store implements ObjectStore {
       if (s3Code(error) === "NoSuchKey") return false;
       throw error;
     }
-    for (const object of new Set(pieces.map((piece) => piece.key))) await this.client.remove(object);
+    await this.removeStaged(file);
     return true;
   }
 

@@ -43,6 +43,7 @@ export interface ObjectStore {
   isStaged(file: StagedRef): Promise<boolean>;
   /** For a file that `stage` wrote. It ends early if some of the file is gone. */
   readStaged(file: StagedRef): AsyncIterable<Buffer>;
+  removeStaged(file: StagedRef): Promise<void>;
   /**
    * Moves a staged file to its final key, whole or not at all. False means that it is no longer staged.
    * `checkOwner` throws once the caller has been displaced; it is called wherever a late write could do harm.

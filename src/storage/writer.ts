@@ -130,6 +130,11 @@ export class Writer {
     await this.sweep((claim, key) => claim <= this.run.number && key !== keys.lease(this.log.id, this.run.number));
   }
 
+  /** Throws if another run has taken over. No entry may be on its way to the log. */
+  async checkOwner(): Promise<void> {
+    if (await this.log.hasSuccessor()) throw displaced(this.log.id);
+  }
+
   /** Lets `harvester status` say why the run is idle. */
   showWaiting(waiting: Waiting): void {
     this.lease.showWaiting(waiting);
@@ -145,10 +150,6 @@ export class Writer {
     if (await this.log.append(entry)) return;
     this.displaced = true;
     throw displaced(this.log.id);
-  }
-
-  private async checkOwner(): Promise<void> {
-    if (await this.log.hasSuccessor()) throw displaced(this.log.id);
   }
 
   /** Returns the keys whose files were no longer staged. */

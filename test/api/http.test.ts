@@ -148,7 +148,7 @@ test("a private CA and a client certificate are used, and without them the error
     { code: "HTTP_TLS_FAILED", hint: expect.stringContaining("tls.ca") },
   ]);
   expect((await world.run({ tls: { ca: cert, cert: certFile, key: keyFile } })).state).toBe("completed");
-  expect(codes((await world.run({ tls: { ca: "no-such.pem" } })).errors)).toEqual(["TLS_FILE_UNREADABLE"]);
+  expect(codes((await world.run({ tls: { ca: "no-such.pem" } })).errors)).toEqual(["KEY_FILE_UNREADABLE"]);
 });
 
 test("the usual proxy variables are honoured, and TLS goes through a tunnel", async () => {

@@ -20,6 +20,7 @@ async function decoded(batches, aborted = []) {
   const found = [];
   for await (const { nextOffset, records, damage } of batchesOf({
     partition: 0,
+    highWatermark: 100,
     aborted,
     batches: Buffer.concat(batches),
   }))
@@ -60,4 +61,13 @@ test("a fetch that starts inside two aborted transactions lets neither through",
     batch(10, { producer: 2 }),
   ];
   expect((await decoded(batches, aborted)).filter(([, isKept]) => isKept)).toEqual([[10, true]]);
+});
+
+test.each([22, 26])("damage to byte %i of a header hides no message", async (at) => {
+  const damaged = batch(0);
+  damaged[at] ^= 0x20;
+  expect(await decoded([damaged, batch(1)])).toEqual([
+    [1, "its checksum is wrong"],
+    [2, true],
+  ]);
 });

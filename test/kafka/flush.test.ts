@@ -45,7 +45,7 @@ withServers(["kafka"], "the buffer", () => {
     expect(await world.numbers()).toEqual(upTo(10_000));
   });
 
-  test("is written at end_date, and after that the topic is not read", async () => {
+  test("is written at end_date", async () => {
     const [world, clock] = [await topicWorld(), skippingClock()];
     const end_date = new Date(Date.now() + 5 * MINUTE).toISOString();
     await world.produce(numbered(3));
@@ -54,6 +54,25 @@ withServers(["kafka"], "the buffer", () => {
     clock.skip(5 * MINUTE);
     expect(await run.done).toMatchObject({ state: "completed", counts: { written: 3 } });
     expect(codes((await world.run({ end_date }, {}, { clock })).notices)).toContain("END_DATE_PASSED");
+  });
+
+  test("that a crash took before end_date is read after it, and nothing later is", async () => {
+    const world = await topicWorld({ partitions: 2 });
+    await world.run();
+    await world.produce(numbered(3), "-p", "0");
+    await sleep(10);
+    const end_date = new Date().toISOString();
+    await sleep(10);
+    for (const partition of ["0", "1"]) await world.produce(numbered(1, 9), "-p", partition);
+    expect((await world.run({ end_date, until: undefined })).state).toBe("completed");
+    expect(await world.numbers()).toEqual([0, 1, 2]);
+  });
+
+  test("is enriched and written after a signal", async () => {
+    const [world, api] = [await topicWorld(), await apiServer(() => ({}))];
+    await world.produce(numbered(3));
+    const run = await world.follow({}, { enrich: { url: api.url, into: "more" } });
+    expect(await run.stop()).toMatchObject({ state: "cancelled", counts: { written: 3 } });
   });
 
   test("is written on SIGTERM, and leaves nothing in the temporary folder", async () => {

@@ -108,6 +108,35 @@ withServers(["kafka"], "messages", () => {
     );
   });
 
+  test("a message that a step rejected is read again too, and one that looks like a tombstone is none", async () => {
+    const world = await topicWorld();
+    await world.produce(['k|{"data":[{"n":0},{"n":1}]}', 'k|[{"n":2}]', 'k|{"_deleted":true}'], "-K|");
+    expect((await world.run({}, { fields: ["n"] })).counts.rejected).toBe(3);
+    expect((await world.rejects()).map(({ raw }) => raw)).toEqual([
+      '{"data":[{"n":0},{"n":1}]}',
+      '[{"n":2}]',
+      '{"_deleted":true}',
+    ]);
+    for (const records_path of [undefined, "data", "[]"])
+      await retryRejects(world.config({ records_path }, { fields: ["n"] }), { settings: world.settings });
+    expect((await world.records()).map(({ n, _kafka }) => [n, _kafka.key, _kafka.offset])).toEqual([
+      [0, "k", 0],
+      [1, "k", 0],
+      [2, "k", 1],
+    ]);
+  });
+
+  test("XML that is retried gets one shape, which later runs keep", async () => {
+    const world = await topicWorld();
+    const source = { ...BARE, format: "xml", records_path: "m" };
+    await world.produce(["<m><r>1</r></m>", "<m><r>2</r><r>3</r></m>"]);
+    await world.run();
+    await retryRejects(world.config(source), { settings: world.settings });
+    await world.produce(["<m><r>4</r></m>"]);
+    await world.run(source);
+    expect((await world.records()).map(({ r }) => r)).toEqual([["1"], ["2", "3"], ["4"]]);
+  });
+
   const [ONE, THREE] = ['<m id="007"><r>1</r></m>', '<m id="8"><r>1</r><r>2</r><r>3</r></m>'];
 
   test("XML has the shape that it has as a file, and a declared path is an array from the start", async () => {

@@ -20,6 +20,7 @@ withServers(["kafka"], "offsets", () => {
     await sleep(20);
     const start = new Date().toISOString();
     await timed.produce(numbered(1, 5), "-p", "0");
+    expect(codes((await timed.run({ start: "2999-01-01" })).errors)).toEqual(["START_IN_FUTURE"]);
     await timed.run({ start });
     expect([await timed.numbers(), await timed.groupOffsets()]).toEqual([[5], [2, 1]]);
   });

@@ -66,6 +66,7 @@ export async function tcpProxy(url) {
 export function httpProxy(url, choose) {
   const server = createHttpServer((incoming, outgoing) => {
     const fault = choose(incoming);
+    if (fault === "drop") return incoming.resume().on("end", () => outgoing.destroy());
     if (fault === "503") return incoming.resume().on("end", () => outgoing.writeHead(503).end());
     const { method, headers } = incoming;
     const forwarded = request(new URL(incoming.url, url), { method, headers, agent: false }, (reply) => {

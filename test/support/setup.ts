@@ -18,6 +18,7 @@ export default async function setup({ provide }) {
 
   for (const [name, { heavy }] of Object.entries(SERVERS)) {
     try {
+      if (process.env.SERVERS?.split(",").includes(name) === false) throw new Error("SERVERS leaves it out");
       await (heavy ? services.install(name) : services.up(name));
     } catch (error) {
       missing[name] = error.message;

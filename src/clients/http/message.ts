@@ -1,12 +1,13 @@
 import { unescape } from "node:querystring";
+import type { Readable } from "node:stream";
 import { HarvesterError } from "../../schema/problem.js";
 
 export interface HttpRequest {
-  method: "GET" | "POST";
+  method: "GET" | "POST" | "PUT" | "DELETE";
   url: URL;
   /** Names are in lower case. */
   headers: Record<string, string>;
-  body?: string;
+  body?: string | Buffer | Readable;
 }
 
 export interface HttpReply {

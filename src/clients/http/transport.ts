@@ -11,6 +11,8 @@ export interface TransportOptions {
   timeoutMs: number;
   maxBytes: number;
   tls: TlsKeys;
+  /** For the platform's own servers, which no proxy stands before. */
+  isDirect?: boolean;
 }
 
 const UNPACKERS = new Map([
@@ -43,7 +45,8 @@ export class Transport {
         method,
         url: url.href,
         headers: { "user-agent": "harvester", "accept-encoding": "gzip, br", ...headers },
-        data: body === undefined ? undefined : Buffer.from(body),
+        data: typeof body === "string" ? Buffer.from(body) : body,
+        proxy: this.options.isDirect ? false : undefined,
         responseType: "arraybuffer",
         maxContentLength: maxBytes,
         // axios would pass a cut gzip stream as whole, and send custom headers along a redirect.

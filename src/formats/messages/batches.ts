@@ -10,6 +10,7 @@ import { MessageCursor } from "./cursor.js";
 /** What a broker sent for one partition. */
 export interface Fetched {
   partition: number;
+  highWatermark: number;
   aborted: { producer: string; firstOffset: number }[];
   batches: Buffer;
 }
@@ -56,7 +57,7 @@ const UNPACKERS: ((bytes: Buffer) => Promise<Uint8Array> | Uint8Array)[] = [
 ];
 
 /** The whole batches of a fetch, in order. Each is unpacked only when it is asked for. */
-export async function* batchesOf({ partition, batches, aborted }: Fetched): AsyncGenerator<Batch> {
+export async function* batchesOf({ partition, highWatermark, batches, aborted }: Fetched): AsyncGenerator<Batch> {
   const ahead = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
   const aborting = new Set<string>();
   for (let at = 0, end; at + AT.magic < batches.length; at = end) {
@@ -81,10 +82,18 @@ export async function* batchesOf({ partition, batches, aborted }: Fetched): Asyn
       hasAppendTime,
       records: NOTHING,
     };
+    const producer = String(bytes.readBigInt64BE(AT.producer));
+    if (crc32c(bytes.subarray(AT.attributes)) !== bytes.readUInt32BE(AT.crc)) {
+      // Its own header may be what is wrong, so the next batch says where it ends.
+      const stated = Math.min(highWatermark, Math.max(baseOffset + 1, batch.nextOffset));
+      const nextOffset = end + AT.length <= batches.length ? Number(batches.readBigInt64BE(end)) : stated;
+      if (attributes & CONTROL) aborting.delete(producer);
+      yield { ...batch, nextOffset, records: bytes, damage: "its checksum is wrong" };
+      continue;
+    }
     if (attributes & TRANSACTIONAL) {
       // Several transactions may have begun before the fetch did, so every one up to here counts.
       while ((ahead.at(-1)?.firstOffset ?? Infinity) < batch.nextOffset) aborting.add(ahead.pop()!.producer);
-      const producer = String(bytes.readBigInt64BE(AT.producer));
       if (attributes & CONTROL && isAbortMarker(bytes)) aborting.delete(producer);
       else if (aborting.has(producer)) {
         yield batch;
@@ -98,7 +107,6 @@ export async function* batchesOf({ partition, batches, aborted }: Fetched): Asyn
 
 async function unpack(bytes: Buffer, codec: number): Promise<Pick<Batch, "records" | "damage">> {
   try {
-    if (crc32c(bytes.subarray(AT.attributes)) !== bytes.readUInt32BE(AT.crc)) throw new Error("its checksum is wrong");
     const { buffer, byteOffset, length } = await UNPACKERS[codec]!(bytes.subarray(AT.records));
     return { records: Buffer.from(buffer, byteOffset, length) };
   } catch (error) {

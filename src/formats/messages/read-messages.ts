@@ -4,7 +4,7 @@ import { Output } from "../parallel/output.js";
 import { type Outcome, Pool } from "../parallel/pool.js";
 import { type Block, type Reading, Unfit } from "../reading.js";
 import { jsonValues, type MessagesSetup } from "./json-values.js";
-import { openRecord, type Written } from "./record-writer.js";
+import { openRecord, originOf, type Written } from "./record-writer.js";
 import type { SliceChunks } from "./slices.js";
 
 /** The records of some messages, in order. `onEmpty` is told how many held none. */
@@ -20,17 +20,10 @@ export async function* readMessages(
       ? (await import("./xml-values.js")).convertXml(chunks, reading, { addsMetadata, keepsOrigins })
       : convertJson(chunks, reading, { kind: "messages", path: options.records_path, addsMetadata, keepsOrigins });
   for await (const { lines, result } of converted) {
-    const { count, rejects, origins, empty } = result;
+    const { count, rejects, origins, empty, tombstones } = result;
+    const isWholeMessage = options.format === "json" && options.records_path === undefined;
     onEmpty(empty);
-    yield {
-      lines,
-      count,
-      rejects,
-      origin: (index) => ({
-        position: { partition: origins[3 * index], offset: origins[3 * index + 1] },
-        raw: lines.toString("utf8", origins[3 * index - 1] ?? 0, origins[3 * index + 2]! - 1),
-      }),
-    };
+    yield { lines, count, rejects, tombstones, origin: (index) => originOf(lines, origins, index, isWholeMessage) };
   }
 }
 

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
-import { METADATA_KEY, TOMBSTONE_START } from "../../schema/message.js";
-import type { Reject } from "../../schema/reject.js";
+import { METADATA_KEY } from "../../schema/message.js";
+import type { Origin, Reject } from "../../schema/reject.js";
 import { CLOSE_BRACE, LF, OPEN_BRACE } from "../ascii.js";
 import { JsonDocument } from "../json/lookup.js";
 import { type Output, Snippets } from "../parallel/output.js";
@@ -18,7 +18,8 @@ export interface Written {
   rejects: Reject[];
   /** Messages that held no record. */
   empty: number;
-  /** For each record, if asked for: its partition, its offset, and where it ends. */
+  tombstones: number[];
+  /** For each record, if asked for: its partition, its offset, where it ends, and its value's length, negative if wrapped. */
   origins: number[];
 }
 
@@ -27,11 +28,12 @@ export interface WriterOptions {
   keepsOrigins: boolean;
 }
 
+const WRAPPER = '{"value":';
 const MEMBER = new Snippets([`"${METADATA_KEY}":`, `,"${METADATA_KEY}":`]);
 
 /** Writes messages' records as JSON Lines. */
 export class RecordWriter {
-  readonly written: Written = { count: 0, rejects: [], empty: 0, origins: [] };
+  readonly written: Written = { count: 0, rejects: [], empty: 0, tombstones: [], origins: [] };
 
   constructor(
     private readonly out: Output,
@@ -57,15 +59,16 @@ export class RecordWriter {
     }
     if (values === null) {
       // Without its key a tombstone would say nothing, so it has `_kafka` in any case.
-      out.write(TOMBSTONE_START);
+      written.tombstones.push(written.count);
+      out.write(`{"_deleted":true,"${METADATA_KEY}":`);
       writeMetadata(slice, message, out);
-      return this.endRecord(slice, message);
+      return this.endRecord(slice, message, 0);
     }
     if (values.length === 0) written.empty++;
     for (const json of values) {
-      openRecord(json, out, options.addsMetadata, mayClash);
+      const isWrapped = openRecord(json, out, options.addsMetadata, mayClash);
       if (options.addsMetadata) writeMetadata(slice, message, out);
-      this.endRecord(slice, message);
+      this.endRecord(slice, message, isWrapped ? -json.length : json.length);
     }
   }
 
@@ -79,25 +82,43 @@ export class RecordWriter {
     });
   }
 
-  private endRecord({ partition, baseOffset }: Slice, { offsetDelta }: MessageCursor): void {
+  private endRecord({ partition, baseOffset }: Slice, { offsetDelta }: MessageCursor, valueLength: number): void {
     const { out, written } = this;
     out.reserve(2);
     out.bytes[out.length++] = CLOSE_BRACE;
     out.bytes[out.length++] = LF;
     written.count++;
-    if (this.options.keepsOrigins) written.origins.push(partition, baseOffset + offsetDelta, out.length);
+    if (this.options.keepsOrigins) written.origins.push(partition, baseOffset + offsetDelta, out.length, valueLength);
   }
 }
 
-/** Writes a record up to the value of `_kafka`, or without that up to its closing brace. */
-export function openRecord(json: Buffer, out: Output, addsMetadata: boolean, mayClash: boolean): void {
+/** Writes a record up to the value of `_kafka`, or without that up to its closing brace. Returns whether it is wrapped. */
+export function openRecord(json: Buffer, out: Output, addsMetadata: boolean, mayClash: boolean): boolean {
   const clashes = addsMetadata && mayClash && JsonDocument.of(json)!.keys().includes(METADATA_KEY);
   const isWrapped = json[0] !== OPEN_BRACE || clashes;
-  if (isWrapped) out.write('{"value":');
+  if (isWrapped) out.write(WRAPPER);
   out.reserve(json.length + 24);
   out.bytes.set(json, out.length);
   out.length += isWrapped ? json.length : json.length - 1;
   if (addsMetadata) out.length = MEMBER.copy(isWrapped || json.length > 2 ? 1 : 0, out.view, out.length);
+  return isWrapped;
+}
+
+/** A record that is a whole message is given as that message, so that a retry can read it in another way. */
+export function originOf(lines: Buffer, origins: number[], index: number, isWholeMessage: boolean): Origin {
+  const [partition, offset, end, valueLength] = origins.slice(4 * index, 4 * index + 4) as [
+    number,
+    number,
+    number,
+    number,
+  ];
+  const line = lines.subarray(origins[4 * index - 2] ?? 0, end - 1);
+  if (!isWholeMessage) return { position: { partition, offset }, raw: line.toString() };
+  const valueEnd = valueLength < 0 ? WRAPPER.length - valueLength : valueLength - 1;
+  const raw =
+    valueLength < 0 ? line.toString("utf8", WRAPPER.length, valueEnd) : `${line.toString("utf8", 0, valueEnd)}}`;
+  const metadata = line.toString("utf8", valueEnd, line.length - 1).replace(/^[^:]*:/, "") || "null";
+  return { position: { partition, offset }, raw, metadata };
 }
 
 function rawOf(bytes: Buffer): Pick<Reject, "raw" | "raw_base64"> {

@@ -3,7 +3,6 @@ import type { KafkaBrokers, Offsets } from "../../clients/kafka/brokers.js";
 import { type Batch, batchesOf } from "../../formats/messages/batches.js";
 import { MessageCursor } from "../../formats/messages/cursor.js";
 import { sleepUntil } from "../../schema/clock.js";
-import type { TopicSource } from "../../schema/kafka-source.js";
 import { codeOf, messageOf, type Problem } from "../../schema/problem.js";
 import { UNIT_MS } from "../../schema/units.js";
 import type { Surroundings } from "../handler.js";
@@ -15,6 +14,13 @@ export interface Flush {
   spool: Spool;
   position: TopicPosition;
   gaps: Problem[];
+}
+
+export interface Limits {
+  topic: string;
+  maxBytes: number;
+  /** Where to end: at what the topic has now, or before the first message from a time on. */
+  until?: "latest" | number;
 }
 
 const IDLE_WAIT_MS = 500;
@@ -29,7 +35,7 @@ export class Consumer {
   /** When the position first moved past the last flush. */
   dirtySince?: number;
   /** Set when it has stopped by itself: it has caught up, or cannot go on. */
-  ending?: { failure?: Error };
+  ending?: { failure?: Error; hasCaughtUp?: true };
   /** The fault that it is waiting out. */
   outage?: Error;
   readonly changes = new EventEmitter();
@@ -41,7 +47,7 @@ export class Consumer {
   constructor(
     private readonly brokers: KafkaBrokers,
     private readonly cursor: TopicCursor,
-    private readonly limits: Pick<TopicSource, "topic" | "until"> & { maxBytes: number },
+    private readonly limits: Limits,
     private readonly around: Surroundings,
   ) {}
 
@@ -68,7 +74,7 @@ export class Consumer {
 
   start(): void {
     this.pump().then(
-      () => this.end({}),
+      () => this.end({ hasCaughtUp: true }),
       (failure: Error) => this.end(this.stopping.signal.aborted ? {} : { failure }),
     );
   }
@@ -120,10 +126,14 @@ export class Consumer {
     );
   }
 
+  private ceilingOf(partition: number): number {
+    return typeof this.limits.until === "number" ? (this.target!.get(partition) ?? 0) : Infinity;
+  }
+
   private async refresh(): Promise<void> {
     const { topic, until } = this.limits;
     if (await this.cursor.refresh()) this.target = undefined;
-    if (until) this.target ??= await this.brokers.offsets(topic, "latest");
+    if (until) this.target ??= await this.brokers.offsets(topic, until);
     this.refreshedAt = this.around.clock.now().getTime();
     if (this.cursor.hasGaps) this.changes.emit("due");
   }
@@ -131,7 +141,9 @@ export class Consumer {
   /** Returns whether anything came. */
   private async fetch(waitMs: number): Promise<boolean> {
     const { cursor } = this;
-    const fetched = await this.brokers.fetch(this.limits.topic, cursor.id, cursor.offsets, waitMs);
+    const open = new Map([...cursor.offsets].filter(([partition, offset]) => offset < this.ceilingOf(partition)));
+    if (open.size === 0) return false;
+    const fetched = await this.brokers.fetch(this.limits.topic, cursor.id, open, waitMs);
     if (!fetched) return this.refresh().then(() => true);
     const lost = fetched.filter(({ error }) => error).map(({ partition }) => partition);
     for (const found of fetched.filter(({ error }) => !error)) {
@@ -147,17 +159,19 @@ export class Consumer {
   private async add(partition: number, batch: Batch): Promise<void> {
     const { offsets } = this.cursor;
     const messages = new MessageCursor(batch.damage ? Buffer.alloc(0) : batch.records);
-    let hasMore = messages.next();
-    while (hasMore && batch.baseOffset + messages.offsetDelta < offsets.get(partition)!) hasMore = messages.next();
-    while (offsets.get(partition)! < batch.nextOffset) {
+    const end = Math.min(batch.nextOffset, this.ceilingOf(partition));
+    const next = (): boolean => messages.next() && batch.baseOffset + messages.offsetDelta < end;
+    let hasMore = next();
+    while (hasMore && batch.baseOffset + messages.offsetDelta < offsets.get(partition)!) hasMore = next();
+    while (offsets.get(partition)! < end) {
       await this.room();
       const { spool } = this;
       const { start } = messages;
       const room = Math.min(CHUNK_BYTES / 4, this.limits.maxBytes - spool.bytes);
-      while (hasMore && messages.start - start < room) hasMore = messages.next();
+      while (hasMore && messages.start - start < room) hasMore = next();
       const records = batch.damage ? batch.records : batch.records.subarray(start, messages.start);
       if (records.length > 0) spool.add({ ...batch, partition, records });
-      offsets.set(partition, hasMore ? batch.baseOffset + messages.offsetDelta : batch.nextOffset);
+      offsets.set(partition, hasMore ? batch.baseOffset + messages.offsetDelta : end);
       const wasClean = this.dirtySince === undefined;
       this.dirtySince ??= this.around.clock.now().getTime();
       if (wasClean || this.isFull) this.changes.emit("due");

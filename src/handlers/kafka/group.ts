@@ -1,19 +1,23 @@
-import type { KafkaBrokers } from "../../clients/kafka/brokers.js";
+import { KafkaBrokers } from "../../clients/kafka/brokers.js";
 import { messageOf } from "../../schema/problem.js";
+import type { KafkaSettings } from "../../schema/settings.js";
 import { UNIT_MS } from "../../schema/units.js";
 import type { Surroundings } from "../handler.js";
 import type { TopicPosition } from "./cursor.js";
 
 const TRIES = 4;
+const TIMEOUT_MS = 3000;
 
 /** Copies the log's offsets to a consumer group, for lag monitors. They are never read back, so a failure loses nothing. */
 export class GroupMirror {
   /** Brokers forget a silent group's offsets, so they are set again now and then. */
   dueAt = Infinity;
   private failure?: string;
+  /** Its own, since a refusal ends a connection. */
+  private brokers?: KafkaBrokers;
 
   constructor(
-    private readonly brokers: KafkaBrokers,
+    private readonly connection: KafkaSettings,
     private readonly names: { topic: string; group: string },
     private readonly around: Surroundings,
   ) {}
@@ -21,13 +25,20 @@ export class GroupMirror {
   async show({ offsets }: TopicPosition): Promise<void> {
     const { clock } = this.around;
     const numbered = new Map(Object.entries(offsets).map(([partition, offset]) => [Number(partition), offset]));
+    const timer = setTimeout(() => this.close(), TIMEOUT_MS);
     try {
-      await this.brokers.commit(this.names.topic, this.names.group, numbered);
+      await (this.brokers ??= new KafkaBrokers(this.connection)).commit(this.names.topic, this.names.group, numbered);
       this.failure = undefined;
     } catch (error) {
       this.failure = messageOf(error);
     }
+    clearTimeout(timer);
     this.dueAt = clock.now().getTime() + (this.failure ? 10_000 : UNIT_MS.h);
+  }
+
+  close(): void {
+    this.brokers?.close();
+    this.brokers = undefined;
   }
 
   /** A cluster's first group has no coordinator for a moment. */

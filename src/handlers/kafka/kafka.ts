@@ -8,10 +8,10 @@ import { digest } from "../../schema/digest.js";
 import { DEFAULT_FLUSH_BYTES, FLUSH_AGES, type TopicSource } from "../../schema/kafka-source.js";
 import { MIB } from "../../schema/limits.js";
 import { HarvesterError } from "../../schema/problem.js";
-import { brokersIn, type KafkaSettings, SETTINGS, type Settings } from "../../schema/settings.js";
-import { bytesOf, endTimeOf, millisecondsOf, UNIT_MS } from "../../schema/units.js";
+import { brokersIn, type KafkaSettings, requireSetting, type Settings } from "../../schema/settings.js";
+import { bytesOf, endTimeOf, millisecondsOf, startTimeOf, UNIT_MS } from "../../schema/units.js";
 import type { FeedContext, Stretch } from "../feed.js";
-import { Consumer, type Flush } from "./consumer.js";
+import { Consumer, type Flush, type Limits } from "./consumer.js";
 import { TopicCursor, type TopicPosition } from "./cursor.js";
 import { GroupMirror } from "./group.js";
 
@@ -24,32 +24,16 @@ const LAST_MESSAGES_SAMPLED = 20;
 /** One stretch for each flush of the buffer. */
 export async function* kafkaFeed(context: FeedContext): AsyncGenerator<Stretch, void, undefined> {
   const source = context.config.source as TopicSource;
-  if (!context.isSample && endTimeOf(source.end_date) <= context.clock.now().getTime()) {
-    return context.notify({
-      code: "END_DATE_PASSED",
-      message: `source.end_date, ${source.end_date}, has passed, so the topic was not read.`,
-    });
-  }
-  const brokers = new KafkaBrokers(await connectionOf(source, context.settings));
-  const feed = new TopicFeed(brokers, source, context);
+  const feed = new TopicFeed(await connectionOf(source, context.settings), source, context);
   try {
     yield* context.isSample ? feed.sample() : feed.follow();
   } finally {
     await feed.close();
-    brokers.close();
   }
 }
 
 async function connectionOf(source: TopicSource, settings: Settings): Promise<KafkaSettings> {
-  if (source.type === "kafka") {
-    if (settings.kafka) return settings.kafka;
-    const hint = `${SETTINGS.HARVESTER_KAFKA_BROKERS} Or use the source "external-kafka", which names its own.`;
-    throw new HarvesterError(
-      "SETTING_MISSING",
-      'HARVESTER_KAFKA_BROKERS is not set, and the source "kafka" needs it',
-      hint,
-    );
-  }
+  if (source.type === "kafka") return requireSetting(settings.kafka, "HARVESTER_KAFKA_BROKERS", 'the source "kafka"');
   const { brokers, ssl, sasl } = source;
   const secrets = new Secrets(settings);
   return {
@@ -64,38 +48,57 @@ async function connectionOf(source: TopicSource, settings: Settings): Promise<Ka
 }
 
 class TopicFeed {
+  private readonly brokers: KafkaBrokers;
   private readonly cursor: TopicCursor;
   private readonly consumer: Consumer;
   private readonly group: GroupMirror;
   private readonly maxAgeMs: number;
   private readonly endTime: number;
+  /** Whether the run has begun after `end_date`. It then reads only what came before that, which a crash may have left. */
+  private readonly isLate: boolean;
   private flushedBytes = 0;
 
   constructor(
-    private readonly brokers: KafkaBrokers,
+    connection: KafkaSettings,
     private readonly source: TopicSource,
     private readonly context: FeedContext,
   ) {
     const { topic, until, flush = {}, processing = "hourly", group_id = `harvester-${context.config.id}` } = source;
     const maxBytes = bytesOf(flush.max_bytes ?? DEFAULT_FLUSH_BYTES);
-    const limits = context.isSample
-      ? { topic, until: "caught-up" as const, maxBytes: MIB }
-      : { topic, until, maxBytes };
-    this.cursor = new TopicCursor(brokers, source, this.committed);
-    this.consumer = new Consumer(brokers, this.cursor, limits, context);
-    this.group = new GroupMirror(brokers, { topic, group: group_id }, context);
+    const endTime = endTimeOf(source.end_date);
+    this.isLate = endTime <= context.clock.now().getTime();
+    this.endTime = context.isSample || this.isLate ? Infinity : endTime;
+    const limits: Limits = context.isSample
+      ? { topic, until: "latest", maxBytes: MIB }
+      : { topic, until: this.isLate ? endTime : until && "latest", maxBytes };
+    this.brokers = new KafkaBrokers(connection);
+    this.cursor = new TopicCursor(this.brokers, source, this.committed);
+    this.consumer = new Consumer(this.brokers, this.cursor, limits, context);
+    this.group = new GroupMirror(connection, { topic, group: group_id }, context);
     this.maxAgeMs = millisecondsOf(flush.max_age ?? FLUSH_AGES[processing]);
-    this.endTime = context.isSample ? Infinity : endTimeOf(source.end_date);
   }
 
   async *follow(): AsyncGenerator<Stretch, void, undefined> {
     const { consumer, cursor, context } = this;
+    const { topic, start = "", end_date } = this.source;
+    const lag = (): [number, number][] =>
+      [...cursor.ends].map(([partition, end]) => [partition, Math.max(0, end - cursor.offsets.get(partition)!)]);
+    if (this.isLate) {
+      const done = this.committed ? "only earlier messages were read" : "the topic was not read";
+      context.notify({ code: "END_DATE_PASSED", message: `source.end_date, ${end_date}, has passed, so ${done}.` });
+      if (!this.committed) return;
+    }
+    if (!this.committed && /^\d/.test(start) && startTimeOf(start) > context.clock.now().getTime()) {
+      throw new HarvesterError(
+        "START_IN_FUTURE",
+        `source.start, ${start}, has not come yet`,
+        'Run then, or use "latest".',
+      );
+    }
     context.track(() => ({
-      source: this.source.topic,
+      source: topic,
       bytes_done: this.flushedBytes + consumer.bufferedBytes,
-      lag: Object.fromEntries(
-        [...cursor.ends].map(([partition, end]) => [partition, Math.max(0, end - cursor.offsets.get(partition)!)]),
-      ),
+      lag: Object.fromEntries(lag()),
     }));
     await consumer.connect();
     // The start is committed at once. After a crash, `latest` would otherwise be a later place.
@@ -112,6 +115,12 @@ class TopicFeed {
     context.signal.throwIfAborted();
     const failure = consumer.ending?.failure ?? consumer.outage;
     if (failure) throw failure;
+    if (!consumer.ending?.hasCaughtUp && lag().some(([, unread]) => unread > 0)) {
+      context.notify({
+        code: "KAFKA_BEHIND",
+        message: "At end_date it had not caught up. Another run reads the rest of what came before that.",
+      });
+    }
   }
 
   /** From `start` up to the topic's end. Under `latest` that would be nothing, so the last few are shown. */
@@ -140,6 +149,8 @@ class TopicFeed {
 
   async close(): Promise<void> {
     this.consumer.stop();
+    this.brokers.close();
+    this.group.close();
     await this.consumer.take().spool.close();
   }
 
@@ -186,7 +197,7 @@ class TopicFeed {
       if (isCommitted() && flush.gaps.length === 0) return true;
       for (let hasLanded = false; ; await clock.sleep(RETRY_FLUSH_MS, signal)) {
         yield { ...this.stretchOf(flush), afterCommit: () => ((hasLanded = true), this.group.show(flush.position)) };
-        if (hasLanded || this.isOver() || this.source.until) return hasLanded;
+        if (hasLanded || this.isOver() || this.source.until || this.isLate) return hasLanded;
       }
     } finally {
       await flush.spool.close();

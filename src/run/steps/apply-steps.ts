@@ -3,7 +3,7 @@ import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../form
 import { type Block, BlockBuilder, type Reading, Unfit } from "../../formats/reading.js";
 import { type Config, isTopic } from "../../schema/config.js";
 import { compileContract, type ContractCheck } from "../../schema/contract.js";
-import { METADATA_KEY, TOMBSTONE_START } from "../../schema/message.js";
+import { METADATA_KEY } from "../../schema/message.js";
 import { quote } from "../../schema/words.js";
 import type { Enricher } from "./enrich.js";
 import { fieldsStep } from "./fields.js";
@@ -58,13 +58,16 @@ class Pass {
     const parses = this.steps.length > 0 || enrich !== undefined;
     if (block.count === 0 || (!parses && !contract)) return yield block;
     const lines = linesOf(block.lines);
+    const tombstones = new Set(block.tombstones);
     const size = enrich ? ENRICHED_AT_ONCE : lines.length;
     for (let first = 0; first < lines.length; first += size) {
       const some = lines.slice(first, first + size);
-      const enriched = await enrich?.(some.map((line) => (this.isTombstone(line) ? NOT_ENRICHED : this.opened(line))));
+      const enriched = await enrich?.(
+        some.map((line, i) => (tombstones.has(first + i) ? NOT_ENRICHED : this.opened(line))),
+      );
       const next = new BlockBuilder();
       for (const [i, line] of some.entries()) {
-        const isTombstone = this.isTombstone(line);
+        const isTombstone = tombstones.has(first + i);
         const json = parses && !isTombstone ? this.closed(enriched?.[i] ?? this.opened(line)) : line;
         const breach = json instanceof Unfit || isTombstone ? undefined : contract?.(this.ownPartOf(json));
         if (json instanceof Unfit) next.reject(block.origin(first + i), json.reason);
@@ -86,11 +89,6 @@ class Pass {
 
   report(): void {
     this.reading.unmatched?.forEach((paths, i) => this.steps[i]?.report(paths, [...this.present]));
-  }
-
-  /** It has no content for a step to work on. */
-  private isTombstone(line: string): boolean {
-    return this.isTopic && line.startsWith(TOMBSTONE_START);
   }
 
   /** A contract describes the producer's message. */

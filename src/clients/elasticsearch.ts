@@ -1,0 +1,48 @@
+import { readFileSync } from "node:fs";
+import { Client, errors, HttpConnection, Transport } from "@elastic/elasticsearch";
+import { HarvesterError, messageOf } from "../schema/problem.js";
+import type { SearchSettings } from "../schema/settings.js";
+import { Outage } from "./outage.js";
+
+const SETTING = "HARVESTER_ELASTICSEARCH_URL";
+
+/** Without the product check and the vendor's media types, the client speaks to OpenSearch and to any recent Elasticsearch. */
+class PlainTransport extends Transport {
+  constructor(options: ConstructorParameters<typeof Transport>[0]) {
+    super({ ...options, productCheck: undefined, vendoredHeaders: undefined });
+  }
+}
+
+export function openElasticsearch({ url, apiKey, caFile }: SearchSettings): Client {
+  return new Client({
+    node: url,
+    auth: apiKey === undefined ? undefined : { apiKey },
+    tls: caFile === undefined ? undefined : { ca: readFileSync(caFile) },
+    Transport: PlainTransport,
+    Connection: HttpConnection,
+    requestTimeout: 120_000,
+    maxRetries: 0,
+  });
+}
+
+export function statusOf(error: unknown): number | undefined {
+  return error instanceof errors.ResponseError ? error.statusCode : undefined;
+}
+
+/** The client's own errors carry the request, with its credentials. */
+export function searchFailure(error: unknown): unknown {
+  if (!(error instanceof errors.ElasticsearchClientError)) return error;
+  const [status, reason] = [statusOf(error), messageOf(error).replace(/\s+/g, " ").slice(0, 300)];
+  if (/certificate/i.test(reason))
+    return new HarvesterError(
+      "SEARCH_REFUSED",
+      `Elasticsearch failed in TLS: ${reason}`,
+      "Name its CA in HARVESTER_ELASTICSEARCH_CA.",
+    );
+  if (status === undefined || status === 429 || status >= 500) return new Outage("Elasticsearch", reason, SETTING);
+  return new HarvesterError(
+    "SEARCH_REFUSED",
+    `Elasticsearch answered ${status}: ${reason}`,
+    `Check the credentials in ${SETTING}, and their rights.`,
+  );
+}

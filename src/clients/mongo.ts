@@ -1,0 +1,32 @@
+import { MongoClient, MongoError, MongoNetworkError, MongoServerError, MongoServerSelectionError } from "mongodb";
+import { HarvesterError, messageOf, UsageError } from "../schema/problem.js";
+import { SETTINGS } from "../schema/settings.js";
+import { Outage } from "./outage.js";
+
+const SETTING = "HARVESTER_MONGO_URL";
+/** Shutting down, stepping down, and not being the primary. */
+const PASSING_CODES = [6, 7, 89, 91, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436];
+
+export function openMongo(url: string): MongoClient {
+  try {
+    return new MongoClient(url, { ignoreUndefined: true, serverSelectionTimeoutMS: 5000, socketTimeoutMS: 120_000 });
+  } catch {
+    throw new UsageError("SETTING_INVALID", `${SETTING} is not valid`, SETTINGS[SETTING]);
+  }
+}
+
+export function mongoFailure(error: unknown): unknown {
+  if (!(error instanceof MongoError)) return error;
+  const reason = messageOf(error);
+  const isAway =
+    error instanceof MongoNetworkError ||
+    error instanceof MongoServerSelectionError ||
+    /PoolCleared|TopologyClosed/.test(error.name);
+  const isPassing = error instanceof MongoServerError && PASSING_CODES.includes(Number(error.code));
+  if ((isAway && !/certificate/i.test(reason)) || isPassing) return new Outage("MongoDB", reason, SETTING);
+  return new HarvesterError(
+    "MONGO_REFUSED",
+    `MongoDB refuses: ${reason}`,
+    `Check the credentials and tlsCAFile in ${SETTING}, and the user's rights.`,
+  );
+}

@@ -1,0 +1,108 @@
+import { MIB } from "../schema/limits.js";
+import { HarvesterError } from "../schema/problem.js";
+import { quote } from "../schema/words.js";
+import { HttpError, type HttpReply } from "./http/message.js";
+import { Transport } from "./http/transport.js";
+import { Outage } from "./outage.js";
+
+/** Tika's metadata of one file, with its XHTML under `X-TIKA:content`. */
+export type Parsed = Partial<Record<string, string | string[]>>;
+
+/** The server went away during a request. The file may have caused that, or another one, or neither. */
+export class Dropped extends Outage {}
+
+// Longer than Tika's own limit for a file.
+const TIMEOUT_MS = 30 * 60_000;
+const MAX_REPLY_BYTES = 500 * MIB;
+const NO_OCR = { "x-tika-pdfocrstrategy": "no_ocr", "x-tika-ocrskipocr": "true" };
+
+export class Tika {
+  private readonly transport = new Transport({
+    timeoutMs: TIMEOUT_MS,
+    maxBytes: 2.2 * MAX_REPLY_BYTES,
+    tls: {},
+    isDirect: true,
+  });
+
+  constructor(
+    readonly url: URL,
+    private readonly setting: string,
+    private readonly signal?: AbortSignal,
+  ) {}
+
+  /** Tika 4 ignores the headers that steer OCR, and names its keys otherwise. */
+  async version(): Promise<string> {
+    const version = String((await this.send("GET", "version")).body).trim();
+    if (/^Apache Tika 3\./.test(version)) return version;
+    throw new HarvesterError(
+      "TIKA_UNSUPPORTED",
+      `${this.url.origin} is ${quote(version, 40)}, which is not supported`,
+      `Point ${this.setting} at Tika server 3.`,
+    );
+  }
+
+  async hasOcr(): Promise<boolean> {
+    return (await this.send("GET", "parsers", { accept: "application/json" })).body.includes("TesseractOCRParser");
+  }
+
+  /** The file first, then whatever is embedded in it. No name is sent, so that the type comes from the content. */
+  async parse(bytes: Buffer, { embedded, ocr }: { embedded: boolean; ocr?: string }): Promise<Parsed[]> {
+    const headers = {
+      "x-tika-skip-embedded": String(!embedded),
+      ...(ocr === undefined ? NO_OCR : { "x-tika-pdfocrstrategy": "auto", "x-tika-ocrlanguage": ocr }),
+    };
+    const { status, body } = await this.send("PUT", "rmeta/xml", headers, bytes);
+    if (status !== 200) throw unreadable(`Tika answered ${status}`);
+    if (body.length > MAX_REPLY_BYTES) throw unreadable(`its text is larger than ${MAX_REPLY_BYTES / MIB} MiB`);
+    return JSON.parse(body.toString()) as Parsed[];
+  }
+
+  /** A zip of the direct members. Undefined if they cannot be had within `maxBytes`. */
+  async unpack(bytes: Buffer, maxBytes: number): Promise<Buffer | undefined> {
+    const headers = { ...NO_OCR, accept: "application/zip", unpackmaxbytes: String(maxBytes) };
+    const { status, body } = await this.send("PUT", "unpack", headers, bytes);
+    return status < 300 ? body : undefined;
+  }
+
+  close(): void {
+    this.transport.close();
+  }
+
+  private async send(
+    method: "GET" | "PUT",
+    path: string,
+    headers: Record<string, string> = {},
+    body?: Buffer,
+  ): Promise<HttpReply> {
+    const url = new URL(`${this.url.href.replace(/\/$/, "")}/${path}`);
+    const away = (reason: string): Outage =>
+      new (body && !/ECONNREFUSED/.test(reason) ? Dropped : Outage)(`Tika at ${url.origin}`, reason, this.setting);
+    const request = {
+      method,
+      url,
+      body,
+      headers: { "content-type": "application/octet-stream", "accept-encoding": "identity", ...headers },
+    };
+    const reply = await this.transport.send(request, this.signal).catch((error: unknown) => {
+      if (!(error instanceof HttpError)) throw error;
+      throw error.code === "HTTP_REPLY_TOO_LARGE" ? unreadable(`Tika ${error.message}`) : away(error.message);
+    });
+    if (reply.status === 429) throw new Outage(`Tika at ${url.origin}`, "it is busy", this.setting);
+    if (reply.status > 501) throw away(`it answered ${reply.status}`);
+    return reply;
+  }
+}
+
+/** A fault of one file. */
+export class Unreadable extends Error {
+  constructor(
+    readonly code: string,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+function unreadable(message: string): Unreadable {
+  return new Unreadable("DOCUMENT_UNREADABLE", message);
+}

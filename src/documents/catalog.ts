@@ -1,0 +1,167 @@
+import type { AnyBulkWriteOperation, Collection, Filter, MongoClient } from "mongodb";
+import { mongoFailure, openMongo } from "../clients/mongo.js";
+import type { StateChange } from "../schema/documents.js";
+import type { DocumentRecord } from "./record.js";
+
+export type Target = "rabbitmq" | "kafka";
+
+/** A change of state in `file_states`, with the targets that have yet to hear of it. */
+export interface StoredChange extends StateChange {
+  _id: string;
+  unsent: Target[];
+}
+
+const WITHOUT_TEXT = { "document.content": 0, "document.page_starts": 0, "metadata.raw": 0 };
+
+/** The documents in MongoDB. Every write can be repeated. */
+export class Catalog {
+  private readonly client: MongoClient;
+  private readonly files: Collection<DocumentRecord>;
+  private readonly states: Collection<StoredChange>;
+
+  /** `attempt` runs each call, and may wait out an outage. */
+  constructor(
+    url: string,
+    private readonly attempt: <T>(action: () => Promise<T>) => Promise<T> = (action) => action(),
+  ) {
+    this.client = openMongo(url);
+    const db = this.client.db(/^[^/]*\/\/[^/]*\/[^?]/.test(url) ? undefined : "harvester");
+    this.files = db.collection("processed_files");
+    this.states = db.collection("file_states");
+  }
+
+  prepare(): Promise<unknown> {
+    return this.call(async () => {
+      await this.files.createIndexes([
+        { key: { pipeline: 1, due: 1 } },
+        { key: { pipeline: 1, file_name: 1 } },
+        { key: { root: 1 } },
+        { key: { "attrs.sha256": 1 } },
+      ]);
+      await this.states.createIndexes([{ key: { pipeline: 1, unsent: 1, time: 1 } }, { key: { document_id: 1 } }]);
+    });
+  }
+
+  get(filter: Filter<DocumentRecord>): Promise<DocumentRecord | null> {
+    return this.call(() => this.files.findOne(filter));
+  }
+
+  /** In batches by id, so that an outage costs one batch. Without `withText`, the bulky parts are left out. */
+  async *find(filter: Filter<DocumentRecord>, withText = false): AsyncGenerator<DocumentRecord[]> {
+    const options = { sort: { _id: 1 as const }, limit: 1000, projection: withText ? {} : WITHOUT_TEXT };
+    for (let after = ""; ;) {
+      // A reply holds at most 16 MB, which bounds the memory.
+      const batch = await this.call(() =>
+        this.files
+          .find({ ...filter, _id: { $gt: after } }, { ...options, batchSize: 1000, singleBatch: true })
+          .toArray(),
+      );
+      if (batch.length === 0) return;
+      after = batch.at(-1)!._id;
+      yield batch;
+    }
+  }
+
+  /** The ids of a pipeline's uploaded files, and whether each is yet to be read. */
+  async roots(pipeline: string): Promise<Map<string, boolean>> {
+    const live = { pipeline, file_state: { $ne: "DELETED" } };
+    const isDue = { $max: { $eq: ["$due", "extract"] } };
+    const hasRoot = { $max: { $eq: ["$_id", "$root"] } };
+    const stages = [{ $match: live }, { $group: { _id: "$root", isDue, hasRoot } }];
+    const groups = await this.call(() =>
+      this.files.aggregate<{ _id: string; isDue: boolean; hasRoot: boolean }>(stages, { allowDiskUse: true }).toArray(),
+    );
+    return new Map(groups.map(({ _id, isDue, hasRoot }) => [_id, isDue || !hasRoot]));
+  }
+
+  /** Adds those that are not there yet. */
+  async register(records: DocumentRecord[]): Promise<void> {
+    await this.write(
+      records.map(({ _id, ...record }) => ({
+        updateOne: { filter: { _id }, update: { $setOnInsert: record }, upsert: true },
+      })),
+    );
+  }
+
+  /** False if the record was deleted meanwhile. A member's is made if it is not there. */
+  async save(record: DocumentRecord): Promise<boolean> {
+    const filter = { _id: record._id, file_state: { $ne: "DELETED" as const } };
+    return this.call(async () => {
+      const { matchedCount, upsertedCount } = await this.files.replaceOne(filter, record, {
+        upsert: record.parent !== undefined,
+      });
+      return matchedCount + upsertedCount > 0;
+    });
+  }
+
+  /** The text goes now. The rest stays until the index has let go of it. */
+  async markDeleted(filter: Filter<DocumentRecord>): Promise<void> {
+    const update = {
+      $set: { file_state: "DELETED", due: "index" },
+      $unset: { "document.content": "", metadata: "", reason: "" },
+      $inc: { revision: 1 },
+    } as const;
+    await this.call(() => this.files.updateMany({ ...filter, file_state: { $ne: "DELETED" } }, update));
+  }
+
+  /** Has the uploads that hold these documents read again. */
+  async reopen(filter: Filter<DocumentRecord>): Promise<number> {
+    const roots = await this.call(() => this.files.distinct("root", filter));
+    const update = {
+      $set: { file_state: "PROCESSED", due: "extract" },
+      $unset: { reason: "" },
+      $inc: { revision: 1 },
+    } as const;
+    await this.call(() => this.files.updateMany({ _id: { $in: roots }, file_state: { $ne: "DELETED" } }, update));
+    return roots.length;
+  }
+
+  /** Records that the index has these revisions. A record that has changed since stays due. */
+  async settle(records: DocumentRecord[]): Promise<void> {
+    await this.write(
+      records.map(({ _id, revision, file_state, reason }) =>
+        file_state === "DELETED"
+          ? { deleteOne: { filter: { _id, revision } } }
+          : { updateOne: { filter: { _id, revision }, update: { $set: { file_state, reason }, $unset: { due: "" } } } },
+      ),
+    );
+  }
+
+  async addChanges(changes: StoredChange[]): Promise<void> {
+    const writes = changes.map(({ _id, ...change }) => ({
+      updateOne: { filter: { _id }, update: { $setOnInsert: change }, upsert: true },
+    }));
+    if (writes.length > 0) await this.call(() => this.states.bulkWrite(writes, { ordered: false }));
+  }
+
+  unsentChanges(pipeline: string, target: Target): Promise<StoredChange[]> {
+    return this.call(() =>
+      this.states.find({ pipeline, unsent: target }, { sort: { time: 1, _id: 1 }, limit: 500 }).toArray(),
+    );
+  }
+
+  async markSent(changes: StoredChange[], target: Target): Promise<void> {
+    await this.call(() =>
+      this.states.updateMany({ _id: { $in: changes.map(({ _id }) => _id) } }, { $pull: { unsent: target } }),
+    );
+  }
+
+  close(): Promise<void> {
+    return this.client.close();
+  }
+
+  private async write(operations: AnyBulkWriteOperation<DocumentRecord>[]): Promise<void> {
+    if (operations.length > 0) await this.call(() => this.files.bulkWrite(operations, { ordered: false }));
+  }
+
+  private call<T>(action: () => Promise<T>): Promise<T> {
+    return this.attempt(async () => {
+      try {
+        await this.client.connect();
+        return await action();
+      } catch (error) {
+        throw mongoFailure(error);
+      }
+    });
+  }
+}

@@ -1,0 +1,156 @@
+import { unzipSync } from "fflate";
+import { type Patience, patiently } from "../clients/outage.js";
+import { Dropped, type Parsed, Tika, Unreadable } from "../clients/tika.js";
+import type { Remark } from "../schema/documents.js";
+import { HarvesterError } from "../schema/problem.js";
+import type { DocumentSettings } from "../schema/settings.js";
+import {
+  checkParsed,
+  hasEmbedded,
+  isContainer,
+  metadataOf,
+  pagesWithoutText,
+  type Text,
+  textOf,
+  typeOf,
+  warningsOf,
+} from "./parsed.js";
+import type { Metadata } from "./record.js";
+
+export interface Extraction extends Text {
+  type: string;
+  metadata: Metadata;
+  warnings: Remark[];
+  /** The languages, if OCR was used. */
+  ocr?: string;
+}
+
+export interface Member {
+  path: string;
+  bytes: Buffer;
+}
+
+/** Tika may go down for its own reasons, so a file is blamed only when it has taken Tika down this often, alone. */
+const CRASHES_ALONE = 2;
+const OCR_IMAGE = /^image\/(png|jpeg|tiff|gif|bmp|webp|jp2|jpx|x-portable-pixmap)$/;
+/** Tika puts this before a name that an archive has twice. */
+const RANDOM_PREFIX = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}-/;
+
+/** Gets text out of files through Tika. It waits out an outage, and throws `Unreadable` for a file's own fault. */
+export class Extractor {
+  private readonly tika: Tika;
+  private readonly ocrTika: Tika;
+  private readonly underWay = new Set<Promise<unknown>>();
+  private suspects: Promise<unknown> = Promise.resolve();
+  private started?: Promise<unknown>;
+  private canOcr?: Promise<boolean>;
+
+  constructor(
+    private readonly settings: DocumentSettings,
+    private readonly patience: Patience,
+  ) {
+    this.tika = new Tika(settings.tikaUrl!, "HARVESTER_TIKA_URL", patience.signal);
+    this.ocrTika = settings.ocrUrl ? new Tika(settings.ocrUrl, "HARVESTER_TIKA_OCR_URL", patience.signal) : this.tika;
+  }
+
+  /** `isSkipped` is asked as soon as the type is known. */
+  async extract(bytes: Buffer, isSkipped: (type: string) => boolean): Promise<Extraction> {
+    const parse = (tika: Tika, embedded: boolean, ocr?: string): Promise<Parsed[]> =>
+      this.ask(tika, () => tika.parse(bytes, { embedded, ocr }));
+    // Members are read one by one, under limits. Only a PDF does not show whether it embeds anything.
+    const isPdf = bytes.toString("latin1", 0, 5) === "%PDF-";
+    let all = await parse(this.tika, isPdf);
+    const type = typeOf(all[0]!);
+    const done = (warnings: Remark[] = [], ocr?: string): Extraction => {
+      const text = textOf(all);
+      return {
+        type,
+        ...text,
+        metadata: metadataOf(all[0]!, text.pageStarts.length),
+        warnings: [...warnings, ...warningsOf(all)],
+        ocr,
+      };
+    };
+    if (isSkipped(type)) return done();
+    try {
+      checkParsed(all[0]!);
+    } catch (error) {
+      throw Object.assign(error as Unreadable, { type });
+    }
+    if (!isPdf && !isContainer(type) && hasEmbedded(all[0]!)) all = await parse(this.tika, true);
+
+    const pages = pagesWithoutText(all[0]!);
+    if (pages.length === 0 && !OCR_IMAGE.test(type)) return done();
+    const needsOcr = (why: string): Extraction =>
+      done([
+        {
+          code: "OCR_NEEDED",
+          message: `${pages.length > 0 ? `Page ${pages.slice(0, 50).join(", ")}` : "It"} needs OCR, and ${why}`,
+        },
+      ]);
+    if (
+      !(await (this.canOcr ??= this.ask(this.ocrTika, () => this.ocrTika.version().then(() => this.ocrTika.hasOcr()))))
+    )
+      return needsOcr("Tika has no Tesseract");
+    const { ocrLanguages } = this.settings;
+    try {
+      const read = await parse(this.ocrTika, isPdf, ocrLanguages);
+      checkParsed(read[0]!);
+      all = read;
+    } catch (error) {
+      if (error instanceof Unreadable)
+        return needsOcr(`that failed: ${error.message.replace(/^it cannot be read as \S+ /, "")}`);
+      throw error;
+    }
+    return done([], ocrLanguages);
+  }
+
+  /** The direct members, in name order. Undefined if they hold more than `maxBytes`, or cannot be unpacked. */
+  async members(bytes: Buffer, maxBytes: number): Promise<Member[] | undefined> {
+    const zip = await this.ask(this.tika, () => this.tika.unpack(bytes, maxBytes));
+    if (!zip?.length) return zip && [];
+    const members = Object.entries(unzipSync(zip)).map(([path, { buffer, byteOffset, length }]) => ({
+      path: path.replace(RANDOM_PREFIX, ""),
+      bytes: Buffer.from(buffer, byteOffset, length),
+    }));
+    return members.sort((a, b) => (a.path === b.path ? a.bytes.compare(b.bytes) : a.path < b.path ? -1 : 1));
+  }
+
+  close(): void {
+    this.tika.close();
+    this.ocrTika.close();
+  }
+
+  /** A crash takes every request with it, so each of those is then tried alone. */
+  private async ask<T>(tika: Tika, request: () => Promise<T>): Promise<T> {
+    await (this.started ??= patiently(this.patience, () => this.tika.version()));
+    for (let seen; seen !== this.suspects;) await (seen = this.suspects);
+    const answer = patiently(this.patience, () => request().catch(unlessDropped));
+    this.underWay.add(answer);
+    try {
+      return await answer.finally(() => this.underWay.delete(answer));
+    } catch (error) {
+      if (!(error instanceof Suspect)) throw error;
+    }
+    const alone = this.suspects.then(() => Promise.allSettled(this.underWay)).then(() => this.askAlone(tika, request));
+    this.suspects = alone.catch(() => undefined);
+    return alone;
+  }
+
+  private async askAlone<T>(tika: Tika, request: () => Promise<T>): Promise<T> {
+    for (let crashes = 0; crashes < CRASHES_ALONE; crashes++) {
+      try {
+        return await patiently(this.patience, () => tika.version().then(() => request().catch(unlessDropped)));
+      } catch (error) {
+        if (!(error instanceof Suspect)) throw error;
+      }
+    }
+    throw new Unreadable("DOCUMENT_CRASHES_TIKA", "Tika crashes or times out on it each time");
+  }
+}
+
+class Suspect extends HarvesterError {}
+
+function unlessDropped(error: unknown): never {
+  throw error instanceof Dropped ? new Suspect(error.code, error.message, error.hint) : error;
+}

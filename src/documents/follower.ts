@@ -1,0 +1,157 @@
+import pMap from "p-map";
+import { type Patience, patiently } from "../clients/outage.js";
+import type { Documents } from "../schema/documents.js";
+import { MIB } from "../schema/limits.js";
+import type { Notice } from "../schema/receipt.js";
+import { requireSetting, type Settings } from "../schema/settings.js";
+import type { ObjectStore } from "../storage/store.js";
+import { Announcer } from "./announcer.js";
+import { Catalog } from "./catalog.js";
+import { Extractor } from "./extractor.js";
+import { fillIndex, indexRecords } from "./indexer.js";
+import { DocumentReader } from "./reader.js";
+import type { DocumentRecord } from "./record.js";
+import { SearchIndex } from "./search-index.js";
+import { removeTexts } from "./texts.js";
+
+/** An upload that the log holds now. */
+export interface Original {
+  id: string;
+  size: number;
+  /** Its record before anything is known of its content. */
+  describe(): Promise<DocumentRecord>;
+  /** Only the start, if it is larger than `maxBytes`. */
+  read(maxBytes: number): Promise<Buffer>;
+}
+
+export interface FollowerOptions {
+  pipeline: string;
+  runId: string;
+  documents: Documents;
+  settings: Settings;
+  store: ObjectStore;
+  patience: Patience;
+  /** Throws once another run has taken over. */
+  checkOwner(): Promise<void>;
+  /** These have reached a state that lasts. */
+  onSettled(records: DocumentRecord[]): void;
+}
+
+const REGISTERED_AT_ONCE = 500;
+/** Larger files are read one at a time, since each is held in memory. */
+const SMALL_BYTES = 32 * MIB;
+const INDEX_EVERY_MS = 2000;
+
+/**
+ * Makes MongoDB hold what the log holds, and the index what MongoDB holds. It compares the two, and keeps no position,
+ * so it does not matter what crashed before, or when.
+ */
+export class DocumentFollower {
+  readonly catalog: Catalog;
+  private readonly index: SearchIndex;
+  private readonly extractor: Extractor;
+  private readonly reader: DocumentReader;
+  private readonly announcer: Announcer;
+  private readonly stopping = new AbortController();
+  private prepared?: Promise<unknown>;
+  private indexing?: Promise<void>;
+  private indexedAt = 0;
+
+  constructor(private readonly options: FollowerOptions) {
+    const { settings, store, pipeline, runId, documents } = options;
+    const { mongoUrl, search, tikaUrl, ocrLanguages } = settings.documents;
+    requireSetting(tikaUrl, "HARVESTER_TIKA_URL", "documents");
+    const patience = { ...options.patience, signal: AbortSignal.any([options.patience.signal, this.stopping.signal]) };
+    const attempt = <T>(action: () => Promise<T>): Promise<T> => patiently(patience, action);
+    const now = (): Date => patience.clock.now();
+    this.catalog = new Catalog(requireSetting(mongoUrl, "HARVESTER_MONGO_URL", "documents"), attempt);
+    this.index = new SearchIndex(requireSetting(search, "HARVESTER_ELASTICSEARCH_URL", "documents"), attempt);
+    this.extractor = new Extractor(settings.documents, patience);
+    this.announcer = new Announcer(this.catalog, { pipeline, run_id: runId, now }, settings);
+    const onSaved = (): void => this.indexSoon();
+    this.reader = new DocumentReader(
+      { catalog: this.catalog, extractor: this.extractor, store, ocrLanguages, now, onSaved },
+      documents,
+    );
+  }
+
+  /** Ends when each original is searchable or has a reason, and all else is gone. `shouldPause` ends it sooner. */
+  async follow(originals: Original[], shouldPause: () => boolean): Promise<void> {
+    const { catalog, options } = this;
+    await (this.prepared ??= catalog.prepare());
+    const known = await catalog.roots(options.pipeline);
+    const live = new Set(originals.map(({ id }) => id));
+    // A displaced run's view of the log is old, and would take new documents for deleted ones.
+    await options.checkOwner();
+    const gone = [...known.keys()].filter((id) => !live.has(id));
+    if (gone.length > 0) await catalog.markDeleted({ root: { $in: gone } });
+
+    const due = originals.filter(({ id }) => known.get(id) !== false);
+    for (let first = 0; first < due.length && !shouldPause(); first += REGISTERED_AT_ONCE) {
+      const some = due.slice(first, first + REGISTERED_AT_ONCE);
+      const records = await this.register(some);
+      const read = async (original: Original): Promise<void> => {
+        const record = records.get(original.id);
+        if (record && !shouldPause()) await this.reader.read(record, await original.read(this.reader.maxBytes));
+      };
+      const concurrency = options.settings.documents.concurrency;
+      await pMap(
+        some.filter(({ size }) => size <= SMALL_BYTES),
+        read,
+        { concurrency, signal: options.patience.signal },
+      );
+      for (const original of some.filter(({ size }) => size > SMALL_BYTES)) await read(original);
+    }
+    await this.indexing;
+    await this.indexDue();
+  }
+
+  announce(): Promise<Notice[]> {
+    return this.announcer.flush();
+  }
+
+  async close(): Promise<void> {
+    this.stopping.abort();
+    await this.indexing;
+    await this.announcer.close();
+    this.extractor.close();
+    await Promise.all([this.catalog.close(), this.index.close()]);
+  }
+
+  /** The records that are yet to be read, by id. */
+  private async register(originals: Original[]): Promise<Map<string, DocumentRecord>> {
+    await this.catalog.register(await pMap(originals, (original) => original.describe(), { concurrency: 8 }));
+    await this.options.checkOwner();
+    const records = new Map<string, DocumentRecord>();
+    for await (const some of this.catalog.find({ root: { $in: originals.map(({ id }) => id) }, due: "extract" })) {
+      await this.announcer.add(some);
+      for (const record of some) records.set(record._id, record);
+    }
+    return records;
+  }
+
+  /** Indexing goes on beside extraction. A failure is met again, and thrown, at the end. */
+  private indexSoon(): void {
+    if (this.indexing || this.stopping.signal.aborted || Date.now() - this.indexedAt < INDEX_EVERY_MS) return;
+    this.indexing = this.indexDue()
+      .catch(() => undefined)
+      .then(() => void ([this.indexing, this.indexedAt] = [undefined, Date.now()]));
+  }
+
+  private async indexDue(): Promise<void> {
+    const { catalog, index } = this;
+    const { store, pipeline } = this.options;
+    const parts = { catalog, index, store };
+    // An index that was lost is filled again.
+    if (await index.ensure()) await fillIndex(parts).then(() => index.refresh());
+    for await (const due of catalog.find({ pipeline, due: "index" }, true)) {
+      const records = await indexRecords(due, parts);
+      await index.refresh();
+      for (const record of records)
+        if (record.file_state === "DELETED" && !record.parent) await removeTexts(store, record);
+      await this.announcer.add(records);
+      await catalog.settle(records);
+      this.options.onSettled(records);
+    }
+  }
+}

@@ -1,0 +1,67 @@
+import type { FileState, Remark } from "../schema/documents.js";
+
+export interface Attributes {
+  name: string;
+  mime_type: string;
+  extension: string;
+  size: number;
+  md5?: string;
+  sha256: string;
+  modified_at: Date;
+  harvested_at: Date;
+  /** The original's key. For a member, that of the file that holds it. */
+  location: string;
+  hdfs_path?: string;
+}
+
+export interface Metadata {
+  title?: string;
+  author?: string;
+  created?: Date;
+  modified?: Date;
+  page_count?: number;
+  /** All that Tika found. It is a list, since MongoDB cannot query keys with dots. */
+  raw: { name: string; value: string }[];
+}
+
+export interface Content {
+  /** The text, or for a long one its key in the object store. */
+  content?: string;
+  content_key?: string;
+  characters: number;
+  /** Where each page starts in the text. Empty for a format with no pages. */
+  page_starts: number[];
+  processed_at: Date;
+  /** The OCR languages, if OCR was used. */
+  ocr?: string;
+}
+
+/** One document in `processed_files`. */
+export interface DocumentRecord {
+  _id: string;
+  format: 1;
+  pipeline: string;
+  /** The upload's name, and for a member the way to it: `mail.zip/june.eml/report.pdf`. */
+  file_name: string;
+  /** The id of the uploaded file, which for that file is its own. */
+  root: string;
+  parent?: string;
+  /** A member's path in its parent. */
+  path?: string;
+  file_state: FileState;
+  /** What is left to do. The record and this change in one write, so a crash loses no work. */
+  due?: "extract" | "index";
+  /** Grows with each change, and is the version in the index. */
+  revision: number;
+  /** Why it has failed, or was skipped. */
+  reason?: Remark;
+  /** What is missing from a document that is searchable. */
+  warnings: Remark[];
+  attrs: Attributes;
+  metadata?: Metadata;
+  document?: Content;
+}
+
+export function isSearchable({ file_state, reason, document }: DocumentRecord): boolean {
+  return file_state !== "DELETED" && reason === undefined && document !== undefined;
+}

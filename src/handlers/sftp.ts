@@ -1,0 +1,196 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join, posix } from "node:path";
+import type { Stats } from "ssh2";
+import { Secrets } from "../clients/secrets.js";
+import { Sftp, type SftpLogin } from "../clients/sftp.js";
+import { sha256Of } from "../formats/content.js";
+import { localInput } from "../formats/local-input.js";
+import { readRecords } from "../formats/read.js";
+import { DEFAULT_INTERVAL } from "../schema/api-source.js";
+import { HarvesterError, StoreError, toProblem } from "../schema/problem.js";
+import { DEFAULT_SETTLE, type SftpSource } from "../schema/sftp-source.js";
+import { endTimeOf, millisecondsOf } from "../schema/units.js";
+import type { HandlerContext, Unit } from "./handler.js";
+import { ticks } from "./polling.js";
+
+/** A file as a listing showed it. Its name starts at the source's directory. */
+interface Remote {
+  name: string;
+  version: string;
+  modifiedAt: string;
+}
+
+/** Hidden, or named as programs name what they are still writing. */
+const UNFINISHED = /^\.|^~\$|\.(part|partial|filepart|tmp|temp|crdownload)$/i;
+
+/** Every new or changed file in the folder that has come to rest. */
+export async function* sftpFiles(context: HandlerContext): AsyncGenerator<Unit> {
+  const { clock, signal } = context;
+  const source = context.config.source as SftpSource;
+  const login = await loginOf(source, new Secrets(context.settings));
+  const isPolling = source.mode === "polling" && context.settle !== undefined;
+  /** A file that has failed is left until it changes, or until the next run. */
+  const tried = new Map<string, string>();
+  for await (const _tick of isPolling
+    ? ticks(millisecondsOf(source.interval ?? DEFAULT_INTERVAL), endTimeOf(source.end_date), clock, signal)
+    : [0]) {
+    let sftp: Sftp | undefined;
+    try {
+      sftp = await Sftp.connect(login);
+      yield* new Visit(sftp, source, context, tried).run();
+    } catch (error) {
+      if (!isPolling || error instanceof StoreError || signal.aborted) throw error;
+      await context.fail?.(toProblem(error));
+      await context.settle?.();
+    } finally {
+      sftp?.close();
+    }
+  }
+}
+
+async function loginOf(
+  { host, port = 22, username, password, private_key, passphrase, host_key }: SftpSource,
+  secrets: Secrets,
+): Promise<SftpLogin> {
+  return {
+    ...{ host, port, hostKey: host_key, username: secrets.fill(username) },
+    password: password && secrets.fill(password),
+    privateKey: private_key && (await secrets.pem(private_key, "source.private_key")),
+    passphrase: passphrase && secrets.fill(passphrase),
+  };
+}
+
+/** One look at the folder. */
+class Visit {
+  private readonly moveTo: string;
+  private readonly pattern: RegExp;
+
+  constructor(
+    private readonly sftp: Sftp,
+    private readonly source: SftpSource,
+    private readonly context: HandlerContext,
+    private readonly tried: Map<string, string>,
+  ) {
+    const { directory, move_to = "harvested", pattern = "*" } = source;
+    this.moveTo = posix.join(move_to.startsWith("/") ? "" : directory, move_to, ".");
+    const escaped = pattern.replace(/[.+^${}()|[\]\\]/g, "\\$&");
+    this.pattern = new RegExp(`^${escaped.replace(/\*+/g, ".*").replaceAll("?", ".")}$`, "isu");
+  }
+
+  async *run(): AsyncGenerator<Unit> {
+    const { context, source, tried } = this;
+    const listed = await this.list("");
+    const due = listed.filter((file) => !this.isHarvested(file) && tried.get(file.name) !== file.version);
+    if (due.length > 0) await context.clock.sleep(millisecondsOf(source.settle ?? DEFAULT_SETTLE), context.signal);
+    for (const file of due) {
+      try {
+        yield* this.fetch(file);
+      } catch (error) {
+        // One file that cannot be read holds up no other, unless it is the connection that has failed.
+        if (
+          !(error instanceof HarvesterError) ||
+          error instanceof StoreError ||
+          !(await this.sftp.stat(source.directory))
+        )
+          throw error;
+        tried.set(file.name, file.version);
+        if (!context.fail) throw error;
+        await context.fail(toProblem(error, file.name));
+      }
+    }
+    await context.settle?.();
+    const clears = context.settle && (source.after ?? "keep") !== "keep";
+    for (const file of clears ? listed : [])
+      if (this.isHarvested(file) && (await this.isUnchanged(file))) await this.clear(file);
+  }
+
+  private async *fetch(file: Remote): AsyncGenerator<Unit> {
+    const folder = await mkdtemp(join(tmpdir(), "harvester-"));
+    try {
+      const copy = join(folder, "copy");
+      const isAtRest =
+        (await this.isUnchanged(file)) &&
+        (await this.sftp.download(this.pathOf(file), copy).then(() => this.isUnchanged(file)));
+      if (!isAtRest)
+        return this.context.notify({
+          code: "FILE_STILL_WRITTEN",
+          message: `${file.name} is still changing, and is left for later.`,
+          source: file.name,
+        });
+      const local = await localInput(copy);
+      const content = await sha256Of(local.bytes());
+      const input = { ...local, name: this.nameFor(file, content) };
+      this.tried.set(file.name, file.version);
+      yield {
+        ...{ name: input.name, version: file.version, modifiedAt: file.modifiedAt, input },
+        content: () => Promise.resolve(content),
+        records: (reading) => readRecords(input, reading),
+        progress: () => ({ bytes_done: input.size }),
+      };
+    } finally {
+      await rm(folder, { recursive: true, force: true });
+    }
+  }
+
+  private async list(below: string): Promise<Remote[]> {
+    const { sftp, source } = this;
+    const found: Remote[][] = [];
+    for (const { filename, attrs } of await sftp.list(posix.join(source.directory, below))) {
+      const name = below + filename;
+      const path = this.pathOf({ name });
+      if (UNFINISHED.test(filename)) continue;
+      // A link to a folder could lead in a circle.
+      if (attrs.isDirectory() && source.recursive && !(source.after === "move" && path === this.moveTo))
+        found.push(await this.list(`${name}/`));
+      const stats = attrs.isSymbolicLink() ? await sftp.stat(path) : attrs;
+      if (stats?.isFile() && this.pattern.test(filename))
+        found.push([{ name, version: versionOf(stats), modifiedAt: new Date(1000 * stats.mtime).toISOString() }]);
+    }
+    return found.flat().sort((a, b) => (a.name < b.name ? -1 : 1));
+  }
+
+  /**
+   * A file that stays on the server replaces its earlier version. Where files are cleared away, the next under the same
+   * name is another delivery, and must not replace the only copy of the last: it becomes `name~2`.
+   */
+  private nameFor({ name, version }: Remote, content?: string): string {
+    if ((this.source.after ?? "keep") === "keep") return name;
+    let number = 1;
+    while (this.context.stored(numbered(name, number + 1))) number++;
+    const last = this.context.stored(numbered(name, number));
+    const isAnother = last && last.version !== version && (content === undefined || last.content !== content);
+    return numbered(name, isAnother ? number + 1 : number);
+  }
+
+  private isHarvested(file: Remote): boolean {
+    return this.context.isHarvested(this.nameFor(file), file.version);
+  }
+
+  private async isUnchanged(file: Remote): Promise<boolean> {
+    const stats = await this.sftp.stat(this.pathOf(file));
+    return stats !== undefined && versionOf(stats) === file.version;
+  }
+
+  private async clear(file: Remote): Promise<void> {
+    const { sftp } = this;
+    if (this.source.after === "delete") return sftp.remove(this.pathOf(file));
+    const target = (number: number): string => posix.join(this.moveTo, numbered(file.name, number));
+    let number = 1;
+    while (await sftp.stat(target(number))) number++;
+    await sftp.makeFolders(posix.dirname(target(number)));
+    await sftp.rename(this.pathOf(file), target(number));
+  }
+
+  private pathOf({ name }: Pick<Remote, "name">): string {
+    return posix.join(this.source.directory, name);
+  }
+}
+
+function versionOf({ size, mtime }: Stats): string {
+  return `${size}-${mtime}`;
+}
+
+function numbered(name: string, number: number): string {
+  return number === 1 ? name : name.replace(/(?<=[^/])(\.[^/.]+(\.gz)?)?$/, (ending) => `~${number}${ending}`);
+}

@@ -1,0 +1,148 @@
+import { DocumentFollower } from "../../documents/follower.js";
+import { outcomeOf } from "../../documents/indexer.js";
+import type { DocumentRecord } from "../../documents/record.js";
+import type { Config } from "../../schema/config.js";
+import { StoreError, toProblem } from "../../schema/problem.js";
+import type { Notice } from "../../schema/receipt.js";
+import { keys } from "../../storage/keys.js";
+import type { Outcome } from "../batch.js";
+import type { Session } from "../session.js";
+import { originalsOf } from "./originals.js";
+import { commitDelete, removeDeletedUploads, requestsFor } from "./requests.js";
+
+const LOOK_EVERY_MS = 1000;
+const HINTS: Record<string, string> = {
+  DOCUMENT_LOCKED: "The original is kept. Upload a copy with no password under the same name.",
+  DOCUMENT_TOO_LARGE: "The original is kept. Raise documents.max_size, and run `harvester documents retry`.",
+};
+
+/** A run's work on its documents: it does what was asked of it, and then has the follower catch up with the log. */
+export class DocumentWork {
+  private readonly follower: DocumentFollower;
+  private readonly outcomes: Outcome[] = [];
+  private readonly told = new Set<string>();
+  /** What the follower has caught up with, and whether a retry has given it more. */
+  private followed?: number;
+  private hasRequests = false;
+
+  constructor(
+    private readonly config: Config,
+    private readonly session: Session,
+  ) {
+    const { settings, store, writer, clock, signal, onWait } = session;
+    session.documents.counts = { searchable: 0, skipped: 0, failed: 0, deleted: 0 };
+    this.follower = new DocumentFollower({
+      ...{ pipeline: config.id, runId: writer.run.claim.run_id, documents: config.documents!, settings, store },
+      patience: { clock, signal, onWait, waitMs: settings.documents.outageWaitMs },
+      checkOwner: () => writer.checkOwner(),
+      onSettled: (records) => this.count(records),
+    });
+  }
+
+  /** Deletes come before any upload, which may have the same name and the same bytes. */
+  async takeRequests(): Promise<void> {
+    const { config, session } = this;
+    const { store, settings } = session;
+    await session.batch.commit();
+    if (settings.kafka) {
+      await (
+        await import("./operations.js")
+      )
+        .takeOperations(settings.kafka, config.id, session)
+        .catch((error: unknown) => {
+          if (error instanceof StoreError || session.signal.aborted) throw error;
+          this.notifyOnce({
+            code: "OPERATIONS_DELAYED",
+            message: `${toProblem(error).message}. Deletes from Kafka wait for a later run.`,
+          });
+        });
+    }
+    this.hasRequests = false;
+    const requests = await requestsFor(store, config.id);
+    for (const request of requests.values()) if (request.type === "delete") await commitDelete(session, request);
+    if (config.source.type !== "sftp") await removeDeletedUploads(session, config.id);
+    for (const [key, request] of requests) {
+      if (request.type === "retry") {
+        const which =
+          request.name === undefined
+            ? { $or: [{ file_state: "FAILED" as const }, { "warnings.0": { $exists: true } }] }
+            : { file_name: request.name };
+        await this.follower.catalog.reopen({ pipeline: config.id, ...which });
+      }
+      this.followed = undefined;
+      await store.remove(key);
+    }
+  }
+
+  /** Ends when every file is searchable or has a reason. A request that comes meanwhile goes first. */
+  async catchUp(): Promise<void> {
+    const { config, session, follower } = this;
+    const { store, writer, batch } = session;
+    const look = (): void =>
+      void store.list(keys.requests(config.id)).then(
+        ({ length }) => (this.hasRequests ||= length > 0),
+        () => undefined,
+      );
+    const timer = setInterval(look, LOOK_EVERY_MS);
+    try {
+      for (await this.takeRequests(); this.followed !== writer.state.lastCommit;) {
+        await follower.follow(originalsOf(config.id, session), () => this.hasRequests);
+        await this.report();
+        if (this.hasRequests) await this.takeRequests().then(() => (this.followed = undefined));
+        else this.followed = writer.state.lastCommit;
+      }
+    } finally {
+      clearInterval(timer);
+      if (writer.canAppend) for (const outcome of this.outcomes.splice(0)) await batch.add(outcome);
+    }
+    for (const notice of await follower.announce()) this.notifyOnce(notice);
+  }
+
+  close(): Promise<void> {
+    return this.follower.close();
+  }
+
+  private async report(): Promise<void> {
+    for (const outcome of this.outcomes.splice(0)) await this.session.batch.add(outcome);
+    await this.session.batch.commit();
+  }
+
+  private notifyOnce(notice: Notice): void {
+    if (!this.told.has(notice.message)) this.session.notify(notice);
+    this.told.add(notice.message);
+  }
+
+  /** The log is written between the follower's rounds, so that it has one writer. */
+  private count(records: DocumentRecord[]): void {
+    const { documents, progress } = this.session;
+    const counts = documents.counts!;
+    for (const record of records) {
+      const { file_name: source, reason, warnings } = record;
+      const outcome = outcomeOf(record);
+      counts[outcome]++;
+      const named = <T extends { message: string }>(remark: T, end = ""): T & { source: string } => ({
+        ...remark,
+        message: `${source}: ${remark.message}${end}`,
+        source,
+      });
+      if (outcome === "failed") {
+        const hint =
+          HINTS[reason!.code] ??
+          "The original is kept. Upload a sound copy under the same name, or run `harvester documents retry`.";
+        this.outcomes.push({ error: { ...named(reason!), hint } });
+      }
+      if (outcome === "skipped")
+        this.outcomes.push({ notices: [named({ code: "DOCUMENT_SKIPPED", message: reason!.message }, ".")] });
+      // Part of it is not searchable, so the run is not complete.
+      for (const warning of outcome === "searchable" ? warnings : []) {
+        this.outcomes.push({
+          error: {
+            ...named(warning),
+            hint: "The rest of it is searchable. Remove the cause, and run `harvester documents retry`.",
+          },
+        });
+      }
+    }
+    progress({ source: records.at(-1)!.file_name, records: counts.searchable, bytes_done: 0 });
+  }
+}

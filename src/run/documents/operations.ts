@@ -1,0 +1,68 @@
+import { KafkaBrokers } from "../../clients/kafka/brokers.js";
+import { batchesOf } from "../../formats/messages/batches.js";
+import { MessageCursor } from "../../formats/messages/cursor.js";
+import { TopicCursor, type TopicPosition } from "../../handlers/kafka/cursor.js";
+import { codeOf } from "../../schema/problem.js";
+import type { KafkaSettings } from "../../schema/settings.js";
+import { requireEntry } from "../../storage/commit-log.js";
+import { keys } from "../../storage/keys.js";
+import { getRecord, putRecord } from "../../storage/records.js";
+import type { Session } from "../session.js";
+import { leaveRequest } from "./requests.js";
+
+export const OPERATIONS_TOPIC = "files-processed-operations";
+
+/** Turns the deletes that the operations topic has for this pipeline into requests. */
+export async function takeOperations(kafka: KafkaSettings, id: string, session: Session): Promise<void> {
+  const { store } = session;
+  const brokers = new KafkaBrokers(kafka);
+  const key = keys.follower(id, "operations");
+  try {
+    const stored = await getRecord<TopicPosition>(store, key);
+    const cursor = new TopicCursor(brokers, { type: "kafka", topic: OPERATIONS_TOPIC }, stored);
+    await cursor.refresh();
+    const ends = [...(await brokers.offsets(OPERATIONS_TOPIC, "latest"))];
+    while (ends.some(([partition, end]) => cursor.offsets.get(partition)! < end)) {
+      session.signal.throwIfAborted();
+      const fetched = await brokers.fetch(OPERATIONS_TOPIC, cursor.id, cursor.offsets, 100);
+      if (!fetched) return;
+      await cursor.recover(fetched.filter(({ error }) => error).map(({ partition }) => partition));
+      for (const found of fetched) {
+        for await (const { records, damage, baseOffset, baseTime, hasAppendTime, nextOffset } of batchesOf(found)) {
+          for (const message = new MessageCursor(records); !damage && message.next();) {
+            if (baseOffset + message.offsetDelta < cursor.offsets.get(found.partition)!) continue;
+            await take(String(message.value()), baseTime + (hasAppendTime ? 0 : message.timeDelta), id, session);
+          }
+          cursor.offsets.set(found.partition, nextOffset);
+        }
+      }
+    }
+    for (const { code, message } of cursor.takeGaps())
+      session.notify({ code, message: `${OPERATIONS_TOPIC}: ${message}.` });
+    if (JSON.stringify(stored) !== JSON.stringify(cursor.position)) await putRecord(store, key, cursor.position);
+  } catch (error) {
+    if (codeOf(error) !== "KAFKA_TOPIC_MISSING") throw error;
+  } finally {
+    brokers.close();
+  }
+}
+
+async function take(text: string, sentAt: number, id: string, { store, writer, notify }: Session): Promise<void> {
+  let message: { pipeline?: unknown; file_name?: unknown; operation?: unknown };
+  try {
+    message = { ...(JSON.parse(text) as object) };
+  } catch {
+    return;
+  }
+  const { pipeline, file_name: name, operation = "delete" } = message;
+  if (pipeline !== id) return;
+  const ignore = (why: string): void =>
+    notify({ code: "OPERATION_IGNORED", message: `${OPERATIONS_TOPIC}: ${text.slice(0, 200)} ${why}.` });
+  if (typeof name !== "string" || !/^delete$/i.test(String(operation)))
+    return ignore("is not a delete with a file_name");
+  const commit = writer.state.sources.get(name)?.files[0]?.commit;
+  if (commit === undefined) return ignore("names no file of the pipeline");
+  if (Date.parse((await requireEntry(store, id, commit)).at) > sentAt)
+    return ignore("is older than the file that has this name now");
+  await leaveRequest(store, id, { type: "delete", name, commit });
+}

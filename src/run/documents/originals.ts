@@ -1,0 +1,58 @@
+import { basename } from "node:path/posix";
+import type { Original } from "../../documents/follower.js";
+import { extensionOfName, UNKNOWN_TYPE } from "../../documents/reader.js";
+import { headOf } from "../../formats/content.js";
+import { digest } from "../../schema/digest.js";
+import { MIB } from "../../schema/limits.js";
+import { requireEntry } from "../../storage/commit-log.js";
+import { fullHdfsPath } from "../../storage/hdfs-originals.js";
+import type { Session } from "../session.js";
+import { checkedBytes } from "../stored.js";
+
+/** The files that the log holds now. Each version of a file is a document with an id of its own. */
+export function originalsOf(pipeline: string, { store, writer, settings }: Session): Original[] {
+  const times = new Map<number, Promise<Date>>();
+  function timeOf(commit: number): Promise<Date> {
+    if (!times.has(commit))
+      times.set(
+        commit,
+        requireEntry(store, pipeline, commit).then(({ at }) => new Date(at)),
+      );
+    return times.get(commit)!;
+  }
+  return [...writer.state.sources.values()].flatMap(({ name, files: [file], modified_at }): Original[] => {
+    if (file?.content !== "bytes") return [];
+    const id = digest([pipeline, name, file.commit, file.sha256]);
+    const { originals } = settings.store;
+    const describe: Original["describe"] = async () => {
+      const harvested_at = await timeOf(file.commit);
+      const attrs = {
+        ...{
+          name: basename(name),
+          mime_type: UNKNOWN_TYPE,
+          extension: extensionOfName(name),
+          size: file.bytes,
+          sha256: file.sha256,
+        },
+        ...{ modified_at: modified_at ? new Date(modified_at) : harvested_at, harvested_at },
+        ...{ location: file.key, hdfs_path: originals && fullHdfsPath(originals, file.key) },
+      };
+      // Revisions start at the time, so that they are above those of a catalog that was lost.
+      return {
+        _id: id,
+        format: 1,
+        pipeline,
+        file_name: name,
+        root: id,
+        file_state: "PROCESSED",
+        due: "extract",
+        revision: Date.now(),
+        warnings: [],
+        attrs,
+      };
+    };
+    const read: Original["read"] = async (maxBytes) =>
+      (await headOf(checkedBytes(store, file), file.bytes > maxBytes ? Math.min(MIB, maxBytes) : Infinity)).bytes;
+    return [{ id, size: file.bytes, describe, read }];
+  });
+}

@@ -1,0 +1,16 @@
+import { pollingFaults } from "./api-rules.js";
+import { placeholderFaults } from "./call-rules.js";
+import type { Config } from "./config.js";
+import { type Fault, momentFaults } from "./fault.js";
+import type { SftpSource } from "./sftp-source.js";
+
+export function* sftpFaults(source: SftpSource, { schedule }: Config): Generator<Fault> {
+  const { username, password, private_key, passphrase, after, move_to } = source;
+  yield* pollingFaults(source, schedule);
+  yield* momentFaults(source, ["end_date"]);
+  yield* placeholderFaults({ username, password, private_key, passphrase }, ["source"], []);
+  if (!password && !private_key)
+    yield { at: ["source", "password"], message: "is missing", hint: "Add it, or private_key." };
+  if (move_to && after !== "move")
+    yield { at: ["source", "move_to"], message: "has no effect", hint: 'Set source.after to "move".' };
+}

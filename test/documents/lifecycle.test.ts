@@ -1,0 +1,236 @@
+import { execFile } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { connect } from "amqplib";
+import { expect, onTestFinished, test } from "vitest";
+import { kcat } from "../../scripts/services/kafka.js";
+import { Services } from "../../scripts/services/services.js";
+import { produce } from "../../src/clients/kafka/producer.js";
+import { leaveRequest } from "../../src/run/documents/requests.js";
+import { verify } from "../../src/run/verify.js";
+import { openStore } from "../../src/storage/open-store.js";
+import { start, until } from "../support/cli.js";
+import { DOCUMENT_SERVERS, documentWorld, zipOf } from "../support/documents.js";
+import { gatedStore, tcpProxy } from "../support/faults.js";
+import { codes, hoursLater, scratchFile, scratchFolder, serverSettings, withServers } from "../support/world.js";
+
+const ZIP = zipOf({ "1.txt": "first word", "2.txt": "second word" });
+const traces = async (world) => [
+  await world.records(),
+  await world.found(""),
+  await world.harvest(),
+  await world.contents("upload/"),
+];
+
+withServers([...DOCUMENT_SERVERS, "minio"], "deletes", () => {
+  test.each(["folder", "minio"])(
+    "on a %s store remove everything, and spare a new upload of the same bytes",
+    async (kind) => {
+      const world = await documentWorld({ kind });
+      const run = () => world.cli("run", world.configFile(), scratchFile("a.zip", ZIP));
+      await run();
+      const before = await world.byName();
+      expect((await world.cli("documents", "delete", before["a.zip/1.txt"]._id)).stderr).toContain(
+        "DOCUMENT_IS_MEMBER",
+      );
+      expect((await world.cli("documents", "show", world.id, "a.zip/1.txt")).stdout).toMatch(/SAVED[^]*first word/);
+      expect((await world.cli("documents", "delete", before["a.zip"]._id)).stdout).toContain("3 deleted");
+      expect((await world.run()).state).toBe("completed");
+      expect(await traces(world)).toEqual([[], [], {}, {}]);
+
+      await run();
+      await leaveRequest(world.store, world.id, { type: "delete", name: "a.zip", commit: 2 });
+      await world.run();
+      expect(await world.found("word")).toEqual(["a.zip/1.txt", "a.zip/2.txt"]);
+      expect((await world.byName())["a.zip"]._id).not.toBe(before["a.zip"]._id);
+      expect((await verify(world.store, world.id)).problems).toEqual([]);
+    },
+  );
+
+  test("hold, whichever write a crash comes at", async () => {
+    for (let crashAt = 0, crashed = true; crashed; crashAt += 2) {
+      const world = await documentWorld();
+      await world.add({ "a.txt": "word" });
+      await world.run();
+      await leaveRequest(world.store, world.id, { type: "delete", name: "a.txt", commit: 2 });
+      let writes = 0;
+      crashed = false;
+      const store = gatedStore(world.settings, (step) => {
+        if (!step.includes("lease") && writes++ >= crashAt && (crashed = true)) throw new Error("crash");
+      });
+      await world.run({}, { store });
+      await world.run({}, { clock: hoursLater(1) });
+      expect(await traces(world)).toEqual([[], [], {}, {}]);
+    }
+  });
+
+  test("of a zip whose indexing is still queued leave nothing, and nothing comes back", async () => {
+    const search = Object.assign(await tcpProxy(serverSettings.HARVESTER_ELASTICSEARCH_URL), { down: true });
+    const world = await documentWorld({ env: { HARVESTER_ELASTICSEARCH_URL: search.url } });
+    await world.add({ "a.zip": ZIP });
+    const running = world.run();
+    await until(async () => (await world.records()).filter(({ due }) => due === "index").length === 3);
+    const deleting = world.cli("documents", "delete", world.id, "a.zip");
+    await until(async () => (await world.store.list(`state/${world.id}/requests/`)).length > 0);
+    search.down = false;
+    expect([(await running).state, (await deleting).status]).toEqual(["completed", 0]);
+    expect(await traces(world)).toEqual([[], [], {}, {}]);
+    await world.run();
+    expect(await traces(world)).toEqual([[], [], {}, {}]);
+  });
+
+  test("a changed file replaces its earlier version, and an outage past the wait fails no file", async () => {
+    const world = await documentWorld();
+    await world.add({ "a.zip": ZIP });
+    await world.run();
+    await world.add({ "a.zip": zipOf({ "3.txt": "third word" }) });
+    const away = Object.assign(await tcpProxy(serverSettings.HARVESTER_TIKA_URL), { down: true });
+    const receipt = await world.runWith({ HARVESTER_TIKA_URL: away.url, HARVESTER_OUTAGE_WAIT: "300ms" });
+    expect([receipt.state, codes(receipt.errors), receipt.documents.failed]).toEqual([
+      "failed",
+      ["SERVER_UNAVAILABLE"],
+      0,
+    ]);
+    await world.run();
+    expect([await world.found("word"), Object.keys(await world.byName())]).toEqual([
+      ["a.zip/3.txt"],
+      ["a.zip", "a.zip/3.txt"],
+    ]);
+  });
+});
+
+withServers([...DOCUMENT_SERVERS, "kafka", "rabbitmq"], "states", () => {
+  test("are kept, sent as feedback and published, and Kafka can ask for a delete", async () => {
+    const { HARVESTER_KAFKA_BROKERS, HARVESTER_RABBITMQ_URL } = serverSettings;
+    const world = await documentWorld({ env: { HARVESTER_KAFKA_BROKERS, HARVESTER_RABBITMQ_URL } });
+    const connection = await connect(HARVESTER_RABBITMQ_URL);
+    onTestFinished(() => connection.close());
+    const channel = await connection.createChannel();
+    await channel.assertExchange("harvester.feedback", "topic", { durable: true });
+    const { queue } = await channel.assertQueue("", { exclusive: true });
+    await channel.bindQueue(queue, "harvester.feedback", `document.state.${world.id}`);
+    const heard = [];
+    await channel.consume(queue, ({ content }) => heard.push(JSON.parse(content).data), { noAck: true });
+    const askForDelete = (file_name) =>
+      produce(world.settings.kafka, "files-processed-operations", [
+        { key: "k", value: JSON.stringify({ pipeline: world.id, file_name }) },
+        { key: "k", value: "junk" },
+      ]);
+
+    await world.add({ "a.TXT": "word", "b.pdf": "%PDF-1.4\nnothing" });
+    await world.run();
+    await askForDelete("a.TXT");
+    await askForDelete("c.txt");
+    await world.add({ "c.txt": "another word" });
+    expect(codes((await world.run()).notices)).toEqual(["OPERATION_IGNORED"]);
+    await world.store.remove(`state/${world.id}/followers/operations.json`);
+    await world.run();
+    expect(await world.found("word")).toEqual(["c.txt"]);
+
+    const { stdout } = await promisify(execFile)(kcat(), [
+      "-C",
+      "-e",
+      "-q",
+      "-b",
+      HARVESTER_KAFKA_BROKERS,
+      "-t",
+      "processed-files-state",
+    ]);
+    const published = stdout
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line))
+      .filter(({ pipeline }) => pipeline === world.id);
+    await until(() => heard.length >= 7);
+    for (const changes of [await world.states(), heard, published]) {
+      const of = (name) => changes.filter(({ file_name }) => file_name === name);
+      expect(["a.TXT", "b.pdf"].map((name) => of(name).map(({ file_state }) => file_state))).toEqual([
+        ["PROCESSED", "SAVED", "DELETED"],
+        ["PROCESSED", "FAILED"],
+      ]);
+      expect(of("a.TXT")[1]).toMatchObject({
+        file_mime_extension: "txt",
+        file_mime_type: "text/plain",
+        file_storage_path: `harvest/${world.id}/a.TXT`,
+        file_last_modified_time: expect.stringMatching(/Z$/),
+      });
+    }
+  });
+});
+
+withServers([...DOCUMENT_SERVERS, "hdfs"], "originals on HDFS", () => {
+  test("are stored, replaced, verified and deleted there", async () => {
+    const services = new Services(scratchFolder());
+    onTestFinished(() => services.down("hdfs"));
+    await services.up("hdfs");
+    const url = services.settings().TEST_HDFS_URL;
+    const world = await documentWorld({ env: { HARVESTER_ORIGINALS_URL: url } });
+    const name = "a b/10:30 ü%#?.txt";
+    const large = `${"word ".repeat(3_500_000)}end`;
+    const fromHdfs = async ({ file_hdfs_path }) =>
+      fetch(`${new URL(url).origin}/webhdfs/v1${file_hdfs_path.split("/").map(encodeURIComponent).join("/")}?op=OPEN`);
+    for (const content of [large, "new word"]) {
+      await world.add({ [name]: content });
+      expect((await world.run()).state).toBe("completed");
+      expect((await (await fromHdfs((await world.states()).at(-1))).text()) === content).toBe(true);
+    }
+    const store = await openStore(world.settings.store);
+    onTestFinished(() => store.close());
+    expect([await verify(store, world.id), await world.harvest(), await world.found("word")]).toMatchObject([
+      { files: 1, problems: [] },
+      {},
+      [name],
+    ]);
+    expect((await world.cli("doctor")).stdout).toMatch(/ok +hdfs/);
+    await world.cli("documents", "delete", world.id, name);
+    expect([(await fromHdfs((await world.states()).at(-1))).status, await store.list(`staging/${world.id}/`)]).toEqual([
+      404,
+      [],
+    ]);
+  });
+});
+
+withServers(DOCUMENT_SERVERS, "a run of 500 documents", () => {
+  test("ends with each once in MongoDB and in the index, through kills and a restart of each server", async () => {
+    // Its own servers, since these are stopped.
+    const services = new Services(scratchFolder());
+    onTestFinished(() => Promise.all(DOCUMENT_SERVERS.map((name) => services.down(name))));
+    for (const name of DOCUMENT_SERVERS) await services.up(name);
+    const world = await documentWorld({ servers: services.settings(), env: { HARVESTER_TIKA_CONCURRENCY: "2" } });
+    const file = world.configFile();
+    const read = () => world.db.collection("processed_files").countDocuments({ document: { $exists: true } });
+    const names = [];
+    for (const [round, server] of [undefined, "tika", "mongo", "search", undefined].entries()) {
+      for (let i = 100 * round; i < 100 * (round + 1); i += 4) {
+        await world.add({
+          [`${i}.txt`]: `common text ${i}`,
+          [`${i}.zip`]: zipOf({ "a.txt": `common a ${i}`, "b.txt": `common b ${i}` }),
+        });
+        names.push(`${i}.txt`, `${i}.zip`, `${i}.zip/a.txt`, `${i}.zip/b.txt`);
+      }
+      const run = start(["run", file, "--json"], world.env);
+      await until(async () => (await read()) > 100 * round + 5);
+      if (!server) {
+        run.child.kill("SIGKILL");
+        await run.done;
+        continue;
+      }
+      // The run stands still meanwhile, so that it cannot finish first.
+      run.child.kill("SIGSTOP");
+      await services.down(server);
+      run.child.kill("SIGCONT");
+      await sleep(1000);
+      await services.up(server);
+      expect(JSON.parse((await run.done).stdout)).toMatchObject({ state: "completed", documents: { failed: 0 } });
+    }
+    expect((await world.run()).state).toBe("completed");
+    const records = await world.records();
+    expect(records.map(({ file_name, file_state }) => `${file_name} ${file_state}`).sort()).toEqual(
+      names.map((name) => `${name} SAVED`).sort(),
+    );
+    expect((await world.search("", { limit: 1000 })).hits.map(({ id }) => id).sort()).toEqual(
+      records.map(({ _id }) => _id).sort(),
+    );
+    expect((await world.search("common")).total).toBe(375);
+  });
+});

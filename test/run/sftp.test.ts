@@ -1,0 +1,159 @@
+import { execFileSync } from "node:child_process";
+import { appendFileSync, existsSync, readdirSync, readFileSync, utimesSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { runPipeline } from "../../src/index.js";
+import { systemClock } from "../../src/schema/clock.js";
+import { harvester, until } from "../support/cli.js";
+import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
+import { gatedStore, tcpProxy } from "../support/faults.js";
+import {
+  codes,
+  csvOf,
+  hoursLater,
+  newWorld,
+  scratchFile,
+  scratchFolder,
+  serverSettings,
+  withServers,
+} from "../support/world.js";
+
+const { TEST_SFTP_PORT, TEST_SFTP_USER, TEST_SFTP_KEYS = "" } = serverSettings;
+
+async function sftpWorld(base) {
+  const [world, directory] = [base ?? (await newWorld()), scratchFolder()];
+  const login = {
+    host: "127.0.0.1",
+    port: Number(TEST_SFTP_PORT),
+    username: TEST_SFTP_USER,
+    private_key: join(TEST_SFTP_KEYS, "user_key"),
+  };
+  const host_key = `[127.0.0.1]:22 ${readFileSync(join(TEST_SFTP_KEYS, "host_key.pub"))}`;
+  const config = (source, rest) => ({
+    id: world.id,
+    source: { type: "sftp", ...login, host_key, directory, format: "csv", settle: "10ms", ...source },
+    ...rest,
+  });
+  return {
+    ...world,
+    directory,
+    configFile: (source, rest) => scratchFile("config.json", config(source, rest)),
+    run: (source, options, rest) => runPipeline(config(source, rest), { settings: world.settings, ...options }),
+    put(name, content, day = 15) {
+      utimesSync(scratchFile(name, content, directory), new Date(), new Date(Date.UTC(2026, 5, day)));
+    },
+    outputs: async () => Object.keys(await world.harvest()),
+  };
+}
+
+withServers(["sftp"], "the sftp source", () => {
+  test("takes each file once, an older newcomer too, and a changed one again", async () => {
+    const world = await sftpWorld();
+    for (const name of ["a.CSV", "deep/ü b.csv", "c.txt", "d.csv.part", ".e.csv"]) world.put(name, csvOf(2));
+    const source = { pattern: "*.csv", recursive: true };
+    expect(
+      (await harvester(["preview", world.configFile({ ...source, after: "delete" })], world.env)).stdout
+        .trim()
+        .split("\n"),
+    ).toHaveLength(4);
+    expect((await world.run(source)).counts.written).toBe(4);
+    expect(codes((await world.run(source)).notices)).toEqual(["NOTHING_NEW"]);
+    world.put("old.csv", csvOf(1), 1);
+    world.put("a.CSV", csvOf(3), 2);
+    expect((await world.run(source)).counts.written).toBe(4);
+    expect([await world.outputs(), (await world.lines()).length]).toEqual([
+      ["a.CSV.json", "deep/ü b.csv.json", "old.csv.json"],
+      6,
+    ]);
+  });
+
+  test("leaves a file that is still being written", async () => {
+    const world = await sftpWorld();
+    world.put("a.csv", csvOf(1));
+    const clock = { ...systemClock, sleep: async () => appendFileSync(join(world.directory, "a.csv"), "2,r2\n") };
+    expect([codes((await world.run({ after: "delete" }, { clock })).notices)[0], await world.outputs()]).toEqual([
+      "FILE_STILL_WRITTEN",
+      [],
+    ]);
+    expect((await world.run()).counts.written).toBe(2);
+  });
+
+  test("checks the host key, by its text or its fingerprint", async () => {
+    const world = await sftpWorld();
+    const fingerprint = /SHA256:\S+/.exec(execFileSync("ssh-keygen", ["-lf", join(TEST_SFTP_KEYS, "host_key.pub")]))[0];
+    const { errors } = await world.run({ host_key: readFileSync(join(TEST_SFTP_KEYS, "user_key.pub"), "utf8") });
+    expect(errors).toMatchObject([{ code: "SFTP_HOST_KEY_DIFFERS", message: expect.stringContaining(fingerprint) }]);
+    expect((await world.run({ host_key: fingerprint })).state).toBe("completed");
+    expect(codes((await world.run({ private_key: undefined, password: "hush" })).errors)).toEqual(["SFTP_FAILED"]);
+    expect(JSON.stringify(await world.contents(""))).not.toContain("hush");
+  });
+
+  test("moves a file only after its commit, leaves one that failed, and keeps each delivery of one name", async () => {
+    const world = await sftpWorld();
+    const source = { after: "move", recursive: true };
+    world.put("broken.csv", "%PDF-1.4");
+    for (const [day, rows] of [
+      [1, 1],
+      [2, 2],
+      [3, 2],
+    ]) {
+      world.put("export.csv", csvOf(rows), day);
+      expect(codes((await world.run(source)).errors)).toEqual(["FORMAT_MISMATCH"]);
+    }
+    expect(await world.outputs()).toEqual(["export.csv.json", "export~2.csv.json"]);
+    expect(readdirSync(world.directory, { recursive: true }).sort()).toEqual([
+      "broken.csv",
+      "harvested",
+      "harvested/export.csv",
+      "harvested/export~2.csv",
+      "harvested/export~3.csv",
+    ]);
+  });
+
+  test("deletes nothing that is not stored, whichever write a crash comes at", async () => {
+    for (let crashAt = 0, crashed = true; crashed; crashAt++) {
+      const world = await sftpWorld();
+      world.put("a.csv", csvOf(2));
+      let writes = 0;
+      crashed = false;
+      const store = gatedStore(world.settings, (step) => {
+        if (!step.includes("lease") && writes++ >= crashAt && (crashed = true)) throw new Error("crash");
+      });
+      await world.run({ after: "delete" }, { store });
+      await world.run({ after: "delete" }, { clock: hoursLater(1) });
+      expect([(await world.lines()).length, readdirSync(world.directory)]).toEqual([2, []]);
+    }
+  });
+});
+
+withServers(["sftp", ...DOCUMENT_SERVERS], "a polled folder of documents", () => {
+  test("is searchable as files come, goes on after an outage, and takes a delete while it runs", async () => {
+    const world = await sftpWorld(await documentWorld());
+    const proxy = await tcpProxy(`tcp://127.0.0.1:${TEST_SFTP_PORT}`);
+    const [source, rest] = [
+      { format: "other", mode: "polling", interval: "200ms", port: Number(new URL(proxy.url).port) },
+      { documents: {} },
+    ];
+    const [stop, errors] = [new AbortController(), []];
+    world.put("a.txt", "first word");
+    const running = world.run(
+      source,
+      { signal: stop.signal, onError: (problem) => errors.push(problem), configPath: world.configFile(source, rest) },
+      rest,
+    );
+    try {
+      await until(async () => (await world.byName())["a.txt"]?.file_state === "SAVED");
+      expect((await world.byName())["a.txt"].attrs.modified_at).toEqual(new Date("2026-06-15"));
+      proxy.down = true;
+      await until(() => errors.length > 0);
+      proxy.down = false;
+      expect((await world.cli("documents", "delete", world.id, "a.txt")).stderr).toContain("has taken the request");
+      world.put("b.txt", "second word");
+      await until(async () => String(await world.found("word")) === "b.txt");
+      expect(existsSync(join(world.directory, "a.txt"))).toBe(true);
+    } finally {
+      stop.abort();
+      await running;
+    }
+  });
+});

@@ -1,0 +1,78 @@
+import { readFileSync } from "node:fs";
+import { zipSync } from "fflate";
+import { MongoClient } from "mongodb";
+import { PDFDocument } from "pdf-lib";
+import { onTestFinished } from "vitest";
+import { search } from "../../src/documents/search.js";
+import { SearchIndex } from "../../src/documents/search-index.js";
+import { readSettings } from "../../src/index.js";
+import { harvester } from "./cli.js";
+import { newWorld, serverSettings } from "./world.js";
+
+export const DOCUMENT_SERVERS = ["tika", "mongo", "search"];
+
+export const sample = (name) => readFileSync(`test/documents/samples/${name}`);
+
+export const zipOf = (members) =>
+  Buffer.from(
+    zipSync(Object.fromEntries(Object.entries(members).map(([name, content]) => [name, Buffer.from(content)]))),
+  );
+
+export async function pdfOf(pages, { author, created } = {}) {
+  const pdf = await PDFDocument.create({ updateMetadata: false });
+  if (author) pdf.setAuthor(author);
+  if (created) pdf.setCreationDate(new Date(created));
+  for (const text of pages) pdf.addPage().drawText(text, { x: 40, y: 700, size: 10 });
+  return Buffer.from(await pdf.save());
+}
+
+export function mailOf(body, attachments) {
+  const parts = Object.entries(attachments).map(
+    ([name, content]) =>
+      `--b\nContent-Type: application/octet-stream\nContent-Disposition: attachment; filename="${name}"\nContent-Transfer-Encoding: base64\n\n${Buffer.from(content).toString("base64").replace(/.{76}/g, "$&\n")}\n`,
+  );
+  const head =
+    "From: Grid Office <office@example.com>\nTo: depot@example.com\nSubject: June\nDate: Sat, 13 Jun 2026 08:00:00 +0000\nMessage-ID: <1@example.com>\nMIME-Version: 1.0";
+  return `${head}\nContent-Type: multipart/mixed; boundary=b\n\n--b\nContent-Type: text/plain\n\n${body}\n${parts.join("")}--b--\n`.replaceAll(
+    "\n",
+    "\r\n",
+  );
+}
+
+/** A store, a database and an index of its own, with a document pipeline on them. */
+export async function documentWorld({ kind, env = {}, servers = serverSettings } = {}) {
+  const world = await newWorld(kind);
+  const mongoUrl = servers.HARVESTER_MONGO_URL.replace(/harvester$/, world.id);
+  const { HARVESTER_TIKA_URL, HARVESTER_ELASTICSEARCH_URL } = servers;
+  const own = {
+    HARVESTER_TIKA_URL,
+    HARVESTER_ELASTICSEARCH_URL,
+    HARVESTER_MONGO_URL: mongoUrl,
+    HARVESTER_ELASTICSEARCH_INDEX: world.id,
+  };
+  Object.assign(world.env, own, env);
+  Object.assign(world.settings, readSettings(world.env));
+  const [mongo, index] = [new MongoClient(mongoUrl), new SearchIndex(readSettings(own).documents.search)];
+  onTestFinished(() => Promise.all([mongo.close(), index.close()]));
+  const changes = (documents = {}) => ({ source: { format: "other" }, documents });
+  const records = () => mongo.db().collection("processed_files").find().sort({ file_name: 1 }).toArray();
+  return {
+    ...world,
+    index,
+    records,
+    db: mongo.db(),
+    config: (documents) => world.config(changes(documents)),
+    configFile: (documents) => world.configFile(changes(documents)),
+    run: (documents, options) => world.run(changes(documents), options),
+    runWith: (more, documents) => world.run(changes(documents), { settings: readSettings({ ...world.env, ...more }) }),
+    cli: (...args) => harvester(args, world.env),
+    async add(files) {
+      for (const [name, content] of Object.entries(files)) await world.upload(name, content);
+    },
+    byName: async () => Object.fromEntries((await records()).map((record) => [record.file_name, record])),
+    states: async () => await mongo.db().collection("file_states").find().sort({ time: 1, _id: 1 }).toArray(),
+    search: (query, options) => search(index, query, options),
+    found: async (query, options) =>
+      (await search(index, query, { limit: 1000, ...options })).hits.map(({ file_name }) => file_name).sort(),
+  };
+}
