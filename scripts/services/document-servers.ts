@@ -17,7 +17,11 @@ import {
 import { answers, makeCertificate, run, type Server } from "./server.js";
 
 const TIKA_VERSION = "3.3.2";
-const HADOOP_JARS = ["minicluster", "api", "runtime"].map((part) => `org.apache.hadoop:hadoop-client-${part}:3.4.2`);
+// The shaded `hadoop-client-minicluster` does not answer WebHDFS.
+const HADOOP_JARS = ["common", "hdfs", "hdfs-client"].map((part) => `org.apache.hadoop:hadoop-${part}:3.4.2`);
+
+const LOG4J =
+  "log4j.rootLogger=WARN,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\nlog4j.appender.out.layout=org.apache.log4j.SimpleLayout\n";
 
 function tikaJar(): string {
   requireJava();
@@ -193,6 +197,9 @@ export const hdfs: Server = {
     );
     writeFileSync(join(folder, "core-site.xml"), `<configuration>${properties.join("")}</configuration>\n`);
     writeFileSync(join(folder, "hdfs-site.xml"), `<configuration>${properties.join("")}</configuration>\n`);
+    writeFileSync(join(folder, "log4j.properties"), LOG4J);
+    // The jars leave out the web pages, and the servers only need their folders.
+    for (const app of ["hdfs", "datanode", "static"]) mkdirSync(join(folder, "webapps", app), { recursive: true });
     const java = [
       "java",
       "-Xmx256m",

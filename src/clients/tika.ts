@@ -48,7 +48,7 @@ export class Tika {
   /** The file first, then whatever is embedded in it. No name is sent, so that the type comes from the content. */
   async parse(bytes: Buffer, { embedded, ocr }: { embedded: boolean; ocr?: string }): Promise<Parsed[]> {
     const headers = {
-      "x-tika-skip-embedded": String(!embedded),
+      ...(!embedded && { maxembeddedresources: "0" }),
       ...(ocr === undefined ? NO_OCR : { "x-tika-pdfocrstrategy": "auto", "x-tika-ocrlanguage": ocr }),
     };
     const { status, body } = await this.send("PUT", "rmeta/xml", headers, bytes);

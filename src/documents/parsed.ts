@@ -47,7 +47,9 @@ export function checkParsed(parsed: Parsed): void {
 
 export function warningsOf(all: Parsed[]): Remark[] {
   const traces = all.flatMap((parsed) =>
-    Object.entries(parsed).filter(([key]) => /^X-TIKA:EXCEPTION:(embedded|write_limit)/.test(key)),
+    Object.entries(parsed).filter(([key]) =>
+      /^X-TIKA:EXCEPTION:(embedded_(stream_)?exception|write_limit|warn)/.test(key),
+    ),
   );
   return traces.slice(0, 1).map(([, trace]) => ({
     code: "PART_UNREADABLE",

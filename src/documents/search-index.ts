@@ -95,9 +95,12 @@ export class SearchIndex {
 
   /** Undefined while there is no index. */
   search<T>(request: estypes.SearchRequest): Promise<estypes.SearchResponse<T> | undefined> {
+    const ask = (): Promise<estypes.SearchResponse<T>> =>
+      this.client.search<T>({ index: this.alias, allow_partial_search_results: false, ...request });
+    // A search fails if a rebuild removes its index under it. By then the alias leads to the new one.
     return this.call(() =>
-      this.client
-        .search<T>({ index: this.alias, allow_partial_search_results: false, ...request })
+      ask()
+        .catch((error: unknown) => (statusOf(error) === undefined ? Promise.reject(error as Error) : ask()))
         .catch(unlessMissing),
     );
   }

@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { harvester, until } from "../support/cli.js";
+import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
 import { topicWorld } from "../support/kafka.js";
 import { scratchFile, scratchFolder, serverSettings, withServers } from "../support/world.js";
 
@@ -109,5 +110,33 @@ withServers(["kafka"], "the Kafka examples", () => {
       notices: [],
       counts: { written: source.format === "xml" ? 2 : 6 },
     });
+  });
+});
+
+withServers([...DOCUMENT_SERVERS, "sftp"], "the document examples", () => {
+  test("make a local file and one on an SFTP server searchable", async () => {
+    const world = await documentWorld();
+    expect(
+      (await world.cli("run", "config/examples/documents/archive.json", "config/examples/data/site-notes.txt")).status,
+    ).toBe(0);
+    const {
+      source: { password, mode, interval, after, ...source },
+      ...config
+    } = JSON.parse(readFileSync("config/examples/documents/sftp.json", "utf8"));
+    const { TEST_SFTP_PORT: port, TEST_SFTP_USER: username, TEST_SFTP_KEYS: keys } = serverSettings;
+    const directory = scratchFolder();
+    scratchFile("a.txt", "A word.", directory);
+    Object.assign(source, {
+      host: "127.0.0.1",
+      port: Number(port),
+      username,
+      directory,
+      settle: "1ms",
+      private_key: `${keys}/user_key`,
+      host_key: readFileSync(`${keys}/host_key.pub`, "utf8"),
+    });
+    expect((await harvester(["validate", "config/examples/documents/sftp.json"])).status).toBe(0);
+    expect((await world.cli("run", scratchFile("config.json", { ...config, source }))).status).toBe(0);
+    expect(await world.found("")).toEqual(["a.txt", "site-notes.txt"]);
   });
 });

@@ -37,7 +37,7 @@ withServers(DOCUMENT_SERVERS, "extraction", () => {
     expect(await world.run()).toMatchObject({ state: "completed", documents: { searchable: 9, failed: 0 } });
     const expected = {
       rheostat: ["letter.docx", null],
-      capacitor: ["stock.xlsx", 1],
+      capacitor: ["stock.xlsx", null],
       busbar: ["slides.pptx", 2],
       substation: ["scanned.pdf", 1],
       insulator: ["scanned.pdf", 2],
@@ -166,7 +166,7 @@ withServers(DOCUMENT_SERVERS, "extraction", () => {
     const tika = await watchedTika(({ headers }) => (headers["content-length"] === "1234" ? "drop" : undefined));
     const world = await documentWorld({ env: { HARVESTER_TIKA_URL: tika.url } });
     const files = {
-      "corrupt.docx": sample("letter.docx").subarray(0, 9000),
+      "cut.docx": sample("letter.docx").subarray(0, 9000),
       "corrupt.pdf": "%PDF-1.4\nnothing",
       "large.txt": "a ".repeat(30_000),
       "locked.pdf": sample("locked.pdf"),
@@ -176,8 +176,14 @@ withServers(DOCUMENT_SERVERS, "extraction", () => {
     await world.add(files);
     const receipt = await world.run({ max_size: "50KB" });
     expect([receipt.state, await world.found("turbine")]).toEqual(["partial", ["signed.pdf"]]);
-    expect((await world.records()).map(({ file_state, reason }) => `${file_state} ${reason?.code}`)).toEqual([
-      ...["CORRUPT", "CORRUPT", "TOO_LARGE", "LOCKED", "CRASHES_TIKA"].map((code) => `FAILED DOCUMENT_${code}`),
+    expect(
+      (await world.records()).map(
+        ({ file_state, reason, warnings }) => `${file_state} ${(reason ?? warnings[0])?.code}`,
+      ),
+    ).toEqual([
+      "FAILED DOCUMENT_CORRUPT",
+      "SAVED PART_UNREADABLE",
+      ...["TOO_LARGE", "LOCKED", "CRASHES_TIKA"].map((code) => `FAILED DOCUMENT_${code}`),
       "SAVED undefined",
     ]);
     for (const [name, content] of Object.entries(files))
