@@ -33,7 +33,7 @@ export class Catalog {
   prepare(): Promise<unknown> {
     return this.call(async () => {
       await this.files.createIndexes([
-        { key: { pipeline: 1, due: 1 } },
+        { key: { pipeline: 1, due: 1, _id: 1 } },
         { key: { pipeline: 1, file_name: 1 } },
         { key: { root: 1 } },
         { key: { "attrs.sha256": 1 } },

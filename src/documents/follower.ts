@@ -112,7 +112,7 @@ export class DocumentFollower {
 
   async close(): Promise<void> {
     this.stopping.abort();
-    await this.indexing;
+    await this.indexing?.catch(() => undefined);
     await this.announcer.close();
     this.extractor.close();
     await Promise.all([this.catalog.close(), this.index.close()]);
@@ -130,12 +130,11 @@ export class DocumentFollower {
     return records;
   }
 
-  /** Indexing goes on beside extraction. A failure is met again, and thrown, at the end. */
+  /** Indexing goes on beside extraction. A failure stays in `indexing`, and is thrown at the end. */
   private indexSoon(): void {
     if (this.indexing || this.stopping.signal.aborted || Date.now() - this.indexedAt < INDEX_EVERY_MS) return;
-    this.indexing = this.indexDue()
-      .catch(() => undefined)
-      .then(() => void ([this.indexing, this.indexedAt] = [undefined, Date.now()]));
+    this.indexing = this.indexDue().then(() => void ([this.indexing, this.indexedAt] = [undefined, Date.now()]));
+    this.indexing.catch(() => undefined);
   }
 
   private async indexDue(): Promise<void> {
@@ -143,7 +142,7 @@ export class DocumentFollower {
     const { store, pipeline } = this.options;
     const parts = { catalog, index, store };
     // An index that was lost is filled again.
-    if (await index.ensure()) await fillIndex(parts).then(() => index.refresh());
+    await index.ensure(() => fillIndex(parts));
     for await (const due of catalog.find({ pipeline, due: "index" }, true)) {
       const records = await indexRecords(due, parts);
       await index.refresh();

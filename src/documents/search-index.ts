@@ -36,17 +36,22 @@ export class SearchIndex {
     return `${"distribution" in version ? "OpenSearch" : "Elasticsearch"} ${version.number}`;
   }
 
-  /** Returns whether it had to be made. Its name is fixed, so that two runs make the same one. */
-  ensure(): Promise<boolean> {
-    return this.call(async () => {
-      if ((await this.indicesOf(this.alias)).length > 0) return false;
-      const index = `${this.alias}-first`;
-      const aliases = { [this.alias]: {}, [this.targets]: {}, [writeAlias(index)]: {} };
-      await this.client.indices.create({ index, aliases, ...INDEX_DEFINITION }).catch((error: unknown) => {
-        if (!String(error).includes("resource_already_exists")) throw error;
-      });
-      return true;
-    });
+  /** Makes and fills the index if there is none. Searches get its alias last, so a crash cannot leave it half full. */
+  async ensure(fill?: () => Promise<unknown>): Promise<void> {
+    const { client, alias, targets } = this;
+    if ((await this.call(() => this.indicesOf(alias))).length > 0) return;
+    // The name is fixed, so that two runs make the same one.
+    const index = `${alias}-first`;
+    await this.call(() =>
+      client.indices
+        .create({ index, aliases: { [targets]: {}, [writeAlias(index)]: {} }, ...INDEX_DEFINITION })
+        .catch((error: unknown) => {
+          if (!String(error).includes("resource_already_exists")) throw error;
+        }),
+    );
+    await fill?.();
+    await this.refresh(index);
+    await this.call(() => client.indices.putAlias({ index, name: alias }));
   }
 
   /** Returns why entries were refused, by id. A revision that the index has passed already is no refusal. */
@@ -108,7 +113,6 @@ export class SearchIndex {
   /** Fills a new index while runs write to both, and then swaps it in, in one step. */
   async rebuild(fill: (index: string) => Promise<void>): Promise<void> {
     const { client, alias, targets } = this;
-    await this.ensure();
     const index = `${alias}-${randomUUID().slice(0, 8)}`;
     await this.call(() =>
       client.indices.create({ index, aliases: { [targets]: {}, [writeAlias(index)]: {} }, ...INDEX_DEFINITION }),

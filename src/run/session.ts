@@ -4,7 +4,7 @@ import { DEFAULT_TUNING, type Tuning } from "../formats/reading.js";
 import type { Surroundings } from "../handlers/handler.js";
 import { type Clock, systemClock } from "../schema/clock.js";
 import type { DocumentCounts } from "../schema/documents.js";
-import { feedbackEvent, type Progress, type Waiting } from "../schema/events.js";
+import type { Progress } from "../schema/events.js";
 import { type Problem, toProblem } from "../schema/problem.js";
 import {
   addToTally,
@@ -16,7 +16,6 @@ import {
   type Tally,
 } from "../schema/receipt.js";
 import { readSettings, type Settings } from "../schema/settings.js";
-import { plural } from "../schema/words.js";
 import { keys } from "../storage/keys.js";
 import { openStore } from "../storage/open-store.js";
 import type { OpenRun } from "../storage/pipeline-state.js";
@@ -25,6 +24,7 @@ import type { ObjectStore } from "../storage/store.js";
 import { AlreadyServed, Writer } from "../storage/writer.js";
 import { Batch } from "./batch.js";
 import { FeedbackFollower } from "./feedback.js";
+import { ProgressReporter } from "./progress.js";
 import { type Stager, stagerOf } from "./staging.js";
 
 export interface SessionOptions {
@@ -54,8 +54,6 @@ export interface Session extends Surroundings {
   documents: { counts?: DocumentCounts };
   onError?: (problem: Problem) => void;
 }
-
-const PROGRESS_EVENT_MS = 2000;
 
 const INTERRUPTED: Problem = {
   code: "RUN_INTERRUPTED",
@@ -109,12 +107,7 @@ class Run {
   private readonly signal: AbortSignal;
   private readonly errors: Problem[] = [];
   private readonly notices: Notice[] = [];
-  private readonly waits = { count: 0, last: "" };
   private readonly documents: Session["documents"] = {};
-  private lastProgress?: Progress;
-  private waiting?: Waiting;
-  private progressEvents = 0;
-  private progressSentAt: number;
 
   constructor(
     private readonly id: string,
@@ -125,12 +118,12 @@ class Run {
   ) {
     this.clock = options.clock ?? systemClock;
     this.signal = options.signal ?? new AbortController().signal;
-    this.progressSentAt = this.clock.now().getTime();
   }
 
   async carryOut(writer: Writer, work: (session: Session) => Promise<void>): Promise<Receipt> {
     const { store, signal, follower } = this;
     const batch = new Batch(writer, this.clock, () => follower?.advance(writer.published));
+    const reporter = new ProgressReporter(this.id, writer, this.clock, this.options.onProgress, follower);
     let cancelled = false;
     await this.attempt(async () => {
       await writer.recover();
@@ -154,8 +147,8 @@ class Run {
         clock,
         documents: this.documents,
         onError: this.options.onError,
-        onWait: (waiting) => this.wait(waiting, writer),
-        progress: (now) => this.progress(now),
+        onWait: (waiting) => reporter.wait(waiting),
+        progress: (now) => reporter.report(now),
       }).catch((error: unknown) => {
         if (!signal.aborted || !writer.canAppend) throw error;
         cancelled = true;
@@ -165,10 +158,7 @@ class Run {
     if (writer.canAppend) await this.attempt(() => batch.commit());
     await writer.discardStaged().catch(() => undefined);
 
-    if (this.waits.count > 0) {
-      const message = `${plural(this.waits.count, "request")} had to be sent again. The last cause: ${this.waits.last}.`;
-      this.notices.push({ code: "REQUESTS_RETRIED", message });
-    }
+    this.notices.push(...reporter.notices());
     const delayed = writer.canAppend ? await follower?.flush(writer.published, 0, signal) : undefined;
     const notices = delayed ? [...this.notices, delayed] : this.notices;
     const receiptNow = (): Receipt =>
@@ -207,31 +197,6 @@ class Run {
 
   private async attempt(step: () => Promise<void>): Promise<void> {
     await step().catch((error: unknown) => this.errors.push(toProblem(error)));
-  }
-
-  private wait(waiting: Waiting, writer: Writer): void {
-    Object.assign(this.waits, { count: this.waits.count + 1, last: waiting.reason });
-    // Many calls at once may be told the same.
-    const isNews = !this.waiting || Date.parse(this.waiting.until) <= this.clock.now().getTime();
-    if (isNews || waiting.until > this.waiting!.until) this.waiting = waiting;
-    if (!isNews) return;
-    writer.showWaiting(waiting);
-    this.progressSentAt = -Infinity;
-    this.progress(this.lastProgress ?? { source: this.id, records: 0, bytes_done: 0 });
-  }
-
-  private progress(done: Progress): void {
-    const now = this.clock.now();
-    const isWaiting = this.waiting && Date.parse(this.waiting.until) > now.getTime();
-    const progress = isWaiting ? { ...done, waiting: this.waiting } : done;
-    this.lastProgress = done;
-    this.options.onProgress?.(progress);
-    if (now.getTime() - this.progressSentAt < PROGRESS_EVENT_MS) return;
-    this.progressSentAt = now.getTime();
-    const data = { pipeline: this.id, run_id: this.runId, ...progress };
-    this.follower?.progress(
-      feedbackEvent("run.progress", `progress.${++this.progressEvents}`, now.toISOString(), data),
-    );
   }
 
   private receiptOf(

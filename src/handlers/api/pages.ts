@@ -1,13 +1,13 @@
 import { hash } from "node:crypto";
-import { HttpError, type HttpReply, type HttpRequest } from "../../clients/http/message.js";
+import { HttpError } from "../../clients/http/message.js";
 import type { Reading } from "../../formats/reading.js";
 import type { Pagination } from "../../schema/api-source.js";
 import { HarvesterError } from "../../schema/problem.js";
+import type { Asking } from "./asking.js";
 import { checkErrorPath, type Envelope, envelopeOf } from "./envelope.js";
 import { type Page, readPage } from "./page.js";
 import { pageRequest, type PageToken } from "./pagination.js";
 import type { Api } from "./poll.js";
-import type { Param } from "./request.js";
 import { afterPage, afterRepeat, isPastLastPage, type Walk } from "./walk.js";
 
 export interface Fetched {
@@ -15,13 +15,6 @@ export interface Fetched {
   reply: Envelope;
   /** What asked for it. */
   token: PageToken;
-}
-
-/** How a poll asks for its pages. */
-export interface Asking {
-  request(params: Param[]): HttpRequest;
-  /** Sees the first reply, and says whether it is the last poll's again. */
-  isUnchanged(reply: HttpReply): boolean;
 }
 
 /** Fetches and reads one page after another, until the walk has an end. */
@@ -71,10 +64,11 @@ export class Pages {
     const { source, connection, secrets } = this.api;
     const { token, pages } = this.walk;
     const { url, params } = pageRequest(this.pagination, token);
-    const request = this.asking.request(params);
+    const request = this.asking.request(params, pages === 0);
     const answer = await connection.client.call({ ...request, url: url ?? request.url });
     this.bytes += answer.body.length;
-    if (pages === 0 && this.asking.isUnchanged(answer)) return undefined;
+    if (pages === 0) this.asking.seeFirstReply(answer);
+    if (this.asking.isUnchanged) return undefined;
     const reply = await envelopeOf(answer, source, reading.notify);
     const check = (path?: string): void => checkErrorPath(reply, path, (text) => secrets.redact(text));
     check(source.error_path);

@@ -3,24 +3,22 @@ import { addressOf, HttpError } from "../../clients/http/message.js";
 import type { Secrets } from "../../clients/secrets.js";
 import { type Block, BlockBuilder, type Reading, StartOver } from "../../formats/reading.js";
 import type { ApiSource, Pagination } from "../../schema/api-source.js";
-import { digest } from "../../schema/digest.js";
 import { type Problem, toProblem } from "../../schema/problem.js";
 import type { Seal } from "../../schema/seal.js";
 import { UNIT_MS } from "../../schema/units.js";
-import { plural } from "../../schema/words.js";
 import type { Ending, FeedContext, Resumed, Stretch } from "../feed.js";
 import { Ledger } from "../ledger.js";
+import { Asking } from "./asking.js";
 import type { Connection } from "./calls.js";
-import { type CursorRules, spellTime, timeCursor } from "./cursor.js";
+import type { CursorRules } from "./cursor.js";
 import { overlap, type Page } from "./page.js";
-import { type Asking, type Fetched, Pages } from "./pages.js";
-import { isByNumber, isToldInBody } from "./pagination.js";
+import { type Fetched, Pages } from "./pages.js";
+import { isToldInBody } from "./pagination.js";
 import { advanced, type ApiPosition, type Start, startOf } from "./position.js";
-import { RequestBuilder, type Values } from "./request.js";
-import { isAtOrAfter, type Sifted, Sifter } from "./sifter.js";
-import { type Doubts, doubtsAbout } from "./signs.js";
-import { conditionalHeaders, isSameReply, type Validators, validatorsOf } from "./unchanged.js";
-import { newWalk, shortfallOf, type Walk } from "./walk.js";
+import { isAtOrAfter, Sifter } from "./sifter.js";
+import { doubtsAbout } from "./signs.js";
+import { type Findings, reportDoubts, shortfallOf } from "./verdict.js";
+import { newWalk, type Walk } from "./walk.js";
 
 /** What stays the same for all of a run's polls. */
 export interface Api extends FeedContext {
@@ -35,17 +33,13 @@ export interface Api extends FeedContext {
 }
 
 /** All that a walk needs to go on from a page, but for its ledger. */
-interface Place {
+interface Place extends Findings {
   /** Tells this walk's rows in the ledger from earlier ones. */
   number: number;
   walk: Walk;
   window: { start: string; end: string };
   /** By the server's clock. */
   startedAt?: number;
-  sifted: Sifted;
-  doubts?: Doubts;
-  /** Whether a page had a record of the page before it. */
-  overlaps?: boolean;
 }
 
 interface Memo {
@@ -64,8 +58,7 @@ export class Poll implements Stretch {
   private place!: Place;
   private pages?: Pages;
   private ledger!: Ledger;
-  private validators?: Validators;
-  private isUnchanged = false;
+  private asking!: Asking;
 
   constructor(private readonly api: Api) {
     this.name = api.secrets.redact(addressOf(api.connection.home));
@@ -111,47 +104,55 @@ export class Poll implements Stretch {
   }
 
   ending(): Ending {
-    const { api, position, place, movesOn, isUnchanged } = this;
-    const { walk } = this.pages!;
+    const { place, movesOn } = this;
     const { skipped } = place.sifted;
-    if (isUnchanged)
-      return { position: { ...position, validators: this.validators }, skipped, missing: [], isUnchanged };
-    const shortfall = this.shortfall(walk);
-    if (shortfall) {
-      const next = {
-        ...place,
-        walk: { ...walk, requests: 0, end: undefined },
-        sifted: { ...place.sifted, skipped: 0 },
-      };
-      const unfinished = movesOn && walk.end?.kind === "capped" ? api.seal.close(JSON.stringify(next)) : undefined;
-      const memory = movesOn ? this.remembered(() => true) : null;
-      const missing = [
-        unfinished ? { ...shortfall, hint: `The next run or poll goes on from there. ${shortfall.hint}` } : shortfall,
-      ];
-      // The first window's start must stand too, or the next poll would choose a later one.
-      const window_end = api.hasWindow ? place.window.start : position.window_end;
-      return { position: { cursor: position.cursor, window_end, unfinished }, memory, skipped, missing, movesOn };
-    }
-    const { highest } = place.sifted;
-    const { cursor, floor } = api.cursors
-      ? advanced(this.start, highest === undefined ? undefined : api.cursors.read(highest), api.cursors)
-      : ({} as Start);
-    const next: ApiPosition = {
-      cursor: cursor
-        ? { path: api.source.incremental!.cursor_path, value: cursor.leaf, floor: floor!.leaf }
-        : position.cursor,
-      window_end: api.hasWindow ? place.window.end : position.window_end,
-      // An unchanged first page says nothing of later ones.
-      validators:
-        walk.pages === 1 && (walk.records === 0 || isToldInBody(this.pagination)) ? this.validators : undefined,
+    const { isUnchanged, validators } = this.asking;
+    if (isUnchanged) return { position: { ...this.position, validators }, skipped, missing: [], isUnchanged };
+    const shortfall = shortfallOf(this.pages!.walk, this.pagination, place);
+    return { skipped, movesOn, ...(shortfall ? this.incomplete(shortfall) : this.complete()) };
+  }
+
+  /** The cursor and the window stay, and all that was stored is remembered, so that the next walk repeats none of it. */
+  private incomplete(shortfall: Problem): Pick<Ending, "position" | "memory" | "missing"> {
+    const { api, position, place, movesOn } = this;
+    const { walk } = this.pages!;
+    const next: Place = {
+      ...place,
+      walk: { ...walk, requests: 0, end: undefined },
+      sifted: { ...place.sifted, skipped: 0 },
     };
-    const isSameMemory = walk.records === skipped && cursor?.leaf === this.start.cursor?.leaf && !position.unfinished;
-    const memory = !api.cursors
-      ? null
-      : isSameMemory
-        ? undefined
-        : this.remembered((mark) => !floor || isAtOrAfter(mark, floor));
-    return { position: next, memory, skipped, missing: [], movesOn };
+    const unfinished = movesOn && walk.end?.kind === "capped" ? api.seal.close(JSON.stringify(next)) : undefined;
+    const window_end = api.hasWindow ? place.window.start : position.window_end;
+    return {
+      position: { cursor: position.cursor, window_end, unfinished } satisfies ApiPosition,
+      memory: movesOn ? this.remembered(() => true) : null,
+      missing: [
+        unfinished ? { ...shortfall, hint: `The next run or poll goes on from there. ${shortfall.hint}` } : shortfall,
+      ],
+    };
+  }
+
+  private complete(): Pick<Ending, "position" | "memory" | "missing"> {
+    const { position: before, place, start } = this;
+    const { cursors, source, hasWindow } = this.api;
+    const { pages, records } = this.pages!.walk;
+    // An unchanged first page says nothing of later ones.
+    const isOnePage = pages === 1 && (records === 0 || isToldInBody(this.pagination));
+    const position: ApiPosition = {
+      cursor: before.cursor,
+      window_end: hasWindow ? place.window.end : before.window_end,
+      validators: isOnePage ? this.asking.validators : undefined,
+    };
+    if (!cursors) return { position, memory: null, missing: [] };
+    const { highest, skipped } = place.sifted;
+    const { cursor, floor } = advanced(start, highest === undefined ? undefined : cursors.read(highest), cursors);
+    if (cursor) position.cursor = { path: source.incremental!.cursor_path, value: cursor.leaf, floor: floor!.leaf };
+    const isSame = records === skipped && cursor?.leaf === start.cursor?.leaf && !before.unfinished;
+    return {
+      position,
+      memory: isSame ? undefined : this.remembered((mark) => !floor || isAtOrAfter(mark, floor)),
+      missing: [],
+    };
   }
 
   private newPlace(): Place {
@@ -167,7 +168,8 @@ export class Poll implements Stretch {
 
   private async *walkFrom(place: Place, reading: Reading, resumed?: Resumed): AsyncGenerator<Block, void> {
     const { api, pagination } = this;
-    const pages = new Pages(api, pagination, this.asking(place), place.walk);
+    this.asking = new Asking(api, this.start.floor, place.window, this.position.validators);
+    const pages = new Pages(api, pagination, this.asking, place.walk);
     [this.place, this.pages, this.ledger] = [place, pages, new Ledger(place.number)];
     for (const memos of [this.movesOn ? api.memory() : [], resumed?.memos ?? []]) {
       for await (const memo of memos as AsyncIterable<Memo>) {
@@ -194,34 +196,7 @@ export class Poll implements Stretch {
       if (api.isSample) return;
       if (!pages.walk.end) yield { ...new BlockBuilder().take(), bookmark: true };
     }
-    this.reportDoubts(reading);
-  }
-
-  private asking({ window }: Place): Asking {
-    const { source, config, secrets, seal } = this.api;
-    const { floor } = this.start;
-    const { param, param_format } = source.incremental ?? {};
-    const values: Values = ({ name, argument }) =>
-      name === "cursor"
-        ? floor && spellTime(floor, argument ?? param_format)
-        : spellTime(timeCursor(name === "window.start" ? window.start : window.end), argument);
-    const since = param && floor ? [{ name: param, value: values({ name: "cursor" })! }] : [];
-    const spares = source.mode === "polling" && (!config.enrich || this.movesOn) && !this.api.hasWindow;
-    const asked = spares
-      ? digest([seal.name, floor?.leaf, source.columns, config.fields, config.contract, config.output])
-      : "";
-    const last = spares && this.position.validators?.request === asked ? this.position.validators : undefined;
-    return {
-      request: (params) => {
-        const request = new RequestBuilder(secrets, values).build(source, [...since, ...params]);
-        const isConditional = last && request.method === "GET" && this.pages!.walk.pages === 0;
-        return isConditional ? { ...request, headers: { ...request.headers, ...conditionalHeaders(last) } } : request;
-      },
-      isUnchanged: (reply) => {
-        this.validators = reply.status === 304 ? last : spares ? validatorsOf(reply, asked) : undefined;
-        return (this.isUnchanged = last !== undefined && isSameReply(last, this.validators));
-      },
-    };
+    reportDoubts(pages.walk, api.config, place, reading.notify);
   }
 
   private inspectFirst({ reply, page }: Fetched): void {
@@ -236,35 +211,6 @@ export class Poll implements Stretch {
    */
   private unsafeFrom({ pages }: Walk): number {
     return this.place.startedAt! + (pages > 1 ? 0 : UNIT_MS.d);
-  }
-
-  private shortfall(walk: Walk): Problem | undefined {
-    const { sifted, doubts } = this.place;
-    const known = shortfallOf(walk, this.pagination, sifted);
-    if (known || walk.pages > 1 || !doubts?.more) return known;
-    const hint =
-      'Set source.pagination; `harvester init URL` drafts it. To take one page only, set it to {"type": "none"}.';
-    return { code: "API_MORE_PAGES", message: `only one page was read, and ${doubts.more}`, hint };
-  }
-
-  private reportDoubts({ notify }: Reading): void {
-    const { sifted, doubts, overlaps } = this.place;
-    const { pages, end, records } = this.pages!.walk;
-    if (doubts?.unread && pages === 1) notify("API_PATH_NOT_FOUND", doubts.unread);
-    if (doubts?.total && doubts.total.count > sifted.distinct && pages > 1 && end?.kind === "done") {
-      const { path, count } = doubts.total;
-      notify(
-        "API_TOTAL_UNCHECKED",
-        `${plural(sifted.distinct, "record")} came, and ${path} says ${count}. If that is their total, set pagination.total_path, and check pagination.start.`,
-      );
-    }
-    const hasRepeats = records > sifted.distinct + sifted.changed && isByNumber(this.pagination);
-    if ((overlaps || hasRepeats) && !(this.api.config.key && this.pagination.total_path)) {
-      notify(
-        "API_PAGES_OVERLAP",
-        "Records came on more than one page. Unless they may be equal, the order changed during the walk, and others may be missing. Set key and total_path to have that checked.",
-      );
-    }
   }
 
   private *remembered(keeps: (mark: number) => boolean): Generator<Memo> {

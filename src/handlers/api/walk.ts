@@ -1,11 +1,8 @@
 import { DEFAULT_MAX_REQUESTS, type Pagination } from "../../schema/api-source.js";
-import type { Problem } from "../../schema/problem.js";
-import { plural, quote } from "../../schema/words.js";
 import { firstToken, isByNumber, nextPage, type PageFacts, type PageToken } from "./pagination.js";
-import type { Sifted } from "./sifter.js";
 import { countAt } from "./signs.js";
 
-// How a walk through the pages goes on, and whether it got everything. All of it is pure.
+// How a walk through the pages goes on, and where it ends. All of it is pure.
 
 export interface Walk {
   /** The page to ask for next. */
@@ -95,44 +92,6 @@ export function isPastLastPage(walk: Walk, pagination: Pagination, status: numbe
     : (walk.endsShort || walk.looksLast === true) && status === 404;
 }
 
-/** Why a walk that has ended is not known to be complete. */
-export function shortfallOf(
-  { end, total, records, pages }: Walk,
-  pagination: Pagination,
-  { distinct, changed }: Pick<Sifted, "distinct" | "changed">,
-): Problem | undefined {
-  const got = total ? `${distinct} of ${total.first} records` : plural(distinct, "record");
-  if (end?.kind === "capped") {
-    const message = `it stopped at max_requests (${maxRequestsOf(pagination)}) with ${got}, and there ${total ? "are" : "may be"} more`;
-    return { code: "API_REQUEST_CAP", message, hint: "Raise source.pagination.max_requests, or ask for larger pages." };
-  }
-  const matches = total && distinct >= total.first && distinct <= total.greatest;
-  if (end?.kind === "stuck" && !matches) {
-    const hint =
-      "Check the parameter names in source.pagination. If this is how the API ends, set has_more_path, total_path or stop_on_empty.";
-    return { code: "API_PAGINATION_STUCK", message: `it stopped with ${got}, since ${end.why}`, hint };
-  }
-  if (total && !matches) {
-    const repeats = records > distinct ? `, and ${plural(records - distinct, "repeat")}` : "";
-    const message = `it got ${distinct} of ${total.first} records${repeats}, in ${plural(pages, "page")}`;
-    const hint = repeats
-      ? "The order changed between pages. Have the API sort by a unique field."
-      : "Check source.pagination against the API's manual. Records that are deleted during a run cause this too.";
-    return { code: "API_TOTAL_MISMATCH", message, hint };
-  }
-  if (!total && changed > 0 && pages > 2 && isByNumber(pagination)) {
-    const message = `${plural(changed, "record")} came again with other values, so the pages have shifted and may have passed over others`;
-    return {
-      code: "API_ORDER_CHANGED",
-      message,
-      hint: "Have the API sort by a field that never changes, and check that key is unique.",
-    };
-  }
-  if (total || pagination.total_path === undefined || records === 0) return undefined;
-  const message = `no reply has a count at ${quote(pagination.total_path)}, so its ${got} may not be all`;
-  return { code: "API_TOTAL_NOT_FOUND", message, hint: "Correct source.pagination.total_path." };
-}
-
-function maxRequestsOf(pagination: Pagination): number {
+export function maxRequestsOf(pagination: Pagination): number {
   return pagination.type === "none" ? 1 : (pagination.max_requests ?? DEFAULT_MAX_REQUESTS);
 }

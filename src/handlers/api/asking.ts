@@ -1,0 +1,50 @@
+import type { HttpReply, HttpRequest } from "../../clients/http/message.js";
+import { digest } from "../../schema/digest.js";
+import { type Cursor, spellTime, timeCursor } from "./cursor.js";
+import type { Api } from "./poll.js";
+import { type Param, RequestBuilder, type Values } from "./request.js";
+import { conditionalHeaders, isSameReply, type Validators, validatorsOf } from "./unchanged.js";
+
+/** One poll's requests: the config's, with the cursor, the window and the last reply's validators. */
+export class Asking {
+  /** Those of this poll's first reply. */
+  validators?: Validators;
+  isUnchanged = false;
+  private readonly builder: RequestBuilder;
+  private readonly since: Param[];
+  /** Set where an unchanged reply may be spared. */
+  private readonly asked?: string;
+  private readonly last?: Validators;
+
+  constructor(
+    private readonly api: Api,
+    floor: Cursor | undefined,
+    window: { start: string; end: string },
+    stored: Validators | undefined,
+  ) {
+    const { source, config, secrets, seal, cursors, hasWindow } = api;
+    const { param, param_format } = source.incremental ?? {};
+    const values: Values = ({ name, argument }) =>
+      name === "cursor"
+        ? floor && spellTime(floor, argument ?? param_format)
+        : spellTime(timeCursor(name === "window.start" ? window.start : window.end), argument);
+    this.builder = new RequestBuilder(secrets, values);
+    this.since = param && floor ? [{ name: param, value: values({ name: "cursor" })! }] : [];
+    // Details may change under an unchanged list, and each window is a question of its own.
+    if (source.mode !== "polling" || (config.enrich && !cursors) || hasWindow) return;
+    this.asked = digest([seal.name, floor?.leaf, source.columns, config.fields, config.contract, config.output]);
+    this.last = stored?.request === this.asked ? stored : undefined;
+  }
+
+  request(params: Param[], isFirst: boolean): HttpRequest {
+    const request = this.builder.build(this.api.source, [...this.since, ...params]);
+    if (!this.last || !isFirst || request.method !== "GET") return request;
+    return { ...request, headers: { ...request.headers, ...conditionalHeaders(this.last) } };
+  }
+
+  seeFirstReply(reply: HttpReply): void {
+    const { asked, last } = this;
+    if (asked !== undefined) this.validators = reply.status === 304 ? last : validatorsOf(reply, asked);
+    this.isUnchanged = last !== undefined && isSameReply(last, this.validators);
+  }
+}

@@ -1,0 +1,89 @@
+import type { Notify } from "../../formats/reading.js";
+import type { ApiSource, Pagination } from "../../schema/api-source.js";
+import type { Config } from "../../schema/config.js";
+import type { Problem } from "../../schema/problem.js";
+import { plural, quote } from "../../schema/words.js";
+import { isByNumber } from "./pagination.js";
+import type { Sifted } from "./sifter.js";
+import type { Doubts } from "./signs.js";
+import { maxRequestsOf, type Walk } from "./walk.js";
+
+/** What a walk's records and first reply have shown. */
+export interface Findings {
+  sifted: Sifted;
+  doubts?: Doubts;
+  /** Whether a page had a record of the page before it. */
+  overlaps?: boolean;
+}
+
+/** Why a walk that has ended is not known to be complete. */
+export function shortfallOf(walk: Walk, pagination: Pagination, { sifted, doubts }: Findings): Problem | undefined {
+  const known = knownShortfall(walk, pagination, sifted);
+  if (known || walk.pages > 1 || !doubts?.more) return known;
+  const hint =
+    'Set source.pagination; `harvester init URL` drafts it. To take one page only, set it to {"type": "none"}.';
+  return { code: "API_MORE_PAGES", message: `only one page was read, and ${doubts.more}`, hint };
+}
+
+function knownShortfall(
+  { end, total, records, pages }: Walk,
+  pagination: Pagination,
+  { distinct, changed }: Pick<Sifted, "distinct" | "changed">,
+): Problem | undefined {
+  const got = total ? `${distinct} of ${total.first} records` : plural(distinct, "record");
+  if (end?.kind === "capped") {
+    const message = `it stopped at max_requests (${maxRequestsOf(pagination)}) with ${got}, and there ${total ? "are" : "may be"} more`;
+    return { code: "API_REQUEST_CAP", message, hint: "Raise source.pagination.max_requests, or ask for larger pages." };
+  }
+  const matches = total && distinct >= total.first && distinct <= total.greatest;
+  if (end?.kind === "stuck" && !matches) {
+    const hint =
+      "Check the parameter names in source.pagination. If this is how the API ends, set has_more_path, total_path or stop_on_empty.";
+    return { code: "API_PAGINATION_STUCK", message: `it stopped with ${got}, since ${end.why}`, hint };
+  }
+  if (total && !matches) {
+    const repeats = records > distinct ? `, and ${plural(records - distinct, "repeat")}` : "";
+    const message = `it got ${distinct} of ${total.first} records${repeats}, in ${plural(pages, "page")}`;
+    const hint = repeats
+      ? "The order changed between pages. Have the API sort by a unique field."
+      : "Check source.pagination against the API's manual. Records that are deleted during a run cause this too.";
+    return { code: "API_TOTAL_MISMATCH", message, hint };
+  }
+  if (!total && changed > 0 && pages > 2 && isByNumber(pagination)) {
+    const message = `${plural(changed, "record")} came again with other values, so the pages have shifted and may have passed over others`;
+    return {
+      code: "API_ORDER_CHANGED",
+      message,
+      hint: "Have the API sort by a field that never changes, and check that key is unique.",
+    };
+  }
+  if (total || pagination.total_path === undefined || records === 0) return undefined;
+  const message = `no reply has a count at ${quote(pagination.total_path)}, so its ${got} may not be all`;
+  return { code: "API_TOTAL_NOT_FOUND", message, hint: "Correct source.pagination.total_path." };
+}
+
+/** What is too uncertain to make a run partial. */
+export function reportDoubts(
+  { pages, end, records }: Walk,
+  { source, key }: Config,
+  { sifted, doubts, overlaps }: Findings,
+  notify: Notify,
+): void {
+  const { pagination } = source as ApiSource;
+  if (doubts?.unread && pages === 1) notify("API_PATH_NOT_FOUND", doubts.unread);
+  if (doubts?.total && doubts.total.count > sifted.distinct && pages > 1 && end?.kind === "done") {
+    const advice = "If that is their total, set pagination.total_path, and check pagination.start";
+    notify(
+      "API_TOTAL_UNCHECKED",
+      `${plural(sifted.distinct, "record")} came, and ${doubts.total.path} says ${doubts.total.count}. ${advice}.`,
+    );
+  }
+  const hasRepeats = records > sifted.distinct + sifted.changed && isByNumber(pagination);
+  if ((overlaps || hasRepeats) && !(key && pagination?.total_path)) {
+    const meaning = "Unless they may be equal, the order changed during the walk, and others may be missing";
+    notify(
+      "API_PAGES_OVERLAP",
+      `Records came on more than one page. ${meaning}. Set key and total_path to have that checked.`,
+    );
+  }
+}
