@@ -120,8 +120,17 @@ export const search: Server = {
         .map(([name, value]) => `${name}: ${value}\n`)
         .join(""),
     );
-    // It does not run as root. In a user namespace it has an ordinary id, and can still reach root's cache folder.
-    const asUser = process.getuid?.() === 0 ? ["unshare", "--user", "--map-user=65534", "--map-group=65534"] : [];
+    // It does not run as root, and must still reach root's cache folder.
+    const nobody = [
+      "setpriv",
+      "--reuid=65534",
+      "--regid=65534",
+      "--clear-groups",
+      "--securebits=+no_setuid_fixup",
+      "--inh-caps=+dac_override",
+      "--ambient-caps=+dac_override",
+    ];
+    const asUser = process.getuid?.() === 0 ? nobody : [];
     const env = {
       OPENSEARCH_PATH_CONF: config,
       OPENSEARCH_TMPDIR: join(folder, "tmp"),

@@ -65,6 +65,8 @@ function propertiesOf({ folder, ports }: Place): Record<string, string | number>
 export const kafka: Server = {
   portCount: 4,
   launches(place) {
+    // Here, so that two test files do not both start to install it.
+    kcat();
     const file = join(place.folder, "server.properties");
     writeFileSync(
       file,

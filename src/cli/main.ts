@@ -122,7 +122,7 @@ command(
   .option("--limit <n>", "how many hits", wholeNumber, 10)
   .option("--after <place>", "go on from the page before")
   .option("--json", "print JSON")
-  .addHelpText("after", "\nQuote the query, or put -- before a word that starts with a minus.");
+  .showHelpAfterError("(to exclude a word, quote the whole query, or put -- before it)");
 
 const documents = program.command("documents").description("list, show, delete or retry documents");
 const documentCommands = (): Promise<typeof Documents> => import("./commands/documents.js");

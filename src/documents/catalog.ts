@@ -15,6 +15,7 @@ const WITHOUT_TEXT = { "document.content": 0, "document.page_starts": 0, "metada
 
 /** The documents in MongoDB. Every write can be repeated. */
 export class Catalog {
+  private isClosed = false;
   private readonly client: MongoClient;
   private readonly files: Collection<DocumentRecord>;
   private readonly states: Collection<StoredChange>;
@@ -147,6 +148,7 @@ export class Catalog {
   }
 
   close(): Promise<void> {
+    this.isClosed = true;
     return this.client.close();
   }
 
@@ -156,6 +158,8 @@ export class Catalog {
 
   private call<T>(action: () => Promise<T>): Promise<T> {
     return this.attempt(async () => {
+      // Work that outlives a failed run would connect again, and keep the process alive.
+      if (this.isClosed) throw new Error("the catalog is closed");
       try {
         await this.client.connect();
         return await action();

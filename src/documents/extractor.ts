@@ -79,7 +79,7 @@ export class Extractor {
     }
     if (!isPdf && !isContainer(type) && hasEmbedded(all[0]!)) all = await parse(this.tika, true);
 
-    const pages = pagesWithoutText(all[0]!);
+    const pages = all.flatMap(pagesWithoutText);
     if (pages.length === 0 && !OCR_IMAGE.test(type)) return done();
     const needsOcr = (why: string): Extraction =>
       done([
@@ -94,7 +94,7 @@ export class Extractor {
       return needsOcr("Tika has no Tesseract");
     const { ocrLanguages } = this.settings;
     try {
-      const read = await parse(this.ocrTika, isPdf, ocrLanguages);
+      const read = await parse(this.ocrTika, isPdf || all.length > 1, ocrLanguages);
       checkParsed(read[0]!);
       all = read;
     } catch (error) {

@@ -2,6 +2,7 @@ import pMap from "p-map";
 import { type Patience, patiently } from "../clients/outage.js";
 import type { Documents } from "../schema/documents.js";
 import { MIB } from "../schema/limits.js";
+import { codeOf, messageOf } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
 import { requireSetting, type Settings } from "../schema/settings.js";
 import type { ObjectStore } from "../storage/store.js";
@@ -92,7 +93,21 @@ export class DocumentFollower {
       const records = await this.register(some);
       const read = async (original: Original): Promise<void> => {
         const record = records.get(original.id);
-        if (record && !shouldPause()) await this.reader.read(record, await original.read(this.reader.maxBytes));
+        if (!record || shouldPause()) return;
+        try {
+          await this.reader.read(record, await original.read(this.reader.maxBytes));
+        } catch (error) {
+          if (codeOf(error) !== "FILE_DIFFERS") throw error;
+          const reason = { code: "ORIGINAL_DAMAGED", message: messageOf(error) };
+          await catalog.save({
+            ...record,
+            due: "index",
+            revision: record.revision + 1,
+            reason,
+            metadata: undefined,
+            document: undefined,
+          });
+        }
       };
       const concurrency = options.settings.documents.concurrency;
       await pMap(

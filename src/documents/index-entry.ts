@@ -28,12 +28,14 @@ export const INDEX_DEFINITION: Pick<estypes.IndicesCreateRequest, "settings" | "
     analysis: {
       char_filter: {
         accents: { type: "mapping", mappings: [...accentMappings(), "ς=>σ"] },
-        marks: { type: "pattern_replace", pattern: "[\\u0300-\\u036f]", replacement: "" },
+        marks: { type: "pattern_replace", pattern: "[\\u0300-\\u036f\\u00ad]", replacement: "" },
+        // The tokenizer would keep `12,34` and `l'eau` whole, and neither half could be found.
+        joiners: { type: "pattern_replace", pattern: "[.,:;'’_]", replacement: " " },
       },
       analyzer: {
         folded: {
           type: "custom",
-          char_filter: ["accents", "marks"],
+          char_filter: ["accents", "marks", "joiners"],
           tokenizer: "standard",
           filter: ["lowercase", "asciifolding"],
         },
@@ -81,7 +83,7 @@ export function entryOf({ _id, pipeline, file_name, attrs, metadata, document }:
       parts,
     },
     date: (metadata?.created ?? metadata?.modified ?? attrs.modified_at).getTime(),
-    names: [attrs.name, attrs.name.replace(/[._]/g, " "), metadata?.title ?? ""],
+    names: [attrs.name, metadata?.title ?? "", metadata?.author ?? ""],
   };
 }
 

@@ -91,7 +91,7 @@ function bodyOf(parsed: Parsed): string {
 /** Tika escapes every `<` and `>` in text, so tags can be told by those alone. */
 function plainText(xhtml: string): string {
   return xhtml
-    .replace(/<(\/?(?:p|div|br|li|td|th|tr|h\d)\b)?[^>]*>/g, (_, block) => (block ? "\n" : ""))
+    .replace(/<(\/?(?:a|b|i|u|s|em|strong|span|su[bp]|ins|del|font)\b)?[^>]*>/g, (_, inline) => (inline ? "" : "\n"))
     .replace(/&(?:#(\d+)|(\w+));/g, (whole, code?: string, name?: string) =>
       code ? String.fromCodePoint(Number(code)) : (ENTITIES[name!] ?? whole),
     )

@@ -26,6 +26,8 @@ export interface ReaderParts {
 interface Budget {
   members: number;
   bytes: number;
+  /** The ids of the documents so far. */
+  taken: string[];
 }
 
 export const UNKNOWN_TYPE = "application/octet-stream";
@@ -52,13 +54,18 @@ export class DocumentReader {
 
   /** Of a file past the size limit, `bytes` is only the start. */
   async read(root: DocumentRecord, bytes: Buffer): Promise<void> {
-    const isSaved = await this.take(root, bytes, 0, { members: this.limits.max_members, bytes: this.maxBytes });
-    if (!isSaved) await this.parts.catalog.markDeleted({ root: root._id });
+    const budget: Budget = { members: this.limits.max_members, bytes: this.maxBytes, taken: [] };
+    const isSaved = await this.take(root, bytes, 0, budget);
+    const wasReadBefore = root.attrs.md5 !== undefined;
+    // Under other limits, an earlier reading may have had other members.
+    if (!isSaved || wasReadBefore)
+      await this.parts.catalog.markDeleted({ root: root._id, _id: { $nin: isSaved ? budget.taken : [] } });
   }
 
   private async take(given: DocumentRecord, bytes: Buffer, depth: number, budget: Budget): Promise<boolean> {
     const { catalog } = this.parts;
     const { _id, format, pipeline, file_name, root, parent, path, revision } = given;
+    budget.taken.push(_id);
     const attrs = { ...given.attrs, md5: bytes.length === given.attrs.size ? hash("md5", bytes) : undefined };
     const record: DocumentRecord = {
       _id,
@@ -95,10 +102,11 @@ export class DocumentReader {
   private async fill(record: DocumentRecord, bytes: Buffer): Promise<void> {
     const { attrs } = record;
     const skip = (why: string): void => void (record.reason = { code: "SKIPPED", message: why });
-    // A video is not worth sending.
+    // A video is not worth sending. The mark of UTF-16 text is also how MPEG audio may start.
+    const isUtf16 = bytes[0] === 0xff && bytes[1] === 0xfe;
     attrs.mime_type =
       (await fileTypeFromBuffer(bytes.subarray(0, SNIFFED_BYTES)).catch(() => undefined))?.mime ?? UNKNOWN_TYPE;
-    if (/^(video|audio|image)\//.test(attrs.mime_type) && this.isSkipped(attrs.mime_type))
+    if (!isUtf16 && /^(video|audio|image)\//.test(attrs.mime_type) && this.isSkipped(attrs.mime_type))
       return skip(`${attrs.mime_type} is in documents.skip_types`);
     if (attrs.size === 0) return skip("it is empty");
     try {

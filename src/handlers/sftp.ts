@@ -65,6 +65,8 @@ async function loginOf(
 class Visit {
   private readonly moveTo: string;
   private readonly pattern: RegExp;
+  /** With the name that each is stored under. */
+  private readonly fetched = new Map<Remote, string>();
 
   constructor(
     private readonly sftp: Sftp,
@@ -81,7 +83,10 @@ class Visit {
   async *run(): AsyncGenerator<Unit> {
     const { context, source, tried } = this;
     const listed = await this.list("");
-    const due = listed.filter((file) => !this.isHarvested(file) && tried.get(file.name) !== file.version);
+    // A file is cleared away only after its bytes have been seen to be stored, since size and time do not prove that.
+    const isDone = ({ name, version }: Remote): boolean =>
+      tried.get(name) === version || (!this.clears && context.isHarvested(name, version));
+    const due = listed.filter((file) => !isDone(file));
     if (due.length > 0) await context.clock.sleep(millisecondsOf(source.settle ?? DEFAULT_SETTLE), context.signal);
     for (const file of due) {
       try {
@@ -100,12 +105,21 @@ class Visit {
       }
     }
     await context.settle?.();
-    const clears = context.settle && (source.after ?? "keep") !== "keep";
-    for (const file of clears ? listed : [])
-      if (this.isHarvested(file) && (await this.isUnchanged(file))) await this.clear(file);
+    for (const [file, name] of this.clears && context.settle ? this.fetched : []) {
+      if (!context.isHarvested(name, file.version)) continue;
+      tried.delete(file.name);
+      if (await this.isUnchanged(file)) await this.clear(file);
+    }
+  }
+
+  private get clears(): boolean {
+    return (this.source.after ?? "keep") !== "keep";
   }
 
   private async *fetch(file: Remote): AsyncGenerator<Unit> {
+    if (file.name.includes("\ufffd") && !(await this.sftp.stat(this.pathOf(file)))) {
+      throw new HarvesterError("NAME_INVALID", "its name is not UTF-8", "Rename it on the server.");
+    }
     const folder = await mkdtemp(join(tmpdir(), "harvester-"));
     try {
       const copy = join(folder, "copy");
@@ -122,6 +136,7 @@ class Visit {
       const content = await sha256Of(local.bytes());
       const input = { ...local, name: this.nameFor(file, content) };
       this.tried.set(file.name, file.version);
+      this.fetched.set(file, input.name);
       yield {
         ...{ name: input.name, version: file.version, modifiedAt: file.modifiedAt, input },
         content: () => Promise.resolve(content),
@@ -154,17 +169,12 @@ class Visit {
    * A file that stays on the server replaces its earlier version. Where files are cleared away, the next under the same
    * name is another delivery, and must not replace the only copy of the last: it becomes `name~2`.
    */
-  private nameFor({ name, version }: Remote, content?: string): string {
-    if ((this.source.after ?? "keep") === "keep") return name;
+  private nameFor({ name }: Remote, content: string): string {
+    if (!this.clears) return name;
     let number = 1;
     while (this.context.stored(numbered(name, number + 1))) number++;
     const last = this.context.stored(numbered(name, number));
-    const isAnother = last && last.version !== version && (content === undefined || last.content !== content);
-    return numbered(name, isAnother ? number + 1 : number);
-  }
-
-  private isHarvested(file: Remote): boolean {
-    return this.context.isHarvested(this.nameFor(file), file.version);
+    return numbered(name, last && last.content !== content ? number + 1 : number);
   }
 
   private async isUnchanged(file: Remote): Promise<boolean> {

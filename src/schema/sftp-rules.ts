@@ -1,3 +1,4 @@
+import { posix } from "node:path";
 import { pollingFaults } from "./api-rules.js";
 import { placeholderFaults } from "./call-rules.js";
 import type { Config } from "./config.js";
@@ -11,6 +12,9 @@ export function* sftpFaults(source: SftpSource, { schedule }: Config): Generator
   yield* placeholderFaults({ username, password, private_key, passphrase }, ["source"], []);
   if (!password && !private_key)
     yield { at: ["source", "password"], message: "is missing", hint: "Add it, or private_key." };
+  if (move_to && posix.resolve("/", source.directory, move_to) === posix.resolve("/", source.directory)) {
+    yield { at: ["source", "move_to"], message: "is the folder that is read", hint: "Name another." };
+  }
   if (move_to && after !== "move")
     yield { at: ["source", "move_to"], message: "has no effect", hint: 'Set source.after to "move".' };
 }

@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { gzipSync } from "node:zlib";
+import { PDFDocument } from "pdf-lib";
 import { expect, test } from "vitest";
 import { apiServer, reply } from "../support/api.js";
 import { DOCUMENT_SERVERS, documentWorld, mailOf, pdfOf, sample, zipOf } from "../support/documents.js";
@@ -192,6 +193,42 @@ withServers(DOCUMENT_SERVERS, "extraction", () => {
     await world.run({});
     await world.cli("documents", "retry", world.id, "large.txt");
     expect((await world.byName())["large.txt"].file_state).toBe("SAVED");
+  });
+
+  test("words are found in UTF-16, between marks, in blocks, in a sender and in an attached scan", async () => {
+    const world = await documentWorld();
+    const cover = await PDFDocument.load(await pdfOf(["A cover letter with an attachment."]));
+    await cover.attach(sample("scanned.pdf"), "scan.pdf");
+    await world.add({
+      "a.txt": Buffer.from("\ufeffsixteen bits wide", "utf16le"),
+      "b.txt": "12345,67890 l'isolateur final_draft exam\u00adple, and so on: é è à",
+      "c.html":
+        "<html><body><blockquote>one</blockquote><blockquote>two</blockquote><p>un<b>broken</b></p></body></html>",
+      "d.eml": mailOf("Hello.", {}),
+      "e.pdf": Buffer.from(await cover.save()),
+    });
+    await world.run();
+    const queries = ["sixteen", "67890 isolateur draft example", "two unbroken", "office@example.com", "insulator"];
+    expect(await Promise.all(queries.map(async (query) => String(await world.found(query))))).toEqual([
+      "a.txt",
+      "b.txt",
+      "c.html",
+      "d.eml",
+      "e.pdf",
+    ]);
+  });
+
+  test("a damaged original fails alone, and a retry drops members that are no longer read", async () => {
+    const world = await documentWorld();
+    await world.add({ "a.txt": "word", "b.zip": zipOf({ "c.txt": "word too" }) });
+    await world.run();
+    await world.run({ skip_types: ["application/zip"] });
+    await world.store.put(`harvest/${world.id}/a.txt`, [Buffer.from("other")]);
+    for (const name of ["a.txt", "b.zip"]) await world.cli("documents", "retry", world.id, name);
+    expect([(await world.records()).map(({ reason }) => reason.code), await world.found("word")]).toEqual([
+      ["ORIGINAL_DAMAGED", "SKIPPED"],
+      [],
+    ]);
   });
 
   test("long texts are searchable to their last word, beside short ones", async () => {

@@ -134,7 +134,9 @@ withServers(DOCUMENT_SERVERS, "search", () => {
     await world.run();
     await fetch(`${world.env.HARVESTER_ELASTICSEARCH_URL}/${world.id}-first`, { method: "DELETE" });
     expect((await world.search("word")).total).toBe(0);
+    await expect(world.index.ensure(() => Promise.reject(new Error("crash")))).rejects.toThrow("crash");
     await world.run();
+    expect((await world.search("word")).total).toBe(2);
     await world.db.dropDatabase();
     expect((await world.run()).documents.searchable).toBe(2);
     const old = (await world.byName())["a.txt"];

@@ -110,6 +110,18 @@ withServers(["sftp"], "the sftp source", () => {
     ]);
   });
 
+  test("reads a second delivery that has the name, size and time of the first", async () => {
+    const world = await sftpWorld();
+    for (const tag of ["a", "b"]) {
+      world.put("export.csv", csvOf(1, tag));
+      await world.run({ after: "delete" });
+    }
+    expect([await world.outputs(), readdirSync(world.directory)]).toEqual([
+      ["export.csv.json", "export~2.csv.json"],
+      [],
+    ]);
+  });
+
   test("deletes nothing that is not stored, whichever write a crash comes at", async () => {
     for (let crashAt = 0, crashed = true; crashed; crashAt++) {
       const world = await sftpWorld();

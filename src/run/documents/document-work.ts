@@ -12,6 +12,7 @@ import { commitDelete, removeDeletedUploads, requestsFor } from "./requests.js";
 
 const LOOK_EVERY_MS = 1000;
 const HINTS: Record<string, string> = {
+  ORIGINAL_DAMAGED: "Restore it from a backup, and run `harvester documents retry`.",
   DOCUMENT_LOCKED: "The original is kept. Upload a copy with no password under the same name.",
   DOCUMENT_TOO_LARGE: "The original is kept. Raise documents.max_size, and run `harvester documents retry`.",
 };
