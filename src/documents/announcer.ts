@@ -7,7 +7,7 @@ import type { Settings } from "../schema/settings.js";
 import type { Catalog, StoredChange, Target } from "./catalog.js";
 import type { DocumentRecord } from "./record.js";
 
-export const STATES_TOPIC = "processed-files-state";
+const STATES_TOPIC = "processed-files-state";
 
 /** Keeps each change of state in MongoDB, and tells RabbitMQ and Kafka of it at least once. Neither holds up the work. */
 export class Announcer {

@@ -22,7 +22,7 @@ export interface Param {
 const XML_ESCAPES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;" };
 const asItIs = (text: string): string => text;
 
-export function textIn(value: JsonTree): string {
+function textIn(value: JsonTree): string {
   return typeof value === "string" ? textOf(value) : stringifyTree(value);
 }
 

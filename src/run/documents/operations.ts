@@ -10,7 +10,7 @@ import { getRecord, putRecord } from "../../storage/records.js";
 import type { Session } from "../session.js";
 import { leaveRequest } from "./requests.js";
 
-export const OPERATIONS_TOPIC = "files-processed-operations";
+const OPERATIONS_TOPIC = "files-processed-operations";
 
 /** Turns the deletes that the operations topic has for this pipeline into requests. */
 export async function takeOperations(kafka: KafkaSettings, id: string, session: Session): Promise<void> {
