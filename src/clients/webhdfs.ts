@@ -16,6 +16,10 @@ export const READ_BYTES = 16 * MIB;
 /** About 45 seconds, as for the main store. */
 const RETRIES = { retries: 12, minTimeout: 250, maxTimeout: 5000 };
 
+export function hdfsFolderOf({ pathname }: URL): string {
+  return decodeURIComponent(pathname.replace(/^.*?\/webhdfs\/v1|\/$/g, ""));
+}
+
 /** One folder of HDFS. Paths start at it. */
 export class WebHdfs {
   /** The folder's path in HDFS. */
@@ -28,7 +32,7 @@ export class WebHdfs {
   });
 
   constructor(private readonly url: URL) {
-    this.root = decodeURIComponent(url.pathname.replace(/^.*?\/webhdfs\/v1|\/$/g, ""));
+    this.root = hdfsFolderOf(url);
   }
 
   async status(path: string): Promise<HdfsStatus | undefined> {

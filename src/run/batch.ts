@@ -1,5 +1,5 @@
 import type { Clock } from "../schema/clock.js";
-import type { Change, CommitEntry, Lessons } from "../schema/log.js";
+import type { Change, CommitContent, Lessons } from "../schema/log.js";
 import type { Problem } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
 import type { Writer } from "../storage/writer.js";
@@ -11,8 +11,6 @@ export interface Outcome {
   notices?: Notice[];
   error?: Problem;
 }
-
-type Content = Omit<CommitEntry, "type" | "run_id" | "at">;
 
 const MAX_UNITS = 200;
 const MAX_AGE_MS = 2000;
@@ -53,13 +51,13 @@ export class Batch {
   }
 
   /** For what is named by its commit's number. Nothing may be waiting. */
-  async commitAlone(content: Partial<Content>): Promise<void> {
+  async commitAlone(content: Partial<CommitContent>): Promise<void> {
     await this.writer.commit({ ...emptyContent(), ...content });
     this.openedAt = this.clock.now().getTime();
     this.onCommit();
   }
 }
 
-function emptyContent(): Content {
+function emptyContent(): CommitContent {
   return { changes: [], notices: [], errors: [] };
 }

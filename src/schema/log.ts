@@ -128,6 +128,9 @@ export interface CommitEntry extends Entry {
   errors: Problem[];
 }
 
+/** What a commit says, less what its writer adds. */
+export type CommitContent = Omit<CommitEntry, "type" | "run_id" | "at">;
+
 /** A later commit releases what is pending. */
 export interface PendingEntry extends Entry, Pending {
   type: "pending";

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { READ_BYTES, WebHdfs } from "../clients/webhdfs.js";
+import { hdfsFolderOf, READ_BYTES, WebHdfs } from "../clients/webhdfs.js";
 import { digest } from "../schema/digest.js";
 import { StoreError } from "../schema/problem.js";
 import { ORIGINALS } from "./keys.js";
@@ -10,7 +10,6 @@ export function withOriginalsOnHdfs(store: ObjectStore, url: URL): ObjectStore {
   const hdfs = new WebHdfs(url);
   const pathOf = (key: string): string => hdfsPathOf(key).replace(/\/$/, "");
   const incoming = (key: string): string => `.incoming/${digest(key)}`;
-  const isOriginal = (key: string): boolean => key.startsWith(ORIGINALS);
 
   async function list(prefix: string): Promise<ObjectInfo[]> {
     const found: ObjectInfo[][] = [];
@@ -71,11 +70,15 @@ export function withOriginalsOnHdfs(store: ObjectStore, url: URL): ObjectStore {
   });
 }
 
+function isOriginal(key: string): boolean {
+  return key.startsWith(ORIGINALS);
+}
+
 /** HDFS allows no colon in a name. */
 function hdfsPathOf(key: string): string {
   return key.slice(ORIGINALS.length).replace(/[%:]/g, encodeURIComponent);
 }
 
 export function fullHdfsPath(url: URL, key: string): string | undefined {
-  return key.startsWith(ORIGINALS) ? `${new WebHdfs(url).root}/${hdfsPathOf(key)}` : undefined;
+  return isOriginal(key) ? `${hdfsFolderOf(url)}/${hdfsPathOf(key)}` : undefined;
 }

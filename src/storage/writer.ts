@@ -1,7 +1,7 @@
 import pMap from "p-map";
 import type { Clock } from "../schema/clock.js";
 import type { Waiting } from "../schema/events.js";
-import { type CommitEntry, type LogEntry, type Pending, stagedPartsOf } from "../schema/log.js";
+import { type CommitContent, type LogEntry, type Pending, stagedPartsOf } from "../schema/log.js";
 import { HarvesterError, StoreError } from "../schema/problem.js";
 import type { Receipt } from "../schema/receipt.js";
 import { CommitLog } from "./commit-log.js";
@@ -88,7 +88,7 @@ export class Writer {
     return keys.staged(this.log.id, this.run.number, String(++this.stagedCount).padStart(9, "0"));
   }
 
-  async commit(content: Omit<CommitEntry, "type" | "run_id" | "at">): Promise<void> {
+  async commit(content: CommitContent): Promise<void> {
     const { runId, clock } = this.claimant;
     await this.append({ type: "commit", run_id: runId, at: clock.now().toISOString(), ...content });
     const missing = await this.publish();

@@ -4,7 +4,7 @@ import type { Ending, Feed, Stretch } from "../../handlers/feed.js";
 import { type Config, isTopic } from "../../schema/config.js";
 import type { Progress } from "../../schema/events.js";
 import { digest } from "../../schema/digest.js";
-import { type Advance, type Change, type CommitEntry, storedFilesOf } from "../../schema/log.js";
+import { type Advance, type Change, type CommitContent, storedFilesOf } from "../../schema/log.js";
 import { type Problem, StoreError, toProblem } from "../../schema/problem.js";
 import { LIST_LIMIT, type Notice } from "../../schema/receipt.js";
 import { feedFiles } from "../../storage/feed-files.js";
@@ -16,7 +16,7 @@ import { checkedBytes, storedRecords } from "../stored.js";
 import { feedChange } from "./change.js";
 import { type FeedWork, gather, type Gathering } from "./gather.js";
 
-type Commit = Partial<Omit<CommitEntry, "type" | "run_id" | "at">>;
+type Commit = Partial<CommitContent>;
 
 const PROGRESS_MS = 250;
 
