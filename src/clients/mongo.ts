@@ -1,4 +1,11 @@
-import { MongoClient, MongoError, MongoNetworkError, MongoServerError, MongoServerSelectionError } from "mongodb";
+import {
+  MongoBulkWriteError,
+  MongoClient,
+  MongoError,
+  MongoNetworkError,
+  MongoServerError,
+  MongoServerSelectionError,
+} from "mongodb";
 import { HarvesterError, messageOf, UsageError } from "../schema/problem.js";
 import { SETTINGS } from "../schema/settings.js";
 import { Outage } from "./outage.js";
@@ -17,6 +24,9 @@ export function openMongo(url: string): MongoClient {
 
 export function mongoFailure(error: unknown): unknown {
   if (!(error instanceof MongoError)) return error;
+  // A bulk write wraps whatever stopped it, a lost connection too.
+  if (error instanceof MongoBulkWriteError && error.errorResponse instanceof MongoError)
+    return mongoFailure(error.errorResponse);
   const reason = messageOf(error);
   const isAway =
     error instanceof MongoNetworkError ||

@@ -6,6 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { kcat } from "../../scripts/services/kafka.js";
 import { Services } from "../../scripts/services/services.js";
 import { produce } from "../../src/clients/kafka/producer.js";
+import { Catalog } from "../../src/documents/catalog.js";
 import { leaveRequest } from "../../src/run/documents/requests.js";
 import { verify } from "../../src/run/verify.js";
 import { openStore } from "../../src/storage/open-store.js";
@@ -190,6 +191,27 @@ withServers([...DOCUMENT_SERVERS, "hdfs"], "originals on HDFS", () => {
   });
 });
 
+withServers(["mongo"], "a connection to MongoDB that is lost", () => {
+  test("is an outage in every kind of call, bulk writes too", async () => {
+    const proxy = await tcpProxy(serverSettings.HARVESTER_MONGO_URL);
+    const catalog = new Catalog(`${proxy.url}-outage?directConnection=true`);
+    onTestFinished(() => catalog.close());
+    await catalog.prepare();
+    proxy.down = true;
+    proxy.cut();
+    const record = { _id: "a", revision: 1 };
+    const results = await Promise.allSettled([
+      catalog.register([record]),
+      catalog.settle([record]),
+      catalog.addChanges([record]),
+      catalog.save(record),
+      catalog.roots("p"),
+      catalog.markDeleted({ root: "a" }),
+    ]);
+    expect(results.map(({ reason }) => reason.code)).toEqual(Array(6).fill("SERVER_UNAVAILABLE"));
+  });
+});
+
 withServers(DOCUMENT_SERVERS, "a run of 500 documents", () => {
   test("ends with each once in MongoDB and in the index, through kills and a restart of each server", async () => {
     // Its own servers, since these are stopped.
@@ -221,7 +243,8 @@ withServers(DOCUMENT_SERVERS, "a run of 500 documents", () => {
       run.child.kill("SIGCONT");
       await sleep(1000);
       await services.up(server);
-      expect(JSON.parse((await run.done).stdout)).toMatchObject({ state: "completed", documents: { failed: 0 } });
+      const { state, errors, documents } = JSON.parse((await run.done).stdout);
+      expect([server, state, errors, documents.failed]).toEqual([server, "completed", [], 0]);
     }
     expect((await world.run()).state).toBe("completed");
     const records = await world.records();
