@@ -74,6 +74,12 @@ export function mavenJars(artifacts: string[], folder: string): void {
   }
 }
 
+/** Fetches a pinned `.tar.gz` into a folder, and returns its path. */
+export function mavenArchive(artifact: string, folder: string): string {
+  maven(["dependency:copy", `-Dartifact=${artifact}:tar.gz`, `-DoutputDirectory=${folder}`]);
+  return join(folder, `${artifact.split(":").slice(1).join("-")}.tar.gz`);
+}
+
 /** Fetches pinned jars with all that they need, and returns their class path. */
 export function mavenClassPath(artifacts: string[]): string {
   const folder = join(CACHE, "jars", artifacts.map((artifact) => artifact.split(":").slice(1).join("-")).join("+"));

@@ -5,6 +5,7 @@ import { SparkSession } from "../../src/clients/spark.js";
 import { condaPackages, condaProgram, debianPackage, findIn, mavenJars, requireJava } from "./install.js";
 import { hdfs, mongo, search, sftp, tika } from "./document-servers.js";
 import { kafka } from "./kafka.js";
+import { consul, keycloak } from "./platform-servers.js";
 import { answers, type Launch, PASSWORD, type Place, type Server, USER } from "./server.js";
 
 // The versions that go with the Hadoop inside this Spark.
@@ -92,6 +93,8 @@ export const SERVERS: Record<string, Server> = {
   search,
   sftp,
   hdfs,
+  consul,
+  keycloak,
 
   spark: {
     portCount: 4,

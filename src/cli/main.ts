@@ -168,6 +168,27 @@ command(
 );
 
 command(
+  "serve",
+  "run as a service: REST, live events, the job queue and schedules, with a worker inside",
+  ["serve"],
+  async () => (await import("./commands/serve.js")).serve,
+);
+
+command(
+  "worker",
+  "add a worker to the servers that share this store",
+  ["worker"],
+  async () => (await import("./commands/serve.js")).worker,
+);
+
+command(
+  "token",
+  "print the bearer token that `serve` accepts",
+  ["token"],
+  async () => (await import("./commands/serve.js")).token,
+);
+
+command(
   "doctor",
   "check each configured server",
   ["doctor"],

@@ -5,6 +5,7 @@ import { LIST_LIMIT, type Receipt } from "../schema/receipt.js";
 import type { StoreSettings } from "../schema/settings.js";
 import { plural } from "../schema/words.js";
 import { ORIGINALS } from "../storage/keys.js";
+import { openLog, stopSignal } from "./process.js";
 import { progressLine } from "./progress-bar.js";
 import { EXIT, formatBytes, say, sayJson, warn, warnNotice, warnProblem } from "./terminal.js";
 
@@ -39,22 +40,12 @@ export async function showRun(view: View, run: (hooks: Hooks) => Promise<Receipt
 /** What shows runs as they go, and cancels them on SIGINT or SIGTERM. */
 export async function watchRuns({ json, store, isRepeated }: View): Promise<Hooks> {
   const reporter = process.stderr.isTTY ? terminalReporter : await logReporter();
-  const cancel = new AbortController();
-  // npx passes on a Ctrl-C that the terminal has already sent here, so only a later signal means "now".
-  let cancelledAt = Infinity;
-  const onSignal = (): void => {
-    if (Date.now() - cancelledAt > 1000) process.exit(EXIT.cancelled);
-    cancelledAt = Math.min(cancelledAt, Date.now());
-    cancel.abort();
-  };
-  process.on("SIGINT", onSignal).on("SIGTERM", onSignal);
-
   let startedAt: number | undefined;
   let shownAt = Date.now();
   let waitsUntil: string | undefined;
   const shownErrors = new Set<string>();
   return {
-    signal: cancel.signal,
+    signal: stopSignal(),
     onProgress(progress) {
       startedAt ??= Date.now();
       const isNewWait = progress.waiting && progress.waiting.until !== waitsUntil;
@@ -95,11 +86,7 @@ const terminalReporter: Reporter = {
 };
 
 async function logReporter(): Promise<Reporter> {
-  const { pino } = await import("pino");
-  const log = pino(
-    { formatters: { level: (level) => ({ level }) }, timestamp: pino.stdTimeFunctions.isoTime },
-    process.stderr,
-  );
+  const log = await openLog();
   return {
     intervalMs: 5000,
     progress: (progress) => log.info(progress, "run.progress"),

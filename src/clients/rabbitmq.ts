@@ -1,5 +1,6 @@
 import type { ChannelModel, ConfirmChannel, Message } from "amqplib";
 import { FEEDBACK_EXCHANGE, type FeedbackEvent } from "../schema/events.js";
+import { stringifyExact } from "../schema/exact-json.js";
 import { HarvesterError, messageOf } from "../schema/problem.js";
 
 const CONNECT_TIMEOUT_MS = 5000;
@@ -60,13 +61,13 @@ export class FeedbackBroker {
     const { connect } = await import("amqplib");
     const options = { timeout: CONNECT_TIMEOUT_MS, noDelay: true, signal: socket.signal };
     const connection = (this.connection = await connect(this.url, options));
+    // A service's connection may end while it is idle.
+    connection.on("close", () => this.connection === connection && this.drop());
     // Every failure also rejects a pending call; an event with no listener would end the process.
     connection.on("error", () => undefined);
     const channel = await connection.createConfirmChannel();
     channel.on("error", () => undefined);
-    await channel.assertExchange(FEEDBACK_EXCHANGE, "topic", { durable: true });
-    await channel.assertQueue(FEEDBACK_EXCHANGE, { durable: true });
-    await channel.bindQueue(FEEDBACK_EXCHANGE, FEEDBACK_EXCHANGE, "#");
+    await declareFeedback(channel);
     const returned = new Set<unknown>();
     channel.on("return", (message: Message) => returned.add(message.properties.messageId));
     this.reached = true;
@@ -74,10 +75,17 @@ export class FeedbackBroker {
   }
 }
 
+export async function declareFeedback(channel: ConfirmChannel): Promise<void> {
+  await channel.assertExchange(FEEDBACK_EXCHANGE, "topic", { durable: true });
+  await channel.assertQueue(FEEDBACK_EXCHANGE, { durable: true });
+  await channel.bindQueue(FEEDBACK_EXCHANGE, FEEDBACK_EXCHANGE, "#");
+}
+
 function send({ channel, returned }: Link, event: FeedbackEvent): Promise<void> {
   const options = {
     messageId: event.id,
     type: event.type,
+    correlationId: event.data.correlation_id,
     contentType: "application/cloudevents+json",
     persistent: true,
     // The broker also confirms what it could not route, after returning it.
@@ -85,7 +93,7 @@ function send({ channel, returned }: Link, event: FeedbackEvent): Promise<void> 
     expiration: event.type === "run.progress" ? PROGRESS_LIFETIME_MS : undefined,
   };
   return new Promise((resolve, reject) => {
-    const body = Buffer.from(JSON.stringify(event));
+    const body = Buffer.from(stringifyExact(event));
     channel.publish(FEEDBACK_EXCHANGE, `${event.type}.${event.subject}`, body, options, (error: Error | null) => {
       if (returned.delete(event.id)) reject(new Error("no queue is bound to the exchange"));
       else if (error) reject(error);
@@ -94,7 +102,7 @@ function send({ channel, returned }: Link, event: FeedbackEvent): Promise<void> 
   });
 }
 
-function within<T>(ms: number, promise: Promise<T>): Promise<T> {
+export function within<T>(ms: number, promise: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => reject(new Error(`no reply in ${ms / 1000} s`)), ms);
     promise.then(resolve, reject).finally(() => clearTimeout(timer));

@@ -146,13 +146,13 @@ export class S3Client {
   }
 
   /** With a delimiter, each folder comes as one entry whose key ends in it. */
-  async list(prefix: string, delimiter: "" | "/"): Promise<S3Object[]> {
+  async list(prefix: string, delimiter: "" | "/", { after: start = "", limit = Infinity } = {}): Promise<S3Object[]> {
     // Version 1, because the package's version 2 listing turns the key 007 into 7.
-    const options = { Delimiter: delimiter, MaxKeys: 1000, IncludeVersion: false };
+    const options = { Delimiter: delimiter, MaxKeys: Math.min(1000, limit), IncludeVersion: false };
     const found: S3Object[] = [];
     for (let more = true; more;) {
       // The package's own marker is left URL-encoded, and would skip or repeat keys.
-      const after = found.at(-1)?.key ?? "";
+      const after = found.at(-1)?.key ?? start;
       const page = await this.retrying(`list ${prefix}`, () =>
         this.minio.listObjectsQuery(this.bucket, prefix, after, options).catch(ignoring("NoSuchBucket")),
       );
@@ -162,9 +162,9 @@ export class S3Client {
         etag,
       }));
       found.push(...objects.sort((a, b) => Buffer.compare(Buffer.from(a.key), Buffer.from(b.key))));
-      more = page?.isTruncated === true;
+      more = page?.isTruncated === true && found.length < limit;
     }
-    return found;
+    return found.slice(0, limit);
   }
 
   async put(key: string, body: Buffer): Promise<void> {
@@ -213,8 +213,41 @@ export class S3Client {
   }
 
   /** Not retried: after an unclear reply the caller must abort and start again. */
-  async completeUpload(key: string, upload: string, parts: S3Part[]): Promise<void> {
-    await this.minio.completeMultipartUpload(this.bucket, key, upload, parts);
+  async completeUpload(key: string, upload: string, parts: S3Part[], mustBeNew = false): Promise<void> {
+    const listed = parts.map(({ part, etag }) => `<Part><PartNumber>${part}</PartNumber><ETag>${etag}</ETag></Part>`);
+    const request = {
+      query: `uploadId=${encodeURIComponent(upload)}`,
+      headers: mustBeNew ? { "if-none-match": "*" } : undefined,
+      body: Buffer.from(`<CompleteMultipartUpload>${listed.join("")}</CompleteMultipartUpload>`),
+    };
+    const reply = await text(await this.send("POST", key, request));
+    // It can fail after its 200 status has been sent.
+    if (reply.includes("<CompleteMultipartUploadResult")) return;
+    throw Object.assign(new Error("the upload was not completed"), {
+      code: /<Code>(\w+)/.exec(reply)?.[1] ?? "InternalError",
+    });
+  }
+
+  /** Undefined if there is no such upload. */
+  uploadedParts(key: string, upload: string): Promise<(S3Part & { size: number })[] | undefined> {
+    return this.retrying(`list the parts of ${key}`, () =>
+      this.minio["listParts"](this.bucket, key, upload).catch(ignoring("NoSuchUpload")),
+    );
+  }
+
+  /** Addresses at which anyone may send these parts. The signature covers the host, so it is made for `url`. */
+  async presignParts(
+    key: string,
+    upload: string,
+    parts: number[],
+    seconds: number,
+    url = this.settings.url,
+  ): Promise<string[]> {
+    const region = await this.retrying("find the region", () => this.minio.getBucketRegionAsync(this.bucket));
+    const { minio } = new S3Client({ ...this.settings, url, region }, this.bucket);
+    const sign = (part: number): Promise<string> =>
+      minio.presignedUrl("PUT", this.bucket, key, seconds, { partNumber: String(part), uploadId: upload });
+    return Promise.all(parts.map(sign));
   }
 
   async abortUpload(key: string, upload: string): Promise<void> {

@@ -2,7 +2,9 @@ import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { promisify } from "node:util";
 import ssh2, { type FileEntryWithStats, type ServerHostKeyAlgorithm, type SFTPWrapper, type Stats } from "ssh2";
+import type { HostRule } from "../schema/addresses.js";
 import { HarvesterError, messageOf } from "../schema/problem.js";
+import { AddressRefused, permittedAddresses } from "./address-guard.js";
 
 export interface SftpLogin {
   host: string;
@@ -28,7 +30,7 @@ export class Sftp {
     private readonly closed: Promise<never>,
   ) {}
 
-  static async connect({ hostKey, ...login }: SftpLogin): Promise<Sftp> {
+  static async connect({ hostKey, ...login }: SftpLogin, allowHosts?: HostRule[]): Promise<Sftp> {
     const where = `${login.host}:${login.port}`;
     const [, type, key] = /((?:ssh|ecdsa)-\S+) +([A-Za-z0-9+/=]+)/.exec(hostKey) ?? [];
     const expected = key ? fingerprintOf(Buffer.from(key, "base64")) : /SHA256:[\w+/]+/.exec(hostKey)![0];
@@ -42,8 +44,12 @@ export class Sftp {
     closed.catch(() => undefined);
     try {
       const hostVerifier = (offered: Buffer): boolean => (shown = fingerprintOf(offered)) === expected;
+      const host = allowHosts
+        ? (await permittedAddresses(login, allowHosts)).sort((a, b) => a.family - b.family)[0]!.address
+        : login.host;
       client.connect({
         ...login,
+        host,
         hostVerifier,
         algorithms: serverHostKey && { serverHostKey },
         keepaliveInterval: 15_000,
@@ -52,6 +58,7 @@ export class Sftp {
       return new Sftp(client, await Promise.race([promisify(client.sftp.bind(client))(), closed]), where, closed);
     } catch (error) {
       client.destroy();
+      if (error instanceof AddressRefused) throw error;
       if ((shown && shown !== expected) || messageOf(error).includes("no matching host key")) {
         const message = `${where} shows ${shown ? `the host key ${shown}` : `no host key of the type ${type}`}, which is not source.host_key`;
         throw new HarvesterError(

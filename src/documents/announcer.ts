@@ -1,33 +1,33 @@
-import { FeedbackBroker } from "../clients/rabbitmq.js";
+import type { FeedbackBroker } from "../clients/rabbitmq.js";
 import type { StateChange } from "../schema/documents.js";
-import { feedbackEvent } from "../schema/events.js";
+import { type FeedbackEvent, feedbackEvent, type OfRun } from "../schema/events.js";
 import { messageOf } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
-import type { Settings } from "../schema/settings.js";
+import type { KafkaSettings } from "../schema/settings.js";
 import type { Catalog, StoredChange, Target } from "./catalog.js";
 import type { DocumentRecord } from "./record.js";
 
 const STATES_TOPIC = "processed-files-state";
 
+export interface Audience {
+  broker?: FeedbackBroker;
+  kafka?: KafkaSettings;
+  onEvent?: (event: FeedbackEvent) => void;
+}
+
 /** Keeps each change of state in MongoDB, and tells RabbitMQ and Kafka of it at least once. Neither holds up the work. */
 export class Announcer {
   private readonly senders = new Map<Target, (changes: StoredChange[]) => Promise<void>>();
   private readonly failures = new Map<Target, string>();
-  private readonly broker?: FeedbackBroker;
   private sending?: Promise<void>;
 
   constructor(
     private readonly catalog: Catalog,
-    private readonly run: { pipeline: string; run_id: string; now(): Date },
-    { rabbitmqUrl, kafka }: Settings,
+    private readonly run: OfRun & { now(): Date },
+    private readonly audience: Audience,
   ) {
-    const told = ({ _id, unsent, ...change }: StoredChange): StateChange => change;
-    if (rabbitmqUrl) {
-      const broker = (this.broker = new FeedbackBroker(rabbitmqUrl));
-      this.senders.set("rabbitmq", (changes) =>
-        broker.publish(changes.map((change) => feedbackEvent("document.state", change._id, change.time, told(change)))),
-      );
-    }
+    const { broker, kafka } = audience;
+    if (broker) this.senders.set("rabbitmq", (changes) => broker.publish(changes.map(eventOf)));
     if (!kafka) return;
     this.senders.set("kafka", async (changes) => {
       const messages = changes.map((change) => ({
@@ -40,10 +40,10 @@ export class Announcer {
 
   /** Call this before the records change, so that a crash repeats it. A repeat has the same id. */
   async add(records: DocumentRecord[]): Promise<void> {
-    const { pipeline, run_id } = this.run;
+    const { pipeline, run_id, correlation_id } = this.run;
     const changes = records.map(({ _id, revision, parent, file_name, file_state, reason, attrs }) => ({
       _id: `${_id}.${revision}.${file_state}`,
-      ...{ pipeline, run_id, document_id: _id, parent_id: parent, file_name, file_state, reason },
+      ...{ pipeline, run_id, correlation_id, document_id: _id, parent_id: parent, file_name, file_state, reason },
       ...{
         file_last_modified_time: attrs.modified_at.toISOString(),
         file_mime_extension: attrs.extension,
@@ -54,6 +54,7 @@ export class Announcer {
       unsent: [...this.senders.keys()],
     }));
     await this.catalog.addChanges(changes);
+    for (const change of changes) this.audience.onEvent?.(eventOf(change));
     this.sending ??= this.send().finally(() => (this.sending = undefined));
   }
 
@@ -69,7 +70,6 @@ export class Announcer {
 
   async close(): Promise<void> {
     await this.sending;
-    await this.broker?.close();
   }
 
   private async send(): Promise<void> {
@@ -85,4 +85,12 @@ export class Announcer {
       }
     }
   }
+}
+
+function told({ _id, unsent, ...change }: StoredChange): StateChange {
+  return change;
+}
+
+function eventOf(change: StoredChange): FeedbackEvent {
+  return feedbackEvent("document.state", change._id, change.time, told(change));
 }

@@ -36,10 +36,17 @@ export class Catalog {
       await this.files.createIndexes([
         { key: { pipeline: 1, due: 1, _id: 1 } },
         { key: { pipeline: 1, file_name: 1 } },
+        { key: { pipeline: 1, _id: 1 } },
         { key: { root: 1 } },
+        { key: { parent: 1 }, sparse: true },
         { key: { "attrs.sha256": 1 } },
       ]);
-      await this.states.createIndexes([{ key: { pipeline: 1, unsent: 1, time: 1 } }, { key: { document_id: 1 } }]);
+      await this.states.createIndexes([
+        { key: { pipeline: 1, unsent: 1, time: 1 } },
+        { key: { pipeline: 1, time: 1, _id: 1 } },
+        { key: { time: 1, _id: 1 } },
+        { key: { document_id: 1 } },
+      ]);
     });
   }
 
@@ -61,6 +68,15 @@ export class Catalog {
       after = batch.at(-1)!._id;
       yield batch;
     }
+  }
+
+  /** Up to `limit` records after an id, without their bulky parts. */
+  page(filter: Filter<DocumentRecord>, after: string, limit: number): Promise<DocumentRecord[]> {
+    return this.call(() =>
+      this.files
+        .find({ ...filter, _id: { $gt: after } }, { sort: { _id: 1 }, limit, projection: WITHOUT_TEXT })
+        .toArray(),
+    );
   }
 
   /** The ids of a pipeline's uploaded files, and whether each is yet to be read. */
@@ -133,6 +149,15 @@ export class Catalog {
       updateOne: { filter: { _id }, update: { $setOnInsert: change }, upsert: true },
     }));
     if (writes.length > 0) await this.call(() => this.states.bulkWrite(writes, { ordered: false }));
+  }
+
+  changes(
+    filter: Filter<StoredChange>,
+    { time, id }: { time: string; id: string },
+    limit: number,
+  ): Promise<StoredChange[]> {
+    const later = { time: { $gte: time }, $or: [{ time: { $gt: time } }, { _id: { $gt: id } }] };
+    return this.call(() => this.states.find({ ...filter, ...later }, { sort: { time: 1, _id: 1 }, limit }).toArray());
   }
 
   unsentChanges(pipeline: string, target: Target): Promise<StoredChange[]> {

@@ -1,12 +1,13 @@
 import pMap from "p-map";
 import { type Patience, patiently } from "../clients/outage.js";
 import type { Documents } from "../schema/documents.js";
+import type { OfRun } from "../schema/events.js";
 import { MIB } from "../schema/limits.js";
 import { codeOf, messageOf } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
 import { requireSetting, type Settings } from "../schema/settings.js";
 import type { ObjectStore } from "../storage/store.js";
-import { Announcer } from "./announcer.js";
+import { Announcer, type Audience } from "./announcer.js";
 import { Catalog } from "./catalog.js";
 import { Extractor } from "./extractor.js";
 import { fillIndex, indexRecords } from "./indexer.js";
@@ -26,8 +27,8 @@ export interface Original {
 }
 
 export interface FollowerOptions {
-  pipeline: string;
-  runId: string;
+  run: OfRun;
+  audience: Audience;
   documents: Documents;
   settings: Settings;
   store: ObjectStore;
@@ -59,7 +60,7 @@ export class DocumentFollower {
   private indexedAt = 0;
 
   constructor(private readonly options: FollowerOptions) {
-    const { settings, store, pipeline, runId, documents } = options;
+    const { settings, store, run, audience, documents } = options;
     const { mongoUrl, search, tikaUrl, ocrLanguages } = settings.documents;
     requireSetting(tikaUrl, "HARVESTER_TIKA_URL", "documents");
     const patience = { ...options.patience, signal: AbortSignal.any([options.patience.signal, this.stopping.signal]) };
@@ -68,7 +69,7 @@ export class DocumentFollower {
     this.catalog = new Catalog(requireSetting(mongoUrl, "HARVESTER_MONGO_URL", "documents"), attempt);
     this.index = new SearchIndex(requireSetting(search, "HARVESTER_ELASTICSEARCH_URL", "documents"), attempt);
     this.extractor = new Extractor(settings.documents, patience);
-    this.announcer = new Announcer(this.catalog, { pipeline, run_id: runId, now }, settings);
+    this.announcer = new Announcer(this.catalog, { ...run, now }, audience);
     const onSaved = (): void => this.indexSoon();
     this.reader = new DocumentReader(
       { catalog: this.catalog, extractor: this.extractor, store, ocrLanguages, now, onSaved },
@@ -80,7 +81,7 @@ export class DocumentFollower {
   async follow(originals: Original[], shouldPause: () => boolean): Promise<void> {
     const { catalog, options } = this;
     await (this.prepared ??= catalog.prepare());
-    const known = await catalog.roots(options.pipeline);
+    const known = await catalog.roots(options.run.pipeline);
     const live = new Set(originals.map(({ id }) => id));
     // A displaced run's view of the log is old, and would take new documents for deleted ones.
     await options.checkOwner();
@@ -154,11 +155,11 @@ export class DocumentFollower {
 
   private async indexDue(): Promise<void> {
     const { catalog, index } = this;
-    const { store, pipeline } = this.options;
+    const { store, run } = this.options;
     const parts = { catalog, index, store };
     // An index that was lost is filled again.
     await index.ensure(() => fillIndex(parts));
-    for await (const due of catalog.find({ pipeline, due: "index" }, true)) {
+    for await (const due of catalog.find({ pipeline: run.pipeline, due: "index" }, true)) {
       const records = await indexRecords(due, parts);
       await index.refresh();
       for (const record of records)

@@ -65,3 +65,8 @@ export interface DocumentRecord {
 export function isSearchable({ file_state, reason, document }: DocumentRecord): boolean {
   return file_state !== "DELETED" && reason === undefined && document !== undefined;
 }
+
+/** The record without what only Harvester needs. */
+export function shownRecord({ _id, format, due, revision, ...record }: DocumentRecord): { id: string } & typeof record {
+  return { id: _id, ...record };
+}

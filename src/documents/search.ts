@@ -7,7 +7,8 @@ import { parseQuery, serverQuery } from "./query.js";
 import type { SearchIndex } from "./search-index.js";
 
 export interface SearchOptions {
-  pipeline?: string;
+  /** Default: all. */
+  pipelines?: string[];
   /** A media type, or an extension. */
   type?: string;
   author?: string;
@@ -92,14 +93,14 @@ export async function search(index: SearchIndex, query: string, options: SearchO
   };
 }
 
-function filtersOf({ pipeline, author, since, until }: SearchOptions): estypes.QueryDslQueryContainer[] {
+function filtersOf({ pipelines, author, since, until }: SearchOptions): estypes.QueryDslQueryContainer[] {
   for (const moment of [since, until]) {
     if (moment === undefined || (MOMENT.test(moment) && !Number.isNaN(startTimeOf(moment)))) continue;
     throw new UsageError("USAGE", `${quote(moment)} is not a date`, "Write 2027-01-31, or 2027-01-31T18:00:00Z.");
   }
   const range = { gte: since && startTimeOf(since), lt: until && endTimeOf(until) };
   return [
-    ...(pipeline === undefined ? [] : [{ term: { pipeline } }]),
+    ...(pipelines ? [{ terms: { pipeline: pipelines } }] : []),
     ...(author === undefined
       ? []
       : [{ match: { author: { query: author.slice(0, SEAM_CHARACTERS / 3), operator: "and" as const } } }]),

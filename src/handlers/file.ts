@@ -1,12 +1,11 @@
-import { createHash } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import { sha256Of } from "../formats/content.js";
 import { readRecords } from "../formats/read.js";
 import type { Input } from "../formats/reading.js";
 import type { Config } from "../schema/config.js";
+import { bucketFor } from "../schema/file-source.js";
 import { MIB } from "../schema/limits.js";
 import { HarvesterError } from "../schema/problem.js";
-import { BUCKET_NAME } from "../schema/settings.js";
 import { keys } from "../storage/keys.js";
 import type { ObjectInfo, ObjectStore } from "../storage/store.js";
 import type { HandlerContext, Unit } from "./handler.js";
@@ -35,13 +34,6 @@ export function inboxOf({ id, source }: Config, store: ObjectStore): Inbox {
   return own ? { store: own, prefix: "", bucket } : { store, prefix: keys.uploads(id) };
 }
 
-/** An id that is no bucket name gets a digest, so that `Meters` and `meters` do not share one. */
-export function bucketFor(id: string): string {
-  if (BUCKET_NAME.test(`harvester-${id}`)) return `harvester-${id}`;
-  const digest = createHash("sha256").update(id).digest("hex").slice(0, 12);
-  return `harvester-${id.toLowerCase().replaceAll("_", "-").slice(0, 40)}-${digest}`;
-}
-
 /** Every new or changed file in the inbox, in name order. */
 export async function* uploadedFiles({
   config,
@@ -50,9 +42,13 @@ export async function* uploadedFiles({
   isHarvested,
   hasHistory,
   pending,
+  only,
 }: HandlerContext): AsyncGenerator<Unit> {
   const { store, prefix } = inboxOf(config, mainStore);
-  const uploads = await store.list(prefix);
+  const uploads =
+    only === undefined
+      ? await store.list(prefix)
+      : [await store.stat(prefix + only)].filter((one) => one !== undefined);
   // Deleting the last document leaves a pipeline with no uploads.
   if (uploads.length === 0 && !(config.documents && hasHistory)) {
     const hint = "Put files there, or name them after the config: harvester run CONFIG FILE...";

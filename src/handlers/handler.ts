@@ -46,6 +46,8 @@ export interface HandlerContext extends Surroundings {
   fail?: (problem: Problem) => Promise<void>;
   /** The unit that an earlier run left unfinished. It comes first, since any commit releases its parts. */
   pending?: string;
+  /** The one upload to look at. */
+  only?: string;
 }
 
 /** Yields the work that is left. It never commits or reports. */

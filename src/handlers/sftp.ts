@@ -8,6 +8,7 @@ import { sha256Of } from "../formats/content.js";
 import { localInput } from "../formats/local-input.js";
 import { readRecords } from "../formats/read.js";
 import { DEFAULT_INTERVAL } from "../schema/api-source.js";
+import { globOf, type Matcher } from "../schema/linear-regex.js";
 import { HarvesterError, StoreError, toProblem } from "../schema/problem.js";
 import { DEFAULT_SETTLE, type SftpSource } from "../schema/sftp-source.js";
 import { endTimeOf, millisecondsOf } from "../schema/units.js";
@@ -37,7 +38,7 @@ export async function* sftpFiles(context: HandlerContext): AsyncGenerator<Unit> 
     : [0]) {
     let sftp: Sftp | undefined;
     try {
-      sftp = await Sftp.connect(login);
+      sftp = await Sftp.connect(login, context.settings.trust?.allowHosts);
       yield* new Visit(sftp, source, context, tried).run();
     } catch (error) {
       if (!isPolling || error instanceof StoreError || signal.aborted) throw error;
@@ -64,7 +65,7 @@ async function loginOf(
 /** One look at the folder. */
 class Visit {
   private readonly moveTo: string;
-  private readonly pattern: RegExp;
+  private readonly pattern: Matcher;
   /** With the name that each is stored under. */
   private readonly fetched = new Map<Remote, string>();
 
@@ -76,8 +77,7 @@ class Visit {
   ) {
     const { directory, move_to = "harvested", pattern = "*" } = source;
     this.moveTo = posix.join(move_to.startsWith("/") ? "" : directory, move_to, ".");
-    const escaped = pattern.replace(/[.+^${}()|[\]\\]/g, "\\$&");
-    this.pattern = new RegExp(`^${escaped.replace(/\*+/g, ".*").replaceAll("?", ".")}$`, "isu");
+    this.pattern = globOf(pattern, { ignoreCase: true });
   }
 
   async *run(): AsyncGenerator<Unit> {

@@ -20,6 +20,12 @@ export async function deliveredUpTo(store: ObjectStore, id: string): Promise<num
   return (await getRecord<FollowerPosition>(store, keys.follower(id, "feedback")))?.delivered ?? 0;
 }
 
+/** For a run that has no entry in the log. */
+export function postReceipt(store: ObjectStore, receipt: Receipt): Promise<void> {
+  const { pipeline, finished_at, run_id } = receipt;
+  return putRecord(store, `${keys.outbox(pipeline)}${finished_at.replace(/\D/g, "")}-${run_id}.json`, receipt);
+}
+
 /** Sends the log's events and the outbox to RabbitMQ, at least once. It works beside the run and never holds it up. */
 export class FeedbackFollower {
   private target = 0;

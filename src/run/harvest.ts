@@ -46,13 +46,15 @@ export class Harvest {
   }
 
   /** `follow` is awaited each time that the handler has all its units committed. */
-  async run(handler: Handler, follow?: () => Promise<void>): Promise<void> {
+  async run(handler: Handler, only?: string, follow?: () => Promise<void>): Promise<void> {
     const { config, session } = this;
     const { signal, batch, writer } = session;
     const { sources, pending } = writer.state;
-    let worked = false;
+    // A run that was taken over has met some of its files before.
+    const earlierErrors = new Set(writer.run.tally.errors.map(({ message }) => message));
+    let worked = writer.run.tally.totals.files > 0;
     const context: HandlerContext = {
-      ...{ ...session, config, pending: pending?.source, hasHistory: sources.size > 0 },
+      ...{ ...session, config, only, pending: pending?.source, hasHistory: sources.size > 0 },
       stored: (name) => sources.get(name),
       isHarvested: (name, version) => {
         const source = sources.get(name);
@@ -69,7 +71,7 @@ export class Harvest {
       signal.throwIfAborted();
       const outcome = await this.take(unit);
       worked ||= outcome.change?.files.length !== 0;
-      await batch.add(outcome);
+      if (!outcome.error || !earlierErrors.has(outcome.error.message)) await batch.add(outcome);
       if (outputOf(config).partBytes) await batch.commit();
     }
     // Parts of a file that is gone are released by an empty commit.

@@ -1,8 +1,7 @@
 import { Readable } from "node:stream";
 import { leadingLines } from "../formats/ascii.js";
-import { localInput } from "../formats/local-input.js";
 import { readRecords } from "../formats/read.js";
-import { type Block, DEFAULT_TUNING } from "../formats/reading.js";
+import { type Block, DEFAULT_TUNING, type Input } from "../formats/reading.js";
 import type { Calls } from "../handlers/api/calls.js";
 import type { Surroundings, Unit } from "../handlers/handler.js";
 import { handlerOf } from "../handlers/registry.js";
@@ -14,8 +13,8 @@ import { RejectLimit } from "./reject-limit.js";
 import { openSteps } from "./steps/with-steps.js";
 
 export interface PreviewOptions extends Surroundings {
-  /** A local file to read in place of the config's source. */
-  file?: string;
+  /** A file to read in place of the config's source. */
+  input?: Input;
   /** How many records will be looked at. Steps that call an API stop there. */
   limit?: number;
   onError(problem: Problem): void;
@@ -72,10 +71,8 @@ async function samplesOf(
   options: PreviewOptions,
   calls?: Calls,
 ): Promise<AsyncIterable<Sample> | Sample[]> {
-  if (options.file !== undefined) {
-    const input = await localInput(options.file);
-    return [{ name: input.name, records: (reading) => readRecords(input, reading) }];
-  }
+  const { input } = options;
+  if (input) return [{ name: input.name, records: (reading) => readRecords(input, reading) }];
   const handler = handlerOf(config);
   if ("units" in handler)
     return handler.units({ ...options, config, isHarvested: () => false, stored: () => undefined });

@@ -1,9 +1,8 @@
 import type { Clock } from "../schema/clock.js";
-import { feedbackEvent, type Progress, type Waiting } from "../schema/events.js";
+import { type FeedbackEvent, feedbackEvent, type Progress, type Waiting } from "../schema/events.js";
 import type { Notice } from "../schema/receipt.js";
 import { plural } from "../schema/words.js";
 import type { Writer } from "../storage/writer.js";
-import type { FeedbackFollower } from "./feedback.js";
 
 const EVENT_EVERY_MS = 2000;
 
@@ -19,8 +18,8 @@ export class ProgressReporter {
     private readonly pipeline: string,
     private readonly writer: Writer,
     private readonly clock: Clock,
-    private readonly onProgress?: (progress: Progress) => void,
-    private readonly follower?: FeedbackFollower,
+    private readonly onProgress: ((progress: Progress) => void) | undefined,
+    private readonly send: (event: FeedbackEvent) => void,
   ) {
     this.last = { source: pipeline, records: 0, bytes_done: 0 };
     this.sentAt = clock.now().getTime();
@@ -33,8 +32,9 @@ export class ProgressReporter {
     this.onProgress?.(progress);
     if (now.getTime() - this.sentAt < EVENT_EVERY_MS) return;
     this.sentAt = now.getTime();
-    const data = { pipeline: this.pipeline, run_id: this.writer.run.claim.run_id, ...progress };
-    this.follower?.progress(feedbackEvent("run.progress", `progress.${++this.events}`, now.toISOString(), data));
+    const { number, claim } = this.writer.run;
+    const data = { pipeline: this.pipeline, run_id: claim.run_id, correlation_id: claim.correlation_id, ...progress };
+    this.send(feedbackEvent("run.progress", `progress.${number}.${++this.events}`, now.toISOString(), data));
   }
 
   wait(waiting: Waiting): void {

@@ -1,7 +1,7 @@
 import pMap from "p-map";
 import { inboxOf } from "../handlers/file.js";
 import { handlerOf } from "../handlers/registry.js";
-import { type Config, holdsCredentials } from "../schema/config.js";
+import { type Config, holdsCredentials, isEndless } from "../schema/config.js";
 import { HarvesterError, UsageError } from "../schema/problem.js";
 import type { Receipt } from "../schema/receipt.js";
 import { type ConfigProblem, validateConfig, type Validation } from "../schema/validate.js";
@@ -19,6 +19,8 @@ export interface RunOptions extends SessionOptions {
   files?: string[];
   /** The config's file. A retry of rejects reads the config from there again. */
   configPath?: string;
+  /** Harvests this upload alone. */
+  only?: string;
 }
 
 /** The config of the pipeline's last run. */
@@ -64,6 +66,8 @@ export async function runValidated(validation: Validation, options: RunOptions):
     const last: LastConfig = { config: holdsCredentials(config) ? undefined : config, path: options.configPath };
     await putRecord(store, keys.config(config.id), last);
     await withSteps(config, session, async (steps, calls) => {
+      // The run was taken over after its one call had landed. Another would add the same records.
+      if (session.writer.run.advanced && config.source.type === "api" && !isEndless(config)) return;
       if ("feed" in handler) return followFeed(await handler.feed(), { config, session, steps, calls });
       await withDocuments(config, session, async (documents) => {
         await documents?.takeRequests();
@@ -73,7 +77,11 @@ export async function runValidated(validation: Validation, options: RunOptions):
         await pMap(files, ({ name, path }) => uploadFile(inbox.store, inbox.prefix + name, path, signal), {
           concurrency: 2,
         });
-        await new Harvest(config, session, steps).run(handler.units, documents && (() => documents.catchUp()));
+        await new Harvest(config, session, steps).run(
+          handler.units,
+          options.only,
+          documents && (() => documents.catchUp()),
+        );
       });
     });
   });

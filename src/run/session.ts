@@ -4,7 +4,7 @@ import { DEFAULT_TUNING, type Tuning } from "../formats/reading.js";
 import type { Surroundings } from "../handlers/handler.js";
 import { type Clock, systemClock } from "../schema/clock.js";
 import type { DocumentCounts } from "../schema/documents.js";
-import type { Progress } from "../schema/events.js";
+import { eventsOf, type FeedbackEvent, type Progress } from "../schema/events.js";
 import { type Problem, toProblem } from "../schema/problem.js";
 import {
   addToTally,
@@ -16,14 +16,13 @@ import {
   type Tally,
 } from "../schema/receipt.js";
 import { readSettings, type Settings } from "../schema/settings.js";
-import { keys } from "../storage/keys.js";
 import { openStore } from "../storage/open-store.js";
 import type { OpenRun } from "../storage/pipeline-state.js";
-import { putRecord } from "../storage/records.js";
+import { fileReceipt } from "../storage/receipts.js";
 import type { ObjectStore } from "../storage/store.js";
 import { AlreadyServed, Writer } from "../storage/writer.js";
 import { Batch } from "./batch.js";
-import { FeedbackFollower } from "./feedback.js";
+import { FeedbackFollower, postReceipt } from "./feedback.js";
 import { ProgressReporter } from "./progress.js";
 import { type Stager, stagerOf } from "./staging.js";
 
@@ -41,10 +40,30 @@ export interface SessionOptions {
   tuning?: Partial<Tuning>;
   /** The scheduled time that the run is for. */
   due?: string;
+  /** Makes it the run of a job, which keeps its id when another process takes it over. */
+  job?: JobRun;
+  /** Used in place of the broker that the settings name, and left open. */
+  broker?: FeedbackBroker;
+  /** Told of each event at once, whether or not a broker takes it. */
+  onEvent?: (event: FeedbackEvent) => void;
+}
+
+export interface JobRun {
+  run_id: string;
+  correlation_id?: string;
+  /** Whether a run that has stopped, on these errors or on a signal, is to go on later. */
+  isPostponed(errors: Problem[], run: OpenRun): boolean;
+}
+
+/** A job's run has let go of its pipeline, and is still open. */
+export class Postponed extends Error {
+  constructor(readonly errors: Problem[]) {
+    super("the run is postponed");
+  }
 }
 
 /** What a run's work is given once it holds the pipeline. */
-export interface Session extends Surroundings {
+export interface Session extends Surroundings, Pick<SessionOptions, "broker" | "onEvent" | "onError"> {
   tuning: Tuning;
   writer: Writer;
   batch: Batch;
@@ -52,7 +71,6 @@ export interface Session extends Surroundings {
   progress: (progress: Progress) => void;
   /** For the receipt. */
   documents: { counts?: DocumentCounts };
-  onError?: (problem: Problem) => void;
 }
 
 const INTERRUPTED: Problem = {
@@ -61,7 +79,7 @@ const INTERRUPTED: Problem = {
   hint: "Nothing is lost: the run that wrote this receipt does the remaining work.",
 };
 
-/** The life of any run: claim, recover, work, receipt, feedback. It always ends in a receipt. */
+/** The life of any run: claim, recover, work, receipt, feedback. It ends in a receipt, unless it is a job's. */
 export function runSession(
   id: string,
   options: SessionOptions,
@@ -70,14 +88,13 @@ export function runSession(
   return withRun(id, options, async (run) => {
     let writer: Writer;
     try {
+      const { due, job, onEvent } = options;
       writer = await Writer.claim(run.store, id, {
-        runId: run.runId,
-        leaseMs: run.settings.leaseMs,
-        clock: run.clock,
-        due: options.due,
+        ...{ ...run.names, due, isJob: job !== undefined, leaseMs: run.settings.leaseMs, clock: run.clock },
+        onPublished: onEvent && ((number, entry) => eventsOf(id, number, entry).forEach(onEvent)),
       });
     } catch (error) {
-      if (error instanceof AlreadyServed) throw error;
+      if (error instanceof AlreadyServed || options.job) throw error;
       return run.failUnclaimed([toProblem(error)]);
     }
     return run.carryOut(writer, work);
@@ -92,17 +109,18 @@ export function reportFailure(id: string, options: SessionOptions, problems: Pro
 async function withRun(id: string, options: SessionOptions, action: (run: Run) => Promise<Receipt>): Promise<Receipt> {
   const settings = options.settings ?? readSettings({});
   const store = options.store ?? (await openStore(settings.store));
-  const broker = settings.rabbitmqUrl === undefined ? undefined : new FeedbackBroker(settings.rabbitmqUrl);
+  const broker = options.broker ?? (settings.rabbitmqUrl ? new FeedbackBroker(settings.rabbitmqUrl) : undefined);
   try {
-    return await action(new Run(id, settings, store, options, broker && new FeedbackFollower(store, id, broker)));
+    const follower = broker && new FeedbackFollower(store, id, broker);
+    return await action(new Run(id, settings, store, { ...options, broker }, follower));
   } finally {
-    await broker?.close();
+    if (!options.broker) await broker?.close();
     if (!options.store) store.close();
   }
 }
 
 class Run {
-  readonly runId = randomUUID();
+  readonly names: Pick<Receipt, "run_id" | "correlation_id">;
   readonly clock: Clock;
   private readonly signal: AbortSignal;
   private readonly errors: Problem[] = [];
@@ -116,18 +134,23 @@ class Run {
     private readonly options: SessionOptions,
     private readonly follower?: FeedbackFollower,
   ) {
+    this.names = { run_id: options.job?.run_id ?? randomUUID(), correlation_id: options.job?.correlation_id };
     this.clock = options.clock ?? systemClock;
     this.signal = options.signal ?? new AbortController().signal;
   }
 
   async carryOut(writer: Writer, work: (session: Session) => Promise<void>): Promise<Receipt> {
     const { store, signal, follower } = this;
+    const { job, broker, onEvent, onError, onProgress } = this.options;
     const batch = new Batch(writer, this.clock, () => follower?.advance(writer.published));
-    const reporter = new ProgressReporter(this.id, writer, this.clock, this.options.onProgress, follower);
+    const reporter = new ProgressReporter(this.id, writer, this.clock, onProgress, (event) => {
+      onEvent?.(event);
+      follower?.progress(event);
+    });
     let cancelled = false;
     await this.attempt(async () => {
       await writer.recover();
-      for (const dead of writer.state.openRuns.filter((run) => run !== writer.run)) {
+      for (const dead of writer.state.openRuns.filter((run) => run !== writer.run && !run.claim.job)) {
         await writer.finish(this.receiptOf(dead, [INTERRUPTED], [], "failed"));
       }
       follower?.advance(writer.published);
@@ -136,17 +159,8 @@ class Run {
       const { settings, clock } = this;
       const tuning = { ...DEFAULT_TUNING, threads: settings.threads, ...this.options.tuning };
       await work({
-        settings,
-        tuning,
-        store,
-        writer,
-        batch,
-        stage,
-        signal,
-        notify,
-        clock,
+        ...{ settings, tuning, store, writer, batch, stage, signal, notify, clock, broker, onEvent, onError },
         documents: this.documents,
-        onError: this.options.onError,
         onWait: (waiting) => reporter.wait(waiting),
         progress: (now) => reporter.report(now),
       }).catch((error: unknown) => {
@@ -157,6 +171,8 @@ class Run {
     // Files that were complete before a failure or a cancel still land.
     if (writer.canAppend) await this.attempt(() => batch.commit());
     await writer.discardStaged().catch(() => undefined);
+
+    if (job && (!writer.canAppend || job.isPostponed(this.errors, writer.run))) return this.postpone(writer);
 
     this.notices.push(...reporter.notices());
     const delayed = writer.canAppend ? await follower?.flush(writer.published, 0, signal) : undefined;
@@ -170,6 +186,7 @@ class Run {
       );
     let receipt = receiptNow();
     if (writer.canAppend) await this.attempt(() => writer.finish(receipt));
+    if (job && writer.state.lastReceipt !== receipt) return this.postpone(writer);
     await writer.release();
 
     if (writer.canAppend)
@@ -182,17 +199,22 @@ class Run {
 
   /** With no claim there is no log entry, so the receipt goes through the outbox. */
   async failUnclaimed(errors: Problem[]): Promise<Receipt> {
-    const { store, id, runId, follower } = this;
-    const at = this.clock.now().toISOString();
-    const receipt = this.receiptOf({ claim: { run_id: runId, at }, tally: emptyTally() }, errors, [], "failed");
+    const { store, follower } = this;
+    const started_at = this.clock.now().toISOString();
+    const receipt = this.receiptOf({ claim: this.names, started_at, tally: emptyTally() }, errors, [], "failed");
     try {
       await store.prepare();
-      await putRecord(store, keys.receipt(id, runId), receipt);
-      await putRecord(store, `${keys.outbox(id)}${at.replace(/\D/g, "")}-${runId}.json`, receipt);
+      await postReceipt(store, await fileReceipt(store, receipt));
     } catch {
       return withNotice(receipt, await follower?.sendUnrecorded(receipt));
     }
     return withNotice(receipt, await follower?.flush(0, 0, this.signal));
+  }
+
+  private async postpone(writer: Writer): Promise<never> {
+    await writer.release();
+    await this.follower?.flush(writer.published, 0, this.signal);
+    throw new Postponed(this.errors);
   }
 
   private async attempt(step: () => Promise<void>): Promise<void> {
@@ -200,7 +222,7 @@ class Run {
   }
 
   private receiptOf(
-    run: { claim: Pick<OpenRun["claim"], "run_id" | "at">; tally: Tally; advanced?: true },
+    run: Pick<OpenRun, "started_at" | "tally" | "advanced"> & { claim: Run["names"] },
     errors: Problem[],
     notices: Notice[],
     state?: RunState,
@@ -213,11 +235,12 @@ class Run {
     return {
       pipeline: this.id,
       run_id: run.claim.run_id,
+      correlation_id: run.claim.correlation_id,
       state: state ?? stateOf(tally, run.advanced ?? Boolean(this.documents.counts?.searchable)),
-      started_at: run.claim.at,
+      started_at: run.started_at,
       finished_at: this.clock.now().toISOString(),
       ...tally,
-      documents: run.claim.run_id === this.runId ? this.documents.counts : undefined,
+      documents: run.claim.run_id === this.names.run_id ? this.documents.counts : undefined,
     };
   }
 }

@@ -1,6 +1,8 @@
+import pMap from "p-map";
 import { systemClock } from "../schema/clock.js";
 import type { Waiting } from "../schema/events.js";
 import type { Receipt } from "../schema/receipt.js";
+import type { CommitLog } from "../storage/commit-log.js";
 import { keys } from "../storage/keys.js";
 import { liveRun } from "../storage/lease.js";
 import { currentRun } from "../storage/pipeline-state.js";
@@ -26,14 +28,17 @@ export interface PipelineStatus {
 }
 
 export async function pipelineIds(store: ObjectStore): Promise<string[]> {
-  const ids: string[] = [];
-  for (const id of await store.folders("state/")) if (await store.stat(keys.entry(id, 1))) ids.push(id);
-  return ids;
+  const ifRun = async (id: string): Promise<string[]> => ((await store.stat(keys.entry(id, 1))) ? [id] : []);
+  return (await pMap(await store.folders("state/"), ifRun, { concurrency: 16 })).flat();
 }
 
 export async function statusOf(store: ObjectStore, id: string): Promise<PipelineStatus> {
-  const log = await openExisting(store, id);
-  const { state } = log;
+  return statusFrom(await openExisting(store, id));
+}
+
+/** For a log that has entries. */
+export async function statusFrom(log: CommitLog): Promise<PipelineStatus> {
+  const { store, id, state } = log;
   const sources = [...state.sources.values()];
   const files = sources.flatMap((source) => source.files);
   const fed = state.feed?.totals;

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { linesOf } from "../formats/ascii.js";
 import { systemClock } from "../schema/clock.js";
-import type { HarvestedFile, Holding } from "../schema/log.js";
+import type { HarvestedFile } from "../schema/log.js";
 import { HarvesterError } from "../schema/problem.js";
 import type { StoredFile } from "../schema/receipt.js";
 import type { StoredReject } from "../schema/reject.js";
@@ -25,7 +25,11 @@ export async function openExisting(store: ObjectStore, id: string): Promise<Comm
 
 /** The state at a moment when its last commit is published. */
 export async function publishedState(store: ObjectStore, id: string): Promise<PipelineState> {
-  const log = await openExisting(store, id);
+  return whenPublished(await openExisting(store, id));
+}
+
+export async function whenPublished(log: CommitLog): Promise<PipelineState> {
+  const { store, id } = log;
   for (const file of log.state.unsettled?.staged ?? []) {
     while (await store.isStaged(file)) {
       const now = await CommitLog.open(store, id);
@@ -92,11 +96,24 @@ export async function* rejectsIn(store: ObjectStore, files: StoredFile[]): Async
   }
 }
 
+/** The files of open rejects from the key `from` on, in key order. */
+export async function* rejectFiles(
+  store: ObjectStore,
+  id: string,
+  state: PipelineState,
+  from = "",
+): AsyncGenerator<StoredFile> {
+  const files = [...state.sources.values()].flatMap(({ rejects }) => rejects).filter(({ key }) => key >= from);
+  files.sort((a, b) => (a.key < b.key ? 1 : -1));
+  for await (const { rejects } of feedRejects(store, id, state, from)) {
+    for (const file of rejects) {
+      while (files.length > 0 && files.at(-1)!.key < file.key) yield files.pop()!;
+      yield file;
+    }
+  }
+  yield* files.reverse();
+}
+
 export async function* currentRejects(store: ObjectStore, id: string): AsyncGenerator<StoredReject[]> {
-  const state = await publishedState(store, id);
-  const holdings: (Iterable<Holding> | AsyncIterable<Holding>)[] = [
-    state.sources.values(),
-    feedRejects(store, id, state),
-  ];
-  for (const some of holdings) for await (const { rejects } of some) yield* rejectsIn(store, rejects);
+  for await (const file of rejectFiles(store, id, await publishedState(store, id))) yield* rejectsIn(store, [file]);
 }

@@ -8,14 +8,26 @@ import {
   printParseErrorCode,
 } from "jsonc-parser";
 import type { Fault, KeyPath } from "./fault.js";
-import { configFaults, type Validation, validationOf } from "./validate.js";
+import { configFaults, type Locate, type Validation, validationOf } from "./validate.js";
 
 /** Validates a config file's text, giving each problem its line. Comments and trailing commas are allowed. */
 export function validateConfigText(text: string, file: string): Validation {
+  const { value, faults, locate } = readConfigText(text, file);
+  return validationOf(value, faults, locate);
+}
+
+/** `prepare` may change the config's object before it is checked. It also sees what could be read of broken JSON. */
+export function readConfigText(
+  text: string,
+  file: string,
+  prepare: (value: Record<string, unknown>) => Fault[] = () => [],
+): { value: unknown; faults: Fault[]; locate: Locate } {
   const errors: ParseError[] = [];
   const tree = parseTree(text, errors, { allowTrailingComma: true });
   const value: unknown = tree && getNodeValue(tree);
   const lineAt = (offset: number): number => text.slice(0, offset).split(/\r\n?|\n/).length;
+
+  const prepared = tree?.type === "object" ? prepare(value as Record<string, unknown>) : [];
 
   // After the first syntax error the parser only guesses, so later ones would mislead.
   const [syntax] = errors;
@@ -23,10 +35,10 @@ export function validateConfigText(text: string, file: string): Validation {
     const reason = syntax ? printParseErrorCode(syntax.error).replace(/\B[A-Z]/g, " $&") : "empty";
     const hint = "Check the commas, double quotes and brackets on this line and the one before.";
     const fault = { at: [], message: `is not valid JSON: ${reason.toLowerCase()}`, hint };
-    return validationOf(value, [fault], () => ({ file, line: lineAt(syntax?.offset ?? 0) }));
+    return { value, faults: [fault], locate: () => ({ file, line: lineAt(syntax?.offset ?? 0) }) };
   }
-  const faults = [...repeatedKeys(tree), ...roundedNumbers(tree, text), ...configFaults(value)];
-  return validationOf(value, faults, (at) => ({ file, line: lineAt(closestNode(tree, at).offset) }));
+  const faults = [...prepared, ...repeatedKeys(tree), ...roundedNumbers(tree, text), ...configFaults(value)];
+  return { value, faults, locate: (at) => ({ file, line: lineAt(closestNode(tree, at).offset) }) };
 }
 
 function closestNode(tree: Node, at: KeyPath): Node {

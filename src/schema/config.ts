@@ -133,3 +133,8 @@ export function holdsCredentials({ source, enrich }: Config): boolean {
 export function isTopic(source: Source): source is TopicSource {
   return source.type === "kafka" || source.type === "external-kafka";
 }
+
+/** Whether a run goes on until its `end_date`, or until it is stopped. */
+export function isEndless({ source }: Config): boolean {
+  return isTopic(source) ? source.until === undefined : "mode" in source && source.mode === "polling";
+}

@@ -2,12 +2,16 @@ import { Ajv, type ErrorObject } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import ajvFormats from "ajv-formats";
+import { linearRegex } from "./linear-regex.js";
 
 /** Says how a record breaks the contract, or returns undefined if it meets it. */
 export type ContractCheck = (record: unknown) => string | undefined;
 
-/** Throws if `contract` is not a usable JSON Schema. */
-export function compileContract({ $schema: draft, ...schema }: Record<string, unknown>): ContractCheck {
+/** Throws if `contract` is not a usable JSON Schema. With `isLinear`, no pattern can hold up the process. */
+export function compileContract(
+  { $schema: draft, ...schema }: Record<string, unknown>,
+  { isLinear = false } = {},
+): ContractCheck {
   const named = typeof draft === "string" ? draft : "";
   const Validator = /draft-0[467]/.test(named) ? Ajv : named.includes("2019-09") ? Ajv2019 : Ajv2020;
   const ajv = new Validator({
@@ -16,6 +20,7 @@ export function compileContract({ $schema: draft, ...schema }: Record<string, un
     strictNumbers: false,
     ownProperties: true,
     logger: false,
+    code: isLinear ? { regExp: Object.assign((pattern: string) => linearRegex(pattern), { code: "linearRegex" }) } : {},
   });
   ajvFormats.default(ajv);
   ajv.removeKeyword("multipleOf").addKeyword({

@@ -55,6 +55,7 @@ export interface Remark {
 export interface StateChange {
   pipeline: string;
   run_id: string;
+  correlation_id?: string;
   document_id: string;
   parent_id?: string;
   file_name: string;

@@ -1,7 +1,9 @@
 import type { StateChange } from "./documents.js";
+import type { ExactJson } from "./exact-json.js";
 import { type LogEntry, plainFile } from "./log.js";
 import type { Problem } from "./problem.js";
-import type { Receipt, StoredFile } from "./receipt.js";
+import type { Notice, Receipt, StoredFile } from "./receipt.js";
+import type { Reject } from "./reject.js";
 
 export const FEEDBACK_EXCHANGE = "harvester.feedback";
 
@@ -24,9 +26,18 @@ export interface Progress {
   waiting?: Waiting;
 }
 
-interface OfRun {
+/** What a run would make of the start of its source. */
+export interface Sample {
+  records: ExactJson[];
+  rejects: (Reject & { source: string })[];
+  notices: Notice[];
+  errors: Problem[];
+}
+
+export interface OfRun {
   pipeline: string;
   run_id: string;
+  correlation_id?: string;
 }
 
 interface EventData {
@@ -35,6 +46,7 @@ interface EventData {
   "file.ready": OfRun & StoredFile & { source: string; commit: number; replaces: string[] };
   "run.error": OfRun & Problem;
   "document.state": StateChange;
+  "sample.ready": OfRun & Sample;
   "run.finished": Receipt;
 }
 
@@ -75,10 +87,12 @@ export function finishedEvent(receipt: Receipt, name = "finished"): FeedbackEven
 }
 
 export function eventsOf(pipeline: string, number: number, entry: LogEntry): FeedbackEvent[] {
-  const run = { pipeline, run_id: entry.run_id };
+  const run = { pipeline, run_id: entry.run_id, correlation_id: entry.correlation_id };
   switch (entry.type) {
     case "claim":
-      return [feedbackEvent("run.started", "started", entry.at, { ...run, started_at: entry.at })];
+      return entry.job === "resumes"
+        ? []
+        : [feedbackEvent("run.started", "started", entry.at, { ...run, started_at: entry.at })];
     case "pending":
       return [];
     case "finish":

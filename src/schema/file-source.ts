@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { type Static, Type } from "@sinclair/typebox";
 import { oneOf, section, textOrList } from "./building-blocks.js";
 import { BUCKET_NAME } from "./settings.js";
@@ -200,3 +201,10 @@ export type CsvOptions = Static<typeof CsvOptions>;
 export type ColumnOptions = Static<typeof ColumnOptions>;
 export type ReadOptions = Omit<Static<typeof FileSource>, "type">;
 export type Format = ReadOptions["format"];
+
+/** An id that is no bucket name gets a digest, so that `Meters` and `meters` do not share one. */
+export function bucketFor(id: string): string {
+  if (BUCKET_NAME.test(`harvester-${id}`)) return `harvester-${id}`;
+  const digest = createHash("sha256").update(id).digest("hex").slice(0, 12);
+  return `harvester-${id.toLowerCase().replaceAll("_", "-").slice(0, 40)}-${digest}`;
+}

@@ -3,6 +3,9 @@ import { byType, duration, oneOf, section, size, text } from "./building-blocks.
 
 export const CALL_DEFAULTS = { timeout: "60s", max_reply_size: "100MB", attempts: 5, delay: "500ms", max_wait: "1h" };
 
+/** Names of headers and parameters that hold credentials. */
+export const SECRET_NAME = /auth|token|key$|secret|pass|pwd|sig|cookie|session|credential|appid/i;
+
 type Scalar = string | number | boolean;
 const SCALAR = ["string", "number", "boolean"];
 

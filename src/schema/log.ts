@@ -106,6 +106,7 @@ export interface Lessons {
 
 interface Entry {
   run_id: string;
+  correlation_id?: string;
   at: string;
 }
 
@@ -115,6 +116,8 @@ export interface ClaimEntry extends Entry {
   lease_ms: number;
   /** The scheduled time that the run is for. */
   due?: string;
+  /** A job's run outlives its process: it stays open, and a later claim with its id goes on with it. */
+  job?: "starts" | "resumes";
 }
 
 export interface CommitEntry extends Entry {
@@ -129,7 +132,7 @@ export interface CommitEntry extends Entry {
 }
 
 /** What a commit says, less what its writer adds. */
-export type CommitContent = Omit<CommitEntry, "type" | "run_id" | "at">;
+export type CommitContent = Omit<CommitEntry, "type" | keyof Entry>;
 
 /** A later commit releases what is pending. */
 export interface PendingEntry extends Entry, Pending {

@@ -38,6 +38,8 @@ export interface Tally {
 export interface Receipt extends Tally {
   pipeline: string;
   run_id: string;
+  /** That of the job. */
+  correlation_id?: string;
   state: RunState;
   started_at: string;
   finished_at: string;

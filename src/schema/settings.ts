@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { availableParallelism } from "node:os";
+import type { HostRule } from "./addresses.js";
 import { UsageError } from "./problem.js";
 import { DURATION, millisecondsOf } from "./units.js";
 
@@ -38,9 +39,37 @@ export const SETTINGS = {
     "How many threads convert a large file; `0` converts on the main one. Default: one for each core, up to 4.",
   HARVESTER_LEASE: "How long a silent run keeps its pipeline before another may take over. Default: `30s`.",
   HARVESTER_SECRET_NAME: "The value of `${secret:NAME}` in a config, for any `NAME`.",
+  HARVESTER_SECRET_NAME_HOSTS:
+    "The hosts for which a tenant's config may use that secret, such as `api.example.com,*.example.org:8443`. Default: none.",
+  HARVESTER_ALLOW_HOSTS:
+    "Private hosts that tenants' configs may reach, such as `erp.internal:443,*.svc.local,10.2.0.0/16`. Default: none.",
+  HARVESTER_ALLOW_TOPICS:
+    "The platform's topics that tenants' configs may read, such as `readings,public.*,tenant.{id}.*`. `{id}` is the pipeline's id. Default: none.",
+  HARVESTER_HOST: "The address that `serve` listens on, such as `0.0.0.0`. Default: `127.0.0.1`.",
+  HARVESTER_PORT: "Its port; `0` takes a free one. Default: `8080`.",
+  HARVESTER_API_TOKEN:
+    "The bearer token, where there is no `HARVESTER_OIDC_ISSUER`. Default: one that is made at the first start, and that `harvester token` prints.",
+  HARVESTER_OIDC_ISSUER:
+    "The OpenID Connect issuer whose tokens are accepted, such as `https://sso.example.com/realms/harvester`.",
+  HARVESTER_OIDC_AUDIENCE: "The audience that they must name. Default: `harvester`.",
+  HARVESTER_ENCRYPTION_KEY:
+    "What stored credentials are encrypted under. To change it, give `NEW,OLD` for one start. Default: the S3 secret key, or a file beside a folder store.",
+  HARVESTER_JOBS:
+    "How many jobs a worker runs at once, beside endless ones. With `0`, a server runs no job at all. Default: `4`.",
+  HARVESTER_ENDLESS_JOBS: "How many polling and Kafka pipelines a worker runs at once. Default: `100`.",
+  HARVESTER_DRAIN_WAIT: "How long jobs and requests may go on after SIGTERM. Default: `20s`.",
+  HARVESTER_MAX_BODY: "The most that pushed records or a sample may hold. Default: `16MB`.",
+  HARVESTER_MAX_UPLOAD: "The most that an upload through the server may hold. Default: `100GB`.",
+  HARVESTER_RATE_LIMIT: "How many requests a minute one server takes from one client. Default: `6000`.",
+  HARVESTER_MINIO_PUBLIC_URL:
+    "MinIO's address as clients see it, for presigned uploads. Default: `HARVESTER_MINIO_URL`.",
+  HARVESTER_CONSUL_URL: "The Consul agent that `serve` registers with, such as `http://localhost:8500`.",
+  HARVESTER_CONSUL_TOKEN: "Its ACL token.",
+  HARVESTER_ADVERTISED_HOST:
+    "The address that is registered. Default: `HARVESTER_HOST`, or the machine's name if that is every address.",
 } as const;
 
-type SettingName = keyof typeof SETTINGS;
+export type SettingName = keyof typeof SETTINGS;
 export type Environment = Partial<Record<string, string>>;
 
 export interface S3Settings {
@@ -83,6 +112,15 @@ export interface KafkaSettings {
   brokers: string[];
   ssl?: boolean | { ca?: string; cert?: string; key?: string };
   sasl?: { mechanism: string; username: string; password: string };
+  /** Set for a tenant's brokers. */
+  allowHosts?: HostRule[];
+}
+
+/** What the operator has opened to tenants. */
+export interface Trust {
+  allowHosts: HostRule[];
+  allowTopics: string[];
+  hostsOfSecret(name: string): HostRule[];
 }
 
 export interface Settings {
@@ -94,6 +132,8 @@ export interface Settings {
   threads: number;
   feedbackWaitMs: number;
   leaseMs: number;
+  /** Set where configs are tenants'. */
+  trust?: Trust;
   /** A function, so that printing the settings prints no secret. */
   secret(name: string): string | undefined;
 }
@@ -133,27 +173,28 @@ function storeSettings(env: Environment): StoreSettings {
 }
 
 function documentSettings(env: Environment): DocumentSettings {
-  const matching = (name: SettingName, pattern: RegExp): string | undefined => {
-    if (env[name] && !pattern.test(env[name])) throw invalid(name);
-    return env[name] || undefined;
-  };
   const url = webUrl(env, "HARVESTER_ELASTICSEARCH_URL")?.href;
   const caFile = env.HARVESTER_ELASTICSEARCH_CA || undefined;
   if (caFile && !existsSync(caFile)) throw invalid("HARVESTER_ELASTICSEARCH_CA");
-  const index = matching("HARVESTER_ELASTICSEARCH_INDEX", /^[a-z0-9][a-z0-9_-]*$/) ?? "harvester";
+  const index = matching(env, "HARVESTER_ELASTICSEARCH_INDEX", /^[a-z0-9][a-z0-9_-]*$/) ?? "harvester";
   return {
     tikaUrl: webUrl(env, "HARVESTER_TIKA_URL"),
     ocrUrl: webUrl(env, "HARVESTER_TIKA_OCR_URL"),
-    ocrLanguages: matching("HARVESTER_OCR_LANGUAGES", /^[\w/]+(\+[\w/]+)*$/) ?? "eng",
-    concurrency: Number(matching("HARVESTER_TIKA_CONCURRENCY", /^[1-9]\d?$/) ?? 4),
-    mongoUrl: matching("HARVESTER_MONGO_URL", /^mongodb(\+srv)?:\/\//),
+    ocrLanguages: matching(env, "HARVESTER_OCR_LANGUAGES", /^[\w/]+(\+[\w/]+)*$/) ?? "eng",
+    concurrency: Number(matching(env, "HARVESTER_TIKA_CONCURRENCY", /^[1-9]\d?$/) ?? 4),
+    mongoUrl: matching(env, "HARVESTER_MONGO_URL", /^mongodb(\+srv)?:\/\//),
     search:
       url === undefined ? undefined : { url, index, caFile, apiKey: env.HARVESTER_ELASTICSEARCH_API_KEY || undefined },
     outageWaitMs: duration(env, "HARVESTER_OUTAGE_WAIT", "15m", 0),
   };
 }
 
-function webUrl(env: Environment, name: SettingName, path = /^/): URL | undefined {
+export function matching(env: Environment, name: SettingName, pattern: RegExp): string | undefined {
+  if (env[name] && !pattern.test(env[name])) throw invalid(name);
+  return env[name] || undefined;
+}
+
+export function webUrl(env: Environment, name: SettingName, path = /^/): URL | undefined {
   const url = parseUrl(env[name] ?? "");
   if (env[name] && !(url && /^https?:$/.test(url.protocol) && path.test(url.pathname))) throw invalid(name);
   return url;
@@ -208,7 +249,7 @@ function sparkSettings({
   };
 }
 
-function duration(env: Environment, name: SettingName, fallback: string, leastMs: number): number {
+export function duration(env: Environment, name: SettingName, fallback: string, leastMs: number): number {
   const text = env[name] || fallback;
   if (!DURATION.test(text) || millisecondsOf(text) < leastMs) throw invalid(name);
   return millisecondsOf(text);
@@ -218,6 +259,6 @@ function parseUrl(text: string): URL | undefined {
   return URL.canParse(text) ? new URL(text) : undefined;
 }
 
-function invalid(name: SettingName): UsageError {
+export function invalid(name: SettingName): UsageError {
   return new UsageError("SETTING_INVALID", `${name} is not valid`, SETTINGS[name]);
 }

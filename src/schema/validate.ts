@@ -17,6 +17,9 @@ export type Validation =
   /** `id` is there when it could be read, so that the failure can still be reported under it. */
   | { ok: false; problems: ConfigProblem[]; id?: string };
 
+/** Each costs a pass over the text to find its line. */
+const MAX_PROBLEMS = 100;
+
 /** Finds where a key stands in the config's file. */
 export type Locate = (at: KeyPath) => { file: string; line: number };
 
@@ -27,7 +30,10 @@ export function validateConfig(value: unknown): Validation {
 
 export function validationOf(value: unknown, faults: Fault[], locate?: Locate): Validation {
   if (faults.length === 0) return { ok: true, config: value as Config };
-  const problems = faults.map((fault) => toConfigProblem(fault, locate)).sort((a, b) => (a.line ?? 0) - (b.line ?? 0));
+  const problems = faults
+    .slice(0, MAX_PROBLEMS)
+    .map((fault) => toConfigProblem(fault, locate))
+    .sort((a, b) => (a.line ?? 0) - (b.line ?? 0));
   const id = valueAt(value, ["id"]);
   return { ok: false, problems, id: isPipelineId(id) ? id : undefined };
 }

@@ -1,5 +1,5 @@
 import { pMapIterable } from "p-map";
-import type { HarvestedFile, Holding } from "../schema/log.js";
+import type { Change, HarvestedFile, Holding } from "../schema/log.js";
 import type { StoredFile } from "../schema/receipt.js";
 import { requireEntry } from "./commit-log.js";
 import { keys } from "./keys.js";
@@ -17,28 +17,41 @@ export interface FeedFiles {
 export async function feedFiles(store: ObjectStore, id: string, state: PipelineState, after = 0): Promise<FeedFiles> {
   const files: HarvestedFile[] = [];
   const rejects = new Map<string, StoredFile>();
-  function* numbers(): Generator<number> {
-    for (let number = Math.max(state.feed?.since ?? Infinity, after + 1); number <= state.lastCommit; number++)
-      yield number;
-  }
-  const read = (number: number): ReturnType<typeof requireEntry> => requireEntry(store, id, number);
-  for await (const entry of pMapIterable(numbers(), read, { concurrency: READS_AT_ONCE })) {
-    for (const { feed, source, replaces } of entry.type === "commit" ? entry.changes : []) {
-      if (!feed) continue;
-      for (const key of replaces) rejects.delete(key);
-      files.push(...source.files);
-      for (const file of source.rejects) rejects.set(file.key, file);
-    }
+  for await (const { source, replaces } of feedChanges(store, id, state, after)) {
+    for (const key of replaces) rejects.delete(key);
+    files.push(...source.files);
+    for (const file of source.rejects) rejects.set(file.key, file);
   }
   return { files, rejects: [...rejects.values()] };
 }
 
+/** What a feed's commits after number `after` did, since its files were last replaced. */
+export async function* feedChanges(
+  store: ObjectStore,
+  id: string,
+  state: PipelineState,
+  after: number,
+): AsyncGenerator<Change> {
+  const [first, last] = [Math.max(state.feed?.since ?? Infinity, after + 1), state.lastCommit];
+  function* numbers(): Generator<number> {
+    for (let number = first; number <= last; number++) yield number;
+  }
+  const read = (number: number): ReturnType<typeof requireEntry> => requireEntry(store, id, number);
+  for await (const entry of pMapIterable(numbers(), read, { concurrency: READS_AT_ONCE }))
+    if (entry.type === "commit") yield* entry.changes.filter(({ feed }) => feed);
+}
+
 /** The stretches that have open rejects. A reject file's name leads to its commit, which spares reading the whole log. */
-export async function* feedRejects(store: ObjectStore, id: string, state: PipelineState): AsyncGenerator<Holding> {
+export async function* feedRejects(
+  store: ObjectStore,
+  id: string,
+  state: PipelineState,
+  from = "",
+): AsyncGenerator<Holding> {
   const last = state.lastCommit;
   for (const { key } of state.feed?.totals.rejects ? await store.list(keys.rejected(id)) : []) {
     const number = Number.parseInt(key.slice(keys.rejected(id).length), 10);
-    if (key !== keys.feedRejects(id, number) || number < state.feed!.since || number > last) continue;
+    if (key < from || key !== keys.feedRejects(id, number) || number < state.feed!.since || number > last) continue;
     const entry = await requireEntry(store, id, number);
     for (const { feed, source } of entry.type === "commit" ? entry.changes : []) if (feed) yield source;
   }

@@ -82,6 +82,14 @@ export class FolderStore implements ObjectStore {
     return (await pMap(names ?? [], describe, { concurrency: 16 })).flat().sort(byKey);
   }
 
+  async names(prefix: string, after: string, limit: number): Promise<string[]> {
+    const names = await this.guard(`list ${prefix}`, () => fs.readdir(this.pathOf(prefix)).catch(ifMissing));
+    return (names ?? [])
+      .filter((name) => name > after)
+      .sort()
+      .slice(0, limit);
+  }
+
   async folders(prefix: string): Promise<string[]> {
     const read = (): Promise<Dirent[] | undefined> =>
       fs.readdir(this.pathOf(prefix), { withFileTypes: true }).catch(ifMissing);
@@ -96,9 +104,9 @@ export class FolderStore implements ObjectStore {
     await this.viaScratch(key, body, fs.rename);
   }
 
-  create(key: string, body: Buffer): Promise<boolean> {
+  create(key: string, body: Buffer | Chunks): Promise<boolean> {
     // Unlike an exclusive open, a link never shows a half-written file.
-    return this.viaScratch(key, [body], fs.link).then(
+    return this.viaScratch(key, Buffer.isBuffer(body) ? [body] : body, fs.link).then(
       () => true,
       (error: Error) => (codeOf(error.cause) === "EEXIST" ? false : Promise.reject(error)),
     );
@@ -206,7 +214,8 @@ function infoOf(key: string, { size, mtimeNs, ctimeNs }: BigIntStats): ObjectInf
 }
 
 function ifMissing(error: unknown): undefined {
-  if (codeOf(error) !== "ENOENT") throw error;
+  // A key below a file's name is as missing as any other.
+  if (codeOf(error) !== "ENOENT" && codeOf(error) !== "ENOTDIR") throw error;
   return undefined;
 }
 

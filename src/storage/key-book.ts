@@ -64,7 +64,7 @@ export function checkKey(key: string): void {
     throw unusable("a part of its name is empty or only dots");
 }
 
-function foldersOf(key: string): string[] {
+export function foldersOf(key: string): string[] {
   return [...key.matchAll(/\//g)].map(({ index }) => key.slice(0, index));
 }
 

@@ -3,6 +3,22 @@ const padded = (number: number): string => String(number).padStart(12, "0");
 /** Keys that are kept in HDFS. */
 export const ORIGINALS = "originals/";
 
+/** What the service keeps. No pipeline's id starts with a dot. */
+export const serviceKeys = {
+  dataKey: "state/.service/key.json",
+  token: "state/.service/token.json",
+  pipelines: "state/.service/pipelines/",
+  pipeline: (id: string): string => `${serviceKeys.pipelines}${id}.json`,
+  schedules: "state/.service/schedules/",
+  schedule: (id: string): string => `${serviceKeys.schedules}${id}.json`,
+  fired: (id: string): string => `state/.service/fired/${id}.json`,
+  job: (run: string): string => `state/.service/jobs/${run}.json`,
+  queue: "state/.service/queue/",
+  delivery: (digest: string): string => `state/.service/deliveries/${digest}.json`,
+  workers: "state/.service/workers/",
+  worker: (name: string): string => `${serviceKeys.workers}${name}.json`,
+};
+
 /** Where everything of a pipeline lives in the store. */
 export const keys = {
   uploads: (id: string): string => `upload/${id}/`,
@@ -24,6 +40,8 @@ export const keys = {
   checkpoint: (id: string): string => `state/${id}/checkpoint.json`,
   config: (id: string): string => `state/${id}/config.json`,
   receipt: (id: string, run: string): string => `state/${id}/receipts/${run}.json`,
+  history: (id: string): string => `state/${id}/history/`,
+  multipart: (id: string, upload: string): string => `state/${id}/multipart/${upload}.json`,
   outbox: (id: string): string => `state/${id}/outbox/`,
   follower: (id: string, name: string): string => `state/${id}/followers/${name}.json`,
   probe: "state/.create-only.json",

@@ -20,6 +20,10 @@ export function thisHolder(): Holder {
   return { host: hostname(), pid: process.pid, started: startOf(process.pid) ?? "" };
 }
 
+export function hasDiedHere({ host, pid, started }: Holder): boolean {
+  return host === hostname() && startOf(pid) !== started;
+}
+
 /** The run that holds the pipeline now, if any. */
 export async function liveRun(
   { store, id, state }: CommitLog,
@@ -28,7 +32,7 @@ export async function liveRun(
   const run = currentRun(state);
   if (!run) return undefined;
   const { holder, at, lease_ms } = run.claim;
-  if (holder.host === hostname() && startOf(holder.pid) !== holder.started) return undefined;
+  if (hasDiedHere(holder)) return undefined;
   const lease = await getRecord<LeaseRecord>(store, keys.lease(id, run.number));
   const expires = lease ? Date.parse(lease.expires_at) : Date.parse(at) + lease_ms;
   const now = clock.now().getTime();

@@ -11,13 +11,26 @@ import {
   stagedFilesOf,
   type Change,
 } from "../schema/log.js";
-import { addToTally, emptyTally, type Receipt, type StoredFile, type Tally } from "../schema/receipt.js";
+import {
+  addCounts,
+  addToTally,
+  type Counts,
+  emptyTally,
+  noCounts,
+  type Receipt,
+  type StoredFile,
+  type Tally,
+} from "../schema/receipt.js";
 
 /** A run that has a claim and no receipt: it is at work, or it died. */
 export interface OpenRun {
+  /** The number of its latest claim. */
   number: number;
   claim: ClaimEntry;
+  started_at: string;
   tally: Tally;
+  /** How often it has claimed the pipeline since it last stored anything. */
+  fruitlessClaims: number;
   /** Whether it has moved a feed on, if only past a poll with nothing new. */
   advanced?: true;
 }
@@ -38,6 +51,8 @@ export interface PipelineState {
   lastClaim: number;
   lastCommit: number;
   openRuns: OpenRun[];
+  /** Of all commits, with the bytes of their data files. */
+  lifetime: Counts & { bytes: number };
   /** What the last commit adds and removes, until a later entry shows that it was published. */
   unsettled?: { staged: StagedFile[]; removed: string[] };
   feed?: FeedState;
@@ -63,6 +78,7 @@ export function emptyState(): PipelineState {
     lastClaim: 0,
     lastCommit: 0,
     openRuns: [],
+    lifetime: { ...noCounts(), bytes: 0 },
     sources: new Map(),
     removedKeys: new Set(),
   };
@@ -82,13 +98,14 @@ export function fromCheckpoint({ sources, removedKeys, ...rest }: Checkpoint): P
 
 export function applyEntry(state: PipelineState, entry: LogEntry): void {
   state.head++;
+  if (entry.type === "pending" || entry.type === "commit") state.openRuns.at(-1)!.fruitlessClaims = 0;
   switch (entry.type) {
     case "claim":
       state.lastClaim = state.head;
-      state.openRuns.push({ number: state.head, claim: entry, tally: emptyTally() });
+      openRun(state, entry);
       break;
     case "pending": {
-      const { type, run_id, at, continues, ...added } = entry;
+      const { type, run_id, correlation_id, at, continues, ...added } = entry;
       const earlier = continues ? state.pending : undefined;
       state.pending = {
         ...added,
@@ -103,16 +120,23 @@ export function applyEntry(state: PipelineState, entry: LogEntry): void {
       applyCommit(state, entry);
       break;
     case "finish":
-      if (ranToItsEnd(entry.receipt))
-        serve(
-          state,
-          state.openRuns.find((run) => run.claim.run_id === entry.run_id),
-        );
+      if (ranToItsEnd(entry.receipt)) serve(state, runWithId(state, entry.run_id));
       state.openRuns = state.openRuns.filter((run) => run.claim.run_id !== entry.run_id);
       state.unsettled = undefined;
       state.lastReceipt = entry.receipt;
       if (entry.receipt.state === "completed") state.lastSuccessAt = entry.at;
   }
+}
+
+function openRun(state: PipelineState, claim: ClaimEntry): void {
+  const earlier = runWithId(state, claim.run_id);
+  const fruitlessClaims = (earlier?.fruitlessClaims ?? 0) + 1;
+  const run = { started_at: claim.at, tally: emptyTally(), ...earlier, number: state.head, claim, fruitlessClaims };
+  state.openRuns = [...state.openRuns.filter((other) => other !== earlier), run];
+}
+
+export function runWithId(state: PipelineState, runId: string): OpenRun | undefined {
+  return state.openRuns.find(({ claim }) => claim.run_id === runId);
 }
 
 /** A run that starts late stands for every scheduled time up to its start. */
@@ -137,6 +161,8 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
   addToTally(run.tally, { notices, errors });
   for (const change of changes) {
     addToTally(run.tally, { counts: change.counts, files: change.files.map(plainFile) });
+    addCounts(state.lifetime, change.counts);
+    for (const { bytes } of change.files) state.lifetime.bytes += bytes;
     if (change.feed) {
       addToFeed(feedOf(state), change, state.head);
       continue;

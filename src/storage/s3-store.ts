@@ -10,6 +10,7 @@ export const PART_BYTES = 16 * MIB;
 const MAX_COPY_BYTES = 1024 * MIB;
 const MAX_PARTS = 10_000;
 const PARTS_AT_ONCE = 2;
+const MAX_SPARE_PARTS = 4;
 const RESUMES_WITHOUT_PROGRESS = 5;
 const CONTENT_TYPES: Record<string, string> = {
   json: "application/json",
@@ -22,7 +23,7 @@ export class S3Store implements ObjectStore {
   /** Parts' memory, used again because the collector is slow to free it. */
   private readonly spare: Buffer[] = [];
 
-  constructor(private readonly client: S3Client) {
+  constructor(readonly client: S3Client) {
     this.location = client.location;
   }
 
@@ -73,25 +74,22 @@ export class S3Store implements ObjectStore {
     return (await this.client.list(prefix, "")).filter(({ key }) => markers || !key.endsWith("/")).map(infoOf);
   }
 
+  async names(prefix: string, after: string, limit: number): Promise<string[]> {
+    const found = await this.client.list(prefix, "", { after: after && prefix + after, limit });
+    return found.map(({ key }) => key.slice(prefix.length));
+  }
+
   async folders(prefix: string): Promise<string[]> {
     const folders = (await this.client.list(prefix, "/")).filter(({ key }) => key.endsWith("/"));
     return folders.map(({ key }) => key.slice(prefix.length, -1)).sort();
   }
 
   async put(key: string, body: Chunks): Promise<void> {
-    const parts = inParts(body);
-    const first = (await parts.next()).value as Buffer;
-    if (first.length < PART_BYTES) return this.client.put(key, first);
-    await this.inUpload(key, async (upload) => {
-      const send = (part: Buffer, number: number): Promise<S3Part> => this.client.uploadPart(key, upload, number, part);
-      const head = await send(first, 1);
-      const rest = await pMap(parts, (part, i) => send(part, i + 2), { concurrency: PARTS_AT_ONCE });
-      await this.client.retrying(`write ${key}`, () => this.client.completeUpload(key, upload, [head, ...rest]));
-    });
+    await this.write(key, body, false);
   }
 
-  create(key: string, body: Buffer): Promise<boolean> {
-    return this.client.create(key, body);
+  create(key: string, body: Buffer | Chunks): Promise<boolean> {
+    return Buffer.isBuffer(body) ? this.client.create(key, body) : this.write(key, body, true);
   }
 
   remove(key: string): Promise<void> {
@@ -102,7 +100,7 @@ export class S3Store implements ObjectStore {
   async stage(key: string, body: Chunks): Promise<void> {
     const send = async (part: Buffer, i: number): Promise<void> => {
       await this.client.put(partKey(key, i + 1), part);
-      if (part.buffer.byteLength === PART_BYTES) this.spare.push(Buffer.from(part.buffer));
+      this.release(part);
     };
     await pMap(inParts(body, this.spare), send, { concurrency: PARTS_AT_ONCE });
   }
@@ -146,6 +144,33 @@ export class S3Store implements ObjectStore {
     for (const upload of await this.client.openUploads(key)) await this.client.abortUpload(key, upload);
   }
 
+  /** False if the key must be new and is not. */
+  private async write(key: string, body: Chunks, mustBeNew: boolean): Promise<boolean> {
+    const { client } = this;
+    const parts = inParts(body, this.spare);
+    const first = (await parts.next()).value as Buffer;
+    if (first.length < PART_BYTES)
+      return mustBeNew ? client.create(key, first) : client.put(key, first).then(() => true);
+    try {
+      await this.inUpload(key, async (upload) => {
+        const send = (part: Buffer, number: number): Promise<S3Part> =>
+          client.uploadPart(key, upload, number, part).then((sent) => (this.release(part), sent));
+        const head = await send(first, 1);
+        const rest = await pMap(parts, (part, i) => send(part, i + 2), { concurrency: PARTS_AT_ONCE });
+        await client.retrying(`write ${key}`, () => client.completeUpload(key, upload, [head, ...rest], mustBeNew));
+      });
+      return true;
+    } catch (error) {
+      if (s3Code(error) === "PreconditionFailed") return false;
+      throw error;
+    }
+  }
+
+  private release(part: Buffer): void {
+    if (part.buffer.byteLength === PART_BYTES && this.spare.length < MAX_SPARE_PARTS)
+      this.spare.push(Buffer.from(part.buffer));
+  }
+
   private async inUpload(key: string, fill: (upload: string) => Promise<void>): Promise<void> {
     const contentType = CONTENT_TYPES[key.slice(key.lastIndexOf(".") + 1)] ?? "application/octet-stream";
     const upload = await this.client.startUpload(key, contentType);
@@ -175,7 +200,7 @@ function piecesOf({ staged, bytes, whole }: StagedRef): S3Piece[] {
 }
 
 /** Cuts a stream into full parts and a last one. An empty stream gives one empty part. */
-async function* inParts(body: Chunks, spare: Buffer[] = []): AsyncGenerator<Buffer> {
+async function* inParts(body: Chunks, spare: Buffer[]): AsyncGenerator<Buffer> {
   let part: Buffer = Buffer.alloc(0);
   let [filled, parts] = [0, 0];
   for await (const chunk of body) {

@@ -29,13 +29,15 @@ export interface ObjectStore {
   read(object: ObjectInfo, start?: number, end?: number): AsyncIterable<Buffer>;
   /** Every object under a prefix that is empty or ends in `/`, in key order. `markers` adds those that only mark a folder. */
   list(prefix: string, markers?: boolean): Promise<ObjectInfo[]>;
+  /** Up to `limit` names after `after`, in order, under a prefix that has no folders. */
+  names(prefix: string, after: string, limit: number): Promise<string[]>;
   /** The names of the folders right under a prefix. */
   folders(prefix: string): Promise<string[]>;
 
   /** Readers see the old object or the whole new one. */
   put(key: string, body: Chunks): Promise<void>;
   /** Writes only if the key is free. False means it is taken, perhaps by a repeat of this very call. */
-  create(key: string, body: Buffer): Promise<boolean>;
+  create(key: string, body: Buffer | Chunks): Promise<boolean>;
   remove(key: string): Promise<void>;
 
   /** Writes a file for `promote`. It may become several objects whose keys start with `key`. */

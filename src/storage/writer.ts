@@ -1,27 +1,33 @@
 import pMap from "p-map";
 import type { Clock } from "../schema/clock.js";
 import type { Waiting } from "../schema/events.js";
-import { type CommitContent, type LogEntry, type Pending, stagedPartsOf } from "../schema/log.js";
+import { type ClaimEntry, type CommitContent, type LogEntry, type Pending, stagedPartsOf } from "../schema/log.js";
 import { HarvesterError, StoreError } from "../schema/problem.js";
 import type { Receipt } from "../schema/receipt.js";
 import { CommitLog } from "./commit-log.js";
 import { claimOfStaged, keys } from "./keys.js";
 import { Lease, liveRun, thisHolder } from "./lease.js";
-import type { OpenRun, PipelineState } from "./pipeline-state.js";
-import { encodeRecord, prepareForWriting } from "./records.js";
+import { type OpenRun, type PipelineState, runWithId } from "./pipeline-state.js";
+import { fileReceipt, isFiled } from "./receipts.js";
+import { prepareForWriting } from "./records.js";
 import type { ObjectStore } from "./store.js";
 
 const REQUESTS_AT_ONCE = 8;
 
 export interface Claimant {
-  runId: string;
+  run_id: string;
+  correlation_id?: string;
   leaseMs: number;
   clock: Clock;
   /** The scheduled time that the run is for. */
   due?: string;
+  /** The id is a job's, which another process may have begun or finished. */
+  isJob?: boolean;
+  /** Told of each of this writer's entries once it may be announced. */
+  onPublished?: (number: number, entry: LogEntry) => void;
 }
 
-/** Another process has made the run for a scheduled time. */
+/** Another process has made the run, for a scheduled time or for a job. */
 export class AlreadyServed extends Error {}
 
 /** The one writer of a pipeline: claim, recover, stage, commit, publish. docs/storage.md gives the reasons. */
@@ -33,6 +39,7 @@ export class Writer {
   private steady = false;
   private displaced = false;
   private stagedCount = 0;
+  private filed?: Receipt;
   private readonly lease: Lease;
 
   private constructor(
@@ -45,23 +52,29 @@ export class Writer {
 
   /** Takes the pipeline, which fences every earlier writer. Call `recover` next. */
   static async claim(store: ObjectStore, id: string, claimant: Claimant): Promise<Writer> {
-    const { runId, leaseMs, clock, due } = claimant;
+    const { run_id, leaseMs, clock, due, isJob } = claimant;
     await prepareForWriting(store);
     const log = await CommitLog.open(store, id);
     for (; ; await log.catchUp()) {
+      const { state } = log;
+      // Every receipt but the last is filed, so this misses none up to the slot that is claimed.
+      if (isJob && (state.lastReceipt?.run_id === run_id || (await store.stat(keys.receipt(id, run_id)))))
+        throw new AlreadyServed();
       const live = await liveRun(log, clock);
       if (live) throw busy(id, live);
-      if (due !== undefined && due <= (log.state.served ?? "")) throw new AlreadyServed();
-      const at = clock.now().toISOString();
-      const claimed = await log.append({
+      if (due !== undefined && due <= (state.served ?? "")) throw new AlreadyServed();
+      const job = runWithId(state, run_id) ? "resumes" : isJob ? "starts" : undefined;
+      const claim: ClaimEntry = {
         type: "claim",
-        run_id: runId,
-        at,
+        ...stampOf(claimant),
         holder: thisHolder(),
         lease_ms: leaseMs,
         due,
-      });
-      if (claimed) return new Writer(log, claimant);
+        job,
+      };
+      if (!(await log.append(claim))) continue;
+      claimant.onPublished?.(state.head, claim);
+      return new Writer(log, claimant);
     }
   }
 
@@ -80,7 +93,7 @@ export class Writer {
     await this.each(this.state.unsettled?.staged ?? [], ({ key }) => store.abortPromotions(key));
     await this.publish();
     await this.sweep((claim) => claim < this.run.number);
-    if (this.state.lastReceipt) await this.fileReceipt(this.state.lastReceipt);
+    await this.fileLastReceipt();
     this.steady = true;
   }
 
@@ -89,8 +102,8 @@ export class Writer {
   }
 
   async commit(content: CommitContent): Promise<void> {
-    const { runId, clock } = this.claimant;
-    await this.append({ type: "commit", run_id: runId, at: clock.now().toISOString(), ...content });
+    const entry: LogEntry = { type: "commit", ...stampOf(this.claimant), ...content };
+    await this.append(entry);
     const missing = await this.publish();
     if (missing.length > 0) {
       await this.checkOwner();
@@ -101,14 +114,14 @@ export class Writer {
         hint,
       );
     }
+    this.claimant.onPublished?.(this.state.head, entry);
     await this.log.checkpointIfDue();
     this.steady = true;
   }
 
   /** Names staged parts in the log, which keeps them for a later run. */
   async keep(pending: Pending, continues: boolean): Promise<void> {
-    const { runId, clock } = this.claimant;
-    await this.append({ type: "pending", run_id: runId, at: clock.now().toISOString(), continues, ...pending });
+    await this.append({ type: "pending", ...stampOf(this.claimant), continues, ...pending });
     this.published = this.state.head;
     await this.log.checkpointIfDue();
     this.steady = true;
@@ -116,11 +129,15 @@ export class Writer {
 
   /** Records the receipt of this run, or of one that died. */
   async finish(receipt: Receipt): Promise<void> {
-    await this.append({ type: "finish", run_id: receipt.run_id, at: receipt.finished_at, receipt });
+    await this.fileLastReceipt();
+    const entry: LogEntry = { type: "finish", run_id: receipt.run_id, at: receipt.finished_at, receipt };
+    await this.append(entry);
     this.published = this.state.head;
     this.steady = true;
     // The log holds the receipt already, and the next run repeats both of these.
-    await Promise.allSettled([this.fileReceipt(receipt), this.log.checkpointIfDue()]);
+    const filing = fileReceipt(this.log.store, receipt).then(() => (this.filed = receipt));
+    await Promise.allSettled([filing, this.log.checkpointIfDue()]);
+    this.claimant.onPublished?.(this.state.head, entry);
   }
 
   /** Removes what is staged and neither committed nor pending. */
@@ -175,13 +192,19 @@ export class Writer {
     await this.each(litter, ({ key }) => store.remove(key));
   }
 
-  private async fileReceipt(receipt: Receipt): Promise<void> {
-    await this.log.store.create(keys.receipt(this.log.id, receipt.run_id), encodeRecord(receipt));
+  private async fileLastReceipt(): Promise<void> {
+    const [{ store }, receipt] = [this.log, this.state.lastReceipt];
+    if (receipt && receipt !== this.filed && !(await isFiled(store, receipt))) await fileReceipt(store, receipt);
+    this.filed = receipt;
   }
 
   private async each<T>(items: T[], action: (item: T) => Promise<void>): Promise<void> {
     await pMap(items, action, { concurrency: REQUESTS_AT_ONCE });
   }
+}
+
+function stampOf({ run_id, correlation_id, clock }: Claimant): Pick<LogEntry, "run_id" | "correlation_id" | "at"> {
+  return { run_id, correlation_id, at: clock.now().toISOString() };
 }
 
 function busy(id: string, { claim }: OpenRun): HarvesterError {

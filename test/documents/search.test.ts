@@ -42,7 +42,7 @@ withServers(DOCUMENT_SERVERS, "search", () => {
       ["turbine", ["a.pdf"], { until: "2026-02-28" }],
       ["number", ["a.pdf"], { type: "PDF" }],
       ["number", ["june_report.txt"], { type: "text/plain" }],
-      ["turbine", [], { pipeline: "another" }],
+      ["turbine", [], { pipelines: ["another"] }],
     ];
     for (const [query, names, options] of cases)
       expect([query, await world.found(query, options)]).toEqual([query, names]);

@@ -2,7 +2,7 @@ import { gzipSync } from "node:zlib";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { encode } from "iconv-lite";
 import { expect, test } from "vitest";
-import { bucketFor } from "../../src/handlers/file.js";
+import { bucketFor } from "../../src/schema/file-source.js";
 import { retryRejects } from "../../src/run/retry.js";
 import { verify } from "../../src/run/verify.js";
 import { StoreError } from "../../src/schema/problem.js";

@@ -26,7 +26,7 @@ export function harvester(args, env, options) {
 }
 
 export async function until(condition, what = "a condition") {
-  for (const deadline = Date.now() + 120_000; Date.now() < deadline; await sleep(10)) {
+  for (const deadline = Date.now() + Number(process.env.UNTIL ?? 120_000); Date.now() < deadline; await sleep(10)) {
     const result = await condition();
     if (result) return result;
   }

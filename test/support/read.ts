@@ -44,7 +44,7 @@ export async function collect(
     const how = { mayStartOver: true, bookmark, tuning: { ...DEFAULT_TUNING, ...tuning } };
     reading = newReading(config, name, learned, (notice) => notices.push(notice), how);
     try {
-      for await (const block of compileSteps(config)(blocksOf(reading), reading)) {
+      for await (const block of compileSteps(config, {})(blocksOf(reading), reading)) {
         blocks.push(linesOf(block.lines));
         rejects.push(...block.rejects);
       }

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Catalog } from "../../documents/catalog.js";
-import type { DocumentRecord } from "../../documents/record.js";
+import { type DocumentRecord, shownRecord } from "../../documents/record.js";
 import { textOfRecord } from "../../documents/texts.js";
-import { leaveRequest, type Request } from "../../run/documents/requests.js";
+import { deleteRequestFor, leaveRequest, type Request } from "../../run/documents/requests.js";
 import { attendToDocuments } from "../../run/run-pipeline.js";
 import { openExisting } from "../../run/stored.js";
 import { systemClock } from "../../schema/clock.js";
@@ -30,10 +30,6 @@ function withCatalog<T>(action: (catalog: Catalog, store: ObjectStore, settings:
   });
 }
 
-function shown({ _id, format, due, revision, ...record }: DocumentRecord): object {
-  return { id: _id, ...record };
-}
-
 export function list(pipeline: string | undefined, { json, state }: Options): Promise<void> {
   return withCatalog(async (catalog) => {
     const filter = {
@@ -52,7 +48,7 @@ export function list(pipeline: string | undefined, { json, state }: Options): Pr
     let count = 0;
     for await (const records of catalog.find(filter)) {
       count += records.length;
-      await emit(records.map((record) => `${json ? JSON.stringify(shown(record)) : line(record)}\n`).join(""));
+      await emit(records.map((record) => `${json ? JSON.stringify(shownRecord(record)) : line(record)}\n`).join(""));
     }
     if (count === 0) warn("There are no such documents");
   });
@@ -78,7 +74,7 @@ export function show(first: string, name: string | undefined, { json }: Options)
   return withCatalog(async (catalog, store) => {
     const record = await lookUp(catalog, first, name);
     const content = await textOfRecord(store, record);
-    if (json) return sayJson(shown({ ...record, document: record.document && { ...record.document, content } }));
+    if (json) return sayJson(shownRecord({ ...record, document: record.document && { ...record.document, content } }));
     const { raw, ...metadata } = record.metadata ?? { raw: [] };
     const { _id: id, pipeline, file_name, file_state, parent, reason, warnings, attrs } = record;
     const facts = {
@@ -106,11 +102,10 @@ export function remove(first: string, name: string | undefined, options: Options
       name === undefined
         ? await lookUp(catalog, first)
         : { pipeline: requireId(first), file_name: name, attrs: undefined };
-    const { sources } = (await openExisting(store, pipeline)).state;
-    const file = sources.get(file_name)?.files[0];
-    if (file && (!attrs || attrs.sha256 === file.sha256))
-      return ask(pipeline, { type: "delete", name: file_name, commit: file.commit }, store, settings, options);
-    const holder = [...sources.values()].find(
+    const { state } = await openExisting(store, pipeline);
+    const request = deleteRequestFor(state, file_name, attrs?.sha256);
+    if (request) return ask(pipeline, request, store, settings, options);
+    const holder = [...state.sources.values()].find(
       (source) => file_name.startsWith(`${source.name}/`) && source.files.length > 0,
     );
     if (!holder) throw unknown(file_name);

@@ -1,4 +1,5 @@
 import { LF } from "../../formats/ascii.js";
+import { localInput } from "../../formats/local-input.js";
 import { preview as previewBlocks } from "../../run/preview.js";
 import type { Problem } from "../../schema/problem.js";
 import { describePosition } from "../../schema/reject.js";
@@ -14,7 +15,7 @@ export async function preview(
   { limit }: { limit: number },
 ): Promise<void> {
   const config = await requireConfig(configFile);
-  const file = sample === undefined ? undefined : await requireFile(sample);
+  const input = sample === undefined ? undefined : await localInput(await requireFile(sample));
   let left = limit || Infinity;
   let [rejected, failed] = [0, false];
   const onError = (problem: Problem): void => {
@@ -23,7 +24,7 @@ export async function preview(
   };
 
   await withStore(async (store, settings) => {
-    const options = { ...surroundingsOf(store, settings), file, limit, onError };
+    const options = { ...surroundingsOf(store, settings), input, limit, onError };
     for await (const { lines, count, rejects, source } of previewBlocks(config, options)) {
       // The next block is asked for before stopping, so that a small file gives its closing notices too.
       if (left === 0) break;

@@ -20,11 +20,17 @@ function indexOf({ documents }: Settings): SearchIndex {
   return new SearchIndex(requireSetting(documents.search, "HARVESTER_ELASTICSEARCH_URL", "search"));
 }
 
-export async function search(words: string[], { json, ...options }: SearchOptions & { json?: boolean }): Promise<void> {
+export async function search(
+  words: string[],
+  { json, pipeline, ...options }: SearchOptions & { json?: boolean; pipeline?: string },
+): Promise<void> {
   const index = indexOf(readSettings(process.env));
   // The shell has taken the quotes off a phrase among several words.
   const query = words.map((word) => (words.length > 1 && /^[^"]*\s[^"]*$/.test(word) ? `"${word}"` : word)).join(" ");
-  const result = await searchIndex(index, query, options).finally(() => index.close());
+  const result = await searchIndex(index, query, {
+    ...options,
+    pipelines: pipeline === undefined ? undefined : [pipeline],
+  }).finally(() => index.close());
   if (json) return sayJson(result);
   const [bold, plain] = process.stdout.isTTY ? ["\x1b[1m", "\x1b[22m"] : ["[", "]"];
   for (const { id, pipeline, file_name, snippets, snippet_pages } of result.hits) {

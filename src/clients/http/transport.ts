@@ -1,9 +1,12 @@
+import { lookup } from "node:dns/promises";
 import http from "node:http";
 import https from "node:https";
 import { promisify } from "node:util";
 import { brotliDecompress, unzip } from "node:zlib";
-import axios from "axios";
+import axios, { type AxiosRequestConfig, type LookupAddressEntry } from "axios";
+import { destinationOf, type HostRule } from "../../schema/addresses.js";
 import { codeOf, messageOf } from "../../schema/problem.js";
+import { AddressRefused, permittedAddresses } from "../address-guard.js";
 import type { TlsKeys } from "../secrets.js";
 import { HttpError, type HttpReply, type HttpRequest } from "./message.js";
 
@@ -13,6 +16,8 @@ export interface TransportOptions {
   tls: TlsKeys;
   /** For the platform's own servers, which no proxy stands before. */
   isDirect?: boolean;
+  /** Set for a tenant, who may reach public addresses and these. */
+  allowHosts?: HostRule[];
 }
 
 const UNPACKERS = new Map([
@@ -47,6 +52,7 @@ export class Transport {
         headers: { "user-agent": "harvester", "accept-encoding": "gzip, br", ...headers },
         data: typeof body === "string" ? Buffer.from(body) : body,
         proxy: this.options.isDirect ? false : undefined,
+        lookup: await this.checkedLookup(url),
         responseType: "arraybuffer",
         maxContentLength: maxBytes,
         // axios would pass a cut gzip stream as whole, and send custom headers along a redirect.
@@ -65,6 +71,7 @@ export class Transport {
       return { status: reply.status, url, headers: got, body: bytes };
     } catch (error) {
       signal?.throwIfAborted();
+      if (error instanceof AddressRefused) throw new HttpError(error.code, `is refused: ${error.message}`, error.hint);
       // The error itself is dropped, since it carries the request's headers.
       throw this.explain(deadline.signal.aborted ? "DEADLINE" : (codeOf(error) ?? ""), messageOf(error));
     } finally {
@@ -76,6 +83,17 @@ export class Transport {
   close(): void {
     this.httpAgent.destroy();
     this.httpsAgent.destroy();
+  }
+
+  /** The check comes before the request, since a literal address or a proxy would spare the socket its own look-up. */
+  private async checkedLookup(url: URL): Promise<AxiosRequestConfig["lookup"]> {
+    const { allowHosts } = this.options;
+    if (!allowHosts) return undefined;
+    const permitted = await permittedAddresses(destinationOf(url), allowHosts);
+    // Any other name is the operator's proxy.
+    return async (name: string) => [
+      (name === url.hostname ? permitted : await lookup(name, { all: true })) as LookupAddressEntry[],
+    ];
   }
 
   private explain(code: string, message: string): HttpError {

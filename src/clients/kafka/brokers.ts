@@ -9,6 +9,7 @@ import kafkajs, {
 } from "kafkajs";
 import { HarvesterError, messageOf } from "../../schema/problem.js";
 import type { KafkaSettings } from "../../schema/settings.js";
+import { guardedLookup } from "../address-guard.js";
 import { type FetchedPartition, fetchFrom, topicIdFrom } from "./wire.js";
 
 /** The next offset of each partition. */
@@ -30,6 +31,8 @@ export class KafkaBrokers {
   private session?: { cluster: Promise<Cluster>; end(): void };
   private isClosed = false;
   private turn = 0;
+  /** kafkajs keeps only the text of a socket's error. */
+  private refusal?: HarvesterError;
 
   constructor(private readonly settings: KafkaSettings) {}
 
@@ -116,21 +119,24 @@ export class KafkaBrokers {
     } catch (error) {
       if (this.session === session) this.session = undefined;
       session.end();
-      throw explain(error, this.settings, topic);
+      throw this.refusal ?? explain(error, this.settings, topic);
     }
   }
 
   private connect(): NonNullable<KafkaBrokers["session"]> {
-    const { brokers, ssl, sasl } = this.settings;
+    const { brokers, ssl, sasl, allowHosts } = this.settings;
     const sockets = new Set<net.Socket>();
     let hasEnded = false;
+    this.refusal = undefined;
     // kafkajs would wait for a silent broker before it lets go of a connection.
     const socketFactory: ISocketFactory = ({ host, port, ssl, onConnect }) => {
       if (hasEnded) throw new Error("the connection has ended");
       const servername = net.isIP(host) ? undefined : host;
+      // Brokers advertise addresses of their own choosing, so each connection is checked.
+      const lookup = allowHosts && guardedLookup({ host, port }, allowHosts, (error) => (this.refusal = error));
       const socket = ssl
-        ? tls.connect({ host, port, servername, ...ssl }, onConnect)
-        : net.connect({ host, port }, onConnect);
+        ? tls.connect({ host, port, servername, lookup, ...ssl }, onConnect)
+        : net.connect({ host, port, lookup }, onConnect);
       sockets.add(socket.on("close", () => sockets.delete(socket)));
       return socket.setKeepAlive(true, 60_000).setNoDelay();
     };

@@ -4,7 +4,7 @@ import { Pacer } from "../../clients/http/pacing.js";
 import { Transport } from "../../clients/http/transport.js";
 import { Secrets } from "../../clients/secrets.js";
 import type { Config } from "../../schema/config.js";
-import { type Auth, type Call, CALL_DEFAULTS } from "../../schema/http-call.js";
+import { type Auth, type Call, CALL_DEFAULTS, SECRET_NAME } from "../../schema/http-call.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { fillTemplate, placeholdersIn, solePlaceholder, stringsIn, usesPlaceholder } from "../../schema/template.js";
 import { bytesOf, millisecondsOf } from "../../schema/units.js";
@@ -21,8 +21,6 @@ export interface Connection {
   pacer: Pacer;
   credentials?: Credentials;
 }
-
-const SECRET_NAME = /auth|token|key$|secret|pass|pwd|sig|cookie|session|credential|appid/i;
 
 /** The HTTP calls of one run. An `enrich` on the source's origin shares its token, pace, headers and settings. */
 export class Calls {
@@ -70,7 +68,12 @@ export class Calls {
       ...call.retry,
     };
     const tls = await secrets.tls(call.tls);
-    const transport = new Transport({ timeoutMs: millisecondsOf(timeout), maxBytes: bytesOf(max_reply_size), tls });
+    const transport = new Transport({
+      timeoutMs: millisecondsOf(timeout),
+      maxBytes: bytesOf(max_reply_size),
+      tls,
+      allowHosts: around.settings.trust?.allowHosts,
+    });
     this.transports.push(transport);
     const retry = { attempts, delayMs: millisecondsOf(delay), maxWaitMs: millisecondsOf(max_wait) };
     const common = { transport, secrets, clock, signal, retry, onWait: around.onWait };

@@ -38,6 +38,7 @@ async function connectionOf(source: TopicSource, settings: Settings): Promise<Ka
   const secrets = new Secrets(settings);
   return {
     brokers: brokersIn(asList(brokers).join())!,
+    allowHosts: settings.trust?.allowHosts,
     ssl: typeof ssl === "object" ? await secrets.tls(ssl) : ssl,
     sasl: sasl && {
       mechanism: sasl.mechanism.toLowerCase(),

@@ -30,10 +30,12 @@ export class DocumentWork {
     private readonly config: Config,
     private readonly session: Session,
   ) {
-    const { settings, store, writer, clock, signal, onWait } = session;
+    const { settings, store, writer, clock, signal, onWait, broker, onEvent } = session;
+    const { run_id, correlation_id } = writer.run.claim;
     session.documents.counts = { searchable: 0, skipped: 0, failed: 0, deleted: 0 };
     this.follower = new DocumentFollower({
-      ...{ pipeline: config.id, runId: writer.run.claim.run_id, documents: config.documents!, settings, store },
+      ...{ run: { pipeline: config.id, run_id, correlation_id }, documents: config.documents!, settings, store },
+      audience: { broker, onEvent, kafka: settings.kafka },
       patience: { clock, signal, onWait, waitMs: settings.documents.outageWaitMs },
       checkOwner: () => writer.checkOwner(),
       onSettled: (records) => this.count(records),

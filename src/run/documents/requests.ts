@@ -2,6 +2,7 @@ import { digest } from "../../schema/digest.js";
 import { noCounts } from "../../schema/receipt.js";
 import { storedFilesOf } from "../../schema/log.js";
 import { keys } from "../../storage/keys.js";
+import type { PipelineState } from "../../storage/pipeline-state.js";
 import { getRecord, putRecord } from "../../storage/records.js";
 import type { ObjectStore } from "../../storage/store.js";
 import type { Session } from "../session.js";
@@ -12,6 +13,12 @@ export type Request =
   | { type: "delete"; name: string; commit: number }
   /** With no name, every document that has failed or is incomplete. */
   | { type: "retry"; name?: string };
+
+/** Undefined unless the log holds a file of this name, and with `sha256` this very content. */
+export function deleteRequestFor({ sources }: PipelineState, name: string, sha256?: string): Request | undefined {
+  const file = sources.get(name)?.files[0];
+  return file && file.sha256 === (sha256 ?? file.sha256) ? { type: "delete", name, commit: file.commit } : undefined;
+}
 
 export async function leaveRequest(store: ObjectStore, id: string, request: Request): Promise<string> {
   const key = `${keys.requests(id)}${digest(request)}.json`;

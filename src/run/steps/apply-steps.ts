@@ -4,6 +4,7 @@ import { type Block, BlockBuilder, type Reading, Unfit } from "../../formats/rea
 import { type Config, isTopic } from "../../schema/config.js";
 import { compileContract, type ContractCheck } from "../../schema/contract.js";
 import { METADATA_KEY } from "../../schema/message.js";
+import type { Settings } from "../../schema/settings.js";
 import { quote } from "../../schema/words.js";
 import type { Enricher } from "./enrich.js";
 import { fieldsStep } from "./fields.js";
@@ -18,8 +19,8 @@ const ENRICHED_AT_ONCE = 256;
 const NOT_ENRICHED = new Unfit("");
 
 /** In order: `source.columns`, `enrich`, `fields`, `contract`. With none of them, blocks pass through unparsed. */
-export function compileSteps(config: Config, enrich?: Enricher): Steps {
-  const contract = config.contract && compileContract(config.contract);
+export function compileSteps(config: Config, { trust }: Pick<Settings, "trust">, enrich?: Enricher): Steps {
+  const contract = config.contract && compileContract(config.contract, { isLinear: trust !== undefined });
   return async function* (blocks, reading) {
     let pass: Pass | undefined;
     for await (const block of blocks) {

@@ -5,14 +5,14 @@ import { compileSteps, type Steps } from "./apply-steps.js";
 
 /** The steps, and the HTTP calls that they share with the source. The HTTP client is loaded only if there are any. */
 export async function openSteps(config: Config, around: Surroundings): Promise<{ steps: Steps; calls?: Calls }> {
-  if (config.source.type !== "api" && !config.enrich) return { steps: compileSteps(config) };
+  if (config.source.type !== "api" && !config.enrich) return { steps: compileSteps(config, around.settings) };
   const [{ Calls }, { enricherOf }] = await Promise.all([import("../../handlers/api/calls.js"), import("./enrich.js")]);
   // A topic's buffer is still written after a signal.
   const calls = await Calls.open(
     config,
     isTopic(config.source) ? { ...around, signal: new AbortController().signal } : around,
   );
-  return { steps: compileSteps(config, config.enrich && enricherOf(config, calls)), calls };
+  return { steps: compileSteps(config, around.settings, config.enrich && enricherOf(config, calls)), calls };
 }
 
 export async function withSteps(

@@ -1,0 +1,32 @@
+import { UsageError } from "../../schema/problem.js";
+import { readServiceSettings } from "../../schema/service-settings.js";
+import { generatedToken, Keyring } from "../../server/keyring.js";
+import { startService } from "../../server/service.js";
+import { prepareForWriting } from "../../storage/records.js";
+import { withStore } from "../inputs.js";
+import { openLog, stopSignal } from "../process.js";
+import { say } from "../terminal.js";
+
+export const serve = (): Promise<void> => runService(true);
+export const worker = (): Promise<void> => runService(false);
+
+async function runService(serves: boolean): Promise<void> {
+  const [settings, log, stop] = [readServiceSettings(process.env), await openLog(), stopSignal()];
+  const service = await startService(settings, log, { serves });
+  log.info({ url: service.url }, "service.started");
+  if (service.url) say(`Harvester listens on ${service.url}. Its API is described at ${service.url}/v1/docs`);
+  if (service.url && !settings.oidc && !settings.apiToken) say("`harvester token` prints the bearer token.");
+  if (!stop.aborted) await new Promise((resolve) => stop.addEventListener("abort", resolve));
+  log.info("service.draining");
+  await service.drain();
+  log.info("service.stopped");
+}
+
+export function token(): Promise<void> {
+  const settings = readServiceSettings(process.env);
+  if (settings.oidc) throw new UsageError("USAGE", "HARVESTER_OIDC_ISSUER is set", "Get a token from that issuer.");
+  return withStore(async (store) => {
+    await prepareForWriting(store);
+    say(settings.apiToken ?? (await generatedToken(store, await Keyring.open(store, settings))));
+  });
+}

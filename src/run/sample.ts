@@ -1,0 +1,78 @@
+import { linesOf } from "../formats/ascii.js";
+import type { Input } from "../formats/reading.js";
+import type { Surroundings } from "../handlers/handler.js";
+import { systemClock } from "../schema/clock.js";
+import type { Config } from "../schema/config.js";
+import type { Sample } from "../schema/events.js";
+import { ExactJson } from "../schema/exact-json.js";
+import { MIB } from "../schema/limits.js";
+import { type Problem, toProblem } from "../schema/problem.js";
+import { preview, type PreviewOptions } from "./preview.js";
+
+export const SAMPLE_RECORDS = { default: 20, most: 1000 };
+
+const MAX_BYTES = 4 * MIB;
+const MAX_REMARKS = 20;
+const MAX_RAW_CHARACTERS = 10_000;
+const MAX_SECONDS = 60;
+const TIMED_OUT: Problem = {
+  code: "SAMPLE_TIMEOUT",
+  message: `The source gave no whole sample in ${MAX_SECONDS} s`,
+  hint: "Check that it answers, or sample a smaller file.",
+};
+
+type SampleOptions = Pick<Surroundings, "settings" | "store" | "signal"> &
+  Pick<PreviewOptions, "input"> & { limit: number };
+
+/** A preview that fits into one reply or message. Whatever goes wrong is among its errors. */
+export async function sampleOf(config: Config, options: SampleOptions): Promise<Sample> {
+  const sample: Sample = { records: [], rejects: [], notices: [], errors: [] };
+  const { records, rejects, notices, errors } = sample;
+  const keep = <T>(list: T[], item: T): void => void (list.length < MAX_REMARKS && list.push(item));
+  const timeout = AbortSignal.timeout(MAX_SECONDS * 1000);
+  const signal = AbortSignal.any([options.signal, timeout]);
+  const blocks = preview(config, {
+    ...{ ...options, signal, clock: systemClock, onWait: () => undefined },
+    notify: (notice) => keep(notices, notice),
+    onError: (problem) => signal.aborted || keep(errors, problem),
+  });
+  let bytes = 0;
+  try {
+    for await (const block of blocks) {
+      // The next block is asked for before stopping, so that a small file gives its closing notices too.
+      if (records.length === options.limit || bytes > MAX_BYTES || signal.aborted) break;
+      for (const line of linesOf(block.lines).slice(0, options.limit - records.length))
+        if ((bytes += Buffer.byteLength(line)) <= MAX_BYTES) records.push(new ExactJson(line));
+      for (const { position, reason, raw, retryable } of block.rejects)
+        keep(rejects, { source: block.source, position, reason, raw: raw.slice(0, MAX_RAW_CHARACTERS), retryable });
+    }
+  } catch (error) {
+    if (!signal.aborted) errors.push(toProblem(error));
+  }
+  if (timeout.aborted) errors.push(TIMED_OUT);
+  if (bytes > MAX_BYTES)
+    notices.push({ code: "SAMPLE_CUT", message: `A sample holds ${MAX_BYTES / MIB} MiB of records at most.` });
+  return sample;
+}
+
+/** Why a run would fail this whole file, as far as that shows without calling `enrich`. */
+export async function firstFault(
+  { enrich, ...config }: Config,
+  input: Input,
+  around: Pick<Surroundings, "settings" | "store">,
+): Promise<Problem | undefined> {
+  let fault: Problem | undefined;
+  const ignore = (): void => undefined;
+  const blocks = preview(enrich ? { id: config.id, source: config.source, max_rejects: config.max_rejects } : config, {
+    ...{
+      settings: around.settings,
+      store: around.store,
+      input,
+      clock: systemClock,
+      signal: new AbortController().signal,
+    },
+    ...{ notify: ignore, onWait: ignore, onError: (problem) => (fault ??= problem) },
+  });
+  while (!(await blocks.next()).done);
+  return fault;
+}

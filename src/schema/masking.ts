@@ -1,0 +1,78 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Config } from "./config.js";
+import { type Fault, type KeyPath, valueAt } from "./fault.js";
+import { SECRET_NAME } from "./http-call.js";
+import { fillTemplate, stringsIn } from "./template.js";
+import { reachesOf } from "./trust.js";
+
+const HIDDEN = "[hidden]";
+const CREDENTIAL_KEY =
+  /^(password|passphrase|private_key|(tls|ssl)\.key|sasl\.password|auth\.(password|token|value|client_secret|refresh_token))$/;
+const PLAIN_HEADER = /^(accept|accept-language|content-type|user-agent)$/i;
+
+/** The config as it may be shown: placeholders stay, and whatever may be a literal credential does not. */
+export function masked(config: Config): Config {
+  const visit = (value: unknown, at: string[]): unknown => {
+    if (Array.isArray(value)) return value.map((item) => visit(item, at));
+    if (value && typeof value === "object")
+      return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, visit(member, [...at, key])]));
+    if (/^(auth\.)?(token_)?url$/.test(at.join("."))) return maskedUrl(String(value));
+    return isCredential(String(value), at) ? HIDDEN : value;
+  };
+  return { ...config, source: visit(config.source, []), enrich: config.enrich && visit(config.enrich, []) } as Config;
+}
+
+/** Puts back what `masked` took from the stored config, unless that would send it somewhere new. */
+export function* unmask(config: Config, stored: Config | undefined): Generator<Fault> {
+  const shown = stored && masked(stored);
+  const destinations = (of: Config, part: string): unknown =>
+    reachesOf(of, (name) => name).find(({ at }) => at[0] === part)?.destinations;
+  for (const [text, at] of [...stringsIn({ source: config.source, enrich: config.enrich })]) {
+    if (!text.includes(HIDDEN)) continue;
+    if (
+      stored &&
+      valueAt(shown, at) === text &&
+      isDeepStrictEqual(destinations(config, at[0]!), destinations(stored, at[0]!))
+    ) {
+      Object.assign(valueAt(config, at.slice(0, -1)) as object, { [at.at(-1)!]: valueAt(stored, at) });
+      continue;
+    }
+    const hint = "Give the value again. A stored one is kept only under the same key and for the same hosts.";
+    yield { at: at as KeyPath, message: `holds ${HIDDEN} in place of a value`, hint };
+  }
+}
+
+function isCredential(text: string, at: string[]): boolean {
+  if (!hasLiteral(text)) return false;
+  if (CREDENTIAL_KEY.test(at.join("."))) return true;
+  const isInAuth = at[0] === "auth";
+  const [part = "", ...names] = at.slice(isInAuth ? 1 : 0);
+  if (part === "headers") return !PLAIN_HEADER.test(names[0]!);
+  if (part === "username") return looksLikeKey(text);
+  if (!["query", "body", "params"].includes(part)) return false;
+  // A body that is text has its names inside.
+  const named = names.length > 0 ? names : text.split(/\W+/);
+  return isInAuth || looksLikeKey(text) || named.some((name) => SECRET_NAME.test(name));
+}
+
+function maskedUrl(url: string): string {
+  const [, start = "", query = ""] = /^([^?]*)([^]*)$/.exec(url)!;
+  const hide = (whole: string, before: string, value: string, isSecret: boolean): string =>
+    isSecret && hasLiteral(value) ? before + HIDDEN : whole;
+  return (
+    start.replace(/^(\w+:\/\/)([^/]*)(?=@)/, (whole, scheme: string, login: string) =>
+      hide(whole, scheme, login, true),
+    ) +
+    query.replace(/([?&]([^?&=]*)=)([^&]*)/g, (whole, before: string, name: string, value: string) =>
+      hide(whole, before, value, SECRET_NAME.test(name) || looksLikeKey(value)),
+    )
+  );
+}
+
+function hasLiteral(text: string): boolean {
+  return fillTemplate(text, () => "").replace(/^(Bearer|Basic|Token) /i, "") !== "";
+}
+
+function looksLikeKey(text: string): boolean {
+  return text.split(/[^\w+/=-]/).some((word) => word.length >= 16 && /\d/.test(word) && /[a-z].*[a-z]/i.test(word));
+}

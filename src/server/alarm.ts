@@ -1,0 +1,19 @@
+/** A sleep that can be cut short. A ring while nobody sleeps ends the next sleep at once. */
+export class Alarm {
+  private hasRung = false;
+  private wake?: () => void;
+
+  ring(): void {
+    this.hasRung = true;
+    this.wake?.();
+  }
+
+  async sleep(ms: number): Promise<void> {
+    if (!this.hasRung) {
+      let timer: NodeJS.Timeout | undefined;
+      await new Promise<void>((resolve) => (timer = setTimeout((this.wake = resolve), Math.max(0, ms))));
+      clearTimeout(timer);
+    }
+    [this.hasRung, this.wake] = [false, undefined];
+  }
+}

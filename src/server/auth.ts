@@ -1,0 +1,110 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import { createRemoteJWKSet, errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey } from "jose";
+import { HarvesterError, messageOf } from "../schema/problem.js";
+import type { OidcSettings } from "../schema/service-settings.js";
+
+export type Scope = "harvester:read" | "harvester:write";
+
+/** Whoever holds a valid token. */
+export interface Caller {
+  name: string;
+  scopes: Scope[];
+  /** Absent for one who may use them all. */
+  pipelines?: string[];
+  expiresAt?: number;
+}
+
+/** Takes an `Authorization` header. */
+export type Authenticate = (authorization: string | undefined) => Promise<Caller>;
+
+const ALL_SCOPES: Scope[] = ["harvester:read", "harvester:write"];
+const TIMEOUT_MS = 5000;
+/** A token with a new key has the keys fetched again, at most this often. A withdrawn key lasts until they are too old. */
+const KEY_CACHE = { cooldownDuration: 1000, cacheMaxAge: 300_000, timeoutDuration: TIMEOUT_MS };
+const ISSUER_FAULTS = ["ERR_JOSE_GENERIC", "ERR_JWKS_TIMEOUT", "ERR_JWKS_INVALID"];
+
+export function byApiToken(token: string): Authenticate {
+  const hash = (text: string): Buffer => createHash("sha256").update(text).digest();
+  return (authorization) =>
+    Promise.resolve(authorization).then((header) => {
+      if (!timingSafeEqual(hash(bearerIn(header)), hash(token))) throw unauthorized("The token is wrong");
+      return { name: "api-token", scopes: ALL_SCOPES };
+    });
+}
+
+export function byOidc({ issuer, audience }: OidcSettings): Authenticate {
+  let keys: Promise<JWTVerifyGetKey> | undefined;
+  // On first use, since the issuer may start later than this server.
+  const keyOf: JWTVerifyGetKey = async (...token) => {
+    keys ??= discoverKeys(issuer);
+    keys.catch(() => (keys = undefined));
+    return (await keys)(...token);
+  };
+  return async (authorization) => {
+    const token = bearerIn(authorization);
+    try {
+      return callerOf(
+        (await jwtVerify(token, keyOf, { issuer, audience, requiredClaims: ["exp"], clockTolerance: 5 })).payload,
+      );
+    } catch (error) {
+      if (error instanceof errors.JOSEError && !ISSUER_FAULTS.includes(error.code))
+        throw unauthorized(`The token is not valid: ${error.message}`);
+      throw new HarvesterError(
+        "SERVER_UNAVAILABLE",
+        `The keys of ${issuer} cannot be read: ${messageOf(error)}`,
+        "Try again later. The operator should check HARVESTER_OIDC_ISSUER.",
+      );
+    }
+  };
+}
+
+export function mayUse({ pipelines }: Caller, pipeline: string): boolean {
+  return pipelines?.includes(pipeline) ?? true;
+}
+
+export function requirePipeline(caller: Caller, pipeline: string): void {
+  if (!mayUse(caller, pipeline))
+    throw new HarvesterError(
+      "FORBIDDEN",
+      `The token is not for the pipeline ${pipeline}`,
+      "Use one whose pipelines claim names it.",
+    );
+}
+
+export function requireScope({ scopes }: Caller, scope: Scope): void {
+  if (!scopes.includes(scope))
+    throw new HarvesterError("FORBIDDEN", `The token lacks the scope ${scope}`, "Use one that has it.");
+}
+
+async function discoverKeys(issuer: string): Promise<JWTVerifyGetKey> {
+  const reply = await fetch(`${issuer.replace(/\/$/, "")}/.well-known/openid-configuration`, {
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+  });
+  if (!reply.ok) throw new Error(`it answered ${reply.status}`);
+  return createRemoteJWKSet(new URL(((await reply.json()) as { jwks_uri: string }).jwks_uri), KEY_CACHE);
+}
+
+function callerOf({ sub, azp, scope, scp, pipelines, exp }: JWTPayload): Caller {
+  const granted = wordsIn(scope ?? scp);
+  return {
+    name: sub ?? String(azp),
+    scopes: granted.includes("harvester:write") ? ALL_SCOPES : ALL_SCOPES.filter((one) => granted.includes(one)),
+    // A claim that cannot be read opens no pipeline.
+    pipelines: pipelines === undefined ? undefined : wordsIn(pipelines),
+    expiresAt: exp! * 1000,
+  };
+}
+
+function wordsIn(claim: unknown): string[] {
+  return [claim].flat().flatMap((text) => (typeof text === "string" ? text.split(/[\s,]+/).filter(Boolean) : []));
+}
+
+function bearerIn(authorization: string | undefined): string {
+  const token = /^Bearer +(\S+)$/i.exec(authorization ?? "")?.[1];
+  if (token === undefined) throw unauthorized("There is no bearer token");
+  return token;
+}
+
+function unauthorized(message: string): HarvesterError {
+  return new HarvesterError("UNAUTHORIZED", message, "Send a current one as Authorization: Bearer TOKEN.");
+}

@@ -1,0 +1,37 @@
+import type { FeedbackEvent } from "../schema/events.js";
+import { stringifyExact } from "../schema/exact-json.js";
+
+/** `json` is the event with its exact digits. */
+type Listener = (event: FeedbackEvent, json: string) => void;
+
+const IDS_REMEMBERED = 20_000;
+
+/** Live events, of this process's runs and, through RabbitMQ, of all others. One that comes both ways is passed on once. */
+export class EventHub {
+  private readonly listeners = new Set<Listener>();
+  private readonly seen = new Set<string>();
+
+  /** Returns what ends the listening. */
+  listen(listener: Listener): () => void {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+
+  tell(event: FeedbackEvent, json?: string): void {
+    if (this.listeners.size === 0 || this.seen.has(event.id)) return;
+    if (this.seen.add(event.id).size > IDS_REMEMBERED) this.seen.delete(this.seen.values().next().value!);
+    const text = json ?? stringifyExact(event);
+    for (const listener of this.listeners) listener(event, text);
+  }
+
+  /** Anyone may publish to the exchange, so what is no event is dropped. */
+  hear(body: Buffer): void {
+    try {
+      const event = JSON.parse(body.toString()) as FeedbackEvent;
+      if ([event.id, event.type, event.data.pipeline].every((part) => typeof part === "string"))
+        this.tell(event, body.toString());
+    } catch {
+      return;
+    }
+  }
+}

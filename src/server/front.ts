@@ -1,0 +1,150 @@
+import type { AddressInfo } from "node:net";
+import websocket from "@fastify/websocket";
+import Fastify, { type FastifyInstance } from "fastify";
+import { ConsulEntry } from "../clients/consul.js";
+import type { JobBroker } from "../clients/job-broker.js";
+import { within } from "../clients/rabbitmq.js";
+import { stringifyExact } from "../schema/exact-json.js";
+import { messageOf, UsageError } from "../schema/problem.js";
+import { keys } from "../storage/keys.js";
+import { byApiToken, byOidc } from "./auth.js";
+import { generatedToken } from "./keyring.js";
+import { LogViews } from "./log-views.js";
+import { Metrics } from "./metrics.js";
+import type { Platform } from "./platform.js";
+import { addApi } from "./rest/api.js";
+import { DocumentServers } from "./rest/document-servers.js";
+import { Gate } from "./rest/gate.js";
+import { sendProblem } from "./rest/problems.js";
+import { MAX_FRAME_BYTES, STOMP_VERSIONS, StompSession } from "./stomp.js";
+
+export interface Front {
+  url: string;
+  /** Tells Consul and load balancers to send nobody else. */
+  leave(): Promise<void>;
+  /** Requests that are under way may finish until the deadline. */
+  close(deadline: AbortSignal): Promise<void>;
+}
+
+const IDLE_TIMEOUT_MS = 300_000;
+const STORE_CHECK_MS = 3000;
+const REGISTER_EVERY_MS = 5000;
+const STOMP_PROTOCOLS = STOMP_VERSIONS.map((version) => `v${version.replace(".", "")}.stomp`);
+
+/** The HTTP server: REST, the WebSocket, health and metrics. */
+export async function openFront(platform: Platform, link?: JobBroker): Promise<Front> {
+  const { settings, store, keyring, events, log } = platform;
+  const app = Fastify({
+    connectionTimeout: IDLE_TIMEOUT_MS,
+    exposeHeadRoutes: false,
+    routerOptions: { maxParamLength: 2000 },
+    ajv: { customOptions: { removeAdditional: false } },
+    frameworkErrors: (error, request, reply) => sendProblem(error, request, reply, log),
+  });
+  app.setErrorHandler((error, request, reply) => sendProblem(error, request, reply, log));
+  app.setNotFoundHandler((request, reply) => {
+    const message = `There is no route ${request.method} ${request.url.split("?")[0]}`;
+    sendProblem(new UsageError("ROUTE_UNKNOWN", message, "/v1/docs lists the routes."), request, reply, log);
+  });
+  app.setReplySerializer(stringifyExact);
+  app.addHook("onRequest", (_, reply, done) => (void reply.header("x-content-type-options", "nosniff"), done()));
+  // Each route reads its own body, as bytes and under its own limit.
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser("*", (_request, _body, done) => done(null));
+
+  const authenticate = settings.oidc
+    ? byOidc(settings.oidc)
+    : byApiToken(settings.apiToken ?? (await generatedToken(store, keyring)));
+  const gate = await Gate.open(app, authenticate, settings.requestsAMinute);
+  const [logs, documents] = [new LogViews(store), new DocumentServers(settings.documents)];
+  await app.register(websocket, {
+    options: {
+      maxPayload: MAX_FRAME_BYTES,
+      handleProtocols: (offered) => STOMP_PROTOCOLS.find((name) => offered.has(name)) ?? false,
+    },
+  });
+  await addApi(app, gate, { ...platform, logs, documents });
+
+  const hidden = { schema: { hide: true } };
+  // A browser cannot set a header on a WebSocket, so the token may come in the CONNECT frame.
+  app.get(
+    "/v1/events",
+    { ...hidden, websocket: true, onRequest: (request) => gate.count(request) },
+    (socket, { headers }) => {
+      new StompSession(socket, (authorization) => authenticate(authorization ?? headers.authorization), events);
+    },
+  );
+  const metrics = new Metrics(platform, logs, link);
+  app.get("/metrics", hidden, async (request, reply) =>
+    reply
+      .type(metrics.contentType)
+      .send(Buffer.from(await metrics.textFor(await gate.admit(request, "harvester:read")))),
+  );
+  let isLeaving = false;
+  let storeCheck: Promise<string> | undefined;
+  app.get("/healthz", hidden, () => ({ status: "alive" }));
+  app.get("/readyz", hidden, async (_, reply) => {
+    storeCheck ??= store
+      .stat(keys.probe)
+      .then(
+        (probe) => (probe ? "up" : "down"),
+        () => "down",
+      )
+      .finally(() => (storeCheck = undefined));
+    const state = await within(STORE_CHECK_MS, storeCheck).catch(() => "down");
+    const status = isLeaving ? "draining" : state === "up" ? "ready" : "unready";
+    // Jobs are taken and run without the broker, so it is only reported.
+    return reply
+      .code(status === "ready" ? 200 : 503)
+      .send({ status, store: state, rabbitmq: link && (link.isConnected ? "up" : "down") });
+  });
+
+  const { address, family, port } = await listen(app, platform);
+  const leaveConsul = stayInConsul(platform, port);
+  return {
+    url: `http://${family === "IPv6" ? `[${address}]` : address}:${port}`,
+    async leave() {
+      isLeaving = true;
+      await leaveConsul();
+    },
+    async close(deadline) {
+      await leaveConsul();
+      const sweep = setInterval(() => {
+        if (!deadline.aborted) return app.server.closeIdleConnections();
+        app.server.closeAllConnections();
+        for (const socket of app.websocketServer.clients) socket.terminate();
+      }, 50);
+      await app.close().finally(() => clearInterval(sweep));
+      await documents.close();
+    },
+  };
+}
+
+async function listen(app: FastifyInstance, { settings: { host, port } }: Platform): Promise<AddressInfo> {
+  await app.ready();
+  await app.listen({ host, port }).catch((error: unknown) => {
+    throw new UsageError(
+      "LISTEN_FAILED",
+      `Cannot listen on ${host}:${port}: ${messageOf(error)}`,
+      "Set HARVESTER_PORT or HARVESTER_HOST.",
+    );
+  });
+  return app.server.address() as AddressInfo;
+}
+
+/** Returns what leaves it. An agent that is down delays only the registration. */
+function stayInConsul({ settings, log }: Platform, port: number): () => Promise<void> {
+  if (!settings.consul) return () => Promise.resolve();
+  const entry = new ConsulEntry(settings.consul, port);
+  const failed = (error: unknown): void => log.warn({ failure: messageOf(error) }, "consul.failed");
+  let registering = entry.register().catch(failed);
+  let leaving: Promise<void> | undefined;
+  const timer = setInterval(
+    () => (registering = registering.then(() => entry.register()).catch(failed)),
+    REGISTER_EVERY_MS,
+  );
+  return () => {
+    clearInterval(timer);
+    return (leaving ??= registering.then(() => entry.leave()).catch(failed));
+  };
+}

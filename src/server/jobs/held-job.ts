@@ -1,0 +1,231 @@
+import { FeedbackFollower, postReceipt } from "../../run/feedback.js";
+import { retryRejects } from "../../run/retry.js";
+import { attendToDocuments, runValidated } from "../../run/run-pipeline.js";
+import { sampleOf } from "../../run/sample.js";
+import { Postponed, runSession, type SessionOptions } from "../../run/session.js";
+import { feedbackEvent, finishedEvent } from "../../schema/events.js";
+import { codeOf, HarvesterError, type Problem, toProblem } from "../../schema/problem.js";
+import { addToTally, emptyTally, type Receipt, type RunState, type TallyPart } from "../../schema/receipt.js";
+import { tenantFaults } from "../../schema/trust.js";
+import { validateConfig, type Validation, validationOf } from "../../schema/validate.js";
+import { CommitLog } from "../../storage/commit-log.js";
+import { type OpenRun, runWithId } from "../../storage/pipeline-state.js";
+import { fileReceipt } from "../../storage/receipts.js";
+import { AlreadyServed } from "../../storage/writer.js";
+import type { Platform } from "../platform.js";
+import type { Job, OpenJob, Order, Take } from "./job.js";
+
+const MAX_CRASHES = 5;
+const MAX_STORE_FAILURES = 5;
+const BUSY_PAUSE_MS = 500;
+const MAX_PAUSE_MS = 30_000;
+/** What may pass by itself, and so does not end an endless job that has worked before. */
+const OUTAGES = ["STORE_FAILED", "KAFKA_UNREACHABLE", "SERVER_UNAVAILABLE"];
+const ABANDONED: Problem = {
+  code: "JOB_ABANDONED",
+  message: `${MAX_CRASHES} workers in a row died while they ran this job`,
+  hint: "Look at their logs and their memory limit, and submit the job again.",
+};
+
+/** A job that this worker has taken, through as many attempts as it needs to reach its one final state. */
+export class HeldJob {
+  notBefore = 0;
+  private stop?: AbortController;
+  private isCancelled = false;
+  private failures = 0;
+  private failedRuns = 0;
+  /** What ended an attempt that could not write its receipt. */
+  private fatal?: Problem;
+
+  constructor(
+    readonly job: OpenJob,
+    readonly take: Take,
+    private readonly platform: Platform,
+  ) {}
+
+  cancel(): void {
+    if (!this.isCancelled) this.notBefore = 0;
+    this.isCancelled = true;
+    this.stop?.abort();
+  }
+
+  /** Stops the attempt, and leaves the job open. */
+  suspend(): void {
+    this.stop?.abort();
+  }
+
+  /** True once the job is closed. It never rejects. */
+  async attempt(): Promise<boolean> {
+    const { queue, log } = this.platform;
+    const { pipeline, run_id } = this.job;
+    const startedAt = Date.now();
+    const stop = (this.stop = new AbortController());
+    if (this.isCancelled) stop.abort();
+    try {
+      await this.carryOut(stop.signal);
+      await queue.close(this.job, this.take);
+      return true;
+    } catch (error) {
+      const problems = error instanceof Postponed ? error.errors : [toProblem(error)];
+      const isWaiting = stop.signal.aborted || codeOf(error) === "PIPELINE_BUSY";
+      if (Date.now() - startedAt > 10 * MAX_PAUSE_MS) this.failures = this.failedRuns = 0;
+      this.notBefore = Date.now() + (isWaiting ? BUSY_PAUSE_MS : Math.min(MAX_PAUSE_MS, 500 * 2 ** this.failures++));
+      if (!isWaiting) log.warn({ pipeline, run_id, errors: problems }, "job.postponed");
+      return false;
+    } finally {
+      this.stop = undefined;
+    }
+  }
+
+  private async carryOut(signal: AbortSignal): Promise<void> {
+    const { queue, log } = this.platform;
+    const order = await queue.orderOf(this.job).catch((error: unknown): Order => {
+      if (codeOf(error) !== "STORE_DAMAGED") throw error;
+      return { problems: [toProblem(error)] };
+    });
+    if (!order) return;
+    const job: Job = (await queue.job(this.job.run_id)) ?? this.job;
+    if (job.kind === "feedback") return this.deliver();
+    const receipt = await this.finish(job, order, signal);
+    if (receipt) {
+      const { pipeline, run_id, correlation_id, state, counts, errors } = receipt;
+      log.info({ pipeline, run_id, correlation_id, state, counts, errors: errors.slice(0, 5) }, "run.finished");
+    }
+    // Later jobs of the pipeline must not wait for a broker that is down.
+    await this.deliver().catch(() => queue.submit({ pipeline: job.pipeline, kind: "feedback" }, {}));
+  }
+
+  /** Undefined if another worker has finished it. */
+  private async finish(
+    job: Job,
+    { config, only, limit, problems }: Order,
+    signal: AbortSignal,
+  ): Promise<Receipt | undefined> {
+    const { take, platform } = this;
+    if (job.kind === "refusal") return this.finishUnclaimed(job, "failed", { errors: problems });
+    if (take.isWithdrawn) return this.finishUnclaimed(job, "cancelled");
+    const validation = this.checked(config);
+    const refusal =
+      problems?.[0] ?? this.fatal ?? (validation.ok ? undefined : validation.problems[0]) ?? (await this.abandonment());
+    if (job.kind === "sample")
+      return refusal
+        ? this.finishUnclaimed(job, "failed", { errors: [refusal] })
+        : this.sample(job, { config, limit }, signal);
+
+    const { settings, store, broker, events } = platform;
+    const options: SessionOptions = {
+      ...{ settings: { ...settings, feedbackWaitMs: 0 }, store, broker, signal },
+      onEvent: (event) => events.tell(event),
+      job: {
+        run_id: job.run_id,
+        correlation_id: job.correlation_id,
+        isPostponed: (errors, run) => this.isPostponed(errors, run, signal),
+      },
+    };
+    try {
+      if (signal.aborted || refusal) {
+        return await runSession(job.pipeline, options, () =>
+          Promise.reject(
+            refusal ? new HarvesterError(refusal.code, refusal.message, refusal.hint) : (signal.reason as Error),
+          ),
+        );
+      }
+      if (job.kind === "retry") return await retryRejects(config!, options);
+      if (job.kind === "documents") return await attendToDocuments(config!, options);
+      return await runValidated(validation, { ...options, only });
+    } catch (error) {
+      if (error instanceof AlreadyServed) return undefined;
+      if (error instanceof Postponed) await this.notePostponed(job, error.errors);
+      // No claim can be had on a log that cannot be read.
+      else if (!["PIPELINE_BUSY", "STORE_FAILED"].includes(codeOf(error) ?? ""))
+        return this.finishUnclaimed(job, "failed", { errors: [toProblem(error)] });
+      throw error;
+    }
+  }
+
+  /** Once more, since the operator's rules or this version may differ from those at submission. */
+  private checked(config: Order["config"]): Validation {
+    const { settings } = this.platform;
+    const validation = validateConfig(config);
+    return validation.ok
+      ? validationOf(config, [...tenantFaults(validation.config, settings, settings.trust)])
+      : validation;
+  }
+
+  /** An endless job is never given up, since it is there whenever a worker dies of any cause. */
+  private async abandonment(): Promise<Problem | undefined> {
+    const { job, take, platform } = this;
+    if (job.kind === "endless" || take.crashes < MAX_CRASHES) return undefined;
+    const run = runWithId((await CommitLog.open(platform.store, job.pipeline)).state, job.run_id);
+    return (run?.fruitlessClaims ?? MAX_CRASHES) >= MAX_CRASHES ? ABANDONED : undefined;
+  }
+
+  private isPostponed(errors: Problem[], run: OpenRun, signal: AbortSignal): boolean {
+    if (errors.length === 0) return signal.aborted && !this.isCancelled;
+    if (this.isCancelled || !errors.every(({ code }) => OUTAGES.includes(code))) return false;
+    if (this.job.kind === "endless" && (run.advanced ?? run.tally.totals.files > 0)) return true;
+    return errors.every(({ code }) => code === "STORE_FAILED") && ++this.failedRuns < MAX_STORE_FAILURES;
+  }
+
+  private async notePostponed({ pipeline, run_id, correlation_id }: Job, errors: Problem[]): Promise<void> {
+    const { broker, events } = this.platform;
+    const told = errors.filter(({ code }) => code !== "RUN_DISPLACED");
+    this.fatal ??= told.find(({ code }) => !OUTAGES.includes(code));
+    if (!told[0]) return;
+    const now = new Date();
+    const data = { pipeline, run_id, correlation_id, ...told[0], hint: `The job is tried again. ${told[0].hint}` };
+    const event = feedbackEvent("run.error", `postponed.${now.getTime()}`, now.toISOString(), data);
+    events.tell(event);
+    await broker?.publish([event]).catch(() => undefined);
+  }
+
+  private async sample(job: Job, { config, limit }: Order, signal: AbortSignal): Promise<Receipt> {
+    const { settings, store, broker, events } = this.platform;
+    const { pipeline, run_id, correlation_id } = job;
+    const sample = await sampleOf(config!, { settings, store, signal, limit: limit! });
+    if (this.isCancelled) return this.finishUnclaimed(job, "cancelled");
+    signal.throwIfAborted();
+    const event = feedbackEvent("sample.ready", "sample", new Date().toISOString(), {
+      pipeline,
+      run_id,
+      correlation_id,
+      ...sample,
+    });
+    events.tell(event);
+    await broker?.publish([event]);
+    const notices = [{ code: "SAMPLE", message: "This was a sample, and nothing was stored." }];
+    return this.finishUnclaimed(job, sample.errors.length > 0 ? "failed" : "completed", {
+      errors: sample.errors,
+      notices,
+    });
+  }
+
+  private async finishUnclaimed(
+    { pipeline, run_id, correlation_id }: Job,
+    state: RunState,
+    told: TallyPart = {},
+  ): Promise<Receipt> {
+    const { store, events } = this.platform;
+    const tally = emptyTally();
+    addToTally(tally, told);
+    const times = { started_at: this.take.at, finished_at: new Date().toISOString() };
+    const receipt = await fileReceipt(store, { pipeline, run_id, correlation_id, state, ...times, ...tally });
+    await postReceipt(store, receipt);
+    events.tell(finishedEvent(receipt));
+    return receipt;
+  }
+
+  /** Rejects if any of the pipeline's events remain unsent. */
+  private async deliver(): Promise<void> {
+    const { store, broker } = this.platform;
+    if (!broker) return;
+    const state = await CommitLog.open(store, this.job.pipeline).then(
+      (log) => log.state,
+      // The outbox does not need the log.
+      (error: unknown) => (codeOf(error) === "STORE_FAILED" ? Promise.reject(error as Error) : undefined),
+    );
+    const published = state?.unsettled ? state.lastCommit - 1 : (state?.head ?? 0);
+    const delay = await new FeedbackFollower(store, this.job.pipeline, broker).flush(published, 0);
+    if (delay) throw new HarvesterError(delay.code, delay.message, "");
+  }
+}

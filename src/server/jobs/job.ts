@@ -1,0 +1,60 @@
+import { createHash } from "node:crypto";
+import { type Config, isEndless } from "../../schema/config.js";
+import type { Problem } from "../../schema/problem.js";
+
+export const MAX_PRIORITY = 9;
+/** The most that an AMQP property holds. */
+export const MAX_CORRELATION_BYTES = 255;
+
+/**
+ * `endless` is the run of a polling or Kafka pipeline. `documents` carries out stored deletes and retries. `refusal`
+ * reports a malformed job. `feedback` sends the events that a finished job could not.
+ */
+export type JobKind = "run" | "endless" | "retry" | "documents" | "sample" | "refusal" | "feedback";
+
+/** What is kept of a job for good. */
+export interface Job {
+  run_id: string;
+  pipeline: string;
+  kind: JobKind;
+  priority: number;
+  submitted_at: string;
+  correlation_id?: string;
+}
+
+/** What it is to do. That is kept encrypted, and only until it is done. */
+export interface Order {
+  config?: Config;
+  /** The one upload to harvest. */
+  only?: string;
+  /** How many records a sample shows. */
+  limit?: number;
+  problems?: Problem[];
+}
+
+/** A worker's hold on a job. It only spares needless work: the pipeline's log keeps a job from running twice. */
+export interface Take {
+  number: number;
+  worker: string;
+  at: string;
+  /** How many workers in a row have died with it. */
+  crashes: number;
+  /** It was cancelled before any worker began it. */
+  isWithdrawn?: boolean;
+  isReleased?: boolean;
+}
+
+export interface OpenJob extends Omit<Job, "correlation_id"> {
+  isCancelled: boolean;
+  take?: Take;
+}
+
+export function runKindOf(config: Config): JobKind {
+  return isEndless(config) ? "endless" : "run";
+}
+
+/** A UUID that every process works out alike, so that a job which is submitted twice is one job. */
+export function runIdOf(...identity: (string | number)[]): string {
+  const hex = createHash("sha256").update(JSON.stringify(identity)).digest("hex");
+  return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-8$3-8$4-$5");
+}

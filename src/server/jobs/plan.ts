@@ -1,0 +1,46 @@
+import type { OpenJob } from "./job.js";
+
+/** Each has a limit of its own, so that no kind of job starves another. */
+export type Lane = "short" | "endless" | "sample" | "chore";
+
+export interface Step {
+  job: OpenJob;
+  action: "run" | "wait" | "cancel";
+  lane: Lane;
+  priority: number;
+}
+
+/**
+ * What should become of each open job, the most urgent first. A pipeline's jobs run in order of submission, and the
+ * first has the highest priority among them. An endless job is cancelled by a later run, and makes way for other jobs.
+ */
+export function planOf(jobs: OpenJob[]): Step[] {
+  const steps: Step[] = [];
+  const lines = new Map<string, OpenJob[]>();
+  for (const job of jobs) {
+    const { kind, pipeline, priority, isCancelled } = job;
+    if (isCancelled && kind !== "feedback") steps.push({ job, priority, action: "cancel", lane: "chore" });
+    else if (kind === "sample") steps.push({ job, priority, action: "run", lane: "sample" });
+    else if (kind === "refusal" || kind === "feedback") steps.push({ job, priority, action: "run", lane: "chore" });
+    else (lines.get(pipeline) ?? lines.set(pipeline, []).get(pipeline)!).push(job);
+  }
+  for (const line of lines.values()) {
+    const lastRun = line.findLastIndex(({ kind }) => kind === "run" || kind === "endless");
+    const isReplaced = ({ kind }: OpenJob, i: number): boolean => kind === "endless" && i < lastRun;
+    const next = line.find((job, i) => job.kind !== "endless" || isReplaced(job, i)) ?? line[0];
+    const priority = line.reduce((highest, job) => Math.max(highest, job.priority), 0);
+    for (const [i, job] of line.entries()) {
+      if (isReplaced(job, i)) steps.push({ job, priority, action: "cancel", lane: "chore" });
+      else
+        steps.push({
+          job,
+          priority,
+          action: job === next ? "run" : "wait",
+          lane: job.kind === "endless" ? "endless" : "short",
+        });
+    }
+  }
+  return steps.sort(
+    (a, b) => b.priority - a.priority || Date.parse(a.job.submitted_at) - Date.parse(b.job.submitted_at),
+  );
+}

@@ -1,0 +1,62 @@
+import { randomUUID } from "node:crypto";
+import type { Holder } from "../../schema/log.js";
+import { serviceKeys } from "../../storage/keys.js";
+import { hasDiedHere, thisHolder } from "../../storage/lease.js";
+import { getRecord, putRecord } from "../../storage/records.js";
+import type { ObjectStore } from "../../storage/store.js";
+
+interface Heartbeat {
+  holder: Holder;
+  expires_at: string;
+}
+
+/** Shows that this worker lives, and finds out whether others do. One record stands for all of a worker's jobs. */
+export class Presence {
+  readonly name = randomUUID();
+  private readonly others = new Map<string, Heartbeat>();
+  private timer?: NodeJS.Timeout;
+  private beating?: Promise<unknown>;
+
+  constructor(
+    private readonly store: ObjectStore,
+    private readonly leaseMs: number,
+  ) {}
+
+  async begin(): Promise<void> {
+    for (const file of await this.store.names(serviceKeys.workers, "", Infinity)) {
+      const name = file.replace(/\.json$/, "");
+      if (!(await this.isAlive(name))) await this.store.remove(serviceKeys.worker(name));
+    }
+    await this.beat();
+    // A failed write only lets other workers try for its jobs.
+    const renew = (): unknown =>
+      (this.beating ??= Promise.allSettled([this.beat()]).then(() => (this.beating = undefined)));
+    this.timer = setInterval(renew, this.leaseMs / 3);
+  }
+
+  async isAlive(name: string): Promise<boolean> {
+    if (isFresh(this.others.get(name))) return true;
+    this.others.delete(name);
+    const heartbeat = await getRecord<Heartbeat>(this.store, serviceKeys.worker(name));
+    if (isFresh(heartbeat)) this.others.set(name, heartbeat!);
+    return this.others.has(name);
+  }
+
+  async end(): Promise<void> {
+    clearInterval(this.timer);
+    await this.beating;
+    await this.store.remove(serviceKeys.worker(this.name));
+  }
+
+  private beat(): Promise<void> {
+    const heartbeat: Heartbeat = {
+      holder: thisHolder(),
+      expires_at: new Date(Date.now() + this.leaseMs).toISOString(),
+    };
+    return putRecord(this.store, serviceKeys.worker(this.name), heartbeat);
+  }
+}
+
+function isFresh(heartbeat: Heartbeat | undefined): boolean {
+  return heartbeat !== undefined && Date.parse(heartbeat.expires_at) > Date.now() && !hasDiedHere(heartbeat.holder);
+}

@@ -1,0 +1,98 @@
+import { nextScheduled } from "../../schema/cron.js";
+import { digest } from "../../schema/digest.js";
+import { toProblem } from "../../schema/problem.js";
+import { serviceKeys } from "../../storage/keys.js";
+import { receiptOf } from "../../storage/receipts.js";
+import { getRecord, putRecord } from "../../storage/records.js";
+import { Alarm } from "../alarm.js";
+import type { StoredSchedule } from "../pipelines.js";
+import type { Platform } from "../platform.js";
+import { type Job, runIdOf, runKindOf } from "./job.js";
+
+const LIST_EVERY_MS = 5000;
+const WAIT_FOR_RUN_MS = 500;
+
+type Fired = Pick<Job, "run_id" | "submitted_at">;
+
+interface Entry extends StoredSchedule {
+  version: string;
+  last?: Fired;
+  due: number;
+}
+
+/**
+ * Submits a job at each scheduled time. Every process does so: the job's id comes from its time, and the next time from
+ * when that job was recorded, so all of them submit the same jobs and no leader is needed.
+ */
+export class Scheduler {
+  private entries = new Map<string, Entry>();
+  private readonly alarm = new Alarm();
+  private listedAt = 0;
+  private isStopped = false;
+
+  constructor(private readonly platform: Platform) {}
+
+  start(): void {
+    void this.loop();
+  }
+
+  wake(): void {
+    this.listedAt = 0;
+    this.alarm.ring();
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    this.alarm.ring();
+  }
+
+  private async loop(): Promise<void> {
+    const failed = (error: unknown): void => this.platform.log.error(toProblem(error), "schedule.failed");
+    while (!this.isStopped) {
+      if (Date.now() >= this.listedAt + LIST_EVERY_MS) await this.list().catch(failed);
+      let next = this.listedAt + LIST_EVERY_MS;
+      for (const [id, entry] of this.entries) {
+        const { due } = entry;
+        if (due <= Date.now() && !this.isStopped) await this.fire(id, entry).catch(failed);
+        next = Math.min(next, entry.due === due && due <= Date.now() ? Date.now() + WAIT_FOR_RUN_MS : entry.due);
+      }
+      await this.alarm.sleep(next - Date.now());
+    }
+  }
+
+  private async list(): Promise<void> {
+    const { store } = this.platform;
+    const entries = new Map<string, Entry>();
+    this.listedAt = Date.now();
+    for (const { key, version } of await store.list(serviceKeys.schedules)) {
+      const id = key.slice(serviceKeys.schedules.length, -".json".length);
+      const known = this.entries.get(id);
+      if (known?.version === version) entries.set(id, known);
+      const stored = entries.has(id) ? undefined : await getRecord<StoredSchedule>(store, key);
+      if (!stored) continue;
+      const last = await getRecord<Fired>(store, serviceKeys.fired(id));
+      entries.set(id, { ...stored, version, last, due: dueAfter(stored, last) });
+    }
+    this.entries = entries;
+  }
+
+  private async fire(id: string, entry: Entry): Promise<void> {
+    const { store, pipelines, queue } = this.platform;
+    // Times that pass during a run get one run after it.
+    if (entry.last && !(await receiptOf(store, id, entry.last.run_id))) return;
+    const { config, correlation_id } = (await pipelines.get(id)) ?? {};
+    if (!config || digest([config.schedule]) !== digest([entry.schedule])) {
+      this.entries.delete(id);
+      return pipelines.setSchedule(id, config?.schedule);
+    }
+    const draft = { run_id: runIdOf(id, entry.due), pipeline: id, kind: runKindOf(config), correlation_id };
+    const { run_id, submitted_at } = await queue.submit(draft, { config });
+    entry.last = { run_id, submitted_at };
+    entry.due = dueAfter(entry, entry.last);
+    await putRecord(store, serviceKeys.fired(id), entry.last);
+  }
+}
+
+function dueAfter({ schedule, since }: StoredSchedule, last?: Fired): number {
+  return nextScheduled(schedule, Math.max(Date.parse(since), Date.parse(last?.submitted_at ?? since))) ?? Infinity;
+}

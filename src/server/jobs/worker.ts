@@ -1,0 +1,141 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { toProblem } from "../../schema/problem.js";
+import { UNIT_MS } from "../../schema/units.js";
+import { Alarm } from "../alarm.js";
+import type { Platform } from "../platform.js";
+import { HeldJob } from "./held-job.js";
+import type { OpenJob, Take } from "./job.js";
+import { type Lane, planOf, type Step } from "./plan.js";
+import { Presence } from "./presence.js";
+
+const LOOK_EVERY_MS = 1000;
+const OTHERS_AT_ONCE = { sample: 4, chore: 8 };
+
+/** Takes jobs from the queue in the store while it has room, those of dead workers too. */
+export class Worker {
+  private readonly presence: Presence;
+  private readonly alarm = new Alarm();
+  private readonly held = new Map<string, HeldJob>();
+  private readonly active = new Map<HeldJob, { lane: Lane; done: Promise<void> }>();
+  private readonly limits: Record<Lane, number>;
+  private open: OpenJob[] = [];
+  /** Entries of the last listing that another worker has taken since, or that this one has closed. */
+  private readonly settled = new WeakSet<OpenJob>();
+  private hasNews = true;
+  private isDraining = false;
+  private looping?: Promise<void>;
+
+  constructor(
+    private readonly platform: Platform,
+    private readonly isBrokerUp: () => boolean,
+  ) {
+    const { store, settings } = platform;
+    this.presence = new Presence(store, settings.leaseMs);
+    this.limits = { short: settings.jobsAtOnce, endless: settings.endlessJobsAtOnce, ...OTHERS_AT_ONCE };
+  }
+
+  async start(): Promise<void> {
+    await this.presence.begin();
+    this.looping = this.loop();
+  }
+
+  wake(): void {
+    this.hasNews = true;
+    this.alarm.ring();
+  }
+
+  /** Short jobs may finish until the deadline. The others stop at a safe place, and go to the next worker. */
+  async drain(deadline: AbortSignal): Promise<void> {
+    this.isDraining = true;
+    this.alarm.ring();
+    await this.looping;
+    const handOver = async (held: HeldJob): Promise<void> => {
+      const { lane, done } = this.active.get(held) ?? {};
+      if (lane !== "endless")
+        await Promise.race([
+          done,
+          sleep(UNIT_MS.d, undefined, { signal: deadline, ref: false }).catch(() => undefined),
+        ]);
+      held.suspend();
+      await done;
+      if (this.held.has(held.job.run_id)) await this.platform.queue.release(held.job, held.take);
+    };
+    await Promise.allSettled([...this.held.values()].map(handOver));
+    await this.presence.end();
+  }
+
+  private async loop(): Promise<void> {
+    // A long queue is slow to list, so the pause grows with it. Meanwhile jobs start from the last listing.
+    let [listedAt, cost] = [0, 0];
+    const nextLook = (): number => listedAt + (this.hasNews ? 3 * cost : Math.max(LOOK_EVERY_MS, 10 * cost));
+    for (; !this.isDraining; await this.alarm.sleep(nextLook() - Date.now())) {
+      try {
+        if (Date.now() >= nextLook()) {
+          const start = Date.now();
+          this.hasNews = false;
+          const closed = new Set(this.held.keys());
+          const listed = await this.platform.queue.list();
+          for (const id of this.held.keys()) closed.delete(id);
+          this.open = listed.filter(({ run_id }) => !closed.has(run_id));
+          [listedAt, cost] = [Date.now(), Math.min(LOOK_EVERY_MS, Date.now() - start)];
+        }
+        await this.dispatch();
+      } catch (error) {
+        this.platform.log.error(toProblem(error), "queue.failed");
+        [listedAt, cost, this.hasNews] = [Date.now(), 0, false];
+      }
+    }
+  }
+
+  private async dispatch(): Promise<void> {
+    const steps = planOf(this.open);
+    const byId = new Map(steps.map((step) => [step.job.run_id, step]));
+    for (const [id, held] of this.held) {
+      const step = byId.get(id);
+      const isLost = !step || (step.job.take?.number ?? 0) > held.take.number;
+      if (isLost || (step.action === "wait" && step.lane === "endless")) held.suspend();
+      else if (step.action === "cancel") held.cancel();
+      if (isLost && !this.active.has(held)) this.held.delete(id);
+    }
+    const busy: Record<Lane, number> = { short: 0, endless: 0, sample: 0, chore: 0 };
+    for (const { lane } of this.active.values()) busy[lane]++;
+    for (const step of steps) {
+      const { job, action, lane } = step;
+      if (this.isDraining || action === "wait" || busy[lane] >= this.limits[lane] || this.settled.has(job)) continue;
+      if (job.kind === "feedback" && !this.isBrokerUp()) continue;
+      const held = this.held.get(job.run_id) ?? (await this.take(step));
+      if (!held || this.active.has(held) || held.notBefore > Date.now()) continue;
+      if (action === "cancel") held.cancel();
+      busy[lane]++;
+      this.active.set(held, { lane, done: this.attempt(held) });
+    }
+  }
+
+  private async take({ job, action }: Step): Promise<HeldJob | undefined> {
+    const { presence, platform } = this;
+    const last = job.take;
+    // A take whose reply was lost is this worker's all the same.
+    if (last?.worker !== presence.name) {
+      if (last && !last.isReleased && (await presence.isAlive(last.worker))) return undefined;
+      const take: Take = {
+        ...{ number: (last?.number ?? 0) + 1, worker: presence.name, at: new Date().toISOString() },
+        crashes: last ? last.crashes + Number(!last.isReleased) : 0,
+        isWithdrawn: last ? last.isWithdrawn : action === "cancel",
+      };
+      if (!(await platform.queue.take(job, take))) return void this.settled.add(job);
+      job.take = take;
+    }
+    return this.held.set(job.run_id, new HeldJob(job, job.take!, platform)).get(job.run_id);
+  }
+
+  private async attempt(held: HeldJob): Promise<void> {
+    const isClosed = await held.attempt();
+    this.active.delete(held);
+    if (isClosed) {
+      this.held.delete(held.job.run_id);
+      for (const job of this.open) if (job.run_id === held.job.run_id) this.settled.add(job);
+      this.open = this.open.filter(({ run_id }) => run_id !== held.job.run_id);
+    } else setTimeout(() => this.alarm.ring(), held.notBefore - Date.now() + 1).unref();
+    this.alarm.ring();
+  }
+}

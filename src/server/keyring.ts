@@ -1,0 +1,75 @@
+import { randomBytes } from "node:crypto";
+import { readFile, writeFile } from "node:fs/promises";
+import { resolve } from "node:path";
+import { codeOf, messageOf, StoreError, UsageError } from "../schema/problem.js";
+import { Seal } from "../schema/seal.js";
+import type { ServiceSettings } from "../schema/service-settings.js";
+import { serviceKeys } from "../storage/keys.js";
+import { encodeRecord, getRecord, putRecord } from "../storage/records.js";
+import type { ObjectStore } from "../storage/store.js";
+
+export interface Sealed {
+  sealed: string;
+}
+
+const newSecret = (): string => randomBytes(32).toString("base64url");
+
+/** Encrypts under a data key. The store holds that key only under the operator's, which can so be changed in one write. */
+export class Keyring {
+  private constructor(private readonly seal: Seal) {}
+
+  static async open(store: ObjectStore, settings: ServiceSettings): Promise<Keyring> {
+    const { encryptionKeys } = settings;
+    const earlier = await getRecord<Sealed>(store, serviceKeys.dataKey);
+    const fallback = await defaultKey(settings, !earlier && encryptionKeys.length === 0);
+    const seals = [...encryptionKeys, ...(fallback ? [fallback] : [])].map((key) => new Seal(key));
+    if (!earlier) await store.create(serviceKeys.dataKey, encodeRecord({ sealed: seals[0]!.close(newSecret()) }));
+    const { sealed } = earlier ?? (await getRecord<Sealed>(store, serviceKeys.dataKey))!;
+    for (const seal of seals) {
+      const dataKey = seal.open(sealed);
+      if (dataKey === undefined) continue;
+      if (seal !== seals[0]) await putRecord(store, serviceKeys.dataKey, { sealed: seals[0]!.close(dataKey) });
+      return new Keyring(new Seal(dataKey));
+    }
+    throw new UsageError(
+      "KEY_DIFFERS",
+      `The credentials in ${store.location} are encrypted under another key`,
+      "Set HARVESTER_ENCRYPTION_KEY as on the other servers. If it was never set, give it NEW,OLD, where OLD is the former S3 secret key or the text of the store's .key file.",
+    );
+  }
+
+  close(value: unknown): Sealed {
+    return { sealed: this.seal.close(JSON.stringify(value)) };
+  }
+
+  open<T>({ sealed }: Sealed): T {
+    const text = this.seal.open(sealed);
+    if (text !== undefined) return JSON.parse(text) as T;
+    throw new StoreError("STORE_DAMAGED", "A stored config cannot be decrypted", "Submit it again.");
+  }
+}
+
+/** The token that all servers on this store accept when none is set. */
+export async function generatedToken(store: ObjectStore, keyring: Keyring): Promise<string> {
+  await store.create(serviceKeys.token, encodeRecord(keyring.close(newSecret())));
+  return keyring.open<string>((await getRecord<Sealed>(store, serviceKeys.token))!);
+}
+
+/** Something that every process has, and that a copy of the store does not. */
+async function defaultKey({ store }: ServiceSettings, mayMake: boolean): Promise<string | undefined> {
+  if ("server" in store) return store.server.secretKey;
+  const file = `${resolve(store.folder)}.key`;
+  try {
+    if (mayMake) await writeFile(file, newSecret(), { flag: "wx", mode: 0o600, flush: true });
+  } catch (error) {
+    if (codeOf(error) !== "EEXIST")
+      throw new UsageError(
+        "SETTING_MISSING",
+        `Cannot make a key: ${messageOf(error)}`,
+        "Set HARVESTER_ENCRYPTION_KEY.",
+      );
+  }
+  const key = (await readFile(file, "utf8").catch(() => "")).trim();
+  if (key || !mayMake) return key;
+  throw new UsageError("SETTING_MISSING", `${file} holds no key`, "Start again, or set HARVESTER_ENCRYPTION_KEY.");
+}

@@ -1,0 +1,21 @@
+import { CommitLog } from "../storage/commit-log.js";
+import type { ObjectStore } from "../storage/store.js";
+
+const MAX_KEPT = 2000;
+
+/** Pipelines' logs for reading. They are kept, so that a look costs only the entries since the last one. */
+export class LogViews {
+  private readonly logs = new Map<string, Promise<CommitLog>>();
+
+  constructor(private readonly store: ObjectStore) {}
+
+  /** Its state may move on at any `await`. */
+  current(id: string): Promise<CommitLog> {
+    const known = this.logs.get(id);
+    const log = known?.then((open) => open.catchUp().then(() => open)) ?? CommitLog.open(this.store, id);
+    this.logs.delete(id);
+    if (this.logs.set(id, log).size > MAX_KEPT) this.logs.delete(this.logs.keys().next().value!);
+    log.catch(() => this.logs.get(id) === log && this.logs.delete(id));
+    return log;
+  }
+}

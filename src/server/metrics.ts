@@ -1,0 +1,83 @@
+import pMap from "p-map";
+import { collectDefaultMetrics, Counter, Gauge, Registry } from "prom-client";
+import type { JobBroker } from "../clients/job-broker.js";
+import { pipelineIds, statusFrom } from "../run/status.js";
+import { type Caller, mayUse } from "./auth.js";
+import type { LogViews } from "./log-views.js";
+import type { Platform } from "./platform.js";
+
+/** A run tells its progress every two seconds, so older news is of a run that has gone. */
+const LAG_LIFE_MS = 60_000;
+
+/** Figures come from the store, so every server gives the same ones, and a restart resets none. */
+export class Metrics {
+  readonly contentType = Registry.PROMETHEUS_CONTENT_TYPE;
+  private readonly process = new Registry();
+  private readonly lags = new Map<string, { at: number; lag: Record<string, number> }>();
+
+  constructor(
+    private readonly platform: Platform,
+    private readonly logs: LogViews,
+    private readonly link?: JobBroker,
+  ) {
+    collectDefaultMetrics({ register: this.process });
+    platform.events.listen(({ type, data }) => {
+      if (type === "run.progress" && data.lag) this.lags.set(data.pipeline, { at: Date.now(), lag: data.lag });
+    });
+  }
+
+  async textFor(caller: Caller): Promise<string> {
+    const registry = new Registry();
+    await Promise.all([this.addPipelines(registry, caller), this.addQueue(registry, caller)]);
+    return (caller.pipelines ? registry : Registry.merge([registry, this.process])).metrics();
+  }
+
+  private async addPipelines(registry: Registry, caller: Caller): Promise<void> {
+    const metric = (
+      name: string,
+      help: string,
+      ...labels: string[]
+    ): ConstructorParameters<typeof Gauge>[0] & { collect?: undefined } => ({
+      ...{ name: `harvester_${name}`, help, labelNames: ["pipeline", ...labels], registers: [registry] },
+    });
+    const records = new Counter(metric("records_total", "Records committed, by outcome.", "outcome"));
+    const bytes = new Counter(metric("bytes_total", "Bytes of the data files committed."));
+    const rejects = new Gauge(metric("rejects", "Rejects that are open."));
+    const success = new Gauge(metric("last_success_timestamp_seconds", "When a run or poll last had no fault."));
+    const backlog = new Gauge(metric("feedback_backlog", "Log entries that RabbitMQ has not been told of."));
+    const lag = new Gauge(metric("kafka_lag", "Offsets that a running pipeline has yet to read.", "partition"));
+    const add = async (pipeline: string): Promise<void> => {
+      const log = await this.logs.current(pipeline);
+      const status = await statusFrom(log);
+      const { lifetime } = log.state;
+      for (const outcome of ["written", "rejected", "skipped"] as const)
+        records.inc({ pipeline, outcome }, lifetime[outcome]);
+      bytes.inc({ pipeline }, lifetime.bytes);
+      rejects.set({ pipeline }, status.rejects);
+      if (status.last_success_at) success.set({ pipeline }, Date.parse(status.last_success_at) / 1000);
+      if (this.link) backlog.set({ pipeline }, status.feedback_backlog);
+      const latest = this.lags.get(pipeline);
+      if (status.state !== "running" || !latest || Date.now() - latest.at > LAG_LIFE_MS) return;
+      for (const [partition, offsets] of Object.entries(latest.lag)) lag.set({ pipeline, partition }, Number(offsets));
+    };
+    const ids = (await pipelineIds(this.platform.store)).filter((id) => mayUse(caller, id));
+    // One damaged log must not hide the others.
+    await pMap(ids, (id) => add(id).catch(() => this.platform.log.warn({ pipeline: id }, "metrics.unreadable")), {
+      concurrency: 8,
+    });
+  }
+
+  private async addQueue(registry: Registry, caller: Caller): Promise<void> {
+    const gauge = (name: string, help: string): Gauge =>
+      new Gauge({ name: `harvester_${name}`, help, registers: [registry] });
+    const jobs = (await this.platform.queue.list()).filter(
+      ({ pipeline, kind }) => kind !== "feedback" && mayUse(caller, pipeline),
+    );
+    const waiting = jobs.filter(({ take }) => !take || take.isReleased);
+    const unrecorded = caller.pipelines ? 0 : ((await this.link?.depth()) ?? 0);
+    gauge("queue_depth", "Jobs that wait for a worker, in RabbitMQ or in the store.").set(waiting.length + unrecorded);
+    gauge("jobs_running", "Jobs that a worker holds.").set(jobs.length - waiting.length);
+    if (this.link)
+      gauge("rabbitmq_up", "Whether this server is connected to RabbitMQ.").set(Number(this.link.isConnected));
+  }
+}

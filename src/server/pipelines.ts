@@ -1,0 +1,71 @@
+import type { Config } from "../schema/config.js";
+import type { Schedule } from "../schema/cron.js";
+import { digest } from "../schema/digest.js";
+import { HarvesterError } from "../schema/problem.js";
+import { serviceKeys } from "../storage/keys.js";
+import { getRecord, putRecord } from "../storage/records.js";
+import type { ObjectStore } from "../storage/store.js";
+import type { Keyring, Sealed } from "./keyring.js";
+
+export interface StoredPipeline {
+  config: Config;
+  created_at: string;
+  updated_at: string;
+  /** That of the job which stored it. Its scheduled runs carry it too. */
+  correlation_id?: string;
+}
+
+/** Kept apart, so that schedulers list only the pipelines that have one. */
+export interface StoredSchedule {
+  schedule: Schedule;
+  /** No earlier time counts as missed. */
+  since: string;
+}
+
+/** Tenants' configs. Each is encrypted whole, since any value in it may be a credential. */
+export class Pipelines {
+  onSchedule?: () => void;
+
+  constructor(
+    private readonly store: ObjectStore,
+    private readonly keyring: Keyring,
+  ) {}
+
+  async ids(): Promise<string[]> {
+    return (await this.store.names(serviceKeys.pipelines, "", Infinity)).map((name) => name.replace(/\.json$/, ""));
+  }
+
+  async get(id: string): Promise<StoredPipeline | undefined> {
+    const record = await getRecord<Omit<StoredPipeline, "config"> & Sealed>(this.store, serviceKeys.pipeline(id));
+    if (!record) return undefined;
+    const { sealed, ...facts } = record;
+    return { ...facts, config: this.keyring.open<Config>(record) };
+  }
+
+  async configOf(id: string): Promise<Config> {
+    const stored = await this.get(id);
+    if (stored) return stored.config;
+    throw new HarvesterError("PIPELINE_UNKNOWN", `No config is stored for ${id}`, `PUT one to /v1/pipelines/${id}.`);
+  }
+
+  async put(config: Config, earlier: StoredPipeline | undefined, correlation_id?: string): Promise<StoredPipeline> {
+    const updated_at = new Date().toISOString();
+    const facts = { created_at: earlier?.created_at ?? updated_at, updated_at, correlation_id };
+    await putRecord(this.store, serviceKeys.pipeline(config.id), { ...facts, ...this.keyring.close(config) });
+    if (config.schedule ?? earlier?.config.schedule) await this.setSchedule(config.id, config.schedule);
+    return { ...facts, config };
+  }
+
+  async remove(id: string): Promise<void> {
+    await this.store.remove(serviceKeys.pipeline(id));
+    await this.setSchedule(id, undefined);
+  }
+
+  async setSchedule(id: string, schedule: Schedule | undefined): Promise<void> {
+    const key = serviceKeys.schedule(id);
+    if (!schedule) return this.store.remove(key);
+    if (digest([(await getRecord<StoredSchedule>(this.store, key))?.schedule]) === digest([schedule])) return;
+    await putRecord(this.store, key, { schedule, since: new Date().toISOString() } satisfies StoredSchedule);
+    this.onSchedule?.();
+  }
+}

@@ -1,0 +1,39 @@
+import type { Logger } from "pino";
+import { FeedbackBroker } from "../clients/rabbitmq.js";
+import type { ServiceSettings } from "../schema/service-settings.js";
+import { openStore } from "../storage/open-store.js";
+import { prepareForWriting } from "../storage/records.js";
+import type { ObjectStore } from "../storage/store.js";
+import { EventHub } from "./event-hub.js";
+import { JobQueue } from "./jobs/queue.js";
+import { Keyring } from "./keyring.js";
+import { Pipelines } from "./pipelines.js";
+
+/** What all parts of one server or worker share. */
+export interface Platform {
+  settings: ServiceSettings;
+  store: ObjectStore;
+  keyring: Keyring;
+  pipelines: Pipelines;
+  queue: JobQueue;
+  events: EventHub;
+  broker?: FeedbackBroker;
+  log: Logger;
+}
+
+export async function openPlatform(settings: ServiceSettings, log: Logger): Promise<Platform> {
+  const store = await openStore(settings.store);
+  try {
+    await prepareForWriting(store);
+    const keyring = await Keyring.open(store, settings);
+    return {
+      ...{ settings, store, keyring, log, events: new EventHub() },
+      pipelines: new Pipelines(store, keyring),
+      queue: new JobQueue(store, keyring),
+      broker: settings.rabbitmqUrl ? new FeedbackBroker(settings.rabbitmqUrl) : undefined,
+    };
+  } catch (error) {
+    store.close();
+    throw error;
+  }
+}

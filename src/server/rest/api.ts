@@ -1,0 +1,125 @@
+import { STATUS_CODES } from "node:http";
+import { createRequire } from "node:module";
+import swagger from "@fastify/swagger";
+import swaggerUi from "@fastify/swagger-ui";
+import { type TSchema, Type } from "@sinclair/typebox";
+import type { FastifyInstance, FastifySchema } from "fastify";
+import { section } from "../../schema/building-blocks.js";
+import { requirePipeline, type Scope } from "../auth.js";
+import { documentRoutes } from "./documents.js";
+import { fileRoutes } from "./files.js";
+import type { Gate } from "./gate.js";
+import { multipartRoutes } from "./multipart.js";
+import { pipelineRoutes } from "./pipelines.js";
+import type { Call, RestPlatform, Route } from "./route.js";
+import { runRoutes } from "./runs.js";
+import { Bytes, PATH_PARAMETERS, ProblemDetails } from "./shapes.js";
+import { uploadRoutes } from "./uploads.js";
+
+const GROUPS: Record<string, Route[]> = {
+  Pipelines: pipelineRoutes,
+  Uploads: [...uploadRoutes, ...multipartRoutes],
+  Runs: [...runRoutes, ...fileRoutes],
+  Documents: documentRoutes,
+};
+
+const DOCS_POLICY =
+  "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
+
+const { version } = createRequire(import.meta.url)("../../../package.json") as { version: string };
+
+/** Every route, and the OpenAPI document and docs page that are made from them. */
+export async function addApi(app: FastifyInstance, gate: Gate, platform: RestPlatform): Promise<void> {
+  const documented = new Map<FastifySchema, { url: string; schema: FastifySchema }>();
+  await app.register(swagger, {
+    openapi: {
+      openapi: "3.1.0",
+      info: {
+        title: "Harvester",
+        version,
+        description: "Live events come over STOMP, on a WebSocket at `/v1/events`.",
+      },
+      components: { securitySchemes: { bearer: { type: "http", scheme: "bearer" } } },
+    },
+    transform: ({ schema, url }) => documented.get(schema) ?? { schema, url },
+    transformObject(document) {
+      const { paths } = (
+        document as { openapiObject: { paths: Record<string, Record<string, { requestBody: object }>> } }
+      ).openapiObject;
+      // The plugin takes every body for required.
+      for (const { at } of Object.values(GROUPS)
+        .flat()
+        .filter(({ isBodyOptional }) => isBodyOptional)) {
+        const [method, path] = at.split(" ") as [string, string];
+        Object.assign(paths[path]![method.toLowerCase()]!.requestBody, { required: false });
+      }
+      return (document as { openapiObject: object }).openapiObject;
+    },
+    convertConstToEnum: false,
+  });
+  await app.register(swaggerUi, { routePrefix: "/v1/docs", staticCSP: DOCS_POLICY, theme: { title: "Harvester API" } });
+  app.get("/v1/openapi.json", { schema: { hide: true } }, () => app.swagger());
+
+  for (const [tag, routes] of Object.entries(GROUPS)) {
+    for (const route of routes) {
+      const [method, path] = route.at.split(" ") as [string, string];
+      const scope: Scope = method === "GET" ? "harvester:read" : "harvester:write";
+      const names = [...path.matchAll(/\{(\w+)\}/g)].map(([, name]) => name as keyof Call["params"]);
+      const schema = {
+        params: Type.Object(Object.fromEntries(names.map((name) => [name, PATH_PARAMETERS[name]]))),
+        querystring: section(route.query ?? {}),
+        headers: Type.Object(route.headers ?? {}),
+      };
+      const url = path.replace(/\{(\w+)\}/g, ":$1");
+      documented.set(schema, { url, schema: { ...schema, ...operationOf(route, scope), tags: [tag] } });
+      app.route({
+        method,
+        url: url.replace(/:name$/, "*"),
+        schema,
+        async onRequest(request) {
+          const caller = await gate.admit(request, scope);
+          const params = request.params as Partial<Call["params"]> & { "*"?: string };
+          params.name = params["*"];
+          if (params.id !== undefined) requirePipeline(caller, params.id);
+        },
+        async handler(request, reply) {
+          const { params, query } = request as Pick<Call<Record<string, unknown>>, "params" | "query">;
+          void reply.code(route.statuses?.[0] ?? 200).header("cache-control", "no-store");
+          return reply.send(
+            await route.handle({ ...platform, params, query, request, reply, caller: gate.callerOf(request) }),
+          );
+        },
+      });
+    }
+  }
+}
+
+function operationOf({ summary, description = "", body, statuses = [200], reply }: Route, scope: Scope): FastifySchema {
+  const content = (
+    schema: TSchema,
+    type = schema === Bytes ? "application/octet-stream" : "application/json",
+  ): object => ({
+    content: { [type]: { schema: standard(schema) } },
+  });
+  const successes = statuses.map((status) => [
+    status,
+    { description: STATUS_CODES[status], ...(reply ? content(reply) : { type: "null" }) },
+  ]);
+  return {
+    summary,
+    description: `${description} Needs the scope \`${scope}\`.`.trim(),
+    security: [{ bearer: [] }],
+    ...(body && { body: content(body) }),
+    response: {
+      ...Object.fromEntries(successes),
+      default: { description: "What went wrong", ...content(ProblemDetails, "application/problem+json") },
+    },
+  };
+}
+
+/** ajv's `discriminator` differs from OpenAPI's, and `oneOf` says the same without it. */
+function standard(schema: TSchema): object {
+  return JSON.parse(
+    JSON.stringify(schema, (key, value: unknown) => (key === "discriminator" ? undefined : value)),
+  ) as object;
+}

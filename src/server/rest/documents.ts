@@ -1,0 +1,280 @@
+import { type Static, Type } from "@sinclair/typebox";
+import { type DocumentRecord, shownRecord } from "../../documents/record.js";
+import { search } from "../../documents/search.js";
+import { textOfRecord } from "../../documents/texts.js";
+import { deleteRequestFor, leaveRequest, type Request } from "../../run/documents/requests.js";
+import { oneOf, section } from "../../schema/building-blocks.js";
+import { HarvesterError } from "../../schema/problem.js";
+import { requireSetting } from "../../schema/settings.js";
+import { quote } from "../../schema/words.js";
+import { mayUse, requirePipeline } from "../auth.js";
+import { type Call, download, route } from "./route.js";
+import { checkCorrelationId, jobKeys, submit } from "./runs.js";
+import { Accepted, Bytes, page, pageOf, paging, PATH_PARAMETERS, Remark } from "./shapes.js";
+import { measuredBody, placeFor, Upload } from "./uploads.js";
+
+const { Optional, String: Text, Integer, Array: List } = Type;
+const Time = Type.Unsafe<Date | string>({ type: "string", format: "date-time" });
+const State = oneOf(["PROCESSED", "SAVED", "FAILED", "DELETED"], { description: "`PROCESSED` means in progress." });
+const filters = {
+  pipeline: Optional(PATH_PARAMETERS.id),
+  state: Optional(State),
+  name: Optional(Text({ description: "The whole `file_name`." })),
+};
+
+const Document = section({
+  ...{
+    id: Text(),
+    pipeline: Text(),
+    file_name: Text(),
+    file_state: State,
+    reason: Optional(Remark),
+    warnings: List(Remark),
+  },
+  ...{ root: Text({ description: "The id of the uploaded file." }), parent: Optional(Text()), path: Optional(Text()) },
+  attrs: section({
+    ...{ name: Text(), mime_type: Text(), extension: Text(), size: Integer(), md5: Optional(Text()), sha256: Text() },
+    ...{ modified_at: Time, harvested_at: Time, location: Text(), hdfs_path: Optional(Text()) },
+  }),
+  metadata: Optional(
+    Type.Partial(
+      section({
+        title: Text(),
+        author: Text(),
+        created: Time,
+        modified: Time,
+        page_count: Integer(),
+        raw: List(section({ name: Text(), value: Text() })),
+      }),
+    ),
+  ),
+  document: Optional(
+    Type.Partial(
+      section({
+        content: Text(),
+        content_key: Text(),
+        characters: Integer(),
+        page_starts: List(Integer()),
+        processed_at: Time,
+        ocr: Text(),
+      }),
+    ),
+  ),
+});
+
+const StateChange = section({
+  ...{ id: Text(), pipeline: Text(), run_id: Text(), correlation_id: Optional(Text()), time: Time },
+  ...{
+    document_id: Text(),
+    parent_id: Optional(Text()),
+    file_name: Text(),
+    file_state: State,
+    reason: Optional(Remark),
+  },
+  ...{ file_last_modified_time: Time, file_mime_extension: Text(), file_mime_type: Text() },
+  ...{ file_storage_path: Text(), file_hdfs_path: Optional(Text()) },
+});
+
+const Page = Type.Unsafe<number | null>({ type: ["integer", "null"] });
+const SearchResult = section({
+  total: Integer(),
+  hits: List(
+    section({
+      ...{ id: Text(), pipeline: Text(), file_name: Text(), type: Text(), page: Page, snippet_pages: List(Page) },
+      snippets: List(Text({ description: "HTML in which only `<mark>` is markup." })),
+    }),
+  ),
+  types: Type.Unsafe<Record<string, number>>({ type: "object", additionalProperties: Integer() }),
+  next: Optional(Text()),
+});
+
+export const documentRoutes = [
+  route({
+    at: "POST /v1/pipelines/{id}/documents/{name}",
+    summary: "Add a document",
+    description: "It is stored before the reply, and gets a run of its own. A name that exists gets 409.",
+    query: jobKeys,
+    body: Bytes,
+    statuses: [202],
+    reply: section({ ...Accepted.properties, ...Upload.properties }),
+    async handle(call) {
+      const { params, query, settings } = call;
+      const config = await documentsConfig(call, params.id);
+      requireSetting(settings.documents.tikaUrl, "HARVESTER_TIKA_URL", "documents");
+      checkCorrelationId(query.correlation_id);
+      const { store, key, isNew } = await placeFor(call, config, params.name);
+      const isHarvested = (await call.logs.current(params.id)).state.sources.get(params.name)?.files.length;
+      const { chunks, summary } = measuredBody(call);
+      const run = (): Promise<Static<typeof Accepted>> => submit(call, "run", { config, only: params.name }, query);
+      if (isNew && !isHarvested && (await store.create(key, chunks))) return { ...(await run()), ...summary() };
+      // This may be the repeat of a request whose server died between the file and its run.
+      if (!isHarvested && !(await call.queue.list()).some(({ pipeline }) => pipeline === params.id)) await run();
+      throw new HarvesterError(
+        "DOCUMENT_EXISTS",
+        `The document ${quote(params.name)} exists`,
+        "Delete it first, or PUT an upload of this name and run the pipeline to replace it.",
+      );
+    },
+  }),
+
+  route({
+    at: "GET /v1/documents",
+    summary: "List documents, without their text",
+    query: { ...filters, parent: Optional(PATH_PARAMETERS.document_id), ...paging },
+    reply: pageOf(Document),
+    async handle(call) {
+      const { state, name, parent, after, limit } = call.query;
+      const filter = {
+        pipeline: pipelineFilter(call),
+        file_state: state ?? { $ne: "DELETED" as const },
+        file_name: name,
+        parent,
+      };
+      const records = await (await call.documents.catalog()).page(filter, after ?? "", limit! + 1);
+      return page(
+        records.map((record) => [record._id, shownRecord(record)]),
+        limit!,
+      );
+    },
+  }),
+
+  route({
+    at: "GET /v1/documents/{document_id}",
+    summary: "Get a document's metadata and text",
+    query: { text: Optional(Type.Boolean({ default: true, description: "`false` leaves the text out." })) },
+    reply: Document,
+    async handle(call) {
+      const record = await documentOf(call);
+      const content = call.query.text ? await textOfRecord(call.store, record) : undefined;
+      return shownRecord({ ...record, document: record.document && { ...record.document, content } });
+    },
+  }),
+
+  route({
+    at: "GET /v1/documents/{document_id}/original",
+    summary: "Download a document's original",
+    description: "A member of an archive or e-mail has none of its own, and gets 409.",
+    reply: Bytes,
+    async handle(call) {
+      const { pipeline, file_name, attrs } = await uploadedDocumentOf(call);
+      // A newer version has the same key before the catalog knows of it.
+      const current = (await call.logs.current(pipeline)).state.sources.get(file_name)?.files[0];
+      const object = current?.sha256 === attrs.sha256 ? await call.store.stat(current.key) : undefined;
+      if (!object) throw unknown(call);
+      return download(call, call.store, object, file_name);
+    },
+  }),
+
+  route({
+    at: "DELETE /v1/documents/{document_id}",
+    summary: "Delete a file with its upload, members and index entries",
+    statuses: [202],
+    reply: Accepted,
+    async handle(call) {
+      const { pipeline, file_name, attrs } = await uploadedDocumentOf(call);
+      const request = deleteRequestFor((await call.logs.current(pipeline)).state, file_name, attrs.sha256);
+      if (!request) throw unknown(call);
+      return ask(call, pipeline, request);
+    },
+  }),
+
+  route({
+    at: "POST /v1/documents/{document_id}/retry",
+    summary: "Read a document again",
+    statuses: [202],
+    reply: Accepted,
+    async handle(call) {
+      const { pipeline, file_name } = await documentOf(call);
+      return ask(call, pipeline, { type: "retry", name: file_name });
+    },
+  }),
+
+  route({
+    at: "GET /v1/document-states",
+    summary: "List past changes of documents' states, the earliest first",
+    query: { ...filters, document_id: Optional(PATH_PARAMETERS.document_id), ...paging },
+    reply: pageOf(StateChange),
+    async handle(call) {
+      const { state, name, document_id, after, limit } = call.query;
+      const filter = { pipeline: pipelineFilter(call), file_state: state, file_name: name, document_id };
+      const [time = "", id = ""] = after?.split("_") ?? [];
+      const changes = await (await call.documents.catalog()).changes(filter, { time, id }, limit! + 1);
+      return page(
+        changes.map(({ _id, unsent, ...change }) => [`${change.time}_${_id}`, { id: _id, ...change }]),
+        limit!,
+      );
+    },
+  }),
+
+  route({
+    at: "GET /v1/search",
+    summary: "Search the documents",
+    query: {
+      q: Optional(
+        Text({ description: 'Words, `"phrases"`, `prefix*`, `OR` and `-excluded`. Default: all documents.' }),
+      ),
+      pipeline: filters.pipeline,
+      type: Optional(Text({ description: "A media type or an extension." })),
+      author: Optional(Text()),
+      since: Optional(Text({ description: "Made on or after this day or time." })),
+      until: Optional(Text({ description: "Made up to the end of this day, or before this time." })),
+      limit: Optional({ ...paging.limit, default: 10 }),
+      after: paging.after,
+    },
+    reply: SearchResult,
+    async handle(call) {
+      const { q = "", pipeline, ...options } = call.query;
+      const pipelines = pipelineFilter(call)?.$in;
+      return search(await call.documents.index(), q, { ...options, pipelines });
+    },
+  }),
+];
+
+function pipelineFilter({ caller, query: { pipeline } }: Call<{ pipeline?: string }>): { $in: string[] } | undefined {
+  if (pipeline === undefined) return caller.pipelines && { $in: caller.pipelines };
+  requirePipeline(caller, pipeline);
+  return { $in: [pipeline] };
+}
+
+async function documentOf(call: Call): Promise<DocumentRecord> {
+  const record = await (
+    await call.documents.catalog()
+  ).get({ _id: call.params.document_id, file_state: { $ne: "DELETED" } });
+  if (record && mayUse(call.caller, record.pipeline)) return record;
+  throw unknown(call);
+}
+
+async function uploadedDocumentOf(call: Call): Promise<DocumentRecord> {
+  const record = await documentOf(call);
+  if (record.root === record._id) return record;
+  throw new HarvesterError(
+    "DOCUMENT_IS_MEMBER",
+    `${quote(record.file_name)} is inside another file`,
+    `Use that file's id, ${record.root}.`,
+  );
+}
+
+async function documentsConfig({ pipelines }: Call, id: string): ReturnType<typeof pipelines.configOf> {
+  const config = await pipelines.configOf(id);
+  if (config.documents) return config;
+  throw new HarvesterError(
+    "WRONG_SOURCE",
+    `The pipeline ${id} has no documents`,
+    'Give its config "format": "other" and "documents": {}.',
+  );
+}
+
+/** A run that is under way takes the request first. The job makes sure that one does. */
+async function ask(call: Call, id: string, request: Request): Promise<Static<typeof Accepted>> {
+  const config = await documentsConfig(call, id);
+  await leaveRequest(call.store, id, request);
+  return submit(call, "documents", { config });
+}
+
+function unknown({ params }: Call): HarvesterError {
+  return new HarvesterError(
+    "DOCUMENT_UNKNOWN",
+    `There is no document ${params.document_id}`,
+    "GET /v1/documents lists them.",
+  );
+}

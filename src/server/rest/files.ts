@@ -1,0 +1,101 @@
+import { type Static, Type } from "@sinclair/typebox";
+import { rejectFiles, rejectsIn, whenPublished } from "../../run/stored.js";
+import { section } from "../../schema/building-blocks.js";
+import { MIB } from "../../schema/limits.js";
+import type { HarvestedFile } from "../../schema/log.js";
+import { HarvesterError, UsageError } from "../../schema/problem.js";
+import { quote } from "../../schema/words.js";
+import { feedChanges } from "../../storage/feed-files.js";
+import { keys } from "../../storage/keys.js";
+import type { PipelineState } from "../../storage/pipeline-state.js";
+import { requireKnown } from "./pipelines.js";
+import { type Call, download, route } from "./route.js";
+import { Bytes, page, pageOf, paging, Reject, StoredFile } from "./shapes.js";
+import { keyFor } from "./uploads.js";
+
+const MAX_PAGE_BYTES = 8 * MIB;
+
+const File = section({ name: Type.String(), ...StoredFile.properties, commit: Type.Integer() });
+
+export const fileRoutes = [
+  route({
+    at: "GET /v1/pipelines/{id}/files",
+    summary: "List a pipeline's data files, in commit order",
+    query: paging,
+    reply: pageOf(File),
+    async handle(call) {
+      const { store, params, query } = call;
+      const [commit, key] = placeIn(query.after);
+      const state = await settledState(call);
+      const isAfter = (file: HarvestedFile): boolean =>
+        file.commit > commit || (file.commit === commit && file.key > key);
+      const files = [...state.sources.values()].flatMap((source) => source.files).filter(isAfter);
+      let fed = 0;
+      for await (const { source } of feedChanges(store, params.id, state, commit)) {
+        files.push(...source.files);
+        if ((fed += source.files.length) > query.limit!) break;
+      }
+      files.sort((a, b) => a.commit - b.commit || (a.key < b.key ? -1 : 1));
+      const entryOf = ({ content, gzip, ...file }: HarvestedFile): [string, Static<typeof File>] => [
+        `${file.commit}:${file.key}`,
+        { name: file.key.split("/").slice(2).join("/"), ...file },
+      ];
+      return page(files.slice(0, query.limit! + 1).map(entryOf), query.limit!);
+    },
+  }),
+
+  route({
+    at: "GET /v1/pipelines/{id}/files/{name}",
+    summary: "Download a data file",
+    description: "The name is its key, less `harvest/{id}/`.",
+    reply: Bytes,
+    async handle(call) {
+      const { store, settings, params } = call;
+      const object =
+        (await store.stat(keyFor(keys.harvest(params.id), params.name))) ??
+        (settings.store.originals && (await store.stat(keys.originals(params.id) + params.name)));
+      if (object) return download(call, store, object, params.name);
+      throw new HarvesterError(
+        "FILE_UNKNOWN",
+        `There is no file ${quote(params.name)}`,
+        `GET /v1/pipelines/${params.id}/files lists them.`,
+      );
+    },
+  }),
+
+  route({
+    at: "GET /v1/pipelines/{id}/rejects",
+    summary: "List a pipeline's open rejects",
+    query: paging,
+    reply: pageOf(Reject),
+    async handle(call) {
+      const { store, params, query } = call;
+      const [shown, afterKey] = placeIn(query.after);
+      const items: Static<typeof Reject>[] = [];
+      let [bytes, next] = [0, ""];
+      for await (const file of rejectFiles(store, params.id, await settledState(call), afterKey)) {
+        let number = 0;
+        for await (const rejects of rejectsIn(store, [file])) {
+          for (const { id, source, position, reason, raw, raw_base64, retryable } of rejects) {
+            if (++number <= shown && file.key === afterKey) continue;
+            if (items.length === query.limit || bytes > MAX_PAGE_BYTES) return { items, next };
+            items.push({ id, source, position, reason, raw, raw_base64, retryable });
+            [bytes, next] = [bytes + raw.length, `${number}:${file.key}`];
+          }
+        }
+      }
+      return { items };
+    },
+  }),
+];
+
+async function settledState(call: Call): Promise<PipelineState> {
+  await requireKnown(call);
+  return whenPublished(await call.logs.current(call.params.id));
+}
+
+function placeIn(after = "0:"): [number, string] {
+  const [, number, key = ""] = /^(\d+):([^]*)$/.exec(after) ?? [];
+  if (number) return [Number(number), key];
+  throw new UsageError("USAGE", `${quote(after)} is not a place in the list`, "Give the `next` of the page before.");
+}

@@ -1,0 +1,99 @@
+import { basename } from "node:path/posix";
+import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
+import { type Static, type TObject, type TProperties, type TSchema } from "@sinclair/typebox";
+import type { FastifyReply, FastifyRequest } from "fastify";
+import { escapeComponent } from "../../clients/http/message.js";
+import { HarvesterError, UsageError } from "../../schema/problem.js";
+import type { ObjectInfo, ObjectStore } from "../../storage/store.js";
+import type { Caller } from "../auth.js";
+import type { LogViews } from "../log-views.js";
+import type { Platform } from "../platform.js";
+import type { DocumentServers } from "./document-servers.js";
+
+export interface RestPlatform extends Platform {
+  logs: LogViews;
+  documents: DocumentServers;
+}
+
+/** One request, of a caller who has the route's scope and may use the pipeline in its path. */
+export interface Call<Query = unknown> extends RestPlatform {
+  params: Record<"id" | "name" | "run_id" | "document_id" | "upload_id", string>;
+  query: Query;
+  caller: Caller;
+  request: FastifyRequest;
+  reply: FastifyReply;
+}
+
+/** A GET needs the scope `harvester:read`, and any other method `harvester:write`. */
+export interface Route<Query extends TProperties = TProperties, Reply extends TSchema = TSchema> {
+  /** Such as `GET /v1/pipelines/{id}`. A `{name}` comes last, and may hold slashes. */
+  at: `${"GET" | "PUT" | "POST" | "DELETE"} /v1/${string}`;
+  summary: string;
+  description?: string;
+  query?: Query;
+  headers?: TProperties;
+  body?: TSchema;
+  isBodyOptional?: true;
+  /** The handler's first, unless it sets another. */
+  statuses?: number[];
+  reply?: Reply;
+  handle(call: Call<Static<TObject<Query>>>): Promise<Static<Reply>>;
+}
+
+const MAX_JSON_BYTES = 64 * 1024;
+
+export function route<Query extends TProperties, Reply extends TSchema>(definition: Route<Query, Reply>): Route {
+  return definition as unknown as Route;
+}
+
+/** The body as it comes. It fails if the client breaks off, so that no part of a body is ever stored. */
+export async function* bodyChunks({ request }: Call, maxBytes: number, setting?: string): AsyncGenerator<Buffer> {
+  const hint = setting ? `Send less at once, or have the operator raise ${setting}.` : "Send less.";
+  const tooLarge = new HarvesterError("BODY_TOO_LARGE", `The body is larger than ${maxBytes} bytes`, hint);
+  if (Number(request.headers["content-length"]) > maxBytes) throw tooLarge;
+  if (/^multipart\/form-data/i.test(request.headers["content-type"] ?? ""))
+    throw new UsageError(
+      "USAGE",
+      "The body is a form",
+      "Send the bytes themselves, as `curl --data-binary @FILE` or `curl -T FILE` does.",
+    );
+  let bytes = 0;
+  for await (const chunk of request.raw.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+    if ((bytes += chunk.length) > maxBytes) throw tooLarge;
+    yield chunk;
+  }
+}
+
+export function bodyBytes(call: Call, maxBytes: number, setting?: string): Promise<Buffer> {
+  return buffer(bodyChunks(call, maxBytes, setting));
+}
+
+/** No body counts as `{}`. */
+export async function jsonBody<T extends TSchema>(call: Call, schema: T): Promise<Static<T>> {
+  const text = String(await bodyBytes(call, MAX_JSON_BYTES));
+  const invalid = (why: string): UsageError =>
+    new UsageError("USAGE", `The body ${why}`, "/v1/docs shows what the route takes.");
+  let value: unknown;
+  try {
+    value = JSON.parse(text || "{}");
+  } catch {
+    throw invalid("is not JSON");
+  }
+  const validate = call.request.compileValidationSchema(schema);
+  if (validate(value)) return value;
+  const [{ instancePath, message, params }] = validate.errors as [NonNullable<typeof validate.errors>[number]];
+  throw invalid(
+    [instancePath && `at ${instancePath}`, message, params.additionalProperty as string].filter(Boolean).join(" "),
+  );
+}
+
+/** Always as an attachment, so that no browser runs what a user stored. */
+export function download({ reply }: Call, store: ObjectStore, object: ObjectInfo, name: string): Readable {
+  const escaped = escapeComponent(basename(name)).replace(/['()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);
+  void reply.type("application/octet-stream").headers({
+    "content-length": object.size,
+    "content-disposition": `attachment; filename*=UTF-8''${escaped}`,
+  });
+  return Readable.from(store.read(object), { objectMode: false });
+}

@@ -1,0 +1,189 @@
+import { type Static, Type } from "@sinclair/typebox";
+import pMap from "p-map";
+import { pipelineIds } from "../../run/status.js";
+import { section } from "../../schema/building-blocks.js";
+import { HarvesterError, UsageError } from "../../schema/problem.js";
+import { emptyTally } from "../../schema/receipt.js";
+import { runWithId } from "../../storage/pipeline-state.js";
+import { history, receiptOf } from "../../storage/receipts.js";
+import { mayUse } from "../auth.js";
+import {
+  type Job,
+  type JobKind,
+  MAX_CORRELATION_BYTES,
+  MAX_PRIORITY,
+  type Order,
+  runIdOf,
+  runKindOf,
+} from "../jobs/job.js";
+import { requireKnown } from "./pipelines.js";
+import { type Call, jsonBody, route } from "./route.js";
+import { Accepted, page, pageOf, paging, Run } from "./shapes.js";
+
+export const jobKeys = {
+  correlation_id: Type.Optional(Type.String({ minLength: 1, description: "Comes back on every event of the run." })),
+  priority: Type.Optional(
+    Type.Integer({ minimum: 0, maximum: MAX_PRIORITY, description: "Higher goes first. Default: 0." }),
+  ),
+};
+export const idempotency = {
+  "idempotency-key": Type.Optional(
+    Type.String({
+      minLength: 1,
+      maxLength: 255,
+      description: "A repeat with this key gets the first reply, and adds nothing.",
+    }),
+  ),
+};
+
+const JobOptions = section(jobKeys);
+/** Open runs come before the history, whose places start with a digit. */
+const OPEN = "open-";
+
+export const runRoutes = [
+  route({
+    at: "POST /v1/pipelines/{id}/runs",
+    summary: "Run a pipeline",
+    description: "A pipeline's runs go one after another. A new one ends a polling or Kafka run that is under way.",
+    headers: idempotency,
+    body: JobOptions,
+    isBodyOptional: true,
+    statuses: [202],
+    reply: Accepted,
+    async handle(call) {
+      const config = await call.pipelines.configOf(call.params.id);
+      const options = await jsonBody(call, JobOptions);
+      return submit(call, runKindOf(config), { config }, { ...options, run_id: keyedRunId(call, "run") });
+    },
+  }),
+
+  route({
+    at: "POST /v1/pipelines/{id}/retry",
+    summary: "Put the rejects through the stored config again",
+    headers: idempotency,
+    body: JobOptions,
+    isBodyOptional: true,
+    statuses: [202],
+    reply: Accepted,
+    async handle(call) {
+      const config = await call.pipelines.configOf(call.params.id);
+      return submit(
+        call,
+        "retry",
+        { config },
+        { ...(await jsonBody(call, JobOptions)), run_id: keyedRunId(call, "retry") },
+      );
+    },
+  }),
+
+  route({
+    at: "GET /v1/pipelines/{id}/runs",
+    summary: "List a pipeline's runs",
+    description: "Those that are queued or running come first, and then the rest, the latest first.",
+    query: paging,
+    reply: pageOf(Run),
+    async handle(call) {
+      const { queue, store, params, query } = call;
+      const { after = `${OPEN}~`, limit = 0 } = query;
+      await requireKnown(call);
+      const isAmongOpen = after.startsWith(OPEN);
+      const placeOf = ({ submitted_at, run_id }: Job): string => OPEN + Date.parse(submitted_at) + run_id;
+      const jobs = (isAmongOpen ? await queue.list() : [])
+        .filter((job) => job.pipeline === params.id && job.kind !== "feedback" && placeOf(job) < after)
+        .reverse()
+        .slice(0, limit + 1);
+      const open = await pMap(
+        jobs,
+        async (job): Promise<[string, Static<typeof Run>]> => [
+          placeOf(job),
+          await runOf((await queue.job(job.run_id)) ?? job, call),
+        ],
+        { concurrency: 8 },
+      );
+      const finished = await history(store, params.id, isAmongOpen ? "" : after, limit + 1);
+      const isFinished = new Set(finished.map(([, { run_id }]) => run_id));
+      return page<Static<typeof Run>>(
+        [...open.filter(([, { run_id }]) => !isFinished.has(run_id)), ...finished],
+        limit,
+      );
+    },
+  }),
+
+  route({
+    at: "GET /v1/runs/{run_id}",
+    summary: "Get a run's receipt, as far as it has come",
+    reply: Run,
+    handle: async (call) => (await findRun(call)).run,
+  }),
+
+  route({
+    at: "POST /v1/runs/{run_id}/cancel",
+    summary: "Cancel a run",
+    description: "What it has committed stays. A run that has ended gets 409.",
+    statuses: [202],
+    reply: Accepted,
+    async handle(call) {
+      const { job, run } = await findRun(call);
+      if (!job || (run.finished_at && run.state !== "cancelled"))
+        throw new HarvesterError("RUN_FINISHED", `The run has ended as ${run.state}`, "There is nothing to cancel.");
+      await call.queue.cancel(job);
+      return accepted(job, call);
+    },
+  }),
+];
+
+export async function submit(
+  call: Call,
+  kind: JobKind,
+  order: Order,
+  { correlation_id, priority, run_id }: Partial<Pick<Job, "run_id" | "priority" | "correlation_id">> = {},
+): Promise<Static<typeof Accepted>> {
+  checkCorrelationId(correlation_id);
+  return accepted(
+    await call.queue.submit({ pipeline: order.config!.id, kind, correlation_id, priority, run_id }, order),
+    call,
+  );
+}
+
+export function checkCorrelationId(id = ""): void {
+  if (Buffer.byteLength(id) > MAX_CORRELATION_BYTES)
+    throw new UsageError("USAGE", "correlation_id is too long", `Give up to ${MAX_CORRELATION_BYTES} bytes.`);
+}
+
+export function keyedRunId({ params, request }: Call, purpose: string): string | undefined {
+  const key = request.headers["idempotency-key"] as string | undefined;
+  return key && runIdOf(params.id, purpose, key);
+}
+
+function accepted({ pipeline, run_id, correlation_id }: Job, { reply }: Call): Static<typeof Accepted> {
+  void reply.header("location", `/v1/runs/${run_id}`);
+  return { pipeline, run_id, correlation_id };
+}
+
+async function findRun(call: Call): Promise<{ job?: Job; run: Static<typeof Run> }> {
+  const { queue, store, caller, params } = call;
+  const job = await queue.job(params.run_id);
+  if (job && mayUse(caller, job.pipeline)) return { job, run: await runOf(job, call) };
+  // A run of the command line has no job, and only its pipeline has its receipt.
+  const ids = job ? [] : (await pipelineIds(store)).filter((id) => mayUse(caller, id));
+  const run = (await pMap(ids, (id) => receiptOf(store, id, params.run_id), { concurrency: 8 })).find(Boolean);
+  if (run) return { run };
+  throw new HarvesterError(
+    "RUN_UNKNOWN",
+    `There is no run ${params.run_id}`,
+    "GET /v1/pipelines/{id}/runs lists them.",
+  );
+}
+
+async function runOf({ pipeline, run_id, correlation_id }: Job, { store, logs }: Call): Promise<Static<typeof Run>> {
+  const filed = await receiptOf(store, pipeline, run_id);
+  if (filed) return filed;
+  const { state } = await logs.current(pipeline);
+  const open = runWithId(state, run_id);
+  if (state.lastReceipt?.run_id === run_id) return state.lastReceipt;
+  if (open) return { pipeline, run_id, correlation_id, state: "running", started_at: open.started_at, ...open.tally };
+  // It may have ended, and another run after it, since the first look.
+  return (
+    (await receiptOf(store, pipeline, run_id)) ?? { pipeline, run_id, correlation_id, state: "queued", ...emptyTally() }
+  );
+}

@@ -1,0 +1,170 @@
+import { createHash, randomUUID } from "node:crypto";
+import { Type } from "@sinclair/typebox";
+import { type Inbox, inboxOf } from "../../handlers/file.js";
+import { firstFault } from "../../run/sample.js";
+import { section } from "../../schema/building-blocks.js";
+import type { Config, Source } from "../../schema/config.js";
+import { HarvesterError, messageOf } from "../../schema/problem.js";
+import { quote } from "../../schema/words.js";
+import { checkKey, foldersOf } from "../../storage/key-book.js";
+import { inputOf } from "./pipelines.js";
+import { bodyBytes, bodyChunks, type Call, route } from "./route.js";
+import { checkCorrelationId, idempotency, jobKeys, keyedRunId, submit } from "./runs.js";
+import { Accepted, Bytes, page, pageOf, paging } from "./shapes.js";
+
+export const Upload = section({ name: Type.String(), bytes: Type.Integer(), sha256: Type.Optional(Type.String()) });
+
+const TAKE_UPLOADS: Source["type"][] = ["file", "very-large-file", "external-api"];
+
+export const uploadRoutes = [
+  route({
+    at: "PUT /v1/pipelines/{id}/uploads/{name}",
+    summary: "Upload a file",
+    description: "It replaces an upload of this name, whole or not at all. The next run harvests it.",
+    body: Bytes,
+    statuses: [201, 200],
+    reply: Upload,
+    async handle(call) {
+      const { store, key, isNew } = await placeFor(
+        call,
+        await call.pipelines.configOf(call.params.id),
+        call.params.name,
+      );
+      const { chunks, summary } = measuredBody(call);
+      await store.put(key, chunks);
+      void call.reply.code(isNew ? 201 : 200);
+      return summary();
+    },
+  }),
+
+  route({
+    at: "GET /v1/pipelines/{id}/uploads",
+    summary: "List a pipeline's uploads",
+    query: paging,
+    reply: pageOf(Upload),
+    async handle(call) {
+      const { after = "", limit } = call.query;
+      const { store, prefix } = inboxFor(call, await call.pipelines.configOf(call.params.id));
+      const uploads = (await store.list(prefix)).map(({ key, size }) => ({
+        name: key.slice(prefix.length),
+        bytes: size,
+      }));
+      const rest = uploads.filter(({ name }) => Buffer.compare(Buffer.from(name), Buffer.from(after)) > 0);
+      return page(
+        rest.map((upload) => [upload.name, upload]),
+        limit!,
+      );
+    },
+  }),
+
+  route({
+    at: "DELETE /v1/pipelines/{id}/uploads/{name}",
+    summary: "Remove an upload",
+    description: "What was harvested from it stays.",
+    statuses: [204],
+    async handle(call) {
+      const { id, name } = call.params;
+      const { store, prefix } = inboxFor(call, await call.pipelines.configOf(id));
+      if (!(await store.stat(keyFor(prefix, name))))
+        throw new HarvesterError(
+          "UPLOAD_UNKNOWN",
+          `There is no upload ${quote(name)}`,
+          `GET /v1/pipelines/${id}/uploads lists them.`,
+        );
+      await store.remove(prefix + name);
+    },
+  }),
+
+  route({
+    at: "POST /v1/pipelines/{id}/records",
+    summary: "Push records to an external-api pipeline",
+    description:
+      "The body is a JSON object, an array or JSON Lines. It is stored before the reply, and gets a run of its own.",
+    query: jobKeys,
+    headers: idempotency,
+    body: Type.Unknown(),
+    statuses: [202],
+    reply: Accepted,
+    async handle(call) {
+      const { settings, params, query } = call;
+      const config = await call.pipelines.configOf(params.id);
+      const { store, prefix } = inboxFor(call, config, ["external-api"]);
+      checkCorrelationId(query.correlation_id);
+      const bytes = await bodyBytes(call, settings.maxBodyBytes, "HARVESTER_MAX_BODY");
+      const run_id = keyedRunId(call, "records") ?? randomUUID();
+      const only = `pushed-${run_id}`;
+      if (!(await store.stat(prefix + only))) {
+        // Stored, it would fail every later run too.
+        const fault = await firstFault(config, inputOf("The body", bytes), call);
+        if (fault) throw new HarvesterError("RECORDS_INVALID", fault.message, `Nothing was stored. ${fault.hint}`);
+      }
+      if (!(await store.create(prefix + only, bytes)) && !(await store.get(prefix + only))?.equals(bytes))
+        throw new HarvesterError(
+          "IDEMPOTENCY_KEY_REUSED",
+          "This Idempotency-Key came with another body before",
+          "Give each body a key of its own.",
+        );
+      return submit(call, "run", { config, only }, { ...query, run_id });
+    },
+  }),
+];
+
+/** Refuses a name that would lead out of its prefix. */
+export function keyFor(prefix: string, name: string): string {
+  try {
+    if (/[\p{Cc}\p{Cs}\\]/u.test(name)) throw new Error("it holds a backslash or a control character");
+    checkKey(prefix + name);
+    return prefix + name;
+  } catch (error) {
+    throw new HarvesterError(
+      "NAME_INVALID",
+      `${quote(name)} cannot be used: ${messageOf(error)}`,
+      "Choose another name.",
+    );
+  }
+}
+
+export function inboxFor({ store }: Call, config: Config, types = TAKE_UPLOADS): Inbox {
+  if (types.includes(config.source.type)) return inboxOf(config, store);
+  throw new HarvesterError(
+    "WRONG_SOURCE",
+    `The source of ${config.id} is "${config.source.type}"`,
+    `This route is for: ${types.join(", ")}.`,
+  );
+}
+
+/** Where an upload goes. Neither a folder nor MinIO can show a name both as a file and as a folder. */
+export async function placeFor(
+  call: Call,
+  config: Config,
+  name: string,
+  types?: Source["type"][],
+): Promise<Inbox & { key: string; isNew: boolean }> {
+  const inbox = inboxFor(call, config, types);
+  const { store, prefix, bucket } = inbox;
+  const key = keyFor(prefix, name);
+  const clash = (what: string): HarvesterError =>
+    new HarvesterError("NAME_CLASH", `${what} already`, "Choose another name.");
+  if (bucket) await store.prepare();
+  for (const folder of foldersOf(name))
+    if (await store.stat(prefix + folder)) throw clash(`${quote(folder)} is a file`);
+  const isNew = !(await store.stat(key));
+  if (isNew && (await store.names(`${key}/`, "", 1)).length > 0) throw clash(`${quote(name)} is a folder`);
+  return { ...inbox, key, isNew };
+}
+
+export function measuredBody(call: Call): {
+  chunks: AsyncIterable<Buffer>;
+  summary: () => { name: string; bytes: number; sha256: string };
+} {
+  const hash = createHash("sha256");
+  let bytes = 0;
+  async function* chunks(): AsyncGenerator<Buffer> {
+    for await (const chunk of bodyChunks(call, call.settings.maxUploadBytes, "HARVESTER_MAX_UPLOAD")) {
+      hash.update(chunk);
+      bytes += chunk.length;
+      yield chunk;
+    }
+  }
+  return { chunks: chunks(), summary: () => ({ name: call.params.name, bytes, sha256: hash.digest("hex") }) };
+}

@@ -1,0 +1,46 @@
+import { decodeText } from "../formats/text.js";
+import type { Config } from "../schema/config.js";
+import { readConfigText } from "../schema/config-text.js";
+import type { Fault } from "../schema/fault.js";
+import { MIB } from "../schema/limits.js";
+import { unmask } from "../schema/masking.js";
+import { codeOf, HarvesterError, messageOf } from "../schema/problem.js";
+import { tenantFaults } from "../schema/trust.js";
+import { type Validation, validationOf } from "../schema/validate.js";
+import type { StoredPipeline } from "./pipelines.js";
+import type { Platform } from "./platform.js";
+
+export const MAX_CONFIG_BYTES = MIB;
+
+/**
+ * Checks a config that has come over REST or RabbitMQ, and finds the stored one of its id.
+ * `prepare` sees it first, may change it, and may throw.
+ */
+export async function readTenantConfig(
+  bytes: Buffer,
+  { settings, pipelines }: Platform,
+  prepare: (value: Record<string, unknown>) => Fault[],
+): Promise<Validation & { earlier?: StoredPipeline }> {
+  let read: ReturnType<typeof readConfigText>;
+  try {
+    if (bytes.length > MAX_CONFIG_BYTES) throw new Error(`it is larger than ${MAX_CONFIG_BYTES / MIB} MiB`);
+    read = readConfigText(await decodeText(bytes), "config", prepare);
+  } catch (error) {
+    if (error instanceof HarvesterError && error.code === "FORBIDDEN") throw error;
+    const reason = error instanceof RangeError ? "it is nested too deeply" : messageOf(error);
+    return validationOf(undefined, [
+      { at: [], message: `cannot be read: ${reason}`, hint: "Send one JSON object in UTF-8." },
+    ]);
+  }
+  const { value, faults, locate } = read;
+  if (faults.length > 0) return validationOf(value, faults, locate);
+  const config = value as Config;
+  // A new config must be able to replace one that is damaged.
+  const earlier = await pipelines.get(config.id).catch((error: unknown) => {
+    if (codeOf(error) !== "STORE_DAMAGED") throw error;
+    return undefined;
+  });
+  faults.push(...unmask(config, earlier?.config));
+  if (faults.length === 0) faults.push(...tenantFaults(config, settings, settings.trust));
+  return { ...validationOf(config, faults, locate), earlier };
+}

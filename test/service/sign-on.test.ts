@@ -1,0 +1,258 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { decodeJwt, decodeProtectedHeader, exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { PASSWORD, USER } from "../../scripts/services/server.js";
+import { Services } from "../../scripts/services/services.js";
+import { apiServer, reply } from "../support/api.js";
+import { until } from "../support/cli.js";
+import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
+import { FILE_SOURCE, listen, startServer, TOKEN } from "../support/service.js";
+import { csvOf, newWorld, scratchFolder, withServers } from "../support/world.js";
+
+const DOCUMENTS = { source: { type: "file", format: "other" }, documents: {} };
+
+withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the shipped realm", () => {
+  let services, issuer;
+  beforeAll(async () => {
+    services = new Services(scratchFolder());
+    await services.up("keycloak");
+    issuer = services.settings().HARVESTER_OIDC_ISSUER;
+  });
+  afterAll(() => services.down("keycloak"));
+
+  const grant = async (realm, form) =>
+    (
+      await (
+        await fetch(`${realm}/protocol/openid-connect/token`, { method: "POST", body: new URLSearchParams(form) })
+      ).json()
+    ).access_token;
+  const adminToken = () =>
+    grant(issuer.replace(/harvester$/, "master"), {
+      grant_type: "password",
+      client_id: "admin-cli",
+      username: USER,
+      password: PASSWORD,
+    });
+  async function admin(method, path, body) {
+    const headers = { authorization: `Bearer ${await adminToken()}`, "content-type": "application/json" };
+    const answer = await fetch(issuer.replace("/realms", "/admin/realms") + path, {
+      method,
+      headers,
+      body: body && JSON.stringify(body),
+    });
+    expect(answer.ok).toBe(true);
+    return method === "GET" ? answer.json() : undefined;
+  }
+  async function tokenOf(clientId) {
+    const [{ secret }] = await admin("GET", `/clients?clientId=${clientId}`);
+    return grant(issuer, { grant_type: "client_credentials", client_id: clientId, client_secret: secret });
+  }
+  async function signedOnWorld() {
+    const world = await documentWorld({ kind: "minio" });
+    const server = await startServer({ ...world.env, HARVESTER_OIDC_ISSUER: issuer, HARVESTER_RATE_LIMIT: "1000000" });
+    const [viewer, manager] = [
+      { token: await tokenOf("harvester-viewer") },
+      { token: await tokenOf("harvester-manager") },
+    ];
+    const ok = (request, body) => server.ok(request, body, manager);
+    async function addDocument(id, name, text) {
+      const { run_id } = await ok(`POST /v1/pipelines/${id}/documents/${name}`, text);
+      await server.finished(run_id, manager);
+      return { run_id, document_id: (await ok(`GET /v1/documents?pipeline=${id}&name=${name}`)).items[0].id };
+    }
+    return { ...server, id: world.id, viewer, manager, ok, addDocument };
+  }
+
+  test("on every route no token gets 401, a viewer's write 403, and a manager 2xx", async () => {
+    const { call, ok, finished, openapi, id, viewer, manager, addDocument } = await signedOnWorld();
+    const [files, pushes, large, archive, endless, spare] = ["f", "p", "l", "a", "e", "s"].map((letter) => id + letter);
+    const configs = {
+      [files]: { source: FILE_SOURCE },
+      [spare]: { source: FILE_SOURCE },
+      [pushes]: { source: { type: "external-api" } },
+      [large]: { source: { type: "very-large-file", format: "csv" } },
+      [archive]: DOCUMENTS,
+    };
+    for (const [name, config] of Object.entries(configs)) await ok(`PUT /v1/pipelines/${name}`, config);
+    for (const name of ["a.csv", "spare.csv"]) await ok(`PUT /v1/pipelines/${files}/uploads/${name}`, csvOf(2));
+    const { run_id } = await finished((await ok(`POST /v1/pipelines/${files}/runs`)).run_id, manager);
+    const [kept, doomed] = [await addDocument(archive, "a.txt", "kept"), await addDocument(archive, "b.txt", "doomed")];
+    const start = { name: "a.csv", bytes: 4 };
+    const [sent, unsent] = [
+      await ok(`POST /v1/pipelines/${large}/multipart-uploads`, start),
+      await ok(`POST /v1/pipelines/${large}/multipart-uploads`, start),
+    ];
+    await fetch(sent.parts[0].url, { method: "PUT", body: "x\n1\n" });
+    // Each poll is refused, and the run goes on, so it can be cancelled.
+    await ok(`PUT /v1/pipelines/${endless}`, {
+      source: {
+        type: "sftp",
+        host: "localhost",
+        port: 1,
+        username: "u",
+        password: "p",
+        host_key: `SHA256:${"A".repeat(43)}`,
+        directory: "/",
+        format: "csv",
+        mode: "polling",
+      },
+    });
+    const open = await ok(`POST /v1/pipelines/${endless}/runs`);
+
+    const usual = { id: files, name: "a.csv", run_id, document_id: kept.document_id };
+    const special = {
+      "PUT /v1/pipelines/{id}": { body: configs[files] },
+      "DELETE /v1/pipelines/{id}": { id: spare },
+      "POST /v1/validate": { body: { id: files, source: FILE_SOURCE } },
+      "POST /v1/preview": { body: { id: files, source: FILE_SOURCE } },
+      "PUT /v1/pipelines/{id}/uploads/{name}": { body: csvOf(2) },
+      "DELETE /v1/pipelines/{id}/uploads/{name}": { name: "spare.csv" },
+      "POST /v1/pipelines/{id}/records": { id: pushes, body: "{}" },
+      "POST /v1/pipelines/{id}/multipart-uploads": { id: large, body: start },
+      "POST /v1/pipelines/{id}/multipart-uploads/{upload_id}/resume": { id: large, upload_id: unsent.upload_id },
+      "POST /v1/pipelines/{id}/multipart-uploads/{upload_id}/complete": { id: large, upload_id: sent.upload_id },
+      "DELETE /v1/pipelines/{id}/multipart-uploads/{upload_id}": { id: large, upload_id: unsent.upload_id },
+      "POST /v1/runs/{run_id}/cancel": { run_id: open.run_id },
+      "GET /v1/pipelines/{id}/files/{name}": { name: "a.csv.json" },
+      "POST /v1/pipelines/{id}/documents/{name}": { id: archive, name: "c.txt", body: "text" },
+      "DELETE /v1/documents/{document_id}": { document_id: doomed.document_id },
+    };
+    const routes = Object.entries(openapi.paths).flatMap(([path, item]) =>
+      Object.keys(item).map((method) => `${method.toUpperCase()} ${path}`),
+    );
+    expect(routes).toEqual(expect.arrayContaining(Object.keys(special)));
+    for (const route of routes) {
+      const values = { ...usual, ...special[route] };
+      const request = route.replace(/\{(\w+)\}/g, (_, name) => values[name]);
+      const statuses = [];
+      for (const caller of [{ token: "" }, { token: TOKEN }, viewer, manager])
+        statuses.push((await call(request, values.body, caller)).status);
+      expect(`${route} ${statuses}`).toMatch(route.startsWith("GET") ? / 401,401,200,200$/ : / 401,401,403,20\d$/);
+    }
+  });
+
+  test("a pipelines claim limits every route, search, metric and subscription", async () => {
+    const { call, ok, openapi, url, id, addDocument } = await signedOnWorld();
+    const [own, other] = [`${id}-own`, `${id}-other`];
+    const mapper = {
+      "claim.name": "pipelines",
+      "claim.value": JSON.stringify([own]),
+      "jsonType.label": "JSON",
+      "access.token.claim": "true",
+    };
+    await admin("POST", "/clients", {
+      ...{ clientId: id, serviceAccountsEnabled: true, defaultClientScopes: ["harvester", "harvester:write"] },
+      protocolMappers: [
+        {
+          name: "pipelines",
+          protocol: "openid-connect",
+          protocolMapper: "oidc-hardcoded-claim-mapper",
+          config: mapper,
+        },
+      ],
+    });
+    const tenant = { token: await tokenOf(id) };
+    const heard = await listen(url, ["/topic/runs", "/topic/documents"], tenant.token);
+    for (const name of [own, other]) await ok(`PUT /v1/pipelines/${name}`, DOCUMENTS);
+    const values = { id: other, name: "a.txt", upload_id: "x", ...(await addDocument(other, "a.txt", "shared word")) };
+    await addDocument(own, "a.txt", "shared word");
+
+    for (const [path, item] of Object.entries(openapi.paths)) {
+      for (const method of Object.keys(item)) {
+        const request = `${method.toUpperCase()} ${path.replace(/\{(\w+)\}/g, (_, name) => values[name])}`;
+        const { status, text } = await call(
+          request,
+          method === "get" ? undefined : { id: other, ...DOCUMENTS },
+          tenant,
+        );
+        const isList = method === "get" && !path.includes("{");
+        expect([request, status]).toEqual([request, isList ? 200 : /\{(run|document)_id\}/.test(path) ? 404 : 403]);
+        if (isList) expect([request, text.includes(own), text.includes(other)]).toEqual([request, true, false]);
+      }
+    }
+    for (const path of ["search", "documents", "document-states"])
+      expect((await call(`GET /v1/${path}?pipeline=${other}`, undefined, tenant)).status).toBe(403);
+    expect((await call("GET /v1/search?q=shared", undefined, tenant)).json).toMatchObject({
+      total: 1,
+      types: { "text/plain": 1 },
+    });
+    const metrics = (await call("GET /metrics", undefined, tenant)).text;
+    expect([metrics.includes(own), metrics.includes(other)]).toEqual([true, false]);
+    await until(() => heard.events.some(({ type }) => type === "run.finished"));
+    expect([...new Set(heard.events.map(({ type, subject }) => `${type} ${subject}`))].sort()).toEqual(
+      ["document.state", "file.ready", "run.finished", "run.started"].map((type) => `${type} ${own}`),
+    );
+    const refused = [
+      await listen(url, [`/topic/runs/${other}`], tenant.token),
+      await listen(url, ["/topic/runs"], ""),
+      await listen(url, ["/topic/runs"], TOKEN),
+    ];
+    expect(refused.map(({ errors, isClosed }) => [errors, isClosed])).toEqual([
+      [["FORBIDDEN"], true],
+      [["UNAUTHORIZED"], true],
+      [["UNAUTHORIZED"], true],
+    ]);
+  });
+
+  test("a token under a new key is accepted, and another realm's is not", async () => {
+    const { call, viewer } = await signedOnWorld();
+    const statusOf = async (token) => (await call("GET /v1/pipelines", undefined, { token })).status;
+    expect(await statusOf(viewer.token)).toBe(200);
+    await admin("POST", "/components", {
+      name: "next",
+      providerId: "rsa-generated",
+      providerType: "org.keycloak.keys.KeyProvider",
+      config: { priority: ["200"] },
+    });
+    const rotated = await tokenOf("harvester-viewer");
+    await sleep(1100);
+    expect(decodeProtectedHeader(rotated).kid).not.toBe(decodeProtectedHeader(viewer.token).kid);
+    expect([
+      await statusOf(rotated),
+      await statusOf(viewer.token),
+      await statusOf(await adminToken()),
+      decodeJwt(rotated).aud,
+    ]).toEqual([200, 200, 401, "harvester"]);
+  });
+});
+
+test("a token is checked for signature, issuer, audience, expiry and scope, and its WebSocket ends with it", async () => {
+  const [real, forged] = [await generateKeyPair("ES256"), await generateKeyPair("ES256")];
+  let isUp = false;
+  const issuer = await apiServer(async ({ path }) =>
+    !isUp
+      ? reply(503)
+      : path === "/keys"
+        ? { keys: [await exportJWK(real.publicKey)] }
+        : { jwks_uri: `${issuer.url}/keys` },
+  );
+  const server = await startServer((await newWorld("folder", { HARVESTER_OIDC_ISSUER: issuer.url })).env);
+  const now = () => Math.floor(Date.now() / 1000);
+  const claims = { iss: issuer.url, aud: "harvester", sub: "s", exp: now() + 600, scope: "openid harvester:read" };
+  const signed = (changes, key = real.privateKey, alg = "ES256") =>
+    new SignJWT({ ...claims, ...changes }).setProtectedHeader({ alg }).sign(key);
+  const statusOf = async (token) => (await server.call("GET /v1/pipelines", undefined, { token: await token })).status;
+  expect(await statusOf(signed())).toBe(503);
+  isUp = true;
+  for (const [what, token, status] of [
+    ["sound", signed(), 200],
+    ["scopes as a list", signed({ scope: undefined, scp: ["harvester:write"] }), 200],
+    ["another key", signed({}, forged.privateKey), 401],
+    ["a shared key", signed({}, Buffer.from(JSON.stringify(await exportJWK(real.publicKey))), "HS256"), 401],
+    ["no signature", new UnsecuredJWT(claims).encode(), 401],
+    ["another issuer", signed({ iss: `${issuer.url}/other` }), 401],
+    ["another audience", signed({ aud: "account" }), 401],
+    ["expired", signed({ exp: now() - 60 }), 401],
+    ["no expiry", signed({ exp: undefined }), 401],
+    ["no scope", signed({ scope: "openid harvester:reader" }), 403],
+  ])
+    expect([what, await statusOf(token)]).toEqual([what, status]);
+  for (const pipelines of [null, [], "", { a: 1 }, "ab, c"])
+    expect((await server.call("GET /v1/pipelines/a", undefined, { token: await signed({ pipelines }) })).status).toBe(
+      403,
+    );
+
+  const heard = await listen(server.url, ["/topic/runs"], await signed({ exp: now() + 3 }));
+  await until(() => heard.isClosed);
+  expect(heard.errors).toEqual(["UNAUTHORIZED"]);
+});
