@@ -20,6 +20,7 @@ RUN ln -s /app/dist/cli/main.js /usr/local/bin/harvester && install -d -o 1000 -
 WORKDIR /data
 VOLUME /data
 ENV NODE_ENV=production
+EXPOSE 8080
 USER 1000:1000
 ENTRYPOINT ["harvester"]
 CMD ["--help"]

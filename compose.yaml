@@ -1,11 +1,14 @@
-# The whole stack on one machine. `docker compose up` runs the example; for your own files:
-#   docker compose run --rm -v "$PWD:/in:ro" harvester run /in/meters.json /in/june.csv
+# The whole stack on one machine: `docker compose up`. For its token: docker compose exec harvester harvester token
 # Ports are bound to loopback. Set STACK_PASSWORD before you open them to anyone else.
 services:
   harvester:
     build: .
-    command: [run, /app/config/examples/file-csv.json, /app/config/examples/data/readings.csv]
+    command: [serve]
+    ports: ["127.0.0.1:8080:8080"]
+    stop_grace_period: 60s
     environment:
+      HARVESTER_HOST: 0.0.0.0
+      HARVESTER_MINIO_PUBLIC_URL: http://localhost:9000
       HARVESTER_STORE: s3://harvester
       HARVESTER_MINIO_URL: http://minio:9000
       HARVESTER_MINIO_ACCESS_KEY: harvester

@@ -1,8 +1,10 @@
 import { MIB } from "../schema/limits.js";
-import { HarvesterError } from "../schema/problem.js";
+import { HarvesterError, messageOf } from "../schema/problem.js";
 import type { ConsulSettings } from "../schema/service-settings.js";
 import { quote } from "../schema/words.js";
 import { Transport } from "./http/transport.js";
+
+const HINT = "Check HARVESTER_CONSUL_URL and HARVESTER_CONSUL_TOKEN.";
 
 /** One server's entry in a Consul agent. */
 export class ConsulEntry {
@@ -19,8 +21,8 @@ export class ConsulEntry {
   /** Does nothing while the agent knows it. An agent that has lost its data does not. */
   async register(): Promise<void> {
     const host = this.settings.advertisedHost;
-    if ((await this.send("GET", this.id)) === 200) return;
-    await this.send("PUT", "register", {
+    if (this.id in (JSON.parse(await this.send("GET", "services")) as object)) return;
+    await this.send("PUT", "service/register", {
       ...{ ID: this.id, Name: "harvester", Address: host, Port: this.port },
       Check: {
         HTTP: `http://${host.includes(":") ? `[${host}]` : host}:${this.port}/readyz`,
@@ -29,20 +31,27 @@ export class ConsulEntry {
     });
   }
 
-  async leave(): Promise<void> {
-    await this.send("PUT", `deregister/${this.id}`).finally(() => this.transport.close());
+  async checkAgent(): Promise<void> {
+    await this.send("GET", "services").finally(() => this.transport.close());
   }
 
-  private async send(method: "GET" | "PUT", path: string, content?: object): Promise<number> {
+  async leave(): Promise<void> {
+    await this.send("PUT", `service/deregister/${this.id}`).finally(() => this.transport.close());
+  }
+
+  private async send(method: "GET" | "PUT", path: string, content?: object): Promise<string> {
     const { url, token } = this.settings;
-    const { status, body } = await this.transport.send({
-      method,
-      url: new URL(`${url.href.replace(/\/$/, "")}/v1/agent/service/${path}`),
-      headers: token === undefined ? {} : { "x-consul-token": token },
-      body: content && JSON.stringify(content),
-    });
-    if (status === 200 || method === "GET") return status;
-    const hint = "Check HARVESTER_CONSUL_URL and HARVESTER_CONSUL_TOKEN.";
-    throw new HarvesterError("CONSUL_REFUSED", `Consul answered ${status}: ${quote(String(body))}`, hint);
+    const { status, body } = await this.transport
+      .send({
+        method,
+        url: new URL(`${url.href.replace(/\/$/, "")}/v1/agent/${path}`),
+        headers: token === undefined ? {} : { "x-consul-token": token },
+        body: content && JSON.stringify(content),
+      })
+      .catch((error: unknown) =>
+        Promise.reject(new HarvesterError("SERVER_UNAVAILABLE", `Consul at ${url.origin} ${messageOf(error)}`, HINT)),
+      );
+    if (status === 200) return String(body);
+    throw new HarvesterError("CONSUL_REFUSED", `Consul answered ${status}: ${quote(String(body))}`, HINT);
   }
 }

@@ -53,7 +53,7 @@ export class JobBroker {
 
   /** Resolves after the first try, whatever came of it. */
   start(): Promise<void> {
-    return new Promise((tried) => (this.running = this.keepConnected(tried)));
+    return new Promise((tried) => void (this.running = this.keepConnected(tried)));
   }
 
   /** A lost wake-up only delays a job until the next look at the store. */

@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
+import { keysUrlOf } from "../clients/oidc.js";
 import { FeedbackBroker } from "../clients/rabbitmq.js";
-import { type Problem, StoreError, toProblem } from "../schema/problem.js";
+import { HarvesterError, messageOf, type Problem, StoreError, toProblem } from "../schema/problem.js";
+import type { ServiceSettings } from "../schema/service-settings.js";
 import type { Settings } from "../schema/settings.js";
 import { plural } from "../schema/words.js";
 import { openStore } from "../storage/open-store.js";
@@ -15,13 +17,14 @@ export interface Check {
 }
 
 /** Tries, on each configured server, what a run needs from it. */
-export function checkServers(settings: Settings): Promise<Check[]> {
+export function checkServers(settings: ServiceSettings): Promise<Check[]> {
   return Promise.all([
     checkStore(settings),
     checkBroker(settings),
     checkKafka(settings),
     checkSpark(settings),
     ...checkDocuments(settings),
+    ...checkService(settings),
   ]);
 }
 
@@ -140,4 +143,27 @@ async function checkSpark({ spark }: Settings): Promise<Check> {
       await session.close();
     }
   });
+}
+
+function checkService({ oidc, consul, port }: ServiceSettings): Promise<Check>[] {
+  const issuerAt = (issuer: string): Promise<string> =>
+    keysUrlOf(issuer).then(
+      (url) => `${issuer} has its keys at ${url.href}`,
+      (error: unknown) =>
+        Promise.reject(
+          new HarvesterError(
+            "SERVER_UNAVAILABLE",
+            `${issuer} failed: ${messageOf(error)}`,
+            "Check HARVESTER_OIDC_ISSUER.",
+          ),
+        ),
+    );
+  const agentAt = async (settings: NonNullable<typeof consul>): Promise<string> => {
+    await new (await import("../clients/consul.js")).ConsulEntry(settings, port).checkAgent();
+    return `${settings.url.origin} answers`;
+  };
+  return [
+    ...(oidc ? [check("oidc", () => issuerAt(oidc.issuer))] : []),
+    ...(consul ? [check("consul", () => agentAt(consul))] : []),
+  ];
 }

@@ -9,7 +9,7 @@ export const Schedule = section(
     cron: text("Five fields, or six with seconds first.", "30 2 * * *"),
     timezone: Type.Optional(text("An IANA time zone. Default: `UTC`.", "Europe/Athens")),
   },
-  { description: "`harvester run` stays up, and runs the pipeline at these times." },
+  { description: "The service runs the pipeline at these times. So does `harvester run`, which stays up for them." },
 );
 
 export type Schedule = Static<typeof Schedule>;

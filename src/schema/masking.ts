@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Config } from "./config.js";
-import { type Fault, type KeyPath, valueAt } from "./fault.js";
+import { type Fault, valueAt } from "./fault.js";
 import { SECRET_NAME } from "./http-call.js";
 import { fillTemplate, stringsIn } from "./template.js";
 import { reachesOf } from "./trust.js";
@@ -38,7 +38,7 @@ export function* unmask(config: Config, stored: Config | undefined): Generator<F
       continue;
     }
     const hint = "Give the value again. A stored one is kept only under the same key and for the same hosts.";
-    yield { at: at as KeyPath, message: `holds ${HIDDEN} in place of a value`, hint };
+    yield { at, message: `holds ${HIDDEN} in place of a value`, hint };
   }
 }
 

@@ -1,5 +1,6 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import { createRemoteJWKSet, errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey } from "jose";
+import { keysUrlOf } from "../clients/oidc.js";
 import { HarvesterError, messageOf } from "../schema/problem.js";
 import type { OidcSettings } from "../schema/service-settings.js";
 
@@ -18,9 +19,8 @@ export interface Caller {
 export type Authenticate = (authorization: string | undefined) => Promise<Caller>;
 
 const ALL_SCOPES: Scope[] = ["harvester:read", "harvester:write"];
-const TIMEOUT_MS = 5000;
 /** A token with a new key has the keys fetched again, at most this often. A withdrawn key lasts until they are too old. */
-const KEY_CACHE = { cooldownDuration: 1000, cacheMaxAge: 300_000, timeoutDuration: TIMEOUT_MS };
+const KEY_CACHE = { cooldownDuration: 1000, cacheMaxAge: 300_000 };
 const ISSUER_FAULTS = ["ERR_JOSE_GENERIC", "ERR_JWKS_TIMEOUT", "ERR_JWKS_INVALID"];
 
 export function byApiToken(token: string): Authenticate {
@@ -36,7 +36,7 @@ export function byOidc({ issuer, audience }: OidcSettings): Authenticate {
   let keys: Promise<JWTVerifyGetKey> | undefined;
   // On first use, since the issuer may start later than this server.
   const keyOf: JWTVerifyGetKey = async (...token) => {
-    keys ??= discoverKeys(issuer);
+    keys ??= keysUrlOf(issuer).then((url) => createRemoteJWKSet(url, KEY_CACHE));
     keys.catch(() => (keys = undefined));
     return (await keys)(...token);
   };
@@ -74,14 +74,6 @@ export function requirePipeline(caller: Caller, pipeline: string): void {
 export function requireScope({ scopes }: Caller, scope: Scope): void {
   if (!scopes.includes(scope))
     throw new HarvesterError("FORBIDDEN", `The token lacks the scope ${scope}`, "Use one that has it.");
-}
-
-async function discoverKeys(issuer: string): Promise<JWTVerifyGetKey> {
-  const reply = await fetch(`${issuer.replace(/\/$/, "")}/.well-known/openid-configuration`, {
-    signal: AbortSignal.timeout(TIMEOUT_MS),
-  });
-  if (!reply.ok) throw new Error(`it answered ${reply.status}`);
-  return createRemoteJWKSet(new URL(((await reply.json()) as { jwks_uri: string }).jwks_uri), KEY_CACHE);
 }
 
 function callerOf({ sub, azp, scope, scp, pipelines, exp }: JWTPayload): Caller {

@@ -27,6 +27,7 @@ export interface Front {
 }
 
 const IDLE_TIMEOUT_MS = 300_000;
+const LINGER_MS = 10_000;
 const STORE_CHECK_MS = 3000;
 const REGISTER_EVERY_MS = 5000;
 const STOMP_PROTOCOLS = STOMP_VERSIONS.map((version) => `v${version.replace(".", "")}.stomp`);
@@ -51,6 +52,11 @@ export async function openFront(platform: Platform, link?: JobBroker): Promise<F
   // Each route reads its own body, as bytes and under its own limit.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser("*", (_request, _body, done) => done(null));
+  // A client that is still sending would not see its refusal if the connection ended at once.
+  app.addHook("onResponse", ({ raw }, _, done) => {
+    if (!raw.resume().complete) setTimeout(() => raw.complete || raw.socket.destroy(), LINGER_MS).unref();
+    done();
+  });
 
   const authenticate = settings.oidc
     ? byOidc(settings.oidc)
@@ -140,7 +146,7 @@ function stayInConsul({ settings, log }: Platform, port: number): () => Promise<
   let registering = entry.register().catch(failed);
   let leaving: Promise<void> | undefined;
   const timer = setInterval(
-    () => (registering = registering.then(() => entry.register()).catch(failed)),
+    () => void (registering = registering.then(() => entry.register()).catch(failed)),
     REGISTER_EVERY_MS,
   );
   return () => {

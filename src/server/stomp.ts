@@ -1,4 +1,4 @@
-import { FrameImpl, Parser, type StompHeaders } from "@stomp/stompjs";
+import { FrameImpl, type IRawFrameType, Parser, type StompHeaders } from "@stomp/stompjs";
 import type { WebSocket } from "ws";
 import type { FeedbackEvent } from "../schema/events.js";
 import { MIB } from "../schema/limits.js";
@@ -38,7 +38,7 @@ export class StompSession {
     events: EventHub,
   ) {
     const parser = new Parser(
-      (raw) => this.receive(FrameImpl.fromRawFrame(raw, this.version === "1.2")),
+      (frame) => this.receive(frame),
       () => this.received.unparsedBytes--,
     );
     const stopListening = events.listen((event, json) => this.pass(event, json));
@@ -55,10 +55,12 @@ export class StompSession {
     });
   }
 
-  private receive(frame: FrameImpl): void {
+  private receive(frame: IRawFrameType): void {
     this.received.unparsedBytes = 0;
     if (++this.received.frames > MAX_FRAMES_A_BEAT) return this.fail(misuse("There are too many frames"));
-    this.handling = this.handling.then(() => this.handle(frame)).catch((error: unknown) => this.fail(error));
+    this.handling = this.handling
+      .then(() => this.handle(FrameImpl.fromRawFrame(frame, this.version === "1.2")))
+      .catch((error: unknown) => this.fail(error));
   }
 
   private async handle({ command, headers }: FrameImpl): Promise<void> {

@@ -7,15 +7,25 @@ import { harvester, MAIN, SLOW_STORE } from "../support/cli.js";
 import { gatedStore, tcpProxy } from "../support/faults.js";
 import { csvOf, newWorld, scratchFile, scratchFolder, serverSettings, withServers } from "../support/world.js";
 
-test.each(["run", "preview", "init", "validate", "cat", "status", "verify", "rejects", "doctor"])(
-  "%s --help has examples",
-  async (command) => {
-    expect(await harvester([command, "--help"])).toMatchObject({
-      status: 0,
-      stdout: expect.stringContaining(`Examples:\n  harvester ${command}`),
-    });
-  },
-);
+test.each([
+  "run",
+  "preview",
+  "init",
+  "validate",
+  "cat",
+  "status",
+  "verify",
+  "rejects",
+  "serve",
+  "worker",
+  "token",
+  "doctor",
+])("%s --help has examples", async (command) => {
+  expect(await harvester([command, "--help"])).toMatchObject({
+    status: 0,
+    stdout: expect.stringContaining(`Examples:\n  harvester ${command}`),
+  });
+});
 
 test("bad usage exits with 2 and stores nothing", async () => {
   const { configFile } = await newWorld();

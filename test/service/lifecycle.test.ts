@@ -7,7 +7,7 @@ import { openPlatform } from "../../src/server/platform.js";
 import { receiptOf } from "../../src/storage/receipts.js";
 import { apiServer, rows } from "../support/api.js";
 import { harvester, until } from "../support/cli.js";
-import { gatedStore, tcpProxy } from "../support/faults.js";
+import { gatedStore, httpProxy, tcpProxy } from "../support/faults.js";
 import { topicWorld } from "../support/kafka.js";
 import { FILE_SOURCE, serviceWorld, startProcess, startServer } from "../support/service.js";
 import { codes, csvOf, newWorld, onBothStores, serverSettings, withServers } from "../support/world.js";
@@ -208,18 +208,19 @@ test("a schedule fires once on three servers, gives one run for the times that w
 withServers(["minio"], "while the store is away", () => {
   test("the server is not ready, and a polling pipeline goes on afterwards", async () => {
     const api = await gatedApi();
-    const proxy = await tcpProxy(serverSettings.HARVESTER_MINIO_URL);
-    const world = await newWorld("minio", LOOPBACK);
+    // A refusal ends a run at once, as an outage does after its retries.
+    let fault;
+    const proxy = await httpProxy(serverSettings.HARVESTER_MINIO_URL, () => fault);
+    const world = await newWorld("minio", { ...LOOPBACK, HARVESTER_LEASE: "2s" });
     const server = await startServer({ ...world.env, HARVESTER_MINIO_URL: proxy.url });
     await server.ok(`PUT /v1/pipelines/${world.id}`, polling(api.url));
     const runId = await server.submit(world.id);
     await grows(server, runId);
-    proxy.down = true;
-    proxy.cut();
+    fault = "403";
     await until(async () => (await server.call("GET /readyz")).status === 503);
     expect((await server.call("GET /healthz")).status).toBe(200);
     await until(() => server.log().includes("job.postponed"), "the run to give up on the store");
-    proxy.down = false;
+    fault = undefined;
     await grows(server, runId);
     expect((await server.ok(`GET /v1/runs/${runId}`)).errors).toEqual([]);
   });
@@ -254,6 +255,7 @@ withServers(["consul"], "with Consul", () => {
   test("the server is registered and passing, comes back when the agent forgets it, and leaves on SIGTERM", async () => {
     const { HARVESTER_CONSUL_URL } = serverSettings;
     const world = await serviceWorld("folder", { HARVESTER_CONSUL_URL });
+    expect((await harvester(["doctor"], world.env)).stdout).toMatch(/ok +consul/);
     const entries = async (query = "") =>
       (await fetch(`${HARVESTER_CONSUL_URL}/v1/health/service/harvester${query}`)).json();
     const { Service, Checks } = await until(async () => (await entries("?passing"))[0]);

@@ -4,7 +4,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { PASSWORD, USER } from "../../scripts/services/server.js";
 import { Services } from "../../scripts/services/services.js";
 import { apiServer, reply } from "../support/api.js";
-import { until } from "../support/cli.js";
+import { harvester, until } from "../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
 import { FILE_SOURCE, listen, startServer, TOKEN } from "../support/service.js";
 import { csvOf, newWorld, scratchFolder, withServers } from "../support/world.js";
@@ -198,6 +198,11 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
     const { call, viewer } = await signedOnWorld();
     const statusOf = async (token) => (await call("GET /v1/pipelines", undefined, { token })).status;
     expect(await statusOf(viewer.token)).toBe(200);
+    for (const [HARVESTER_OIDC_ISSUER, told] of [
+      [issuer, /ok +oidc/],
+      [`${issuer}/`, /failed +oidc.*calls itself/],
+    ])
+      expect((await harvester(["doctor"], { HARVESTER_OIDC_ISSUER }, { cwd: scratchFolder() })).stdout).toMatch(told);
     await admin("POST", "/components", {
       name: "next",
       providerId: "rsa-generated",
@@ -224,7 +229,7 @@ test("a token is checked for signature, issuer, audience, expiry and scope, and 
       ? reply(503)
       : path === "/keys"
         ? { keys: [await exportJWK(real.publicKey)] }
-        : { jwks_uri: `${issuer.url}/keys` },
+        : { issuer: issuer.url, jwks_uri: `${issuer.url}/keys` },
   );
   const server = await startServer((await newWorld("folder", { HARVESTER_OIDC_ISSUER: issuer.url })).env);
   const now = () => Math.floor(Date.now() / 1000);

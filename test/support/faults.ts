@@ -67,7 +67,7 @@ export function httpProxy(url, choose) {
   const server = createHttpServer((incoming, outgoing) => {
     const fault = choose(incoming);
     if (fault === "drop") return incoming.resume().on("end", () => outgoing.destroy());
-    if (fault === "503") return incoming.resume().on("end", () => outgoing.writeHead(503).end());
+    if (/^\d+$/.test(fault)) return incoming.resume().on("end", () => outgoing.writeHead(Number(fault)).end());
     const { method, headers } = incoming;
     const forwarded = request(new URL(incoming.url, url), { method, headers, agent: false }, (reply) => {
       if (fault === "lose-reply") return reply.resume().on("end", () => outgoing.destroy());

@@ -2,7 +2,7 @@ import { checkServers } from "../../run/doctor.js";
 import { pipelineIds, type PipelineStatus, statusOf } from "../../run/status.js";
 import { currentRecords } from "../../run/stored.js";
 import { verify as verifyPipeline } from "../../run/verify.js";
-import { readSettings } from "../../schema/settings.js";
+import { readServiceSettings } from "../../schema/service-settings.js";
 import { plural } from "../../schema/words.js";
 import { requireId, withStore } from "../inputs.js";
 import { emit, EXIT, formatBytes, say, sayJson, table, warnProblem } from "../terminal.js";
@@ -53,7 +53,7 @@ export function verify(id: string): Promise<void> {
 }
 
 export async function doctor(): Promise<void> {
-  for (const { name, state, detail, problem } of await checkServers(readSettings(process.env))) {
+  for (const { name, state, detail, problem } of await checkServers(readServiceSettings(process.env))) {
     say(`${state.padEnd(6)}  ${name.padEnd(8)}  ${detail}`);
     if (!problem) continue;
     say(`${" ".repeat(18)}${problem.hint}`);

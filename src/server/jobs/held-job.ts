@@ -10,7 +10,7 @@ import { tenantFaults } from "../../schema/trust.js";
 import { validateConfig, type Validation, validationOf } from "../../schema/validate.js";
 import { CommitLog } from "../../storage/commit-log.js";
 import { type OpenRun, runWithId } from "../../storage/pipeline-state.js";
-import { fileReceipt } from "../../storage/receipts.js";
+import { fileReceipt, isFiled } from "../../storage/receipts.js";
 import { AlreadyServed } from "../../storage/writer.js";
 import type { Platform } from "../platform.js";
 import type { Job, OpenJob, Order, Take } from "./job.js";
@@ -78,7 +78,7 @@ export class HeldJob {
   }
 
   private async carryOut(signal: AbortSignal): Promise<void> {
-    const { queue, log } = this.platform;
+    const { store, queue, log } = this.platform;
     const order = await queue.orderOf(this.job).catch((error: unknown): Order => {
       if (codeOf(error) !== "STORE_DAMAGED") throw error;
       return { problems: [toProblem(error)] };
@@ -88,6 +88,8 @@ export class HeldJob {
     if (job.kind === "feedback") return this.deliver();
     const receipt = await this.finish(job, order, signal);
     if (receipt) {
+      // The log has it, but only a pipeline's next run would make up for a filing that failed.
+      if (!(await isFiled(store, receipt))) await fileReceipt(store, receipt);
       const { pipeline, run_id, correlation_id, state, counts, errors } = receipt;
       log.info({ pipeline, run_id, correlation_id, state, counts, errors: errors.slice(0, 5) }, "run.finished");
     }
@@ -95,7 +97,7 @@ export class HeldJob {
     await this.deliver().catch(() => queue.submit({ pipeline: job.pipeline, kind: "feedback" }, {}));
   }
 
-  /** Undefined if another worker has finished it. */
+  /** Undefined if it was finished before the pipeline's last run. */
   private async finish(
     job: Job,
     { config, only, limit, problems }: Order,
@@ -134,7 +136,10 @@ export class HeldJob {
       if (job.kind === "documents") return await attendToDocuments(config!, options);
       return await runValidated(validation, { ...options, only });
     } catch (error) {
-      if (error instanceof AlreadyServed) return undefined;
+      if (error instanceof AlreadyServed) {
+        const { lastReceipt } = (await CommitLog.open(store, job.pipeline)).state;
+        return lastReceipt?.run_id === job.run_id ? lastReceipt : undefined;
+      }
       if (error instanceof Postponed) await this.notePostponed(job, error.errors);
       // No claim can be had on a log that cannot be read.
       else if (!["PIPELINE_BUSY", "STORE_FAILED"].includes(codeOf(error) ?? ""))

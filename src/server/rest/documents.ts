@@ -13,79 +13,102 @@ import { checkCorrelationId, jobKeys, submit } from "./runs.js";
 import { Accepted, Bytes, page, pageOf, paging, PATH_PARAMETERS, Remark } from "./shapes.js";
 import { measuredBody, placeFor, Upload } from "./uploads.js";
 
-const { Optional, String: Text, Integer, Array: List } = Type;
 const Time = Type.Unsafe<Date | string>({ type: "string", format: "date-time" });
 const State = oneOf(["PROCESSED", "SAVED", "FAILED", "DELETED"], { description: "`PROCESSED` means in progress." });
 const filters = {
-  pipeline: Optional(PATH_PARAMETERS.id),
-  state: Optional(State),
-  name: Optional(Text({ description: "The whole `file_name`." })),
+  pipeline: Type.Optional(PATH_PARAMETERS.id),
+  state: Type.Optional(State),
+  name: Type.Optional(Type.String({ description: "The whole `file_name`." })),
 };
 
 const Document = section({
   ...{
-    id: Text(),
-    pipeline: Text(),
-    file_name: Text(),
+    id: Type.String(),
+    pipeline: Type.String(),
+    file_name: Type.String(),
     file_state: State,
-    reason: Optional(Remark),
-    warnings: List(Remark),
+    reason: Type.Optional(Remark),
+    warnings: Type.Array(Remark),
   },
-  ...{ root: Text({ description: "The id of the uploaded file." }), parent: Optional(Text()), path: Optional(Text()) },
+  ...{
+    root: Type.String({ description: "The id of the uploaded file." }),
+    parent: Type.Optional(Type.String()),
+    path: Type.Optional(Type.String()),
+  },
   attrs: section({
-    ...{ name: Text(), mime_type: Text(), extension: Text(), size: Integer(), md5: Optional(Text()), sha256: Text() },
-    ...{ modified_at: Time, harvested_at: Time, location: Text(), hdfs_path: Optional(Text()) },
+    ...{
+      name: Type.String(),
+      mime_type: Type.String(),
+      extension: Type.String(),
+      size: Type.Integer(),
+      md5: Type.Optional(Type.String()),
+      sha256: Type.String(),
+    },
+    ...{ modified_at: Time, harvested_at: Time, location: Type.String(), hdfs_path: Type.Optional(Type.String()) },
   }),
-  metadata: Optional(
+  metadata: Type.Optional(
     Type.Partial(
       section({
-        title: Text(),
-        author: Text(),
+        title: Type.String(),
+        author: Type.String(),
         created: Time,
         modified: Time,
-        page_count: Integer(),
-        raw: List(section({ name: Text(), value: Text() })),
+        page_count: Type.Integer(),
+        raw: Type.Array(section({ name: Type.String(), value: Type.String() })),
       }),
     ),
   ),
-  document: Optional(
+  document: Type.Optional(
     Type.Partial(
       section({
-        content: Text(),
-        content_key: Text(),
-        characters: Integer(),
-        page_starts: List(Integer()),
+        content: Type.String(),
+        content_key: Type.String(),
+        characters: Type.Integer(),
+        page_starts: Type.Array(Type.Integer()),
         processed_at: Time,
-        ocr: Text(),
+        ocr: Type.String(),
       }),
     ),
   ),
 });
 
 const StateChange = section({
-  ...{ id: Text(), pipeline: Text(), run_id: Text(), correlation_id: Optional(Text()), time: Time },
   ...{
-    document_id: Text(),
-    parent_id: Optional(Text()),
-    file_name: Text(),
-    file_state: State,
-    reason: Optional(Remark),
+    id: Type.String(),
+    pipeline: Type.String(),
+    run_id: Type.String(),
+    correlation_id: Type.Optional(Type.String()),
+    time: Time,
   },
-  ...{ file_last_modified_time: Time, file_mime_extension: Text(), file_mime_type: Text() },
-  ...{ file_storage_path: Text(), file_hdfs_path: Optional(Text()) },
+  ...{
+    document_id: Type.String(),
+    parent_id: Type.Optional(Type.String()),
+    file_name: Type.String(),
+    file_state: State,
+    reason: Type.Optional(Remark),
+  },
+  ...{ file_last_modified_time: Time, file_mime_extension: Type.String(), file_mime_type: Type.String() },
+  ...{ file_storage_path: Type.String(), file_hdfs_path: Type.Optional(Type.String()) },
 });
 
 const Page = Type.Unsafe<number | null>({ type: ["integer", "null"] });
 const SearchResult = section({
-  total: Integer(),
-  hits: List(
+  total: Type.Integer(),
+  hits: Type.Array(
     section({
-      ...{ id: Text(), pipeline: Text(), file_name: Text(), type: Text(), page: Page, snippet_pages: List(Page) },
-      snippets: List(Text({ description: "HTML in which only `<mark>` is markup." })),
+      ...{
+        id: Type.String(),
+        pipeline: Type.String(),
+        file_name: Type.String(),
+        type: Type.String(),
+        page: Page,
+        snippet_pages: Type.Array(Page),
+      },
+      snippets: Type.Array(Type.String({ description: "HTML in which only `<mark>` is markup." })),
     }),
   ),
-  types: Type.Unsafe<Record<string, number>>({ type: "object", additionalProperties: Integer() }),
-  next: Optional(Text()),
+  types: Type.Unsafe<Record<string, number>>({ type: "object", additionalProperties: Type.Integer() }),
+  next: Type.Optional(Type.String()),
 });
 
 export const documentRoutes = [
@@ -120,7 +143,7 @@ export const documentRoutes = [
   route({
     at: "GET /v1/documents",
     summary: "List documents, without their text",
-    query: { ...filters, parent: Optional(PATH_PARAMETERS.document_id), ...paging },
+    query: { ...filters, parent: Type.Optional(PATH_PARAMETERS.document_id), ...paging },
     reply: pageOf(Document),
     async handle(call) {
       const { state, name, parent, after, limit } = call.query;
@@ -141,7 +164,7 @@ export const documentRoutes = [
   route({
     at: "GET /v1/documents/{document_id}",
     summary: "Get a document's metadata and text",
-    query: { text: Optional(Type.Boolean({ default: true, description: "`false` leaves the text out." })) },
+    query: { text: Type.Optional(Type.Boolean({ default: true, description: "`false` leaves the text out." })) },
     reply: Document,
     async handle(call) {
       const record = await documentOf(call);
@@ -192,7 +215,7 @@ export const documentRoutes = [
   route({
     at: "GET /v1/document-states",
     summary: "List past changes of documents' states, the earliest first",
-    query: { ...filters, document_id: Optional(PATH_PARAMETERS.document_id), ...paging },
+    query: { ...filters, document_id: Type.Optional(PATH_PARAMETERS.document_id), ...paging },
     reply: pageOf(StateChange),
     async handle(call) {
       const { state, name, document_id, after, limit } = call.query;
@@ -210,15 +233,15 @@ export const documentRoutes = [
     at: "GET /v1/search",
     summary: "Search the documents",
     query: {
-      q: Optional(
-        Text({ description: 'Words, `"phrases"`, `prefix*`, `OR` and `-excluded`. Default: all documents.' }),
+      q: Type.Optional(
+        Type.String({ description: 'Words, `"phrases"`, `prefix*`, `OR` and `-excluded`. Default: all documents.' }),
       ),
       pipeline: filters.pipeline,
-      type: Optional(Text({ description: "A media type or an extension." })),
-      author: Optional(Text()),
-      since: Optional(Text({ description: "Made on or after this day or time." })),
-      until: Optional(Text({ description: "Made up to the end of this day, or before this time." })),
-      limit: Optional({ ...paging.limit, default: 10 }),
+      type: Type.Optional(Type.String({ description: "A media type or an extension." })),
+      author: Type.Optional(Type.String()),
+      since: Type.Optional(Type.String({ description: "Made on or after this day or time." })),
+      until: Type.Optional(Type.String({ description: "Made up to the end of this day, or before this time." })),
+      limit: Type.Optional({ ...paging.limit, default: 10 }),
       after: paging.after,
     },
     reply: SearchResult,

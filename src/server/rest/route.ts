@@ -44,7 +44,7 @@ export interface Route<Query extends TProperties = TProperties, Reply extends TS
 const MAX_JSON_BYTES = 64 * 1024;
 
 export function route<Query extends TProperties, Reply extends TSchema>(definition: Route<Query, Reply>): Route {
-  return definition as unknown as Route;
+  return definition;
 }
 
 /** The body as it comes. It fails if the client breaks off, so that no part of a body is ever stored. */

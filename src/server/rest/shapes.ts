@@ -6,29 +6,31 @@ import type { ExactJson } from "../../schema/exact-json.js";
 
 // What the routes take and give. The compiler checks each handler's result against these.
 
-const { Optional, String: Text, Integer, Array: List } = Type;
-const Time = Text({ format: "date-time" });
+const Time = Type.String({ format: "date-time" });
 
 export const PATH_PARAMETERS = {
   id: Config.properties.id,
-  name: Text({ minLength: 1, description: "It may hold slashes." }),
-  run_id: Text({ pattern: "^[\\w-]{1,64}$" }),
-  document_id: Text({ pattern: "^[\\w.-]{1,200}$" }),
-  upload_id: Text({ pattern: "^[\\w-]{1,64}$" }),
+  name: Type.String({ minLength: 1, description: "It may hold slashes." }),
+  run_id: Type.String({ pattern: "^[\\w-]{1,64}$" }),
+  document_id: Type.String({ pattern: "^[\\w.-]{1,200}$" }),
+  upload_id: Type.String({ pattern: "^[\\w-]{1,64}$" }),
 };
 
 export const Bytes = Type.Unsafe<Readable>({ type: "string", format: "binary" });
 
 const DEFAULT_LIMIT = 100;
 export const paging = {
-  limit: Optional(
-    Integer({ minimum: 1, maximum: 1000, default: DEFAULT_LIMIT, description: "The most that a page holds." }),
+  limit: Type.Optional(
+    Type.Integer({ minimum: 1, maximum: 1000, default: DEFAULT_LIMIT, description: "The most that a page holds." }),
   ),
-  after: Optional(Text({ maxLength: 2000, description: "The `next` of the page before." })),
+  after: Type.Optional(Type.String({ maxLength: 2000, description: "The `next` of the page before." })),
 };
 
 export function pageOf<T extends TSchema>(item: T): TObject<{ items: TArray<T>; next: TOptional<TString> }> {
-  return section({ items: List(item), next: Optional(Text({ description: "Absent on the last page." })) });
+  return section({
+    items: Type.Array(item),
+    next: Type.Optional(Type.String({ description: "Absent on the last page." })),
+  });
 }
 
 /** Makes a page of up to one entry more than the limit, each with its place. */
@@ -39,72 +41,111 @@ export function page<T>(entries: [place: string, item: T][], limit: number): { i
   };
 }
 
-export const Remark = section({ code: Text(), message: Text(), source: Optional(Text()) });
+export const Remark = section({ code: Type.String(), message: Type.String(), source: Type.Optional(Type.String()) });
 
-const problemKeys = { code: Text(), message: Text(), hint: Text(), source: Optional(Text()) };
+const problemKeys = {
+  code: Type.String(),
+  message: Type.String(),
+  hint: Type.String(),
+  source: Type.Optional(Type.String()),
+};
 export const Problem = section({
   ...problemKeys,
-  path: Optional(Text()),
-  file: Optional(Text()),
-  line: Optional(Integer()),
+  path: Type.Optional(Type.String()),
+  file: Type.Optional(Type.String()),
+  line: Type.Optional(Type.Integer()),
 });
 
 export const ProblemDetails = section({
-  ...{ type: Text(), title: Text(), status: Integer(), detail: Text(), instance: Text(), code: Text() },
-  hint: Text({ description: "What to do about it." }),
-  errors: Optional(List(Problem, { description: "Each fault of a config." })),
+  ...{
+    type: Type.String(),
+    title: Type.String(),
+    status: Type.Integer(),
+    detail: Type.String(),
+    instance: Type.String(),
+    code: Type.String(),
+  },
+  hint: Type.String({ description: "What to do about it." }),
+  errors: Type.Optional(Type.Array(Problem, { description: "Each fault of a config." })),
 });
 
-export const StoredFile = section({ key: Text(), records: Integer(), bytes: Integer(), sha256: Text() });
+export const StoredFile = section({
+  key: Type.String(),
+  records: Type.Integer(),
+  bytes: Type.Integer(),
+  sha256: Type.String(),
+});
 
 export const RunState = oneOf(["queued", "running", "completed", "partial", "failed", "cancelled"], {});
 
 export const Run = section(
   {
-    ...{ pipeline: Text(), run_id: Text(), correlation_id: Optional(Text()), state: RunState },
-    ...{ started_at: Optional(Time), finished_at: Optional(Time) },
-    counts: section({ read: Integer(), written: Integer(), rejected: Integer(), skipped: Integer() }),
-    ...{ files: List(StoredFile), notices: List(Remark), errors: List(Problem) },
-    totals: section({ files: Integer(), notices: Integer(), errors: Integer() }),
-    documents: Optional(section({ searchable: Integer(), skipped: Integer(), failed: Integer(), deleted: Integer() })),
+    ...{
+      pipeline: Type.String(),
+      run_id: Type.String(),
+      correlation_id: Type.Optional(Type.String()),
+      state: RunState,
+    },
+    ...{ started_at: Type.Optional(Time), finished_at: Type.Optional(Time) },
+    counts: section({
+      read: Type.Integer(),
+      written: Type.Integer(),
+      rejected: Type.Integer(),
+      skipped: Type.Integer(),
+    }),
+    ...{ files: Type.Array(StoredFile), notices: Type.Array(Remark), errors: Type.Array(Problem) },
+    totals: section({ files: Type.Integer(), notices: Type.Integer(), errors: Type.Integer() }),
+    documents: Type.Optional(
+      section({ searchable: Type.Integer(), skipped: Type.Integer(), failed: Type.Integer(), deleted: Type.Integer() }),
+    ),
   },
   { description: "The receipt, or what is committed so far." },
 );
 
-export const Accepted = section({ pipeline: Text(), run_id: Text(), correlation_id: Optional(Text()) });
+export const Accepted = section({
+  pipeline: Type.String(),
+  run_id: Type.String(),
+  correlation_id: Type.Optional(Type.String()),
+});
 
 export const Reject = section({
-  id: Optional(Text()),
-  source: Text(),
+  id: Type.Optional(Type.String()),
+  source: Type.String(),
   position: Type.Partial(
-    section({ page: Integer(), partition: Integer(), offset: Integer(), line: Integer(), record: Integer() }),
+    section({
+      page: Type.Integer(),
+      partition: Type.Integer(),
+      offset: Type.Integer(),
+      line: Type.Integer(),
+      record: Type.Integer(),
+    }),
   ),
-  ...{ reason: Text(), raw: Text(), raw_base64: Optional(Text()), retryable: Type.Boolean() },
+  ...{ reason: Type.String(), raw: Type.String(), raw_base64: Type.Optional(Type.String()), retryable: Type.Boolean() },
 });
 
 export const Sample = section({
-  records: List(Type.Unsafe<ExactJson>({ description: "A record, with its exact digits." })),
-  ...{ rejects: List(Reject), notices: List(Remark), errors: List(Problem) },
+  records: Type.Array(Type.Unsafe<ExactJson>({ description: "A record, with its exact digits." })),
+  ...{ rejects: Type.Array(Reject), notices: Type.Array(Remark), errors: Type.Array(Problem) },
 });
 
 export const Pipeline = section({
-  id: Text(),
+  id: Type.String(),
   state: oneOf(["new", "queued", "running", "interrupted", "completed", "partial", "failed", "cancelled"], {
     description: "That of its current run, or else of its last.",
   }),
-  config: Optional(
+  config: Type.Optional(
     Type.Unsafe<Config>({
       type: "object",
       description: "With `[hidden]` for each credential. Absent if only the command line has run it.",
     }),
   ),
   ...{
-    created_at: Optional(Time),
-    updated_at: Optional(Time),
-    last_success_at: Optional(Time),
-    next_run_at: Optional(Time),
+    created_at: Type.Optional(Time),
+    updated_at: Type.Optional(Time),
+    last_success_at: Type.Optional(Time),
+    next_run_at: Type.Optional(Time),
   },
-  ...{ last_run_id: Optional(Text()), last_commit: Integer() },
-  ...{ files: Integer(), records: Integer(), bytes: Integer(), rejects: Integer() },
-  waiting: Optional(section({ until: Time, reason: Text() })),
+  ...{ last_run_id: Type.Optional(Type.String()), last_commit: Type.Integer() },
+  ...{ files: Type.Integer(), records: Type.Integer(), bytes: Type.Integer(), rejects: Type.Integer() },
+  waiting: Type.Optional(section({ until: Time, reason: Type.String() })),
 });
