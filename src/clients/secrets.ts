@@ -17,6 +17,7 @@ export interface TlsKeys {
 /** Reads a config's secrets, and keeps them out of whatever is said about a call. */
 export class Secrets {
   private readonly lasting = new Set<string>();
+  private readonly concealed = new Set<string>();
   private tokens: string[] = [];
 
   constructor(private readonly settings: Pick<Settings, "secret">) {}
@@ -52,14 +53,18 @@ export class Secrets {
     return token;
   }
 
+  /** For a value that only may be a credential. It is kept out of messages, and out of no request. */
+  conceal(value: string): void {
+    if (value.length >= 2 * SHORTEST) this.concealed.add(value);
+  }
+
+  isIn(text: string): boolean {
+    return [...this.lasting, ...this.tokens].flatMap(spellingsOf).some((secret) => text.includes(secret));
+  }
+
   redact(text: string): string {
-    const spellings = [...this.lasting, ...this.tokens].flatMap((secret) => [
-      secret,
-      encodeURIComponent(Buffer.from(secret).toString()),
-      new URLSearchParams({ "": secret }).toString().slice(1),
-      JSON.stringify(secret).slice(1, -1),
-    ]);
-    return spellings
+    return [...this.lasting, ...this.tokens, ...this.concealed]
+      .flatMap(spellingsOf)
       .sort((a, b) => b.length - a.length)
       .reduce((rest, secret) => rest.replaceAll(secret, "[hidden]"), text);
   }
@@ -80,4 +85,15 @@ export class Secrets {
       throw new HarvesterError("KEY_FILE_UNREADABLE", message, "A relative path starts at the working folder.");
     });
   }
+}
+
+function spellingsOf(secret: string): string[] {
+  return [
+    secret,
+    encodeURIComponent(Buffer.from(secret).toString()),
+    new URLSearchParams({ "": secret }).toString().slice(1),
+    JSON.stringify(secret).slice(1, -1),
+    // As in a host's name.
+    secret.toLowerCase(),
+  ];
 }

@@ -6,7 +6,12 @@ import { UNIT_MS } from "./units.js";
 
 export const Schedule = section(
   {
-    cron: text("Five fields, or six with seconds first.", "30 2 * * *"),
+    cron: Type.String({
+      minLength: 1,
+      maxLength: 500,
+      description: "Five fields, or six with seconds first.",
+      examples: ["30 2 * * *"],
+    }),
     timezone: Type.Optional(text("An IANA time zone. Default: `UTC`.", "Europe/Athens")),
   },
   { description: "The service runs the pipeline at these times. So does `harvester run`, which stays up for them." },
@@ -27,14 +32,16 @@ const nodeCron = (): typeof NodeCron => createRequire(import.meta.url)("node-cro
 export function nextScheduled({ cron, timezone = "UTC" }: Schedule, after: number): number | undefined {
   const { hour, minute, second } = nodeCron().parse(cron);
   const offsetAt = offsetReader(timezone);
-  const times = hour.flatMap((h) => minute.flatMap((m) => second.map((s) => ((h * 60 + m) * 60 + s) * 1000)));
+  // A list may name a value many times.
+  const [hours, minutes, seconds] = [[...new Set(hour)], [...new Set(minute)], [...new Set(second)]];
+  const times = hours.flatMap((h) => minutes.flatMap((m) => seconds.map((s) => ((h * 60 + m) * 60 + s) * 1000)));
   const tasks = dayExpressions(cron).map((days) => nodeCron().createTask(days, () => undefined, { timezone: "UTC" }));
   try {
     const today = Math.floor((after + offsetAt(after)) / UNIT_MS.d);
     for (let day = today - 1; day < today + DAYS_SEARCHED; day++) {
       const midnight = day * UNIT_MS.d;
       if (!tasks.some((task) => task.match(new Date(midnight)))) continue;
-      const instantsOf = wallClockOf(midnight, offsetAt, hour.length === 24);
+      const instantsOf = wallClockOf(midnight, offsetAt, hours.length === 24);
       const due = times.flatMap((time) => instantsOf(midnight + time)).filter((instant) => instant > after);
       if (due.length > 0) return due.reduce((a, b) => Math.min(a, b));
     }

@@ -202,9 +202,9 @@ export type ColumnOptions = Static<typeof ColumnOptions>;
 export type ReadOptions = Omit<Static<typeof FileSource>, "type">;
 export type Format = ReadOptions["format"];
 
-/** An id that is no bucket name gets a digest, so that `Meters` and `meters` do not share one. */
+/** An id that is no bucket name gets a digest, so that `Meters` and `meters` do not share one, under a prefix that no plain id gives. */
 export function bucketFor(id: string): string {
   if (BUCKET_NAME.test(`harvester-${id}`)) return `harvester-${id}`;
   const digest = createHash("sha256").update(id).digest("hex").slice(0, 12);
-  return `harvester-${id.toLowerCase().replaceAll("_", "-").slice(0, 40)}-${digest}`;
+  return `harvester0-${id.toLowerCase().replaceAll("_", "-").slice(0, 40)}-${digest}`;
 }

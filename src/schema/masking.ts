@@ -5,6 +5,8 @@ import { SECRET_NAME } from "./http-call.js";
 import { fillTemplate, stringsIn } from "./template.js";
 import { reachesOf } from "./trust.js";
 
+type Replace = (credential: string) => string;
+
 const HIDDEN = "[hidden]";
 const CREDENTIAL_KEY =
   /^(password|passphrase|private_key|(tls|ssl)\.key|sasl\.password|auth\.(password|token|value|client_secret|refresh_token))$/;
@@ -12,14 +14,25 @@ const PLAIN_HEADER = /^(accept|accept-language|content-type|user-agent)$/i;
 
 /** The config as it may be shown: placeholders stay, and whatever may be a literal credential does not. */
 export function masked(config: Config): Config {
-  const visit = (value: unknown, at: string[]): unknown => {
-    if (Array.isArray(value)) return value.map((item) => visit(item, at));
-    if (value && typeof value === "object")
-      return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, visit(member, [...at, key])]));
-    if (/^(auth\.)?(token_)?url$/.test(at.join("."))) return maskedUrl(String(value));
-    return isCredential(String(value), at) ? HIDDEN : value;
-  };
-  return { ...config, source: visit(config.source, []), enrich: config.enrich && visit(config.enrich, []) } as Config;
+  const hide = (part: unknown): unknown => withCredentials(part, [], () => HIDDEN);
+  return { ...config, source: hide(config.source), enrich: config.enrich && hide(config.enrich) } as Config;
+}
+
+/** The values that `masked` would hide in a source or an `enrich`. */
+export function credentialsIn(part: object): string[] {
+  const found: string[] = [];
+  withCredentials(part, [], (text) => (found.push(text), text));
+  return found;
+}
+
+function withCredentials(value: unknown, at: string[], replace: Replace): unknown {
+  if (Array.isArray(value)) return value.map((item) => withCredentials(item, at, replace));
+  if (value && typeof value === "object")
+    return Object.fromEntries(
+      Object.entries(value).map(([key, member]) => [key, withCredentials(member, [...at, key], replace)]),
+    );
+  if (/^(auth\.)?(token_)?url$/.test(at.join("."))) return maskedUrl(String(value), replace);
+  return isCredential(String(value), at) ? replace(String(value)) : value;
 }
 
 /** Puts back what `masked` took from the stored config, unless that would send it somewhere new. */
@@ -55,10 +68,10 @@ function isCredential(text: string, at: string[]): boolean {
   return isInAuth || looksLikeKey(text) || named.some((name) => SECRET_NAME.test(name));
 }
 
-function maskedUrl(url: string): string {
+function maskedUrl(url: string, replace: Replace): string {
   const [, start = "", query = ""] = /^([^?]*)([^]*)$/.exec(url)!;
   const hide = (whole: string, before: string, value: string, isSecret: boolean): string =>
-    isSecret && hasLiteral(value) ? before + HIDDEN : whole;
+    isSecret && hasLiteral(value) ? before + replace(value) : whole;
   return (
     start.replace(/^(\w+:\/\/)([^/]*)(?=@)/, (whole, scheme: string, login: string) =>
       hide(whole, scheme, login, true),
@@ -74,5 +87,7 @@ function hasLiteral(text: string): boolean {
 }
 
 function looksLikeKey(text: string): boolean {
-  return text.split(/[^\w+/=-]/).some((word) => word.length >= 16 && /\d/.test(word) && /[a-z].*[a-z]/i.test(word));
+  return text
+    .split(/[^\w+/=-]/)
+    .some((word) => word.length >= 16 && /\d/.test(word) && /[a-z][^a-z]*[a-z]/i.test(word));
 }

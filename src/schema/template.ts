@@ -4,8 +4,8 @@ export interface Placeholder {
   argument?: string;
 }
 
-// `$${` stands for a plain `${`.
-const PLACEHOLDER = /\$\$\{|\$\{((?:"[^"]*"|[^:}"])*)(?::([^}]*))?\}/g;
+// `$${` stands for a plain `${`. A match ends at the next brace of either kind, which keeps the search linear.
+const PLACEHOLDER = /\$\$\{|\$\{((?:"[^"]*"|[^:{}"])*)(?::([^{}]*))?\}/g;
 
 export function placeholdersIn(template: string): Placeholder[] {
   return [...template.matchAll(PLACEHOLDER)].flatMap(([, name, argument]) =>

@@ -73,13 +73,9 @@ export async function openFront(platform: Platform, link?: JobBroker): Promise<F
 
   const hidden = { schema: { hide: true } };
   // A browser cannot set a header on a WebSocket, so the token may come in the CONNECT frame.
-  app.get(
-    "/v1/events",
-    { ...hidden, websocket: true, onRequest: (request) => gate.count(request) },
-    (socket, { headers }) => {
-      new StompSession(socket, (authorization) => authenticate(authorization ?? headers.authorization), events);
-    },
-  );
+  app.get("/v1/events", { ...hidden, websocket: true }, (socket, request) => {
+    new StompSession(socket, (authorization) => gate.admit(request, "harvester:read", authorization), events);
+  });
   const metrics = new Metrics(platform, logs, link);
   app.get("/metrics", hidden, async (request, reply) =>
     reply

@@ -1,7 +1,7 @@
 import type { Config } from "../schema/config.js";
 import type { Schedule } from "../schema/cron.js";
 import { digest } from "../schema/digest.js";
-import { HarvesterError } from "../schema/problem.js";
+import { codeOf, HarvesterError } from "../schema/problem.js";
 import { serviceKeys } from "../storage/keys.js";
 import { getRecord, putRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/store.js";
@@ -35,11 +35,22 @@ export class Pipelines {
     return (await this.store.names(serviceKeys.pipelines, "", Infinity)).map((name) => name.replace(/\.json$/, ""));
   }
 
+  async has(id: string): Promise<boolean> {
+    return (await this.store.stat(serviceKeys.pipeline(id))) !== undefined;
+  }
+
   async get(id: string): Promise<StoredPipeline | undefined> {
     const record = await getRecord<Omit<StoredPipeline, "config"> & Sealed>(this.store, serviceKeys.pipeline(id));
     if (!record) return undefined;
     const { sealed, ...facts } = record;
     return { ...facts, config: this.keyring.open<Config>(record) };
+  }
+
+  /** For what must work on a damaged one too: listing, replacing and deleting it. */
+  getIfSound(id: string): Promise<StoredPipeline | undefined> {
+    return this.get(id).catch((error: unknown) =>
+      codeOf(error) === "STORE_DAMAGED" ? undefined : Promise.reject(error as Error),
+    );
   }
 
   async configOf(id: string): Promise<Config> {

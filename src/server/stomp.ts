@@ -5,7 +5,7 @@ import { MIB } from "../schema/limits.js";
 import { HarvesterError, toProblem } from "../schema/problem.js";
 import { UNIT_MS } from "../schema/units.js";
 import { quote } from "../schema/words.js";
-import { type Authenticate, type Caller, mayUse, requirePipeline, requireScope } from "./auth.js";
+import { type Authenticate, type Caller, mayUse, requirePipeline } from "./auth.js";
 import type { EventHub } from "./event-hub.js";
 
 export const STOMP_VERSIONS = ["1.2", "1.1", "1.0"];
@@ -82,7 +82,6 @@ export class StompSession {
     "accept-version": accepted = "",
   }: StompHeaders): Promise<void> {
     const caller = await this.authenticate(Authorization ?? authorization ?? (passcode && `Bearer ${passcode}`));
-    requireScope(caller, "harvester:read");
     if (!this.isOpen) return;
     this.caller = caller;
     this.version = STOMP_VERSIONS.find((version) => accepted.split(",").includes(version)) ?? "1.0";

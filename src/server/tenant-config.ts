@@ -4,13 +4,17 @@ import { readConfigText } from "../schema/config-text.js";
 import type { Fault } from "../schema/fault.js";
 import { MIB } from "../schema/limits.js";
 import { unmask } from "../schema/masking.js";
-import { codeOf, HarvesterError, messageOf } from "../schema/problem.js";
+import { HarvesterError, messageOf } from "../schema/problem.js";
+import { withinTimeLimit } from "../schema/time-limit.js";
 import { tenantFaults } from "../schema/trust.js";
 import { type Validation, validationOf } from "../schema/validate.js";
 import type { StoredPipeline } from "./pipelines.js";
 import type { Platform } from "./platform.js";
 
 export const MAX_CONFIG_BYTES = MIB;
+const MAX_SECONDS = 5;
+
+export type TenantConfig = Validation & { earlier?: StoredPipeline };
 
 /**
  * Checks a config that has come over REST or RabbitMQ, and finds the stored one of its id.
@@ -20,11 +24,12 @@ export async function readTenantConfig(
   bytes: Buffer,
   { settings, pipelines }: Platform,
   prepare: (value: Record<string, unknown>) => Fault[],
-): Promise<Validation & { earlier?: StoredPipeline }> {
+): Promise<TenantConfig> {
   let read: ReturnType<typeof readConfigText>;
   try {
     if (bytes.length > MAX_CONFIG_BYTES) throw new Error(`it is larger than ${MAX_CONFIG_BYTES / MIB} MiB`);
-    read = readConfigText(await decodeText(bytes), "config", prepare);
+    const text = await decodeText(bytes);
+    read = withinTimeLimit(MAX_SECONDS, () => readConfigText(text, "config", prepare));
   } catch (error) {
     if (error instanceof HarvesterError && error.code === "FORBIDDEN") throw error;
     const reason = error instanceof RangeError ? "it is nested too deeply" : messageOf(error);
@@ -35,11 +40,7 @@ export async function readTenantConfig(
   const { value, faults, locate } = read;
   if (faults.length > 0) return validationOf(value, faults, locate);
   const config = value as Config;
-  // A new config must be able to replace one that is damaged.
-  const earlier = await pipelines.get(config.id).catch((error: unknown) => {
-    if (codeOf(error) !== "STORE_DAMAGED") throw error;
-    return undefined;
-  });
+  const earlier = await pipelines.getIfSound(config.id);
   faults.push(...unmask(config, earlier?.config));
   if (faults.length === 0) faults.push(...tenantFaults(config, settings, settings.trust));
   return { ...validationOf(config, faults, locate), earlier };

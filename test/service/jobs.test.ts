@@ -174,6 +174,15 @@ test("a job with no id of its own is one job when redelivered, and a new one whe
   }
   // The last was never recorded before it was redelivered.
   expect(counts).toEqual([1, 1, 1, 2, 3]);
+
+  // One that no worker lives to record is refused in the end.
+  const dying = { ...platform, pipelines: undefined };
+  const refusals = [];
+  for (let i = 0; i < 11; i++)
+    await takeIn({ body, isRedelivered: i > 0, settle: async (why) => refusals.push([i, why]) }, dying).catch(
+      () => undefined,
+    );
+  expect(refusals).toEqual([[10, expect.stringContaining("delivered 10 times")]]);
 });
 
 withServers(["rabbitmq", "minio"], "200 jobs over three workers", () => {

@@ -116,6 +116,21 @@ test("a polling pipeline makes way for a retry, starts anew under a changed conf
   expect(await finished(second.run_id)).toMatchObject({ state: "cancelled", correlation_id: "feed" });
 });
 
+test("a run that is cancelled while no worker has it ends before a more urgent one starts", async () => {
+  const api = await gatedApi();
+  const world = await serviceWorld("folder", LOOPBACK);
+  await world.ok(`PUT ${world.at}`, polling(api.url));
+  const first = await world.submit(world.id);
+  await grows(world, first);
+  await world.stop();
+  const server = await startServer({ ...world.env, HARVESTER_JOBS: "0" });
+  await server.ok(`POST /v1/runs/${first}/cancel`);
+  const second = await server.submit(world.id, { priority: 5 });
+  await startProcess("worker", world.env);
+  expect((await server.finished(first)).state).toBe("cancelled");
+  await grows(server, second);
+});
+
 test("a queued job is cancelled at once, a running one stops, and a pipeline's jobs keep their order", async () => {
   const api = await gatedApi();
   const world = await serviceWorld("folder", LOOPBACK);

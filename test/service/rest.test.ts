@@ -110,6 +110,7 @@ onBothStores("a pipeline", (kind) => {
     expect((await finished(repeats[0].json.run_id)).counts.written).toBe(1);
     expect((await push(body, "k1")).json).toEqual(repeats[0].json);
 
+    await ok(`DELETE ${at}/uploads/pushed-${repeats[0].json.run_id}`);
     const refused = [await push('{"id":2}', "k1"), await push('[{"id":', "k2"), await push("")];
     expect(refused.map(({ status, json }) => `${status} ${json.code}`)).toEqual([
       "422 IDEMPOTENCY_KEY_REUSED",
@@ -121,7 +122,7 @@ onBothStores("a pipeline", (kind) => {
     expect(receipts.map(({ counts }) => counts.written)).toEqual([2, 1, 1]);
     expect([await lines(), (await store.list(`upload/${id}/`)).length]).toEqual([
       [body.slice(1, -1), '{"id":2}', '{"id":3}', '{"id":4}', '{"id":4}'],
-      4,
+      3,
     ]);
   });
 
@@ -251,6 +252,17 @@ test("a config is checked and previewed, and every error is a problem document",
     { line: 2 },
   ]);
   expect([await contents("upload/"), await contents(`state/${id}/`)]).toEqual([{}, {}]);
+});
+
+test("a config that is damaged in the store breaks no list, and can be deleted", async () => {
+  const { ok, call, at, id, store } = await serviceWorld();
+  await store.put(`state/.service/pipelines/${id}.json`, [Buffer.from('{"format":1,"sealed":"x"}')]);
+  expect([(await ok("GET /v1/pipelines")).items[0].id, (await call(`GET ${at}`)).json.code]).toEqual([
+    id,
+    "STORE_DAMAGED",
+  ]);
+  await ok(`DELETE ${at}`);
+  expect((await ok("GET /v1/pipelines")).items).toEqual([]);
 });
 
 test("requests above the rate get 429, and strangers do not use up a caller's share", async () => {

@@ -288,9 +288,57 @@ test("literal credentials are stored encrypted, never shown, and kept through an
   ]).toEqual([expect.stringContaining("not bound"), 422, 2]);
 });
 
-test("a tenant's pattern cannot hold up the process", async () => {
-  const world = await newWorld();
-  await world.upload("a.csv", `name\naaa\n${"a".repeat(100)}!\n`);
-  const contract = { properties: { name: { allOf: [{ pattern: "^(a+)+$" }, { pattern: "^\\w" }] } } };
-  expect((await asTenant(world, "", world.config({ contract }))).counts).toMatchObject({ written: 1, rejected: 1 });
+test("nothing in a tenant's config can hold up the process", async () => {
+  const { ok, call, at } = await serviceWorld();
+  const source = { type: "external-api" };
+  const push = async (contract, records) => (
+    await ok(`PUT ${at}`, { source, contract }),
+    call(`POST ${at}/records`, records)
+  );
+  const patterns = { properties: { name: { allOf: [{ pattern: "^(a+)+$" }, { pattern: "^\\w" }] } } };
+  expect((await push(patterns, { name: "aaa" })).status).toBe(202);
+  expect((await push(patterns, { name: `${"a".repeat(100)}!` })).json.detail).toContain("must match");
+  const $defs = Object.fromEntries(
+    rows(45, 0).map(({ id }) => [id, { allOf: Array(2).fill({ $ref: `#/$defs/${id + 1}` }) }]),
+  );
+  expect((await push({ $ref: "#/$defs/0", $defs: { ...$defs, 45: { type: "object" } } }, {})).json.detail).toContain(
+    "more than 5 s",
+  );
+
+  const validate = async (config) => (await call("POST /v1/validate", { id: "p", source, ...config })).status;
+  const cron = (count) => ({
+    schedule: { cron: `${Array(3).fill(Array(count).fill("0-23").join()).join(" ")} * * *` },
+  });
+  const body = (text) => ({ source: { type: "api", url: "https://a.example", body: text.repeat(100_000) } });
+  expect([
+    await validate(cron(30)),
+    await validate(cron(1000)),
+    await validate(body("${")),
+    await validate(body('${"')),
+  ]).toEqual([200, 422, 200, 200]);
+});
+
+test("a secret in a common header does not follow a redirect, and a hidden value that an API echoes is in no receipt", async () => {
+  const other = await apiServer(() => []);
+  const api = await apiServer(({ path, query, headers }) =>
+    path === "/moved"
+      ? reply(302, "", { location: other.url })
+      : reply(403, { message: `${query.cid} ${headers["x-tenant"]}` }),
+  );
+  const world = await serviceWorld("folder", {
+    HARVESTER_ALLOW_HOSTS: "127.0.0.1",
+    HARVESTER_SECRET_K: "bound-secret",
+    HARVESTER_SECRET_K_HOSTS: new URL(api.url).host,
+  });
+  const run = async (source) => (
+    await world.ok(`PUT ${world.at}`, { source: { type: "api", ...source } }),
+    world.run(world.id)
+  );
+  await run({ url: `${api.url}/moved`, headers: { "User-Agent": "${secret:K}", Accept: "application/json" } });
+  expect([api.requests[0], other.requests[0]].map(({ headers }) => [headers["user-agent"], headers.accept])).toEqual([
+    ["bound-secret", "application/json"],
+    ["harvester", "application/json"],
+  ]);
+  const { errors } = await run({ url: `${api.url}/?cid=Abcdef1234567890XYZ`, headers: { "X-Tenant": "plain-words" } });
+  expect(errors[0].message).toContain("[hidden] [hidden]");
 });

@@ -98,11 +98,14 @@ export class HttpClient {
   }
 
   private anonymous({ method, url, headers, body }: HttpRequest): HttpRequest {
+    const { secrets } = this.options;
     if (body !== undefined) throw redirectError(`leads to ${url.origin}, and a body is not sent to another origin`);
     return {
       method,
-      url: withoutParams(url, (_, value) => this.options.secrets.redact(value) !== value),
-      headers: Object.fromEntries(Object.entries(headers).filter(([name]) => PUBLIC_HEADERS.test(name))),
+      url: withoutParams(url, (_, value) => secrets.isIn(value)),
+      headers: Object.fromEntries(
+        Object.entries(headers).filter(([name, value]) => PUBLIC_HEADERS.test(name) && !secrets.isIn(value)),
+      ),
     };
   }
 

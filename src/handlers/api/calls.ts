@@ -5,6 +5,7 @@ import { Transport } from "../../clients/http/transport.js";
 import { Secrets } from "../../clients/secrets.js";
 import type { Config } from "../../schema/config.js";
 import { type Auth, type Call, CALL_DEFAULTS, SECRET_NAME } from "../../schema/http-call.js";
+import { credentialsIn } from "../../schema/masking.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { fillTemplate, placeholdersIn, solePlaceholder, stringsIn, usesPlaceholder } from "../../schema/template.js";
 import { bytesOf, millisecondsOf } from "../../schema/units.js";
@@ -62,6 +63,8 @@ export class Calls {
     const { clock, signal, store } = around;
     secrets.require(call);
     this.hideLiterals(call, home);
+    // What a reply does not show of a tenant's config, no receipt may.
+    if (around.settings.trust) for (const value of credentialsIn(call)) secrets.conceal(value);
     const { timeout, max_reply_size, attempts, delay, max_wait, rate_limit } = {
       ...CALL_DEFAULTS,
       ...call,

@@ -2,10 +2,10 @@ import { linesOf } from "../../formats/ascii.js";
 import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
 import { type Block, BlockBuilder, type Reading, Unfit } from "../../formats/reading.js";
 import { type Config, isTopic } from "../../schema/config.js";
-import { compileContract, type ContractCheck } from "../../schema/contract.js";
 import { METADATA_KEY } from "../../schema/message.js";
 import type { Settings } from "../../schema/settings.js";
 import { quote } from "../../schema/words.js";
+import { type Contract, contractStep } from "./contract.js";
 import type { Enricher } from "./enrich.js";
 import { fieldsStep } from "./fields.js";
 import { pinsStep } from "./pins.js";
@@ -20,7 +20,7 @@ const NOT_ENRICHED = new Unfit("");
 
 /** In order: `source.columns`, `enrich`, `fields`, `contract`. With none of them, blocks pass through unparsed. */
 export function compileSteps(config: Config, { trust }: Pick<Settings, "trust">, enrich?: Enricher): Steps {
-  const contract = config.contract && compileContract(config.contract, { isLinear: trust !== undefined });
+  const contract = config.contract && contractStep(config.contract, trust !== undefined);
   return async function* (blocks, reading) {
     let pass: Pass | undefined;
     for await (const block of blocks) {
@@ -45,7 +45,7 @@ class Pass {
     config: Config,
     private readonly reading: Reading,
     private readonly enrich?: Enricher,
-    private readonly contract?: ContractCheck,
+    private readonly contract?: Contract,
   ) {
     const { options, pinsApplied, fieldsApplied, notify } = reading;
     this.pins = options.columns && !pinsApplied ? pinsStep(options.columns, notify) : undefined;
@@ -67,10 +67,14 @@ class Pass {
         some.map((line, i) => (tombstones.has(first + i) ? NOT_ENRICHED : this.opened(line))),
       );
       const next = new BlockBuilder();
-      for (const [i, line] of some.entries()) {
-        const isTombstone = tombstones.has(first + i);
-        const json = parses && !isTombstone ? this.closed(enriched?.[i] ?? this.opened(line)) : line;
-        const breach = json instanceof Unfit || isTombstone ? undefined : contract?.(this.ownPartOf(json));
+      const results = some.map((line, i) =>
+        parses && !tombstones.has(first + i) ? this.closed(enriched?.[i] ?? this.opened(line)) : line,
+      );
+      const breaches = contract?.(results, (json, i) =>
+        json instanceof Unfit || tombstones.has(first + i) ? undefined : this.ownPartOf(json),
+      );
+      for (const [i, json] of results.entries()) {
+        const breach = breaches?.[i];
         if (json instanceof Unfit) next.reject(block.origin(first + i), json.reason);
         else if (breach) next.reject(block.origin(first + i), `it breaks the contract: ${breach}`);
         else next.add(json, () => block.origin(first + i));

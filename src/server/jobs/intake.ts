@@ -2,15 +2,28 @@ import { createHash, randomUUID } from "node:crypto";
 import type { Delivery } from "../../clients/job-broker.js";
 import { SAMPLE_RECORDS } from "../../run/sample.js";
 import type { Fault } from "../../schema/fault.js";
+import { validationOf } from "../../schema/validate.js";
 import { serviceKeys } from "../../storage/keys.js";
 import { getRecord, putRecord } from "../../storage/records.js";
-import type { ObjectStore } from "../../storage/store.js";
 import type { Platform } from "../platform.js";
-import { readTenantConfig } from "../tenant-config.js";
+import { readTenantConfig, type TenantConfig } from "../tenant-config.js";
 import { MAX_CORRELATION_BYTES, MAX_PRIORITY, runIdOf, runKindOf } from "./job.js";
 
 /** The pipeline of a job whose id cannot be read. No real id starts so. */
 const NO_PIPELINE = "_invalid";
+
+const MAX_DELIVERIES = 10;
+const UNREADABLE: Fault = {
+  at: [],
+  message: `was delivered ${MAX_DELIVERIES} times, and no worker lived to record it`,
+  hint: "Look at their logs.",
+};
+
+/** Kept, by the digest of its bytes, until a message is acknowledged. */
+interface Deliveries {
+  run_id: string;
+  count: number;
+}
 
 interface JobKeys {
   correlation_id?: string;
@@ -25,11 +38,19 @@ export async function takeIn(delivery: Delivery, platform: Platform): Promise<vo
     correlation_id: asCorrelationId(delivery.correlationId),
     priority: Math.min(MAX_PRIORITY, delivery.priority ?? 0),
   };
-  const read = await readTenantConfig(delivery.body, platform, (value) => takeJobKeys(value, keys));
-  const { correlation_id, priority, limit } = keys;
   const body = createHash("sha256").update(delivery.body).digest("hex");
+  const earlier = delivery.isRedelivered ? await getRecord<Deliveries>(store, serviceKeys.delivery(body)) : undefined;
+  const deliveries: Deliveries = { run_id: earlier?.run_id ?? randomUUID(), count: (earlier?.count ?? 0) + 1 };
+  // Before it is read, since reading it may be what ends the process.
+  await putRecord(store, serviceKeys.delivery(body), deliveries);
+  const read: TenantConfig =
+    deliveries.count > MAX_DELIVERIES
+      ? validationOf(undefined, [UNREADABLE])
+      : await readTenantConfig(delivery.body, platform, (value) => takeJobKeys(value, keys));
+  const { correlation_id, priority, limit } = keys;
   const name = delivery.messageId || correlation_id;
-  const run_id = name ? runIdOf(name, body) : await namelessRunId(store, body, delivery.isRedelivered);
+  // The same config may be sent every night, so one with no name is a repeat only if the broker says so.
+  const run_id = name ? runIdOf(name, body) : deliveries.run_id;
   const draft = { run_id, correlation_id, priority };
 
   const isRepeat = (await queue.job(run_id)) !== undefined;
@@ -37,26 +58,16 @@ export async function takeIn(delivery: Delivery, platform: Platform): Promise<vo
   if (!read.ok) {
     await queue.submit({ ...draft, pipeline: read.id ?? NO_PIPELINE, kind: "refusal" }, { problems: read.problems });
   } else {
-    const { config, earlier } = read;
+    const { config } = read;
     // A repeat must not undo a later change.
-    if (!isRepeat && limit === undefined) await pipelines.put(config, earlier, correlation_id);
+    if (!isRepeat && limit === undefined) await pipelines.put(config, read.earlier, correlation_id);
     await queue.submit(
       { ...draft, pipeline: config.id, kind: limit === undefined ? runKindOf(config) : "sample" },
       { config, limit },
     );
   }
   await delivery.settle(read.ok ? undefined : read.problems[0]!.message);
-  if (!name) await store.remove(serviceKeys.delivery(body));
-}
-
-/** The same config may be sent every night, so only a message that the broker marks as redelivered is a repeat. */
-async function namelessRunId(store: ObjectStore, body: string, isRedelivered: boolean): Promise<string> {
-  const key = serviceKeys.delivery(body);
-  const earlier = isRedelivered ? await getRecord<{ run_id: string }>(store, key) : undefined;
-  if (earlier) return earlier.run_id;
-  const run_id = randomUUID();
-  await putRecord(store, key, { run_id });
-  return run_id;
+  await store.remove(serviceKeys.delivery(body));
 }
 
 /** Moves the keys that are the job's, and not the config's, from `value` into `keys`. */

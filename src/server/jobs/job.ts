@@ -20,6 +20,8 @@ export interface Job {
   priority: number;
   submitted_at: string;
   correlation_id?: string;
+  /** Of the records that were pushed with it. */
+  sha256?: string;
 }
 
 /** What it is to do. That is kept encrypted, and only until it is done. */

@@ -18,19 +18,23 @@ export function planOf(jobs: OpenJob[]): Step[] {
   const steps: Step[] = [];
   const lines = new Map<string, OpenJob[]>();
   for (const job of jobs) {
-    const { kind, pipeline, priority, isCancelled } = job;
-    if (isCancelled && kind !== "feedback") steps.push({ job, priority, action: "cancel", lane: "chore" });
-    else if (kind === "sample") steps.push({ job, priority, action: "run", lane: "sample" });
-    else if (kind === "refusal" || kind === "feedback") steps.push({ job, priority, action: "run", lane: "chore" });
-    else (lines.get(pipeline) ?? lines.set(pipeline, []).get(pipeline)!).push(job);
+    const { kind, pipeline, priority, isCancelled, take } = job;
+    const needsClaim = !/sample|refusal|feedback/.test(kind) && (!isCancelled || (take && !take.isWithdrawn));
+    if (needsClaim) (lines.get(pipeline) ?? lines.set(pipeline, []).get(pipeline)!).push(job);
+    else if (isCancelled && kind !== "feedback") steps.push({ job, priority, action: "cancel", lane: "chore" });
+    else steps.push({ job, priority, action: "run", lane: kind === "sample" ? "sample" : "chore" });
   }
   for (const line of lines.values()) {
-    const lastRun = line.findLastIndex(({ kind }) => kind === "run" || kind === "endless");
-    const isReplaced = ({ kind }: OpenJob, i: number): boolean => kind === "endless" && i < lastRun;
-    const next = line.find((job, i) => job.kind !== "endless" || isReplaced(job, i)) ?? line[0];
+    const lastRun = line.findLastIndex(
+      ({ kind, isCancelled }) => !isCancelled && (kind === "run" || kind === "endless"),
+    );
+    const isEnding = ({ kind, isCancelled }: OpenJob, i: number): boolean =>
+      isCancelled || (kind === "endless" && i < lastRun);
+    // A job needs the pipeline to write its receipt.
+    const next = line.some(isEnding) ? undefined : (line.find(({ kind }) => kind !== "endless") ?? line[0]);
     const priority = line.reduce((highest, job) => Math.max(highest, job.priority), 0);
     for (const [i, job] of line.entries()) {
-      if (isReplaced(job, i)) steps.push({ job, priority, action: "cancel", lane: "chore" });
+      if (isEnding(job, i)) steps.push({ job, priority, action: "cancel", lane: "chore" });
       else
         steps.push({
           job,

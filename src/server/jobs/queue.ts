@@ -7,7 +7,8 @@ import type { ObjectInfo, ObjectStore } from "../../storage/store.js";
 import type { Keyring, Sealed } from "../keyring.js";
 import type { Job, JobKind, OpenJob, Order, Take } from "./job.js";
 
-export type Draft = Pick<Job, "pipeline" | "kind"> & Partial<Pick<Job, "run_id" | "priority" | "correlation_id">>;
+export type Draft = Pick<Job, "pipeline" | "kind"> &
+  Partial<Pick<Job, "run_id" | "priority" | "correlation_id" | "sha256">>;
 
 type Entry = Omit<Job, "correlation_id">;
 

@@ -28,9 +28,9 @@ export class Gate {
     return new Gate(app, authenticate, requestsAMinute);
   }
 
-  async admit(request: FastifyRequest, scope: Scope): Promise<Caller> {
+  async admit(request: FastifyRequest, scope: Scope, authorization = request.headers.authorization): Promise<Caller> {
     try {
-      this.callers.set(request, await this.authenticate(request.headers.authorization));
+      this.callers.set(request, await this.authenticate(authorization));
     } finally {
       await this.count(request);
     }
@@ -38,7 +38,7 @@ export class Gate {
     return this.callerOf(request);
   }
 
-  async count(request: FastifyRequest): Promise<void> {
+  private async count(request: FastifyRequest): Promise<void> {
     const verdict = await this.limit(request);
     if (!verdict.isAllowed && verdict.isExceeded) throw new RateLimited(verdict.ttlInSeconds);
   }

@@ -39,7 +39,7 @@ export const pipelineRoutes = [
         limit!,
       );
       return {
-        items: await pMap(items, async (id) => viewOf(id, await call.pipelines.get(id), jobs, call), {
+        items: await pMap(items, async (id) => viewOf(id, await call.pipelines.getIfSound(id), jobs, call), {
           concurrency: 8,
         }),
         next,
@@ -76,7 +76,10 @@ export const pipelineRoutes = [
     at: "GET /v1/pipelines/{id}",
     summary: "Get a pipeline's config and state",
     reply: Pipeline,
-    handle: async (call) => viewOf(call.params.id, await requireKnown(call), await call.queue.list(), call),
+    async handle(call) {
+      await requireKnown(call);
+      return viewOf(call.params.id, await call.pipelines.get(call.params.id), await call.queue.list(), call);
+    },
   }),
 
   route({
@@ -131,10 +134,9 @@ export const pipelineRoutes = [
   }),
 ];
 
-/** The stored pipeline, or undefined for one that has only a log. */
-export async function requireKnown({ params: { id }, pipelines, logs }: Call): Promise<StoredPipeline | undefined> {
-  const stored = await pipelines.get(id);
-  if (stored ?? (await logs.current(id)).state.head > 0) return stored;
+/** It has a stored config, or a log. */
+export async function requireKnown({ params: { id }, pipelines, logs }: Call): Promise<void> {
+  if ((await pipelines.has(id)) || (await logs.current(id)).state.head > 0) return;
   throw new HarvesterError("PIPELINE_UNKNOWN", `There is no pipeline ${id}`, "GET /v1/pipelines lists them.");
 }
 

@@ -16,6 +16,7 @@ import {
   runIdOf,
   runKindOf,
 } from "../jobs/job.js";
+import type { Draft } from "../jobs/queue.js";
 import { requireKnown } from "./pipelines.js";
 import { type Call, jsonBody, route } from "./route.js";
 import { Accepted, page, pageOf, paging, Run } from "./shapes.js";
@@ -136,13 +137,10 @@ export async function submit(
   call: Call,
   kind: JobKind,
   order: Order,
-  { correlation_id, priority, run_id }: Partial<Pick<Job, "run_id" | "priority" | "correlation_id">> = {},
+  options: Omit<Draft, "pipeline" | "kind"> = {},
 ): Promise<Static<typeof Accepted>> {
-  checkCorrelationId(correlation_id);
-  return accepted(
-    await call.queue.submit({ pipeline: order.config!.id, kind, correlation_id, priority, run_id }, order),
-    call,
-  );
+  checkCorrelationId(options.correlation_id);
+  return accepted(await call.queue.submit({ pipeline: order.config!.id, kind, ...options }, order), call);
 }
 
 export function checkCorrelationId(id = ""): void {

@@ -92,19 +92,20 @@ export const uploadRoutes = [
       checkCorrelationId(query.correlation_id);
       const bytes = await bodyBytes(call, settings.maxBodyBytes, "HARVESTER_MAX_BODY");
       const run_id = keyedRunId(call, "records") ?? randomUUID();
-      const only = `pushed-${run_id}`;
-      if (!(await store.stat(prefix + only))) {
-        // Stored, it would fail every later run too.
-        const fault = await firstFault(config, inputOf("The body", bytes), call);
-        if (fault) throw new HarvesterError("RECORDS_INVALID", fault.message, `Nothing was stored. ${fault.hint}`);
-      }
-      if (!(await store.create(prefix + only, bytes)) && !(await store.get(prefix + only))?.equals(bytes))
-        throw new HarvesterError(
-          "IDEMPOTENCY_KEY_REUSED",
-          "This Idempotency-Key came with another body before",
-          "Give each body a key of its own.",
-        );
-      return submit(call, "run", { config, only }, { ...query, run_id });
+      const [only, sha256] = [`pushed-${run_id}`, createHash("sha256").update(bytes).digest("hex")];
+      const earlier = await call.queue.job(run_id);
+      // Stored, it would fail every later run too.
+      const fault = earlier ? undefined : await firstFault(config, inputOf("The body", bytes), call);
+      if (fault) throw new HarvesterError("RECORDS_INVALID", fault.message, `Nothing was stored. ${fault.hint}`);
+      const isSame = earlier
+        ? earlier.sha256 === sha256
+        : (await store.create(prefix + only, bytes)) || (await store.get(prefix + only))?.equals(bytes);
+      if (isSame) return submit(call, "run", { config, only }, { ...query, run_id, sha256 });
+      throw new HarvesterError(
+        "IDEMPOTENCY_KEY_REUSED",
+        "This Idempotency-Key came with another body before",
+        "Give each body a key of its own.",
+      );
     },
   }),
 ];

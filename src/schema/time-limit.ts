@@ -1,0 +1,24 @@
+import { createContext, Script } from "node:vm";
+import { codeOf } from "./problem.js";
+
+export class TimeLimitPassed extends Error {}
+
+let sandbox: { context: { action?: () => unknown }; script: Script } | undefined;
+
+/** Runs work whose cost a user decides, and stops it at the limit. It must not wait for anything, and be safe to repeat. */
+export function withinTimeLimit<T>(seconds: number, action: () => T): T {
+  const { context, script } = (sandbox ??= { context: createContext({}), script: new Script("action()") });
+  for (let used = 0; used < seconds / 2;) {
+    const before = process.cpuUsage();
+    try {
+      return script.runInContext(Object.assign(context, { action }), { timeout: seconds * 1000 }) as T;
+    } catch (error) {
+      if (codeOf(error) !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
+      // Time in which the process was paused is not the work's fault.
+      used += process.cpuUsage(before).user / 1e6;
+    } finally {
+      context.action = undefined;
+    }
+  }
+  throw new TimeLimitPassed(`it takes more than ${seconds} s`);
+}
