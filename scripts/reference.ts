@@ -3,6 +3,7 @@ import { Config, SOURCE_SCHEMAS } from "../src/schema/config.js";
 import { Call } from "../src/schema/http-call.js";
 import { KafkaSource } from "../src/schema/kafka-source.js";
 import { SETTINGS } from "../src/schema/settings.js";
+import { Action, ConditionKeys, Rule } from "../src/schema/workflow.js";
 
 interface Schema {
   type?: string | string[];
@@ -50,6 +51,22 @@ function referencePage(): string {
     "Every type takes these keys. `none` takes only the two paths.",
     keyTable({ properties: walkKeys }, ""),
     ...branchTables(ApiSource.properties.pagination, "pagination"),
+    "## Workflows",
+    "[Workflows](workflows.md) explains them. Each of a workflow's `rules` takes these keys.",
+    keyTable(Rule, ""),
+    "### Conditions",
+    "Every key of a condition must hold.",
+    keyTable(ConditionKeys, ""),
+    "### Actions",
+    "Each takes `type` and `when`, and the keys below.",
+    ...(Action.oneOf as Schema[]).flatMap(({ description, properties, required }) => {
+      const { type, when, ...keys } = properties!;
+      return [
+        `#### \`${type!.const}\``,
+        description,
+        ...(Object.keys(keys).length > 0 ? [keyTable({ properties: keys, required }, "")] : []),
+      ];
+    }),
     "## Settings",
     "These come from the environment, never from a config.",
     ["| Variable | Meaning |", "|---|---|", ...settings].join("\n"),

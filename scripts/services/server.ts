@@ -18,6 +18,8 @@ export interface Server {
   portCount: number;
   /** A heavy server is started only by the suite that needs it, and by name. */
   heavy?: boolean;
+  /** It fetches a model, so the tests have it only when `SERVERS` names it. */
+  optional?: boolean;
   /** For a heavy server: installs what is missing, and starts nothing. */
   install?(): unknown;
   /** Installs what is missing, and returns the processes to start. */

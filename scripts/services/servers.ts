@@ -7,6 +7,7 @@ import { hdfs, mongo, search, sftp, tika } from "./document-servers.js";
 import { kafka } from "./kafka.js";
 import { consul, keycloak } from "./platform-servers.js";
 import { answers, type Launch, PASSWORD, type Place, type Server, USER } from "./server.js";
+import { speech } from "./whisper.js";
 
 // The versions that go with the Hadoop inside this Spark.
 const S3A_JARS = [
@@ -95,6 +96,7 @@ export const SERVERS: Record<string, Server> = {
   hdfs,
   consul,
   keycloak,
+  speech,
 
   spark: {
     portCount: 4,

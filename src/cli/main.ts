@@ -4,6 +4,7 @@ import { Command, CommanderError, InvalidArgumentError } from "commander";
 import { codeOf, type Problem, toProblem, UsageError } from "../schema/problem.js";
 import { SETTINGS } from "../schema/settings.js";
 import type * as Documents from "./commands/documents.js";
+import type * as Workflows from "./commands/workflows.js";
 import { EXIT, warnProblem } from "./terminal.js";
 
 const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
@@ -39,6 +40,10 @@ function command(
     .action(async (...args: unknown[]) => (await load())(...(args as never[])));
 }
 
+function collected(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
 function wholeNumber(text: string): number {
   if (!/^\d+$/.test(text)) throw new InvalidArgumentError("Give a whole number.");
   return Number(text);
@@ -65,10 +70,7 @@ command(
   "print a config that reads this file or API",
   ["init readings.csv > meters.json", "init https://api.example.com/v1/readings -H 'X-API-Key: ${secret:KEY}'"],
   async () => (await import("./commands/init.js")).init,
-).option("-H, --header <header>", "a request header; may be given again", (header, earlier: string[] = []) => [
-  ...earlier,
-  header,
-]);
+).option("-H, --header <header>", "a request header; may be given again", collected);
 
 command(
   "validate <configs...>",
@@ -117,6 +119,7 @@ command(
   .option("--pipeline <id>", "only this pipeline's")
   .option("--type <type>", "a media type or an extension")
   .option("--author <words>", "words of the author's name")
+  .option("--field <name=value>", "a field that a workflow has set; may be given again", collected)
   .option("--since <date>", "made on or after this day or time")
   .option("--until <date>", "made up to the end of this day, or before this time")
   .option("--limit <n>", "how many hits", wholeNumber, 10)
@@ -124,7 +127,7 @@ command(
   .option("--json", "print JSON")
   .showHelpAfterError("(to exclude a word, quote the whole query, or put -- before it)");
 
-const documents = program.command("documents").description("list, show, delete or retry documents");
+const documents = program.command("documents").description("list, show, delete, retry or reprocess documents");
 const documentCommands = (): Promise<typeof Documents> => import("./commands/documents.js");
 
 command(
@@ -161,6 +164,66 @@ for (const [name, action, description] of [
 }
 
 command(
+  "reprocess <pipeline>",
+  "take the documents through the current version of the workflow",
+  ["documents reprocess archive"],
+  async () => (await documentCommands()).reprocess,
+  documents,
+)
+  .option("--config <file>", "the pipeline's config (default: the file of the last run)")
+  .option("--json", "print the receipt");
+
+const workflowCommands = (): Promise<typeof Workflows> => import("./commands/workflows.js");
+
+function storedKind(kind: "workflow" | "expression" | "tag", description: string): Command {
+  const parent = program.command(kind).description(description);
+  const load = (name: "list" | "show" | "remove") => async () => (await workflowCommands()).commandsOf(kind)[name];
+  command("list", `list the ${kind}s`, [`${kind} list`], load("list"), parent).option("--json", "print JSON");
+  command("show <name>", "print one as JSON", [`${kind} show legal`], load("show"), parent).option(
+    "--at <version>",
+    "an earlier version",
+    wholeNumber,
+  );
+  command("delete <name>", "delete one", [`${kind} delete legal`], load("remove"), parent);
+  return parent;
+}
+
+const workflow = storedKind("workflow", "store, list or try document workflows");
+command(
+  "put <name> <file>",
+  "store a new version",
+  ["workflow put privacy privacy.json"],
+  async () => (await workflowCommands()).putWorkflow,
+  workflow,
+);
+command(
+  "test <workflow> <file>",
+  "show the trace and the result for one file; stores and sends nothing",
+  ["workflow test privacy mail.eml", "workflow test privacy.json mail.eml --json"],
+  async () => (await workflowCommands()).test,
+  workflow,
+).option("--json", "print JSON");
+
+command(
+  "put <name> <pattern>",
+  "store a regular expression",
+  ["expression put notice '(?s)This e-mail is confidential.*' --tag legal"],
+  async () => (await workflowCommands()).putExpression,
+  storedKind("expression", "store or list the regular expressions that workflows use"),
+)
+  .option("--ignore-case", "capitals and small letters are the same")
+  .option("--replacement <text>", "what the mode replace puts in its place")
+  .option("--tag <name>", "add it to this tag; may be given again", collected);
+
+command(
+  "put <name> [expressions...]",
+  "set a tag's expressions",
+  ["tag put legal notice footer"],
+  async () => (await workflowCommands()).putTag,
+  storedKind("tag", "store or list groups of expressions"),
+);
+
+command(
   "reindex",
   "rebuild the search index from MongoDB, while searches go on",
   ["reindex"],
@@ -177,9 +240,9 @@ command(
 command(
   "worker",
   "add a worker to the servers that share this store",
-  ["worker"],
+  ["worker", "worker --actions ocr,speech"],
   async () => (await import("./commands/serve.js")).worker,
-);
+).option("--actions <types>", "take only these actions of workflows, and no jobs");
 
 command(
   "token",

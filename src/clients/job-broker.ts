@@ -1,18 +1,12 @@
-import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { type ConfirmChannel, connect, type ConsumeMessage } from "amqplib";
+import type { ConfirmChannel, ConsumeMessage } from "amqplib";
 import { FEEDBACK_EXCHANGE } from "../schema/events.js";
-import { messageOf } from "../schema/problem.js";
+import { declareQueue, KeptConnection, type Link } from "./kept-connection.js";
 import { declareFeedback, within } from "./rabbitmq.js";
 
 const JOBS = "harvester.jobs";
 const DEAD_JOBS = "harvester.jobs.dead";
 const WAKE = "harvester.wake";
-const RECONNECT_MS = 1000;
-const CONNECT_TIMEOUT_MS = 5000;
-/** So that a stalled worker's delivery soon goes to another. */
-const HEARTBEAT_SECONDS = 10;
 const MAX_WAITING_EVENTS = 10_000;
 
 export interface Delivery {
@@ -34,26 +28,29 @@ export interface Listeners {
   onChange(failure?: string): void;
 }
 
-/** The service's own connection to RabbitMQ, made anew whenever it is lost. */
+/** Jobs, wake-ups and live events, over one connection. */
 export class JobBroker {
-  private channel?: ConfirmChannel;
-  private readonly closing = new AbortController();
+  private readonly kept: KeptConnection;
   private takesJobs = true;
   private working: Promise<unknown> = Promise.resolve();
-  private running?: Promise<void>;
 
   constructor(
-    private readonly url: string,
+    url: string,
     private readonly listeners: Listeners,
-  ) {}
+  ) {
+    this.kept = new KeptConnection(
+      url,
+      (link) => this.listen(link),
+      (failure) => listeners.onChange(failure),
+    );
+  }
 
   get isConnected(): boolean {
     return this.channel !== undefined;
   }
 
-  /** Resolves after the first try, whatever came of it. */
   start(): Promise<void> {
-    return new Promise((tried) => void (this.running = this.keepConnected(tried)));
+    return this.kept.start();
   }
 
   /** A lost wake-up only delays a job until the next look at the store. */
@@ -80,64 +77,20 @@ export class JobBroker {
       ).catch(() => undefined);
   }
 
-  async close(): Promise<void> {
-    this.closing.abort();
-    await this.running;
+  close(): Promise<void> {
+    return this.kept.close();
   }
 
-  private async keepConnected(tried: () => void): Promise<void> {
-    const { signal } = this.closing;
-    for (
-      let told: string | undefined;
-      !signal.aborted;
-      await sleep(RECONNECT_MS, undefined, { signal }).catch(() => undefined)
-    ) {
-      const failure = await this.session(() => {
-        told = undefined;
-        this.listeners.onChange();
-        tried();
-      }).catch(messageOf);
-      if (failure !== told && !signal.aborted) this.listeners.onChange((told = failure));
-      tried();
-    }
+  private get channel(): ConfirmChannel | undefined {
+    return this.kept.link?.channel;
   }
 
-  /** Ends with why the connection was lost. */
-  private async session(onReady: () => void): Promise<string> {
-    const url = new URL(this.url);
-    if (!url.searchParams.has("heartbeat")) url.searchParams.set("heartbeat", String(HEARTBEAT_SECONDS));
-    const [socket, lost] = [new AbortController(), new AbortController()];
-    const lose = (reason: unknown): void => lost.abort(messageOf(reason ?? "the connection was closed"));
-    const ended = once(lost.signal, "abort");
-    this.closing.signal.addEventListener("abort", lose, { signal: socket.signal });
-    try {
-      const options = { timeout: CONNECT_TIMEOUT_MS, noDelay: true, signal: socket.signal };
-      const connection = (await connect(url.href, options)).on("error", lose).on("close", lose);
-      // A queue that the platform has declared, perhaps with arguments of its own, is used as it is.
-      for (const queue of [JOBS, DEAD_JOBS]) {
-        const probe = (await connection.createChannel()).on("error", () => undefined);
-        await probe.assertQueue(queue, { durable: true }).then(
-          () => probe.close(),
-          () => undefined,
-        );
-      }
-      const channel = (await connection.createConfirmChannel()).on("error", lose).on("close", lose);
-      await this.listen(channel, lose);
-      this.channel = channel;
-      onReady();
-      await ended;
-      this.channel = undefined;
-      await within(1000, connection.close()).catch(() => undefined);
-      return String(lost.signal.reason);
-    } finally {
-      socket.abort();
-    }
-  }
-
-  private async listen(channel: ConfirmChannel, lose: (reason: unknown) => void): Promise<void> {
+  private async listen(link: Link): Promise<void> {
+    const { channel, lose } = link;
     const { listeners } = this;
     const consume = (queue: string, options: object, take: (message: ConsumeMessage) => void): Promise<unknown> =>
       channel.consume(queue, (message) => (message ? take(message) : lose(`${queue} was deleted`)), options);
+    for (const name of [JOBS, DEAD_JOBS]) await declareQueue(link, name);
     await declareFeedback(channel);
     await channel.assertExchange(WAKE, "fanout", { durable: true });
     const { queue } = await channel.assertQueue("", { exclusive: true, maxLength: MAX_WAITING_EVENTS });

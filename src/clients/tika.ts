@@ -95,6 +95,9 @@ export class Tika {
 
 /** A fault of one file. */
 export class Unreadable extends Error {
+  /** Its media type, if that was found. */
+  type?: string;
+
   constructor(
     readonly code: string,
     message: string,

@@ -1,7 +1,7 @@
 import type { AnyBulkWriteOperation, Collection, Filter, MongoClient } from "mongodb";
 import { mongoFailure, openMongo } from "../clients/mongo.js";
 import type { StateChange } from "../schema/documents.js";
-import type { DocumentRecord } from "./record.js";
+import type { DocumentRecord, WorkflowVersion } from "./record.js";
 
 export type Target = "rabbitmq" | "kafka";
 
@@ -11,7 +11,14 @@ export interface StoredChange extends StateChange {
   unsent: Target[];
 }
 
-const WITHOUT_TEXT = { "document.content": 0, "document.page_starts": 0, "metadata.raw": 0 };
+const WITHOUT_TEXT = {
+  "document.content": 0,
+  "document.page_starts": 0,
+  "metadata.raw": 0,
+  trace: 0,
+  "fields.thread": 0,
+  "fields.speech.words": 0,
+};
 
 /** The documents in MongoDB. Every write can be repeated. */
 export class Catalog {
@@ -100,6 +107,18 @@ export class Catalog {
     );
   }
 
+  /** Those that have begun on another version keep that. */
+  async pin(roots: string[], workflow: WorkflowVersion): Promise<void> {
+    await this.call(() =>
+      this.files.updateMany({ _id: { $in: roots }, workflow: { $exists: false } }, { $set: { workflow } }),
+    );
+  }
+
+  /** Gives a member's past states the name that it has now. */
+  async rename({ _id, file_name }: DocumentRecord): Promise<void> {
+    await this.call(() => this.states.updateMany({ document_id: _id }, { $set: { file_name } }));
+  }
+
   /** False if the record was deleted meanwhile. A member's is made if it is not there. */
   async save(record: DocumentRecord): Promise<boolean> {
     const filter = { _id: record._id, file_state: { $ne: "DELETED" as const } };
@@ -115,7 +134,7 @@ export class Catalog {
   async markDeleted(filter: Filter<DocumentRecord>): Promise<void> {
     const update = {
       $set: { file_state: "DELETED", due: "index" },
-      $unset: { "document.content": "", metadata: "", reason: "" },
+      $unset: { "document.content": "", metadata: "", reason: "", fields: "", trace: "" },
       $inc: { revision: 1 },
     } as const;
     await this.call(() => this.files.updateMany({ ...filter, file_state: { $ne: "DELETED" } }, update));
@@ -126,7 +145,7 @@ export class Catalog {
     const roots = await this.call(() => this.files.distinct("root", filter));
     const update = {
       $set: { file_state: "PROCESSED", due: "extract" },
-      $unset: { reason: "" },
+      $unset: { reason: "", workflow: "", document: "", metadata: "", fields: "", fields_key: "" },
       $inc: { revision: 1 },
     } as const;
     await this.call(() => this.files.updateMany({ _id: { $in: roots }, file_state: { $ne: "DELETED" } }, update));

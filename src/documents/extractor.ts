@@ -23,6 +23,8 @@ export interface Extraction extends Text {
   warnings: Remark[];
   /** The languages, if OCR was used. */
   ocr?: string;
+  /** Set if it needs OCR. An image has no pages. */
+  unscanned?: { pages: number[]; hasEmbedded: boolean };
 }
 
 export interface Member {
@@ -42,8 +44,7 @@ export class Extractor {
   private readonly ocrTika: Tika;
   private readonly underWay = new Set<Promise<unknown>>();
   private suspects: Promise<unknown> = Promise.resolve();
-  private started?: Promise<unknown>;
-  private canOcr?: Promise<boolean>;
+  private readonly facts = new Map<string, Promise<unknown>>();
 
   constructor(
     private readonly settings: DocumentSettings,
@@ -55,54 +56,37 @@ export class Extractor {
 
   /** `isSkipped` is asked as soon as the type is known. */
   async extract(bytes: Buffer, isSkipped: (type: string) => boolean): Promise<Extraction> {
-    const parse = (tika: Tika, embedded: boolean, ocr?: string): Promise<Parsed[]> =>
-      this.ask(tika, () => tika.parse(bytes, { embedded, ocr }));
+    const parse = (embedded: boolean): Promise<Parsed[]> =>
+      this.ask(this.tika, () => this.tika.parse(bytes, { embedded }));
     // Members are read one by one, under limits. Only a PDF does not show whether it embeds anything.
     const isPdf = bytes.toString("latin1", 0, 5) === "%PDF-";
-    let all = await parse(this.tika, isPdf);
+    let all = await parse(isPdf);
     const type = typeOf(all[0]!);
-    const done = (warnings: Remark[] = [], ocr?: string): Extraction => {
-      const text = textOf(all);
-      return {
-        type,
-        ...text,
-        metadata: metadataOf(all[0]!, text.pageStarts.length),
-        warnings: [...warnings, ...warningsOf(all)],
-        ocr,
-      };
-    };
-    if (isSkipped(type)) return done();
+    if (isSkipped(type)) return extractionOf(all);
     try {
       checkParsed(all[0]!);
     } catch (error) {
       throw Object.assign(error as Unreadable, { type });
     }
-    if (!isPdf && !isContainer(type) && hasEmbedded(all[0]!)) all = await parse(this.tika, true);
-
+    if (!isPdf && !isContainer(type) && hasEmbedded(all[0]!)) all = await parse(true);
     const pages = all.flatMap(pagesWithoutText);
-    if (pages.length === 0 && !OCR_IMAGE.test(type)) return done();
-    const needsOcr = (why: string): Extraction =>
-      done([
-        {
-          code: "OCR_NEEDED",
-          message: `${pages.length > 0 ? `Page ${pages.slice(0, 50).join(", ")}` : "It"} needs OCR, and ${why}`,
-        },
-      ]);
-    if (
-      !(await (this.canOcr ??= this.ask(this.ocrTika, () => this.ocrTika.version().then(() => this.ocrTika.hasOcr()))))
-    )
-      return needsOcr("Tika has no Tesseract");
-    const { ocrLanguages } = this.settings;
+    const needsOcr = pages.length > 0 || OCR_IMAGE.test(type);
+    return { ...extractionOf(all), unscanned: needsOcr ? { pages, hasEmbedded: isPdf || all.length > 1 } : undefined };
+  }
+
+  /** Reads the file again, with OCR for the pages that need it. */
+  async scan(bytes: Buffer, embedded: boolean, ocr = this.settings.ocrLanguages): Promise<Extraction> {
+    const { ocrTika } = this;
+    if (!(await this.ask(ocrTika, () => this.once("hasOcr", () => ocrTika.version().then(() => ocrTika.hasOcr())))))
+      throw new Unreadable("OCR_NEEDED", "Tika has no Tesseract");
     try {
-      const read = await parse(this.ocrTika, isPdf || all.length > 1, ocrLanguages);
-      checkParsed(read[0]!);
-      all = read;
+      const all = await this.ask(ocrTika, () => ocrTika.parse(bytes, { embedded, ocr }));
+      checkParsed(all[0]!);
+      return { ...extractionOf(all), ocr };
     } catch (error) {
-      if (error instanceof Unreadable)
-        return needsOcr(`that failed: ${error.message.replace(/^it cannot be read as \S+ /, "")}`);
-      throw error;
+      if (!(error instanceof Unreadable)) throw error;
+      throw new Unreadable("OCR_NEEDED", `that failed: ${error.message.replace(/^it cannot be read as \S+ /, "")}`);
     }
-    return done([], ocrLanguages);
   }
 
   /** The direct members, in name order. Undefined if they hold more than `maxBytes`, or cannot be unpacked. */
@@ -121,9 +105,19 @@ export class Extractor {
     this.ocrTika.close();
   }
 
+  /** A failure is not kept, since a worker outlives it. */
+  private once<T>(name: string, ask: () => Promise<T>): Promise<T> {
+    if (!this.facts.has(name))
+      this.facts
+        .set(name, ask())
+        .get(name)!
+        .catch(() => this.facts.delete(name));
+    return this.facts.get(name) as Promise<T>;
+  }
+
   /** A crash takes every request with it, so each of those is then tried alone. */
   private async ask<T>(tika: Tika, request: () => Promise<T>): Promise<T> {
-    await (this.started ??= patiently(this.patience, () => this.tika.version()));
+    await patiently(this.patience, () => this.once("version", () => this.tika.version()));
     for (let seen; seen !== this.suspects;) await (seen = this.suspects);
     const answer = patiently(this.patience, () => request().catch(unlessDropped));
     this.underWay.add(answer);
@@ -147,6 +141,16 @@ export class Extractor {
     }
     throw new Unreadable("DOCUMENT_CRASHES_TIKA", "Tika crashes or times out on it each time");
   }
+}
+
+function extractionOf(all: Parsed[]): Extraction {
+  const text = textOf(all);
+  return {
+    type: typeOf(all[0]!),
+    ...text,
+    metadata: metadataOf(all[0]!, text.pageStarts.length),
+    warnings: warningsOf(all),
+  };
 }
 
 class Suspect extends HarvesterError {}

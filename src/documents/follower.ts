@@ -6,15 +6,19 @@ import { MIB } from "../schema/limits.js";
 import { codeOf, messageOf } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
 import { requireSetting, type Settings } from "../schema/settings.js";
+import { keys } from "../storage/keys.js";
 import type { ObjectStore } from "../storage/store.js";
 import { Announcer, type Audience } from "./announcer.js";
 import { Catalog } from "./catalog.js";
-import { Extractor } from "./extractor.js";
 import { fillIndex, indexRecords } from "./indexer.js";
+import { keeperOf, type KeeperParts, twinOf } from "./keeper.js";
+import { checkQueues, keepPlan, keptPlan, type Plan, planOf } from "./plan.js";
 import { DocumentReader } from "./reader.js";
 import type { DocumentRecord } from "./record.js";
+import { WorkflowRunner } from "./runner.js";
 import { SearchIndex } from "./search-index.js";
 import { removeTexts } from "./texts.js";
+import { Toolbox } from "./toolbox.js";
 
 /** An upload that the log holds now. */
 export interface Original {
@@ -51,7 +55,10 @@ const INDEX_EVERY_MS = 2000;
 export class DocumentFollower {
   readonly catalog: Catalog;
   private readonly index: SearchIndex;
-  private readonly extractor: Extractor;
+  private readonly toolbox: Toolbox;
+  private readonly runner: WorkflowRunner;
+  private readonly keeping: KeeperParts;
+  private readonly plans = new Map<string, Promise<Plan | undefined>>();
   private readonly reader: DocumentReader;
   private readonly announcer: Announcer;
   private readonly stopping = new AbortController();
@@ -68,13 +75,29 @@ export class DocumentFollower {
     const now = (): Date => patience.clock.now();
     this.catalog = new Catalog(requireSetting(mongoUrl, "HARVESTER_MONGO_URL", "documents"), attempt);
     this.index = new SearchIndex(requireSetting(search, "HARVESTER_ELASTICSEARCH_URL", "documents"), attempt);
-    this.extractor = new Extractor(settings.documents, patience);
+    this.toolbox = new Toolbox(settings, patience);
+    this.runner = new WorkflowRunner(this.toolbox, { settings, store, signal: patience.signal });
+    this.keeping = { catalog: this.catalog, store, ocrLanguages };
     this.announcer = new Announcer(this.catalog, { ...run, now }, audience);
-    const onSaved = (): void => this.indexSoon();
     this.reader = new DocumentReader(
-      { catalog: this.catalog, extractor: this.extractor, store, ocrLanguages, now, onSaved },
+      {
+        now,
+        extractor: () => this.toolbox.extractor(),
+        run: (work, bytes) => this.runner.run(work, bytes),
+        twinOf: (record, plan) => twinOf(record, plan, this.keeping),
+      },
       documents,
     );
+  }
+
+  /** The workflow as it is stored now. */
+  async currentPlan(): Promise<Plan> {
+    const { store, documents, run, settings } = this.options;
+    const plan = await planOf(store, documents.workflow);
+    checkQueues(plan, run.pipeline, settings.trust);
+    if (!this.plans.has(plan.digest)) await keepPlan(store, run.pipeline, plan);
+    this.plans.set(plan.digest, Promise.resolve(plan));
+    return plan;
   }
 
   /** Ends when each original is searchable or has a reason, and all else is gone. `shouldPause` ends it sooner. */
@@ -85,32 +108,20 @@ export class DocumentFollower {
     const live = new Set(originals.map(({ id }) => id));
     // A displaced run's view of the log is old, and would take new documents for deleted ones.
     await options.checkOwner();
+    await options.store.removeAll(keys.tasks(options.run.pipeline));
     const gone = [...known.keys()].filter((id) => !live.has(id));
     if (gone.length > 0) await catalog.markDeleted({ root: { $in: gone } });
 
     const due = originals.filter(({ id }) => known.get(id) !== false);
     for (let first = 0; first < due.length && !shouldPause(); first += REGISTERED_AT_ONCE) {
       const some = due.slice(first, first + REGISTERED_AT_ONCE);
-      const records = await this.register(some);
+      const plan = await this.currentPlan();
+      const records = await this.register(some, plan);
       const read = async (original: Original): Promise<void> => {
         const record = records.get(original.id);
-        if (!record || shouldPause()) return;
-        try {
-          await this.reader.read(record, await original.read(this.reader.maxBytes));
-        } catch (error) {
-          if (codeOf(error) !== "FILE_DIFFERS") throw error;
-          const reason = { code: "ORIGINAL_DAMAGED", message: messageOf(error) };
-          await catalog.save({
-            ...record,
-            due: "index",
-            revision: record.revision + 1,
-            reason,
-            metadata: undefined,
-            document: undefined,
-          });
-        }
+        if (record && !shouldPause()) await this.read(original, record, (await this.pinnedPlan(record)) ?? plan);
       };
-      const concurrency = options.settings.documents.concurrency;
+      const concurrency = await this.runner.capacity();
       await pMap(
         some.filter(({ size }) => size <= SMALL_BYTES),
         read,
@@ -130,14 +141,42 @@ export class DocumentFollower {
     this.stopping.abort();
     await this.indexing?.catch(() => undefined);
     await this.announcer.close();
-    this.extractor.close();
-    await Promise.all([this.catalog.close(), this.index.close()]);
+    await Promise.all([this.toolbox.close(), this.catalog.close(), this.index.close()]);
+  }
+
+  private async read(original: Original, record: DocumentRecord, plan: Plan): Promise<void> {
+    const keep = keeperOf(record, this.keeping, () => this.indexSoon());
+    try {
+      await this.reader.read(record, await original.read(this.reader.maxBytes), plan, keep);
+    } catch (error) {
+      if (codeOf(error) !== "FILE_DIFFERS") throw error;
+      await keep(
+        {
+          ...record,
+          due: "index",
+          revision: record.revision + 1,
+          reason: { code: "ORIGINAL_DAMAGED", message: messageOf(error) },
+        },
+        "",
+      );
+    }
+  }
+
+  /** The version that a document has begun on. */
+  private pinnedPlan({ pipeline, workflow }: DocumentRecord): Promise<Plan | undefined> {
+    if (!this.plans.has(workflow!.digest))
+      this.plans.set(workflow!.digest, keptPlan(this.options.store, pipeline, workflow!));
+    return this.plans.get(workflow!.digest)!;
   }
 
   /** The records that are yet to be read, by id. */
-  private async register(originals: Original[]): Promise<Map<string, DocumentRecord>> {
+  private async register(originals: Original[], { name, version, digest }: Plan): Promise<Map<string, DocumentRecord>> {
     await this.catalog.register(await pMap(originals, (original) => original.describe(), { concurrency: 8 }));
     await this.options.checkOwner();
+    await this.catalog.pin(
+      originals.map(({ id }) => id),
+      { name, version, digest },
+    );
     const records = new Map<string, DocumentRecord>();
     for await (const some of this.catalog.find({ root: { $in: originals.map(({ id }) => id) }, due: "extract" })) {
       await this.announcer.add(some);

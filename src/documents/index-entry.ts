@@ -51,6 +51,7 @@ export const INDEX_DEFINITION: Pick<estypes.IndicesCreateRequest, "settings" | "
       type: { type: "keyword" },
       extension: { type: "keyword", ignore_above: 100 },
       date: { type: "date", format: "epoch_millis" },
+      fields: { type: "keyword", ignore_above: 500 },
       names: words,
       author: words,
       parts: {
@@ -62,7 +63,10 @@ export const INDEX_DEFINITION: Pick<estypes.IndicesCreateRequest, "settings" | "
 };
 
 /** One entry holds a whole document, so that a query can ask for words on different pages. */
-export function entryOf({ _id, pipeline, file_name, attrs, metadata, document }: DocumentRecord, text: string): object {
+export function entryOf(
+  { _id, pipeline, file_name, attrs, metadata, document, fields = {} }: DocumentRecord,
+  text: string,
+): object {
   const starts = document!.page_starts;
   const parts: { page?: number; text: string; seam?: string }[] = [];
   for (let [at, page] = [0, 0]; at < text.length;) {
@@ -83,6 +87,11 @@ export function entryOf({ _id, pipeline, file_name, attrs, metadata, document }:
       parts,
     },
     date: (metadata?.created ?? metadata?.modified ?? attrs.modified_at).getTime(),
+    fields: Object.entries(fields).flatMap(([name, value]) =>
+      [value]
+        .flat()
+        .flatMap((item) => (typeof item === "object" || name === "signatures" ? [] : `${name}=${item as string}`)),
+    ),
     names: [attrs.name, metadata?.title ?? "", metadata?.author ?? ""],
   };
 }

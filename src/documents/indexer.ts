@@ -3,7 +3,7 @@ import { MIB } from "../schema/limits.js";
 import type { ObjectStore } from "../storage/store.js";
 import type { Catalog } from "./catalog.js";
 import { entryOf } from "./index-entry.js";
-import { type DocumentRecord, isSearchable } from "./record.js";
+import { type DocumentRecord, isSearchable, stateOf } from "./record.js";
 import { type IndexChange, MAX_ENTRY_BYTES, type SearchIndex } from "./search-index.js";
 import { textOfRecord } from "./texts.js";
 
@@ -41,8 +41,7 @@ export async function indexRecords(
     const refusal = refusals.get(record._id);
     const reason =
       refusal === undefined ? record.reason : { code: "INDEX_REFUSED", message: `the index refuses it: ${refusal}` };
-    const file_state =
-      record.file_state === "DELETED" ? "DELETED" : reason && reason.code !== "SKIPPED" ? "FAILED" : "SAVED";
+    const file_state = record.file_state === "DELETED" ? "DELETED" : stateOf(reason);
     return { ...record, file_state, reason };
   });
 }

@@ -1,4 +1,8 @@
+import type { Transcript } from "../clients/speech.js";
 import type { FileState, Remark } from "../schema/documents.js";
+import type { TraceEntry } from "../workflows/engine.js";
+
+export const UNKNOWN_TYPE = "application/octet-stream";
 
 export interface Attributes {
   name: string;
@@ -34,6 +38,30 @@ export interface Content {
   processed_at: Date;
   /** The OCR languages, if OCR was used. */
   ocr?: string;
+  /** Set unless the text and metadata are all that the file holds, as it holds it. */
+  altered?: true;
+}
+
+type Findings = Record<string, { count: number; values?: string[] }>;
+
+/** What a workflow has added. */
+export interface Fields {
+  [name: string]: unknown;
+  language?: string;
+  languages?: { code: string; share: number }[];
+  entities?: Findings;
+  expressions?: Findings;
+  signatures?: string[];
+  thread?: { primary: string; secondary: string; tertiary: string };
+  speech?: Omit<Transcript, "text">;
+}
+
+/** One that is written in a config has only its digest. */
+export interface WorkflowVersion {
+  name?: string;
+  version?: number;
+  /** It also covers the stored expressions and tags that the workflow uses. */
+  digest: string;
 }
 
 /** One document in `processed_files`. */
@@ -60,6 +88,16 @@ export interface DocumentRecord {
   attrs: Attributes;
   metadata?: Metadata;
   document?: Content;
+  /** Set before the work begins, so that it ends on the same version. */
+  workflow?: WorkflowVersion;
+  trace?: TraceEntry[];
+  /** Only the short ones, if they are all in the store under `fields_key`. */
+  fields?: Fields;
+  fields_key?: string;
+}
+
+export function stateOf(reason: Remark | undefined): FileState {
+  return reason && reason.code !== "SKIPPED" ? "FAILED" : "SAVED";
 }
 
 export function isSearchable({ file_state, reason, document }: DocumentRecord): boolean {

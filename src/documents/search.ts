@@ -12,6 +12,8 @@ export interface SearchOptions {
   /** A media type, or an extension. */
   type?: string;
   author?: string;
+  /** Each is `NAME=VALUE`, of a field that a workflow has set. */
+  field?: string[];
   since?: string;
   until?: string;
   limit?: number;
@@ -93,14 +95,17 @@ export async function search(index: SearchIndex, query: string, options: SearchO
   };
 }
 
-function filtersOf({ pipelines, author, since, until }: SearchOptions): estypes.QueryDslQueryContainer[] {
+function filtersOf({ pipelines, field = [], author, since, until }: SearchOptions): estypes.QueryDslQueryContainer[] {
   for (const moment of [since, until]) {
     if (moment === undefined || (MOMENT.test(moment) && !Number.isNaN(startTimeOf(moment)))) continue;
     throw new UsageError("USAGE", `${quote(moment)} is not a date`, "Write 2027-01-31, or 2027-01-31T18:00:00Z.");
   }
+  if (field.some((pair) => !pair.includes("=")))
+    throw new UsageError("USAGE", "A field filter has no value", "Write it as language=de.");
   const range = { gte: since && startTimeOf(since), lt: until && endTimeOf(until) };
   return [
     ...(pipelines ? [{ terms: { pipeline: pipelines } }] : []),
+    ...field.map((pair) => ({ term: { fields: pair } })),
     ...(author === undefined
       ? []
       : [{ match: { author: { query: author.slice(0, SEAM_CHARACTERS / 3), operator: "and" as const } } }]),

@@ -2,34 +2,63 @@ import { MIB } from "../schema/limits.js";
 import { StoreError } from "../schema/problem.js";
 import { keys } from "../storage/keys.js";
 import type { ObjectStore } from "../storage/store.js";
-import type { Content, DocumentRecord } from "./record.js";
+import type { DocumentRecord, Fields } from "./record.js";
 
-/** Well below MongoDB's 16 MiB for a record, which holds the metadata too. */
-const MAX_INLINE_BYTES = 8 * MIB;
+/** Together well below MongoDB's 16 MiB for a record, which holds the metadata too. */
+const MAX_INLINE_BYTES = { text: 8 * MIB, fields: 2 * MIB };
+const MAX_SHORT_FIELD = 1000;
 
-export async function keepText(
-  store: ObjectStore,
-  { pipeline, root, _id }: DocumentRecord,
-  text: string,
-): Promise<Pick<Content, "content" | "content_key">> {
-  if (Buffer.byteLength(text) <= MAX_INLINE_BYTES) return { content: text };
-  const content_key = `${keys.texts(pipeline, root)}${_id}.txt`;
-  await store.put(content_key, [Buffer.from(text)]);
-  return { content_key };
+/** The record with its text. What is too large for MongoDB goes to the store. */
+export async function withContent(store: ObjectStore, record: DocumentRecord, text: string): Promise<DocumentRecord> {
+  const { pipeline, root, _id, document, fields = {} } = record;
+  if (!document) return record;
+  async function stored(content: string, maxBytes: number, extension: string): Promise<string | undefined> {
+    if (Buffer.byteLength(content) <= maxBytes) return undefined;
+    const key = `${keys.texts(pipeline, root)}${_id}.${extension}`;
+    await store.put(key, [Buffer.from(content)]);
+    return key;
+  }
+  const content_key = await stored(text, MAX_INLINE_BYTES.text, "txt");
+  const fields_key = await stored(JSON.stringify(fields), MAX_INLINE_BYTES.fields, "json");
+  return {
+    ...{ ...record, fields_key, document: { ...document, ...(content_key ? { content_key } : { content: text }) } },
+    fields: fields_key
+      ? Object.fromEntries(
+          Object.entries(fields).filter(([, value]) => JSON.stringify(value).length <= MAX_SHORT_FIELD),
+        )
+      : fields,
+  };
 }
 
 export async function textOfRecord(store: ObjectStore, { document }: DocumentRecord): Promise<string> {
-  if (document?.content_key === undefined) return document?.content ?? "";
-  const bytes = await store.get(document.content_key);
-  if (bytes) return bytes.toString();
-  throw new StoreError(
-    "STORE_DAMAGED",
-    `${document.content_key} is missing from ${store.location}`,
-    "Check HARVESTER_STORE, or restore it from a backup.",
-  );
+  return document?.content_key === undefined ? (document?.content ?? "") : required(store, document.content_key);
+}
+
+/** The record with all that `withContent` has put into the store. */
+export async function wholeRecord(store: ObjectStore, record: DocumentRecord): Promise<DocumentRecord> {
+  const { document, fields, fields_key } = record;
+  return {
+    ...record,
+    fields: fields_key === undefined ? fields : (JSON.parse(await required(store, fields_key)) as Fields),
+    document: document && { ...document, content: await textOfRecord(store, record) },
+  };
 }
 
 /** An upload's long texts, those that a crash has left with no record included. */
-export async function removeTexts(store: ObjectStore, { pipeline, root }: DocumentRecord): Promise<void> {
-  for (const { key } of await store.list(keys.texts(pipeline, root))) await store.remove(key);
+export async function removeTexts(
+  store: ObjectStore,
+  { pipeline, root }: DocumentRecord,
+  kept = new Set<string | undefined>(),
+): Promise<void> {
+  for (const { key } of await store.list(keys.texts(pipeline, root))) if (!kept.has(key)) await store.remove(key);
+}
+
+async function required(store: ObjectStore, key: string): Promise<string> {
+  const bytes = await store.get(key);
+  if (bytes) return bytes.toString();
+  throw new StoreError(
+    "STORE_DAMAGED",
+    `${key} is missing from ${store.location}`,
+    "Check HARVESTER_STORE, or restore it from a backup.",
+  );
 }

@@ -9,10 +9,9 @@ import type { Surroundings } from "../handlers/handler.js";
 import type { ApiSource, Pagination } from "../schema/api-source.js";
 import type { Config } from "../schema/config.js";
 import { formatPath, pathKeys } from "../schema/path.js";
-import { validateConfig } from "../schema/validate.js";
+import { ConfigError, validateConfig } from "../schema/validate.js";
 import { findJsonRecords, findXmlRecords, pipelineIdFrom } from "./draft-config.js";
 import { newReading } from "./new-reading.js";
-import { ConfigError } from "./run-pipeline.js";
 
 const NOT_RECORDS = /^_?(links?|errors?|warnings?|messages|included|facets|fields|columns)$/i;
 const LIST_NAMES = ["data", "items", "results", "records", "value", "entries", "features"];

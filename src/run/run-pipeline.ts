@@ -2,9 +2,9 @@ import pMap from "p-map";
 import { inboxOf } from "../handlers/file.js";
 import { handlerOf } from "../handlers/registry.js";
 import { type Config, holdsCredentials, isEndless } from "../schema/config.js";
-import { HarvesterError, UsageError } from "../schema/problem.js";
+import { UsageError } from "../schema/problem.js";
 import type { Receipt } from "../schema/receipt.js";
-import { type ConfigProblem, validateConfig, type Validation } from "../schema/validate.js";
+import { ConfigError, validateConfig, type Validation } from "../schema/validate.js";
 import { keys } from "../storage/keys.js";
 import { putRecord } from "../storage/records.js";
 import type { DocumentWork } from "./documents/document-work.js";
@@ -28,18 +28,6 @@ export interface LastConfig {
   /** Left out if it may hold credentials. */
   config?: Config;
   path?: string;
-}
-
-export class ConfigError extends HarvesterError {
-  override readonly name: string = "ConfigError";
-
-  constructor(
-    readonly problems: ConfigProblem[],
-    /** The failure as it was reported, when the config's id could be read. */
-    readonly receipt?: Receipt,
-  ) {
-    super("CONFIG_INVALID", problems.map(({ message }) => message).join("\n"), problems[0]?.hint ?? "");
-  }
 }
 
 /**
@@ -71,6 +59,7 @@ export async function runValidated(validation: Validation, options: RunOptions):
       if ("feed" in handler) return followFeed(await handler.feed(), { config, session, steps, calls });
       await withDocuments(config, session, async (documents) => {
         await documents?.takeRequests();
+        await documents?.checkWorkflow();
         // Uploads wait for the claim, so that they cannot change files under a run that is at work.
         const inbox = inboxOf(config, store);
         if (inbox.store !== store) await inbox.store.prepare();

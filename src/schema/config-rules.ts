@@ -14,6 +14,7 @@ import { messageOf } from "./problem.js";
 import { sftpFaults } from "./sftp-rules.js";
 import { bytesOf } from "./units.js";
 import { quote } from "./words.js";
+import { workflowFaults } from "./workflow-rules.js";
 
 const RECORD_FORMATS: Format[] = ["csv", "json", "xml", "parquet"];
 const KEY_FORMATS: [KeyPath, Format[]][] = [
@@ -47,6 +48,8 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
   if (config.contract && isSound("contract")) yield* contractFaults(config.contract);
   if (config.schedule && isSound("schedule")) yield* scheduleFaults(config.schedule);
   if (config.enrich && isSound("enrich")) yield* enrichFaults(config.enrich, config.source?.type === "api");
+  const workflow = isSound("documents", "workflow") ? config.documents?.workflow : undefined;
+  if (typeof workflow === "object") yield* workflowFaults(workflow, ["documents", "workflow"]);
   if (!config.source || !isSound("source", "type") || !isSound("source", "format")) return;
   const { format, records_path, encoding, csv, columns } = readOptionsOf(config);
 

@@ -12,14 +12,15 @@ import { configFaults, type Locate, type Validation, validationOf } from "./vali
 
 /** Validates a config file's text, giving each problem its line. Comments and trailing commas are allowed. */
 export function validateConfigText(text: string, file: string): Validation {
-  const { value, faults, locate } = readConfigText(text, file);
+  const { value, faults, locate } = readJsonText(text, file, configFaults);
   return validationOf(value, faults, locate);
 }
 
-/** `prepare` may change the config's object before it is checked. It also sees what could be read of broken JSON. */
-export function readConfigText(
+/** `prepare` may change the object before `check` sees it. It also gets what could be read of broken JSON. */
+export function readJsonText(
   text: string,
   file: string,
+  check: (value: unknown) => Fault[],
   prepare: (value: Record<string, unknown>) => Fault[] = () => [],
 ): { value: unknown; faults: Fault[]; locate: Locate } {
   const errors: ParseError[] = [];
@@ -37,7 +38,7 @@ export function readConfigText(
     const fault = { at: [], message: `is not valid JSON: ${reason.toLowerCase()}`, hint };
     return { value, faults: [fault], locate: () => ({ file, line: lineAt(syntax?.offset ?? 0) }) };
   }
-  const faults = [...prepared, ...repeatedKeys(tree), ...roundedNumbers(tree, text), ...configFaults(value)];
+  const faults = [...prepared, ...repeatedKeys(tree), ...roundedNumbers(tree, text), ...check(value)];
   return { value, faults, locate: (at) => ({ file, line: lineAt(closestNode(tree, at).offset) }) };
 }
 

@@ -1,5 +1,6 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { section, size } from "./building-blocks.js";
+import { NAME, Workflow } from "./workflow.js";
 
 export const DOCUMENT_DEFAULTS = {
   max_size: "256MB",
@@ -10,6 +11,15 @@ export const DOCUMENT_DEFAULTS = {
 
 export const Documents = section(
   {
+    workflow: Type.Optional(
+      Type.Unsafe<string | Workflow>({
+        ...Workflow,
+        type: ["string", "object"],
+        pattern: NAME.source,
+        description:
+          "The name of a stored [workflow](#workflows), or one written here. Default: extract, OCR and index.",
+      }),
+    ),
     max_size: Type.Optional(
       size(
         "The most that is read of one file, and of all its members together. Up to `1GB`.",
@@ -33,7 +43,7 @@ export const Documents = section(
     ),
     skip_types: Type.Optional(
       Type.Array(Type.String({ pattern: "^[\\w.+-]+/([\\w.+-]+|\\*)$", examples: ["image/*", "application/pdf"] }), {
-        description: "Media types that are listed and not read.",
+        description: "Media types that are listed and not read. A workflow with `speech` takes audio off the default.",
         default: DOCUMENT_DEFAULTS.skip_types,
       }),
     ),

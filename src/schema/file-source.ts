@@ -206,5 +206,5 @@ export type Format = ReadOptions["format"];
 export function bucketFor(id: string): string {
   if (BUCKET_NAME.test(`harvester-${id}`)) return `harvester-${id}`;
   const digest = createHash("sha256").update(id).digest("hex").slice(0, 12);
-  return `harvester0-${id.toLowerCase().replaceAll("_", "-").slice(0, 40)}-${digest}`;
+  return `harvester0-${id.toLowerCase().replaceAll("_", "-").slice(0, 39)}-${digest}`;
 }

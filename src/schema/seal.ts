@@ -14,26 +14,33 @@ export class Seal {
   }
 
   close(text: string): string {
-    const iv = randomBytes(IV_BYTES);
-    const cipher = createCipheriv("aes-256-gcm", this.material.subarray(0, 32), iv);
-    const encrypted = Buffer.concat([cipher.update(text), cipher.final()]);
-    return Buffer.concat([iv, cipher.getAuthTag(), encrypted]).toString("base64");
+    return encrypt(this.material.subarray(0, 32), Buffer.from(text)).toString("base64");
   }
 
   /** Undefined if it was closed under another secret, or has been changed. */
   open(sealed: string): string | undefined {
-    const bytes = Buffer.from(sealed, "base64");
-    try {
-      const decipher = createDecipheriv("aes-256-gcm", this.material.subarray(0, 32), bytes.subarray(0, IV_BYTES));
-      decipher.setAuthTag(bytes.subarray(IV_BYTES, IV_BYTES + TAG_BYTES));
-      return Buffer.concat([decipher.update(bytes.subarray(IV_BYTES + TAG_BYTES)), decipher.final()]).toString();
-    } catch {
-      return undefined;
-    }
+    return decrypt(this.material.subarray(0, 32), Buffer.from(sealed, "base64"))?.toString();
   }
 
   /** scrypt, since the secret may be a password that could be guessed. */
   private get material(): Buffer {
     return (this.derived ??= scryptSync(this.secret, "harvester", 48));
+  }
+}
+
+export function encrypt(key: Buffer, bytes: Buffer): Buffer {
+  const iv = randomBytes(IV_BYTES);
+  const cipher = createCipheriv("aes-256-gcm", key, iv);
+  const encrypted = [cipher.update(bytes), cipher.final()];
+  return Buffer.concat([iv, cipher.getAuthTag(), ...encrypted]);
+}
+
+export function decrypt(key: Buffer, sealed: Buffer): Buffer | undefined {
+  try {
+    const decipher = createDecipheriv("aes-256-gcm", key, sealed.subarray(0, IV_BYTES));
+    decipher.setAuthTag(sealed.subarray(IV_BYTES, IV_BYTES + TAG_BYTES));
+    return Buffer.concat([decipher.update(sealed.subarray(IV_BYTES + TAG_BYTES)), decipher.final()]);
+  } catch {
+    return undefined;
   }
 }

@@ -93,7 +93,8 @@ function trustOf(env: Environment): Trust {
   }
   return {
     allowHosts: rules("HARVESTER_ALLOW_HOSTS", "HARVESTER_ALLOW_HOSTS"),
-    allowTopics: (env.HARVESTER_ALLOW_TOPICS ?? "").split(/[\s,]+/).filter(Boolean),
+    allowTopics: env.HARVESTER_ALLOW_TOPICS?.match(/[^\s,]+/g) ?? [],
+    allowPublish: env.HARVESTER_ALLOW_PUBLISH?.match(/[^\s,]+/g) ?? [],
     hostsOfSecret: (name) => bindings.get(name) ?? [],
   };
 }

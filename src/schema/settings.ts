@@ -22,14 +22,17 @@ export const SETTINGS = {
   HARVESTER_TIKA_URL: "Tika server 3, such as `http://localhost:9998`.",
   HARVESTER_TIKA_OCR_URL: "A Tika server that has Tesseract. Default: `HARVESTER_TIKA_URL`.",
   HARVESTER_OCR_LANGUAGES: "Tesseract's languages, such as `eng+deu`. Default: `eng`.",
-  HARVESTER_TIKA_CONCURRENCY: "How many files a run sends to Tika at once. Default: `4`.",
+  HARVESTER_TIKA_CONCURRENCY: "How many documents a run works on at once, and a worker for each action. Default: `4`.",
+  HARVESTER_SPEECH_URL: "A Whisper server with the OpenAI transcription API, such as `http://localhost:8000`.",
+  HARVESTER_SPEECH_API_KEY: "Its key, if it needs one.",
+  HARVESTER_SPEECH_MODEL: "The model to ask for. Default: `whisper-1`.",
   HARVESTER_MONGO_URL:
     "MongoDB, such as `mongodb://user:password@localhost/harvester?tls=true&tlsCAFile=ca.pem`. The database defaults to `harvester`.",
   HARVESTER_ELASTICSEARCH_URL: "Elasticsearch or OpenSearch, such as `https://user:password@localhost:9200`.",
   HARVESTER_ELASTICSEARCH_API_KEY: "An API key, in place of a user and password.",
   HARVESTER_ELASTICSEARCH_CA: "The file of its CA certificate.",
   HARVESTER_ELASTICSEARCH_INDEX: "The alias that is searched. One MongoDB database has one. Default: `harvester`.",
-  HARVESTER_OUTAGE_WAIT: "How long a run waits for Tika, MongoDB or Elasticsearch. Default: `15m`.",
+  HARVESTER_OUTAGE_WAIT: "How long a run waits for Tika, MongoDB, Elasticsearch or the speech server. Default: `15m`.",
   HARVESTER_ORIGINALS_URL:
     "A WebHDFS folder for documents' originals, such as `http://namenode:9870/webhdfs/v1/harvester?user.name=harvester`. Default: the store.",
   HARVESTER_SPARK_URL:
@@ -45,6 +48,7 @@ export const SETTINGS = {
     "Private hosts that tenants' configs may reach, such as `erp.internal:443,*.svc.local,10.2.0.0/16`. Default: none.",
   HARVESTER_ALLOW_TOPICS:
     "The platform's topics that tenants' configs may read, such as `readings,public.*,tenant.{id}.*`. `{id}` is the pipeline's id. Default: none.",
+  HARVESTER_ALLOW_PUBLISH: "Where tenants' configs may send, such as `queue:review.{id}.*`. Default: nowhere.",
   HARVESTER_HOST: "The address that `serve` listens on, such as `0.0.0.0`. Default: `127.0.0.1`.",
   HARVESTER_PORT: "Its port; `0` takes a free one. Default: `8080`.",
   HARVESTER_API_TOKEN:
@@ -88,7 +92,14 @@ export interface SearchSettings {
   caFile?: string;
 }
 
+export interface SpeechSettings {
+  url: URL;
+  model: string;
+  apiKey?: string;
+}
+
 export interface DocumentSettings {
+  speech?: SpeechSettings;
   tikaUrl?: URL;
   ocrUrl?: URL;
   ocrLanguages: string;
@@ -120,6 +131,7 @@ export interface KafkaSettings {
 export interface Trust {
   allowHosts: HostRule[];
   allowTopics: string[];
+  allowPublish: string[];
   hostsOfSecret(name: string): HostRule[];
 }
 
@@ -177,7 +189,13 @@ function documentSettings(env: Environment): DocumentSettings {
   const caFile = env.HARVESTER_ELASTICSEARCH_CA || undefined;
   if (caFile && !existsSync(caFile)) throw invalid("HARVESTER_ELASTICSEARCH_CA");
   const index = matching(env, "HARVESTER_ELASTICSEARCH_INDEX", /^[a-z0-9][a-z0-9_-]*$/) ?? "harvester";
+  const speechUrl = webUrl(env, "HARVESTER_SPEECH_URL");
   return {
+    speech: speechUrl && {
+      url: speechUrl,
+      model: env.HARVESTER_SPEECH_MODEL || "whisper-1",
+      apiKey: matching(env, "HARVESTER_SPEECH_API_KEY", /^[!-~]+$/),
+    },
     tikaUrl: webUrl(env, "HARVESTER_TIKA_URL"),
     ocrUrl: webUrl(env, "HARVESTER_TIKA_OCR_URL"),
     ocrLanguages: matching(env, "HARVESTER_OCR_LANGUAGES", /^[\w/]+(\+[\w/]+)*$/) ?? "eng",

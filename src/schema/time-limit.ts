@@ -1,4 +1,5 @@
 import { createContext, Script } from "node:vm";
+import { forgetPatterns } from "./linear-regex.js";
 import { codeOf } from "./problem.js";
 
 export class TimeLimitPassed extends Error {}
@@ -14,6 +15,7 @@ export function withinTimeLimit<T>(seconds: number, action: () => T): T {
       return script.runInContext(Object.assign(context, { action }), { timeout: seconds * 1000 }) as T;
     } catch (error) {
       if (codeOf(error) !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
+      forgetPatterns();
       // Time in which the process was paused is not the work's fault.
       used += process.cpuUsage(before).user / 1e6;
     } finally {

@@ -18,6 +18,8 @@ export interface Reach {
   destinations: [KeyPath, Destination | undefined][];
 }
 
+export const PUBLISH_HINT = "Have the operator add it to HARVESTER_ALLOW_PUBLISH.";
+
 const KEY_FILES = [
   ...["ca", "cert", "key"].flatMap((name) => [
     ["source", "tls", name],
@@ -36,6 +38,7 @@ export function* tenantFaults(config: Config, { secret }: Pick<Settings, "secret
   }
   for (const reach of reachesOf(config, secret)) yield* reachFaults(config, reach, trust);
   yield* platformFaults(config, trust);
+  yield* targetFaults(config, trust);
   try {
     if (config.contract) compileContract(config.contract, { isLinear: true });
   } catch (error) {
@@ -129,8 +132,30 @@ function* platformFaults({ id, source }: Config, { allowTopics }: Trust): Genera
     yield onlyDefault("bucket", bucketFor(id));
   if (source.type !== "kafka") return;
   if ((source.group_id ?? `harvester-${id}`) !== `harvester-${id}`) yield onlyDefault("group_id", `harvester-${id}`);
-  if (!allowTopics.some((pattern) => globOf(pattern.replaceAll("{id}", id)).test(source.topic))) {
+  if (!isAmong(allowTopics, id, source.topic)) {
     const hint = "Have the operator add it to HARVESTER_ALLOW_TOPICS.";
     yield { at: ["source", "topic"], message: "is not open to this pipeline", hint };
   }
+}
+
+function* targetFaults({ id, documents }: Config, trust: Trust): Generator<Fault> {
+  for (const [r, { actions }] of typeof documents?.workflow === "object" ? documents.workflow.rules.entries() : []) {
+    for (const [a, action] of actions.entries()) {
+      if (action.type !== "send-to-queue" || mayPublish(trust, id, `queue:${action.queue}`)) continue;
+      yield {
+        at: ["documents", "workflow", "rules", r, "actions", a, "queue"],
+        message: "is not open to this pipeline",
+        hint: PUBLISH_HINT,
+      };
+    }
+  }
+}
+
+/** A target is its kind and its name, as in `queue:review`. */
+export function mayPublish({ allowPublish }: Trust, pipeline: string, target: string): boolean {
+  return isAmong(allowPublish, pipeline, target);
+}
+
+function isAmong(patterns: string[], pipeline: string, name: string): boolean {
+  return patterns.some((pattern) => globOf(pattern.replaceAll("{id}", pipeline)).test(name));
 }

@@ -1,11 +1,17 @@
 import type { Logger } from "pino";
 import { JobBroker } from "../clients/job-broker.js";
+import type { ActionWorker } from "../documents/tasks/action-worker.js";
+import { UsageError } from "../schema/problem.js";
 import type { ServiceSettings } from "../schema/service-settings.js";
+import { requireSetting } from "../schema/settings.js";
+import { quote, quoteAll } from "../schema/words.js";
+import { ACTION_TYPES, type ActionType } from "../schema/workflow.js";
+import { openStore } from "../storage/open-store.js";
 import type { Front } from "./front.js";
 import { takeIn } from "./jobs/intake.js";
 import { Scheduler } from "./jobs/scheduler.js";
 import { Worker } from "./jobs/worker.js";
-import { openPlatform } from "./platform.js";
+import { openPlatform, type Platform } from "./platform.js";
 
 export interface Service {
   /** Absent for a worker. */
@@ -49,6 +55,7 @@ export async function startService(
     throw error;
   }
   await link?.start();
+  const actions = worker && link && settings.documents.tikaUrl ? await startActions(platform) : undefined;
   scheduler.start();
 
   return {
@@ -57,9 +64,38 @@ export async function startService(
       const deadline = AbortSignal.timeout(settings.drainWaitMs);
       scheduler.stop();
       await Promise.allSettled([front?.leave(), link?.stopTakingJobs(), worker?.drain(deadline)]);
-      await front?.close(deadline);
+      await Promise.all([front?.close(deadline), actions?.drain(deadline)]);
       await Promise.all([link?.close(), broker?.close()]);
       store.close();
     },
   };
+}
+
+/** A worker for some actions of workflows, and for nothing else. */
+export async function startActionService(settings: ServiceSettings, log: Logger, named: string[]): Promise<Service> {
+  const { rabbitmqUrl, documents } = settings;
+  const unknown = named.find((type) => !ACTION_TYPES.includes(type as ActionType));
+  if (unknown !== undefined)
+    throw new UsageError("USAGE", `${quote(unknown)} is not an action`, `Use any of: ${quoteAll(ACTION_TYPES)}.`);
+  requireSetting(rabbitmqUrl, "HARVESTER_RABBITMQ_URL", "--actions");
+  if (named.includes("speech")) requireSetting(documents.speech, "HARVESTER_SPEECH_URL", "the action speech");
+  if (named.includes("extract") || named.includes("ocr"))
+    requireSetting(documents.tikaUrl, "HARVESTER_TIKA_URL", "extract and ocr");
+  const store = await openStore(settings.store);
+  const actions = await startActions({ settings, store, log }, [...new Set(named)] as ActionType[]);
+  return { drain: () => actions.drain(AbortSignal.timeout(settings.drainWaitMs)).finally(() => store.close()) };
+}
+
+/** Default: every action whose server this process knows. */
+async function startActions(
+  parts: Pick<Platform, "settings" | "store" | "log">,
+  named?: ActionType[],
+): Promise<ActionWorker> {
+  const { ActionWorker } = await import("../documents/tasks/action-worker.js");
+  const worker = new ActionWorker(
+    named ?? ACTION_TYPES.filter((type) => type !== "speech" || parts.settings.documents.speech),
+    parts,
+  );
+  await worker.start();
+  return worker;
 }

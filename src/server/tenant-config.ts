@@ -1,18 +1,18 @@
 import { decodeText } from "../formats/text.js";
 import type { Config } from "../schema/config.js";
-import { readConfigText } from "../schema/config-text.js";
+import { readJsonText } from "../schema/config-text.js";
 import type { Fault } from "../schema/fault.js";
 import { MIB } from "../schema/limits.js";
 import { unmask } from "../schema/masking.js";
 import { HarvesterError, messageOf } from "../schema/problem.js";
 import { withinTimeLimit } from "../schema/time-limit.js";
 import { tenantFaults } from "../schema/trust.js";
-import { type Validation, validationOf } from "../schema/validate.js";
+import { configFaults, type Validation, validationOf } from "../schema/validate.js";
 import type { StoredPipeline } from "./pipelines.js";
 import type { Platform } from "./platform.js";
 
 export const MAX_CONFIG_BYTES = MIB;
-const MAX_SECONDS = 5;
+export const MAX_CONFIG_SECONDS = 5;
 
 export type TenantConfig = Validation & { earlier?: StoredPipeline };
 
@@ -25,11 +25,11 @@ export async function readTenantConfig(
   { settings, pipelines }: Platform,
   prepare: (value: Record<string, unknown>) => Fault[],
 ): Promise<TenantConfig> {
-  let read: ReturnType<typeof readConfigText>;
+  let read: ReturnType<typeof readJsonText>;
   try {
     if (bytes.length > MAX_CONFIG_BYTES) throw new Error(`it is larger than ${MAX_CONFIG_BYTES / MIB} MiB`);
     const text = await decodeText(bytes);
-    read = withinTimeLimit(MAX_SECONDS, () => readConfigText(text, "config", prepare));
+    read = withinTimeLimit(MAX_CONFIG_SECONDS, () => readJsonText(text, "config", configFaults, prepare));
   } catch (error) {
     if (error instanceof HarvesterError && error.code === "FORBIDDEN") throw error;
     const reason = error instanceof RangeError ? "it is nested too deeply" : messageOf(error);

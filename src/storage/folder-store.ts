@@ -117,6 +117,12 @@ export class FolderStore implements ObjectStore {
     return this.guard(`remove ${key}`, () => fs.unlink(path).then(() => syncFolder(dirname(path)), ifMissing));
   }
 
+  removeAll(prefix: string): Promise<void> {
+    return this.guard(`remove ${prefix}`, () =>
+      fs.rm(this.pathOf(prefix), { recursive: true, force: true, maxRetries: 3 }),
+    );
+  }
+
   async stage(key: string, body: Chunks): Promise<void> {
     await this.write(key, body);
     await this.guard(`write ${key}`, () => syncFolder(dirname(this.pathOf(key))));

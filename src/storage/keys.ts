@@ -30,6 +30,12 @@ export const keys = {
   memory: (id: string, commit: number): string => `state/${id}/memory/${padded(commit)}.jsonl`,
   originals: (id: string): string => `${ORIGINALS}${id}/`,
   texts: (id: string, upload: string): string => `state/${id}/texts/${upload}/`,
+  tasks: (id: string): string => `state/${id}/tasks/`,
+  plan: (id: string, digest: string): string => `state/${id}/workflows/${digest}.json`,
+  redacts: (id: string): string => `state/${id}/redacts.json`,
+  shelf: (kind: string): string => `state/.${kind}s/`,
+  shelved: (kind: string, name: string, version: number): string =>
+    `${keys.shelf(kind)}${name}/${padded(version)}.json`,
   requests: (id: string): string => `state/${id}/requests/`,
   schedule: (id: string): string => `state/${id}/schedule.json`,
   token: (name: string): string => `state/.tokens/${name}.json`,

@@ -96,6 +96,10 @@ export class S3Store implements ObjectStore {
     return this.client.remove(key);
   }
 
+  async removeAll(prefix: string): Promise<void> {
+    await pMap(await this.list(prefix, true), ({ key }) => this.remove(key), { concurrency: 8 });
+  }
+
   /** Parts are plain objects, because MinIO cannot list unfinished uploads by prefix for the sweep. */
   async stage(key: string, body: Chunks): Promise<void> {
     const send = async (part: Buffer, i: number): Promise<void> => {

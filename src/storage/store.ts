@@ -39,6 +39,8 @@ export interface ObjectStore {
   /** Writes only if the key is free. False means it is taken, perhaps by a repeat of this very call. */
   create(key: string, body: Buffer | Chunks): Promise<boolean>;
   remove(key: string): Promise<void>;
+  /** Every object under a prefix that ends in `/`. */
+  removeAll(prefix: string): Promise<void>;
 
   /** Writes a file for `promote`. It may become several objects whose keys start with `key`. */
   stage(key: string, body: Chunks): Promise<void>;

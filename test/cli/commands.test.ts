@@ -8,6 +8,9 @@ import { gatedStore, tcpProxy } from "../support/faults.js";
 import { csvOf, newWorld, scratchFile, scratchFolder, serverSettings, withServers } from "../support/world.js";
 
 test.each([
+  "workflow test",
+  "expression put",
+  "tag list",
   "run",
   "preview",
   "init",
@@ -21,7 +24,7 @@ test.each([
   "token",
   "doctor",
 ])("%s --help has examples", async (command) => {
-  expect(await harvester([command, "--help"])).toMatchObject({
+  expect(await harvester([...command.split(" "), "--help"])).toMatchObject({
     status: 0,
     stdout: expect.stringContaining(`Examples:\n  harvester ${command}`),
   });

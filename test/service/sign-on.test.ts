@@ -99,7 +99,19 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
     });
     const open = await ok(`POST /v1/pipelines/${endless}/runs`);
 
-    const usual = { id: files, name: "a.csv", run_id, document_id: kept.document_id };
+    const stored = { workflow: { rules: [] }, expression: { pattern: "x" }, tag: { expressions: [] } };
+    for (const [kind, value] of Object.entries(stored))
+      for (const name of ["kept", "spare"]) await ok(`PUT /v1/${kind}s/${name}`, value);
+
+    const usual = {
+      workflow: "kept",
+      expression: "kept",
+      tag: "kept",
+      id: files,
+      name: "a.csv",
+      run_id,
+      document_id: kept.document_id,
+    };
     const special = {
       "PUT /v1/pipelines/{id}": { body: configs[files] },
       "DELETE /v1/pipelines/{id}": { id: spare },
@@ -115,6 +127,13 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
       "POST /v1/runs/{run_id}/cancel": { run_id: open.run_id },
       "GET /v1/pipelines/{id}/files/{name}": { name: "a.csv.json" },
       "POST /v1/pipelines/{id}/documents/{name}": { id: archive, name: "c.txt", body: "text" },
+      "POST /v1/pipelines/{id}/reprocess": { id: archive },
+      ...Object.fromEntries(
+        Object.entries(stored).flatMap(([kind, body]) => [
+          [`PUT /v1/${kind}s/{${kind}}`, { body }],
+          [`DELETE /v1/${kind}s/{${kind}}`, { [kind]: "spare" }],
+        ]),
+      ),
       "DELETE /v1/documents/{document_id}": { document_id: doomed.document_id },
     };
     const routes = Object.entries(openapi.paths).flatMap(([path, item]) =>
@@ -154,18 +173,18 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
     const tenant = { token: await tokenOf(id) };
     const heard = await listen(url, ["/topic/runs", "/topic/documents"], tenant.token);
     for (const name of [own, other]) await ok(`PUT /v1/pipelines/${name}`, DOCUMENTS);
-    const values = { id: other, name: "a.txt", upload_id: "x", ...(await addDocument(other, "a.txt", "shared word")) };
+    const values = { id: other, name: "a.txt", ...(await addDocument(other, "a.txt", "shared word")) };
     await addDocument(own, "a.txt", "shared word");
 
     for (const [path, item] of Object.entries(openapi.paths)) {
       for (const method of Object.keys(item)) {
-        const request = `${method.toUpperCase()} ${path.replace(/\{(\w+)\}/g, (_, name) => values[name])}`;
+        const request = `${method.toUpperCase()} ${path.replace(/\{(\w+)\}/g, (_, name) => values[name] ?? "x")}`;
         const { status, text } = await call(
           request,
           method === "get" ? undefined : { id: other, ...DOCUMENTS },
           tenant,
         );
-        const isList = method === "get" && !path.includes("{");
+        const isList = method === "get" && !/\{|workflows|expressions|tags/.test(path);
         expect([request, status]).toEqual([request, isList ? 200 : /\{(run|document)_id\}/.test(path) ? 404 : 403]);
         if (isList) expect([request, text.includes(own), text.includes(other)]).toEqual([request, true, false]);
       }
@@ -191,6 +210,30 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
       [["FORBIDDEN"], true],
       [["UNAUTHORIZED"], true],
       [["UNAUTHORIZED"], true],
+    ]);
+  });
+
+  test("the originals of a pipeline that redacts, or has, are closed to a viewer", async () => {
+    const { call, ok, finished, id, viewer, manager, addDocument } = await signedOnWorld();
+    await ok(`PUT /v1/pipelines/${id}`, DOCUMENTS);
+    const { document_id } = await addDocument(id, "a.txt", "078-05-1120");
+    const statuses = (caller) =>
+      Promise.all(
+        [`documents/${document_id}/original`, `pipelines/${id}/files/a.txt`].map(
+          async (path) => (await call(`GET /v1/${path}`, undefined, caller)).status,
+        ),
+      );
+    expect(await statuses(viewer)).toEqual([200, 200]);
+    await ok(`PUT /v1/pipelines/${id}`, {
+      ...DOCUMENTS,
+      documents: { workflow: { rules: [{ actions: [{ type: "entities", mode: "redact" }] }] } },
+    });
+    expect(await statuses(viewer)).toEqual([403, 403]);
+    await finished((await ok(`POST /v1/pipelines/${id}/reprocess`)).run_id, manager);
+    await ok(`DELETE /v1/pipelines/${id}`);
+    expect([await statuses(viewer), await statuses(manager)]).toEqual([
+      [403, 403],
+      [200, 200],
     ]);
   });
 

@@ -59,6 +59,7 @@ describe("the address rules", () => {
 
 test("a tenant's config names no path, bucket, topic, group or secret that is not its own", () => {
   const settings = readServiceSettings({
+    HARVESTER_ALLOW_PUBLISH: "queue:review.{id}",
     HARVESTER_ALLOW_TOPICS: "public.*, tenant.{id}",
     ...{ HARVESTER_SECRET_KEY: "k", HARVESTER_SECRET_KEY_HOSTS: "a.example,*.b.example:443" },
     ...{
@@ -104,6 +105,17 @@ test("a tenant's config names no path, bucket, topic, group or secret that is no
     [{ type: "kafka", topic: "tenant.meters" }, ""],
     [{ type: "kafka", topic: "publicXa" }, "source.topic"],
     [{ type: "kafka", topic: "tenant.other", group_id: "billing" }, "source.group_id source.topic"],
+    [
+      { type: "file" },
+      "documents.workflow.rules.0.actions.1.queue",
+      {
+        documents: {
+          workflow: {
+            rules: [{ actions: ["review.meters", "review.other"].map((queue) => ({ type: "send-to-queue", queue })) }],
+          },
+        },
+      },
+    ],
     [{ type: "file" }, "contract", { contract: { pattern: "(?=a)" } }],
   ];
   for (const [source, expected, rest] of cases) {

@@ -26,14 +26,16 @@ export async function pdfOf(pages, { author, created } = {}) {
   return Buffer.from(await pdf.save());
 }
 
-export function mailOf(body, attachments) {
-  const parts = Object.entries(attachments).map(
-    ([name, content]) =>
-      `--b\nContent-Type: application/octet-stream\nContent-Disposition: attachment; filename="${name}"\nContent-Transfer-Encoding: base64\n\n${Buffer.from(content).toString("base64").replace(/.{76}/g, "$&\n")}\n`,
+export function mailOf(body, attachments = {}, subject = "June") {
+  const encoded = (content) => Buffer.from(content).toString("base64");
+  const part = (headers, content) =>
+    `--b\n${headers}\nContent-Transfer-Encoding: base64\n\n${encoded(content).replace(/.{76}/g, "$&\n")}\n`;
+  const parts = Object.entries(attachments).map(([name, content]) =>
+    part(`Content-Type: application/octet-stream\nContent-Disposition: attachment; filename="${name}"`, content),
   );
-  const head =
-    "From: Grid Office <office@example.com>\nTo: depot@example.com\nSubject: June\nDate: Sat, 13 Jun 2026 08:00:00 +0000\nMessage-ID: <1@example.com>\nMIME-Version: 1.0";
-  return `${head}\nContent-Type: multipart/mixed; boundary=b\n\n--b\nContent-Type: text/plain\n\n${body}\n${parts.join("")}--b--\n`.replaceAll(
+  const head = `From: Grid Office <office@example.com>\nTo: depot@example.com\nSubject: =?UTF-8?B?${encoded(subject)}?=\nDate: Sat, 13 Jun 2026 08:00:00 +0000\nMessage-ID: <1@example.com>\nMIME-Version: 1.0`;
+  const text = part("Content-Type: text/plain; charset=utf-8", body);
+  return `${head}\nContent-Type: multipart/mixed; boundary=b\n\n${text}${parts.join("")}--b--\n`.replaceAll(
     "\n",
     "\r\n",
   );

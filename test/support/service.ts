@@ -12,7 +12,7 @@ export const FILE_SOURCE = { type: "file", format: "csv" };
 
 /** A `serve` or `worker` process, once it has started. */
 export async function startProcess(command, env, options) {
-  const run = start([command], { HARVESTER_PORT: "0", HARVESTER_API_TOKEN: TOKEN, ...env }, options);
+  const run = start([command].flat(), { HARVESTER_PORT: "0", HARVESTER_API_TOKEN: TOKEN, ...env }, options);
   let log = "";
   run.child.stderr.on("data", (chunk) => (log += chunk));
   const ended = run.done.then(({ stderr }) => Promise.reject(new Error(`${command} ended: ${stderr}`)));
@@ -120,7 +120,8 @@ export async function listen(url, destinations, token = TOKEN) {
 export async function rabbitBackend(name, servers = serverSettings) {
   const { origin, pathname, username, password } = new URL(servers.TEST_RABBITMQ_API_URL);
   const headers = { authorization: `Basic ${btoa(`${username}:${password}`)}` };
-  const manage = (method, path) => fetch(`${origin}${pathname}/${path}`, { method, headers });
+  const manage = (method, path, body) =>
+    fetch(`${origin}${pathname}/${path}`, { method, headers, body: JSON.stringify(body) });
   await manage("PUT", `vhosts/${name}`);
   const url = `${servers.HARVESTER_RABBITMQ_URL}/${name}`;
   const connection = (await connect(url)).on("error", () => undefined);

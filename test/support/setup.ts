@@ -16,16 +16,16 @@ export default async function setup({ provide }) {
     rmSync(root, { recursive: true, force: true });
   };
 
-  for (const [name, { heavy }] of Object.entries(SERVERS)) {
+  for (const [name, { heavy, optional }] of Object.entries(SERVERS)) {
     try {
-      if (process.env.SERVERS?.split(",").includes(name) === false) throw new Error("SERVERS leaves it out");
+      if (!(process.env.SERVERS?.split(",").includes(name) ?? !optional)) throw new Error("SERVERS leaves it out");
       await (heavy ? services.install(name) : services.up(name));
     } catch (error) {
       missing[name] = error.message;
     }
   }
   const report = Object.entries(missing).map(([name, why]) => `Suites marked [${name}] cannot run: ${why}`);
-  if (report.length > 0 && process.env.CI === "true") {
+  if (Object.keys(missing).some((name) => !SERVERS[name].optional) && process.env.CI === "true") {
     await stop();
     throw new Error(report.join("\n"));
   }

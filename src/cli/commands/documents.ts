@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Catalog } from "../../documents/catalog.js";
 import { type DocumentRecord, shownRecord } from "../../documents/record.js";
-import { textOfRecord } from "../../documents/texts.js";
+import { wholeRecord } from "../../documents/texts.js";
 import { deleteRequestFor, leaveRequest, type Request } from "../../run/documents/requests.js";
 import { attendToDocuments } from "../../run/run-pipeline.js";
 import { openExisting } from "../../run/stored.js";
@@ -11,6 +11,7 @@ import { requireSetting, type Settings } from "../../schema/settings.js";
 import { quote } from "../../schema/words.js";
 import { liveRun } from "../../storage/lease.js";
 import type { ObjectStore } from "../../storage/store.js";
+import { describeDocument } from "../document-report.js";
 import { currentConfig, requireId, withStore } from "../inputs.js";
 import { showRun } from "../run-report.js";
 import { emit, formatBytes, printable, say, sayJson, warn } from "../terminal.js";
@@ -72,26 +73,8 @@ function unknown(name: string): HarvesterError {
 
 export function show(first: string, name: string | undefined, { json }: Options): Promise<void> {
   return withCatalog(async (catalog, store) => {
-    const record = await lookUp(catalog, first, name);
-    const content = await textOfRecord(store, record);
-    if (json) return sayJson(shownRecord({ ...record, document: record.document && { ...record.document, content } }));
-    const { raw, ...metadata } = record.metadata ?? { raw: [] };
-    const { _id: id, pipeline, file_name, file_state, parent, reason, warnings, attrs } = record;
-    const facts = {
-      id,
-      pipeline,
-      file_name,
-      file_state,
-      parent,
-      reason: reason?.message,
-      warning: warnings[0]?.message,
-      ...attrs,
-      ...metadata,
-    };
-    const lines = Object.entries(facts).flatMap(([key, value]) =>
-      value === undefined ? [] : `${key.padEnd(13)}${value instanceof Date ? value.toISOString() : value}`,
-    );
-    say(`${lines.join("\n")}\n\n${content.replaceAll("\t", " ")}`);
+    const record = await wholeRecord(store, await lookUp(catalog, first, name));
+    return json ? sayJson(shownRecord(record)) : say(describeDocument(record));
   });
 }
 
@@ -128,6 +111,10 @@ export function retry(first: string, name: string | undefined, options: Options)
       options,
     );
   });
+}
+
+export function reprocess(id: string, options: Options): Promise<void> {
+  return withStore((store, settings) => ask(requireId(id), { type: "reprocess" }, store, settings, options));
 }
 
 /** A run that holds the pipeline does it. If there is none, this process makes one. */

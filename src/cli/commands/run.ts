@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
-import { ConfigError, runValidated } from "../../run/run-pipeline.js";
+import { runValidated } from "../../run/run-pipeline.js";
 import { runOnSchedule } from "../../run/schedule.js";
 import { readSettings } from "../../schema/settings.js";
+import { ConfigError } from "../../schema/validate.js";
 import { readConfig } from "../inputs.js";
 import { showRun, watchRuns } from "../run-report.js";
 import { EXIT, sayJson } from "../terminal.js";

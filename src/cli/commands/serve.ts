@@ -1,18 +1,27 @@
+import type { Logger } from "pino";
 import { UsageError } from "../../schema/problem.js";
-import { readServiceSettings } from "../../schema/service-settings.js";
+import { readServiceSettings, type ServiceSettings } from "../../schema/service-settings.js";
 import { generatedToken, Keyring } from "../../server/keyring.js";
-import { startService } from "../../server/service.js";
+import { type Service, startActionService, startService } from "../../server/service.js";
 import { prepareForWriting } from "../../storage/records.js";
 import { withStore } from "../inputs.js";
 import { openLog, stopSignal } from "../process.js";
 import { say } from "../terminal.js";
 
-export const serve = (): Promise<void> => runService(true);
-export const worker = (): Promise<void> => runService(false);
+export function serve(): Promise<void> {
+  return runService((settings, log) => startService(settings, log, { serves: true }));
+}
 
-async function runService(serves: boolean): Promise<void> {
+export function worker({ actions }: { actions?: string }): Promise<void> {
+  const types = actions?.split(",").map((type) => type.trim());
+  return runService((settings, log) =>
+    types ? startActionService(settings, log, types) : startService(settings, log, { serves: false }),
+  );
+}
+
+async function runService(start: (settings: ServiceSettings, log: Logger) => Promise<Service>): Promise<void> {
   const [settings, log, stop] = [readServiceSettings(process.env), await openLog(), stopSignal()];
-  const service = await startService(settings, log, { serves });
+  const service = await start(settings, log);
   log.info({ url: service.url }, "service.started");
   if (service.url) say(`Harvester listens on ${service.url}. Its API is described at ${service.url}/v1/docs`);
   if (service.url && !settings.oidc && !settings.apiToken) say("`harvester token` prints the bearer token.");

@@ -13,6 +13,8 @@ import { commitDelete, removeDeletedUploads, requestsFor } from "./requests.js";
 const LOOK_EVERY_MS = 1000;
 const HINTS: Record<string, string> = {
   ORIGINAL_DAMAGED: "Restore it from a backup, and run `harvester documents retry`.",
+  ACTION_FAILED:
+    "The original is kept, and nothing of it is indexed. Remove the cause, and run `harvester documents retry`.",
   DOCUMENT_LOCKED: "The original is kept. Upload a copy with no password under the same name.",
   DOCUMENT_TOO_LARGE: "The original is kept. Raise documents.max_size, and run `harvester documents retry`.",
 };
@@ -40,6 +42,11 @@ export class DocumentWork {
       checkOwner: () => writer.checkOwner(),
       onSettled: (records) => this.count(records),
     });
+  }
+
+  /** Before any original lands, so that none of a pipeline that redacts is ever open to viewers. */
+  async checkWorkflow(): Promise<void> {
+    await this.follower.currentPlan();
   }
 
   /** Deletes come before any upload, which may have the same name and the same bytes. */
@@ -71,6 +78,10 @@ export class DocumentWork {
             ? { $or: [{ file_state: "FAILED" as const }, { "warnings.0": { $exists: true } }] }
             : { file_name: request.name };
         await this.follower.catalog.reopen({ pipeline: config.id, ...which });
+      }
+      if (request.type === "reprocess") {
+        const { digest } = await this.follower.currentPlan();
+        await this.follower.catalog.reopen({ pipeline: config.id, "workflow.digest": { $ne: digest } });
       }
       this.followed = undefined;
       await store.remove(key);

@@ -1,6 +1,7 @@
 import { basename } from "node:path/posix";
 import type { Original } from "../../documents/follower.js";
-import { extensionOfName, UNKNOWN_TYPE } from "../../documents/reader.js";
+import { extensionOfName } from "../../documents/reader.js";
+import { UNKNOWN_TYPE } from "../../documents/record.js";
 import { headOf } from "../../formats/content.js";
 import { digest } from "../../schema/digest.js";
 import { MIB } from "../../schema/limits.js";

@@ -12,7 +12,9 @@ export type Request =
   /** The commit names the version, so a later upload under the same name is safe. */
   | { type: "delete"; name: string; commit: number }
   /** With no name, every document that has failed or is incomplete. */
-  | { type: "retry"; name?: string };
+  | { type: "retry"; name?: string }
+  /** Every document that has gone through another version of the workflow. */
+  | { type: "reprocess" };
 
 /** Undefined unless the log holds a file of this name, and with `sha256` this very content. */
 export function deleteRequestFor({ sources }: PipelineState, name: string, sha256?: string): Request | undefined {

@@ -4,7 +4,7 @@ import { toProblem } from "../../schema/problem.js";
 import { serviceKeys } from "../../storage/keys.js";
 import { receiptOf } from "../../storage/receipts.js";
 import { getRecord, putRecord } from "../../storage/records.js";
-import { Alarm } from "../alarm.js";
+import { Alarm } from "../../schema/alarm.js";
 import type { StoredSchedule } from "../pipelines.js";
 import type { Platform } from "../platform.js";
 import { type Job, runIdOf, runKindOf } from "./job.js";

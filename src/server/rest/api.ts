@@ -15,12 +15,14 @@ import type { Call, RestPlatform, Route } from "./route.js";
 import { runRoutes } from "./runs.js";
 import { Bytes, PATH_PARAMETERS, ProblemDetails } from "./shapes.js";
 import { uploadRoutes } from "./uploads.js";
+import { workflowRoutes } from "./workflows.js";
 
 const GROUPS: Record<string, Route[]> = {
   Pipelines: pipelineRoutes,
   Uploads: [...uploadRoutes, ...multipartRoutes],
   Runs: [...runRoutes, ...fileRoutes],
   Documents: documentRoutes,
+  Workflows: workflowRoutes,
 };
 
 const DOCS_POLICY =

@@ -1,13 +1,14 @@
 import { type Static, Type } from "@sinclair/typebox";
-import { type DocumentRecord, shownRecord } from "../../documents/record.js";
+import { type DocumentRecord, type Fields, shownRecord } from "../../documents/record.js";
 import { search } from "../../documents/search.js";
-import { textOfRecord } from "../../documents/texts.js";
+import { wholeRecord } from "../../documents/texts.js";
 import { deleteRequestFor, leaveRequest, type Request } from "../../run/documents/requests.js";
 import { oneOf, section } from "../../schema/building-blocks.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { requireSetting } from "../../schema/settings.js";
 import { quote } from "../../schema/words.js";
 import { mayUse, requirePipeline } from "../auth.js";
+import { guardOriginals } from "./files.js";
 import { type Call, download, route } from "./route.js";
 import { checkCorrelationId, jobKeys, submit } from "./runs.js";
 import { Accepted, Bytes, page, pageOf, paging, PATH_PARAMETERS, Remark } from "./shapes.js";
@@ -21,7 +22,24 @@ const filters = {
   name: Type.Optional(Type.String({ description: "The whole `file_name`." })),
 };
 
-const Document = section({
+export const Document = section({
+  workflow: Type.Optional(
+    section({ name: Type.Optional(Type.String()), version: Type.Optional(Type.Integer()), digest: Type.String() }),
+  ),
+  trace: Type.Optional(
+    Type.Array(
+      section({
+        rule: Type.String(),
+        action: Type.String(),
+        outcome: oneOf(["ran", "skipped", "failed"], {}),
+        why: Type.String(),
+        note: Type.Optional(Type.String()),
+        ms: Type.Optional(Type.Number()),
+      }),
+    ),
+  ),
+  fields: Type.Optional(Type.Unsafe<Fields>({ type: "object", description: "What its workflow has added." })),
+  fields_key: Type.Optional(Type.String()),
   ...{
     id: Type.String(),
     pipeline: Type.String(),
@@ -67,6 +85,7 @@ const Document = section({
         page_starts: Type.Array(Type.Integer()),
         processed_at: Time,
         ocr: Type.String(),
+        altered: Type.Boolean(),
       }),
     ),
   ),
@@ -168,18 +187,20 @@ export const documentRoutes = [
     reply: Document,
     async handle(call) {
       const record = await documentOf(call);
-      const content = call.query.text ? await textOfRecord(call.store, record) : undefined;
-      return shownRecord({ ...record, document: record.document && { ...record.document, content } });
+      if (call.query.text) return shownRecord(await wholeRecord(call.store, record));
+      return shownRecord({ ...record, document: record.document && { ...record.document, content: undefined } });
     },
   }),
 
   route({
     at: "GET /v1/documents/{document_id}/original",
     summary: "Download a document's original",
-    description: "A member of an archive or e-mail has none of its own, and gets 409.",
+    description:
+      "A member of an archive or e-mail has none of its own, and gets 409. If its pipeline redacts, this needs `harvester:write`.",
     reply: Bytes,
     async handle(call) {
       const { pipeline, file_name, attrs } = await uploadedDocumentOf(call);
+      await guardOriginals(call, pipeline);
       // A newer version has the same key before the catalog knows of it.
       const current = (await call.logs.current(pipeline)).state.sources.get(file_name)?.files[0];
       const object = current?.sha256 === attrs.sha256 ? await call.store.stat(current.key) : undefined;
@@ -213,6 +234,14 @@ export const documentRoutes = [
   }),
 
   route({
+    at: "POST /v1/pipelines/{id}/reprocess",
+    summary: "Take a pipeline's documents through the current version of its workflow",
+    statuses: [202],
+    reply: Accepted,
+    handle: (call) => ask(call, call.params.id, { type: "reprocess" }),
+  }),
+
+  route({
     at: "GET /v1/document-states",
     summary: "List past changes of documents' states, the earliest first",
     query: { ...filters, document_id: Type.Optional(PATH_PARAMETERS.document_id), ...paging },
@@ -239,6 +268,9 @@ export const documentRoutes = [
       pipeline: filters.pipeline,
       type: Type.Optional(Type.String({ description: "A media type or an extension." })),
       author: Type.Optional(Type.String()),
+      field: Type.Optional(
+        Type.Array(Type.String(), { maxItems: 20, description: "`NAME=VALUE`, of a field that a workflow has set." }),
+      ),
       since: Type.Optional(Type.String({ description: "Made on or after this day or time." })),
       until: Type.Optional(Type.String({ description: "Made up to the end of this day, or before this time." })),
       limit: Type.Optional({ ...paging.limit, default: 10 }),

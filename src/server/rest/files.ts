@@ -5,9 +5,12 @@ import { MIB } from "../../schema/limits.js";
 import type { HarvestedFile } from "../../schema/log.js";
 import { HarvesterError, UsageError } from "../../schema/problem.js";
 import { quote } from "../../schema/words.js";
+import { actionsOf, isRedaction } from "../../schema/workflow.js";
 import { feedChanges } from "../../storage/feed-files.js";
 import { keys } from "../../storage/keys.js";
 import type { PipelineState } from "../../storage/pipeline-state.js";
+import { Shelf } from "../../storage/shelf.js";
+import { requireScope } from "../auth.js";
 import { requireKnown } from "./pipelines.js";
 import { type Call, download, route } from "./route.js";
 import { Bytes, page, pageOf, paging, Reject, StoredFile } from "./shapes.js";
@@ -47,10 +50,11 @@ export const fileRoutes = [
   route({
     at: "GET /v1/pipelines/{id}/files/{name}",
     summary: "Download a data file",
-    description: "The name is its key, less `harvest/{id}/`.",
+    description: "The name is its key, less `harvest/{id}/`. If the pipeline redacts, this needs `harvester:write`.",
     reply: Bytes,
     async handle(call) {
       const { store, settings, params } = call;
+      await guardOriginals(call, params.id);
       const object =
         (await store.stat(keyFor(keys.harvest(params.id), params.name))) ??
         (settings.store.originals && (await store.stat(keys.originals(params.id) + params.name)));
@@ -88,6 +92,15 @@ export const fileRoutes = [
     },
   }),
 ];
+
+/** The originals of a pipeline that redacts, or ever has, still hold what was redacted. */
+export async function guardOriginals({ caller, store, pipelines }: Call, id: string): Promise<void> {
+  if (caller.scopes.includes("harvester:write")) return;
+  const workflow = (await pipelines.get(id))?.config.documents?.workflow;
+  const current = typeof workflow === "string" ? (await new Shelf(store, "workflow").get(workflow))?.value : workflow;
+  if ((await store.stat(keys.redacts(id))) ?? (current && actionsOf(current).some(isRedaction)))
+    requireScope(caller, "harvester:write");
+}
 
 async function settledState(call: Call): Promise<PipelineState> {
   await requireKnown(call);

@@ -2,7 +2,6 @@ import { Readable } from "node:stream";
 import { type Static, Type } from "@sinclair/typebox";
 import pMap from "p-map";
 import type { Input } from "../../formats/reading.js";
-import { ConfigError } from "../../run/run-pipeline.js";
 import { SAMPLE_RECORDS, sampleOf } from "../../run/sample.js";
 import { pipelineIds, statusFrom } from "../../run/status.js";
 import { section } from "../../schema/building-blocks.js";
@@ -12,12 +11,12 @@ import { digest } from "../../schema/digest.js";
 import { masked } from "../../schema/masking.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { tenantFaults } from "../../schema/trust.js";
-import { validationOf } from "../../schema/validate.js";
+import { ConfigError, validationOf } from "../../schema/validate.js";
 import { mayUse, requirePipeline } from "../auth.js";
 import type { OpenJob } from "../jobs/job.js";
 import type { StoredPipeline } from "../pipelines.js";
 import { MAX_CONFIG_BYTES, readTenantConfig } from "../tenant-config.js";
-import { bodyBytes, type Call, route } from "./route.js";
+import { bodyBytes, type Call, route, whileConnected } from "./route.js";
 import { Bytes, page, pageOf, paging, Pipeline, Sample } from "./shapes.js";
 
 const sampling = {
@@ -156,14 +155,14 @@ async function configIn(call: Call, id?: string): Promise<{ config: Config; earl
   return read;
 }
 
-function sample(
-  config: Config,
-  { settings, store, query, reply }: Call<{ limit?: number }>,
-  input?: Input,
-): Promise<Static<typeof Sample>> {
-  const gone = new AbortController();
-  reply.raw.once("close", () => gone.abort());
-  return sampleOf(config, { settings, store, input, signal: gone.signal, limit: query.limit! });
+function sample(config: Config, call: Call<{ limit?: number }>, input?: Input): Promise<Static<typeof Sample>> {
+  return sampleOf(config, {
+    settings: call.settings,
+    store: call.store,
+    input,
+    signal: whileConnected(call),
+    limit: call.query.limit!,
+  });
 }
 
 async function viewOf(

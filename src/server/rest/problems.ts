@@ -1,16 +1,16 @@
 import { STATUS_CODES } from "node:http";
 import type { FastifyError, FastifyReply, FastifyRequest } from "fastify";
 import type { Logger } from "pino";
-import { ConfigError } from "../../run/run-pipeline.js";
 import { HarvesterError, messageOf, type Problem, StoreError } from "../../schema/problem.js";
+import { ConfigError } from "../../schema/validate.js";
 import { RateLimited } from "./gate.js";
 
 const STATUSES: [RegExp, number][] = [
   [/^UNAUTHORIZED$/, 401],
   [/^FORBIDDEN$/, 403],
-  [/^(ROUTE|PIPELINE|RUN|FILE|UPLOAD|DOCUMENT)_UNKNOWN$/, 404],
+  [/^(ROUTE|PIPELINE|RUN|FILE|UPLOAD|DOCUMENT|WORKFLOW|EXPRESSION|TAG)_UNKNOWN$/, 404],
   [
-    /^(.*_EXISTS|NAME_CLASH|WRONG_SOURCE|RUN_FINISHED|DOCUMENT_IS_MEMBER|PARTS_MISSING|BUCKET_IN_USE|UPLOAD_CHANGED|FILE_DIFFERS)$/,
+    /^(.*_EXISTS|NAME_CLASH|STILL_IN_USE|WRONG_SOURCE|RUN_FINISHED|DOCUMENT_IS_MEMBER|PARTS_MISSING|BUCKET_IN_USE|UPLOAD_CHANGED|FILE_DIFFERS)$/,
     409,
   ],
   [/_TOO_LARGE$/, 413],

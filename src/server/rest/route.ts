@@ -5,6 +5,7 @@ import { type Static, type TObject, type TProperties, type TSchema } from "@sinc
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { escapeComponent } from "../../clients/http/message.js";
 import { HarvesterError, UsageError } from "../../schema/problem.js";
+import type { Kind } from "../../storage/shelf.js";
 import type { ObjectInfo, ObjectStore } from "../../storage/store.js";
 import type { Caller } from "../auth.js";
 import type { LogViews } from "../log-views.js";
@@ -18,7 +19,7 @@ export interface RestPlatform extends Platform {
 
 /** One request, of a caller who has the route's scope and may use the pipeline in its path. */
 export interface Call<Query = unknown> extends RestPlatform {
-  params: Record<"id" | "name" | "run_id" | "document_id" | "upload_id", string>;
+  params: Record<"id" | "name" | "run_id" | "document_id" | "upload_id" | Kind, string>;
   query: Query;
   caller: Caller;
   request: FastifyRequest;
@@ -86,6 +87,13 @@ export async function jsonBody<T extends TSchema>(call: Call, schema: T): Promis
   throw invalid(
     [instancePath && `at ${instancePath}`, message, params.additionalProperty as string].filter(Boolean).join(" "),
   );
+}
+
+/** Aborts when the client has gone. */
+export function whileConnected({ reply }: Call): AbortSignal {
+  const gone = new AbortController();
+  reply.raw.once("close", () => gone.abort());
+  return gone.signal;
 }
 
 /** Always as an attachment, so that no browser runs what a user stored. */

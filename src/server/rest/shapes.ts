@@ -3,14 +3,19 @@ import { type TArray, type TObject, type TOptional, type TSchema, type TString, 
 import { oneOf, section } from "../../schema/building-blocks.js";
 import { Config } from "../../schema/config.js";
 import type { ExactJson } from "../../schema/exact-json.js";
+import { NAME } from "../../schema/workflow.js";
 
 // What the routes take and give. The compiler checks each handler's result against these.
 
+const Name = Type.String({ pattern: NAME.source });
 const Time = Type.String({ format: "date-time" });
 
 export const PATH_PARAMETERS = {
   id: Config.properties.id,
   name: Type.String({ minLength: 1, description: "It may hold slashes." }),
+  workflow: Name,
+  expression: Name,
+  tag: Name,
   run_id: Type.String({ pattern: "^[\\w-]{1,64}$" }),
   document_id: Type.String({ pattern: "^[\\w.-]{1,200}$" }),
   upload_id: Type.String({ pattern: "^[\\w-]{1,64}$" }),

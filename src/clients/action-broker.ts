@@ -1,0 +1,91 @@
+import { promisify } from "node:util";
+import type { ConsumeMessage, Options } from "amqplib";
+import { messageOf } from "../schema/problem.js";
+import { ACTION_TYPES, type ActionType } from "../schema/workflow.js";
+import { declareQueue, KeptConnection, type Link } from "./kept-connection.js";
+import { Outage } from "./outage.js";
+import { within } from "./rabbitmq.js";
+
+export const DEAD_TASKS = "harvester.actions.dead";
+const REPLY_TIMEOUT_MS = 15_000;
+
+export const queueOf = (type: ActionType): string => `harvester.actions.${type}`;
+
+export async function declareActionQueues({ channel }: Link): Promise<void> {
+  for (const queue of [...ACTION_TYPES.map(queueOf), DEAD_TASKS]) await channel.assertQueue(queue, { durable: true });
+}
+
+/** Resolves once the broker has it. */
+export async function sendTo(
+  { channel }: Link,
+  queue: string,
+  body: Buffer | object,
+  options?: Options.Publish,
+): Promise<void> {
+  const bytes = Buffer.isBuffer(body) ? body : Buffer.from(JSON.stringify(body));
+  const sending = promisify(channel.sendToQueue.bind(channel))(queue, bytes, {
+    persistent: true,
+    contentType: "application/json",
+    ...options,
+  });
+  await within(REPLY_TIMEOUT_MS, sending);
+}
+
+/** What documents send through RabbitMQ: tasks for workers, and messages for users' queues. */
+export class ActionBroker {
+  /** Told of each message to `replyQueue`. */
+  onReply?: (body: Buffer) => void;
+  replyQueue = "";
+  private readonly declared = new Set<string>();
+  private readonly kept: KeptConnection;
+
+  private constructor(url: string) {
+    this.kept = new KeptConnection(url, async (link) => {
+      this.declared.clear();
+      await declareActionQueues(link);
+      this.replyQueue = (await link.channel.assertQueue("", { exclusive: true })).queue;
+      const hear = (message: ConsumeMessage | null): void =>
+        message ? this.onReply?.(message.content) : link.lose("its queue was deleted");
+      await link.channel.consume(this.replyQueue, hear, { noAck: true });
+    });
+  }
+
+  static async open(url: string): Promise<ActionBroker> {
+    const broker = new ActionBroker(url);
+    await broker.kept.start();
+    return broker;
+  }
+
+  get link(): Link | undefined {
+    return this.kept.link;
+  }
+
+  /** How many workers each of these actions has. None has any while the broker is away. */
+  async workers(types: ActionType[]): Promise<Map<ActionType, number>> {
+    const { link } = this;
+    const count = async (type: ActionType): Promise<[ActionType, number]> => [
+      type,
+      (await link!.channel.checkQueue(queueOf(type))).consumerCount,
+    ];
+    const counts = link ? await within(REPLY_TIMEOUT_MS, Promise.all(types.map(count))).catch(() => []) : [];
+    return new Map(counts.filter(([, workers]) => workers > 0));
+  }
+
+  async deliver(queue: string, messageId: string, body: Buffer): Promise<void> {
+    const { link } = this;
+    try {
+      if (!link) throw new Error(this.kept.failure);
+      if (!this.declared.has(queue)) await declareQueue(link, queue);
+      this.declared.add(queue);
+      await sendTo(link, queue, body, { messageId });
+      // The broker also confirms a message whose queue is gone.
+      await link.channel.checkQueue(queue);
+    } catch (error) {
+      throw new Outage("RabbitMQ", messageOf(error), "HARVESTER_RABBITMQ_URL");
+    }
+  }
+
+  close(): Promise<void> {
+    return this.kept.close();
+  }
+}

@@ -1,0 +1,24 @@
+import { MIB } from "../../schema/limits.js";
+import type { Act } from "../work.js";
+
+/** Half of what RabbitMQ takes by default. */
+const MAX_MESSAGE_BYTES = 8 * MIB;
+
+export const sendToQueue: Act<"send-to-queue"> = async (
+  { queue, content = true },
+  { record, text, fields, progress },
+  tools,
+) => {
+  if (!tools.send) return `a test sends nothing to ${queue}`;
+  const { _id: document_id, revision, pipeline, file_name, parent: parent_id, attrs, metadata } = record;
+  const id = `${document_id}.${revision}.${progress.at}`;
+  const head = { id, document_id, pipeline, file_name, parent_id, attrs, metadata };
+  const whole = Buffer.from(JSON.stringify({ ...head, fields, content: content ? text : undefined }));
+  const isTooLarge = whole.length > MAX_MESSAGE_BYTES;
+  await tools.send(
+    queue,
+    id,
+    isTooLarge ? Buffer.from(JSON.stringify({ ...head, omitted: ["content", "fields"] })) : whole,
+  );
+  return `sent to ${queue}${isTooLarge ? ", without its text and fields, which are too large" : ""}`;
+};

@@ -1,0 +1,69 @@
+import type { ObjectStore } from "../storage/store.js";
+import type { Catalog } from "./catalog.js";
+import type { Extraction } from "./extractor.js";
+import type { Plan } from "./plan.js";
+import type { ReaderParts } from "./reader.js";
+import type { DocumentRecord } from "./record.js";
+import { removeTexts, textOfRecord, withContent } from "./texts.js";
+
+export interface KeeperParts {
+  catalog: Catalog;
+  store: ObjectStore;
+  ocrLanguages: string;
+}
+
+/** Writes one upload's documents into the catalog. The upload's own record ends the work, so all else is done before it. */
+export function keeperOf(
+  upload: DocumentRecord,
+  { catalog, store }: KeeperParts,
+  onSaved: () => void,
+): ReaderParts["keep"] {
+  const [ids, texts] = [[upload._id], new Set<string | undefined>()];
+  const wasReadBefore = upload.attrs.md5 !== undefined;
+  return async (given, text) => {
+    const record = await withContent(store, given, text);
+    ids.push(record._id);
+    texts.add(record.document?.content_key).add(record.fields_key);
+    // An earlier reading may have had other members, and names and texts that this one has redacted.
+    if (wasReadBefore && record.parent) await catalog.rename(record);
+    if (wasReadBefore && !record.parent) {
+      await catalog.markDeleted({ root: upload._id, _id: { $nin: ids } });
+      await removeTexts(store, upload, texts);
+    }
+    if (!(await catalog.save(record)) && !record.parent) await catalog.markDeleted({ root: upload._id });
+    onSaved();
+  };
+}
+
+/** What another document of the same content holds, if its workflow left that as it was read. */
+export async function twinOf(
+  { _id, attrs, pipeline }: DocumentRecord,
+  { steps }: Plan,
+  { catalog, store, ocrLanguages }: KeeperParts,
+): Promise<Extraction | undefined> {
+  const at = steps.findIndex(({ action }) => action.type === "ocr");
+  const { opens, action } = steps[at]!;
+  const scansAtOnce = !opens && !action.when && steps[at - 1]?.action.type === "extract" && action.type === "ocr";
+  const twin = await catalog.get({
+    ...{
+      "attrs.sha256": attrs.sha256,
+      file_state: { $ne: "DELETED" },
+      reason: { $exists: false },
+      warnings: { $size: 0 },
+    },
+    ...{ _id: { $ne: _id }, metadata: { $exists: true }, "document.altered": { $exists: false } },
+    "document.ocr": { $in: scansAtOnce ? [null, action.languages ?? ocrLanguages] : [null] },
+    // Another pipeline's long text may be in another store, or be deleted at any moment.
+    $or: [{ pipeline }, { "document.content_key": { $exists: false } }],
+  });
+  if (!twin) return undefined;
+  const { page_starts: pageStarts, ocr } = twin.document!;
+  return {
+    type: twin.attrs.mime_type,
+    text: await textOfRecord(store, twin),
+    pageStarts,
+    ocr,
+    metadata: twin.metadata!,
+    warnings: [],
+  };
+}

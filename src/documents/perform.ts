@@ -1,0 +1,110 @@
+import { Unreadable } from "../clients/tika.js";
+import { HarvesterError, messageOf } from "../schema/problem.js";
+import { TimeLimitPassed, withinTimeLimit } from "../schema/time-limit.js";
+import { type Action, type ActionType, isRedaction } from "../schema/workflow.js";
+import { advance, traced } from "../workflows/engine.js";
+import { boilerplate, expressionSearch } from "./actions/boilerplate.js";
+import { drop } from "./actions/drop.js";
+import { entities, entitySearch } from "./actions/entities.js";
+import { extract } from "./actions/extract.js";
+import { index } from "./actions/index.js";
+import { language } from "./actions/language.js";
+import { ocr } from "./actions/ocr.js";
+import { sendToQueue } from "./actions/send-to-queue.js";
+import { setField } from "./actions/set-field.js";
+import { speech } from "./actions/speech.js";
+import { edited } from "./finders/matches.js";
+import type { Known } from "./finders/personal-data.js";
+import type { Plan } from "./plan.js";
+import { editorOf } from "./search-step.js";
+import { type Act, readField, type Tools, type Work } from "./work.js";
+
+const ACTIONS: { [Type in ActionType]: Act<Type> } = {
+  ...{ extract, ocr, speech, language, boilerplate, entities, index, drop },
+  ...{ "set-field": setField, "send-to-queue": sendToQueue },
+};
+
+/** What these add has yet to be redacted. */
+const ADD_TEXT: ActionType[] = ["extract", "ocr", "speech", "set-field"];
+const SEARCHES: ActionType[] = ["entities", "boilerplate"];
+/** A search holds up the whole process, and must end well within a lease. */
+const MAX_SECONDS = 15;
+const TRIES = 3;
+const FIRST_PAUSE_MS = 500;
+
+export const ACTION_FAILED = "ACTION_FAILED";
+
+/** Undefined at the workflow's end. */
+export function dueAction({ plan, progress, reason }: Work): Action | undefined {
+  return reason ? undefined : plan.steps[progress.at]?.action;
+}
+
+/** Goes to the first step that applies, or from a step to the next. */
+export function moveOn(work: Work): void {
+  const { plan, progress, inherited } = work;
+  const next = (): Work["progress"] => advance(plan.steps, progress, (field) => readField(work, field), inherited);
+  const hasPatterns = plan.steps.some(({ opens, action }) => opens?.when ?? action.when);
+  try {
+    work.progress = hasPatterns ? withinTimeLimit(MAX_SECONDS, next) : next();
+  } catch (error) {
+    work.reason = { code: ACTION_FAILED, message: `a condition failed: ${messageOf(error)}` };
+  }
+}
+
+/**
+ * Carries out the action that is due, and moves on. This is the one way through, in a run and in a worker alike.
+ * It rejects only when a server is at fault, and not the document.
+ */
+export async function perform(work: Work, tools: Tools): Promise<void> {
+  const { plan, redacted } = work;
+  const [action, startedAt] = [dueAction(work)!, performance.now()];
+  const noted = (outcome: "ran" | "failed", note?: string): void =>
+    void (work.progress = traced(plan.steps, work.progress, {
+      outcome,
+      note,
+      ms: Math.round(10 * (performance.now() - startedAt)) / 10,
+    }));
+  for (let attempt = 1; ; attempt++) {
+    try {
+      const note = await act(action, work, tools);
+      for (const step of ADD_TEXT.includes(action.type) ? redacted.steps : [])
+        await act(plan.steps[step]!.action, work, tools);
+      if (isRedaction(action)) redacted.steps.push(work.progress.at);
+      noted("ran", note ?? undefined);
+      return work.reason ? undefined : moveOn(work);
+    } catch (error) {
+      if (error instanceof HarvesterError) throw error;
+      const isFinal =
+        error instanceof Unreadable ||
+        error instanceof TimeLimitPassed ||
+        error instanceof RangeError ||
+        attempt === TRIES;
+      // This also ends the work of a run that has been stopped.
+      await tools.pause(isFinal ? 0 : FIRST_PAUSE_MS * attempt);
+      if (!isFinal) continue;
+      work.reason =
+        error instanceof Unreadable
+          ? { code: error.code, message: error.message }
+          : { code: ACTION_FAILED, message: `the action ${action.type} failed: ${messageOf(error)}` };
+      return noted("failed", work.reason.code);
+    }
+  }
+}
+
+/** For the names and messages that are kept whatever ran. It applies every redaction of the plan, and needs no condition. */
+export function scrubberOf(plan: Plan, known: Known): (text: string) => string {
+  const editors = plan.steps.flatMap(({ action }) => {
+    if (!isRedaction(action)) return [];
+    return editorOf(
+      action.type === "boilerplate"
+        ? expressionSearch(action, plan)
+        : entitySearch(action as Action & { type: "entities" }, known),
+    );
+  });
+  return (text) => editors.reduce((rest, editsOf) => edited(rest, editsOf(rest)), text);
+}
+
+function act(action: Action, work: Work, tools: Tools): ReturnType<Act<ActionType>> {
+  const run = (): ReturnType<Act<ActionType>> => (ACTIONS[action.type] as Act<ActionType>)(action, work, tools);
+  return SEARCHES.includes(action.type) ? withinTimeLimit(MAX_SECONDS, run) : run();
+}

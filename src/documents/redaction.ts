@@ -1,0 +1,51 @@
+import type { Word } from "../clients/speech.js";
+import { type Edit, edited, shifted } from "./finders/matches.js";
+import type { Work } from "./work.js";
+
+/** What to change in a text. The edits are in order and apart. */
+export type Editor = (text: string) => Edit[];
+
+/** A mail header in this form holds its words where no pattern sees them. Tika gives the decoded ones too. */
+const ENCODED_WORD = /=\?[\w*-]{1,40}\?[bq]\?/i;
+
+export function editText(work: Work, edits: Edit[]): void {
+  if (edits.length === 0) return;
+  Object.assign(work, { text: edited(work.text, edits), pageStarts: shifted(work.pageStarts, edits), isAltered: true });
+}
+
+/** Takes out of the metadata and of every field what `editsOf` finds there. */
+export function redactRest(work: Work, editsOf: Editor): void {
+  const { record, fields } = work;
+  const scrub = <T>(value: T): T => {
+    if (typeof value === "string") return edited(value, editsOf(value)) as T;
+    if (Array.isArray(value)) return value.map(scrub) as T;
+    if (!value || typeof value !== "object" || value instanceof Date) return value;
+    return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, scrub(member)])) as T;
+  };
+  const { speech, ...rest } = fields;
+  record.metadata &&= scrub({
+    ...record.metadata,
+    raw: record.metadata.raw.filter(({ value }) => !ENCODED_WORD.test(value)),
+  });
+  work.fields = {
+    ...scrub(rest),
+    ...(speech && { speech: { ...speech, words: speech.words && redactWords(speech.words, editsOf) } }),
+  };
+  work.isAltered = true;
+}
+
+/** A number may be spoken as several words, so they are searched as one text. Those of a match become one. */
+function redactWords(words: Word[], editsOf: Editor): Word[] {
+  const edits = editsOf(words.map(({ word }) => word).join(" "));
+  const result: Word[] = [];
+  let [at, next, current] = [0, 0, -1];
+  for (const word of words) {
+    const [start, end] = [at, at + word.word.length];
+    at = end + 1;
+    while (next < edits.length && edits[next]!.end <= start) next++;
+    if (next === edits.length || edits[next]!.start >= end) result.push(word);
+    else if (current === next) result.at(-1)!.end = word.end;
+    else result.push({ ...word, word: edits[(current = next)]!.text });
+  }
+  return result.filter(({ word }) => word !== "");
+}

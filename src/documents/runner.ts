@@ -1,0 +1,51 @@
+import pLimit, { type LimitFunction } from "p-limit";
+import type { Settings } from "../schema/settings.js";
+import type { ObjectStore } from "../storage/store.js";
+import { dueAction, perform } from "./perform.js";
+import { Dispatcher } from "./tasks/dispatcher.js";
+import type { Toolbox } from "./toolbox.js";
+import type { Work } from "./work.js";
+
+const MAX_AT_ONCE = 32;
+const MAX_LOSSES = 3;
+
+/** Takes a run's documents through their workflows. An action that has workers goes to its queue, and any other runs here. */
+export class WorkflowRunner {
+  private readonly limit: LimitFunction;
+  private dispatcher?: Promise<Dispatcher>;
+
+  constructor(
+    private readonly toolbox: Toolbox,
+    private readonly parts: { settings: Settings; store: ObjectStore; signal: AbortSignal },
+  ) {
+    this.limit = pLimit(parts.settings.documents.concurrency);
+  }
+
+  /** How many documents keep this process and all workers busy. */
+  async capacity(): Promise<number> {
+    const { concurrency } = this.limit;
+    const workers = Math.max(1, ...((await (await this.queues())?.workers())?.values() ?? []));
+    return Math.max(concurrency, Math.min(MAX_AT_ONCE, concurrency * workers));
+  }
+
+  async run(given: Work, bytes: Buffer): Promise<Work> {
+    const tools = this.toolbox.toolsFor(() => Promise.resolve(bytes));
+    const queues = await this.queues();
+    let [work, losses] = [given, 0];
+    for (let action; (action = dueAction(work));) {
+      if (queues && losses < MAX_LOSSES && (await queues.workers()).has(action.type)) {
+        const result = await queues.dispatch(work, bytes);
+        if (typeof result === "object") work = result;
+        else losses = result === "lost" ? losses + 1 : MAX_LOSSES;
+      } else await this.limit(perform, work, tools);
+    }
+    return work;
+  }
+
+  private async queues(): Promise<Dispatcher | undefined> {
+    const { settings, store, signal } = this.parts;
+    return settings.rabbitmqUrl
+      ? (this.dispatcher ??= this.toolbox.broker().then((broker) => new Dispatcher(broker, store, signal)))
+      : undefined;
+  }
+}

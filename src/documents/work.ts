@@ -1,0 +1,89 @@
+import type { Remark } from "../schema/documents.js";
+import type { ActionOf, ActionType } from "../schema/workflow.js";
+import type { Progress } from "../workflows/engine.js";
+import type { Extraction, Extractor } from "./extractor.js";
+import type { Known } from "./finders/personal-data.js";
+import type { Plan } from "./plan.js";
+import type { DocumentRecord, Fields } from "./record.js";
+import type { Transcript } from "../clients/speech.js";
+
+/** What a redaction hands down to the members of its document. */
+export interface Redacted {
+  /** The steps that have run. */
+  steps: number[];
+  known: Known;
+}
+
+/** A document on its way through a workflow. It is plain data, so that any process can take the next step. */
+export interface Work {
+  plan: Plan;
+  progress: Progress;
+  record: DocumentRecord;
+  skipTypes: string[];
+  text: string;
+  pageStarts: number[];
+  fields: Fields;
+  /** Those of the file that holds it, and then its own. */
+  inherited: number[];
+  redacted: Redacted;
+  /** What was read from the same content before. */
+  twin?: Extraction;
+  /** What `extract` left for OCR, or the languages that it was done in. */
+  unscanned?: Extraction["unscanned"];
+  ocr?: string;
+  isExtracted?: boolean;
+  /** The text or metadata is no longer what the file holds. */
+  isAltered?: boolean;
+  isIndexed?: boolean;
+  /** Why the workflow ended early. */
+  reason?: Remark;
+}
+
+/** What actions may use. Each throws if its server is not configured in this process. */
+export interface Tools {
+  original(): Promise<Buffer>;
+  extractor(): Extractor;
+  transcribe(audio: Buffer, options: { language?: string; wordTimes?: boolean }): Promise<Transcript>;
+  /** Absent in a test of a workflow. */
+  send?(queue: string, id: string, message: Buffer): Promise<void>;
+  pause(ms: number): Promise<void>;
+}
+
+/** It changes the work, and returns a note for the trace that holds none of the document's text. */
+export type Act<Type extends ActionType> = (
+  action: ActionOf<Type>,
+  work: Work,
+  tools: Tools,
+) => Promise<string | void> | string | void;
+
+export function isSkipped(type: string, skipTypes: string[]): boolean {
+  return skipTypes.some((pattern) => pattern === type || pattern === type.replace(/\/.*/, "/*"));
+}
+
+export function skipped(message: string): Remark {
+  return { code: "SKIPPED", message };
+}
+
+/** The values of a field, as conditions name it. */
+export function readField({ record, text, fields }: Work, field: string): unknown[] {
+  const { attrs, metadata, file_name, pipeline, parent, path } = record;
+  if (field.startsWith("metadata.raw."))
+    return (metadata?.raw ?? []).flatMap(({ name, value }) => (`metadata.raw.${name}` === field ? value : []));
+  const view = {
+    ...fields,
+    fields,
+    attrs,
+    metadata,
+    file_name,
+    pipeline,
+    parent,
+    path,
+    content: text,
+    document: { content: text, characters: text.length },
+  };
+  const membersOf = (value: unknown, key: string): unknown[] =>
+    value && typeof value === "object" && Object.hasOwn(value, key)
+      ? [(value as Record<string, unknown>)[key] ?? []].flat()
+      : [];
+  return field.split(".").reduce((values: unknown[], key) => values.flatMap((value) => membersOf(value, key)), [view]);
+}

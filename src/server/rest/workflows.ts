@@ -1,0 +1,111 @@
+import { Type } from "@sinclair/typebox";
+import { KINDS, parseEntry, putEntry, removeEntry } from "../../documents/library.js";
+import { planOf } from "../../documents/plan.js";
+import { shownRecord } from "../../documents/record.js";
+import { decodeText } from "../../formats/text.js";
+import { section } from "../../schema/building-blocks.js";
+import { HarvesterError, messageOf } from "../../schema/problem.js";
+import { withinTimeLimit } from "../../schema/time-limit.js";
+import { ConfigError, problemsOf } from "../../schema/validate.js";
+import { type Kind, Shelf, type Shelved } from "../../storage/shelf.js";
+import { MAX_CONFIG_BYTES, MAX_CONFIG_SECONDS } from "../tenant-config.js";
+import { Document } from "./documents.js";
+import { bodyBytes, type Call, route, type Route, whileConnected } from "./route.js";
+import { Bytes, page, pageOf, paging } from "./shapes.js";
+
+const version = Type.Optional(Type.Integer({ minimum: 1, description: "Default: the latest." }));
+
+export const workflowRoutes = [
+  ...routesOf("workflow"),
+  route({
+    at: "POST /v1/workflows/{workflow}/test",
+    summary: "Try a workflow on the file in the body",
+    description: "Nothing is stored or sent. The file comes first in the reply, and then its members.",
+    query: { name: Type.Optional(Type.String({ default: "file", description: "The file's name, for conditions." })) },
+    body: Bytes,
+    reply: section({ documents: Type.Array(Document) }),
+    async handle(call) {
+      const { store, settings, params, query } = shared(call);
+      const plan = await planOf(store, params.workflow);
+      const bytes = await bodyBytes(call, settings.maxBodyBytes, "HARVESTER_MAX_BODY");
+      const { tryWorkflow } = await import("../../documents/trial.js");
+      return {
+        documents: (await tryWorkflow(plan, query.name!, bytes, settings, whileConnected(call))).map(shownRecord),
+      };
+    },
+  }),
+  ...routesOf("expression"),
+  ...routesOf("tag"),
+];
+
+function routesOf(kind: Kind): Route[] {
+  const { schema } = KINDS[kind];
+  const Entry = section({
+    name: Type.String(),
+    version: Type.Integer(),
+    stored_at: Type.String({ format: "date-time" }),
+    value: schema,
+  });
+  const one = `/v1/${kind}s/{${kind}}` as const;
+  return [
+    route({
+      at: `GET /v1/${kind}s`,
+      summary: `List the ${kind}s`,
+      query: paging,
+      reply: pageOf(Entry),
+      async handle(call) {
+        const entries = (await new Shelf(shared(call).store, kind).list()).filter(
+          ({ name }) => name > (call.query.after ?? ""),
+        );
+        return page(
+          entries.map((entry) => [entry.name, entry]),
+          call.query.limit!,
+        );
+      },
+    }),
+    route({
+      at: `PUT ${one}`,
+      summary: `Store a new version of one ${kind}`,
+      description: "The same value makes no new version.",
+      body: schema,
+      reply: Entry,
+      handle: async (call) => putEntry(shared(call).store, kind, call.params[kind], await entryIn(call, kind)),
+    }),
+    route({
+      at: `GET ${one}`,
+      summary: `Get one ${kind}`,
+      query: { version },
+      reply: Entry,
+      handle: (call) => new Shelf(shared(call).store, kind).require(call.params[kind], call.query.version),
+    }),
+    route({
+      at: `DELETE ${one}`,
+      summary: `Delete one ${kind}`,
+      description: "One that a stored workflow or tag names gets 409.",
+      statuses: [204],
+      handle: (call) => removeEntry(shared(call).store, kind, call.params[kind]),
+    }),
+  ];
+}
+
+/** A change would reach other callers' pipelines, and a word list may say what those redact. */
+function shared<T extends Call>(call: T): T {
+  if (!call.caller.pipelines) return call;
+  throw new HarvesterError(
+    "FORBIDDEN",
+    "Stored workflows belong to all pipelines, and the token is only for some",
+    "Write the workflow into the pipeline's config.",
+  );
+}
+
+async function entryIn(call: Call, kind: Kind): Promise<Shelved[Kind]> {
+  const text = await decodeText(await bodyBytes(call, MAX_CONFIG_BYTES));
+  try {
+    return withinTimeLimit(MAX_CONFIG_SECONDS, () => parseEntry(kind, text));
+  } catch (error) {
+    if (error instanceof ConfigError) throw error;
+    throw new ConfigError(
+      problemsOf([{ at: [], message: `cannot be read: ${messageOf(error)}`, hint: "Send something simpler." }]),
+    );
+  }
+}

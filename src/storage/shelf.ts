@@ -1,0 +1,83 @@
+import { digest } from "../schema/digest.js";
+import { HarvesterError } from "../schema/problem.js";
+import { type Expression, NAME, type Tag, type Workflow } from "../schema/workflow.js";
+import { keys } from "./keys.js";
+import { encodeRecord, getRecord } from "./records.js";
+import type { ObjectStore } from "./store.js";
+
+export interface Shelved {
+  workflow: Workflow;
+  expression: Expression;
+  tag: Tag;
+}
+
+export type Kind = keyof Shelved;
+
+export interface Version<T> {
+  name: string;
+  version: number;
+  stored_at: string;
+  value: T;
+}
+
+/** Named things that all pipelines share. Each change is a new, create-only version, and so is a delete. */
+export class Shelf<K extends Kind> {
+  constructor(
+    private readonly store: ObjectStore,
+    private readonly kind: K,
+  ) {}
+
+  async list(): Promise<Version<Shelved[K]>[]> {
+    const found = [];
+    for (const name of await this.store.folders(keys.shelf(this.kind))) found.push(await this.get(name));
+    return found.filter((one) => one !== undefined);
+  }
+
+  /** Default: the latest version. */
+  async get(name: string, version?: number): Promise<Version<Shelved[K]> | undefined> {
+    const found = await getRecord<Version<Shelved[K]>>(
+      this.store,
+      this.keyOf(name, version ?? (await this.latest(name))),
+    );
+    return found?.value && found;
+  }
+
+  async require(name: string, version?: number): Promise<Version<Shelved[K]>> {
+    const { kind } = this;
+    const found = await this.get(name, version);
+    if (found) return found;
+    const which = version === undefined ? "" : ` in version ${version}`;
+    throw new HarvesterError(
+      `${kind.toUpperCase()}_UNKNOWN`,
+      `There is no ${kind} ${name}${which}`,
+      `Store it with \`harvester ${kind} put\`, or PUT /v1/${kind}s/${name}.`,
+    );
+  }
+
+  /** Undefined deletes it. `change` is asked again if another process was quicker. The same value makes no new version. */
+  async update(name: string, change: (current?: Shelved[K]) => Shelved[K] | undefined): Promise<Version<Shelved[K]>> {
+    await this.store.prepare();
+    for (;;) {
+      const latest = await this.latest(name);
+      const current = await this.get(name, latest);
+      const value = change(current?.value);
+      if (current && digest([current.value]) === digest([value])) return current;
+      const next = { name, version: latest + 1, stored_at: new Date().toISOString(), value: value! };
+      if (await this.store.create(this.keyOf(name, next.version), encodeRecord(next))) return next;
+    }
+  }
+
+  private async latest(name: string): Promise<number> {
+    const versions = await this.store.names(this.keyOf(name, 0).replace(/[^/]*$/, ""), "", Infinity);
+    return Number.parseInt(versions.at(-1) ?? "0", 10);
+  }
+
+  private keyOf(name: string, version: number): string {
+    if (NAME.test(name)) return keys.shelved(this.kind, name, version);
+    throw new HarvesterError(
+      "NAME_INVALID",
+      `That is not the name of a ${this.kind}`,
+      "Use up to 100 letters, digits, - and _.",
+    );
+  }
+}
