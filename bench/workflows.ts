@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
-import { entitySearch } from "../src/documents/actions/entities.js";
 import { findSignatures } from "../src/documents/finders/signatures.js";
 import type { Match } from "../src/documents/finders/matches.js";
+import { entitySearch } from "../src/documents/searches.js";
 import { ENTITY_TYPES } from "../src/schema/workflow.js";
 import { printHeader, printRow } from "./measure.js";
 

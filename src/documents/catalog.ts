@@ -114,9 +114,16 @@ export class Catalog {
     );
   }
 
-  /** Gives a member's past states the name that it has now. */
-  async rename({ _id, file_name }: DocumentRecord): Promise<void> {
-    await this.call(() => this.states.updateMany({ document_id: _id }, { $set: { file_name } }));
+  /** In the documents' past states. */
+  async rename(ids: string[], file_name: string): Promise<void> {
+    await this.call(() => this.states.updateMany({ document_id: { $in: ids } }, { $set: { file_name } }));
+  }
+
+  /** Takes the names from an upload's members but these, in their records and their past states. */
+  async renameOthers({ _id: root }: DocumentRecord, kept: string[], file_name: string): Promise<void> {
+    const filter = { root, _id: { $nin: kept } };
+    await this.rename(await this.call(() => this.files.distinct("_id", filter)), file_name);
+    await this.call(() => this.files.updateMany(filter, { $set: { file_name, path: "", "attrs.name": "" } }));
   }
 
   /** False if the record was deleted meanwhile. A member's is made if it is not there. */

@@ -95,6 +95,7 @@ export class DocumentFollower {
     const { store, documents, run, settings } = this.options;
     const plan = await planOf(store, documents.workflow);
     checkQueues(plan, run.pipeline, settings.trust);
+    await this.runner.checkServers(plan);
     if (!this.plans.has(plan.digest)) await keepPlan(store, run.pipeline, plan);
     this.plans.set(plan.digest, Promise.resolve(plan));
     return plan;
@@ -145,7 +146,7 @@ export class DocumentFollower {
   }
 
   private async read(original: Original, record: DocumentRecord, plan: Plan): Promise<void> {
-    const keep = keeperOf(record, this.keeping, () => this.indexSoon());
+    const keep = keeperOf(record, plan, this.keeping, () => this.indexSoon());
     try {
       await this.reader.read(record, await original.read(this.reader.maxBytes), plan, keep);
     } catch (error) {

@@ -1,7 +1,7 @@
 import type { ObjectStore } from "../storage/store.js";
 import type { Catalog } from "./catalog.js";
 import type { Extraction } from "./extractor.js";
-import type { Plan } from "./plan.js";
+import { type Plan, redacts } from "./plan.js";
 import type { ReaderParts } from "./reader.js";
 import type { DocumentRecord } from "./record.js";
 import { removeTexts, textOfRecord, withContent } from "./texts.js";
@@ -15,6 +15,7 @@ export interface KeeperParts {
 /** Writes one upload's documents into the catalog. The upload's own record ends the work, so all else is done before it. */
 export function keeperOf(
   upload: DocumentRecord,
+  plan: Plan,
   { catalog, store }: KeeperParts,
   onSaved: () => void,
 ): ReaderParts["keep"] {
@@ -25,8 +26,9 @@ export function keeperOf(
     ids.push(record._id);
     texts.add(record.document?.content_key).add(record.fields_key);
     // An earlier reading may have had other members, and names and texts that this one has redacted.
-    if (wasReadBefore && record.parent) await catalog.rename(record);
+    if (wasReadBefore && record.parent) await catalog.rename([record._id], record.file_name);
     if (wasReadBefore && !record.parent) {
+      if (redacts(plan)) await catalog.renameOthers(upload, ids, `${upload.file_name}/(removed)`);
       await catalog.markDeleted({ root: upload._id, _id: { $nin: ids } });
       await removeTexts(store, upload, texts);
     }

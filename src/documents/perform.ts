@@ -3,9 +3,9 @@ import { HarvesterError, messageOf } from "../schema/problem.js";
 import { TimeLimitPassed, withinTimeLimit } from "../schema/time-limit.js";
 import { type Action, type ActionType, isRedaction } from "../schema/workflow.js";
 import { advance, traced } from "../workflows/engine.js";
-import { boilerplate, expressionSearch } from "./actions/boilerplate.js";
+import { boilerplate } from "./actions/boilerplate.js";
 import { drop } from "./actions/drop.js";
-import { entities, entitySearch } from "./actions/entities.js";
+import { entities } from "./actions/entities.js";
 import { extract } from "./actions/extract.js";
 import { index } from "./actions/index.js";
 import { language } from "./actions/language.js";
@@ -13,10 +13,6 @@ import { ocr } from "./actions/ocr.js";
 import { sendToQueue } from "./actions/send-to-queue.js";
 import { setField } from "./actions/set-field.js";
 import { speech } from "./actions/speech.js";
-import { edited } from "./finders/matches.js";
-import type { Known } from "./finders/personal-data.js";
-import type { Plan } from "./plan.js";
-import { editorOf } from "./search-step.js";
 import { type Act, readField, type Tools, type Work } from "./work.js";
 
 const ACTIONS: { [Type in ActionType]: Act<Type> } = {
@@ -25,8 +21,8 @@ const ACTIONS: { [Type in ActionType]: Act<Type> } = {
 };
 
 /** What these add has yet to be redacted. */
-const ADD_TEXT: ActionType[] = ["extract", "ocr", "speech", "set-field"];
-const SEARCHES: ActionType[] = ["entities", "boilerplate"];
+const ADD_TEXT: ActionType[] = ["extract", "ocr", "speech"];
+const SEARCHES: ActionType[] = ["entities", "boilerplate", "set-field"];
 /** A search holds up the whole process, and must end well within a lease. */
 const MAX_SECONDS = 15;
 const TRIES = 3;
@@ -56,7 +52,7 @@ export function moveOn(work: Work): void {
  * It rejects only when a server is at fault, and not the document.
  */
 export async function perform(work: Work, tools: Tools): Promise<void> {
-  const { plan, redacted } = work;
+  const { plan, redacted, text } = work;
   const [action, startedAt] = [dueAction(work)!, performance.now()];
   const noted = (outcome: "ran" | "failed", note?: string): void =>
     void (work.progress = traced(plan.steps, work.progress, {
@@ -67,8 +63,7 @@ export async function perform(work: Work, tools: Tools): Promise<void> {
   for (let attempt = 1; ; attempt++) {
     try {
       const note = await act(action, work, tools);
-      for (const step of ADD_TEXT.includes(action.type) ? redacted.steps : [])
-        await act(plan.steps[step]!.action, work, tools);
+      if (ADD_TEXT.includes(action.type) && work.text !== text) await redactAgain(work);
       if (isRedaction(action)) redacted.steps.push(work.progress.at);
       noted("ran", note ?? undefined);
       return work.reason ? undefined : moveOn(work);
@@ -91,17 +86,9 @@ export async function perform(work: Work, tools: Tools): Promise<void> {
   }
 }
 
-/** For the names and messages that are kept whatever ran. It applies every redaction of the plan, and needs no condition. */
-export function scrubberOf(plan: Plan, known: Known): (text: string) => string {
-  const editors = plan.steps.flatMap(({ action }) => {
-    if (!isRedaction(action)) return [];
-    return editorOf(
-      action.type === "boilerplate"
-        ? expressionSearch(action, plan)
-        : entitySearch(action as Action & { type: "entities" }, known),
-    );
-  });
-  return (text) => editors.reduce((rest, editsOf) => edited(rest, editsOf(rest)), text);
+/** For when there is new text, or more numbers are known to be personal. */
+export async function redactAgain(work: Work): Promise<void> {
+  for (const step of work.redacted.steps) await act(work.plan.steps[step]!.action, work, {} as Tools);
 }
 
 function act(action: Action, work: Work, tools: Tools): ReturnType<Act<ActionType>> {

@@ -8,9 +8,10 @@ import { bytesOf } from "../schema/units.js";
 import { start } from "../workflows/engine.js";
 import type { Extraction, Extractor } from "./extractor.js";
 import { isContainer } from "./parsed.js";
-import { moveOn, scrubberOf } from "./perform.js";
+import { moveOn, redactAgain } from "./perform.js";
 import { type Plan, uses } from "./plan.js";
 import { type DocumentRecord, UNKNOWN_TYPE } from "./record.js";
+import { scrubberOf } from "./searches.js";
 import { isSkipped, type Redacted, skipped, type Work } from "./work.js";
 
 export interface ReaderParts {
@@ -73,10 +74,14 @@ export class DocumentReader {
     reading: Reading,
   ): Promise<void> {
     const { sha256 } = given.attrs;
-    const keep = (work: Work): Promise<void> => reading.keep(this.recordOf(work), work.reason ? "" : work.text);
+    const keep = (work: Work): Promise<void> => {
+      Object.assign(above.known, work.redacted.known);
+      return reading.keep(this.recordOf(work), work.reason ? "" : work.text);
+    };
     // A container is opened after its turn, since it may hold a copy of another that is waiting for this one.
     const turn = (this.reading.get(sha256) ?? Promise.resolve()).then(async () => {
       const work = await this.parts.run(await this.begin(given, bytes, above, reading.plan), bytes);
+      renameMember(work);
       return work.isExtracted && !work.reason && isContainer(work.record.attrs.mime_type) ? work : keep(work);
     });
     const ended = turn
@@ -85,7 +90,11 @@ export class DocumentReader {
     this.reading.set(sha256, ended);
     const container = await turn;
     if (!container) return;
+    const known = digest(container.redacted.known);
     await this.open(container, bytes, depth, reading);
+    // Its text names its members.
+    if (digest(container.redacted.known) !== known) await redactAgain(container);
+    renameMember(container);
     await keep(container);
   }
 
@@ -116,7 +125,7 @@ export class DocumentReader {
         warnings: [],
       },
       inherited: above.steps,
-      redacted: { steps: [], known: { ...above.known } },
+      redacted: { steps: [], known: structuredClone(above.known) },
     };
     // A video is not worth sending. The mark of UTF-16 text is also how MPEG audio may start.
     const isMedia = /^(video|audio|image)\//.test(attrs.mime_type) && !(bytes[0] === 0xff && bytes[1] === 0xfe);
@@ -128,6 +137,7 @@ export class DocumentReader {
         code: "DOCUMENT_TOO_LARGE",
         message: `it is larger than documents.max_size (${this.limits.max_size})`,
       };
+    renameMember(work);
     if (work.reason) return work;
     work.twin = await this.parts.twinOf(work.record, plan);
     moveOn(work);
@@ -181,9 +191,8 @@ export class DocumentReader {
     reading.members -= taken.length;
     reading.bytes -= taken.reduce((sum, member) => sum + member.bytes.length, 0);
 
-    const scrub = scrubberOf(reading.plan, redacted.known);
     for (const [index, member] of taken.entries()) {
-      const [sha256, path] = [hash("sha256", member.bytes), scrub(member.path)];
+      const [sha256, { path }] = [hash("sha256", member.bytes), member];
       const name = path.slice(path.lastIndexOf("/") + 1);
       const attrs = { ...parent.attrs, name, extension: extensionOfName(name), size: member.bytes.length, sha256 };
       const place = {
@@ -196,4 +205,21 @@ export class DocumentReader {
       await this.take({ ...parent, ...place, attrs }, member.bytes, depth + 1, redacted, reading);
     }
   }
+}
+
+/** Redacts a member's name, by all that is known so far. */
+function renameMember({ record, plan, redacted }: Work): void {
+  const { path: given, file_name, attrs } = record;
+  if (given === undefined) return;
+  const scrub = scrubberOf(plan, redacted.known);
+  const stem = given.slice(0, given.length - extname(given).length);
+  // The extension could be taken for the end of an address.
+  const path = scrub(scrub(stem) + given.slice(stem.length));
+  if (path === given) return;
+  const name = path.slice(path.lastIndexOf("/") + 1);
+  Object.assign(record, {
+    path,
+    file_name: file_name.slice(0, -given.length) + path,
+    attrs: { ...attrs, name, extension: extensionOfName(name) },
+  });
 }

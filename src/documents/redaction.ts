@@ -1,9 +1,7 @@
 import type { Word } from "../clients/speech.js";
 import { type Edit, edited, shifted } from "./finders/matches.js";
+import type { Editor } from "./searches.js";
 import type { Work } from "./work.js";
-
-/** What to change in a text. The edits are in order and apart. */
-export type Editor = (text: string) => Edit[];
 
 /** A mail header in this form holds its words where no pattern sees them. Tika gives the decoded ones too. */
 const ENCODED_WORD = /=\?[\w*-]{1,40}\?[bq]\?/i;

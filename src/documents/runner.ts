@@ -1,7 +1,8 @@
 import pLimit, { type LimitFunction } from "p-limit";
-import type { Settings } from "../schema/settings.js";
+import { requireSetting, type Settings } from "../schema/settings.js";
 import type { ObjectStore } from "../storage/store.js";
 import { dueAction, perform } from "./perform.js";
+import { type Plan, uses } from "./plan.js";
 import { Dispatcher } from "./tasks/dispatcher.js";
 import type { Toolbox } from "./toolbox.js";
 import type { Work } from "./work.js";
@@ -26,6 +27,14 @@ export class WorkflowRunner {
     const { concurrency } = this.limit;
     const workers = Math.max(1, ...((await (await this.queues())?.workers())?.values() ?? []));
     return Math.max(concurrency, Math.min(MAX_AT_ONCE, concurrency * workers));
+  }
+
+  /** Before any document begins on a workflow that could not take it to the end. */
+  async checkServers(plan: Plan): Promise<void> {
+    const { rabbitmqUrl, documents } = this.parts.settings;
+    if (uses(plan, "send-to-queue")) requireSetting(rabbitmqUrl, "HARVESTER_RABBITMQ_URL", "send-to-queue");
+    if (uses(plan, "speech") && !(await (await this.queues())?.workers())?.has("speech"))
+      requireSetting(documents.speech, "HARVESTER_SPEECH_URL", "the action speech, which has no worker");
   }
 
   async run(given: Work, bytes: Buffer): Promise<Work> {

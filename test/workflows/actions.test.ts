@@ -31,6 +31,18 @@ describe("entities", () => {
       "(202) 555-0143, 1-202-555-0143, +44 (0)20 7946 0018, 030/23125000, 01 99 00 12 34.",
       "[PHONE], [PHONE], [PHONE], [PHONE], [PHONE].",
     ],
+    ["> paid 4111 1111\n> 1111 1111 for 078-05-\n>> 1120", "> paid [CARD] for [SSN]"],
+    [
+      "1001,202-555-0140,94105\nx,+12025550142,30\n(202)\n555-0123, +44 20 7946\n0958",
+      "1001,[PHONE],94105\nx,[PHONE],30\n[PHONE], [PHONE]",
+    ],
+    [
+      "202-555-0124x12, 202-555-0125/202-555-0126 电话202-555-0127谢谢 服务器10.1.2.3已",
+      "[PHONE]x12, [PHONE]/[PHONE] 电话[PHONE]谢谢 服务器[IP]已",
+    ],
+    ["+44 20 7946 0018\n2026 was dry. +44 20 7946 0018 12345", "[PHONE]\n2026 was dry. [PHONE] 12345"],
+    ["Name\nSSN\nOne\n219099999\nTwo\n078051120\nid,219099998,x", "Name\nSSN\nOne\n[SSN]\nTwo\n[SSN]\nid,[SSN],x"],
+    ["W2_219-09-9999-2026.txt, also 219099999", "W2_[SSN]-2026.txt, also [SSN]"],
     ["Tel. 612 345 678 or call 555-0143", "Tel. [PHONE] or call [PHONE]"],
     [
       "Call on 01.02.2026 about 1,234,567.89 and 20260613, ZIP 02134-1234",
@@ -96,6 +108,37 @@ describe("entities", () => {
     ]);
   });
 
+  test("leave nothing in what an earlier action has copied, or to a redaction that came first", async () => {
+    const secret = {
+      type: "entities",
+      patterns: [
+        { name: "rest", pattern: "(?s)PRIVATE.*" },
+        { name: "id", pattern: "ID: \\S+" },
+      ],
+      mode: "remove",
+    };
+    const earlier = [
+      { type: "entities" },
+      { type: "set-field", field: "metadata.title", from: "content" },
+      { type: "boilerplate", find: "thread" },
+    ];
+    const text = `${"x ".repeat(1992)}4111 1111 1111 1111 ID: a@example.com\nPRIVATE\nOn Monday, Depot wrote:\n> turbine`;
+    const { fields, record } = await through(ruleOf(...earlier, secret, REDACT), text);
+    expect([fields.entities.email, JSON.stringify([fields, record])]).toEqual([
+      { count: 1, values: [] },
+      expect.not.stringMatching(/4111|example|turbine/),
+    ]);
+    const only = (kind) => ({ ...REDACT, entities: [kind] });
+    expect((await through(ruleOf(only("phone"), only("iban")), "NL91 ABNA 0417 1643 00")).text).toBe("[IBAN]");
+    const labelled = await through(ruleOf(REDACT), "filed 219099999", {
+      metadata: { raw: [{ name: "custom:SSN", value: "219099999" }] },
+    });
+    expect([labelled.text, labelled.record.metadata.raw[0].value]).toEqual(["filed [SSN]", "[SSN]"]);
+    const listed = { type: "entities", words: [{ name: "secret", words: ["secret", "falcon"] }], mode: "redact" };
+    const once = await through(ruleOf(listed, { type: "set-field", field: "a", value: 1 }), "falcon flies");
+    expect([once.text, once.fields.entities]).toEqual(["[SECRET] flies", { secret: { count: 1 } }]);
+  });
+
   test("leave the rest of any text as it is, with its pages", async () => {
     const filler = fc
       .array(fc.constantFrom("word", "é", "😀", "\u200b", "\u00ad", "\n", " ", "–"), { maxLength: 6 })
@@ -139,6 +182,7 @@ describe("boilerplate", () => {
     ["Send it to:\nNorth Depot\n1 Harbour Road", "", ""],
     ["We need these.\n- Fuses\n- Relays", "", ""],
     ["It works now.\nThanks!", "", ""],
+    ["See below.\nOn Monday, Depot wrote:\n> first line", "", ""],
     ["Hello,\nBest wishes are not enough to fix the pump.", "", ""],
   ])("takes the signature from %j + %j", async (body, signature, after) => {
     const { text, fields } = await through(

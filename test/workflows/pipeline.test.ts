@@ -57,6 +57,14 @@ withServers(DOCUMENT_SERVERS, "a workflow", () => {
       note: "1 ssn",
     });
 
+    // Only the member shows what its name is.
+    await world.add({ "b.zip": zipOf({ "219099999.txt": "SSN: 219099999", "a@example.com.txt": "word" }) });
+    await world.run({ workflow: ruleOf(REDACT) });
+    expect([await world.found("word OR 219099999"), await everythingIn(world)]).toEqual([
+      ["b.zip/[EMAIL].txt"],
+      expect.not.stringContaining("219099999"),
+    ]);
+
     // A redacted text must not stand in for the same file elsewhere.
     await world.add({ "form.pdf": attachments["form.pdf"] });
     await world.run({ workflow });
@@ -154,6 +162,24 @@ withServers(DOCUMENT_SERVERS, "a workflow", () => {
       (await world.cli("expression", "delete", "ticket")).stderr,
       (await world.cli("workflow", "show", "w", "--at", "1")).stdout,
     ]).toEqual([expect.stringContaining("STILL_IN_USE"), expect.stringContaining("language")]);
+  });
+
+  test("that no longer reads a member takes its name too, and one that lacks a server begins no document", async () => {
+    const world = await documentWorld();
+    await world.add({ "a.zip": zipOf({ [`${SSN}.txt`]: "word" }) });
+    expect([codes((await world.run({ workflow: ruleOf({ type: "speech" }) })).errors), await world.records()]).toEqual([
+      ["SETTING_MISSING"],
+      [],
+    ]);
+    await world.run();
+    await world.cli(
+      "documents",
+      "reprocess",
+      world.id,
+      "--config",
+      world.configFile({ workflow: ruleOf(REDACT, { type: "drop" }) }),
+    );
+    expect([await world.found("word"), await everythingIn(world)]).toEqual([[], expect.not.stringMatching(TRACES)]);
   });
 
   test("is tried on a file with nothing stored, from the command line and over REST", async () => {

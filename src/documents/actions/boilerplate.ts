@@ -1,12 +1,10 @@
-import { linearRegex, type Span } from "../../schema/linear-regex.js";
+import type { Span } from "../../schema/linear-regex.js";
 import { plural } from "../../schema/words.js";
-import type { ActionOf } from "../../schema/workflow.js";
-import { inPlainForm, type Match, merged } from "../finders/matches.js";
 import { findSignatures } from "../finders/signatures.js";
 import { type Line, threadLines } from "../finders/thread.js";
-import { expressionIds, type Plan } from "../plan.js";
 import { editText } from "../redaction.js";
-import { applySearch, type Search } from "../search-step.js";
+import { applySearch } from "../search-step.js";
+import { excerptsOf, expressionSearch } from "../searches.js";
 import type { Act, Work } from "../work.js";
 
 export const boilerplate: Act<"boilerplate"> = (action, work) => {
@@ -22,33 +20,21 @@ export const boilerplate: Act<"boilerplate"> = (action, work) => {
   return plural(spans.length, find === "signature" ? "signature" : "quoted part");
 };
 
-export function expressionSearch(action: ActionOf<"boilerplate">, plan: Plan): Search {
-  const regexes = expressionIds(action, plan).map((name) => {
-    const { pattern, ignore_case } = plan.expressions[name]!;
-    return { name, regex: linearRegex(pattern, { ignoreCase: ignore_case }) };
-  });
-  const matchesIn = (text: string): Match[] =>
-    regexes.flatMap(({ name, regex }) => regex.spansIn(text).map((span) => ({ ...span, name })));
-  return {
-    find: (text) =>
-      merged([...matchesIn(text), ...inPlainForm(text, (plain) => (plain === text ? [] : matchesIn(plain)))]),
-    replacementOf: (name) =>
-      action.mode === "remove"
-        ? ""
-        : (action.replacement ?? plan.expressions[name]!.replacement ?? `[${name.toUpperCase()}]`),
-  };
-}
-
-function signaturesOf({ text, fields }: Work): Span[] {
-  const spans = findSignatures(text);
-  fields.signatures = spans.map(({ start, end }) => text.slice(start, end));
+function signaturesOf(work: Work): Span[] {
+  const spans = findSignatures(work.text);
+  work.fields.signatures = excerptsOf(work, spans);
   return spans;
 }
 
-function earlierMessagesOf({ text, fields }: Work): Span[] {
+function earlierMessagesOf(work: Work): Span[] {
+  const { text, fields } = work;
   const lines = threadLines(text);
+  const texts = excerptsOf(
+    work,
+    lines.map((line) => ({ start: line.textStart, end: line.textStart + line.text.length })),
+  );
   const part = (isIn: (level: number) => boolean): string =>
-    lines.flatMap((line) => (isIn(line.level) ? line.text : [])).join("\n");
+    texts.filter((line, i) => line && isIn(lines[i]!.level)).join("\n");
   fields.thread = {
     primary: part((level) => level === 0),
     secondary: part((level) => level === 1),

@@ -1,9 +1,10 @@
-import { type Act, readField } from "../work.js";
+import { excerptsOf, scrubberOf } from "../searches.js";
+import { type Act, readField, type Work } from "../work.js";
 
 const MAX_NAME_CHARACTERS = 4000;
 
 export const setField: Act<"set-field"> = ({ field, value, from }, work) => {
-  const copied = from === undefined ? [] : (JSON.parse(JSON.stringify(readField(work, from))) as unknown[]);
+  const copied = from === undefined ? [] : copyOf(from, work);
   const given = (from === undefined ? value : copied.length > 1 ? copied : copied[0]) ?? undefined;
   const [name = "", key] = field.replace(/^fields\./, "").split(".");
   if (key) {
@@ -20,3 +21,12 @@ export const setField: Act<"set-field"> = ({ field, value, from }, work) => {
   else work.fields[name] = given;
   return `${field} is ${given === undefined ? "cleared" : "set"}`;
 };
+
+function copyOf(field: string, work: Work): unknown[] {
+  if (/^(document\.)?content$/.test(field)) return excerptsOf(work, [{ start: 0, end: work.text.length }]);
+  // An upload's own name is never redacted, and a copy of it must be.
+  const scrub = /^(file_name|attrs\.name)$/.test(field) ? scrubberOf(work.plan, work.redacted.known) : undefined;
+  return JSON.parse(JSON.stringify(readField(work, field)), (_, value: unknown) =>
+    scrub && typeof value === "string" ? scrub(value) : value,
+  ) as unknown[];
+}

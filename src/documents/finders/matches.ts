@@ -38,9 +38,9 @@ export function shifted(places: number[], edits: Edit[]): number[] {
   });
 }
 
-const INVISIBLE = /[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]+/g;
+const INVISIBLE = /[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]+|(?<=\n)(?:> ?){1,50}/g;
 
-/** Runs a search on the text as a reader sees it: with no invisible marks, and with plain digits, dashes and spaces. */
+/** Runs a search on the text as a reader sees it: with no invisible marks or marks of quoting, and with plain digits, dashes and spaces. */
 export function inPlainForm<T extends Span>(text: string, search: (plain: string) => T[]): T[] {
   const hidden = [...text.matchAll(INVISIBLE)];
   const plain = text

@@ -2,19 +2,21 @@ import { isIPv4, isIPv6 } from "node:net";
 import { countrySpecs } from "ibantools";
 import type { Span } from "../../schema/linear-regex.js";
 import type { EntityType } from "../../schema/workflow.js";
+import { merged } from "./matches.js";
 
 // Every repeat in these patterns is bounded, so they run in linear time.
 
-/** Numbers that only a label showed to be personal, by type. They are then found without it too. */
+/** The digits of numbers that are personal, by type. They are then found bare too. */
 export type Known = Partial<Record<EntityType, string[]>>;
 
 type Finder = (text: string, isLabelled: (span: Span, label: RegExp) => boolean) => Iterable<Span>;
 
 const LABEL_REACH = 48;
-const NUMBER_START = String.raw`(?<![\p{L}\p{N}]|[\p{L}\p{N}]-|\d[.,/])`;
-const NUMBER_END = String.raw`(?![\p{L}\p{N}]|[-.,/]\d)`;
-const standing = (...patterns: string[]): RegExp =>
-  new RegExp(`${NUMBER_START}(?:${patterns.join("|")})${NUMBER_END}`, "gu");
+/** Scripts with no capitals have no spaces either, or none that a number must keep. */
+const WORDLY = String.raw`[\p{Lu}\p{Ll}\p{N}]`;
+/** `marks` join digits into a longer number. */
+const standing = (marks: string, ...patterns: string[]): string =>
+  String.raw`(?<!${WORDLY}-?|\d[${marks}])(?:${patterns.join("|")})(?!(?!e?xt?\.? ?\d)${WORDLY}|[-${marks}]\d)`;
 const label = (words: string): RegExp => new RegExp(String.raw`(?<!\p{L})(?:${words})(?!\p{L})\D{0,30}$`, "iu");
 const digitsOf = (text: string): string => text.replace(/\D/g, "");
 const spanOf = ({ index, 0: text }: RegExpExecArray): Span => ({ start: index, end: index + text.length });
@@ -31,12 +33,16 @@ function* emails(text: string): Generator<Span> {
   }
 }
 
-const SSN = /(?<!\d|\d[-.])\d{3}(?:(?: ?-\s?)\d\d(?: ?-\s?)|\s\d\d\s|\.\d\d\.|\d\d)\d{4}(?!\d|[-.]\d)/g;
+const SSN =
+  /(?<!\d|(?<!\D(?:19|20)\d)\d[-.])\d{3}(?:(?: ?-\s?)\d\d(?: ?-\s?)\d{4}(?!\d)|(?:\s\d\d\s|\.\d\d\.|\d\d)\d{4}(?!\d|[-.]\d))/g;
+const SSN_HEADING = /\b(ssns?|social security)\b/i;
+const CELL_EDGE = /^["\n\t,;|]?$/;
 const SSN_LABEL = label(
   String.raw`ssns?|ss ?#|s\.s\.n?\.?|ss no|social|soc\.? sec|i?tin|taxpayer|tax id|sozialversicherungs\p{L}{0,8}|sécurité sociale`,
 );
 
 const ssns: Finder = function* (text, isLabelled) {
+  const heading = text.search(SSN_HEADING);
   for (const found of text.matchAll(SSN)) {
     const span = spanOf(found);
     // Numbers from 900 on are taxpayers' numbers, and as private.
@@ -45,7 +51,12 @@ const ssns: Finder = function* (text, isLabelled) {
       /\d $/.test(text.slice(Math.max(0, span.start - 2), span.start)) ||
       /^ \d/.test(text.slice(span.end, span.end + 2));
     const isPlain = found[0].includes("-") || (/\D/.test(found[0]) && !isInRow);
-    if ((isPossible && isPlain) || isLabelled(span, SSN_LABEL)) yield span;
+    // A column has its label only once.
+    const isInColumn =
+      heading >= 0 &&
+      heading < span.start &&
+      [text.charAt(span.start - 1), text.charAt(span.end)].every((edge) => CELL_EDGE.test(edge));
+    if (isLabelled(span, isPossible && (isPlain || isInColumn) ? /(?:)/ : SSN_LABEL)) yield span;
   }
 };
 
@@ -102,9 +113,9 @@ function isCard(digits: string): boolean {
   return ISSUERS.test(digits) && sum % 10 === 0;
 }
 
-const IPV4 = /(?<![\p{L}\p{N}]|\d\.)\d{1,3}(?:\.\d{1,3}){3}(?![\p{L}\p{N}]|\.\d)/gu;
+const IPV4 = /(?<![\p{Lu}\p{Ll}\p{N}]|\d\.)\d{1,3}(?:\.\d{1,3}){3}(?![\p{Lu}\p{Ll}\p{N}]|\.\d)/gu;
 const IPV6 =
-  /(?<![\p{L}\p{N}]|[\d:]:)(?:[\da-f]{0,4}:){2,7}(?:\d{1,3}(?:\.\d{1,3}){3}|[\da-f]{1,4}|(?<=::))(?![\p{L}\p{N}])/giu;
+  /(?<![\p{Lu}\p{Ll}\p{N}]|[\d:]:)(?:[\da-f]{0,4}:){2,7}(?:\d{1,3}(?:\.\d{1,3}){3}|[\da-f]{1,4}|(?<=::))(?![\p{Lu}\p{Ll}\p{N}])/giu;
 const VERSION = /(?<!\p{L})(?:versi[oó]ne?|ver|v|release|build|firmware|section|chapter|kapitel|abschnitt|§)\W{0,3}$/iu;
 
 function* ips(text: string): Generator<Span> {
@@ -114,28 +125,63 @@ function* ips(text: string): Generator<Span> {
 }
 
 const MORE_DIGITS = String.raw`(?:(?:[ .]| ?[-/] ?)?\d){4,12}`;
-const PHONE = standing(
-  // With a country code; as in North America; with a trunk prefix; with an area code in brackets.
-  String.raw`(?:\+ ?|00 ?(?=[1-9]\d{0,2}[ (.-]))[1-9]\d{0,2}[ .-]{0,3}(?:\(\d{1,4}\)[ .-]?)?\d${MORE_DIGITS}`,
-  String.raw`\(\+\d{1,3}\) ?\d${MORE_DIGITS}`,
-  String.raw`(?:1[ .-]?)?(?:\([2-9]\d\d\)[ -]?|[2-9]\d\d[ ./-])\d{3}(?:[ .]|-\s?)\d{4}`,
-  String.raw`(?<!\d )0[1-9]\d{0,3}(?:[ .]| ?[-/] ?)\d${MORE_DIGITS}`,
-  String.raw`\(0\d{1,4}\) ?\d${MORE_DIGITS}`,
+const WRAPPED_DIGITS = String.raw`(?:(?:[\s.]| ?[-/]\s?)?\d){4,12}`;
+const PHONE = new RegExp(
+  [
+    // With a country code, and as in North America. These are clear enough to be found in a row of a CSV file.
+    standing(
+      ".",
+      String.raw`\+ ?[1-9]\d{0,2}[\s.-]{0,3}(?:\(\d{1,4}\)[\s.-]?)?\d${WRAPPED_DIGITS}`,
+      String.raw`\(\+\d{1,3}\)\s?\d${WRAPPED_DIGITS}`,
+      String.raw`(?:1[ .-]?)?(?:\([2-9]\d\d\)[\s-]?|[2-9]\d\d(?:[ ./]|-\s?))\d{3}(?:[ .]|-\s?)\d{4}`,
+    ),
+    // With a trunk prefix.
+    standing(
+      ".",
+      String.raw`(?<!\d[ /])00 ?[1-9]\d{0,2}[ (.-]{1,3}(?:\d{1,4}\)[ .-]?)?\d${MORE_DIGITS}`,
+      String.raw`(?<!\d[ /])0[1-9]\d{0,3}(?:[ .]| ?[-/] ?)\d${MORE_DIGITS}`,
+      String.raw`\(0\d{1,4}\)\s?\d${MORE_DIGITS}`,
+    ),
+  ].join("|"),
+  "gu",
 );
-const ANY_NUMBER = standing(String.raw`(?:\(\d{2,4}\) ?)?\d\d${MORE_DIGITS}`);
+const ANY_NUMBER = new RegExp(standing(".,/", String.raw`(?:\(\d{2,4}\) ?)?\d\d${MORE_DIGITS}`), "gu");
 const PHONE_LABEL = label(
   String.raw`t[eé]l\p{L}{0,10}|tlf|tfno|phone|ph|mobil\p{L}{0,7}|mob|m[oó]vil|cell\p{L}{0,5}|celular|fax|handy\p{L}{0,6}|portable|whatsapp|hotline|call|ring|dial|text me|ruf\p{L}{0,7}|durchwahl|appele?[rz]?|joindre|ll[aá]m\p{L}{1,6}|chiama\p{L}{0,3}`,
 );
 const DATE = /^(\d\d?[./-]\d\d?[./-](\d\d){1,2}|\d{4}[./-]\d\d[./-]\d\d)(?![./-]?\d)/;
 
-const phones: Finder = function* (text, isLabelled) {
-  const hasDigits = (number: string, least: number): boolean =>
-    digitsOf(number).length >= least && digitsOf(number).length <= 15 && !DATE.test(number);
-  for (const found of text.matchAll(PHONE))
-    if (hasDigits(found[0], 9) && !/^\d{3}-\d\d-\d{4}$|^\d{5}-\d{4}$/.test(found[0])) yield spanOf(found);
-  for (const found of text.matchAll(ANY_NUMBER))
-    if (hasDigits(found[0], 7) && isLabelled(spanOf(found), PHONE_LABEL)) yield spanOf(found);
+const phones: Finder = (text, isLabelled) => {
+  const spans: Span[] = [];
+  for (const [pattern, least] of [
+    [PHONE, 9],
+    [ANY_NUMBER, 7],
+  ] as const) {
+    for (const { index, 0: found } of text.matchAll(pattern)) {
+      const number = withoutNeighbours(found);
+      const span = { start: index, end: index + number.length };
+      if (digitsOf(number).length < least || digitsOf(number).length > 15 || DATE.test(number)) continue;
+      if (pattern === PHONE ? !/^\d{3}-\d\d-\d{4}$|^\d{5}-\d{4}$/.test(number) : isLabelled(span, PHONE_LABEL))
+        spans.push(span);
+    }
+  }
+  // A piece of an account's number looks like one, and taking it out would hide the rest from its own search.
+  const accounts = spans.length > 0 ? merged([...ibans(text), ...cards(text)]) : [];
+  let next = 0;
+  return merged(spans).filter(({ start, end }) => {
+    while (next < accounts.length && accounts[next]!.end < end) next++;
+    return !(accounts[next] && accounts[next]!.start <= start);
+  });
 };
+
+/** A match may have run on into the next number. */
+function withoutNeighbours(found: string): string {
+  const [line = ""] = found.split("\n");
+  const number = digitsOf(line).length > 10 ? line.replace(/\D+$/, "") : found;
+  return digitsOf(number).length > 15 && /\d\D+\d+$/.test(number)
+    ? withoutNeighbours(number.replace(/\D+\d+$/, ""))
+    : number;
+}
 
 const FINDERS: Record<EntityType, Finder> = {
   email: emails,
@@ -146,19 +192,22 @@ const FINDERS: Record<EntityType, Finder> = {
   phone: phones,
 };
 
-/** The text is in plain form. What a label gives away is added to `known`. */
+const sets = new WeakMap<string[], Set<string>>();
+
+/** The text is in plain form. What a label or a clear form gives away is added to `known`. */
 export function findPersonalData(text: string, type: EntityType, known: Known): Span[] {
-  const numbers = new Set(known[type]);
+  const listed = (known[type] ??= []);
+  const numbers = sets.get(listed) ?? sets.set(listed, new Set(listed)).get(listed)!;
   const find = (): Span[] => [
     ...FINDERS[type](text, ({ start, end }, words) => {
       const digits = digitsOf(text.slice(start, end));
-      if (words.test(text.slice(Math.max(0, start - LABEL_REACH), start))) numbers.add(digits);
+      if (words.test(text.slice(Math.max(0, start - LABEL_REACH), start)))
+        if (numbers.size < numbers.add(digits).size) listed.push(digits);
       return numbers.has(digits);
     }),
   ];
   const [before, found] = [numbers.size, find()];
   if (numbers.size === before) return found;
-  known[type] = [...numbers];
   // It may have stood earlier with no label.
   return find();
 }

@@ -3,6 +3,7 @@ import type { Span } from "../../schema/linear-regex.js";
 export interface Line extends Span {
   /** Without its quotation marks. */
   text: string;
+  textStart: number;
   /** 0 for the latest message, 1 for the one that it answers, and so on. */
   level: number;
   /** It introduces a message, and is not its author's. */
@@ -14,7 +15,7 @@ const MAX_DEPTH = 50;
 const SEPARATOR =
   /^(-{2,} ?(original message|forwarded message|urspr[üu]ngliche nachricht|original-?nachricht|weitergeleitete nachricht|message d['’]origine|message (transf[ée]r[ée]|original)|mensaje (original|reenviado)|messaggio (originale|inoltrato)|mensagem (original|encaminhada)|oorspronkelijk bericht) ?-{2,}|begin forwarded message:|anfang der weitergeleiteten nachricht:)$/i;
 const WROTE = "(wrote|writes|schrieb|a écrit|escribió|ha scritto|escreveu|schreef).{0,120}:$";
-const ATTRIBUTION = new RegExp(String.raw`^(?=.*(\d\d|@)).*${WROTE}`, "iu");
+const ATTRIBUTION = new RegExp(String.raw`^(?=.*(\d\d|@)|(on|am|le|el|il|em|op) .*,).*${WROTE}`, "iu");
 const ATTRIBUTION_START = /^(on|am|le|el|il|em|op) .*\d/i;
 const FROM = /^\*?(from|von|de|da|van) ?:/i;
 const HEADER =
@@ -27,7 +28,17 @@ export function threadLines(content: string): Line[] {
     const marks = /^[> \t]*/.exec(whole)![0];
     const depth = Math.min(MAX_DEPTH, marks.split(">").length - 1);
     const text = whole.slice(marks.length).trimEnd();
-    return text ? { start: index, end: index + whole.length, text, depth, level: depth, isHeader: false } : [];
+    return text
+      ? {
+          start: index,
+          end: index + whole.length,
+          text,
+          textStart: index + marks.length,
+          depth,
+          level: depth,
+          isHeader: false,
+        }
+      : [];
   });
   const headOf = (i: number): string =>
     lines[i] && lines[i].text.length <= MAX_HEADER_CHARACTERS ? lines[i].text : "";
