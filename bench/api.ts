@@ -18,7 +18,7 @@ import {
   residentMb,
   type Usage,
 } from "./measure.js";
-import { pythonWith } from "./peers.js";
+import { pythonWith } from "../scripts/services/install.js";
 
 const [PAGES, PAGE_SIZE, POLLS] = [1000, 1000, 10_000];
 const chosen = (name: string): boolean => process.argv.length === 2 || process.argv.includes(name);

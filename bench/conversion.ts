@@ -19,7 +19,7 @@ import { readSettings } from "../src/schema/settings.js";
 import { openStore } from "../src/storage/open-store.js";
 import { assertAgree, sampleOf } from "./agreement.js";
 import { HARVESTER, measure, printHeader, printMachine, printRow, type Usage } from "./measure.js";
-import { pythonWith } from "./peers.js";
+import { pythonWith } from "../scripts/services/install.js";
 import { generate, WORKLOADS } from "./workloads.js";
 
 type Name = keyof typeof WORKLOADS | "parquet";

@@ -2,6 +2,7 @@ import { ApiSource, walkKeys } from "../src/schema/api-source.js";
 import { Config, SOURCE_SCHEMAS } from "../src/schema/config.js";
 import { Call } from "../src/schema/http-call.js";
 import { KafkaSource } from "../src/schema/kafka-source.js";
+import { Target, targetKeys } from "../src/schema/publish.js";
 import { SETTINGS } from "../src/schema/settings.js";
 import { Action, ConditionKeys, Rule } from "../src/schema/workflow.js";
 
@@ -51,6 +52,10 @@ function referencePage(): string {
     "Every type takes these keys. `none` takes only the two paths.",
     keyTable({ properties: walkKeys }, ""),
     ...branchTables(ApiSource.properties.pagination, "pagination"),
+    "## Targets",
+    "Each entry of `publish` takes these keys, and those of its type. [Events](events.md) explains them.",
+    keyTable({ properties: targetKeys }, ""),
+    ...branchTables(Target, "publish[]"),
     "## Workflows",
     "[Workflows](workflows.md) explains them. Each of a workflow's `rules` takes these keys.",
     keyTable(Rule, ""),
@@ -80,7 +85,7 @@ function keyTable(schema: Schema, prefix: string): string {
 
 /** Keys that several sections share are listed once, under their own heading. */
 function keyRows({ properties = {}, required = [] }: Schema, prefix: string): string[] {
-  const shared = [Call.properties, walkKeys, ...(properties.brokers ? [KafkaSource.properties] : [])];
+  const shared = [Call.properties, walkKeys, targetKeys, ...(properties.brokers ? [KafkaSource.properties] : [])];
   return Object.entries(properties).flatMap(([name, key]) => {
     if (key.const || shared.some((keys) => Object.values(keys).includes(key) && prefix !== "")) return [];
     const choices = key.enum ?? key.oneOf?.map(({ properties }) => properties!.type!.const);

@@ -14,7 +14,7 @@ import {
   mavenJars,
   requireJava,
 } from "./install.js";
-import { answers, makeCertificate, run, type Server } from "./server.js";
+import { answers, AS_NOBODY, makeCertificate, run, type Server } from "./server.js";
 
 const TIKA_VERSION = "3.3.2";
 // The shaded `hadoop-client-minicluster` does not answer WebHDFS.
@@ -120,24 +120,13 @@ export const search: Server = {
         .map(([name, value]) => `${name}: ${value}\n`)
         .join(""),
     );
-    // It does not run as root, and must still reach root's cache folder.
-    const nobody = [
-      "setpriv",
-      "--reuid=65534",
-      "--regid=65534",
-      "--clear-groups",
-      "--securebits=+no_setuid_fixup",
-      "--inh-caps=+dac_override",
-      "--ambient-caps=+dac_override",
-    ];
-    const asUser = process.getuid?.() === 0 ? nobody : [];
     const env = {
       OPENSEARCH_PATH_CONF: config,
       OPENSEARCH_TMPDIR: join(folder, "tmp"),
       OPENSEARCH_JAVA_OPTS: "-Xms1g -Xmx1g",
       OPENSEARCH_JAVA_HOME: "/usr",
     };
-    return [{ command: [...asUser, "bash", join(home, "bin/opensearch")], env }];
+    return [{ command: [...AS_NOBODY, "bash", join(home, "bin/opensearch")], env }];
   },
   ready: ({ ports }) => answers(`http://127.0.0.1:${ports[0]}/_cluster/health?wait_for_status=yellow&timeout=2s`),
   settings: ({ ports }) => ({ HARVESTER_ELASTICSEARCH_URL: `http://127.0.0.1:${ports[0]}` }),

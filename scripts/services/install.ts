@@ -109,3 +109,15 @@ export function findIn(prefix: string, entry: string): string {
   if (!found) throw new Unavailable(`${entry} is not in ${prefix}`);
   return join(prefix, found);
 }
+
+/** A Python that has these pinned packages. */
+export function pythonWith(packages: string[]): string {
+  const venv = join(CACHE, "peers", packages.join("+").replaceAll("==", "-"));
+  if (!existsSync(join(venv, "installed"))) {
+    if (!succeeds("python3", ["-c", "import ensurepip"])) debianPackage("python3-venv", "/usr/share/doc/python3-venv");
+    run("python3", ["-m", "venv", venv]);
+    run(join(venv, "bin/pip"), ["install", "-q", ...packages]);
+    writeFileSync(join(venv, "installed"), "");
+  }
+  return join(venv, "bin/python");
+}

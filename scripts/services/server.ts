@@ -32,6 +32,15 @@ export interface Server {
 export const USER = "harvester";
 export const PASSWORD = "harvester-dev";
 
+export const NOBODY = 65_534;
+/** What comes before a program that does not run as root, and must still reach root's folders. */
+export const AS_NOBODY =
+  process.getuid?.() === 0
+    ? `setpriv --reuid=${NOBODY} --regid=${NOBODY} --clear-groups --securebits=+no_setuid_fixup --inh-caps=+dac_override --ambient-caps=+dac_override`.split(
+        " ",
+      )
+    : [];
+
 export function run([command, ...args]: string[]): void {
   execFileSync(command!, args, { stdio: "pipe" });
 }

@@ -4,6 +4,7 @@ import { connect } from "amqplib";
 import { SparkSession } from "../../src/clients/spark.js";
 import { condaPackages, condaProgram, debianPackage, findIn, mavenJars, requireJava } from "./install.js";
 import { hdfs, mongo, search, sftp, tika } from "./document-servers.js";
+import { postgres, sns } from "./event-servers.js";
 import { kafka } from "./kafka.js";
 import { consul, keycloak } from "./platform-servers.js";
 import { answers, type Launch, PASSWORD, type Place, type Server, USER } from "./server.js";
@@ -94,6 +95,8 @@ export const SERVERS: Record<string, Server> = {
   search,
   sftp,
   hdfs,
+  postgres,
+  sns,
   consul,
   keycloak,
   speech,

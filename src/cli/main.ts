@@ -111,6 +111,17 @@ command(
   .option("--json", "print JSON Lines, or the retry's receipt");
 
 command(
+  "replay <id>",
+  "send stored records to the publish targets again",
+  ["replay review-events --since 2027-01-31T18:00:00Z", "replay review-events --since 2027-01-31 --target kafka"],
+  async () => (await import("./commands/replay.js")).replay,
+)
+  .requiredOption("--since <time>", "records committed from this day or time on")
+  .option("--target <name>", "only this type, or this target as `status` names it")
+  .option("--config <file>", "the pipeline's config (default: the file of the last run)")
+  .option("--json", "print JSON");
+
+command(
   "search [query...]",
   "search the documents",
   [`search 'turbine "serial number" -draft'`, "search 'transform* OR rectifier' --type pdf --since 2026-01-01 --json"],

@@ -17,6 +17,8 @@ export interface Block {
   lines: Buffer;
   count: number;
   rejects: Reject[];
+  /** How many records `filter` has left out. */
+  skipped?: number;
   /** The records that only mark a deletion, by index. No step applies to them. */
   tombstones?: number[];
   /** Plain data with which a reader gives this block again, and those after it. */

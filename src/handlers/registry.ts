@@ -11,6 +11,7 @@ const HANDLERS: Record<Source["type"], { units: Handler } | { feed: () => Promis
   "very-large-file": { units: uploadedFiles },
   "external-api": { units: uploadedFiles },
   api: { feed: async () => (await import("./api/api.js")).apiFeed },
+  database: { feed: async () => (await import("./database/database.js")).databaseFeed },
   sftp: {
     async *units(context) {
       yield* (await import("./sftp.js")).sftpFiles(context);

@@ -1,7 +1,7 @@
 import type { Clock } from "../schema/clock.js";
 import type { Change, CommitContent, Lessons } from "../schema/log.js";
 import type { Problem } from "../schema/problem.js";
-import type { Notice } from "../schema/receipt.js";
+import { LIST_LIMIT, type Notice } from "../schema/receipt.js";
 import type { Writer } from "../storage/writer.js";
 
 /** What came of one unit. */
@@ -17,6 +17,9 @@ const MAX_AGE_MS = 2000;
 
 /** Lets small units share a commit, since each commit costs several synced writes. */
 export class Batch {
+  /** Is told of each commit. */
+  watcher?: { before(content: CommitContent): Promise<void>; after(): void };
+  private readonly later: Problem[] = [];
   private content = emptyContent();
   private units = 0;
   private openedAt: number;
@@ -43,8 +46,13 @@ export class Batch {
     if (++this.units >= MAX_UNITS || this.clock.now().getTime() - this.openedAt >= MAX_AGE_MS) await this.commit();
   }
 
+  /** For what goes on beside the run, and so cannot commit. The next commit takes it along. */
+  addLater(error: Problem): void {
+    if (this.later.length < LIST_LIMIT) this.later.push(error);
+  }
+
   async commit(): Promise<void> {
-    if (this.units === 0) return;
+    if (this.units === 0 && this.later.length === 0) return;
     const { content } = this;
     [this.content, this.units] = [emptyContent(), 0];
     await this.commitAlone(content);
@@ -52,7 +60,10 @@ export class Batch {
 
   /** For what is named by its commit's number. Nothing may be waiting. */
   async commitAlone(content: Partial<CommitContent>): Promise<void> {
-    await this.writer.commit({ ...emptyContent(), ...content });
+    const whole = { ...emptyContent(), ...content, errors: [...(content.errors ?? []), ...this.later.splice(0)] };
+    await this.watcher?.before(whole);
+    await this.writer.commit(whole);
+    this.watcher?.after();
     this.openedAt = this.clock.now().getTime();
     this.onCommit();
   }

@@ -6,6 +6,7 @@ import type { Pending, StagedPart } from "../schema/log.js";
 import type { Notice } from "../schema/receipt.js";
 import type { Reject, StoredReject } from "../schema/reject.js";
 import { digest } from "../schema/digest.js";
+import { mayVary } from "../schema/expression.js";
 import { encodeOutput } from "./output.js";
 import { RejectLimit } from "./reject-limit.js";
 import type { Session } from "./session.js";
@@ -16,6 +17,7 @@ import type { Steps } from "./steps/apply-steps.js";
 export interface Converted {
   parts: StagedPart[];
   rejects: StagedPart[];
+  skipped?: number;
   notice?: Notice;
 }
 
@@ -54,8 +56,15 @@ async function usablePending({
   basis,
 }: Assignment): Promise<Pending | undefined> {
   const { pending } = writer.state;
-  // Resuming counts on the same records being rejected again, which calls to an API do not promise.
-  if (config.enrich || pending?.source !== unit.name || pending.basis !== basis) return undefined;
+  // Resuming counts on the same records being rejected and skipped again.
+  if (
+    config.enrich ||
+    mayVary(config.filter) ||
+    mayVary(config.transform) ||
+    pending?.source !== unit.name ||
+    pending.basis !== basis
+  )
+    return undefined;
   for (const part of [...pending.parts, ...pending.rejects]) if (!(await store.isStaged(part))) return undefined;
   return pending;
 }
@@ -84,8 +93,9 @@ class Conversion {
     this.blocks = steps(unit.records(reading), reading)[Symbol.asyncIterator]();
     this.converted = { parts: [...(earlier?.parts ?? [])], rejects: [...(earlier?.rejects ?? [])] };
     this.skip = { records: 0, rejects: 0, ...earlier?.resume };
-    this.resume = { bookmark, records: 0, rejects: 0 };
-    const counts = { written: recordsIn(this.converted.parts), rejected: recordsIn(this.converted.rejects) };
+    const skipped = earlier?.resume.skipped ?? 0;
+    this.resume = { bookmark, records: 0, rejects: 0, skipped };
+    const counts = { skipped, written: recordsIn(this.converted.parts), rejected: recordsIn(this.converted.rejects) };
     this.limit = Object.assign(new RejectLimit(config.max_rejects), counts, { first: earlier?.firstReject });
     assignment.onRecords(counts.written);
   }
@@ -101,7 +111,7 @@ class Conversion {
         const { parts, rejects } = await this.stagePart();
         this.converted.parts.push(...parts);
         this.converted.rejects.push(...rejects);
-        if (!this.rest) return this.converted;
+        if (!this.rest) return { ...this.converted, skipped: this.limit.skipped };
         // A commit releases what is pending, so the files before this one land first.
         await session.batch.commit();
         await session.writer.keep(
@@ -169,10 +179,11 @@ class Conversion {
     const next = await this.blocks.next();
     this.assignment.session.signal.throwIfAborted();
     if (next.done) return undefined;
-    const { lines, count, rejects, bookmark } = next.value;
+    const { lines, count, rejects, bookmark, skipped = 0 } = next.value;
     const { skip } = this;
     if (bookmark !== undefined && skip.records === 0 && skip.rejects === 0)
-      this.resume = { bookmark, records: 0, rejects: 0 };
+      this.resume = { bookmark, records: 0, rejects: 0, skipped: this.limit.skipped };
+    this.limit.skipped += skipped;
     const held = leadingLines(lines, (n) => n <= skip.records);
     const heldRejects = Math.min(skip.rejects, rejects.length);
     skip.records -= held.count;

@@ -5,7 +5,15 @@ import { digest } from "../schema/digest.js";
 export function outputFingerprint(config: Config): string {
   const { url, method, query, body, into, value_path } = config.enrich ?? {};
   const enrich = config.enrich && { url, method, query, body, into, value_path };
-  return digest([readOptionsOf(config), config.fields, config.contract, outputOf(config), enrich]);
+  return digest([
+    readOptionsOf(config),
+    config.fields,
+    config.contract,
+    outputOf(config),
+    enrich,
+    config.filter,
+    config.transform,
+  ]);
 }
 
 /** Covers the keys that say how to read. What was learned under other ones is forgotten. */

@@ -1,6 +1,6 @@
 import type { Reading } from "../formats/reading.js";
 import type { Handler, HandlerContext, Unit } from "../handlers/handler.js";
-import { type Config, outputOf } from "../schema/config.js";
+import { type Config, outputOf, readOptionsOf } from "../schema/config.js";
 import type { Learned } from "../schema/learned.js";
 import {
   type Change,
@@ -124,7 +124,8 @@ export class Harvest {
         earlier?.files[0]?.content === contentOf(config) &&
         hashes(storedFilesOf(earlier)) === hashes([...converted.parts, ...converted.rejects]);
       if (converted.notice) reading?.notify(converted.notice.code, converted.notice.message);
-      if (recordsIn(converted.parts) === 0) reading?.notify("NO_RECORDS", "The file holds no records.");
+      if (recordsIn(converted.parts) === 0 && !converted.skipped)
+        reading?.notify("NO_RECORDS", "The file holds no records.");
       const outcome = isRepeat
         ? repeatOf(earlier, identity)
         : { change: this.changeOf(identity, converted, reading), notices };
@@ -141,7 +142,7 @@ export class Harvest {
 
   private async convert(assignment: Assignment): Promise<Converted> {
     const { source } = this.config;
-    if (source.format === "other") {
+    if (readOptionsOf(this.config).format === "other") {
       const staged = await this.session.stage(assignment.unit.input.bytes());
       assignment.onRecords(1);
       return { parts: [{ ...staged, records: 1 }], rejects: [] };
@@ -154,7 +155,7 @@ export class Harvest {
     const { config, session } = this;
     const { name } = identity;
     const output = outputOf(config);
-    const isCopy = config.source.format === "other";
+    const isCopy = readOptionsOf(config).format === "other";
     const [, stem = name, extension = extensionOf(output)] =
       (isCopy && /^([^]*?)((?<=[^/])\.[^./]*|)$/.exec(name)) || [];
     const prefix =
@@ -167,7 +168,7 @@ export class Harvest {
       gzip: output.compression === "gzip",
     };
     const earlier = session.writer.state.sources.get(name);
-    const [written, rejected] = [recordsIn(files), recordsIn(rejects)];
+    const [written, rejected, skipped] = [recordsIn(files), recordsIn(rejects), converted.skipped ?? 0];
     return {
       source: {
         ...identity,
@@ -178,7 +179,7 @@ export class Harvest {
       files,
       rejects,
       replaces: earlier ? storedFilesOf(earlier).map(({ key }) => key) : [],
-      counts: { read: written + rejected, written, rejected, skipped: 0 },
+      counts: { read: written + rejected + skipped, written, rejected, skipped },
     };
   }
 
@@ -192,7 +193,7 @@ export class Harvest {
 }
 
 function contentOf(config: Config): HarvestedFile["content"] {
-  return config.source.format === "other" ? "bytes" : outputOf(config).format;
+  return readOptionsOf(config).format === "other" ? "bytes" : outputOf(config).format;
 }
 
 function repeatOf(earlier: SourceRecord, identity: Identity): Outcome {

@@ -1,5 +1,5 @@
 import { DEFAULT_TUNING, type Reading } from "../formats/reading.js";
-import { type Config, readOptionsOf } from "../schema/config.js";
+import { type Config, needsWholeRecords, readOptionsOf } from "../schema/config.js";
 import type { Learned } from "../schema/learned.js";
 import type { Notice } from "../schema/receipt.js";
 import type { PipelineState } from "../storage/pipeline-state.js";
@@ -27,15 +27,16 @@ export function newReading(
     else onNotice({ code: "MORE_NOTICES", message: `${source}: Further notices are left out.`, source });
   };
   const options = readOptionsOf(config);
-  const keepsOrigins = Boolean(
-    config.contract ??
-    config.enrich ??
-    (options.format === "csv" && config.source.type !== "api" ? undefined : (config.fields ?? options.columns)),
-  );
+  const isWhole = needsWholeRecords(config);
+  const keepsOrigins =
+    isWhole ||
+    Boolean(
+      config.contract ??
+      (options.format === "csv" && config.source.type !== "api" ? undefined : (config.fields ?? options.columns)),
+    );
   return {
     options,
-    // `enrich` may need a field that is not kept.
-    fields: config.enrich ? undefined : config.fields,
+    fields: isWhole ? undefined : config.fields,
     learned,
     notify,
     keepsOrigins,

@@ -5,7 +5,7 @@ import { type Block, DEFAULT_TUNING, type Input } from "../formats/reading.js";
 import type { Calls } from "../handlers/api/calls.js";
 import type { Surroundings, Unit } from "../handlers/handler.js";
 import { handlerOf } from "../handlers/registry.js";
-import { type Config, isTopic } from "../schema/config.js";
+import { type Config, neverFailsWhole, readOptionsOf } from "../schema/config.js";
 import { type Problem, StoreError, toProblem, UsageError } from "../schema/problem.js";
 import { CommitLog } from "../storage/commit-log.js";
 import { learnedUnder, newReading } from "./new-reading.js";
@@ -20,12 +20,15 @@ export interface PreviewOptions extends Surroundings {
   onError(problem: Problem): void;
 }
 
+/** A filter may leave few of the first records. */
+const FILTERED_SAMPLE = 200;
+
 type Sample = Pick<Unit, "name" | "records">;
 
 /** The records that a first run would store, with what the pipeline has learned so far. Of an API, the first page. */
 export async function* preview(config: Config, options: PreviewOptions): AsyncGenerator<Block & { source: string }> {
   const { store, settings } = options;
-  if (config.source.format === "other") {
+  if (readOptionsOf(config).format === "other") {
     throw new UsageError(
       "NO_RECORDS",
       'The format "other" has no records to preview',
@@ -33,7 +36,7 @@ export async function* preview(config: Config, options: PreviewOptions): AsyncGe
     );
   }
   let learned = learnedUnder(config, (await CommitLog.open(store, config.id)).state);
-  const { steps, calls } = await openSteps(config, options);
+  const { steps, calls, close } = await openSteps(config, options);
   const redacted = <T extends { message: string }>(told: T): T => ({
     ...told,
     message: calls?.secrets.redact(told.message) ?? told.message,
@@ -47,14 +50,21 @@ export async function* preview(config: Config, options: PreviewOptions): AsyncGe
       const blocks = unit.records(reading);
       try {
         for await (const block of steps(
-          config.enrich && options.limit ? first(options.limit, blocks) : blocks,
+          config.enrich && options.limit
+            ? first(config.filter ? Math.max(FILTERED_SAMPLE, options.limit) : options.limit, blocks)
+            : blocks,
           reading,
         )) {
           yield { ...block, source: unit.name };
           limit.add(block.count, block.rejects);
+          limit.skipped += block.skipped ?? 0;
         }
-        if (!isTopic(config.source)) limit.end();
-        if (limit.written === 0) reading.notify("NO_RECORDS", "It holds no records.");
+        if (!neverFailsWhole(config)) limit.end();
+        if (limit.written === 0)
+          reading.notify(
+            "NO_RECORDS",
+            limit.skipped > 0 ? "filter leaves none of its records." : "It holds no records.",
+          );
         learned = reading.learned;
       } catch (error) {
         if (error instanceof StoreError) throw error;
@@ -62,7 +72,7 @@ export async function* preview(config: Config, options: PreviewOptions): AsyncGe
       }
     }
   } finally {
-    calls?.close();
+    close();
   }
 }
 

@@ -7,6 +7,8 @@ import { plural } from "../schema/words.js";
 export class RejectLimit {
   written = 0;
   rejected = 0;
+  /** By `filter`. */
+  skipped = 0;
   first?: Pick<Reject, "position" | "reason">;
 
   constructor(private readonly max: Config["max_rejects"]) {}
@@ -20,8 +22,8 @@ export class RejectLimit {
   /** Judged at the end, since until then a reader may take its rejects back. */
   end({ skipped = 0, mayAllFail = false } = {}): void {
     const { max, written, rejected } = this;
-    const read = written + rejected + skipped;
-    if (rejected > 0 && written === 0 && !mayAllFail)
+    const read = written + rejected + skipped + this.skipped;
+    if (rejected > 0 && written + this.skipped === 0 && !mayAllFail)
       throw this.exceeded("which is all of them", "Correct the data or the config.");
     if (typeof max === "number" && rejected > max) throw this.exceeded(`more than max_rejects (${max})`);
     if (typeof max === "number") return;

@@ -20,6 +20,8 @@ export interface Retried {
   data?: StagedPart;
   rejects?: StagedPart;
   consumed: string[];
+  /** How many of those `filter` has left out. */
+  skipped: number;
   lessons?: Lessons;
 }
 
@@ -75,7 +77,7 @@ export async function retryHolding(
   const remaining = new RejectFile(stage);
   const consumed: string[] = [];
   const list = all();
-  let listed = 0;
+  let [listed, skipped] = [0, 0];
   /** Sorts the list's rejects up to number `last`: those with a new reason or no retry stay. */
   async function settle(last: number, reasons: Map<number, string>): Promise<void> {
     while (listed < last) {
@@ -91,6 +93,7 @@ export async function retryHolding(
     for await (const block of blocks) {
       signal.throwIfAborted();
       const reasons = new Map(block.rejects.map(({ position, reason }) => [position.record!, reason]));
+      skipped += block.skipped ?? 0;
       const lastPassed = block.count > 0 ? block.origin(block.count - 1).position.record! : 0;
       await settle(Math.max(lastPassed, block.rejects.at(-1)?.position.record ?? 0), reasons);
       yield block.lines;
@@ -103,8 +106,8 @@ export async function retryHolding(
     const lessons = isTopic(config.source)
       ? { settings: readingFingerprint(config), learned: ofMessages.learned }
       : undefined;
-    const passed = consumed.length > 0 ? { ...data, records: consumed.length } : undefined;
-    return { data: passed, rejects: await remaining.end(), consumed, lessons };
+    const passed = consumed.length > skipped ? { ...data, records: consumed.length - skipped } : undefined;
+    return { data: passed, rejects: await remaining.end(), consumed, skipped, lessons };
   } finally {
     await Promise.all([remaining.abandon(), list.return(undefined)]);
   }

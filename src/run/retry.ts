@@ -15,50 +15,54 @@ import { keys } from "../storage/keys.js";
 import { recordsIn } from "./conversion.js";
 import { feedChange } from "./feed/change.js";
 import { extensionOf, harvestedFile } from "./output.js";
+import { withTargets } from "./publish/with-targets.js";
 import { type Retried, retryHolding } from "./retry-holding.js";
-import { runSession, type SessionOptions } from "./session.js";
+import { runSession, type Session, type SessionOptions } from "./session.js";
+import type { Steps } from "./steps/apply-steps.js";
 import { withSteps } from "./steps/with-steps.js";
 
 /** Puts every open reject through `config`. One commit adds those that pass and takes them off the list. */
 export function retryRejects(config: Config, options: SessionOptions): Promise<Receipt> {
   return runSession(config.id, options, (session) =>
-    withSteps(config, session, async (steps) => {
-      const { store, writer, batch, signal } = session;
-      const keyBook = new KeyBook(writer.state);
-      let retries = 0;
-      async function retry(source: Holding, changeOf: (retried: Retried) => Change): Promise<void> {
-        const notices: Notice[] = [];
-        retries++;
-        try {
-          const retried = await retryHolding(source, config, session, steps, notices);
-          await batch.add({ change: changeOf(retried), lessons: retried.lessons, notices });
-        } catch (error) {
-          if (error instanceof StoreError || signal.aborted) throw error;
-          await batch.add({ error: toProblem(error, source.name), notices });
-        }
-      }
-      for (const source of [...writer.state.sources.values()].filter(({ rejects }) => rejects.length > 0)) {
-        await retry(source, (retried) => uploadChange(source, retried, config, batch.number, keyBook));
-      }
-      for await (const source of feedRejects(store, config.id, writer.state)) {
-        // A feed's files are named by their commit, so each retry has one to itself.
-        await batch.commit();
-        await retry(source, (retried) => ({
-          ...feedChange(config, batch.number, source.name, retried),
-          ...settled(source, retried),
-        }));
-      }
-      if (retries === 0) session.notify({ code: "NOTHING_NEW", message: "There are no rejects." });
-    }),
+    withTargets(config, session, () => withSteps(config, session, (steps) => retryAll(config, session, steps))),
   );
+}
+
+async function retryAll(config: Config, session: Session, steps: Steps): Promise<void> {
+  const { store, writer, batch, signal } = session;
+  const keyBook = new KeyBook(writer.state);
+  let retries = 0;
+  async function retry(source: Holding, changeOf: (retried: Retried) => Change): Promise<void> {
+    const notices: Notice[] = [];
+    retries++;
+    try {
+      const retried = await retryHolding(source, config, session, steps, notices);
+      await batch.add({ change: changeOf(retried), lessons: retried.lessons, notices });
+    } catch (error) {
+      if (error instanceof StoreError || signal.aborted) throw error;
+      await batch.add({ error: toProblem(error, source.name), notices });
+    }
+  }
+  for (const source of [...writer.state.sources.values()].filter(({ rejects }) => rejects.length > 0)) {
+    await retry(source, (retried) => uploadChange(source, retried, config, batch.number, keyBook));
+  }
+  for await (const source of feedRejects(store, config.id, writer.state)) {
+    // A feed's files are named by their commit, so each retry has one to itself.
+    await batch.commit();
+    await retry(source, (retried) => ({
+      ...feedChange(config, batch.number, source.name, retried),
+      ...settled(source, retried),
+    }));
+  }
+  if (retries === 0) session.notify({ code: "NOTHING_NEW", message: "There are no rejects." });
 }
 
 function settled(
   source: Holding,
-  { data, rejects, consumed }: Retried,
+  { data, rejects, consumed, skipped }: Retried,
 ): Pick<Change, "replaces" | "counts" | "consumed" | "retried"> {
   const [written, rejected] = [data?.records ?? 0, rejects?.records ?? 0];
-  const counts = { read: written + rejected, written, rejected, skipped: 0 };
+  const counts = { read: written + rejected + skipped, written, rejected, skipped };
   return { replaces: source.rejects.map(({ key }) => key), counts, consumed, retried: recordsIn(source.rejects) };
 }
 

@@ -10,6 +10,7 @@ import { putRecord } from "../storage/records.js";
 import type { DocumentWork } from "./documents/document-work.js";
 import { followFeed } from "./feed/follow.js";
 import { Harvest } from "./harvest.js";
+import { withTargets } from "./publish/with-targets.js";
 import { reportFailure, runSession, type Session, type SessionOptions } from "./session.js";
 import { withSteps } from "./steps/with-steps.js";
 import { findLocalFiles, uploadFile } from "./upload.js";
@@ -53,26 +54,28 @@ export async function runValidated(validation: Validation, options: RunOptions):
     const { store, signal } = session;
     const last: LastConfig = { config: holdsCredentials(config) ? undefined : config, path: options.configPath };
     await putRecord(store, keys.config(config.id), last);
-    await withSteps(config, session, async (steps, calls) => {
-      // The run was taken over after its one call had landed. Another would add the same records.
-      if (session.writer.run.advanced && config.source.type === "api" && !isEndless(config)) return;
-      if ("feed" in handler) return followFeed(await handler.feed(), { config, session, steps, calls });
-      await withDocuments(config, session, async (documents) => {
-        await documents?.takeRequests();
-        await documents?.checkWorkflow();
-        // Uploads wait for the claim, so that they cannot change files under a run that is at work.
-        const inbox = inboxOf(config, store);
-        if (inbox.store !== store) await inbox.store.prepare();
-        await pMap(files, ({ name, path }) => uploadFile(inbox.store, inbox.prefix + name, path, signal), {
-          concurrency: 2,
+    const harvest = (): Promise<void> =>
+      withSteps(config, session, async (steps, calls) => {
+        // The run was taken over after its one call had landed. Another would add the same records.
+        if (session.writer.run.advanced && config.source.type === "api" && !isEndless(config)) return;
+        if ("feed" in handler) return followFeed(await handler.feed(), { config, session, steps, calls });
+        await withDocuments(config, session, async (documents) => {
+          await documents?.takeRequests();
+          await documents?.checkWorkflow();
+          // Uploads wait for the claim, so that they cannot change files under a run that is at work.
+          const inbox = inboxOf(config, store);
+          if (inbox.store !== store) await inbox.store.prepare();
+          await pMap(files, ({ name, path }) => uploadFile(inbox.store, inbox.prefix + name, path, signal), {
+            concurrency: 2,
+          });
+          await new Harvest(config, session, steps).run(
+            handler.units,
+            options.only,
+            documents && (() => documents.catchUp()),
+          );
         });
-        await new Harvest(config, session, steps).run(
-          handler.units,
-          options.only,
-          documents && (() => documents.catchUp()),
-        );
       });
-    });
+    await withTargets(config, session, harvest);
   });
 }
 

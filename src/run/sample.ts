@@ -63,16 +63,19 @@ export async function firstFault(
 ): Promise<Problem | undefined> {
   let fault: Problem | undefined;
   const ignore = (): void => undefined;
-  const blocks = preview(enrich ? { id: config.id, source: config.source, max_rejects: config.max_rejects } : config, {
-    ...{
-      settings: around.settings,
-      store: around.store,
-      input,
-      clock: systemClock,
-      signal: new AbortController().signal,
+  const blocks = preview(
+    enrich ? { id: config.id, source: config.source, filter: config.filter, max_rejects: config.max_rejects } : config,
+    {
+      ...{
+        settings: around.settings,
+        store: around.store,
+        input,
+        clock: systemClock,
+        signal: new AbortController().signal,
+      },
+      ...{ notify: ignore, onWait: ignore, onError: (problem) => (fault ??= problem) },
     },
-    ...{ notify: ignore, onWait: ignore, onError: (problem) => (fault ??= problem) },
-  });
+  );
   while (!(await blocks.next()).done);
   return fault;
 }

@@ -7,8 +7,17 @@ import { keys } from "../storage/keys.js";
 import { liveRun } from "../storage/lease.js";
 import { currentRun } from "../storage/pipeline-state.js";
 import type { ObjectStore } from "../storage/store.js";
+import { type TargetPosition, targetPositions } from "../storage/target-positions.js";
 import { deliveredUpTo } from "./feedback.js";
 import { openExisting } from "./stored.js";
+
+export type TargetStatus = Pick<
+  TargetPosition,
+  "target" | "sent" | "rejected" | "failures" | "failure" | "last_rejected"
+> & {
+  /** Events that it has yet to get. */
+  backlog: number;
+};
 
 export interface PipelineStatus {
   pipeline: string;
@@ -24,6 +33,7 @@ export interface PipelineStatus {
   rejects: number;
   /** Log entries and receipts that RabbitMQ has not been told of. */
   feedback_backlog: number;
+  targets: TargetStatus[];
   last_receipt?: Receipt;
 }
 
@@ -65,6 +75,9 @@ export async function statusFrom(log: CommitLog): Promise<PipelineStatus> {
     ),
     feedback_backlog:
       Math.max(0, state.head - (await deliveredUpTo(store, id))) + (await store.list(keys.outbox(id))).length,
+    targets: (await targetPositions(store, id)).flatMap(({ entry, offset, passed, is_removed, ...told }) =>
+      is_removed ? [] : { ...told, backlog: Math.max(0, state.lifetime.written - passed) },
+    ),
     last_receipt: state.lastReceipt,
   };
 }

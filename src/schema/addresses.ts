@@ -34,7 +34,10 @@ export function hostRulesIn(list: string): HostRule[] | undefined {
 }
 
 export function destinationOf({ protocol, hostname, port }: URL): Destination {
-  return { host: plainHost(hostname), port: Number(port || (protocol === "https:" ? 443 : 80)) };
+  return {
+    host: plainHost(hostname),
+    port: Number(port || (protocol.startsWith("postgres") ? 5432 : protocol === "https:" ? 443 : 80)),
+  };
 }
 
 export function isListed({ host, port }: Destination, rules: HostRule[]): boolean {

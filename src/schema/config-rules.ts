@@ -5,12 +5,15 @@ import { enrichFaults } from "./call-rules.js";
 import { type Config, isTopic, readOptionsOf, type Source } from "./config.js";
 import { compileContract } from "./contract.js";
 import { nextScheduled, type Schedule } from "./cron.js";
+import { databaseFaults } from "./database-rules.js";
 import { dateFormatFault, NAMED_DATE_FORMATS } from "./date-format.js";
+import { expressionFaults } from "./expression.js";
 import { type Fault, type KeyPath, valueAt } from "./fault.js";
 import type { ColumnOptions, CsvOptions, Format } from "./file-source.js";
 import { topicFaults } from "./kafka-rules.js";
 import { tryParsePath } from "./path.js";
 import { messageOf } from "./problem.js";
+import { publishFaults } from "./publish.js";
 import { sftpFaults } from "./sftp-rules.js";
 import { bytesOf } from "./units.js";
 import { quote } from "./words.js";
@@ -34,12 +37,15 @@ const KEY_FORMATS: [KeyPath, Format[]][] = [
   [["max_rejects"], RECORD_FORMATS],
   [["output"], RECORD_FORMATS],
   [["enrich"], RECORD_FORMATS],
+  [["filter"], RECORD_FORMATS],
+  [["transform"], RECORD_FORMATS],
+  [["publish"], RECORD_FORMATS],
   [["documents"], ["other"]],
 ];
 const KEY_SOURCES: [KeyPath, Source["type"][]][] = [
   [["output", "part_size"], ["very-large-file"]],
   [["output", "mode"], ["api"]],
-  [["key"], ["api"]],
+  [["key"], ["api", "database"]],
   [["documents"], ["file", "sftp"]],
 ];
 
@@ -48,6 +54,9 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
   if (config.contract && isSound("contract")) yield* contractFaults(config.contract);
   if (config.schedule && isSound("schedule")) yield* scheduleFaults(config.schedule);
   if (config.enrich && isSound("enrich")) yield* enrichFaults(config.enrich, config.source?.type === "api");
+  for (const key of ["filter", "transform"] as const)
+    if (config[key] && isSound(key)) yield* expressionFaults(config[key], [key]);
+  if (config.publish && isSound("publish")) yield* publishFaults(config.publish);
   const workflow = isSound("documents", "workflow") ? config.documents?.workflow : undefined;
   if (typeof workflow === "object") yield* workflowFaults(workflow, ["documents", "workflow"]);
   if (!config.source || !isSound("source", "type") || !isSound("source", "format")) return;
@@ -55,6 +64,7 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
 
   if (config.source.type === "api" && isSound("source")) yield* apiFaults(config.source, config);
   if (isTopic(config.source) && isSound("source")) yield* topicFaults(config.source, config);
+  if (config.source.type === "database" && isSound("source")) yield* databaseFaults(config.source, config);
   if (config.source.type === "sftp" && isSound("source")) yield* sftpFaults(config.source, config);
   if (isSound("documents") && bytesOf(config.documents?.max_size ?? "1B") > 1e9) {
     yield { at: ["documents", "max_size"], message: "is too large", hint: "Give at most 1GB." };

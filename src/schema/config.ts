@@ -2,10 +2,12 @@ import { type Static, Type } from "@sinclair/typebox";
 import { ApiSource } from "./api-source.js";
 import { byType, oneOf, section, size } from "./building-blocks.js";
 import { Schedule } from "./cron.js";
+import { DatabaseSource } from "./database-source.js";
 import { Documents } from "./documents.js";
 import { ExternalApiSource, FileSource, type ReadOptions, VeryLargeFileSource } from "./file-source.js";
 import { Enrich } from "./http-call.js";
 import { ExternalKafkaSource, KafkaSource, type TopicSource } from "./kafka-source.js";
+import { expression, Target } from "./publish.js";
 import { SftpSource } from "./sftp-source.js";
 import { bytesOf } from "./units.js";
 
@@ -16,6 +18,7 @@ export const SOURCE_SCHEMAS = [
   ApiSource,
   KafkaSource,
   ExternalKafkaSource,
+  DatabaseSource,
   SftpSource,
 ];
 export type Source = Static<(typeof SOURCE_SCHEMAS)[number]>;
@@ -53,11 +56,27 @@ export const Config = section(
       Type.Array(Type.String({ minLength: 1 }), {
         minItems: 1,
         uniqueItems: true,
-        description: "For `api`: the fields that identify a record, as paths.",
+        description:
+          "For `api`: the fields that identify a record, as paths. For `database`: the columns; default: the primary key.",
         examples: [["id"]],
       }),
     ),
+    filter: Type.Optional(
+      expression(
+        "A JSONata [expression](events.md#expressions). A record for which it is not true is skipped.",
+        "status_mod",
+      ),
+    ),
     enrich: Type.Optional(Enrich),
+    transform: Type.Optional(
+      expression(
+        "A JSONata expression that gives the object to store in a record's place.",
+        "{'id': id, 'total': net + tax}",
+      ),
+    ),
+    publish: Type.Optional(
+      Type.Array(Target, { maxItems: 20, description: "[Targets](#targets) that get each stored record as an event." }),
+    ),
     schedule: Type.Optional(Schedule),
     documents: Type.Optional(Documents),
     contract: Type.Optional(
@@ -127,7 +146,7 @@ export function readOptionsOf({ source }: Config): ReadOptions {
 
 /** Any header or parameter of a call may be one, so such a config is never stored. */
 export function holdsCredentials({ source, enrich }: Config): boolean {
-  return ["api", "external-kafka", "sftp"].includes(source.type) || enrich !== undefined;
+  return ["api", "external-kafka", "sftp", "database"].includes(source.type) || enrich !== undefined;
 }
 
 export function isTopic(source: Source): source is TopicSource {
@@ -137,4 +156,14 @@ export function isTopic(source: Source): source is TopicSource {
 /** Whether a run goes on until its `end_date`, or until it is stopped. */
 export function isEndless({ source }: Config): boolean {
   return isTopic(source) ? source.until === undefined : "mode" in source && source.mode === "polling";
+}
+
+/** A source that moves on whatever is rejected, since nothing could be corrected there and read again. */
+export function neverFailsWhole({ source }: Config): boolean {
+  return isTopic(source) || source.type === "database";
+}
+
+/** Whether a step needs more of a record than `fields` keeps. */
+export function needsWholeRecords({ filter, enrich, transform }: Config): boolean {
+  return Boolean(filter ?? enrich ?? transform);
 }

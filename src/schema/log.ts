@@ -64,8 +64,8 @@ export interface Pending {
   rejects: StagedPart[];
   /** What a feed's handler must know again to go on. */
   memos?: Staged[];
-  /** Reading goes on from the reader's bookmark, less the records and rejects after it that the parts hold. */
-  resume: { bookmark?: unknown; records: number; rejects: number };
+  /** Reading goes on from the reader's bookmark, less the records and rejects after it that the parts hold. `skipped` lie before it. */
+  resume: { bookmark?: unknown; records: number; rejects: number; skipped?: number };
   /** For each step, the paths that no record so far has had. */
   unmatched?: string[][];
   firstReject?: { position: Position; reason: string };

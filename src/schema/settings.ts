@@ -19,6 +19,10 @@ export const SETTINGS = {
   HARVESTER_KAFKA_SSL: "`true` if they speak TLS. `NODE_EXTRA_CA_CERTS` names a private CA. Default: `false`.",
   HARVESTER_KAFKA_SASL:
     "How to sign in to them, as `mechanism:user:password` with `plain`, `scram-sha-256` or `scram-sha-512`.",
+  HARVESTER_SNS_URL: "An SNS endpoint in place of Amazon's, such as an emulator's.",
+  HARVESTER_SNS_ACCESS_KEY:
+    "The access key for SNS. Default: the AWS SDK's own search, which includes an instance's role.",
+  HARVESTER_SNS_SECRET_KEY: "Its secret key.",
   HARVESTER_TIKA_URL: "Tika server 3, such as `http://localhost:9998`.",
   HARVESTER_TIKA_OCR_URL: "A Tika server that has Tesseract. Default: `HARVESTER_TIKA_URL`.",
   HARVESTER_OCR_LANGUAGES: "Tesseract's languages, such as `eng+deu`. Default: `eng`.",
@@ -48,7 +52,8 @@ export const SETTINGS = {
     "Private hosts that tenants' configs may reach, such as `erp.internal:443,*.svc.local,10.2.0.0/16`. Default: none.",
   HARVESTER_ALLOW_TOPICS:
     "The platform's topics that tenants' configs may read, such as `readings,public.*,tenant.{id}.*`. `{id}` is the pipeline's id. Default: none.",
-  HARVESTER_ALLOW_PUBLISH: "Where tenants' configs may send, such as `queue:review.{id}.*`. Default: nowhere.",
+  HARVESTER_ALLOW_PUBLISH:
+    "Where tenants' configs may send, such as `queue:review.{id},kafka:events.*,rabbitmq:reviews,sns:arn:aws:sns:*:123456789012:{id}`. Default: nowhere.",
   HARVESTER_HOST: "The address that `serve` listens on, such as `0.0.0.0`. Default: `127.0.0.1`.",
   HARVESTER_PORT: "Its port; `0` takes a free one. Default: `8080`.",
   HARVESTER_API_TOKEN:
@@ -135,7 +140,13 @@ export interface Trust {
   hostsOfSecret(name: string): HostRule[];
 }
 
+export interface SnsSettings {
+  url?: URL;
+  credentials?: { accessKeyId: string; secretAccessKey: string };
+}
+
 export interface Settings {
+  sns: SnsSettings;
   store: StoreSettings;
   rabbitmqUrl?: string;
   kafka?: KafkaSettings;
@@ -162,6 +173,7 @@ export function readSettings(env: Environment): Settings {
     documents: documentSettings(env),
     rabbitmqUrl: rabbitmq || undefined,
     kafka: kafkaSettings(env),
+    sns: snsSettings(env),
     spark: sparkSettings(env),
     threads: env.HARVESTER_THREADS ? Number(env.HARVESTER_THREADS) : Math.min(4, availableParallelism()),
     feedbackWaitMs: duration(env, "HARVESTER_FEEDBACK_WAIT", "60s", 0),
@@ -246,6 +258,21 @@ function kafkaSettings({
     brokers,
     ssl: ssl === "true",
     sasl: login ? { mechanism: mechanism.toLowerCase(), username, password } : undefined,
+  };
+}
+
+function snsSettings(env: Environment): SnsSettings {
+  const url = webUrl(env, "HARVESTER_SNS_URL");
+  // A role's credentials are for Amazon alone.
+  if (!url && !env.HARVESTER_SNS_ACCESS_KEY && !env.HARVESTER_SNS_SECRET_KEY) return {};
+  const required = (name: SettingName): string =>
+    requireSetting(env[name] || undefined, name, "the other HARVESTER_SNS_ settings");
+  return {
+    url,
+    credentials: {
+      accessKeyId: required("HARVESTER_SNS_ACCESS_KEY"),
+      secretAccessKey: required("HARVESTER_SNS_SECRET_KEY"),
+    },
   };
 }
 

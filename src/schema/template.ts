@@ -26,6 +26,13 @@ export function fillTemplate(template: string, textOf: (placeholder: Placeholder
   );
 }
 
+/** A value at the very start is an address or its beginning. Any other is escaped. */
+export function fillUrl(template: string, textOf: (placeholder: Placeholder) => string): string {
+  return fillTemplate(template, (placeholder, at) =>
+    at === 0 ? textOf(placeholder) : encodeURIComponent(Buffer.from(textOf(placeholder)).toString()),
+  );
+}
+
 /** Every string in a piece of a config, with the keys that lead to it. */
 export function* stringsIn(value: unknown, at: string[] = []): Generator<[string, string[]]> {
   if (typeof value === "string") yield [value, at];

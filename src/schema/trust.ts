@@ -8,8 +8,9 @@ import type { Call } from "./http-call.js";
 import { bucketFor } from "./file-source.js";
 import { globOf } from "./linear-regex.js";
 import { messageOf } from "./problem.js";
+import { nameOfTarget } from "./publish.js";
 import { brokersIn, type Settings, type Trust } from "./settings.js";
-import { fillTemplate, placeholdersIn, solePlaceholder, stringsIn } from "./template.js";
+import { fillUrl, placeholdersIn, solePlaceholder, stringsIn } from "./template.js";
 
 /** A part of a config that connects to the outside. Any of its secrets may reach any of its destinations. */
 export interface Reach {
@@ -49,7 +50,7 @@ export function* tenantFaults(config: Config, { secret }: Pick<Settings, "secret
 
 export function reachesOf({ source, enrich }: Config, secret: Settings["secret"]): Reach[] {
   const located = (url: string): Destination | undefined => {
-    const text = fillTemplate(url, ({ name, argument }) => (name === "secret" && secret(argument!)) || "_");
+    const text = fillUrl(url, ({ name, argument }) => (name === "secret" && secret(argument!)) || "_");
     return URL.canParse(text) ? destinationOf(new URL(text)) : undefined;
   };
   const ofCall = (part: string, { url, auth }: Call): Reach => {
@@ -64,6 +65,7 @@ export function reachesOf({ source, enrich }: Config, secret: Settings["secret"]
   });
   const reaches: Reach[] = [];
   if (source.type === "api") reaches.push(ofCall("source", source));
+  if (source.type === "database") reaches.push(ofSource("url", [located(source.url)]));
   if (source.type === "sftp") reaches.push(ofSource("host", [{ host: source.host, port: source.port ?? 22 }]));
   if (source.type === "external-kafka") {
     const brokers = brokersIn(asList(source.brokers).join())!.map((broker) => broker.split(":"));
@@ -138,7 +140,10 @@ function* platformFaults({ id, source }: Config, { allowTopics }: Trust): Genera
   }
 }
 
-function* targetFaults({ id, documents }: Config, trust: Trust): Generator<Fault> {
+function* targetFaults({ id, documents, publish = [] }: Config, trust: Trust): Generator<Fault> {
+  for (const [i, target] of publish.entries())
+    if (!mayPublish(trust, id, nameOfTarget(target)))
+      yield { at: ["publish", i], message: "is not open to this pipeline", hint: PUBLISH_HINT };
   for (const [r, { actions }] of typeof documents?.workflow === "object" ? documents.workflow.rules.entries() : []) {
     for (const [a, action] of actions.entries()) {
       if (action.type !== "send-to-queue" || mayPublish(trust, id, `queue:${action.queue}`)) continue;

@@ -46,6 +46,9 @@ export class Metrics {
     const success = new Gauge(metric("last_success_timestamp_seconds", "When a run or poll last had no fault."));
     const backlog = new Gauge(metric("feedback_backlog", "Log entries that RabbitMQ has not been told of."));
     const lag = new Gauge(metric("kafka_lag", "Offsets that a running pipeline has yet to read.", "partition"));
+    const events = new Counter(metric("events_total", "Events, by target and outcome.", "target", "outcome"));
+    const failures = new Counter(metric("target_failures_total", "Tries to send that failed.", "target"));
+    const waiting = new Gauge(metric("target_backlog", "Events that a target has yet to get.", "target"));
     const add = async (pipeline: string): Promise<void> => {
       const log = await this.logs.current(pipeline);
       const status = await statusFrom(log);
@@ -56,6 +59,11 @@ export class Metrics {
       rejects.set({ pipeline }, status.rejects);
       if (status.last_success_at) success.set({ pipeline }, Date.parse(status.last_success_at) / 1000);
       if (this.link) backlog.set({ pipeline }, status.feedback_backlog);
+      for (const { target, ...counts } of status.targets) {
+        for (const outcome of ["sent", "rejected"] as const) events.inc({ pipeline, target, outcome }, counts[outcome]);
+        failures.inc({ pipeline, target }, counts.failures);
+        waiting.set({ pipeline, target }, counts.backlog);
+      }
       const latest = this.lags.get(pipeline);
       if (status.state !== "running" || !latest || Date.now() - latest.at > LAG_LIFE_MS) return;
       for (const [partition, offsets] of Object.entries(latest.lag)) lag.set({ pipeline, partition }, Number(offsets));

@@ -11,6 +11,7 @@ test.each([
   "workflow test",
   "expression put",
   "tag list",
+  "replay",
   "run",
   "preview",
   "init",

@@ -49,7 +49,12 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
   }
   async function signedOnWorld() {
     const world = await documentWorld({ kind: "minio" });
-    const server = await startServer({ ...world.env, HARVESTER_OIDC_ISSUER: issuer, HARVESTER_RATE_LIMIT: "1000000" });
+    const server = await startServer({
+      ...world.env,
+      HARVESTER_OIDC_ISSUER: issuer,
+      HARVESTER_ALLOW_PUBLISH: "kafka:t",
+      HARVESTER_RATE_LIMIT: "1000000",
+    });
     const [viewer, manager] = [
       { token: await tokenOf("harvester-viewer") },
       { token: await tokenOf("harvester-manager") },
@@ -70,6 +75,7 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
       [files]: { source: FILE_SOURCE },
       [spare]: { source: FILE_SOURCE },
       [pushes]: { source: { type: "external-api" } },
+      [`${id}t`]: { source: FILE_SOURCE, publish: [{ type: "kafka", topic: "t" }] },
       [large]: { source: { type: "very-large-file", format: "csv" } },
       [archive]: DOCUMENTS,
     };
@@ -127,6 +133,7 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
       "POST /v1/runs/{run_id}/cancel": { run_id: open.run_id },
       "GET /v1/pipelines/{id}/files/{name}": { name: "a.csv.json" },
       "POST /v1/pipelines/{id}/documents/{name}": { id: archive, name: "c.txt", body: "text" },
+      "POST /v1/pipelines/{id}/replay": { id: `${id}t`, body: { since: "2026-01-01" } },
       "POST /v1/pipelines/{id}/reprocess": { id: archive },
       ...Object.fromEntries(
         Object.entries(stored).flatMap(([kind, body]) => [

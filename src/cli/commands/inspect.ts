@@ -28,6 +28,13 @@ export function status(id: string | undefined, { json }: { json?: boolean }): Pr
       ),
     );
     say(table([header, ...rows]));
+    const targets = all.flatMap(({ pipeline, targets }) =>
+      targets.map(({ target, backlog, sent, rejected, failure = "" }) =>
+        [pipeline, target, backlog, sent, rejected, failure].map(String),
+      ),
+    );
+    if (targets.length > 0)
+      say(`\n${table([["PIPELINE", "TARGET", "BACKLOG", "SENT", "REJECTED", "FAILURE"], ...targets])}`);
     for (const { pipeline, feedback_backlog } of rabbitmqUrl ? all : []) {
       if (feedback_backlog > 0) say(`${pipeline} has feedback waiting for RabbitMQ, which its next run sends.`);
     }

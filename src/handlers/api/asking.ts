@@ -32,7 +32,16 @@ export class Asking {
     this.since = param && floor ? [{ name: param, value: values({ name: "cursor" })! }] : [];
     // Details may change under an unchanged list, and each window is a question of its own.
     if (source.mode !== "polling" || (config.enrich && !cursors) || hasWindow) return;
-    this.asked = digest([seal.name, floor?.leaf, source.columns, config.fields, config.contract, config.output]);
+    this.asked = digest([
+      seal.name,
+      floor?.leaf,
+      source.columns,
+      config.fields,
+      config.contract,
+      config.output,
+      config.filter,
+      config.transform,
+    ]);
     this.last = stored?.request === this.asked ? stored : undefined;
   }
 

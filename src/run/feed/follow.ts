@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import type { Calls } from "../../handlers/api/calls.js";
 import type { Ending, Feed, Stretch } from "../../handlers/feed.js";
-import { type Config, isTopic } from "../../schema/config.js";
+import { type Config, isTopic, neverFailsWhole } from "../../schema/config.js";
 import type { Progress } from "../../schema/events.js";
 import { digest } from "../../schema/digest.js";
 import { type Advance, type Change, type CommitContent, storedFilesOf } from "../../schema/log.js";
@@ -79,7 +79,7 @@ async function commitOf(stretch: Stretch, gathering: Gathering, work: FeedWork):
   const { config, session } = work;
   const { limit, reading } = gathering;
   const ending = stretch.ending();
-  if (!isTopic(config.source)) limit.end({ skipped: ending.skipped, mayAllFail: ending.movesOn });
+  if (!neverFailsWhole(config)) limit.end({ skipped: ending.skipped, mayAllFail: ending.movesOn });
   const change = await changeOf(stretch.name, gathering, ending, work);
   const wasHeldBack = change.counts.written < limit.written;
   const hasLearned = digest(reading.learned) !== digest(learnedUnder(config, session.writer.state));
@@ -102,7 +102,8 @@ async function changeOf(
   { config, session }: FeedWork,
 ): Promise<Change> {
   const { store, writer, batch } = session;
-  const { skipped, missing, isUnchanged } = ending;
+  const { missing, isUnchanged } = ending;
+  const skipped = ending.skipped + gathering.limit.skipped;
   const replaces = config.output?.mode === "replace" && !isUnchanged;
   if (replaces && missing.length > 0 && writer.state.feed?.totals.files) {
     // Beside the earlier files, these records would be there twice.

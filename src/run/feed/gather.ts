@@ -94,7 +94,12 @@ export class Gathering {
     });
     this.output = outputOf(config);
     [this.parts, this.rejects] = [[...(earlier?.parts ?? [])], [...(earlier?.rejects ?? [])]];
-    const counts = { written: recordsIn(this.parts), rejected: recordsIn(this.rejects), first: earlier?.firstReject };
+    const counts = {
+      written: recordsIn(this.parts),
+      rejected: recordsIn(this.rejects),
+      skipped: earlier?.resume.skipped ?? 0,
+      first: earlier?.firstReject,
+    };
     this.limit = Object.assign(new RejectLimit(config.max_rejects), counts);
     const resumed = kept && { bookmark: kept.handler, memos: this.memos(earlier!.memos!) };
     this.blocks = steps(stretch.records(this.reading, resumed), this.reading)[Symbol.asyncIterator]();
@@ -117,7 +122,7 @@ export class Gathering {
           parts: data ? [data] : [],
           rejects: rejects ? [rejects] : [],
           memos: [await session.stage(Readable.from([encodeRecord(memo)]))],
-          resume: { bookmark: kept, records: 0, rejects: 0 },
+          resume: { bookmark: kept, records: 0, rejects: 0, skipped: this.limit.skipped },
           unmatched,
           firstReject: this.limit.first,
         };
@@ -180,7 +185,8 @@ export class Gathering {
     for (let pages = 0; ;) {
       const next = await this.blocks.next();
       if ((this.isRead = next.done === true)) return;
-      const { lines, count, rejects, bookmark } = next.value;
+      const { lines, count, rejects, bookmark, skipped = 0 } = next.value;
+      limit.skipped += skipped;
       await rejectFile.add(rejects.map((reject, i) => storedReject(stretch.name, limit.rejected + i, reject, scope)));
       limit.add(count, rejects);
       if (count > 0) yield lines;

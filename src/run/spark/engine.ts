@@ -123,6 +123,7 @@ class SparkConversion {
     if (format !== "csv" && format !== "parquet") throw new NotForSpark("Spark is used for CSV and Parquet only");
     if (config.contract) throw new NotForSpark("Spark cannot check a contract");
     if (config.enrich) throw new NotForSpark("Spark cannot enrich records");
+    if (config.filter ?? config.transform) throw new NotForSpark("Spark cannot run expressions");
     if (output.format !== "jsonl") throw new NotForSpark("Spark writes JSON Lines only");
     const content = await openContent(unit.input);
     const identity = await identify(content, encoding, reading.notify);

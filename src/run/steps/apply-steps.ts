@@ -1,3 +1,4 @@
+import type { Sandbox } from "../../expressions/sandbox.js";
 import { linesOf } from "../../formats/ascii.js";
 import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
 import { type Block, BlockBuilder, type Reading, Unfit } from "../../formats/reading.js";
@@ -7,106 +8,150 @@ import type { Settings } from "../../schema/settings.js";
 import { quote } from "../../schema/words.js";
 import { type Contract, contractStep } from "./contract.js";
 import type { Enricher } from "./enrich.js";
+import { type ExpressionStep, type Fate, filterStep, SKIPPED, transformStep } from "./expressions.js";
 import { fieldsStep } from "./fields.js";
 import { pinsStep } from "./pins.js";
 import type { TreeStep } from "./step.js";
 
 export type Steps = (blocks: AsyncIterable<Block>, reading: Reading) => AsyncIterable<Block>;
 
+interface Helpers {
+  enrich?: Enricher;
+  sandbox?: Sandbox;
+  contract?: Contract;
+}
+
+/** A record between two steps. It is parsed only when one needs that, and an untouched one stays text. */
+type Item = Fate | { tree: JsonTree };
+
 const MAX_KEYS_SAMPLED = 200;
 /** Replies may be far larger than their records, so only this many are held at once. */
 const ENRICHED_AT_ONCE = 256;
-const NOT_ENRICHED = new Unfit("");
 
-/** In order: `source.columns`, `enrich`, `fields`, `contract`. With none of them, blocks pass through unparsed. */
-export function compileSteps(config: Config, { trust }: Pick<Settings, "trust">, enrich?: Enricher): Steps {
-  const contract = config.contract && contractStep(config.contract, trust !== undefined);
+/** In order: `source.columns`, `filter`, `enrich`, `transform`, `fields`, `contract`. With none of them, blocks pass through unparsed. */
+export function compileSteps(
+  config: Config,
+  { trust }: Pick<Settings, "trust">,
+  given: Omit<Helpers, "contract"> = {},
+): Steps {
+  const helpers = { ...given, contract: config.contract && contractStep(config.contract, trust !== undefined) };
   return async function* (blocks, reading) {
     let pass: Pass | undefined;
     for await (const block of blocks) {
       // Only once the reader has seen the data is it known which steps it has applied itself.
       if (!pass && block.count === 0) yield block;
-      else yield* (pass ??= new Pass(config, reading, enrich, contract)).apply(block);
+      else yield* (pass ??= new Pass(config, reading, helpers)).apply(block);
     }
-    (pass ?? new Pass(config, reading, enrich, contract)).report();
+    (pass ?? new Pass(config, reading, helpers)).report();
   };
 }
 
 /** The steps, as they go over one file or stretch. */
 class Pass {
-  private readonly pins?: TreeStep;
-  private readonly fields?: TreeStep;
-  private readonly steps: TreeStep[];
+  private readonly treeSteps: TreeStep[];
+  /** Each gets the records that are still on their way, and gives one item for each. */
+  private readonly stages: ((items: Item[]) => Item[] | Promise<Item[]>)[];
   private readonly present = new Set<string>();
   private readonly isTopic: boolean;
-  private passed = 0;
+  private readonly counts = { passed: 0, records: 0, unfiltered: 0 };
 
   constructor(
     config: Config,
     private readonly reading: Reading,
-    private readonly enrich?: Enricher,
-    private readonly contract?: Contract,
+    private readonly helpers: Helpers,
   ) {
     const { options, pinsApplied, fieldsApplied, notify } = reading;
-    this.pins = options.columns && !pinsApplied ? pinsStep(options.columns, notify) : undefined;
-    this.fields = config.fields && !fieldsApplied ? fieldsStep(config.fields, config, notify) : undefined;
+    const { enrich, sandbox, contract } = helpers;
+    const pins = options.columns && !pinsApplied ? pinsStep(options.columns, notify) : undefined;
+    const fields = config.fields && !fieldsApplied ? fieldsStep(config.fields, config, notify) : undefined;
+    const onTrees = (step: TreeStep) => (items: Item[]) =>
+      items.map((item) => this.withTree(item, (tree) => step.apply(tree)));
+    const onTexts = (step: ExpressionStep) => (items: Item[]) => step(items.map(textOfItem) as string[]);
     this.isTopic = isTopic(config.source);
-    this.steps = [this.pins, this.fields].filter((step) => step !== undefined);
+    this.treeSteps = [pins, fields].filter((step) => step !== undefined);
+    this.stages = [
+      pins && onTrees(pins),
+      config.filter === undefined
+        ? undefined
+        : onTexts(filterStep(config.filter, sandbox!, () => this.counts.unfiltered++)),
+      enrich && (async (items: Item[]) => (await enrich(items.map((item) => this.treeOf(item)))).map(itemOf)),
+      config.transform === undefined ? undefined : onTexts(transformStep(config.transform, sandbox!)),
+      fields && onTrees(fields),
+      contract && ((items: Item[]) => this.checked(items.map(textOfItem) as string[], contract)),
+    ].filter((stage) => stage !== undefined);
   }
 
   async *apply(block: Block): AsyncGenerator<Block, void, undefined> {
-    const { enrich, contract, reading } = this;
-    const parses = this.steps.length > 0 || enrich !== undefined;
-    if (block.count === 0 || (!parses && !contract)) return yield block;
+    const { reading } = this;
+    if (block.count === 0 || this.stages.length === 0) return yield block;
     const lines = linesOf(block.lines);
     const tombstones = new Set(block.tombstones);
-    const size = enrich ? ENRICHED_AT_ONCE : lines.length;
+    const size = this.helpers.enrich ? ENRICHED_AT_ONCE : lines.length;
     for (let first = 0; first < lines.length; first += size) {
-      const some = lines.slice(first, first + size);
-      const enriched = await enrich?.(
-        some.map((line, i) => (tombstones.has(first + i) ? NOT_ENRICHED : this.opened(line))),
-      );
+      const items = await this.through(lines.slice(first, first + size), (i) => tombstones.has(first + i));
       const next = new BlockBuilder();
-      const results = some.map((line, i) =>
-        parses && !tombstones.has(first + i) ? this.closed(enriched?.[i] ?? this.opened(line)) : line,
-      );
-      const breaches = contract?.(results, (json, i) =>
-        json instanceof Unfit || tombstones.has(first + i) ? undefined : this.ownPartOf(json),
-      );
-      for (const [i, json] of results.entries()) {
-        const breach = breaches?.[i];
-        if (json instanceof Unfit) next.reject(block.origin(first + i), json.reason);
-        else if (breach) next.reject(block.origin(first + i), `it breaks the contract: ${breach}`);
-        else next.add(json, () => block.origin(first + i));
+      for (const [i, fate] of items.map(textOfItem).entries()) {
+        if (fate instanceof Unfit) next.reject(block.origin(first + i), fate.reason);
+        else if (fate !== SKIPPED) next.add(fate, () => block.origin(first + i));
       }
       const earlier = reading.unmatched;
-      if (this.passed > 0)
-        reading.unmatched = this.steps.map((step, i) =>
+      if (this.counts.passed > 0)
+        reading.unmatched = this.treeSteps.map((step, i) =>
           step.unmatched().filter((path) => earlier?.[i]?.includes(path) ?? true),
         );
       const result = next.take();
       const place = ({ position }: Block["rejects"][number]): number =>
         position.record ?? position.line ?? position.offset ?? 0;
       const rejects = [...(first === 0 ? block.rejects : []), ...result.rejects].sort((a, b) => place(a) - place(b));
-      yield { ...result, rejects, bookmark: first === 0 ? block.bookmark : undefined };
+      const skipped = items.filter((item) => item === SKIPPED).length;
+      yield { ...result, rejects, skipped, bookmark: first === 0 ? block.bookmark : undefined };
     }
   }
 
   report(): void {
-    this.reading.unmatched?.forEach((paths, i) => this.steps[i]?.report(paths, [...this.present]));
+    const { reading, counts } = this;
+    reading.unmatched?.forEach((paths, i) => this.treeSteps[i]?.report(paths, [...this.present]));
+    if (counts.records > 0 && counts.unfiltered === counts.records)
+      reading.notify(
+        "FILTER_GIVES_NOTHING",
+        "filter has no value for any record, so all are skipped. Check the names in it.",
+      );
   }
 
-  /** A contract describes the producer's message. */
-  private ownPartOf(json: string): unknown {
-    const record = JSON.parse(json) as Record<string, unknown>;
-    if (this.isTopic) delete record[METADATA_KEY];
-    return record;
+  private async through(lines: string[], isTombstone: (index: number) => boolean): Promise<Item[]> {
+    const items: Item[] = [...lines];
+    let going = lines.flatMap((_, i) => (isTombstone(i) ? [] : i));
+    this.counts.records += going.length;
+    for (const [number, stage] of this.stages.entries()) {
+      // A contract says nothing of which fields there are.
+      if (number === this.stages.length - 1 && this.helpers.contract) this.counts.passed += going.length;
+      const results = await stage(going.map((i) => items[i]!));
+      going = going.filter((i, n) => (items[i] = results[n]!) !== SKIPPED && !(items[i] instanceof Unfit));
+    }
+    this.counts.passed += going.length;
+    return items;
   }
 
-  private opened(json: string): JsonTree | Unfit {
+  private checked(records: string[], contract: Contract): Item[] {
+    const breaches = contract(records, (json) => {
+      const record = JSON.parse(json) as Record<string, unknown>;
+      // A contract describes the producer's message.
+      if (this.isTopic) delete record[METADATA_KEY];
+      return record;
+    });
+    return records.map((json, i) => (breaches[i] ? new Unfit(`it breaks the contract: ${breaches[i]}`) : json));
+  }
+
+  private withTree(item: Item, change: (tree: JsonTree) => JsonTree | Unfit): Item {
+    const tree = this.treeOf(item);
+    return tree instanceof Unfit ? tree : itemOf(change(tree));
+  }
+
+  private treeOf(item: Item): JsonTree | Unfit {
+    if (typeof item !== "string") return (item as { tree: JsonTree }).tree;
     let record: JsonTree;
     try {
-      record = parseTree(json);
+      record = parseTree(item);
     } catch (error) {
       if (error instanceof RepeatedKey)
         return new Unfit(`it has the key ${quote(error.message)} twice, with different values`);
@@ -114,13 +159,14 @@ class Pass {
     }
     const { present } = this;
     if (record instanceof Map && present.size < MAX_KEYS_SAMPLED) for (const key of record.keys()) present.add(key);
-    return this.pins?.apply(record) ?? record;
+    return record;
   }
+}
 
-  private closed(record: JsonTree | Unfit): string | Unfit {
-    const kept = record instanceof Unfit ? record : (this.fields?.apply(record) ?? record);
-    if (kept instanceof Unfit) return kept;
-    this.passed++;
-    return stringifyTree(kept);
-  }
+function itemOf(result: JsonTree | Unfit): Item {
+  return result instanceof Unfit ? result : { tree: result };
+}
+
+function textOfItem(item: Item): Fate {
+  return typeof item === "object" && "tree" in item ? stringifyTree(item.tree) : item;
 }

@@ -3,16 +3,27 @@ import type { Surroundings } from "../../handlers/handler.js";
 import { type Config, isTopic } from "../../schema/config.js";
 import { compileSteps, type Steps } from "./apply-steps.js";
 
-/** The steps, and the HTTP calls that they share with the source. The HTTP client is loaded only if there are any. */
-export async function openSteps(config: Config, around: Surroundings): Promise<{ steps: Steps; calls?: Calls }> {
-  if (config.source.type !== "api" && !config.enrich) return { steps: compileSteps(config, around.settings) };
-  const [{ Calls }, { enricherOf }] = await Promise.all([import("../../handlers/api/calls.js"), import("./enrich.js")]);
+/** The steps, and the HTTP calls that they share with the source. Each client is loaded only if it is needed. */
+export async function openSteps(
+  config: Config,
+  given: Surroundings,
+): Promise<{ steps: Steps; calls?: Calls; close: () => void }> {
   // A topic's buffer is still written after a signal.
-  const calls = await Calls.open(
-    config,
-    isTopic(config.source) ? { ...around, signal: new AbortController().signal } : around,
-  );
-  return { steps: compileSteps(config, around.settings, config.enrich && enricherOf(config, calls)), calls };
+  const around = isTopic(config.source) ? { ...given, signal: new AbortController().signal } : given;
+  const calls =
+    config.source.type === "api" || config.enrich
+      ? await (await import("../../handlers/api/calls.js")).Calls.open(config, around)
+      : undefined;
+  const enrich = config.enrich && (await import("./enrich.js")).enricherOf(config, calls!);
+  const sandbox =
+    (config.filter ?? config.transform)
+      ? new (await import("../../expressions/sandbox.js")).Sandbox(around.signal)
+      : undefined;
+  return {
+    calls,
+    steps: compileSteps(config, around.settings, { enrich, sandbox }),
+    close: () => (calls?.close(), sandbox?.close()),
+  };
 }
 
 export async function withSteps(
@@ -20,6 +31,6 @@ export async function withSteps(
   around: Surroundings,
   work: (steps: Steps, calls?: Calls) => Promise<void>,
 ): Promise<void> {
-  const { steps, calls } = await openSteps(config, around);
-  await work(steps, calls).finally(() => calls?.close());
+  const { steps, calls, close } = await openSteps(config, around);
+  await work(steps, calls).finally(close);
 }

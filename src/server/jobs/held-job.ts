@@ -5,7 +5,14 @@ import { sampleOf } from "../../run/sample.js";
 import { Postponed, runSession, type SessionOptions } from "../../run/session.js";
 import { feedbackEvent, finishedEvent } from "../../schema/events.js";
 import { codeOf, HarvesterError, type Problem, toProblem } from "../../schema/problem.js";
-import { addToTally, emptyTally, type Receipt, type RunState, type TallyPart } from "../../schema/receipt.js";
+import {
+  addToTally,
+  emptyTally,
+  type Notice,
+  type Receipt,
+  type RunState,
+  type TallyPart,
+} from "../../schema/receipt.js";
 import { tenantFaults } from "../../schema/trust.js";
 import { validateConfig, type Validation, validationOf } from "../../schema/validate.js";
 import { CommitLog } from "../../storage/commit-log.js";
@@ -13,7 +20,7 @@ import { type OpenRun, runWithId } from "../../storage/pipeline-state.js";
 import { fileReceipt, isFiled } from "../../storage/receipts.js";
 import { AlreadyServed } from "../../storage/writer.js";
 import type { Platform } from "../platform.js";
-import type { Job, OpenJob, Order, Take } from "./job.js";
+import { claimsPipeline, type Job, type OpenJob, type Order, type Take } from "./job.js";
 
 const MAX_CRASHES = 5;
 const MAX_STORE_FAILURES = 5;
@@ -100,7 +107,7 @@ export class HeldJob {
   /** Undefined if it was finished before the pipeline's last run. */
   private async finish(
     job: Job,
-    { config, only, limit, problems }: Order,
+    { config, only, limit, replay, problems }: Order,
     signal: AbortSignal,
   ): Promise<Receipt | undefined> {
     const { take, platform } = this;
@@ -109,10 +116,9 @@ export class HeldJob {
     const validation = this.checked(config);
     const refusal =
       problems?.[0] ?? this.fatal ?? (validation.ok ? undefined : validation.problems[0]) ?? (await this.abandonment());
-    if (job.kind === "sample")
-      return refusal
-        ? this.finishUnclaimed(job, "failed", { errors: [refusal] })
-        : this.sample(job, { config, limit }, signal);
+    if (refusal && !claimsPipeline(job.kind)) return this.finishUnclaimed(job, "failed", { errors: [refusal] });
+    if (job.kind === "sample") return this.sample(job, { config, limit }, signal);
+    if (job.kind === "replay") return this.replay(job, { config, replay }, signal);
 
     const { settings, store, broker, events } = platform;
     const options: SessionOptions = {
@@ -203,6 +209,30 @@ export class HeldJob {
       errors: sample.errors,
       notices,
     });
+  }
+
+  /** One that is taken over starts again, which only repeats events. */
+  private async replay(job: Job, order: Order, signal: AbortSignal): Promise<Receipt> {
+    const { describeReplayed, replay, stateOfReplay } = await import("../../run/publish/replay.js");
+    const notices: Notice[] = [];
+    try {
+      const results = await replay(order.config!, order.replay!, {
+        ...this.platform,
+        signal,
+        notify: (notice) => notices.push(notice),
+      });
+      notices.push(
+        ...results.map((result) => ({ code: "REPLAYED", message: describeReplayed(result), source: result.target })),
+      );
+      return await this.finishUnclaimed(job, stateOfReplay(results), {
+        notices,
+        errors: results.flatMap(({ errors }) => errors),
+      });
+    } catch (error) {
+      if (this.isCancelled) return this.finishUnclaimed(job, "cancelled");
+      if (signal.aborted || codeOf(error) === "STORE_FAILED") throw error;
+      return this.finishUnclaimed(job, "failed", { errors: [toProblem(error)] });
+    }
   }
 
   private async finishUnclaimed(

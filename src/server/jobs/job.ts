@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import type { ReplayRequest } from "../../run/publish/replay.js";
 import { type Config, isEndless } from "../../schema/config.js";
 import type { Problem } from "../../schema/problem.js";
 
@@ -10,7 +11,7 @@ export const MAX_CORRELATION_BYTES = 255;
  * `endless` is the run of a polling or Kafka pipeline. `documents` carries out stored deletes and retries. `refusal`
  * reports a malformed job. `feedback` sends the events that a finished job could not.
  */
-export type JobKind = "run" | "endless" | "retry" | "documents" | "sample" | "refusal" | "feedback";
+export type JobKind = "run" | "endless" | "retry" | "documents" | "sample" | "replay" | "refusal" | "feedback";
 
 /** What is kept of a job for good. */
 export interface Job {
@@ -31,6 +32,7 @@ export interface Order {
   only?: string;
   /** How many records a sample shows. */
   limit?: number;
+  replay?: ReplayRequest;
   problems?: Problem[];
 }
 
@@ -49,6 +51,10 @@ export interface Take {
 export interface OpenJob extends Omit<Job, "correlation_id"> {
   isCancelled: boolean;
   take?: Take;
+}
+
+export function claimsPipeline(kind: JobKind): boolean {
+  return ["run", "endless", "retry", "documents"].includes(kind);
 }
 
 export function runKindOf(config: Config): JobKind {

@@ -1,4 +1,4 @@
-import type { OpenJob } from "./job.js";
+import { claimsPipeline, type OpenJob } from "./job.js";
 
 /** Each has a limit of its own, so that no kind of job starves another. */
 export type Lane = "short" | "endless" | "sample" | "chore";
@@ -19,10 +19,16 @@ export function planOf(jobs: OpenJob[]): Step[] {
   const lines = new Map<string, OpenJob[]>();
   for (const job of jobs) {
     const { kind, pipeline, priority, isCancelled, take } = job;
-    const needsClaim = !/sample|refusal|feedback/.test(kind) && (!isCancelled || (take && !take.isWithdrawn));
+    const needsClaim = claimsPipeline(kind) && (!isCancelled || (take && !take.isWithdrawn));
     if (needsClaim) (lines.get(pipeline) ?? lines.set(pipeline, []).get(pipeline)!).push(job);
     else if (isCancelled && kind !== "feedback") steps.push({ job, priority, action: "cancel", lane: "chore" });
-    else steps.push({ job, priority, action: "run", lane: kind === "sample" ? "sample" : "chore" });
+    else
+      steps.push({
+        job,
+        priority,
+        action: "run",
+        lane: kind === "sample" ? "sample" : kind === "replay" ? "short" : "chore",
+      });
   }
   for (const line of lines.values()) {
     const lastRun = line.findLastIndex(

@@ -13,7 +13,7 @@ import { HarvesterError } from "../../schema/problem.js";
 import { tenantFaults } from "../../schema/trust.js";
 import { ConfigError, validationOf } from "../../schema/validate.js";
 import { mayUse, requirePipeline } from "../auth.js";
-import type { OpenJob } from "../jobs/job.js";
+import { claimsPipeline, type OpenJob } from "../jobs/job.js";
 import type { StoredPipeline } from "../pipelines.js";
 import { MAX_CONFIG_BYTES, readTenantConfig } from "../tenant-config.js";
 import { bodyBytes, type Call, route, whileConnected } from "./route.js";
@@ -176,12 +176,17 @@ async function viewOf(
   const { state = "new", files = 0, records = 0, bytes = 0, rejects = 0, last_commit = 0 } = { ...status };
   const lastRunId = status?.last_receipt?.run_id;
   const isQueued = jobs.some(
-    ({ pipeline, kind, run_id }) => pipeline === id && !/sample|refusal|feedback/.test(kind) && run_id !== lastRunId,
+    ({ pipeline, kind, run_id }) => pipeline === id && claimsPipeline(kind) && run_id !== lastRunId,
   );
   const schedule = stored?.config.schedule;
   const nextRun = schedule && nextScheduled(schedule, Date.now());
   return {
-    ...{ id, state: isQueued && state !== "running" ? "queued" : state, waiting: status?.waiting },
+    ...{
+      id,
+      state: isQueued && state !== "running" ? "queued" : state,
+      waiting: status?.waiting,
+      targets: status?.targets ?? [],
+    },
     ...{ config: stored && masked(stored.config), created_at: stored?.created_at, updated_at: stored?.updated_at },
     ...{ last_success_at: status?.last_success_at, next_run_at: nextRun ? new Date(nextRun).toISOString() : undefined },
     ...{ last_run_id: lastRunId, last_commit, files, records, bytes, rejects },

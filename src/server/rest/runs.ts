@@ -1,5 +1,6 @@
 import { type Static, Type } from "@sinclair/typebox";
 import pMap from "p-map";
+import { targetsFor } from "../../run/publish/replay.js";
 import { pipelineIds } from "../../run/status.js";
 import { section } from "../../schema/building-blocks.js";
 import { HarvesterError, UsageError } from "../../schema/problem.js";
@@ -38,6 +39,11 @@ export const idempotency = {
 };
 
 const JobOptions = section(jobKeys);
+const ReplayOptions = section({
+  since: Type.String({ description: "Records committed from this day or time on." }),
+  target: Type.Optional(Type.String({ description: "Only this type, or this target. Default: all." })),
+  ...jobKeys,
+});
 /** Open runs come before the history, whose places start with a digit. */
 const OPEN = "open-";
 
@@ -73,6 +79,27 @@ export const runRoutes = [
         "retry",
         { config },
         { ...(await jsonBody(call, JobOptions)), run_id: keyedRunId(call, "retry") },
+      );
+    },
+  }),
+
+  route({
+    at: "POST /v1/pipelines/{id}/replay",
+    summary: "Send stored records to the publish targets again",
+    description: "The source is not touched. The receipt has a notice with each target's counts.",
+    headers: idempotency,
+    body: ReplayOptions,
+    statuses: [202],
+    reply: Accepted,
+    async handle(call) {
+      const config = await call.pipelines.configOf(call.params.id);
+      const { since, target, ...options } = await jsonBody(call, ReplayOptions);
+      targetsFor(config, { since, target });
+      return submit(
+        call,
+        "replay",
+        { config, replay: { since, target } },
+        { ...options, run_id: keyedRunId(call, "replay") },
       );
     },
   }),

@@ -152,5 +152,17 @@ export const Pipeline = section({
   },
   ...{ last_run_id: Type.Optional(Type.String()), last_commit: Type.Integer() },
   ...{ files: Type.Integer(), records: Type.Integer(), bytes: Type.Integer(), rejects: Type.Integer() },
+  targets: Type.Array(
+    section({
+      ...{
+        target: Type.String(),
+        backlog: Type.Integer(),
+        sent: Type.Integer(),
+        rejected: Type.Integer(),
+        failures: Type.Integer(),
+      },
+      ...{ failure: Type.Optional(Type.String()), last_rejected: Type.Array(Problem) },
+    }),
+  ),
   waiting: Type.Optional(section({ until: Time, reason: Type.String() })),
 });

@@ -1,0 +1,23 @@
+import {
+  describeReplayed,
+  replay as replayEvents,
+  type ReplayRequest,
+  stateOfReplay,
+} from "../../run/publish/replay.js";
+import { openExisting } from "../../run/stored.js";
+import { currentConfig, requireId, surroundingsOf, withStore } from "../inputs.js";
+import { EXIT, say, sayJson, warnProblem } from "../terminal.js";
+
+export function replay(
+  id: string,
+  { config: file, json, ...request }: ReplayRequest & { config?: string; json?: boolean },
+): Promise<void> {
+  return withStore(async (store, settings) => {
+    await openExisting(store, requireId(id));
+    const results = await replayEvents(await currentConfig(store, id, file), request, surroundingsOf(store, settings));
+    results.flatMap(({ errors }) => errors).forEach(warnProblem);
+    if (json) sayJson(results);
+    else say(results.map(describeReplayed).join("\n"));
+    process.exitCode = EXIT[stateOfReplay(results)];
+  });
+}

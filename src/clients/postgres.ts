@@ -1,0 +1,151 @@
+import { type LookupFunction, Socket } from "node:net";
+import { unescape } from "node:querystring";
+import type { ConnectionOptions } from "node:tls";
+import pg from "pg";
+import { destinationOf, type HostRule } from "../schema/addresses.js";
+import { codeOf, HarvesterError, messageOf } from "../schema/problem.js";
+import { AddressRefused, permittedAddresses } from "./address-guard.js";
+import type { TlsKeys } from "./secrets.js";
+
+export interface PostgresLogin {
+  url: URL;
+  tls?: TlsKeys;
+  timeoutMs: number;
+  /** Set for a tenant. */
+  allowHosts?: HostRule[];
+  redact(text: string): string;
+}
+
+export type Row = (string | null)[];
+
+export const APPLICATION_NAME = "harvester";
+
+const CONNECT_TIMEOUT_MS = 10_000;
+const AS_TEXT = { getTypeParser: () => (text: string) => text };
+/** So that a value has one spelling, and all its digits, whatever the role's own settings are. */
+const SPELLINGS =
+  "SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL IntervalStyle = 'iso_8601'; SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = 'hex'";
+const HINTS: [RegExp, string][] = [
+  [/^28/, "Check the user and password in source.url, and the server's pg_hba.conf."],
+  [
+    /^(3D000|3F000|42P01|42703)$/,
+    "Check the names in source. They are spelled as the database has them, which is mostly in small letters.",
+  ],
+  [/^42501$/, "Grant the user SELECT on it."],
+  [/^57014$/, "Give the cursor's column an index, or raise source.timeout."],
+  [/^(22|42)/, "Check the columns in source.cursor, source.where and key against their types."],
+  [/CERT|SELF_SIGNED|UNABLE_TO/, "Name the server's CA in source.tls.ca."],
+];
+
+export const identifier = (name: string): string => pg.escapeIdentifier(name);
+
+/** One connection that only reads. Every value comes as text, so none is rounded. */
+export class Postgres {
+  private constructor(
+    private readonly client: pg.Client,
+    private readonly login: PostgresLogin,
+    private readonly signal: AbortSignal,
+  ) {
+    // A failure also rejects the call that is under way, or the next.
+    client.on("error", () => undefined);
+    signal.addEventListener("abort", this.close);
+  }
+
+  static async connect(login: PostgresLogin, signal: AbortSignal): Promise<Postgres> {
+    const { url, tls, allowHosts, timeoutMs } = login;
+    const { host, port } = destinationOf(url);
+    const mode = url.searchParams.get("sslmode") ?? (tls ? "verify-full" : "prefer");
+    const checksName = mode === "verify-full" ? {} : { checkServerIdentity: () => undefined };
+    const secure: ConnectionOptions = {
+      ...tls,
+      rejectUnauthorized: mode.startsWith("verify") || tls?.ca !== undefined,
+      ...checksName,
+    };
+    async function open(ssl: ConnectionOptions | false): Promise<Postgres> {
+      signal.throwIfAborted();
+      const permitted = allowHosts && (await permittedAddresses({ host, port }, allowHosts));
+      // Each is given, since pg would take a missing one from the environment or from ~/.pgpass.
+      const client = new pg.Client({
+        ...{
+          host,
+          port,
+          ssl,
+          user: unescape(url.username),
+          database: unescape(url.pathname.slice(1)),
+          password: () => unescape(url.password),
+        },
+        ...{
+          application_name: APPLICATION_NAME,
+          connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+          query_timeout: timeoutMs + CONNECT_TIMEOUT_MS,
+          keepAlive: true,
+        },
+        stream: permitted && (() => socketTo(permitted)),
+      });
+      const database = new Postgres(client, login, signal);
+      await client.connect().catch((error: Error) => (database.close(), Promise.reject(error)));
+      return database;
+    }
+    try {
+      return await open(mode !== "disable" && secure).catch((error: Error) =>
+        mode === "prefer" && /does not support SSL/.test(error.message) ? open(false) : Promise.reject(error),
+      );
+    } catch (error) {
+      throw error instanceof AddressRefused ? error : failure(error, login);
+    }
+  }
+
+  async begin(): Promise<void> {
+    await this.run({
+      text: `BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; ${SPELLINGS}; SET LOCAL statement_timeout = ${this.login.timeoutMs}`,
+    });
+  }
+
+  async end(): Promise<void> {
+    await this.run({ text: "ROLLBACK" });
+  }
+
+  async rows(text: string, values: unknown[] = []): Promise<Row[]> {
+    return (await this.run({ text, values })).rows;
+  }
+
+  /** The name and type id of each column. */
+  async columns(text: string): Promise<{ name: string; dataTypeID: number }[]> {
+    return (await this.run({ text })).fields;
+  }
+
+  readonly close = (): void => {
+    this.signal.removeEventListener("abort", this.close);
+    this.client.end().catch(() => undefined);
+    // A server that is silent would keep it open.
+    setTimeout(() => this.client.connection.stream.destroy(), 1000).unref();
+  };
+
+  private run(query: { text: string; values?: unknown[] }): Promise<pg.QueryArrayResult<Row>> {
+    return this.client
+      .query<Row>({ ...query, rowMode: "array", types: AS_TEXT as pg.CustomTypesConfig })
+      .catch((error: unknown) => {
+        this.signal.throwIfAborted();
+        throw failure(error, this.login);
+      });
+  }
+}
+
+/** pg connects the socket itself, by name. This one goes to the addresses that were checked. */
+function socketTo(permitted: { address: string; family: number }[]): Socket {
+  const socket = new Socket();
+  const connectTo = socket.connect.bind(socket);
+  const lookup: LookupFunction = (_, { all }, done) =>
+    all ? done(null, permitted) : done(null, permitted[0]!.address, permitted[0]!.family);
+  return Object.assign(socket, { connect: (port: number, host: string) => connectTo({ port, host, lookup }) });
+}
+
+function failure(error: unknown, login: PostgresLogin): HarvesterError {
+  const hint = HINTS.find(([codes]) => codes.test(codeOf(error) ?? ""))?.[1];
+  const message = login.redact(`PostgreSQL at ${login.url.host}: ${messageOf(error)}`);
+  return new HarvesterError(
+    hint ? "DATABASE_REFUSED" : "DATABASE_UNREACHABLE",
+    message,
+    hint ?? "Check source.url, and that the server is up.",
+  );
+}

@@ -1,0 +1,123 @@
+import { isDeepStrictEqual } from "node:util";
+import type Jsonata from "jsonata";
+import { type Node, nodesOf, parseExpression } from "../schema/expression.js";
+import { computed, Decimal, decimalOf, isNumeric, LongNumber, numberFrom, numberOf } from "./numbers.js";
+import { jsonOf } from "./values.js";
+
+// JSONata computes with doubles. Here its operators and its functions of numbers are exchanged for exact ones.
+
+type Operator = (left: unknown, right: unknown) => unknown;
+
+const LIMITS = { stack: 2000, sequence: 1_000_000 };
+const NUMBER_AT_END = /(0|[1-9]\d*)(\.\d+)?([Ee][-+]?\d+)?$/;
+
+const arithmetic =
+  (method: "plus" | "minus" | "times" | "dividedBy" | "modulo"): Operator =>
+  (left, right) =>
+    left === undefined || right === undefined ? undefined : computed([left, right], ([a, b]) => a![method](b!));
+
+const ordering =
+  (holds: (order: number) => boolean): Operator =>
+  (left, right) => {
+    if (left === undefined || right === undefined) return undefined;
+    const areAlike = typeof left === typeof right && (typeof left === "string" || typeof left === "number");
+    return holds(
+      areAlike
+        ? Number(left > (right as typeof left)) - Number(left < (right as typeof left))
+        : decimalOf(left).comparedTo(decimalOf(right)),
+    );
+  };
+
+const textOfValue = (value: unknown): string => (typeof value === "string" ? value : jsonOf(value));
+
+/** Equality needs none, since equal numbers have one form. */
+const OPERATORS: Record<string, Operator> = {
+  ...{
+    "+": arithmetic("plus"),
+    "-": arithmetic("minus"),
+    "*": arithmetic("times"),
+    "/": arithmetic("dividedBy"),
+    "%": arithmetic("modulo"),
+  },
+  ...{
+    "<": ordering((order) => order < 0),
+    "<=": ordering((order) => order <= 0),
+    ">": ordering((order) => order > 0),
+    ">=": ordering((order) => order >= 0),
+  },
+  "&": (left, right) => [left, right].map((side) => (side === undefined ? "" : textOfValue(side))).join(""),
+  in: (left, right) =>
+    left !== undefined &&
+    [right].flat().some((item) => (left instanceof LongNumber ? isDeepStrictEqual(item, left) : item === left)),
+};
+
+const ofList =
+  (compute: (values: Decimal[]) => Decimal, ifEmpty?: number) =>
+  (list: unknown): unknown =>
+    [list].flat().length === 0 ? ifEmpty : computed([list].flat(), compute);
+const total = (values: Decimal[]): Decimal => values.reduce((sum, value) => sum.plus(value));
+
+/** Each gives nothing for nothing, as JSONata's own do. */
+const FUNCTIONS: Record<string, (value: unknown, more?: unknown) => unknown> = {
+  sum: ofList(total, 0),
+  average: ofList((values) => total(values).dividedBy(values.length)),
+  max: ofList((values) => values.reduce((a, b) => (a.greaterThan(b) ? a : b))),
+  min: ofList((values) => values.reduce((a, b) => (a.lessThan(b) ? a : b))),
+  abs: (value) => computed([value], ([a]) => a!.abs()),
+  sqrt: (value) => computed([value], ([a]) => a!.squareRoot()),
+  power: (base, exponent) => computed([base, exponent], ([a, b]) => a!.toPower(b!)),
+  floor: (value) => numberFrom(nearly(value).floor()),
+  ceil: (value) => numberFrom(nearly(value).ceil()),
+  round: (value, places) =>
+    numberFrom(nearly(value).toNearest(new Decimal(10).toPower(decimalOf(places ?? 0).negated()))),
+  string: (value) => textOfValue(value),
+  number(value) {
+    if (isNumeric(value)) return value;
+    if (typeof value === "boolean") return Number(value);
+    if (typeof value === "string" && /^(-?\d+(\.\d+)?([Ee][-+]?\d{1,4})?|0x[\da-f]+|0o[0-7]+|0b[01]+)$/i.test(value))
+      return numberFrom(new Decimal(value));
+    throw new Error(`${jsonOf(value).slice(0, 40)} is not a number`);
+  },
+  type: (value) =>
+    isNumeric(value) ? "number" : value === null ? "null" : Array.isArray(value) ? "array" : typeof value,
+};
+
+export function compileExpression(text: string): Jsonata.Expression {
+  const expression = parseExpression(text, LIMITS);
+  for (const node of nodesOf(expression)) makeExact(node, text);
+  // No expression can spell a name with a space, so none can take these over.
+  for (const [mark, operator] of Object.entries(OPERATORS)) expression.registerFunction(` ${mark}`, operator);
+  for (const [name, compute] of Object.entries(FUNCTIONS)) {
+    const takesMore = name === "round" || name === "power";
+    const call = (value: unknown, more?: unknown): unknown => (value === undefined ? undefined : compute(value, more));
+    // `$map` passes an index to any function that has room for it.
+    expression.registerFunction(
+      name,
+      takesMore ? call : (value: unknown) => call(value),
+      takesMore || name === "string" ? "<x-x?:x>" : "<x-:x>",
+    );
+  }
+  expression.assign("eval", null);
+  return expression;
+}
+
+function makeExact(node: Node, text: string): void {
+  const { type, value, position } = node;
+  const becomeCall = (mark: string, operands: unknown[]): void =>
+    void Object.assign(node, {
+      type: "function",
+      procedure: { type: "variable", value: ` ${mark}` },
+      arguments: operands,
+    });
+  if (type === "binary" && Object.hasOwn(OPERATORS, value as string)) becomeCall(value as string, [node.lhs, node.rhs]);
+  if (type === "unary" && value === "-") becomeCall("-", [{ type: "number", value: 0 }, node.expression]);
+  if (type !== "number" || position === undefined) return;
+  const written = NUMBER_AT_END.exec(text.slice(Math.max(0, position - 300), position))![0];
+  const exact = numberOf((value as number) < 0 ? `-${written}` : written);
+  if (exact instanceof LongNumber) Object.assign(node, { type: "value", value: exact });
+}
+
+/** Without the last digits of an endless number, so that three thirds are one. */
+function nearly(value: unknown): Decimal {
+  return value instanceof LongNumber && value.isEndless ? decimalOf(value).toSignificantDigits(150) : decimalOf(value);
+}

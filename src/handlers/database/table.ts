@@ -1,0 +1,208 @@
+import { identifier, type Postgres, type Row } from "../../clients/postgres.js";
+import { COMPARISONS, type DatabaseSource, type Test } from "../../schema/database-source.js";
+import { MIB } from "../../schema/limits.js";
+import { pathKeys } from "../../schema/path.js";
+import { HarvesterError } from "../../schema/problem.js";
+import { quote } from "../../schema/words.js";
+
+/** A place in the order of cursor and key, as text. With the cursor alone, it is after every row that has that. */
+export type Place = string[];
+
+export interface TableRow {
+  json: string;
+  /** Its place, as JSON. */
+  place: string;
+  isAboveFloor: boolean;
+}
+
+/** Types whose JSON has no white space: bool, name, the integers, text, the floats, char, dates and times, numeric, uuid. */
+const PLAIN_TYPES = [16, 19, 20, 21, 23, 25, 700, 701, 1042, 1043, 1082, 1083, 1114, 1184, 1700, 2950];
+const INTEGERS = [20, 21, 23];
+const FETCHED_ROWS = { first: 50, most: 5000 };
+
+/** Collects a statement's values, which are always bound. */
+class Values {
+  readonly list: unknown[] = [];
+
+  of(value: unknown): string {
+    return `$${this.list.push(value)}`;
+  }
+}
+
+/** The statements for one table. The caller has a transaction open. */
+export class Table {
+  private readonly from: string;
+  private readonly cursor: string;
+  private readonly order: string[];
+
+  private constructor(
+    private readonly database: Postgres,
+    private readonly source: DatabaseSource,
+    readonly key: string[],
+    readonly facts: { hasSpacedJson: boolean; isNumbered: boolean },
+  ) {
+    this.from = `${tableName(source.table)} t`;
+    this.order = [source.cursor, ...key.filter((name) => name !== source.cursor)].map(
+      (name) => `t.${identifier(name)}`,
+    );
+    this.cursor = this.order[0]!;
+  }
+
+  /** With no `key`, the primary key identifies a row. */
+  static async open(database: Postgres, source: DatabaseSource, key?: string[]): Promise<Table> {
+    const columns = await database.columns(
+      `SELECT ${selection(source)} FROM ${tableName(source.table)} t ${joins(source)} LIMIT 0`,
+    );
+    const twice = columns.find(({ name }, i) => columns.findIndex((other) => other.name === name) < i);
+    if (twice)
+      throw new HarvesterError(
+        "COLUMN_REPEATED",
+        `the column ${quote(twice.name)} would be in each record twice`,
+        "Take it out of source.join.",
+      );
+    const primary = `SELECT a.attname FROM pg_index i, unnest(i.indkey) WITH ORDINALITY k(number, n), pg_attribute a
+      WHERE i.indrelid = $1::regclass AND i.indisprimary AND a.attrelid = i.indrelid AND a.attnum = k.number AND k.n <= i.indnkeyatts ORDER BY k.n`;
+    const names = key ?? (await database.rows(primary, [tableName(source.table)])).map(([name]) => name!);
+    if (names.length === 0)
+      throw new HarvesterError(
+        "KEY_MISSING",
+        "it has no primary key",
+        'Name the columns that identify a row in the top-level "key".',
+      );
+    return new Table(database, source, names, {
+      hasSpacedJson: columns.some(({ dataTypeID }) => !PLAIN_TYPES.includes(dataTypeID)),
+      isNumbered: INTEGERS.includes(columns.find(({ name }) => name === source.cursor)?.dataTypeID ?? 0),
+    });
+  }
+
+  /** The highest cursor, of the whole table, and whether it is below `floor`. */
+  async top(floor?: Place): Promise<{ cursor?: string; hasFallen: boolean }> {
+    const { cursor, from } = this;
+    const statement = `SELECT ${cursor}::text, ${cursor} < $1 FROM ${from} WHERE ${cursor} IS NOT NULL ORDER BY ${cursor} DESC LIMIT 1`;
+    const [[value, isBelow] = []] = await this.database.rows(statement, [floor?.[0] ?? null]);
+    return { cursor: value ?? undefined, hasFallen: isBelow === "t" };
+  }
+
+  /** The highest cursor from `floor` up to `settled` that leaves the top `spared` rows above it. */
+  async floorBelow(settled: string, spared: number, floor?: Place): Promise<string | undefined> {
+    const { cursor, from } = this;
+    const values = new Values();
+    const tests = [`${cursor} <= ${values.of(settled)}`, ...(floor ? [`${cursor} >= ${values.of(floor[0])}`] : [])];
+    if (spared > 0)
+      tests.push(
+        `${cursor} < (SELECT ${cursor} FROM ${from} WHERE ${cursor} IS NOT NULL ORDER BY ${cursor} DESC OFFSET ${values.of(spared - 1)} LIMIT 1)`,
+      );
+    const rows = await this.database.rows(
+      `SELECT ${cursor}::text FROM ${from} WHERE ${tests.join(" AND ")} ORDER BY ${cursor} DESC LIMIT 1`,
+      values.list,
+    );
+    return rows[0]?.[0] ?? undefined;
+  }
+
+  async hasMoreThan(count: number, after?: Place): Promise<boolean> {
+    const values = new Values();
+    const statement = `SELECT 1 FROM ${this.from} WHERE ${this.tests(values, after).join(" AND ")} OFFSET ${values.of(count)} LIMIT 1`;
+    return (await this.database.rows(statement, values.list)).length > 0;
+  }
+
+  /** Whether a wanted row has no place in the order. Those below the floor have been told of. */
+  async hasUnplaced(floor?: Place): Promise<boolean> {
+    const values = new Values();
+    const [cursor, ...key] = this.order;
+    const above = floor ? `${cursor} > ${values.of(floor[0])} AND ` : "";
+    const gaps = [`${cursor} IS NULL`, ...key.map((column) => `(${above}${column} IS NULL)`)];
+    if (key.length === 0) values.list.length = 0;
+    const tests = [`(${gaps.join(" OR ")})`, ...this.conditions(values)];
+    return (
+      (await this.database.rows(`SELECT 1 FROM ${this.from} WHERE ${tests.join(" AND ")} LIMIT 1`, values.list))
+        .length > 0
+    );
+  }
+
+  /** Up to `limit` rows after a place and up to the cursor `top`, in order and a few at a time. */
+  async *rows({
+    after,
+    top,
+    floor,
+    limit,
+  }: {
+    after?: Place;
+    top: string;
+    floor?: string;
+    limit: number;
+  }): AsyncGenerator<TableRow[]> {
+    const { database, source, cursor, order } = this;
+    const values = new Values();
+    const tests = [...this.tests(values, after), `${cursor} <= ${values.of(top)}`];
+    const place = `array_to_json(ARRAY[${order.map((column) => `${column}::text`).join(", ")}])`;
+    const isAbove = floor === undefined ? "true" : `${cursor} > ${values.of(floor)}`;
+    // `t.*` names the row even if a column is called t.
+    const json = source.join ? `(SELECT row_to_json(r.*) FROM (SELECT ${selection(source)}) r)` : "row_to_json(t.*)";
+    const statement = `SELECT ${json}, ${place}, ${isAbove} FROM ${this.from} ${joins(source)}
+      WHERE ${tests.join(" AND ")} ORDER BY ${order.join(", ")} LIMIT ${values.of(limit)}`;
+    await database.rows(`DECLARE batch NO SCROLL CURSOR FOR ${statement}`, values.list);
+    const fetch = (count: number): Promise<Row[]> => {
+      const fetching = database.rows(`FETCH ${count} FROM batch`);
+      fetching.catch(() => undefined);
+      return fetching;
+    };
+    // The server works on the next rows while these are stored.
+    for (let count = FETCHED_ROWS.first, next: Promise<Row[]> | undefined = fetch(count); next;) {
+      const rows: Row[] = await next;
+      const isLast: boolean = rows.length < count;
+      const bytes = rows.reduce((sum, [text]) => sum + text!.length, 1);
+      count = Math.max(1, Math.min(FETCHED_ROWS.most, 4 * count, Math.floor((rows.length * MIB) / 2 / bytes)));
+      next = isLast ? undefined : fetch(count);
+      yield rows.map(([text, at, above]) => ({ json: text!, place: at!, isAboveFloor: above === "t" }));
+    }
+  }
+
+  private tests(values: Values, after?: Place): string[] {
+    const { order, cursor } = this;
+    const tests = [...order.map((column) => `${column} IS NOT NULL`), ...this.conditions(values)];
+    if (!after) return tests;
+    const given = after.map((value) => values.of(value));
+    // The first test is the one that an index on the cursor alone can serve.
+    return [
+      ...tests,
+      `${cursor} >= ${given[0]}`,
+      `(${order.slice(0, after.length).join(", ")}) > (${given.join(", ")})`,
+    ];
+  }
+
+  private conditions(values: Values): string[] {
+    return Object.entries(this.source.where ?? {}).flatMap(([name, test]) =>
+      conditionsOf(`t.${identifier(name)}`, test, values),
+    );
+  }
+}
+
+function conditionsOf(column: string, test: Test, values: Values): string[] {
+  if (test === null) return [`${column} IS NULL`];
+  if (Array.isArray(test)) return [`${column} = ANY(${values.of(test.map(String))})`];
+  if (typeof test !== "object") return [`${column} = ${values.of(test)}`];
+  return Object.entries(test).map(([name, value]) =>
+    name === "not"
+      ? `${column} IS DISTINCT FROM ${values.of(value)}`
+      : `${column} ${COMPARISONS[name as keyof typeof COMPARISONS]} ${values.of(value)}`,
+  );
+}
+
+/** A name that holds a dot can be in double quotes. */
+function tableName(name: string): string {
+  return pathKeys(name).map(identifier).join(".");
+}
+
+function selection({ join = [] }: DatabaseSource): string {
+  return ["t.*", ...join.flatMap(({ columns }, i) => columns.map((column) => `j${i}.${identifier(column)}`))].join(
+    ", ",
+  );
+}
+
+function joins({ join = [] }: DatabaseSource): string {
+  const joinOf = ({ table, on }: (typeof join)[number], i: number): string =>
+    `LEFT JOIN ${tableName(table)} j${i} ON ${Object.entries(on)
+      .map(([own, other]) => `t.${identifier(own)} = j${i}.${identifier(other)}`)
+      .join(" AND ")}`;
+  return join.map(joinOf).join(" ");
+}

@@ -1,0 +1,160 @@
+import { Alarm } from "../../schema/alarm.js";
+import { HarvesterError, messageOf, type Problem, StoreError } from "../../schema/problem.js";
+import { plural } from "../../schema/words.js";
+import { requireEntry } from "../../storage/commit-log.js";
+import { savePosition, type TargetPosition } from "../../storage/target-positions.js";
+import type { Session } from "../session.js";
+import { type AddedFile, filesAddedBy, recordsOf } from "./log-records.js";
+import type { Outlet } from "./outlet.js";
+
+const PAUSE_MS = { first: 250, longest: 30_000, idle: 3_600_000 };
+/** At a run's end. The first may only have found that an idle connection had died. */
+const LAST_TRIES = 2;
+const REJECTS_KEPT = 20;
+/** An idle target's position is saved this seldom, which bounds what it reads again. */
+const IDLE_ENTRIES = 100;
+
+/** Sends the log's records to one target, from a position of its own. It works beside the run and never holds it up. */
+export class TargetFollower {
+  private readonly alarm = new Alarm();
+  private readonly running: Promise<void>;
+  private triesLeft = Infinity;
+  private failure?: unknown;
+  private toldOfRefusal = false;
+
+  constructor(
+    private readonly id: string,
+    private readonly outlet: Outlet,
+    /** As it was last saved. */
+    public position: TargetPosition,
+    private readonly session: Session,
+    private readonly onSaved: () => Promise<void>,
+  ) {
+    this.running = this.follow();
+  }
+
+  wake(): void {
+    if (!this.failure) this.alarm.ring();
+  }
+
+  /** Ends once it has caught up, or has failed again. */
+  async finish(): Promise<void> {
+    this.triesLeft = LAST_TRIES;
+    this.alarm.ring();
+    await this.running;
+    await this.outlet.close();
+    const backlog = this.session.writer.state.lifetime.written - this.position.passed;
+    const why = this.failure ? `: ${messageOf(this.failure)}` : "";
+    if (backlog > 0)
+      this.session.notify({
+        code: "PUBLISH_DELAYED",
+        message: `${this.outlet.name} has yet to get ${plural(backlog, "event")}${why}. The pipeline's next run sends them.`,
+      });
+  }
+
+  private async follow(): Promise<void> {
+    const { signal } = this.session;
+    for (let pause = PAUSE_MS.first; !signal.aborted;) {
+      const isLast = this.triesLeft !== Infinity;
+      try {
+        await this.catchUp();
+        [this.failure, this.toldOfRefusal, pause] = [undefined, false, PAUSE_MS.first];
+        if (isLast) return;
+        await this.alarm.sleep(PAUSE_MS.idle);
+      } catch (error) {
+        if (signal.aborted) return;
+        await this.noteFailure(error);
+        if (--this.triesLeft <= 0) return;
+        await this.alarm.sleep(
+          this.triesLeft === Infinity ? (pause = Math.min(PAUSE_MS.longest, 2 * pause)) : PAUSE_MS.first,
+        );
+      }
+    }
+  }
+
+  private async catchUp(): Promise<void> {
+    const { store, writer } = this.session;
+    for (let { entry, offset } = this.position; entry <= writer.published; [entry, offset] = [entry + 1, 0]) {
+      // Most polls bring nothing, and their entries need not be read.
+      if (this.position.passed === writer.state.lifetime.written) {
+        const isDue = writer.published - this.position.entry >= IDLE_ENTRIES || this.position.failure !== undefined;
+        return isDue ? this.save({ entry: writer.published + 1, offset: 0 }) : undefined;
+      }
+      const files = filesAddedBy(await requireEntry(store, this.id, entry));
+      const total = files.reduce((sum, { records }) => sum + records, 0);
+      let before = 0;
+      for (const file of files) {
+        if (offset < before + file.records)
+          await this.sendFile(file, Math.max(0, offset - before), (done) =>
+            before + done === total ? { entry: entry + 1, offset: 0 } : { entry, offset: before + done },
+          );
+        before += file.records;
+      }
+    }
+  }
+
+  private async sendFile(
+    file: AddedFile,
+    skipped: number,
+    placeAfter: (done: number) => Pick<TargetPosition, "entry" | "offset">,
+  ): Promise<void> {
+    const { store, writer, signal, notify } = this.session;
+    const records = await recordsOf(store, this.id, writer.state, file, skipped);
+    if (!records) {
+      notify({
+        code: "EVENTS_REPLACED",
+        message: `${file.key} was replaced while ${this.outlet.name} was not in the config, so its events are not sent.`,
+      });
+      return this.save({ ...placeAfter(file.records), passed: this.position.passed + file.records - skipped });
+    }
+    for await (const some of records) {
+      signal.throwIfAborted();
+      const problems = await this.outlet.send(some);
+      const { passed, sent, rejected, last_rejected } = this.position;
+      await this.save({
+        ...{
+          ...placeAfter(some.at(-1)!.number),
+          passed: passed + some.length,
+          sent: sent + some.length - problems.length,
+        },
+        ...{
+          rejected: rejected + problems.length,
+          last_rejected: [...last_rejected, ...problems].slice(-REJECTS_KEPT),
+        },
+      });
+      problems.forEach((problem) => this.report(problem));
+    }
+  }
+
+  private async save(changes: Partial<TargetPosition>): Promise<void> {
+    const position = { ...this.position, failure: undefined, ...changes };
+    await savePosition(this.session.store, this.id, position);
+    this.position = position;
+    await this.onSaved();
+  }
+
+  private async noteFailure(error: unknown): Promise<void> {
+    this.failure = error;
+    await this.save({ failures: this.position.failures + 1, failure: messageOf(error) }).catch(() => undefined);
+    // An outage passes by itself, and anything else needs someone to act.
+    if (
+      !(error instanceof HarvesterError) ||
+      error instanceof StoreError ||
+      error.code === "UPLOAD_CHANGED" ||
+      this.toldOfRefusal
+    )
+      return;
+    this.toldOfRefusal = true;
+    this.report({
+      code: error.code,
+      message: `${this.outlet.name}: ${error.message}`,
+      hint: `${error.hint} Its events are kept.`,
+      source: this.outlet.name,
+    });
+  }
+
+  private report(problem: Problem): void {
+    this.session.batch.addLater(problem);
+    this.session.onError?.(problem);
+  }
+}

@@ -1,0 +1,39 @@
+import { pollingFaults } from "./api-rules.js";
+import { placeholderFaults } from "./call-rules.js";
+import type { Config } from "./config.js";
+import { type DatabaseSource, SSL_MODES } from "./database-source.js";
+import { type Fault, momentFaults } from "./fault.js";
+import { fillTemplate } from "./template.js";
+import { millisecondsOf, UNIT_MS } from "./units.js";
+
+export const URL_HINT = `Write postgres://USER:PASSWORD@HOST:5432/DATABASE, with marks in the password percent-encoded, and perhaps ?sslmode= and one of: ${SSL_MODES.join(", ")}.`;
+
+export function* databaseFaults(source: DatabaseSource, { schedule, max_rejects }: Config): Generator<Fault> {
+  const { url, tls, timeout } = source;
+  yield* pollingFaults(source, schedule);
+  yield* momentFaults(source, ["end_date"]);
+  yield* placeholderFaults({ url, tls }, ["source"], []);
+  if (!url.startsWith("${") && !databaseUrl(fillTemplate(url, () => "1")))
+    yield { at: ["source", "url"], message: "is not the address of a database", hint: URL_HINT };
+  if (tls && !tls.cert !== !tls.key)
+    yield { at: ["source", "tls"], message: "has only one of cert and key", hint: "Give both." };
+  if (timeout && !(millisecondsOf(timeout) > 0 && millisecondsOf(timeout) <= UNIT_MS.d))
+    yield { at: ["source", "timeout"], message: "is out of range", hint: "Give 1ms to 1d." };
+  if (max_rejects !== undefined)
+    yield { at: ["max_rejects"], message: "has no effect on a table", hint: "Remove it. Rejects never stop a table." };
+}
+
+/** Any other parameter could name a local file or another host. */
+export function databaseUrl(text: string): URL | undefined {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  const isWhole =
+    url &&
+    /^postgres(ql)?:$/.test(url.protocol) &&
+    url.hostname &&
+    url.username &&
+    /^\/[^/@]+$/.test(url.pathname) &&
+    !url.hash;
+  return isWhole && [...url.searchParams].every(([name, value]) => name === "sslmode" && SSL_MODES.includes(value))
+    ? url
+    : undefined;
+}
