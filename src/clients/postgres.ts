@@ -122,12 +122,10 @@ export class Postgres {
   };
 
   private run(query: { text: string; values?: unknown[] }): Promise<pg.QueryArrayResult<Row>> {
-    return this.client
-      .query<Row>({ ...query, rowMode: "array", types: AS_TEXT as pg.CustomTypesConfig })
-      .catch((error: unknown) => {
-        this.signal.throwIfAborted();
-        throw failure(error, this.login);
-      });
+    return this.client.query<Row>({ ...query, rowMode: "array", types: AS_TEXT }).catch((error: unknown) => {
+      this.signal.throwIfAborted();
+      throw failure(error, this.login);
+    });
   }
 }
 

@@ -155,7 +155,12 @@ class Run {
       }
       follower?.advance(writer.published);
       const stage = stagerOf(store, () => writer.newStagingKey());
-      const notify = (notice: Notice): void => void (this.notices.length < LIST_LIMIT && this.notices.push(notice));
+      // Each poll would give the same notices again.
+      const notify = (notice: Notice): void => {
+        const { notices } = this;
+        if (notices.length < LIST_LIMIT && !notices.some(({ message }) => message === notice.message))
+          notices.push(notice);
+      };
       const { settings, clock } = this;
       const tuning = { ...DEFAULT_TUNING, threads: settings.threads, ...this.options.tuning };
       await work({

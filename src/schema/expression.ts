@@ -45,7 +45,8 @@ export function* expressionFaults(text: string, at: KeyPath): Generator<Fault> {
   } catch (error) {
     const { message, position } = error as { message: string; position?: number };
     const hint = "Put text in single quotes, and a field's name with spaces or dashes in `backticks`.";
-    return yield { at, message: `is not JSONata: ${message}${position ? `, at character ${position}` : ""}`, hint };
+    yield { at, message: `is not JSONata: ${message}${position ? `, at character ${position}` : ""}`, hint };
+    return;
   }
   const declared = nodes.flatMap(({ type, lhs, arguments: given, focus, index, value }) => [
     ...(type === "bind"

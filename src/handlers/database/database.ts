@@ -5,7 +5,6 @@ import { DEFAULT_INTERVAL } from "../../schema/api-source.js";
 import { databaseUrl, URL_HINT } from "../../schema/database-rules.js";
 import { DATABASE_DEFAULTS, type DatabaseSource } from "../../schema/database-source.js";
 import { HarvesterError } from "../../schema/problem.js";
-import type { Notice } from "../../schema/receipt.js";
 import type { Settings } from "../../schema/settings.js";
 import { fillUrl } from "../../schema/template.js";
 import { endTimeOf, millisecondsOf } from "../../schema/units.js";
@@ -19,12 +18,10 @@ export async function* databaseFeed(context: FeedContext): AsyncGenerator<Stretc
   const source = context.config.source as DatabaseSource;
   const login = await loginOf(source, context.settings);
   const endTime = endTimeOf(source.end_date);
-  const told = new Set<string>();
-  const notify = (notice: Notice): void =>
-    void (told.has(notice.code) || (told.add(notice.code), context.notify(notice)));
+
   const isPolling = source.mode === "polling" && !isSample;
   if (isPolling && endTime <= clock.now().getTime())
-    notify({
+    context.notify({
       code: "END_DATE_PASSED",
       message: `source.end_date, ${source.end_date}, has passed, so the table was not read.`,
     });
@@ -32,7 +29,7 @@ export async function* databaseFeed(context: FeedContext): AsyncGenerator<Stretc
   for await (const _tick of isPolling
     ? ticks(millisecondsOf(source.interval ?? DEFAULT_INTERVAL), endTime, clock, signal)
     : [0]) {
-    const sweep = new Sweep(login, { ...context, notify });
+    const sweep = new Sweep(login, context);
     try {
       while (sweep.hasMore) yield sweep.nextBatch();
     } finally {

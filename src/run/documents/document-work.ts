@@ -3,7 +3,6 @@ import { outcomeOf } from "../../documents/indexer.js";
 import type { DocumentRecord } from "../../documents/record.js";
 import type { Config } from "../../schema/config.js";
 import { StoreError, toProblem } from "../../schema/problem.js";
-import type { Notice } from "../../schema/receipt.js";
 import { keys } from "../../storage/keys.js";
 import type { Outcome } from "../batch.js";
 import type { Session } from "../session.js";
@@ -23,7 +22,7 @@ const HINTS: Record<string, string> = {
 export class DocumentWork {
   private readonly follower: DocumentFollower;
   private readonly outcomes: Outcome[] = [];
-  private readonly told = new Set<string>();
+
   /** What the follower has caught up with, and whether a retry has given it more. */
   private followed?: number;
   private hasRequests = false;
@@ -61,7 +60,7 @@ export class DocumentWork {
         .takeOperations(settings.kafka, config.id, session)
         .catch((error: unknown) => {
           if (error instanceof StoreError || session.signal.aborted) throw error;
-          this.notifyOnce({
+          session.notify({
             code: "OPERATIONS_DELAYED",
             message: `${toProblem(error).message}. Deletes from Kafka wait for a later run.`,
           });
@@ -109,7 +108,7 @@ export class DocumentWork {
       clearInterval(timer);
       if (writer.canAppend) for (const outcome of this.outcomes.splice(0)) await batch.add(outcome);
     }
-    for (const notice of await follower.announce()) this.notifyOnce(notice);
+    for (const notice of await follower.announce()) this.session.notify(notice);
   }
 
   close(): Promise<void> {
@@ -119,11 +118,6 @@ export class DocumentWork {
   private async report(): Promise<void> {
     for (const outcome of this.outcomes.splice(0)) await this.session.batch.add(outcome);
     await this.session.batch.commit();
-  }
-
-  private notifyOnce(notice: Notice): void {
-    if (!this.told.has(notice.message)) this.session.notify(notice);
-    this.told.add(notice.message);
   }
 
   /** The log is written between the follower's rounds, so that it has one writer. */
