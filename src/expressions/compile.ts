@@ -1,8 +1,17 @@
-import { isDeepStrictEqual } from "node:util";
 import type Jsonata from "jsonata";
 import { type Node, nodesOf, parseExpression } from "../schema/expression.js";
-import { computed, Decimal, decimalOf, isNumeric, LongNumber, numberFrom, numberOf } from "./numbers.js";
-import { jsonOf } from "./values.js";
+import {
+  computed,
+  Decimal,
+  decimalOf,
+  isNumeric,
+  LongNumber,
+  numberFrom,
+  numberOf,
+  sortKeyOf,
+  sureDecimalOf,
+} from "./numbers.js";
+import { cloneOf, jsonOf } from "./values.js";
 
 // JSONata computes with doubles. Here its operators and its functions of numbers are exchanged for exact ones.
 
@@ -24,11 +33,13 @@ const ordering =
     return holds(
       areAlike
         ? Number(left > (right as typeof left)) - Number(left < (right as typeof left))
-        : decimalOf(left).comparedTo(decimalOf(right)),
+        : sureDecimalOf(left).comparedTo(sureDecimalOf(right)),
     );
   };
 
 const textOfValue = (value: unknown): string => (typeof value === "string" ? value : jsonOf(value));
+
+const asIndex = (value: unknown): unknown => (value instanceof LongNumber ? value.sure.floor().toNumber() : value);
 
 /** Equality needs none, since equal numbers have one form. */
 const OPERATORS: Record<string, Operator> = {
@@ -48,7 +59,14 @@ const OPERATORS: Record<string, Operator> = {
   "&": (left, right) => [left, right].map((side) => (side === undefined ? "" : textOfValue(side))).join(""),
   in: (left, right) =>
     left !== undefined &&
-    [right].flat().some((item) => (left instanceof LongNumber ? isDeepStrictEqual(item, left) : item === left)),
+    [right]
+      .flat()
+      .some((item) =>
+        left instanceof LongNumber && item instanceof LongNumber ? item.sure.equals(left.sure) : item === left,
+      ),
+  // JSONata would take a long number for true, and give every item.
+  "[]": (index) => (Array.isArray(index) ? index.map(asIndex) : asIndex(index)),
+  "^": (term) => (isNumeric(term) ? `n${sortKeyOf(term)}` : typeof term === "string" ? `s${term}` : term),
 };
 
 const ofList =
@@ -65,12 +83,14 @@ const FUNCTIONS: Record<string, (value: unknown, more?: unknown) => unknown> = {
   min: ofList((values) => values.reduce((a, b) => (a.lessThan(b) ? a : b))),
   abs: (value) => computed([value], ([a]) => a!.abs()),
   sqrt: (value) => computed([value], ([a]) => a!.squareRoot()),
-  power: (base, exponent) => computed([base, exponent], ([a, b]) => a!.toPower(b!)),
-  floor: (value) => numberFrom(nearly(value).floor()),
-  ceil: (value) => numberFrom(nearly(value).ceil()),
+  power: (base, exponent) => computed([base, exponent], ([a, b]) => a!.toPower(b!), false),
+  floor: (value) => numberFrom(sureDecimalOf(value).floor()),
+  ceil: (value) => numberFrom(sureDecimalOf(value).ceil()),
   round: (value, places) =>
-    numberFrom(nearly(value).toNearest(new Decimal(10).toPower(decimalOf(places ?? 0).negated()))),
-  string: (value) => textOfValue(value),
+    numberFrom(sureDecimalOf(value).toNearest(new Decimal(10).toPower(decimalOf(places ?? 0).negated()))),
+  string: (value, isPretty) =>
+    typeof value === "string" ? value : jsonOf(value, undefined, isPretty === true ? "\n" : ""),
+  clone: (value) => cloneOf(value),
   number(value) {
     if (isNumeric(value)) return value;
     if (typeof value === "boolean") return Number(value);
@@ -82,20 +102,18 @@ const FUNCTIONS: Record<string, (value: unknown, more?: unknown) => unknown> = {
     isNumeric(value) ? "number" : value === null ? "null" : Array.isArray(value) ? "array" : typeof value,
 };
 
+const SIGNATURES: Record<string, string> = { round: "<x-x?:x>", power: "<x-x:x>", string: "<x-x?:x>" };
+
 export function compileExpression(text: string): Jsonata.Expression {
   const expression = parseExpression(text, LIMITS);
   for (const node of nodesOf(expression)) makeExact(node, text);
   // No expression can spell a name with a space, so none can take these over.
   for (const [mark, operator] of Object.entries(OPERATORS)) expression.registerFunction(` ${mark}`, operator);
   for (const [name, compute] of Object.entries(FUNCTIONS)) {
-    const takesMore = name === "round" || name === "power";
+    const signature = SIGNATURES[name];
     const call = (value: unknown, more?: unknown): unknown => (value === undefined ? undefined : compute(value, more));
     // `$map` passes an index to any function that has room for it.
-    expression.registerFunction(
-      name,
-      takesMore ? call : (value: unknown) => call(value),
-      takesMore || name === "string" ? "<x-x?:x>" : "<x-:x>",
-    );
+    expression.registerFunction(name, signature ? call : (value: unknown) => call(value), signature ?? "<x-:x>");
   }
   expression.assign("eval", null);
   return expression;
@@ -103,12 +121,9 @@ export function compileExpression(text: string): Jsonata.Expression {
 
 function makeExact(node: Node, text: string): void {
   const { type, value, position } = node;
-  const becomeCall = (mark: string, operands: unknown[]): void =>
-    void Object.assign(node, {
-      type: "function",
-      procedure: { type: "variable", value: ` ${mark}` },
-      arguments: operands,
-    });
+  const becomeCall = (mark: string, operands: unknown[]): void => void Object.assign(node, callOf(mark, operands));
+  if (type === "filter" && (node.expr as Node).type !== "number") node.expr = callOf("[]", [node.expr]);
+  for (const term of type === "sort" ? (node.terms as Node[]) : []) term.expression = callOf("^", [term.expression]);
   if (type === "binary" && Object.hasOwn(OPERATORS, value as string)) becomeCall(value as string, [node.lhs, node.rhs]);
   if (type === "unary" && value === "-") becomeCall("-", [{ type: "number", value: 0 }, node.expression]);
   if (type !== "number" || position === undefined) return;
@@ -117,7 +132,6 @@ function makeExact(node: Node, text: string): void {
   if (exact instanceof LongNumber) Object.assign(node, { type: "value", value: exact });
 }
 
-/** Without the last digits of an endless number, so that three thirds are one. */
-function nearly(value: unknown): Decimal {
-  return value instanceof LongNumber && value.isEndless ? decimalOf(value).toSignificantDigits(150) : decimalOf(value);
+function callOf(mark: string, operands: unknown[]): Node {
+  return { type: "function", procedure: { type: "variable", value: ` ${mark}` }, arguments: operands };
 }

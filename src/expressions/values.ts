@@ -29,14 +29,23 @@ export function valueOf(json: string, spellings: Spellings): unknown {
   return visit(parseTree(json));
 }
 
-/** A number that came from the record is written as it was there, as in `1.10`. */
-export function jsonOf(value: unknown, spellings?: Spellings): string {
+/** JSONata's own goes through JSON text, and keeps 15 digits. */
+export function cloneOf(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(cloneOf);
+  if (!value || typeof value !== "object" || value instanceof LongNumber) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, cloneOf(member)]));
+}
+
+/** A number that came from the record is written as it was there, as in `1.10`. A `margin` starts each line. */
+export function jsonOf(value: unknown, spellings?: Spellings, margin = ""): string {
   if (isNumeric(value)) {
     const plain = textOfNumber(value);
     // A whole number may as well be a count that happens to be equal.
     return ((value instanceof LongNumber || !Number.isInteger(value)) && spellings?.get(plain)) || plain;
   }
-  if (Array.isArray(value)) return `[${value.map((item) => jsonOf(item ?? null, spellings)).join(",")}]`;
+  const inner = margin && `${margin}  `;
+  const listed = (parts: string[]): string => (parts.length > 0 ? inner + parts.join(`,${inner}`) + margin : "");
+  if (Array.isArray(value)) return `[${listed(value.map((item) => jsonOf(item ?? null, spellings, inner)))}]`;
   if (
     typeof value === "function" ||
     Object.keys(value && typeof value === "object" ? value : {}).some((key) => key.startsWith("_jsonata_"))
@@ -44,5 +53,5 @@ export function jsonOf(value: unknown, spellings?: Spellings): string {
     throw new Error("it gives a function");
   if (!value || typeof value !== "object") return JSON.stringify(value);
   const members = Object.entries(value).filter(([, member]) => member !== undefined);
-  return `{${members.map(([key, member]) => `${JSON.stringify(key)}:${jsonOf(member, spellings)}`).join(",")}}`;
+  return `{${listed(members.map(([key, member]) => `${JSON.stringify(key)}:${margin && " "}${jsonOf(member, spellings, inner)}`))}}`;
 }

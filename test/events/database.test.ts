@@ -196,6 +196,33 @@ withServers(["postgres"], "a table", () => {
     expect(await errorsOf()).toEqual(["CURSOR_FELL"]);
   });
 
+  test("says so when a small table starts anew, and tells that from a deleted row", async () => {
+    const world = await tableWorld("CREATE TABLE t (id serial PRIMARY KEY, rev serial)");
+    const after = async (statement) => {
+      await world.sql(statement);
+      const { errors, notices } = await world.run();
+      return codes([...errors, ...notices]).filter((code) => code.startsWith("CURSOR"));
+    };
+    expect([
+      await after("INSERT INTO t SELECT FROM generate_series(1, 5)"),
+      await after("DELETE FROM t WHERE id = 5"),
+      await after("TRUNCATE t; INSERT INTO t DEFAULT VALUES"),
+      await after("TRUNCATE t RESTART IDENTITY"),
+      await after("INSERT INTO t DEFAULT VALUES"),
+      await after("INSERT INTO t DEFAULT VALUES"),
+      await world.ids(),
+    ]).toEqual([[], ["CURSOR_LOWER"], [], [], ["CURSOR_FELL"], ["CURSOR_FELL"], [1, 2, 3, 4, 5, 6]]);
+  });
+
+  test("does not give a row again that leaves where and comes back", async () => {
+    const world = await tableWorld(
+      "CREATE TABLE t (id int PRIMARY KEY, rev int, s text); INSERT INTO t VALUES (1, 1, 'x'), (2, 2, 'y'), (3, 3, 'x')",
+    );
+    for (const where of [undefined, { s: "x" }, undefined, { s: "y" }, { s: "x" }])
+      expect((await world.run({ where })).errors).toEqual([]);
+    expect(await world.ids()).toEqual([1, 2, 3]);
+  });
+
   test("is polled through an outage, and a changed row comes again", async () => {
     const world = await tableWorld("CREATE TABLE t (id int PRIMARY KEY, rev int)");
     const proxy = await tcpProxy(world.url);

@@ -1,3 +1,4 @@
+import jsonata from "jsonata";
 import { expect, onTestFinished, test } from "vitest";
 import { Sandbox } from "../../src/expressions/sandbox.js";
 import { validateConfig } from "../../src/index.js";
@@ -43,6 +44,22 @@ test("expressions never round a number silently", async () => {
       "[$number('9007199254740993'), $type(big), $map(['1', '2'], $number), list[-1], list[$ < 2], missing + 1]",
       '[9007199254740993,"number",1,2,9007199254740993,1.005]',
     ],
+    ["$ ~> |$|{'n': n + 1}, ['a', 'b']|", RECORD.replace('"a":0.1,"b":0.2,"n":10', '"n":11')],
+    ["$clone({'x': 52.520006599999995, 'y': [big]})", '{"x":52.520006599999995,"y":[9007199254740993]}'],
+    [
+      "[n / 3 * 3, n / 3 * 3 >= n, n / 3 * 3 = n, 1 / 3 + 1 / 3 = 2 / 3, 1 / 3 = 1 / 7, (1 + 1 / 3) - 1 - 1 / 3, $power($sqrt(2), 2), 1 / 3 in [2 / 6]]",
+      "[10,true,true,true,false,0,2,true]",
+    ],
+    ["[[10, 20, 30][4 / 3], [10, 20, 30][$$.big], [10, 20, 30][[0, 7 / 3]], big ? 'y' : 'n']", '[20,[10,30],"y"]'],
+    ["[{'x': {'y': big}}.**, big.*]", '[{"x":{"y":9007199254740993}},{"y":9007199254740993},9007199254740993]'],
+    [
+      "[big, 10, -0.25, 0, money, next, 0.5, -0.2, 9.5, -10]^($)",
+      "[-98765432109876543210.0001,-10,-0.25,-0.2,0,0.5,9.5,10,9007199254740992,9007199254740993]",
+    ],
+    ["[[1, 2]^(>$ / 3), ['b', 'a']^($), n.$power(2)]", '[2,1,"a","b",100]'],
+    ["$string({'x': [1, {}], 'y': []}, true)", JSON.stringify(JSON.stringify({ x: [1, {}], y: [] }, null, 2))],
+    ["$power(1 / 3, 400)", /has no end/],
+    ["$formatNumber(n / 3, '0')", /use \$round/],
     ["n / 3", /has no end/],
     ["$sqrt(2) & ''", /has no end/],
     ["1e300 + 1", /has no end/],
@@ -59,6 +76,35 @@ test("expressions never round a number silently", async () => {
       expression,
       typeof expected === "string" ? [expected] : { expression: 0, failure: expect.stringMatching(expected) },
     ]);
+  }
+});
+
+test("expressions on ordinary numbers give what JSONata itself gives", async () => {
+  const order = { tag: "t", lines: [3, 1, 2, 1].map((q, i) => ({ q, sku: "cabd"[i], parts: [{ n: i }, { n: q }] })) };
+  const box = sandbox();
+  for (const expression of [
+    "lines[q > 1].sku",
+    "lines[q = 9]",
+    "lines[q = 3][].sku",
+    "lines[[0..1]].parts[-1].n",
+    "lines[$count($$.lines) - 1]",
+    "lines[parts[n = 3]].sku",
+    "lines[sku ~> /a/].q",
+    "lines^(q, >sku).sku",
+    "lines^(missing).sku",
+    "lines#$i[$i > 1].{'i': $i, 'sku': sku}",
+    "lines.parts[%.q = 1].{'n': n, 'sku': %.sku}",
+    "lines.parts^(>%.q, n).n",
+    "lines@$a.lines@$b[$a.q = $b.q and $a.sku < $b.sku].($a.sku & $b.sku)",
+    "lines{$string(q): $sum(parts.n)}",
+    "$ ~> |lines|{'q': q * 2}, 'parts'|",
+    "lines.q.$string()",
+    "$map(lines.q, $string)",
+    "$map(lines.q, $round)",
+  ]) {
+    const [outcome] = await box.evaluate([expression], [JSON.stringify(order)]);
+    const expected = JSON.stringify(await jsonata(expression).evaluate(order)) ?? null;
+    expect([expression, outcome]).toEqual([expression, [expected]]);
   }
 });
 

@@ -210,7 +210,7 @@ withServers(["sns", "kafka", "rabbitmq"], "an event that a target cannot take", 
       { ...rabbit.target, routing_key: "text" },
     ];
     const settings = readSettings({ ...world.env, ...SNS_ENV, HARVESTER_RABBITMQ_URL: rabbit.url });
-    const { state, errors } = await world.run(
+    const { state, errors, notices } = await world.run(
       { type: "file", format: "json", topic: undefined, until: undefined },
       { publish },
       { settings },
@@ -223,6 +223,9 @@ withServers(["sns", "kafka", "rabbitmq"], "an event that a target cannot take", 
     expect([state, told]).toEqual([
       "partial",
       ["kafka 16", "kafka 2", "rabbitmq 13", "rabbitmq 14", "rabbitmq 15", "rabbitmq 16", "sns 16"],
+    ]);
+    expect(notices.filter(({ code }) => code === "HEADER_GIVES_NOTHING")).toMatchObject([
+      { message: expect.stringContaining("header none") },
     ]);
     const but = (...ids) => rows(17).flatMap(({ id }) => (ids.includes(id) ? [] : id));
     expect([await received(), await kafkaEvents(world.topic), await rabbit.received()].map(idsOf)).toEqual([

@@ -8,13 +8,14 @@ import { HarvesterError, type Problem } from "../../schema/problem.js";
 import { quote } from "../../schema/words.js";
 import type { Ending, FeedContext, Stretch } from "../feed.js";
 import { type Mark, openTransactions, settle } from "./horizon.js";
-import { type Place, Table, type TableRow } from "./table.js";
+import { type Place, Table, type TableRow, type Top } from "./table.js";
 
 /** Every row up to the floor is stored, and no more can come there. Those above it that are stored are in the memory. */
 export interface TablePosition {
   /** A digest of what the places mean. */
   basis: string;
   floor?: Place;
+  top?: Top;
   marks: Mark[];
 }
 
@@ -23,6 +24,7 @@ interface Course {
   table: Table;
   top?: string;
   nextFloor?: string;
+  hasFallen?: boolean;
 }
 
 const SAMPLED_ROWS = 1000;
@@ -71,7 +73,7 @@ export class Sweep {
     const { context, source, stored } = this;
     const database = (this.database ??= await Postgres.connect(this.login, context.signal));
     await database.begin();
-    const { table, top, nextFloor } = (this.course ??= await this.plot(database));
+    const { table, top, nextFloor, hasFallen } = (this.course ??= await this.plot(database));
     const fallback = context.config.enrich ? DATABASE_DEFAULTS.enriched_batch_size : DATABASE_DEFAULTS.batch_size;
     const size = context.isSample ? SAMPLED_ROWS : (source.batch_size ?? fallback);
     // One row more shows whether the last one's place is its own.
@@ -100,11 +102,15 @@ export class Sweep {
       yield block.take();
       if (count < 0) break;
     }
-    await database.end();
     const isAtTop = count >= 0;
     if (nextFloor !== undefined && (isAtTop || hasPassedFloor)) this.position.floor = [nextFloor];
     else if (lastBelow) this.position.floor = JSON.parse(lastBelow) as Place;
-    for (const place of isAtTop ? this.unmet : []) batch.changesMemory = stored.delete(place);
+    if (isAtTop && !hasFallen && this.unmet.size > 0) {
+      // A row that has only left `where` may come back, and is then no new row.
+      const taken = source.where && (await table.taken([...this.unmet], this.position.floor));
+      for (const place of this.unmet) if (!taken?.has(place)) batch.changesMemory = stored.delete(place);
+    }
+    await database.end();
   }
 
   private async plot(database: Postgres): Promise<Course> {
@@ -120,14 +126,23 @@ export class Sweep {
       );
     for await (const line of context.memory())
       for (const place of (line as { places: string[] }).places) this.stored.add(place);
-    const { floor, marks = [] } = earlier ?? {};
-    [this.unmet, this.reached, this.position] = [new Set(this.stored), floor, { basis, floor, marks }];
+    const { floor, top: before, marks = [] } = earlier ?? {};
+    [this.unmet, this.reached, this.position] = [new Set(this.stored), floor, { basis, floor, top: before, marks }];
 
     // The top is read first. Whoever may yet commit below it is then among those that are open.
-    const { cursor: top, hasFallen } = await table.top(floor);
-    if (hasFallen) this.missing.push(fallen(source, top!, floor![0]!));
+    const { top: highest, isBelowFloor, isLower } = await table.top(floor, before);
+    const top = highest?.cursor;
+    const hasFallen = isBelowFloor || (isLower && highest!.file !== before!.file);
+    if (hasFallen) this.missing.push(fallen(source, top!, (before?.cursor ?? floor?.[0])!));
+    else if (isLower)
+      context.notify({
+        code: "CURSOR_LOWER",
+        message: `The highest ${source.cursor} was ${before!.cursor} and is now ${top}. That is right if rows were deleted. If the table was reset, give the pipeline a new id.`,
+      });
+    if (highest && !hasFallen) this.position.top = highest;
     if (await table.hasUnplaced(floor)) this.missing.push(unplaced(source));
-    if (top === undefined || hasFallen || context.isSample) return { table, top: hasFallen ? undefined : top };
+    if (hasFallen) return { table, hasFallen };
+    if (top === undefined || context.isSample) return { table, top };
     const now = await openTransactions(database);
     if (now.isReplica)
       context.notify({
@@ -213,11 +228,11 @@ function heldBack(marks: Mark[]): Problem {
   };
 }
 
-function fallen({ cursor }: DatabaseSource, top: string, floor: string): Problem {
+function fallen({ cursor }: DatabaseSource, top: string, read: string): Problem {
   const hint = "If the table was emptied or restored, give the pipeline a new id.";
   return {
     code: "CURSOR_FELL",
-    message: `its highest ${cursor} is ${top}, and rows up to ${floor} have been read, so new ones would be missed`,
+    message: `its highest ${cursor} is ${top}, and rows up to ${read} have been read, so new ones would be missed`,
     hint,
   };
 }

@@ -8,6 +8,12 @@ import { quote } from "../../schema/words.js";
 /** A place in the order of cursor and key, as text. With the cursor alone, it is after every row that has that. */
 export type Place = string[];
 
+export interface Top {
+  cursor: string;
+  /** The table's file, which is a new one after `TRUNCATE` or a restore. A view has none. */
+  file: string | null;
+}
+
 export interface TableRow {
   json: string;
   /** Its place, as JSON. */
@@ -34,6 +40,7 @@ export class Table {
   private readonly from: string;
   private readonly cursor: string;
   private readonly order: string[];
+  private readonly place: string;
 
   private constructor(
     private readonly database: Postgres,
@@ -46,6 +53,7 @@ export class Table {
       (name) => `t.${identifier(name)}`,
     );
     this.cursor = this.order[0]!;
+    this.place = `array_to_json(ARRAY[${this.order.map((column) => `${column}::text`).join(", ")}])`;
   }
 
   /** With no `key`, the primary key identifies a row. */
@@ -75,12 +83,27 @@ export class Table {
     });
   }
 
-  /** The highest cursor, of the whole table, and whether it is below `floor`. */
-  async top(floor?: Place): Promise<{ cursor?: string; hasFallen: boolean }> {
+  /** The highest cursor of the whole table, and whether it is below `floor` and below an `earlier` one. */
+  async top(floor?: Place, earlier?: Top): Promise<{ top?: Top; isBelowFloor: boolean; isLower: boolean }> {
     const { cursor, from } = this;
-    const statement = `SELECT ${cursor}::text, ${cursor} < $1 FROM ${from} WHERE ${cursor} IS NOT NULL ORDER BY ${cursor} DESC LIMIT 1`;
-    const [[value, isBelow] = []] = await this.database.rows(statement, [floor?.[0] ?? null]);
-    return { cursor: value ?? undefined, hasFallen: isBelow === "t" };
+    const statement = `SELECT ${cursor}::text, pg_relation_filenode($3::regclass), ${cursor} < $1, ${cursor} < $2
+      FROM ${from} WHERE ${cursor} IS NOT NULL ORDER BY ${cursor} DESC LIMIT 1`;
+    const values = [floor?.[0] ?? null, earlier?.cursor ?? null, tableName(this.source.table)];
+    const [[value, file = null, isBelowFloor, isLower] = []] = await this.database.rows(statement, values);
+    const top = typeof value === "string" ? { cursor: value, file } : undefined;
+    return { top, isBelowFloor: isBelowFloor === "t", isLower: isLower === "t" };
+  }
+
+  /** Those of the places that a row after `floor` still has, whether or not it meets `where`. */
+  async taken(places: string[], floor?: Place): Promise<Set<string>> {
+    const values = new Values();
+    const place = `${this.place}::text`;
+    const tests = [...this.bounds(values, floor), `${place} IN (SELECT unnest(${values.of(places)}::text[]))`];
+    const rows = await this.database.rows(
+      `SELECT ${place} FROM ${this.from} WHERE ${tests.join(" AND ")}`,
+      values.list,
+    );
+    return new Set(rows.map(([text]) => text!));
   }
 
   /** The highest cursor from `floor` up to `settled` that leaves the top `spared` rows above it. */
@@ -131,10 +154,10 @@ export class Table {
     floor?: string;
     limit: number;
   }): AsyncGenerator<TableRow[]> {
-    const { database, source, cursor, order } = this;
+    const { database, source, cursor, order, place } = this;
     const values = new Values();
     const tests = [...this.tests(values, after), `${cursor} <= ${values.of(top)}`];
-    const place = `array_to_json(ARRAY[${order.map((column) => `${column}::text`).join(", ")}])`;
+
     const isAbove = floor === undefined ? "true" : `${cursor} > ${values.of(floor)}`;
     // `t.*` names the row even if a column is called t.
     const json = source.join ? `(SELECT row_to_json(r.*) FROM (SELECT ${selection(source)}) r)` : "row_to_json(t.*)";
@@ -158,8 +181,12 @@ export class Table {
   }
 
   private tests(values: Values, after?: Place): string[] {
+    return [...this.bounds(values, after), ...this.conditions(values)];
+  }
+
+  private bounds(values: Values, after?: Place): string[] {
     const { order, cursor } = this;
-    const tests = [...order.map((column) => `${column} IS NOT NULL`), ...this.conditions(values)];
+    const tests = order.map((column) => `${column} IS NOT NULL`);
     if (!after) return tests;
     const given = after.map((value) => values.of(value));
     // The first test is the one that an index on the cursor alone can serve.

@@ -68,7 +68,9 @@ export async function followFeed(feed: Feed, work: FeedWork & { calls?: Calls })
     }
     const { counts, totals } = writer.run.tally;
     if (counts.written + counts.rejected + totals.errors + totals.files === 0) {
-      session.notify({ code: "NOTHING_NEW", message: "There are no new records." });
+      const message =
+        config.filter && counts.skipped > 0 ? "No new record passes filter." : "There are no new records.";
+      session.notify({ code: "NOTHING_NEW", message });
     }
   } finally {
     clearInterval(ticker);

@@ -19,24 +19,26 @@ export class Outlet {
   private readonly sandbox: Sandbox;
   /** The expressions, by what each gives. A header's name starts with a colon. */
   private readonly parts: [string, string][];
+  /** Headers that no event has had, once there has been one. */
+  private unused?: string[];
 
   private constructor(
-    target: Target,
+    private readonly target: Target,
     private readonly pipeline: string,
     private readonly sink: Sink,
-    signal: AbortSignal,
+    private readonly context: OutletContext,
   ) {
     const key = target.type === "rabbitmq" ? target.routing_key : target.key;
     const headers = Object.entries(target.headers ?? {}).map(([name, text]) => [`:${name}`, text]);
     this.name = nameOfTarget(target);
-    this.sandbox = new Sandbox(signal);
-    this.parts = [["key", key], ["body", target.body], ...headers].filter(
+    this.sandbox = new Sandbox(context.signal);
+    this.parts = [[target.type === "rabbitmq" ? "routing_key" : "key", key], ["body", target.body], ...headers].filter(
       (part): part is [string, string] => part[1] !== undefined,
     );
   }
 
   static async open(target: Target, pipeline: string, context: OutletContext): Promise<Outlet> {
-    return new Outlet(target, pipeline, await sinkOf(target, context), context.signal);
+    return new Outlet(target, pipeline, await sinkOf(target, context), context);
   }
 
   /** Gives a problem for each event that can never be sent. */
@@ -54,6 +56,10 @@ export class Outlet {
       if (typeof event === "string") faults.set(record.id, event);
       return typeof event === "string" ? [] : event;
     });
+    for (const { headers } of events)
+      this.unused = (this.unused ?? Object.keys(this.target.headers ?? {})).filter(
+        (name) => !Object.hasOwn(headers, name),
+      );
     for (const [id, why] of await this.sink.send(events)) faults.set(id, why);
     return records.flatMap(({ id, file, number }) => {
       if (!faults.has(id)) return [];
@@ -68,6 +74,11 @@ export class Outlet {
   }
 
   close(): Promise<void> {
+    for (const name of this.unused ?? [])
+      this.context.notify({
+        code: "HEADER_GIVES_NOTHING",
+        message: `${this.name}: no event had a value for the header ${name}. Check the names in its expression; fixed text needs single quotes.`,
+      });
     this.sandbox.close();
     return this.sink.close();
   }
@@ -80,8 +91,8 @@ export class Outlet {
       if (result === null && !part.startsWith(":")) return `${this.partName(i)} has no value`;
       if (result === null) continue;
       if (part === "body") event.body = result;
-      else if (part === "key") event.key = textOf(result);
-      else event.headers[part.slice(1)] = textOf(result);
+      else if (part.startsWith(":")) event.headers[part.slice(1)] = textOf(result);
+      else event.key = textOf(result);
     }
     return event;
   }
