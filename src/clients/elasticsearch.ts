@@ -25,6 +25,16 @@ export function openElasticsearch({ url, apiKey, caFile }: SearchSettings): Clie
   });
 }
 
+/** The client takes an empty reply for a success, and a server that is going down may give one. */
+export function whole<T>(reply: T): T {
+  if (typeof reply !== "object") throw incomplete();
+  return reply;
+}
+
+export function incomplete(): Outage {
+  return new Outage("Elasticsearch", "its reply was incomplete", SETTING);
+}
+
 export function statusOf(error: unknown): number | undefined {
   return error instanceof errors.ResponseError ? error.statusCode : undefined;
 }

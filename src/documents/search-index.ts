@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Client, estypes } from "@elastic/elasticsearch";
-import { openElasticsearch, searchFailure, statusOf } from "../clients/elasticsearch.js";
+import pRetry from "p-retry";
+import { incomplete, openElasticsearch, searchFailure, statusOf, whole } from "../clients/elasticsearch.js";
 import { Outage } from "../clients/outage.js";
 import { MIB } from "../schema/limits.js";
 import { HarvesterError } from "../schema/problem.js";
@@ -32,7 +33,7 @@ export class SearchIndex {
   }
 
   async describe(): Promise<string> {
-    const { version } = await this.call(() => this.client.info());
+    const { version } = await this.call(() => this.client.info().then(whole));
     return `${"distribution" in version ? "OpenSearch" : "Elasticsearch"} ${version.number}`;
   }
 
@@ -45,13 +46,13 @@ export class SearchIndex {
     await this.call(() =>
       client.indices
         .create({ index, aliases: { [targets]: {}, [writeAlias(index)]: {} }, ...INDEX_DEFINITION })
-        .catch((error: unknown) => {
+        .then(whole, (error: unknown) => {
           if (!String(error).includes("resource_already_exists")) throw error;
         }),
     );
     await fill?.();
     await this.refresh(index);
-    await this.call(() => client.indices.putAlias({ index, name: alias }));
+    await this.call(() => client.indices.putAlias({ index, name: alias }).then(whole));
   }
 
   /** Returns why entries were refused, by id. A revision that the index has passed already is no refusal. */
@@ -81,6 +82,7 @@ export class SearchIndex {
         const { items } = await this.client.transport.request<estypes.BulkResponse>(request, {
           headers: { "content-type": "application/x-ndjson" },
         });
+        if (items?.length !== changes.length) throw incomplete();
         for (const { _id, status, error } of items.map((item) => (item.index ?? item.delete)!)) {
           if (!error || status === 409) continue;
           // Only a 400 is the entry's own fault. A full disk, for one, blocks writes with a 403 or a 429.
@@ -95,19 +97,19 @@ export class SearchIndex {
 
   /** Makes what was written searchable now. */
   async refresh(index = this.targets): Promise<void> {
-    await this.call(() => this.client.indices.refresh({ index }));
+    await this.call(() => this.client.indices.refresh({ index }).then(whole));
   }
 
   /** Undefined while there is no index. */
   search<T>(request: estypes.SearchRequest): Promise<estypes.SearchResponse<T> | undefined> {
     const ask = (): Promise<estypes.SearchResponse<T>> =>
-      this.client.search<T>({ index: this.alias, allow_partial_search_results: false, ...request });
-    // A search fails if a rebuild removes its index under it. By then the alias leads to the new one.
-    return this.call(() =>
-      ask()
-        .catch((error: unknown) => (statusOf(error) === undefined ? Promise.reject(error as Error) : ask()))
-        .catch(unlessMissing),
-    );
+      this.client.search<T>({ index: this.alias, allow_partial_search_results: false, ...request }).then(whole);
+    // A search fails if a rebuild removes its index under it. A moment later the alias leads to the new one.
+    const shouldRetry = ({ error }: { error: Error }): boolean => {
+      const status = statusOf(error) ?? 0;
+      return status >= 500 || (status === 404 && !error.message.includes(`[${this.alias}]`));
+    };
+    return this.call(() => pRetry(ask, { shouldRetry, retries: 6, minTimeout: 50 }).catch(unlessMissing));
   }
 
   /** Fills a new index while runs write to both, and then swaps it in, in one step. */
@@ -115,7 +117,9 @@ export class SearchIndex {
     const { client, alias, targets } = this;
     const index = `${alias}-${randomUUID().slice(0, 8)}`;
     await this.call(() =>
-      client.indices.create({ index, aliases: { [targets]: {}, [writeAlias(index)]: {} }, ...INDEX_DEFINITION }),
+      client.indices
+        .create({ index, aliases: { [targets]: {}, [writeAlias(index)]: {} }, ...INDEX_DEFINITION })
+        .then(whole),
     );
     await fill(index);
     await this.refresh(index);
@@ -128,7 +132,7 @@ export class SearchIndex {
           "Its index is in use. Nothing needs doing.",
         );
       const removals = current.filter((other) => other !== index).map((other) => ({ remove_index: { index: other } }));
-      await client.indices.updateAliases({ actions: [{ add: { index, alias } }, ...removals] });
+      whole(await client.indices.updateAliases({ actions: [{ add: { index, alias } }, ...removals] }));
     });
   }
 
@@ -137,7 +141,7 @@ export class SearchIndex {
   }
 
   private async indicesOf(name: string): Promise<string[]> {
-    return Object.keys((await this.client.indices.getAlias({ name }).catch(unlessMissing)) ?? {});
+    return Object.keys((await this.client.indices.getAlias({ name }).then(whole, unlessMissing)) ?? {});
   }
 
   private call<T>(action: () => Promise<T>): Promise<T> {
