@@ -6,13 +6,15 @@ import {
   MongoServerError,
   MongoServerSelectionError,
 } from "mongodb";
-import { HarvesterError, messageOf, UsageError } from "../schema/problem.js";
+import { codeOf, HarvesterError, messageOf, UsageError } from "../schema/problem.js";
 import { SETTINGS } from "../schema/settings.js";
 import { Outage } from "./outage.js";
 
 const SETTING = "HARVESTER_MONGO_URL";
 /** Shutting down, stepping down, and not being the primary. */
 const PASSING_CODES = [6, 7, 89, 91, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436];
+
+const SOCKET_CODES = /^(EPIPE|ECONN|ETIMEDOUT|EHOSTUNREACH|ENETUNREACH|ERR_STREAM_|ERR_SOCKET_)/;
 
 export function openMongo(url: string): MongoClient {
   try {
@@ -23,6 +25,8 @@ export function openMongo(url: string): MongoClient {
 }
 
 export function mongoFailure(error: unknown): unknown {
+  // The driver lets a failed write to its socket through, bare or in a bulk write's error.
+  if (SOCKET_CODES.test(codeOf(error) ?? "")) return new Outage("MongoDB", messageOf(error), SETTING);
   if (!(error instanceof MongoError)) return error;
   // A bulk write wraps whatever stopped it, a lost connection too.
   if (error instanceof MongoBulkWriteError && error.errorResponse instanceof MongoError)

@@ -2,10 +2,12 @@ import { execFile } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { connect } from "amqplib";
+import { MongoBulkWriteError } from "mongodb";
 import { expect, onTestFinished, test } from "vitest";
 import { kcat } from "../../scripts/services/kafka.js";
 import { Services } from "../../scripts/services/services.js";
 import { produce } from "../../src/clients/kafka/producer.js";
+import { mongoFailure } from "../../src/clients/mongo.js";
 import { Catalog } from "../../src/documents/catalog.js";
 import { leaveRequest } from "../../src/run/documents/requests.js";
 import { verify } from "../../src/run/verify.js";
@@ -189,6 +191,13 @@ withServers([...DOCUMENT_SERVERS, "hdfs"], "originals on HDFS", () => {
       [],
     ]);
   });
+});
+
+test("a write to a socket that MongoDB has closed is an outage, in a bulk write too", () => {
+  const closed = Object.assign(new Error("This socket has been ended by the other party"), { code: "EPIPE" });
+  expect([closed, new MongoBulkWriteError(closed, {})].map((error) => mongoFailure(error).code)).toEqual(
+    Array(2).fill("SERVER_UNAVAILABLE"),
+  );
 });
 
 withServers(["mongo"], "a connection to MongoDB that is lost", () => {
