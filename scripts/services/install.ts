@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 
 export const CACHE = process.env.HARVESTER_SERVICES_CACHE ?? join(homedir(), ".cache", "harvester");
 
@@ -101,6 +101,12 @@ export function mavenClassPath(artifacts: string[]): string {
 
 export function requireJava(): void {
   if (!succeeds("java", ["-version"])) debianPackage("openjdk-17-jre-headless", "/usr/bin/java");
+}
+
+/** The browser that `CHROMIUM` names, or the one on the path, or else Debian's. */
+export function chromiumPath(): string {
+  const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
+  return process.env.CHROMIUM ?? onPath.find(existsSync) ?? debianPackage("chromium", "/usr/bin/chromium");
 }
 
 /** The path that ends in `entry`. Without Python in the prefix, its place varies. */

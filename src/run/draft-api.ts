@@ -9,8 +9,9 @@ import type { Surroundings } from "../handlers/handler.js";
 import type { ApiSource, Pagination } from "../schema/api-source.js";
 import type { Config } from "../schema/config.js";
 import { formatPath, pathKeys } from "../schema/path.js";
+import { pipelineIdFrom } from "../schema/pipeline-id.js";
 import { ConfigError, validateConfig } from "../schema/validate.js";
-import { findJsonRecords, findXmlRecords, pipelineIdFrom } from "./draft-config.js";
+import { findJsonRecords, findXmlRecords } from "./draft-config.js";
 import { newReading } from "./new-reading.js";
 
 const NOT_RECORDS = /^_?(links?|errors?|warnings?|messages|included|facets|fields|columns)$/i;
@@ -21,14 +22,11 @@ const PARAMS = {
   limit: /^[_$]?(limit|top|size|per_?page|page_?size|max_?results|page\[(size|limit)\]|resultRecordCount)$/i,
 };
 
-/** A config for an API, from its first reply. */
-export async function draftApiConfig(
-  url: string,
-  headers: ApiSource["headers"],
-  around: Surroundings,
-): Promise<Config> {
-  const source: ApiSource = { type: "api", url, headers, retry: { attempts: 2 } };
-  const validation = validateConfig({ id: "draft", source });
+/** A config for an API, from its first reply. What the source says of records and pages is guessed anew. */
+export async function draftApiConfig(given: ApiSource, around: Surroundings, id = "draft"): Promise<Config> {
+  const { records_path, pagination, ...source } = given;
+  const { url } = source;
+  const validation = validateConfig({ id, source: { ...source, retry: { attempts: 2 } } });
   if (!validation.ok) throw new ConfigError(validation.problems);
   const calls = await Calls.open(validation.config, around);
   const answer = await calls
@@ -37,7 +35,7 @@ export async function draftApiConfig(
   const reply = await envelopeOf(answer);
   const path = await recordsPathIn(reply);
   const draft: ApiSource = {
-    ...{ type: "api", url, headers },
+    ...source,
     format: reply.format === "json" ? undefined : reply.format,
     records_path: path.length > 0 ? formatPath(path) : undefined,
   };
@@ -46,7 +44,9 @@ export async function draftApiConfig(
     id: pipelineIdFrom(calls.secrets.redact(pathname).split("/").findLast(Boolean) ?? hostname),
     source: draft,
   };
-  const reading = newReading(config, config.id, {}, around.notify);
+  const reading = newReading(config, config.id, {}, (notice) =>
+    around.notify({ ...notice, message: calls.secrets.redact(notice.message) }),
+  );
   const page = await readPage(reply, answer.status, 1, draft, reading);
 
   draft.pagination = paginationOf(reply, page, draft);

@@ -1,3 +1,4 @@
+import type { Static } from "@sinclair/typebox";
 import { type JSONPath, visit } from "jsonc-parser";
 import { openContent } from "../formats/content.js";
 import { identify } from "../formats/identify.js";
@@ -8,9 +9,10 @@ import type { Text } from "../formats/text.js";
 import { surveyXml } from "../formats/xml/read-xml.js";
 import { Shape } from "../formats/xml/shapes.js";
 import type { Config } from "../schema/config.js";
-import type { ColumnOptions } from "../schema/file-source.js";
+import type { ColumnOptions, FileSource, ReadOptions } from "../schema/file-source.js";
 import type { LearnedColumn } from "../schema/learned.js";
 import { formatPath } from "../schema/path.js";
+import { pipelineIdFrom } from "../schema/pipeline-id.js";
 import type { Notice } from "../schema/receipt.js";
 import { newReading } from "./new-reading.js";
 import { RejectLimit } from "./reject-limit.js";
@@ -22,45 +24,36 @@ const PINS: Record<string, ColumnOptions["type"]> = {
   date: "datetime",
 };
 
-/** A config for a sample file. The file is read through with it, so that it is known to work. */
-export async function draftConfig(input: Input, onNotice: (notice: Notice) => void): Promise<Config> {
-  const { format, text } = await identify(await openContent(input), undefined, () => undefined);
-  const id = pipelineIdFrom(input.name);
-  if (format === "other") return { id, source: { type: "file", format } };
-
+/** The format of a file, and where its records are. */
+export async function guessReading(
+  input: Input,
+  notify: (notice: Notice) => void,
+  encoding?: string,
+): Promise<ReadOptions> {
+  const { format, text } = await identify(await openContent(input), encoding, () => undefined);
   const path =
     format === "json" ? findJsonRecords(text!, input.name) : format === "xml" ? await findXmlRecords(text!) : [];
-  const config: Config = {
-    id,
-    source: { type: "file", format, records_path: path.length > 0 ? formatPath(path) : undefined },
-  };
+  if (path.length === 0) return { format };
+  const advice = "If the document is one record, remove source.records_path";
+  notify({
+    code: "RECORDS_PATH_GUESSED",
+    message: `${input.name}: The records are taken from ${formatPath(path)}, and all else is left out. ${advice}.`,
+    source: input.name,
+  });
+  return { format, records_path: formatPath(path) };
+}
+
+/** A config for a sample file. The file is read through with it, so that it is known to work. */
+export async function draftConfig(input: Input, onNotice: (notice: Notice) => void): Promise<Config> {
+  const source: Static<typeof FileSource> = { type: "file", ...(await guessReading(input, onNotice)) };
+  const config = { id: pipelineIdFrom(input.name), source };
+  if (source.format === "other") return config;
   const reading = newReading(config, input.name, {}, onNotice);
-  if (path.length > 0) {
-    const advice = "If the document is one record, remove source.records_path";
-    reading.notify(
-      "RECORDS_PATH_GUESSED",
-      `The records are taken from ${formatPath(path)}, and all else is left out. ${advice}.`,
-    );
-  }
   const limit = new RejectLimit(undefined);
   for await (const { count, rejects } of readRecords(input, reading)) limit.add(count, rejects);
   limit.end();
-  if (format === "csv") config.source.columns = Object.fromEntries((reading.learned.columns ?? []).map(pinOf));
+  if (source.format === "csv") source.columns = Object.fromEntries((reading.learned.columns ?? []).map(pinOf));
   return config;
-}
-
-export function pipelineIdFrom(name: string): string {
-  const stem = name
-    .replace(/(\.\w+)?(\.gz)?$/, "")
-    .normalize("NFD")
-    .replace(/\p{M}/gu, "")
-    .toLowerCase();
-  return (
-    stem
-      .replace(/[^a-z0-9_]+/g, "-")
-      .slice(0, 60)
-      .replace(/^[-_]+|-+$/g, "") || "pipeline"
-  );
 }
 
 /** Strict, so that a pin from one sample never changes a later value. A type that the sample left open gets no pin. */

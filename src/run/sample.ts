@@ -1,12 +1,15 @@
 import { linesOf } from "../formats/ascii.js";
 import type { Input } from "../formats/reading.js";
-import type { Surroundings } from "../handlers/handler.js";
+import { uploadedFiles } from "../handlers/file.js";
+import type { Surroundings, Unit } from "../handlers/handler.js";
 import { systemClock } from "../schema/clock.js";
-import type { Config } from "../schema/config.js";
+import type { Config, Source } from "../schema/config.js";
 import type { Sample } from "../schema/events.js";
 import { ExactJson } from "../schema/exact-json.js";
 import { MIB } from "../schema/limits.js";
-import { type Problem, toProblem } from "../schema/problem.js";
+import { HarvesterError, type Problem, toProblem } from "../schema/problem.js";
+import type { Notice } from "../schema/receipt.js";
+import { guessReading } from "./draft-config.js";
 import { preview, type PreviewOptions } from "./preview.js";
 
 export const SAMPLE_RECORDS = { default: 20, most: 1000 };
@@ -53,6 +56,37 @@ export async function sampleOf(config: Config, options: SampleOptions): Promise<
   if (bytes > MAX_BYTES)
     notices.push({ code: "SAMPLE_CUT", message: `A sample holds ${MAX_BYTES / MIB} MiB of records at most.` });
   return sample;
+}
+
+/** The source with what `harvester init` would guess from the file, the first upload or the first reply. */
+export async function draftSource(
+  config: Config,
+  { input, ...options }: Omit<SampleOptions, "limit">,
+): Promise<{ source: Source; notices: Notice[] }> {
+  const notices: Notice[] = [];
+  const timeout = AbortSignal.timeout(MAX_SECONDS * 1000);
+  const around: Surroundings = {
+    ...options,
+    signal: AbortSignal.any([options.signal, timeout]),
+    clock: systemClock,
+    onWait: () => undefined,
+    notify: (notice) => notices.push(notice),
+  };
+  try {
+    return { source: await guessedSource(config, around, input), notices };
+  } catch (error) {
+    throw timeout.aborted ? new HarvesterError(TIMED_OUT.code, TIMED_OUT.message, TIMED_OUT.hint) : error;
+  }
+}
+
+async function guessedSource(config: Config, around: Surroundings, input?: Input): Promise<Source> {
+  const { id, source } = config;
+  if (source.type === "api") return (await (await import("./draft-api.js")).draftApiConfig(source, around, id)).source;
+  if (source.type !== "file" && source.type !== "very-large-file") return source;
+  const { records_path, ...rest } = source;
+  const uploads = uploadedFiles({ ...around, config, isHarvested: () => false, stored: () => undefined });
+  const file = input ?? ((await uploads.next()).value as Unit).input;
+  return { ...rest, ...(await guessReading(file, around.notify, source.encoding)) } as Source;
 }
 
 /** Why a run would fail this whole file, as far as that shows without calling `enrich`. */

@@ -7,6 +7,7 @@ import { Documents } from "./documents.js";
 import { ExternalApiSource, FileSource, type ReadOptions, VeryLargeFileSource } from "./file-source.js";
 import { Enrich } from "./http-call.js";
 import { ExternalKafkaSource, KafkaSource, type TopicSource } from "./kafka-source.js";
+import { PIPELINE_ID } from "./pipeline-id.js";
 import { expression, Target } from "./publish.js";
 import { SftpSource } from "./sftp-source.js";
 import { bytesOf } from "./units.js";
@@ -24,13 +25,6 @@ export const SOURCE_SCHEMAS = [
 export type Source = Static<(typeof SOURCE_SCHEMAS)[number]>;
 
 const DEFAULT_PART_SIZE = "256MB";
-
-// An id becomes a key prefix and one word of a routing key, so it holds no slash or dot.
-const PIPELINE_ID = /^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$/;
-
-export function isPipelineId(value: unknown): value is string {
-  return typeof value === "string" && PIPELINE_ID.test(value);
-}
 
 export const Config = section(
   {

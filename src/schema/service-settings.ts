@@ -24,6 +24,9 @@ export interface ConsulSettings {
 export interface OidcSettings {
   issuer: string;
   audience: string;
+  /** The console's client, and what it asks for. */
+  clientId: string;
+  scopes: string;
 }
 
 export interface ServiceSettings extends Settings {
@@ -63,6 +66,8 @@ export function readServiceSettings(env: Environment): ServiceSettings {
     oidc: webUrl(env, "HARVESTER_OIDC_ISSUER") && {
       issuer: env.HARVESTER_OIDC_ISSUER!,
       audience: env.HARVESTER_OIDC_AUDIENCE || "harvester",
+      clientId: env.HARVESTER_OIDC_CLIENT_ID || "harvester-console",
+      scopes: env.HARVESTER_OIDC_SCOPES || "openid",
     },
     encryptionKeys: (env.HARVESTER_ENCRYPTION_KEY ?? "").split(",").filter(Boolean),
     jobsAtOnce: count("HARVESTER_JOBS", 4),

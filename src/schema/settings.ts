@@ -61,6 +61,8 @@ export const SETTINGS = {
   HARVESTER_OIDC_ISSUER:
     "The OpenID Connect issuer whose tokens are accepted, such as `https://sso.example.com/realms/harvester`.",
   HARVESTER_OIDC_AUDIENCE: "The audience that they must name. Default: `harvester`.",
+  HARVESTER_OIDC_CLIENT_ID: "The public client with which the console signs people in. Default: `harvester-console`.",
+  HARVESTER_OIDC_SCOPES: "The scopes that the console asks for, with spaces between them. Default: `openid`.",
   HARVESTER_ENCRYPTION_KEY:
     "What stored credentials are encrypted under. To change it, give `NEW,OLD` for one start. Default: the S3 secret key, or a file beside a folder store.",
   HARVESTER_JOBS:

@@ -1,5 +1,6 @@
 import type { SchemaObject } from "ajv";
-import { Config, isPipelineId } from "./config.js";
+import { Config } from "./config.js";
+import { isPipelineId } from "./pipeline-id.js";
 import { ruleFaults } from "./config-rules.js";
 import { type Fault, type KeyPath, valueAt } from "./fault.js";
 import { HarvesterError, type Problem } from "./problem.js";

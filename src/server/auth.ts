@@ -76,8 +76,10 @@ export function requireScope({ scopes }: Caller, scope: Scope): void {
     throw new HarvesterError("FORBIDDEN", `The token lacks the scope ${scope}`, "Use one that has it.");
 }
 
-function callerOf({ sub, azp, scope, scp, pipelines, exp }: JWTPayload): Caller {
-  const granted = wordsIn(scope ?? scp);
+function callerOf({ sub, azp, scope, scp, roles, pipelines, exp }: JWTPayload): Caller {
+  const scopes = wordsIn(scope ?? scp);
+  // People who share one client differ only in their roles. A token that has been narrowed by scope stays narrow.
+  const granted = ALL_SCOPES.some((one) => scopes.includes(one)) ? scopes : [roles].flat();
   return {
     name: sub ?? String(azp),
     scopes: granted.includes("harvester:write") ? ALL_SCOPES : ALL_SCOPES.filter((one) => granted.includes(one)),
@@ -97,6 +99,6 @@ function bearerIn(authorization: string | undefined): string {
   return token;
 }
 
-function unauthorized(message: string): HarvesterError {
+export function unauthorized(message: string): HarvesterError {
   return new HarvesterError("UNAUTHORIZED", message, "Send a current one as Authorization: Bearer TOKEN.");
 }

@@ -8,6 +8,7 @@ import { stringifyExact } from "../schema/exact-json.js";
 import { messageOf, UsageError } from "../schema/problem.js";
 import { keys } from "../storage/keys.js";
 import { byApiToken, byOidc } from "./auth.js";
+import { addConsole, isConsoleView } from "./console.js";
 import { generatedToken } from "./keyring.js";
 import { LogViews } from "./log-views.js";
 import { Metrics } from "./metrics.js";
@@ -43,7 +44,9 @@ export async function openFront(platform: Platform, link?: JobBroker): Promise<F
     frameworkErrors: (error, request, reply) => sendProblem(error, request, reply, log),
   });
   app.setErrorHandler((error, request, reply) => sendProblem(error, request, reply, log));
+  const sendConsole = await addConsole(app, settings);
   app.setNotFoundHandler((request, reply) => {
+    if (isConsoleView(request)) return sendConsole(reply);
     const message = `There is no route ${request.method} ${request.url.split("?")[0]}`;
     sendProblem(new UsageError("ROUTE_UNKNOWN", message, "/v1/docs lists the routes."), request, reply, log);
   });

@@ -42,9 +42,15 @@ export class Keyring {
     return { sealed: this.seal.close(JSON.stringify(value)) };
   }
 
-  open<T>({ sealed }: Sealed): T {
+  /** Undefined for what this keyring did not close. */
+  tryOpen<T>({ sealed }: Sealed): T | undefined {
     const text = this.seal.open(sealed);
-    if (text !== undefined) return JSON.parse(text) as T;
+    return text === undefined ? undefined : (JSON.parse(text) as T);
+  }
+
+  open<T>(record: Sealed): T {
+    const value = this.tryOpen<T>(record);
+    if (value !== undefined) return value;
     throw new StoreError("STORE_DAMAGED", "A stored config cannot be decrypted", "Submit it again.");
   }
 }

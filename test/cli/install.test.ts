@@ -16,6 +16,7 @@ function copyOfProject() {
   const copy = scratchFolder();
   const parts = [
     "src",
+    "web",
     "scripts",
     "config",
     "docs",

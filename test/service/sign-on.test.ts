@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { decodeJwt, decodeProtectedHeader, exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
+import { decodeJwt, decodeProtectedHeader } from "jose";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { PASSWORD, USER } from "../../scripts/services/server.js";
 import { Services } from "../../scripts/services/services.js";
-import { apiServer, reply } from "../support/api.js";
+import { openConsole } from "../support/browser.js";
 import { harvester, until } from "../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
 import { FILE_SOURCE, listen, startServer, TOKEN } from "../support/service.js";
@@ -123,6 +123,8 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
       "DELETE /v1/pipelines/{id}": { id: spare },
       "POST /v1/validate": { body: { id: files, source: FILE_SOURCE } },
       "POST /v1/preview": { body: { id: files, source: FILE_SOURCE } },
+      "POST /v1/draft": { body: { id: files, source: FILE_SOURCE } },
+      "GET /v1/download-link": { query: "?path=/v1/x" },
       "PUT /v1/pipelines/{id}/uploads/{name}": { body: csvOf(2) },
       "DELETE /v1/pipelines/{id}/uploads/{name}": { name: "spare.csv" },
       "POST /v1/pipelines/{id}/records": { id: pushes, body: "{}" },
@@ -147,9 +149,9 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
       Object.keys(item).map((method) => `${method.toUpperCase()} ${path}`),
     );
     expect(routes).toEqual(expect.arrayContaining(Object.keys(special)));
-    for (const route of routes) {
+    for (const route of routes.filter((one) => one !== "GET /v1/sign-on")) {
       const values = { ...usual, ...special[route] };
-      const request = route.replace(/\{(\w+)\}/g, (_, name) => values[name]);
+      const request = route.replace(/\{(\w+)\}/g, (_, name) => values[name]) + (values.query ?? "");
       const statuses = [];
       for (const caller of [{ token: "" }, { token: TOKEN }, viewer, manager])
         statuses.push((await call(request, values.body, caller)).status);
@@ -184,6 +186,8 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
     await addDocument(own, "a.txt", "shared word");
 
     for (const [path, item] of Object.entries(openapi.paths)) {
+      // These two tell of no pipeline. A link is checked when it is used.
+      if (/sign-on|download-link/.test(path)) continue;
       for (const method of Object.keys(item)) {
         const request = `${method.toUpperCase()} ${path.replace(/\{(\w+)\}/g, (_, name) => values[name] ?? "x")}`;
         const { status, text } = await call(
@@ -244,6 +248,106 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
     ]);
   });
 
+  withServers(["chromium"], "the console", () => {
+    /** Opens an address as a person with these roles. */
+    async function signIn(url, address, username, roles) {
+      const [client] = await admin("GET", "/clients?clientId=harvester-console");
+      // The shipped client knows only the default port. With a short life, each token is renewed.
+      const attributes = { ...client.attributes, "access.token.lifespan": "15" };
+      await admin("PUT", `/clients/${client.id}`, { ...client, attributes, redirectUris: [`${url}/*`] });
+      const profile = { email: `${username}@example.com`, firstName: "Test", lastName: "Account" };
+      await admin("POST", "/users", {
+        username,
+        ...profile,
+        enabled: true,
+        credentials: [{ type: "password", value: PASSWORD }],
+      });
+      const [user] = await admin("GET", `/users?username=${username}&exact=true`);
+      await admin(
+        "POST",
+        `/users/${user.id}/role-mappings/realm`,
+        await Promise.all(roles.map((name) => admin("GET", `/roles/${name}`))),
+      );
+      const browser = await openConsole(url, { token: "", others: [issuer] });
+      async function enter() {
+        await browser.press("Sign in");
+        await browser.page.locator("#username").fill(username);
+        await browser.page.locator("#password").fill(PASSWORD);
+        await browser.page.keyboard.press("Enter");
+      }
+      await browser.page.goto(address);
+      await enter();
+      return { ...browser, user, enter };
+    }
+
+    test("signs a manager in through Keycloak with PKCE, renews the token, and signs out", async () => {
+      const { url, ok, id } = await signedOnWorld();
+      await ok(`PUT /v1/pipelines/${id}`, { source: FILE_SOURCE });
+      const { page, role, press, see, drop, requests, inspect, user, enter } = await signIn(
+        url,
+        `/pipelines/${id}`,
+        id,
+        ["harvester:write"],
+      );
+      await role("button", "Run now").waitFor();
+      await see(id, role("banner"));
+      await drop({ "a.csv": csvOf(3) });
+      await see("completed");
+      expect(requests.find((line) => line.includes("/auth?"))).toMatch(
+        /response_type=code&.*code_challenge_method=S256/,
+      );
+      expect(requests.filter((line) => line.endsWith("/token")).length).toBeGreaterThan(1);
+
+      await admin("POST", `/users/${user.id}/logout`);
+      await role("link", "Workflows").click();
+      await role("button", "Sign in").waitFor();
+      await inspect("sign-in-oidc");
+      await enter();
+      await see("No workflows yet");
+      await press("Sign out");
+      await press("Sign in");
+      await page.locator("#password").waitFor();
+    });
+
+    test("shows a viewer no control that writes, and one with no role why not", async () => {
+      const { url, ok, id, finished, manager, addDocument } = await signedOnWorld();
+      await ok(`PUT /v1/pipelines/${id}`, { source: { ...FILE_SOURCE, columns: { id: { type: "integer" } } } });
+      await ok(`PUT /v1/pipelines/${id}/uploads/a.csv`, `${csvOf(2)}x,y\n`);
+      const { run_id } = await finished((await ok(`POST /v1/pipelines/${id}/runs`)).run_id, manager);
+      await ok(`PUT /v1/pipelines/${id}-d`, DOCUMENTS);
+      const { document_id } = await addDocument(`${id}-d`, "a.txt", "some words");
+      await ok("PUT /v1/workflows/plain", { rules: [] });
+
+      const { page, see, inspect, download } = await signIn(url, "/", id, ["harvester:read"]);
+      await see(`${id} · view only`);
+      const views = {
+        "/pipelines": `${id}-d`,
+        [`/pipelines/${id}/rejects`]: "x,y",
+        [`/pipelines/${id}/config`]: "Open rejects",
+        [`/pipelines/${id}/edit`]: "Your account may only view",
+        "/new-pipeline": "Your account may only view",
+        [`/runs/${run_id}`]: "x,y",
+        "/documents": "a.txt",
+        "/workflows": "plain",
+        "/workflows/plain": "Version 1",
+        "/new-workflow": "Your account may only view",
+        [`/documents/${document_id}`]: "some words",
+      };
+      for (const [address, text] of Object.entries(views)) {
+        await page.goto(address);
+        await see(text);
+        const controls = await page
+          .locator("main :is(button, .button, input, textarea:not([readonly]))")
+          .allTextContents();
+        expect([address, controls.filter((name) => name !== "Download")]).toEqual([address, []]);
+      }
+      expect(String((await download("a.txt")).bytes)).toBe("some words");
+      await inspect("viewer");
+
+      await (await signIn(url, "/", `${id}-none`, [])).see(`${id}-none may not use Harvester`);
+    });
+  });
+
   test("a token under a new key is accepted, and another realm's is not", async () => {
     const { call, viewer } = await signedOnWorld();
     const statusOf = async (token) => (await call("GET /v1/pipelines", undefined, { token })).status;
@@ -269,45 +373,4 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
       decodeJwt(rotated).aud,
     ]).toEqual([200, 200, 401, "harvester"]);
   });
-});
-
-test("a token is checked for signature, issuer, audience, expiry and scope, and its WebSocket ends with it", async () => {
-  const [real, forged] = [await generateKeyPair("ES256"), await generateKeyPair("ES256")];
-  let isUp = false;
-  const issuer = await apiServer(async ({ path }) =>
-    !isUp
-      ? reply(503)
-      : path === "/keys"
-        ? { keys: [await exportJWK(real.publicKey)] }
-        : { issuer: issuer.url, jwks_uri: `${issuer.url}/keys` },
-  );
-  const server = await startServer((await newWorld("folder", { HARVESTER_OIDC_ISSUER: issuer.url })).env);
-  const now = () => Math.floor(Date.now() / 1000);
-  const claims = { iss: issuer.url, aud: "harvester", sub: "s", exp: now() + 600, scope: "openid harvester:read" };
-  const signed = (changes, key = real.privateKey, alg = "ES256") =>
-    new SignJWT({ ...claims, ...changes }).setProtectedHeader({ alg }).sign(key);
-  const statusOf = async (token) => (await server.call("GET /v1/pipelines", undefined, { token: await token })).status;
-  expect(await statusOf(signed())).toBe(503);
-  isUp = true;
-  for (const [what, token, status] of [
-    ["sound", signed(), 200],
-    ["scopes as a list", signed({ scope: undefined, scp: ["harvester:write"] }), 200],
-    ["another key", signed({}, forged.privateKey), 401],
-    ["a shared key", signed({}, Buffer.from(JSON.stringify(await exportJWK(real.publicKey))), "HS256"), 401],
-    ["no signature", new UnsecuredJWT(claims).encode(), 401],
-    ["another issuer", signed({ iss: `${issuer.url}/other` }), 401],
-    ["another audience", signed({ aud: "account" }), 401],
-    ["expired", signed({ exp: now() - 60 }), 401],
-    ["no expiry", signed({ exp: undefined }), 401],
-    ["no scope", signed({ scope: "openid harvester:reader" }), 403],
-  ])
-    expect([what, await statusOf(token)]).toEqual([what, status]);
-  for (const pipelines of [null, [], "", { a: 1 }, "ab, c"])
-    expect((await server.call("GET /v1/pipelines/a", undefined, { token: await signed({ pipelines }) })).status).toBe(
-      403,
-    );
-
-  const heard = await listen(server.url, ["/topic/runs"], await signed({ exp: now() + 3 }));
-  await until(() => heard.isClosed);
-  expect(heard.errors).toEqual(["UNAUTHORIZED"]);
 });

@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { chromiumPath } from "../../scripts/services/install.js";
 import { SERVERS } from "../../scripts/services/servers.js";
 import { Services } from "../../scripts/services/services.js";
 
@@ -16,16 +17,19 @@ export default async function setup({ provide }) {
     rmSync(root, { recursive: true, force: true });
   };
 
-  for (const [name, { heavy, optional }] of Object.entries(SERVERS)) {
+  async function prepare(name, how, optional) {
     try {
       if (!(process.env.SERVERS?.split(",").includes(name) ?? !optional)) throw new Error("SERVERS leaves it out");
-      await (heavy ? services.install(name) : services.up(name));
+      await how();
     } catch (error) {
       missing[name] = error.message;
     }
   }
+  for (const [name, { heavy, optional }] of Object.entries(SERVERS))
+    await prepare(name, () => (heavy ? services.install(name) : services.up(name)), optional);
+  await prepare("chromium", chromiumPath);
   const report = Object.entries(missing).map(([name, why]) => `Suites marked [${name}] cannot run: ${why}`);
-  if (Object.keys(missing).some((name) => !SERVERS[name].optional) && process.env.CI === "true") {
+  if (Object.keys(missing).some((name) => !SERVERS[name]?.optional) && process.env.CI === "true") {
     await stop();
     throw new Error(report.join("\n"));
   }

@@ -9,7 +9,9 @@ export async function init(sample: string, { header = [] }: { header?: string[] 
     const { draftApiConfig } = await import("../../run/draft-api.js");
     const headers = header.length > 0 ? Object.fromEntries(header.map(nameAndValue)) : undefined;
     return sayJson(
-      await withStore((store, settings) => draftApiConfig(sample, headers, surroundingsOf(store, settings))),
+      await withStore((store, settings) =>
+        draftApiConfig({ type: "api", url: sample, headers }, surroundingsOf(store, settings)),
+      ),
     );
   }
   const input = await localInput(await requireFile(sample));

@@ -23,7 +23,7 @@ async function runService(start: (settings: ServiceSettings, log: Logger) => Pro
   const [settings, log, stop] = [readServiceSettings(process.env), await openLog(), stopSignal()];
   const service = await start(settings, log);
   log.info({ url: service.url }, "service.started");
-  if (service.url) say(`Harvester listens on ${service.url}. Its API is described at ${service.url}/v1/docs`);
+  if (service.url) say(`The console is at ${service.url}, and the API is described at ${service.url}/v1/docs`);
   if (service.url && !settings.oidc && !settings.apiToken) say("`harvester token` prints the bearer token.");
   if (!stop.aborted) await new Promise((resolve) => stop.addEventListener("abort", resolve));
   log.info("service.draining");

@@ -5,6 +5,7 @@ import swaggerUi from "@fastify/swagger-ui";
 import { type TSchema, Type } from "@sinclair/typebox";
 import type { FastifyInstance, FastifySchema } from "fastify";
 import { section } from "../../schema/building-blocks.js";
+import { ProblemDetails } from "../../schema/rest/pipelines.js";
 import { requirePipeline, type Scope } from "../auth.js";
 import { documentRoutes } from "./documents.js";
 import { fileRoutes } from "./files.js";
@@ -13,12 +14,16 @@ import { multipartRoutes } from "./multipart.js";
 import { pipelineRoutes } from "./pipelines.js";
 import type { Call, RestPlatform, Route } from "./route.js";
 import { runRoutes } from "./runs.js";
-import { Bytes, PATH_PARAMETERS, ProblemDetails } from "./shapes.js";
+import { sampleRoutes } from "./samples.js";
+import { sessionRoutes } from "./session.js";
+import { Bytes, PATH_PARAMETERS } from "./shapes.js";
+import { callerOfTicket, Ticket } from "./tickets.js";
 import { uploadRoutes } from "./uploads.js";
 import { workflowRoutes } from "./workflows.js";
 
 const GROUPS: Record<string, Route[]> = {
-  Pipelines: pipelineRoutes,
+  Session: sessionRoutes,
+  Pipelines: [...pipelineRoutes, ...sampleRoutes],
   Uploads: [...uploadRoutes, ...multipartRoutes],
   Runs: [...runRoutes, ...fileRoutes],
   Documents: documentRoutes,
@@ -66,10 +71,11 @@ export async function addApi(app: FastifyInstance, gate: Gate, platform: RestPla
     for (const route of routes) {
       const [method, path] = route.at.split(" ") as [string, string];
       const scope: Scope = method === "GET" ? "harvester:read" : "harvester:write";
+      const isDownload = route.reply === Bytes;
       const names = [...path.matchAll(/\{(\w+)\}/g)].map(([, name]) => name as keyof Call["params"]);
       const schema = {
         params: Type.Object(Object.fromEntries(names.map((name) => [name, PATH_PARAMETERS[name]]))),
-        querystring: section(route.query ?? {}),
+        querystring: section({ ...route.query, ...(isDownload && { ticket: Ticket }) }),
         headers: Type.Object(route.headers ?? {}),
       };
       const url = path.replace(/\{(\w+)\}/g, ":$1");
@@ -79,7 +85,11 @@ export async function addApi(app: FastifyInstance, gate: Gate, platform: RestPla
         url: url.replace(/:name$/, "*"),
         schema,
         async onRequest(request) {
-          const caller = await gate.admit(request, scope);
+          if (route.isPublic) return gate.count(request);
+          const { ticket } = request.query as { ticket?: unknown };
+          const caller = await (isDownload && typeof ticket === "string"
+            ? gate.admitAs(request, scope, () => callerOfTicket(ticket, request.url, platform.keyring))
+            : gate.admit(request, scope));
           const params = request.params as Partial<Call["params"]> & { "*"?: string };
           params.name = params["*"];
           if (params.id !== undefined) requirePipeline(caller, params.id);
@@ -96,22 +106,29 @@ export async function addApi(app: FastifyInstance, gate: Gate, platform: RestPla
   }
 }
 
-function operationOf({ summary, description = "", body, statuses = [200], reply }: Route, scope: Scope): FastifySchema {
+function operationOf(
+  { summary, description = "", body, formPart, isPublic, statuses = [200], reply }: Route,
+  scope: Scope,
+): FastifySchema {
   const content = (
     schema: TSchema,
     type = schema === Bytes ? "application/octet-stream" : "application/json",
-  ): object => ({
+  ): { content: object } => ({
     content: { [type]: { schema: standard(schema) } },
   });
+  const form =
+    formPart === undefined
+      ? undefined
+      : content(Type.Object({ [formPart]: Type.String({ description: "JSON." }), file: Bytes }), "multipart/form-data");
   const successes = statuses.map((status) => [
     status,
     { description: STATUS_CODES[status], ...(reply ? content(reply) : { type: "null" }) },
   ]);
   return {
     summary,
-    description: `${description} Needs the scope \`${scope}\`.`.trim(),
-    security: [{ bearer: [] }],
-    ...(body && { body: content(body) }),
+    description: isPublic ? description : `${description} Needs the scope \`${scope}\`.`.trim(),
+    security: isPublic ? [] : [{ bearer: [] }],
+    ...(body && { body: { content: { ...content(body).content, ...form?.content } } }),
     response: {
       ...Object.fromEntries(successes),
       default: { description: "What went wrong", ...content(ProblemDetails, "application/problem+json") },

@@ -1,134 +1,26 @@
 import { type Static, Type } from "@sinclair/typebox";
-import { type DocumentRecord, type Fields, shownRecord } from "../../documents/record.js";
+import { type DocumentRecord, shownRecord } from "../../documents/record.js";
 import { search } from "../../documents/search.js";
 import { wholeRecord } from "../../documents/texts.js";
 import { deleteRequestFor, leaveRequest, type Request } from "../../run/documents/requests.js";
-import { oneOf, section } from "../../schema/building-blocks.js";
+import { section } from "../../schema/building-blocks.js";
 import { HarvesterError } from "../../schema/problem.js";
+import { Document, SearchResult, State, StateChange } from "../../schema/rest/documents.js";
+import { Accepted, Upload } from "../../schema/rest/pipelines.js";
 import { requireSetting } from "../../schema/settings.js";
 import { quote } from "../../schema/words.js";
 import { mayUse, requirePipeline } from "../auth.js";
 import { guardOriginals } from "./files.js";
 import { type Call, download, route } from "./route.js";
 import { checkCorrelationId, jobKeys, submit } from "./runs.js";
-import { Accepted, Bytes, page, pageOf, paging, PATH_PARAMETERS, Remark } from "./shapes.js";
-import { measuredBody, placeFor, Upload } from "./uploads.js";
+import { Bytes, page, pageOf, paging, PATH_PARAMETERS } from "./shapes.js";
+import { measuredBody, placeFor } from "./uploads.js";
 
-const Time = Type.Unsafe<Date | string>({ type: "string", format: "date-time" });
-const State = oneOf(["PROCESSED", "SAVED", "FAILED", "DELETED"], { description: "`PROCESSED` means in progress." });
 const filters = {
   pipeline: Type.Optional(PATH_PARAMETERS.id),
   state: Type.Optional(State),
   name: Type.Optional(Type.String({ description: "The whole `file_name`." })),
 };
-
-export const Document = section({
-  workflow: Type.Optional(
-    section({ name: Type.Optional(Type.String()), version: Type.Optional(Type.Integer()), digest: Type.String() }),
-  ),
-  trace: Type.Optional(
-    Type.Array(
-      section({
-        rule: Type.String(),
-        action: Type.String(),
-        outcome: oneOf(["ran", "skipped", "failed"], {}),
-        why: Type.String(),
-        note: Type.Optional(Type.String()),
-        ms: Type.Optional(Type.Number()),
-      }),
-    ),
-  ),
-  fields: Type.Optional(Type.Unsafe<Fields>({ type: "object", description: "What its workflow has added." })),
-  fields_key: Type.Optional(Type.String()),
-  ...{
-    id: Type.String(),
-    pipeline: Type.String(),
-    file_name: Type.String(),
-    file_state: State,
-    reason: Type.Optional(Remark),
-    warnings: Type.Array(Remark),
-  },
-  ...{
-    root: Type.String({ description: "The id of the uploaded file." }),
-    parent: Type.Optional(Type.String()),
-    path: Type.Optional(Type.String()),
-  },
-  attrs: section({
-    ...{
-      name: Type.String(),
-      mime_type: Type.String(),
-      extension: Type.String(),
-      size: Type.Integer(),
-      md5: Type.Optional(Type.String()),
-      sha256: Type.String(),
-    },
-    ...{ modified_at: Time, harvested_at: Time, location: Type.String(), hdfs_path: Type.Optional(Type.String()) },
-  }),
-  metadata: Type.Optional(
-    Type.Partial(
-      section({
-        title: Type.String(),
-        author: Type.String(),
-        created: Time,
-        modified: Time,
-        page_count: Type.Integer(),
-        raw: Type.Array(section({ name: Type.String(), value: Type.String() })),
-      }),
-    ),
-  ),
-  document: Type.Optional(
-    Type.Partial(
-      section({
-        content: Type.String(),
-        content_key: Type.String(),
-        characters: Type.Integer(),
-        page_starts: Type.Array(Type.Integer()),
-        processed_at: Time,
-        ocr: Type.String(),
-        altered: Type.Boolean(),
-      }),
-    ),
-  ),
-});
-
-const StateChange = section({
-  ...{
-    id: Type.String(),
-    pipeline: Type.String(),
-    run_id: Type.String(),
-    correlation_id: Type.Optional(Type.String()),
-    time: Time,
-  },
-  ...{
-    document_id: Type.String(),
-    parent_id: Type.Optional(Type.String()),
-    file_name: Type.String(),
-    file_state: State,
-    reason: Type.Optional(Remark),
-  },
-  ...{ file_last_modified_time: Time, file_mime_extension: Type.String(), file_mime_type: Type.String() },
-  ...{ file_storage_path: Type.String(), file_hdfs_path: Type.Optional(Type.String()) },
-});
-
-const Page = Type.Unsafe<number | null>({ type: ["integer", "null"] });
-const SearchResult = section({
-  total: Type.Integer(),
-  hits: Type.Array(
-    section({
-      ...{
-        id: Type.String(),
-        pipeline: Type.String(),
-        file_name: Type.String(),
-        type: Type.String(),
-        page: Page,
-        snippet_pages: Type.Array(Page),
-      },
-      snippets: Type.Array(Type.String({ description: "HTML in which only `<mark>` is markup." })),
-    }),
-  ),
-  types: Type.Unsafe<Record<string, number>>({ type: "object", additionalProperties: Type.Integer() }),
-  next: Type.Optional(Type.String()),
-});
 
 export const documentRoutes = [
   route({

@@ -1,11 +1,15 @@
 import { type Static, Type } from "@sinclair/typebox";
+import pMap from "p-map";
 import { rejectFiles, rejectsIn, whenPublished } from "../../run/stored.js";
 import { section } from "../../schema/building-blocks.js";
 import { MIB } from "../../schema/limits.js";
 import type { HarvestedFile } from "../../schema/log.js";
 import { HarvesterError, UsageError } from "../../schema/problem.js";
+import { addCounts, noCounts } from "../../schema/receipt.js";
+import { Commit, DataFile, Reject } from "../../schema/rest/pipelines.js";
 import { quote } from "../../schema/words.js";
 import { actionsOf, isRedaction } from "../../schema/workflow.js";
+import { requireEntry } from "../../storage/commit-log.js";
 import { feedChanges } from "../../storage/feed-files.js";
 import { keys } from "../../storage/keys.js";
 import type { PipelineState } from "../../storage/pipeline-state.js";
@@ -13,19 +17,18 @@ import { Shelf } from "../../storage/shelf.js";
 import { requireScope } from "../auth.js";
 import { requireKnown } from "./pipelines.js";
 import { type Call, download, route } from "./route.js";
-import { Bytes, page, pageOf, paging, Reject, StoredFile } from "./shapes.js";
+import { Bytes, page, pageOf, paging } from "./shapes.js";
 import { keyFor } from "./uploads.js";
 
 const MAX_PAGE_BYTES = 8 * MIB;
-
-const File = section({ name: Type.String(), ...StoredFile.properties, commit: Type.Integer() });
+const RECENT_ENTRIES = 60;
 
 export const fileRoutes = [
   route({
     at: "GET /v1/pipelines/{id}/files",
     summary: "List a pipeline's data files, in commit order",
     query: paging,
-    reply: pageOf(File),
+    reply: pageOf(DataFile),
     async handle(call) {
       const { store, params, query } = call;
       const [commit, key] = placeIn(query.after);
@@ -39,7 +42,7 @@ export const fileRoutes = [
         if ((fed += source.files.length) > query.limit!) break;
       }
       files.sort((a, b) => a.commit - b.commit || (a.key < b.key ? -1 : 1));
-      const entryOf = ({ content, gzip, ...file }: HarvestedFile): [string, Static<typeof File>] => [
+      const entryOf = ({ content, gzip, ...file }: HarvestedFile): [string, Static<typeof DataFile>] => [
         `${file.commit}:${file.key}`,
         { name: file.key.split("/").slice(2).join("/"), ...file },
       ];
@@ -64,6 +67,28 @@ export const fileRoutes = [
         `There is no file ${quote(params.name)}`,
         `GET /v1/pipelines/${params.id}/files lists them.`,
       );
+    },
+  }),
+
+  route({
+    at: "GET /v1/pipelines/{id}/volume",
+    summary: "Get what a pipeline has committed lately",
+    description: `The commits with data or rejects among the last ${RECENT_ENTRIES} entries of its log, the earliest first.`,
+    reply: section({ commits: Type.Array(Commit) }),
+    async handle(call) {
+      const { store, logs, params } = call;
+      await requireKnown(call);
+      const { lastCommit } = (await logs.current(params.id)).state;
+      const numbers = Array.from({ length: Math.min(lastCommit, RECENT_ENTRIES) }, (_, i) => lastCommit - i).reverse();
+      const commitAt = async (commit: number): Promise<Static<typeof Commit>[]> => {
+        const entry = await requireEntry(store, params.id, commit);
+        if (entry.type !== "commit" || entry.changes.length === 0) return [];
+        const counts = noCounts();
+        for (const change of entry.changes) addCounts(counts, change.counts);
+        const bytes = entry.changes.flatMap(({ files }) => files).reduce((sum, file) => sum + file.bytes, 0);
+        return [{ commit, at: entry.at, run_id: entry.run_id, counts, bytes }];
+      };
+      return { commits: (await pMap(numbers, commitAt, { concurrency: 8 })).flat() };
     },
   }),
 

@@ -28,9 +28,13 @@ export class Gate {
     return new Gate(app, authenticate, requestsAMinute);
   }
 
-  async admit(request: FastifyRequest, scope: Scope, authorization = request.headers.authorization): Promise<Caller> {
+  admit(request: FastifyRequest, scope: Scope, authorization = request.headers.authorization): Promise<Caller> {
+    return this.admitAs(request, scope, () => this.authenticate(authorization));
+  }
+
+  async admitAs(request: FastifyRequest, scope: Scope, identify: () => Caller | Promise<Caller>): Promise<Caller> {
     try {
-      this.callers.set(request, await this.authenticate(authorization));
+      this.callers.set(request, await identify());
     } finally {
       await this.count(request);
     }
@@ -38,7 +42,7 @@ export class Gate {
     return this.callerOf(request);
   }
 
-  private async count(request: FastifyRequest): Promise<void> {
+  async count(request: FastifyRequest): Promise<void> {
     const verdict = await this.limit(request);
     if (!verdict.isAllowed && verdict.isExceeded) throw new RateLimited(verdict.ttlInSeconds);
   }

@@ -4,6 +4,7 @@ import type { S3Client } from "../../clients/s3.js";
 import { section } from "../../schema/building-blocks.js";
 import { MIB } from "../../schema/limits.js";
 import { HarvesterError } from "../../schema/problem.js";
+import { PartsPlan, Upload } from "../../schema/rest/pipelines.js";
 import { requireSetting } from "../../schema/settings.js";
 import { quoteAll } from "../../schema/words.js";
 import { keys } from "../../storage/keys.js";
@@ -11,7 +12,7 @@ import { getRecord, putRecord } from "../../storage/records.js";
 import { S3Store } from "../../storage/s3-store.js";
 import type { ObjectStore } from "../../storage/store.js";
 import { type Call, jsonBody, route } from "./route.js";
-import { placeFor, Upload } from "./uploads.js";
+import { placeFor } from "./uploads.js";
 
 const PART_BYTES = 64 * MIB;
 const MAX_PARTS = 10_000;
@@ -20,17 +21,6 @@ const URL_SECONDS = 12 * 3600;
 
 const Start = section({ name: Type.String({ minLength: 1 }), bytes: Type.Integer({ minimum: 1, maximum: MAX_BYTES }) });
 
-const Plan = section({
-  ...{ upload_id: Type.String(), ...Start.properties },
-  expires_at: Type.String({ format: "date-time", description: "When the addresses lapse." }),
-  parts: Type.Array(
-    section({ number: Type.Integer(), offset: Type.Integer(), bytes: Type.Integer(), url: Type.String() }),
-    {
-      description: "The parts that are still to be sent. PUT each to its `url`, with no token.",
-    },
-  ),
-});
-
 interface Multipart extends Static<typeof Start> {
   upload_id: string;
   bucket: string;
@@ -38,7 +28,7 @@ interface Multipart extends Static<typeof Start> {
   upload: string;
 }
 
-type Part = Omit<Static<typeof Plan>["parts"][number], "url">;
+type Part = Omit<Static<typeof PartsPlan>["parts"][number], "url">;
 
 export const multipartRoutes = [
   route({
@@ -46,7 +36,7 @@ export const multipartRoutes = [
     summary: "Start an upload that goes straight to a very-large-file pipeline's bucket",
     body: Start,
     statuses: [201],
-    reply: Plan,
+    reply: PartsPlan,
     async handle(call) {
       const config = await call.pipelines.configOf(call.params.id);
       const { name, bytes } = await jsonBody(call, Start);
@@ -62,7 +52,7 @@ export const multipartRoutes = [
   route({
     at: "POST /v1/pipelines/{id}/multipart-uploads/{upload_id}/resume",
     summary: "Get new addresses for the parts that are missing",
-    reply: Plan,
+    reply: PartsPlan,
     async handle(call) {
       const { multipart, client, missing } = await progressOf(call);
       return planOf(multipart, missing, client, call);
@@ -147,7 +137,7 @@ async function planOf(
   parts: Part[],
   client: S3Client,
   { settings }: Call,
-): Promise<Static<typeof Plan>> {
+): Promise<Static<typeof PartsPlan>> {
   const expires_at = new Date(Date.now() + URL_SECONDS * 1000).toISOString();
   const urls = await client.presignParts(
     name,

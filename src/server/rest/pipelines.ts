@@ -1,27 +1,21 @@
-import { Readable } from "node:stream";
 import { type Static, Type } from "@sinclair/typebox";
 import pMap from "p-map";
-import type { Input } from "../../formats/reading.js";
-import { SAMPLE_RECORDS, sampleOf } from "../../run/sample.js";
 import { pipelineIds, statusFrom } from "../../run/status.js";
 import { section } from "../../schema/building-blocks.js";
-import { Config, isEndless, isPipelineId } from "../../schema/config.js";
+import { Config, isEndless } from "../../schema/config.js";
+import { isPipelineId } from "../../schema/pipeline-id.js";
 import { nextScheduled } from "../../schema/cron.js";
 import { digest } from "../../schema/digest.js";
 import { masked } from "../../schema/masking.js";
 import { HarvesterError } from "../../schema/problem.js";
-import { tenantFaults } from "../../schema/trust.js";
-import { ConfigError, validationOf } from "../../schema/validate.js";
+import { Pipeline } from "../../schema/rest/pipelines.js";
+import { ConfigError } from "../../schema/validate.js";
 import { mayUse, requirePipeline } from "../auth.js";
 import { claimsPipeline, type OpenJob } from "../jobs/job.js";
 import type { StoredPipeline } from "../pipelines.js";
 import { MAX_CONFIG_BYTES, readTenantConfig } from "../tenant-config.js";
-import { bodyBytes, type Call, route, whileConnected } from "./route.js";
-import { Bytes, page, pageOf, paging, Pipeline, Sample } from "./shapes.js";
-
-const sampling = {
-  limit: Type.Optional(Type.Integer({ minimum: 1, maximum: SAMPLE_RECORDS.most, default: SAMPLE_RECORDS.default })),
-};
+import { bodyBytes, type Call, route } from "./route.js";
+import { page, pageOf, paging } from "./shapes.js";
 
 export const pipelineRoutes = [
   route({
@@ -56,7 +50,7 @@ export const pipelineRoutes = [
     reply: Pipeline,
     async handle(call) {
       const { queue, pipelines, params } = call;
-      const { config, earlier } = await configIn(call, params.id);
+      const { config, earlier } = await configIn(call, await bodyBytes(call, MAX_CONFIG_BYTES), params.id);
       const stored = await pipelines.put(config, earlier, earlier?.correlation_id);
       const jobs = await queue.list();
       for (const job of jobs) {
@@ -100,35 +94,9 @@ export const pipelineRoutes = [
     description: "One that is not valid gets 422, with each fault under `errors`.",
     body: Config,
     reply: section({ valid: Type.Literal(true) }),
-    handle: (call) => configIn(call).then(() => ({ valid: true as const })),
-  }),
-
-  route({
-    at: "POST /v1/preview",
-    summary: "Show the records that a config would store",
-    description: "It reads the pipeline's uploads, the first page of an API, or a topic. Nothing is stored.",
-    query: sampling,
-    body: Config,
-    reply: Sample,
-    handle: async (call) => sample((await configIn(call)).config, call),
-  }),
-
-  route({
-    at: "POST /v1/pipelines/{id}/preview",
-    summary: "Show the records that a stored pipeline would store",
-    description: "A body is read as a file, in place of the source.",
-    query: sampling,
-    body: Bytes,
-    isBodyOptional: true,
-    reply: Sample,
     async handle(call) {
-      const { settings } = call;
-      const config = await call.pipelines.configOf(call.params.id);
-      // The operator may have closed what was open when it was stored.
-      const validation = validationOf(config, [...tenantFaults(config, settings, settings.trust)]);
-      if (!validation.ok) throw new ConfigError(validation.problems);
-      const bytes = await bodyBytes(call, settings.maxBodyBytes, "HARVESTER_MAX_BODY");
-      return sample(config, call, bytes.length > 0 ? inputOf("sample", bytes) : undefined);
+      await configIn(call, await bodyBytes(call, MAX_CONFIG_BYTES));
+      return { valid: true as const };
     },
   }),
 ];
@@ -139,13 +107,13 @@ export async function requireKnown({ params: { id }, pipelines, logs }: Call): P
   throw new HarvesterError("PIPELINE_UNKNOWN", `There is no pipeline ${id}`, "GET /v1/pipelines lists them.");
 }
 
-export function inputOf(name: string, bytes: Buffer): Input {
-  return { name, size: bytes.length, bytes: (start, end) => Readable.from([bytes.subarray(start, end)]) };
-}
-
 /** With `id`, the config may leave its own out. */
-async function configIn(call: Call, id?: string): Promise<{ config: Config; earlier?: StoredPipeline }> {
-  const read = await readTenantConfig(await bodyBytes(call, MAX_CONFIG_BYTES), call, (value) => {
+export async function configIn(
+  call: Call,
+  bytes: Buffer,
+  id?: string,
+): Promise<{ config: Config; earlier?: StoredPipeline }> {
+  const read = await readTenantConfig(bytes, call, (value) => {
     if (id !== undefined && (value.id ??= id) !== id)
       return [{ at: ["id"], message: "differs from the id in the address", hint: "Leave it out." }];
     if (isPipelineId(value.id)) requirePipeline(call.caller, value.id);
@@ -153,16 +121,6 @@ async function configIn(call: Call, id?: string): Promise<{ config: Config; earl
   });
   if (!read.ok) throw new ConfigError(read.problems);
   return read;
-}
-
-function sample(config: Config, call: Call<{ limit?: number }>, input?: Input): Promise<Static<typeof Sample>> {
-  return sampleOf(config, {
-    settings: call.settings,
-    store: call.store,
-    input,
-    signal: whileConnected(call),
-    limit: call.query.limit!,
-  });
 }
 
 async function viewOf(

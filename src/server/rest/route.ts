@@ -10,6 +10,7 @@ import type { ObjectInfo, ObjectStore } from "../../storage/store.js";
 import type { Caller } from "../auth.js";
 import type { LogViews } from "../log-views.js";
 import type { Platform } from "../platform.js";
+import { MAX_CONFIG_BYTES } from "../tenant-config.js";
 import type { DocumentServers } from "./document-servers.js";
 
 export interface RestPlatform extends Platform {
@@ -36,6 +37,10 @@ export interface Route<Query extends TProperties = TProperties, Reply extends TS
   headers?: TProperties;
   body?: TSchema;
   isBodyOptional?: true;
+  /** The body may also be a form, with JSON under this name and a `file`. */
+  formPart?: string;
+  /** It takes no token, and has no caller. */
+  isPublic?: true;
   /** The handler's first, unless it sets another. */
   statuses?: number[];
   reply?: Reply;
@@ -48,17 +53,21 @@ export function route<Query extends TProperties, Reply extends TSchema>(definiti
   return definition;
 }
 
+export function isForm({ request }: Call): boolean {
+  return /^multipart\/form-data/i.test(request.headers["content-type"] ?? "");
+}
+
 /** The body as it comes. It fails if the client breaks off, so that no part of a body is ever stored. */
-export async function* bodyChunks({ request }: Call, maxBytes: number, setting?: string): AsyncGenerator<Buffer> {
+export function bodyChunks(call: Call, maxBytes: number, setting?: string): AsyncGenerator<Buffer> {
+  if (!isForm(call)) return chunksUpTo(call, maxBytes, setting);
+  const hint = "Send the bytes themselves, as `curl --data-binary @FILE` or `curl -T FILE` does.";
+  throw new UsageError("USAGE", "The body is a form", hint);
+}
+
+async function* chunksUpTo({ request }: Call, maxBytes: number, setting?: string): AsyncGenerator<Buffer> {
   const hint = setting ? `Send less at once, or have the operator raise ${setting}.` : "Send less.";
   const tooLarge = new HarvesterError("BODY_TOO_LARGE", `The body is larger than ${maxBytes} bytes`, hint);
   if (Number(request.headers["content-length"]) > maxBytes) throw tooLarge;
-  if (/^multipart\/form-data/i.test(request.headers["content-type"] ?? ""))
-    throw new UsageError(
-      "USAGE",
-      "The body is a form",
-      "Send the bytes themselves, as `curl --data-binary @FILE` or `curl -T FILE` does.",
-    );
   let bytes = 0;
   for await (const chunk of request.raw.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
     if ((bytes += chunk.length) > maxBytes) throw tooLarge;
@@ -68,6 +77,22 @@ export async function* bodyChunks({ request }: Call, maxBytes: number, setting?:
 
 export function bodyBytes(call: Call, maxBytes: number, setting?: string): Promise<Buffer> {
   return buffer(bodyChunks(call, maxBytes, setting));
+}
+
+/** A form with some JSON under `part`, and a file to try it on under `file`. */
+export async function formWithFile(call: Call, part: string): Promise<{ json: Buffer; name: string; bytes: Buffer }> {
+  const body = await buffer(chunksUpTo(call, call.settings.maxBodyBytes + MAX_CONFIG_BYTES, "HARVESTER_MAX_BODY"));
+  const headers = { "content-type": call.request.headers["content-type"]! };
+  const form = await new Response(body, { headers }).formData().catch(() => undefined);
+  const [json, file] = [form?.get(part), form?.get("file")];
+  if (!json || !(file instanceof File))
+    throw new UsageError(
+      "USAGE",
+      `The form needs the parts ${part} and file`,
+      `Send it as \`curl -F ${part}=@JSON -F file=@FILE\` does.`,
+    );
+  const bytesOf = async (value: Blob | string): Promise<Buffer> => Buffer.from(await new Blob([value]).arrayBuffer());
+  return { json: await bytesOf(json), name: file.name, bytes: await bytesOf(file) };
 }
 
 /** No body counts as `{}`. */

@@ -5,6 +5,7 @@ import { pipelineIds } from "../../run/status.js";
 import { section } from "../../schema/building-blocks.js";
 import { HarvesterError, UsageError } from "../../schema/problem.js";
 import { emptyTally } from "../../schema/receipt.js";
+import { Accepted, Run } from "../../schema/rest/pipelines.js";
 import { runWithId } from "../../storage/pipeline-state.js";
 import { history, receiptOf } from "../../storage/receipts.js";
 import { mayUse } from "../auth.js";
@@ -20,7 +21,7 @@ import {
 import type { Draft } from "../jobs/queue.js";
 import { requireKnown } from "./pipelines.js";
 import { type Call, jsonBody, route } from "./route.js";
-import { Accepted, page, pageOf, paging, Run } from "./shapes.js";
+import { page, pageOf, paging } from "./shapes.js";
 
 export const jobKeys = {
   correlation_id: Type.Optional(Type.String({ minLength: 1, description: "Comes back on every event of the run." })),

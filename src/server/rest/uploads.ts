@@ -2,17 +2,15 @@ import { createHash, randomUUID } from "node:crypto";
 import { Type } from "@sinclair/typebox";
 import { type Inbox, inboxOf } from "../../handlers/file.js";
 import { firstFault } from "../../run/sample.js";
-import { section } from "../../schema/building-blocks.js";
 import type { Config, Source } from "../../schema/config.js";
 import { HarvesterError, messageOf } from "../../schema/problem.js";
+import { Accepted, Upload } from "../../schema/rest/pipelines.js";
 import { quote } from "../../schema/words.js";
 import { checkKey, foldersOf } from "../../storage/key-book.js";
-import { inputOf } from "./pipelines.js";
 import { bodyBytes, bodyChunks, type Call, route } from "./route.js";
 import { checkCorrelationId, idempotency, jobKeys, keyedRunId, submit } from "./runs.js";
-import { Accepted, Bytes, page, pageOf, paging } from "./shapes.js";
-
-export const Upload = section({ name: Type.String(), bytes: Type.Integer(), sha256: Type.Optional(Type.String()) });
+import { inputOf } from "./samples.js";
+import { Bytes, page, pageOf, paging } from "./shapes.js";
 
 const TAKE_UPLOADS: Source["type"][] = ["file", "very-large-file", "external-api"];
 

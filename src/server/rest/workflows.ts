@@ -5,12 +5,12 @@ import { shownRecord } from "../../documents/record.js";
 import { decodeText } from "../../formats/text.js";
 import { section } from "../../schema/building-blocks.js";
 import { HarvesterError, messageOf } from "../../schema/problem.js";
+import { Document } from "../../schema/rest/documents.js";
 import { withinTimeLimit } from "../../schema/time-limit.js";
 import { ConfigError, problemsOf } from "../../schema/validate.js";
 import { type Kind, Shelf, type Shelved } from "../../storage/shelf.js";
 import { MAX_CONFIG_BYTES, MAX_CONFIG_SECONDS } from "../tenant-config.js";
-import { Document } from "./documents.js";
-import { bodyBytes, type Call, route, type Route, whileConnected } from "./route.js";
+import { bodyBytes, type Call, formWithFile, isForm, route, type Route, whileConnected } from "./route.js";
 import { Bytes, page, pageOf, paging } from "./shapes.js";
 
 const version = Type.Optional(Type.Integer({ minimum: 1, description: "Default: the latest." }));
@@ -20,17 +20,22 @@ export const workflowRoutes = [
   route({
     at: "POST /v1/workflows/{workflow}/test",
     summary: "Try a workflow on the file in the body",
-    description: "Nothing is stored or sent. The file comes first in the reply, and then its members.",
+    description:
+      "Nothing is stored or sent. The file comes first in the reply, and then its members. A form's workflow is tried in place of the stored one.",
+    formPart: "workflow",
     query: { name: Type.Optional(Type.String({ default: "file", description: "The file's name, for conditions." })) },
     body: Bytes,
     reply: section({ documents: Type.Array(Document) }),
     async handle(call) {
       const { store, settings, params, query } = shared(call);
-      const plan = await planOf(store, params.workflow);
-      const bytes = await bodyBytes(call, settings.maxBodyBytes, "HARVESTER_MAX_BODY");
+      const form = isForm(call) ? await formWithFile(call, "workflow") : undefined;
+      const plan = await planOf(store, form ? await entryIn(form.json, "workflow") : params.workflow);
+      const bytes = form?.bytes ?? (await bodyBytes(call, settings.maxBodyBytes, "HARVESTER_MAX_BODY"));
       const { tryWorkflow } = await import("../../documents/trial.js");
       return {
-        documents: (await tryWorkflow(plan, query.name!, bytes, settings, whileConnected(call))).map(shownRecord),
+        documents: (await tryWorkflow(plan, form?.name ?? query.name!, bytes, settings, whileConnected(call))).map(
+          shownRecord,
+        ),
       };
     },
   }),
@@ -69,7 +74,13 @@ function routesOf(kind: Kind): Route[] {
       description: "The same value makes no new version.",
       body: schema,
       reply: Entry,
-      handle: async (call) => putEntry(shared(call).store, kind, call.params[kind], await entryIn(call, kind)),
+      handle: async (call) =>
+        putEntry(
+          shared(call).store,
+          kind,
+          call.params[kind],
+          await entryIn(await bodyBytes(call, MAX_CONFIG_BYTES), kind),
+        ),
     }),
     route({
       at: `GET ${one}`,
@@ -98,8 +109,8 @@ function shared<T extends Call>(call: T): T {
   );
 }
 
-async function entryIn(call: Call, kind: Kind): Promise<Shelved[Kind]> {
-  const text = await decodeText(await bodyBytes(call, MAX_CONFIG_BYTES));
+async function entryIn<K extends Kind>(bytes: Buffer, kind: K): Promise<Shelved[K]> {
+  const text = await decodeText(bytes);
   try {
     return withinTimeLimit(MAX_CONFIG_SECONDS, () => parseEntry(kind, text));
   } catch (error) {

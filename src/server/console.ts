@@ -1,0 +1,53 @@
+import { readFile } from "node:fs/promises";
+import { fileURLToPath } from "node:url";
+import fastifyStatic from "@fastify/static";
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { builtFile } from "../formats/built-file.js";
+import type { ServiceSettings } from "../schema/service-settings.js";
+
+const VIEWS = /^\/((pipelines|runs|documents|search|workflows|new-pipeline|new-workflow|signed-in)(\/.*)?)?$/;
+
+/** The console routes its own views, so each of their addresses gets its one page. */
+export function isConsoleView({ method, url }: FastifyRequest): boolean {
+  return method === "GET" && VIEWS.test(url.split("?")[0]!);
+}
+
+/** Serves the console's files, and returns what sends its page. */
+export async function addConsole(
+  app: FastifyInstance,
+  settings: ServiceSettings,
+): Promise<(reply: FastifyReply) => void> {
+  const page = await readFile(builtFile("web/index.html"));
+  const root = fileURLToPath(builtFile("web/assets"));
+  // Their names hold their digests.
+  await app.register(fastifyStatic, {
+    root,
+    prefix: "/assets/",
+    immutable: true,
+    maxAge: "365d",
+    decorateReply: false,
+  });
+  const headers = {
+    "content-security-policy": policyFor(settings),
+    "referrer-policy": "no-referrer",
+    "cache-control": "no-cache",
+  };
+  return (reply) => void reply.type("text/html; charset=utf-8").headers(headers).send(page);
+}
+
+function policyFor({ oidc, store, publicMinioUrl }: ServiceSettings): string {
+  const issuer = oidc && new URL(oidc.issuer);
+  const minio = "server" in store ? (publicMinioUrl ?? store.server.url) : undefined;
+  const origins = [issuer, minio].flatMap((url) => url?.origin ?? []);
+  return [
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self'",
+    ["connect-src 'self'", ...origins].join(" "),
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    "require-trusted-types-for 'script'",
+  ].join("; ");
+}

@@ -1,0 +1,83 @@
+import {
+  type InfiniteData,
+  QueryClient,
+  useInfiniteQuery,
+  type UseInfiniteQueryResult,
+  useMutation,
+  type UseMutationResult,
+  useQuery,
+  type UseQueryResult,
+} from "@tanstack/react-query";
+import { ApiError, call, withQuery } from "./client.js";
+
+/** Without RabbitMQ, no event tells of the runs of other processes. */
+const REFRESH_MS = 15_000;
+
+export const queryClient = new QueryClient({
+  defaultOptions: {
+    queries: {
+      // The server may be on this very machine.
+      networkMode: "always",
+      retry: (failures, error) => failures < 1 && error instanceof ApiError && [0, 502, 503].includes(error.status),
+      refetchOnWindowFocus: ({ queryKey }) => queryKey[0] === "live",
+      refetchOnReconnect: false,
+    },
+    mutations: { networkMode: "always" },
+  },
+});
+
+/** Reads again all that is on the screen and may have changed. */
+export function refresh(): Promise<void> {
+  return queryClient.invalidateQueries({ queryKey: ["live"] }, { cancelRefetch: false });
+}
+
+interface Watching<Reply> {
+  isOn?: boolean;
+  everyMs?: number;
+  /** Whether this reply is the last word. */
+  until?: (reply: Reply) => boolean;
+}
+
+export function useLive<Reply>(
+  address: string,
+  { isOn = true, everyMs = REFRESH_MS, until }: Watching<Reply> = {},
+): UseQueryResult<Reply> {
+  return useQuery<Reply>({
+    queryKey: ["live", address],
+    queryFn: ({ signal }) => call<Reply>("GET", address, undefined, signal),
+    enabled: ({ state: { data } }) => isOn && !(data !== undefined && until?.(data)),
+    refetchInterval: everyMs,
+    // A name that is deleted and added again must not show its earlier state.
+    gcTime: 0,
+  });
+}
+
+/** For what changes only with `version`. */
+export function useVersioned<Reply>(address: string, version: unknown): UseQueryResult<Reply> {
+  return useQuery({
+    queryKey: ["versioned", address, version],
+    queryFn: ({ signal }) => call<Reply>("GET", address, undefined, signal),
+    staleTime: Infinity,
+    placeholderData: (earlier, query) => (query?.queryKey[1] === address ? earlier : undefined),
+  });
+}
+
+export type Pages<Reply> = UseInfiniteQueryResult<InfiniteData<Reply>>;
+
+export function usePages<Reply extends { next?: string }>(address: string, limit = 25): Pages<Reply> {
+  return useInfiniteQuery({
+    queryKey: ["live", "pages", address, limit],
+    queryFn: ({ pageParam, signal }) =>
+      call<Reply>("GET", withQuery(address, { limit, after: pageParam }), undefined, signal),
+    initialPageParam: "",
+    getNextPageParam: ({ next }) => next,
+    refetchInterval: REFRESH_MS,
+  });
+}
+
+/** Something that changes the server, after which the screen is read again. */
+export function useAction<Result, Input = void>(
+  perform: (input: Input) => Promise<Result>,
+): UseMutationResult<Result, Error, Input> {
+  return useMutation({ mutationFn: perform, onSettled: () => void refresh() });
+}

@@ -1,0 +1,37 @@
+import type { Static } from "@sinclair/typebox";
+import type * as documents from "../../../src/schema/rest/documents.js";
+import type * as pipelines from "../../../src/schema/rest/pipelines.js";
+import type * as session from "../../../src/schema/rest/session.js";
+import type { Workflow } from "../../../src/schema/workflow.js";
+
+export type { Config, Source } from "../../../src/schema/config.js";
+export type { FeedbackEvent, Progress } from "../../../src/schema/events.js";
+
+export type Accepted = Static<typeof pipelines.Accepted>;
+export type Commit = Static<typeof pipelines.Commit>;
+export type DataFile = Static<typeof pipelines.DataFile>;
+export type Draft = Static<typeof pipelines.Draft>;
+export type PartsPlan = Static<typeof pipelines.PartsPlan>;
+export type Pipeline = Static<typeof pipelines.Pipeline>;
+export type Problem = Static<typeof pipelines.Problem>;
+export type ProblemDetails = Static<typeof pipelines.ProblemDetails>;
+export type Reject = Static<typeof pipelines.Reject>;
+export type Remark = Static<typeof pipelines.Remark>;
+export type Run = Static<typeof pipelines.Run>;
+export type Sample = Static<typeof pipelines.Sample>;
+export type Document = Static<typeof documents.Document>;
+export type SearchResult = Static<typeof documents.SearchResult>;
+export type Session = Static<typeof session.Session>;
+export type SignOn = Static<typeof session.SignOn>;
+
+export interface StoredWorkflow {
+  name: string;
+  version: number;
+  stored_at: string;
+  value: Workflow;
+}
+
+export interface Page<Item> {
+  items: Item[];
+  next?: string;
+}

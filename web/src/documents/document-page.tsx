@@ -1,0 +1,116 @@
+import type { ReactNode } from "react";
+import { Link, useLocation } from "wouter";
+import { ApiError, call, path } from "../api/client.js";
+import { useAction, useLive, usePages, useVersioned } from "../api/queries.js";
+import type { Accepted, Document, Page as PageOf, Run } from "../api/types.js";
+import { useSession } from "../sign-in/session.js";
+import { DeleteButton, DownloadButton } from "../ui/buttons.js";
+import { useAddressQuery } from "../ui/hooks.js";
+import { Page, Section } from "../ui/page.js";
+import { Failure, Listed, Loaded } from "../ui/states.js";
+import { Metadata, Text, Trace, Troubles } from "./contents.js";
+import { DocumentTable } from "./document-table.js";
+import { DocumentState } from "./state.js";
+
+const POLL_MS = 500;
+
+export function DocumentPage({ id }: { id: string }): ReactNode {
+  const query = useLive<Document>(path`/documents/${id}?text=false`);
+  const document = query.data;
+  const trail: [string, string][] = [["Documents", "/documents"]];
+  if (document) trail.push([document.pipeline, path`/documents?pipeline=${document.pipeline}`]);
+  if (document?.parent) trail.push(["The file that holds it", path`/documents/${document.parent}`]);
+  return (
+    <Page
+      title={document?.file_name ?? "Document"}
+      trail={trail}
+      status={document && <DocumentState document={document} />}
+      actions={document && <Actions document={document} />}
+    >
+      <Loaded query={query}>{(found) => <Contents document={found} />}</Loaded>
+    </Page>
+  );
+}
+
+function Actions({ document: { id, root, file_name, pipeline } }: { document: Document }): ReactNode {
+  const { mayWrite } = useSession();
+  const [, navigate] = useLocation();
+  const address = path`/documents/${id}`;
+  const retry = useAction(() => call<Accepted>("POST", `${address}/retry`));
+  return (
+    <>
+      <Failure error={retry.error} />
+      {retry.data && (
+        <Link role="status" href={path`/runs/${retry.data.run_id}`}>
+          See its run
+        </Link>
+      )}
+      {mayWrite && id === root && (
+        <DeleteButton
+          question={`Delete ${file_name}?`}
+          consequence="Its original, its text, the files inside it and its search entries go. This cannot be undone."
+          remove={async () => succeeded(await call<Accepted>("DELETE", address))}
+          onDone={() => navigate(path`/documents?pipeline=${pipeline}`)}
+        />
+      )}
+      {mayWrite && (
+        <button disabled={retry.isPending} onClick={() => retry.mutate()}>
+          Read again
+        </button>
+      )}
+      {id === root && (
+        <DownloadButton address={`${address}/original`} name={file_name}>
+          Download
+        </DownloadButton>
+      )}
+    </>
+  );
+}
+
+/** A delete is a run, and nothing is gone until it has ended. */
+async function succeeded({ run_id }: Accepted): Promise<void> {
+  for (;;) {
+    const { state, finished_at, errors } = await call<Run>("GET", path`/runs/${run_id}`);
+    if (state === "failed" || state === "cancelled")
+      throw new ApiError(errors[0]?.message ?? `Its run was ${state}`, errors[0]?.hint ?? "");
+    if (finished_at) return;
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  }
+}
+
+function Contents({ document }: { document: Document }): ReactNode {
+  const { id, workflow } = document;
+  const [{ page }, change] = useAddressQuery();
+  const whole = useVersioned<Document>(path`/documents/${id}`, [
+    document.file_state,
+    document.document?.processed_at,
+    workflow?.digest,
+  ]);
+  const members = usePages<PageOf<Document>>(path`/documents?parent=${id}`);
+  const version = workflow?.name && (
+    <Link href={path`/workflows/${workflow.name}?version=${workflow.version!}`}>
+      {workflow.name}, version {workflow.version}
+    </Link>
+  );
+  return (
+    <>
+      <Troubles document={document} />
+      <div className="beside">
+        <div className="stack loose">
+          <Loaded query={whole}>
+            {(found) => <Text document={found} page={Number(page)} onPage={(next) => change({ page: String(next) })} />}
+          </Loaded>
+          {(members.isError || members.data?.pages[0]?.items[0]) && (
+            <Section title="Files inside">
+              <Listed query={members} empty={null}>
+                {(items) => <DocumentTable label="Members" documents={items} />}
+              </Listed>
+            </Section>
+          )}
+          <Trace document={document} aside={version} />
+        </div>
+        <Metadata document={{ ...document, fields: whole.data?.fields ?? document.fields }} />
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,29 @@
+import type { ReactNode } from "react";
+import { Link } from "wouter";
+import { path } from "../api/client.js";
+import type { Document } from "../api/types.js";
+import { Ago, size } from "../ui/format.js";
+import { type Column, Table } from "../ui/table.js";
+import { DocumentState } from "./state.js";
+
+const COLUMNS: Column<Document>[] = [
+  {
+    name: "Name",
+    look: "wraps",
+    cell: ({ id, file_name, reason }) => (
+      <>
+        <Link href={path`/documents/${id}`}>{file_name}</Link>
+        {reason && <p className="muted">{reason.message}</p>}
+      </>
+    ),
+  },
+  { name: "State", cell: (document) => <DocumentState document={document} /> },
+  { name: "Pipeline", cell: ({ pipeline }) => pipeline },
+  { name: "Type", cell: ({ attrs }) => <span title={attrs.mime_type}>{attrs.extension || attrs.mime_type}</span> },
+  { name: "Size", look: "number", cell: ({ attrs }) => size(attrs.size) },
+  { name: "Added", cell: ({ attrs }) => <Ago time={attrs.harvested_at} /> },
+];
+
+export function DocumentTable({ label, documents }: { label: string; documents: Document[] }): ReactNode {
+  return <Table label={label} rows={documents} columns={COLUMNS} keyOf={({ id }) => id} />;
+}

@@ -1,0 +1,13 @@
+import type { ReactNode } from "react";
+import type { Document } from "../api/types.js";
+import { Badge } from "../ui/badge.js";
+
+export function DocumentState({ document: { file_state, reason } }: { document: Document }): ReactNode {
+  const states = {
+    PROCESSED: "reading",
+    SAVED: reason ? "skipped" : "searchable",
+    FAILED: "failed",
+    DELETED: "deleted",
+  };
+  return <Badge state={states[file_state]} />;
+}

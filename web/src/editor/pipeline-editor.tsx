@@ -1,0 +1,189 @@
+import type { ReactNode } from "react";
+import { ApiError } from "../api/client.js";
+import { type Kind, KINDS, takesFiles } from "../pipelines/describe.js";
+import { useSession } from "../sign-in/session.js";
+import { DropZone } from "../ui/drop-zone.js";
+import { Field } from "../ui/field.js";
+import { size } from "../ui/format.js";
+import { JsonEditor } from "../ui/json-editor.js";
+import { Section } from "../ui/page.js";
+import { Empty, Failure, Loading, NeedsSettings, Remarks } from "../ui/states.js";
+import { valueAt, withValue } from "./config-text.js";
+import { SampleView } from "./sample-view.js";
+import { faultAt, type FormState, SettingFields } from "./setting-fields.js";
+import { SETTINGS } from "./settings.js";
+import { type Editor, useEditor } from "./use-editor.js";
+
+interface PartProps {
+  editor: Editor;
+  form: FormState;
+  isNew: boolean;
+}
+
+export function PipelineEditor({ firstText, storedId }: { firstText: string; storedId?: string }): ReactNode {
+  const editor = useEditor(firstText, storedId);
+  const { text, setText, config, kind, problems, hasTried, files, isSaving } = editor;
+  const { missing } = useSession();
+  const lacking = kind === "kafka" || kind === "documents" ? missing[kind] : [];
+  const form = {
+    text,
+    onChange: setText,
+    // A field that the user has not come to yet is no mistake.
+    problems: problems.filter(({ path = "" }) => hasTried || (valueAt(config, path.split("[")[0]!) ?? "") !== ""),
+  };
+  const parts = { editor, form, isNew: !storedId };
+  const groups = kind && lacking.length === 0 ? SETTINGS[kind] : {};
+  const mayRun = kind !== "documents" && (!takesFiles(kind) || files.length > 0 || storedId);
+  return (
+    <div className="beside">
+      <fieldset className="stack loose" disabled={!config || isSaving}>
+        <SourcePart {...parts} lacking={lacking} />
+        {kind && kind !== "documents" && lacking.length === 0 && <RecordsPart {...parts} />}
+        {groups.pagination && (
+          <Section title="Pagination">
+            <div className="fields">
+              <SettingFields group="pagination" form={form} />
+            </div>
+          </Section>
+        )}
+        {groups.timing && (
+          <Section title="When to run">
+            <div className="fields">
+              <SettingFields group="timing" form={form} />
+            </div>
+          </Section>
+        )}
+      </fieldset>
+      <div className="stays">
+        <Section title="Config">
+          <JsonEditor
+            label="Config as JSON"
+            text={text}
+            problems={hasTried || !config || config.id ? problems : []}
+            onChange={setText}
+          />
+          <Failure error={editor.saveError} />
+          <div className="row end">
+            <button
+              className={mayRun ? undefined : "primary"}
+              disabled={isSaving || lacking.length > 0}
+              onClick={() => editor.save("stop")}
+            >
+              Save
+            </button>
+            {mayRun && (
+              <button className="primary" disabled={isSaving || lacking.length > 0} onClick={() => editor.save("run")}>
+                Save and run
+              </button>
+            )}
+          </div>
+        </Section>
+      </div>
+    </div>
+  );
+}
+
+function SourcePart({ editor, form, isNew, lacking }: PartProps & { lacking: string[] }): ReactNode {
+  const { text, setText, config, kind, files } = editor;
+  return (
+    <Section title={isNew || !kind ? "Source" : KINDS[kind]}>
+      {isNew && (
+        <div className="choices" role="radiogroup" aria-label="Kind of source">
+          {Object.entries(KINDS).map(([one, name]) => (
+            <label key={one}>
+              <input type="radio" name="kind" checked={one === kind} onChange={() => editor.setKind(one as Kind)} />{" "}
+              {name}
+            </label>
+          ))}
+        </div>
+      )}
+      {lacking.length > 0 ? (
+        <NeedsSettings part="This source" settings={lacking} />
+      ) : (
+        <>
+          {takesFiles(kind) && (
+            <DropZone label="Drop files here" help="The first is the sample." onFiles={editor.setFiles} />
+          )}
+          {takesFiles(kind) && files.length > 0 && (
+            <ul className="row" aria-label="Files to upload">
+              {files.map((file, index) => (
+                <li key={index} className="chip">
+                  {file.name} <span className="muted">{size(file.size)}</span>
+                  <button
+                    type="button"
+                    className="link"
+                    aria-label={`Leave out ${file.name}`}
+                    onClick={() => editor.setFiles(files.filter((one) => one !== file))}
+                  >
+                    ✕
+                  </button>
+                </li>
+              ))}
+            </ul>
+          )}
+          <div className="fields">
+            <Field
+              label="Name"
+              value={String(config?.id ?? "")}
+              isReadOnly={!isNew}
+              fault={faultAt(form.problems, "id")}
+              onChange={(id) => setText(withValue(text, "id", id))}
+            />
+            <SettingFields group="source" form={form} />
+          </div>
+        </>
+      )}
+    </Section>
+  );
+}
+
+function RecordsPart({ editor, form, isNew }: PartProps): ReactNode {
+  const { text, setText, config = {}, kind, files, needsUpload, sample, isFetching, fetchError } = editor;
+  const { max_body_bytes } = useSession();
+  const isOpaque = valueAt(config, "source.format") === "other";
+  const readsFile = takesFiles(kind) && (files[0] ? files[0].size <= max_body_bytes : isNew);
+  // A config's own faults are shown at their fields.
+  const isInvalid = fetchError instanceof ApiError && fetchError.problems.length > 0;
+  const fetchButton = !readsFile && !isOpaque && (
+    <button
+      type="button"
+      className={sample.data && !editor.isSampleOld ? undefined : "primary"}
+      disabled={isFetching}
+      onClick={editor.fetchSample}
+    >
+      {needsUpload ? "Upload and sample" : "Fetch a sample"}
+    </button>
+  );
+  function advice(): string {
+    if (isOpaque) return "Such files are stored as they are.";
+    if (isInvalid) return "Correct what is marked first.";
+    if (needsUpload)
+      return `A file over ${size(max_body_bytes)} is uploaded first. That saves the pipeline, and runs nothing.`;
+    return readsFile ? "Drop a file to see its records." : "A sample stores nothing.";
+  }
+  return (
+    <Section title="Records" aside={fetchButton}>
+      <div className="fields">
+        <SettingFields group="reading" form={form} />
+      </div>
+      {!isInvalid && <Failure error={fetchError} />}
+      <Remarks remarks={editor.guessNotices} tone="plain" />
+      {editor.isSampleOld && !isFetching && <p className="note plain">The config has changed since this sample.</p>}
+      {isFetching && <Loading>Reading a sample…</Loading>}
+      {sample.data && !isOpaque ? (
+        <SampleView
+          sample={sample.data}
+          config={config}
+          fault={faultAt(form.problems, "fields")}
+          onChoice={(choice) => setText(withValue(text, "fields", choice))}
+        />
+      ) : (
+        !isFetching && (
+          <Empty title={isOpaque ? "No records" : "No sample yet"}>
+            <p>{advice()}</p>
+          </Empty>
+        )
+      )}
+    </Section>
+  );
+}

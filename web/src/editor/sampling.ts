@@ -1,0 +1,34 @@
+import { call, formOf, request } from "../api/client.js";
+import { type Exact, exactList } from "../api/exact.js";
+import type { Draft, Sample } from "../api/types.js";
+import { valueAt, withValues } from "./config-text.js";
+
+export type ExactSample = Omit<Sample, "records"> & { records: Exact[] };
+
+/** The config less what plays no part in a sample, and less the choice of fields, which is made from it. */
+export function samplingConfig(text: string): string {
+  return withValues(text, { fields: undefined, contract: undefined, schedule: undefined, publish: undefined });
+}
+
+function bodyOf(config: string, file?: File): BodyInit {
+  return file ? formOf("config", config, file) : config;
+}
+
+/** Without a file, the server reads the source. */
+export async function takeSample(config: string, file: File | undefined, signal: AbortSignal): Promise<ExactSample> {
+  const reply = await (await request("/preview", { method: "POST", body: bodyOf(config, file), signal })).text();
+  return { ...(JSON.parse(reply) as Sample), records: exactList(reply, "records") };
+}
+
+/** What the server makes of the source, by key. */
+export async function guesses(
+  text: string,
+  file?: File,
+): Promise<{ values: Record<string, unknown>; notices: Draft["notices"] }> {
+  const draft = await call<Draft>("POST", "/draft", bodyOf(samplingConfig(text), file));
+  const keys = ["source.format", "source.records_path"];
+  if (draft.source.type === "api") keys.push("source.pagination");
+  // The address has lost its page parameters. One with a credential comes back masked.
+  if (draft.source.type === "api" && !draft.source.url.includes("[hidden]")) keys.push("source.url");
+  return { values: Object.fromEntries(keys.map((at) => [at, valueAt(draft, at)])), notices: draft.notices };
+}

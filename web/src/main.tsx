@@ -1,0 +1,19 @@
+import { QueryClientProvider } from "@tanstack/react-query";
+import { StrictMode } from "react";
+import { createRoot } from "react-dom/client";
+import { queryClient } from "./api/queries.js";
+import { Shell } from "./shell.js";
+import { Gate } from "./sign-in/gate.js";
+import "./styles/base.css";
+import "./styles/layout.css";
+import "./styles/parts.css";
+import { applyStoredTheme } from "./ui/theme.js";
+
+applyStoredTheme();
+createRoot(document.getElementById("console")!).render(
+  <StrictMode>
+    <QueryClientProvider client={queryClient}>
+      <Gate>{(identity) => <Shell identity={identity} />}</Gate>
+    </QueryClientProvider>
+  </StrictMode>,
+);

@@ -1,0 +1,143 @@
+import type { ReactNode } from "react";
+import { Link, useLocation } from "wouter";
+import { call, path } from "../api/client.js";
+import { useLive } from "../api/queries.js";
+import type { Accepted, Config, Pipeline } from "../api/types.js";
+import { uploadFile } from "../api/uploads.js";
+import { useSession } from "../sign-in/session.js";
+import { Badge } from "../ui/badge.js";
+import { DeleteButton } from "../ui/buttons.js";
+import { DropZone } from "../ui/drop-zone.js";
+import { Ago, count, counted, size } from "../ui/format.js";
+import { JsonEditor } from "../ui/json-editor.js";
+import { Facts, NoSuchPage, Page } from "../ui/page.js";
+import { Empty, Failure, Loaded } from "../ui/states.js";
+import { kindOf, sourceName, takesFiles } from "./describe.js";
+import { FileList } from "./files.js";
+import { RejectList } from "./rejects.js";
+import { RunList } from "./runs.js";
+import { useRunStarter } from "./start-run.js";
+import { Volume } from "./volume.js";
+
+const TABS: { tab?: string; name: string; view: (pipeline: Pipeline) => ReactNode }[] = [
+  { name: "Runs", view: ({ id }) => <RunList pipeline={id} /> },
+  { tab: "files", name: "Files", view: ({ id }) => <FileList pipeline={id} /> },
+  { tab: "rejects", name: "Rejects", view: (pipeline) => <RejectList pipeline={pipeline} /> },
+  { tab: "config", name: "Config", view: ({ config }) => <ShownConfig config={config} /> },
+];
+
+export function PipelinePage({ id, tab }: { id: string; tab?: string }): ReactNode {
+  const session = useSession();
+  const [, navigate] = useLocation();
+  const address = path`/pipelines/${id}`;
+  const query = useLive<Pipeline>(address);
+  const { start, error, isPending } = useRunStarter();
+  const shown = TABS.find((one) => one.tab === tab);
+  if (!shown) return <NoSuchPage />;
+
+  const config = query.data?.config;
+  const run = (): Promise<Accepted> => call("POST", `${address}/runs`);
+  async function uploadAndRun(files: File[]): Promise<Accepted> {
+    for (const file of files) await uploadFile(config!, file, session);
+    return run();
+  }
+  const actions = (
+    <>
+      {config?.documents && (
+        <Link className="button" href={path`/documents?pipeline=${id}`}>
+          Its documents
+        </Link>
+      )}
+      {session.mayWrite && config && (
+        <>
+          <DeleteButton
+            question={`Delete the pipeline ${id}?`}
+            consequence="Its config and schedule go, and its runs are cancelled. Its uploads, data and receipts stay."
+            remove={() => call("DELETE", address)}
+            onDone={() => navigate("/pipelines")}
+          />
+          <Link className="button" href={`${address}/edit`}>
+            Edit
+          </Link>
+          <button className="primary" disabled={isPending} onClick={() => start(run)}>
+            Run now
+          </button>
+        </>
+      )}
+    </>
+  );
+  return (
+    <Page
+      title={id}
+      trail={[["Pipelines", "/pipelines"]]}
+      status={query.data && <Badge state={query.data.state} />}
+      actions={actions}
+    >
+      <Failure error={error} />
+      <Loaded query={query}>
+        {(pipeline) => (
+          <>
+            <Summary pipeline={pipeline} />
+            {session.mayWrite && config && takesFiles(kindOf(config)) && (
+              <DropZone
+                label="Drop files to harvest"
+                help="One that has an earlier file's name replaces it."
+                isDisabled={isPending}
+                onFiles={(files) => start(() => uploadAndRun(files))}
+              />
+            )}
+            <div className="card stack">
+              <nav className="tabs" aria-label="Parts of the pipeline">
+                {TABS.map((one) => (
+                  <Link
+                    key={one.name}
+                    href={one.tab ? `${address}/${one.tab}` : address}
+                    aria-current={one === shown ? "page" : undefined}
+                  >
+                    {one.name}
+                  </Link>
+                ))}
+              </nav>
+              {shown.view(pipeline)}
+            </div>
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+function Summary({ pipeline }: { pipeline: Pipeline }): ReactNode {
+  const { config, last_success_at, next_run_at, records, files, bytes, rejects, waiting, targets } = pipeline;
+  return (
+    <div className="card stack">
+      <Facts
+        facts={[
+          ["Source", sourceName(config)],
+          ["Last success", <Ago time={last_success_at} otherwise="Never" />],
+          ["Next run", <Ago time={next_run_at} otherwise="Not scheduled" />],
+          ["Records", count(records)],
+          ["Stored", `${size(bytes)} in ${counted(files, "file")}`],
+          ["Open rejects", count(rejects)],
+          ["Recent volume", <Volume pipeline={pipeline} />],
+        ]}
+      />
+      {waiting && <p className="note warn">It waits: {waiting.reason}</p>}
+      {targets.map(({ target, sent, backlog, rejected, failure }) => (
+        <p key={target} className={failure ? "note warn" : "note plain"}>
+          <strong>{target}</strong>: {counted(sent, "event")} sent, {count(backlog)} to go, {count(rejected)} rejected.{" "}
+          {failure}
+        </p>
+      ))}
+    </div>
+  );
+}
+
+function ShownConfig({ config }: { config?: Config }): ReactNode {
+  if (config) return <JsonEditor label="Config" text={JSON.stringify(config, null, 2)} />;
+  return (
+    <Empty title="No config is stored">
+      <p>The pipeline runs from the command line, or was deleted.</p>
+    </Empty>
+  );
+}

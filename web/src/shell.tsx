@@ -1,0 +1,77 @@
+import { type ReactNode, useEffect } from "react";
+import { Link, Redirect, Route, Switch, useLocation } from "wouter";
+import { followEvents } from "./api/events.js";
+import { DocumentPage } from "./documents/document-page.js";
+import { DocumentsPage } from "./documents/documents-page.js";
+import { SearchPage } from "./documents/search-page.js";
+import { EditPipeline, NewPipeline } from "./editor/editor-pages.js";
+import { PipelinePage } from "./pipelines/pipeline-page.js";
+import { PipelinesPage } from "./pipelines/pipelines-page.js";
+import { RunPage } from "./runs/run-page.js";
+import type { Identity } from "./sign-in/identity.js";
+import { useSession } from "./sign-in/session.js";
+import logo from "./ui/logo.svg";
+import { NoSuchPage } from "./ui/page.js";
+import { ThemeChoice } from "./ui/theme.js";
+import { TransferTray } from "./ui/transfer-tray.js";
+import { NewWorkflow, WorkflowPage } from "./workflows/workflow-page.js";
+import { WorkflowsPage } from "./workflows/workflows-page.js";
+
+const SECTIONS = [
+  { name: "Pipelines", href: "/pipelines", holds: /^\/(pipelines|runs|new-pipeline)/ },
+  { name: "Documents", href: "/documents", holds: /^\/documents/ },
+  { name: "Search", href: "/search", holds: /^\/search/ },
+  { name: "Workflows", href: "/workflows", holds: /^\/(new-)?workflow/ },
+];
+
+export function Shell({ identity }: { identity: Identity }): ReactNode {
+  const [location] = useLocation();
+  const { mayWrite } = useSession();
+  useEffect(followEvents, []);
+  return (
+    <>
+      <a className="skip" href="#view">
+        Skip to the content
+      </a>
+      <header className="top">
+        <Link className="brand" href="/pipelines">
+          <img src={logo} alt="" width={26} height={26} /> Harvester
+        </Link>
+        <nav aria-label="Sections">
+          {SECTIONS.map(({ name, href, holds }) => (
+            <Link key={name} href={href} aria-current={holds.test(location) ? "page" : undefined}>
+              {name}
+            </Link>
+          ))}
+        </nav>
+        <div className="row">
+          <span className="muted who">{[identity.name, !mayWrite && "view only"].filter(Boolean).join(" · ")}</span>
+          <ThemeChoice />
+          <button className="quiet" onClick={() => void identity.signOut()}>
+            Sign out
+          </button>
+        </div>
+      </header>
+      <main id="view">
+        <Switch>
+          <Route path="/">
+            <Redirect to="/pipelines" replace />
+          </Route>
+          <Route path="/pipelines" component={PipelinesPage} />
+          <Route path="/new-pipeline" component={NewPipeline} />
+          <Route path="/pipelines/:id/edit">{({ id }) => <EditPipeline key={id} id={id} />}</Route>
+          <Route path="/pipelines/:id/:tab?">{({ id, tab }) => <PipelinePage key={id} id={id} tab={tab} />}</Route>
+          <Route path="/runs/:id">{({ id }) => <RunPage key={id} id={id} />}</Route>
+          <Route path="/documents" component={DocumentsPage} />
+          <Route path="/documents/:id">{({ id }) => <DocumentPage key={id} id={id} />}</Route>
+          <Route path="/search" component={SearchPage} />
+          <Route path="/workflows" component={WorkflowsPage} />
+          <Route path="/new-workflow" component={NewWorkflow} />
+          <Route path="/workflows/:name">{({ name }) => <WorkflowPage key={name} name={name} />}</Route>
+          <Route component={NoSuchPage} />
+        </Switch>
+      </main>
+      <TransferTray />
+    </>
+  );
+}

@@ -1,0 +1,33 @@
+import { call, request } from "../api/client.js";
+import type { SignOn } from "../api/types.js";
+
+/** One way to hold a token. It is kept for the tab, and no longer. */
+export interface Identity {
+  kind: "token" | "oidc";
+  name?: string;
+  /** Empty for one who is not signed in. */
+  token: () => Promise<string>;
+  signIn: (typed: string) => Promise<void>;
+  signOut: () => Promise<void>;
+  /** Why the sign-in that has just come back did not work. */
+  failure?: Error;
+}
+
+const TOKEN_KEY = "harvester.token";
+
+export async function openIdentity(): Promise<Identity> {
+  const { oidc } = await call<SignOn>("GET", "/sign-on");
+  if (oidc) return (await import("./oidc.js")).oidcIdentity(oidc);
+  return {
+    kind: "token",
+    token: () => Promise.resolve(sessionStorage.getItem(TOKEN_KEY) ?? ""),
+    async signIn(typed) {
+      await request("/session", { headers: { authorization: `Bearer ${typed}` } });
+      sessionStorage.setItem(TOKEN_KEY, typed);
+    },
+    signOut() {
+      sessionStorage.removeItem(TOKEN_KEY);
+      return Promise.resolve(location.assign("/"));
+    },
+  };
+}

@@ -1,0 +1,18 @@
+import type { ReactNode } from "react";
+
+const TONES: Record<string, string> = {
+  completed: "good",
+  searchable: "good",
+  ran: "good",
+  running: "busy",
+  reading: "busy",
+  queued: "busy",
+  uploading: "busy",
+  partial: "warn",
+  interrupted: "warn",
+  failed: "bad",
+};
+
+export function Badge({ state }: { state: string }): ReactNode {
+  return <span className={`badge ${TONES[state] ?? "plain"}`}>{state}</span>;
+}
