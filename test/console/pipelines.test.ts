@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { apiServer, reply } from "../support/api.js";
 import { openConsole } from "../support/browser.js";
+import { topicWorld } from "../support/kafka.js";
 import { FILE_SOURCE, serviceWorld, TOKEN } from "../support/service.js";
 import { csvOf, scratchFile, serverSettings, withServers } from "../support/world.js";
 
@@ -239,7 +240,7 @@ withServers(["chromium"], "the console", () => {
   });
 
   test("shows drift, an unknown run, a server that is away, and which settings are missing", async () => {
-    const { page, role, press, see, inspect, ok, at, id, run, stop } = await consoleWorld();
+    const { page, role, press, see, rowsOf, eventually, inspect, ok, at, id, run, stop } = await consoleWorld();
     await ok(`PUT ${at}`, { source: FILE_SOURCE });
     await ok(`PUT ${at}/uploads/a.csv`, csvOf(2));
     await ok(`PUT ${at}/uploads/b.csv`, "id,name,site\n3,c,Oslo\n");
@@ -248,6 +249,11 @@ withServers(["chromium"], "the console", () => {
     await see(/earlier files lacked: "site"/, role("region", "Drift"));
     await see(/c\.csv: it is JSON/, role("region", "Errors"));
     await inspect("run-drift");
+    await page.goto(`/pipelines/${id}/uploads`);
+    await press("Delete", role("row", /c\.csv/));
+    await press("Delete", role("dialog"));
+    await eventually(async () => (await rowsOf("Uploads")).map(([name]) => name)).toEqual(["a.csv", "b.csv"]);
+    await inspect("pipeline-uploads");
     const views = {
       "/runs/none": "There is no run none",
       "/pipelines/a/b": "There is no such page",
@@ -323,5 +329,31 @@ withServers(["chromium", "minio"], "the console", () => {
       .map((line) => /partNumber=(\d)/.exec(line)[1]);
     expect(sent.filter((part) => part !== "4").sort()).toEqual(["1", "2", "3"]);
     expect(requests.filter((line) => line.includes("/uploads/"))).toEqual([]);
+  });
+});
+
+withServers(["chromium", "kafka"], "the console", () => {
+  test("samples a topic, and shows that its metadata is kept beside the chosen fields", async () => {
+    const { topic, produce, env } = await topicWorld();
+    await produce(['{"meter":"m1","kwh":1.50}', '{"meter":"m2","kwh":2}']);
+    const settings = { HARVESTER_KAFKA_BROKERS: env.HARVESTER_KAFKA_BROKERS, HARVESTER_ALLOW_TOPICS: topic };
+    const { page, role, field, press, rowsOf, eventually, inspect, ends, receipt } = await consoleWorld(
+      "folder",
+      settings,
+    );
+    await page.goto("/new-pipeline?source=kafka");
+    await field("Name").fill("live");
+    await field("Topic").fill(topic);
+    await press("Fetch a sample");
+    await role("checkbox", "meter").uncheck();
+    await eventually(async () => (await rowsOf("Sample records"))[0]).toEqual([
+      "1.50",
+      expect.stringContaining('"offset": 0'),
+    ]);
+    await field("Each run").selectOption("Ends when caught up");
+    await inspect("new-kafka");
+    await press("Save and run");
+    await ends("completed");
+    expect(await receipt()).toEqual(["2", "2", "0", "0"]);
   });
 });

@@ -81,6 +81,7 @@ async function inspect(page, view) {
   ]) {
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize(size);
+    await page.evaluate("scrollTo(0, 0)");
     if (process.env.SCREENSHOTS)
       await page.screenshot({ path: join(process.env.SCREENSHOTS, `${view}-${look}.png`), fullPage: true });
     const { violations } = await page.evaluate("axe.run({ preload: false })");

@@ -19,6 +19,7 @@ export type Reject = Static<typeof pipelines.Reject>;
 export type Remark = Static<typeof pipelines.Remark>;
 export type Run = Static<typeof pipelines.Run>;
 export type Sample = Static<typeof pipelines.Sample>;
+export type Upload = Static<typeof pipelines.Upload>;
 export type Document = Static<typeof documents.Document>;
 export type SearchResult = Static<typeof documents.SearchResult>;
 export type Session = Static<typeof session.Session>;

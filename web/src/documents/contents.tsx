@@ -117,7 +117,11 @@ export function Trace({ document: { trace = [] }, aside }: { document: Document;
           { name: "Rule", cell: ({ rule }) => rule },
           { name: "Action", cell: ({ action }) => <code>{action}</code> },
           { name: "Outcome", cell: ({ outcome }) => <Badge state={outcome} /> },
-          { name: "Why", look: "wraps", cell: ({ why, note }) => [why, note].filter(Boolean).join(": ") },
+          {
+            name: "Detail",
+            look: "wraps",
+            cell: ({ why, note }) => [why !== "always" && why, note].filter(Boolean).join(": "),
+          },
           { name: "Took", look: "number", cell: ({ ms }) => ms !== undefined && duration(ms) },
         ]}
       />

@@ -1,13 +1,21 @@
 import { call, formOf, request } from "../api/client.js";
 import { type Exact, exactList } from "../api/exact.js";
 import type { Draft, Sample } from "../api/types.js";
-import { valueAt, withValues } from "./config-text.js";
+import { readConfig, valueAt, withValues } from "./config-text.js";
 
 export type ExactSample = Omit<Sample, "records"> & { records: Exact[] };
 
 /** The config less what plays no part in a sample, and less the choice of fields, which is made from it. */
 export function samplingConfig(text: string): string {
   return withValues(text, { fields: undefined, contract: undefined, schedule: undefined, publish: undefined });
+}
+
+/** Equal for two configs that give the same sample. */
+export function readingOf(text: string): string {
+  const timing = ["mode", "interval", "end_date", "until", "processing"].map(
+    (key) => [`source.${key}`, undefined] as const,
+  );
+  return JSON.stringify(readConfig(withValues(samplingConfig(text), Object.fromEntries(timing))));
 }
 
 function bodyOf(config: string, file?: File): BodyInit {

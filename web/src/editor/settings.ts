@@ -22,7 +22,7 @@ const choice = (names: Record<string, string>): [string, string][] => Object.ent
 const only = (when: Setting["when"], settings: Setting[]): Setting[] =>
   settings.map((setting) => ({ ...setting, when }));
 
-const FOUND = "Found in the file";
+const FOUND = "Automatic";
 const SECRET = "Its text, or ${secret:NAME}";
 
 const format = (names: Record<string, string>): Setting => ({
@@ -35,7 +35,7 @@ const fileFormat = format({ ...FILE_FORMATS, other: "Other: keep as it is" });
 
 const recordsPath: Setting = {
   at: "source.records_path",
-  label: "Where the records are",
+  label: "Records path",
   placeholder: "data.items",
   when: is("source.format", undefined, "json", "xml"),
 };
@@ -95,23 +95,23 @@ const PAGINATIONS = {
 };
 const pagedBy = (...types: string[]): Setting["when"] => is("source.pagination.type", ...types);
 const pagination: Setting[] = [
-  { at: "source.pagination.type", label: "Next page", options: choice({ "": "There is one page", ...PAGINATIONS }) },
+  { at: "source.pagination.type", label: "Next page", options: choice({ "": "None", ...PAGINATIONS }) },
   ...only(pagedBy("page"), [{ at: "source.pagination.page_param", label: "Page parameter", placeholder: "page" }]),
   ...only(pagedBy("offset"), [
     { at: "source.pagination.offset_param", label: "Offset parameter", placeholder: "offset" },
   ]),
   ...only(pagedBy("page", "offset"), [{ at: "source.pagination.start", label: "Start at", holds: "number" }]),
   ...only(pagedBy("cursor", "keyset"), [
-    { at: "source.pagination.cursor_path", label: "Where the cursor is" },
+    { at: "source.pagination.cursor_path", label: "Cursor path" },
     { at: "source.pagination.cursor_param", label: "Cursor parameter" },
   ]),
   ...only(pagedBy("next-url"), [
-    { at: "source.pagination.next_path", label: "Where the address is", placeholder: "links.next" },
+    { at: "source.pagination.next_path", label: "Address path", placeholder: "links.next" },
   ]),
   ...only(pagedBy(...Object.keys(PAGINATIONS)), [
     { at: "source.pagination.limit", label: "Page size", holds: "number" },
     { at: "source.pagination.limit_param", label: "Size parameter", placeholder: "limit" },
-    { at: "source.pagination.total_path", label: "Where the total is", help: "A run checks its count against it." },
+    { at: "source.pagination.total_path", label: "Total path", help: "A run checks its count against it." },
   ]),
 ];
 
@@ -154,11 +154,11 @@ const topicTiming: Setting[] = [
     label: "Each run",
     options: choice({ "": "Keeps reading", "caught-up": "Ends when caught up" }),
   },
-  { at: "source.start", label: "Start from", options: choice({ "": "The earliest message", latest: "New messages" }) },
+  { at: "source.start", label: "Start from", options: choice({ "": "The earliest", latest: "New messages" }) },
   ...only(is("source.until", undefined), [
     {
       at: "source.processing",
-      label: "Store messages within",
+      label: "Store within",
       options: choice({ "": "10 minutes", daily: "An hour" }),
     },
     endDate,
@@ -191,7 +191,7 @@ export const SETTINGS: Record<Kind, Partial<Record<Group, Setting[]>>> = {
       { at: "source.url", label: "URL", placeholder: "https://api.example.com/v1/readings", isWide: true },
       ...auth,
     ],
-    reading: [format({ "": "As the reply says", json: "JSON", xml: "XML", csv: "CSV" }), ...reading],
+    reading: [format({ "": FOUND, json: "JSON", xml: "XML", csv: "CSV" }), ...reading],
     pagination,
     timing: polling,
   },

@@ -10,7 +10,7 @@ import { type Kind, kindOf, takesFiles } from "../pipelines/describe.js";
 import { useSession } from "../sign-in/session.js";
 import { useSettled } from "../ui/hooks.js";
 import { readConfig, valueAt, withValue, withValues } from "./config-text.js";
-import { type ExactSample, guesses, samplingConfig, takeSample } from "./sampling.js";
+import { type ExactSample, guesses, readingOf, samplingConfig, takeSample } from "./sampling.js";
 import { withoutHidden } from "./setting-fields.js";
 import { blankConfig } from "./settings.js";
 
@@ -157,7 +157,7 @@ export function useEditor(firstText: string, storedId?: string): Editor {
       setText(named);
       if (first.size <= session.max_body_bytes) guess.mutate({ from: named, file: first });
     },
-    isSampleOld: !small && asked !== undefined && asked.config !== samplingConfig(text),
+    isSampleOld: !small && asked !== undefined && readingOf(asked.config) !== readingOf(text),
     guessNotices: guess.data?.notices ?? [],
     fetchSample: () => (setTried(true), fetching.mutate()),
     isFetching: fetching.isPending || guess.isPending || sample.isFetching,

@@ -17,12 +17,14 @@ import { FileList } from "./files.js";
 import { RejectList } from "./rejects.js";
 import { RunList } from "./runs.js";
 import { useRunStarter } from "./start-run.js";
+import { UploadList } from "./uploads.js";
 import { Volume } from "./volume.js";
 
 const TABS: { tab?: string; name: string; view: (pipeline: Pipeline) => ReactNode }[] = [
   { name: "Runs", view: ({ id }) => <RunList pipeline={id} /> },
   { tab: "files", name: "Files", view: ({ id }) => <FileList pipeline={id} /> },
   { tab: "rejects", name: "Rejects", view: (pipeline) => <RejectList pipeline={pipeline} /> },
+  { tab: "uploads", name: "Uploads", view: ({ id }) => <UploadList pipeline={id} /> },
   { tab: "config", name: "Config", view: ({ config }) => <ShownConfig config={config} /> },
 ];
 
@@ -36,6 +38,7 @@ export function PipelinePage({ id, tab }: { id: string; tab?: string }): ReactNo
   if (!shown) return <NoSuchPage />;
 
   const config = query.data?.config;
+  const hasUploads = takesFiles(config && kindOf(config));
   const run = (): Promise<Accepted> => call("POST", `${address}/runs`);
   async function uploadAndRun(files: File[]): Promise<Accepted> {
     for (const file of files) await uploadFile(config!, file, session);
@@ -78,7 +81,7 @@ export function PipelinePage({ id, tab }: { id: string; tab?: string }): ReactNo
         {(pipeline) => (
           <>
             <Summary pipeline={pipeline} />
-            {session.mayWrite && config && takesFiles(kindOf(config)) && (
+            {session.mayWrite && hasUploads && (
               <DropZone
                 label="Drop files to harvest"
                 help="One that has an earlier file's name replaces it."
@@ -88,7 +91,7 @@ export function PipelinePage({ id, tab }: { id: string; tab?: string }): ReactNo
             )}
             <div className="card stack">
               <nav className="tabs" aria-label="Parts of the pipeline">
-                {TABS.map((one) => (
+                {TABS.filter((one) => one.tab !== "uploads" || hasUploads).map((one) => (
                   <Link
                     key={one.name}
                     href={one.tab ? `${address}/${one.tab}` : address}

@@ -109,7 +109,7 @@ export function NeedsSettings({ part, settings }: { part: string; settings: stri
       <p>To turn it on, start Harvester with:</p>
       <ul className="row">
         {settings.map((name) => (
-          <li key={name}>
+          <li key={name} className="chip">
             <code>{name}</code>
           </li>
         ))}

@@ -33,8 +33,8 @@ export function Table<Row>({
         <tbody>
           {rows.map((row, rowIndex) => (
             <tr key={keyOf?.(row) ?? rowIndex}>
-              {columns.map(({ cell, look }, index) => (
-                <td key={index} className={look}>
+              {columns.map(({ name, cell, look }, index) => (
+                <td key={index} className={look} data-name={typeof name === "string" ? name : undefined}>
                   {cell(row, rowIndex)}
                 </td>
               ))}
