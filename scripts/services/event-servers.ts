@@ -13,6 +13,8 @@ const postgresUrl = ({ ports }: Place): string => `postgres://${USER}:${PASSWORD
 
 export const postgres: Server = {
   portCount: 1,
+  // Its immediate shutdown, which takes its backends with it and needs crash recovery.
+  crashSignal: "SIGQUIT",
   launches({ folder, ports: [port] }) {
     const data = join(folder, "data");
     if (!existsSync(join(data, "PG_VERSION"))) {

@@ -20,6 +20,8 @@ export interface Server {
   heavy?: boolean;
   /** It fetches a model, so the tests have it only when `SERVERS` names it. */
   optional?: boolean;
+  /** Default: SIGKILL. */
+  crashSignal?: NodeJS.Signals;
   /** For a heavy server: installs what is missing, and starts nothing. */
   install?(): unknown;
   /** Installs what is missing, and returns the processes to start. */

@@ -64,9 +64,15 @@ export class Services {
     SERVERS[name]!.install?.();
   }
 
-  async down(name: string): Promise<void> {
+  /** Ends it with no time to save anything, and starts it again. */
+  async crashAndRestart(name: string): Promise<void> {
+    await this.down(name, SERVERS[name]!.crashSignal ?? "SIGKILL");
+    await this.up(name);
+  }
+
+  async down(name: string, signal: NodeJS.Signals = "SIGTERM"): Promise<void> {
     for (const running of (this.instance(name)?.processes ?? []).filter(isAlive).reverse()) {
-      signalGroup(running, "SIGTERM");
+      signalGroup(running, signal);
       for (const deadline = Date.now() + STOP_TIMEOUT_MS; Date.now() < deadline && isAlive(running);) await sleep(100);
       signalGroup(running, "SIGKILL");
     }

@@ -1,0 +1,79 @@
+import { Dice } from "./dice.js";
+import { SOURCES } from "./sources.js";
+
+export const FAULT_KINDS = [
+  "kill",
+  "pause",
+  "cut",
+  "cut-reply",
+  "stall",
+  "silence",
+  "503",
+  "restart",
+  "full-disk",
+] as const;
+export type FaultKind = (typeof FAULT_KINDS)[number];
+
+export interface Fault {
+  kind: FaultKind;
+  /** The server that it strikes, or `process`, or `disk`. */
+  target: string;
+}
+
+/** One pipeline's life: a clean run, runs with one fault each, and a clean run. */
+export interface Case {
+  seed: number;
+  number: number;
+  source: string;
+  store: "folder" | "minio";
+  /** `harvester run`, or a job over RabbitMQ for `harvester worker`. */
+  via: "command" | "job";
+  faults: Fault[];
+}
+
+const FAULTS_A_CASE = 4;
+
+export function planCase(seed: number, number: number, canFillDisk: boolean): Case {
+  const dice = new Dice(`${seed} ${number}`);
+  const names = Object.keys(SOURCES);
+  const source = names[(seed + number) % names.length]!;
+  const store = dice.weighted({ minio: 2, folder: 1 });
+  const via = dice.weighted({ command: 2, job: 1 });
+  const servers = serversOf({ source, store });
+  // Such a case must run alone, so restarts are kept together.
+  const restart = dice.share() < 0.15 ? 50 : 0;
+  const faults = Array.from({ length: FAULTS_A_CASE }, (): Fault => {
+    const onStore = store === "minio" ? { "503": 4 } : { "full-disk": 8 };
+    const kind = dice.weighted<FaultKind>({
+      kill: 6,
+      pause: 4,
+      cut: 3,
+      "cut-reply": 4,
+      stall: 3,
+      silence: 1,
+      restart,
+      ...onStore,
+    });
+    const targets: Partial<Record<FaultKind, string[]>> = {
+      kill: ["process"],
+      pause: ["process"],
+      "503": ["minio"],
+      "full-disk": ["disk"],
+      restart: servers.filter((name) => name !== "api"),
+      // Tika has half an hour for a file.
+      silence: servers.filter((name) => name !== "tika"),
+    };
+    const target = dice.pick(targets[kind] ?? servers);
+    return kind === "full-disk" && !canFillDisk ? { kind: "kill", target: "process" } : { kind, target };
+  });
+  return { seed, number, source, store, via, faults };
+}
+
+export function serversOf({ source, store }: Pick<Case, "source" | "store">): string[] {
+  return [...(store === "minio" ? ["minio"] : []), "rabbitmq", ...SOURCES[source]!.servers];
+}
+
+/** The first cases of a seed that hold this many faults. */
+export function planCampaign(seed: number, count: number, canFillDisk: boolean): Case[] {
+  return Array.from({ length: Math.ceil(count / FAULTS_A_CASE) }, (_, i) => planCase(seed, i + 1, canFillDisk));
+}

@@ -1,0 +1,248 @@
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { Kafka, logLevel } from "kafkajs";
+import { MongoClient } from "mongodb";
+import pg from "pg";
+import { kcat } from "../services/kafka.js";
+import { type Backend, EVENTS } from "./backend.js";
+import { finding, repeated } from "./checker.js";
+import { csvOf, jsonLinesOf, jsonOf, PINS, type Row } from "./rows.js";
+import { type PlainStore, writeWhole } from "./stores.js";
+
+export interface Site {
+  id: string;
+  folder: string;
+  servers: Record<string, string>;
+  store: PlainStore;
+  backend: Backend;
+  /** Gives the port of a proxy in front of that server. */
+  behindProxy(name: string, port: number): Promise<number>;
+}
+
+export interface OpenSource {
+  config: object;
+  env?: Record<string, string>;
+  /** For files, a batch that comes again replaces its file. */
+  add(rows: Row[], batch: number): Promise<void>;
+  /** Checks what else the pipeline must have done. */
+  findings?(lines: string[]): Promise<string[]>;
+  close?(): unknown;
+}
+
+interface SourceKind {
+  /** The servers that it reads, or that follow it. */
+  servers: string[];
+  rowsABatch: number;
+  replaces?: true;
+  open(site: Site): Promise<OpenSource>;
+}
+
+async function proxied(site: Site, name: string, address: string): Promise<string> {
+  const [, port] = /127\.0\.0\.1:(\d+)/.exec(address)!;
+  return address.replace(`:${port}`, `:${await site.behindProxy(name, Number(port))}`);
+}
+
+function uploads(
+  config: object,
+  extension: string,
+  write: (rows: Row[]) => string,
+  hasBucket = false,
+): SourceKind["open"] {
+  return ({ store }) =>
+    Promise.resolve({ config, add: (rows, batch) => store.upload(`${batch}.${extension}`, write(rows), hasBucket) });
+}
+
+async function api(site: Site): Promise<OpenSource> {
+  const rows: Row[] = [];
+  const server = createServer(({ url }, reply) => {
+    const query = new URL(url!, "http://api").searchParams;
+    const page = rows
+      .filter(({ id }) => id >= Number(query.get("since")) && id > Number(query.get("cursor")))
+      .slice(0, 40);
+    reply.end(`{"items":[${page.map(jsonOf).join()}],"next":${page.length === 40 ? page.at(-1)!.id : null}}`);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const source = {
+    type: "api",
+    url: await proxied(site, "api", `http://127.0.0.1:${(server.address() as AddressInfo).port}/`),
+    records_path: "items",
+    columns: PINS,
+    timeout: "5s",
+    pagination: { type: "cursor", cursor_path: "next" },
+    incremental: { cursor_path: "id", param: "since", lookback: 10 },
+  };
+  return {
+    config: { source, key: ["id"] },
+    add: (more) => Promise.resolve(void rows.push(...more)),
+    close: () => server.close(),
+  };
+}
+
+async function topic(site: Site, type: "kafka" | "external-kafka"): Promise<OpenSource> {
+  const { id, folder, servers } = site;
+  const direct = servers.HARVESTER_KAFKA_BROKERS!;
+  const admin = new Kafka({ brokers: [direct], logLevel: logLevel.NOTHING, connectionTimeout: 10_000 }).admin();
+  await admin
+    .createTopics({ waitForLeaders: false, topics: [{ topic: id, numPartitions: 3 }] })
+    .finally(() => admin.disconnect());
+  const brokers = await proxied(site, "kafka", direct);
+  const source = { type, topic: id, until: "caught-up", metadata: false, columns: PINS, flush: { max_bytes: "10KB" } };
+  return {
+    config: { source: type === "kafka" ? source : { ...source, brokers } },
+    env: type === "kafka" ? { HARVESTER_KAFKA_BROKERS: brokers, HARVESTER_ALLOW_TOPICS: id } : {},
+    async add(rows) {
+      const file = join(folder, "messages");
+      writeFileSync(file, rows.map((row) => `${row.id}|${jsonOf(row)}\n`).join(""));
+      await promisify(execFile)(kcat(), [
+        "-P",
+        "-b",
+        direct,
+        "-t",
+        id,
+        "-K",
+        "|",
+        "-X",
+        "enable.idempotence=true",
+        "-l",
+        file,
+      ]);
+    },
+  };
+}
+
+async function database(site: Site): Promise<OpenSource> {
+  const table = site.id.replaceAll("-", "_");
+  async function sql(text: string, values?: unknown[]): Promise<void> {
+    const client = new pg.Client(site.servers.TEST_POSTGRES_URL);
+    await client.connect();
+    await client.query(text, values).finally(() => client.end());
+  }
+  await sql(`create table ${table} (id int primary key, amount text, text text)`);
+  const url = await proxied(site, "postgres", site.servers.TEST_POSTGRES_URL!);
+  return {
+    config: {
+      source: { type: "database", url, table, cursor: "id", columns: PINS, batch_size: 60, timeout: "5s" },
+      publish: [{ type: "rabbitmq", exchange: EVENTS }],
+    },
+    env: { HARVESTER_ALLOW_PUBLISH: `rabbitmq:${EVENTS}` },
+    add: (rows) =>
+      sql(`insert into ${table} select * from json_populate_recordset(null::${table}, $1)`, [JSON.stringify(rows)]),
+    findings(lines) {
+      const bodies = [...new Map(site.backend.events.map(({ id, body }) => [id, body])).values()];
+      return Promise.resolve([
+        ...finding(
+          "not published",
+          lines.filter((line) => !bodies.includes(line)),
+        ),
+        ...finding("published under two ids", repeated(bodies)),
+      ]);
+    },
+  };
+}
+
+async function sftp(site: Site): Promise<OpenSource> {
+  const { TEST_SFTP_PORT, TEST_SFTP_USER, TEST_SFTP_KEYS } = site.servers;
+  const keyText = (name: string): string => readFileSync(join(TEST_SFTP_KEYS!, name), "utf8");
+  const directory = join(site.folder, "outgoing");
+  mkdirSync(directory);
+  const login = { username: TEST_SFTP_USER, private_key: keyText("user_key"), host_key: keyText("host_key.pub") };
+  const port = await site.behindProxy("sftp", Number(TEST_SFTP_PORT));
+  return {
+    config: {
+      source: {
+        type: "sftp",
+        host: "127.0.0.1",
+        port,
+        ...login,
+        directory,
+        format: "csv",
+        columns: PINS,
+        settle: "20ms",
+        after: "move",
+      },
+    },
+    add: (rows, batch) => Promise.resolve(writeWhole(join(directory, `${batch}.csv`), csvOf(rows), site.folder)),
+    findings: () =>
+      Promise.resolve(
+        finding(
+          "not moved",
+          readdirSync(directory).filter((name) => name.endsWith(".csv")),
+        ),
+      ),
+  };
+}
+
+async function documents(site: Site): Promise<OpenSource> {
+  const { id, servers, store } = site;
+  const mongoUrl = servers.HARVESTER_MONGO_URL!.replace(/harvester$/, id);
+  return {
+    config: { source: { type: "file", format: "other" }, documents: {} },
+    env: {
+      HARVESTER_TIKA_URL: await proxied(site, "tika", servers.HARVESTER_TIKA_URL!),
+      HARVESTER_MONGO_URL: await proxied(site, "mongo", mongoUrl),
+      HARVESTER_ELASTICSEARCH_URL: await proxied(site, "search", servers.HARVESTER_ELASTICSEARCH_URL!),
+      HARVESTER_ELASTICSEARCH_INDEX: id,
+    },
+    async add(rows) {
+      for (const row of rows) await store.upload(`${row.id}.txt`, jsonLinesOf([row]));
+    },
+    async findings(lines) {
+      const mongo = new MongoClient(mongoUrl);
+      const records = await mongo
+        .db()
+        .collection<{ file_state: string; document?: { content: string } }>("processed_files")
+        .find()
+        .toArray();
+      await mongo.close();
+      const texts = records
+        .filter(({ file_state }) => file_state === "SAVED")
+        .map(({ document }) => document?.content.trim());
+      const reply = await fetch(`${servers.HARVESTER_ELASTICSEARCH_URL}/${id}/_count`, {
+        headers: { connection: "close" },
+      });
+      const { count } = (await reply.json()) as { count: number };
+      const counts = Object.entries({ MongoDB: records.length, "the index": count });
+      return [
+        ...finding(
+          "not saved with their text",
+          lines.filter((line) => !texts.includes(line.trim())),
+        ),
+        ...finding(
+          "documents",
+          counts.flatMap(([place, found]) => (found === lines.length ? [] : `${found} of ${lines.length} in ${place}`)),
+        ),
+      ];
+    },
+  };
+}
+
+const CSV = { format: "csv", columns: PINS };
+
+export const SOURCES: Record<string, SourceKind> = {
+  file: {
+    servers: [],
+    rowsABatch: 200,
+    replaces: true,
+    open: uploads({ source: { type: "file", ...CSV } }, "csv", csvOf),
+  },
+  "external-api": {
+    servers: [],
+    rowsABatch: 200,
+    open: uploads({ source: { type: "external-api", columns: PINS } }, "jsonl", jsonLinesOf),
+  },
+  "very-large-file": {
+    ...{ servers: [], rowsABatch: 3000, replaces: true },
+    open: uploads({ source: { type: "very-large-file", ...CSV }, output: { part_size: "100KB" } }, "csv", csvOf, true),
+  },
+  api: { servers: ["api"], rowsABatch: 200, open: api },
+  kafka: { servers: ["kafka"], rowsABatch: 300, open: (site) => topic(site, "kafka") },
+  "external-kafka": { servers: ["kafka"], rowsABatch: 300, open: (site) => topic(site, "external-kafka") },
+  database: { servers: ["postgres"], rowsABatch: 150, open: database },
+  sftp: { servers: ["sftp"], rowsABatch: 200, open: sftp },
+  documents: { servers: ["tika", "mongo", "search"], rowsABatch: 3, open: documents },
+};
