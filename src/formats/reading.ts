@@ -1,3 +1,4 @@
+import { Readable } from "node:stream";
 import type { ReadOptions } from "../schema/file-source.js";
 import type { CsvTable, Learned } from "../schema/learned.js";
 import { LIMITS, MIB } from "../schema/limits.js";
@@ -120,4 +121,8 @@ export function tooManyColumns(): HarvesterError {
 
 export function truncated(detail: string): HarvesterError {
   return new HarvesterError("FILE_TRUNCATED", `the file is cut short: ${detail}`, "Upload the whole file again.");
+}
+
+export function inputOf(name: string, bytes: Buffer): Input {
+  return { name, size: bytes.length, bytes: (start, end) => Readable.from([bytes.subarray(start, end)]) };
 }

@@ -13,6 +13,7 @@ import type { ColumnOptions, FileSource, ReadOptions } from "../schema/file-sour
 import type { LearnedColumn } from "../schema/learned.js";
 import { formatPath } from "../schema/path.js";
 import { pipelineIdFrom } from "../schema/pipeline-id.js";
+import { HarvesterError, StoreError } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
 import { newReading } from "./new-reading.js";
 import { RejectLimit } from "./reject-limit.js";
@@ -95,7 +96,10 @@ export function findJsonRecords(
 export async function findXmlRecords(text: Text): Promise<string[]> {
   const top = new Shape("");
   // No element has this name, so nothing counts as a record that could be too large.
-  await surveyXml(text, { top, path: [" "] });
+  await surveyXml(text, { top, path: [" "] }).catch((error: unknown) => {
+    // The text may be only the start of a file. Whoever reads its records meets any real fault.
+    if (error instanceof StoreError || !(error instanceof HarvesterError)) throw error;
+  });
   const outermost = (shape: Shape, path: string[]): { path: string[]; shape: Shape }[] =>
     shape.array
       ? [{ path, shape }]

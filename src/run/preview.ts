@@ -15,6 +15,8 @@ import { openSteps } from "./steps/with-steps.js";
 export interface PreviewOptions extends Surroundings {
   /** A file to read in place of the config's source. */
   input?: Input;
+  /** Reads this upload alone. */
+  only?: string;
   /** How many records will be looked at. Steps that call an API stop there. */
   limit?: number;
   onError(problem: Problem): void;

@@ -25,7 +25,7 @@ const TIMED_OUT: Problem = {
 };
 
 type SampleOptions = Pick<Surroundings, "settings" | "store" | "signal"> &
-  Pick<PreviewOptions, "input"> & { limit: number };
+  Pick<PreviewOptions, "input" | "only"> & { limit: number };
 
 /** A preview that fits into one reply or message. Whatever goes wrong is among its errors. */
 export async function sampleOf(config: Config, options: SampleOptions): Promise<Sample> {

@@ -12,6 +12,7 @@ export const STOMP_VERSIONS = ["1.2", "1.1", "1.0"];
 export const MAX_FRAME_BYTES = 64 * 1024;
 
 const DESTINATION = /^\/topic\/(runs|documents)(?:\/([\w-]+))?$/;
+const ESCAPES: Record<string, string> = { "\\\\": "\\", "\\c": ":", "\\n": "\n", "\\r": "\r" };
 const HEARTBEAT_MS = 10_000;
 const MAX_FRAMES_A_BEAT = 2000;
 const MAX_SUBSCRIPTIONS = 1000;
@@ -59,7 +60,7 @@ export class StompSession {
     this.received.unparsedBytes = 0;
     if (++this.received.frames > MAX_FRAMES_A_BEAT) return this.fail(misuse("There are too many frames"));
     this.handling = this.handling
-      .then(() => this.handle(FrameImpl.fromRawFrame(frame, this.version === "1.2")))
+      .then(() => this.handle(FrameImpl.fromRawFrame(this.version === "1.2" ? unescaped(frame) : frame, false)))
       .catch((error: unknown) => this.fail(error));
   }
 
@@ -140,6 +141,12 @@ export class StompSession {
   private get isOpen(): boolean {
     return this.socket.readyState === this.socket.OPEN;
   }
+}
+
+/** The library undoes one kind of escape after another, and so takes an escaped backslash before `n` for a line end. */
+function unescaped(frame: IRawFrameType): IRawFrameType {
+  const plain = (text: string): string => text.replace(/\\[\\cnr]/g, (pair) => ESCAPES[pair]!);
+  return { ...frame, headers: frame.headers.map(([name, value]) => [name, plain(value)]) };
 }
 
 function misuse(message: string): HarvesterError {

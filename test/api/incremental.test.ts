@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { Ledger } from "../../src/handlers/ledger.js";
 import { verify } from "../../src/run/verify.js";
 import { apiWorld, reply } from "../support/api.js";
+import { check } from "../support/fuzz.js";
 import { codes, onBothStores } from "../support/world.js";
 
 const KEY = { key: ["id"] };
@@ -164,7 +165,7 @@ test("whatever the order, the caps and the failures, every record lands once", a
     expect((await run(1000)).state).toBe("completed");
     expect((await world.ids()).sort((a, b) => a - b)).toEqual(records.map(({ id }) => id));
   });
-  await fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: 30 * Number(process.env.RUNS ?? 1) });
+  await check(property, 30);
 });
 
 test("a capped walk goes on in the next run, and starts over if its cursor has expired", async () => {

@@ -275,6 +275,62 @@ withServers(["chromium"], "the console", () => {
     await inspect("server-away");
   });
 
+  test("stores the files that are listed and no others, and samples the first of them", async () => {
+    const { page, role, field, press, see, drop, rowsOf, eventually, config, ends, receipt, ok } = await consoleWorld(
+      "folder",
+      { HARVESTER_MAX_BODY: "2KB" },
+    );
+    const xmlOf = (tag, count) => `<list>${`<row><${tag}>1</${tag}></row>`.repeat(count)}</list>`;
+    await page.goto("/new-pipeline");
+    await field("Name").fill("not valid");
+    await drop({ "a.xml": xmlOf("wrong", 200) });
+    await eventually(async () => (await config()).source).toEqual({
+      type: "file",
+      format: "xml",
+      records_path: "list.row",
+    });
+    await field("Name").fill("lists");
+    await press("Upload and sample");
+    await role("checkbox", "wrong").waitFor();
+    await press("None");
+    await role("checkbox", "wrong").check();
+    expect(await field("Name").isEditable()).toBe(false);
+    await drop({ "c.xml": xmlOf("right", 300) });
+    await role("button", "Leave out c.xml").waitFor();
+    await drop({ "b.xml": xmlOf("right", 5) });
+    await press("Leave out a.xml");
+    await press("Upload and sample");
+    await role("checkbox", "right").check();
+    await see("not in the sample");
+    await role("checkbox", /^wrong/).click();
+    await eventually(() => rowsOf("Sample records")).toHaveLength(20);
+    await press("Save and run");
+    await ends("completed");
+    expect(await receipt()).toEqual(["305", "305", "0", "0"]);
+    expect((await ok("GET /v1/pipelines/lists/uploads")).items.map(({ name }) => name)).toEqual(["b.xml", "c.xml"]);
+  });
+
+  test("keeps what is typed through a late guess, another kind of source and another view", async () => {
+    let answer;
+    const api = await apiServer(() => new Promise((resolve) => (answer ? resolve([]) : (answer = resolve))));
+    const { page, role, field, press, follow, see, eventually, config } = await consoleWorld("folder", {
+      HARVESTER_ALLOW_HOSTS: "127.0.0.1",
+    });
+    await page.goto("/new-pipeline?source=api");
+    await field("Name").fill("kept");
+    await field("URL").fill(`${api.url}/old`);
+    await press("Fetch a sample");
+    await eventually(() => api.requests).toHaveLength(1);
+    await field("URL").fill(`${api.url}/new`);
+    answer({ data: [{ id: 1 }], next_cursor: "c" });
+    await see("The config has changed since this sample.");
+    await role("radio", "Files").check();
+    await role("radio", "HTTP API").check();
+    await follow("Workflows");
+    await page.goBack();
+    expect(await config()).toEqual({ id: "kept", source: { type: "api", url: `${api.url}/new` } });
+  });
+
   test("follows a run live, and cancels it", async () => {
     const api = await apiServer(async ({ query: { page } }) => {
       await new Promise((resolve) => setTimeout(resolve, 100));

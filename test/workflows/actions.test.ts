@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { putEntry } from "../../src/documents/library.js";
+import { check } from "../support/fuzz.js";
 import { ruleOf, through } from "../support/workflows.js";
 import { newWorld } from "../support/world.js";
 
@@ -150,7 +151,7 @@ describe("entities", () => {
       const { text, pageStarts } = await through(ruleOf(REDACT), given.join(""), { pageStarts: startsOf(given) });
       expect([text, pageStarts]).toEqual([expected.join(""), startsOf(expected)]);
     });
-    await fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: 100 });
+    await check(property, 100);
   });
 
   test.each(["1", "1 ", "a", "a@", "1-", ":", "> ", "DE89 ", "\n", "On 1 ", "Regards,\n"])(

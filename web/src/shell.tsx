@@ -12,6 +12,7 @@ import type { Identity } from "./sign-in/identity.js";
 import { useSession } from "./sign-in/session.js";
 import logo from "./ui/logo.svg";
 import { NoSuchPage } from "./ui/page.js";
+import { SafetyNet } from "./ui/safety-net.js";
 import { ThemeChoice } from "./ui/theme.js";
 import { TransferTray } from "./ui/transfer-tray.js";
 import { NewWorkflow, WorkflowPage } from "./workflows/workflow-page.js";
@@ -53,23 +54,25 @@ export function Shell({ identity }: { identity: Identity }): ReactNode {
         </div>
       </header>
       <main id="view">
-        <Switch>
-          <Route path="/">
-            <Redirect to="/pipelines" replace />
-          </Route>
-          <Route path="/pipelines" component={PipelinesPage} />
-          <Route path="/new-pipeline" component={NewPipeline} />
-          <Route path="/pipelines/:id/edit">{({ id }) => <EditPipeline key={id} id={id} />}</Route>
-          <Route path="/pipelines/:id/:tab?">{({ id, tab }) => <PipelinePage key={id} id={id} tab={tab} />}</Route>
-          <Route path="/runs/:id">{({ id }) => <RunPage key={id} id={id} />}</Route>
-          <Route path="/documents" component={DocumentsPage} />
-          <Route path="/documents/:id">{({ id }) => <DocumentPage key={id} id={id} />}</Route>
-          <Route path="/search" component={SearchPage} />
-          <Route path="/workflows" component={WorkflowsPage} />
-          <Route path="/new-workflow" component={NewWorkflow} />
-          <Route path="/workflows/:name">{({ name }) => <WorkflowPage key={name} name={name} />}</Route>
-          <Route component={NoSuchPage} />
-        </Switch>
+        <SafetyNet key={location.split("/").slice(0, 3).join("/")}>
+          <Switch>
+            <Route path="/">
+              <Redirect to="/pipelines" replace />
+            </Route>
+            <Route path="/pipelines" component={PipelinesPage} />
+            <Route path="/new-pipeline" component={NewPipeline} />
+            <Route path="/pipelines/:id/edit">{({ id }) => <EditPipeline key={id} id={id} />}</Route>
+            <Route path="/pipelines/:id/:tab?">{({ id, tab }) => <PipelinePage key={id} id={id} tab={tab} />}</Route>
+            <Route path="/runs/:id">{({ id }) => <RunPage key={id} id={id} />}</Route>
+            <Route path="/documents" component={DocumentsPage} />
+            <Route path="/documents/:id">{({ id }) => <DocumentPage key={id} id={id} />}</Route>
+            <Route path="/search" component={SearchPage} />
+            <Route path="/workflows" component={WorkflowsPage} />
+            <Route path="/new-workflow" component={NewWorkflow} />
+            <Route path="/workflows/:name">{({ name }) => <WorkflowPage key={name} name={name} />}</Route>
+            <Route component={NoSuchPage} />
+          </Switch>
+        </SafetyNet>
       </main>
       <TransferTray />
     </>

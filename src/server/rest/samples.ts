@@ -1,6 +1,5 @@
-import { Readable } from "node:stream";
 import { type Static, Type } from "@sinclair/typebox";
-import type { Input } from "../../formats/reading.js";
+import { type Input, inputOf } from "../../formats/reading.js";
 import { draftSource, SAMPLE_RECORDS, sampleOf } from "../../run/sample.js";
 import { Config } from "../../schema/config.js";
 import { masked } from "../../schema/masking.js";
@@ -11,6 +10,7 @@ import { MAX_CONFIG_BYTES } from "../tenant-config.js";
 import { configIn } from "./pipelines.js";
 import { bodyBytes, type Call, formWithFile, isForm, route, whileConnected } from "./route.js";
 import { Bytes } from "./shapes.js";
+import { keyFor } from "./uploads.js";
 
 const sampling = {
   limit: Type.Optional(Type.Integer({ minimum: 1, maximum: SAMPLE_RECORDS.most, default: SAMPLE_RECORDS.default })),
@@ -22,7 +22,7 @@ export const sampleRoutes = [
     summary: "Show the records that a config would store",
     description:
       "It reads a form's file, the pipeline's uploads, the first page of an API, or a topic. Nothing is stored.",
-    query: sampling,
+    query: { ...sampling, upload: Type.Optional(Type.String({ description: "Only the upload of this name." })) },
     body: Config,
     formPart: "config",
     reply: Sample,
@@ -67,17 +67,18 @@ export const sampleRoutes = [
   }),
 ];
 
-export function inputOf(name: string, bytes: Buffer): Input {
-  return { name, size: bytes.length, bytes: (start, end) => Readable.from([bytes.subarray(start, end)]) };
-}
-
 async function configAndFileIn(call: Call): Promise<{ config: Config; input?: Input }> {
   if (!isForm(call)) return configIn(call, await bodyBytes(call, MAX_CONFIG_BYTES));
   const { json, name, bytes } = await formWithFile(call, "config");
   return { ...(await configIn(call, json)), input: inputOf(name, bytes) };
 }
 
-function sample(config: Config, call: Call<{ limit?: number }>, input?: Input): Promise<Static<typeof Sample>> {
+function sample(
+  config: Config,
+  call: Call<{ limit?: number; upload?: string }>,
+  input?: Input,
+): Promise<Static<typeof Sample>> {
   const { settings, store, query } = call;
-  return sampleOf(config, { settings, store, input, signal: whileConnected(call), limit: query.limit! });
+  const only = query.upload && keyFor("", query.upload);
+  return sampleOf(config, { settings, store, input, only, signal: whileConnected(call), limit: query.limit! });
 }

@@ -1,5 +1,6 @@
 import { createHash, randomUUID } from "node:crypto";
 import { Type } from "@sinclair/typebox";
+import { inputOf } from "../../formats/reading.js";
 import { type Inbox, inboxOf } from "../../handlers/file.js";
 import { firstFault } from "../../run/sample.js";
 import type { Config, Source } from "../../schema/config.js";
@@ -9,7 +10,6 @@ import { quote } from "../../schema/words.js";
 import { checkKey, foldersOf } from "../../storage/key-book.js";
 import { bodyBytes, bodyChunks, type Call, route } from "./route.js";
 import { checkCorrelationId, idempotency, jobKeys, keyedRunId, submit } from "./runs.js";
-import { inputOf } from "./samples.js";
 import { Bytes, page, pageOf, paging } from "./shapes.js";
 
 const TAKE_UPLOADS: Source["type"][] = ["file", "very-large-file", "external-api"];

@@ -74,11 +74,21 @@ export function toggled(choice: Choice, root: FieldNode, node: FieldNode): Choic
   });
 }
 
-/** The value as it would be stored. */
-export function kept(value: Exact, choice: Choice, keys: string[]): Exact {
-  if (keptOf(choice, { keys }) === "all") return value;
-  if (Array.isArray(value)) return value.map((item) => kept(item, choice, keys));
-  if (!(value instanceof Map)) return value;
-  const members = [...value].filter(([key]) => keptOf(choice, { keys: [...keys, key] }) !== "none");
-  return new Map(members.map(([key, member]) => [key, kept(member, choice, [...keys, key])]));
+/** The value as it would be stored. A single value, where fields of it are chosen, is left out. */
+export function kept(value: Exact, choice: Choice, keys: string[]): Exact | undefined {
+  if (value === null || keptOf(choice, { keys }) === "all") return value;
+  if (Array.isArray(value)) return value.map((item) => kept(item, choice, keys) ?? null);
+  if (!(value instanceof Map)) return undefined;
+  const members = [...value].flatMap(([key, member]): [string, Exact][] => {
+    const part = keptOf(choice, { keys: [...keys, key] }) === "none" ? undefined : kept(member, choice, [...keys, key]);
+    return part === undefined ? [] : [[key, part]];
+  });
+  return new Map(members);
+}
+
+/** The chosen fields that no record of the sample has. */
+export function lacking(choice: Choice, root: FieldNode): string[] {
+  const nodeOf = (field: string): FieldNode | undefined =>
+    pathKeys(field).reduce<FieldNode | undefined>((parent, key) => parent?.children.get(key), root);
+  return choice?.filter((field) => !nodeOf(field)) ?? [];
 }

@@ -22,7 +22,7 @@ interface PartProps {
 
 export function PipelineEditor({ firstText, storedId }: { firstText: string; storedId?: string }): ReactNode {
   const editor = useEditor(firstText, storedId);
-  const { text, setText, config, kind, problems, hasTried, files, isSaving } = editor;
+  const { text, setText, config, kind, problems, hasTried, files, isBusy } = editor;
   const { missing } = useSession();
   const lacking = kind === "kafka" || kind === "documents" ? missing[kind] : [];
   const form = {
@@ -36,7 +36,7 @@ export function PipelineEditor({ firstText, storedId }: { firstText: string; sto
   const mayRun = kind !== "documents" && (!takesFiles(kind) || files.length > 0 || storedId);
   return (
     <div className="beside">
-      <fieldset className="stack loose" disabled={!config || isSaving}>
+      <fieldset className="stack loose" disabled={!config || isBusy}>
         <SourcePart {...parts} lacking={lacking} />
         {kind && kind !== "documents" && lacking.length === 0 && <RecordsPart {...parts} />}
         {groups.pagination && (
@@ -66,13 +66,13 @@ export function PipelineEditor({ firstText, storedId }: { firstText: string; sto
           <div className="row end">
             <button
               className={mayRun ? undefined : "primary"}
-              disabled={isSaving || lacking.length > 0}
+              disabled={isBusy || lacking.length > 0}
               onClick={() => editor.save("stop")}
             >
               Save
             </button>
             {mayRun && (
-              <button className="primary" disabled={isSaving || lacking.length > 0} onClick={() => editor.save("run")}>
+              <button className="primary" disabled={isBusy || lacking.length > 0} onClick={() => editor.save("run")}>
                 Save and run
               </button>
             )}
@@ -84,10 +84,10 @@ export function PipelineEditor({ firstText, storedId }: { firstText: string; sto
 }
 
 function SourcePart({ editor, form, isNew, lacking }: PartProps & { lacking: string[] }): ReactNode {
-  const { text, setText, config, kind, files } = editor;
+  const { text, setText, config, kind, files, fixedId } = editor;
   return (
-    <Section title={isNew || !kind ? "Source" : KINDS[kind]}>
-      {isNew && (
+    <Section title={!fixedId || !kind ? "Source" : KINDS[kind]}>
+      {!fixedId && (
         <div className="choices" role="radiogroup" aria-label="Kind of source">
           {Object.entries(KINDS).map(([one, name]) => (
             <label key={one}>
@@ -102,10 +102,15 @@ function SourcePart({ editor, form, isNew, lacking }: PartProps & { lacking: str
       ) : (
         <>
           {takesFiles(kind) && (
-            <DropZone label="Drop files here" help="The first is the sample." onFiles={editor.setFiles} />
+            <DropZone
+              label={isNew ? "Drop files here" : "Drop a file to sample"}
+              help={isNew ? "The first is the sample." : "It is not stored."}
+              takesOne={!isNew}
+              onFiles={editor.addFiles}
+            />
           )}
           {takesFiles(kind) && files.length > 0 && (
-            <ul className="row" aria-label="Files to upload">
+            <ul className="row" aria-label="Dropped files">
               {files.map((file, index) => (
                 <li key={index} className="chip">
                   {file.name} <span className="muted">{size(file.size)}</span>
@@ -113,7 +118,7 @@ function SourcePart({ editor, form, isNew, lacking }: PartProps & { lacking: str
                     type="button"
                     className="link"
                     aria-label={`Leave out ${file.name}`}
-                    onClick={() => editor.setFiles(files.filter((one) => one !== file))}
+                    onClick={() => editor.leaveOut(file)}
                   >
                     ✕
                   </button>
@@ -125,7 +130,7 @@ function SourcePart({ editor, form, isNew, lacking }: PartProps & { lacking: str
             <Field
               label="Name"
               value={String(config?.id ?? "")}
-              isReadOnly={!isNew}
+              isReadOnly={fixedId !== undefined}
               fault={faultAt(form.problems, "id")}
               onChange={(id) => setText(withValue(text, "id", id))}
             />
@@ -138,7 +143,8 @@ function SourcePart({ editor, form, isNew, lacking }: PartProps & { lacking: str
 }
 
 function RecordsPart({ editor, form, isNew }: PartProps): ReactNode {
-  const { text, setText, config = {}, kind, files, needsUpload, sample, isFetching, fetchError } = editor;
+  const { text, setText, config = {}, kind, files, needsUpload } = editor;
+  const { sample, isOld, guessNotices, isFetching, error: fetchError } = editor.sampler;
   const { max_body_bytes } = useSession();
   const isOpaque = valueAt(config, "source.format") === "other";
   const readsFile = takesFiles(kind) && (files[0] ? files[0].size <= max_body_bytes : isNew);
@@ -147,7 +153,7 @@ function RecordsPart({ editor, form, isNew }: PartProps): ReactNode {
   const fetchButton = !readsFile && !isOpaque && (
     <button
       type="button"
-      className={sample.data && !editor.isSampleOld ? undefined : "primary"}
+      className={sample && !isOld ? undefined : "primary"}
       disabled={isFetching}
       onClick={editor.fetchSample}
     >
@@ -159,6 +165,8 @@ function RecordsPart({ editor, form, isNew }: PartProps): ReactNode {
     if (isInvalid) return "Correct what is marked first.";
     if (needsUpload)
       return `A file over ${size(max_body_bytes)} is uploaded first. That saves the pipeline, and runs nothing.`;
+    if (files[0] && !readsFile && !isNew)
+      return `The file is over ${size(max_body_bytes)}, so a sample is of the stored uploads.`;
     return readsFile ? "Drop a file to see its records." : "A sample stores nothing.";
   }
   return (
@@ -167,12 +175,12 @@ function RecordsPart({ editor, form, isNew }: PartProps): ReactNode {
         <SettingFields group="reading" form={form} />
       </div>
       {!isInvalid && <Failure error={fetchError} />}
-      <Remarks remarks={editor.guessNotices} tone="plain" />
-      {editor.isSampleOld && !isFetching && <p className="note plain">The config has changed since this sample.</p>}
+      <Remarks remarks={guessNotices} tone="plain" />
+      {isOld && !isFetching && <p className="note plain">The config has changed since this sample.</p>}
       {isFetching && <Loading>Reading a sample…</Loading>}
-      {sample.data && !isOpaque ? (
+      {sample && !isOpaque ? (
         <SampleView
-          sample={sample.data}
+          sample={sample}
           config={config}
           fault={faultAt(form.problems, "fields")}
           onChoice={(choice) => setText(withValue(text, "fields", choice))}

@@ -7,7 +7,17 @@ import { RejectTable } from "../pipelines/rejects.js";
 import { clipped } from "../ui/format.js";
 import { Empty, Remarks } from "../ui/states.js";
 import { type Column, Table } from "../ui/table.js";
-import { type Choice, type FieldNode, fieldTree, kept, keptOf, toggled, typeName, typeOf } from "./field-choice.js";
+import {
+  type Choice,
+  type FieldNode,
+  fieldTree,
+  kept,
+  keptOf,
+  lacking,
+  toggled,
+  typeName,
+  typeOf,
+} from "./field-choice.js";
 import type { ExactSample } from "./sampling.js";
 
 const MAX_CELL_CHARACTERS = 300;
@@ -27,7 +37,7 @@ export function SampleView({
   onChoice,
 }: SampleProps): ReactNode {
   const root = useMemo(() => fieldTree(records), [records]);
-  const choice = Array.isArray(config.fields) ? config.fields.map(String) : undefined;
+  const choice = Array.isArray(config.fields) ? config.fields.filter((field) => typeof field === "string") : undefined;
   // What Harvester adds to a record is kept unless a field chooses from it.
   const added = [METADATA_KEY, config.enrich?.into].flatMap((key) => root.children.get(key!) ?? []);
   const own = { ...root, children: new Map([...root.children].filter(([, node]) => !added.includes(node))) };
@@ -54,6 +64,20 @@ export function SampleView({
             </small>
           </div>
           <Branch parent={own} choice={choice} onToggle={(node) => onChoice(toggled(choice, own, node))} />
+          <ul className="tree">
+            {lacking(choice, root).map((field) => (
+              <li key={field}>
+                <label>
+                  <input
+                    type="checkbox"
+                    checked
+                    onChange={() => onChoice(choice!.filter((other) => other !== field))}
+                  />
+                  <span>{field}</span> <small className="fault">not in the sample</small>
+                </label>
+              </li>
+            ))}
+          </ul>
           {fault && <small className="fault">{choice?.length === 0 ? "Tick at least one field." : fault}</small>}
         </fieldset>
       )}
@@ -138,7 +162,8 @@ function Records({ records, root, choice }: { records: Exact[]; root: FieldNode;
   );
 }
 
-function Cell({ value }: { value: Exact }): ReactNode {
+function Cell({ value }: { value?: Exact }): ReactNode {
+  if (value === undefined) return null;
   const type = typeOf(value);
   const text = typeof value === "string" ? value : jsonOf(value);
   return <span className={`value-${type}`}>{type === "number" ? text : clipped(text, MAX_CELL_CHARACTERS)}</span>;

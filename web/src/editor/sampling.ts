@@ -1,4 +1,4 @@
-import { call, formOf, request } from "../api/client.js";
+import { call, formOf, request, withQuery } from "../api/client.js";
 import { type Exact, exactList } from "../api/exact.js";
 import type { Draft, Sample } from "../api/types.js";
 import { readConfig, valueAt, withValues } from "./config-text.js";
@@ -18,22 +18,28 @@ export function readingOf(text: string): string {
   return JSON.stringify(readConfig(withValues(samplingConfig(text), Object.fromEntries(timing))));
 }
 
-function bodyOf(config: string, file?: File): BodyInit {
-  return file ? formOf("config", config, file) : config;
-}
-
-/** Without a file, the server reads the source. */
-export async function takeSample(config: string, file: File | undefined, signal: AbortSignal): Promise<ExactSample> {
-  const reply = await (await request("/preview", { method: "POST", body: bodyOf(config, file), signal })).text();
+/** `file` is one to send, or the name of an upload. Without it, the server reads the source. */
+export async function takeSample(
+  config: string,
+  file: File | string | undefined,
+  signal: AbortSignal,
+): Promise<ExactSample> {
+  const [address, body] =
+    file instanceof File
+      ? ["/preview", formOf("config", config, file)]
+      : [withQuery("/preview", { upload: file }), config];
+  const reply = await (await request(address, { method: "POST", body, signal })).text();
   return { ...(JSON.parse(reply) as Sample), records: exactList(reply, "records") };
 }
 
-/** What the server makes of the source, by key. */
-export async function guesses(
-  text: string,
-  file?: File,
-): Promise<{ values: Record<string, unknown>; notices: Draft["notices"] }> {
-  const draft = await call<Draft>("POST", "/draft", bodyOf(samplingConfig(text), file));
+/** What the server makes of a source, by key. */
+export interface Guess {
+  values: Record<string, unknown>;
+  notices: Draft["notices"];
+}
+
+export async function guesses(config: string, file?: File): Promise<Guess> {
+  const draft = await call<Draft>("POST", "/draft", file ? formOf("config", config, file) : config);
   const keys = ["source.format", "source.records_path"];
   if (draft.source.type === "api") keys.push("source.pagination");
   // The address has lost its page parameters. One with a credential comes back masked.

@@ -1,24 +1,35 @@
-import { keepPreviousData, useMutation, useQuery, type UseQueryResult } from "@tanstack/react-query";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { useLocation } from "wouter";
-import { isPipelineId, pipelineIdFrom } from "../../../src/schema/pipeline-id.js";
-import { ApiError, call, exists, path } from "../api/client.js";
+import { pipelineIdFrom } from "../../../src/schema/pipeline-id.js";
+import { ApiError, call, path } from "../api/client.js";
 import { useAction } from "../api/queries.js";
-import type { Accepted, Config, Problem, Remark } from "../api/types.js";
+import type { Accepted, Config, Problem } from "../api/types.js";
 import { uploadFile } from "../api/uploads.js";
-import { type Kind, kindOf, takesFiles } from "../pipelines/describe.js";
+import { type Kind, kindOf } from "../pipelines/describe.js";
 import { useSession } from "../sign-in/session.js";
-import { useSettled } from "../ui/hooks.js";
-import { readConfig, valueAt, withValue, withValues } from "./config-text.js";
-import { type ExactSample, guesses, readingOf, samplingConfig, takeSample } from "./sampling.js";
-import { withoutHidden } from "./setting-fields.js";
+import { useSettled, useUnsaved } from "../ui/hooks.js";
+import { readConfig, withValue, withValues } from "./config-text.js";
+import { problemsIn } from "./problems.js";
+import { samplingConfig } from "./sampling.js";
 import { blankConfig } from "./settings.js";
+import { type Sampler, useSampler } from "./use-sampler.js";
 
 /** From this size a run should store parts, and resume inside the file. */
 const VERY_LARGE_BYTES = 256e6;
 
-export interface Editor {
+interface Work {
   text: string;
+  /** A new pipeline's first uploads. For a stored one, only a sample. */
+  files: File[];
+  /** Set once the pipeline is stored. A new one is stored early if its file must be uploaded to be sampled. */
+  fixedId?: string;
+  uploaded: File[];
+  /** What was set up under the kinds that are not chosen now. */
+  others: Partial<Record<Kind, Pick<Work, "text" | "files">>>;
+}
+
+export interface Editor extends Pick<Work, "text" | "files" | "fixedId"> {
   setText: (text: string) => void;
   /** Undefined while the text is not a JSON object. */
   config?: Partial<Config>;
@@ -27,18 +38,14 @@ export interface Editor {
   problems: Problem[];
   /** Whether the user has asked for something that needs the config to be whole. */
   hasTried: boolean;
-  files: File[];
-  setFiles: (files: File[]) => void;
+  addFiles: (files: File[]) => void;
+  leaveOut: (file: File) => void;
   /** The first file is too large for a preview, until it is uploaded. */
   needsUpload: boolean;
-  sample: UseQueryResult<ExactSample>;
-  isSampleOld: boolean;
-  guessNotices: Remark[];
+  sampler: Sampler;
   fetchSample: () => void;
-  isFetching: boolean;
-  fetchError: Error | null;
   save: (then: "run" | "stop") => void;
-  isSaving: boolean;
+  isBusy: boolean;
   saveError: Error | null;
 }
 
@@ -46,143 +53,89 @@ export interface Editor {
 export function useEditor(firstText: string, storedId?: string): Editor {
   const session = useSession();
   const [, navigate] = useLocation();
-  const [text, setText] = useState(firstText);
-  const [files, setFiles] = useState<File[]>([]);
+  const first: Work = { text: firstText, files: [], fixedId: storedId, uploaded: [], others: {} };
+  const [work, setWork, forget] = useUnsaved(first, ({ text, files }) => text !== firstText || files.length > 0);
+  const change = (changes: Partial<Work>): void => setWork((now) => ({ ...now, ...changes }));
   const [hasTried, setTried] = useState(false);
-  /** A new pipeline is stored early if its file must be uploaded to be sampled. */
-  const [ownId, setOwnId] = useState(storedId);
-  const [uploaded, setUploaded] = useState<{ to: string; files: File[] }>();
-  /** The config under which the source itself was last read. */
-  const [asked, setAsked] = useState<{ config: string; time: number }>();
-
+  const { text, files, fixedId, uploaded } = work;
   const config = readConfig(text);
   const kind = config && kindOf(config);
-  const inboxOf = ({ id, source }: Partial<Config> = {}): string => `${id} ${source?.type}`;
-  const unsent = takesFiles(kind)
-    ? files.filter((file) => uploaded?.to !== inboxOf(config) || !uploaded.files.includes(file))
-    : [];
-  const small = takesFiles(kind) && files[0] && files[0].size <= session.max_body_bytes ? files[0] : undefined;
+  const sampler = useSampler(text, files[0], (edit) => setWork((now) => ({ ...now, text: edit(now.text) })));
 
   const settled = useSettled(text);
   const problems = useQuery({
-    queryKey: ["problems", settled, ownId],
-    queryFn: ({ signal }) => problemsIn(settled, storedId, ownId, signal),
+    queryKey: ["problems", settled, fixedId],
+    queryFn: ({ signal }) => problemsIn(settled, fixedId, signal),
     placeholderData: keepPreviousData,
     gcTime: 0,
   });
 
-  const guess = useMutation({
-    async mutationFn({ from, file }: { from: string; file?: File }) {
-      const { values, notices } = await guesses(from, file);
-      const apply = (to: string): string => withoutHidden(to, withValues(to, values));
-      setText(apply);
-      return { text: apply(from), notices };
-    },
-  });
-
-  // A file is read again at each change. A server is called only when the user asks.
-  const sampled = small ? samplingConfig(settled) : asked?.config;
-  const sample = useQuery({
-    queryKey: ["sample", sampled, small && [small.name, small.size, small.lastModified], asked?.time],
-    queryFn: ({ signal }) => takeSample(sampled!, small, signal),
-    enabled:
-      sampled !== undefined &&
-      !guess.isPending &&
-      (!small || settled === text) &&
-      config?.source !== undefined &&
-      valueAt(config, "source.format") !== "other",
-    placeholderData: (earlier) => (sampled === undefined ? undefined : earlier),
-    staleTime: Infinity,
-    gcTime: 0,
-  });
-
-  async function store(json: string): Promise<Config> {
-    const [problem] = await problemsIn(json, storedId, ownId);
-    if (problem) throw new ApiError("The config is not ready", "See what is marked in the form, or under the JSON.");
+  async function store(json: string, uploads: File[]): Promise<Config> {
+    if ((await problemsIn(json, fixedId)).length > 0)
+      throw new ApiError("The config is not ready", "See what is marked in the form, or under the JSON.");
     const whole = readConfig(json) as Config;
     await call("PUT", path`/pipelines/${whole.id}`, json);
-    setOwnId(whole.id);
-    for (const [index, file] of unsent.entries()) {
+    change({ fixedId: whole.id });
+    for (const file of uploads.filter((one) => !uploaded.includes(one))) {
       await uploadFile(whole, file, session);
-      setUploaded({
-        to: inboxOf(whole),
-        files: files.filter((one) => !unsent.includes(one) || unsent.indexOf(one) <= index),
-      });
+      setWork((now) => ({ ...now, uploaded: [...now.uploaded, file] }));
     }
     return whole;
   }
 
-  const needsUpload = !small && unsent.length > 0;
-  const fetching = useMutation({
-    async mutationFn() {
-      // A new pipeline must not start on its schedule before it is set up.
-      if (needsUpload) await store(storedId ? text : samplingConfig(text));
-      const isUnread = ["records_path", "pagination"].every((key) => valueAt(config, `source.${key}`) === undefined);
-      const guessed =
-        !storedId && isUnread && (needsUpload || (kind === "api" && !asked))
-          ? await guess.mutateAsync({ from: text })
-          : { text };
-      setAsked({ config: samplingConfig(guessed.text), time: Date.now() });
-    },
-  });
-
   const saving = useAction(async (then: "run" | "stop"): Promise<string> => {
-    const { id, documents } = await store(text);
+    const { id } = await store(text, storedId ? [] : files);
+    forget();
     if (then === "run") return path`/runs/${(await call<Accepted>("POST", path`/pipelines/${id}/runs`)).run_id}`;
-    return documents && kind === "documents" ? path`/documents?pipeline=${id}` : path`/pipelines/${id}`;
+    return kind === "documents" ? path`/documents?pipeline=${id}` : path`/pipelines/${id}`;
   });
 
+  /** An upload that stayed would be harvested. */
+  const filing = useAction(async (next: File[]) => {
+    for (const { name } of uploaded.filter((file) => !next.includes(file)))
+      await call("DELETE", path`/pipelines/${fixedId!}/uploads/${name}`);
+    const isNewSample = next[0] !== files[0];
+    const isVeryLarge = kind === "file" && !fixedId && next.some(({ size }) => size >= VERY_LARGE_BYTES);
+    const named = withValues(text, {
+      id: config?.id || (next[0] ? pipelineIdFrom(next[0].name) : ""),
+      ...(isVeryLarge && { "source.type": "very-large-file" }),
+    });
+    change({ text: named, files: next, uploaded: uploaded.filter((file) => next.includes(file)) });
+    if (isNewSample) sampler.reset();
+    if (isNewSample && next[0] && !storedId) await sampler.guessFrom(next[0], named);
+  });
+
+  const isLarge = files[0] !== undefined && files[0].size > session.max_body_bytes;
   return {
-    ...{ text, setText, config, kind, hasTried, files, needsUpload, sample },
+    ...{ text, files, fixedId, config, kind, hasTried, sampler },
+    setText: (next) => change({ text: next }),
     problems: problems.data ?? [],
     setKind(next) {
-      const keepsFiles = [kind, next].every((one) => one === "file" || one === "very-large-file");
-      setText(keepsFiles ? withValue(text, "source.type", next) : blankConfig(next, config?.id));
-      if (!keepsFiles) setFiles([]);
-      for (const state of [guess, fetching, saving]) state.reset();
-      setAsked(undefined);
+      sampler.reset();
+      saving.reset();
       setTried(false);
+      if ([kind, next].every((one) => one === "file" || one === "very-large-file"))
+        return change({ text: withValue(text, "source.type", next) });
+      const earlier = work.others[next] ?? { text: blankConfig(next), files: [] };
+      const others = kind ? { ...work.others, [kind]: { text, files } } : work.others;
+      change({ files: earlier.files, text: withValue(earlier.text, "id", config?.id ?? ""), others });
     },
-    setFiles(next) {
-      const [first] = next;
-      setFiles(next);
-      setAsked(undefined);
-      guess.reset();
-      if (!first || storedId) return;
-      const isVeryLarge = kind === "file" && next.some(({ size }) => size >= VERY_LARGE_BYTES);
-      const named = withValues(text, {
-        id: config?.id || pipelineIdFrom(first.name),
-        "source.type": isVeryLarge ? "very-large-file" : kind,
-      });
-      setText(named);
-      if (first.size <= session.max_body_bytes) guess.mutate({ from: named, file: first });
+    addFiles: (more) =>
+      filing.mutate(
+        storedId
+          ? more.slice(0, 1)
+          : [...files.filter((file) => !more.some(({ name }) => name === file.name)), ...more],
+      ),
+    leaveOut: (file) => filing.mutate(files.filter((one) => one !== file)),
+    needsUpload: isLarge && !storedId && !uploaded.includes(files[0]!),
+    fetchSample() {
+      setTried(true);
+      // A new pipeline must not start on its schedule before it is set up.
+      const upload = isLarge && !storedId ? () => store(samplingConfig(text), files.slice(0, 1)) : undefined;
+      sampler.fetch({ upload, mayGuess: !storedId });
     },
-    isSampleOld: !small && asked !== undefined && readingOf(asked.config) !== readingOf(text),
-    guessNotices: guess.data?.notices ?? [],
-    fetchSample: () => (setTried(true), fetching.mutate()),
-    isFetching: fetching.isPending || guess.isPending || sample.isFetching,
-    fetchError: fetching.error ?? sample.error,
     save: (then) => (setTried(true), saving.mutate(then, { onSuccess: (address) => navigate(address) })),
-    isSaving: saving.isPending,
-    saveError: saving.error,
+    isBusy: saving.isPending || filing.isPending || sampler.isUploading,
+    saveError: saving.error ?? filing.error,
   };
-}
-
-async function problemsIn(text: string, storedId?: string, ownId?: string, signal?: AbortSignal): Promise<Problem[]> {
-  const id = readConfig(text)?.id;
-  const atId = (message: string, hint: string): Problem[] => [
-    { code: "CONFIG_INVALID", path: "id", message: `id ${message}`, hint },
-  ];
-  if (storedId && id && id !== storedId) return atId("cannot be changed", `Set it back to ${storedId}.`);
-  try {
-    await call("POST", "/validate", text, signal);
-  } catch (error) {
-    if (error instanceof ApiError && error.status === 403)
-      return atId("is not one that your account may use", error.hint);
-    if (error instanceof ApiError && error.problems.length > 0) return error.problems;
-    throw error;
-  }
-  // Storing would replace that pipeline's config, or add to its data.
-  const isTaken = isPipelineId(id) && id !== ownId && (await exists(path`/pipelines/${id}`));
-  return isTaken ? atId("is taken by another pipeline", "Choose another name.") : [];
 }

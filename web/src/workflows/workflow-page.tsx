@@ -7,7 +7,7 @@ import type { Document, StoredWorkflow } from "../api/types.js";
 import { useSession } from "../sign-in/session.js";
 import { DeleteButton } from "../ui/buttons.js";
 import { Field } from "../ui/field.js";
-import { useAddressQuery } from "../ui/hooks.js";
+import { useAddressQuery, useUnsaved } from "../ui/hooks.js";
 import { JsonEditor } from "../ui/json-editor.js";
 import { Page, Section } from "../ui/page.js";
 import { Failure, Loaded, ViewOnly } from "../ui/states.js";
@@ -59,8 +59,11 @@ function WorkflowEditor({ stored }: { stored?: StoredWorkflow }): ReactNode {
   const { mayWrite } = useSession();
   const [, navigate] = useLocation();
   const [name, setName] = useState(stored?.name ?? "");
-  const [text, setText] = useState(JSON.stringify(stored?.value ?? STARTER, null, 2));
-  const [saved, setSaved] = useState({ text, version: stored?.version });
+  const [saved, setSaved] = useState({
+    text: JSON.stringify(stored?.value ?? STARTER, null, 2),
+    version: stored?.version,
+  });
+  const [text, setText] = useUnsaved(saved.text, (typed) => typed !== saved.text);
   const save = useAction(async () => {
     if (!/^[a-z\d][\w-]{0,99}$/i.test(name))
       throw new ApiError("The workflow needs a name", "Use letters, digits, - and _.");

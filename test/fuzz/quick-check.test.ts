@@ -3,6 +3,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { DOUBTFUL, NOT_ASCII, QuickCheck, SPACED } from "../../src/formats/json/quick-check.js";
 import { copyCompact } from "../../src/formats/json/scanner.js";
+import { check } from "../support/fuzz.js";
 
 const PIECES = [...'{}[]:,"\\ \t\n\0\x1f-+.eE019abfnrtu/é', "true", "false", "null", '"a"', '"k":', "\\u00e9", "\\u12"];
 const spelled = fc
@@ -39,7 +40,7 @@ test("the kernel agrees with JSON.parse, whatever follows the text, and changes 
     const expected = parses(String(bytes)) ? (isSpaced() ? SPACED : 0) | (isAscii(bytes) ? 0 : NOT_ASCII) : DOUBTFUL;
     return quick.flagsOf(loaded.subarray(0, bytes.length)) === expected && loaded.equals(whole);
   });
-  fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: 30_000 * Number(process.env.RUNS ?? 1) });
+  check(property, 30_000);
 });
 
 test("deep nesting is left to the scanner", () => {

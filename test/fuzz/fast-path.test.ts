@@ -2,10 +2,9 @@ import fc from "fast-check";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { RecordWriter } from "../../src/formats/csv/row-work.js";
+import { check } from "../support/fuzz.js";
 import { csv, read } from "../support/read.js";
 
-const check = (property, numRuns) =>
-  fc.assert(property, { seed: Number(process.env.SEED ?? 2026), numRuns: numRuns * Number(process.env.RUNS ?? 1) });
 const outcome = (reading) =>
   reading.then(
     ({ lines, rejects, notices, learned }) => ({ lines, rejects, notices, learned }),

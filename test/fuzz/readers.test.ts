@@ -5,9 +5,9 @@ import { readCsv } from "../../src/formats/csv/read-csv.js";
 import { readJson } from "../../src/formats/json/read-json.js";
 import { JsonScanner, skipSpace } from "../../src/formats/json/scanner.js";
 import { readXml } from "../../src/formats/xml/read-xml.js";
+import { check } from "../support/fuzz.js";
 import { collect, csv, textInChunks } from "../support/read.js";
 
-const check = (property, numRuns = 300) => fc.assert(property, { seed: Number(process.env.SEED ?? 2026), numRuns });
 const chunkSizes = fc.array(fc.integer({ min: 1, max: 40 }), { minLength: 1, maxLength: 5 });
 const textOf = (...units) => fc.string({ unit: fc.constantFrom(..."abZ09 é€Κ😀", ...units), maxLength: 10 });
 const digits = fc.tuple(fc.integer(), fc.stringMatching(/^(\.\d{4,25}|\.\d\d?)?$/)).map((parts) => parts.join(""));

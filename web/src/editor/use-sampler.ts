@@ -1,0 +1,115 @@
+import { useMutation, useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import type { Remark } from "../api/types.js";
+import { useSession } from "../sign-in/session.js";
+import { useSettled } from "../ui/hooks.js";
+import { readConfig, valueAt, withValues } from "./config-text.js";
+import { type ExactSample, type Guess, guesses, readingOf, samplingConfig, takeSample } from "./sampling.js";
+import { withoutHidden } from "./setting-fields.js";
+
+/** Enough of a file to tell its format, and where its records are. */
+const HEAD_BYTES = 2e6;
+
+interface Fetch {
+  /** Puts the file where the server can read it. */
+  upload?: () => Promise<unknown>;
+  mayGuess: boolean;
+}
+
+export interface Sampler {
+  sample?: ExactSample;
+  /** The config has changed since the source was read. */
+  isOld: boolean;
+  guessNotices: Remark[];
+  isFetching: boolean;
+  isUploading: boolean;
+  error: Error | null;
+  fetch: (how: Fetch) => void;
+  guessFrom: (file: File, text: string) => Promise<unknown>;
+  reset: () => void;
+}
+
+/** A small file is read again at each change of the config. Any other source is read only when the user asks. */
+export function useSampler(
+  text: string,
+  file: File | undefined,
+  edit: (how: (text: string) => string) => void,
+): Sampler {
+  const { max_body_bytes, pipelines } = useSession();
+  const [asked, setAsked] = useState<{ config: string; upload?: string; time: number }>();
+  const small = file && file.size <= max_body_bytes ? file : undefined;
+
+  const guess = useMutation({
+    async mutationFn({ from, ask }: { from: string; ask: () => Promise<Guess> }) {
+      const found = await ask();
+      const apply = (to: string): string => withoutHidden(to, withValues(to, found.values));
+      // What the user has typed meanwhile counts for more.
+      edit((now) => (same(now, from, "source") ? apply(now) : now));
+      return { ...found, text: apply(from) };
+    },
+  });
+
+  /** Only for a new address, and never over what the user has set. */
+  function wantsGuess(): boolean {
+    const guessed = guess.data?.text ?? "{}";
+    const isUntouched = (at: string): boolean => same(text, guessed, at) || same(text, "{}", at);
+    return (
+      readConfig(text)?.source?.type === "api" &&
+      !(guess.data && same(text, guessed, "source.url")) &&
+      ["source.records_path", "source.pagination"].every(isUntouched)
+    );
+  }
+
+  const fetching = useMutation({
+    async mutationFn({ upload, mayGuess }: Fetch) {
+      await upload?.();
+      const ready =
+        mayGuess && wantsGuess()
+          ? await guess.mutateAsync({ from: text, ask: () => guesses(samplingConfig(text)) })
+          : { text };
+      return { config: samplingConfig(ready.text), upload: upload && file?.name, time: Date.now() };
+    },
+  });
+
+  const settled = useSettled(text);
+  const config = small ? samplingConfig(settled) : asked?.config;
+  const query = useQuery({
+    queryKey: ["sample", config, small && [small.name, small.size, small.lastModified], asked?.time],
+    queryFn: ({ signal }) => takeSample(config!, small ?? asked?.upload, signal),
+    enabled:
+      config !== undefined &&
+      !guess.isPending &&
+      (!small || settled === text) &&
+      valueAt(readConfig(text), "source.format") !== "other",
+    placeholderData: (earlier) => (config === undefined ? undefined : earlier),
+    staleTime: Infinity,
+    gcTime: 0,
+  });
+
+  return {
+    sample: query.data,
+    isOld: !small && asked !== undefined && readingOf(asked.config) !== readingOf(text),
+    guessNotices: guess.data?.notices ?? [],
+    isFetching: fetching.isPending || guess.isPending || query.isFetching,
+    isUploading: fetching.isPending && fetching.variables.upload !== undefined,
+    error: fetching.error ?? query.error,
+    // After a reset this callback is dropped, and with it the sample of a source that is no longer chosen.
+    fetch: (how) => fetching.mutate(how, { onSuccess: setAsked }),
+    guessFrom(sample, from) {
+      // Under a config of its own, since the user's may not be valid yet.
+      const plain = JSON.stringify({ id: pipelines?.[0] ?? "sample", source: { type: "file", format: "csv" } });
+      const head = new File([sample.slice(0, Math.min(HEAD_BYTES, max_body_bytes))], sample.name);
+      // The sample says what is wrong with a file that cannot be read.
+      return guess.mutateAsync({ from, ask: () => guesses(plain, head) }).catch(() => undefined);
+    },
+    reset() {
+      guess.reset();
+      fetching.reset();
+      setAsked(undefined);
+    },
+  };
+}
+
+function same(one: string, other: string, at: string): boolean {
+  return JSON.stringify(valueAt(readConfig(one), at)) === JSON.stringify(valueAt(readConfig(other), at));
+}
