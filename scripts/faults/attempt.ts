@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
-import type { Proxy, Turn } from "./proxy.js";
+import type { TcpProxy, Turn } from "./proxy.js";
 
 const MAIN = resolve(import.meta.dirname, "../../dist/cli/main.js");
 /** Above the longest of Harvester's time-outs that a fault can reach. */
@@ -30,7 +30,7 @@ export class Attempt {
   constructor(
     args: string[],
     env: Record<string, string>,
-    readonly proxies: Record<string, Proxy>,
+    readonly proxies: Record<string, TcpProxy>,
   ) {
     for (const [server, proxy] of Object.entries(proxies)) {
       proxy.onTurn = (turn) => {

@@ -138,7 +138,7 @@ function linesIn(key: string, bytes: Buffer): string[] | undefined {
   }
 }
 
-export function idIn(record: string): number {
+function idIn(record: string): number {
   return Number(/\d+/.exec(record)?.[0]);
 }
 

@@ -11,11 +11,15 @@ export interface Turn {
 const UNAVAILABLE = "HTTP/1.1 503 Service Unavailable\r\ncontent-length: 0\r\nconnection: close\r\n\r\n";
 
 /** Forwards TCP on loopback, and breaks it on demand. */
-export class Proxy {
+export class TcpProxy {
   /** Called before the turn's first bytes are passed on. */
   onTurn?: (turn: Turn) => void;
   port = 0;
-  private readonly server = createServer({ noDelay: true }, (client) => this.join(client));
+  /** While it is set, new connections end at once. */
+  down = false;
+  private readonly server = createServer({ noDelay: true }, (client) =>
+    this.down ? client.destroy() : this.join(client),
+  );
   private readonly sockets = new Set<Socket>();
   private readonly silenced = new WeakSet<Socket>();
   private held?: (() => void)[];
@@ -25,8 +29,8 @@ export class Proxy {
     private readonly isKafka: boolean,
   ) {}
 
-  static async open(serverPort: number, isKafka = false): Promise<Proxy> {
-    const proxy = new Proxy(serverPort, isKafka);
+  static async open(serverPort: number, isKafka = false): Promise<TcpProxy> {
+    const proxy = new TcpProxy(serverPort, isKafka);
     await once(proxy.server.listen(0, "127.0.0.1"), "listening");
     proxy.port = (proxy.server.address() as AddressInfo).port;
     return proxy;

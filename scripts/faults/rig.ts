@@ -6,7 +6,7 @@ import { Attempt, type Ending } from "./attempt.js";
 import { Backend } from "./backend.js";
 import { finalFindings, finding, midwayFindings, type Truth } from "./checker.js";
 import type { Case } from "./plan.js";
-import { Proxy } from "./proxy.js";
+import { TcpProxy } from "./proxy.js";
 import { isSound, jsonOf, type Row, rowOf } from "./rows.js";
 import { type OpenSource, SOURCES } from "./sources.js";
 import { folderStore, minioStore, type PlainStore, SmallDisk } from "./stores.js";
@@ -27,8 +27,8 @@ export class Rig {
   private readonly batches: Row[][] = [];
   private readonly former: Row[] = [];
   private readonly jobs: string[] = [];
-  private readonly sourceProxies: Record<string, Proxy> = {};
-  private readonly ownProxies: Proxy[] = [];
+  private readonly sourceProxies: Record<string, TcpProxy> = {};
+  private readonly ownProxies: TcpProxy[] = [];
   private readonly faults: string[] = [];
   private readonly folder: string;
   private readonly id: string;
@@ -54,7 +54,7 @@ export class Rig {
     const store = (rig.store = plan.store === "minio" ? await minioStore(servers, id) : folderStore(disk, id));
     const backend = (rig.backend = await Backend.open(servers, id));
     const behindProxy = async (name: string, port: number): Promise<number> =>
-      (rig.sourceProxies[name] = await Proxy.open(port, name === "kafka")).port;
+      (rig.sourceProxies[name] = await TcpProxy.open(port, name === "kafka")).port;
     rig.source = await SOURCES[plan.source]!.open({ id, folder, servers, store, backend, behindProxy });
     writeFileSync(join(folder, "config.json"), JSON.stringify({ id, ...rig.source.config }));
     return rig;
@@ -97,7 +97,7 @@ export class Rig {
     const proxies = { ...this.sourceProxies };
     const through = async (name: string, address: string): Promise<string> => {
       const url = new URL(address);
-      this.ownProxies.push((proxies[name] = await Proxy.open(Number(url.port))));
+      this.ownProxies.push((proxies[name] = await TcpProxy.open(Number(url.port))));
       return Object.assign(url, { port: proxies[name].port }).href;
     };
     env.HARVESTER_RABBITMQ_URL = await through("rabbitmq", this.backend.url);

@@ -5,9 +5,6 @@ import { delimiter, join } from "node:path";
 
 export const CACHE = process.env.HARVESTER_SERVICES_CACHE ?? join(homedir(), ".cache", "harvester");
 
-/** A server that cannot be had on this machine, with what would fix that. */
-export class Unavailable extends Error {}
-
 function run(command: string, args: string[], env: NodeJS.ProcessEnv = {}): void {
   // Standard output stays free for `env`.
   execFileSync(command, args, { stdio: ["ignore", 2, 2], env: { ...process.env, ...env } });
@@ -26,7 +23,7 @@ function succeeds(command: string, args: string[]): boolean {
 export function debianPackage(name: string, file: string): string {
   if (existsSync(file)) return file;
   if (process.getuid?.() !== 0 || !succeeds("apt-get", ["--version"])) {
-    throw new Unavailable(`${name} is not installed. On Debian or Ubuntu run: sudo apt-get install ${name}`);
+    throw new Error(`${name} is not installed. On Debian or Ubuntu run: sudo apt-get install ${name}`);
   }
   run("apt-get", ["update", "-qq"]);
   run("apt-get", ["install", "-y", "-qq", "--no-install-recommends", name], { DEBIAN_FRONTEND: "noninteractive" });
@@ -38,9 +35,9 @@ export function condaPackages(specs: string[], flags: string[] = []): string {
   const prefix = join(CACHE, "conda", specs.join("+").replaceAll("=", "-"));
   const marker = join(prefix, ".installed");
   if (existsSync(marker)) return prefix;
-  if (process.platform !== "linux") throw new Unavailable("these servers run on Linux only; use compose.yaml");
+  if (process.platform !== "linux") throw new Error("these servers run on Linux only; use compose.yaml");
   if (!succeeds("micromamba", ["--version"])) {
-    throw new Unavailable("micromamba is not installed. Run: curl -L micro.mamba.pm/install.sh | bash");
+    throw new Error("micromamba is not installed. Run: curl -L micro.mamba.pm/install.sh | bash");
   }
   mkdirSync(CACHE, { recursive: true });
   const channel = ["--override-channels", "-c", "conda-forge", "--platform", "linux-64"];
@@ -112,7 +109,7 @@ export function chromiumPath(): string {
 /** The path that ends in `entry`. Without Python in the prefix, its place varies. */
 export function findIn(prefix: string, entry: string): string {
   const found = readdirSync(prefix, { recursive: true, encoding: "utf8" }).find((path) => path.endsWith(entry));
-  if (!found) throw new Unavailable(`${entry} is not in ${prefix}`);
+  if (!found) throw new Error(`${entry} is not in ${prefix}`);
   return join(prefix, found);
 }
 

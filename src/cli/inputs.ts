@@ -4,7 +4,7 @@ import { decodeText } from "../formats/text.js";
 import type { Surroundings } from "../handlers/handler.js";
 import type { LastConfig } from "../run/run-pipeline.js";
 import { systemClock } from "../schema/clock.js";
-import { type Config } from "../schema/config.js";
+import type { Config } from "../schema/config.js";
 import { isPipelineId } from "../schema/pipeline-id.js";
 import { validateConfigText } from "../schema/config-text.js";
 import { MIB } from "../schema/limits.js";

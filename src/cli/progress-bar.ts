@@ -1,6 +1,7 @@
 import type { Progress } from "../schema/events.js";
+import { formatBytes } from "../schema/units.js";
 import { plural } from "../schema/words.js";
-import { formatBytes, printable } from "./terminal.js";
+import { printable } from "./terminal.js";
 
 const BAR_WIDTH = 20;
 

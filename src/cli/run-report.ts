@@ -3,11 +3,12 @@ import type { Progress } from "../schema/events.js";
 import type { Problem } from "../schema/problem.js";
 import { LIST_LIMIT, type Receipt } from "../schema/receipt.js";
 import type { StoreSettings } from "../schema/settings.js";
+import { formatBytes } from "../schema/units.js";
 import { plural } from "../schema/words.js";
 import { ORIGINALS } from "../storage/keys.js";
 import { openLog, stopSignal } from "./process.js";
 import { progressLine } from "./progress-bar.js";
-import { EXIT, formatBytes, say, sayJson, warn, warnNotice, warnProblem } from "./terminal.js";
+import { EXIT, say, sayJson, warn, warnNotice, warnProblem } from "./terminal.js";
 
 interface Reporter {
   intervalMs: number;

@@ -1,13 +1,12 @@
-import { promisify } from "node:util";
 import type { ConsumeMessage, Options } from "amqplib";
+import { within } from "../schema/clock.js";
 import { messageOf } from "../schema/problem.js";
 import { ACTION_TYPES, type ActionType } from "../schema/workflow.js";
-import { declareQueue, KeptConnection, type Link } from "./kept-connection.js";
+import { declareQueue, type Link, publishConfirmed, REPLY_TIMEOUT_MS } from "./amqp.js";
+import { KeptConnection } from "./kept-connection.js";
 import { Outage } from "./outage.js";
-import { within } from "./rabbitmq.js";
 
 export const DEAD_TASKS = "harvester.actions.dead";
-const REPLY_TIMEOUT_MS = 15_000;
 
 export const queueOf = (type: ActionType): string => `harvester.actions.${type}`;
 
@@ -23,11 +22,7 @@ export async function sendTo(
   options?: Options.Publish,
 ): Promise<void> {
   const bytes = Buffer.isBuffer(body) ? body : Buffer.from(JSON.stringify(body));
-  const sending = promisify(channel.sendToQueue.bind(channel))(queue, bytes, {
-    persistent: true,
-    contentType: "application/json",
-    ...options,
-  });
+  const sending = publishConfirmed(channel, "", queue, bytes, { contentType: "application/json", ...options });
   await within(REPLY_TIMEOUT_MS, sending);
 }
 

@@ -11,6 +11,13 @@ class PlainTransport extends Transport {
   constructor(options: ConstructorParameters<typeof Transport>[0]) {
     super({ ...options, productCheck: undefined, vendoredHeaders: undefined });
   }
+
+  /** The client takes an empty reply for a success, and a server that is going down may give one. */
+  override async request(...call: Parameters<Transport["request"]>): Promise<never> {
+    const reply = await super.request(...call);
+    if (typeof reply !== "object") throw incomplete();
+    return reply as never;
+  }
 }
 
 export function openElasticsearch({ url, apiKey, caFile }: SearchSettings): Client {
@@ -23,12 +30,6 @@ export function openElasticsearch({ url, apiKey, caFile }: SearchSettings): Clie
     requestTimeout: 120_000,
     maxRetries: 0,
   });
-}
-
-/** The client takes an empty reply for a success, and a server that is going down may give one. */
-export function whole<T>(reply: T): T {
-  if (typeof reply !== "object") throw incomplete();
-  return reply;
 }
 
 export function incomplete(): Outage {

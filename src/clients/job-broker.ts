@@ -1,8 +1,9 @@
-import { promisify } from "node:util";
 import type { ConfirmChannel, ConsumeMessage } from "amqplib";
+import { within } from "../schema/clock.js";
 import { FEEDBACK_EXCHANGE } from "../schema/events.js";
-import { declareQueue, KeptConnection, type Link } from "./kept-connection.js";
-import { declareFeedback, within } from "./rabbitmq.js";
+import { declareQueue, type Link, publishConfirmed } from "./amqp.js";
+import { KeptConnection } from "./kept-connection.js";
+import { declareFeedback } from "./rabbitmq.js";
 
 const JOBS = "harvester.jobs";
 const DEAD_JOBS = "harvester.jobs.dead";
@@ -118,12 +119,11 @@ function deliveryOf(message: ConsumeMessage, channel: ConfirmChannel): Delivery 
         const headers = { "x-harvester-error": refusal.slice(0, 1000) };
         // This fails if the queue is gone, where a message would be dropped unseen.
         await channel.checkQueue(DEAD_JOBS);
-        await promisify(channel.sendToQueue.bind(channel))(DEAD_JOBS, message.content, {
+        await publishConfirmed(channel, "", DEAD_JOBS, message.content, {
           messageId,
           correlationId,
           contentType,
           headers,
-          persistent: true,
         });
       }
       channel.ack(message);

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Client, estypes } from "@elastic/elasticsearch";
 import pRetry from "p-retry";
-import { incomplete, openElasticsearch, searchFailure, statusOf, whole } from "../clients/elasticsearch.js";
+import { incomplete, openElasticsearch, searchFailure, statusOf } from "../clients/elasticsearch.js";
 import { Outage } from "../clients/outage.js";
 import { MIB } from "../schema/limits.js";
 import { HarvesterError } from "../schema/problem.js";
@@ -33,26 +33,24 @@ export class SearchIndex {
   }
 
   async describe(): Promise<string> {
-    const { version } = await this.call(() => this.client.info().then(whole));
+    const { version } = await this.call(() => this.client.info());
     return `${"distribution" in version ? "OpenSearch" : "Elasticsearch"} ${version.number}`;
   }
 
   /** Makes and fills the index if there is none. Searches get its alias last, so a crash cannot leave it half full. */
   async ensure(fill?: () => Promise<unknown>): Promise<void> {
-    const { client, alias, targets } = this;
+    const { client, alias } = this;
     if ((await this.call(() => this.indicesOf(alias))).length > 0) return;
     // The name is fixed, so that two runs make the same one.
     const index = `${alias}-first`;
     await this.call(() =>
-      client.indices
-        .create({ index, aliases: { [targets]: {}, [writeAlias(index)]: {} }, ...INDEX_DEFINITION })
-        .then(whole, (error: unknown) => {
-          if (!String(error).includes("resource_already_exists")) throw error;
-        }),
+      this.create(index).catch((error: unknown) => {
+        if (!String(error).includes("resource_already_exists")) throw error;
+      }),
     );
     await fill?.();
     await this.refresh(index);
-    await this.call(() => client.indices.putAlias({ index, name: alias }).then(whole));
+    await this.call(() => client.indices.putAlias({ index, name: alias }));
   }
 
   /** Returns why entries were refused, by id. A revision that the index has passed already is no refusal. */
@@ -97,13 +95,13 @@ export class SearchIndex {
 
   /** Makes what was written searchable now. */
   async refresh(index = this.targets): Promise<void> {
-    await this.call(() => this.client.indices.refresh({ index }).then(whole));
+    await this.call(() => this.client.indices.refresh({ index }));
   }
 
   /** Undefined while there is no index. */
   search<T>(request: estypes.SearchRequest): Promise<estypes.SearchResponse<T> | undefined> {
     const ask = (): Promise<estypes.SearchResponse<T>> =>
-      this.client.search<T>({ index: this.alias, allow_partial_search_results: false, ...request }).then(whole);
+      this.client.search<T>({ index: this.alias, allow_partial_search_results: false, ...request });
     // A search fails if a rebuild removes its index under it. A moment later the alias leads to the new one.
     const shouldRetry = ({ error }: { error: Error }): boolean => {
       const status = statusOf(error) ?? 0;
@@ -116,11 +114,7 @@ export class SearchIndex {
   async rebuild(fill: (index: string) => Promise<void>): Promise<void> {
     const { client, alias, targets } = this;
     const index = `${alias}-${randomUUID().slice(0, 8)}`;
-    await this.call(() =>
-      client.indices
-        .create({ index, aliases: { [targets]: {}, [writeAlias(index)]: {} }, ...INDEX_DEFINITION })
-        .then(whole),
-    );
+    await this.call(() => this.create(index));
     await fill(index);
     await this.refresh(index);
     await this.call(async () => {
@@ -132,7 +126,7 @@ export class SearchIndex {
           "Its index is in use. Nothing needs doing.",
         );
       const removals = current.filter((other) => other !== index).map((other) => ({ remove_index: { index: other } }));
-      whole(await client.indices.updateAliases({ actions: [{ add: { index, alias } }, ...removals] }));
+      await client.indices.updateAliases({ actions: [{ add: { index, alias } }, ...removals] });
     });
   }
 
@@ -140,8 +134,16 @@ export class SearchIndex {
     return this.client.close();
   }
 
+  private create(index: string): Promise<unknown> {
+    return this.client.indices.create({
+      index,
+      aliases: { [this.targets]: {}, [writeAlias(index)]: {} },
+      ...INDEX_DEFINITION,
+    });
+  }
+
   private async indicesOf(name: string): Promise<string[]> {
-    return Object.keys((await this.client.indices.getAlias({ name }).then(whole, unlessMissing)) ?? {});
+    return Object.keys((await this.client.indices.getAlias({ name }).catch(unlessMissing)) ?? {});
   }
 
   private call<T>(action: () => Promise<T>): Promise<T> {

@@ -16,3 +16,11 @@ export async function sleepUntil(clock: Clock, time: number, signal: AbortSignal
   for (let left; (left = time - clock.now().getTime()) > 0;)
     await clock.sleep(Math.min(left, LONGEST_SLEEP_MS), signal);
 }
+
+/** Stops waiting at the limit. The work itself goes on. */
+export function within<T>(ms: number, promise: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(new Error(`no reply in ${ms / 1000} s`)), ms);
+    promise.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}

@@ -27,3 +27,8 @@ export function startTimeOf(moment: string): number {
 export function endTimeOf(moment: string | undefined): number {
   return moment === undefined ? Infinity : startTimeOf(moment) + (moment.length === 10 ? UNIT_MS.d : 0);
 }
+
+export function formatBytes(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
+  return `${(bytes / 1000 ** power).toFixed(power === 0 ? 0 : 1)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}

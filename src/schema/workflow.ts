@@ -49,7 +49,7 @@ export const ConditionKeys = Type.Partial(
   }),
 );
 
-export const when = Type.Optional(
+const when = Type.Optional(
   Type.Unsafe<Condition>({ type: "object", description: "A [condition](#conditions). Default: always." }),
 );
 

@@ -3,7 +3,7 @@ import websocket from "@fastify/websocket";
 import Fastify, { type FastifyInstance } from "fastify";
 import { ConsulEntry } from "../clients/consul.js";
 import type { JobBroker } from "../clients/job-broker.js";
-import { within } from "../clients/rabbitmq.js";
+import { within } from "../schema/clock.js";
 import { stringifyExact } from "../schema/exact-json.js";
 import { messageOf, UsageError } from "../schema/problem.js";
 import { keys } from "../storage/keys.js";

@@ -7,7 +7,7 @@ import { unmask } from "../schema/masking.js";
 import { HarvesterError, messageOf } from "../schema/problem.js";
 import { withinTimeLimit } from "../schema/time-limit.js";
 import { tenantFaults } from "../schema/trust.js";
-import { configFaults, type Validation, validationOf } from "../schema/validate.js";
+import { configFaults, validateConfig, type Validation, validationOf } from "../schema/validate.js";
 import type { StoredPipeline } from "./pipelines.js";
 import type { Platform } from "./platform.js";
 
@@ -44,4 +44,12 @@ export async function readTenantConfig(
   faults.push(...unmask(config, earlier?.config));
   if (faults.length === 0) faults.push(...tenantFaults(config, settings, settings.trust));
   return { ...validationOf(config, faults, locate), earlier };
+}
+
+/** For a stored config, since the operator's rules or this version may differ from those under which it came. */
+export function validateAgain(config: unknown, settings: Platform["settings"]): Validation {
+  const validation = validateConfig(config);
+  return validation.ok
+    ? validationOf(config, [...tenantFaults(validation.config, settings, settings.trust)])
+    : validation;
 }

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer as createHttpServer, request } from "node:http";
-import { connect, createServer } from "node:net";
 import { onTestFinished } from "vitest";
+import { TcpProxy } from "../../scripts/faults/proxy.js";
 import { S3Client } from "../../src/clients/s3.js";
 import { FolderStore } from "../../src/storage/folder-store.js";
 import { S3Store } from "../../src/storage/s3-store.js";
@@ -45,21 +45,9 @@ async function listen(server, url) {
 
 /** Forwards TCP to a test server, unless it is set `down`. */
 export async function tcpProxy(url) {
-  const state = { down: false };
-  const server = createServer((client) => {
-    if (state.down) return client.destroy();
-    const upstream = connect(Number(new URL(url).port), "127.0.0.1");
-    for (const [from, to] of [
-      [client, upstream],
-      [upstream, client],
-    ]) {
-      from
-        .on("error", () => to.destroy())
-        .on("close", () => to.destroy())
-        .pipe(to);
-    }
-  });
-  return Object.assign(state, await listen(server, url));
+  const proxy = await TcpProxy.open(Number(new URL(url).port));
+  onTestFinished(() => proxy.close());
+  return Object.assign(proxy, { url: Object.assign(new URL(url), { port: proxy.port }).href });
 }
 
 /** Forwards HTTP to a test server. `choose` may name a fault for a request. */

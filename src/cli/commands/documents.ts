@@ -8,13 +8,14 @@ import { openExisting } from "../../run/stored.js";
 import { systemClock } from "../../schema/clock.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { requireSetting, type Settings } from "../../schema/settings.js";
+import { formatBytes } from "../../schema/units.js";
 import { quote } from "../../schema/words.js";
 import { liveRun } from "../../storage/lease.js";
 import type { ObjectStore } from "../../storage/store.js";
 import { describeDocument } from "../document-report.js";
 import { currentConfig, requireId, withStore } from "../inputs.js";
 import { showRun } from "../run-report.js";
-import { emit, formatBytes, printable, say, sayJson, warn } from "../terminal.js";
+import { emit, printable, say, sayJson, warn } from "../terminal.js";
 
 interface Options {
   json?: boolean;

@@ -3,9 +3,10 @@ import { pipelineIds, type PipelineStatus, statusOf } from "../../run/status.js"
 import { currentRecords } from "../../run/stored.js";
 import { verify as verifyPipeline } from "../../run/verify.js";
 import { readServiceSettings } from "../../schema/service-settings.js";
+import { formatBytes } from "../../schema/units.js";
 import { plural } from "../../schema/words.js";
 import { requireId, withStore } from "../inputs.js";
-import { emit, EXIT, formatBytes, say, sayJson, table, warnProblem } from "../terminal.js";
+import { emit, EXIT, say, sayJson, table, warnProblem } from "../terminal.js";
 
 export function cat(id: string, { after }: { after?: number }): Promise<void> {
   return withStore(async (store) => {

@@ -3,18 +3,10 @@ import { fillIndex } from "../../documents/indexer.js";
 import { search as searchIndex, type SearchOptions } from "../../documents/search.js";
 import { SearchIndex } from "../../documents/search-index.js";
 import { readSettings, requireSetting, type Settings } from "../../schema/settings.js";
+import { snippetParts } from "../../schema/snippet.js";
 import { plural } from "../../schema/words.js";
 import { withStore } from "../inputs.js";
 import { EXIT, printable, say, sayJson, warn } from "../terminal.js";
-
-const ENTITIES: Record<string, string> = {
-  "&amp;": "&",
-  "&lt;": "<",
-  "&gt;": ">",
-  "&quot;": '"',
-  "&#x27;": "'",
-  "&#x2F;": "/",
-};
 
 function indexOf({ documents }: Settings): SearchIndex {
   return new SearchIndex(requireSetting(documents.search, "HARVESTER_ELASTICSEARCH_URL", "search"));
@@ -36,10 +28,8 @@ export async function search(
   for (const { id, pipeline, file_name, snippets, snippet_pages } of result.hits) {
     say(`${pipeline}  ${file_name}  ${id}`);
     for (const [i, snippet] of snippets.entries()) {
-      const text = printable(snippet).replace(
-        /<mark>|<\/mark>|&[#\w]+;/g,
-        (mark) => ENTITIES[mark] ?? (mark === "<mark>" ? bold : plain),
-      );
+      const parts = snippetParts(snippet).map(printable);
+      const text = parts.map((part, n) => (n % 2 ? bold + part + plain : part)).join("");
       process.stdout.write(`    ${snippet_pages[i] === null ? "" : `page ${snippet_pages[i]}: `}${text}\n`);
     }
   }

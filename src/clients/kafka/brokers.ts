@@ -1,15 +1,10 @@
 import net from "node:net";
 import tls from "node:tls";
-import kafkajs, {
-  type Broker,
-  type Cluster,
-  type ISocketFactory,
-  type PartitionAssigner,
-  type SASLOptions,
-} from "kafkajs";
+import kafkajs, { type Broker, type Cluster, type ISocketFactory, type PartitionAssigner } from "kafkajs";
 import { HarvesterError, messageOf } from "../../schema/problem.js";
 import type { KafkaSettings } from "../../schema/settings.js";
 import { guardedLookup } from "../address-guard.js";
+import { kafkaClient, rootCauseOf } from "./client.js";
 import { type FetchedPartition, fetchFrom, topicIdFrom } from "./wire.js";
 
 /** The next offset of each partition. */
@@ -124,7 +119,7 @@ export class KafkaBrokers {
   }
 
   private connect(): NonNullable<KafkaBrokers["session"]> {
-    const { brokers, ssl, sasl, allowHosts } = this.settings;
+    const { allowHosts } = this.settings;
     const sockets = new Set<net.Socket>();
     let hasEnded = false;
     this.refusal = undefined;
@@ -146,15 +141,11 @@ export class KafkaBrokers {
       (cluster = given.cluster),
       kafkajs.PartitionAssigners.roundRobin(given)
     );
-    new kafkajs.Kafka({
-      ...{ brokers, ssl, sasl: sasl as SASLOptions | undefined, socketFactory },
-      ...{
-        clientId: "harvester",
-        connectionTimeout: TIMEOUT_MS,
-        retry: { retries: 0 },
-        logLevel: kafkajs.logLevel.NOTHING,
-      },
-    }).consumer({ groupId: "unused", allowAutoTopicCreation: false, partitionAssigners: [assigner] });
+    kafkaClient(this.settings, { socketFactory, connectionTimeout: TIMEOUT_MS, retry: { retries: 0 } }).consumer({
+      groupId: "unused",
+      allowAutoTopicCreation: false,
+      partitionAssigners: [assigner],
+    });
     return {
       cluster: cluster.connect().then(() => cluster),
       end() {
@@ -184,8 +175,7 @@ function leadersOf(cluster: Cluster, topic: string, partitions: number[]): Promi
 }
 
 function explain(error: unknown, { brokers, ssl }: KafkaSettings, topic?: string): HarvesterError {
-  let cause = error as Error & { type?: string };
-  while (cause.cause instanceof Error) cause = cause.cause;
+  const cause = rootCauseOf(error);
   const [where, reason] = [brokers.join(", "), messageOf(cause).trim()];
   if (cause.type === "UNKNOWN_TOPIC_OR_PARTITION" || cause.type === "INVALID_TOPIC_EXCEPTION") {
     const hint = "Check source.topic, or create the topic. Harvester never creates one.";

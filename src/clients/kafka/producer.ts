@@ -1,5 +1,6 @@
-import kafkajs, { type Message, type Producer, type SASLOptions } from "kafkajs";
+import kafkajs, { type Message, type Producer } from "kafkajs";
 import type { KafkaSettings } from "../../schema/settings.js";
+import { kafkaClient } from "./client.js";
 
 /** Sends messages in order. A call resolves once every replica has them. */
 export class KafkaProducer {
@@ -11,11 +12,8 @@ export class KafkaProducer {
   ) {}
 
   async send(topic: string, messages: Message[]): Promise<void> {
-    const { brokers, ssl, sasl } = this.settings;
-    const producer = (this.producer ??= new kafkajs.Kafka({
-      ...{ brokers, ssl, sasl: sasl as SASLOptions | undefined, clientId: "harvester" },
-      ...{ connectionTimeout: 5000, retry: { retries: 4, initialRetryTime: 100 }, logLevel: kafkajs.logLevel.NOTHING },
-    }).producer({
+    const patience = { connectionTimeout: 5000, retry: { retries: 4, initialRetryTime: 100 } };
+    const producer = (this.producer ??= kafkaClient(this.settings, patience).producer({
       createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
       allowAutoTopicCreation: this.options.mayCreateTopics,
     }));
@@ -33,13 +31,6 @@ export class KafkaProducer {
     this.producer = undefined;
     await producer?.disconnect();
   }
-}
-
-/** The broker's name for an error, or else kafkajs's. */
-export function typeOfFailure(error: unknown): string {
-  let cause = error as Error & { type?: string };
-  while (cause.cause instanceof Error) cause = cause.cause;
-  return cause.type ?? cause.name;
 }
 
 /** Over a connection of its own. The brokers may create the topic. */

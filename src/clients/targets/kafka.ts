@@ -1,5 +1,6 @@
 import type { KafkaSettings } from "../../schema/settings.js";
-import { KafkaProducer, typeOfFailure } from "../kafka/producer.js";
+import { rootCauseOf } from "../kafka/client.js";
+import { KafkaProducer } from "../kafka/producer.js";
 import { batchesOf, type OutgoingEvent, type Sink, sizeOf, TargetRefused } from "./sink.js";
 
 /** Half of a broker's usual limit, which holds for a whole batch. */
@@ -32,7 +33,7 @@ export class KafkaSink implements Sink {
         batch.map(({ key, headers, body }) => ({ key, headers, value: body })),
       );
     } catch (error) {
-      const type = typeOfFailure(error);
+      const { name, type = name } = rootCauseOf(error);
       if (/UNKNOWN_TOPIC|INVALID_TOPIC|AUTHORIZATION|SASL/.test(type))
         throw new TargetRefused(
           `Kafka refuses: ${type}`,

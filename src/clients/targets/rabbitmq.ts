@@ -1,8 +1,8 @@
-import { promisify } from "node:util";
+import { within } from "../../schema/clock.js";
 import { MIB } from "../../schema/limits.js";
 import { messageOf } from "../../schema/problem.js";
+import { publishConfirmed } from "../amqp.js";
 import { KeptConnection } from "../kept-connection.js";
-import { within } from "../rabbitmq.js";
 import { type OutgoingEvent, type Sink, sizeOf, TargetRefused } from "./sink.js";
 
 /** The broker's default from version 4 on. Headers must fit one frame, and amqplib's buffer. */
@@ -30,15 +30,13 @@ export class RabbitSink implements Sink {
       }
       const { channel } = this.kept.link ?? {};
       if (!channel) throw new Error(this.kept.failure);
-      const publish = promisify(channel.publish.bind(channel));
       const sendings = events.flatMap(({ id, key, headers, body }) =>
         refused.has(id)
           ? []
-          : publish(this.exchange, key, Buffer.from(body), {
+          : publishConfirmed(channel, this.exchange, key, Buffer.from(body), {
               messageId: id,
               headers,
               contentType: "application/json",
-              persistent: true,
               mandatory: true,
             }),
       );

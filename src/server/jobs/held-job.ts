@@ -1,26 +1,18 @@
-import { FeedbackFollower, postReceipt } from "../../run/feedback.js";
+import { FeedbackFollower } from "../../run/feedback.js";
 import { retryRejects } from "../../run/retry.js";
 import { attendToDocuments, runValidated } from "../../run/run-pipeline.js";
-import { sampleOf } from "../../run/sample.js";
 import { Postponed, runSession, type SessionOptions } from "../../run/session.js";
-import { feedbackEvent, finishedEvent } from "../../schema/events.js";
+import { feedbackEvent } from "../../schema/events.js";
 import { codeOf, HarvesterError, type Problem, toProblem } from "../../schema/problem.js";
-import {
-  addToTally,
-  emptyTally,
-  type Notice,
-  type Receipt,
-  type RunState,
-  type TallyPart,
-} from "../../schema/receipt.js";
-import { tenantFaults } from "../../schema/trust.js";
-import { validateConfig, type Validation, validationOf } from "../../schema/validate.js";
+import type { Receipt } from "../../schema/receipt.js";
 import { CommitLog } from "../../storage/commit-log.js";
 import { type OpenRun, runWithId } from "../../storage/pipeline-state.js";
 import { fileReceipt, isFiled } from "../../storage/receipts.js";
 import { AlreadyServed } from "../../storage/writer.js";
 import type { Platform } from "../platform.js";
+import { validateAgain } from "../tenant-config.js";
 import { claimsPipeline, type Job, type OpenJob, type Order, type Take } from "./job.js";
+import { UnclaimedJob } from "./unclaimed-job.js";
 
 const MAX_CRASHES = 5;
 const MAX_STORE_FAILURES = 5;
@@ -111,14 +103,15 @@ export class HeldJob {
     signal: AbortSignal,
   ): Promise<Receipt | undefined> {
     const { take, platform } = this;
-    if (job.kind === "refusal") return this.finishUnclaimed(job, "failed", { errors: problems });
-    if (take.isWithdrawn) return this.finishUnclaimed(job, "cancelled");
-    const validation = this.checked(config);
+    const unclaimed = new UnclaimedJob(job, take.at, platform, () => this.isCancelled);
+    if (job.kind === "refusal") return unclaimed.finish("failed", { errors: problems });
+    if (take.isWithdrawn) return unclaimed.finish("cancelled");
+    const validation = validateAgain(config, platform.settings);
     const refusal =
       problems?.[0] ?? this.fatal ?? (validation.ok ? undefined : validation.problems[0]) ?? (await this.abandonment());
-    if (refusal && !claimsPipeline(job.kind)) return this.finishUnclaimed(job, "failed", { errors: [refusal] });
-    if (job.kind === "sample") return this.sample(job, { config, limit }, signal);
-    if (job.kind === "replay") return this.replay(job, { config, replay }, signal);
+    if (refusal && !claimsPipeline(job.kind)) return unclaimed.finish("failed", { errors: [refusal] });
+    if (job.kind === "sample") return unclaimed.sample({ config, limit }, signal);
+    if (job.kind === "replay") return unclaimed.replay({ config, replay }, signal);
 
     const { settings, store, broker, events } = platform;
     const options: SessionOptions = {
@@ -149,18 +142,9 @@ export class HeldJob {
       if (error instanceof Postponed) await this.notePostponed(job, error.errors);
       // No claim can be had on a log that cannot be read.
       else if (!["PIPELINE_BUSY", "STORE_FAILED"].includes(codeOf(error) ?? ""))
-        return this.finishUnclaimed(job, "failed", { errors: [toProblem(error)] });
+        return unclaimed.finish("failed", { errors: [toProblem(error)] });
       throw error;
     }
-  }
-
-  /** Once more, since the operator's rules or this version may differ from those at submission. */
-  private checked(config: Order["config"]): Validation {
-    const { settings } = this.platform;
-    const validation = validateConfig(config);
-    return validation.ok
-      ? validationOf(config, [...tenantFaults(validation.config, settings, settings.trust)])
-      : validation;
   }
 
   /** An endless job is never given up, since it is there whenever a worker dies of any cause. */
@@ -188,66 +172,6 @@ export class HeldJob {
     const event = feedbackEvent("run.error", `postponed.${now.getTime()}`, now.toISOString(), data);
     events.tell(event);
     await broker?.publish([event]).catch(() => undefined);
-  }
-
-  private async sample(job: Job, { config, limit }: Order, signal: AbortSignal): Promise<Receipt> {
-    const { settings, store, broker, events } = this.platform;
-    const { pipeline, run_id, correlation_id } = job;
-    const sample = await sampleOf(config!, { settings, store, signal, limit: limit! });
-    if (this.isCancelled) return this.finishUnclaimed(job, "cancelled");
-    signal.throwIfAborted();
-    const event = feedbackEvent("sample.ready", "sample", new Date().toISOString(), {
-      pipeline,
-      run_id,
-      correlation_id,
-      ...sample,
-    });
-    events.tell(event);
-    await broker?.publish([event]);
-    const notices = [{ code: "SAMPLE", message: "This was a sample, and nothing was stored." }];
-    return this.finishUnclaimed(job, sample.errors.length > 0 ? "failed" : "completed", {
-      errors: sample.errors,
-      notices,
-    });
-  }
-
-  /** One that is taken over starts again, which only repeats events. */
-  private async replay(job: Job, order: Order, signal: AbortSignal): Promise<Receipt> {
-    const { describeReplayed, replay, stateOfReplay } = await import("../../run/publish/replay.js");
-    const notices: Notice[] = [];
-    try {
-      const results = await replay(order.config!, order.replay!, {
-        ...this.platform,
-        signal,
-        notify: (notice) => notices.push(notice),
-      });
-      notices.push(
-        ...results.map((result) => ({ code: "REPLAYED", message: describeReplayed(result), source: result.target })),
-      );
-      return await this.finishUnclaimed(job, stateOfReplay(results), {
-        notices,
-        errors: results.flatMap(({ errors }) => errors),
-      });
-    } catch (error) {
-      if (this.isCancelled) return this.finishUnclaimed(job, "cancelled");
-      if (signal.aborted || codeOf(error) === "STORE_FAILED") throw error;
-      return this.finishUnclaimed(job, "failed", { errors: [toProblem(error)] });
-    }
-  }
-
-  private async finishUnclaimed(
-    { pipeline, run_id, correlation_id }: Job,
-    state: RunState,
-    told: TallyPart = {},
-  ): Promise<Receipt> {
-    const { store, events } = this.platform;
-    const tally = emptyTally();
-    addToTally(tally, told);
-    const times = { started_at: this.take.at, finished_at: new Date().toISOString() };
-    const receipt = await fileReceipt(store, { pipeline, run_id, correlation_id, state, ...times, ...tally });
-    await postReceipt(store, receipt);
-    events.tell(finishedEvent(receipt));
-    return receipt;
   }
 
   /** Rejects if any of the pipeline's events remain unsent. */

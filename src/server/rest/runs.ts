@@ -3,6 +3,7 @@ import pMap from "p-map";
 import { targetsFor } from "../../run/publish/replay.js";
 import { pipelineIds } from "../../run/status.js";
 import { section } from "../../schema/building-blocks.js";
+import type { Config } from "../../schema/config.js";
 import { HarvesterError, UsageError } from "../../schema/problem.js";
 import { emptyTally } from "../../schema/receipt.js";
 import { Accepted, Run } from "../../schema/rest/pipelines.js";
@@ -20,7 +21,7 @@ import {
 } from "../jobs/job.js";
 import type { Draft } from "../jobs/queue.js";
 import { requireKnown } from "./pipelines.js";
-import { type Call, jsonBody, route } from "./route.js";
+import { type Call, jsonBody, route, type Route } from "./route.js";
 import { page, pageOf, paging } from "./shapes.js";
 
 export const jobKeys = {
@@ -49,60 +50,23 @@ const ReplayOptions = section({
 const OPEN = "open-";
 
 export const runRoutes = [
-  route({
+  starting("run", JobOptions, (config) => [runKindOf(config), { config }], {
     at: "POST /v1/pipelines/{id}/runs",
     summary: "Run a pipeline",
     description: "A pipeline's runs go one after another. A new one ends a polling or Kafka run that is under way.",
-    headers: idempotency,
-    body: JobOptions,
     isBodyOptional: true,
-    statuses: [202],
-    reply: Accepted,
-    async handle(call) {
-      const config = await call.pipelines.configOf(call.params.id);
-      const options = await jsonBody(call, JobOptions);
-      return submit(call, runKindOf(config), { config }, { ...options, run_id: keyedRunId(call, "run") });
-    },
   }),
 
-  route({
+  starting("retry", JobOptions, (config) => ["retry", { config }], {
     at: "POST /v1/pipelines/{id}/retry",
     summary: "Put the rejects through the stored config again",
-    headers: idempotency,
-    body: JobOptions,
     isBodyOptional: true,
-    statuses: [202],
-    reply: Accepted,
-    async handle(call) {
-      const config = await call.pipelines.configOf(call.params.id);
-      return submit(
-        call,
-        "retry",
-        { config },
-        { ...(await jsonBody(call, JobOptions)), run_id: keyedRunId(call, "retry") },
-      );
-    },
   }),
 
-  route({
+  starting("replay", ReplayOptions, replayOrder, {
     at: "POST /v1/pipelines/{id}/replay",
     summary: "Send stored records to the publish targets again",
     description: "The source is not touched. The receipt has a notice with each target's counts.",
-    headers: idempotency,
-    body: ReplayOptions,
-    statuses: [202],
-    reply: Accepted,
-    async handle(call) {
-      const config = await call.pipelines.configOf(call.params.id);
-      const { since, target, ...options } = await jsonBody(call, ReplayOptions);
-      targetsFor(config, { since, target });
-      return submit(
-        call,
-        "replay",
-        { config, replay: { since, target } },
-        { ...options, run_id: keyedRunId(call, "replay") },
-      );
-    },
   }),
 
   route({
@@ -160,6 +124,30 @@ export const runRoutes = [
     },
   }),
 ];
+
+/** A route that submits a job under the stored config. Idempotency keys count within one `purpose`. */
+function starting<Body extends typeof JobOptions | typeof ReplayOptions>(
+  purpose: string,
+  body: Body,
+  orderOf: (config: Config, options: Static<Body>) => [JobKind, Order],
+  description: Omit<Route, "handle">,
+): Route {
+  return route({
+    ...{ ...description, headers: idempotency, body, statuses: [202], reply: Accepted },
+    async handle(call) {
+      const config = await call.pipelines.configOf(call.params.id);
+      const options = await jsonBody(call, body);
+      const { correlation_id, priority } = options as Static<typeof JobOptions>;
+      return submit(call, ...orderOf(config, options), { correlation_id, priority, run_id: keyedRunId(call, purpose) });
+    },
+  });
+}
+
+function replayOrder(config: Config, { since, target }: Static<typeof ReplayOptions>): [JobKind, Order] {
+  // It throws for a request that no job could carry out.
+  targetsFor(config, { since, target });
+  return ["replay", { config, replay: { since, target } }];
+}
 
 export async function submit(
   call: Call,

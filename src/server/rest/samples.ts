@@ -4,9 +4,8 @@ import { draftSource, SAMPLE_RECORDS, sampleOf } from "../../run/sample.js";
 import { Config } from "../../schema/config.js";
 import { masked } from "../../schema/masking.js";
 import { Draft, Sample } from "../../schema/rest/pipelines.js";
-import { tenantFaults } from "../../schema/trust.js";
-import { ConfigError, validationOf } from "../../schema/validate.js";
-import { MAX_CONFIG_BYTES } from "../tenant-config.js";
+import { ConfigError } from "../../schema/validate.js";
+import { MAX_CONFIG_BYTES, validateAgain } from "../tenant-config.js";
 import { configIn } from "./pipelines.js";
 import { bodyBytes, type Call, formWithFile, isForm, route, whileConnected } from "./route.js";
 import { Bytes } from "./shapes.js";
@@ -58,8 +57,7 @@ export const sampleRoutes = [
     async handle(call) {
       const { settings } = call;
       const config = await call.pipelines.configOf(call.params.id);
-      // The operator may have closed what was open when it was stored.
-      const validation = validationOf(config, [...tenantFaults(config, settings, settings.trust)]);
+      const validation = validateAgain(config, settings);
       if (!validation.ok) throw new ConfigError(validation.problems);
       const bytes = await bodyBytes(call, settings.maxBodyBytes, "HARVESTER_MAX_BODY");
       return sample(config, call, bytes.length > 0 ? inputOf("sample", bytes) : undefined);

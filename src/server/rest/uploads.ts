@@ -123,7 +123,7 @@ export function keyFor(prefix: string, name: string): string {
   }
 }
 
-export function inboxFor({ store }: Call, config: Config, types = TAKE_UPLOADS): Inbox {
+function inboxFor({ store }: Call, config: Config, types = TAKE_UPLOADS): Inbox {
   if (types.includes(config.source.type)) return inboxOf(config, store);
   throw new HarvesterError(
     "WRONG_SOURCE",

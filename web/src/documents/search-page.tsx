@@ -1,6 +1,6 @@
-import { decodeXML } from "entities/decode";
 import { type ReactNode, useState } from "react";
 import { Link } from "wouter";
+import { snippetParts } from "../../../src/schema/snippet.js";
 import { path, withQuery } from "../api/client.js";
 import { usePages } from "../api/queries.js";
 import type { SearchResult } from "../api/types.js";
@@ -126,9 +126,6 @@ function Hit({
   );
 }
 
-/** The snippet is cut at its marks and shown as text. It is never parsed as HTML. */
 function Snippet({ html }: { html: string }): ReactNode {
-  return html
-    .split(/<\/?mark>/)
-    .map((part, index) => (index % 2 ? <mark key={index}>{decodeXML(part)}</mark> : decodeXML(part)));
+  return snippetParts(html).map((part, index) => (index % 2 ? <mark key={index}>{part}</mark> : part));
 }

@@ -1,6 +1,8 @@
 import type { ReactNode } from "react";
 
-const BYTE_UNITS = ["B", "kB", "MB", "GB", "TB"];
+export { formatBytes as size } from "../../../src/schema/units.js";
+export { plural as counted } from "../../../src/schema/words.js";
+
 const SPANS: [Intl.RelativeTimeFormatUnit, number][] = [
   ["day", 86_400_000],
   ["hour", 3_600_000],
@@ -11,15 +13,6 @@ const absolute = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeS
 
 export function count(number: number): string {
   return Math.round(number).toLocaleString("en");
-}
-
-export function counted(number: number, noun: string): string {
-  return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-}
-
-export function size(bytes: number): string {
-  const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), BYTE_UNITS.length - 1);
-  return `${(bytes / 1000 ** power).toFixed(power ? 1 : 0)} ${BYTE_UNITS[power]}`;
 }
 
 export function duration(ms: number): string {

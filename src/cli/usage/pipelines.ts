@@ -1,0 +1,75 @@
+import { collected, command, wholeNumber } from "./program.js";
+
+export function addPipelineCommands(): void {
+  command(
+    "run <config> [files...]",
+    "upload the files, if any, then harvest what is new",
+    ["run meters.json june.csv july.csv", "run meters.json exports/", "run meters.json --json > receipt.json"],
+    async () => (await import("../commands/run.js")).run,
+  )
+    .option("--json", "print the receipt")
+    .option("--once", "run now and end, whatever the config's schedule");
+
+  command(
+    "preview <config> [file]",
+    "print the records that a run would store; stores nothing",
+    ["preview meters.json june.csv", "preview meters.json --limit 0"],
+    async () => (await import("../commands/preview.js")).preview,
+  ).option("--limit <n>", "how many records; 0 for all", wholeNumber, 20);
+
+  command(
+    "init <file-or-url>",
+    "print a config that reads this file or API",
+    ["init readings.csv > meters.json", "init https://api.example.com/v1/readings -H 'X-API-Key: ${secret:KEY}'"],
+    async () => (await import("../commands/init.js")).init,
+  ).option("-H, --header <header>", "a request header; may be given again", collected);
+
+  command(
+    "validate <configs...>",
+    "check configs",
+    ["validate configs/*.json"],
+    async () => (await import("../commands/validate.js")).validate,
+  );
+
+  command(
+    "cat <id>",
+    "print a pipeline's current records as JSON Lines",
+    ["cat meters", "cat meters --after 12"],
+    async () => (await import("../commands/inspect.js")).cat,
+  ).option("--after <commit>", "only files added after this commit, which `status` shows", wholeNumber);
+
+  command(
+    "status [id]",
+    "show every pipeline, or one with its last receipt",
+    ["status", "status meters --json"],
+    async () => (await import("../commands/inspect.js")).status,
+  ).option("--json", "print JSON");
+
+  command(
+    "verify <id>",
+    "check the stored files against the log",
+    ["verify meters"],
+    async () => (await import("../commands/inspect.js")).verify,
+  );
+
+  command(
+    "rejects <id>",
+    "show rejected records, or try them again",
+    ["rejects meters", "rejects meters --retry", "rejects meters --retry --config relaxed.json"],
+    async () => (await import("../commands/rejects.js")).rejects,
+  )
+    .option("--retry", "put them through the current config, and add those that pass")
+    .option("--config <file>", "the config to retry with (default: the file of the last run)")
+    .option("--json", "print JSON Lines, or the retry's receipt");
+
+  command(
+    "replay <id>",
+    "send stored records to the publish targets again",
+    ["replay review-events --since 2027-01-31T18:00:00Z", "replay review-events --since 2027-01-31 --target kafka"],
+    async () => (await import("../commands/replay.js")).replay,
+  )
+    .requiredOption("--since <time>", "records committed from this day or time on")
+    .option("--target <name>", "only this type, or this target as `status` names it")
+    .option("--config <file>", "the pipeline's config (default: the file of the last run)")
+    .option("--json", "print JSON");
+}

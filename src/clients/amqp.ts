@@ -1,0 +1,72 @@
+import { promisify } from "node:util";
+import type { ChannelModel, ConfirmChannel, Options } from "amqplib";
+import { within } from "../schema/clock.js";
+import { messageOf } from "../schema/problem.js";
+
+const CONNECT_TIMEOUT_MS = 5000;
+const CLOSE_TIMEOUT_MS = 1000;
+/** A broker that is short of disk or memory takes messages and never confirms them. */
+export const REPLY_TIMEOUT_MS = 15_000;
+
+/** One connection to RabbitMQ, with one channel. */
+export interface Link {
+  connection: ChannelModel;
+  channel: ConfirmChannel;
+  /** Aborts, with the reason as text, when the connection is lost. */
+  lost: AbortSignal;
+  /** Ends it at once. */
+  lose: (reason?: unknown) => void;
+}
+
+/** `setUp` declares what the link needs. `signal` gives up on it before it is ready. */
+export async function openLink(
+  url: string,
+  setUp: (link: Link) => Promise<unknown>,
+  signal?: AbortSignal,
+): Promise<Link> {
+  const { connect } = await import("amqplib");
+  const lost = new AbortController();
+  const lose = (reason?: unknown): void => lost.abort(messageOf(reason ?? "the connection was closed"));
+  async function open(): Promise<Link> {
+    const options = { timeout: CONNECT_TIMEOUT_MS, noDelay: true, signal: lost.signal };
+    const connection = (await connect(url, options)).on("error", lose).on("close", lose);
+    const channel = (await connection.createConfirmChannel()).on("error", lose).on("close", lose);
+    const link = { connection, channel, lose, lost: lost.signal };
+    await setUp(link);
+    return link;
+  }
+  signal?.addEventListener("abort", lose);
+  try {
+    return await within(REPLY_TIMEOUT_MS, open());
+  } catch (error) {
+    lose(error);
+    throw error;
+  } finally {
+    signal?.removeEventListener("abort", lose);
+  }
+}
+
+export async function closeLink({ connection, lose, lost }: Link): Promise<void> {
+  if (!lost.aborted) await within(CLOSE_TIMEOUT_MS, connection.close()).catch(() => undefined);
+  lose();
+}
+
+/** Resolves once the broker has the message, or has returned it. The exchange "" routes to the queue of that name. */
+export async function publishConfirmed(
+  channel: ConfirmChannel,
+  exchange: string,
+  key: string,
+  body: Buffer,
+  options: Options.Publish,
+): Promise<void> {
+  await promisify(channel.publish.bind(channel))(exchange, key, body, { persistent: true, ...options });
+}
+
+/** A queue that the platform has declared, perhaps with arguments of its own, is used as it is. */
+export async function declareQueue({ connection }: Link, queue: string): Promise<void> {
+  const probe = (await connection.createChannel()).on("error", () => undefined);
+  await probe.assertQueue(queue, { durable: true }).then(
+    () => probe.close(),
+    () => undefined,
+  );
+}

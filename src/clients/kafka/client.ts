@@ -1,0 +1,13 @@
+import kafkajs, { type KafkaConfig, type SASLOptions } from "kafkajs";
+import type { KafkaSettings } from "../../schema/settings.js";
+
+export function kafkaClient({ brokers, ssl, sasl }: KafkaSettings, options: Partial<KafkaConfig>): kafkajs.Kafka {
+  const login = { brokers, ssl, sasl: sasl as SASLOptions | undefined };
+  return new kafkajs.Kafka({ ...login, clientId: "harvester", logLevel: kafkajs.logLevel.NOTHING, ...options });
+}
+
+/** What kafkajs has wrapped. `type` is the broker's name for it. */
+export function rootCauseOf(error: unknown): Error & { type?: string } {
+  const { cause } = error as Error;
+  return cause instanceof Error ? rootCauseOf(cause) : (error as Error);
+}
