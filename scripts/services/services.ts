@@ -110,7 +110,7 @@ function signalGroup({ pid }: Process, signal: NodeJS.Signals): void {
   }
 }
 
-async function freePorts(count: number): Promise<number[]> {
+export async function freePorts(count: number): Promise<number[]> {
   const listeners = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
   await Promise.all(listeners.map((listener) => once(listener, "listening")));
   const ports = listeners.map((listener) => (listener.address() as AddressInfo).port);

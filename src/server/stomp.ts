@@ -60,11 +60,12 @@ export class StompSession {
     this.received.unparsedBytes = 0;
     if (++this.received.frames > MAX_FRAMES_A_BEAT) return this.fail(misuse("There are too many frames"));
     this.handling = this.handling
-      .then(() => this.handle(FrameImpl.fromRawFrame(this.version === "1.2" ? unescaped(frame) : frame, false)))
+      .then(() => this.handle(FrameImpl.fromRawFrame(frame, false)))
       .catch((error: unknown) => this.fail(error));
   }
 
-  private async handle({ command, headers }: FrameImpl): Promise<void> {
+  private async handle({ command, headers: raw }: FrameImpl): Promise<void> {
+    const headers = this.version === "1.2" ? unescaped(raw) : raw;
     if (!this.isOpen) return;
     if (!this.caller && /^(CONNECT|STOMP)$/.test(command)) return this.connect(headers);
     if (!this.caller)
@@ -144,9 +145,9 @@ export class StompSession {
 }
 
 /** The library undoes one kind of escape after another, and so takes an escaped backslash before `n` for a line end. */
-function unescaped(frame: IRawFrameType): IRawFrameType {
+function unescaped(headers: StompHeaders): StompHeaders {
   const plain = (text: string): string => text.replace(/\\[\\cnr]/g, (pair) => ESCAPES[pair]!);
-  return { ...frame, headers: frame.headers.map(([name, value]) => [name, plain(value)]) };
+  return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, plain(value)]));
 }
 
 function misuse(message: string): HarvesterError {

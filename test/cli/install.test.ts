@@ -3,6 +3,7 @@ import { cpSync, existsSync, readFileSync, symlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
+import { startProcess } from "../support/service.js";
 import { scratchFile, scratchFolder } from "../support/world.js";
 
 // Settings of the npm that runs these tests must not leak into the ones started here.
@@ -39,10 +40,14 @@ async function installAndRun(spec) {
   expect(JSON.parse(readFileSync(join(app, "harvester-data/harvest/meters/readings.csv.json"), "utf8"))).toHaveLength(
     24,
   );
+  const main = join(app, "node_modules/.bin/harvester");
+  const { url } = await startProcess("serve", {}, { main, cwd: app });
+  const [, script] = /<script[^>]* src="(.*?)"/.exec(await (await fetch(url)).text());
+  expect(await (await fetch(url + script)).text()).toContain("New pipeline");
   return app;
 }
 
-test("installed from npm pack, it runs the main job and is a typed library", async () => {
+test("installed from npm pack, it runs the main job, serves the console and is a typed library", async () => {
   const project = copyOfProject();
   symlinkSync(resolve("node_modules"), join(project, "node_modules"));
   const tarball = (await run(project, "npm", "pack", "--silent")).trim().split("\n").at(-1);
@@ -70,7 +75,7 @@ test("installed from npm pack, it runs the main job and is a typed library", asy
   expect(await run(app, process.execPath, "main.js")).toBe("24 false\n");
 });
 
-test("installed from a git URL, it runs the main job", async () => {
+test("installed from a git URL, it runs the main job and serves the console", async () => {
   const project = copyOfProject();
   await run(project, "git", "init", "-q");
   await run(project, "git", "add", ".");

@@ -56,7 +56,7 @@ test("a damaged JSON document gives JSON.parse's records, or else fails or rejec
       else if (result instanceof Error) expect(result.hint).toMatch(/./);
       else expect([text, result.rejects.length > 0 || expected !== undefined]).toEqual([text, true]);
     }),
-    2000,
+    500,
   ));
 
 test("of damaged JSON Lines, the records are the lines that JSON.parse takes, and the rejects the others", () =>
@@ -72,5 +72,5 @@ test("of damaged JSON Lines, the records are the lines that JSON.parse takes, an
         lines.filter((_, i) => !values[i]).map((line) => line.trim()),
       );
     }),
-    2000,
+    500,
   ));

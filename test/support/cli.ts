@@ -9,8 +9,8 @@ export const MAIN = resolve("dist/cli/main.js");
 
 export const SLOW_STORE = { nodeFlags: ["--import", resolve("test/support/slow-store.js")] };
 
-export function start(args, env = {}, { nodeFlags = [], ...options } = {}) {
-  const child = spawn(process.execPath, [...nodeFlags, MAIN, ...args], {
+export function start(args, env = {}, { nodeFlags = [], main = MAIN, ...options } = {}) {
+  const child = spawn(process.execPath, [...nodeFlags, main, ...args], {
     env: { PATH: process.env.PATH, ...env },
     ...options,
   });

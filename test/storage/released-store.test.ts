@@ -1,0 +1,67 @@
+import { readFileSync } from "node:fs";
+import { unzipSync } from "fflate";
+import { expect, test } from "vitest";
+import { runPipeline } from "../../src/index.js";
+import { apiServer, reply } from "../support/api.js";
+import { harvester } from "../support/cli.js";
+import { startServer } from "../support/service.js";
+import { onBothStores, newWorld } from "../support/world.js";
+
+// stores/format-1.zip is a store as users have it. Never make it anew: a later format gets a file beside it, and a migration.
+
+const RECORDS = {
+  api: ['{"id":1,"at":5}', '{"id":9007199254740993,"at":7}'],
+  files: ['{"meter":"007","kwh":1.20}', '{"meter":"008","kwh":2.50}'],
+  parts: Array.from({ length: 100 }, (_, i) => `{"n":${i + 1},"text":"row${i + 1}"}`),
+  table: ['{"id":1,"kwh":1.10}', '{"id":2,"kwh":2.20}'],
+  topic: ['{"n":1}', '{"n":2}'],
+};
+
+onBothStores("a store of format 1", (kind) => {
+  async function storedWorld() {
+    const world = await newWorld(kind, { HARVESTER_ENCRYPTION_KEY: "fixture-key" });
+    for (const [key, bytes] of Object.entries(unzipSync(readFileSync("test/storage/stores/format-1.zip"))))
+      await world.store.put(key, [Buffer.from(bytes)]);
+    const cli = async (...args) => (await harvester(args, world.env)).stdout.trim();
+    return { ...world, cli, run: (config) => runPipeline(config, { settings: world.settings }) };
+  }
+
+  test("has all of its records, and its pipelines go on from where they were", async () => {
+    const { cli, run, store } = await storedWorld();
+    for (const [id, lines] of Object.entries(RECORDS)) {
+      expect(await cli("verify", id)).toContain("matches its log");
+      expect((await cli("cat", id)).split("\n")).toEqual(lines);
+    }
+    expect(await cli("rejects", "files")).toContain("009,3 kWh");
+
+    await store.put("upload/files/b.csv", [Buffer.from("meter,kwh\n10,4\n")]);
+    const files = {
+      id: "files",
+      source: { type: "file", format: "csv", columns: { kwh: { type: "number", strip: "£" } } },
+    };
+    expect((await run(files)).files.map(({ key }) => key)).toEqual(["harvest/files/b.csv.json"]);
+    // The column was learned to be text.
+    expect(await cli("cat", "files")).toContain('{"meter":"10","kwh":4}');
+
+    const api = await apiServer(() => reply(200, `[${RECORDS.api[1]},{"id":2,"at":7}]`));
+    const source = { type: "api", url: api.url, incremental: { cursor_path: "at", param: "since" } };
+    expect((await run({ id: "api", key: ["id"], source })).counts).toEqual({
+      read: 2,
+      written: 1,
+      rejected: 0,
+      skipped: 1,
+    });
+    expect(api.requests[0].query).toEqual({ since: "7" });
+  });
+
+  test("gives a service its configs, workflows and history, and the job that was waiting", async () => {
+    const { env, cli } = await storedWorld();
+    const { ok, finished, allPages } = await startServer(env);
+    expect((await ok("GET /v1/pipelines/tenant")).config.schedule).toEqual({ cron: "0 0 29 2 *" });
+    expect((await ok("GET /v1/workflows/tidy")).value.rules[0].actions[0].tags).toEqual(["legal"]);
+    expect((await ok("GET /v1/tags/legal")).value.expressions).toEqual(["notice"]);
+    expect(await allPages("/v1/pipelines/files/runs", 100)).toHaveLength(54);
+    expect((await finished("2f55b7c2-52a3-42ef-a448-443306ad14b4")).state).toBe("completed");
+    expect(await cli("cat", "tenant")).toBe('{"n":1.50}');
+  });
+});
