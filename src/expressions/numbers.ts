@@ -40,7 +40,7 @@ export class LongNumber {
   }
 }
 
-export type Numeric = number | LongNumber;
+type Numeric = number | LongNumber;
 
 export function isNumeric(value: unknown): value is Numeric {
   return typeof value === "number" || value instanceof LongNumber;

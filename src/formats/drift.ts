@@ -25,7 +25,7 @@ export function matchNames(wanted: readonly string[], names: readonly string[]):
   );
 }
 
-export interface AlignedColumn {
+interface AlignedColumn {
   /** Its place in this file. */
   index: number;
   /** Its name as the pipeline first saw it. */

@@ -13,7 +13,7 @@ function digestOf(text: string): Buffer {
 }
 
 /** `met` means in this walk. */
-export interface Sighting {
+interface Sighting {
   wasMet: boolean;
   isKnown: boolean;
 }

@@ -17,7 +17,7 @@ import {
   twoWayExample,
 } from "./readings.js";
 
-export interface Evidence {
+interface Evidence {
   name: string;
   profile: Profile;
   rules: ValueRules;

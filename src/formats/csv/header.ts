@@ -24,7 +24,7 @@ const UNIT =
 const DETAIL = /export|generat|creat|updat|date|report|source|author|rows|period|unit|version|title/i;
 const RULE = /^[-=+\s]*[-=]{2}[-=+\s]*$/;
 
-export type FollowsBlank = (row: Row) => boolean;
+type FollowsBlank = (row: Row) => boolean;
 
 /** How many rows of titles, comments and export details stand above the table. */
 export function countPreamble(rows: Row[], followsBlank: FollowsBlank, hashComments: boolean): number {

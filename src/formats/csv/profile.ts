@@ -1,7 +1,7 @@
 import { stripMarks } from "../values/cells.js";
 import { BOOLEAN, DATE, isNullWord, NUMBER, SHORT_YEAR, TIME, traitsOf } from "../values/traits.js";
 
-export interface Example {
+interface Example {
   line: number;
   text: string;
 }
@@ -31,7 +31,7 @@ export interface ValueRules {
   pinned: boolean;
 }
 
-export const MAX_EXAMPLES = 3;
+const MAX_EXAMPLES = 3;
 const ANY_TYPE = NUMBER | BOOLEAN | DATE | TIME | SHORT_YEAR;
 
 export function noObservations(): Observations {

@@ -31,7 +31,7 @@ export function surveyRow({ row, is }: Verdict, watch: Watch, findings: Findings
   }
 }
 
-export interface Refusal {
+interface Refusal {
   reason: string;
   retryable: boolean;
 }

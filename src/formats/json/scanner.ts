@@ -12,7 +12,7 @@ const table = (characters: string): Uint8Array => {
   for (const character of characters) flags[character.charCodeAt(0)] = 1;
   return flags;
 };
-export const IS_SPACE = table(" \t\r\n");
+const IS_SPACE = table(" \t\r\n");
 const IS_DIGIT = table("0123456789");
 const IS_HEX = table("0123456789abcdefABCDEF");
 const IS_ESCAPE = table('"\\/bfnrt');

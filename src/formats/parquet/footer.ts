@@ -10,7 +10,7 @@ import { reportMissingFields } from "../unmatched.js";
 import { damaged } from "./block.js";
 import { columnsOf, type ParquetColumn } from "./schema.js";
 
-export interface ParquetPlan {
+interface ParquetPlan {
   metadata: FileMetaData;
   /** The top-level columns to read, under the names and in the order that records give them. */
   columns: ParquetColumn[];

@@ -5,7 +5,7 @@ import { quote } from "../../schema/words.js";
 import { JsonScanner, copyCompact, skipSpace } from "../json/scanner.js";
 
 /** Turns a physical value, as hyparquet gives it with no annotation, into JSON. */
-export type ValueWriter = (value: never) => string;
+type ValueWriter = (value: never) => string;
 
 /** Thrown for a value that JSON cannot hold as its column's type. Its row is rejected. */
 export class UnfitValue extends Error {}
@@ -80,7 +80,7 @@ export function leafOf(element: SchemaElement, binaryIsText: boolean): Leaf {
   return { type: "binary", write: (bytes: Uint8Array) => `"${bufferOf(bytes).toString("base64")}"` };
 }
 
-export function bufferOf(bytes: Uint8Array): Buffer {
+function bufferOf(bytes: Uint8Array): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 

@@ -1,7 +1,7 @@
 import { compileDatePattern } from "../../schema/date-format.js";
 
 /** Gives ISO 8601 with exactly the parts that were typed, or undefined if the text is no such date. */
-export type DateReader = (text: string) => string | undefined;
+type DateReader = (text: string) => string | undefined;
 type Parts = Partial<Record<string, string>>;
 
 export const MONTHS = "january february march april may june july august september october november december".split(
@@ -99,7 +99,7 @@ function offsetOf(zone: string): string | undefined {
   return Math.abs(Number(hours)) < 24 && Number(minutes) < 60 ? `${hours}:${minutes}` : undefined;
 }
 
-export function daysIn(year: number, month: number): number {
+function daysIn(year: number, month: number): number {
   const leap = year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0);
   return [31, leap ? 29 : 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31][month - 1] ?? 0;
 }

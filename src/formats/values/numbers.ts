@@ -1,6 +1,6 @@
 import type { DecimalMark } from "../../schema/learned.js";
 
-export interface TypedNumber {
+interface TypedNumber {
   /** The same digits, as a JSON number. */
   json: string;
   /** Written as ids and codes are: leading zeros, `+49`, or more digits than a double holds. */
@@ -9,7 +9,7 @@ export interface TypedNumber {
   doubtful: boolean;
 }
 
-export type NumberReader = (text: string) => TypedNumber | undefined;
+type NumberReader = (text: string) => TypedNumber | undefined;
 
 const MAX_INTEGER_DIGITS = 15;
 const SPACES = " \u00a0\u202f\u2009";

@@ -10,7 +10,7 @@ import { tokenVault } from "../../storage/token-vault.js";
 import { type Envelope, envelopeOf } from "./envelope.js";
 import { headerValue, RequestBuilder } from "./request.js";
 
-export interface AuthContext {
+interface AuthContext {
   secrets: Secrets;
   clock: Clock;
   store: ObjectStore;

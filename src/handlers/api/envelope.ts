@@ -11,7 +11,7 @@ import { EACH, parsePath, pathKeys, type PathStep } from "../../schema/path.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { quote } from "../../schema/words.js";
 
-export type ReplyFormat = NonNullable<ApiSource["format"]>;
+type ReplyFormat = NonNullable<ApiSource["format"]>;
 type Expectation = Pick<ApiSource, "format" | "encoding" | "records_path">;
 
 const HEADER = /^header:\s*(.+)/i;

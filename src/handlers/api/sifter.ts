@@ -28,7 +28,7 @@ export interface Sifted {
   found: string[];
 }
 
-export interface SiftRules {
+interface SiftRules {
   ledger: Ledger;
   cursors?: CursorRules;
   /** Records before this are older than what was asked for. */

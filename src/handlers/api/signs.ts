@@ -6,7 +6,7 @@ import type { Envelope } from "./envelope.js";
 import { isYes, linkIn, nextInLinkHeader } from "./pagination.js";
 
 /** Where a reply speaks of other pages, by the names that APIs commonly use. Each is a path, or `header:Name`. */
-export interface Signs {
+interface Signs {
   total?: string;
   hasMore?: string;
   nextUrl?: string;

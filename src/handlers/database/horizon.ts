@@ -6,7 +6,7 @@ export interface Mark {
   open: string[];
 }
 
-export interface Transactions {
+interface Transactions {
   /** Each is a process id and its transaction's virtual id, which it has from its start. */
   all: string[];
   /** Those that have written, or drawn from a sequence. */

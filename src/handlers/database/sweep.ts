@@ -11,7 +11,7 @@ import { type Mark, openTransactions, settle } from "./horizon.js";
 import { type Place, Table, type TableRow, type Top } from "./table.js";
 
 /** Every row up to the floor is stored, and no more can come there. Those above it that are stored are in the memory. */
-export interface TablePosition {
+interface TablePosition {
   /** A digest of what the places mean. */
   basis: string;
   floor?: Place;
