@@ -7,11 +7,10 @@ import { Sftp, type SftpLogin } from "../clients/sftp.js";
 import { sha256Of } from "../formats/content.js";
 import { localInput } from "../formats/local-input.js";
 import { readRecords } from "../formats/read.js";
-import { DEFAULT_INTERVAL } from "../schema/api-source.js";
 import { globOf, type Matcher } from "../schema/linear-regex.js";
 import { HarvesterError, StoreError, toProblem } from "../schema/problem.js";
 import { DEFAULT_SETTLE, type SftpSource } from "../schema/sftp-source.js";
-import { endTimeOf, millisecondsOf } from "../schema/units.js";
+import { millisecondsOf } from "../schema/units.js";
 import type { HandlerContext, Unit } from "./handler.js";
 import { ticks } from "./polling.js";
 
@@ -27,21 +26,18 @@ const UNFINISHED = /^\.|^~\$|\.(part|partial|filepart|tmp|temp|crdownload)$/i;
 
 /** Every new or changed file in the folder that has come to rest. */
 export async function* sftpFiles(context: HandlerContext): AsyncGenerator<Unit> {
-  const { clock, signal } = context;
   const source = context.config.source as SftpSource;
   const login = await loginOf(source, new Secrets(context.settings));
   const isPolling = source.mode === "polling" && context.settle !== undefined;
   /** A file that has failed is left until it changes, or until the next run. */
   const tried = new Map<string, string>();
-  for await (const _tick of isPolling
-    ? ticks(millisecondsOf(source.interval ?? DEFAULT_INTERVAL), endTimeOf(source.end_date), clock, signal)
-    : [0]) {
+  for await (const _tick of isPolling ? ticks(source, context) : [0]) {
     let sftp: Sftp | undefined;
     try {
       sftp = await Sftp.connect(login, context.settings.trust?.allowHosts);
       yield* new Visit(sftp, source, context, tried).run();
     } catch (error) {
-      if (!isPolling || error instanceof StoreError || signal.aborted) throw error;
+      if (!isPolling || error instanceof StoreError || context.signal.aborted) throw error;
       await context.fail?.(toProblem(error));
       await context.settle?.();
     } finally {

@@ -2,7 +2,7 @@ import { usesWindow } from "../../schema/api-rules.js";
 import { type ApiSource, DEFAULT_INTERVAL } from "../../schema/api-source.js";
 import { Seal } from "../../schema/seal.js";
 import { placeholdersIn, stringsIn } from "../../schema/template.js";
-import { endTimeOf, millisecondsOf, startTimeOf } from "../../schema/units.js";
+import { millisecondsOf, startTimeOf } from "../../schema/units.js";
 import type { FeedContext, Stretch } from "../feed.js";
 import { ticks } from "../polling.js";
 import { CursorRules } from "./cursor.js";
@@ -10,7 +10,7 @@ import { type Api, Poll } from "./poll.js";
 
 /** One call of the API with all its pages, or one for each poll. */
 export async function* apiFeed(context: FeedContext): AsyncGenerator<Stretch, void, undefined> {
-  const { config, clock, signal, calls } = context;
+  const { config, clock, calls } = context;
   const source = config.source as ApiSource;
   const intervalMs = millisecondsOf(source.interval ?? DEFAULT_INTERVAL);
   const api: Api = {
@@ -24,13 +24,7 @@ export async function* apiFeed(context: FeedContext): AsyncGenerator<Stretch, vo
     seal: sealOf(source, context),
   };
   if (source.mode !== "polling" || context.isSample) return yield new Poll(api);
-  const endTime = endTimeOf(source.end_date);
-  if (endTime <= clock.now().getTime())
-    context.notify({
-      code: "END_DATE_PASSED",
-      message: `source.end_date, ${source.end_date}, has passed, so the API was not called.`,
-    });
-  for await (const _tick of ticks(intervalMs, endTime, clock, signal)) yield new Poll(api);
+  for await (const _tick of ticks(source, context, "the API was not called")) yield new Poll(api);
 }
 
 /** A page's address or cursor may hold a credential, so it is stored encrypted. It also opens only for the same request. */
