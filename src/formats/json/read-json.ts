@@ -39,7 +39,7 @@ async function* readLines(text: Text, reading: Reading): AsyncGenerator<Block> {
 }
 
 export async function* readDocuments(text: Text, { options, keepsOrigins }: Reading): AsyncGenerator<Block> {
-  const out = new Output(new ArrayBuffer(0));
+  const out = new Output();
   const sink = new RecordSink(out, keepsOrigins);
   const walker = new JsonWalker(options.records_path === undefined ? [] : parsePath(options.records_path), sink);
   const walk = walker.documents();
@@ -49,7 +49,7 @@ export async function* readDocuments(text: Text, { options, keepsOrigins }: Read
     walker.feed(chunks, isLast);
     walk.next();
     const { count, rejects, origins } = sink.take();
-    const lines = out.bytes.subarray(0, out.length);
+    const lines = out.contents();
     return {
       lines,
       count,

@@ -27,7 +27,7 @@ export function messageConverter({ path, ...options }: MessagesSetup): Converter
   const scanned = jsonValues(path);
   const quick = new QuickCheck();
   // Small copies to and from shared memory go byte by byte, so messages are copied within this thread's own.
-  const [lines, compact] = [new Output(new ArrayBuffer(0)), new Output(new ArrayBuffer(0))];
+  const [lines, compact] = [new Output(), new Output()];
   function valuesOf(value: Buffer): Values {
     const flags = path === undefined && value.length <= LIMITS.recordBytes ? quick.flagsOf(value) : DOUBTFUL;
     if (flags === DOUBTFUL || (flags & NOT_ASCII && !isUtf8(value))) return scanned(value);
@@ -54,7 +54,7 @@ export function messageConverter({ path, ...options }: MessagesSetup): Converter
 export function jsonValues(recordsPath: string | undefined): (value: Buffer) => Values {
   const path = recordsPath === undefined ? undefined : parsePath(recordsPath);
   const scanner = new JsonScanner();
-  const out = new Output(new ArrayBuffer(0));
+  const out = new Output();
   return (value) => {
     if (value.length > LIMITS.recordBytes)
       return new Unfit(`it is larger than the limit of ${LIMITS.recordBytes / MIB} MiB`);
@@ -71,7 +71,7 @@ export function jsonValues(recordsPath: string | undefined): (value: Buffer) => 
     walker.feed([value.subarray(start, end)], true);
     const missing = (walker.search(0).next().value as string | undefined) ?? sink.rejects[0]?.reason;
     sink.take();
-    return missing === undefined ? splitLines(out.bytes.subarray(0, out.length)) : new Unfit(missing);
+    return missing === undefined ? splitLines(out.contents()) : new Unfit(missing);
   };
 }
 

@@ -77,10 +77,10 @@ export async function rereadMessage(
       ? await (await import("./xml-values.js")).xmlValuesOf(value, reading)
       : jsonValues(records_path)(value);
   if (values instanceof Unfit) return values;
-  const out = new Output(new ArrayBuffer(0));
+  const out = new Output();
   for (const json of values) {
     openRecord(json, out, addsMetadata, true);
     out.write(`${addsMetadata ? reject.metadata : ""}}\n`);
   }
-  return linesOf(out.bytes.subarray(0, out.length));
+  return linesOf(out.contents());
 }

@@ -38,7 +38,7 @@ export async function* convertXml(
   }
 
   const valuesOf = valueReader(reading);
-  const out = new Output(new ArrayBuffer(0));
+  const out = new Output();
   number = 0;
   for await (const slices of allChunks()) {
     const writer = new RecordWriter(out, options);
@@ -49,7 +49,7 @@ export async function* convertXml(
         writer.add(slice, message, value && (unfit.get(number) ?? (await valuesOf(value))), true);
       }
     }
-    yield { lines: out.bytes.subarray(0, out.length), result: writer.written };
+    yield { lines: out.contents(), result: writer.written };
     out.length = 0;
   }
 }

@@ -6,9 +6,14 @@ export class Output {
   bytes: Buffer;
   view: DataView;
 
-  constructor(memory: ArrayBufferLike) {
+  constructor(memory: ArrayBufferLike = new ArrayBuffer(0)) {
     this.bytes = Buffer.from(memory);
     this.view = new DataView(memory);
+  }
+
+  /** What has been written, in the same memory. */
+  contents(): Buffer {
+    return this.bytes.subarray(0, this.length);
   }
 
   /** Makes room for this many more bytes. Memory that is never written costs nothing, so it errs on the large side. */
@@ -16,7 +21,7 @@ export class Output {
     if (this.length + more <= this.bytes.length) return;
     const memory = allocate(Math.ceil(1.5 * (this.length + more)), this.bytes.buffer instanceof SharedArrayBuffer);
     const grown = Buffer.from(memory);
-    copyInto(grown, 0, this.bytes.subarray(0, this.length));
+    copyInto(grown, 0, this.contents());
     [this.bytes, this.view] = [grown, new DataView(memory)];
   }
 

@@ -65,7 +65,7 @@ export class Pool {
     try {
       if (this.local?.setup !== setup) this.local = { setup, convert: await converterFor(setup) };
       const result = this.local.convert(job, input, output) as Result;
-      return { result, lines: output.bytes.subarray(0, output.length) };
+      return { result, lines: output.contents() };
     } catch (error) {
       return { error: error as Error };
     }

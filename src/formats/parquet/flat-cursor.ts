@@ -44,7 +44,7 @@ export class FlatCursor implements Cursor {
   private halves: Int32Array = new Int32Array(0);
   private doubles: Float64Array = new Float64Array(0);
   private indexes?: Int32Array;
-  private readonly dictionary = new Output(new ArrayBuffer(0));
+  private readonly dictionary = new Output();
   private entryEnds = new Int32Array(1);
   private readonly unfitEntries = new Map<number, UnfitValue>();
   private readonly isWide: boolean;

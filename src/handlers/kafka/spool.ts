@@ -22,7 +22,7 @@ interface Chunk {
 export class Spool {
   /** The size of the messages, unpacked. */
   bytes = 0;
-  private tail = new Output(new ArrayBuffer(0));
+  private tail = new Output();
   private readonly spare: Output[] = [];
   private readonly spilled: Chunk[] = [];
   private readonly writes: Promise<void>[] = [];
