@@ -63,9 +63,7 @@ export function lineConverter({ path: pathText, keepsOrigins }: LinesSetup): Con
     if (end === INVALID || rest < to)
       return `it is not JSON, at ${quote(bytes.toString("utf8", rest, Math.min(to, rest + 160)), 40)}`;
     if (path.length === 0) return void sink.add(bytes, start, end, scanner.spaced);
-    const walker = new JsonWalker(path, sink);
-    walker.feed([bytes.subarray(start, end)], true);
-    return walker.search(0).next().value as string | undefined;
+    return JsonWalker.readValue(bytes.subarray(start, end), path, sink);
   }
 
   return ({ length, limit, atEnd, firstLine = 0 }, input, out) => {

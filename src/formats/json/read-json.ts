@@ -30,10 +30,7 @@ async function* readLines(text: Text, reading: Reading): AsyncGenerator<Block> {
       count: result.count,
       rejects: shiftLines(result.rejects, place.line),
       bookmark: place,
-      origin(index) {
-        const { place: line, raw } = sinkOrigin(lines, result.origins, index);
-        return { position: { line: line + place.line }, raw };
-      },
+      origin: (index) => sinkOrigin(lines, result.origins, index, place.line),
     };
   }
 }
@@ -50,15 +47,7 @@ export async function* readDocuments(text: Text, { options, keepsOrigins }: Read
     walk.next();
     const { count, rejects, origins } = sink.take();
     const lines = out.contents();
-    return {
-      lines,
-      count,
-      rejects,
-      origin(index) {
-        const { place: record, raw } = sinkOrigin(lines, origins, index);
-        return { position: { record }, raw };
-      },
-    };
+    return { lines, count, rejects, origin: (index) => sinkOrigin(lines, origins, index) };
   };
 
   const chunks: Buffer[] = [];

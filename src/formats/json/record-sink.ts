@@ -1,4 +1,4 @@
-import type { Reject } from "../../schema/reject.js";
+import type { Origin, Reject } from "../../schema/reject.js";
 import { LF } from "../ascii.js";
 import type { Output } from "../parallel/output.js";
 import { copyCompact } from "./scanner.js";
@@ -64,10 +64,11 @@ export class RecordSink {
   }
 }
 
-/** Record number `index` of a sink's output. */
-export function sinkOrigin(lines: Buffer, origins: number[], index: number): { place: number; raw: string } {
+/** Record number `index` of a sink's output. `firstLine` is for JSON Lines, whose places are lines and not numbers. */
+export function sinkOrigin(lines: Buffer, origins: number[], index: number, firstLine?: number): Origin {
+  const place = origins[2 * index]!;
   return {
-    place: origins[2 * index]!,
+    position: firstLine === undefined ? { record: place } : { line: place + firstLine },
     raw: lines.toString("utf8", origins[2 * index - 1] ?? 0, origins[2 * index + 1]! - 1),
   };
 }

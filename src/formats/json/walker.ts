@@ -38,6 +38,13 @@ export class JsonWalker {
     private readonly sink: RecordSink,
   ) {}
 
+  /** Takes the records from one whole value. Returns what is wrong if the path is not in it. */
+  static readValue(value: Buffer, path: PathStep[], sink: RecordSink): string | undefined {
+    const walker = new JsonWalker(path, sink);
+    walker.feed([value], true);
+    return walker.search(0).next().value as string | undefined;
+  }
+
   /** How many bytes wait for the rest of their value. */
   get pending(): number {
     return this.bytes.length - this.at;
@@ -67,7 +74,7 @@ export class JsonWalker {
   }
 
   /** Takes the records from the value ahead. Returns what is wrong if the path is not in it. */
-  *search(depth: number): Walk<string | undefined> {
+  private *search(depth: number): Walk<string | undefined> {
     const step = this.path[depth];
     const first = yield* this.peek();
     const here = depth === 0 ? "the top level" : quote(formatPath(this.path.slice(0, depth)));

@@ -67,9 +67,7 @@ export function jsonValues(recordsPath: string | undefined): (value: Buffer) => 
     if (!path) return [out.bytes.subarray(0, copyCompact(value, start, end, out.bytes, 0))];
 
     const sink = new RecordSink(out, false);
-    const walker = new JsonWalker(path, sink);
-    walker.feed([value.subarray(start, end)], true);
-    const missing = (walker.search(0).next().value as string | undefined) ?? sink.rejects[0]?.reason;
+    const missing = JsonWalker.readValue(value.subarray(start, end), path, sink) ?? sink.rejects[0]?.reason;
     sink.take();
     return missing === undefined ? splitLines(out.contents()) : new Unfit(missing);
   };

@@ -106,12 +106,7 @@ export function openRecord(json: Buffer, out: Output, addsMetadata: boolean, may
 
 /** A record that is a whole message is given as that message, so that a retry can read it in another way. */
 export function originOf(lines: Buffer, origins: number[], index: number, isWholeMessage: boolean): Origin {
-  const [partition, offset, end, valueLength] = origins.slice(4 * index, 4 * index + 4) as [
-    number,
-    number,
-    number,
-    number,
-  ];
+  const [partition, offset, end = 0, valueLength = 0] = origins.slice(4 * index, 4 * index + 4);
   const line = lines.subarray(origins[4 * index - 2] ?? 0, end - 1);
   if (!isWholeMessage) return { position: { partition, offset }, raw: line.toString() };
   const valueEnd = valueLength < 0 ? WRAPPER.length - valueLength : valueLength - 1;

@@ -53,10 +53,7 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
       } else if (endsGroup) {
         spare.push(bytes);
       }
-      const origin: Block["origin"] = (index) => {
-        const { place: record, raw } = sinkOrigin(lines, result.origins, index);
-        return { position: { record }, raw };
-      };
+      const origin: Block["origin"] = (index) => sinkOrigin(lines, result.origins, index);
       yield { lines, count: result.count, rejects: result.rejects, bookmark: job.rowsBefore + job.from, origin };
       pool.recycle(lines);
     }
