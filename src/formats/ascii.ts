@@ -36,6 +36,13 @@ export function linesOf(block: Buffer): string[] {
   return block.toString().split("\n").slice(0, -1);
 }
 
+/** The same, as views of its bytes. */
+export function splitLines(lines: Buffer): Buffer[] {
+  const found: Buffer[] = [];
+  for (let at = 0, end; at < lines.length; at = end + 1) found.push(lines.subarray(at, (end = lines.indexOf(LF, at))));
+  return found;
+}
+
 /** The most lines from the start for which `fit` holds, given their number and where they end. */
 export function leadingLines(
   lines: Buffer,

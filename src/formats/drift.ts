@@ -7,6 +7,22 @@ export function foldName(name: string): string {
   return name.normalize("NFKC").trim().replace(/\s+/g, " ").toLowerCase();
 }
 
+/** Distinct names. A column with none gets its number, and a repeated name a count. */
+export function distinctNames(cells: readonly string[]): string[] {
+  const typed = cells.map((cell) => cell.replace(/^\ufeff/, "").trim());
+  const taken = new Set(typed);
+  const counts = new Map<string, number>();
+  return typed.map((name, index) => {
+    const base = name || `column_${index + 1}`;
+    let count = counts.get(base) ?? 0;
+    let unique = count++ === 0 ? base : `${base}_${count}`;
+    while (unique !== name && taken.has(unique)) unique = `${base}_${++count}`;
+    counts.set(base, count);
+    taken.add(unique);
+    return unique;
+  });
+}
+
 /** For each wanted name, the index of the same name, or else of the only one that differs by case or spacing. */
 export function matchNames(wanted: readonly string[], names: readonly string[]): (number | undefined)[] {
   const exact = new Map(names.map((name, index) => [name, index]));

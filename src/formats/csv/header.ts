@@ -142,19 +142,3 @@ function patternOf(cell: string): string | undefined {
   if (/^[^\s@]+@[^\s@]+$/.test(cell)) return "address";
   return /\d\d/.test(cell) ? cell.replace(/\d+/g, "9") : undefined;
 }
-
-/** Distinct names. A column with none gets its number, and a repeated name a count. */
-export function distinctNames(cells: readonly string[], firstNumber = 1): string[] {
-  const typed = cells.map((cell) => cell.replace(/^\ufeff/, "").trim());
-  const taken = new Set(typed);
-  const counts = new Map<string, number>();
-  return typed.map((name, index) => {
-    const base = name || `column_${index + firstNumber}`;
-    let count = counts.get(base) ?? 0;
-    let unique = count++ === 0 ? base : `${base}_${count}`;
-    while (unique !== name && taken.has(unique)) unique = `${base}_${++count}`;
-    counts.set(base, count);
-    taken.add(unique);
-    return unique;
-  });
-}

@@ -1,12 +1,11 @@
 import type { CsvTable, LearnedColumn } from "../../schema/learned.js";
-import { learnColumns } from "../drift.js";
+import { distinctNames, learnColumns } from "../drift.js";
 import type { Notify, Reading } from "../reading.js";
 import { reportMissingColumns, reportMissingFields } from "../unmatched.js";
 import type { ColumnPlan } from "../values/cells.js";
 import { DATE, NUMBER, TWO_WAYS } from "../values/traits.js";
 import { decideTypes, type Typing } from "./column-types.js";
 import { type Column, type ColumnSet, resolveColumns } from "./columns.js";
-import { distinctNames } from "./header.js";
 import type { Layout } from "./layout.js";
 import {
   commonTraits,

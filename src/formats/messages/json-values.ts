@@ -3,7 +3,7 @@ import { METADATA_KEY } from "../../schema/message.js";
 import { LIMITS, MIB } from "../../schema/limits.js";
 import { parsePath } from "../../schema/path.js";
 import { quote } from "../../schema/words.js";
-import { LF } from "../ascii.js";
+import { splitLines } from "../ascii.js";
 import { DOUBTFUL, NOT_ASCII, QuickCheck, SPACED } from "../json/quick-check.js";
 import { RecordSink } from "../json/record-sink.js";
 import { copyCompact, INCOMPLETE, JsonScanner, skipSpace, TOO_DEEP } from "../json/scanner.js";
@@ -80,10 +80,4 @@ function notJson(value: Buffer, code: number, at: number): Unfit {
   // Confluent's serializers put a zero and a schema's id before the value.
   if (value[0] === 0) return new Unfit("it is not JSON, and starts as messages of a schema registry do");
   return new Unfit(`it is not JSON, at ${quote(value.toString("utf8", at, at + 160), 40)}`);
-}
-
-export function splitLines(lines: Buffer): Buffer[] {
-  const values: Buffer[] = [];
-  for (let at = 0, end; at < lines.length; at = end + 1) values.push(lines.subarray(at, (end = lines.indexOf(LF, at))));
-  return values;
 }

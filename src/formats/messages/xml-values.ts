@@ -1,5 +1,6 @@
 import { pathKeys } from "../../schema/path.js";
 import { HarvesterError } from "../../schema/problem.js";
+import { splitLines } from "../ascii.js";
 import { contentOf } from "../content.js";
 import { identify, wrongFormat } from "../identify.js";
 import { Output } from "../parallel/output.js";
@@ -8,7 +9,6 @@ import type { Text } from "../text.js";
 import { checkEmptyXml, learnXml, writeRecords } from "../xml/read-xml.js";
 import { Shape } from "../xml/shapes.js";
 import { MessageCursor } from "./cursor.js";
-import { splitLines } from "./json-values.js";
 import { RecordWriter, type Values, type WriterOptions, type Written } from "./record-writer.js";
 import { type Slice, type SliceChunks, slicesIn } from "./slices.js";
 

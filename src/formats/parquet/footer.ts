@@ -3,8 +3,7 @@ import { type AsyncBuffer, type FileMetaData, parquetMetadataAsync } from "hypar
 import { pathKeys } from "../../schema/path.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { quoteAll } from "../../schema/words.js";
-import { distinctNames } from "../csv/header.js";
-import { alignColumns, foldName, learnColumns, matchNames } from "../drift.js";
+import { alignColumns, distinctNames, foldName, learnColumns, matchNames } from "../drift.js";
 import { type Input, type Reading, truncated } from "../reading.js";
 import { reportMissingFields } from "../unmatched.js";
 import { damaged } from "./block.js";
