@@ -37,15 +37,13 @@ export interface Layout {
   sample: { rows: string[][]; isWhole: boolean };
 }
 
+type PassOver = (line: number, text: string) => void;
+
 const SAMPLE_ROWS = 300;
 const SAMPLE_CELLS = 100_000;
 const MIN_SAMPLE_LINES = 10;
 
-export async function findLayout(
-  text: Text,
-  reading: Reading,
-  passOver: (line: number, text: string) => void,
-): Promise<Layout> {
+export async function findLayout(text: Text, reading: Reading, passOver: PassOver): Promise<Layout> {
   const options = { ...reading.options.csv };
   const { bytes: sample, complete } = await sampleOf(text, options.skip_rows ?? 0);
   const from = skipTopLines(sample, options, passOver);
@@ -79,14 +77,8 @@ export async function findLayout(
   const usual = mostCommon(data.map((row) => row.cells.length)).value ?? 1;
   const kinds = columnKinds(data.slice(0, 100));
   const names = header.names ?? namesWithoutHeader(usual, kinds, reading);
-  if (header.names)
-    explainSpareColumn(
-      names,
-      usual,
-      data,
-      header.rows.some((row) => rawOf(row).startsWith('"')),
-      reading.notify,
-    );
+  const quotedHeader = header.rows.some((row) => rawOf(row).startsWith('"'));
+  if (header.names) explainSpareColumn(names, usual, data, quotedHeader, reading.notify);
   if (header.rows.length > 0 && options.header === undefined && !kinds.some(Boolean)) doubtHeader(names, reading);
   reportDialect(dialect, names, options, reading.notify);
 
@@ -124,7 +116,7 @@ async function sampleOf(text: Text, skippedLines: number): Promise<Head> {
 }
 
 /** Passes over `skip_rows` lines and Excel's `sep=` line, whose delimiter goes into `options`. */
-function skipTopLines(sample: Buffer, options: CsvOptions, passOver: (line: number, text: string) => void): Place {
+function skipTopLines(sample: Buffer, options: CsvOptions, passOver: PassOver): Place {
   const place = { offset: 0, line: 1 };
   const separator = /^"?sep=([\t -~])"?[,;\t ]*(?:[\r\n]|$)/i.exec(sample.toString("utf8", 0, 200))?.[1];
   options.delimiter ??= separator;
@@ -156,7 +148,7 @@ function takeHeader(
   rows: Row[],
   { header, header_rows }: CsvOptions,
   { learned }: Reading,
-  passOver: (line: number, text: string) => void,
+  passOver: PassOver,
 ): { rows: Row[]; names?: string[] } {
   const [first, ...below] = rows;
   const given = Array.isArray(header) ? [...header] : undefined;
@@ -167,14 +159,10 @@ function takeHeader(
     throw new HarvesterError("CSV_HEADER_DAMAGED", message, 'Correct the line, or set csv.quote to "".');
   }
   const declared = header === true || header_rows !== undefined;
+  const known = given?.map((name) => ({ name }));
   const found = (): boolean =>
-    given
-      ? isHeader(
-          first,
-          below,
-          given.map((name) => ({ name })),
-          false,
-        ) && !below.every(hasNoValues)
+    known
+      ? isHeader(first, below, known, false) && !below.every(hasNoValues)
       : isHeader(first, below, learned.columns, learned.header);
   if (!declared && !found()) return { rows: [], names: given };
 

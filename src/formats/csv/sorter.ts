@@ -53,7 +53,6 @@ export class RowSorter {
   private readonly topLines: Set<string>;
   private readonly firstCells: Set<string>;
   private readonly valueColumns: number[];
-  private readonly footerRows?: number;
 
   constructor(
     private readonly layout: Layout,
@@ -64,7 +63,6 @@ export class RowSorter {
     this.topLines = new Set(layout.topLines);
     this.firstCells = firstCellsOf(layout);
     this.valueColumns = valueColumnsOf(layout);
-    this.footerRows = options.skip_footer;
   }
 
   /** Starts on rows that count their lines from `firstLine`. */
@@ -76,7 +74,7 @@ export class RowSorter {
   push(rows: Row[]): Verdict[] {
     const all = this.held.concat(rows);
     let keepFrom = all.length;
-    for (let kept = 0; keepFrom > 0 && kept <= (this.footerRows ?? MAX_FOOTER_ROWS);) {
+    for (let kept = 0; keepFrom > 0 && kept <= (this.options.skip_footer ?? MAX_FOOTER_ROWS);) {
       if (!isBlankRow(all[--keepFrom]!)) kept++;
     }
     const verdicts = all.slice(0, keepFrom).map((row, index) => this.judge(row, () => all[index + 1]));
@@ -90,7 +88,8 @@ export class RowSorter {
   }
 
   end(): Verdict[] {
-    const { held, footerRows } = this;
+    const { held } = this;
+    const footerRows = this.options.skip_footer;
     const footer = new Set<Row>();
     for (let index = held.length - 1; index >= 0; index--) {
       const row = held[index]!;
@@ -132,8 +131,7 @@ export class RowSorter {
 
     const count = row.cells.length;
     const isShort = count < layout.width;
-    const isUsual = (cells: number): boolean => cells >= layout.width && cells <= layout.usualCells;
-    if (isClean(state) && !state.followsBlank && isUsual(count) && this.isPlainData(row)) {
+    if (isClean(state) && !state.followsBlank && this.isUsual(count) && this.isPlainData(row)) {
       if (extentOf(row.cells) <= layout.names.length) return { row, is: "full" };
     }
     if (this.repeatsHeader(row)) {
@@ -142,7 +140,7 @@ export class RowSorter {
     }
     if (layout.width > 1 && this.topLines.has(rawOf(row))) return { row, is: "passed" };
 
-    if (state.otherTable && isUsual(count) && !isUsual(state.otherTable.cells)) state.otherTable = undefined;
+    if (state.otherTable && this.isUsual(count) && !this.isUsual(state.otherTable.cells)) state.otherTable = undefined;
     if (!state.otherTable && this.opensTable(row, state.followsBlank, next)) {
       state.otherTable = { line: this.firstLine + row.line, cells: count };
       this.namedLines = true;
@@ -173,6 +171,10 @@ export class RowSorter {
     return { row, is: "short" };
   }
 
+  private isUsual(cells: number): boolean {
+    return cells >= this.layout.width && cells <= this.layout.usualCells;
+  }
+
   /** The test that the fast path also makes, on bytes. */
   private isPlainData({ cells }: Row): boolean {
     const values = this.valueColumns.map((index) => cells[index] ?? "");
@@ -191,13 +193,13 @@ export class RowSorter {
   }
 
   private opensTable(row: Row, followsBlank: boolean, next: () => Row | undefined): boolean {
-    const { kinds, width, usualCells } = this.layout;
+    const { kinds, width } = this.layout;
     if (!this.state.seenData || this.options.one_table || !filledCells(row).every(isLabel)) return false;
     const names = filledCells(row).map(foldName);
     if (names.length < 2 || new Set(names).size < names.length) return false;
     const shared = names.filter((name) => this.headerNames.has(name)).length;
     const count = row.cells.length;
-    const isUsual = count >= width && count <= usualCells;
+    const isUsual = this.isUsual(count);
     if ((followsBlank || !isUsual) && shared >= 2 && shared * 2 >= names.length) return true;
 
     if (isUsual) {

@@ -7,15 +7,9 @@ import { DATE, NUMBER, TWO_WAYS } from "../values/traits.js";
 import { decideTypes, type Typing } from "./column-types.js";
 import { type Column, type ColumnSet, resolveColumns } from "./columns.js";
 import type { Layout } from "./layout.js";
-import {
-  commonTraits,
-  countWhere,
-  mergeProfiles,
-  noObservations,
-  type Observations,
-  type ValueRules,
-} from "./profile.js";
+import { commonTraits, countWhere, mergeProfiles, type Observations, type ValueRules } from "./profile.js";
 import { mergeNotes, reportNotes, type RowNotes } from "./row-notes.js";
+import { emptyFindings } from "./row-work.js";
 
 export interface OutputColumn {
   index: number;
@@ -59,12 +53,7 @@ export class Table {
     const { names, width } = this.layout;
     const [first, last] = [names.findIndex(Boolean), names.findLastIndex(Boolean)];
     const unused = [...names.keys()].filter((index) => (first < 0 ? index >= width : index < first || index > last));
-    return {
-      columns: Object.fromEntries(this.columns.kept.map(({ index }) => [index, noObservations()])),
-      unused,
-      notes,
-      hasShortRows: false,
-    };
+    return { ...emptyFindings({ columns: this.columns.kept, unused }), notes };
   }
 
   watch(findings: Findings): Watch {
