@@ -21,6 +21,13 @@ export interface TableRow {
   isAboveFloor: boolean;
 }
 
+interface RowRange {
+  after?: Place;
+  top: string;
+  floor?: string;
+  limit: number;
+}
+
 /** Types whose JSON has no white space: bool, name, the integers, text, the floats, char, dates and times, numeric, uuid. */
 const PLAIN_TYPES = [16, 19, 20, 21, 23, 25, 700, 701, 1042, 1043, 1082, 1083, 1114, 1184, 1700, 2950];
 const INTEGERS = [20, 21, 23];
@@ -99,10 +106,7 @@ export class Table {
     const values = new Values();
     const place = `${this.place}::text`;
     const tests = [...this.bounds(values, floor), `${place} IN (SELECT unnest(${values.of(places)}::text[]))`];
-    const rows = await this.database.rows(
-      `SELECT ${place} FROM ${this.from} WHERE ${tests.join(" AND ")}`,
-      values.list,
-    );
+    const rows = await this.select(place, tests, values);
     return new Set(rows.map(([text]) => text!));
   }
 
@@ -115,45 +119,28 @@ export class Table {
       tests.push(
         `${cursor} < (SELECT ${cursor} FROM ${from} WHERE ${cursor} IS NOT NULL ORDER BY ${cursor} DESC OFFSET ${values.of(spared - 1)} LIMIT 1)`,
       );
-    const rows = await this.database.rows(
-      `SELECT ${cursor}::text FROM ${from} WHERE ${tests.join(" AND ")} ORDER BY ${cursor} DESC LIMIT 1`,
-      values.list,
-    );
+    const rows = await this.select(`${cursor}::text`, tests, values, `ORDER BY ${cursor} DESC LIMIT 1`);
     return rows[0]?.[0] ?? undefined;
   }
 
   async hasMoreThan(count: number, after?: Place): Promise<boolean> {
     const values = new Values();
-    const statement = `SELECT 1 FROM ${this.from} WHERE ${this.tests(values, after).join(" AND ")} OFFSET ${values.of(count)} LIMIT 1`;
-    return (await this.database.rows(statement, values.list)).length > 0;
+    const rows = await this.select("1", this.tests(values, after), values, `OFFSET ${values.of(count)} LIMIT 1`);
+    return rows.length > 0;
   }
 
   /** Whether a wanted row has no place in the order. Those below the floor have been told of. */
   async hasUnplaced(floor?: Place): Promise<boolean> {
     const values = new Values();
     const [cursor, ...key] = this.order;
-    const above = floor ? `${cursor} > ${values.of(floor[0])} AND ` : "";
+    const above = floor && key.length > 0 ? `${cursor} > ${values.of(floor[0])} AND ` : "";
     const gaps = [`${cursor} IS NULL`, ...key.map((column) => `(${above}${column} IS NULL)`)];
-    if (key.length === 0) values.list.length = 0;
     const tests = [`(${gaps.join(" OR ")})`, ...this.conditions(values)];
-    return (
-      (await this.database.rows(`SELECT 1 FROM ${this.from} WHERE ${tests.join(" AND ")} LIMIT 1`, values.list))
-        .length > 0
-    );
+    return (await this.select("1", tests, values, "LIMIT 1")).length > 0;
   }
 
   /** Up to `limit` rows after a place and up to the cursor `top`, in order and a few at a time. */
-  async *rows({
-    after,
-    top,
-    floor,
-    limit,
-  }: {
-    after?: Place;
-    top: string;
-    floor?: string;
-    limit: number;
-  }): AsyncGenerator<TableRow[]> {
+  async *rows({ after, top, floor, limit }: RowRange): AsyncGenerator<TableRow[]> {
     const { database, source, cursor, order, place } = this;
     const values = new Values();
     const tests = [...this.tests(values, after), `${cursor} <= ${values.of(top)}`];
@@ -178,6 +165,10 @@ export class Table {
       next = isLast ? undefined : fetch(count);
       yield rows.map(([text, at, above]) => ({ json: text!, place: at!, isAboveFloor: above === "t" }));
     }
+  }
+
+  private select(what: string, tests: string[], values: Values, ending = ""): Promise<Row[]> {
+    return this.database.rows(`SELECT ${what} FROM ${this.from} WHERE ${tests.join(" AND ")} ${ending}`, values.list);
   }
 
   private tests(values: Values, after?: Place): string[] {
