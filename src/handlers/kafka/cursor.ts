@@ -10,6 +10,10 @@ export interface TopicPosition {
   offsets: Record<string, number>;
 }
 
+export function offsetsOf(position?: TopicPosition): Offsets {
+  return new Map(Object.entries(position?.offsets ?? {}).map(([partition, offset]) => [Number(partition), offset]));
+}
+
 /** Where reading stands in a topic, and what has gone missing on the way. */
 export class TopicCursor {
   id?: string;
@@ -24,9 +28,7 @@ export class TopicCursor {
     stored?: TopicPosition,
   ) {
     this.id = stored?.id;
-    this.offsets = new Map(
-      Object.entries(stored?.offsets ?? {}).map(([partition, offset]) => [Number(partition), offset]),
-    );
+    this.offsets = offsetsOf(stored);
   }
 
   get position(): TopicPosition {

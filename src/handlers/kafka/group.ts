@@ -3,7 +3,7 @@ import { messageOf } from "../../schema/problem.js";
 import type { KafkaSettings } from "../../schema/settings.js";
 import { UNIT_MS } from "../../schema/units.js";
 import type { Surroundings } from "../handler.js";
-import type { TopicPosition } from "./cursor.js";
+import { offsetsOf, type TopicPosition } from "./cursor.js";
 
 const TRIES = 4;
 const TIMEOUT_MS = 3000;
@@ -22,12 +22,12 @@ export class GroupMirror {
     private readonly around: Surroundings,
   ) {}
 
-  async show({ offsets }: TopicPosition): Promise<void> {
+  async show(position: TopicPosition): Promise<void> {
     const { clock } = this.around;
-    const numbered = new Map(Object.entries(offsets).map(([partition, offset]) => [Number(partition), offset]));
+    const offsets = offsetsOf(position);
     const timer = setTimeout(() => this.close(), TIMEOUT_MS);
     try {
-      await (this.brokers ??= new KafkaBrokers(this.connection)).commit(this.names.topic, this.names.group, numbered);
+      await (this.brokers ??= new KafkaBrokers(this.connection)).commit(this.names.topic, this.names.group, offsets);
       this.failure = undefined;
     } catch (error) {
       this.failure = messageOf(error);
