@@ -43,19 +43,15 @@ const asIndex = (value: unknown): unknown => (value instanceof LongNumber ? valu
 
 /** Equality needs none, since equal numbers have one form. */
 const OPERATORS: Record<string, Operator> = {
-  ...{
-    "+": arithmetic("plus"),
-    "-": arithmetic("minus"),
-    "*": arithmetic("times"),
-    "/": arithmetic("dividedBy"),
-    "%": arithmetic("modulo"),
-  },
-  ...{
-    "<": ordering((order) => order < 0),
-    "<=": ordering((order) => order <= 0),
-    ">": ordering((order) => order > 0),
-    ">=": ordering((order) => order >= 0),
-  },
+  "+": arithmetic("plus"),
+  "-": arithmetic("minus"),
+  "*": arithmetic("times"),
+  "/": arithmetic("dividedBy"),
+  "%": arithmetic("modulo"),
+  "<": ordering((order) => order < 0),
+  "<=": ordering((order) => order <= 0),
+  ">": ordering((order) => order > 0),
+  ">=": ordering((order) => order >= 0),
   "&": (left, right) => [left, right].map((side) => (side === undefined ? "" : textOfValue(side))).join(""),
   in: (left, right) =>
     left !== undefined &&

@@ -61,19 +61,7 @@ export class Sandbox {
   /** Adds the outcomes as they come. Gives what the process died of, if it did. */
   private ask(question: Question, outcomes: Outcome[]): Promise<string | undefined> {
     this.signal?.throwIfAborted();
-    // Detached, so that a Ctrl-C which lets a topic's buffer land does not end it.
-    const options = {
-      execArgv: [`--max-old-space-size=${MAX_HEAP_MB}`],
-      env: {},
-      stdio: "ignore",
-      serialization: "advanced",
-      detached: true,
-    } as const;
-    if (!this.child?.connected)
-      this.child = fork(builtFile("expressions/child.js"), { ...options, execArgv: [...options.execArgv] }).on(
-        "error",
-        () => undefined,
-      );
+    if (!this.child?.connected) this.child = startChild();
     const { child, signal } = this;
     const end = outcomes.length + question.lines.length;
     let bytes = 0;
@@ -112,6 +100,17 @@ export class Sandbox {
       child.send(question, () => undefined);
     });
   }
+}
+
+function startChild(): ChildProcess {
+  return fork(builtFile("expressions/child.js"), {
+    execArgv: [`--max-old-space-size=${MAX_HEAP_MB}`],
+    env: {},
+    stdio: "ignore",
+    serialization: "advanced",
+    // A Ctrl-C that lets a topic's buffer land must not end it.
+    detached: true,
+  }).on("error", () => undefined);
 }
 
 function tooCostly(why: string): HarvesterError {
