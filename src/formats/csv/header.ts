@@ -24,7 +24,7 @@ const UNIT =
 const DETAIL = /export|generat|creat|updat|date|report|source|author|rows|period|unit|version|title/i;
 const RULE = /^[-=+\s]*[-=]{2}[-=+\s]*$/;
 
-export type FollowsBlank = (row: Row) => boolean;
+type FollowsBlank = (row: Row) => boolean;
 
 /** How many rows of titles, comments and export details stand above the table. */
 export function countPreamble(rows: Row[], followsBlank: FollowsBlank, hashComments: boolean): number {
@@ -141,20 +141,4 @@ function patternOf(cell: string): string | undefined {
   if (/^https?:\/\//.test(cell)) return "link";
   if (/^[^\s@]+@[^\s@]+$/.test(cell)) return "address";
   return /\d\d/.test(cell) ? cell.replace(/\d+/g, "9") : undefined;
-}
-
-/** Distinct names. A column with none gets its number, and a repeated name a count. */
-export function distinctNames(cells: readonly string[], firstNumber = 1): string[] {
-  const typed = cells.map((cell) => cell.replace(/^\ufeff/, "").trim());
-  const taken = new Set(typed);
-  const counts = new Map<string, number>();
-  return typed.map((name, index) => {
-    const base = name || `column_${index + firstNumber}`;
-    let count = counts.get(base) ?? 0;
-    let unique = count++ === 0 ? base : `${base}_${count}`;
-    while (unique !== name && taken.has(unique)) unique = `${base}_${++count}`;
-    counts.set(base, count);
-    taken.add(unique);
-    return unique;
-  });
 }

@@ -30,16 +30,13 @@ async function* readLines(text: Text, reading: Reading): AsyncGenerator<Block> {
       count: result.count,
       rejects: shiftLines(result.rejects, place.line),
       bookmark: place,
-      origin(index) {
-        const { place: line, raw } = sinkOrigin(lines, result.origins, index);
-        return { position: { line: line + place.line }, raw };
-      },
+      origin: (index) => sinkOrigin(lines, result.origins, index, place.line),
     };
   }
 }
 
 export async function* readDocuments(text: Text, { options, keepsOrigins }: Reading): AsyncGenerator<Block> {
-  const out = new Output(new ArrayBuffer(0));
+  const out = new Output();
   const sink = new RecordSink(out, keepsOrigins);
   const walker = new JsonWalker(options.records_path === undefined ? [] : parsePath(options.records_path), sink);
   const walk = walker.documents();
@@ -49,16 +46,8 @@ export async function* readDocuments(text: Text, { options, keepsOrigins }: Read
     walker.feed(chunks, isLast);
     walk.next();
     const { count, rejects, origins } = sink.take();
-    const lines = out.bytes.subarray(0, out.length);
-    return {
-      lines,
-      count,
-      rejects,
-      origin(index) {
-        const { place: record, raw } = sinkOrigin(lines, origins, index);
-        return { position: { record }, raw };
-      },
-    };
+    const lines = out.contents();
+    return { lines, count, rejects, origin: (index) => sinkOrigin(lines, origins, index) };
   };
 
   const chunks: Buffer[] = [];

@@ -3,7 +3,7 @@ import { METADATA_KEY } from "../../schema/message.js";
 import { LIMITS, MIB } from "../../schema/limits.js";
 import { parsePath } from "../../schema/path.js";
 import { quote } from "../../schema/words.js";
-import { LF } from "../ascii.js";
+import { splitLines } from "../ascii.js";
 import { DOUBTFUL, NOT_ASCII, QuickCheck, SPACED } from "../json/quick-check.js";
 import { RecordSink } from "../json/record-sink.js";
 import { copyCompact, INCOMPLETE, JsonScanner, skipSpace, TOO_DEEP } from "../json/scanner.js";
@@ -27,7 +27,7 @@ export function messageConverter({ path, ...options }: MessagesSetup): Converter
   const scanned = jsonValues(path);
   const quick = new QuickCheck();
   // Small copies to and from shared memory go byte by byte, so messages are copied within this thread's own.
-  const [lines, compact] = [new Output(new ArrayBuffer(0)), new Output(new ArrayBuffer(0))];
+  const [lines, compact] = [new Output(), new Output()];
   function valuesOf(value: Buffer): Values {
     const flags = path === undefined && value.length <= LIMITS.recordBytes ? quick.flagsOf(value) : DOUBTFUL;
     if (flags === DOUBTFUL || (flags & NOT_ASCII && !isUtf8(value))) return scanned(value);
@@ -54,7 +54,7 @@ export function messageConverter({ path, ...options }: MessagesSetup): Converter
 export function jsonValues(recordsPath: string | undefined): (value: Buffer) => Values {
   const path = recordsPath === undefined ? undefined : parsePath(recordsPath);
   const scanner = new JsonScanner();
-  const out = new Output(new ArrayBuffer(0));
+  const out = new Output();
   return (value) => {
     if (value.length > LIMITS.recordBytes)
       return new Unfit(`it is larger than the limit of ${LIMITS.recordBytes / MIB} MiB`);
@@ -67,11 +67,9 @@ export function jsonValues(recordsPath: string | undefined): (value: Buffer) => 
     if (!path) return [out.bytes.subarray(0, copyCompact(value, start, end, out.bytes, 0))];
 
     const sink = new RecordSink(out, false);
-    const walker = new JsonWalker(path, sink);
-    walker.feed([value.subarray(start, end)], true);
-    const missing = (walker.search(0).next().value as string | undefined) ?? sink.rejects[0]?.reason;
+    const missing = JsonWalker.readValue(value.subarray(start, end), path, sink) ?? sink.rejects[0]?.reason;
     sink.take();
-    return missing === undefined ? splitLines(out.bytes.subarray(0, out.length)) : new Unfit(missing);
+    return missing === undefined ? splitLines(out.contents()) : new Unfit(missing);
   };
 }
 
@@ -82,10 +80,4 @@ function notJson(value: Buffer, code: number, at: number): Unfit {
   // Confluent's serializers put a zero and a schema's id before the value.
   if (value[0] === 0) return new Unfit("it is not JSON, and starts as messages of a schema registry do");
   return new Unfit(`it is not JSON, at ${quote(value.toString("utf8", at, at + 160), 40)}`);
-}
-
-export function splitLines(lines: Buffer): Buffer[] {
-  const values: Buffer[] = [];
-  for (let at = 0, end; at < lines.length; at = end + 1) values.push(lines.subarray(at, (end = lines.indexOf(LF, at))));
-  return values;
 }

@@ -1,5 +1,6 @@
 import { pathKeys } from "../../schema/path.js";
 import { HarvesterError } from "../../schema/problem.js";
+import { splitLines } from "../ascii.js";
 import { contentOf } from "../content.js";
 import { identify, wrongFormat } from "../identify.js";
 import { Output } from "../parallel/output.js";
@@ -8,7 +9,6 @@ import type { Text } from "../text.js";
 import { checkEmptyXml, learnXml, writeRecords } from "../xml/read-xml.js";
 import { Shape } from "../xml/shapes.js";
 import { MessageCursor } from "./cursor.js";
-import { splitLines } from "./json-values.js";
 import { RecordWriter, type Values, type WriterOptions, type Written } from "./record-writer.js";
 import { type Slice, type SliceChunks, slicesIn } from "./slices.js";
 
@@ -38,7 +38,7 @@ export async function* convertXml(
   }
 
   const valuesOf = valueReader(reading);
-  const out = new Output(new ArrayBuffer(0));
+  const out = new Output();
   number = 0;
   for await (const slices of allChunks()) {
     const writer = new RecordWriter(out, options);
@@ -49,7 +49,7 @@ export async function* convertXml(
         writer.add(slice, message, value && (unfit.get(number) ?? (await valuesOf(value))), true);
       }
     }
-    yield { lines: out.bytes.subarray(0, out.length), result: writer.written };
+    yield { lines: out.contents(), result: writer.written };
     out.length = 0;
   }
 }
