@@ -38,7 +38,7 @@ async function cleanUp(): Promise<void> {
 }
 
 async function play(plan: Case): Promise<void> {
-  const { seed, number, source, store, via, faults } = plan;
+  const { seed, number, source, store, via, polls, faults } = plan;
   const started = Date.now();
   const ground = {
     root,
@@ -51,7 +51,7 @@ async function play(plan: Case): Promise<void> {
     findings: [`the campaign itself failed: ${error.stack}`],
   }));
   results.set(plan, result);
-  const story = `${source} on ${store} by ${via}: ${faults.map(({ kind, target }) => `${kind} ${target}`).join(", ")}`;
+  const story = `${source}${polls ? ", polling," : ""} on ${store} by ${via}: ${faults.map(({ kind, target }) => `${kind} ${target}`).join(", ")}`;
   console.error(
     `${result.findings.length > 0 ? "FAILED" : "ok"} ${number} (${Math.round((Date.now() - started) / 1000)} s) ${story}`,
   );

@@ -28,6 +28,8 @@ export interface Case {
   store: "folder" | "minio";
   /** `harvester run`, or a job over RabbitMQ for `harvester worker`. */
   via: "command" | "job";
+  /** The runs with a fault poll for a few seconds, and so must get over it by themselves. */
+  polls: boolean;
   faults: Fault[];
 }
 
@@ -39,6 +41,7 @@ export function planCase(seed: number, number: number, canFillDisk: boolean): Ca
   const source = names[(seed + number) % names.length]!;
   const store = dice.weighted({ minio: 2, folder: 1 });
   const via = dice.weighted({ command: 2, job: 1 });
+  const polls = dice.share() < 0.4 && SOURCES[source]!.polling !== undefined;
   const servers = serversOf({ source, store });
   // Such a case must run alone, so restarts are kept together.
   const restart = dice.share() < 0.15 ? 50 : 0;
@@ -59,14 +62,14 @@ export function planCase(seed: number, number: number, canFillDisk: boolean): Ca
       pause: ["process"],
       "503": ["minio"],
       "full-disk": ["disk"],
-      restart: servers.filter((name) => name !== "api"),
+      restart: [...servers, ...SOURCES[source]!.servers].filter((name) => name !== "api"),
       // Tika has half an hour for a file.
       silence: servers.filter((name) => name !== "tika"),
     };
     const target = dice.pick(targets[kind] ?? servers);
     return kind === "full-disk" && !canFillDisk ? { kind: "kill", target: "process" } : { kind, target };
   });
-  return { seed, number, source, store, via, faults };
+  return { seed, number, source, store, via, polls, faults };
 }
 
 export function serversOf({ source, store }: Pick<Case, "source" | "store">): string[] {

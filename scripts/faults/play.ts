@@ -65,7 +65,7 @@ class Strike {
   /** `share` is how far into the run it comes. False if the run ended first. */
   async play(share: number): Promise<boolean> {
     const { kind, target } = this.fault;
-    await this.rig.submit();
+    await this.rig.submit(this.rig.plan.polls);
     const victim = (this.victim = await this.rig.start());
     let striking: Promise<void> | undefined;
     const watched = target in victim.proxies ? target : "minio";
@@ -136,7 +136,8 @@ class Strike {
 
   /** Lets the lease lapse and a rival take over. The victim wakes somewhere in the rival's run, or after it. */
   private async displace(wake: () => void): Promise<void> {
-    await sleep(LEASE_MS * 1.2);
+    // With new rows the rival's files differ from the victim's, so that a late write shows.
+    await Promise.all([sleep(LEASE_MS * 1.2), this.rig.grow(this.dice.share())]);
     const rival = await this.rig.start();
     this.aim(rival, "minio", this.dice.share() * 1.3, this.dice.share() < 0.5, wake);
     // A job that the victim has yet to acknowledge waits for it.

@@ -12,6 +12,7 @@ import { type OpenSource, SOURCES } from "./sources.js";
 import { folderStore, minioStore, type PlainStore, SmallDisk } from "./stores.js";
 
 export const LEASE_MS = 2000;
+const POLLING_MS = 6000;
 
 export interface Ground {
   root: string;
@@ -37,7 +38,7 @@ export class Rig {
   private source!: OpenSource;
 
   private constructor(
-    private readonly plan: Case,
+    readonly plan: Case,
     private readonly ground: Ground,
   ) {
     this.folder = mkdtempSync(join(ground.root, `case-${plan.number}-`));
@@ -56,7 +57,6 @@ export class Rig {
     const behindProxy = async (name: string, port: number): Promise<number> =>
       (rig.sourceProxies[name] = await TcpProxy.open(port, name === "kafka")).port;
     rig.source = await SOURCES[plan.source]!.open({ id, folder, servers, store, backend, behindProxy });
-    writeFileSync(join(folder, "config.json"), JSON.stringify({ id, ...rig.source.config }));
     return rig;
   }
 
@@ -74,10 +74,14 @@ export class Rig {
     await put(count, 1);
   }
 
-  async submit(): Promise<void> {
-    if (this.plan.via !== "job") return;
+  /** Sets up the next run. */
+  async submit(polls = false): Promise<void> {
+    const { config } = this.source;
+    const polling = polls && { ...SOURCES[this.plan.source]!.polling, end_date: new Date(Date.now() + POLLING_MS) };
+    const job = { id: this.id, ...config, source: { ...config.source, ...polling } };
+    if (this.plan.via === "command") return writeFileSync(join(this.folder, "config.json"), JSON.stringify(job));
     const correlation_id = `job-${this.jobs.length + 1}`;
-    await this.backend.submit({ id: this.id, ...this.source.config, correlation_id });
+    await this.backend.submit({ ...job, correlation_id });
     this.jobs.push(correlation_id);
   }
 

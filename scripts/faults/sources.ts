@@ -25,7 +25,7 @@ export interface Site {
 }
 
 export interface OpenSource {
-  config: object;
+  config: { source: object } & Record<string, unknown>;
   env?: Record<string, string>;
   /** For files, a batch that comes again replaces its file. */
   add(rows: Row[], batch: number): Promise<void>;
@@ -39,6 +39,8 @@ interface SourceKind {
   servers: string[];
   rowsABatch: number;
   replaces?: true;
+  /** The keys that make it go on until its `end_date`. */
+  polling?: object;
   open(site: Site): Promise<OpenSource>;
 }
 
@@ -48,7 +50,7 @@ async function proxied(site: Site, name: string, address: string): Promise<strin
 }
 
 function uploads(
-  config: object,
+  config: OpenSource["config"],
   extension: string,
   write: (rows: Row[]) => string,
   hasBucket = false,
@@ -221,6 +223,8 @@ async function documents(site: Site): Promise<OpenSource> {
   };
 }
 
+const POLLING = { mode: "polling", interval: "500ms" };
+const CONSUMING = { until: undefined, flush: { max_bytes: "10KB", max_age: "300ms" } };
 const CSV = { format: "csv", columns: PINS };
 
 export const SOURCES: Record<string, SourceKind> = {
@@ -239,10 +243,15 @@ export const SOURCES: Record<string, SourceKind> = {
     ...{ servers: [], rowsABatch: 3000, replaces: true },
     open: uploads({ source: { type: "very-large-file", ...CSV }, output: { part_size: "100KB" } }, "csv", csvOf, true),
   },
-  api: { servers: ["api"], rowsABatch: 200, open: api },
-  kafka: { servers: ["kafka"], rowsABatch: 300, open: (site) => topic(site, "kafka") },
-  "external-kafka": { servers: ["kafka"], rowsABatch: 300, open: (site) => topic(site, "external-kafka") },
-  database: { servers: ["postgres"], rowsABatch: 150, open: database },
-  sftp: { servers: ["sftp"], rowsABatch: 200, open: sftp },
+  api: { servers: ["api"], rowsABatch: 200, polling: POLLING, open: api },
+  kafka: { servers: ["kafka"], rowsABatch: 300, polling: CONSUMING, open: (site) => topic(site, "kafka") },
+  "external-kafka": {
+    servers: ["kafka"],
+    rowsABatch: 300,
+    polling: CONSUMING,
+    open: (site) => topic(site, "external-kafka"),
+  },
+  database: { servers: ["postgres"], rowsABatch: 150, polling: POLLING, open: database },
+  sftp: { servers: ["sftp"], rowsABatch: 200, polling: POLLING, open: sftp },
   documents: { servers: ["tika", "mongo", "search"], rowsABatch: 3, open: documents },
 };

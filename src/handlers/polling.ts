@@ -5,16 +5,16 @@ import type { Surroundings } from "./handler.js";
 
 /**
  * Yields now and then every `interval`, before `end_date`. A turn that the caller overran is left out, so none drifts.
- * With `ifTooLate`, a notice says what was left undone when there is no turn at all.
+ * `ifTooLate` says what was left undone when there is no turn at all.
  */
 export async function* ticks(
   { interval = DEFAULT_INTERVAL, end_date }: { interval?: string; end_date?: string },
   { clock, signal, notify }: Surroundings,
-  ifTooLate?: string,
+  ifTooLate: string,
 ): AsyncGenerator<void> {
   const [intervalMs, endTime] = [millisecondsOf(interval), endTimeOf(end_date)];
   const start = clock.now().getTime();
-  if (ifTooLate && endTime <= start)
+  if (endTime <= start)
     notify({ code: "END_DATE_PASSED", message: `source.end_date, ${end_date}, has passed, so ${ifTooLate}.` });
   for (let turn = 0; start + turn * intervalMs < endTime;) {
     await sleepUntil(clock, start + turn * intervalMs, signal);

@@ -31,7 +31,7 @@ export async function* sftpFiles(context: HandlerContext): AsyncGenerator<Unit> 
   const isPolling = source.mode === "polling" && context.settle !== undefined;
   /** A file that has failed is left until it changes, or until the next run. */
   const tried = new Map<string, string>();
-  for await (const _tick of isPolling ? ticks(source, context) : [0]) {
+  for await (const _tick of isPolling ? ticks(source, context, "the folder was not read") : [0]) {
     let sftp: Sftp | undefined;
     try {
       sftp = await Sftp.connect(login, context.settings.trust?.allowHosts);

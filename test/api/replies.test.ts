@@ -82,6 +82,14 @@ test.each([
   expect([world.requests.length, await world.harvest()]).toEqual([1, {}]);
 });
 
+test("an XML element whose name starts with an underscore leads to the next page", async () => {
+  const world = await apiWorld((_, n) =>
+    reply(200, `<r><_links>${n === 1 ? "<next>?page=2</next>" : ""}</_links><item><n>${n}</n></item></r>`, XML),
+  );
+  await world.run({ records_path: "r.item", pagination: { type: "next-url", next_path: "r._links.next" } });
+  expect(await world.lines()).toEqual(['{"n":"1"}', '{"n":"2"}']);
+});
+
 test("an XML error that stands where the records were is no empty page", async () => {
   const world = await apiWorld((_, n) =>
     reply(200, n === 1 ? "<r><n>1</n><item>a</item></r>" : "<r><fault>x</fault></r>", XML),

@@ -1,10 +1,14 @@
+import { gzipSync } from "node:zlib";
 import { crc32c } from "@node-rs/crc32";
 import { expect, test } from "vitest";
 import { batchesOf } from "../../src/formats/messages/batches.js";
 
 /** A batch with one message, whose key is four bytes, as a marker's is. */
-function batch(offset, { producer = -1, attributes = 0, key = 0, count = 1, span = 1 } = {}) {
-  const bytes = Buffer.concat([Buffer.alloc(61), Buffer.from(count ? [22, 0, 0, 0, 8, 0, 0, 0, key, 2, 0x31, 0] : [])]);
+function batch(offset, { producer = -1, attributes = 0, key = 0, count = 1, span = 1, packed } = {}) {
+  const bytes = Buffer.concat([
+    Buffer.alloc(61),
+    packed ?? Buffer.from(count ? [22, 0, 0, 0, 8, 0, 0, 0, key, 2, 0x31, 0] : []),
+  ]);
   bytes.writeBigInt64BE(BigInt(offset));
   bytes.writeInt32BE(bytes.length - 12, 8);
   bytes[16] = 2;
@@ -69,5 +73,18 @@ test.each([22, 26])("damage to byte %i of a header hides no message", async (at)
   expect(await decoded([damaged, batch(1)])).toEqual([
     [1, "its checksum is wrong"],
     [2, true],
+  ]);
+});
+
+test("a small batch that unpacks to gigabytes is marked, and reading goes on", async () => {
+  const gzip = Buffer.concat(Array(2000).fill(gzipSync(Buffer.alloc(1 << 20))));
+  // A frame's header, and then blocks that each repeat one byte 128 Ki times.
+  const zstd = Buffer.from(`28b52ffd0038${"02001000".repeat(16_000)}03001000`, "hex");
+  expect(
+    await decoded([batch(0, { attributes: 1, packed: gzip }), batch(1, { attributes: 4, packed: zstd }), batch(2)]),
+  ).toEqual([
+    [1, expect.stringContaining("536870912 bytes")],
+    [2, expect.stringContaining("536870912 bytes")],
+    [3, true],
   ]);
 });

@@ -2,8 +2,9 @@ import { createRequire } from "node:module";
 import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
 import { crc32c } from "@node-rs/crc32";
-import { decompress as unzstd } from "fzstd";
+import { Decompress } from "fzstd";
 import { decompressFrame } from "lz4-napi";
+import { MIB } from "../../schema/limits.js";
 import { HarvesterError, messageOf } from "../../schema/problem.js";
 import { MessageCursor } from "./cursor.js";
 
@@ -43,6 +44,8 @@ const AT = {
   records: 61,
 };
 const [CODEC, APPEND_TIME, TRANSACTIONAL, CONTROL] = [0x07, 0x08, 0x10, 0x20];
+/** For gzip and zstd. The other codecs cannot grow a batch by nearly as much. */
+const MAX_UNPACKED_BYTES = 512 * MIB;
 const NOTHING = Buffer.alloc(0);
 
 const snappy = (
@@ -50,11 +53,21 @@ const snappy = (
 )();
 const UNPACKERS: ((bytes: Buffer) => Promise<Uint8Array> | Uint8Array)[] = [
   (bytes) => bytes,
-  promisify(gunzip),
+  (bytes) => promisify(gunzip)(bytes, { maxOutputLength: MAX_UNPACKED_BYTES }),
   snappy.decompress,
   decompressFrame,
-  (bytes) => unzstd(bytes),
+  unzstd,
 ];
+
+function unzstd(bytes: Buffer): Buffer {
+  const parts: Uint8Array[] = [];
+  let size = 0;
+  new Decompress((part) => {
+    if ((size += part.length) > MAX_UNPACKED_BYTES) throw new Error(`it holds more than ${MAX_UNPACKED_BYTES} bytes`);
+    parts.push(part);
+  }).push(bytes, true);
+  return Buffer.concat(parts);
+}
 
 /** The whole batches of a fetch, in order. Each is unpacked only when it is asked for. */
 export async function* batchesOf({ partition, highWatermark, batches, aborted }: Fetched): AsyncGenerator<Batch> {

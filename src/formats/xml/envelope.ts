@@ -1,7 +1,7 @@
 import { XMLParser } from "fast-xml-parser";
 
-/** Keeps the parser from refusing elements with names such as `constructor`. */
-const GUARD = "_";
+/** Keeps the parser from refusing elements with names such as `constructor`. No XML can hold it. */
+const GUARD = "\u0001";
 
 /**
  * The XML around the records, as JSON with no namespace prefixes. The document must have passed `surveyXml`, since this
@@ -19,7 +19,7 @@ export function xmlEnvelope(xml: string, recordsPath: string[]): string {
     transformTagName: (name) => (name.startsWith(GUARD) ? name : GUARD + name),
     stopNodes: recordsPath.length > 1 ? [recordsPath.map((name) => GUARD + localName(name)).join(".")] : [],
   });
-  return JSON.stringify(parser.parse(xml)).replaceAll(new RegExp(`([{,]")${GUARD}(?=[^"]*":)`, "g"), "$1");
+  return JSON.stringify(parser.parse(xml)).replaceAll(JSON.stringify(GUARD).slice(0, -1), '"');
 }
 
 export function localName(name: string): string {
