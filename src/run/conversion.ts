@@ -4,13 +4,12 @@ import type { Unit } from "../handlers/handler.js";
 import { type Config, type Output, outputOf } from "../schema/config.js";
 import type { Pending, StagedPart } from "../schema/log.js";
 import type { Notice } from "../schema/receipt.js";
-import type { Reject, StoredReject } from "../schema/reject.js";
-import { digest } from "../schema/digest.js";
+import type { Reject } from "../schema/reject.js";
 import { mayVary } from "../schema/expression.js";
 import { encodeOutput } from "./output.js";
 import { RejectLimit } from "./reject-limit.js";
 import type { Session } from "./session.js";
-import { RejectFile } from "./staging.js";
+import { isStillStaged, RejectFile, storedReject } from "./staging.js";
 import type { Steps } from "./steps/apply-steps.js";
 
 /** A unit's records and rejects, staged and not yet named. */
@@ -49,24 +48,12 @@ export async function convertLocally(assignment: Assignment): Promise<Converted>
   }
 }
 
-async function usablePending({
-  config,
-  session: { store, writer },
-  unit,
-  basis,
-}: Assignment): Promise<Pending | undefined> {
-  const { pending } = writer.state;
+async function usablePending({ config, session, unit, basis }: Assignment): Promise<Pending | undefined> {
+  const { pending } = session.writer.state;
   // Resuming counts on the same records being rejected and skipped again.
-  if (
-    config.enrich ||
-    mayVary(config.filter) ||
-    mayVary(config.transform) ||
-    pending?.source !== unit.name ||
-    pending.basis !== basis
-  )
-    return undefined;
-  for (const part of [...pending.parts, ...pending.rejects]) if (!(await store.isStaged(part))) return undefined;
-  return pending;
+  if (config.enrich || mayVary(config.filter) || mayVary(config.transform)) return undefined;
+  if (pending?.source !== unit.name || pending.basis !== basis) return undefined;
+  return (await isStillStaged(session.store, pending)) ? pending : undefined;
 }
 
 /** One go through a unit's blocks, which are cut into parts at record ends. */
@@ -93,11 +80,9 @@ class Conversion {
     this.blocks = steps(unit.records(reading), reading)[Symbol.asyncIterator]();
     this.converted = { parts: [...(earlier?.parts ?? [])], rejects: [...(earlier?.rejects ?? [])] };
     this.skip = { records: 0, rejects: 0, ...earlier?.resume };
-    const skipped = earlier?.resume.skipped ?? 0;
-    this.resume = { bookmark, records: 0, rejects: 0, skipped };
-    const counts = { skipped, written: recordsIn(this.converted.parts), rejected: recordsIn(this.converted.rejects) };
-    this.limit = Object.assign(new RejectLimit(config.max_rejects), counts, { first: earlier?.firstReject });
-    assignment.onRecords(counts.written);
+    this.limit = new RejectLimit(config.max_rejects, earlier);
+    this.resume = { bookmark, records: 0, rejects: 0, skipped: this.limit.skipped };
+    assignment.onRecords(this.limit.written);
   }
 
   get written(): number {
@@ -160,11 +145,7 @@ class Conversion {
       await rejectFile.add(rejects.map((reject, i) => storedReject(assignment.unit.name, limit.rejected + i, reject)));
       limit.add(taken.count, rejects);
       assignment.onRecords(taken.count);
-      this.resume = {
-        ...this.resume,
-        records: this.resume.records + taken.count,
-        rejects: this.resume.rejects + rejects.length,
-      };
+      this.moveResume(taken.count, rejects.length);
       yield lines.subarray(0, taken.end);
       used += taken.end + framing * taken.count;
       if (taken.count < count) {
@@ -188,25 +169,11 @@ class Conversion {
     const heldRejects = Math.min(skip.rejects, rejects.length);
     skip.records -= held.count;
     skip.rejects -= heldRejects;
-    this.resume = {
-      ...this.resume,
-      records: this.resume.records + held.count,
-      rejects: this.resume.rejects + heldRejects,
-    };
+    this.moveResume(held.count, heldRejects);
     return { lines: lines.subarray(held.end), count: count - held.count, rejects: rejects.slice(heldRejects) };
   }
-}
 
-export function recordsIn(parts: { records: number }[]): number {
-  return parts.reduce((sum, { records }) => sum + records, 0);
-}
-
-/** `scope` keeps ids apart where one name stands for many stretches. */
-export function storedReject(
-  source: string,
-  index: number,
-  { position, reason, raw, retryable, ...more }: Reject,
-  scope = source,
-): StoredReject {
-  return { format: 1, id: digest([scope, index, position, raw]), source, position, reason, raw, retryable, ...more };
+  private moveResume(records: number, rejects: number): void {
+    this.resume = { ...this.resume, records: this.resume.records + records, rejects: this.resume.rejects + rejects };
+  }
 }

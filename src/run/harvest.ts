@@ -1,6 +1,7 @@
 import type { Reading } from "../formats/reading.js";
 import type { Handler, HandlerContext, Unit } from "../handlers/handler.js";
 import { type Config, outputOf, readOptionsOf } from "../schema/config.js";
+import { digest } from "../schema/digest.js";
 import type { Learned } from "../schema/learned.js";
 import {
   type Change,
@@ -16,11 +17,11 @@ import { noCounts, type Notice } from "../schema/receipt.js";
 import { checkKey, KeyBook } from "../storage/key-book.js";
 import { keys } from "../storage/keys.js";
 import type { Outcome } from "./batch.js";
-import { type Assignment, type Converted, convertLocally, recordsIn } from "./conversion.js";
-import { digest } from "../schema/digest.js";
+import { type Assignment, type Converted, convertLocally } from "./conversion.js";
+import { countsOf, recordsIn } from "./counts.js";
 import { outputFingerprint, readingFingerprint } from "./fingerprint.js";
 import { learnedUnder, newReading } from "./new-reading.js";
-import { extensionOf } from "./output.js";
+import { extensionOf, harvestedFile } from "./output.js";
 import type { Session } from "./session.js";
 import type { Steps } from "./steps/apply-steps.js";
 
@@ -162,24 +163,21 @@ export class Harvest {
       config.documents && session.settings.store.originals ? keys.originals(config.id) : keys.harvest(config.id);
     const files = this.named(converted.parts, name, prefix + stem, extension);
     const rejects = this.named(converted.rejects, name, keys.rejected(config.id) + name, ".jsonl");
-    const form = {
-      commit: session.batch.number,
-      content: contentOf(config),
-      gzip: output.compression === "gzip",
-    };
     const earlier = session.writer.state.sources.get(name);
-    const [written, rejected, skipped] = [recordsIn(files), recordsIn(rejects), converted.skipped ?? 0];
     return {
       source: {
         ...identity,
-        files: files.map((file) => ({ ...plainFile(file), ...form })),
+        files: files.map((file) => ({
+          ...harvestedFile(file, session.batch.number, output),
+          content: contentOf(config),
+        })),
         rejects: rejects.map(plainFile),
-        table: rejected > 0 ? reading?.table : undefined,
+        table: recordsIn(rejects) > 0 ? reading?.table : undefined,
       },
       files,
       rejects,
       replaces: earlier ? storedFilesOf(earlier).map(({ key }) => key) : [],
-      counts: { read: written + rejected + skipped, written, rejected, skipped },
+      counts: countsOf(recordsIn(files), recordsIn(rejects), converted.skipped ?? 0),
     };
   }
 

@@ -1,17 +1,28 @@
 import type { Config } from "../schema/config.js";
+import type { Pending } from "../schema/log.js";
 import { HarvesterError } from "../schema/problem.js";
 import { describePosition, type Reject } from "../schema/reject.js";
 import { plural } from "../schema/words.js";
+import { recordsIn } from "./counts.js";
 
 /** Counts a file's records, and fails the file when too many are rejected. */
 export class RejectLimit {
-  written = 0;
-  rejected = 0;
+  written: number;
+  rejected: number;
   /** By `filter`. */
-  skipped = 0;
+  skipped: number;
   first?: Pick<Reject, "position" | "reason">;
 
-  constructor(private readonly max: Config["max_rejects"]) {}
+  /** It counts on from the `earlier` parts. */
+  constructor(
+    private readonly max: Config["max_rejects"],
+    earlier?: Pending,
+  ) {
+    this.written = recordsIn(earlier?.parts ?? []);
+    this.rejected = recordsIn(earlier?.rejects ?? []);
+    this.skipped = earlier?.resume.skipped ?? 0;
+    this.first = earlier?.firstReject;
+  }
 
   add(written: number, rejects: Reject[]): void {
     this.written += written;

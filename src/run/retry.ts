@@ -12,7 +12,7 @@ import type { Notice, Receipt } from "../schema/receipt.js";
 import { feedRejects } from "../storage/feed-files.js";
 import { KeyBook } from "../storage/key-book.js";
 import { keys } from "../storage/keys.js";
-import { recordsIn } from "./conversion.js";
+import { countsOf, recordsIn } from "./counts.js";
 import { feedChange } from "./feed/change.js";
 import { extensionOf, harvestedFile } from "./output.js";
 import { withTargets } from "./publish/with-targets.js";
@@ -61,8 +61,7 @@ function settled(
   source: Holding,
   { data, rejects, consumed, skipped }: Retried,
 ): Pick<Change, "replaces" | "counts" | "consumed" | "retried"> {
-  const [written, rejected] = [data?.records ?? 0, rejects?.records ?? 0];
-  const counts = { read: written + rejected + skipped, written, rejected, skipped };
+  const counts = countsOf(data?.records ?? 0, rejects?.records ?? 0, skipped);
   return { replaces: source.rejects.map(({ key }) => key), counts, consumed, retried: recordsIn(source.rejects) };
 }
 

@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { PassThrough } from "node:stream";
+import { digest } from "../schema/digest.js";
 import { MIB } from "../schema/limits.js";
-import type { Staged, StagedPart } from "../schema/log.js";
-import type { StoredReject } from "../schema/reject.js";
+import { type Pending, type Staged, type StagedPart, stagedPartsOf } from "../schema/log.js";
+import type { Reject, StoredReject } from "../schema/reject.js";
 import type { ObjectStore } from "../storage/store.js";
 
 /** Writes a stream under a new staging key. */
@@ -33,9 +34,24 @@ export function stagerOf(store: ObjectStore, newKey: () => string): Stager {
   };
 }
 
+export async function isStillStaged(store: ObjectStore, pending: Pending): Promise<boolean> {
+  for (const part of stagedPartsOf(pending)) if (!(await store.isStaged(part))) return false;
+  return true;
+}
+
+/** `scope` keeps ids apart where one name stands for many stretches. */
+export function storedReject(
+  source: string,
+  index: number,
+  { position, reason, raw, retryable, ...more }: Reject,
+  scope = source,
+): StoredReject {
+  return { format: 1, id: digest([scope, index, position, raw]), source, position, reason, raw, retryable, ...more };
+}
+
 /** Stages rejects beside the records, as they come. No file is made if there are none. */
 export class RejectFile {
-  count = 0;
+  private count = 0;
   private readonly lines = new PassThrough({ highWaterMark: MIB });
   private staging?: Promise<Staged>;
 

@@ -8,6 +8,7 @@ import { liveRun } from "../storage/lease.js";
 import { currentRun } from "../storage/pipeline-state.js";
 import type { ObjectStore } from "../storage/store.js";
 import { type TargetPosition, targetPositions } from "../storage/target-positions.js";
+import { recordsIn } from "./counts.js";
 import { deliveredUpTo } from "./feedback.js";
 import { openExisting } from "./stored.js";
 
@@ -52,7 +53,6 @@ export async function statusFrom(log: CommitLog): Promise<PipelineStatus> {
   const sources = [...state.sources.values()];
   const files = sources.flatMap((source) => source.files);
   const fed = state.feed?.totals;
-  const sum = (numbers: number[], first = 0): number => numbers.reduce((a, b) => a + b, first);
   const live = await liveRun(log, systemClock);
   return {
     pipeline: id,
@@ -61,18 +61,9 @@ export async function statusFrom(log: CommitLog): Promise<PipelineStatus> {
     last_commit: state.lastCommit,
     last_success_at: state.lastSuccessAt,
     files: files.length + (fed?.files ?? 0),
-    records: sum(
-      files.map(({ records }) => records),
-      fed?.records,
-    ),
-    bytes: sum(
-      files.map(({ bytes }) => bytes),
-      fed?.bytes,
-    ),
-    rejects: sum(
-      sources.flatMap(({ rejects }) => rejects.map(({ records }) => records)),
-      fed?.rejects,
-    ),
+    records: recordsIn(files) + (fed?.records ?? 0),
+    bytes: files.reduce((sum, { bytes }) => sum + bytes, fed?.bytes ?? 0),
+    rejects: recordsIn(sources.flatMap(({ rejects }) => rejects)) + (fed?.rejects ?? 0),
     feedback_backlog:
       Math.max(0, state.head - (await deliveredUpTo(store, id))) + (await store.list(keys.outbox(id))).length,
     targets: (await targetPositions(store, id)).flatMap(({ entry, offset, passed, is_removed, ...told }) =>

@@ -63,12 +63,21 @@ export async function* checkedBytes(store: ObjectStore, { key, bytes, sha256 }: 
   const object = await store.stat(key);
   if (!object) throw differs("is missing");
   if (object.size !== bytes) throw differs(`has ${object.size} bytes, and the log says ${bytes}`);
+  yield* withSha256(store.read(object), sha256, () => differs("does not have the SHA-256 that the log gives"));
+}
+
+/** Passes the chunks on, and throws `fault` after the last unless they have this hash. */
+export async function* withSha256(
+  chunks: AsyncIterable<Buffer>,
+  sha256: string,
+  fault: () => Error,
+): AsyncGenerator<Buffer> {
   const hash = createHash("sha256");
-  for await (const chunk of store.read(object)) {
+  for await (const chunk of chunks) {
     hash.update(chunk);
     yield chunk;
   }
-  if (hash.digest("hex") !== sha256) throw differs("does not have the SHA-256 that the log gives");
+  if (hash.digest("hex") !== sha256) throw fault();
 }
 
 /** The current records as JSON Lines, from the commits after number `after`. */

@@ -1,5 +1,6 @@
 import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
+import { digest } from "../schema/digest.js";
 import { storedFilesOf } from "../schema/log.js";
 import { codeOf, type Problem, toProblem } from "../schema/problem.js";
 import { CommitLog, requireEntry } from "../storage/commit-log.js";
@@ -7,7 +8,7 @@ import { feedFiles } from "../storage/feed-files.js";
 import { keys } from "../storage/keys.js";
 import { applyEntry, emptyState, toCheckpoint } from "../storage/pipeline-state.js";
 import type { ObjectStore } from "../storage/store.js";
-import { digest } from "../schema/digest.js";
+import { recordsIn } from "./counts.js";
 import { checkedBytes, publishedState } from "./stored.js";
 
 export interface Verification {
@@ -56,5 +57,5 @@ export async function verify(store: ObjectStore, id: string): Promise<Verificati
     problems.push({ code: "PIPELINE_BUSY", message, hint: "Verify again when it has finished." });
   }
   const files = sources.flatMap((source) => source.files);
-  return { commits, files: files.length, records: files.reduce((sum, { records }) => sum + records, 0), problems };
+  return { commits, files: files.length, records: recordsIn(files), problems };
 }

@@ -1,6 +1,7 @@
 import { type Config, outputOf } from "../../schema/config.js";
 import { type Change, plainFile, type StagedPart } from "../../schema/log.js";
 import { keys } from "../../storage/keys.js";
+import { countsOf, recordsIn } from "../counts.js";
 import { extensionOf, harvestedFile } from "../output.js";
 
 /** What a stretch of a feed has staged. Either file may be absent. */
@@ -20,13 +21,12 @@ export function feedChange(
   const output = outputOf(config);
   const files = staged.data ? [{ key: keys.feedFile(config.id, commit, extensionOf(output)), ...staged.data }] : [];
   const rejects = staged.rejects ? [{ key: keys.feedRejects(config.id, commit), ...staged.rejects }] : [];
-  const [written, rejected] = [staged.data?.records ?? 0, staged.rejects?.records ?? 0];
   return {
     feed: "append",
     source: { name, files: files.map((file) => harvestedFile(file, commit, output)), rejects: rejects.map(plainFile) },
     files,
     rejects,
     replaces: [],
-    counts: { read: written + rejected + skipped, written, rejected, skipped },
+    counts: countsOf(recordsIn(files), recordsIn(rejects), skipped),
   };
 }

@@ -1,24 +1,24 @@
-import { createHash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
 import { type Block, type Reading, StartOver } from "../../formats/reading.js";
 import type { Stretch } from "../../handlers/feed.js";
 import { returnChunk } from "../../schema/chunks.js";
 import { type Config, type Output, outputOf } from "../../schema/config.js";
 import type { Learned } from "../../schema/learned.js";
-import { type Pending, type Staged, type StagedPart, stagedPartsOf } from "../../schema/log.js";
+import type { Pending, Staged, StagedPart } from "../../schema/log.js";
 import { HarvesterError } from "../../schema/problem.js";
 import type { Notice } from "../../schema/receipt.js";
 import { UNIT_MS } from "../../schema/units.js";
 import { encodeRecord } from "../../storage/records.js";
-import { recordsIn, storedReject } from "../conversion.js";
+import { recordsIn } from "../counts.js";
 import { outputFingerprint } from "../fingerprint.js";
 import { learnedUnder, newReading } from "../new-reading.js";
 import { encodeOutput, joinOutputs } from "../output.js";
 import { RejectLimit } from "../reject-limit.js";
 import type { Session } from "../session.js";
-import { RejectFile } from "../staging.js";
+import { isStillStaged, RejectFile, storedReject } from "../staging.js";
 import type { Steps } from "../steps/apply-steps.js";
-import { storedRecords } from "../stored.js";
+import { storedRecords, withSha256 } from "../stored.js";
 import type { StagedStretch } from "./change.js";
 
 export interface FeedWork {
@@ -63,8 +63,7 @@ async function usablePending({ name }: Stretch, { config, session }: FeedWork): 
   if (pending?.source !== name || pending.basis !== outputFingerprint(config)) return undefined;
   if (session.clock.now().getTime() - Date.parse((pending.resume.bookmark as Kept).at) > RESUMED_WITHIN_MS)
     return undefined;
-  for (const part of stagedPartsOf(pending)) if (!(await session.store.isStaged(part))) return undefined;
-  return pending;
+  return (await isStillStaged(session.store, pending)) ? pending : undefined;
 }
 
 /** One go through a stretch. Its parts are named in the log as they are staged, and joined into one file at the end. */
@@ -94,13 +93,7 @@ export class Gathering {
     });
     this.output = outputOf(config);
     [this.parts, this.rejects] = [[...(earlier?.parts ?? [])], [...(earlier?.rejects ?? [])]];
-    const counts = {
-      written: recordsIn(this.parts),
-      rejected: recordsIn(this.rejects),
-      skipped: earlier?.resume.skipped ?? 0,
-      first: earlier?.firstReject,
-    };
-    this.limit = Object.assign(new RejectLimit(config.max_rejects), counts);
+    this.limit = new RejectLimit(config.max_rejects, earlier);
     const resumed = kept && { bookmark: kept.handler, memos: this.memos(earlier!.memos!) };
     this.blocks = steps(stretch.records(this.reading, resumed), this.reading)[Symbol.asyncIterator]();
   }
@@ -141,19 +134,10 @@ export class Gathering {
     async function* all(staged: Staged[]): AsyncGenerator<Buffer> {
       for (const part of staged) yield* read(part);
     }
+    const files = parts.map((part) => ({ bytes: part.bytes, chunks: () => read(part) }));
     const joinsData = parts.length > 1 || (parts.length === 0 && evenEmpty);
     return {
-      data: joinsData
-        ? {
-            ...(await stage(
-              joinOutputs(
-                parts.map((part) => ({ bytes: part.bytes, chunks: () => read(part) })),
-                output,
-              ),
-            )),
-            records: recordsIn(parts),
-          }
-        : parts[0],
+      data: joinsData ? { ...(await stage(joinOutputs(files, output))), records: recordsIn(parts) } : parts[0],
       rejects: rejects.length > 1 ? { ...(await stage(all(rejects))), records: recordsIn(rejects) } : rejects[0],
     };
   }
@@ -201,14 +185,11 @@ export class Gathering {
   }
 
   private async *readStaged(part: Staged): AsyncGenerator<Buffer> {
-    const hash = createHash("sha256");
-    for await (const chunk of this.work.session.store.readStaged(part)) {
-      hash.update(chunk);
+    const hint = "Let nothing else touch staging/. The next run starts from the first page.";
+    const damaged = (): Error => new HarvesterError("STAGING_DAMAGED", `${part.staged} was changed or removed`, hint);
+    for await (const chunk of withSha256(this.work.session.store.readStaged(part), part.sha256, damaged)) {
       yield chunk;
       returnChunk(chunk);
     }
-    if (hash.digest("hex") === part.sha256) return;
-    const hint = "Let nothing else touch staging/. The next run starts from the first page.";
-    throw new HarvesterError("STAGING_DAMAGED", `${part.staged} was changed or removed`, hint);
   }
 }

@@ -60,10 +60,8 @@ export async function replay(
           if (!records) replaced.add(`${entry} ${file.key}`);
           for await (const some of records ?? []) {
             const problems = await pRetry(() => outlet.send(some), { signal, retries: TRIES - 1, minTimeout: 250 });
-            Object.assign(result, {
-              sent: result.sent + some.length - problems.length,
-              rejected: result.rejected + problems.length,
-            });
+            result.sent += some.length - problems.length;
+            result.rejected += problems.length;
             result.errors.push(...problems.slice(0, LIST_LIMIT - result.errors.length));
           }
         }

@@ -3,6 +3,7 @@ import { HarvesterError, messageOf, type Problem, StoreError } from "../../schem
 import { plural } from "../../schema/words.js";
 import { requireEntry } from "../../storage/commit-log.js";
 import { savePosition, type TargetPosition } from "../../storage/target-positions.js";
+import { recordsIn } from "../counts.js";
 import type { Session } from "../session.js";
 import { type AddedFile, filesAddedBy, recordsOf } from "./log-records.js";
 import type { Outlet } from "./outlet.js";
@@ -81,7 +82,7 @@ export class TargetFollower {
         return isDue ? this.save({ entry: writer.published + 1, offset: 0 }) : undefined;
       }
       const files = filesAddedBy(await requireEntry(store, this.id, entry));
-      const total = files.reduce((sum, { records }) => sum + records, 0);
+      const total = recordsIn(files);
       let before = 0;
       for (const file of files) {
         if (offset < before + file.records)
@@ -112,15 +113,11 @@ export class TargetFollower {
       const problems = await this.outlet.send(some);
       const { passed, sent, rejected, last_rejected } = this.position;
       await this.save({
-        ...{
-          ...placeAfter(some.at(-1)!.number),
-          passed: passed + some.length,
-          sent: sent + some.length - problems.length,
-        },
-        ...{
-          rejected: rejected + problems.length,
-          last_rejected: [...last_rejected, ...problems].slice(-REJECTS_KEPT),
-        },
+        ...placeAfter(some.at(-1)!.number),
+        passed: passed + some.length,
+        sent: sent + some.length - problems.length,
+        rejected: rejected + problems.length,
+        last_rejected: [...last_rejected, ...problems].slice(-REJECTS_KEPT),
       });
       problems.forEach((problem) => this.report(problem));
     }

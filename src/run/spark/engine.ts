@@ -8,10 +8,11 @@ import type { StagedPart } from "../../schema/log.js";
 import { codeOf, HarvesterError, messageOf } from "../../schema/problem.js";
 import type { S3Settings, SparkSettings } from "../../schema/settings.js";
 import { objectChanged } from "../../storage/store.js";
-import { type Assignment, type Converted, convertLocally, recordsIn, storedReject } from "../conversion.js";
+import { type Assignment, type Converted, convertLocally } from "../conversion.js";
+import { recordsIn } from "../counts.js";
 import { encodeOutput } from "../output.js";
 import { RejectLimit } from "../reject-limit.js";
-import { RejectFile } from "../staging.js";
+import { RejectFile, storedReject } from "../staging.js";
 import { planCsv } from "./csv.js";
 import { NotForSpark, type SparkJob, type SparkPlan } from "./job.js";
 import { planParquet, UNFAITHFUL } from "./parquet.js";
@@ -146,11 +147,7 @@ class SparkConversion {
       ...assignment,
       spark,
       reading,
-      upload: (as, options) => ({
-        format: as,
-        paths: [path],
-        options: { ...access, ...options },
-      }),
+      upload: (as, options) => ({ format: as, paths: [path], options: { ...access, ...options } }),
       share: async (name, schema, lines) => {
         await session.store.put(`${this.staging}${name}.jsonl`, [Buffer.from(`${lines.join("\n")}\n`)]);
         await spark.view(name, {
