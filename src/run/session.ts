@@ -6,15 +6,7 @@ import { type Clock, systemClock } from "../schema/clock.js";
 import type { DocumentCounts } from "../schema/documents.js";
 import { eventsOf, type FeedbackEvent, type Progress } from "../schema/events.js";
 import { type Problem, toProblem } from "../schema/problem.js";
-import {
-  addToTally,
-  emptyTally,
-  LIST_LIMIT,
-  type Notice,
-  type Receipt,
-  type RunState,
-  type Tally,
-} from "../schema/receipt.js";
+import { emptyTally, LIST_LIMIT, type Notice, type Receipt } from "../schema/receipt.js";
 import { readSettings, type Settings } from "../schema/settings.js";
 import { openStore } from "../storage/open-store.js";
 import type { OpenRun } from "../storage/pipeline-state.js";
@@ -24,6 +16,7 @@ import { AlreadyServed, Writer } from "../storage/writer.js";
 import { Batch } from "./batch.js";
 import { FeedbackFollower, postReceipt } from "./feedback.js";
 import { ProgressReporter } from "./progress.js";
+import { buildReceipt, type LoggedRun, type RunEnd, type RunNames, withNotice } from "./receipt.js";
 import { type Stager, stagerOf } from "./staging.js";
 
 export interface SessionOptions {
@@ -120,7 +113,7 @@ async function withRun(id: string, options: SessionOptions, action: (run: Run) =
 }
 
 class Run {
-  readonly names: Pick<Receipt, "run_id" | "correlation_id">;
+  readonly names: RunNames;
   readonly clock: Clock;
   private readonly signal: AbortSignal;
   private readonly errors: Problem[] = [];
@@ -151,7 +144,7 @@ class Run {
     await this.attempt(async () => {
       await writer.recover();
       for (const dead of writer.state.openRuns.filter((run) => run !== writer.run && !run.claim.job)) {
-        await writer.finish(this.receiptOf(dead, [INTERRUPTED], [], "failed"));
+        await writer.finish(this.receiptOf(dead, { errors: [INTERRUPTED], state: "failed" }));
       }
       follower?.advance(writer.published);
       const stage = stagerOf(store, () => writer.newStagingKey());
@@ -182,13 +175,11 @@ class Run {
     this.notices.push(...reporter.notices());
     const delayed = writer.canAppend ? await follower?.flush(writer.published, 0, signal) : undefined;
     const notices = delayed ? [...this.notices, delayed] : this.notices;
-    const receiptNow = (): Receipt =>
-      this.receiptOf(
-        writer.run,
-        this.errors,
-        notices,
-        this.errors.length > 0 ? "failed" : cancelled ? "cancelled" : undefined,
-      );
+    const { errors, documents } = this;
+    const receiptNow = (): Receipt => {
+      const state = errors.length > 0 ? "failed" : cancelled ? "cancelled" : undefined;
+      return this.receiptOf(writer.run, { errors, notices, state, documents: documents.counts });
+    };
     let receipt = receiptNow();
     if (writer.canAppend) await this.attempt(() => writer.finish(receipt));
     if (job && writer.state.lastReceipt !== receipt) return this.postpone(writer);
@@ -198,7 +189,7 @@ class Run {
       return withNotice(receipt, await follower?.flush(writer.published, this.settings.feedbackWaitMs, signal));
     // The next run writes this one's receipt from the log. A run that was displaced has a successor already.
     receipt = receiptNow();
-    const displaced = this.errors.some(({ code }) => code === "RUN_DISPLACED");
+    const displaced = errors.some(({ code }) => code === "RUN_DISPLACED");
     return displaced ? receipt : withNotice(receipt, await follower?.sendUnrecorded(receipt));
   }
 
@@ -206,7 +197,7 @@ class Run {
   async failUnclaimed(errors: Problem[]): Promise<Receipt> {
     const { store, follower } = this;
     const started_at = this.clock.now().toISOString();
-    const receipt = this.receiptOf({ claim: this.names, started_at, tally: emptyTally() }, errors, [], "failed");
+    const receipt = this.receiptOf({ claim: this.names, started_at, tally: emptyTally() }, { errors, state: "failed" });
     try {
       await store.prepare();
       await postReceipt(store, await fileReceipt(store, receipt));
@@ -226,40 +217,7 @@ class Run {
     await step().catch((error: unknown) => this.errors.push(toProblem(error)));
   }
 
-  private receiptOf(
-    run: Pick<OpenRun, "started_at" | "tally" | "advanced"> & { claim: Run["names"] },
-    errors: Problem[],
-    notices: Notice[],
-    state?: RunState,
-  ): Receipt {
-    const tally = structuredClone(run.tally);
-    // What ended the run must be in the list even when the files' own errors have filled it.
-    tally.errors.length = Math.min(tally.errors.length, Math.max(0, LIST_LIMIT - errors.length));
-    tally.notices.length = Math.min(tally.notices.length, Math.max(0, LIST_LIMIT - notices.length));
-    addToTally(tally, { errors, notices });
-    return {
-      pipeline: this.id,
-      run_id: run.claim.run_id,
-      correlation_id: run.claim.correlation_id,
-      state: state ?? stateOf(tally, run.advanced ?? Boolean(this.documents.counts?.searchable)),
-      started_at: run.started_at,
-      finished_at: this.clock.now().toISOString(),
-      ...tally,
-      documents: run.claim.run_id === this.names.run_id ? this.documents.counts : undefined,
-    };
+  private receiptOf(run: LoggedRun, end: Omit<RunEnd, "pipeline" | "finished_at">): Receipt {
+    return buildReceipt(run, { ...end, pipeline: this.id, finished_at: this.clock.now().toISOString() });
   }
-}
-
-function stateOf({ counts, totals }: Tally, advanced = false): RunState {
-  if (totals.errors > 0) return totals.files > 0 || advanced ? "partial" : "failed";
-  return counts.rejected > 0 ? "partial" : "completed";
-}
-
-function withNotice(receipt: Receipt, notice: Notice | undefined): Receipt {
-  if (!notice || receipt.notices.some(({ code }) => code === notice.code)) return receipt;
-  return {
-    ...receipt,
-    notices: [...receipt.notices, notice],
-    totals: { ...receipt.totals, notices: receipt.totals.notices + 1 },
-  };
 }
