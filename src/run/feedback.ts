@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { FeedbackBroker } from "../clients/rabbitmq.js";
 import { eventsOf, type FeedbackEvent, finishedEvent } from "../schema/events.js";
-import { type Problem, StoreError, toProblem } from "../schema/problem.js";
+import { messageOf, type Problem, StoreError, toProblem } from "../schema/problem.js";
 import type { Notice, Receipt } from "../schema/receipt.js";
 import { requireEntry } from "../storage/commit-log.js";
 import { keys } from "../storage/keys.js";
@@ -87,7 +87,7 @@ export class FeedbackFollower {
       await this.broker.publish([finishedEvent(receipt, "unrecorded")]);
       return undefined;
     } catch (error) {
-      return { code: "FEEDBACK_FAILED", message: `${toProblem(error).message}. This failure could not be reported.` };
+      return { code: "FEEDBACK_FAILED", message: `${messageOf(error)}. This failure could not be reported.` };
     }
   }
 

@@ -35,8 +35,7 @@ export async function sampleOf(config: Config, options: SampleOptions): Promise<
   const timeout = AbortSignal.timeout(MAX_SECONDS * 1000);
   const signal = AbortSignal.any([options.signal, timeout]);
   const blocks = preview(config, {
-    ...{ ...options, signal, clock: systemClock, onWait: () => undefined },
-    notify: (notice) => keep(notices, notice),
+    ...unwatched({ ...options, signal }, (notice) => keep(notices, notice)),
     onError: (problem) => signal.aborted || keep(errors, problem),
   });
   let bytes = 0;
@@ -65,13 +64,8 @@ export async function draftSource(
 ): Promise<{ source: Source; notices: Notice[] }> {
   const notices: Notice[] = [];
   const timeout = AbortSignal.timeout(MAX_SECONDS * 1000);
-  const around: Surroundings = {
-    ...options,
-    signal: AbortSignal.any([options.signal, timeout]),
-    clock: systemClock,
-    onWait: () => undefined,
-    notify: (notice) => notices.push(notice),
-  };
+  const signal = AbortSignal.any([options.signal, timeout]);
+  const around = unwatched({ ...options, signal }, (notice) => notices.push(notice));
   try {
     return { source: await guessedSource(config, around, input), notices };
   } catch (error) {
@@ -93,23 +87,22 @@ async function guessedSource(config: Config, around: Surroundings, input?: Input
 export async function firstFault(
   { enrich, ...config }: Config,
   input: Input,
-  around: Pick<Surroundings, "settings" | "store">,
+  { settings, store }: Pick<Surroundings, "settings" | "store">,
 ): Promise<Problem | undefined> {
   let fault: Problem | undefined;
-  const ignore = (): void => undefined;
+  const around = unwatched({ settings, store, signal: new AbortController().signal }, () => undefined);
   const blocks = preview(
     enrich ? { id: config.id, source: config.source, filter: config.filter, max_rejects: config.max_rejects } : config,
-    {
-      ...{
-        settings: around.settings,
-        store: around.store,
-        input,
-        clock: systemClock,
-        signal: new AbortController().signal,
-      },
-      ...{ notify: ignore, onWait: ignore, onError: (problem) => (fault ??= problem) },
-    },
+    { ...around, input, onError: (problem) => (fault ??= problem) },
   );
   while (!(await blocks.next()).done);
   return fault;
+}
+
+/** Surroundings in which nobody is told of waits. */
+function unwatched(
+  given: Pick<Surroundings, "settings" | "store" | "signal">,
+  notify: Surroundings["notify"],
+): Surroundings {
+  return { ...given, clock: systemClock, notify, onWait: () => undefined };
 }

@@ -2,7 +2,7 @@ import { DocumentFollower } from "../../documents/follower.js";
 import { outcomeOf } from "../../documents/indexer.js";
 import type { DocumentRecord } from "../../documents/record.js";
 import type { Config } from "../../schema/config.js";
-import { StoreError, toProblem } from "../../schema/problem.js";
+import { messageOf, StoreError } from "../../schema/problem.js";
 import { keys } from "../../storage/keys.js";
 import type { Outcome } from "../batch.js";
 import type { Session } from "../session.js";
@@ -54,17 +54,12 @@ export class DocumentWork {
     const { store, settings } = session;
     await session.batch.commit();
     if (settings.kafka) {
-      await (
-        await import("./operations.js")
-      )
-        .takeOperations(settings.kafka, config.id, session)
-        .catch((error: unknown) => {
-          if (error instanceof StoreError || session.signal.aborted) throw error;
-          session.notify({
-            code: "OPERATIONS_DELAYED",
-            message: `${toProblem(error).message}. Deletes from Kafka wait for a later run.`,
-          });
-        });
+      const { takeOperations } = await import("./operations.js");
+      await takeOperations(settings.kafka, config.id, session).catch((error: unknown) => {
+        if (error instanceof StoreError || session.signal.aborted) throw error;
+        const message = `${messageOf(error)}. Deletes from Kafka wait for a later run.`;
+        session.notify({ code: "OPERATIONS_DELAYED", message });
+      });
     }
     this.hasRequests = false;
     const requests = await requestsFor(store, config.id);

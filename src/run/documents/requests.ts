@@ -44,23 +44,10 @@ export async function commitDelete(
 ): Promise<void> {
   const earlier = writer.state.sources.get(name);
   if (earlier?.files[0]?.commit !== commit) return;
-  const source = {
-    name,
-    version: earlier.version,
-    config: earlier.config,
-    files: [],
-    rejects: [],
-    deleted: true as const,
-  };
-  await batch.add({
-    change: {
-      source,
-      files: [],
-      rejects: [],
-      replaces: storedFilesOf(earlier).map(({ key }) => key),
-      counts: noCounts(),
-    },
-  });
+  const { version, config } = earlier;
+  const source = { name, version, config, files: [], rejects: [], deleted: true as const };
+  const replaces = storedFilesOf(earlier).map(({ key }) => key);
+  await batch.add({ change: { source, files: [], rejects: [], replaces, counts: noCounts() } });
   await batch.commit();
 }
 

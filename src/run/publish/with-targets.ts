@@ -56,11 +56,9 @@ async function positionsFor(id: string, names: string[], { store, writer }: Sess
   for (const target of new Set([...known.keys(), ...names])) {
     const is_removed = !names.includes(target);
     if (known.get(target)?.is_removed === is_removed) continue;
-    await savePosition(
-      store,
-      id,
-      known.set(target, { target, ...start, ...known.get(target), is_removed }).get(target)!,
-    );
+    const position = { target, ...start, ...known.get(target), is_removed };
+    known.set(target, position);
+    await savePosition(store, id, position);
   }
   return names.map((name) => known.get(name)!);
 }

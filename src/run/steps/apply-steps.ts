@@ -2,8 +2,7 @@ import type { Sandbox } from "../../expressions/sandbox.js";
 import { linesOf } from "../../formats/ascii.js";
 import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
 import { type Block, BlockBuilder, type Reading, Unfit } from "../../formats/reading.js";
-import { type Config, isTopic } from "../../schema/config.js";
-import { METADATA_KEY } from "../../schema/message.js";
+import type { Config } from "../../schema/config.js";
 import type { Settings } from "../../schema/settings.js";
 import { quote } from "../../schema/words.js";
 import { type Contract, contractStep } from "./contract.js";
@@ -34,7 +33,7 @@ export function compileSteps(
   { trust }: Pick<Settings, "trust">,
   given: Omit<Helpers, "contract"> = {},
 ): Steps {
-  const helpers = { ...given, contract: config.contract && contractStep(config.contract, trust !== undefined) };
+  const helpers = { ...given, contract: config.contract && contractStep(config, trust !== undefined) };
   return async function* (blocks, reading) {
     let pass: Pass | undefined;
     for await (const block of blocks) {
@@ -52,7 +51,6 @@ class Pass {
   /** Each gets the records that are still on their way, and gives one item for each. */
   private readonly stages: ((items: Item[]) => Item[] | Promise<Item[]>)[];
   private readonly present = new Set<string>();
-  private readonly isTopic: boolean;
   private readonly counts = { passed: 0, records: 0, unfiltered: 0 };
 
   constructor(
@@ -66,8 +64,7 @@ class Pass {
     const fields = config.fields && !fieldsApplied ? fieldsStep(config.fields, config, notify) : undefined;
     const onTrees = (step: TreeStep) => (items: Item[]) =>
       items.map((item) => this.withTree(item, (tree) => step.apply(tree)));
-    const onTexts = (step: ExpressionStep) => (items: Item[]) => step(items.map(textOfItem) as string[]);
-    this.isTopic = isTopic(config.source);
+    const onTexts = (step: ExpressionStep | Contract) => (items: Item[]) => step(items.map(textOfItem) as string[]);
     this.treeSteps = [pins, fields].filter((step) => step !== undefined);
     this.stages = [
       pins && onTrees(pins),
@@ -77,7 +74,7 @@ class Pass {
       enrich && (async (items: Item[]) => (await enrich(items.map((item) => this.treeOf(item)))).map(itemOf)),
       config.transform === undefined ? undefined : onTexts(transformStep(config.transform, sandbox!)),
       fields && onTrees(fields),
-      contract && ((items: Item[]) => this.checked(items.map(textOfItem) as string[], contract)),
+      contract && onTexts(contract),
     ].filter((stage) => stage !== undefined);
   }
 
@@ -130,16 +127,6 @@ class Pass {
     }
     this.counts.passed += going.length;
     return items;
-  }
-
-  private checked(records: string[], contract: Contract): Item[] {
-    const breaches = contract(records, (json) => {
-      const record = JSON.parse(json) as Record<string, unknown>;
-      // A contract describes the producer's message.
-      if (this.isTopic) delete record[METADATA_KEY];
-      return record;
-    });
-    return records.map((json, i) => (breaches[i] ? new Unfit(`it breaks the contract: ${breaches[i]}`) : json));
   }
 
   private withTree(item: Item, change: (tree: JsonTree) => JsonTree | Unfit): Item {
