@@ -44,12 +44,11 @@ export class Announcer {
     const changes = records.map(({ _id, revision, parent, file_name, file_state, reason, attrs }) => ({
       _id: `${_id}.${revision}.${file_state}`,
       ...{ pipeline, run_id, correlation_id, document_id: _id, parent_id: parent, file_name, file_state, reason },
-      ...{
-        file_last_modified_time: attrs.modified_at.toISOString(),
-        file_mime_extension: attrs.extension,
-        file_mime_type: attrs.mime_type,
-      },
-      ...{ file_storage_path: attrs.location, file_hdfs_path: attrs.hdfs_path },
+      file_last_modified_time: attrs.modified_at.toISOString(),
+      file_mime_extension: attrs.extension,
+      file_mime_type: attrs.mime_type,
+      file_storage_path: attrs.location,
+      file_hdfs_path: attrs.hdfs_path,
       time: this.run.now().toISOString(),
       unsent: [...this.senders.keys()],
     }));

@@ -77,15 +77,13 @@ export function entryOf(
     at = end;
   }
   return {
-    ...{
-      id: _id,
-      pipeline,
-      file_name,
-      type: attrs.mime_type,
-      extension: attrs.extension,
-      author: metadata?.author,
-      parts,
-    },
+    id: _id,
+    pipeline,
+    file_name,
+    type: attrs.mime_type,
+    extension: attrs.extension,
+    author: metadata?.author,
+    parts,
     date: (metadata?.created ?? metadata?.modified ?? attrs.modified_at).getTime(),
     fields: Object.entries(fields).flatMap(([name, value]) =>
       [value]

@@ -47,13 +47,13 @@ export async function twinOf(
   const { opens, action } = steps[at]!;
   const scansAtOnce = !opens && !action.when && steps[at - 1]?.action.type === "extract" && action.type === "ocr";
   const twin = await catalog.get({
-    ...{
-      "attrs.sha256": attrs.sha256,
-      file_state: { $ne: "DELETED" },
-      reason: { $exists: false },
-      warnings: { $size: 0 },
-    },
-    ...{ _id: { $ne: _id }, metadata: { $exists: true }, "document.altered": { $exists: false } },
+    "attrs.sha256": attrs.sha256,
+    file_state: { $ne: "DELETED" },
+    reason: { $exists: false },
+    warnings: { $size: 0 },
+    _id: { $ne: _id },
+    metadata: { $exists: true },
+    "document.altered": { $exists: false },
     "document.ocr": { $in: scansAtOnce ? [null, action.languages ?? ocrLanguages] : [null] },
     // Another pipeline's long text may be in another store, or be deleted at any moment.
     $or: [{ pipeline }, { "document.content_key": { $exists: false } }],

@@ -1,7 +1,7 @@
 import { type Parsed, Unreadable } from "../clients/tika.js";
 import type { Remark } from "../schema/documents.js";
 import { MIB } from "../schema/limits.js";
-import type { Metadata } from "./record.js";
+import { MAX_NAME_CHARACTERS, type Metadata, UNKNOWN_TYPE } from "./record.js";
 
 // What Tika's answer means.
 
@@ -16,14 +16,12 @@ const PAGE = /<div class="(?:page|slide-content)">/;
 const ENTITIES: Record<string, string> = { amp: "&", lt: "<", gt: ">", quot: '"', apos: "'" };
 /** Tika's own rule for when a page is worth OCR. */
 const FEWEST_CHARACTERS = 10;
-const [MAX_RAW_CHARACTERS, MAX_NAME_CHARACTERS] = [MIB, 4000];
+const MAX_RAW_CHARACTERS = MIB;
 
 const valuesOf = (parsed: Parsed, key: string): string[] => [parsed[key] ?? []].flat();
 
 export function typeOf(parsed: Parsed): string {
-  return (valuesOf(parsed, "Content-Type")[0] ?? "application/octet-stream")
-    .split(";")[0]!
-    .replace("image/ocr-", "image/");
+  return (valuesOf(parsed, "Content-Type")[0] ?? UNKNOWN_TYPE).split(";")[0]!.replace("image/ocr-", "image/");
 }
 
 export function isContainer(type: string): boolean {

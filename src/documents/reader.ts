@@ -10,7 +10,7 @@ import type { Extraction, Extractor } from "./extractor.js";
 import { isContainer } from "./parsed.js";
 import { moveOn, redactAgain } from "./perform.js";
 import { type Plan, uses } from "./plan.js";
-import { type DocumentRecord, UNKNOWN_TYPE } from "./record.js";
+import { type DocumentRecord, namingOf, UNKNOWN_TYPE } from "./record.js";
 import { scrubberOf } from "./searches.js";
 import { isSkipped, type Redacted, skipped, type Work } from "./work.js";
 
@@ -35,10 +35,6 @@ interface Reading {
 
 const SNIFFED_BYTES = 4100;
 const MAX_WHY_CHARACTERS = 500;
-
-export function extensionOfName(name: string): string {
-  return extname(name).slice(1).toLowerCase();
-}
 
 /** Takes an upload, and all that is in it, through a workflow. */
 export class DocumentReader {
@@ -193,8 +189,7 @@ export class DocumentReader {
 
     for (const [index, member] of taken.entries()) {
       const [sha256, { path }] = [hash("sha256", member.bytes), member];
-      const name = path.slice(path.lastIndexOf("/") + 1);
-      const attrs = { ...parent.attrs, name, extension: extensionOfName(name), size: member.bytes.length, sha256 };
+      const attrs = { ...parent.attrs, ...namingOf(path), size: member.bytes.length, sha256 };
       const place = {
         _id: digest([parent._id, index, sha256]),
         parent: parent._id,
@@ -216,10 +211,9 @@ function renameMember({ record, plan, redacted }: Work): void {
   // The extension could be taken for the end of an address.
   const path = scrub(scrub(stem) + given.slice(stem.length));
   if (path === given) return;
-  const name = path.slice(path.lastIndexOf("/") + 1);
   Object.assign(record, {
     path,
     file_name: file_name.slice(0, -given.length) + path,
-    attrs: { ...attrs, name, extension: extensionOfName(name) },
+    attrs: { ...attrs, ...namingOf(path) },
   });
 }

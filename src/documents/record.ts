@@ -1,8 +1,11 @@
+import { extname } from "node:path/posix";
 import type { Transcript } from "../clients/speech.js";
 import type { FileState, Remark } from "../schema/documents.js";
 import type { TraceEntry } from "../workflows/engine.js";
 
 export const UNKNOWN_TYPE = "application/octet-stream";
+/** Of a title, an author and the like. */
+export const MAX_NAME_CHARACTERS = 4000;
 
 export interface Attributes {
   name: string;
@@ -94,6 +97,24 @@ export interface DocumentRecord {
   /** Only the short ones, if they are all in the store under `fields_key`. */
   fields?: Fields;
   fields_key?: string;
+}
+
+export function namingOf(path: string): Pick<Attributes, "name" | "extension"> {
+  const name = path.slice(path.lastIndexOf("/") + 1);
+  return { name, extension: extname(name).slice(1).toLowerCase() };
+}
+
+/** An upload's record before anything is known of its content. */
+export function unreadRecord(
+  { _id, pipeline, file_name, revision }: Pick<DocumentRecord, "_id" | "pipeline" | "file_name" | "revision">,
+  given: Omit<Attributes, "name" | "mime_type" | "extension">,
+): DocumentRecord {
+  const { name, extension } = namingOf(file_name);
+  return {
+    ...{ _id, format: 1, pipeline, file_name, root: _id, file_state: "PROCESSED", due: "extract", revision },
+    warnings: [],
+    attrs: { name, mime_type: UNKNOWN_TYPE, extension, ...given },
+  };
 }
 
 export function stateOf(reason: Remark | undefined): FileState {

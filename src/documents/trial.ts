@@ -3,8 +3,8 @@ import { systemClock } from "../schema/clock.js";
 import type { Settings } from "../schema/settings.js";
 import { dueAction, perform } from "./perform.js";
 import type { Plan } from "./plan.js";
-import { DocumentReader, extensionOfName } from "./reader.js";
-import { type DocumentRecord, stateOf, UNKNOWN_TYPE } from "./record.js";
+import { DocumentReader } from "./reader.js";
+import { type DocumentRecord, stateOf, unreadRecord } from "./record.js";
 import { Toolbox } from "./toolbox.js";
 import type { Work } from "./work.js";
 
@@ -27,28 +27,12 @@ export async function tryWorkflow(
     {},
   );
   const [sha256, now] = [hash("sha256", bytes), new Date()];
-  const file: DocumentRecord = {
-    ...{
-      _id: "test",
-      format: 1,
-      pipeline: "test",
-      file_name: name,
-      root: "test",
-      file_state: "PROCESSED",
-      revision: 0,
-      warnings: [],
-    },
-    attrs: {
-      name,
-      mime_type: UNKNOWN_TYPE,
-      extension: extensionOfName(name),
-      size: bytes.length,
-      sha256,
-      modified_at: now,
-      harvested_at: now,
-      location: name,
-    },
-  };
+  const file = unreadRecord(
+    { _id: "test", pipeline: "test", file_name: name, revision: 0 },
+    { size: bytes.length, sha256, modified_at: now, harvested_at: now, location: name },
+  );
+  // The name is shown as it was given, with any folders.
+  file.attrs.name = name;
   const records: DocumentRecord[] = [];
   const keep = (record: DocumentRecord, content: string): Promise<void> =>
     Promise.resolve(

@@ -23,7 +23,7 @@ export interface Work {
   text: string;
   pageStarts: number[];
   fields: Fields;
-  /** Those of the file that holds it, and then its own. */
+  /** The redacting steps that ran on the file that holds it. They run on this one whatever their conditions. */
   inherited: number[];
   redacted: Redacted;
   /** What was read from the same content before. */

@@ -1,7 +1,6 @@
 import { excerptsOf, scrubberOf } from "../searches.js";
+import { MAX_NAME_CHARACTERS } from "../record.js";
 import { type Act, readField, type Work } from "../work.js";
-
-const MAX_NAME_CHARACTERS = 4000;
 
 export const setField: Act<"set-field"> = ({ field, value, from }, work) => {
   const copied = from === undefined ? [] : copyOf(from, work);

@@ -1,7 +1,5 @@
-import { basename } from "node:path/posix";
 import type { Original } from "../../documents/follower.js";
-import { extensionOfName } from "../../documents/reader.js";
-import { UNKNOWN_TYPE } from "../../documents/record.js";
+import { unreadRecord } from "../../documents/record.js";
 import { headOf } from "../../formats/content.js";
 import { digest } from "../../schema/digest.js";
 import { MIB } from "../../schema/limits.js";
@@ -28,29 +26,15 @@ export function originalsOf(pipeline: string, { store, writer, settings }: Sessi
     const describe: Original["describe"] = async () => {
       const harvested_at = await timeOf(file.commit);
       const attrs = {
-        ...{
-          name: basename(name),
-          mime_type: UNKNOWN_TYPE,
-          extension: extensionOfName(name),
-          size: file.bytes,
-          sha256: file.sha256,
-        },
-        ...{ modified_at: modified_at ? new Date(modified_at) : harvested_at, harvested_at },
-        ...{ location: file.key, hdfs_path: originals && fullHdfsPath(originals, file.key) },
+        size: file.bytes,
+        sha256: file.sha256,
+        modified_at: modified_at ? new Date(modified_at) : harvested_at,
+        harvested_at,
+        location: file.key,
+        hdfs_path: originals && fullHdfsPath(originals, file.key),
       };
       // Revisions start at the time, so that they are above those of a catalog that was lost.
-      return {
-        _id: id,
-        format: 1,
-        pipeline,
-        file_name: name,
-        root: id,
-        file_state: "PROCESSED",
-        due: "extract",
-        revision: Date.now(),
-        warnings: [],
-        attrs,
-      };
+      return unreadRecord({ _id: id, pipeline, file_name: name, revision: Date.now() }, attrs);
     };
     const read: Original["read"] = async (maxBytes) =>
       (await headOf(checkedBytes(store, file), file.bytes > maxBytes ? Math.min(MIB, maxBytes) : Infinity)).bytes;
