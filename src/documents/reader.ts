@@ -11,7 +11,7 @@ import { isContainer } from "./parsed.js";
 import { moveOn, redactAgain } from "./perform.js";
 import { type Plan, uses } from "./plan.js";
 import { type DocumentRecord, namingOf, UNKNOWN_TYPE } from "./record.js";
-import { scrubberOf } from "./searches.js";
+import { scrubberOf } from "./matchers.js";
 import { isSkipped, type Redacted, skipped, type Work } from "./work.js";
 
 export interface ReaderParts {

@@ -1,6 +1,6 @@
 import type { Word } from "../clients/speech.js";
 import { type Edit, edited, shifted } from "./finders/matches.js";
-import type { Editor } from "./searches.js";
+import type { Editor } from "./matchers.js";
 import type { Work } from "./work.js";
 
 /** A mail header in this form holds its words where no pattern sees them. Tika gives the decoded ones too. */

@@ -3,15 +3,15 @@ import { plural } from "../../schema/words.js";
 import { findSignatures } from "../finders/signatures.js";
 import { type Line, threadLines } from "../finders/thread.js";
 import { editText } from "../redaction.js";
-import { applySearch } from "../search-step.js";
-import { excerptsOf, expressionSearch } from "../searches.js";
+import { applyMatcher } from "../apply-matcher.js";
+import { excerptsOf, expressionMatcher, replacementFor } from "../matchers.js";
 import type { Act, Work } from "../work.js";
 
 export const boilerplate: Act<"boilerplate"> = (action, work) => {
-  const { find = "expressions", mode = "report", replacement } = action;
-  if (find === "expressions") return applySearch(expressionSearch(action, work.plan), action, work, "expressions");
+  const { find = "expressions", mode = "report" } = action;
+  if (find === "expressions") return applyMatcher(expressionMatcher(action, work.plan), action, work, "expressions");
   const spans = find === "signature" ? signaturesOf(work) : earlierMessagesOf(work);
-  const text = mode === "remove" ? "" : (replacement ?? `[${find.toUpperCase()}]`);
+  const text = replacementFor(action, find);
   if (mode !== "report")
     editText(
       work,

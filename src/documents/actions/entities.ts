@@ -1,6 +1,6 @@
-import { applySearch } from "../search-step.js";
-import { entitySearch } from "../searches.js";
+import { applyMatcher } from "../apply-matcher.js";
+import { entityMatcher } from "../matchers.js";
 import type { Act } from "../work.js";
 
 export const entities: Act<"entities"> = (action, work) =>
-  applySearch(entitySearch(action, work.redacted.known), action, work, "entities");
+  applyMatcher(entityMatcher(action, work.redacted.known), action, work, "entities");

@@ -1,4 +1,4 @@
-import { excerptsOf, scrubberOf } from "../searches.js";
+import { excerptsOf, scrubberOf } from "../matchers.js";
 import { MAX_NAME_CHARACTERS } from "../record.js";
 import { type Act, readField, type Work } from "../work.js";
 

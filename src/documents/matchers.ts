@@ -7,7 +7,7 @@ import { expressionIds, type Plan } from "./plan.js";
 import type { Work } from "./work.js";
 
 /** What an action looks for, and what it would put there. */
-export interface Search {
+export interface Matcher {
   /** In order and apart. */
   find(text: string): Match[];
   replacementOf(name: string): string;
@@ -16,18 +16,11 @@ export interface Search {
 /** What to change in a text. The edits are in order and apart. */
 export type Editor = (text: string) => Edit[];
 
-export function entitySearch(
-  { entities, patterns, words, replacement, mode }: ActionOf<"entities">,
-  known: Known,
-): Search {
+export function entityMatcher(action: ActionOf<"entities">, known: Known): Matcher {
+  const { entities, patterns, words } = action;
   const types = entities ?? ((patterns ?? words) ? [] : ENTITY_TYPES);
-  const regexes = (patterns ?? []).map(({ name, pattern, ignore_case }) => ({
-    name,
-    regex: linearRegex(pattern, { ignoreCase: ignore_case }),
-  }));
+  const ofPatterns = patternFinder(patterns ?? []);
   const lists = (words ?? []).map((list) => ({ name: list.name, find: wordFinder(list.words) }));
-  const named = (name: string, spans: Span[]): Match[] => spans.map((span) => ({ ...span, name }));
-  const ofPatterns = (text: string): Match[] => regexes.flatMap(({ name, regex }) => named(name, regex.spansIn(text)));
   const ofAll = (plain: string, text: string): Match[] => [
     // Where two kinds match the same text, the one with a checksum or a stricter form names it.
     ...types
@@ -38,29 +31,41 @@ export function entitySearch(
   ];
   return {
     find: (text) => merged([...inPlainForm(text, (plain) => ofAll(plain, text)), ...ofPatterns(text)]),
-    replacementOf: (name) => (mode === "remove" ? "" : (replacement ?? `[${name.toUpperCase()}]`)),
+    replacementOf: (name) => replacementFor(action, name),
   };
 }
 
-export function expressionSearch(action: ActionOf<"boilerplate">, plan: Plan): Search {
-  const regexes = expressionIds(action, plan).map((name) => {
-    const { pattern, ignore_case } = plan.expressions[name]!;
-    return { name, regex: linearRegex(pattern, { ignoreCase: ignore_case }) };
-  });
-  const matchesIn = (text: string): Match[] =>
-    regexes.flatMap(({ name, regex }) => regex.spansIn(text).map((span) => ({ ...span, name })));
+export function expressionMatcher(action: ActionOf<"boilerplate">, plan: Plan): Matcher {
+  const matchesIn = patternFinder(expressionIds(action, plan).map((name) => ({ ...plan.expressions[name]!, name })));
   return {
     find: (text) =>
       merged([...matchesIn(text), ...inPlainForm(text, (plain) => (plain === text ? [] : matchesIn(plain)))]),
-    replacementOf: (name) =>
-      action.mode === "remove"
-        ? ""
-        : (action.replacement ?? plan.expressions[name]!.replacement ?? `[${name.toUpperCase()}]`),
+    replacementOf: (name) => replacementFor(action, name, plan.expressions[name]!.replacement),
   };
 }
 
-export function editorOf(search: Search): Editor {
-  return (text) => search.find(text).map(({ start, end, name }) => ({ start, end, text: search.replacementOf(name) }));
+export function replacementFor(
+  { mode, replacement }: ActionOf<"entities" | "boilerplate">,
+  name: string,
+  fallback = `[${name.toUpperCase()}]`,
+): string {
+  return mode === "remove" ? "" : (replacement ?? fallback);
+}
+
+function patternFinder(
+  patterns: { name: string; pattern: string; ignore_case?: boolean }[],
+): (text: string) => Match[] {
+  const regexes = patterns.map(({ pattern, ignore_case }) => linearRegex(pattern, { ignoreCase: ignore_case }));
+  return (text) => regexes.flatMap((regex, i) => named(patterns[i]!.name, regex.spansIn(text)));
+}
+
+function named(name: string, spans: Span[]): Match[] {
+  return spans.map((span) => ({ ...span, name }));
+}
+
+export function editorOf(matcher: Matcher): Editor {
+  return (text) =>
+    matcher.find(text).map(({ start, end, name }) => ({ start, end, text: matcher.replacementOf(name) }));
 }
 
 /** For the names and messages that are kept whatever ran. It applies every redaction of the plan, and needs no condition. */
@@ -87,8 +92,8 @@ function editorsOf(plan: Plan, known: Known, from: number): Editor[] {
     if (!isRedaction(action)) return [];
     return editorOf(
       action.type === "boilerplate"
-        ? expressionSearch(action, plan)
-        : entitySearch(action as ActionOf<"entities">, known),
+        ? expressionMatcher(action, plan)
+        : entityMatcher(action as ActionOf<"entities">, known),
     );
   });
 }

@@ -1,16 +1,16 @@
 import { type Action, isRedaction } from "../schema/workflow.js";
 import { editText, redactRest } from "./redaction.js";
-import { editorOf, excerptsOf, type Search } from "./searches.js";
+import { editorOf, excerptsOf, type Matcher } from "./matchers.js";
 import type { Work } from "./work.js";
 
 const MAX_VALUES = 1000;
 
 /** Counts the matches in the text under `field`. A report keeps their values too, and a redaction takes them out everywhere. */
-export function applySearch(search: Search, action: Action, work: Work, field: "entities" | "expressions"): string {
+export function applyMatcher(matcher: Matcher, action: Action, work: Work, field: "entities" | "expressions"): string {
   const isSecret = isRedaction(action);
   // What a label in the metadata gives away must be known before the text is searched.
-  if (isSecret) for (const { name, value } of work.record.metadata?.raw ?? []) search.find(`${name}: ${value}`);
-  const matches = search.find(work.text);
+  if (isSecret) for (const { name, value } of work.record.metadata?.raw ?? []) matcher.find(`${name}: ${value}`);
+  const matches = matcher.find(work.text);
   const excerpts = isSecret ? [] : excerptsOf(work, matches);
   const byName = new Map<string, (string | undefined)[]>();
   for (const [i, { name }] of matches.entries())
@@ -29,9 +29,9 @@ export function applySearch(search: Search, action: Action, work: Work, field: "
   if (isSecret) {
     editText(
       work,
-      matches.map(({ start, end, name }) => ({ start, end, text: search.replacementOf(name) })),
+      matches.map(({ start, end, name }) => ({ start, end, text: matcher.replacementOf(name) })),
     );
-    redactRest(work, editorOf(search));
+    redactRest(work, editorOf(matcher));
   }
   return [...byName].map(([name, { length }]) => `${length} ${name}`).join(", ") || "nothing was found";
 }
