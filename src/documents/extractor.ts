@@ -27,7 +27,7 @@ export interface Extraction extends Text {
   unscanned?: { pages: number[]; hasEmbedded: boolean };
 }
 
-export interface Member {
+interface Member {
   path: string;
   bytes: Buffer;
 }

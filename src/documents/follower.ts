@@ -30,7 +30,7 @@ export interface Original {
   read(maxBytes: number): Promise<Buffer>;
 }
 
-export interface FollowerOptions {
+interface FollowerOptions {
   run: OfRun;
   audience: Audience;
   documents: Documents;

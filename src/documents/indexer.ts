@@ -7,7 +7,7 @@ import { type DocumentRecord, isSearchable, stateOf } from "./record.js";
 import { type IndexChange, MAX_ENTRY_BYTES, type SearchIndex } from "./search-index.js";
 import { textOfRecord } from "./texts.js";
 
-export interface IndexParts {
+interface IndexParts {
   catalog: Catalog;
   index: SearchIndex;
   store: ObjectStore;

@@ -10,7 +10,7 @@ interface Term {
 }
 
 /** A document must have a term of each group, and none of those that are excluded. */
-export interface ParsedQuery {
+interface ParsedQuery {
   groups: Term[][];
   excluded: Term[];
 }

@@ -21,7 +21,7 @@ export interface SearchOptions {
   after?: string;
 }
 
-export interface Hit {
+interface Hit {
   id: string;
   pipeline: string;
   file_name: string;

@@ -41,7 +41,7 @@ export interface SessionOptions {
   onEvent?: (event: FeedbackEvent) => void;
 }
 
-export interface JobRun {
+interface JobRun {
   run_id: string;
   correlation_id?: string;
   /** Whether a run that has stopped, on these errors or on a signal, is to go on later. */

@@ -12,10 +12,7 @@ import { recordsIn } from "./counts.js";
 import { deliveredUpTo } from "./feedback.js";
 import { openExisting } from "./stored.js";
 
-export type TargetStatus = Pick<
-  TargetPosition,
-  "target" | "sent" | "rejected" | "failures" | "failure" | "last_rejected"
-> & {
+type TargetStatus = Pick<TargetPosition, "target" | "sent" | "rejected" | "failures" | "failure" | "last_rejected"> & {
   /** Events that it has yet to get. */
   backlog: number;
 };

@@ -6,7 +6,7 @@ import { codeOf, messageOf, UsageError } from "../schema/problem.js";
 import { checkKey } from "../storage/key-book.js";
 import type { ObjectStore } from "../storage/store.js";
 
-export interface LocalFile {
+interface LocalFile {
   path: string;
   /** Its name under `upload/<id>/`. */
   name: string;

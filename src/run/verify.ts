@@ -11,7 +11,7 @@ import type { ObjectStore } from "../storage/store.js";
 import { recordsIn } from "./counts.js";
 import { checkedBytes, publishedState } from "./stored.js";
 
-export interface Verification {
+interface Verification {
   commits: number;
   files: number;
   records: number;

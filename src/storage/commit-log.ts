@@ -14,7 +14,7 @@ import type { ObjectStore } from "./store.js";
 
 export const CHECKPOINT_EVERY = 100;
 
-export function readEntry(store: ObjectStore, id: string, number: number): Promise<LogEntry | undefined> {
+function readEntry(store: ObjectStore, id: string, number: number): Promise<LogEntry | undefined> {
   return getRecord<LogEntry>(store, keys.entry(id, number));
 }
 

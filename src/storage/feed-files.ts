@@ -8,7 +8,7 @@ import type { ObjectStore } from "./store.js";
 
 const READS_AT_ONCE = 16;
 
-export interface FeedFiles {
+interface FeedFiles {
   files: HarvestedFile[];
   rejects: StoredFile[];
 }

@@ -36,7 +36,7 @@ export interface OpenRun {
 }
 
 /** A feed's files are only counted here, since there is no end to them. The log has their keys. */
-export interface FeedState {
+interface FeedState {
   position: Record<string, unknown>;
   memory?: StoredFile;
   /** No earlier commit holds a file that still stands. */

@@ -4,7 +4,7 @@ import { keys } from "./keys.js";
 import { getRecord, putRecord } from "./records.js";
 import type { ObjectStore } from "./store.js";
 
-export interface TokenVault {
+interface TokenVault {
   load(): Promise<string | undefined>;
   save(token: string): Promise<void>;
 }

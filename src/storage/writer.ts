@@ -14,7 +14,7 @@ import type { ObjectStore } from "./store.js";
 
 const REQUESTS_AT_ONCE = 8;
 
-export interface Claimant {
+interface Claimant {
   run_id: string;
   correlation_id?: string;
   leaseMs: number;

@@ -19,7 +19,7 @@ export interface ReplayRequest {
   target?: string;
 }
 
-export interface Replayed {
+interface Replayed {
   target: string;
   sent: number;
   rejected: number;
