@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { findSignatures } from "../src/documents/finders/signatures.js";
 import type { Match } from "../src/documents/finders/matches.js";
-import { entitySearch } from "../src/documents/searches.js";
+import { entityMatcher as entitySearch } from "../src/documents/matchers.js";
 import { ENTITY_TYPES } from "../src/schema/workflow.js";
 import { printHeader, printRow } from "./measure.js";
 
