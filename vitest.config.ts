@@ -1,4 +1,14 @@
 import { defineConfig } from "vitest/config";
+import { BaseSequencer } from "vitest/node";
+
+const LONGEST = /spark|install|lifecycle|console|sign-on|protocol|very-large/;
+
+/** A long file that started last would keep one core busy, and the others idle. */
+class LongestFirst extends BaseSequencer {
+  override async sort(files) {
+    return (await super.sort(files)).sort((a, b) => +LONGEST.test(b.moduleId) - +LONGEST.test(a.moduleId));
+  }
+}
 
 export default defineConfig({
   test: {
@@ -7,6 +17,8 @@ export default defineConfig({
     // Generous, because on Arm some servers run under emulation. No test asserts on speed.
     testTimeout: 600_000,
     hookTimeout: 300_000,
-    maxWorkers: 2,
+    // One more than two cores, since much of a test is waiting for a server.
+    maxWorkers: 3,
+    sequence: { sequencer: LongestFirst },
   },
 });

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { findSignatures } from "../src/documents/finders/signatures.js";
 import type { Match } from "../src/documents/finders/matches.js";
-import { entityMatcher as entitySearch } from "../src/documents/matchers.js";
+import { entityMatcher } from "../src/documents/matchers.js";
 import { ENTITY_TYPES } from "../src/schema/workflow.js";
 import { printHeader, printRow } from "./measure.js";
 
@@ -45,7 +45,7 @@ for (const type of ENTITY_TYPES) {
   const ofType = (matches: Match[]): string[] => matches.filter(({ name }) => name === type).map(place);
   score(`\`${type}\``, passages, ({ text, marked }) => [
     ofType(marked),
-    ofType(entitySearch({ type: "entities" }, {}).find(text)),
+    ofType(entityMatcher({ type: "entities" }, {}).find(text)),
   ]);
 }
 score("Whole signatures", mails, ({ text, marked }) => [marked.map(place), findSignatures(text).map(place)]);

@@ -14,7 +14,7 @@ import { SmallDisk } from "./stores.js";
 const CASES_AT_ONCE = 5;
 
 const options = new Command("npm run faults --")
-  .option("--seed <number>", "chooses the cases, their faults and their moments", Number, 1)
+  .option("--seed <number>", "chooses the cases, their faults and their moments", Number, 123)
   .option("--count <number>", "how many faults", Number, 36)
   .option("--case <numbers...>", "only these cases of the seed")
   .addOption(new Option("--break <how>", "break the commit on purpose").choices(["position", "order", "fence"]))

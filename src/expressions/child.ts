@@ -1,7 +1,5 @@
 import { Worker } from "node:worker_threads";
-import { RepeatedKey } from "../formats/json/tree.js";
 import { LIMITS, MIB } from "../schema/limits.js";
-import { quote } from "../schema/words.js";
 import { compileExpression } from "./compile.js";
 import { LongNumber } from "./numbers.js";
 import { MAX_SECONDS, type Outcome, type Question } from "./sandbox.js";
@@ -46,7 +44,6 @@ async function outcomeOf(line: string, expressions: string[]): Promise<Outcome> 
 }
 
 function reasonOf(error: unknown): string {
-  if (error instanceof RepeatedKey) return `it has the key ${quote(error.message)} twice, with different values`;
   const { message, value } = error as { message: string; value?: unknown };
   return [value].flat().some((one) => one instanceof LongNumber)
     ? `${message}. A number has too many digits for it: use $round(…, 2) or $string(…)`

@@ -1,6 +1,6 @@
 import { pipeline } from "node:stream";
 import { createGzip } from "node:zlib";
-import { copyInto } from "../schema/chunks.js";
+import { copyInto, returnChunk } from "../schema/chunks.js";
 import { COMMA, LF } from "../formats/ascii.js";
 import { gunzip } from "../formats/content.js";
 import type { Output } from "../schema/config.js";
@@ -34,7 +34,7 @@ export async function* joinOutputs(
   output: Output,
 ): AsyncGenerator<Buffer, void> {
   async function* lines(): AsyncGenerator<Buffer> {
-    for (const file of files) yield* decodeOutput(copies(file.chunks()), formOf(output));
+    for (const file of files) yield* decodeOutput(file.chunks(), formOf(output));
   }
   if (output.compression === "gzip" || files.length === 0) return void (yield* encodeOutput(lines(), output));
   const isArray = output.format === "json";
@@ -46,13 +46,9 @@ export async function* joinOutputs(
     for await (const chunk of file.chunks()) {
       yield chunk.subarray(Math.max(0, start - at), Math.max(0, end - at));
       at += chunk.length;
+      returnChunk(chunk);
     }
   }
-}
-
-/** A stream reads ahead, and so holds chunks whose memory would be used again. */
-async function* copies(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  for await (const chunk of chunks) yield Buffer.from(chunk);
 }
 
 async function* asArray(blocks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {

@@ -48,6 +48,19 @@ onBothStores("a long walk", (kind) => {
     ]);
   });
 
+  test("goes on after pages whose keys take several megabytes to remember", async () => {
+    let isDown = true;
+    const world = await apiWorld(
+      (request) => (isDown && request.query.page === "21" ? reply(500) : pageOf(request, 22, 6000)),
+      { kind },
+    );
+    const run = () => world.run({ ...SOURCE, retry: { attempts: 1 } }, { key: ["id"] });
+    expect((await run()).state).toBe("failed");
+    isDown = false;
+    expect(await run()).toMatchObject({ errors: [], counts: { written: 132_000 } });
+    expect(world.requests.length).toBeLessThan(30);
+  });
+
   test("has every record once, whichever write a crash comes at", async () => {
     for (let crashAt = 0, crashed = true; crashed; crashAt++) {
       const world = await apiWorld((request) => pageOf(request, world.requests.length === 1 ? 1 : 23), { kind });

@@ -1,4 +1,5 @@
-import { execFileSync } from "node:child_process";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -8,7 +9,7 @@ import { Services } from "../../scripts/services/services.js";
 
 export default async function setup({ provide }) {
   // Process tests run the built program.
-  execFileSync("npm", ["run", "-s", "build"], { stdio: "inherit" });
+  const building = once(spawn("npm", ["run", "-s", "build"], { stdio: "inherit" }), "exit");
   const root = mkdtempSync(join(tmpdir(), "harvester-test-"));
   const services = new Services(join(root, "servers"));
   const missing = {};
@@ -29,9 +30,13 @@ export default async function setup({ provide }) {
     await prepare(name, () => (heavy ? services.install(name) : services.up(name)), optional);
   await prepare("chromium", chromiumPath);
   const report = Object.entries(missing).map(([name, why]) => `Suites marked [${name}] cannot run: ${why}`);
-  if (Object.keys(missing).some((name) => !SERVERS[name]?.optional) && process.env.CI === "true") {
+  const [buildStatus] = await building;
+  if (
+    buildStatus !== 0 ||
+    (Object.keys(missing).some((name) => !SERVERS[name]?.optional) && process.env.CI === "true")
+  ) {
     await stop();
-    throw new Error(report.join("\n"));
+    throw new Error(buildStatus === 0 ? report.join("\n") : "The build failed");
   }
   provide("root", root);
   provide("settings", services.settings());

@@ -1,10 +1,16 @@
+import { quote } from "../../schema/words.js";
+
 /** A string, number, boolean or null, as its JSON text: nothing is rounded or escaped anew. */
 export type JsonLeaf = string;
 /** A map keeps keys in their order, and `__proto__` is a key like any other. */
 export type JsonObject = Map<string, JsonTree>;
 export type JsonTree = JsonLeaf | JsonTree[] | JsonObject;
 
-export class RepeatedKey extends Error {}
+export class RepeatedKey extends Error {
+  constructor(readonly key: string) {
+    super(`it has the key ${quote(key)} twice, with different values`);
+  }
+}
 
 /** Parses compact JSON that has been checked. Throws `RepeatedKey` rather than choose between two values. */
 export function parseTree(json: string): JsonTree {

@@ -61,7 +61,7 @@ export class Envelope {
       if (!(error instanceof RepeatedKey)) throw error;
       throw new HarvesterError(
         "JSON_INVALID",
-        `the reply has the key ${quote(error.message)} twice`,
+        `the reply has the key ${quote(error.key)} twice`,
         "Tell the API's makers.",
       );
     }

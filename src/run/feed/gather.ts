@@ -2,7 +2,6 @@ import { randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
 import { type Block, type Reading, StartOver } from "../../formats/reading.js";
 import type { Stretch } from "../../handlers/feed.js";
-import { returnChunk } from "../../schema/chunks.js";
 import { type Config, type Output, outputOf } from "../../schema/config.js";
 import type { Learned } from "../../schema/learned.js";
 import type { Pending, Staged, StagedPart } from "../../schema/log.js";
@@ -184,12 +183,9 @@ export class Gathering {
       for await (const some of storedRecords<object>(part.staged, this.readStaged(part))) yield* some;
   }
 
-  private async *readStaged(part: Staged): AsyncGenerator<Buffer> {
+  private readStaged(part: Staged): AsyncIterable<Buffer> {
     const hint = "Let nothing else touch staging/. The next run starts from the first page.";
     const damaged = (): Error => new HarvesterError("STAGING_DAMAGED", `${part.staged} was changed or removed`, hint);
-    for await (const chunk of withSha256(this.work.session.store.readStaged(part), part.sha256, damaged)) {
-      yield chunk;
-      returnChunk(chunk);
-    }
+    return withSha256(this.work.session.store.readStaged(part), part.sha256, damaged);
   }
 }

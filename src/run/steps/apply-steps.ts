@@ -4,7 +4,6 @@ import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../form
 import { type Block, BlockBuilder, type Reading, Unfit } from "../../formats/reading.js";
 import type { Config } from "../../schema/config.js";
 import type { Settings } from "../../schema/settings.js";
-import { quote } from "../../schema/words.js";
 import { type Contract, contractStep } from "./contract.js";
 import type { Enricher } from "./enrich.js";
 import { type ExpressionStep, type Fate, filterStep, SKIPPED, transformStep } from "./expressions.js";
@@ -140,8 +139,7 @@ class Pass {
     try {
       record = parseTree(item);
     } catch (error) {
-      if (error instanceof RepeatedKey)
-        return new Unfit(`it has the key ${quote(error.message)} twice, with different values`);
+      if (error instanceof RepeatedKey) return new Unfit(error.message);
       throw error;
     }
     const { present } = this;
