@@ -16,7 +16,8 @@ if (unlisted) throw new Error(`docs/architecture.md has no row for src/${unliste
 
 const importRules = layers.map(([, path, allowed]) => {
   const banned = folders.filter((name) => path !== `src/${name}` && !allowed.split(", ").includes(name));
-  const from = `^(\\.\\.\\x2f)+(src\\x2f)?(${[...banned, "web", "scripts", "test"].join("|")})\\x2f`;
+  const up = `^(\\.\\.\\x2f)+`;
+  const from = `${up}(${path === "web" ? "src\\x2f" : ""}(${banned.join("|")})|web|scripts|test)\\x2f`;
   const selector = `:matches(ImportDeclaration, ImportExpression, ExportNamedDeclaration, ExportAllDeclaration)[source.value=/${from}/]`;
   return {
     files: [`${path}/**/*.{ts,tsx}`],

@@ -28,6 +28,11 @@ export function encodeOutput(lines: AsyncIterable<Buffer>, { format, compression
     : plain;
 }
 
+/** A stream reads ahead, and so holds chunks whose memory would be used again. */
+async function* copies(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  for await (const chunk of chunks) yield Buffer.from(chunk);
+}
+
 /** Output files that each hold records, as the bytes of one. */
 export async function* joinOutputs(
   files: { bytes: number; chunks(): AsyncIterable<Buffer> }[],

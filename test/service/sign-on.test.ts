@@ -7,7 +7,7 @@ import { openConsole } from "../support/browser.js";
 import { harvester, until } from "../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
 import { FILE_SOURCE, listen, startServer, TOKEN } from "../support/service.js";
-import { csvOf, newWorld, scratchFolder, withServers } from "../support/world.js";
+import { csvOf, scratchFolder, withServers } from "../support/world.js";
 
 const DOCUMENTS = { source: { type: "file", format: "other" }, documents: {} };
 

@@ -137,7 +137,7 @@ function starting<Body extends typeof JobOptions | typeof ReplayOptions>(
     async handle(call) {
       const config = await call.pipelines.configOf(call.params.id);
       const options = await jsonBody(call, body);
-      const { correlation_id, priority } = options as Static<typeof JobOptions>;
+      const { correlation_id, priority } = options;
       return submit(call, ...orderOf(config, options), { correlation_id, priority, run_id: keyedRunId(call, purpose) });
     },
   });
