@@ -1,4 +1,4 @@
-# The whole stack on one machine: `docker compose up`. For its token: docker compose exec harvester harvester token
+# The service, MinIO and RabbitMQ on one machine: `docker compose up`. For its token: docker compose exec harvester harvester token
 # Ports are bound to loopback. Set STACK_PASSWORD before you open them to anyone else.
 services:
   harvester:
