@@ -1,7 +1,7 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
-const LONGEST = /spark|install|lifecycle|console|sign-on|protocol|very-large/;
+const LONGEST = /spark|lifecycle|console|sign-on|protocol|very-large/;
 
 /** A long file that started last would keep one core busy, and the others idle. */
 class LongestFirst extends BaseSequencer {
@@ -13,6 +13,8 @@ class LongestFirst extends BaseSequencer {
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
+    // It builds the project twice more and needs the registry, so it has a command of its own.
+    exclude: process.env.INSTALL ? [] : ["test/cli/install.test.ts"],
     globalSetup: "test/support/setup.ts",
     // Generous, because on Arm some servers run under emulation. No test asserts on speed.
     testTimeout: 600_000,

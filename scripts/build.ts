@@ -8,7 +8,8 @@ function run(tool: string, args: string[]): void {
 }
 
 rmSync("dist", { recursive: true, force: true });
-run("typescript/bin/tsc", ["-p", "tsconfig.build.json"]);
+// `npm run typecheck` checks the types.
+run("typescript/bin/tsc", ["-p", "tsconfig.build.json", "--noCheck"]);
 for (const kernel of ["rows", "json"]) {
   const flags = ["-O3", "--enable", "simd", "--runtime", "stub", "--use", "abort="];
   run("assemblyscript/bin/asc.js", [`src/wasm/${kernel}.ts`, ...flags, "-o", `dist/wasm/${kernel}.wasm`]);

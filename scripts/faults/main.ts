@@ -22,7 +22,7 @@ const options = new Command("npm run faults --")
   .opts<{ seed: number; count: number; case?: string[]; break?: string }>();
 
 const root = mkdtempSync(join(tmpdir(), "harvester-faults-"));
-const services = new Services(join(root, "servers"));
+const services = new Services(join(root, "servers"), true);
 const canFillDisk = SmallDisk.canMountAt(root);
 const cases =
   options.case?.map((number) => planCase(options.seed, Number(number), canFillDisk)) ??

@@ -10,6 +10,7 @@ import { SERVERS } from "./servers.js";
 
 const START_TIMEOUT_MS = 180_000;
 const STOP_TIMEOUT_MS = 20_000;
+const BRIEF = { _JAVA_OPTIONS: "-XX:TieredStopAtLevel=1", MINIO_SCANNER_SPEED: "slowest" };
 
 interface Process {
   pid: number;
@@ -23,7 +24,11 @@ interface Instance extends Place {
 
 /** Starts and stops servers whose data lives under one folder. A server keeps its data and ports across restarts. */
 export class Services {
-  constructor(private readonly root: string) {}
+  /** `isBrief` is for servers that live for minutes and are not timed. They start with much less work. */
+  constructor(
+    private readonly root: string,
+    private readonly isBrief = false,
+  ) {}
 
   async up(name: string): Promise<void> {
     const server = SERVERS[name]!;
@@ -40,7 +45,7 @@ export class Services {
     for (const { command, env } of launches) {
       const child = spawn(command[0]!, command.slice(1), {
         cwd: folder,
-        env: { PATH: process.env.PATH, LANG: "C.UTF-8", HOME: folder, ...env },
+        env: { PATH: process.env.PATH, LANG: "C.UTF-8", HOME: folder, ...(this.isBrief && BRIEF), ...env },
         stdio: ["ignore", log, log],
         detached: true,
       });

@@ -163,7 +163,7 @@ withServers([...DOCUMENT_SERVERS, "kafka", "rabbitmq"], "states", () => {
 
 withServers([...DOCUMENT_SERVERS, "hdfs"], "originals on HDFS", () => {
   test("are stored, replaced, verified and deleted there", async () => {
-    const services = new Services(scratchFolder());
+    const services = new Services(scratchFolder(), true);
     onTestFinished(() => services.down("hdfs"));
     await services.up("hdfs");
     const url = services.settings().TEST_HDFS_URL;
@@ -224,7 +224,7 @@ withServers(["mongo"], "a connection to MongoDB that is lost", () => {
 withServers(DOCUMENT_SERVERS, "a run of 500 documents", () => {
   test("ends with each once in MongoDB and in the index, through kills and a restart of each server", async () => {
     // Its own servers, since these are stopped.
-    const services = new Services(scratchFolder());
+    const services = new Services(scratchFolder(), true);
     onTestFinished(() => Promise.all(DOCUMENT_SERVERS.map((name) => services.down(name))));
     for (const name of DOCUMENT_SERVERS) await services.up(name);
     const world = await documentWorld({ servers: services.settings(), env: { HARVESTER_TIKA_CONCURRENCY: "2" } });

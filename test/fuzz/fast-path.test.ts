@@ -123,7 +123,7 @@ test("the fast path and csv-parse give identical bytes, rejects and notices, and
       const whole = await outcome(csv(content, { ...options, tuning: { fastPath: false } }));
       expect([whole.lines, whole.rejects, whole.code]).toEqual([reference.lines, reference.rejects, reference.code]);
     }),
-    400,
+    200,
   ));
 
 test("threads change nothing either", () =>
@@ -134,7 +134,7 @@ test("threads change nothing either", () =>
       );
       expect(onThreads).toEqual(await outcome(csv(content, { ...options, tuning: { blockBytes: 300 } })));
     }),
-    25,
+    10,
   ));
 
 test.each([

@@ -15,7 +15,7 @@ const [PARTITIONS, ROUNDS, SHARE] = [6, 8, 20_834];
 withServers(["kafka", "minio"], "a million messages on six partitions", () => {
   test("are each stored once and in order, through kills, a broker restart and a store outage", async () => {
     // Its own broker, since this one is stopped.
-    const services = new Services(scratchFolder());
+    const services = new Services(scratchFolder(), true);
     onTestFinished(() => services.down("kafka"));
     await services.up("kafka");
     const world = await topicWorld({

@@ -171,7 +171,7 @@ withServers(["rabbitmq"], "feedback", () => {
   });
 
   test("a broker that is stopped just before the final feedback gets it after its restart", async () => {
-    const services = new Services(scratchFolder());
+    const services = new Services(scratchFolder(), true);
     onTestFinished(() => services.down("rabbitmq"));
     await services.up("rabbitmq");
     const url = services.settings().HARVESTER_RABBITMQ_URL;

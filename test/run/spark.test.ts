@@ -26,7 +26,7 @@ test("the engine spark says what it lacks", async () => {
 withServers(["minio", "spark"], "a cluster of two workers", () => {
   let services, cluster;
   beforeAll(async () => {
-    services = new Services(scratchFolder());
+    services = new Services(scratchFolder(), true);
     await services.up("spark");
     cluster = services.settings();
   });

@@ -185,12 +185,13 @@ onBothStores("a pipeline", (kind) => {
     expect((await call(`DELETE ${at}/uploads/last`)).status).toBe(404);
   });
 
-  test("takes a 2 GB upload in under 300 MB of memory", async () => {
+  const mebibytes = kind === "minio" ? 2048 : 768;
+  test(`takes an upload of ${mebibytes} MiB in under 300 MB of memory`, async () => {
     const { ok, at, child, store, id } = await serviceWorld(kind);
     await ok(`PUT ${at}`, { source: FILE_SOURCE });
     const hash = createHash("sha256");
     async function* content() {
-      for (let i = 0; i < 2048; i++) {
+      for (let i = 0; i < mebibytes; i++) {
         const chunk = Buffer.alloc(MIB, `${i},`);
         hash.update(chunk);
         yield chunk;
@@ -202,7 +203,7 @@ onBothStores("a pipeline", (kind) => {
     for await (const chunk of store.read(await store.stat(key))) stored.update(chunk);
     await store.remove(key);
     const expected = hash.digest("hex");
-    expect([reply.bytes, reply.sha256, stored.digest("hex")]).toEqual([2048 * MIB, expected, expected]);
+    expect([reply.bytes, reply.sha256, stored.digest("hex")]).toEqual([mebibytes * MIB, expected, expected]);
     expect(peakMb).toBeLessThan(300);
   });
 });

@@ -14,7 +14,7 @@ const DOCUMENTS = { source: { type: "file", format: "other" }, documents: {} };
 withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the shipped realm", () => {
   let services, issuer;
   beforeAll(async () => {
-    services = new Services(scratchFolder());
+    services = new Services(scratchFolder(), true);
     await services.up("keycloak");
     issuer = services.settings().HARVESTER_OIDC_ISSUER;
   });

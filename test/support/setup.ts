@@ -11,7 +11,7 @@ export default async function setup({ provide }) {
   // Process tests run the built program.
   const building = once(spawn("npm", ["run", "-s", "build"], { stdio: "inherit" }), "exit");
   const root = mkdtempSync(join(tmpdir(), "harvester-test-"));
-  const services = new Services(join(root, "servers"));
+  const services = new Services(join(root, "servers"), true);
   const missing = {};
   const stop = async () => {
     await Promise.all(Object.keys(SERVERS).map((name) => services.down(name)));

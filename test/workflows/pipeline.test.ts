@@ -256,7 +256,7 @@ withServers(DOCUMENT_SERVERS, "a workflow", () => {
 
 withServers([...DOCUMENT_SERVERS, "speech"], "a real Whisper model", () => {
   test("transcribes synthesised speech, with word times", async () => {
-    const services = new Services(scratchFolder());
+    const services = new Services(scratchFolder(), true);
     onTestFinished(() => services.down("speech"));
     await services.up("speech");
     const world = await documentWorld({ env: services.settings() });
