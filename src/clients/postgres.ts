@@ -83,7 +83,11 @@ export class Postgres {
         stream: permitted && (() => socketTo(permitted)),
       });
       const database = new Postgres(client, login, signal);
-      await client.connect().catch((error: Error) => (database.close(), Promise.reject(error)));
+      // pg never settles a connect that its own `end` has cut short.
+      const ended = new Promise((resolve) => client.once("end", resolve));
+      await Promise.race([client.connect(), ended]).catch((error: Error) => (database.close(), Promise.reject(error)));
+      if (signal.aborted) database.close();
+      signal.throwIfAborted();
       return database;
     }
     try {
@@ -91,6 +95,7 @@ export class Postgres {
         mode === "prefer" && /does not support SSL/.test(error.message) ? open(false) : Promise.reject(error),
       );
     } catch (error) {
+      signal.throwIfAborted();
       throw error instanceof AddressRefused ? error : failure(error, login);
     }
   }
