@@ -9,12 +9,6 @@ const BREAKS = {
   position(entry) {
     return append.call(this, { ...entry, advance: undefined });
   },
-  /** The position is committed first, so only a fault between the two writes loses anything. */
-  async order(entry) {
-    if (entry.advance)
-      await append.call(this, { ...entry, changes: [], advance: { position: entry.advance.position } });
-    return append.call(this, entry);
-  },
   /** A displaced run writes over its successor's entry. */
   async fence(entry) {
     while (!(await append.call(this, entry)))

@@ -17,7 +17,7 @@ const options = new Command("npm run faults --")
   .option("--seed <number>", "chooses the cases, their faults and their moments", Number, 123)
   .option("--count <number>", "how many faults", Number, 36)
   .option("--case <numbers...>", "only these cases of the seed")
-  .addOption(new Option("--break <how>", "break the commit on purpose").choices(["position", "order", "fence"]))
+  .addOption(new Option("--break <how>", "break the commit on purpose").choices(["position", "fence"]))
   .parse()
   .opts<{ seed: number; count: number; case?: string[]; break?: string }>();
 
