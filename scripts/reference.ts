@@ -3,7 +3,7 @@ import { Config, SOURCE_SCHEMAS } from "../src/schema/config.js";
 import { Call } from "../src/schema/http-call.js";
 import { KafkaSource } from "../src/schema/kafka-source.js";
 import { Target, targetKeys } from "../src/schema/publish.js";
-import { SETTINGS } from "../src/schema/settings.js";
+import { SETTINGS } from "../src/schema/environment.js";
 import { Action, ConditionKeys, Rule } from "../src/schema/workflow.js";
 
 interface Schema {

@@ -7,7 +7,7 @@ import {
   MongoServerSelectionError,
 } from "mongodb";
 import { codeOf, HarvesterError, messageOf, UsageError } from "../schema/problem.js";
-import { SETTINGS } from "../schema/settings.js";
+import { SETTINGS } from "../schema/environment.js";
 import { Outage } from "./outage.js";
 
 const SETTING = "HARVESTER_MONGO_URL";

@@ -33,6 +33,18 @@ export function hostRulesIn(list: string): HostRule[] | undefined {
   return rules.every(isSound) ? rules : undefined;
 }
 
+/** Undefined unless the text is a list of `host:port`. */
+export function brokersIn(text: string): string[] | undefined {
+  const brokers = text.split(",").map((broker) => broker.trim());
+  return brokers.every((broker) => /^[\w.-]+:\d+$/.test(broker) && URL.canParse(`kafka://${broker}`))
+    ? brokers
+    : undefined;
+}
+
+export function parseUrl(text: string): URL | undefined {
+  return URL.canParse(text) ? new URL(text) : undefined;
+}
+
 export function destinationOf({ protocol, hostname, port }: URL): Destination {
   return {
     host: plainHost(hostname),

@@ -1,3 +1,4 @@
+import { parseUrl } from "./addresses.js";
 import { pollingFaults } from "./api-rules.js";
 import { placeholderFaults } from "./call-rules.js";
 import type { Config } from "./config.js";
@@ -25,7 +26,7 @@ export function* databaseFaults(source: DatabaseSource, { schedule, max_rejects 
 
 /** Any other parameter could name a local file or another host. */
 export function databaseUrl(text: string): URL | undefined {
-  const url = URL.canParse(text) ? new URL(text) : undefined;
+  const url = parseUrl(text);
   const isWhole =
     url &&
     /^postgres(ql)?:$/.test(url.protocol) &&

@@ -1,9 +1,9 @@
+import { brokersIn } from "./addresses.js";
 import { asList } from "./building-blocks.js";
 import { placeholderFaults } from "./call-rules.js";
 import type { Config } from "./config.js";
 import { type Fault, momentFaults } from "./fault.js";
 import type { TopicSource } from "./kafka-source.js";
-import { brokersIn } from "./settings.js";
 import { bytesOf } from "./units.js";
 
 export function* topicFaults(source: TopicSource, { schedule, max_rejects }: Config): Generator<Fault> {

@@ -1,18 +1,7 @@
 import { hostname } from "node:os";
 import { type HostRule, hostRulesIn } from "./addresses.js";
-import { UsageError } from "./problem.js";
-import {
-  duration,
-  type Environment,
-  invalid,
-  matching,
-  readSettings,
-  type SettingName,
-  SETTINGS,
-  type Settings,
-  type Trust,
-  webUrl,
-} from "./settings.js";
+import { duration, type Environment, invalid, matching, type SettingName, webUrl } from "./environment.js";
+import { readSettings, type Settings, type Trust } from "./settings.js";
 import { bytesOf, SIZE } from "./units.js";
 
 export interface ConsulSettings {
@@ -89,7 +78,7 @@ function trustOf(env: Environment): Trust {
   const rules = (name: string, setting: SettingName): HostRule[] => {
     const found = hostRulesIn(env[name] ?? "");
     if (found) return found;
-    throw new UsageError("SETTING_INVALID", `${name} is not valid`, SETTINGS[setting]);
+    throw invalid(setting, name);
   };
   const bindings = new Map<string, HostRule[]>();
   for (const name of Object.keys(env)) {

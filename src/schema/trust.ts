@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import { type Destination, destinationOf, isListed, mayConnect } from "./addresses.js";
+import { brokersIn, type Destination, destinationOf, isListed, mayConnect, parseUrl } from "./addresses.js";
 import { asList } from "./building-blocks.js";
 import type { Config } from "./config.js";
 import { compileContract } from "./contract.js";
@@ -9,7 +9,7 @@ import { bucketFor } from "./file-source.js";
 import { globOf } from "./linear-regex.js";
 import { messageOf } from "./problem.js";
 import { nameOfTarget } from "./publish.js";
-import { brokersIn, type Settings, type Trust } from "./settings.js";
+import type { Settings, Trust } from "./settings.js";
 import { fillUrl, placeholdersIn, solePlaceholder, stringsIn } from "./template.js";
 
 /** A part of a config that connects to the outside. Any of its secrets may reach any of its destinations. */
@@ -50,8 +50,8 @@ export function* tenantFaults(config: Config, { secret }: Pick<Settings, "secret
 
 export function reachesOf({ source, enrich }: Config, secret: Settings["secret"]): Reach[] {
   const located = (url: string): Destination | undefined => {
-    const text = fillUrl(url, ({ name, argument }) => (name === "secret" && secret(argument!)) || "_");
-    return URL.canParse(text) ? destinationOf(new URL(text)) : undefined;
+    const filled = parseUrl(fillUrl(url, ({ name, argument }) => (name === "secret" && secret(argument!)) || "_"));
+    return filled && destinationOf(filled);
   };
   const ofCall = (part: string, { url, auth }: Call): Reach => {
     const urls: [KeyPath, string][] = [[[part, "url"], url]];
