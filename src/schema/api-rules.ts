@@ -2,27 +2,11 @@ import type { ApiSource, Incremental } from "./api-source.js";
 import { callFaults, TIME_FORMATS } from "./call-rules.js";
 import type { Config } from "./config.js";
 import { dateFormatFault } from "./date-format.js";
-import { type Fault, momentFaults } from "./fault.js";
+import type { Fault } from "./fault.js";
+import { momentFaults, pollingFaults } from "./shared-rules.js";
 import { placeholdersIn, solePlaceholder, stringsIn, usesPlaceholder } from "./template.js";
-import { millisecondsOf } from "./units.js";
-
-const MIN_INTERVAL_MS = 10;
 
 const fault = (key: string, message: string, hint: string): Fault => ({ at: key.split("."), message, hint });
-
-export function* pollingFaults(
-  source: Pick<ApiSource, "mode" | "interval" | "end_date">,
-  schedule: Config["schedule"],
-): Generator<Fault> {
-  const { mode, interval } = source;
-  for (const key of mode === "polling" ? [] : (["interval", "end_date"] as const)) {
-    if (source[key]) yield fault(`source.${key}`, "has no effect without polling", 'Set source.mode to "polling".');
-  }
-  if (interval && millisecondsOf(interval) < MIN_INTERVAL_MS) {
-    yield fault("source.interval", "is too short", `Give at least ${MIN_INTERVAL_MS}ms.`);
-  }
-  if (schedule && mode === "polling") yield fault("schedule", "contradicts polling", "Keep one of the two.");
-}
 
 export function usesWindow({ url, headers, query, body }: ApiSource): boolean {
   return usesPlaceholder([url, headers, query, body], /^window\./);

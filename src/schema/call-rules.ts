@@ -2,13 +2,13 @@ import { validateHeaderName } from "node:http";
 import { dateFormatFault } from "./date-format.js";
 import type { Fault, KeyPath } from "./fault.js";
 import type { Call, Enrich, RequestTemplate } from "./http-call.js";
+import { timeoutFaults, tlsFaults } from "./shared-rules.js";
 import { fillTemplate, type Placeholder, placeholdersIn, solePlaceholder, stringsIn } from "./template.js";
-import { bytesOf, millisecondsOf } from "./units.js";
+import { bytesOf } from "./units.js";
 import { nearest, quote } from "./words.js";
 
 export const TIME_FORMATS = ["iso", "unix", "unix-ms"];
 const MAX_REPLY_BYTES = 1e9;
-const MAX_TIMEOUT_MS = 86_400_000;
 
 /** `names` are the placeholders that the request may hold, beside secrets. No fault repeats a value. */
 export function* callFaults(call: Call, at: KeyPath, names: string[]): Generator<Fault> {
@@ -21,12 +21,8 @@ export function* callFaults(call: Call, at: KeyPath, names: string[]): Generator
   if (auth?.type === "oauth2" && !auth.client_secret && !auth.refresh_token) {
     yield { at: [...at, "auth", "client_secret"], message: "is missing", hint: "Add it, or a refresh_token." };
   }
-  if (tls && !tls.cert !== !tls.key) {
-    yield { at: [...at, "tls"], message: "has only one of cert and key", hint: "Give both." };
-  }
-  if (timeout && !(millisecondsOf(timeout) > 0 && millisecondsOf(timeout) <= MAX_TIMEOUT_MS)) {
-    yield { at: [...at, "timeout"], message: "is out of range", hint: "Give 1ms to 1d." };
-  }
+  yield* tlsFaults(tls, [...at, "tls"]);
+  yield* timeoutFaults(timeout, [...at, "timeout"]);
   if (max_reply_size && !(bytesOf(max_reply_size) > 0 && bytesOf(max_reply_size) <= MAX_REPLY_BYTES)) {
     yield { at: [...at, "max_reply_size"], message: "is out of range", hint: "Give 1B to 1GB." };
   }

@@ -13,7 +13,7 @@ import type { ColumnOptions, CsvOptions, Format } from "./file-source.js";
 import { topicFaults } from "./kafka-rules.js";
 import { tryParsePath } from "./path.js";
 import { messageOf } from "./problem.js";
-import { publishFaults } from "./publish.js";
+import { publishFaults } from "./publish-rules.js";
 import { sftpFaults } from "./sftp-rules.js";
 import { bytesOf } from "./units.js";
 import { quote } from "./words.js";

@@ -1,11 +1,10 @@
 import { parseUrl } from "./addresses.js";
-import { pollingFaults } from "./api-rules.js";
 import { placeholderFaults } from "./call-rules.js";
 import type { Config } from "./config.js";
 import { type DatabaseSource, SSL_MODES } from "./database-source.js";
-import { type Fault, momentFaults } from "./fault.js";
+import type { Fault } from "./fault.js";
+import { momentFaults, pollingFaults, timeoutFaults, tlsFaults } from "./shared-rules.js";
 import { fillTemplate } from "./template.js";
-import { millisecondsOf, UNIT_MS } from "./units.js";
 
 export const URL_HINT = `Write postgres://USER:PASSWORD@HOST:5432/DATABASE, with marks in the password percent-encoded, and perhaps ?sslmode= and one of: ${SSL_MODES.join(", ")}.`;
 
@@ -16,10 +15,8 @@ export function* databaseFaults(source: DatabaseSource, { schedule, max_rejects 
   yield* placeholderFaults({ url, tls }, ["source"], []);
   if (!url.startsWith("${") && !databaseUrl(fillTemplate(url, () => "1")))
     yield { at: ["source", "url"], message: "is not the address of a database", hint: URL_HINT };
-  if (tls && !tls.cert !== !tls.key)
-    yield { at: ["source", "tls"], message: "has only one of cert and key", hint: "Give both." };
-  if (timeout && !(millisecondsOf(timeout) > 0 && millisecondsOf(timeout) <= UNIT_MS.d))
-    yield { at: ["source", "timeout"], message: "is out of range", hint: "Give 1ms to 1d." };
+  yield* tlsFaults(tls, ["source", "tls"]);
+  yield* timeoutFaults(timeout, ["source", "timeout"]);
   if (max_rejects !== undefined)
     yield { at: ["max_rejects"], message: "has no effect on a table", hint: "Remove it. Rejects never stop a table." };
 }

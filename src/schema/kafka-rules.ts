@@ -2,8 +2,9 @@ import { brokersIn } from "./addresses.js";
 import { asList } from "./building-blocks.js";
 import { placeholderFaults } from "./call-rules.js";
 import type { Config } from "./config.js";
-import { type Fault, momentFaults } from "./fault.js";
+import type { Fault } from "./fault.js";
 import type { TopicSource } from "./kafka-source.js";
+import { momentFaults, tlsFaults } from "./shared-rules.js";
 import { bytesOf } from "./units.js";
 
 export function* topicFaults(source: TopicSource, { schedule, max_rejects }: Config): Generator<Fault> {
@@ -27,7 +28,5 @@ export function* topicFaults(source: TopicSource, { schedule, max_rejects }: Con
       hint: "Write each as host:port, with no scheme.",
     };
   }
-  if (typeof ssl === "object" && !ssl.cert !== !ssl.key) {
-    yield { at: ["source", "ssl"], message: "has only one of cert and key", hint: "Give both." };
-  }
+  if (typeof ssl === "object") yield* tlsFaults(ssl, ["source", "ssl"]);
 }

@@ -1,12 +1,8 @@
 import { type Static, type TString, Type } from "@sinclair/typebox";
 import { byType, section } from "./building-blocks.js";
-import { expressionFaults } from "./expression.js";
-import type { Fault } from "./fault.js";
 
 /** The header that every event has. */
 export const ID_HEADER = "event_id";
-/** SNS takes ten attributes, and one is the id. */
-const MAX_SNS_HEADERS = 9;
 
 export function expression(description: string, ...examples: string[]): TString {
   return Type.String({ minLength: 1, maxLength: 20_000, description, examples });
@@ -67,30 +63,4 @@ export type Target = Static<typeof Target>;
 /** Its position goes by this, so its expressions can change. */
 export function nameOfTarget(target: Target): string {
   return `${target.type}:${target.type === "sns" ? target.topic_arn : target.type === "kafka" ? target.topic : target.exchange}`;
-}
-
-export function* publishFaults(targets: Target[]): Generator<Fault> {
-  for (const [i, target] of targets.entries()) {
-    const at = ["publish", i];
-    const { headers = {}, body, key, routing_key } = target as Target & { key?: string; routing_key?: string };
-    if (targets.findIndex((other) => nameOfTarget(other) === nameOfTarget(target)) < i)
-      yield { at, message: "names a target for the second time", hint: "Keep one." };
-    for (const [name, text] of Object.entries({ body, key, routing_key }))
-      if (text) yield* expressionFaults(text, [...at, name]);
-    for (const [name, text] of Object.entries(headers)) {
-      const isAllowed = /^(?!aws\.|amazon\.|b?cc$)[\w-]{1,100}(\.[\w-]{1,100})?$/i.test(name) && name !== ID_HEADER;
-      if (!isAllowed)
-        yield {
-          at: [...at, "headers", name],
-          message: "cannot be a header's name",
-          hint: `Use letters, digits, _ and -. Harvester sets ${ID_HEADER} itself.`,
-        };
-      yield* expressionFaults(text, [...at, "headers", name]);
-    }
-    if (target.type !== "sns") continue;
-    if (Object.keys(headers).length > MAX_SNS_HEADERS)
-      yield { at: [...at, "headers"], message: "has too many for SNS", hint: `Give up to ${MAX_SNS_HEADERS}.` };
-    if (key && !target.topic_arn.endsWith(".fifo"))
-      yield { at: [...at, "key"], message: "has no effect on a standard topic", hint: "Remove it." };
-  }
 }

@@ -1,9 +1,9 @@
 import { posix } from "node:path";
-import { pollingFaults } from "./api-rules.js";
 import { placeholderFaults } from "./call-rules.js";
 import type { Config } from "./config.js";
-import { type Fault, momentFaults } from "./fault.js";
+import type { Fault } from "./fault.js";
 import type { SftpSource } from "./sftp-source.js";
+import { momentFaults, pollingFaults } from "./shared-rules.js";
 
 export function* sftpFaults(source: SftpSource, { schedule }: Config): Generator<Fault> {
   const { username, password, private_key, passphrase, after, move_to } = source;
