@@ -9,6 +9,9 @@ import {
 } from "@sinclair/typebox";
 import { DURATION, MOMENT, SIZE } from "./units.js";
 
+export type Scalar = string | number | boolean;
+export const SCALAR = ["string", "number", "boolean"];
+
 export function oneOf<const T extends readonly string[]>(values: T, options: SchemaOptions): TUnsafe<T[number]> {
   return Type.Unsafe<T[number]>({ type: "string", enum: values, ...options });
 }

@@ -5,7 +5,7 @@ import ajvFormats from "ajv-formats";
 import { linearRegex } from "./linear-regex.js";
 
 /** Says how a record breaks the contract, or returns undefined if it meets it. */
-export type ContractCheck = (record: unknown) => string | undefined;
+type ContractCheck = (record: unknown) => string | undefined;
 
 /** Throws if `contract` is not a usable JSON Schema. With `isLinear`, no pattern can hold up the process. */
 export function compileContract(

@@ -1,6 +1,6 @@
 import { type Static, type TString, Type } from "@sinclair/typebox";
 import { DEFAULT_INTERVAL } from "./api-source.js";
-import { duration, moment, oneOf, section, text } from "./building-blocks.js";
+import { duration, moment, oneOf, SCALAR, type Scalar, section, text } from "./building-blocks.js";
 import { readingKeys } from "./file-source.js";
 import { tlsKeys } from "./http-call.js";
 
@@ -16,10 +16,8 @@ export const MAX_WINDOW_ROWS = 200_000;
 
 export const COMPARISONS = { not: "<>", greater_than: ">", at_least: ">=", less_than: "<", at_most: "<=" };
 
-type Scalar = string | number | boolean;
 export type Test = Scalar | null | Scalar[] | Partial<Record<keyof typeof COMPARISONS, Scalar | null>>;
 
-const SCALAR = ["string", "number", "boolean"];
 const name = (description: string, ...examples: string[]): TString =>
   Type.String({ pattern: "^[^\\u0000]{1,200}$", description, examples });
 

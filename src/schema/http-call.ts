@@ -1,13 +1,10 @@
 import { type Static, type TUnsafe, Type } from "@sinclair/typebox";
-import { byType, duration, oneOf, section, size, text } from "./building-blocks.js";
+import { byType, duration, oneOf, SCALAR, type Scalar, section, size, text } from "./building-blocks.js";
 
 export const CALL_DEFAULTS = { timeout: "60s", max_reply_size: "100MB", attempts: 5, delay: "500ms", max_wait: "1h" };
 
 /** Names of headers and parameters that hold credentials. */
 export const SECRET_NAME = /auth|token|key$|secret|pass|pwd|sig|cookie|session|credential|appid/i;
-
-type Scalar = string | number | boolean;
-const SCALAR = ["string", "number", "boolean"];
 
 function scalars(description: string): TUnsafe<Record<string, Scalar>> {
   return Type.Unsafe({ type: "object", additionalProperties: { type: SCALAR }, description });

@@ -13,7 +13,7 @@ import type { Settings, Trust } from "./settings.js";
 import { fillUrl, placeholdersIn, solePlaceholder, stringsIn } from "./template.js";
 
 /** A part of a config that connects to the outside. Any of its secrets may reach any of its destinations. */
-export interface Reach {
+interface Reach {
   at: KeyPath;
   /** Undefined stands for an address that cannot be read. */
   destinations: [KeyPath, Destination | undefined][];

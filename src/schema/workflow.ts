@@ -1,5 +1,5 @@
 import { type Static, type TObject, type TProperties, type TString, Type } from "@sinclair/typebox";
-import { byType, moment, oneOf, section, text } from "./building-blocks.js";
+import { byType, moment, oneOf, SCALAR, type Scalar, section, text } from "./building-blocks.js";
 
 export const ENTITY_TYPES = ["email", "phone", "ssn", "iban", "card", "ip"] as const;
 export type EntityType = (typeof ENTITY_TYPES)[number];
@@ -14,8 +14,6 @@ const pattern = (description: string): TString =>
 const ignoreCase = Type.Optional(
   Type.Boolean({ description: "Whether capitals and small letters are the same.", default: false }),
 );
-
-type Scalar = string | number | boolean;
 
 export interface Condition extends Omit<Static<typeof ConditionKeys>, "all" | "any" | "not"> {
   all?: Condition[];
@@ -36,7 +34,7 @@ export const ConditionKeys = Type.Partial(
       "The [field](workflows.md#fields) that the keys below test. Of a list, one item must pass.",
       "attrs.mime_type",
     ),
-    equals: Type.Unsafe<Scalar>({ type: ["string", "number", "boolean"], description: "It is exactly this." }),
+    equals: Type.Unsafe<Scalar>({ type: SCALAR, description: "It is exactly this." }),
     contains: text("Its text holds this, in any letter case."),
     matches: pattern("Its text holds a match of this regular expression."),
     exists: Type.Boolean({ description: "It has a value that is not empty, or with `false` has none." }),
@@ -154,8 +152,8 @@ export const Action = byType(
       }),
       value: Type.Optional(
         Type.Unsafe<Scalar | Scalar[] | null>({
-          type: ["string", "number", "boolean", "array", "null"],
-          items: { type: ["string", "number", "boolean"] },
+          type: [...SCALAR, "array", "null"],
+          items: { type: SCALAR },
           description: "The value. `null` clears the field.",
         }),
       ),

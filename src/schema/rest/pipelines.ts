@@ -9,28 +9,23 @@ const Time = Type.String({ format: "date-time" });
 
 export const Remark = section({ code: Type.String(), message: Type.String(), source: Type.Optional(Type.String()) });
 
-const problemKeys = {
+export const Problem = section({
   code: Type.String(),
   message: Type.String(),
   hint: Type.String(),
   source: Type.Optional(Type.String()),
-};
-export const Problem = section({
-  ...problemKeys,
   path: Type.Optional(Type.String()),
   file: Type.Optional(Type.String()),
   line: Type.Optional(Type.Integer()),
 });
 
 export const ProblemDetails = section({
-  ...{
-    type: Type.String(),
-    title: Type.String(),
-    status: Type.Integer(),
-    detail: Type.String(),
-    instance: Type.String(),
-    code: Type.String(),
-  },
+  type: Type.String(),
+  title: Type.String(),
+  status: Type.Integer(),
+  detail: Type.String(),
+  instance: Type.String(),
+  code: Type.String(),
   hint: Type.String({ description: "What to do about it." }),
   errors: Type.Optional(Type.Array(Problem, { description: "Each fault of a config." })),
 });
@@ -65,15 +60,16 @@ export const RunState = oneOf(["queued", "running", "completed", "partial", "fai
 
 export const Run = section(
   {
-    ...{
-      pipeline: Type.String(),
-      run_id: Type.String(),
-      correlation_id: Type.Optional(Type.String()),
-      state: RunState,
-    },
-    ...{ started_at: Type.Optional(Time), finished_at: Type.Optional(Time) },
+    pipeline: Type.String(),
+    run_id: Type.String(),
+    correlation_id: Type.Optional(Type.String()),
+    state: RunState,
+    started_at: Type.Optional(Time),
+    finished_at: Type.Optional(Time),
     counts: Counts,
-    ...{ files: Type.Array(StoredFile), notices: Type.Array(Remark), errors: Type.Array(Problem) },
+    files: Type.Array(StoredFile),
+    notices: Type.Array(Remark),
+    errors: Type.Array(Problem),
     totals: section({ files: Type.Integer(), notices: Type.Integer(), errors: Type.Integer() }),
     documents: Type.Optional(
       section({ searchable: Type.Integer(), skipped: Type.Integer(), failed: Type.Integer(), deleted: Type.Integer() }),
@@ -100,12 +96,17 @@ export const Reject = section({
       record: Type.Integer(),
     }),
   ),
-  ...{ reason: Type.String(), raw: Type.String(), raw_base64: Type.Optional(Type.String()), retryable: Type.Boolean() },
+  reason: Type.String(),
+  raw: Type.String(),
+  raw_base64: Type.Optional(Type.String()),
+  retryable: Type.Boolean(),
 });
 
 export const Sample = section({
   records: Type.Array(Type.Unsafe<ExactJson>({ description: "A record, with its exact digits." })),
-  ...{ rejects: Type.Array(Reject), notices: Type.Array(Remark), errors: Type.Array(Problem) },
+  rejects: Type.Array(Reject),
+  notices: Type.Array(Remark),
+  errors: Type.Array(Problem),
 });
 
 export const Draft = section({
@@ -135,24 +136,25 @@ export const Pipeline = section({
       description: "With `[hidden]` for each credential. Absent if only the command line has run it.",
     }),
   ),
-  ...{
-    created_at: Type.Optional(Time),
-    updated_at: Type.Optional(Time),
-    last_success_at: Type.Optional(Time),
-    next_run_at: Type.Optional(Time),
-  },
-  ...{ last_run_id: Type.Optional(Type.String()), last_commit: Type.Integer() },
-  ...{ files: Type.Integer(), records: Type.Integer(), bytes: Type.Integer(), rejects: Type.Integer() },
+  created_at: Type.Optional(Time),
+  updated_at: Type.Optional(Time),
+  last_success_at: Type.Optional(Time),
+  next_run_at: Type.Optional(Time),
+  last_run_id: Type.Optional(Type.String()),
+  last_commit: Type.Integer(),
+  files: Type.Integer(),
+  records: Type.Integer(),
+  bytes: Type.Integer(),
+  rejects: Type.Integer(),
   targets: Type.Array(
     section({
-      ...{
-        target: Type.String(),
-        backlog: Type.Integer(),
-        sent: Type.Integer(),
-        rejected: Type.Integer(),
-        failures: Type.Integer(),
-      },
-      ...{ failure: Type.Optional(Type.String()), last_rejected: Type.Array(Problem) },
+      target: Type.String(),
+      backlog: Type.Integer(),
+      sent: Type.Integer(),
+      rejected: Type.Integer(),
+      failures: Type.Integer(),
+      failure: Type.Optional(Type.String()),
+      last_rejected: Type.Array(Problem),
     }),
   ),
   waiting: Type.Optional(section({ until: Time, reason: Type.String() })),
