@@ -35,18 +35,16 @@ async function* convertJson(
   const isLarge = sizes.reduce((a, b) => a + b, 0) >= tuning.threadedBytes;
   // One thread keeps up with the main one, which hashes and writes.
   const pool = new Pool(isLarge ? Math.min(1, tuning.threads) : 0, 4);
-  const spare: Buffer[] = [];
   async function convert(index: number): Promise<Outcome<Written>> {
     const size = sizes[index]!;
-    const kept = spare.pop();
-    const input = kept && kept.length >= size ? kept : pool.allocate(Math.ceil(1.25 * size));
+    const input = pool.takeInput(size);
     try {
       await read(index, input);
       return await pool.run<Written>(setup, size, input);
     } catch (error) {
       return { error: error as Error };
     } finally {
-      spare.push(input);
+      pool.returnInput(input);
     }
   }
   const underWay: Promise<Outcome<Written>>[] = [];

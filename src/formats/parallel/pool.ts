@@ -18,7 +18,8 @@ export class Pool {
   /** How many blocks to have under way, so that no thread waits. */
   readonly depth: number;
   private readonly threads: Thread[];
-  private readonly spare: ArrayBufferLike[] = [];
+  private readonly spareInputs: Buffer[] = [];
+  private readonly spareOutputs: ArrayBufferLike[] = [];
   private local?: { setup: Setup; convert: Converter<unknown, unknown> };
 
   constructor(threads: number, blocksAThread: number) {
@@ -26,13 +27,19 @@ export class Pool {
     this.depth = threads * blocksAThread + 1;
   }
 
-  allocate(size: number): Buffer {
-    return Buffer.from(allocate(size, this.threads.length > 0));
+  /** Memory for `size` bytes or more. New memory is larger by the factor `headroom`, so that later blocks fit too. */
+  takeInput(size: number, headroom = 1.25): Buffer {
+    const spare = this.spareInputs.pop();
+    return spare && spare.length >= size ? spare : Buffer.from(this.allocate(Math.ceil(headroom * size)));
+  }
+
+  returnInput(input: Buffer): void {
+    this.spareInputs.push(input);
   }
 
   /** Never rejects. Give `lines` back with `recycle` once they are no longer needed. */
   async run<Result>(setup: Setup, job: unknown, input: Buffer): Promise<Outcome<Result>> {
-    const memory = this.spare.pop() ?? this.allocate(0).buffer;
+    const memory = this.spareOutputs.pop() ?? this.allocate(0);
     if (this.threads.length === 0) return this.runHere(setup, job, input, new Output(memory));
 
     const thread = this.threads.reduce((idlest, other) =>
@@ -54,11 +61,15 @@ export class Pool {
   }
 
   recycle(lines: Buffer): void {
-    this.spare.push(lines.buffer);
+    this.spareOutputs.push(lines.buffer);
   }
 
   async close(): Promise<void> {
     await Promise.all(this.threads.map(({ worker }) => worker.terminate()));
+  }
+
+  private allocate(size: number): ArrayBufferLike {
+    return allocate(size, this.threads.length > 0);
   }
 
   private async runHere<Result>(setup: Setup, job: unknown, input: Buffer, output: Output): Promise<Outcome<Result>> {

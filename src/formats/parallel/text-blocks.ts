@@ -62,7 +62,6 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
   const pool = new Pool(text.size >= tuning.threadedBytes ? tuning.threads : 0, 2);
   const source = new Backlog(text.chunks(from), from.offset);
   const queue: { offset: number; job: Job; input: Buffer; outcome: Promise<Outcome<Result>> }[] = [];
-  const spare: Buffer[] = [];
   const usualOverlap = Math.ceil(tuning.blockBytes / 16);
   let place = from;
   let overlap = usualOverlap;
@@ -74,8 +73,7 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
     const size = strategy.blockBytes(offset);
     const wanted = size + overlap;
     const { length, atEnd } = await source.reach(offset, wanted);
-    const reused = spare.pop();
-    const input = reused && reused.length >= length ? reused : pool.allocate(length);
+    const input = pool.takeInput(length, 1);
     source.copy(offset, length, input);
     // The text's last rows are left for a small final block.
     const tail = usualOverlap >> 2;
@@ -88,7 +86,7 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
   }
 
   function release(input: Buffer, outcome: Outcome<Result>): void {
-    if (input.length <= 4 * tuning.blockBytes) spare.push(input);
+    if (input.length <= 4 * tuning.blockBytes) pool.returnInput(input);
     if ("lines" in outcome) pool.recycle(outcome.lines);
   }
 

@@ -39,7 +39,6 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
   const keyBytes = columns.reduce((sum, { name }) => sum + name.length + 12, 0);
   const pool = new Pool(EXPANSION * input.size >= tuning.threadedBytes ? tuning.threads : 0, 1);
   const queue: Queued[] = [];
-  const spare: Buffer[] = [];
 
   async function* drain(keep: number): AsyncGenerator<Block> {
     while (queue.length > keep) {
@@ -51,7 +50,7 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
         const rest = { ...job, from: result.reached };
         queue.unshift({ job: rest, input: bytes, endsGroup, outcome: pool.run(setup, rest, bytes) });
       } else if (endsGroup) {
-        spare.push(bytes);
+        pool.returnInput(bytes);
       }
       const origin: Block["origin"] = (index) => sinkOrigin(lines, result.origins, index);
       yield { lines, count: result.count, rejects: result.rejects, bookmark: job.rowsBefore + job.from, origin };
@@ -67,8 +66,7 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
       rowsAfter += rows;
       if (rows === 0 || rowsAfter <= firstRow) continue;
       const { chunks, ranges, packedBytes, plainBytes } = layOut(group, paths, ids, input.size);
-      const reused = spare.pop();
-      const bytes = reused && reused.length >= packedBytes ? reused : pool.allocate(Math.ceil(1.25 * packedBytes));
+      const bytes = pool.takeInput(packedBytes);
       let filled = 0;
       for (const [start, end] of ranges)
         for await (const part of input.bytes(start, end)) {
