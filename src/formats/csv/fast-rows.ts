@@ -1,8 +1,7 @@
-import { readFileSync } from "node:fs";
 import { copyInto } from "../../schema/chunks.js";
 import { LF } from "../ascii.js";
-import { builtFile } from "../built-file.js";
 import { foldName } from "../drift.js";
+import { growTo, loadKernel } from "../kernel.js";
 import type { Output } from "../parallel/output.js";
 import { MAX_BLOCK_OUTPUT, type TextJob } from "../parallel/text-blocks.js";
 import { type CellWriter, cellWriter } from "../values/cells.js";
@@ -38,26 +37,21 @@ interface Column {
 const MAX_OVERHANG = 64 * 1024;
 /** Output is fetched in pieces that stay in the processor's cache. */
 const PIECE_BYTES = 128 * 1024;
-const PAGE_BYTES = 64 * 1024;
 
 // A thread has one kernel. A block is converted without a pause, so tables take turns with it.
 let kernel: Kernel | undefined;
 let host: FastRows;
 
-function loadKernel(): Kernel {
-  const imports = {
-    host: {
-      writeCell: (column: number, start: number, end: number, out: number) => host.writeCell(column, start, end, out),
-      sampleCell: (column: number, start: number, end: number, counter: number) =>
-        host.sampleCell(column, start, end, counter),
-      opensTop: (start: number, end: number) => host.opensTop(start, end),
-      joinsRows: (start: number, end: number) => host.joinsRows(start, end),
-      keepRow: (start: number, end: number, line: number) => host.keepRow(start, end, line),
-    },
-  };
-  const module = new WebAssembly.Module(readFileSync(builtFile("wasm/rows.wasm")));
-  return new WebAssembly.Instance(module, imports).exports as unknown as Kernel;
-}
+const IMPORTS = {
+  host: {
+    writeCell: (column: number, start: number, end: number, out: number) => host.writeCell(column, start, end, out),
+    sampleCell: (column: number, start: number, end: number, counter: number) =>
+      host.sampleCell(column, start, end, counter),
+    opensTop: (start: number, end: number) => host.opensTop(start, end),
+    joinsRows: (start: number, end: number) => host.joinsRows(start, end),
+    keepRow: (start: number, end: number, line: number) => host.keepRow(start, end, line),
+  },
+};
 
 /**
  * The fast path. Its kernel copies regular rows from CSV bytes into JSON bytes, with no string or object for a plain
@@ -99,11 +93,10 @@ export class FastRows {
     const { dialect, width } = this.layout;
     const length = Math.min(job.length, job.limit + MAX_OVERHANG);
     const [inputAt, outAt] = [image.length, image.length + length + 64];
-    kernel ??= loadKernel();
+    kernel ??= loadKernel("rows", IMPORTS) as Kernel;
     // eslint-disable-next-line @typescript-eslint/no-this-alias
     host = this;
-    const missing = outAt + PIECE_BYTES + rowOverhead + 6 * length - kernel.memory.buffer.byteLength;
-    if (missing > 0) kernel.memory.grow(Math.ceil(missing / PAGE_BYTES));
+    growTo(kernel.memory, outAt + PIECE_BYTES + rowOverhead + 6 * length);
     this.memory = Buffer.from(kernel.memory.buffer);
     image.copy(this.memory);
     this.memory[inputAt + copyInto(this.memory, inputAt, input.subarray(0, length))] = LF;

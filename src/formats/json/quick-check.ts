@@ -1,10 +1,8 @@
-import { readFileSync } from "node:fs";
 import { copyInto } from "../../schema/chunks.js";
-import { builtFile } from "../built-file.js";
+import { growTo, loadKernel } from "../kernel.js";
 
 export const [SPACED, NOT_ASCII, DOUBTFUL] = [1, 2, -1];
 
-const PAGE_BYTES = 64 * 1024;
 /** The kernel takes address 0 for a failure, and reads a little past the end. */
 const MARGIN = 64;
 
@@ -13,22 +11,14 @@ interface Kernel {
   check(start: number, end: number): number;
 }
 
-let module: WebAssembly.Module | undefined;
-
 /** Checks many small JSON texts in WebAssembly, several times faster than `JsonScanner`. */
 export class QuickCheck {
-  private readonly kernel: Kernel;
-
-  constructor() {
-    module ??= new WebAssembly.Module(readFileSync(builtFile("wasm/json.wasm")));
-    this.kernel = new WebAssembly.Instance(module).exports as unknown as Kernel;
-  }
+  private readonly kernel = loadKernel("json") as Kernel;
 
   /** A copy in the kernel's memory, good until the next call. */
   load(bytes: Buffer): Buffer {
     const { memory } = this.kernel;
-    const missing = bytes.length + 2 * MARGIN - memory.buffer.byteLength;
-    if (missing > 0) memory.grow(Math.ceil(missing / PAGE_BYTES));
+    growTo(memory, bytes.length + 2 * MARGIN);
     const copy = Buffer.from(memory.buffer, MARGIN, bytes.length);
     copyInto(copy, 0, bytes);
     return copy;

@@ -1,0 +1,17 @@
+import { readFileSync } from "node:fs";
+import { builtFile } from "./built-file.js";
+
+const PAGE_BYTES = 64 * 1024;
+const modules = new Map<string, WebAssembly.Module>();
+
+/** The exports of a new instance of a kernel from src/wasm/. A thread compiles each kernel once. */
+export function loadKernel(name: "json" | "rows", imports?: WebAssembly.Imports): unknown {
+  if (!modules.has(name)) modules.set(name, new WebAssembly.Module(readFileSync(builtFile(`wasm/${name}.wasm`))));
+  return new WebAssembly.Instance(modules.get(name)!, imports).exports;
+}
+
+/** Makes the memory at least this large. Growing it empties every earlier view of it. */
+export function growTo(memory: WebAssembly.Memory, bytes: number): void {
+  const missing = bytes - memory.buffer.byteLength;
+  if (missing > 0) memory.grow(Math.ceil(missing / PAGE_BYTES));
+}
