@@ -25,7 +25,8 @@ export function readJsonText(
 ): { value: unknown; faults: Fault[]; locate: Locate } {
   const errors: ParseError[] = [];
   const tree = parseTree(text, errors, { allowTrailingComma: true });
-  const value: unknown = tree && getNodeValue(tree);
+  // The parser's objects have no prototype, and to ajv such an object equals no record's. A clone has plain ones.
+  const value: unknown = tree && structuredClone(getNodeValue(tree));
   const lineAt = (offset: number): number => text.slice(0, offset).split(/\r\n?|\n/).length;
 
   const prepared = tree?.type === "object" ? prepare(value as Record<string, unknown>) : [];

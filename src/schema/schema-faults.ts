@@ -12,14 +12,19 @@ export function schemaChecker(schema: SchemaObject): (value: unknown) => Fault[]
     validateSchema: false,
     meta: false,
   }).compile(schema);
-  return (value) => (check(value) ? [] : check.errors!.flatMap(explain));
+  return (value) =>
+    check(value) ? [] : check.errors!.flatMap((error) => explain(error, keyPathOf(error.instancePath, value)));
 }
 
-function explain(error: ErrorObject): Fault[] {
-  const at: KeyPath = error.instancePath
-    .split("/")
-    .slice(1)
-    .map((key) => (/^\d+$/.test(key) ? Number(key) : key.replaceAll("~1", "/").replaceAll("~0", "~")));
+/** Only the value can tell an index from a key of digits, such as the column `2024`. */
+function keyPathOf(pointer: string, root: unknown): KeyPath {
+  const at: KeyPath = [];
+  for (const key of pointer.split("/").slice(1))
+    at.push(Array.isArray(valueAt(root, at)) ? Number(key) : key.replaceAll("~1", "/").replaceAll("~0", "~"));
+  return at;
+}
+
+function explain(error: ErrorObject, at: KeyPath): Fault[] {
   const schema = error.parentSchema as SchemaObject;
   const properties = (schema.properties ?? {}) as Record<string, SchemaObject>;
   const params = error.params as Record<string, string>;
@@ -54,7 +59,11 @@ function explain(error: ErrorObject): Fault[] {
 }
 
 function wrongChoice(at: KeyPath, given: unknown, known: string[]): Fault {
-  return { at, message: `cannot be ${JSON.stringify(given)}`, hint: choose(String(given), known) };
+  return {
+    at,
+    message: `cannot be ${JSON.stringify(given)}`,
+    hint: choose(typeof given === "string" ? given : "", known),
+  };
 }
 
 function choose(given: string, known: string[]): string {
