@@ -8,20 +8,23 @@ const SETTING = "HARVESTER_ELASTICSEARCH_URL";
 
 /** Without the product check and the vendor's media types, the client speaks to OpenSearch and to any recent Elasticsearch. */
 class PlainTransport extends Transport {
+  signal?: AbortSignal;
+
   constructor(options: ConstructorParameters<typeof Transport>[0]) {
     super({ ...options, productCheck: undefined, vendoredHeaders: undefined });
   }
 
   /** The client takes an empty reply for a success, and a server that is going down may give one. */
-  override async request(...call: Parameters<Transport["request"]>): Promise<never> {
-    const reply = await super.request(...call);
+  override async request(...[params, options]: Parameters<Transport["request"]>): Promise<never> {
+    const reply = await super.request(params, { ...options, signal: this.signal });
     if (typeof reply !== "object") throw incomplete();
     return reply as never;
   }
 }
 
-export function openElasticsearch({ url, apiKey, caFile }: SearchSettings): Client {
-  return new Client({
+/** The signal ends the requests that are under way, which `close` would wait for. */
+export function openElasticsearch({ url, apiKey, caFile }: SearchSettings, signal: AbortSignal): Client {
+  const client = new Client({
     node: url,
     auth: apiKey === undefined ? undefined : { apiKey },
     tls: caFile === undefined ? undefined : { ca: readFileSync(caFile) },
@@ -30,6 +33,8 @@ export function openElasticsearch({ url, apiKey, caFile }: SearchSettings): Clie
     requestTimeout: 120_000,
     maxRetries: 0,
   });
+  (client.transport as PlainTransport).signal = signal;
+  return client;
 }
 
 export function incomplete(): Outage {

@@ -1,4 +1,4 @@
-import { type Clock, sleepUntil } from "../schema/clock.js";
+import { type Clock, sleepUntil, unlessCancelled } from "../schema/clock.js";
 import type { Waiting } from "../schema/events.js";
 import { HarvesterError } from "../schema/problem.js";
 
@@ -28,7 +28,7 @@ const MAX_PAUSE_MS = 5000;
 export async function patiently<T>({ clock, signal, waitMs, onWait }: Patience, action: () => Promise<T>): Promise<T> {
   for (let [attempt, since] = [0, Infinity]; ; attempt++) {
     try {
-      return await action();
+      return await unlessCancelled(signal, action());
     } catch (error) {
       const now = clock.now().getTime();
       since = Math.min(since, now);

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { once } from "node:events";
+import { addAbortListener, once } from "node:events";
 import { promisify } from "node:util";
 import ssh2, { type FileEntryWithStats, type ServerHostKeyAlgorithm, type SFTPWrapper, type Stats } from "ssh2";
 import type { HostRule } from "../schema/addresses.js";
@@ -30,7 +30,7 @@ export class Sftp {
     private readonly closed: Promise<never>,
   ) {}
 
-  static async connect({ hostKey, ...login }: SftpLogin, allowHosts?: HostRule[]): Promise<Sftp> {
+  static async connect({ hostKey, ...login }: SftpLogin, signal: AbortSignal, allowHosts?: HostRule[]): Promise<Sftp> {
     const where = `${login.host}:${login.port}`;
     const [, type, key] = /((?:ssh|ecdsa)-\S+) +([A-Za-z0-9+/=]+)/.exec(hostKey) ?? [];
     const expected = key ? fingerprintOf(Buffer.from(key, "base64")) : /SHA256:[\w+/]+/.exec(hostKey)![0];
@@ -41,12 +41,14 @@ export class Sftp {
     const closed = new Promise<never>((_, reject) =>
       client.on("error", reject).on("close", () => reject(new Error("the connection was closed"))),
     );
-    closed.catch(() => undefined);
+    const cancel = addAbortListener(signal, () => client.destroy());
+    closed.catch(() => cancel[Symbol.dispose]());
     try {
       const hostVerifier = (offered: Buffer): boolean => (shown = fingerprintOf(offered)) === expected;
       const host = allowHosts
         ? (await permittedAddresses(login, allowHosts)).sort((a, b) => a.family - b.family)[0]!.address
         : login.host;
+      signal.throwIfAborted();
       client.connect({
         ...login,
         host,
@@ -54,10 +56,14 @@ export class Sftp {
         algorithms: serverHostKey && { serverHostKey },
         keepaliveInterval: 15_000,
       });
+      // Each small request would otherwise wait for the acknowledgement of the last.
+      client.setNoDelay(true);
       await Promise.race([once(client, "ready"), closed]);
       return new Sftp(client, await Promise.race([promisify(client.sftp.bind(client))(), closed]), where, closed);
     } catch (error) {
       client.destroy();
+      cancel[Symbol.dispose]();
+      signal.throwIfAborted();
       if (error instanceof AddressRefused) throw error;
       if ((shown && shown !== expected) || messageOf(error).includes("no matching host key")) {
         const message = `${where} shows ${shown ? `the host key ${shown}` : `no host key of the type ${type}`}, which is not source.host_key`;

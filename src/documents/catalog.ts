@@ -1,5 +1,6 @@
 import type { AnyBulkWriteOperation, Collection, Filter, MongoClient } from "mongodb";
 import { mongoFailure, openMongo } from "../clients/mongo.js";
+import { GRACE_MS, within } from "../schema/clock.js";
 import type { StateChange } from "../schema/documents.js";
 import type { DocumentRecord, WorkflowVersion } from "./record.js";
 
@@ -9,6 +10,12 @@ export type Target = "rabbitmq" | "kafka";
 export interface StoredChange extends StateChange {
   _id: string;
   unsent: Target[];
+}
+
+/** A claim in a pipeline's log. */
+export interface Claim {
+  number: number;
+  run_id: string;
 }
 
 const WITHOUT_TEXT = {
@@ -26,6 +33,7 @@ export class Catalog {
   private readonly client: MongoClient;
   private readonly files: Collection<DocumentRecord>;
   private readonly states: Collection<StoredChange>;
+  private readonly claims: Collection<Claim & { _id: string }>;
 
   /** `attempt` runs each call, and may wait out an outage. */
   constructor(
@@ -36,6 +44,7 @@ export class Catalog {
     const db = this.client.db(/^[^/]*\/\/[^/]*\/[^?]/.test(url) ? undefined : "harvester");
     this.files = db.collection("processed_files");
     this.states = db.collection("file_states");
+    this.claims = db.collection("pipeline_claims");
   }
 
   prepare(): Promise<unknown> {
@@ -55,6 +64,15 @@ export class Catalog {
         { key: { document_id: 1 } },
       ]);
     });
+  }
+
+  /** Of the run that last worked on the pipeline's records. */
+  lastClaim(pipeline: string): Promise<Claim | null> {
+    return this.call(() => this.claims.findOne({ _id: pipeline }));
+  }
+
+  async recordClaim(pipeline: string, claim: Claim): Promise<void> {
+    await this.call(() => this.claims.updateOne({ _id: pipeline }, { $set: claim }, { upsert: true }));
   }
 
   get(filter: Filter<DocumentRecord>): Promise<DocumentRecord | null> {
@@ -198,9 +216,10 @@ export class Catalog {
     );
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
     this.isClosed = true;
-    return this.client.close();
+    // The driver takes leave of the server, which may be silent.
+    await within(GRACE_MS, this.client.close()).catch(() => undefined);
   }
 
   private async write(operations: AnyBulkWriteOperation<DocumentRecord>[]): Promise<void> {

@@ -1,5 +1,7 @@
+import type { Filter } from "mongodb";
 import pMap from "p-map";
 import { type Patience, patiently } from "../clients/outage.js";
+import { unlessCancelled } from "../schema/clock.js";
 import type { Documents } from "../schema/documents.js";
 import type { OfRun } from "../schema/events.js";
 import { MIB } from "../schema/limits.js";
@@ -12,6 +14,7 @@ import { Announcer, type Audience } from "./announcer.js";
 import { Catalog } from "./catalog.js";
 import { fillIndex, indexRecords } from "./indexer.js";
 import { keeperOf, type KeeperParts, twinOf } from "./keeper.js";
+import { checkOwnRecords } from "./ownership.js";
 import { checkQueues, keepPlan, keptPlan, type Plan, planOf } from "./plan.js";
 import { DocumentReader } from "./reader.js";
 import type { DocumentRecord } from "./record.js";
@@ -32,6 +35,8 @@ export interface Original {
 
 interface FollowerOptions {
   run: OfRun;
+  /** The number of the run's claim in the log. */
+  claim: number;
   audience: Audience;
   documents: Documents;
   settings: Settings;
@@ -53,7 +58,7 @@ const INDEX_EVERY_MS = 2000;
  * so it does not matter what crashed before, or when.
  */
 export class DocumentFollower {
-  readonly catalog: Catalog;
+  private readonly catalog: Catalog;
   private readonly index: SearchIndex;
   private readonly toolbox: Toolbox;
   private readonly runner: WorkflowRunner;
@@ -104,7 +109,7 @@ export class DocumentFollower {
   /** Ends when each original is searchable or has a reason, and all else is gone. `shouldPause` ends it sooner. */
   async follow(originals: Original[], shouldPause: () => boolean): Promise<void> {
     const { catalog, options } = this;
-    await (this.prepared ??= catalog.prepare());
+    await this.takeRecords();
     const known = await catalog.roots(options.run.pipeline);
     const live = new Set(originals.map(({ id }) => id));
     // A displaced run's view of the log is old, and would take new documents for deleted ones.
@@ -134,15 +139,33 @@ export class DocumentFollower {
     await this.indexDue();
   }
 
+  /** Has the uploads that hold these documents read again. */
+  async reopen(which: Filter<DocumentRecord>): Promise<void> {
+    await this.takeRecords();
+    await this.catalog.reopen({ ...which, pipeline: this.options.run.pipeline });
+  }
+
+  /** Makes the pipeline's records follow this store, whichever they followed before. */
+  adopt(): Promise<void> {
+    const { run, claim } = this.options;
+    return this.catalog.recordClaim(run.pipeline, { number: claim, run_id: run.run_id });
+  }
+
   announce(): Promise<Notice[]> {
-    return this.announcer.flush();
+    return unlessCancelled(this.options.patience.signal, this.announcer.flush());
   }
 
   async close(): Promise<void> {
     this.stopping.abort();
     await this.indexing?.catch(() => undefined);
-    await this.announcer.close();
+    await unlessCancelled(this.options.patience.signal, this.announcer.close()).catch(() => undefined);
     await Promise.all([this.toolbox.close(), this.catalog.close(), this.index.close()]);
+  }
+
+  private async takeRecords(): Promise<void> {
+    await (this.prepared ??= this.catalog.prepare());
+    await checkOwnRecords(this.catalog, this.options.store, this.options.run.pipeline);
+    await this.adopt();
   }
 
   private async read(original: Original, record: DocumentRecord, plan: Plan): Promise<void> {

@@ -20,6 +20,7 @@ export const MAX_ENTRY_BYTES = 90 * MIB;
 
 /** Searches go to one alias. Writes go to every index under another, which during a rebuild is two. */
 export class SearchIndex {
+  private readonly closing = new AbortController();
   private readonly client: Client;
   private readonly alias: string;
   private readonly targets: string;
@@ -28,7 +29,7 @@ export class SearchIndex {
     settings: SearchSettings,
     private readonly attempt: <T>(action: () => Promise<T>) => Promise<T> = (action) => action(),
   ) {
-    this.client = openElasticsearch(settings);
+    this.client = openElasticsearch(settings, this.closing.signal);
     [this.alias, this.targets] = [settings.index, `${settings.index}-targets`];
   }
 
@@ -131,6 +132,7 @@ export class SearchIndex {
   }
 
   close(): Promise<void> {
+    this.closing.abort();
     return this.client.close();
   }
 

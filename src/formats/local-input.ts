@@ -1,11 +1,11 @@
 import { createReadStream, createWriteStream } from "node:fs";
-import { mkdtemp, rm, stat } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { basename, join } from "node:path";
+import { stat } from "node:fs/promises";
+import { basename } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { MIB } from "../schema/limits.js";
 import type { Content } from "./content.js";
 import type { Input } from "./reading.js";
+import { withScratchPath } from "./scratch-file.js";
 
 export async function localInput(path: string): Promise<Input> {
   const { size } = await stat(path);
@@ -16,12 +16,9 @@ export async function localInput(path: string): Promise<Input> {
 }
 
 /** Runs `read` on a temporary copy, for content that must be read by range and cannot be. */
-export async function* viaLocalCopy<T>(content: Content, read: (input: Input) => AsyncIterable<T>): AsyncGenerator<T> {
-  const folder = await mkdtemp(join(tmpdir(), "harvester-"));
-  try {
-    await pipeline(content.chunks(), createWriteStream(join(folder, "content")));
-    yield* read(await localInput(join(folder, "content")));
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+export function viaLocalCopy<T>(content: Content, read: (input: Input) => AsyncIterable<T>): AsyncGenerator<T> {
+  return withScratchPath(async function* (path) {
+    await pipeline(content.chunks(), createWriteStream(path));
+    yield* read(await localInput(path));
+  });
 }

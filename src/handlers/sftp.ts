@@ -1,12 +1,11 @@
-import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join, posix } from "node:path";
+import { posix } from "node:path";
 import type { Stats } from "ssh2";
 import { Secrets } from "../clients/secrets.js";
 import { Sftp, type SftpLogin } from "../clients/sftp.js";
 import { sha256Of } from "../formats/content.js";
 import { localInput } from "../formats/local-input.js";
 import { readRecords } from "../formats/read.js";
+import { withScratchPath } from "../formats/scratch-file.js";
 import { globOf, type Matcher } from "../schema/linear-regex.js";
 import { HarvesterError, StoreError, toProblem } from "../schema/problem.js";
 import { DEFAULT_SETTLE, type SftpSource } from "../schema/sftp-source.js";
@@ -34,7 +33,7 @@ export async function* sftpFiles(context: HandlerContext): AsyncGenerator<Unit> 
   for await (const _tick of isPolling ? ticks(source, context, "the folder was not read") : [0]) {
     let sftp: Sftp | undefined;
     try {
-      sftp = await Sftp.connect(login, context.settings.trust?.allowHosts);
+      sftp = await Sftp.connect(login, context.signal, context.settings.trust?.allowHosts);
       yield* new Visit(sftp, source, context, tried).run();
     } catch (error) {
       if (!isPolling || error instanceof StoreError || context.signal.aborted) throw error;
@@ -86,8 +85,9 @@ class Visit {
     if (due.length > 0) await context.clock.sleep(millisecondsOf(source.settle ?? DEFAULT_SETTLE), context.signal);
     for (const file of due) {
       try {
-        yield* this.fetch(file);
+        yield* withScratchPath((copy) => this.fetch(file, copy));
       } catch (error) {
+        context.signal.throwIfAborted();
         // One file that cannot be read holds up no other, unless it is the connection that has failed.
         if (
           !(error instanceof HarvesterError) ||
@@ -112,36 +112,30 @@ class Visit {
     return (this.source.after ?? "keep") !== "keep";
   }
 
-  private async *fetch(file: Remote): AsyncGenerator<Unit> {
+  private async *fetch(file: Remote, copy: string): AsyncGenerator<Unit> {
     if (file.name.includes("\ufffd") && !(await this.sftp.stat(this.pathOf(file)))) {
       throw new HarvesterError("NAME_INVALID", "its name is not UTF-8", "Rename it on the server.");
     }
-    const folder = await mkdtemp(join(tmpdir(), "harvester-"));
-    try {
-      const copy = join(folder, "copy");
-      const isAtRest =
-        (await this.isUnchanged(file)) &&
-        (await this.sftp.download(this.pathOf(file), copy).then(() => this.isUnchanged(file)));
-      if (!isAtRest)
-        return this.context.notify({
-          code: "FILE_STILL_WRITTEN",
-          message: `${file.name} is still changing, and is left for later.`,
-          source: file.name,
-        });
-      const local = await localInput(copy);
-      const content = await sha256Of(local.bytes());
-      const input = { ...local, name: this.nameFor(file, content) };
-      this.tried.set(file.name, file.version);
-      this.fetched.set(file, input.name);
-      yield {
-        ...{ name: input.name, version: file.version, modifiedAt: file.modifiedAt, input },
-        content: () => Promise.resolve(content),
-        records: (reading) => readRecords(input, reading),
-        progress: () => ({ bytes_done: input.size }),
-      };
-    } finally {
-      await rm(folder, { recursive: true, force: true });
-    }
+    const isAtRest =
+      (await this.isUnchanged(file)) &&
+      (await this.sftp.download(this.pathOf(file), copy).then(() => this.isUnchanged(file)));
+    if (!isAtRest)
+      return this.context.notify({
+        code: "FILE_STILL_WRITTEN",
+        message: `${file.name} is still changing, and is left for later.`,
+        source: file.name,
+      });
+    const local = await localInput(copy);
+    const content = await sha256Of(local.bytes());
+    const input = { ...local, name: this.nameFor(file, content) };
+    this.tried.set(file.name, file.version);
+    this.fetched.set(file, input.name);
+    yield {
+      ...{ name: input.name, version: file.version, modifiedAt: file.modifiedAt, input },
+      content: () => Promise.resolve(content),
+      records: (reading) => readRecords(input, reading),
+      progress: () => ({ bytes_done: input.size }),
+    };
   }
 
   private async list(below: string): Promise<Remote[]> {

@@ -24,3 +24,20 @@ export function within<T>(ms: number, promise: Promise<T>): Promise<T> {
     promise.then(resolve, reject).finally(() => clearTimeout(timer));
   });
 }
+
+/** Long enough for a server that is well to answer, so that what it has done is counted. */
+export const GRACE_MS = 1000;
+
+/** Stops waiting a moment after the signal aborts, so that a silent server cannot hold up a cancel. */
+export function unlessCancelled<T>(signal: AbortSignal, promise: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    let timer: NodeJS.Timeout | undefined;
+    const giveUp = (): void => void (timer = setTimeout(() => reject(signal.reason as Error), GRACE_MS));
+    if (signal.aborted) giveUp();
+    else signal.addEventListener("abort", giveUp);
+    promise.then(resolve, reject).finally(() => {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", giveUp);
+    });
+  });
+}

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { verify } from "../../src/run/verify.js";
 import { apiWorld, idsOf, reply, rows } from "../support/api.js";
 import { start } from "../support/cli.js";
-import { gatedStore } from "../support/faults.js";
+import { crashAtEveryWrite } from "../support/faults.js";
 import { codes, hoursLater, onBothStores } from "../support/world.js";
 
 /** The links repeat the key, as many APIs do. */
@@ -62,7 +62,7 @@ onBothStores("a long walk", (kind) => {
   });
 
   test("has every record once, whichever write a crash comes at", async () => {
-    for (let crashAt = 0, crashed = true; crashed; crashAt++) {
+    await crashAtEveryWrite(async (dyingStore) => {
       const world = await apiWorld((request) => pageOf(request, world.requests.length === 1 ? 1 : 23), { kind });
       const source = {
         ...SOURCE,
@@ -70,16 +70,11 @@ onBothStores("a long walk", (kind) => {
         incremental: { cursor_path: "id", param: "since", lookback: 5 },
       };
       await world.run(source);
-      let writes = 0;
-      crashed = false;
-      const store = gatedStore(world.settings, (step) => {
-        if (!step.includes("lease") && writes++ >= crashAt && (crashed = true)) throw new Error("crash");
-      });
-      await world.run(source, {}, { store });
+      await world.run(source, {}, { store: dyingStore(world) });
       expect((await world.run(source, {}, { clock: hoursLater(1) })).state).toBe("completed");
       expect(await world.ids()).toEqual(idsOf(rows(69)));
       expect((await verify(world.store, world.id)).problems).toEqual([]);
-    }
+    });
   });
 });
 

@@ -1,4 +1,5 @@
 import { execFile } from "node:child_process";
+import { cpSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { connect } from "amqplib";
@@ -12,9 +13,9 @@ import { Catalog } from "../../src/documents/catalog.js";
 import { leaveRequest } from "../../src/run/documents/requests.js";
 import { verify } from "../../src/run/verify.js";
 import { openStore } from "../../src/storage/open-store.js";
-import { start, until } from "../support/cli.js";
+import { harvester, start, until } from "../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld, zipOf } from "../support/documents.js";
-import { gatedStore, tcpProxy } from "../support/faults.js";
+import { crashAtEveryWrite, tcpProxy } from "../support/faults.js";
 import { codes, hoursLater, scratchFile, scratchFolder, serverSettings, withServers } from "../support/world.js";
 
 const ZIP = zipOf({ "1.txt": "first word", "2.txt": "second word" });
@@ -51,20 +52,15 @@ withServers([...DOCUMENT_SERVERS, "minio"], "deletes", () => {
   );
 
   test("hold, whichever write a crash comes at", async () => {
-    for (let crashAt = 0, crashed = true; crashed; crashAt += 2) {
+    await crashAtEveryWrite(async (dyingStore) => {
       const world = await documentWorld();
       await world.add({ "a.txt": "word" });
       await world.run();
       await leaveRequest(world.store, world.id, { type: "delete", name: "a.txt", commit: 2 });
-      let writes = 0;
-      crashed = false;
-      const store = gatedStore(world.settings, (step) => {
-        if (!step.includes("lease") && writes++ >= crashAt && (crashed = true)) throw new Error("crash");
-      });
-      await world.run({}, { store });
+      await world.run({}, { store: dyingStore(world) });
       await world.run({}, { clock: hoursLater(1) });
       expect(await traces(world)).toEqual([[], [], {}, {}]);
-    }
+    }, 2);
   });
 
   test("of a zip whose indexing is still queued leave nothing, and nothing comes back", async () => {
@@ -99,6 +95,28 @@ withServers([...DOCUMENT_SERVERS, "minio"], "deletes", () => {
       ["a.zip/3.txt"],
       ["a.zip", "a.zip/3.txt"],
     ]);
+  });
+});
+
+withServers(DOCUMENT_SERVERS, "a store that did not write the pipeline's documents", () => {
+  test.each(["new", "an older copy"])("is refused, if it is %s, until it adopts them", async (kind) => {
+    const world = await documentWorld();
+    const other = { ...world.env, HARVESTER_STORE: scratchFolder() };
+    await world.add({ "a.txt": "word" });
+    await world.run();
+    if (kind !== "new") cpSync(world.env.HARVESTER_STORE, other.HARVESTER_STORE, { recursive: true });
+    await world.add({ "b.txt": "word" });
+    await world.run();
+    const before = await world.records();
+
+    const refused = await harvester(["run", world.configFile(), scratchFile("c.txt", "word")], other);
+    expect([refused.status, refused.stdout + refused.stderr]).toEqual([1, expect.stringContaining("documents adopt")]);
+    expect((await harvester(["documents", "retry", world.id, "b.txt"], other)).status).toBe(1);
+    expect([await world.records(), (await world.run()).state]).toEqual([before, "completed"]);
+
+    expect((await harvester(["documents", "adopt", world.id], other)).status).toBe(0);
+    expect(await world.found("word")).toEqual(kind === "new" ? ["c.txt"] : ["a.txt", "c.txt"]);
+    expect(codes((await world.run()).errors)).toEqual(["DOCUMENTS_OF_ANOTHER_STORE"]);
   });
 });
 

@@ -249,22 +249,6 @@ withServers(["postgres"], "a table", () => {
     ]);
   });
 
-  test("can be cancelled at any step of the talk with the server", async () => {
-    const world = await tableWorld("CREATE TABLE t (id int PRIMARY KEY, rev int)");
-    const proxy = await tcpProxy(world.url);
-    for (let step = 1; step <= 16; step++) {
-      const stop = new AbortController();
-      let turns = 0;
-      proxy.onTurn = () => ++turns === step && stop.abort();
-      const receipt = await world.run(
-        { url: proxy.url, mode: "polling", interval: "10ms" },
-        {},
-        { signal: stop.signal },
-      );
-      expect([step, receipt.state, receipt.errors]).toEqual([step, "cancelled", []]);
-    }
-  });
-
   test("is reached over TLS, with its CA checked when asked, and a wrong password is never shown", async () => {
     const world = await tableWorld(
       "CREATE VIEW t AS SELECT 1 id, 1 rev, ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()",

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { harvester, until } from "../support/cli.js";
-import { gatedStore } from "../support/faults.js";
+import { crashAtEveryWrite, gatedStore } from "../support/faults.js";
 import { numbered, topicWorld, upTo } from "../support/kafka.js";
 import { codes, hoursLater, withServers } from "../support/world.js";
 
@@ -162,18 +162,13 @@ withServers(["kafka"], "offsets", () => {
   });
 
   test("a crash at any write, and more messages, leave each offset once", async () => {
-    for (let crashAt = 0, crashed = true; crashed; crashAt++) {
+    await crashAtEveryWrite(async (dyingStore) => {
       const world = await topicWorld();
       await world.produce(numbered(50));
-      let writes = 0;
-      crashed = false;
-      const store = gatedStore(world.settings, (step) => {
-        if (!step.includes("lease") && writes++ >= crashAt && (crashed = true)) throw new Error("crash");
-      });
-      await world.run({}, {}, { store });
+      await world.run({}, {}, { store: dyingStore(world) });
       await world.produce(numbered(30, 50));
       await world.run({}, {}, { clock: hoursLater(1) });
       expect(await world.numbers()).toEqual(upTo(80));
-    }
+    });
   });
 });

@@ -2,9 +2,8 @@ import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { retryRejects } from "../../src/run/retry.js";
 import { verify } from "../../src/run/verify.js";
-import { StoreError } from "../../src/schema/problem.js";
 import { harvester } from "../support/cli.js";
-import { gatedStore } from "../support/faults.js";
+import { crashAtEveryWrite } from "../support/faults.js";
 import { codes, hoursLater, newWorld, onBothStores } from "../support/world.js";
 
 const atLeast = (minimum) => ({ contract: { properties: { kwh: { type: "number", minimum } } } });
@@ -101,21 +100,16 @@ test("replacing a source retires its rejects and its retries' output", async () 
 
 onBothStores("a retry", (kind) => {
   test("adds each record once, whatever step it dies at", async () => {
-    for (let step = 0, died = true; died; step++) {
+    await crashAtEveryWrite(async (dyingStore) => {
       const world = await newWorld(kind);
       await world.upload("a.csv", readings(4, { 1: "-1", 2: "-9" }));
       await world.run(atLeast(0));
-      let steps = 0;
-      const store = gatedStore(world.settings, async () => {
-        if (steps++ >= step) throw new StoreError("CRASH", "the process is dead", "");
-      });
-      await retry(world, atLeast(-5), { store });
-      died = steps > step;
+      await retry(world, atLeast(-5), { store: dyingStore(world) });
 
       await retry(world, atLeast(-5), { clock: hoursLater(1) });
       expect((await world.lines()).map((line) => JSON.parse(line).kwh)).toEqual([1.5, 1.5, -1]);
       expect([(await world.rejects()).length, (await verify(world.store, world.id)).problems]).toEqual([1, []]);
-    }
+    });
   });
 });
 

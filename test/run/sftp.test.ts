@@ -1,50 +1,15 @@
 import { execFileSync } from "node:child_process";
-import { appendFileSync, existsSync, readdirSync, readFileSync, utimesSync } from "node:fs";
+import { appendFileSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
-import { runPipeline } from "../../src/index.js";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { systemClock } from "../../src/schema/clock.js";
 import { harvester, until } from "../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
-import { gatedStore, tcpProxy } from "../support/faults.js";
-import {
-  codes,
-  csvOf,
-  hoursLater,
-  newWorld,
-  scratchFile,
-  scratchFolder,
-  serverSettings,
-  withServers,
-} from "../support/world.js";
+import { crashAtEveryWrite, gatedStore, tcpProxy } from "../support/faults.js";
+import { sftpWorld } from "../support/sftp.js";
+import { codes, csvOf, hoursLater, scratchFolder, serverSettings, withServers } from "../support/world.js";
 
-const { TEST_SFTP_PORT, TEST_SFTP_USER, TEST_SFTP_KEYS = "" } = serverSettings;
-
-async function sftpWorld(base) {
-  const [world, directory] = [base ?? (await newWorld()), scratchFolder()];
-  const login = {
-    host: "127.0.0.1",
-    port: Number(TEST_SFTP_PORT),
-    username: TEST_SFTP_USER,
-    private_key: join(TEST_SFTP_KEYS, "user_key"),
-  };
-  const host_key = `[127.0.0.1]:22 ${readFileSync(join(TEST_SFTP_KEYS, "host_key.pub"))}`;
-  const config = (source, rest) => ({
-    id: world.id,
-    source: { type: "sftp", ...login, host_key, directory, format: "csv", settle: "10ms", ...source },
-    ...rest,
-  });
-  return {
-    ...world,
-    directory,
-    configFile: (source, rest) => scratchFile("config.json", config(source, rest)),
-    run: (source, options, rest) => runPipeline(config(source, rest), { settings: world.settings, ...options }),
-    put(name, content, day = 15) {
-      utimesSync(scratchFile(name, content, directory), new Date(), new Date(Date.UTC(2026, 5, day)));
-    },
-    outputs: async () => Object.keys(await world.harvest()),
-  };
-}
+const { TEST_SFTP_PORT, TEST_SFTP_KEYS } = serverSettings;
 
 withServers(["sftp"], "the sftp source", () => {
   test("takes each file once, an older newcomer too, and a changed one again", async () => {
@@ -122,19 +87,27 @@ withServers(["sftp"], "the sftp source", () => {
     ]);
   });
 
+  test("has no name in TMPDIR for a file that it is reading, so a kill leaves nothing there", async () => {
+    const [world, folder] = [await sftpWorld(), scratchFolder()];
+    vi.stubEnv("TMPDIR", folder);
+    onTestFinished(() => vi.unstubAllEnvs());
+    world.put("a.csv", csvOf(2));
+    const seen = [];
+    const store = gatedStore(
+      world.settings,
+      (step) => step.startsWith("after stage") && seen.push(readdirSync(folder)),
+    );
+    expect([(await world.run({}, { store })).state, seen]).toEqual(["completed", [[]]]);
+  });
+
   test("deletes nothing that is not stored, whichever write a crash comes at", async () => {
-    for (let crashAt = 0, crashed = true; crashed; crashAt++) {
+    await crashAtEveryWrite(async (dyingStore) => {
       const world = await sftpWorld();
       world.put("a.csv", csvOf(2));
-      let writes = 0;
-      crashed = false;
-      const store = gatedStore(world.settings, (step) => {
-        if (!step.includes("lease") && writes++ >= crashAt && (crashed = true)) throw new Error("crash");
-      });
-      await world.run({ after: "delete" }, { store });
+      await world.run({ after: "delete" }, { store: dyingStore(world) });
       await world.run({ after: "delete" }, { clock: hoursLater(1) });
       expect([(await world.lines()).length, readdirSync(world.directory)]).toEqual([2, []]);
-    }
+    });
   });
 });
 

@@ -8,7 +8,7 @@ import { verify } from "../../src/run/verify.js";
 import { StoreError } from "../../src/schema/problem.js";
 import { BUCKET_NAME } from "../../src/schema/settings.js";
 import { harvester, SLOW_STORE, start, until } from "../support/cli.js";
-import { gatedStore } from "../support/faults.js";
+import { crashAtEveryWrite, gatedStore } from "../support/faults.js";
 import { codes, csvOf, hoursLater, newWorld, onBothStores, scratchFile, withServers } from "../support/world.js";
 
 const large = (part_size, source = {}, rest = {}) => ({
@@ -70,30 +70,28 @@ onBothStores("a very large file", (kind) => {
   });
 
   test("is there once after a crash at any step, and a reader never sees old and new parts together", async () => {
-    for (let step = 0, died = true; died; step += kind === "folder" ? 1 : 3) {
-      const world = await newWorld(kind);
-      await world.uploadLarge("a.csv", csvOf(60, "old"));
-      await world.run(large("1KB"));
-      await world.uploadLarge("a.csv", `${csvOf(90, "new")}1,2,3\n`);
-      let steps = 0;
-      const store = gatedStore(world.settings, async () => {
-        if (steps++ >= step) throw new StoreError("CRASH", "the process is dead", "");
-      });
-      await world.run(large("1KB"), { store });
-      died = steps > step;
-      expect(
-        new Set(
-          Object.values(await world.harvest())
-            .join()
-            .match(/old|new/g),
-        ).size,
-      ).toBeLessThan(2);
+    await crashAtEveryWrite(
+      async (dyingStore) => {
+        const world = await newWorld(kind);
+        await world.uploadLarge("a.csv", csvOf(60, "old"));
+        await world.run(large("1KB"));
+        await world.uploadLarge("a.csv", `${csvOf(90, "new")}1,2,3\n`);
+        await world.run(large("1KB"), { store: dyingStore(world) });
+        expect(
+          new Set(
+            Object.values(await world.harvest())
+              .join()
+              .match(/old|new/g),
+          ).size,
+        ).toBeLessThan(2);
 
-      await world.run(large("1KB"), { clock: hoursLater(1) });
-      expect([await ids(world), (await world.rejects()).length]).toEqual([numbers(90), 1]);
-      expect(Object.keys(await world.harvest())[0]).toBe("a.csv.g2.part-000001.jsonl");
-      await expectClean(world);
-    }
+        await world.run(large("1KB"), { clock: hoursLater(1) });
+        expect([await ids(world), (await world.rejects()).length]).toEqual([numbers(90), 1]);
+        expect(Object.keys(await world.harvest())[0]).toBe("a.csv.g2.part-000001.jsonl");
+        await expectClean(world);
+      },
+      kind === "folder" ? 1 : 3,
+    );
   });
 });
 

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer as createHttpServer, request } from "node:http";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { TcpProxy } from "../../scripts/faults/proxy.js";
 import { S3Client } from "../../src/clients/s3.js";
 import { FolderStore } from "../../src/storage/folder-store.js";
@@ -31,6 +31,22 @@ export function gatedStore({ store }, gate) {
   return new S3Store(gated(client));
 }
 
+/** Plays a case again and again, until it ends with no crash. The store that it is given dies one write later each time. */
+export async function crashAtEveryWrite(play, stride = 1) {
+  let crashAt = 0;
+  for (let crashed = true; crashed; crashAt += stride) {
+    let writes = 0;
+    await play(({ settings }) =>
+      gatedStore(settings, (step) => {
+        // The lease is renewed by a timer, so its writes have no place in the order.
+        if (step.includes("lease") ? writes > crashAt : writes++ >= crashAt) throw new Error("the process is dead");
+      }),
+    );
+    crashed = writes > crashAt;
+  }
+  expect(crashAt).toBeGreaterThan(4);
+}
+
 async function listen(server, url) {
   const sockets = new Set();
   server.on("connection", (socket) => sockets.add(socket));
@@ -44,8 +60,8 @@ async function listen(server, url) {
 }
 
 /** Forwards TCP to a test server, unless it is set `down`. */
-export async function tcpProxy(url) {
-  const proxy = await TcpProxy.open(Number(new URL(url).port));
+export async function tcpProxy(url, advertisesItself = false) {
+  const proxy = await TcpProxy.open(Number(new URL(url).port), advertisesItself);
   onTestFinished(() => proxy.close());
   return Object.assign(proxy, { url: Object.assign(new URL(url), { port: proxy.port }).href });
 }

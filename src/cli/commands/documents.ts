@@ -118,6 +118,10 @@ export function reprocess(id: string, options: Options): Promise<void> {
   return withStore((store, settings) => ask(requireId(id), { type: "reprocess" }, store, settings, options));
 }
 
+export function adopt(id: string, options: Options): Promise<void> {
+  return withStore((store, settings) => ask(requireId(id), { type: "adopt" }, store, settings, options));
+}
+
 /** A run that holds the pipeline does it. If there is none, this process makes one. */
 async function ask(
   id: string,

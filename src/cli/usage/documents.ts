@@ -22,7 +22,7 @@ export function addDocumentCommands(): void {
     .option("--json", "print JSON")
     .showHelpAfterError("(to exclude a word, quote the whole query, or put -- before it)");
 
-  const documents = program.command("documents").description("list, show, delete, retry or reprocess documents");
+  const documents = program.command("documents").description("list, show, delete or reread documents");
   const documentCommands = (): Promise<typeof Documents> => import("../commands/documents.js");
 
   command(
@@ -43,30 +43,36 @@ export function addDocumentCommands(): void {
     documents,
   ).option("--json", "print JSON");
 
-  for (const [name, action, description] of [
-    ["delete", "remove", "delete a file with its upload, members and index entries"],
-    ["retry", "retry", "read a document again, or all of a pipeline's that failed or are incomplete"],
+  for (const [usage, action, example, description] of [
+    [
+      "delete <id-or-pipeline> [name]",
+      "remove",
+      "delete archive report.pdf",
+      "delete a file with its upload, members and index entries",
+    ],
+    [
+      "retry <id-or-pipeline> [name]",
+      "retry",
+      "retry archive report.pdf",
+      "read a document again, or all of a pipeline's that failed or are incomplete",
+    ],
+    [
+      "reprocess <pipeline>",
+      "reprocess",
+      "reprocess archive",
+      "take the documents through the current version of the workflow",
+    ],
+    [
+      "adopt <pipeline>",
+      "adopt",
+      "adopt archive",
+      "make MongoDB follow this store, and delete the documents that it lacks",
+    ],
   ] as const) {
-    command(
-      `${name} <id-or-pipeline> [name]`,
-      description,
-      [`documents ${name} archive report.pdf`],
-      async () => (await documentCommands())[action],
-      documents,
-    )
+    command(usage, description, [`documents ${example}`], async () => (await documentCommands())[action], documents)
       .option("--config <file>", "the pipeline's config (default: the file of the last run)")
       .option("--json", "print the receipt");
   }
-
-  command(
-    "reprocess <pipeline>",
-    "take the documents through the current version of the workflow",
-    ["documents reprocess archive"],
-    async () => (await documentCommands()).reprocess,
-    documents,
-  )
-    .option("--config <file>", "the pipeline's config (default: the file of the last run)")
-    .option("--json", "print the receipt");
 
   command(
     "reindex",

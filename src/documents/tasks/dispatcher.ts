@@ -25,8 +25,12 @@ export class Dispatcher {
     private readonly signal: AbortSignal,
   ) {
     broker.onReply = (body) => {
-      const reply = JSON.parse(body.toString()) as TaskReply;
-      this.waiting.get(reply.task_id)?.(reply);
+      try {
+        const reply = JSON.parse(body.toString()) as TaskReply;
+        this.waiting.get(reply.task_id)?.(reply);
+      } catch {
+        // Anyone on the broker can send to the queue. What is no reply answers no task.
+      }
     };
   }
 

@@ -2,7 +2,7 @@ import { EventEmitter, once } from "node:events";
 import type { KafkaBrokers, Offsets } from "../../clients/kafka/brokers.js";
 import { type Batch, batchesOf } from "../../formats/messages/batches.js";
 import { MessageCursor } from "../../formats/messages/cursor.js";
-import { sleepUntil } from "../../schema/clock.js";
+import { sleepUntil, unlessCancelled } from "../../schema/clock.js";
 import { codeOf, messageOf, type Problem } from "../../schema/problem.js";
 import { UNIT_MS } from "../../schema/units.js";
 import type { Surroundings } from "../handler.js";
@@ -64,7 +64,7 @@ export class Consumer {
   async connect(): Promise<void> {
     for (let attempt = 1; ; attempt++) {
       try {
-        return await this.refresh();
+        return await unlessCancelled(this.around.signal, this.refresh());
       } catch (error) {
         if (attempt === STARTING_TRIES || !isPassing(error)) throw error;
         await this.around.clock.sleep(250 * attempt, this.around.signal);

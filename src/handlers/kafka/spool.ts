@@ -1,9 +1,8 @@
-import { randomUUID } from "node:crypto";
-import { type FileHandle, open, unlink } from "node:fs/promises";
+import type { FileHandle } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { type Slice, type SliceChunks, writeSlice } from "../../formats/messages/slices.js";
 import { Output } from "../../formats/parallel/output.js";
+import { openScratchFile } from "../../formats/scratch-file.js";
 import { copyInto } from "../../schema/chunks.js";
 import { MIB } from "../../schema/limits.js";
 import { HarvesterError, messageOf } from "../../schema/problem.js";
@@ -18,7 +17,7 @@ interface Chunk {
   memory?: Output;
 }
 
-/** Messages that wait for their file. All but the last few megabytes are on disk, in a file with no name that a crash cannot leave behind. */
+/** Messages that wait for their file. All but the last few megabytes are on disk. */
 export class Spool {
   /** The size of the messages, unpacked. */
   bytes = 0;
@@ -75,18 +74,11 @@ export class Spool {
 
   private async spill(chunk: Chunk): Promise<void> {
     const { position, size, memory } = chunk;
-    const file = await (this.file ??= namelessFile());
+    const file = await (this.file ??= openScratchFile());
     for (let at = 0; at < size;) at += (await file.write(memory!.bytes, at, size - at, position + at)).bytesWritten;
     this.spare.push(Object.assign(memory!, { length: 0 }));
     chunk.memory = undefined;
   }
-}
-
-async function namelessFile(): Promise<FileHandle> {
-  const path = join(tmpdir(), `harvester-${randomUUID()}`);
-  const file = await open(path, "wx+", 0o600);
-  await unlink(path);
-  return file;
 }
 
 function spoolError(reason: string): HarvesterError {

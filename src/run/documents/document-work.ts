@@ -36,6 +36,7 @@ export class DocumentWork {
     session.documents.counts = { searchable: 0, skipped: 0, failed: 0, deleted: 0 };
     this.follower = new DocumentFollower({
       ...{ run: { pipeline: config.id, run_id, correlation_id }, documents: config.documents!, settings, store },
+      claim: writer.run.number,
       audience: { broker, onEvent, kafka: settings.kafka },
       patience: { clock, signal, onWait, waitMs: settings.documents.outageWaitMs },
       checkOwner: () => writer.checkOwner(),
@@ -65,17 +66,18 @@ export class DocumentWork {
     const requests = await requestsFor(store, config.id);
     for (const request of requests.values()) if (request.type === "delete") await commitDelete(session, request);
     if (config.source.type !== "sftp") await removeDeletedUploads(session, config.id);
+    if ([...requests.values()].some(({ type }) => type === "adopt")) await this.follower.adopt();
     for (const [key, request] of requests) {
       if (request.type === "retry") {
         const which =
           request.name === undefined
             ? { $or: [{ file_state: "FAILED" as const }, { "warnings.0": { $exists: true } }] }
             : { file_name: request.name };
-        await this.follower.catalog.reopen({ pipeline: config.id, ...which });
+        await this.follower.reopen(which);
       }
       if (request.type === "reprocess") {
         const { digest } = await this.follower.currentPlan();
-        await this.follower.catalog.reopen({ pipeline: config.id, "workflow.digest": { $ne: digest } });
+        await this.follower.reopen({ "workflow.digest": { $ne: digest } });
       }
       this.followed = undefined;
       await store.remove(key);

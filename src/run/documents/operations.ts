@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import { KafkaBrokers } from "../../clients/kafka/brokers.js";
 import { batchesOf } from "../../formats/messages/batches.js";
 import { MessageCursor } from "../../formats/messages/cursor.js";
@@ -16,6 +17,7 @@ const OPERATIONS_TOPIC = "files-processed-operations";
 export async function takeOperations(kafka: KafkaSettings, id: string, session: Session): Promise<void> {
   const { store } = session;
   const brokers = new KafkaBrokers(kafka);
+  const cancel = addAbortListener(session.signal, () => brokers.close());
   const key = keys.follower(id, "operations");
   try {
     const stored = await getRecord<TopicPosition>(store, key);
@@ -43,6 +45,7 @@ export async function takeOperations(kafka: KafkaSettings, id: string, session: 
   } catch (error) {
     if (codeOf(error) !== "KAFKA_TOPIC_MISSING") throw error;
   } finally {
+    cancel[Symbol.dispose]();
     brokers.close();
   }
 }

@@ -14,7 +14,9 @@ export type Request =
   /** With no name, every document that has failed or is incomplete. */
   | { type: "retry"; name?: string }
   /** Every document that has gone through another version of the workflow. */
-  | { type: "reprocess" };
+  | { type: "reprocess" }
+  /** The records in MongoDB follow this store from now on. */
+  | { type: "adopt" };
 
 /** Undefined unless the log holds a file of this name, and with `sha256` this very content. */
 export function deleteRequestFor({ sources }: PipelineState, name: string, sha256?: string): Request | undefined {

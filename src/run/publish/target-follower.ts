@@ -1,4 +1,5 @@
 import { Alarm } from "../../schema/alarm.js";
+import { unlessCancelled } from "../../schema/clock.js";
 import { HarvesterError, messageOf, type Problem, StoreError } from "../../schema/problem.js";
 import { plural } from "../../schema/words.js";
 import { requireEntry } from "../../storage/commit-log.js";
@@ -43,7 +44,7 @@ export class TargetFollower {
     this.triesLeft = LAST_TRIES;
     this.alarm.ring();
     await this.running;
-    await this.outlet.close();
+    await unlessCancelled(this.session.signal, this.outlet.close()).catch(() => undefined);
     const backlog = this.session.writer.state.lifetime.written - this.position.passed;
     const why = this.failure ? `: ${messageOf(this.failure)}` : "";
     if (backlog > 0)
@@ -110,7 +111,7 @@ export class TargetFollower {
     }
     for await (const some of records) {
       signal.throwIfAborted();
-      const problems = await this.outlet.send(some);
+      const problems = await unlessCancelled(signal, this.outlet.send(some));
       const { passed, sent, rejected, last_rejected } = this.position;
       await this.save({
         ...placeAfter(some.at(-1)!.number),
