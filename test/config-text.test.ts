@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { validateConfigText } from "../src/schema/config-text.js";
 import { compileContract } from "../src/schema/contract.js";
+import { bytesOf } from "../src/schema/units.js";
 
 const read = (source, rest = {}) =>
   validateConfigText(
@@ -34,4 +35,8 @@ test.each(["2024", "007", "a/b~c"])("a fault in the column %s has its name and l
   expect(read({ columns: { [name]: { format: ["iso", 5] } } }).problems).toMatchObject([
     { path: `source.columns.${name}.format[1]`, line: 10 },
   ]);
+});
+
+test("a size with a fraction is exact", () => {
+  expect(["4.1MB", "1.005KB", "1.5KiB"].map(bytesOf)).toEqual([4_100_000, 1005, 1536]);
 });
