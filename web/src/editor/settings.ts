@@ -19,7 +19,7 @@ const is =
   (config: unknown): boolean =>
     values.includes(valueAt(config, at));
 const choice = (names: Record<string, string>): [string, string][] => Object.entries(names);
-const only = (when: Setting["when"], settings: Setting[]): Setting[] =>
+const shownWhen = (when: Setting["when"], settings: Setting[]): Setting[] =>
   settings.map((setting) => ({ ...setting, when }));
 
 const FOUND = "Automatic";
@@ -41,7 +41,7 @@ const recordsPath: Setting = {
 };
 const reading: Setting[] = [
   recordsPath,
-  ...only(is("source.format", "csv"), [
+  ...shownWhen(is("source.format", "csv"), [
     {
       at: "source.csv.delimiter",
       label: "Separator",
@@ -70,15 +70,15 @@ const auth: Setting[] = [
     }),
   },
   { at: "source.auth.token", label: "Token", placeholder: SECRET, when: is("source.auth.type", "bearer") },
-  ...only(is("source.auth.type", "api-key"), [
+  ...shownWhen(is("source.auth.type", "api-key"), [
     { at: "source.auth.value", label: "Key", placeholder: SECRET },
     { at: "source.auth.name", label: "Its header", placeholder: "X-API-Key" },
   ]),
-  ...only(is("source.auth.type", "basic"), [
+  ...shownWhen(is("source.auth.type", "basic"), [
     { at: "source.auth.username", label: "User" },
     { at: "source.auth.password", label: "Password", placeholder: SECRET },
   ]),
-  ...only(is("source.auth.type", "oauth2"), [
+  ...shownWhen(is("source.auth.type", "oauth2"), [
     { at: "source.auth.token_url", label: "Token URL" },
     { at: "source.auth.client_id", label: "Client id" },
     { at: "source.auth.client_secret", label: "Client secret", placeholder: SECRET },
@@ -96,19 +96,19 @@ const PAGINATIONS = {
 const pagedBy = (...types: string[]): Setting["when"] => is("source.pagination.type", ...types);
 const pagination: Setting[] = [
   { at: "source.pagination.type", label: "Next page", options: choice({ "": "None", ...PAGINATIONS }) },
-  ...only(pagedBy("page"), [{ at: "source.pagination.page_param", label: "Page parameter", placeholder: "page" }]),
-  ...only(pagedBy("offset"), [
+  ...shownWhen(pagedBy("page"), [{ at: "source.pagination.page_param", label: "Page parameter", placeholder: "page" }]),
+  ...shownWhen(pagedBy("offset"), [
     { at: "source.pagination.offset_param", label: "Offset parameter", placeholder: "offset" },
   ]),
-  ...only(pagedBy("page", "offset"), [{ at: "source.pagination.start", label: "Start at", holds: "number" }]),
-  ...only(pagedBy("cursor", "keyset"), [
+  ...shownWhen(pagedBy("page", "offset"), [{ at: "source.pagination.start", label: "Start at", holds: "number" }]),
+  ...shownWhen(pagedBy("cursor", "keyset"), [
     { at: "source.pagination.cursor_path", label: "Cursor path" },
     { at: "source.pagination.cursor_param", label: "Cursor parameter" },
   ]),
-  ...only(pagedBy("next-url"), [
+  ...shownWhen(pagedBy("next-url"), [
     { at: "source.pagination.next_path", label: "Address path", placeholder: "links.next" },
   ]),
-  ...only(pagedBy(...Object.keys(PAGINATIONS)), [
+  ...shownWhen(pagedBy(...Object.keys(PAGINATIONS)), [
     { at: "source.pagination.limit", label: "Page size", holds: "number" },
     { at: "source.pagination.limit_param", label: "Size parameter", placeholder: "limit" },
     { at: "source.pagination.total_path", label: "Total path", help: "A run checks its count against it." },
@@ -143,8 +143,11 @@ const endDate: Setting = {
 };
 const polling: Setting[] = [
   { at: "source.mode", label: "Each run", options: choice({ "": "Reads once", polling: "Keeps polling" }) },
-  ...only(is("source.mode", "polling"), [{ at: "source.interval", label: "Interval", placeholder: "1m" }, endDate]),
-  ...only(is("source.mode", undefined, "once"), schedule),
+  ...shownWhen(is("source.mode", "polling"), [
+    { at: "source.interval", label: "Interval", placeholder: "1m" },
+    endDate,
+  ]),
+  ...shownWhen(is("source.mode", undefined, "once"), schedule),
 ];
 
 const topic: Setting[] = [{ at: "source.topic", label: "Topic" }, format({ "": "JSON", xml: "XML" })];
@@ -155,7 +158,7 @@ const topicTiming: Setting[] = [
     options: choice({ "": "Keeps reading", "caught-up": "Ends when caught up" }),
   },
   { at: "source.start", label: "Start from", options: choice({ "": "The earliest", latest: "New messages" }) },
-  ...only(is("source.until", undefined), [
+  ...shownWhen(is("source.until", undefined), [
     {
       at: "source.processing",
       label: "Store within",
@@ -163,7 +166,7 @@ const topicTiming: Setting[] = [
     },
     endDate,
   ]),
-  ...only(is("source.until", "caught-up"), schedule),
+  ...shownWhen(is("source.until", "caught-up"), schedule),
 ];
 const brokers: Setting[] = [
   { at: "source.brokers", label: "Brokers", placeholder: "kafka.example.com:9093" },
@@ -173,7 +176,7 @@ const brokers: Setting[] = [
     label: "SASL",
     options: choice({ "": "None", plain: "PLAIN", "scram-sha-256": "SCRAM-SHA-256", "scram-sha-512": "SCRAM-SHA-512" }),
   },
-  ...only(
+  ...shownWhen(
     (config) => valueAt(config, "source.sasl.mechanism") !== undefined,
     [
       { at: "source.sasl.username", label: "User" },
