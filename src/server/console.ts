@@ -3,13 +3,15 @@ import { fileURLToPath } from "node:url";
 import fastifyStatic from "@fastify/static";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { builtFile } from "../formats/built-file.js";
+import { VIEWS } from "../schema/console-views.js";
 import type { ServiceSettings } from "../schema/service-settings.js";
 
-const VIEWS = /^\/((pipelines|runs|documents|search|workflows|new-pipeline|new-workflow|signed-in)(\/.*)?)?$/;
+const ROOTS = Object.values(VIEWS).map((address) => address.split("/")[1]);
+const VIEW = new RegExp(`^/((${ROOTS.join("|")})(/.*)?)?$`);
 
 /** The console routes its own views, so each of their addresses gets its one page. */
 export function isConsoleView({ method, url }: FastifyRequest): boolean {
-  return method === "GET" && VIEWS.test(url.split("?")[0]!);
+  return method === "GET" && VIEW.test(url.split("?")[0]!);
 }
 
 /** Serves the console's files, and returns what sends its page. */

@@ -1,5 +1,6 @@
 import { type ReactNode, useEffect } from "react";
 import { Link, Redirect, Route, Switch, useLocation } from "wouter";
+import { VIEWS } from "../../src/schema/console-views.js";
 import { followEvents } from "./api/events.js";
 import { DocumentPage } from "./documents/document-page.js";
 import { DocumentsPage } from "./documents/documents-page.js";
@@ -19,10 +20,10 @@ import { NewWorkflow, WorkflowPage } from "./workflows/workflow-page.js";
 import { WorkflowsPage } from "./workflows/workflows-page.js";
 
 const SECTIONS = [
-  { name: "Pipelines", href: "/pipelines", holds: /^\/(pipelines|runs|new-pipeline)/ },
-  { name: "Documents", href: "/documents", holds: /^\/documents/ },
-  { name: "Search", href: "/search", holds: /^\/search/ },
-  { name: "Workflows", href: "/workflows", holds: /^\/(new-)?workflow/ },
+  { name: "Pipelines", href: VIEWS.pipelines, holds: /^\/(pipelines|runs|new-pipeline)/ },
+  { name: "Documents", href: VIEWS.documents, holds: /^\/documents/ },
+  { name: "Search", href: VIEWS.search, holds: /^\/search/ },
+  { name: "Workflows", href: VIEWS.workflows, holds: /^\/(new-)?workflow/ },
 ];
 
 export function Shell({ identity }: { identity: Identity }): ReactNode {
@@ -35,7 +36,7 @@ export function Shell({ identity }: { identity: Identity }): ReactNode {
         Skip to the content
       </a>
       <header className="top">
-        <Link className="brand" href="/pipelines">
+        <Link className="brand" href={VIEWS.pipelines}>
           <img src={logo} alt="" width={26} height={26} /> Harvester
         </Link>
         <nav aria-label="Sections">
@@ -57,19 +58,19 @@ export function Shell({ identity }: { identity: Identity }): ReactNode {
         <SafetyNet key={location.split("/").slice(0, 3).join("/")}>
           <Switch>
             <Route path="/">
-              <Redirect to="/pipelines" replace />
+              <Redirect to={VIEWS.pipelines} replace />
             </Route>
-            <Route path="/pipelines" component={PipelinesPage} />
-            <Route path="/new-pipeline" component={NewPipeline} />
-            <Route path="/pipelines/:id/edit">{({ id }) => <EditPipeline key={id} id={id} />}</Route>
-            <Route path="/pipelines/:id/:tab?">{({ id, tab }) => <PipelinePage key={id} id={id} tab={tab} />}</Route>
-            <Route path="/runs/:id">{({ id }) => <RunPage key={id} id={id} />}</Route>
-            <Route path="/documents" component={DocumentsPage} />
-            <Route path="/documents/:id">{({ id }) => <DocumentPage key={id} id={id} />}</Route>
-            <Route path="/search" component={SearchPage} />
-            <Route path="/workflows" component={WorkflowsPage} />
-            <Route path="/new-workflow" component={NewWorkflow} />
-            <Route path="/workflows/:name">{({ name }) => <WorkflowPage key={name} name={name} />}</Route>
+            <Route path={VIEWS.pipelines} component={PipelinesPage} />
+            <Route path={VIEWS.newPipeline} component={NewPipeline} />
+            <Route path={VIEWS.editPipeline}>{({ id }) => <EditPipeline key={id} id={id} />}</Route>
+            <Route path={VIEWS.pipeline}>{({ id, tab }) => <PipelinePage key={id} id={id} tab={tab} />}</Route>
+            <Route path={VIEWS.run}>{({ id }) => <RunPage key={id} id={id} />}</Route>
+            <Route path={VIEWS.documents} component={DocumentsPage} />
+            <Route path={VIEWS.document}>{({ id }) => <DocumentPage key={id} id={id} />}</Route>
+            <Route path={VIEWS.search} component={SearchPage} />
+            <Route path={VIEWS.workflows} component={WorkflowsPage} />
+            <Route path={VIEWS.newWorkflow} component={NewWorkflow} />
+            <Route path={VIEWS.workflow}>{({ name }) => <WorkflowPage key={name} name={name} />}</Route>
             <Route component={NoSuchPage} />
           </Switch>
         </SafetyNet>

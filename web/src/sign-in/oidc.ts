@@ -1,9 +1,9 @@
 import { ErrorResponse, UserManager } from "oidc-client-ts";
+import { VIEWS } from "../../../src/schema/console-views.js";
 import { ApiError, unreachable } from "../api/client.js";
 import type { SignOn } from "../api/types.js";
 import type { Identity } from "./identity.js";
 
-const CALLBACK = "/signed-in";
 const RENEW_SECONDS_BEFORE = 20;
 
 /** The authorization code flow, with PKCE. */
@@ -12,7 +12,7 @@ export async function oidcIdentity({ issuer, client_id, scope }: NonNullable<Sig
     authority: issuer,
     client_id,
     scope,
-    redirect_uri: location.origin + CALLBACK,
+    redirect_uri: location.origin + VIEWS.signedIn,
     post_logout_redirect_uri: `${location.origin}/`,
     // Its timer would renew in a frame, which the Content-Security-Policy forbids.
     automaticSilentRenew: false,
@@ -23,7 +23,7 @@ export async function oidcIdentity({ issuer, client_id, scope }: NonNullable<Sig
       `Try again. Its client ${client_id} must be public, and allow ${location.origin} as a web origin and for redirects.`,
     );
   let failure: Error | undefined;
-  if (location.pathname === CALLBACK) {
+  if (location.pathname === VIEWS.signedIn) {
     const user = await manager.signinRedirectCallback().catch((error: Error) => void (failure = failed(error)));
     history.replaceState(null, "", (user?.state as string | undefined) ?? "/");
   }
