@@ -1,4 +1,5 @@
 import { applyEdits, modify, parse, type ParseError } from "jsonc-parser";
+import { valueAt } from "../../../src/schema/fault.js";
 import type { Config } from "../api/types.js";
 
 // The JSON text is the editor's one state. The form changes it in place, so comments and keys that it does not know stay.
@@ -12,17 +13,18 @@ export function readConfig(text: string): Partial<Config> | undefined {
   return errors.length === 0 && isObject(value) ? value : undefined;
 }
 
-export function valueAt(config: unknown, at: string): unknown {
-  return at.split(".").reduce((value, key) => (isObject(value) ? value[key] : undefined), config);
+/** `at` is a key with dots, as in `source.url`. */
+export function valueIn(config: unknown, at: string): unknown {
+  return valueAt(config, at.split("."));
 }
 
 /** Undefined removes the key, and an object that this leaves empty. */
 export function withValue(text: string, at: string, value: unknown): string {
   const config = readConfig(text);
-  if (!config || (value === undefined && valueAt(config, at) === undefined)) return text;
+  if (!config || (value === undefined && valueIn(config, at) === undefined)) return text;
   const keys = at.split(".");
   const parentAt = keys.slice(0, -1).join(".");
-  const parent = parentAt ? valueAt(config, parentAt) : config;
+  const parent = parentAt ? valueIn(config, parentAt) : config;
   if (!isObject(parent)) return withValue(text, parentAt, { [keys.at(-1)!]: value });
   if (value === undefined && Object.keys(parent).length === 1 && parentAt && parentAt !== "documents")
     return withValue(text, parentAt, undefined);

@@ -8,7 +8,7 @@ import { size } from "../ui/format.js";
 import { JsonEditor } from "../ui/json-editor.js";
 import { Section } from "../ui/page.js";
 import { Empty, Failure, Loading, NeedsSettings, Remarks } from "../ui/states.js";
-import { valueAt, withValue } from "./config-text.js";
+import { valueIn, withValue } from "./config-text.js";
 import { SampleView } from "./sample-view.js";
 import { faultAt, type FormState, SettingFields } from "./setting-fields.js";
 import { SETTINGS } from "./settings.js";
@@ -29,7 +29,7 @@ export function PipelineEditor({ firstText, storedId }: { firstText: string; sto
     text,
     onChange: setText,
     // A field that the user has not come to yet is no mistake.
-    problems: problems.filter(({ path = "" }) => hasTried || (valueAt(config, path.split("[")[0]!) ?? "") !== ""),
+    problems: problems.filter(({ path = "" }) => hasTried || (valueIn(config, path.split("[")[0]!) ?? "") !== ""),
   };
   const parts = { editor, form, isNew: !storedId };
   const groups = kind && lacking.length === 0 ? SETTINGS[kind] : {};
@@ -146,7 +146,7 @@ function RecordsPart({ editor, form, isNew }: PartProps): ReactNode {
   const { text, setText, config = {}, kind, files, needsUpload } = editor;
   const { sample, isOld, guessNotices, isFetching, error: fetchError } = editor.sampler;
   const { max_body_bytes } = useSession();
-  const isOpaque = valueAt(config, "source.format") === "other";
+  const isOpaque = valueIn(config, "source.format") === "other";
   const readsFile = takesFiles(kind) && (files[0] ? files[0].size <= max_body_bytes : isNew);
   // A config's own faults are shown at their fields.
   const isInvalid = fetchError instanceof ApiError && fetchError.problems.length > 0;

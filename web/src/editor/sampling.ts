@@ -1,7 +1,7 @@
 import { call, formOf, request, withQuery } from "../api/client.js";
 import { type Exact, exactList } from "../api/exact.js";
 import type { Draft, Sample } from "../api/types.js";
-import { readConfig, valueAt, withValues } from "./config-text.js";
+import { readConfig, valueIn, withValues } from "./config-text.js";
 
 export type ExactSample = Omit<Sample, "records"> & { records: Exact[] };
 
@@ -44,5 +44,5 @@ export async function guesses(config: string, file?: File): Promise<Guess> {
   if (draft.source.type === "api") keys.push("source.pagination");
   // The address has lost its page parameters. One with a credential comes back masked.
   if (draft.source.type === "api" && !draft.source.url.includes("[hidden]")) keys.push("source.url");
-  return { values: Object.fromEntries(keys.map((at) => [at, valueAt(draft, at)])), notices: draft.notices };
+  return { values: Object.fromEntries(keys.map((at) => [at, valueIn(draft, at)])), notices: draft.notices };
 }

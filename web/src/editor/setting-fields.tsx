@@ -3,7 +3,7 @@ import type { Problem } from "../api/types.js";
 import { kindOf } from "../pipelines/describe.js";
 import { Field } from "../ui/field.js";
 import { wordsOf } from "../ui/json-editor.js";
-import { readConfig, valueAt, withValue } from "./config-text.js";
+import { readConfig, valueIn, withValue } from "./config-text.js";
 import { type Group, type Setting, settingsOf } from "./settings.js";
 
 export interface FormState {
@@ -32,7 +32,7 @@ export function SettingFields({
   const config = readConfig(text) ?? {};
   return settingsOf(kindOf(config), config, group).map((setting) => {
     const { at, holds, when, ...look } = setting;
-    const value = shownValue(valueAt(config, at));
+    const value = shownValue(valueIn(config, at));
     return (
       <Field
         key={at}

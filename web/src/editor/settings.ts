@@ -1,6 +1,6 @@
 import type { Kind } from "../pipelines/describe.js";
 import type { FieldProps } from "../ui/field.js";
-import { valueAt } from "./config-text.js";
+import { valueIn } from "./config-text.js";
 
 /** One key of the config, as a field of the form. Keys that have none are set in the JSON. */
 export interface Setting extends Pick<
@@ -17,7 +17,7 @@ export type Group = "source" | "reading" | "pagination" | "timing";
 const is =
   (at: string, ...values: unknown[]) =>
   (config: unknown): boolean =>
-    values.includes(valueAt(config, at));
+    values.includes(valueIn(config, at));
 const choice = (names: Record<string, string>): [string, string][] => Object.entries(names);
 const shownWhen = (when: Setting["when"], settings: Setting[]): Setting[] =>
   settings.map((setting) => ({ ...setting, when }));
@@ -177,7 +177,7 @@ const brokers: Setting[] = [
     options: choice({ "": "None", plain: "PLAIN", "scram-sha-256": "SCRAM-SHA-256", "scram-sha-512": "SCRAM-SHA-512" }),
   },
   ...shownWhen(
-    (config) => valueAt(config, "source.sasl.mechanism") !== undefined,
+    (config) => valueIn(config, "source.sasl.mechanism") !== undefined,
     [
       { at: "source.sasl.username", label: "User" },
       { at: "source.sasl.password", label: "Password", placeholder: SECRET },

@@ -3,7 +3,7 @@ import { useState } from "react";
 import type { Remark } from "../api/types.js";
 import { useSession } from "../sign-in/session.js";
 import { useSettled } from "../ui/hooks.js";
-import { readConfig, valueAt, withValues } from "./config-text.js";
+import { readConfig, valueIn, withValues } from "./config-text.js";
 import { type ExactSample, type Guess, guesses, readingOf, samplingConfig, takeSample } from "./sampling.js";
 import { withoutHidden } from "./setting-fields.js";
 
@@ -80,7 +80,7 @@ export function useSampler(
       config !== undefined &&
       !guess.isPending &&
       (!small || settled === text) &&
-      valueAt(readConfig(text), "source.format") !== "other",
+      valueIn(readConfig(text), "source.format") !== "other",
     placeholderData: (earlier) => (config === undefined ? undefined : earlier),
     staleTime: Infinity,
     gcTime: 0,
@@ -111,5 +111,5 @@ export function useSampler(
 }
 
 function same(one: string, other: string, at: string): boolean {
-  return JSON.stringify(valueAt(readConfig(one), at)) === JSON.stringify(valueAt(readConfig(other), at));
+  return JSON.stringify(valueIn(readConfig(one), at)) === JSON.stringify(valueIn(readConfig(other), at));
 }
