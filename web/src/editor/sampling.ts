@@ -1,21 +1,22 @@
 import { call, formOf, request, withQuery } from "../api/client.js";
 import { type Exact, exactList } from "../api/exact.js";
-import type { Draft, Sample } from "../api/types.js";
-import { readConfig, valueIn, withValues } from "./config-text.js";
+import type { Config, Draft, Sample } from "../api/types.js";
+import { valueIn, withValues } from "./config-text.js";
 
 export type ExactSample = Omit<Sample, "records"> & { records: Exact[] };
 
+const unset = (...keys: string[]): Record<string, undefined> => Object.fromEntries(keys.map((key) => [key, undefined]));
+const AFTER_SAMPLING = unset("fields", "contract", "schedule", "publish");
+const TIMING = unset("mode", "interval", "end_date", "until", "processing");
+
 /** The config less what plays no part in a sample, and less the choice of fields, which is made from it. */
 export function samplingConfig(text: string): string {
-  return withValues(text, { fields: undefined, contract: undefined, schedule: undefined, publish: undefined });
+  return withValues(text, AFTER_SAMPLING);
 }
 
 /** Equal for two configs that give the same sample. */
-export function readingOf(text: string): string {
-  const timing = ["mode", "interval", "end_date", "until", "processing"].map(
-    (key) => [`source.${key}`, undefined] as const,
-  );
-  return JSON.stringify(readConfig(withValues(samplingConfig(text), Object.fromEntries(timing))));
+export function readingOf(config: Partial<Config> | undefined): string {
+  return JSON.stringify({ ...config, ...AFTER_SAMPLING, source: { ...config?.source, ...TIMING } });
 }
 
 /** `file` is one to send, or the name of an upload. Without it, the server reads the source. */

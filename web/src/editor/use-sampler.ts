@@ -1,5 +1,5 @@
 import { useMutation, useQuery } from "@tanstack/react-query";
-import { useState } from "react";
+import { useMemo, useState } from "react";
 import type { Remark } from "../api/types.js";
 import { useSession } from "../sign-in/session.js";
 import { useSettled } from "../ui/hooks.js";
@@ -36,7 +36,8 @@ export function useSampler(
   edit: (how: (text: string) => string) => void,
 ): Sampler {
   const { max_body_bytes, pipelines } = useSession();
-  const [asked, setAsked] = useState<{ config: string; upload?: string; time: number }>();
+  const [asked, setAsked] = useState<{ config: string; reading: string; upload?: string; time: number }>();
+  const config = readConfig(text);
   const small = file && file.size <= max_body_bytes ? file : undefined;
 
   const guess = useMutation({
@@ -44,18 +45,18 @@ export function useSampler(
       const found = await ask();
       const apply = (to: string): string => withoutHidden(to, withValues(to, found.values));
       // What the user has typed meanwhile counts for more.
-      edit((now) => (same(now, from, "source") ? apply(now) : now));
+      edit((now) => (same(readConfig(now), readConfig(from), "source") ? apply(now) : now));
       return { ...found, text: apply(from) };
     },
   });
 
   /** Only for a new address, and never over what the user has set. */
   function wantsGuess(): boolean {
-    const guessed = guess.data?.text ?? "{}";
-    const isUntouched = (at: string): boolean => same(text, guessed, at) || same(text, "{}", at);
+    const guessed = guess.data && readConfig(guess.data.text);
+    const isUntouched = (at: string): boolean => same(config, guessed, at) || valueIn(config, at) === undefined;
     return (
-      readConfig(text)?.source?.type === "api" &&
-      !(guess.data && same(text, guessed, "source.url")) &&
+      config?.source?.type === "api" &&
+      !(guess.data && same(config, guessed, "source.url")) &&
       ["source.records_path", "source.pagination"].every(isUntouched)
     );
   }
@@ -67,28 +68,29 @@ export function useSampler(
         mayGuess && wantsGuess()
           ? await guess.mutateAsync({ from: text, ask: () => guesses(samplingConfig(text)) })
           : { text };
-      return { config: samplingConfig(ready.text), upload: upload && file?.name, time: Date.now() };
+      const reading = readingOf(readConfig(ready.text));
+      return { config: samplingConfig(ready.text), reading, upload: upload && file?.name, time: Date.now() };
     },
   });
 
   const settled = useSettled(text);
-  const config = small ? samplingConfig(settled) : asked?.config;
+  const sampled = useMemo(() => (small ? samplingConfig(settled) : asked?.config), [small, settled, asked]);
   const query = useQuery({
-    queryKey: ["sample", config, small && [small.name, small.size, small.lastModified], asked?.time],
-    queryFn: ({ signal }) => takeSample(config!, small ?? asked?.upload, signal),
+    queryKey: ["sample", sampled, small && [small.name, small.size, small.lastModified], asked?.time],
+    queryFn: ({ signal }) => takeSample(sampled!, small ?? asked?.upload, signal),
     enabled:
-      config !== undefined &&
+      sampled !== undefined &&
       !guess.isPending &&
       (!small || settled === text) &&
-      valueIn(readConfig(text), "source.format") !== "other",
-    placeholderData: (earlier) => (config === undefined ? undefined : earlier),
+      valueIn(config, "source.format") !== "other",
+    placeholderData: (earlier) => (sampled === undefined ? undefined : earlier),
     staleTime: Infinity,
     gcTime: 0,
   });
 
   return {
     sample: query.data,
-    isOld: !small && asked !== undefined && readingOf(asked.config) !== readingOf(text),
+    isOld: !small && asked !== undefined && asked.reading !== readingOf(config),
     guessNotices: guess.data?.notices ?? [],
     isFetching: fetching.isPending || guess.isPending || query.isFetching,
     isUploading: fetching.isPending && fetching.variables.upload !== undefined,
@@ -110,6 +112,6 @@ export function useSampler(
   };
 }
 
-function same(one: string, other: string, at: string): boolean {
-  return JSON.stringify(valueIn(readConfig(one), at)) === JSON.stringify(valueIn(readConfig(other), at));
+function same(one: unknown, other: unknown, at: string): boolean {
+  return JSON.stringify(valueIn(one, at)) === JSON.stringify(valueIn(other, at));
 }
