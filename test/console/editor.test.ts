@@ -1,9 +1,19 @@
+import { appendFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { apiServer, reply } from "../support/api.js";
 import { topicWorld } from "../support/kafka.js";
 import { FILE_SOURCE } from "../support/service.js";
 import { scratchFile, serverSettings, withServers } from "../support/world.js";
 import { consoleWorld } from "./world.js";
+
+/** Rows of 1 KB, written a thousand at a time: as one string, the file would take thrice its size in memory. */
+function wideCsv(name, thousands) {
+  const file = scratchFile(name, "id,text\n");
+  const text = "x".repeat(1000);
+  for (let block = 0; block < thousands; block++)
+    appendFileSync(file, Array.from({ length: 1000 }, (_, i) => `${block * 1000 + i},${text}\n`).join(""));
+  return file;
+}
 
 withServers(["chromium"], "the console's editor", () => {
   test("sets up an API from its URL, with guessed pages, a tree of fields and exact digits", async () => {
@@ -156,11 +166,7 @@ withServers(["chromium", "minio"], "the console's editor", () => {
     const minio = serverSettings.HARVESTER_MINIO_URL;
     const { page, role, field, press, see, rowsOf, eventually, inspect, config, ends, receipt, requests, id } =
       await consoleWorld("minio", {}, { others: [minio] });
-    const rows = 260_000;
-    const file = scratchFile(
-      "export.csv",
-      `id,text\n${Array.from({ length: rows }, (_, i) => `${i},${"x".repeat(1000)}\n`).join("")}`,
-    );
+    const file = wideCsv("export.csv", 260);
     const cdp = await page.context().newCDPSession(page);
     await cdp.send("Network.enable");
     await cdp.send("Network.setBlockedURLs", { urls: ["*partNumber=4*"] });
