@@ -67,10 +67,14 @@ withServers(["chromium"], "the console's editor", () => {
 
     // The token is never shown again, and still works.
     await follow("sites");
+    await follow("Config");
+    expect(JSON.parse(await field("Config").inputValue()).source.auth.token).toBe("[hidden]");
+    await inspect("pipeline-config");
     await follow("Edit");
     expect(await field("Token").inputValue()).toBe("[hidden]");
     await press("Fetch a sample");
     await eventually(() => rowsOf("Sample records")).toHaveLength(2);
+    await inspect("edit-api");
   });
 
   test("shows a config's faults at their fields and lines, keeps what is typed in the JSON, and replaces no pipeline", async () => {

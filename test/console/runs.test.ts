@@ -127,6 +127,7 @@ withServers(["chromium"], "the console's run views", () => {
 
     await follow("Edit the config");
     const changed = await config();
+    await inspect("edit-pipeline");
     changed.source.columns.kwh.strip = "£";
     await field("Config as JSON").fill(JSON.stringify(changed));
     await press("Save");
