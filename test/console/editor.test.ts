@@ -53,6 +53,7 @@ withServers(["chromium"], "the console's editor", () => {
     await field("Each run").selectOption("Keeps polling");
     await field("End date").fill("2099-01-31");
     expect((await config()).source).toMatchObject({ mode: "polling", end_date: "2099-01-31" });
+    expect(await page.getByText("The config has changed since this sample.").count()).toBe(0);
     await inspect("new-api");
     await field("Each run").selectOption("Reads once");
     expect([(await config()).source.end_date, api.requests.length]).toEqual([undefined, calls]);
