@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
 import { codeOf, type Problem, toProblem, UsageError } from "../schema/problem.js";
+import { exitIfStopped } from "./process.js";
 import { EXIT, warnProblem } from "./terminal.js";
 import { addDocumentCommands } from "./usage/documents.js";
 import { addPipelineCommands } from "./usage/pipelines.js";
@@ -30,3 +31,4 @@ try {
     process.exitCode = problems || error instanceof UsageError ? EXIT.usage : EXIT.failed;
   }
 }
+exitIfStopped();

@@ -1,18 +1,24 @@
 import type { Logger } from "pino";
 import { EXIT } from "./terminal.js";
 
+let stoppedAt = Infinity;
+
 /** Aborts on SIGINT or SIGTERM. A second signal ends the process. */
 export function stopSignal(): AbortSignal {
   const stop = new AbortController();
-  // npx passes on a Ctrl-C that the terminal has already sent here, so only a later signal means "now".
-  let stoppedAt = Infinity;
   const onSignal = (): void => {
+    // npx passes on a Ctrl-C that the terminal has already sent here, so only a later signal means "now".
     if (Date.now() - stoppedAt > 1000) process.exit(EXIT.cancelled);
     stoppedAt = Math.min(stoppedAt, Date.now());
     stop.abort();
   };
   process.on("SIGINT", onSignal).on("SIGTERM", onSignal);
   return stop.signal;
+}
+
+/** A call that was given up at a cancel may still hold a socket open. */
+export function exitIfStopped(): void {
+  if (stoppedAt < Infinity) process.stdout.write("", () => setTimeout(() => process.exit(), 1000).unref());
 }
 
 /** JSON lines on stderr. */

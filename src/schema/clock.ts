@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 
 export interface Clock {
@@ -30,6 +31,8 @@ export const GRACE_MS = 1000;
 
 /** Stops waiting a moment after the signal aborts, so that a silent server cannot hold up a cancel. */
 export function unlessCancelled<T>(signal: AbortSignal, promise: Promise<T>): Promise<T> {
+  // Many calls may wait on one signal, which Node would take for a leak.
+  setMaxListeners(0, signal);
   return new Promise((resolve, reject) => {
     let timer: NodeJS.Timeout | undefined;
     const giveUp = (): void => void (timer = setTimeout(() => reject(signal.reason as Error), GRACE_MS));

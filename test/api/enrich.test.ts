@@ -123,3 +123,10 @@ test("a preview calls only for the records that it shows", async () => {
     world.requests.length,
   ]).toEqual([[1, 2], 3]);
 });
+
+test("many calls at once leave the log as JSON lines", async () => {
+  const world = await apiWorld(({ path }) => (path === "/items" ? rows(64) : {}));
+  const config = world.configFile({}, { enrich: detail(world, { concurrency: 64 }) });
+  const { status, stderr } = await harvester(["run", config], world.env);
+  expect([status, stderr.split("\n").filter((line) => /^[^{]/.test(line))]).toEqual([0, []]);
+});

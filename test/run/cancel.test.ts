@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { readSettings } from "../../src/index.js";
 import { within } from "../../src/schema/clock.js";
 import { apiWorld, rows } from "../support/api.js";
+import { start as startCli } from "../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
 import { tableWorld } from "../support/events.js";
 import { tcpProxy } from "../support/faults.js";
@@ -71,15 +72,20 @@ withServers(["kafka"], "a cancel", () => {
     );
   });
 
-  test("ends a run whose target is silent", async () => {
+  test("ends a process whose target is silent", async () => {
     const { topic } = await topicWorld();
-    const start = async ({ host }, _id, options) => {
+    const start = async ({ host }, _id, { signal }) => {
       const world = await newWorld("folder", { HARVESTER_KAFKA_BROKERS: host });
       await world.upload("a.csv", csvOf(2));
-      return world.run({ publish: [{ type: "kafka", topic }] }, options);
+      const { child, done } = startCli(
+        ["run", world.configFile({ publish: [{ type: "kafka", topic }] }), "--json"],
+        world.env,
+      );
+      signal.addEventListener("abort", () => child.kill());
+      return JSON.parse((await done).stdout);
     };
     // All of its data has landed by then.
-    await expectCancelsAt(6, KAFKA, start, "completed");
+    await expectCancelsAt(4, KAFKA, start, "completed");
   });
 });
 

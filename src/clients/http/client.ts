@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { type Clock, sleepUntil } from "../../schema/clock.js";
 import type { Waiting } from "../../schema/events.js";
 import type { Secrets } from "../secrets.js";
@@ -34,7 +35,10 @@ const PUBLIC_HEADERS = /^(accept|accept-language|user-agent|if-none-match|if-mod
 
 /** Calls one API with its credentials, pace and retries. It resolves only with a 2xx or a 304. */
 export class HttpClient {
-  constructor(private readonly options: ClientOptions) {}
+  constructor(private readonly options: ClientOptions) {
+    // Many calls may wait on one signal, which Node would take for a leak.
+    setMaxListeners(0, options.signal);
+  }
 
   async call(request: HttpRequest): Promise<HttpReply> {
     const { pacer, credentials, retry, clock, signal, secrets } = this.options;
