@@ -21,6 +21,10 @@ export default defineConfig({
     hookTimeout: 300_000,
     // One more than two cores, since much of a test is waiting for a server.
     maxWorkers: 3,
+    // Loading the source anew for each file takes a tenth of the time. Tests share no state.
+    isolate: false,
+    restoreMocks: true,
+    unstubEnvs: true,
     sequence: { sequencer: LongestFirst },
   },
 });

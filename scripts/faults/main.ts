@@ -43,7 +43,7 @@ async function play(plan: Case): Promise<void> {
   const ground = {
     root,
     servers: services.settings(),
-    restart: (name: string) => services.crashAndRestart(name),
+    restart: (name: string) => services.crash(name).then(() => services.up(name)),
     breaks: options.break,
   };
   const result = await playCase(plan, ground).catch((error: Error) => ({

@@ -37,6 +37,7 @@ const consulProgram = (): string[] => condaProgram("consul=1.7.3", "consul");
 
 export const consul: Server = {
   portCount: 4,
+  heavy: true,
   install: consulProgram,
   launches({ ports: [http, server, serf_lan, serf_wan] }) {
     const ports = Object.entries({ http, server, serf_lan, serf_wan, dns: -1, grpc: -1 }).map(

@@ -10,7 +10,10 @@ import { SERVERS } from "./servers.js";
 
 const START_TIMEOUT_MS = 180_000;
 const STOP_TIMEOUT_MS = 20_000;
-const BRIEF = { _JAVA_OPTIONS: "-XX:TieredStopAtLevel=1", MINIO_SCANNER_SPEED: "slowest" };
+const BRIEF = {
+  _JAVA_OPTIONS: "-XX:TieredStopAtLevel=1 -XX:+NeverActAsServerClassMachine -XX:-UsePerfData",
+  MINIO_SCANNER_SPEED: "slowest",
+};
 
 interface Process {
   pid: number;
@@ -69,10 +72,9 @@ export class Services {
     SERVERS[name]!.install?.();
   }
 
-  /** Ends it with no time to save anything, and starts it again. */
-  async crashAndRestart(name: string): Promise<void> {
-    await this.down(name, SERVERS[name]!.crashSignal ?? "SIGKILL");
-    await this.up(name);
+  /** Ends it with no time to save anything. */
+  crash(name: string): Promise<void> {
+    return this.down(name, SERVERS[name]!.crashSignal ?? "SIGKILL");
   }
 
   async down(name: string, signal: NodeJS.Signals = "SIGTERM"): Promise<void> {

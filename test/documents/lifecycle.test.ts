@@ -6,7 +6,6 @@ import { connect } from "amqplib";
 import { MongoBulkWriteError } from "mongodb";
 import { expect, onTestFinished, test } from "vitest";
 import { kcat } from "../../scripts/services/kafka.js";
-import { Services } from "../../scripts/services/services.js";
 import { produce } from "../../src/clients/kafka/producer.js";
 import { mongoFailure } from "../../src/clients/mongo.js";
 import { Catalog } from "../../src/documents/catalog.js";
@@ -16,7 +15,15 @@ import { openStore } from "../../src/storage/open-store.js";
 import { harvester, start, until } from "../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld, zipOf } from "../support/documents.js";
 import { crashAtEveryWrite, tcpProxy } from "../support/faults.js";
-import { codes, hoursLater, scratchFile, scratchFolder, serverSettings, withServers } from "../support/world.js";
+import {
+  codes,
+  hoursLater,
+  ownServers,
+  scratchFile,
+  scratchFolder,
+  serverSettings,
+  withServers,
+} from "../support/world.js";
 
 const ZIP = zipOf({ "1.txt": "first word", "2.txt": "second word" });
 const traces = async (world) => [
@@ -60,7 +67,7 @@ withServers([...DOCUMENT_SERVERS, "minio"], "deletes", () => {
       await world.run({}, { store: dyingStore(world) });
       await world.run({}, { clock: hoursLater(1) });
       expect(await traces(world)).toEqual([[], [], {}, {}]);
-    }, 2);
+    });
   });
 
   test("of a zip whose indexing is still queued leave nothing, and nothing comes back", async () => {
@@ -181,9 +188,7 @@ withServers([...DOCUMENT_SERVERS, "kafka", "rabbitmq"], "states", () => {
 
 withServers([...DOCUMENT_SERVERS, "hdfs"], "originals on HDFS", () => {
   test("are stored, replaced, verified and deleted there", async () => {
-    const services = new Services(scratchFolder(), true);
-    onTestFinished(() => services.down("hdfs"));
-    await services.up("hdfs");
+    const services = await ownServers("hdfs");
     const url = services.settings().TEST_HDFS_URL;
     const world = await documentWorld({ env: { HARVESTER_ORIGINALS_URL: url } });
     const name = "a b/10:30 ü%#?.txt";
@@ -241,10 +246,7 @@ withServers(["mongo"], "a connection to MongoDB that is lost", () => {
 
 withServers(DOCUMENT_SERVERS, "a run of 500 documents", () => {
   test("ends with each once in MongoDB and in the index, through kills and a restart of each server", async () => {
-    // Its own servers, since these are stopped.
-    const services = new Services(scratchFolder(), true);
-    onTestFinished(() => Promise.all(DOCUMENT_SERVERS.map((name) => services.down(name))));
-    for (const name of DOCUMENT_SERVERS) await services.up(name);
+    const services = await ownServers(...DOCUMENT_SERVERS);
     const world = await documentWorld({ servers: services.settings(), env: { HARVESTER_TIKA_CONCURRENCY: "2" } });
     const file = world.configFile();
     const read = () => world.db.collection("processed_files").countDocuments({ document: { $exists: true } });

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { parquetWriteBuffer } from "hyparquet-writer";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { RecordWriter } from "../../src/formats/csv/row-work.js";
 import { check } from "../support/fuzz.js";
 import { csv, read } from "../support/read.js";
@@ -148,7 +148,6 @@ test.each([
   ["one bad row", "a,b\n", (i) => (i === 25_000 ? '1,"open,\n' : `${i},x\n`), {}],
 ])("the fast path takes nearly all rows of a file with %s", async (_, header, row, options) => {
   const slowRows = vi.spyOn(RecordWriter.prototype, "write");
-  onTestFinished(() => slowRows.mockRestore());
   const { lines } = await csv(header + Array.from({ length: 50_000 }, (_, i) => row(i)).join(""), {
     ...options,
     tuning: { blockBytes: 65_536 },

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, onTestFinished, test } from "vitest";
-import { Services } from "../../scripts/services/services.js";
+import { expect, test } from "vitest";
 import { linesOf } from "../../src/formats/ascii.js";
 import { statusOf } from "../../src/run/status.js";
 import { currentRecords } from "../../src/run/stored.js";
@@ -8,16 +7,13 @@ import { verify } from "../../src/run/verify.js";
 import { start, until } from "../support/cli.js";
 import { tcpProxy } from "../support/faults.js";
 import { numbered, topicWorld, upTo } from "../support/kafka.js";
-import { scratchFolder, seededRandom, withServers } from "../support/world.js";
+import { ownServers, seededRandom, withServers } from "../support/world.js";
 
 const [PARTITIONS, ROUNDS, SHARE] = [6, 8, 20_834];
 
 withServers(["kafka", "minio"], "a million messages on six partitions", () => {
   test("are each stored once and in order, through kills, a broker restart and a store outage", async () => {
-    // Its own broker, since this one is stopped.
-    const services = new Services(scratchFolder(), true);
-    onTestFinished(() => services.down("kafka"));
-    await services.up("kafka");
+    const services = await ownServers("kafka");
     const world = await topicWorld({
       kind: "minio",
       partitions: PARTITIONS,

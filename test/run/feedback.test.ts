@@ -2,13 +2,12 @@ import { text } from "node:stream/consumers";
 import { connect } from "amqplib";
 import { Client } from "minio";
 import { expect, onTestFinished, test } from "vitest";
-import { Services } from "../../scripts/services/services.js";
 import { readSettings } from "../../src/index.js";
 import { statusOf } from "../../src/run/status.js";
 import { StoreError } from "../../src/schema/problem.js";
 import { harvester, until } from "../support/cli.js";
 import { gatedStore, tcpProxy } from "../support/faults.js";
-import { codes, csvOf, hoursLater, newWorld, scratchFolder, serverSettings, withServers } from "../support/world.js";
+import { codes, csvOf, hoursLater, newWorld, ownServers, serverSettings, withServers } from "../support/world.js";
 
 const BROKER = serverSettings.HARVESTER_RABBITMQ_URL;
 
@@ -171,9 +170,7 @@ withServers(["rabbitmq"], "feedback", () => {
   });
 
   test("a broker that is stopped just before the final feedback gets it after its restart", async () => {
-    const services = new Services(scratchFolder(), true);
-    onTestFinished(() => services.down("rabbitmq"));
-    await services.up("rabbitmq");
+    const services = await ownServers("rabbitmq");
     const url = services.settings().HARVESTER_RABBITMQ_URL;
     const world = await newWorld();
     await world.upload("a.csv", csvOf(2));

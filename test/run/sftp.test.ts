@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { appendFileSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { systemClock } from "../../src/schema/clock.js";
 import { harvester, until } from "../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
@@ -90,7 +90,6 @@ withServers(["sftp"], "the sftp source", () => {
   test("has no name in TMPDIR for a file that it is reading, so a kill leaves nothing there", async () => {
     const [world, folder] = [await sftpWorld(), scratchFolder()];
     vi.stubEnv("TMPDIR", folder);
-    onTestFinished(() => vi.unstubAllEnvs());
     world.put("a.csv", csvOf(2));
     const seen = [];
     const store = gatedStore(

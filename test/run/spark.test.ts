@@ -30,7 +30,7 @@ withServers(["minio", "spark"], "a cluster of two workers", () => {
     await services.up("spark");
     cluster = services.settings();
   });
-  afterAll(() => services.down("spark"));
+  afterAll(() => services.crash("spark"));
 
   /** Runs one file on both engines, expects the same of each, and returns Spark's receipt. */
   async function onBoth(name, format, content, changes) {

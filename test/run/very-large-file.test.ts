@@ -90,7 +90,7 @@ onBothStores("a very large file", (kind) => {
         expect(Object.keys(await world.harvest())[0]).toBe("a.csv.g2.part-000001.jsonl");
         await expectClean(world);
       },
-      kind === "folder" ? 1 : 3,
+      kind === "folder" ? 1 : 2,
     );
   });
 });

@@ -7,6 +7,7 @@ import { readServiceSettings } from "../../src/schema/service-settings.js";
 import { takeIn } from "../../src/server/jobs/intake.js";
 import { openPlatform } from "../../src/server/platform.js";
 import { CommitLog } from "../../src/storage/commit-log.js";
+import { currentRun } from "../../src/storage/pipeline-state.js";
 import { apiServer, rows } from "../support/api.js";
 import { until } from "../support/cli.js";
 import { tcpProxy } from "../support/faults.js";
@@ -190,9 +191,20 @@ withServers(["rabbitmq", "minio"], "200 jobs over three workers", () => {
     const world = await queueWorld("minio", { HARVESTER_LEASE: "3s" });
     const { backend, store } = world;
     const workers = await Promise.all([1, 2, 3].map(() => startProcess("worker", world.env)));
-    const api = await apiServer(
-      async ({ query }) => (await sleep(30), query.page > 2 ? [] : rows(10, query.first * 20 + (query.page - 1) * 10)),
-    );
+    const finals = () => backend.messages.filter(({ type }) => type === "run.finished");
+    const victims = [];
+    const isStrikeDue = () => victims.length < 2 && finals().length >= 30 * (victims.length + 1);
+    const api = await apiServer(async ({ query }) => {
+      // A worker is struck while it waits for a page, so it surely holds a pipeline.
+      if (query.page === "2" && isStrikeDue()) {
+        const { holder } = currentRun((await CommitLog.open(store, `api-${query.first % 50}`)).state)?.claim ?? {};
+        const worker = workers.find(({ child }) => child.pid === holder?.pid);
+        if (worker && !victims.includes(worker) && isStrikeDue())
+          worker.child.kill(victims.push(worker) === 1 ? "SIGKILL" : "SIGSTOP");
+      }
+      await sleep(30);
+      return query.page > 2 ? [] : rows(10, query.first * 20 + (query.page - 1) * 10);
+    });
     // Calls of an API add their records, so any job that ran twice would show. Pipelines get several jobs each.
     const jobs = Array.from({ length: 200 }, (_, i) => ({
       correlation_id: `job-${i}`,
@@ -204,25 +216,9 @@ withServers(["rabbitmq", "minio"], "200 jobs over three workers", () => {
     }));
     for (const { id } of jobs.filter((_, i) => i % 2 === 0))
       await store.put(`upload/${id}/a.csv`, [Buffer.from(csvOf(20, id))]);
-    const finals = () => backend.messages.filter(({ type }) => type === "run.finished");
     for (const job of jobs) await backend.publish(job);
 
-    const holdsRun = async ({ child }) => {
-      for (const id of new Set(backend.messages.slice(-30).map(({ subject }) => subject))) {
-        const { openRuns } = (await CommitLog.open(store, id)).state;
-        if (openRuns.some(({ claim }) => claim.holder.pid === child.pid)) return true;
-      }
-      return false;
-    };
-    for (const [i, worker] of workers.slice(0, 2).entries()) {
-      await until(() => finals().length >= 30 * (i + 1));
-      // It is stopped at a moment when it holds a pipeline.
-      await until(async () => {
-        worker.child.kill("SIGSTOP");
-        return (await holdsRun(worker)) || (worker.child.kill("SIGCONT"), await sleep(50));
-      });
-      if (i === 0) worker.child.kill("SIGKILL");
-    }
+    await until(() => victims.length === 2, "two workers to be struck");
     const takenFrom = async ({ child }) => {
       const claims = Object.entries(await world.contents("state/"))
         .filter(([key]) => key.includes("/log/"))
@@ -233,11 +229,11 @@ withServers(["rabbitmq", "minio"], "200 jobs over three workers", () => {
         ({ job, run_id, holder }) => job === "starts" && holder.pid === child.pid && resumed.has(run_id),
       );
     };
-    await until(async () => (await sleep(1000), takenFrom(workers[1])), "a takeover from the paused worker");
-    workers[1].child.kill("SIGCONT");
+    await until(async () => (await sleep(1000), takenFrom(victims[1])), "a takeover from the paused worker");
+    victims[1].child.kill("SIGCONT");
     await until(() => new Set(finals().map(({ data }) => data.correlation_id)).size === 200, "every job's end");
     await until(() => isQueueEmpty(world));
-    expect([await takenFrom(workers[0]), (await workers[1].stop()).status]).toEqual([true, 0]);
+    expect([await takenFrom(victims[0]), (await victims[1].stop()).status]).toEqual([true, 0]);
 
     for (const { correlation_id } of jobs) {
       const told = new Set(

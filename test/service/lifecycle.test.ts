@@ -10,7 +10,7 @@ import { harvester, until } from "../support/cli.js";
 import { gatedStore, httpProxy, tcpProxy } from "../support/faults.js";
 import { topicWorld } from "../support/kafka.js";
 import { FILE_SOURCE, serviceWorld, startProcess, startServer } from "../support/service.js";
-import { codes, csvOf, newWorld, onBothStores, serverSettings, withServers } from "../support/world.js";
+import { codes, csvOf, newWorld, onBothStores, ownServers, serverSettings, withServers } from "../support/world.js";
 
 const LOOPBACK = { HARVESTER_ALLOW_HOSTS: "127.0.0.1", HARVESTER_RATE_LIMIT: "1000000" };
 const polling = (url, more) => ({ source: { type: "api", url, mode: "polling", interval: "100ms" }, ...more });
@@ -268,7 +268,7 @@ withServers(["kafka"], "a Kafka pipeline", () => {
 
 withServers(["consul"], "with Consul", () => {
   test("the server is registered and passing, comes back when the agent forgets it, and leaves on SIGTERM", async () => {
-    const { HARVESTER_CONSUL_URL } = serverSettings;
+    const { HARVESTER_CONSUL_URL } = (await ownServers("consul")).settings();
     const world = await serviceWorld("folder", { HARVESTER_CONSUL_URL });
     expect((await harvester(["doctor"], world.env)).stdout).toMatch(/ok +consul/);
     const entries = async (query = "") =>

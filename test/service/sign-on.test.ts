@@ -18,7 +18,7 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
     await services.up("keycloak");
     issuer = services.settings().HARVESTER_OIDC_ISSUER;
   });
-  afterAll(() => services.down("keycloak"));
+  afterAll(() => services.crash("keycloak"));
 
   const grant = async (realm, form) =>
     (

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { verify } from "../../src/run/verify.js";
+import { keys } from "../../src/storage/keys.js";
 import { harvester, SLOW_STORE, start, until } from "../support/cli.js";
 import { csvOf, newWorld, onBothStores, seededRandom } from "../support/world.js";
 
@@ -25,9 +26,9 @@ onBothStores("real processes", (kind) => {
     let [killed, round] = [0, 0];
     while (killed < 10) {
       await uploadAll(++round);
-      const before = await claims(world);
+      const claim = keys.entry(world.id, (await world.store.list(`state/${world.id}/log/`)).length + 1);
       const { child, done } = start(["run", config], world.env);
-      await until(async () => (await claims(world)) > before, "the claim");
+      await until(() => world.store.stat(claim), "the claim");
       await sleep(random() * duration);
       child.kill("SIGKILL");
       if ((await done).signal) killed++;

@@ -86,7 +86,8 @@ onBothStores("the commit protocol", (kind) => {
 
   test("so does a second crash, at any step of the recovery", async () => {
     let step = 0;
-    for (; ; step++) {
+    // A crash after a write leaves the store as one before the next does.
+    for (; ; step += 2) {
       const world = await worldWithWorkDue(kind);
       const store = gatedStore(world.settings, async () => {
         if ((await world.log()).filter(({ type }) => type === "commit").length > 1) await die();

@@ -26,9 +26,15 @@ export function harvester(args, env, options) {
 }
 
 export async function until(condition, what = "a condition") {
-  for (const deadline = Date.now() + Number(process.env.UNTIL ?? 120_000); Date.now() < deadline; await sleep(10)) {
+  for (
+    let [start, waited] = [Date.now(), 0];
+    waited < Number(process.env.UNTIL ?? 120_000);
+    waited = Date.now() - start
+  ) {
     const result = await condition();
     if (result) return result;
+    // Asking takes the cores from what is waited for.
+    await sleep(Math.min(200, 10 + waited / 20));
   }
   throw new Error(`Gave up waiting for ${what}`);
 }

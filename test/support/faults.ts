@@ -38,8 +38,9 @@ export async function crashAtEveryWrite(play, stride = 1) {
     let writes = 0;
     await play(({ settings }) =>
       gatedStore(settings, (step) => {
-        // The lease is renewed by a timer, so its writes have no place in the order.
-        if (step.includes("lease") ? writes > crashAt : writes++ >= crashAt) throw new Error("the process is dead");
+        // A crash after a write leaves the store as one before the next does. A timer renews the lease, out of order.
+        if (step.startsWith("before") && !step.includes("lease")) writes++;
+        if (writes > crashAt) throw new Error("the process is dead");
       }),
     );
     crashed = writes > crashAt;

@@ -1,20 +1,29 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { chromiumPath } from "../../scripts/services/install.js";
 import { SERVERS } from "../../scripts/services/servers.js";
 import { Services } from "../../scripts/services/services.js";
 
+/** The console's page is the last thing that a build writes. */
+function isBuilt() {
+  const timeOf = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  const builtAt = timeOf("dist/web/index.html");
+  const within = (folder) => [folder, ...readdirSync(folder, { recursive: true }).map((name) => join(folder, name))];
+  const inputs = [...within("src"), ...within("web"), "scripts/build.ts", "package-lock.json", "tsconfig.build.json"];
+  return inputs.every((path) => timeOf(path) < builtAt);
+}
+
 export default async function setup({ provide }) {
   // Process tests run the built program.
-  const building = once(spawn("npm", ["run", "-s", "build"], { stdio: "inherit" }), "exit");
+  const building = isBuilt() ? [0] : once(spawn("npm", ["run", "-s", "build"], { stdio: "inherit" }), "exit");
   const root = mkdtempSync(join(tmpdir(), "harvester-test-"));
   const services = new Services(join(root, "servers"), true);
   const missing = {};
   const stop = async () => {
-    await Promise.all(Object.keys(SERVERS).map((name) => services.down(name)));
+    await Promise.all(Object.keys(SERVERS).map((name) => services.crash(name)));
     rmSync(root, { recursive: true, force: true });
   };
 

@@ -3,6 +3,7 @@ import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { describe, inject, onTestFinished } from "vitest";
+import { Services } from "../../scripts/services/services.js";
 import { readSettings, runPipeline } from "../../src/index.js";
 import { inboxOf } from "../../src/handlers/file.js";
 import { systemClock } from "../../src/schema/clock.js";
@@ -15,6 +16,14 @@ export const serverSettings = inject("settings");
 export function withServers(names, title, body) {
   const skip = names.some((name) => inject("missing").includes(name));
   describe.skipIf(skip)([...names.map((name) => `[${name}]`), title].join(" "), body);
+}
+
+/** Servers for this test alone, which it may stop and start. */
+export async function ownServers(...names) {
+  const services = new Services(scratchFolder(), true);
+  onTestFinished(() => Promise.all(names.map((name) => services.crash(name))));
+  for (const name of names) await services.up(name);
+  return services;
 }
 
 export function onBothStores(title, body) {
