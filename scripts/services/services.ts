@@ -59,7 +59,10 @@ export class Services {
     }
     closeSync(log);
 
-    for (const deadline = Date.now() + START_TIMEOUT_MS; Date.now() < deadline && this.isUp(name); await sleep(250)) {
+    // There is a try after the deadline, since installing another server may have blocked this process until then.
+    const deadline = Date.now() + START_TIMEOUT_MS;
+    for (let isLast = false; !isLast && this.isUp(name); await sleep(250)) {
+      isLast = Date.now() > deadline;
       const [answer] = await Promise.allSettled([server.ready(place)]);
       if (answer.status === "fulfilled") return;
     }

@@ -57,11 +57,22 @@ export function problemsOf(faults: Fault[], locate?: Locate): ConfigProblem[] {
 }
 
 export function configFaults(value: unknown): Fault[] {
-  const faults = schemaChecker(reachedBy(value, Config))(value);
+  const faults = checkerOf(reachedBy(value, Config))(value);
   const overlaps = (a: KeyPath, b: KeyPath): boolean => a.every((key, i) => i >= b.length || key === b[i]);
   const isSound = (...at: KeyPath): boolean => !faults.some((fault) => overlaps(fault.at, at));
   const isObject = faults.every((fault) => fault.at.length > 0);
   return isObject ? [...faults, ...ruleFaults(value as Config, isSound)] : faults;
+}
+
+const MAX_CHECKERS = 100;
+const checkers = new Map<string, ReturnType<typeof schemaChecker>>();
+
+/** A service checks configs of the same few shapes again and again. */
+function checkerOf(schema: SchemaObject): ReturnType<typeof schemaChecker> {
+  const shape = JSON.stringify(schema);
+  if (checkers.size > MAX_CHECKERS) checkers.clear();
+  if (!checkers.has(shape)) checkers.set(shape, schemaChecker(schema));
+  return checkers.get(shape)!;
 }
 
 /** The schema less the rules of keys and types that the value does not have. Compiling all of it would slow every start. */

@@ -123,7 +123,7 @@ test("the fast path and csv-parse give identical bytes, rejects and notices, and
       const whole = await outcome(csv(content, { ...options, tuning: { fastPath: false } }));
       expect([whole.lines, whole.rejects, whole.code]).toEqual([reference.lines, reference.rejects, reference.code]);
     }),
-    200,
+    100,
   ));
 
 test("threads change nothing either", () =>

@@ -36,7 +36,7 @@ onBothStores("a job whose worker dies at any write", (kind) => {
     const world = await newWorld(kind, { ...LOOPBACK, HARVESTER_LEASE: "200ms" });
     const platform = await openPlatform(readServiceSettings(world.env), pino({ enabled: false }));
     const take = { number: 1, worker: "w", at: new Date().toISOString(), crashes: 0 };
-    for (let fatal = 1, hasDied = true; hasDied; fatal++) {
+    for (let fatal = 1, hasDied = true; hasDied; fatal += 2) {
       const id = `p${fatal}`;
       await world.store.put(`upload/${id}/a.csv`, [Buffer.from(csvOf(3))]);
       await world.store.put(`upload/${id}/b.csv`, [Buffer.from('id,name\n1,"open')]);

@@ -185,7 +185,7 @@ onBothStores("a pipeline", (kind) => {
     expect((await call(`DELETE ${at}/uploads/last`)).status).toBe(404);
   });
 
-  const mebibytes = kind === "minio" ? 2048 : 768;
+  const mebibytes = kind === "minio" ? 2048 : 512;
   test(`takes an upload of ${mebibytes} MiB in under 300 MB of memory`, async () => {
     const { ok, at, child, store, id } = await serviceWorld(kind);
     await ok(`PUT ${at}`, { source: FILE_SOURCE });

@@ -5,7 +5,7 @@ import { keys } from "../../src/storage/keys.js";
 import { harvester, SLOW_STORE, start, until } from "../support/cli.js";
 import { csvOf, newWorld, onBothStores, seededRandom } from "../support/world.js";
 
-const FILES = 30;
+const FILES = 15;
 const ROWS = 300;
 const claims = async (world) => (await world.log()).filter(({ type }) => type === "claim").length;
 

@@ -63,12 +63,13 @@ async function expectWhole(world, step) {
     expect([BEFORE[name], AFTER[name]], step).toContain(content);
 }
 
+// Each write is two steps. A crash after a write leaves the store as one before the next does, so crashes take every other.
 onBothStores("the commit protocol", (kind) => {
   test("a crash at any step leaves whole files, and a rerun leaves each record once", async () => {
     const steps = [];
     for (;;) {
       const world = await worldWithWorkDue(kind);
-      const { receipt, stoppedAt } = runUntil(world, steps.length, die);
+      const { receipt, stoppedAt } = runUntil(world, 2 * steps.length, die);
       await receipt;
       if (!(await stoppedAt)) break;
       steps.push(await stoppedAt);
@@ -81,12 +82,11 @@ onBothStores("the commit protocol", (kind) => {
       kind === "folder"
         ? ["create", "stage", "promote", "remove"]
         : ["create", "startUpload", "copyPart", "completeUpload"];
-    for (const operation of expected) expect(steps.join("\n")).toContain(`after ${operation}`);
+    for (const operation of expected) expect(steps.join("\n")).toContain(` ${operation} `);
   });
 
   test("so does a second crash, at any step of the recovery", async () => {
     let step = 0;
-    // A crash after a write leaves the store as one before the next does.
     for (; ; step += 2) {
       const world = await worldWithWorkDue(kind);
       const store = gatedStore(world.settings, async () => {

@@ -1,7 +1,11 @@
 import { readFileSync } from "node:fs";
+import { buffer } from "node:stream/consumers";
 import { unzipSync } from "fflate";
+import pMap from "p-map";
 import { expect, test } from "vitest";
 import { runPipeline } from "../../src/index.js";
+import { currentRecords } from "../../src/run/stored.js";
+import { verify } from "../../src/run/verify.js";
 import { apiServer, reply } from "../support/api.js";
 import { harvester } from "../support/cli.js";
 import { startServer } from "../support/service.js";
@@ -20,8 +24,8 @@ const RECORDS = {
 onBothStores("a store of format 1", (kind) => {
   async function storedWorld() {
     const world = await newWorld(kind, { HARVESTER_ENCRYPTION_KEY: "fixture-key" });
-    for (const [key, bytes] of Object.entries(unzipSync(readFileSync("test/storage/stores/format-1.zip"))))
-      await world.store.put(key, [Buffer.from(bytes)]);
+    const objects = Object.entries(unzipSync(readFileSync("test/storage/stores/format-1.zip")));
+    await pMap(objects, ([key, bytes]) => world.store.put(key, [Buffer.from(bytes)]), { concurrency: 8 });
     const cli = async (...args) => (await harvester(args, world.env)).stdout.trim();
     return { ...world, cli, run: (config) => runPipeline(config, { settings: world.settings }) };
   }
@@ -29,8 +33,12 @@ onBothStores("a store of format 1", (kind) => {
   test("has all of its records, and its pipelines go on from where they were", async () => {
     const { cli, run, store } = await storedWorld();
     for (const [id, lines] of Object.entries(RECORDS)) {
-      expect(await cli("verify", id)).toContain("matches its log");
-      expect((await cli("cat", id)).split("\n")).toEqual(lines);
+      expect((await verify(store, id)).problems).toEqual([]);
+      expect(
+        String(await buffer(currentRecords(store, id)))
+          .trim()
+          .split("\n"),
+      ).toEqual(lines);
     }
     expect(await cli("rejects", "files")).toContain("009,3 kWh");
 

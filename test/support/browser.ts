@@ -12,14 +12,19 @@ const [DESK, PHONE] = [
 ];
 const TIMEOUT = Number(process.env.UNTIL ?? 60_000);
 
+/** It ends with the process. Each page has cookies and storage of its own. */
+let browser;
+
 /**
  * A browser on the console. The test fails if the page throws, breaks its Content-Security-Policy, opens a dialog of
  * the browser's, or asks any origin but the server's and `others`.
  */
 export async function openConsole(url, { token = TOKEN, others = [] } = {}) {
-  const browser = await chromium.launch({ executablePath: chromiumPath(), args: ["--disable-gpu", "--disable-quic"] });
-  onTestFinished(() => browser.close());
-  const page = await browser.newPage({ baseURL: url, viewport: DESK, locale: "en-GB", reducedMotion: "reduce" });
+  browser ??= chromium.launch({ executablePath: chromiumPath(), args: ["--disable-gpu", "--disable-quic"] });
+  const page = await (
+    await browser
+  ).newPage({ baseURL: url, viewport: DESK, locale: "en-GB", reducedMotion: "reduce" });
+  onTestFinished(() => page.close());
   page.setDefaultTimeout(TIMEOUT);
   const [faults, requests] = [[], []];
   const origins = [url, ...others].map((address) => new URL(address).origin);

@@ -10,6 +10,10 @@ import { newWorld, serverSettings } from "./world.js";
 export const TOKEN = "test-token";
 export const FILE_SOURCE = { type: "file", format: "csv" };
 
+// Every server has the same description, so its schemas are compiled once.
+const ajv = ajvFormats(new Ajv({ strict: false }));
+let openapi;
+
 /** A `serve` or `worker` process, once it has started. */
 export async function startProcess(command, env, options) {
   const run = start([command].flat(), { HARVESTER_PORT: "0", HARVESTER_API_TOKEN: TOKEN, ...env }, options);
@@ -30,9 +34,7 @@ export async function startProcess(command, env, options) {
 /** A server, and a client that checks each reply against the server's own OpenAPI document. */
 export async function startServer(env, options) {
   const server = await startProcess("serve", env, options);
-  const openapi = await (await fetch(`${server.url}/v1/openapi.json`)).json();
-  const ajv = new Ajv({ strict: false });
-  ajvFormats(ajv);
+  openapi ??= await (await fetch(`${server.url}/v1/openapi.json`)).json();
 
   async function call(request, body, { token = TOKEN, headers } = {}) {
     const [method, path] = request.split(" ");

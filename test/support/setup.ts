@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import pMap from "p-map";
 import { chromiumPath } from "../../scripts/services/install.js";
 import { SERVERS } from "../../scripts/services/servers.js";
 import { Services } from "../../scripts/services/services.js";
@@ -35,8 +36,9 @@ export default async function setup({ provide }) {
       missing[name] = error.message;
     }
   }
-  for (const [name, { heavy, optional }] of Object.entries(SERVERS))
-    await prepare(name, () => (heavy ? services.install(name) : services.up(name)), optional);
+  const start = ([name, { heavy, optional }]) =>
+    prepare(name, () => (heavy ? services.install(name) : services.up(name)), optional);
+  await pMap(Object.entries(SERVERS), start, { concurrency: 3 });
   await prepare("chromium", chromiumPath);
   const report = Object.entries(missing).map(([name, why]) => `Suites marked [${name}] cannot run: ${why}`);
   const [buildStatus] = await building;
