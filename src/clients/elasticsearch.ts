@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { readFileSync } from "node:fs";
 import { Client, errors, HttpConnection, Transport } from "@elastic/elasticsearch";
 import { HarvesterError, messageOf } from "../schema/problem.js";
@@ -33,6 +34,8 @@ export function openElasticsearch({ url, apiKey, caFile }: SearchSettings, signa
     requestTimeout: 120_000,
     maxRetries: 0,
   });
+  // Every request listens to it, which Node would take for a leak.
+  setMaxListeners(0, signal);
   (client.transport as PlainTransport).signal = signal;
   return client;
 }
