@@ -21,7 +21,7 @@ export default defineConfig({
     hookTimeout: 300_000,
     // One more than two cores, since much of a test is waiting for a server.
     maxWorkers: 3,
-    // Loading the source anew for each file takes a tenth of the time. Tests share no state.
+    // Loading the source anew for each file takes a tenth of the time. So a worker's files share its browser.
     isolate: false,
     restoreMocks: true,
     unstubEnvs: true,

@@ -32,7 +32,7 @@ const results = new Map<Case, Result>();
 
 async function cleanUp(): Promise<void> {
   for (const child of Attempt.running) child.kill("SIGKILL");
-  await Promise.all(servers.map((name) => services.down(name, "SIGKILL")));
+  await Promise.all(servers.map((name) => services.crash(name)));
   SmallDisk.unmountAll();
   rmSync(root, { recursive: true, force: true });
 }

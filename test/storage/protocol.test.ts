@@ -63,13 +63,15 @@ async function expectWhole(world, step) {
     expect([BEFORE[name], AFTER[name]], step).toContain(content);
 }
 
-// Each write is two steps. A crash after a write leaves the store as one before the next does, so crashes take every other.
 onBothStores("the commit protocol", (kind) => {
+  // Each write is two steps. A crash after one leaves the store as a crash before the next does, so slow MinIO skips those.
+  const stride = kind === "folder" ? 1 : 2;
+
   test("a crash at any step leaves whole files, and a rerun leaves each record once", async () => {
     const steps = [];
     for (;;) {
       const world = await worldWithWorkDue(kind);
-      const { receipt, stoppedAt } = runUntil(world, 2 * steps.length, die);
+      const { receipt, stoppedAt } = runUntil(world, stride * steps.length, die);
       await receipt;
       if (!(await stoppedAt)) break;
       steps.push(await stoppedAt);
@@ -86,8 +88,8 @@ onBothStores("the commit protocol", (kind) => {
   });
 
   test("so does a second crash, at any step of the recovery", async () => {
-    let step = 0;
-    for (; ; step += 2) {
+    let crashes = 0;
+    for (; ; crashes++) {
       const world = await worldWithWorkDue(kind);
       const store = gatedStore(world.settings, async () => {
         if ((await world.log()).filter(({ type }) => type === "commit").length > 1) await die();
@@ -95,14 +97,14 @@ onBothStores("the commit protocol", (kind) => {
       await world.run({}, { store });
       expect(await world.harvest()).toEqual(BEFORE);
 
-      const second = runUntil(world, step, die, { clock: hoursLater(1) });
+      const second = runUntil(world, stride * crashes, die, { clock: hoursLater(1) });
       await second.receipt;
       if (!(await second.stoppedAt)) break;
       await expectWhole(world, await second.stoppedAt);
       await world.run({}, { clock: hoursLater(2) });
       await expectSettled(world, AFTER, 5);
     }
-    expect(step).toBeGreaterThan(10);
+    expect(crashes).toBeGreaterThan(10);
   });
 
   test("a run paused at any step changes nothing when it wakes after a takeover", async () => {

@@ -33,8 +33,9 @@ export function gatedStore({ store }, gate) {
 
 /** Plays a case again and again, until it ends with no crash. The store that it is given dies one write later each time. */
 export async function crashAtEveryWrite(play, stride = 1) {
-  let crashAt = 0;
-  for (let crashed = true; crashed; crashAt += stride) {
+  let crashes = 0;
+  for (; ; crashes++) {
+    const crashAt = crashes * stride;
     let writes = 0;
     await play(({ settings }) =>
       gatedStore(settings, (step) => {
@@ -43,9 +44,9 @@ export async function crashAtEveryWrite(play, stride = 1) {
         if (writes > crashAt) throw new Error("the process is dead");
       }),
     );
-    crashed = writes > crashAt;
+    if (writes <= crashAt) break;
   }
-  expect(crashAt).toBeGreaterThan(4);
+  expect(crashes).toBeGreaterThan(3);
 }
 
 async function listen(server, url) {

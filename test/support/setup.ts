@@ -13,8 +13,8 @@ function isBuilt() {
   const timeOf = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
   const builtAt = timeOf("dist/web/index.html");
   const within = (folder) => [folder, ...readdirSync(folder, { recursive: true }).map((name) => join(folder, name))];
-  const inputs = [...within("src"), ...within("web"), "scripts/build.ts", "package-lock.json", "tsconfig.build.json"];
-  return inputs.every((path) => timeOf(path) < builtAt);
+  const recipes = ["scripts/build.ts", "package-lock.json", "tsconfig.json", "tsconfig.build.json"];
+  return [...within("src"), ...within("web"), ...recipes].every((path) => timeOf(path) < builtAt);
 }
 
 export default async function setup({ provide }) {

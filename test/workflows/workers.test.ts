@@ -67,6 +67,10 @@ withServers([...DOCUMENT_SERVERS, "rabbitmq", "minio"], "with workers on RabbitM
       rules: [...rules, { when: IS_MAIL, actions: [{ type: "send-to-queue", queue: "review" }] }],
     });
     await until(() => done(doomed) > 100);
+    // Anyone on the broker can send to the run's queue for replies.
+    const early = await world.drained("all");
+    const { reply_to } = JSON.parse(early.find((body) => body.includes("reply_to")));
+    for (const junk of ["{", "null"]) world.backend.channel.sendToQueue(reply_to, Buffer.from(junk));
     await doomed.stop("SIGKILL");
     expect(await running).toMatchObject({ state: "completed", documents: { searchable: 100, failed: 0 } });
     expect([done(second) > 0, done(third) > 0]).toEqual([true, true]);
@@ -78,7 +82,9 @@ withServers([...DOCUMENT_SERVERS, "rabbitmq", "minio"], "with workers on RabbitM
     for (const code of Object.keys(bodies))
       expect([code, (await world.found("ssn", { field: [`language=${code}`] })).length]).toEqual([code, 8]);
     expect(await world.found("regards OR grüße OR cordialement OR 1120")).toEqual([]);
-    const [sent, traced] = [await world.drained("review"), await world.drained("all")];
+    const [sent, traced] = [await world.drained("review"), [...early, ...(await world.drained("all"))]];
+    // A run that had lost its connection would have a new queue.
+    expect(new Set(traced.join().match(/amq\.gen-[\w-]+/g))).toEqual(new Set([reply_to]));
     expect([
       new Set(sent.map((body) => JSON.parse(body).id)).size,
       traced.some((body) => body.includes("parcel")),
