@@ -144,6 +144,15 @@ describe("headers", () => {
   });
 
   test.each([
+    ["Mill,,London\nDepot,34,Paris\nQuay,22,Rome\n", ["CSV_HEADER_GUESSED"]],
+    ["N/A,Mill,London\n34,Depot,Paris\n22,Quay,Rome\n", ["CSV_HEADER_GUESSED"]],
+    [",site,city\n0,Depot,Paris\n1,Quay,Rome\n", []],
+    ["site,,kwh\nDepot,34,1\nQuay,22,2\n", []],
+  ])("a first row with a gap over numbers, as in %j, gives %j", async (text, codes) => {
+    expect((await csv(text)).codes).toEqual(codes);
+  });
+
+  test.each([
     ["land,2024,2025\nAT,1.5,2\nDE,3,4\n", ["land", "2024", "2025"]],
     ["Population by land,,\n,,\nland,2024,2025\nAT,9,9\nDE,83,84\n", ["land", "2024", "2025"]],
     ["Sales,,\nitem,01/01/2026,01/02/2026\nhat,9,9\ncap,83,84\n", ["item", "01/01/2026", "01/02/2026"]],

@@ -12,6 +12,14 @@ async function column(cells, options = {}, delimiter = ",") {
 const asTyped = (cells) => cells.map((cell) => JSON.stringify(cell)).join(" ");
 
 test.each([
+  ["\t", 1.25],
+  [";", "1.250"],
+])("IP addresses do not make a thousands mark of another column's point, between %j", async (delimiter, load) => {
+  const { records } = await csv("ip,load\n192.168.100.200,1.250\n192.168.100.201,2.500\n".replaceAll(",", delimiter));
+  expect(records[0]).toEqual({ ip: "192.168.100.200", load });
+});
+
+test.each([
   [["1.10", ".5", "-.25", "3", "+1.5", "1e-7", "2.5E3", "-0"], "1.10 0.5 -0.25 3 1.5 1e-7 2.5E3 -0"],
   [["999999999999999", "0.12345678901234567890123"], "999999999999999 0.12345678901234567890123"],
   [["1,234.50", "12", "1,234", "12,34,567"], "1234.50 12 1234 1234567"],

@@ -37,7 +37,10 @@ const QUESTIONS: Record<string, Question | undefined> = { number: MARK, date: OR
 
 /** Decides every column's type from what all its values could be. */
 export function decideTypes(columns: Evidence[], options: CsvOptions, delimiter: string, notify: Notify): Typing[] {
-  const profiles = columns.filter(({ pin }) => pin?.type !== "string").map(({ profile }) => profile);
+  // Codes, such as IP addresses, say nothing of how the file writes its numbers.
+  const profiles = columns
+    .filter(({ pin, profile, known }) => (pin?.type ? pin.type !== "string" : !hasOnlyCodes(profile, known)))
+    .map(({ profile }) => profile);
   const file = fileContext(profiles, options, delimiter);
   return columns.map((column) =>
     decideType(column, file, (code, message) => notify(code, `Column ${quote(column.name)}${message}`)),
@@ -101,9 +104,12 @@ function decideType({ name, profile, pin, known, rules }: Evidence, file: FileCo
 /** Undefined for dates with two-digit years, which are neither text nor readable. */
 function familyOf(profile: Profile, common: number, known?: LearnedColumn): string | undefined {
   if (common & t.SHORT_YEAR) return undefined;
-  const onlyCodes = countWhere(profile, (traits) => !(traits & t.DOUBTFUL)) === 0 && known?.type !== "number";
-  if (common & t.NUMBER && onlyCodes) return "string";
+  if (common & t.NUMBER && hasOnlyCodes(profile, known)) return "string";
   return Object.entries(FAMILIES).find(([, bits]) => common & bits)?.[0] ?? "string";
+}
+
+function hasOnlyCodes(profile: Profile, known?: LearnedColumn): boolean {
+  return countWhere(profile, (traits) => !(traits & t.DOUBTFUL)) === 0 && known?.type !== "number";
 }
 
 /** Says why a column is text when most of its values are not. False if there is nothing to say. */

@@ -1,5 +1,7 @@
 import type { LearnedColumn } from "../../schema/learned.js";
-import { foldName } from "../drift.js";
+import { quote } from "../../schema/words.js";
+import { alignColumns, foldName } from "../drift.js";
+import type { Reading } from "../reading.js";
 import {
   columnKinds,
   extentOf,
@@ -123,6 +125,24 @@ function votesFor(row: Row, below: Row[], overNothing: number): number {
     }
   });
   return votes;
+}
+
+/** Tells of a header that may be a record, since none of its names stands over a column of another kind. */
+export function doubtHeader(names: string[], kinds: (Kind | undefined)[], { learned, notify }: Reading): void {
+  const { columns = [] } = learned;
+  const typed = kinds.flatMap((kind, index) => (kind ? index : []));
+  if (typed.some((index) => !isMissing(names[index])) || alignColumns(names, columns).some(({ known }) => known))
+    return;
+  const doubt = (code: string, why: string): void =>
+    notify(code, `The first row is taken as a header, but ${why}. If it is a record, set csv.header to the names.`);
+  // R and pandas leave the name of their row numbers out.
+  const unnamed = typed.find((index) => index > 0 || names[0] !== "");
+  if (columns.length === names.length) doubt("CSV_HEADER_NEW", "shares no name with earlier files");
+  else if (unnamed !== undefined)
+    doubt(
+      "CSV_HEADER_GUESSED",
+      `has ${quote(names[unnamed] ?? "")} over the ${kinds[unnamed]}s of column ${unnamed + 1}`,
+    );
 }
 
 /** A row under the header that holds units or a rule of dashes. */

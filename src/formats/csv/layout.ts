@@ -5,11 +5,10 @@ import { HarvesterError } from "../../schema/problem.js";
 import { plural, quote } from "../../schema/words.js";
 import { countLineBreaks, CR, LF, lineEnd, nextLine } from "../ascii.js";
 import { type Head, headOf } from "../content.js";
-import { alignColumns } from "../drift.js";
 import { type Notify, type Reading, tooManyColumns } from "../reading.js";
 import type { Text } from "../text.js";
 import { guessDialect } from "./dialect.js";
-import { countPreamble, isHeader, isSubheader } from "./header.js";
+import { countPreamble, doubtHeader, isHeader, isSubheader } from "./header.js";
 import { columnKinds, extentOf, hasNoValues, isBlankRow, isEmpty, type Kind, mostCommon } from "./looks.js";
 import { type Place, rawOf, type Row, RowSplitter, sampleRows } from "./rows.js";
 
@@ -79,7 +78,7 @@ export async function findLayout(text: Text, reading: Reading, passOver: PassOve
   const names = header.names ?? namesWithoutHeader(usual, kinds, reading);
   const quotedHeader = header.rows.some((row) => rawOf(row).startsWith('"'));
   if (header.names) explainSpareColumn(names, usual, data, quotedHeader, reading.notify);
-  if (header.rows.length > 0 && options.header === undefined && !kinds.some(Boolean)) doubtHeader(names, reading);
+  if (header.rows.length > 0 && options.header === undefined) doubtHeader(names, kinds, reading);
   reportDialect(dialect, names, options, reading.notify);
 
   const last = above.at(-1);
@@ -195,15 +194,6 @@ function namesWithoutHeader(width: number, kinds: Layout["kinds"], { options, le
     `The first row looks like data, so the names are ${source}. If it is a header, set csv.header to true.`,
   );
   return fits ? known.map(({ name }) => name) : blank;
-}
-
-/** In a table of only text, nothing but the earlier files can hint that the first row is a record. */
-function doubtHeader(names: string[], { learned: { columns = [] }, notify }: Reading): void {
-  if (columns.length !== names.length || alignColumns(names, columns).some(({ known }) => known)) return;
-  notify(
-    "CSV_HEADER_NEW",
-    "The first row is taken as a header, but shares no name with earlier files. If it is a record, set csv.header to the names.",
-  );
 }
 
 /** Deals with a header that is one cell shorter than the rows. */
