@@ -33,6 +33,13 @@ export function nodesOf(expression: Jsonata.Expression): Node[] {
   return [...nodes] as Node[];
 }
 
+/** Of an expression that is one object, as in `{"wh": kwh * 1000}`. */
+export function literalKeysOf(text: string): string[] {
+  const { type, value, lhs } = parseExpression(text).ast() as unknown as Node;
+  if (type !== "unary" || value !== "{") return [];
+  return (lhs as [Node, Node][]).flatMap(([key]) => (key.type === "string" ? (key.value as string) : []));
+}
+
 /** Whether it may give another result for the same record. */
 export function mayVary(text = ""): boolean {
   return /\$(now|millis|random|shuffle)\b/.test(text);

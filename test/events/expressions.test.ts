@@ -187,6 +187,15 @@ test("the steps go in order: columns, filter, enrich, transform, fields, contrac
   ]);
 });
 
+test("a key of a transform that no record gets is named", async () => {
+  const world = await newWorld();
+  await world.upload("a.csv", csvOf(3));
+  const { notices } = await world.run({ transform: '{"id": id, "last": id = 3 ? name, "who": nmae}' });
+  expect(notices).toMatchObject([
+    { code: "TRANSFORM_GIVES_NOTHING", message: expect.stringContaining('for "who" in') },
+  ]);
+});
+
 test("a filter that finds no field says so, one that gives no truth rejects, and a changed one reads a file again", async () => {
   const world = await newWorld();
   await world.upload("a.csv", csvOf(3));

@@ -4,6 +4,7 @@ import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../form
 import { type Block, BlockBuilder, type Reading, Unfit } from "../../formats/reading.js";
 import type { Config } from "../../schema/config.js";
 import type { Settings } from "../../schema/settings.js";
+import { quoteAll } from "../../schema/words.js";
 import { type Contract, contractStep } from "./contract.js";
 import type { Enricher } from "./enrich.js";
 import { type ExpressionStep, type Fate, filterStep, SKIPPED, transformStep } from "./expressions.js";
@@ -50,6 +51,7 @@ class Pass {
   /** Each gets the records that are still on their way, and gives one item for each. */
   private readonly stages: ((items: Item[]) => Item[] | Promise<Item[]>)[];
   private readonly present = new Set<string>();
+  private readonly unseenKeys = new Set<string>();
   private readonly counts = { passed: 0, records: 0, unfiltered: 0 };
 
   constructor(
@@ -71,7 +73,7 @@ class Pass {
         ? undefined
         : onTexts(filterStep(config.filter, sandbox!, () => this.counts.unfiltered++)),
       enrich && (async (items: Item[]) => (await enrich(items.map((item) => this.treeOf(item)))).map(itemOf)),
-      config.transform === undefined ? undefined : onTexts(transformStep(config.transform, sandbox!)),
+      config.transform === undefined ? undefined : onTexts(transformStep(config.transform, sandbox!, this.unseenKeys)),
       fields && onTrees(fields),
       contract && onTexts(contract),
     ].filter((stage) => stage !== undefined);
@@ -111,6 +113,11 @@ class Pass {
       reading.notify(
         "FILTER_GIVES_NOTHING",
         "filter has no value for any record, so all are skipped. Check the names in it.",
+      );
+    if (counts.passed > 0 && this.unseenKeys.size > 0)
+      reading.notify(
+        "TRANSFORM_GIVES_NOTHING",
+        `transform has no value for ${quoteAll(this.unseenKeys)} in any record. Check the names in it.`,
       );
   }
 

@@ -1,5 +1,6 @@
 import type { Outcome, Sandbox } from "../../expressions/sandbox.js";
 import { Unfit } from "../../formats/reading.js";
+import { literalKeysOf } from "../../schema/expression.js";
 
 /** A record that `filter` has left out. */
 export const SKIPPED = Symbol("skipped");
@@ -20,10 +21,15 @@ export function filterStep(expression: string, sandbox: Sandbox, onNothing: () =
   });
 }
 
-export function transformStep(expression: string, sandbox: Sandbox): ExpressionStep {
-  return stepOf("transform", expression, sandbox, (result) =>
-    result?.startsWith("{") ? result : new Unfit(`transform gives ${result?.slice(0, 40) ?? "nothing"}, not an object`),
-  );
+/** `unseen` holds the keys that the expression spells out, until some record gets them. */
+export function transformStep(expression: string, sandbox: Sandbox, unseen: Set<string>): ExpressionStep {
+  for (const key of literalKeysOf(expression)) unseen.add(key);
+  return stepOf("transform", expression, sandbox, (result) => {
+    if (!result?.startsWith("{"))
+      return new Unfit(`transform gives ${result?.slice(0, 40) ?? "nothing"}, not an object`);
+    for (const key of unseen) if (result.includes(`${JSON.stringify(key)}:`)) unseen.delete(key);
+    return result;
+  });
 }
 
 function stepOf(
