@@ -26,6 +26,13 @@ test.each([
   expect(stdout + stderr + (await world.everything())).not.toMatch(/hush|w7w6aHVzaC/);
 });
 
+test("a header of any name is hidden when the server repeats it", async () => {
+  const world = await apiWorld(({ headers }) => reply(403, { message: `refused ${headers["x-tok"]}` }));
+  const receipt = await world.run({ headers: { "X-Tok": "hush-hush" } });
+  expect(receipt.errors[0].message).toContain("refused [hidden]");
+  expect(await world.everything()).not.toContain("hush");
+});
+
 test("a password in the URL is basic auth, also on a later page", async () => {
   const world = await apiWorld((_, n) => ({ data: rows(1, n), next: n === 1 ? `${world.url}/two` : null }));
   const receipt = await world.run({

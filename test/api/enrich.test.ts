@@ -130,3 +130,12 @@ test("many calls at once leave the log as JSON lines", async () => {
   const { status, stderr } = await harvester(["run", config], world.env);
   expect([status, stderr.split("\n").filter((line) => /^[^{]/.test(line))]).toEqual([0, []]);
 });
+
+test("a null detail is kept, unless the reply tells of a failure", async () => {
+  const world = await apiWorld(({ path }) =>
+    path === "/items" ? rows(2) : { data: null, success: path.endsWith("1") },
+  );
+  await world.run({}, { enrich: detail(world, { value_path: "data" }) });
+  expect(await world.lines()).toEqual(['{"id":1,"detail":null}']);
+  expect(await world.rejects()).toMatchObject([{ reason: expect.stringContaining('"success": false') }]);
+});

@@ -92,6 +92,26 @@ test("a field that is not kept is no change, and a longer lookback brings nothin
   expect(await world.ids()).toEqual([1, 2]);
 });
 
+test("whichever way key and fields change between runs, capped ones too, no record is stored again", async () => {
+  const step = fc.record({
+    key: fc.constantFrom(undefined, ["id"], ["id", "v"]),
+    fields: fc.constantFrom(undefined, ["id"], ["id", "v"]),
+    added: fc.nat(2),
+    cap: fc.constantFrom(1, 2, 1000),
+  });
+  const property = fc.asyncProperty(fc.array(step, { minLength: 2, maxLength: 6 }), async (steps) => {
+    const records = [{ id: 0, at: 1, v: "a" }];
+    const world = await apiWorld(({ query }) => records.slice(+query.offset, +query.offset + 2));
+    const last = { ...steps.at(-1), added: 0, cap: 1000 };
+    for (const { key, fields, added, cap } of [...steps, last, last]) {
+      for (let i = 0; i < added; i++) records.push({ id: records.length, at: 1, v: "a" });
+      await world.run({ ...since(), pagination: { type: "offset", max_requests: cap } }, { key, fields });
+    }
+    expect((await world.ids()).sort((a, b) => a - b)).toEqual(records.map(({ id }) => id));
+  });
+  await check(property, 8);
+});
+
 test("a failure or a wrong total leaves the cursor where it was, and what did land is not repeated", async () => {
   const answers = [
     { data: [{ id: 1, at: 1 }], total: 1 },

@@ -261,12 +261,24 @@ test("pages that are reshuffled do not hide what they lose", async () => {
   expect(codes((await (await apiWorld(serve)).run(source)).notices)).toEqual(["API_PAGES_OVERLAP"]);
 });
 
-test("pages that start at 0 give a notice when the first is missed, and a wrong key or a missing records_path is named", async () => {
+test("pages that start at 0 make a run partial when the first is missed, and a wrong key or a missing records_path is named", async () => {
   const world = await apiWorld(({ query }) => byPage({ query: { page: +query.page + 1 } }));
-  expect(codes((await world.run(paged({ type: "page" }))).notices)).toEqual(["API_TOTAL_UNCHECKED"]);
+  expect(codes((await world.run(paged({ type: "page" }))).errors)).toEqual(["API_FIRST_PAGE_MISSED"]);
+  expect(codes((await world.run(paged({ type: "page", start: 1 }))).notices)).toEqual(["API_TOTAL_UNCHECKED"]);
   expect((await world.run(paged({ type: "page", start: 0 }))).counts.written).toBe(230);
   expect(codes((await world.run(paged({ type: "page" }), { key: ["ID"] })).errors)).toEqual(["KEY_NOT_FOUND"]);
   expect((await world.run({ pagination: { type: "page" } })).errors[0].message).toContain('"data", "total"');
+});
+
+test.each([
+  [0, "partial", [{ message: expect.stringContaining("2 pages from page 1 on, and total_pages says 3") }]],
+  [1, "completed", []],
+])("a walk of pages that count from %i and state their number is %s", async (first, state, errors) => {
+  const world = await apiWorld(({ query }) => ({
+    data: byPage({ query: { page: +query.page + 1 - first } }).data,
+    total_pages: 3,
+  }));
+  expect(await world.run(paged({ type: "page" }))).toMatchObject({ state, errors });
 });
 
 test.each([

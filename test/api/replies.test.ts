@@ -61,6 +61,7 @@ test.each([
   ["cut JSON", reply(200, '{"data":[{"id":1},'), {}, "FILE_TRUNCATED", "breaks off"],
   ["cut XML", reply(200, "<data><a>1</a>", XML), {}, "FILE_TRUNCATED", "never closed"],
   ["an error in a 200", { data: [{ id: 1 }], error: { code: 7 } }, { error_path: "error" }, "API_ERROR", '{"code":7}'],
+  ["a failure in a 200", { data: [], ok: false, msg: "busy" }, {}, "API_ERROR", '"ok": false, "msg": "busy"'],
   ["a 400", reply(400, { data: [{ id: 1 }], message: "bad date" }), {}, "HTTP_STATUS", '400 Bad Request: "bad date"'],
   ["a 304 that nobody asked for", reply(304), {}, "API_REPLY_EMPTY", "no content"],
   ["a large reply", { data: rows(500) }, { max_reply_size: "1KB" }, "HTTP_REPLY_TOO_LARGE", "1000 bytes"],
@@ -101,6 +102,10 @@ test("an XML error that stands where the records were is no empty page", async (
 test.each([
   ["an empty list", { data: [], error: null }, { error_path: "error" }],
   ["a 204", reply(204), {}],
+  ["null", { code: 200, message: "Success", data: null }, {}],
+  ["an empty list with a message", { status: 404, message: "No orders", data: [] }, {}],
+  ["null with a message under records_optional", { message: "No orders", data: null }, { records_optional: true }],
+  ["a failure that error_path does not name", { success: false, data: [] }, { error_path: "fault" }],
   ["an absent path under records_optional", { kind: "list" }, { records_optional: true }],
 ])("%s is a success with no file", async (_, answer, source) => {
   const world = await apiWorld(() => answer);
@@ -168,6 +173,12 @@ test.each([
     { data: null, errors: [{ message: "timeout" }] },
     { records_path: "data" },
   ],
+  ...[
+    { data: null, status: "error" },
+    { data: [], success: false, message: "Rate limit exceeded" },
+    { data: [], code: 503 },
+    { data: null, message: "backend timeout" },
+  ].map((bad) => [JSON.stringify(bad), { data: rows(1) }, bad, { records_path: "data" }]),
   ["an object for a list", rows(1), { message: "try later" }, { pagination: { type: "link-header" } }],
 ])("%s replaces nothing", async (_, good, bad, source) => {
   const world = await apiWorld((_, n) => (n === 1 ? good : bad));

@@ -30,7 +30,7 @@ export async function* apiFeed(context: FeedContext): AsyncGenerator<Stretch, vo
 /** A page's address or cursor may hold a credential, so it is stored encrypted. It also opens only for the same request. */
 function sealOf(source: ApiSource, { config, settings }: FeedContext): Seal {
   const { url, method, headers, query, body, auth, records_path, incremental } = source;
-  const request = [url, method, headers, query, body, auth, records_path, incremental, config.key];
+  const request = [url, method, headers, query, body, auth, records_path, incremental, config.key, config.fields];
   const secrets = [...stringsIn(request)]
     .flatMap(([text]) => placeholdersIn(text))
     .map(({ argument }) => settings.secret(argument ?? ""));

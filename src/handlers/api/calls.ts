@@ -63,8 +63,8 @@ export class Calls {
     const { clock, signal, store } = around;
     secrets.require(call);
     this.hideLiterals(call, home);
-    // What a reply does not show of a tenant's config, no receipt may.
-    if (around.settings.trust) for (const value of credentialsIn(call)) secrets.conceal(value);
+    // A credential may have any name, so what is masked in a config is kept out of messages too.
+    for (const value of credentialsIn(call)) secrets.conceal(value);
     const { timeout, max_reply_size, attempts, delay, max_wait, rate_limit } = {
       ...CALL_DEFAULTS,
       ...call,

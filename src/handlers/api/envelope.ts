@@ -1,9 +1,9 @@
 import { encodingExists } from "iconv-lite";
-import { addressOf, HttpError, type HttpReply } from "../../clients/http/message.js";
+import { type HttpReply } from "../../clients/http/message.js";
 import { contentOf, headOf } from "../../formats/content.js";
 import { identify } from "../../formats/identify.js";
 import { JsonDocument } from "../../formats/json/lookup.js";
-import { type JsonTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
+import { type JsonTree, RepeatedKey } from "../../formats/json/tree.js";
 import type { Notify } from "../../formats/reading.js";
 import type { Text } from "../../formats/text.js";
 import type { ApiSource } from "../../schema/api-source.js";
@@ -117,14 +117,4 @@ export async function envelopeOf(
     JsonDocument.of(Buffer.from(xmlEnvelope(bytes!.toString(), path))),
     localName,
   );
-}
-
-/** Some APIs answer 200, and put the error into the reply. */
-export function checkErrorPath(reply: Envelope, path: string | undefined, redact: (text: string) => string): void {
-  const value = path === undefined ? undefined : reply.get(path);
-  const said = value === undefined ? "null" : stringifyTree(value);
-  if (/^(null|"?(false|0|)"?|\[\]|\{\})$/.test(said)) return;
-  const message =
-    redact(`${addressOf(reply.url)} answered with an error in ${quote(path!)}: `) + redact(said).slice(0, 300);
-  throw new HttpError("API_ERROR", message, "Check the request against the API's manual.");
 }

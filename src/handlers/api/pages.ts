@@ -4,10 +4,11 @@ import type { Reading } from "../../formats/reading.js";
 import type { Pagination } from "../../schema/api-source.js";
 import { HarvesterError } from "../../schema/problem.js";
 import type { Asking } from "./asking.js";
-import { checkErrorPath, type Envelope, envelopeOf } from "./envelope.js";
+import { type Envelope, envelopeOf } from "./envelope.js";
 import { type Page, readPage } from "./page.js";
 import { pageRequest, type PageToken } from "./pagination.js";
 import type { Api } from "./poll.js";
+import { checkEmptyPage, checkErrorPath } from "./reply-errors.js";
 import { afterPage, afterRepeat, isPastLastPage, type Walk } from "./walk.js";
 
 export interface Fetched {
@@ -70,11 +71,10 @@ export class Pages {
     if (pages === 0) this.asking.seeFirstReply(answer);
     if (this.asking.isUnchanged) return undefined;
     const reply = await envelopeOf(answer, source, reading.notify);
-    const check = (path?: string): void => checkErrorPath(reply, path, (text) => secrets.redact(text));
-    check(source.error_path);
+    const redact = (text: string): string => secrets.redact(text);
+    checkErrorPath(reply, source.error_path, redact);
     const page = await readPage(reply, answer.status, pages + 1, source, reading);
-    // No records and an error is not an empty page, whether or not the config thought of it.
-    if (page.count === 0 && source.error_path === undefined) ["error", "errors"].forEach(check);
+    if (page.count === 0) checkEmptyPage(reply, source, redact);
     return { reply, token, page };
   }
 }

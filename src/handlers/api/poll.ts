@@ -15,6 +15,7 @@ import { overlap, type Page } from "./page.js";
 import { type Fetched, Pages } from "./pages.js";
 import { isToldInBody } from "./pagination.js";
 import { advanced, type ApiPosition, type Start, startOf } from "./position.js";
+import { identitiesOf, type Identity } from "./recogniser.js";
 import { isAtOrAfter, Sifter } from "./sifter.js";
 import { doubtsAbout } from "./signs.js";
 import { type Findings, reportDoubts, shortfallOf } from "./verdict.js";
@@ -54,6 +55,7 @@ export class Poll implements Stretch {
   private readonly position: ApiPosition;
   /** Whether the next poll asks only for what this one has not had. */
   private readonly movesOn: boolean;
+  private readonly identities: Identity[];
   private start: Start = {};
   private place!: Place;
   private pages?: Pages;
@@ -65,6 +67,7 @@ export class Poll implements Stretch {
     this.pagination = api.source.pagination ?? { type: "none" };
     this.position = (api.position() as ApiPosition | undefined) ?? {};
     this.movesOn = api.cursors !== undefined || api.hasWindow;
+    this.identities = identitiesOf(api.config, this.movesOn ? this.position.identities : []);
     api.track(() => ({
       source: this.name,
       bytes_done: this.pages?.bytes ?? 0,
@@ -123,8 +126,9 @@ export class Poll implements Stretch {
     };
     const unfinished = movesOn && walk.end?.kind === "capped" ? api.seal.close(JSON.stringify(next)) : undefined;
     const window_end = api.hasWindow ? place.window.start : position.window_end;
+    const identities = movesOn ? this.identities : undefined;
     return {
-      position: { cursor: position.cursor, window_end, unfinished } satisfies ApiPosition,
+      position: { cursor: position.cursor, identities, window_end, unfinished } satisfies ApiPosition,
       memory: movesOn ? this.remembered(() => true) : null,
       missing: [
         unfinished ? { ...shortfall, hint: `The next run or poll goes on from there. ${shortfall.hint}` } : shortfall,
@@ -147,7 +151,10 @@ export class Poll implements Stretch {
     const { highest, skipped } = place.sifted;
     const { cursor, floor } = advanced(start, highest === undefined ? undefined : cursors.read(highest), cursors);
     if (cursor) position.cursor = { path: source.incremental!.cursor_path, value: cursor.leaf, floor: floor!.leaf };
-    const isSame = records === skipped && cursor?.leaf === start.cursor?.leaf && !before.unfinished;
+    // The walk has entered all that may come again under the newest.
+    position.identities = this.identities.slice(0, 1);
+    const isSame =
+      records === skipped && cursor?.leaf === start.cursor?.leaf && !before.unfinished && this.identities.length === 1;
     return {
       position,
       memory: isSame ? undefined : this.remembered((mark) => !floor || isAtOrAfter(mark, floor)),
@@ -179,10 +186,10 @@ export class Poll implements Stretch {
     }
     pages.takeNotes();
     const needsSifting = this.movesOn || api.config.key || pagination.type === "keyset";
+    const { ledger, identities, start } = this;
     const sifter = new Sifter(
-      api.config,
       api.source,
-      { ledger: this.ledger, cursors: api.cursors, floor: this.start.floor },
+      { ledger, identities, cursors: api.cursors, floor: start.floor },
       place.sifted,
     );
 

@@ -2,12 +2,15 @@ import type { Notify } from "../../formats/reading.js";
 import type { Incremental } from "../../schema/api-source.js";
 import { quote } from "../../schema/words.js";
 import { type Cursor, type CursorRules, isBefore } from "./cursor.js";
+import type { Identity } from "./recogniser.js";
 import type { Validators } from "./unchanged.js";
 
 /** What an API pipeline's last commit left for the next. */
 export interface ApiPosition {
   /** As JSON text, which keeps the source's digits. Nothing is remembered of records before `floor`. */
   cursor?: { path: string; value: string; floor: string };
+  /** Those of the remembered records, the newest first. */
+  identities?: Identity[];
   /** Where the last complete window ended. */
   window_end?: string;
   /** The walk that `max_requests` cut short, sealed. */

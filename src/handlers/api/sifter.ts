@@ -1,8 +1,8 @@
 import { hash } from "node:crypto";
 import { linesOf } from "../../formats/ascii.js";
 import { scalarOf, valueIn } from "../../formats/json/lookup.js";
-import { type Selector, selectorOf } from "../../formats/json/select.js";
-import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
+import { type Selector } from "../../formats/json/select.js";
+import { type JsonTree } from "../../formats/json/tree.js";
 import { type Block, BlockBuilder } from "../../formats/reading.js";
 import type { ApiSource } from "../../schema/api-source.js";
 import type { Config } from "../../schema/config.js";
@@ -14,14 +14,11 @@ import { type Cursor, type CursorRules, isBefore, roughly } from "./cursor.js";
 import { treeOf } from "./page.js";
 import { isByNumber } from "./pagination.js";
 import type { Fetched } from "./pages.js";
+import { type Identity, Recogniser, type Tally } from "./recogniser.js";
 
 /** What sifting a walk's pages has come to. It is plain data, so that a walk can be resumed. */
-export interface Sifted {
+export interface Sifted extends Tally {
   skipped: number;
-  /** The records met, less those met twice. */
-  distinct: number;
-  /** Records that were met again with other values. */
-  changed: number;
   /** The greatest cursor met that is safe to go on from. */
   highest?: string;
   /** The paths of the key and the cursor that some record has had. */
@@ -30,6 +27,7 @@ export interface Sifted {
 
 interface SiftRules {
   ledger: Ledger;
+  identities: Identity[];
   cursors?: CursorRules;
   /** Records before this are older than what was asked for. */
   floor?: Cursor;
@@ -37,27 +35,24 @@ interface SiftRules {
 
 /** Drops the records that are stored already, counts the distinct ones, and finds the next cursor. */
 export class Sifter {
-  private readonly keyPaths: string[];
   private readonly cursorPath?: string;
   private readonly paths: Map<string, string[]>;
-  private readonly selector?: Selector;
-  /** How often each record with no key has come again, which spares counting up from one each time. */
-  private readonly repeats = new Map<string, number>();
-  /** Whether the number of distinct keys is of use, since it doubles the ledger. */
-  private readonly countsKeys: boolean;
+  private readonly recognisers: Recogniser[];
   private highest?: Cursor;
 
   constructor(
-    { key = [], fields }: Config,
     private readonly source: ApiSource,
     private readonly rules: SiftRules,
     readonly state: Sifted,
   ) {
-    this.keyPaths = key;
+    const [current, ...earlier] = rules.identities as [Identity, ...Identity[]];
     this.cursorPath = source.incremental?.cursor_path;
-    this.paths = new Map([...key, ...(this.cursorPath ? [this.cursorPath] : [])].map((path) => [path, pathKeys(path)]));
-    this.countsKeys = source.pagination?.total_path !== undefined || isByNumber(source.pagination);
-    this.selector = fields && selectorOf(fields);
+    this.paths = new Map(current.key.concat(this.cursorPath ?? []).map((path) => [path, pathKeys(path)]));
+    const countsKeys = source.pagination?.total_path !== undefined || isByNumber(source.pagination);
+    this.recognisers = [
+      new Recogniser(current, rules.ledger, state, countsKeys),
+      ...earlier.map((identity) => new Recogniser(identity, rules.ledger)),
+    ];
     this.highest = state.highest === undefined ? undefined : rules.cursors!.read(state.highest);
   }
 
@@ -76,7 +71,8 @@ export class Sifter {
         else this.state.skipped++;
       }
       for (const reject of block.rejects) {
-        if (this.meetByContent(reject.raw, Infinity)) kept.reject(reject, reject.reason, reject.retryable);
+        if (this.isNewToAll((one) => one.meetByContent(reject.raw, Infinity)))
+          kept.reject(reject, reject.reason, reject.retryable);
         else this.state.skipped++;
       }
       if (sample !== undefined) this.checkPaths(sample);
@@ -86,9 +82,9 @@ export class Sifter {
 
   private isNew(record: JsonTree, unsafeFrom: number, isAtToken: boolean): boolean {
     const { cursors, floor } = this.rules;
-    const leaf = this.cursorPath === undefined ? undefined : this.valueOf(record, this.cursorPath);
+    this.noteFound(record);
+    const leaf = this.cursorPath === undefined ? undefined : valueIn(record, this.paths.get(this.cursorPath)!);
     const cursor = scalarOf(leaf) === undefined ? undefined : cursors!.read(leaf as string);
-    const key = this.keyPaths.map((path) => this.valueOf(record, path) ?? "null");
     if (cursor && floor && isBefore(cursor, floor)) {
       this.state.distinct++;
       return false;
@@ -99,42 +95,18 @@ export class Sifter {
 
     // A record with no cursor may come in any later reply, so it is remembered for good.
     const mark = cursor ? markOf(cursor) : Infinity;
-    if (key.every((value) => value === "null")) return this.meetByContent(canonical(record), mark, isAtToken);
-    return this.meetByKey(stringifyTree(key), cursor?.leaf, canonical(this.selector?.select(record) ?? record), mark);
+    return this.isNewToAll((one) => one.meet(record, cursor?.leaf, mark, isAtToken));
   }
 
-  /** A reply may hold several versions of a record, so each is known by its key, its cursor, and how many came before it. */
-  private meetByKey(key: string, cursor: string | undefined, version: string, mark: number): boolean {
-    const { ledger } = this.rules;
-    const wasKeyMet = cursor !== undefined && this.countsKeys && ledger.meet(`key ${key}`, "", -Infinity).wasMet;
-    const identity = `${key} ${cursor}`;
-    // Counting up through many versions would take quadratic time, so the third and later go by their content.
-    for (let nth = 0; ; nth++) {
-      const { wasMet, isKnown } = ledger.meet(`${identity} ${nth < 2 ? nth : version}`, version, mark);
-      if (wasMet && !isKnown) continue;
-      if (nth === 0 && !wasMet && !wasKeyMet) this.state.distinct++;
-      else if (!wasMet) this.state.changed++;
-      return !isKnown;
-    }
+  /** Each must meet the record, whatever the others say. */
+  private isNewToAll(meet: (recogniser: Recogniser) => boolean): boolean {
+    return this.recognisers.map(meet).every(Boolean);
   }
 
-  /** With no key, two equal records are two records: each is known by its content and by how many came before it. */
-  private meetByContent(content: string, mark: number, isAtToken = false): boolean {
-    for (let nth = isAtToken ? 0 : (this.repeats.get(content) ?? 0); ; nth++) {
-      const { wasMet, isKnown } = this.rules.ledger.meet(`${nth} ${content}`, "", mark);
-      // Some APIs start a page with the record that it was to start after.
-      if (wasMet && isAtToken) return false;
-      if (wasMet) continue;
-      if (nth > 1) this.repeats.set(content, nth + 1);
-      this.state.distinct++;
-      return !isKnown;
-    }
-  }
-
-  private valueOf(record: JsonTree, path: string): JsonTree | undefined {
-    const value = valueIn(record, this.paths.get(path)!);
-    if (value !== undefined && !this.state.found.includes(path)) this.state.found.push(path);
-    return value;
+  private noteFound(record: JsonTree): void {
+    const { found } = this.state;
+    for (const [path, keys] of this.paths)
+      if (!found.includes(path) && valueIn(record, keys) !== undefined) found.push(path);
   }
 
   private checkPaths(sample: JsonTree): void {
@@ -158,14 +130,4 @@ function markOf(cursor: Cursor): number {
 
 export function isAtOrAfter(mark: number, floor: Cursor): boolean {
   return floor.kind === "text" ? mark === Infinity || mark === markOf(floor) : mark >= markOf(floor);
-}
-
-/** The same text whatever the order of the keys. */
-function canonical(tree: JsonTree): string {
-  if (typeof tree === "string") return tree;
-  if (Array.isArray(tree)) return `[${tree.map(canonical).join()}]`;
-  return `{${[...tree.keys()]
-    .sort()
-    .map((key) => `${key.length}:${key}${canonical(tree.get(key)!)}`)
-    .join()}}`;
 }

@@ -14,6 +14,7 @@ interface Signs {
   linkHeader: boolean;
   /** A count or number of pages that is above one. */
   morePages?: string;
+  pageCount?: string;
   page?: string;
   offset?: string;
 }
@@ -72,6 +73,7 @@ export function signsIn(reply: Envelope, recordsPath: string | undefined, count:
     linkHeader: nextInLinkHeader(reply) !== undefined,
     page: find(/^(page|currentpage|pagenumber|pageindex|number)$/, isCount),
     morePages: find(/^(totalpages|pagecount|pages|lastpage|nextpage)$/, (path) => countAt(reply, path)! > 1),
+    pageCount: find(/^(totalpages|pagecount|pages)$/, isCount),
     offset: find(/^(offset|skip|start|startat|startindex)$/, isCount),
   };
 }
@@ -82,24 +84,33 @@ export interface Doubts {
   more?: string;
   /** The same, where the config says that an absent flag means no. */
   unread?: string;
-  total?: { path: string; count: number };
+  total?: Count;
+  pages?: Count;
+}
+
+interface Count {
+  path: string;
+  count: number;
 }
 
 export function doubtsAbout(reply: Envelope, count: number, { pagination, records_path }: ApiSource): Doubts {
   if (pagination?.type === "none" || pagination?.total_path) return {};
   const signs = signsIn(reply, records_path, count);
-  const total = signs.total === undefined ? undefined : { path: signs.total, count: countAt(reply, signs.total)! };
-  const flag = pagination?.has_more_path;
-  if (flag !== undefined && reply.get(flag) !== undefined) return { total };
-  if (total && total.count > count)
-    return { total, more: `it has ${count} of ${total.count} records, by ${total.path}` };
-  if (signs.hasMore) return { total, more: isYes(reply.get(signs.hasMore)) ? `${signs.hasMore} is true` : undefined };
+  const [total, pages] = [signs.total, signs.pageCount].map((path) =>
+    path === undefined ? undefined : { path, count: countAt(reply, path)! },
+  );
+  return { total, pages, ...doubtsOfMore(reply, count, signs, total, pagination?.has_more_path) };
+}
+
+function doubtsOfMore(reply: Envelope, count: number, signs: Signs, total?: Count, flag?: string): Doubts {
+  if (flag !== undefined && reply.get(flag) !== undefined) return {};
+  if (total && total.count > count) return { more: `it has ${count} of ${total.count} records, by ${total.path}` };
+  if (signs.hasMore) return { more: isYes(reply.get(signs.hasMore)) ? `${signs.hasMore} is true` : undefined };
   const cursor = /next|offset/i.test(signs.cursor ?? "") ? signs.cursor : undefined;
   const next = signs.linkHeader ? "its Link header" : (signs.nextUrl ?? cursor ?? signs.morePages);
-  if (!next || count === 0) return { total };
-  if (flag === undefined) return { total, more: `${next} speaks of a next page` };
+  if (!next || count === 0) return {};
+  if (flag === undefined) return { more: `${next} speaks of a next page` };
   return {
-    total,
     unread: `Only one page was read, since the reply has no ${quote(flag)}. Yet ${next} speaks of a next one: check pagination.has_more_path.`,
   };
 }

@@ -18,7 +18,7 @@ export interface Findings {
 
 /** Why a walk that has ended is not known to be complete. */
 export function shortfallOf(walk: Walk, pagination: Pagination, { sifted, doubts }: Findings): Problem | undefined {
-  const known = knownShortfall(walk, pagination, sifted);
+  const known = knownShortfall(walk, pagination, sifted) ?? missedFirstPage(walk, pagination, sifted, doubts);
   if (known || walk.pages > 1 || !doubts?.more) return known;
   const hint =
     'Set source.pagination; `harvester init URL` drafts it. To take one page only, set it to {"type": "none"}.';
@@ -60,6 +60,29 @@ function knownShortfall(
   if (total || pagination.total_path === undefined || records === 0) return undefined;
   const message = `no reply has a count at ${quote(pagination.total_path)}, so its ${got} may not be all`;
   return { code: "API_TOTAL_NOT_FOUND", message, hint: "Correct source.pagination.total_path." };
+}
+
+/** Exactly one page is missing from a walk that began at 1 only by default. */
+function missedFirstPage(
+  walk: Walk,
+  pagination: Pagination,
+  { distinct }: Sifted,
+  doubts: Doubts = {},
+): Problem | undefined {
+  if (pagination.type !== "page" || pagination.start !== undefined || walk.records === 0) return undefined;
+  const { total, pages } = doubts;
+  const filled = walk.pages - walk.emptyPages;
+  const [got, stated] =
+    pages?.count === filled + 1
+      ? [plural(filled, "page"), pages]
+      : [plural(distinct, "record"), total?.count === distinct + walk.largestPage ? total : undefined];
+  return (
+    stated && {
+      code: "API_FIRST_PAGE_MISSED",
+      message: `it got ${got} from page 1 on, and ${stated.path} says ${stated.count}`,
+      hint: "Set source.pagination.start to the number of the API's first page, which may be 0.",
+    }
+  );
 }
 
 /** What is too uncertain to make a run partial. */

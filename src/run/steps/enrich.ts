@@ -4,7 +4,8 @@ import { JsonDocument, valueIn } from "../../formats/json/lookup.js";
 import type { JsonObject, JsonTree } from "../../formats/json/tree.js";
 import { DEFAULT_TUNING, Unfit } from "../../formats/reading.js";
 import type { Calls } from "../../handlers/api/calls.js";
-import { checkErrorPath, Envelope, envelopeOf } from "../../handlers/api/envelope.js";
+import { Envelope, envelopeOf } from "../../handlers/api/envelope.js";
+import { checkErrorPath, checkUsualSigns } from "../../handlers/api/reply-errors.js";
 import { RequestBuilder, unsendable } from "../../handlers/api/request.js";
 import type { Config } from "../../schema/config.js";
 import { pathKeys } from "../../schema/path.js";
@@ -20,6 +21,7 @@ const OUTAGE_RECORDS = 25;
 export function enricherOf({ enrich, max_rejects }: Config, { secrets, enrich: connection }: Calls): Enricher {
   const { into, value_path, error_path, concurrency = 4 } = enrich!;
   const { call, client, home } = connection!;
+  const redact = (text: string): string => secrets.redact(text);
   let failuresInARow = 0;
 
   async function detailOf(record: JsonObject): Promise<JsonTree> {
@@ -36,10 +38,11 @@ export function enricherOf({ enrich, max_rejects }: Config, { secrets, enrich: c
     const answer = await client.call(builder.build(call));
     if (answer.status === 204) return "null";
     let reply = await envelopeOf(answer);
-    checkErrorPath(reply, error_path, (text) => secrets.redact(text));
+    checkErrorPath(reply, error_path, redact);
     if (reply.format === "xml" && reply.text)
       reply = new Envelope(answer, "json", reply.text, await xmlDocument(reply));
     const value = reply.document && (value_path === undefined ? reply.whole() : reply.get(value_path));
+    if (value === "null" && error_path === undefined) checkUsualSigns(reply, redact);
     if (value !== undefined) return value;
     if (!reply.document) throw new HarvesterError("API_ERROR", "the reply is not one JSON value or XML document", "");
     throw new HarvesterError(
