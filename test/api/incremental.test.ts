@@ -112,6 +112,43 @@ test("whichever way key and fields change between runs, capped ones too, no reco
   await check(property, 8);
 });
 
+test("a corrected key lets a record in that the old one took for a repeat", async () => {
+  const world = await apiWorld((_, n) => [1, 2].slice(0, n).map((line) => ({ id: 1, line, at: 1 })));
+  await world.run(since(), { ...KEY, fields: ["id"] });
+  await world.run(since(), { key: ["id", "line"] });
+  expect(await world.lines()).toEqual(['{"id":1}', '{"id":1,"line":2,"at":1}']);
+});
+
+test.each([
+  [
+    { transform: '{"id": id, "now": state}', fields: ["id", "now"] },
+    ['{"id":1,"now":"open"}', '{"id":1,"now":"paid"}'],
+  ],
+  [{ filter: 'state = "paid"', fields: ["id"] }, ['{"id":1}']],
+])("under %j, a change in a field that only the expression reads counts", async (steps, lines) => {
+  const world = await apiWorld((_, n) => [{ id: 1, at: 1, state: n === 1 ? "open" : "paid" }]);
+  for (let i = 0; i < 3; i++) await world.run(since(), { ...KEY, ...steps });
+  expect(await world.lines()).toEqual(lines);
+});
+
+const xmlRecord = (id, more) => `<e><id>${id}</id><at>1</at>${more}</e>`;
+test.each([
+  ["csv", {}, ["id,at,v\n1,1,5\n", "id,at,v\n1,1,5\nx,1,pending\n"]],
+  [
+    "xml",
+    { records_path: "r.e" },
+    [
+      `<r>${xmlRecord(1, "<t>a</t>")}</r>`,
+      `<r>${xmlRecord(1, "<t>a</t>")}${xmlRecord(2, '<t n="1">a</t><t>b</t>')}</r>`,
+    ],
+  ],
+])("a record of %s is not stored again when another changes its types or shapes", async (format, source, bodies) => {
+  for (const rest of [KEY, {}]) {
+    const world = await apiWorld((_, n) => reply(200, bodies[n - 1]));
+    for (const _ of bodies) expect((await world.run({ ...since(), format, ...source }, rest)).counts.written).toBe(1);
+  }
+});
+
 test("a failure or a wrong total leaves the cursor where it was, and what did land is not repeated", async () => {
   const answers = [
     { data: [{ id: 1, at: 1 }], total: 1 },

@@ -102,7 +102,9 @@ test("an XML error that stands where the records were is no empty page", async (
 test.each([
   ["an empty list", { data: [], error: null }, { error_path: "error" }],
   ["a 204", reply(204), {}],
-  ["null", { code: 200, message: "Success", data: null }, {}],
+  ["null", { errcode: 0, errmsg: "ok", message: "Request completed successfully", data: null }, {}],
+  ["null with a message and a success", { success: true, message: "Fertig", data: null }, {}],
+  ["a failure that says there is no more", { status: false, message: "No more records", data: [] }, {}],
   ["an empty list with a message", { status: 404, message: "No orders", data: [] }, {}],
   ["null with a message under records_optional", { message: "No orders", data: null }, { records_optional: true }],
   ["a failure that error_path does not name", { success: false, data: [] }, { error_path: "fault" }],
@@ -176,7 +178,9 @@ test.each([
   ...[
     { data: null, status: "error" },
     { data: [], success: false, message: "Rate limit exceeded" },
-    { data: [], code: 503 },
+    { data: [], meta: { code: 429 } },
+    { data: [], Success: false },
+    { data: [], status: "REQUEST_DENIED", error_message: "The key is invalid" },
     { data: null, message: "backend timeout" },
   ].map((bad) => [JSON.stringify(bad), { data: rows(1) }, bad, { records_path: "data" }]),
   ["an object for a list", rows(1), { message: "try later" }, { pagination: { type: "link-header" } }],

@@ -7,6 +7,7 @@ import type { FeedContext, Stretch } from "../feed.js";
 import { ticks } from "../polling.js";
 import { CursorRules } from "./cursor.js";
 import { type Api, Poll } from "./poll.js";
+import { identitiesOf } from "./recogniser.js";
 
 /** One call of the API with all its pages, or one for each poll. */
 export async function* apiFeed(context: FeedContext): AsyncGenerator<Stretch, void, undefined> {
@@ -30,7 +31,7 @@ export async function* apiFeed(context: FeedContext): AsyncGenerator<Stretch, vo
 /** A page's address or cursor may hold a credential, so it is stored encrypted. It also opens only for the same request. */
 function sealOf(source: ApiSource, { config, settings }: FeedContext): Seal {
   const { url, method, headers, query, body, auth, records_path, incremental } = source;
-  const request = [url, method, headers, query, body, auth, records_path, incremental, config.key, config.fields];
+  const request = [url, method, headers, query, body, auth, records_path, incremental, identitiesOf(config)];
   const secrets = [...stringsIn(request)]
     .flatMap(([text]) => placeholdersIn(text))
     .map(({ argument }) => settings.secret(argument ?? ""));

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { valueIn } from "../../formats/json/lookup.js";
 import { type Selector, selectorOf } from "../../formats/json/select.js";
-import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
+import { type JsonLeaf, type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import type { Config } from "../../schema/config.js";
 import { pathKeys } from "../../schema/path.js";
 import type { Ledger } from "../ledger.js";
@@ -20,15 +20,32 @@ export interface Tally {
   changed: number;
 }
 
+/** A record is a repeat if this walk has met it, and stored if an earlier one has. */
+export type Verdict = "new" | "repeat" | "stored";
+
+export interface Meeting {
+  record: JsonTree;
+  cursor?: JsonLeaf;
+  mark: number;
+  isAtToken: boolean;
+  /** Whether its types and shapes were inferred, and so may change with other records. */
+  isInferred: boolean;
+}
+
 /** The config's identity, and after it those under which records may have been stored that it does not know yet. */
-export function identitiesOf({ key = [], fields = [] }: Config, stored: Identity[] = []): Identity[] {
+export function identitiesOf(
+  { key = [], fields = [], filter, transform }: Config,
+  stored: Identity[] = [],
+): Identity[] {
   const [last] = stored;
-  const now = { number: last?.number ?? 0, key, fields: key.length > 0 ? fields : [] };
+  // An expression may read any field, whichever are kept after it.
+  const isChosen = key.length > 0 && (filter ?? transform) === undefined;
+  const now = { number: last?.number ?? 0, key, fields: isChosen ? fields : [] };
   if (!last) return [now];
   return isDeepStrictEqual(now, last) ? stored : [{ ...now, number: last.number + 1 }, ...stored];
 }
 
-/** Enters records in the ledger under one identity. Each method says whether the record is yet to be stored. */
+/** Enters records in the ledger under one identity. */
 export class Recogniser {
   private readonly prefix: string;
   private readonly keyPaths: string[][];
@@ -48,27 +65,29 @@ export class Recogniser {
     this.selector = fields.length > 0 ? selectorOf(fields) : undefined;
   }
 
-  meet(record: JsonTree, cursor: string | undefined, mark: number, isAtToken: boolean): boolean {
-    const key = this.keyPaths.map((path) => valueIn(record, path) ?? "null");
-    if (key.every((value) => value === "null")) return this.meetByContent(canonical(record), mark, isAtToken);
-    return this.meetByKey(stringifyTree(key), cursor, canonical(this.selector?.select(record) ?? record), mark);
+  meet({ record, cursor, mark, isAtToken, isInferred }: Meeting): Verdict {
+    const asSent = (tree: JsonTree): JsonTree => (isInferred ? untyped(tree) : tree);
+    const key = this.keyPaths.map((path) => asSent(valueIn(record, path) ?? "null"));
+    if (key.every((value) => value === "null")) return this.meetByContent(canonical(asSent(record)), mark, isAtToken);
+    const version = canonical(asSent(this.selector?.select(record) ?? record));
+    return this.meetByKey(stringifyTree(key), cursor && (asSent(cursor) as JsonLeaf), version, mark);
   }
 
   /** With no key, two equal records are two records: each is known by its content and by how many came before it. */
-  meetByContent(content: string, mark: number, isAtToken = false): boolean {
+  meetByContent(content: string, mark: number, isAtToken = false): Verdict {
     for (let nth = isAtToken ? 0 : (this.repeats.get(content) ?? 0); ; nth++) {
       const { wasMet, isKnown } = this.ledger.meet(`${this.prefix}${nth} ${content}`, "", mark);
       // Some APIs start a page with the record that it was to start after.
-      if (wasMet && isAtToken) return false;
+      if (wasMet && isAtToken) return "repeat";
       if (wasMet) continue;
       if (nth > 1) this.repeats.set(content, nth + 1);
       this.tally.distinct++;
-      return !isKnown;
+      return isKnown ? "stored" : "new";
     }
   }
 
   /** A reply may hold several versions of a record, so each is known by its key, its cursor, and how many came before it. */
-  private meetByKey(key: string, cursor: string | undefined, version: string, mark: number): boolean {
+  private meetByKey(key: string, cursor: string | undefined, version: string, mark: number): Verdict {
     const { ledger, prefix, tally } = this;
     const wasKeyMet = cursor !== undefined && this.countsKeys && ledger.meet(`key ${key}`, "", -Infinity).wasMet;
     const name = `${prefix}${key} ${cursor}`;
@@ -78,9 +97,17 @@ export class Recogniser {
       if (wasMet && !isKnown) continue;
       if (nth === 0 && !wasMet && !wasKeyMet) tally.distinct++;
       else if (!wasMet) tally.changed++;
-      return !isKnown;
+      return wasMet ? "repeat" : isKnown ? "stored" : "new";
     }
   }
+}
+
+/** The same before and after a column becomes text, or an element a list or an object. */
+function untyped(tree: JsonTree): JsonTree {
+  if (typeof tree === "string") return tree === "null" || tree.startsWith('"') ? tree : `"${tree}"`;
+  if (Array.isArray(tree)) return tree.length === 1 ? untyped(tree[0]!) : tree.map(untyped);
+  if (tree.size === 1 && tree.has("#text")) return untyped(tree.get("#text")!);
+  return new Map([...tree].map(([key, member]) => [key, untyped(member)]));
 }
 
 /** The same text whatever the order of the keys. */

@@ -1,8 +1,10 @@
 import { addressOf, HttpError } from "../../clients/http/message.js";
 import { stringifyTree } from "../../formats/json/tree.js";
 import type { ApiSource } from "../../schema/api-source.js";
+import { formatPath } from "../../schema/path.js";
 import { quote } from "../../schema/words.js";
 import type { Envelope } from "./envelope.js";
+import { plainName } from "./signs.js";
 
 // Some APIs answer 200, and put the error into the reply.
 
@@ -11,9 +13,13 @@ type Redact = (text: string) => string;
 const NOTHING = /^(null|"?(false|0|)"?|\[\]|\{\})$/;
 /** A 404 is how some say that there are no more records. */
 const FAILED = /^"?(false|error|fail|failed|failure|(?!404)[45]\d\d)"?$/i;
-const OUTCOME_KEYS = ["success", "ok", "status", "code", "statusCode", "status_code"];
-const MESSAGE_KEYS = ["message", "msg", "detail", "reason"];
-const ALL_IS_WELL = /^"(ok|success\w*)\W*"$/i;
+const NAMES = {
+  error: /^(errors?|err(or)?(message|msg|code|description)|fault|exception)$/,
+  outcome: /^((is)?success|ok|status|(status)?code)$/,
+  message: /^(message|msg|detail|reason)$/,
+};
+const ALL_IS_WELL = /^"ok\W*"$|(?<!not )\bsuccess/i;
+const NO_DATA = /\bno (more\b|(\w+ )?(data|records?|results?|items?|rows?)\b)/i;
 
 export function checkErrorPath(reply: Envelope, path: string | undefined, redact: Redact): void {
   if (path !== undefined && !NOTHING.test(saidAt(reply, path))) throw apiError(reply, [path], redact);
@@ -21,9 +27,13 @@ export function checkErrorPath(reply: Envelope, path: string | undefined, redact
 
 /** For a reply that has no data. With a sign of failure that is no empty result, whether or not the config thought of it. */
 export function checkUsualSigns(reply: Envelope, redact: Redact): void {
-  for (const path of ["error", "errors"]) checkErrorPath(reply, path, redact);
-  const outcome = OUTCOME_KEYS.find((key) => FAILED.test(saidAt(reply, key)));
-  if (outcome) throw apiError(reply, [outcome, ...messagesIn(reply)], redact, "error_path");
+  const [errors, messages] = [toldIn(reply, NAMES.error), toldIn(reply, NAMES.message)];
+  const failed = [
+    ...errors.filter((path) => !ALL_IS_WELL.test(saidAt(reply, path))),
+    ...pathsIn(reply, NAMES.outcome).filter((path) => FAILED.test(saidAt(reply, path))),
+  ];
+  if (failed.length > 0 && ![...errors, ...messages].some((path) => saysNoData(reply, path)))
+    throw apiError(reply, [...failed, ...messages], redact, "error_path");
 }
 
 export function checkEmptyPage(reply: Envelope, source: ApiSource, redact: Redact): void {
@@ -31,12 +41,30 @@ export function checkEmptyPage(reply: Envelope, source: ApiSource, redact: Redac
   checkUsualSigns(reply, redact);
   // Null may be an empty list, but with a message beside it that is not certain.
   if (source.records_optional || source.records_path === undefined || reply.get(source.records_path) !== "null") return;
-  const messages = messagesIn(reply).filter((key) => !ALL_IS_WELL.test(saidAt(reply, key)));
-  if (messages.length > 0) throw apiError(reply, messages, redact, "records_optional");
+  const messages = toldIn(reply, NAMES.message);
+  const isWell =
+    pathsIn(reply, NAMES.outcome).some((path) => saidAt(reply, path) === "true") ||
+    messages.every((path) => ALL_IS_WELL.test(saidAt(reply, path)) || saysNoData(reply, path));
+  if (!isWell) throw apiError(reply, messages, redact, "records_optional");
 }
 
-function messagesIn(reply: Envelope): string[] {
-  return MESSAGE_KEYS.filter((key) => !NOTHING.test(saidAt(reply, key)));
+/** At the top or under `meta`, in any spelling. */
+function pathsIn(reply: Envelope, name: RegExp): string[] {
+  return [[], ["meta"]].flatMap((above) =>
+    (reply.document?.keys(above) ?? [])
+      .filter((key) => name.test(plainName(key)))
+      .map((key) => formatPath([...above, key])),
+  );
+}
+
+function toldIn(reply: Envelope, name: RegExp): string[] {
+  return pathsIn(reply, name).filter((path) => !NOTHING.test(saidAt(reply, path)));
+}
+
+/** Text that only says so. A list of errors may hold others too. */
+function saysNoData(reply: Envelope, path: string): boolean {
+  const said = saidAt(reply, path);
+  return said.startsWith('"') && NO_DATA.test(said);
 }
 
 function saidAt(reply: Envelope, path: string): string {

@@ -14,7 +14,7 @@ import { type Cursor, type CursorRules, isBefore, roughly } from "./cursor.js";
 import { treeOf } from "./page.js";
 import { isByNumber } from "./pagination.js";
 import type { Fetched } from "./pages.js";
-import { type Identity, Recogniser, type Tally } from "./recogniser.js";
+import { type Identity, type Meeting, Recogniser, type Tally, type Verdict } from "./recogniser.js";
 
 /** What sifting a walk's pages has come to. It is plain data, so that a walk can be resumed. */
 export interface Sifted extends Tally {
@@ -57,7 +57,7 @@ export class Sifter {
   }
 
   /** Cursors of times from `unsafeFrom` on do not count as the highest. */
-  *sift({ page, token }: Fetched, unsafeFrom: number): Generator<Block> {
+  *sift({ page, reply, token }: Fetched, unsafeFrom: number): Generator<Block> {
     const { pagination } = this.source;
     const keyset = pagination?.type === "keyset" ? pathKeys(pagination.cursor_path) : undefined;
     let sample: JsonTree | undefined;
@@ -67,7 +67,8 @@ export class Sifter {
         const record = treeOf(line);
         const isAtToken = keyset !== undefined && token !== undefined && valueIn(record, keyset) === token;
         sample ??= record;
-        if (this.isNew(record, unsafeFrom, isAtToken)) kept.add(line, () => block.origin(index));
+        if (this.isNew({ record, isAtToken, isInferred: reply.format !== "json" }, unsafeFrom))
+          kept.add(line, () => block.origin(index));
         else this.state.skipped++;
       }
       for (const reject of block.rejects) {
@@ -80,7 +81,7 @@ export class Sifter {
     }
   }
 
-  private isNew(record: JsonTree, unsafeFrom: number, isAtToken: boolean): boolean {
+  private isNew({ record, isAtToken, isInferred }: Omit<Meeting, "cursor" | "mark">, unsafeFrom: number): boolean {
     const { cursors, floor } = this.rules;
     this.noteFound(record);
     const leaf = this.cursorPath === undefined ? undefined : valueIn(record, this.paths.get(this.cursorPath)!);
@@ -95,12 +96,13 @@ export class Sifter {
 
     // A record with no cursor may come in any later reply, so it is remembered for good.
     const mark = cursor ? markOf(cursor) : Infinity;
-    return this.isNewToAll((one) => one.meet(record, cursor?.leaf, mark, isAtToken));
+    return this.isNewToAll((one) => one.meet({ record, cursor: cursor?.leaf, mark, isAtToken, isInferred }));
   }
 
-  /** Each must meet the record, whatever the others say. */
-  private isNewToAll(meet: (recogniser: Recogniser) => boolean): boolean {
-    return this.recognisers.map(meet).every(Boolean);
+  /** An earlier identity only tells what was stored under it. It may take two records of this walk for one. */
+  private isNewToAll(meet: (recogniser: Recogniser) => Verdict): boolean {
+    const verdicts = this.recognisers.map(meet);
+    return verdicts[0] === "new" && !verdicts.includes("stored");
   }
 
   private noteFound(record: JsonTree): void {

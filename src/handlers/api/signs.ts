@@ -30,14 +30,17 @@ const NEXT = /^(next|next(page|url|link|uri|pageurl|pagelink|recordsurl)|odatane
 const CURSOR =
   /^(next|next(cursor|token|pagetoken|pagecursor|marker)|endcursor|after|cursor|offset|continuationtoken|scrollid)$/;
 
+export function plainName(key: string): string {
+  return key.toLowerCase().replace(/[^a-z]/g, "");
+}
+
 export function signsIn(reply: Envelope, recordsPath: string | undefined, count: number): Signs {
   const records = recordsPath === undefined ? [] : pathKeys(recordsPath);
-  const plain = (key: string): string => key.toLowerCase().replace(/[^a-z]/g, "");
   const below = (path: string[]): string[][] =>
     (reply.document?.keys(path) ?? []).flatMap((key) => {
       const [here, isOnPath] = [[...path, key], key === records[path.length]];
       if (isOnPath && here.length === records.length) return [];
-      return isOnPath || (path.length < records.length + 2 && WRAPPER.test(plain(key)))
+      return isOnPath || (path.length < records.length + 2 && WRAPPER.test(plainName(key)))
         ? [here, ...below(here)]
         : [here];
     });
@@ -45,7 +48,7 @@ export function signsIn(reply: Envelope, recordsPath: string | undefined, count:
   const paths = records.length > 0 ? below([]) : [];
   const find = (name: RegExp, fits: (path: string) => boolean = () => true): string | undefined =>
     paths
-      .filter((path) => name.test(plain(path.at(-1)!)))
+      .filter((path) => name.test(plainName(path.at(-1)!)))
       .map(formatPath)
       .find(fits);
   const isCount = (path: string): boolean => countAt(reply, path) !== undefined;

@@ -62,7 +62,7 @@ function knownShortfall(
   return { code: "API_TOTAL_NOT_FOUND", message, hint: "Correct source.pagination.total_path." };
 }
 
-/** Exactly one page is missing from a walk that began at 1 only by default. */
+/** One page is missing from a walk that began at 1 only by default. */
 function missedFirstPage(
   walk: Walk,
   pagination: Pagination,
@@ -72,10 +72,13 @@ function missedFirstPage(
   if (pagination.type !== "page" || pagination.start !== undefined || walk.records === 0) return undefined;
   const { total, pages } = doubts;
   const filled = walk.pages - walk.emptyPages;
+  const lacking = (total?.count ?? 0) - distinct;
+  // An only page may be the short last one.
+  const lacksPage = filled === 1 ? lacking >= distinct : lacking === walk.largestPage;
   const [got, stated] =
     pages?.count === filled + 1
       ? [plural(filled, "page"), pages]
-      : [plural(distinct, "record"), total?.count === distinct + walk.largestPage ? total : undefined];
+      : [plural(distinct, "record"), lacksPage ? total : undefined];
   return (
     stated && {
       code: "API_FIRST_PAGE_MISSED",
