@@ -115,7 +115,7 @@ export class Postgres {
   }
 
   /** The name and type id of each column. */
-  async columns(text: string): Promise<{ name: string; dataTypeID: number }[]> {
+  async columns(text: string): Promise<{ name: string; dataTypeID: number; dataTypeModifier: number }[]> {
     return (await this.run({ text })).fields;
   }
 

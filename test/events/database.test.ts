@@ -214,6 +214,48 @@ withServers(["postgres"], "a table", () => {
     ]).toEqual([[], ["CURSOR_LOWER"], [], [], ["CURSOR_FELL"], ["CURSOR_FELL"], [1, 2, 3, 4, 5, 6]]);
   });
 
+  test.each(["", "PARTITION BY HASH (id); CREATE TABLE p PARTITION OF t FOR VALUES WITH (modulus 1, remainder 0)"])(
+    "says so when a table %s is filled anew past its old top, and not when it is only rewritten",
+    async (partitions) => {
+      const world = await tableWorld(`CREATE TABLE t (id int PRIMARY KEY, rev int, v text) ${partitions}`);
+      const refill = (count, v) => `TRUNCATE t; INSERT INTO t SELECT n, n, '${v}' FROM generate_series(1, ${count}) n`;
+      const errors = [];
+      for (const statement of [refill(3, "a"), "VACUUM FULL t", refill(4, "a"), refill(2, "b"), refill(6, "b")]) {
+        await world.sql(statement);
+        errors.push(...codes((await world.run()).errors).map((code) => [statement, code]));
+      }
+      expect(errors).toEqual([
+        [refill(2, "b"), "CURSOR_FELL"],
+        [refill(6, "b"), "TABLE_REWRITTEN"],
+      ]);
+    },
+  );
+
+  test.each([
+    ["timestamp", "'2026-06-01'", "timestamptz"],
+    ["int", "7", "numeric(20, 2)"],
+  ])("gives no row again when its cursor goes from %s (%s) to %s", async (from, value, to) => {
+    const world = await tableWorld(
+      `CREATE TABLE t (id int PRIMARY KEY, rev ${from}); INSERT INTO t VALUES (1, ${value})`,
+    );
+    await world.run();
+    await world.sql(`SET timezone = 'UTC'; ALTER TABLE t ALTER rev TYPE ${to}`);
+    await world.run();
+    await world.sql(`INSERT INTO t VALUES (2, ${value})`);
+    expect([(await world.run()).state, await world.ids()]).toEqual(["completed", [1, 2]]);
+  });
+
+  test("does not give a row again that leaves a view and comes back", async () => {
+    const world =
+      await tableWorld(`CREATE TABLE b (id int, rev int, is_open bool); INSERT INTO b VALUES (1, 1, true), (2, 2, true);
+      CREATE VIEW t AS SELECT * FROM b WHERE is_open`);
+    for (const isOpen of [true, false, true]) {
+      await world.sql(`UPDATE b SET is_open = ${isOpen} WHERE id = 1`);
+      await world.run({}, { key: ["id"] });
+    }
+    expect(await world.ids()).toEqual([1, 2]);
+  });
+
   test("does not give a row again that leaves where and comes back", async () => {
     const world = await tableWorld(
       "CREATE TABLE t (id int PRIMARY KEY, rev int, s text); INSERT INTO t VALUES (1, 1, 'x'), (2, 2, 'y'), (3, 3, 'x')",

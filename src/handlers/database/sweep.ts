@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { Postgres, type PostgresLogin } from "../../clients/postgres.js";
 import { copyCompact, JsonScanner } from "../../formats/json/scanner.js";
 import { type Block, BlockBuilder } from "../../formats/reading.js";
@@ -8,12 +9,14 @@ import { HarvesterError, type Problem } from "../../schema/problem.js";
 import { quote } from "../../schema/words.js";
 import type { Ending, FeedContext, Stretch } from "../feed.js";
 import { type Mark, openTransactions, settle } from "./horizon.js";
-import { type Place, Table, type TableRow, type Top } from "./table.js";
+import { lookAtTop } from "./resets.js";
+import { type Place, type PlaceTypes, Table, type TableRow, type Top } from "./table.js";
 
 /** Every row up to the floor is stored, and no more can come there. Those above it that are stored are in the memory. */
 interface TablePosition {
   /** A digest of what the places mean. */
   basis: string;
+  types?: PlaceTypes;
   floor?: Place;
   top?: Top;
   marks: Mark[];
@@ -28,6 +31,8 @@ interface Course {
 }
 
 const SAMPLED_ROWS = 1000;
+/** Of the stored rows that have left a view. */
+const ABSENT_ROWS_KEPT = 1000;
 const PLACES_A_LINE = 5000;
 const WAIT = { times: 25, ms: 200 };
 
@@ -46,6 +51,7 @@ export class Sweep {
   private position!: TablePosition;
   private reached?: Place;
   private missing: Problem[] = [];
+  private isRespelled = false;
 
   constructor(
     private readonly login: PostgresLogin,
@@ -60,7 +66,7 @@ export class Sweep {
     return {
       name: this.source.table,
       records: () => this.read(batch),
-      ending: () => this.ending(batch.changesMemory),
+      ending: () => this.ending(batch.changesMemory || this.isRespelled),
       afterCommit: () => Promise.resolve(void (this.hasMore = !batch.isLast)),
     };
   }
@@ -106,9 +112,11 @@ export class Sweep {
     if (nextFloor !== undefined && (isAtTop || hasPassedFloor)) this.position.floor = [nextFloor];
     else if (lastBelow) this.position.floor = JSON.parse(lastBelow) as Place;
     if (isAtTop && !hasFallen && this.unmet.size > 0) {
-      // A row that has only left `where` may come back, and is then no new row.
+      // A row that has only left `where` or a view may come back, and is then no new row.
       const taken = source.where && (await table.taken([...this.unmet], this.position.floor));
-      for (const place of this.unmet) if (!taken?.has(place)) batch.changesMemory = stored.delete(place);
+      const gone = [...this.unmet].filter((place) => !taken?.has(place));
+      const isView = this.position.top?.file === null;
+      for (const place of isView ? gone.slice(0, -ABSENT_ROWS_KEPT) : gone) batch.changesMemory = stored.delete(place);
     }
     await database.end();
   }
@@ -124,21 +132,22 @@ export class Sweep {
         "the pipeline has read another table, or by another cursor or key",
         "Change them back, or give the pipeline a new id.",
       );
-    for await (const line of context.memory())
-      for (const place of (line as { places: string[] }).places) this.stored.add(place);
+    const { types } = table.facts;
+    this.isRespelled = !isDeepStrictEqual(earlier?.types ?? types, types);
+    for await (const { places } of context.memory() as AsyncIterable<{ places: string[] }>)
+      for (const place of this.isRespelled ? await table.respell(places) : places) this.stored.add(place);
     const { floor, top: before, marks = [] } = earlier ?? {};
-    [this.unmet, this.reached, this.position] = [new Set(this.stored), floor, { basis, floor, top: before, marks }];
+    [this.unmet, this.reached, this.position] = [
+      new Set(this.stored),
+      floor,
+      { basis, types, floor, top: before, marks },
+    ];
 
     // The top is read first. Whoever may yet commit below it is then among those that are open.
-    const { top: highest, isBelowFloor, isLower } = await table.top(floor, before);
+    const { top: highest, hasFallen, problem, notice } = await lookAtTop(table, source.cursor, floor, before);
     const top = highest?.cursor;
-    const hasFallen = isBelowFloor || (isLower && highest!.file !== before!.file);
-    if (hasFallen) this.missing.push(fallen(source, top!, (before?.cursor ?? floor?.[0])!));
-    else if (isLower)
-      context.notify({
-        code: "CURSOR_LOWER",
-        message: `The highest ${source.cursor} was ${before!.cursor} and is now ${top}. That is right if rows were deleted. If the table was reset, give the pipeline a new id.`,
-      });
+    if (problem) this.missing.push(problem);
+    if (notice) context.notify(notice);
     if (highest && !hasFallen) this.position.top = highest;
     if (await table.hasUnplaced(floor)) this.missing.push(unplaced(source));
     if (hasFallen) return { table, hasFallen };
@@ -225,15 +234,6 @@ function heldBack(marks: Mark[]): Problem {
     code: "TRANSACTION_OPEN",
     message: `the rest waits, since ${MAX_WINDOW_ROWS} rows lie above one that an open transaction may still commit`,
     hint: `Nothing is lost: a later run or poll goes on. Look for the processes ${[...processes].slice(0, 10).join(", ")} in pg_stat_activity, and at pg_prepared_xacts.`,
-  };
-}
-
-function fallen({ cursor }: DatabaseSource, top: string, read: string): Problem {
-  const hint = "If the table was emptied or restored, give the pipeline a new id.";
-  return {
-    code: "CURSOR_FELL",
-    message: `its highest ${cursor} is ${top}, and rows up to ${read} have been read, so new ones would be missed`,
-    hint,
   };
 }
 

@@ -8,10 +8,15 @@ import { quote } from "../../schema/words.js";
 /** A place in the order of cursor and key, as text. With the cursor alone, it is after every row that has that. */
 export type Place = string[];
 
+/** The type and its modifier, for each column of a place. */
+export type PlaceTypes = [number, number][];
+
 export interface Top {
   cursor: string;
-  /** The table's file, which is a new one after `TRUNCATE` or a restore. A view has none. */
+  /** The table's file, which is a new one after `TRUNCATE`, a restore or any other rewrite. A view has none. */
   file: string | null;
+  /** The digest of a row that has this cursor. */
+  witness?: string;
 }
 
 export interface TableRow {
@@ -31,6 +36,10 @@ interface RowRange {
 /** Types whose JSON has no white space: bool, name, the integers, text, the floats, char, dates and times, numeric, uuid. */
 const PLAIN_TYPES = [16, 19, 20, 21, 23, 25, 700, 701, 1042, 1043, 1082, 1083, 1114, 1184, 1700, 2950];
 const INTEGERS = [20, 21, 23];
+/** A partitioned table has no file of its own. */
+const FILE = `coalesce(pg_relation_filenode($3::regclass)::int8,
+  (SELECT min(pg_relation_filenode(relid)::int8) FROM pg_partition_tree($3::regclass)))`;
+const ROW_DIGEST = "encode(sha256(convert_to(row_to_json(t.*)::text, 'UTF8')), 'base64')";
 const FETCHED_ROWS = { first: 50, most: 5000 };
 
 /** Collects a statement's values, which are always bound. */
@@ -53,12 +62,10 @@ export class Table {
     private readonly database: Postgres,
     private readonly source: DatabaseSource,
     readonly key: string[],
-    readonly facts: { hasSpacedJson: boolean; isNumbered: boolean },
+    readonly facts: { hasSpacedJson: boolean; isNumbered: boolean; types: PlaceTypes },
   ) {
     this.from = `${tableName(source.table)} t`;
-    this.order = [source.cursor, ...key.filter((name) => name !== source.cursor)].map(
-      (name) => `t.${identifier(name)}`,
-    );
+    this.order = orderOf(source, key).map((name) => `t.${identifier(name)}`);
     this.cursor = this.order[0]!;
     this.place = `array_to_json(ARRAY[${this.order.map((column) => `${column}::text`).join(", ")}])`;
   }
@@ -84,21 +91,51 @@ export class Table {
         "it has no primary key",
         'Name the columns that identify a row in the top-level "key".',
       );
+    const types = orderOf(source, names).map((wanted): [number, number] => {
+      const column = columns.find(({ name }) => name === wanted);
+      return [column?.dataTypeID ?? 0, column?.dataTypeModifier ?? -1];
+    });
     return new Table(database, source, names, {
       hasSpacedJson: columns.some(({ dataTypeID }) => !PLAIN_TYPES.includes(dataTypeID)),
-      isNumbered: INTEGERS.includes(columns.find(({ name }) => name === source.cursor)?.dataTypeID ?? 0),
+      isNumbered: INTEGERS.includes(types[0]![0]),
+      types,
     });
   }
 
   /** The highest cursor of the whole table, and whether it is below `floor` and below an `earlier` one. */
   async top(floor?: Place, earlier?: Top): Promise<{ top?: Top; isBelowFloor: boolean; isLower: boolean }> {
     const { cursor, from } = this;
-    const statement = `SELECT ${cursor}::text, pg_relation_filenode($3::regclass), ${cursor} < $1, ${cursor} < $2
+    const statement = `SELECT ${cursor}::text, ${FILE}, ${cursor} < $1, ${cursor} < $2
       FROM ${from} WHERE ${cursor} IS NOT NULL ORDER BY ${cursor} DESC LIMIT 1`;
     const values = [floor?.[0] ?? null, earlier?.cursor ?? null, tableName(this.source.table)];
     const [[value, file = null, isBelowFloor, isLower] = []] = await this.database.rows(statement, values);
     const top = typeof value === "string" ? { cursor: value, file } : undefined;
     return { top, isBelowFloor: isBelowFloor === "t", isLower: isLower === "t" };
+  }
+
+  async witnessAt(cursor: string): Promise<string | undefined> {
+    const values = new Values();
+    const [[least] = []] = await this.select(`min(${ROW_DIGEST})`, [`${this.cursor} = ${values.of(cursor)}`], values);
+    return least ?? undefined;
+  }
+
+  /** Whether there are rows up to an earlier top, and the one that was seen there is not among them. */
+  async hasOtherRowsUpTo({ cursor, witness }: Top): Promise<boolean> {
+    const exists = `EXISTS (SELECT FROM ${this.from} WHERE ${this.cursor}`;
+    const statement = `SELECT ${exists} <= $1) AND NOT ${exists} = $1 AND ${ROW_DIGEST} = $2)`;
+    return witness !== undefined && (await this.database.rows(statement, [cursor, witness]))[0]![0] === "t";
+  }
+
+  /** Places as the columns' present types spell them. */
+  async respell(places: string[]): Promise<string[]> {
+    const { database, facts } = this;
+    const naming = "SELECT format_type((type->>0)::oid, (type->>1)::int) FROM json_array_elements($1) type";
+    const names = await database.rows(naming, [JSON.stringify(facts.types)]);
+    const parts = names.map(([name], i) => `(place->>${i})::${name}::text`);
+    const rows = await database.rows(`SELECT array_to_json(ARRAY[${parts.join(", ")}]) FROM unnest($1::json[]) place`, [
+      places,
+    ]);
+    return rows.map(([place]) => place!);
   }
 
   /** Those of the places that a row after `floor` still has, whether or not it meets `where`. */
@@ -193,6 +230,10 @@ export class Table {
       conditionsOf(`t.${identifier(name)}`, test, values),
     );
   }
+}
+
+function orderOf({ cursor }: DatabaseSource, key: string[]): string[] {
+  return [cursor, ...key.filter((name) => name !== cursor)];
 }
 
 function conditionsOf(column: string, test: Test, values: Values): string[] {
