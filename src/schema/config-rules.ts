@@ -56,7 +56,8 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
   if (config.enrich && isSound("enrich")) yield* enrichFaults(config.enrich, config.source?.type === "api");
   for (const key of ["filter", "transform"] as const)
     if (config[key] && isSound(key)) yield* expressionFaults(config[key], [key]);
-  if (config.publish && isSound("publish")) yield* publishFaults(config.publish);
+  if (config.publish && isSound("publish"))
+    yield* publishFaults(config.publish, config.source?.type === "kafka" ? config.source.topic : undefined);
   const workflow = isSound("documents", "workflow") ? config.documents?.workflow : undefined;
   if (typeof workflow === "object") yield* workflowFaults(workflow, ["documents", "workflow"]);
   if (!config.source || !isSound("source", "type") || !isSound("source", "format")) return;

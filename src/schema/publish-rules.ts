@@ -5,12 +5,18 @@ import { ID_HEADER, nameOfTarget, type Target } from "./publish.js";
 /** SNS takes ten attributes, and one is the id. */
 const MAX_SNS_HEADERS = 9;
 
-export function* publishFaults(targets: Target[]): Generator<Fault> {
+export function* publishFaults(targets: Target[], sourceTopic?: string): Generator<Fault> {
   for (const [i, target] of targets.entries()) {
     const at = ["publish", i];
     const { headers = {}, body, key, routing_key } = target as Target & { key?: string; routing_key?: string };
     if (targets.findIndex((other) => nameOfTarget(other) === nameOfTarget(target)) < i)
       yield { at, message: "names a target for the second time", hint: "Keep one." };
+    if (target.type === "kafka" && target.topic === sourceTopic)
+      yield {
+        at: [...at, "topic"],
+        message: "is the source's topic, so each event would be read again",
+        hint: "Name another.",
+      };
     for (const [name, text] of Object.entries({ body, key, routing_key }))
       if (text) yield* expressionFaults(text, [...at, name]);
     for (const [name, text] of Object.entries(headers)) {

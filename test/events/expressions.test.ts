@@ -234,3 +234,10 @@ test("a very large file that is resumed counts each skipped record once", async 
     1,
   ]);
 });
+
+test("a topic cannot be published to itself", () => {
+  const topic = { type: "kafka", topic: "t" };
+  expect(validateConfig({ id: "a", source: topic, publish: [topic] }).problems).toMatchObject([
+    { path: "publish[0].topic" },
+  ]);
+});
