@@ -40,7 +40,7 @@ export async function* uploadedFiles({
   store: mainStore,
   signal,
   isHarvested,
-  hasHistory,
+  stored,
   pending,
   only,
 }: HandlerContext): AsyncGenerator<Unit> {
@@ -50,7 +50,7 @@ export async function* uploadedFiles({
       ? await store.list(prefix)
       : [await store.stat(prefix + only)].filter((one) => one !== undefined);
   // Deleting the last document leaves a pipeline with no uploads.
-  if (uploads.length === 0 && !(config.documents && hasHistory)) {
+  if (uploads.length === 0 && !(config.documents && stored.size > 0)) {
     const hint = "Put files there, or name them after the config: harvester run CONFIG FILE...";
     throw new HarvesterError(
       "NO_FILES",

@@ -25,6 +25,7 @@ export interface Unit {
   name: string;
   version: string;
   modifiedAt?: string;
+  whereabouts?: Pick<SourceRecord, "kept_at" | "moved_to">;
   /** The SHA-256 of its content, where that is cheap to get. */
   content(): Promise<string | undefined>;
   /** Its bytes as they are. */
@@ -38,8 +39,8 @@ export interface HandlerContext extends Surroundings {
   config: Config;
   /** Whether this version is harvested under the current config, or was deleted. */
   isHarvested: (name: string, version: string) => boolean;
-  stored: (name: string) => SourceRecord | undefined;
-  hasHistory?: boolean;
+  /** By name, as committed so far. */
+  stored: ReadonlyMap<string, SourceRecord>;
   /** Commits the units so far. Absent in a preview, and so is `fail`. */
   settle?: () => Promise<void>;
   /** Reports a fault after which the handler goes on. */

@@ -60,9 +60,11 @@ async function loginOf(
 /** One look at the folder. */
 class Visit {
   private readonly moveTo: string;
+  /** Where files are moved to, now or under an earlier config. */
+  private readonly archives = new Set<string>();
   private readonly pattern: Matcher;
-  /** With the name that each is stored under. */
-  private readonly fetched = new Map<Remote, string>();
+  /** By the name that each is stored under. */
+  private readonly fetched = new Map<string, Remote>();
 
   constructor(
     private readonly sftp: Sftp,
@@ -73,14 +75,18 @@ class Visit {
     const { directory, move_to = "harvested", pattern = "*" } = source;
     this.moveTo = posix.join(move_to.startsWith("/") ? "" : directory, move_to, ".");
     this.pattern = globOf(pattern, { ignoreCase: true });
+    if (source.after === "move") this.archives.add(this.moveTo);
+    for (const { moved_to } of context.stored.values()) if (moved_to !== undefined) this.archives.add(moved_to);
   }
 
   async *run(): AsyncGenerator<Unit> {
     const { context, source, tried } = this;
     const listed = await this.list("");
     // A file is cleared away only after its bytes have been seen to be stored, since size and time do not prove that.
-    const isDone = ({ name, version }: Remote): boolean =>
-      tried.get(name) === version || (!this.clears && context.isHarvested(name, version));
+    const isDone = (file: Remote): boolean => {
+      const kept = this.keptName(file);
+      return tried.get(file.name) === file.version || (kept !== undefined && context.isHarvested(kept, file.version));
+    };
     const due = listed.filter((file) => !isDone(file));
     if (due.length > 0) await context.clock.sleep(millisecondsOf(source.settle ?? DEFAULT_SETTLE), context.signal);
     for (const file of due) {
@@ -101,7 +107,7 @@ class Visit {
       }
     }
     await context.settle?.();
-    for (const [file, name] of this.clears && context.settle ? this.fetched : []) {
+    for (const [name, file] of this.clears && context.settle ? this.fetched : []) {
       if (!context.isHarvested(name, file.version)) continue;
       tried.delete(file.name);
       if (await this.isUnchanged(file)) await this.clear(file);
@@ -129,9 +135,13 @@ class Visit {
     const content = await sha256Of(local.bytes());
     const input = { ...local, name: this.nameFor(file, content) };
     this.tried.set(file.name, file.version);
-    this.fetched.set(file, input.name);
+    this.fetched.set(input.name, file);
     yield {
       ...{ name: input.name, version: file.version, modifiedAt: file.modifiedAt, input },
+      whereabouts: {
+        kept_at: this.clears ? undefined : this.pathOf(file),
+        ...(this.source.after === "move" && { moved_to: this.moveTo }),
+      },
       content: () => Promise.resolve(content),
       records: (reading) => readRecords(input, reading),
       progress: () => ({ bytes_done: input.size }),
@@ -146,8 +156,7 @@ class Visit {
       const path = this.pathOf({ name });
       if (UNFINISHED.test(filename)) continue;
       // A link to a folder could lead in a circle.
-      if (attrs.isDirectory() && source.recursive && !(source.after === "move" && path === this.moveTo))
-        found.push(await this.list(`${name}/`));
+      if (attrs.isDirectory() && source.recursive && !this.archives.has(path)) found.push(await this.list(`${name}/`));
       const stats = attrs.isSymbolicLink() ? await sftp.stat(path) : attrs;
       if (stats?.isFile() && this.pattern.test(filename))
         found.push([{ name, version: versionOf(stats), modifiedAt: new Date(1000 * stats.mtime).toISOString() }]);
@@ -155,16 +164,29 @@ class Visit {
     return found.flat().sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 
-  /**
-   * A file that stays on the server replaces its earlier version. Where files are cleared away, the next under the same
-   * name is another delivery, and must not replace the only copy of the last: it becomes `name~2`.
-   */
-  private nameFor({ name }: Remote, content: string): string {
-    if (!this.clears) return name;
+  /** What an earlier version is stored under, if the file stays on the server and so replaces that. */
+  private keptName(file: Remote): string | undefined {
+    for (
+      let number = 1, earlier;
+      !this.clears && (earlier = this.context.stored.get(numbered(file.name, number)));
+      number++
+    )
+      if (earlier.kept_at === this.pathOf(file)) return earlier.name;
+    return undefined;
+  }
+
+  /** Any other file under a known name is another delivery, and must not replace the only copy of the last: it becomes `name~2`. */
+  private nameFor(file: Remote, content: string): string {
+    const { stored } = this.context;
+    const isFree = (name: string): boolean => {
+      const earlier = stored.get(name);
+      const isAnotherFile = name !== file.name && earlier?.kept_at === this.pathOf({ name });
+      return !this.fetched.has(name) && (!earlier || (earlier.content === content && !isAnotherFile));
+    };
     let number = 1;
-    while (this.context.stored(numbered(name, number + 1))) number++;
-    const last = this.context.stored(numbered(name, number));
-    return numbered(name, last && last.content !== content ? number + 1 : number);
+    while (stored.has(file.name) && stored.has(numbered(file.name, number + 1))) number++;
+    while (!isFree(numbered(file.name, number))) number++;
+    return this.keptName(file) ?? numbered(file.name, number);
   }
 
   private async isUnchanged(file: Remote): Promise<boolean> {

@@ -25,7 +25,7 @@ import { extensionOf, harvestedFile } from "./output.js";
 import type { Session } from "./session.js";
 import type { Steps } from "./steps/apply-steps.js";
 
-type Identity = Pick<SourceRecord, "name" | "version" | "config" | "content" | "modified_at">;
+type Identity = Pick<SourceRecord, "name" | "version" | "config" | "content" | "modified_at" | "kept_at" | "moved_to">;
 
 const PROGRESS_MS = 100;
 
@@ -55,8 +55,7 @@ export class Harvest {
     const earlierErrors = new Set(writer.run.tally.errors.map(({ message }) => message));
     let worked = writer.run.tally.totals.files > 0;
     const context: HandlerContext = {
-      ...{ ...session, config, only, pending: pending?.source, hasHistory: sources.size > 0 },
-      stored: (name) => sources.get(name),
+      ...{ ...session, config, only, pending: pending?.source, stored: sources },
       isHarvested: (name, version) => {
         const source = sources.get(name);
         return source?.version === version && (source.deleted ?? source.config === this.fingerprint);
@@ -104,6 +103,7 @@ export class Harvest {
         config: this.fingerprint,
         content: await unit.content(),
         modified_at: unit.modifiedAt,
+        ...unit.whereabouts,
       };
       if (identity.content && earlier?.content === identity.content && earlier.config === identity.config)
         return repeatOf(earlier, identity);

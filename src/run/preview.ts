@@ -86,8 +86,7 @@ async function samplesOf(
   const { input } = options;
   if (input) return [{ name: input.name, records: (reading) => readRecords(input, reading) }];
   const handler = handlerOf(config);
-  if ("units" in handler)
-    return handler.units({ ...options, config, isHarvested: () => false, stored: () => undefined });
+  if ("units" in handler) return handler.units({ ...options, config, isHarvested: () => false, stored: new Map() });
   return (await handler.feed())({
     ...options,
     config,

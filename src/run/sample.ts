@@ -78,7 +78,7 @@ async function guessedSource(config: Config, around: Surroundings, input?: Input
   if (source.type === "api") return (await (await import("./draft-api.js")).draftApiConfig(source, around, id)).source;
   if (source.type !== "file" && source.type !== "very-large-file") return source;
   const { records_path, ...rest } = source;
-  const uploads = uploadedFiles({ ...around, config, isHarvested: () => false, stored: () => undefined });
+  const uploads = uploadedFiles({ ...around, config, isHarvested: () => false, stored: new Map() });
   const file = input ?? ((await uploads.next()).value as Unit).input;
   return { ...rest, ...(await guessReading(file, around.notify, source.encoding)) } as Source;
 }

@@ -35,6 +35,10 @@ export interface SourceRecord extends Holding {
   content?: string;
   /** When it was last changed, if its source says. */
   modified_at?: string;
+  /** Its path on a server where it stays. Only a later file at that path replaces it. */
+  kept_at?: string;
+  /** The folder on the server that it is moved to, which is then never read. */
+  moved_to?: string;
   /** This version was deleted, and is not to be harvested again. */
   deleted?: true;
 }

@@ -75,6 +75,44 @@ withServers(["sftp"], "the sftp source", () => {
     ]);
   });
 
+  test("loses no delivery and reads no archive when after or directory changes", async () => {
+    const world = await sftpWorld();
+    const deliver = (name, rows, source) => (world.put(name, csvOf(rows), rows), world.run(source));
+    await deliver("a.csv", 1, { after: "move", recursive: true });
+    await deliver("a.csv", 2, { after: "delete", recursive: true });
+    await deliver("a.csv", 3, { recursive: true });
+    await deliver("new/a.csv", 4, { directory: join(world.directory, "new") });
+    await deliver("new/a.csv", 5, { directory: join(world.directory, "new") });
+    expect(codes((await world.run()).notices)).toEqual(["NOTHING_NEW"]);
+    const sizes = Object.entries(await world.harvest()).map(([name, text]) => [name, JSON.parse(text).length]);
+    expect(Object.fromEntries(sizes)).toEqual({
+      "a.csv.json": 1,
+      "a~2.csv.json": 2,
+      "a~3.csv.json": 3,
+      "a~4.csv.json": 5,
+    });
+    expect(readdirSync(join(world.directory, "harvested"))).toEqual(["a.csv"]);
+  });
+
+  test("gives a file its own name when one with its numbered name came first", async () => {
+    const world = await sftpWorld();
+    for (const name of ["a~2.csv", "a.csv"]) {
+      world.put(name, csvOf(1));
+      await world.run();
+    }
+    expect(await world.outputs()).toEqual(["a.csv.json", "a~2.csv.json"]);
+  });
+
+  test("keeps a second delivery apart from a file that has its numbered name", async () => {
+    const world = await sftpWorld();
+    world.put("a.csv", csvOf(1));
+    await world.run({ after: "delete" });
+    world.put("a.csv", csvOf(2));
+    world.put("a~2.csv", csvOf(3));
+    await world.run({ after: "delete" });
+    expect(await world.lines()).toHaveLength(6);
+  });
+
   test("reads a second delivery that has the name, size and time of the first", async () => {
     const world = await sftpWorld();
     for (const tag of ["a", "b"]) {

@@ -46,8 +46,8 @@ export async function commitDelete(
 ): Promise<void> {
   const earlier = writer.state.sources.get(name);
   if (earlier?.files[0]?.commit !== commit) return;
-  const { version, config } = earlier;
-  const source = { name, version, config, files: [], rejects: [], deleted: true as const };
+  const { version, config, kept_at } = earlier;
+  const source = { name, version, config, kept_at, files: [], rejects: [], deleted: true as const };
   const replaces = storedFilesOf(earlier).map(({ key }) => key);
   await batch.add({ change: { source, files: [], rejects: [], replaces, counts: noCounts() } });
   await batch.commit();
