@@ -144,6 +144,21 @@ export class Catalog {
     await this.call(() => this.files.updateMany(filter, { $set: { file_name, path: "", "attrs.name": "" } }));
   }
 
+  /** In their past states, which outlive their records. */
+  async renameDeletedMembers(pipeline: string, file_name: string): Promise<void> {
+    const filter = {
+      pipeline,
+      file_state: "DELETED" as const,
+      parent_id: { $type: "string" as const },
+      file_name: { $ne: file_name },
+    };
+    for (let some; (some = await this.call(() => this.states.find(filter, { limit: 1000 }).toArray())).length > 0;)
+      await this.rename(
+        some.map(({ document_id }) => document_id),
+        file_name,
+      );
+  }
+
   /** False if the record was deleted meanwhile. A member's is made if it is not there. */
   async save(record: DocumentRecord): Promise<boolean> {
     const filter = { _id: record._id, file_state: { $ne: "DELETED" as const } };

@@ -15,7 +15,7 @@ import { Catalog } from "./catalog.js";
 import { fillIndex, indexRecords } from "./indexer.js";
 import { keeperOf, type KeeperParts, twinOf } from "./keeper.js";
 import { checkOwnRecords } from "./ownership.js";
-import { checkQueues, keepPlan, keptPlan, type Plan, planOf } from "./plan.js";
+import { checkQueues, keepPlan, keptPlan, type Plan, planOf, redacts } from "./plan.js";
 import { DocumentReader } from "./reader.js";
 import type { DocumentRecord } from "./record.js";
 import { WorkflowRunner } from "./runner.js";
@@ -143,6 +143,14 @@ export class DocumentFollower {
   async reopen(which: Filter<DocumentRecord>): Promise<void> {
     await this.takeRecords();
     await this.catalog.reopen({ ...which, pipeline: this.options.run.pipeline });
+  }
+
+  /** Has those read again that have gone through another version of the workflow. */
+  async reprocess(): Promise<void> {
+    const plan = await this.currentPlan();
+    await this.reopen({ "workflow.digest": { $ne: plan.digest } });
+    // They cannot be read again, so what their names hold is not known.
+    if (redacts(plan)) await this.catalog.renameDeletedMembers(this.options.run.pipeline, "(removed)");
   }
 
   /** Makes the pipeline's records follow this store, whichever they followed before. */

@@ -89,7 +89,7 @@ async function withDocuments(
   session: Session,
   work: (documents?: DocumentWork) => Promise<void>,
 ): Promise<void> {
-  if (!config.documents) return work();
+  if (!config.documents) return tellOfLeftDocuments(config, session).then(() => work());
   const documents = new (await import("./documents/document-work.js")).DocumentWork(config, session);
   try {
     await work(documents);
@@ -97,4 +97,11 @@ async function withDocuments(
   } finally {
     await documents.close();
   }
+}
+
+async function tellOfLeftDocuments({ id }: Config, { store, writer, notify }: Session): Promise<void> {
+  if (writer.state.sources.size === 0 || (await store.list(keys.plans(id))).length === 0) return;
+  const message =
+    'The config no longer has "documents". Those that it made stay searchable as they were, whatever becomes of their files. To update or delete them, put "documents" back.';
+  notify({ code: "DOCUMENTS_LEFT", message });
 }

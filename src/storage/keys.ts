@@ -34,6 +34,7 @@ export const keys = {
   keptFiles: (id: string): string => `state/${id}/kept/`,
   kept: (id: string, commit: number, sha256: string): string => `${keys.keptFiles(id)}${padded(commit)}-${sha256}`,
   tasks: (id: string): string => `state/${id}/tasks/`,
+  plans: (id: string): string => `state/${id}/workflows/`,
   plan: (id: string, digest: string): string => `state/${id}/workflows/${digest}.json`,
   redacts: (id: string): string => `state/${id}/redacts.json`,
   shelf: (kind: string): string => `state/.${kind}s/`,

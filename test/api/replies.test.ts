@@ -180,6 +180,8 @@ test.each([
     { data: [], success: false, message: "Rate limit exceeded" },
     { data: [], meta: { code: 429 } },
     { data: [], Success: false },
+    { data: [], error: "No more requests today" },
+    { data: null, message: "It did not end successfully" },
     { data: [], status: "REQUEST_DENIED", error_message: "The key is invalid" },
     { data: null, message: "backend timeout" },
   ].map((bad) => [JSON.stringify(bad), { data: rows(1) }, bad, { records_path: "data" }]),

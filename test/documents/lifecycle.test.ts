@@ -9,7 +9,9 @@ import { kcat } from "../../scripts/services/kafka.js";
 import { produce } from "../../src/clients/kafka/producer.js";
 import { mongoFailure } from "../../src/clients/mongo.js";
 import { Catalog } from "../../src/documents/catalog.js";
-import { leaveRequest } from "../../src/run/documents/requests.js";
+import { runPipeline } from "../../src/index.js";
+import { deleteRequestFor, leaveRequest } from "../../src/run/documents/requests.js";
+import { openExisting } from "../../src/run/stored.js";
 import { verify } from "../../src/run/verify.js";
 import { openStore } from "../../src/storage/open-store.js";
 import { harvester, start, until } from "../support/cli.js";
@@ -33,6 +35,9 @@ const traces = async (world) => [
   await world.contents("upload/"),
 ];
 
+const requestDelete = async ({ store, id }, name) =>
+  leaveRequest(store, id, deleteRequestFor((await openExisting(store, id)).state, name));
+
 withServers([...DOCUMENT_SERVERS, "minio"], "deletes", () => {
   test.each(["folder", "minio"])(
     "on a %s store remove everything, and spare a new upload of the same bytes",
@@ -50,7 +55,7 @@ withServers([...DOCUMENT_SERVERS, "minio"], "deletes", () => {
       expect(await traces(world)).toEqual([[], [], {}, {}]);
 
       await run();
-      await leaveRequest(world.store, world.id, { type: "delete", name: "a.zip", commit: 2 });
+      await leaveRequest(world.store, world.id, { type: "delete", name: "a.zip", commit: 2, upload: {} });
       await world.run();
       expect(await world.found("word")).toEqual(["a.zip/1.txt", "a.zip/2.txt"]);
       expect((await world.byName())["a.zip"]._id).not.toBe(before["a.zip"]._id);
@@ -58,12 +63,34 @@ withServers([...DOCUMENT_SERVERS, "minio"], "deletes", () => {
     },
   );
 
+  test.each(["folder", "minio"])(
+    "on a %s store take the same bytes uploaded before them, and not after",
+    async (kind) => {
+      const world = await documentWorld({ kind });
+      await world.add({ "before.txt": "word", "after.txt": "word" });
+      await world.run();
+      await world.add({ "before.txt": "word" });
+      for (const name of ["before.txt", "after.txt"]) await requestDelete(world, name);
+      await world.add({ "after.txt": "word" });
+      await world.run();
+      expect(await world.found("word")).toEqual(["after.txt"]);
+    },
+  );
+
+  test("are not followed once the config has no documents, and a notice says so", async () => {
+    const world = await documentWorld();
+    await world.add({ "a.txt": "word" });
+    await world.run();
+    const { documents, ...config } = world.config();
+    expect(codes((await runPipeline(config, { settings: world.settings })).notices)).toContain("DOCUMENTS_LEFT");
+  });
+
   test("hold, whichever write a crash comes at", async () => {
     await crashAtEveryWrite(async (dyingStore) => {
       const world = await documentWorld();
       await world.add({ "a.txt": "word" });
       await world.run();
-      await leaveRequest(world.store, world.id, { type: "delete", name: "a.txt", commit: 2 });
+      await requestDelete(world, "a.txt");
       await world.run({}, { store: dyingStore(world) });
       await world.run({}, { clock: hoursLater(1) });
       expect(await traces(world)).toEqual([[], [], {}, {}]);

@@ -136,6 +136,20 @@ withServers(DOCUMENT_SERVERS, "a workflow", () => {
     ]).toEqual([expect.stringContaining("STILL_IN_USE"), expect.stringContaining("language")]);
   });
 
+  test("that redacts takes the names from the past states of a replaced file's members", async () => {
+    const world = await documentWorld();
+    for (const name of [SSN, "plain"]) {
+      await world.add({ "a.zip": zipOf({ [`${name}.txt`]: "word" }) });
+      await world.run();
+    }
+    expect(await everythingIn(world)).toMatch(TRACES);
+    await world.cli("documents", "reprocess", world.id, "--config", world.configFile({ workflow: ruleOf(REDACT) }));
+    expect([await world.found("word"), await everythingIn(world)]).toEqual([
+      ["a.zip/plain.txt"],
+      expect.not.stringMatching(TRACES),
+    ]);
+  });
+
   test("that no longer reads a member takes its name too, and one that lacks a server begins no document", async () => {
     const world = await documentWorld();
     await world.add({ "a.zip": zipOf({ [`${SSN}.txt`]: "word" }) });

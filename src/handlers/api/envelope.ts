@@ -1,5 +1,5 @@
 import { encodingExists } from "iconv-lite";
-import { type HttpReply } from "../../clients/http/message.js";
+import type { HttpReply } from "../../clients/http/message.js";
 import { contentOf, headOf } from "../../formats/content.js";
 import { identify } from "../../formats/identify.js";
 import { JsonDocument } from "../../formats/json/lookup.js";

@@ -18,8 +18,9 @@ const NAMES = {
   outcome: /^((is)?success|ok|status|(status)?code)$/,
   message: /^(message|msg|detail|reason)$/,
 };
-const ALL_IS_WELL = /^"ok\W*"$|(?<!not )\bsuccess/i;
-const NO_DATA = /\bno (more\b|(\w+ )?(data|records?|results?|items?|rows?)\b)/i;
+const NO_ERROR = /^"(ok|success)\W*"$/i;
+const SUCCESS = /^"(?!.*(\bnot\b|n't|fail|error|unable)).*\bsuccess/i;
+const NO_DATA = /^"no (more |matching )?(data|records?|results?|items?|rows?)( (were |was )?(found|available))?\W*"$/i;
 
 export function checkErrorPath(reply: Envelope, path: string | undefined, redact: Redact): void {
   if (path !== undefined && !NOTHING.test(saidAt(reply, path))) throw apiError(reply, [path], redact);
@@ -29,10 +30,10 @@ export function checkErrorPath(reply: Envelope, path: string | undefined, redact
 export function checkUsualSigns(reply: Envelope, redact: Redact): void {
   const [errors, messages] = [toldIn(reply, NAMES.error), toldIn(reply, NAMES.message)];
   const failed = [
-    ...errors.filter((path) => !ALL_IS_WELL.test(saidAt(reply, path))),
+    ...errors.filter((path) => !NO_ERROR.test(saidAt(reply, path))),
     ...pathsIn(reply, NAMES.outcome).filter((path) => FAILED.test(saidAt(reply, path))),
   ];
-  if (failed.length > 0 && ![...errors, ...messages].some((path) => saysNoData(reply, path)))
+  if (failed.length > 0 && ![...errors, ...messages].some((path) => NO_DATA.test(saidAt(reply, path))))
     throw apiError(reply, [...failed, ...messages], redact, "error_path");
 }
 
@@ -44,7 +45,7 @@ export function checkEmptyPage(reply: Envelope, source: ApiSource, redact: Redac
   const messages = toldIn(reply, NAMES.message);
   const isWell =
     pathsIn(reply, NAMES.outcome).some((path) => saidAt(reply, path) === "true") ||
-    messages.every((path) => ALL_IS_WELL.test(saidAt(reply, path)) || saysNoData(reply, path));
+    messages.every((path) => [NO_ERROR, SUCCESS, NO_DATA].some((words) => words.test(saidAt(reply, path))));
   if (!isWell) throw apiError(reply, messages, redact, "records_optional");
 }
 
@@ -59,12 +60,6 @@ function pathsIn(reply: Envelope, name: RegExp): string[] {
 
 function toldIn(reply: Envelope, name: RegExp): string[] {
   return pathsIn(reply, name).filter((path) => !NOTHING.test(saidAt(reply, path)));
-}
-
-/** Text that only says so. A list of errors may hold others too. */
-function saysNoData(reply: Envelope, path: string): boolean {
-  const said = saidAt(reply, path);
-  return said.startsWith('"') && NO_DATA.test(said);
 }
 
 function saidAt(reply: Envelope, path: string): string {

@@ -1,11 +1,9 @@
 import { hash } from "node:crypto";
 import { linesOf } from "../../formats/ascii.js";
 import { scalarOf, valueIn } from "../../formats/json/lookup.js";
-import { type Selector } from "../../formats/json/select.js";
-import { type JsonTree } from "../../formats/json/tree.js";
+import type { JsonTree } from "../../formats/json/tree.js";
 import { type Block, BlockBuilder } from "../../formats/reading.js";
 import type { ApiSource } from "../../schema/api-source.js";
-import type { Config } from "../../schema/config.js";
 import { pathKeys } from "../../schema/path.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { quote, quoteAll } from "../../schema/words.js";

@@ -7,7 +7,7 @@ import { keys } from "../../storage/keys.js";
 import type { Outcome } from "../batch.js";
 import type { Session } from "../session.js";
 import { originalsOf } from "./originals.js";
-import { commitDelete, removeDeletedUploads, requestsFor } from "./requests.js";
+import { commitDelete, requestsFor } from "./requests.js";
 
 const LOOK_EVERY_MS = 1000;
 const HINTS: Record<string, string> = {
@@ -64,8 +64,8 @@ export class DocumentWork {
     }
     this.hasRequests = false;
     const requests = await requestsFor(store, config.id);
-    for (const request of requests.values()) if (request.type === "delete") await commitDelete(session, request);
-    if (config.source.type !== "sftp") await removeDeletedUploads(session, config.id);
+    for (const request of requests.values())
+      if (request.type === "delete") await commitDelete(session, request, config.source.type === "sftp");
     if ([...requests.values()].some(({ type }) => type === "adopt")) await this.follower.adopt();
     for (const [key, request] of requests) {
       if (request.type === "retry") {
@@ -75,10 +75,7 @@ export class DocumentWork {
             : { file_name: request.name };
         await this.follower.reopen(which);
       }
-      if (request.type === "reprocess") {
-        const { digest } = await this.follower.currentPlan();
-        await this.follower.reopen({ "workflow.digest": { $ne: digest } });
-      }
+      if (request.type === "reprocess") await this.follower.reprocess();
       this.followed = undefined;
       await store.remove(key);
     }

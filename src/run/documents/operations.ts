@@ -63,9 +63,11 @@ async function take(text: string, sentAt: number, id: string, { store, writer, n
     notify({ code: "OPERATION_IGNORED", message: `${OPERATIONS_TOPIC}: ${text.slice(0, 200)} ${why}.` });
   if (typeof name !== "string" || !/^delete$/i.test(String(operation)))
     return ignore("is not a delete with a file_name");
-  const commit = writer.state.sources.get(name)?.files[0]?.commit;
+  const source = writer.state.sources.get(name);
+  const commit = source?.files[0]?.commit;
   if (commit === undefined) return ignore("names no file of the pipeline");
   if (Date.parse((await requireEntry(store, id, commit)).at) > sentAt)
     return ignore("is older than the file that has this name now");
-  await leaveRequest(store, id, { type: "delete", name, commit });
+  // Another upload of the same bytes may be later than the message.
+  await leaveRequest(store, id, { type: "delete", name, commit, upload: { version: source!.version } });
 }

@@ -1,3 +1,4 @@
+import { sha256Of } from "../../formats/content.js";
 import { digest } from "../../schema/digest.js";
 import { noCounts } from "../../schema/receipt.js";
 import { storedFilesOf } from "../../schema/log.js";
@@ -7,10 +8,16 @@ import { getRecord, putRecord } from "../../storage/records.js";
 import type { ObjectStore } from "../../storage/store.js";
 import type { Session } from "../session.js";
 
+/** The upload that was harvested. With `sha256`, any that has the same bytes. */
+interface KnownUpload {
+  version: string;
+  sha256?: string;
+}
+
 /** What another process asks of whichever run holds the pipeline. */
 export type Request =
   /** The commit names the version, so a later upload under the same name is safe. */
-  | { type: "delete"; name: string; commit: number }
+  | { type: "delete"; name: string; commit: number; upload: KnownUpload }
   /** With no name, every document that has failed or is incomplete. */
   | { type: "retry"; name?: string }
   /** Every document that has gone through another version of the workflow. */
@@ -20,14 +27,24 @@ export type Request =
 
 /** Undefined unless the log holds a file of this name, and with `sha256` this very content. */
 export function deleteRequestFor({ sources }: PipelineState, name: string, sha256?: string): Request | undefined {
-  const file = sources.get(name)?.files[0];
-  return file && file.sha256 === (sha256 ?? file.sha256) ? { type: "delete", name, commit: file.commit } : undefined;
+  const source = sources.get(name);
+  const file = source?.files[0];
+  if (!file || file.sha256 !== (sha256 ?? file.sha256)) return undefined;
+  return { type: "delete", name, commit: file.commit, upload: { version: source.version, sha256: file.sha256 } };
 }
 
+/** A deleted document's upload goes at once, since later it could not be told from a new one of the same bytes. */
 export async function leaveRequest(store: ObjectStore, id: string, request: Request): Promise<string> {
+  if (request.type === "delete") await removeUpload(store, keys.uploads(id) + request.name, request.upload);
   const key = `${keys.requests(id)}${digest(request)}.json`;
   await putRecord(store, key, request);
   return key;
+}
+
+async function removeUpload(store: ObjectStore, key: string, { version, sha256 }: KnownUpload): Promise<void> {
+  const upload = await store.stat(key);
+  if (upload && (upload.version === version || (sha256 && sha256 === (await sha256Of(store.read(upload))))))
+    await store.remove(key);
 }
 
 export async function requestsFor(store: ObjectStore, id: string): Promise<Map<string, Request>> {
@@ -39,31 +56,18 @@ export async function requestsFor(store: ObjectStore, id: string): Promise<Map<s
   return requests;
 }
 
-/** The commit removes the original. It keeps the upload's version, so that no run harvests that again. */
+/** The commit removes the original. Where the file stays at its source it keeps the version, so that no run harvests that again. */
 export async function commitDelete(
   { writer, batch }: Session,
   { name, commit }: Request & { type: "delete" },
+  mayStayAtSource: boolean,
 ): Promise<void> {
   const earlier = writer.state.sources.get(name);
   if (earlier?.files[0]?.commit !== commit) return;
-  const { version, config, kept_at } = earlier;
+  const { config, kept_at } = earlier;
+  const version = mayStayAtSource ? earlier.version : "";
   const source = { name, version, config, kept_at, files: [], rejects: [], deleted: true as const };
   const replaces = storedFilesOf(earlier).map(({ key }) => key);
   await batch.add({ change: { source, files: [], rejects: [], replaces, counts: noCounts() } });
-  await batch.commit();
-}
-
-/** Removes the uploads of deleted documents. Their versions are then forgotten, since the same bytes may be uploaded anew. */
-export async function removeDeletedUploads({ writer, batch, store }: Session, id: string): Promise<void> {
-  for (const source of [...writer.state.sources.values()]) {
-    if (!source.deleted || source.version === "") continue;
-    const key = keys.uploads(id) + source.name;
-    const isThere = (await store.stat(key))?.version === source.version;
-    await writer.checkOwner();
-    if (isThere) await store.remove(key);
-    await batch.add({
-      change: { source: { ...source, version: "" }, files: [], rejects: [], replaces: [], counts: noCounts() },
-    });
-  }
   await batch.commit();
 }

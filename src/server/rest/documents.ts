@@ -108,6 +108,7 @@ export const documentRoutes = [
     reply: Accepted,
     async handle(call) {
       const { pipeline, file_name, attrs } = await uploadedDocumentOf(call);
+      await documentsConfig(call, pipeline);
       const request = deleteRequestFor((await call.logs.current(pipeline)).state, file_name, attrs.sha256);
       if (!request) throw unknown(call);
       return ask(call, pipeline, request);
