@@ -114,7 +114,6 @@ export class Postgres {
     return (await this.run({ text, values })).rows;
   }
 
-  /** The name and type id of each column. */
   async columns(text: string): Promise<{ name: string; dataTypeID: number; dataTypeModifier: number }[]> {
     return (await this.run({ text })).fields;
   }

@@ -12,6 +12,7 @@ import { DEFAULT_SETTLE, type SftpSource } from "../schema/sftp-source.js";
 import { millisecondsOf } from "../schema/units.js";
 import type { HandlerContext, Unit } from "./handler.js";
 import { ticks } from "./polling.js";
+import { deliveryName, keptName, type Known, numbered } from "./sftp-names.js";
 
 /** A file as a listing showed it. Its name starts at the source's directory. */
 interface Remote {
@@ -65,6 +66,7 @@ class Visit {
   private readonly pattern: Matcher;
   /** By the name that each is stored under. */
   private readonly fetched = new Map<string, Remote>();
+  private readonly known: Known;
 
   constructor(
     private readonly sftp: Sftp,
@@ -75,6 +77,7 @@ class Visit {
     const { directory, move_to = "harvested", pattern = "*" } = source;
     this.moveTo = posix.join(move_to.startsWith("/") ? "" : directory, move_to, ".");
     this.pattern = globOf(pattern, { ignoreCase: true });
+    this.known = { stored: context.stored, taken: this.fetched, pathOf: (name) => this.pathOf({ name }) };
     if (source.after === "move") this.archives.add(this.moveTo);
     for (const { moved_to } of context.stored.values()) if (moved_to !== undefined) this.archives.add(moved_to);
   }
@@ -133,7 +136,13 @@ class Visit {
       });
     const local = await localInput(copy);
     const content = await sha256Of(local.bytes());
-    const input = { ...local, name: this.nameFor(file, content) };
+    const input = { ...local, name: this.keptName(file) ?? deliveryName(file.name, content, this.known) };
+    if (!this.clears && input.name !== file.name && !this.context.stored.has(input.name))
+      this.context.notify({
+        code: "NAME_TAKEN",
+        message: `${file.name} is stored as ${input.name}, since a file from another directory, or one that was moved or deleted, has its name.`,
+        source: file.name,
+      });
     this.tried.set(file.name, file.version);
     this.fetched.set(input.name, file);
     yield {
@@ -164,29 +173,8 @@ class Visit {
     return found.flat().sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 
-  /** What an earlier version is stored under, if the file stays on the server and so replaces that. */
-  private keptName(file: Remote): string | undefined {
-    for (
-      let number = 1, earlier;
-      !this.clears && (earlier = this.context.stored.get(numbered(file.name, number)));
-      number++
-    )
-      if (earlier.kept_at === this.pathOf(file)) return earlier.name;
-    return undefined;
-  }
-
-  /** Any other file under a known name is another delivery, and must not replace the only copy of the last: it becomes `name~2`. */
-  private nameFor(file: Remote, content: string): string {
-    const { stored } = this.context;
-    const isFree = (name: string): boolean => {
-      const earlier = stored.get(name);
-      const isAnotherFile = name !== file.name && earlier?.kept_at === this.pathOf({ name });
-      return !this.fetched.has(name) && (!earlier || (earlier.content === content && !isAnotherFile));
-    };
-    let number = 1;
-    while (stored.has(file.name) && stored.has(numbered(file.name, number + 1))) number++;
-    while (!isFree(numbered(file.name, number))) number++;
-    return this.keptName(file) ?? numbered(file.name, number);
+  private keptName({ name }: Remote): string | undefined {
+    return this.clears ? undefined : keptName(name, this.known);
   }
 
   private async isUnchanged(file: Remote): Promise<boolean> {
@@ -211,8 +199,4 @@ class Visit {
 
 function versionOf({ size, mtime }: Stats): string {
   return `${size}-${mtime}`;
-}
-
-function numbered(name: string, number: number): string {
-  return number === 1 ? name : name.replace(/(?<=[^/])(\.[^/.]+(\.gz)?)?$/, (ending) => `~${number}${ending}`);
 }

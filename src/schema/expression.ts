@@ -40,6 +40,18 @@ export function literalKeysOf(text: string): string[] {
   return (lhs as [Node, Node][]).flatMap(([key]) => (key.type === "string" ? (key.value as string) : []));
 }
 
+/** The names of the fields that it reads, at any depth. Undefined if it may read others, as through `$` or `*`. */
+export function namesIn(text: string): string[] | undefined {
+  const nodes = nodesOf(parseExpression(text));
+  const readsAny = ({ type = "", value, arguments: given }: Node): boolean =>
+    /^(wildcard|descendant|transform)$/.test(type) ||
+    (type === "variable" && /^(\$?|sift|each|lookup)$/.test(value as string)) ||
+    (type === "function" && (given as Node[]).length === 0);
+  return nodes.some(readsAny)
+    ? undefined
+    : nodes.flatMap(({ type, value }) => (type === "name" ? (value as string) : []));
+}
+
 /** Whether it may give another result for the same record. */
 export function mayVary(text = ""): boolean {
   return /\$(now|millis|random|shuffle)\b/.test(text);

@@ -270,6 +270,11 @@ test("pages that start at 0 make a run partial when the first is missed, and a w
   expect((await world.run({ pagination: { type: "page" } })).errors[0].message).toContain('"data", "total"');
 });
 
+test("a total that is met outweighs a count of pages that is not", async () => {
+  const world = await apiWorld((request) => ({ ...byPage(request, rows(200)), total_pages: 3 }));
+  expect((await world.run(paged({ type: "page" }))).state).toBe("completed");
+});
+
 test("of two pages that count from 0, the short last one is not taken for all", async () => {
   const world = await apiWorld(({ query }) => byPage({ query: { page: +query.page + 1 } }, rows(135)));
   expect(codes((await world.run(paged({ type: "page" }))).errors)).toEqual(["API_FIRST_PAGE_MISSED"]);

@@ -103,6 +103,7 @@ test.each([
   ["an empty list", { data: [], error: null }, { error_path: "error" }],
   ["a 204", reply(204), {}],
   ["null", { errcode: 0, errmsg: "ok", message: "Request completed successfully", data: null }, {}],
+  ["null with a message and a status", { status: "success", errorCode: "00", message: "Fetched", data: null }, {}],
   ["null with a message and a success", { success: true, message: "Fertig", data: null }, {}],
   ["a failure that says there is no more", { status: false, message: "No more records", data: [] }, {}],
   ["an empty list with a message", { status: 404, message: "No orders", data: [] }, {}],

@@ -245,6 +245,30 @@ withServers(["postgres"], "a table", () => {
     expect([(await world.run()).state, await world.ids()]).toEqual(["completed", [1, 2]]);
   });
 
+  test.each([
+    ["CREATE TABLE t AS TABLE b", "UPDATE t SET rev = 3 WHERE id = 2; CREATE INDEX i ON t (id); CLUSTER t USING i"],
+    ["CREATE MATERIALIZED VIEW t AS SELECT *, random() FROM b", "REFRESH MATERIALIZED VIEW t"],
+    [
+      `CREATE TABLE t (LIKE b) PARTITION BY LIST (rev); CREATE TABLE p PARTITION OF t FOR VALUES IN (1);
+        CREATE TABLE q PARTITION OF t DEFAULT; INSERT INTO t TABLE b`,
+      "UPDATE t SET v = 1; DROP TABLE p",
+    ],
+  ])("takes no upkeep for a reset: %s", async (table, upkeep) => {
+    const world = await tableWorld(
+      `CREATE TABLE b (id int, rev int, v int); INSERT INTO b VALUES (1, 1), (2, 2); ${table}`,
+    );
+    await world.run({}, { key: ["id"] });
+    await world.sql(upkeep);
+    expect((await world.run({}, { key: ["id"] })).errors).toEqual([]);
+  });
+
+  test("cannot go on from keys that their column's new type refuses", async () => {
+    const world = await tableWorld("CREATE TABLE t (id text PRIMARY KEY, rev int); INSERT INTO t VALUES ('b', 1)");
+    await world.run();
+    await world.sql("ALTER TABLE t ALTER id TYPE uuid USING md5(id)::uuid");
+    expect(codes((await world.run()).errors)).toEqual(["POSITION_UNUSABLE"]);
+  });
+
   test("does not give a row again that leaves a view and comes back", async () => {
     const world =
       await tableWorld(`CREATE TABLE b (id int, rev int, is_open bool); INSERT INTO b VALUES (1, 1, true), (2, 2, true);

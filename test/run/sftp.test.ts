@@ -80,7 +80,7 @@ withServers(["sftp"], "the sftp source", () => {
     const deliver = (name, rows, source) => (world.put(name, csvOf(rows), rows), world.run(source));
     await deliver("a.csv", 1, { after: "move", recursive: true });
     await deliver("a.csv", 2, { after: "delete", recursive: true });
-    await deliver("a.csv", 3, { recursive: true });
+    expect(codes((await deliver("a.csv", 3, { recursive: true })).notices)).toEqual(["NAME_TAKEN"]);
     await deliver("new/a.csv", 4, { directory: join(world.directory, "new") });
     await deliver("new/a.csv", 5, { directory: join(world.directory, "new") });
     expect(codes((await world.run()).notices)).toEqual(["NOTHING_NEW"]);

@@ -3,13 +3,15 @@ import { valueIn } from "../../formats/json/lookup.js";
 import { type Selector, selectorOf } from "../../formats/json/select.js";
 import { type JsonLeaf, type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import type { Config } from "../../schema/config.js";
-import { pathKeys } from "../../schema/path.js";
+import { namesIn } from "../../schema/expression.js";
+import { formatPath, pathKeys } from "../../schema/path.js";
 import type { Ledger } from "../ledger.js";
 
 /** The settings by which records are entered in the ledger. Its number keeps its rows apart from those of others. */
 export interface Identity {
   number: number;
   key: string[];
+  /** Empty for all. */
   fields: string[];
 }
 
@@ -33,16 +35,21 @@ export interface Meeting {
 }
 
 /** The config's identity, and after it those under which records may have been stored that it does not know yet. */
-export function identitiesOf(
-  { key = [], fields = [], filter, transform }: Config,
-  stored: Identity[] = [],
-): Identity[] {
-  const [last] = stored;
-  // An expression may read any field, whichever are kept after it.
-  const isChosen = key.length > 0 && (filter ?? transform) === undefined;
-  const now = { number: last?.number ?? 0, key, fields: isChosen ? fields : [] };
+export function identitiesOf(config: Config, stored: Identity[] = []): Identity[] {
+  const [[last], { key = [] }] = [stored, config];
+  const now = { number: last?.number ?? 0, key, fields: (key.length > 0 && fieldsThatCount(config)) || [] };
   if (!last) return [now];
   return isDeepStrictEqual(now, last) ? stored : [{ ...now, number: last.number + 1 }, ...stored];
+}
+
+/** Those of the source's record that decide what is stored. Undefined if any may. */
+function fieldsThatCount({ fields, filter, transform }: Config): string[] | undefined {
+  const readBy = (expression: string): string[] | undefined => namesIn(expression)?.map((name) => formatPath([name]));
+  const [kept, tested] = [
+    transform === undefined ? fields : readBy(transform),
+    filter === undefined ? [] : readBy(filter),
+  ];
+  return kept && tested && [...kept, ...tested];
 }
 
 /** Enters records in the ledger under one identity. */

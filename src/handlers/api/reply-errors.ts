@@ -10,7 +10,7 @@ import { plainName } from "./signs.js";
 
 type Redact = (text: string) => string;
 
-const NOTHING = /^(null|"?(false|0|)"?|\[\]|\{\})$/;
+const NOTHING = /^(null|"?(false|0*)"?|\[\]|\{\})$/;
 /** A 404 is how some say that there are no more records. */
 const FAILED = /^"?(false|error|fail|failed|failure|(?!404)[45]\d\d)"?$/i;
 const NAMES = {
@@ -18,7 +18,7 @@ const NAMES = {
   outcome: /^((is)?success|ok|status|(status)?code)$/,
   message: /^(message|msg|detail|reason)$/,
 };
-const NO_ERROR = /^"(ok|success)\W*"$/i;
+const NO_ERROR = /^"?(ok|success|200)\W*$/i;
 const SUCCESS = /^"(?!.*(\bnot\b|n't|fail|error|unable)).*\bsuccess/i;
 const NO_DATA = /^"no (more |matching )?(data|records?|results?|items?|rows?)( (were |was )?(found|available))?\W*"$/i;
 
@@ -44,8 +44,9 @@ export function checkEmptyPage(reply: Envelope, source: ApiSource, redact: Redac
   if (source.records_optional || source.records_path === undefined || reply.get(source.records_path) !== "null") return;
   const messages = toldIn(reply, NAMES.message);
   const isWell =
-    pathsIn(reply, NAMES.outcome).some((path) => saidAt(reply, path) === "true") ||
-    messages.every((path) => [NO_ERROR, SUCCESS, NO_DATA].some((words) => words.test(saidAt(reply, path))));
+    pathsIn(reply, NAMES.outcome).some(
+      (path) => saidAt(reply, path) === "true" || NO_ERROR.test(saidAt(reply, path)),
+    ) || messages.every((path) => [NO_ERROR, SUCCESS, NO_DATA].some((words) => words.test(saidAt(reply, path))));
   if (!isWell) throw apiError(reply, messages, redact, "records_optional");
 }
 

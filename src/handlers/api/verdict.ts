@@ -71,6 +71,7 @@ function missedFirstPage(
 ): Problem | undefined {
   if (pagination.type !== "page" || pagination.start !== undefined || walk.records === 0) return undefined;
   const { total, pages } = doubts;
+  if (total?.count === distinct) return undefined;
   const filled = walk.pages - walk.emptyPages;
   const lacking = (total?.count ?? 0) - distinct;
   // An only page may be the short last one.

@@ -12,9 +12,8 @@ interface Look {
 
 /** Reads the table's top, and tells from the last one whether the table may have started anew. */
 export async function lookAtTop(table: Table, cursor: string, floor?: Place, before?: Top): Promise<Look> {
-  const { top, isBelowFloor, isLower } = await table.top(floor, before);
+  const { top, isBelowFloor, isLower, isRewritten } = await table.top(floor, before);
   if (!top) return {};
-  const isRewritten = before !== undefined && top.file !== before.file;
   const read = before?.cursor ?? floor?.[0];
   if (isBelowFloor || (isLower && isRewritten)) {
     const message = `its highest ${cursor} is ${top.cursor}, and rows up to ${read} have been read, so new ones would be missed`;
@@ -22,11 +21,11 @@ export async function lookAtTop(table: Table, cursor: string, floor?: Place, bef
     return { hasFallen: true, problem: { code: "CURSOR_FELL", message, hint } };
   }
   const isSame = !isRewritten && top.cursor === before?.cursor;
-  if (top.file !== null) top.witness = isSame ? before.witness : await table.witnessAt(top.cursor);
-  if (isRewritten && (await table.hasOtherRowsUpTo(before))) {
-    const message = `it was rewritten, and no longer has the row that was read at ${cursor} ${read}, so new rows up to there would be missed`;
+  if (!table.facts.isView) top.witness = isSame ? before.witness : await table.witnessAt(top.cursor);
+  if (isRewritten && (await table.hasOtherRowsAt(before!))) {
+    const message = `it was rewritten, and has another row at ${cursor} ${read} than the one that was read, so new rows up to there would be missed`;
     const hint =
-      "If it was emptied and filled anew, give the pipeline a new id. If only its columns changed, nothing is missing.";
+      "If it was emptied and filled anew, give the pipeline a new id. If only that row or the columns changed, nothing is missing.";
     return { top, problem: { code: "TABLE_REWRITTEN", message, hint } };
   }
   const message = `The highest ${cursor} was ${read} and is now ${top.cursor}. That is right if rows were deleted. If the table was reset, give the pipeline a new id.`;

@@ -5,7 +5,7 @@ import { type Block, BlockBuilder } from "../../formats/reading.js";
 import { DATABASE_DEFAULTS, type DatabaseSource, MAX_WINDOW_ROWS } from "../../schema/database-source.js";
 import { digest } from "../../schema/digest.js";
 import { LIMITS, MIB } from "../../schema/limits.js";
-import { HarvesterError, type Problem } from "../../schema/problem.js";
+import { codeOf, HarvesterError, type Problem } from "../../schema/problem.js";
 import { quote } from "../../schema/words.js";
 import type { Ending, FeedContext, Stretch } from "../feed.js";
 import { type Mark, openTransactions, settle } from "./horizon.js";
@@ -115,8 +115,8 @@ export class Sweep {
       // A row that has only left `where` or a view may come back, and is then no new row.
       const taken = source.where && (await table.taken([...this.unmet], this.position.floor));
       const gone = [...this.unmet].filter((place) => !taken?.has(place));
-      const isView = this.position.top?.file === null;
-      for (const place of isView ? gone.slice(0, -ABSENT_ROWS_KEPT) : gone) batch.changesMemory = stored.delete(place);
+      for (const place of table.facts.isView ? gone.slice(0, -ABSENT_ROWS_KEPT) : gone)
+        batch.changesMemory = stored.delete(place);
     }
     await database.end();
   }
@@ -126,16 +126,12 @@ export class Sweep {
     const table = await Table.open(database, source, context.config.key);
     const basis = digest([source.table, source.cursor, table.key]);
     const earlier = context.position() as TablePosition | undefined;
-    if (earlier && earlier.basis !== basis)
-      throw new HarvesterError(
-        "POSITION_UNUSABLE",
-        "the pipeline has read another table, or by another cursor or key",
-        "Change them back, or give the pipeline a new id.",
-      );
+    if (earlier && earlier.basis !== basis) throw unusable();
     const { types } = table.facts;
     this.isRespelled = !isDeepStrictEqual(earlier?.types ?? types, types);
     for await (const { places } of context.memory() as AsyncIterable<{ places: string[] }>)
-      for (const place of this.isRespelled ? await table.respell(places) : places) this.stored.add(place);
+      for (const place of this.isRespelled ? await table.respell(places).catch(unlessOtherKey) : places)
+        this.stored.add(place);
     const { floor, top: before, marks = [] } = earlier ?? {};
     [this.unmet, this.reached, this.position] = [
       new Set(this.stored),
@@ -221,6 +217,20 @@ function addRow(block: BlockBuilder, { json }: TableRow, record: number, maySpac
     return block.reject(origin, `it is nested deeper than ${LIMITS.nesting} levels`, false);
   if (scanner.spaced) origin.raw = bytes.toString("utf8", 0, copyCompact(bytes, 0, bytes.length, bytes, 0));
   block.add(origin.raw, () => origin);
+}
+
+function unusable(): HarvesterError {
+  const hint = "Change them back, or give the pipeline a new id.";
+  return new HarvesterError(
+    "POSITION_UNUSABLE",
+    "the pipeline has read another table, or by another cursor or key",
+    hint,
+  );
+}
+
+/** Stored values that a column's new type refuses are not values of that column any more. */
+function unlessOtherKey(error: unknown): never {
+  throw codeOf(error) === "DATABASE_REFUSED" ? unusable() : error;
 }
 
 function notUnique(place: string, { key }: Table): HarvesterError {

@@ -13,7 +13,8 @@ export type PlaceTypes = [number, number][];
 
 export interface Top {
   cursor: string;
-  /** The table's file, which is a new one after `TRUNCATE`, a restore or any other rewrite. A view has none. */
+  /** The table or partition of the top row, and its file, which is a new one after any rewrite. A view has neither. */
+  relation: string | null;
   file: string | null;
   /** The digest of a row that has this cursor. */
   witness?: string;
@@ -36,9 +37,6 @@ interface RowRange {
 /** Types whose JSON has no white space: bool, name, the integers, text, the floats, char, dates and times, numeric, uuid. */
 const PLAIN_TYPES = [16, 19, 20, 21, 23, 25, 700, 701, 1042, 1043, 1082, 1083, 1114, 1184, 1700, 2950];
 const INTEGERS = [20, 21, 23];
-/** A partitioned table has no file of its own. */
-const FILE = `coalesce(pg_relation_filenode($3::regclass)::int8,
-  (SELECT min(pg_relation_filenode(relid)::int8) FROM pg_partition_tree($3::regclass)))`;
 const ROW_DIGEST = "encode(sha256(convert_to(row_to_json(t.*)::text, 'UTF8')), 'base64')";
 const FETCHED_ROWS = { first: 50, most: 5000 };
 
@@ -62,7 +60,7 @@ export class Table {
     private readonly database: Postgres,
     private readonly source: DatabaseSource,
     readonly key: string[],
-    readonly facts: { hasSpacedJson: boolean; isNumbered: boolean; types: PlaceTypes },
+    readonly facts: { hasSpacedJson: boolean; isNumbered: boolean; isView: boolean; types: PlaceTypes },
   ) {
     this.from = `${tableName(source.table)} t`;
     this.order = orderOf(source, key).map((name) => `t.${identifier(name)}`);
@@ -91,6 +89,8 @@ export class Table {
         "it has no primary key",
         'Name the columns that identify a row in the top-level "key".',
       );
+    const kind = "SELECT relkind NOT IN ('r', 'p') FROM pg_class WHERE oid = $1::regclass";
+    const [[isView] = []] = await database.rows(kind, [tableName(source.table)]);
     const types = orderOf(source, names).map((wanted): [number, number] => {
       const column = columns.find(({ name }) => name === wanted);
       return [column?.dataTypeID ?? 0, column?.dataTypeModifier ?? -1];
@@ -98,19 +98,29 @@ export class Table {
     return new Table(database, source, names, {
       hasSpacedJson: columns.some(({ dataTypeID }) => !PLAIN_TYPES.includes(dataTypeID)),
       isNumbered: INTEGERS.includes(types[0]![0]),
+      isView: isView === "t",
       types,
     });
   }
 
-  /** The highest cursor of the whole table, and whether it is below `floor` and below an `earlier` one. */
-  async top(floor?: Place, earlier?: Top): Promise<{ top?: Top; isBelowFloor: boolean; isLower: boolean }> {
+  /** The highest cursor of the whole table, and how it stands to `floor` and to an `earlier` one. */
+  async top(
+    floor?: Place,
+    earlier?: Top,
+  ): Promise<{ top?: Top; isBelowFloor: boolean; isLower: boolean; isRewritten: boolean }> {
     const { cursor, from } = this;
-    const statement = `SELECT ${cursor}::text, ${FILE}, ${cursor} < $1, ${cursor} < $2
-      FROM ${from} WHERE ${cursor} IS NOT NULL ORDER BY ${cursor} DESC LIMIT 1`;
-    const values = [floor?.[0] ?? null, earlier?.cursor ?? null, tableName(this.source.table)];
-    const [[value, file = null, isBelowFloor, isLower] = []] = await this.database.rows(statement, values);
-    const top = typeof value === "string" ? { cursor: value, file } : undefined;
-    return { top, isBelowFloor: isBelowFloor === "t", isLower: isLower === "t" };
+    const holder = this.facts.isView ? "NULL::oid" : "t.tableoid";
+    const statement = `SELECT ${cursor}::text, ${holder}, pg_relation_filenode(${holder}), pg_relation_filenode($3::oid),
+      ${cursor} < $1, ${cursor} < $2 FROM ${from} WHERE ${cursor} IS NOT NULL ORDER BY ${cursor} DESC LIMIT 1`;
+    const values = [floor?.[0] ?? null, earlier?.cursor ?? null, earlier?.relation ?? null];
+    const [row = []] = await this.database.rows(statement, values);
+    const [value, relation = null, file = null, earlierFile, isBelowFloor, isLower] = row;
+    return {
+      top: typeof value === "string" ? { cursor: value, relation, file } : undefined,
+      isBelowFloor: isBelowFloor === "t",
+      isLower: isLower === "t",
+      isRewritten: earlier !== undefined && earlierFile !== earlier.file,
+    };
   }
 
   async witnessAt(cursor: string): Promise<string | undefined> {
@@ -119,11 +129,11 @@ export class Table {
     return least ?? undefined;
   }
 
-  /** Whether there are rows up to an earlier top, and the one that was seen there is not among them. */
-  async hasOtherRowsUpTo({ cursor, witness }: Top): Promise<boolean> {
-    const exists = `EXISTS (SELECT FROM ${this.from} WHERE ${this.cursor}`;
-    const statement = `SELECT ${exists} <= $1) AND NOT ${exists} = $1 AND ${ROW_DIGEST} = $2)`;
-    return witness !== undefined && (await this.database.rows(statement, [cursor, witness]))[0]![0] === "t";
+  /** Whether an earlier top's cursor has rows, and the one that was seen there is not among them. */
+  async hasOtherRowsAt({ cursor, witness }: Top): Promise<boolean> {
+    const values = new Values();
+    const isSeen = `bool_or(${ROW_DIGEST} = ${values.of(witness ?? null)})`;
+    return (await this.select(isSeen, [`${this.cursor} = ${values.of(cursor)}`], values))[0]![0] === "f";
   }
 
   /** Places as the columns' present types spell them. */
