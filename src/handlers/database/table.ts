@@ -119,7 +119,7 @@ export class Table {
       top: typeof value === "string" ? { cursor: value, relation, file } : undefined,
       isBelowFloor: isBelowFloor === "t",
       isLower: isLower === "t",
-      isRewritten: earlier !== undefined && earlierFile !== earlier.file,
+      isRewritten: Boolean(earlier?.relation) && earlierFile !== earlier?.file,
     };
   }
 
