@@ -3,6 +3,7 @@ import { pino } from "pino";
 import { expect, test } from "vitest";
 import { readServiceSettings } from "../../src/schema/service-settings.js";
 import { HeldJob } from "../../src/server/jobs/held-job.js";
+import { runIdOf } from "../../src/server/jobs/job.js";
 import { openPlatform } from "../../src/server/platform.js";
 import { receiptOf } from "../../src/storage/receipts.js";
 import { apiServer, rows } from "../support/api.js";
@@ -200,24 +201,27 @@ test("a schedule fires once on three servers, gives one run for the times that w
   await until(() => api.requests.length >= before + 4);
   await Promise.all(servers.map((server) => server.stop()));
   await sleep(3000);
-  const [restartedAt, earlier] = [Date.now(), api.requests.length];
+  const restartedAt = Date.now();
+  const jobs = async () => Object.values(await world.contents("state/.service/jobs/")).map((text) => JSON.parse(text));
+  // Requests do not tell: a job that was still queued at the stop makes one too.
+  const sinceRestart = async () => (await jobs()).filter((job) => Date.parse(job.submitted_at) >= restartedAt);
   const server = await startServer(world.env);
-  await until(() => api.requests.length > earlier + 1);
+  await until(async () => (await sinceRestart()).length > 1);
   await server.ok(`PUT ${world.at}`, config);
   await until(async () => (await world.store.list("state/.service/queue/")).length === 0);
   await sleep(1500);
   const total = api.requests.length;
   await sleep(2000);
 
-  const seconds = Object.values(await world.contents("state/.service/jobs/")).map((text) =>
-    Math.floor(Date.parse(JSON.parse(text).submitted_at) / 1000),
-  );
+  const seconds = (await jobs()).map((job) => Math.floor(Date.parse(job.submitted_at) / 1000));
   expect([new Set(seconds).size, api.requests.length, (await world.lines()).length]).toEqual([
     seconds.length,
     total,
     seconds.length,
   ]);
-  expect(seconds.filter((second) => second * 1000 >= restartedAt - 999).length).toBeGreaterThan(1);
+  const missed = [];
+  for (let time = Math.min(...seconds) * 1000; time < restartedAt; time += 1000) missed.push(runIdOf(world.id, time));
+  expect((await sinceRestart()).filter((job) => missed.includes(job.run_id))).toHaveLength(1);
 });
 
 withServers(["minio"], "while the store is away", () => {
