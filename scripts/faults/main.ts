@@ -56,7 +56,8 @@ async function play(plan: Case): Promise<void> {
     `${result.findings.length > 0 ? "FAILED" : "ok"} ${number} (${Math.round((Date.now() - started) / 1000)} s) ${story}`,
   );
   for (const text of result.findings) console.error(`  ${text}`);
-  if (result.findings.length > 0) console.error(`  Again: npm run faults -- --seed ${seed} --case ${number}`);
+  const broken = options.break ? ` --break ${options.break}` : "";
+  if (result.findings.length > 0) console.error(`  Again: npm run faults -- --seed ${seed}${broken} --case ${number}`);
 }
 
 function printCounts(): void {
