@@ -138,7 +138,8 @@ test("a rotated refresh token survives a restart and a preview, and no token is 
   const results = [];
   for (const command of ["run", "preview", "run"]) results.push(await harvester([command, file], world.env));
   expect([results.map(({ status }) => status), valid]).toEqual([[0, 0, 0], "hush-r0+++"]);
-  expect(JSON.stringify(results) + (await world.everything())).not.toContain("hush");
+  // With the hyphen, which the sealed token's base64 cannot spell by chance.
+  expect(JSON.stringify(results) + (await world.everything())).not.toContain("hush-");
 });
 
 test("the path of an address that is a secret stays hidden", async () => {

@@ -11,8 +11,10 @@ const pageOf = ({ query: { page = 0, api_key } }, pages, size = 3) => ({
   next: +page + 1 < pages ? `?page=${+page + 1}&api_key=${api_key}` : null,
   total: pages * size,
 });
+/** The store is searched for it, and its random base64 would now and then spell a key of letters alone. */
+const API_KEY = "hush.1";
 const SOURCE = {
-  query: { api_key: "hush" },
+  query: { api_key: API_KEY },
   records_path: "data",
   pagination: { type: "next-url", next_path: "next", total_path: "total" },
 };
@@ -31,7 +33,7 @@ onBothStores("a long walk", (kind) => {
     for (let kills = 0; kills < 3; kills++) {
       running = start(["run", file], world.env);
       expect((await running.done).signal).toBe("SIGKILL");
-      expect([await world.harvest(), await world.everything()]).toEqual([{}, expect.not.stringContaining("hush")]);
+      expect([await world.harvest(), await world.everything()]).toEqual([{}, expect.not.stringContaining(API_KEY)]);
     }
     const { stdout } = await start(["run", file, "--json"], world.env).done;
     expect(JSON.parse(stdout)).toMatchObject({
