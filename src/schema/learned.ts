@@ -26,6 +26,8 @@ export interface Learned {
   /** False when the last CSV file had no header. */
   header?: boolean;
   delimiter?: string;
+  /** The code page that the last file without Unicode was clearly in. */
+  encoding?: string;
   elements?: LearnedElement[];
 }
 
