@@ -1,6 +1,7 @@
 import { DEFAULT_TUNING, type Reading } from "../formats/reading.js";
 import { type Config, needsWholeRecords, readOptionsOf } from "../schema/config.js";
 import type { Learned } from "../schema/learned.js";
+import type { Lessons } from "../schema/log.js";
 import type { Notice } from "../schema/receipt.js";
 import type { PipelineState } from "../storage/pipeline-state.js";
 import { readingFingerprint } from "./fingerprint.js";
@@ -10,6 +11,11 @@ const MAX_NOTICES_A_FILE = 200;
 /** What the pipeline has learned, if it was under the same reading settings. */
 export function learnedUnder(config: Config, { lessons }: PipelineState): Learned {
   return lessons?.settings === readingFingerprint(config) ? lessons.learned : {};
+}
+
+/** What a commit stores, so that later runs know it. */
+export function lessonsOf(config: Config, learned: Learned): Lessons {
+  return { settings: readingFingerprint(config), learned };
 }
 
 export function newReading(

@@ -31,6 +31,16 @@ export interface Learned {
   elements?: LearnedElement[];
 }
 
+/** Something about a column that its file's own values did not decide. */
+export interface Assumption {
+  column: string;
+  /** The file's separator. */
+  delimiter: string;
+  key: "type" | "decimal" | "date_order";
+  /** Absent if nothing decided it, so that the values stayed as typed or were rejected. */
+  value?: string;
+}
+
 export interface CsvDialect {
   /** Empty for one column. */
   delimiter: string;
