@@ -4,10 +4,11 @@ import { identify, wrongFormat } from "./identify.js";
 import { isJsonLines } from "./json/lines.js";
 import { readJson } from "./json/read-json.js";
 import { viaLocalCopy } from "./local-input.js";
+import type { Dataset } from "./partitions.js";
 import type { Block, Input, Reading } from "./reading.js";
 
 /** Checks that the input is of the declared format, and turns it into records. */
-export async function* readRecords(input: Input, reading: Reading): AsyncGenerator<Block> {
+export async function* readRecords(input: Input, reading: Reading, _dataset?: Dataset): AsyncGenerator<Block> {
   const { format, encoding } = reading.options;
   const content = await openContent(input);
   const identity = await identify(content, encoding, reading.notify);

@@ -1,14 +1,17 @@
 import { buffer } from "node:stream/consumers";
 import { sha256Of } from "../formats/content.js";
+import { Dataset } from "../formats/partitions.js";
 import { readRecords } from "../formats/read.js";
 import type { Input } from "../formats/reading.js";
 import type { Config } from "../schema/config.js";
 import { bucketFor } from "../schema/file-source.js";
 import { MIB } from "../schema/limits.js";
 import { HarvesterError } from "../schema/problem.js";
+import { quoteAll } from "../schema/words.js";
 import { keys } from "../storage/keys.js";
 import type { ObjectInfo, ObjectStore } from "../storage/store.js";
 import type { HandlerContext, Unit } from "./handler.js";
+import { isWriterMarker } from "./writer-markers.js";
 
 /** Where users put a pipeline's files. */
 export interface Inbox {
@@ -39,18 +42,27 @@ export async function* uploadedFiles({
   config,
   store: mainStore,
   signal,
+  notify,
   isHarvested,
   stored,
   pending,
   only,
 }: HandlerContext): AsyncGenerator<Unit> {
   const { store, prefix } = inboxOf(config, mainStore);
-  const uploads =
+  const nameOf = ({ key }: ObjectInfo): string => key.slice(prefix.length);
+  const found =
     only === undefined
       ? await store.list(prefix)
       : [await store.stat(prefix + only)].filter((one) => one !== undefined);
+  const uploads = found.filter((upload) => !isWriterMarker(nameOf(upload), config));
+  // An empty marker can hide no data.
+  const passedOver = found.filter((upload) => upload.size > 0 && isWriterMarker(nameOf(upload), config)).map(nameOf);
+  if (passedOver.length > 0) {
+    const message = `Passed over, as files that a writer leaves beside its data: ${quoteAll(passedOver, 10)}.`;
+    notify({ code: "MARKERS_PASSED_OVER", message });
+  }
   // Deleting the last document leaves a pipeline with no uploads.
-  if (uploads.length === 0 && !(config.documents && stored.size > 0)) {
+  if ((only === undefined ? uploads : found).length === 0 && !(config.documents && stored.size > 0)) {
     const hint = "Put files there, or name them after the config: harvester run CONFIG FILE...";
     throw new HarvesterError(
       "NO_FILES",
@@ -58,7 +70,7 @@ export async function* uploadedFiles({
       hint,
     );
   }
-  const nameOf = ({ key }: ObjectInfo): string => key.slice(prefix.length);
+  const dataset = new Dataset(uploads.map(nameOf));
   const due = uploads.filter((upload) => !isHarvested(nameOf(upload), upload.version));
   due.sort((a, b) => Number(nameOf(b) === pending) - Number(nameOf(a) === pending));
   const total = due.reduce((sum, { size }) => sum + size, 0);
@@ -90,7 +102,7 @@ export async function* uploadedFiles({
         at = 0;
         return sha256;
       },
-      records: (reading) => readRecords(input, reading),
+      records: (reading) => readRecords(input, reading, dataset),
       progress: () => ({ bytes_done: before + at, bytes_total: total }),
     };
     done += upload.size;

@@ -1,0 +1,33 @@
+import { type Config, readOptionsOf } from "../schema/config.js";
+
+// Only whole names that programs are known to write. A leading `_` or `.` is not enough: `_2026.csv` is a user's data.
+
+const MARKER_FILES = [
+  // Hadoop, Spark and the summaries of a Parquet dataset
+  /^_(SUCCESS|metadata|common_metadata)$/,
+  /^\..+\.crc$/,
+  // Databricks
+  /^_(started|committed)_(vacuum)?\d+$/,
+  // What Amazon EMR writes in place of a folder
+  /_\$folder\$$/,
+  // File managers
+  /^(\.DS_Store|\._.+|Thumbs\.db|desktop\.ini)$/,
+];
+
+/** Folders of uncommitted output, or of a writer's own notes. */
+const WORK_FOLDERS = [
+  /^(_temporary|_spark_metadata|_impala_insert_staging|__MACOSX)$/,
+  /^__magic(_job-.+)?$/,
+  /^\.(spark|hive)-staging/,
+];
+
+/** Whether a file holds no records, and was left beside the data by its writer. The format `other` keeps every file. */
+export function isWriterMarker(path: string, config: Config): boolean {
+  if (readOptionsOf(config).format === "other") return false;
+  const folders = path.split("/");
+  const name = folders.pop()!;
+  return (
+    MARKER_FILES.some((marker) => marker.test(name)) ||
+    folders.some((folder) => WORK_FOLDERS.some((work) => work.test(folder)))
+  );
+}
