@@ -112,7 +112,8 @@ export function copyNumber(from: i32, out: i32, mark: i32, thousands: i32): i32 
     at += 4;
     to += 3;
   }
-  let shape = groups == 0 ? 0 : 2 + groups;
+  // `1.200.300` may be a version and `-1.200.300` may not, so they are counted apart.
+  let shape = groups == 0 ? 0 : groups == 1 ? 3 : 4 + 2 * sign;
   if (byteAt(at) == mark) {
     store<u8>(to, DOT);
     const decimals = copyDigits(at + 1, to + 1);
@@ -163,6 +164,8 @@ export function copyDate(from: i32, out: i32, order: i32, withTime: bool): i32 {
   const day = pairAt(out + 9);
   if ((century | year) < 0 || <u32>(month - 1) >= 12 || day < 1) return NOT_PLAIN;
   if (day > 28 && day > daysIn(century, year, month)) return NOT_PLAIN;
+  // `6.1.7601` may be a version, and so has other traits than the dates of its shape.
+  if (mark == DOT && <u32>(century - 18) > 3 && (century != 99 || year != 99)) return NOT_PLAIN;
   last.shape =
     mark == 0 ? 0 : 1 + <i32>(day <= 12) + ((<i32>(day <= 12)) & (<i32>(day != month))) + 3 * <i32>(mark == DOT);
 

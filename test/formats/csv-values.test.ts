@@ -129,6 +129,61 @@ test("the 100 quarter hours of the day that clocks go back all land, as typed", 
   expect([records.length, records.map(({ ts }) => ts)]).toEqual([100, times]);
 });
 
+describe("a spelling that is more often a code", () => {
+  test.each([
+    [["336699", "12E345", "808080"]],
+    [["2-", "1", "3-"]],
+    [["1.200.300", "2.100.400", "1.210.005"]],
+    [["2024.1.5", "2025.10.2", "2025.10.12"]],
+    [["6.1.7601", "6.3.9600"]],
+    [["12-3-4567", "4711-2-3", "12DEC3456"]],
+  ])("keeps %j text, with a notice", async (cells) => {
+    expect(await column(cells, {}, ";")).toMatchObject({ values: asTyped(cells), codes: ["COLUMN_CODES"] });
+  });
+
+  test.each([
+    [["12E3", "2,5"], "12E3 2.5"],
+    [["1e5", "1e-7"], "1e5 1e-7"],
+    [["2-", "1,50-", "7"], "-2 -1.50 7"],
+    [["1.200.300", "950"], "1200300 950"],
+    [["1.200.300", "-2.100.400"], "1200300 -2100400"],
+    [["2024.1.5", "2024.01.06"], '"2024-01-05" "2024-01-06"'],
+    [["2024.1.5", "2024.1.6 8:00"], '"2024-01-05" "2024-01-06T08:00"'],
+    [["2025.10.12"], '"2025-10-12"'],
+    [["31.12.9999"], '"9999-12-31"'],
+  ])("is typed in %j, whose column supports it", async (cells, values) => {
+    expect(await column(cells, {}, ";")).toMatchObject({ values, notices: [] });
+  });
+
+  test("is supported by an earlier file's decimals, and not by its whole numbers", async () => {
+    const after = async (earlier) => (await column(["2-"], { learned: (await column([earlier])).learned })).values;
+    expect([await after("1.5"), await after("1")]).toEqual(["-2", '"2-"']);
+  });
+
+  test("says nothing of the decimal mark of other columns", async () => {
+    expect((await csv("firmware\tload\n1.200.300\t1.250\n")).lines).toEqual(['{"firmware":"1.200.300","load":1.250}']);
+  });
+
+  test.each([
+    ["1.200.300", "-1.200.300", undefined, "1200300"],
+    ["-1.200.300", "1.200.300", undefined, "-1200300"],
+    ["336699", "12E345", undefined, '"336699"'],
+    ["6.1.7601", "6.1.2026", undefined, '"7601-01-06"'],
+    ["12E3", "2,5", { type: "number", strict: true }, "12E3"],
+  ])("is judged alike on every path, when many a %s comes before one %s", async (usual, late, pin, first) => {
+    const rows = (value, count) => `5;${value}\n`.repeat(count);
+    const content = `id;v\n${rows(usual, 3000)}${rows(late, 1)}${rows(usual, 3000)}`;
+    const readBy = async (tuning) => {
+      const columns = pin && { v: pin };
+      const { lines, said } = await csv(content, { columns, tuning: { blockBytes: 4096, ...tuning } });
+      return { lines, said };
+    };
+    const plain = await readBy({ fastPath: false });
+    expect(plain.lines[0]).toBe(`{"id":5,"v":${first}}`);
+    expect(await readBy({ fastPath: true })).toEqual(plain);
+  });
+});
+
 describe("pinned columns", () => {
   test.each([
     [{ type: "string" }, ["17", "NA", ""], '"17" "NA" null', []],
@@ -136,6 +191,8 @@ describe("pinned columns", () => {
     [{ type: "number" }, ["-98765432109876543210.0001"], "-98765432109876543210.0001", []],
     [{ type: "number" }, ["5", "1,234"], "5", ["1,234"]],
     [{ type: "number", strict: true }, ["17", "01067", "+4930123"], "17", ["01067", "+4930123"]],
+    [{ type: "number", strict: true }, ["336699", "12E345", "2-"], "336699", ["12E345", "2-"]],
+    [{ type: "number" }, ["1", "2-"], "1 -2", []],
     [{ type: "integer" }, ["1", "2.0", "2.75"], "1 2", ["2.75"]],
     [{ type: "boolean" }, ["Yes", "0", "maybe"], "true false", ["maybe"]],
     [

@@ -4,6 +4,7 @@ import { quote } from "../../schema/words.js";
 import type { Notify } from "../reading.js";
 import { type ColumnPlan, pinnedPlan } from "../values/cells.js";
 import * as t from "../values/traits.js";
+import { codeExample, unsupportedCode } from "./codes.js";
 import { commonTraits, countWhere, examplesWhere, type Profile, type ValueRules } from "./profile.js";
 import {
   allowedTraits,
@@ -39,7 +40,7 @@ const QUESTIONS: Record<string, Question | undefined> = { number: MARK, date: OR
 export function decideTypes(columns: Evidence[], options: CsvOptions, delimiter: string, notify: Notify): Typing[] {
   // Codes, such as IP addresses, say nothing of how the file writes its numbers.
   const profiles = columns
-    .filter(({ pin, profile, known }) => (pin?.type ? pin.type !== "string" : !hasOnlyCodes(profile, known)))
+    .filter(({ pin, profile, known }) => (pin?.type ? pin.type !== "string" : codeExample(profile, known) === undefined))
     .map(({ profile }) => profile);
   const file = fileContext(profiles, options, delimiter);
   return columns.map((column) =>
@@ -61,7 +62,8 @@ function decideType({ name, profile, pin, known, rules }: Evidence, file: FileCo
   if (pinned) {
     const type = FAMILY_OF_PIN[pinned.type] ?? pinned.type;
     const answers = answer(pinned.formats ? undefined : QUESTIONS[type]);
-    return { plan: { ...rules, ...pinned, ...answers }, lesson: { name, type, ...answers } };
+    const refusesCodes = (pin.strict && unsupportedCode(profile, known) !== undefined) || undefined;
+    return { plan: { ...rules, ...pinned, ...answers, refusesCodes }, lesson: { name, type, ...answers } };
   }
 
   const allowed = allowedTraits(file);
@@ -83,6 +85,12 @@ function decideType({ name, profile, pin, known, rules }: Evidence, file: FileCo
     return asText();
   }
   if (found === "string" || (known?.type ?? found) !== found) {
+    const code = commonTraits(profile) & allowed ? codeExample(profile, known) : undefined;
+    if (code !== undefined) {
+      const advice = "To read it as a number or a date, pin its type in source.columns";
+      notify("COLUMN_CODES", ` is kept as text, because ${quote(code)} may be a code. ${advice}.`);
+      return asText({ type: "string" });
+    }
     const hasCodes = countWhere(profile, (traits) => traits & t.IDENTIFIER) > 0;
     return asText({ type: "string", mixed: (explainText(profile, allowed, notify) && !hasCodes) || undefined });
   }
@@ -104,12 +112,8 @@ function decideType({ name, profile, pin, known, rules }: Evidence, file: FileCo
 /** Undefined for dates with two-digit years, which are neither text nor readable. */
 function familyOf(profile: Profile, common: number, known?: LearnedColumn): string | undefined {
   if (common & t.SHORT_YEAR) return undefined;
-  if (common & t.NUMBER && hasOnlyCodes(profile, known)) return "string";
+  if (codeExample(profile, known) !== undefined) return "string";
   return Object.entries(FAMILIES).find(([, bits]) => common & bits)?.[0] ?? "string";
-}
-
-function hasOnlyCodes(profile: Profile, known?: LearnedColumn): boolean {
-  return countWhere(profile, (traits) => !(traits & t.DOUBTFUL)) === 0 && known?.type !== "number";
 }
 
 /** Says why a column is text when most of its values are not. False if there is nothing to say. */

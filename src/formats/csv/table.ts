@@ -3,7 +3,7 @@ import { distinctNames, learnColumns } from "../drift.js";
 import type { Notify, Reading } from "../reading.js";
 import { reportMissingColumns, reportMissingFields } from "../unmatched.js";
 import type { ColumnPlan } from "../values/cells.js";
-import { DATE, NUMBER, TWO_WAYS } from "../values/traits.js";
+import { DATE, LIKELY_CODE, NUMBER, TWO_WAYS } from "../values/traits.js";
 import { decideTypes, type Typing } from "./column-types.js";
 import { type Column, type ColumnSet, resolveColumns } from "./columns.js";
 import type { Layout } from "./layout.js";
@@ -153,6 +153,7 @@ export function changesEarlierRows(findings: Findings, before: OutputColumn[], a
     const earlier = before[i]!.plan;
     const { full, nullLike } = findings.columns[index]!;
     if (earlier.type !== plan.type) return full.length > 0 || nullLike;
+    if (earlier.refusesCodes !== plan.refusesCodes && full.some(({ traits }) => traits & LIKELY_CODE)) return true;
     const family = earlier.decimal !== plan.decimal ? NUMBER : earlier.date_order !== plan.date_order ? DATE : 0;
     return full.some(({ traits }) => traits & family && (traits & TWO_WAYS || (traits & family) !== family));
   });

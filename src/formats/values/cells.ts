@@ -19,6 +19,8 @@ export interface ColumnPlan {
   formats?: string[];
   strip?: string[];
   nullValues?: string[];
+  /** Set under a strict pin when nothing in the column shows that `12E345` or `2-` is a number. */
+  refusesCodes?: true;
 }
 
 export type CellWriter = (cell: string) => string | Unfit;
@@ -82,12 +84,15 @@ function valueReader(plan: ColumnPlan): ValueReader {
   }
 }
 
-function numberValueReader({ type, pinned, decimal, thousands }: ColumnPlan): ValueReader {
+function numberValueReader({ type, pinned, decimal, thousands, refusesCodes }: ColumnPlan): ValueReader {
   const read = numberReader(decimal ?? ".", thousands);
   const readOtherWay = numberReader(",", thousands);
   return (text) => {
     const number = read(text);
     if (!number || (number.identifier && !pinned)) return undefined;
+    if (number.likelyCode && refusesCodes) {
+      return new Unfit(`${quote(text)} may be a code; to read it as a number, remove "strict" from the column's pin`);
+    }
     if (!decimal && (readOtherWay(text)?.json ?? number.json) !== number.json) {
       return new Unfit(`${quote(text)} may have a decimal mark or a thousands mark; set csv.decimal`);
     }

@@ -4,6 +4,20 @@ import { compileDatePattern } from "../../schema/date-format.js";
 type DateReader = (text: string) => string | undefined;
 type Parts = Partial<Record<string, string>>;
 
+interface TypedDate {
+  dmy?: string;
+  mdy?: string;
+  dotted?: boolean;
+  /** As likely a version or a part number, unless the column also has plain dates: `2024.1.5`, `6.1.7601`. */
+  doubtful?: boolean;
+  /** `2025.10.12` is a date, but may stand among versions, and so is no support for `2024.1.5`. */
+  neutral?: boolean;
+}
+
+/** A pattern for the years 1800 to 2199, and for 9999, which stands for "no end". */
+export const USUAL_YEAR = String.raw`(?:(?:1[89]|2[01])\d\d|9999)`;
+const IS_USUAL_YEAR = new RegExp(`^${USUAL_YEAR}$`);
+
 export const MONTHS = "january february march april may june july august september october november december".split(
   " ",
 );
@@ -24,16 +38,29 @@ const SHORT_YEAR = spelling(String.raw`(?:\d\d?([-/])(?:\d\d?|[a-z]{3})\1|\d\d\.
 const CLOCK_ALONE = new RegExp(`^${CLOCK}$`, "i");
 
 /** The usual spellings. `01/02/2024` has two readings; any other date gives the same one twice. */
-export function readDate(text: string): { dmy?: string; mdy?: string; dotted?: boolean } | undefined {
+export function readDate(text: string): TypedDate | undefined {
   const numeric = YEAR_LAST.exec(text)?.groups;
   if (numeric) {
     const dmy = toIso({ ...numeric, day: numeric.first, month: numeric.middle });
     const mdy = toIso({ ...numeric, day: numeric.middle, month: numeric.first });
-    return dmy || mdy ? { dmy, mdy, dotted: numeric.mark!.startsWith(".") } : undefined;
+    if (!dmy && !mdy) return undefined;
+    const doubtful = mayBeCode(numeric) && !IS_USUAL_YEAR.test(numeric.year!);
+    return { dmy, mdy, dotted: numeric.mark!.startsWith("."), doubtful };
   }
   const parts = (YEAR_FIRST.exec(text) ?? DAY_THEN_NAME.exec(text) ?? NAME_THEN_DAY.exec(text))?.groups;
   const iso = parts && toIso(parts);
-  return iso ? { dmy: iso, mdy: iso } : undefined;
+  if (!iso) return undefined;
+  if (text === iso || !mayBeCode(parts)) return { dmy: iso, mdy: iso };
+  const isVersionLike = parts.mark === "." && /^\d/.test(parts.month!);
+  const hasSingleDigit = parts.month!.length === 1 || parts.day!.length === 1;
+  const doubtful = !IS_USUAL_YEAR.test(parts.year!) || (isVersionLike && hasSingleDigit);
+  return { dmy: iso, mdy: iso, doubtful, neutral: isVersionLike };
+}
+
+/** Versions and part numbers have no time, no slashes and no leading zeros. */
+function mayBeCode({ hour, mark, day, month, first, middle }: Parts): boolean {
+  const isPadded = [day, month, first, middle].some((part) => part?.startsWith("0"));
+  return hour === undefined && mark !== "/" && !isPadded;
 }
 
 export function hasShortYear(text: string): boolean {

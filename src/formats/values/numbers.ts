@@ -5,8 +5,12 @@ interface TypedNumber {
   json: string;
   /** Written as ids and codes are: leading zeros, `+49`, or more digits than a double holds. */
   identifier: boolean;
-  /** As likely a code as a number, unless the column also has plain ones: `0E8`, `(12)`, `12-`, `192.168.100.200`. */
+  /** As likely a code as a number, unless the column also has plain ones: `(12)`, `1.200.300`. */
   doubtful: boolean;
+  /** More likely a code, even among whole numbers: `12E345`, `2-`. */
+  likelyCode: boolean;
+  /** It has both a thousands mark and a decimal mark. */
+  hasBothMarks: boolean;
 }
 
 type NumberReader = (text: string) => TypedNumber | undefined;
@@ -41,7 +45,10 @@ function buildReader(mark: DecimalMark, thousands?: string): NumberReader {
     const identifier =
       /^0\d/.test(digits) || digits.length > MAX_INTEGER_DIGITS || (sign === "+" && !fraction && !exponent);
     const codeLike = after !== undefined || fraction === "" || /^e\d/i.test(exponent) || group === " ";
-    const doubtful = !fraction && (codeLike || (group === "." && digits.length > 9));
-    return { json, identifier, doubtful };
+    const isVersionLike = group === "." && digits.length > 6 && !negative;
+    const doubtful = !fraction && (codeLike || isVersionLike);
+    const isBare = !sign && !fraction && !group;
+    const likelyCode = isBare && (after === "-" || /^e\d/i.test(exponent));
+    return { json, identifier, doubtful, likelyCode, hasBothMarks: Boolean(group && fraction) };
   };
 }

@@ -14,11 +14,19 @@ export const SHORT_YEAR = 64;
 export const TWO_WAYS = 128;
 /** A date with dots, which by custom has the day first. */
 export const DOTTED = 256;
-/** See `TypedNumber`. */
+/** As likely a code as a number or date. See `TypedNumber` and `TypedDate`. */
 export const DOUBTFUL = 512;
 export const IDENTIFIER = 1024;
 /** A two-way number whose mark is a comma. */
 export const HAS_COMMA = 2048;
+/** See `TypedNumber`. */
+export const LIKELY_CODE = 4096;
+/** `1e-7`, which no code looks like. */
+export const SIGNED_EXPONENT = 8192;
+/** See `TypedDate`. */
+export const NEUTRAL = 16384;
+/** `1.250,00`, which cannot be a list as `38,40` can. */
+export const GROUPED_WITH_COMMA = 32768;
 
 export const NUMBER = POINT | COMMA;
 export const DATE = DMY | MDY;
@@ -48,12 +56,17 @@ export function traitsOf(text: string, thousands?: string, pinned = false): numb
     if (readings === 0) return IDENTIFIER;
     const twoWays = readings === NUMBER && point!.json !== comma!.json;
     const doubt = twoWays ? TWO_WAYS | (text.includes(",") ? HAS_COMMA : 0) : 0;
-    return readings | doubt | ((point ?? comma)!.doubtful ? DOUBTFUL : 0);
+    const { doubtful, likelyCode } = (point ?? comma)!;
+    const asCode = (doubtful ? DOUBTFUL : 0) | (likelyCode ? LIKELY_CODE : 0);
+    const asQuantity = (/e[-+]/i.test(text) ? SIGNED_EXPONENT : 0) | (comma?.hasBothMarks ? GROUPED_WITH_COMMA : 0);
+    return readings | doubt | asCode | asQuantity;
   }
   const date = readDate(text);
   if (date) {
     const twoWays = date.dmy && date.mdy && date.dmy !== date.mdy;
-    return (date.dmy ? DMY : 0) | (date.mdy ? MDY : 0) | (twoWays ? TWO_WAYS : 0) | (date.dotted ? DOTTED : 0);
+    const readings = (date.dmy ? DMY : 0) | (date.mdy ? MDY : 0);
+    const asCode = (date.doubtful ? DOUBTFUL : 0) | (date.neutral ? NEUTRAL : 0);
+    return readings | (twoWays ? TWO_WAYS : 0) | (date.dotted ? DOTTED : 0) | asCode;
   }
   if (readTime(text)) return TIME;
   return hasShortYear(text) ? SHORT_YEAR : 0;

@@ -1,4 +1,5 @@
 import type { ColumnPlan } from "../../formats/values/cells.js";
+import { USUAL_YEAR } from "../../formats/values/dates.js";
 import { jsonString, matches, quoted, text } from "./sql.js";
 
 // The spellings that Spark converts itself. All values of one shape have the same traits, so one example stands for them.
@@ -72,7 +73,8 @@ const FAMILIES: { gate: string; shapes: Shape[] }[] = [
     gate: String.raw`\d{4}-.*`,
     shapes: [...isoShapes(""), ...isoShapes(TIME)],
   },
-  { gate: String.raw`\d\d?[./]\d\d?[./].*`, shapes: [...yearLastShapes(""), ...yearLastShapes(TIME)] },
+  // `6.1.7601` may be a version, which the reference reader judges.
+  { gate: String.raw`\d\d?(?:/\d\d?/|\.\d\d?\.${USUAL_YEAR}).*`, shapes: [...yearLastShapes(""), ...yearLastShapes(TIME)] },
   {
     gate: String.raw`[-\d][\d.,:]*+`,
     shapes: [

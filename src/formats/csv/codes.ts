@@ -1,0 +1,27 @@
+import type { LearnedColumn } from "../../schema/learned.js";
+import * as t from "../values/traits.js";
+import { countWhere, examplesWhere, type Profile } from "./profile.js";
+
+// Some spellings are more often codes than numbers or dates. They are typed only if their column supports that.
+
+/** A value that makes the column one of codes, such as the colour `12E345` or the version `2024.1.5`. */
+export function codeExample(profile: Profile, known?: LearnedColumn): string | undefined {
+  const likelyCode = unsupportedCode(profile, known);
+  if (likelyCode !== undefined) return likelyCode;
+  if (known?.type === "number" || known?.type === "date") return undefined;
+  const hasPlainValues = countWhere(profile, (traits) => !(traits & (t.DOUBTFUL | t.NEUTRAL))) > 0;
+  return hasPlainValues ? undefined : examplesWhere(profile, (traits) => traits & t.DOUBTFUL)[0]?.text;
+}
+
+/** Colours and grades are often all digits, so whole numbers are no support for `12E345` or `2-`. */
+export function unsupportedCode(profile: Profile, known?: LearnedColumn): string | undefined {
+  if (known?.decimal || countWhere(profile, isQuantity) > 0) return undefined;
+  return examplesWhere(profile, (traits) => traits & t.LIKELY_CODE)[0]?.text;
+}
+
+/** A number with a decimal mark, a thousands mark or a signed exponent. */
+function isQuantity(traits: number): boolean {
+  const readings = traits & t.NUMBER;
+  if (readings === 0 || traits & t.DOUBTFUL) return false;
+  return readings !== t.NUMBER || (traits & (t.TWO_WAYS | t.SIGNED_EXPONENT)) !== 0;
+}
