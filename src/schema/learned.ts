@@ -29,6 +29,8 @@ export interface Learned {
   /** The code page that the last file without Unicode was clearly in. */
   encoding?: string;
   elements?: LearnedElement[];
+  /** The type of each key of `key=value` folders. */
+  partitions?: { name: string; type: "integer" | "string" }[];
 }
 
 /** Something about a column that its file's own values did not decide. */

@@ -105,7 +105,12 @@ export class Table {
     const found = all.map((column) => lessons.get(column) ?? { name: column.name });
     const learned = learnColumns(found, reading.learned.columns, reading.notify);
     reading.table = { dialect: layout.dialect, columns } satisfies CsvTable;
-    reading.learned = { columns: learned, header: layout.hasHeader, delimiter: layout.dialect.delimiter };
+    reading.learned = {
+      ...reading.learned,
+      columns: learned,
+      header: layout.hasHeader,
+      delimiter: layout.dialect.delimiter,
+    };
   }
 
   private decide(findings: Findings, notify: Notify): [Column, Typing][] {
