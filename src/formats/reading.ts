@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
 import type { ReadOptions } from "../schema/file-source.js";
-import type { CsvTable, Learned } from "../schema/learned.js";
+import type { Assumption, CsvTable, Learned } from "../schema/learned.js";
 import { LIMITS, MIB } from "../schema/limits.js";
 import { HarvesterError } from "../schema/problem.js";
 import type { Origin, Reject } from "../schema/reject.js";
@@ -59,12 +59,20 @@ export interface Reading {
   /** Whether the caller can take back the blocks it was given, and so handle `StartOver`. */
   readonly mayStartOver: boolean;
   readonly bookmark?: unknown;
+  /** Absent for replies and messages. */
+  readonly fileName?: string;
+  /** What the last conversion of these same bytes assumed. */
+  readonly assumedBefore?: Assumption[];
   /** Set by a reader that has applied `fields`, or `options.columns`, itself. */
   fieldsApplied?: boolean;
   pinsApplied?: boolean;
   /** A reader replaces this and never changes it in place, so a failed file teaches nothing. */
   learned: Learned;
   table?: CsvTable;
+  /** What a CSV file's own values did not decide. */
+  assumptions?: Assumption[];
+  /** The columns that the file's `key=value` folders supply. `fields` and `options.columns` may name them. */
+  partitionKeys?: string[];
   /** For each step, the paths that no record so far has had. A resumed reading starts with its predecessor's. */
   unmatched?: string[][];
 }

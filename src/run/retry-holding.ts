@@ -7,8 +7,7 @@ import type { Holding, Lessons, StagedPart } from "../schema/log.js";
 import { HarvesterError } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
 import type { Origin, StoredReject } from "../schema/reject.js";
-import { readingFingerprint } from "./fingerprint.js";
-import { learnedUnder, newReading } from "./new-reading.js";
+import { learnedUnder, lessonsOf, newReading } from "./new-reading.js";
 import { encodeOutput } from "./output.js";
 import type { Session } from "./session.js";
 import { RejectFile } from "./staging.js";
@@ -103,9 +102,7 @@ export async function retryHolding(
 
   try {
     const data = await stage(encodeOutput(lines(), outputOf(config)));
-    const lessons = isTopic(config.source)
-      ? { settings: readingFingerprint(config), learned: ofMessages.learned }
-      : undefined;
+    const lessons = isTopic(config.source) ? lessonsOf(config, ofMessages.learned) : undefined;
     const passed = consumed.length > skipped ? { ...data, records: consumed.length - skipped } : undefined;
     return { data: passed, rejects: await remaining.end(), consumed, skipped, lessons };
   } finally {

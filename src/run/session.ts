@@ -15,6 +15,7 @@ import type { ObjectStore } from "../storage/store.js";
 import { AlreadyServed, Writer } from "../storage/writer.js";
 import { Batch } from "./batch.js";
 import { FeedbackFollower, postReceipt } from "./feedback.js";
+import type { NameRedactor } from "./name-redactor.js";
 import { ProgressReporter } from "./progress.js";
 import { buildReceipt, type LoggedRun, type RunEnd, type RunNames, withNotice } from "./receipt.js";
 import { type Stager, stagerOf } from "./staging.js";
@@ -62,8 +63,8 @@ export interface Session extends Surroundings, Pick<SessionOptions, "broker" | "
   batch: Batch;
   stage: Stager;
   progress: (progress: Progress) => void;
-  /** For the receipt. */
-  documents: { counts?: DocumentCounts };
+  /** The counts are for the receipt. `names` is set when the pipeline redacts. */
+  documents: { counts?: DocumentCounts; names?: NameRedactor };
 }
 
 const INTERRUPTED: Problem = {
@@ -149,7 +150,8 @@ class Run {
       follower?.advance(writer.published);
       const stage = stagerOf(store, () => writer.newStagingKey());
       // Each poll would give the same notices again.
-      const notify = (notice: Notice): void => {
+      const notify = (given: Notice): void => {
+        const notice = this.documents.names?.remark(given) ?? given;
         const { notices } = this;
         if (notices.length < LIST_LIMIT && !notices.some(({ message }) => message === notice.message))
           notices.push(notice);
@@ -214,7 +216,10 @@ class Run {
   }
 
   private async attempt(step: () => Promise<void>): Promise<void> {
-    await step().catch((error: unknown) => this.errors.push(toProblem(error)));
+    await step().catch((error: unknown) => {
+      const problem = toProblem(error);
+      this.errors.push(this.documents.names?.remark(problem) ?? problem);
+    });
   }
 
   private receiptOf(run: LoggedRun, end: Omit<RunEnd, "pipeline" | "finished_at">): Receipt {

@@ -1,4 +1,5 @@
-import type { CsvTable, Learned } from "./learned.js";
+import type { ReadOptions } from "./file-source.js";
+import type { Assumption, CsvTable, Learned } from "./learned.js";
 import type { Problem } from "./problem.js";
 import type { Position } from "./reject.js";
 import type { Counts, Notice, Receipt, StoredFile } from "./receipt.js";
@@ -41,6 +42,10 @@ export interface SourceRecord extends Holding {
   moved_to?: string;
   /** This version was deleted, and is not to be harvested again. */
   deleted?: true;
+  /** What a CSV file's own values did not decide. */
+  assumptions?: Assumption[];
+  /** A later file has disproved an assumption, and a run has reported that this file is gone. */
+  disproved?: true;
 }
 
 export interface Staged {
@@ -90,6 +95,8 @@ interface Publication {
   consumed?: string[];
   /** How many rejects a retry took off the list, those that it put back included. */
   retried?: number;
+  /** What receipts and events show in place of the source's name, its files' keys and `replaces`, if they are redacted. */
+  shown?: { name: string; keys: string[]; replaces: string[] };
 }
 
 /** Where a feed stands after a commit. */
@@ -105,6 +112,8 @@ export interface Advance {
 /** What was learned, and a digest of the reading settings under which it holds. */
 export interface Lessons {
   settings: string;
+  /** The settings themselves. Older entries have only their digest. */
+  options?: ReadOptions;
   learned: Learned;
 }
 
@@ -168,6 +177,11 @@ export function removedKeysOf(change: Change): string[] {
 
 export function stagedPartsOf({ parts, rejects, memos = [] }: Pending): Staged[] {
   return [...parts, ...rejects, ...memos];
+}
+
+/** The change's files as receipts and events list them. */
+export function shownFilesOf({ files, shown }: Change): StoredFile[] {
+  return files.map((file, i) => ({ ...plainFile(file), key: shown?.keys[i] ?? file.key }));
 }
 
 export function plainFile({ key, records, bytes, sha256 }: StoredFile): StoredFile {

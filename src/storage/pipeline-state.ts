@@ -6,6 +6,7 @@ import {
   type Pending,
   plainFile,
   removedKeysOf,
+  shownFilesOf,
   type SourceRecord,
   type StagedFile,
   stagedFilesOf,
@@ -160,7 +161,7 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
   state.lessons = lessons ?? state.lessons;
   addToTally(run.tally, { notices, errors });
   for (const change of changes) {
-    addToTally(run.tally, { counts: change.counts, files: change.files.map(plainFile) });
+    addToTally(run.tally, { counts: change.counts, files: shownFilesOf(change) });
     addCounts(state.lifetime, change.counts);
     for (const { bytes } of change.files) state.lifetime.bytes += bytes;
     if (change.feed) {

@@ -10,8 +10,7 @@ import { LIST_LIMIT, type Notice } from "../../schema/receipt.js";
 import { feedFiles } from "../../storage/feed-files.js";
 import { keys } from "../../storage/keys.js";
 import { encodeRecord } from "../../storage/records.js";
-import { readingFingerprint } from "../fingerprint.js";
-import { learnedUnder } from "../new-reading.js";
+import { learnedUnder, lessonsOf } from "../new-reading.js";
 import { checkedBytes, storedRecords } from "../stored.js";
 import { feedChange } from "./change.js";
 import { type FeedWork, gather, type Gathering } from "./gather.js";
@@ -88,7 +87,7 @@ async function commitOf(stretch: Stretch, gathering: Gathering, work: FeedWork):
   return {
     changes: change.counts.read > 0 || change.files.length > 0 ? [change] : [],
     advance: await advanceOf(ending, work),
-    lessons: hasLearned ? { settings: readingFingerprint(config), learned: reading.learned } : undefined,
+    lessons: hasLearned ? lessonsOf(config, reading.learned) : undefined,
     errors: ending.missing.map((problem) =>
       wasHeldBack
         ? { ...problem, message: `${problem.message}. The earlier files stand, and these records are skipped` }
