@@ -1,10 +1,9 @@
-import net from "node:net";
-import tls from "node:tls";
-import kafkajs, { type Broker, type Cluster, type ISocketFactory, type PartitionAssigner } from "kafkajs";
+import type { Broker, Cluster } from "kafkajs";
 import { HarvesterError, messageOf } from "../../schema/problem.js";
 import type { KafkaSettings } from "../../schema/settings.js";
-import { guardedLookup } from "../address-guard.js";
-import { kafkaClient, rootCauseOf } from "./client.js";
+import { AddressRefused } from "../address-guard.js";
+import { bootstrap, type ClusterConnection } from "./bootstrap.js";
+import { rootCauseOf } from "./client.js";
 import { type FetchedPartition, fetchFrom, topicIdFrom } from "./wire.js";
 
 /** The next offset of each partition. */
@@ -15,21 +14,23 @@ export interface TopicFacts {
   partitions: number[];
 }
 
-const TIMEOUT_MS = 10_000;
 const [EARLIEST, LATEST] = [-2, -1];
 
 /**
  * The platform's or a config's brokers. A pipeline has one writer, which reads every partition, so this joins no group
- * and has no rebalance to sit out. Each call tries once; after a failure the next one connects anew.
+ * and has no rebalance to sit out. Each call tries once; after a failure the next one connects anew, through any broker.
  */
 export class KafkaBrokers {
-  private session?: { cluster: Promise<Cluster>; end(): void };
-  private isClosed = false;
+  private connection?: Promise<ClusterConnection>;
+  private readonly closing = new AbortController();
   private turn = 0;
-  /** kafkajs keeps only the text of a socket's error. */
-  private refusal?: HarvesterError;
+  /** The bootstrap list, in the order in which to dial it. */
+  private seeds: string[];
+  private hasConnected = false;
 
-  constructor(private readonly settings: KafkaSettings) {}
+  constructor(private readonly settings: KafkaSettings) {
+    this.seeds = settings.brokers;
+  }
 
   countBrokers(): Promise<number> {
     return this.using(undefined, async (cluster) => (await cluster.metadata()).brokers.length);
@@ -100,60 +101,43 @@ export class KafkaBrokers {
   }
 
   close(): void {
-    this.isClosed = true;
-    this.session?.end();
+    this.closing.abort();
+    this.connection?.then((connection) => connection.end()).catch(() => undefined);
   }
 
   private async using<T>(topic: string | undefined, action: (cluster: Cluster) => Promise<T>): Promise<T> {
-    if (this.isClosed) throw new Error("the connection to Kafka is closed");
-    const session = (this.session ??= this.connect());
+    if (this.closing.signal.aborted) throw new Error("the connection to Kafka is closed");
+    const connecting = (this.connection ??= this.connect());
+    let connection: ClusterConnection | undefined;
     try {
-      const cluster = await session.cluster;
+      connection = await connecting;
+      const cluster = await connection.cluster;
       if (topic !== undefined) await cluster.addTargetTopic(topic);
       return await action(cluster);
     } catch (error) {
-      if (this.session === session) this.session = undefined;
-      session.end();
-      throw this.refusal ?? explain(error, this.settings, topic);
+      if (this.connection === connecting) this.connection = undefined;
+      if (!connection) throw error;
+      connection.end();
+      // A broker may accept connections and be of no use, as when it is cut off from its cluster.
+      const { seed } = connection;
+      this.seeds = [...this.seeds.filter((other) => other !== seed), seed];
+      throw connection.refusal ?? explain(error, this.settings, topic);
     }
   }
 
-  private connect(): NonNullable<KafkaBrokers["session"]> {
-    const { allowHosts } = this.settings;
-    const sockets = new Set<net.Socket>();
-    let hasEnded = false;
-    this.refusal = undefined;
-    // kafkajs would wait for a silent broker before it lets go of a connection.
-    const socketFactory: ISocketFactory = ({ host, port, ssl, onConnect }) => {
-      if (hasEnded) throw new Error("the connection has ended");
-      const servername = net.isIP(host) ? undefined : host;
-      // Brokers advertise addresses of their own choosing, so each connection is checked.
-      const lookup = allowHosts && guardedLookup({ host, port }, allowHosts, (error) => (this.refusal = error));
-      const socket = ssl
-        ? tls.connect({ host, port, servername, lookup, ...ssl }, onConnect)
-        : net.connect({ host, port, lookup }, onConnect);
-      sockets.add(socket.on("close", () => sockets.delete(socket)));
-      return socket.setKeepAlive(true, 60_000).setNoDelay();
-    };
-    let cluster!: Cluster;
-    // An assigner is where kafkajs hands out its connections.
-    const assigner: PartitionAssigner = (given) => (
-      (cluster = given.cluster),
-      kafkajs.PartitionAssigners.roundRobin(given)
-    );
-    kafkaClient(this.settings, { socketFactory, connectionTimeout: TIMEOUT_MS, retry: { retries: 0 } }).consumer({
-      groupId: "unused",
-      allowAutoTopicCreation: false,
-      partitionAssigners: [assigner],
-    });
-    return {
-      cluster: cluster.connect().then(() => cluster),
-      end() {
-        hasEnded = true;
-        for (const socket of sockets) socket.destroy(new Error("the connection has ended"));
-        cluster.disconnect().catch(() => undefined);
-      },
-    };
+  private async connect(): Promise<ClusterConnection> {
+    try {
+      const connection = await bootstrap({ ...this.settings, brokers: this.seeds }, this.closing.signal);
+      this.hasConnected = true;
+      return connection;
+    } catch (error) {
+      const causes: unknown[] = error instanceof AggregateError ? error.errors : [error];
+      const failures = causes.map((cause) => (cause instanceof AddressRefused ? cause : explain(cause, this.settings)));
+      const outage = failures.find(({ code }) => code === "KAFKA_UNREACHABLE");
+      const refusal = failures.find(({ code }) => code !== "KAFKA_UNREACHABLE");
+      // Once the list has worked, a broker that is down is worth waiting for, whatever is wrong with the others.
+      throw (this.hasConnected ? outage : refusal) ?? failures[0]!;
+    }
   }
 }
 

@@ -24,15 +24,10 @@ export class GroupMirror {
 
   async show(position: TopicPosition): Promise<void> {
     const { clock } = this.around;
-    const offsets = offsetsOf(position);
-    const timer = setTimeout(() => this.close(), TIMEOUT_MS);
-    try {
-      await (this.brokers ??= new KafkaBrokers(this.connection)).commit(this.names.topic, this.names.group, offsets);
-      this.failure = undefined;
-    } catch (error) {
-      this.failure = messageOf(error);
-    }
-    clearTimeout(timer);
+    const wasConnected = this.brokers !== undefined && this.failure === undefined;
+    this.failure = await this.commit(position);
+    // The broker of the last commit may have gone since, while others are up.
+    if (this.failure && wasConnected) this.failure = await this.commit(position);
     this.dueAt = clock.now().getTime() + (this.failure ? 10_000 : UNIT_MS.h);
   }
 
@@ -56,5 +51,20 @@ export class GroupMirror {
       code: "KAFKA_GROUP_BEHIND",
       message: `The offsets of the group ${this.names.group} could not be set. ${this.failure}. ${advice}.`,
     });
+  }
+
+  /** Gives the reason if it fails. */
+  private async commit(position: TopicPosition): Promise<string | undefined> {
+    const { topic, group } = this.names;
+    const timer = setTimeout(() => this.close(), TIMEOUT_MS);
+    try {
+      this.brokers ??= new KafkaBrokers(this.connection);
+      await this.brokers.commit(topic, group, offsetsOf(position));
+      return undefined;
+    } catch (error) {
+      return messageOf(error);
+    } finally {
+      clearTimeout(timer);
+    }
   }
 }
