@@ -10,8 +10,8 @@ export const DEAD_TASKS = "harvester.actions.dead";
 
 export const queueOf = (type: ActionType): string => `harvester.actions.${type}`;
 
-export async function declareActionQueues({ channel }: Link): Promise<void> {
-  for (const queue of [...ACTION_TYPES.map(queueOf), DEAD_TASKS]) await channel.assertQueue(queue, { durable: true });
+export async function declareActionQueues(link: Link): Promise<void> {
+  for (const queue of [...ACTION_TYPES.map(queueOf), DEAD_TASKS]) await declareQueue(link, queue);
 }
 
 /** Resolves once the broker has it. */

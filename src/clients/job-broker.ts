@@ -1,27 +1,18 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { ConfirmChannel, ConsumeMessage } from "amqplib";
 import { within } from "../schema/clock.js";
 import { FEEDBACK_EXCHANGE } from "../schema/events.js";
-import { declareQueue, type Link, publishConfirmed } from "./amqp.js";
+import { declareQueue, type Link } from "./amqp.js";
+import { type Delivery, JobDelivery, JOBS, DEAD_JOBS } from "./job-delivery.js";
 import { KeptConnection } from "./kept-connection.js";
 import { declareFeedback } from "./rabbitmq.js";
 
-const JOBS = "harvester.jobs";
-const DEAD_JOBS = "harvester.jobs.dead";
 const WAKE = "harvester.wake";
 const MAX_WAITING_EVENTS = 10_000;
-
-export interface Delivery {
-  body: Buffer;
-  messageId?: string;
-  correlationId?: string;
-  priority?: number;
-  isRedelivered: boolean;
-  /** Resolves once the broker has the acknowledgement. With a refusal, the message goes to the dead-letter queue first. */
-  settle(refusal?: string): Promise<void>;
-}
+const RESEND_AFTER_MS = 1000;
 
 export interface Listeners {
-  /** One at a time. If it rejects, the broker delivers the job again. */
+  /** One at a time. If it rejects, the job goes to the back of the queue. */
   onJob(delivery: Delivery): Promise<void>;
   /** Some process has changed the queue in the store. */
   onWake(): void;
@@ -32,7 +23,7 @@ export interface Listeners {
 /** Jobs, wake-ups and live events, over one connection. */
 export class JobBroker {
   private readonly kept: KeptConnection;
-  private takesJobs = true;
+  private readonly stopping = new AbortController();
   private working: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -70,7 +61,7 @@ export class JobBroker {
   }
 
   async stopTakingJobs(): Promise<void> {
-    this.takesJobs = false;
+    this.stopping.abort();
     if (this.channel)
       await within(
         1000,
@@ -100,35 +91,23 @@ export class JobBroker {
     await consume(queue, { noAck: true }, ({ fields, content }) =>
       fields.exchange === WAKE ? listeners.onWake() : listeners.onEvent!(content),
     );
-    if (!this.takesJobs) return;
+    if (this.stopping.signal.aborted) return;
     await channel.prefetch(1);
+    const released = AbortSignal.any([link.lost, this.stopping.signal]);
     await consume(JOBS, { consumerTag: JOBS }, (message) => {
-      this.working = this.working.then(() => listeners.onJob(deliveryOf(message, channel))).catch(lose);
+      const delivery = new JobDelivery(message, channel, released);
+      this.working = this.working.then(() => this.take(delivery, released)).catch(lose);
     });
   }
-}
 
-function deliveryOf(message: ConsumeMessage, channel: ConfirmChannel): Delivery {
-  const { messageId, correlationId, priority, contentType } = message.properties as Partial<
-    Delivery & { contentType: string }
-  >;
-  return {
-    ...{ body: message.content, messageId, correlationId, priority, isRedelivered: message.fields.redelivered },
-    async settle(refusal) {
-      if (refusal !== undefined) {
-        const headers = { "x-harvester-error": refusal.slice(0, 1000) };
-        // This fails if the queue is gone, where a message would be dropped unseen.
-        await channel.checkQueue(DEAD_JOBS);
-        await publishConfirmed(channel, "", DEAD_JOBS, message.content, {
-          messageId,
-          correlationId,
-          contentType,
-          headers,
-        });
-      }
-      channel.ack(message);
-      // An acknowledgement gets no reply, but the next call on its channel does.
-      await channel.checkQueue(JOBS);
-    },
-  };
+  /** A failure keeps the connection, since a quorum queue would count its loss towards the job's delivery limit. */
+  private async take(delivery: JobDelivery, released: AbortSignal): Promise<void> {
+    try {
+      await this.listeners.onJob(delivery);
+    } catch {
+      await sleep(RESEND_AFTER_MS, undefined, { signal: released }).catch(() => undefined);
+      // Otherwise the broker takes the job back when the connection ends, and it keeps its place.
+      if (!released.aborted) await delivery.resend();
+    }
+  }
 }

@@ -1,7 +1,8 @@
 import { createHash, randomUUID } from "node:crypto";
-import type { Delivery } from "../../clients/job-broker.js";
+import type { Delivery } from "../../clients/job-delivery.js";
 import { SAMPLE_RECORDS } from "../../run/sample.js";
 import type { Fault } from "../../schema/fault.js";
+import { messageOf, StoreError } from "../../schema/problem.js";
 import { validationOf } from "../../schema/validate.js";
 import { serviceKeys } from "../../storage/keys.js";
 import { getRecord, putRecord } from "../../storage/records.js";
@@ -13,6 +14,7 @@ import { MAX_CORRELATION_BYTES, MAX_PRIORITY, runIdOf, runKindOf } from "./job.j
 const NO_PIPELINE = "_invalid";
 
 const MAX_DELIVERIES = 10;
+const RETRY_MS = { first: 250, most: 5000 };
 const UNREADABLE: Fault = {
   at: [],
   message: `was delivered ${MAX_DELIVERIES} times, and no worker lived to record it`,
@@ -33,41 +35,65 @@ interface JobKeys {
 
 /** Records a job from RabbitMQ in the store, and then acknowledges it, so that no run holds a message. */
 export async function takeIn(delivery: Delivery, platform: Platform): Promise<void> {
+  try {
+    await record(delivery, platform);
+  } catch (error) {
+    platform.log.warn({ correlation_id: delivery.correlationId, failure: messageOf(error) }, "job.not_recorded");
+    throw error;
+  }
+}
+
+async function record(delivery: Delivery, platform: Platform): Promise<void> {
   const { store, queue, pipelines, log } = platform;
+  const inStore = <T>(step: () => Promise<T>): Promise<T> => holdUntilDone(delivery, log, step);
   const keys: JobKeys = {
     correlation_id: asCorrelationId(delivery.correlationId),
     priority: Math.min(MAX_PRIORITY, delivery.priority ?? 0),
   };
   const body = createHash("sha256").update(delivery.body).digest("hex");
-  const earlier = delivery.isRedelivered ? await getRecord<Deliveries>(store, serviceKeys.delivery(body)) : undefined;
+  const deliveriesKey = serviceKeys.delivery(body);
+  const earlier = delivery.isRedelivered ? await inStore(() => getRecord<Deliveries>(store, deliveriesKey)) : undefined;
   const deliveries: Deliveries = { run_id: earlier?.run_id ?? randomUUID(), count: (earlier?.count ?? 0) + 1 };
   // Before it is read, since reading it may be what ends the process.
-  await putRecord(store, serviceKeys.delivery(body), deliveries);
+  await inStore(() => putRecord(store, deliveriesKey, deliveries));
   const read: TenantConfig =
     deliveries.count > MAX_DELIVERIES
       ? validationOf(undefined, [UNREADABLE])
-      : await readTenantConfig(delivery.body, platform, (value) => takeJobKeys(value, keys));
+      : await inStore(() => readTenantConfig(delivery.body, platform, (value) => takeJobKeys(value, keys)));
   const { correlation_id, priority, limit } = keys;
   const name = delivery.messageId || correlation_id;
   // The same config may be sent every night, so one with no name is a repeat only if the broker says so.
   const run_id = name ? runIdOf(name, body) : deliveries.run_id;
   const draft = { run_id, correlation_id, priority };
 
-  const isRepeat = (await queue.job(run_id)) !== undefined;
+  const isRepeat = (await inStore(() => queue.job(run_id))) !== undefined;
   if (isRepeat) log.info({ run_id, correlation_id }, "job.repeated");
   if (!read.ok) {
-    await queue.submit({ ...draft, pipeline: read.id ?? NO_PIPELINE, kind: "refusal" }, { problems: read.problems });
+    const pipeline = read.id ?? NO_PIPELINE;
+    await inStore(() => queue.submit({ ...draft, pipeline, kind: "refusal" }, { problems: read.problems }));
   } else {
     const { config } = read;
     // A repeat must not undo a later change.
-    if (!isRepeat && limit === undefined) await pipelines.put(config, read.earlier, correlation_id);
-    await queue.submit(
-      { ...draft, pipeline: config.id, kind: limit === undefined ? runKindOf(config) : "sample" },
-      { config, limit },
-    );
+    if (!isRepeat && limit === undefined) await inStore(() => pipelines.put(config, read.earlier, correlation_id));
+    const kind = limit === undefined ? runKindOf(config) : "sample";
+    await inStore(() => queue.submit({ ...draft, pipeline: config.id, kind }, { config, limit }));
   }
   await delivery.settle(read.ok ? undefined : read.problems[0]!.message);
-  await store.remove(serviceKeys.delivery(body));
+  await inStore(() => store.remove(deliveriesKey));
+}
+
+/** Repeats a step for as long as the store is away. The step must be safe to repeat. */
+async function holdUntilDone<T>(delivery: Delivery, log: Platform["log"], step: () => Promise<T>): Promise<T> {
+  for (let attempt = 0; ; attempt++) {
+    try {
+      return await step();
+    } catch (error) {
+      const isOutage = error instanceof StoreError && error.code === "STORE_FAILED";
+      if (!isOutage) throw error;
+      if (attempt === 0) log.warn({ correlation_id: delivery.correlationId, failure: error.message }, "job.held");
+      await delivery.hold(Math.min(RETRY_MS.most, RETRY_MS.first * 2 ** attempt));
+    }
+  }
 }
 
 /** Moves the keys that are the job's, and not the config's, from `value` into `keys`. */
