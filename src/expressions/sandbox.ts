@@ -1,7 +1,7 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { builtFile } from "../formats/built-file.js";
 import { MIB } from "../schema/limits.js";
-import { HarvesterError } from "../schema/problem.js";
+import { codeOf, HarvesterError, messageOf } from "../schema/problem.js";
 
 export interface Question {
   expressions: string[];
@@ -25,7 +25,11 @@ export class Sandbox {
   private idle?: NodeJS.Timeout;
   private overruns = 0;
 
-  constructor(private readonly signal?: AbortSignal) {}
+  /** With `neverFailsWhole`, a cost that would fail a file fails only records, so that a table or topic moves on. */
+  constructor(
+    private readonly signal?: AbortSignal,
+    private readonly neverFailsWhole = false,
+  ) {}
 
   async evaluate(expressions: string[], lines: string[]): Promise<Outcome[]> {
     if (expressions.length === 0) return lines.map(() => []);
@@ -41,6 +45,9 @@ export class Sandbox {
         if (death) size = 1;
       }
       return outcomes;
+    } catch (error) {
+      if (!this.neverFailsWhole || codeOf(error) !== "EXPRESSION_TOO_COSTLY") throw error;
+      return lines.map((_, i) => outcomes[i] ?? { failure: messageOf(error) });
     } finally {
       this.idle = setTimeout(() => this.close(), IDLE_MS).unref();
     }
@@ -53,7 +60,7 @@ export class Sandbox {
   }
 
   private overrun(failure: string): Outcome {
-    if (++this.overruns < MAX_OVERRUNS_IN_A_ROW) return { failure };
+    if (this.neverFailsWhole || ++this.overruns < MAX_OVERRUNS_IN_A_ROW) return { failure };
     this.overruns = 0;
     throw tooCostly(`${failure}, for ${MAX_OVERRUNS_IN_A_ROW} records in a row`);
   }

@@ -12,6 +12,15 @@ export function reportMissingFields(missing: string[], fields: string[], present
     notify("FIELD_NOT_FOUND", `No record has the field ${quote(field)}.${suggest(field, present)}`);
 }
 
+/** For a table or topic, which rejects a record that has none of `fields`. `present` are that record's keys. */
+export function reportRejectedForFields(fields: string[], present: string[], notify: Notify): void {
+  const guesses = fields.map((field) => suggest(field, present)).join("");
+  notify(
+    "FIELDS_NOT_FOUND",
+    `Records that have none of the fields ${quoteAll(fields)} are rejected.${guesses} If the names are wrong, correct them and run \`harvester rejects --retry\`.`,
+  );
+}
+
 export function reportMissingColumns(missing: string[], present: string[], notify: Notify): void {
   for (const name of missing) {
     notify("COLUMN_NOT_FOUND", `source.columns names ${quote(name)}, which no record has.${suggest(name, present)}`);

@@ -1,27 +1,49 @@
 import { selectorOf } from "../../formats/json/select.js";
+import type { JsonTree } from "../../formats/json/tree.js";
 import { type Notify, Unfit } from "../../formats/reading.js";
-import { reportMissingFields } from "../../formats/unmatched.js";
-import { type Config, isTopic } from "../../schema/config.js";
+import { reportMissingFields, reportRejectedForFields } from "../../formats/unmatched.js";
+import { type Config, isTopic, neverFailsWhole } from "../../schema/config.js";
 import { METADATA_KEY } from "../../schema/message.js";
 import { formatPath, pathKeys } from "../../schema/path.js";
 import type { TreeStep } from "./step.js";
 
-/** What Harvester has added to a record is kept whole, unless a field chooses from it. */
-export function fieldsStep(fields: string[], { source, enrich }: Config, notify: Notify): TreeStep {
-  const chosen = new Set(fields.map((field) => pathKeys(field)[0]!));
+/**
+ * What Harvester has added to a record is kept whole, unless a field chooses from it.
+ * A file with none of the fields fails, and can be read again. A table or topic must move on, so there a record with
+ * none of them is rejected, which keeps it whole for a retry.
+ */
+export function fieldsStep(fields: string[], config: Config, notify: Notify): TreeStep {
+  const { source, enrich } = config;
+  const paths = fields.map((field) => pathKeys(field));
+  const chosen = new Set(paths.map(([key]) => key));
   const added = [...(isTopic(source) ? [METADATA_KEY] : []), ...(enrich ? [enrich.into] : [])];
   const selector = selectorOf([...fields, ...added.filter((key) => !chosen.has(key)).map((key) => formatPath([key]))]);
+  const movesOn = neverFailsWhole(config);
+  let hasReported = false;
   return {
     apply(record) {
       const kept = selector.select(record);
       if (kept === undefined) return new Unfit("it is a single value, and has no fields");
-      // A file with none of the fields fails, and can be read again. A topic moves on, so such a message is kept.
-      const isLost = isTopic(source) && kept instanceof Map && ![...kept.keys()].some((key) => chosen.has(key));
-      return isLost ? new Unfit("it has none of the fields") : kept;
+      if (!movesOn || paths.some((path) => hasField(record, path, 0))) return kept;
+      if (!hasReported) reportRejectedForFields(fields, record instanceof Map ? [...record.keys()] : [], notify);
+      hasReported = true;
+      return new Unfit("it has none of the fields");
     },
     unmatched: () => selector.unmatched().filter((field) => fields.includes(field)),
     report(unmatched, present) {
-      reportMissingFields(unmatched, isTopic(source) ? [] : fields, present, notify);
+      reportMissingFields(unmatched, movesOn ? [] : fields, present, notify);
     },
   };
+}
+
+/** A null or an empty list on the way counts as the field, since it holds nothing that a misspelt name could lose. */
+function hasField(value: JsonTree, path: string[], depth: number): boolean {
+  if (depth === path.length || value === "null") return true;
+  if (typeof value === "string") return false;
+  if (Array.isArray(value)) {
+    const items = value.filter((item) => item !== "null");
+    return items.length === 0 || items.some((item) => hasField(item, path, depth));
+  }
+  const member = value.get(path[depth]!);
+  return member !== undefined && hasField(member, path, depth + 1);
 }
