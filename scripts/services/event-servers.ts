@@ -4,7 +4,7 @@ import pg from "pg";
 import { debianPackage, pythonWith } from "./install.js";
 import { answers, AS_NOBODY, makeCertificate, NOBODY, PASSWORD, type Place, run, type Server, USER } from "./server.js";
 
-function postgresProgram(name: string): string {
+export function postgresProgram(name: string): string {
   const root = debianPackage("postgresql", "/usr/lib/postgresql");
   return join(root, String(Math.max(...readdirSync(root).map(Number))), "bin", name);
 }
@@ -17,11 +17,14 @@ export const postgres: Server = {
   crashSignal: "SIGQUIT",
   launches({ folder, ports: [port] }) {
     const data = join(folder, "data");
-    if (!existsSync(join(data, "PG_VERSION"))) {
+    // A standby's data is there already, as a copy of its primary's.
+    if (!existsSync(join(folder, "key.pem"))) {
       mkdirSync(data, { recursive: true });
       makeCertificate(folder);
-      writeFileSync(join(folder, "password"), PASSWORD);
       for (const path of AS_NOBODY.length > 0 ? [data, join(folder, "key.pem")] : []) chownSync(path, NOBODY, NOBODY);
+    }
+    if (!existsSync(join(data, "PG_VERSION"))) {
+      writeFileSync(join(folder, "password"), PASSWORD);
       const login = ["--username", USER, "--pwfile", join(folder, "password"), "--auth", "scram-sha-256"];
       run([
         ...AS_NOBODY,
@@ -37,6 +40,7 @@ export const postgres: Server = {
     }
     const settings = {
       ...{ listen_addresses: "127.0.0.1", port, unix_socket_directories: "", max_prepared_transactions: 10 },
+      ...{ wal_level: "logical", wal_retrieve_retry_interval: "100ms" },
       ...{ ssl: "on", ssl_cert_file: join(folder, "cert.pem"), ssl_key_file: join(folder, "key.pem") },
     };
     return [

@@ -114,6 +114,18 @@ export class Postgres {
     return (await this.run({ text, values })).rows;
   }
 
+  /** Gives undefined if the server refuses one of the action's statements, and keeps the transaction usable. */
+  async unlessRefused<T>(action: () => Promise<T>): Promise<T | undefined> {
+    await this.run({ text: "SAVEPOINT attempt" });
+    try {
+      return await action();
+    } catch (error) {
+      if (codeOf(error) !== "DATABASE_REFUSED") throw error;
+      await this.run({ text: "ROLLBACK TO SAVEPOINT attempt" });
+      return undefined;
+    }
+  }
+
   async columns(text: string): Promise<{ name: string; dataTypeID: number; dataTypeModifier: number }[]> {
     return (await this.run({ text })).fields;
   }

@@ -7,6 +7,7 @@ import { tlsKeys } from "./http-call.js";
 export const DATABASE_DEFAULTS = {
   batch_size: 100_000,
   enriched_batch_size: 1000,
+  lookback: "1h",
   lookback_rows: 1000,
   timeout: "10m",
 };
@@ -85,6 +86,11 @@ export const DatabaseSource = section(
         maximum: 10_000_000,
         description: "The most rows in one file and commit. Default: 100,000, and 1,000 with `enrich`.",
       }),
+    ),
+    lookback: Type.Optional(
+      duration(
+        "How long to keep looking for [late rows](database.md#late-rows). Default: 1h where the server cannot show open transactions, as on a replica, and else no time.",
+      ),
     ),
     lookback_rows: Type.Optional(
       Type.Integer({

@@ -9,28 +9,29 @@ import { runPipeline } from "../../src/index.js";
 import { rabbitBackend } from "./service.js";
 import { newWorld, scratchFile, serverSettings } from "./world.js";
 
+/** A connection to PostgreSQL, as a function that gives a statement's rows. */
+export async function connectTo(url) {
+  const client = new pg.Client(url).on("error", () => undefined);
+  await client.connect();
+  onTestFinished(() => client.end());
+  return async (text, values) => (await client.query(text, values)).rows;
+}
+
 /** A database of its own, since open transactions count for a whole one. */
-export async function newDatabase(name) {
-  const url = Object.assign(new URL(serverSettings.TEST_POSTGRES_URL), { pathname: name }).href;
-  async function connect(to = url) {
-    const client = new pg.Client(to).on("error", () => undefined);
-    await client.connect();
-    onTestFinished(() => client.end());
-    return async (text, values) => (await client.query(text, values)).rows;
-  }
-  await (
-    await connect(serverSettings.TEST_POSTGRES_URL)
-  )(`CREATE DATABASE "${name}"`);
-  return { url, connect, sql: await connect() };
+export async function newDatabase(name, server = serverSettings.TEST_POSTGRES_URL) {
+  const url = Object.assign(new URL(server), { pathname: name }).href;
+  const administer = await connectTo(server);
+  await administer(`CREATE DATABASE "${name}"`);
+  return { url, connect: () => connectTo(url), sql: await connectTo(url) };
 }
 
 /** A store, a database with these tables, and a pipeline that reads `t` by `rev`. */
 export async function tableWorld(
   tables = "CREATE TABLE t (id bigint, rev int, PRIMARY KEY (rev, id))",
-  { kind, env } = {},
+  { kind, env, server } = {},
 ) {
   const world = await newWorld(kind, env);
-  const database = await newDatabase(world.id);
+  const database = await newDatabase(world.id, server);
   await database.sql(tables);
   const config = (source, rest) =>
     JSON.parse(

@@ -1,9 +1,31 @@
 import { APPLICATION_NAME, type Postgres } from "../../clients/postgres.js";
+import { DATABASE_DEFAULTS, type DatabaseSource, MAX_WINDOW_ROWS } from "../../schema/database-source.js";
+import type { Problem } from "../../schema/problem.js";
+import { millisecondsOf } from "../../schema/units.js";
+import type { Surroundings } from "../handler.js";
+import type { Place, Table } from "./table.js";
+import { whyWritersAreHidden } from "./visibility.js";
 
-/** The highest cursor at some moment, and the transactions that could then still commit a row below it. */
+/** The highest cursor at some moment. It is settled once no row can be committed below it any more. */
 export interface Mark {
   cursor: string;
+  /** The transactions that were open at that moment. All must end. */
   open: string[];
+  /** That moment, in milliseconds, if `lookback` must pass too. */
+  seenAt?: number;
+}
+
+/** How far one poll may raise the floor. */
+export interface Horizon {
+  /** For the next poll. */
+  marks: Mark[];
+  /** The cursor of the highest mark that is settled. */
+  settled?: string;
+  nextFloor?: string;
+  /** Whether `nextFloor` passes values that a late row may still take, which must then be kept as gaps. */
+  leavesGaps?: boolean;
+  /** What to report if the rows above the floor are too many to remember. */
+  ifHeldBack: Problem;
 }
 
 interface Transactions {
@@ -13,36 +35,162 @@ interface Transactions {
   writing: string[];
   /** A prepared transaction has left its process, so it may be any of the earlier ones. */
   hasPrepared: boolean;
-  isReplica: boolean;
 }
 
-/** Any user may read these, though not what another's session is doing. */
+/** By default any user may read these, though not what another's session is doing. A standby has only readers. */
 const OPEN = `SELECT l.pid || ':' || l.virtualtransaction,
     bool_or(l.locktype = 'transactionid' OR (l.locktype = 'relation' AND l.mode NOT IN ('AccessShareLock', 'RowShareLock')))
   FROM pg_locks l JOIN pg_stat_activity a USING (pid)
   WHERE a.datname = current_database() AND a.usesysid IS NOT NULL AND a.pid <> pg_backend_pid()
-    AND NOT (a.application_name = $1 AND a.backend_xid IS NULL) GROUP BY 1`;
-const OTHERS = "SELECT EXISTS (SELECT FROM pg_prepared_xacts WHERE database = current_database()), pg_is_in_recovery()";
+    AND NOT (a.application_name = $1 AND a.backend_xid IS NULL) AND NOT pg_is_in_recovery() GROUP BY 1`;
+const HAS_PREPARED = "SELECT EXISTS (SELECT FROM pg_prepared_xacts WHERE database = current_database())";
+const NONE_SHOWN: Transactions = { all: [], writing: [], hasPrepared: false };
 
-export async function openTransactions(database: Postgres): Promise<Transactions> {
-  await database.rows("SELECT pg_stat_clear_snapshot()");
-  const rows = await database.rows(OPEN, [APPLICATION_NAME]);
-  const [[prepared, replica] = []] = await database.rows(OTHERS);
-  const idsOf = (some: typeof rows): string[] => some.map(([id]) => id!);
-  return {
-    all: idsOf(rows),
-    writing: idsOf(rows.filter(([, writes]) => writes === "t")),
-    hasPrepared: prepared === "t",
-    isReplica: replica === "t",
-  };
+/** For short transactions to end, before rows are held back for them. */
+const WAIT = { times: 25, ms: 200 };
+/** The marks that are kept lie this fraction of `lookback` apart, so a row is remembered for up to that much longer. */
+const MARKS_PER_LOOKBACK = 10;
+
+/** Finds a table's horizon, from its open transactions or, where the server cannot show those, from the time. */
+export class HorizonFinder {
+  private readonly lookback: string;
+  private readonly lookbackMs: number;
+
+  constructor(
+    private readonly database: Postgres,
+    private readonly table: Table,
+    private readonly source: DatabaseSource,
+    private readonly around: Surroundings,
+    private readonly floor?: Place,
+  ) {
+    this.lookback = source.lookback ?? DATABASE_DEFAULTS.lookback;
+    this.lookbackMs = millisecondsOf(this.lookback);
+  }
+
+  /** `top` must have been read before this call. Whoever may yet commit below it is then among those that are open. */
+  async find(top: string, earlier: Mark[]): Promise<Horizon> {
+    const { table, source, floor } = this;
+    const { clock, signal } = this.around;
+    const marks = await this.withMarkAt(top, earlier);
+    for (let waits = 0; ; waits++) {
+      const transactions = (await openTransactions(this.database)) ?? NONE_SHOWN;
+      const settledAt = marks.findLastIndex((mark) => hasEnded(mark, transactions) && this.isOldEnough(mark));
+      const settled = marks[settledAt]?.cursor;
+      const waiting = this.thinned(marks.slice(settledAt + 1));
+      // A settled mark is kept while it is the highest, since the floor stays below it.
+      const keepsSettled = settled !== undefined && (waiting.length > 0 || marks[settledAt]!.seenAt !== undefined);
+      const waitsOnlyForTime = waiting.length > 0 && hasEnded(waiting.at(-1)!, transactions);
+      const horizon: Horizon = {
+        marks: keepsSettled ? [{ ...marks[settledAt]!, open: [] }, ...waiting] : waiting,
+        settled,
+        ifHeldBack: waitsOnlyForTime ? this.awaitsLateRows(waiting[0]!) : awaitsTransactions(waiting),
+      };
+
+      const usual = settled && (await table.floorBelow(settled, this.lookbackRows, floor));
+      if (!(await table.hasMoreThan(MAX_WINDOW_ROWS, usual === undefined ? floor : [usual])))
+        return { ...horizon, nextFloor: usual };
+      if (waiting.length > 0 && !waitsOnlyForTime && waits < WAIT.times) {
+        await clock.sleep(WAIT.ms, signal);
+        continue;
+      }
+      if (waiting.length === 0 || settled === top)
+        this.around.notify({
+          code: "CURSOR_COARSE",
+          message: `More than ${MAX_WINDOW_ROWS} rows share their ${source.cursor}. A row that gets the same one later is not read.`,
+        });
+      const highest = settled && (await table.floorBelow(settled, 0, floor));
+      return {
+        ...horizon,
+        nextFloor: highest,
+        ...(waitsOnlyForTime && (await this.floorWithoutWaiting(top, highest))),
+      };
+    }
+  }
+
+  private get lookbackRows(): number {
+    return this.source.lookback_rows ?? DATABASE_DEFAULTS.lookback_rows;
+  }
+
+  private async withMarkAt(top: string, earlier: Mark[]): Promise<Mark[]> {
+    const { database, table, source, around } = this;
+    const transactions = await openTransactions(database);
+    const { writing, all } = transactions ?? NONE_SHOWN;
+    // `nextval()` marks its transaction as writing, so an integer cursor waits only for writers. `now()` is fixed at
+    // BEGIN, so any other cursor waits for every open transaction.
+    const open = table.facts.isNumbered ? writing : all;
+    if (source.lookback === undefined) {
+      const reason = transactions
+        ? await whyWritersAreHidden(database, table.name)
+        : "This user may not see open transactions";
+      if (!reason) return [...earlier, { cursor: top, open }];
+      const message = `${reason}. Late rows are looked for during ${this.lookback}; source.lookback changes that.`;
+      around.notify({ code: "DATABASE_IS_REPLICA", message });
+    }
+    const now = around.clock.now().getTime();
+    // A mark with no time, or with that of a clock which was ahead, starts its wait now.
+    const marks = earlier.map((mark) => ({ ...mark, seenAt: Math.min(mark.seenAt ?? now, now) }));
+    const isMarked = marks.at(-1)?.cursor === top && open.length === 0;
+    return isMarked ? marks : [...marks, { cursor: top, open, seenAt: now }];
+  }
+
+  private isOldEnough({ seenAt }: Mark): boolean {
+    return seenAt === undefined || this.around.clock.now().getTime() - seenAt >= this.lookbackMs;
+  }
+
+  /** The oldest mark is the next to settle, and the newest settles the most. Of those between, a few are kept. */
+  private thinned(waiting: Mark[]): Mark[] {
+    if (waiting.length <= 2) return waiting;
+    const kept = [waiting[0]!];
+    for (const mark of waiting.slice(1, -1)) {
+      const apartMs = (mark.seenAt ?? 0) - (kept.at(-1)!.seenAt ?? 0);
+      if (apartMs > this.lookbackMs / MARKS_PER_LOOKBACK && kept.length <= MARKS_PER_LOOKBACK) kept.push(mark);
+    }
+    return [...kept, waiting.at(-1)!];
+  }
+
+  /** For more rows than can be remembered during `lookback`, as in a first run. Two kinds of cursor need not wait. */
+  private async floorWithoutWaiting(top: string, settled?: string): Promise<Partial<Horizon>> {
+    const { table } = this;
+    const floor = settled === undefined ? this.floor : [settled];
+    if (table.facts.isTimed)
+      return { nextFloor: (await table.highestOlderThan(top, this.lookbackMs, floor)) ?? settled };
+    if (!table.facts.isNumbered || (await table.repeatsCursor(floor))) return {};
+    return { nextFloor: (await table.floorBelow(top, this.lookbackRows, floor)) ?? settled, leavesGaps: true };
+  }
+
+  private awaitsLateRows({ seenAt = 0 }: Mark): Problem {
+    const from = new Date(seenAt + this.lookbackMs).toISOString();
+    return {
+      code: "LATE_ROWS_AWAITED",
+      message: `the rest waits, since only ${MAX_WINDOW_ROWS} rows can be remembered while late rows are looked for`,
+      hint: `Nothing is lost: a run or poll from ${from} on reads further. To wait less than ${this.lookback}, lower source.lookback.`,
+    };
+  }
 }
 
-/**
- * The highest cursor below which every row is committed or rolled back, and the marks that still wait. Only the oldest
- * and the newest of those are kept: the first is the next to settle, and the last settles the most.
- */
-export function settle(marks: Mark[], { all, hasPrepared }: Transactions): { settled?: string; waiting: Mark[] } {
-  const last = hasPrepared ? -1 : marks.findLastIndex(({ open }) => !open.some((id) => all.includes(id)));
-  const waiting = marks.slice(last + 1);
-  return { settled: marks[last]?.cursor, waiting: waiting.length > 2 ? [waiting[0]!, waiting.at(-1)!] : waiting };
+/** Undefined if this user may not see them. */
+function openTransactions(database: Postgres): Promise<Transactions | undefined> {
+  return database.unlessRefused(async () => {
+    await database.rows("SELECT pg_stat_clear_snapshot()");
+    const rows = await database.rows(OPEN, [APPLICATION_NAME]);
+    const [[prepared] = []] = await database.rows(HAS_PREPARED);
+    return {
+      all: rows.map(([id]) => id!),
+      writing: rows.filter(([, writes]) => writes === "t").map(([id]) => id!),
+      hasPrepared: prepared === "t",
+    };
+  });
+}
+
+function hasEnded({ open }: Mark, { all, hasPrepared }: Transactions): boolean {
+  return !hasPrepared && !open.some((id) => all.includes(id));
+}
+
+function awaitsTransactions(marks: Mark[]): Problem {
+  const processes = new Set(marks.flatMap(({ open }) => open.map((id) => id.split(":")[0])));
+  return {
+    code: "TRANSACTION_OPEN",
+    message: `the rest waits, since ${MAX_WINDOW_ROWS} rows lie above one that an open transaction may still commit`,
+    hint: `Nothing is lost: a later run or poll goes on. Look for the processes ${[...processes].slice(0, 10).join(", ")} in pg_stat_activity, and at pg_prepared_xacts.`,
+  };
 }

@@ -8,11 +8,12 @@ import { LIMITS, MIB } from "../../schema/limits.js";
 import { codeOf, HarvesterError, type Problem } from "../../schema/problem.js";
 import { quote } from "../../schema/words.js";
 import type { Ending, FeedContext, Stretch } from "../feed.js";
-import { type Mark, openTransactions, settle } from "./horizon.js";
+import { type Gap, Gaps } from "./gaps.js";
+import { type Horizon, HorizonFinder, type Mark } from "./horizon.js";
 import { lookAtTop } from "./resets.js";
 import { type Place, type PlaceTypes, Table, type TableRow, type Top } from "./table.js";
 
-/** Every row up to the floor is stored, and no more can come there. Those above it that are stored are in the memory. */
+/** Every row up to the floor is stored, and no more can come there, except in a gap. */
 interface TablePosition {
   /** A digest of what the places mean. */
   basis: string;
@@ -22,23 +23,37 @@ interface TablePosition {
   marks: Mark[];
 }
 
+/** What is kept beside the position: the places of the stored rows above the floor, and the gaps below it. */
+interface MemoryLine {
+  places?: string[];
+  gaps?: Gap[];
+}
+
 /** What one sweep will read, and how far it may raise the floor. */
 interface Course {
   table: Table;
   top?: string;
-  nextFloor?: string;
+  horizon?: Horizon;
   hasFallen?: boolean;
+}
+
+/** The new rows of one commit. */
+interface Batch {
+  size: number;
+  count: number;
+  isLast: boolean;
+  changesMemory: boolean;
 }
 
 const SAMPLED_ROWS = 1000;
 /** Of the stored rows that have left a view. */
 const ABSENT_ROWS_KEPT = 1000;
-const PLACES_A_LINE = 5000;
-const WAIT = { times: 25, ms: 200 };
+const ITEMS_A_LINE = 5000;
+const GAPS_A_QUERY = 100;
 
 const scanner = new JsonScanner();
 
-/** One poll: it goes from the floor to the table's top in batches, and passes over the rows that are stored. */
+/** One poll: it looks into the gaps, then goes from the floor to the table's top in batches, and passes over the rows that are stored. */
 export class Sweep {
   /** False after its last batch, and after one that was not committed. */
   hasMore = true;
@@ -46,6 +61,9 @@ export class Sweep {
   private readonly stored = new Set<string>();
   /** Stored rows that this sweep has yet to meet. Any that it never meets have been changed or deleted. */
   private unmet = new Set<string>();
+  private readonly gaps = new Gaps();
+  /** The first gap that this sweep has yet to look into. Undefined once it has seen them all. */
+  private nextGap?: number = 0;
   private database?: Postgres;
   private course?: Course;
   private position!: TablePosition;
@@ -61,12 +79,16 @@ export class Sweep {
   }
 
   nextBatch(): Stretch {
-    const batch = { isLast: true, changesMemory: false };
+    const { config, isSample } = this.context;
+    const fallback = config.enrich ? DATABASE_DEFAULTS.enriched_batch_size : DATABASE_DEFAULTS.batch_size;
+    const size = isSample ? SAMPLED_ROWS : (this.source.batch_size ?? fallback);
+    const batch: Batch = { size, count: 0, isLast: true, changesMemory: false };
+    this.gaps.hasChanged = false;
     this.hasMore = false;
     return {
       name: this.source.table,
       records: () => this.read(batch),
-      ending: () => this.ending(batch.changesMemory || this.isRespelled),
+      ending: () => this.ending(batch.changesMemory || this.gaps.hasChanged || this.isRespelled),
       afterCommit: () => Promise.resolve(void (this.hasMore = !batch.isLast)),
     };
   }
@@ -75,50 +97,123 @@ export class Sweep {
     this.database?.close();
   }
 
-  private async *read(batch: { isLast: boolean; changesMemory: boolean }): AsyncGenerator<Block> {
-    const { context, source, stored } = this;
-    const database = (this.database ??= await Postgres.connect(this.login, context.signal));
+  private async *read(batch: Batch): AsyncGenerator<Block> {
+    const database = (this.database ??= await Postgres.connect(this.login, this.context.signal));
     await database.begin();
-    const { table, top, nextFloor, hasFallen } = (this.course ??= await this.plot(database));
-    const fallback = context.config.enrich ? DATABASE_DEFAULTS.enriched_batch_size : DATABASE_DEFAULTS.batch_size;
-    const size = context.isSample ? SAMPLED_ROWS : (source.batch_size ?? fallback);
+    const course = (this.course ??= await this.plot(database));
+    const { table, top, horizon } = course;
+    let isAtTop = true;
+    if (top !== undefined) {
+      yield* this.readGaps(batch, table, top, horizon?.settled);
+      isAtTop = batch.isLast && (yield* this.readFromFloor(batch, table, top, horizon));
+    }
+    if (isAtTop && !course.hasFallen) await this.forgetUnmet(batch, table);
+    await database.end();
+  }
+
+  /** Reads the late rows that have filled a gap. */
+  private async *readGaps(batch: Batch, table: Table, top: string, settled?: string): AsyncGenerator<Block> {
+    const { gaps } = this;
+    if (this.nextGap === undefined) return;
+    while (this.nextGap < gaps.list.length) {
+      const some = gaps.list.slice(this.nextGap, this.nextGap + GAPS_A_QUERY);
+      const filled: bigint[] = [];
+      let last = "";
+      for await (const rows of table.rows({ top, gaps: some })) {
+        const block = new BlockBuilder();
+        for (const row of rows) {
+          if (row.place === last) throw notUnique(row.place, table);
+          last = row.place;
+          const cursor = integerCursorOf(row.place);
+          // Rows that share a cursor go into one commit, since their value is no gap afterwards.
+          if (cursor !== filled.at(-1)) {
+            batch.isLast = batch.count < batch.size;
+            if (!batch.isLast) break;
+            filled.push(cursor);
+          }
+          addRow(block, row, ++batch.count, table.facts.hasSpacedJson);
+        }
+        yield block.take();
+        if (!batch.isLast) break;
+      }
+      const left = gaps.fill(this.nextGap, some.length, filled);
+      if (!batch.isLast) return;
+      this.nextGap += left;
+    }
+    this.nextGap = undefined;
+    if (settled !== undefined) gaps.closeUpTo(settled);
+  }
+
+  /** Reads on towards the top, and raises the floor behind it. Returns whether it has reached the top. */
+  private async *readFromFloor(
+    batch: Batch,
+    table: Table,
+    top: string,
+    horizon?: Horizon,
+  ): AsyncGenerator<Block, boolean> {
+    const { stored, gaps, position } = this;
+    const { nextFloor, leavesGaps = false } = horizon ?? {};
     // One row more shows whether the last one's place is its own.
-    const range = { after: this.reached, floor: nextFloor, limit: size + this.unmet.size + 1 };
-    let [count, last, lastBelow] = [0, "", ""];
+    const range = { after: this.reached, top, floor: nextFloor, limit: batch.size + this.unmet.size + 1 };
+    let last = "";
+    let lastBelowFloor = "";
+    let passedCursor = leavesGaps && position.floor ? BigInt(position.floor[0]!) : undefined;
     let hasPassedFloor = false;
-    for await (const rows of top === undefined ? [] : table.rows({ ...range, top })) {
+    let isAtTop = true;
+    for await (const rows of table.rows(range)) {
       const block = new BlockBuilder();
       for (const row of rows) {
         const { place, isAboveFloor } = row;
         if (place === last) throw notUnique(place, table);
         const isNew = !stored.has(place);
         hasPassedFloor ||= isAboveFloor;
-        if (isNew && (count === size || (isAboveFloor && stored.size >= MAX_WINDOW_ROWS))) {
-          if (count === size) batch.isLast = false;
-          else this.missing.push(heldBack(this.position.marks));
-          [count, this.reached] = [-1, last ? (JSON.parse(last) as Place) : this.reached];
+        const isBatchFull = isNew && batch.count >= batch.size;
+        const isMemoryFull = isAboveFloor ? isNew && stored.size >= MAX_WINDOW_ROWS : leavesGaps && gaps.isFull;
+        if (isBatchFull || isMemoryFull) {
+          if (isBatchFull) batch.isLast = false;
+          else this.missing.push(horizon!.ifHeldBack);
+          if (last) this.reached = JSON.parse(last) as Place;
+          isAtTop = false;
           break;
         }
-        if (isNew) addRow(block, row, ++count, table.facts.hasSpacedJson);
+        if (isNew) addRow(block, row, ++batch.count, table.facts.hasSpacedJson);
         else this.unmet.delete(place);
-        if (isNew === isAboveFloor) batch.changesMemory = Boolean(isNew ? stored.add(place) : stored.delete(place));
-        if (!isAboveFloor) lastBelow = place;
+        if (isNew && isAboveFloor) stored.add(place);
+        else if (!isNew && !isAboveFloor) stored.delete(place);
+        batch.changesMemory ||= isNew === isAboveFloor;
+        if (leavesGaps && !isAboveFloor) passedCursor = this.passTo(integerCursorOf(place), passedCursor);
+        if (!isAboveFloor) lastBelowFloor = place;
         last = place;
       }
       yield block.take();
-      if (count < 0) break;
+      if (!isAtTop) break;
     }
-    const isAtTop = count >= 0;
-    if (nextFloor !== undefined && (isAtTop || hasPassedFloor)) this.position.floor = [nextFloor];
-    else if (lastBelow) this.position.floor = JSON.parse(lastBelow) as Place;
-    if (isAtTop && !hasFallen && this.unmet.size > 0) {
-      // A row that has only left `where` or a view may come back, and is then no new row.
-      const taken = source.where && (await table.taken([...this.unmet], this.position.floor));
-      const gone = [...this.unmet].filter((place) => !taken?.has(place));
-      for (const place of table.facts.isView ? gone.slice(0, -ABSENT_ROWS_KEPT) : gone)
-        batch.changesMemory = stored.delete(place);
+    if (nextFloor !== undefined && (isAtTop || hasPassedFloor)) {
+      if (leavesGaps) this.passTo(BigInt(nextFloor) + 1n, passedCursor);
+      position.floor = [nextFloor];
+    } else if (lastBelowFloor) {
+      position.floor = JSON.parse(lastBelowFloor) as Place;
     }
-    await database.end();
+    return isAtTop;
+  }
+
+  /** Keeps the values between the last cursor that the floor has passed and this one as a gap, unless they are settled. */
+  private passTo(cursor: bigint, passed: bigint | undefined): bigint {
+    const { settled } = this.course!.horizon!;
+    if (settled === undefined || cursor > BigInt(settled)) this.gaps.addBetween(passed, cursor);
+    return cursor;
+  }
+
+  /** Forgets the stored rows that have been changed or deleted. */
+  private async forgetUnmet(batch: Batch, table: Table): Promise<void> {
+    if (this.unmet.size === 0) return;
+    // A row that has only left `where` or a view may come back, and is then no new row.
+    const taken = this.source.where && (await table.taken([...this.unmet], this.position.floor));
+    const gone = [...this.unmet].filter((place) => !taken?.has(place));
+    for (const place of table.facts.isView ? gone.slice(0, -ABSENT_ROWS_KEPT) : gone) {
+      this.stored.delete(place);
+      batch.changesMemory = true;
+    }
   }
 
   private async plot(database: Postgres): Promise<Course> {
@@ -129,17 +224,16 @@ export class Sweep {
     if (earlier && earlier.basis !== basis) throw unusable();
     const { types } = table.facts;
     this.isRespelled = !isDeepStrictEqual(earlier?.types ?? types, types);
-    for await (const { places } of context.memory() as AsyncIterable<{ places: string[] }>)
+    for await (const { places = [], gaps = [] } of context.memory() as AsyncIterable<MemoryLine>) {
       for (const place of this.isRespelled ? await table.respell(places).catch(unlessOtherKey) : places)
         this.stored.add(place);
+      if (table.facts.isNumbered) this.gaps.list.push(...gaps);
+    }
     const { floor, top: before, marks = [] } = earlier ?? {};
-    [this.unmet, this.reached, this.position] = [
-      new Set(this.stored),
-      floor,
-      { basis, types, floor, top: before, marks },
-    ];
+    this.unmet = new Set(this.stored);
+    this.reached = floor;
+    this.position = { basis, types, floor, top: before, marks };
 
-    // The top is read first. Whoever may yet commit below it is then among those that are open.
     const { top: highest, hasFallen, problem, notice } = await lookAtTop(table, source.cursor, floor, before);
     const top = highest?.cursor;
     if (problem) this.missing.push(problem);
@@ -148,55 +242,17 @@ export class Sweep {
     if (await table.hasUnplaced(floor)) this.missing.push(unplaced(source));
     if (hasFallen) return { table, hasFallen };
     if (top === undefined || context.isSample) return { table, top };
-    const now = await openTransactions(database);
-    if (now.isReplica)
-      context.notify({
-        code: "DATABASE_IS_REPLICA",
-        message: "A replica does not show open transactions, so only source.lookback_rows guards against late rows.",
-      });
-    // A number is drawn by writing. A time may be that of a transaction which has yet to write.
-    return {
-      table,
-      top,
-      nextFloor: await this.floorFor(table, database, {
-        cursor: top,
-        open: table.facts.isNumbered ? now.writing : now.all,
-      }),
-    };
-  }
-
-  private async floorFor(table: Table, database: Postgres, mark: Mark): Promise<string | undefined> {
-    const { position, context, source } = this;
-    const { floor } = position;
-    const isTooMany = (above?: string): Promise<boolean> =>
-      table.hasMoreThan(MAX_WINDOW_ROWS, above === undefined ? floor : [above]);
-    const marks = [...position.marks, mark];
-    for (let waits = 0; ; waits++) {
-      const { settled, waiting } = settle(marks, await openTransactions(database));
-      // One that has settled is kept while it is the highest, since the floor stays below it.
-      position.marks =
-        waiting.length > 0 && settled !== undefined ? [{ cursor: settled, open: [] }, ...waiting] : waiting;
-      const usual =
-        settled && (await table.floorBelow(settled, source.lookback_rows ?? DATABASE_DEFAULTS.lookback_rows, floor));
-      if (!(await isTooMany(usual))) return usual;
-      if (waiting.length === 0 || waits === WAIT.times) {
-        if (waiting.length === 0)
-          context.notify({
-            code: "CURSOR_COARSE",
-            message: `More than ${MAX_WINDOW_ROWS} rows share their ${source.cursor}. A row that gets the same one later is not read.`,
-          });
-        return settled && table.floorBelow(settled, 0, floor);
-      }
-      await context.clock.sleep(WAIT.ms, context.signal);
-    }
+    const horizon = await new HorizonFinder(database, table, source, context, floor).find(top, marks);
+    this.position.marks = horizon.marks;
+    return { table, top, horizon };
   }
 
   private ending(changesMemory: boolean): Ending {
-    const places = [...this.stored];
-    const lines = Array.from({ length: Math.ceil(places.length / PLACES_A_LINE) }, (_, i) => ({
-      places: places.slice(i * PLACES_A_LINE, (i + 1) * PLACES_A_LINE),
-    }));
-    const memory = places.length > 0 ? lines : null;
+    const lines: MemoryLine[] = [
+      ...inLines([...this.stored]).map((places) => ({ places })),
+      ...inLines(this.gaps.list).map((gaps) => ({ gaps })),
+    ];
+    const memory = lines.length > 0 ? lines : null;
     return {
       position: structuredClone(this.position),
       memory: changesMemory ? memory : undefined,
@@ -204,6 +260,15 @@ export class Sweep {
       missing: this.missing.splice(0),
     };
   }
+}
+
+function inLines<T>(items: T[]): T[][] {
+  const length = Math.ceil(items.length / ITEMS_A_LINE);
+  return Array.from({ length }, (_, i) => items.slice(i * ITEMS_A_LINE, (i + 1) * ITEMS_A_LINE));
+}
+
+function integerCursorOf(place: string): bigint {
+  return BigInt((JSON.parse(place) as Place)[0]!);
 }
 
 function addRow(block: BlockBuilder, { json }: TableRow, record: number, maySpace: boolean): void {
@@ -236,15 +301,6 @@ function unlessOtherKey(error: unknown): never {
 function notUnique(place: string, { key }: Table): HarvesterError {
   const hint = `Give the top-level "key" enough columns to tell rows apart; it has: ${key.join(", ")}. A join must match one row at most.`;
   return new HarvesterError("KEY_NOT_UNIQUE", `two rows have the cursor and key ${quote(place)}`, hint);
-}
-
-function heldBack(marks: Mark[]): Problem {
-  const processes = new Set(marks.flatMap(({ open }) => open.map((id) => id.split(":")[0])));
-  return {
-    code: "TRANSACTION_OPEN",
-    message: `the rest waits, since ${MAX_WINDOW_ROWS} rows lie above one that an open transaction may still commit`,
-    hint: `Nothing is lost: a later run or poll goes on. Look for the processes ${[...processes].slice(0, 10).join(", ")} in pg_stat_activity, and at pg_prepared_xacts.`,
-  };
 }
 
 function unplaced({ cursor }: DatabaseSource): Problem {

@@ -4,6 +4,7 @@ import { MIB } from "../../schema/limits.js";
 import { pathKeys } from "../../schema/path.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { quote } from "../../schema/words.js";
+import type { Gap } from "./gaps.js";
 
 /** A place in the order of cursor and key, as text. With the cursor alone, it is after every row that has that. */
 export type Place = string[];
@@ -31,12 +32,25 @@ interface RowRange {
   after?: Place;
   top: string;
   floor?: string;
-  limit: number;
+  limit?: number;
+  /** Only rows whose cursor is in one of these. */
+  gaps?: Gap[];
+}
+
+interface TableFacts {
+  hasSpacedJson: boolean;
+  /** The cursor is an integer. */
+  isNumbered: boolean;
+  /** The cursor is a timestamp. */
+  isTimed: boolean;
+  isView: boolean;
+  types: PlaceTypes;
 }
 
 /** Types whose JSON has no white space: bool, name, the integers, text, the floats, char, dates and times, numeric, uuid. */
 const PLAIN_TYPES = [16, 19, 20, 21, 23, 25, 700, 701, 1042, 1043, 1082, 1083, 1114, 1184, 1700, 2950];
 const INTEGERS = [20, 21, 23];
+const TIMESTAMPS = [1114, 1184];
 const ROW_DIGEST = "encode(sha256(convert_to(row_to_json(t.*)::text, 'UTF8')), 'base64')";
 const FETCHED_ROWS = { first: 50, most: 5000 };
 
@@ -51,6 +65,8 @@ class Values {
 
 /** The statements for one table. The caller has a transaction open. */
 export class Table {
+  /** Quoted. */
+  readonly name: string;
   private readonly from: string;
   private readonly cursor: string;
   private readonly order: string[];
@@ -60,9 +76,10 @@ export class Table {
     private readonly database: Postgres,
     private readonly source: DatabaseSource,
     readonly key: string[],
-    readonly facts: { hasSpacedJson: boolean; isNumbered: boolean; isView: boolean; types: PlaceTypes },
+    readonly facts: TableFacts,
   ) {
-    this.from = `${tableName(source.table)} t`;
+    this.name = tableName(source.table);
+    this.from = `${this.name} t`;
     this.order = orderOf(source, key).map((name) => `t.${identifier(name)}`);
     this.cursor = this.order[0]!;
     this.place = `array_to_json(ARRAY[${this.order.map((column) => `${column}::text`).join(", ")}])`;
@@ -98,6 +115,7 @@ export class Table {
     return new Table(database, source, names, {
       hasSpacedJson: columns.some(({ dataTypeID }) => !PLAIN_TYPES.includes(dataTypeID)),
       isNumbered: INTEGERS.includes(types[0]![0]),
+      isTimed: TIMESTAMPS.includes(types[0]![0]),
       isView: isView === "t",
       types,
     });
@@ -170,6 +188,25 @@ export class Table {
     return rows[0]?.[0] ?? undefined;
   }
 
+  /** The highest timestamp cursor after `floor` that lies more than `ms` before `top`. */
+  async highestOlderThan(top: string, ms: number, floor?: Place): Promise<string | undefined> {
+    const { cursor } = this;
+    const values = new Values();
+    // The session's zone is UTC, so this suits a timestamp without a zone too.
+    const isOlder = `${cursor} < ${values.of(top)}::timestamptz - ${values.of(`${ms} milliseconds`)}::interval`;
+    const tests = [isOlder, ...this.bounds(values, floor)];
+    const rows = await this.select(`${cursor}::text`, tests, values, `ORDER BY ${cursor} DESC LIMIT 1`);
+    return rows[0]?.[0] ?? undefined;
+  }
+
+  /** Whether any two rows after a place share their cursor. */
+  async repeatsCursor(after?: Place): Promise<boolean> {
+    if (this.order.length === 1) return false;
+    const values = new Values();
+    const grouping = `GROUP BY ${this.cursor} HAVING count(*) > 1 LIMIT 1`;
+    return (await this.select("1", this.bounds(values, after), values, grouping)).length > 0;
+  }
+
   async hasMoreThan(count: number, after?: Place): Promise<boolean> {
     const values = new Values();
     const rows = await this.select("1", this.tests(values, after), values, `OFFSET ${values.of(count)} LIMIT 1`);
@@ -187,16 +224,22 @@ export class Table {
   }
 
   /** Up to `limit` rows after a place and up to the cursor `top`, in order and a few at a time. */
-  async *rows({ after, top, floor, limit }: RowRange): AsyncGenerator<TableRow[]> {
+  async *rows({ after, top, floor, limit, gaps }: RowRange): AsyncGenerator<TableRow[]> {
     const { database, source, cursor, order, place } = this;
     const values = new Values();
     const tests = [...this.tests(values, after), `${cursor} <= ${values.of(top)}`];
+    if (gaps) {
+      const isIn = ([from, to]: Gap): string =>
+        `${cursor} BETWEEN ${values.of(from)}::bigint AND ${values.of(to)}::bigint`;
+      // The outer range bounds the scan, whichever plan the server chooses.
+      tests.push(isIn([gaps[0]![0], gaps.at(-1)![1]]), `(${gaps.map(isIn).join(" OR ")})`);
+    }
 
     const isAbove = floor === undefined ? "true" : `${cursor} > ${values.of(floor)}`;
     // `t.*` names the row even if a column is called t.
     const json = source.join ? `(SELECT row_to_json(r.*) FROM (SELECT ${selection(source)}) r)` : "row_to_json(t.*)";
     const statement = `SELECT ${json}, ${place}, ${isAbove} FROM ${this.from} ${joins(source)}
-      WHERE ${tests.join(" AND ")} ORDER BY ${order.join(", ")} LIMIT ${values.of(limit)}`;
+      WHERE ${tests.join(" AND ")} ORDER BY ${order.join(", ")} LIMIT ${values.of(limit ?? null)}`;
     await database.rows(`DECLARE batch NO SCROLL CURSOR FOR ${statement}`, values.list);
     const fetch = (count: number): Promise<Row[]> => {
       const fetching = database.rows(`FETCH ${count} FROM batch`);
@@ -212,6 +255,7 @@ export class Table {
       next = isLast ? undefined : fetch(count);
       yield rows.map(([text, at, above]) => ({ json: text!, place: at!, isAboveFloor: above === "t" }));
     }
+    await database.rows("CLOSE batch");
   }
 
   private select(what: string, tests: string[], values: Values, ending = ""): Promise<Row[]> {
