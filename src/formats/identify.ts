@@ -1,6 +1,7 @@
 import type { Format } from "../schema/file-source.js";
 import { codeOf, HarvesterError } from "../schema/problem.js";
 import { quote } from "../schema/words.js";
+import { WESTERN } from "./code-page.js";
 import type { Content } from "./content.js";
 import type { Notify } from "./reading.js";
 import { openText, type Text } from "./text.js";
@@ -23,17 +24,25 @@ const XML_START = /^\s*<(?:\?xml|!--|!doctype|[\p{L}_][^\s<>,;]*(?:\s[^<>]*)?>)/
 const BRACKETED_HEADER = /^\s*<[^<>]+>[,;|\t](?![^]*(?:<\/|\/>))/;
 const HTML_START = /^\s*(?:<!--[^]*?-->\s*)?<(?:!doctype\s+html|html[\s>])/i;
 
-export async function identify(content: Content, encoding: string | undefined, notify: Notify): Promise<Identity> {
+/** `encoding` is the one that the config or a reply's header names, and `earlier` that of the pipeline's earlier files. */
+export async function identify(
+  content: Content,
+  encoding: string | undefined,
+  notify: Notify,
+  earlier?: string,
+): Promise<Identity> {
   const { bytes } = content.head;
   if (/^PAR[1E]$/.test(bytes.toString("latin1", 0, 4)) && bytes.subarray(0, SNIFF_BYTES).includes(0)) {
     return { format: "parquet", description: "Parquet" };
   }
   let text: Text;
   try {
-    const declared = declaredEncoding(bytes);
-    text = await openText(content, encoding ?? declared.encoding, declared.western ? () => undefined : notify);
+    const named = encoding ?? declaredEncoding(bytes);
+    // Editors so often save XML as UTF-8 and leave its declaration of Latin-1 that this is worth no notice.
+    const isRoutine = encoding === undefined && named === WESTERN;
+    text = await openText(content, named, isRoutine ? () => undefined : notify, earlier);
   } catch (error) {
-    const description = codeOf(error) === "ENCODING_INVALID" && looksBinary(bytes) && (await describeBinary(bytes));
+    const description = codeOf(error)?.startsWith("ENCODING_") && looksBinary(bytes) && (await describeBinary(bytes));
     if (!description) throw error;
     return { format: "other", description };
   }

@@ -1,8 +1,10 @@
 import { isAscii, isUtf8 } from "node:buffer";
-import { getDecoder } from "iconv-lite";
+import { decode as decodeAll, getDecoder } from "iconv-lite";
 import { HarvesterError } from "../schema/problem.js";
+import { LF } from "./ascii.js";
+import { detectEncoding, isPlainlyUtf8, sampleOf } from "./code-page.js";
 import { type Content, contentOf, type Head, HEAD_BYTES, headOf } from "./content.js";
-import type { Notify } from "./reading.js";
+import { type Notify, type Reading, StartOver } from "./reading.js";
 
 /** A file's text as UTF-8 bytes, without a byte-order mark. */
 export interface Text {
@@ -11,8 +13,10 @@ export interface Text {
   size: number;
   /** Starts anew on each call: from the beginning, or from a place that an earlier reading reached. */
   chunks(from?: TextPlace): AsyncIterable<Buffer> | Iterable<Buffer>;
-  /** Undefined while all that was read is ASCII. */
+  /** While all that was read is ASCII, the one that was named, if any. */
   encoding(): string | undefined;
+  /** The code page that it was detected to be in, if that was clear. Known once all of it has been read. */
+  codePage(): string | undefined;
 }
 
 export interface TextPlace {
@@ -22,48 +26,118 @@ export interface TextPlace {
   encoding?: string;
 }
 
-// No detector tells Windows code pages apart reliably, so any other must be named in the config.
-const DETECTED = ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "windows-1252"];
-const SAMPLE_BYTES = 16 * 1024;
 export const UTF8 = /^utf-?8$/i;
 const BOM = Buffer.from("\ufeff");
+const WIDE_SAMPLE_BYTES = 16 * 1024;
 const NOTHING = Buffer.alloc(0);
+const ALL_ASCII = Buffer.from(Array.from({ length: 128 }, (_, code) => code));
 
-export async function openText(content: Content, named: string | undefined, notify: Notify): Promise<Text> {
-  let encoding = named;
+/** `named` is the encoding that the config or the content states, and `earlier` that of the pipeline's earlier files. */
+export async function openText(
+  content: Content,
+  named: string | undefined,
+  notify: Notify,
+  earlier?: string,
+): Promise<Text> {
+  const start = content.head.bytes;
+  const hasBom = start.subarray(0, 3).equals(BOM);
+  /** Undefined until bytes are met that depend on it. */
+  let encoding: string | undefined;
+  let codePage: string | undefined;
 
-  async function* decoded(start = 0): AsyncGenerator<Buffer> {
-    let decode = named === undefined ? undefined : decoderFor(named);
-    let atStart = start === 0;
-    for await (const [chunk, ahead] of withLookahead(content.chunks(start))) {
+  function useUtf8(): void {
+    encoding = "utf-8";
+    if (named === undefined || UTF8.test(named)) return;
+    notify("ENCODING_OVERRIDDEN", `It is plainly UTF-8, and was read as that and not as ${named}.`);
+  }
+
+  async function detect(sample: Buffer): Promise<void> {
+    const found = await detectEncoding(sample, earlier);
+    if (!found) throw undecodable("UTF-8, UTF-16 or text of a common code page");
+    // The detector leaves the byte order to the mark, and the decoder does not read it.
+    encoding = found.encoding === "utf-16" && start[0] === 0xfe ? "utf-16-be" : found.encoding;
+    if (found.isClear) codePage = encoding;
+    if (encoding.startsWith("utf-")) return;
+    const message = `The file is not UTF-8 and was read as ${encoding}. If letters look wrong, set source.encoding.`;
+    notify("ENCODING_GUESSED", message);
+  }
+
+  /** `chunk` is the first that is not ASCII. */
+  async function decide(chunk: Buffer): Promise<void> {
+    if (named !== undefined && isPlainlyUtf8(await sampleOf(content))) useUtf8();
+    else if (named !== undefined) encoding = named;
+    // Nearly every file ends here, and is spared the time that the detector takes to load.
+    else if (startsAsUtf8(chunk)) useUtf8();
+    else await detect(await sampleOf(content));
+  }
+
+  /** `from` is given when an earlier reading is resumed. */
+  async function* decoded(firstByte = 0, from?: TextPlace): AsyncGenerator<Buffer> {
+    let decode: Decoder | undefined;
+    let atStart = firstByte === 0;
+    for await (const chunk of content.chunks(firstByte)) {
       // ASCII reads the same in every candidate, so the question waits for the first bytes that are not.
-      const wide = atStart && chunk.subarray(0, 4).some((byte) => byte === 0 || byte >= 0xfe);
-      if (!decode && (wide || !isAscii(chunk))) {
-        encoding ??= await detect(Buffer.concat([chunk, ahead]), wide, notify);
+      if (encoding === undefined && !isAscii(chunk)) await decide(chunk);
+      if (!decode && encoding !== undefined) {
+        checkPlace(from);
         decode = decoderFor(encoding);
       }
       const text = decode ? decode(chunk) : chunk;
       yield atStart && text.subarray(0, 3).equals(BOM) ? text.subarray(3) : text;
-      atStart = false;
+      if (text.length > 0) atStart = false;
     }
     if (decode) yield decode();
   }
 
-  /** Only in plain UTF-8 does a place in the text tell the place in the file. */
-  function decodedFrom(from: TextPlace): AsyncIterable<Buffer> {
-    const isUtf8Text = UTF8.test(encoding ?? from.encoding ?? "utf-8");
-    if (content.gzipped || !isUtf8Text || from.offset < head.bytes.length) return without(from.offset, decoded());
-    encoding ??= from.encoding;
-    return decoded(from.offset + (content.head.bytes.subarray(0, 3).equals(BOM) ? 3 : 0));
+  /** A place counts bytes of the decoded text, so it holds only under the encoding that it was reached in. */
+  function checkPlace(from?: TextPlace): void {
+    if (from?.encoding === undefined || encoding === undefined || from.encoding === encoding) return;
+    if (!UTF8.test(from.encoding) || !UTF8.test(encoding)) throw new StartOver(undefined);
   }
+
+  function chunks(from: TextPlace = { offset: 0, line: 1 }): AsyncIterable<Buffer> | Buffer[] {
+    checkPlace(from);
+    if (head.complete) return [head.bytes.subarray(from.offset)];
+    // Only in plain UTF-8 does a place in the text tell the place in the file.
+    const isUtf8Text = UTF8.test(encoding ?? from.encoding ?? "utf-8");
+    if (content.gzipped || !isUtf8Text || from.offset < head.bytes.length)
+      return without(from.offset, decoded(0, from));
+    if (encoding === undefined && from.encoding !== undefined) useUtf8();
+    return decoded(from.offset + (hasBom ? BOM.length : 0), from);
+  }
+
+  const isWide = start.subarray(0, 4).some((byte) => byte === 0) || /^(fffe|feff)/.test(start.toString("hex", 0, 2));
+  if (hasBom || UTF8.test(named ?? "")) useUtf8();
+  else if (named === undefined && isWide) await detect(start.subarray(0, WIDE_SAMPLE_BYTES));
+  else if (/^utf-?(16|32)/i.test(named ?? "") && !start.includes(0) && start.includes(LF) && isUtf8(wholeOf(start)))
+    useUtf8();
+  else if (named !== undefined && !extendsAscii(named)) encoding = named;
 
   const head = await headOf(decoded(), HEAD_BYTES, content.head.complete);
   return {
     head,
     size: head.complete ? head.bytes.length : content.size,
-    chunks: (from = { offset: 0, line: 1 }) => (head.complete ? [head.bytes.subarray(from.offset)] : decodedFrom(from)),
-    encoding: () => encoding,
+    chunks,
+    encoding: () => encoding ?? named,
+    codePage: () => codePage,
   };
+}
+
+/** UTF-16, and encodings that switch by escapes, spell other letters with the bytes of ASCII. */
+function extendsAscii(encoding: string): boolean {
+  return decodeAll(ALL_ASCII, encoding) === ALL_ASCII.toString();
+}
+
+/** Whether a chunk is UTF-8, with at least one whole character that is not ASCII. */
+function startsAsUtf8(chunk: Buffer): boolean {
+  const whole = wholeOf(chunk);
+  return isUtf8(whole) && !isAscii(whole);
+}
+
+/** Leaves in the reading the code page of a text that has been read to its end. */
+export function learnEncoding(text: Text, reading: Reading): void {
+  const encoding = text.codePage();
+  if (encoding !== undefined) reading.learned = { ...reading.learned, encoding };
 }
 
 export async function decodeText(bytes: Buffer): Promise<string> {
@@ -79,23 +153,10 @@ async function* without(firstBytes: number, chunks: AsyncIterable<Buffer>): Asyn
   }
 }
 
-async function detect(bytes: Buffer, wide: boolean, notify: Notify): Promise<string> {
-  const { detect } = await import("jschardet");
-  const telling = wide ? bytes : Buffer.from(bytes.toString("latin1").replace(/[^\x80-\xff]+/g, " "), "latin1");
-  const found = detect(telling.subarray(0, SAMPLE_BYTES), { detectEncodings: DETECTED }).encoding?.toLowerCase();
-  if (!found) throw undecodable("UTF-8, UTF-16 or windows-1252");
-  if (found === "windows-1252") {
-    notify(
-      "ENCODING_GUESSED",
-      "The file is not UTF-8 and was read as windows-1252. If letters look wrong, set source.encoding.",
-    );
-  }
-  // The detector leaves the byte order to the mark, and the decoder does not read it.
-  return found === "utf-16" && bytes[0] === 0xfe ? "utf-16-be" : found;
-}
-
 /** Turns chunks into UTF-8. A call with no chunk ends the text. */
-function decoderFor(encoding: string): (chunk?: Buffer) => Buffer {
+type Decoder = (chunk?: Buffer) => Buffer;
+
+function decoderFor(encoding: string): Decoder {
   if (UTF8.test(encoding)) return utf8Checker();
   const decoder = getDecoder(encoding, { fatal: true });
   return (chunk) => {
@@ -108,33 +169,23 @@ function decoderFor(encoding: string): (chunk?: Buffer) => Buffer {
 }
 
 /** UTF-8 needs only checking, which is many times faster than decoding. */
-function utf8Checker(): (chunk?: Buffer) => Buffer {
+function utf8Checker(): Decoder {
   let carried: Buffer = NOTHING;
   return (chunk) => {
     const bytes = carried.length > 0 ? Buffer.concat([carried, chunk ?? NOTHING]) : (chunk ?? NOTHING);
-    // The last character may go on in the next chunk.
-    let whole = bytes.length;
-    while (chunk && whole > Math.max(0, bytes.length - 4) && bytes[whole - 1]! >= 0x80)
-      if (bytes[--whole]! >= 0xc0) break;
-    if (bytes[whole]! < 0xc0) whole = bytes.length;
-    carried = Buffer.from(bytes.subarray(whole));
-    if (!isUtf8(bytes.subarray(0, whole))) throw undecodable("UTF-8");
-    return bytes.subarray(0, whole);
+    const whole = chunk ? wholeOf(bytes) : bytes;
+    carried = Buffer.from(bytes.subarray(whole.length));
+    if (!isUtf8(whole)) throw undecodable("UTF-8");
+    return whole;
   };
 }
 
-/** Pairs each chunk with the bytes after it, so that a sample never ends inside its first character. */
-async function* withLookahead(chunks: AsyncIterable<Buffer> | Iterable<Buffer>): AsyncGenerator<[Buffer, Buffer]> {
-  let held: Buffer | undefined;
-  let next: Buffer = NOTHING;
-  for await (const chunk of chunks) {
-    next = next.length > 0 ? Buffer.concat([next, chunk]) : chunk;
-    if (next.length < 64) continue;
-    if (held) yield [held, next.subarray(0, 64)];
-    [held, next] = [next, NOTHING];
+/** UTF-8 without its last character, if that may go on in the next chunk. */
+function wholeOf(bytes: Buffer): Buffer {
+  for (let at = bytes.length - 1; at >= Math.max(0, bytes.length - 4) && bytes[at]! >= 0x80; at--) {
+    if (bytes[at]! >= 0xc0) return bytes.subarray(0, at);
   }
-  if (held) yield [held, next];
-  if (next.length > 0) yield [next, NOTHING];
+  return bytes;
 }
 
 function undecodable(encoding: string): HarvesterError {

@@ -1,7 +1,8 @@
 import { readdir, stat } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { basename, dirname, join, normalize, sep } from "node:path";
 import { sha256Of } from "../formats/content.js";
 import { localInput } from "../formats/local-input.js";
+import { innermostPartitionFolders } from "../formats/partitions.js";
 import { codeOf, messageOf, UsageError } from "../schema/problem.js";
 import { checkKey } from "../storage/key-book.js";
 import type { ObjectStore } from "../storage/store.js";
@@ -10,6 +11,17 @@ interface LocalFile {
   path: string;
   /** Its name under `upload/<id>/`. */
   name: string;
+}
+
+/** A file's name, below the `key=value` folders that its path names right above it, since those are part of its data. */
+export function uploadNameOf(path: string): string {
+  return [...innermostPartitionFolders(foldersOf(dirname(path))), basename(path)].join("/");
+}
+
+function foldersOf(path: string): string[] {
+  return normalize(path)
+    .split(sep)
+    .filter((folder) => folder !== "");
 }
 
 /** A file keeps its name. A folder gives every file in it but hidden ones, under its path from there. */
@@ -21,13 +33,14 @@ export async function findLocalFiles(paths: string[]): Promise<LocalFile[]> {
       throw new UsageError("FILE_UNREADABLE", `Cannot read ${path}: ${reason}`, "Check the path.");
     });
     if (stats.isDirectory()) {
+      const folder = name ?? innermostPartitionFolders(foldersOf(path)).join("/");
       for (const entry of await readdir(path))
-        if (!entry.startsWith(".")) await visit(join(path, entry), name ? `${name}/${entry}` : entry);
+        if (!entry.startsWith(".")) await visit(join(path, entry), folder ? `${folder}/${entry}` : entry);
       return;
     }
     if (!stats.isFile())
       throw new UsageError("FILE_UNREADABLE", `${path} is not a regular file`, "Save it to a file first.");
-    const key = name ?? basename(path);
+    const key = name ?? uploadNameOf(path);
     if ((files.get(key) ?? path) !== path) {
       const message = `${files.get(key)} and ${path} would both be uploaded as ${key}`;
       throw new UsageError("FILE_NAME_CLASH", message, "Name the folder that holds them both, or rename one.");

@@ -137,7 +137,7 @@ export const readingKeys = {
   encoding: Type.Optional(
     Type.String({
       minLength: 1,
-      description: "The text encoding. Default: UTF-8, UTF-16 or windows-1252, found in the file.",
+      description: "The encoding of text that is not UTF-8. Default: UTF-16 or a common code page, found in the file.",
       examples: ["windows-1250", "shift_jis"],
     }),
   ),

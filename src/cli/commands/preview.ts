@@ -1,6 +1,7 @@
 import { LF } from "../../formats/ascii.js";
 import { localInput } from "../../formats/local-input.js";
 import { preview as previewBlocks } from "../../run/preview.js";
+import { uploadNameOf } from "../../run/upload.js";
 import type { Problem } from "../../schema/problem.js";
 import { describePosition } from "../../schema/reject.js";
 import { quote } from "../../schema/words.js";
@@ -15,7 +16,8 @@ export async function preview(
   { limit }: { limit: number },
 ): Promise<void> {
   const config = await requireConfig(configFile);
-  const input = sample === undefined ? undefined : await localInput(await requireFile(sample));
+  const input =
+    sample === undefined ? undefined : { ...(await localInput(await requireFile(sample))), name: uploadNameOf(sample) };
   let left = limit || Infinity;
   let [rejected, failed] = [0, false];
   const onError = (problem: Problem): void => {

@@ -5,7 +5,7 @@ import { contentOf } from "../content.js";
 import { identify, wrongFormat } from "../identify.js";
 import { Output } from "../parallel/output.js";
 import { type Notify, type Reading, Unfit } from "../reading.js";
-import type { Text } from "../text.js";
+import { learnEncoding, type Text } from "../text.js";
 import { checkEmptyXml, learnXml, writeRecords } from "../xml/read-xml.js";
 import { Shape } from "../xml/shapes.js";
 import { MessageCursor } from "./cursor.js";
@@ -64,27 +64,30 @@ async function survey(value: Buffer, reading: Reading): Promise<Unfit | void> {
   const notify: Notify = (code, message) => void (code !== "XML_PATH_NOT_FOUND" && reading.notify(code, message));
   const own = { ...reading, notify };
   return orUnfit(async () => {
-    const { records } = await learnXml(await textOf(value, notify), own);
+    const text = await textOf(value, own);
+    const { records } = await learnXml(text, own);
+    learnEncoding(text, own);
     if (records === 0) checkEmptyXml(reading.learned.elements, own.learned.elements);
     reading.learned = own.learned;
   });
 }
 
-function valueReader({ options: { records_path }, learned, notify }: Reading): (value: Buffer) => Promise<Values> {
+function valueReader(reading: Reading): (value: Buffer) => Promise<Values> {
+  const { records_path } = reading.options;
   const path = records_path === undefined ? [] : pathKeys(records_path);
   const top = new Shape("");
-  top.adopt(learned.elements);
+  top.adopt(reading.learned.elements);
   return (value) =>
     orUnfit(async () => {
       const values: Buffer[][] = [];
-      for await (const { lines } of writeRecords(await textOf(value, notify), { top, path }))
+      for await (const { lines } of writeRecords(await textOf(value, reading), { top, path }))
         values.push(splitLines(lines));
       return values.flat();
     });
 }
 
-async function textOf(bytes: Buffer, notify: Notify): Promise<Text> {
-  const identity = await identify(contentOf(bytes), undefined, notify);
+async function textOf(bytes: Buffer, { notify, learned }: Reading): Promise<Text> {
+  const identity = await identify(contentOf(bytes), undefined, notify, learned.encoding);
   if (identity.format !== "xml") throw wrongFormat("xml", identity);
   return identity.text!;
 }

@@ -49,7 +49,7 @@ function shapesOf(reading: Reading): { top: Shape; path: string[]; conclude: () 
     checkPath(top, path);
     declareShapes(top, path, reading, reading.notify);
     reportDrift(top, path, reading);
-    reading.learned = { elements: top.lessons() };
+    reading.learned = { ...reading.learned, elements: top.lessons() };
   };
   return { top, path, conclude };
 }
