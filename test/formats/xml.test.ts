@@ -1,6 +1,9 @@
 import { pathToFileURL } from "node:url";
 import { encode } from "iconv-lite";
 import { expect, test } from "vitest";
+import { xmlValuesOf } from "../../src/formats/messages/xml-values.js";
+import { xmlEnvelope } from "../../src/formats/xml/envelope.js";
+import { newReading } from "../../src/run/new-reading.js";
 import { read } from "../support/read.js";
 import { scratchFile } from "../support/world.js";
 
@@ -103,4 +106,53 @@ test.each([
   ['<!DOCTYPE a [<!ENTITY e "&e;">]><a>&e;</a>', "XML_ENTITY_TOO_LARGE"],
 ])("%s is refused as %s", async (content, code) => {
   await expect(xml(content)).rejects.toMatchObject({ code });
+});
+
+const XSI = "http://www.w3.org/2001/XMLSchema-instance";
+
+test.each([
+  ['<v xsi:nil="true"/>', null],
+  ['<v xsi:nil=" 1 ">\n</v>', null],
+  ['<v i:nil="true"/>', null],
+  [`<v p3:nil="true" xmlns:p3="${XSI}"/>`, null],
+  ['<v xmlns="urn:a" xmlns:xs="urn:xs" i:type="xs:decimal" i:nil="true"/>', null],
+  ['<v xsi:nil="false">7</v>', "7"],
+  [`<v xmlns:n="${XSI}" n:nil="0"/>`, ""],
+  ['<v xsi:nil="true">7</v>', "7"],
+])("%s is %j, and leaves its siblings plain", async (element, v) => {
+  const content = `<feed xmlns:i="${XSI}"><entry><v>4.5</v></entry><entry>${element}</entry></feed>`;
+  const { records, learned } = await xml(content, { records_path: "feed.entry" });
+  expect(records).toEqual([{ v: "4.5" }, { v }]);
+  expect(learned.elements[0].children[0].children).toEqual([{ name: "v" }]);
+});
+
+test.each([
+  ['<v unit="kWh" xsi:nil="true"/>', { v: { "@unit": "kWh", "#text": null } }],
+  ['<v><w>1</w></v><v xsi:nil="true"/>', { v: [{ w: "1" }, null] }],
+  ['<v xmlns:xsi="urn:other" xsi:nil="true"/>', { v: { "@xmlns:xsi": "urn:other", "@xsi:nil": "true" } }],
+  [`<u xmlns:n="${XSI}"><v n:nil="1"/></u><v n:nil="1"/>`, { u: { "@xmlns:n": XSI, v: null }, v: { "@n:nil": "1" } }],
+])("nil among other things: %s", async (content, record) => {
+  expect((await entries(`<entry>${content}</entry>`)).records).toEqual([record]);
+});
+
+test("a nil late in a large file is null under a pinned type", async () => {
+  const content = `${"<entry><kwh>4.5</kwh></entry>".repeat(40_000)}<entry><kwh xsi:nil="true"/></entry>`;
+  const { lines } = await entries(content, { columns: { kwh: { type: "number" } } });
+  expect([lines[0], lines.at(-1)]).toEqual(['{"kwh":4.5}', '{"kwh":null}']);
+});
+
+test("an element that earlier files made an object stays one, and is null where it is nil", async () => {
+  const { learned } = await entries('<entry><v unit="kWh">1</v></entry>');
+  const { records } = await entries('<entry><v>4.5</v></entry><entry><v xsi:nil="true"/></entry>', { learned });
+  expect(records).toEqual([{ v: { "#text": "4.5" } }, { v: null }]);
+});
+
+test("nil is null in a message, and around a reply's records", async () => {
+  const config = { id: "test", source: { type: "file", format: "xml" } };
+  const reading = newReading(config, "topic", {}, () => undefined);
+  const values = await xmlValuesOf(Buffer.from('<r><a xsi:nil="true"/><b>1</b></r>'), reading);
+  expect(values.map(String)).toEqual(['{"r":{"a":null,"b":"1"}}']);
+
+  const reply = `<r xmlns:i="${XSI}"><next i:nil="true"/><total i:nil="false">3</total></r>`;
+  expect(JSON.parse(xmlEnvelope(reply, []))).toEqual({ r: { next: null, total: "3" } });
 });

@@ -9,6 +9,7 @@ interface Frame {
   /** Where this element's text, and its descendants', starts in `texts`. */
   firstText: number;
   hasOwnWords: boolean;
+  isNil: boolean;
 }
 
 /** Builds one record's JSON from its elements. */
@@ -17,8 +18,15 @@ export class ElementWriter {
   private texts: string[] = [];
 
   /** `attributes` are JSON members, each after a comma. */
-  open(shape: Shape, attributes: string): void {
-    this.frames.push({ shape, attributes, children: undefined, firstText: this.texts.length, hasOwnWords: false });
+  open(shape: Shape, attributes: string, isNil: boolean): void {
+    this.frames.push({
+      shape,
+      attributes,
+      children: undefined,
+      firstText: this.texts.length,
+      hasOwnWords: false,
+      isNil,
+    });
   }
 
   text(text: string): void {
@@ -31,7 +39,7 @@ export class ElementWriter {
   close(line: number): string | undefined {
     const frame = this.frames.pop()!;
     const parent = this.frames.at(-1);
-    const json = frame.shape.object || !parent ? this.objectOf(frame) : this.textOf(frame);
+    const json = this.valueOf(frame, frame.shape.object || !parent);
     // Mixed content repeats its words at every level, so the output can outgrow the input.
     if (json.length > 2 * LIMITS.recordBytes)
       throw recordTooLarge(`on line ${line}`, "Set source.records_path to a smaller element.");
@@ -42,6 +50,13 @@ export class ElementWriter {
     const siblings = (parent.children ??= new Map<Shape, string>()).get(frame.shape);
     parent.children.set(frame.shape, siblings === undefined ? json : `${siblings},${json}`);
     return undefined;
+  }
+
+  private valueOf(frame: Frame, isObject: boolean): string {
+    // An element that says it is nil and has content keeps its content.
+    if (frame.isNil && !frame.hasOwnWords && !frame.children)
+      return frame.attributes === "" ? "null" : `{${frame.attributes.slice(1)},"#text":null}`;
+    return isObject ? this.objectOf(frame) : this.textOf(frame);
   }
 
   private textOf({ firstText }: Frame): string {

@@ -1,4 +1,5 @@
 import { XMLParser } from "fast-xml-parser";
+import { parseNil } from "./nil.js";
 
 /** Keeps the parser from refusing elements with names such as `constructor`. No XML can hold it. */
 const GUARD = "\u0001";
@@ -19,7 +20,19 @@ export function xmlEnvelope(xml: string, recordsPath: string[]): string {
     transformTagName: (name) => (name.startsWith(GUARD) ? name : GUARD + name),
     stopNodes: recordsPath.length > 1 ? [recordsPath.map((name) => GUARD + localName(name)).join(".")] : [],
   });
-  return JSON.stringify(parser.parse(xml)).replaceAll(JSON.stringify(GUARD).slice(0, -1), '"');
+  return JSON.stringify(parser.parse(xml), withNulls).replaceAll(JSON.stringify(GUARD).slice(0, -1), '"');
+}
+
+/** `<next xsi:nil="true"/>` is how many replies say that there is no next page. */
+function withNulls(_key: string, element: unknown): unknown {
+  if (typeof element !== "object" || element === null || !("@nil" in element)) return element;
+  const { "@nil": marker, ...members } = element as Record<string, unknown>;
+  const isNil = parseNil(String(marker));
+  if (isNil === undefined) return element;
+  const keys = Object.keys(members);
+  if (isNil && keys.every((key) => key.startsWith("@")))
+    return keys.every((key) => key === "@type") ? null : { ...members, "#text": null };
+  return keys.every((key) => key === "#text") ? (members["#text"] ?? "") : members;
 }
 
 export function localName(name: string): string {

@@ -6,6 +6,7 @@ import { nestedTooDeep, recordTooLarge, truncated } from "../reading.js";
 import type { Text } from "../text.js";
 import { ElementWriter, jsonOf } from "./element-writer.js";
 import { declareEntities } from "./entities.js";
+import { bearsOnNil, NilReader } from "./nil.js";
 import { matchesStep, type Shape } from "./shapes.js";
 
 export interface XmlPassOptions {
@@ -31,6 +32,8 @@ export async function* xmlPass(
   const parser = newParser();
   let writer = onRecord && new ElementWriter();
   let attributes = "";
+  const nils = new NilReader();
+  let mayBeNil = false;
   const shapes = [top];
   const numbers = [0];
   const recordDepth = Math.max(1, path.length);
@@ -54,9 +57,24 @@ export async function* xmlPass(
     );
   });
   // Events are much quicker than walking the tag's own table of attributes.
-  parser.on("attribute", ({ name, value }) => (attributes += writer ? `,${jsonOf(`@${name}`)}:${jsonOf(value)}` : ","));
-  parser.on("opentag", ({ name }: SaxesTagPlain) => {
+  const addAttribute = (name: string, value: string): void => {
+    attributes += writer ? `,${jsonOf(`@${name}`)}:${jsonOf(value)}` : ",";
+  };
+  parser.on("attribute", ({ name, value }) => {
+    addAttribute(name, value);
+    mayBeNil ||= bearsOnNil(name);
+  });
+  parser.on("opentag", (tag: SaxesTagPlain) => {
+    const { name } = tag;
     const depth = shapes.length;
+    let isNil = false;
+    if (mayBeNil) {
+      const element = nils.open(depth, tag.attributes);
+      isNil = element.isNil;
+      attributes = "";
+      for (const [key, value] of element.attributes) addAttribute(key, value);
+      mayBeNil = false;
+    }
     if (depth > LIMITS.nesting) throw nestedTooDeep(`on line ${parser.line}`);
     const parent = shapes[depth - 1]!;
     const shape = parent.child(name);
@@ -72,13 +90,14 @@ export async function* xmlPass(
       held = { position: parser.position, line: parser.line };
       if (matched === depth - 1 && (path.length === 0 || matchesStep(name, path[matched]!))) matched++;
     }
-    if (matched === recordDepth) writer?.open(shape, attributes);
+    if (matched === recordDepth) writer?.open(shape, attributes, isNil);
     attributes = "";
   });
   parser.on("closetag", () => {
     const record = matched === recordDepth ? writer?.close(held.line) : undefined;
     const shape = shapes.pop()!;
     numbers.pop();
+    nils.close(shapes.length);
     if (record !== undefined) onRecord!(path.length === 0 ? `{${shape.key}${record}}` : record, held.line);
     matched = Math.min(matched, shapes.length - 1);
   });
