@@ -8,10 +8,11 @@ import { LIMITS } from "../../schema/limits.js";
 import { HarvesterError, messageOf } from "../../schema/problem.js";
 import type { Reject } from "../../schema/reject.js";
 import { quote } from "../../schema/words.js";
-import { CLOSE_BRACE, LF } from "../ascii.js";
+import { CLOSE_BRACE, LF, OPEN_BRACE } from "../ascii.js";
 import { type Output, Snippets } from "../parallel/output.js";
 import type { Converter } from "../parallel/tasks.js";
 import { recordTooLarge } from "../reading.js";
+import type { Annotations, RangeIndex } from "./annotations.js";
 import { type Cursor, decoderOf, FlatCursor } from "./flat-cursor.js";
 import { columnsOf, type ParquetColumn, plainSchema } from "./schema.js";
 import { UnfitValue } from "./values.js";
@@ -19,6 +20,9 @@ import { UnfitValue } from "./values.js";
 export interface ParquetSetup {
   kind: "parquet";
   schema: FileMetaData["schema"];
+  annotations: Annotations;
+  /** The column with the id `RANGE_INDEX`. */
+  rangeIndex?: RangeIndex;
   /** The columns to write, in order, and the names that they get. */
   columns: { id: string; name: string }[];
   textColumns: string[];
@@ -51,6 +55,8 @@ export interface ParquetResult {
   /** Each record's number and where it ends, if asked for. */
   origins: number[];
 }
+
+export const RANGE_INDEX = "index";
 
 /** Room for a key's overshoot and any value that does not reserve its own. */
 const CELL_BYTES = 80;
@@ -92,7 +98,11 @@ export function parquetConverter(setup: ParquetSetup): Converter<ParquetJob, Par
   function convert(job: ParquetJob, input: Buffer, out: Output): ParquetResult {
     const chunksOf = new Map(setup.columns.map(({ id }) => [id, [] as Chunk[]]));
     for (const chunk of job.chunks) chunksOf.get(chunk.path[0]!)!.push(chunk);
-    const cursors = setup.columns.map(({ id }) => cursorOf(byId.get(id)!, chunksOf.get(id)!, job, input));
+    const cursors = setup.columns.map(({ id }) =>
+      id === RANGE_INDEX
+        ? rangeCursor(setup.rangeIndex!, job.rowsBefore + job.from)
+        : cursorOf(byId.get(id)!, chunksOf.get(id)!, job, input),
+    );
     const result: ParquetResult = { reached: job.from, count: 0, rejects: [], origins: [] };
     for (; result.reached < job.to && out.length < MAX_OUTPUT; result.reached++) {
       const start = out.length;
@@ -130,7 +140,9 @@ export function parquetConverter(setup: ParquetSetup): Converter<ParquetJob, Par
         out.write("null");
       }
     }
-    out.reserve(2);
+    out.reserve(3);
+    // `fields` may name only the columns of the file's folders.
+    if (cursors.length === 0) out.bytes[out.length++] = OPEN_BRACE;
     out.bytes[out.length++] = CLOSE_BRACE;
     out.bytes[out.length++] = LF;
     return fault;
@@ -142,6 +154,16 @@ export function parquetConverter(setup: ParquetSetup): Converter<ParquetJob, Par
     } catch (error) {
       return damaged(error);
     }
+  };
+}
+
+function rangeCursor({ start, step }: RangeIndex, firstRow: number): Cursor {
+  let next = start + step * BigInt(firstRow);
+  return {
+    write(out) {
+      out.write(String(next));
+      next += step;
+    },
   };
 }
 

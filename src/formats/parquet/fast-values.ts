@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import * as ascii from "../ascii.js";
 import type { Output } from "../parallel/output.js";
+import type { TimeZone } from "./time-zone.js";
 
 // Writes the commonest values straight into bytes. Each function gives what `leafOf` would, or returns false.
 
@@ -31,7 +32,13 @@ export function writeScaled(out: Output, value: number, scale: number): boolean 
 export function writeDouble(out: Output, value: number): boolean {
   const millionths = Math.round(value * 1e6);
   if (millionths / 1e6 !== value || !(Math.abs(millionths) < 1e15) || Object.is(value, -0)) return false;
-  writeScaled(out, millionths, 6);
+  return writeTrimmed(out, millionths, 6);
+}
+
+/** As `writeScaled`, with no zeros at the end of the decimals. */
+export function writeTrimmed(out: Output, value: number, scale: number): boolean {
+  if (!writeScaled(out, value, scale)) return false;
+  if (scale === 0) return true;
   const { bytes } = out;
   while (bytes[out.length - 1] === ZERO) out.length--;
   if (bytes[out.length - 1] === DOT) out.length--;
@@ -79,6 +86,19 @@ export function writeTimestamp(out: Output, ticks: number, digits: number, utc: 
   writePart(out, COLON, inDay % 60, 2);
   writePart(out, DOT, (ticks - seconds * perSecond) | 0, digits);
   if (utc) out.bytes[out.length++] = UPPER_Z;
+  out.bytes[out.length++] = QUOTE;
+  return true;
+}
+
+/** The local time in a zone, and its offset. */
+export function writeZoned(out: Output, ticks: number, digits: number, zone: TimeZone): boolean {
+  if (!(Math.abs(ticks) < 2 ** 52)) return false;
+  const perSecond = POWERS[digits]!;
+  const { seconds, text } = zone(Math.floor(ticks / perSecond));
+  if (!writeTimestamp(out, ticks + seconds * perSecond, digits, false)) return false;
+  // The offset goes before the closing quote.
+  out.length--;
+  for (let i = 0; i < text.length; i++) out.bytes[out.length++] = text.charCodeAt(i);
   out.bytes[out.length++] = QUOTE;
   return true;
 }

@@ -5,7 +5,15 @@ import { decompressPage, readDataPage, readDataPageV2 } from "hyparquet/src/data
 import { readPlain } from "hyparquet/src/plain.js";
 import type { ColumnDecoder, CompressionCodec, DataReader, DecodedArray, SchemaTree } from "hyparquet/src/types.js";
 import { Output } from "../parallel/output.js";
-import { writeDate, writeDouble, writeScaled, writeText, writeTimestamp } from "./fast-values.js";
+import {
+  writeDate,
+  writeDouble,
+  writeScaled,
+  writeText,
+  writeTimestamp,
+  writeTrimmed,
+  writeZoned,
+} from "./fast-values.js";
 import { type Leaf, UnfitValue } from "./values.js";
 
 /** Gives a column's values in turn, as JSON bytes. */
@@ -88,7 +96,7 @@ export class FlatCursor implements Cursor {
   }
 
   private writeFast(out: Output, index: number): boolean {
-    const { form, digits = 0, utc = false } = this.leaf;
+    const { form, digits = 0, utc = false, zone } = this.leaf;
     if (form === undefined) return false;
     if (form === "text") {
       const text = this.values[index] as Uint8Array;
@@ -106,6 +114,8 @@ export class FlatCursor implements Cursor {
     const { halves } = this;
     const whole = this.isWide ? halves[2 * index + 1]! * 2 ** 32 + (halves[2 * index]! >>> 0) : halves[index]!;
     if (form === "scaled") return writeScaled(out, whole, digits);
+    if (form === "duration") return writeTrimmed(out, whole, digits);
+    if (zone) return writeZoned(out, whole, digits, zone);
     return form === "date" ? writeDate(out, whole) : writeTimestamp(out, whole, digits, utc);
   }
 

@@ -6,13 +6,19 @@ import { quoteAll } from "../../schema/words.js";
 import { alignColumns, distinctNames, foldName, learnColumns, matchNames } from "../drift.js";
 import { type Input, type Reading, truncated } from "../reading.js";
 import { reportMissingFields } from "../unmatched.js";
-import { damaged } from "./block.js";
+import { type Annotations, type RangeIndex, readAnnotations } from "./annotations.js";
+import { damaged, RANGE_INDEX } from "./block.js";
 import { columnsOf, type ParquetColumn } from "./schema.js";
+
+/** A column of the file, or the index that only its footer holds. */
+type PlannedColumn = Pick<ParquetColumn, "name" | "id" | "type" | "isAnnotated"> & Partial<Pick<ParquetColumn, "node">>;
 
 interface ParquetPlan {
   metadata: FileMetaData;
+  annotations: Annotations;
+  rangeIndex?: RangeIndex;
   /** The top-level columns to read, under the names and in the order that records give them. */
-  columns: ParquetColumn[];
+  columns: PlannedColumn[];
   /** The binary columns that the config pins as strings. */
   textColumns: string[];
 }
@@ -23,10 +29,14 @@ export async function planParquet(input: Input, reading: Reading): Promise<Parqu
   const metadata = await readMetadata(input);
   const pinned = Object.entries(options.columns ?? {}).filter(([, { type }]) => type === "string");
   const textColumns = pinned.map(([path]) => foldName(pathKeys(path)[0] ?? ""));
-  const inFile = columnsOf(metadata, new Set(textColumns));
+  const { annotations, rangeIndex } = readAnnotations(metadata, notify);
+  const inFile: PlannedColumn[] = columnsOf({ schema: metadata.schema, annotations }, new Set(textColumns));
+  if (rangeIndex) inFile.push({ name: rangeIndex.name, id: RANGE_INDEX, type: "number", isAnnotated: true });
+  if (inFile.length === 0) damaged(new Error("it has no columns"));
   const names = distinctNames(inFile.map(({ name }) => name));
   const all = alignColumns(names, learned.columns).map(({ index, name }) => ({ ...inFile[index]!, name }));
   reading.learned = {
+    ...learned,
     columns: learnColumns(
       all.map(({ name, type }) => ({ name, type })),
       learned.columns,
@@ -43,10 +53,10 @@ export async function planParquet(input: Input, reading: Reading): Promise<Parqu
     );
     columns = wanted.flatMap((name, i) => (indexes[i] === undefined ? [] : [{ ...all[indexes[i]]!, name }]));
     reading.fieldsApplied = fields.every((field) => pathKeys(field).length === 1);
-    const missing = wanted.filter((_, i) => indexes[i] === undefined);
-    if (reading.fieldsApplied || columns.length === 0) reportMissingFields(missing, wanted, names, notify);
+    const inFolders = matchNames(wanted, reading.partitionKeys ?? []);
+    const missing = wanted.filter((_, i) => indexes[i] === undefined && inFolders[i] === undefined);
+    if (reading.fieldsApplied || missing.length === wanted.length) reportMissingFields(missing, wanted, names, notify);
   }
-  if (columns.length === 0) damaged(new Error("it has no columns"));
   const binary = columns.filter(({ type }) => type === "binary").map(({ name }) => name);
   if (binary.length > 0) {
     notify(
@@ -54,7 +64,7 @@ export async function planParquet(input: Input, reading: Reading): Promise<Parqu
       `Binary columns are given as base64: ${quoteAll(binary)}. If one holds text, pin its type to "string".`,
     );
   }
-  return { metadata, columns, textColumns };
+  return { metadata, annotations, rangeIndex, columns, textColumns };
 }
 
 async function readMetadata(input: Input): Promise<FileMetaData> {

@@ -24,11 +24,13 @@ const EXPANSION = 6;
 /** Fetches the chosen columns of each row group by range, and converts runs of its rows on the threads. */
 export async function* readParquet(input: Input, reading: Reading): AsyncGenerator<Block> {
   const { tuning, keepsOrigins } = reading;
-  const { metadata, columns, textColumns } = await planParquet(input, reading);
+  const { metadata, columns, textColumns, annotations, rangeIndex } = await planParquet(input, reading);
   const chosen = columns.map(({ id, name }) => ({ id, name }));
   const setup: ParquetSetup = {
     kind: "parquet",
     schema: metadata.schema,
+    annotations,
+    rangeIndex,
     columns: chosen,
     textColumns,
     fast: tuning.fastPath,
@@ -36,7 +38,7 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
   };
   const paths = leafPathsOf(metadata.schema);
   const ids = new Set(columns.map(({ id }) => id));
-  const keyBytes = columns.reduce((sum, { name }) => sum + name.length + 12, 0);
+  const keyBytes = columns.reduce((sum, { name }) => sum + name.length + 12, "{}\n".length);
   const pool = new Pool(EXPANSION * input.size >= tuning.threadedBytes ? tuning.threads : 0, 1);
   const queue: Queued[] = [];
 

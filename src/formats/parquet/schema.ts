@@ -2,6 +2,8 @@ import { type FileMetaData, parquetSchema, type SchemaTree } from "hyparquet";
 import { LIMITS } from "../../schema/limits.js";
 import { foldName } from "../drift.js";
 import { nestedTooDeep, tooManyColumns } from "../reading.js";
+import { annotatedLeaf } from "./annotated-values.js";
+import type { Annotation, Annotations } from "./annotations.js";
 import { type Leaf, leafOf, UnfitValue } from "./values.js";
 
 type Write = (value: unknown) => string;
@@ -16,6 +18,8 @@ export interface ParquetColumn {
   /** Set for a column with no nesting. */
   leaf?: Leaf;
   node: SchemaTree;
+  /** Whether an annotation changes how any of its values is written. */
+  isAnnotated: boolean;
 }
 
 type Schema = FileMetaData["schema"];
@@ -41,11 +45,23 @@ export function leafPathsOf(schema: Schema): string[][] {
 }
 
 /** `textColumns` are the folded names of those whose binary values are text. */
-export function columnsOf(metadata: { schema: Schema }, textColumns: Set<string>): ParquetColumn[] {
+export function columnsOf(
+  metadata: { schema: Schema; annotations: Annotations },
+  textColumns: Set<string>,
+): ParquetColumn[] {
   if (metadata.schema.length > LIMITS.columns + 1) throw tooManyColumns();
-  const ids = new Map(metadata.schema.map((element, index) => [element, `c${index}`]));
-  const idOf = (node: SchemaTree): string => ids.get(node.element)!;
-  const leaf = (node: SchemaTree): Leaf => leafOf(node.element, textColumns.has(foldName(node.path[0]!)));
+  const indexes = new Map(metadata.schema.map((element, index) => [element, index]));
+  const idOf = (node: SchemaTree): string => `c${indexes.get(node.element)!}`;
+  const annotationOf = (node: SchemaTree): Annotation | undefined => metadata.annotations[indexes.get(node.element)!];
+  /** The names of the top-level columns that annotations have changed. */
+  const annotated = new Set<string>();
+
+  const leaf = (node: SchemaTree): Leaf => {
+    const plain = leafOf(node.element, textColumns.has(foldName(node.path[0]!)));
+    const result = annotatedLeaf(plain, node.element, annotationOf(node));
+    if (result !== plain) annotated.add(node.path[0]!);
+    return result;
+  };
 
   const field = (node: SchemaTree): Write => {
     const write = single(node);
@@ -79,6 +95,11 @@ export function columnsOf(metadata: { schema: Schema }, textColumns: Set<string>
       key: JSON.stringify(child.element.name),
       write: within(child, field(child)),
     }));
+    const annotation = annotationOf(node);
+    if (annotation?.kind === "interval") {
+      members.push({ key: '"closed"', write: () => JSON.stringify(annotation.closed) });
+      annotated.add(node.path[0]!);
+    }
     return (value) => `{${members.map(({ key, write }) => `${key}:${write(value)}`).join(",")}}`;
   }
 
@@ -94,6 +115,7 @@ export function columnsOf(metadata: { schema: Schema }, textColumns: Set<string>
     write: field(node),
     leaf: node.element.repetition_type === "REPEATED" || node.children.length > 0 ? undefined : leaf(node),
     node,
+    isAnnotated: annotated.has(node.element.name),
   }));
 }
 

@@ -3,6 +3,7 @@ import type { SchemaElement } from "hyparquet";
 import { isUtf8 } from "node:buffer";
 import { quote } from "../../schema/words.js";
 import { JsonScanner, copyCompact, skipSpace } from "../json/scanner.js";
+import type { TimeZone } from "./time-zone.js";
 
 /** Turns a physical value, as hyparquet gives it with no annotation, into JSON. */
 type ValueWriter = (value: never) => string;
@@ -15,9 +16,11 @@ export interface Leaf {
   type: string;
   write: ValueWriter;
   /** How a plain value can be written without a string. `digits` are those after the point. */
-  form?: "text" | "boolean" | "double" | "scaled" | "date" | "timestamp";
+  form?: "text" | "boolean" | "double" | "scaled" | "duration" | "date" | "timestamp";
   digits?: number;
   utc?: boolean;
+  /** Where a timestamp in UTC is to be shown. */
+  zone?: TimeZone;
 }
 
 const UNIT_DIGITS = { MILLIS: 3, MICROS: 6, NANOS: 9 };
@@ -52,7 +55,7 @@ export function leafOf(element: SchemaElement, binaryIsText: boolean): Leaf {
   }
   if (is("TIME")) {
     const digits = logical?.type === "TIME" ? UNIT_DIGITS[logical.unit] : legacyDigits;
-    return { type: "time", write: (value: number | bigint) => `"${clock(BigInt(value), digits)}"` };
+    return { type: "time", digits, write: (value: number | bigint) => `"${clock(BigInt(value), digits)}"` };
   }
   if (is("DATE")) return { type: "date", form: "date", write: (days: number) => `"${date(days)}"` };
   if (is("FLOAT16")) return { type: "number", write: (bytes: Uint8Array) => double(parseFloat16(bytes)!) };
@@ -70,7 +73,7 @@ export function leafOf(element: SchemaElement, binaryIsText: boolean): Leaf {
     case "INT64":
       return unsigned ? { type: "number", write: (value: bigint) => String(BigInt.asUintN(64, value)) } : signed;
     case "INT96":
-      return { type: "timestamp", write: int96 };
+      return { type: "timestamp", write: (value: Uint8Array) => `"${timestamp(int96Nanos(value), 9)}"` };
     case "FLOAT":
       return { type: "number", write: float };
     case "DOUBLE":
@@ -94,7 +97,7 @@ function text(bytes: Uint8Array): string {
 
 const scanner = new JsonScanner();
 
-function embeddedJson(value: Uint8Array): string {
+export function embeddedJson(value: Uint8Array): string {
   const bytes = bufferOf(value);
   const end = scanner.scan(bytes, 0, bytes.length);
   if (end < 0 || skipSpace(bytes, end) < bytes.length || !isUtf8(bytes)) return text(value);
@@ -116,7 +119,7 @@ function float(value: number): string {
   }
 }
 
-function decimal(value: number | bigint | Uint8Array, scale: number): string {
+export function decimal(value: number | bigint | Uint8Array, scale: number): string {
   const unscaled = String(
     typeof value === "object"
       ? BigInt.asIntN(8 * value.length, BigInt(`0x0${bufferOf(value).toString("hex")}`))
@@ -129,7 +132,7 @@ function decimal(value: number | bigint | Uint8Array, scale: number): string {
 }
 
 /** The calendar repeats every 400 years, which takes any year within the range of `Date`. */
-function date(days: number): string {
+export function date(days: number): string {
   const cycles = Math.floor(days / DAYS_IN_400_YEARS);
   const iso = new Date((days - cycles * DAYS_IN_400_YEARS) * 86_400_000).toISOString();
   const year = Number(iso.slice(0, 4)) + 400 * cycles;
@@ -143,23 +146,24 @@ function clock(ticks: bigint, digits: number): string {
   const perSecond = 10n ** BigInt(digits);
   const seconds = Number(ticks / perSecond);
   const parts = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60, seconds % 60];
-  return `${parts.map((part) => String(part).padStart(2, "0")).join(":")}.${String(ticks % perSecond).padStart(digits, "0")}`;
+  const whole = parts.map((part) => String(part).padStart(2, "0")).join(":");
+  return digits === 0 ? whole : `${whole}.${String(ticks % perSecond).padStart(digits, "0")}`;
 }
 
-function timestamp(ticks: bigint, digits: number): string {
+export function timestamp(ticks: bigint, digits: number): string {
   const perDay = 86_400n * 10n ** BigInt(digits);
   const inDay = ((ticks % perDay) + perDay) % perDay;
   return `${date(Number((ticks - inDay) / perDay))}T${clock(inDay, digits)}`;
 }
 
-function int96(value: Uint8Array): string {
+export function int96Nanos(value: Uint8Array): bigint {
   const days = BigInt(bufferOf(value).readInt32LE(8)) - JULIAN_DAY_OF_1970;
   const nanos = days * 86_400_000_000_000n + bufferOf(value).readBigInt64LE(0);
   // Spark's arithmetic wraps at 64 bits of microseconds, when it writes as when it reads.
-  return `"${timestamp(BigInt.asIntN(64, nanos / 1000n) * 1000n + (nanos % 1000n), 9)}"`;
+  return BigInt.asIntN(64, nanos / 1000n) * 1000n + (nanos % 1000n);
 }
 
-function uuid(bytes: Uint8Array): string {
+export function uuid(bytes: Uint8Array): string {
   return `"${bufferOf(bytes)
     .toString("hex")
     .replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-")}"`;

@@ -11,7 +11,11 @@ export const UNFAITHFUL = "VALUE_OUT_OF_RANGE_FOR_HARVESTER";
 
 export async function planParquet(job: SparkJob): Promise<SparkPlan> {
   const { spark, reading, unit } = job;
-  const { metadata, columns } = await planColumns(unit.input, reading);
+  const { metadata, columns: planned } = await planColumns(unit.input, reading);
+  const columns = planned.map(({ name, node, isAnnotated }) => {
+    if (node && !isAnnotated) return { name, node };
+    throw new NotForSpark(`column ${quote(name)} has a type of Arrow or pandas that Spark does not read`);
+  });
   if (reading.options.columns ?? (reading.fields && !reading.fieldsApplied))
     throw new NotForSpark("the config has source.columns or nested fields");
   const keys = new Set(metadata.key_value_metadata?.map(({ key }) => key));
