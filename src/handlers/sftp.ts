@@ -4,6 +4,7 @@ import { Secrets } from "../clients/secrets.js";
 import { Sftp, type SftpLogin } from "../clients/sftp.js";
 import { sha256Of } from "../formats/content.js";
 import { localInput } from "../formats/local-input.js";
+import { Dataset } from "../formats/partitions.js";
 import { readRecords } from "../formats/read.js";
 import { withScratchPath } from "../formats/scratch-file.js";
 import { globOf, type Matcher } from "../schema/linear-regex.js";
@@ -13,6 +14,7 @@ import { millisecondsOf } from "../schema/units.js";
 import type { HandlerContext, Unit } from "./handler.js";
 import { ticks } from "./polling.js";
 import { deliveryName, keptName, type Known, numbered } from "./sftp-names.js";
+import { isWriterMarker } from "./writer-markers.js";
 
 /** A file as a listing showed it. Its name starts at the source's directory. */
 interface Remote {
@@ -85,6 +87,7 @@ class Visit {
   async *run(): AsyncGenerator<Unit> {
     const { context, source, tried } = this;
     const listed = await this.list("");
+    const dataset = new Dataset(listed.map(({ name }) => name));
     // A file is cleared away only after its bytes have been seen to be stored, since size and time do not prove that.
     const isDone = (file: Remote): boolean => {
       const kept = this.keptName(file);
@@ -94,7 +97,7 @@ class Visit {
     if (due.length > 0) await context.clock.sleep(millisecondsOf(source.settle ?? DEFAULT_SETTLE), context.signal);
     for (const file of due) {
       try {
-        yield* withScratchPath((copy) => this.fetch(file, copy));
+        yield* withScratchPath((copy) => this.fetch(file, copy, dataset));
       } catch (error) {
         context.signal.throwIfAborted();
         // One file that cannot be read holds up no other, unless it is the connection that has failed.
@@ -121,7 +124,7 @@ class Visit {
     return (this.source.after ?? "keep") !== "keep";
   }
 
-  private async *fetch(file: Remote, copy: string): AsyncGenerator<Unit> {
+  private async *fetch(file: Remote, copy: string, dataset: Dataset): AsyncGenerator<Unit> {
     if (file.name.includes("\ufffd") && !(await this.sftp.stat(this.pathOf(file)))) {
       throw new HarvesterError("NAME_INVALID", "its name is not UTF-8", "Rename it on the server.");
     }
@@ -152,7 +155,7 @@ class Visit {
         ...(this.source.after === "move" && { moved_to: this.moveTo }),
       },
       content: () => Promise.resolve(content),
-      records: (reading) => readRecords(input, reading),
+      records: (reading) => readRecords(input, reading, dataset),
       progress: () => ({ bytes_done: input.size }),
     };
   }
@@ -164,6 +167,7 @@ class Visit {
       const name = below + filename;
       const path = this.pathOf({ name });
       if (UNFINISHED.test(filename)) continue;
+      if (isWriterMarker(attrs.isDirectory() ? `${name}/` : name, this.context.config)) continue;
       // A link to a folder could lead in a circle.
       if (attrs.isDirectory() && source.recursive && !this.archives.has(path)) found.push(await this.list(`${name}/`));
       const stats = attrs.isSymbolicLink() ? await sftp.stat(path) : attrs;
