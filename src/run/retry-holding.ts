@@ -1,6 +1,7 @@
 import { Readable } from "node:stream";
 import { rereadCsv } from "../formats/csv/reread-csv.js";
 import { rereadMessage } from "../formats/messages/read-messages.js";
+import { withPartitionColumns } from "../formats/partition-columns.js";
 import { type Block, BlockBuilder, type Reading, Unfit } from "../formats/reading.js";
 import { type Config, isTopic, outputOf } from "../schema/config.js";
 import type { Holding, Lessons, StagedPart } from "../schema/log.js";
@@ -38,7 +39,8 @@ export async function retryHolding(
   steps: Steps,
   notices: Notice[],
 ): Promise<Retried> {
-  const reading = newReading(config, source.name, {}, (notice) => notices.push(notice));
+  const learned = learnedUnder(config, writer.state);
+  const reading = newReading(config, source.name, { partitions: learned.partitions }, (notice) => notices.push(notice));
   const { format } = reading.options;
   if ("version" in source && (format === "other" || (format === "csv") !== (source.table !== undefined))) {
     throw new HarvesterError(
@@ -47,7 +49,7 @@ export async function retryHolding(
       "Run the pipeline instead.",
     );
   }
-  const ofMessages = { ...reading, learned: learnedUnder(config, writer.state) };
+  const ofMessages = { ...reading, learned };
   async function* all(): AsyncGenerator<Candidate> {
     for await (const rejects of rejectsIn(store, source.rejects)) {
       for (const reject of rejects) {
@@ -68,10 +70,9 @@ export async function retryHolding(
         yield { position: { ...reject.position, record: number }, raw: record, table: reject.table };
     }
   }
-  const blocks = steps(
-    source.table ? rereadCsv(retryable, source.table, reading) : asBlocks(retryable(), reading),
-    reading,
-  );
+  const records = source.table ? rereadCsv(retryable, source.table, reading) : asBlocks(retryable(), reading);
+  const isUpload = "version" in source;
+  const blocks = steps(isUpload ? withPartitionColumns(source.name, records, reading) : records, reading);
 
   const remaining = new RejectFile(stage);
   const consumed: string[] = [];
