@@ -124,7 +124,11 @@ async function* nonAsciiValues(content: Content): AsyncGenerator<string[]> {
     yield found;
     searched.values += found.length;
     if (searched.values > 0) searched.bytes += chunk.length;
-    if (searched.values > SEARCHED.values || searched.bytes > SEARCHED.bytes || open.length > MIB) break;
+    if (searched.values > SEARCHED.values || searched.bytes > SEARCHED.bytes) return;
+    if (open.length <= MIB) continue;
+    // A value with no end in sight is cut at a space, which is inside no character.
+    open = open.slice(0, Math.max(open.lastIndexOf(" "), 0)) || open;
+    break;
   }
   yield [open].filter(isNonAscii);
 }

@@ -155,7 +155,8 @@ test("Shift JIS is read on threads, however chunks cut its characters", async ()
   const input = inputOf(encode(tableOf(LARGE), "shift_jis"), "a.csv", 65_537);
   const tuning = { ...SMALL_BLOCKS, threads: 2, threadedBytes: 0 };
   const result = await collect("csv", { tuning }, (reading) => readRecords(input, reading));
-  expect(textsOf(result).join()).toBe(LARGE.join());
+  const firstWrong = textsOf(result).findIndex((text, i) => text !== LARGE[i]);
+  expect({ count: result.lines.length, firstWrong }).toEqual({ count: LARGE.length, firstWrong: -1 });
 });
 
 test("Shift JIS resumes before and after its first letters, and starts over from a place in another encoding", async () => {
