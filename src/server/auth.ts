@@ -73,20 +73,38 @@ export function requirePipeline(caller: Caller, pipeline: string): void {
 
 export function requireScope({ scopes }: Caller, scope: Scope): void {
   if (!scopes.includes(scope))
-    throw new HarvesterError("FORBIDDEN", `The token lacks the scope ${scope}`, "Use one that has it.");
+    throw new HarvesterError(
+      "FORBIDDEN",
+      `The token lacks the scope or role ${scope}`,
+      "Use one that has it. If a token has both scopes and roles, both must allow it.",
+    );
 }
 
-function callerOf({ sub, azp, scope, scp, roles, pipelines, exp }: JWTPayload): Caller {
-  const scopes = wordsIn(scope ?? scp);
-  // People who share one client differ only in their roles. A token that has been narrowed by scope stays narrow.
-  const granted = ALL_SCOPES.some((one) => scopes.includes(one)) ? scopes : [roles].flat();
+function callerOf(claims: JWTPayload): Caller {
+  const { sub, azp, pipelines, exp } = claims;
   return {
     name: sub ?? String(azp),
-    scopes: granted.includes("harvester:write") ? ALL_SCOPES : ALL_SCOPES.filter((one) => granted.includes(one)),
+    scopes: rightsOf(claims),
     // A claim that cannot be read opens no pipeline.
     pipelines: pipelines === undefined ? undefined : wordsIn(pipelines),
     expiresAt: exp! * 1000,
   };
+}
+
+/** Scopes say what the client may do, and roles what the person may do. A token with both gets what both allow. */
+function rightsOf({ scope, scp, roles }: JWTPayload): Scope[] {
+  const byScope = rightsNamedIn(wordsIn(scope ?? scp));
+  if (roles === undefined) return byScope;
+  // Other roles allow nothing. If they were ignored, taking away a person's last role would add rights.
+  const byRole = rightsNamedIn([roles].flat());
+  // Every sign-in has scopes such as `openid`, which say nothing about Harvester.
+  if (byScope.length === 0) return byRole;
+  return byScope.filter((right) => byRole.includes(right));
+}
+
+/** The right to write includes the right to read. */
+function rightsNamedIn(names: unknown[]): Scope[] {
+  return names.includes("harvester:write") ? ALL_SCOPES : ALL_SCOPES.filter((right) => names.includes(right));
 }
 
 function wordsIn(claim: unknown): string[] {
