@@ -7,7 +7,9 @@ import {
   parseTree,
   printParseErrorCode,
 } from "jsonc-parser";
-import type { Fault, KeyPath } from "./fault.js";
+import { fitsDouble } from "./decimal.js";
+import { type Fault, type KeyPath, valueAt } from "./fault.js";
+import { isComparedWithRecords, type LongNumber } from "./long-numbers.js";
 import { configFaults, type Locate, type Validation, validationOf } from "./validate.js";
 
 /** Validates a config file's text, giving each problem its line. Comments and trailing commas are allowed. */
@@ -39,7 +41,7 @@ export function readJsonText(
     const fault = { at: [], message: `is not valid JSON: ${reason.toLowerCase()}`, hint };
     return { value, faults: [fault], locate: () => ({ file, line: lineAt(syntax?.offset ?? 0) }) };
   }
-  const faults = [...prepared, ...repeatedKeys(tree), ...roundedNumbers(tree, text), ...check(value)];
+  const faults = [...prepared, ...repeatedKeys(tree), ...keepLongNumbers(value, tree, text), ...check(value)];
   return { value, faults, locate: (at) => ({ file, line: lineAt(closestNode(tree, at).offset) }) };
 }
 
@@ -61,12 +63,25 @@ function* repeatedKeys(node: Node): Generator<Fault> {
   }
 }
 
-/** A number that is sent to a source must not lose digits on its way through the config. */
-function* roundedNumbers(node: Node, text: string): Generator<Fault> {
-  for (const child of node.children ?? []) yield* roundedNumbers(child, text);
-  if (node.type !== "number" || getNodePath(node)[0] === "contract") return;
-  const digitsOf = (number: string): string => number.replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
-  if (digitsOf(text.slice(node.offset, node.offset + node.length)) === digitsOf(String(node.value))) return;
-  const hint = "Put it in quotes. If a body needs it bare, write the whole body as text.";
-  yield { at: getNodePath(node), message: "has too many digits for a number in a config", hint };
+/** The numbers of the text that a double cannot hold. */
+function* longNumbers(node: Node, text: string): Generator<{ at: KeyPath; digits: string }> {
+  for (const child of node.children ?? []) yield* longNumbers(child, text);
+  if (node.type !== "number") return;
+  const digits = text.slice(node.offset, node.offset + node.length);
+  if (!fitsDouble(digits)) yield { at: getNodePath(node), digits };
+}
+
+/** A contract keeps the digits that it judges by. Anywhere else a long number would be rounded, so it is a fault. */
+function keepLongNumbers(config: unknown, tree: Node, text: string): Fault[] {
+  const faults: Fault[] = [];
+  for (const { at, digits } of longNumbers(tree, text)) {
+    if (at[0] !== "contract") {
+      const hint = "Put it in quotes. If a body needs it bare, write the whole body as text.";
+      faults.push({ at, message: "has too many digits for a number in a config", hint });
+    } else if (isComparedWithRecords(at) && typeof valueAt(config, at) === "number") {
+      const parent = valueAt(config, at.slice(0, -1)) as Record<string | number, unknown>;
+      parent[at.at(-1)!] = { $number: digits } satisfies LongNumber;
+    }
+  }
+  return faults;
 }

@@ -1,17 +1,44 @@
-import { Ajv, type ErrorObject } from "ajv";
+import { Ajv, type ErrorObject, type ValidateFunction } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import ajvFormats from "ajv-formats";
+import { judgeDoubles, judgeStandIns } from "./contract-keywords.js";
+import type { Decimal } from "./decimal.js";
 import { linearRegex } from "./linear-regex.js";
+import { isLongNumber, NUMBER_KEYWORDS, type ParsedRecord } from "./long-numbers.js";
 
-/** Says how a record breaks the contract, or returns undefined if it meets it. */
-type ContractCheck = (record: unknown) => string | undefined;
+/** Says how a record breaks the contract, or returns undefined if it meets it. It takes what `parseRecord` gives. */
+type ContractCheck = (record: unknown, numbers?: ParsedRecord["numbers"]) => string | undefined;
 
 /** Throws if `contract` is not a usable JSON Schema. With `isLinear`, no pattern can hold up the process. */
 export function compileContract(
   { $schema: draft, ...schema }: Record<string, unknown>,
   { isLinear = false } = {},
 ): ContractCheck {
+  if (schema.$async) throw new Error("$async is not supported");
+  const ajv = newAjv(draft, isLinear);
+  void ajv.validateSchema(withRoundedLimits(schema) as object, true);
+  judgeDoubles(ajv);
+  const validateDoubles = ajv.compile(schema);
+
+  // Most pipelines never meet a long number, so their validator is compiled at the first one.
+  let validateStandIns: ValidateFunction | undefined;
+  let currentNumbers: Map<number, Decimal>;
+  function compileForStandIns(): ValidateFunction {
+    const exactAjv = newAjv(draft, isLinear);
+    judgeStandIns(exactAjv, (standIn) => currentNumbers.get(standIn)!);
+    return exactAjv.compile(schema);
+  }
+
+  return (record, numbers) => {
+    if (!numbers) return breachOf(validateDoubles, record);
+    currentNumbers = numbers;
+    validateStandIns ??= compileForStandIns();
+    return breachOf(validateStandIns, record);
+  };
+}
+
+function newAjv(draft: unknown, isLinear: boolean): Ajv {
   const named = typeof draft === "string" ? draft : "";
   const Validator = /draft-0[467]/.test(named) ? Ajv : named.includes("2019-09") ? Ajv2019 : Ajv2020;
   const ajv = new Validator({
@@ -19,39 +46,30 @@ export function compileContract(
     strictTuples: false,
     strictNumbers: false,
     ownProperties: true,
+    validateSchema: false,
     logger: false,
     code: isLinear ? { regExp: Object.assign((pattern: string) => linearRegex(pattern), { code: "linearRegex" }) } : {},
   });
   ajvFormats.default(ajv);
-  ajv.removeKeyword("multipleOf").addKeyword({
-    keyword: "multipleOf",
-    type: "number",
-    schemaType: "number",
-    errors: false,
-    error: { message: ({ schema: step }) => `must be a multiple of ${String(step)}` },
-    validate: (step: number, value: number) => isMultiple(value, step),
-  });
-  if (schema.$async) throw new Error("$async is not supported");
-  const validate = ajv.compile(schema);
-  return (record) => (validate(record) ? undefined : validate.errors?.map(describe).join("; "));
+  return ajv;
 }
 
-/** In decimal, because binary division finds that 19.99 is no multiple of 0.01. */
-function isMultiple(value: number, step: number): boolean {
-  if (!Number.isFinite(value)) return false;
-  const [a, b] = [decimalOf(value), decimalOf(step)];
-  const common = Math.min(a.exponent, b.exponent);
-  return (a.digits * 10n ** BigInt(a.exponent - common)) % (b.digits * 10n ** BigInt(b.exponent - common)) === 0n;
+/** The schema as JSON Schema's own meta-schema wants it: with a plain number for each limit. */
+function withRoundedLimits(value: unknown, key = ""): unknown {
+  if (NUMBER_KEYWORDS.includes(key) && isLongNumber(value)) return Number(value.$number);
+  if (Array.isArray(value)) return value.map((item) => withRoundedLimits(item));
+  if (typeof value !== "object" || value === null) return value;
+  return Object.fromEntries(Object.entries(value).map(([name, member]) => [name, withRoundedLimits(member, name)]));
 }
 
-function decimalOf(value: number): { digits: bigint; exponent: number } {
-  const [mantissa = "", exponent] = value.toExponential().split("e");
-  const [whole = "", fraction = ""] = mantissa.split(".");
-  return { digits: BigInt(whole + fraction), exponent: Number(exponent) - fraction.length };
+function breachOf(validate: ValidateFunction, record: unknown): string | undefined {
+  return validate(record) ? undefined : validate.errors?.map(describe).join("; ");
 }
 
 function describe({ instancePath, message, params }: ErrorObject): string {
   const extra: unknown = params.additionalProperty ?? params.unevaluatedProperty ?? params.allowedValues;
   const where = instancePath.slice(1).replaceAll("/", ".") || "the record";
-  return `${where} ${message}${extra === undefined ? "" : ` (${JSON.stringify(extra)})`}`;
+  if (extra === undefined) return `${where} ${message}`;
+  const withBareNumbers = JSON.stringify(extra).replace(/\{"\$number":"([^"]+)"\}/g, "$1");
+  return `${where} ${message} (${withBareNumbers})`;
 }

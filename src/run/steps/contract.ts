@@ -1,6 +1,7 @@
 import { Unfit } from "../../formats/reading.js";
-import { type Config, isTopic } from "../../schema/config.js";
+import { type Config, isTopic, neverFailsWhole } from "../../schema/config.js";
 import { compileContract } from "../../schema/contract.js";
+import { parseRecord } from "../../schema/long-numbers.js";
 import { METADATA_KEY } from "../../schema/message.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { TimeLimitPassed, withinTimeLimit } from "../../schema/time-limit.js";
@@ -9,28 +10,47 @@ import { TimeLimitPassed, withinTimeLimit } from "../../schema/time-limit.js";
 export type Contract = (records: string[]) => (string | Unfit)[];
 
 const MAX_SECONDS_A_BLOCK = 5;
+/** After these, the rest of a stream's block is rejected unchecked, and waits for `rejects --retry`. */
+const MAX_TIMEOUTS_A_BLOCK = 3;
 
 /** A tenant's schema shares the process with other jobs, and references can make it take any time. */
-export function contractStep({ contract, source }: Config, isTenants: boolean): Contract {
+export function contractStep(config: Config, isTenants: boolean): Contract {
+  const { contract, source } = config;
   const check = compileContract(contract!, { isLinear: isTenants });
   const ofMessages = isTopic(source);
   function checked(json: string): string | Unfit {
-    const record = JSON.parse(json) as Record<string, unknown>;
+    const { value, numbers } = parseRecord(json);
     // A contract describes the producer's message.
-    if (ofMessages) delete record[METADATA_KEY];
-    const breach = check(record);
+    if (ofMessages) delete (value as Record<string, unknown>)[METADATA_KEY];
+    const breach = check(value, numbers);
     return breach ? new Unfit(`it breaks the contract: ${breach}`) : json;
   }
+  if (!isTenants) return (records) => records.map(checked);
+
   return (records) => {
-    try {
-      return isTenants ? withinTimeLimit(MAX_SECONDS_A_BLOCK, () => records.map(checked)) : records.map(checked);
-    } catch (error) {
-      if (!(error instanceof TimeLimitPassed)) throw error;
-      throw new HarvesterError(
-        "CONTRACT_TOO_SLOW",
-        `the contract needs more than ${MAX_SECONDS_A_BLOCK} s for one block of records`,
-        "Simplify its $ref, allOf, anyOf and uniqueItems.",
-      );
+    const results: (string | Unfit)[] = [];
+    function checkTheRest(): void {
+      while (results.length < records.length) results.push(checked(records[results.length]!));
     }
+    for (let timeouts = 0; timeouts < MAX_TIMEOUTS_A_BLOCK && results.length < records.length; timeouts++) {
+      try {
+        withinTimeLimit(MAX_SECONDS_A_BLOCK, checkTheRest);
+      } catch (error) {
+        if (!(error instanceof TimeLimitPassed)) throw error;
+        if (!neverFailsWhole(config)) throw tooSlow();
+        // A table or topic would meet this record at every try, and never get past it.
+        if (results.length < records.length)
+          results.push(new Unfit(`the contract ran out of its ${MAX_SECONDS_A_BLOCK} s while checking it`));
+      }
+    }
+    return records.map((_, i) => results[i] ?? new Unfit("the contract was too slow for the records before it"));
   };
+}
+
+function tooSlow(): HarvesterError {
+  return new HarvesterError(
+    "CONTRACT_TOO_SLOW",
+    `the contract needs more than ${MAX_SECONDS_A_BLOCK} s for one block of records`,
+    "Simplify its $ref, allOf, anyOf and uniqueItems.",
+  );
 }

@@ -1,0 +1,65 @@
+import { canonicalText, type Decimal, fitsDouble, isInteger, isNumberText, parseDecimal } from "./decimal.js";
+import type { KeyPath } from "./fault.js";
+
+// A long number is one that a double would change. This file carries such numbers to a contract's validator.
+
+/** A long number in a contract. It is plain JSON, so it keeps its digits wherever a config is stored, sent or digested. */
+export interface LongNumber {
+  $number: string;
+}
+
+/** The keywords whose value is one number that a record's numbers are compared with. */
+export const NUMBER_KEYWORDS = ["maximum", "minimum", "exclusiveMaximum", "exclusiveMinimum", "multipleOf"];
+
+export function isLongNumber(value: unknown): value is LongNumber {
+  const digits = (value as Partial<LongNumber> | null | undefined)?.$number;
+  return typeof digits === "string" && isNumberText(digits) && Object.keys(value as object).length === 1;
+}
+
+/** Whether a number at this place in a contract decides which records pass. One under `examples` does not. */
+export function isComparedWithRecords(at: KeyPath): boolean {
+  return NUMBER_KEYWORDS.includes(String(at.at(-1))) || at.includes("const") || at.includes("enum");
+}
+
+export interface ParsedRecord {
+  value: unknown;
+  /** Present if the record has a long number. Every number in `value` is then a stand-in, and a key of this map. */
+  numbers?: Map<number, Decimal>;
+}
+
+/** Up to 15 digits with an exponent below 100 always fit a double. This may also match inside a string. */
+const MAYBE_LONG = /(?:^|[:,[])\s*(-?(?:\d[\d.]{15}|\d[\d.]*[eE][+-]?\d{3})[\d.eE+-]*)/g;
+const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|-?\d[\d.eE+-]*/g;
+
+export function parseRecord(json: string): ParsedRecord {
+  return hasLongNumber(json) ? parseWithStandIns(json) : { value: JSON.parse(json) };
+}
+
+function hasLongNumber(json: string): boolean {
+  MAYBE_LONG.lastIndex = 0;
+  for (let match = MAYBE_LONG.exec(json); match; match = MAYBE_LONG.exec(json)) {
+    const text = match[1]!;
+    if (isNumberText(text) && !fitsDouble(text)) return true;
+  }
+  return false;
+}
+
+/** Equal numbers share a stand-in, and only an integer's is an integer. So ajv's own `type` and `uniqueItems` are exact. */
+function parseWithStandIns(json: string): ParsedRecord {
+  const numbers = new Map<number, Decimal>();
+  const standIns = new Map<string, number>();
+  function standInFor(number: Decimal): number {
+    const key = canonicalText(number);
+    const standIn = standIns.get(key) ?? standIns.size + (isInteger(number) ? 0 : 0.5);
+    standIns.set(key, standIn);
+    numbers.set(standIn, number);
+    return standIn;
+  }
+
+  let isInString = false;
+  const replaced = json.replace(ESCAPE_QUOTE_OR_NUMBER, (token) => {
+    if (token === '"') isInString = !isInString;
+    return isInString || token === '"' ? token : String(standInFor(parseDecimal(token)));
+  });
+  return { value: JSON.parse(replaced), numbers };
+}
