@@ -7,6 +7,7 @@ import { systemClock } from "../schema/clock.js";
 import type { Config } from "../schema/config.js";
 import { isPipelineId } from "../schema/pipeline-id.js";
 import { validateConfigText } from "../schema/config-text.js";
+import { hideCredentials } from "../schema/hide-credentials.js";
 import { MIB } from "../schema/limits.js";
 import { codeOf, messageOf, UsageError } from "../schema/problem.js";
 import { readSettings, type Settings } from "../schema/settings.js";
@@ -49,7 +50,7 @@ export function requireId(id: string): string {
   if (isPipelineId(id)) return id;
   throw new UsageError(
     "ID_INVALID",
-    `${quote(id)} is not a pipeline id`,
+    `${quote(hideCredentials(id))} is not a pipeline id`,
     'Give the "id" from the config; `harvester status` lists them.',
   );
 }

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import type { Waiting } from "../schema/events.js";
+import { hideCredentials } from "../schema/hide-credentials.js";
 import type { Problem } from "../schema/problem.js";
 import type { Notice, RunState } from "../schema/receipt.js";
 
@@ -21,6 +22,15 @@ export function sayJson(value: unknown, indent = 2): void {
   process.stdout.write(`${JSON.stringify(value, undefined, indent)}\n`);
 }
 
+/** Many errors repeat an argument, and an address with a password may have been given for any of them. */
+export function withoutTypedCredentials(message: string): string {
+  let shown = message;
+  for (const argument of process.argv.slice(2)) {
+    if (shown.includes(argument)) shown = shown.replaceAll(argument, () => hideCredentials(argument));
+  }
+  return shown;
+}
+
 export function warn(text: string): void {
   process.stderr.write(`${printable(text)}\n`);
 }
@@ -30,7 +40,7 @@ export function warnNotice({ code, message }: Notice): void {
 }
 
 export function warnProblem({ code, message, hint }: Problem): void {
-  warn(`error ${code}: ${message}\n  ${hint}`);
+  warn(`error ${code}: ${withoutTypedCredentials(message)}\n  ${hint}`);
 }
 
 export function warnWaiting({ until, reason }: Waiting): void {

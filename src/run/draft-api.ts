@@ -11,11 +11,11 @@ import type { Config } from "../schema/config.js";
 import { formatPath, pathKeys } from "../schema/path.js";
 import { pipelineIdFrom } from "../schema/pipeline-id.js";
 import { ConfigError, validateConfig } from "../schema/validate.js";
-import { findJsonRecords, findXmlRecords } from "./draft-config.js";
+import { chooseRecords, guessRecords, NO_PATH, type RecordsGuess } from "./draft/records-path.js";
 import { newReading } from "./new-reading.js";
 
-const NOT_RECORDS = /^_?(links?|errors?|warnings?|messages|included|facets|fields|columns)$/i;
-const LIST_NAMES = ["data", "items", "results", "records", "value", "entries", "features"];
+/** The others find their last page by counting its records. */
+const FOLLOWS_WITHOUT_LIST = ["next-url", "cursor"];
 const PARAMS = {
   page: /^_?(page|p|page_?(no|num|number)|page\[number\])$/i,
   offset: /^[_$]?(offset|skip|start|start_?(at|index)|page\[offset\]|resultOffset)$/i,
@@ -23,7 +23,11 @@ const PARAMS = {
 };
 
 /** A config for an API, from its first reply. What the source says of records and pages is guessed anew. */
-export async function draftApiConfig(given: ApiSource, around: Surroundings, id = "draft"): Promise<Config> {
+export async function draftApiConfig(
+  given: ApiSource,
+  around: Surroundings,
+  id = "draft",
+): Promise<Config & { source: ApiSource }> {
   const { records_path, pagination, ...source } = given;
   const { url } = source;
   const validation = validateConfig({ id, source: { ...source, retry: { attempts: 2 } } });
@@ -33,7 +37,9 @@ export async function draftApiConfig(given: ApiSource, around: Surroundings, id 
     .source!.client.call(new RequestBuilder(calls.secrets).build(source))
     .finally(() => calls.close());
   const reply = await envelopeOf(answer);
-  const path = await recordsPathIn(reply);
+  const guess = await recordsIn(reply);
+  // The signs of further pages stand around the list, even where the records will be more than that list.
+  const { path } = guess.inner ?? guess.whole;
   const draft: ApiSource = {
     ...source,
     format: reply.format === "json" ? undefined : reply.format,
@@ -50,6 +56,13 @@ export async function draftApiConfig(given: ApiSource, around: Surroundings, id 
   const page = await readPage(reply, answer.status, 1, draft, reading);
 
   draft.pagination = paginationOf(reply, page, draft);
+  if (guess.inner) {
+    const { records_path, notices } = chooseRecords(guess, whyNotWhole(guess, draft.pagination));
+    for (const { code, message } of notices) reading.notify(code, message);
+    // A total counts the items of the list.
+    if (draft.pagination && records_path !== draft.records_path) draft.pagination.total_path = undefined;
+    draft.records_path = records_path;
+  }
   if (draft.pagination) {
     const moved = Object.entries(draft.pagination).flatMap(([key, name]) => (key.endsWith("_param") ? [name] : []));
     if (moved.some((name) => reply.url.searchParams.has(name as string)) && !url.includes("${"))
@@ -67,12 +80,14 @@ export async function draftApiConfig(given: ApiSource, around: Surroundings, id 
   return config;
 }
 
-async function recordsPathIn({ format, text, document }: Envelope): Promise<string[]> {
-  if (!text || format === "csv") return [];
-  if (format === "xml") return findXmlRecords(text);
-  const found = findJsonRecords(text, "", (path) => !NOT_RECORDS.test(path.at(-1) ?? ""));
-  const emptyList = LIST_NAMES.find((name) => document?.keys().includes(name) && Array.isArray(document.get([name])));
-  return found.length === 0 && emptyList ? [emptyList] : found;
+async function recordsIn({ format, text }: Envelope): Promise<RecordsGuess> {
+  return text && (format === "json" || format === "xml") ? guessRecords(format, text, "") : NO_PATH;
+}
+
+function whyNotWhole({ isLarge }: RecordsGuess, pagination: Pagination | undefined): string | undefined {
+  if (isLarge) return "The reply is too large to be one record";
+  const needsList = pagination && !FOLLOWS_WITHOUT_LIST.includes(pagination.type);
+  return needsList ? `Pagination of the type "${pagination.type}" needs a list` : undefined;
 }
 
 function paginationOf(reply: Envelope, page: Page, { records_path }: ApiSource): Pagination | undefined {

@@ -82,11 +82,11 @@ function maskedUrl(url: string, replace: Replace): string {
   );
 }
 
-function hasLiteral(text: string): boolean {
+export function hasLiteral(text: string): boolean {
   return fillTemplate(text, () => "").replace(/^(Bearer|Basic|Token) /i, "") !== "";
 }
 
-function looksLikeKey(text: string): boolean {
+export function looksLikeKey(text: string): boolean {
   return text
     .split(/[^\w+/=-]/)
     .some((word) => word.length >= 16 && /\d/.test(word) && /[a-z][^a-z]*[a-z]/i.test(word));

@@ -1,5 +1,6 @@
 import { Ajv, type ErrorObject, type SchemaObject } from "ajv";
 import { type Fault, type KeyPath, valueAt } from "./fault.js";
+import { hideCredentials } from "./hide-credentials.js";
 import { nearest, quoteAll } from "./words.js";
 
 /** Says how a value breaks one of Harvester's own schemas, and what to write instead. */
@@ -48,7 +49,7 @@ function explain(error: ErrorObject, at: KeyPath): Fault[] {
     case "enum":
       return [wrongChoice(at, error.data, schema.enum as string[])];
     case "pattern":
-      return [{ at, message: `cannot be ${JSON.stringify(error.data)}`, hint: usage(schema) }];
+      return [{ at, message: `cannot be ${shown(error.data)}`, hint: usage(schema) }];
     case "type": {
       const message = `must be of type ${[error.schema].flat().join(" or ")}`;
       return schema.enum ? [] : [{ at, message, hint: usage(schema) }];
@@ -61,9 +62,16 @@ function explain(error: ErrorObject, at: KeyPath): Fault[] {
 function wrongChoice(at: KeyPath, given: unknown, known: string[]): Fault {
   return {
     at,
-    message: `cannot be ${JSON.stringify(given)}`,
+    message: `cannot be ${shown(given)}`,
     hint: choose(typeof given === "string" ? given : "", known),
   };
+}
+
+/** A value under the wrong key may be an address with a password, or an object that holds one. */
+function shown(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(hideCredentials(value));
+  if (Array.isArray(value)) return "a list";
+  return typeof value === "object" && value !== null ? "an object" : JSON.stringify(value);
 }
 
 function choose(given: string, known: string[]): string {
@@ -73,7 +81,7 @@ function choose(given: string, known: string[]): string {
 
 function usage(schema: SchemaObject): string {
   const examples = (schema.examples ?? schema.enum ?? []) as unknown[];
-  const shown = examples.map((example) => JSON.stringify(example)).join(" or ");
-  const parts = [schema.description as string | undefined, shown && `For example: ${shown}.`];
+  const spelled = examples.map((example) => JSON.stringify(example)).join(" or ");
+  const parts = [schema.description as string | undefined, spelled && `For example: ${spelled}.`];
   return parts.filter(Boolean).join(" ") || "See docs/config.md.";
 }

@@ -1,6 +1,7 @@
 import { hostname } from "node:os";
 import { type HostRule, hostRulesIn } from "./addresses.js";
 import { duration, type Environment, invalid, matching, type SettingName, webUrl } from "./environment.js";
+import { UsageError } from "./problem.js";
 import { readSettings, type Settings, type Trust } from "./settings.js";
 import { bytesOf, SIZE } from "./units.js";
 
@@ -46,13 +47,17 @@ export function readServiceSettings(env: Environment): ServiceSettings {
   const size = (name: SettingName, fallback: string): number => bytesOf(matching(env, name, SIZE) ?? fallback);
   const host = env.HARVESTER_HOST || "127.0.0.1";
   const consulUrl = webUrl(env, "HARVESTER_CONSUL_URL");
+  const issuerUrl = webUrl(env, "HARVESTER_OIDC_ISSUER");
+  // The issuer is shown to everyone who may sign in, and in errors.
+  if (issuerUrl?.username || issuerUrl?.password)
+    throw new UsageError("SETTING_INVALID", "HARVESTER_OIDC_ISSUER holds a user name or password", "Leave them out.");
   return {
     ...readSettings(env),
     trust: trustOf(env),
     host,
     port: count("HARVESTER_PORT", 8080, 0, 65_535),
     apiToken: matching(env, "HARVESTER_API_TOKEN", /^[!-~]+$/),
-    oidc: webUrl(env, "HARVESTER_OIDC_ISSUER") && {
+    oidc: issuerUrl && {
       issuer: env.HARVESTER_OIDC_ISSUER!,
       audience: env.HARVESTER_OIDC_AUDIENCE || "harvester",
       clientId: env.HARVESTER_OIDC_CLIENT_ID || "harvester-console",

@@ -4,16 +4,20 @@ import { toProblem, UsageError } from "../../schema/problem.js";
 import { requireFile, surroundingsOf, withStore } from "../inputs.js";
 import { EXIT, sayJson, warnNotice, warnProblem } from "../terminal.js";
 
+/** How to start a config for a source that `init` cannot sample. */
+const STARTERS = new Map([
+  [
+    "postgres",
+    'Start from {"id": "app", "source": {"type": "database", "url": "postgres://USER:${secret:DB_PASSWORD}@HOST/DATABASE", "table": "TABLE", "cursor": "COLUMN"}}, and set HARVESTER_SECRET_DB_PASSWORD. See docs/database.md.',
+  ],
+  ["sftp", "Start from the config in docs/sftp.md, and set HARVESTER_SECRET_SFTP_PASSWORD."],
+  ["kafka", "Start from a config in docs/kafka.md."],
+]);
+
 export async function init(sample: string, { header = [] }: { header?: string[] }): Promise<void> {
-  if (/^https?:\/\//i.test(sample)) {
-    const { draftApiConfig } = await import("../../run/draft-api.js");
-    const headers = header.length > 0 ? Object.fromEntries(header.map(nameAndValue)) : undefined;
-    return sayJson(
-      await withStore((store, settings) =>
-        draftApiConfig({ type: "api", url: sample, headers }, surroundingsOf(store, settings)),
-      ),
-    );
-  }
+  const scheme = /^(?:jdbc:)?([a-z][\w+.-]+):\/\//i.exec(sample)?.[1]?.toLowerCase();
+  if (scheme === "http" || scheme === "https") return initApi(sample, header);
+  if (scheme !== undefined) throw notDrafted(scheme);
   const input = await localInput(await requireFile(sample));
   try {
     sayJson(await draftConfig(input, warnNotice));
@@ -21,6 +25,24 @@ export async function init(sample: string, { header = [] }: { header?: string[] 
     warnProblem(toProblem(error, input.name));
     process.exitCode = EXIT.failed;
   }
+}
+
+async function initApi(url: string, headerLines: string[]): Promise<void> {
+  const { draftApiConfig } = await import("../../run/draft-api.js");
+  const { withSecretsNamed } = await import("../../run/draft/secrets.js");
+  const headers = headerLines.length > 0 ? Object.fromEntries(headerLines.map(nameAndValue)) : undefined;
+  const draft = await withStore((store, settings) =>
+    draftApiConfig({ type: "api", url, headers }, surroundingsOf(store, settings)),
+  );
+  const { source, notices } = withSecretsNamed(draft.id, draft.source);
+  notices.forEach(warnNotice);
+  sayJson({ ...draft, source });
+}
+
+/** It repeats nothing of the address but its scheme, since a password may stand anywhere in one. */
+function notDrafted(scheme: string): UsageError {
+  const hint = STARTERS.get(scheme.replace(/^postgresql.*/, "postgres")) ?? "docs/config.md lists the sources.";
+  return new UsageError("USAGE", `init takes a file or an HTTP address, and no ${scheme}:// address`, hint);
 }
 
 function nameAndValue(header: string): [string, string] {

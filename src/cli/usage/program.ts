@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import { Command, InvalidArgumentError } from "commander";
 import { SETTINGS } from "../../schema/environment.js";
+import { withoutTypedCredentials } from "../terminal.js";
 
 const { version } = createRequire(import.meta.url)("../../../package.json") as { version: string };
 
@@ -8,6 +9,7 @@ export const program = new Command("harvester")
   .description("Pulls data from the source that a JSON config names, and stores it as JSON: once, exact and accounted.")
   .version(version)
   .exitOverride()
+  .configureOutput({ outputError: (message, write) => write(withoutTypedCredentials(message)) })
   .showHelpAfterError("(add --help for examples)")
   .addHelpText(
     "after",
