@@ -9,7 +9,7 @@ import { EditPipeline, NewPipeline } from "./editor/editor-pages.js";
 import { PipelinePage } from "./pipelines/pipeline-page.js";
 import { PipelinesPage } from "./pipelines/pipelines-page.js";
 import { RunPage } from "./runs/run-page.js";
-import type { Identity } from "./sign-in/identity.js";
+import { type Identity, signOutForGood } from "./sign-in/identity.js";
 import { useSession } from "./sign-in/session.js";
 import logo from "./ui/logo.svg";
 import { NoSuchPage } from "./ui/page.js";
@@ -49,7 +49,7 @@ export function Shell({ identity }: { identity: Identity }): ReactNode {
         <div className="row">
           <span className="muted who">{[identity.name, !mayWrite && "view only"].filter(Boolean).join(" · ")}</span>
           <ThemeChoice />
-          <button className="quiet" onClick={() => void identity.signOut()}>
+          <button className="quiet" onClick={() => signOutForGood(identity)}>
             Sign out
           </button>
         </div>

@@ -33,6 +33,14 @@ export function unreachable(server = "Harvester"): ApiError {
   return new ApiError(`${server} does not answer`, "Check that it is running, and your connection.");
 }
 
+/** For a form whose saving would undo what was saved from elsewhere. */
+export function changedMeanwhile(what: string): ApiError {
+  return new ApiError(
+    `This ${what} has been changed since this page was opened`,
+    "Nothing was saved. Copy what you need, open its page again, and repeat your edit there.",
+  );
+}
+
 export function refusal(status: number, body: string): ApiError {
   if (status === 401) bearer.onRefusal();
   try {

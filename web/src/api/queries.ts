@@ -22,7 +22,8 @@ export const queryClient = new QueryClient({
       refetchOnWindowFocus: ({ queryKey }) => queryKey[0] === "live",
       refetchOnReconnect: false,
     },
-    mutations: { networkMode: "always" },
+    // What a mutation was given may hold credentials, so it goes with its view.
+    mutations: { networkMode: "always", gcTime: 0 },
   },
 });
 

@@ -38,10 +38,10 @@ export function EditPipeline({ id }: { id: string }): ReactNode {
       ]}
     >
       <Loaded query={query}>
-        {({ config }) => {
+        {(stored) => {
           if (!mayWrite) return <ViewOnly />;
-          return config ? (
-            <PipelineEditor firstText={JSON.stringify(config, null, 2)} storedId={id} />
+          return stored.config ? (
+            <PipelineEditor firstText={JSON.stringify(stored.config, null, 2)} stored={stored} />
           ) : (
             <Empty title="No config is stored" />
           );

@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 import { ApiError } from "../api/client.js";
+import type { Pipeline } from "../api/types.js";
 import { type Kind, KINDS, takesFiles } from "../pipelines/describe.js";
 import { useSession } from "../sign-in/session.js";
 import { DropZone } from "../ui/drop-zone.js";
@@ -20,8 +21,9 @@ interface PartProps {
   isNew: boolean;
 }
 
-export function PipelineEditor({ firstText, storedId }: { firstText: string; storedId?: string }): ReactNode {
-  const editor = useEditor(firstText, storedId);
+export function PipelineEditor({ firstText, stored }: { firstText: string; stored?: Pipeline }): ReactNode {
+  const editor = useEditor(firstText, stored);
+  const storedId = stored?.id;
   const { text, setText, config, kind, problems, hasTried, files, isBusy } = editor;
   const { missing } = useSession();
   const lacking = kind === "kafka" || kind === "documents" ? missing[kind] : [];

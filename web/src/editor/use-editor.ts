@@ -2,9 +2,9 @@ import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { useLocation } from "wouter";
 import { pipelineIdFrom } from "../../../src/schema/pipeline-id.js";
-import { ApiError, call, path } from "../api/client.js";
+import { ApiError, call, changedMeanwhile, path } from "../api/client.js";
 import { useAction } from "../api/queries.js";
-import type { Accepted, Config, Problem } from "../api/types.js";
+import type { Accepted, Config, Pipeline, Problem } from "../api/types.js";
 import { uploadFile } from "../api/uploads.js";
 import { type Kind, kindOf } from "../pipelines/describe.js";
 import { useSession } from "../sign-in/session.js";
@@ -24,6 +24,8 @@ interface Work {
   files: File[];
   /** Set once the pipeline is stored. A new one is stored early if its file must be uploaded to be sampled. */
   fixedId?: string;
+  /** The stored config that `text` is an edit of, as the server shows it. */
+  base?: Config;
   uploaded: File[];
   /** What was set up under the kinds that are not chosen now. */
   others: Partial<Record<Kind, Pick<Work, "text" | "files">>>;
@@ -49,12 +51,14 @@ export interface Editor extends Pick<Work, "text" | "files" | "fixedId"> {
   saveError: Error | null;
 }
 
-/** `storedId` is that of the pipeline being edited. */
-export function useEditor(firstText: string, storedId?: string): Editor {
+/** `stored` is the pipeline being edited. */
+export function useEditor(firstText: string, stored?: Pipeline): Editor {
   const session = useSession();
   const [, navigate] = useLocation();
-  const first: Work = { text: firstText, files: [], fixedId: storedId, uploaded: [], others: {} };
-  const [work, setWork, forget] = useUnsaved(first, ({ text, files }) => text !== firstText || files.length > 0);
+  const storedId = stored?.id;
+  const first: Work = { text: firstText, files: [], fixedId: storedId, base: stored?.config, uploaded: [], others: {} };
+  const isChanged = ({ text, files }: Work): boolean => text !== firstText || files.length > 0;
+  const { value: work, setValue: setWork, forget } = useUnsaved(first, isChanged, stored?.updated_at);
   const change = (changes: Partial<Work>): void => setWork((now) => ({ ...now, ...changes }));
   const [hasTried, setTried] = useState(false);
   const { text, files, fixedId, uploaded } = work;
@@ -74,8 +78,10 @@ export function useEditor(firstText: string, storedId?: string): Editor {
     if ((await problemsIn(json, fixedId)).length > 0)
       throw new ApiError("The config is not ready", "See what is marked in the form, or under the JSON.");
     const whole = readConfig(json) as Config;
-    await call("PUT", path`/pipelines/${whole.id}`, json);
-    change({ fixedId: whole.id });
+    const address = path`/pipelines/${whole.id}`;
+    if (work.base) await requireUnchanged(address, work.base);
+    const saved = await call<Pipeline>("PUT", address, json);
+    change({ fixedId: whole.id, base: saved.config });
     for (const file of uploads.filter((one) => !uploaded.includes(one))) {
       await uploadFile(whole, file, session);
       setWork((now) => ({ ...now, uploaded: [...now.uploaded, file] }));
@@ -138,4 +144,9 @@ export function useEditor(firstText: string, storedId?: string): Editor {
     isBusy: saving.isPending || filing.isPending || sampler.isUploading,
     saveError: saving.error ?? filing.error,
   };
+}
+
+async function requireUnchanged(address: string, base: Config): Promise<void> {
+  const { config } = await call<Pipeline>("GET", address);
+  if (JSON.stringify(config) !== JSON.stringify(base)) throw changedMeanwhile("pipeline");
 }

@@ -1,5 +1,6 @@
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { useMemo, useState } from "react";
+import { LIMITS } from "../../../src/schema/limits.js";
 import type { Remark } from "../api/types.js";
 import { useSession } from "../sign-in/session.js";
 import { useSettled } from "../ui/hooks.js";
@@ -7,8 +8,8 @@ import { readConfig, valueIn, withValues } from "./config-text.js";
 import { type ExactSample, type Guess, guesses, readingOf, samplingConfig, takeSample } from "./sampling.js";
 import { withoutHidden } from "./setting-fields.js";
 
-/** Enough of a file to tell its format, and where its records are. */
-const HEAD_BYTES = 2e6;
+/** What belongs to the records may stand after them, in a file that is small enough to be one record. */
+const HEAD_BYTES = LIMITS.recordBytes;
 
 interface Fetch {
   /** Puts the file where the server can read it. */

@@ -31,3 +31,9 @@ export async function openIdentity(): Promise<Identity> {
     },
   };
 }
+
+/** The browser may keep this page alive for Back, with its records and with what was typed into its forms. */
+export function signOutForGood(identity: Identity): void {
+  addEventListener("pageshow", () => location.reload());
+  void identity.signOut();
+}

@@ -1,4 +1,4 @@
-import { type Dispatch, type SetStateAction, useEffect, useState } from "react";
+import { type Dispatch, type SetStateAction, useEffect, useRef, useState } from "react";
 import { useSearchParams } from "wouter";
 
 const TYPING_PAUSE_MS = 300;
@@ -21,23 +21,51 @@ export function useAddressQuery(): [Record<string, string | undefined>, (changes
 }
 
 /** By entry of the history. It is kept in memory alone, since it may hold credentials. */
-const unsaved = new Map<number, unknown>();
+const unsaved = new Map<number, { revision: unknown; value: unknown }>();
 
-/** State that is there again on going back to its view, and that the browser asks about before it is lost. The last function forgets it. */
+interface Unsaved<Value> {
+  value: Value;
+  setValue: Dispatch<SetStateAction<Value>>;
+  /** For a value that has been saved. It is not restored, unless it is set again. */
+  forget: () => void;
+}
+
+/**
+ * State that is there again on going back to its view, and that the browser asks about before it is lost.
+ * `revision` names what is stored on the server. An edit of an older revision is not restored.
+ */
 export function useUnsaved<Value>(
   first: Value,
   isChanged: (value: Value) => boolean,
-): [Value, Dispatch<SetStateAction<Value>>, () => void] {
+  revision?: string | number,
+): Unsaved<Value> {
   const [entry] = useState(() => (history.state as { entry?: number } | null)?.entry ?? Math.random());
-  const [value, setValue] = useState(() => (unsaved.get(entry) as Value | undefined) ?? first);
+  const [value, setValue] = useState(() => {
+    const kept = unsaved.get(entry);
+    return kept && kept.revision === revision ? (kept.value as Value) : first;
+  });
+  // A ref, because the effect of a render from before the save may run after it.
+  const isSaved = useRef(false);
   const hasChanges = isChanged(value);
   useEffect(() => history.replaceState({ entry }, ""), [entry]);
   useEffect(() => {
-    if (!hasChanges) return void unsaved.delete(entry);
-    unsaved.set(entry, value);
-    const ask = (event: Event): void => event.preventDefault();
+    if (!hasChanges || isSaved.current) return void unsaved.delete(entry);
+    unsaved.set(entry, { revision, value });
+    function ask(event: Event): void {
+      if (!isSaved.current) event.preventDefault();
+    }
     addEventListener("beforeunload", ask);
     return () => removeEventListener("beforeunload", ask);
-  }, [entry, value, hasChanges]);
-  return [value, setValue, () => unsaved.delete(entry)];
+  }, [entry, revision, value, hasChanges]);
+  return {
+    value,
+    setValue(next) {
+      isSaved.current = false;
+      setValue(next);
+    },
+    forget() {
+      isSaved.current = true;
+      unsaved.delete(entry);
+    },
+  };
 }

@@ -40,6 +40,8 @@ export function JsonEditor({ label, text, problems = [], onChange }: JsonEditorP
           aria-invalid={problems.length > 0}
           rows={lines.length + 1}
           wrap="off"
+          // Else the browser keeps the text, credentials included, in its session history.
+          autoComplete="off"
           spellCheck={false}
           autoCapitalize="off"
           readOnly={!onChange}

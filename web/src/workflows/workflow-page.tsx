@@ -1,7 +1,7 @@
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
 import { useLocation } from "wouter";
-import { ApiError, call, exists, formOf, path, withQuery } from "../api/client.js";
+import { ApiError, call, changedMeanwhile, exists, formOf, path, withQuery } from "../api/client.js";
 import { useAction } from "../api/queries.js";
 import type { Document, StoredWorkflow } from "../api/types.js";
 import { useSession } from "../sign-in/session.js";
@@ -50,12 +50,15 @@ export function WorkflowPage({ name }: { name: string }): ReactNode {
   );
   return (
     <Page title={name} trail={TRAIL} actions={remove}>
-      <Loaded query={query}>{(stored) => <WorkflowEditor key={stored.version} stored={stored} />}</Loaded>
+      <Loaded query={query}>
+        {(stored) => <WorkflowEditor key={stored.version} stored={stored} isNamedVersion={version !== undefined} />}
+      </Loaded>
     </Page>
   );
 }
 
-function WorkflowEditor({ stored }: { stored?: StoredWorkflow }): ReactNode {
+/** `isNamedVersion` is for a version that was asked for by number. Saving it over later ones is what the user means. */
+function WorkflowEditor({ stored, isNamedVersion }: { stored?: StoredWorkflow; isNamedVersion?: boolean }): ReactNode {
   const { mayWrite } = useSession();
   const [, navigate] = useLocation();
   const [name, setName] = useState(stored?.name ?? "");
@@ -63,13 +66,18 @@ function WorkflowEditor({ stored }: { stored?: StoredWorkflow }): ReactNode {
     text: JSON.stringify(stored?.value ?? STARTER, null, 2),
     version: stored?.version,
   });
-  const [text, setText] = useUnsaved(saved.text, (typed) => typed !== saved.text);
+  const isChanged = (typed: string): boolean => typed !== saved.text;
+  const { value: text, setValue: setText, forget } = useUnsaved(saved.text, isChanged, saved.version);
   const save = useAction(async () => {
     if (!/^[a-z\d][\w-]{0,99}$/i.test(name))
       throw new ApiError("The workflow needs a name", "Use letters, digits, - and _.");
     const address = path`/workflows/${name}`;
     if (!stored && (await exists(address))) throw new ApiError(`The name ${name} is taken`, "Choose another.");
+    if (stored && !isNamedVersion && (await call<StoredWorkflow>("GET", address)).version !== saved.version)
+      throw changedMeanwhile("workflow");
     setSaved({ text, version: (await call<StoredWorkflow>("PUT", address, text)).version });
+    // A stored workflow's page stays open, and what is typed during the save is still unsaved.
+    if (!stored) forget();
     return address;
   });
   const trial = useMutation({
