@@ -57,10 +57,10 @@ withServers(["rabbitmq", "minio"], "a job on a quorum queue", () => {
     await world.backend.publish(world.job, { priority: 7 });
     // The consumer time-out ends a channel in the same way.
     for (let cuts = 0; cuts < 2; cuts++) {
-      await world.failures(2);
+      await world.failures(3);
       world.broker.cut();
     }
-    await world.failures(2);
+    await world.failures(3);
     expect(await first.stop()).toMatchObject({ status: 0 });
     world.outage.refuses = undefined;
     await world.startWorker();
