@@ -16,7 +16,7 @@ export function outputFingerprint(config: Config): string {
   ]);
 }
 
-/** Covers the keys that say how to read. What was learned under other ones is forgotten. */
+/** Covers the keys that say how to read. Under the same ones, all that was learned holds. */
 export function readingFingerprint(config: Config): string {
   return digest(readOptionsOf(config));
 }

@@ -1,21 +1,22 @@
 import { DEFAULT_TUNING, type Reading } from "../formats/reading.js";
-import { type Config, needsWholeRecords, readOptionsOf } from "../schema/config.js";
+import { type Config, isTopic, needsWholeRecords, readOptionsOf } from "../schema/config.js";
 import type { Learned } from "../schema/learned.js";
 import type { Lessons } from "../schema/log.js";
 import type { Notice } from "../schema/receipt.js";
 import type { PipelineState } from "../storage/pipeline-state.js";
 import { readingFingerprint } from "./fingerprint.js";
+import { lessonsUnder } from "./lessons.js";
 
 const MAX_NOTICES_A_FILE = 200;
 
-/** What the pipeline has learned, if it was under the same reading settings. */
+/** What the pipeline has learned, less what an edit of its config has made void. */
 export function learnedUnder(config: Config, { lessons }: PipelineState): Learned {
-  return lessons?.settings === readingFingerprint(config) ? lessons.learned : {};
+  return lessons ? lessonsUnder(readOptionsOf(config), lessons) : {};
 }
 
 /** What a commit stores, so that later runs know it. */
 export function lessonsOf(config: Config, learned: Learned): Lessons {
-  return { settings: readingFingerprint(config), learned };
+  return { settings: readingFingerprint(config), options: readOptionsOf(config), learned };
 }
 
 export function newReading(
@@ -23,7 +24,7 @@ export function newReading(
   source: string,
   learned: Learned,
   onNotice: (notice: Notice) => void,
-  how: Partial<Pick<Reading, "tuning" | "mayStartOver" | "bookmark">> = {},
+  how: Partial<Pick<Reading, "tuning" | "mayStartOver" | "bookmark" | "assumedBefore">> = {},
 ): Reading {
   // Each page of a reply would say the same again.
   const told = new Set<string>();
@@ -42,6 +43,7 @@ export function newReading(
     );
   return {
     options,
+    fileName: config.source.type === "api" || isTopic(config.source) ? undefined : source,
     fields: isWhole ? undefined : config.fields,
     learned,
     notify,

@@ -7,7 +7,7 @@ export interface LearnedColumn {
   type?: string;
   decimal?: DecimalMark;
   date_order?: DateOrder;
-  /** Files have proved both readings, so neither is inherited. */
+  /** Files have proved both readings. */
   contested?: true;
   /** It is text only because of stray values among typed ones. */
   mixed?: true;
@@ -26,11 +26,23 @@ export interface Learned {
   /** False when the last CSV file had no header. */
   header?: boolean;
   delimiter?: string;
+  /** What later CSV files inherit their decimal marks and date orders from. */
+  proofs?: Proof[];
   /** The code page that the last file without Unicode was clearly in. */
   encoding?: string;
   elements?: LearnedElement[];
   /** The type of each key of `key=value` folders. */
   partitions?: { name: string; type: "integer" | "string" }[];
+}
+
+/** A decimal mark or date order that a column's values have shown. A guess or a setting is no proof. */
+export interface Proof {
+  column: string;
+  /** The separator of the files that it holds for. */
+  delimiter: string;
+  key: "decimal" | "date_order";
+  /** Absent once files have proved both readings. */
+  value?: string;
 }
 
 /** Something about a column that its file's own values did not decide. */

@@ -25,7 +25,7 @@ test.each([
   [["1,234.50", "12", "1,234", "12,34,567"], "1234.50 12 1234 1234567"],
   [["1'234.5", "\u22125"], "1234.5 -5"],
   [["12.50-", "(3.00)", "7-"], "-12.50 -3.00 -7"],
-  [["1.234", "5.678"], "1.234 5.678"],
+  [["1.234", "0.678"], "1.234 0.678"],
   [["1", "", "NA", "N/A", "NaN", "NULL", "#N/A", " "], "1 null null null null null null null"],
   [["TRUE", "false", "True", "NA"], "true false true null"],
   [
@@ -94,6 +94,16 @@ test.each([
 ])("%j becomes %s, with a notice if commas also separate the cells", async (cells, values) => {
   expect(await column(cells, {}, ";")).toMatchObject({ values, notices: [] });
   expect(await column(cells)).toMatchObject({ values, codes: ["COLUMN_READING_GUESSED"] });
+});
+
+test("between commas, 1.250 has a decimal point by custom, with a notice, and teaches no mark", async () => {
+  const { values, codes, learned } = await column(["1.250", "2.400"]);
+  expect({ values, codes }).toEqual({ values: "1.250 2.400", codes: ["COLUMN_READING_GUESSED"] });
+  expect(learned).toMatchObject({ columns: [{}, { name: "v", type: "number" }], proofs: [] });
+});
+
+test("a neighbour with both marks outweighs that custom", async () => {
+  expect((await csv('amount,balance\n-1.250,"2.400,50"\n')).records).toEqual([{ amount: -1250, balance: 2400.5 }]);
 });
 
 test("a column of lists does not make thousands of its neighbour's decimals", async () => {
@@ -283,6 +293,17 @@ describe("a later file", () => {
     expect((await after("Meter,Day,kWh\n1,01.02.2026,1.250\n")).lines).toEqual([
       '{"Meter":"1","Day":"2026-02-01","kWh":1.250}',
     ]);
+  });
+
+  test("inherits the marks of its own separator, whatever came between", async () => {
+    const { learned } = await after("Meter,Day,kWh\n1,2026-02-01,5\n");
+    const kwhOf = async (content) => (await csv(content, { learned })).records[0].kWh;
+    expect([await kwhOf("Meter,kWh\n1,1.250\n"), await kwhOf("Meter;kWh\n1;1.250\n")]).toEqual([1.25, 1250]);
+  });
+
+  test("follows no custom once files have proved both decimal marks", async () => {
+    const { learned } = await column(["2,5"], { learned: (await column(["2.5"])).learned });
+    expect(await column(["1.250"], { learned })).toMatchObject({ values: '"1.250"', codes: ["COLUMN_AMBIGUOUS"] });
   });
 
   test("inherits no date order once files have proved both", async () => {

@@ -1,5 +1,5 @@
 import type { ColumnOptions, CsvOptions } from "../../schema/file-source.js";
-import type { LearnedColumn } from "../../schema/learned.js";
+import type { Assumption, LearnedColumn } from "../../schema/learned.js";
 import { quote } from "../../schema/words.js";
 import type { Notify } from "../reading.js";
 import { type ColumnPlan, pinnedPlan } from "../values/cells.js";
@@ -9,6 +9,7 @@ import { commonTraits, countWhere, examplesWhere, type Profile, type ValueRules 
 import {
   allowedTraits,
   type Answers,
+  type ColumnEvidence,
   type FileContext,
   fileContext,
   MARK,
@@ -18,18 +19,18 @@ import {
   twoWayExample,
 } from "./readings.js";
 
-interface Evidence {
+interface Evidence extends ColumnEvidence {
   name: string;
-  profile: Profile;
   rules: ValueRules;
   pin?: ColumnOptions;
-  known?: LearnedColumn;
 }
 
 export interface Typing {
   plan: ColumnPlan;
   /** What later files inherit. */
   lesson: LearnedColumn;
+  /** What the column's own values did not decide. */
+  assumed?: Pick<Assumption, "key" | "value">;
 }
 
 const FAMILIES = { number: t.NUMBER, date: t.DATE, boolean: t.BOOLEAN, time: t.TIME };
@@ -39,35 +40,43 @@ const QUESTIONS: Record<string, Question | undefined> = { number: MARK, date: OR
 /** Decides every column's type from what all its values could be. */
 export function decideTypes(columns: Evidence[], options: CsvOptions, delimiter: string, notify: Notify): Typing[] {
   // Codes, such as IP addresses, say nothing of how the file writes its numbers.
-  const profiles = columns
-    .filter(({ pin, profile, known }) => (pin?.type ? pin.type !== "string" : codeExample(profile, known) === undefined))
-    .map(({ profile }) => profile);
-  const file = fileContext(profiles, options, delimiter);
+  const witnesses = columns.filter(({ pin, profile, known }) =>
+    pin?.type ? pin.type !== "string" : codeExample(profile, known) === undefined,
+  );
+  const file = fileContext(witnesses, options, delimiter);
   return columns.map((column) =>
     decideType(column, file, (code, message) => notify(code, `Column ${quote(column.name)}${message}`)),
   );
 }
 
-function decideType({ name, profile, pin, known, rules }: Evidence, file: FileContext, notify: Notify): Typing {
+function decideType(column: Evidence, file: FileContext, notify: Notify): Typing {
+  const { name, profile, pin, known, rules } = column;
   const asText = (lesson: Partial<LearnedColumn> = {}): Typing => ({
     plan: { ...rules, type: "string", pinned: false },
     lesson: { name, ...lesson },
   });
-  const answer = (question?: Question): Answers =>
-    question
-      ? settle(question, profile, known, file, (message) => notify("COLUMN_READING_GUESSED", `: ${message}`))
-      : {};
+  const asTyped = (plan: ColumnPlan, type: string, question?: Question): Typing => {
+    if (!question) return { plan, lesson: { name, type } };
+    const onGuess = (message: string): void => notify("COLUMN_READING_GUESSED", `: ${message}`);
+    const { answer, isProved, isAssumed } = settle(question, column, file, onGuess);
+    const answers: Answers = { [question.key]: answer };
+    return {
+      plan: { ...plan, ...answers },
+      lesson: { name, type, ...(isProved && answers) },
+      assumed: isAssumed ? { key: question.key, value: answer } : undefined,
+    };
+  };
 
   const pinned = pin && pinnedPlan(pin);
   if (pinned) {
     const type = FAMILY_OF_PIN[pinned.type] ?? pinned.type;
-    const answers = answer(pinned.formats ? undefined : QUESTIONS[type]);
     const refusesCodes = (pin.strict && unsupportedCode(profile, known) !== undefined) || undefined;
-    return { plan: { ...rules, ...pinned, ...answers, refusesCodes }, lesson: { name, type, ...answers } };
+    return asTyped({ ...rules, ...pinned, refusesCodes }, type, pinned.formats ? undefined : QUESTIONS[type]);
   }
 
   const allowed = allowedTraits(file);
   const found = profile.length === 0 ? known?.type : familyOf(profile, commonTraits(profile) & allowed, known);
+  const textByInheritance = found === "string" ? undefined : ({ key: "type", value: "string" } as const);
   if (known?.type === "string") {
     if (known.mixed && found !== "string") {
       notify(
@@ -75,7 +84,7 @@ function decideType({ name, profile, pin, known, rules }: Evidence, file: FileCo
         " stays text, because an earlier file had stray values in it. To change that, pin its type in source.columns.",
       );
     }
-    return asText({ type: "string" });
+    return { ...asText({ type: "string" }), assumed: textByInheritance };
   }
   if (found === undefined) {
     const example = examplesWhere(profile, () => true)[0];
@@ -92,21 +101,23 @@ function decideType({ name, profile, pin, known, rules }: Evidence, file: FileCo
       return asText({ type: "string" });
     }
     const hasCodes = countWhere(profile, (traits) => traits & t.IDENTIFIER) > 0;
-    return asText({ type: "string", mixed: (explainText(profile, allowed, notify) && !hasCodes) || undefined });
+    const mixed = (explainText(profile, allowed, notify) && !hasCodes) || undefined;
+    return { ...asText({ type: "string", mixed }), assumed: textByInheritance };
   }
 
   const question = QUESTIONS[found];
-  const answers = answer(question);
-  const example = question && !answers[question.key] ? twoWayExample(profile, question) : undefined;
-  if (question && example !== undefined) {
+  const type = found === "date" ? "datetime" : (found as ColumnPlan["type"]);
+  const typing = asTyped({ ...rules, type, pinned: false }, found, question);
+  const { assumed } = typing;
+  if (question && assumed && assumed.value === undefined) {
+    const example = twoWayExample(profile, question)!;
     notify(
       "COLUMN_AMBIGUOUS",
       ` stays as typed, because ${quote(example)} ${question.doubt}. Set csv.${question.key}.`,
     );
-    return asText();
+    return { ...asText(), assumed };
   }
-  const type = found === "date" ? "datetime" : (found as ColumnPlan["type"]);
-  return { plan: { ...rules, type, pinned: false, ...answers }, lesson: { name, type: found, ...answers } };
+  return typing;
 }
 
 /** Undefined for dates with two-digit years, which are neither text nor readable. */

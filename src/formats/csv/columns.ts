@@ -1,11 +1,13 @@
 import { asList } from "../../schema/building-blocks.js";
 import type { ColumnOptions } from "../../schema/file-source.js";
-import type { LearnedColumn } from "../../schema/learned.js";
+import type { Assumption, LearnedColumn } from "../../schema/learned.js";
 import { parsePath } from "../../schema/path.js";
-import { alignColumns, matchNames } from "../drift.js";
+import { alignColumns, foldName, matchNames } from "../drift.js";
 import type { Reading } from "../reading.js";
 import { pinnedPlan } from "../values/cells.js";
 import type { ValueRules } from "./profile.js";
+import { Proofs } from "./proofs.js";
+import type { Answers } from "./readings.js";
 
 /** A column of the file, with what the config and the earlier files say about it. */
 export interface Column {
@@ -15,6 +17,10 @@ export interface Column {
   key?: string;
   pin?: ColumnOptions;
   known?: LearnedColumn;
+  /** How the last conversion of this same file read it, where its own values did not decide. */
+  readBefore?: Answers;
+  /** Later files made the column text. This file was stored before that, and keeps its own type. */
+  predatesText?: boolean;
   rules: ValueRules;
 }
 
@@ -27,13 +33,13 @@ export interface ColumnSet {
   missingPins: string[];
 }
 
-export function resolveColumns(names: string[], delimiter: string, { options, fields, learned }: Reading): ColumnSet {
-  // Another separator means another program or locale, whose marks and date order may differ too.
-  const sameSource = (learned.delimiter ?? delimiter) === delimiter;
+export function resolveColumns(names: string[], delimiter: string, reading: Reading): ColumnSet {
+  const { options, fields, learned } = reading;
+  const historyOf = columnHistory(delimiter, reading);
   const { thousands, null_values: nullValues } = options.csv ?? {};
   const all: Column[] = alignColumns(names, learned.columns).map((column) => ({
     ...column,
-    known: sameSource ? column.known : column.known && { ...column.known, decimal: undefined, date_order: undefined },
+    ...historyOf(column.name, column.known),
     key: fields ? undefined : column.name,
     rules: { thousands, nullValues, strip: [], pinned: false },
   }));
@@ -53,16 +59,44 @@ export function resolveColumns(names: string[], delimiter: string, { options, fi
   const chosen = find(fields ?? [], all);
   // The key is spelt as in `fields`, so that it is the same whatever case a file uses.
   for (const match of chosen) if (match) match.column.key = match.name;
+  const folders = (reading.partitionKeys ?? []).map((name) => ({ name }));
+  const notInFolders = (paths: string[]): string[] => {
+    const found = find(paths, folders);
+    return paths.filter((_, i) => !found[i]);
+  };
   return {
     all,
     kept: fields ? [...new Set(chosen.flatMap((match) => (match ? [match.column] : [])))] : all,
-    missingFields: (fields ?? []).filter((_, i) => !chosen[i]),
-    missingPins: pins.filter((_, i) => !pinned[i]).map(([path]) => path),
+    missingFields: notInFolders((fields ?? []).filter((_, i) => !chosen[i])),
+    missingPins: notInFolders(pins.filter((_, i) => !pinned[i]).map(([path]) => path)),
+  };
+}
+
+type History = Pick<Column, "known" | "readBefore" | "predatesText">;
+
+/** Looks up what other files, and the last conversion of this one, say about a column. */
+function columnHistory(
+  delimiter: string,
+  { learned, assumedBefore }: Reading,
+): (name: string, known?: LearnedColumn) => History {
+  const proofs = new Proofs({ delimiter, ...learned });
+  const assumed = new Map(assumedBefore?.map(({ key, column, value }) => [`${key} ${foldName(column)}`, value]));
+  return (name, known) => {
+    const before = (key: Assumption["key"]): string | undefined => assumed.get(`${key} ${foldName(name)}`);
+    const readBefore = { decimal: before("decimal"), date_order: before("date_order") } as Answers;
+    const mark = proofs.find({ column: name, delimiter, key: "decimal" });
+    const order = proofs.find({ column: name, delimiter, key: "date_order" });
+    if (!known && !mark && !order) return { readBefore };
+    const proved = { decimal: mark?.value, date_order: order?.value } as Answers;
+    const contested = (mark && !mark.value) || undefined;
+    const predatesText = assumedBefore !== undefined && known?.type === "string" && before("type") === undefined;
+    const typed = predatesText ? {} : { type: known?.type, mixed: known?.mixed };
+    return { known: { name, ...typed, ...proved, contested }, readBefore, predatesText };
   };
 }
 
 /** A table has no nesting, so `net.price` names a column with or without quotes around it. */
-function find(paths: string[], columns: Column[]): ({ name: string; column: Column } | undefined)[] {
+function find<C extends { name: string }>(paths: string[], columns: C[]): ({ name: string; column: C } | undefined)[] {
   const wanted = paths.map((path) => {
     const [only, more] = parsePath(path);
     return typeof only === "string" && more === undefined ? only : path;

@@ -34,24 +34,46 @@ export interface Answers {
   date_order?: DateOrder;
 }
 
+/** What there is to go by for one column. */
+export interface ColumnEvidence {
+  profile: Profile;
+  known?: LearnedColumn;
+  readBefore?: Answers;
+}
+
+/** How one question is settled for one column. */
+export interface Settled {
+  /** Absent when nothing settles it. */
+  answer?: string;
+  /** Whether the column's own values show the answer. Only then do later files inherit it. */
+  isProved?: boolean;
+  /** Whether values can be read two ways, and neither the column nor a setting says which. */
+  isAssumed?: boolean;
+}
+
 export interface FileContext {
   delimiter: string;
   settings: Answers;
-  /** What the file's columns that settle a question agree on. */
+  /** What the file's columns that settle a question, here or in earlier files, agree on. */
   shared: Answers;
+  /** Whether a value such as `1.250,00` shows that the file's commas are no lists. */
+  hasSureCommas: boolean;
 }
 
 export function fileContext(
-  profiles: Profile[],
+  columns: ColumnEvidence[],
   { decimal, thousands, date_order }: CsvOptions,
   delimiter: string,
 ): FileContext {
+  const ofFamily = ({ family }: Question): ColumnEvidence[] =>
+    columns.filter(({ profile }) => commonTraits(profile) & family);
   const sharedAnswer = (question: Question): string | undefined => {
-    const typed = profiles.filter((profile) => commonTraits(profile) & question.family);
-    const answers = new Set(typed.map((profile) => ownAnswer(profile, question)).filter(Boolean));
+    const all = ofFamily(question).map(({ profile, known }) => ownAnswer(profile, question) ?? known?.[question.key]);
+    const answers = new Set(all.filter(Boolean));
     return answers.size === 1 ? [...answers][0] : undefined;
   };
   return {
+    hasSureCommas: ofFamily(MARK).some(({ profile }) => profile.some(({ traits }) => traits & t.GROUPED_WITH_COMMA)),
     delimiter,
     settings: {
       decimal: decimal ?? (thousands === "." ? "," : thousands === "," ? "." : undefined),
@@ -76,38 +98,56 @@ export function twoWayExample(profile: Profile, { family }: Question): string | 
 /** The answer for one column, if there is one. `onGuess` is told when it is less than certain. */
 export function settle(
   question: Question,
-  profile: Profile,
-  known: LearnedColumn | undefined,
+  column: ColumnEvidence,
   file: FileContext,
   onGuess: (message: string) => void,
-): Answers {
-  const { key, doubt } = question;
-  const inherited = known?.[key];
-  const guessed = (answer: string, example: string, why: string): Answers => {
+): Settled {
+  const { key } = question;
+  const { profile, known } = column;
+  const tell = (example: string, answer: string, why: string): void =>
     onGuess(`${quote(example)} is read with csv.${key} "${answer}", ${why}. Set it if that is wrong.`);
-    return { [key]: answer };
-  };
-  if (file.settings[key]) return { [key]: file.settings[key] };
-
   const own = ownAnswer(profile, question);
-  if (own === "," && file.delimiter === "," && inherited !== own) {
-    const example = examplesWhere(profile, (traits) => (traits & t.NUMBER) === t.COMMA)[0]!.text;
-    return guessed(own, example, "although between commas it may also be a list");
-  }
-  const example = twoWayExample(profile, question);
-  if (own || example === undefined) return { [key]: own ?? inherited };
+  const setting = file.settings[key];
+  if (setting) return { answer: setting, isProved: own === setting };
 
+  if (own === "," && file.delimiter === "," && known?.[key] !== own) {
+    const example = examplesWhere(profile, (traits) => (traits & t.NUMBER) === t.COMMA)[0]!.text;
+    tell(example, own, "although between commas it may also be a list");
+  }
+  if (own) return { answer: own, isProved: true };
+  const example = twoWayExample(profile, question);
+  if (example === undefined) return { answer: known?.[key] };
+
+  const { answer, doubt } = assume(question, column, file);
+  if (answer && doubt) tell(example, answer, doubt);
+  return { answer, isAssumed: true };
+}
+
+/** The best answer for a column whose values allow both. `doubt` says why it is less than certain. */
+function assume(
+  question: Question,
+  { profile, known, readBefore }: ColumnEvidence,
+  file: FileContext,
+): { answer?: string; doubt?: string } {
+  const { key } = question;
+  const although = `although it ${question.doubt}`;
   const custom = customAnswer(question, profile, file.delimiter);
-  if (inherited)
-    return custom && custom !== inherited && key === "date_order"
-      ? guessed(inherited, example, "as in earlier files")
-      : { [key]: inherited };
-  // With commas between cells, a decimal point needs no defence.
-  if (custom && (key === "date_order" ? file.shared[key] !== "mdy" : file.delimiter === "," || file.delimiter === ""))
-    return { [key]: custom };
+  const inherited = known?.[key];
+  if (inherited) {
+    const isUnusual = question === ORDER && custom !== undefined && custom !== inherited;
+    return { answer: inherited, doubt: isUnusual ? "as in earlier files" : undefined };
+  }
+  if (readBefore?.[key]) return { answer: readBefore[key], doubt: `as when the file was last converted, ${although}` };
+
   const shared = file.shared[key];
-  if (shared) return guessed(shared, example, `as the file's other columns show, although it ${doubt}`);
-  return custom ? guessed(custom, example, `as is usual, although it ${doubt}`) : {};
+  if (question === ORDER && custom && shared !== "mdy") return { answer: custom };
+  const isBetweenCommas = question === MARK && (file.delimiter === "," || file.delimiter === "");
+  if (isBetweenCommas && custom && shared === custom) return { answer: custom };
+  // Between commas, a neighbour's `38,40` may be a list, and does not outweigh the custom.
+  const mayBeList = isBetweenCommas && custom !== undefined && !file.hasSureCommas;
+  if (shared && !mayBeList) return { answer: shared, doubt: `as the file's other columns show, ${although}` };
+  // Custom counts for nothing in a column that has had both marks.
+  return known?.contested ? {} : { answer: custom, doubt: `as is usual, ${although}` };
 }
 
 /** The answer that more of the column's values insist on. */

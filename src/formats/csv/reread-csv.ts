@@ -30,7 +30,6 @@ export async function* rereadCsv(
     sample: { rows: [], isWhole: false },
   };
   reading.learned = {
-    ...reading.learned,
     columns: stored.columns.flatMap((column, index) =>
       column && names[index] ? [{ ...column, name: names[index] }] : [],
     ),

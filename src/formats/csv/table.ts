@@ -8,6 +8,7 @@ import { decideTypes, type Typing } from "./column-types.js";
 import { type Column, type ColumnSet, resolveColumns } from "./columns.js";
 import type { Layout } from "./layout.js";
 import { commonTraits, countWhere, mergeProfiles, type Observations, type ValueRules } from "./profile.js";
+import { Proofs } from "./proofs.js";
 import { mergeNotes, reportNotes, type RowNotes } from "./row-notes.js";
 import { emptyFindings } from "./row-work.js";
 
@@ -97,20 +98,40 @@ export class Table {
   conclude(findings: Findings): void {
     const { layout, reading } = this;
     reportNotes(findings.notes, reading.notify);
-    const lessons = new Map(this.decide(findings, reading.notify).map(([column, { lesson }]) => [column, lesson]));
+    const { delimiter } = layout.dialect;
+    const typings = new Map(this.decide(findings, reading.notify));
     const all = used(this.columns.all, findings);
     const columns = Array<LearnedColumn | null>(layout.names.length).fill(null);
-    for (const column of all)
-      columns[column.index] = lessons.get(column) ?? { name: column.name, type: layout.kinds[column.index] };
-    const found = all.map((column) => lessons.get(column) ?? { name: column.name });
-    const learned = learnColumns(found, reading.learned.columns, reading.notify);
+    for (const column of all) {
+      const typing = typings.get(column);
+      columns[column.index] = typing ? columnAsRead(typing) : { name: column.name, type: layout.kinds[column.index] };
+    }
     reading.table = { dialect: layout.dialect, columns } satisfies CsvTable;
+    reading.assumptions = [...typings].flatMap(([{ name }, { assumed }]) =>
+      assumed ? [{ column: name, delimiter, ...assumed }] : [],
+    );
+
+    if (this.mayBeTitleAlone()) return;
+    const lessons = all.map((column) => {
+      const lesson = typings.get(column)?.lesson ?? { name: column.name };
+      return column.predatesText ? { ...lesson, type: undefined, mixed: undefined } : lesson;
+    });
+    const { learned } = reading;
     reading.learned = {
-      ...reading.learned,
-      columns: learned,
+      ...learned,
+      columns: learnColumns(lessons, learned.columns, reading.notify),
       header: layout.hasHeader,
-      delimiter: layout.dialect.delimiter,
+      delimiter,
+      proofs: new Proofs({ delimiter, ...learned }).listWith(lessons, delimiter),
     };
+  }
+
+  /** With no rows under it, `Open orders` or `Open orders, May 2026` is more likely a title than a header. */
+  private mayBeTitleAlone(): boolean {
+    const { names, sample, dialect, topLines } = this.layout;
+    if (sample.rows.length > 0 || !sample.isWhole || this.columns.all.some(({ known }) => known)) return false;
+    const isSentence = topLines.at(-1)?.includes(`${dialect.delimiter} `) && /\d/.test(names.join());
+    return names.length === 1 ? /\s/.test(names[0]!) : Boolean(isSentence);
   }
 
   private decide(findings: Findings, notify: Notify): [Column, Typing][] {
@@ -128,6 +149,11 @@ export class Table {
       typing,
     ]);
   }
+}
+
+/** What a retry of the file's rejects goes by. A mark that only a setting gave must not count as support for `12E345`. */
+function columnAsRead({ lesson, plan }: Typing): LearnedColumn {
+  return { ...lesson, decimal: plan.refusesCodes ? undefined : plan.decimal, date_order: plan.date_order };
 }
 
 function used(columns: Column[], { unused }: Findings): Column[] {

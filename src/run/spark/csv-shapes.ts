@@ -74,7 +74,10 @@ const FAMILIES: { gate: string; shapes: Shape[] }[] = [
     shapes: [...isoShapes(""), ...isoShapes(TIME)],
   },
   // `6.1.7601` may be a version, which the reference reader judges.
-  { gate: String.raw`\d\d?(?:/\d\d?/|\.\d\d?\.${USUAL_YEAR}).*`, shapes: [...yearLastShapes(""), ...yearLastShapes(TIME)] },
+  {
+    gate: String.raw`\d\d?(?:/\d\d?/|\.\d\d?\.${USUAL_YEAR}).*`,
+    shapes: [...yearLastShapes(""), ...yearLastShapes(TIME)],
+  },
   {
     gate: String.raw`[-\d][\d.,:]*+`,
     shapes: [

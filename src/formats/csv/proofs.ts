@@ -1,0 +1,65 @@
+import type { Assumption, Learned, LearnedColumn, Proof } from "../../schema/learned.js";
+import { quote } from "../../schema/words.js";
+import { foldName } from "../drift.js";
+
+type Subject = Pick<Assumption, "column" | "delimiter" | "key">;
+
+const KEYS = ["decimal", "date_order"] as const;
+
+/**
+ * The decimal marks and date orders that a pipeline's files have proved. They are kept for each separator, since another
+ * separator means another program or locale.
+ */
+export class Proofs {
+  private readonly bySubject = new Map<string, Proof>();
+
+  /** Without a list of proofs, as in a stored table or in older lessons, the columns' own answers count as proved. */
+  constructor({ proofs, columns = [], delimiter = "," }: Learned) {
+    for (const proof of proofs ?? proofsIn(columns, delimiter)) this.bySubject.set(idOf(proof), proof);
+  }
+
+  find(subject: Subject): Proof | undefined {
+    return this.bySubject.get(idOf(subject));
+  }
+
+  /** Describes the first assumption for which files have proved another reading, and only that one. */
+  disproofOf(assumptions: Assumption[]): string | undefined {
+    for (const assumption of assumptions) {
+      const { column, key, value } = assumption;
+      const proved = this.find(assumption)?.value;
+      if (proved === undefined || proved === value) continue;
+      const asRead = value === undefined ? `with no csv.${key}` : `with csv.${key} "${value}"`;
+      return `column ${quote(column)} was read ${asRead}, and another file has since shown "${proved}"`;
+    }
+    return undefined;
+  }
+
+  list(): Proof[] {
+    return [...this.bySubject.values()];
+  }
+
+  /** The list, with what one more file's columns prove. */
+  listWith(columns: LearnedColumn[], delimiter: string): Proof[] {
+    const all = new Map(this.bySubject);
+    for (const proof of proofsIn(columns, delimiter)) {
+      const earlier = this.find(proof) ?? proof;
+      all.set(idOf(proof), earlier.value === proof.value ? earlier : { ...earlier, value: undefined });
+    }
+    return [...all.values()];
+  }
+}
+
+function proofsIn(columns: LearnedColumn[], delimiter: string): Proof[] {
+  return columns.flatMap((column) =>
+    KEYS.filter((key) => column[key] ?? column.contested).map((key) => ({
+      column: column.name,
+      delimiter,
+      key,
+      value: column[key],
+    })),
+  );
+}
+
+function idOf({ column, delimiter, key }: Subject): string {
+  return JSON.stringify([foldName(column), delimiter, key]);
+}

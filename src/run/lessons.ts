@@ -1,0 +1,97 @@
+import { Proofs } from "../formats/csv/proofs.js";
+import { foldName } from "../formats/drift.js";
+import { digest } from "../schema/digest.js";
+import type { CsvOptions, ReadOptions } from "../schema/file-source.js";
+import type { Learned, LearnedColumn } from "../schema/learned.js";
+import type { Lessons } from "../schema/log.js";
+import { pathKeys } from "../schema/path.js";
+
+// What is learned is forgotten only by an edit that bears on it. docs/csv.md has these rules as a table.
+
+/** The settings that decide which row is the header, and how it is split. */
+const BEAR_ON_NAMES = ["delimiter", "quote", "header", "header_rows", "skip_rows", "comment"] as const;
+/** The settings that decide which cells are a column's values. */
+const BEAR_ON_TYPES = ["escape", "skip_footer", "one_table", "null_values", "thousands"] as const;
+
+/** The part of the stored lessons that holds under the settings `now`. */
+export function lessonsUnder(now: ReadOptions, { settings, options, learned }: Lessons): Learned {
+  if (settings === digest(now)) return learned;
+  const before = options ?? settingsWithDigest(settings, now);
+  if (before?.format !== now.format) return { encoding: learned.encoding, partitions: learned.partitions };
+  const edit = new Edit(before, now, learned);
+  const kept = { ...learned };
+  if (edit.bearsOnElements()) kept.elements = undefined;
+  if (!learned.columns && !learned.proofs) return kept;
+
+  if (now.format === "csv") kept.proofs = new Proofs(learned).list().filter(({ key }) => !edit.bearsOn(key));
+  if (edit.bearsOnNames()) return { ...kept, columns: undefined, header: undefined, delimiter: undefined };
+  return { ...kept, columns: learned.columns?.map((column) => edit.whatHoldsOf(column)) };
+}
+
+/** Older lessons have only a digest of their settings. It can be matched if the edit has added one key. */
+function settingsWithDigest(wanted: string, now: ReadOptions): ReadOptions | undefined {
+  const candidates: ReadOptions[] = [
+    ...Object.keys(now).map((key) => ({ ...now, [key]: undefined })),
+    ...Object.keys(now.csv ?? {}).map((key) => ({ ...now, csv: { ...now.csv, [key]: undefined } })),
+  ];
+  return candidates.find((candidate) => digest(candidate) === wanted);
+}
+
+class Edit {
+  /** The folded names of the columns whose pin has changed. */
+  private readonly repinned: Set<string>;
+
+  constructor(
+    private readonly before: ReadOptions,
+    private readonly now: ReadOptions,
+    private readonly learned: Learned,
+  ) {
+    const paths = Object.keys({ ...before.columns, ...now.columns });
+    const changed = paths.filter((path) => differ(before.columns?.[path], now.columns?.[path]));
+    this.repinned = new Set(changed.flatMap((path) => [path, pathKeys(path)[0] ?? path]).map(foldName));
+  }
+
+  /** A declared array or object is learned with the rest, and would outlive its setting. An empty list asks to forget. */
+  bearsOnElements(): boolean {
+    const { before, now } = this;
+    const isWithdrawn = (list: "arrays" | "objects"): boolean =>
+      (before.xml?.[list] ?? []).some((path) => !now.xml?.[list]?.includes(path));
+    const isEmptied = (list: "arrays" | "objects"): boolean =>
+      now.xml?.[list]?.length === 0 && before.xml?.[list]?.length !== 0;
+    const lists = ["arrays", "objects"] as const;
+    return before.records_path !== now.records_path || lists.some(isWithdrawn) || lists.some(isEmptied);
+  }
+
+  bearsOnNames(): boolean {
+    const { before, now, learned } = this;
+    // Writing down what was found anyway changes nothing.
+    const found: CsvOptions = { delimiter: learned.delimiter, header: learned.header };
+    if (BEAR_ON_NAMES.some((key) => this.changes(key) && differ(before.csv?.[key] ?? found[key], now.csv?.[key])))
+      return true;
+    const foundEncoding = before.encoding ?? learned.encoding ?? "utf-8";
+    const isOtherEncoding = before.encoding !== now.encoding && now.encoding?.toLowerCase() !== foundEncoding;
+    return isOtherEncoding && (learned.columns ?? []).some(({ name }) => /\P{ASCII}/u.test(name));
+  }
+
+  bearsOn(key: "decimal" | "date_order"): boolean {
+    return this.changes(key) || (key === "decimal" && this.changes("thousands"));
+  }
+
+  whatHoldsOf(column: LearnedColumn): LearnedColumn {
+    const kept = { ...column };
+    if (this.bearsOn("decimal")) kept.decimal = undefined;
+    if (this.bearsOn("date_order")) kept.date_order = undefined;
+    // Values that a mark or an order ruled out counted as strays.
+    const straysMayFit = column.mixed && (this.bearsOn("decimal") || this.bearsOn("date_order"));
+    const isRetyped = this.repinned.has(foldName(column.name)) || BEAR_ON_TYPES.some((key) => this.changes(key));
+    return straysMayFit || isRetyped ? { ...kept, type: undefined, mixed: undefined } : kept;
+  }
+
+  private changes(key: keyof CsvOptions): boolean {
+    return differ(this.before.csv?.[key], this.now.csv?.[key]);
+  }
+}
+
+function differ(a: unknown, b: unknown): boolean {
+  return digest([a]) !== digest([b]);
+}

@@ -1,0 +1,54 @@
+import type { Handler, HandlerContext, Unit } from "../handlers/handler.js";
+import { HarvesterError, type Problem, StoreError, toProblem } from "../schema/problem.js";
+
+/** What became of a file that was asked for again. With neither a unit nor an error, it is gone. */
+export interface Refetched {
+  name: string;
+  unit?: Unit;
+  error?: Problem;
+}
+
+/** A unit can be read only while its handler waits, so this runs the handler once more, for the named files alone. */
+export async function* fetchAgain(
+  names: Iterable<string>,
+  handler: Handler,
+  context: HandlerContext,
+): AsyncGenerator<Refetched> {
+  const due = new Set(names);
+  const failures: Refetched[] = [];
+  const units = handler({
+    ...context,
+    only: undefined,
+    pending: undefined,
+    // Without `settle`, a handler looks once and clears nothing away.
+    settle: undefined,
+    isHarvested: (name) => !due.has(name),
+    notify: () => undefined,
+    fail(error) {
+      if (error.source !== undefined && due.delete(error.source)) failures.push({ name: error.source, error });
+      return Promise.resolve();
+    },
+  });
+  try {
+    for await (const unit of units) {
+      if (due.delete(unit.name)) yield { name: unit.name, unit };
+      if (due.size === 0) break;
+    }
+  } catch (error) {
+    if (error instanceof StoreError || context.signal.aborted) throw error;
+    // The files are not gone: a server that is away may be back at the next poll or run.
+    due.clear();
+    await context.fail?.(toProblem(error));
+  }
+  yield* failures;
+  for (const name of due) yield { name };
+}
+
+/** `disproof` says what is wrong with the file's stored records, if it has any. */
+export function goneProblem(name: string, disproof?: string): Problem {
+  const hint = "Deliver the file again, and it is converted anew.";
+  if (disproof === undefined)
+    return toProblem(new HarvesterError("FILE_GONE", "it changed or was removed while it waited", hint), name);
+  const message = `${disproof}. The file is gone, so its stored records still have the earlier reading`;
+  return toProblem(new HarvesterError("READING_DISPROVED", message, hint), name);
+}

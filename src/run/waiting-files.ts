@@ -1,0 +1,87 @@
+import { Proofs } from "../formats/csv/proofs.js";
+import { digest } from "../schema/digest.js";
+import type { Assumption, Learned } from "../schema/learned.js";
+import type { Outcome } from "./batch.js";
+
+/** A file that is converted and staged, or has failed, and is in no commit yet. */
+export interface Attempt {
+  name: string;
+  assumptions?: Assumption[];
+  /** What the pipeline knows after it. A failed file teaches nothing. */
+  learned?: Learned;
+  /** It failed because its code page was unclear. */
+  needsEncoding?: boolean;
+  /** Names its files. Call it right before the outcome joins a commit, whose number they carry. */
+  outcome(): Outcome;
+}
+
+interface Waiting {
+  attempt: Attempt;
+  /** Its assumptions that no file had proved or disproved. */
+  open: Assumption[];
+  /** `WaitingFiles.evidence` when it was read. */
+  evidence: string;
+}
+
+/**
+ * Ambiguous files wait here for the other files of a run, so that no guess is published while the run may still disprove
+ * it. A file whose guess stands is committed as it was staged. Only the others are read a second time.
+ */
+export class WaitingFiles {
+  private waiting: Waiting[] = [];
+  /** The files to read again, each with the assumptions that were no guesses. */
+  readonly toReadAgain = new Map<string, Assumption[] | undefined>();
+  proofs: Proofs;
+  private encoding?: string;
+  /** A digest of the proofs and the encoding. */
+  private evidence = "";
+
+  constructor(learned: Learned) {
+    this.proofs = new Proofs(learned);
+    this.learn(learned);
+  }
+
+  /** False if the file has nothing to wait for. */
+  hold(attempt: Attempt): boolean {
+    const open = (attempt.assumptions ?? []).filter((each) => each.key !== "type" && !this.proofs.find(each));
+    if (open.length === 0 && !attempt.needsEncoding) return false;
+    this.waiting.push({ attempt, open, evidence: this.evidence });
+    return true;
+  }
+
+  /** Takes in what a file has taught, and returns the files whose guesses are all proved now. */
+  learn(learned: Learned): Attempt[] {
+    this.proofs = new Proofs(learned);
+    this.encoding = learned.encoding;
+    const evidence = digest([this.proofs.list(), learned.encoding]);
+    if (evidence === this.evidence) return [];
+    this.evidence = evidence;
+    const isProved = (each: Assumption): boolean =>
+      each.value !== undefined && this.proofs.find(each)?.value === each.value;
+    const confirmed = new Set(this.waiting.filter(({ open }) => open.length > 0 && open.every(isProved)));
+    this.waiting = this.waiting.filter((file) => !confirmed.has(file));
+    return [...confirmed].map(({ attempt }) => attempt);
+  }
+
+  /** Ends the wait. Returns the files whose outcome stands, and moves the others to `toReadAgain`. */
+  end(): Attempt[] {
+    const standing: Attempt[] = [];
+    for (const file of this.waiting.splice(0)) {
+      const { attempt, open } = file;
+      const certain = attempt.assumptions?.filter((each) => !open.includes(each));
+      if (this.mayReadOtherwise(file)) this.toReadAgain.set(attempt.name, certain);
+      else standing.push(attempt);
+    }
+    return standing;
+  }
+
+  private mayReadOtherwise({ attempt, open, evidence }: Waiting): boolean {
+    if (evidence === this.evidence) return false;
+    if (attempt.needsEncoding) return this.encoding !== undefined;
+    return open.some((assumption) => {
+      const proof = this.proofs.find(assumption);
+      // What was proved of another column may decide one that nothing decided.
+      return assumption.value === undefined || (proof !== undefined && proof.value !== assumption.value);
+    });
+  }
+}

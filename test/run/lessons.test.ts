@@ -1,0 +1,76 @@
+import { describe, expect, test } from "vitest";
+import { readingFingerprint } from "../../src/run/fingerprint.js";
+import { learnedUnder, lessonsOf } from "../../src/run/new-reading.js";
+import { csv, read } from "../support/read.js";
+
+const configOf = (source) => ({ id: "test", source: { type: "file", format: "csv", ...source } });
+const afterEdit = (learned, before, now) =>
+  learnedUnder(configOf(now), { lessons: lessonsOf(configOf(before), learned) });
+
+const EARLIER = "Zip;Day;Größe\n01067;13/02/2026;1,5\n";
+const LATER = "zip;day;größe\n10115;01/02/2026;1.250\n";
+
+describe("an edit forgets only what it bears on", () => {
+  test.each([
+    [{ encoding: "utf-8" }, { Zip: "10115", Day: "2026-02-01", Größe: 1250 }],
+    [{ csv: { delimiter: ";", header: true, trim: true } }, { Zip: "10115", Day: "2026-02-01", Größe: 1250 }],
+    [{ csv: { decimal: "." } }, { Zip: "10115", Day: "2026-02-01", Größe: 1.25 }],
+    [{ columns: { Day: { type: "date" } } }, { Zip: "10115", Day: "2026-02-01", Größe: 1250 }],
+    [{ csv: { null_values: ["-"] } }, { Zip: 10115, Day: "2026-02-01", Größe: 1250 }],
+    [{ csv: { skip_rows: 0 } }, { zip: 10115, day: "2026-02-01", größe: 1250 }],
+  ])("after adding %j, a later file gives %j", async (edit, record) => {
+    const learned = afterEdit((await csv(EARLIER)).learned, {}, edit);
+    expect((await csv(LATER, { ...edit, learned })).records).toEqual([record]);
+  });
+
+  test.each([
+    [{ columns: { zip: { type: "string" } } }, { Zip: 10115, Day: "2026-02-01", Größe: 1250 }],
+    [{ csv: { date_order: "dmy" } }, { Zip: "10115", Day: "01/02/2026", Größe: 1250 }],
+    [{ encoding: "windows-1252" }, { zip: 10115, day: "2026-02-01", größe: "1.250" }],
+  ])("after removing %j, a later file gives %j", async (before, record) => {
+    // Only this name reads as it did under the code page.
+    const { learned } = await csv(before.encoding ? EARLIER.replace("Größe", "GrÃ¶ÃŸe") : EARLIER, {
+      ...before,
+      encoding: undefined,
+    });
+    expect((await csv(LATER, { learned: afterEdit(learned, before, {}) })).records).toEqual([record]);
+  });
+
+  test("the code page and the partitions' types outlive any edit", () => {
+    const kept = { encoding: "windows-1250", partitions: [{ name: "day", type: "string" }] };
+    expect(afterEdit({ ...kept, columns: [{ name: "a" }] }, {}, { format: "parquet" })).toEqual(kept);
+  });
+
+  test("XML's lists outlive a new encoding, and a declared list goes with its setting", async () => {
+    const source = { format: "xml", records_path: "feed.entry" };
+    const [one, two] = ["<tag>a</tag>", "<tag>a</tag><tag>b</tag>"].map(
+      (tags) => `<feed><entry>${tags}</entry></feed>`,
+    );
+    const tagAfter = async (content, before, now) => {
+      const { learned } = await read("xml", content, before);
+      return (await read("xml", one, { ...now, learned: afterEdit(learned, before, now) })).records[0].tag;
+    };
+    expect(await tagAfter(two, source, { ...source, encoding: "utf-8" })).toEqual(["a"]);
+    expect(await tagAfter(one, { ...source, xml: { arrays: ["tag"] } }, source)).toBe("a");
+  });
+});
+
+describe("lessons with only a digest of their settings", () => {
+  const columns = [
+    { name: "Zip", type: "string" },
+    { name: "Day", type: "date", date_order: "dmy" },
+    { name: "Größe", type: "number", decimal: "," },
+  ];
+  const learned = { columns, header: true, delimiter: ";" };
+
+  test.each([
+    [{}, {}],
+    [{}, { encoding: "utf-8" }],
+    [{ csv: { trim: true } }, { csv: { trim: true, delimiter: ";" } }],
+  ])("made under %j apply under %j", async (before, now) => {
+    const lessons = { settings: readingFingerprint(configOf(before)), learned };
+    expect((await csv(LATER, { ...now, learned: learnedUnder(configOf(now), { lessons }) })).records).toEqual([
+      { Zip: "10115", Day: "2026-02-01", Größe: 1250 },
+    ]);
+  });
+});
