@@ -4,7 +4,7 @@ import { filledCells, hasNoValues, isBlankRow, kindOf, mostCommon } from "./look
 import { type Place, rawOf, type Row, RowSplitter, sampleRows } from "./rows.js";
 
 // On a tie the comma loses, since it is the one that also turns up inside values.
-const DELIMITERS = ["\t", ";", "|", ","];
+export const DELIMITERS = ["\t", ";", "|", ","];
 const SAMPLE_ROWS = 100;
 const TOP_ROWS = 20;
 

@@ -9,6 +9,17 @@ const TOTAL = new RegExp(`^\\W*${TOTAL_WORD}\\W*$`, "i");
 const TOTAL_OF = new RegExp(`^(?:${TOTAL_WORD}\\s.*|\\*+)$`, "i");
 const CLOSING_NOTE =
   /^\W*(?:end of (?:report|file|data|list|table|export|statement)|(?:report |file )?(?:generated|exported|printed|created) (?:on|at|by|from|with|\d)|(?:generated|exported|printed|sources?|notes?|rows|records|count|total[\w ]*)\s*:|page \d+ of|\d+ (?:rows?|records?)\b|total (?:rows|records)|copyright )|^\s*(?:©|\*\*\*|---|===|```|#\s)/i;
+const NO_ROWS =
+  /^\W*(?:there (?:are|is|were|was) )?(?:no|keine) (?:\w+ )?(?:data|rows|records|results|entries|daten)\b/i;
+
+export function isClosingNote(row: Row): boolean {
+  return CLOSING_NOTE.test(rawOf(row)) || (filledCells(row).length === 1 && saysNoRows(rawOf(row)));
+}
+
+/** What an export has in place of rows, such as "No records found". */
+export function saysNoRows(line: string): boolean {
+  return NO_ROWS.test(line);
+}
 
 /** Whether a row at the end of the file is a total or a closing note, and no record. */
 export function isFooter(row: Row, followsBlank: boolean, layout: Layout): boolean {
@@ -28,6 +39,8 @@ export function isFooter(row: Row, followsBlank: boolean, layout: Layout): boole
   const isShort = row.cells.length < layout.width;
   if (CLOSING_NOTE.test(rawOf(row))) return isShort || inTypedColumn || filled.length === 1;
   if (filled.length > 1 || at > 0) return false;
+  if (saysNoRows(label) && layout.sample.rows.every((cells) => cells.filter((cell) => !isEmpty(cell)).length < 2))
+    return true;
   // One word with no line end may be what is left of a cut row, and is rejected as such.
   const words = label.split(/\s+/).length;
   if (!inTypedColumn) return words > 1 && followsBlank;

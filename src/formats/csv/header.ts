@@ -44,6 +44,7 @@ export function countPreamble(rows: Row[], followsBlank: FollowsBlank, hashComme
         below.length > 1 &&
         followsBlank(below[0]!) &&
         isLabel(below[0]!.cells[0]) &&
+        !/\s.*[.!]$/.test(below[0]!.cells[0]!) &&
         isLabel(row.cells[0]) &&
         !followsBlank(below[1]!) &&
         /\s/.test(rawOf(row).trim())

@@ -8,8 +8,10 @@ import { type Head, headOf } from "../content.js";
 import { type Notify, type Reading, tooManyColumns } from "../reading.js";
 import type { Text } from "../text.js";
 import { guessDialect } from "./dialect.js";
+import { findEmptyTable } from "./empty-table.js";
 import { countPreamble, doubtHeader, isHeader, isSubheader } from "./header.js";
 import { columnKinds, extentOf, hasNoValues, isBlankRow, isEmpty, type Kind, mostCommon } from "./looks.js";
+import { checkIsTable } from "./prose.js";
 import { type Place, rawOf, type Row, RowSplitter, sampleRows } from "./rows.js";
 
 /** Where a file's table is and what it looks like, found from its first rows. */
@@ -43,9 +45,20 @@ const SAMPLE_CELLS = 100_000;
 const MIN_SAMPLE_LINES = 10;
 
 export async function findLayout(text: Text, reading: Reading, passOver: PassOver): Promise<Layout> {
+  const notices: Parameters<Notify>[] = [];
+  const notify: Notify = (...notice) => notices.push(notice);
+  const layout = await guessLayout(text, { ...reading, notify }, passOver);
+  // Guesses about a table are of no use for a file that is none.
+  for (const notice of notices) reading.notify(...notice);
+  return layout;
+}
+
+async function guessLayout(text: Text, reading: Reading, passOver: PassOver): Promise<Layout> {
   const options = { ...reading.options.csv };
   const { bytes: sample, complete } = await sampleOf(text, options.skip_rows ?? 0);
   const from = skipTopLines(sample, options, passOver);
+  const empty = complete ? findEmptyTable(sample, from, options, reading.learned.columns) : undefined;
+  if (empty) Object.assign(options, { delimiter: empty.delimiter, header: true });
   const dialect = guessDialect(sample, from, options);
 
   const splitter = new RowSplitter(dialect, options.comment);
@@ -60,10 +73,13 @@ export async function findLayout(text: Text, reading: Reading, passOver: PassOve
     0,
     rows.findIndex((row) => row.flaw !== "comment"),
   );
-  const top = rows.splice(
-    0,
-    options.skip_rows === undefined ? countPreamble(rows, followsBlank, options.comment === undefined) : comments,
-  );
+  const countTop = (): number => {
+    if (empty) return rows.findIndex((row) => row.line === empty.headerLine);
+    return options.skip_rows === undefined
+      ? countPreamble(rows, followsBlank, options.comment === undefined)
+      : comments;
+  };
+  const top = rows.splice(0, countTop());
   for (const row of top) passOver(row.line, rawOf(row));
   const header = takeHeader(rows, options, reading, passOver);
   const above = [...top, ...header.rows];
@@ -86,7 +102,7 @@ export async function findLayout(text: Text, reading: Reading, passOver: PassOve
     ? { offset: nextLine(sample, last.end), line: last.line + 1 + countLineBreaks(sample, last.start, last.end) }
     : from;
   const isWhole = complete && nextLine(sample, sampled.at(-1)?.end ?? sample.length) === sample.length;
-  return {
+  const layout: Layout = {
     dialect,
     comment: options.comment,
     start,
@@ -101,6 +117,8 @@ export async function findLayout(text: Text, reading: Reading, passOver: PassOve
     topLines: above.map(rawOf),
     sample: { rows: data.map((row) => row.cells), isWhole },
   };
+  checkIsTable(sample.subarray(from.offset), layout, reading);
+  return layout;
 }
 
 /** The start of the text, in whole lines, and enough of them to judge by. */

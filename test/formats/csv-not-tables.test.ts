@@ -1,0 +1,128 @@
+import { describe, expect, test } from "vitest";
+import { csv } from "../support/read.js";
+import { newWorld } from "../support/world.js";
+
+const namesOf = ({ learned }) => (learned.columns ?? []).map(({ name }) => name);
+
+describe("a table with no rows", () => {
+  test.each([
+    "Open orders, May 2026\n\nOrder;Buyer;Net\n",
+    "Open orders, May 2026\r\n\r\nOrder,Buyer,Net",
+    "Open orders, May 2026\nOrder;Buyer;Net\n",
+    "Open orders\nOrder\tBuyer\tNet\n",
+    "Orders\n\nOrder,Buyer,Net\n",
+    "Open orders;;\n;;\nOrder;Buyer;Net\n",
+    "Mill Ltd\nOpen orders, May 2026\nExported:;2026-05-31\n\nOrder;Buyer;Net\n",
+    "Open orders, May 2026\n\nOrder;Buyer;Net\nNo records found\n",
+    "Open orders, May 2026\n\nOrder;Buyer;Net\nTotal;;0\n\nGenerated on 2026-05-31\n",
+    "Order;Buyer;Net\nNo data available.\n",
+  ])("%j gives no records, and teaches its header's names", async (content) => {
+    const result = await csv(content);
+    expect({ records: result.records, rejects: result.rejects, names: namesOf(result) }).toEqual({
+      records: [],
+      rejects: [],
+      names: ["Order", "Buyer", "Net"],
+    });
+  });
+
+  test("is found by the names of earlier files, under any title", async () => {
+    const { learned } = await csv("Order;Net\n1;2\n");
+    expect(await csv("Orders\nOrder;Net\n", { learned })).toMatchObject({ records: [], learned });
+  });
+
+  test.each(["Open orders, May 2026\n", "Open orders\n", "No data available for this period.\n"])(
+    "%j alone teaches nothing",
+    async (content) => {
+      const { records, learned } = await csv(content);
+      expect({ records, learned }).toEqual({ records: [], learned: {} });
+    },
+  );
+
+  test.each([
+    ["Full name\nSmith, Ann\n", { "Full name": "Smith, Ann" }],
+    ["First name,Last name\n\nAnn,Smith\n", { "First name": "Ann", "Last name": "Smith" }],
+    ["Open orders\n\nBuyer;City\nMill;Kiel\n", { Buyer: "Mill", City: "Kiel" }],
+    ["name,remark\nAl,fine\nNo data,none\n", { name: "No data", remark: "none" }],
+  ])("is not taken for %j, which has a row", async (content, last) => {
+    expect((await csv(content)).records.at(-1)).toEqual(last);
+  });
+});
+
+const PROSE = {
+  "a note":
+    "This folder holds the monthly exports.\nEach file has one row for each booking.\nAsk the office for access.\n",
+  "a note with commas":
+    "These files come from the till, once a month.\nDo not edit them, or the totals will be wrong.\nThanks, and good luck.\n",
+  "a note without full stops": "Put the monthly exports in this folder\nAsk the office if one is missing\n",
+  "one sentence": "Put the monthly exports in this folder.\n",
+  "a title and paragraphs": "Monthly exports\n\nEach file holds one month.\n\nAmounts are in euros, with tax.\n",
+  "an underlined title": "Exports\n=======\nEach file holds one month.\nAmounts are given in euros.\n",
+  "wrapped lines":
+    "Exports\nThe till writes one file for each month, and puts it into\nthis folder. Nobody should edit such a file by hand.\n",
+  Markdown:
+    "# Exports\n\nEach file holds one month.\n\n## Columns\n\n- Date: the day of the booking\n- Amount: in euros\n",
+  "Markdown with a table":
+    "# Exports\n\nEach file holds one month.\n\n| Column | Meaning |\n|---|---|\n| Date | The day |\n| Amount | In euros |\n",
+  "a licence":
+    'Data Licence\n\nCopyright (c) 2026 Mill Ltd\n\nYou may copy, change and pass on these files (the "Data"), for\nany purpose, as long as this notice stays with them.\n\nTHE DATA COMES WITH NO PROMISE, STATED OR IMPLIED, OF ANY KIND.\n',
+  "an e-mail":
+    "Hi all,\n\nhere are the files for March, as agreed.\nApril follows next week.\n\nRegards,\nThe office\n",
+  "an e-mail with its header":
+    "From: office@example.com\nSubject: Exports\n\nHere are the files for March, as we agreed on Monday.\nThose for April will follow next week.\n",
+  German: "Hier liegen die monatlichen Exporte.\nBitte nicht von Hand ändern, sonst stimmen die Summen nicht.\n",
+  Japanese: "このフォルダには毎月のデータがあります。\n手で編集しないでください。\n",
+};
+
+describe("prose is no table", () => {
+  test.each(Object.entries(PROSE))("%s", async (_, content) => {
+    for (const options of [{}, { csv: { delimiter: ";" } }, { csv: { header: ["a", "b"] } }])
+      await expect(csv(content, options)).rejects.toMatchObject({
+        code: "FORMAT_MISMATCH",
+        message: expect.stringContaining("prose"),
+      });
+  });
+
+  test.each([
+    "Monthly exports\nOne file a month\nAsk the office\n",
+    "Each file looks like this.\n\nDate,Amount\n2026-03-13,5\n2026-03-14,6\n",
+  ])("%j is prose by its file's name", async (content) => {
+    await expect(csv(content, { name: "exports/README.txt" })).rejects.toMatchObject({ code: "FORMAT_MISMATCH" });
+  });
+
+  test("a README among uploads fails by name, and teaches the pipeline nothing", async () => {
+    const world = await newWorld();
+    await world.upload("README.txt", PROSE["a note"]);
+    await world.upload("march.csv", "id,name\n1,Mill\n");
+    expect(await world.run()).toMatchObject({
+      state: "partial",
+      counts: { written: 1 },
+      errors: [{ code: "FORMAT_MISMATCH", source: "README.txt" }],
+      notices: [],
+    });
+  });
+
+  const [GOOD, BAD] = ["The parcel came on time, and all was well.", "It broke after two days of use."];
+
+  test.each([
+    ["names", "name\nAnn Smith\nBo van der Berg\n"],
+    ["addresses", "Address\n12 Mill Road, North Quay, Kiel\n4 Old Harbour Lane, Graz\n"],
+    ["comments", `Comment\n${GOOD}\n${BAD}\n`],
+    ["comments with empty ones", `comment\n\n${GOOD}\n\n${BAD}\n`],
+    ["quoted comments", `Customer comment\n\n"${GOOD}"\n"${BAD}"\n`],
+    ["answers", `What did you think of our service this year?\n${BAD}\n${GOOD}\n`],
+    ["numbers under a long name", "Total energy that was used on the day.\n5\n6\n"],
+    ["long cells", `title,review\nHat,"${GOOD}"\nCap,${BAD}\n`],
+    ["long cells after spaces", `title, review\nHat, ${BAD}\nCap, ${BAD}\n`],
+    ["long cells with no header", `1;${GOOD}\n2;${BAD}\n`],
+    ["cells of many lines", `title,review\nHat,"${GOOD}\n\n${BAD}\n${BAD}"\nCap,"${BAD}\n${GOOD}"\n`],
+    ["rows under a long introduction", `${`${BAD}\n`.repeat(6)}\nid,kwh\n1,5\n2,6\n`],
+    ["names under a comment", `# ${GOOD}\n# ${BAD}\nname\nAl\nBo\n`],
+    ["names under a title", "These are all our customers in the north.\n\nname\nAl\nBo\n"],
+    ["comments under a comment", `# ${GOOD}\nComment\n${GOOD}\n${BAD}\n`],
+    ["licences", "licence\tholder\nA-1\tMill\nA-2\tQuay\n", { name: "licence.txt" }],
+    ["sentences that the config declares", `${GOOD}\n${BAD}\n`, { csv: { delimiter: "", header: false } }],
+    ["sentences under a pinned name", `Remarks\n\n${BAD}\n\n${BAD}\n`, { columns: { Remarks: { type: "string" } } }],
+  ])("but a table of %s is read", async (_, content, options) => {
+    expect((await csv(content, options)).records).toHaveLength(2);
+  });
+});
