@@ -1,12 +1,22 @@
 import { readFile } from "node:fs/promises";
+import { unescape } from "node:querystring";
+import { SECRET_NAME } from "../schema/http-call.js";
 import { HarvesterError, codeOf } from "../schema/problem.js";
 import type { Settings } from "../schema/settings.js";
 import { fillTemplate, placeholdersIn, stringsIn } from "../schema/template.js";
+import { changeText, HIDDEN, isDistinctive, patternOf, plainSpellingsOf } from "./secret-spellings.js";
 
 /** Hiding anything shorter would garble messages. */
 const SHORTEST = 4;
+/** How much of a secret's start shows that a line breaks off in that secret. */
+const SHORTEST_START = 8;
 /** Tokens are renewed for months, and the old ones have lapsed. */
 const TOKENS_KEPT = 20;
+
+export const SECRET_IN_DATA = {
+  code: "SECRET_IN_DATA",
+  message: `The API repeats a secret in its data. It is stored as ${HIDDEN}.`,
+};
 
 export interface TlsKeys {
   ca?: string;
@@ -14,27 +24,38 @@ export interface TlsKeys {
   key?: string;
 }
 
-/** Reads a config's secrets, and keeps them out of whatever is said about a call. */
+/** Reads a config's secrets, and keeps them out of whatever is said about a call, and out of the data that it brings. */
 export class Secrets {
   private readonly lasting = new Set<string>();
   private readonly concealed = new Set<string>();
+  private readonly keptFromData = new Set<string>();
+  private readonly patterns = new Map<string, RegExp>();
   private tokens: string[] = [];
 
-  constructor(private readonly settings: Pick<Settings, "secret">) {}
+  constructor(private readonly settings: Pick<Settings, "secret" | "trust">) {}
 
   named(name: string): string {
     const value = this.settings.secret(name);
+    if (!value) {
+      const message = `The config uses \${secret:${name}}, and HARVESTER_SECRET_${name} is not set`;
+      throw new HarvesterError("SECRET_MISSING", message, "Set that variable in Harvester's environment.");
+    }
     // Messages show an address without its query, which would no longer match the whole.
-    if (value && /^https?:/i.test(value) && URL.canParse(value)) this.hide(new URL(value).pathname);
-    if (value) return this.hide(value);
-    const message = `The config uses \${secret:${name}}, and HARVESTER_SECRET_${name} is not set`;
-    throw new HarvesterError("SECRET_MISSING", message, "Set that variable in Harvester's environment.");
+    if (/^https?:/i.test(value) && URL.canParse(value)) this.hide(new URL(value).pathname);
+    if (this.isTenant) this.hideFromTenant(value);
+    return this.hide(value);
   }
 
   /** Fails now, not at first use, for a secret that is not set. */
   require(keys: unknown): void {
-    for (const [text] of stringsIn(keys)) {
-      for (const { name, argument } of placeholdersIn(text)) if (name === "secret") this.named(argument!);
+    for (const [text, at] of stringsIn(keys)) {
+      for (const { name, argument } of placeholdersIn(text)) {
+        if (name !== "secret") continue;
+        const value = this.named(argument!);
+        // Any other secret may be a user's or an account's name, which records rightly hold.
+        const names = [argument!, at.at(-1) ?? "", parameterOf(text, argument!)];
+        if (names.some(isCredentialName) && !/^https?:/i.test(value)) this.hideCredential(value);
+      }
     }
   }
 
@@ -43,14 +64,31 @@ export class Secrets {
     return fillTemplate(template, ({ argument }) => this.named(argument!));
   }
 
+  /** Keeps a value out of messages, and out of requests to other origins. */
   hide(value: string): string {
-    if (value.length >= SHORTEST) this.lasting.add(value);
+    for (const part of [value, ...partsOf(value)]) if (part.length >= SHORTEST) this.lasting.add(part);
     return value;
   }
 
+  /** Also keeps it out of data, unless data could hold the same text by chance. */
+  hideCredential(value: string): string {
+    const parts = isPem(value) ? [] : partsOf(value);
+    for (const part of parts.filter(isDistinctive)) this.keptFromData.add(part);
+    return this.hide(value);
+  }
+
   hideToken(token: string): string {
-    if (token.length >= SHORTEST) this.tokens = [token, ...this.tokens.slice(0, TOKENS_KEPT)];
+    const [bare = token] = partsOf(token);
+    if (bare.length < SHORTEST) return token;
+    for (const lapsed of this.tokens.slice(TOKENS_KEPT)) this.patterns.delete(lapsed);
+    this.tokens = [bare, ...this.tokens.slice(0, TOKENS_KEPT)];
     return token;
+  }
+
+  /** A tenant may see no secret of the operator's, whatever it is used for. */
+  private hideFromTenant(value: string): void {
+    if (isPem(value)) return;
+    for (const part of partsOf(value)) if (part.length >= SHORTEST) this.keptFromData.add(part);
   }
 
   /** For a value that only may be a credential. It is kept out of messages, and out of no request. */
@@ -59,14 +97,53 @@ export class Secrets {
   }
 
   isIn(text: string): boolean {
-    return [...this.lasting, ...this.tokens].flatMap(spellingsOf).some((secret) => text.includes(secret));
+    return [...this.lasting, ...this.tokens].flatMap(plainSpellingsOf).some((secret) => text.includes(secret));
   }
 
+  /** For messages, in which hiding too much does no harm. */
   redact(text: string): string {
-    return [...this.lasting, ...this.tokens, ...this.concealed]
-      .flatMap(spellingsOf)
-      .sort((a, b) => b.length - a.length)
-      .reduce((rest, secret) => rest.replaceAll(secret, "[hidden]"), text);
+    let rest = text;
+    for (const secret of longestFirst([...this.lasting, ...this.tokens, ...this.concealed])) {
+      for (const spelling of longestFirst(plainSpellingsOf(secret))) rest = rest.replaceAll(spelling, HIDDEN);
+      if (isDistinctive(secret) && !isPem(secret)) rest = rest.replace(this.patternOf(secret), HIDDEN);
+    }
+    return rest;
+  }
+
+  /** For a line that may break off in the middle of a secret. */
+  redactBrokenLine(line: string): string {
+    const text = this.redact(line);
+    for (const secret of [...this.lasting, ...this.tokens]) {
+      const start = secret.length > SHORTEST_START ? text.lastIndexOf(secret.slice(0, SHORTEST_START)) : -1;
+      if (start >= 0 && secret.startsWith(text.slice(start).trimEnd())) return text.slice(0, start) + HIDDEN;
+    }
+    return text;
+  }
+
+  /**
+   * Hides the credentials that a reply repeats. This comes before any reader or step, since those could cut a secret
+   * up or respell it. Gives the same buffer if there are none.
+   */
+  redactReply(body: Buffer): Buffer {
+    const tokens = this.tokens.filter((token) => this.isTenant || isDistinctive(token));
+    const secrets = longestFirst([...this.keptFromData, ...tokens]);
+    if (secrets.length === 0) return body;
+    return changeText(body, (text) => secrets.reduce((rest, secret) => this.hideInData(rest, secret), text));
+  }
+
+  private hideInData(text: string, secret: string): string {
+    // A secret that stands as a JSON number becomes a string, so that the reply stays JSON.
+    const asNumber = /^\d+$/.test(secret) && new RegExp(String.raw`(?<=[^\\]":\s?)${secret}(?=\s*[,}])`, "g");
+    return (asNumber ? text.replace(asNumber, `"${HIDDEN}"`) : text).replace(this.patternOf(secret), HIDDEN);
+  }
+
+  private patternOf(secret: string): RegExp {
+    if (!this.patterns.has(secret)) this.patterns.set(secret, patternOf(secret));
+    return this.patterns.get(secret)!;
+  }
+
+  private get isTenant(): boolean {
+    return this.settings.trust !== undefined;
   }
 
   async tls(keys: TlsKeys = {}): Promise<TlsKeys> {
@@ -79,7 +156,7 @@ export class Secrets {
   /** A key or certificate that is given as text, or as a file's path. */
   async pem(template: string, what: string): Promise<string> {
     const value = this.fill(template);
-    if (value.includes("-----BEGIN")) return value;
+    if (isPem(value)) return value;
     return readFile(value, "utf8").catch((error: unknown) => {
       const message = `${what} is neither PEM text nor a file that can be read (${codeOf(error)})`;
       throw new HarvesterError("KEY_FILE_UNREADABLE", message, "A relative path starts at the working folder.");
@@ -87,13 +164,31 @@ export class Secrets {
   }
 }
 
-function spellingsOf(secret: string): string[] {
-  return [
-    secret,
-    encodeURIComponent(Buffer.from(secret).toString()),
-    new URLSearchParams({ "": secret }).toString().slice(1),
-    JSON.stringify(secret).slice(1, -1),
-    // As in a host's name.
-    secret.toLowerCase(),
-  ];
+/** A secret, and the parts of it that a server may repeat alone: a token after its scheme, and a URL's password, path and keys. */
+function partsOf(secret: string): string[] {
+  const whole = secret.trim();
+  if (!/^https?:/i.test(whole) || !URL.canParse(whole)) return [whole.replace(/^(Bearer|Basic|Token) +/i, "")];
+  const { password, pathname, searchParams } = new URL(whole);
+  const keys = [...pathname.split("/"), ...searchParams.values()].filter(
+    (part) => part.length >= 16 && /\d/.test(part),
+  );
+  return [whole, unescape(password), ...keys];
+}
+
+function isCredentialName(name: string): boolean {
+  return SECRET_NAME.test(name) && !/author(?!i[sz]ation)|(user|name|mail|[_-]id)$/i.test(name);
+}
+
+/** The name before `=${secret:NAME}` in a URL or form. */
+function parameterOf(template: string, secretName: string): string {
+  const end = template.indexOf(`=\${secret:${secretName}}`);
+  return end < 0 ? "" : template.slice(0, end).split(/[?&]/).at(-1)!;
+}
+
+function isPem(text: string): boolean {
+  return text.includes("-----BEGIN");
+}
+
+function longestFirst(texts: Iterable<string>): string[] {
+  return [...new Set(texts)].sort((a, b) => b.length - a.length);
 }

@@ -90,7 +90,9 @@ export class SpeechServer {
         : new Error(`the speech server ${error.message}`);
     });
     const { status, body } = answer;
-    const said = statusError(answer, (text) => (apiKey ? text.replaceAll(apiKey, "[hidden]") : text)).message;
+    const { message: said } = await statusError(answer, (text) =>
+      apiKey ? text.replaceAll(apiKey, "[hidden]") : text,
+    );
     if ([429, 502, 503].includes(status)) throw away(`it ${said}`);
     if (status >= 500) throw new Error(`the speech server ${said}`);
     if (![200, 400, 413, 415, 422].includes(status))

@@ -22,6 +22,12 @@ export const walkKeys = {
     Type.Integer({ minimum: 1, description: "The most pages in one run or poll.", default: DEFAULT_MAX_REQUESTS }),
   ),
   ...totalKeys,
+  ignore_total: Type.Optional(
+    Type.Boolean({
+      description: "For an API whose `total` or page count is not that of the records asked for.",
+      default: false,
+    }),
+  ),
   stop_on_empty: Type.Optional(
     Type.Boolean({ description: "End at an empty page, though it names a next one.", default: false }),
   ),
@@ -105,7 +111,7 @@ export const ApiSource = section(
     ...callKeys,
     format: Type.Optional(
       oneOf(["json", "xml", "csv"], {
-        description: "What replies hold. Default: JSON, unless their `Content-Type` says XML or CSV.",
+        description: "What replies hold. Default: JSON, unless their `Content-Type` or file name says XML or CSV.",
       }),
     ),
     ...readingKeys,
@@ -113,6 +119,13 @@ export const ApiSource = section(
       Type.Boolean({
         description: "For an API that leaves out `records_path` when it has no records.",
         default: false,
+      }),
+    ),
+    check_shape: Type.Optional(
+      Type.Boolean({
+        description:
+          "Whether a reply that is [unlike the earlier ones](api.md#replies-that-are-not-data) is held back.",
+        default: true,
       }),
     ),
     mode: Type.Optional(oneOf(["once", "polling"], { description: "Whether to keep calling.", default: "once" })),

@@ -2,7 +2,7 @@ import { encodingExists } from "iconv-lite";
 import { apiFaults } from "./api-rules.js";
 import { asList } from "./building-blocks.js";
 import { enrichFaults } from "./call-rules.js";
-import { type Config, isTopic, readOptionsOf, type Source } from "./config.js";
+import { type Config, isTopic, neverFailsWhole, readOptionsOf, type Source } from "./config.js";
 import { compileContract } from "./contract.js";
 import { nextScheduled, type Schedule } from "./cron.js";
 import { databaseFaults } from "./database-rules.js";
@@ -67,6 +67,11 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
   if (isTopic(config.source) && isSound("source")) yield* topicFaults(config.source, config);
   if (config.source.type === "database" && isSound("source")) yield* databaseFaults(config.source, config);
   if (config.source.type === "sftp" && isSound("source")) yield* sftpFaults(config.source, config);
+  if (config.max_rejects !== undefined && neverFailsWhole(config) && !config.enrich) {
+    const stream = isTopic(config.source) ? "topic" : "table";
+    const hint = `Remove it. Rejects never stop a ${stream}.`;
+    yield { at: ["max_rejects"], message: `has no effect on a ${stream} without enrich`, hint };
+  }
   if (isSound("documents") && bytesOf(config.documents?.max_size ?? "1B") > 1e9) {
     yield { at: ["documents", "max_size"], message: "is too large", hint: "Give at most 1GB." };
   }

@@ -122,6 +122,12 @@ export const Enrich = section(
     url: text("The address, in which `${record.PATH}` is a value of the record.", "https://example.com/${record.id}"),
     into: text("The key that the reply is put under.", "detail"),
     value_path: Type.Optional(text("The part of the reply to keep. Default: all of it.", "data")),
+    pagination: Type.Optional(
+      section(
+        { type: oneOf(["none"], { description: "Keep the first page, though the reply speaks of more." }) },
+        { description: "Without it, a record whose reply has more pages is rejected.", examples: [{ type: "none" }] },
+      ),
+    ),
     concurrency: Type.Optional(Type.Integer({ minimum: 1, maximum: 64, description: "Calls at once.", default: 4 })),
   },
   { description: "An HTTP call for each record. It takes the keys of an [HTTP call](#http-calls) too." },

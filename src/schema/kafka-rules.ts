@@ -7,16 +7,13 @@ import type { TopicSource } from "./kafka-source.js";
 import { momentFaults, tlsFaults } from "./shared-rules.js";
 import { bytesOf } from "./units.js";
 
-export function* topicFaults(source: TopicSource, { schedule, max_rejects }: Config): Generator<Fault> {
+export function* topicFaults(source: TopicSource, { schedule }: Config): Generator<Fault> {
   yield* momentFaults(source, /^\d/.test(source.start ?? "") ? ["end_date", "start"] : ["end_date"]);
   if (source.flush?.max_bytes && bytesOf(source.flush.max_bytes) === 0) {
     yield { at: ["source", "flush", "max_bytes"], message: "is too small", hint: "Give at least 1B." };
   }
   if (schedule && !source.until) {
     yield { at: ["schedule"], message: "needs runs that end", hint: 'Set source.until to "caught-up", or remove it.' };
-  }
-  if (max_rejects !== undefined) {
-    yield { at: ["max_rejects"], message: "has no effect on a topic", hint: "Remove it. Rejects never stop a topic." };
   }
   if (source.type !== "external-kafka") return;
   const { brokers, ssl, sasl } = source;

@@ -42,6 +42,7 @@ export const keys = {
     `${keys.shelf(kind)}${name}/${padded(version)}.json`,
   requests: (id: string): string => `state/${id}/requests/`,
   schedule: (id: string): string => `state/${id}/schedule.json`,
+  enrichHealth: (id: string): string => `state/${id}/enrich-health.json`,
   token: (name: string): string => `state/.tokens/${name}.json`,
   staging: (id: string): string => `staging/${id}/`,
   staged: (id: string, claim: number, name: string): string => `staging/${id}/${padded(claim)}-${name}`,

@@ -1,4 +1,5 @@
 import { brotliCompressSync, gzipSync } from "node:zlib";
+import { encode } from "iconv-lite";
 import { expect, test } from "vitest";
 import { retryRejects } from "../../src/run/retry.js";
 import { statusOf } from "../../src/run/status.js";
@@ -191,4 +192,32 @@ test.each([
   const world = await apiWorld((_, n) => (n === 1 ? good : bad));
   const run = () => world.run(source, { output: { mode: "replace" } });
   expect([(await run()).state, (await run()).state, await world.ids()]).toEqual(["completed", "failed", [1]]);
+});
+
+test.each(["application/x-ndjson", "application/json"])(
+  "a page of JSON Lines as %s is a list, with one record or none too",
+  async (type) => {
+    const pages = ['{"id":1}\n{"id":2}\n', '{"id":3}\n', ""];
+    const world = await apiWorld(({ query }) => reply(200, pages[query.page - 1], { "content-type": type }));
+    expect((await world.run({ pagination: { type: "page" } })).state).toBe("completed");
+    expect(await world.ids()).toEqual([1, 2, 3]);
+  },
+);
+
+test.each([
+  [
+    "that of the earlier pages",
+    "text/csv",
+    "windows-1250",
+    "1,Łódź\n2,Świętochłowice\n3,Częstochowa\n4,Białystok",
+    "Óôŕ",
+  ],
+  ["Latin-1, if the server says so", "text/csv; charset=iso-8859-1", "windows-1252", "1,Lyon", "Óôà"],
+])("a page whose code page is unclear is read in %s", async (_, type, encoding, clear, unclear) => {
+  const pages = [`id,city\n${clear}\n`, `id,city\n9,${unclear}\n`, "id,city\n"];
+  const world = await apiWorld(({ query }) =>
+    reply(200, encode(pages[query.page - 1], encoding), { "content-type": type }),
+  );
+  await world.run({ pagination: { type: "page" } });
+  expect((await world.lines()).at(-1)).toBe(`{"id":9,"city":"${unclear}"}`);
 });

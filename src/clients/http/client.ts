@@ -4,7 +4,7 @@ import type { Waiting } from "../../schema/events.js";
 import type { Secrets } from "../secrets.js";
 import { addressOf, HttpError, type HttpReply, type HttpRequest, withoutParams } from "./message.js";
 import { askedWaitMs, type Pacer } from "./pacing.js";
-import { statusError } from "./status.js";
+import { statusError, unfinishedError } from "./status.js";
 import type { Transport } from "./transport.js";
 
 export interface Credentials {
@@ -24,8 +24,8 @@ export interface ClientOptions {
   secrets: Secrets;
   clock: Clock;
   signal: AbortSignal;
-  /** For a request whose reply must not be lost to a cancel. */
-  finishesRequests?: boolean;
+  /** For the calls that give tokens. Their replies are not redacted, and must not be lost to a cancel. */
+  isForTokens?: boolean;
   onWait(waiting: Waiting): void;
 }
 
@@ -40,7 +40,7 @@ export class HttpClient {
     setMaxListeners(0, options.signal);
   }
 
-  async call(request: HttpRequest): Promise<HttpReply> {
+  async call(request: HttpRequest, attempts = this.options.retry.attempts): Promise<HttpReply> {
     const { pacer, credentials, retry, clock, signal, secrets } = this.options;
     let mayRenew = true;
     for (let attempt = 1; ; attempt++) {
@@ -52,25 +52,33 @@ export class HttpClient {
         throw error;
       });
       const reply = outcome instanceof HttpError ? undefined : outcome;
-      if (reply && (reply.status < 300 || reply.status === 304)) return reply;
+      if (reply && (reply.status < 300 || reply.status === 304))
+        return this.options.isForTokens ? reply : this.asData(request, reply);
       if (reply?.status === 401 && this.isHome(reply.url) && mayRenew && credentials?.refused?.(sign)) {
         [mayRenew, attempt] = [false, attempt - 1];
         continue;
       }
-      const failure = reply ? statusError(reply, (text) => secrets.redact(text)) : (outcome as HttpError);
+      const failure = reply ? await statusError(reply, (text) => secrets.redact(text)) : (outcome as HttpError);
       if (!failure.facts.isTransient) throw this.failure(request, failure, reply);
       mayRenew = true;
 
       const now = clock.now().getTime();
       const asked = reply && askedWaitMs(reply, now);
       if (asked) pacer.closedUntil = Math.max(pacer.closedUntil, now + asked);
-      if (attempt >= retry.attempts) throw this.failure(request, failure, reply, attempt);
+      if (attempt >= attempts) throw this.failure(request, failure, reply, attempt);
       this.checkWait(request);
       const backoff = Math.min(MAX_BACKOFF_MS, retry.delayMs * 2 ** (attempt - 1)) * (0.5 + Math.random() / 2);
       const until = now + Math.max(asked ?? 0, backoff);
       this.options.onWait({ until: new Date(until).toISOString(), reason: this.failure(request, failure).message });
       await sleepUntil(clock, until, signal);
     }
+  }
+
+  private asData(request: HttpRequest, reply: HttpReply): HttpReply {
+    const unfinished = unfinishedError(reply);
+    if (unfinished) throw this.failure(request, unfinished, reply);
+    const body = this.options.secrets.redactReply(reply.body);
+    return body === reply.body ? reply : { ...reply, body, unredactedBody: reply.body };
   }
 
   private checkWait(request: HttpRequest): void {
@@ -82,14 +90,14 @@ export class HttpClient {
   }
 
   private async follow(first: HttpRequest, sign?: (request: HttpRequest) => HttpRequest): Promise<HttpReply> {
-    const { transport, signal, finishesRequests } = this.options;
+    const { transport, signal, isForTokens } = this.options;
     let request = first;
     let hasLeft = false;
     for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
       // Once away, always: another origin must not choose what is asked with the credentials.
       hasLeft ||= !this.isHome(request.url);
       const sent = hasLeft ? this.anonymous(request) : (sign?.(request) ?? request);
-      const reply = { ...(await transport.send(sent, finishesRequests ? undefined : signal)), url: request.url };
+      const reply = { ...(await transport.send(sent, isForTokens ? undefined : signal)), url: request.url };
       const { location } = reply.headers;
       if (![301, 302, 303, 307, 308].includes(reply.status) || location === undefined) return reply;
       const url = webAddress(location, request.url);

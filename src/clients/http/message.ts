@@ -16,6 +16,8 @@ export interface HttpReply {
   url: URL;
   headers: Partial<Record<string, string>>;
   body: Buffer;
+  /** Set when secrets were hidden in `body`: the bytes as they came. Only for finding the next page. */
+  unredactedBody?: Buffer;
 }
 
 /** A call that has failed. Its message is free of secrets. */
@@ -30,6 +32,18 @@ export class HttpError extends HarvesterError {
   ) {
     super(code, message, hint);
   }
+}
+
+/** What `Content-Range` says, as in `0-3/12`, `items 0-3/*` or `bytes 0-99/1000`. */
+export function contentRangeOf({
+  headers,
+}: Pick<HttpReply, "headers">): { unit?: string; first?: number; last?: number; total?: number } | undefined {
+  const match = /^\s*(?:([a-z][\w-]*)[ =]+)?(?:(\d+)-(\d+)|\*)\s*\/\s*(?:(\d+)|\*)/i.exec(
+    headers["content-range"] ?? "",
+  );
+  if (!match) return undefined;
+  const [first, last, total] = match.slice(2).map((digits) => (digits === undefined ? undefined : Number(digits)));
+  return { unit: match[1]?.toLowerCase(), first, last, total };
 }
 
 /** For messages. The query is left out, since it may hold a key. */

@@ -1,15 +1,16 @@
 import { STATUS_CODES } from "node:http";
 import { quote } from "../../schema/words.js";
-import { HttpError, type HttpReply } from "./message.js";
+import { contentRangeOf, HttpError, type HttpReply } from "./message.js";
 import { isRateLimited } from "./pacing.js";
 
 const MAX_PARSED_BYTES = 64 * 1024;
-const MESSAGE_KEY = /^(message|msg|error|error_description|detail|title|reason|description)$/i;
+const MESSAGE_KEY =
+  /^(errors?|faultstring|detail|title|(error|exception|reason)?_?(messages?|msg|text|reason|description))$/i;
 
 /** `redact` comes before the text is cut short, which could leave half a secret. */
-export function statusError(reply: HttpReply, redact: (text: string) => string): HttpError {
+export async function statusError(reply: HttpReply, redact: (text: string) => string): Promise<HttpError> {
   const { status } = reply;
-  const said = redact(explanationOf(reply));
+  const said = redact(await explanationOf(reply));
   const message = `answered ${status} ${STATUS_CODES[status] ?? ""}`.trim() + (said && `: ${quote(said)}`);
   const fail = (code: string, hint: string, isTransient = false): HttpError =>
     new HttpError(code, message, hint, { status, isTransient });
@@ -19,17 +20,48 @@ export function statusError(reply: HttpReply, redact: (text: string) => string):
   return fail("HTTP_STATUS", "Check the URL, query and body against the API's manual.");
 }
 
-/** Only the server's own words, since the rest of a body may repeat the request. */
-function explanationOf({ headers, body }: HttpReply): string {
-  if (body.length > MAX_PARSED_BYTES) return "";
-  const words: string[] = [];
-  try {
-    JSON.parse(body.toString(), (key, value: unknown) => {
-      if (typeof value === "string" && MESSAGE_KEY.test(key)) words.push(value);
-      return value;
-    });
-  } catch {
-    return headers["content-type"]?.startsWith("text/plain") ? body.toString().trim() : "";
+/** For a 2xx whose body is not the data that was asked for, or is only a piece of it. */
+export function unfinishedError(reply: HttpReply): HttpError | undefined {
+  const { status } = reply;
+  if (status === 202) {
+    const hint =
+      "Harvester does not wait for work that an API has only begun. Call the address of the finished result.";
+    return new HttpError("API_REPLY_PENDING", "answered 202 Accepted: the data is not ready", hint, { status });
   }
-  return [...new Set(words)].join("; ");
+  const { unit, first, last = 0, total } = contentRangeOf(reply) ?? {};
+  if (status !== 206 || unit !== "bytes" || (first === 0 && last + 1 === total)) return undefined;
+  const message = `answered 206 with only a part of the content: ${quote(reply.headers["content-range"]!)}`;
+  return new HttpError("API_REPLY_CUT", message, "Remove any Range header from the request.", { status });
+}
+
+/** Only the server's own words, since the rest of a body may repeat the request. */
+async function explanationOf({ headers, body }: HttpReply): Promise<string> {
+  if (body.length > MAX_PARSED_BYTES) return "";
+  const text = body.toString().trim();
+  if (/^<(!doctype html|html)/i.test(text)) return "";
+  try {
+    return serverWordsIn(text.startsWith("<") ? await parseXml(text) : JSON.parse(text));
+  } catch {
+    return headers["content-type"]?.startsWith("text/plain") ? text : "";
+  }
+}
+
+async function parseXml(text: string): Promise<unknown> {
+  const { XMLParser } = await import("fast-xml-parser");
+  const options = { ignoreAttributes: false, attributeNamePrefix: "", removeNSPrefix: true, parseTagValue: false };
+  return new XMLParser({ ...options, htmlEntities: true }).parse(text);
+}
+
+/** The messages in a parsed reply. */
+export function serverWordsIn(content: unknown): string {
+  return [...new Set(messagesIn(content, true))].join("; ");
+}
+
+function messagesIn(value: unknown, isMessage: boolean): string[] {
+  if (typeof value === "string") return isMessage && value !== "" ? [value] : [];
+  if (Array.isArray(value)) return value.flatMap((item) => messagesIn(item, isMessage));
+  if (typeof value !== "object" || value === null) return [];
+  return Object.entries(value).flatMap(([key, member]) =>
+    messagesIn(member, key === "#text" ? isMessage : MESSAGE_KEY.test(key)),
+  );
 }

@@ -16,14 +16,17 @@ export interface TransportOptions {
   tls: TlsKeys;
   /** For the platform's own servers, which no proxy stands before. */
   isDirect?: boolean;
+  /** Whether a body that is itself a gzip file, such as a `.csv.gz`, is unpacked too. */
+  unpacksFiles?: boolean;
   /** Set for a tenant, who may reach public addresses and these. */
   allowHosts?: HostRule[];
 }
 
+const gunzip = promisify(unzip);
 const UNPACKERS = new Map([
-  ["gzip", promisify(unzip)],
-  ["x-gzip", promisify(unzip)],
-  ["deflate", promisify(unzip)],
+  ["gzip", gunzip],
+  ["x-gzip", gunzip],
+  ["deflate", gunzip],
   ["br", promisify(brotliDecompress)],
 ]);
 
@@ -67,7 +70,9 @@ export class Transport {
         Object.entries(reply.headers).map(([name, value]) => [name, String(value)]),
       );
       const unpack = reply.data.length > 0 ? UNPACKERS.get(got["content-encoding"]?.toLowerCase() ?? "") : undefined;
-      const bytes = unpack ? await unpack(reply.data, { maxOutputLength: maxBytes }) : reply.data;
+      let bytes = unpack ? await unpack(reply.data, { maxOutputLength: maxBytes }) : reply.data;
+      const isGzipFile = bytes[0] === 0x1f && bytes[1] === 0x8b;
+      if (isGzipFile && this.options.unpacksFiles) bytes = await gunzip(bytes, { maxOutputLength: maxBytes });
       return { status: reply.status, url, headers: got, body: bytes };
     } catch (error) {
       signal?.throwIfAborted();

@@ -42,6 +42,17 @@ export class JsonDocument {
     return this.bytes[this.start] === OPEN_BRACE;
   }
 
+  /** The first character of each of a list's first elements, which tells its type. None if it is no list. */
+  elementMarks(most: number): string[] {
+    const marks: string[] = [];
+    if (this.isObject) return marks;
+    for (const [, at] of this.members(this.start)) {
+      marks.push(String.fromCharCode(this.bytes[at]!));
+      if (marks.length === most) break;
+    }
+    return marks;
+  }
+
   /** `[]` stands for the first element that has the rest of the path. */
   get(path: readonly PathStep[]): JsonTree | undefined {
     const { bytes } = this;

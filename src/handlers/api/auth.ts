@@ -29,7 +29,7 @@ const MAX_MARGIN_MS = 60_000;
 
 export function credentialsOf(auth: Auth, context: AuthContext): Credentials {
   const { secrets, clock } = context;
-  const secret = (template: string): string => secrets.hide(secrets.fill(template));
+  const secret = (template: string): string => secrets.hideCredential(secrets.fill(template));
   const fixed = (sign: Sign): Credentials => ({ current: () => Promise.resolve(sign) });
   switch (auth.type) {
     case "basic":
@@ -87,8 +87,8 @@ async function logIn(auth: Auth & { type: "login" }, context: AuthContext): Prom
 function oauth2(auth: Auth & { type: "oauth2" }, context: AuthContext): () => Promise<Token> {
   const { secrets, store, clock } = context;
   const clientId = secrets.fill(auth.client_id);
-  const clientSecret = auth.client_secret && secrets.hide(secrets.fill(auth.client_secret));
-  const firstToken = auth.refresh_token && secrets.hide(secrets.fill(auth.refresh_token));
+  const clientSecret = auth.client_secret && secrets.hideCredential(secrets.fill(auth.client_secret));
+  const firstToken = auth.refresh_token && secrets.hideCredential(secrets.fill(auth.refresh_token));
   const vault = firstToken ? tokenVault(store, firstToken) : undefined;
   const { url } = new RequestBuilder(secrets).build({ url: auth.token_url });
 
@@ -137,8 +137,8 @@ function lifeOf(token: string, reply: Envelope, path: string | undefined, clock:
 
 function basic(username: string, password: string, secrets: Secrets): string {
   // With no password, the name is the key.
-  if (password === "") secrets.hide(username);
-  return `Basic ${secrets.hide(Buffer.from(`${username}:${password}`).toString("base64"))}`;
+  if (password === "") secrets.hideCredential(username);
+  return `Basic ${secrets.hideCredential(Buffer.from(`${username}:${password}`).toString("base64"))}`;
 }
 
 function inHeader(name: string, value: string): Sign {

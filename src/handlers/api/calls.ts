@@ -75,13 +75,14 @@ export class Calls {
       timeoutMs: millisecondsOf(timeout),
       maxBytes: bytesOf(max_reply_size),
       tls,
+      unpacksFiles: true,
       allowHosts: around.settings.trust?.allowHosts,
     });
     this.transports.push(transport);
     const retry = { attempts, delayMs: millisecondsOf(delay), maxWaitMs: millisecondsOf(max_wait) };
     const common = { transport, secrets, clock, signal, retry, onWait: around.onWait };
     const clientFor = ({ origin }: URL): HttpClient =>
-      new HttpClient({ ...common, home: origin, pacer: new Pacer(clock, 0), finishesRequests: true });
+      new HttpClient({ ...common, home: origin, pacer: new Pacer(clock, 0), isForTokens: true });
     const auth = call.auth ?? authInUrl(home);
     const credentials = auth ? credentialsOf(auth, { secrets, clock, store, clientFor }) : shared?.credentials;
     const gapMs = rate_limit ? millisecondsOf(rate_limit.per ?? "1s") / rate_limit.requests : 0;

@@ -12,13 +12,19 @@ import { HarvesterError } from "../../schema/problem.js";
 import { quote } from "../../schema/words.js";
 
 type ReplyFormat = NonNullable<ApiSource["format"]>;
-type Expectation = Pick<ApiSource, "format" | "encoding" | "records_path">;
+interface Expectation extends Pick<ApiSource, "format" | "encoding" | "records_path"> {
+  /** The code page of the pipeline's earlier replies. */
+  earlierEncoding?: string;
+}
 
 const HEADER = /^header:\s*(.+)/i;
 
 /** A reply whose text has been checked, and the values that stand around its records. */
 export class Envelope {
   readonly url: URL;
+  readonly status: number;
+  /** Whether it is known to be JSON Lines, which is a list even with one line or none. */
+  isLines: boolean;
   readonly headers: HttpReply["headers"];
 
   constructor(
@@ -30,7 +36,21 @@ export class Envelope {
     readonly document?: JsonDocument,
     private readonly spell: (key: string) => string = (key) => key,
   ) {
-    [this.url, this.headers] = [reply.url, reply.headers];
+    this.url = reply.url;
+    this.status = reply.status;
+    this.headers = reply.headers;
+    const isNamedLines = /(nd-?json|json-?l(ines)?)\b/i.test(reply.headers["content-type"] ?? "");
+    this.isLines = format === "json" && (isNamedLines || /\.(ndjson|jsonl)(\.gz)?$/i.test(reply.url.pathname));
+  }
+
+  /** Whether it is one object or XML document, which without `records_path` is the only record. */
+  get isOneObject(): boolean {
+    return this.document?.isObject === true && !this.isLines;
+  }
+
+  /** The keys above what the reply has to say: XML's root element, and none in JSON. */
+  get top(): string[] {
+    return this.format === "xml" ? (this.document?.keys().slice(0, 1) ?? []) : [];
   }
 
   /** The value at a path, or of `header:Name`. */
@@ -67,9 +87,20 @@ export class Envelope {
     }
   }
 
-  private stepsOf(path: string): PathStep[] {
+  stepsOf(path: string): PathStep[] {
     return parsePath(path).map((step) => (step === EACH ? step : this.spell(step)));
   }
+}
+
+/** A file that is served as plain bytes or as gzip tells its format only by its name. */
+function announcedFormat({ headers, url }: HttpReply): ReplyFormat {
+  const type = headers["content-type"] ?? "";
+  if (/[/+]xml\b/i.test(type)) return "xml";
+  if (/csv|tab-separated/i.test(type)) return "csv";
+  if (/json|html/i.test(type)) return "json";
+  const name = /filename="?([^";]+)/i.exec(headers["content-disposition"] ?? "")?.[1] ?? url.pathname;
+  if (/\.[ct]sv(\.gz)?$/i.test(name)) return "csv";
+  return /\.xml(\.gz)?$/i.test(name) ? "xml" : "json";
 }
 
 export async function envelopeOf(
@@ -79,14 +110,15 @@ export async function envelopeOf(
 ): Promise<Envelope> {
   const { body, headers } = reply;
   const type = headers["content-type"] ?? "";
-  const announced = /[/+]xml\b/i.test(type) ? "xml" : /csv|tab-separated/i.test(type) ? "csv" : "json";
-  const format = expected.format ?? announced;
+  const format = expected.format ?? announcedFormat(reply);
   if (body.length === 0) return new Envelope(reply, format);
 
   const charset = /charset="?([\w-]+)/i.exec(type)?.[1] ?? (format === "json" ? "utf-8" : "");
   // Many servers say Latin-1 of whatever they send, so such a reply is read as a file with no stated encoding.
-  const encoding = encodingExists(charset) && !/^(iso-8859-1|(us-)?ascii)$/i.test(charset) ? charset : undefined;
-  const { format: found, description, text } = await identify(contentOf(body), expected.encoding ?? encoding, notify);
+  const saysLatin1 = /^(iso-8859-1|(us-)?ascii)$/i.test(charset);
+  const encoding = expected.encoding ?? (encodingExists(charset) && !saysLatin1 ? charset : undefined);
+  const earlier = expected.earlierEncoding ?? (saysLatin1 ? "windows-1252" : undefined);
+  const { format: found, description, text } = await identify(contentOf(body), encoding, notify, earlier);
   const isHtml = /html/i.test(type) && found === "xml" && !/^\s*<\?xml/.test(body.toString("latin1", 0, 100));
   const bytes = text && (await headOf(text.chunks(), Infinity, true)).bytes;
   const document = bytes && format === "json" ? JsonDocument.of(bytes) : undefined;

@@ -1,28 +1,36 @@
 import { createHash } from "node:crypto";
+import { serverWordsIn } from "../../clients/http/status.js";
 import { leadingLines, LF } from "../../formats/ascii.js";
 import { readCsv } from "../../formats/csv/read-csv.js";
 import { readDocuments, readJson } from "../../formats/json/read-json.js";
-import { type JsonTree, parseTree, RepeatedKey } from "../../formats/json/tree.js";
+import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
 import { type Block, DEFAULT_TUNING, type Reading } from "../../formats/reading.js";
+import { learnEncoding } from "../../formats/text.js";
 import type * as Xml from "../../formats/xml/read-xml.js";
 import type { ApiSource } from "../../schema/api-source.js";
 import type { CsvTable, Learned } from "../../schema/learned.js";
+import { EACH } from "../../schema/path.js";
 import { codeOf, HarvesterError } from "../../schema/problem.js";
 import type { Origin } from "../../schema/reject.js";
-import { quoteAll } from "../../schema/words.js";
+import { quote, quoteAll } from "../../schema/words.js";
 import type { Envelope } from "./envelope.js";
+import { checkWholeReply, holdsNoData, saysNoData } from "./reply-errors.js";
 
 /** The records of one reply. Its blocks own their memory. */
 export interface Page {
   blocks: Block[];
   /** Rejects count too. */
   count: number;
+  /** Whether the reply had no place for records at all, which `records_optional` allows. */
+  lacksList: boolean;
   /** The same for pages with the same records. */
   digest: string;
   lastRecord(): JsonTree | undefined;
 }
 
 const RECORDS_COMPARED = 100;
+/** A larger reply is data under another path. */
+const MAX_EXPLAINED_BYTES = 4096;
 const xmlReader = (): Promise<typeof Xml> => import("../../formats/xml/read-xml.js");
 
 /** Reads a reply as a file of its format would be read. What it teaches goes into `reading`. */
@@ -34,14 +42,18 @@ export async function readPage(
   reading: Reading,
 ): Promise<Page> {
   const { format, text } = reply;
-  if (!text && status !== 204 && !(format === "csv" && source.records_optional)) {
+  if (!text && status !== 204 && !reply.isLines && !(format === "csv" && source.records_optional)) {
     throw new HarvesterError("API_REPLY_EMPTY", "the reply has no content", "Check the URL against the API's manual.");
   }
+  const isWhole = source.records_path === undefined && reply.isOneObject;
+  const saysNone = isWhole && meansNone(reply, source);
+  if (isWhole && !saysNone && source.error_path === undefined) checkWholeReply(reply, "record");
   const needsList = /page|offset|keyset|link/.test(source.pagination?.type ?? "");
-  if (needsList && source.records_path === undefined && reply.document?.isObject) {
-    const message = `the reply is not a list of records; its keys are: ${quoteAll(reply.document.keys())}`;
+  if (needsList && isWhole && !saysNone) {
+    const message = `the reply is not a list of records; its keys are: ${quoteAll(reply.document!.keys())}`;
     throw new HarvesterError("RECORDS_PATH_NOT_FOUND", message, "Name the list in source.records_path.");
   }
+  if (source.records_path === undefined) checkPlainList(reply);
   // The cursor and the key may be among the fields that are dropped later.
   const own: Reading = {
     ...reading,
@@ -53,13 +65,14 @@ export async function readPage(
   const blocks: Block[] = [];
   const hash = createHash("sha256");
   let count = 0;
+  let lacksList = false;
   const place = ({ position, raw }: Origin): Origin => ({
     position: { page: number, ...position },
     raw,
     table: own.table,
   });
   try {
-    for await (const block of await recordsOf(reply, own)) {
+    for await (const block of saysNone ? [] : await recordsOf(reply, own)) {
       const isOnlyBlock = reply.document && text!.head.complete;
       const lines = isOnlyBlock ? block.lines : Buffer.from(block.lines);
       // A reader's origins point into memory that its next block uses again.
@@ -77,10 +90,49 @@ export async function readPage(
       (await xmlReader()).checkEmptyXml(reading.learned.elements, own.learned.elements);
     if (count === 0 && format === "csv" && text) checkEmptyCsv(reading.learned, own.table);
   } catch (error) {
-    if (codeOf(error) !== "RECORDS_PATH_NOT_FOUND" || !source.records_optional) throw error;
+    if (codeOf(error) !== "RECORDS_PATH_NOT_FOUND") throw error;
+    if (!source.records_optional) throw withReason(error as HarvesterError, reply);
+    lacksList = true;
   }
-  if (count > 0 || format === "xml") [reading.learned, reading.pinsApplied] = [own.learned, own.pinsApplied];
-  return { blocks, count, digest: hash.digest("base64url").slice(0, 22), lastRecord: () => lastRecordOf(blocks) };
+  if (count === 0 && source.records_optional && source.records_path !== undefined)
+    lacksList ||= reply.get(source.records_path) === "null";
+  if (count > 0 || (format === "xml" && !lacksList)) {
+    if (text) learnEncoding(text, own);
+    reading.learned = own.learned;
+    reading.pinsApplied = own.pinsApplied;
+  }
+  const digest = hash.digest("base64url").slice(0, 22);
+  return { blocks, count, lacksList, digest, lastRecord: () => lastRecordOf(blocks) };
+}
+
+/** An API that answers with a bare list may answer with an object when the list is empty. */
+function meansNone(reply: Envelope, { records_optional }: ApiSource): boolean {
+  if (records_optional && reply.document!.keys().length === 0) return true;
+  return saysNoData(reply) && holdsNoData(reply);
+}
+
+/** Refuses `[{"page": 1, "total": 12}, [records]]` and `[[records], 12]`, whose two elements are no records. */
+function checkPlainList({ document }: Envelope): void {
+  const marks = document?.elementMarks(4) ?? [];
+  if (!document || marks.length < 2 || marks.length > 3) return;
+  const lists = marks.filter((mark) => mark === "[").length;
+  const hasRecords = lists === 1 && document.keys([EACH, EACH]).length > 0;
+  const pageKeys = document.keys([EACH]).filter((key) => /^(pages?|per_?page|total)$/i.test(key));
+  const isEmptyPage = pageKeys.length > 1 && (lists === 1 || marks.includes("n"));
+  if (!hasRecords && !isEmptyPage) return;
+  throw new HarvesterError(
+    "API_REPLY_WRAPPED",
+    "the reply is a list that holds the records in one element, and other facts beside them",
+    'records_path cannot name one element of a list. Ask the API for XML or CSV. If each element is a record, set records_path to "[]".',
+  );
+}
+
+/** A reply without the list is often an error, whose words say more than its keys. */
+function withReason(error: HarvesterError, { document, text }: Envelope): HarvesterError {
+  if (!document || text!.size > MAX_EXPLAINED_BYTES) return error;
+  const reason = serverWordsIn(JSON.parse(stringifyTree(document.get([])!)));
+  if (reason) error.message += `. It says: ${quote(reason)}`;
+  return error;
 }
 
 async function recordsOf(

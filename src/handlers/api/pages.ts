@@ -1,10 +1,13 @@
 import { hash } from "node:crypto";
 import { HttpError } from "../../clients/http/message.js";
+import { HIDDEN } from "../../clients/secret-spellings.js";
+import { SECRET_IN_DATA } from "../../clients/secrets.js";
 import type { Reading } from "../../formats/reading.js";
 import type { Pagination } from "../../schema/api-source.js";
 import { HarvesterError } from "../../schema/problem.js";
 import type { Asking } from "./asking.js";
 import { type Envelope, envelopeOf } from "./envelope.js";
+import { NextLinks, reportRedirect } from "./next-link.js";
 import { type Page, readPage } from "./page.js";
 import { pageRequest, type PageToken } from "./pagination.js";
 import type { Api } from "./poll.js";
@@ -14,6 +17,8 @@ import { afterPage, afterRepeat, isPastLastPage, type Walk } from "./walk.js";
 export interface Fetched {
   page: Page;
   reply: Envelope;
+  /** The reply before its secrets were hidden, since a link or cursor may need them. */
+  unredacted: Envelope;
   /** What asked for it. */
   token: PageToken;
 }
@@ -24,13 +29,18 @@ export class Pages {
   /** Digests of the pages read and of the tokens asked for. */
   private readonly seen = new Set<string>();
   private unsaved: string[] = [];
+  /** After a page of JSON Lines, a page with one object is a list too, whatever its Content-Type. */
+  private hasMetLines = false;
+  private readonly links: NextLinks;
 
   constructor(
     private readonly api: Api,
     private readonly pagination: Pagination,
     private readonly asking: Asking,
     public walk: Walk,
-  ) {}
+  ) {
+    this.links = new NextLinks(api.connection.client);
+  }
 
   async *read(reading: Reading): AsyncGenerator<Fetched> {
     const { pagination } = this;
@@ -44,7 +54,7 @@ export class Pages {
           throw onPage(error, pages + 1);
       }
       if (!fetched) return void (this.walk = { ...this.walk, end: { kind: "done" } });
-      const { page, reply } = fetched;
+      const { page, unredacted: reply } = fetched;
       if (page.count > 0 && this.seen.has(page.digest)) return void (this.walk = afterRepeat(this.walk, pagination));
       this.note([page.digest, digestOf(token ?? "")]);
       this.walk = afterPage(this.walk, pagination, { ...page, reply }, (next) => this.seen.has(digestOf(next)));
@@ -66,16 +76,24 @@ export class Pages {
     const { token, pages } = this.walk;
     const { url, params } = pageRequest(this.pagination, token);
     const request = this.asking.request(params, pages === 0);
-    const answer = await connection.client.call({ ...request, url: url ?? request.url });
+    const answer = await (url ? this.links.follow(url, request, reading.notify) : connection.client.call(request));
+    if (!url) reportRedirect(request, answer, reading.notify);
     this.bytes += answer.body.length;
     if (pages === 0) this.asking.seeFirstReply(answer);
     if (this.asking.isUnchanged) return undefined;
-    const reply = await envelopeOf(answer, source, reading.notify);
+    const expected = { ...source, earlierEncoding: reading.learned.encoding };
+    const reply = await envelopeOf(answer, expected, reading.notify);
+    reply.isLines ||= this.hasMetLines;
     const redact = (text: string): string => secrets.redact(text);
     checkErrorPath(reply, source.error_path, redact);
     const page = await readPage(reply, answer.status, pages + 1, source, reading);
+    this.hasMetLines ||= reply.format === "json" && !reply.document && page.count > 1;
     if (page.count === 0) checkEmptyPage(reply, source, redact);
-    return { reply, token, page };
+    const { unredactedBody } = answer;
+    if (unredactedBody && page.blocks.some(({ lines }) => lines.includes(HIDDEN)))
+      reading.notify(SECRET_IN_DATA.code, SECRET_IN_DATA.message);
+    const unredacted = unredactedBody ? await envelopeOf({ ...answer, body: unredactedBody }, expected) : reply;
+    return { reply, unredacted, token, page };
   }
 }
 

@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import { addressOf, HttpError } from "../../clients/http/message.js";
 import type { Secrets } from "../../clients/secrets.js";
-import { type Block, BlockBuilder, type Reading, StartOver } from "../../formats/reading.js";
+import { type Block, BlockBuilder, type Notify, type Reading, StartOver } from "../../formats/reading.js";
 import type { ApiSource, Pagination } from "../../schema/api-source.js";
 import { type Problem, toProblem } from "../../schema/problem.js";
 import type { Seal } from "../../schema/seal.js";
@@ -11,13 +11,16 @@ import { Ledger } from "../ledger.js";
 import { Asking } from "./asking.js";
 import type { Connection } from "./calls.js";
 import type { CursorRules } from "./cursor.js";
+import { doubtAboutEmpty } from "./empty-reply.js";
+import { doubtsAbout, lastWordOf } from "./more-pages.js";
 import { overlap, type Page } from "./page.js";
 import { type Fetched, Pages } from "./pages.js";
 import { isToldInBody } from "./pagination.js";
 import { advanced, type ApiPosition, type Start, startOf } from "./position.js";
 import { identitiesOf, type Identity } from "./recogniser.js";
+import { errorsBesideData } from "./reply-errors.js";
+import { checkShape, knownShape, type ReplyShape, shapeOf } from "./shape.js";
 import { isAtOrAfter, Sifter } from "./sifter.js";
-import { doubtsAbout } from "./signs.js";
 import { type Findings, reportDoubts, shortfallOf } from "./verdict.js";
 import { newWalk, type Walk } from "./walk.js";
 
@@ -41,6 +44,8 @@ interface Place extends Findings {
   window: { start: string; end: string };
   /** By the server's clock. */
   startedAt?: number;
+  /** That of this walk's first page with records. */
+  shape?: ReplyShape;
 }
 
 interface Memo {
@@ -128,7 +133,13 @@ export class Poll implements Stretch {
     const window_end = api.hasWindow ? place.window.start : position.window_end;
     const identities = movesOn ? this.identities : undefined;
     return {
-      position: { cursor: position.cursor, identities, window_end, unfinished } satisfies ApiPosition,
+      position: {
+        cursor: position.cursor,
+        identities,
+        window_end,
+        unfinished,
+        shape: this.shape,
+      } satisfies ApiPosition,
       memory: movesOn ? this.remembered(() => true) : null,
       missing: [
         unfinished ? { ...shortfall, hint: `The next run or poll goes on from there. ${shortfall.hint}` } : shortfall,
@@ -146,6 +157,7 @@ export class Poll implements Stretch {
       cursor: before.cursor,
       window_end: hasWindow ? place.window.end : before.window_end,
       validators: isOnePage ? this.asking.validators : undefined,
+      shape: this.shape,
     };
     if (!cursors) return { position, memory: null, missing: [] };
     const { highest, skipped } = place.sifted;
@@ -197,13 +209,44 @@ export class Poll implements Stretch {
     for await (const fetched of pages.read(reading)) {
       if (!api.config.key && pagination.type !== "keyset") place.overlaps ||= before && overlap(before, fetched.page);
       before = fetched.page;
+      this.inspect(fetched);
       if (pages.walk.pages === 1) this.inspectFirst(fetched);
+      else if (pages.walk.end) place.lastWord = lastWordOf(fetched.reply, fetched.page.count, api.source);
       if (!needsSifting) place.sifted.distinct += fetched.page.count;
-      yield* needsSifting ? sifter.sift(fetched, this.unsafeFrom(pages.walk)) : fetched.page.blocks;
-      if (api.isSample) return;
+      const blocks = needsSifting ? sifter.sift(fetched, this.unsafeFrom(pages.walk)) : fetched.page.blocks;
+      if (api.isSample) return yield* this.sample([...blocks], reading.notify);
+      yield* blocks;
       if (!pages.walk.end) yield { ...new BlockBuilder().take(), bookmark: true };
     }
     reportDoubts(pages.walk, api.config, place, reading.notify);
+  }
+
+  private get shape(): ReplyShape | undefined {
+    return this.place.shape ?? knownShape(this.position.shape, this.api.source);
+  }
+
+  /** Fails a page that is no data, and notes one that may not be all of its data. */
+  private inspect({ reply, page }: Fetched): void {
+    const { place, shape: known } = this;
+    const { source, config, secrets } = this.api;
+    const redact = (text: string): string => secrets.redact(text);
+    const checksShape = source.check_shape ?? true;
+    const replaces = config.output?.mode === "replace" && !place.shape && this.api.position() !== undefined;
+    if (page.count === 0) {
+      if (checksShape) place.flaw ??= doubtAboutEmpty(reply, page, source, { known, replaces }, redact);
+      return;
+    }
+    if (checksShape) checkShape(reply, page, source, { known, replaces });
+    place.shape ??= shapeOf(reply, page, source);
+    if (source.error_path === undefined) place.flaw ??= errorsBesideData(reply, source.records_path, redact);
+  }
+
+  /** A preview has no state, so what would make a run partial is a notice. */
+  private *sample(blocks: Block[], notify: Notify): Generator<Block, void> {
+    const { walk } = this.pages!;
+    const problem = walk.end?.kind === "done" ? shortfallOf(walk, this.pagination, this.place) : this.place.flaw;
+    if (problem) notify(problem.code, `A run would be partial: ${problem.message}. ${problem.hint}`);
+    yield* blocks;
   }
 
   private inspectFirst({ reply, page }: Fetched): void {

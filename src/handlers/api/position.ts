@@ -3,6 +3,7 @@ import type { Incremental } from "../../schema/api-source.js";
 import { quote } from "../../schema/words.js";
 import { type Cursor, type CursorRules, isBefore } from "./cursor.js";
 import type { Identity } from "./recogniser.js";
+import type { ReplyShape } from "./shape.js";
 import type { Validators } from "./unchanged.js";
 
 /** What an API pipeline's last commit left for the next. */
@@ -16,6 +17,7 @@ export interface ApiPosition {
   /** The walk that `max_requests` cut short, sealed. */
   unfinished?: string;
   validators?: Validators;
+  shape?: ReplyShape;
 }
 
 /** The cursor so far, and where the next request starts. */

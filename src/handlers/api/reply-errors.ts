@@ -1,26 +1,28 @@
 import { addressOf, HttpError } from "../../clients/http/message.js";
-import { stringifyTree } from "../../formats/json/tree.js";
+import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import type { ApiSource } from "../../schema/api-source.js";
-import { formatPath } from "../../schema/path.js";
+import { formatPath, pathKeys, type PathStep } from "../../schema/path.js";
+import type { Problem } from "../../schema/problem.js";
 import { quote } from "../../schema/words.js";
 import type { Envelope } from "./envelope.js";
-import { plainName } from "./signs.js";
+import {
+  FAILED,
+  isEnvelopeKey,
+  NAMES,
+  NO_DATA,
+  NO_ERROR,
+  NOTHING,
+  PENDING,
+  plainName,
+  SUCCESS,
+  TROUBLE,
+} from "./wording.js";
 
 // Some APIs answer 200, and put the error into the reply.
 
-type Redact = (text: string) => string;
+export type Redact = (text: string) => string;
 
-const NOTHING = /^(null|"?(false|0*)"?|\[\]|\{\})$/;
-/** A 404 is how some say that there are no more records. */
-const FAILED = /^"?(false|error|fail|failed|failure|(?!404)[45]\d\d)"?$/i;
-const NAMES = {
-  error: /^(errors?|err(or)?(message|msg|code|description)|fault|exception)$/,
-  outcome: /^((is)?success|ok|status|(status)?code)$/,
-  message: /^(message|msg|detail|reason)$/,
-};
-const NO_ERROR = /^"?(ok|success|200)\W*$/i;
-const SUCCESS = /^"(?!.*(\bnot\b|n't|fail|error|unable)).*\bsuccess/i;
-const NO_DATA = /^"no (more |matching )?(data|records?|results?|items?|rows?)( (were |was )?(found|available))?\W*"$/i;
+const MAX_SAID = 300;
 
 export function checkErrorPath(reply: Envelope, path: string | undefined, redact: Redact): void {
   if (path !== undefined && !NOTHING.test(saidAt(reply, path))) throw apiError(reply, [path], redact);
@@ -28,31 +30,124 @@ export function checkErrorPath(reply: Envelope, path: string | undefined, redact
 
 /** For a reply that has no data. With a sign of failure that is no empty result, whether or not the config thought of it. */
 export function checkUsualSigns(reply: Envelope, redact: Redact): void {
-  const [errors, messages] = [toldIn(reply, NAMES.error), toldIn(reply, NAMES.message)];
-  const failed = [
-    ...errors.filter((path) => !NO_ERROR.test(saidAt(reply, path))),
-    ...pathsIn(reply, NAMES.outcome).filter((path) => FAILED.test(saidAt(reply, path))),
-  ];
-  if (failed.length > 0 && ![...errors, ...messages].some((path) => NO_DATA.test(saidAt(reply, path))))
-    throw apiError(reply, [...failed, ...messages], redact, "error_path");
+  const failed = [...errorsIn(reply), ...outcomesIn(reply, FAILED)];
+  if (failed.length > 0 && !saysNoData(reply))
+    throw apiError(reply, [...failed, ...messagesIn(reply)], redact, "error_path");
 }
 
 export function checkEmptyPage(reply: Envelope, source: ApiSource, redact: Redact): void {
   if (source.error_path !== undefined) return;
   checkUsualSigns(reply, redact);
+  const pending = outcomesIn(reply, PENDING);
+  if (pending.length > 0) throw apiError(reply, pending, redact, "error_path");
   // Null may be an empty list, but with a message beside it that is not certain.
   if (source.records_optional || source.records_path === undefined || reply.get(source.records_path) !== "null") return;
-  const messages = toldIn(reply, NAMES.message);
+  const messages = messagesIn(reply);
   const isWell =
-    pathsIn(reply, NAMES.outcome).some(
-      (path) => saidAt(reply, path) === "true" || NO_ERROR.test(saidAt(reply, path)),
-    ) || messages.every((path) => [NO_ERROR, SUCCESS, NO_DATA].some((words) => words.test(saidAt(reply, path))));
+    saysSuccess(reply) ||
+    messages.every((path) => [NO_ERROR, SUCCESS, NO_DATA].some((words) => words.test(saidAt(reply, path))));
   if (!isWell) throw apiError(reply, messages, redact, "records_optional");
 }
 
-/** At the top or under `meta`, in any spelling. */
+/**
+ * For a reply that would be stored whole, as a record or as a detail. Fails one that holds a failure and no data.
+ * A status alone, such as "failed" or "pending", may be the very data that a detail call asks for.
+ */
+export function checkWholeReply(reply: Envelope, role: "record" | "detail"): void {
+  const failed = [
+    ...errorsIn(reply),
+    ...deniedSuccessIn(reply),
+    ...outcomesIn(reply, messagesIn(reply).length > 0 ? /^"?(false|error|[45]\d\d)"?$/i : /^"error"$/i),
+    ...(role === "record" ? outcomesIn(reply, PENDING) : []),
+    ...messagesIn(reply).filter((path) => TROUBLE.test(saidAt(reply, path)) && !saysSuccess(reply)),
+  ];
+  if (failed.length === 0 || !holdsNoData(reply)) return;
+  const message = `the reply is an error, not data: ${describe(reply, [...failed, ...messagesIn(reply)])}`;
+  const hint = "Check the request against the API's manual. If this is data, set error_path to where real errors are.";
+  throw new HttpError("API_ERROR", message, hint);
+}
+
+/** Whether a reply has nothing but a status, messages and empty values. */
+export function holdsNoData(reply: Envelope): boolean {
+  if (!reply.document?.isObject) return false;
+  const { top } = reply;
+  if (top.some((root) => NAMES.error.test(plainName(root)))) return true;
+  return reply.document.keys(top).every((key) => {
+    return isEnvelopeKey(key) || NOTHING.test(saidAt(reply, formatPath([...top, key])));
+  });
+}
+
+/** Errors that stand beside data, which may then lack records or values. `dataPath` is where the data is. */
+export function errorsBesideData(reply: Envelope, dataPath: string | undefined, redact: Redact): Problem | undefined {
+  const failed = dataPath === undefined ? graphQlErrorsIn(reply) : failuresBeside(reply, reply.stepsOf(dataPath));
+  if (failed.length === 0) return undefined;
+  return {
+    code: "API_PARTIAL_DATA",
+    message: `the reply has errors beside its data: ${describe(reply, failed, redact)}`,
+    hint: "Records or values may be missing. If they never are, set error_path to where real errors are.",
+  };
+}
+
+/** Whether a reply that has other fields too tells of a failure, in a way that GraphQL's partial results do not. */
+export function tellsOfFailure(reply: Envelope): boolean {
+  return failuresBeside(reply, []).length > 0 && graphQlErrorsIn(reply).length === 0;
+}
+
+function graphQlErrorsIn(reply: Envelope): string[] {
+  const keys = reply.document?.keys() ?? [];
+  const isGraphQl = keys.includes("data") && keys.every((key) => /^(data|errors|extensions)$/.test(key));
+  return isGraphQl && holdsText(reply.get("errors")) ? ["errors"] : [];
+}
+
+/** Beside records, a count of errors or a status may describe the records, so only plain signs count. */
+function failuresBeside(reply: Envelope, dataPath: PathStep[]): string[] {
+  const isOnDataPath = (path: string): boolean => pathKeys(path).every((key, i) => key === dataPath[i]);
+  return [
+    ...pathsIn(reply, NAMES.error).filter((path) => !isOnDataPath(path) && holdsText(reply.get(path))),
+    ...deniedSuccessIn(reply),
+    ...pathsIn(reply, /^(timedout|incompleteresults|partialresults?)$/).filter((path) =>
+      /^"?true"?$/.test(saidAt(reply, path)),
+    ),
+    ...["_shards.failed"].filter((path) => !NOTHING.test(saidAt(reply, path))),
+  ];
+}
+
+/** Whether a value has words in it, other than those for "no error". */
+function holdsText(value: JsonTree | undefined): boolean {
+  if (value === undefined) return false;
+  if (typeof value !== "string") return [...value.values()].some(holdsText);
+  return /^".*\p{L}/u.test(value) && ![NOTHING, NO_ERROR, SUCCESS].some((words) => words.test(value));
+}
+
+export function saysSuccess(reply: Envelope): boolean {
+  return outcomesIn(reply, /^"?true"?$/).length > 0 || outcomesIn(reply, NO_ERROR).length > 0;
+}
+
+export function saysNoData(reply: Envelope): boolean {
+  return [...toldIn(reply, NAMES.error), ...messagesIn(reply)].some((path) => NO_DATA.test(saidAt(reply, path)));
+}
+
+function deniedSuccessIn(reply: Envelope): string[] {
+  return pathsIn(reply, /^((is)?success|ok)$/).filter((path) => /^"?false"?$/.test(saidAt(reply, path)));
+}
+
+function errorsIn(reply: Envelope): string[] {
+  return toldIn(reply, NAMES.error).filter((path) => !NO_ERROR.test(saidAt(reply, path)));
+}
+
+function messagesIn(reply: Envelope): string[] {
+  return toldIn(reply, NAMES.message);
+}
+
+function outcomesIn(reply: Envelope, value: RegExp): string[] {
+  return pathsIn(reply, NAMES.outcome).filter((path) => value.test(saidAt(reply, path)));
+}
+
+/** At the top, under XML's root or under `meta`, in any spelling. */
 function pathsIn(reply: Envelope, name: RegExp): string[] {
-  return [[], ["meta"]].flatMap((above) =>
+  const { top } = reply;
+  const parents = top.length > 0 ? [[], top, [...top, "meta"]] : [[], ["meta"]];
+  return parents.flatMap((above) =>
     (reply.document?.keys(above) ?? [])
       .filter((key) => name.test(plainName(key)))
       .map((key) => formatPath([...above, key])),
@@ -67,9 +162,14 @@ function saidAt(reply: Envelope, path: string): string {
   return stringifyTree(reply.get(path) ?? "null");
 }
 
+function describe(reply: Envelope, paths: string[], redact: Redact = (text) => text): string {
+  return [...new Set(paths)]
+    .map((path) => `${quote(path)}: ${redact(saidAt(reply, path)).slice(0, MAX_SAID)}`)
+    .join(", ");
+}
+
 function apiError(reply: Envelope, paths: string[], redact: Redact, setting?: string): HttpError {
-  const said = paths.map((path) => `${quote(path)}: ${redact(saidAt(reply, path)).slice(0, 300)}`).join(", ");
-  const message = `${redact(addressOf(reply.url))} answered with an error in ${said}`;
+  const message = `${redact(addressOf(reply.url))} answered with an error in ${describe(reply, paths, redact)}`;
   const advice = setting ? ` If this only means that there is no data, set ${setting}.` : "";
   return new HttpError("API_ERROR", message, `Check the request against the API's manual.${advice}`);
 }

@@ -1,124 +1,146 @@
+import { contentRangeOf } from "../../clients/http/message.js";
 import { scalarOf } from "../../formats/json/lookup.js";
-import type { ApiSource } from "../../schema/api-source.js";
-import { formatPath, pathKeys } from "../../schema/path.js";
-import { quote } from "../../schema/words.js";
+import { EACH, formatPath, type PathStep } from "../../schema/path.js";
 import type { Envelope } from "./envelope.js";
 import { isYes, linkIn, nextInLinkHeader } from "./pagination.js";
+import { plainName } from "./wording.js";
 
 /** Where a reply speaks of other pages, by the names that APIs commonly use. Each is a path, or `header:Name`. */
-interface Signs {
+export interface Signs {
   total?: string;
   hasMore?: string;
+  /** A flag such as `isLast` that is false. */
+  notLast?: string;
   nextUrl?: string;
   cursor?: string;
   linkHeader: boolean;
   /** A count or number of pages that is above one. */
   morePages?: string;
+  /** A sign of a next page from which no pagination can be drafted. */
+  otherNext?: string;
   pageCount?: string;
   page?: string;
   offset?: string;
 }
 
 const WRAPPER =
-  /^(meta|metadata|links|paging|pagination|page|pages|pageinfo|info|responsemetadata|cursors?|hits|data|next|total)$/;
+  /^(meta|metadata|links|paging|pagination|pager|page|pages|page(info|context|details)|info|(result|response)(info|metadata|header)|header|additionaldata|cursors?|hits|data|next|total)$/;
 const TOTAL =
-  /^(total|total(count|records|items|results|elements|entries|rows|size)|numfound|numbermatched|odatacount|recordstotal)$/;
+  /^(total|total(count|records|recordcount|items|results|resultcount|elements|entries|rows|size|hits)|numfound|nbhits|number(matched|ofrecords)|odatacount|recordstotal)$/;
 /** Beside these, a total is of all records, whatever was asked for. */
 const FILTERED_TOTAL = /^(filteredcount|recordsfiltered)$/;
-const HAS_MORE = /^(has(more|next)(page|pages|results|items)?|more|exceededtransferlimit|istruncated)$/;
-const NEXT = /^(next|next(page|url|link|uri|pageurl|pagelink|recordsurl)|odatanextlink|links?)$/;
-const CURSOR =
-  /^(next|next(cursor|token|pagetoken|pagecursor|marker)|endcursor|after|cursor|offset|continuationtoken|scrollid)$/;
+const HAS_MORE =
+  /^(has(more|next)(page|pages|results|items|records|data)?|more(records|results|available|itemsincollection)|exceededtransferlimit|istruncated)$/;
+/** Beside a list these are flags for more. In a record they may mean anything. */
+const LOOSE_HAS_MORE = /^(more|truncated)$/;
+const IS_LAST = /^((is)?last(page)?|endofstream)$/;
+const NEXT = /^(next|next(page|url|link|uri|href|pageurl|pageuri|pagelink|recordsurl)|odatanextlink|links?)$/;
+const NEXT_CURSOR =
+  /^(next(cursor|token|pagetoken|pagecursor|marker|page|key)?|(next)?continuation(token)?|continue|resumptiontoken)$/;
+const OTHER_CURSOR = /^(endcursor|after|cursor|offset|scrollid)$/;
+const OTHER_NEXT = /^(next(offset|start|startindex|record|recordposition|pagenumber|id)?|lastevaluatedkey|continue)$/;
+const PAGE_COUNT = /^(totalpages|pagecount|pages|nbpages|numpages|numberofpages)$/;
+const NEXT_HEADER = /^(next(page|cursor|token|pagetoken|url|link|offset|range)?|continuation(token)?|sforcelocator)$/;
+const CONTENT_RANGE = "header:Content-Range";
 
-export function plainName(key: string): string {
-  return key.toLowerCase().replace(/[^a-z]/g, "");
+export function isMoreFlag(key: string): boolean {
+  return HAS_MORE.test(plainName(key));
 }
 
 export function signsIn(reply: Envelope, recordsPath: string | undefined, count: number): Signs {
-  const records = recordsPath === undefined ? [] : pathKeys(recordsPath);
-  const below = (path: string[]): string[][] =>
-    (reply.document?.keys(path) ?? []).flatMap((key) => {
-      const [here, isOnPath] = [[...path, key], key === records[path.length]];
-      if (isOnPath && here.length === records.length) return [];
-      return isOnPath || (path.length < records.length + 2 && WRAPPER.test(plainName(key)))
-        ? [here, ...below(here)]
-        : [here];
-    });
-  // Without records_path the reply is the data, and its fields say nothing of pages.
-  const paths = records.length > 0 ? below([]) : [];
-  const find = (name: RegExp, fits: (path: string) => boolean = () => true): string | undefined =>
-    paths
-      .filter((path) => name.test(plainName(path.at(-1)!)))
-      .map(formatPath)
-      .find(fits);
+  const inBody = finderOf(pathsAround(reply, recordsPath));
+  const inHeaders = finderOf(headersOf(reply));
   const isCount = (path: string): boolean => countAt(reply, path) !== undefined;
-  const nextUrl = find(NEXT, (path) => {
-    const value = reply.get(path);
-    const isOwnLink = /links?$/i.test(path) && !/next/i.test(path) && !Array.isArray(value);
-    return !isOwnLink && /^(https?:\/\/|[/?])/.test(linkIn(value) ?? "");
-  });
+  const isAboveOne = (path: string): boolean => countAt(reply, path)! > 1;
+  const isSet = (path: string): boolean => isYes(reply.get(path)) && !/^"?(null|none|-1)"?$/i.test(textAt(reply, path));
+  const nextUrl = inBody(NEXT, (path) => isNextLink(reply, path));
+  const isCursor = (path: string): boolean =>
+    path !== nextUrl && !(/(offset|page)$/i.test(path) && isCount(path)) && /^"[^"]/.test(textAt(reply, path));
   return {
     total:
-      find(FILTERED_TOTAL, isCount) ??
-      find(TOTAL, isCount) ??
-      find(/^value$/, (path) => /total\.value$/.test(path) && isCount(path)) ??
-      find(/^count$/, (path) => countAt(reply, path)! > count) ??
-      ["header:X-Total-Count", "header:X-Total", "header:X-WP-Total"].find(isCount),
-    hasMore: find(HAS_MORE),
+      inBody(FILTERED_TOTAL, isCount) ??
+      inBody(TOTAL, isCount) ??
+      inBody(/^value$/, (path) => /total\.value$/.test(path) && isCount(path)) ??
+      inBody(/^count$/, (path) => countAt(reply, path)! > count) ??
+      ["header:X-Total-Count", "header:X-Total", "header:X-WP-Total", CONTENT_RANGE].find(isCount) ??
+      inHeaders(TOTAL, isCount),
+    hasMore: inBody(HAS_MORE) ?? inBody(LOOSE_HAS_MORE) ?? inHeaders(HAS_MORE),
+    notLast: inBody(IS_LAST, (path) => /^"?false"?$/i.test(textAt(reply, path))),
     nextUrl,
-    cursor: find(
-      CURSOR,
-      (path) =>
-        path !== nextUrl &&
-        !(/offset$/i.test(path) && isCount(path)) &&
-        /^"./.test(scalarOf(reply.get(path)) ? (reply.get(path) as string) : ""),
-    ),
+    cursor: inBody(NEXT_CURSOR, isCursor) ?? inBody(OTHER_CURSOR, isCursor),
     linkHeader: nextInLinkHeader(reply) !== undefined,
-    page: find(/^(page|currentpage|pagenumber|pageindex|number)$/, isCount),
-    morePages: find(/^(totalpages|pagecount|pages|lastpage|nextpage)$/, (path) => countAt(reply, path)! > 1),
-    pageCount: find(/^(totalpages|pagecount|pages)$/, isCount),
-    offset: find(/^(offset|skip|start|startat|startindex)$/, isCount),
+    page: inBody(/^(page|currentpage|pagenumber|pageindex|number)$/, isCount),
+    morePages:
+      inBody(PAGE_COUNT, isAboveOne) ??
+      inBody(/^(lastpage|nextpage)$/, isAboveOne) ??
+      inHeaders(PAGE_COUNT, isAboveOne),
+    otherNext:
+      inBody(OTHER_NEXT, (path) => countAt(reply, path)! > 0 || (/(key|continue)$/i.test(path) && isSet(path))) ??
+      inHeaders(NEXT_HEADER, isSet) ??
+      inHeaders(/^pagination$/, (path) => /"has_?next\w*":\s*true/i.test(scalarOf(reply.get(path)) ?? "")) ??
+      (isPartialContent(reply) ? "its status, 206," : undefined),
+    pageCount: inBody(PAGE_COUNT, isCount) ?? inHeaders(PAGE_COUNT, isCount),
+    offset: inBody(/^(offset|skip|start|startat|startindex)$/, isCount),
   };
 }
 
-/** What a first reply says about other pages that the config does not read. */
-export interface Doubts {
-  /** Why it looks like the first of several. */
-  more?: string;
-  /** The same, where the config says that an absent flag means no. */
-  unread?: string;
-  total?: Count;
-  pages?: Count;
+/** A place in a reply, and its plain name. */
+type Named = [name: string, path: string];
+
+function finderOf(places: Named[]): (name: RegExp, fits?: (path: string) => boolean) => string | undefined {
+  return (name, fits = () => true) => places.find(([own, path]) => name.test(own) && fits(path))?.[1];
 }
 
-interface Count {
-  path: string;
-  count: number;
+/** Without records_path the reply is the data, and its fields say nothing of pages. */
+function pathsAround(reply: Envelope, recordsPath: string | undefined): Named[] {
+  if (recordsPath === undefined) return [];
+  const steps = reply.stepsOf(recordsPath);
+  const records = steps.filter((step) => step !== EACH);
+  const start: PathStep[] = steps[0] === EACH ? [EACH] : [];
+  const below = (path: string[]): string[][] =>
+    (reply.document?.keys([...start, ...path]) ?? []).flatMap((key) => {
+      const here = [...path, key];
+      const isOnPath = key === records[path.length];
+      if (isOnPath && here.length === records.length) return [];
+      const isWrapper = path.length < records.length + 2 && WRAPPER.test(plainName(key));
+      return isOnPath || isWrapper ? [here, ...below(here)] : [here];
+    });
+  // Under `[].lines`, each element is a parent of its own, unless it is the only one.
+  if (records.length === 0 || (start.length > 0 && reply.document?.elementMarks(2).length !== 1)) return [];
+  return below([]).map((path) => [plainName(path.at(-1)!), formatPath([...start, ...path])]);
 }
 
-export function doubtsAbout(reply: Envelope, count: number, { pagination, records_path }: ApiSource): Doubts {
-  if (pagination?.type === "none" || pagination?.total_path) return {};
-  const signs = signsIn(reply, records_path, count);
-  const [total, pages] = [signs.total, signs.pageCount].map((path) =>
-    path === undefined ? undefined : { path, count: countAt(reply, path)! },
-  );
-  return { total, pages, ...doubtsOfMore(reply, count, signs, total, pagination?.has_more_path) };
+function headersOf({ headers }: Envelope): Named[] {
+  return Object.keys(headers).map((name) => [
+    plainName(name.replace(/^(x-)?(wp-|ms-)?(pagination-|paging-)?/, "")),
+    `header:${name}`,
+  ]);
 }
 
-function doubtsOfMore(reply: Envelope, count: number, signs: Signs, total?: Count, flag?: string): Doubts {
-  if (flag !== undefined && reply.get(flag) !== undefined) return {};
-  if (total && total.count > count) return { more: `it has ${count} of ${total.count} records, by ${total.path}` };
-  if (signs.hasMore) return { more: isYes(reply.get(signs.hasMore)) ? `${signs.hasMore} is true` : undefined };
-  const cursor = /next|offset/i.test(signs.cursor ?? "") ? signs.cursor : undefined;
-  const next = signs.linkHeader ? "its Link header" : (signs.nextUrl ?? cursor ?? signs.morePages);
-  if (!next || count === 0) return {};
-  if (flag === undefined) return { more: `${next} speaks of a next page` };
-  return {
-    unread: `Only one page was read, since the reply has no ${quote(flag)}. Yet ${next} speaks of a next one: check pagination.has_more_path.`,
-  };
+function isPartialContent(reply: Envelope): boolean {
+  const { first, last = 0, total } = contentRangeOf(reply) ?? {};
+  return reply.status === 206 && !(first === 0 && last + 1 === total);
 }
 
-export function countAt(reply: Pick<Envelope, "get">, path: string): number | undefined {
+/** A `link` with no relation is the reply's own address. */
+function isNextLink(reply: Envelope, path: string): boolean {
+  const value = reply.get(path);
+  const hasRelation = Array.isArray(value) || (value instanceof Map && (value.has("rel") || value.has("@rel")));
+  const isOwnLink = /links?$/i.test(path) && !/next/i.test(path) && !hasRelation;
+  return !isOwnLink && /^(https?:\/\/|[/?])/.test(linkIn(value) ?? "");
+}
+
+/** A single value's JSON, or nothing. */
+function textAt(reply: Envelope, path: string): string {
+  const value = reply.get(path);
+  return typeof value === "string" ? value : "";
+}
+
+export function countAt(reply: Pick<Envelope, "get" | "headers">, path: string): number | undefined {
+  if (/^header:\s*content-range$/i.test(path)) {
+    const range = contentRangeOf(reply);
+    return range?.unit === "bytes" ? undefined : range?.total;
+  }
   const text = scalarOf(reply.get(path));
   return text !== undefined && /^\d+$/.test(text) ? Number(text) : undefined;
 }

@@ -3,26 +3,57 @@ import type { ApiSource, Pagination } from "../../schema/api-source.js";
 import type { Config } from "../../schema/config.js";
 import type { Problem } from "../../schema/problem.js";
 import { plural, quote } from "../../schema/words.js";
+import type { Doubts, LastWord } from "./more-pages.js";
 import { isByNumber } from "./pagination.js";
 import type { Sifted } from "./sifter.js";
-import type { Doubts } from "./signs.js";
 import { maxRequestsOf, type Walk } from "./walk.js";
 
 /** What a walk's records and first reply have shown. */
 export interface Findings {
   sifted: Sifted;
   doubts?: Doubts;
+  lastWord?: LastWord;
+  /** The first reply that had errors beside its records, or had no records for an unclear reason. */
+  flaw?: Problem;
   /** Whether a page had a record of the page before it. */
   overlaps?: boolean;
 }
 
 /** Why a walk that has ended is not known to be complete. */
-export function shortfallOf(walk: Walk, pagination: Pagination, { sifted, doubts }: Findings): Problem | undefined {
-  const known = knownShortfall(walk, pagination, sifted) ?? missedFirstPage(walk, pagination, sifted, doubts);
-  if (known || walk.pages > 1 || !doubts?.more) return known;
+export function shortfallOf(walk: Walk, pagination: Pagination, findings: Findings): Problem | undefined {
+  const { sifted, doubts, flaw } = findings;
+  return (
+    knownShortfall(walk, pagination, sifted) ??
+    flaw ??
+    missedFirstPage(walk, pagination, sifted, doubts) ??
+    (walk.pages > 1 ? endedEarly(walk, pagination, findings) : onlyFirstPage(doubts))
+  );
+}
+
+function onlyFirstPage({ more }: Doubts = {}): Problem | undefined {
+  if (!more) return undefined;
   const hint =
     'Set source.pagination; `harvester init URL` drafts it. To take one page only, set it to {"type": "none"}.';
-  return { code: "API_MORE_PAGES", message: `only one page was read, and ${doubts.more}`, hint };
+  return { code: "API_MORE_PAGES", message: `only one page was read, and ${more}`, hint };
+}
+
+/** The walk has come to its end, and the replies speak of more by a name that the config does not read. */
+function endedEarly(walk: Walk, pagination: Pagination, { doubts, lastWord }: Findings): Problem | undefined {
+  if (lastWord?.more) {
+    const message = `the walk ended at page ${walk.pages}, where ${lastWord.more}`;
+    const hint =
+      "Check source.pagination against the API's manual. If the API ends so, set stop_on_empty or has_more_path.";
+    return { code: "API_MORE_PAGES", message, hint };
+  }
+  // With `start`, earlier records may be left out on purpose. `has_more_path` outweighs a total that is only guessed at.
+  if (!doubts?.total || "start" in pagination || pagination.has_more_path !== undefined) return undefined;
+  const total = Math.min(doubts.total.count, lastWord?.total ?? Infinity);
+  if (walk.records >= total) return undefined;
+  return {
+    code: "API_TOTAL_MISMATCH",
+    message: `it got ${plural(walk.records, "record")} in ${plural(walk.pages, "page")}, and ${doubts.total.path} says ${total}`,
+    hint: "Check source.pagination against the API's manual. If that is not their total, set pagination.ignore_total.",
+  };
 }
 
 function knownShortfall(
@@ -90,15 +121,13 @@ function missedFirstPage(
 }
 
 /** What is too uncertain to make a run partial. */
-export function reportDoubts(
-  { pages, end, records }: Walk,
-  { source, key }: Config,
-  { sifted, doubts, overlaps }: Findings,
-  notify: Notify,
-): void {
+export function reportDoubts(walk: Walk, { source, key }: Config, findings: Findings, notify: Notify): void {
+  const { pages, end, records } = walk;
+  const { sifted, doubts, overlaps } = findings;
   const { pagination } = source as ApiSource;
   if (doubts?.unread && pages === 1) notify("API_PATH_NOT_FOUND", doubts.unread);
-  if (doubts?.total && doubts.total.count > sifted.distinct && pages > 1 && end?.kind === "done") {
+  const seemsComplete = pagination && pages > 1 && end?.kind === "done" && !endedEarly(walk, pagination, findings);
+  if (seemsComplete && doubts?.total && doubts.total.count > sifted.distinct) {
     const advice = "If that is their total, set pagination.total_path, and check pagination.start";
     notify(
       "API_TOTAL_UNCHECKED",

@@ -87,6 +87,7 @@ export function afterRepeat(walk: Walk, { type }: Pagination): Walk {
 /** Whether an error status for the next page only says that there is none. */
 export function isPastLastPage(walk: Walk, pagination: Pagination, status: number | undefined): boolean {
   if (!isByNumber(pagination) || walk.pages === 0) return false;
+  if (status === 416 && !walk.total) return true;
   return walk.total
     ? walk.records === walk.total.greatest && [400, 404, 416].includes(status!)
     : (walk.endsShort || walk.looksLast === true) && status === 404;

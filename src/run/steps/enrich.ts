@@ -1,82 +1,123 @@
 import pMap from "p-map";
 import { HttpError } from "../../clients/http/message.js";
+import { HIDDEN } from "../../clients/secret-spellings.js";
+import { SECRET_IN_DATA } from "../../clients/secrets.js";
 import { JsonDocument, valueIn } from "../../formats/json/lookup.js";
-import type { JsonObject, JsonTree } from "../../formats/json/tree.js";
+import { type JsonObject, type JsonTree, parseTree, stringifyTree } from "../../formats/json/tree.js";
 import { DEFAULT_TUNING, Unfit } from "../../formats/reading.js";
 import type { Calls } from "../../handlers/api/calls.js";
 import { Envelope, envelopeOf } from "../../handlers/api/envelope.js";
-import { checkErrorPath, checkUsualSigns } from "../../handlers/api/reply-errors.js";
+import { moreInWholeValue } from "../../handlers/api/more-pages.js";
+import { checkErrorPath, checkUsualSigns, checkWholeReply, errorsBesideData } from "../../handlers/api/reply-errors.js";
 import { RequestBuilder, unsendable } from "../../handlers/api/request.js";
+import type { Surroundings } from "../../handlers/handler.js";
 import type { Config } from "../../schema/config.js";
 import { pathKeys } from "../../schema/path.js";
-import { HarvesterError, StoreError } from "../../schema/problem.js";
+import { HarvesterError } from "../../schema/problem.js";
+import { Seal } from "../../schema/seal.js";
+import { placeholdersIn, stringsIn } from "../../schema/template.js";
 import { quote, quoteAll } from "../../schema/words.js";
+import { healthStore, type RequestValues } from "../../storage/enrich-health.js";
+import { isAboutOneCall, OutageWatch } from "./enrich-outage.js";
 
 /** Gives the records back in their order, each with its reply or with why it has none. */
 export type Enricher = (records: (JsonTree | Unfit)[]) => Promise<(JsonTree | Unfit)[]>;
 
-/** After this many records in a row have used up their tries, the service is down and the records are not at fault. */
-const OUTAGE_RECORDS = 25;
-
-export function enricherOf({ enrich, max_rejects }: Config, { secrets, enrich: connection }: Calls): Enricher {
-  const { into, value_path, error_path, concurrency = 4 } = enrich!;
-  const { call, client, home } = connection!;
-  const redact = (text: string): string => secrets.redact(text);
-  let failuresInARow = 0;
-
-  async function detailOf(record: JsonObject): Promise<JsonTree> {
-    const builder = new RequestBuilder(
-      secrets,
-      ({ name }) => {
-        const path = name.slice("record.".length);
-        const value = valueIn(record, pathKeys(path));
-        if (value === undefined || value === "null") throw unsendable(`the record has no ${quote(path)}`);
-        return value;
-      },
-      home,
-    );
-    const answer = await client.call(builder.build(call));
-    if (answer.status === 204) return "null";
-    let reply = await envelopeOf(answer);
-    checkErrorPath(reply, error_path, redact);
-    if (reply.format === "xml" && reply.text)
-      reply = new Envelope(answer, "json", reply.text, await xmlDocument(reply));
-    const value = reply.document && (value_path === undefined ? reply.whole() : reply.get(value_path));
-    if (value === "null" && error_path === undefined) checkUsualSigns(reply, redact);
-    if (value !== undefined) return value;
-    if (!reply.document) throw new HarvesterError("API_ERROR", "the reply is not one JSON value or XML document", "");
-    throw new HarvesterError(
-      "API_ERROR",
-      `the reply has no ${quote(value_path!)}; it has: ${quoteAll(reply.keysNear(value_path!))}`,
-      "",
-    );
-  }
+/** With `remembers`, what is found out about the service is kept for later runs. */
+export async function openEnricher(
+  config: Config,
+  calls: Calls,
+  around: Surroundings,
+  remembers: boolean,
+): Promise<{ enrich: Enricher; watch: OutageWatch }> {
+  const { into, concurrency = 4, url, headers, query, body, auth } = config.enrich!;
+  const names = [...stringsIn([url, headers, query, body])]
+    .flatMap(([text]) => placeholdersIn(text))
+    .map(({ name }) => name)
+    .filter((name) => name.startsWith("record."));
+  const detailOf = detailFetcher(config, calls, around);
+  const seal = new Seal(JSON.stringify([url, headers, query, body, auth]));
+  const store = remembers ? healthStore(around.store, config.id, seal) : undefined;
+  const health = (await store?.load()) ?? { probes: [], failures: 0 };
+  const watch = new OutageWatch(config, health, { clock: around.clock, store, call: detailOf });
 
   async function enriched(record: JsonTree | Unfit): Promise<JsonTree | Unfit> {
     if (record instanceof Unfit) return record;
     if (!(record instanceof Map)) return new Unfit(`it is not an object, so ${quote(into)} cannot be added`);
     if (record.has(into)) return new Unfit(`it has ${quote(into)} already; choose another enrich.into`);
     try {
-      record.set(into, await detailOf(record));
-      failuresInARow = 0;
+      const values = valuesOf(record, names);
+      record.set(into, await detailOf(values, watch.isLookingAhead ? 1 : undefined));
+      watch.succeeded(values);
       return record;
     } catch (error) {
-      if (!(error instanceof HarvesterError) || error instanceof StoreError || error.code === "AUTH_FAILED")
-        throw error;
-      failuresInARow = error instanceof HttpError && error.facts.isTransient ? failuresInARow + 1 : 0;
-      if (failuresInARow < OUTAGE_RECORDS || max_rejects !== undefined)
-        return new Unfit(secrets.redact(`enrich: ${error.message}`));
-      failuresInARow = 0;
-      throw new HttpError(
-        error.code,
-        `enrich failed for ${OUTAGE_RECORDS} records in a row: ${error.message}`,
-        error.hint,
-        { isTransient: true },
-      );
+      if (!isAboutOneCall(error)) throw error;
+      await watch.failed(error);
+      return new Unfit(calls.secrets.redact(`enrich: ${error.message}`));
     }
   }
 
-  return (records) => pMap(records, enriched, { concurrency });
+  return { enrich: (records) => pMap(records, enriched, { concurrency }), watch };
+}
+
+function valuesOf(record: JsonObject, names: string[]): RequestValues {
+  const values: RequestValues = {};
+  for (const name of names) {
+    const path = name.slice("record.".length);
+    const value = valueIn(record, pathKeys(path));
+    if (value === undefined || value === "null") throw unsendable(`the record has no ${quote(path)}`);
+    values[name] = stringifyTree(value);
+  }
+  return values;
+}
+
+function detailFetcher(
+  { enrich }: Config,
+  { secrets, enrich: connection }: Calls,
+  { notify }: Surroundings,
+): (values: RequestValues, attempts?: number) => Promise<JsonTree> {
+  const { value_path, error_path, pagination } = enrich!;
+  const { call, client, home } = connection!;
+  const redact = (text: string): string => secrets.redact(text);
+  let hasToldOfSecret = false;
+
+  return async (values, attempts) => {
+    const builder = new RequestBuilder(secrets, ({ name }) => parseTree(values[name]!), home);
+    const answer = await client.call(builder.build(call), attempts);
+    if (answer.status === 204) return "null";
+    let reply = await envelopeOf(answer);
+    checkErrorPath(reply, error_path, redact);
+    if (error_path === undefined) checkDetail(reply, value_path);
+    if (reply.format === "xml" && reply.text)
+      reply = new Envelope(answer, "json", reply.text, await xmlDocument(reply));
+    if (!reply.document) throw refusal("the reply is not one JSON value or XML document");
+
+    const value = value_path === undefined ? reply.whole() : reply.get(value_path);
+    if (value === undefined)
+      throw refusal(`the reply has no ${quote(value_path!)}; it has: ${quoteAll(reply.keysNear(value_path!))}`);
+    if (value === "null" && error_path === undefined) checkUsualSigns(reply, redact);
+    const errors = error_path === undefined ? errorsBesideData(reply, undefined, redact) : undefined;
+    if (errors) throw new HttpError("API_ERROR", errors.message, errors.hint);
+    const more = pagination ? undefined : moreInWholeValue(reply, value_path);
+    if (more) {
+      const advice = 'Ask for a larger page, or set enrich.pagination to {"type": "none"} to keep the first';
+      throw refusal(`the reply is one page of several: ${more}. ${advice}`);
+    }
+    if (answer.unredactedBody && !hasToldOfSecret && stringifyTree(value).includes(HIDDEN)) {
+      hasToldOfSecret = true;
+      notify(SECRET_IN_DATA);
+    }
+    return value;
+  };
+}
+
+/** A `value_path` that is there may pick the very status or message that would otherwise look like an error. */
+function checkDetail(reply: Envelope, valuePath: string | undefined): void {
+  if (valuePath === undefined || reply.get(valuePath) === undefined) checkWholeReply(reply, "detail");
+}
+
+function refusal(message: string): HarvesterError {
+  return new HarvesterError("API_ERROR", message, "");
 }
 
 /** In the shape that the same text would have as a file. */

@@ -1,12 +1,15 @@
+import type { Secrets } from "../../clients/secrets.js";
 import type { Calls } from "../../handlers/api/calls.js";
 import type { Surroundings } from "../../handlers/handler.js";
-import { type Config, isTopic } from "../../schema/config.js";
+import { type Config, isTopic, neverFailsWhole } from "../../schema/config.js";
 import { compileSteps, type Steps } from "./apply-steps.js";
+import type { OutageWatch } from "./enrich-outage.js";
 
 /** The steps, and the HTTP calls that they share with the source. Each client is loaded only if it is needed. */
 export async function openSteps(
   config: Config,
   given: Surroundings,
+  isRun = false,
 ): Promise<{ steps: Steps; calls?: Calls; close: () => void }> {
   // A topic's buffer is still written after a signal.
   const around = isTopic(config.source) ? { ...given, signal: new AbortController().signal } : given;
@@ -14,16 +17,19 @@ export async function openSteps(
     config.source.type === "api" || config.enrich
       ? await (await import("../../handlers/api/calls.js")).Calls.open(config, around)
       : undefined;
-  const enrich = config.enrich && (await import("./enrich.js")).enricherOf(config, calls!);
+  const enricher = config.enrich && (await (await import("./enrich.js")).openEnricher(config, calls!, around, isRun));
   const sandbox =
     (config.filter ?? config.transform)
-      ? new (await import("../../expressions/sandbox.js")).Sandbox(around.signal)
+      ? new (await import("../../expressions/sandbox.js")).Sandbox(around.signal, neverFailsWhole(config))
       : undefined;
-  return {
-    calls,
-    steps: compileSteps(config, around.settings, { enrich, sandbox }),
-    close: () => (calls?.close(), sandbox?.close()),
+  let steps = compileSteps(config, around.settings, { enrich: enricher?.enrich, sandbox });
+  if (enricher) steps = watched(steps, enricher.watch);
+  if (calls) steps = withRedactedRejects(steps, calls.secrets, config.source.type === "api");
+  const close = (): void => {
+    calls?.close();
+    sandbox?.close();
   };
+  return { calls, steps, close };
 }
 
 export async function withSteps(
@@ -31,6 +37,35 @@ export async function withSteps(
   around: Surroundings,
   work: (steps: Steps, calls?: Calls) => Promise<void>,
 ): Promise<void> {
-  const { steps, calls, close } = await openSteps(config, around);
+  const { steps, calls, close } = await openSteps(config, around, true);
   await work(steps, calls).finally(close);
+}
+
+/** Fails a batch whose last records were rejected only because the service of `enrich` is down. */
+function watched(steps: Steps, watch: OutageWatch): Steps {
+  return async function* (blocks, reading) {
+    watch.startBatch();
+    for await (const block of steps(blocks, reading)) {
+      const isSavePoint = block.bookmark === true;
+      yield isSavePoint && watch.isInDoubt ? { ...block, bookmark: undefined } : block;
+    }
+    await watch.endBatch();
+  };
+}
+
+/**
+ * Replies are already free of credentials. A reason, or an API's line that can never become a record, is only read by
+ * people, so it loses every other secret too.
+ */
+function withRedactedRejects(steps: Steps, secrets: Secrets, isFromApi: boolean): Steps {
+  return async function* (blocks, reading) {
+    for await (const block of steps(blocks, reading)) {
+      const rejects = block.rejects.map((reject) => ({
+        ...reject,
+        reason: secrets.redact(reject.reason),
+        raw: isFromApi && !reject.retryable ? secrets.redactBrokenLine(reject.raw) : reject.raw,
+      }));
+      yield { ...block, rejects };
+    }
+  };
 }

@@ -1,0 +1,86 @@
+import { type JsonTree, textOf } from "../../formats/json/tree.js";
+import type { ApiSource } from "../../schema/api-source.js";
+import { formatPath } from "../../schema/path.js";
+import type { Problem } from "../../schema/problem.js";
+import { quote, quoteAll } from "../../schema/words.js";
+import type { Envelope } from "./envelope.js";
+import type { Page } from "./page.js";
+import { type Redact, saysSuccess } from "./reply-errors.js";
+import { SHAPE_HINT, type ShapeRules, wasInEnvelope } from "./shape.js";
+import { NAMES, NO_ERROR, NONE_FOUND, NOTHING, plainName, SUCCESS, TROUBLE } from "./wording.js";
+
+/** A string in a reply, as JSON, with the key that it stands under. */
+interface Said {
+  key: string;
+  text: string;
+}
+
+/** Why a reply with no records may not mean "there are none". Such a reply must move no position and replace nothing. */
+export function doubtAboutEmpty(
+  reply: Envelope,
+  page: Page,
+  source: ApiSource,
+  rules: ShapeRules,
+  redact: Redact,
+): Problem | undefined {
+  if (!reply.text) return undefined;
+  const cause = causeOfDoubt(reply, page, source, rules, redact);
+  if (cause === undefined) return undefined;
+  return {
+    code: "API_REPLY_UNCLEAR",
+    message: `the reply has no records, and ${cause}`,
+    hint: `No cursor or window has moved, so the next run or poll asks again. ${SHAPE_HINT}`,
+  };
+}
+
+function causeOfDoubt(
+  reply: Envelope,
+  { lacksList }: Page,
+  source: ApiSource,
+  rules: ShapeRules,
+  redact: Redact,
+): string | undefined {
+  const { known, replaces } = rules;
+  const says = ({ text }: Said): string => `says ${quote(redact(textOf(text)))}`;
+  const strings = stringsOf(reply, lacksList);
+  const messages = strings.filter(
+    ({ key }) => key === "" || NAMES.message.test(plainName(key)) || /^#?text$/i.test(key),
+  );
+  const trouble = (lacksList ? strings : messages).find(({ text }) => TROUBLE.test(text));
+  if (trouble) return says(trouble);
+  if (strings.some(({ text }) => NONE_FOUND.test(text))) return undefined;
+
+  const message = messages.find(({ text }) => ![NOTHING, NO_ERROR, SUCCESS].some((words) => words.test(text)));
+  // XML's reader takes a root with nothing but text for an empty list.
+  if (message?.key === "") return says(message);
+  if (replaces && known?.isWhole && !reply.document?.isObject) return "is a list, where it was one record";
+  if (!lacksList) return undefined;
+  if (saysSuccess(reply)) return undefined;
+  if (message) return says(message);
+  const [root] = reply.top;
+  const [expectedRoot] = source.records_path === undefined ? [root] : reply.stepsOf(source.records_path);
+  if (root && root !== expectedRoot) return `its root element is ${quote(root)}`;
+  const newKeys = known ? filledKeysOf(reply).filter((key) => !wasInEnvelope(known, key)) : [];
+  return newKeys.length > 0 ? `has ${quoteAll(newKeys)}, which replies with records had not` : undefined;
+}
+
+/** Text that stands under no key, or right under XML's root, has the key "". */
+function stringsOf(reply: Envelope, lacksList: boolean): Said[] {
+  const { document, text, top } = reply;
+  if (document) return stringsIn((top.length > 0 ? reply.get(formatPath(top)) : reply.whole()) ?? "null", "");
+  return lacksList ? [{ key: "", text: JSON.stringify(text!.head.bytes.toString().trim()) }] : [];
+}
+
+function stringsIn(value: JsonTree, key: string): Said[] {
+  if (typeof value === "string") return value.startsWith('"') ? [{ key, text: value }] : [];
+  if (Array.isArray(value)) return value.flatMap((item) => stringsIn(item, key));
+  return [...value].flatMap(([name, member]) => stringsIn(member, name === "#text" ? key : name));
+}
+
+function filledKeysOf(reply: Envelope): string[] {
+  const { document, top } = reply;
+  return (document?.keys(top) ?? []).filter((key) => {
+    const value = document!.get([...top, key])!;
+    return typeof value === "string" ? !NOTHING.test(value) : [...value.values()].length > 0;
+  });
+}

@@ -1,0 +1,35 @@
+// The names and words by which replies tell of success, failure and "no records". Names are as `plainName` gives them.
+
+export const NAMES = {
+  error: /^(errors?|err(or)?(messages?|msg|code|description|response)|fault|exception)$/,
+  outcome: /^((is)?success|ok|status|(status)?code)$/,
+  message: /^(messages?|msg|detail|reason|note|information)$/,
+  /** What else an error usually has. */
+  incidental:
+    /^(type|title|time(stamp)?|path|instance|details|description|info|hint|text|meta|extensions|documentationurl|retryafter|(request|trace|correlation)id|(api)?version|jsonrpc|xmlns.*)$/,
+};
+
+// These match a value's JSON text.
+export const NOTHING = /^(null|"?(false|0*)"?|\[\]|\{\})$/;
+/** A 404 is how some say that there are no more records. */
+export const FAILED = /^"?(false|error|fail|failed|failure|(?!404)[45]\d\d)"?$/i;
+export const PENDING = /^"(pending|processing|queued|accepted|in[ _-]?progress)"$/i;
+export const NO_ERROR = /^"?(ok|success|200|none|no[ _]?errors?)\W*$/i;
+export const SUCCESS = /^"(?!.*(\bnot\b|n't|fail|error|unable)).*\bsuccess/i;
+export const NO_DATA =
+  /^"no (more |matching )?(data|records?|results?|items?|rows?)( (were |was )?(found|available))?\W*"$/i;
+/** Looser than `NO_DATA`, for a reply that has no sign of failure: "No orders", "No matching data found for …". */
+export const NONE_FOUND =
+  /\b(no|zero|0)[ _](more[ _]|matching[ _]|new[ _])?(data|content|records?|results?|items?|rows?|entries|matches)\b|\bnothing (found|new)|^"no (new )?(?!access)\w+s( found)?\W*"$/i;
+export const TROUBLE =
+  /temporar(il)?y|(service|server|backend) (is )?(\w+ )?(unavailable|busy|down)|try (again|later)|(under|for) maintenance|timed out|rate limit|quota exceeded|too many requests|overloaded|internal (server )?error/i;
+
+export function plainName(key: string): string {
+  return key.toLowerCase().replace(/[^a-z]/g, "");
+}
+
+/** Whether a key is one that errors and notes have, and so says nothing of what kind of data a reply holds. */
+export function isEnvelopeKey(key: string): boolean {
+  const name = plainName(key);
+  return Object.values(NAMES).some((names) => names.test(name));
+}

@@ -1,0 +1,176 @@
+import { isDeepStrictEqual } from "node:util";
+import { HttpError } from "../../clients/http/message.js";
+import type { Clock } from "../../schema/clock.js";
+import { type Config, neverFailsWhole } from "../../schema/config.js";
+import { HarvesterError, StoreError } from "../../schema/problem.js";
+import { UNIT_MS } from "../../schema/units.js";
+import { plural } from "../../schema/words.js";
+import type { EnrichHealth, HealthStore, RequestValues } from "../../storage/enrich-health.js";
+
+/** After this many failed calls in a row, the service is probed without waiting for the batch's end. */
+const FAILURES_IN_A_ROW = 25;
+/** With no probe, this many records are tried for one that shows the service to be up. */
+const LOOK_AHEAD = 1000;
+const PROBES_KEPT = 3;
+/** How long one batch waits before it is rejected: if the service is plainly down, and if that cannot be told. */
+const HOLD_MS = { down: UNIT_MS.d, unknown: UNIT_MS.h };
+/** Newer probes are stored this often at most. */
+const SAVE_MS = 10 * UNIT_MS.m;
+
+/** What the last calls of a batch have come to. A batch is a file, a walk through pages, a flush or a batch of rows. */
+interface Streak {
+  failures: number;
+  lastError: HarvesterError;
+}
+
+/**
+ * Tells a run of bad records from an outage of the detail service, by repeating a call that has succeeded before.
+ * Bad records are rejected. An outage fails the batch, so that its records are read again later.
+ */
+export class OutageWatch {
+  private streak?: Streak;
+  private calls = 0;
+  /** Set once this batch has waited so long that its failures are rejects. */
+  private hasGivenUp = false;
+  /** What has failed this batch. Calls that were still on their way then start no new probes. */
+  private outage?: HttpError;
+  private probing?: Promise<boolean>;
+  private saving?: Promise<void>;
+  private saved: { health: EnrichHealth; at: number };
+
+  constructor(
+    private readonly config: Config,
+    private readonly health: EnrichHealth,
+    private readonly context: { clock: Clock; store?: HealthStore; call(values: RequestValues): Promise<unknown> },
+  ) {
+    this.saved = { health: structuredClone(health), at: -Infinity };
+  }
+
+  /** While this holds, the batch may yet fail for its latest rejects, so it must not be resumed from after them. */
+  get isInDoubt(): boolean {
+    return this.streak !== undefined;
+  }
+
+  /** So many calls have used up their tries that the next ones get one try each. */
+  get isLookingAhead(): boolean {
+    return (this.streak?.failures ?? 0) >= FAILURES_IN_A_ROW && this.config.max_rejects === undefined;
+  }
+
+  startBatch(): void {
+    this.streak = undefined;
+    this.outage = undefined;
+    this.calls = 0;
+    this.hasGivenUp = false;
+  }
+
+  succeeded(values: RequestValues): void {
+    const others = this.health.probes.filter((probe) => !isDeepStrictEqual(probe, values));
+    this.health.probes = [values, ...others].slice(0, PROBES_KEPT);
+    this.calls++;
+    this.serviceIsUp();
+  }
+
+  /** Throws if the service is down. */
+  async failed(error: HarvesterError): Promise<void> {
+    if (this.outage) throw this.outage;
+    if (error.code === "HTTP_REQUEST_INVALID") return;
+    this.calls++;
+    if (!mayBeOutage(error)) return this.serviceIsUp();
+    this.streak = { failures: (this.streak?.failures ?? 0) + 1, lastError: error };
+    this.health.failures++;
+    const { failures } = this.streak;
+    if (failures < FAILURES_IN_A_ROW || this.isTolerated(failures, Infinity)) return;
+    const canLookAhead = this.health.probes.length === 0 && !isPlainlyDown(error) && failures < LOOK_AHEAD;
+    if (!canLookAhead) await this.judge(this.streak);
+  }
+
+  /** Throws if the batch's last calls failed, and the service is down. */
+  async endBatch(): Promise<void> {
+    const { streak, health } = this;
+    if (streak && !this.isTolerated(streak.failures, this.calls)) {
+      const hasEvidence =
+        health.probes.length > 0 || isPlainlyDown(streak.lastError) || health.failures >= FAILURES_IN_A_ROW;
+      if (hasEvidence) await this.judge(streak);
+    }
+    if (this.hasGivenUp) health.heldSince = undefined;
+    await this.save();
+  }
+
+  private async judge({ failures, lastError }: Streak): Promise<void> {
+    if (this.hasGivenUp) return;
+    this.probing ??= this.probe().finally(() => (this.probing = undefined));
+    if (await this.probing) return this.serviceIsUp();
+    // A call that was on its way meanwhile has succeeded.
+    if (!this.streak) return;
+
+    const { health } = this;
+    const now = this.context.clock.now();
+    health.heldSince ??= now.toISOString();
+    const isDown = health.probes.length > 0 || isPlainlyDown(lastError);
+    const holdEnd = new Date(Date.parse(health.heldSince) + (isDown ? HOLD_MS.down : HOLD_MS.unknown));
+    this.hasGivenUp = now >= holdEnd;
+    if (this.hasGivenUp) return;
+    const probed = health.probes.length > 0 ? ", and for records that it had answered before" : "";
+    const message = `enrich failed for ${plural(failures, "record")} in a row${probed}: ${lastError.message}`;
+    const hint = `${lastError.hint} Nothing is lost: these records are read again. If they still fail after ${holdEnd.toISOString()}, they are rejected. To reject them now, set "max_rejects": "100%".`;
+    const outage = (this.outage ??= new HttpError(lastError.code, message, hint.trim(), { isTransient: true }));
+    await this.save();
+    throw outage;
+  }
+
+  private async probe(): Promise<boolean> {
+    for (const values of this.health.probes) {
+      try {
+        await this.context.call(values);
+        return true;
+      } catch (error) {
+        if (!isAboutOneCall(error)) throw error;
+        if (!mayBeOutage(error)) return true;
+      }
+    }
+    return false;
+  }
+
+  private serviceIsUp(): void {
+    this.streak = undefined;
+    this.hasGivenUp = false;
+    this.health.failures = 0;
+    this.health.heldSince = undefined;
+  }
+
+  /** A file or an API's call is judged by `max_rejects` at its end. A topic or table never is, so the limit applies here. */
+  private isTolerated(failures: number, calls: number): boolean {
+    const { max_rejects: max } = this.config;
+    if (max === undefined) return false;
+    if (!neverFailsWhole(this.config)) return true;
+    return failures <= (typeof max === "number" ? max : (calls * Number.parseFloat(max)) / 100);
+  }
+
+  private async save(): Promise<void> {
+    const { health, saved } = this;
+    const now = this.context.clock.now().getTime();
+    const gist = ({ probes, failures, heldSince }: EnrichHealth): unknown[] => [probes.length, failures, heldSince];
+    const hasNewProbes = now - saved.at >= SAVE_MS && !isDeepStrictEqual(health.probes, saved.health.probes);
+    if (!hasNewProbes && isDeepStrictEqual(gist(health), gist(saved.health))) return this.saving;
+    this.saved = { health: structuredClone(health), at: now };
+    this.saving = this.context.store?.save(health);
+    await this.saving;
+  }
+}
+
+/** Any other error ends the batch at once. */
+export function isAboutOneCall(error: unknown): error is HarvesterError {
+  return error instanceof HarvesterError && !(error instanceof StoreError) && error.code !== "AUTH_FAILED";
+}
+
+/** A 404 or a 400 is about one record. These may be too, and may as well be what every record would get. */
+function mayBeOutage(error: HarvesterError): boolean {
+  if (!(error instanceof HttpError)) return error.code === "FORMAT_MISMATCH";
+  return error.facts.isTransient === true || error.code === "HTTP_UNAUTHORIZED" || error.code === "API_ERROR";
+}
+
+/** The service itself says that it is away, or there is none. */
+function isPlainlyDown(error: HarvesterError): boolean {
+  const isUnavailable = error instanceof HttpError && error.facts.status === 503;
+  return isUnavailable || error.code === "HTTP_UNREACHABLE" || error.code === "HTTP_RATE_LIMITED";
+}

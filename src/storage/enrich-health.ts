@@ -1,0 +1,35 @@
+import type { Seal } from "../schema/seal.js";
+import { keys } from "./keys.js";
+import { getRecord, putRecord } from "./records.js";
+import type { ObjectStore } from "./store.js";
+
+/** The values of a record that fill a request's placeholders, each as JSON, by the placeholder's name. */
+export type RequestValues = Record<string, string>;
+
+/** What a pipeline's runs have found out about the service of its `enrich`. No record depends on it. */
+export interface EnrichHealth {
+  /** The latest calls that succeeded. */
+  probes: RequestValues[];
+  /** Calls that have failed since the service last answered. */
+  failures: number;
+  /** Since when records have been waiting for the service. */
+  heldSince?: string;
+}
+
+export interface HealthStore {
+  load(): Promise<EnrichHealth | undefined>;
+  save(health: EnrichHealth): Promise<void>;
+}
+
+/** It is stored encrypted, since `fields` may leave those values out of the output. It opens only for the same request. */
+export function healthStore(store: ObjectStore, pipeline: string, seal: Seal): HealthStore {
+  const key = keys.enrichHealth(pipeline);
+  return {
+    async load() {
+      const record = await getRecord<{ sealed: string }>(store, key);
+      const text = record && seal.open(record.sealed);
+      return text === undefined ? undefined : (JSON.parse(text) as EnrichHealth);
+    },
+    save: (health) => putRecord(store, key, { sealed: seal.close(JSON.stringify(health)) }),
+  };
+}
