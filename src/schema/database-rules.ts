@@ -8,7 +8,7 @@ import { fillTemplate } from "./template.js";
 
 export const URL_HINT = `Write postgres://USER:PASSWORD@HOST:5432/DATABASE, with marks in the password percent-encoded, and perhaps ?sslmode= and one of: ${SSL_MODES.join(", ")}.`;
 
-export function* databaseFaults(source: DatabaseSource, { schedule, max_rejects }: Config): Generator<Fault> {
+export function* databaseFaults(source: DatabaseSource, { schedule }: Config): Generator<Fault> {
   const { url, tls, timeout } = source;
   yield* pollingFaults(source, schedule);
   yield* momentFaults(source, ["end_date"]);
@@ -17,8 +17,6 @@ export function* databaseFaults(source: DatabaseSource, { schedule, max_rejects 
     yield { at: ["source", "url"], message: "is not the address of a database", hint: URL_HINT };
   yield* tlsFaults(tls, ["source", "tls"]);
   yield* timeoutFaults(timeout, ["source", "timeout"]);
-  if (max_rejects !== undefined)
-    yield { at: ["max_rejects"], message: "has no effect on a table", hint: "Remove it. Rejects never stop a table." };
 }
 
 /** Any other parameter could name a local file or another host. */
