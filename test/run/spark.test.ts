@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { afterAll, beforeAll, expect, test } from "vitest";
@@ -215,6 +216,8 @@ withServers(["minio", "spark"], "a cluster of two workers", () => {
       'column "v"',
     ],
     ["far.parquet", "parquet", oneColumn({ type: "INT32", converted_type: "DATE" }, 3_000_000), "exactly"],
+    ["pandas.parquet", "parquet", readFileSync("test/formats/samples/pandas.parquet"), 'column "wait"'],
+    ["region=north/a.csv", "csv", csvOf(5), "key=value"],
   ])("%s is converted locally, with a notice", async (name, format, content, reason) => {
     const { notices } = await onBoth(name, format, content, { output: { part_size: "1MB" } });
     expect(notices.find(({ code }) => code === "SPARK_NOT_USED").message).toContain(reason);

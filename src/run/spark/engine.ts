@@ -1,6 +1,7 @@
 import { SparkSession } from "../../clients/spark.js";
 import { openContent } from "../../formats/content.js";
 import { identify, wrongFormat } from "../../formats/identify.js";
+import { partitionsOf } from "../../formats/partitions.js";
 import { inboxOf } from "../../handlers/file.js";
 import { outputOf } from "../../schema/config.js";
 import { MIB } from "../../schema/limits.js";
@@ -126,8 +127,9 @@ class SparkConversion {
     if (config.enrich) throw new NotForSpark("Spark cannot enrich records");
     if (config.filter ?? config.transform) throw new NotForSpark("Spark cannot run expressions");
     if (output.format !== "jsonl") throw new NotForSpark("Spark writes JSON Lines only");
+    if (partitionsOf(unit.name).length > 0) throw new NotForSpark("it lies in key=value folders");
     const content = await openContent(unit.input);
-    const identity = await identify(content, encoding, reading.notify);
+    const identity = await identify(content, encoding, reading.notify, reading.learned.encoding);
     if (identity.format !== format) throw wrongFormat(format, identity);
     if (content.gzipped) throw new NotForSpark("a gzip file cannot be split");
 
