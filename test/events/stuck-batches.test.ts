@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { retryRejects } from "../../src/run/retry.js";
+import { readServiceSettings } from "../../src/schema/service-settings.js";
 import { tableWorld } from "../support/events.js";
 import { topicWorld } from "../support/kafka.js";
 import { withServers } from "../support/world.js";
@@ -49,6 +50,29 @@ withServers(["postgres"], "a table moves past a batch", () => {
       counts: { written: 1, rejected: 2 },
     });
     expect(await world.ids()).toEqual([3]);
+  });
+
+  test("with three rows in a row that are too costly for an expression", async () => {
+    const world = await docsWorld("slow", "slow", "slow", "quick");
+    const filter = "doc = 'quick' or $contains($pad('', 60, 'a') & '!', /^(a+)+$/)";
+    expect(await world.run({}, { filter })).toMatchObject({ errors: [], counts: { written: 1, rejected: 3 } });
+    expect(await world.ids()).toEqual([4]);
+  });
+
+  test("with a row that is too slow for a tenant's contract", async () => {
+    const world = await docsWorld({ slow: 1 }, { quick: 2 });
+    // Each level checks the next one twice.
+    const levels = Array.from({ length: 45 }, (_, n) => ({ allOf: Array(2).fill({ $ref: `#/$defs/${n + 1}` }) }));
+    const contract = {
+      properties: { doc: { properties: { slow: { $ref: "#/$defs/0" } } } },
+      $defs: { ...levels, 45: { type: "integer" } },
+    };
+    const settings = readServiceSettings({ ...world.env, HARVESTER_ALLOW_HOSTS: "127.0.0.1" });
+    expect(await world.run({}, { contract }, { settings })).toMatchObject({
+      errors: [],
+      counts: { written: 1, rejected: 1 },
+    });
+    expect(await world.ids()).toEqual([2]);
   });
 });
 
