@@ -5,7 +5,7 @@ import { xmlValuesOf } from "../../src/formats/messages/xml-values.js";
 import { xmlEnvelope } from "../../src/formats/xml/envelope.js";
 import { newReading } from "../../src/run/new-reading.js";
 import { read } from "../support/read.js";
-import { scratchFile } from "../support/world.js";
+import { newWorld, scratchFile } from "../support/world.js";
 
 const xml = (content, options) => read("xml", content, options);
 const entries = (content, options) => xml(`<feed>${content}</feed>`, { records_path: "feed.entry", ...options });
@@ -155,4 +155,16 @@ test("nil is null in a message, and around a reply's records", async () => {
 
   const reply = `<r xmlns:i="${XSI}"><next i:nil="true"/><total i:nil="false">3</total></r>`;
   expect(JSON.parse(xmlEnvelope(reply, []))).toEqual({ r: { next: null, total: "3" } });
+});
+
+test("an empty xml.objects makes a pipeline forget a shape that it has learned", async () => {
+  const world = await newWorld();
+  const source = { format: "xml", records_path: "feed.entry" };
+  await world.upload("a.xml", '<feed><entry><v unit="kWh">1</v></entry></feed>');
+  await world.run({ source });
+  await world.upload("a.xml", '<feed><entry><v>4.5</v></entry><entry><v xsi:nil="true"/></entry></feed>');
+  await world.run({ source });
+  expect(await world.lines()).toEqual(['{"v":{"#text":"4.5"}}', '{"v":null}']);
+  await world.run({ source: { ...source, xml: { objects: [] } } });
+  expect(await world.lines()).toEqual(['{"v":"4.5"}', '{"v":null}']);
 });
