@@ -55,7 +55,7 @@ test.each([
 ])("the contract %s passes %s and rejects %s", (rule, good, bad) => {
   for (const draft of ["", '"$schema":"http://json-schema.org/draft-07/schema#",']) {
     const reasonFor = judge(rule, draft);
-    for (const others of ["", '"id":12345678901234567891,']) {
+    for (const others of ["", '"id":12345678901234567891,', '"rate":0.12345678901234567891,']) {
       expect(reasonFor(good, others)).toBeUndefined();
       expect(reasonFor(bad, others)).toContain("it breaks the contract");
     }
@@ -89,7 +89,7 @@ test("limits and steps agree with decimal arithmetic", () => {
       expect(reasonFor(value) === undefined, value).toBe(passes);
     }
   });
-  fc.assert(property, { seed: 1, numRuns: 30 });
+  fc.assert(property, { seed: 1, numRuns: 30, endOnFailure: true });
 });
 
 test("a limit must still be a number, and a step above zero", () => {

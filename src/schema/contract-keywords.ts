@@ -20,22 +20,29 @@ const BOUNDS: Record<string, { sign: string; allows: (order: number) => boolean 
 const INTEGER_FORMATS = { int32: 32n, int64: 64n };
 
 /** For records in which every number fits a double. */
-export function judgeDoubles(ajv: Ajv): void {
-  replaceArithmetic(ajv, decimalOf, (limit) => {
+export function judgeDoubles(ajv: Ajv, hasLongLimits: boolean): void {
+  const comparer: Comparer = (limit) => {
     const nearest = Number(textOf(limit));
     // Rounding keeps the order of numbers, so the limit's digits matter only to the double that it rounds to.
     const tie = Number.isFinite(nearest) ? compareDecimals(decimalOf(nearest), decimalOf(limit)) : 0;
     return (value) => (value === nearest ? tie : value - nearest);
-  });
+  };
+  // Between two doubles, ajv's own comparison is exact and quicker.
+  if (hasLongLimits) replaceBounds(ajv, comparer);
+  replaceMultipleOf(ajv, decimalOf);
+  replaceIntegerFormats(ajv, comparer);
 }
 
-/** For records in which every number is a stand-in. See `parseRecord`. */
+/** For records in which every number is a stand-in. See `ParsedRecord`. */
 export function judgeStandIns(ajv: Ajv, read: ReadNumber): void {
-  replaceArithmetic(ajv, read, (limit) => {
+  const comparer: Comparer = (limit) => {
     if (typeof limit === "number" && !Number.isFinite(limit)) return () => -limit;
     const exact = decimalOf(limit);
     return (value) => compareDecimals(read(value), exact);
-  });
+  };
+  replaceBounds(ajv, comparer);
+  replaceMultipleOf(ajv, read);
+  replaceIntegerFormats(ajv, comparer);
   const isOneOf = (allowed: unknown[]): ((value: unknown) => boolean) => {
     const texts = new Set(allowed.map((value) => canonicalJson(value, decimalOf)));
     return (value) => texts.has(canonicalJson(value, read));
@@ -55,7 +62,7 @@ export function judgeStandIns(ajv: Ajv, read: ReadNumber): void {
   });
 }
 
-function replaceArithmetic(ajv: Ajv, read: ReadNumber, comparer: Comparer): void {
+function replaceBounds(ajv: Ajv, comparer: Comparer): void {
   for (const [keyword, { sign, allows }] of Object.entries(BOUNDS)) {
     replaceKeyword(ajv, {
       keyword,
@@ -67,6 +74,9 @@ function replaceArithmetic(ajv: Ajv, read: ReadNumber, comparer: Comparer): void
       },
     });
   }
+}
+
+function replaceMultipleOf(ajv: Ajv, read: ReadNumber): void {
   replaceKeyword(ajv, {
     keyword: "multipleOf",
     type: "number",
@@ -77,6 +87,9 @@ function replaceArithmetic(ajv: Ajv, read: ReadNumber, comparer: Comparer): void
       return (value: number) => isMultiple(read(value), step);
     },
   });
+}
+
+function replaceIntegerFormats(ajv: Ajv, comparer: Comparer): void {
   for (const [format, bits] of Object.entries(INTEGER_FORMATS)) {
     const half = 2n ** (bits - 1n);
     const compareWithLowest = comparer({ $number: String(-half) });

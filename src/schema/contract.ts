@@ -7,7 +7,7 @@ import type { Decimal } from "./decimal.js";
 import { linearRegex } from "./linear-regex.js";
 import { isLongNumber, NUMBER_KEYWORDS, type ParsedRecord } from "./long-numbers.js";
 
-/** Says how a record breaks the contract, or returns undefined if it meets it. It takes what `parseRecord` gives. */
+/** Says how a record breaks the contract, or returns undefined if it meets it. It takes a `ParsedRecord`. */
 type ContractCheck = (record: unknown, numbers?: ParsedRecord["numbers"]) => string | undefined;
 
 /** Throws if `contract` is not a usable JSON Schema. With `isLinear`, no pattern can hold up the process. */
@@ -18,7 +18,7 @@ export function compileContract(
   if (schema.$async) throw new Error("$async is not supported");
   const ajv = newAjv(draft, isLinear);
   void ajv.validateSchema(withRoundedLimits(schema) as object, true);
-  judgeDoubles(ajv);
+  judgeDoubles(ajv, JSON.stringify(schema).includes('"$number"'));
   const validateDoubles = ajv.compile(schema);
 
   // Most pipelines never meet a long number, so their validator is compiled at the first one.

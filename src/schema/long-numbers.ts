@@ -27,21 +27,48 @@ export interface ParsedRecord {
   numbers?: Map<number, Decimal>;
 }
 
-/** Up to 15 digits with an exponent below 100 always fit a double. This may also match inside a string. */
+// Up to 15 digits with an exponent below 100 always fit a double. The first two patterns rule out most records.
+// V8 skips through a text with patterns of a fixed length, and does not with `{16}`.
+const SIXTEEN_DIGITS = new RegExp("[\\d.]".repeat(16));
+const EXPONENT = /\d[eE][\d+-]\d\d/;
+/** This may also match inside a string. */
 const MAYBE_LONG = /(?:^|[:,[])\s*(-?(?:\d[\d.]{15}|\d[\d.]*[eE][+-]?\d{3})[\d.eE+-]*)/g;
 const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|-?\d[\d.eE+-]*/g;
+const PLAIN_INTEGER = /^-?\d+$/;
 
-export function parseRecord(json: string): ParsedRecord {
-  return hasLongNumber(json) ? parseWithStandIns(json) : { value: JSON.parse(json) };
+/** Makes the function that parses a record for this contract. Stand-ins are slow, so it uses them only where it must. */
+export function recordParser(contract: Record<string, unknown>): (json: string) => ParsedRecord {
+  const { operands, needsEveryDigit } = numbersOf(contract);
+  function mayBeMisjudged(text: string): boolean {
+    // Rounding keeps a long id an integer, and keeps its order to each number that it does not round to.
+    if (!needsEveryDigit && PLAIN_INTEGER.test(text) && !operands.has(Number(text))) return false;
+    return isNumberText(text) && !fitsDouble(text);
+  }
+  function needsStandIns(json: string): boolean {
+    if (!SIXTEEN_DIGITS.test(json) && !EXPONENT.test(json)) return false;
+    MAYBE_LONG.lastIndex = 0;
+    for (let match = MAYBE_LONG.exec(json); match; match = MAYBE_LONG.exec(json)) {
+      if (mayBeMisjudged(match[1]!)) return true;
+    }
+    return false;
+  }
+  return (json) => (needsStandIns(json) ? parseWithStandIns(json) : { value: JSON.parse(json) });
 }
 
-function hasLongNumber(json: string): boolean {
-  MAYBE_LONG.lastIndex = 0;
-  for (let match = MAYBE_LONG.exec(json); match; match = MAYBE_LONG.exec(json)) {
-    const text = match[1]!;
-    if (isNumberText(text) && !fitsDouble(text)) return true;
+/** The doubles that a contract may compare a number with, and whether it has a keyword that does more than that. */
+function numbersOf(contract: Record<string, unknown>): { operands: Set<number>; needsEveryDigit: boolean } {
+  // The ends of the format int64, and what the largest numbers round to.
+  const operands = new Set([2 ** 63, -(2 ** 63), Infinity, -Infinity]);
+  let needsEveryDigit = false;
+  function collect(value: unknown): void {
+    if (typeof value === "number") operands.add(value);
+    if (isLongNumber(value)) operands.add(Number(value.$number));
+    if (typeof value !== "object" || value === null) return;
+    needsEveryDigit ||= "multipleOf" in value || "uniqueItems" in value;
+    Object.values(value).forEach(collect);
   }
-  return false;
+  collect(contract);
+  return { operands, needsEveryDigit };
 }
 
 /** Equal numbers share a stand-in, and only an integer's is an integer. So ajv's own `type` and `uniqueItems` are exact. */

@@ -108,7 +108,7 @@ withServers(["chromium"], "the console's history", () => {
     expect((await ok("GET /v1/workflows/mail")).value).toMatchObject({ description: "third" });
   });
 
-  test("Back after signing out shows nothing that was typed", async () => {
+  test("Back after signing out does not revive the page that holds what was typed", async () => {
     const { url } = await serviceWorld("folder");
     // As people's browsers do, this one keeps pages alive for Back.
     const options = { executablePath: chromiumPath(), ignoreDefaultArgs: ["--disable-back-forward-cache"] };

@@ -1,7 +1,7 @@
 import { Unfit } from "../../formats/reading.js";
 import { type Config, isTopic, neverFailsWhole } from "../../schema/config.js";
 import { compileContract } from "../../schema/contract.js";
-import { parseRecord } from "../../schema/long-numbers.js";
+import { recordParser } from "../../schema/long-numbers.js";
 import { METADATA_KEY } from "../../schema/message.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { TimeLimitPassed, withinTimeLimit } from "../../schema/time-limit.js";
@@ -17,6 +17,7 @@ const MAX_TIMEOUTS_A_BLOCK = 3;
 export function contractStep(config: Config, isTenants: boolean): Contract {
   const { contract, source } = config;
   const check = compileContract(contract!, { isLinear: isTenants });
+  const parseRecord = recordParser(contract!);
   const ofMessages = isTopic(source);
   function checked(json: string): string | Unfit {
     const { value, numbers } = parseRecord(json);
