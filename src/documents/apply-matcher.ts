@@ -1,6 +1,6 @@
 import { type Action, isRedaction } from "../schema/workflow.js";
 import { editText, redactRest } from "./redaction.js";
-import { editorOf, excerptsOf, type Matcher } from "./matchers.js";
+import { editorOf, excerptsOf, type Matcher, secretsIn } from "./matchers.js";
 import type { Work } from "./work.js";
 
 const MAX_VALUES = 1000;
@@ -10,7 +10,7 @@ export function applyMatcher(matcher: Matcher, action: Action, work: Work, field
   const isSecret = isRedaction(action);
   // What a label in the metadata gives away must be known before the text is searched.
   if (isSecret) for (const { name, value } of work.record.metadata?.raw ?? []) matcher.find(`${name}: ${value}`);
-  const matches = matcher.find(work.text);
+  const matches = isSecret ? secretsIn(work.text, matcher) : matcher.find(work.text);
   const excerpts = isSecret ? [] : excerptsOf(work, matches);
   const byName = new Map<string, (string | undefined)[]>();
   for (const [i, { name }] of matches.entries())

@@ -1,7 +1,8 @@
 import { linearRegex, type Span } from "../schema/linear-regex.js";
 import { type ActionOf, ENTITY_TYPES, isRedaction } from "../schema/workflow.js";
-import { type Edit, edited, inPlainForm, type Match, merged, shifted } from "./finders/matches.js";
-import { findPersonalData, type Known } from "./finders/personal-data.js";
+import { type Edit, edited, type Match, merged, shifted } from "./finders/matches.js";
+import { findCandidates, findPersonalData, type Known } from "./finders/personal-data.js";
+import { inPlainForms } from "./finders/plain-form.js";
 import { wordFinder } from "./finders/word-list.js";
 import { expressionIds, type Plan } from "./plan.js";
 import type { Work } from "./work.js";
@@ -16,7 +17,10 @@ export interface Matcher {
 /** What to change in a text. The edits are in order and apart. */
 export type Editor = (text: string) => Edit[];
 
-export function entityMatcher(action: ActionOf<"entities">, known: Known): Matcher {
+/** With `"unread"`, every number counts that the document's text could yet show to be personal. */
+export type Knowledge = Known | "unread";
+
+export function entityMatcher(action: ActionOf<"entities">, known: Knowledge): Matcher {
   const { entities, patterns, words } = action;
   const types = entities ?? ((patterns ?? words) ? [] : ENTITY_TYPES);
   const ofPatterns = patternFinder(patterns ?? []);
@@ -25,12 +29,14 @@ export function entityMatcher(action: ActionOf<"entities">, known: Known): Match
     // Where two kinds match the same text, the one with a checksum or a stricter form names it.
     ...types
       .toSorted((a, b) => Number(a === "phone") - Number(b === "phone"))
-      .flatMap((type) => named(type, findPersonalData(plain, type, known))),
+      .flatMap((type) =>
+        named(type, known === "unread" ? findCandidates(plain, type) : findPersonalData(plain, type, known)),
+      ),
     ...lists.flatMap(({ name, find }) => named(name, find(plain))),
     ...(plain === text ? [] : ofPatterns(plain)),
   ];
   return {
-    find: (text) => merged([...inPlainForm(text, (plain) => ofAll(plain, text)), ...ofPatterns(text)]),
+    find: (text) => merged([...inPlainForms(text, (plain) => ofAll(plain, text)), ...ofPatterns(text)]),
     replacementOf: (name) => replacementFor(action, name),
   };
 }
@@ -39,7 +45,7 @@ export function expressionMatcher(action: ActionOf<"boilerplate">, plan: Plan): 
   const matchesIn = patternFinder(expressionIds(action, plan).map((name) => ({ ...plan.expressions[name]!, name })));
   return {
     find: (text) =>
-      merged([...matchesIn(text), ...inPlainForm(text, (plain) => (plain === text ? [] : matchesIn(plain)))]),
+      merged([...matchesIn(text), ...inPlainForms(text, (plain) => (plain === text ? [] : matchesIn(plain)))]),
     replacementOf: (name) => replacementFor(action, name, plan.expressions[name]!.replacement),
   };
 }
@@ -65,12 +71,21 @@ function named(name: string, spans: Span[]): Match[] {
 
 export function editorOf(matcher: Matcher): Editor {
   return (text) =>
-    matcher.find(text).map(({ start, end, name }) => ({ start, end, text: matcher.replacementOf(name) }));
+    secretsIn(text, matcher).map(({ start, end, name }) => ({ start, end, text: matcher.replacementOf(name) }));
 }
 
-/** For the names and messages that are kept whatever ran. It applies every redaction of the plan, and needs no condition. */
+/** The matches less those inside their own replacement, so that a second pass makes no `[[SECRET]]` of `[SECRET]`. */
+export function secretsIn(text: string, matcher: Matcher): Match[] {
+  return matcher.find(text).filter(({ start, end, name }) => {
+    const replacement = matcher.replacementOf(name);
+    const offset = replacement.indexOf(text.slice(start, end));
+    return offset < 0 || offset > start || !text.startsWith(replacement, start - offset);
+  });
+}
+
+/** For the messages that are kept whatever ran. It applies every redaction of the plan, and needs no condition. */
 export function scrubberOf(plan: Plan, known: Known): (text: string) => string {
-  const editors = editorsOf(plan, known, 0);
+  const editors = editorsOf(plan, known);
   return (text) => editors.reduce((rest, editsOf) => edited(rest, editsOf(rest)), text);
 }
 
@@ -87,7 +102,7 @@ export function excerptsOf({ plan, progress, redacted, text: whole }: Work, span
   return spans.map((_, i) => text.slice(places[2 * i], places[2 * i + 1]));
 }
 
-function editorsOf(plan: Plan, known: Known, from: number): Editor[] {
+export function editorsOf(plan: Plan, known: Knowledge, from = 0): Editor[] {
   return plan.steps.slice(from).flatMap(({ action }) => {
     if (!isRedaction(action)) return [];
     return editorOf(

@@ -53,6 +53,7 @@ export function moveOn(work: Work): void {
  */
 export async function perform(work: Work, tools: Tools): Promise<void> {
   const { plan, redacted, text } = work;
+  const { metadata } = work.record;
   const [action, startedAt] = [dueAction(work)!, performance.now()];
   const noted = (outcome: "ran" | "failed", note?: string): void =>
     void (work.progress = traced(plan.steps, work.progress, {
@@ -63,7 +64,10 @@ export async function perform(work: Work, tools: Tools): Promise<void> {
   for (let attempt = 1; ; attempt++) {
     try {
       const note = await act(action, work, tools);
-      if (ADD_TEXT.includes(action.type) && work.text !== text) await redactAgain(work);
+      const hasChanged = work.text !== text || work.record.metadata !== metadata;
+      if (ADD_TEXT.includes(action.type) && hasChanged) await redactAgain(work);
+      // Removing a page's footer, for one, joins the halves of a number that it stood between.
+      else if (removesText(action) && work.text !== text) await redactAgain(work, "entities");
       if (isRedaction(action)) redacted.steps.push(work.progress.at);
       noted("ran", note ?? undefined);
       return work.reason ? undefined : moveOn(work);
@@ -87,8 +91,16 @@ export async function perform(work: Work, tools: Tools): Promise<void> {
 }
 
 /** For when there is new text, or more numbers are known to be personal. */
-export async function redactAgain(work: Work): Promise<void> {
-  for (const step of work.redacted.steps) await act(work.plan.steps[step]!.action, work, {} as Tools);
+export async function redactAgain(work: Work, only?: ActionType): Promise<void> {
+  for (const step of work.redacted.steps) {
+    const { action } = work.plan.steps[step]!;
+    if (only === undefined || action.type === only) await act(action, work, {} as Tools);
+  }
+}
+
+function removesText(action: Action): boolean {
+  if (action.type !== "entities" && action.type !== "boilerplate") return false;
+  return action.mode === "remove" || action.mode === "replace";
 }
 
 function act(action: Action, work: Work, tools: Tools): ReturnType<Act<ActionType>> {

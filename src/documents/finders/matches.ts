@@ -37,28 +37,3 @@ export function shifted(places: number[], edits: Edit[]): number[] {
     return Math.max(place, edits[next - 1]?.end ?? 0) + shift;
   });
 }
-
-const INVISIBLE = /[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]+|(?<=\n)(?:> ?){1,50}/g;
-
-/** Runs a search on the text as a reader sees it: with no invisible marks or marks of quoting, and with plain digits, dashes and spaces. */
-export function inPlainForm<T extends Span>(text: string, search: (plain: string) => T[]): T[] {
-  const hidden = [...text.matchAll(INVISIBLE)];
-  const plain = text
-    .replace(INVISIBLE, "")
-    .replace(/[\uff01-\uff5e]/g, (wide) => String.fromCharCode(wide.charCodeAt(0) - 0xfee0))
-    .replace(/[\u2010-\u2015\u2212]/g, "-")
-    .replace(/[\u00a0\u2000-\u200a\u202f\u3000]/g, " ");
-  const found = merged(search(plain));
-  let removed = 0;
-  const restorations = hidden.map(({ index, 0: marks }): Edit => {
-    const start = index - removed;
-    removed += marks.length;
-    return { start, end: start, text: marks };
-  });
-  // A start is found by the end of its first character, so that marks before it stay outside.
-  const places = shifted(
-    found.flatMap(({ start, end }) => [start + 1, end]),
-    restorations,
-  );
-  return found.map((match, i) => ({ ...match, start: places[2 * i]! - 1, end: places[2 * i + 1]! }));
-}

@@ -2,6 +2,7 @@ import { isIPv4, isIPv6 } from "node:net";
 import { countrySpecs } from "ibantools";
 import type { Span } from "../../schema/linear-regex.js";
 import type { EntityType } from "../../schema/workflow.js";
+import { cellsBelow, withWordsApart } from "./columns.js";
 import { merged } from "./matches.js";
 
 // Every repeat in these patterns is bounded, so they run in linear time.
@@ -13,73 +14,144 @@ type Finder = (text: string, isLabelled: (span: Span, label: RegExp) => boolean)
 
 const LABEL_REACH = 48;
 /** Scripts with no capitals have no spaces either, or none that a number must keep. */
-const WORDLY = String.raw`[\p{Lu}\p{Ll}\p{N}]`;
+const WORDLY = String.raw`[\p{Lu}\p{Ll}\d]`;
 /** `marks` join digits into a longer number. */
 const standing = (marks: string, ...patterns: string[]): string =>
   String.raw`(?<!${WORDLY}-?|\d[${marks}])(?:${patterns.join("|")})(?!(?!e?xt?\.? ?\d)${WORDLY}|[-${marks}]\d)`;
-const label = (words: string): RegExp => new RegExp(String.raw`(?<!\p{L})(?:${words})(?!\p{L})\D{0,30}$`, "iu");
+const label = (words: string, between = String.raw`\D`): RegExp =>
+  new RegExp(String.raw`(?<!\p{L})(?:${words})(?!\p{L})${between}{0,30}$`, "iu");
+const heading = (words: string): RegExp => new RegExp(String.raw`(?<!\p{L})(?:${words})(?!\p{L})`, "iu");
+/** The label of a number whose form or column says enough. */
+const NO_LABEL = /(?:)/;
+/** The index takes any marks between two words for a space. */
+const MARK = String.raw`[^\p{L}\d]`;
 const digitsOf = (text: string): string => text.replace(/\D/g, "");
 const spanOf = ({ index, 0: text }: RegExpExecArray): Span => ({ start: index, end: index + text.length });
 
 const MAILBOX = /[\p{L}\p{N}_][\p{L}\p{N}._%+'-]{0,63}$/u;
-const DOMAIN = /(?:@|%40)(?:[\p{L}\p{N}][\p{L}\p{N}-]{0,62}\.){1,8}\p{L}[\p{L}\p{N}-]{0,22}\p{L}/gu;
+/** Authors of papers share a domain so: `{ann, bob}@example.com`. */
+const MAILBOX_GROUP = /[{[(][\p{L}\p{N}._%+'\s,;|/-]{1,250}[}\])]$/u;
+const GROUP_REACH = 252;
+const AT = /@|%40|[[({]at[\])}]/giu;
+const DOMAIN_PART = String.raw`[\p{L}\p{N}][\p{L}\p{N}-]{0,62}`;
+const DOMAIN = new RegExp(
+  String.raw`\s?(?:(?:${DOMAIN_PART}\.){1,8}\p{L}[\p{L}\p{N}-]{0,22}\p{L}` +
+    // One that a line's end has cut before it was complete.
+    String.raw`|${DOMAIN_PART}(?:\.\n|\n\.|(?<=-)\n${DOMAIN_PART}\.)(?:${DOMAIN_PART}\.){0,7}[a-z]{2,24}(?!\p{L}))`,
+  "uy",
+);
 
 function* emails(text: string): Generator<Span> {
-  for (const found of text.matchAll(DOMAIN)) {
-    const mailbox = MAILBOX.exec(text.slice(Math.max(0, found.index - 64), found.index));
+  for (const { index, 0: at } of text.matchAll(AT)) {
+    DOMAIN.lastIndex = index + at.length;
+    const domain = DOMAIN.exec(text);
     // `logo@2x.png` is a picture.
-    if (mailbox && !/\.(png|jpe?g|gif|svg|webp)$/i.test(found[0]))
-      yield { start: found.index - mailbox[0].length, end: spanOf(found).end };
+    if (!domain || /\.(png|jpe?g|gif|svg|webp)$/i.test(domain[0])) continue;
+    const mailboxEnd = /\s/.test(text.charAt(index - 1)) ? index - 1 : index;
+    const before = text.slice(Math.max(0, mailboxEnd - GROUP_REACH), mailboxEnd);
+    const [mailbox] = MAILBOX.exec(before.slice(-64)) ?? MAILBOX_GROUP.exec(before) ?? [];
+    if (!mailbox) continue;
+    // "Buy @ example.com" is no address, and "jane.doe @ example.com" is one.
+    const isApart = at === "@" && mailboxEnd < index;
+    if (isApart && !/\p{L}[._,]\s?\p{L}/u.test(mailbox)) continue;
+    yield { start: mailboxEnd - mailbox.length, end: spanOf(domain).end };
   }
 }
 
 const SSN =
   /(?<!\d|(?<!\D(?:19|20)\d)\d[-.])\d{3}(?:(?: ?-\s?)\d\d(?: ?-\s?)\d{4}(?!\d)|(?:\s\d\d\s|\.\d\d\.|\d\d)\d{4}(?!\d|[-.]\d))/g;
-const SSN_HEADING = /\b(ssns?|social security)\b/i;
+const SSN_WITH_ANY_MARKS = new RegExp(String.raw`(?<!\d)\d{3}(${MARK}{1,3})\d\d(${MARK}{1,3})\d{4}(?!\d)`, "gu");
+/** Commas, colons and the signs of arithmetic more often stand between three numbers. */
+const GROUPING_MARKS = /^[\s._/\\·•-]+$/;
+const SSN_WORDS = String.raw`ssns?|ss ?#|s\.s\.n?\.?|ss no|soc\.? sec|i?tin|taxpayer|tax[ _]id|sozialversicherungs\p{L}{0,8}|s[eé]curit[eé] sociale`;
+const SSN_LABEL = label(`${SSN_WORDS}|social`);
+const SSN_HEADING = heading(`${SSN_WORDS}|social[ _]security`);
+const SSN_MENTION = /\b(ssns?|social security)\b/i;
 const CELL_EDGE = /^["\n\t,;|]?$/;
-const SSN_LABEL = label(
-  String.raw`ssns?|ss ?#|s\.s\.n?\.?|ss no|social|soc\.? sec|i?tin|taxpayer|tax id|sozialversicherungs\p{L}{0,8}|sécurité sociale`,
-);
+
+/** Numbers from 900 on are taxpayers' numbers, and as private. */
+const isPossibleSsn = (found: string): boolean => !/^(000|666)|^\d{3}00|0000$/.test(digitsOf(found));
 
 const ssns: Finder = function* (text, isLabelled) {
-  const heading = text.search(SSN_HEADING);
+  // A spreadsheet drops a leading zero.
+  const inColumn = { aligned: /(?<![\d.])\d{7,9}(?!\d)/g, unaligned: /(?<![\p{L}\d.-])\d{9}(?![\p{L}\d]|[.-]\d\d)/gu };
+  for (const span of numbersBelow(text, SSN_HEADING, inColumn)) if (isLabelled(span, NO_LABEL)) yield span;
+  const mention = text.search(SSN_MENTION);
   for (const found of text.matchAll(SSN)) {
     const span = spanOf(found);
-    // Numbers from 900 on are taxpayers' numbers, and as private.
-    const isPossible = !/^(000|666)|^\d{3}00|0000$/.test(digitsOf(found[0]));
     const isInRow =
       /\d $/.test(text.slice(Math.max(0, span.start - 2), span.start)) ||
       /^ \d/.test(text.slice(span.end, span.end + 2));
     const isPlain = found[0].includes("-") || (/\D/.test(found[0]) && !isInRow);
-    // A column has its label only once.
-    const isInColumn =
-      heading >= 0 &&
-      heading < span.start &&
+    const isCellAfterMention =
+      mention >= 0 &&
+      mention < span.start &&
       [text.charAt(span.start - 1), text.charAt(span.end)].every((edge) => CELL_EDGE.test(edge));
-    if (isLabelled(span, isPossible && (isPlain || isInColumn) ? /(?:)/ : SSN_LABEL)) yield span;
+    const isClear = isPossibleSsn(found[0]) && (isPlain || isCellAfterMention);
+    if (isLabelled(span, isClear ? NO_LABEL : SSN_LABEL)) yield span;
+  }
+  for (const found of text.matchAll(SSN_WITH_ANY_MARKS)) {
+    const span = spanOf(found);
+    const isInRow =
+      /\d[^\p{L}\d]{1,3}$/u.test(text.slice(Math.max(0, span.start - 4), span.start)) ||
+      /^[^\p{L}\d]{1,3}\d/u.test(text.slice(span.end, span.end + 4));
+    const isClear = isPossibleSsn(found[0]) && GROUPING_MARKS.test(found[1]! + found[2]!) && !isInRow;
+    if (isLabelled(span, isClear ? NO_LABEL : SSN_LABEL)) yield span;
   }
 };
 
-function* ibans(text: string): Generator<Span> {
-  for (const { index, 1: country } of text.matchAll(/(?<![\p{N}])(?=([A-Za-z]{2}) ?\d\d)/gu)) {
-    const length = countrySpecs[country!.toUpperCase()]?.chars;
-    const found =
-      length &&
-      new RegExp(String.raw`^[a-z\d](?:[\s.-]{0,2}[a-z\d]){${length - 1}}(?!\d)`, "i").exec(
-        text.slice(index, index + 3 * length),
-      );
-    if (!found) continue;
-    const plain = found[0].replace(/[\s.-]/g, "");
-    const remainder = [...plain.slice(4), ...plain.slice(0, 4)].reduce(
-      (rest, mark) => Number(`${rest}${parseInt(mark, 36)}`) % 97,
-      0,
-    );
-    if (remainder === 1) yield { start: index, end: index + found[0].length };
+/** The numbers in the columns that have this heading. */
+function* numbersBelow(
+  text: string,
+  words: RegExp,
+  patterns: Record<"aligned" | "unaligned", RegExp>,
+): Generator<Span> {
+  for (const { start, end, isAligned } of cellsBelow(text, words)) {
+    for (const { index, 0: number } of text
+      .slice(start, end)
+      .matchAll(isAligned ? patterns.aligned : patterns.unaligned))
+      yield { start: start + index, end: start + index + number.length };
   }
 }
 
-const CARD_START = /(?<![\p{N}+]|\d\.|\p{N}-)(?=[2-6]\d{3})/gu;
-/** As cards are printed, the longest first. */
+const IBAN_START = new RegExp(String.raw`(?<!\d)(?=([A-Za-z]{2})${MARK}?\d\d)`, "gu");
+const ibanPatterns = new Map<number, RegExp>();
+
+function ibanPattern(length: number): RegExp {
+  if (!ibanPatterns.has(length))
+    ibanPatterns.set(length, new RegExp(String.raw`[A-Za-z](?:${MARK}{0,3}[A-Za-z\d]){${length - 1}}(?!\d)`, "uy"));
+  return ibanPatterns.get(length)!;
+}
+
+function* ibans(text: string): Generator<Span> {
+  for (const { index, 1: country = "" } of text.matchAll(IBAN_START)) {
+    const { chars, bban_regexp = "" } = countrySpecs[country.toUpperCase()] ?? {};
+    if (!chars) continue;
+    const pattern = ibanPattern(chars);
+    pattern.lastIndex = index;
+    const found = pattern.exec(text);
+    if (!found) continue;
+    const iban = found[0].replace(/[^A-Za-z\d]/g, "").toUpperCase();
+    if (!hasIbanChecksum(iban)) continue;
+    // One run of words in 97 has the right checksum, such as "(tot)al 48 boxes were moved to the annex".
+    const account = iban.slice(4);
+    const signs = [
+      new RegExp(bban_regexp).test(account),
+      found[0] === found[0].toUpperCase(),
+      /(?:^|\P{L}|iban)$/iu.test(text.slice(Math.max(0, index - 4), index)),
+    ];
+    const hasEnoughDigits = 3 * digitsOf(account).length >= account.length;
+    if (hasEnoughDigits && signs.filter(Boolean).length >= 2) yield spanOf(found);
+  }
+}
+
+function hasIbanChecksum(iban: string): boolean {
+  const characters = [...iban.slice(4), ...iban.slice(0, 4)];
+  return characters.reduce((rest, character) => Number(`${rest}${parseInt(character, 36)}`) % 97, 0) === 1;
+}
+
+const CARD_START = /(?<![\d+]|\d[.-])(?=[2-6]\d{3})/gu;
+/** As cards are printed, the longest first. The delimiters of a table part no groups. */
 const CARD_SHAPES = [
   [4, 4, 4, 4, 3],
   [4, 4, 4, 4],
@@ -89,9 +161,9 @@ const CARD_SHAPES = [
   [4, 4, 4, 2],
   [4, 4, 4, 1],
 ]
-  .map((groups) => groups.map((size) => String.raw`\d{${size}}`).join(String.raw`(?:\s{1,2}| ?[-.]\s?)`))
+  .map((groups) => groups.map((size) => String.raw`\d{${size}}`).join(String.raw`[^\p{L}\d,;|]{1,3}`))
   .concat(String.raw`\d{13,19}`)
-  .map((shape) => new RegExp(String.raw`${shape}(?!\d)`, "y"));
+  .map((shape) => new RegExp(String.raw`${shape}(?!\d)`, "uy"));
 const ISSUERS = /^(4\d{12}(\d{3}){0,2}|(5[1-5]|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12,17}|(35|6\d|5[06-8])\d{14,17})$/;
 
 function* cards(text: string): Generator<Span> {
@@ -113,19 +185,26 @@ function isCard(digits: string): boolean {
   return ISSUERS.test(digits) && sum % 10 === 0;
 }
 
-const IPV4 = /(?<![\p{Lu}\p{Ll}\p{N}]|\d\.)\d{1,3}(?:\.\d{1,3}){3}(?![\p{Lu}\p{Ll}\p{N}]|\.\d)/gu;
+const IPV4 = /(?<![\p{Lu}\p{Ll}\d]|\d\.)\d{1,3}(?:\.\d{1,3}){3}(?![\p{Lu}\p{Ll}\d]|\.\d)/gu;
 const IPV6 =
-  /(?<![\p{Lu}\p{Ll}\p{N}]|[\d:]:)(?:[\da-f]{0,4}:){2,7}(?:\d{1,3}(?:\.\d{1,3}){3}|[\da-f]{1,4}|(?<=::))(?![\p{Lu}\p{Ll}\p{N}])/giu;
+  /(?<![\p{Lu}\p{Ll}\d]|[\d:]:)(?:[\da-f]{0,4}:){2,7}(?:\d{1,3}(?:\.\d{1,3}){3}|[\da-f]{1,4}|(?<=::))(?![\p{Lu}\p{Ll}\d])/giu;
 const VERSION = /(?<!\p{L})(?:versi[oó]ne?|ver|v|release|build|firmware|section|chapter|kapitel|abschnitt|§)\W{0,3}$/iu;
 
+/** Every machine has these addresses, so they point to nobody. */
+const LOOPBACK = /^(127\.|0\.0\.0\.0$|::1$)/;
+
 function* ips(text: string): Generator<Span> {
-  for (const found of text.matchAll(IPV4))
-    if (isIPv4(found[0]) && !VERSION.test(text.slice(Math.max(0, found.index - 16), found.index))) yield spanOf(found);
-  for (const found of text.matchAll(IPV6)) if (isIPv6(found[0]) && /\d/.test(found[0])) yield spanOf(found);
+  for (const found of text.matchAll(IPV4)) {
+    const isVersion = VERSION.test(text.slice(Math.max(0, found.index - 16), found.index));
+    if (isIPv4(found[0]) && !isVersion && !LOOPBACK.test(found[0])) yield spanOf(found);
+  }
+  for (const found of text.matchAll(IPV6))
+    if (isIPv6(found[0]) && /\d/.test(found[0]) && !LOOPBACK.test(found[0])) yield spanOf(found);
 }
 
 const MORE_DIGITS = String.raw`(?:(?:[ .]| ?[-/] ?)?\d){4,12}`;
 const WRAPPED_DIGITS = String.raw`(?:(?:[\s.]| ?[-/]\s?)?\d){4,12}`;
+const GAP = String.raw`(?:[ ._·•]| ?-\s?)`;
 const PHONE = new RegExp(
   [
     // With a country code, and as in North America. These are clear enough to be found in a row of a CSV file.
@@ -133,36 +212,59 @@ const PHONE = new RegExp(
       ".",
       String.raw`\+ ?[1-9]\d{0,2}[\s.-]{0,3}(?:\(\d{1,4}\)[\s.-]?)?\d${WRAPPED_DIGITS}`,
       String.raw`\(\+\d{1,3}\)\s?\d${WRAPPED_DIGITS}`,
-      String.raw`(?:1[ .-]?)?(?:\([2-9]\d\d\)[\s-]?|[2-9]\d\d(?:[ ./]|-\s?))\d{3}(?:[ .]|-\s?)\d{4}`,
+      // Text from a PDF or a scan may lack the opening bracket.
+      String.raw`(?:1[ .-]?)?(?:\(?[2-9]\d\d\)[\s-]?|[2-9]\d\d(?:${GAP}|/))\d{3}(?:${GAP}|[/\n])\d{4}`,
+      String.raw`[2-9]\d\d\n\d{3}${GAP}\d{4}`,
     ),
     // With a trunk prefix.
     standing(
       ".",
       String.raw`(?<!\d[ /])00 ?[1-9]\d{0,2}[ (.-]{1,3}(?:\d{1,4}\)[ .-]?)?\d${MORE_DIGITS}`,
-      String.raw`(?<!\d[ /])0[1-9]\d{0,3}(?:[ .]| ?[-/] ?)\d${MORE_DIGITS}`,
+      String.raw`(?<!\d[ /])0[1-9]\d{0,3}(?:[ .]| ?[-/] ?)(?:\d${MORE_DIGITS}|\d{3,4}(?=\n))`,
       String.raw`\(0\d{1,4}\)\s?\d${MORE_DIGITS}`,
     ),
   ].join("|"),
   "gu",
 );
 const ANY_NUMBER = new RegExp(standing(".,/", String.raw`(?:\(\d{2,4}\) ?)?\d\d${MORE_DIGITS}`), "gu");
-const PHONE_LABEL = label(
-  String.raw`t[eé]l\p{L}{0,10}|tlf|tfno|phone|ph|mobil\p{L}{0,7}|mob|m[oó]vil|cell\p{L}{0,5}|celular|fax|handy\p{L}{0,6}|portable|whatsapp|hotline|call|ring|dial|text me|ruf\p{L}{0,7}|durchwahl|appele?[rz]?|joindre|ll[aá]m\p{L}{1,6}|chiama\p{L}{0,3}`,
-);
+/** Nouns, which may head a column. "Telnet", "cellar" and "mobility" only start like them. */
+const PHONE_WORDS = [
+  String.raw`t[eé]l(?:f|no|nr|nummer)?|t[eé]l[eé](?:ph|f|cop|m[oó]v)\p{L}{0,12}|tlf|tfno|phone(?:s|no|number)?|fax(?:nummer)?`,
+  String.raw`mobil(?!it|is|iz)\p{L}{0,13}|mob|m[oó]vil|cell(?:phones?|ul\p{L}{1,5})?|celular|handy(?:n\p{L}{1,6})?`,
+  "whatsapp|hotline|rufnummer|durchwahl|msisdn",
+].join("|");
+const PHONE_LABEL_WORDS = String.raw`${PHONE_WORDS}|ph|portable|call|ring|dial|text me|ruf\p{L}{0,7}|appele?[rz]?|joindre|ll[aá]m\p{L}{1,6}|chiama\p{L}{0,3}`;
+const PHONE_LABEL = label(PHONE_LABEL_WORDS);
+/** Before a row's first cell stands the last heading, which is not its label. */
+const PHONE_LABEL_IN_LINE = label(PHONE_LABEL_WORDS, String.raw`[^\d\n]`);
+const PHONE_HEADING = heading(PHONE_WORDS);
+const PHONE_IN_COLUMN = {
+  aligned: /\+?\(?\d(?:[ ()./-]{0,2}\d){6,14}/g,
+  unaligned: /(?<![\p{L}\d.-])\d{10,12}(?![\p{L}\d]|[.-]\d\d)/gu,
+};
 const DATE = /^(\d\d?[./-]\d\d?[./-](\d\d){1,2}|\d{4}[./-]\d\d[./-]\d\d)(?![./-]?\d)/;
+const ADDRESS_AND_PORT = /^\d{1,3}(\.\d{1,3}){3} \d+$/;
+const NEXT_LINE = /^\n\d{2,8}(?![\p{L}\d]|[ .,:/-]\d)/u;
 
 const phones: Finder = (text, isLabelled) => {
   const spans: Span[] = [];
+  for (const span of numbersBelow(text, PHONE_HEADING, PHONE_IN_COLUMN))
+    if (!DATE.test(text.slice(span.start, span.end)) && isLabelled(span, NO_LABEL)) spans.push(span);
   for (const [pattern, least] of [
     [PHONE, 9],
     [ANY_NUMBER, 7],
   ] as const) {
     for (const { index, 0: found } of text.matchAll(pattern)) {
-      const number = withoutNeighbours(found);
+      let number = withoutNeighbours(found);
+      if (DATE.test(number) || ADDRESS_AND_PORT.test(number)) continue;
+      // A number in groups that is too short may go on in the next line.
+      if (digitsOf(number).length < least && number.includes(" "))
+        number += NEXT_LINE.exec(text.slice(index + number.length, index + number.length + 24))?.[0] ?? "";
+      if (digitsOf(number).length < least || digitsOf(number).length > 15) continue;
+      if (pattern === PHONE && /^\d{3}-\d\d-\d{4}$|^\d{5}-\d{4}$/.test(number)) continue;
       const span = { start: index, end: index + number.length };
-      if (digitsOf(number).length < least || digitsOf(number).length > 15 || DATE.test(number)) continue;
-      if (pattern === PHONE ? !/^\d{3}-\d\d-\d{4}$|^\d{5}-\d{4}$/.test(number) : isLabelled(span, PHONE_LABEL))
-        spans.push(span);
+      const isCell = /^(?:[;|\t]|,\S)/.test(text.slice(span.end, span.end + 2));
+      if (isLabelled(span, pattern === PHONE ? NO_LABEL : isCell ? PHONE_LABEL_IN_LINE : PHONE_LABEL)) spans.push(span);
     }
   }
   // A piece of an account's number looks like one, and taking it out would hide the rest from its own search.
@@ -192,22 +294,36 @@ const FINDERS: Record<EntityType, Finder> = {
   phone: phones,
 };
 
+/** A day, with or without its time, as cameras and scanners put it into a file's name. */
+const COMPACT_DATE = /^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\D?\d{4}(\d\d)?)?$/;
+
+/** The numbers that a label elsewhere would show to be of this type. */
+export function findCandidates(text: string, type: EntityType): Span[] {
+  return [...FINDERS[type](text, ({ start, end }) => !COMPACT_DATE.test(text.slice(start, end)))];
+}
+
 const sets = new WeakMap<string[], Set<string>>();
 
 /** The text is in plain form. What a label or a clear form gives away is added to `known`. */
 export function findPersonalData(text: string, type: EntityType, known: Known): Span[] {
   const listed = (known[type] ??= []);
   const numbers = sets.get(listed) ?? sets.set(listed, new Set(listed)).get(listed)!;
-  const find = (): Span[] => [
-    ...FINDERS[type](text, ({ start, end }, words) => {
-      const digits = digitsOf(text.slice(start, end));
-      if (words.test(text.slice(Math.max(0, start - LABEL_REACH), start)))
-        if (numbers.size < numbers.add(digits).size) listed.push(digits);
-      return numbers.has(digits);
-    }),
-  ];
-  const [before, found] = [numbers.size, find()];
-  if (numbers.size === before) return found;
-  // It may have stood earlier with no label.
-  return find();
+  const passedOver = new Set<string>();
+  let hasMissedOne = false;
+  function isLabelled({ start, end }: Span, words: RegExp): boolean {
+    const digits = digitsOf(text.slice(start, end));
+    if (numbers.has(digits)) return true;
+    const before = text.slice(Math.max(0, start - LABEL_REACH), start);
+    if (!words.test(before) && !words.test(withWordsApart(before))) {
+      passedOver.add(digits);
+      return false;
+    }
+    numbers.add(digits);
+    listed.push(digits);
+    hasMissedOne ||= passedOver.has(digits);
+    return true;
+  }
+  const found = [...FINDERS[type](text, isLabelled)];
+  // A number may have stood earlier with no label.
+  return hasMissedOne ? [...FINDERS[type](text, isLabelled)] : found;
 }

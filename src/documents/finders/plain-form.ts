@@ -1,0 +1,109 @@
+import type { Span } from "../../schema/linear-regex.js";
+import { merged } from "./matches.js";
+
+// The index and a reader take many spellings for the same text. The detectors are given those in one spelling.
+
+type Search<T> = (text: string) => T[];
+
+interface Rewrite {
+  pattern: RegExp;
+  replace(found: string): string;
+}
+
+/** A part of the original whose replacement has another length. */
+interface Resized extends Span {
+  /** Where the replacement lies in the rewritten text. */
+  rewritten: Span;
+}
+
+const QUOTE_MARKS: Rewrite = { pattern: /(?<=\n)(?:> ?){1,50}/g, replace: () => "" };
+
+/** A zero-width space parts words in the index, so it counts as a space here. */
+const PUNCTUATION: Rewrite = {
+  pattern: /(?![\0-\x7f])[\p{Pd}\p{Z}\p{Cf}\u0085\u2212\uff01-\uff5e]/gu,
+  replace(character) {
+    if (/[\p{Pd}\u2212]/u.test(character)) return "-";
+    if (/[\u0085\u2028\u2029]/.test(character)) return "\n";
+    if (/[\p{Zs}\u200b]/u.test(character)) return " ";
+    return /\p{Cf}/u.test(character) ? "" : character.normalize("NFKC");
+  },
+};
+
+const INVISIBLE: Rewrite = { pattern: /\u00ad\n|[\p{Cf}\p{Default_Ignorable_Code_Point}]/gu, replace: () => "" };
+
+/** Ligatures, raised and circled characters, combining marks, and the digits of every script. */
+const CHARACTERS: Rewrite = {
+  pattern: /[\p{L}\p{N}]\p{M}{1,30}|(?![\0-\x7f])[\p{Changes_When_NFKC_Casefolded}\p{Nd}]/gu,
+  replace: (found) =>
+    found
+      .normalize("NFKC")
+      .replace(/\p{Nd}/gu, asciiDigit)
+      .replace(/(?<=[\p{sc=Latin}\d])\p{M}+/gu, ""),
+};
+
+/** A word that is hyphenated at a line's end, a run of white space, and an escape as in a URL. */
+const LAYOUT: Rewrite = {
+  pattern: /(?<=\p{L})-\s{0,2}\n(?=\p{Ll})|\s{2,}|%(?:2[0-9A-F]|3A)/gu,
+  replace(found) {
+    if (found.startsWith("-")) return "";
+    if (found.startsWith("%")) return decodeURIComponent(found);
+    return found.includes("\n") ? "\n" : " ";
+  },
+};
+
+/** Unicode keeps each script's digits in a row of ten, from zero. Some rows follow one another. */
+function asciiDigit(digit: string): string {
+  const code = digit.codePointAt(0)!;
+  let first = code;
+  while (/\p{Nd}/u.test(String.fromCodePoint(first - 1))) first--;
+  return String((code - first) % 10);
+}
+
+/**
+ * Searches the text with everything folded, and again with only its punctuation plain. One form is not enough: folding makes
+ * a footnote's `¹` a digit of the number before it. The matches are in order and apart, at their places in `text`.
+ */
+export function inPlainForms<T extends Span>(text: string, search: Search<T>): T[] {
+  const byForm = new Map<string, T[]>();
+  const searchOnce: Search<T> = (form) => {
+    if (!byForm.has(form)) byForm.set(form, merged(search(form)));
+    return byForm.get(form)!;
+  };
+  return merged([
+    ...searchRewritten(text, [INVISIBLE, QUOTE_MARKS, CHARACTERS, PUNCTUATION, LAYOUT], searchOnce),
+    ...searchRewritten(text, [QUOTE_MARKS, PUNCTUATION], searchOnce),
+  ]);
+}
+
+function searchRewritten<T extends Span>(text: string, [rewrite, ...later]: Rewrite[], search: Search<T>): T[] {
+  if (!rewrite) return search(text);
+  const replacements = new Map<string, string>();
+  const resized: Resized[] = [];
+  let growth = 0;
+  const rewritten = text.replace(rewrite.pattern, (found: string, start: number) => {
+    if (!replacements.has(found)) replacements.set(found, rewrite.replace(found));
+    const replacement = replacements.get(found)!;
+    if (replacement.length !== found.length) {
+      const at = start + growth;
+      resized.push({ start, end: start + found.length, rewritten: { start: at, end: at + replacement.length } });
+      growth += replacement.length - found.length;
+    }
+    return replacement;
+  });
+  return inOriginal(searchRewritten(rewritten, later, search), resized);
+}
+
+/** What was removed just before or after a match stays outside it. */
+function inOriginal<T extends Span>(matches: T[], resized: Resized[]): T[] {
+  let passed = 0;
+  const originOf = (character: number): Span => {
+    while (passed < resized.length && resized[passed]!.rewritten.start <= character) passed++;
+    const last = resized[passed - 1];
+    if (last && character < last.rewritten.end) return last;
+    const start = last ? last.end + character - last.rewritten.end : character;
+    return { start, end: start + 1 };
+  };
+  return merged(
+    matches.map((match) => ({ ...match, start: originOf(match.start).start, end: originOf(match.end - 1).end })),
+  );
+}
