@@ -8,6 +8,14 @@ import { Outage } from "./outage.js";
 /** Tika's metadata of one file, with its XHTML under `X-TIKA:content`. */
 export type Parsed = Partial<Record<string, string | string[]>>;
 
+interface ParseOptions {
+  embedded: boolean;
+  /** The languages, if OCR is to be used. */
+  ocr?: string;
+  /** The media type to read it as. */
+  type?: string;
+}
+
 /** The server went away during a request. The file may have caused that, or another one, or neither. */
 export class Dropped extends Outage {}
 
@@ -45,9 +53,12 @@ export class Tika {
     return (await this.send("GET", "parsers", { accept: "application/json" })).body.includes("TesseractOCRParser");
   }
 
-  /** The file first, then whatever is embedded in it. No name is sent, so that the type comes from the content. */
-  async parse(bytes: Buffer, { embedded, ocr }: { embedded: boolean; ocr?: string }): Promise<Parsed[]> {
+  /** The file first, then whatever is embedded in it. No name is sent: without `type`, the content decides. */
+  async parse(bytes: Buffer, { embedded, ocr, type }: ParseOptions): Promise<Parsed[]> {
     const headers = {
+      // Otherwise text that runs up or across a page comes in pieces of a few letters.
+      "x-tika-pdfdetectangles": "true",
+      ...(type && { "content-type": type }),
       ...(!embedded && { maxembeddedresources: "0" }),
       ...(ocr === undefined ? NO_OCR : { "x-tika-pdfocrstrategy": "auto", "x-tika-ocrlanguage": ocr }),
     };
@@ -58,8 +69,13 @@ export class Tika {
   }
 
   /** A zip of the direct members. Undefined if they cannot be had within `maxBytes`. */
-  async unpack(bytes: Buffer, maxBytes: number): Promise<Buffer | undefined> {
-    const headers = { ...NO_OCR, accept: "application/zip", unpackmaxbytes: String(maxBytes) };
+  async unpack(bytes: Buffer, maxBytes: number, type?: string): Promise<Buffer | undefined> {
+    const headers = {
+      ...NO_OCR,
+      ...(type && { "content-type": type }),
+      accept: "application/zip",
+      unpackmaxbytes: String(maxBytes),
+    };
     const { status, body } = await this.send("PUT", "unpack", headers, bytes);
     return status < 300 ? body : undefined;
   }

@@ -4,7 +4,7 @@ import { type FeedbackEvent, feedbackEvent, type OfRun } from "../schema/events.
 import { messageOf } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
 import type { KafkaSettings } from "../schema/settings.js";
-import type { Catalog, StoredChange, Target } from "./catalog.js";
+import { type Catalog, stateNamesOf, type StoredChange, type Target } from "./catalog.js";
 import type { DocumentRecord } from "./record.js";
 
 const STATES_TOPIC = "processed-files-state";
@@ -23,15 +23,17 @@ export class Announcer {
 
   constructor(
     private readonly catalog: Catalog,
-    private readonly run: OfRun & { now(): Date },
+    private readonly run: OfRun & { now(): Date; redacts(): Promise<boolean> },
     private readonly audience: Audience,
   ) {
     const { broker, kafka } = audience;
     if (broker) this.senders.set("rabbitmq", (changes) => broker.publish(changes.map(eventOf)));
     if (!kafka) return;
     this.senders.set("kafka", async (changes) => {
+      // Redacted names are not unique, and a document's may change once it is read.
+      const isKeyedById = await run.redacts();
       const messages = changes.map((change) => ({
-        key: `${change.pipeline}/${change.file_name}`,
+        key: `${change.pipeline}/${isKeyedById ? change.document_id : change.file_name}`,
         value: JSON.stringify({ id: change._id, ...told(change) }),
       }));
       await (await import("../clients/kafka/producer.js")).produce(kafka, STATES_TOPIC, messages);
@@ -41,14 +43,18 @@ export class Announcer {
   /** Call this before the records change, so that a crash repeats it. A repeat has the same id. */
   async add(records: DocumentRecord[]): Promise<void> {
     const { pipeline, run_id, correlation_id } = this.run;
-    const changes = records.map(({ _id, revision, parent, file_name, file_state, reason, attrs }) => ({
-      _id: `${_id}.${revision}.${file_state}`,
-      ...{ pipeline, run_id, correlation_id, document_id: _id, parent_id: parent, file_name, file_state, reason },
-      file_last_modified_time: attrs.modified_at.toISOString(),
-      file_mime_extension: attrs.extension,
-      file_mime_type: attrs.mime_type,
-      file_storage_path: attrs.location,
-      file_hdfs_path: attrs.hdfs_path,
+    const changes = records.map((record) => ({
+      _id: `${record._id}.${record.revision}.${record.file_state}`,
+      pipeline,
+      run_id,
+      correlation_id,
+      document_id: record._id,
+      parent_id: record.parent,
+      file_state: record.file_state,
+      reason: record.reason,
+      ...stateNamesOf(record),
+      file_last_modified_time: record.attrs.modified_at.toISOString(),
+      file_mime_type: record.attrs.mime_type,
       time: this.run.now().toISOString(),
       unsent: [...this.senders.keys()],
     }));

@@ -12,6 +12,18 @@ export interface StoredChange extends StateChange {
   unsent: Target[];
 }
 
+/** The parts of a change of state that hold a name. */
+export type StateNames = Pick<StateChange, "file_name" | "file_storage_path" | "file_hdfs_path"> &
+  Partial<Pick<StateChange, "file_mime_extension">>;
+
+export function stateNamesOf({ file_name, attrs }: DocumentRecord): StateNames & { file_mime_extension: string } {
+  const { extension, location, hdfs_path } = attrs;
+  return { file_name, file_mime_extension: extension, file_storage_path: location, file_hdfs_path: hdfs_path };
+}
+
+/** Of a member that cannot be read again, so that what its name holds is not known. */
+export const REMOVED_NAME = "(removed)";
+
 /** A claim in a pipeline's log. */
 export interface Claim {
   number: number;
@@ -132,31 +144,41 @@ export class Catalog {
     );
   }
 
+  /** Gives the names that this record has to the one that is stored. */
+  async renameRecord({ _id, file_name, attrs }: DocumentRecord): Promise<void> {
+    await this.call(() => this.files.updateOne({ _id }, { $set: { file_name, attrs } }));
+  }
+
   /** In the documents' past states. */
-  async rename(ids: string[], file_name: string): Promise<void> {
-    await this.call(() => this.states.updateMany({ document_id: { $in: ids } }, { $set: { file_name } }));
+  async renameStates(ids: string[], { file_hdfs_path, ...names }: StateNames): Promise<void> {
+    const update =
+      file_hdfs_path === undefined
+        ? { $set: names, $unset: { file_hdfs_path: "" as const } }
+        : { $set: { ...names, file_hdfs_path } };
+    await this.call(() => this.states.updateMany({ document_id: { $in: ids } }, update));
   }
 
   /** Takes the names from an upload's members but these, in their records and their past states. */
-  async renameOthers({ _id: root }: DocumentRecord, kept: string[], file_name: string): Promise<void> {
-    const filter = { root, _id: { $nin: kept } };
-    await this.rename(await this.call(() => this.files.distinct("_id", filter)), file_name);
-    await this.call(() => this.files.updateMany(filter, { $set: { file_name, path: "", "attrs.name": "" } }));
+  async renameOthers(upload: DocumentRecord, kept: string[]): Promise<void> {
+    const filter = { root: upload._id, _id: { $nin: kept } };
+    const file_name = `${upload.file_name}/${REMOVED_NAME}`;
+    const { location, hdfs_path } = upload.attrs;
+    const ids = await this.call(() => this.files.distinct("_id", filter));
+    await this.renameStates(ids, { file_name, file_storage_path: location, file_hdfs_path: hdfs_path });
+    const names = { file_name, path: "", "attrs.name": "", "attrs.location": location };
+    const update =
+      hdfs_path === undefined ? { $set: names, $unset: { "attrs.hdfs_path": "" as const } } : { $set: names };
+    await this.call(() => this.files.updateMany(filter, update));
   }
 
-  /** In their past states, which outlive their records. */
-  async renameDeletedMembers(pipeline: string, file_name: string): Promise<void> {
-    const filter = {
-      pipeline,
-      file_state: "DELETED" as const,
-      parent_id: { $type: "string" as const },
-      file_name: { $ne: file_name },
-    };
-    for (let some; (some = await this.call(() => this.states.find(filter, { limit: 1000 }).toArray())).length > 0;)
-      await this.rename(
-        some.map(({ document_id }) => document_id),
-        file_name,
-      );
+  /** The last state of each deleted document. States outlive their records. */
+  async *deletions(pipeline: string): AsyncGenerator<StoredChange> {
+    for (let after = { time: "", id: "" }; ;) {
+      const changes = await this.changes({ pipeline, file_state: "DELETED" }, after, 1000);
+      if (changes.length === 0) return;
+      yield* changes;
+      after = { time: changes.at(-1)!.time, id: changes.at(-1)!._id };
+    }
   }
 
   /** False if the record was deleted meanwhile. A member's is made if it is not there. */

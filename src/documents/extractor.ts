@@ -4,6 +4,7 @@ import { Dropped, type Parsed, Tika, Unreadable } from "../clients/tika.js";
 import type { Remark } from "../schema/documents.js";
 import { HarvesterError } from "../schema/problem.js";
 import type { DocumentSettings } from "../schema/settings.js";
+import { correctedType, MAIL_TYPE, withoutPreamble } from "./media-type.js";
 import {
   checkParsed,
   hasEmbedded,
@@ -55,12 +56,16 @@ export class Extractor {
   }
 
   /** `isSkipped` is asked as soon as the type is known. */
-  async extract(bytes: Buffer, isSkipped: (type: string) => boolean): Promise<Extraction> {
-    const parse = (embedded: boolean): Promise<Parsed[]> =>
-      this.ask(this.tika, () => this.tika.parse(bytes, { embedded }));
+  async extract(bytes: Buffer, extension: string, isSkipped: (type: string) => boolean): Promise<Extraction> {
+    const parse = (embedded: boolean, type?: string): Promise<Parsed[]> =>
+      this.ask(this.tika, () =>
+        this.tika.parse(type === MAIL_TYPE ? withoutPreamble(bytes) : bytes, { embedded, type }),
+      );
     // Members are read one by one, under limits. Only a PDF does not show whether it embeds anything.
     const isPdf = bytes.toString("latin1", 0, 5) === "%PDF-";
     let all = await parse(isPdf);
+    const corrected = correctedType(typeOf(all[0]!), bytes, extension);
+    if (corrected) all = await parse(false, corrected);
     const type = typeOf(all[0]!);
     if (isSkipped(type)) return extractionOf(all);
     try {
@@ -90,8 +95,10 @@ export class Extractor {
   }
 
   /** The direct members, in name order. Undefined if they hold more than `maxBytes`, or cannot be unpacked. */
-  async members(bytes: Buffer, maxBytes: number): Promise<Member[] | undefined> {
-    const zip = await this.ask(this.tika, () => this.tika.unpack(bytes, maxBytes));
+  async members(bytes: Buffer, type: string, maxBytes: number): Promise<Member[] | undefined> {
+    const zip = await this.ask(this.tika, () =>
+      type === MAIL_TYPE ? this.tika.unpack(withoutPreamble(bytes), maxBytes, type) : this.tika.unpack(bytes, maxBytes),
+    );
     if (!zip?.length) return zip && [];
     const members = Object.entries(unzipSync(zip)).map(([path, { buffer, byteOffset, length }]) => ({
       path: path.replace(RANDOM_PREFIX, ""),

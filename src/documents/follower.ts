@@ -11,9 +11,10 @@ import { requireSetting, type Settings } from "../schema/settings.js";
 import { keys } from "../storage/keys.js";
 import type { ObjectStore } from "../storage/store.js";
 import { Announcer, type Audience } from "./announcer.js";
-import { Catalog } from "./catalog.js";
+import { Catalog, REMOVED_NAME, stateNamesOf } from "./catalog.js";
 import { fillIndex, indexRecords } from "./indexer.js";
 import { keeperOf, type KeeperParts, twinOf } from "./keeper.js";
+import { nameRedactorOf, shownAgain, withNamesOf, withRedactedNames } from "./names.js";
 import { checkOwnRecords } from "./ownership.js";
 import { checkQueues, keepPlan, keptPlan, type Plan, planOf, redacts } from "./plan.js";
 import { DocumentReader } from "./reader.js";
@@ -27,7 +28,7 @@ import { Toolbox } from "./toolbox.js";
 export interface Original {
   id: string;
   size: number;
-  /** Its record before anything is known of its content. */
+  /** Its record before anything is known of its content, with its true names. */
   describe(): Promise<DocumentRecord>;
   /** Only the start, if it is larger than `maxBytes`. */
   read(maxBytes: number): Promise<Buffer>;
@@ -83,7 +84,8 @@ export class DocumentFollower {
     this.toolbox = new Toolbox(settings, patience);
     this.runner = new WorkflowRunner(this.toolbox, { settings, store, signal: patience.signal });
     this.keeping = { catalog: this.catalog, store, ocrLanguages };
-    this.announcer = new Announcer(this.catalog, { ...run, now }, audience);
+    const hasRedacted = async (): Promise<boolean> => Boolean(await store.stat(keys.redacts(run.pipeline)));
+    this.announcer = new Announcer(this.catalog, { ...run, now, redacts: hasRedacted }, audience);
     this.reader = new DocumentReader(
       {
         now,
@@ -149,8 +151,7 @@ export class DocumentFollower {
   async reprocess(): Promise<void> {
     const plan = await this.currentPlan();
     await this.reopen({ "workflow.digest": { $ne: plan.digest } });
-    // They cannot be read again, so what their names hold is not known.
-    if (redacts(plan)) await this.catalog.renameDeletedMembers(this.options.run.pipeline, "(removed)");
+    if (redacts(plan)) await this.redactDeletedNames(plan);
   }
 
   /** Makes the pipeline's records follow this store, whichever they followed before. */
@@ -178,8 +179,9 @@ export class DocumentFollower {
 
   private async read(original: Original, record: DocumentRecord, plan: Plan): Promise<void> {
     const keep = keeperOf(record, plan, this.keeping, () => this.indexSoon());
+    const named = withNamesOf(await original.describe(), record);
     try {
-      await this.reader.read(record, await original.read(this.reader.maxBytes), plan, keep);
+      await this.reader.read(named, await original.read(this.reader.maxBytes), plan, keep);
     } catch (error) {
       if (codeOf(error) !== "FILE_DIFFERS") throw error;
       await keep(
@@ -187,10 +189,26 @@ export class DocumentFollower {
           ...record,
           due: "index",
           revision: record.revision + 1,
-          reason: { code: "ORIGINAL_DAMAGED", message: messageOf(error) },
+          reason: {
+            code: "ORIGINAL_DAMAGED",
+            message: messageOf(error).replace(named.attrs.location, () => record.attrs.location),
+          },
         },
         "",
       );
+    }
+  }
+
+  /** In the past states of deleted documents, which cannot be read again. */
+  private async redactDeletedNames(plan: Plan): Promise<void> {
+    const redact = nameRedactorOf([plan], "unread");
+    for await (const change of this.catalog.deletions(this.options.run.pipeline)) {
+      const file_name = change.parent_id ? REMOVED_NAME : redact(change.file_name);
+      const file_storage_path = shownAgain(change.file_storage_path, redact);
+      const isSameKey = file_storage_path === change.file_storage_path;
+      if (isSameKey && file_name === change.file_name) continue;
+      const file_hdfs_path = isSameKey ? change.file_hdfs_path : undefined;
+      await this.catalog.renameStates([change.document_id], { file_name, file_storage_path, file_hdfs_path });
     }
   }
 
@@ -201,20 +219,35 @@ export class DocumentFollower {
     return this.plans.get(workflow!.digest)!;
   }
 
-  /** The records that are yet to be read, by id. */
-  private async register(originals: Original[], { name, version, digest }: Plan): Promise<Map<string, DocumentRecord>> {
-    await this.catalog.register(await pMap(originals, (original) => original.describe(), { concurrency: 8 }));
+  /** The records that are yet to be read, by id. Their names are redacted as those of unread files. */
+  private async register(originals: Original[], plan: Plan): Promise<Map<string, DocumentRecord>> {
+    const { name, version, digest } = plan;
+    const described = await pMap(originals, (original) => original.describe(), { concurrency: 8 });
+    const redact = nameRedactorOf([plan], "unread");
+    await this.catalog.register(described.map((record) => withRedactedNames(record, redact)));
     await this.options.checkOwner();
-    await this.catalog.pin(
-      originals.map(({ id }) => id),
-      { name, version, digest },
-    );
+    const named = new Map(described.map((record) => [record._id, record]));
+    await this.catalog.pin([...named.keys()], { name, version, digest });
     const records = new Map<string, DocumentRecord>();
-    for await (const some of this.catalog.find({ root: { $in: originals.map(({ id }) => id) }, due: "extract" })) {
+    for await (const stored of this.catalog.find({ root: { $in: [...named.keys()] }, due: "extract" })) {
+      const some = await pMap(stored, (record) => this.renamed(record, named.get(record._id)!, plan), {
+        concurrency: 8,
+      });
       await this.announcer.add(some);
       for (const record of some) records.set(record._id, record);
     }
     return records;
+  }
+
+  /** A record that is read again may have its names from another workflow. */
+  private async renamed(stored: DocumentRecord, named: DocumentRecord, current: Plan): Promise<DocumentRecord> {
+    const plan = (await this.pinnedPlan(stored)) ?? current;
+    const shown = withRedactedNames(named, nameRedactorOf([plan], "unread"));
+    if (shown.file_name === stored.file_name) return stored;
+    const record = withNamesOf(shown, stored);
+    await this.catalog.renameStates([record._id], stateNamesOf(record));
+    await this.catalog.renameRecord(record);
+    return record;
   }
 
   /** Indexing goes on beside extraction. A failure stays in `indexing`, and is thrown at the end. */

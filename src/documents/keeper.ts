@@ -1,9 +1,10 @@
 import type { ObjectStore } from "../storage/store.js";
-import type { Catalog } from "./catalog.js";
+import { type Catalog, stateNamesOf } from "./catalog.js";
 import type { Extraction } from "./extractor.js";
+import { MAIL_TYPE } from "./media-type.js";
 import { type Plan, redacts } from "./plan.js";
 import type { ReaderParts } from "./reader.js";
-import type { DocumentRecord } from "./record.js";
+import { type DocumentRecord, READER_VERSION } from "./record.js";
 import { removeTexts, textOfRecord, withContent } from "./texts.js";
 
 export interface KeeperParts {
@@ -26,9 +27,10 @@ export function keeperOf(
     ids.push(record._id);
     texts.add(record.document?.content_key).add(record.fields_key);
     // An earlier reading may have had other members, and names and texts that this one has redacted.
-    if (wasReadBefore && record.parent) await catalog.rename([record._id], record.file_name);
+    const mayBeRenamed = record.parent ? wasReadBefore : record.file_name !== upload.file_name;
+    if (mayBeRenamed) await catalog.renameStates([record._id], stateNamesOf(record));
     if (wasReadBefore && !record.parent) {
-      if (redacts(plan)) await catalog.renameOthers(upload, ids, `${upload.file_name}/(removed)`);
+      if (redacts(plan)) await catalog.renameOthers(record, ids);
       await catalog.markDeleted({ root: upload._id, _id: { $nin: ids } });
       await removeTexts(store, upload, texts);
     }
@@ -53,12 +55,16 @@ export async function twinOf(
     warnings: { $size: 0 },
     _id: { $ne: _id },
     metadata: { $exists: true },
+    "document.reader": READER_VERSION,
     "document.altered": { $exists: false },
     "document.ocr": { $in: scansAtOnce ? [null, action.languages ?? ocrLanguages] : [null] },
     // Another pipeline's long text may be in another store, or be deleted at any moment.
     $or: [{ pipeline }, { "document.content_key": { $exists: false } }],
   });
   if (!twin) return undefined;
+  // The extension may decide whether a file is text or an e-mail.
+  const isByExtension = ["text/plain", MAIL_TYPE].includes(twin.attrs.mime_type);
+  if (isByExtension && (twin.attrs.extension === "eml") !== (attrs.extension === "eml")) return undefined;
   const { page_starts: pageStarts, ocr } = twin.document!;
   return {
     type: twin.attrs.mime_type,

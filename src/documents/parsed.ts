@@ -110,7 +110,7 @@ export function metadataOf(parsed: Parsed, pages: number): Metadata {
   };
   let room = MAX_RAW_CHARACTERS;
   const raw = Object.keys(parsed)
-    .filter((name) => !name.startsWith("X-TIKA:"))
+    .filter((name) => !name.startsWith("X-TIKA:") && name !== "Content-Type-Override")
     .sort()
     .flatMap((name) => valuesOf(parsed, name).map((value) => ({ name, value })))
     .filter(({ name, value }) => name.length + value.length < room && (room -= name.length + value.length + 32));

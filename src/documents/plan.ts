@@ -1,3 +1,4 @@
+import pMap from "p-map";
 import { digest } from "../schema/digest.js";
 import type { Documents } from "../schema/documents.js";
 import { HarvesterError } from "../schema/problem.js";
@@ -9,7 +10,7 @@ import { encodeRecord, getRecord } from "../storage/records.js";
 import { Shelf } from "../storage/shelf.js";
 import type { ObjectStore } from "../storage/store.js";
 import { type Step, stepsOf } from "../workflows/engine.js";
-import type { WorkflowVersion } from "./record.js";
+import { READER_VERSION, type WorkflowVersion } from "./record.js";
 
 /** A workflow with all that it names, as it was at one moment. */
 export interface Plan extends WorkflowVersion {
@@ -30,7 +31,7 @@ export async function planOf(store: ObjectStore, named: Documents["workflow"] = 
       content.expressions[id] = (await new Shelf(store, "expression").require(id)).value;
   }
   const version = { name: stored?.name, version: stored?.version };
-  return { ...version, digest: digest([version, content]), ...content };
+  return { ...version, digest: digest([version, content, READER_VERSION]), ...content };
 }
 
 export function expressionIds(
@@ -70,4 +71,11 @@ export async function keepPlan(store: ObjectStore, pipeline: string, plan: Plan)
 
 export function keptPlan(store: ObjectStore, pipeline: string, { digest }: WorkflowVersion): Promise<Plan | undefined> {
   return getRecord<Plan>(store, keys.plan(pipeline, digest));
+}
+
+/** Every version of its workflow that the pipeline has run under. */
+export async function keptPlans(store: ObjectStore, pipeline: string): Promise<Plan[]> {
+  const kept = await store.list(keys.plans(pipeline));
+  const plans = await pMap(kept, ({ key }) => getRecord<Plan>(store, key), { concurrency: 8 });
+  return plans.filter((plan) => plan !== undefined);
 }

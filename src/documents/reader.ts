@@ -1,5 +1,4 @@
 import { hash } from "node:crypto";
-import { extname } from "node:path/posix";
 import { fileTypeFromBuffer } from "file-type";
 import { Unreadable } from "../clients/tika.js";
 import { digest } from "../schema/digest.js";
@@ -7,10 +6,14 @@ import { DOCUMENT_DEFAULTS, type Documents, type Remark } from "../schema/docume
 import { bytesOf } from "../schema/units.js";
 import { start } from "../workflows/engine.js";
 import type { Extraction, Extractor } from "./extractor.js";
+import type { Edit } from "./finders/matches.js";
+import type { Known } from "./finders/personal-data.js";
+import { nameRedactorOf, withRedactedNames } from "./names.js";
 import { isContainer } from "./parsed.js";
 import { moveOn, redactAgain } from "./perform.js";
-import { type Plan, uses } from "./plan.js";
-import { type DocumentRecord, namingOf, UNKNOWN_TYPE } from "./record.js";
+import { type Plan, redacts, uses } from "./plan.js";
+import { editText } from "./redaction.js";
+import { type DocumentRecord, namingOf, READER_VERSION, UNKNOWN_TYPE } from "./record.js";
 import { scrubberOf } from "./matchers.js";
 import { isSkipped, type Redacted, skipped, type Work } from "./work.js";
 
@@ -31,6 +34,8 @@ interface Reading {
   keep: ReaderParts["keep"];
   members: number;
   bytes: number;
+  /** Members that are kept only once the whole upload is read. */
+  held: Work[];
 }
 
 const SNIFFED_BYTES = 4100;
@@ -51,14 +56,14 @@ export class DocumentReader {
     this.maxBytes = bytesOf(this.limits.max_size);
   }
 
-  /** Of a file past the size limit, `bytes` is only the start. */
+  /** `root` has its true names, and `keep` gets redacted ones. Of a file past the size limit, `bytes` is only the start. */
   read(root: DocumentRecord, bytes: Buffer, plan: Plan, keep: ReaderParts["keep"]): Promise<void> {
     return this.take(
       root,
       bytes,
       0,
       { steps: [], known: {} },
-      { plan, keep, members: this.limits.max_members, bytes: this.maxBytes },
+      { plan, keep, members: this.limits.max_members, bytes: this.maxBytes, held: [] },
     );
   }
 
@@ -72,12 +77,11 @@ export class DocumentReader {
     const { sha256 } = given.attrs;
     const keep = (work: Work): Promise<void> => {
       Object.assign(above.known, work.redacted.known);
-      return reading.keep(this.recordOf(work), work.reason ? "" : work.text);
+      return this.keep(work, reading);
     };
     // A container is opened after its turn, since it may hold a copy of another that is waiting for this one.
     const turn = (this.reading.get(sha256) ?? Promise.resolve()).then(async () => {
       const work = await this.parts.run(await this.begin(given, bytes, above, reading.plan), bytes);
-      renameMember(work);
       return work.isExtracted && !work.reason && isContainer(work.record.attrs.mime_type) ? work : keep(work);
     });
     const ended = turn
@@ -87,11 +91,20 @@ export class DocumentReader {
     const container = await turn;
     if (!container) return;
     const known = digest(container.redacted.known);
-    await this.open(container, bytes, depth, reading);
+    const paths = await this.open(container, bytes, depth, reading);
     // Its text names its members.
     if (digest(container.redacted.known) !== known) await redactAgain(container);
-    renameMember(container);
+    if (redacts(reading.plan)) redactListedNames(container, paths);
     await keep(container);
+  }
+
+  private async keep(work: Work, reading: Reading): Promise<void> {
+    if (hasUndecidedHolder(work)) {
+      reading.held.push(work);
+      return;
+    }
+    const due = work.record.parent === undefined ? [...reading.held.splice(0), work] : [work];
+    for (const one of due) await reading.keep(this.recordOf(one, work.redacted.known), one.reason ? "" : one.text);
   }
 
   private async begin(given: DocumentRecord, bytes: Buffer, above: Redacted, plan: Plan): Promise<Work> {
@@ -133,7 +146,8 @@ export class DocumentReader {
         code: "DOCUMENT_TOO_LARGE",
         message: `it is larger than documents.max_size (${this.limits.max_size})`,
       };
-    renameMember(work);
+    // What a label in the name gives away must be known before the text is searched.
+    nameRedactorOf([plan], work.redacted.known)(file_name);
     if (work.reason) return work;
     work.twin = await this.parts.twinOf(work.record, plan);
     moveOn(work);
@@ -141,9 +155,10 @@ export class DocumentReader {
   }
 
   /** A workflow that has ended early may not have redacted, so nothing of the content is kept from it. */
-  private recordOf(work: Work): DocumentRecord {
-    const { record, plan, progress, reason, text, fields } = work;
-    const scrub = scrubberOf(plan, work.redacted.known);
+  private recordOf(work: Work, known: Known): DocumentRecord {
+    const { plan, progress, reason, text, fields } = work;
+    const record = withRedactedNames(work.record, nameRedactorOf([plan], known));
+    const scrub = scrubberOf(plan, known);
     const scrubbed = ({ code, message }: Remark): Remark => ({ code, message: scrub(message) });
     const always = {
       ...record,
@@ -160,27 +175,35 @@ export class DocumentReader {
         page_starts: work.pageStarts,
         ocr: work.ocr,
         processed_at: this.parts.now(),
+        reader: READER_VERSION,
         altered: isAsRead ? undefined : true,
       },
     };
   }
 
+  /** Takes the members through the workflow, and returns their paths. */
   private async open(
     { record: parent, redacted }: Work,
     bytes: Buffer,
     depth: number,
     reading: Reading,
-  ): Promise<void> {
+  ): Promise<string[]> {
     const { max_depth, max_members, max_size } = this.limits;
     const warn = (message: string): void => void parent.warnings.push({ code: "MEMBERS_NOT_READ", message });
-    if (depth >= max_depth) return warn(`It is not opened, since it lies at documents.max_depth (${max_depth})`);
+    if (depth >= max_depth) {
+      warn(`It is not opened, since it lies at documents.max_depth (${max_depth})`);
+      return [];
+    }
     const members = await this.parts
       .extractor()
-      .members(bytes, reading.bytes)
+      .members(bytes, parent.attrs.mime_type, reading.bytes)
       .catch((error: unknown) => {
         if (!(error instanceof Unreadable)) throw error;
       });
-    if (!members) return warn(`Its members are locked or damaged, or pass documents.max_size (${max_size})`);
+    if (!members) {
+      warn(`Its members are locked or damaged, or pass documents.max_size (${max_size})`);
+      return [];
+    }
     if (members.length > reading.members)
       warn(`${members.length - reading.members} of its members are past documents.max_members (${max_members})`);
     const taken = members.slice(0, reading.members);
@@ -199,21 +222,25 @@ export class DocumentReader {
       // The parent's revision has grown with each retry, so this one's does too.
       await this.take({ ...parent, ...place, attrs }, member.bytes, depth + 1, redacted, reading);
     }
+    return members.map(({ path }) => path);
   }
 }
 
-/** Redacts a member's name, by all that is known so far. */
-function renameMember({ record, plan, redacted }: Work): void {
-  const { path: given, file_name, attrs } = record;
-  if (given === undefined) return;
-  const scrub = scrubberOf(plan, redacted.known);
-  const stem = given.slice(0, given.length - extname(given).length);
-  // The extension could be taken for the end of an address.
-  const path = scrub(scrub(stem) + given.slice(stem.length));
-  if (path === given) return;
-  Object.assign(record, {
-    path,
-    file_name: file_name.slice(0, -given.length) + path,
-    attrs: { ...attrs, ...namingOf(path) },
-  });
+/** An archive's text lists its members, one a line. Names are redacted by more rules than text is. */
+function redactListedNames(work: Work, paths: string[]): void {
+  const redact = nameRedactorOf([work.plan], work.redacted.known);
+  const names = new Set(paths);
+  const edits: Edit[] = [];
+  for (const { index, 0: line } of work.text.matchAll(/.+/g)) {
+    const shown = names.has(line) ? redact(line) : line;
+    if (shown !== line) edits.push({ start: index, end: index + line.length, text: shown });
+  }
+  editText(work, edits);
+}
+
+/** Whether a later member could show that the name of a file which holds this one is personal. */
+function hasUndecidedHolder({ record: { file_name, path }, plan, redacted }: Work): boolean {
+  if (path === undefined) return false;
+  const holder = file_name.slice(0, -path.length - 1);
+  return nameRedactorOf([plan], "unread")(holder) !== nameRedactorOf([plan], redacted.known)(holder);
 }

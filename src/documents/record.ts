@@ -4,6 +4,11 @@ import type { FileState, Remark } from "../schema/documents.js";
 import type { TraceEntry } from "../workflows/engine.js";
 
 export const UNKNOWN_TYPE = "application/octet-stream";
+/**
+ * Raise it when a file would be read or redacted differently. `reprocess` then takes every document again, and no text
+ * of an earlier version is copied.
+ */
+export const READER_VERSION = 2;
 /** Of a title, an author and the like. */
 export const MAX_NAME_CHARACTERS = 4000;
 
@@ -41,6 +46,8 @@ export interface Content {
   processed_at: Date;
   /** The OCR languages, if OCR was used. */
   ocr?: string;
+  /** The `READER_VERSION` that made it. Absent for the first. */
+  reader?: number;
   /** Set unless the text and metadata are all that the file holds, as it holds it. */
   altered?: true;
 }
@@ -63,7 +70,7 @@ export interface Fields {
 export interface WorkflowVersion {
   name?: string;
   version?: number;
-  /** It also covers the stored expressions and tags that the workflow uses. */
+  /** It also covers the stored expressions and tags that the workflow uses, and `READER_VERSION`. */
   digest: string;
 }
 

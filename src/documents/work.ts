@@ -18,6 +18,7 @@ export interface Redacted {
 export interface Work {
   plan: Plan;
   progress: Progress;
+  /** With its true names, which conditions read. They are redacted wherever the record leaves the workflow. */
   record: DocumentRecord;
   skipTypes: string[];
   text: string;

@@ -1,6 +1,6 @@
 import type { StateChange } from "./documents.js";
 import type { ExactJson } from "./exact-json.js";
-import { type LogEntry, plainFile } from "./log.js";
+import { type LogEntry, shownFilesOf } from "./log.js";
 import type { Problem } from "./problem.js";
 import type { Notice, Receipt, StoredFile } from "./receipt.js";
 import type { Reject } from "./reject.js";
@@ -98,9 +98,10 @@ export function eventsOf(pipeline: string, number: number, entry: LogEntry): Fee
     case "finish":
       return [finishedEvent(entry.receipt)];
     case "commit": {
-      const files = entry.changes.flatMap(({ source, files, replaces }) => {
+      const files = entry.changes.flatMap((change) => {
+        const { name, replaces } = change.shown ?? { name: change.source.name, replaces: change.replaces };
         const replacedData = replaces.filter((key) => !key.startsWith("rejected/"));
-        return files.map((file, i) => ({ ...plainFile(file), source: source.name, replaces: i ? [] : replacedData }));
+        return shownFilesOf(change).map((file, i) => ({ ...file, source: name, replaces: i ? [] : replacedData }));
       });
       // A feed's receipt may be months away, so its errors are told at once.
       const errors = (entry.advance ?? entry.setback) ? entry.errors : [];

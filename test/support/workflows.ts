@@ -5,7 +5,7 @@ import { start } from "../../src/workflows/engine.js";
 export const ruleOf = (...actions) => ({ rules: [{ actions }] });
 
 /** Takes a text through a workflow as if Tika had read it before. */
-export async function through(workflow, text, { metadata, attrs, pageStarts = [], store, tools } = {}) {
+export async function through(workflow, text, { record, metadata, attrs, pageStarts = [], store, tools } = {}) {
   const twin = {
     type: attrs?.mime_type ?? "text/plain",
     text,
@@ -24,7 +24,7 @@ export async function through(workflow, text, { metadata, attrs, pageStarts = []
       twin,
     },
     ...{
-      record: { _id: "d", file_name: "a.txt", attrs: { ...attrs }, warnings: [] },
+      record: { _id: "d", file_name: "a.txt", attrs: { ...attrs }, warnings: [], ...record },
       inherited: [],
       redacted: { steps: [], known: {} },
     },

@@ -1,15 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Filter } from "mongodb";
 import { Catalog } from "../../documents/catalog.js";
 import { type DocumentRecord, shownRecord } from "../../documents/record.js";
 import { wholeRecord } from "../../documents/texts.js";
 import { deleteRequestFor, leaveRequest, type Request } from "../../run/documents/requests.js";
+import { filterByTrueName, sourceOfDocument } from "../../run/documents/sources.js";
 import { attendToDocuments } from "../../run/run-pipeline.js";
 import { openExisting } from "../../run/stored.js";
 import { systemClock } from "../../schema/clock.js";
+import type { SourceRecord } from "../../schema/log.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { requireSetting, type Settings } from "../../schema/settings.js";
 import { formatBytes } from "../../schema/units.js";
 import { quote } from "../../schema/words.js";
+import { CommitLog } from "../../storage/commit-log.js";
+import { foldersOf } from "../../storage/key-book.js";
 import { liveRun } from "../../storage/lease.js";
 import type { ObjectStore } from "../../storage/store.js";
 import { describeDocument } from "../document-report.js";
@@ -56,12 +61,34 @@ export function list(pipeline: string | undefined, { json, state }: Options): Pr
   });
 }
 
-/** By its id, or by its pipeline and name. */
-async function lookUp(catalog: Catalog, first: string, name?: string): Promise<DocumentRecord> {
-  const which = name === undefined ? { _id: first } : { pipeline: first, file_name: name };
+/** By its id, or by its pipeline and its true or shown name. */
+async function lookUp(catalog: Catalog, store: ObjectStore, first: string, name?: string): Promise<DocumentRecord> {
+  const which = name === undefined ? { _id: first } : await filterByName(catalog, store, requireId(first), name);
   const record = await catalog.get({ ...which, file_state: { $ne: "DELETED" } });
   if (record) return record;
   throw unknown(name ?? first);
+}
+
+async function filterByName(
+  catalog: Catalog,
+  store: ObjectStore,
+  pipeline: string,
+  name: string,
+): Promise<Filter<DocumentRecord>> {
+  const { state } = await CommitLog.open(store, pipeline);
+  const byTrueName = await filterByTrueName(catalog, state, pipeline, name);
+  const filter = byTrueName ?? { pipeline, file_name: name };
+  const records = await catalog.page({ ...filter, file_state: { $ne: "DELETED" } }, "", 2);
+  if (byTrueName || records.length < 2) return filter;
+  throw redactedName(`Several documents are shown as ${quote(name)}`);
+}
+
+function redactedName(message: string): HarvesterError {
+  return new HarvesterError(
+    "DOCUMENT_UNKNOWN",
+    message,
+    "Give its true name, or its id, which `harvester documents list` shows.",
+  );
 }
 
 function unknown(name: string): HarvesterError {
@@ -74,43 +101,60 @@ function unknown(name: string): HarvesterError {
 
 export function show(first: string, name: string | undefined, { json }: Options): Promise<void> {
   return withCatalog(async (catalog, store) => {
-    const record = await wholeRecord(store, await lookUp(catalog, first, name));
+    const record = await wholeRecord(store, await lookUp(catalog, store, first, name));
     return json ? sayJson(shownRecord(record)) : say(describeDocument(record));
   });
 }
 
 export function remove(first: string, name: string | undefined, options: Options): Promise<void> {
   return withCatalog(async (catalog, store, settings) => {
-    // A name is looked up in the log, so that a delete needs no server to begin.
-    const { pipeline, file_name, attrs } =
+    const { pipeline, source } =
       name === undefined
-        ? await lookUp(catalog, first)
-        : { pipeline: requireId(first), file_name: name, attrs: undefined };
-    const { state } = await openExisting(store, pipeline);
-    const request = deleteRequestFor(state, file_name, attrs?.sha256);
-    if (request) return ask(pipeline, request, store, settings, options);
-    const holder = [...state.sources.values()].find(
-      (source) => file_name.startsWith(`${source.name}/`) && source.files.length > 0,
-    );
-    if (!holder) throw unknown(file_name);
-    throw new HarvesterError(
-      "DOCUMENT_IS_MEMBER",
-      `${quote(file_name)} is inside ${quote(holder.name)}, whose original holds it`,
-      "Delete that file.",
-    );
+        ? await uploadWithId(catalog, store, first)
+        : await uploadNamed(catalog, store, requireId(first), name);
+    const request = deleteRequestFor(source);
+    if (!request) throw unknown(name ?? first);
+    await ask(pipeline, request, store, settings, options);
   });
+}
+
+interface Upload {
+  pipeline: string;
+  source?: SourceRecord;
+}
+
+async function uploadWithId(catalog: Catalog, store: ObjectStore, id: string): Promise<Upload> {
+  const { pipeline, root, file_name, attrs } = await lookUp(catalog, store, id);
+  if (root !== id) throw insideAnother(file_name, (await lookUp(catalog, store, root)).file_name);
+  const { state } = await openExisting(store, pipeline);
+  return { pipeline, source: sourceOfDocument(state, pipeline, id, attrs.sha256) };
+}
+
+/** A true name is looked up in the log, so that a delete needs no server to begin. */
+async function uploadNamed(catalog: Catalog, store: ObjectStore, pipeline: string, name: string): Promise<Upload> {
+  const { sources } = (await openExisting(store, pipeline)).state;
+  const isStored = (one: string): boolean => Boolean(sources.get(one)?.files.length);
+  if (isStored(name)) return { pipeline, source: sources.get(name) };
+  const holder = foldersOf(name).find(isStored);
+  if (holder) throw insideAnother(name, holder);
+  // A repeat of the command would delete the next document that is shown under this name.
+  if (await catalog.get({ pipeline, file_name: name, file_state: { $ne: "DELETED" } }))
+    throw redactedName(`${quote(name)} is no upload's true name`);
+  return { pipeline };
+}
+
+function insideAnother(member: string, holder: string): HarvesterError {
+  return new HarvesterError(
+    "DOCUMENT_IS_MEMBER",
+    `${quote(member)} is inside ${quote(holder)}, whose original holds it`,
+    "Delete that file.",
+  );
 }
 
 export function retry(first: string, name: string | undefined, options: Options): Promise<void> {
   return withCatalog(async (catalog, store, settings) => {
-    const record = name === undefined ? await catalog.get({ _id: first }) : await lookUp(catalog, first, name);
-    await ask(
-      record?.pipeline ?? requireId(first),
-      { type: "retry", name: record?.file_name },
-      store,
-      settings,
-      options,
-    );
+    const record = name === undefined ? await catalog.get({ _id: first }) : await lookUp(catalog, store, first, name);
+    await ask(record?.pipeline ?? requireId(first), { type: "retry", id: record?._id }, store, settings, options);
   });
 }
 

@@ -10,7 +10,7 @@ export const extract: Act<"extract"> = async (_, work, tools) => {
     twin ??
     (await tools
       .extractor()
-      .extract(await tools.original(), (type) => isSkipped(type, skipTypes))
+      .extract(await tools.original(), record.attrs.extension, (type) => isSkipped(type, skipTypes))
       .catch((error: unknown) => {
         if (error instanceof Unreadable) record.attrs.mime_type = error.type ?? record.attrs.mime_type;
         throw error;

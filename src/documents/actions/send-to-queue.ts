@@ -1,4 +1,6 @@
 import { MIB } from "../../schema/limits.js";
+import { nameRedactorOf, withRedactedNames } from "../names.js";
+import { isContainer } from "../parsed.js";
 import type { Act } from "../work.js";
 
 /** Half of what RabbitMQ takes by default. */
@@ -6,11 +8,14 @@ const MAX_MESSAGE_BYTES = 8 * MIB;
 
 export const sendToQueue: Act<"send-to-queue"> = async (
   { queue, content = true },
-  { record, text, fields, progress },
+  { record, text, fields, progress, plan, redacted },
   tools,
 ) => {
   if (!tools.send) return `a test sends nothing to ${queue}`;
-  const { _id: document_id, revision, pipeline, file_name, parent: parent_id, attrs, metadata } = record;
+  // A member that is yet to be read may show a number in the name to be personal.
+  const isWhollyRead = record.parent === undefined && !isContainer(record.attrs.mime_type);
+  const shown = withRedactedNames(record, nameRedactorOf([plan], isWhollyRead ? redacted.known : "unread"));
+  const { _id: document_id, revision, pipeline, file_name, parent: parent_id, attrs, metadata } = shown;
   const id = `${document_id}.${revision}.${progress.at}`;
   const head = { id, document_id, pipeline, file_name, parent_id, attrs, metadata };
   const whole = Buffer.from(JSON.stringify({ ...head, fields, content: content ? text : undefined }));

@@ -1,4 +1,5 @@
-import { excerptsOf, scrubberOf } from "../matchers.js";
+import { excerptsOf } from "../matchers.js";
+import { nameRedactorOf, withRedactedNames } from "../names.js";
 import { MAX_NAME_CHARACTERS } from "../record.js";
 import { type Act, readField, type Work } from "../work.js";
 
@@ -23,9 +24,6 @@ export const setField: Act<"set-field"> = ({ field, value, from }, work) => {
 
 function copyOf(field: string, work: Work): unknown[] {
   if (/^(document\.)?content$/.test(field)) return excerptsOf(work, [{ start: 0, end: work.text.length }]);
-  // An upload's own name is never redacted, and a copy of it must be.
-  const scrub = /^(file_name|attrs\.name)$/.test(field) ? scrubberOf(work.plan, work.redacted.known) : undefined;
-  return JSON.parse(JSON.stringify(readField(work, field)), (_, value: unknown) =>
-    scrub && typeof value === "string" ? scrub(value) : value,
-  ) as unknown[];
+  const record = withRedactedNames(work.record, nameRedactorOf([work.plan], work.redacted.known));
+  return JSON.parse(JSON.stringify(readField({ ...work, record }, field))) as unknown[];
 }

@@ -1,3 +1,4 @@
+import type { Filter } from "mongodb";
 import { DocumentFollower } from "../../documents/follower.js";
 import { outcomeOf } from "../../documents/indexer.js";
 import type { DocumentRecord } from "../../documents/record.js";
@@ -7,7 +8,8 @@ import { keys } from "../../storage/keys.js";
 import type { Outcome } from "../batch.js";
 import type { Session } from "../session.js";
 import { originalsOf } from "./originals.js";
-import { commitDelete, requestsFor } from "./requests.js";
+import { commitDelete, type Request, requestsFor } from "./requests.js";
+import { UploadNames } from "./upload-names.js";
 
 const LOOK_EVERY_MS = 1000;
 const HINTS: Record<string, string> = {
@@ -21,6 +23,7 @@ const HINTS: Record<string, string> = {
 /** A run's work on its documents: it does what was asked of it, and then has the follower catch up with the log. */
 export class DocumentWork {
   private readonly follower: DocumentFollower;
+  private readonly names: UploadNames;
   private readonly outcomes: Outcome[] = [];
 
   /** What the follower has caught up with, and whether a retry has given it more. */
@@ -34,6 +37,8 @@ export class DocumentWork {
     const { settings, store, writer, clock, signal, onWait, broker, onEvent } = session;
     const { run_id, correlation_id } = writer.run.claim;
     session.documents.counts = { searchable: 0, skipped: 0, failed: 0, deleted: 0 };
+    this.names = new UploadNames(config, session);
+    session.documents.names = this.names;
     this.follower = new DocumentFollower({
       ...{ run: { pipeline: config.id, run_id, correlation_id }, documents: config.documents!, settings, store },
       claim: writer.run.number,
@@ -53,6 +58,7 @@ export class DocumentWork {
   async takeRequests(): Promise<void> {
     const { config, session } = this;
     const { store, settings } = session;
+    await this.names.refresh();
     await session.batch.commit();
     if (settings.kafka) {
       const { takeOperations } = await import("./operations.js");
@@ -68,13 +74,7 @@ export class DocumentWork {
       if (request.type === "delete") await commitDelete(session, request, config.source.type === "sftp");
     if ([...requests.values()].some(({ type }) => type === "adopt")) await this.follower.adopt();
     for (const [key, request] of requests) {
-      if (request.type === "retry") {
-        const which =
-          request.name === undefined
-            ? { $or: [{ file_state: "FAILED" as const }, { "warnings.0": { $exists: true } }] }
-            : { file_name: request.name };
-        await this.follower.reopen(which);
-      }
+      if (request.type === "retry") await this.follower.reopen(documentsToRetry(request));
       if (request.type === "reprocess") await this.follower.reprocess();
       this.followed = undefined;
       await store.remove(key);
@@ -147,4 +147,10 @@ export class DocumentWork {
     }
     progress({ source: records.at(-1)!.file_name, records: counts.searchable, bytes_done: 0 });
   }
+}
+
+function documentsToRetry({ id, name }: Request & { type: "retry" }): Filter<DocumentRecord> {
+  if (id !== undefined) return { _id: id };
+  if (name !== undefined) return { file_name: name };
+  return { $or: [{ file_state: "FAILED" }, { "warnings.0": { $exists: true } }] };
 }

@@ -10,6 +10,7 @@ import { keys } from "../../storage/keys.js";
 import { getRecord, putRecord } from "../../storage/records.js";
 import type { Session } from "../session.js";
 import { leaveRequest } from "./requests.js";
+import { sourceOfDocument } from "./sources.js";
 
 const OPERATIONS_TOPIC = "files-processed-operations";
 
@@ -50,24 +51,37 @@ export async function takeOperations(kafka: KafkaSettings, id: string, session: 
   }
 }
 
-async function take(text: string, sentAt: number, id: string, { store, writer, notify }: Session): Promise<void> {
-  let message: { pipeline?: unknown; file_name?: unknown; operation?: unknown };
+async function take(
+  text: string,
+  sentAt: number,
+  id: string,
+  { store, writer, notify, documents }: Session,
+): Promise<void> {
+  let message: { pipeline?: unknown; file_name?: unknown; document_id?: unknown; operation?: unknown };
   try {
     message = { ...(JSON.parse(text) as object) };
   } catch {
     return;
   }
-  const { pipeline, file_name: name, operation = "delete" } = message;
+  const { pipeline, file_name, document_id, operation = "delete" } = message;
   if (pipeline !== id) return;
-  const ignore = (why: string): void =>
-    notify({ code: "OPERATION_IGNORED", message: `${OPERATIONS_TOPIC}: ${text.slice(0, 200)} ${why}.` });
-  if (typeof name !== "string" || !/^delete$/i.test(String(operation)))
-    return ignore("is not a delete with a file_name");
-  const source = writer.state.sources.get(name);
+  const ignore = (why: string): void => {
+    // The message is spelled anew, since an escape such as \u0040 would hide an address.
+    const plain = JSON.stringify(message);
+    const shown = documents.names?.name(plain) ?? plain;
+    notify({ code: "OPERATION_IGNORED", message: `${OPERATIONS_TOPIC}: ${shown.slice(0, 200)} ${why}.` });
+  };
+  const isNamed = typeof document_id === "string" || typeof file_name === "string";
+  if (!isNamed || !/^delete$/i.test(String(operation)))
+    return ignore("is not a delete with a file_name or a document_id");
+  const source =
+    typeof document_id === "string"
+      ? sourceOfDocument(writer.state, id, document_id)
+      : writer.state.sources.get(file_name as string);
   const commit = source?.files[0]?.commit;
-  if (commit === undefined) return ignore("names no file of the pipeline");
+  if (!source || commit === undefined) return ignore("names no file of the pipeline");
   if (Date.parse((await requireEntry(store, id, commit)).at) > sentAt)
     return ignore("is older than the file that has this name now");
   // Another upload of the same bytes may be later than the message.
-  await leaveRequest(store, id, { type: "delete", name, commit, upload: { version: source!.version } });
+  await leaveRequest(store, id, { type: "delete", name: source.name, commit, upload: { version: source.version } });
 }

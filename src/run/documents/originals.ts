@@ -1,14 +1,14 @@
 import type { Original } from "../../documents/follower.js";
 import { unreadRecord } from "../../documents/record.js";
 import { headOf } from "../../formats/content.js";
-import { digest } from "../../schema/digest.js";
 import { MIB } from "../../schema/limits.js";
 import { requireEntry } from "../../storage/commit-log.js";
 import { fullHdfsPath } from "../../storage/hdfs-originals.js";
 import type { Session } from "../session.js";
 import { checkedBytes } from "../stored.js";
+import { documentIdOf } from "./sources.js";
 
-/** The files that the log holds now. Each version of a file is a document with an id of its own. */
+/** The files that the log holds now. */
 export function originalsOf(pipeline: string, { store, writer, settings }: Session): Original[] {
   const times = new Map<number, Promise<Date>>();
   function timeOf(commit: number): Promise<Date> {
@@ -19,9 +19,11 @@ export function originalsOf(pipeline: string, { store, writer, settings }: Sessi
       );
     return times.get(commit)!;
   }
-  return [...writer.state.sources.values()].flatMap(({ name, files: [file], modified_at }): Original[] => {
-    if (file?.content !== "bytes") return [];
-    const id = digest([pipeline, name, file.commit, file.sha256]);
+  return [...writer.state.sources.values()].flatMap((source): Original[] => {
+    const id = documentIdOf(pipeline, source);
+    if (id === undefined) return [];
+    const { name, modified_at } = source;
+    const file = source.files[0]!;
     const { originals } = settings.store;
     const describe: Original["describe"] = async () => {
       const harvested_at = await timeOf(file.commit);

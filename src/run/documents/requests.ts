@@ -1,9 +1,8 @@
 import { sha256Of } from "../../formats/content.js";
 import { digest } from "../../schema/digest.js";
 import { noCounts } from "../../schema/receipt.js";
-import { storedFilesOf } from "../../schema/log.js";
+import { type SourceRecord, storedFilesOf } from "../../schema/log.js";
 import { keys } from "../../storage/keys.js";
-import type { PipelineState } from "../../storage/pipeline-state.js";
 import { getRecord, putRecord } from "../../storage/records.js";
 import type { ObjectStore } from "../../storage/store.js";
 import type { Session } from "../session.js";
@@ -18,19 +17,19 @@ interface KnownUpload {
 export type Request =
   /** The commit names the version, so a later upload under the same name is safe. */
   | { type: "delete"; name: string; commit: number; upload: KnownUpload }
-  /** With no name, every document that has failed or is incomplete. */
-  | { type: "retry"; name?: string }
+  /** One document, by its id or as earlier versions stored it by its name. Else all that failed or are incomplete. */
+  | { type: "retry"; id?: string; name?: string }
   /** Every document that has gone through another version of the workflow. */
   | { type: "reprocess" }
   /** The records in MongoDB follow this store from now on. */
   | { type: "adopt" };
 
-/** Undefined unless the log holds a file of this name, and with `sha256` this very content. */
-export function deleteRequestFor({ sources }: PipelineState, name: string, sha256?: string): Request | undefined {
-  const source = sources.get(name);
+/** Undefined unless the log holds the file. */
+export function deleteRequestFor(source: SourceRecord | undefined): Request | undefined {
   const file = source?.files[0];
-  if (!file || file.sha256 !== (sha256 ?? file.sha256)) return undefined;
-  return { type: "delete", name, commit: file.commit, upload: { version: source.version, sha256: file.sha256 } };
+  if (!file) return undefined;
+  const upload = { version: source.version, sha256: file.sha256 };
+  return { type: "delete", name: source.name, commit: file.commit, upload };
 }
 
 /** A deleted document's upload goes at once, since later it could not be told from a new one of the same bytes. */

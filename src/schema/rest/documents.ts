@@ -69,6 +69,7 @@ export const Document = section({
         page_starts: Type.Array(Type.Integer()),
         processed_at: Time,
         ocr: Type.String(),
+        reader: Type.Integer({ description: "The version of Harvester's extraction and detectors." }),
         altered: Type.Boolean(),
       }),
     ),

@@ -1,9 +1,12 @@
 import { type Static, Type } from "@sinclair/typebox";
+import type { Filter } from "mongodb";
 import { type DocumentRecord, shownRecord } from "../../documents/record.js";
 import { search } from "../../documents/search.js";
 import { wholeRecord } from "../../documents/texts.js";
 import { deleteRequestFor, leaveRequest, type Request } from "../../run/documents/requests.js";
+import { filterByTrueName, sourceOfDocument } from "../../run/documents/sources.js";
 import { section } from "../../schema/building-blocks.js";
+import type { SourceRecord } from "../../schema/log.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { Document, SearchResult, State, StateChange } from "../../schema/rest/documents.js";
 import { Accepted, Upload } from "../../schema/rest/pipelines.js";
@@ -19,7 +22,12 @@ import { measuredBody, placeFor } from "./uploads.js";
 const filters = {
   pipeline: Type.Optional(PATH_PARAMETERS.id),
   state: Type.Optional(State),
-  name: Type.Optional(Type.String({ description: "The whole `file_name`." })),
+  name: Type.Optional(
+    Type.String({
+      description:
+        "The whole `file_name`. With `pipeline` and `harvester:write`, also the true name of a redacted one.",
+    }),
+  ),
 };
 
 export const documentRoutes = [
@@ -57,11 +65,11 @@ export const documentRoutes = [
     query: { ...filters, parent: Type.Optional(PATH_PARAMETERS.document_id), ...paging },
     reply: pageOf(Document),
     async handle(call) {
-      const { state, name, parent, after, limit } = call.query;
+      const { state, parent, after, limit } = call.query;
       const filter = {
         pipeline: pipelineFilter(call),
         file_state: state ?? { $ne: "DELETED" as const },
-        file_name: name,
+        ...(await nameFilter(call)),
         parent,
       };
       const records = await (await call.documents.catalog()).page(filter, after ?? "", limit! + 1);
@@ -91,13 +99,13 @@ export const documentRoutes = [
       "A member of an archive or e-mail has none of its own, and gets 409. If its pipeline redacts, this needs `harvester:write`.",
     reply: Bytes,
     async handle(call) {
-      const { pipeline, file_name, attrs } = await uploadedDocumentOf(call);
-      await guardOriginals(call, pipeline);
+      const record = await uploadedDocumentOf(call);
+      await guardOriginals(call, record.pipeline);
       // A newer version has the same key before the catalog knows of it.
-      const current = (await call.logs.current(pipeline)).state.sources.get(file_name)?.files[0];
-      const object = current?.sha256 === attrs.sha256 ? await call.store.stat(current.key) : undefined;
+      const current = (await sourceOf(call, record))?.files[0];
+      const object = current && (await call.store.stat(current.key));
       if (!object) throw unknown(call);
-      return download(call, call.store, object, file_name);
+      return download(call, call.store, object, record.file_name);
     },
   }),
 
@@ -107,11 +115,11 @@ export const documentRoutes = [
     statuses: [202],
     reply: Accepted,
     async handle(call) {
-      const { pipeline, file_name, attrs } = await uploadedDocumentOf(call);
-      await documentsConfig(call, pipeline);
-      const request = deleteRequestFor((await call.logs.current(pipeline)).state, file_name, attrs.sha256);
+      const record = await uploadedDocumentOf(call);
+      await documentsConfig(call, record.pipeline);
+      const request = deleteRequestFor(await sourceOf(call, record));
       if (!request) throw unknown(call);
-      return ask(call, pipeline, request);
+      return ask(call, record.pipeline, request);
     },
   }),
 
@@ -121,8 +129,8 @@ export const documentRoutes = [
     statuses: [202],
     reply: Accepted,
     async handle(call) {
-      const { pipeline, file_name } = await documentOf(call);
-      return ask(call, pipeline, { type: "retry", name: file_name });
+      const { pipeline, _id } = await documentOf(call);
+      return ask(call, pipeline, { type: "retry", id: _id });
     },
   }),
 
@@ -137,7 +145,12 @@ export const documentRoutes = [
   route({
     at: "GET /v1/document-states",
     summary: "List past changes of documents' states, the earliest first",
-    query: { ...filters, document_id: Type.Optional(PATH_PARAMETERS.document_id), ...paging },
+    query: {
+      ...filters,
+      name: Type.Optional(Type.String({ description: "The whole `file_name`." })),
+      document_id: Type.Optional(PATH_PARAMETERS.document_id),
+      ...paging,
+    },
     reply: pageOf(StateChange),
     async handle(call) {
       const { state, name, document_id, after, limit } = call.query;
@@ -182,6 +195,20 @@ function pipelineFilter({ caller, query: { pipeline } }: Call<{ pipeline?: strin
   if (pipeline === undefined) return caller.pipelines && { $in: caller.pipelines };
   requirePipeline(caller, pipeline);
   return { $in: [pipeline] };
+}
+
+/** A caller who may only read must not learn whether a guess at a true name is right. */
+async function nameFilter(call: Call<{ pipeline?: string; name?: string }>): Promise<Filter<DocumentRecord>> {
+  const { pipeline, name } = call.query;
+  if (name === undefined) return {};
+  if (pipeline === undefined || !call.caller.scopes.includes("harvester:write")) return { file_name: name };
+  const { state } = await call.logs.current(pipeline);
+  const byTrueName = await filterByTrueName(await call.documents.catalog(), state, pipeline, name);
+  return byTrueName ? { $or: [{ file_name: name }, byTrueName] } : { file_name: name };
+}
+
+async function sourceOf({ logs }: Call, { _id, pipeline, attrs }: DocumentRecord): Promise<SourceRecord | undefined> {
+  return sourceOfDocument((await logs.current(pipeline)).state, pipeline, _id, attrs.sha256);
 }
 
 async function documentOf(call: Call): Promise<DocumentRecord> {

@@ -1,5 +1,7 @@
 import { type Static, Type } from "@sinclair/typebox";
 import pMap from "p-map";
+import { documentIdIn, type Redact, shownKey } from "../../documents/names.js";
+import { documentIdOf, sourceOfDocument } from "../../run/documents/sources.js";
 import { rejectFiles, rejectsIn, whenPublished } from "../../run/stored.js";
 import { section } from "../../schema/building-blocks.js";
 import { MIB } from "../../schema/limits.js";
@@ -16,6 +18,7 @@ import type { PipelineState } from "../../storage/pipeline-state.js";
 import { Shelf } from "../../storage/shelf.js";
 import { requireScope } from "../auth.js";
 import { requireKnown } from "./pipelines.js";
+import { openedPlace, uploadNameRedactor, withSealedNext } from "./redacted-names.js";
 import { type Call, download, route } from "./route.js";
 import { Bytes, page, pageOf, paging } from "./shapes.js";
 import { keyFor } from "./uploads.js";
@@ -31,22 +34,26 @@ export const fileRoutes = [
     reply: pageOf(DataFile),
     async handle(call) {
       const { store, params, query } = call;
-      const [commit, key] = placeIn(query.after);
+      const redact = await uploadNameRedactor(call, params.id);
+      const [commit, key] = placeIn(redact ? openedPlace(call, query.after) : query.after);
       const state = await settledState(call);
       const isAfter = (file: HarvestedFile): boolean =>
         file.commit > commit || (file.commit === commit && file.key > key);
       const files = [...state.sources.values()].flatMap((source) => source.files).filter(isAfter);
+      const keyOf = redact ? redactedKeys(state, params.id, redact) : ({ key }: HarvestedFile): string => key;
       let fed = 0;
       for await (const { source } of feedChanges(store, params.id, state, commit)) {
         files.push(...source.files);
         if ((fed += source.files.length) > query.limit!) break;
       }
       files.sort((a, b) => a.commit - b.commit || (a.key < b.key ? -1 : 1));
-      const entryOf = ({ content, gzip, ...file }: HarvestedFile): [string, Static<typeof DataFile>] => [
-        `${file.commit}:${file.key}`,
-        { name: file.key.split("/").slice(2).join("/"), ...file },
-      ];
-      return page(files.slice(0, query.limit! + 1).map(entryOf), query.limit!);
+      const entryOf = (file: HarvestedFile): [string, Static<typeof DataFile>] => {
+        const { content, gzip, ...facts } = file;
+        const shown = keyOf(file);
+        return [`${file.commit}:${file.key}`, { name: shown.split("/").slice(2).join("/"), ...facts, key: shown }];
+      };
+      const listed = page(files.slice(0, query.limit! + 1).map(entryOf), query.limit!);
+      return redact ? withSealedNext(call, listed) : listed;
     },
   }),
 
@@ -58,10 +65,13 @@ export const fileRoutes = [
     async handle(call) {
       const { store, settings, params } = call;
       await guardOriginals(call, params.id);
+      const redact = await uploadNameRedactor(call, params.id);
+      const documentId = redact && documentIdIn(params.name);
+      const source = documentId && sourceOfDocument((await call.logs.current(params.id)).state, params.id, documentId);
       const object =
-        (await store.stat(keyFor(keys.harvest(params.id), params.name))) ??
+        (await store.stat(source ? source.files[0]!.key : keyFor(keys.harvest(params.id), params.name))) ??
         (settings.store.originals && (await store.stat(keys.originals(params.id) + params.name)));
-      if (object) return download(call, store, object, params.name);
+      if (object) return download(call, store, object, redact?.(source ? source.name : params.name) ?? params.name);
       throw new HarvesterError(
         "FILE_UNKNOWN",
         `There is no file ${quote(params.name)}`,
@@ -125,6 +135,14 @@ export async function guardOriginals({ caller, store, pipelines }: Call, id: str
   const current = typeof workflow === "string" ? (await new Shelf(store, "workflow").get(workflow))?.value : workflow;
   if ((await store.stat(keys.redacts(id))) ?? (current && actionsOf(current).some(isRedaction)))
     requireScope(caller, "harvester:write");
+}
+
+function redactedKeys({ sources }: PipelineState, id: string, redact: Redact): (file: HarvestedFile) => string {
+  const owners = new Map([...sources.values()].map((source) => [source.files[0], source]));
+  return (file) => {
+    const owner = owners.get(file);
+    return shownKey(file.key, owner && documentIdOf(id, owner), redact);
+  };
 }
 
 async function settledState(call: Call): Promise<PipelineState> {

@@ -21,6 +21,7 @@ import {
 } from "../jobs/job.js";
 import type { Draft } from "../jobs/queue.js";
 import { requireKnown } from "./pipelines.js";
+import { receiptRedactor } from "./redacted-names.js";
 import { type Call, jsonBody, route, type Route } from "./route.js";
 import { page, pageOf, paging } from "./shapes.js";
 
@@ -95,10 +96,11 @@ export const runRoutes = [
       );
       const finished = await history(store, params.id, isAmongOpen ? "" : after, limit + 1);
       const isFinished = new Set(finished.map(([, { run_id }]) => run_id));
-      return page<Static<typeof Run>>(
+      const runs = page<Static<typeof Run>>(
         [...open.filter(([, { run_id }]) => !isFinished.has(run_id)), ...finished],
         limit,
       );
+      return { ...runs, items: runs.items.map(await receiptRedactor(call, params.id)) };
     },
   }),
 
@@ -106,7 +108,11 @@ export const runRoutes = [
     at: "GET /v1/runs/{run_id}",
     summary: "Get a run's receipt, as far as it has come",
     reply: Run,
-    handle: async (call) => (await findRun(call)).run,
+    async handle(call) {
+      const { run } = await findRun(call);
+      const redactReceipt = await receiptRedactor(call, run.pipeline);
+      return redactReceipt(run);
+    },
   }),
 
   route({

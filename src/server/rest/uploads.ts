@@ -8,6 +8,7 @@ import { HarvesterError, messageOf } from "../../schema/problem.js";
 import { Accepted, Upload } from "../../schema/rest/pipelines.js";
 import { quote } from "../../schema/words.js";
 import { checkKey, foldersOf } from "../../storage/key-book.js";
+import { openedPlace, uploadNameRedactor, withSealedNext } from "./redacted-names.js";
 import { bodyBytes, bodyChunks, type Call, route } from "./route.js";
 import { checkCorrelationId, idempotency, jobKeys, keyedRunId, submit } from "./runs.js";
 import { Bytes, page, pageOf, paging } from "./shapes.js";
@@ -38,20 +39,26 @@ export const uploadRoutes = [
   route({
     at: "GET /v1/pipelines/{id}/uploads",
     summary: "List a pipeline's uploads",
+    description: "If the pipeline redacts, only a token with `harvester:write` gets their true names.",
     query: paging,
     reply: pageOf(Upload),
     async handle(call) {
-      const { after = "", limit } = call.query;
+      const { caller, params, query } = call;
+      const redact = caller.scopes.includes("harvester:write") ? undefined : await uploadNameRedactor(call, params.id);
+      const after = (redact ? openedPlace(call, query.after) : query.after) ?? "";
       const { store, prefix } = inboxFor(call, await call.pipelines.configOf(call.params.id));
       const uploads = (await store.list(prefix)).map(({ key, size }) => ({
         name: key.slice(prefix.length),
         bytes: size,
       }));
       const rest = uploads.filter(({ name }) => Buffer.compare(Buffer.from(name), Buffer.from(after)) > 0);
-      return page(
+      const listed = page(
         rest.map((upload) => [upload.name, upload]),
-        limit!,
+        query.limit!,
       );
+      if (!redact) return listed;
+      const items = listed.items.map(({ name, bytes }) => ({ name: redact(name), bytes }));
+      return withSealedNext(call, { ...listed, items });
     },
   }),
 

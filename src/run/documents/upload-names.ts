@@ -1,0 +1,87 @@
+import { nameRedactorOf, type Redact, shownKey } from "../../documents/names.js";
+import { keptPlans, type Plan, planOf } from "../../documents/plan.js";
+import type { Config } from "../../schema/config.js";
+import type { Change } from "../../schema/log.js";
+import { StoreError } from "../../schema/problem.js";
+import type { Notice } from "../../schema/receipt.js";
+import type { Outcome } from "../batch.js";
+import type { NameRedactor } from "../name-redactor.js";
+import type { Session } from "../session.js";
+import { documentIdOf } from "./sources.js";
+
+/** A run that polls must notice a new version of its workflow. */
+const PLAN_LASTS_MS = 2000;
+
+/** Redacts uploads' names in what a run reports of them before they are read: progress, events and the receipt. */
+export class UploadNames implements NameRedactor {
+  private redact: Redact = (name) => name;
+  private loadedAt = -Infinity;
+
+  constructor(
+    private readonly config: Config,
+    private readonly session: Session,
+  ) {}
+
+  /** Loads the workflow as it is stored now. */
+  async refresh(): Promise<void> {
+    if (Date.now() - this.loadedAt < PLAN_LASTS_MS) return;
+    this.redact = nameRedactorOf(await this.plans(), "unread");
+    this.loadedAt = Date.now();
+  }
+
+  name(name: string): string {
+    return this.redact(name);
+  }
+
+  remark<T extends Notice>(remark: T): T {
+    return redactedRemark(remark, this.config.id, this.redact);
+  }
+
+  async outcome(outcome: Outcome): Promise<Outcome> {
+    await this.refresh();
+    const { change, notices, error } = outcome;
+    return {
+      ...outcome,
+      change: change && this.withShownNames(change),
+      notices: notices?.map((notice) => this.remark(notice)),
+      error: error && this.remark(error),
+    };
+  }
+
+  private withShownNames(change: Change): Change {
+    const { id } = this.config;
+    const { source, files, replaces } = change;
+    const name = this.redact(source.name);
+    if (name === source.name) return change;
+    const earlier = this.session.writer.state.sources.get(source.name);
+    const shown = {
+      name,
+      keys: files.map(({ key }) => shownKey(key, documentIdOf(id, source), this.redact)),
+      replaces: replaces.map((key) => shownKey(key, earlier && documentIdOf(id, earlier), this.redact)),
+    };
+    return { ...change, shown };
+  }
+
+  /** A delete goes through without its workflow. The run fails for the lack of it when it needs it. */
+  private async plans(): Promise<Plan[]> {
+    const { config, session } = this;
+    try {
+      return [await planOf(session.store, config.documents!.workflow)];
+    } catch (error) {
+      if (error instanceof StoreError) throw error;
+      return keptPlans(session.store, config.id);
+    }
+  }
+}
+
+/** A remark about no one upload may still name a key. The rest of it stays, since a server's address is no secret. */
+export function redactedRemark<T extends Notice>(remark: T, pipeline: string, redact: Redact): T {
+  const { source, message } = remark;
+  if (source === undefined) {
+    const fromKeyOn = new RegExp(String.raw`(?<=\b(?:upload|harvest|originals)/${pipeline}/)[^]+`);
+    return { ...remark, message: message.replace(fromKeyOn, redact) };
+  }
+  const shown = redact(source);
+  if (shown === source) return remark;
+  return { ...remark, source: shown, message: message.split(source).map(redact).join(shown) };
+}

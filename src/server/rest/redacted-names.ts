@@ -1,0 +1,60 @@
+import type { Static } from "@sinclair/typebox";
+import { nameRedactorOf, type Redact, shownAgain } from "../../documents/names.js";
+import { keptPlans, type Plan, planOf, redacts } from "../../documents/plan.js";
+import { redactedRemark } from "../../run/documents/upload-names.js";
+import { codeOf, UsageError } from "../../schema/problem.js";
+import type { Run } from "../../schema/rest/pipelines.js";
+import { quote } from "../../schema/words.js";
+import { keys } from "../../storage/keys.js";
+import type { Call } from "./route.js";
+
+// The store and the log hold uploads' true names. Routes that list them redact the names as they reply.
+
+/** The workflows under which the pipeline has redacted. */
+async function earlierRedactions({ store }: Call, id: string): Promise<Plan[]> {
+  return (await store.stat(keys.redacts(id))) ? (await keptPlans(store, id)).filter(redacts) : [];
+}
+
+/** Undefined unless the pipeline redacts, or ever has. */
+export async function uploadNameRedactor(call: Call, id: string): Promise<Redact | undefined> {
+  const plans = await earlierRedactions(call, id);
+  const workflow = (await call.pipelines.get(id))?.config.documents?.workflow;
+  try {
+    const current = await planOf(call.store, workflow);
+    if (redacts(current) && !plans.some(({ digest }) => digest === current.digest)) plans.push(current);
+  } catch (error) {
+    if (codeOf(error) !== "WORKFLOW_UNKNOWN") throw error;
+  }
+  return plans.length > 0 ? nameRedactorOf(plans, "unread") : undefined;
+}
+
+/** A run redacts its own receipt. This is for the receipts from before a redaction. */
+export async function receiptRedactor(
+  call: Call,
+  id: string,
+): Promise<(run: Static<typeof Run>) => Static<typeof Run>> {
+  const plans = await earlierRedactions(call, id);
+  if (plans.length === 0) return (run) => run;
+  return (run) => {
+    const redact = nameRedactorOf(plans, {});
+    return {
+      ...run,
+      files: run.files.map((file) => ({ ...file, key: shownAgain(file.key, redact) })),
+      notices: run.notices.map((notice) => redactedRemark(notice, id, redact)),
+      errors: run.errors.map((error) => redactedRemark(error, id, redact)),
+    };
+  };
+}
+
+/** A place in a list of names is a true name, so it is encrypted. */
+export function withSealedNext<T extends { next?: string }>({ keyring }: Call, page: T): T {
+  return { ...page, next: page.next && keyring.close({ place: page.next }).sealed };
+}
+
+/** A place that the caller has made up is refused, since the answer would show how true names compare with it. */
+export function openedPlace({ keyring }: Call, after: string | undefined): string | undefined {
+  if (after === undefined) return undefined;
+  const place = keyring.tryOpen<{ place?: string }>({ sealed: after })?.place;
+  if (place !== undefined) return place;
+  throw new UsageError("USAGE", `${quote(after)} is not a place in the list`, "Give the `next` of the page before.");
+}
