@@ -150,7 +150,7 @@ function childFieldsOf(field: Field): Field[] {
 function annotationOf(field: Field): Annotation | undefined {
   const extension = field.metadata?.get("ARROW:extension:name") ?? "";
   const parameter = (key: string): string =>
-    String((JSON.parse(field.metadata!.get("ARROW:extension:metadata")!) as Record<string, unknown>)[key]);
+    String((JSON.parse(field.metadata.get("ARROW:extension:metadata")!) as Record<string, unknown>)[key]);
   if (extension === "pandas.period") return { kind: "period", frequency: parameter("freq") };
   if (extension === "pandas.interval") return { kind: "interval", closed: parameter("closed") };
   const type = valueTypeOf(field);
