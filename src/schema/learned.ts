@@ -9,7 +9,7 @@ export interface LearnedColumn {
   date_order?: DateOrder;
   /** Files have proved both readings. */
   contested?: true;
-  /** It is text only because of stray values among typed ones. */
+  /** It is text only because of stray values among typed ones, or of values that may be codes. */
   mixed?: true;
 }
 

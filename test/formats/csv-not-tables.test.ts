@@ -119,6 +119,7 @@ describe("prose is no table", () => {
     ["names under a comment", `# ${GOOD}\n# ${BAD}\nname\nAl\nBo\n`],
     ["names under a title", "These are all our customers in the north.\n\nname\nAl\nBo\n"],
     ["comments under a comment", `# ${GOOD}\nComment\n${GOOD}\n${BAD}\n`],
+    ["cells between spaces", `day price review\n13/03/2026 5 ${GOOD}\n14/03/2026 6 ${BAD}\n`],
     ["licences", "licence\tholder\nA-1\tMill\nA-2\tQuay\n", { name: "licence.txt" }],
     ["sentences that the config declares", `${GOOD}\n${BAD}\n`, { csv: { delimiter: "", header: false } }],
     ["sentences under a pinned name", `Remarks\n\n${BAD}\n\n${BAD}\n`, { columns: { Remarks: { type: "string" } } }],

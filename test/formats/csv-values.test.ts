@@ -170,6 +170,11 @@ describe("a spelling that is more often a code", () => {
     expect([await after("1.5"), await after("1")]).toEqual(["-2", '"2-"']);
   });
 
+  test("keeps the column text in later files, which are told so", async () => {
+    const { learned } = await column(["1.200.300"]);
+    expect(await column(["950"], { learned })).toMatchObject({ values: '"950"', codes: ["COLUMN_MIXED"] });
+  });
+
   test("says nothing of the decimal mark of other columns", async () => {
     expect((await csv("firmware\tload\n1.200.300\t1.250\n")).lines).toEqual(['{"firmware":"1.200.300","load":1.250}']);
   });

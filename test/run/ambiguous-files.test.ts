@@ -58,6 +58,16 @@ describe("an ambiguous file waits for the other files of its run", () => {
     expect(await valuesOf(world, "Date")).toEqual(ALL_DATES);
   });
 
+  test("so that another file decides its code page", async () => {
+    const latin1 = (names) => Buffer.from(`id,text\n${names.map((name, i) => `${i},${name}\n`).join("")}`, "latin1");
+    const world = await worldWith({
+      "a.csv": latin1(["Logroño", "Cádiz", "Málaga", "A Coruña"]),
+      "b.csv": latin1(["Genève", "Rue du Rhône", "Besançon", "Château-Thierry"]),
+    });
+    expect(await world.run()).toMatchObject({ state: "completed", counts: { written: 8 } });
+    expect(await valuesOf(world, "text")).toContain("Logroño");
+  });
+
   test("and fails once if none of them settles it", async () => {
     const world = await worldWith({ "april.csv": DATES["april.csv"], "may.csv": "Date;Amount\n2026-05-01;1\n" });
     expect(await world.run({ source: PINS })).toMatchObject({

@@ -81,7 +81,7 @@ function decideType(column: Evidence, file: FileContext, notify: Notify): Typing
     if (known.mixed && found !== "string") {
       notify(
         "COLUMN_MIXED",
-        " stays text, because an earlier file had stray values in it. To change that, pin its type in source.columns.",
+        " stays text, because an earlier file had codes or stray values in it. To change that, pin its type in source.columns.",
       );
     }
     return { ...asText({ type: "string" }), assumed: textByInheritance };
@@ -98,7 +98,8 @@ function decideType(column: Evidence, file: FileContext, notify: Notify): Typing
     if (code !== undefined) {
       const advice = "To read it as a number or a date, pin its type in source.columns";
       notify("COLUMN_CODES", ` is kept as text, because ${quote(code)} may be a code. ${advice}.`);
-      return asText({ type: "string" });
+      // Later files with plain numbers or dates are told why the column stays text.
+      return asText({ type: "string", mixed: true });
     }
     const hasCodes = countWhere(profile, (traits) => traits & t.IDENTIFIER) > 0;
     const mixed = (explainText(profile, allowed, notify) && !hasCodes) || undefined;

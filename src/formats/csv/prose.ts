@@ -12,6 +12,8 @@ const NAME_OF_PROSE =
   /(?:^|\/)(?:read[ _-]?me|liesmich|licen[cs]e|copying|notice|changelog)(?:\.(?![ct]sv|gz)\w+)?$|\.(?:md|markdown|eml)$/i;
 /** A separator with no space after it, other than the comma of `1,000`. */
 const TIGHT_SEPARATOR = /\S\t|[;|](?=\S)|(?<!\d),(?=[^\s"'”])|,(?=[^\s\d"'”])|^"[^"]*(?:""[^"]*)*"?$/;
+/** A number or a date, as in a log or a table with spaces between its cells. The `1.` of a list is none. */
+const OPENS_WITH_VALUE = /^\d\S*(?<![.)]) /;
 const SENTENCE_END = /[.!?:]["')”]?$/;
 const TITLE_OF_PROSE =
   /^\W*(?:read ?me|(?:\S+ ){1,4}licen[cs]e(?: \(.*\))?)\W*$|^(?:copyright|hello|hi|dear|hallo)[ ,]/i;
@@ -92,7 +94,7 @@ function hasColumns(lines: string[], { names, kinds, dialect, sample, hasHeader 
 }
 
 function isSentence(line: string): boolean {
-  if (TIGHT_SEPARATOR.test(line)) return false;
+  if (TIGHT_SEPARATOR.test(line) || OPENS_WITH_VALUE.test(line)) return false;
   if (/[。！]/.test(line)) return true;
   const words = line.split(/\s+/).filter((word) => /^\P{L}?\p{L}[\p{L}\p{M}'’-]*\P{L}{0,2}$/u.test(word));
   if (SENTENCE_END.test(line)) return words.length >= 3;
