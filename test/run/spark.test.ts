@@ -117,6 +117,17 @@ withServers(["minio", "spark"], "a cluster of two workers", () => {
     expect(receipt.counts).toMatchObject({ written: 1993, rejected: 7 });
   });
 
+  test("codes among numbers and dates", async () => {
+    const row = (i) =>
+      `${i === 1500 ? "12E345" : 336699};1.200.${300 + (i % 9)};${i === 1400 ? "-" : ""}2.100.400;2024.1.5;6.1.${i === 1300 ? 2026 : 7601};6.1.7601;${i === 1600 ? "2-" : 1}\n`;
+    const receipt = await onBoth(
+      "codes.csv",
+      "csv",
+      `colour;firmware;net;release;day;build;grade\n${lines(2000, row)}`,
+    );
+    expect(codes(receipt.notices).filter((code) => code === "COLUMN_CODES")).toHaveLength(5);
+  });
+
   test("a repeated header in a table of text, and rows inside stray quotes", async () => {
     const odd = { 300: "Nº,nombre,ciudad\n", 400: 'x,"Bo,Kiel\ny,Al,Graz\nz,12",Oslo\n' };
     const receipt = await expectOnSpark(
