@@ -90,6 +90,20 @@ describe("a reply that is not data", () => {
     expect(await world.ids()).toEqual([1, 2]);
   });
 
+  test("an object does not replace a list that was stored with no shape", async () => {
+    const world = await inTurn(READINGS, { wartung: true }, rows(1, 3));
+    await world.run({}, REPLACE);
+    for (const [name, text] of Object.entries(await world.contents(`state/${world.id}/`))) {
+      const withoutShape = text.replace(/,?"shape":\{.*?\}/, "");
+      await world.store.put(`state/${world.id}/${name}`, [Buffer.from(withoutShape)]);
+    }
+    expect(await world.everything()).not.toContain("shape");
+    expect(codes((await world.run({}, REPLACE)).errors)).toEqual(["API_REPLY_CHANGED"]);
+    expect(await world.ids()).toEqual([1, 2]);
+    await world.run({}, REPLACE);
+    expect(await world.ids()).toEqual([3]);
+  });
+
   test("an error in the place of a later page is no record and no end", async () => {
     const world = await inTurn(READINGS, [{ error: "quota exceeded" }]);
     expect(await world.run({ pagination: { type: "page" } })).toMatchObject({
@@ -199,7 +213,7 @@ describe("a sign of more pages", () => {
     [withHeaders({ "x-has-more": "true" }), undefined],
     [withHeaders({ "x-pagination": '{"HasNext":true}' }), undefined],
     [{ data: rows(4), isLast: false }, "data"],
-    [{ data: rows(4), next_offset: 4 }, "data"],
+    [{ data: rows(4), next_offset: 4, truncated: false }, "data"],
     [{ data: rows(4), cursor: "a", next_cursor: "b" }, "data"],
     [{ data: rows(4), metadata: { continue: "abc" } }, "data"],
     [{ data: rows(4), LastEvaluatedKey: { id: 4 } }, "data"],

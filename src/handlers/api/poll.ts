@@ -6,6 +6,7 @@ import type { ApiSource, Pagination } from "../../schema/api-source.js";
 import { type Problem, toProblem } from "../../schema/problem.js";
 import type { Seal } from "../../schema/seal.js";
 import { UNIT_MS } from "../../schema/units.js";
+import { CommitLog } from "../../storage/commit-log.js";
 import type { Ending, FeedContext, Resumed, Stretch } from "../feed.js";
 import { Ledger } from "../ledger.js";
 import { Asking } from "./asking.js";
@@ -63,6 +64,7 @@ export class Poll implements Stretch {
   private readonly identities: Identity[];
   private start: Start = {};
   private place!: Place;
+  private replacesList = false;
   private pages?: Pages;
   private ledger!: Ledger;
   private asking!: Asking;
@@ -83,6 +85,7 @@ export class Poll implements Stretch {
   async *records(reading: Reading, resumed?: Resumed): AsyncGenerator<Block, void> {
     const { source, cursors, seal } = this.api;
     if (cursors) this.start = startOf(this.position, source.incremental!, cursors, reading.notify);
+    this.replacesList = await this.replacesListOfNoShape();
     const sealed = (resumed?.bookmark as string | undefined) ?? this.position.unfinished;
     const saved = sealed === undefined ? undefined : seal.open(sealed);
     if (saved !== undefined) {
@@ -221,6 +224,14 @@ export class Poll implements Stretch {
     reportDoubts(pages.walk, api.config, place, reading.notify);
   }
 
+  /** Records may be stored with no shape. Several in one file then show that the API gave a list. */
+  private async replacesListOfNoShape(): Promise<boolean> {
+    const { config, store } = this.api;
+    if (config.output?.mode !== "replace" || this.position.shape || this.api.position() === undefined) return false;
+    const totals = (await CommitLog.open(store, config.id)).state.feed?.totals;
+    return totals !== undefined && totals.records > totals.files;
+  }
+
   private get shape(): ReplyShape | undefined {
     return this.place.shape ?? knownShape(this.position.shape, this.api.source);
   }
@@ -236,7 +247,7 @@ export class Poll implements Stretch {
       if (checksShape) place.flaw ??= doubtAboutEmpty(reply, page, source, { known, replaces }, redact);
       return;
     }
-    if (checksShape) checkShape(reply, page, source, { known, replaces });
+    if (checksShape) checkShape(reply, page, source, { known, replaces, replacesList: this.replacesList });
     place.shape ??= shapeOf(reply, page, source);
     if (source.error_path === undefined) place.flaw ??= errorsBesideData(reply, source.records_path, redact);
   }

@@ -26,6 +26,8 @@ export interface ShapeRules {
   known?: ReplyShape;
   /** Whether the reply would take the place of stored records. */
   replaces: boolean;
+  /** Whether those came as lists, where no shape was stored with them. */
+  replacesList?: boolean;
 }
 
 export const SHAPE_HINT = 'If such replies are right, set "check_shape": false in the source.';
@@ -54,11 +56,11 @@ export function checkShape(reply: Envelope, page: Page, source: ApiSource, rules
   if (page.count > 1 && !rules.replaces) return;
   const names = fieldNamesOf(page);
   if (!isForeign(reply, names, page.count, source, rules)) return;
-  const { known } = rules;
   const sample = quote(sampleOf(page, 1)[0] ?? "");
-  const message = known
-    ? `the reply has another shape than before. It has ${quoteAll(names) || "no keys"}, and starts: ${sample}`
-    : `the reply looks like an error or a note, not data: ${sample}`;
+  const message =
+    rules.known || rules.replacesList
+      ? `the reply has another shape than before. It has ${quoteAll(names) || "no keys"}, and starts: ${sample}`
+      : `the reply looks like an error or a note, not data: ${sample}`;
   throw new HarvesterError("API_REPLY_CHANGED", message, `Nothing is stored or replaced. ${SHAPE_HINT}`);
 }
 
@@ -67,7 +69,7 @@ function isForeign(
   names: string[],
   count: number,
   source: ApiSource,
-  { known, replaces }: ShapeRules,
+  { known, replaces, replacesList }: ShapeRules,
 ): boolean {
   const isWhole = isWholeRecord(reply, source);
   if (names.length === 0 && !isWhole) return false;
@@ -75,6 +77,7 @@ function isForeign(
   const isNote = count === 1 && names.every(isEnvelopeKey) && [NAMES.error, NAMES.message, /^(success|ok)$/].some(has);
   // The records of a list may be of many kinds. One of a new kind does harm only by replacing the others.
   if (known) return (isWhole || replaces || isNote) && !resembles(known, names);
+  if (isWhole && replacesList) return true;
   if (isNote && replaces && !saysSuccess(reply)) return true;
   if (source.error_path !== undefined || source.records_path !== undefined) return false;
   return isWhole ? tellsOfFailure(reply) : isNote && has(NAMES.error);

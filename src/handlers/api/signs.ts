@@ -31,8 +31,6 @@ const TOTAL =
 const FILTERED_TOTAL = /^(filteredcount|recordsfiltered)$/;
 const HAS_MORE =
   /^(has(more|next)(page|pages|results|items|records|data)?|more(records|results|available|itemsincollection)|exceededtransferlimit|istruncated)$/;
-/** Beside a list these are flags for more. In a record they may mean anything. */
-const LOOSE_HAS_MORE = /^(more|truncated)$/;
 const IS_LAST = /^((is)?last(page)?|endofstream)$/;
 const NEXT = /^(next|next(page|url|link|uri|href|pageurl|pageuri|pagelink|recordsurl)|odatanextlink|links?)$/;
 const NEXT_CURSOR =
@@ -64,7 +62,7 @@ export function signsIn(reply: Envelope, recordsPath: string | undefined, count:
       inBody(/^count$/, (path) => countAt(reply, path)! > count) ??
       ["header:X-Total-Count", "header:X-Total", "header:X-WP-Total", CONTENT_RANGE].find(isCount) ??
       inHeaders(TOTAL, isCount),
-    hasMore: inBody(HAS_MORE) ?? inBody(LOOSE_HAS_MORE) ?? inHeaders(HAS_MORE),
+    hasMore: inBody(HAS_MORE) ?? inBody(/^more$/) ?? inBody(/^truncated$/, isSet) ?? inHeaders(HAS_MORE),
     notLast: inBody(IS_LAST, (path) => /^"?false"?$/i.test(textAt(reply, path))),
     nextUrl,
     cursor: inBody(NEXT_CURSOR, isCursor) ?? inBody(OTHER_CURSOR, isCursor),
