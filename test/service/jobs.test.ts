@@ -40,9 +40,9 @@ withServers(["rabbitmq"], "a job on the queue", () => {
     const receipt = await backend.finished("as-property");
 
     for (const name of ["in-body", "as-property"]) {
-      const events = new Map(
-        backend.eventsOf(name).map((event) => [event.id, `${event.type} ${event.properties.correlationId}`]),
-      );
+      // Only a slow run reports its progress.
+      const logged = backend.eventsOf(name).filter(({ type }) => type !== "run.progress");
+      const events = new Map(logged.map((event) => [event.id, `${event.type} ${event.properties.correlationId}`]));
       expect([...events.values()]).toEqual(
         ["run.started", "file.ready", "run.finished"].map((type) => `${type} ${name}`),
       );
