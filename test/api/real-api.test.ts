@@ -15,15 +15,14 @@ withServers(["rabbitmq"], "RabbitMQ's management API", () => {
     const url = `${serverSettings.TEST_RABBITMQ_API_URL}/exchanges?name=${world.id}&page=1&page_size=50`;
     const drafted = await until(async () => (await harvester(["init", url], world.env)).stdout);
     const draft = JSON.parse(drafted);
+    const env = { ...world.env, HARVESTER_SECRET_EXCHANGES_PASSWORD: new URL(url).password };
     expect(draft.source).toMatchObject({
       records_path: "items",
       pagination: { type: "page", limit: 50, total_path: "filtered_count" },
     });
     const config = scratchFile("config.json", { ...draft, id: world.id, key: ["name"], fields: ["name"] });
-    expect((await harvester(["preview", config, "--limit", "0"], world.env)).stdout.trim().split("\n")).toHaveLength(
-      50,
-    );
-    expect(await harvester(["run", config], world.env)).toMatchObject({ status: 0 });
+    expect((await harvester(["preview", config, "--limit", "0"], env)).stdout.trim().split("\n")).toHaveLength(50);
+    expect(await harvester(["run", config], env)).toMatchObject({ status: 0 });
     expect(await world.lines()).toEqual(names.map((name) => JSON.stringify({ name })));
   });
 });
