@@ -8,7 +8,6 @@ import { filterByTrueName, sourceOfDocument } from "../../run/documents/sources.
 import { attendToDocuments } from "../../run/run-pipeline.js";
 import { openExisting } from "../../run/stored.js";
 import { systemClock } from "../../schema/clock.js";
-import type { SourceRecord } from "../../schema/log.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { requireSetting, type Settings } from "../../schema/settings.js";
 import { formatBytes } from "../../schema/units.js";
@@ -108,33 +107,34 @@ export function show(first: string, name: string | undefined, { json }: Options)
 
 export function remove(first: string, name: string | undefined, options: Options): Promise<void> {
   return withCatalog(async (catalog, store, settings) => {
-    const { pipeline, source } =
+    const { pipeline, request } =
       name === undefined
-        ? await uploadWithId(catalog, store, first)
-        : await uploadNamed(catalog, store, requireId(first), name);
-    const request = deleteRequestFor(source);
+        ? await deletionById(catalog, store, first)
+        : await deletionByName(catalog, store, requireId(first), name);
     if (!request) throw unknown(name ?? first);
     await ask(pipeline, request, store, settings, options);
   });
 }
 
-interface Upload {
+interface Deletion {
   pipeline: string;
-  source?: SourceRecord;
+  /** Absent if there is no such upload. */
+  request?: Request;
 }
 
-async function uploadWithId(catalog: Catalog, store: ObjectStore, id: string): Promise<Upload> {
+async function deletionById(catalog: Catalog, store: ObjectStore, id: string): Promise<Deletion> {
   const { pipeline, root, file_name, attrs } = await lookUp(catalog, store, id);
   if (root !== id) throw insideAnother(file_name, (await lookUp(catalog, store, root)).file_name);
   const { state } = await openExisting(store, pipeline);
-  return { pipeline, source: sourceOfDocument(state, pipeline, id, attrs.sha256) };
+  const source = sourceOfDocument(state, pipeline, id, attrs.sha256);
+  return { pipeline, request: source && deleteRequestFor(state, source.name) };
 }
 
 /** A true name is looked up in the log, so that a delete needs no server to begin. */
-async function uploadNamed(catalog: Catalog, store: ObjectStore, pipeline: string, name: string): Promise<Upload> {
-  const { sources } = (await openExisting(store, pipeline)).state;
-  const isStored = (one: string): boolean => Boolean(sources.get(one)?.files.length);
-  if (isStored(name)) return { pipeline, source: sources.get(name) };
+async function deletionByName(catalog: Catalog, store: ObjectStore, pipeline: string, name: string): Promise<Deletion> {
+  const { state } = await openExisting(store, pipeline);
+  const isStored = (one: string): boolean => Boolean(state.sources.get(one)?.files.length);
+  if (isStored(name)) return { pipeline, request: deleteRequestFor(state, name) };
   const holder = foldersOf(name).find(isStored);
   if (holder) throw insideAnother(name, holder);
   // A repeat of the command would delete the next document that is shown under this name.

@@ -1,8 +1,9 @@
 import { sha256Of } from "../../formats/content.js";
 import { digest } from "../../schema/digest.js";
 import { noCounts } from "../../schema/receipt.js";
-import { type SourceRecord, storedFilesOf } from "../../schema/log.js";
+import { storedFilesOf } from "../../schema/log.js";
 import { keys } from "../../storage/keys.js";
+import type { PipelineState } from "../../storage/pipeline-state.js";
 import { getRecord, putRecord } from "../../storage/records.js";
 import type { ObjectStore } from "../../storage/store.js";
 import type { Session } from "../session.js";
@@ -24,12 +25,13 @@ export type Request =
   /** The records in MongoDB follow this store from now on. */
   | { type: "adopt" };
 
-/** Undefined unless the log holds the file. */
-export function deleteRequestFor(source: SourceRecord | undefined): Request | undefined {
+/** Undefined unless the log holds a file of this true name. */
+export function deleteRequestFor({ sources }: PipelineState, name: string): Request | undefined {
+  const source = sources.get(name);
   const file = source?.files[0];
   if (!file) return undefined;
   const upload = { version: source.version, sha256: file.sha256 };
-  return { type: "delete", name: source.name, commit: file.commit, upload };
+  return { type: "delete", name, commit: file.commit, upload };
 }
 
 /** A deleted document's upload goes at once, since later it could not be told from a new one of the same bytes. */

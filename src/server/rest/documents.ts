@@ -6,7 +6,6 @@ import { wholeRecord } from "../../documents/texts.js";
 import { deleteRequestFor, leaveRequest, type Request } from "../../run/documents/requests.js";
 import { filterByTrueName, sourceOfDocument } from "../../run/documents/sources.js";
 import { section } from "../../schema/building-blocks.js";
-import type { SourceRecord } from "../../schema/log.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { Document, SearchResult, State, StateChange } from "../../schema/rest/documents.js";
 import { Accepted, Upload } from "../../schema/rest/pipelines.js";
@@ -102,7 +101,8 @@ export const documentRoutes = [
       const record = await uploadedDocumentOf(call);
       await guardOriginals(call, record.pipeline);
       // A newer version has the same key before the catalog knows of it.
-      const current = (await sourceOf(call, record))?.files[0];
+      const { state } = await call.logs.current(record.pipeline);
+      const current = sourceOfDocument(state, record.pipeline, record._id, record.attrs.sha256)?.files[0];
       const object = current && (await call.store.stat(current.key));
       if (!object) throw unknown(call);
       return download(call, call.store, object, record.file_name);
@@ -117,7 +117,9 @@ export const documentRoutes = [
     async handle(call) {
       const record = await uploadedDocumentOf(call);
       await documentsConfig(call, record.pipeline);
-      const request = deleteRequestFor(await sourceOf(call, record));
+      const { state } = await call.logs.current(record.pipeline);
+      const source = sourceOfDocument(state, record.pipeline, record._id, record.attrs.sha256);
+      const request = source && deleteRequestFor(state, source.name);
       if (!request) throw unknown(call);
       return ask(call, record.pipeline, request);
     },
@@ -205,10 +207,6 @@ async function nameFilter(call: Call<{ pipeline?: string; name?: string }>): Pro
   const { state } = await call.logs.current(pipeline);
   const byTrueName = await filterByTrueName(await call.documents.catalog(), state, pipeline, name);
   return byTrueName ? { $or: [{ file_name: name }, byTrueName] } : { file_name: name };
-}
-
-async function sourceOf({ logs }: Call, { _id, pipeline, attrs }: DocumentRecord): Promise<SourceRecord | undefined> {
-  return sourceOfDocument((await logs.current(pipeline)).state, pipeline, _id, attrs.sha256);
 }
 
 async function documentOf(call: Call): Promise<DocumentRecord> {
