@@ -121,6 +121,9 @@ function paginationOf(reply: Envelope, page: Page, { records_path }: ApiSource):
   }
   if (offsetParam ?? signs.offset)
     return { type: "offset", offset_param: offsetParam ?? lastKey(signs.offset!), ...size, ...checks };
+  // A range counts records, and not pages.
+  if (signs.total === "header:Content-Range" && countAt(reply, signs.total)! > page.count)
+    return { type: "offset", offset_param: "offset", ...size, ...checks };
   if (signs.hasMore && scalarOf(valueIn(page.lastRecord() ?? "null", ["id"])))
     return { type: "keyset", cursor_path: "id", cursor_param: "starting_after", ...size, ...checks };
   const isShort = signs.total !== undefined && countAt(reply, signs.total)! > page.count;

@@ -161,6 +161,12 @@ test("an API's draft keeps what belongs to the records, on every page", async ()
   ]);
 });
 
+test("an API that counts in Content-Range is drafted with offsets", async () => {
+  const api = await apiServer(() => reply(206, JSON.stringify(ROWS), { "content-range": "0-1/12" }));
+  const { stdout } = await harvester(["init", api.url], (await newWorld()).env);
+  expect(JSON.parse(stdout).source.pagination).toMatchObject({ type: "offset", total_path: "header:Content-Range" });
+});
+
 test("the console's draft chooses as init does", async () => {
   const { ok, id, at } = await serviceWorld("folder");
   const config = { id, source: { type: "file", format: "xml" } };
