@@ -3,7 +3,7 @@ import { decode } from "iconv-lite";
 import { MIB } from "../schema/limits.js";
 import { HarvesterError } from "../schema/problem.js";
 import { quote } from "../schema/words.js";
-import type { Content } from "./content.js";
+import { type Content, headOf } from "./content.js";
 
 export const WESTERN = "windows-1252";
 
@@ -80,57 +80,44 @@ function ambiguous(sample: Buffer, other: string): HarvesterError {
 const VALUE_END = /[\0-\x1f,;"<>]/;
 const SAMPLE_BYTES = 16 * 1024;
 const ASCII_SAMPLE_BYTES = 256;
-/** The search for a sample ends at whichever comes first. The bytes count from the first that is not ASCII. */
-const SEARCHED = { values: 10_000, bytes: 16 * MIB };
+/** How much is searched for the sample, from the first chunk that is not ASCII. */
+const SEARCHED_BYTES = 4 * MIB;
 
 /**
- * A file's distinct values that are not ASCII, one a line, and a few that are. The detector scores a language, so given
- * a whole export it would judge the English of the other columns, and call Polish names windows-1252.
+ * What the detector is given: a file's distinct values that are not ASCII, one a line, and a few that are. It scores a
+ * language, so given a whole export it would judge the English of the other columns, and call Polish names windows-1252.
  */
 export async function sampleOf(content: Content): Promise<Buffer> {
-  const values = new Set<string>();
-  let length = 0;
-  for await (const found of nonAsciiValues(content)) {
-    for (const value of found) {
-      if (length >= SAMPLE_BYTES || values.has(value)) continue;
-      values.add(value);
-      length += value.length;
-    }
-    if (length >= SAMPLE_BYTES) break;
-  }
-
-  const start = content.head.bytes.toString("latin1", 0, SAMPLE_BYTES);
-  let asciiLength = 0;
-  for (const value of new Set(start.split(VALUE_END))) {
-    if (!/[a-z]/i.test(value) || isNonAscii(value) || asciiLength + value.length >= ASCII_SAMPLE_BYTES) continue;
-    asciiLength += value.length + 1;
-    values.add(value);
-  }
-  return Buffer.from(`\n${[...values].join("\n")}\n`, "latin1");
+  const { bytes, complete } = await headOf(afterLeadingAscii(content), SEARCHED_BYTES);
+  const values = bytes.toString("latin1").split(VALUE_END);
+  // The last value may be cut inside a character.
+  if (!complete && values.length > 1) values.pop();
+  const firstValues = content.head.bytes.toString("latin1", 0, SAMPLE_BYTES).split(VALUE_END);
+  const asciiWords = firstValues.filter((value) => /[a-z]/i.test(value) && !isNonAscii(value));
+  const sample = [
+    ...firstDistinct(values.filter(isNonAscii), SAMPLE_BYTES),
+    ...firstDistinct(asciiWords, ASCII_SAMPLE_BYTES).filter(({ length }) => length < ASCII_SAMPLE_BYTES),
+  ];
+  return Buffer.from(`\n${sample.join("\n")}\n`, "latin1");
 }
 
-/** For each chunk, its values as Latin-1 text. */
-async function* nonAsciiValues(content: Content): AsyncGenerator<string[]> {
-  const searched = { values: 0, bytes: 0 };
-  /** The last value may go on in the next chunk. */
-  let open = "";
+async function* afterLeadingAscii(content: Content): AsyncGenerator<Buffer> {
+  let hasBegun = false;
   for await (const chunk of content.chunks()) {
-    // Of plain ASCII only the end matters, which may start a value.
-    const isPlain = isAscii(chunk) && !isNonAscii(open);
-    const text = open + chunk.toString("latin1", isPlain ? Math.max(0, chunk.length - SAMPLE_BYTES) : 0);
-    const values = text.split(VALUE_END);
-    open = isPlain ? values.pop()!.slice(-SAMPLE_BYTES) : values.pop()!;
-    const found = values.filter(isNonAscii);
-    yield found;
-    searched.values += found.length;
-    if (searched.values > 0) searched.bytes += chunk.length;
-    if (searched.values > SEARCHED.values || searched.bytes > SEARCHED.bytes) return;
-    if (open.length <= MIB) continue;
-    // A value with no end in sight is cut at a space, which is inside no character.
-    open = open.slice(0, Math.max(open.lastIndexOf(" "), 0)) || open;
-    break;
+    hasBegun ||= !isAscii(chunk);
+    if (hasBegun) yield chunk;
   }
-  yield [open].filter(isNonAscii);
+}
+
+function firstDistinct(values: string[], maxLength: number): string[] {
+  const chosen = new Set<string>();
+  let length = 0;
+  for (const value of values) {
+    if (length >= maxLength) break;
+    if (!chosen.has(value)) length += value.length + 1;
+    chosen.add(value);
+  }
+  return [...chosen];
 }
 
 function isNonAscii(latin1: string): boolean {
