@@ -23,7 +23,7 @@ onBothStores("a long walk", (kind) => {
   test("that is killed three times in 500 pages goes on at its page, and has every record once in one file", async () => {
     let running;
     const world = await apiWorld(
-      (request, n) => (n % 170 === 0 && n < 520 ? void running.child.kill("SIGKILL") : pageOf(request, 500)),
+      (request, n) => (n % 160 === 0 && n < 500 ? void running.child.kill("SIGKILL") : pageOf(request, 500)),
       { kind },
     );
     const file = world.configFile(SOURCE, {
