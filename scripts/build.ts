@@ -15,7 +15,7 @@ rmSync("dist", { recursive: true, force: true });
 await Promise.all([
   // `npm run typecheck` checks the types.
   run("typescript/bin/tsc", ["-p", "tsconfig.build.json", "--noCheck"]),
-  ...["rows", "json"].map((kernel) =>
+  ...["rows", "json", "lines"].map((kernel) =>
     run("assemblyscript/bin/asc.js", [`src/wasm/${kernel}.ts`, ...KERNEL_FLAGS, "-o", `dist/wasm/${kernel}.wasm`]),
   ),
 ]);

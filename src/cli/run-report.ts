@@ -1,7 +1,7 @@
 import type { ScheduleOptions } from "../run/schedule.js";
 import type { Progress } from "../schema/events.js";
 import type { Problem } from "../schema/problem.js";
-import { LIST_LIMIT, type Receipt } from "../schema/receipt.js";
+import { addToTally, emptyTally, type Notice, type Receipt } from "../schema/receipt.js";
 import type { StoreSettings } from "../schema/settings.js";
 import { formatBytes } from "../schema/units.js";
 import { plural } from "../schema/words.js";
@@ -14,6 +14,7 @@ interface Reporter {
   intervalMs: number;
   progress(progress: Progress, elapsedMs: number): void;
   error(problem: Problem): void;
+  notice(notice: Notice): void;
   sleep(until: Date): void;
   finish(receipt: Receipt): void;
 }
@@ -23,9 +24,13 @@ interface View {
   store: StoreSettings;
   /** With many runs, each receipt takes one line. */
   isRepeated?: boolean;
+  /** The receipt of an endless run may be months away, so its notices are shown as they come. */
+  isEndless?: boolean;
 }
 
-type Hooks = Required<Pick<ScheduleOptions, "signal" | "onProgress" | "onError" | "onReceipt" | "onSleep">>;
+type Hooks = Required<
+  Pick<ScheduleOptions, "signal" | "onProgress" | "onError" | "onNotice" | "onReceipt" | "onSleep">
+>;
 
 const FILES_SHOWN = 10;
 const CLEAR_LINE = "\r\x1b[K";
@@ -39,12 +44,13 @@ export async function showRun(view: View, run: (hooks: Hooks) => Promise<Receipt
 }
 
 /** What shows runs as they go, and cancels them on SIGINT or SIGTERM. */
-export async function watchRuns({ json, store, isRepeated }: View): Promise<Hooks> {
+export async function watchRuns({ json, store, isRepeated, isEndless }: View): Promise<Hooks> {
   const reporter = process.stderr.isTTY ? terminalReporter : await logReporter();
   let startedAt: number | undefined;
   let shownAt = Date.now();
   let waitsUntil: string | undefined;
-  const shownErrors = new Set<string>();
+  /** As much as a receipt keeps of what was shown at once. */
+  let shown = emptyTally();
   return {
     signal: stopSignal(),
     onProgress(progress) {
@@ -55,18 +61,30 @@ export async function watchRuns({ json, store, isRepeated }: View): Promise<Hook
       reporter.progress(progress, shownAt - startedAt);
     },
     onError(problem) {
-      if (shownErrors.size < LIST_LIMIT) shownErrors.add(problem.message);
+      addToTally(shown, { errors: [problem] });
       reporter.error(problem);
+    },
+    onNotice(notice) {
+      if (!isEndless) return;
+      addToTally(shown, { notices: [notice] });
+      reporter.notice(notice);
     },
     onSleep: (until) => reporter.sleep(until),
     onReceipt(receipt) {
-      reporter.finish({ ...receipt, errors: receipt.errors.filter(({ message }) => !shownErrors.has(message)) });
-      shownErrors.clear();
+      const errors = without(shown.errors, receipt.errors);
+      const notices = without(shown.notices, receipt.notices);
+      reporter.finish({ ...receipt, errors, notices });
+      shown = emptyTally();
       startedAt = undefined;
       if (json) sayJson(receipt, isRepeated ? 0 : 2);
       else say(summaryOf(receipt, store));
     },
   };
+}
+
+function without<T extends { message: string }>(shown: T[], all: T[]): T[] {
+  const messages = new Set(shown.map(({ message }) => message));
+  return all.filter(({ message }) => !messages.has(message));
 }
 
 const terminalReporter: Reporter = {
@@ -77,6 +95,10 @@ const terminalReporter: Reporter = {
   error(problem) {
     process.stderr.write(CLEAR_LINE);
     warnProblem(problem);
+  },
+  notice(notice) {
+    process.stderr.write(CLEAR_LINE);
+    warnNotice(notice);
   },
   sleep: (until) => warn(`The next run is at ${until.toISOString()}`),
   finish({ notices, errors }) {
@@ -92,6 +114,7 @@ async function logReporter(): Promise<Reporter> {
     intervalMs: 5000,
     progress: (progress) => log.info(progress, "run.progress"),
     error: ({ message, ...error }) => log.error(error, "%s", message),
+    notice: ({ message, ...notice }) => log.warn(notice, "%s", message),
     sleep: (until) => log.info({ next_run_at: until.toISOString() }, "schedule.waiting"),
     finish({ pipeline, run_id, state, counts, totals, notices, errors }) {
       const ofRun = log.child({ pipeline, run_id });

@@ -63,6 +63,11 @@ export interface Reading {
   readonly fileName?: string;
   /** What the last conversion of these same bytes assumed. */
   readonly assumedBefore?: Assumption[];
+  /**
+   * How many records the reader has decoded from the source's start, the bad ones included. It is the receipt's `read`.
+   * It does not travel with the blocks, so a block that is lost on its way leaves the counts out of balance.
+   */
+  decoded: number;
   /** Set by a reader that has applied `fields`, or `options.columns`, itself. */
   fieldsApplied?: boolean;
   pinsApplied?: boolean;

@@ -4,6 +4,7 @@ import { Dataset } from "../formats/partitions.js";
 import { readRecords } from "../formats/read.js";
 import type { Input } from "../formats/reading.js";
 import type { Config } from "../schema/config.js";
+import { unaccounted } from "../schema/coverage.js";
 import { bucketFor } from "../schema/file-source.js";
 import { MIB } from "../schema/limits.js";
 import { HarvesterError } from "../schema/problem.js";
@@ -45,7 +46,7 @@ export async function* uploadedFiles({
   notify,
   isHarvested,
   stored,
-  pending,
+  pending = new Set(),
   only,
 }: HandlerContext): AsyncGenerator<Unit> {
   const { store, prefix } = inboxOf(config, mainStore);
@@ -72,7 +73,7 @@ export async function* uploadedFiles({
   }
   const dataset = new Dataset(uploads.map(nameOf));
   const due = uploads.filter((upload) => !isHarvested(nameOf(upload), upload.version));
-  due.sort((a, b) => Number(nameOf(b) === pending) - Number(nameOf(a) === pending));
+  due.sort((a, b) => Number(pending.has(nameOf(b))) - Number(pending.has(nameOf(a))));
   const total = due.reduce((sum, { size }) => sum + size, 0);
   let done = 0;
 
@@ -86,11 +87,15 @@ export async function* uploadedFiles({
       async *bytes(start = 0, end = upload.size) {
         if (upload.size <= HELD_BYTES) held ??= await buffer(store.read(upload));
         at = start;
+        let length = 0;
         for await (const chunk of held ? [held.subarray(start, end)] : store.read(upload, start, end)) {
           signal.throwIfAborted();
           at += chunk.length;
+          length += chunk.length;
           yield chunk;
         }
+        const wanted = Math.max(0, Math.min(end, upload.size) - start);
+        if (length !== wanted) throw unaccounted(`the store gave ${length} of the ${wanted} bytes asked for`);
       },
     };
     yield {

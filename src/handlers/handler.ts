@@ -45,8 +45,8 @@ export interface HandlerContext extends Surroundings {
   settle?: () => Promise<void>;
   /** Reports a fault after which the handler goes on. */
   fail?: (problem: Problem) => Promise<void>;
-  /** The unit that an earlier run left unfinished. It comes first, since any commit releases its parts. */
-  pending?: string;
+  /** The units that earlier runs left unfinished. They come first, since what other units teach would void their parts. */
+  pending?: ReadonlySet<string>;
   /** The one upload to look at. */
   only?: string;
 }

@@ -1,7 +1,7 @@
 import type { Clock } from "../schema/clock.js";
 import type { Change, CommitContent, Lessons } from "../schema/log.js";
 import type { Problem } from "../schema/problem.js";
-import { LIST_LIMIT, type Notice } from "../schema/receipt.js";
+import { appendWithinLimit, LIST_LIMIT, type Notice } from "../schema/receipt.js";
 import type { Writer } from "../storage/writer.js";
 
 /** What came of one unit. */
@@ -19,7 +19,9 @@ const MAX_AGE_MS = 2000;
 export class Batch {
   /** Is told of each commit. */
   watcher?: { before(content: CommitContent): Promise<void>; after(): void };
-  private readonly later: Problem[] = [];
+  /** Notices that belong to no unit. They go with the next commit, or else into the receipt. */
+  readonly waitingNotices: Notice[] = [];
+  private readonly waitingErrors: Problem[] = [];
   private content = emptyContent();
   private units = 0;
   private openedAt: number;
@@ -27,7 +29,7 @@ export class Batch {
   constructor(
     private readonly writer: Writer,
     private readonly clock: Clock,
-    private readonly onCommit: () => void,
+    private readonly onCommit: (content: CommitContent) => void,
   ) {
     this.openedAt = clock.now().getTime();
   }
@@ -46,26 +48,41 @@ export class Batch {
     if (++this.units >= MAX_UNITS || this.clock.now().getTime() - this.openedAt >= MAX_AGE_MS) await this.commit();
   }
 
+  /** Has the next commit give up a source's pending parts. */
+  release(source: string): void {
+    (this.content.releases ??= []).push(source);
+    this.units++;
+  }
+
   /** For what goes on beside the run, and so cannot commit. The next commit takes it along. */
   addLater(error: Problem): void {
-    if (this.later.length < LIST_LIMIT) this.later.push(error);
+    appendWithinLimit(this.waitingErrors, [error]);
   }
 
   async commit(): Promise<void> {
-    if (this.units === 0 && this.later.length === 0) return;
+    const isDue = this.units > 0 || this.waitingErrors.length > 0 || this.waitingNotices.length >= LIST_LIMIT;
+    if (!isDue) return;
     const { content } = this;
-    [this.content, this.units] = [emptyContent(), 0];
+    this.content = emptyContent();
+    this.units = 0;
     await this.commitAlone(content);
   }
 
   /** For what is named by its commit's number. Nothing may be waiting. */
   async commitAlone(content: Partial<CommitContent>): Promise<void> {
-    const whole = { ...emptyContent(), ...content, errors: [...(content.errors ?? []), ...this.later.splice(0)] };
+    const noticesTaken = this.waitingNotices.length;
+    const whole: CommitContent = {
+      ...emptyContent(),
+      ...content,
+      notices: [...(content.notices ?? []), ...this.waitingNotices],
+      errors: [...(content.errors ?? []), ...this.waitingErrors.splice(0)],
+    };
     await this.watcher?.before(whole);
     await this.writer.commit(whole);
+    this.waitingNotices.splice(0, noticesTaken);
     this.watcher?.after();
     this.openedAt = this.clock.now().getTime();
-    this.onCommit();
+    this.onCommit(whole);
   }
 }
 

@@ -3,10 +3,11 @@ import { type Block, type Reading, StartOver } from "../formats/reading.js";
 import type { Unit } from "../handlers/handler.js";
 import { type Config, type Output, outputOf } from "../schema/config.js";
 import type { Pending, StagedPart } from "../schema/log.js";
-import type { Notice } from "../schema/receipt.js";
+import type { Counts, Notice } from "../schema/receipt.js";
 import type { Reject } from "../schema/reject.js";
 import { mayVary } from "../schema/expression.js";
-import { encodeOutput } from "./output.js";
+import { countsOf } from "./counts.js";
+import { stageLines } from "./output.js";
 import { RejectLimit } from "./reject-limit.js";
 import type { Session } from "./session.js";
 import { isStillStaged, RejectFile, storedReject } from "./staging.js";
@@ -16,7 +17,7 @@ import type { Steps } from "./steps/apply-steps.js";
 export interface Converted {
   parts: StagedPart[];
   rejects: StagedPart[];
-  skipped?: number;
+  counts: Counts;
   notice?: Notice;
 }
 
@@ -49,10 +50,10 @@ export async function convertLocally(assignment: Assignment): Promise<Converted>
 }
 
 async function usablePending({ config, session, unit, basis }: Assignment): Promise<Pending | undefined> {
-  const { pending } = session.writer.state;
+  const pending = session.writer.state.pending.get(unit.name);
   // Resuming counts on the same records being rejected and skipped again.
   if (config.enrich || mayVary(config.filter) || mayVary(config.transform)) return undefined;
-  if (pending?.source !== unit.name || pending.basis !== basis) return undefined;
+  if (pending?.basis !== basis) return undefined;
   return (await isStillStaged(session.store, pending)) ? pending : undefined;
 }
 
@@ -62,7 +63,10 @@ class Conversion {
   private readonly output: Output;
   private readonly limit: RejectLimit;
   private readonly blocks: AsyncIterator<Block>;
-  private readonly converted: Converted;
+  private readonly parts: StagedPart[];
+  private readonly rejects: StagedPart[];
+  /** How many of the source's records the parts so far stand for. */
+  private covered: number;
   /** The rest of the current block, and how far past its bookmark that is. */
   private rest?: { lines: Buffer; count: number; rejects: Reject[] };
   private resume: Pending["resume"];
@@ -78,7 +82,9 @@ class Conversion {
     const reading = (this.reading = Object.assign(assignment.open(bookmark), { unmatched: earlier?.unmatched }));
     this.output = outputOf(config);
     this.blocks = steps(unit.records(reading), reading)[Symbol.asyncIterator]();
-    this.converted = { parts: [...(earlier?.parts ?? [])], rejects: [...(earlier?.rejects ?? [])] };
+    this.parts = [...(earlier?.parts ?? [])];
+    this.rejects = [...(earlier?.rejects ?? [])];
+    this.covered = earlier?.read ?? 0;
     this.skip = { records: 0, rejects: 0, ...earlier?.resume };
     this.limit = new RejectLimit(config.max_rejects, earlier);
     this.resume = { bookmark, records: 0, rejects: 0, skipped: this.limit.skipped };
@@ -94,17 +100,16 @@ class Conversion {
     try {
       for (let continues = this.earlier !== undefined; ; continues = true) {
         const { parts, rejects } = await this.stagePart();
-        this.converted.parts.push(...parts);
-        this.converted.rejects.push(...rejects);
-        if (!this.rest) return { ...this.converted, skipped: this.limit.skipped };
-        // A commit releases what is pending, so the files before this one land first.
-        await session.batch.commit();
+        this.parts.push(...parts);
+        this.rejects.push(...rejects);
+        if (!this.rest) return this.result();
         await session.writer.keep(
           {
             source: unit.name,
             basis,
             parts,
             rejects,
+            read: this.covered,
             resume: this.resume,
             unmatched: this.reading.unmatched,
             firstReject: this.limit.first,
@@ -117,14 +122,21 @@ class Conversion {
     }
   }
 
-  private async stagePart(): Promise<Converted> {
+  private result(): Converted {
+    const { parts, rejects, reading, limit } = this;
+    return { parts, rejects, counts: countsOf(parts, rejects, { read: reading.decoded, skipped: limit.skipped }) };
+  }
+
+  private async stagePart(): Promise<Pick<Converted, "parts" | "rejects">> {
     const { stage } = this.assignment.session;
     const rejectFile = new RejectFile(stage);
-    const before = this.limit.written;
+    const { limit } = this;
     try {
-      const staged = await stage(encodeOutput(this.linesOfPart(rejectFile), this.output));
+      const staged = await stageLines(stage, this.linesOfPart(rejectFile), this.output);
       const rejects = await rejectFile.end();
-      return { parts: [{ ...staged, records: this.limit.written - before }], rejects: rejects ? [rejects] : [] };
+      const covers = { start: this.covered, end: limit.written + limit.rejected + limit.skipped };
+      this.covered = covers.end;
+      return { parts: [{ ...staged, covers }], rejects: rejects ? [rejects] : [] };
     } finally {
       await rejectFile.abandon();
     }

@@ -1,9 +1,14 @@
+import type { StagedPart } from "../schema/log.js";
 import type { Counts } from "../schema/receipt.js";
 
 export function recordsIn(files: { records: number }[]): number {
   return files.reduce((sum, { records }) => sum + records, 0);
 }
 
-export function countsOf(written: number, rejected: number, skipped: number): Counts {
-  return { read: written + rejected + skipped, written, rejected, skipped };
+/** The counts that no staged file holds. */
+export type UnstoredCounts = Pick<Counts, "read" | "skipped">;
+
+/** No count is worked out from the others, so `checkBalance` can tell whether they add up. */
+export function countsOf(files: StagedPart[], rejects: StagedPart[], { read, skipped }: UnstoredCounts): Counts {
+  return { read, written: recordsIn(files), rejected: recordsIn(rejects), skipped };
 }

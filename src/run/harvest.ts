@@ -15,6 +15,7 @@ import {
 } from "../schema/log.js";
 import { type Problem, StoreError, toProblem } from "../schema/problem.js";
 import { noCounts, type Notice } from "../schema/receipt.js";
+import { checkBalance } from "../storage/balance.js";
 import { checkKey, KeyBook } from "../storage/key-book.js";
 import { keys } from "../storage/keys.js";
 import type { Outcome } from "./batch.js";
@@ -69,7 +70,7 @@ export class Harvest {
     const { batch, writer } = session;
     const { sources, pending } = writer.state;
     const context: HandlerContext = {
-      ...{ ...session, config, only, pending: pending?.source, stored: sources },
+      ...{ ...session, config, only, pending: new Set(pending.keys()), stored: sources },
       isHarvested: (name, version) => {
         const source = sources.get(name);
         return source?.version === version && (source.deleted ?? this.isUpToDate(source));
@@ -77,6 +78,7 @@ export class Harvest {
       settle: async () => {
         await this.endWaiting(handler, context);
         await batch.commit();
+        await writer.discardLeftovers();
         await follow?.();
       },
       fail: (error) => this.fail(error),
@@ -86,8 +88,8 @@ export class Harvest {
       if (!this.waiting.hold(attempt)) await this.add(attempt.outcome(), attempt.name);
     }
     await this.endWaiting(handler, context);
-    // Parts of a file that is gone are released by an empty commit.
-    if (writer.state.pending) await batch.add({});
+    // A run over all uploads has met every file that is still there.
+    if (only === undefined) for (const name of pending.keys()) batch.release(name);
     if (!this.worked) session.notify({ code: "NOTHING_NEW", message: "Everything was already harvested." });
   }
 
@@ -107,11 +109,12 @@ export class Harvest {
   }
 
   private async add(taken: Outcome, name: string): Promise<void> {
-    const { batch, documents } = this.session;
+    const { batch, documents, writer } = this.session;
     const outcome = (await documents.names?.outcome(taken)) ?? taken;
     this.worked ||= outcome.error !== undefined || outcome.change?.files.length !== 0;
     if (outcome.error) this.failed.add(name);
     else this.failed.delete(name);
+    if (writer.state.pending.has(name)) batch.release(name);
     if (outcome.error && this.earlierErrors.has(outcome.error.message)) return;
     await batch.add({ ...outcome, lessons: this.takeUnsavedLessons() });
     if (outputOf(this.config).partBytes) await batch.commit();
@@ -168,7 +171,9 @@ export class Harvest {
   private async take(unit: Unit): Promise<Attempt> {
     this.session.signal.throwIfAborted();
     // This unit's pending parts will rest on what a waiting file has taught, so the log must hold that first.
-    if (this.unsavedLessons) await this.session.batch.add({ lessons: this.takeUnsavedLessons() });
+    const { batch } = this.session;
+    if (this.unsavedLessons) await batch.add({ lessons: this.takeUnsavedLessons() });
+    if (outputOf(this.config).partBytes) await batch.commit();
     const attempt = await this.attempt(unit);
     if (attempt.learned) await this.learn(attempt.learned);
     return attempt;
@@ -227,9 +232,10 @@ export class Harvest {
         onRecords: (count) => (this.records += count),
       });
       report();
+      checkBalance({ counts: converted.counts, files: converted.parts });
       if (converted.notice) reading?.notify(converted.notice.code, converted.notice.message);
       if (disproof) reading?.notify("READING_CORRECTED", `It is converted again, because ${disproof}.`);
-      if (recordsIn(converted.parts) === 0 && !converted.skipped)
+      if (recordsIn(converted.parts) === 0 && converted.counts.skipped === 0)
         reading?.notify("NO_RECORDS", "The file holds no records.");
       const assumptions = reading?.assumptions;
       const table = reading?.table;
@@ -265,7 +271,8 @@ export class Harvest {
     if (readOptionsOf(this.config).format === "other") {
       const staged = await this.session.stage(assignment.unit.input.bytes());
       assignment.onRecords(1);
-      return { parts: [{ ...staged, records: 1 }], rejects: [] };
+      const parts = [{ ...staged, records: 1 }];
+      return { parts, rejects: [], counts: countsOf(parts, [], { read: 1, skipped: 0 }) };
     }
     if (source.type !== "very-large-file" || source.engine !== "spark") return convertLocally(assignment);
     return (await import("./spark/engine.js")).convertOnSpark(assignment);
@@ -296,7 +303,7 @@ export class Harvest {
       files,
       rejects,
       replaces: earlier ? storedFilesOf(earlier).map(({ key }) => key) : [],
-      counts: countsOf(recordsIn(files), recordsIn(rejects), converted.skipped ?? 0),
+      counts: converted.counts,
     };
   }
 

@@ -48,6 +48,7 @@ export function newReading(
     learned,
     notify,
     keepsOrigins,
+    decoded: 0,
     tuning: DEFAULT_TUNING,
     mayStartOver: false,
     ...how,

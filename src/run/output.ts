@@ -3,15 +3,19 @@ import { createGzip } from "node:zlib";
 import { copyInto, returnChunk } from "../schema/chunks.js";
 import { COMMA, LF } from "../formats/ascii.js";
 import { gunzip } from "../formats/content.js";
+import { countLineEnds } from "../formats/line-count.js";
 import type { Output } from "../schema/config.js";
-import { type HarvestedFile, plainFile } from "../schema/log.js";
+import { type HarvestedFile, plainFile, type StagedPart } from "../schema/log.js";
 import type { StoredFile } from "../schema/receipt.js";
+import type { Stager } from "./staging.js";
 
 export function extensionOf({ format, compression }: Output): string {
   return `.${format}${compression === "gzip" ? ".gz" : ""}`;
 }
 
-function formOf({ format, compression }: Output): Pick<HarvestedFile, "content" | "gzip"> {
+export type FileForm = Pick<HarvestedFile, "content" | "gzip">;
+
+export function formOf({ format, compression }: Output): FileForm {
   return { content: format, gzip: compression === "gzip" };
 }
 
@@ -19,13 +23,43 @@ export function harvestedFile(file: StoredFile, commit: number, output: Output):
   return { ...plainFile(file), commit, ...formOf(output) };
 }
 
-/** Blocks of JSON Lines, as the bytes of an output file. */
-export function encodeOutput(lines: AsyncIterable<Buffer>, { format, compression }: Output): AsyncIterable<Buffer> {
-  const plain = format === "json" ? asArray(lines) : lines;
+/** The form of a file of rejects. */
+export const PLAIN_LINES: Output = { format: "jsonl", compression: "none" };
+
+/** Stages blocks of JSON Lines as one output file. */
+export function stageLines(stage: Stager, lines: AsyncIterable<Buffer>, output: Output): Promise<StagedPart> {
+  return stageEncoded(stage, output.format === "json" ? asArray(lines) : lines, output);
+}
+
+/** A file's records are counted in the bytes that go to the store, so the count owes nothing to the reader's. */
+async function stageEncoded(stage: Stager, encoded: AsyncIterable<Buffer>, output: Output): Promise<StagedPart> {
+  let lineEnds = 0;
+  async function* counted(): AsyncGenerator<Buffer> {
+    for await (const chunk of encoded) {
+      lineEnds += countLineEnds(chunk);
+      yield chunk;
+    }
+  }
+  const staged = await stage(output.compression === "gzip" ? gzipped(counted()) : counted());
+  return { ...staged, records: recordsOnLines(lineEnds, output.format) };
+}
+
+/** Counts the records of a stored output file. */
+export async function countRecords(stored: AsyncIterable<Buffer>, { content, gzip }: FileForm): Promise<number> {
+  let lineEnds = 0;
+  for await (const chunk of gzip ? gunzip(stored, Infinity) : stored) lineEnds += countLineEnds(chunk);
+  return recordsOnLines(lineEnds, content);
+}
+
+/** A record is a line. An array's brackets have a line each, and share one when it is empty. */
+function recordsOnLines(lines: number, content: FileForm["content"]): number {
+  if (content === "bytes") return 1;
+  return content === "json" ? Math.max(0, lines - 2) : lines;
+}
+
+function gzipped(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
   // A failure reaches the reader through the stream, so the callback has nothing to do.
-  return compression === "gzip"
-    ? pipeline(copies(plain), createGzip({ chunkSize: 256 * 1024 }), () => undefined)
-    : plain;
+  return pipeline(copies(chunks), createGzip({ chunkSize: 256 * 1024 }), () => undefined);
 }
 
 /** A stream reads ahead, and so holds chunks whose memory would be used again. */
@@ -33,16 +67,22 @@ async function* copies(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   for await (const chunk of chunks) yield Buffer.from(chunk);
 }
 
-/** Output files that each hold records, as the bytes of one. */
-export async function* joinOutputs(
-  files: { bytes: number; chunks(): AsyncIterable<Buffer> }[],
-  output: Output,
-): AsyncGenerator<Buffer, void> {
+interface OutputFile {
+  bytes: number;
+  chunks(): AsyncIterable<Buffer>;
+}
+
+/** Stages output files that each hold records as one. */
+export function stageJoined(stage: Stager, files: OutputFile[], output: Output): Promise<StagedPart> {
   async function* lines(): AsyncGenerator<Buffer> {
     for (const file of files) yield* decodeOutput(file.chunks(), formOf(output));
   }
-  if (output.compression === "gzip" || files.length === 0) return void (yield* encodeOutput(lines(), output));
-  const isArray = output.format === "json";
+  if (output.compression === "gzip" || files.length === 0) return stageLines(stage, lines(), output);
+  return stageEncoded(stage, spliced(files, output.format === "json"), output);
+}
+
+/** The bytes of uncompressed files, less the brackets between them. */
+async function* spliced(files: OutputFile[], isArray: boolean): AsyncGenerator<Buffer> {
   for (const [i, file] of files.entries()) {
     if (isArray && i > 0) yield Buffer.from(",\n");
     const start = isArray && i > 0 ? "[\n".length : 0;
@@ -95,7 +135,7 @@ export async function* wholeLines(chunks: AsyncIterable<Buffer>): AsyncGenerator
 /** The bytes of an output file, as blocks of JSON Lines. */
 export async function* decodeOutput(
   stored: AsyncIterable<Buffer>,
-  { content, gzip }: Pick<HarvestedFile, "content" | "gzip">,
+  { content, gzip }: FileForm,
 ): AsyncGenerator<Buffer> {
   let isFirst = true;
   for await (const lines of wholeLines(gzip ? gunzip(stored, Infinity) : stored)) {

@@ -1,5 +1,5 @@
 import type { Problem } from "../schema/problem.js";
-import { addToTally, LIST_LIMIT, type Notice, type Receipt, type RunState, type Tally } from "../schema/receipt.js";
+import { addToTally, type Notice, type Receipt, type RunState, type Tally } from "../schema/receipt.js";
 import type { OpenRun } from "../storage/pipeline-state.js";
 
 export type RunNames = Pick<Receipt, "run_id" | "correlation_id">;
@@ -17,9 +17,6 @@ export interface RunEnd extends Pick<Receipt, "pipeline" | "finished_at" | "docu
 export function buildReceipt(run: LoggedRun, end: RunEnd): Receipt {
   const { pipeline, finished_at, documents, errors, notices = [], state } = end;
   const tally = structuredClone(run.tally);
-  // What ended the run must be in the list even when the files' own errors have filled it.
-  tally.errors.length = Math.min(tally.errors.length, Math.max(0, LIST_LIMIT - errors.length));
-  tally.notices.length = Math.min(tally.notices.length, Math.max(0, LIST_LIMIT - notices.length));
   addToTally(tally, { errors, notices });
   return {
     pipeline,

@@ -9,7 +9,7 @@ import { HarvesterError } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
 import type { Origin, StoredReject } from "../schema/reject.js";
 import { learnedUnder, lessonsOf, newReading } from "./new-reading.js";
-import { encodeOutput } from "./output.js";
+import { stageLines } from "./output.js";
 import type { Session } from "./session.js";
 import { RejectFile } from "./staging.js";
 import type { Steps } from "./steps/apply-steps.js";
@@ -19,6 +19,9 @@ export interface Retried {
   /** Absent if no record passed. */
   data?: StagedPart;
   rejects?: StagedPart;
+  /** How many rejects were read from the list. */
+  read: number;
+  /** The ids of those that are rejects no more. */
   consumed: string[];
   /** How many of those `filter` has left out. */
   skipped: number;
@@ -78,7 +81,7 @@ export async function retryHolding(
   const consumed: string[] = [];
   const list = all();
   let [listed, skipped] = [0, 0];
-  /** Sorts the list's rejects up to number `last`: those with a new reason or no retry stay. */
+  /** Sorts the list's rejects up to number `last`: those with a new reason or no retry stay. Blocks come in the list's order. */
   async function settle(last: number, reasons: Map<number, string>): Promise<void> {
     while (listed < last) {
       const next = await list.next();
@@ -102,10 +105,10 @@ export async function retryHolding(
   }
 
   try {
-    const data = await stage(encodeOutput(lines(), outputOf(config)));
+    const data = await stageLines(stage, lines(), outputOf(config));
     const lessons = isTopic(config.source) ? lessonsOf(config, ofMessages.learned) : undefined;
-    const passed = consumed.length > skipped ? { ...data, records: consumed.length - skipped } : undefined;
-    return { data: passed, rejects: await remaining.end(), consumed, skipped, lessons };
+    const rejects = await remaining.end();
+    return { data: data.records > 0 ? data : undefined, rejects, read: listed, consumed, skipped, lessons };
   } finally {
     await Promise.all([remaining.abandon(), list.return(undefined)]);
   }
@@ -131,6 +134,8 @@ async function* asBlocks(records: AsyncIterable<Origin>, reading: Reading): Asyn
   const block = new BlockBuilder();
   for await (const origin of records) {
     if (origin.table) {
+      // The records before this row go first, which keeps the blocks in the list's order.
+      yield block.take();
       reading.pinsApplied = true;
       // A row of a CSV reply brings its own header and types.
       yield* rereadCsv(() => Readable.from([origin]), origin.table, {

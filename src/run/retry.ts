@@ -9,6 +9,7 @@ import {
 } from "../schema/log.js";
 import { StoreError, toProblem } from "../schema/problem.js";
 import type { Notice, Receipt } from "../schema/receipt.js";
+import { checkBalance } from "../storage/balance.js";
 import { feedRejects } from "../storage/feed-files.js";
 import { KeyBook } from "../storage/key-book.js";
 import { keys } from "../storage/keys.js";
@@ -37,7 +38,9 @@ async function retryAll(config: Config, session: Session, steps: Steps): Promise
     retries++;
     try {
       const retried = await retryHolding(source, config, session, steps, notices);
-      await batch.add({ change: changeOf(retried), lessons: retried.lessons, notices });
+      const change = changeOf(retried);
+      checkBalance(change);
+      await batch.add({ change, lessons: retried.lessons, notices });
     } catch (error) {
       if (error instanceof StoreError || signal.aborted) throw error;
       await batch.add({ error: toProblem(error, source.name), notices });
@@ -50,19 +53,16 @@ async function retryAll(config: Config, session: Session, steps: Steps): Promise
     // A feed's files are named by their commit, so each retry has one to itself.
     await batch.commit();
     await retry(source, (retried) => ({
-      ...feedChange(config, batch.number, source.name, retried),
-      ...settled(source, retried),
+      ...feedChange(config, batch.number, source.name, retried, retried),
+      ...takenOff(source, retried),
     }));
   }
   if (retries === 0) session.notify({ code: "NOTHING_NEW", message: "There are no rejects." });
 }
 
-function settled(
-  source: Holding,
-  { data, rejects, consumed, skipped }: Retried,
-): Pick<Change, "replaces" | "counts" | "consumed" | "retried"> {
-  const counts = countsOf(data?.records ?? 0, rejects?.records ?? 0, skipped);
-  return { replaces: source.rejects.map(({ key }) => key), counts, consumed, retried: recordsIn(source.rejects) };
+/** What a retry takes off the list of open rejects. */
+function takenOff(source: Holding, { consumed }: Retried): Pick<Change, "replaces" | "consumed" | "retried"> {
+  return { replaces: source.rejects.map(({ key }) => key), consumed, retried: recordsIn(source.rejects) };
 }
 
 function uploadChange(source: Holding, retried: Retried, config: Config, commit: number, keyBook: KeyBook): Change {
@@ -81,6 +81,7 @@ function uploadChange(source: Holding, retried: Retried, config: Config, commit:
     },
     files,
     rejects,
-    ...settled(source, retried),
+    counts: countsOf(files, rejects, retried),
+    ...takenOff(source, retried),
   };
 }

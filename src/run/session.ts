@@ -6,7 +6,7 @@ import { type Clock, systemClock } from "../schema/clock.js";
 import type { DocumentCounts } from "../schema/documents.js";
 import { eventsOf, type FeedbackEvent, type Progress } from "../schema/events.js";
 import { type Problem, toProblem } from "../schema/problem.js";
-import { emptyTally, LIST_LIMIT, type Notice, type Receipt } from "../schema/receipt.js";
+import { emptyTally, type Notice, type Receipt } from "../schema/receipt.js";
 import { readSettings, type Settings } from "../schema/settings.js";
 import { openStore } from "../storage/open-store.js";
 import type { OpenRun } from "../storage/pipeline-state.js";
@@ -18,6 +18,7 @@ import { FeedbackFollower, postReceipt } from "./feedback.js";
 import type { NameRedactor } from "./name-redactor.js";
 import { ProgressReporter } from "./progress.js";
 import { buildReceipt, type LoggedRun, type RunEnd, type RunNames, withNotice } from "./receipt.js";
+import { RecentMessages } from "./recent-messages.js";
 import { type Stager, stagerOf } from "./staging.js";
 
 export interface SessionOptions {
@@ -28,6 +29,8 @@ export interface SessionOptions {
   onProgress?: (progress: Progress) => void;
   /** Told at once of each failed or incomplete call of an API. The receipt lists them too. */
   onError?: (problem: Problem) => void;
+  /** Told of each notice once a commit holds it. The receipt lists them too. */
+  onNotice?: (notice: Notice) => void;
   clock?: Clock;
   /** Used in place of the store that the settings name, and left open. */
   store?: ObjectStore;
@@ -118,7 +121,6 @@ class Run {
   readonly clock: Clock;
   private readonly signal: AbortSignal;
   private readonly errors: Problem[] = [];
-  private readonly notices: Notice[] = [];
   private readonly documents: Session["documents"] = {};
 
   constructor(
@@ -135,8 +137,11 @@ class Run {
 
   async carryOut(writer: Writer, work: (session: Session) => Promise<void>): Promise<Receipt> {
     const { store, signal, follower } = this;
-    const { job, broker, onEvent, onError, onProgress } = this.options;
-    const batch = new Batch(writer, this.clock, () => follower?.advance(writer.published));
+    const { job, broker, onEvent, onError, onNotice, onProgress } = this.options;
+    const batch = new Batch(writer, this.clock, ({ notices }) => {
+      follower?.advance(writer.published);
+      for (const notice of notices) onNotice?.(notice);
+    });
     const reporter = new ProgressReporter(this.id, writer, this.clock, onProgress, (event) => {
       onEvent?.(event);
       follower?.progress(event);
@@ -150,11 +155,10 @@ class Run {
       follower?.advance(writer.published);
       const stage = stagerOf(store, () => writer.newStagingKey());
       // Each poll would give the same notices again.
+      const told = new RecentMessages();
       const notify = (given: Notice): void => {
         const notice = this.documents.names?.remark(given) ?? given;
-        const { notices } = this;
-        if (notices.length < LIST_LIMIT && !notices.some(({ message }) => message === notice.message))
-          notices.push(notice);
+        if (told.add(notice.message)) batch.waitingNotices.push(notice);
       };
       const { settings, clock } = this;
       const tuning = { ...DEFAULT_TUNING, threads: settings.threads, ...this.options.tuning };
@@ -174,9 +178,9 @@ class Run {
 
     if (job && (!writer.canAppend || job.isPostponed(this.errors, writer.run))) return this.postpone(writer);
 
-    this.notices.push(...reporter.notices());
+    const notices = [...batch.waitingNotices, ...reporter.notices()];
     const delayed = writer.canAppend ? await follower?.flush(writer.published, 0, signal) : undefined;
-    const notices = delayed ? [...this.notices, delayed] : this.notices;
+    if (delayed) notices.push(delayed);
     const { errors, documents } = this;
     const receiptNow = (): Receipt => {
       const state = errors.length > 0 ? "failed" : cancelled ? "cancelled" : undefined;

@@ -1,14 +1,15 @@
-import { Readable } from "node:stream";
-import { finished } from "node:stream/promises";
 import { digest } from "../schema/digest.js";
-import { storedFilesOf } from "../schema/log.js";
+import { type LogEntry, storedFilesOf } from "../schema/log.js";
 import { codeOf, type Problem, toProblem } from "../schema/problem.js";
+import type { StoredFile } from "../schema/receipt.js";
+import { plural } from "../schema/words.js";
 import { CommitLog, requireEntry } from "../storage/commit-log.js";
 import { feedFiles } from "../storage/feed-files.js";
 import { keys } from "../storage/keys.js";
-import { applyEntry, emptyState, toCheckpoint } from "../storage/pipeline-state.js";
+import { applyEntry, emptyState, type PipelineState, toCheckpoint } from "../storage/pipeline-state.js";
 import type { ObjectStore } from "../storage/store.js";
 import { recordsIn } from "./counts.js";
+import { countRecords, type FileForm, formOf, PLAIN_LINES } from "./output.js";
 import { checkedBytes, publishedState } from "./stored.js";
 
 interface Verification {
@@ -18,44 +19,102 @@ interface Verification {
   problems: Problem[];
 }
 
+/** A gzipped file that was changed breaks off before its hash is known. */
+const BROKEN_GZIP = ["FILE_DAMAGED", "FILE_TRUNCATED"];
+const CONVERT_AGAIN = 'If it came from an upload, convert that again: see "Converting again" in docs/running.md.';
+
 /** Replays the whole log, and checks the checkpoint and every stored file against it. */
 export async function verify(store: ObjectStore, id: string): Promise<Verification> {
   const state = await publishedState(store, id);
-  const problems: Problem[] = [];
   const replayed = emptyState();
+  const lostParts = new LostParts();
   let commits = 0;
   while (replayed.head < state.head) {
     const entry = await requireEntry(store, id, replayed.head + 1);
     if (entry.type === "commit") commits++;
     applyEntry(replayed, entry);
+    lostParts.see(entry);
   }
-  if (digest(toCheckpoint(replayed)) !== digest(toCheckpoint(state))) {
+  const problems = lostParts.problems(replayed);
+  if (stateDigest(replayed) !== stateDigest(state)) {
     const message = `${keys.checkpoint(id)} does not match the log`;
     problems.push({ code: "CHECKPOINT_DIFFERS", message, hint: "Delete it. The next run writes a new one." });
   }
 
   const sources = [...replayed.sources.values(), { name: "", ...(await feedFiles(store, id, replayed)) }];
-  const expected = new Map(sources.flatMap(storedFilesOf).map((file) => [file.key, file]));
-  for (const file of [...expected.values(), ...(replayed.feed?.memory ? [replayed.feed.memory] : [])]) {
-    await finished(Readable.from(checkedBytes(store, file)).resume()).catch((error: unknown) => {
-      if (codeOf(error) !== "FILE_DIFFERS") throw error;
-      problems.push(toProblem(error));
-    });
-  }
-  for (const { key } of (
-    await Promise.all([keys.harvest(id), keys.rejected(id), keys.originals(id)].map((prefix) => store.list(prefix)))
-  ).flat()) {
-    if (expected.has(key)) continue;
-    problems.push({
-      code: "FILE_UNKNOWN",
-      message: `${key} is not in the log`,
-      hint: "Move it out, or readers will take it for data.",
-    });
-  }
+  const files = sources.flatMap((source) => source.files);
+  const others = sources.flatMap((source) => source.rejects);
+  if (replayed.feed?.memory) others.push(replayed.feed.memory);
+  for (const file of files) problems.push(...(await checkFile(store, file, file)));
+  for (const file of others) problems.push(...(await checkFile(store, file, formOf(PLAIN_LINES))));
+  problems.push(...(await unknownFiles(store, id, sources.flatMap(storedFilesOf))));
+
   if (problems.length > 0 && (await CommitLog.open(store, id)).state.lastCommit !== state.lastCommit) {
     const message = "A run committed during the check, which may explain the differences";
     problems.push({ code: "PIPELINE_BUSY", message, hint: "Verify again when it has finished." });
   }
-  const files = sources.flatMap((source) => source.files);
   return { commits, files: files.length, records: recordsIn(files), problems };
+}
+
+/** It leaves out which notices and errors an open run lists, since that depends on the version that wrote the checkpoint. */
+function stateDigest(state: PipelineState): string {
+  const openRuns = state.openRuns.map((run) => ({ ...run, tally: { ...run.tally, notices: [], errors: [] } }));
+  return digest(toCheckpoint({ ...state, openRuns }));
+}
+
+/** Checks a file's size, its SHA-256 and its number of records. */
+async function checkFile(store: ObjectStore, file: StoredFile, form: FileForm): Promise<Problem[]> {
+  let records: number;
+  try {
+    records = await countRecords(checkedBytes(store, file), form);
+  } catch (error) {
+    if (codeOf(error) === "FILE_DIFFERS") return [toProblem(error)];
+    if (!BROKEN_GZIP.includes(codeOf(error) ?? "")) throw error;
+    return [{ ...toProblem(error, file.key), code: "FILE_DIFFERS", hint: "Restore it from a backup." }];
+  }
+  if (records === file.records) return [];
+  const message = `${file.key} holds ${plural(records, "record")}, and the log says ${file.records}`;
+  return [{ code: "COUNT_DIFFERS", message, hint: CONVERT_AGAIN }];
+}
+
+async function unknownFiles(store: ObjectStore, id: string, known: StoredFile[]): Promise<Problem[]> {
+  const knownKeys = new Set(known.map(({ key }) => key));
+  const prefixes = [keys.harvest(id), keys.rejected(id), keys.originals(id)];
+  const listed = (await Promise.all(prefixes.map((prefix) => store.list(prefix)))).flat();
+  return listed
+    .filter(({ key }) => !knownKeys.has(key))
+    .map(({ key }) => ({
+      code: "FILE_UNKNOWN",
+      message: `${key} is not in the log`,
+      hint: "Move it out, or readers will take it for data.",
+    }));
+}
+
+/** Finds files that were committed without their first parts. Their counts agree with their bytes, so only the log shows it. */
+class LostParts {
+  /** The staging keys of parts that were staged as the continuation of others. */
+  private readonly laterParts = new Set<string>();
+  /** The keys of output files that hold such a part, and yet come first. */
+  private readonly headless = new Set<string>();
+
+  see(entry: LogEntry): void {
+    if (entry.type === "pending" && entry.continues && !entry.memos)
+      for (const { staged } of entry.parts) this.laterParts.add(staged);
+    if (entry.type !== "commit") return;
+    for (const { files } of entry.changes) {
+      if (files[0] && this.laterParts.has(files[0].staged)) this.headless.add(files[0].key);
+      for (const { staged } of files) this.laterParts.delete(staged);
+    }
+  }
+
+  problems({ sources }: PipelineState): Problem[] {
+    return [...sources.values()]
+      .filter(({ files }) => files[0] && this.headless.has(files[0].key))
+      .map(({ name }) => ({
+        code: "FILE_INCOMPLETE",
+        message: `The output of ${name} lacks its beginning`,
+        hint: CONVERT_AGAIN,
+        source: name,
+      }));
+  }
 }

@@ -58,6 +58,14 @@ export interface Staged {
 
 export interface StagedPart extends Staged {
   records: number;
+  /** For one of a file's parts: the source's records that it stands for, rejected and skipped ones too. */
+  covers?: Range;
+}
+
+/** From `start` up to `end`, which is not included. Both count from 0. */
+export interface Range {
+  start: number;
+  end: number;
 }
 
 export interface StagedFile extends StagedPart {
@@ -71,6 +79,8 @@ export interface Pending {
   basis: string;
   parts: StagedPart[];
   rejects: StagedPart[];
+  /** How many of the source's records the parts stand for. */
+  read: number;
   /** What a feed's handler must know again to go on. */
   memos?: Staged[];
   /** Reading goes on from the reader's bookmark, less the records and rejects after it that the parts hold. `skipped` lie before it. */
@@ -138,8 +148,10 @@ export interface CommitEntry extends Entry {
   changes: Change[];
   lessons?: Lessons;
   advance?: Advance;
-  /** Set when a stretch of a feed has failed. Its parts may stay pending, for the next to go on from. */
+  /** Set when a stretch of a feed has failed. `keepsPending` says that the next one may go on from its parts. */
   setback?: { keepsPending: boolean };
+  /** The sources whose pending parts this commit has used or given up. Those of all others stay. */
+  releases?: string[];
   notices: Notice[];
   errors: Problem[];
 }
@@ -147,10 +159,10 @@ export interface CommitEntry extends Entry {
 /** What a commit says, less what its writer adds. */
 export type CommitContent = Omit<CommitEntry, "type" | keyof Entry>;
 
-/** A later commit releases what is pending. */
+/** The parts are kept until a commit names their source in `releases`. */
 export interface PendingEntry extends Entry, Pending {
   type: "pending";
-  /** Whether the lists add to those of the last such entry, or replace them. */
+  /** Whether the lists add to those of the source's last such entry, or replace them. */
   continues: boolean;
 }
 

@@ -31,7 +31,7 @@ export interface Tally {
   files: StoredFile[];
   notices: Notice[];
   errors: Problem[];
-  /** The full lengths of the lists, which keep their first 1,000 entries. */
+  /** The full lengths of the lists. `files` keeps its first 1,000 entries, and the others their first and latest 500. */
   totals: { files: number; notices: number; errors: number };
 }
 
@@ -67,12 +67,17 @@ export function addToTally(
   tally: Tally,
   { counts = noCounts(), files = [], notices = [], errors = [] }: TallyPart,
 ): void {
-  const keep = <T>(list: T[], more: T[]): number => {
-    list.push(...more.slice(0, LIST_LIMIT - list.length));
-    return more.length;
-  };
   addCounts(tally.counts, counts);
-  tally.totals.files += keep(tally.files, files);
-  tally.totals.notices += keep(tally.notices, notices);
-  tally.totals.errors += keep(tally.errors, errors);
+  tally.files.push(...files.slice(0, LIST_LIMIT - tally.files.length));
+  appendWithinLimit(tally.notices, notices);
+  appendWithinLimit(tally.errors, errors);
+  tally.totals.files += files.length;
+  tally.totals.notices += notices.length;
+  tally.totals.errors += errors.length;
+}
+
+/** A full list loses its middle. Its first entries show how trouble began, and its latest how a long run is doing now. */
+export function appendWithinLimit<T>(list: T[], more: T[]): void {
+  for (const entry of more) list.push(entry);
+  if (list.length > LIST_LIMIT) list.splice(LIST_LIMIT / 2, list.length - LIST_LIMIT);
 }

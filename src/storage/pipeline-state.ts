@@ -4,6 +4,7 @@ import {
   type Lessons,
   type LogEntry,
   type Pending,
+  type PendingEntry,
   plainFile,
   removedKeysOf,
   shownFilesOf,
@@ -59,7 +60,8 @@ export interface PipelineState {
   feed?: FeedState;
   /** Every scheduled time up to this one has had its run. */
   served?: string;
-  pending?: Pending;
+  /** By source. */
+  pending: Map<string, Pending>;
   sources: Map<string, SourceRecord>;
   /** Never used again, so that a displaced run's late delete finds nothing. */
   removedKeys: Set<string>;
@@ -68,7 +70,8 @@ export interface PipelineState {
   lastSuccessAt?: string;
 }
 
-export type Checkpoint = Omit<PipelineState, "sources" | "removedKeys"> & {
+export type Checkpoint = Omit<PipelineState, "pending" | "sources" | "removedKeys"> & {
+  pendingSources?: Pending[];
   sources: SourceRecord[];
   removedKeys: string[];
 };
@@ -80,18 +83,25 @@ export function emptyState(): PipelineState {
     lastCommit: 0,
     openRuns: [],
     lifetime: { ...noCounts(), bytes: 0 },
+    pending: new Map(),
     sources: new Map(),
     removedKeys: new Set(),
   };
 }
 
-export function toCheckpoint(state: PipelineState): Checkpoint {
-  return { ...state, sources: [...state.sources.values()], removedKeys: [...state.removedKeys] };
-}
-
-export function fromCheckpoint({ sources, removedKeys, ...rest }: Checkpoint): PipelineState {
+export function toCheckpoint({ pending, sources, removedKeys, ...rest }: PipelineState): Checkpoint {
   return {
     ...rest,
+    pendingSources: [...pending.values()],
+    sources: [...sources.values()],
+    removedKeys: [...removedKeys],
+  };
+}
+
+export function fromCheckpoint({ pendingSources = [], sources, removedKeys, ...rest }: Checkpoint): PipelineState {
+  return {
+    ...rest,
+    pending: new Map(pendingSources.map((pending) => [pending.source, pending])),
     sources: new Map(sources.map((source) => [source.name, source])),
     removedKeys: new Set(removedKeys),
   };
@@ -105,18 +115,9 @@ export function applyEntry(state: PipelineState, entry: LogEntry): void {
       state.lastClaim = state.head;
       openRun(state, entry);
       break;
-    case "pending": {
-      const { type, run_id, correlation_id, at, continues, ...added } = entry;
-      const earlier = continues ? state.pending : undefined;
-      state.pending = {
-        ...added,
-        parts: [...(earlier?.parts ?? []), ...added.parts],
-        rejects: [...(earlier?.rejects ?? []), ...added.rejects],
-        memos: added.memos && [...(earlier?.memos ?? []), ...added.memos],
-      };
-      state.unsettled = undefined;
+    case "pending":
+      applyPending(state, entry);
       break;
-    }
     case "commit":
       applyCommit(state, entry);
       break;
@@ -149,6 +150,20 @@ function ranToItsEnd({ state, errors }: Receipt): boolean {
   return state !== "cancelled" && !errors.some(({ code }) => code === "RUN_INTERRUPTED");
 }
 
+function applyPending(state: PipelineState, entry: PendingEntry): void {
+  state.unsettled = undefined;
+  // Parts that were staged with no count of the records read may lack their beginning, so their source starts over.
+  if (entry.read === undefined) return;
+  const { type, run_id, correlation_id, at, continues, ...added } = entry;
+  const earlier = continues ? state.pending.get(entry.source) : undefined;
+  state.pending.set(entry.source, {
+    ...added,
+    parts: [...(earlier?.parts ?? []), ...added.parts],
+    rejects: [...(earlier?.rejects ?? []), ...added.rejects],
+    memos: added.memos && [...(earlier?.memos ?? []), ...added.memos],
+  });
+}
+
 function applyCommit(state: PipelineState, entry: CommitEntry): void {
   const { changes, lessons, advance, notices, errors } = entry;
   const run = state.openRuns.at(-1)!;
@@ -157,7 +172,7 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
     staged: [...changes.flatMap(stagedFilesOf), ...(advance?.memory ? [advance.memory] : [])],
     removed: [...changes.flatMap(removedKeysOf), ...(advance?.forgets ? [advance.forgets] : [])],
   };
-  if (!entry.setback?.keepsPending) state.pending = undefined;
+  for (const source of entry.releases ?? []) state.pending.delete(source);
   state.lessons = lessons ?? state.lessons;
   addToTally(run.tally, { notices, errors });
   for (const change of changes) {

@@ -4,6 +4,7 @@ import type { Waiting } from "../schema/events.js";
 import { type ClaimEntry, type CommitContent, type LogEntry, type Pending, stagedPartsOf } from "../schema/log.js";
 import { HarvesterError, StoreError } from "../schema/problem.js";
 import type { Receipt } from "../schema/receipt.js";
+import { checkBalance } from "./balance.js";
 import { CommitLog } from "./commit-log.js";
 import { claimOfStaged, keys } from "./keys.js";
 import { Lease, liveRun, thisHolder } from "./lease.js";
@@ -39,6 +40,10 @@ export class Writer {
   private steady = false;
   private displaced = false;
   private stagedCount = 0;
+  /** The staging keys handed out since the last sweep that no commit has taken. */
+  private readonly uncommitted = new Set<string>();
+  /** Whether a commit has released pending parts since the last sweep. */
+  private hasReleased = false;
   private filed?: Receipt;
   private readonly lease: Lease;
 
@@ -98,12 +103,17 @@ export class Writer {
   }
 
   newStagingKey(): string {
-    return keys.staged(this.log.id, this.run.number, String(++this.stagedCount).padStart(9, "0"));
+    const key = keys.staged(this.log.id, this.run.number, String(++this.stagedCount).padStart(9, "0"));
+    this.uncommitted.add(key);
+    return key;
   }
 
   async commit(content: CommitContent): Promise<void> {
+    content.changes.forEach(checkBalance);
     const entry: LogEntry = { type: "commit", ...stampOf(this.claimant), ...content };
     await this.append(entry);
+    for (const { staged } of this.state.unsettled!.staged) this.uncommitted.delete(staged);
+    if (content.releases?.length) this.hasReleased = true;
     const missing = await this.publish();
     if (missing.length > 0) {
       await this.checkOwner();
@@ -145,6 +155,13 @@ export class Writer {
     // Otherwise a staged file may belong to a commit that is not yet published.
     if (!this.steady && !this.displaced) return;
     await this.sweep((claim, key) => claim <= this.run.number && key !== keys.lease(this.log.id, this.run.number));
+    this.uncommitted.clear();
+    this.hasReleased = false;
+  }
+
+  /** For an endless run, between polls. It costs no request unless something was left behind. Nothing may be on its way to a commit. */
+  async discardLeftovers(): Promise<void> {
+    if (this.uncommitted.size > 0 || this.hasReleased) await this.discardStaged();
   }
 
   /** Throws if another run has taken over. No entry may be on its way to the log. */
@@ -184,7 +201,7 @@ export class Writer {
 
   private async sweep(isLitter: (claim: number, key: string) => boolean): Promise<void> {
     const { store, id } = this.log;
-    const pending = new Set(this.state.pending && stagedPartsOf(this.state.pending).map(({ staged }) => staged));
+    const pending = new Set([...this.state.pending.values()].flatMap(stagedPartsOf).map(({ staged }) => staged));
     const isPending = (key: string): boolean => pending.has(key.replace(/\.\d+$/, ""));
     const litter = (await store.list(keys.staging(id), true)).filter(
       ({ key }) => isLitter(claimOfStaged(id, key), key) && !isPending(key),

@@ -170,6 +170,7 @@ test("Shift JIS resumes before and after its first letters, and starts over from
       { encoding: "shift_jis" },
     ]);
   }
-  const stale = { ...blocks.at(-3).bookmark, encoding: "windows-1252" };
+  const { place, decoded } = blocks.at(-3).bookmark;
+  const stale = { place: { ...place, encoding: "windows-1252" }, decoded };
   await expect(blocksOf(bytes, stale)).rejects.toBeInstanceOf(StartOver);
 });

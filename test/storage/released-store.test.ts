@@ -3,6 +3,7 @@ import { buffer } from "node:stream/consumers";
 import { unzipSync } from "fflate";
 import pMap from "p-map";
 import { expect, test } from "vitest";
+import { inboxOf } from "../../src/handlers/file.js";
 import { runPipeline } from "../../src/index.js";
 import { currentRecords } from "../../src/run/stored.js";
 import { verify } from "../../src/run/verify.js";
@@ -12,6 +13,7 @@ import { startServer } from "../support/service.js";
 import { onBothStores, newWorld } from "../support/world.js";
 
 // stores/format-1.zip is a store as users have it. Never make it anew: a later format gets a file beside it, and a migration.
+// stores/format-1-lost-rows.zip holds what version 0.1.0 left when it lost the start of a file, or rejects in a retry.
 
 const RECORDS = {
   api: ['{"id":1,"at":5}', '{"id":9007199254740993,"at":7}'],
@@ -22,9 +24,9 @@ const RECORDS = {
 };
 
 onBothStores("a store of format 1", (kind) => {
-  async function storedWorld() {
+  async function storedWorld(name = "format-1") {
     const world = await newWorld(kind, { HARVESTER_ENCRYPTION_KEY: "fixture-key" });
-    const objects = Object.entries(unzipSync(readFileSync("test/storage/stores/format-1.zip")));
+    const objects = Object.entries(unzipSync(readFileSync(`test/storage/stores/${name}.zip`)));
     await pMap(objects, ([key, bytes]) => world.store.put(key, [Buffer.from(bytes)]), { concurrency: 8 });
     const cli = async (...args) => (await harvester(args, world.env)).stdout.trim();
     return { ...world, cli, run: (config) => runPipeline(config, { settings: world.settings }) };
@@ -60,6 +62,33 @@ onBothStores("a store of format 1", (kind) => {
       skipped: 1,
     });
     expect(api.requests[0].query).toEqual({ since: "7" });
+  });
+
+  test("that has lost rows says so in verify, and gets them back when its uploads are converted again", async () => {
+    const { store, run } = await storedWorld("format-1-lost-rows");
+    expect((await verify(store, "landed")).problems).toMatchObject([{ code: "FILE_INCOMPLETE", source: "b.csv" }]);
+    expect((await verify(store, "retried")).problems).toMatchObject([
+      { code: "COUNT_DIFFERS", message: expect.stringContaining("holds 0 records, and the log says 44") },
+    ]);
+    expect((await verify(store, "pending")).problems).toEqual([]);
+
+    const inParts = async (id, source) => {
+      const config = {
+        id,
+        source: { type: "very-large-file", format: "csv", ...source },
+        output: { part_size: "1KB" },
+      };
+      const inbox = inboxOf(config, store);
+      await inbox.store.prepare();
+      if (inbox.bucket) await inbox.store.put("b.csv", [await store.get(`upload/${id}/b.csv`)]);
+      return run(config);
+    };
+    // The parts that were pending lack the file's beginning, and are not used.
+    expect((await inParts("pending")).counts.written).toBe(300);
+    expect((await inParts("landed", { columns: {} })).counts.written).toBe(300);
+    expect((await run({ id: "retried", source: { type: "file", format: "csv" } })).counts.read).toBe(302);
+    for (const id of ["landed", "pending", "retried"])
+      expect(await verify(store, id)).toMatchObject({ records: 301, problems: [] });
   });
 
   test("gives a service its configs, workflows and history, and the job that was waiting", async () => {

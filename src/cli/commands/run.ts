@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { runValidated } from "../../run/run-pipeline.js";
 import { runOnSchedule } from "../../run/schedule.js";
+import { isEndless } from "../../schema/config.js";
 import { readSettings } from "../../schema/settings.js";
 import { ConfigError } from "../../schema/validate.js";
 import { readConfig } from "../inputs.js";
@@ -15,7 +16,7 @@ export async function run(
   const settings = readSettings(process.env);
   const validation = await readConfig(configFile);
   const options = { settings, files, configPath: resolve(configFile) };
-  const view = { json, store: settings.store };
+  const view = { json, store: settings.store, isEndless: validation.ok && isEndless(validation.config) };
   if (validation.ok && validation.config.schedule && !once) {
     await runOnSchedule(validation.config, { ...options, ...(await watchRuns({ ...view, isRepeated: true })) });
     process.exitCode = EXIT.cancelled;

@@ -71,6 +71,7 @@ class BlockRun {
   private readonly padded: RowNotes = [];
   private readonly rejects: Reject[] = [];
   private readonly origins: number[] = [];
+  private decoded = 0;
   private count = 0;
   private hasContent = false;
 
@@ -103,6 +104,7 @@ class BlockRun {
     return {
       consumed: place.offset,
       lineCount: place.line,
+      decoded: this.decoded,
       count: this.count,
       state: sorter.state,
       rejects,
@@ -129,6 +131,7 @@ class BlockRun {
     let slowRows = 1;
     while (place.offset < job.limit && out.length < MAX_BLOCK_OUTPUT) {
       const copied = fast && isClean(sorter.state) ? fast.run(place, sorter.state, out) : 0;
+      this.decoded += copied;
       this.count += copied;
       this.hasContent ||= copied > 0;
       // Where irregular rows are the rule, csv-parse is given more of them at a time.
@@ -161,6 +164,7 @@ class BlockRun {
   private take(verdict: Verdict): void {
     const { row } = verdict;
     this.hasContent ||= verdict.is !== "blank";
+    if (verdict.is !== "blank" && verdict.is !== "passed") this.decoded++;
     surveyRow(verdict, this.setup.watch, this.findings);
     const record = this.tools.writer?.write(verdict);
     if (record === undefined) return;

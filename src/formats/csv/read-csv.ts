@@ -1,5 +1,6 @@
 import { lineEnd, nextLine } from "../ascii.js";
-import { convertText, shiftLines, type Strategy, type TextBlock, type TextJob } from "../parallel/text-blocks.js";
+import { convertAndCount, type TextBookmark } from "../parallel/counted-text.js";
+import { shiftLines, type Strategy, type TextBlock, type TextJob } from "../parallel/text-blocks.js";
 import { type Block, type Reading, StartOver } from "../reading.js";
 import type { Text, TextPlace } from "../text.js";
 import type { CsvJob, CsvResult, CsvSetup } from "./block.js";
@@ -19,7 +20,7 @@ interface Progress {
   padded: RowNotes;
 }
 
-type CsvBookmark = Progress & { place: TextPlace };
+type CsvBookmark = Progress & TextBookmark;
 
 const CUTS_TRIED = 50;
 /** Rows that grow more than this come in smaller blocks, which keeps the blocks under way within the same memory. */
@@ -33,7 +34,7 @@ export async function* readCsv(text: Text, reading: Reading): AsyncGenerator<Blo
   const notes: RowNotes = [];
   const layout = await findLayout(text, reading, (line, raw) => notePassedOver(notes, line, raw));
   const table = new Table(layout, reading);
-  const start = { place: layout.start, state: { seenData: false, followsBlank: false }, padded: [] };
+  const start = { place: layout.start, decoded: 0, state: { seenData: false, followsBlank: false }, padded: [] };
   let bookmark = (reading.bookmark as CsvBookmark | undefined) ?? {
     ...start,
     findings: table.noFindings(notes),
@@ -87,7 +88,7 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
   }
 
   async *blocks(text: Text): AsyncGenerator<Block> {
-    for await (const block of convertText(text, this.from.place, this, this.reading.tuning)) yield this.blockOf(block);
+    for await (const block of convertAndCount(text, this.from, this, this.reading)) yield this.blockOf(block);
   }
 
   /** The first block is small, since csv-parse reads it to find the first types. */
@@ -172,12 +173,13 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
     return true;
   }
 
-  private blockOf({ result: { count, rejects, origins }, lines, input, place }: TextBlock<CsvResult>): Block {
+  private blockOf({ result, lines, input, place, decoded }: TextBlock<CsvResult> & TextBookmark): Block {
+    const { count, rejects, origins } = result;
     return {
       lines,
       count,
       rejects: shiftLines(rejects, place.line),
-      bookmark: { ...this.before, place } satisfies CsvBookmark,
+      bookmark: { ...this.before, place, decoded } satisfies CsvBookmark,
       origin: (index) => ({
         position: { line: origins[3 * index + 2]! + place.line },
         raw: input.toString("utf8", origins[3 * index], origins[3 * index + 1]),

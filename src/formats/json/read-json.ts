@@ -1,10 +1,11 @@
 import { LIMITS } from "../../schema/limits.js";
 import { parsePath } from "../../schema/path.js";
 import { lineEnd, nextLine } from "../ascii.js";
+import { convertAndCount, type TextBookmark } from "../parallel/counted-text.js";
 import { Output } from "../parallel/output.js";
-import { convertText, shiftLines, type Strategy, type TextJob } from "../parallel/text-blocks.js";
+import { shiftLines, type Strategy, type TextJob } from "../parallel/text-blocks.js";
 import type { Block, Reading } from "../reading.js";
-import type { Text, TextPlace } from "../text.js";
+import type { Text } from "../text.js";
 import { isJsonLines, type LinesResult, type LinesSetup } from "./lines.js";
 import { RecordSink, sinkOrigin } from "./record-sink.js";
 import { JsonWalker } from "./walker.js";
@@ -23,19 +24,20 @@ async function* readLines(text: Text, reading: Reading): AsyncGenerator<Block> {
     job: (window) => window,
     accept: () => true,
   };
-  const from = (bookmark as TextPlace | undefined) ?? { offset: 0, line: 1 };
-  for await (const { result, lines, place } of convertText(text, from, strategy, tuning)) {
+  const from = (bookmark as TextBookmark | undefined) ?? { place: { offset: 0, line: 1 }, decoded: 0 };
+  for await (const { result, lines, place, decoded } of convertAndCount(text, from, strategy, reading)) {
     yield {
       lines,
       count: result.count,
       rejects: shiftLines(result.rejects, place.line),
-      bookmark: place,
+      bookmark: { place, decoded } satisfies TextBookmark,
       origin: (index) => sinkOrigin(lines, result.origins, index, place.line),
     };
   }
 }
 
-export async function* readDocuments(text: Text, { options, keepsOrigins }: Reading): AsyncGenerator<Block> {
+export async function* readDocuments(text: Text, reading: Reading): AsyncGenerator<Block> {
+  const { options, keepsOrigins } = reading;
   const out = new Output();
   const sink = new RecordSink(out, keepsOrigins);
   const walker = new JsonWalker(options.records_path === undefined ? [] : parsePath(options.records_path), sink);
@@ -45,7 +47,8 @@ export async function* readDocuments(text: Text, { options, keepsOrigins }: Read
     out.reserve(chunks[0]?.length ?? 0);
     walker.feed(chunks, isLast);
     walk.next();
-    const { count, rejects, origins } = sink.take();
+    const { decoded, count, rejects, origins } = sink.take();
+    reading.decoded += decoded;
     const lines = out.contents();
     return { lines, count, rejects, origin: (index) => sinkOrigin(lines, origins, index) };
   };

@@ -11,6 +11,8 @@ export class RecordSink {
   rejects: Reject[] = [];
   /** Each record's line or number, and where it ends in the output, if asked for. */
   origins: number[] = [];
+  /** The records since the last `take`, the rejected ones included. */
+  decoded = 0;
   private seen = 0;
   /** Whole lines of the source that are yet to be copied, in one piece. */
   private run = { source: Buffer.alloc(0) as Buffer, start: 0, end: 0 };
@@ -22,6 +24,7 @@ export class RecordSink {
 
   add(source: Buffer, start: number, end: number, spaced: boolean): void {
     const { out, run } = this;
+    this.decoded++;
     if (!spaced && source[end] === LF) {
       if (run.source !== source || run.end !== start) {
         this.flush();
@@ -43,17 +46,21 @@ export class RecordSink {
   }
 
   reject(raw: string, reason: string): void {
+    this.decoded++;
     const position = this.line === undefined ? { record: ++this.seen } : { line: this.line };
     // The text is not a record, so no config could make it pass.
     this.rejects.push({ position, reason, raw, retryable: false });
   }
 
   /** Completes the output, and starts counting anew. */
-  take(): Pick<RecordSink, "count" | "rejects" | "origins"> {
+  take(): Pick<RecordSink, "decoded" | "count" | "rejects" | "origins"> {
     this.flush();
-    const { count, rejects, origins } = this;
-    [this.count, this.rejects, this.origins] = [0, [], []];
-    return { count, rejects, origins };
+    const { decoded, count, rejects, origins } = this;
+    this.decoded = 0;
+    this.count = 0;
+    this.rejects = [];
+    this.origins = [];
+    return { decoded, count, rejects, origins };
   }
 
   private flush(): void {

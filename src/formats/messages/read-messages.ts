@@ -1,3 +1,4 @@
+import { unaccounted } from "../../schema/coverage.js";
 import type { Reject } from "../../schema/reject.js";
 import { linesOf } from "../ascii.js";
 import { Output } from "../parallel/output.js";
@@ -19,12 +20,17 @@ export async function* readMessages(
     options.format === "xml"
       ? (await import("./xml-values.js")).convertXml(chunks, reading, { addsMetadata, keepsOrigins })
       : convertJson(chunks, reading, { kind: "messages", path: options.records_path, addsMetadata, keepsOrigins });
+  let decodedBytes = 0;
   for await (const { lines, result } of converted) {
+    decodedBytes += result.bytes;
+    reading.decoded += result.decoded;
     const { count, rejects, origins, empty, tombstones } = result;
     const isWholeMessage = options.format === "json" && options.records_path === undefined;
     onEmpty(empty);
     yield { lines, count, rejects, tombstones, origin: (index) => originOf(lines, origins, index, isWholeMessage) };
   }
+  if (decodedBytes !== chunks.messageBytes)
+    throw unaccounted(`${decodedBytes} of the messages' ${chunks.messageBytes} bytes were decoded`);
 }
 
 async function* convertJson(

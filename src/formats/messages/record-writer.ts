@@ -14,6 +14,10 @@ export type Values = Buffer[] | Unfit;
 
 /** What came of some messages, beside their lines. It is plain data, so that it can cross threads. */
 export interface Written {
+  /** The records that the messages hold. A message that holds none, or cannot be read, counts as one. */
+  decoded: number;
+  /** The size of the messages. */
+  bytes: number;
   count: number;
   rejects: Reject[];
   /** Messages that held no record. */
@@ -33,7 +37,7 @@ const MEMBER = new Snippets([`"${METADATA_KEY}":`, `,"${METADATA_KEY}":`]);
 
 /** Writes messages' records as JSON Lines. */
 export class RecordWriter {
-  readonly written: Written = { count: 0, rejects: [], empty: 0, tombstones: [], origins: [] };
+  readonly written: Written = { decoded: 0, bytes: 0, count: 0, rejects: [], empty: 0, tombstones: [], origins: [] };
 
   constructor(
     private readonly out: Output,
@@ -43,6 +47,8 @@ export class RecordWriter {
   /** `mayClash` says that a value may have the key `_kafka` itself. */
   add(slice: Slice, message: MessageCursor, values: Values | null, mayClash: boolean): void {
     const { out, written, options } = this;
+    written.decoded += Array.isArray(values) ? Math.max(1, values.length) : 1;
+    written.bytes += message.end - message.start;
     if (values instanceof Unfit) {
       const start = out.length;
       writeMetadata(slice, message, out);
@@ -74,6 +80,8 @@ export class RecordWriter {
 
   rejectBatch({ partition, baseOffset, nextOffset, records, damage }: Slice): void {
     const reason = `the batch of offsets ${baseOffset} to ${nextOffset - 1} is damaged: ${damage}`;
+    this.written.decoded++;
+    this.written.bytes += records.length;
     this.written.rejects.push({
       position: { partition, offset: baseOffset },
       ...rawOf(records),

@@ -9,6 +9,8 @@ export interface Slice extends Batch {
 /** Whole slices, which can be read more than once. */
 export interface SliceChunks {
   sizes: number[];
+  /** The size of the messages in all of them. */
+  messageBytes: number;
   read: (index: number, into: Buffer) => Promise<void>;
 }
 

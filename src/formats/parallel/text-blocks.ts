@@ -20,6 +20,8 @@ export interface TextJob {
 export interface TextResult {
   consumed: number;
   lineCount: number;
+  /** The records that the text holds. Each becomes one of `count` lines, or a reject. */
+  decoded: number;
   count: number;
   rejects: Reject[];
   /** What the converter lacked, if it could not finish. */

@@ -1,5 +1,6 @@
 import type { RowGroup } from "hyparquet";
 import { copyInto, returnChunk } from "../../schema/chunks.js";
+import { Coverage } from "../../schema/coverage.js";
 import { LIMITS, MIB } from "../../schema/limits.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { sinkOrigin } from "../json/record-sink.js";
@@ -41,6 +42,9 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
   const keyBytes = columns.reduce((sum, { name }) => sum + name.length + 12, "{}\n".length);
   const pool = new Pool(EXPANSION * input.size >= tuning.threadedBytes ? tuning.threads : 0, 1);
   const queue: Queued[] = [];
+  const firstRow = (reading.bookmark as number | undefined) ?? 0;
+  const coverage = new Coverage("record", firstRow);
+  reading.decoded = firstRow;
 
   async function* drain(keep: number): AsyncGenerator<Block> {
     while (queue.length > keep) {
@@ -54,6 +58,8 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
       } else if (endsGroup) {
         pool.returnInput(bytes);
       }
+      coverage.add({ start: job.rowsBefore + job.from, end: job.rowsBefore + result.reached });
+      reading.decoded += result.reached - job.from;
       const origin: Block["origin"] = (index) => sinkOrigin(lines, result.origins, index);
       yield { lines, count: result.count, rejects: result.rejects, bookmark: job.rowsBefore + job.from, origin };
       pool.recycle(lines);
@@ -61,7 +67,6 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
   }
 
   try {
-    const firstRow = (reading.bookmark as number | undefined) ?? 0;
     let rowsAfter = 0;
     for (const group of metadata.row_groups) {
       const [rows, rowsBefore] = [Number(group.num_rows), rowsAfter];
@@ -85,6 +90,7 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
       }
     }
     yield* drain(0);
+    coverage.expect(rowsAfter);
   } finally {
     await pool.close();
   }

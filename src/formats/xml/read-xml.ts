@@ -13,19 +13,19 @@ import { matchesStep, Shape } from "./shapes.js";
  */
 export async function* readXml(text: Text, reading: Reading): AsyncGenerator<Block> {
   if (reading.bookmark === undefined && (!reading.mayStartOver || text.head.complete)) {
-    yield* writeRecords(text, await learnXml(text, reading));
+    yield* writeRecords(text, await learnXml(text, reading), reading);
     return;
   }
   const { top, path, conclude } = shapesOf(reading);
   if (reading.bookmark !== undefined) {
     top.adopt(reading.bookmark as LearnedElement[]);
-    yield* writeRecords(text, { top, path });
+    yield* writeRecords(text, { top, path }, reading);
     return conclude();
   }
   await surveyXml({ chunks: () => [text.head.bytes] }, { top, path, isSample: true });
   declareShapes(top, path, reading, () => undefined);
   let assumed: string | undefined = top.outline();
-  yield* writeRecords(text, { top, path, onLargeRecord: () => (assumed = undefined) });
+  yield* writeRecords(text, { top, path, onLargeRecord: () => (assumed = undefined) }, reading);
   declareShapes(top, path, reading, () => undefined);
   if (top.outline() !== assumed) throw new StartOver(top.lessons());
   conclude();
@@ -54,11 +54,14 @@ function shapesOf(reading: Reading): { top: Shape; path: string[]; conclude: () 
   return { top, path, conclude };
 }
 
-export async function* writeRecords(text: Text, options: XmlPassOptions): AsyncGenerator<Block> {
+export async function* writeRecords(
+  text: Text,
+  options: XmlPassOptions,
+  counter: Pick<Reading, "decoded"> = { decoded: 0 },
+): AsyncGenerator<Block> {
   const block = new BlockBuilder();
-  let records = 0;
   const onRecord = (json: string, line: number): void => {
-    const position = { line, record: ++records };
+    const position = { line, record: ++counter.decoded };
     block.add(json, () => ({ position, raw: json }));
   };
   for await (const _slice of xmlPass(text, { ...options, onRecord })) if (block.isFull) yield block.take();

@@ -23,6 +23,8 @@ export interface Page {
   count: number;
   /** Whether the reply had no place for records at all, which `records_optional` allows. */
   lacksList: boolean;
+  /** The reader's own count, for the receipt. */
+  decoded: number;
   /** The same for pages with the same records. */
   digest: string;
   lastRecord(): JsonTree | undefined;
@@ -59,6 +61,7 @@ export async function readPage(
     ...reading,
     options: { ...reading.options, format },
     fields: undefined,
+    decoded: 0,
     tuning: DEFAULT_TUNING,
     mayStartOver: false,
   };
@@ -102,7 +105,7 @@ export async function readPage(
     reading.pinsApplied = own.pinsApplied;
   }
   const digest = hash.digest("base64url").slice(0, 22);
-  return { blocks, count, lacksList, digest, lastRecord: () => lastRecordOf(blocks) };
+  return { blocks, count, decoded: own.decoded, lacksList, digest, lastRecord: () => lastRecordOf(blocks) };
 }
 
 /** An API that answers with a bare list may answer with an object when the list is empty. */

@@ -58,6 +58,7 @@ export class Pages {
       if (page.count > 0 && this.seen.has(page.digest)) return void (this.walk = afterRepeat(this.walk, pagination));
       this.note([page.digest, digestOf(token ?? "")]);
       this.walk = afterPage(this.walk, pagination, { ...page, reply }, (next) => this.seen.has(digestOf(next)));
+      reading.decoded += page.decoded;
       yield fetched;
     }
   }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { Postgres, type PostgresLogin } from "../../clients/postgres.js";
 import { copyCompact, JsonScanner } from "../../formats/json/scanner.js";
-import { type Block, BlockBuilder } from "../../formats/reading.js";
+import { type Block, BlockBuilder, type Reading } from "../../formats/reading.js";
 import { DATABASE_DEFAULTS, type DatabaseSource, MAX_WINDOW_ROWS } from "../../schema/database-source.js";
 import { digest } from "../../schema/digest.js";
 import { LIMITS, MIB } from "../../schema/limits.js";
@@ -87,7 +87,7 @@ export class Sweep {
     this.hasMore = false;
     return {
       name: this.source.table,
-      records: () => this.read(batch),
+      records: (reading) => this.read(batch, reading),
       ending: () => this.ending(batch.changesMemory || this.gaps.hasChanged || this.isRespelled),
       afterCommit: () => Promise.resolve(void (this.hasMore = !batch.isLast)),
     };
@@ -97,7 +97,7 @@ export class Sweep {
     this.database?.close();
   }
 
-  private async *read(batch: Batch): AsyncGenerator<Block> {
+  private async *read(batch: Batch, reading: Reading): AsyncGenerator<Block> {
     const database = (this.database ??= await Postgres.connect(this.login, this.context.signal));
     await database.begin();
     const course = (this.course ??= await this.plot(database));
@@ -107,6 +107,7 @@ export class Sweep {
       yield* this.readGaps(batch, table, top, horizon?.settled);
       isAtTop = batch.isLast && (yield* this.readFromFloor(batch, table, top, horizon));
     }
+    reading.decoded = batch.count;
     if (isAtTop && !course.hasFallen) await this.forgetUnmet(batch, table);
     await database.end();
   }

@@ -50,6 +50,7 @@ export class Spool {
     const chunks = [...this.spilled, this.chunkOf(this.tail)];
     return {
       sizes: chunks.map(({ size }) => size),
+      messageBytes: this.bytes,
       read: async (index, into) => {
         const { position, size, memory } = chunks[index]!;
         if (memory) return void copyInto(into, 0, memory.bytes.subarray(0, size));

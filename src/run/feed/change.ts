@@ -1,7 +1,7 @@
 import { type Config, outputOf } from "../../schema/config.js";
 import { type Change, plainFile, type StagedPart } from "../../schema/log.js";
 import { keys } from "../../storage/keys.js";
-import { countsOf, recordsIn } from "../counts.js";
+import { countsOf, type UnstoredCounts } from "../counts.js";
 import { extensionOf, harvestedFile } from "../output.js";
 
 /** What a stretch of a feed has staged. Either file may be absent. */
@@ -16,7 +16,7 @@ export function feedChange(
   commit: number,
   name: string,
   staged: StagedStretch,
-  skipped = 0,
+  unstored: UnstoredCounts,
 ): Change & { feed: "append" } {
   const output = outputOf(config);
   const files = staged.data ? [{ key: keys.feedFile(config.id, commit, extensionOf(output)), ...staged.data }] : [];
@@ -27,6 +27,6 @@ export function feedChange(
     files,
     rejects,
     replaces: [],
-    counts: countsOf(recordsIn(files), recordsIn(rejects), skipped),
+    counts: countsOf(files, rejects, unstored),
   };
 }

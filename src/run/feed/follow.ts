@@ -6,7 +6,7 @@ import type { Progress } from "../../schema/events.js";
 import { digest } from "../../schema/digest.js";
 import { type Advance, type Change, type CommitContent, storedFilesOf } from "../../schema/log.js";
 import { type Problem, StoreError, toProblem } from "../../schema/problem.js";
-import { LIST_LIMIT, type Notice } from "../../schema/receipt.js";
+import { checkBalance } from "../../storage/balance.js";
 import { feedFiles } from "../../storage/feed-files.js";
 import { keys } from "../../storage/keys.js";
 import { encodeRecord } from "../../storage/records.js";
@@ -24,10 +24,6 @@ export async function followFeed(feed: Feed, work: FeedWork & { calls?: Calls })
   const { config, session, calls } = work;
   const { store, writer, batch, signal } = session;
   const redact = (text: string): string => calls?.secrets.redact(text) ?? text;
-  const told = new Set<string>();
-  /** Each poll would give the same notices again. */
-  const isNews = ({ message }: Notice): boolean =>
-    !told.has(message) && told.size < LIST_LIMIT && Boolean(told.add(message));
   async function* memory(): AsyncGenerator<object> {
     const file = writer.state.feed?.memory;
     if (file) for await (const some of storedRecords<object>(file.key, checkedBytes(store, file))) yield* some;
@@ -55,15 +51,15 @@ export async function followFeed(feed: Feed, work: FeedWork & { calls?: Calls })
         commit = { errors: [toProblem(error)], setback: { keepsPending: stretch.outlives?.(error) ?? false } };
       }
       const errors = (commit.errors ?? []).map((problem) => about(stretch, problem, redact));
-      const notices = gathering?.notices
-        .map((notice) => ({ ...notice, message: redact(notice.message) }))
-        .filter(isNews);
-      const leavesLitter = writer.state.pending !== undefined || errors.length > 0;
+      for (const notice of gathering?.notices ?? []) session.notify({ ...notice, message: redact(notice.message) });
       gathering = undefined;
-      await batch.commitAlone({ ...commit, errors, notices: notices ?? [] });
+      // Pending parts go on from the feed's position, so a stretch releases those of any other name too.
+      const kept = commit.setback?.keepsPending ? stretch.name : undefined;
+      const releases = [...writer.state.pending.keys()].filter((name) => name !== kept);
+      await batch.commitAlone({ ...commit, errors, releases: releases.length > 0 ? releases : undefined });
       for (const problem of errors) session.onError?.(problem);
       if (commit.advance) await stretch.afterCommit?.();
-      if (leavesLitter) await writer.discardStaged();
+      await writer.discardLeftovers();
     }
     const { counts, totals } = writer.run.tally;
     if (counts.written + counts.rejected + totals.errors + totals.files === 0) {
@@ -82,6 +78,7 @@ async function commitOf(stretch: Stretch, gathering: Gathering, work: FeedWork):
   const ending = stretch.ending();
   if (!neverFailsWhole(config)) limit.end({ skipped: ending.skipped, mayAllFail: ending.movesOn });
   const change = await changeOf(stretch.name, gathering, ending, work);
+  checkBalance(change);
   const wasHeldBack = change.counts.written < limit.written;
   const hasLearned = digest(reading.learned) !== digest(learnedUnder(config, session.writer.state));
   return {
@@ -104,20 +101,16 @@ async function changeOf(
 ): Promise<Change> {
   const { store, writer, batch } = session;
   const { missing, isUnchanged } = ending;
+  const read = gathering.reading.decoded;
   const skipped = ending.skipped + gathering.limit.skipped;
   const replaces = config.output?.mode === "replace" && !isUnchanged;
   if (replaces && missing.length > 0 && writer.state.feed?.totals.files) {
     // Beside the earlier files, these records would be there twice.
     const { written, rejected } = gathering.limit;
-    return feedChange(config, batch.number, name, {}, skipped + written + rejected);
+    return feedChange(config, batch.number, name, {}, { read, skipped: skipped + written + rejected });
   }
-  const change = feedChange(
-    config,
-    batch.number,
-    name,
-    await gathering.join(replaces && missing.length === 0),
-    skipped,
-  );
+  const staged = await gathering.join(replaces && missing.length === 0);
+  const change = feedChange(config, batch.number, name, staged, { read, skipped });
   if (!replaces || missing.length > 0) return change;
   const earlier = storedFilesOf({ name, ...(await feedFiles(store, config.id, writer.state)) });
   return { ...change, feed: "replace", replaces: earlier.map(({ key }) => key) };

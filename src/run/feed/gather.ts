@@ -9,10 +9,9 @@ import { HarvesterError } from "../../schema/problem.js";
 import type { Notice } from "../../schema/receipt.js";
 import { UNIT_MS } from "../../schema/units.js";
 import { encodeRecord } from "../../storage/records.js";
-import { recordsIn } from "../counts.js";
 import { outputFingerprint } from "../fingerprint.js";
 import { learnedUnder, newReading } from "../new-reading.js";
-import { encodeOutput, joinOutputs } from "../output.js";
+import { PLAIN_LINES, stageJoined, stageLines } from "../output.js";
 import { RejectLimit } from "../reject-limit.js";
 import type { Session } from "../session.js";
 import { isStillStaged, RejectFile, storedReject } from "../staging.js";
@@ -58,8 +57,8 @@ export async function gather(
 }
 
 async function usablePending({ name }: Stretch, { config, session }: FeedWork): Promise<Pending | undefined> {
-  const { pending } = session.writer.state;
-  if (pending?.source !== name || pending.basis !== outputFingerprint(config)) return undefined;
+  const pending = session.writer.state.pending.get(name);
+  if (pending?.basis !== outputFingerprint(config)) return undefined;
   if (session.clock.now().getTime() - Date.parse((pending.resume.bookmark as Kept).at) > RESUMED_WITHIN_MS)
     return undefined;
   return (await isStillStaged(session.store, pending)) ? pending : undefined;
@@ -89,6 +88,7 @@ export class Gathering {
     const learned = kept?.learned ?? learnedUnder(config, session.writer.state);
     this.reading = Object.assign(newReading(config, stretch.name, learned, notify, { tuning: session.tuning }), {
       unmatched: earlier?.unmatched,
+      decoded: earlier?.read ?? 0,
     });
     this.output = outputOf(config);
     [this.parts, this.rejects] = [[...(earlier?.parts ?? [])], [...(earlier?.rejects ?? [])]];
@@ -106,13 +106,14 @@ export class Gathering {
         if (rejects) this.rejects.push(rejects);
         if (this.isRead) return;
         const { bookmark: handler, memo } = this.stretch.save!();
-        const { learned, unmatched } = this.reading;
+        const { learned, unmatched, decoded } = this.reading;
         const kept: Kept = { handler, at: session.clock.now().toISOString(), learned, notices: [...this.notices] };
         const pending: Pending = {
           source: this.stretch.name,
           basis: outputFingerprint(config),
           parts: data ? [data] : [],
           rejects: rejects ? [rejects] : [],
+          read: decoded,
           memos: [await session.stage(Readable.from([encodeRecord(memo)]))],
           resume: { bookmark: kept, records: 0, rejects: 0, skipped: this.limit.skipped },
           unmatched,
@@ -136,15 +137,14 @@ export class Gathering {
     const files = parts.map((part) => ({ bytes: part.bytes, chunks: () => read(part) }));
     const joinsData = parts.length > 1 || (parts.length === 0 && evenEmpty);
     return {
-      data: joinsData ? { ...(await stage(joinOutputs(files, output))), records: recordsIn(parts) } : parts[0],
-      rejects: rejects.length > 1 ? { ...(await stage(all(rejects))), records: recordsIn(rejects) } : rejects[0],
+      data: joinsData ? await stageJoined(stage, files, output) : parts[0],
+      rejects: rejects.length > 1 ? await stageLines(stage, all(rejects), PLAIN_LINES) : rejects[0],
     };
   }
 
   private async stagePart(): Promise<StagedStretch> {
     const { stage } = this.work.session;
     const rejectFile = new RejectFile(stage);
-    const before = this.limit.written;
     const lines = this.linesOfPart(rejectFile);
     try {
       // Most polls bring nothing, and need no file.
@@ -153,8 +153,8 @@ export class Gathering {
         yield first.value as Buffer;
         yield* lines;
       }
-      const staged = first.done ? undefined : await stage(encodeOutput(whole(), this.output));
-      return { data: staged && { ...staged, records: this.limit.written - before }, rejects: await rejectFile.end() };
+      const data = first.done ? undefined : await stageLines(stage, whole(), this.output);
+      return { data, rejects: await rejectFile.end() };
     } finally {
       await rejectFile.abandon();
     }
@@ -163,7 +163,7 @@ export class Gathering {
   private async *linesOfPart(rejectFile: RejectFile): AsyncGenerator<Buffer> {
     const { limit, stretch, scope } = this;
     const { clock, signal, writer } = this.work.session;
-    const growth = 1 + (writer.state.pending?.memos?.length ?? 0) / PART.partsToDouble;
+    const growth = 1 + (writer.state.pending.get(stretch.name)?.memos?.length ?? 0) / PART.partsToDouble;
     const endsAt = clock.now().getTime() + PART.ms * growth;
     for (let pages = 0; ;) {
       const next = await this.blocks.next();

@@ -10,8 +10,8 @@ import { codeOf, HarvesterError, messageOf } from "../../schema/problem.js";
 import type { S3Settings, SparkSettings } from "../../schema/settings.js";
 import { objectChanged } from "../../storage/store.js";
 import { type Assignment, type Converted, convertLocally } from "../conversion.js";
-import { recordsIn } from "../counts.js";
-import { encodeOutput } from "../output.js";
+import { countsOf, recordsIn } from "../counts.js";
+import { stageLines } from "../output.js";
 import { RejectLimit } from "../reject-limit.js";
 import { RejectFile, storedReject } from "../staging.js";
 import { planCsv } from "./csv.js";
@@ -112,8 +112,11 @@ class SparkConversion {
 
     const rejectFile = new RejectFile(session.stage);
     await rejectFile.add(plan.rejects.map((reject, i) => storedReject(unit.name, i, reject)));
-    const rejects = await rejectFile.end();
-    return { parts, rejects: rejects ? [rejects] : [] };
+    const staged = await rejectFile.end();
+    const rejects = staged ? [staged] : [];
+    // Spark's survey has counted the source's records, and another of its queries the lines of the parts.
+    const read = plan.records + plan.rejects.length;
+    return { parts, rejects, counts: countsOf(parts, rejects, { read, skipped: 0 }) };
   }
 
   private async plan(): Promise<SparkPlan> {
@@ -168,7 +171,7 @@ class SparkConversion {
     const { spark, access } = this;
     const { config, session } = this.assignment;
     const output = outputOf(config);
-    if (records === 0) return [{ ...(await session.stage(encodeOutput(noLines(), output))), records }];
+    if (records === 0) return [await stageLines(session.stage, noLines(), output)];
     const folder = this.urlOf("parts");
     await spark.writeLines(query, folder, {
       ...access,

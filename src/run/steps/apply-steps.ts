@@ -3,6 +3,7 @@ import { linesOf } from "../../formats/ascii.js";
 import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
 import { type Block, BlockBuilder, type Reading, Unfit } from "../../formats/reading.js";
 import type { Config } from "../../schema/config.js";
+import type { Origin } from "../../schema/reject.js";
 import type { Settings } from "../../schema/settings.js";
 import { quoteAll } from "../../schema/words.js";
 import { type Contract, contractStep } from "./contract.js";
@@ -85,6 +86,7 @@ class Pass {
     const lines = linesOf(block.lines);
     const tombstones = new Set(block.tombstones);
     const size = this.helpers.enrich ? ENRICHED_AT_ONCE : lines.length;
+    let laterRejects = block.rejects;
     for (let first = 0; first < lines.length; first += size) {
       const items = await this.through(lines.slice(first, first + size), (i) => tombstones.has(first + i));
       const next = new BlockBuilder();
@@ -98,9 +100,11 @@ class Pass {
           step.unmatched().filter((path) => earlier?.[i]?.includes(path) ?? true),
         );
       const result = next.take();
-      const place = ({ position }: Block["rejects"][number]): number =>
-        position.record ?? position.line ?? position.offset ?? 0;
-      const rejects = [...(first === 0 ? block.rejects : []), ...result.rejects].sort((a, b) => place(a) - place(b));
+      // The reader's rejects go with the slice that they stand in, so that slices are in source order as blocks are.
+      const sliceEnd = first + size < lines.length ? placeOf(block.origin(first + size)) : Infinity;
+      const rejects = [...laterRejects.filter((reject) => placeOf(reject) < sliceEnd), ...result.rejects];
+      rejects.sort((a, b) => placeOf(a) - placeOf(b));
+      laterRejects = laterRejects.filter((reject) => placeOf(reject) >= sliceEnd);
       const skipped = items.filter((item) => item === SKIPPED).length;
       yield { ...result, rejects, skipped, bookmark: first === 0 ? block.bookmark : undefined };
     }
@@ -153,6 +157,10 @@ class Pass {
     if (record instanceof Map && present.size < MAX_KEYS_SAMPLED) for (const key of record.keys()) present.add(key);
     return record;
   }
+}
+
+function placeOf({ position }: Origin): number {
+  return position.record ?? position.line ?? position.offset ?? 0;
 }
 
 function itemOf(result: JsonTree | Unfit): Item {

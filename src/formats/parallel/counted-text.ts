@@ -1,0 +1,36 @@
+import { Coverage } from "../../schema/coverage.js";
+import type { Reading } from "../reading.js";
+import type { Text, TextPlace } from "../text.js";
+import { convertText, type Strategy, type TextBlock, type TextJob, type TextResult } from "./text-blocks.js";
+
+/** Where a block starts: in the text, and among the records. */
+export interface TextBookmark {
+  place: TextPlace;
+  decoded: number;
+}
+
+/** Converts text from a bookmark on. It counts the records, and checks that the blocks cover every byte once. */
+export async function* convertAndCount<Job extends TextJob, Result extends TextResult>(
+  text: Text,
+  from: TextBookmark,
+  strategy: Strategy<Job, Result>,
+  reading: Reading,
+): AsyncGenerator<TextBlock<Result> & TextBookmark> {
+  let textEnd = from.place.offset;
+  async function* chunks(place?: TextPlace): AsyncGenerator<Buffer> {
+    for await (const chunk of text.chunks(place)) {
+      textEnd += chunk.length;
+      yield chunk;
+    }
+  }
+  const coverage = new Coverage("byte", from.place.offset);
+  reading.decoded = from.decoded;
+  for await (const block of convertText({ ...text, chunks }, from.place, strategy, reading.tuning)) {
+    const { place, result } = block;
+    coverage.add({ start: place.offset, end: place.offset + result.consumed });
+    const { decoded } = reading;
+    reading.decoded += result.decoded;
+    yield { ...block, decoded };
+  }
+  coverage.expect(textEnd);
+}

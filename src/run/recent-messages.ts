@@ -1,0 +1,15 @@
+import { LIST_LIMIT } from "../schema/receipt.js";
+
+/** Tells a new message from a repeat, in bounded memory. It forgets the message that has gone longest without a repeat. */
+export class RecentMessages {
+  /** A set keeps its order of insertion, so the first message is the one met longest ago. */
+  private readonly messages = new Set<string>();
+
+  /** Returns whether the message is new. */
+  add(message: string): boolean {
+    const isRepeat = this.messages.delete(message);
+    this.messages.add(message);
+    if (this.messages.size > LIST_LIMIT) this.messages.delete(this.messages.values().next().value!);
+    return !isRepeat;
+  }
+}
