@@ -22,6 +22,7 @@ export async function sftpWorld(base) {
   return {
     ...world,
     directory,
+    config,
     configFile: (source, rest) => scratchFile("config.json", config(source, rest)),
     run: (source, options, rest) => runPipeline(config(source, rest), { settings: world.settings, ...options }),
     put(name, content, day = 15) {

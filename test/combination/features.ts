@@ -1,0 +1,88 @@
+import { seededRandom } from "../support/world.js";
+
+const OFF_OR_ON = [false, true];
+
+/** A case has one value of each. A new feature is a line here, a rule in model.ts, and its keys in play.ts or sources.ts. */
+export const FEATURES = {
+  source: ["file", "very-large-file", "sftp", "api", "api-replace", "kafka", "database"],
+  format: ["csv", "jsonl", "json", "xml", "parquet"],
+  store: ["folder", "minio"],
+  pins: OFF_OR_ON,
+  filter: OFF_OR_ON,
+  enrich: OFF_OR_ON,
+  transform: OFF_OR_ON,
+  fields: OFF_OR_ON,
+  contract: OFF_OR_ON,
+  output: ["json", "jsonl"],
+  gzip: OFF_OR_ON,
+  publish: ["none", "taken", "refused"],
+  badRecords: OFF_OR_ON,
+  kill: OFF_OR_ON,
+  cancel: OFF_OR_ON,
+  retry: OFF_OR_ON,
+  replace: OFF_OR_ON,
+};
+
+const FORMATS_OF = {
+  api: ["csv", "jsonl", "json", "xml"],
+  "api-replace": ["csv", "jsonl", "json", "xml"],
+  kafka: ["json", "xml"],
+  database: ["json"],
+};
+const CAN_REPLACE = ["file", "very-large-file", "sftp", "api-replace"];
+const CANDIDATES_A_CASE = 200;
+
+/** It also judges a part of a case, such as a pair. */
+function isPossible({ source, format, replace }) {
+  if (source === undefined) return true;
+  if (format !== undefined && FORMATS_OF[source]?.includes(format) === false) return false;
+  return !replace || CAN_REPLACE.includes(source);
+}
+
+export function randomCase(random, given = {}) {
+  for (;;) {
+    const drawn = Object.entries(FEATURES).map(([name, values]) => [
+      name,
+      values[Math.floor(random() * values.length)],
+    ]);
+    const features = { ...Object.fromEntries(drawn), ...given };
+    if (isPossible(features)) return features;
+  }
+}
+
+export function pairsIn(features) {
+  const entries = Object.entries(features);
+  return entries.flatMap((first, i) => entries.slice(i + 1).map((second) => JSON.stringify([first, second])));
+}
+
+export function allPairs() {
+  const entries = Object.entries(FEATURES).flatMap(([name, values]) => values.map((value) => [name, value]));
+  return entries
+    .flatMap((first, i) => entries.slice(i + 1).map((second) => [first, second]))
+    .filter((pair) => pair[0][0] !== pair[1][0] && isPossible(Object.fromEntries(pair)))
+    .map((pair) => JSON.stringify(pair));
+}
+
+/** Few cases that hold every possible pair of values. Each is the best of many that hold the first pair still missing. */
+export function pairwiseCases(seed) {
+  const random = seededRandom(seed);
+  const missing = new Set(allPairs());
+  const cases = [];
+  while (missing.size > 0) {
+    const given = Object.fromEntries(JSON.parse([...missing][0]));
+    let best = { gain: 0 };
+    for (let tries = 0; tries < CANDIDATES_A_CASE; tries++) {
+      const features = randomCase(random, given);
+      const gain = pairsIn(features).filter((pair) => missing.has(pair)).length;
+      if (gain > best.gain) best = { gain, features };
+    }
+    for (const pair of pairsIn(best.features)) missing.delete(pair);
+    cases.push(best.features);
+  }
+  return cases;
+}
+
+export function describeCase(features) {
+  const named = Object.entries(features).map(([name, value]) => (value === true ? name : value && `${name}=${value}`));
+  return named.filter(Boolean).join(" ");
+}

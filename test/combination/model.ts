@@ -1,0 +1,96 @@
+// What a pipeline must hold after a history. It imports nothing, so that it cannot share a fault with Harvester.
+
+/** The row with this number. A broken row is sent as text that no reader can take. */
+export function rowOf(n, isBroken) {
+  // The filter leaves out the site s0, and no event can be made for the site "closed".
+  const site = n % 97 === 1 ? "closed" : `s${n % 9}`;
+  return { values: { n, id: `r${n}`, site, kwh: n + 0.25 }, isBroken };
+}
+
+/** The detail service has lost half of the records, and finds most of them again before each retry. */
+export function hasDetail(n, retries) {
+  return n % [2, 6, 30][Math.min(retries, 2)] !== 0;
+}
+
+/** The contract refuses ids that end in 7. The one that retries use refuses only those that end in 77. */
+export const refusedEnding = (isRetry) => (isRetry ? "77" : "7");
+
+export class Model {
+  retries = 0;
+  /** By delivery: the rows that no run has been seen to finish. */
+  waiting = new Map();
+  /** By delivery: each row with its fate. */
+  finished = new Map();
+  /** By id: the records that were stored at the end of some run, and those that may have been stored at any time. */
+  everStored = new Map();
+  maybeStored = new Map();
+
+  constructor(features) {
+    this.features = features;
+  }
+
+  /** A delivery with an earlier one's name replaces it. */
+  deliver(name, rows) {
+    this.waiting.set(name, rows);
+    for (const row of rows) this.maybeStored.set(row.values.id, this.recordOf(row));
+  }
+
+  /** A run has come to its end. */
+  run() {
+    // Such an API is read whole by every run, so what a retry had mended is judged anew.
+    if (this.features.source === "api-replace") for (const entry of this.entries()) entry.fate = this.fateOf(entry.row);
+    for (const [name, rows] of this.waiting)
+      this.finished.set(
+        name,
+        rows.map((row) => ({ row, fate: this.fateOf(row) })),
+      );
+    this.waiting.clear();
+    this.noteStored();
+  }
+
+  retry() {
+    for (const entry of this.entries("rejected")) entry.fate = this.fateOf(entry.row, true);
+    this.noteStored();
+  }
+
+  records() {
+    return this.entries("written").map(({ row }) => this.recordOf(row));
+  }
+
+  rejectedIds() {
+    return this.entries("rejected").map(({ row }) => row.values.id);
+  }
+
+  /** The ids of the records that the target must have had. */
+  publishedIds() {
+    return [...this.everStored.values()].filter(({ site }) => site !== "closed").map(({ id }) => id);
+  }
+
+  entries(fate) {
+    return [...this.finished.values()].flat().filter((entry) => fate === undefined || entry.fate === fate);
+  }
+
+  noteStored() {
+    for (const record of this.records()) this.everStored.set(record.id, record);
+  }
+
+  fateOf({ values, isBroken }, isRetry = false) {
+    const { filter, enrich, contract } = this.features;
+    if (isBroken) return "rejected";
+    if (filter && values.site === "s0") return "skipped";
+    if (enrich && !hasDetail(values.n, this.retries)) return "rejected";
+    if (contract && values.id.endsWith(refusedEnding(isRetry))) return "rejected";
+    return "written";
+  }
+
+  recordOf({ values }) {
+    const { format, pins, enrich, transform, fields } = this.features;
+    const record = { ...values };
+    if (format === "xml") record.n = String(values.n);
+    if (format === "xml" && !pins) record.kwh = String(values.kwh);
+    if (enrich) record.detail = { of: values.id };
+    if (transform) record.loud = values.id.toUpperCase();
+    if (fields) delete record.n;
+    return record;
+  }
+}

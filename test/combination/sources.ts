@@ -1,0 +1,111 @@
+import { parquetWriteBuffer } from "hyparquet-writer";
+import { apiServer, reply } from "../support/api.js";
+import { tableWorld } from "../support/events.js";
+import { topicWorld } from "../support/kafka.js";
+import { sftpWorld } from "../support/sftp.js";
+import { newWorld } from "../support/world.js";
+
+const COLUMNS = ["n", "id", "site", "kwh"];
+const ROWS_A_PAGE = 12;
+const CONTENT_TYPES = {
+  csv: "text/csv",
+  jsonl: "application/x-ndjson",
+  json: "application/json",
+  xml: "application/xml",
+};
+
+const jsonOf = ({ values, isBroken }) => (isBroken ? `{"id":"${values.id}",]` : JSON.stringify(values));
+const csvLineOf = ({ values, isBroken }) => `${Object.values(values).join()}${isBroken ? ",one too many" : ""}\n`;
+const xmlOf = ({ values, isBroken }) =>
+  `<row>${COLUMNS.map((name) => `<${name}>${values[name]}</${name}>`).join("")}${isBroken ? "" : "</row>"}`;
+
+const ENCODERS = {
+  csv: (rows) => `${COLUMNS.join()}\n${rows.map(csvLineOf).join("")}`,
+  jsonl: (rows) => (rows.length > 0 ? rows.map((row) => `${jsonOf(row)}\n`).join("") : "[]"),
+  json: (rows) => `[${rows.map(jsonOf).join()}]`,
+  xml: (rows) => `<rows>${rows.map(xmlOf).join("")}</rows>`,
+  parquet(rows) {
+    const columnData = COLUMNS.map((name) => ({ name, data: rows.map(({ values }) => values[name]) }));
+    return Buffer.from(parquetWriteBuffer({ columnData, rowGroupSize: 280 }));
+  },
+};
+
+function readOptions(format) {
+  if (format === "xml") return { format, records_path: "rows.row" };
+  return { format: format === "jsonl" ? "json" : format };
+}
+
+/** Elsewhere a broken record breaks the whole file or reply, or cannot be written at all. */
+export function takesBrokenRows({ source, format }) {
+  return source === "kafka" || format === "csv" || format === "jsonl";
+}
+
+async function uploads({ source: type, format, store }) {
+  const world = await newWorld(store);
+  const upload = type === "file" ? world.upload : world.uploadLarge;
+  return {
+    world,
+    source: { type, ...readOptions(format) },
+    output: type === "file" ? {} : { part_size: "4KB" },
+    deliver: (name, rows) => upload(name, ENCODERS[format](rows)),
+  };
+}
+
+async function sftp({ format, store }) {
+  const world = await sftpWorld(await newWorld(store));
+  let day = 0;
+  return {
+    world,
+    source: world.config(readOptions(format)).source,
+    deliver: (name, rows) => world.put(name, ENCODERS[format](rows), ++day),
+  };
+}
+
+async function api({ source: kind, format, store }) {
+  const deliveries = new Map();
+  const { url } = await apiServer(({ query: { page, since = 0 } }) => {
+    const rows = [...deliveries.values()].flat().filter(({ values }) => values.n >= since);
+    const body = ENCODERS[format](rows.slice((page - 1) * ROWS_A_PAGE, page * ROWS_A_PAGE));
+    return reply(200, body, { "content-type": CONTENT_TYPES[format] });
+  });
+  const incremental = kind === "api" ? { cursor_path: "n", param: "since" } : undefined;
+  return {
+    world: await newWorld(store),
+    source: { type: "api", url, ...readOptions(format), pagination: { type: "page" }, incremental },
+    output: kind === "api" ? {} : { mode: "replace" },
+    deliver: (name, rows) => deliveries.set(name, rows),
+  };
+}
+
+async function kafka({ format, store }) {
+  const world = await topicWorld({ kind: store, partitions: 2 });
+  const messageOf = format === "xml" ? (row) => `<rows>${xmlOf(row)}</rows>` : jsonOf;
+  return {
+    world,
+    source: world.config({ ...readOptions(format), metadata: false, flush: { max_bytes: "20KB" } }).source,
+    deliver: (_, rows) => world.produce(rows.map(messageOf)),
+  };
+}
+
+async function database({ store }) {
+  const world = await tableWorld("CREATE TABLE t (n int PRIMARY KEY, id text, site text, kwh numeric)", {
+    kind: store,
+  });
+  const insert = "INSERT INTO t SELECT * FROM json_populate_recordset(null::t, $1)";
+  return {
+    world,
+    source: world.config({ cursor: "n", batch_size: 300 }).source,
+    deliver: (_, rows) => world.sql(insert, [ENCODERS.json(rows)]),
+  };
+}
+
+/** Each gives a store, its part of the config, and a way to hand the source some rows under a name. */
+export const SOURCES = {
+  file: { servers: [], open: uploads },
+  "very-large-file": { servers: [], open: uploads },
+  sftp: { servers: ["sftp"], open: sftp },
+  api: { servers: [], open: api },
+  "api-replace": { servers: [], open: api },
+  kafka: { servers: ["kafka"], open: kafka },
+  database: { servers: ["postgres"], open: database },
+};
