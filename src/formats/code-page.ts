@@ -21,6 +21,8 @@ const NO_LEAD = 1.25;
 /** The two-byte characters of UTF-8 outside everyday Latin, Greek and Cyrillic. */
 const RARE_LETTER = /[\u0250-\u036f\u0450-\u07ff]/;
 
+const OTHER_ALPHABET = /[\p{sc=Cyrillic}\p{sc=Greek}\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Thai}]/u;
+
 export interface Detection {
   encoding: string;
   /** Whether the text itself shows it, so that it may settle later files. */
@@ -34,7 +36,7 @@ export async function detectEncoding(sample: Buffer, earlier?: string): Promise<
   const scores = new Map<string, number>();
   for (const { encoding, confidence } of detectAll(sample, { detectEncodings: CANDIDATES, minimumThreshold: 0 })) {
     const name = encoding?.toLowerCase();
-    if (name) scores.set(USUAL_NAMES[name] ?? name, confidence);
+    if (name && !mixesAlphabets(sample, USUAL_NAMES[name] ?? name)) scores.set(USUAL_NAMES[name] ?? name, confidence);
   }
   const [best] = scores.keys();
   if (best === undefined) return undefined;
@@ -52,6 +54,14 @@ export async function detectEncoding(sample: Buffer, earlier?: string): Promise<
   if (leadOver(WESTERN) > CLEAR_LEAD) return choose(best, true);
   if (earlier !== undefined && leadOver(earlier) <= CLEAR_LEAD) return { encoding: earlier, isClear: false };
   throw ambiguous(sample, best);
+}
+
+/** The detector gives Italian a clear lead as windows-1251, in which Caffè is Caffи. No language is written so. */
+function mixesAlphabets(sample: Buffer, encoding: string): boolean {
+  const words = decode(sample, encoding).match(/\p{L}+/gu) ?? [];
+  const foreign = words.filter((word) => OTHER_ALPHABET.test(word));
+  const mixed = foreign.filter((word) => /[a-z]/i.test(word));
+  return 2 * mixed.length > foreign.length;
 }
 
 /** UTF-8 with a few stray bytes is to fail at those bytes. As a code page, all its other letters would be garbled. */

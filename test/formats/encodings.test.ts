@@ -45,6 +45,11 @@ test.each(["Müller", "£5", "5 °C", "µg/m³", "O’Brien"])("%s alone stays w
   expect([textsOf(result), result.said]).toEqual([[text], expect.stringContaining("windows-1252")]);
 });
 
+test("Italian is not read as Cyrillic, to which the detector gives a clear lead", async () => {
+  const content = "id,text,city\n1,Caffè Nerò,Forlì\n2,Società Più,Cantù\n3,Attività Mosè,Forlì\n";
+  expect(textsOf(await csv(encode(content, "windows-1252")))).toEqual(["Caffè Nerò", "Società Più", "Attività Mosè"]);
+});
+
 test("the English of other columns does not outvote the names", async () => {
   const names = Array(20).fill(POLISH).flat();
   const rows = names.map((name) => `customer account,${name},payment received,standard delivery\n`);
