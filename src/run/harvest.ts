@@ -1,3 +1,4 @@
+import { answersSetBy } from "../formats/csv/readings.js";
 import type { Reading } from "../formats/reading.js";
 import type { Handler, HandlerContext, Unit } from "../handlers/handler.js";
 import { type Config, outputOf, readOptionsOf } from "../schema/config.js";
@@ -15,6 +16,7 @@ import {
 } from "../schema/log.js";
 import { type Problem, StoreError, toProblem } from "../schema/problem.js";
 import { noCounts, type Notice } from "../schema/receipt.js";
+import { plural } from "../schema/words.js";
 import { checkBalance } from "../storage/balance.js";
 import { checkKey, KeyBook } from "../storage/key-book.js";
 import { keys } from "../storage/keys.js";
@@ -48,6 +50,8 @@ export class Harvest {
   private readonly earlierErrors: Set<string>;
   private worked: boolean;
   private records = 0;
+  /** How many files were converted again, and gave the output that was stored. */
+  private sameResults = 0;
 
   constructor(
     private readonly config: Config,
@@ -59,7 +63,7 @@ export class Harvest {
     this.keyBook = new KeyBook(state);
     this.learned = learnedUnder(config, state);
     this.lessonsDigest = digest(state.lessons ?? lessonsOf(config, {}));
-    this.waiting = new WaitingFiles(this.learned);
+    this.waiting = new WaitingFiles(this.learned, answersSetBy(readOptionsOf(config).csv));
     this.earlierErrors = new Set(run.tally.errors.map(({ message }) => message));
     this.worked = run.tally.totals.files > 0;
   }
@@ -90,7 +94,10 @@ export class Harvest {
     await this.endWaiting(handler, context);
     // A run over all uploads has met every file that is still there.
     if (only === undefined) for (const name of pending.keys()) batch.release(name);
-    if (!this.worked) session.notify({ code: "NOTHING_NEW", message: "Everything was already harvested." });
+    if (this.worked) return;
+    const converted = `Converted ${plural(this.sameResults, "file")} again, with the same result.`;
+    const message = this.sameResults > 0 ? converted : "Everything was already harvested.";
+    session.notify({ code: "NOTHING_NEW", message });
   }
 
   private isUpToDate(source: SourceRecord): boolean {
@@ -263,6 +270,8 @@ export class Harvest {
     const isRepeat =
       earlier?.files[0]?.content === contentOf(this.config) &&
       hashes(storedFilesOf(earlier)) === hashes([...converted.parts, ...converted.rejects]);
+    // A source with no digest of its content is converted whenever it is fetched, which is no news.
+    if (isRepeat && (identity.content || !this.isUpToDate(earlier))) this.sameResults++;
     return isRepeat ? repeatOf(earlier, identity) : { change: this.changeOf(identity, converted, table), notices };
   }
 

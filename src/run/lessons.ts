@@ -1,8 +1,9 @@
-import { Proofs } from "../formats/csv/proofs.js";
+import { storedProofs } from "../formats/csv/proofs.js";
+import { answersSetBy } from "../formats/csv/readings.js";
 import { foldName } from "../formats/drift.js";
 import { digest } from "../schema/digest.js";
 import type { CsvOptions, ReadOptions } from "../schema/file-source.js";
-import type { Learned, LearnedColumn } from "../schema/learned.js";
+import type { Learned, LearnedColumn, Proof } from "../schema/learned.js";
 import type { Lessons } from "../schema/log.js";
 import { pathKeys } from "../schema/path.js";
 
@@ -14,18 +15,29 @@ const BEAR_ON_NAMES = ["delimiter", "quote", "header", "header_rows", "skip_rows
 const BEAR_ON_TYPES = ["escape", "skip_footer", "one_table", "null_values", "thousands"] as const;
 
 /** The part of the stored lessons that holds under the settings `now`. */
-export function lessonsUnder(now: ReadOptions, { settings, options, learned }: Lessons): Learned {
+export function lessonsUnder(now: ReadOptions, { settings, options, learned: stored }: Lessons): Learned {
+  const hasCsvLessons = now.format === "csv" && (stored.columns ?? stored.proofs) !== undefined;
+  const learned = hasCsvLessons ? { ...stored, proofs: proofsUnder(now, stored) } : stored;
   if (settings === digest(now)) return learned;
   const before = options ?? settingsWithDigest(settings, now);
-  if (before?.format !== now.format) return { encoding: learned.encoding, partitions: learned.partitions };
+  if (before?.format !== now.format) {
+    const { encoding, partitions, proofs } = learned;
+    // An unknown edit may have removed a setting that stored files were read under.
+    return { encoding, partitions, proofs: before ? undefined : proofs };
+  }
   const edit = new Edit(before, now, learned);
   const kept = { ...learned };
   if (edit.bearsOnElements()) kept.elements = undefined;
   if (!learned.columns && !learned.proofs) return kept;
 
-  if (now.format === "csv") kept.proofs = new Proofs(learned).list().filter(({ key }) => !edit.bearsOn(key));
   if (edit.bearsOnNames()) return { ...kept, columns: undefined, header: undefined, delimiter: undefined };
   return { ...kept, columns: learned.columns?.map((column) => edit.whatHoldsOf(column)) };
+}
+
+/** Only a setting that contradicts a proof makes it void. */
+function proofsUnder(now: ReadOptions, learned: Learned): Proof[] {
+  const set = answersSetBy(now.csv);
+  return storedProofs(learned).filter(({ key, value }) => !set[key] || !value || set[key] === value);
 }
 
 /** Older lessons have only a digest of their settings. It can be matched if the edit has added one key. */
@@ -73,7 +85,7 @@ class Edit {
     return isOtherEncoding && (learned.columns ?? []).some(({ name }) => /\P{ASCII}/u.test(name));
   }
 
-  bearsOn(key: "decimal" | "date_order"): boolean {
+  private bearsOn(key: "decimal" | "date_order"): boolean {
     return this.changes(key) || (key === "decimal" && this.changes("thousands"));
   }
 

@@ -1,4 +1,5 @@
 import { Proofs } from "../formats/csv/proofs.js";
+import type { Answers } from "../formats/csv/readings.js";
 import { digest } from "../schema/digest.js";
 import type { Assumption, Learned } from "../schema/learned.js";
 import type { Outcome } from "./batch.js";
@@ -36,14 +37,19 @@ export class WaitingFiles {
   /** A digest of the proofs and the encoding. */
   private evidence = "";
 
-  constructor(learned: Learned) {
+  constructor(
+    learned: Learned,
+    private readonly settings: Answers,
+  ) {
     this.proofs = new Proofs(learned);
     this.learn(learned);
   }
 
   /** False if the file has nothing to wait for. */
   hold(attempt: Attempt): boolean {
-    const open = (attempt.assumptions ?? []).filter((each) => each.key !== "type" && !this.proofs.find(each));
+    const isOpen = (each: Assumption): boolean =>
+      each.key !== "type" && !this.settings[each.key] && !this.proofs.find(each);
+    const open = (attempt.assumptions ?? []).filter(isOpen);
     if (open.length === 0 && !attempt.needsEncoding) return false;
     this.waiting.push({ attempt, open, evidence: this.evidence });
     return true;

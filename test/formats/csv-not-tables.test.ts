@@ -30,13 +30,17 @@ describe("a table with no rows", () => {
     expect(await csv("Orders\nOrder;Net\n", { learned })).toMatchObject({ records: [], learned });
   });
 
-  test.each(["Open orders, May 2026\n", "Open orders\n", "No data available for this period.\n"])(
-    "%j alone teaches nothing",
-    async (content) => {
-      const { records, learned } = await csv(content);
-      expect({ records, learned }).toEqual({ records: [], learned: {} });
-    },
-  );
+  test.each([
+    "Open orders, May 2026\n",
+    "Open orders\n",
+    "No data available for this period.\n",
+    "Open orders May 2026,,\n",
+    "Report;May 2026;\n",
+    "Orders;;\r\n;;\r\n",
+  ])("%j alone teaches nothing", async (content) => {
+    const { records, learned } = await csv(content);
+    expect({ records, learned }).toEqual({ records: [], learned: {} });
+  });
 
   test.each([
     ["Full name\nSmith, Ann\n", { "Full name": "Smith, Ann" }],
@@ -45,6 +49,65 @@ describe("a table with no rows", () => {
     ["name,remark\nAl,fine\nNo data,none\n", { name: "No data", remark: "none" }],
   ])("is not taken for %j, which has a row", async (content, last) => {
     expect((await csv(content)).records.at(-1)).toEqual(last);
+  });
+});
+
+describe("a report with no table", () => {
+  const DETAILS = "Sales report\nPeriod: May 2026\nGenerated 2026-06-01\n";
+  const orders = async () => (await csv("order,qty\n1,2\n")).learned;
+
+  test.each([
+    '"Open orders, May 2026"\n\nNo data available\n',
+    "Open orders\nNo data available\n",
+    "Open orders, May 2026\nNo records found",
+    "Open orders, May 2026\n\nTotal,0\n",
+    "Open orders;;\r\nPeriod:;May 2026;\r\n;;\r\nNo data available;;\r\n",
+  ])("%j gives no records and teaches nothing", async (content) => {
+    for (const learned of [{}, await orders()]) {
+      const result = await csv(content, { learned });
+      expect([result.records, result.rejects, result.learned]).toEqual([[], [], learned]);
+    }
+  });
+
+  test("is known by its details, in a pipeline with other columns", async () => {
+    const learned = await orders();
+    const result = await csv(DETAILS, { learned });
+    expect([result.records, result.learned]).toEqual([[], learned]);
+  });
+
+  test.each([{}, { fields: ["order"] }, { source: { type: "very-large-file", columns: { qty: { type: "number" } } } }])(
+    "completes a run under %j",
+    async (changes) => {
+      const world = await newWorld();
+      await world.upload("1.csv", "Open orders\n\nNo data available\n");
+      await world.upload("2.csv", "Open orders May 2026,,\n");
+      await world.upload("3.csv", "order,qty\n1,2\n");
+      const receipt = await world.run(changes);
+      expect(receipt).toMatchObject({ state: "completed", counts: { read: 1, written: 1 } });
+      expect(receipt.notices.filter(({ source }) => source === "3.csv")).toEqual([]);
+    },
+  );
+
+  test("does not make a known column of numbers text", async () => {
+    const { learned } = await csv("qty\n1\n");
+    expect(await csv("qty\nNo data available\n", { learned })).toMatchObject({ records: [], learned });
+  });
+
+  test.each([DETAILS, "Mill Ltd\nOpen orders\n\nNo data available\n"])(
+    "%j fails, as it may be one column, until that is declared",
+    async (content) => {
+      await expect(csv(content)).rejects.toMatchObject({ message: expect.stringContaining("empty report") });
+      expect((await csv(content, { csv: { delimiter: "" } })).records).toHaveLength(2);
+    },
+  );
+
+  test.each([
+    "Billing month\nMay 2026\nJune 2026\n",
+    "Meter status\nRunning\nNo data\n",
+    "Customer remark\nNote: call back\nUrgent: no heating\n",
+    "Last event\nCreated 2026-06-01\nCreated 2026-06-02\n",
+  ])("is not taken for the column %j", async (content) => {
+    expect((await csv(content)).records).toHaveLength(2);
   });
 });
 

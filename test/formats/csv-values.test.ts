@@ -165,9 +165,12 @@ describe("a spelling that is more often a code", () => {
     expect(await column(cells, {}, ";")).toMatchObject({ values, notices: [] });
   });
 
-  test("is supported by an earlier file's decimals, and not by its whole numbers", async () => {
-    const after = async (earlier) => (await column(["2-"], { learned: (await column([earlier])).learned })).values;
-    expect([await after("1.5"), await after("1")]).toEqual(["-2", '"2-"']);
+  test("is supported by earlier files that made the column a number", async () => {
+    const after = async (earlier, tuning) =>
+      (await column(["10", "30-"], { learned: (await column([earlier])).learned, tuning })).values;
+    expect([await after("1.5"), await after("1"), await after("1", { fastPath: false })]).toEqual(
+      Array(3).fill("10 -30"),
+    );
   });
 
   test("keeps the column text in later files, which are told so", async () => {

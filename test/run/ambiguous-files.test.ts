@@ -162,6 +162,25 @@ describe("an edit that converts every file again", () => {
     expect(await valuesOf(world, "Amount")).toEqual([...ALL_AMOUNTS, 3000]);
   });
 
+  test.each([{ decimal: "," }, { thousands: "." }])("keeps a proof through adding and removing %j", async (csv) => {
+    const world = await newWorld();
+    await runEach(world, Object.entries(AMOUNTS));
+    await world.store.remove(`upload/${world.id}/march.csv`);
+    await world.run({ source: { csv } });
+    await world.upload("may.csv", "Date,Text,Amount\n2026-05-01,fee,3.000\n");
+    expect(await world.run()).toMatchObject({ state: "completed" });
+    expect(await valuesOf(world, "Amount")).toEqual([...ALL_AMOUNTS, 3000]);
+  });
+
+  test.each([{ decimal: "," }, { thousands: "." }])("keeps what %j read, when that is removed", async (csv) => {
+    const world = await worldWith({ "april.csv": AMOUNTS["april.csv"] });
+    await world.run({ source: { csv } });
+    expect((await world.run()).notices).toMatchObject([
+      { code: "NOTHING_NEW", message: "Converted 1 file again, with the same result." },
+    ]);
+    expect(await valuesOf(world, "Amount")).toEqual([-1250, 2400]);
+  });
+
   test("keeps a file's reading, although later files have proved the other", async () => {
     const world = await newWorld();
     const days = ["13/03/2026", "01/04/2026", "05/13/2026"];

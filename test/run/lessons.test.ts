@@ -25,7 +25,7 @@ describe("an edit forgets only what it bears on", () => {
 
   test.each([
     [{ columns: { zip: { type: "string" } } }, { Zip: 10115, Day: "2026-02-01", Größe: 1250 }],
-    [{ csv: { date_order: "dmy" } }, { Zip: "10115", Day: "01/02/2026", Größe: 1250 }],
+    [{ csv: { date_order: "dmy" } }, { Zip: "10115", Day: "2026-02-01", Größe: 1250 }],
     [{ encoding: "windows-1252" }, { zip: 10115, day: "2026-02-01", größe: "1.250" }],
   ])("after removing %j, a later file gives %j", async (before, record) => {
     // Only this name reads as it did under the code page.
@@ -72,5 +72,32 @@ describe("lessons with only a digest of their settings", () => {
     expect((await csv(LATER, { ...now, learned: learnedUnder(configOf(now), { lessons }) })).records).toEqual([
       { Zip: "10115", Day: "2026-02-01", Größe: 1250 },
     ]);
+  });
+});
+
+describe("lessons that do not tell proofs from guesses", () => {
+  const stored = (column, delimiter, source = {}) => ({
+    settings: readingFingerprint(configOf(source)),
+    learned: { columns: [{ name: "id" }, { name: "v", ...column }], header: true, delimiter },
+  });
+
+  test.each([
+    [{ type: "number", decimal: "." }, "id,v\n1,2.750\n", 2.75, 'id,v\n2,"1.250,00"\n', 2750],
+    [{ type: "number", decimal: "," }, "id,v\n1,2.750\n", 2750, "id,v\n2,0.5\n", 2.75],
+    [{ type: "number", contested: true }, "id,v\n1,2.750\n", "2.750", 'id,v\n2,"1.250,00"\n', 2750],
+    [{ type: "date", date_order: "dmy" }, "id;v\n1;03.04.2026\n", "2026-04-03", "id;v\n2;04.13.2026\n", "2026-03-04"],
+  ])("%j reads %j as %j, until a proof comes", async (column, ambiguous, guessed, proof, proved) => {
+    const first = await csv(ambiguous, { learned: learnedUnder(configOf({}), { lessons: stored(column, proof[2]) }) });
+    expect(first.records[0].v).toBe(guessed);
+    const { learned } = await csv(proof, { learned: afterEdit(first.learned, {}, {}) });
+    expect((await csv(ambiguous, { learned })).records[0].v).toBe(proved);
+  });
+
+  test("outlive the setting that they were made under, with a notice", async () => {
+    const lessons = stored({ type: "number", decimal: "," }, ",", { csv: { decimal: "," } });
+    expect(await csv("id,v\n1,2.750\n", { learned: learnedUnder(configOf({}), { lessons }) })).toMatchObject({
+      records: [{ v: 2750 }],
+      notices: [{ code: "COLUMN_READING_GUESSED" }],
+    });
   });
 });

@@ -6,14 +6,15 @@ import { countWhere, examplesWhere, type Profile } from "./profile.js";
 
 /** A value that makes the column one of codes, such as the colour `12E345` or the version `2024.1.5`. */
 export function codeExample(profile: Profile, known?: LearnedColumn): string | undefined {
+  if (known?.type === "number") return undefined;
   const likelyCode = unsupportedCode(profile, known);
   if (likelyCode !== undefined) return likelyCode;
-  if (known?.type === "number" || known?.type === "date") return undefined;
+  if (known?.type === "date") return undefined;
   const hasPlainValues = countWhere(profile, (traits) => !(traits & (t.DOUBTFUL | t.NEUTRAL))) > 0;
   return hasPlainValues ? undefined : examplesWhere(profile, (traits) => traits & t.DOUBTFUL)[0]?.text;
 }
 
-/** Colours and grades are often all digits, so whole numbers are no support for `12E345` or `2-`. */
+/** Colours and grades are often all digits, so a file's own whole numbers are no support for `12E345` or `2-`. */
 export function unsupportedCode(profile: Profile, known?: LearnedColumn): string | undefined {
   if (known?.decimal || countWhere(profile, isQuantity) > 0) return undefined;
   return examplesWhere(profile, (traits) => traits & t.LIKELY_CODE)[0]?.text;

@@ -19,6 +19,8 @@ export interface Column {
   known?: LearnedColumn;
   /** How the last conversion of this same file read it, where its own values did not decide. */
   readBefore?: Answers;
+  /** How earlier files were read, where it is not known whether they proved it. */
+  unsure?: Answers;
   /** Later files made the column text. This file was stored before that, and keeps its own type. */
   predatesText?: boolean;
   rules: ValueRules;
@@ -72,7 +74,7 @@ export function resolveColumns(names: string[], delimiter: string, reading: Read
   };
 }
 
-type History = Pick<Column, "known" | "readBefore" | "predatesText">;
+type History = Pick<Column, "known" | "readBefore" | "unsure" | "predatesText">;
 
 /** Looks up what other files, and the last conversion of this one, say about a column. */
 function columnHistory(
@@ -86,12 +88,16 @@ function columnHistory(
     const readBefore = { decimal: before("decimal"), date_order: before("date_order") } as Answers;
     const mark = proofs.find({ column: name, delimiter, key: "decimal" });
     const order = proofs.find({ column: name, delimiter, key: "date_order" });
-    if (!known && !mark && !order) return { readBefore };
+    const unsureMark = proofs.findUnsure({ column: name, delimiter, key: "decimal" });
+    const unsureOrder = proofs.findUnsure({ column: name, delimiter, key: "date_order" });
+    const unsure = { decimal: unsureMark?.value, date_order: unsureOrder?.value } as Answers;
+    if (!known && !mark && !order) return { readBefore, unsure };
     const proved = { decimal: mark?.value, date_order: order?.value } as Answers;
-    const contested = (mark && !mark.value) || undefined;
+    const anyMark = mark ?? unsureMark;
+    const contested = (anyMark && !anyMark.value) || undefined;
     const predatesText = assumedBefore !== undefined && known?.type === "string" && before("type") === undefined;
     const typed = predatesText ? {} : { type: known?.type, mixed: known?.mixed };
-    return { known: { name, ...typed, ...proved, contested }, readBefore, predatesText };
+    return { known: { name, ...typed, ...proved, contested }, readBefore, unsure, predatesText };
   };
 }
 

@@ -8,6 +8,7 @@ import { type Head, headOf } from "../content.js";
 import { type Notify, type Reading, tooManyColumns } from "../reading.js";
 import type { Text } from "../text.js";
 import { guessDialect } from "./dialect.js";
+import { isEmptyReport } from "./empty-report.js";
 import { findEmptyTable } from "./empty-table.js";
 import { countPreamble, doubtHeader, isHeader, isSubheader } from "./header.js";
 import { columnKinds, extentOf, hasNoValues, isBlankRow, isEmpty, type Kind, mostCommon } from "./looks.js";
@@ -23,6 +24,8 @@ export interface Layout {
   /** One for each column; "" where the file gives none. */
   names: string[];
   hasHeader: boolean;
+  /** The file has only a title and notes, and the title stands in for the names. */
+  isEmptyReport?: true;
   /** A row with fewer cells is short. */
   width: number;
   /** The most cells that an ordinary row has, counting empty ones at its end. */
@@ -59,6 +62,7 @@ async function guessLayout(text: Text, reading: Reading, passOver: PassOver): Pr
   const from = skipTopLines(sample, options, passOver);
   const empty = complete ? findEmptyTable(sample, from, options, reading.learned.columns) : undefined;
   if (empty) Object.assign(options, { delimiter: empty.delimiter, header: true });
+  else if (complete && isEmptyReport(sample.subarray(from.offset), reading)) return noTable(sample, from, passOver);
   const dialect = guessDialect(sample, from, options);
 
   const splitter = new RowSplitter(dialect, options.comment);
@@ -119,6 +123,26 @@ async function guessLayout(text: Text, reading: Reading, passOver: PassOver): Pr
   };
   checkIsTable(sample.subarray(from.offset), layout, reading);
   return layout;
+}
+
+/** Passes over every line, and leaves a table with no rows under the title. */
+function noTable(text: Buffer, from: Place, passOver: PassOver): Layout {
+  const dialect: CsvDialect = { delimiter: "", quote: "", escape: "double", trim: false };
+  const rows = sampleRows(text, new RowSplitter(dialect), from, SAMPLE_ROWS).filter((row) => !isBlankRow(row));
+  for (const row of rows) passOver(row.line, rawOf(row));
+  return {
+    dialect,
+    start: { offset: text.length, line: from.line + countLineBreaks(text, from.offset) },
+    names: [rawOf(rows[0]!)],
+    hasHeader: true,
+    isEmptyReport: true,
+    width: 1,
+    usualCells: 1,
+    commonCells: 1,
+    kinds: [],
+    topLines: [],
+    sample: { rows: [], isWhole: true },
+  };
 }
 
 /** The start of the text, in whole lines, and enough of them to judge by. */

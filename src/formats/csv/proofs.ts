@@ -4,6 +4,11 @@ import { foldName } from "../drift.js";
 
 type Subject = Pick<Assumption, "column" | "delimiter" | "key">;
 
+interface Entry extends Proof {
+  /** It comes from lessons that did not tell proofs from guesses. */
+  isUnsure?: true;
+}
+
 const KEYS = ["decimal", "date_order"] as const;
 
 /**
@@ -11,15 +16,22 @@ const KEYS = ["decimal", "date_order"] as const;
  * separator means another program or locale.
  */
 export class Proofs {
-  private readonly bySubject = new Map<string, Proof>();
+  private readonly bySubject = new Map<string, Entry>();
 
-  /** Without a list of proofs, as in a stored table or in older lessons, the columns' own answers count as proved. */
+  /** Without a list of proofs, as in a stored table, the columns' own answers count as proved. */
   constructor({ proofs, columns = [], delimiter = "," }: Learned) {
     for (const proof of proofs ?? proofsIn(columns, delimiter)) this.bySubject.set(idOf(proof), proof);
   }
 
   find(subject: Subject): Proof | undefined {
-    return this.bySubject.get(idOf(subject));
+    const entry = this.bySubject.get(idOf(subject));
+    return entry?.isUnsure ? undefined : entry;
+  }
+
+  /** What may have been a proof or a guess. The first proof replaces it. */
+  findUnsure(subject: Subject): Proof | undefined {
+    const entry = this.bySubject.get(idOf(subject));
+    return entry?.isUnsure ? entry : undefined;
   }
 
   /** Describes the first assumption for which files have proved another reading, and only that one. */
@@ -47,6 +59,11 @@ export class Proofs {
     }
     return [...all.values()];
   }
+}
+
+/** The proofs of stored lessons. Older ones have only their columns' answers, which may have been guesses. */
+export function storedProofs({ proofs, columns = [], delimiter = "," }: Learned): Entry[] {
+  return proofs ?? proofsIn(columns, delimiter).map((proof) => ({ ...proof, isUnsure: true }));
 }
 
 function proofsIn(columns: LearnedColumn[], delimiter: string): Proof[] {

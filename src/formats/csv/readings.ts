@@ -39,6 +39,7 @@ export interface ColumnEvidence {
   profile: Profile;
   known?: LearnedColumn;
   readBefore?: Answers;
+  unsure?: Answers;
 }
 
 /** How one question is settled for one column. */
@@ -47,7 +48,7 @@ export interface Settled {
   answer?: string;
   /** Whether the column's own values show the answer. Only then do later files inherit it. */
   isProved?: boolean;
-  /** Whether values can be read two ways, and neither the column nor a setting says which. */
+  /** Whether values can be read two ways, and the column does not say which. */
   isAssumed?: boolean;
 }
 
@@ -60,11 +61,15 @@ export interface FileContext {
   hasSureCommas: boolean;
 }
 
-export function fileContext(
-  columns: ColumnEvidence[],
-  { decimal, thousands, date_order }: CsvOptions,
-  delimiter: string,
-): FileContext {
+export function answersSetBy({ decimal, thousands, date_order }: CsvOptions = {}): Answers {
+  return {
+    decimal: decimal ?? (thousands === "." ? "," : thousands === "," ? "." : undefined),
+    // Dates that start with the year need no order.
+    date_order: date_order === "ymd" ? undefined : date_order,
+  };
+}
+
+export function fileContext(columns: ColumnEvidence[], options: CsvOptions, delimiter: string): FileContext {
   const ofFamily = ({ family }: Question): ColumnEvidence[] =>
     columns.filter(({ profile }) => commonTraits(profile) & family);
   const sharedAnswer = (question: Question): string | undefined => {
@@ -75,11 +80,7 @@ export function fileContext(
   return {
     hasSureCommas: ofFamily(MARK).some(({ profile }) => profile.some(({ traits }) => traits & t.GROUPED_WITH_COMMA)),
     delimiter,
-    settings: {
-      decimal: decimal ?? (thousands === "." ? "," : thousands === "," ? "." : undefined),
-      // Dates that start with the year need no order.
-      date_order: date_order === "ymd" ? undefined : date_order,
-    },
+    settings: answersSetBy(options),
     shared: { decimal: sharedAnswer(MARK), date_order: sharedAnswer(ORDER) } as Answers,
   };
 }
@@ -108,15 +109,16 @@ export function settle(
     onGuess(`${quote(example)} is read with csv.${key} "${answer}", ${why}. Set it if that is wrong.`);
   const own = ownAnswer(profile, question);
   const setting = file.settings[key];
-  if (setting) return { answer: setting, isProved: own === setting };
+  const example = twoWayExample(profile, question);
+  // As an assumption, the file keeps this reading when the setting is removed.
+  if (setting) return { answer: setting, isProved: own === setting, isAssumed: !own && example !== undefined };
 
   if (own === "," && file.delimiter === "," && known?.[key] !== own) {
-    const example = examplesWhere(profile, (traits) => (traits & t.NUMBER) === t.COMMA)[0]!.text;
-    tell(example, own, "although between commas it may also be a list");
+    const withComma = examplesWhere(profile, (traits) => (traits & t.NUMBER) === t.COMMA)[0]!.text;
+    tell(withComma, own, "although between commas it may also be a list");
   }
   if (own) return { answer: own, isProved: true };
-  const example = twoWayExample(profile, question);
-  if (example === undefined) return { answer: known?.[key] };
+  if (example === undefined) return { answer: known?.[key] ?? column.unsure?.[key] };
 
   const { answer, doubt } = assume(question, column, file);
   if (answer && doubt) tell(example, answer, doubt);
@@ -126,7 +128,7 @@ export function settle(
 /** The best answer for a column whose values allow both. `doubt` says why it is less than certain. */
 function assume(
   question: Question,
-  { profile, known, readBefore }: ColumnEvidence,
+  { profile, known, readBefore, unsure }: ColumnEvidence,
   file: FileContext,
 ): { answer?: string; doubt?: string } {
   const { key } = question;
@@ -138,6 +140,10 @@ function assume(
     return { answer: inherited, doubt: isUnusual ? "as in earlier files" : undefined };
   }
   if (readBefore?.[key]) return { answer: readBefore[key], doubt: `as when the file was last converted, ${although}` };
+  if (unsure?.[key]) {
+    const isUsual = question === ORDER && custom === unsure[key];
+    return { answer: unsure[key], doubt: isUsual ? undefined : `as in earlier files, ${although}` };
+  }
 
   const shared = file.shared[key];
   if (question === ORDER && custom && shared !== "mdy") return { answer: custom };

@@ -6,6 +6,7 @@ import type { ColumnPlan } from "../values/cells.js";
 import { DATE, LIKELY_CODE, NUMBER, TWO_WAYS } from "../values/traits.js";
 import { decideTypes, type Typing } from "./column-types.js";
 import { type Column, type ColumnSet, resolveColumns } from "./columns.js";
+import { isTitleLine } from "./empty-report.js";
 import type { Layout } from "./layout.js";
 import { commonTraits, countWhere, mergeProfiles, type Observations, type ValueRules } from "./profile.js";
 import { Proofs } from "./proofs.js";
@@ -126,19 +127,24 @@ export class Table {
     };
   }
 
-  /** With no rows under it, `Open orders` or `Open orders, May 2026` is more likely a title than a header. */
+  /** With no rows under it, `Open orders`, `Orders,,` or `Open orders, May 2026` is more likely a title than a header. */
   private mayBeTitleAlone(): boolean {
-    const { names, sample, dialect, topLines } = this.layout;
+    const { names, sample, dialect, topLines, isEmptyReport } = this.layout;
+    if (isEmptyReport) return true;
     if (sample.rows.length > 0 || !sample.isWhole || this.columns.all.some(({ known }) => known)) return false;
-    const isSentence = topLines.at(-1)?.includes(`${dialect.delimiter} `) && /\d/.test(names.join());
-    return names.length === 1 ? /\s/.test(names[0]!) : Boolean(isSentence);
+    if (names.length === 1) return /\s/.test(names[0]!);
+    const line = topLines.at(-1) ?? "";
+    const isSentence = line.includes(`${dialect.delimiter} `) && /\d/.test(names.join());
+    return isSentence || isTitleLine(line);
   }
 
   private decide(findings: Findings, notify: Notify): [Column, Typing][] {
     const { columns, layout, reading } = this;
     const names = used(columns.all, findings).map(({ name }) => name);
-    if (reading.fields) reportMissingFields(columns.missingFields, reading.fields, names, notify);
-    reportMissingColumns(columns.missingPins, names, notify);
+    if (!this.mayBeTitleAlone()) {
+      if (reading.fields) reportMissingFields(columns.missingFields, reading.fields, names, notify);
+      reportMissingColumns(columns.missingPins, names, notify);
+    }
     const kept = used(columns.kept, findings);
     const evidence = kept.map((column) => {
       const { full, short } = findings.columns[column.index]!;
