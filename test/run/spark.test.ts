@@ -68,6 +68,17 @@ withServers(["minio", "spark"], "a cluster of two workers", () => {
     return receipt;
   }
 
+  test("a trailing minus in a column that an earlier file made a number, and then an empty report", async () => {
+    const world = await newWorld("minio", cluster);
+    await world.uploadLarge("a.csv", "id,amt\n1,120\n");
+    await world.run(config("local", "csv"));
+    await world.uploadLarge("b.csv", "id,amt\n2,10\n3,30-\n");
+    expect(await world.run(config("spark", "csv"))).toMatchObject({ state: "completed", notices: [] });
+    await world.uploadLarge("c.csv", "Open orders\n\nNo data available\n");
+    expect(await world.run(config("spark", "csv"))).toMatchObject({ state: "completed", counts: { read: 0 } });
+    expect((await world.lines()).map((line) => JSON.parse(line).amt)).toEqual([120, 10, -30]);
+  });
+
   test("CSV with awkward names, values and rows", async () => {
     const header = "id,`a`.b'); DROP --,${x},zip,kwh,day,at,ok,late,__proto__\n";
     const row = (i) => {
