@@ -139,6 +139,10 @@ export class DocumentFollower {
     }
     await this.indexing;
     await this.indexDue();
+    if (due.length === 0 || !options.settings.rabbitmqUrl) return;
+    // A worker may have written a parcel just as its task was given up, or just before it died.
+    await options.checkOwner();
+    await options.store.removeAll(keys.tasks(options.run.pipeline));
   }
 
   /** Has the uploads that hold these documents read again. */

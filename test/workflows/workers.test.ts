@@ -115,6 +115,28 @@ withServers([...DOCUMENT_SERVERS, "rabbitmq", "minio"], "with workers on RabbitM
     expect(records.map(resultOf)).toEqual((await alone.records()).map(resultOf));
   });
 
+  test("a worker that finishes a task which its run has given up leaves no parcel", async () => {
+    let release;
+    const released = new Promise((resolve) => (release = resolve));
+    const speech = await apiServer(async () => {
+      if (speech.requests.length === 1) await released;
+      return reply(200, { text: "The turbine runs." });
+    });
+    const world = await queueWorld();
+    await world.add({ "a.wav": WAV });
+    const [slow, doomed] = await Promise.all([
+      world.worker("speech", { HARVESTER_SPEECH_URL: speech.url }),
+      world.worker("language"),
+    ]);
+    const running = world.run(ruleOf({ type: "speech" }, { type: "language" }));
+    await until(() => speech.requests.length === 1);
+    await doomed.stop("SIGKILL");
+    expect(await running).toMatchObject({ documents: { searchable: 1 } });
+    release();
+    await until(() => done(slow) === 2);
+    expect(await world.contents(`state/${world.id}/tasks/`)).toEqual({});
+  });
+
   test("a task that keeps failing, or whose workers keep dying, is dead-lettered, and its document fails alone", async () => {
     const speech = await apiServer(() => reply(500, { error: "out of memory" }));
     const world = await queueWorld();

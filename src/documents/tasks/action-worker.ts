@@ -15,7 +15,7 @@ import { traced } from "../../workflows/engine.js";
 import { ACTION_FAILED, dueAction, perform } from "../perform.js";
 import { Toolbox } from "../toolbox.js";
 import type { Work } from "../work.js";
-import { getParcel, getWork, MEMBER_PARCEL, putWork, type Task, type TaskReply } from "./task.js";
+import { folderOf, getParcel, getWork, MEMBER_PARCEL, putWork, type Task, type TaskReply } from "./task.js";
 
 const MAX_DEATHS = 5;
 const CONTENT_MISSING = "CONTENT_MISSING";
@@ -93,6 +93,8 @@ export class ActionWorker {
       if (!work || dueAction(work)?.type !== type) return await reply({});
       await this.carryOut(work, task, type);
       parcel = await putWork(store, task, work);
+      // A run that has given the task up has emptied its folder, and will not come back for the new parcel.
+      if (!(await store.stat(folderOf(task) + task.parcel))) await store.removeAll(folderOf(task));
     } catch (error) {
       if (this.stopping.signal.aborted) return sendTo(link, queueOf(type), task);
       // The run may still reach what this worker cannot.
