@@ -4,7 +4,8 @@ import { Dropped, type Parsed, Tika, Unreadable } from "../clients/tika.js";
 import type { Remark } from "../schema/documents.js";
 import { HarvesterError } from "../schema/problem.js";
 import type { DocumentSettings } from "../schema/settings.js";
-import { correctedType, MAIL_TYPE, withoutPreamble } from "./media-type.js";
+import { preparedMarkup } from "./markup.js";
+import { correctedType, MAIL_TYPE, MAILBOX_TYPE, messageIn } from "./media-type.js";
 import {
   checkParsed,
   hasEmbedded,
@@ -57,15 +58,15 @@ export class Extractor {
 
   /** `isSkipped` is asked as soon as the type is known. */
   async extract(bytes: Buffer, extension: string, isSkipped: (type: string) => boolean): Promise<Extraction> {
-    const parse = (embedded: boolean, type?: string): Promise<Parsed[]> =>
-      this.ask(this.tika, () =>
-        this.tika.parse(type === MAIL_TYPE ? withoutPreamble(bytes) : bytes, { embedded, type }),
-      );
+    const parse = (content: Buffer, embedded: boolean, type?: string): Promise<Parsed[]> =>
+      this.ask(this.tika, () => this.tika.parse(content, { embedded, type }));
     // Members are read one by one, under limits. Only a PDF does not show whether it embeds anything.
     const isPdf = bytes.toString("latin1", 0, 5) === "%PDF-";
-    let all = await parse(isPdf);
+    let all = await parse(bytes, isPdf);
     const corrected = correctedType(typeOf(all[0]!), bytes, extension);
-    if (corrected) all = await parse(false, corrected);
+    if (corrected) all = await parse(corrected === MAIL_TYPE ? messageIn(bytes) : bytes, false, corrected);
+    const markup = preparedMarkup(typeOf(all[0]!), bytes, extension);
+    if (markup) all = await parse(markup, false);
     const type = typeOf(all[0]!);
     if (isSkipped(type)) return extractionOf(all);
     try {
@@ -73,7 +74,7 @@ export class Extractor {
     } catch (error) {
       throw Object.assign(error as Unreadable, { type });
     }
-    if (!isPdf && !isContainer(type) && hasEmbedded(all[0]!)) all = await parse(true);
+    if (!isPdf && !isContainer(type) && hasEmbedded(all[0]!)) all = await parse(markup ?? bytes, true);
     const pages = all.flatMap(pagesWithoutText);
     const needsOcr = pages.length > 0 || OCR_IMAGE.test(type);
     return { ...extractionOf(all), unscanned: needsOcr ? { pages, hasEmbedded: isPdf || all.length > 1 } : undefined };
@@ -96,9 +97,9 @@ export class Extractor {
 
   /** The direct members, in name order. Undefined if they hold more than `maxBytes`, or cannot be unpacked. */
   async members(bytes: Buffer, type: string, maxBytes: number): Promise<Member[] | undefined> {
-    const zip = await this.ask(this.tika, () =>
-      type === MAIL_TYPE ? this.tika.unpack(withoutPreamble(bytes), maxBytes, type) : this.tika.unpack(bytes, maxBytes),
-    );
+    const content = type === MAIL_TYPE ? messageIn(bytes) : bytes;
+    const hint = type === MAIL_TYPE || type === MAILBOX_TYPE ? type : undefined;
+    const zip = await this.ask(this.tika, () => this.tika.unpack(content, maxBytes, hint));
     if (!zip?.length) return zip && [];
     const members = Object.entries(unzipSync(zip)).map(([path, { buffer, byteOffset, length }]) => ({
       path: path.replace(RANDOM_PREFIX, ""),

@@ -1,7 +1,7 @@
 import { type Parsed, Unreadable } from "../clients/tika.js";
 import type { Remark } from "../schema/documents.js";
 import { MIB } from "../schema/limits.js";
-import { MAX_NAME_CHARACTERS, type Metadata, UNKNOWN_TYPE } from "./record.js";
+import { type Metadata, UNKNOWN_TYPE } from "./record.js";
 
 // What Tika's answer means.
 
@@ -11,7 +11,7 @@ export interface Text {
 }
 
 const CONTAINERS =
-  /^(message\/(rfc822|x-emlx)|application\/(zip|gzip|zstd|mbox|x-(g?tar|bzip2?|xz|lzma|lz4|compress|7z-compressed|rar-compressed|cpio|archive|arj)|vnd\.(rar|ms-tnef|ms-outlook(-pst)?)))$/;
+  /^(message\/rfc822|application\/(zip|gzip|zstd|mbox|x-(g?tar|bzip2?|xz|lzma|lz4|compress|7z-compressed|rar-compressed|cpio|archive|arj)|vnd\.(rar|ms-tnef|ms-outlook(-pst)?)))$/;
 const PAGE = /<div class="(?:page|slide-content)">/;
 const ENTITIES: Record<string, string> = { amp: "&", lt: "<", gt: ">", quot: '"', apos: "'" };
 /** Tika's own rule for when a page is worth OCR. */
@@ -57,7 +57,7 @@ export function warningsOf(all: Parsed[]): Remark[] {
 
 function causeOf(trace: string): string {
   const line = trace.split("\n").findLast((each) => each.startsWith("Caused by")) ?? trace.split("\n")[0]!;
-  return line.replace(/^(Caused by: )?[\w.$]+: /, "").slice(0, 200);
+  return line.replace(/^(Caused by: )?[\w.$]+: /, "");
 }
 
 /** The numbers of a PDF's pages that have no text to speak of. */
@@ -83,7 +83,20 @@ export function textOf([own, ...embedded]: Parsed[]): Text {
 
 function bodyOf(parsed: Parsed): string {
   const xhtml = valuesOf(parsed, "X-TIKA:content").join("");
-  return xhtml.slice(xhtml.indexOf("</head>"));
+  const body = xhtml.slice(xhtml.indexOf("</head>"));
+  return /^text\/[ct]sv$/.test(typeOf(parsed))
+    ? body.replace(/<tr>([^]*?)<\/tr>/g, (_, row: string) => lineOf(row))
+    : body;
+}
+
+/** A row of a CSV file as one line, so that its columns can be told. Tabs would not keep an empty cell's place. */
+function lineOf(row: string): string {
+  const cells = Array.from(row.matchAll(/<td ?\/>|<td>([^<]*)<\/td>/g), ([, cell = ""]) => {
+    const text = cell.replace(/\s+/g, " ").trim();
+    const needsQuotes = /[";]/.test(text.replace(/&(?:amp|lt|gt|#\d+);/g, ""));
+    return needsQuotes ? `"${text.replace(/"|&quot;/g, '""')}"` : text;
+  });
+  return `${cells.join(";")}\n`;
 }
 
 /** Tika escapes every `<` and `>` in text, so tags can be told by those alone. */
@@ -93,16 +106,14 @@ function plainText(xhtml: string): string {
     .replace(/&(?:#(\d+)|(\w+));/g, (whole, code?: string, name?: string) =>
       code ? String.fromCodePoint(Number(code)) : (ENTITIES[name!] ?? whole),
     )
+    .replace(/(?<=^|\s)\u200b|\u200b(?=\s|$)/g, "")
     .replace(/\s{2,}/g, (space) => (space.includes("\n") ? "\n" : " "))
     .trim();
 }
 
 export function metadataOf(parsed: Parsed, pages: number): Metadata {
   const first = (...keys: string[]): string | undefined =>
-    keys
-      .map((key) => valuesOf(parsed, key).filter(Boolean).join("; "))
-      .find(Boolean)
-      ?.slice(0, MAX_NAME_CHARACTERS);
+    keys.map((key) => valuesOf(parsed, key).filter(Boolean).join("; ")).find(Boolean);
   const date = (key: string): Date | undefined => {
     // A time with no zone must not depend on this machine's.
     const time = Date.parse(valuesOf(parsed, key)[0]?.replace(/T[\d:.]+$/, "$&Z") ?? "");

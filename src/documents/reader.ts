@@ -13,7 +13,7 @@ import { isContainer } from "./parsed.js";
 import { moveOn, redactAgain } from "./perform.js";
 import { type Plan, redacts, uses } from "./plan.js";
 import { editText } from "./redaction.js";
-import { type DocumentRecord, namingOf, READER_VERSION, UNKNOWN_TYPE } from "./record.js";
+import { type DocumentRecord, namingOf, READER_VERSION, UNKNOWN_TYPE, withShortNames } from "./record.js";
 import { scrubberOf } from "./matchers.js";
 import { isSkipped, type Redacted, skipped, type Work } from "./work.js";
 
@@ -39,7 +39,7 @@ interface Reading {
 }
 
 const SNIFFED_BYTES = 4100;
-const MAX_WHY_CHARACTERS = 500;
+const MAX_MESSAGE_CHARACTERS = 500;
 
 /** Takes an upload, and all that is in it, through a workflow. */
 export class DocumentReader {
@@ -158,17 +158,28 @@ export class DocumentReader {
   private recordOf(work: Work, known: Known): DocumentRecord {
     const { plan, progress, reason, text, fields } = work;
     const record = withRedactedNames(work.record, nameRedactorOf([plan], known));
-    const scrub = scrubberOf(plan, known);
+    const redact = scrubberOf(plan, known);
+    const scrub = (message: string): string => redact(message).slice(0, MAX_MESSAGE_CHARACTERS);
     const scrubbed = ({ code, message }: Remark): Remark => ({ code, message: scrub(message) });
     const always = {
       ...record,
       workflow: { name: plan.name, version: plan.version, digest: plan.digest },
-      trace: progress.trace.map((entry) => ({ ...entry, why: scrub(entry.why).slice(0, MAX_WHY_CHARACTERS) })),
+      trace: progress.trace.map((entry) => ({ ...entry, why: scrub(entry.why) })),
     };
     if (reason) return { ...always, reason: scrubbed(reason), warnings: [], metadata: undefined };
-    const isAsRead = work.isExtracted && !work.isAltered && !work.unscanned;
+    const metadata = withShortNames(record.metadata ?? { raw: [] });
+    const warnings = record.warnings.map(scrubbed);
+    // What was cut must not be copied to a document that is yet to be redacted.
+    const isWhole =
+      metadata.title === record.metadata?.title &&
+      metadata.author === record.metadata?.author &&
+      warnings.every(({ message }) => message.length < MAX_MESSAGE_CHARACTERS);
+    const isAsRead = work.isExtracted && !work.isAltered && !work.unscanned && isWhole;
     return {
-      ...{ ...always, fields, warnings: record.warnings.map(scrubbed), metadata: record.metadata ?? { raw: [] } },
+      ...always,
+      fields,
+      warnings,
+      metadata,
       reason: work.isIndexed ? undefined : skipped("its workflow does not index it"),
       document: {
         characters: text.length,

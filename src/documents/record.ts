@@ -8,9 +8,9 @@ export const UNKNOWN_TYPE = "application/octet-stream";
  * Raise it when a file would be read or redacted differently. `reprocess` then takes every document again, and no text
  * of an earlier version is copied.
  */
-export const READER_VERSION = 2;
+export const READER_VERSION = 3;
 /** Of a title, an author and the like. */
-export const MAX_NAME_CHARACTERS = 4000;
+const MAX_NAME_CHARACTERS = 4000;
 
 export interface Attributes {
   name: string;
@@ -104,6 +104,13 @@ export interface DocumentRecord {
   /** Only the short ones, if they are all in the store under `fields_key`. */
   fields?: Fields;
   fields_key?: string;
+}
+
+/** For metadata that leaves the workflow. A cut before the redaction could leave half a value, which no detector finds. */
+export function withShortNames(metadata: Metadata): Metadata {
+  const short = { ...metadata };
+  for (const key of ["title", "author"] as const) if (short[key]) short[key] = short[key].slice(0, MAX_NAME_CHARACTERS);
+  return short;
 }
 
 export function namingOf(path: string): Pick<Attributes, "name" | "extension"> {

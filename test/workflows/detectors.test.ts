@@ -35,6 +35,11 @@ describe("the detectors find", () => {
       'Order;Name;Handynummer\n4711000123;"Doe; Jane";"01715550142"\n4711000124;mobile;\n4711000125;Roe;5550143',
       'Order;Name;Handynummer\n4711000123;"Doe; Jane";"[PHONE]"\n4711000124;mobile;\n4711000125;Roe;[PHONE]',
     ],
+    [
+      "20260613;Home Phone Of The Customer\n7135550143;7135550142",
+      "20260613;Home Phone Of The Customer\n7135550143;[PHONE]",
+    ],
+    ["SSN checked,number\nyes,219099999", "SSN checked,number\nyes,[SSN]"],
     ["id,employee_ssn,HomePhone\n1234567,78051120,7135550142", "id,employee_ssn,HomePhone\n1234567,[SSN],[PHONE]"],
     [
       "Name Phone SSN\nJane Doe 7135550142 219099999\nJohn Roe 7135550143 078051120",

@@ -1,6 +1,7 @@
 import { MIB } from "../../schema/limits.js";
 import { nameRedactorOf, withRedactedNames } from "../names.js";
 import { isContainer } from "../parsed.js";
+import { withShortNames } from "../record.js";
 import type { Act } from "../work.js";
 
 /** Half of what RabbitMQ takes by default. */
@@ -15,7 +16,8 @@ export const sendToQueue: Act<"send-to-queue"> = async (
   // A member that is yet to be read may show a number in the name to be personal.
   const isWhollyRead = record.parent === undefined && !isContainer(record.attrs.mime_type);
   const shown = withRedactedNames(record, nameRedactorOf([plan], isWhollyRead ? redacted.known : "unread"));
-  const { _id: document_id, revision, pipeline, file_name, parent: parent_id, attrs, metadata } = shown;
+  const { _id: document_id, revision, pipeline, file_name, parent: parent_id, attrs } = shown;
+  const metadata = shown.metadata && withShortNames(shown.metadata);
   const id = `${document_id}.${revision}.${progress.at}`;
   const head = { id, document_id, pipeline, file_name, parent_id, attrs, metadata };
   const whole = Buffer.from(JSON.stringify({ ...head, fields, content: content ? text : undefined }));

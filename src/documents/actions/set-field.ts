@@ -1,6 +1,5 @@
 import { excerptsOf } from "../matchers.js";
 import { nameRedactorOf, withRedactedNames } from "../names.js";
-import { MAX_NAME_CHARACTERS } from "../record.js";
 import { type Act, readField, type Work } from "../work.js";
 
 export const setField: Act<"set-field"> = ({ field, value, from }, work) => {
@@ -15,7 +14,7 @@ export const setField: Act<"set-field"> = ({ field, value, from }, work) => {
             .flat()
             .map((item) => (typeof item === "string" ? item : JSON.stringify(item)))
             .join("; ");
-    work.record.metadata = { raw: [], ...work.record.metadata, [key]: text?.slice(0, MAX_NAME_CHARACTERS) };
+    work.record.metadata = { raw: [], ...work.record.metadata, [key]: text };
     work.isAltered = true;
   } else if (given === undefined) delete work.fields[name];
   else work.fields[name] = given;

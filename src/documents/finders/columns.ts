@@ -4,6 +4,7 @@ import type { Span } from "../../schema/linear-regex.js";
 export interface Cell extends Span {
   /** False for a row whose cells cannot be matched to the headings, such as one from a PDF. It is then the whole row. */
   isAligned: boolean;
+  row: Span;
 }
 
 interface Header {
@@ -19,7 +20,7 @@ const MAX_HEADER_WORDS = 20;
 /** A table without delimiters ends after this many lines with no number. */
 const MAX_LINES_WITHOUT_NUMBER = 2;
 const NUMBER = /\d{3}/;
-const LONG_NUMBER = /\d{5}|\d{3}\W\d{3}/;
+const LONG_NUMBER = /\d{5}|\d{3}[^\w\t;,|]\d{3}/;
 const LONE_NUMBER = /^"?[\d.]+"?$/;
 
 /** `HomePhone` and `employeeSSN` as separate words. `iPhone` is one. */
@@ -32,7 +33,9 @@ export function* cellsBelow(text: string, heading: RegExp): Generator<Cell> {
   let header: Header | undefined;
   let linesWithoutNumber = 0;
   for (const { index, 0: line } of text.matchAll(/.+/g)) {
-    const found = headerIn(line, heading);
+    // A heading may have a year. A longer number marks a row, except in the first line.
+    const mayBeHeader = index === 0 || !LONG_NUMBER.test(line);
+    const found = mayBeHeader ? headerIn(line, heading) : undefined;
     if (found) {
       // A row that has the heading's word, such as "mobile", may pass for a header.
       const isSameTable = found.delimiter === header?.delimiter && found.width === header?.width;
@@ -48,32 +51,49 @@ export function* cellsBelow(text: string, heading: RegExp): Generator<Cell> {
       continue;
     }
     if (isInTable) linesWithoutNumber = 0;
-    const cells = header.delimiter ? cellsOf(line, header.delimiter) : [];
-    if (cells.length === header.width) {
+    const row = { start: index, end: index + line.length };
+    const cells = alignedCells(line, header);
+    if (cells) {
       linesWithoutNumber = 0;
       for (const column of header.columns) {
-        const { start, end } = cells[column]!;
-        yield { start: index + start, end: index + end, isAligned: true };
+        const { start, end } = cells[column] ?? { start: 0, end: 0 };
+        yield { start: index + start, end: index + end, isAligned: true, row };
       }
     } else if (isInTable || LONE_NUMBER.test(line)) {
       // A spreadsheet's text has one cell a line, and none for an empty cell.
-      yield { start: index, end: index + line.length, isAligned: false };
+      yield { ...row, isAligned: false, row };
     }
   }
 }
 
+/** A line's cells by column. A row with a line break in a quoted cell has some on its first line, and the rest on its last. */
+function alignedCells(line: string, { delimiter, width }: Header): (Span | undefined)[] | undefined {
+  if (!delimiter) return undefined;
+  const cells = cellsOf(line, delimiter);
+  if (cells.length === width) return cells;
+  const hasOpenQuote = line.split('"').length % 2 === 0;
+  if (!hasOpenQuote) return undefined;
+  const opensCell = line[line.lastIndexOf('"') - 1] === delimiter;
+  const closesCell = line[line.indexOf('"') + 1] === delimiter;
+  if (opensCell === closesCell) return undefined;
+  const part = opensCell ? cells : cellsOf(line, delimiter, true);
+  if (part.length > width) return undefined;
+  return opensCell ? part : [...Array<undefined>(width - part.length), ...part];
+}
+
 function headerIn(line: string, heading: RegExp): Header | undefined {
-  // A heading may have a year, and no longer number.
-  if (LONG_NUMBER.test(line) || !heading.test(withWordsApart(line))) return undefined;
+  if (!heading.test(withWordsApart(line))) return undefined;
   const delimiter = DELIMITERS.find((mark) => line.includes(mark));
   if (!delimiter) return isRowOfHeadings(line) ? { width: 1, columns: [] } : undefined;
   const names = cellsOf(line, delimiter).map(({ start, end }) => withWordsApart(line.slice(start, end)));
   const isProse = line.includes(`${delimiter} `) && wordsIn(line).length > 2 * names.length && delimiter !== "|";
   if (isProse) return undefined;
-  const columns = names.flatMap((name, i) =>
-    heading.test(name) && wordsIn(name).length <= MAX_HEADING_WORDS ? i : [],
-  );
+  const columns = names.flatMap((name, i) => (heading.test(name) && isHeading(name) ? i : []));
   return columns.length > 0 ? { delimiter, width: names.length, columns } : undefined;
+}
+
+function isHeading(name: string): boolean {
+  return !LONG_NUMBER.test(name) && (wordsIn(name).length <= MAX_HEADING_WORDS || isRowOfHeadings(name));
 }
 
 /** With no delimiter, headings differ from a sentence by being few, or by their capitals. */
@@ -88,10 +108,10 @@ function wordsIn(text: string): string[] {
 }
 
 /** A delimiter between double quotes is text. */
-function cellsOf(line: string, delimiter: string): Span[] {
+function cellsOf(line: string, delimiter: string, startsQuoted = false): Span[] {
   const cells: Span[] = [];
   let start = 0;
-  let isQuoted = false;
+  let isQuoted = startsQuoted;
   for (let at = 0; at < line.length; at++) {
     if (line[at] === '"') isQuoted = !isQuoted;
     if (line[at] !== delimiter || isQuoted) continue;

@@ -2,7 +2,7 @@ import { isIPv4, isIPv6 } from "node:net";
 import { countrySpecs } from "ibantools";
 import type { Span } from "../../schema/linear-regex.js";
 import type { EntityType } from "../../schema/workflow.js";
-import { cellsBelow, withWordsApart } from "./columns.js";
+import { type Cell, cellsBelow, withWordsApart } from "./columns.js";
 import { merged } from "./matches.js";
 
 // Every repeat in these patterns is bounded, so they run in linear time.
@@ -65,6 +65,7 @@ const SSN_WITH_ANY_MARKS = new RegExp(String.raw`(?<!\d)\d{3}(${MARK}{1,3})\d\d(
 const GROUPING_MARKS = /^[\s._/\\·•-]+$/;
 const SSN_WORDS = String.raw`ssns?|ss ?#|s\.s\.n?\.?|ss no|soc\.? sec|i?tin|taxpayer|tax[ _]id|sozialversicherungs\p{L}{0,8}|s[eé]curit[eé] sociale`;
 const SSN_LABEL = label(`${SSN_WORDS}|social`);
+const SSN_LABEL_IN_LINE = label(`${SSN_WORDS}|social`, String.raw`[^\d\n]`);
 const SSN_HEADING = heading(`${SSN_WORDS}|social[ _]security`);
 const SSN_MENTION = /\b(ssns?|social security)\b/i;
 const CELL_EDGE = /^["\n\t,;|]?$/;
@@ -75,7 +76,12 @@ const isPossibleSsn = (found: string): boolean => !/^(000|666)|^\d{3}00|0000$/.t
 const ssns: Finder = function* (text, isLabelled) {
   // A spreadsheet drops a leading zero.
   const inColumn = { aligned: /(?<![\d.])\d{7,9}(?!\d)/g, unaligned: /(?<![\p{L}\d.-])\d{9}(?![\p{L}\d]|[.-]\d\d)/gu };
-  for (const span of numbersBelow(text, SSN_HEADING, inColumn)) if (isLabelled(span, NO_LABEL)) yield span;
+  const cells = [...cellsBelow(text, SSN_HEADING)];
+  for (const span of numbersIn(text, cells, inColumn)) if (isLabelled(span, NO_LABEL)) yield span;
+  // A heading with no number below it, such as "SSN checked", may speak of another column.
+  const hasColumn = cells.some(({ start, end, isAligned }) => isAligned && /\d{4}/.test(text.slice(start, end)));
+  const rows = hasColumn ? cells.filter(({ isAligned }) => isAligned).map(({ row }) => row) : [];
+  let nextRow = 0;
   const mention = text.search(SSN_MENTION);
   for (const found of text.matchAll(SSN)) {
     const span = spanOf(found);
@@ -83,12 +89,17 @@ const ssns: Finder = function* (text, isLabelled) {
       /\d $/.test(text.slice(Math.max(0, span.start - 2), span.start)) ||
       /^ \d/.test(text.slice(span.end, span.end + 2));
     const isPlain = found[0].includes("-") || (/\D/.test(found[0]) && !isInRow);
+    while (nextRow < rows.length && rows[nextRow]!.end <= span.start) nextRow++;
+    // In a table, the heading covers only its own column.
+    const isInTable = nextRow < rows.length && rows[nextRow]!.start <= span.start;
     const isCellAfterMention =
+      !isInTable &&
       mention >= 0 &&
       mention < span.start &&
       [text.charAt(span.start - 1), text.charAt(span.end)].every((edge) => CELL_EDGE.test(edge));
     const isClear = isPossibleSsn(found[0]) && (isPlain || isCellAfterMention);
-    if (isLabelled(span, isClear ? NO_LABEL : SSN_LABEL)) yield span;
+    const neededLabel = isInTable ? SSN_LABEL_IN_LINE : SSN_LABEL;
+    if (isLabelled(span, isClear ? NO_LABEL : neededLabel)) yield span;
   }
   for (const found of text.matchAll(SSN_WITH_ANY_MARKS)) {
     const span = spanOf(found);
@@ -100,13 +111,12 @@ const ssns: Finder = function* (text, isLabelled) {
   }
 };
 
-/** The numbers in the columns that have this heading. */
-function* numbersBelow(
+function* numbersIn(
   text: string,
-  words: RegExp,
+  cells: Iterable<Cell>,
   patterns: Record<"aligned" | "unaligned", RegExp>,
 ): Generator<Span> {
-  for (const { start, end, isAligned } of cellsBelow(text, words)) {
+  for (const { start, end, isAligned } of cells) {
     for (const { index, 0: number } of text
       .slice(start, end)
       .matchAll(isAligned ? patterns.aligned : patterns.unaligned))
@@ -248,7 +258,7 @@ const NEXT_LINE = /^\n\d{2,8}(?![\p{L}\d]|[ .,:/-]\d)/u;
 
 const phones: Finder = (text, isLabelled) => {
   const spans: Span[] = [];
-  for (const span of numbersBelow(text, PHONE_HEADING, PHONE_IN_COLUMN))
+  for (const span of numbersIn(text, cellsBelow(text, PHONE_HEADING), PHONE_IN_COLUMN))
     if (!DATE.test(text.slice(span.start, span.end)) && isLabelled(span, NO_LABEL)) spans.push(span);
   for (const [pattern, least] of [
     [PHONE, 9],
@@ -283,6 +293,12 @@ function withoutNeighbours(found: string): string {
   return digitsOf(number).length > 15 && /\d\D+\d+$/.test(number)
     ? withoutNeighbours(number.replace(/\D+\d+$/, ""))
     : number;
+}
+
+/** The word in a name such as `homePhone` that shows a bare number to be personal. */
+export function labelIn(name: string): string | undefined {
+  const words = withWordsApart(name).replace(/[_.-]/g, " ");
+  return (SSN_HEADING.exec(words) ?? PHONE_HEADING.exec(words))?.[0];
 }
 
 const FINDERS: Record<EntityType, Finder> = {

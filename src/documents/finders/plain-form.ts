@@ -51,6 +51,18 @@ const LAYOUT: Rewrite = {
   },
 };
 
+/** An SSN, a North American phone number or a card, with the marks that show where it ends. */
+const GROUPED = String.raw`\d{3}-\d\d-\d{4}|(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}|\d{4}(?:[ -]\d{4}){3}`;
+
+/** Such a number where it touches another or a word, as the text of two HTML elements in an e-mail does. */
+const JOINTS: Rewrite = {
+  pattern: new RegExp(
+    String.raw`(?=[\d(])(?:(?<=${GROUPED})(?=${GROUPED})|(?<=\p{Ll}{2})(?=${GROUPED}))|(?<=\d)(?=\p{Lu}\p{Ll}|\+\d)(?<=${GROUPED})`,
+    "gu",
+  ),
+  replace: () => "\n",
+};
+
 /** Unicode keeps each script's digits in a row of ten, from zero. Some rows follow one another. */
 function asciiDigit(digit: string): string {
   const code = digit.codePointAt(0)!;
@@ -71,7 +83,7 @@ export function inPlainForms<T extends Span>(text: string, search: Search<T>): T
   };
   return merged([
     ...searchRewritten(text, [INVISIBLE, QUOTE_MARKS, CHARACTERS, PUNCTUATION, LAYOUT], searchOnce),
-    ...searchRewritten(text, [QUOTE_MARKS, PUNCTUATION], searchOnce),
+    ...searchRewritten(text, [QUOTE_MARKS, PUNCTUATION, JOINTS], searchOnce),
   ]);
 }
 

@@ -1,0 +1,93 @@
+import { labelIn } from "./finders/personal-data.js";
+
+// Tika drops the tags of XML and HTML. What they say about a number is first written into the text that Tika keeps.
+
+const XML_TYPE = /^(?!application\/xhtml).*[/+]xml$/;
+const HTML_TYPE = /^(?:text\/html|application\/xhtml\+xml)$/;
+const DECLARATION = /^(?:\ufeff|\xef\xbb\xbf)?<\?xml/;
+const BYTE_ORDER_MARK = /^(?:\ufeff|\xef\xbb\xbf)?/;
+/** A comment or a CDATA section, in which no tag counts, or a tag. */
+const TOKEN =
+  /<!--[^]*?(?:-->|$)|<!\[CDATA\[[^]*?(?:\]\]>|$)|<(?<slash>\/?)(?<name>[^\s<>/!?"']+)(?=[\s/>])(?<attributes>[^<>"']*(?:(?:"[^<"]*"|'[^<']*')[^<>"']*){0,200})>/g;
+const NUMBER_AHEAD = /(?:\s*<!\[CDATA\[)?[^<]{0,200}?\d{3}/y;
+/** As in `<field name="ssn">`. */
+const NAMING_ATTRIBUTE = /\b(?:name|type|key|id|label|kind)\s*=\s*["']([^"']{1,64})["']/gi;
+
+/** Tags with no space on either side. */
+const JOINT = /(?<=[^\s>])(?:<[^<>]*>){1,100}(?=[^\s<])/g;
+const NUMBER_REACH = 7;
+const NUMBER_END = /^[\d ()./-]{6}\d$/;
+const NUMBER_START = /^[+(\d][\d ()./-]{5}[\d .-]$/;
+/** The detectors search a text both with a space in its place, and without it. */
+const ZERO_WIDTH_SPACE = "&#8203;";
+
+/** The file as Tika should read it. Undefined if Tika loses nothing of it as it is. */
+export function preparedMarkup(type: string, bytes: Buffer, extension: string): Buffer | undefined {
+  if (XML_TYPE.test(type)) return rewritten(bytes, withLabels);
+  if (!HTML_TYPE.test(type)) return undefined;
+  return rewritten(bytes, (markup) => {
+    const root = rootOf(markup);
+    const claimsXml = DECLARATION.test(markup) || extension === "xml";
+    if (!root || !claimsXml || /(?:^|:)html$/i.test(root.groups!.name!)) return withNumbersApart(markup);
+    return withLabels(withNeutralRoot(markup, root.index));
+  });
+}
+
+/** Latin-1 keeps the bytes of every encoding that includes ASCII. */
+function rewritten(bytes: Buffer, rewrite: (markup: string) => string): Buffer | undefined {
+  const mark = bytes.length % 2 === 0 ? bytes.toString("hex", 0, 2) : "";
+  const encoding = mark === "fffe" || mark === "feff" ? "utf16le" : "latin1";
+  const inOrder = (buffer: Buffer): Buffer => (mark === "feff" ? Buffer.from(buffer).swap16() : buffer);
+  const markup = inOrder(bytes).toString(encoding);
+  const result = rewrite(markup);
+  return result === markup ? undefined : inOrder(Buffer.from(result, encoding));
+}
+
+function rootOf(markup: string): RegExpExecArray | undefined {
+  for (const token of markup.matchAll(TOKEN)) if (token.groups!.name) return token;
+  return undefined;
+}
+
+/** Tika takes XML for HTML if its root is named like an element of HTML, such as `p` or `table`. */
+function withNeutralRoot(xml: string, rootAt: number): string {
+  const wrapped = `${xml.slice(0, rootAt)}<xml-document>${xml.slice(rootAt)}</xml-document>`;
+  return DECLARATION.test(xml) ? wrapped : wrapped.replace(BYTE_ORDER_MARK, '$&<?xml version="1.0"?>');
+}
+
+/** `<ssn>219099999</ssn>` becomes `<ssn>ssn: 219099999</ssn>`. An element with no label takes its parent's. */
+function withLabels(xml: string): string {
+  const openLabels: (string | undefined)[] = [];
+  const labelsByName = new Map<string, string | undefined>();
+  const labelOf = (name: string): string | undefined => {
+    if (!labelsByName.has(name))
+      labelsByName.set(name, labelIn(Buffer.from(name, "latin1").toString()) ?? labelIn(name));
+    return labelsByName.get(name);
+  };
+  return xml.replace(TOKEN, (tag, slash: string, name: string | undefined, attributes: string, at: number) => {
+    if (name === undefined || attributes.endsWith("/")) return tag;
+    if (slash) {
+      openLabels.pop();
+      return tag;
+    }
+    const names = [name, ...Array.from(attributes.matchAll(NAMING_ATTRIBUTE), (found) => found[1]!)];
+    const ownLabel = names.map(labelOf).find(Boolean);
+    const label = ownLabel ?? openLabels.at(-1);
+    openLabels.push(ownLabel);
+    NUMBER_AHEAD.lastIndex = at + tag.length;
+    return label && NUMBER_AHEAD.test(xml) ? `${tag}${inAscii(label)}: ` : tag;
+  });
+}
+
+function inAscii(text: string): string {
+  return text.replace(/[^ -~]/gu, (character) => `&#${character.codePointAt(0)};`);
+}
+
+/** Two elements may hold two values, or the halves of one. */
+function withNumbersApart(html: string): string {
+  return html.replace(JOINT, (tags, at: number) => {
+    const before = html.slice(Math.max(0, at - NUMBER_REACH), at);
+    const after = html.slice(at + tags.length, at + tags.length + NUMBER_REACH);
+    const touchesNumber = NUMBER_END.test(before) || NUMBER_START.test(after);
+    return touchesNumber && !/<\/?(?:title|t[dhr]|p|li|br)\b/i.test(tags) ? tags + ZERO_WIDTH_SPACE : tags;
+  });
+}
