@@ -1,3 +1,4 @@
+import { type Edit, edited } from "./finders/matches.js";
 import { labelIn } from "./finders/personal-data.js";
 
 // Tika drops the tags of XML and HTML. What they say about a number is first written into the text that Tika keeps.
@@ -6,12 +7,13 @@ const XML_TYPE = /^(?!application\/xhtml).*[/+]xml$/;
 const HTML_TYPE = /^(?:text\/html|application\/xhtml\+xml)$/;
 const DECLARATION = /^(?:\ufeff|\xef\xbb\xbf)?<\?xml/;
 const BYTE_ORDER_MARK = /^(?:\ufeff|\xef\xbb\xbf)?/;
-/** A comment or a CDATA section, in which no tag counts, or a tag. */
+/** A comment or a CDATA section, in which no tag counts, or a tag with its slash, name and attributes. */
 const TOKEN =
-  /<!--[^]*?(?:-->|$)|<!\[CDATA\[[^]*?(?:\]\]>|$)|<(?<slash>\/?)(?<name>[^\s<>/!?"']+)(?=[\s/>])(?<attributes>[^<>"']*(?:(?:"[^<"]*"|'[^<']*')[^<>"']*){0,200})>/g;
+  /<!--[^]*?(?:-->|$)|<!\[CDATA\[[^]*?(?:\]\]>|$)|<(\/?)([^\s<>/!?"']+)(?=[\s/>])([^<>"']*(?:(?:"[^<"]*"|'[^<']*')[^<>"']*){0,200})>/g;
 const NUMBER_AHEAD = /(?:\s*<!\[CDATA\[)?[^<]{0,200}?\d{3}/y;
 /** As in `<field name="ssn">`. */
 const NAMING_ATTRIBUTE = /\b(?:name|type|key|id|label|kind)\s*=\s*["']([^"']{1,64})["']/gi;
+const MAX_CACHED_NAMES = 10_000;
 
 /** Tags with no space on either side. */
 const JOINT = /(?<=[^\s>])(?:<[^<>]*>){1,100}(?=[^\s<])/g;
@@ -28,7 +30,7 @@ export function preparedMarkup(type: string, bytes: Buffer, extension: string): 
   return rewritten(bytes, (markup) => {
     const root = rootOf(markup);
     const claimsXml = DECLARATION.test(markup) || extension === "xml";
-    if (!root || !claimsXml || /(?:^|:)html$/i.test(root.groups!.name!)) return withNumbersApart(markup);
+    if (!root || !claimsXml || /(?:^|:)html$/i.test(root[2]!)) return withNumbersApart(markup);
     return withLabels(withNeutralRoot(markup, root.index));
   });
 }
@@ -44,7 +46,7 @@ function rewritten(bytes: Buffer, rewrite: (markup: string) => string): Buffer |
 }
 
 function rootOf(markup: string): RegExpExecArray | undefined {
-  for (const token of markup.matchAll(TOKEN)) if (token.groups!.name) return token;
+  for (const token of markup.matchAll(TOKEN)) if (token[2]) return token;
   return undefined;
 }
 
@@ -59,23 +61,28 @@ function withLabels(xml: string): string {
   const openLabels: (string | undefined)[] = [];
   const labelsByName = new Map<string, string | undefined>();
   const labelOf = (name: string): string | undefined => {
+    // An `id` may differ in every element.
+    if (labelsByName.size > MAX_CACHED_NAMES) labelsByName.clear();
     if (!labelsByName.has(name))
       labelsByName.set(name, labelIn(Buffer.from(name, "latin1").toString()) ?? labelIn(name));
     return labelsByName.get(name);
   };
-  return xml.replace(TOKEN, (tag, slash: string, name: string | undefined, attributes: string, at: number) => {
-    if (name === undefined || attributes.endsWith("/")) return tag;
+  const edits: Edit[] = [];
+  for (const { index, 0: tag, 1: slash, 2: name, 3: attributes } of xml.matchAll(TOKEN)) {
+    if (name === undefined || attributes!.endsWith("/")) continue;
     if (slash) {
       openLabels.pop();
-      return tag;
+      continue;
     }
-    const names = [name, ...Array.from(attributes.matchAll(NAMING_ATTRIBUTE), (found) => found[1]!)];
-    const ownLabel = names.map(labelOf).find(Boolean);
+    let ownLabel = labelOf(name);
+    if (attributes) for (const found of attributes.matchAll(NAMING_ATTRIBUTE)) ownLabel ??= labelOf(found[1]!);
     const label = ownLabel ?? openLabels.at(-1);
     openLabels.push(ownLabel);
-    NUMBER_AHEAD.lastIndex = at + tag.length;
-    return label && NUMBER_AHEAD.test(xml) ? `${tag}${inAscii(label)}: ` : tag;
-  });
+    const end = index + tag.length;
+    NUMBER_AHEAD.lastIndex = end;
+    if (label && NUMBER_AHEAD.test(xml)) edits.push({ start: end, end, text: `${inAscii(label)}: ` });
+  }
+  return edited(xml, edits);
 }
 
 function inAscii(text: string): string {
