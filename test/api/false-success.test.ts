@@ -364,7 +364,7 @@ describe("a gzip file at the URL", () => {
   });
 
   test.each([
-    ["cut short", packed.subarray(0, -6), "HTTP_UNREACHABLE"],
+    ["cut short", packed.subarray(0, -6), "HTTP_REPLY_DAMAGED"],
     ["too large", gzipSync(" ".repeat(5000)), "HTTP_REPLY_TOO_LARGE"],
   ])("fails if it is %s", async (_, body, code) => {
     const world = await inTurn(reply(200, body));

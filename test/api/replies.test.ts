@@ -97,7 +97,7 @@ test("an XML error that stands where the records were is no empty page", async (
     reply(200, n === 1 ? "<r><n>1</n><item>a</item></r>" : "<r><fault>x</fault></r>", XML),
   );
   const receipt = await world.run({ records_path: "r.item", pagination: { type: "page" } });
-  expect(receipt.errors).toMatchObject([{ code: "RECORDS_PATH_NOT_FOUND", message: expect.stringContaining("fault") }]);
+  expect(receipt.errors).toMatchObject([{ code: "API_ERROR", message: expect.stringContaining("fault") }]);
 });
 
 test.each([

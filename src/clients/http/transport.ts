@@ -111,6 +111,11 @@ export class Transport {
       const hint = "Ask for smaller pages, or raise max_reply_size.";
       return new HttpError("HTTP_REPLY_TOO_LARGE", `gave a reply of more than ${maxBytes} bytes`, hint);
     }
+    if (/^(Z_|ERR__ERROR_)/.test(code)) {
+      const hint = "The server was reached. Try again later, or tell those who publish the data.";
+      const problem = `gave packed data that is cut short or damaged: ${message}`;
+      return new HttpError("HTTP_REPLY_DAMAGED", problem, hint, { isTransient: true });
+    }
     if (/CERT|SELF_SIGNED|UNABLE_TO_|^ERR_O?SSL|^EPROTO$/.test(code)) {
       const hint =
         "Check that the server speaks TLS. Name a private CA in tls.ca, and a client certificate in tls.cert.";

@@ -7,7 +7,8 @@ import type { Envelope } from "./envelope.js";
 import type { Page } from "./page.js";
 import { type Redact, saysSuccess } from "./reply-errors.js";
 import { SHAPE_HINT, type ShapeRules, wasInEnvelope } from "./shape.js";
-import { NAMES, NO_ERROR, NONE_FOUND, NOTHING, plainName, SUCCESS, TROUBLE } from "./wording.js";
+import { changedStatuses, type Status, statusesIn, statusesInPlaceOfData } from "./statuses.js";
+import { NAMES, NO_ERROR, NOTHING, plainName, saysNone, SUCCESS, TROUBLE } from "./wording.js";
 
 /** A string in a reply, as JSON, with the key that it stands under. */
 interface Said {
@@ -48,20 +49,33 @@ function causeOfDoubt(
   );
   const trouble = (lacksList ? strings : messages).find(({ text }) => TROUBLE.test(text));
   if (trouble) return says(trouble);
-  if (strings.some(({ text }) => NONE_FOUND.test(text))) return undefined;
+  if (strings.some(({ text }) => saysNone(text))) return undefined;
+  const statuses = statusesIn(reply, source.records_path);
+  const unusual = unusualStatuses(reply, statuses, source, rules);
+  if (unusual.length > 0) {
+    const values = unusual.map(({ path, text }) => `${quote(path)} is ${quote(redact(textOf(text)))}`).join(", ");
+    return known ? `${values}, unlike in replies with records` : values;
+  }
 
   const message = messages.find(({ text }) => ![NOTHING, NO_ERROR, SUCCESS].some((words) => words.test(text)));
   // XML's reader takes a root with nothing but text for an empty list.
   if (message?.key === "") return says(message);
   if (replaces && known?.isWhole && !reply.document?.isObject) return "is a list, where it was one record";
   if (!lacksList) return undefined;
-  if (saysSuccess(reply)) return undefined;
-  if (message) return says(message);
+  const isWell = saysSuccess(reply);
+  if (message && !isWell) return says(message);
   const [root] = reply.top;
   const [expectedRoot] = source.records_path === undefined ? [root] : reply.stepsOf(source.records_path);
-  if (root && root !== expectedRoot) return `its root element is ${quote(root)}`;
-  const newKeys = known ? filledKeysOf(reply).filter((key) => !wasInEnvelope(known, key)) : [];
+  if (root && root !== expectedRoot && !isWell) return `its root element is ${quote(root)}`;
+  const isStatus = (key: string): boolean => statuses.some(({ path }) => path === formatPath([...reply.top, key]));
+  const newKeys = known ? filledKeysOf(reply).filter((key) => !wasInEnvelope(known, key) && !isStatus(key)) : [];
   return newKeys.length > 0 ? `has ${quoteAll(newKeys)}, which replies with records had not` : undefined;
+}
+
+function unusualStatuses(reply: Envelope, statuses: Status[], source: ApiSource, rules: ShapeRules): Status[] {
+  if (rules.followsLastPage) return [];
+  if (rules.known) return changedStatuses(rules.known.statuses, statuses);
+  return source.error_path === undefined ? statusesInPlaceOfData(reply, source.records_path) : [];
 }
 
 /** Text that stands under no key, or right under XML's root, has the key "". */

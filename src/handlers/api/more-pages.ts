@@ -39,7 +39,8 @@ export function doubtsAbout(reply: Envelope, count: number, { pagination, record
   // An empty page may name a next one for the sake of later polls.
   const mayHaveNext = count > 0 || (!pagination && total === undefined);
   const stated = statedMore(reply, signs, count, total);
-  const next = mayHaveNext ? pointerToNext(signs) : undefined;
+  const bareCursor = !pagination && !total && count > 0 ? bareCursorIn(signs) : undefined;
+  const next = mayHaveNext ? (pointerToNext(signs) ?? bareCursor) : undefined;
   if (stated) return { ...doubts, more: stated };
   if (next && flag === undefined) return { ...doubts, more: `${next} speaks of a next page` };
   if (next) {
@@ -95,7 +96,9 @@ export function moreInWholeValue(reply: Envelope, path: string | undefined): str
   const isPaged = list === value || signs.page !== undefined || signs.offset !== undefined;
   const isPlain = (sign?: string): boolean => !isPaged && /^(total|count|pages)$/i.test(sign ?? "");
   const total = list && !isPlain(signs.total) ? countIn(reply, signs.total) : undefined;
-  const next = pointerToNext({ ...signs, morePages: isPlain(signs.morePages) ? undefined : signs.morePages });
+  const bareCursor = count > 0 && !total ? bareCursorIn(signs) : undefined;
+  const next =
+    pointerToNext({ ...signs, morePages: isPlain(signs.morePages) ? undefined : signs.morePages }) ?? bareCursor;
   return statedMore(reply, signs, count, total) ?? (next && `${next} speaks of a next page`);
 }
 
@@ -127,6 +130,11 @@ function pointerToNext(signs: Signs): string | undefined {
   if (signs.linkHeader) return "its Link header";
   const cursor = /next|offset|continu|resum/i.test(signs.cursor ?? "") ? signs.cursor : undefined;
   return signs.nextUrl ?? cursor ?? signs.morePages ?? signs.otherNext;
+}
+
+/** A cursor that is not called the next one. It counts only where no flag or total says more. */
+function bareCursorIn({ cursor, hasMore }: Signs): string | undefined {
+  return !hasMore && /(cursor|scroll_?id)$/i.test(cursor ?? "") ? cursor : undefined;
 }
 
 function countIn(reply: Envelope, path: string | undefined): Count | undefined {

@@ -1,37 +1,57 @@
 import type { HttpClient } from "../../clients/http/client.js";
 import { HttpError, type HttpReply, type HttpRequest, withParam } from "../../clients/http/message.js";
 import type { Notify } from "../../formats/reading.js";
+import { codeOf, messageOf } from "../../schema/problem.js";
 import { quoteAll } from "../../schema/words.js";
-import { plainName } from "./wording.js";
+import { plainName, TROUBLE } from "./wording.js";
 
 const PAGE_NUMBER = /^(p|page(no|num|number|index|offset)?|offset|skip|top|start(at|index)?|from)$/;
 const PAGE_CURSOR =
   /cursor$|(page|next|skip|continuation|resumption|delta|sync)token$|^(pageinfo|marker|startingafter)$/;
 const REFUSALS = [400, 401, 403, 404, 422];
 
+/** Reads the replies of one link. */
+export interface LinkReader<Read> {
+  read(reply: HttpReply): Promise<Read>;
+  /** Whether a reply that could be read is still not the next page. */
+  isAstray(read: Read): boolean;
+}
+
 /** Follows the links to next pages, and puts back the configured parameters that a link has dropped. */
 export class NextLinks {
   /** Some APIs pack the query into their cursor, and refuse it beside the cursor. */
   private isQueryRefused = false;
+  /** Once the query has worked beside a link, an error in a reply has another cause. */
+  private isQueryAccepted = false;
 
   constructor(private readonly client: HttpClient) {}
 
   /** `first` is the request for the first page. */
-  async follow(link: URL, first: HttpRequest, notify: Notify): Promise<HttpReply> {
+  async follow<Read>(link: URL, first: HttpRequest, reader: LinkReader<Read>, notify: Notify): Promise<Read> {
+    const get = async (url: URL): Promise<Read> => reader.read(await this.client.call({ ...first, url }));
     const dropped = droppedParams(first.url, link);
-    if (dropped.length === 0) return this.client.call({ ...first, url: link });
+    if (dropped.length === 0) return get(link);
     if (!this.isQueryRefused && link.origin === first.url.origin && isSamePath(link, first.url)) {
       const url = dropped.reduce((rest, name) => withParam(rest, name, first.url.searchParams.getAll(name)), link);
       try {
-        return await this.client.call({ ...first, url });
+        const read = await get(url);
+        this.isQueryAccepted ||= !reader.isAstray(read);
+        if (this.isQueryAccepted) return read;
       } catch (error) {
-        if (!(error instanceof HttpError && REFUSALS.includes(error.facts.status!))) throw error;
+        if (!this.mayBeRefusal(error)) throw error;
       }
     }
-    const reply = await this.client.call({ ...first, url: link });
+    const read = await get(link);
     this.isQueryRefused = true;
     notify("API_QUERY_DROPPED", droppedMessage("The link to the next page", dropped));
-    return reply;
+    return read;
+  }
+
+  private mayBeRefusal(error: unknown): boolean {
+    if (error instanceof HttpError && REFUSALS.includes(error.facts.status!)) return true;
+    const isErrorIn200 = /^(API_ERROR|RECORDS_PATH_NOT_FOUND)$/.test(codeOf(error) ?? "");
+    // A spent quota may be over by the next call, which would then go without the query for no reason.
+    return isErrorIn200 && !this.isQueryAccepted && !TROUBLE.test(messageOf(error));
   }
 }
 

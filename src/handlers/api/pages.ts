@@ -1,18 +1,19 @@
 import { hash } from "node:crypto";
-import { HttpError } from "../../clients/http/message.js";
+import { HttpError, type HttpReply } from "../../clients/http/message.js";
 import { HIDDEN } from "../../clients/secret-spellings.js";
 import { SECRET_IN_DATA } from "../../clients/secrets.js";
 import type { Reading } from "../../formats/reading.js";
 import type { Pagination } from "../../schema/api-source.js";
-import { HarvesterError } from "../../schema/problem.js";
+import { codeOf, HarvesterError } from "../../schema/problem.js";
 import type { Asking } from "./asking.js";
 import { type Envelope, envelopeOf } from "./envelope.js";
 import { NextLinks, reportRedirect } from "./next-link.js";
 import { type Page, readPage } from "./page.js";
-import { pageRequest, type PageToken } from "./pagination.js";
+import { nextPage, pageRequest, type PageToken } from "./pagination.js";
 import type { Api } from "./poll.js";
-import { checkEmptyPage, checkErrorPath } from "./reply-errors.js";
-import { afterPage, afterRepeat, isPastLastPage, type Walk } from "./walk.js";
+import { checkEmptyPage, checkErrorPath, checkUsualSigns, holdsNoData } from "./reply-errors.js";
+import { statusesInPlaceOfData } from "./statuses.js";
+import { afterPage, afterRepeat, isPastLastPage, seemsAtEnd, type Walk } from "./walk.js";
 
 export interface Fetched {
   page: Page;
@@ -21,6 +22,8 @@ export interface Fetched {
   unredacted: Envelope;
   /** What asked for it. */
   token: PageToken;
+  /** Whether the page before it seemed to be the last. */
+  followsLastPage: boolean;
 }
 
 /** Fetches and reads one page after another, until the walk has an end. */
@@ -45,13 +48,13 @@ export class Pages {
   async *read(reading: Reading): AsyncGenerator<Fetched> {
     const { pagination } = this;
     while (!this.walk.end) {
-      const { token, pages } = this.walk;
+      const { token } = this.walk;
       let fetched: Fetched | undefined;
       try {
         fetched = await this.fetch(reading);
       } catch (error) {
         if (!(error instanceof HttpError && isPastLastPage(this.walk, pagination, error.facts.status)))
-          throw onPage(error, pages + 1);
+          throw onPage(error, this.walk);
       }
       if (!fetched) return void (this.walk = { ...this.walk, end: { kind: "done" } });
       const { page, unredacted: reply } = fetched;
@@ -73,12 +76,28 @@ export class Pages {
   }
 
   private async fetch(reading: Reading): Promise<Fetched | undefined> {
-    const { source, connection, secrets } = this.api;
+    const { connection } = this.api;
     const { token, pages } = this.walk;
     const { url, params } = pageRequest(this.pagination, token);
     const request = this.asking.request(params, pages === 0);
-    const answer = await (url ? this.links.follow(url, request, reading.notify) : connection.client.call(request));
-    if (!url) reportRedirect(request, answer, reading.notify);
+    const read = (answer: HttpReply): Promise<Fetched | undefined> => this.readAnswer(answer, reading);
+    const isAstray = (fetched?: Fetched): boolean => fetched !== undefined && this.isAstray(fetched);
+    if (url) return this.links.follow(url, request, { read, isAstray }, reading.notify);
+    const answer = await connection.client.call(request);
+    reportRedirect(request, answer, reading.notify);
+    return read(answer);
+  }
+
+  /** Whether a link has led back to an earlier page, or to a status in the place of records. */
+  private isAstray({ page, unredacted: reply, token }: Fetched): boolean {
+    if (page.count === 0) return statusesInPlaceOfData(reply, this.api.source.records_path).length > 0;
+    const step = nextPage(this.pagination, token, { ...page, reply });
+    return this.seen.has(page.digest) || (step.kind === "next" && step.token === token);
+  }
+
+  private async readAnswer(answer: HttpReply, reading: Reading): Promise<Fetched | undefined> {
+    const { source, secrets } = this.api;
+    const { token, pages } = this.walk;
     this.bytes += answer.body.length;
     if (pages === 0) this.asking.seeFirstReply(answer);
     if (this.asking.isUnchanged) return undefined;
@@ -87,14 +106,18 @@ export class Pages {
     reply.isLines ||= this.hasMetLines;
     const redact = (text: string): string => secrets.redact(text);
     checkErrorPath(reply, source.error_path, redact);
-    const page = await readPage(reply, answer.status, pages + 1, source, reading);
+    const page = await readPage(reply, answer.status, pages + 1, source, reading).catch((error: unknown) => {
+      const lacksList = codeOf(error) === "RECORDS_PATH_NOT_FOUND";
+      if (lacksList && source.error_path === undefined && holdsNoData(reply)) checkUsualSigns(reply, redact);
+      throw error;
+    });
     this.hasMetLines ||= reply.format === "json" && !reply.document && page.count > 1;
     if (page.count === 0) checkEmptyPage(reply, source, redact);
     const { unredactedBody } = answer;
     if (unredactedBody && page.blocks.some(({ lines }) => lines.includes(HIDDEN)))
       reading.notify(SECRET_IN_DATA.code, SECRET_IN_DATA.message);
     const unredacted = unredactedBody ? await envelopeOf({ ...answer, body: unredactedBody }, expected) : reply;
-    return { reply, unredacted, token, page };
+    return { reply, unredacted, token, page, followsLastPage: seemsAtEnd(this.walk, this.pagination) };
   }
 }
 
@@ -102,14 +125,17 @@ function digestOf(token: string): string {
   return hash("sha256", token, "base64url").slice(0, 22);
 }
 
-function onPage(error: unknown, number: number): unknown {
-  if (!(error instanceof HarvesterError) || number === 1) return error;
-  error.message = `page ${number}: ${error.message}`;
-  if (!(error instanceof HttpError) || error.facts.status !== 404) return error;
+function onPage(error: unknown, { pages, endsShort, looksLast }: Walk): unknown {
+  if (!(error instanceof HarvesterError) || pages === 0) return error;
+  error.message = `page ${pages + 1}: ${error.message}`;
+  if (!(error instanceof HttpError)) return error;
+  const { status } = error.facts;
+  const mayBeEnd = status === 404 || (status === 400 && (endsShort || looksLast));
+  if (!mayBeEnd) return error;
   return new HttpError(
     error.code,
     error.message,
-    "If the API answers so past its last page, set total_path or has_more_path.",
+    "If the API answers so past its last page, set pagination.total_path or has_more_path. Each can be `header:Name`.",
     error.facts,
   );
 }

@@ -19,9 +19,10 @@ import { type Fetched, Pages } from "./pages.js";
 import { isToldInBody } from "./pagination.js";
 import { advanced, type ApiPosition, type Start, startOf } from "./position.js";
 import { identitiesOf, type Identity } from "./recogniser.js";
-import { errorsBesideData } from "./reply-errors.js";
-import { checkShape, knownShape, type ReplyShape, shapeOf } from "./shape.js";
+import { cutShortSearch, errorsBesideData } from "./reply-errors.js";
+import { checkShape, knownShape, type ReplyShape, SHAPE_HINT, shapeWith } from "./shape.js";
 import { isAtOrAfter, Sifter } from "./sifter.js";
+import { statusesIn, withStatuses } from "./statuses.js";
 import { type Findings, reportDoubts, shortfallOf } from "./verdict.js";
 import { newWalk, type Walk } from "./walk.js";
 
@@ -45,7 +46,7 @@ interface Place extends Findings {
   window: { start: string; end: string };
   /** By the server's clock. */
   startedAt?: number;
-  /** That of this walk's first page with records. */
+  /** Set from this walk's first page with records on. */
   shape?: ReplyShape;
 }
 
@@ -212,7 +213,7 @@ export class Poll implements Stretch {
     for await (const fetched of pages.read(reading)) {
       if (!api.config.key && pagination.type !== "keyset") place.overlaps ||= before && overlap(before, fetched.page);
       before = fetched.page;
-      this.inspect(fetched);
+      this.inspect(fetched, reading.notify);
       if (pages.walk.pages === 1) this.inspectFirst(fetched);
       else if (pages.walk.end) place.lastWord = lastWordOf(fetched.reply, fetched.page.count, api.source);
       if (!needsSifting) place.sifted.distinct += fetched.page.count;
@@ -237,19 +238,31 @@ export class Poll implements Stretch {
   }
 
   /** Fails a page that is no data, and notes one that may not be all of its data. */
-  private inspect({ reply, page }: Fetched): void {
+  private inspect({ reply, page, followsLastPage }: Fetched, notify: Notify): void {
     const { place, shape: known } = this;
     const { source, config, secrets } = this.api;
     const redact = (text: string): string => secrets.redact(text);
     const checksShape = source.check_shape ?? true;
     const replaces = config.output?.mode === "replace" && !place.shape && this.api.position() !== undefined;
+    const rules = { known, replaces, replacesList: this.replacesList, followsLastPage };
     if (page.count === 0) {
-      if (checksShape) place.flaw ??= doubtAboutEmpty(reply, page, source, { known, replaces }, redact);
+      if (source.error_path === undefined) place.flaw ??= cutShortSearch(reply, redact);
+      if (checksShape) place.flaw ??= doubtAboutEmpty(reply, page, source, rules, redact);
       return;
     }
-    if (checksShape) checkShape(reply, page, source, { known, replaces, replacesList: this.replacesList });
-    place.shape ??= shapeOf(reply, page, source);
-    if (source.error_path === undefined) place.flaw ??= errorsBesideData(reply, source.records_path, redact);
+    const change = checksShape ? checkShape(reply, page, source, rules) : undefined;
+    const errors = source.error_path === undefined ? errorsBesideData(reply, source.records_path, redact) : undefined;
+    place.flaw ??= errors;
+    if (change && this.api.hasWindow) {
+      // It may be a note in the place of the window's data, so its shape must not become a known one.
+      const hint = `It is stored, and the next run or poll asks for its window again. ${SHAPE_HINT}`;
+      place.flaw ??= { code: "API_REPLY_UNCLEAR", message: change, hint };
+      return;
+    }
+    if (change) notify("DRIFT_SHAPE", `The record is stored, though ${change}.`);
+    const shape = place.shape ?? shapeWith(known, reply, page, source);
+    const statuses = errors || shape.isWhole ? [] : statusesIn(reply, source.records_path);
+    place.shape = { ...shape, statuses: withStatuses(shape.statuses, statuses) };
   }
 
   /** A preview has no state, so what would make a run partial is a notice. */

@@ -5,7 +5,10 @@ import { formatPath, pathKeys, type PathStep } from "../../schema/path.js";
 import type { Problem } from "../../schema/problem.js";
 import { quote } from "../../schema/words.js";
 import type { Envelope } from "./envelope.js";
+import { statusesInPlaceOfData } from "./statuses.js";
 import {
+  CALL_FAULT,
+  DATA_NAME,
   FAILED,
   isEnvelopeKey,
   NAMES,
@@ -14,6 +17,7 @@ import {
   NOTHING,
   PENDING,
   plainName,
+  REFUSAL_NAME,
   SUCCESS,
   TROUBLE,
 } from "./wording.js";
@@ -61,10 +65,36 @@ export function checkWholeReply(reply: Envelope, role: "record" | "detail"): voi
     ...(role === "record" ? outcomesIn(reply, PENDING) : []),
     ...messagesIn(reply).filter((path) => TROUBLE.test(saidAt(reply, path)) && !saysSuccess(reply)),
   ];
-  if (failed.length === 0 || !holdsNoData(reply)) return;
-  const message = `the reply is an error, not data: ${describe(reply, [...failed, ...messagesIn(reply)])}`;
-  const hint = "Check the request against the API's manual. If this is data, set error_path to where real errors are.";
-  throw new HttpError("API_ERROR", message, hint);
+  if (failed.length > 0 && holdsNoData(reply) && !(role === "detail" && isVerdict(reply)))
+    throw notData(reply, [...failed, ...messagesIn(reply)], role);
+  checkStatusInPlaceOfData(reply, role);
+}
+
+/** Fails `{"status": "OVER_QUERY_LIMIT", "results": []}`. With `dataPath`, the value there is known to be empty. */
+export function checkStatusInPlaceOfData(reply: Envelope, role: "record" | "detail", dataPath?: string): void {
+  const paths = statusesInPlaceOfData(reply, dataPath).map(({ path }) => path);
+  if (paths.length > 0) throw notData(reply, paths, role);
+}
+
+function notData(reply: Envelope, paths: string[], role: "record" | "detail"): HttpError {
+  const message = `the reply is an error, not data: ${describe(reply, paths)}`;
+  const setting = role === "detail" ? "enrich.error_path" : "error_path";
+  return new HttpError("API_ERROR", message, `If this is data, set ${setting} to where real errors are.`);
+}
+
+/** `{"valid": false, "error": "Mailbox does not exist"}` answers a question about the record, and gives the reason. */
+function isVerdict(reply: Envelope): boolean {
+  const { document, top } = reply;
+  const isAnswer = (key: string): boolean =>
+    !isEnvelopeKey(key) &&
+    ![DATA_NAME, REFUSAL_NAME, /more|next/].some((name) => name.test(plainName(key))) &&
+    /^"?false"?$/.test(saidAt(reply, formatPath([...top, key])));
+  const isAboutCall = (path: string): boolean => [TROUBLE, CALL_FAULT].some((words) => words.test(saidAt(reply, path)));
+  return (
+    document!.keys(top).some(isAnswer) &&
+    outcomesIn(reply, FAILED).length === 0 &&
+    ![...errorsIn(reply), ...messagesIn(reply)].some(isAboutCall)
+  );
 }
 
 /** Whether a reply has nothing but a status, messages and empty values. */
@@ -80,10 +110,19 @@ export function holdsNoData(reply: Envelope): boolean {
 /** Errors that stand beside data, which may then lack records or values. `dataPath` is where the data is. */
 export function errorsBesideData(reply: Envelope, dataPath: string | undefined, redact: Redact): Problem | undefined {
   const failed = dataPath === undefined ? graphQlErrorsIn(reply) : failuresBeside(reply, reply.stepsOf(dataPath));
-  if (failed.length === 0) return undefined;
+  return partialData(reply, failed, "the reply has errors beside its data", redact);
+}
+
+/** For a reply with no records: a search that was cut short has not shown that there are none. */
+export function cutShortSearch(reply: Envelope, redact: Redact): Problem | undefined {
+  return partialData(reply, cutShortFlagsIn(reply), "the reply has no records, and says that it is incomplete", redact);
+}
+
+function partialData(reply: Envelope, paths: string[], finding: string, redact: Redact): Problem | undefined {
+  if (paths.length === 0) return undefined;
   return {
     code: "API_PARTIAL_DATA",
-    message: `the reply has errors beside its data: ${describe(reply, failed, redact)}`,
+    message: `${finding}: ${describe(reply, paths, redact)}`,
     hint: "Records or values may be missing. If they never are, set error_path to where real errors are.",
   };
 }
@@ -105,6 +144,12 @@ function failuresBeside(reply: Envelope, dataPath: PathStep[]): string[] {
   return [
     ...pathsIn(reply, NAMES.error).filter((path) => !isOnDataPath(path) && holdsText(reply.get(path))),
     ...deniedSuccessIn(reply),
+    ...cutShortFlagsIn(reply),
+  ];
+}
+
+function cutShortFlagsIn(reply: Envelope): string[] {
+  return [
     ...pathsIn(reply, /^(timedout|incompleteresults|partialresults?)$/).filter((path) =>
       /^"?true"?$/.test(saidAt(reply, path)),
     ),
@@ -112,11 +157,21 @@ function failuresBeside(reply: Envelope, dataPath: PathStep[]): string[] {
   ];
 }
 
-/** Whether a value has words in it, other than those for "no error". */
+/** Whether a value has words in it, other than warnings and those for "no error". */
 function holdsText(value: JsonTree | undefined): boolean {
-  if (value === undefined) return false;
+  if (value === undefined || isWarning(value)) return false;
   if (typeof value !== "string") return [...value.values()].some(holdsText);
   return /^".*\p{L}/u.test(value) && ![NOTHING, NO_ERROR, SUCCESS].some((words) => words.test(value));
+}
+
+/** An error, or a list of them, that is marked as less than one, as by `"extensions": {"severity": "WARNING"}`. */
+function isWarning(error: JsonTree | undefined): boolean {
+  if (Array.isArray(error)) return error.length > 0 && error.every(isWarning);
+  if (!(error instanceof Map)) return false;
+  const isMark = ([key, value]: [string, JsonTree]): boolean =>
+    /^(severity|level|type|code|classification)$/.test(plainName(key)) &&
+    /^"(warn(ing)?|info(rmation(al)?)?|notice)"$/i.test(stringifyTree(value));
+  return [...error].some(isMark) || isWarning(error.get("extensions"));
 }
 
 export function saysSuccess(reply: Envelope): boolean {
@@ -132,7 +187,9 @@ function deniedSuccessIn(reply: Envelope): string[] {
 }
 
 function errorsIn(reply: Envelope): string[] {
-  return toldIn(reply, NAMES.error).filter((path) => !NO_ERROR.test(saidAt(reply, path)));
+  return toldIn(reply, NAMES.error).filter(
+    (path) => !NO_ERROR.test(saidAt(reply, path)) && !isWarning(reply.get(path)),
+  );
 }
 
 function messagesIn(reply: Envelope): string[] {

@@ -1,6 +1,5 @@
-import { hash } from "node:crypto";
 import { leadingLines, linesOf } from "../../formats/ascii.js";
-import type { JsonTree } from "../../formats/json/tree.js";
+import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import type { ApiSource } from "../../schema/api-source.js";
 import { digest } from "../../schema/digest.js";
 import { HarvesterError } from "../../schema/problem.js";
@@ -8,18 +7,23 @@ import { quote, quoteAll } from "../../schema/words.js";
 import type { Envelope } from "./envelope.js";
 import { type Page, treeOf } from "./page.js";
 import { saysSuccess, tellsOfFailure } from "./reply-errors.js";
-import { isEnvelopeKey, NAMES, plainName } from "./wording.js";
+import { shortDigest, statusesIn } from "./statuses.js";
+import { isEnvelopeKey, NAMES, NOTHING, plainName, REFUSAL_NAME, saysWell, TROUBLE } from "./wording.js";
 
-/** What the last reply with records looked like. Names are stored as digests, since keys may be data. */
+/** What the replies with records have looked like. Names and values are stored as digests, since they may be data. */
 export interface ReplyShape {
   /** A digest of the request. Another request may rightly give another shape. */
   request: string;
-  /** Whether the reply was itself the one record. */
+  /** Whether the last reply was itself the one record. */
   isWhole: boolean;
-  /** The records' own field names or, if they have none, the common ones such as `id` and `status`. */
-  fields: string[];
+  /** For each kind of record, the latest first: its own field names or, with none, common ones such as `status`. */
+  kinds: string[][];
+  /** The common names under which the records of lists had a value, as a log's have under `error`. */
+  common: string[];
   /** The keys around the records. */
   envelope: string[];
+  /** The statuses beside the records. */
+  statuses: string[];
 }
 
 export interface ShapeRules {
@@ -28,59 +32,107 @@ export interface ShapeRules {
   replaces: boolean;
   /** Whether those came as lists, where no shape was stored with them. */
   replacesList?: boolean;
+  /** Whether the page before was the last, by its size or by the total. */
+  followsLastPage?: boolean;
 }
 
 export const SHAPE_HINT = 'If such replies are right, set "check_shape": false in the source.';
 
 const RECORDS_SAMPLED = 20;
 const NAMES_KEPT = 40;
+const KINDS_KEPT = 20;
 
 export function knownShape(stored: ReplyShape | undefined, source: ApiSource): ReplyShape | undefined {
-  return stored?.request === requestOf(source) ? stored : undefined;
+  return stored?.request === requestOf(source) && "kinds" in stored ? stored : undefined;
 }
 
-export function shapeOf(reply: Envelope, page: Page, source: ApiSource): ReplyShape {
-  const names = fieldNamesOf(page);
+/** Adds the shape of a walk's first page with records to the known ones. */
+export function shapeWith(known: ReplyShape | undefined, reply: Envelope, page: Page, source: ApiSource): ReplyShape {
+  const records = sampleOf(page, RECORDS_SAMPLED).map(treeOf);
+  const names = fieldNamesOf(records);
   const ownNames = names.filter((name) => !isCommon(name));
+  const kind = digestsOf(ownNames.length > 0 ? ownNames : names);
+  const otherKinds = (known?.kinds ?? []).filter((other) => other.join() !== kind.join());
   const isWhole = isWholeRecord(reply, source);
+  const isFilled = (name: string): boolean =>
+    records.some((record) => record instanceof Map && !NOTHING.test(stringifyTree(record.get(name) ?? "null")));
   return {
     request: requestOf(source),
     isWhole,
-    fields: digestsOf(ownNames.length > 0 ? ownNames : names),
-    envelope: isWhole ? [] : digestsOf(reply.document?.keys(reply.top) ?? []),
+    kinds: [kind, ...otherKinds].slice(0, KINDS_KEPT),
+    common: digestsOf(isWhole ? [] : names.filter(isCommon).filter(isFilled), known?.common),
+    envelope: digestsOf(isWhole ? [] : (reply.document?.keys(reply.top) ?? []), known?.envelope),
+    statuses: known?.statuses ?? [],
   };
 }
 
-/** Fails a page whose records are likely an error or a note, by how unlike the earlier records they are. */
-export function checkShape(reply: Envelope, page: Page, source: ApiSource, rules: ShapeRules): void {
-  if (page.count > 1 && !rules.replaces) return;
-  const names = fieldNamesOf(page);
-  if (!isForeign(reply, names, page.count, source, rules)) return;
-  const sample = quote(sampleOf(page, 1)[0] ?? "");
+/**
+ * Fails a page whose records are likely an error or a note, or would replace records of another shape.
+ * Describes a reply that is one record of a new shape, and can be stored.
+ */
+export function checkShape(reply: Envelope, page: Page, source: ApiSource, rules: ShapeRules): string | undefined {
+  if (page.count > 1 && !rules.replaces) return undefined;
+  const { known } = rules;
+  const lines = sampleOf(page, RECORDS_SAMPLED);
+  const [first = ""] = lines;
+  const names = fieldNamesOf(lines.map(treeOf));
+  const isWhole = isWholeRecord(reply, source);
+  if ((names.length === 0 && !isWhole) || (known && resembles(known, names))) return undefined;
+
+  const change = `the reply has another shape than before. It has ${quoteAll(names) || "no keys"}`;
+  const found = { names, first, isWhole, isNote: page.count === 1 && isNote(names) };
+  const isRefused = known ? isUnfitChange(reply, found, known, rules) : isUnfitStart(reply, found, source, rules);
+  if (!isRefused) return known && isWhole ? change : undefined;
   const message =
-    rules.known || rules.replacesList
-      ? `the reply has another shape than before. It has ${quoteAll(names) || "no keys"}, and starts: ${sample}`
-      : `the reply looks like an error or a note, not data: ${sample}`;
+    known || rules.replacesList
+      ? `${change}, and starts: ${quote(first)}`
+      : `the reply looks like an error or a note, not data: ${quote(first)}`;
   throw new HarvesterError("API_REPLY_CHANGED", message, `Nothing is stored or replaced. ${SHAPE_HINT}`);
 }
 
-function isForeign(
-  reply: Envelope,
-  names: string[],
-  count: number,
-  source: ApiSource,
-  { known, replaces, replacesList }: ShapeRules,
-): boolean {
-  const isWhole = isWholeRecord(reply, source);
-  if (names.length === 0 && !isWhole) return false;
-  const has = (name: RegExp): boolean => names.some((key) => name.test(plainName(key)));
-  const isNote = count === 1 && names.every(isEnvelopeKey) && [NAMES.error, NAMES.message, /^(success|ok)$/].some(has);
-  // The records of a list may be of many kinds. One of a new kind does harm only by replacing the others.
-  if (known) return (isWhole || replaces || isNote) && !resembles(known, names);
-  if (isWhole && replacesList) return true;
-  if (isNote && replaces && !saysSuccess(reply)) return true;
+/** A page's records, as far as their shape goes. */
+interface Found {
+  names: string[];
+  /** The first record, as JSON. */
+  first: string;
+  isWhole: boolean;
+  isNote: boolean;
+}
+
+/** For records that are like none before them. */
+function isUnfitChange(reply: Envelope, found: Found, known: ReplyShape, { replaces }: ShapeRules): boolean {
+  const { names, first } = found;
+  if (replaces) return true;
+  if (!found.isWhole) {
+    // The records of a list may be of many kinds, and those of a log may be nothing but errors.
+    const isLogEntry = names.every((name) => known.common.includes(digestOf(name))) && !TROUBLE.test(first);
+    return found.isNote && !isLogEntry;
+  }
+  if (!known.isWhole || names.every(isCommon)) return true;
+  const statuses = statusesIn(reply);
+  return (
+    tellsOfFailure(reply) ||
+    TROUBLE.test(first) ||
+    hasName(names, REFUSAL_NAME) ||
+    (statuses.length > 0 && !statuses.some(({ text }) => saysWell(text)))
+  );
+}
+
+/** For records with no known shape to compare them to. */
+function isUnfitStart(reply: Envelope, found: Found, source: ApiSource, rules: ShapeRules): boolean {
+  if (found.isWhole && rules.replacesList) return true;
+  if (found.isNote && rules.replaces && !saysSuccess(reply)) return true;
   if (source.error_path !== undefined || source.records_path !== undefined) return false;
-  return isWhole ? tellsOfFailure(reply) : isNote && has(NAMES.error);
+  return found.isWhole ? tellsOfFailure(reply) : found.isNote && hasName(found.names, NAMES.error);
+}
+
+function isNote(names: string[]): boolean {
+  const telling = [NAMES.error, NAMES.message, /^(success|ok)$/];
+  return names.every(isEnvelopeKey) && telling.some((name) => hasName(names, name));
+}
+
+function hasName(names: string[], name: RegExp): boolean {
+  return names.some((key) => name.test(plainName(key)));
 }
 
 export function wasInEnvelope({ envelope }: ReplyShape, key: string): boolean {
@@ -92,17 +144,22 @@ function isWholeRecord(reply: Envelope, { records_path }: ApiSource): boolean {
 }
 
 /** One field of the records' own is enough. Errors have the common ones too, so most of those must be there. */
-function resembles({ fields }: ReplyShape, names: string[]): boolean {
-  const shared = names.filter((name) => fields.includes(digestOf(name)));
-  return fields.length === 0 || shared.some((name) => !isCommon(name)) || shared.length > fields.length / 2;
+function resembles({ kinds, isWhole }: ReplyShape, names: string[]): boolean {
+  return kinds.some((fields) => {
+    const shared = names.filter((name) => fields.includes(digestOf(name)));
+    if (fields.length === 0 || shared.some((name) => !isCommon(name)) || shared.length > fields.length / 2) return true;
+    // A status page may give its message only when something is wrong.
+    const isStatusPage = isWhole && !["id", "name"].some((name) => fields.includes(digestOf(name)));
+    return isStatusPage && shared.length === names.length && hasName(shared, NAMES.outcome);
+  });
 }
 
 function isCommon(name: string): boolean {
   return isEnvelopeKey(name) || /^(id|name)$/i.test(name);
 }
 
-function fieldNamesOf(page: Page): string[] {
-  return [...new Set(sampleOf(page, RECORDS_SAMPLED).flatMap((line) => namesIn(treeOf(line))))];
+function fieldNamesOf(records: JsonTree[]): string[] {
+  return [...new Set(records.flatMap(namesIn))];
 }
 
 /** A root such as `response` is the same for data and for errors, so the names below it count. */
@@ -119,13 +176,13 @@ function sampleOf({ blocks }: Page, count: number): string[] {
   return lines ? linesOf(lines.subarray(0, leadingLines(lines, (n) => n <= count).end)) : [];
 }
 
-function digestsOf(names: string[]): string[] {
-  return [...new Set(names.map(digestOf))].slice(0, NAMES_KEPT);
+function digestsOf(names: string[], earlier: string[] = []): string[] {
+  return [...new Set([...names.map(digestOf), ...earlier])].slice(0, NAMES_KEPT);
 }
 
 /** Keys with digits, such as dates and ids, change from reply to reply, so they all count as one name. */
 function digestOf(name: string): string {
-  return hash("sha256", /\d/.test(name) ? "#" : name, "base64url").slice(0, 8);
+  return shortDigest(/\d/.test(name) ? "#" : name);
 }
 
 function requestOf({ url, query, body, format, records_path }: ApiSource): string {

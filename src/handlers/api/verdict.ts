@@ -26,15 +26,24 @@ export function shortfallOf(walk: Walk, pagination: Pagination, findings: Findin
     knownShortfall(walk, pagination, sifted) ??
     flaw ??
     missedFirstPage(walk, pagination, sifted, doubts) ??
-    (walk.pages > 1 ? endedEarly(walk, pagination, findings) : onlyFirstPage(doubts))
+    (walk.pages > 1 ? endedEarly(walk, pagination, findings) : onlyFirstPage(pagination, doubts))
   );
 }
 
-function onlyFirstPage({ more }: Doubts = {}): Problem | undefined {
+function onlyFirstPage(pagination: Pagination, { more }: Doubts = {}): Problem | undefined {
   if (!more) return undefined;
-  const hint =
-    'Set source.pagination; `harvester init URL` drafts it. To take one page only, set it to {"type": "none"}.';
-  return { code: "API_MORE_PAGES", message: `only one page was read, and ${more}`, hint };
+  return { code: "API_MORE_PAGES", message: `only one page was read, and ${more}`, hint: wayToNextPage(pagination) };
+}
+
+function wayToNextPage(pagination: Pagination): string {
+  const drafting = "`harvester init URL` drafts it.";
+  if (pagination.type === "none")
+    return `Set source.pagination; ${drafting} To take one page only, set it to {"type": "none"}.`;
+  if (pagination.type === "next-url")
+    return `Correct source.pagination.next_path, since there is no link at ${quote(pagination.next_path)}; ${drafting}`;
+  if (pagination.type === "cursor")
+    return `Correct source.pagination.cursor_path, since there is no cursor at ${quote(pagination.cursor_path)}; ${drafting}`;
+  return `Check source.pagination, which found no next page; ${drafting}`;
 }
 
 /** The walk has come to its end, and the replies speak of more by a name that the config does not read. */
@@ -115,7 +124,7 @@ function missedFirstPage(
     stated && {
       code: "API_FIRST_PAGE_MISSED",
       message: `it got ${got} from page 1 on, and ${stated.path} says ${stated.count}`,
-      hint: "Set source.pagination.start to the number of the API's first page, which may be 0.",
+      hint: `If ${stated.path} counts something else, set source.pagination.ignore_total. If not, set start to the number of the API's first page, which may be 0.`,
     }
   );
 }

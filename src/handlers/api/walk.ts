@@ -93,6 +93,12 @@ export function isPastLastPage(walk: Walk, pagination: Pagination, status: numbe
     : (walk.endsShort || walk.looksLast === true) && status === 404;
 }
 
+/** Whether the pages so far are all there are, by the total or since the last one was short. */
+export function seemsAtEnd({ total, records, endsShort }: Walk, pagination: Pagination): boolean {
+  if (total) return records >= total.greatest;
+  return endsShort && (isByNumber(pagination) || pagination.type === "keyset");
+}
+
 export function maxRequestsOf(pagination: Pagination): number {
   return pagination.type === "none" ? 1 : (pagination.max_requests ?? DEFAULT_MAX_REQUESTS);
 }

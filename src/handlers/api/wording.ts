@@ -9,6 +9,14 @@ export const NAMES = {
     /^(type|title|time(stamp)?|path|instance|details|description|info|hint|text|meta|extensions|documentationurl|retryafter|(request|trace|correlation)id|(api)?version|jsonrpc|xmlns.*)$/,
 };
 
+/** Wider than `NAMES`, for values that are compared or weighed, and are no sign by their name alone. */
+export const STATUS_NAME =
+  /status$|^(ret|res|resp|response|result|return|status|err|error|api)?(code|state)$|^((is)?success|ok|s|stat|ret|rc|result|ack|errno)$/;
+export const MESSAGE_NAME = /(message|msg)$|^(reason|note|info|information)$/;
+export const DATA_NAME = /^(data|results?|items|records|rows|list|values?|response|payload)$/;
+/** Keys that a reply has only when it turns the caller away. */
+export const REFUSAL_NAME = /maintenance|throttl|retry|ratelimit|quota|unavailable/;
+
 // These match a value's JSON text.
 export const NOTHING = /^(null|"?(false|0*)"?|\[\]|\{\})$/;
 /** A 404 is how some say that there are no more records. */
@@ -19,10 +27,24 @@ export const SUCCESS = /^"(?!.*(\bnot\b|n't|fail|error|unable)).*\bsuccess/i;
 export const NO_DATA =
   /^"no (more |matching )?(data|records?|results?|items?|rows?)( (were |was )?(found|available))?\W*"$/i;
 /** Looser than `NO_DATA`, for a reply that has no sign of failure: "No orders", "No matching data found for …". */
-export const NONE_FOUND =
-  /\b(no|zero|0)[ _](more[ _]|matching[ _]|new[ _])?(data|content|records?|results?|items?|rows?|entries|matches)\b|\bnothing (found|new)|^"no (new )?(?!access)\w+s( found)?\W*"$/i;
+const NONE_FOUND =
+  /\b(no|zero|0)[ _](more[ _]|matching[ _]|new[ _])?(data|content|records?|results?|items?|rows?|entries|matches)(\b|_found)|\bnothing (found|new)|^"(no|0) (new |more )?(?!access)\w+s( found)?\W*"$|^"empty"$|\bup to date|\bend of (the )?(list|data|results)/i;
+/** "No data" with an excuse means that there may be some. */
+const EXCUSE =
+  /\b(because|due to|could|can(not|'t)?|unable|fail\w*|errors?|down|unreachable|offline|timeout|denied|expired|invalid|exceeded|yet)\b/i;
+const WELL = /^"?(true|2\d\d|up|healthy|done|completed?|finished|succeeded)"?$/i;
+/** A fault of the call or the account, which is never an answer about one record. */
+export const CALL_FAULT = /quota|limit|credits|api.?key|token|auth|forbidden|denied|timeout/i;
 export const TROUBLE =
-  /temporar(il)?y|(service|server|backend) (is )?(\w+ )?(unavailable|busy|down)|try (again|later)|(under|for) maintenance|timed out|rate limit|quota exceeded|too many requests|overloaded|internal (server )?error/i;
+  /temporar(il)?y|(service|server|backend) (is )?(\w+ )?(unavailable|busy|down)|try (again|later)|(under|for) maintenance|timed out|rate limit|quota exceeded|too many requests|overloaded|\bnotok\b|internal (server )?error/i;
+
+export function saysNone(text: string): boolean {
+  return NONE_FOUND.test(text) && !EXCUSE.test(text);
+}
+
+export function saysWell(text: string): boolean {
+  return [WELL, NO_ERROR, SUCCESS].some((words) => words.test(text));
+}
 
 export function plainName(key: string): string {
   return key.toLowerCase().replace(/[^a-z]/g, "");

@@ -112,7 +112,7 @@ export class OutageWatch {
     if (this.hasGivenUp) return;
     const probed = health.probes.length > 0 ? ", and for records that it had answered before" : "";
     const message = `enrich failed for ${plural(failures, "record")} in a row${probed}: ${lastError.message}`;
-    const hint = `${lastError.hint} Nothing is lost: these records are read again. If they still fail after ${holdEnd.toISOString()}, they are rejected. To reject them now, set "max_rejects": "100%".`;
+    const hint = `${lastError.hint} Nothing is lost: rejects stay open for a later retry, and new records are read again. New ones that still fail after ${holdEnd.toISOString()} are rejected. To go on without waiting, set "max_rejects": "100%".`;
     const outage = (this.outage ??= new HttpError(lastError.code, message, hint.trim(), { isTransient: true }));
     await this.save();
     throw outage;

@@ -8,7 +8,13 @@ import { DEFAULT_TUNING, Unfit } from "../../formats/reading.js";
 import type { Calls } from "../../handlers/api/calls.js";
 import { Envelope, envelopeOf } from "../../handlers/api/envelope.js";
 import { moreInWholeValue } from "../../handlers/api/more-pages.js";
-import { checkErrorPath, checkUsualSigns, checkWholeReply, errorsBesideData } from "../../handlers/api/reply-errors.js";
+import {
+  checkErrorPath,
+  checkStatusInPlaceOfData,
+  checkUsualSigns,
+  checkWholeReply,
+  errorsBesideData,
+} from "../../handlers/api/reply-errors.js";
 import { RequestBuilder, unsendable } from "../../handlers/api/request.js";
 import type { Surroundings } from "../../handlers/handler.js";
 import type { Config } from "../../schema/config.js";
@@ -53,7 +59,9 @@ export async function openEnricher(
     } catch (error) {
       if (!isAboutOneCall(error)) throw error;
       await watch.failed(error);
-      return new Unfit(calls.secrets.redact(`enrich: ${error.message}`));
+      // A reject has no hint, so its reason names the setting that would accept the reply.
+      const advice = error.hint.includes("error_path") ? `. ${error.hint}` : "";
+      return new Unfit(calls.secrets.redact(`enrich: ${error.message}${advice}`));
     }
   }
 
@@ -100,7 +108,7 @@ function detailFetcher(
     if (errors) throw new HttpError("API_ERROR", errors.message, errors.hint);
     const more = pagination ? undefined : moreInWholeValue(reply, value_path);
     if (more) {
-      const advice = 'Ask for a larger page, or set enrich.pagination to {"type": "none"} to keep the first';
+      const advice = 'Set enrich.pagination to {"type": "none"} to keep the first, or ask for a larger page';
       throw refusal(`the reply is one page of several: ${more}. ${advice}`);
     }
     if (answer.unredactedBody && !hasToldOfSecret && stringifyTree(value).includes(HIDDEN)) {
@@ -113,7 +121,10 @@ function detailFetcher(
 
 /** A `value_path` that is there may pick the very status or message that would otherwise look like an error. */
 function checkDetail(reply: Envelope, valuePath: string | undefined): void {
-  if (valuePath === undefined || reply.get(valuePath) === undefined) checkWholeReply(reply, "detail");
+  const value = valuePath === undefined ? undefined : reply.get(valuePath);
+  if (value === undefined) return checkWholeReply(reply, "detail");
+  const isEmpty = typeof value === "string" ? value === "null" : [...value.values()].length === 0;
+  if (isEmpty) checkStatusInPlaceOfData(reply, "detail", valuePath);
 }
 
 function refusal(message: string): HarvesterError {
