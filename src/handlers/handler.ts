@@ -41,15 +41,23 @@ export interface HandlerContext extends Surroundings {
   isHarvested: (name: string, version: string) => boolean;
   /** By name, as committed so far. */
   stored: ReadonlyMap<string, SourceRecord>;
-  /** Commits the units so far. Absent in a preview, and so is `fail`. */
-  settle?: () => Promise<void>;
-  /** Reports a fault after which the handler goes on. */
-  fail?: (problem: Problem) => Promise<void>;
+  /** For a preview or a second reading. The handler looks once, and moves or deletes nothing at its source. */
+  isReadOnly?: boolean;
   /** The units that earlier runs left unfinished. They come first, since what other units teach would void their parts. */
   pending?: ReadonlySet<string>;
   /** The one upload to look at. */
   only?: string;
 }
 
+/** A file or a poll that has failed. The handler goes on after it. */
+export interface Failure {
+  error: Problem;
+}
+
+/** All that came before it is committed when the handler is asked for its next item. */
+export interface PollEnd {
+  isPollEnd: true;
+}
+
 /** Yields the work that is left. It never commits or reports. */
-export type Handler = (context: HandlerContext) => AsyncIterable<Unit>;
+export type Handler = (context: HandlerContext) => AsyncIterable<Unit | Failure | PollEnd>;

@@ -11,7 +11,7 @@ import { globOf, type Matcher } from "../schema/linear-regex.js";
 import { HarvesterError, StoreError, toProblem } from "../schema/problem.js";
 import { DEFAULT_SETTLE, type SftpSource } from "../schema/sftp-source.js";
 import { millisecondsOf } from "../schema/units.js";
-import type { HandlerContext, Unit } from "./handler.js";
+import type { Failure, HandlerContext, PollEnd, Unit } from "./handler.js";
 import { ticks } from "./polling.js";
 import { deliveryName, keptName, type Known, numbered } from "./sftp-names.js";
 import { isWriterMarker } from "./writer-markers.js";
@@ -27,10 +27,10 @@ interface Remote {
 const UNFINISHED = /^\.|^~\$|\.(part|partial|filepart|tmp|temp|crdownload)$/i;
 
 /** Every new or changed file in the folder that has come to rest. */
-export async function* sftpFiles(context: HandlerContext): AsyncGenerator<Unit> {
+export async function* sftpFiles(context: HandlerContext): AsyncGenerator<Unit | Failure | PollEnd> {
   const source = context.config.source as SftpSource;
   const login = await loginOf(source, new Secrets(context.settings));
-  const isPolling = source.mode === "polling" && context.settle !== undefined;
+  const isPolling = source.mode === "polling" && !context.isReadOnly;
   /** A file that has failed is left until it changes, or until the next run. */
   const tried = new Map<string, string>();
   for await (const _tick of isPolling ? ticks(source, context, "the folder was not read") : [0]) {
@@ -40,8 +40,8 @@ export async function* sftpFiles(context: HandlerContext): AsyncGenerator<Unit> 
       yield* new Visit(sftp, source, context, tried).run();
     } catch (error) {
       if (!isPolling || error instanceof StoreError || context.signal.aborted) throw error;
-      await context.fail?.(toProblem(error));
-      await context.settle?.();
+      yield { error: toProblem(error) };
+      yield { isPollEnd: true };
     } finally {
       sftp?.close();
     }
@@ -84,7 +84,7 @@ class Visit {
     for (const { moved_to } of context.stored.values()) if (moved_to !== undefined) this.archives.add(moved_to);
   }
 
-  async *run(): AsyncGenerator<Unit> {
+  async *run(): AsyncGenerator<Unit | Failure | PollEnd> {
     const { context, source, tried } = this;
     const listed = await this.list("");
     const dataset = new Dataset(listed.map(({ name }) => name));
@@ -108,12 +108,12 @@ class Visit {
         )
           throw error;
         tried.set(file.name, file.version);
-        if (!context.fail) throw error;
-        await context.fail(toProblem(error, file.name));
+        yield { error: toProblem(error, file.name) };
       }
     }
-    await context.settle?.();
-    for (const [name, file] of this.clears && context.settle ? this.fetched : []) {
+    yield { isPollEnd: true };
+    if (!this.clears || context.isReadOnly) return;
+    for (const [name, file] of this.fetched) {
       if (!context.isHarvested(name, file.version)) continue;
       tried.delete(file.name);
       if (await this.isUnchanged(file)) await this.clear(file);

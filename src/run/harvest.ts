@@ -1,44 +1,33 @@
 import { answersSetBy } from "../formats/csv/readings.js";
 import type { Reading } from "../formats/reading.js";
 import type { Handler, HandlerContext, Unit } from "../handlers/handler.js";
-import { type Config, outputOf, readOptionsOf } from "../schema/config.js";
+import { type Config, isEndless, outputOf, readOptionsOf } from "../schema/config.js";
 import { digest } from "../schema/digest.js";
 import type { CsvTable, Learned } from "../schema/learned.js";
-import {
-  type Change,
-  type HarvestedFile,
-  type Lessons,
-  plainFile,
-  type SourceRecord,
-  type StagedFile,
-  type StagedPart,
-  storedFilesOf,
-} from "../schema/log.js";
+import type { Lessons, SourceRecord } from "../schema/log.js";
 import { type Problem, StoreError, toProblem } from "../schema/problem.js";
-import { noCounts, type Notice } from "../schema/receipt.js";
+import type { Notice } from "../schema/receipt.js";
 import { plural } from "../schema/words.js";
 import { checkBalance } from "../storage/balance.js";
-import { checkKey, KeyBook } from "../storage/key-book.js";
+import { checkKey } from "../storage/key-book.js";
 import { keys } from "../storage/keys.js";
 import type { Outcome } from "./batch.js";
 import { type Assignment, type Converted, convertLocally } from "./conversion.js";
-import { countsOf, recordsIn } from "./counts.js";
+import { recordsIn } from "./counts.js";
 import { outputFingerprint } from "./fingerprint.js";
 import { learnedUnder, lessonsOf, newReading } from "./new-reading.js";
-import { extensionOf, harvestedFile } from "./output.js";
+import { type FileIdentity, ReplacePolicy } from "./replace-policy.js";
 import { fetchAgain, goneProblem, type Refetched } from "./second-reading.js";
 import type { Session } from "./session.js";
 import type { Steps } from "./steps/apply-steps.js";
 import { type Attempt, WaitingFiles } from "./waiting-files.js";
-
-type Identity = Omit<SourceRecord, "files" | "rejects" | "table" | "deleted">;
 
 const PROGRESS_MS = 100;
 
 /** Takes each unit that the config's handler yields through the steps and into a commit. */
 export class Harvest {
   private readonly fingerprint: string;
-  private readonly keyBook: KeyBook;
+  private readonly policy: ReplacePolicy;
   private readonly waiting: WaitingFiles;
   private learned: Learned;
   /** The digest of the lessons that the log or the open batch holds. */
@@ -60,7 +49,7 @@ export class Harvest {
   ) {
     const { state, run } = session.writer;
     this.fingerprint = outputFingerprint(config);
-    this.keyBook = new KeyBook(state);
+    this.policy = new ReplacePolicy({ config, session, steps });
     this.learned = learnedUnder(config, state);
     this.lessonsDigest = digest(state.lessons ?? lessonsOf(config, {}));
     this.waiting = new WaitingFiles(this.learned, answersSetBy(readOptionsOf(config).csv));
@@ -68,28 +57,26 @@ export class Harvest {
     this.worked = run.tally.totals.files > 0;
   }
 
-  /** `follow` is awaited each time that the handler has all its units committed. */
+  /** `follow` is awaited after the commit that ends each poll. */
   async run(handler: Handler, only?: string, follow?: () => Promise<void>): Promise<void> {
     const { config, session } = this;
     const { batch, writer } = session;
     const { sources, pending } = writer.state;
     const context: HandlerContext = {
-      ...{ ...session, config, only, pending: new Set(pending.keys()), stored: sources },
+      ...session,
+      config,
+      only,
+      pending: new Set(pending.keys()),
+      stored: sources,
       isHarvested: (name, version) => {
         const source = sources.get(name);
         return source?.version === version && (source.deleted ?? this.isUpToDate(source));
       },
-      settle: async () => {
-        await this.endWaiting(handler, context);
-        await batch.commit();
-        await writer.discardLeftovers();
-        await follow?.();
-      },
-      fail: (error) => this.fail(error),
     };
-    for await (const unit of handler(context)) {
-      const attempt = await this.take(unit);
-      if (!this.waiting.hold(attempt)) await this.add(attempt.outcome(), attempt.name);
+    for await (const item of handler(context)) {
+      if ("error" in item) await this.fail(item.error);
+      else if ("isPollEnd" in item) await this.endPoll(handler, context, follow);
+      else await this.addOrHold(await this.take(item));
     }
     await this.endWaiting(handler, context);
     // A run over all uploads has met every file that is still there.
@@ -98,6 +85,26 @@ export class Harvest {
     const converted = `Converted ${plural(this.sameResults, "file")} again, with the same result.`;
     const message = this.sameResults > 0 ? converted : "Everything was already harvested.";
     session.notify({ code: "NOTHING_NEW", message });
+  }
+
+  private async addOrHold(attempt: Attempt): Promise<void> {
+    if (!this.waiting.hold(attempt)) await this.add(attempt.outcome(), attempt.name);
+  }
+
+  /** Commits all that a poll has brought. An endless run outlives a failure of what follows the commit. */
+  private async endPoll(handler: Handler, context: HandlerContext, follow?: () => Promise<void>): Promise<void> {
+    const { batch, writer, signal } = this.session;
+    await this.endWaiting(handler, context);
+    await batch.commit();
+    await writer.discardLeftovers();
+    try {
+      await follow?.();
+    } catch (error) {
+      if (!isEndless(this.config) || error instanceof StoreError || signal.aborted) throw error;
+      await this.fail(toProblem(error));
+      await batch.commit();
+      await follow?.();
+    }
   }
 
   private isUpToDate(source: SourceRecord): boolean {
@@ -152,7 +159,7 @@ export class Harvest {
     await session.batch.commit();
     const due = new Set([...waiting.toReadAgain.keys(), ...this.disprovedFiles()]);
     if (due.size === 0) return;
-    for await (const refetched of fetchAgain(due, handler, context)) {
+    for await (const refetched of fetchAgain(due, handler, context, (error) => this.fail(error))) {
       const outcome = await this.readAgain(refetched);
       waiting.toReadAgain.delete(refetched.name);
       await this.add(outcome, refetched.name);
@@ -171,7 +178,7 @@ export class Harvest {
     const source = this.session.writer.state.sources.get(name);
     const disproof = source && this.disproofOf(source);
     // The mark keeps later runs from reporting the same file again.
-    const marked = disproof === undefined ? {} : repeatOf(source!, { ...source!, disproved: true });
+    const marked = disproof === undefined ? {} : { change: this.policy.keep(source!, { ...source!, disproved: true }) };
     return { ...marked, error: goneProblem(name, disproof) };
   }
 
@@ -224,7 +231,7 @@ export class Harvest {
         earlier !== undefined &&
         (identity.content ? earlier.content === identity.content : earlier.version === identity.version);
       if (isUnchanged && identity.content && this.isUpToDate(earlier))
-        return { name, outcome: () => repeatOf(earlier, identity) };
+        return { name, outcome: () => ({ change: this.policy.keep(earlier, identity) }) };
       if (isUnchanged) assumedBefore ??= earlier.assumptions;
       const disproof = isUnchanged ? this.disproofOf(earlier) : undefined;
       checkKey(keys.harvest(config.id) + name);
@@ -263,74 +270,21 @@ export class Harvest {
     }
   }
 
-  private outcomeOf(identity: Identity, converted: Converted, notices: Notice[], table?: CsvTable): Outcome {
+  private outcomeOf(identity: FileIdentity, converted: Converted, notices: Notice[], table?: CsvTable): Outcome {
+    const { policy } = this;
     const earlier = this.session.writer.state.sources.get(identity.name);
-    // The same bytes again are no new data, and must not be announced or counted twice.
-    const hashes = (files: { sha256: string }[]): string => files.map(({ sha256 }) => sha256).join();
-    const isRepeat =
-      earlier?.files[0]?.content === contentOf(this.config) &&
-      hashes(storedFilesOf(earlier)) === hashes([...converted.parts, ...converted.rejects]);
+    if (!earlier || !policy.isRepeat(earlier, converted))
+      return { change: policy.replace(identity, converted, table), notices };
     // A source with no digest of its content is converted whenever it is fetched, which is no news.
-    if (isRepeat && (identity.content || !this.isUpToDate(earlier))) this.sameResults++;
-    return isRepeat ? repeatOf(earlier, identity) : { change: this.changeOf(identity, converted, table), notices };
+    if (identity.content || !this.isUpToDate(earlier)) this.sameResults++;
+    return { change: policy.keep(earlier, identity) };
   }
 
   private async convert(assignment: Assignment): Promise<Converted> {
     const { source } = this.config;
-    if (readOptionsOf(this.config).format === "other") {
-      const staged = await this.session.stage(assignment.unit.input.bytes());
-      assignment.onRecords(1);
-      const parts = [{ ...staged, records: 1 }];
-      return { parts, rejects: [], counts: countsOf(parts, [], { read: 1, skipped: 0 }) };
-    }
-    if (source.type !== "very-large-file" || source.engine !== "spark") return convertLocally(assignment);
-    return (await import("./spark/engine.js")).convertOnSpark(assignment);
+    const isOnSpark = "engine" in source && source.engine === "spark";
+    return isOnSpark ? (await import("./spark/engine.js")).convertOnSpark(assignment) : convertLocally(assignment);
   }
-
-  private changeOf(identity: Identity, converted: Converted, table?: CsvTable): Change {
-    const { config, session } = this;
-    const { name } = identity;
-    const output = outputOf(config);
-    const isCopy = readOptionsOf(config).format === "other";
-    const [, stem = name, extension = extensionOf(output)] =
-      (isCopy && /^([^]*?)((?<=[^/])\.[^./]*|)$/.exec(name)) || [];
-    const prefix =
-      config.documents && session.settings.store.originals ? keys.originals(config.id) : keys.harvest(config.id);
-    const files = this.named(converted.parts, name, prefix + stem, extension);
-    const rejects = this.named(converted.rejects, name, keys.rejected(config.id) + name, ".jsonl");
-    const earlier = session.writer.state.sources.get(name);
-    return {
-      source: {
-        ...identity,
-        files: files.map((file) => ({
-          ...harvestedFile(file, session.batch.number, output),
-          content: contentOf(config),
-        })),
-        rejects: rejects.map(plainFile),
-        table: recordsIn(rejects) > 0 ? table : undefined,
-      },
-      files,
-      rejects,
-      replaces: earlier ? storedFilesOf(earlier).map(({ key }) => key) : [],
-      counts: converted.counts,
-    };
-  }
-
-  private named(parts: StagedPart[], source: string, stem: string, extension: string): StagedFile[] {
-    const { keyBook } = this;
-    const chosen = outputOf(this.config).partBytes
-      ? keyBook.chooseParts(source, stem, extension, parts.length)
-      : parts.map(() => keyBook.choose(source, stem, extension));
-    return parts.map((part, i) => ({ key: chosen[i]!, ...part }));
-  }
-}
-
-function contentOf(config: Config): HarvestedFile["content"] {
-  return readOptionsOf(config).format === "other" ? "bytes" : outputOf(config).format;
-}
-
-function repeatOf(earlier: SourceRecord, identity: Identity): Outcome {
-  return { change: { source: { ...earlier, ...identity }, files: [], rejects: [], replaces: [], counts: noCounts() } };
 }
 
 /** When a pipeline's only file is corrected, its old stray values no longer make a column text. */

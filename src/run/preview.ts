@@ -3,7 +3,7 @@ import { leadingLines } from "../formats/ascii.js";
 import { readRecords } from "../formats/read.js";
 import { type Block, DEFAULT_TUNING, type Input } from "../formats/reading.js";
 import type { Calls } from "../handlers/api/calls.js";
-import type { Surroundings, Unit } from "../handlers/handler.js";
+import type { Failure, PollEnd, Surroundings, Unit } from "../handlers/handler.js";
 import { handlerOf } from "../handlers/registry.js";
 import { type Config, neverFailsWhole, readOptionsOf } from "../schema/config.js";
 import { type Problem, StoreError, toProblem, UsageError } from "../schema/problem.js";
@@ -45,6 +45,11 @@ export async function* preview(config: Config, options: PreviewOptions): AsyncGe
   });
   try {
     for await (const unit of await samplesOf(config, options, calls)) {
+      if ("isPollEnd" in unit) continue;
+      if ("error" in unit) {
+        options.onError(unit.error);
+        continue;
+      }
       const reading = newReading(config, unit.name, learned, (notice) => options.notify(redacted(notice)), {
         tuning: { ...DEFAULT_TUNING, threads: settings.threads },
       });
@@ -82,11 +87,12 @@ async function samplesOf(
   config: Config,
   options: PreviewOptions,
   calls?: Calls,
-): Promise<AsyncIterable<Sample> | Sample[]> {
+): Promise<AsyncIterable<Sample | Failure | PollEnd> | Sample[]> {
   const { input } = options;
   if (input) return [{ name: input.name, records: (reading) => readRecords(input, reading) }];
   const handler = handlerOf(config);
-  if ("units" in handler) return handler.units({ ...options, config, isHarvested: () => false, stored: new Map() });
+  if ("units" in handler)
+    return handler.units({ ...options, config, isReadOnly: true, isHarvested: () => false, stored: new Map() });
   return (await handler.feed())({
     ...options,
     config,

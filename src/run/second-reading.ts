@@ -13,34 +13,30 @@ export async function* fetchAgain(
   names: Iterable<string>,
   handler: Handler,
   context: HandlerContext,
+  onError: (error: Problem) => Promise<void>,
 ): AsyncGenerator<Refetched> {
   const due = new Set(names);
-  const failures: Refetched[] = [];
-  const units = handler({
+  const items = handler({
     ...context,
     only: undefined,
     pending: undefined,
-    // Without `settle`, a handler looks once and clears nothing away.
-    settle: undefined,
+    isReadOnly: true,
     isHarvested: (name) => !due.has(name),
     notify: () => undefined,
-    fail(error) {
-      if (error.source !== undefined && due.delete(error.source)) failures.push({ name: error.source, error });
-      return Promise.resolve();
-    },
   });
   try {
-    for await (const unit of units) {
-      if (due.delete(unit.name)) yield { name: unit.name, unit };
+    for await (const item of items) {
+      if ("isPollEnd" in item) continue;
+      const refetched = "error" in item ? { name: item.error.source ?? "", ...item } : { name: item.name, unit: item };
+      if (due.delete(refetched.name)) yield refetched;
       if (due.size === 0) break;
     }
   } catch (error) {
     if (error instanceof StoreError || context.signal.aborted) throw error;
     // The files are not gone: a server that is away may be back at the next poll or run.
     due.clear();
-    await context.fail?.(toProblem(error));
+    await onError(toProblem(error));
   }
-  yield* failures;
   for (const name of due) yield { name };
 }
 

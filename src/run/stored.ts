@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { linesOf } from "../formats/ascii.js";
 import { systemClock } from "../schema/clock.js";
-import type { HarvestedFile } from "../schema/log.js";
+import type { HarvestedFile, Staged } from "../schema/log.js";
 import { HarvesterError } from "../schema/problem.js";
 import type { StoredFile } from "../schema/receipt.js";
 import type { StoredReject } from "../schema/reject.js";
@@ -66,12 +66,15 @@ export async function* checkedBytes(store: ObjectStore, { key, bytes, sha256 }: 
   yield* withSha256(store.read(object), sha256, () => differs("does not have the SHA-256 that the log gives"));
 }
 
+/** Streams a staged file, and fails if it is not what was staged. */
+export function stagedBytes(store: ObjectStore, part: Staged): AsyncIterable<Buffer> {
+  const hint = "Let nothing else touch staging/. The next run starts from the first page.";
+  const damaged = (): Error => new HarvesterError("STAGING_DAMAGED", `${part.staged} was changed or removed`, hint);
+  return withSha256(store.readStaged(part), part.sha256, damaged);
+}
+
 /** Passes the chunks on, and throws `fault` after the last unless they have this hash. */
-export async function* withSha256(
-  chunks: AsyncIterable<Buffer>,
-  sha256: string,
-  fault: () => Error,
-): AsyncGenerator<Buffer> {
+async function* withSha256(chunks: AsyncIterable<Buffer>, sha256: string, fault: () => Error): AsyncGenerator<Buffer> {
   const hash = createHash("sha256");
   for await (const chunk of chunks) {
     hash.update(chunk);

@@ -43,6 +43,8 @@ export interface Proof {
   key: "decimal" | "date_order";
   /** Absent once files have proved both readings. */
   value?: string;
+  /** It comes from lessons that did not tell proofs from guesses. */
+  isUnsure?: true;
 }
 
 /** Something about a column that its file's own values did not decide. */

@@ -4,11 +4,6 @@ import { foldName } from "../drift.js";
 
 type Subject = Pick<Assumption, "column" | "delimiter" | "key">;
 
-interface Entry extends Proof {
-  /** It comes from lessons that did not tell proofs from guesses. */
-  isUnsure?: true;
-}
-
 const KEYS = ["decimal", "date_order"] as const;
 
 /**
@@ -16,7 +11,7 @@ const KEYS = ["decimal", "date_order"] as const;
  * separator means another program or locale.
  */
 export class Proofs {
-  private readonly bySubject = new Map<string, Entry>();
+  private readonly bySubject = new Map<string, Proof>();
 
   /** Without a list of proofs, as in a stored table, the columns' own answers count as proved. */
   constructor({ proofs, columns = [], delimiter = "," }: Learned) {
@@ -62,7 +57,7 @@ export class Proofs {
 }
 
 /** The proofs of stored lessons. Older ones have only their columns' answers, which may have been guesses. */
-export function storedProofs({ proofs, columns = [], delimiter = "," }: Learned): Entry[] {
+export function storedProofs({ proofs, columns = [], delimiter = "," }: Learned): Proof[] {
   return proofs ?? proofsIn(columns, delimiter).map((proof) => ({ ...proof, isUnsure: true }));
 }
 

@@ -1,39 +1,37 @@
-import { Readable } from "node:stream";
 import type { Calls } from "../../handlers/api/calls.js";
 import type { Ending, Feed, Stretch } from "../../handlers/feed.js";
-import { type Config, isTopic, neverFailsWhole } from "../../schema/config.js";
-import type { Progress } from "../../schema/events.js";
+import { neverFailsWhole } from "../../schema/config.js";
 import { digest } from "../../schema/digest.js";
-import { type Advance, type Change, type CommitContent, storedFilesOf } from "../../schema/log.js";
+import type { Progress } from "../../schema/events.js";
+import type { Change, CommitContent } from "../../schema/log.js";
 import { type Problem, StoreError, toProblem } from "../../schema/problem.js";
-import { checkBalance } from "../../storage/balance.js";
-import { feedFiles } from "../../storage/feed-files.js";
-import { keys } from "../../storage/keys.js";
-import { encodeRecord } from "../../storage/records.js";
+import { AppendPolicy } from "../append-policy.js";
 import { learnedUnder, lessonsOf } from "../new-reading.js";
+import type { StagedOutput } from "../part-writer.js";
+import { type Engine, stageSource } from "../stage-source.js";
 import { checkedBytes, storedRecords } from "../stored.js";
-import { feedChange } from "./change.js";
-import { type FeedWork, gather, type Gathering } from "./gather.js";
+import { BatchSource } from "./batch-source.js";
 
 type Commit = Partial<CommitContent>;
 
 const PROGRESS_MS = 250;
 
 /** Commits each stretch that a feed yields, with the position after it. One that fails is reported, and the feed goes on. */
-export async function followFeed(feed: Feed, work: FeedWork & { calls?: Calls }): Promise<void> {
-  const { config, session, calls } = work;
+export async function followFeed(feed: Feed, engine: Engine & { calls?: Calls }): Promise<void> {
+  const { config, session, calls } = engine;
   const { store, writer, batch, signal } = session;
   const redact = (text: string): string => calls?.secrets.redact(text) ?? text;
   async function* memory(): AsyncGenerator<object> {
     const file = writer.state.feed?.memory;
     if (file) for await (const some of storedRecords<object>(file.key, checkedBytes(store, file))) yield* some;
   }
-  const position = (): unknown => writer.state.feed?.position[positionName(config)];
+  const policy = new AppendPolicy(engine);
+  const position = (): unknown => policy.position;
 
   let tracked: (() => Omit<Progress, "records">) | undefined;
-  let gathering: Gathering | undefined;
+  let source: BatchSource | undefined;
   const report = (): void => {
-    const records = writer.run.tally.counts.written + (gathering?.limit.written ?? 0);
+    const records = writer.run.tally.counts.written + (source?.written ?? 0);
     if (tracked) session.progress({ records, ...tracked() });
   };
   const track = (progress: typeof tracked): void => {
@@ -43,16 +41,17 @@ export async function followFeed(feed: Feed, work: FeedWork & { calls?: Calls })
   const ticker = setInterval(report, PROGRESS_MS);
   try {
     for await (const stretch of feed({ ...session, config, calls, position, memory, track })) {
+      source = new BatchSource(stretch, engine);
       let commit: Commit;
       try {
-        commit = await commitOf(stretch, await gather(stretch, work, (started) => (gathering = started)), work);
+        commit = await commitOf(stretch, source, policy, engine);
       } catch (error) {
         if (error instanceof StoreError || signal.aborted) throw error;
         commit = { errors: [toProblem(error)], setback: { keepsPending: stretch.outlives?.(error) ?? false } };
       }
       const errors = (commit.errors ?? []).map((problem) => about(stretch, problem, redact));
-      for (const notice of gathering?.notices ?? []) session.notify({ ...notice, message: redact(notice.message) });
-      gathering = undefined;
+      for (const notice of source.notices) session.notify({ ...notice, message: redact(notice.message) });
+      source = undefined;
       // Pending parts go on from the feed's position, so a stretch releases those of any other name too.
       const kept = commit.setback?.keepsPending ? stretch.name : undefined;
       const releases = [...writer.state.pending.keys()].filter((name) => name !== kept);
@@ -72,18 +71,20 @@ export async function followFeed(feed: Feed, work: FeedWork & { calls?: Calls })
   }
 }
 
-async function commitOf(stretch: Stretch, gathering: Gathering, work: FeedWork): Promise<Commit> {
-  const { config, session } = work;
-  const { limit, reading } = gathering;
+/** Stages a batch, and gives the commit that stores it and moves the position past it. */
+async function commitOf(stretch: Stretch, source: BatchSource, policy: AppendPolicy, engine: Engine): Promise<Commit> {
+  const { config, session } = engine;
+  const { writer, reading } = await stageSource(source, engine);
   const ending = stretch.ending();
-  if (!neverFailsWhole(config)) limit.end({ skipped: ending.skipped, mayAllFail: ending.movesOn });
-  const change = await changeOf(stretch.name, gathering, ending, work);
-  checkBalance(change);
-  const wasHeldBack = change.counts.written < limit.written;
+  if (!neverFailsWhole(config)) writer.limit.end({ skipped: ending.skipped, mayAllFail: ending.movesOn });
+  const staged = writer.result(reading.decoded);
+  staged.counts.skipped += ending.skipped;
+  const change = await changeOf(stretch.name, staged, ending, policy, engine);
+  const wasHeldBack = change.counts.written < staged.counts.written;
   const hasLearned = digest(reading.learned) !== digest(learnedUnder(config, session.writer.state));
   return {
     changes: change.counts.read > 0 || change.files.length > 0 ? [change] : [],
-    advance: await advanceOf(ending, work),
+    advance: await policy.advance(ending),
     lessons: hasLearned ? lessonsOf(config, reading.learned) : undefined,
     errors: ending.missing.map((problem) =>
       wasHeldBack
@@ -93,43 +94,20 @@ async function commitOf(stretch: Stretch, gathering: Gathering, work: FeedWork):
   };
 }
 
-async function changeOf(
+function changeOf(
   name: string,
-  gathering: Gathering,
-  ending: Ending,
-  { config, session }: FeedWork,
+  staged: StagedOutput,
+  { missing, isUnchanged }: Ending,
+  policy: AppendPolicy,
+  { config, session }: Engine,
 ): Promise<Change> {
-  const { store, writer, batch } = session;
-  const { missing, isUnchanged } = ending;
-  const read = gathering.reading.decoded;
-  const skipped = ending.skipped + gathering.limit.skipped;
-  const replaces = config.output?.mode === "replace" && !isUnchanged;
-  if (replaces && missing.length > 0 && writer.state.feed?.totals.files) {
-    // Beside the earlier files, these records would be there twice.
-    const { written, rejected } = gathering.limit;
-    return feedChange(config, batch.number, name, {}, { read, skipped: skipped + written + rejected });
-  }
-  const staged = await gathering.join(replaces && missing.length === 0);
-  const change = feedChange(config, batch.number, name, staged, { read, skipped });
-  if (!replaces || missing.length > 0) return change;
-  const earlier = storedFilesOf({ name, ...(await feedFiles(store, config.id, writer.state)) });
-  return { ...change, feed: "replace", replaces: earlier.map(({ key }) => key) };
-}
-
-async function advanceOf({ position, memory }: Ending, { config, session }: FeedWork): Promise<Advance> {
-  const { writer, batch, stage } = session;
-  const advance = { position: { [positionName(config)]: position } };
-  const forgets = writer.state.feed?.memory?.key;
-  if (memory === undefined || (memory === null && !forgets)) return advance;
-  if (memory === null) return { ...advance, memory, forgets };
-  let records = 0;
-  const staged = await stage(Readable.from(memory).map((record: object) => (records++, encodeRecord(record))));
-  return { ...advance, forgets, memory: { key: keys.memory(config.id, batch.number), records, ...staged } };
-}
-
-/** A pipeline may go from the platform's brokers to naming them itself. */
-function positionName({ source }: Config): string {
-  return isTopic(source) ? "kafka" : source.type;
+  if (config.output?.mode !== "replace" || isUnchanged) return policy.append(name, staged);
+  if (missing.length === 0) return policy.replaceAll(name, staged);
+  if (!session.writer.state.feed?.totals.files) return policy.append(name, staged);
+  // An incomplete batch replaces nothing, and beside the earlier files its records would be there twice.
+  const { read, written, rejected, skipped } = staged.counts;
+  const counts = { read, written: 0, rejected: 0, skipped: skipped + written + rejected };
+  return policy.append(name, { parts: [], rejects: [], counts });
 }
 
 /** Whatever a reply made of a message, no secret leaves in it. */

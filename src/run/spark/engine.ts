@@ -11,7 +11,7 @@ import type { S3Settings, SparkSettings } from "../../schema/settings.js";
 import { objectChanged } from "../../storage/store.js";
 import { type Assignment, type Converted, convertLocally } from "../conversion.js";
 import { countsOf, recordsIn } from "../counts.js";
-import { stageLines } from "../output.js";
+import { stageEmpty } from "../output.js";
 import { RejectLimit } from "../reject-limit.js";
 import { RejectFile, storedReject } from "../staging.js";
 import { planCsv } from "./csv.js";
@@ -171,7 +171,7 @@ class SparkConversion {
     const { spark, access } = this;
     const { config, session } = this.assignment;
     const output = outputOf(config);
-    if (records === 0) return [await stageLines(session.stage, noLines(), output)];
+    if (records === 0) return [await stageEmpty(session.stage, output)];
     const folder = this.urlOf("parts");
     await spark.writeLines(query, folder, {
       ...access,
@@ -206,5 +206,3 @@ class SparkConversion {
     return `s3a://${this.bucket}/${this.staging}${name}`;
   }
 }
-
-async function* noLines(): AsyncGenerator<Buffer> {}

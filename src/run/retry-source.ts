@@ -1,32 +1,26 @@
 import { Readable } from "node:stream";
+import { finished } from "node:stream/promises";
 import { rereadCsv } from "../formats/csv/reread-csv.js";
 import { rereadMessage } from "../formats/messages/read-messages.js";
 import { withPartitionColumns } from "../formats/partition-columns.js";
 import { type Block, BlockBuilder, type Reading, Unfit } from "../formats/reading.js";
 import { type Config, isTopic, outputOf } from "../schema/config.js";
-import type { Holding, Lessons, StagedPart } from "../schema/log.js";
+import type { Holding, Lessons } from "../schema/log.js";
 import { HarvesterError } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
 import type { Origin, StoredReject } from "../schema/reject.js";
 import { learnedUnder, lessonsOf, newReading } from "./new-reading.js";
-import { stageLines } from "./output.js";
-import type { Session } from "./session.js";
-import { RejectFile } from "./staging.js";
-import type { Steps } from "./steps/apply-steps.js";
+import { PartWriter, type StagedOutput } from "./part-writer.js";
+import type { Engine } from "./stage-source.js";
 import { rejectsIn } from "./stored.js";
 
-export interface Retried {
-  /** Absent if no record passed. */
-  data?: StagedPart;
-  rejects?: StagedPart;
-  /** How many rejects were read from the list. */
-  read: number;
-  /** The ids of those that are rejects no more. */
+export interface Retried extends StagedOutput {
+  /** The ids of the rejects that are rejects no more. */
   consumed: string[];
-  /** How many of those `filter` has left out. */
-  skipped: number;
   lessons?: Lessons;
 }
+
+const REJECTS_A_BLOCK = 1000;
 
 /** A reject, and what to put through the steps for it. */
 interface Candidate {
@@ -35,14 +29,13 @@ interface Candidate {
 }
 
 /** Stages the rejects of one upload or stretch anew: as records if they now pass, else as rejects. */
-export async function retryHolding(
+export async function stageRetry(
   source: Holding,
-  config: Config,
-  { store, stage, signal, writer }: Session,
-  steps: Steps,
+  { config, session, steps }: Engine,
   notices: Notice[],
 ): Promise<Retried> {
-  const learned = learnedUnder(config, writer.state);
+  const { store, stage, signal } = session;
+  const learned = learnedUnder(config, session.writer.state);
   const reading = newReading(config, source.name, { partitions: learned.partitions }, (notice) => notices.push(notice));
   const { format } = reading.options;
   if ("version" in source && (format === "other" || (format === "csv") !== (source.table !== undefined))) {
@@ -63,7 +56,7 @@ export async function retryHolding(
     }
   }
   // XML messages get the shapes that all of them add up to.
-  for await (const _surveyed of isTopic(config.source) && format === "xml" ? all() : []);
+  if (isTopic(config.source) && format === "xml") await finished(Readable.from(all()).resume());
   // Each is numbered by its place in the list, since two rejects can share a position in their source.
   async function* retryable(): AsyncGenerator<Origin> {
     let number = 0;
@@ -77,40 +70,57 @@ export async function retryHolding(
   const isUpload = "version" in source;
   const blocks = steps(isUpload ? withPartitionColumns(source.name, records, reading) : records, reading);
 
-  const remaining = new RejectFile(stage);
-  const consumed: string[] = [];
-  const list = all();
-  let [listed, skipped] = [0, 0];
-  /** Sorts the list's rejects up to number `last`: those with a new reason or no retry stay. Blocks come in the list's order. */
-  async function settle(last: number, reasons: Map<number, string>): Promise<void> {
-    while (listed < last) {
-      const next = await list.next();
-      if (next.done) return;
-      const reason = reasons.get(++listed);
-      const { reject, record } = next.value;
-      if (reason === undefined && record !== undefined) consumed.push(reject.id);
-      else await remaining.add([{ ...reject, reason: reason ?? reject.reason }]);
+  const list = new RejectList(all());
+  const writer = new PartWriter(list.withRemainingRejects(blocks), {
+    stage,
+    signal,
+    // A retry adds one file, whatever the size of the source's parts.
+    output: { ...outputOf(config), partBytes: undefined },
+    toStored: (reject) => reject as StoredReject,
+  });
+  await writer.write();
+  const lessons = isTopic(config.source) ? lessonsOf(config, ofMessages.learned) : undefined;
+  return { ...writer.result(list.read), consumed: list.consumed, lessons };
+}
+
+/** Goes through the stored rejects beside the blocks that the steps make of them, which come in the same order. */
+class RejectList {
+  /** How many rejects have been taken from the list. */
+  read = 0;
+  readonly consumed: string[] = [];
+
+  constructor(private readonly candidates: AsyncGenerator<Candidate>) {}
+
+  /** The blocks, with the stored rejects that stay in place of their own. */
+  async *withRemainingRejects(blocks: AsyncIterable<Block>): AsyncGenerator<Block> {
+    try {
+      for await (const block of blocks) {
+        const reasons = new Map(block.rejects.map(({ position, reason }) => [position.record!, reason]));
+        const lastPassed = block.count > 0 ? block.origin(block.count - 1).position.record! : 0;
+        const lastRejected = block.rejects.at(-1)?.position.record ?? 0;
+        yield* this.remainingUpTo(Math.max(lastPassed, lastRejected), reasons);
+        yield { ...block, rejects: [] };
+      }
+      yield* this.remainingUpTo(Infinity, new Map());
+    } finally {
+      await this.candidates.return(undefined);
     }
-  }
-  async function* lines(): AsyncGenerator<Buffer> {
-    for await (const block of blocks) {
-      signal.throwIfAborted();
-      const reasons = new Map(block.rejects.map(({ position, reason }) => [position.record!, reason]));
-      skipped += block.skipped ?? 0;
-      const lastPassed = block.count > 0 ? block.origin(block.count - 1).position.record! : 0;
-      await settle(Math.max(lastPassed, block.rejects.at(-1)?.position.record ?? 0), reasons);
-      yield block.lines;
-    }
-    await settle(Infinity, new Map());
   }
 
-  try {
-    const data = await stageLines(stage, lines(), outputOf(config));
-    const lessons = isTopic(config.source) ? lessonsOf(config, ofMessages.learned) : undefined;
-    const rejects = await remaining.end();
-    return { data: data.records > 0 ? data : undefined, rejects, read: listed, consumed, skipped, lessons };
-  } finally {
-    await Promise.all([remaining.abandon(), list.return(undefined)]);
+  /** A reject stays if the steps have given it a new reason, or if it was not retried. */
+  private async *remainingUpTo(last: number, reasons: Map<number, string>): AsyncGenerator<Block> {
+    const empty = new BlockBuilder().take();
+    const rejects: StoredReject[] = [];
+    while (this.read < last) {
+      const next = await this.candidates.next();
+      if (next.done) break;
+      const reason = reasons.get(++this.read);
+      const { reject, record } = next.value;
+      if (reason === undefined && record !== undefined) this.consumed.push(reject.id);
+      else rejects.push({ ...reject, reason: reason ?? reject.reason });
+      if (rejects.length === REJECTS_A_BLOCK) yield { ...empty, rejects: rejects.splice(0) };
+    }
+    yield { ...empty, rejects };
   }
 }
 

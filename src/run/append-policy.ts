@@ -1,0 +1,90 @@
+import { Readable } from "node:stream";
+import type { Ending } from "../handlers/feed.js";
+import { isTopic, type Output, outputOf } from "../schema/config.js";
+import { type Advance, type Change, plainFile, type StagedPart, storedFilesOf } from "../schema/log.js";
+import { checkBalance } from "../storage/balance.js";
+import { feedFiles } from "../storage/feed-files.js";
+import { keys } from "../storage/keys.js";
+import { encodeRecord } from "../storage/records.js";
+import { countsOf } from "./counts.js";
+import { extensionOf, harvestedFile, PLAIN_LINES, stageEmpty, stageJoined } from "./output.js";
+import type { StagedOutput } from "./part-writer.js";
+import type { Engine } from "./stage-source.js";
+import { stagedBytes } from "./stored.js";
+
+type StreamChange = Extract<Change, { feed: "append" | "replace" }>;
+
+/**
+ * The commit policy of streams. A batch becomes at most one file of records and one of rejects, named by the number of
+ * the next commit, which also holds the position after the batch. So nothing else may be waiting for that commit.
+ */
+export class AppendPolicy {
+  constructor(private readonly engine: Engine) {}
+
+  /** What the last commit left for the handler. */
+  get position(): unknown {
+    return this.engine.session.writer.state.feed?.position[this.positionName];
+  }
+
+  async append(name: string, staged: StagedOutput): Promise<StreamChange> {
+    const { config, session } = this.engine;
+    const output = outputOf(config);
+    const commit = session.batch.number;
+    const dataKey = keys.feedFile(config.id, commit, extensionOf(output));
+    const rejectsKey = keys.feedRejects(config.id, commit);
+    const files = (await this.joined(staged.parts, output)).map((file) => ({ key: dataKey, ...file }));
+    const rejects = (await this.joined(staged.rejects, PLAIN_LINES)).map((file) => ({ key: rejectsKey, ...file }));
+    const change: StreamChange = {
+      feed: "append",
+      source: {
+        name,
+        files: files.map((file) => harvestedFile(file, commit, output)),
+        rejects: rejects.map(plainFile),
+      },
+      files,
+      rejects,
+      replaces: [],
+      counts: countsOf(files, rejects, staged.counts),
+    };
+    checkBalance(change);
+    return change;
+  }
+
+  /** For `output.mode: "replace"`. The batch takes the place of all earlier ones, with an empty file if it has no records. */
+  async replaceAll(name: string, staged: StagedOutput): Promise<StreamChange> {
+    const { config, session } = this.engine;
+    const parts = staged.parts.length > 0 ? staged.parts : [await stageEmpty(session.stage, outputOf(config))];
+    const change = await this.append(name, { ...staged, parts });
+    const earlier = storedFilesOf({ name, ...(await feedFiles(session.store, config.id, session.writer.state)) });
+    return { ...change, feed: "replace", replaces: earlier.map(({ key }) => key) };
+  }
+
+  /** Stages the source's state, if it has changed, for the commit that moves its position. */
+  async advance({ position, memory }: Ending): Promise<Advance> {
+    const { config, session } = this.engine;
+    const advance = { position: { [this.positionName]: position } };
+    const forgets = session.writer.state.feed?.memory?.key;
+    if (memory === undefined || (memory === null && !forgets)) return advance;
+    if (memory === null) return { ...advance, memory, forgets };
+    let records = 0;
+    const encode = (record: object): Buffer => {
+      records++;
+      return encodeRecord(record);
+    };
+    const staged = await session.stage(Readable.from(memory).map(encode));
+    return { ...advance, forgets, memory: { key: keys.memory(config.id, session.batch.number), records, ...staged } };
+  }
+
+  /** A pipeline may go from the platform's brokers to naming them itself. */
+  private get positionName(): string {
+    const { source } = this.engine.config;
+    return isTopic(source) ? "kafka" : source.type;
+  }
+
+  private async joined(parts: StagedPart[], output: Output): Promise<StagedPart[]> {
+    if (parts.length < 2) return parts;
+    const { stage, store } = this.engine.session;
+    const files = parts.map((part) => ({ bytes: part.bytes, chunks: () => stagedBytes(store, part) }));
+    return [await stageJoined(stage, files, output)];
+  }
+}

@@ -1,0 +1,97 @@
+import { randomUUID } from "node:crypto";
+import { Readable } from "node:stream";
+import type { Block, Reading } from "../../formats/reading.js";
+import type { Stretch } from "../../handlers/feed.js";
+import type { Learned } from "../../schema/learned.js";
+import type { Pending, Staged } from "../../schema/log.js";
+import type { Notice } from "../../schema/receipt.js";
+import { UNIT_MS } from "../../schema/units.js";
+import { encodeRecord } from "../../storage/records.js";
+import { outputFingerprint } from "../fingerprint.js";
+import { learnedUnder, newReading } from "../new-reading.js";
+import type { Engine, ResumableSource } from "../stage-source.js";
+import { stagedBytes, storedRecords } from "../stored.js";
+
+/** The bookmark of a batch's pending parts, as the log stores it. */
+interface StoredBookmark {
+  handler: unknown;
+  at: string;
+  learned: Learned;
+  notices: Notice[];
+}
+
+/** Older parts would pass stale records off as fresh ones. */
+const RESUMED_WITHIN_MS = 12 * UNIT_MS.h;
+/** A part ends after this many pages or this long. Both grow with the walk, which keeps the list of parts short. */
+const PART = { pages: 20, ms: 1000, partsToDouble: 100 };
+
+/** A stream's batch, as a source of parts. Its parts end only where its handler can save its place. */
+export class BatchSource implements ResumableSource {
+  readonly name: string;
+  readonly basis: string;
+  readonly rejectScope = randomUUID();
+  /** Those of the latest reading, and of the parts that it resumed. */
+  notices: Notice[] = [];
+  /** The records written so far. */
+  written = 0;
+  private reading!: Reading;
+
+  constructor(
+    private readonly stretch: Stretch,
+    private readonly engine: Engine,
+  ) {
+    this.name = stretch.name;
+    this.basis = outputFingerprint(engine.config);
+  }
+
+  onRecords(count: number): void {
+    this.written += count;
+  }
+
+  canResume({ resume }: Pending): boolean {
+    const savedAt = Date.parse((resume.bookmark as StoredBookmark).at);
+    return this.engine.session.clock.now().getTime() - savedAt <= RESUMED_WITHIN_MS;
+  }
+
+  open(_bookmark: unknown, resumed?: Pending): { reading: Reading; blocks: AsyncIterable<Block> } {
+    const { config, session } = this.engine;
+    const saved = resumed?.resume.bookmark as StoredBookmark | undefined;
+    this.notices = [...(saved?.notices ?? [])];
+    const learned = saved?.learned ?? learnedUnder(config, session.writer.state);
+    const notify = (notice: Notice): void => void this.notices.push(notice);
+    const reading = newReading(config, this.name, learned, notify, { tuning: session.tuning });
+    reading.decoded = resumed?.read ?? 0;
+    this.reading = reading;
+    const place = saved && { bookmark: saved.handler, memos: this.memos(resumed!.memos!) };
+    return { reading, blocks: this.stretch.records(reading, place) };
+  }
+
+  endOfPart(): (block: Block) => boolean {
+    const { clock, signal, writer } = this.engine.session;
+    const partsSoFar = writer.state.pending.get(this.name)?.memos?.length ?? 0;
+    const growth = 1 + partsSoFar / PART.partsToDouble;
+    const endsAt = clock.now().getTime() + PART.ms * growth;
+    let pages = 0;
+    return ({ bookmark }) => {
+      if (bookmark !== true) return false;
+      pages++;
+      return pages >= PART.pages * growth || clock.now().getTime() >= endsAt || signal.aborted;
+    };
+  }
+
+  async save({ resume }: Pending): Promise<Partial<Pending>> {
+    const { clock, stage } = this.engine.session;
+    const { bookmark: handler, memo } = this.stretch.save!();
+    const { learned, decoded } = this.reading;
+    const bookmark: StoredBookmark = { handler, at: clock.now().toISOString(), learned, notices: [...this.notices] };
+    const memos = [await stage(Readable.from([encodeRecord(memo)]))];
+    return { read: decoded, memos, resume: { ...resume, bookmark } };
+  }
+
+  private async *memos(staged: Staged[]): AsyncGenerator<object> {
+    for (const part of staged) {
+      const bytes = stagedBytes(this.engine.session.store, part);
+      for await (const some of storedRecords<object>(part.staged, bytes)) yield* some;
+    }
+  }
+}

@@ -1,0 +1,179 @@
+import { leadingLines } from "../formats/ascii.js";
+import type { Block } from "../formats/reading.js";
+import type { Config, Output } from "../schema/config.js";
+import type { Pending, StagedPart } from "../schema/log.js";
+import type { Counts } from "../schema/receipt.js";
+import type { Reject, StoredReject } from "../schema/reject.js";
+import { countsOf } from "./counts.js";
+import { OUTPUT_FORMATS } from "./output-formats.js";
+import { stageLines } from "./output.js";
+import { RejectLimit } from "./reject-limit.js";
+import { RejectFile, type Stager } from "./staging.js";
+
+/** Staged files of records and of rejects. They get their keys from a commit policy. */
+export interface StagedParts {
+  parts: StagedPart[];
+  rejects: StagedPart[];
+}
+
+/** All that a file, a stream's batch or a retry has staged. */
+export interface StagedOutput extends StagedParts {
+  counts: Counts;
+}
+
+export interface PartOptions {
+  stage: Stager;
+  /** With `partBytes`, a part ends when it is full. */
+  output: Output;
+  maxRejects?: Config["max_rejects"];
+  /** Gives a reject its id. `index` counts the rejects before it. */
+  toStored(reject: Reject, index: number): StoredReject;
+  /** Is called at the start of each part, and gives the test for whether a block is that part's last. */
+  endOfPart?(): (block: Block) => boolean;
+  /** Is checked after each block. */
+  signal?: AbortSignal;
+  /** Is told of records as they are written, and of those in the resumed parts. */
+  onRecords?(count: number): void;
+}
+
+/** The records of a block that no part holds yet. */
+interface Unwritten {
+  lines: Buffer;
+  count: number;
+}
+
+/** Cuts blocks into staged parts at record ends. Files, streams and retries all write their records through it. */
+export class PartWriter implements StagedParts {
+  readonly parts: StagedPart[];
+  readonly rejects: StagedPart[];
+  readonly limit: RejectLimit;
+  /** Where a reader goes on after the parts so far. */
+  resumePoint: Pending["resume"];
+  /** How many of the source's records the parts so far stand for. */
+  covered: number;
+  private readonly blocks: AsyncIterator<Block>;
+  /** What the reader will give again, and the resumed parts hold already. */
+  private readonly toPass: { records: number; rejects: number };
+  private unwritten?: Unwritten;
+  private isAtEnd = false;
+
+  /** The blocks start at `bookmark`. With `resumed`, that is the bookmark of its resume point. */
+  constructor(
+    blocks: AsyncIterable<Block>,
+    private readonly options: PartOptions,
+    { bookmark, resumed }: { bookmark?: unknown; resumed?: Pending } = {},
+  ) {
+    this.blocks = blocks[Symbol.asyncIterator]();
+    this.parts = [...(resumed?.parts ?? [])];
+    this.rejects = [...(resumed?.rejects ?? [])];
+    this.limit = new RejectLimit(options.maxRejects, resumed);
+    this.covered = resumed?.read ?? 0;
+    this.toPass = { records: resumed?.resume.records ?? 0, rejects: resumed?.resume.rejects ?? 0 };
+    this.resumePoint = { bookmark, records: 0, rejects: 0, skipped: this.limit.skipped };
+    options.onRecords?.(this.limit.written);
+  }
+
+  /** Writes all blocks. `onPart` is awaited after each part but the last. A part with no records has no file. */
+  async write(onPart?: (staged: StagedParts) => Promise<void>): Promise<void> {
+    try {
+      for (;;) {
+        const staged = await this.stagePart();
+        this.parts.push(...staged.parts);
+        this.rejects.push(...staged.rejects);
+        if (this.isAtEnd) return;
+        await onPart?.(staged);
+      }
+    } finally {
+      await this.blocks.return?.();
+    }
+  }
+
+  /** `read` is the reader's own count. */
+  result(read: number): StagedOutput {
+    const { parts, rejects, limit } = this;
+    return { parts, rejects, counts: countsOf(parts, rejects, { read, skipped: limit.skipped }) };
+  }
+
+  private async stagePart(): Promise<StagedParts> {
+    const { stage, output } = this.options;
+    const rejectFile = new RejectFile(stage);
+    const lines = this.linesOfPart(rejectFile);
+    try {
+      const first = await lines.next();
+      const part = first.done ? undefined : await stageLines(stage, startingWith(first.value, lines), output);
+      const rejects = await rejectFile.end();
+      if (part && output.partBytes) part.covers = this.coverRecordsSoFar();
+      return { parts: part ? [part] : [], rejects: rejects ? [rejects] : [] };
+    } finally {
+      await rejectFile.abandon();
+    }
+  }
+
+  private coverRecordsSoFar(): StagedPart["covers"] {
+    const { written, rejected, skipped } = this.limit;
+    const start = this.covered;
+    this.covered = written + rejected + skipped;
+    return { start, end: this.covered };
+  }
+
+  private async *linesOfPart(rejectFile: RejectFile): AsyncGenerator<Buffer, void> {
+    const { output, signal } = this.options;
+    const { bytesPerFile, bytesPerRecord } = OUTPUT_FORMATS[output.format].framing;
+    const isLastBlock = this.options.endOfPart?.();
+    let room = (output.partBytes ?? Infinity) - bytesPerFile;
+    let isEmpty = true;
+    for (let isEnded = false; !isEnded;) {
+      if (!this.unwritten) {
+        const next = await this.blocks.next();
+        signal?.throwIfAborted();
+        this.isAtEnd = next.done === true;
+        if (next.done) return;
+        this.unwritten = await this.openBlock(next.value, rejectFile);
+        isEnded = isLastBlock?.(next.value) ?? false;
+      }
+      const { lines, count } = this.unwritten;
+      const fits = (records: number, bytes: number): boolean =>
+        // A record that is larger than a part gets one to itself.
+        bytes + records * bytesPerRecord <= room || (isEmpty && records === 1);
+      const taken = count === 0 || fits(count, lines.length) ? { count, end: lines.length } : leadingLines(lines, fits);
+      this.unwritten =
+        taken.count < count ? { lines: lines.subarray(taken.end), count: count - taken.count } : undefined;
+      if (this.unwritten) isEnded = true;
+      if (taken.count === 0) continue;
+
+      this.limit.written += taken.count;
+      this.advanceResumePoint(taken.count, 0);
+      this.options.onRecords?.(taken.count);
+      room -= taken.end + taken.count * bytesPerRecord;
+      isEmpty = false;
+      yield lines.subarray(0, taken.end);
+    }
+  }
+
+  /** Writes a block's rejects, and gives its records. What the resumed parts hold is left out of both. */
+  private async openBlock(block: Block, rejectFile: RejectFile): Promise<Unwritten> {
+    const { limit, toPass, options } = this;
+    if (block.bookmark !== undefined && toPass.records === 0 && toPass.rejects === 0)
+      this.resumePoint = { bookmark: block.bookmark, records: 0, rejects: 0, skipped: limit.skipped };
+    limit.skipped += block.skipped ?? 0;
+
+    const passed = leadingLines(block.lines, (records) => records <= toPass.records);
+    const rejects = block.rejects.slice(toPass.rejects);
+    toPass.records -= passed.count;
+    toPass.rejects -= block.rejects.length - rejects.length;
+    await rejectFile.add(rejects.map((reject, i) => options.toStored(reject, limit.rejected + i)));
+    limit.add(0, rejects);
+    this.advanceResumePoint(passed.count, block.rejects.length);
+    return { lines: block.lines.subarray(passed.end), count: block.count - passed.count };
+  }
+
+  private advanceResumePoint(records: number, rejects: number): void {
+    const point = this.resumePoint;
+    this.resumePoint = { ...point, records: point.records + records, rejects: point.rejects + rejects };
+  }
+}
+
+async function* startingWith(first: Buffer, rest: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  yield first;
+  yield* rest;
+}

@@ -1,0 +1,114 @@
+import { outputOf, readOptionsOf } from "../schema/config.js";
+import type { CsvTable } from "../schema/learned.js";
+import {
+  type Change,
+  type HarvestedFile,
+  plainFile,
+  type SourceRecord,
+  type StagedFile,
+  type StagedPart,
+  storedFilesOf,
+} from "../schema/log.js";
+import { noCounts } from "../schema/receipt.js";
+import { checkBalance } from "../storage/balance.js";
+import { KeyBook } from "../storage/key-book.js";
+import { keys } from "../storage/keys.js";
+import { extensionOf, harvestedFile } from "./output.js";
+import type { StagedOutput } from "./part-writer.js";
+import type { Engine } from "./stage-source.js";
+
+/** What the log says of a source file, less its output. */
+export type FileIdentity = Omit<SourceRecord, "files" | "rejects" | "table" | "deleted">;
+
+/**
+ * The commit policy of files. A file's output replaces that of the earlier file with its name. A change carries the
+ * number of the next commit, so it must join that commit.
+ */
+export class ReplacePolicy {
+  private readonly keyBook: KeyBook;
+
+  constructor(private readonly engine: Engine) {
+    this.keyBook = new KeyBook(engine.session.writer.state);
+  }
+
+  /** Whether the staged files have the very bytes that are stored. They are then no new data, to be announced or counted. */
+  isRepeat(earlier: SourceRecord, { parts, rejects }: StagedOutput): boolean {
+    const hashes = (files: { sha256: string }[]): string => files.map(({ sha256 }) => sha256).join();
+    if (earlier.files[0]?.content !== this.content) return false;
+    return hashes(storedFilesOf(earlier)) === hashes([...parts, ...rejects]);
+  }
+
+  /** Notes a new version of a file, and keeps its output. */
+  keep(earlier: SourceRecord, identity: FileIdentity): Change {
+    return { source: { ...earlier, ...identity }, files: [], rejects: [], replaces: [], counts: noCounts() };
+  }
+
+  replace(identity: FileIdentity, staged: StagedOutput, table?: CsvTable): Change {
+    const { config, session } = this.engine;
+    const { name } = identity;
+    const isOnHdfs = config.documents && session.settings.store.originals;
+    const prefix = isOnHdfs ? keys.originals(config.id) : keys.harvest(config.id);
+    const { stem, extension } = this.content === "bytes" ? splitName(name) : this.outputName(name);
+    const isInParts = outputOf(config).partBytes !== undefined;
+    const files = this.named(staged.parts, name, prefix + stem, extension, isInParts);
+    const rejects = this.named(staged.rejects, name, keys.rejected(config.id) + name, ".jsonl", isInParts);
+    const earlier = session.writer.state.sources.get(name);
+    const replaces = earlier ? storedFilesOf(earlier).map(({ key }) => key) : [];
+    return this.changeOf({ ...identity, files: [], rejects: [], table }, { ...staged, files, rejects, replaces });
+  }
+
+  /** Adds the records that a retry has won to a file's output, with the rejects that remain. */
+  addRetried(source: SourceRecord, staged: StagedOutput): Change {
+    const { config, session } = this.engine;
+    const { name } = source;
+    const { stem, extension } = this.outputName(`${name}.retry-${session.batch.number}`);
+    const rejects = this.named(staged.rejects, name, keys.rejected(config.id) + name, ".jsonl", false);
+    const files = this.named(staged.parts, name, keys.harvest(config.id) + stem, extension, false);
+    return this.changeOf(source, { ...staged, files, rejects, replaces: [] });
+  }
+
+  private changeOf(
+    source: SourceRecord,
+    { files, rejects, replaces, counts }: Pick<Change, "files" | "rejects" | "replaces" | "counts">,
+  ): Change {
+    checkBalance({ counts, files });
+    const { config, session } = this.engine;
+    const added = files.map((file) => ({
+      ...harvestedFile(file, session.batch.number, outputOf(config)),
+      content: this.content,
+    }));
+    // The table is kept only to read the rejects again.
+    const table = rejects.length > 0 ? source.table : undefined;
+    const record = { ...source, files: [...source.files, ...added], rejects: rejects.map(plainFile), table };
+    return { source: record, files, rejects, replaces, counts };
+  }
+
+  private get content(): HarvestedFile["content"] {
+    const { config } = this.engine;
+    return readOptionsOf(config).format === "other" ? "bytes" : outputOf(config).format;
+  }
+
+  private outputName(stem: string): { stem: string; extension: string } {
+    return { stem, extension: extensionOf(outputOf(this.engine.config)) };
+  }
+
+  private named(
+    parts: StagedPart[],
+    source: string,
+    stem: string,
+    extension: string,
+    isInParts: boolean,
+  ): StagedFile[] {
+    const { keyBook } = this;
+    const chosen = isInParts
+      ? keyBook.chooseParts(source, stem, extension, parts.length)
+      : parts.map(() => keyBook.choose(source, stem, extension));
+    return parts.map((part, i) => ({ key: chosen[i]!, ...part }));
+  }
+}
+
+/** A copied file keeps its extension. The dot that starts a hidden file's name starts none. */
+function splitName(name: string): { stem: string; extension: string } {
+  const extension = /(?<=[^/])\.[^./]*$/.exec(name)?.[0] ?? "";
+  return { stem: name.slice(0, name.length - extension.length), extension };
+}
