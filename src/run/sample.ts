@@ -9,6 +9,9 @@ import { ExactJson } from "../schema/exact-json.js";
 import { MIB } from "../schema/limits.js";
 import { HarvesterError, type Problem, toProblem } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
+import type { ApiSource } from "../schema/api-source.js";
+import type { ReadOptions } from "../schema/file-source.js";
+import { specOf } from "../schema/sources/registry.js";
 import { guessReading } from "./draft-config.js";
 import { preview, type PreviewOptions } from "./preview.js";
 
@@ -75,12 +78,17 @@ export async function draftSource(
 
 async function guessedSource(config: Config, around: Surroundings, input?: Input): Promise<Source> {
   const { id, source } = config;
-  if (source.type === "api") return (await (await import("./draft-api.js")).draftApiConfig(source, around, id)).source;
-  if (source.type !== "file" && source.type !== "very-large-file") return source;
-  const { records_path, ...rest } = source;
+  const { guessesFrom } = specOf(source);
+  if (guessesFrom === undefined) return source;
+  if (guessesFrom === "reply") {
+    const { draftApiConfig } = await import("./draft-api.js");
+    const draft = await draftApiConfig(source as ApiSource, around, id);
+    return draft.source;
+  }
+  const { records_path, ...rest } = source as ReadOptions;
   const uploads = uploadedFiles({ ...around, config, isHarvested: () => false, stored: new Map() });
   const file = input ?? ((await uploads.next()).value as Unit).input;
-  return { ...rest, ...(await guessReading(file, around.notify, source.encoding)) } as Source;
+  return { ...rest, ...(await guessReading(file, around.notify, rest.encoding)) } as Source;
 }
 
 /** Why a run would fail this whole file, as far as that shows without calling `enrich`. */

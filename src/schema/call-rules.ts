@@ -3,12 +3,31 @@ import { dateFormatFault } from "./date-format.js";
 import type { Fault, KeyPath } from "./fault.js";
 import type { Call, Enrich, RequestTemplate } from "./http-call.js";
 import { timeoutFaults, tlsFaults } from "./shared-rules.js";
+import type { KeyedDestination, LocateUrl } from "./sources/spec.js";
 import { fillTemplate, type Placeholder, placeholdersIn, solePlaceholder, stringsIn } from "./template.js";
 import { bytesOf } from "./units.js";
 import { nearest, quote } from "./words.js";
 
 export const TIME_FORMATS = ["iso", "unix", "unix-ms"];
 const MAX_REPLY_BYTES = 1e9;
+
+/** Headers and parameters may hold credentials too. Masking finds those by their names and values. */
+export const CALL_CREDENTIAL_PATHS = [
+  "url",
+  "tls.key",
+  "auth.password",
+  "auth.token",
+  "auth.value",
+  "auth.client_secret",
+  "auth.refresh_token",
+];
+
+export function callDestinations({ url, auth }: Call, locate: LocateUrl): KeyedDestination[] {
+  const destinations: KeyedDestination[] = [[["url"], locate(url)]];
+  if (auth?.type === "login") destinations.push([["auth", "url"], locate(auth.url)]);
+  if (auth?.type === "oauth2") destinations.push([["auth", "token_url"], locate(auth.token_url)]);
+  return destinations;
+}
 
 /** `names` are the placeholders that the request may hold, beside secrets. No fault repeats a value. */
 export function* callFaults(call: Call, at: KeyPath, names: string[]): Generator<Fault> {

@@ -1,20 +1,18 @@
 import { encodingExists } from "iconv-lite";
-import { apiFaults } from "./api-rules.js";
 import { asList } from "./building-blocks.js";
 import { enrichFaults } from "./call-rules.js";
-import { type Config, isTopic, neverFailsWhole, readOptionsOf, type Source } from "./config.js";
+import { type Config, readOptionsOf } from "./config.js";
 import { compileContract } from "./contract.js";
 import { nextScheduled, type Schedule } from "./cron.js";
-import { databaseFaults } from "./database-rules.js";
 import { dateFormatFault, NAMED_DATE_FORMATS } from "./date-format.js";
 import { expressionFaults } from "./expression.js";
 import { type Fault, type KeyPath, valueAt } from "./fault.js";
 import type { ColumnOptions, CsvOptions, Format } from "./file-source.js";
-import { topicFaults } from "./kafka-rules.js";
 import { tryParsePath } from "./path.js";
 import { messageOf } from "./problem.js";
 import { publishFaults } from "./publish-rules.js";
-import { sftpFaults } from "./sftp-rules.js";
+import { sourceTypesWhere, specOf } from "./sources/registry.js";
+import { EXTRA_KEYS } from "./sources/spec.js";
 import { bytesOf } from "./units.js";
 import { quote } from "./words.js";
 import { workflowFaults } from "./workflow-rules.js";
@@ -42,50 +40,42 @@ const KEY_FORMATS: [KeyPath, Format[]][] = [
   [["publish"], RECORD_FORMATS],
   [["documents"], ["other"]],
 ];
-const KEY_SOURCES: [KeyPath, Source["type"][]][] = [
-  [["output", "part_size"], ["very-large-file"]],
-  [["output", "mode"], ["api"]],
-  [["key"], ["api", "database"]],
-  [["documents"], ["file", "sftp"]],
-];
 
 /** The rules that a JSON Schema cannot state. `isSound` says whether a key passed the schema, and so can be read. */
 export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean): Generator<Fault> {
+  const { source } = config;
+  const spec = source && isSound("source", "type") ? specOf(source) : undefined;
+  const callsHttp = spec?.httpCall !== undefined;
   if (config.contract && isSound("contract")) yield* contractFaults(config.contract);
   if (config.schedule && isSound("schedule")) yield* scheduleFaults(config.schedule);
-  if (config.enrich && isSound("enrich")) yield* enrichFaults(config.enrich, config.source?.type === "api");
+  if (config.enrich && isSound("enrich")) yield* enrichFaults(config.enrich, callsHttp);
   for (const key of ["filter", "transform"] as const)
     if (config[key] && isSound(key)) yield* expressionFaults(config[key], [key]);
-  if (config.publish && isSound("publish"))
-    yield* publishFaults(config.publish, config.source?.type === "kafka" ? config.source.topic : undefined);
+  if (config.publish && isSound("publish")) yield* publishFaults(config.publish, spec?.platformTopic?.(source));
   const workflow = isSound("documents", "workflow") ? config.documents?.workflow : undefined;
   if (typeof workflow === "object") yield* workflowFaults(workflow, ["documents", "workflow"]);
-  if (!config.source || !isSound("source", "type") || !isSound("source", "format")) return;
+  if (!spec || !isSound("source", "format")) return;
   const { format, records_path, encoding, csv, columns } = readOptionsOf(config);
 
-  if (config.source.type === "api" && isSound("source")) yield* apiFaults(config.source, config);
-  if (isTopic(config.source) && isSound("source")) yield* topicFaults(config.source, config);
-  if (config.source.type === "database" && isSound("source")) yield* databaseFaults(config.source, config);
-  if (config.source.type === "sftp" && isSound("source")) yield* sftpFaults(config.source, config);
-  if (config.max_rejects !== undefined && neverFailsWhole(config) && !config.enrich) {
-    const stream = isTopic(config.source) ? "topic" : "table";
+  if (isSound("source")) yield* spec.check(source, config);
+  const stream = spec.unstoppableStream;
+  if (stream && config.max_rejects !== undefined && !config.enrich) {
     const hint = `Remove it. Rejects never stop a ${stream}.`;
     yield { at: ["max_rejects"], message: `has no effect on a ${stream} without enrich`, hint };
   }
   if (isSound("documents") && bytesOf(config.documents?.max_size ?? "1B") > 1e9) {
     yield { at: ["documents", "max_size"], message: "is too large", hint: "Give at most 1GB." };
   }
-  for (const [at, types] of KEY_SOURCES) {
-    if (valueAt(config, at) === undefined || types.includes(config.source.type)) continue;
+  for (const key of EXTRA_KEYS) {
+    const at = key.split(".");
+    if (valueAt(config, at) === undefined || spec.extraKeys.includes(key)) continue;
+    const types = sourceTypesWhere(({ extraKeys }) => extraKeys.includes(key));
     const hint = `Remove it. It applies to: ${types.join(", ")}.`;
-    yield { at, message: `has no effect on the source "${config.source.type}"`, hint };
+    yield { at, message: `has no effect on the source "${source.type}"`, hint };
   }
   // Without a format, each reply of an API says what it is.
-  for (const [at, formats] of config.source.type === "api" && !config.source.format ? [] : KEY_FORMATS) {
-    if (valueAt(config, at) === undefined || formats.includes(format)) continue;
-    const hint = `Remove it, or change source.format. It applies to: ${formats.join(", ")}.`;
-    yield { at, message: `has no effect on the format "${format}"`, hint };
-  }
+  const isFormatKnown = !callsHttp || valueAt(source, ["format"]) !== undefined;
+  if (isFormatKnown) yield* formatKeyFaults(config, format);
   if (records_path && isSound("source", "records_path") && !tryParsePath(records_path)) {
     const hint = 'Join keys with dots, as in data.items or features[].attributes, and "quote" a key that holds a dot.';
     yield { at: ["source", "records_path"], message: `${quote(records_path)} is not a path`, hint };
@@ -101,6 +91,14 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
   if (csv && isSound("source", "csv")) yield* csvFaults(csv);
   for (const [name, column] of Object.entries(columns ?? {})) {
     if (isSound("source", "columns", name)) yield* columnFaults(name, column);
+  }
+}
+
+function* formatKeyFaults(config: Config, format: Format): Generator<Fault> {
+  for (const [at, formats] of KEY_FORMATS) {
+    if (valueAt(config, at) === undefined || formats.includes(format)) continue;
+    const hint = `Remove it, or change source.format. It applies to: ${formats.join(", ")}.`;
+    yield { at, message: `has no effect on the format "${format}"`, hint };
   }
 }
 

@@ -1,38 +1,50 @@
 import { isDeepStrictEqual } from "node:util";
+import { CALL_CREDENTIAL_PATHS } from "./call-rules.js";
 import type { Config } from "./config.js";
 import { type Fault, valueAt } from "./fault.js";
 import { SECRET_NAME } from "./http-call.js";
+import { specOf } from "./sources/registry.js";
 import { fillTemplate, stringsIn } from "./template.js";
 import { reachesOf } from "./trust.js";
 
 type Replace = (credential: string) => string;
 
 const HIDDEN = "[hidden]";
-const CREDENTIAL_KEY =
-  /^(password|passphrase|private_key|(tls|ssl)\.key|sasl\.password|auth\.(password|token|value|client_secret|refresh_token))$/;
 const PLAIN_HEADER = /^(accept|accept-language|content-type|user-agent)$/i;
 
 /** The config as it may be shown: placeholders stay, and whatever may be a literal credential does not. */
 export function masked(config: Config): Config {
-  const hide = (part: unknown): unknown => withCredentials(part, [], () => HIDDEN);
-  return { ...config, source: hide(config.source), enrich: config.enrich && hide(config.enrich) } as Config;
+  const { source, enrich } = config;
+  const hide: Replace = () => HIDDEN;
+  return {
+    ...config,
+    source: replaceCredentials(source, specOf(source).credentialPaths, hide),
+    enrich: enrich && replaceCredentials(enrich, CALL_CREDENTIAL_PATHS, hide),
+  };
 }
 
-/** The values that `masked` would hide in a source or an `enrich`. */
-export function credentialsIn(part: object): string[] {
+/** The values that `masked` would hide in an HTTP call. */
+export function credentialsIn(call: object): string[] {
   const found: string[] = [];
-  withCredentials(part, [], (text) => (found.push(text), text));
+  replaceCredentials(call, CALL_CREDENTIAL_PATHS, (text) => {
+    found.push(text);
+    return text;
+  });
   return found;
 }
 
-function withCredentials(value: unknown, at: string[], replace: Replace): unknown {
-  if (Array.isArray(value)) return value.map((item) => withCredentials(item, at, replace));
-  if (value && typeof value === "object")
-    return Object.fromEntries(
-      Object.entries(value).map(([key, member]) => [key, withCredentials(member, [...at, key], replace)]),
-    );
-  if (/^(auth\.)?(token_)?url$/.test(at.join("."))) return maskedUrl(String(value), replace);
-  return isCredential(String(value), at) ? replace(String(value)) : value;
+function replaceCredentials<Part>(part: Part, credentialPaths: string[], replace: Replace): Part {
+  function visit(value: unknown, at: string[]): unknown {
+    if (Array.isArray(value)) return value.map((item) => visit(item, at));
+    if (value && typeof value === "object")
+      return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, visit(member, [...at, key])]));
+    const path = at.join(".");
+    const text = String(value);
+    if (/^(auth\.)?(token_)?url$/.test(path)) return maskedUrl(text, replace);
+    const isCredential = credentialPaths.includes(path) || looksLikeCredential(text, at);
+    return isCredential && hasLiteral(text) ? replace(text) : value;
+  }
+  return visit(part, []) as Part;
 }
 
 /** Puts back what `masked` took from the stored config, unless that would send it somewhere new. */
@@ -55,9 +67,7 @@ export function* unmask(config: Config, stored: Config | undefined): Generator<F
   }
 }
 
-function isCredential(text: string, at: string[]): boolean {
-  if (!hasLiteral(text)) return false;
-  if (CREDENTIAL_KEY.test(at.join("."))) return true;
+function looksLikeCredential(text: string, at: string[]): boolean {
   const isInAuth = at[0] === "auth";
   const [part = "", ...names] = at.slice(isInAuth ? 1 : 0);
   if (part === "headers") return !PLAIN_HEADER.test(names[0]!);

@@ -1,5 +1,5 @@
 import type { ApiSource } from "./api-source.js";
-import type { Config } from "./config.js";
+import type { Schedule } from "./cron.js";
 import type { Fault, KeyPath } from "./fault.js";
 import { millisecondsOf, startTimeOf, UNIT_MS } from "./units.js";
 
@@ -9,7 +9,7 @@ const MIN_INTERVAL_MS = 10;
 
 export function* pollingFaults(
   source: Pick<ApiSource, "mode" | "interval" | "end_date">,
-  schedule: Config["schedule"],
+  schedule: Schedule | undefined,
 ): Generator<Fault> {
   const { mode, interval } = source;
   for (const key of mode === "polling" ? [] : (["interval", "end_date"] as const)) {

@@ -1,22 +1,21 @@
 import { isIP } from "node:net";
-import { brokersIn, type Destination, destinationOf, isListed, mayConnect, parseUrl } from "./addresses.js";
-import { asList } from "./building-blocks.js";
-import type { Config } from "./config.js";
+import { destinationOf, isListed, mayConnect, parseUrl } from "./addresses.js";
+import { callDestinations } from "./call-rules.js";
+import { type Config, httpCallOf } from "./config.js";
 import { compileContract } from "./contract.js";
 import { type Fault, type KeyPath, valueAt } from "./fault.js";
-import type { Call } from "./http-call.js";
-import { bucketFor } from "./file-source.js";
 import { globOf } from "./linear-regex.js";
 import { messageOf } from "./problem.js";
 import { nameOfTarget } from "./publish.js";
 import type { Settings, Trust } from "./settings.js";
+import { specOf } from "./sources/registry.js";
+import type { KeyedDestination, LocateUrl } from "./sources/spec.js";
 import { fillUrl, placeholdersIn, solePlaceholder, stringsIn } from "./template.js";
 
 /** A part of a config that connects to the outside. Any of its secrets may reach any of its destinations. */
 interface Reach {
   at: KeyPath;
-  /** Undefined stands for an address that cannot be read. */
-  destinations: [KeyPath, Destination | undefined][];
+  destinations: KeyedDestination[];
 }
 
 export const PUBLISH_HINT = "Have the operator add it to HARVESTER_ALLOW_PUBLISH.";
@@ -48,38 +47,18 @@ export function* tenantFaults(config: Config, { secret }: Pick<Settings, "secret
   }
 }
 
-export function reachesOf({ source, enrich }: Config, secret: Settings["secret"]): Reach[] {
-  const located = (url: string): Destination | undefined => {
+export function reachesOf(config: Config, secret: Settings["secret"]): Reach[] {
+  const { source, enrich } = config;
+  const locate: LocateUrl = (url) => {
     const filled = parseUrl(fillUrl(url, ({ name, argument }) => (name === "secret" && secret(argument!)) || "_"));
     return filled && destinationOf(filled);
   };
-  const ofCall = (part: string, { url, auth }: Call): Reach => {
-    const urls: [KeyPath, string][] = [[[part, "url"], url]];
-    if (auth?.type === "login") urls.push([[part, "auth", "url"], auth.url]);
-    if (auth?.type === "oauth2") urls.push([[part, "auth", "token_url"], auth.token_url]);
-    return { at: [part], destinations: urls.map(([at, text]) => [at, located(text)]) };
-  };
-  const ofSource = (key: string, destinations: (Destination | undefined)[]): Reach => ({
-    at: ["source"],
-    destinations: destinations.map((destination) => [["source", key], destination]),
-  });
-  const reaches: Reach[] = [];
-  if (source.type === "api") reaches.push(ofCall("source", source));
-  if (source.type === "database") reaches.push(ofSource("url", [located(source.url)]));
-  if (source.type === "sftp") reaches.push(ofSource("host", [{ host: source.host, port: source.port ?? 22 }]));
-  if (source.type === "external-kafka") {
-    const brokers = brokersIn(asList(source.brokers).join())!.map((broker) => broker.split(":"));
-    reaches.push(
-      ofSource(
-        "brokers",
-        brokers.map(([host, port]) => ({ host: host!, port: Number(port) })),
-      ),
-    );
-  }
-  if (!enrich) return reaches;
+  const ofSource = { at: ["source"], destinations: specOf(source).destinations(source, locate) };
+  if (!enrich) return [ofSource];
   // An address from a record gets credentials only on the source's own origin.
-  const isFromRecord = solePlaceholder(enrich.url)?.name.startsWith("record.") && source.type === "api";
-  return [...reaches, ofCall("enrich", isFromRecord ? { ...enrich, url: source.url } : enrich)];
+  const isFromRecord = solePlaceholder(enrich.url)?.name.startsWith("record.");
+  const { url } = (isFromRecord ? httpCallOf(config) : undefined) ?? enrich;
+  return [ofSource, { at: ["enrich"], destinations: callDestinations({ ...enrich, url }, locate) }];
 }
 
 function* reachFaults(config: Config, { at, destinations }: Reach, trust: Trust): Generator<Fault> {
@@ -91,7 +70,7 @@ function* reachFaults(config: Config, { at, destinations }: Reach, trust: Trust)
       if (!stray) continue;
       faults.push({
         at: [...at, ...below],
-        message: `uses the secret ${argument}, which is not bound to the host in ${stray[0].join(".")}`,
+        message: `uses the secret ${argument}, which is not bound to the host in ${[...at, ...stray[0]].join(".")}`,
         hint: `Have the operator add that host to HARVESTER_SECRET_${argument}_HOSTS.`,
       });
     }
@@ -102,7 +81,7 @@ function* reachFaults(config: Config, { at, destinations }: Reach, trust: Trust)
     if (!destination || !isIP(destination.host) || mayConnect(destination, destination.host, trust.allowHosts))
       continue;
     const hint = "Use a public address, or have the operator add this one to HARVESTER_ALLOW_HOSTS.";
-    yield { at: where, message: "is a private, loopback or link-local address", hint };
+    yield { at: [...at, ...where], message: "is a private, loopback or link-local address", hint };
   }
   for (const headers of [
     [...at, "headers"],
@@ -125,16 +104,13 @@ function hostHeaderFault(at: KeyPath): Fault {
 }
 
 function* platformFaults({ id, source }: Config, { allowTopics }: Trust): Generator<Fault> {
-  const onlyDefault = (key: string, value: string): Fault => ({
-    at: ["source", key],
-    message: `can only be "${value}"`,
-    hint: "Remove it.",
-  });
-  if (source.type === "very-large-file" && (source.bucket ?? bucketFor(id)) !== bucketFor(id))
-    yield onlyDefault("bucket", bucketFor(id));
-  if (source.type !== "kafka") return;
-  if ((source.group_id ?? `harvester-${id}`) !== `harvester-${id}`) yield onlyDefault("group_id", `harvester-${id}`);
-  if (!isAmong(allowTopics, id, source.topic)) {
+  const spec = specOf(source);
+  for (const [key, allowed] of Object.entries(spec.fixedForTenants?.(id) ?? {})) {
+    const given = valueAt(source, [key]) ?? allowed;
+    if (given !== allowed) yield { at: ["source", key], message: `can only be "${allowed}"`, hint: "Remove it." };
+  }
+  const topic = spec.platformTopic?.(source);
+  if (topic !== undefined && !isAmong(allowTopics, id, topic)) {
     const hint = "Have the operator add it to HARVESTER_ALLOW_TOPICS.";
     yield { at: ["source", "topic"], message: "is not open to this pipeline", hint };
   }

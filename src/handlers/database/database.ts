@@ -1,7 +1,7 @@
 import { unescape } from "node:querystring";
 import type { PostgresLogin } from "../../clients/postgres.js";
 import { Secrets } from "../../clients/secrets.js";
-import { databaseUrl, URL_HINT } from "../../schema/database-rules.js";
+import { databaseUrl, URL_HINT } from "../../schema/sources/database.js";
 import { DATABASE_DEFAULTS, type DatabaseSource } from "../../schema/database-source.js";
 import { HarvesterError } from "../../schema/problem.js";
 import type { Settings } from "../../schema/settings.js";

@@ -4,6 +4,7 @@ import { outcomeOf } from "../../documents/indexer.js";
 import type { DocumentRecord } from "../../documents/record.js";
 import type { Config } from "../../schema/config.js";
 import { messageOf, StoreError } from "../../schema/problem.js";
+import { specOf } from "../../schema/sources/registry.js";
 import { keys } from "../../storage/keys.js";
 import type { Outcome } from "../batch.js";
 import type { Session } from "../session.js";
@@ -71,7 +72,7 @@ export class DocumentWork {
     this.hasRequests = false;
     const requests = await requestsFor(store, config.id);
     for (const request of requests.values())
-      if (request.type === "delete") await commitDelete(session, request, config.source.type === "sftp");
+      if (request.type === "delete") await commitDelete(session, request, !specOf(config.source).takesUploads);
     if ([...requests.values()].some(({ type }) => type === "adopt")) await this.follower.adopt();
     for (const [key, request] of requests) {
       if (request.type === "retry") await this.follower.reopen(documentsToRetry(request));

@@ -1,5 +1,5 @@
 import { Unfit } from "../../formats/reading.js";
-import { type Config, isTopic, neverFailsWhole } from "../../schema/config.js";
+import { type Config, neverFailsWhole, readsMessages } from "../../schema/config.js";
 import { compileContract } from "../../schema/contract.js";
 import { recordParser } from "../../schema/long-numbers.js";
 import { METADATA_KEY } from "../../schema/message.js";
@@ -15,10 +15,10 @@ const MAX_TIMEOUTS_A_BLOCK = 3;
 
 /** A tenant's schema shares the process with other jobs, and references can make it take any time. */
 export function contractStep(config: Config, isTenants: boolean): Contract {
-  const { contract, source } = config;
+  const { contract } = config;
   const check = compileContract(contract!, { isLinear: isTenants });
   const parseRecord = recordParser(contract!);
-  const ofMessages = isTopic(source);
+  const ofMessages = readsMessages(config);
   function checked(json: string): string | Unfit {
     const { value, numbers } = parseRecord(json);
     // A contract describes the producer's message.

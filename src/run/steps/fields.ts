@@ -2,7 +2,7 @@ import { selectorOf } from "../../formats/json/select.js";
 import type { JsonTree } from "../../formats/json/tree.js";
 import { type Notify, Unfit } from "../../formats/reading.js";
 import { reportMissingFields, reportRejectedForFields } from "../../formats/unmatched.js";
-import { type Config, isTopic, neverFailsWhole } from "../../schema/config.js";
+import { type Config, neverFailsWhole, readsMessages } from "../../schema/config.js";
 import { METADATA_KEY } from "../../schema/message.js";
 import { formatPath, pathKeys } from "../../schema/path.js";
 import type { TreeStep } from "./step.js";
@@ -13,10 +13,10 @@ import type { TreeStep } from "./step.js";
  * none of them is rejected, which keeps it whole for a retry.
  */
 export function fieldsStep(fields: string[], config: Config, notify: Notify): TreeStep {
-  const { source, enrich } = config;
+  const { enrich } = config;
   const paths = fields.map((field) => pathKeys(field));
   const chosen = new Set(paths.map(([key]) => key));
-  const added = [...(isTopic(source) ? [METADATA_KEY] : []), ...(enrich ? [enrich.into] : [])];
+  const added = [...(readsMessages(config) ? [METADATA_KEY] : []), ...(enrich ? [enrich.into] : [])];
   const selector = selectorOf([...fields, ...added.filter((key) => !chosen.has(key)).map((key) => formatPath([key]))]);
   const movesOn = neverFailsWhole(config);
   let hasReported = false;

@@ -1,7 +1,7 @@
 import type { Secrets } from "../../clients/secrets.js";
 import type { Calls } from "../../handlers/api/calls.js";
 import type { Surroundings } from "../../handlers/handler.js";
-import { type Config, isTopic, neverFailsWhole } from "../../schema/config.js";
+import { type Config, httpCallOf, neverFailsWhole, readsMessages } from "../../schema/config.js";
 import { compileSteps, type Steps } from "./apply-steps.js";
 import type { OutageWatch } from "./enrich-outage.js";
 
@@ -12,9 +12,10 @@ export async function openSteps(
   isRun = false,
 ): Promise<{ steps: Steps; calls?: Calls; close: () => void }> {
   // A topic's buffer is still written after a signal.
-  const around = isTopic(config.source) ? { ...given, signal: new AbortController().signal } : given;
+  const around = readsMessages(config) ? { ...given, signal: new AbortController().signal } : given;
+  const callsHttp = httpCallOf(config) !== undefined;
   const calls =
-    config.source.type === "api" || config.enrich
+    callsHttp || config.enrich
       ? await (await import("../../handlers/api/calls.js")).Calls.open(config, around)
       : undefined;
   const enricher = config.enrich && (await (await import("./enrich.js")).openEnricher(config, calls!, around, isRun));
@@ -24,7 +25,7 @@ export async function openSteps(
       : undefined;
   let steps = compileSteps(config, around.settings, { enrich: enricher?.enrich, sandbox });
   if (enricher) steps = watched(steps, enricher.watch);
-  if (calls) steps = withRedactedRejects(steps, calls.secrets, config.source.type === "api");
+  if (calls) steps = withRedactedRejects(steps, calls.secrets, callsHttp);
   const close = (): void => {
     calls?.close();
     sandbox?.close();

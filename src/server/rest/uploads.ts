@@ -6,6 +6,7 @@ import { firstFault } from "../../run/sample.js";
 import type { Config, Source } from "../../schema/config.js";
 import { HarvesterError, messageOf } from "../../schema/problem.js";
 import { Accepted, Upload } from "../../schema/rest/pipelines.js";
+import { sourceTypesWhere } from "../../schema/sources/registry.js";
 import { quote } from "../../schema/words.js";
 import { checkKey, foldersOf } from "../../storage/key-book.js";
 import { openedPlace, uploadNameRedactor, withSealedNext } from "./redacted-names.js";
@@ -13,7 +14,7 @@ import { bodyBytes, bodyChunks, type Call, route } from "./route.js";
 import { checkCorrelationId, idempotency, jobKeys, keyedRunId, submit } from "./runs.js";
 import { Bytes, page, pageOf, paging } from "./shapes.js";
 
-const TAKE_UPLOADS: Source["type"][] = ["file", "very-large-file", "external-api"];
+const TAKE_UPLOADS = sourceTypesWhere((spec) => spec.takesUploads);
 
 export const uploadRoutes = [
   route({

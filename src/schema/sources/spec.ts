@@ -1,0 +1,56 @@
+import type { Static, TObject } from "@sinclair/typebox";
+import type { Destination } from "../addresses.js";
+import type { Fault, KeyPath } from "../fault.js";
+import type { Call } from "../http-call.js";
+import type { PipelineKeys } from "../pipeline-keys.js";
+
+/** The keys outside `source` that only some sources take. */
+export const EXTRA_KEYS = ["output.part_size", "output.mode", "key", "documents"] as const;
+
+/** A host, with the key that names it, from `source` or `enrich` down. Undefined stands for an unreadable address. */
+export type KeyedDestination = [KeyPath, Destination | undefined];
+
+/** Finds the host of a URL that may hold placeholders. */
+export type LocateUrl = (url: string) => Destination | undefined;
+
+/** Values by dotted config key, with placeholders unexpanded. A key that is not set is undefined. */
+export type Scope = Record<string, unknown>;
+
+/** What the rest of Harvester knows of a source type. Other code asks this, and never tests `source.type`. */
+export interface SourceSpec<Schema extends TObject = TObject, S = Static<Schema>> {
+  schema: Schema;
+  /** The rules that a JSON Schema cannot state. The source has passed `schema`. */
+  check(source: S, pipeline: PipelineKeys): Iterable<Fault>;
+  /** Every host that the config makes the source connect to. Tenants' rules are applied to these. */
+  destinations(source: S, locate: LocateUrl): KeyedDestination[];
+  /**
+   * The dotted keys under `source` that hold credentials. They are hidden wherever the config is shown, and a config
+   * whose source has any is never stored in plain text. Of a `url`, only the login and secret parameters are hidden.
+   */
+  credentialPaths: string[];
+  /** The keys, steps included, that decide which records a position stands for. Empty if there is no position. */
+  scope(source: S, pipeline: PipelineKeys): Scope;
+  /** Whether a run goes on until its `end_date`, or until it is stopped. */
+  isEndless(source: S): boolean;
+  /** Whether users put its files into the store. Otherwise Harvester fetches the data. */
+  takesUploads: boolean;
+  extraKeys: (typeof EXTRA_KEYS)[number][];
+
+  // Traits that most sources lack.
+
+  /** The HTTP call whose replies are read. `enrich` shares its session. */
+  httpCall?(source: S): Call;
+  /** For a source of messages. `metadata` says whether each record gets the message's metadata. */
+  messageOptions?(source: S): { metadata: boolean };
+  /** For a stream that rejects never stop: what error messages call it, such as "table". */
+  unstoppableStream?: string;
+  /** The name that its position is stored under. Default: the source's type. */
+  positionName?: string;
+  /** The topic that it reads on the platform's own brokers. */
+  platformTopic?(source: S): string;
+  /** The keys that name a resource of the platform, each with the only value that a tenant may give. */
+  fixedForTenants?(pipelineId: string): Record<string, string>;
+  usesSpark?(source: S): boolean;
+  /** What the console's editor guesses the reading keys from. */
+  guessesFrom?: "upload" | "reply";
+}
