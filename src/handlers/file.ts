@@ -5,9 +5,9 @@ import { readRecords } from "../formats/read.js";
 import type { Input } from "../formats/reading.js";
 import type { Config } from "../schema/config.js";
 import { unaccounted } from "../schema/coverage.js";
-import { bucketFor } from "../schema/file-source.js";
 import { MIB } from "../schema/limits.js";
 import { HarvesterError } from "../schema/problem.js";
+import { specOf } from "../schema/sources/registry.js";
 import { quoteAll } from "../schema/words.js";
 import { keys } from "../storage/keys.js";
 import type { ObjectInfo, ObjectStore } from "../storage/store.js";
@@ -26,7 +26,7 @@ const HELD_BYTES = MIB;
 const HASHED_BYTES = 64 * MIB;
 
 export function inboxOf({ id, source }: Config, store: ObjectStore): Inbox {
-  const bucket = source.type === "very-large-file" ? (source.bucket ?? bucketFor(id)) : undefined;
+  const bucket = specOf(source).uploadBucket?.(source, id);
   const own = bucket === undefined ? undefined : store.bucket(bucket);
   if (own?.location === store.location) {
     throw new HarvesterError(

@@ -234,7 +234,7 @@ test("whatever may be a credential is masked, and nothing else", () => {
   for (const source of [
     shown,
     { ...SFTP, password: "[hidden]", passphrase: "[hidden]" },
-    { sasl: { username: "u", password: "[hidden]" } },
+    { type: "external-kafka", sasl: { username: "u", password: "[hidden]" } },
   ])
     expect(masked({ id: "p", source: filled(source), enrich: filled(shown) })).toEqual({
       id: "p",

@@ -50,6 +50,8 @@ export interface SourceSpec<Schema extends TObject = TObject, S = Static<Schema>
   platformTopic?(source: S): string;
   /** The keys that name a resource of the platform, each with the only value that a tenant may give. */
   fixedForTenants?(pipelineId: string): Record<string, string>;
+  /** The bucket that users upload to, where that is not the store. Uploads to it may come in parts. */
+  uploadBucket?(source: S, pipelineId: string): string;
   usesSpark?(source: S): boolean;
   /** What the console's editor guesses the reading keys from. */
   guessesFrom?: "upload" | "reply";

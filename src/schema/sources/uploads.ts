@@ -23,6 +23,7 @@ export const veryLargeFileSpec: SourceSpec<typeof VeryLargeFileSource> = {
   schema: VeryLargeFileSource,
   extraKeys: ["output.part_size"],
   fixedForTenants: (pipelineId) => ({ bucket: bucketFor(pipelineId) }),
+  uploadBucket: ({ bucket }, pipelineId) => bucket ?? bucketFor(pipelineId),
   usesSpark: ({ engine }) => engine === "spark",
   guessesFrom: "upload",
 };

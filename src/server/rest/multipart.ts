@@ -7,6 +7,7 @@ import { HarvesterError } from "../../schema/problem.js";
 import { PartsPlan, Upload } from "../../schema/rest/pipelines.js";
 import { requireSetting } from "../../schema/settings.js";
 import { quoteAll } from "../../schema/words.js";
+import { sourceTypesWhere } from "../../schema/sources/registry.js";
 import { keys } from "../../storage/keys.js";
 import { getRecord, putRecord } from "../../storage/records.js";
 import { S3Store } from "../../storage/s3-store.js";
@@ -30,6 +31,8 @@ interface Multipart extends Static<typeof Start> {
 
 type Part = Omit<Static<typeof PartsPlan>["parts"][number], "url">;
 
+const HAVE_UPLOAD_BUCKETS = sourceTypesWhere((spec) => spec.uploadBucket !== undefined);
+
 export const multipartRoutes = [
   route({
     at: "POST /v1/pipelines/{id}/multipart-uploads",
@@ -40,7 +43,7 @@ export const multipartRoutes = [
     async handle(call) {
       const config = await call.pipelines.configOf(call.params.id);
       const { name, bytes } = await jsonBody(call, Start);
-      const { store, bucket } = await placeFor(call, config, name, ["very-large-file"]);
+      const { store, bucket } = await placeFor(call, config, name, HAVE_UPLOAD_BUCKETS);
       const client = clientOf(store);
       const upload = await client.startUpload(name, "application/octet-stream");
       const multipart = { upload_id: randomUUID(), name, bytes, bucket: bucket!, upload };
