@@ -2,8 +2,10 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
+import { fileURLToPath } from "node:url";
 
 export const CACHE = process.env.HARVESTER_SERVICES_CACHE ?? join(homedir(), ".cache", "harvester");
+const CONDA_INSTALLER = fileURLToPath(new URL("conda-install.py", import.meta.url));
 
 function run(command: string, args: string[], env: NodeJS.ProcessEnv = {}): void {
   // Standard output stays free for `env`.
@@ -36,15 +38,8 @@ export function condaPackages(specs: string[], flags: string[] = []): string {
   const marker = join(prefix, ".installed");
   if (existsSync(marker)) return prefix;
   if (process.platform !== "linux") throw new Error("these servers run on Linux only; use compose.yaml");
-  if (!succeeds("micromamba", ["--version"])) {
-    throw new Error("micromamba is not installed. Run: curl -L micro.mamba.pm/install.sh | bash");
-  }
-  mkdirSync(CACHE, { recursive: true });
-  const channel = ["--override-channels", "-c", "conda-forge", "--platform", "linux-64"];
-  run("micromamba", ["create", "-y", "-q", "-p", prefix, ...channel, ...flags, ...specs], {
-    CONDA_OVERRIDE_GLIBC: "2.36",
-    MAMBA_ROOT_PREFIX: join(CACHE, "mamba"),
-  });
+  const python = pythonWith(["py-rattler==0.30.0"]);
+  run(python, [CONDA_INSTALLER, "--prefix", prefix, "--cache", join(CACHE, "rattler"), ...flags, ...specs]);
   writeFileSync(marker, "");
   return prefix;
 }
