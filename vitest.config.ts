@@ -10,12 +10,13 @@ class LongestFirst extends BaseSequencer {
   }
 }
 
-export default defineConfig({
+// `npm run test:unit` sets the mode "unit".
+export default defineConfig(({ mode }) => ({
   test: {
-    include: ["test/**/*.test.ts"],
+    include: [mode === "unit" ? "test/**/*.unit.test.ts" : "test/**/*.test.ts"],
     // It builds the project twice more and needs the registry, so it has a command of its own.
     exclude: process.env.INSTALL ? [] : ["test/cli/install.test.ts"],
-    globalSetup: "test/support/setup.ts",
+    globalSetup: mode === "unit" ? "test/support/unit-setup.ts" : "test/support/setup.ts",
     // Generous, because on Arm some servers run under emulation. No test asserts on speed.
     testTimeout: 600_000,
     hookTimeout: 300_000,
@@ -27,4 +28,4 @@ export default defineConfig({
     unstubEnvs: true,
     sequence: { sequencer: LongestFirst },
   },
-});
+}));
