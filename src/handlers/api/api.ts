@@ -1,5 +1,5 @@
-import { usesWindow } from "../../schema/api-rules.js";
 import { type ApiSource, DEFAULT_INTERVAL } from "../../schema/api-source.js";
+import { usesWindow } from "../../schema/sources/api.js";
 import { Seal } from "../../schema/seal.js";
 import { placeholdersIn, stringsIn } from "../../schema/template.js";
 import { millisecondsOf, startTimeOf } from "../../schema/units.js";

@@ -3,7 +3,7 @@ import { type Credentials, HttpClient } from "../../clients/http/client.js";
 import { Pacer } from "../../clients/http/pacing.js";
 import { Transport } from "../../clients/http/transport.js";
 import { Secrets } from "../../clients/secrets.js";
-import type { Config } from "../../schema/config.js";
+import { type Config, httpCallOf } from "../../schema/config.js";
 import { type Auth, type Call, CALL_DEFAULTS, SECRET_NAME } from "../../schema/http-call.js";
 import { credentialsIn } from "../../schema/masking.js";
 import { HarvesterError } from "../../schema/problem.js";
@@ -34,9 +34,11 @@ export class Calls {
     this.secrets = new Secrets(around.settings);
   }
 
-  static async open({ source, enrich }: Config, around: Surroundings): Promise<Calls> {
+  static async open(config: Config, around: Surroundings): Promise<Calls> {
     const calls = new Calls(around);
-    if (source.type === "api") calls.source = await calls.connect(source, calls.homeOf(source));
+    const { enrich } = config;
+    const sourceCall = httpCallOf(config);
+    if (sourceCall) calls.source = await calls.connect(sourceCall, calls.homeOf(sourceCall));
     if (!enrich) return calls;
     const home = solePlaceholder(enrich.url)?.name.startsWith("record.") ? calls.source!.home : calls.homeOf(enrich);
     const shared = calls.source?.home.origin === home.origin ? calls.source : undefined;

@@ -1,4 +1,3 @@
-import { usesWindow } from "../api-rules.js";
 import { ApiSource, type Incremental } from "../api-source.js";
 import { CALL_CREDENTIAL_PATHS, callDestinations, callFaults, TIME_FORMATS } from "../call-rules.js";
 import { dateFormatFault } from "../date-format.js";
@@ -22,6 +21,10 @@ export const apiSpec: SourceSpec<typeof ApiSource> = {
   httpCall: (source) => source,
   guessesFrom: "reply",
 };
+
+export function usesWindow({ url, headers, query, body }: ApiSource): boolean {
+  return usesPlaceholder([url, headers, query, body], /^window\./);
+}
 
 /** Headers and `auth` are left out, so that a credential can be replaced. */
 function apiScope(source: ApiSource, { key, filter }: PipelineKeys): Scope {
