@@ -1,9 +1,9 @@
 import type { Format } from "../schema/file-source.js";
 import { codeOf, HarvesterError } from "../schema/problem.js";
-import { quote } from "../schema/words.js";
 import { WESTERN } from "./code-page.js";
 import type { Content } from "./content.js";
 import type { Notify } from "./reading.js";
+import { FORMATS, type RecordFormat } from "./registry.js";
 import { openText, type Text } from "./text.js";
 import { declaredEncoding } from "./xml/prolog.js";
 
@@ -17,11 +17,6 @@ export interface Identity {
 const SNIFF_BYTES = 8192;
 // eslint-disable-next-line no-control-regex
 const CONTROL = /[\0-\x08\x0e-\x19]/g;
-// Stricter than an opening bracket, since a CSV header may be `[id],[name]` or `<id>,<name>`.
-const JSON_START =
-  /^\s*(?:\{\s*(?:"[^\n]*?"\s*:|\}|"[^"]*$)|\[\s*(?:[[{]|\]\s*$|$|(?:"[^\n]*?"|-?\d[\d.eE+-]*|true|false|null)\s*(?:,|\]\s*(?:\[|$))))/;
-const XML_START = /^\s*<(?:\?xml|!--|!doctype|[\p{L}_][^\s<>,;]*(?:\s[^<>]*)?>)/iu;
-const BRACKETED_HEADER = /^\s*<[^<>]+>[,;|\t](?![^]*(?:<\/|\/>))/;
 const HTML_START = /^\s*(?:<!--[^]*?-->\s*)?<(?:!doctype\s+html|html[\s>])/i;
 
 /** `encoding` is the one that the config or a reply's header names, and `earlier` that of the pipeline's earlier files. */
@@ -32,9 +27,8 @@ export async function identify(
   earlier?: string,
 ): Promise<Identity> {
   const { bytes } = content.head;
-  if (/^PAR[1E]$/.test(bytes.toString("latin1", 0, 4)) && bytes.subarray(0, SNIFF_BYTES).includes(0)) {
-    return { format: "parquet", description: "Parquet" };
-  }
+  const binary = sniff(bytes, { isText: false });
+  if (binary) return binary;
   let text: Text;
   try {
     const named = encoding ?? declaredEncoding(bytes);
@@ -55,13 +49,15 @@ export async function identify(
     throw new HarvesterError("FILE_EMPTY", "the file is empty", "Upload it again, or remove it.");
   }
   if (HTML_START.test(start)) return { format: "other", description: "an HTML page" };
-  if (XML_START.test(start) && !BRACKETED_HEADER.test(start)) return { format: "xml", description: "XML", text };
-  if (JSON_START.test(start)) return { format: "json", description: "JSON", text };
-  return {
-    format: "csv",
-    description: `CSV or plain text, which starts with ${quote(start.trimStart().split(/[\r\n]/)[0]!, 40)}`,
-    text,
-  };
+  return { ...sniff(text.head.bytes, { isText: true })!, text };
+}
+
+/** The first of the text formats, or of the binary ones, that recognises these bytes. */
+function sniff(bytes: Buffer, { isText }: { isText: boolean }): Identity | undefined {
+  const head = bytes.subarray(0, SNIFF_BYTES);
+  const names = Object.keys(FORMATS) as RecordFormat[];
+  const format = names.find((name) => FORMATS[name].isText === isText && FORMATS[name].sniff(head));
+  return format && { format, description: FORMATS[format].describe(head) };
 }
 
 export function wrongFormat(declared: Format, { format, description }: Identity): HarvesterError {

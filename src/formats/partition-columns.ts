@@ -8,6 +8,7 @@ import { textOf } from "./json/tree.js";
 import { Output } from "./parallel/output.js";
 import { Dataset, type Partition, partitionJson, partitionsOf, type PartitionType } from "./partitions.js";
 import { type Block, type Reading, Unfit } from "./reading.js";
+import { FORMATS, type RecordFormat } from "./registry.js";
 import { cellWriter, pinnedPlan } from "./values/cells.js";
 
 /** A partition's value, ready to go into records. */
@@ -140,7 +141,7 @@ class Splicer {
     private readonly reading: Reading,
   ) {
     this.fields = appliedFields(reading);
-    this.isTable = reading.options.format === "csv" || reading.options.format === "parquet";
+    this.isTable = FORMATS[reading.options.format as RecordFormat].isTable;
     this.usual = { suffix: joinMembers(columns) };
   }
 

@@ -1,14 +1,11 @@
 import { createHash } from "node:crypto";
 import { serverWordsIn } from "../../clients/http/status.js";
 import { leadingLines, LF } from "../../formats/ascii.js";
-import { readCsv } from "../../formats/csv/read-csv.js";
-import { readDocuments, readJson } from "../../formats/json/read-json.js";
 import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
 import { type Block, DEFAULT_TUNING, type Reading } from "../../formats/reading.js";
+import { FORMATS } from "../../formats/registry.js";
 import { learnEncoding } from "../../formats/text.js";
-import type * as Xml from "../../formats/xml/read-xml.js";
 import type { ApiSource } from "../../schema/api-source.js";
-import type { CsvTable, Learned } from "../../schema/learned.js";
 import { EACH } from "../../schema/path.js";
 import { codeOf, HarvesterError } from "../../schema/problem.js";
 import type { Origin } from "../../schema/reject.js";
@@ -33,7 +30,6 @@ export interface Page {
 const RECORDS_COMPARED = 100;
 /** A larger reply is data under another path. */
 const MAX_EXPLAINED_BYTES = 4096;
-const xmlReader = (): Promise<typeof Xml> => import("../../formats/xml/read-xml.js");
 
 /** Reads a reply as a file of its format would be read. What it teaches goes into `reading`. */
 export async function readPage(
@@ -75,7 +71,9 @@ export async function readPage(
     table: own.table,
   });
   try {
-    for await (const block of saysNone ? [] : await recordsOf(reply, own)) {
+    const input = text && { text, name: "", isOneDocument: reply.document !== undefined };
+    const records = input && !saysNone ? FORMATS[format].read(input, own) : [];
+    for await (const block of records) {
       const isOnlyBlock = reply.document && text!.head.complete;
       const lines = isOnlyBlock ? block.lines : Buffer.from(block.lines);
       // A reader's origins point into memory that its next block uses again.
@@ -89,9 +87,7 @@ export async function readPage(
       hash.update(lines).update(block.rejects.map(({ raw }) => raw).join("\n"));
       count += block.count + block.rejects.length;
     }
-    if (count === 0 && format === "xml")
-      (await xmlReader()).checkEmptyXml(reading.learned.elements, own.learned.elements);
-    if (count === 0 && format === "csv" && text) checkEmptyCsv(reading.learned, own.table);
+    if (count === 0 && text) await FORMATS[format].checkEmptyReply?.(reading.learned, own);
   } catch (error) {
     if (codeOf(error) !== "RECORDS_PATH_NOT_FOUND") throw error;
     if (!source.records_optional) throw withReason(error as HarvesterError, reply);
@@ -136,24 +132,6 @@ function withReason(error: HarvesterError, { document, text }: Envelope): Harves
   const reason = serverWordsIn(JSON.parse(stringifyTree(document.get([])!)));
   if (reason) error.message += `. It says: ${quote(reason)}`;
   return error;
-}
-
-async function recordsOf(
-  { format, text, document }: Envelope,
-  reading: Reading,
-): Promise<AsyncIterable<Block> | Block[]> {
-  if (!text) return [];
-  if (format === "xml") return (await xmlReader()).readXml(text, reading);
-  if (format === "csv") return readCsv(text, reading);
-  return document ? readDocuments(text, reading) : readJson(text, "", reading);
-}
-
-/** A line of text reads as a header with no rows. */
-function checkEmptyCsv({ columns: known }: Learned, table?: CsvTable): void {
-  const names = (table?.columns ?? []).flatMap((column) => column?.name ?? []);
-  if (known ? known.some(({ name }) => names.includes(name)) : names.length > 1) return;
-  const hint = "If that is how the API says that there are none, set source.records_optional.";
-  throw new HarvesterError("RECORDS_PATH_NOT_FOUND", `it has no rows, and only the line ${quoteAll(names)}`, hint);
 }
 
 /** Whether any of a page's first records is in the page before it, which is what a shift or a reshuffle leads to. */
