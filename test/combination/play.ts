@@ -2,9 +2,11 @@ import { gunzipSync } from "node:zlib";
 import { expect } from "vitest";
 import { runPipeline } from "../../src/index.js";
 import { retryRejects } from "../../src/run/retry.js";
+import { statusOf } from "../../src/run/status.js";
 import { verify } from "../../src/run/verify.js";
 import { StoreError } from "../../src/schema/problem.js";
 import { apiServer, reply } from "../support/api.js";
+import { until } from "../support/cli.js";
 import { rabbitExchange } from "../support/events.js";
 import { gatedStore } from "../support/faults.js";
 import { codes, hoursLater, seededRandom } from "../support/world.js";
@@ -128,15 +130,24 @@ class Pipeline {
       const fault = this.pick(faults);
       const cancel = new AbortController();
       let writes = 0;
-      const store = gatedStore(this.world.settings, (step) => {
+      const store = gatedStore(this.world.settings, async (step) => {
         if (step.startsWith("before") && !step.includes("lease")) writes++;
         if (writes > limit && fault === "kill") throw new StoreError("CRASH", "the process is dead", "");
         if (writes > limit && fault === "cancel") cancel.abort();
+        if (fault && step.startsWith("before stage")) await this.letTargetCatchUp(() => writes > limit);
       });
       const receipt = await attempt({ ...this.options(), store, signal: cancel.signal });
       if (fault === undefined || writes <= limit) return receipt;
       expect(codes(receipt.errors).filter((code) => code !== "CRASH" && code !== "EVENT_REJECTED")).toEqual([]);
     }
+  }
+
+  /** A target is slower than a small file's parts. This has it work, and tell of its errors, between two of them. */
+  async letTargetCatchUp(isStopped) {
+    const { world, features } = this;
+    if (features.publish === "none" || features.source !== "very-large-file") return;
+    if ((await world.log()).at(-1).type !== "pending") return;
+    await until(async () => isStopped() || (await statusOf(world.store, world.id)).targets[0].backlog === 0);
   }
 
   async check(receipt) {
