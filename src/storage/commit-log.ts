@@ -1,14 +1,8 @@
 import type { LogEntry } from "../schema/log.js";
 import { StoreError } from "../schema/problem.js";
+import { type Checkpoint, fromCheckpoint, toCheckpoint } from "./checkpoint.js";
 import { keys } from "./keys.js";
-import {
-  applyEntry,
-  type Checkpoint,
-  emptyState,
-  fromCheckpoint,
-  type PipelineState,
-  toCheckpoint,
-} from "./pipeline-state.js";
+import { applyEntry, emptyState, type PipelineState } from "./pipeline-state.js";
 import { encodeRecord, getRecord, putRecord } from "./records.js";
 import type { ObjectStore } from "./store.js";
 

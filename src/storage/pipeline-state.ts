@@ -70,12 +70,6 @@ export interface PipelineState {
   lastSuccessAt?: string;
 }
 
-export type Checkpoint = Omit<PipelineState, "pending" | "sources" | "removedKeys"> & {
-  pendingSources?: Pending[];
-  sources: SourceRecord[];
-  removedKeys: string[];
-};
-
 export function emptyState(): PipelineState {
   return {
     head: 0,
@@ -86,24 +80,6 @@ export function emptyState(): PipelineState {
     pending: new Map(),
     sources: new Map(),
     removedKeys: new Set(),
-  };
-}
-
-export function toCheckpoint({ pending, sources, removedKeys, ...rest }: PipelineState): Checkpoint {
-  return {
-    ...rest,
-    pendingSources: [...pending.values()],
-    sources: [...sources.values()],
-    removedKeys: [...removedKeys],
-  };
-}
-
-export function fromCheckpoint({ pendingSources = [], sources, removedKeys, ...rest }: Checkpoint): PipelineState {
-  return {
-    ...rest,
-    pending: new Map(pendingSources.map((pending) => [pending.source, pending])),
-    sources: new Map(sources.map((source) => [source.name, source])),
-    removedKeys: new Set(removedKeys),
   };
 }
 
@@ -205,7 +181,10 @@ function noTotals(): FeedState["totals"] {
 }
 
 function addToFeed(feed: FeedState, { feed: mode, files, counts, retried = 0 }: Change, number: number): void {
-  if (mode === "replace") [feed.since, feed.totals] = [number, noTotals()];
+  if (mode === "replace") {
+    feed.since = number;
+    feed.totals = noTotals();
+  }
   const { totals } = feed;
   totals.files += files.length;
   totals.records += counts.written;
