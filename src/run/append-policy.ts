@@ -1,7 +1,8 @@
 import { Readable } from "node:stream";
 import type { Ending } from "../handlers/feed.js";
-import { isTopic, type Output, outputOf } from "../schema/config.js";
+import { type Output, outputOf } from "../schema/config.js";
 import { type Advance, type Change, plainFile, type StagedPart, storedFilesOf } from "../schema/log.js";
+import { specOf } from "../schema/sources/registry.js";
 import { checkBalance } from "../storage/balance.js";
 import { feedFiles } from "../storage/feed-files.js";
 import { keys } from "../storage/keys.js";
@@ -75,10 +76,9 @@ export class AppendPolicy {
     return { ...advance, forgets, memory: { key: keys.memory(config.id, session.batch.number), records, ...staged } };
   }
 
-  /** A pipeline may go from the platform's brokers to naming them itself. */
   private get positionName(): string {
     const { source } = this.engine.config;
-    return isTopic(source) ? "kafka" : source.type;
+    return specOf(source).positionName ?? source.type;
   }
 
   private async joined(parts: StagedPart[], output: Output): Promise<StagedPart[]> {

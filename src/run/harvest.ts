@@ -7,6 +7,7 @@ import type { CsvTable, Learned } from "../schema/learned.js";
 import type { Lessons, SourceRecord } from "../schema/log.js";
 import { type Problem, StoreError, toProblem } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
+import { specOf } from "../schema/sources/registry.js";
 import { plural } from "../schema/words.js";
 import { checkBalance } from "../storage/balance.js";
 import { checkKey } from "../storage/key-book.js";
@@ -282,7 +283,7 @@ export class Harvest {
 
   private async convert(assignment: Assignment): Promise<Converted> {
     const { source } = this.config;
-    const isOnSpark = "engine" in source && source.engine === "spark";
+    const isOnSpark = specOf(source).usesSpark?.(source);
     return isOnSpark ? (await import("./spark/engine.js")).convertOnSpark(assignment) : convertLocally(assignment);
   }
 }

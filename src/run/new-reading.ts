@@ -1,5 +1,5 @@
 import { DEFAULT_TUNING, type Reading } from "../formats/reading.js";
-import { type Config, isTopic, needsWholeRecords, readOptionsOf } from "../schema/config.js";
+import { type Config, httpCallOf, needsWholeRecords, readOptionsOf, readsMessages } from "../schema/config.js";
 import type { Learned } from "../schema/learned.js";
 import type { Lessons } from "../schema/log.js";
 import type { Notice } from "../schema/receipt.js";
@@ -35,15 +35,14 @@ export function newReading(
   };
   const options = readOptionsOf(config);
   const isWhole = needsWholeRecords(config);
-  const keepsOrigins =
-    isWhole ||
-    Boolean(
-      config.contract ??
-      (options.format === "csv" && config.source.type !== "api" ? undefined : (config.fields ?? options.columns)),
-    );
+  const readsReplies = httpCallOf(config) !== undefined;
+  // The reader of a CSV file applies `fields` and the pins itself. For all other data, steps do that, and may reject.
+  const isCsvFile = options.format === "csv" && !readsReplies;
+  const hasColumnSteps = !isCsvFile && (config.fields !== undefined || options.columns !== undefined);
+  const keepsOrigins = isWhole || Boolean(config.contract) || hasColumnSteps;
   return {
     options,
-    fileName: config.source.type === "api" || isTopic(config.source) ? undefined : source,
+    fileName: readsReplies || readsMessages(config) ? undefined : source,
     fields: isWhole ? undefined : config.fields,
     learned,
     notify,

@@ -4,11 +4,12 @@ import { rereadCsv } from "../formats/csv/reread-csv.js";
 import { rereadMessage } from "../formats/messages/read-messages.js";
 import { withPartitionColumns } from "../formats/partition-columns.js";
 import { type Block, BlockBuilder, type Reading, Unfit } from "../formats/reading.js";
-import { type Config, isTopic, outputOf } from "../schema/config.js";
+import { type Config, outputOf, readsMessages } from "../schema/config.js";
 import type { Holding, Lessons } from "../schema/log.js";
 import { HarvesterError } from "../schema/problem.js";
 import type { Notice } from "../schema/receipt.js";
 import type { Origin, StoredReject } from "../schema/reject.js";
+import { specOf } from "../schema/sources/registry.js";
 import { learnedUnder, lessonsOf, newReading } from "./new-reading.js";
 import { PartWriter, type StagedOutput } from "./part-writer.js";
 import type { Engine } from "./stage-source.js";
@@ -56,7 +57,7 @@ export async function stageRetry(
     }
   }
   // XML messages get the shapes that all of them add up to.
-  if (isTopic(config.source) && format === "xml") await finished(Readable.from(all()).resume());
+  if (readsMessages(config) && format === "xml") await finished(Readable.from(all()).resume());
   // Each is numbered by its place in the list, since two rejects can share a position in their source.
   async function* retryable(): AsyncGenerator<Origin> {
     let number = 0;
@@ -79,7 +80,7 @@ export async function stageRetry(
     toStored: (reject) => reject as StoredReject,
   });
   await writer.write();
-  const lessons = isTopic(config.source) ? lessonsOf(config, ofMessages.learned) : undefined;
+  const lessons = readsMessages(config) ? lessonsOf(config, ofMessages.learned) : undefined;
   return { ...writer.result(list.read), consumed: list.consumed, lessons };
 }
 
@@ -126,8 +127,9 @@ class RejectList {
 
 /** A message that can now be read counts as a reject for each of its records. One that cannot stays as it is. */
 async function reopened(reject: StoredReject, { source }: Config, reading: Reading): Promise<Candidate[]> {
-  if (!isTopic(source)) return [{ reject }];
-  const records = await rereadMessage(reject, reading, source.metadata ?? true);
+  const options = specOf(source).messageOptions?.(source);
+  if (!options) return [{ reject }];
+  const records = await rereadMessage(reject, reading, options.metadata);
   if (records instanceof Unfit) return [{ reject: { ...reject, reason: records.reason } }];
   if (records.length < 2)
     return [

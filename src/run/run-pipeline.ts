@@ -1,9 +1,10 @@
 import pMap from "p-map";
 import { inboxOf } from "../handlers/file.js";
 import { handlerOf } from "../handlers/registry.js";
-import { type Config, holdsCredentials, isEndless } from "../schema/config.js";
+import { type Config, holdsCredentials, httpCallOf, isEndless } from "../schema/config.js";
 import { UsageError } from "../schema/problem.js";
 import type { Receipt } from "../schema/receipt.js";
+import { specOf } from "../schema/sources/registry.js";
 import { ConfigError, validateConfig, type Validation } from "../schema/validate.js";
 import { keys } from "../storage/keys.js";
 import { putRecord } from "../storage/records.js";
@@ -46,7 +47,7 @@ export async function runValidated(validation: Validation, options: RunOptions):
   }
   const { config } = validation;
   const handler = handlerOf(config);
-  if (("feed" in handler || config.source.type === "sftp") && options.files?.length) {
+  if (!specOf(config.source).takesUploads && options.files?.length) {
     throw new UsageError("USAGE", `The source "${config.source.type}" takes no files`, "Name only the config.");
   }
   const files = await findLocalFiles(options.files ?? []);
@@ -57,7 +58,7 @@ export async function runValidated(validation: Validation, options: RunOptions):
     const harvest = (): Promise<void> =>
       withSteps(config, session, async (steps, calls) => {
         // The run was taken over after its one call had landed. Another would add the same records.
-        if (session.writer.run.advanced && config.source.type === "api" && !isEndless(config)) return;
+        if (session.writer.run.advanced && httpCallOf(config) && !isEndless(config)) return;
         if ("feed" in handler) return followFeed(await handler.feed(), { config, session, steps, calls });
         await withDocuments(config, session, async (documents) => {
           await documents?.takeRequests();

@@ -2,7 +2,6 @@ import { type Static, Type } from "@sinclair/typebox";
 import { byType, section } from "./building-blocks.js";
 import type { ReadOptions } from "./file-source.js";
 import type { Call } from "./http-call.js";
-import type { TopicSource } from "./kafka-source.js";
 import { PIPELINE_ID } from "./pipeline-id.js";
 import { DEFAULT_PART_SIZE, pipelineKeys } from "./pipeline-keys.js";
 import { SOURCE_SPECS, specOf } from "./sources/registry.js";
@@ -59,10 +58,6 @@ export function httpCallOf({ source }: Config): Call | undefined {
 }
 
 export function readsMessages({ source }: Config): boolean {
-  return specOf(source).messageOptions !== undefined;
-}
-
-export function isTopic(source: Source): source is TopicSource {
   return specOf(source).messageOptions !== undefined;
 }
 
