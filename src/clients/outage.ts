@@ -1,3 +1,4 @@
+import { type Backoff, backoffMs } from "../schema/backoff.js";
 import { type Clock, sleepUntil, unlessCancelled } from "../schema/clock.js";
 import type { Waiting } from "../schema/events.js";
 import { HarvesterError } from "../schema/problem.js";
@@ -22,18 +23,19 @@ export interface Patience {
   onWait: (waiting: Waiting) => void;
 }
 
-const MAX_PAUSE_MS = 5000;
+const BACKOFF: Backoff = { firstMs: 250, maxMs: 5000 };
 
 /** Repeats an action for as long as a server is away, up to a limit. */
 export async function patiently<T>({ clock, signal, waitMs, onWait }: Patience, action: () => Promise<T>): Promise<T> {
-  for (let [attempt, since] = [0, Infinity]; ; attempt++) {
+  let failingSince: number | undefined;
+  for (let attempt = 1; ; attempt++) {
     try {
       return await unlessCancelled(signal, action());
     } catch (error) {
       const now = clock.now().getTime();
-      since = Math.min(since, now);
-      if (!(error instanceof Outage) || now - since >= waitMs) throw error;
-      const until = now + Math.min(MAX_PAUSE_MS, 250 * 2 ** attempt);
+      failingSince ??= now;
+      if (!(error instanceof Outage) || now - failingSince >= waitMs) throw error;
+      const until = now + backoffMs(BACKOFF, attempt);
       onWait({ until: new Date(until).toISOString(), reason: error.message });
       await sleepUntil(clock, until, signal);
     }

@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PublishBatchCommand, type PublishBatchRequestEntry, SNSClient } from "@aws-sdk/client-sns";
+import { type Backoff, backoffMs } from "../../schema/backoff.js";
 import { messageOf } from "../../schema/problem.js";
 import type { SnsSettings } from "../../schema/settings.js";
 import { batchesOf, type OutgoingEvent, type Sink, sizeOf, TargetRefused } from "./sink.js";
@@ -9,6 +10,7 @@ const MAX_ENTRIES = 10;
 const MAX_BYTES = 256 * 1024;
 const TYPE_BYTES = "String".length;
 const TRIES = 4;
+const BACKOFF: Backoff = { firstMs: 200, maxMs: 800 };
 /** Refusals that are an event's own fault. */
 const OF_EVENT = /^(InvalidParameter|ParameterValueInvalid|BatchRequestTooLong|InvalidMessage|Validation)/;
 const OF_TOPIC =
@@ -83,7 +85,7 @@ export class SnsSink implements Sink {
     const left = (failures ?? []).filter(({ event }) => !refused.has(event.id));
     if (left.length === 0) return;
     if (attempt === TRIES) throw this.failure(left[0]!.code, left[0]!.why);
-    await sleep(100 * 2 ** attempt, undefined, { signal: this.signal });
+    await sleep(backoffMs(BACKOFF, attempt), undefined, { signal: this.signal });
     await this.sendBatch(
       batch.filter((event) => left.some((failure) => failure.event === event)),
       refused,

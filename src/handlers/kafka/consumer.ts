@@ -2,6 +2,7 @@ import { EventEmitter, once } from "node:events";
 import type { KafkaBrokers, Offsets } from "../../clients/kafka/brokers.js";
 import { type Batch, batchesOf } from "../../formats/messages/batches.js";
 import { MessageCursor } from "../../formats/messages/cursor.js";
+import { type Backoff, backoffMs } from "../../schema/backoff.js";
 import { sleepUntil, unlessCancelled } from "../../schema/clock.js";
 import { codeOf, messageOf, type Problem } from "../../schema/problem.js";
 import { UNIT_MS } from "../../schema/units.js";
@@ -25,7 +26,7 @@ export interface Limits {
 
 const IDLE_WAIT_MS = 500;
 const REFRESH_MS = 5000;
-const MAX_PAUSE_MS = 10_000;
+const BACKOFF: Backoff = { firstMs: 200, maxMs: 10_000 };
 /** How long a run that is to catch up waits for brokers. One with no such end waits for good. */
 const CATCH_UP_PATIENCE_MS = 5 * UNIT_MS.m;
 const STARTING_TRIES = 3;
@@ -99,20 +100,24 @@ export class Consumer {
   private async pump(): Promise<void> {
     const { clock, onWait } = this.around;
     const { signal } = this.stopping;
-    let [failures, failingSince, isBusy] = [0, 0, true];
+    let failures = 0;
+    let failingSince = 0;
+    let isBusy = true;
     while (!this.hasCaughtUp()) {
       try {
         await this.room();
         if (failures > 0 || clock.now().getTime() - this.refreshedAt >= REFRESH_MS) await this.refresh();
         isBusy = await this.fetch(isBusy ? 0 : IDLE_WAIT_MS);
-        [failures, this.outage] = [0, undefined];
+        failures = 0;
+        this.outage = undefined;
       } catch (error) {
         const now = clock.now().getTime();
-        if (failures++ === 0) failingSince = now;
-        if (signal.aborted || !isPassing(error) || (this.target && now - failingSince > CATCH_UP_PATIENCE_MS))
-          throw error;
+        if (failures === 0) failingSince = now;
+        failures++;
+        const hasTimedOut = this.target !== undefined && now - failingSince > CATCH_UP_PATIENCE_MS;
+        if (signal.aborted || !isPassing(error) || hasTimedOut) throw error;
         this.outage = error as Error;
-        const until = now + Math.min(MAX_PAUSE_MS, 100 * 2 ** failures);
+        const until = now + backoffMs(BACKOFF, failures);
         onWait({ until: new Date(until).toISOString(), reason: messageOf(error) });
         await sleepUntil(clock, until, signal);
       }

@@ -1,4 +1,5 @@
 import { Alarm } from "../../schema/alarm.js";
+import { type Backoff, backoffMs } from "../../schema/backoff.js";
 import { unlessCancelled } from "../../schema/clock.js";
 import { HarvesterError, messageOf, type Problem, StoreError } from "../../schema/problem.js";
 import { plural } from "../../schema/words.js";
@@ -9,9 +10,11 @@ import type { Session } from "../session.js";
 import { type AddedFile, filesAddedBy, recordsOf } from "./log-records.js";
 import type { Outlet } from "./outlet.js";
 
-const PAUSE_MS = { first: 250, longest: 30_000, idle: 3_600_000 };
-/** At a run's end. The first may only have found that an idle connection had died. */
+const BACKOFF: Backoff = { firstMs: 500, maxMs: 30_000 };
+const IDLE_SLEEP_MS = 3_600_000;
+/** Tries at a run's end. There are two, because the first may only find that an idle connection has died. */
 const LAST_TRIES = 2;
+const LAST_TRY_PAUSE_MS = 250;
 const REJECTS_KEPT = 20;
 /** An idle target's position is saved this seldom, which bounds what it reads again. */
 const IDLE_ENTRIES = 100;
@@ -20,7 +23,7 @@ const IDLE_ENTRIES = 100;
 export class TargetFollower {
   private readonly alarm = new Alarm();
   private readonly running: Promise<void>;
-  private triesLeft = Infinity;
+  private isFinishing = false;
   private failure?: unknown;
   private toldOfRefusal = false;
 
@@ -41,7 +44,7 @@ export class TargetFollower {
 
   /** Ends once it has caught up, or has failed again. */
   async finish(): Promise<void> {
-    this.triesLeft = LAST_TRIES;
+    this.isFinishing = true;
     this.alarm.ring();
     await this.running;
     await unlessCancelled(this.session.signal, this.outlet.close()).catch(() => undefined);
@@ -56,20 +59,25 @@ export class TargetFollower {
 
   private async follow(): Promise<void> {
     const { signal } = this.session;
-    for (let pause = PAUSE_MS.first; !signal.aborted;) {
-      const isLast = this.triesLeft !== Infinity;
+    let failures = 0;
+    let lastTriesLeft = LAST_TRIES;
+    while (!signal.aborted) {
+      // A try that began before finish() may miss the run's last commit, so another must follow it.
+      const isLast = this.isFinishing;
       try {
         await this.catchUp();
-        [this.failure, this.toldOfRefusal, pause] = [undefined, false, PAUSE_MS.first];
+        this.failure = undefined;
+        this.toldOfRefusal = false;
+        failures = 0;
         if (isLast) return;
-        await this.alarm.sleep(PAUSE_MS.idle);
+        await this.alarm.sleep(IDLE_SLEEP_MS);
       } catch (error) {
         if (signal.aborted) return;
         await this.noteFailure(error);
-        if (--this.triesLeft <= 0) return;
-        await this.alarm.sleep(
-          this.triesLeft === Infinity ? (pause = Math.min(PAUSE_MS.longest, 2 * pause)) : PAUSE_MS.first,
-        );
+        failures++;
+        if (this.isFinishing) lastTriesLeft--;
+        if (lastTriesLeft === 0) return;
+        await this.alarm.sleep(this.isFinishing ? LAST_TRY_PAUSE_MS : backoffMs(BACKOFF, failures));
       }
     }
   }

@@ -2,6 +2,7 @@ import { FeedbackFollower } from "../../run/feedback.js";
 import { retryRejects } from "../../run/retry.js";
 import { attendToDocuments, runValidated } from "../../run/run-pipeline.js";
 import { Postponed, runSession, type SessionOptions } from "../../run/session.js";
+import { type Backoff, backoffMs } from "../../schema/backoff.js";
 import { feedbackEvent } from "../../schema/events.js";
 import { codeOf, HarvesterError, type Problem, toProblem } from "../../schema/problem.js";
 import type { Receipt } from "../../schema/receipt.js";
@@ -17,7 +18,9 @@ import { UnclaimedJob } from "./unclaimed-job.js";
 const MAX_CRASHES = 5;
 const MAX_STORE_FAILURES = 5;
 const BUSY_PAUSE_MS = 500;
-const MAX_PAUSE_MS = 30_000;
+const BACKOFF: Backoff = { firstMs: 500, maxMs: 30_000 };
+/** An attempt that ran this long has worked, so earlier failures no longer count. */
+const HEALTHY_ATTEMPT_MS = 300_000;
 /** What may pass by itself, and so does not end an endless job that has worked before. */
 const OUTAGES = ["STORE_FAILED", "KAFKA_UNREACHABLE", "SERVER_UNAVAILABLE"];
 const ABANDONED: Problem = {
@@ -67,9 +70,17 @@ export class HeldJob {
     } catch (error) {
       const problems = error instanceof Postponed ? error.errors : [toProblem(error)];
       const isWaiting = stop.signal.aborted || codeOf(error) === "PIPELINE_BUSY";
-      if (Date.now() - startedAt > 10 * MAX_PAUSE_MS) this.failures = this.failedRuns = 0;
-      this.notBefore = Date.now() + (isWaiting ? BUSY_PAUSE_MS : Math.min(MAX_PAUSE_MS, 500 * 2 ** this.failures++));
-      if (!isWaiting) log.warn({ pipeline, run_id, errors: problems }, "job.postponed");
+      if (Date.now() - startedAt > HEALTHY_ATTEMPT_MS) {
+        this.failures = 0;
+        this.failedRuns = 0;
+      }
+      if (isWaiting) {
+        this.notBefore = Date.now() + BUSY_PAUSE_MS;
+      } else {
+        this.failures++;
+        this.notBefore = Date.now() + backoffMs(BACKOFF, this.failures);
+        log.warn({ pipeline, run_id, errors: problems }, "job.postponed");
+      }
       return false;
     } finally {
       this.stop = undefined;

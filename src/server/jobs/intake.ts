@@ -1,6 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import type { Delivery } from "../../clients/job-delivery.js";
 import { SAMPLE_RECORDS } from "../../run/sample.js";
+import { type Backoff, backoffMs } from "../../schema/backoff.js";
 import type { Fault } from "../../schema/fault.js";
 import { messageOf, StoreError } from "../../schema/problem.js";
 import { validationOf } from "../../schema/validate.js";
@@ -14,7 +15,7 @@ import { MAX_CORRELATION_BYTES, MAX_PRIORITY, runIdOf, runKindOf } from "./job.j
 const NO_PIPELINE = "_invalid";
 
 const MAX_DELIVERIES = 10;
-const RETRY_MS = { first: 250, most: 5000 };
+const STORE_BACKOFF: Backoff = { firstMs: 250, maxMs: 5000 };
 const UNREADABLE: Fault = {
   at: [],
   message: `was delivered ${MAX_DELIVERIES} times, and no worker lived to record it`,
@@ -84,14 +85,14 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
 
 /** Repeats a step for as long as the store is away. The step must be safe to repeat. */
 async function holdUntilDone<T>(delivery: Delivery, log: Platform["log"], step: () => Promise<T>): Promise<T> {
-  for (let attempt = 0; ; attempt++) {
+  for (let attempt = 1; ; attempt++) {
     try {
       return await step();
     } catch (error) {
       const isOutage = error instanceof StoreError && error.code === "STORE_FAILED";
       if (!isOutage) throw error;
-      if (attempt === 0) log.warn({ correlation_id: delivery.correlationId, failure: error.message }, "job.held");
-      await delivery.hold(Math.min(RETRY_MS.most, RETRY_MS.first * 2 ** attempt));
+      if (attempt === 1) log.warn({ correlation_id: delivery.correlationId, failure: error.message }, "job.held");
+      await delivery.hold(backoffMs(STORE_BACKOFF, attempt));
     }
   }
 }
