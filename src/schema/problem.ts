@@ -8,6 +8,14 @@ export interface Problem {
   source?: string;
 }
 
+/** The codes for a store or server that is down. */
+const TRANSIENT_CODES = ["STORE_FAILED", "KAFKA_UNREACHABLE", "SERVER_UNAVAILABLE"];
+
+/** Whether the cause may pass by itself. It goes by the code, because a stored problem has no class. */
+export function isTransientProblem({ code }: Pick<Problem, "code">): boolean {
+  return TRANSIENT_CODES.includes(code);
+}
+
 export class HarvesterError extends Error {
   override readonly name: string = "HarvesterError";
 
@@ -18,6 +26,11 @@ export class HarvesterError extends Error {
     options?: ErrorOptions,
   ) {
     super(message, options);
+  }
+
+  /** Whether the same call may succeed later, with nothing changed. A subclass that knows better overrides this. */
+  get isTransient(): boolean {
+    return isTransientProblem(this);
   }
 }
 

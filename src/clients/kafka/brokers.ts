@@ -133,8 +133,8 @@ export class KafkaBrokers {
     } catch (error) {
       const causes: unknown[] = error instanceof AggregateError ? error.errors : [error];
       const failures = causes.map((cause) => (cause instanceof AddressRefused ? cause : explain(cause, this.settings)));
-      const outage = failures.find(({ code }) => code === "KAFKA_UNREACHABLE");
-      const refusal = failures.find(({ code }) => code !== "KAFKA_UNREACHABLE");
+      const outage = failures.find((failure) => failure.isTransient);
+      const refusal = failures.find((failure) => !failure.isTransient);
       // Once the list has worked, a broker that is down is worth waiting for, whatever is wrong with the others.
       throw (this.hasConnected ? outage : refusal) ?? failures[0]!;
     }

@@ -4,7 +4,7 @@ import { type Batch, batchesOf } from "../../formats/messages/batches.js";
 import { MessageCursor } from "../../formats/messages/cursor.js";
 import { type Backoff, backoffMs } from "../../schema/backoff.js";
 import { sleepUntil, unlessCancelled } from "../../schema/clock.js";
-import { codeOf, messageOf, type Problem } from "../../schema/problem.js";
+import { HarvesterError, messageOf, type Problem } from "../../schema/problem.js";
 import { UNIT_MS } from "../../schema/units.js";
 import type { Surroundings } from "../handler.js";
 import type { TopicCursor, TopicPosition } from "./cursor.js";
@@ -67,7 +67,7 @@ export class Consumer {
       try {
         return await unlessCancelled(this.around.signal, this.refresh());
       } catch (error) {
-        if (attempt === STARTING_TRIES || !isPassing(error)) throw error;
+        if (attempt === STARTING_TRIES || !shouldRetry(error)) throw error;
         await this.around.clock.sleep(250 * attempt, this.around.signal);
       }
     }
@@ -115,7 +115,7 @@ export class Consumer {
         if (failures === 0) failingSince = now;
         failures++;
         const hasTimedOut = this.target !== undefined && now - failingSince > CATCH_UP_PATIENCE_MS;
-        if (signal.aborted || !isPassing(error) || hasTimedOut) throw error;
+        if (signal.aborted || !shouldRetry(error) || hasTimedOut) throw error;
         this.outage = error as Error;
         const until = now + backoffMs(BACKOFF, failures);
         onWait({ until: new Date(until).toISOString(), reason: messageOf(error) });
@@ -192,6 +192,6 @@ export class Consumer {
 }
 
 /** A topic is missing for a moment while a broker starts, and while it is made anew. */
-function isPassing(error: unknown): boolean {
-  return codeOf(error) === "KAFKA_UNREACHABLE" || codeOf(error) === "KAFKA_TOPIC_MISSING";
+function shouldRetry(error: unknown): boolean {
+  return error instanceof HarvesterError && (error.isTransient || error.code === "KAFKA_TOPIC_MISSING");
 }

@@ -4,7 +4,7 @@ import { attendToDocuments, runValidated } from "../../run/run-pipeline.js";
 import { Postponed, runSession, type SessionOptions } from "../../run/session.js";
 import { type Backoff, backoffMs } from "../../schema/backoff.js";
 import { feedbackEvent } from "../../schema/events.js";
-import { codeOf, HarvesterError, type Problem, toProblem } from "../../schema/problem.js";
+import { codeOf, HarvesterError, isTransientProblem, type Problem, toProblem } from "../../schema/problem.js";
 import type { Receipt } from "../../schema/receipt.js";
 import { CommitLog } from "../../storage/commit-log.js";
 import { type OpenRun, runWithId } from "../../storage/pipeline-state.js";
@@ -21,8 +21,6 @@ const BUSY_PAUSE_MS = 500;
 const BACKOFF: Backoff = { firstMs: 500, maxMs: 30_000 };
 /** An attempt that ran this long has worked, so earlier failures no longer count. */
 const HEALTHY_ATTEMPT_MS = 300_000;
-/** What may pass by itself, and so does not end an endless job that has worked before. */
-const OUTAGES = ["STORE_FAILED", "KAFKA_UNREACHABLE", "SERVER_UNAVAILABLE"];
 const ABANDONED: Problem = {
   code: "JOB_ABANDONED",
   message: `${MAX_CRASHES} workers in a row died while they ran this job`,
@@ -168,7 +166,8 @@ export class HeldJob {
 
   private isPostponed(errors: Problem[], run: OpenRun, signal: AbortSignal): boolean {
     if (errors.length === 0) return signal.aborted && !this.isCancelled;
-    if (this.isCancelled || !errors.every(({ code }) => OUTAGES.includes(code))) return false;
+    if (this.isCancelled || !errors.every(isTransientProblem)) return false;
+    // An outage does not end an endless job that has worked before.
     if (this.job.kind === "endless" && (run.advanced ?? run.tally.totals.files > 0)) return true;
     return errors.every(({ code }) => code === "STORE_FAILED") && ++this.failedRuns < MAX_STORE_FAILURES;
   }
@@ -176,7 +175,7 @@ export class HeldJob {
   private async notePostponed({ pipeline, run_id, correlation_id }: Job, errors: Problem[]): Promise<void> {
     const { broker, events } = this.platform;
     const told = errors.filter(({ code }) => code !== "RUN_DISPLACED");
-    this.fatal ??= told.find(({ code }) => !OUTAGES.includes(code));
+    this.fatal ??= told.find((problem) => !isTransientProblem(problem));
     if (!told[0]) return;
     const now = new Date();
     const data = { pipeline, run_id, correlation_id, ...told[0], hint: `The job is tried again. ${told[0].hint}` };

@@ -89,7 +89,7 @@ async function holdUntilDone<T>(delivery: Delivery, log: Platform["log"], step: 
     try {
       return await step();
     } catch (error) {
-      const isOutage = error instanceof StoreError && error.code === "STORE_FAILED";
+      const isOutage = error instanceof StoreError && error.isTransient;
       if (!isOutage) throw error;
       if (attempt === 1) log.warn({ correlation_id: delivery.correlationId, failure: error.message }, "job.held");
       await delivery.hold(backoffMs(STORE_BACKOFF, attempt));
