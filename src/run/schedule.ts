@@ -1,6 +1,6 @@
 import { sleepUntil, systemClock } from "../schema/clock.js";
 import type { Config } from "../schema/config.js";
-import { nextScheduled } from "../schema/cron.js";
+import { nextDue } from "../schema/cron.js";
 import { StoreError, toProblem } from "../schema/problem.js";
 import type { Receipt } from "../schema/receipt.js";
 import { readSettings } from "../schema/settings.js";
@@ -42,14 +42,16 @@ export async function runOnSchedule(config: Config, { files = [], ...options }: 
   const store = options.store ?? (await openStore(settings.store));
   try {
     const since = await firstStart(store, config.id, clock.now());
-    for (let tried = -Infinity; ;) {
+    let lastTried = -Infinity;
+    for (;;) {
       try {
-        const { served = since } = (await CommitLog.open(store, config.id)).state;
-        const due = nextScheduled(config.schedule, Date.parse(served))!;
-        const start = due <= tried ? clock.now().getTime() + RETRY_MS : due;
+        const log = await CommitLog.open(store, config.id);
+        const due = nextDue(config.schedule, since, log.state.served);
+        // A time is due again if its run could not claim the pipeline.
+        const start = due <= lastTried ? clock.now().getTime() + RETRY_MS : due;
         if (start > clock.now().getTime()) options.onSleep?.(new Date(start));
         await sleepUntil(clock, start, signal);
-        tried = due;
+        lastTried = due;
         await run({ due: new Date(due).toISOString() });
       } catch (error) {
         if (error instanceof AlreadyServed) continue;
@@ -65,7 +67,7 @@ export async function runOnSchedule(config: Config, { files = [], ...options }: 
   }
 }
 
-/** No time before the schedule was first started counts as missed. */
+/** When the schedule was first started. The first call stores that time. */
 async function firstStart(store: ObjectStore, id: string, now: Date): Promise<string> {
   await store.prepare();
   await store.create(keys.schedule(id), encodeRecord({ since: now.toISOString() }));

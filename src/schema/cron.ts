@@ -51,6 +51,15 @@ export function nextScheduled({ cron, timezone = "UTC" }: Schedule, after: numbe
   }
 }
 
+/**
+ * When a schedule's next run is due: at its first time after `since`, when the schedule was first started, and after
+ * `lastRun`. So no time before the start counts as missed, and all the times that were missed share one run.
+ */
+export function nextDue(schedule: Schedule, since: string, lastRun = since): number {
+  const after = Math.max(Date.parse(since), Date.parse(lastRun));
+  return nextScheduled(schedule, after) ?? Infinity;
+}
+
 /** Expressions that match midnight on the scheduled days. As in crontab, a date and a weekday each count alone. */
 function dayExpressions(cron: string): string[] {
   const fields = cron.trim().split(/\s+/);

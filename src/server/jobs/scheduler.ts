@@ -1,4 +1,4 @@
-import { nextScheduled } from "../../schema/cron.js";
+import { nextDue } from "../../schema/cron.js";
 import { digest } from "../../schema/digest.js";
 import { toProblem } from "../../schema/problem.js";
 import { serviceKeys } from "../../storage/keys.js";
@@ -54,7 +54,8 @@ export class Scheduler {
       for (const [id, entry] of this.entries) {
         const { due } = entry;
         if (due <= Date.now() && !this.isStopped) await this.fire(id, entry).catch(failed);
-        next = Math.min(next, entry.due === due && due <= Date.now() ? Date.now() + WAIT_FOR_RUN_MS : entry.due);
+        const isStillDue = entry.due === due && due <= Date.now();
+        next = Math.min(next, isStillDue ? Date.now() + WAIT_FOR_RUN_MS : entry.due);
       }
       await this.alarm.sleep(next - Date.now());
     }
@@ -67,11 +68,15 @@ export class Scheduler {
     for (const { key, version } of await store.list(serviceKeys.schedules)) {
       const id = key.slice(serviceKeys.schedules.length, -".json".length);
       const known = this.entries.get(id);
-      if (known?.version === version) entries.set(id, known);
-      const stored = entries.has(id) ? undefined : await getRecord<StoredSchedule>(store, key);
+      if (known?.version === version) {
+        entries.set(id, known);
+        continue;
+      }
+      const stored = await getRecord<StoredSchedule>(store, key);
       if (!stored) continue;
       const last = await getRecord<Fired>(store, serviceKeys.fired(id));
-      entries.set(id, { ...stored, version, last, due: dueAfter(stored, last) });
+      const due = nextDue(stored.schedule, stored.since, last?.submitted_at);
+      entries.set(id, { ...stored, version, last, due });
     }
     this.entries = entries;
   }
@@ -88,11 +93,7 @@ export class Scheduler {
     const draft = { run_id: runIdOf(id, entry.due), pipeline: id, kind: runKindOf(config), correlation_id };
     const { run_id, submitted_at } = await queue.submit(draft, { config });
     entry.last = { run_id, submitted_at };
-    entry.due = dueAfter(entry, entry.last);
+    entry.due = nextDue(entry.schedule, entry.since, submitted_at);
     await putRecord(store, serviceKeys.fired(id), entry.last);
   }
-}
-
-function dueAfter({ schedule, since }: StoredSchedule, last?: Fired): number {
-  return nextScheduled(schedule, Math.max(Date.parse(since), Date.parse(last?.submitted_at ?? since))) ?? Infinity;
 }
