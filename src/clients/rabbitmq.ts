@@ -3,7 +3,8 @@ import { within } from "../schema/clock.js";
 import { FEEDBACK_EXCHANGE, type FeedbackEvent } from "../schema/events.js";
 import { stringifyExact } from "../schema/exact-json.js";
 import { HarvesterError, messageOf } from "../schema/problem.js";
-import { closeLink, type Link, openLink, publishConfirmed, REPLY_TIMEOUT_MS } from "./amqp.js";
+import { publishConfirmed, REPLY_TIMEOUT_MS } from "./amqp.js";
+import { KeptConnection } from "./kept-connection.js";
 
 const PROGRESS_LIFETIME_MS = 60_000;
 
@@ -13,24 +14,23 @@ export class FeedbackBroker {
   readonly location: string;
   /** Whether a connection ever succeeded. */
   reached = false;
-  private link?: Promise<Link>;
+  private readonly connection: KeptConnection;
   private readonly returned = new Set<unknown>();
 
-  constructor(private readonly url: string) {
+  constructor(url: string) {
     const { protocol, host, pathname } = new URL(url);
     this.location = `${protocol}//${host}${pathname}`;
+    this.connection = new KeptConnection(url, ({ channel }) => this.setUp(channel));
   }
 
   /** Resolves once the broker has confirmed that it queued every event. */
   async publish(events: FeedbackEvent[]): Promise<void> {
-    const opening = (this.link ??= this.connect());
-    let link: Link | undefined;
     try {
-      const { channel } = (link = await opening);
-      await within(REPLY_TIMEOUT_MS, Promise.all(events.map((event) => this.send(channel, event))));
+      await this.connection.use(({ channel }) => {
+        const confirmations = events.map((event) => this.send(channel, event));
+        return within(REPLY_TIMEOUT_MS, Promise.all(confirmations));
+      });
     } catch (cause) {
-      link?.lose(cause);
-      if (this.link === opening) this.link = undefined;
       const reason = messageOf(cause);
       const hint = /ACCESS.REFUSED|ConnectionClose/.test(reason)
         ? "Check the user, password and virtual host in HARVESTER_RABBITMQ_URL."
@@ -39,19 +39,14 @@ export class FeedbackBroker {
     }
   }
 
-  async close(): Promise<void> {
-    await this.link?.then(closeLink, () => undefined);
+  close(): Promise<void> {
+    return this.connection.close();
   }
 
-  private connect(): Promise<Link> {
-    const opening = openLink(this.url, async ({ channel, lost }) => {
-      // A service's connection may end while it is idle.
-      lost.addEventListener("abort", () => this.link === opening && (this.link = undefined));
-      await declareFeedback(channel);
-      channel.on("return", (message: Message) => this.returned.add(message.properties.messageId));
-      this.reached = true;
-    });
-    return opening;
+  private async setUp(channel: ConfirmChannel): Promise<void> {
+    await declareFeedback(channel);
+    channel.on("return", (message: Message) => this.returned.add(message.properties.messageId));
+    this.reached = true;
   }
 
   private async send(channel: ConfirmChannel, event: FeedbackEvent): Promise<void> {

@@ -1,8 +1,9 @@
+import type { ConfirmChannel } from "amqplib";
 import { within } from "../../schema/clock.js";
 import { MIB } from "../../schema/limits.js";
 import { messageOf } from "../../schema/problem.js";
 import { publishConfirmed } from "../amqp.js";
-import { KeptConnection } from "../kept-connection.js";
+import { KeptConnection, withShortHeartbeat } from "../kept-connection.js";
 import { type OutgoingEvent, type Sink, sizeOf, TargetRefused } from "./sink.js";
 
 /** The broker's default from version 4 on. Headers must fit one frame, and amqplib's buffer. */
@@ -10,40 +11,33 @@ const LIMITS = { body: 16 * MIB, key: 255, headers: 60_000 };
 const CONFIRM_TIMEOUT_MS = 30_000;
 
 export class RabbitSink implements Sink {
-  private kept?: KeptConnection;
+  private readonly connection: KeptConnection;
 
   constructor(
     private readonly exchange: string,
-    private readonly url: string,
-    private readonly onUnrouted: () => void,
-  ) {}
+    url: string,
+    onUnrouted: () => void,
+  ) {
+    this.connection = new KeptConnection(withShortHeartbeat(url), async ({ channel }) => {
+      channel.on("return", onUnrouted);
+      await channel.checkExchange(exchange);
+    });
+  }
 
   async send(events: OutgoingEvent[]): Promise<Map<string, string>> {
-    const refused = new Map(events.flatMap((event) => (faultOf(event) ? [[event.id, faultOf(event)!]] : [])));
+    const refused = new Map<string, string>();
+    for (const event of events) {
+      const fault = faultOf(event);
+      if (fault) refused.set(event.id, fault);
+    }
+    const fitting = events.filter(({ id }) => !refused.has(id));
     try {
-      if (!this.kept) {
-        this.kept = new KeptConnection(
-          this.url,
-          async ({ channel }) => void (await channel.on("return", this.onUnrouted).checkExchange(this.exchange)),
-        );
-        await this.kept.start();
-      }
-      const { channel } = this.kept.link ?? {};
-      if (!channel) throw new Error(this.kept.failure);
-      const sendings = events.flatMap(({ id, key, headers, body }) =>
-        refused.has(id)
-          ? []
-          : publishConfirmed(channel, this.exchange, key, Buffer.from(body), {
-              messageId: id,
-              headers,
-              contentType: "application/json",
-              mandatory: true,
-            }),
-      );
-      await within(CONFIRM_TIMEOUT_MS, Promise.all(sendings));
+      await this.connection.use(({ channel }) => {
+        const confirmations = fitting.map((event) => this.publish(channel, event));
+        return within(CONFIRM_TIMEOUT_MS, Promise.all(confirmations));
+      });
       return refused;
     } catch (error) {
-      await this.close();
       if (!/NOT.FOUND|ACCESS.REFUSED/.test(messageOf(error))) throw error;
       throw new TargetRefused(
         `RabbitMQ refuses: ${messageOf(error)}`,
@@ -52,10 +46,13 @@ export class RabbitSink implements Sink {
     }
   }
 
-  async close(): Promise<void> {
-    const { kept } = this;
-    this.kept = undefined;
-    await kept?.close();
+  close(): Promise<void> {
+    return this.connection.close();
+  }
+
+  private publish(channel: ConfirmChannel, { id, key, headers, body }: OutgoingEvent): Promise<void> {
+    const options = { messageId: id, headers, contentType: "application/json", mandatory: true };
+    return publishConfirmed(channel, this.exchange, key, Buffer.from(body), options);
   }
 }
 
