@@ -44,12 +44,7 @@ export class FeedbackFollower {
   /** Starts to send everything up to this entry, which must be published. */
   advance(target: number): void {
     this.target = Math.max(this.target, target);
-    this.sending ??= this.send()
-      .then(
-        () => (this.failure = undefined),
-        (error: unknown) => (this.failure = { problem: toProblem(error), inStore: error instanceof StoreError }),
-      )
-      .then(() => (this.sending = undefined));
+    this.sending ??= this.send().finally(() => (this.sending = undefined));
   }
 
   /** Dropped if anything else is waiting, so that it never overtakes `run.started`. */
@@ -91,15 +86,29 @@ export class FeedbackFollower {
     }
   }
 
+  /** Never rejects. A failure is kept in `failure`. */
   private async send(): Promise<void> {
+    try {
+      if (!this.outboxSent) await this.sendOutbox();
+      await this.sendLog();
+      this.failure = undefined;
+    } catch (error) {
+      this.failure = { problem: toProblem(error), inStore: error instanceof StoreError };
+    }
+  }
+
+  private async sendOutbox(): Promise<void> {
     const { store, id, broker } = this;
-    for (const { key } of this.outboxSent ? [] : await store.list(keys.outbox(id))) {
+    for (const { key } of await store.list(keys.outbox(id))) {
       const receipt = await getRecord<Receipt>(store, key);
       if (receipt) await broker.publish([finishedEvent(receipt)]);
       await store.remove(key);
     }
     this.outboxSent = true;
+  }
 
+  private async sendLog(): Promise<void> {
+    const { store, id, broker } = this;
     this.delivered ??= await deliveredUpTo(store, id);
     while (this.delivered < this.target) {
       const events: FeedbackEvent[] = [];

@@ -142,14 +142,7 @@ export class TargetFollower {
   private async noteFailure(error: unknown): Promise<void> {
     this.failure = error;
     await this.save({ failures: this.position.failures + 1, failure: messageOf(error) }).catch(() => undefined);
-    // An outage passes by itself, and anything else needs someone to act.
-    if (
-      !(error instanceof HarvesterError) ||
-      error instanceof StoreError ||
-      error.code === "UPLOAD_CHANGED" ||
-      this.toldOfRefusal
-    )
-      return;
+    if (this.toldOfRefusal || !isRefusal(error)) return;
     this.toldOfRefusal = true;
     this.report({
       code: error.code,
@@ -163,4 +156,9 @@ export class TargetFollower {
     this.session.batch.addLater(problem);
     this.session.onError?.(problem);
   }
+}
+
+/** Whether someone must act. A client's own error, a fault of the store and a replaced file are only retried. */
+function isRefusal(error: unknown): error is HarvesterError {
+  return error instanceof HarvesterError && !(error instanceof StoreError) && error.code !== "UPLOAD_CHANGED";
 }
