@@ -58,6 +58,8 @@ export async function detectEncoding(sample: Buffer, earlier?: string): Promise<
 
 /** The detector gives Italian a clear lead as windows-1251, in which Caffè is Caffи. No language is written so. */
 function mixesAlphabets(sample: Buffer, encoding: string): boolean {
+  // Unicode holds every alphabet, so a mix in it is no sign of a wrong guess.
+  if (encoding.startsWith("utf-")) return false;
   const words = decode(sample, encoding).match(/\p{L}+/gu) ?? [];
   const foreign = words.filter((word) => OTHER_ALPHABET.test(word));
   const mixed = foreign.filter((word) => /[a-z]/i.test(word));
