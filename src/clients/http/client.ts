@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { backoffMs } from "../../schema/backoff.js";
 import { type Clock, sleepUntil } from "../../schema/clock.js";
 import type { Waiting } from "../../schema/events.js";
 import type { Secrets } from "../secrets.js";
@@ -55,11 +56,13 @@ export class HttpClient {
       if (reply && (reply.status < 300 || reply.status === 304))
         return this.options.isForTokens ? reply : this.asData(request, reply);
       if (reply?.status === 401 && this.isHome(reply.url) && mayRenew && credentials?.refused?.(sign)) {
-        [mayRenew, attempt] = [false, attempt - 1];
+        // Renewing the credentials does not use up an attempt.
+        mayRenew = false;
+        attempt--;
         continue;
       }
       const failure = reply ? await statusError(reply, (text) => secrets.redact(text)) : (outcome as HttpError);
-      if (!failure.facts.isTransient) throw this.failure(request, failure, reply);
+      if (!failure.isTransient) throw this.failure(request, failure, reply);
       mayRenew = true;
 
       const now = clock.now().getTime();
@@ -67,8 +70,9 @@ export class HttpClient {
       if (asked) pacer.closedUntil = Math.max(pacer.closedUntil, now + asked);
       if (attempt >= attempts) throw this.failure(request, failure, reply, attempt);
       this.checkWait(request);
-      const backoff = Math.min(MAX_BACKOFF_MS, retry.delayMs * 2 ** (attempt - 1)) * (0.5 + Math.random() / 2);
-      const until = now + Math.max(asked ?? 0, backoff);
+      const pause = backoffMs({ firstMs: retry.delayMs, maxMs: MAX_BACKOFF_MS }, attempt);
+      const jitter = 0.5 + Math.random() / 2;
+      const until = now + Math.max(asked ?? 0, pause * jitter);
       this.options.onWait({ until: new Date(until).toISOString(), reason: this.failure(request, failure).message });
       await sleepUntil(clock, until, signal);
     }

@@ -32,6 +32,11 @@ export class HttpError extends HarvesterError {
   ) {
     super(code, message, hint);
   }
+
+  /** One code covers transient and permanent failures, as HTTP_STATUS does, so each error is told which it is. */
+  override get isTransient(): boolean {
+    return this.facts.isTransient ?? false;
+  }
 }
 
 /** What `Content-Range` says, as in `0-3/12`, `items 0-3/*` or `bytes 0-99/1000`. */

@@ -56,7 +56,7 @@ function renewed(fetchToken: () => Promise<Token>, clock: Clock): Credentials {
     const askedAt = clock.now().getTime();
     const { sign, lifeMs } = await fetchToken().catch((error: unknown) => {
       if (!(error instanceof HttpError)) throw error;
-      const hint = error.facts.isTransient ? error.hint : "Check the keys under auth.";
+      const hint = error.isTransient ? error.hint : "Check the keys under auth.";
       throw new HttpError("AUTH_FAILED", `signing in failed: ${error.message}`, hint);
     });
     held = { sign, renewAt: askedAt + lifeMs - Math.min(MAX_MARGIN_MS, lifeMs / 4) };

@@ -298,5 +298,5 @@ function wholeSeconds(time: number): string {
 
 /** The server understood the request, and will not answer it however often it is asked. */
 function isRefusal(error: unknown): boolean {
-  return error instanceof HttpError && !error.facts.isTransient && /^(HTTP_STATUS|API_ERROR)$/.test(error.code);
+  return error instanceof HttpError && !error.isTransient && /^(HTTP_STATUS|API_ERROR)$/.test(error.code);
 }

@@ -166,7 +166,7 @@ export function isAboutOneCall(error: unknown): error is HarvesterError {
 /** A 404 or a 400 is about one record. These may be too, and may as well be what every record would get. */
 function mayBeOutage(error: HarvesterError): boolean {
   if (!(error instanceof HttpError)) return error.code === "FORMAT_MISMATCH";
-  return error.facts.isTransient === true || error.code === "HTTP_UNAUTHORIZED" || error.code === "API_ERROR";
+  return error.isTransient || error.code === "HTTP_UNAUTHORIZED" || error.code === "API_ERROR";
 }
 
 /** The service itself says that it is away, or there is none. */
