@@ -25,9 +25,7 @@ import { placeholdersIn, stringsIn } from "../../schema/template.js";
 import { quote, quoteAll } from "../../schema/words.js";
 import { healthStore, type RequestValues } from "../../storage/enrich-health.js";
 import { isAboutOneCall, OutageWatch } from "./enrich-outage.js";
-
-/** Gives the records back in their order, each with its reply or with why it has none. */
-export type Enricher = (records: (JsonTree | Unfit)[]) => Promise<(JsonTree | Unfit)[]>;
+import type { Enricher } from "./step.js";
 
 /** With `remembers`, what is found out about the service is kept for later runs. */
 export async function openEnricher(

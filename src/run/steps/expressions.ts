@@ -1,43 +1,51 @@
 import type { Outcome, Sandbox } from "../../expressions/sandbox.js";
-import { Unfit } from "../../formats/reading.js";
+import { type Notify, Unfit } from "../../formats/reading.js";
 import { literalKeysOf } from "../../schema/expression.js";
+import { quoteAll } from "../../schema/words.js";
+import { type Fate, SKIPPED, type Stage } from "./step.js";
 
-/** A record that `filter` has left out. */
-export const SKIPPED = Symbol("skipped");
-
-/** A record's JSON, or what has become of it. */
-export type Fate = string | Unfit | typeof SKIPPED;
-
-/** Gives a fate for each record, in order. */
-export type ExpressionStep = (records: string[]) => Promise<Fate[]>;
-
-export function filterStep(expression: string, sandbox: Sandbox, onNothing: () => void): ExpressionStep {
-  return stepOf("filter", expression, sandbox, (result, record) => {
-    if (result === null) onNothing();
-    if (result === "true") return record;
-    return result === null || result === "false" || result === "null"
-      ? SKIPPED
-      : new Unfit(`filter gives ${result.slice(0, 40)}, not true or false`);
-  });
+export function filterStage(expression: string, sandbox: Sandbox, notify: Notify): Stage {
+  let withNoValue = 0;
+  return {
+    takes: "text",
+    apply: evaluator("filter", expression, sandbox, (result, record) => {
+      if (result === null) withNoValue++;
+      if (result === "true") return record;
+      if (result === null || result === "false" || result === "null") return SKIPPED;
+      return new Unfit(`filter gives ${result.slice(0, 40)}, not true or false`);
+    }),
+    report({ records }) {
+      if (records === 0 || withNoValue < records) return;
+      notify("FILTER_GIVES_NOTHING", "filter has no value for any record, so all are skipped. Check the names in it.");
+    },
+  };
 }
 
-/** `unseen` holds the keys that the expression spells out, until some record gets them. */
-export function transformStep(expression: string, sandbox: Sandbox, unseen: Set<string>): ExpressionStep {
-  for (const key of literalKeysOf(expression)) unseen.add(key);
-  return stepOf("transform", expression, sandbox, (result) => {
-    if (!result?.startsWith("{"))
-      return new Unfit(`transform gives ${result?.slice(0, 40) ?? "nothing"}, not an object`);
-    for (const key of unseen) if (result.includes(`${JSON.stringify(key)}:`)) unseen.delete(key);
-    return result;
-  });
+export function transformStage(expression: string, sandbox: Sandbox, notify: Notify): Stage {
+  /** The keys that the expression spells out, until some record gets them. */
+  const unseen = new Set(literalKeysOf(expression));
+  return {
+    takes: "text",
+    apply: evaluator("transform", expression, sandbox, (result) => {
+      if (!result?.startsWith("{"))
+        return new Unfit(`transform gives ${result?.slice(0, 40) ?? "nothing"}, not an object`);
+      for (const key of unseen) if (result.includes(`${JSON.stringify(key)}:`)) unseen.delete(key);
+      return result;
+    }),
+    report({ passed }) {
+      if (passed === 0 || unseen.size === 0) return;
+      const message = `transform has no value for ${quoteAll(unseen)} in any record. Check the names in it.`;
+      notify("TRANSFORM_GIVES_NOTHING", message);
+    },
+  };
 }
 
-function stepOf(
+function evaluator(
   name: string,
   expression: string,
   sandbox: Sandbox,
   fateOf: (result: string | null, record: string) => Fate,
-): ExpressionStep {
+): (records: string[]) => Promise<Fate[]> {
   return async (records) =>
     (await sandbox.evaluate([expression], records)).map((outcome: Outcome, i) =>
       Array.isArray(outcome) ? fateOf(outcome[0]!, records[i]!) : new Unfit(`${name} fails: ${outcome.failure}`),
