@@ -14,7 +14,7 @@ export async function declareActionQueues(link: Link): Promise<void> {
   for (const queue of [...ACTION_TYPES.map(queueOf), DEAD_TASKS]) await declareQueue(link, queue);
 }
 
-/** Resolves once the broker has it. */
+/** Resolves once the broker has confirmed the message. */
 export async function sendTo(
   { channel }: Link,
   queue: string,
@@ -26,9 +26,9 @@ export async function sendTo(
   await within(REPLY_TIMEOUT_MS, sending);
 }
 
-/** What documents send through RabbitMQ: tasks for workers, and messages for users' queues. */
+/** The RabbitMQ client of document pipelines: sends tasks to workers, and messages to users' queues. */
 export class ActionBroker {
-  /** Told of each message to `replyQueue`. */
+  /** Called with each message that arrives on `replyQueue`. */
   onReply?: (body: Buffer) => void;
   replyQueue = "";
   private readonly declared = new Set<string>();
@@ -55,7 +55,7 @@ export class ActionBroker {
     return this.kept.link;
   }
 
-  /** How many workers each of these actions has. None has any while the broker is away. */
+  /** The number of workers for each action type that has any. Empty while the broker is unreachable. */
   async workers(types: ActionType[]): Promise<Map<ActionType, number>> {
     const { link } = this;
     const count = async (type: ActionType): Promise<[ActionType, number]> => [

@@ -16,7 +16,10 @@ export class AddressRefused extends HarvesterError {
   }
 }
 
-/** The addresses of a destination that a tenant may use. Connect to these, since the name may resolve otherwise next time. */
+/**
+ * The addresses of a destination that a tenant may use. Connect to these, not to the name, which may resolve
+ * differently next time (DNS rebinding).
+ */
 export async function permittedAddresses(destination: Destination, allowed: HostRule[]): Promise<LookupAddress[]> {
   const found = await lookup(destination.host, { all: true });
   const permitted = found.filter(({ address }) => mayConnect(destination, address, allowed));
@@ -24,7 +27,10 @@ export async function permittedAddresses(destination: Destination, allowed: Host
   return permitted;
 }
 
-/** For a socket's `lookup`. A socket never looks up a literal address, so that is refused here. */
+/**
+ * A socket `lookup` that yields only permitted addresses. Sockets skip the lookup for a literal IP address, so that is
+ * checked up front.
+ */
 export function guardedLookup(
   destination: Destination,
   allowed: HostRule[],

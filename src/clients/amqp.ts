@@ -14,7 +14,7 @@ export interface Link {
   channel: ConfirmChannel;
   /** Aborts, with the reason as text, when the connection is lost. */
   lost: AbortSignal;
-  /** Ends it at once. */
+  /** Drops the connection at once. */
   lose: (reason?: unknown) => void;
 }
 

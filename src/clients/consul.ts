@@ -18,7 +18,7 @@ export class ConsulEntry {
     this.id = `harvester-${settings.advertisedHost.replace(/[^\w.-]/g, "-")}-${port}`;
   }
 
-  /** Does nothing while the agent knows it. An agent that has lost its data does not. */
+  /** Registers the service, unless the agent already lists it. Call it repeatedly, since an agent may lose its data. */
   async register(): Promise<void> {
     const host = this.settings.advertisedHost;
     if (this.id in (JSON.parse(await this.send("GET", "services")) as object)) return;

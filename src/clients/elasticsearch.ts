@@ -34,7 +34,7 @@ export function openElasticsearch({ url, apiKey, caFile }: SearchSettings, signa
     requestTimeout: 120_000,
     maxRetries: 0,
   });
-  // Every request listens to it, which Node would take for a leak.
+  // Every request listens to the signal, which Node would warn of as a listener leak.
   setMaxListeners(0, signal);
   (client.transport as PlainTransport).signal = signal;
   return client;
@@ -48,7 +48,10 @@ export function statusOf(error: unknown): number | undefined {
   return error instanceof errors.ResponseError ? error.statusCode : undefined;
 }
 
-/** The client's own errors carry the request, with its credentials. */
+/**
+ * Converts the client's errors to Harvester's. The originals must not escape: they carry the request and its
+ * credentials.
+ */
 export function searchFailure(error: unknown): unknown {
   if (!(error instanceof errors.ElasticsearchClientError)) return error;
   const [status, reason] = [statusOf(error), messageOf(error).replace(/\s+/g, " ").slice(0, 300)];

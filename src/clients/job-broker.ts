@@ -12,7 +12,7 @@ const MAX_WAITING_EVENTS = 10_000;
 const RESEND_AFTER_MS = 1000;
 
 export interface Listeners {
-  /** One at a time. If it rejects, the job goes to the back of the queue. */
+  /** Called for one job at a time. If it rejects, the job goes to the back of the queue. */
   onJob(delivery: Delivery): Promise<void>;
   /** Some process has changed the queue in the store. */
   onWake(): void;
@@ -45,7 +45,7 @@ export class JobBroker {
     return this.kept.start();
   }
 
-  /** A lost wake-up only delays a job until the next look at the store. */
+  /** A lost wake-up only delays a job until the store is next polled. */
   wake(): void {
     try {
       this.channel?.publish(WAKE, "", Buffer.alloc(0));
@@ -100,13 +100,16 @@ export class JobBroker {
     });
   }
 
-  /** A failure keeps the connection, since a quorum queue would count its loss towards the job's delivery limit. */
+  /**
+   * A failed job is requeued without dropping the connection, since a quorum queue counts a drop towards the job's
+   * delivery limit.
+   */
   private async take(delivery: JobDelivery, released: AbortSignal): Promise<void> {
     try {
       await this.listeners.onJob(delivery);
     } catch {
       await sleep(RESEND_AFTER_MS, undefined, { signal: released }).catch(() => undefined);
-      // Otherwise the broker takes the job back when the connection ends, and it keeps its place.
+      // Once released, do not resend: the broker requeues the job in its old place when the connection ends.
       if (!released.aborted) await delivery.resend();
     }
   }

@@ -5,7 +5,7 @@ import { publishConfirmed } from "./amqp.js";
 export const JOBS = "harvester.jobs";
 export const DEAD_JOBS = "harvester.jobs.dead";
 
-/** Marks a copy that has replaced a delivered job, which the broker takes for a new message. */
+/** The header that marks a requeued copy of a job as a redelivery, since the broker sees the copy as a new message. */
 const RESENT = "x-harvester-resent";
 /** A quorum queue's count of the times that it has taken a message back. */
 const DELIVERY_COUNT = "x-delivery-count";
@@ -53,12 +53,12 @@ export class JobDelivery implements Delivery {
   }
 
   /**
-   * A shutdown or the consumer time-out ends a hold, and a quorum queue counts each towards its delivery limit.
-   * So a job that has been counted is not held again: a copy takes its place, and starts from zero.
+   * A shutdown or the consumer time-out ends a hold, and a quorum queue counts each towards its delivery limit. So a
+   * job with a delivery count above zero is not held again: it is replaced by a copy, whose count starts at zero.
    */
   async hold(ms: number): Promise<void> {
     const isCounted = Number(this.message.properties.headers?.[DELIVERY_COUNT]) > 0;
-    // A full queue refuses the copy. The job is then safest where it is.
+    // A full queue refuses the copy. In that case, keep holding the original.
     if (isCounted && (await this.resend().catch(() => false))) throw new Error("the job was sent to its queue again");
     await sleep(ms, undefined, { signal: this.released });
   }
@@ -73,7 +73,7 @@ export class JobDelivery implements Delivery {
 
   private async copyTo(queue: string, headers: object): Promise<void> {
     const { channel, body, messageId, correlationId, priority, contentType } = this;
-    // This fails if the queue is gone, where a message would be dropped unseen.
+    // Fail if the queue is gone, since the broker would silently drop the message.
     await channel.checkQueue(queue);
     await publishConfirmed(channel, "", queue, body, { messageId, correlationId, priority, contentType, headers });
   }
@@ -81,7 +81,7 @@ export class JobDelivery implements Delivery {
   private async acknowledge(): Promise<void> {
     this.channel.ack(this.message);
     this.isAcknowledged = true;
-    // An acknowledgement gets no reply, but the next call on its channel does.
+    // An ack gets no reply, so a round trip on the same channel confirms that the broker has processed it.
     await this.channel.checkQueue(JOBS);
   }
 }

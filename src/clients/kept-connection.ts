@@ -4,7 +4,7 @@ import { messageOf } from "../schema/problem.js";
 import { closeLink, type Link, openLink } from "./amqp.js";
 
 const RECONNECT_MS = 1000;
-/** So that a stalled worker's delivery soon goes to another. */
+/** Short, so that the broker soon redelivers a stalled worker's message to another worker. */
 const HEARTBEAT_SECONDS = 10;
 
 /**
@@ -23,7 +23,7 @@ export class KeptConnection {
   constructor(
     private readonly url: string,
     private readonly setUp: (link: Link) => Promise<unknown>,
-    /** Told when `start()` connects, and when it fails for a new reason. */
+    /** Called when `start()` connects, and when it fails for a new reason. */
     private readonly onChange?: (failure?: string) => void,
   ) {}
 
@@ -99,7 +99,7 @@ export class KeptConnection {
   }
 }
 
-/** Keeps a heartbeat that the address names itself. */
+/** Adds the short heartbeat to an AMQP URL, unless the URL sets its own. */
 export function withShortHeartbeat(address: string): string {
   const url = new URL(address);
   if (!url.searchParams.has("heartbeat")) url.searchParams.set("heartbeat", String(HEARTBEAT_SECONDS));

@@ -11,7 +11,7 @@ import { SETTINGS } from "../schema/environment.js";
 import { Outage } from "./outage.js";
 
 const SETTING = "HARVESTER_MONGO_URL";
-/** Shutting down, stepping down, and not being the primary. */
+/** Transient server errors, such as shutting down, stepping down, and not being the primary. */
 const PASSING_CODES = [6, 7, 89, 91, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436];
 
 const SOCKET_CODES = /^(EPIPE|ECONN|ETIMEDOUT|EHOSTUNREACH|ENETUNREACH|ERR_STREAM_|ERR_SOCKET_)/;

@@ -3,7 +3,7 @@ import { type Clock, sleepUntil, unlessCancelled } from "../schema/clock.js";
 import type { Waiting } from "../schema/events.js";
 import { HarvesterError } from "../schema/problem.js";
 
-/** A server is away or busy. Nothing is wrong with what was asked of it. */
+/** A server is unreachable or busy. The request itself is fine, and may be retried. */
 export class Outage extends HarvesterError {
   override readonly name: string = "Outage";
 
@@ -25,7 +25,7 @@ export interface Patience {
 
 const BACKOFF: Backoff = { firstMs: 250, maxMs: 5000 };
 
-/** Repeats an action for as long as a server is away, up to a limit. */
+/** Retries an action with backoff while it throws `Outage`, for up to `waitMs`. */
 export async function patiently<T>({ clock, signal, waitMs, onWait }: Patience, action: () => Promise<T>): Promise<T> {
   let failingSince: number | undefined;
   for (let attempt = 1; ; attempt++) {

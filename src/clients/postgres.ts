@@ -11,7 +11,7 @@ export interface PostgresLogin {
   url: URL;
   tls?: TlsKeys;
   timeoutMs: number;
-  /** Set for a tenant. */
+  /** Set for a tenant, who may reach only public addresses and these. */
   allowHosts?: HostRule[];
   redact(text: string): string;
 }
@@ -22,7 +22,7 @@ export const APPLICATION_NAME = "harvester";
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const AS_TEXT = { getTypeParser: () => (text: string) => text };
-/** So that a value has one spelling, and all its digits, whatever the role's own settings are. */
+/** Session settings that give each value one text form, with all its digits, whatever the role's own settings are. */
 const SPELLINGS =
   "SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL IntervalStyle = 'iso_8601'; SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = 'hex'";
 const HINTS: [RegExp, string][] = [
@@ -46,7 +46,7 @@ export class Postgres {
     private readonly login: PostgresLogin,
     private readonly signal: AbortSignal,
   ) {
-    // A failure also rejects the call that is under way, or the next.
+    // The event can be ignored, since the error also rejects the current or the next query.
     client.on("error", () => undefined);
     signal.addEventListener("abort", this.close);
   }
@@ -64,7 +64,7 @@ export class Postgres {
     async function open(ssl: ConnectionOptions | false): Promise<Postgres> {
       signal.throwIfAborted();
       const permitted = allowHosts && (await permittedAddresses({ host, port }, allowHosts));
-      // Each is given, since pg would take a missing one from the environment or from ~/.pgpass.
+      // Pass every setting explicitly, since pg would take a missing one from the environment or from ~/.pgpass.
       const client = new pg.Client({
         ...{
           host,
@@ -133,7 +133,7 @@ export class Postgres {
   readonly close = (): void => {
     this.signal.removeEventListener("abort", this.close);
     this.client.end().catch(() => undefined);
-    // A server that is silent would keep it open.
+    // An unresponsive server would keep the socket open.
     setTimeout(() => this.client.connection.stream.destroy(), 1000).unref();
   };
 
@@ -145,7 +145,7 @@ export class Postgres {
   }
 }
 
-/** pg connects the socket itself, by name. This one goes to the addresses that were checked. */
+/** A socket that connects only to the checked addresses. pg connects by host name, which could resolve differently. */
 function socketTo(permitted: { address: string; family: number }[]): Socket {
   const socket = new Socket();
   const connectTo = socket.connect.bind(socket);

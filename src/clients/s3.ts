@@ -24,7 +24,7 @@ export interface S3Piece {
 }
 
 const IDLE_TIMEOUT_MS = 60_000;
-/** A server that has answered gets about 45 seconds to come back; one that never has, under two. */
+/** A server that has answered before is retried for about 45 seconds; one that never has, for under two seconds. */
 const RETRIES = { reached: 14, unreached: 3 };
 const TRANSIENT =
   /^(E(CONN|PIPE|TIMEDOUT|HOST|NET|AI_AGAIN).*|ConditionalRequestConflict|OperationAborted|SlowDown.*|InternalError|RequestTimeout|IncompleteBody)$/;
@@ -89,12 +89,12 @@ export class S3Client {
     this.agent.destroy();
   }
 
-  /** Another bucket, on the same connections. */
+  /** A client for another bucket, which shares this client's connections. */
   sibling(bucket: string): S3Client {
     return new S3Client(this.settings, bucket, this.agent);
   }
 
-  /** Repeats `action` while it fails in a way that may pass. It must be safe to repeat. */
+  /** Retries `action` after transient errors, so `action` must be idempotent. */
   async retrying<T>(what: string, action: () => Promise<T>): Promise<T> {
     try {
       return await pRetry(action, {
@@ -171,7 +171,7 @@ export class S3Client {
     await this.retrying(`write ${key}`, () => this.send("PUT", key, { body }).then(buffer));
   }
 
-  /** False if the key exists, which after a repeated request may be this call's own doing. */
+  /** Returns false if the key exists. After a retry, this call's own first attempt may have created it. */
   async create(key: string, body: Buffer): Promise<boolean> {
     const request = { body, headers: { "if-none-match": "*" } };
     const reply = await this.retrying(`write ${key}`, () =>
@@ -184,7 +184,7 @@ export class S3Client {
     await this.retrying(`remove ${key}`, () => this.send("DELETE", key, { ok: [200, 204] }).then(buffer));
   }
 
-  // Multipart is driven here, because the package's own adopts any unfinished upload of the key.
+  // Multipart uploads are managed here, because the minio package would resume any unfinished upload of the same key.
 
   startUpload(key: string, contentType: string): Promise<string> {
     return this.retrying(`start ${key}`, () =>
@@ -221,7 +221,7 @@ export class S3Client {
       body: Buffer.from(`<CompleteMultipartUpload>${listed.join("")}</CompleteMultipartUpload>`),
     };
     const reply = await text(await this.send("POST", key, request));
-    // It can fail after its 200 status has been sent.
+    // Completion can fail after its 200 status has been sent, so check the body.
     if (reply.includes("<CompleteMultipartUploadResult")) return;
     throw Object.assign(new Error("the upload was not completed"), {
       code: /<Code>(\w+)/.exec(reply)?.[1] ?? "InternalError",
@@ -235,7 +235,7 @@ export class S3Client {
     );
   }
 
-  /** Addresses at which anyone may send these parts. The signature covers the host, so it is made for `url`. */
+  /** Presigned URLs for uploading these parts. The signature covers the host, so they are signed for `url`. */
   async presignParts(
     key: string,
     upload: string,

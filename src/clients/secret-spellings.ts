@@ -21,7 +21,7 @@ export function plainSpellingsOf(secret: string): string[] {
     encodeURIComponent(Buffer.from(secret).toString()),
     new URLSearchParams({ "": secret }).toString().slice(1),
     JSON.stringify(secret).slice(1, -1),
-    // As in a host's name.
+    // Lower case, as when the secret is part of a host name.
     secret.toLowerCase(),
   ];
 }
@@ -36,7 +36,10 @@ export function patternOf(secret: string): RegExp {
   return new RegExp([...new Set([start, ...base64SpellingsOf(start)])].map(escapable).join("|"), "gi");
 }
 
-/** Inside longer base64, a text has one of three spellings, by its offset. The characters at its edges vary, and are left out. */
+/**
+ * Inside longer base64, a secret has one of three encodings, depending on its byte offset. The edge characters depend
+ * on the neighbouring bytes, and are left out.
+ */
 function base64SpellingsOf(secret: string): string[] {
   const bytes = Buffer.from(secret);
   return [0, 1, 2].flatMap((offset) => {
@@ -47,7 +50,7 @@ function base64SpellingsOf(secret: string): string[] {
   });
 }
 
-/** Servers differ in which marks they escape, so each mark may have any of its spellings. */
+/** A pattern for `text` in which each non-alphanumeric character may be escaped in any way, since servers differ. */
 function escapable(text: string): string {
   return text.replace(/[^A-Za-z0-9]/gu, (mark) => `(?:${spellingsOfMark(mark).join("|")})`);
 }

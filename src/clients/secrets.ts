@@ -8,9 +8,9 @@ import { changeText, HIDDEN, isDistinctive, patternOf, plainSpellingsOf } from "
 
 /** Hiding anything shorter would garble messages. */
 const SHORTEST = 4;
-/** How much of a secret's start shows that a line breaks off in that secret. */
+/** A truncated line must end in at least this many of a secret's first characters to be redacted. */
 const SHORTEST_START = 8;
-/** Tokens are renewed for months, and the old ones have lapsed. */
+/** A run may renew tokens for months. Only the latest are hidden, since older ones have expired. */
 const TOKENS_KEPT = 20;
 
 export const SECRET_IN_DATA = {
@@ -24,7 +24,7 @@ export interface TlsKeys {
   key?: string;
 }
 
-/** Reads a config's secrets, and keeps them out of whatever is said about a call, and out of the data that it brings. */
+/** Resolves a config's secrets, and redacts them from messages and from the data in replies. */
 export class Secrets {
   private readonly lasting = new Set<string>();
   private readonly concealed = new Set<string>();
@@ -40,7 +40,7 @@ export class Secrets {
       const message = `The config uses \${secret:${name}}, and HARVESTER_SECRET_${name} is not set`;
       throw new HarvesterError("SECRET_MISSING", message, "Set that variable in Harvester's environment.");
     }
-    // Messages show an address without its query, which would no longer match the whole.
+    // Messages show a URL without its query, which would not match the whole secret. So hide the path separately.
     if (/^https?:/i.test(value) && URL.canParse(value)) this.hide(new URL(value).pathname);
     if (this.isTenant) this.hideFromTenant(value);
     return this.hide(value);
@@ -52,14 +52,15 @@ export class Secrets {
       for (const { name, argument } of placeholdersIn(text)) {
         if (name !== "secret") continue;
         const value = this.named(argument!);
-        // Any other secret may be a user's or an account's name, which records rightly hold.
+        // Only credentials are redacted from data. Another secret may be a user or account name that records rightly
+        // hold.
         const names = [argument!, at.at(-1) ?? "", parameterOf(text, argument!)];
         if (names.some(isCredentialName) && !/^https?:/i.test(value)) this.hideCredential(value);
       }
     }
   }
 
-  /** For text that holds no other placeholder. */
+  /** Fills in the secrets of a template that has no other kind of placeholder. */
   fill(template: string): string {
     return fillTemplate(template, ({ argument }) => this.named(argument!));
   }
@@ -70,7 +71,7 @@ export class Secrets {
     return value;
   }
 
-  /** Also keeps it out of data, unless data could hold the same text by chance. */
+  /** Like `hide`, and also redacts the value from data, unless data could hold the same text by chance. */
   hideCredential(value: string): string {
     const parts = isPem(value) ? [] : partsOf(value);
     for (const part of parts.filter(isDistinctive)) this.keptFromData.add(part);
@@ -91,7 +92,10 @@ export class Secrets {
     for (const part of partsOf(value)) if (part.length >= SHORTEST) this.keptFromData.add(part);
   }
 
-  /** For a value that only may be a credential. It is kept out of messages, and out of no request. */
+  /**
+   * For a value that might be a credential: redacts it from messages, but does not strip it from requests to other
+   * origins.
+   */
   conceal(value: string): void {
     if (value.length >= 2 * SHORTEST) this.concealed.add(value);
   }
@@ -100,7 +104,7 @@ export class Secrets {
     return [...this.lasting, ...this.tokens].flatMap(plainSpellingsOf).some((secret) => text.includes(secret));
   }
 
-  /** For messages, in which hiding too much does no harm. */
+  /** Redacts secrets from a message. This errs towards hiding too much, which does no harm in a message. */
   redact(text: string): string {
     let rest = text;
     for (const secret of longestFirst([...this.lasting, ...this.tokens, ...this.concealed])) {
@@ -110,7 +114,7 @@ export class Secrets {
     return rest;
   }
 
-  /** For a line that may break off in the middle of a secret. */
+  /** Redacts a line that may have been truncated in the middle of a secret. */
   redactBrokenLine(line: string): string {
     const text = this.redact(line);
     for (const secret of [...this.lasting, ...this.tokens]) {

@@ -26,7 +26,7 @@ export class Sftp {
     private readonly client: ssh2.Client,
     private readonly sftp: SFTPWrapper,
     private readonly where: string,
-    /** Calls that are under way get no answer once the connection is gone. */
+    /** Rejects when the connection closes. Calls race against it, since they would otherwise never get an answer. */
     private readonly closed: Promise<never>,
   ) {}
 
@@ -56,7 +56,7 @@ export class Sftp {
         algorithms: serverHostKey && { serverHostKey },
         keepaliveInterval: 15_000,
       });
-      // Each small request would otherwise wait for the acknowledgement of the last.
+      // Disable Nagle's algorithm, or each small request would wait for the previous one's TCP acknowledgement.
       client.setNoDelay(true);
       await Promise.race([once(client, "ready"), closed]);
       return new Sftp(client, await Promise.race([promisify(client.sftp.bind(client))(), closed]), where, closed);

@@ -28,7 +28,7 @@ interface Reply extends Partial<Transcript> {
 }
 
 const SETTING = "HARVESTER_SPEECH_URL";
-/** Within the time for which RabbitMQ lets a worker hold a task. */
+/** Below RabbitMQ's consumer time-out, which limits how long a worker may hold a task. */
 const TIMEOUT_MS = 25 * UNIT_MS.m;
 
 /** A Whisper server with the OpenAI transcription API. A plain `Error` from it is worth another try. */
@@ -45,7 +45,7 @@ export class SpeechServer {
     { language, wordTimes }: { language?: string; wordTimes?: boolean },
   ): Promise<Transcript> {
     const form = new FormData();
-    // Servers go by the extension. The file's own name may be what is to be redacted.
+    // Servers detect the format by extension. The real file name is not sent, since it may hold data to be redacted.
     form.set(
       "file",
       new Blob([audio as Buffer<ArrayBuffer>]),
@@ -84,7 +84,7 @@ export class SpeechServer {
     };
     const answer = await this.transport.send(request, this.signal).catch((error: unknown) => {
       if (!(error instanceof HttpError) || error.code === "HTTP_TLS_FAILED") throw error;
-      // A connection that breaks during the request may be this file's doing.
+      // A connection that breaks during the request may have been broken by this file, so that is not an outage.
       throw /ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UNREACH/.test(error.message)
         ? away(error.message)
         : new Error(`the speech server ${error.message}`);
@@ -111,7 +111,7 @@ function plainWord({ word, start, end }: Word): Word {
   return { word: word.trim(), start: Math.round(start * 1000) / 1000, end: Math.round(end * 1000) / 1000 };
 }
 
-/** whisper.cpp gives pieces of words, of which each first one starts with a space. */
+/** Joins whisper.cpp's tokens into words. The first token of each word starts with a space. */
 function wordsOfTokens(tokens: Word[]): Word[] | undefined {
   const words: Word[] = [];
   for (const token of tokens) {

@@ -16,7 +16,7 @@ interface ParseOptions {
   type?: string;
 }
 
-/** The server went away during a request. The file may have caused that, or another one, or neither. */
+/** The server went away during a request. This file may have crashed it, or another file, or neither. */
 export class Dropped extends Outage {}
 
 // Longer than Tika's own limit for a file.
@@ -68,7 +68,7 @@ export class Tika {
     return JSON.parse(body.toString()) as Parsed[];
   }
 
-  /** A zip of the direct members. Undefined if they cannot be had within `maxBytes`. */
+  /** A zip of the file's directly embedded files. Undefined if Tika cannot extract them within `maxBytes`. */
   async unpack(bytes: Buffer, maxBytes: number, type?: string): Promise<Buffer | undefined> {
     const headers = {
       ...NO_OCR,

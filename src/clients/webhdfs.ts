@@ -20,7 +20,7 @@ export function hdfsFolderOf({ pathname }: URL): string {
   return decodeURIComponent(pathname.replace(/^.*?\/webhdfs\/v1|\/$/g, ""));
 }
 
-/** One folder of HDFS. Paths start at it. */
+/** A WebHDFS client for one folder. Paths are relative to that folder. */
 export class WebHdfs {
   /** The folder's path in HDFS. */
   readonly root: string;
@@ -52,7 +52,7 @@ export class WebHdfs {
     await this.call("PUT", path, { op: "CREATE", overwrite: "true" }, body);
   }
 
-  /** In one step, over any file that is there. False if there is nothing to rename. */
+  /** Renames atomically, overwriting any file at `to`. Returns false if `from` does not exist. */
   async rename(from: string, to: string): Promise<boolean> {
     await this.call("PUT", to.slice(0, to.lastIndexOf("/")), { op: "MKDIRS" });
     return (
@@ -77,7 +77,9 @@ export class WebHdfs {
     return reply && (JSON.parse(reply.body.toString()) as T);
   }
 
-  /** Undefined if the path does not exist. The name node sends data on to a data node. */
+  /**
+   * Returns undefined if the path does not exist. Follows the name node's redirect to a data node for reads and writes.
+   */
   private async call(
     method: HttpRequest["method"],
     path: string,

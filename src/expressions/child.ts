@@ -9,7 +9,10 @@ import { jsonOf, type Spellings, valueOf } from "./values.js";
 
 const TICK_MS = 100;
 
-/** Odd during a record. It counts ticks and not time, so a pause of the whole machine blames no record. */
+/**
+ * A counter that is odd while a record is being evaluated. The watchdog counts its own ticks, not elapsed time, so a
+ * pause of the whole machine does not time a record out.
+ */
 const progress = new Int32Array(new SharedArrayBuffer(4));
 const watchdog = `
   const progress = require("node:worker_threads").workerData;
@@ -50,7 +53,7 @@ function reasonOf(error: unknown): string {
     : String(message);
 }
 
-/** Parts are sent as they fill, so that large results do not add up. */
+/** Sends the outcomes in parts of about 1 MiB, so that large results do not pile up in memory. */
 async function answer({ lines, expressions }: Question): Promise<void> {
   let [outcomes, size]: [Outcome[], number] = [[], 0];
   for (const [i, line] of lines.entries()) {

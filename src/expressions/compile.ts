@@ -41,7 +41,7 @@ const textOfValue = (value: unknown): string => (typeof value === "string" ? val
 
 const asIndex = (value: unknown): unknown => (value instanceof LongNumber ? value.sure.floor().toNumber() : value);
 
-/** Equality needs none, since equal numbers have one form. */
+/** `=` and `!=` need no replacement, since equal numbers have one representation. */
 const OPERATORS: Record<string, Operator> = {
   "+": arithmetic("plus"),
   "-": arithmetic("minus"),
@@ -60,7 +60,7 @@ const OPERATORS: Record<string, Operator> = {
       .some((item) =>
         left instanceof LongNumber && item instanceof LongNumber ? item.sure.equals(left.sure) : item === left,
       ),
-  // JSONata would take a long number for true, and give every item.
+  // JSONata would treat a `LongNumber` index as a true predicate, and select every item.
   "[]": (index) => (Array.isArray(index) ? index.map(asIndex) : asIndex(index)),
   "^": (term) => (isNumeric(term) ? `n${sortKeyOf(term)}` : typeof term === "string" ? `s${term}` : term),
 };
@@ -71,7 +71,7 @@ const ofList =
     [list].flat().length === 0 ? ifEmpty : computed([list].flat(), compute);
 const total = (values: Decimal[]): Decimal => values.reduce((sum, value) => sum.plus(value));
 
-/** Each gives nothing for nothing, as JSONata's own do. */
+/** Each returns undefined for an undefined argument, as JSONata's built-in functions do. */
 const FUNCTIONS: Record<string, (value: unknown, more?: unknown) => unknown> = {
   sum: ofList(total, 0),
   average: ofList((values) => total(values).dividedBy(values.length)),
@@ -103,12 +103,12 @@ const SIGNATURES: Record<string, string> = { round: "<x-x?:x>", power: "<x-x:x>"
 export function compileExpression(text: string): Jsonata.Expression {
   const expression = parseExpression(text, LIMITS);
   for (const node of nodesOf(expression)) makeExact(node, text);
-  // No expression can spell a name with a space, so none can take these over.
+  // The names start with a space, which no expression can write, so no expression can redefine the operators.
   for (const [mark, operator] of Object.entries(OPERATORS)) expression.registerFunction(` ${mark}`, operator);
   for (const [name, compute] of Object.entries(FUNCTIONS)) {
     const signature = SIGNATURES[name];
     const call = (value: unknown, more?: unknown): unknown => (value === undefined ? undefined : compute(value, more));
-    // `$map` passes an index to any function that has room for it.
+    // `$map` passes an index to any function that declares a second parameter, so unary functions declare only one.
     expression.registerFunction(name, signature ? call : (value: unknown) => call(value), signature ?? "<x-:x>");
   }
   expression.assign("eval", null);

@@ -5,15 +5,21 @@ import type { Problem } from "../schema/problem.js";
 import type { Calls } from "./api/calls.js";
 import type { Surroundings } from "./handler.js";
 
-/** One walk through an API's pages, or one flush of a topic. It lands as one file, in the same commit as the position after it. */
+/**
+ * A batch: one pass through an API's pages, one flush of a topic, or one set of table rows. It is stored as one file,
+ * in the same commit as the position after it.
+ */
 export interface Stretch {
-  /** For messages and events. */
+  /** The batch's name in messages and events. */
   name: string;
-  /** An empty block whose bookmark is `true` marks a place at which `save` may be called. Throws `StartOver` if it cannot resume. */
+  /**
+   * Yields the batch's records. An empty block whose `bookmark` is `true` marks a point at which `save` may be called.
+   * Throws `StartOver` if it cannot resume from `resumed`.
+   */
   records(reading: Reading, resumed?: Resumed): AsyncIterable<Block>;
-  /** The memo holds what is new since the last call. */
+  /** Returns a resume token (`bookmark`) and the state delta since the last call (`memo`). */
   save?(): { bookmark: unknown; memo: object };
-  /** Whether what was saved is still worth going on from. */
+  /** Whether the saved progress is still worth resuming from after this failure. */
   outlives?(failure: unknown): boolean;
   /** Called once the records have been read to their end. */
   ending(): Ending;
@@ -27,28 +33,31 @@ export interface Resumed {
 
 export interface Ending {
   position: unknown;
-  /** What to remember beside the position. Undefined keeps what was remembered. */
+  /** The source state to store beside the position. Undefined keeps the stored state, and null clears it. */
   memory?: Iterable<object> | null;
   skipped: number;
-  /** Why this is not all that the source has. */
+  /** Problems that explain why records of the source may be missing. */
   missing: Problem[];
   /** The source said that nothing has changed. */
   isUnchanged?: boolean;
-  /** Whether the source will not give these records again, so that failing them all would only hold it up. */
+  /**
+   * Whether the source is incremental and moves past these records, so that failing a wholly rejected batch would only
+   * block it.
+   */
   movesOn?: boolean;
 }
 
 export interface FeedContext extends Surroundings {
   config: Config;
   calls?: Calls;
-  /** What the last commit left. Both change between stretches. */
+  /** The position and the source state of the last commit. Both change between batches. */
   position(): unknown;
   memory(): AsyncIterable<object>;
-  /** Names what to ask for the feed's progress from now on. */
+  /** Registers the callback that reports the stream's progress from now on. */
   track(progress: () => Omit<Progress, "records">): void;
   /** For a preview: only the first few records are wanted, and nothing is committed. */
   isSample?: boolean;
 }
 
-/** Yields a source's stretches as they fall due. It never commits or reports. */
+/** A stream source: yields batches as they fall due. The caller commits and reports them. */
 export type Feed = (context: FeedContext) => AsyncIterable<Stretch>;

@@ -21,7 +21,7 @@ export interface Inbox {
   bucket?: string;
 }
 
-/** Up to this size an upload is fetched once and kept, and up to the next it is hashed. */
+/** An upload up to `HELD_BYTES` is fetched once and kept in memory. One up to `HASHED_BYTES` gets a content hash. */
 const HELD_BYTES = MIB;
 const HASHED_BYTES = 64 * MIB;
 
@@ -56,7 +56,7 @@ export async function* uploadedFiles({
       ? await store.list(prefix)
       : [await store.stat(prefix + only)].filter((one) => one !== undefined);
   const uploads = found.filter((upload) => !isWriterMarker(nameOf(upload), config));
-  // An empty marker can hide no data.
+  // Only non-empty marker files are reported, since an empty one cannot hold data.
   const passedOver = found.filter((upload) => upload.size > 0 && isWriterMarker(nameOf(upload), config)).map(nameOf);
   if (passedOver.length > 0) {
     const message = `Passed over, as files that a writer leaves beside its data: ${quoteAll(passedOver, 10)}.`;

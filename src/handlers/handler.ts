@@ -8,7 +8,7 @@ import type { Notice } from "../schema/receipt.js";
 import type { Settings } from "../schema/settings.js";
 import type { ObjectStore } from "../storage/store.js";
 
-/** What any call to the outside is given. */
+/** The context that every call to an external system is given. */
 export interface Surroundings {
   settings: Settings;
   store: ObjectStore;
@@ -19,16 +19,16 @@ export interface Surroundings {
   onWait: (waiting: Waiting) => void;
 }
 
-/** One file's worth of work. It lands whole or not at all. */
+/** One source file. Its output is committed whole or not at all. */
 export interface Unit {
-  /** Its identity in the pipeline: a later unit of this name replaces its output. */
+  /** The file's identity in the pipeline: a later source file of this name replaces its output. */
   name: string;
   version: string;
   modifiedAt?: string;
   whereabouts?: Pick<SourceRecord, "kept_at" | "moved_to">;
   /** The SHA-256 of its content, where that is cheap to get. */
   content(): Promise<string | undefined>;
-  /** Its bytes as they are. */
+  /** The file's raw bytes. */
   input: Input;
   records(reading: Reading): AsyncIterable<Block>;
   /** How much of the source has been read. */
@@ -39,11 +39,14 @@ export interface HandlerContext extends Surroundings {
   config: Config;
   /** Whether this version is harvested under the current config, or was deleted. */
   isHarvested: (name: string, version: string) => boolean;
-  /** By name, as committed so far. */
+  /** The source files committed so far, by name. */
   stored: ReadonlyMap<string, SourceRecord>;
-  /** For a preview or a second reading. The handler looks once, and moves or deletes nothing at its source. */
+  /** For a preview or a re-read. The handler lists its source once, and moves or deletes nothing there. */
   isReadOnly?: boolean;
-  /** The units that earlier runs left unfinished. They come first, since what other units teach would void their parts. */
+  /**
+   * The source files that earlier runs left unfinished. They come first, since a schema inferred from other files would
+   * invalidate their staged parts.
+   */
   pending?: ReadonlySet<string>;
   /** The one upload to look at. */
   only?: string;
@@ -54,10 +57,10 @@ export interface Failure {
   error: Problem;
 }
 
-/** All that came before it is committed when the handler is asked for its next item. */
+/** Marks the end of a poll. Everything yielded before it is committed before the handler is asked for its next item. */
 export interface PollEnd {
   isPollEnd: true;
 }
 
-/** Yields the work that is left. It never commits or reports. */
+/** Yields the source files that still need harvesting. The caller commits and reports them. */
 export type Handler = (context: HandlerContext) => AsyncIterable<Unit | Failure | PollEnd>;

@@ -1,24 +1,28 @@
 import { hash } from "node:crypto";
 
-// A row: 12 bytes of identity, 8 of version, 8 for the mark, and 4 for the number of the walk that last met it.
+// Row layout: 12 bytes of identity digest, 8 of version digest, 8 for the mark (the cursor as a number), and 4 for the
+// number of the pagination pass that last saw the record.
 const [VERSION, MARK, WALK, ROW_BYTES] = [12, 20, 28, 32];
 const ROWS_A_LINE = 8192;
 
 const scratch = Buffer.alloc(32);
 
-/** Good until the next call. A fresh buffer for each digest would cost more than the hashing. */
+/** The result is valid only until the next call. A fresh buffer for each digest would cost more than the hashing. */
 function digestOf(text: string): Buffer {
   scratch.write(hash("sha256", text, "binary"), "latin1");
   return scratch;
 }
 
-/** `met` means in this walk. */
+/** `wasMet`: the current pagination pass has seen this identity. `isKnown`: the index has it with the same version. */
 interface Sighting {
   wasMet: boolean;
   isKnown: boolean;
 }
 
-/** Which records have been stored, by digest, at about 50 bytes each. A `Map` takes four times that, and ends at 16 million. */
+/**
+ * The dedupe index: a hash table of the stored records' digests, at about 50 bytes each. A `Map` takes four times that,
+ * and holds at most 16 million entries.
+ */
 export class Ledger {
   private rows = Buffer.alloc(64 * ROW_BYTES);
   /** Open addressing. A slot holds a row's number plus one. */
@@ -28,7 +32,10 @@ export class Ledger {
 
   constructor(private readonly walk: number) {}
 
-  /** Enters a record, unless this walk has done so, and says what was known of it. `mark` is for `lines` to choose by. */
+  /**
+   * Indexes a record, unless this pass already has, and returns what was known of it before. `lines` filters rows by
+   * `mark`.
+   */
   meet(identity: string, version: string, mark: number): Sighting {
     const size = this.size;
     const at = this.rowFor(digestOf(identity), 0);
@@ -47,7 +54,7 @@ export class Ledger {
     return sighting;
   }
 
-  /** Takes in what `lines` or `takeChanges` gave. */
+  /** Loads rows that `lines` or `takeChanges` encoded. */
   load(line: string): void {
     const loaded = Buffer.from(line, "base64");
     for (let from = 0; from < loaded.length; from += ROW_BYTES) {
@@ -78,7 +85,7 @@ export class Ledger {
     return bytes.toString("base64");
   }
 
-  /** Where the row of the identity at `from` starts. It is added if it is new. */
+  /** The byte offset of the row for the digest at `identity[from]`. Adds the row if there is none. */
   private rowFor(identity: Buffer, from: number): number {
     if ((this.size + 1) * ROW_BYTES > this.rows.length) this.grow();
     const slot = this.slotFor(identity, from);

@@ -4,8 +4,8 @@ import { endTimeOf, millisecondsOf } from "../schema/units.js";
 import type { Surroundings } from "./handler.js";
 
 /**
- * Yields now and then every `interval`, before `end_date`. A turn that the caller overran is left out, so none drifts.
- * `ifTooLate` says what was left undone when there is no turn at all.
+ * Yields at once and then every `interval`, until `end_date`. Ticks that the caller overran are skipped, so the
+ * schedule does not drift. `ifTooLate` completes the notice for an `end_date` that has already passed.
  */
 export async function* ticks(
   { interval = DEFAULT_INTERVAL, end_date }: { interval?: string; end_date?: string },

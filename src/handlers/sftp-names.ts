@@ -1,22 +1,26 @@
 import type { SourceRecord } from "../schema/log.js";
 
-// The names that a server's files are stored under. Only a later version of a file that stays there replaces one.
+// The names in use for a server's files. A stored file is replaced only by a later version of the same file kept on the
+// server.
 
 export interface Known {
   stored: ReadonlyMap<string, SourceRecord>;
-  /** Those that are given out, and perhaps not yet committed. */
+  /** Names assigned in this poll, and perhaps not yet committed. */
   taken: ReadonlyMap<string, unknown>;
   pathOf(name: string): string;
 }
 
-/** What an earlier version of a file that stays on the server is stored under. */
+/** The name under which an earlier version of this file is stored, for a file that stays on the server. */
 export function keptName(name: string, known: Known): string | undefined {
   for (let number = 1, earlier; (earlier = known.stored.get(numbered(name, number))); number++)
     if (earlier.kept_at === known.pathOf(name)) return earlier.name;
   return undefined;
 }
 
-/** Another delivery must not replace the only copy of the last, so it becomes `name~2`, unless its bytes are the same. */
+/**
+ * The name to store a newly delivered file under. It must not replace the only copy of an earlier delivery, so it
+ * becomes `name~2`, unless the bytes are the same.
+ */
 export function deliveryName(name: string, content: string, known: Known): string {
   const { stored, taken } = known;
   const isFree = (candidate: string): boolean => {

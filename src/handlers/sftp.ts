@@ -16,22 +16,22 @@ import { ticks } from "./polling.js";
 import { deliveryName, keptName, type Known, numbered } from "./sftp-names.js";
 import { isWriterMarker } from "./writer-markers.js";
 
-/** A file as a listing showed it. Its name starts at the source's directory. */
+/** A remote file as a listing showed it. Its name is relative to the source's directory. */
 interface Remote {
   name: string;
   version: string;
   modifiedAt: string;
 }
 
-/** Hidden, or named as programs name what they are still writing. */
+/** Hidden files, and the temporary names that programs use while they are still writing. */
 const UNFINISHED = /^\.|^~\$|\.(part|partial|filepart|tmp|temp|crdownload)$/i;
 
-/** Every new or changed file in the folder that has come to rest. */
+/** Yields every new or changed file in the folder that is no longer being written. */
 export async function* sftpFiles(context: HandlerContext): AsyncGenerator<Unit | Failure | PollEnd> {
   const source = context.config.source as SftpSource;
   const login = await loginOf(source, new Secrets(context.settings));
   const isPolling = source.mode === "polling" && !context.isReadOnly;
-  /** A file that has failed is left until it changes, or until the next run. */
+  /** The version last tried, by file name. A failed file is not retried until it changes, or until the next run. */
   const tried = new Map<string, string>();
   for await (const _tick of isPolling ? ticks(source, context, "the folder was not read") : [0]) {
     let sftp: Sftp | undefined;
@@ -60,13 +60,13 @@ async function loginOf(
   };
 }
 
-/** One look at the folder. */
+/** One poll of the folder. */
 class Visit {
   private readonly moveTo: string;
   /** Where files are moved to, now or under an earlier config. */
   private readonly archives = new Set<string>();
   private readonly pattern: Matcher;
-  /** By the name that each is stored under. */
+  /** The files downloaded in this poll, by the name that each is stored under. */
   private readonly fetched = new Map<string, Remote>();
   private readonly known: Known;
 
@@ -88,7 +88,8 @@ class Visit {
     const { context, source, tried } = this;
     const listed = await this.list("");
     const dataset = new Dataset(listed.map(({ name }) => name));
-    // A file is cleared away only after its bytes have been seen to be stored, since size and time do not prove that.
+    // A file that is to be moved or deleted is always downloaded first: size and time do not prove that its bytes are
+    // stored.
     const isDone = (file: Remote): boolean => {
       const kept = this.keptName(file);
       return tried.get(file.name) === file.version || (kept !== undefined && context.isHarvested(kept, file.version));
@@ -168,7 +169,7 @@ class Visit {
       const path = this.pathOf({ name });
       if (UNFINISHED.test(filename)) continue;
       if (isWriterMarker(attrs.isDirectory() ? `${name}/` : name, this.context.config)) continue;
-      // A link to a folder could lead in a circle.
+      // Symbolic links to folders are not followed, since they could form a cycle.
       if (attrs.isDirectory() && source.recursive && !this.archives.has(path)) found.push(await this.list(`${name}/`));
       const stats = attrs.isSymbolicLink() ? await sftp.stat(path) : attrs;
       if (stats?.isFile() && this.pattern.test(filename))

@@ -12,7 +12,7 @@ function readEntry(store: ObjectStore, id: string, number: number): Promise<LogE
   return getRecord<LogEntry>(store, keys.entry(id, number));
 }
 
-/** For an entry below the head. */
+/** Reads an entry that must exist, because its number is at or below the log's head. */
 export async function requireEntry(store: ObjectStore, id: string, number: number): Promise<LogEntry> {
   const entry = await readEntry(store, id, number);
   if (entry) return entry;
@@ -46,12 +46,16 @@ export class CommitLog {
     }
   }
 
-  /** False if another writer has the slot. If this throws, nobody knows yet whether the entry is in the log. */
+  /**
+   * Returns false if another writer has taken the next entry number. If this throws, the entry may or may not be in the
+   * log.
+   */
   async append(entry: LogEntry): Promise<boolean> {
     const key = keys.entry(this.id, this.state.head + 1);
     const bytes = encodeRecord(entry);
     while (!(await this.store.create(key, bytes))) {
-      // The slot may hold this very entry, from a request whose reply was lost. An empty slot settles nothing.
+      // The key may hold this very entry, from a request whose reply was lost. If the key is empty, try the write
+      // again.
       const found = await this.store.get(key);
       if (found?.equals(bytes)) break;
       if (found) return false;
@@ -64,7 +68,9 @@ export class CommitLog {
     return (await this.store.stat(keys.entry(this.id, this.state.head + 1))) !== undefined;
   }
 
-  /** A displaced run may overwrite a newer checkpoint with its older one, which is slower to open but as true. */
+  /**
+   * A displaced run may overwrite a newer checkpoint with an older one. That is safe: `open` just replays more entries.
+   */
   async checkpointIfDue(): Promise<void> {
     if (this.state.head - this.checkpointed < CHECKPOINT_EVERY) return;
     await putRecord(this.store, keys.checkpoint(this.id), toCheckpoint(this.state));

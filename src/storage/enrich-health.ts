@@ -6,13 +6,13 @@ import type { ObjectStore } from "./store.js";
 /** The values of a record that fill a request's placeholders, each as JSON, by the placeholder's name. */
 export type RequestValues = Record<string, string>;
 
-/** What a pipeline's runs have found out about the service of its `enrich`. No record depends on it. */
+/** What a pipeline's runs have observed about the health of its `enrich` service. No record depends on this state. */
 export interface EnrichHealth {
   /** The latest calls that succeeded. */
   probes: RequestValues[];
   /** Calls that have failed since the service last answered. */
   failures: number;
-  /** Since when records have been waiting for the service. */
+  /** When records began to be held back because the service was failing. */
   heldSince?: string;
 }
 
@@ -21,7 +21,10 @@ export interface HealthStore {
   save(health: EnrichHealth): Promise<void>;
 }
 
-/** It is stored encrypted, since `fields` may leave those values out of the output. It opens only for the same request. */
+/**
+ * The health record is encrypted, since its probes hold values that `fields` may leave out of the output. It can be
+ * decrypted only while the `enrich` request is unchanged.
+ */
 export function healthStore(store: ObjectStore, pipeline: string, seal: Seal): HealthStore {
   const key = keys.enrichHealth(pipeline);
   return {

@@ -13,7 +13,7 @@ interface FeedFiles {
   rejects: StoredFile[];
 }
 
-/** The files that a feed's commits after number `after` added, and that still stand. It reads the log. */
+/** Reads the log for the files that a stream's commits after number `after` added, and that are still current. */
 export async function feedFiles(store: ObjectStore, id: string, state: PipelineState, after = 0): Promise<FeedFiles> {
   const files: HarvestedFile[] = [];
   const rejects = new Map<string, StoredFile>();
@@ -25,7 +25,7 @@ export async function feedFiles(store: ObjectStore, id: string, state: PipelineS
   return { files, rejects: [...rejects.values()] };
 }
 
-/** What a feed's commits after number `after` did, since its files were last replaced. */
+/** The changes of a stream's commits after number `after`, going back no further than its last "replace" commit. */
 export async function* feedChanges(
   store: ObjectStore,
   id: string,
@@ -41,7 +41,10 @@ export async function* feedChanges(
     if (entry.type === "commit") yield* entry.changes.filter(({ feed }) => feed);
 }
 
-/** The stretches that have open rejects. A reject file's name leads to its commit, which spares reading the whole log. */
+/**
+ * The batches that have unresolved rejects. A reject file is named by its commit number, so only those log entries are
+ * read.
+ */
 export async function* feedRejects(
   store: ObjectStore,
   id: string,

@@ -10,8 +10,8 @@ const SECTOR_BYTES = 4096;
 const spareMemory: Buffer[][] = [];
 
 /**
- * Writes a new file. A large one goes past the page cache where the file system allows that: it must be synced anyway,
- * and filling the cache would cost more than the conversion does.
+ * Writes a new file. A large file bypasses the page cache (O_DIRECT) where the file system allows that: it must be
+ * synced anyway, and filling the cache would cost more than the conversion does.
  */
 export class FileWriter {
   private size = 0;
@@ -27,7 +27,7 @@ export class FileWriter {
     return new FileWriter(path, await open(path, "wx"));
   }
 
-  /** The chunk is no longer needed when this resolves. */
+  /** The caller may reuse the chunk's memory once this resolves. */
   async write(chunk: Buffer): Promise<void> {
     for (let at = 0; at < chunk.length;) {
       if (this.size === DIRECT_FROM_BYTES && !this.triedDirect) await this.openDirect();
@@ -68,7 +68,7 @@ export class FileWriter {
     const copied = copyInto(buffers[turn]!, held, chunk);
     if (held + copied === BUFFER_BYTES) {
       writes[turn] = writeAll(file, buffers[turn]!, this.size - held);
-      // A failure is met when the buffer is next needed, or in `sync`.
+      // A failed write is rethrown when its buffer is next needed, or in `sync`.
       writes[turn].catch(() => undefined);
     }
     return copied;
@@ -80,7 +80,7 @@ export class FileWriter {
     const file = await open(this.path, constants.O_WRONLY | constants.O_DIRECT).catch(() => undefined);
     if (!file) return;
     const buffers = spareMemory.pop() ?? alignedBuffers();
-    // Some file systems take the flag and then refuse the writes.
+    // Some file systems accept O_DIRECT on open and then refuse the writes, so try one.
     const works = await file.write(buffers[0]!, 0, SECTOR_BYTES, this.size).then(
       () => true,
       () => false,
@@ -91,7 +91,7 @@ export class FileWriter {
   }
 }
 
-/** Direct writes need memory that starts at a page, and only WebAssembly's is sure to. */
+/** O_DIRECT needs page-aligned buffers, and only WebAssembly memory is guaranteed to be aligned. */
 function alignedBuffers(): Buffer[] {
   const { buffer } = new WebAssembly.Memory({ initial: (BUFFERS * BUFFER_BYTES) / 65_536 });
   return Array.from({ length: BUFFERS }, (_, i) => Buffer.from(buffer, i * BUFFER_BYTES, BUFFER_BYTES));

@@ -105,7 +105,7 @@ export class FolderStore implements ObjectStore {
   }
 
   create(key: string, body: Buffer | Chunks): Promise<boolean> {
-    // Unlike an exclusive open, a link never shows a half-written file.
+    // Unlike an exclusive open, a hard link never exposes a half-written file.
     return this.viaScratch(key, Buffer.isBuffer(body) ? [body] : body, fs.link).then(
       () => true,
       (error: Error) => (codeOf(error.cause) === "EEXIST" ? false : Promise.reject(error)),
@@ -141,7 +141,10 @@ export class FolderStore implements ObjectStore {
     return this.remove(staged);
   }
 
-  /** Needs no owner check: a successor renames the same file first, and a late rename then finds nothing. */
+  /**
+   * Needs no owner check: a run that takes over renames the same staged file first, so a displaced run's late rename
+   * finds nothing.
+   */
   promote({ staged }: StagedRef, key: string): Promise<boolean> {
     return this.guard(`publish ${key}`, async () => {
       const target = this.pathOf(key);
@@ -220,7 +223,7 @@ function infoOf(key: string, { size, mtimeNs, ctimeNs }: BigIntStats): ObjectInf
 }
 
 function ifMissing(error: unknown): undefined {
-  // A key below a file's name is as missing as any other.
+  // ENOTDIR means that a part of the path is a file, so the key does not exist either.
   if (codeOf(error) !== "ENOENT" && codeOf(error) !== "ENOTDIR") throw error;
   return undefined;
 }

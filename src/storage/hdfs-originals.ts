@@ -5,7 +5,7 @@ import { StoreError } from "../schema/problem.js";
 import { ORIGINALS } from "./keys.js";
 import { byKey, objectChanged, type ObjectInfo, type ObjectStore } from "./store.js";
 
-/** The same store, but that its keys under `originals/` are files in HDFS. */
+/** Wraps a store so that its keys under `originals/` are files in HDFS. */
 export function withOriginalsOnHdfs(store: ObjectStore, url: URL): ObjectStore {
   const hdfs = new WebHdfs(url);
   const pathOf = (key: string): string => hdfsPathOf(key).replace(/\/$/, "");
@@ -44,10 +44,10 @@ export function withOriginalsOnHdfs(store: ObjectStore, url: URL): ObjectStore {
       if (!(await store.isStaged(file))) return false;
       const copy = `${incoming(key)}/${randomUUID()}`;
       await hdfs.write(copy, () => store.readStaged(file));
-      // The copy exists before the check, so a successor either removes it or is seen here.
+      // The copy exists before the owner check, so a run that takes over either removes the copy or fails this check.
       await checkOwner();
       const isWhole = (await hdfs.status(copy))?.length === file.bytes;
-      // A rename whose reply was lost finds nothing the second time.
+      // If a rename's reply was lost, its retry finds no file to rename. So check the destination too.
       const isRenamed =
         isWhole && ((await hdfs.rename(copy, pathOf(key))) || (await hdfs.status(pathOf(key)))?.length === file.bytes);
       await checkOwner();

@@ -5,7 +5,7 @@ import type { PipelineState } from "./pipeline-state.js";
 const MAX_KEY_BYTES = 1024;
 const MAX_SEGMENT_BYTES = 255;
 
-/** Chooses output keys. Whatever would stop a file from being published is refused here, before its commit. */
+/** Allocates output keys. A key that could not be promoted is refused here, before its commit. */
 export class KeyBook {
   private readonly owners = new Map<string, string>();
   private readonly folders = new Set<string>();
@@ -22,7 +22,10 @@ export class KeyBook {
     return this.firstFree(source, stem, [extension], (owner) => owner === source)[0]!;
   }
 
-  /** Keys for a row of parts. None is live, since a reader could otherwise see old and new parts side by side. */
+  /**
+   * Keys for a source file's numbered parts. No key in use is chosen, or a reader could see old and new parts side by
+   * side.
+   */
   chooseParts(source: string, stem: string, extension: string, count: number): string[] {
     const endings = Array.from({ length: count }, (_, i) => `.part-${String(i + 1).padStart(6, "0")}${extension}`);
     return this.firstFree(source, stem, endings, () => false);

@@ -24,7 +24,7 @@ export const keys = {
   uploads: (id: string): string => `upload/${id}/`,
   harvest: (id: string): string => `harvest/${id}/`,
   rejected: (id: string): string => `rejected/${id}/`,
-  /** A feed's files are named by commit number, so that name order is commit order and no key comes twice. */
+  /** A stream's files are named by commit number, so that name order is commit order and no key is reused. */
   feedFile: (id: string, commit: number, extension: string): string => keys.harvest(id) + padded(commit) + extension,
   feedRejects: (id: string, commit: number): string => `${keys.rejected(id)}${padded(commit)}.jsonl`,
   memory: (id: string, commit: number): string => `state/${id}/memory/${padded(commit)}.jsonl`,

@@ -60,7 +60,9 @@ export class Lease {
     this.renew();
   }
 
-  /** A run that is still `open` in the log leaves an expired lease, so that the next need not wait. */
+  /**
+   * Stops renewing. A run that is still `open` in the log leaves an expired lease, so that the next run need not wait.
+   */
   async end(open: boolean): Promise<void> {
     clearInterval(this.timer);
     await this.renewal;

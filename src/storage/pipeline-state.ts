@@ -24,46 +24,49 @@ import {
   type Tally,
 } from "../schema/receipt.js";
 
-/** A run that has a claim and no receipt: it is at work, or it died. */
+/** A run that has a claim and no receipt: it is still running, or it died. */
 export interface OpenRun {
-  /** The number of its latest claim. */
+  /** The log entry number of the run's latest claim. */
   number: number;
   claim: ClaimEntry;
   started_at: string;
   tally: Tally;
-  /** How often it has claimed the pipeline since it last stored anything. */
+  /** How often the run has claimed the pipeline since it last stored anything. */
   fruitlessClaims: number;
-  /** Whether it has moved a feed on, if only past a poll with nothing new. */
+  /** Whether the run has committed a stream position, even if only for a poll with no new records. */
   advanced?: true;
 }
 
-/** A feed's files are only counted here, since there is no end to them. The log has their keys. */
+/** A stream's files are only counted here, since their number is unbounded. The log has their keys. */
 interface FeedState {
   position: Record<string, unknown>;
   memory?: StoredFile;
-  /** No earlier commit holds a file that still stands. */
+  /** The first commit whose files are still current. Those of earlier commits have been replaced. */
   since: number;
   totals: { files: number; records: number; bytes: number; rejects: number };
 }
 
-/** What replaying the log gives. It grows with the pipeline's uploads, not with its commits. */
+/** The result of replaying the log. Its size grows with the pipeline's uploads, not with its commits. */
 export interface PipelineState {
   /** The number of the last entry. */
   head: number;
   lastClaim: number;
   lastCommit: number;
   openRuns: OpenRun[];
-  /** Of all commits, with the bytes of their data files. */
+  /** Totals over all commits. `bytes` counts their data files. */
   lifetime: Counts & { bytes: number };
-  /** What the last commit adds and removes, until a later entry shows that it was published. */
+  /**
+   * The files that the last commit adds and removes. Cleared once a later entry proves that they were promoted or
+   * deleted.
+   */
   unsettled?: { staged: StagedFile[]; removed: string[] };
   feed?: FeedState;
   /** Every scheduled time up to this one has had its run. */
   served?: string;
-  /** By source. */
+  /** The staged parts of unfinished source files and batches, by source name. */
   pending: Map<string, Pending>;
   sources: Map<string, SourceRecord>;
-  /** Never used again, so that a displaced run's late delete finds nothing. */
+  /** Keys of deleted files. They are never reused, so that a displaced run's late delete cannot remove a newer file. */
   removedKeys: Set<string>;
   lessons?: Lessons;
   lastReceipt?: Receipt;
@@ -117,7 +120,7 @@ export function runWithId(state: PipelineState, runId: string): OpenRun | undefi
   return state.openRuns.find(({ claim }) => claim.run_id === runId);
 }
 
-/** A run that starts late stands for every scheduled time up to its start. */
+/** Marks the run's scheduled time as done. A run that starts late covers every scheduled time up to its start. */
 function serve(state: PipelineState, run: OpenRun | undefined): void {
   if (run?.claim.due) state.served = [run.claim.due, run.claim.at].sort()[1];
 }
@@ -167,7 +170,7 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
   feed.position = { ...feed.position, ...advance.position };
   if (advance.memory !== undefined) feed.memory = advance.memory ? plainFile(advance.memory) : undefined;
   run.advanced = true;
-  // Were the run to die now, another for the same time would add the same records.
+  // Mark the scheduled time as done now. If the run died here, a repeat for that time would add the same records again.
   serve(state, run);
   if (errors.length === 0 && changes.every(({ counts }) => counts.rejected === 0)) state.lastSuccessAt = entry.at;
 }

@@ -8,7 +8,7 @@ export function receiptOf(store: ObjectStore, id: string, runId: string): Promis
   return getRecord<Receipt>(store, keys.receipt(id, runId));
 }
 
-/** A run has one receipt, so the first that is filed stands, and is returned. It can be repeated. */
+/** Stores a run's receipt and returns the stored one: if the run has a receipt already, that one wins. Idempotent. */
 export async function fileReceipt(store: ObjectStore, receipt: Receipt): Promise<Receipt> {
   const { pipeline, run_id } = receipt;
   const isFirst = await store.create(keys.receipt(pipeline, run_id), encodeRecord(receipt));
@@ -21,7 +21,7 @@ export async function isFiled(store: ObjectStore, receipt: Receipt): Promise<boo
   return (await store.stat(historyKey(receipt))) !== undefined;
 }
 
-/** Receipts, the latest first, each with the place that a next page starts after. */
+/** Receipts, the latest first, each with the name to pass as `after` for the next page. */
 export async function history(
   store: ObjectStore,
   id: string,
@@ -35,7 +35,7 @@ export async function history(
   return pMap(await store.names(keys.history(id), after, limit), read, { concurrency: 8 });
 }
 
-/** Listings go in name order, so the name counts time down. */
+/** Listings are in name order, so the name starts with an inverted timestamp to put the latest run first. */
 function historyKey({ pipeline, run_id, finished_at }: Receipt): string {
   return `${keys.history(pipeline)}${9e15 - Date.parse(finished_at)}-${run_id}`;
 }

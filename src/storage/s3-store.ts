@@ -20,7 +20,7 @@ const CONTENT_TYPES: Record<string, string> = {
 
 export class S3Store implements ObjectStore {
   readonly location: string;
-  /** Parts' memory, used again because the collector is slow to free it. */
+  /** Part buffers kept for reuse, because the garbage collector is slow to free them. */
   private readonly spare: Buffer[] = [];
 
   constructor(readonly client: S3Client) {
@@ -70,7 +70,7 @@ export class S3Store implements ObjectStore {
   }
 
   async list(prefix: string, markers = false): Promise<ObjectInfo[]> {
-    // Consoles mark a folder with an empty object.
+    // S3 consoles mark a folder with an empty object whose key ends in `/`.
     return (await this.client.list(prefix, "")).filter(({ key }) => markers || !key.endsWith("/")).map(infoOf);
   }
 
@@ -100,7 +100,9 @@ export class S3Store implements ObjectStore {
     await pMap(await this.list(prefix, true), ({ key }) => this.remove(key), { concurrency: 8 });
   }
 
-  /** Parts are plain objects, because MinIO cannot list unfinished uploads by prefix for the sweep. */
+  /**
+   * Parts are staged as plain objects, because MinIO cannot list unfinished multipart uploads by prefix for cleanup.
+   */
   async stage(key: string, body: Chunks): Promise<void> {
     const send = async (part: Buffer, i: number): Promise<void> => {
       await this.client.put(partKey(key, i + 1), part);
@@ -128,7 +130,8 @@ export class S3Store implements ObjectStore {
   async promote(file: StagedRef, key: string, checkOwner: () => Promise<void>): Promise<boolean> {
     const pieces = piecesOf(file);
     const copyIn = async (upload: string): Promise<void> => {
-      // The upload is open before the check, so a successor either aborts it or is seen here.
+      // The upload is open before the owner check, so a run that takes over either aborts the upload or fails this
+      // check.
       await checkOwner();
       const copy = (piece: S3Piece, i: number): Promise<S3Part> => this.client.copyPart(key, upload, i + 1, piece);
       await this.client.completeUpload(key, upload, await pMap(pieces, copy, { concurrency: 4 }));
@@ -148,7 +151,7 @@ export class S3Store implements ObjectStore {
     for (const upload of await this.client.openUploads(key)) await this.client.abortUpload(key, upload);
   }
 
-  /** False if the key must be new and is not. */
+  /** Returns false if `mustBeNew` is set and the key exists. */
   private async write(key: string, body: Chunks, mustBeNew: boolean): Promise<boolean> {
     const { client } = this;
     const parts = inParts(body, this.spare);

@@ -20,7 +20,10 @@ export interface Version<T> {
   value: T;
 }
 
-/** Named things that all pipelines share. Each change is a new, create-only version, and so is a delete. */
+/**
+ * A versioned registry of the workflows, expressions or tags that all pipelines share. Each change, even a delete, is a
+ * new create-only version.
+ */
 export class Shelf<K extends Kind> {
   constructor(
     private readonly store: ObjectStore,
@@ -54,7 +57,10 @@ export class Shelf<K extends Kind> {
     );
   }
 
-  /** Undefined deletes it. `change` is asked again if another process was quicker. The same value makes no new version. */
+  /**
+   * Stores the result of `change` as a new version, unless it equals the current one. Undefined deletes the entry.
+   * `change` is called again if another process wrote that version first.
+   */
   async update(name: string, change: (current?: Shelved[K]) => Shelved[K] | undefined): Promise<Version<Shelved[K]>> {
     await this.store.prepare();
     for (;;) {

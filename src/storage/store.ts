@@ -10,7 +10,7 @@ export interface ObjectInfo {
 
 export type StagedRef = Pick<Staged, "staged" | "bytes" | "whole">;
 
-/** A chunk's memory may be used again once the next is asked for. */
+/** The producer may reuse a chunk's memory once the consumer asks for the next chunk. */
 export type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
 
 export interface ObjectStore {
@@ -39,13 +39,13 @@ export interface ObjectStore {
   /** Writes only if the key is free. False means it is taken, perhaps by a repeat of this very call. */
   create(key: string, body: Buffer | Chunks): Promise<boolean>;
   remove(key: string): Promise<void>;
-  /** Every object under a prefix that ends in `/`. */
+  /** Removes every object under a prefix that ends in `/`. */
   removeAll(prefix: string): Promise<void>;
 
   /** Writes a file for `promote`. It may become several objects whose keys start with `key`. */
   stage(key: string, body: Chunks): Promise<void>;
   isStaged(file: StagedRef): Promise<boolean>;
-  /** For a file that `stage` wrote. It ends early if some of the file is gone. */
+  /** Reads a file that `stage` wrote. The iteration ends early if part of the file is gone. */
   readStaged(file: StagedRef): AsyncIterable<Buffer>;
   removeStaged(file: StagedRef): Promise<void>;
   /**

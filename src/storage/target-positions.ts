@@ -4,22 +4,22 @@ import { keys } from "./keys.js";
 import { getRecord, putRecord } from "./records.js";
 import type { ObjectStore } from "./store.js";
 
-/** How far a target has come. An older one is still true, and only repeats events. */
+/** How far delivery to a target has got. A stale position is safe: it only causes events to be sent again. */
 export interface TargetPosition {
   target: string;
-  /** The log entry to go on at, and how many of its records are done. */
+  /** The log entry to resume at, and how many of its records are done. */
   entry: number;
   offset: number;
-  /** How many of all the records that the pipeline has written lie before that place. */
+  /** How many of the pipeline's written records come before `entry` and `offset`. */
   passed: number;
   sent: number;
   rejected: number;
   /** Tries that failed, and were or will be repeated. */
   failures: number;
-  /** Set while it is failing. */
+  /** The error, while delivery to the target is failing. */
   failure?: string;
   last_rejected: Problem[];
-  /** It is not in the config. It goes on from here if it comes back. */
+  /** The target is no longer in the config. If it is added again, delivery resumes from this position. */
   is_removed?: boolean;
 }
 

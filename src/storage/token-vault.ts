@@ -10,14 +10,15 @@ interface TokenVault {
 }
 
 /**
- * Keeps the latest successor of a configured refresh token, encrypted under that first token. So it needs no key of
- * its own, pipelines that share a token share its successor, and a new token in the config starts afresh.
+ * Stores the latest rotated refresh token, encrypted with the configured (first) token as the key. So the vault needs
+ * no key of its own, pipelines with the same first token share its rotations, and a new token in the config starts
+ * afresh.
  */
 export function tokenVault(store: ObjectStore, firstToken: string): TokenVault {
   const seal = new Seal(firstToken);
   return {
     async load() {
-      // A store that cannot take the successor must fail before the token is used up.
+      // If the store is not writable, fail now, before a refresh invalidates the current token.
       await store.prepare();
       const key = keys.token(seal.name);
       const record = await getRecord<{ sealed: string }>(store, key);

@@ -22,21 +22,21 @@ interface Claimant {
   clock: Clock;
   /** The scheduled time that the run is for. */
   due?: string;
-  /** The id is a job's, which another process may have begun or finished. */
+  /** `run_id` belongs to a job, which another process may have begun or finished. */
   isJob?: boolean;
-  /** Told of each of this writer's entries once it may be announced. */
+  /** Called with each of this writer's log entries, once its files are in place and its events may be sent. */
   onPublished?: (number: number, entry: LogEntry) => void;
 }
 
-/** Another process has made the run, for a scheduled time or for a job. */
+/** Another process has already done the run for this scheduled time or job. */
 export class AlreadyServed extends Error {}
 
 /** The one writer of a pipeline: claim, recover, stage, commit, publish. docs/storage.md gives the reasons. */
 export class Writer {
   readonly run: OpenRun;
-  /** Entries up to this number are published, and may be announced. */
+  /** Log entries up to this number have their files promoted, so their events may be sent. */
   published = 0;
-  /** False during a step and after a failed one, when the log or a promised file may be in any state. */
+  /** False during a step and after a failed one, when the state of the log and of committed files is unknown. */
   private steady = false;
   private displaced = false;
   private stagedCount = 0;
@@ -62,7 +62,7 @@ export class Writer {
     const log = await CommitLog.open(store, id);
     for (; ; await log.catchUp()) {
       const { state } = log;
-      // Every receipt but the last is filed, so this misses none up to the slot that is claimed.
+      // Every receipt but the last has its own file, so these two checks find any finished run in the log read so far.
       if (isJob && (state.lastReceipt?.run_id === run_id || (await store.stat(keys.receipt(id, run_id)))))
         throw new AlreadyServed();
       const live = await liveRun(log, clock);
@@ -92,7 +92,7 @@ export class Writer {
     return this.steady;
   }
 
-  /** Publishes what an earlier run committed, and removes what it did not. */
+  /** Promotes the files that an earlier run committed, and removes the staged files that it abandoned. */
   async recover(): Promise<void> {
     const { store } = this.log;
     await this.each(this.state.unsettled?.staged ?? [], ({ key }) => store.abortPromotions(key));
@@ -129,7 +129,7 @@ export class Writer {
     this.steady = true;
   }
 
-  /** Names staged parts in the log, which keeps them for a later run. */
+  /** Records staged parts in the log as pending, so that cleanup spares them and a later run can resume. */
   async keep(pending: Pending, continues: boolean): Promise<void> {
     await this.append({ type: "pending", ...stampOf(this.claimant), continues, ...pending });
     this.published = this.state.head;
@@ -144,7 +144,7 @@ export class Writer {
     await this.append(entry);
     this.published = this.state.head;
     this.steady = true;
-    // The log holds the receipt already, and the next run repeats both of these.
+    // Failures are ignored: the log holds the receipt already, and the next run retries its file and the checkpoint.
     const filing = fileReceipt(this.log.store, receipt).then(() => (this.filed = receipt));
     await Promise.allSettled([filing, this.log.checkpointIfDue()]);
     this.claimant.onPublished?.(this.state.head, entry);
@@ -152,19 +152,24 @@ export class Writer {
 
   /** Removes what is staged and neither committed nor pending. */
   async discardStaged(): Promise<void> {
-    // Otherwise a staged file may belong to a commit that is not yet published.
+    // After a failed step, a staged file may belong to a commit that is not yet promoted, so delete nothing.
     if (!this.steady && !this.displaced) return;
     await this.sweep((claim, key) => claim <= this.run.number && key !== keys.lease(this.log.id, this.run.number));
     this.uncommitted.clear();
     this.hasReleased = false;
   }
 
-  /** For an endless run, between polls. It costs no request unless something was left behind. Nothing may be on its way to a commit. */
+  /**
+   * Cleans up staging between the polls of an endless run. Makes no request unless something was left behind. Do not
+   * call it while staged files await their commit.
+   */
   async discardLeftovers(): Promise<void> {
     if (this.uncommitted.size > 0 || this.hasReleased) await this.discardStaged();
   }
 
-  /** Throws if another run has taken over. No entry may be on its way to the log. */
+  /**
+   * Throws if another run has taken over. Do not call it during an append: the new entry would look like a takeover.
+   */
   async checkOwner(): Promise<void> {
     if (await this.log.hasSuccessor()) throw displaced(this.log.id);
   }
@@ -186,7 +191,7 @@ export class Writer {
     throw displaced(this.log.id);
   }
 
-  /** Returns the keys whose files were no longer staged. */
+  /** Applies the last commit's removals and promotions. Returns the keys whose files were no longer staged. */
   private async publish(): Promise<string[]> {
     const { store } = this.log;
     const missing: string[] = [];

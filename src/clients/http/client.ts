@@ -11,7 +11,7 @@ import type { Transport } from "./transport.js";
 export interface Credentials {
   /** What to add to a request now. A token is fetched or renewed if need be. */
   current(): Promise<(request: HttpRequest) => HttpRequest>;
-  /** The server has refused a request that was signed like this. True if another try would differ. */
+  /** Called when the server refuses a request signed with `sign`. Returns true if a retry would use new credentials. */
   refused?(sign: unknown): boolean;
 }
 
@@ -25,7 +25,10 @@ export interface ClientOptions {
   secrets: Secrets;
   clock: Clock;
   signal: AbortSignal;
-  /** For the calls that give tokens. Their replies are not redacted, and must not be lost to a cancel. */
+  /**
+   * Set for the calls that fetch tokens. Their replies are not redacted, and a cancel does not abort them, which could
+   * lose a new token.
+   */
   isForTokens?: boolean;
   onWait(waiting: Waiting): void;
 }
@@ -37,7 +40,7 @@ const PUBLIC_HEADERS = /^(accept|accept-language|user-agent|if-none-match|if-mod
 /** Calls one API with its credentials, pace and retries. It resolves only with a 2xx or a 304. */
 export class HttpClient {
   constructor(private readonly options: ClientOptions) {
-    // Many calls may wait on one signal, which Node would take for a leak.
+    // Many calls may wait on one signal, which Node would warn of as a listener leak.
     setMaxListeners(0, options.signal);
   }
 
@@ -98,7 +101,8 @@ export class HttpClient {
     let request = first;
     let hasLeft = false;
     for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-      // Once away, always: another origin must not choose what is asked with the credentials.
+      // After a redirect to another origin, credentials stay off for the rest of the chain: that origin must not choose
+      // an authenticated request.
       hasLeft ||= !this.isHome(request.url);
       const sent = hasLeft ? this.anonymous(request) : (sign?.(request) ?? request);
       const reply = { ...(await transport.send(sent, isForTokens ? undefined : signal)), url: request.url };
@@ -106,7 +110,8 @@ export class HttpClient {
       if (![301, 302, 303, 307, 308].includes(reply.status) || location === undefined) return reply;
       const url = webAddress(location, request.url);
       if (!url) throw redirectError("redirects to something that is no HTTP address");
-      // By custom a GET would follow, and the API would answer as if the body had asked for nothing.
+      // Clients customarily follow a 301 with a GET. That would drop the body, and the API would answer a different
+      // query.
       if (reply.status === 301 && request.method === "POST") throw redirectError(`has moved to ${addressOf(url)}`);
       request = reply.status > 303 ? { ...request, url } : { method: "GET", url, headers: request.headers };
     }

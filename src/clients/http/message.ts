@@ -33,7 +33,7 @@ export class HttpError extends HarvesterError {
     super(code, message, hint);
   }
 
-  /** One code covers transient and permanent failures, as HTTP_STATUS does, so each error is told which it is. */
+  /** One code may cover transient and permanent failures, as HTTP_STATUS does, so `facts` decides and not the code. */
   override get isTransient(): boolean {
     return this.facts.isTransient ?? false;
   }
@@ -51,7 +51,7 @@ export function contentRangeOf({
   return { unit: match[1]?.toLowerCase(), first, last, total };
 }
 
-/** For messages. The query is left out, since it may hold a key. */
+/** A URL for use in messages. The query is left out, since it may hold an API key. */
 export function addressOf({ origin, pathname }: URL): string {
   return origin + pathname;
 }

@@ -1,7 +1,7 @@
 import { type Clock, sleepUntil } from "../../schema/clock.js";
 import type { HttpReply } from "./message.js";
 
-/** Decides when one server may get its next request, for all who call it. */
+/** A rate limiter, shared by all callers of one server. */
 export class Pacer {
   /** The server has asked for no request before this time. */
   closedUntil = 0;
@@ -12,7 +12,7 @@ export class Pacer {
     private readonly gapMs: number,
   ) {}
 
-  /** `prepare` runs last before the turn, so that a token is not stale from the wait. */
+  /** Waits for the next request slot. `prepare` runs after the wait, so that a token that it fetches is still fresh. */
   async turn(signal: AbortSignal, prepare: () => Promise<unknown>): Promise<void> {
     const due = (): number => Math.max(this.closedUntil, this.nextSlot);
     do {
@@ -30,7 +30,10 @@ function rateHeader({ headers }: HttpReply, part: string): string | undefined {
   return headers[`x-ratelimit-${part}`] ?? headers[`x-rate-limit-${part}`] ?? headers[`ratelimit-${part}`];
 }
 
-/** Some APIs answer 403 for a spent quota. They send the headers with a real refusal too, so the count decides. */
+/**
+ * Some APIs answer 403 for a spent quota. They send rate-limit headers with a real 403 too, so the remaining count
+ * decides.
+ */
 export function isRateLimited(reply: HttpReply): boolean {
   const { status, headers } = reply;
   return (
@@ -39,9 +42,9 @@ export function isRateLimited(reply: HttpReply): boolean {
   );
 }
 
-/** How long the server asks to be left alone. */
+/** How long the server asks the client to wait, by Retry-After or a rate-limit reset header. */
 export function askedWaitMs(reply: HttpReply, now: number): number | undefined {
-  // The longer of the waits by either clock, so that a clock that is off never makes a request early.
+  // Measure from the earlier of the local and the server's clock, so that clock skew never makes a request early.
   const until = (time: number): number => time - Math.min(now, Date.parse(reply.headers.date ?? "") + 999 || now);
   const retryAfter = reply.headers["retry-after"]?.trim();
   const reset = isRateLimited(reply) ? Number.parseFloat(rateHeader(reply, "reset") ?? "") : NaN;

@@ -7,7 +7,7 @@ const MAX_PARSED_BYTES = 64 * 1024;
 const MESSAGE_KEY =
   /^(errors?|faultstring|detail|title|(error|exception|reason)?_?(messages?|msg|text|reason|description))$/i;
 
-/** `redact` comes before the text is cut short, which could leave half a secret. */
+/** The server's text is redacted before it is truncated, since truncating first could leave half a secret. */
 export async function statusError(reply: HttpReply, redact: (text: string) => string): Promise<HttpError> {
   const { status } = reply;
   const said = redact(await explanationOf(reply));
@@ -34,7 +34,7 @@ export function unfinishedError(reply: HttpReply): HttpError | undefined {
   return new HttpError("API_REPLY_CUT", message, "Remove any Range header from the request.", { status });
 }
 
-/** Only the server's own words, since the rest of a body may repeat the request. */
+/** Extracts only the error messages from a body, since the rest may echo the request. */
 async function explanationOf({ headers, body }: HttpReply): Promise<string> {
   if (body.length > MAX_PARSED_BYTES) return "";
   const text = body.toString().trim();

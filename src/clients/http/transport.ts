@@ -14,7 +14,7 @@ export interface TransportOptions {
   timeoutMs: number;
   maxBytes: number;
   tls: TlsKeys;
-  /** For the platform's own servers, which no proxy stands before. */
+  /** Ignore the proxy variables. For the platform's own servers. */
   isDirect?: boolean;
   /** Whether a body that is itself a gzip file, such as a `.csv.gz`, is unpacked too. */
   unpacksFiles?: boolean;
@@ -58,7 +58,7 @@ export class Transport {
         lookup: await this.checkedLookup(url),
         responseType: "arraybuffer",
         maxContentLength: maxBytes,
-        // axios would pass a cut gzip stream as whole, and send custom headers along a redirect.
+        // axios would accept a truncated gzip stream as complete, and would forward custom headers on a redirect.
         decompress: false,
         maxRedirects: 0,
         validateStatus: null,
@@ -90,12 +90,15 @@ export class Transport {
     this.httpsAgent.destroy();
   }
 
-  /** The check comes before the request, since a literal address or a proxy would spare the socket its own look-up. */
+  /**
+   * Checks the address before the request, since with a literal IP address or a proxy the socket never looks up the
+   * target.
+   */
   private async checkedLookup(url: URL): Promise<AxiosRequestConfig["lookup"]> {
     const { allowHosts } = this.options;
     if (!allowHosts) return undefined;
     const permitted = await permittedAddresses(destinationOf(url), allowHosts);
-    // Any other name is the operator's proxy.
+    // Any other host name that the socket looks up is the operator's proxy.
     return async (name: string) => [
       (name === url.hostname ? permitted : await lookup(name, { all: true })) as LookupAddressEntry[],
     ];

@@ -7,7 +7,7 @@ import { type AddressRefused, guardedLookup } from "../address-guard.js";
 import { kafkaClient } from "./client.js";
 
 const CONNECT_TIMEOUT_MS = 10_000;
-/** How long a broker has to answer before the next of the list is dialled beside it. */
+/** How long a broker has to answer before the next one in the list is dialled in parallel. */
 const HEAD_START_MS = 500;
 
 /** Connections to a cluster, which start at one broker of the bootstrap list. Nothing is retried. */
@@ -24,7 +24,7 @@ export class ClusterConnection {
     readonly seed: string,
   ) {
     let client!: Cluster;
-    // An assigner is where kafkajs hands out its connections.
+    // kafkajs exposes its `Cluster` object to partition assigners, so a dummy assigner captures it.
     const assigner: PartitionAssigner = (given) => {
       client = given.cluster;
       return kafkajs.PartitionAssigners.roundRobin(given);
@@ -40,7 +40,7 @@ export class ClusterConnection {
     this.cluster = client.connect().then(() => client);
   }
 
-  /** Ends it at once. kafkajs alone would wait for a silent broker before it lets go of a connection. */
+  /** Destroys the sockets at once. kafkajs alone would wait for an unresponsive broker before disconnecting. */
   end(): void {
     this.hasEnded = true;
     for (const socket of this.sockets) socket.destroy(new Error("the connection has ended"));
@@ -91,7 +91,7 @@ export async function bootstrap(settings: KafkaSettings, signal?: AbortSignal): 
     for (const seed of settings.brokers) {
       signal?.throwIfAborted();
       const attempt = dial(seed);
-      // Its failure is met below.
+      // `Promise.any` below handles the failure.
       attempt.catch(() => undefined);
       attempts.push(attempt);
       await outcome.sleep(HEAD_START_MS);

@@ -17,8 +17,9 @@ export interface TopicFacts {
 const [EARLIEST, LATEST] = [-2, -1];
 
 /**
- * The platform's or a config's brokers. A pipeline has one writer, which reads every partition, so this joins no group
- * and has no rebalance to sit out. Each call tries once; after a failure the next one connects anew, through any broker.
+ * A client for the platform's or a config's brokers. A pipeline's one writer reads every partition, so this joins no
+ * consumer group and never waits for a rebalance. Each call tries once; after a failure the next call reconnects,
+ * through any broker.
  */
 export class KafkaBrokers {
   private connection?: Promise<ClusterConnection>;
@@ -59,7 +60,7 @@ export class KafkaBrokers {
     });
   }
 
-  /** Gives nothing if the topic is no longer the one with this id. */
+  /** Returns undefined if the topic has been recreated, and so no longer has this id. */
   fetch(
     topic: string,
     id: string | undefined,
@@ -67,7 +68,7 @@ export class KafkaBrokers {
     waitMs: number,
   ): Promise<FetchedPartition[] | undefined> {
     return this.using(topic, async (cluster) => {
-      // A broker fills its reply in order, so the first place goes round.
+      // A broker fills its reply in partition order, so rotate the order to keep any partition from starving.
       const all = [...offsets.keys()];
       const partitions = [...all.splice(this.turn++ % all.length), ...all];
       const fetchAt = async ({ broker, led }: Leader): Promise<FetchedPartition[] | undefined> => {
@@ -82,7 +83,7 @@ export class KafkaBrokers {
           throw Object.assign(new Error(`partition ${failed.partition} answers ${failed.error}`), {
             type: failed.error,
           });
-        // A fetch goes by name, so only the same id before and after it shows whose messages these are.
+        // A fetch names the topic, not its id. So check the id afterwards, in case the topic was recreated meanwhile.
         const hasNews = fetched.some(({ error, batches }) => error ?? batches.length > 0);
         return id && hasNews && ((await topicIdFrom(broker, topic)) ?? id) !== id ? undefined : fetched;
       };
@@ -118,7 +119,7 @@ export class KafkaBrokers {
       if (this.connection === connecting) this.connection = undefined;
       if (!connection) throw error;
       connection.end();
-      // A broker may accept connections and be of no use, as when it is cut off from its cluster.
+      // Try this broker last next time. It may accept connections yet be useless, as when cut off from its cluster.
       const { seed } = connection;
       this.seeds = [...this.seeds.filter((other) => other !== seed), seed];
       throw connection.refusal ?? explain(error, this.settings, topic);
@@ -135,7 +136,8 @@ export class KafkaBrokers {
       const failures = causes.map((cause) => (cause instanceof AddressRefused ? cause : explain(cause, this.settings)));
       const outage = failures.find((failure) => failure.isTransient);
       const refusal = failures.find((failure) => !failure.isTransient);
-      // Once the list has worked, a broker that is down is worth waiting for, whatever is wrong with the others.
+      // After a first successful connection, prefer a transient error, so that the caller retries. Before it, prefer a
+      // permanent one.
       throw (this.hasConnected ? outage : refusal) ?? failures[0]!;
     }
   }

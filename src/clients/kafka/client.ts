@@ -6,7 +6,7 @@ export function kafkaClient({ brokers, ssl, sasl }: KafkaSettings, options: Part
   return new kafkajs.Kafka({ ...login, clientId: "harvester", logLevel: kafkajs.logLevel.NOTHING, ...options });
 }
 
-/** What kafkajs has wrapped. `type` is the broker's name for it. */
+/** The innermost cause of a kafkajs error. `type` is Kafka's name for the error code. */
 export function rootCauseOf(error: unknown): Error & { type?: string } {
   const { cause } = error as Error;
   return cause instanceof Error ? rootCauseOf(cause) : (error as Error);

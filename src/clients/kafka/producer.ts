@@ -52,7 +52,7 @@ async function liveBrokerFirst(settings: KafkaSettings): Promise<string[]> {
   return [connection.seed, ...brokers.filter((broker) => broker !== connection.seed)];
 }
 
-/** Over a connection of its own. The brokers may create the topic. */
+/** Sends messages over a one-off connection. The brokers may create the topic. */
 export function produce(settings: KafkaSettings, topic: string, messages: Message[]): Promise<void> {
   const producer = new KafkaProducer(settings, { mayCreateTopics: true });
   return producer.send(topic, messages).finally(() => producer.close());

@@ -1,8 +1,8 @@
 import { createRequire } from "node:module";
 import type { Broker } from "kafkajs";
 
-// All that rests on the inside of kafkajs, whose version is pinned. Its own decoding of a fetch can let an aborted
-// record through and overflows the stack on a large batch, and it cannot ask for a topic's id.
+// All the code that depends on kafkajs internals, which is why its version is pinned. kafkajs's own fetch decoder can
+// let an aborted record through and overflows the stack on a large batch, and kafkajs cannot ask for a topic's id.
 
 export interface AbortedTransaction {
   producer: string;
@@ -92,7 +92,7 @@ export async function fetchFrom(
     const [clientSideThrottleTime, code] = [reply.readInt32(), reply.readInt16(), reply.readInt32()];
     if (code !== 0) throw createErrorFromCode(code);
     const readPartition = (): FetchedPartition => {
-      // The last stable and the first offset follow.
+      // The last two reads skip the last stable offset and the log start offset.
       const [partition, code, highWatermark] = [reply.readInt32(), reply.readInt16(), offset(), offset(), offset()];
       const aborted = reply.readArray(() => ({ producer: reply.readInt64().toString(), firstOffset: offset() }));
       reply.readInt32();
@@ -105,7 +105,7 @@ export async function fetchFrom(
   return fetched;
 }
 
-/** What tells a topic from an earlier one of the same name. Undefined from a broker before Kafka 2.8. */
+/** The topic's id, which changes when the topic is recreated. Undefined from a broker before Kafka 2.8. */
 export async function topicIdFrom(broker: Broker, topic: string): Promise<string | undefined> {
   if (((broker as unknown as Inside).versions[METADATA]?.maxVersion ?? 0) < FIRST_WITH_TOPIC_ID) return undefined;
   // No tags in the header; one topic, by name and not by id; no tags, no creation, no lists of rights, no tags.

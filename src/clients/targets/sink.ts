@@ -3,7 +3,7 @@ import { HarvesterError } from "../../schema/problem.js";
 export interface OutgoingEvent {
   id: string;
   key: string;
-  /** The id is among them. */
+  /** The headers include the event's id. */
   headers: Record<string, string>;
   /** JSON, with its exact digits. */
   body: string;
@@ -12,14 +12,14 @@ export interface OutgoingEvent {
 /** Where a target's events go. */
 export interface Sink {
   /**
-   * Resolves once each event is taken, in order, or is refused for good. Gives why, by id, for those. If it rejects,
-   * all are sent again.
+   * Sends events in order, and resolves once each is accepted or permanently refused. Returns the refusal reasons by
+   * event id. If the promise rejects, the caller sends all the events again.
    */
   send(events: OutgoingEvent[]): Promise<Map<string, string>>;
   close(): Promise<void>;
 }
 
-/** A target that needs someone to act, where any other failure may pass by itself. */
+/** A failure that needs an operator to act, such as a missing topic. Any other failure of a target may be transient. */
 export class TargetRefused extends HarvesterError {
   constructor(message: string, hint: string) {
     super("TARGET_REFUSED", message, hint);
@@ -30,7 +30,7 @@ export function sizeOf({ key, headers, body }: OutgoingEvent): number {
   return [key, body, ...Object.entries(headers).flat()].reduce((sum, text) => sum + Buffer.byteLength(text), 0);
 }
 
-/** Runs of events, each as long as `fits` allows. */
+/** Splits events into consecutive batches, each as long as `fits` allows. */
 export function* batchesOf(
   events: OutgoingEvent[],
   fits: (batch: OutgoingEvent[], bytes: number, next: OutgoingEvent) => boolean,

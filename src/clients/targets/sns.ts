@@ -11,7 +11,7 @@ const MAX_BYTES = 256 * 1024;
 const TYPE_BYTES = "String".length;
 const TRIES = 4;
 const BACKOFF: Backoff = { firstMs: 200, maxMs: 800 };
-/** Refusals that are an event's own fault. */
+/** SNS error codes that blame the event, and not the topic. */
 const OF_EVENT = /^(InvalidParameter|ParameterValueInvalid|BatchRequestTooLong|InvalidMessage|Validation)/;
 const OF_TOPIC =
   /NotFound|Authorization|AccessDenied|InvalidClientTokenId|InvalidSecurity|SignatureDoesNotMatch|CredentialsProvider|^KMS(?!Throttl)/;
@@ -45,7 +45,8 @@ export class SnsSink implements Sink {
       if (size > MAX_BYTES) refused.set(event.id, `it has ${size} bytes, and SNS takes ${MAX_BYTES}`);
       return size <= MAX_BYTES;
     });
-    // If one entry failed and the next of its group did not, their order would be lost.
+    // A FIFO batch holds one event per message group: if one entry failed and the next succeeded, their order would be
+    // lost.
     const fits = (batch: OutgoingEvent[], bytes: number, next: OutgoingEvent): boolean =>
       batch.length < MAX_ENTRIES &&
       bytes <= MAX_BYTES - 100 * TYPE_BYTES &&

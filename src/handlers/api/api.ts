@@ -9,7 +9,7 @@ import { CursorRules } from "./cursor.js";
 import { type Api, Poll } from "./poll.js";
 import { identitiesOf } from "./recogniser.js";
 
-/** One call of the API with all its pages, or one for each poll. */
+/** Yields one batch per poll, with all its pages. Unless the mode is "polling", there is only one poll. */
 export async function* apiFeed(context: FeedContext): AsyncGenerator<Stretch, void, undefined> {
   const { config, clock, calls } = context;
   const source = config.source as ApiSource;
@@ -28,7 +28,10 @@ export async function* apiFeed(context: FeedContext): AsyncGenerator<Stretch, vo
   for await (const _tick of ticks(source, context, "the API was not called")) yield new Poll(api);
 }
 
-/** A page's address or cursor may hold a credential, so it is stored encrypted. It also opens only for the same request. */
+/**
+ * The cipher for resume tokens, since a page's URL or cursor may hold a credential. Its key derives from the request,
+ * so a token cannot be decrypted after the request changes.
+ */
 function sealOf(source: ApiSource, { config, settings }: FeedContext): Seal {
   const { url, method, headers, query, body, auth, records_path, incremental } = source;
   const request = [url, method, headers, query, body, auth, records_path, incremental, identitiesOf(config)];

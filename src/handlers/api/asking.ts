@@ -5,14 +5,14 @@ import type { Api } from "./poll.js";
 import { type Param, RequestBuilder, type Values } from "./request.js";
 import { conditionalHeaders, isSameReply, type Validators, validatorsOf } from "./unchanged.js";
 
-/** One poll's requests: the config's, with the cursor, the window and the last reply's validators. */
+/** Builds one poll's requests from the config, adding the cursor, the time window and conditional (ETag) headers. */
 export class Asking {
-  /** Those of this poll's first reply. */
+  /** The cache validators of this poll's first reply. */
   validators?: Validators;
   isUnchanged = false;
   private readonly builder: RequestBuilder;
   private readonly since: Param[];
-  /** Set where an unchanged reply may be spared. */
+  /** A digest of the request and config. Set only if an unchanged reply may be skipped. */
   private readonly asked?: string;
   private readonly last?: Validators;
 
@@ -30,7 +30,7 @@ export class Asking {
         : spellTime(timeCursor(name === "window.start" ? window.start : window.end), argument);
     this.builder = new RequestBuilder(secrets, values);
     this.since = param && floor ? [{ name: param, value: values({ name: "cursor" })! }] : [];
-    // Details may change under an unchanged list, and each window is a question of its own.
+    // Never skip an unchanged reply if `enrich` details could change behind it, or if each poll asks for a new window.
     if (source.mode !== "polling" || (config.enrich && !cursors) || hasWindow) return;
     this.asked = digest([
       seal.name,

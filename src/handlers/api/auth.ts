@@ -48,7 +48,7 @@ export function credentialsOf(auth: Auth, context: AuthContext): Credentials {
   }
 }
 
-/** Callers at the same time share one token, and one renewal. */
+/** Caches a token until shortly before it expires. Concurrent callers share one token and one renewal. */
 function renewed(fetchToken: () => Promise<Token>, clock: Clock): Credentials {
   let held: { sign: Sign; renewAt: number } | undefined;
   let fetching: Promise<Sign> | undefined;
@@ -93,7 +93,7 @@ function oauth2(auth: Auth & { type: "oauth2" }, context: AuthContext): () => Pr
   const { url } = new RequestBuilder(secrets).build({ url: auth.token_url });
 
   return async () => {
-    // Read each time, since a preview or another pipeline may have used up the last one.
+    // Load the refresh token each time, since a preview or another pipeline may have rotated it.
     const refreshToken = vault && secrets.hideToken((await vault.load()) ?? firstToken!);
     const form = new URLSearchParams({ grant_type: refreshToken ? "refresh_token" : "client_credentials" });
     const headers: Record<string, string> = {
@@ -136,7 +136,7 @@ function lifeOf(token: string, reply: Envelope, path: string | undefined, clock:
 }
 
 function basic(username: string, password: string, secrets: Secrets): string {
-  // With no password, the name is the key.
+  // With no password, the user name is the API key, so it is a secret.
   if (password === "") secrets.hideCredential(username);
   return `Basic ${secrets.hideCredential(Buffer.from(`${username}:${password}`).toString("base64"))}`;
 }

@@ -16,7 +16,7 @@ import { credentialsOf } from "./auth.js";
 export interface Connection {
   /** The address in the config, with `_` for what is filled in later. */
   home: URL;
-  /** The config's keys, with those that it inherits. */
+  /** The call's settings from the config, including those that `enrich` inherits from the source. */
   call: Call;
   client: HttpClient;
   pacer: Pacer;
@@ -98,7 +98,7 @@ export class Calls {
     };
   }
 
-  /** Credentials that were typed into the request, and not named as secrets. */
+  /** Hides credentials that are written literally in the request, and not as `${secret:NAME}`. */
   private hideLiterals({ headers, query, body, auth }: Call, url: URL): void {
     const login = auth?.type === "login" ? [auth.headers, auth.query, auth.body] : [];
     for (const [text, keys] of stringsIn([headers, query, body, Object.fromEntries(url.searchParams), login])) {

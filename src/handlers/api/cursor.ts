@@ -6,11 +6,11 @@ import { HarvesterError } from "../../schema/problem.js";
 import { millisecondsOf } from "../../schema/units.js";
 import { quote } from "../../schema/words.js";
 
-/** A cursor as the source spelled it, with its place in the order. */
+/** A cursor as the source spelled it, with a sort key. */
 export interface Cursor {
   leaf: JsonLeaf;
   kind: "time" | "number" | "text";
-  /** Seconds or the number, times `SCALE`, so that no digit is lost. Text is its own order. */
+  /** The sort key: seconds or the number, times `SCALE` so that no digit is lost. A text cursor sorts as itself. */
   order: bigint | string;
   iso?: string;
 }
@@ -50,7 +50,7 @@ export class CursorRules {
     );
   }
 
-  /** Where the next request starts: the cursor less the lookback, in the source's spelling. */
+  /** The low watermark for the next request: the cursor minus the lookback, in the source's format. */
   floorOf(cursor: Cursor): Cursor {
     const { lookback, cursor_format } = this.options;
     if (!lookback) return cursor;
@@ -77,7 +77,7 @@ export function timeCursor(iso: string, leaf = JSON.stringify(iso)): Cursor {
   return { leaf, kind: "time", order, iso };
 }
 
-/** A cursor as a request takes it. Coarser formats round down, so that nothing is passed over. */
+/** Formats a cursor for a request. Coarser formats round down, so that no record is skipped. */
 export function spellTime({ leaf, order, iso }: Cursor, format: string | undefined): JsonLeaf {
   if (format === undefined) return leaf;
   if (iso === undefined) {
@@ -93,7 +93,7 @@ export function spellTime({ leaf, order, iso }: Cursor, format: string | undefin
   return JSON.stringify(format === "iso" ? iso : writeDate(iso, format));
 }
 
-/** Milliseconds for a time. Rounding keeps the order, though it may make neighbours equal. */
+/** The cursor as a double, in milliseconds for a time. Rounding keeps the order, but may make close cursors equal. */
 export function roughly({ order }: Cursor): number {
   return typeof order === "string" ? NaN : Number(order / MILLISECOND);
 }
@@ -104,7 +104,7 @@ export function isBefore(a: Cursor, b: Cursor): boolean {
   throw new HarvesterError("CURSOR_INVALID", `the cursors ${a.leaf} and ${b.leaf} cannot be compared`, hint);
 }
 
-/** Another time with the zone and the precision of `model`. */
+/** Formats the time `order` as ISO 8601, with the zone and the precision of `model`. */
 function isoLike(model: string, order: bigint): string {
   const zone = ISO_PARTS.exec(model)![8] ?? "";
   const local = new Date(Number(order / SCALE) * 1000 + offsetMs(zone)).toISOString().slice(0, 19);

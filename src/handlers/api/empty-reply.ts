@@ -16,7 +16,10 @@ interface Said {
   text: string;
 }
 
-/** Why a reply with no records may not mean "there are none". Such a reply must move no position and replace nothing. */
+/**
+ * Returns a problem if an empty reply may be a disguised failure. Such a reply must not advance the position or replace
+ * stored records.
+ */
 export function doubtAboutEmpty(
   reply: Envelope,
   page: Page,
@@ -58,7 +61,7 @@ function causeOfDoubt(
   }
 
   const message = messages.find(({ text }) => ![NOTHING, NO_ERROR, SUCCESS].some((words) => words.test(text)));
-  // XML's reader takes a root with nothing but text for an empty list.
+  // The XML reader treats a root element that holds only text as an empty list, but that text is a message.
   if (message?.key === "") return says(message);
   if (replaces && known?.isWhole && !reply.document?.isObject) return "is a list, where it was one record";
   if (!lacksList) return undefined;

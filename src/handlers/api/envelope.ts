@@ -19,11 +19,11 @@ interface Expectation extends Pick<ApiSource, "format" | "encoding" | "records_p
 
 const HEADER = /^header:\s*(.+)/i;
 
-/** A reply whose text has been checked, and the values that stand around its records. */
+/** A decoded reply of the expected format, with access to the values around its records (totals, links, errors). */
 export class Envelope {
   readonly url: URL;
   readonly status: number;
-  /** Whether it is known to be JSON Lines, which is a list even with one line or none. */
+  /** Whether the reply is known to be JSON Lines, which is a list even with one line or none. */
   isLines: boolean;
   readonly headers: HttpReply["headers"];
 
@@ -43,12 +43,12 @@ export class Envelope {
     this.isLines = format === "json" && (isNamedLines || /\.(ndjson|jsonl)(\.gz)?$/i.test(reply.url.pathname));
   }
 
-  /** Whether it is one object or XML document, which without `records_path` is the only record. */
+  /** Whether the reply is one JSON object or XML document, which without `records_path` is the only record. */
   get isOneObject(): boolean {
     return this.document?.isObject === true && !this.isLines;
   }
 
-  /** The keys above what the reply has to say: XML's root element, and none in JSON. */
+  /** The path to the reply's top-level fields: the root element in XML, and empty in JSON. */
   get top(): string[] {
     return this.format === "xml" ? (this.document?.keys().slice(0, 1) ?? []) : [];
   }
@@ -65,7 +65,7 @@ export class Envelope {
     return this.at([]);
   }
 
-  /** What there is where a path leads nowhere. */
+  /** The keys of the deepest object along `path` that has any, for the error message when the path is not found. */
   keysNear(path: string): string[] {
     if (HEADER.test(path)) return Object.keys(this.headers);
     for (let steps = this.stepsOf(path).slice(0, -1); ; steps = steps.slice(0, -1)) {
@@ -114,7 +114,7 @@ export async function envelopeOf(
   if (body.length === 0) return new Envelope(reply, format);
 
   const charset = /charset="?([\w-]+)/i.exec(type)?.[1] ?? (format === "json" ? "utf-8" : "");
-  // Many servers say Latin-1 of whatever they send, so such a reply is read as a file with no stated encoding.
+  // Many servers declare Latin-1 whatever they send, so the encoding of such a reply is detected, as for a file.
   const saysLatin1 = /^(iso-8859-1|(us-)?ascii)$/i.test(charset);
   const encoding = expected.encoding ?? (encodingExists(charset) && !saysLatin1 ? charset : undefined);
   const earlier = expected.earlierEncoding ?? (saysLatin1 ? "windows-1252" : undefined);

@@ -8,11 +8,11 @@ import type { Envelope } from "./envelope.js";
 import { isYes } from "./pagination.js";
 import { countAt, isMoreFlag, type Signs, signsIn } from "./signs.js";
 
-/** What a first reply says about other pages that the config does not read. */
+/** Signs in the first reply that there are more pages, in fields that the pagination config does not use. */
 export interface Doubts {
-  /** Why it looks like the first of several. */
+  /** Why the reply looks like the first of several pages. */
   more?: string;
-  /** The same, where the config says that an absent flag means no. */
+  /** A notice for when the reply points to a next page but lacks `has_more_path`, which counts as "no more". */
   unread?: string;
   total?: Count;
   pages?: Count;
@@ -61,7 +61,7 @@ function moreInRecord(reply: Envelope): string | undefined {
   }
 }
 
-/** What the last reply of a walk says about records that did not come. */
+/** What the last page says about records that were not received. */
 export interface LastWord {
   more?: string;
   total?: number;
@@ -79,10 +79,13 @@ export function lastWordOf(reply: Envelope, count: number, { pagination, records
   };
 }
 
-/** For a value that is kept whole, as a record or a detail: why a list in it looks like the first page of several. */
+/**
+ * For a value that is stored whole, as a record or an `enrich` detail: why a list in it looks like the first of several
+ * pages.
+ */
 export function moreInWholeValue(reply: Envelope, path: string | undefined): string | undefined {
   const value = path === undefined ? reply.whole() : reply.get(path);
-  // A single value, or the first element of a list, is all there on the first page.
+  // A scalar, or the first element of a list, is complete on the first page.
   if (value === undefined || typeof value === "string" || parsePath(path ?? "").includes(EACH)) return undefined;
   const above = path === undefined ? [] : pathKeys(path);
   const members = [...membersOf(value, above)];
@@ -92,7 +95,7 @@ export function moreInWholeValue(reply: Envelope, path: string | undefined): str
   const [listKeys, list] = members.find(([keys, member]) => isPageOf(reply, keys, member, above)) ?? [[], undefined];
   const count = Array.isArray(list) ? list.length : 0;
   const signs = signsIn(reply, listKeys.length > 0 ? formatPath(listKeys) : undefined, count);
-  // `total`, `count` and `pages` may as well be a price, a stock and a book's length.
+  // Outside a paged list, `total`, `count` and `pages` may be data: a price, a stock level, a book's length.
   const isPaged = list === value || signs.page !== undefined || signs.offset !== undefined;
   const isPlain = (sign?: string): boolean => !isPaged && /^(total|count|pages)$/i.test(sign ?? "");
   const total = list && !isPlain(signs.total) ? countIn(reply, signs.total) : undefined;
@@ -102,7 +105,9 @@ export function moreInWholeValue(reply: Envelope, path: string | undefined): str
   return statedMore(reply, signs, count, total) ?? (next && `${next} speaks of a next page`);
 }
 
-/** A list inside a thing with an id of its own, such as an order's lines, is a part of that thing and no page. */
+/**
+ * Whether a list may be a page. One inside an object with its own id, such as an order's lines, is part of that object.
+ */
 function isPageOf(reply: Envelope, keys: string[], value: JsonTree, kept: string[]): boolean {
   if (!Array.isArray(value)) return false;
   if (keys.length === kept.length) return true;
@@ -124,7 +129,10 @@ function statedMore(reply: Envelope, signs: Signs, count: number, total?: Count)
   return signs.notLast && `${signs.notLast} is false`;
 }
 
-/** A flag outweighs these, since many APIs give a cursor on their last page too. */
+/**
+ * Names the link or cursor to a next page. A has-more flag overrides it, since many APIs give a cursor on their last
+ * page too.
+ */
 function pointerToNext(signs: Signs): string | undefined {
   if (signs.hasMore) return undefined;
   if (signs.linkHeader) return "its Link header";
@@ -132,7 +140,7 @@ function pointerToNext(signs: Signs): string | undefined {
   return signs.nextUrl ?? cursor ?? signs.morePages ?? signs.otherNext;
 }
 
-/** A cursor that is not called the next one. It counts only where no flag or total says more. */
+/** A cursor field without "next" in its name. It counts only if the reply has no has-more flag and no total. */
 function bareCursorIn({ cursor, hasMore }: Signs): string | undefined {
   return !hasMore && /(cursor|scroll_?id)$/i.test(cursor ?? "") ? cursor : undefined;
 }

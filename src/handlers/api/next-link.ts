@@ -13,15 +13,15 @@ const REFUSALS = [400, 401, 403, 404, 422];
 /** Reads the replies of one link. */
 export interface LinkReader<Read> {
   read(reply: HttpReply): Promise<Read>;
-  /** Whether a reply that could be read is still not the next page. */
+  /** Whether a reply that parsed is nevertheless not the next page. */
   isAstray(read: Read): boolean;
 }
 
 /** Follows the links to next pages, and puts back the configured parameters that a link has dropped. */
 export class NextLinks {
-  /** Some APIs pack the query into their cursor, and refuse it beside the cursor. */
+  /** Some APIs encode the query in their cursor, and refuse a request that has both. */
   private isQueryRefused = false;
-  /** Once the query has worked beside a link, an error in a reply has another cause. */
+  /** Once a link has worked with the query restored, an error in a 200 reply is not blamed on the query. */
   private isQueryAccepted = false;
 
   constructor(private readonly client: HttpClient) {}
@@ -50,12 +50,12 @@ export class NextLinks {
   private mayBeRefusal(error: unknown): boolean {
     if (error instanceof HttpError && REFUSALS.includes(error.facts.status!)) return true;
     const isErrorIn200 = /^(API_ERROR|RECORDS_PATH_NOT_FOUND)$/.test(codeOf(error) ?? "");
-    // A spent quota may be over by the next call, which would then go without the query for no reason.
+    // A transient error, such as a spent quota, is no refusal: the retry might succeed, and drop the query needlessly.
     return isErrorIn200 && !this.isQueryAccepted && !TROUBLE.test(messageOf(error));
   }
 }
 
-/** For a redirect that only respells the address, as from `/items` to `/items/`. */
+/** Reports query parameters dropped by a redirect that only respells the path, as from `/items` to `/items/`. */
 export function reportRedirect(request: HttpRequest, reply: HttpReply, notify: Notify): void {
   const dropped = isSamePath(request.url, reply.url) ? droppedParams(request.url, reply.url) : [];
   if (dropped.length > 0) notify("API_QUERY_DROPPED", droppedMessage("A redirect", dropped));
@@ -65,7 +65,7 @@ function droppedMessage(subject: string, names: string[]): string {
   return `${subject} has no ${quoteAll(names)}, and was followed as it is. Check that the records still meet the query.`;
 }
 
-/** Parameters that say where the first page starts are left out, since they would lead back to it. */
+/** The configured parameters that a link lacks, except paging parameters, which would lead back to the first page. */
 function droppedParams(configured: URL, link: URL): string[] {
   const isPosition = (name: string, value: string): boolean =>
     PAGE_CURSOR.test(plainName(name)) || (PAGE_NUMBER.test(plainName(name)) && /^\d{1,6}$/.test(value));

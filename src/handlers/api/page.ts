@@ -16,22 +16,22 @@ import { checkWholeReply, holdsNoData, saysNoData } from "./reply-errors.js";
 /** The records of one reply. Its blocks own their memory. */
 export interface Page {
   blocks: Block[];
-  /** Rejects count too. */
+  /** The number of records, including rejects. */
   count: number;
   /** Whether the reply had no place for records at all, which `records_optional` allows. */
   lacksList: boolean;
   /** The reader's own count, for the receipt. */
   decoded: number;
-  /** The same for pages with the same records. */
+  /** A hash of the records, to detect a repeated page. */
   digest: string;
   lastRecord(): JsonTree | undefined;
 }
 
 const RECORDS_COMPARED = 100;
-/** A larger reply is data under another path. */
+/** A larger reply is taken for data under another path, and is not searched for an error message. */
 const MAX_EXPLAINED_BYTES = 4096;
 
-/** Reads a reply as a file of its format would be read. What it teaches goes into `reading`. */
+/** Parses a reply with the file reader for its format. The inferred schema is written back to `reading`. */
 export async function readPage(
   reply: Envelope,
   status: number,
@@ -76,7 +76,7 @@ export async function readPage(
     for await (const block of records) {
       const isOnlyBlock = reply.document && text!.head.complete;
       const lines = isOnlyBlock ? block.lines : Buffer.from(block.lines);
-      // A reader's origins point into memory that its next block uses again.
+      // Capture the origins now, since they point into memory that the reader reuses for its next block.
       const origins = own.keepsOrigins ? Array.from({ length: block.count }, (_, index) => block.origin(index)) : [];
       blocks.push({
         lines,
@@ -104,13 +104,16 @@ export async function readPage(
   return { blocks, count, decoded: own.decoded, lacksList, digest, lastRecord: () => lastRecordOf(blocks) };
 }
 
-/** An API that answers with a bare list may answer with an object when the list is empty. */
+/**
+ * Whether an object reply means "no records". An API that returns a bare list may return an object when the list is
+ * empty.
+ */
 function meansNone(reply: Envelope, { records_optional }: ApiSource): boolean {
   if (records_optional && reply.document!.keys().length === 0) return true;
   return saysNoData(reply) && holdsNoData(reply);
 }
 
-/** Refuses `[{"page": 1, "total": 12}, [records]]` and `[[records], 12]`, whose two elements are no records. */
+/** Refuses `[{"page": 1, "total": 12}, [records]]` and `[[records], 12]`, whose elements are not themselves records. */
 function checkPlainList({ document }: Envelope): void {
   const marks = document?.elementMarks(4) ?? [];
   if (!document || marks.length < 2 || marks.length > 3) return;
@@ -126,7 +129,7 @@ function checkPlainList({ document }: Envelope): void {
   );
 }
 
-/** A reply without the list is often an error, whose words say more than its keys. */
+/** Adds the server's message to the error. A reply that lacks the list is often an error report. */
 function withReason(error: HarvesterError, { document, text }: Envelope): HarvesterError {
   if (!document || text!.size > MAX_EXPLAINED_BYTES) return error;
   const reason = serverWordsIn(JSON.parse(stringifyTree(document.get([])!)));
@@ -134,7 +137,9 @@ function withReason(error: HarvesterError, { document, text }: Envelope): Harves
   return error;
 }
 
-/** Whether any of a page's first records is in the page before it, which is what a shift or a reshuffle leads to. */
+/**
+ * Whether any of a page's first records is also on the previous page, a sign that the pages shifted or were reordered.
+ */
 export function overlap(before: Page, page: Page): boolean {
   const lines = page.blocks.find(({ count }) => count > 0)?.lines ?? Buffer.alloc(0);
   const firsts = new Set(

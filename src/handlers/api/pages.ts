@@ -20,13 +20,13 @@ export interface Fetched {
   reply: Envelope;
   /** The reply before its secrets were hidden, since a link or cursor may need them. */
   unredacted: Envelope;
-  /** What asked for it. */
+  /** The page token that requested this page. */
   token: PageToken;
   /** Whether the page before it seemed to be the last. */
   followsLastPage: boolean;
 }
 
-/** Fetches and reads one page after another, until the walk has an end. */
+/** Fetches and parses one page after another, until pagination ends. */
 export class Pages {
   bytes = 0;
   /** Digests of the pages read and of the tokens asked for. */
@@ -88,7 +88,7 @@ export class Pages {
     return read(answer);
   }
 
-  /** Whether a link has led back to an earlier page, or to a status in the place of records. */
+  /** Whether a link has led back to an earlier page, or to a reply that has a status instead of records. */
   private isAstray({ page, unredacted: reply, token }: Fetched): boolean {
     if (page.count === 0) return statusesInPlaceOfData(reply, this.api.source.records_path).length > 0;
     const step = nextPage(this.pagination, token, { ...page, reply });

@@ -18,17 +18,17 @@ export interface PageFacts {
   lastRecord(): JsonTree | undefined;
 }
 
-/** `stuck` is never completion: more may exist, and there is no way to it. */
+/** The next pagination step. `stuck` does not mean complete: more pages may exist, but cannot be reached. */
 export type Step = { kind: "next"; token: string } | { kind: "done" } | { kind: "stuck"; why: string };
 
 const DONE: Step = { kind: "done" };
 
-/** Pages that go by their place shift when records come, go or move. */
+/** Whether pages are addressed by number or offset. Such pages shift when records are added, removed or reordered. */
 export function isByNumber(pagination: Pagination | undefined): boolean {
   return pagination?.type === "page" || pagination?.type === "offset";
 }
 
-/** Whether a reply's body says all there is to say about later pages. */
+/** Whether pagination depends only on a reply's body, and on no header. */
 export function isToldInBody(pagination: Pagination): boolean {
   return !Object.values(pagination).some((value) => /^(header:|link-header$)/i.test(String(value)));
 }
@@ -38,7 +38,7 @@ export function firstToken(pagination: Pagination): PageToken {
   return pagination.type === "offset" ? String(pagination.start ?? 0) : undefined;
 }
 
-/** What asks for a page: an address of its own, or parameters for the configured one. */
+/** How to request a page: by its own URL, or by parameters added to the configured URL. */
 export function pageRequest(pagination: Pagination, token: PageToken): { url?: URL; params: Param[] } {
   if (pagination.type === "none") return { params: [] };
   const param = (name: string, value: string | number | undefined): Param[] =>
@@ -70,7 +70,7 @@ export function nextPage(pagination: Pagination, token: PageToken, facts: PageFa
 
 function follow(pagination: Pagination, token: PageToken, facts: PageFacts, hasMore?: boolean): Step {
   const { reply, count } = facts;
-  // A short page ends nothing, since a server may hand out fewer records than were asked for.
+  // A short page does not end pagination, since a server may return fewer records than were asked for.
   switch (pagination.type) {
     case "none":
       return DONE;
@@ -119,7 +119,7 @@ export function nextInLinkHeader({ headers }: Pick<Envelope, "headers">): string
   return headers.link === undefined ? undefined : LinkHeader.parse(headers.link).rel("next")[0]?.uri;
 }
 
-/** An address, an object that holds one, or a list of such objects with their relations. */
+/** Extracts the next page's URL from a string, a link object such as `{rel, href}`, or a list of link objects. */
 export function linkIn(value: JsonTree | undefined): string | undefined {
   if (Array.isArray(value)) return value.map(linkIn).find(Boolean);
   if (!(value instanceof Map)) return value === "false" ? undefined : scalarOf(value);

@@ -38,15 +38,15 @@ export interface Api extends FeedContext {
   seal: Seal;
 }
 
-/** All that a walk needs to go on from a page, but for its ledger. */
+/** The state needed to resume pagination from a page, except for the dedupe index. */
 interface Place extends Findings {
-  /** Tells this walk's rows in the ledger from earlier ones. */
+  /** A random id that tells this pagination pass's rows in the dedupe index from those of earlier passes. */
   number: number;
   walk: Walk;
   window: { start: string; end: string };
-  /** By the server's clock. */
+  /** When the first page was served, by the server's clock if it sent a Date header. */
   startedAt?: number;
-  /** Set from this walk's first page with records on. */
+  /** The reply shape, set once this pass has read a page with records. */
   shape?: ReplyShape;
 }
 
@@ -55,12 +55,14 @@ interface Memo {
   pages?: string[];
 }
 
-/** One call of the API, with all its pages. */
+/** One poll of the API, with all its pages, as one batch. */
 export class Poll implements Stretch {
   readonly name: string;
   private readonly pagination: Pagination;
   private readonly position: ApiPosition;
-  /** Whether the next poll asks only for what this one has not had. */
+  /**
+   * Whether the source is incremental (by cursor or time window), so that the next poll asks only for newer records.
+   */
   private readonly movesOn: boolean;
   private readonly identities: Identity[];
   private start: Start = {};
@@ -94,7 +96,7 @@ export class Poll implements Stretch {
       try {
         return yield* this.walkFrom(place, reading, resumed);
       } catch (error) {
-        // Cursors and links expire. The ledger keeps a new walk from repeating what the old one stored.
+        // Page cursors and links expire, so start over. The dedupe index keeps stored records from being written again.
         if (this.pages?.walk !== place.walk || !isRefusal(error)) throw error;
         this.api.notify({
           code: "API_STARTED_OVER",
@@ -124,7 +126,10 @@ export class Poll implements Stretch {
     return { skipped, movesOn, ...(shortfall ? this.incomplete(shortfall) : this.complete()) };
   }
 
-  /** The cursor and the window stay, and all that was stored is remembered, so that the next walk repeats none of it. */
+  /**
+   * Ends an incomplete poll. The cursor and the window do not advance, and the whole dedupe index is kept, so that the
+   * next poll stores no record twice.
+   */
   private incomplete(shortfall: Problem): Pick<Ending, "position" | "memory" | "missing"> {
     const { api, position, place, movesOn } = this;
     const { walk } = this.pages!;
@@ -155,7 +160,7 @@ export class Poll implements Stretch {
     const { position: before, place, start } = this;
     const { cursors, source, hasWindow } = this.api;
     const { pages, records } = this.pages!.walk;
-    // An unchanged first page says nothing of later ones.
+    // Cache validators are kept only for a one-page result: an unchanged first page says nothing of later pages.
     const isOnePage = pages === 1 && (records === 0 || isToldInBody(this.pagination));
     const position: ApiPosition = {
       cursor: before.cursor,
@@ -167,7 +172,7 @@ export class Poll implements Stretch {
     const { highest, skipped } = place.sifted;
     const { cursor, floor } = advanced(start, highest === undefined ? undefined : cursors.read(highest), cursors);
     if (cursor) position.cursor = { path: source.incremental!.cursor_path, value: cursor.leaf, floor: floor!.leaf };
-    // The walk has entered all that may come again under the newest.
+    // Older identities can go: this pass has indexed every record that may come again under the newest identity.
     position.identities = this.identities.slice(0, 1);
     const isSame =
       records === skipped && cursor?.leaf === start.cursor?.leaf && !before.unfinished && this.identities.length === 1;
@@ -225,7 +230,10 @@ export class Poll implements Stretch {
     reportDoubts(pages.walk, api.config, place, reading.notify);
   }
 
-  /** Records may be stored with no shape. Several in one file then show that the API gave a list. */
+  /**
+   * Whether this poll would replace records that came as a list but have no stored shape. More records than files shows
+   * that the API returned a list.
+   */
   private async replacesListOfNoShape(): Promise<boolean> {
     const { config, store } = this.api;
     if (config.output?.mode !== "replace" || this.position.shape || this.api.position() === undefined) return false;
@@ -237,7 +245,7 @@ export class Poll implements Stretch {
     return this.place.shape ?? knownShape(this.position.shape, this.api.source);
   }
 
-  /** Fails a page that is no data, and notes one that may not be all of its data. */
+  /** Throws for a page that is not data, and sets `place.flaw` for a page whose data may be incomplete. */
   private inspect({ reply, page, followsLastPage }: Fetched, notify: Notify): void {
     const { place, shape: known } = this;
     const { source, config, secrets } = this.api;
@@ -254,7 +262,7 @@ export class Poll implements Stretch {
     const errors = source.error_path === undefined ? errorsBesideData(reply, source.records_path, redact) : undefined;
     place.flaw ??= errors;
     if (change && this.api.hasWindow) {
-      // It may be a note in the place of the window's data, so its shape must not become a known one.
+      // The reply may be a status message instead of the window's data, so its shape must not be learned.
       const hint = `It is stored, and the next run or poll asks for its window again. ${SHAPE_HINT}`;
       place.flaw ??= { code: "API_REPLY_UNCLEAR", message: change, hint };
       return;
@@ -265,7 +273,7 @@ export class Poll implements Stretch {
     place.shape = { ...shape, statuses: withStatuses(shape.statuses, statuses) };
   }
 
-  /** A preview has no state, so what would make a run partial is a notice. */
+  /** A preview has no final state such as "partial", so a problem that would make a run partial becomes a notice. */
   private *sample(blocks: Block[], notify: Notify): Generator<Block, void> {
     const { walk } = this.pages!;
     const problem = walk.end?.kind === "done" ? shortfallOf(walk, this.pagination, this.place) : this.place.flaw;
@@ -280,8 +288,9 @@ export class Poll implements Stretch {
   }
 
   /**
-   * A record on an earlier page may change during the walk, so a later page's time from the walk itself must not become
-   * the cursor. Nor must one far in the future, which would hide everything until then.
+   * The time from which a record's timestamp must not become the cursor. After page 1 that is the poll's start, since a
+   * record on an earlier page may have changed meanwhile. On page 1 it is a day later, since a cursor far in the future
+   * would hide every record until then.
    */
   private unsafeFrom({ pages }: Walk): number {
     return this.place.startedAt! + (pages > 1 ? 0 : UNIT_MS.d);
@@ -296,7 +305,7 @@ function wholeSeconds(time: number): string {
   return new Date(time).toISOString().replace(/\.\d+/, "");
 }
 
-/** The server understood the request, and will not answer it however often it is asked. */
+/** Whether the error is a permanent refusal: the server understood the request, and a retry will not help. */
 function isRefusal(error: unknown): boolean {
   return error instanceof HttpError && !error.isTransient && /^(HTTP_STATUS|API_ERROR)$/.test(error.code);
 }

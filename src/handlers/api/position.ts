@@ -6,21 +6,24 @@ import type { Identity } from "./recogniser.js";
 import type { ReplyShape } from "./shape.js";
 import type { Validators } from "./unchanged.js";
 
-/** What an API pipeline's last commit left for the next. */
+/** The position that an API pipeline commits, from which its next poll starts. */
 export interface ApiPosition {
-  /** As JSON text, which keeps the source's digits. Nothing is remembered of records before `floor`. */
+  /**
+   * Values are JSON text, which keeps the source's digits. Records below `floor`, the low watermark, are dropped from
+   * the dedupe index.
+   */
   cursor?: { path: string; value: string; floor: string };
-  /** Those of the remembered records, the newest first. */
+  /** The identities under which the dedupe index holds records, the newest first. */
   identities?: Identity[];
   /** Where the last complete window ended. */
   window_end?: string;
-  /** The walk that `max_requests` cut short, sealed. */
+  /** The encrypted resume token of a poll that `max_requests` cut short. */
   unfinished?: string;
   validators?: Validators;
   shape?: ReplyShape;
 }
 
-/** The cursor so far, and where the next request starts. */
+/** The highest cursor so far, and the low watermark (`floor`) at which the next request starts. */
 export interface Start {
   cursor?: Cursor;
   floor?: Cursor;
@@ -41,7 +44,7 @@ export function startOf(
   return { floor: initial === undefined ? undefined : rules.read(JSON.stringify(initial)) };
 }
 
-/** The start after a complete walk. Neither part ever goes back. */
+/** The start for the poll after a complete one. Neither the cursor nor the low watermark ever moves back. */
 export function advanced(start: Start, highest: Cursor | undefined, rules: CursorRules): Start {
   const cursor = laterOf(highest, start.cursor);
   return { cursor, floor: cursor ? laterOf(rules.floorOf(cursor), start.floor) : start.floor };

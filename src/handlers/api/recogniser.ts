@@ -7,22 +7,22 @@ import { namesIn } from "../../schema/expression.js";
 import { formatPath, pathKeys } from "../../schema/path.js";
 import type { Ledger } from "../ledger.js";
 
-/** The settings by which records are entered in the ledger. Its number keeps its rows apart from those of others. */
+/** The settings that identify a record in the dedupe index. `number` keeps the rows of different identities apart. */
 export interface Identity {
   number: number;
   key: string[];
-  /** Empty for all. */
+  /** The fields that are compared to detect a changed record. Empty means all fields. */
   fields: string[];
 }
 
 export interface Tally {
-  /** The records met, less those met twice. */
+  /** The number of records seen, not counting repeats. */
   distinct: number;
   /** Records that were met again with other values. */
   changed: number;
 }
 
-/** A record is a repeat if this walk has met it, and stored if an earlier one has. */
+/** "repeat": already seen in this pagination pass. "stored": stored by an earlier pass. */
 export type Verdict = "new" | "repeat" | "stored";
 
 export interface Meeting {
@@ -30,11 +30,14 @@ export interface Meeting {
   cursor?: JsonLeaf;
   mark: number;
   isAtToken: boolean;
-  /** Whether its types and shapes were inferred, and so may change with other records. */
+  /** Whether the record's types and shapes were inferred (CSV, XML), and so may change as other records arrive. */
   isInferred: boolean;
 }
 
-/** The config's identity, and after it those under which records may have been stored that it does not know yet. */
+/**
+ * The current config's identity, followed by earlier identities whose records have not yet been indexed under the
+ * current one.
+ */
 export function identitiesOf(config: Config, stored: Identity[] = []): Identity[] {
   const [[last], { key = [] }] = [stored, config];
   const now = { number: last?.number ?? 0, key, fields: (key.length > 0 && fieldsThatCount(config)) || [] };
@@ -42,7 +45,7 @@ export function identitiesOf(config: Config, stored: Identity[] = []): Identity[
   return isDeepStrictEqual(now, last) ? stored : [{ ...now, number: last.number + 1 }, ...stored];
 }
 
-/** Those of the source's record that decide what is stored. Undefined if any may. */
+/** The source fields that affect what is stored. Undefined if any field may. */
 function fieldsThatCount({ fields, filter, transform }: Config): string[] | undefined {
   const readBy = (expression: string): string[] | undefined => namesIn(expression)?.map((name) => formatPath([name]));
   const [kept, tested] = [
@@ -52,15 +55,15 @@ function fieldsThatCount({ fields, filter, transform }: Config): string[] | unde
   return kept && tested && [...kept, ...tested];
 }
 
-/** Enters records in the ledger under one identity. */
+/** Deduplicates records against the dedupe index, under one identity. */
 export class Recogniser {
   private readonly prefix: string;
   private readonly keyPaths: string[][];
   private readonly selector?: Selector;
-  /** How often each record with no key has come again, which spares counting up from one each time. */
+  /** The next occurrence number of each often repeated keyless record, so that the search need not start from zero. */
   private readonly repeats = new Map<string, number>();
 
-  /** `countsKeys` is for where the number of distinct keys is of use, since it doubles the ledger. */
+  /** `countsKeys` also counts distinct keys. It doubles the dedupe index, so set it only where that count is needed. */
   constructor(
     { number, key, fields }: Identity,
     private readonly ledger: Ledger,
@@ -80,7 +83,7 @@ export class Recogniser {
     return this.meetByKey(stringifyTree(key), cursor && (asSent(cursor) as JsonLeaf), version, mark);
   }
 
-  /** With no key, two equal records are two records: each is known by its content and by how many came before it. */
+  /** Without a key, equal records are not duplicates: each is identified by its content and its occurrence number. */
   meetByContent(content: string, mark: number, isAtToken = false): Verdict {
     for (let nth = isAtToken ? 0 : (this.repeats.get(content) ?? 0); ; nth++) {
       const { wasMet, isKnown } = this.ledger.meet(`${this.prefix}${nth} ${content}`, "", mark);
@@ -93,12 +96,12 @@ export class Recogniser {
     }
   }
 
-  /** A reply may hold several versions of a record, so each is known by its key, its cursor, and how many came before it. */
+  /** A reply may hold several versions of a record, so each is identified by key, cursor and occurrence number. */
   private meetByKey(key: string, cursor: string | undefined, version: string, mark: number): Verdict {
     const { ledger, prefix, tally } = this;
     const wasKeyMet = cursor !== undefined && this.countsKeys && ledger.meet(`key ${key}`, "", -Infinity).wasMet;
     const name = `${prefix}${key} ${cursor}`;
-    // Counting up through many versions would take quadratic time, so the third and later go by their content.
+    // Counting through many versions would take quadratic time, so the third and later are identified by content.
     for (let nth = 0; ; nth++) {
       const { wasMet, isKnown } = ledger.meet(`${name} ${nth < 2 ? nth : version}`, version, mark);
       if (wasMet && !isKnown) continue;
@@ -109,7 +112,10 @@ export class Recogniser {
   }
 }
 
-/** The same before and after a column becomes text, or an element a list or an object. */
+/**
+ * Strips inferred types, so that a record compares equal after a column becomes text, or an XML element a list or an
+ * object.
+ */
 function untyped(tree: JsonTree): JsonTree {
   if (typeof tree === "string") return tree === "null" || tree.startsWith('"') ? tree : `"${tree}"`;
   if (Array.isArray(tree)) return tree.length === 1 ? untyped(tree[0]!) : tree.map(untyped);
@@ -117,7 +123,7 @@ function untyped(tree: JsonTree): JsonTree {
   return new Map([...tree].map(([key, member]) => [key, untyped(member)]));
 }
 
-/** The same text whatever the order of the keys. */
+/** Serializes a tree with its keys sorted, so that key order does not affect comparison. */
 function canonical(tree: JsonTree): string {
   if (typeof tree === "string") return tree;
   if (Array.isArray(tree)) return `[${tree.map(canonical).join()}]`;

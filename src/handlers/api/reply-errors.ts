@@ -32,7 +32,7 @@ export function checkErrorPath(reply: Envelope, path: string | undefined, redact
   if (path !== undefined && !NOTHING.test(saidAt(reply, path))) throw apiError(reply, [path], redact);
 }
 
-/** For a reply that has no data. With a sign of failure that is no empty result, whether or not the config thought of it. */
+/** For a reply with no data: throws if it has a common sign of failure, even though the config sets no `error_path`. */
 export function checkUsualSigns(reply: Envelope, redact: Redact): void {
   const failed = [...errorsIn(reply), ...outcomesIn(reply, FAILED)];
   if (failed.length > 0 && !saysNoData(reply))
@@ -44,7 +44,7 @@ export function checkEmptyPage(reply: Envelope, source: ApiSource, redact: Redac
   checkUsualSigns(reply, redact);
   const pending = outcomesIn(reply, PENDING);
   if (pending.length > 0) throw apiError(reply, pending, redact, "error_path");
-  // Null may be an empty list, but with a message beside it that is not certain.
+  // A null at `records_path` may mean an empty list. Beside a message that is not a known success, it is an error.
   if (source.records_optional || source.records_path === undefined || reply.get(source.records_path) !== "null") return;
   const messages = messagesIn(reply);
   const isWell =
@@ -54,8 +54,8 @@ export function checkEmptyPage(reply: Envelope, source: ApiSource, redact: Redac
 }
 
 /**
- * For a reply that would be stored whole, as a record or as a detail. Fails one that holds a failure and no data.
- * A status alone, such as "failed" or "pending", may be the very data that a detail call asks for.
+ * For a reply that would be stored whole, as a record or an `enrich` detail. Throws if it reports a failure and has no
+ * data. A status alone, such as "failed" or "pending", may be the very data that a detail call asks for.
  */
 export function checkWholeReply(reply: Envelope, role: "record" | "detail"): void {
   const failed = [
@@ -70,7 +70,10 @@ export function checkWholeReply(reply: Envelope, role: "record" | "detail"): voi
   checkStatusInPlaceOfData(reply, role);
 }
 
-/** Fails `{"status": "OVER_QUERY_LIMIT", "results": []}`. With `dataPath`, the value there is known to be empty. */
+/**
+ * Throws for a reply such as `{"status": "OVER_QUERY_LIMIT", "results": []}`. If `dataPath` is given, the value there
+ * is known to be empty.
+ */
 export function checkStatusInPlaceOfData(reply: Envelope, role: "record" | "detail", dataPath?: string): void {
   const paths = statusesInPlaceOfData(reply, dataPath).map(({ path }) => path);
   if (paths.length > 0) throw notData(reply, paths, role);
@@ -82,7 +85,10 @@ function notData(reply: Envelope, paths: string[], role: "record" | "detail"): H
   return new HttpError("API_ERROR", message, `If this is data, set ${setting} to where real errors are.`);
 }
 
-/** `{"valid": false, "error": "Mailbox does not exist"}` answers a question about the record, and gives the reason. */
+/**
+ * Whether the reply is a negative answer about the record, not a failed call:
+ * `{"valid": false, "error": "Mailbox does not exist"}`.
+ */
 function isVerdict(reply: Envelope): boolean {
   const { document, top } = reply;
   const isAnswer = (key: string): boolean =>
@@ -127,7 +133,7 @@ function partialData(reply: Envelope, paths: string[], finding: string, redact: 
   };
 }
 
-/** Whether a reply that has other fields too tells of a failure, in a way that GraphQL's partial results do not. */
+/** Whether a reply reports a failure beside its other fields. GraphQL's partial results do not count. */
 export function tellsOfFailure(reply: Envelope): boolean {
   return failuresBeside(reply, []).length > 0 && graphQlErrorsIn(reply).length === 0;
 }
@@ -138,7 +144,10 @@ function graphQlErrorsIn(reply: Envelope): string[] {
   return isGraphQl && holdsText(reply.get("errors")) ? ["errors"] : [];
 }
 
-/** Beside records, a count of errors or a status may describe the records, so only plain signs count. */
+/**
+ * The paths that report a failure beside the data. An error count or a status may describe the records, so only
+ * unambiguous signs count.
+ */
 function failuresBeside(reply: Envelope, dataPath: PathStep[]): string[] {
   const isOnDataPath = (path: string): boolean => pathKeys(path).every((key, i) => key === dataPath[i]);
   return [
@@ -164,7 +173,10 @@ function holdsText(value: JsonTree | undefined): boolean {
   return /^".*\p{L}/u.test(value) && ![NOTHING, NO_ERROR, SUCCESS].some((words) => words.test(value));
 }
 
-/** An error, or a list of them, that is marked as less than one, as by `"extensions": {"severity": "WARNING"}`. */
+/**
+ * Whether an error, or every error in a list, is marked as a mere warning, as by
+ * `"extensions": {"severity": "WARNING"}`.
+ */
 function isWarning(error: JsonTree | undefined): boolean {
   if (Array.isArray(error)) return error.length > 0 && error.every(isWarning);
   if (!(error instanceof Map)) return false;
@@ -200,7 +212,7 @@ function outcomesIn(reply: Envelope, value: RegExp): string[] {
   return pathsIn(reply, NAMES.outcome).filter((path) => value.test(saidAt(reply, path)));
 }
 
-/** At the top, under XML's root or under `meta`, in any spelling. */
+/** The paths of the keys whose `plainName` matches `name`: at the top level, under XML's root, or under `meta`. */
 function pathsIn(reply: Envelope, name: RegExp): string[] {
   const { top } = reply;
   const parents = top.length > 0 ? [[], top, [...top, "meta"]] : [[], ["meta"]];

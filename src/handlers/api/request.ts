@@ -9,7 +9,9 @@ import { pathKeys } from "../../schema/path.js";
 import { fillTemplate, type Placeholder, solePlaceholder } from "../../schema/template.js";
 import { quote } from "../../schema/words.js";
 
-/** Undefined leaves out a parameter, header or member that is only this placeholder. */
+/**
+ * Resolves a placeholder. Undefined omits a parameter, header or body member that consists of only this placeholder.
+ */
 export type Values = (placeholder: Placeholder) => JsonTree | undefined;
 
 /** What pagination or a cursor adds to a request. */
@@ -31,7 +33,7 @@ export class RequestBuilder {
   constructor(
     private readonly secrets: Secrets,
     private readonly values: Values = () => undefined,
-    /** What a relative address from a record starts at. */
+    /** The base for a relative URL that comes from a record. */
     private readonly base?: URL,
   ) {}
 
@@ -60,11 +62,11 @@ export class RequestBuilder {
   }
 
   private url(template: string): URL {
-    // A placeholder at the very start is an address or its beginning.
+    // A placeholder at the very start supplies the URL or its beginning, so it is not escaped.
     const text = fillTemplate(template, (placeholder, at) => {
       const value = this.text(placeholder);
       if (at === 0) return value;
-      // No escape keeps these from changing which resource a path names.
+      // An empty, "." or ".." segment would change which resource the path names, however it is escaped.
       if (/^\.{0,2}$/.test(value) && !template.slice(0, at).includes("?"))
         throw unsendable(`${quote(placeholder.name)} is ${quote(value)}, which cannot be part of a URL's path`);
       return escapeComponent(value);

@@ -16,9 +16,12 @@ export interface ReplyShape {
   request: string;
   /** Whether the last reply was itself the one record. */
   isWhole: boolean;
-  /** For each kind of record, the latest first: its own field names or, with none, common ones such as `status`. */
+  /**
+   * The field names of each kind of record seen, the latest first. Generic names such as `status` are listed only for a
+   * kind that has no others.
+   */
   kinds: string[][];
-  /** The common names under which the records of lists had a value, as a log's have under `error`. */
+  /** The generic field names that have held a value in list records, such as `error` in log entries. */
   common: string[];
   /** The keys around the records. */
   envelope: string[];
@@ -28,9 +31,9 @@ export interface ReplyShape {
 
 export interface ShapeRules {
   known?: ReplyShape;
-  /** Whether the reply would take the place of stored records. */
+  /** Whether the reply would replace stored records. */
   replaces: boolean;
-  /** Whether those came as lists, where no shape was stored with them. */
+  /** Whether the stored records came as lists. Used when no shape was stored with them. */
   replacesList?: boolean;
   /** Whether the page before was the last, by its size or by the total. */
   followsLastPage?: boolean;
@@ -46,7 +49,7 @@ export function knownShape(stored: ReplyShape | undefined, source: ApiSource): R
   return stored?.request === requestOf(source) && "kinds" in stored ? stored : undefined;
 }
 
-/** Adds the shape of a walk's first page with records to the known ones. */
+/** Returns the known shape, extended by a poll's first page with records. */
 export function shapeWith(known: ReplyShape | undefined, reply: Envelope, page: Page, source: ApiSource): ReplyShape {
   const records = sampleOf(page, RECORDS_SAMPLED).map(treeOf);
   const names = fieldNamesOf(records);
@@ -67,8 +70,8 @@ export function shapeWith(known: ReplyShape | undefined, reply: Envelope, page: 
 }
 
 /**
- * Fails a page whose records are likely an error or a note, or would replace records of another shape.
- * Describes a reply that is one record of a new shape, and can be stored.
+ * Throws if a page's records are likely an error or a status message, or would replace records of another shape.
+ * Returns a description of the change if the reply is a single record of a new shape that may be stored.
  */
 export function checkShape(reply: Envelope, page: Page, source: ApiSource, rules: ShapeRules): string | undefined {
   if (page.count > 1 && !rules.replaces) return undefined;
@@ -90,7 +93,7 @@ export function checkShape(reply: Envelope, page: Page, source: ApiSource, rules
   throw new HarvesterError("API_REPLY_CHANGED", message, `Nothing is stored or replaced. ${SHAPE_HINT}`);
 }
 
-/** A page's records, as far as their shape goes. */
+/** What the shape checks need to know about a page's records. */
 interface Found {
   names: string[];
   /** The first record, as JSON. */
@@ -99,7 +102,7 @@ interface Found {
   isNote: boolean;
 }
 
-/** For records that are like none before them. */
+/** Whether to refuse records that resemble no known shape. */
 function isUnfitChange(reply: Envelope, found: Found, known: ReplyShape, { replaces }: ShapeRules): boolean {
   const { names, first } = found;
   if (replaces) return true;
@@ -118,7 +121,7 @@ function isUnfitChange(reply: Envelope, found: Found, known: ReplyShape, { repla
   );
 }
 
-/** For records with no known shape to compare them to. */
+/** Whether to refuse records when there is no known shape to compare them to. */
 function isUnfitStart(reply: Envelope, found: Found, source: ApiSource, rules: ShapeRules): boolean {
   if (found.isWhole && rules.replacesList) return true;
   if (found.isNote && rules.replaces && !saysSuccess(reply)) return true;
@@ -143,7 +146,10 @@ function isWholeRecord(reply: Envelope, { records_path }: ApiSource): boolean {
   return records_path === undefined && reply.isOneObject;
 }
 
-/** One field of the records' own is enough. Errors have the common ones too, so most of those must be there. */
+/**
+ * Whether field names match a known kind of record. One shared specific name is enough. Errors have generic names too,
+ * so with only those, more than half of the kind's names must be present.
+ */
 function resembles({ kinds, isWhole }: ReplyShape, names: string[]): boolean {
   return kinds.some((fields) => {
     const shared = names.filter((name) => fields.includes(digestOf(name)));
@@ -162,7 +168,10 @@ function fieldNamesOf(records: JsonTree[]): string[] {
   return [...new Set(records.flatMap(namesIn))];
 }
 
-/** A root such as `response` is the same for data and for errors, so the names below it count. */
+/**
+ * A record's field names. A wrapper such as `response` is the same for data and errors, so the names inside it are
+ * used.
+ */
 function namesIn(record: JsonTree): string[] {
   if (!(record instanceof Map)) return [Array.isArray(record) ? "[]" : "a single value"];
   const [key = ""] = record.keys();

@@ -14,12 +14,12 @@ import { isByNumber } from "./pagination.js";
 import type { Fetched } from "./pages.js";
 import { type Identity, type Meeting, Recogniser, type Tally, type Verdict } from "./recogniser.js";
 
-/** What sifting a walk's pages has come to. It is plain data, so that a walk can be resumed. */
+/** The incremental filter's running totals. They are plain data, so that they can go into a resume token. */
 export interface Sifted extends Tally {
   skipped: number;
-  /** The greatest cursor met that is safe to go on from. */
+  /** The high watermark: the greatest cursor seen that is safe to resume from. */
   highest?: string;
-  /** The paths of the key and the cursor that some record has had. */
+  /** The key and cursor paths that at least one record has had. */
   found: string[];
 }
 
@@ -27,7 +27,7 @@ interface SiftRules {
   ledger: Ledger;
   identities: Identity[];
   cursors?: CursorRules;
-  /** Records before this are older than what was asked for. */
+  /** The low watermark. Records with an earlier cursor are older than what was asked for, and are skipped. */
   floor?: Cursor;
 }
 
@@ -54,7 +54,7 @@ export class Sifter {
     this.highest = state.highest === undefined ? undefined : rules.cursors!.read(state.highest);
   }
 
-  /** Cursors of times from `unsafeFrom` on do not count as the highest. */
+  /** Filters one page. A time cursor at or after `unsafeFrom` does not raise the high watermark. */
   *sift({ page, reply, token }: Fetched, unsafeFrom: number): Generator<Block> {
     const { pagination } = this.source;
     const keyset = pagination?.type === "keyset" ? pathKeys(pagination.cursor_path) : undefined;
@@ -92,12 +92,15 @@ export class Sifter {
     if (isSafe && (!this.highest || isBefore(this.highest, cursor)))
       [this.highest, this.state.highest] = [cursor, cursor.leaf];
 
-    // A record with no cursor may come in any later reply, so it is remembered for good.
+    // A record with no cursor may come in any later reply, so it stays in the dedupe index forever.
     const mark = cursor ? markOf(cursor) : Infinity;
     return this.isNewToAll((one) => one.meet({ record, cursor: cursor?.leaf, mark, isAtToken, isInferred }));
   }
 
-  /** An earlier identity only tells what was stored under it. It may take two records of this walk for one. */
+  /**
+   * New under the current identity, and stored under none. An earlier identity's "repeat" is ignored, since that
+   * identity may confuse two distinct records.
+   */
   private isNewToAll(meet: (recogniser: Recogniser) => Verdict): boolean {
     const verdicts = this.recognisers.map(meet);
     return verdicts[0] === "new" && !verdicts.includes("stored");
@@ -123,7 +126,10 @@ export class Sifter {
   }
 }
 
-/** A cursor as one number: in order for times and numbers, and only good for equality for text. */
+/**
+ * A cursor as one number for the dedupe index. Times and numbers keep their order; text is hashed, so only equality
+ * holds.
+ */
 function markOf(cursor: Cursor): number {
   return typeof cursor.order === "string" ? hash("sha256", cursor.order, "buffer").readUIntLE(0, 6) : roughly(cursor);
 }

@@ -5,7 +5,7 @@ import type { Envelope } from "./envelope.js";
 import { isYes, linkIn, nextInLinkHeader } from "./pagination.js";
 import { plainName } from "./wording.js";
 
-/** Where a reply speaks of other pages, by the names that APIs commonly use. Each is a path, or `header:Name`. */
+/** Where a reply has pagination hints, found by the names that APIs commonly use. Each is a path, or `header:Name`. */
 export interface Signs {
   total?: string;
   hasMore?: string;
@@ -16,7 +16,7 @@ export interface Signs {
   linkHeader: boolean;
   /** A count or number of pages that is above one. */
   morePages?: string;
-  /** A sign of a next page from which no pagination can be drafted. */
+  /** A sign of a next page from which no pagination config can be drafted. */
   otherNext?: string;
   pageCount?: string;
   page?: string;
@@ -27,7 +27,7 @@ const WRAPPER =
   /^(meta|metadata|links|paging|pagination|pager|page|pages|page(info|context|details)|info|(result|response)(info|metadata|header)|header|additionaldata|cursors?|hits|data|next|total)$/;
 const TOTAL =
   /^(total|total(count|records|recordcount|items|results|resultcount|elements|entries|rows|size|hits)|numfound|nbhits|number(matched|ofrecords)|odatacount|recordstotal)$/;
-/** Beside these, a total is of all records, whatever was asked for. */
+/** These take precedence: where a reply has one, its plain total counts all records, ignoring the query. */
 const FILTERED_TOTAL = /^(filteredcount|recordsfiltered)$/;
 const HAS_MORE =
   /^(has(more|next)(page|pages|results|items|records|data)?|more(records|results|available|itemsincollection)|exceededtransferlimit|istruncated)$/;
@@ -82,7 +82,7 @@ export function signsIn(reply: Envelope, recordsPath: string | undefined, count:
   };
 }
 
-/** A place in a reply, and its plain name. */
+/** A field's or header's `plainName`, and its path in the reply. */
 type Named = [name: string, path: string];
 
 function finderOf(places: Named[]): (name: RegExp, fits?: (path: string) => boolean) => string | undefined {
@@ -103,7 +103,8 @@ function pathsAround(reply: Envelope, recordsPath: string | undefined): Named[] 
       const isWrapper = path.length < records.length + 2 && WRAPPER.test(plainName(key));
       return isOnPath || isWrapper ? [here, ...below(here)] : [here];
     });
-  // Under `[].lines`, each element is a parent of its own, unless it is the only one.
+  // With a path such as `[].lines`, each element's fields describe that element, not the page, unless it is the only
+  // one.
   if (records.length === 0 || (start.length > 0 && reply.document?.elementMarks(2).length !== 1)) return [];
   return below([]).map((path) => [plainName(path.at(-1)!), formatPath([...start, ...path])]);
 }
@@ -128,7 +129,7 @@ function isNextLink(reply: Envelope, path: string): boolean {
   return !isOwnLink && /^(https?:\/\/|[/?])/.test(linkIn(value) ?? "");
 }
 
-/** A single value's JSON, or nothing. */
+/** The JSON text of the scalar at `path`, or "" if there is none. */
 function textAt(reply: Envelope, path: string): string {
   const value = reply.get(path);
   return typeof value === "string" ? value : "";

@@ -14,7 +14,8 @@ import {
   TROUBLE,
 } from "./wording.js";
 
-// Every API has its own codes and words for a failure. So an empty reply's status is compared with those beside records.
+// Every API has its own codes and words for a failure. So an empty reply's statuses are compared with those of earlier
+// replies that had records.
 
 /** A status, code or message of a reply. */
 export interface Status {
@@ -24,14 +25,14 @@ export interface Status {
   isMessage: boolean;
 }
 
-/** A status with more values than this beside records describes the records, and not the call. */
+/** A status field with more distinct values than this is taken to describe the records, and not the call's outcome. */
 const VALUES_KEPT = 5;
 const STATUSES_KEPT = 20;
 /** An object with more keys is data. */
 const MAX_WRAPPER_KEYS = 30;
 const EMPTY = /^(null|\[\]|\{\})$/;
 
-/** Those at the top of a reply and one object below it, but for any among the records. */
+/** The statuses at a reply's top level and one object below it, excluding any inside the records. */
 export function statusesIn(reply: Envelope, recordsPath?: string): Status[] {
   const { document, top } = reply;
   if (!document) return [];
@@ -62,7 +63,7 @@ export function withStatuses(known: string[], statuses: Status[]): string[] {
   return all.slice(0, STATUSES_KEPT * (VALUES_KEPT + 1));
 }
 
-/** The statuses that replies with records never had, and that do not tell of success. */
+/** The statuses that replies with records never had, and that do not indicate success. */
 export function changedStatuses(known: string[], statuses: Status[]): Status[] {
   const isWell = statuses.some(({ text, isMessage }) => !isMessage && saysWell(text));
   return statuses.filter((status) => {
@@ -73,8 +74,8 @@ export function changedStatuses(known: string[], statuses: Status[]): Status[] {
 }
 
 /**
- * For a reply with nothing to compare it to. If it has an empty place for data and else only statuses, these are the
- * statuses, unless they tell of success or of "none". A message alone counts only if it tells of trouble.
+ * For a reply with no earlier one to compare it to. If it has only an empty data field and statuses, returns the
+ * statuses, unless they mean success or "no records". A message alone counts only if it matches `TROUBLE`.
  */
 export function statusesInPlaceOfData(reply: Envelope, dataPath?: string): Status[] {
   const { document, top } = reply;
@@ -105,7 +106,7 @@ function valuesOf(known: string[], { path }: Status): string[] {
   return known.filter((entry) => entry.startsWith(prefix));
 }
 
-/** "Found 2 orders" and "Found 0 orders" are one message. */
+/** Digits in messages are masked, so that "Found 2 orders" and "Found 0 orders" count as one value. */
 function entryOf({ path, text, isMessage }: Status): string {
   return shortDigest(path) + shortDigest(isMessage ? text.replace(/\d+/g, "#") : text);
 }

@@ -1,13 +1,18 @@
 import { hash } from "node:crypto";
 import type { HttpReply } from "../../clients/http/message.js";
 
-/** What tells whether a reply is the last one again. */
+/**
+ * Cache validators (ETag, Last-Modified and a body hash), to detect that a reply has not changed since the last poll.
+ */
 export interface Validators {
   /** A digest of what was asked, and of the config that the reply was stored under. */
   request: string;
   etag?: string;
   last_modified?: string;
-  /** False if the reply came in the second of its last change, when another change would have the same date. */
+  /**
+   * False if the reply was sent in the same second as its Last-Modified, since a further change could have the same
+   * date.
+   */
   is_settled: boolean;
   content: string;
 }

@@ -8,7 +8,7 @@ import { isByNumber } from "./pagination.js";
 import type { Sifted } from "./sifter.js";
 import { maxRequestsOf, type Walk } from "./walk.js";
 
-/** What a walk's records and first reply have shown. */
+/** What a poll's records and replies have shown about its completeness. */
 export interface Findings {
   sifted: Sifted;
   doubts?: Doubts;
@@ -19,7 +19,7 @@ export interface Findings {
   overlaps?: boolean;
 }
 
-/** Why a walk that has ended is not known to be complete. */
+/** Why a poll whose pagination has ended may be incomplete. Undefined if there is no such sign. */
 export function shortfallOf(walk: Walk, pagination: Pagination, findings: Findings): Problem | undefined {
   const { sifted, doubts, flaw } = findings;
   return (
@@ -46,7 +46,9 @@ function wayToNextPage(pagination: Pagination): string {
   return `Check source.pagination, which found no next page; ${drafting}`;
 }
 
-/** The walk has come to its end, and the replies speak of more by a name that the config does not read. */
+/**
+ * Detects that pagination ended although the replies indicate more records, in a field that the config does not use.
+ */
 function endedEarly(walk: Walk, pagination: Pagination, { doubts, lastWord }: Findings): Problem | undefined {
   if (lastWord?.more) {
     const message = `the walk ended at page ${walk.pages}, where ${lastWord.more}`;
@@ -102,7 +104,7 @@ function knownShortfall(
   return { code: "API_TOTAL_NOT_FOUND", message, hint: "Correct source.pagination.total_path." };
 }
 
-/** One page is missing from a walk that began at 1 only by default. */
+/** Detects a missed page 0: `start` defaulted to 1, and the reply's totals show that exactly one page is missing. */
 function missedFirstPage(
   walk: Walk,
   pagination: Pagination,
@@ -114,7 +116,7 @@ function missedFirstPage(
   if (total?.count === distinct) return undefined;
   const filled = walk.pages - walk.emptyPages;
   const lacking = (total?.count ?? 0) - distinct;
-  // An only page may be the short last one.
+  // If only one page was read, it may be the short last page, so its size is only a lower bound.
   const lacksPage = filled === 1 ? lacking >= distinct : lacking === walk.largestPage;
   const [got, stated] =
     pages?.count === filled + 1
@@ -129,7 +131,7 @@ function missedFirstPage(
   );
 }
 
-/** What is too uncertain to make a run partial. */
+/** Reports, as notices, signs of missing records that are too uncertain to make the run partial. */
 export function reportDoubts(walk: Walk, { source, key }: Config, findings: Findings, notify: Notify): void {
   const { pages, end, records } = walk;
   const { sifted, doubts, overlaps } = findings;

@@ -2,7 +2,7 @@ import { DEFAULT_MAX_REQUESTS, type Pagination } from "../../schema/api-source.j
 import { firstToken, isByNumber, nextPage, type PageFacts, type PageToken } from "./pagination.js";
 import { countAt } from "./signs.js";
 
-// How a walk through the pages goes on, and where it ends. All of it is pure.
+// The pagination state of one pass through an API's pages. The functions in this file are pure.
 
 export interface Walk {
   /** The page to ask for next. */
@@ -14,7 +14,10 @@ export interface Walk {
   largestPage: number;
   /** Whether the last page was smaller than one before it. */
   endsShort: boolean;
-  /** Whether the last page had less than `limit`, or said that it has no next. That alone is no proof. */
+  /**
+   * Whether the last page had fewer records than `limit`, or a null `next`. That alone does not prove that it is the
+   * last.
+   */
   looksLast?: boolean;
   emptyPages: number;
   /** The first and the greatest total that a page stated. Records may be added during a walk. */
@@ -61,11 +64,11 @@ export function afterPage(
   const step = nextPage(pagination, walk.token, page);
   if (step.kind !== "next") return { ...now, end: step };
   const isAtCap = now.requests >= maxRequestsOf(pagination);
-  // The total alone ends nothing, since some APIs understate it, or give the page's size under that name.
+  // Reaching the total is not enough to stop, since some APIs understate it, or give the page size under that name.
   if (isByNumber(pagination) && now.records === now.total?.greatest && (now.endsShort || isAtCap))
     return { ...now, end: { kind: "done" } };
   if (wasAsked(step.token)) {
-    // All that is left is the record that the page was to start after.
+    // An inclusive keyset API ends by returning the record that the page was to start after.
     if (pagination.type === "keyset" && (now.endsShort || count === 1)) return { ...now, end: { kind: "done" } };
     return { ...now, end: { kind: "stuck", why: `page ${now.pages} leads to a page that was read already` } };
   }
@@ -74,7 +77,7 @@ export function afterPage(
   return { ...now, token: step.token, end: isAtCap ? { kind: "capped" } : undefined };
 }
 
-/** The server has sent an earlier page again. Some do that for any page past their last. */
+/** The state after the server has sent an earlier page again. Some servers do that for any page past their last. */
 export function afterRepeat(walk: Walk, { type }: Pagination): Walk {
   const isLastRecord = type === "keyset" && walk.largestPage === 1;
   const isPastEnd = isLastRecord || (walk.endsShort && (type === "page" || type === "offset" || type === "keyset"));
@@ -84,7 +87,7 @@ export function afterRepeat(walk: Walk, { type }: Pagination): Walk {
   };
 }
 
-/** Whether an error status for the next page only says that there is none. */
+/** Whether an HTTP error status for the next page only means that there is no such page. */
 export function isPastLastPage(walk: Walk, pagination: Pagination, status: number | undefined): boolean {
   if (!isByNumber(pagination) || walk.pages === 0) return false;
   if (status === 416 && !walk.total) return true;

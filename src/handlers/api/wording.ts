@@ -1,25 +1,26 @@
-// The names and words by which replies tell of success, failure and "no records". Names are as `plainName` gives them.
+// The key names and phrases by which replies signal success, failure and "no records". Names are matched after
+// `plainName`.
 
 export const NAMES = {
   error: /^(errors?|err(or)?(messages?|msg|code|description|response)|fault|exception)$/,
   outcome: /^((is)?success|ok|status|(status)?code)$/,
   message: /^(messages?|msg|detail|reason|note|information)$/,
-  /** What else an error usually has. */
+  /** Other keys that error replies usually have. */
   incidental:
     /^(type|title|time(stamp)?|path|instance|details|description|info|hint|text|meta|extensions|documentationurl|retryafter|(request|trace|correlation)id|(api)?version|jsonrpc|xmlns.*)$/,
 };
 
-/** Wider than `NAMES`, for values that are compared or weighed, and are no sign by their name alone. */
+/** Broader than `NAMES`. A key that matches is no sign of failure by itself: its value has to be examined. */
 export const STATUS_NAME =
   /status$|^(ret|res|resp|response|result|return|status|err|error|api)?(code|state)$|^((is)?success|ok|s|stat|ret|rc|result|ack|errno)$/;
 export const MESSAGE_NAME = /(message|msg)$|^(reason|note|info|information)$/;
 export const DATA_NAME = /^(data|results?|items|records|rows|list|values?|response|payload)$/;
-/** Keys that a reply has only when it turns the caller away. */
+/** Keys that a reply has only when the server refuses the call, as for throttling or maintenance. */
 export const REFUSAL_NAME = /maintenance|throttl|retry|ratelimit|quota|unavailable/;
 
 // These match a value's JSON text.
 export const NOTHING = /^(null|"?(false|0*)"?|\[\]|\{\})$/;
-/** A 404 is how some say that there are no more records. */
+/** 404 is excluded, since some APIs use it to say that there are no more records. */
 export const FAILED = /^"?(false|error|fail|failed|failure|(?!404)[45]\d\d)"?$/i;
 export const PENDING = /^"(pending|processing|queued|accepted|in[ _-]?progress)"$/i;
 export const NO_ERROR = /^"?(ok|success|200|none|no[ _]?errors?)\W*$/i;
@@ -29,7 +30,7 @@ export const NO_DATA =
 /** Looser than `NO_DATA`, for a reply that has no sign of failure: "No orders", "No matching data found for …". */
 const NONE_FOUND =
   /\b(no|zero|0)[ _](more[ _]|matching[ _]|new[ _])?(data|content|records?|results?|items?|rows?|entries|matches)(\b|_found)|\bnothing (found|new)|^"(no|0) (new |more )?(?!access)\w+s( found)?\W*"$|^"empty"$|\bup to date|\bend of (the )?(list|data|results)/i;
-/** "No data" with an excuse means that there may be some. */
+/** Words that make a "no data" message a failure, as in "no data due to a timeout". */
 const EXCUSE =
   /\b(because|due to|could|can(not|'t)?|unable|fail\w*|errors?|down|unreachable|offline|timeout|denied|expired|invalid|exceeded|yet)\b/i;
 const WELL = /^"?(true|2\d\d|up|healthy|done|completed?|finished|succeeded)"?$/i;
@@ -50,7 +51,7 @@ export function plainName(key: string): string {
   return key.toLowerCase().replace(/[^a-z]/g, "");
 }
 
-/** Whether a key is one that errors and notes have, and so says nothing of what kind of data a reply holds. */
+/** Whether a key is typical of error and status replies, and so says nothing of what kind of data a reply holds. */
 export function isEnvelopeKey(key: string): boolean {
   const name = plainName(key);
   return Object.values(NAMES).some((names) => names.test(name));

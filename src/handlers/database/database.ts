@@ -11,7 +11,7 @@ import type { FeedContext, Stretch } from "../feed.js";
 import { ticks } from "../polling.js";
 import { Sweep } from "./sweep.js";
 
-/** One stretch for each batch of each poll. */
+/** Yields the batches of each poll of the table. */
 export async function* databaseFeed(context: FeedContext): AsyncGenerator<Stretch, void, undefined> {
   const source = context.config.source as DatabaseSource;
   const login = await loginOf(source, context.settings);

@@ -6,19 +6,19 @@ export type Gap = [from: string, to: string];
 const LOWEST_BIGINT = -(2n ** 63n);
 
 /**
- * The values below the floor that no row had when the floor passed them, in order. Where each row has a cursor of its
- * own, a late row can only fill such a gap. So the gaps stand for any number of stored rows.
+ * The cursor values below the low watermark that no row had when the watermark passed them, in order. If cursors are
+ * unique, a late row can only land in such a gap, so the stored rows need not be remembered one by one.
  */
 export class Gaps {
   readonly list: Gap[] = [];
-  /** Since the last commit. */
+  /** Whether the gaps have changed since the last commit. */
   hasChanged = false;
 
   get isFull(): boolean {
     return this.list.length >= MAX_WINDOW_ROWS;
   }
 
-  /** Adds the values between two cursors, without either. With no `after`, that is all values below `before`. */
+  /** Adds the values strictly between two cursors as a gap. With no `after`, that is all values below `before`. */
   addBetween(after: bigint | undefined, before: bigint): void {
     const from = after === undefined ? LOWEST_BIGINT : after + 1n;
     if (from >= before) return;

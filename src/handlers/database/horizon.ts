@@ -6,38 +6,43 @@ import type { Surroundings } from "../handler.js";
 import type { Place, Table } from "./table.js";
 import { whyWritersAreHidden } from "./visibility.js";
 
-/** The highest cursor at some moment. It is settled once no row can be committed below it any more. */
+/** A snapshot of the table's highest cursor. The mark is "settled" once no row can be committed below it any more. */
 export interface Mark {
   cursor: string;
-  /** The transactions that were open at that moment. All must end. */
+  /** The transactions that were open when the mark was taken. All must end before it is settled. */
   open: string[];
-  /** That moment, in milliseconds, if `lookback` must pass too. */
+  /** When the mark was taken, in milliseconds. Set only if `lookback` must also pass before it is settled. */
   seenAt?: number;
 }
 
-/** How far one poll may raise the floor. */
+/** How far one poll may raise the low watermark (the floor). */
 export interface Horizon {
-  /** For the next poll. */
+  /** The marks to carry over to the next poll. */
   marks: Mark[];
   /** The cursor of the highest mark that is settled. */
   settled?: string;
   nextFloor?: string;
   /** Whether `nextFloor` passes values that a late row may still take, which must then be kept as gaps. */
   leavesGaps?: boolean;
-  /** What to report if the rows above the floor are too many to remember. */
+  /** The problem to report if there are too many rows above the low watermark to remember. */
   ifHeldBack: Problem;
 }
 
 interface Transactions {
-  /** Each is a process id and its transaction's virtual id, which it has from its start. */
+  /** Every open transaction, as its process id and the virtual transaction id that it has from BEGIN. */
   all: string[];
-  /** Those that have written, or drawn from a sequence. */
+  /** The transactions that have written, or called `nextval()`. */
   writing: string[];
-  /** A prepared transaction has left its process, so it may be any of the earlier ones. */
+  /**
+   * Whether any prepared (two-phase) transaction exists. It has no process id, so it may be any that a mark waits for.
+   */
   hasPrepared: boolean;
 }
 
-/** By default any user may read these, though not what another's session is doing. A standby has only readers. */
+/**
+ * Lists open transactions. By default any user may read these columns, though not another user's query or state. A
+ * standby has only readers, so none is listed there.
+ */
 const OPEN = `SELECT l.pid || ':' || l.virtualtransaction,
     bool_or(l.locktype = 'transactionid' OR (l.locktype = 'relation' AND l.mode NOT IN ('AccessShareLock', 'RowShareLock')))
   FROM pg_locks l JOIN pg_stat_activity a USING (pid)
@@ -46,12 +51,15 @@ const OPEN = `SELECT l.pid || ':' || l.virtualtransaction,
 const HAS_PREPARED = "SELECT EXISTS (SELECT FROM pg_prepared_xacts WHERE database = current_database())";
 const NONE_SHOWN: Transactions = { all: [], writing: [], hasPrepared: false };
 
-/** For short transactions to end, before rows are held back for them. */
+/** How long to wait for short transactions to end, before leaving rows to a later poll. */
 const WAIT = { times: 25, ms: 200 };
 /** The marks that are kept lie this fraction of `lookback` apart, so a row is remembered for up to that much longer. */
 const MARKS_PER_LOOKBACK = 10;
 
-/** Finds a table's horizon, from its open transactions or, where the server cannot show those, from the time. */
+/**
+ * Finds how far a table's low watermark may rise: from its open transactions or, where the server cannot show those, by
+ * waiting for `lookback`.
+ */
 export class HorizonFinder {
   private readonly lookback: string;
   private readonly lookbackMs: number;
@@ -67,7 +75,7 @@ export class HorizonFinder {
     this.lookbackMs = millisecondsOf(this.lookback);
   }
 
-  /** `top` must have been read before this call. Whoever may yet commit below it is then among those that are open. */
+  /** Read `top` before this call, so that every transaction that may yet commit below it is seen here as open. */
   async find(top: string, earlier: Mark[]): Promise<Horizon> {
     const { table, source, floor } = this;
     const { clock, signal } = this.around;
@@ -77,7 +85,7 @@ export class HorizonFinder {
       const settledAt = marks.findLastIndex((mark) => hasEnded(mark, transactions) && this.isOldEnough(mark));
       const settled = marks[settledAt]?.cursor;
       const waiting = this.thinned(marks.slice(settledAt + 1));
-      // A settled mark is kept while it is the highest, since the floor stays below it.
+      // Keep the highest settled mark for later polls, since the low watermark stays below it.
       const keepsSettled = settled !== undefined && (waiting.length > 0 || marks[settledAt]!.seenAt !== undefined);
       const waitsOnlyForTime = waiting.length > 0 && hasEnded(waiting.at(-1)!, transactions);
       const horizon: Horizon = {
@@ -127,7 +135,7 @@ export class HorizonFinder {
       around.notify({ code: "DATABASE_IS_REPLICA", message });
     }
     const now = around.clock.now().getTime();
-    // A mark with no time, or with that of a clock which was ahead, starts its wait now.
+    // A mark with no time, or with a future time from a clock that was ahead, starts its wait now.
     const marks = earlier.map((mark) => ({ ...mark, seenAt: Math.min(mark.seenAt ?? now, now) }));
     const isMarked = marks.at(-1)?.cursor === top && open.length === 0;
     return isMarked ? marks : [...marks, { cursor: top, open, seenAt: now }];
@@ -137,7 +145,9 @@ export class HorizonFinder {
     return seenAt === undefined || this.around.clock.now().getTime() - seenAt >= this.lookbackMs;
   }
 
-  /** The oldest mark is the next to settle, and the newest settles the most. Of those between, a few are kept. */
+  /**
+   * Bounds the list of marks. Keeps the oldest (the next to settle), the newest (the highest), and a few in between.
+   */
   private thinned(waiting: Mark[]): Mark[] {
     if (waiting.length <= 2) return waiting;
     const kept = [waiting[0]!];
@@ -148,7 +158,10 @@ export class HorizonFinder {
     return [...kept, waiting.at(-1)!];
   }
 
-  /** For more rows than can be remembered during `lookback`, as in a first run. Two kinds of cursor need not wait. */
+  /**
+   * Raises the low watermark early when more rows arrive during `lookback` than can be remembered, as in a first run.
+   * Only a timestamp cursor, or a unique integer cursor (by keeping gaps), allows that.
+   */
   private async floorWithoutWaiting(top: string, settled?: string): Promise<Partial<Horizon>> {
     const { table } = this;
     const floor = settled === undefined ? this.floor : [settled];
@@ -168,7 +181,7 @@ export class HorizonFinder {
   }
 }
 
-/** Undefined if this user may not see them. */
+/** The open transactions, or undefined if the database user may not see them. */
 function openTransactions(database: Postgres): Promise<Transactions | undefined> {
   return database.unlessRefused(async () => {
     await database.rows("SELECT pg_stat_clear_snapshot()");

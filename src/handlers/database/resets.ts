@@ -4,13 +4,15 @@ import type { Place, Table, Top } from "./table.js";
 
 interface Look {
   top?: Top;
-  /** Nothing is read then. */
+  /** The highest cursor has fallen as after a reset, so this poll reads no rows. */
   hasFallen?: boolean;
   problem?: Problem;
   notice?: Notice;
 }
 
-/** Reads the table's top, and tells from the last one whether the table may have started anew. */
+/**
+ * Reads the table's highest cursor and compares it with the last poll's, to detect a table that was reset or restored.
+ */
 export async function lookAtTop(table: Table, cursor: string, floor?: Place, before?: Top): Promise<Look> {
   const { top, isBelowFloor, isLower, isRewritten } = await table.top(floor, before);
   if (!top) return {};

@@ -13,9 +13,9 @@ import { type Horizon, HorizonFinder, type Mark } from "./horizon.js";
 import { lookAtTop } from "./resets.js";
 import { type Place, type PlaceTypes, Table, type TableRow, type Top } from "./table.js";
 
-/** Every row up to the floor is stored, and no more can come there, except in a gap. */
+/** Every row up to the low watermark (`floor`) is stored, and no new row can appear there, except in a gap. */
 interface TablePosition {
-  /** A digest of what the places mean. */
+  /** A digest of the table, cursor and key. The position is valid only while those stay the same. */
   basis: string;
   types?: PlaceTypes;
   floor?: Place;
@@ -23,13 +23,13 @@ interface TablePosition {
   marks: Mark[];
 }
 
-/** What is kept beside the position: the places of the stored rows above the floor, and the gaps below it. */
+/** A line of source state: the cursor and key of stored rows above the low watermark, or the gaps below it. */
 interface MemoryLine {
   places?: string[];
   gaps?: Gap[];
 }
 
-/** What one sweep will read, and how far it may raise the floor. */
+/** What one scan will read, and how far it may raise the low watermark. */
 interface Course {
   table: Table;
   top?: string;
@@ -46,23 +46,26 @@ interface Batch {
 }
 
 const SAMPLED_ROWS = 1000;
-/** Of the stored rows that have left a view. */
+/** How many stored rows to keep remembering after they have vanished from a view, in case they return. */
 const ABSENT_ROWS_KEPT = 1000;
 const ITEMS_A_LINE = 5000;
 const GAPS_A_QUERY = 100;
 
 const scanner = new JsonScanner();
 
-/** One poll: it looks into the gaps, then goes from the floor to the table's top in batches, and passes over the rows that are stored. */
+/**
+ * One poll's incremental scan. It checks the gaps for late rows, then reads in batches from the low watermark to the
+ * high watermark, skipping rows that are already stored.
+ */
 export class Sweep {
-  /** False after its last batch, and after one that was not committed. */
+  /** False after the scan's last batch, and after a batch that was not committed. */
   hasMore = true;
   private readonly source: DatabaseSource;
   private readonly stored = new Set<string>();
-  /** Stored rows that this sweep has yet to meet. Any that it never meets have been changed or deleted. */
+  /** Stored rows that this scan has not seen yet. Any that it never sees have been changed or deleted. */
   private unmet = new Set<string>();
   private readonly gaps = new Gaps();
-  /** The first gap that this sweep has yet to look into. Undefined once it has seen them all. */
+  /** The index of the next gap to check. Undefined once this scan has checked them all. */
   private nextGap?: number = 0;
   private database?: Postgres;
   private course?: Course;
@@ -126,7 +129,7 @@ export class Sweep {
           if (row.place === last) throw notUnique(row.place, table);
           last = row.place;
           const cursor = integerCursorOf(row.place);
-          // Rows that share a cursor go into one commit, since their value is no gap afterwards.
+          // Rows that share a cursor go into one commit, since that commit removes their value from the gaps.
           if (cursor !== filled.at(-1)) {
             batch.isLast = batch.count < batch.size;
             if (!batch.isLast) break;
@@ -145,7 +148,10 @@ export class Sweep {
     if (settled !== undefined) gaps.closeUpTo(settled);
   }
 
-  /** Reads on towards the top, and raises the floor behind it. Returns whether it has reached the top. */
+  /**
+   * Reads one batch towards the high watermark `top`, raising the low watermark behind it. Returns whether it reached
+   * `top`.
+   */
   private async *readFromFloor(
     batch: Batch,
     table: Table,
@@ -154,7 +160,7 @@ export class Sweep {
   ): AsyncGenerator<Block, boolean> {
     const { stored, gaps, position } = this;
     const { nextFloor, leavesGaps = false } = horizon ?? {};
-    // One row more shows whether the last one's place is its own.
+    // Fetch one extra row, to check that the last row's cursor and key are unique.
     const range = { after: this.reached, top, floor: nextFloor, limit: batch.size + this.unmet.size + 1 };
     let last = "";
     let lastBelowFloor = "";
@@ -198,7 +204,7 @@ export class Sweep {
     return isAtTop;
   }
 
-  /** Keeps the values between the last cursor that the floor has passed and this one as a gap, unless they are settled. */
+  /** Records the values between `passed` and `cursor` as a gap, unless they are settled. Returns `cursor`. */
   private passTo(cursor: bigint, passed: bigint | undefined): bigint {
     const { settled } = this.course!.horizon!;
     if (settled === undefined || cursor > BigInt(settled)) this.gaps.addBetween(passed, cursor);
@@ -208,7 +214,7 @@ export class Sweep {
   /** Forgets the stored rows that have been changed or deleted. */
   private async forgetUnmet(batch: Batch, table: Table): Promise<void> {
     if (this.unmet.size === 0) return;
-    // A row that has only left `where` or a view may come back, and is then no new row.
+    // A row that has only stopped matching `where`, or left a view, may come back and must not then count as new.
     const taken = this.source.where && (await table.taken([...this.unmet], this.position.floor));
     const gone = [...this.unmet].filter((place) => !taken?.has(place));
     for (const place of table.facts.isView ? gone.slice(0, -ABSENT_ROWS_KEPT) : gone) {
@@ -294,7 +300,7 @@ function unusable(): HarvesterError {
   );
 }
 
-/** Stored values that a column's new type refuses are not values of that column any more. */
+/** If stored values cannot be cast to a column's new type, the cursor or key has in effect changed. */
 function unlessOtherKey(error: unknown): never {
   throw codeOf(error) === "DATABASE_REFUSED" ? unusable() : error;
 }

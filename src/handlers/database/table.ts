@@ -6,15 +6,21 @@ import { HarvesterError } from "../../schema/problem.js";
 import { quote } from "../../schema/words.js";
 import type { Gap } from "./gaps.js";
 
-/** A place in the order of cursor and key, as text. With the cursor alone, it is after every row that has that. */
+/**
+ * A position in the scan order: the cursor, then the key columns, as text. A cursor alone sorts after every row with
+ * that cursor.
+ */
 export type Place = string[];
 
-/** The type and its modifier, for each column of a place. */
+/** The type OID and type modifier of each column of a `Place`. */
 export type PlaceTypes = [number, number][];
 
 export interface Top {
   cursor: string;
-  /** The table or partition of the top row, and its file, which is a new one after any rewrite. A view has neither. */
+  /**
+   * The OID of the top row's table or partition, and its filenode, which changes on any rewrite. Both are null for a
+   * view.
+   */
   relation: string | null;
   file: string | null;
   /** The digest of a row that has this cursor. */
@@ -23,7 +29,7 @@ export interface Top {
 
 export interface TableRow {
   json: string;
-  /** Its place, as JSON. */
+  /** The row's cursor and key (its `Place`), as JSON. */
   place: string;
   isAboveFloor: boolean;
 }
@@ -33,7 +39,7 @@ interface RowRange {
   top: string;
   floor?: string;
   limit?: number;
-  /** Only rows whose cursor is in one of these. */
+  /** Read only rows whose cursor is in one of these gaps. */
   gaps?: Gap[];
 }
 
@@ -54,7 +60,7 @@ const TIMESTAMPS = [1114, 1184];
 const ROW_DIGEST = "encode(sha256(convert_to(row_to_json(t.*)::text, 'UTF8')), 'base64')";
 const FETCHED_ROWS = { first: 50, most: 5000 };
 
-/** Collects a statement's values, which are always bound. */
+/** Collects a statement's bind parameters. Values are never spliced into SQL. */
 class Values {
   readonly list: unknown[] = [];
 
@@ -65,7 +71,7 @@ class Values {
 
 /** The statements for one table. The caller has a transaction open. */
 export class Table {
-  /** Quoted. */
+  /** The table's name, quoted for SQL. */
   readonly name: string;
   private readonly from: string;
   private readonly cursor: string;
@@ -121,7 +127,10 @@ export class Table {
     });
   }
 
-  /** The highest cursor of the whole table, and how it stands to `floor` and to an `earlier` one. */
+  /**
+   * The table's highest cursor, and how it compares with the low watermark `floor` and with an `earlier` poll's
+   * highest.
+   */
   async top(
     floor?: Place,
     earlier?: Top,
@@ -147,14 +156,14 @@ export class Table {
     return least ?? undefined;
   }
 
-  /** Whether an earlier top's cursor has rows, and the one that was seen there is not among them. */
+  /** Whether rows exist at an earlier poll's highest cursor, but the row that was seen there is not among them. */
   async hasOtherRowsAt({ cursor, witness }: Top): Promise<boolean> {
     const values = new Values();
     const isSeen = `bool_or(${ROW_DIGEST} = ${values.of(witness ?? null)})`;
     return (await this.select(isSeen, [`${this.cursor} = ${values.of(cursor)}`], values))[0]![0] === "f";
   }
 
-  /** Places as the columns' present types spell them. */
+  /** Casts stored `Place` values to the columns' current types, so that they compare equal after a type change. */
   async respell(places: string[]): Promise<string[]> {
     const { database, facts } = this;
     const naming = "SELECT format_type((type->>0)::oid, (type->>1)::int) FROM json_array_elements($1) type";
@@ -166,7 +175,7 @@ export class Table {
     return rows.map(([place]) => place!);
   }
 
-  /** Those of the places that a row after `floor` still has, whether or not it meets `where`. */
+  /** Those of `places` that still belong to a row above the low watermark, whether or not the row matches `where`. */
   async taken(places: string[], floor?: Place): Promise<Set<string>> {
     const values = new Values();
     const place = `${this.place}::text`;
@@ -199,7 +208,7 @@ export class Table {
     return rows[0]?.[0] ?? undefined;
   }
 
-  /** Whether any two rows after a place share their cursor. */
+  /** Whether any two rows after the position `after` have the same cursor. */
   async repeatsCursor(after?: Place): Promise<boolean> {
     if (this.order.length === 1) return false;
     const values = new Values();
@@ -213,7 +222,10 @@ export class Table {
     return rows.length > 0;
   }
 
-  /** Whether a wanted row has no place in the order. Those below the floor have been told of. */
+  /**
+   * Whether a row that matches `where` has a null cursor or key. Null keys below the low watermark were reported
+   * earlier.
+   */
   async hasUnplaced(floor?: Place): Promise<boolean> {
     const values = new Values();
     const [cursor, ...key] = this.order;
@@ -223,7 +235,7 @@ export class Table {
     return (await this.select("1", tests, values, "LIMIT 1")).length > 0;
   }
 
-  /** Up to `limit` rows after a place and up to the cursor `top`, in order and a few at a time. */
+  /** Yields up to `limit` rows after the position `after` and up to the cursor `top`, in order and a few at a time. */
   async *rows({ after, top, floor, limit, gaps }: RowRange): AsyncGenerator<TableRow[]> {
     const { database, source, cursor, order, place } = this;
     const values = new Values();
@@ -246,7 +258,7 @@ export class Table {
       fetching.catch(() => undefined);
       return fetching;
     };
-    // The server works on the next rows while these are stored.
+    // Prefetch: the server works on the next rows while the caller stores these.
     for (let count = FETCHED_ROWS.first, next: Promise<Row[]> | undefined = fetch(count); next;) {
       const rows: Row[] = await next;
       const isLast: boolean = rows.length < count;

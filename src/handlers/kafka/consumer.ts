@@ -20,24 +20,24 @@ export interface Flush {
 export interface Limits {
   topic: string;
   maxBytes: number;
-  /** Where to end: at what the topic has now, or before the first message from a time on. */
+  /** Where to stop: at the topic's current end, or before the first message at or after a timestamp. */
   until?: "latest" | number;
 }
 
 const IDLE_WAIT_MS = 500;
 const REFRESH_MS = 5000;
 const BACKOFF: Backoff = { firstMs: 200, maxMs: 10_000 };
-/** How long a run that is to catch up waits for brokers. One with no such end waits for good. */
+/** How long a catch-up run (one with `until`) waits for unreachable brokers. Any other run waits forever. */
 const CATCH_UP_PATIENCE_MS = 5 * UNIT_MS.m;
 const STARTING_TRIES = 3;
 
-/** Reads a topic into a spool, beside the upload of the last one. It pauses while the spool is full. */
+/** Reads a topic into a spool while the previous spool is being uploaded. Pauses while the spool is full. */
 export class Consumer {
   /** When the position first moved past the last flush. */
   dirtySince?: number;
-  /** Set when it has stopped by itself: it has caught up, or cannot go on. */
+  /** Set when the consumer has stopped: it has caught up, failed, or been told to stop. */
   ending?: { failure?: Error; hasCaughtUp?: true };
-  /** The fault that it is waiting out. */
+  /** The transient error that the consumer is retrying after. */
   outage?: Error;
   readonly changes = new EventEmitter();
   private spool = new Spool();
@@ -52,7 +52,9 @@ export class Consumer {
     private readonly around: Surroundings,
   ) {}
 
-  /** A gap is told at once, and what follows it goes into the next file. */
+  /**
+   * A gap in the offsets also forces a flush, so that it is reported at once and later messages go into the next file.
+   */
   get isFull(): boolean {
     return this.spool.bytes >= this.limits.maxBytes || this.cursor.hasGaps;
   }
@@ -84,7 +86,7 @@ export class Consumer {
     this.stopping.abort();
   }
 
-  /** Takes what is buffered. No message is ever half added, since adding does not wait. */
+  /** Takes the spool and its position. They always match, since a message and its offset are added synchronously. */
   take(): Flush {
     const flush = { spool: this.spool, position: this.cursor.position, gaps: this.cursor.takeGaps() };
     [this.spool, this.dirtySince] = [new Spool(), undefined];
@@ -143,7 +145,7 @@ export class Consumer {
     if (this.cursor.hasGaps) this.changes.emit("due");
   }
 
-  /** Returns whether anything came. */
+  /** Returns whether to fetch again without waiting: messages came, or the topic was recreated. */
   private async fetch(waitMs: number): Promise<boolean> {
     const { cursor } = this;
     const open = new Map([...cursor.offsets].filter(([partition, offset]) => offset < this.ceilingOf(partition)));
@@ -160,7 +162,10 @@ export class Consumer {
     return fetched.some(({ batches }) => batches.length > 0);
   }
 
-  /** A batch may start before the position, and is cut where a spool is full, and to keep its chunks even. */
+  /**
+   * Adds a Kafka record batch to the spool, skipping messages before the position. The batch is split where the spool
+   * fills up, and to keep the spool's chunks even.
+   */
   private async add(partition: number, batch: Batch): Promise<void> {
     const { offsets } = this.cursor;
     const messages = new MessageCursor(batch.damage ? Buffer.alloc(0) : batch.records);
@@ -191,7 +196,7 @@ export class Consumer {
   }
 }
 
-/** A topic is missing for a moment while a broker starts, and while it is made anew. */
+/** A missing topic is retried too: it is briefly missing while a broker starts, and while it is being recreated. */
 function shouldRetry(error: unknown): boolean {
   return error instanceof HarvesterError && (error.isTransient || error.code === "KAFKA_TOPIC_MISSING");
 }

@@ -3,7 +3,7 @@ import type { TopicSource } from "../../schema/kafka-source.js";
 import type { Problem } from "../../schema/problem.js";
 import { startTimeOf } from "../../schema/units.js";
 
-/** What the log keeps of a topic. */
+/** A topic's read position, as stored in the commit log. */
 export interface TopicPosition {
   id?: string;
   /** The next offset to read, by partition. */
@@ -14,7 +14,7 @@ export function offsetsOf(position?: TopicPosition): Offsets {
   return new Map(Object.entries(position?.offsets ?? {}).map(([partition, offset]) => [Number(partition), offset]));
 }
 
-/** Where reading stands in a topic, and what has gone missing on the way. */
+/** Tracks the read offsets of a topic, and the gaps (lost messages) found while reading. */
 export class TopicCursor {
   id?: string;
   offsets: Offsets;
@@ -43,7 +43,10 @@ export class TopicCursor {
     return this.gaps.splice(0);
   }
 
-  /** Takes in the topic as it is now: new partitions, or a new topic of the same name. Returns whether it is new. */
+  /**
+   * Reloads the topic's metadata, to pick up new partitions or a recreated topic. Returns true on first use and after a
+   * recreation.
+   */
   async refresh(): Promise<boolean> {
     const { topic, start = "earliest" } = this.source;
     const { id, partitions } = await this.brokers.describe(topic);
@@ -56,12 +59,12 @@ export class TopicCursor {
       [this.offsets, this.ends] = [offsets, new Map<number, number>()];
     }
     this.id = id ?? this.id;
-    // An added partition is new since the start, so all of it is due.
+    // A partition that was added after the pipeline started is read from its beginning.
     for (const partition of partitions) if (!this.offsets.has(partition)) this.offsets.set(partition, 0);
     return isFirst || isRecreated;
   }
 
-  /** For partitions that no longer have the offset that was asked for. */
+  /** Resets the offsets of partitions that answered OFFSET_OUT_OF_RANGE, and records the gaps. */
   async recover(partitions: number[]): Promise<void> {
     const { topic } = this.source;
     const [firsts, ends] = [await this.brokers.offsets(topic, "earliest"), await this.brokers.offsets(topic, "latest")];
@@ -76,7 +79,7 @@ export class TopicCursor {
         });
         this.offsets.set(partition, first);
       } else if (offset > end) {
-        // With no id to go by, a partition that has shrunk is most likely a new one.
+        // Without a topic id to compare, a partition that has shrunk most likely belongs to a recreated topic.
         const from = this.id ? end : first;
         const message = `partition ${partition} now ends at offset ${end}, and was read up to ${offset - 1}. Reading goes on from ${from}, so offsets will come again with other messages`;
         this.gaps.push({

@@ -10,10 +10,10 @@ const TIMEOUT_MS = 3000;
 
 /** Copies the log's offsets to a consumer group, for lag monitors. They are never read back, so a failure loses nothing. */
 export class GroupMirror {
-  /** Brokers forget a silent group's offsets, so they are set again now and then. */
+  /** When to commit the offsets again. Brokers expire an idle group's offsets, so they are refreshed periodically. */
   dueAt = Infinity;
   private failure?: string;
-  /** Its own, since a refusal ends a connection. */
+  /** A connection separate from the consumer's, since a refused commit closes the connection. */
   private brokers?: KafkaBrokers;
 
   constructor(
@@ -36,7 +36,7 @@ export class GroupMirror {
     this.brokers = undefined;
   }
 
-  /** A cluster's first group has no coordinator for a moment. */
+  /** Retries a failed last commit, then reports it. A cluster's first group briefly has no coordinator. */
   async finish(position: TopicPosition): Promise<void> {
     const { clock, signal, notify } = this.around;
     for (let attempt = 1; this.failure && attempt < TRIES && !signal.aborted; attempt++) {
@@ -53,7 +53,7 @@ export class GroupMirror {
     });
   }
 
-  /** Gives the reason if it fails. */
+  /** Returns the error message if the commit fails. */
   private async commit(position: TopicPosition): Promise<string | undefined> {
     const { topic, group } = this.names;
     const timer = setTimeout(() => this.close(), TIMEOUT_MS);

@@ -16,13 +16,13 @@ import { Consumer, type Flush, type Limits } from "./consumer.js";
 import { TopicCursor, type TopicPosition } from "./cursor.js";
 import { GroupMirror } from "./group.js";
 
-/** By topic, so that a config which goes back to an earlier one repeats nothing. */
+/** Positions are kept by topic, so that a config which returns to an earlier topic reads no message twice. */
 type Positions = Record<string, TopicPosition>;
 
 const RETRY_FLUSH_MS = UNIT_MS.m;
 const LAST_MESSAGES_SAMPLED = 20;
 
-/** One stretch for each flush of the buffer. */
+/** Yields one batch for each flush of the buffer. */
 export async function* kafkaFeed(context: FeedContext): AsyncGenerator<Stretch, void, undefined> {
   const source = context.config.source as TopicSource;
   const feed = new TopicFeed(await connectionOf(source, context.settings), source, context);
@@ -56,7 +56,10 @@ class TopicFeed {
   private readonly group: GroupMirror;
   private readonly maxAgeMs: number;
   private readonly endTime: number;
-  /** Whether the run has begun after `end_date`. It then reads only what came before that, which a crash may have left. */
+  /**
+   * Whether the run began after `end_date`. It then reads only earlier messages, which a crashed run may have left
+   * unread.
+   */
   private readonly isLate: boolean;
   private flushedBytes = 0;
 
@@ -103,7 +106,7 @@ class TopicFeed {
       lag: Object.fromEntries(lag()),
     }));
     await consumer.connect();
-    // The start is committed at once. After a crash, `latest` would otherwise be a later place.
+    // Commit the starting offsets at once. Otherwise `latest` would resolve to later offsets after a crash.
     if (!(yield* this.flush())) return;
     await this.group.show(this.committed!);
     consumer.start();
@@ -125,7 +128,10 @@ class TopicFeed {
     }
   }
 
-  /** From `start` up to the topic's end. Under `latest` that would be nothing, so the last few are shown. */
+  /**
+   * Reads a preview from `start` to the topic's end. With `latest` that would be empty, so the last few messages are
+   * read.
+   */
   async *sample(): AsyncGenerator<Stretch, void, undefined> {
     const { consumer, cursor, source } = this;
     await consumer.connect();
@@ -169,7 +175,7 @@ class TopicFeed {
     return signal.aborted || this.consumer.ending !== undefined || clock.now().getTime() >= this.endTime;
   }
 
-  /** Waits until the buffer is to be written. The time limit needs no message to fire. */
+  /** Waits until the buffer must be flushed. The age limit fires even if no further message arrives. */
   private async due(): Promise<void> {
     const { consumer, group } = this;
     const { clock, signal } = this.context;
@@ -189,7 +195,10 @@ class TopicFeed {
     }
   }
 
-  /** Returns whether the buffer is committed. Nothing later may be until it is, so one that fails is offered again. */
+  /**
+   * Yields the buffer as a batch, and returns whether it was committed. No later batch may be committed first, so a
+   * failed batch is yielded again.
+   */
   private async *flush(): AsyncGenerator<Stretch, boolean, undefined> {
     const { clock, signal } = this.context;
     const flush = this.consumer.take();

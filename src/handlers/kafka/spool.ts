@@ -10,14 +10,14 @@ import { HarvesterError, messageOf } from "../../schema/problem.js";
 export const CHUNK_BYTES = MIB;
 const WRITES_AT_ONCE = 4;
 
-/** A chunk is in memory until it is on the disk. */
+/** A chunk keeps its `memory` until it has been written to disk. */
 interface Chunk {
   position: number;
   size: number;
   memory?: Output;
 }
 
-/** Messages that wait for their file. All but the last few megabytes are on disk. */
+/** A buffer of messages waiting to be flushed to a file. All but the last few megabytes are on disk. */
 export class Spool {
   /** The size of the messages, unpacked. */
   bytes = 0;
@@ -38,13 +38,16 @@ export class Spool {
     this.writes.push(this.spill(chunk).catch((error: unknown) => void (this.failure = spoolError(messageOf(error)))));
   }
 
-  /** Waits for the disk to keep up. If that fails, what was added can still be read. */
+  /**
+   * Backpressure: waits for the disk to keep up. If a write fails, this throws, but the added messages can still be
+   * read.
+   */
   async ready(): Promise<void> {
     while (this.writes.length >= WRITES_AT_ONCE) await this.writes[0]!.then(() => void this.writes.shift());
     if (this.failure) throw this.failure;
   }
 
-  /** For a spool that gets no more. */
+  /** The spool's content. Call it only after the last `add`. */
   async chunks(): Promise<SliceChunks> {
     await Promise.all(this.writes);
     const chunks = [...this.spilled, this.chunkOf(this.tail)];
