@@ -36,14 +36,14 @@ export function linesOf(block: Buffer): string[] {
   return block.toString().split("\n").slice(0, -1);
 }
 
-/** The same, as views of its bytes. */
+/** Like `linesOf`, but returns views of the block's bytes. */
 export function splitLines(lines: Buffer): Buffer[] {
   const found: Buffer[] = [];
   for (let at = 0, end; at < lines.length; at = end + 1) found.push(lines.subarray(at, (end = lines.indexOf(LF, at))));
   return found;
 }
 
-/** The most lines from the start for which `fit` holds, given their number and where they end. */
+/** Takes the longest run of leading lines for which `fit` holds, given their count and their end offset. */
 export function leadingLines(
   lines: Buffer,
   fit: (count: number, end: number) => boolean,

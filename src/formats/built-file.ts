@@ -1,4 +1,6 @@
-/** A file that only the build makes. The path is the same from src/ and from dist/, so tests of the source find it too. */
+/**
+ * The URL of a build artifact in dist/. It resolves the same from src/ and dist/, so tests of the source find it too.
+ */
 export function builtFile(path: string): URL {
   return new URL(`../../dist/${path}`, import.meta.url);
 }

@@ -14,7 +14,8 @@ const CANDIDATES = [
 ];
 const USUAL_NAMES: Partial<Record<string, string>> = { cp874: "windows-874", cp932: "shift_jis", cp949: "euc-kr" };
 
-// The detector's first answer is wrong for one Western file in six, so its score is held against that of windows-1252.
+// The detector's top answer is wrong for one Western file in six, so these thresholds apply to the ratio of its score
+// to that of windows-1252.
 const CLEAR_LEAD = 1.6;
 const NO_LEAD = 1.25;
 
@@ -25,7 +26,7 @@ const OTHER_ALPHABET = /[\p{sc=Cyrillic}\p{sc=Greek}\p{sc=Arabic}\p{sc=Hebrew}\p
 
 export interface Detection {
   encoding: string;
-  /** Whether the text itself shows it, so that it may settle later files. */
+  /** Whether the text itself shows the encoding clearly enough for later files to inherit it. */
   isClear: boolean;
 }
 
@@ -56,7 +57,10 @@ export async function detectEncoding(sample: Buffer, earlier?: string): Promise<
   throw ambiguous(sample, best);
 }
 
-/** The detector gives Italian a clear lead as windows-1251, in which Caffè is Caffи. No language is written so. */
+/**
+ * Whether most non-Latin words would also contain Latin letters, the sign of a wrong guess. For example, the detector
+ * clearly prefers windows-1251 for Italian, which turns Caffè into Caffи.
+ */
 function mixesAlphabets(sample: Buffer, encoding: string): boolean {
   // Unicode holds every alphabet, so a mix in it is no sign of a wrong guess.
   if (encoding.startsWith("utf-")) return false;
@@ -66,7 +70,7 @@ function mixesAlphabets(sample: Buffer, encoding: string): boolean {
   return 2 * mixed.length > foreign.length;
 }
 
-/** UTF-8 with a few stray bytes is to fail at those bytes. As a code page, all its other letters would be garbled. */
+/** UTF-8 with a few stray bytes should fail at those bytes. Read as a code page, its other letters would be garbled. */
 function isMostlyUtf8(sample: Buffer): boolean {
   const values = sample.toString("latin1").split("\n").filter(isNonAscii);
   const inUtf8 = values.filter((value) => isPlainlyUtf8(Buffer.from(value, "latin1")));
@@ -87,7 +91,7 @@ function ambiguous(sample: Buffer, other: string): HarvesterError {
   );
 }
 
-// No character of a code page has one of these among its bytes.
+// Splitting at these bytes is safe: no multi-byte character of a code page contains one.
 // eslint-disable-next-line no-control-regex
 const VALUE_END = /[\0-\x1f,;"<>]/;
 const SAMPLE_BYTES = 16 * 1024;

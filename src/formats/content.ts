@@ -48,14 +48,17 @@ export function contentOf(bytes: Buffer): Content {
   return { gzipped: false, size: bytes.length, head: { bytes, complete: true }, chunks: () => [bytes] };
 }
 
-/** Inflating is far quicker than parsing, so a look at the first bytes alone gives a quick refusal. */
+/** Refuses a gzip bomb early, by inflating only the file's first bytes. Inflating is far quicker than parsing. */
 async function checkExpansion(start: Buffer): Promise<void> {
   await finished(Readable.from(gunzip([start])).resume()).catch((error: unknown) => {
     if (codeOf(error) !== "FILE_TRUNCATED") throw error;
   });
 }
 
-/** At least `size` bytes from the start, or all of them. `mayShare` spares a copy of chunks that are never used again. */
+/**
+ * Reads at least `size` bytes from the start, or all of them. `mayShare` avoids a copy, and is safe only if the chunks'
+ * memory is never reused.
+ */
 export async function headOf(
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
   size: number,

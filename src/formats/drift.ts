@@ -2,12 +2,12 @@ import type { LearnedColumn } from "../schema/learned.js";
 import { quoteAll } from "../schema/words.js";
 import type { Notify } from "./reading.js";
 
-/** What two spellings of a name have in common when they differ only in case or spacing. */
+/** Normalizes a name, so that spellings that differ only in case or spacing compare equal. */
 export function foldName(name: string): string {
   return name.normalize("NFKC").trim().replace(/\s+/g, " ").toLowerCase();
 }
 
-/** Distinct names. A column with none gets its number, and a repeated name a count. */
+/** Makes column names unique. An empty name becomes `column_<number>`, and a repeated one gets a numeric suffix. */
 export function distinctNames(cells: readonly string[]): string[] {
   const typed = cells.map((cell) => cell.replace(/^\ufeff/, "").trim());
   const taken = new Set(typed);
@@ -64,7 +64,7 @@ export function alignColumns(names: readonly string[], learned: readonly Learned
   ];
 }
 
-/** Reports new, missing and retyped columns, and returns what the pipeline knows after this file. */
+/** Reports new, missing and retyped columns, and returns the inferred schema's columns after this file. */
 export function learnColumns(
   found: LearnedColumn[],
   learned: LearnedColumn[] | undefined,

@@ -32,7 +32,7 @@ export async function identify(
   let text: Text;
   try {
     const named = encoding ?? declaredEncoding(bytes);
-    // Editors so often save XML as UTF-8 and leave its declaration of Latin-1 that this is worth no notice.
+    // Editors often save XML as UTF-8 but leave its Latin-1 declaration. That is too common to deserve a notice.
     const isRoutine = encoding === undefined && named === WESTERN;
     text = await openText(content, named, isRoutine ? () => undefined : notify, earlier);
   } catch (error) {
@@ -77,7 +77,7 @@ function looksBinary(bytes: Buffer): boolean {
 async function describeBinary(bytes: Buffer): Promise<string | undefined> {
   const { fileTypeFromBuffer } = await import("file-type");
   const type = await fileTypeFromBuffer(bytes).catch(() => undefined);
-  // The mark of UTF-16 is also how these audio formats start.
+  // The UTF-16 byte-order mark looks like the start of these audio formats.
   if (type?.ext === "mp1" || type?.ext === "mp2") return undefined;
   if (type?.ext === "cfb") return "an older Office file (.xls or .doc)";
   return type && `a file of type ${type.ext}`;

@@ -10,7 +10,7 @@ export function loadKernel(name: "json" | "lines" | "rows", imports?: WebAssembl
   return new WebAssembly.Instance(modules.get(name)!, imports).exports;
 }
 
-/** Makes the memory at least this large. Growing it empties every earlier view of it. */
+/** Grows the memory to at least this size. Growing detaches every existing view of the memory. */
 export function growTo(memory: WebAssembly.Memory, bytes: number): void {
   const missing = bytes - memory.buffer.byteLength;
   if (missing > 0) memory.grow(Math.ceil(missing / PAGE_BYTES));

@@ -57,7 +57,7 @@ async function* addColumns(
       yield block;
       continue;
     }
-    // Only now is it known whether the reader applies `fields` and the pins itself.
+    // Only after the first records is it known whether the reader applies `fields` and `source.columns` itself.
     splicer ??= new Splicer(columnsOf(partitions, types, reading), reading);
     yield { ...block, lines: splicer.splice(block.lines) };
   }
@@ -92,7 +92,7 @@ function columnsOf(partitions: Partition[], types: Map<string, PartitionType>, r
     const pin = pins[pinnedIndexes.indexOf(index)]?.[1];
     const plan = pin && pinnedPlan(pin);
     if (!plan) return partitionJson(key, value, types.get(key)!);
-    // The step that applies the pins starts from the text.
+    // The `source.columns` step will convert the value later, and expects text.
     if (!reading.pinsApplied) return JSON.stringify(value);
     const json = cellWriter({ ...plan, decimal: ".", thousands: "" })(value);
     if (!(json instanceof Unfit)) return json;
@@ -122,7 +122,10 @@ function columnName(path: string): string {
 interface Layout {
   /** The columns that follow the record's own members, joined by commas. */
   suffix: Buffer;
-  /** Where `fields` asks for another order: each member, as a column or as the index of the record's own. */
+  /**
+   * Set if `fields` needs another member order. Each entry is a partition column's bytes, or the index of one of the
+   * record's own members.
+   */
   order?: (Buffer | number)[];
 }
 

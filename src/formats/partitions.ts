@@ -28,7 +28,7 @@ export function partitionsOf(path: string): Partition[] {
     });
 }
 
-/** The run of partition folders in which a list of folders ends. */
+/** The trailing `key=value` folders of a list of folders. */
 export function innermostPartitionFolders(folders: string[]): string[] {
   return folders.slice(folders.findLastIndex((folder) => !PARTITION_FOLDER.test(folder)) + 1);
 }

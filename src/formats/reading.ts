@@ -14,7 +14,7 @@ export interface Input {
 
 /** Some records, as JSON Lines, and the rejects that stood among them. */
 export interface Block {
-  /** Its memory may be used again once the next block is asked for. */
+  /** This buffer may be reused once the next block is requested. */
   lines: Buffer;
   count: number;
   rejects: Reject[];
@@ -22,7 +22,7 @@ export interface Block {
   skipped?: number;
   /** The records that only mark a deletion, by index. No step applies to them. */
   tombstones?: number[];
-  /** Plain data with which a reader gives this block again, and those after it. */
+  /** A resume token: plain data from which a reader can yield this block again, and those after it. */
   bookmark?: unknown;
   /** Where a record came from, under `keepsOrigins`. Only asked for when a step rejects it. */
   origin(index: number): Origin;
@@ -41,14 +41,17 @@ export interface Tuning {
 
 export const DEFAULT_TUNING: Tuning = { threads: 0, threadedBytes: 16 * MIB, blockBytes: MIB, fastPath: true };
 
-/** The blocks so far are void. Reading again from this bookmark gives the right ones. */
+/**
+ * Thrown by a reader to discard all its blocks so far. Reading again from the resume token `bookmark` gives the correct
+ * ones.
+ */
 export class StartOver extends Error {
   constructor(readonly bookmark: unknown) {
     super("the reader must start over");
   }
 }
 
-/** What a reader is given, and where it leaves what it finds out. */
+/** The context of one read: the reader's settings, and the fields in which it reports what it found. */
 export interface Reading {
   readonly options: ReadOptions;
   readonly fields?: string[];
@@ -56,7 +59,7 @@ export interface Reading {
   readonly tuning: Tuning;
   /** Whether a step may reject records. */
   readonly keepsOrigins: boolean;
-  /** Whether the caller can take back the blocks it was given, and so handle `StartOver`. */
+  /** Whether the caller can discard the blocks that it has received, and so can handle `StartOver`. */
   readonly mayStartOver: boolean;
   readonly bookmark?: unknown;
   /** Absent for replies and messages. */
@@ -71,14 +74,19 @@ export interface Reading {
   /** Set by a reader that has applied `fields`, or `options.columns`, itself. */
   fieldsApplied?: boolean;
   pinsApplied?: boolean;
-  /** A reader replaces this and never changes it in place, so a failed file teaches nothing. */
+  /**
+   * The inferred schema. A reader replaces this object and never mutates it, so a failed file leaves the pipeline's
+   * schema unchanged.
+   */
   learned: Learned;
   table?: CsvTable;
-  /** What a CSV file's own values did not decide. */
+  /** What had to be assumed about a CSV file's columns, because its own values did not decide it. */
   assumptions?: Assumption[];
   /** The columns that the file's `key=value` folders supply. `fields` and `options.columns` may name them. */
   partitionKeys?: string[];
-  /** For each step, the paths that no record so far has had. A resumed reading starts with its predecessor's. */
+  /**
+   * For each step, the paths that no record so far has had. A resumed read starts with those of the interrupted one.
+   */
   unmatched?: string[][];
 }
 
@@ -112,7 +120,7 @@ export class BlockBuilder {
   }
 }
 
-/** A value that cannot be what it must be. Its record is rejected and the file goes on. */
+/** An error in one record, such as a value of the wrong type. The record is rejected and the file continues. */
 export class Unfit {
   constructor(readonly reason: string) {}
 }

@@ -25,7 +25,7 @@ export interface TextInput {
 interface FormatTraits {
   /** Whether `head`, the first bytes of some content, is of this format. A text format is given them in UTF-8. */
   sniff(head: Buffer): boolean;
-  /** What a message calls content that starts with `head`. */
+  /** Describes content that starts with `head`, for error messages. */
   describe(head: Buffer): string;
   /** Whether all records of a file have the same keys. */
   isTable: boolean;
@@ -36,7 +36,10 @@ interface TextFormat extends FormatTraits {
   read(input: TextInput, reading: Reading): AsyncIterable<Block>;
   /** Whether a file that was sniffed as plain text is of this format after all. */
   acceptsPlainText?(input: TextInput): boolean;
-  /** Throws if a reply that gave no records is no empty list either. `before` was learned from the earlier replies. */
+  /**
+   * Throws if a reply with no records is not a genuine empty list. `before` is the schema inferred from earlier
+   * replies.
+   */
   checkEmptyReply?(before: Learned, reading: Reading): void | Promise<void>;
 }
 

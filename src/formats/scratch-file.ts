@@ -11,7 +11,7 @@ export async function openScratchFile(): Promise<FileHandle> {
   return file;
 }
 
-/** For readers and writers that take a path. It holds only while `use` runs. */
+/** A scratch file for readers and writers that need a path. The path is valid only while `use` runs. */
 export async function* withScratchPath<T>(use: (path: string) => AsyncIterable<T>): AsyncGenerator<T> {
   const file = await openScratchFile();
   try {

@@ -11,11 +11,11 @@ export interface Text {
   head: Head;
   /** About how many bytes it has. */
   size: number;
-  /** Starts anew on each call: from the beginning, or from a place that an earlier reading reached. */
+  /** Each call starts a new read: from the beginning, or from a position that an earlier read reached. */
   chunks(from?: TextPlace): AsyncIterable<Buffer> | Iterable<Buffer>;
-  /** While all that was read is ASCII, the one that was named, if any. */
+  /** The encoding in use. While all bytes so far are ASCII, this is the declared encoding, if any. */
   encoding(): string | undefined;
-  /** The code page that it was detected to be in, if that was clear. Known once all of it has been read. */
+  /** The detected code page, if the detection was clear. Known once the whole text has been read. */
   codePage(): string | undefined;
 }
 
@@ -41,7 +41,7 @@ export async function openText(
 ): Promise<Text> {
   const start = content.head.bytes;
   const hasBom = start.subarray(0, 3).equals(BOM);
-  /** Undefined until bytes are met that depend on it. */
+  /** Undefined until the first bytes whose meaning depends on the encoding. */
   let encoding: string | undefined;
   let codePage: string | undefined;
 
@@ -54,7 +54,7 @@ export async function openText(
   async function detect(sample: Buffer): Promise<void> {
     const found = await detectEncoding(sample, earlier);
     if (!found) throw undecodable("UTF-8, UTF-16 or text of a common code page");
-    // The detector leaves the byte order to the mark, and the decoder does not read it.
+    // The detector reports plain "utf-16", and the decoder ignores the byte-order mark, so choose the byte order here.
     encoding = found.encoding === "utf-16" && start[0] === 0xfe ? "utf-16-be" : found.encoding;
     if (found.isClear) codePage = encoding;
     if (encoding.startsWith("utf-")) return;
@@ -66,7 +66,7 @@ export async function openText(
   async function decide(chunk: Buffer): Promise<void> {
     if (named !== undefined && isPlainlyUtf8(await sampleOf(content))) useUtf8();
     else if (named !== undefined) encoding = named;
-    // Nearly every file ends here, and is spared the time that the detector takes to load.
+    // Nearly every file takes this branch, which avoids loading the slow-to-import detector.
     else if (startsAsUtf8(chunk)) useUtf8();
     else await detect(await sampleOf(content));
   }
@@ -76,7 +76,7 @@ export async function openText(
     let decode: Decoder | undefined;
     let atStart = firstByte === 0;
     for await (const chunk of content.chunks(firstByte)) {
-      // ASCII reads the same in every candidate, so the question waits for the first bytes that are not.
+      // ASCII is the same in every candidate encoding, so detection waits for the first non-ASCII bytes.
       if (encoding === undefined && !isAscii(chunk)) await decide(chunk);
       if (!decode && encoding !== undefined) {
         checkPlace(from);
@@ -89,7 +89,7 @@ export async function openText(
     if (decode) yield decode();
   }
 
-  /** A place counts bytes of the decoded text, so it holds only under the encoding that it was reached in. */
+  /** A position counts bytes of the decoded text, so it is valid only under the encoding that it was recorded with. */
   function checkPlace(from?: TextPlace): void {
     if (from?.encoding === undefined || encoding === undefined || from.encoding === encoding) return;
     if (!UTF8.test(from.encoding) || !UTF8.test(encoding)) throw new StartOver(undefined);
@@ -98,7 +98,7 @@ export async function openText(
   function chunks(from: TextPlace = { offset: 0, line: 1 }): AsyncIterable<Buffer> | Buffer[] {
     checkPlace(from);
     if (head.complete) return [head.bytes.subarray(from.offset)];
-    // Only in plain UTF-8 does a place in the text tell the place in the file.
+    // Only in uncompressed UTF-8 does a text offset map to a file offset. Otherwise, decode from the start and skip.
     const isUtf8Text = UTF8.test(encoding ?? from.encoding ?? "utf-8");
     if (content.gzipped || !isUtf8Text || from.offset < head.bytes.length)
       return without(from.offset, decoded(0, from));
@@ -123,7 +123,7 @@ export async function openText(
   };
 }
 
-/** UTF-16, and encodings that switch by escapes, spell other letters with the bytes of ASCII. */
+/** Whether ASCII bytes always mean ASCII. False for UTF-16, and for encodings that switch by escape sequences. */
 function extendsAscii(encoding: string): boolean {
   return decodeAll(ALL_ASCII, encoding) === ALL_ASCII.toString();
 }
@@ -134,7 +134,7 @@ function startsAsUtf8(chunk: Buffer): boolean {
   return isUtf8(whole) && !isAscii(whole);
 }
 
-/** Leaves in the reading the code page of a text that has been read to its end. */
+/** Stores the detected code page in `reading.learned`. The text must have been read to its end. */
 export function learnEncoding(text: Text, reading: Reading): void {
   const encoding = text.codePage();
   if (encoding !== undefined) reading.learned = { ...reading.learned, encoding };

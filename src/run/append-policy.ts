@@ -16,13 +16,13 @@ import { stagedBytes } from "./stored.js";
 type StreamChange = Extract<Change, { feed: "append" | "replace" }>;
 
 /**
- * The commit policy of streams. A batch becomes at most one file of records and one of rejects, named by the number of
- * the next commit, which also holds the position after the batch. So nothing else may be waiting for that commit.
+ * The commit policy for streams. A batch becomes at most one file of records and one of rejects, named by the number of
+ * the next commit, which also holds the position after the batch. So no other change may be queued for that commit.
  */
 export class AppendPolicy {
   constructor(private readonly engine: Engine) {}
 
-  /** What the last commit left for the handler. */
+  /** The stream position that the last commit stored for the handler. */
   get position(): unknown {
     return this.engine.session.writer.state.feed?.position[this.positionName];
   }

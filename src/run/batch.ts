@@ -4,7 +4,7 @@ import type { Problem } from "../schema/problem.js";
 import { appendWithinLimit, LIST_LIMIT, type Notice } from "../schema/receipt.js";
 import type { Writer } from "../storage/writer.js";
 
-/** What came of one unit. */
+/** The result of processing one source file. */
 export interface Outcome {
   change?: Change;
   lessons?: Lessons;
@@ -15,11 +15,11 @@ export interface Outcome {
 const MAX_UNITS = 200;
 const MAX_AGE_MS = 2000;
 
-/** Lets small units share a commit, since each commit costs several synced writes. */
+/** Groups small source files into one commit, since each commit costs several synced writes. */
 export class Batch {
-  /** Is told of each commit. */
+  /** Hooks that are called before and after each commit. */
   watcher?: { before(content: CommitContent): Promise<void>; after(): void };
-  /** Notices that belong to no unit. They go with the next commit, or else into the receipt. */
+  /** Notices that belong to no source file. They go into the next commit, or else into the receipt. */
   readonly waitingNotices: Notice[] = [];
   private readonly waitingErrors: Problem[] = [];
   private content = emptyContent();
@@ -48,13 +48,13 @@ export class Batch {
     if (++this.units >= MAX_UNITS || this.clock.now().getTime() - this.openedAt >= MAX_AGE_MS) await this.commit();
   }
 
-  /** Has the next commit give up a source's pending parts. */
+  /** Makes the next commit discard a source's pending parts. */
   release(source: string): void {
     (this.content.releases ??= []).push(source);
     this.units++;
   }
 
-  /** For what goes on beside the run, and so cannot commit. The next commit takes it along. */
+  /** Queues an error for the next commit. For background work, which must not commit by itself. */
   addLater(error: Problem): void {
     appendWithinLimit(this.waitingErrors, [error]);
   }
@@ -68,7 +68,7 @@ export class Batch {
     await this.commitAlone(content);
   }
 
-  /** For what is named by its commit's number. Nothing may be waiting. */
+  /** Commits `content` at once, for output that is named by its commit number. No added outcome may be uncommitted. */
   async commitAlone(content: Partial<CommitContent>): Promise<void> {
     const noticesTaken = this.waitingNotices.length;
     const whole: CommitContent = {

@@ -8,7 +8,7 @@ import { stageEmpty } from "./output.js";
 import type { StagedOutput } from "./part-writer.js";
 import { type Engine, type ResumableSource, stageSource } from "./stage-source.js";
 
-/** A file's records and rejects, staged and not yet named. */
+/** A source file's records and rejects, staged but not yet given their final keys. */
 export interface Converted extends StagedOutput {
   notice?: Notice;
 }
@@ -17,7 +17,7 @@ export interface Assignment extends Engine {
   unit: Unit;
   /** A digest of all that the file's output depends on. */
   basis: string;
-  /** Starts a reading. Only the last one's notices and lessons count. */
+  /** Starts a read. If called again, only the last read's notices and inferred schema count. */
   open(bookmark?: unknown): Reading;
   onRecords: (count: number) => void;
 }
@@ -36,7 +36,7 @@ export async function convertLocally(assignment: Assignment): Promise<Converted>
     basis,
     signal: session.signal,
     onRecords,
-    // Resuming counts on the same records being rejected and skipped again.
+    // Resuming requires deterministic steps: the same records must be rejected and skipped again.
     canResume: () => !config.enrich && !mayVary(config.filter) && !mayVary(config.transform),
     open(bookmark) {
       const reading = assignment.open(bookmark);

@@ -5,7 +5,7 @@ export function recordsIn(files: { records: number }[]): number {
   return files.reduce((sum, { records }) => sum + records, 0);
 }
 
-/** The counts that no staged file holds. */
+/** The counts that cannot be taken from the staged files. */
 export type UnstoredCounts = Pick<Counts, "read" | "skipped">;
 
 /** No count is worked out from the others, so `checkBalance` can tell whether they add up. */

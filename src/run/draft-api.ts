@@ -14,7 +14,7 @@ import { ConfigError, validateConfig } from "../schema/validate.js";
 import { chooseRecords, guessRecords, NO_PATH, type RecordsGuess } from "./draft/records-path.js";
 import { newReading } from "./new-reading.js";
 
-/** The others find their last page by counting its records. */
+/** Pagination types that work without a list of records. The others find the last page by counting its records. */
 const FOLLOWS_WITHOUT_LIST = ["next-url", "cursor"];
 const PARAMS = {
   page: /^_?(page|p|page_?(no|num|number)|page\[number\])$/i,
@@ -22,7 +22,7 @@ const PARAMS = {
   limit: /^[_$]?(limit|top|size|per_?page|page_?size|max_?results|page\[(size|limit)\]|resultRecordCount)$/i,
 };
 
-/** A config for an API, from its first reply. What the source says of records and pages is guessed anew. */
+/** Drafts a config for an API from its first reply. Any given `records_path` and `pagination` are guessed anew. */
 export async function draftApiConfig(
   given: ApiSource,
   around: Surroundings,
@@ -38,7 +38,7 @@ export async function draftApiConfig(
     .finally(() => calls.close());
   const reply = await envelopeOf(answer);
   const guess = await recordsIn(reply);
-  // The signs of further pages stand around the list, even where the records will be more than that list.
+  // Pagination hints are found next to the list, so use the list's path even if the records will enclose the list.
   const { path } = guess.inner ?? guess.whole;
   const draft: ApiSource = {
     ...source,
@@ -59,7 +59,7 @@ export async function draftApiConfig(
   if (guess.inner) {
     const { records_path, notices } = chooseRecords(guess, whyNotWhole(guess, draft.pagination));
     for (const { code, message } of notices) reading.notify(code, message);
-    // A total counts the items of the list.
+    // The total counts the list's items, so it does not apply when the records are something else.
     if (draft.pagination && records_path !== draft.records_path) draft.pagination.total_path = undefined;
     draft.records_path = records_path;
   }
@@ -121,7 +121,7 @@ function paginationOf(reply: Envelope, page: Page, { records_path }: ApiSource):
   }
   if (offsetParam ?? signs.offset)
     return { type: "offset", offset_param: offsetParam ?? lastKey(signs.offset!), ...size, ...checks };
-  // A range counts records, and not pages.
+  // `Content-Range` counts records, not pages, which suggests offset pagination.
   if (signs.total === "header:Content-Range" && countAt(reply, signs.total)! > page.count)
     return { type: "offset", offset_param: "offset", ...size, ...checks };
   if (signs.hasMore && scalarOf(valueIn(page.lastRecord() ?? "null", ["id"])))

@@ -36,7 +36,7 @@ export async function guessReading(
   return records_path === undefined ? { format } : { format, records_path };
 }
 
-/** A config for a sample file. The file is read through with it, so that it is known to work. */
+/** Drafts a config for a sample file, and reads the whole file with that config to prove that it works. */
 export async function draftConfig(input: Input, onNotice: (notice: Notice) => void): Promise<Config> {
   const source: Static<typeof FileSource> = { type: "file", ...(await guessReading(input, onNotice)) };
   const config = { id: pipelineIdFrom(input.name), source };
@@ -72,7 +72,10 @@ function conventionsOf(columns: LearnedColumn[], guesses: string[]): CsvOptions 
   return (conventions.date_order ?? conventions.decimal) ? conventions : undefined;
 }
 
-/** Strict, so that a pin from one sample never changes a later value. A type that the sample left open gets no pin. */
+/**
+ * Pins a column's type. Numbers and booleans are `strict`, so that a type inferred from one sample never alters a later
+ * value. A column whose type the sample left undecided gets no pin.
+ */
 function pinOf({ name, type }: LearnedColumn): [string, ColumnOptions] {
   return [
     /^"|\[\]$/.test(name) ? formatPath([name]) : name,

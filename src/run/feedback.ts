@@ -20,13 +20,15 @@ export async function deliveredUpTo(store: ObjectStore, id: string): Promise<num
   return (await getRecord<FollowerPosition>(store, keys.follower(id, "feedback")))?.delivered ?? 0;
 }
 
-/** For a run that has no entry in the log. */
+/** Puts a receipt in the outbox. For a run that has no entry in the log. */
 export function postReceipt(store: ObjectStore, receipt: Receipt): Promise<void> {
   const { pipeline, finished_at, run_id } = receipt;
   return putRecord(store, `${keys.outbox(pipeline)}${finished_at.replace(/\D/g, "")}-${run_id}.json`, receipt);
 }
 
-/** Sends the log's events and the outbox to RabbitMQ, at least once. It works beside the run and never holds it up. */
+/**
+ * Sends the log's events and the outbox to RabbitMQ, at least once. Runs in the background and never blocks the run.
+ */
 export class FeedbackFollower {
   private target = 0;
   private delivered?: number;
@@ -47,7 +49,7 @@ export class FeedbackFollower {
     this.sending ??= this.send().finally(() => (this.sending = undefined));
   }
 
-  /** Dropped if anything else is waiting, so that it never overtakes `run.started`. */
+  /** Sends a progress event, or drops it if anything else is waiting, so that it never overtakes `run.started`. */
   progress(event: FeedbackEvent): void {
     if (this.sending || this.progressing || this.target === 0) return;
     if (this.failure) return this.advance(this.target);
@@ -57,7 +59,10 @@ export class FeedbackFollower {
       .then(() => (this.progressing = undefined));
   }
 
-  /** Sends what is due, and waits up to `waitMs` for a broker that was there before. Returns a notice if events remain. */
+  /**
+   * Sends the outstanding events, retrying for up to `waitMs` if the broker was reached earlier. Returns a notice if
+   * events remain.
+   */
   async flush(target: number, waitMs: number, signal?: AbortSignal): Promise<Notice | undefined> {
     await this.progressing;
     const deadline = Date.now() + waitMs;

@@ -16,7 +16,7 @@ export function outputFingerprint(config: Config): string {
   ]);
 }
 
-/** Covers the keys that say how to read. Under the same ones, all that was learned holds. */
+/** A digest of the read options. While it is unchanged, the whole inferred schema stays valid. */
 export function readingFingerprint(config: Config): string {
   return digest(readOptionsOf(config));
 }

@@ -25,18 +25,18 @@ import { type Attempt, WaitingFiles } from "./waiting-files.js";
 
 const PROGRESS_MS = 100;
 
-/** Takes each unit that the config's handler yields through the steps and into a commit. */
+/** Takes each source file that the config's handler yields through the steps and into a commit. */
 export class Harvest {
   private readonly fingerprint: string;
   private readonly policy: ReplacePolicy;
   private readonly waiting: WaitingFiles;
   private learned: Learned;
-  /** The digest of the lessons that the log or the open batch holds. */
+  /** The digest of the latest inferred schema, whether committed or still waiting for a commit. */
   private lessonsDigest: string;
   private unsavedLessons?: Lessons;
   /** The files whose last conversion in this run has failed. */
   private readonly failed = new Set<string>();
-  /** A run that was taken over has met some of its files before. */
+  /** Error messages that this run logged before it was taken over, so that they are not logged twice. */
   private readonly earlierErrors: Set<string>;
   private worked: boolean;
   private records = 0;
@@ -80,7 +80,7 @@ export class Harvest {
       else await this.addOrHold(await this.take(item));
     }
     await this.endWaiting(handler, context);
-    // A run over all uploads has met every file that is still there.
+    // A run over all uploads has seen every file that still exists, so any remaining pending parts are obsolete.
     if (only === undefined) for (const name of pending.keys()) batch.release(name);
     if (this.worked) return;
     const converted = `Converted ${plural(this.sameResults, "file")} again, with the same result.`;
@@ -92,7 +92,10 @@ export class Harvest {
     if (!this.waiting.hold(attempt)) await this.add(attempt.outcome(), attempt.name);
   }
 
-  /** Commits all that a poll has brought. An endless run outlives a failure of what follows the commit. */
+  /**
+   * Commits everything from a poll, then calls `follow`. An endless run reports a failure of `follow` and tries it
+   * again.
+   */
   private async endPoll(handler: Handler, context: HandlerContext, follow?: () => Promise<void>): Promise<void> {
     const { batch, writer, signal } = this.session;
     await this.endWaiting(handler, context);
@@ -141,7 +144,7 @@ export class Harvest {
     return lessons;
   }
 
-  /** Takes in what a file has taught, and commits the waiting files whose guesses that confirms. */
+  /** Adopts the inferred schema as a file has updated it, and commits the waiting files whose guesses it confirms. */
   private async learn(learned: Learned): Promise<void> {
     const lessons = lessonsOf(this.config, learned);
     const lessonsDigest = digest(lessons);
@@ -152,7 +155,10 @@ export class Harvest {
     for (const attempt of this.waiting.learn(learned)) await this.add(attempt.outcome(), attempt.name);
   }
 
-  /** Commits the waiting files that were read right. Reads the others again, with the stored files that were not. */
+  /**
+   * Commits the waiting files that were read correctly. Reads the other waiting files again, along with the stored
+   * files whose assumptions have been disproved.
+   */
   private async endWaiting(handler: Handler, context: HandlerContext): Promise<void> {
     const { waiting, session } = this;
     for (const attempt of waiting.end()) await this.add(attempt.outcome(), attempt.name);
@@ -178,14 +184,14 @@ export class Harvest {
     if (error) return { error };
     const source = this.session.writer.state.sources.get(name);
     const disproof = source && this.disproofOf(source);
-    // The mark keeps later runs from reporting the same file again.
+    // Marking the file `disproved` keeps later runs from reporting it again.
     const marked = disproof === undefined ? {} : { change: this.policy.keep(source!, { ...source!, disproved: true }) };
     return { ...marked, error: goneProblem(name, disproof) };
   }
 
   private async take(unit: Unit): Promise<Attempt> {
     this.session.signal.throwIfAborted();
-    // This unit's pending parts will rest on what a waiting file has taught, so the log must hold that first.
+    // This file's pending parts will depend on the schema inferred from a waiting file, so log that schema first.
     const { batch } = this.session;
     if (this.unsavedLessons) await batch.add({ lessons: this.takeUnsavedLessons() });
     if (outputOf(this.config).partBytes) await batch.commit();
@@ -276,7 +282,7 @@ export class Harvest {
     const earlier = this.session.writer.state.sources.get(identity.name);
     if (!earlier || !policy.isRepeat(earlier, converted))
       return { change: policy.replace(identity, converted, table), notices };
-    // A source with no digest of its content is converted whenever it is fetched, which is no news.
+    // A source file with no content digest is converted on every fetch, so an identical result is not worth reporting.
     if (identity.content || !this.isUpToDate(earlier)) this.sameResults++;
     return { change: policy.keep(earlier, identity) };
   }
@@ -288,7 +294,10 @@ export class Harvest {
   }
 }
 
-/** When a pipeline's only file is corrected, its old stray values no longer make a column text. */
+/**
+ * Resets the `mixed` columns, so that when a pipeline's only file is corrected, its old stray values no longer make a
+ * column text.
+ */
 function withoutMixed(learned: Learned): Learned {
   return { ...learned, columns: learned.columns?.map((column) => (column.mixed ? { name: column.name } : column)) };
 }

@@ -7,14 +7,14 @@ import type { Learned, LearnedColumn, Proof } from "../schema/learned.js";
 import type { Lessons } from "../schema/log.js";
 import { pathKeys } from "../schema/path.js";
 
-// What is learned is forgotten only by an edit that bears on it. docs/csv.md has these rules as a table.
+// A config edit discards only the parts of the inferred schema that it affects. docs/csv.md tabulates the rules.
 
 /** The settings that decide which row is the header, and how it is split. */
 const BEAR_ON_NAMES = ["delimiter", "quote", "header", "header_rows", "skip_rows", "comment"] as const;
 /** The settings that decide which cells are a column's values. */
 const BEAR_ON_TYPES = ["escape", "skip_footer", "one_table", "null_values", "thousands"] as const;
 
-/** The part of the stored lessons that holds under the settings `now`. */
+/** The part of the stored inferred schema that is still valid under the read options `now`. */
 export function lessonsUnder(now: ReadOptions, { settings, options, learned: stored }: Lessons): Learned {
   const hasCsvLessons = now.format === "csv" && (stored.columns ?? stored.proofs) !== undefined;
   const learned = hasCsvLessons ? { ...stored, proofs: proofsUnder(now, stored) } : stored;
@@ -34,13 +34,16 @@ export function lessonsUnder(now: ReadOptions, { settings, options, learned: sto
   return { ...kept, columns: learned.columns?.map((column) => edit.whatHoldsOf(column)) };
 }
 
-/** Only a setting that contradicts a proof makes it void. */
+/** The stored proofs that still hold. A proof is dropped only if a setting contradicts it. */
 function proofsUnder(now: ReadOptions, learned: Learned): Proof[] {
   const set = answersSetBy(now.csv);
   return storedProofs(learned).filter(({ key, value }) => !set[key] || !value || set[key] === value);
 }
 
-/** Older lessons have only a digest of their settings. It can be matched if the edit has added one key. */
+/**
+ * Recovers the earlier read options when an older log stores only their digest. This works only if the edit added
+ * exactly one key.
+ */
 function settingsWithDigest(wanted: string, now: ReadOptions): ReadOptions | undefined {
   const candidates: ReadOptions[] = [
     ...Object.keys(now).map((key) => ({ ...now, [key]: undefined })),
@@ -63,7 +66,10 @@ class Edit {
     this.repinned = new Set(changed.flatMap((path) => [path, pathKeys(path)[0] ?? path]).map(foldName));
   }
 
-  /** A declared array or object is learned with the rest, and would outlive its setting. An empty list asks to forget. */
+  /**
+   * Whether to discard the inferred XML element shapes. Paths declared in `xml.arrays` or `xml.objects` are stored with
+   * the inferred ones, and would otherwise outlive their setting. An empty list explicitly asks for a reset.
+   */
   bearsOnElements(): boolean {
     const { before, now } = this;
     const isWithdrawn = (list: "arrays" | "objects"): boolean =>
@@ -76,7 +82,7 @@ class Edit {
 
   bearsOnNames(): boolean {
     const { before, now, learned } = this;
-    // Writing down what was found anyway changes nothing.
+    // Setting an option to the value that was already detected is not a change.
     const found: CsvOptions = { delimiter: learned.delimiter, header: learned.header };
     if (BEAR_ON_NAMES.some((key) => this.changes(key) && differ(before.csv?.[key] ?? found[key], now.csv?.[key])))
       return true;
@@ -93,7 +99,7 @@ class Edit {
     const kept = { ...column };
     if (this.bearsOn("decimal")) kept.decimal = undefined;
     if (this.bearsOn("date_order")) kept.date_order = undefined;
-    // Values that a mark or an order ruled out counted as strays.
+    // Values that the old decimal mark or date order ruled out made the column `mixed`, and may parse now.
     const straysMayFit = column.mixed && (this.bearsOn("decimal") || this.bearsOn("date_order"));
     const isRetyped = this.repinned.has(foldName(column.name)) || BEAR_ON_TYPES.some((key) => this.changes(key));
     return straysMayFit || isRetyped ? { ...kept, type: undefined, mixed: undefined } : kept;

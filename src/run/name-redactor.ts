@@ -1,7 +1,7 @@
 import type { Notice } from "../schema/receipt.js";
 import type { Outcome } from "./batch.js";
 
-/** Takes personal data out of uploads' names, in all that a run reports. A pipeline with documents has one. */
+/** Redacts personal data from upload names in everything a run reports. A pipeline with documents has one. */
 export interface NameRedactor {
   name(name: string): string;
   /** For a notice or an error. */

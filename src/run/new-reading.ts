@@ -9,12 +9,12 @@ import { lessonsUnder } from "./lessons.js";
 
 const MAX_NOTICES_A_FILE = 200;
 
-/** What the pipeline has learned, less what an edit of its config has made void. */
+/** The pipeline's stored inferred schema, without the parts that a config edit has invalidated. */
 export function learnedUnder(config: Config, { lessons }: PipelineState): Learned {
   return lessons ? lessonsUnder(readOptionsOf(config), lessons) : {};
 }
 
-/** What a commit stores, so that later runs know it. */
+/** The inferred schema as a commit stores it for later runs, with the read options it was inferred under. */
 export function lessonsOf(config: Config, learned: Learned): Lessons {
   return { settings: readingFingerprint(config), options: readOptionsOf(config), learned };
 }
@@ -26,7 +26,7 @@ export function newReading(
   onNotice: (notice: Notice) => void,
   how: Partial<Pick<Reading, "tuning" | "mayStartOver" | "bookmark" | "assumedBefore">> = {},
 ): Reading {
-  // Each page of a reply would say the same again.
+  // Notices are deduplicated, since each page of an API reply would repeat them.
   const told = new Set<string>();
   const notify = (code: string, message: string): void => {
     if (told.has(message) || told.size >= MAX_NOTICES_A_FILE) return;
@@ -36,7 +36,8 @@ export function newReading(
   const options = readOptionsOf(config);
   const isWhole = needsWholeRecords(config);
   const readsReplies = httpCallOf(config) !== undefined;
-  // The reader of a CSV file applies `fields` and the pins itself. For all other data, steps do that, and may reject.
+  // The CSV file reader applies `fields` and `source.columns` itself. For all other data, steps apply them, and may
+  // reject records.
   const isCsvFile = options.format === "csv" && !readsReplies;
   const hasColumnSteps = !isCsvFile && (config.fields !== undefined || options.columns !== undefined);
   const keepsOrigins = isWhole || Boolean(config.contract) || hasColumnSteps;

@@ -2,12 +2,15 @@ import { COMMA, LF } from "../formats/ascii.js";
 import { copyInto } from "../schema/chunks.js";
 import type { Output } from "../schema/config.js";
 
-/** How records lie in an output file, before any compression. Each record has a line of its own. */
+/** How records are laid out in an output file, before any compression. Each record has a line of its own. */
 export interface OutputFormat {
   extension: string;
-  /** The bytes that a file has beside its records' lines. */
+  /** The bytes that the format adds to the records' lines. */
   framing: { bytesPerFile: number; bytesPerRecord: number };
-  /** What stands before a file's first record and after its last, and what takes the place of both where files are joined. */
+  /**
+   * The text before a file's first record and after its last, and the separator that replaces both when files are
+   * concatenated.
+   */
   joint: { opening: string; closing: string; between: string };
   /** Blocks of JSON Lines, as the bytes of a file. */
   encode(blocks: AsyncIterable<Buffer>): AsyncIterable<Buffer>;

@@ -36,7 +36,7 @@ export function stageEmpty(stage: Stager, output: Output): Promise<StagedPart> {
   return stageLines(stage, Readable.from([]), output);
 }
 
-/** A file's records are counted in the bytes that go to the store, so the count owes nothing to the reader's. */
+/** Stages encoded output. Records are counted in the bytes being stored, independently of the reader's count. */
 async function stageEncoded(stage: Stager, encoded: AsyncIterable<Buffer>, output: Output): Promise<StagedPart> {
   let lineEnds = 0;
   async function* counted(): AsyncGenerator<Buffer> {
@@ -62,7 +62,7 @@ function gzipped(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
   return pipeline(copies(chunks), createGzip({ chunkSize: 256 * 1024 }), () => undefined);
 }
 
-/** A stream reads ahead, and so holds chunks whose memory would be used again. */
+/** Copies each chunk, because a Node stream reads ahead and would hold buffers that the producer reuses. */
 async function* copies(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   for await (const chunk of chunks) yield Buffer.from(chunk);
 }
@@ -72,7 +72,7 @@ interface OutputFile {
   chunks(): AsyncIterable<Buffer>;
 }
 
-/** Stages output files that each hold records as one. */
+/** Concatenates output files into one staged file. Each must hold at least one record. */
 export function stageJoined(stage: Stager, files: OutputFile[], output: Output): Promise<StagedPart> {
   async function* lines(): AsyncGenerator<Buffer> {
     for (const file of files) yield* decodeOutput(file.chunks(), formOf(output));

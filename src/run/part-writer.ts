@@ -28,11 +28,11 @@ export interface PartOptions {
   maxRejects?: Config["max_rejects"];
   /** Gives a reject its id. `index` counts the rejects before it. */
   toStored(reject: Reject, index: number): StoredReject;
-  /** Is called at the start of each part, and gives the test for whether a block is that part's last. */
+  /** Called at the start of each part. Returns a predicate that says whether a block is that part's last. */
   endOfPart?(): (block: Block) => boolean;
   /** Is checked after each block. */
   signal?: AbortSignal;
-  /** Is told of records as they are written, and of those in the resumed parts. */
+  /** Called with the number of records as they are written, and once for the records in the resumed parts. */
   onRecords?(count: number): void;
 }
 
@@ -47,17 +47,17 @@ export class PartWriter implements StagedParts {
   readonly parts: StagedPart[];
   readonly rejects: StagedPart[];
   readonly limit: RejectLimit;
-  /** Where a reader goes on after the parts so far. */
+  /** Where a reader resumes after the parts written so far. */
   resumePoint: Pending["resume"];
   /** How many of the source's records the parts so far stand for. */
   covered: number;
   private readonly blocks: AsyncIterator<Block>;
-  /** What the reader will give again, and the resumed parts hold already. */
+  /** How many records and rejects to skip: the reader will yield them again, but the resumed parts hold them. */
   private readonly toPass: { records: number; rejects: number };
   private unwritten?: Unwritten;
   private isAtEnd = false;
 
-  /** The blocks start at `bookmark`. With `resumed`, that is the bookmark of its resume point. */
+  /** `blocks` starts at the resume token `bookmark`. With `resumed`, that is the token of its resume point. */
   constructor(
     blocks: AsyncIterable<Block>,
     private readonly options: PartOptions,
@@ -150,7 +150,7 @@ export class PartWriter implements StagedParts {
     }
   }
 
-  /** Writes a block's rejects, and gives its records. What the resumed parts hold is left out of both. */
+  /** Writes a block's rejects and returns its records, skipping any that the resumed parts already hold. */
   private async openBlock(block: Block, rejectFile: RejectFile): Promise<Unwritten> {
     const { limit, toPass, options } = this;
     if (block.bookmark !== undefined && toPass.records === 0 && toPass.rejects === 0)

@@ -22,7 +22,7 @@ export interface PreviewOptions extends Surroundings {
   onError(problem: Problem): void;
 }
 
-/** A filter may leave few of the first records. */
+/** With a filter, at least this many records are read, since the filter may drop most of the first ones. */
 const FILTERED_SAMPLE = 200;
 
 type Sample = Pick<Unit, "name" | "records">;

@@ -39,7 +39,7 @@ export class ProgressReporter {
 
   wait(waiting: Waiting): void {
     Object.assign(this.waits, { count: this.waits.count + 1, last: waiting.reason });
-    // Many calls at once may be told the same.
+    // Many concurrent calls may report the same wait. Only the first is announced.
     const isNews = !this.isWaiting;
     if (isNews || waiting.until > this.waiting!.until) this.waiting = waiting;
     if (!isNews) return;

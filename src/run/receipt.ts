@@ -7,7 +7,7 @@ export type RunNames = Pick<Receipt, "run_id" | "correlation_id">;
 /** What the log knows of a run. */
 export type LoggedRun = Pick<OpenRun, "started_at" | "tally" | "advanced"> & { claim: RunNames };
 
-/** What it does not. With no `state`, the counts decide. */
+/** What the log does not know of a run. With no `state`, the state is derived from the counts. */
 export interface RunEnd extends Pick<Receipt, "pipeline" | "finished_at" | "documents"> {
   errors: Problem[];
   notices?: Notice[];

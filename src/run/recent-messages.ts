@@ -1,6 +1,6 @@
 import { LIST_LIMIT } from "../schema/receipt.js";
 
-/** Tells a new message from a repeat, in bounded memory. It forgets the message that has gone longest without a repeat. */
+/** Detects repeated messages in bounded memory, by evicting the least recently seen message. */
 export class RecentMessages {
   /** A set keeps its order of insertion, so the first message is the one met longest ago. */
   private readonly messages = new Set<string>();

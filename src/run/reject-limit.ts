@@ -9,11 +9,11 @@ import { recordsIn } from "./counts.js";
 export class RejectLimit {
   written: number;
   rejected: number;
-  /** By `filter`. */
+  /** Records that `filter` left out. */
   skipped: number;
   first?: Pick<Reject, "position" | "reason">;
 
-  /** It counts on from the `earlier` parts. */
+  /** When resuming, the counts start from those of the `earlier` pending parts. */
   constructor(
     private readonly max: Config["max_rejects"],
     earlier?: Pending,
@@ -30,7 +30,7 @@ export class RejectLimit {
     this.first ??= rejects[0] && { position: rejects[0].position, reason: rejects[0].reason };
   }
 
-  /** Judged at the end, since until then a reader may take its rejects back. */
+  /** Checks the limit. This waits for the end of the file, since a reader that starts over withdraws its rejects. */
   end({ skipped = 0, mayAllFail = false } = {}): void {
     const { max, written, rejected } = this;
     const read = written + rejected + skipped + this.skipped;

@@ -21,8 +21,8 @@ import type { Engine } from "./stage-source.js";
 export type FileIdentity = Omit<SourceRecord, "files" | "rejects" | "table" | "deleted">;
 
 /**
- * The commit policy of files. A file's output replaces that of the earlier file with its name. A change carries the
- * number of the next commit, so it must join that commit.
+ * The commit policy for source files: a file's output replaces the output of the earlier file with the same name. A
+ * change embeds the next commit's number, so the change must go into that commit.
  */
 export class ReplacePolicy {
   private readonly keyBook: KeyBook;
@@ -31,14 +31,14 @@ export class ReplacePolicy {
     this.keyBook = new KeyBook(engine.session.writer.state);
   }
 
-  /** Whether the staged files have the very bytes that are stored. They are then no new data, to be announced or counted. */
+  /** Whether the staged output is byte-identical to the stored output. If so, it is not announced or counted as new. */
   isRepeat(earlier: SourceRecord, { parts, rejects }: StagedOutput): boolean {
     const hashes = (files: { sha256: string }[]): string => files.map(({ sha256 }) => sha256).join();
     if (earlier.files[0]?.content !== this.content) return false;
     return hashes(storedFilesOf(earlier)) === hashes([...parts, ...rejects]);
   }
 
-  /** Notes a new version of a file, and keeps its output. */
+  /** Records a new version of a source file, and keeps its existing output. */
   keep(earlier: SourceRecord, identity: FileIdentity): Change {
     return { source: { ...earlier, ...identity }, files: [], rejects: [], replaces: [], counts: noCounts() };
   }
@@ -57,7 +57,7 @@ export class ReplacePolicy {
     return this.changeOf({ ...identity, files: [], rejects: [], table }, { ...staged, files, rejects, replaces });
   }
 
-  /** Adds the records that a retry has won to a file's output, with the rejects that remain. */
+  /** Adds the records that passed a retry to a source file's output, along with the rejects that remain. */
   addRetried(source: SourceRecord, staged: StagedOutput): Change {
     const { config, session } = this.engine;
     const { name } = source;
@@ -107,7 +107,7 @@ export class ReplacePolicy {
   }
 }
 
-/** A copied file keeps its extension. The dot that starts a hidden file's name starts none. */
+/** Splits off the extension, which a copied file keeps. A hidden file's leading dot does not start an extension. */
 function splitName(name: string): { stem: string; extension: string } {
   const extension = /(?<=[^/])\.[^./]*$/.exec(name)?.[0] ?? "";
   return { stem: name.slice(0, name.length - extension.length), extension };

@@ -16,20 +16,20 @@ import type { Engine } from "./stage-source.js";
 import { rejectsIn } from "./stored.js";
 
 export interface Retried extends StagedOutput {
-  /** The ids of the rejects that are rejects no more. */
+  /** The ids of the rejects that this retry has resolved. */
   consumed: string[];
   lessons?: Lessons;
 }
 
 const REJECTS_A_BLOCK = 1000;
 
-/** A reject, and what to put through the steps for it. */
+/** A stored reject, and the record to retry for it, if there is one. */
 interface Candidate {
   reject: StoredReject;
   record?: string;
 }
 
-/** Stages the rejects of one upload or stretch anew: as records if they now pass, else as rejects. */
+/** Retries the rejects of one source file or batch: stages those that now pass as records, and the rest as rejects. */
 export async function stageRetry(
   source: Holding,
   { config, session, steps }: Engine,
@@ -56,9 +56,9 @@ export async function stageRetry(
       }
     }
   }
-  // XML messages get the shapes that all of them add up to.
+  // A first pass over all XML messages infers their combined element shapes, so that every record gets the same.
   if (readsMessages(config) && format === "xml") await finished(Readable.from(all()).resume());
-  // Each is numbered by its place in the list, since two rejects can share a position in their source.
+  // Each record is numbered by its index in the reject list, since two rejects can share a position in their source.
   async function* retryable(): AsyncGenerator<Origin> {
     let number = 0;
     for await (const { reject, record } of all()) {
@@ -84,7 +84,7 @@ export async function stageRetry(
   return { ...writer.result(list.read), consumed: list.consumed, lessons };
 }
 
-/** Goes through the stored rejects beside the blocks that the steps make of them, which come in the same order. */
+/** Matches the stored rejects with the blocks that the steps produce from them. Both come in the same order. */
 class RejectList {
   /** How many rejects have been taken from the list. */
   read = 0;
@@ -92,7 +92,7 @@ class RejectList {
 
   constructor(private readonly candidates: AsyncGenerator<Candidate>) {}
 
-  /** The blocks, with the stored rejects that stay in place of their own. */
+  /** Yields the blocks, with their rejects replaced by the stored rejects that remain open. */
   async *withRemainingRejects(blocks: AsyncIterable<Block>): AsyncGenerator<Block> {
     try {
       for await (const block of blocks) {
@@ -125,7 +125,9 @@ class RejectList {
   }
 }
 
-/** A message that can now be read counts as a reject for each of its records. One that cannot stays as it is. */
+/**
+ * Parses a rejected message again. If it now parses, it becomes one candidate per record; otherwise it stays a reject.
+ */
 async function reopened(reject: StoredReject, { source }: Config, reading: Reading): Promise<Candidate[]> {
   const options = specOf(source).messageOptions?.(source);
   if (!options) return [{ reject }];

@@ -43,7 +43,7 @@ async function retryAll(engine: Engine): Promise<void> {
     await retry(source, (staged) => files.addRetried(source, staged));
   const stream = new AppendPolicy(engine);
   for await (const source of feedRejects(store, config.id, writer.state)) {
-    // A stream's files are named by their commit, so each retry has one to itself.
+    // A stream's output files are named by commit number, so each retry needs a commit of its own.
     await batch.commit();
     await retry(source, (staged) => stream.append(source.name, staged));
   }

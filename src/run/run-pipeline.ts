@@ -57,13 +57,13 @@ export async function runValidated(validation: Validation, options: RunOptions):
     await putRecord(store, keys.config(config.id), last);
     const harvest = (): Promise<void> =>
       withSteps(config, session, async (steps, calls) => {
-        // The run was taken over after its one call had landed. Another would add the same records.
+        // This run was taken over after its one API call was committed. A second call would duplicate the records.
         if (session.writer.run.advanced && httpCallOf(config) && !isEndless(config)) return;
         if ("feed" in handler) return followFeed(await handler.feed(), { config, session, steps, calls });
         await withDocuments(config, session, async (documents) => {
           await documents?.takeRequests();
           await documents?.checkWorkflow();
-          // Uploads wait for the claim, so that they cannot change files under a run that is at work.
+          // Upload only after claiming the pipeline, so that files cannot change under another active run.
           const inbox = inboxOf(config, store);
           if (inbox.store !== store) await inbox.store.prepare();
           await pMap(files, ({ name, path }) => uploadFile(inbox.store, inbox.prefix + name, path, signal), {

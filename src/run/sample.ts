@@ -30,7 +30,7 @@ const TIMED_OUT: Problem = {
 type SampleOptions = Pick<Surroundings, "settings" | "store" | "signal"> &
   Pick<PreviewOptions, "input" | "only"> & { limit: number };
 
-/** A preview that fits into one reply or message. Whatever goes wrong is among its errors. */
+/** A preview that fits into one reply or message. Failures are returned in `errors`, not thrown. */
 export async function sampleOf(config: Config, options: SampleOptions): Promise<Sample> {
   const sample: Sample = { records: [], rejects: [], notices: [], errors: [] };
   const { records, rejects, notices, errors } = sample;
@@ -107,7 +107,7 @@ export async function firstFault(
   return fault;
 }
 
-/** Surroundings in which nobody is told of waits. */
+/** A context that ignores wait notifications. */
 function unwatched(
   given: Pick<Surroundings, "settings" | "store" | "signal">,
   notify: Surroundings["notify"],

@@ -18,16 +18,16 @@ export interface ScheduleOptions extends RunOptions {
   /** Ends the schedule, and cancels a run that is under way. */
   signal: AbortSignal;
   onReceipt?: (receipt: Receipt) => void;
-  /** Told of the next run's time, before the wait for it. */
+  /** Called with the next run's time, before sleeping until then. */
   onSleep?: (until: Date) => void;
 }
 
-/** How long to leave a store that is down, or another run that holds the pipeline. */
+/** How long to wait before retrying when the store is down, or another run holds the pipeline. */
 const RETRY_MS = UNIT_MS.m;
 
 /**
- * Runs a pipeline at the times of its `schedule`, one run after another, until the signal aborts. The log says which
- * times have had their run, so any that were missed get one run between them. `files` get a run at once.
+ * Runs a pipeline at the times of its `schedule`, one run after another, until the signal aborts. The log records which
+ * scheduled times have had their run, and all missed times share one catch-up run. `files` get a run at once.
  */
 export async function runOnSchedule(config: Config, { files = [], ...options }: ScheduleOptions): Promise<void> {
   const { signal, clock = systemClock, settings = readSettings({}) } = options;
@@ -47,7 +47,7 @@ export async function runOnSchedule(config: Config, { files = [], ...options }: 
       try {
         const log = await CommitLog.open(store, config.id);
         const due = nextDue(config.schedule, since, log.state.served);
-        // A time is due again if its run could not claim the pipeline.
+        // The same scheduled time comes up again if its run could not claim the pipeline.
         const start = due <= lastTried ? clock.now().getTime() + RETRY_MS : due;
         if (start > clock.now().getTime()) options.onSleep?.(new Date(start));
         await sleepUntil(clock, start, signal);

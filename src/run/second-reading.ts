@@ -1,14 +1,17 @@
 import type { Handler, HandlerContext, Unit } from "../handlers/handler.js";
 import { HarvesterError, type Problem, StoreError, toProblem } from "../schema/problem.js";
 
-/** What became of a file that was asked for again. With neither a unit nor an error, it is gone. */
+/** The result of fetching a source file again. With neither `unit` nor `error`, the file no longer exists. */
 export interface Refetched {
   name: string;
   unit?: Unit;
   error?: Problem;
 }
 
-/** A unit can be read only while its handler waits, so this runs the handler once more, for the named files alone. */
+/**
+ * Runs the handler again for the named files only, because a source file is readable only while the handler that
+ * yielded it is suspended.
+ */
 export async function* fetchAgain(
   names: Iterable<string>,
   handler: Handler,
@@ -33,7 +36,7 @@ export async function* fetchAgain(
     }
   } catch (error) {
     if (error instanceof StoreError || context.signal.aborted) throw error;
-    // The files are not gone: a server that is away may be back at the next poll or run.
+    // Do not report the remaining files as gone: an unreachable server may be back at the next poll or run.
     due.clear();
     await onError(toProblem(error));
   }

@@ -27,9 +27,9 @@ export interface SessionOptions {
   /** Ends the run as `cancelled`. Files that are complete by then are kept. */
   signal?: AbortSignal;
   onProgress?: (progress: Progress) => void;
-  /** Told at once of each failed or incomplete call of an API. The receipt lists them too. */
+  /** Called immediately for each failed or incomplete API call. The receipt lists these problems too. */
   onError?: (problem: Problem) => void;
-  /** Told of each notice once a commit holds it. The receipt lists them too. */
+  /** Called for each notice once it is committed. The receipt lists the notices too. */
   onNotice?: (notice: Notice) => void;
   clock?: Clock;
   /** Used in place of the store that the settings name, and left open. */
@@ -41,18 +41,18 @@ export interface SessionOptions {
   job?: JobRun;
   /** Used in place of the broker that the settings name, and left open. */
   broker?: FeedbackBroker;
-  /** Told of each event at once, whether or not a broker takes it. */
+  /** Called immediately for each event, whether or not a broker accepts the event. */
   onEvent?: (event: FeedbackEvent) => void;
 }
 
 interface JobRun {
   run_id: string;
   correlation_id?: string;
-  /** Whether a run that has stopped, on these errors or on a signal, is to go on later. */
+  /** Whether a run that stopped, because of these errors or a signal, should be resumed later. */
   isPostponed(errors: Problem[], run: OpenRun): boolean;
 }
 
-/** A job's run has let go of its pipeline, and is still open. */
+/** Thrown when a job's run has released its pipeline without finishing. The run stays open in the log. */
 export class Postponed extends Error {
   constructor(readonly errors: Problem[]) {
     super("the run is postponed");
@@ -76,7 +76,10 @@ const INTERRUPTED: Problem = {
   hint: "Nothing is lost: the run that wrote this receipt does the remaining work.",
 };
 
-/** The life of any run: claim, recover, work, receipt, feedback. It ends in a receipt, unless it is a job's. */
+/**
+ * A run's life cycle: claim, recover, work, receipt, feedback. Resolves with a receipt, except that a job's run may
+ * throw instead, for example `Postponed`.
+ */
 export function runSession(
   id: string,
   options: SessionOptions,
@@ -154,7 +157,7 @@ class Run {
       }
       follower?.advance(writer.published);
       const stage = stagerOf(store, () => writer.newStagingKey());
-      // Each poll would give the same notices again.
+      // Notices are deduplicated, since each poll would repeat them.
       const told = new RecentMessages();
       const notify = (given: Notice): void => {
         const notice = this.documents.names?.remark(given) ?? given;
@@ -172,7 +175,7 @@ class Run {
         cancelled = true;
       });
     });
-    // Files that were complete before a failure or a cancel still land.
+    // Files that were complete before a failure or a cancellation are still committed.
     if (writer.canAppend) await this.attempt(() => batch.commit());
     await writer.discardStaged().catch(() => undefined);
 
@@ -193,7 +196,8 @@ class Run {
 
     if (writer.canAppend)
       return withNotice(receipt, await follower?.flush(writer.published, this.settings.feedbackWaitMs, signal));
-    // The next run writes this one's receipt from the log. A run that was displaced has a successor already.
+    // This run can no longer append to the log, so the next run writes its receipt from the log. If this run was
+    // displaced, that next run exists already, and no receipt is sent from here.
     receipt = receiptNow();
     const displaced = errors.some(({ code }) => code === "RUN_DISPLACED");
     return displaced ? receipt : withNotice(receipt, await follower?.sendUnrecorded(receipt));

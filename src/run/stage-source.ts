@@ -6,7 +6,7 @@ import type { Session } from "./session.js";
 import { isStillStaged, storedReject } from "./staging.js";
 import type { Steps } from "./steps/apply-steps.js";
 
-/** What every source of a run is put through. */
+/** The config, session and steps that process every source file or batch of a run. */
 export interface Engine {
   config: Config;
   session: Session;
@@ -16,20 +16,23 @@ export interface Engine {
 /** A file, or a batch of a stream. */
 export interface ResumableSource extends Pick<PartOptions, "endOfPart" | "signal" | "onRecords"> {
   name: string;
-  /** A digest of all that its parts depend on. Pending parts with another are not used. */
+  /** A digest of everything the source's parts depend on. Pending parts with a different digest are not resumed. */
   basis: string;
-  /** Keeps the ids of rejects apart where one name stands for many batches. */
+  /** Keeps reject ids unique when many batches share one name. */
   rejectScope?: string;
   canResume(pending: Pending): boolean;
-  /** Starts to read at a bookmark, or at the start. Only the last reading's notices and lessons count. */
+  /**
+   * Starts reading at a resume token, or from the start. If called again, only the last read's notices and inferred
+   * schema count.
+   */
   open(bookmark: unknown, resumed?: Pending): { reading: Reading; blocks: AsyncIterable<Block> };
-  /** What a source that keeps its own place adds to the pending entry of a part. */
+  /** Extra fields for a part's pending log entry, from a source that tracks its own position. */
   save?(pending: Pending): Promise<Partial<Pending>>;
 }
 
 /**
- * Takes a source through the steps into staged parts, and names each part but the last in the log. It goes on from the
- * parts that an earlier run left, and starts over when the reader takes its blocks back.
+ * Runs a source through the steps into staged parts, and logs each part but the last as pending. Resumes from the parts
+ * that an earlier run left, and starts over when the reader throws `StartOver`.
  */
 export async function stageSource(
   source: ResumableSource,

@@ -39,7 +39,7 @@ export async function isStillStaged(store: ObjectStore, pending: Pending): Promi
   return true;
 }
 
-/** `scope` keeps ids apart where one name stands for many stretches. */
+/** Converts a reject to its stored form. `scope` keeps ids unique when many batches share one name. */
 export function storedReject(
   source: string,
   index: number,
@@ -61,7 +61,7 @@ export class RejectFile {
     if (rejects.length === 0) return;
     if (!this.staging) {
       this.staging = this.stage(this.lines);
-      // A failure is met below, or in `end`.
+      // Avoids an unhandled rejection. A staging failure is thrown by the `await` below, or by `end`.
       this.staging.catch(() => undefined);
     }
     this.count += rejects.length;

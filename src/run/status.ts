@@ -13,7 +13,7 @@ import { deliveredUpTo } from "./feedback.js";
 import { openExisting } from "./stored.js";
 
 type TargetStatus = Pick<TargetPosition, "target" | "sent" | "rejected" | "failures" | "failure" | "last_rejected"> & {
-  /** Events that it has yet to get. */
+  /** How many events the target has yet to receive. */
   backlog: number;
 };
 

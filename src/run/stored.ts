@@ -14,7 +14,7 @@ import { decodeRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/store.js";
 import { decodeOutput, wholeLines } from "./output.js";
 
-// Reads what a pipeline has stored, with no claim.
+// Reads what a pipeline has stored, without claiming the pipeline.
 
 export async function openExisting(store: ObjectStore, id: string): Promise<CommitLog> {
   const log = await CommitLog.open(store, id);

@@ -13,7 +13,10 @@ interface LocalFile {
   name: string;
 }
 
-/** A file's name, below the `key=value` folders that its path names right above it, since those are part of its data. */
+/**
+ * A file's upload name: its base name, prefixed with the `key=value` folders directly above it, since those partition
+ * values are part of its data.
+ */
 export function uploadNameOf(path: string): string {
   return [...innermostPartitionFolders(foldersOf(dirname(path))), basename(path)].join("/");
 }
@@ -24,7 +27,7 @@ function foldersOf(path: string): string[] {
     .filter((folder) => folder !== "");
 }
 
-/** A file keeps its name. A folder gives every file in it but hidden ones, under its path from there. */
+/** Lists the files to upload. A folder yields all its non-hidden files, each named by its path within the folder. */
 export async function findLocalFiles(paths: string[]): Promise<LocalFile[]> {
   const files = new Map<string, string>();
   async function visit(path: string, name: string | undefined): Promise<void> {

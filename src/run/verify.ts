@@ -20,7 +20,7 @@ interface Verification {
   problems: Problem[];
 }
 
-/** A gzipped file that was changed breaks off before its hash is known. */
+/** Error codes of a modified gzip file, whose decompression fails before its hash can be checked. */
 const BROKEN_GZIP = ["FILE_DAMAGED", "FILE_TRUNCATED"];
 const CONVERT_AGAIN = 'If it came from an upload, convert that again: see "Converting again" in docs/running.md.';
 
@@ -57,7 +57,10 @@ export async function verify(store: ObjectStore, id: string): Promise<Verificati
   return { commits, files: files.length, records: recordsIn(files), problems };
 }
 
-/** It leaves out which notices and errors an open run lists, since that depends on the version that wrote the checkpoint. */
+/**
+ * A digest of the state without the notices and errors of open runs, since those depend on the Harvester version that
+ * wrote the checkpoint.
+ */
 function stateDigest(state: PipelineState): string {
   const openRuns = state.openRuns.map((run) => ({ ...run, tally: { ...run.tally, notices: [], errors: [] } }));
   return digest(toCheckpoint({ ...state, openRuns }));
@@ -91,11 +94,14 @@ async function unknownFiles(store: ObjectStore, id: string, known: StoredFile[])
     }));
 }
 
-/** Finds files that were committed without their first parts. Their counts agree with their bytes, so only the log shows it. */
+/**
+ * Finds output that was committed without its first parts. Its record counts match its bytes, so only the log reveals
+ * the loss.
+ */
 class LostParts {
   /** The staging keys of parts that were staged as the continuation of others. */
   private readonly laterParts = new Set<string>();
-  /** The keys of output files that hold such a part, and yet come first. */
+  /** The keys of output files that come first in their source's output, yet hold a continuation part. */
   private readonly headless = new Set<string>();
 
   see(entry: LogEntry): void {

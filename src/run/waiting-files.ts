@@ -8,19 +8,22 @@ import type { Outcome } from "./batch.js";
 export interface Attempt {
   name: string;
   assumptions?: Assumption[];
-  /** What the pipeline knows after it. A failed file teaches nothing. */
+  /** The pipeline's inferred schema after this file. Absent for a failed file, which never changes the schema. */
   learned?: Learned;
   /** It failed because its code page was unclear. */
   needsEncoding?: boolean;
-  /** Names its files. Call it right before the outcome joins a commit, whose number they carry. */
+  /**
+   * Assigns the output keys. Call it right before the outcome joins a commit, since the output records that commit's
+   * number.
+   */
   outcome(): Outcome;
 }
 
 interface Waiting {
   attempt: Attempt;
-  /** Its assumptions that no file had proved or disproved. */
+  /** The file's assumptions that no file had yet proved or disproved. */
   open: Assumption[];
-  /** `WaitingFiles.evidence` when it was read. */
+  /** The value of `WaitingFiles.evidence` when the file was read. */
   evidence: string;
 }
 
@@ -30,7 +33,7 @@ interface Waiting {
  */
 export class WaitingFiles {
   private waiting: Waiting[] = [];
-  /** The files to read again, each with the assumptions that were no guesses. */
+  /** The files to read again, each with those of its assumptions that were not guesses. */
   readonly toReadAgain = new Map<string, Assumption[] | undefined>();
   proofs: Proofs;
   private encoding?: string;
@@ -45,7 +48,7 @@ export class WaitingFiles {
     this.learn(learned);
   }
 
-  /** False if the file has nothing to wait for. */
+  /** Holds a file back if it has unproved assumptions or an unclear encoding. Returns whether it was held. */
   hold(attempt: Attempt): boolean {
     const isOpen = (each: Assumption): boolean =>
       each.key !== "type" && !this.settings[each.key] && !this.proofs.find(each);
@@ -55,7 +58,7 @@ export class WaitingFiles {
     return true;
   }
 
-  /** Takes in what a file has taught, and returns the files whose guesses are all proved now. */
+  /** Adopts an updated inferred schema, and returns the waiting files whose guesses are all proved now. */
   learn(learned: Learned): Attempt[] {
     this.proofs = new Proofs(learned);
     this.encoding = learned.encoding;
@@ -86,7 +89,7 @@ export class WaitingFiles {
     if (attempt.needsEncoding) return this.encoding !== undefined;
     return open.some((assumption) => {
       const proof = this.proofs.find(assumption);
-      // What was proved of another column may decide one that nothing decided.
+      // An undecided column may now be decided by a proof about another column.
       return assumption.value === undefined || (proof !== undefined && proof.value !== assumption.value);
     });
   }

@@ -35,7 +35,7 @@ export function holds({ all = [], any, not, field, exists, ...tests }: Condition
   return asked.length === 0 || values.some((value) => asked.every(([test, given]) => TESTS[test](value, given)));
 }
 
-/** In words, and with none of the document's values. */
+/** Describes a condition in words, without any of the document's values. */
 export function describeCondition({ all = [], any, not, field, exists, ...tests }: Condition): string {
   const parts = [
     ...(exists === undefined ? [] : [`${field} ${exists ? "exists" : "does not exist"}`]),
@@ -54,7 +54,7 @@ function textOf(value: unknown): string | undefined {
     : undefined;
 }
 
-/** Tika's own metadata is all text. */
+/** Also parses strings, since Tika's own metadata is all text. */
 function numberOf(value: unknown): number {
   return typeof value === "number" || (typeof value === "string" && value.trim() !== "") ? Number(value) : NaN;
 }

@@ -13,18 +13,18 @@ export interface TraceEntry {
   action: ActionType;
   outcome: "ran" | "skipped" | "failed";
   why: string;
-  /** What came of it. */
+  /** A note on the action's result. */
   note?: string;
   ms?: number;
 }
 
 /** How far a document has come. It only moves forward, so no workflow can loop. */
 export interface Progress {
-  /** The step that is due, or the number of steps at the end. */
+  /** The index of the step to run next, or the number of steps once all are done. */
   at: number;
   /** Why that step is due. */
   why: string;
-  /** The verdict on the current rule, which is reached once, before its first action. */
+  /** Whether the current rule's condition holds. It is evaluated once, before the rule's first action. */
   rule: { holds: boolean; why?: string };
   trace: TraceEntry[];
 }
@@ -52,7 +52,10 @@ export function start(): Progress {
   return { at: -1, why: "", rule: { holds: true }, trace: [] };
 }
 
-/** Moves on to the next step whose conditions hold for the document as it is now. Those in `forced` need none. */
+/**
+ * Advances to the next step whose conditions hold for the document as it is now. The steps whose indexes are in
+ * `forced` run regardless.
+ */
 export function advance(steps: Step[], from: Progress, read: ReadField, forced: number[] = []): Progress {
   const trace = [...from.trace];
   const verdictOn = (when?: Condition): Progress["rule"] =>
@@ -69,7 +72,7 @@ export function advance(steps: Step[], from: Progress, read: ReadField, forced: 
   return { at: steps.length, why: "", rule, trace };
 }
 
-/** Notes what came of the step that was due. */
+/** Appends the result of the current step to the trace. */
 export function traced(
   steps: Step[],
   progress: Progress,

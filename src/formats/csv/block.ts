@@ -50,7 +50,7 @@ export function csvConverter(setup: CsvSetup): Converter<CsvJob, CsvResult> {
   };
   const suitsFastPath = output && setup.fast && FastRows.suits(layout, output);
   return (job, input, out) => {
-    // A small file is one final block, and is spared the set-up.
+    // A small file is a single final block, so it skips the cost of setting up the fast path.
     if (suitsFastPath && !isFinal(job)) tools.fast ??= new FastRows(layout, output, setup.watch, judge);
     return new BlockRun(setup, tools, job, input, out).run();
   };
@@ -145,7 +145,7 @@ class BlockRun {
     if (this.hasContent && job.length < MAX_WINDOW_BYTES) this.checkNoFooter();
   }
 
-  /** This block's rows are no footer if enough others follow them. */
+  /** Throws `NeedsMoreText` unless enough rows follow this block to rule out that its last rows are a footer. */
   private checkNoFooter(): void {
     const ahead = { ...this.place };
     for (let wanted = 1 + (this.setup.options.skip_footer ?? MAX_FOOTER_ROWS); wanted > 0;) {

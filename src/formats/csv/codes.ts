@@ -2,7 +2,8 @@ import type { LearnedColumn } from "../../schema/learned.js";
 import * as t from "../values/traits.js";
 import { countWhere, examplesWhere, type Profile } from "./profile.js";
 
-// Some spellings are more often codes than numbers or dates. They are typed only if their column supports that.
+// Some values are more often codes (identifiers) than numbers or dates. They get a type only if other evidence in their
+// column supports it.
 
 /** A value that makes the column one of codes, such as the colour `12E345` or the version `2024.1.5`. */
 export function codeExample(profile: Profile, known?: LearnedColumn): string | undefined {
@@ -14,7 +15,10 @@ export function codeExample(profile: Profile, known?: LearnedColumn): string | u
   return hasPlainValues ? undefined : examplesWhere(profile, (traits) => traits & t.DOUBTFUL)[0]?.text;
 }
 
-/** Colours and grades are often all digits, so a file's own whole numbers are no support for `12E345` or `2-`. */
+/**
+ * A value such as `12E345` or `2-` that nothing shows to be a number. The file's whole numbers are no evidence, since
+ * colour codes and grades are often all digits too.
+ */
 export function unsupportedCode(profile: Profile, known?: LearnedColumn): string | undefined {
   if (known?.decimal || countWhere(profile, isQuantity) > 0) return undefined;
   return examplesWhere(profile, (traits) => traits & t.LIKELY_CODE)[0]?.text;

@@ -27,9 +27,9 @@ interface Evidence extends ColumnEvidence {
 
 export interface Typing {
   plan: ColumnPlan;
-  /** What later files inherit. */
+  /** The column's entry in the inferred schema, which later files inherit. */
   lesson: LearnedColumn;
-  /** What the column's own values did not decide. */
+  /** What had to be assumed, because the column's own values did not decide it. */
   assumed?: Pick<Assumption, "key" | "value">;
 }
 
@@ -98,7 +98,7 @@ function decideType(column: Evidence, file: FileContext, notify: Notify): Typing
     if (code !== undefined) {
       const advice = "To read it as a number or a date, pin its type in source.columns";
       notify("COLUMN_CODES", ` is kept as text, because ${quote(code)} may be a code. ${advice}.`);
-      // Later files with plain numbers or dates are told why the column stays text.
+      // `mixed` makes later files with plain numbers or dates get a notice of why the column stays text.
       return asText({ type: "string", mixed: true });
     }
     const hasCodes = countWhere(profile, (traits) => traits & t.IDENTIFIER) > 0;

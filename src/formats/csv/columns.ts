@@ -17,9 +17,9 @@ export interface Column {
   key?: string;
   pin?: ColumnOptions;
   known?: LearnedColumn;
-  /** How the last conversion of this same file read it, where its own values did not decide. */
+  /** The decimal mark and date order that the last conversion of this same file assumed. */
   readBefore?: Answers;
-  /** How earlier files were read, where it is not known whether they proved it. */
+  /** The decimal mark and date order that earlier files were read with, if it is unknown whether they were proved. */
   unsure?: Answers;
   /** Later files made the column text. This file was stored before that, and keeps its own type. */
   predatesText?: boolean;

@@ -14,7 +14,10 @@ interface Trial {
   score: number;
 }
 
-/** Fills in what the config leaves open, by reading the first rows in each way and keeping the most regular. */
+/**
+ * Guesses the dialect options that the config leaves unset: parses the first rows with each candidate, and keeps the
+ * most regular result.
+ */
 export function guessDialect(sample: Buffer, from: Place, options: CsvOptions): CsvDialect {
   const attempt = (dialect: CsvDialect): Trial => {
     const all = sampleRows(sample, new RowSplitter(dialect, options.comment), from, SAMPLE_ROWS);

@@ -5,7 +5,7 @@ import type { Reading } from "../reading.js";
 import { saysNoRows } from "./footer.js";
 import { isLabel } from "./looks.js";
 
-// A report with nothing to list may have no header either. Its title would pass for one, and its notes for records.
+// An empty report may have no header either. Its title would be mistaken for the header, and its notes for records.
 
 const MAX_BYTES = 2048;
 const MAX_LINES = 8;

@@ -6,7 +6,8 @@ import { hasTotalLabel, isClosingNote } from "./footer.js";
 import { filledCells, isBlankRow, isLabel } from "./looks.js";
 import { type Place, rawOf, type Row, RowSplitter, sampleRows } from "./rows.js";
 
-// An export with no rows still has its title and its header. With no rows to go by, the title would pass for the header.
+// An export with no rows still has a title and a header. Without data rows as evidence, the title would be mistaken for
+// the header.
 
 const MAX_ROWS = 30;
 
@@ -47,7 +48,7 @@ function isHeaderUnderTitles(row: Row, above: Row[], knownNames: Set<string>): b
 
   if (isSplitSentence(row) || !titles.every((title) => isTitle(title, names.length))) return false;
   if (isBlankRow(above.at(-1)!)) return true;
-  // With no gap, the file may as well be one column whose last value holds separators.
+  // With no blank line above the header, the file could also be one column whose last value contains delimiters.
   const isLoneTitle = titles.length === 1 && (names.length > 2 || /\d/.test(rawOf(titles[0]!)));
   return isLoneTitle && hasWords(titles[0]!) && (filledCells(titles[0]!).length === 1 || isSplitSentence(titles[0]!));
 }

@@ -38,7 +38,7 @@ const MAX_OVERHANG = 64 * 1024;
 /** Output is fetched in pieces that stay in the processor's cache. */
 const PIECE_BYTES = 128 * 1024;
 
-// A thread has one kernel. A block is converted without a pause, so tables take turns with it.
+// Each thread has one kernel instance. Tables can share it, because a block is converted synchronously.
 let kernel: Kernel | undefined;
 let host: FastRows;
 
@@ -138,7 +138,7 @@ export class FastRows {
     return count;
   }
 
-  // The kernel's calls; see src/wasm/host.ts.
+  // Callbacks from the kernel; see src/wasm/host.ts.
 
   writeCell(address: number, start: number, end: number, out: number): number {
     const column = this.columnAt(address);

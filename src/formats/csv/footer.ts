@@ -63,7 +63,10 @@ function isIncomplete(row: Row, labelAt: number, layout: Layout): boolean {
   return layout.names.some((_, index) => isEmpty(row.cells[index]) && isUsuallyFilled(index));
 }
 
-/** "Total" is also a company. A true total is the column's sum, or in a long table at least that of its first rows. */
+/**
+ * Whether a row's figure is its column's sum, or in a long table at least the sum of the sampled rows. The label alone
+ * is not enough, since "Total" is also a company's name.
+ */
 function addsUp(row: Row, labelAt: number, layout: Layout): boolean {
   const others = otherRows(row, labelAt, layout);
   return [numberReader("."), numberReader(",")].some((read) => {

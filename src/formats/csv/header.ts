@@ -128,7 +128,7 @@ function votesFor(row: Row, below: Row[], overNothing: number): number {
   return votes;
 }
 
-/** Tells of a header that may be a record, since none of its names stands over a column of another kind. */
+/** Gives a notice if the header may really be a record, since none of its names is above a typed column. */
 export function doubtHeader(names: string[], kinds: (Kind | undefined)[], { learned, notify }: Reading): void {
   const { columns = [] } = learned;
   const typed = kinds.flatMap((kind, index) => (kind ? index : []));
@@ -136,7 +136,7 @@ export function doubtHeader(names: string[], kinds: (Kind | undefined)[], { lear
     return;
   const doubt = (code: string, why: string): void =>
     notify(code, `The first row is taken as a header, but ${why}. If it is a record, set csv.header to the names.`);
-  // R and pandas leave the name of their row numbers out.
+  // R and pandas leave their first column, the row index, unnamed.
   const unnamed = typed.find((index) => index > 0 || names[0] !== "");
   if (columns.length === names.length) doubt("CSV_HEADER_NEW", "shares no name with earlier files");
   else if (unnamed !== undefined)

@@ -26,7 +26,7 @@ export const MARKS = 20;
 export const DATE_ORDER = 36;
 export const WITH_TIME = 40;
 export const IS_WATCHED = 44;
-/** Where the column that stands at this place in the file is described, and where its cell starts. */
+/** The address of the descriptor of the column at this position in the file, and where its cell starts. */
 export const IN_FILE_ORDER = 48;
 export const CELL_AT = 52;
 export const LAST_COUNTER = 56;

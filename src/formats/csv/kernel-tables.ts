@@ -10,7 +10,7 @@ export interface KernelTables {
   /** The file's column indexes, in the order in which the kernel handles them. */
   order: number[];
   flags: number;
-  /** The most that a row's JSON adds beyond six bytes for each of its own. */
+  /** A row's JSON takes at most six bytes for each input byte, plus this many. */
   rowOverhead: number;
 }
 

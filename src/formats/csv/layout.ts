@@ -51,7 +51,7 @@ export async function findLayout(text: Text, reading: Reading, passOver: PassOve
   const notices: Parameters<Notify>[] = [];
   const notify: Notify = (...notice) => notices.push(notice);
   const layout = await guessLayout(text, { ...reading, notify }, passOver);
-  // Guesses about a table are of no use for a file that is none.
+  // Notices are held until here, so that none is sent for a file that turns out not to be a table.
   for (const notice of notices) reading.notify(...notice);
   return layout;
 }
@@ -88,7 +88,7 @@ async function guessLayout(text: Text, reading: Reading, passOver: PassOver): Pr
   const header = takeHeader(rows, options, reading, passOver);
   const above = [...top, ...header.rows];
 
-  // A later table must not colour the view of this one.
+  // Stop the sample at a second table, so that its rows do not affect this table's layout.
   const nextTable = rows.findIndex(
     (row, index) => index > 0 && followsBlank(row) && hasNoValues(row) && !hasNoValues(rows[0]!),
   );
@@ -125,7 +125,7 @@ async function guessLayout(text: Text, reading: Reading, passOver: PassOver): Pr
   return layout;
 }
 
-/** Passes over every line, and leaves a table with no rows under the title. */
+/** The layout of an empty report: skips every line, and gives a table with no rows whose header is the title. */
 function noTable(text: Buffer, from: Place, passOver: PassOver): Layout {
   const dialect: CsvDialect = { delimiter: "", quote: "", escape: "double", trim: false };
   const rows = sampleRows(text, new RowSplitter(dialect), from, SAMPLE_ROWS).filter((row) => !isBlankRow(row));
@@ -174,7 +174,10 @@ function skipTopLines(sample: Buffer, options: CsvOptions, passOver: PassOver): 
   return place;
 }
 
-/** A long block of comments would fill the sample. Its last lines are left to be judged. */
+/**
+ * How many leading comment lines to skip, so that they do not fill the sample. The last five stay, for header
+ * detection.
+ */
 function surplusComments(sample: Buffer, { comment }: CsvOptions): number {
   const isComment = (line: string): boolean =>
     comment === undefined ? /^#(?:[#\s]|$)/.test(line) : comment !== "" && line.startsWith(comment);

@@ -1,7 +1,7 @@
 import * as traits from "../values/traits.js";
 import type { Row } from "./rows.js";
 
-// A rough view of cells and rows, for finding a table's edges. Column types never come from it.
+// Rough heuristics on cells and rows, for finding where a table starts and ends. Type inference does not use them.
 
 export type Kind = "number" | "date" | "time" | "boolean";
 

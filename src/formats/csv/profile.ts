@@ -18,7 +18,7 @@ export type Profile = Group[];
 /** What some rows show about a column. */
 export interface Observations {
   full: Profile;
-  /** A short row may be shifted, so it has a say only where nothing else has. */
+  /** Values from short rows. Their cells may be shifted, so they count only if there is no other evidence. */
   short: Profile;
   /** Whether there are cells, such as `NA`, that are null in a typed column and text in another. */
   nullLike?: boolean;
@@ -59,7 +59,7 @@ export function observe(
   return group;
 }
 
-/** The two together. `later` counts its lines from `firstLine`. */
+/** Merges two profiles. Line numbers in `later` are relative to `firstLine`. */
 export function mergeProfiles(earlier: Profile, later: Profile, firstLine: number): Profile {
   if (later.length === 0) return earlier;
   const merged = [...earlier];
@@ -83,7 +83,7 @@ export function examplesWhere(profile: Profile, matches: (traits: number) => unk
   return examples.sort((a, b) => a.line - b.line).slice(0, MAX_EXAMPLES);
 }
 
-/** The readings that every value allows. */
+/** The traits (possible types) that all values share. */
 export function commonTraits(profile: Profile): number {
   return profile.reduce((common, { traits }) => common & traits, ANY_TYPE);
 }

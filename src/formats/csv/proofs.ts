@@ -23,13 +23,16 @@ export class Proofs {
     return entry?.isUnsure ? undefined : entry;
   }
 
-  /** What may have been a proof or a guess. The first proof replaces it. */
+  /** Finds an entry from an older log that may be a proof or only a guess. The first real proof replaces it. */
   findUnsure(subject: Subject): Proof | undefined {
     const entry = this.bySubject.get(idOf(subject));
     return entry?.isUnsure ? entry : undefined;
   }
 
-  /** Describes the first assumption for which files have proved another reading, and only that one. */
+  /**
+   * Describes the first assumption that other files have disproved. A subject with conflicting proofs disproves
+   * nothing.
+   */
   disproofOf(assumptions: Assumption[]): string | undefined {
     for (const assumption of assumptions) {
       const { column, key, value } = assumption;
@@ -56,7 +59,10 @@ export class Proofs {
   }
 }
 
-/** The proofs of stored lessons. Older ones have only their columns' answers, which may have been guesses. */
+/**
+ * The proofs of a stored inferred schema. Older schemas have only each column's decimal mark and date order, which may
+ * have been guesses.
+ */
 export function storedProofs({ proofs, columns = [], delimiter = "," }: Learned): Proof[] {
   return proofs ?? proofsIn(columns, delimiter).map((proof) => ({ ...proof, isUnsure: true }));
 }

@@ -5,7 +5,7 @@ import type { Reading } from "../reading.js";
 import { saysNoRows } from "./footer.js";
 import type { Layout } from "./layout.js";
 
-// Any text splits into rows, so a note or a licence would be read as a table of one or two columns.
+// Detects prose. Any text splits into rows, so a note or a licence would otherwise be read as a narrow table.
 
 const SAMPLE_BYTES = 16 * 1024;
 const NAME_OF_PROSE =
@@ -41,7 +41,7 @@ function isExpected(
   { names, hasHeader, sample }: Layout,
   { options, fields = [], learned, fileName }: Reading,
 ): boolean {
-  // An API's line in place of a table is judged by its handler, and a sender's "No data" is an empty table.
+  // A reply with no rows is checked by the API handler instead, and a file that says "No data" is an empty table.
   if (sample.rows.length === 0 && (fileName === undefined || saysNoRows(names.join(" ")))) return true;
   const { delimiter, header } = options.csv ?? {};
   const isOneColumn = delimiter === "" || (Array.isArray(header) && header.length === 1);
@@ -108,7 +108,10 @@ function isColumnName(line: string): boolean {
   return line.endsWith("?") || (line.split(/\s+/).length <= 5 && !/[.!,:。]$/.test(line));
 }
 
-/** A title with a gap or a rule under it. An empty value is a blank line too, but a column has few of them. */
+/**
+ * Whether the lines look like Markdown, or a title with a blank line or a rule under it. An empty value is a blank line
+ * too, but a real column has few of them.
+ */
 function hasParagraphs(lines: string[]): boolean {
   const [title = "", second = ""] = lines;
   if (lines.filter((line) => MARKDOWN.test(line)).length > lines.length / 10 || /^(?:={3,}|-{3,})$/.test(second))

@@ -2,7 +2,10 @@ import type { Layout } from "./layout.js";
 import { isMissing, kindOf } from "./looks.js";
 import type { QuoteJudge } from "./rows.js";
 
-/** Two stray quotes make a valid cell of the rows between them. The table's width and kinds give that away. */
+/**
+ * Two stray quotes turn the rows between them into one valid cell. The judge detects that by comparing the cell's lines
+ * with the table's width and column kinds.
+ */
 export function quoteJudge({ dialect: { delimiter, quote }, width, usualCells, kinds }: Layout): QuoteJudge {
   const code = (character: string): string => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`;
   const [d, q] = [code(delimiter || "\n"), code(quote || '"')];

@@ -10,7 +10,7 @@ import { RowScanner } from "./row-scanner.js";
 import type { SorterState } from "./sorter.js";
 import { changesEarlierRows, type Findings, type OutputColumn, sameOutput, Table } from "./table.js";
 
-/** All that reading needs to go on from a block's start. */
+/** The state needed to resume reading at the start of a block. */
 interface Progress {
   state: SorterState;
   findings: Findings;
@@ -23,7 +23,7 @@ interface Progress {
 type CsvBookmark = Progress & TextBookmark;
 
 const CUTS_TRIED = 50;
-/** Rows that grow more than this come in smaller blocks, which keeps the blocks under way within the same memory. */
+/** Rows that expand by more than this factor as JSON are read in smaller blocks, to bound the memory in flight. */
 const USUAL_GROWTH = 3;
 
 /**
@@ -97,7 +97,10 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
     return offset === this.table.layout.start.offset ? Math.ceil(blockBytes / 32) : blockBytes;
   }
 
-  /** A line inside a quoted cell seldom reads as a regular row. */
+  /**
+   * Guesses a row boundary: the next line that scans as a row of the usual width, as a line inside a quoted cell seldom
+   * does.
+   */
   cut(window: Buffer, from: number): number {
     const first = nextLine(window, lineEnd(window, from));
     for (
@@ -138,7 +141,7 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
 
   job(window: TextJob): CsvJob {
     const { state } = this.progress;
-    // A block further ahead most likely starts as this one does.
+    // For a block further ahead, guess that it starts in the current state. `accept` verifies the guess.
     return {
       ...window,
       state: window.firstLine === undefined ? { ...state, seenData: true, openQuoteLine: undefined } : state,
@@ -164,7 +167,7 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
     return true;
   }
 
-  /** False if nothing changes. */
+  /** Switches to these output columns. Returns false if they are unchanged. */
   changeOutput(output: OutputColumn[]): boolean {
     const { findings, output: earlier, state } = this.progress;
     if (earlier && sameOutput(earlier, output)) return false;

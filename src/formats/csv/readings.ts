@@ -4,7 +4,8 @@ import { quote } from "../../schema/words.js";
 import * as t from "../values/traits.js";
 import { commonTraits, countWhere, examplesWhere, type Profile } from "./profile.js";
 
-// Settles the two questions that a column's values may leave open: `1,234` and `01/02/2026`.
+// Locale inference: decides a column's decimal mark (`1,234`) and date order (`01/02/2026`) when its values are
+// ambiguous. Each of the two is a `Question`.
 
 export interface Question {
   key: "decimal" | "date_order";
@@ -34,7 +35,7 @@ export interface Answers {
   date_order?: DateOrder;
 }
 
-/** What there is to go by for one column. */
+/** The evidence for one column's decimal mark and date order. */
 export interface ColumnEvidence {
   profile: Profile;
   known?: LearnedColumn;
@@ -42,9 +43,9 @@ export interface ColumnEvidence {
   unsure?: Answers;
 }
 
-/** How one question is settled for one column. */
+/** The decimal mark or date order decided for one column. */
 export interface Settled {
-  /** Absent when nothing settles it. */
+  /** Absent when there is no evidence either way. */
   answer?: string;
   /** Whether the column's own values show the answer. Only then do later files inherit it. */
   isProved?: boolean;
@@ -55,9 +56,9 @@ export interface Settled {
 export interface FileContext {
   delimiter: string;
   settings: Answers;
-  /** What the file's columns that settle a question, here or in earlier files, agree on. */
+  /** The answers on which the file's decided columns agree, whether decided by this file or by earlier ones. */
   shared: Answers;
-  /** Whether a value such as `1.250,00` shows that the file's commas are no lists. */
+  /** Whether a value such as `1.250,00` shows that the file uses decimal commas, so that `38,40` is not a list. */
   hasSureCommas: boolean;
 }
 
@@ -96,7 +97,7 @@ export function twoWayExample(profile: Profile, { family }: Question): string | 
   return examplesWhere(profile, (traits) => traits & t.TWO_WAYS && traits & family)[0]?.text;
 }
 
-/** The answer for one column, if there is one. `onGuess` is told when it is less than certain. */
+/** Decides one column's decimal mark or date order, if possible. Calls `onGuess` when the answer is uncertain. */
 export function settle(
   question: Question,
   column: ColumnEvidence,
@@ -110,7 +111,7 @@ export function settle(
   const own = ownAnswer(profile, question);
   const setting = file.settings[key];
   const example = twoWayExample(profile, question);
-  // As an assumption, the file keeps this reading when the setting is removed.
+  // `isAssumed` records the answer, so that the file is still read this way if the setting is later removed.
   if (setting) return { answer: setting, isProved: own === setting, isAssumed: !own && example !== undefined };
 
   if (own === "," && file.delimiter === "," && known?.[key] !== own) {
@@ -149,14 +150,14 @@ function assume(
   if (question === ORDER && custom && shared !== "mdy") return { answer: custom };
   const isBetweenCommas = question === MARK && (file.delimiter === "," || file.delimiter === "");
   if (isBetweenCommas && custom && shared === custom) return { answer: custom };
-  // Between commas, a neighbour's `38,40` may be a list, and does not outweigh the custom.
+  // In a comma-delimited file, another column's `38,40` may be a list, so it does not override the convention.
   const mayBeList = isBetweenCommas && custom !== undefined && !file.hasSureCommas;
   if (shared && !mayBeList) return { answer: shared, doubt: `as the file's other columns show, ${although}` };
-  // Custom counts for nothing in a column that has had both marks.
+  // The conventional default is not used for a column that has had both marks.
   return known?.contested ? {} : { answer: custom, doubt: `as is usual, ${although}` };
 }
 
-/** The answer that more of the column's values insist on. */
+/** The answer supported by more of the column's unambiguous values. Undefined on a tie. */
 function ownAnswer(profile: Profile, { family, bits, answers }: Question): string | undefined {
   const [first = 0, second = 0] = bits.map((bit) => countWhere(profile, (traits) => (traits & family) === bit));
   return first === second ? undefined : answers[first > second ? 0 : 1];
@@ -166,6 +167,6 @@ function customAnswer(question: Question, profile: Profile, delimiter: string): 
   const anyTwoWay = (matches: (traits: number) => unknown): boolean =>
     countWhere(profile, (traits) => traits & t.TWO_WAYS && matches(traits)) > 0;
   if (question === ORDER) return anyTwoWay((traits) => !(traits & t.DOTTED)) ? undefined : "dmy";
-  // Where semicolons separate cells, 1.234 is as often a whole number.
+  // In a semicolon-delimited file, `1.234` is as likely to be an integer with a thousands mark.
   return delimiter === ";" || anyTwoWay((traits) => traits & t.HAS_COMMA) ? undefined : ".";
 }

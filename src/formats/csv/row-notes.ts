@@ -12,7 +12,7 @@ interface Note {
   text: string;
 }
 
-/** The lines that were passed over, mended or doubted, for the notices. */
+/** The lines that were skipped, repaired or found suspicious, collected for the notices. */
 export type RowNotes = Note[];
 
 const MAX_QUOTED_LINES = 1000;
@@ -73,7 +73,7 @@ export function noteBlankRows(notes: RowNotes, line: number, count: number): voi
   add(notes, { key: "blank", count, line, text: "" });
 }
 
-/** The two together. `later` counts its lines from `firstLine`. */
+/** Merges two lists of notes. Line numbers in `later` are relative to `firstLine`. */
 export function mergeNotes(earlier: RowNotes, later: RowNotes, firstLine: number): RowNotes {
   if (later.length === 0) return earlier;
   const merged = [...earlier];

@@ -8,7 +8,7 @@ import { BACKSLASH, CR, LF, SPACE, TAB } from "../ascii.js";
  */
 export type Shape = "regular" | "untidy" | "open" | "unclosed" | "too-wide";
 
-/** Finds where a row ends, which csv-parse cannot be left to do: it lets one open quote swallow the rest. */
+/** Finds where a row ends. csv-parse is not trusted with that, since one unclosed quote would swallow the rest. */
 export class RowScanner {
   /** After `scan`: where the row's line end stands, or the end of the bytes. */
   end = 0;

@@ -18,7 +18,7 @@ export function emptyFindings({ columns, unused }: Watch): Findings {
   };
 }
 
-/** Adds what one row shows. */
+/** Adds one row's observations and notes to `findings`. */
 export function surveyRow({ row, is }: Verdict, watch: Watch, findings: Findings): void {
   if (is === "passed") notePassedOver(findings.notes, row.line, rawOf(row));
   if (is === "blank" || is === "surplus") noteOddity(findings.notes, is, row);
@@ -65,7 +65,7 @@ export class RecordWriter {
       const short = cells.length < width ? `it has only ${plural(cells.length, "cell")} of ${width}, and in ` : "";
       return { reason: `${short}column ${quote(name)}: ${reason}`, retryable: true };
     };
-    // Columns that `fields` leaves out still show that a short row is shifted.
+    // Check the columns that `fields` leaves out too, since a wrong type there reveals that a short row is shifted.
     for (const index of cells.length < width ? this.leftOut : []) {
       const cell = cells[index];
       if (!isMissing(cell) && kindOf(cell!) !== kinds[index])

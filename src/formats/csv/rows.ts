@@ -29,7 +29,7 @@ export interface Place {
   line: number;
 }
 
-/** What a known table lets the splitter decide about a quoted cell that spans lines. */
+/** Uses the table's known layout to tell a real multi-line cell from rows joined by stray quotes. */
 export interface QuoteJudge {
   /** Whether these lines are rows of their own, joined only by stray quotes. */
   joinsRows(lines: string, cellCount: number): "surely" | "perhaps" | "no";
@@ -50,7 +50,7 @@ export function originOf(row: Row): Origin {
 }
 
 export class RowSplitter {
-  /** The line from which rows count theirs, for errors. */
+  /** The line number that rows' lines are relative to. Used in error messages. */
   firstLine = 0;
   private readonly scanner: RowScanner;
   private readonly comment?: Buffer;
@@ -99,7 +99,7 @@ export class RowSplitter {
     return rows;
   }
 
-  /** Lines of only separators come as one row, since a spreadsheet may end in a million of them. */
+  /** Collapses consecutive lines of only delimiters into one row, since a spreadsheet may end in a million of them. */
   private blankRun(bytes: Buffer, place: Place, limit: number): Row | undefined {
     const delimiter = this.dialect.delimiter.charCodeAt(0);
     const { offset: start, line } = place;
@@ -148,7 +148,10 @@ export class RowSplitter {
     return { row, tidied: shape === "untidy" && !row.flaw ? Buffer.from(scanner.tidied(bytes)) : undefined };
   }
 
-  /** A quote that never closes is a slip in one row only if whole rows follow it, or the file ends in order. */
+  /**
+   * Fails the file for a quote that never closes, unless a whole row follows or the file ends with a line break. In
+   * those cases only this row is broken.
+   */
   private checkUnclosed({ bytes, start, line }: Row, isLast: boolean): void {
     const second = nextLine(bytes, lineEnd(bytes, start));
     if (!this.judge || this.judge.isWholeRow(bytes.toString("utf8", second, lineEnd(bytes, second)))) return;

@@ -12,7 +12,7 @@ export type Verdict =
   | { row: Row; is: "full" | "surplus" | "short" | "blank" | "passed" }
   | { row: Row; is: "reject"; reason: string; retryable: boolean };
 
-/** What the rows so far mean for the next one. */
+/** The state that earlier rows leave for classifying the next row. */
 export interface SorterState {
   seenData: boolean;
   followsBlank: boolean;
@@ -36,15 +36,15 @@ export function valueColumnsOf({ kinds }: Layout): number[] {
   return kinds.flatMap((kind, index) => (kind && kind !== "boolean" ? [index] : []));
 }
 
-/** Whether nothing in the rows so far bears on the next one, but perhaps a blank row. */
+/** Whether data has begun, with no open quote or second table to affect the next row. Ignores `followsBlank`. */
 export function isClean({ seenData, openQuoteLine, otherTable }: SorterState): boolean {
   return seenData && openQuoteLine === undefined && otherTable === undefined;
 }
 
-/** Tells data rows from everything else under the header. It needs no column types, so both passes agree. */
+/** Classifies the rows below the header as data or not. It uses no inferred column types, so both passes agree. */
 export class RowSorter {
   state: SorterState = { seenData: false, followsBlank: false };
-  /** Whether the state or a reason has taken a line's number, which is right only if the first line was known. */
+  /** Whether the state or a reject's reason contains a line number, which is right only if `firstLine` was known. */
   namedLines = false;
   private firstLine = 0;
   private held: Row[] = [];
@@ -78,7 +78,7 @@ export class RowSorter {
       if (!isBlankRow(all[--keepFrom]!)) kept++;
     }
     const verdicts = all.slice(0, keepFrom).map((row, index) => this.judge(row, () => all[index + 1]));
-    // A run of blank rows says no more than its first, and must not pile up.
+    // Hold only the first of consecutive blank rows: the rest add no information, and must not pile up in memory.
     this.held = all.slice(keepFrom).filter((row, index, kept) => {
       const repeats = index > 0 && this.isGap(row) && this.isGap(kept[index - 1]!);
       if (repeats) verdicts.push({ row, is: "blank" });
@@ -109,7 +109,7 @@ export class RowSorter {
       return { row, is: "blank" };
     }
     const verdict = this.judgeContent(row, next);
-    // A title keeps the gap open for the header under it.
+    // A rejected one-cell row may be a title, so the header below it still counts as following the blank row.
     state.followsBlank &&= verdict.is === "reject" && filledCells(row).length === 1;
     if (row.flaw === "open-quote") state.openQuoteLine = this.firstLine + row.line;
     if (verdict.is === "full" || verdict.is === "surplus") state.openQuoteLine = undefined;
@@ -175,7 +175,7 @@ export class RowSorter {
     return cells >= this.layout.width && cells <= this.layout.usualCells;
   }
 
-  /** The test that the fast path also makes, on bytes. */
+  /** Whether a row is clearly data. The fast path makes the same test on bytes. */
   private isPlainData({ cells }: Row): boolean {
     const values = this.valueColumns.map((index) => cells[index] ?? "");
     if (values.some(Boolean) && !values.some((cell) => /^ *[\d-]/.test(cell))) return false;

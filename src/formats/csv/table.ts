@@ -19,7 +19,7 @@ export interface OutputColumn {
   plan: ColumnPlan;
 }
 
-/** What some rows show. It is plain data, so that it can cross threads and be stored. */
+/** Observations collected from some rows. Plain data, so that it can cross threads and be stored. */
 export interface Findings {
   /** By column index. */
   columns: Record<number, Observations>;
@@ -29,7 +29,7 @@ export interface Findings {
   hasShortRows: boolean;
 }
 
-/** What is still to be found out. */
+/** The columns that still need observing: those whose type may change, and those that may be unused. */
 export interface Watch {
   columns: { index: number; rules: ValueRules }[];
   unused: number[];
@@ -63,7 +63,7 @@ export class Table {
     return { columns: open.map(({ index, rules }) => ({ index, rules })), unused: findings.unused };
   }
 
-  /** The columns that no further value can make anything but text. */
+  /** The columns that will be text whatever values follow. */
   textForGood(findings: Findings): Set<number> {
     return new Set(
       this.columns.kept
@@ -95,7 +95,7 @@ export class Table {
     return this.decide(findings, silent).map(([{ index, key }, { plan }]) => ({ index, key: key!, plan }));
   }
 
-  /** Reports what the findings of the whole table mean, and leaves in the reading what the pipeline learns. */
+  /** Reports the notices for the whole table, and stores the table, assumptions and inferred schema in `reading`. */
   conclude(findings: Findings): void {
     const { layout, reading } = this;
     reportNotes(findings.notes, reading.notify);
@@ -157,7 +157,10 @@ export class Table {
   }
 }
 
-/** What a retry of the file's rejects goes by. A mark that only a setting gave must not count as support for `12E345`. */
+/**
+ * The column as stored for a retry of the file's rejects. A decimal mark that came only from a setting is dropped where
+ * it would count as evidence that `12E345` is a number.
+ */
 function columnAsRead({ lesson, plan }: Typing): LearnedColumn {
   return { ...lesson, decimal: plan.refusesCodes ? undefined : plan.decimal, date_order: plan.date_order };
 }

@@ -25,7 +25,7 @@ function* membersAt(bytes: Buffer, start: number): Generator<[PathStep, number]>
 /** A checked JSON document, of which only the parts that are asked for are parsed. */
 export class JsonDocument {
   private readonly start: number;
-  /** The top object's members, since finding one means passing over the records. */
+  /** The top-level object's members. Cached, since finding one means scanning past the records. */
   private top?: [PathStep, number][];
 
   private constructor(private readonly bytes: Buffer) {
@@ -87,7 +87,10 @@ export class JsonDocument {
   }
 }
 
-/** The value at these keys of a record. A list on the way counts as its only element, and XML's `#text` as its element. */
+/**
+ * The value at this key path of a record. A one-item list along the path is unwrapped, and an XML element with `#text`
+ * gives that text.
+ */
 export function valueIn(record: JsonTree, keys: readonly string[]): JsonTree | undefined {
   const single = (value?: JsonTree): JsonTree | undefined =>
     Array.isArray(value) && value.length === 1 ? value[0] : value;

@@ -15,7 +15,7 @@ interface Kernel {
 export class QuickCheck {
   private readonly kernel = loadKernel("json") as Kernel;
 
-  /** A copy in the kernel's memory, good until the next call. */
+  /** Copies `bytes` into the kernel's memory. The copy is valid until the next call. */
   load(bytes: Buffer): Buffer {
     const { memory } = this.kernel;
     growTo(memory, bytes.length + 2 * MARGIN);
@@ -24,7 +24,7 @@ export class QuickCheck {
     return copy;
   }
 
-  /** For a piece of what `load` gave. Text that is not ASCII has yet to be checked as UTF-8. */
+  /** Checks a slice of the buffer that `load` returned. With `NOT_ASCII`, the caller must still validate the UTF-8. */
   flagsOf({ byteOffset, length }: Buffer): number {
     return this.kernel.check(byteOffset, byteOffset + length);
   }

@@ -58,7 +58,8 @@ export async function* readDocuments(text: Text, reading: Reading): AsyncGenerat
   for await (const chunk of text.chunks()) {
     chunks.push(chunk);
     length += chunk.length;
-    // An unfinished record is scanned again only once it has doubled or passed the limit, which keeps a long one linear.
+    // An unfinished record is rescanned only once its bytes have doubled or passed the limit, which keeps the scan time
+    // of a long record linear.
     if (length <= Math.min(walker.pending, LIMITS.recordBytes - walker.pending)) continue;
     yield step(chunks.splice(0), false);
     length = 0;

@@ -52,7 +52,7 @@ export class RecordSink {
     this.rejects.push({ position, reason, raw, retryable: false });
   }
 
-  /** Completes the output, and starts counting anew. */
+  /** Flushes the output, and returns and resets the counts. */
   take(): Pick<RecordSink, "decoded" | "count" | "rejects" | "origins"> {
     this.flush();
     const { decoded, count, rejects, origins } = this;
@@ -71,7 +71,10 @@ export class RecordSink {
   }
 }
 
-/** Record number `index` of a sink's output. `firstLine` is for JSON Lines, whose places are lines and not numbers. */
+/**
+ * The origin of record `index` in a sink's output. Pass `firstLine` for JSON Lines, whose positions are line numbers
+ * rather than record numbers.
+ */
 export function sinkOrigin(lines: Buffer, origins: number[], index: number, firstLine?: number): Origin {
   const place = origins[2 * index]!;
   return {

@@ -20,7 +20,7 @@ const ENDS_TEXT = table('"\\').fill(1, 0, 0x20);
 const WORDS = [Buffer.from("true"), Buffer.from("false"), Buffer.from("null")];
 const [MINUS, PLUS, DOT, ZERO, LOWER_E, LOWER_U] = [0x2d, 0x2b, 0x2e, 0x30, 0x65, 0x75];
 
-/** Checks JSON in its bytes and builds nothing, so that numbers keep their digits and keys their order. */
+/** Validates JSON bytes without building values, so that numbers keep their digits and keys their order. */
 export class JsonScanner {
   /** After `scan`: whether the value holds white space outside its strings. */
   spaced = false;

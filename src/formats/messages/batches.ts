@@ -21,9 +21,9 @@ export interface Batch {
   baseOffset: number;
   /** The offset after it. Compaction may have removed its last messages. */
   nextOffset: number;
-  /** What its messages' times count from. */
+  /** The base for the timestamp deltas of the batch's messages. */
   baseTime: number;
-  /** The broker has given all its messages that one time. */
+  /** Whether the topic uses LogAppendTime, so that every message has `baseTime` as its timestamp. */
   hasAppendTime: boolean;
   /** Empty for a transaction's marker, and for a batch that was aborted. */
   records: Buffer;
@@ -97,7 +97,7 @@ export async function* batchesOf({ partition, highWatermark, batches, aborted }:
     };
     const producer = String(bytes.readBigInt64BE(AT.producer));
     if (crc32c(bytes.subarray(AT.attributes)) !== bytes.readUInt32BE(AT.crc)) {
-      // Its own header may be what is wrong, so the next batch says where it ends.
+      // The damaged batch's header may be wrong, so take its end offset from the next batch if there is one.
       const stated = Math.min(highWatermark, Math.max(baseOffset + 1, batch.nextOffset));
       const nextOffset = end + AT.length <= batches.length ? Number(batches.readBigInt64BE(end)) : stated;
       if (attributes & CONTROL) aborting.delete(producer);
@@ -105,7 +105,7 @@ export async function* batchesOf({ partition, highWatermark, batches, aborted }:
       continue;
     }
     if (attributes & TRANSACTIONAL) {
-      // Several transactions may have begun before the fetch did, so every one up to here counts.
+      // Several aborted transactions may have begun before the fetch's offset, so add all that began up to here.
       while ((ahead.at(-1)?.firstOffset ?? Infinity) < batch.nextOffset) aborting.add(ahead.pop()!.producer);
       if (attributes & CONTROL && isAbortMarker(bytes)) aborting.delete(producer);
       else if (aborting.has(producer)) {

@@ -1,4 +1,4 @@
-/** Steps through the messages of an unpacked Kafka batch, and makes no object of any. */
+/** Iterates over the messages of a decompressed Kafka batch, without allocating an object for each. */
 export class MessageCursor {
   /** Where the message starts and ends. */
   start = 0;

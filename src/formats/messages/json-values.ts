@@ -22,11 +22,11 @@ export interface MessagesSetup extends WriterOptions {
 
 const BOM = Buffer.from("\ufeff");
 
-/** Its job is the length of the slices in the input. */
+/** Makes the converter for JSON messages. Its job argument is the byte length of the slices in the input. */
 export function messageConverter({ path, ...options }: MessagesSetup): Converter<number, Written> {
   const scanned = jsonValues(path);
   const quick = new QuickCheck();
-  // Small copies to and from shared memory go byte by byte, so messages are copied within this thread's own.
+  // Small copies to and from shared memory go byte by byte, so records are assembled in thread-local buffers.
   const [lines, compact] = [new Output(), new Output()];
   function valuesOf(value: Buffer): Values {
     const flags = path === undefined && value.length <= LIMITS.recordBytes ? quick.flagsOf(value) : DOUBTFUL;

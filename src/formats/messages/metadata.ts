@@ -10,7 +10,7 @@ const snippets = new Snippets(TEXTS);
 const MAX_FIXED_BYTES = 160;
 const ZERO = 0x30;
 
-/** Writes a message's `_kafka`. The usual message costs no string. */
+/** Writes a message's `_kafka` metadata. For a typical message, no string is allocated. */
 export function writeMetadata(slice: Slice, message: MessageCursor, out: Output): void {
   const { bytes, keyAt, keyLength } = message;
   out.reserve(MAX_FIXED_BYTES + keyLength);
@@ -60,7 +60,10 @@ function writeWhole(number: number, view: DataView, at: number): number {
 
 let last = { time: -1, json: new Snippets(["null"]) };
 
-/** Neighbours mostly share their second. A producer that sets no time sends -1. */
+/**
+ * Writes a timestamp, caching the formatted second, which consecutive messages mostly share. A producer that sets no
+ * time sends -1, which becomes null.
+ */
 function writeTime(time: number, view: DataView, at: number): number {
   if (!(time >= 0 && time <= 8.64e15)) return snippets.copy(NULL, view, at);
   const milliseconds = time % 1000;

@@ -12,7 +12,7 @@ import type { Slice } from "./slices.js";
 /** A message's records as compact JSON, good until the next message is read. */
 export type Values = Buffer[] | Unfit;
 
-/** What came of some messages, beside their lines. It is plain data, so that it can cross threads. */
+/** The counts, rejects and origins from writing some messages. Plain data, so that it can cross threads. */
 export interface Written {
   /** The records that the messages hold. A message that holds none, or cannot be read, counts as one. */
   decoded: number;
@@ -64,7 +64,7 @@ export class RecordWriter {
       });
     }
     if (values === null) {
-      // Without its key a tombstone would say nothing, so it has `_kafka` in any case.
+      // A tombstone is meaningless without its key, so it gets `_kafka` even when metadata is off.
       written.tombstones.push(written.count);
       out.write(`{"_deleted":true,"${METADATA_KEY}":`);
       writeMetadata(slice, message, out);
@@ -112,7 +112,10 @@ export function openRecord(json: Buffer, out: Output, addsMetadata: boolean, may
   return isWrapped;
 }
 
-/** A record that is a whole message is given as that message, so that a retry can read it in another way. */
+/**
+ * A record's origin. If the record is a whole message, `raw` is the message's value, so that a retry can parse it under
+ * another config.
+ */
 export function originOf(lines: Buffer, origins: number[], index: number, isWholeMessage: boolean): Origin {
   const [partition, offset, end = 0, valueLength = 0] = origins.slice(4 * index, 4 * index + 4);
   const line = lines.subarray(origins[4 * index - 2] ?? 0, end - 1);

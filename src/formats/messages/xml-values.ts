@@ -12,7 +12,9 @@ import { MessageCursor } from "./cursor.js";
 import { RecordWriter, type Values, type WriterOptions, type Written } from "./record-writer.js";
 import { type Slice, type SliceChunks, slicesIn } from "./slices.js";
 
-/** Each message is surveyed as a file would be. All are then written under the shapes that they add up to. */
+/**
+ * Converts XML messages in two passes: infers the element shapes from all messages, then writes each with those shapes.
+ */
 export async function* convertXml(
   chunks: SliceChunks,
   reading: Reading,
@@ -58,7 +60,7 @@ export async function xmlValuesOf(value: Buffer, reading: Reading): Promise<Valu
   return (await survey(value, reading)) ?? valueReader(reading)(value);
 }
 
-/** A message that cannot be read teaches nothing. */
+/** Adds a message's shapes to the inferred schema. An unreadable message returns its error and changes nothing. */
 async function survey(value: Buffer, reading: Reading): Promise<Unfit | void> {
   // A declared path need not be in every message.
   const notify: Notify = (code, message) => void (code !== "XML_PATH_NOT_FOUND" && reading.notify(code, message));

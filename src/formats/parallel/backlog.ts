@@ -1,6 +1,6 @@
 import { copyInto, returnChunk } from "../../schema/chunks.js";
 
-/** The text from the first unfinished block on. */
+/** Buffers the input text from the start of the first unfinished block. */
 export class Backlog {
   private readonly chunks: Buffer[] = [];
   private readonly iterator: AsyncGenerator<Buffer>;

@@ -3,13 +3,13 @@ import type { Reading } from "../reading.js";
 import type { Text, TextPlace } from "../text.js";
 import { convertText, type Strategy, type TextBlock, type TextJob, type TextResult } from "./text-blocks.js";
 
-/** Where a block starts: in the text, and among the records. */
+/** A resume token: where a block starts in the text, and how many records precede it. */
 export interface TextBookmark {
   place: TextPlace;
   decoded: number;
 }
 
-/** Converts text from a bookmark on. It counts the records, and checks that the blocks cover every byte once. */
+/** Converts text from a resume token on. Counts the records, and checks that the blocks cover every byte once. */
 export async function* convertAndCount<Job extends TextJob, Result extends TextResult>(
   text: Text,
   from: TextBookmark,

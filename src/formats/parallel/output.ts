@@ -1,6 +1,6 @@
 import { copyInto } from "../../schema/chunks.js";
 
-/** A growing run of bytes whose memory is used again for block after block. */
+/** A growable byte buffer that is reused from block to block. */
 export class Output {
   length = 0;
   bytes: Buffer;
@@ -40,7 +40,10 @@ export function allocate(size: number, shared: boolean): ArrayBufferLike {
   return shared ? new SharedArrayBuffer(size) : new ArrayBuffer(size);
 }
 
-/** Texts laid out to be copied eight bytes at a time. Valid UTF-8 never forms a NaN, whose bits might not survive. */
+/**
+ * Strings laid out to be copied eight bytes at a time, as doubles. Valid UTF-8 never forms a NaN, whose bits a copy
+ * might not preserve.
+ */
 export class Snippets {
   readonly words: Float64Array;
   readonly starts: Int32Array;

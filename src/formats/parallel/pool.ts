@@ -13,7 +13,7 @@ interface Thread {
 
 export type Outcome<Result> = { result: Result; lines: Buffer } | { error: Error };
 
-/** Runs converters on threads that share the blocks' memory, or, with no threads, right here. */
+/** Runs converters on worker threads that share the blocks' memory, or on the calling thread if `threads` is 0. */
 export class Pool {
   /** How many blocks to have under way, so that no thread waits. */
   readonly depth: number;
@@ -84,7 +84,7 @@ export class Pool {
 }
 
 function startThread(): Thread {
-  // A small nursery keeps a thread's memory low; the converters make little garbage.
+  // A small young generation keeps a thread's memory low; the converters make little garbage.
   const worker = new Worker(builtFile("formats/parallel/worker.js"), {
     execArgv: [],
     resourceLimits: { maxYoungGenerationSizeMb: 12 },

@@ -1,6 +1,6 @@
 import type { Output } from "./output.js";
 
-/** Converts one block of input. It keeps nothing between blocks that their results depend on. */
+/** Converts one block of input. A result must not depend on state kept from earlier blocks. */
 export type Converter<Job, Result> = (job: Job, input: Buffer, output: Output) => Result;
 
 /** What all blocks of a file share. It is sent to each thread once. */

@@ -30,11 +30,11 @@ export interface TextResult {
 
 export interface Strategy<Job extends TextJob, Result extends TextResult> {
   blockBytes(offset: number): number;
-  /** A likely start of a record, at `from` or soon after. It need not be right. */
+  /** Guesses the start of a record, at `from` or soon after. A wrong guess only costs a repeated conversion. */
   cut(window: Buffer, from: number): number;
   setup(): Setup;
   job(window: TextJob): Job;
-  /** Called in order. False has the block converted again. */
+  /** Called for each block in order. Return false to have the block converted again. */
   accept(result: Result, job: Job, place: TextPlace): boolean;
 }
 
@@ -46,7 +46,7 @@ export interface TextBlock<Result> {
   place: TextPlace;
 }
 
-/** A block stops early once its records take this much, which long names over short cells can cause. */
+/** A block stops early once its output reaches this size, as long column names over short cells can cause. */
 export const MAX_BLOCK_OUTPUT = LIMITS.recordBytes / 2;
 export const MAX_WINDOW_BYTES = 2 * LIMITS.recordBytes;
 

@@ -9,7 +9,7 @@ let converter: Promise<Converter<unknown, unknown>> | undefined;
 for await (const [request] of on(parentPort!, "message") as AsyncIterable<[Request]>) {
   let reply: Reply;
   try {
-    // A set-up that fails must not leave the one before it in place.
+    // Store the promise, so that a failed setup replaces the previous converter instead of leaving it in use.
     if (request.setup) converter = converterFor(request.setup);
     const convert = await converter!;
     const output = new Output(request.output);

@@ -9,7 +9,10 @@ import { decimal, embeddedJson, int96Nanos, type Leaf, timestamp, uuid } from ".
 /** NumPy's "not a time", which some writers store in place of a null. */
 const NAT = -(2n ** 63n);
 
-/** `plain` as the annotation has it, or `plain` itself if the annotation adds nothing or does not suit the column. */
+/**
+ * Applies an annotation to the leaf `plain`. Returns `plain` itself if the annotation adds nothing or does not suit the
+ * column.
+ */
 export function annotatedLeaf(plain: Leaf, element: SchemaElement, annotation?: Annotation): Leaf {
   const isInt64 = element.type === "INT64" && plain.write === String;
   switch (annotation?.kind) {
@@ -54,7 +57,7 @@ function period(frequency: string, name: string): Leaf {
   return { type: "period", write };
 }
 
-/** INT96 does not say that it is UTC, but a column with a zone is. */
+/** INT96 has no UTC flag, but the values of a column with a time zone annotation are in UTC. */
 function zonedInt96(zone: TimeZone | undefined): Leaf {
   const write = (value: Uint8Array): string =>
     zone ? zoned(int96Nanos(value), 9, zone) : `"${timestamp(int96Nanos(value), 9)}Z"`;

@@ -31,7 +31,9 @@ interface PandasMetadata {
 type Field = Flechette.Field;
 type Annotate = (node: SchemaTree, annotation: Annotation) => void;
 
-/** Arrow's type ids. The library that names them is loaded only for a file that has a schema of Arrow's. */
+/**
+ * Arrow's type ids, copied here because the library that defines them is loaded only for files with an Arrow schema.
+ */
 const ARROW = { timestamp: 10, duration: 18, dictionary: -1 } as const;
 const EXTENSIONS: Partial<Record<string, Annotation>> = {
   "arrow.uuid": { kind: "uuid" },
@@ -40,7 +42,7 @@ const EXTENSIONS: Partial<Record<string, Annotation>> = {
 };
 const NUMPY_DIGITS: Partial<Record<string, number>> = { s: 0, ms: 3, us: 6, ns: 9 };
 
-/** Reads the keys `pandas` and `ARROW:schema` of a footer. Where both describe a column, Arrow's word holds. */
+/** Reads the keys `pandas` and `ARROW:schema` of a footer. Where both describe a column, Arrow takes precedence. */
 export function readAnnotations(
   metadata: FileMetaData,
   notify: Notify,
@@ -96,7 +98,7 @@ function annotateFromPandas(pandas: PandasMetadata, columns: SchemaTree[], annot
   }
 }
 
-/** An index with no name only numbers the rows. */
+/** The pandas range index, if it has a name. An unnamed index only numbers the rows, and is left out. */
 function rangeIndexOf(pandas: PandasMetadata, metadata: FileMetaData, notify: Notify): RangeIndex | undefined {
   const [range] = pandas.index_columns ?? [];
   if (typeof range !== "object" || range.kind !== "range") return undefined;
@@ -115,7 +117,10 @@ function rangeIndexOf(pandas: PandasMetadata, metadata: FileMetaData, notify: No
   return undefined;
 }
 
-/** The two formats wrap lists and maps differently, but have the same leaves in the same order. */
+/**
+ * Matches Arrow and Parquet fields by their leaves: the formats wrap lists and maps differently, but have the same
+ * leaves in the same order.
+ */
 function annotateFromArrow(field: Field, column: SchemaTree, annotate: Annotate): void {
   const arrowLeaves = leavesOf(field, childFieldsOf);
   const parquetLeaves = leavesOf(column, ({ children }) => children);

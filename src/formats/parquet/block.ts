@@ -58,7 +58,7 @@ export interface ParquetResult {
 
 export const RANGE_INDEX = "index";
 
-/** Room for a key's overshoot and any value that does not reserve its own. */
+/** Room for the bytes that `Snippets.copy` writes past a key, and for any value that reserves no space itself. */
 const CELL_BYTES = 80;
 const MAX_OUTPUT = 2 * LIMITS.recordBytes;
 
@@ -141,7 +141,7 @@ export function parquetConverter(setup: ParquetSetup): Converter<ParquetJob, Par
       }
     }
     out.reserve(3);
-    // `fields` may name only the columns of the file's folders.
+    // A row may have no columns here, if `fields` names only partition columns.
     if (cursors.length === 0) out.bytes[out.length++] = OPEN_BRACE;
     out.bytes[out.length++] = CLOSE_BRACE;
     out.bytes[out.length++] = LF;

@@ -28,7 +28,10 @@ export function writeScaled(out: Output, value: number, scale: number): boolean 
   return true;
 }
 
-/** Most doubles in data were typed with a few decimals. Up to 15 digits, no shorter text gives the same value. */
+/**
+ * Fast path for doubles with at most six decimals, which most are. Up to 15 digits, this is also the shortest text that
+ * round-trips.
+ */
 export function writeDouble(out: Output, value: number): boolean {
   const millionths = Math.round(value * 1e6);
   if (millionths / 1e6 !== value || !(Math.abs(millionths) < 1e15) || Object.is(value, -0)) return false;

@@ -48,7 +48,7 @@ export class FlatCursor implements Cursor {
   private defined: Uint8Array = new Uint8Array(0);
   private next = 0;
   private values: DecodedArray = [];
-  /** The same values as 32-bit integers or halves, and as doubles, where they are such. */
+  /** Typed views of `values`, where they apply: 32-bit integers (two for each INT64), and doubles. */
   private halves: Int32Array = new Int32Array(0);
   private doubles: Float64Array = new Float64Array(0);
   private indexes?: Int32Array;

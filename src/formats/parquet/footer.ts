@@ -10,7 +10,7 @@ import { type Annotations, type RangeIndex, readAnnotations } from "./annotation
 import { damaged, RANGE_INDEX } from "./block.js";
 import { columnsOf, type ParquetColumn } from "./schema.js";
 
-/** A column of the file, or the index that only its footer holds. */
+/** A column of the file, or a pandas range index, which is stored only in the footer. */
 type PlannedColumn = Pick<ParquetColumn, "name" | "id" | "type" | "isAnnotated"> & Partial<Pick<ParquetColumn, "node">>;
 
 interface ParquetPlan {
@@ -23,7 +23,7 @@ interface ParquetPlan {
   textColumns: string[];
 }
 
-/** Reads a file's footer, chooses its columns, and leaves in the reading what the pipeline learns. */
+/** Reads a file's footer, chooses its columns, and updates the inferred schema in `reading.learned`. */
 export async function planParquet(input: Input, reading: Reading): Promise<ParquetPlan> {
   const { options, fields, learned, notify } = reading;
   const metadata = await readMetadata(input);

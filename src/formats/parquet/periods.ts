@@ -3,9 +3,9 @@ import { date, timestamp } from "./values.js";
 /** pandas stores a period as a count of its units since 1970. */
 type PeriodWriter = (ordinal: bigint) => string;
 
-/** A multiple, as in `15min`, makes a period longer and leaves its count as it is. */
+/** A multiplier, as in `15min`, is ignored: it lengthens the period but does not change the stored ordinal. */
 const FREQUENCY = /^\d*([A-Za-z]+)(?:-([A-Z]{3}))?$/;
-/** The names of pandas before 2.2, and those of its offsets. */
+/** Frequency names from pandas before 2.2, and from pandas' date offsets. */
 const ALIASES = new Map(
   Object.entries({ A: "Y", YE: "Y", QE: "Q", ME: "M", H: "h", T: "min", S: "s", L: "ms", U: "us", N: "ns" }),
 );

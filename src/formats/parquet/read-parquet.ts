@@ -19,7 +19,7 @@ interface Queued {
 
 /** A job is cut to give about this many blocks' worth of records. Smaller ones would decode large pages again and again. */
 const BLOCKS_A_JOB = 32;
-/** Parquet holds several times its size in records, so threads pay sooner. */
+/** Parquet expands to several times its size as JSON, so threads pay off at smaller file sizes. */
 const EXPANSION = 6;
 
 /** Fetches the chosen columns of each row group by range, and converts runs of its rows on the threads. */

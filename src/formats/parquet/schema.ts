@@ -11,7 +11,7 @@ type Struct = Record<string, unknown>;
 
 export interface ParquetColumn {
   name: string;
-  /** Its name in the plain metadata. */
+  /** The column's numbered name in `plainSchema`. */
   id: string;
   type: string;
   write: Write;

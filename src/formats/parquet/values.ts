@@ -12,14 +12,14 @@ type ValueWriter = (value: never) => string;
 export class UnfitValue extends Error {}
 
 export interface Leaf {
-  /** A name for the type, to notice drift by. */
+  /** The type's name, used to detect schema drift. */
   type: string;
   write: ValueWriter;
-  /** How a plain value can be written without a string. `digits` are those after the point. */
+  /** Selects a fast writer that builds no string. `digits` is the number of digits after the decimal point. */
   form?: "text" | "boolean" | "double" | "scaled" | "duration" | "date" | "timestamp";
   digits?: number;
   utc?: boolean;
-  /** Where a timestamp in UTC is to be shown. */
+  /** The time zone in which to write a UTC timestamp. */
   zone?: TimeZone;
 }
 
@@ -131,7 +131,9 @@ export function decimal(value: number | bigint | Uint8Array, scale: number): str
   return `${sign}${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
 }
 
-/** The calendar repeats every 400 years, which takes any year within the range of `Date`. */
+/**
+ * Formats days since 1970. The calendar repeats every 400 years, so any date can be shifted into the range of `Date`.
+ */
 export function date(days: number): string {
   const cycles = Math.floor(days / DAYS_IN_400_YEARS);
   const iso = new Date((days - cycles * DAYS_IN_400_YEARS) * 86_400_000).toISOString();
@@ -159,7 +161,7 @@ export function timestamp(ticks: bigint, digits: number): string {
 export function int96Nanos(value: Uint8Array): bigint {
   const days = BigInt(bufferOf(value).readInt32LE(8)) - JULIAN_DAY_OF_1970;
   const nanos = days * 86_400_000_000_000n + bufferOf(value).readBigInt64LE(0);
-  // Spark's arithmetic wraps at 64 bits of microseconds, when it writes as when it reads.
+  // Spark's arithmetic overflows at 64 bits of microseconds, on both write and read, so wrap the same way.
   return BigInt.asIntN(64, nanos / 1000n) * 1000n + (nanos % 1000n);
 }
 

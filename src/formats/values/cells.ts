@@ -12,7 +12,7 @@ export interface ColumnPlan {
   type: NonNullable<ColumnOptions["type"]> | "time";
   /** Whether the config chose the type and lets it take more spellings, such as `007` and `yes`. */
   pinned: boolean;
-  /** Absent when nothing settled it; a value that depends on it then does not fit. */
+  /** Absent when the decimal mark is undecided. A value that depends on the mark is then rejected. */
   decimal?: DecimalMark;
   date_order?: DateOrder;
   thousands?: string;
@@ -52,7 +52,7 @@ export function cellWriter(plan: ColumnPlan): CellWriter {
   };
 }
 
-/** Marks come off either end, also from inside a sign or brackets: `-£5`, `(£5)`. */
+/** Strips `marks` from both ends, also inside a sign or brackets: `-£5`, `(£5)`. */
 export function stripMarks(text: string, marks: string[]): string {
   if (marks.length === 0) return text;
   const bracketed = text.startsWith("(") && text.endsWith(")");

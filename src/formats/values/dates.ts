@@ -10,7 +10,7 @@ interface TypedDate {
   dotted?: boolean;
   /** As likely a version or a part number, unless the column also has plain dates: `2024.1.5`, `6.1.7601`. */
   doubtful?: boolean;
-  /** `2025.10.12` is a date, but may stand among versions, and so is no support for `2024.1.5`. */
+  /** `2025.10.12` is a date, but could also be a version, so it is no evidence that `2024.1.5` is a date. */
   neutral?: boolean;
 }
 
@@ -37,7 +37,10 @@ const NAME_THEN_DAY = spelling(
 const SHORT_YEAR = spelling(String.raw`(?:\d\d?([-/])(?:\d\d?|[a-z]{3})\1|\d\d\.\d\d\.)\d\d`);
 const CLOCK_ALONE = new RegExp(`^${CLOCK}$`, "i");
 
-/** The usual spellings. `01/02/2024` has two readings; any other date gives the same one twice. */
+/**
+ * Parses the common date formats. `01/02/2024` gives different `dmy` and `mdy`; a date that starts with its year or
+ * names its month gives the same in both.
+ */
 export function readDate(text: string): TypedDate | undefined {
   const numeric = YEAR_LAST.exec(text)?.groups;
   if (numeric) {
@@ -80,7 +83,7 @@ export function dateReader(format: string): DateReader {
     case "iso":
       return (text) => toIso(YEAR_FIRST.exec(text)?.groups ?? {});
     case "excel":
-      // Excel counts a 29 February 1900 that never was.
+      // Excel's serial numbers include 29 February 1900, which did not exist.
       return (text) => fromSerial(text, (day) => (day === 60 || day < 1 ? NaN : day - (day < 60 ? 25_568 : 25_569)));
     case "excel-1904":
       return (text) => fromSerial(text, (day) => day - 24_107);
@@ -134,7 +137,7 @@ function daysIn(year: number, month: number): number {
 function fromSerial(text: string, toEpochDay: (day: number) => number): string | undefined {
   const [, day, fraction] = /^(\d{1,7})(?:[.,](\d+))?$/.exec(text) ?? [];
   if (day === undefined) return undefined;
-  // A day's fraction cannot hold a time exactly. Below nine digits it cannot tell milliseconds either.
+  // A fraction of a day is inexact, so round it: to seconds below nine digits, and otherwise to milliseconds.
   const step = (fraction?.length ?? 0) < 9 ? 1000 : 1;
   const time = Math.round((Number(`0.${fraction ?? 0}`) * 86_400_000) / step) * step;
   const iso = isoOf(toEpochDay(Number(day)) * 86_400_000 + time);

@@ -1,7 +1,7 @@
 import { hasShortYear, readDate, readTime } from "./dates.js";
 import { numberReader } from "./numbers.js";
 
-// What one value could be, as bits. A column can be only what all its values could be.
+// Traits: bit flags for the types that one value could have. A column's type must be possible for all its values.
 export const POINT = 1;
 export const COMMA = 2;
 export const BOOLEAN = 4;
@@ -10,14 +10,14 @@ export const MDY = 16;
 export const TIME = 32;
 /** A date with a two-digit year. */
 export const SHORT_YEAR = 64;
-/** Both of its readings are valid, and they differ. */
+/** Ambiguous: valid under both decimal marks or both date orders, with different results. */
 export const TWO_WAYS = 128;
 /** A date with dots, which by custom has the day first. */
 export const DOTTED = 256;
 /** As likely a code as a number or date. See `TypedNumber` and `TypedDate`. */
 export const DOUBTFUL = 512;
 export const IDENTIFIER = 1024;
-/** A two-way number whose mark is a comma. */
+/** An ambiguous (`TWO_WAYS`) number that contains a comma. */
 export const HAS_COMMA = 2048;
 /** See `TypedNumber`. */
 export const LIKELY_CODE = 4096;

@@ -66,7 +66,7 @@ export class ElementWriter {
 
   private objectOf(frame: Frame): string {
     let members = frame.attributes;
-    // White space is layout where the element has children, here or elsewhere, and a value where it has none.
+    // White space is only indentation if elements at this path have children anywhere. Otherwise it is a value.
     const isValue = frame.shape.children.size === 0 && this.texts.length > frame.firstText;
     if (frame.hasOwnWords || isValue) members += `,"#text":${this.textOf(frame)}`;
     for (const [{ key, array }, json] of frame.children ?? []) members += array ? `,${key}[${json}]` : `,${key}${json}`;
@@ -74,7 +74,7 @@ export class ElementWriter {
   }
 }
 
-/** `JSON.stringify`, which is slow to call for the many short texts that need no escape. */
+/** Like `JSON.stringify`, but faster for the many short strings that need no escaping. */
 export function jsonOf(text: string): string {
   for (let at = 0; at < text.length; at++) {
     const code = text.charCodeAt(at);

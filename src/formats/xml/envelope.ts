@@ -1,12 +1,12 @@
 import { XMLParser } from "fast-xml-parser";
 import { parseNil } from "./nil.js";
 
-/** Keeps the parser from refusing elements with names such as `constructor`. No XML can hold it. */
+/** A prefix for tag names, so that the parser accepts names such as `constructor`. Valid XML never contains it. */
 const GUARD = "\u0001";
 
 /**
  * The XML around the records, as JSON with no namespace prefixes. The document must have passed `surveyXml`, since this
- * parser takes a broken one too. The records are left to the reader of XML files, which makes their shapes the same.
+ * parser accepts malformed XML. The records are left to the XML file reader, which gives them consistent shapes.
  */
 export function xmlEnvelope(xml: string, recordsPath: string[]): string {
   const parser = new XMLParser({

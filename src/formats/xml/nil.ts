@@ -26,7 +26,7 @@ export class NilReader {
     const isNil = marker && parseNil(marker[1]);
     if (isNil === undefined) return { isNil: false, attributes };
 
-    // An element with no content has no use for a type or for namespaces.
+    // A nil element has no content, so its `xsi:type` and namespace declarations are dropped.
     const isData = ([name, value]: [string, string]): boolean =>
       isNil
         ? name !== "xmlns" && !name.startsWith(DECLARATION) && !this.isXsi(name, "type")

@@ -14,9 +14,9 @@ export interface XmlPassOptions {
   top: Shape;
   /** The elements down to a record. Empty when the document is the record. */
   path: string[];
-  /** Without it, the pass only gathers shapes. */
+  /** Receives each record. If absent, the pass only collects shapes. */
   onRecord?: (json: string, line: number) => void;
-  /** With it, the pass stops writing at a record that it is not yet known to be safe to build. */
+  /** If set, the pass calls this and stops building records at the first large one, which may exceed the size limit. */
   onLargeRecord?: () => void;
   /** Whether the text is only the start of a document. */
   isSample?: boolean;
@@ -134,7 +134,10 @@ export async function* xmlPass(
   if (!isSample) parser.close();
 }
 
-/** saxes adds each handler as a computed property, and after a few V8 makes every property of the parser slow. */
+/**
+ * Predeclares the handler properties. saxes adds each as a computed property, and after a few of those V8 makes every
+ * property access on the parser slow.
+ */
 function newParser(): SaxesParser {
   const parser = new SaxesParser();
   const handlers = parser as unknown as Record<string, undefined>;

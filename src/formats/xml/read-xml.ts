@@ -8,8 +8,8 @@ import { xmlPass, type XmlPassOptions } from "./pass.js";
 import { matchesStep, Shape } from "./shapes.js";
 
 /**
- * Writes records under the shapes that the file's start shows. If the rest changes a shape, a second pass starts over
- * under those of the whole file.
+ * Writes records with the element shapes inferred from the start of the file. If the rest of the file changes a shape,
+ * a second pass starts over with the shapes of the whole file.
  */
 export async function* readXml(text: Text, reading: Reading): AsyncGenerator<Block> {
   if (reading.bookmark === undefined && (!reading.mayStartOver || text.head.complete)) {
@@ -31,7 +31,7 @@ export async function* readXml(text: Text, reading: Reading): AsyncGenerator<Blo
   conclude();
 }
 
-/** Surveys a whole document, and leaves in the reading what it teaches. */
+/** Surveys a whole document, and stores the inferred element shapes in `reading.learned`. */
 export async function learnXml(text: Text, reading: Reading): Promise<{ top: Shape; path: string[]; records: number }> {
   const { top, path, conclude } = shapesOf(reading);
   await surveyXml(text, { top, path });
@@ -85,7 +85,7 @@ function checkPath(top: Shape, path: string[]): void {
     const matches = follow(parents, [step]);
     if (present(matches).length > 0) continue;
     const others = present(parents.flatMap((parent) => [...parent.children.values()]));
-    // An empty list, or one that held records in an earlier file, is a feed with nothing new.
+    // No records is not an error if their parent element is empty, or if an earlier file had records at this path.
     if (depth > 0 && depth === path.length - 1 && (others.length === 0 || matches.length > 0)) return;
     const where = depth === 0 ? "the root element is not" : `${quote(formatPath(path.slice(0, depth)))} holds no`;
     const message = `${where} <${step}>; found: ${quoteAll(others.map(({ name }) => name)) || "nothing"}`;
@@ -97,7 +97,10 @@ function checkPath(top: Shape, path: string[]): void {
   }
 }
 
-/** XML has no empty list. A reply or message with no records, and with elements that no earlier one had, is something else. */
+/**
+ * XML cannot mark a list as empty. So a reply or message with no records is refused if it has elements that no earlier
+ * one had: it is probably something else, such as an error.
+ */
 export function checkEmptyXml(before: LearnedElement[] | undefined, after: LearnedElement[] = []): void {
   if (!before) return;
   const added = after.filter(({ name }) => !before.some((known) => known.name === name));

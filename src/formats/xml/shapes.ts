@@ -2,15 +2,18 @@ import type { LearnedElement } from "../../schema/learned.js";
 import { LIMITS } from "../../schema/limits.js";
 import { HarvesterError } from "../../schema/problem.js";
 
-/** What the elements at one path become. It holds for the whole file, so that every record has the same shape. */
+/**
+ * The JSON shape (array, object or text) of the elements at one path. It applies to the whole file, so that every
+ * record has the same shape.
+ */
 export class Shape {
   array = false;
   object = false;
   /** How many elements this file has here. */
   count = 0;
-  /** The number of the parent element in which this was last seen. */
+  /** The sequence number of the parent in which this element was last seen. A repeat in one parent makes an array. */
   lastParent = -1;
-  /** What earlier files or the config had settled. */
+  /** The shape that earlier files or the config had already fixed. */
   inherited?: { array: boolean; object: boolean };
   readonly children = new Map<string, Shape>();
   readonly key: string;
@@ -29,7 +32,7 @@ export class Shape {
       const message = `it has more distinct element paths than the limit of ${LIMITS.xmlPaths}`;
       throw new HarvesterError("TOO_MANY_COLUMNS", message, "Move the data out of the element names.");
     }
-    // The copy keeps the name from holding on to the chunk that it was cut from.
+    // Copy the name, since a V8 substring would keep the whole chunk that it was sliced from in memory.
     child = new Shape(Buffer.from(name).toString(), this.census);
     this.children.set(child.name, child);
     return child;
@@ -48,7 +51,10 @@ export class Shape {
       Object.assign(this.child(name), { array, object }).adopt(children);
   }
 
-  /** Changes whenever an element that was seen would now be written differently. A new plain element changes nothing. */
+  /**
+   * A signature that changes whenever an element already seen would now be written differently. A new text-only element
+   * does not change it.
+   */
   outline(): string {
     const shaped = [...this.children.values()].filter(({ array, object }) => array || object);
     return (

@@ -21,7 +21,7 @@ const HINTS: Record<string, string> = {
   DOCUMENT_TOO_LARGE: "The original is kept. Raise documents.max_size, and run `harvester documents retry`.",
 };
 
-/** A run's work on its documents: it does what was asked of it, and then has the follower catch up with the log. */
+/** A run's work on its documents: carries out the stored requests, then has the follower catch up with the log. */
 export class DocumentWork {
   private readonly follower: DocumentFollower;
   private readonly names: UploadNames;
@@ -50,12 +50,15 @@ export class DocumentWork {
     });
   }
 
-  /** Before any original lands, so that none of a pipeline that redacts is ever open to viewers. */
+  /**
+   * Loads the workflow. Call this before any original is stored, so that viewers can never open the originals of a
+   * pipeline that redacts.
+   */
   async checkWorkflow(): Promise<void> {
     await this.follower.currentPlan();
   }
 
-  /** Deletes come before any upload, which may have the same name and the same bytes. */
+  /** Carries out the stored requests. Deletes must precede any upload, which may have the same name and bytes. */
   async takeRequests(): Promise<void> {
     const { config, session } = this;
     const { store, settings } = session;
@@ -115,7 +118,10 @@ export class DocumentWork {
     await this.session.batch.commit();
   }
 
-  /** The log is written between the follower's rounds, so that it has one writer. */
+  /**
+   * Counts finished documents and queues their outcomes. These are logged between the follower's rounds, so that the
+   * log has a single writer.
+   */
   private count(records: DocumentRecord[]): void {
     const { documents, progress } = this.session;
     const counts = documents.counts!;
@@ -136,7 +142,7 @@ export class DocumentWork {
       }
       if (outcome === "skipped")
         this.outcomes.push({ notices: [named({ code: "DOCUMENT_SKIPPED", message: reason!.message }, ".")] });
-      // Part of it is not searchable, so the run is not complete.
+      // A warning means that part of the document is not searchable, so it is reported as an error of the run.
       for (const warning of outcome === "searchable" ? warnings : []) {
         this.outcomes.push({
           error: {

@@ -66,7 +66,7 @@ async function take(
   const { pipeline, file_name, document_id, operation = "delete" } = message;
   if (pipeline !== id) return;
   const ignore = (why: string): void => {
-    // The message is spelled anew, since an escape such as \u0040 would hide an address.
+    // Serialize the message again before redacting, since an escape such as \u0040 would hide an email address.
     const plain = JSON.stringify(message);
     const shown = documents.names?.name(plain) ?? plain;
     notify({ code: "OPERATION_IGNORED", message: `${OPERATIONS_TOPIC}: ${shown.slice(0, 200)} ${why}.` });
@@ -82,6 +82,6 @@ async function take(
   if (!source || commit === undefined) return ignore("names no file of the pipeline");
   if (Date.parse((await requireEntry(store, id, commit)).at) > sentAt)
     return ignore("is older than the file that has this name now");
-  // Another upload of the same bytes may be later than the message.
+  // Match the upload by version only, not by hash: the same bytes may have been uploaded again after the message.
   await leaveRequest(store, id, { type: "delete", name: source.name, commit, upload: { version: source.version } });
 }

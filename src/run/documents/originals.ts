@@ -35,7 +35,7 @@ export function originalsOf(pipeline: string, { store, writer, settings }: Sessi
         location: file.key,
         hdfs_path: originals && fullHdfsPath(originals, file.key),
       };
-      // Revisions start at the time, so that they are above those of a catalog that was lost.
+      // Revisions start at the current time, so that they exceed the revisions of a catalog that was lost.
       return unreadRecord({ _id: id, pipeline, file_name: name, revision: Date.now() }, attrs);
     };
     const read: Original["read"] = async (maxBytes) =>

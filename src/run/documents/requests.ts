@@ -8,7 +8,7 @@ import { getRecord, putRecord } from "../../storage/records.js";
 import type { ObjectStore } from "../../storage/store.js";
 import type { Session } from "../session.js";
 
-/** The upload that was harvested. With `sha256`, any that has the same bytes. */
+/** Identifies the upload that was harvested. With `sha256`, any upload with the same bytes matches too. */
 interface KnownUpload {
   version: string;
   sha256?: string;
@@ -16,16 +16,19 @@ interface KnownUpload {
 
 /** What another process asks of whichever run holds the pipeline. */
 export type Request =
-  /** The commit names the version, so a later upload under the same name is safe. */
+  /** `commit` identifies the version to delete, so a later upload under the same name is safe. */
   | { type: "delete"; name: string; commit: number; upload: KnownUpload }
-  /** One document, by its id or as earlier versions stored it by its name. Else all that failed or are incomplete. */
+  /**
+   * Retries one document, by `id`, or by `name` in requests that earlier versions stored. With neither, retries all
+   * failed or incomplete documents.
+   */
   | { type: "retry"; id?: string; name?: string }
   /** Every document that has gone through another version of the workflow. */
   | { type: "reprocess" }
   /** The records in MongoDB follow this store from now on. */
   | { type: "adopt" };
 
-/** Undefined unless the log holds a file of this true name. */
+/** Undefined unless the log holds a file with this unredacted name. */
 export function deleteRequestFor({ sources }: PipelineState, name: string): Request | undefined {
   const source = sources.get(name);
   const file = source?.files[0];
@@ -34,7 +37,10 @@ export function deleteRequestFor({ sources }: PipelineState, name: string): Requ
   return { type: "delete", name, commit: file.commit, upload };
 }
 
-/** A deleted document's upload goes at once, since later it could not be told from a new one of the same bytes. */
+/**
+ * Stores a request. A delete also removes the upload at once, since later that upload could not be told from a new one
+ * with the same bytes.
+ */
 export async function leaveRequest(store: ObjectStore, id: string, request: Request): Promise<string> {
   if (request.type === "delete") await removeUpload(store, keys.uploads(id) + request.name, request.upload);
   const key = `${keys.requests(id)}${digest(request)}.json`;
@@ -57,7 +63,10 @@ export async function requestsFor(store: ObjectStore, id: string): Promise<Map<s
   return requests;
 }
 
-/** The commit removes the original. Where the file stays at its source it keeps the version, so that no run harvests that again. */
+/**
+ * Commits a delete, which removes the original. If the file may remain at its source, the log keeps its version, so
+ * that no run harvests that version again.
+ */
 export async function commitDelete(
   { writer, batch }: Session,
   { name, commit }: Request & { type: "delete" },

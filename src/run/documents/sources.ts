@@ -6,7 +6,7 @@ import type { Holding, SourceRecord } from "../../schema/log.js";
 import { foldersOf } from "../../storage/key-book.js";
 import type { PipelineState } from "../../storage/pipeline-state.js";
 
-// A record's name may be redacted, so the way between a file in the log and its document is the document's id.
+// A catalog record's name may be redacted, so a file in the log is linked to its document by the document's id.
 
 /** Each version of a file is a document with an id of its own. Undefined for a file that is deleted. */
 export function documentIdOf(pipeline: string, { name, files: [file] }: Holding): string | undefined {
@@ -27,7 +27,10 @@ export function sourceOfDocument(
   return undefined;
 }
 
-/** The document that has this true name. For a member, the name is the upload's true one and the member's shown path. */
+/**
+ * A filter for the document with this unredacted name. For a member of an upload, `name` is the upload's unredacted
+ * name followed by the member's path as shown.
+ */
 export async function filterByTrueName(
   catalog: Catalog,
   { sources }: PipelineState,

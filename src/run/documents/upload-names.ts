@@ -9,7 +9,7 @@ import type { NameRedactor } from "../name-redactor.js";
 import type { Session } from "../session.js";
 import { documentIdOf } from "./sources.js";
 
-/** A run that polls must notice a new version of its workflow. */
+/** How long the workflow is cached. It expires so that a polling run notices a new version. */
 const PLAN_LASTS_MS = 2000;
 
 /** Redacts uploads' names in what a run reports of them before they are read: progress, events and the receipt. */
@@ -62,7 +62,10 @@ export class UploadNames implements NameRedactor {
     return { ...change, shown };
   }
 
-  /** A delete goes through without its workflow. The run fails for the lack of it when it needs it. */
+  /**
+   * The current workflow's plan, or the pipeline's kept plans if that cannot be loaded. A delete must work without the
+   * workflow; the run fails later if it does need the workflow.
+   */
   private async plans(): Promise<Plan[]> {
     const { config, session } = this;
     try {
@@ -74,7 +77,10 @@ export class UploadNames implements NameRedactor {
   }
 }
 
-/** A remark about no one upload may still name a key. The rest of it stays, since a server's address is no secret. */
+/**
+ * Redacts the upload's name in a notice or error. One with no `source` may still contain a store key, and is redacted
+ * only from that key on, since a server's address is no secret.
+ */
 export function redactedRemark<T extends Notice>(remark: T, pipeline: string, redact: Redact): T {
   const { source, message } = remark;
   if (source === undefined) {

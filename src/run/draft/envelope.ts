@@ -37,7 +37,7 @@ const OUTCOME = vocabulary(
   "status stat code message messages msg result error errors warning warnings",
   "response http",
 );
-/** These are envelope if all that they hold is. `meta` may also hold the unit of every value. */
+/** Names that count as envelope only if all their members do. `meta`, for one, may hold data such as a unit. */
 const WRAPPERS = vocabulary(
   "meta metadata info header head summary stats status total request",
   "response result search",
@@ -81,7 +81,7 @@ function recordsOfStandard(parent: Outline): Outline[] | undefined {
 
   const features = named("type")?.value === "FeatureCollection" ? named("features") : undefined;
   if (!features) return undefined;
-  // Coordinates in any system but GeoJSON's own mean nothing without its name.
+  // Coordinates in a non-default reference system are meaningless without `crs`, so `crs` then counts as data.
   const crs = named("crs");
   const system = crs?.children.get("properties")?.children.get("name")?.value;
   return crs && crs.children.size > 0 && !/(CRS84|\b4326)$/.test(system ?? "") ? [crs, features] : [features];
@@ -110,14 +110,14 @@ function isEnvelope(member: Outline, parent: Outline): boolean {
   return matches(words, PAGING) || matches(words, DELIVERY);
 }
 
-/** A list of columns repeats what named fields say themselves. Rows that are bare arrays need it. */
+/** Whether a list of columns is redundant, because the records have named fields. Rows that are bare arrays need it. */
 function describesNamedFields(columns: Outline, parent: Outline): boolean {
   const lists = [...parent.children.values()].filter((child) => child !== columns && child.isList);
   const isDescriptive = [...columns.children.keys()].every((key) => /^(id|name|type|alias|length|info)$/i.test(key));
   return isDescriptive && lists.length > 0 && !lists.some(({ hasArrays }) => hasArrays);
 }
 
-/** An element named `page` may be the page itself. */
+/** Whether a member with a paging name holds records: an element named `page` may be the page of records itself. */
 function holdsRecords(outline: Outline): boolean {
   return dataIn(outline).some((child) => child.children.size > 0 && (child.isList || /^pages?$/i.test(outline.name)));
 }

@@ -25,7 +25,10 @@ function newOutline(name: string): Outline {
   return { name, isList: false, count: 0, hasArrays: false, children: new Map() };
 }
 
-/** Makes the function that finds or adds a child. An object that is keyed by ids would give paths without end. */
+/**
+ * Makes the function that finds or adds a child. It caps the number of paths, which an object keyed by ids would make
+ * unbounded.
+ */
 function childFinder(): (parent: Outline, name: string) => Outline {
   let paths = 0;
   return (parent, name) => {
@@ -38,7 +41,7 @@ function childFinder(): (parent: Outline, name: string) => Outline {
   };
 }
 
-/** The text may break off anywhere. */
+/** Outlines a JSON document. The text may be truncated anywhere. */
 export function outlineOfJson(text: string): Outline {
   const top = newOutline("");
   const childOf = childFinder();
@@ -81,13 +84,13 @@ export function outlineOfJson(text: string): Outline {
   return top;
 }
 
-/** The text may break off anywhere. The root element is the only child of the result. */
+/** Outlines an XML document. The text may be truncated anywhere. The root element is the only child of the result. */
 export function outlineOfXml(text: string): Outline {
   const top = newOutline("");
   const childOf = childFinder();
   const open = [{ outline: top, seen: new Set<string>() }];
   const parser = new SaxesParser();
-  // Whoever reads the records meets any real fault.
+  // Syntax errors are ignored here. A real one is reported later, when the records are read.
   parser.on("error", () => undefined);
   parser.on("opentag", ({ name, attributes }) => {
     if (open.length > LIMITS.nesting) throw nestedTooDeep(`on line ${parser.line}`);

@@ -12,9 +12,9 @@ import { type Outline, outlineOfJson, outlineOfXml } from "./outline.js";
 /** One possible `records_path`. An empty path makes the document one record. */
 export interface RecordsChoice {
   path: string[];
-  /** The paths of the envelope that it leaves out. */
+  /** The paths of the envelope members that this choice leaves out. */
   envelope: string[];
-  /** The paths of the data that it leaves out. */
+  /** The paths of the data that this choice leaves out. */
   lostData: string[];
 }
 
@@ -38,7 +38,7 @@ interface Place {
 export async function guessRecords(format: "json" | "xml", text: Text, name: string): Promise<RecordsGuess> {
   const isBareList = /^\s*\[/.test(text.head.bytes.toString("latin1", 0, 1000));
   if (format === "json" && (isBareList || isJsonLines(text.head, name))) return NO_PATH;
-  // What belongs to the records may stand after them.
+  // Read as much as a record may hold, since data that belongs to the records may follow their list.
   const { bytes, complete } = await headOf(readableChunks(text), LIMITS.recordBytes);
   const top = format === "json" ? outlineOfJson(bytes.toString()) : outlineOfXml(bytes.toString());
   const { path, outline } = deepestWholePlace(top);
@@ -55,7 +55,10 @@ export async function guessRecords(format: "json" | "xml", text: Text, name: str
   };
 }
 
-/** The text may be only the start of a file. Whoever reads its records meets any real fault. */
+/**
+ * Yields chunks up to the first content error, as the text may be only the start of a file. A real error is reported
+ * later, when the records are read.
+ */
 async function* readableChunks(text: Text): AsyncGenerator<Buffer> {
   try {
     yield* text.chunks();

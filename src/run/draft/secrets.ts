@@ -5,9 +5,9 @@ import { hasLiteral, looksLikeKey } from "../../schema/masking.js";
 import type { Notice } from "../../schema/receipt.js";
 import { placeholdersIn } from "../../schema/template.js";
 
-/** Any other header may be a credential, whatever its name. */
+/** Headers known to hold no credential. Any other header may hold one, whatever its name. */
 const PLAIN_HEADER = /^(accept(-\w+)?|content-type|user-agent|prefer|cache-control|[\w-]*version)$/i;
-/** Ordinary words in which `SECRET_NAME` finds a credential's name. */
+/** Ordinary words that `SECRET_NAME` would mistake for the name of a credential. */
 const PLAIN_WORDS = /author(?!i[sz])|passenger|assign|design|signal|sort_?key/gi;
 const AUTH_SCHEME = /^(Bearer|Basic|Token) /i;
 const URL_PARTS = /^(\w+:\/\/)(?:([^/?#]*)@)?([^?#]*)([^#]*)/;
@@ -29,7 +29,7 @@ class SecretNames {
 
 /** A draft is printed, saved and shared, so it names its credentials and does not hold them. */
 export function withSecretsNamed(id: string, source: ApiSource): { source: ApiSource; notices: Notice[] } {
-  // Under the pipeline's id, so that no secret which is set for another API is sent to this one.
+  // Secret names start with the pipeline's id, so that a secret set for another API is never sent to this one.
   const names = new SecretNames(id);
   const [, scheme, login, address, query = ""] = URL_PARTS.exec(source.url)!;
   const auth = login ? basicAuthOf(login, names) : source.auth;

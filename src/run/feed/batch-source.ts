@@ -12,7 +12,7 @@ import { learnedUnder, newReading } from "../new-reading.js";
 import type { Engine, ResumableSource } from "../stage-source.js";
 import { stagedBytes, storedRecords } from "../stored.js";
 
-/** The bookmark of a batch's pending parts, as the log stores it. */
+/** The resume token of a batch's pending parts, as the log stores it. */
 interface StoredBookmark {
   handler: unknown;
   at: string;
@@ -20,17 +20,20 @@ interface StoredBookmark {
   notices: Notice[];
 }
 
-/** Older parts would pass stale records off as fresh ones. */
+/** Pending parts older than this are not resumed, since they would pass stale records off as fresh. */
 const RESUMED_WITHIN_MS = 12 * UNIT_MS.h;
-/** A part ends after this many pages or this long. Both grow with the walk, which keeps the list of parts short. */
+/**
+ * A part ends after this many pages or this long. Both limits grow with the number of parts so far, which keeps the
+ * list of parts short.
+ */
 const PART = { pages: 20, ms: 1000, partsToDouble: 100 };
 
-/** A stream's batch, as a source of parts. Its parts end only where its handler can save its place. */
+/** Adapts a stream's batch for `stageSource`. A part ends only where the handler can save a resume token. */
 export class BatchSource implements ResumableSource {
   readonly name: string;
   readonly basis: string;
   readonly rejectScope = randomUUID();
-  /** Those of the latest reading, and of the parts that it resumed. */
+  /** The notices of the latest read, including those saved with the parts that it resumed. */
   notices: Notice[] = [];
   /** The records written so far. */
   written = 0;

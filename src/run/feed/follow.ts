@@ -16,7 +16,10 @@ type Commit = Partial<CommitContent>;
 
 const PROGRESS_MS = 250;
 
-/** Commits each stretch that a feed yields, with the position after it. One that fails is reported, and the feed goes on. */
+/**
+ * Commits each batch that a stream yields, with the position after it. A failed batch is reported, and the stream
+ * continues.
+ */
 export async function followFeed(feed: Feed, engine: Engine & { calls?: Calls }): Promise<void> {
   const { config, session, calls } = engine;
   const { store, writer, batch, signal } = session;
@@ -52,7 +55,7 @@ export async function followFeed(feed: Feed, engine: Engine & { calls?: Calls })
       const errors = (commit.errors ?? []).map((problem) => about(stretch, problem, redact));
       for (const notice of source.notices) session.notify({ ...notice, message: redact(notice.message) });
       source = undefined;
-      // Pending parts go on from the feed's position, so a stretch releases those of any other name too.
+      // Pending parts continue from the stream's position, so a batch's commit also releases those of other names.
       const kept = commit.setback?.keepsPending ? stretch.name : undefined;
       const releases = [...writer.state.pending.keys()].filter((name) => name !== kept);
       await batch.commitAlone({ ...commit, errors, releases: releases.length > 0 ? releases : undefined });
@@ -104,13 +107,13 @@ function changeOf(
   if (config.output?.mode !== "replace" || isUnchanged) return policy.append(name, staged);
   if (missing.length === 0) return policy.replaceAll(name, staged);
   if (!session.writer.state.feed?.totals.files) return policy.append(name, staged);
-  // An incomplete batch replaces nothing, and beside the earlier files its records would be there twice.
+  // An incomplete batch must not replace the earlier files, and appending it would duplicate records. Skip it.
   const { read, written, rejected, skipped } = staged.counts;
   const counts = { read, written: 0, rejected: 0, skipped: skipped + written + rejected };
   return policy.append(name, { parts: [], rejects: [], counts });
 }
 
-/** Whatever a reply made of a message, no secret leaves in it. */
+/** Attributes a problem to a batch, and redacts it, since its text may quote a reply that holds a secret. */
 function about({ name }: Stretch, { code, message, hint }: Problem, redact: (text: string) => string): Problem {
   return {
     code,

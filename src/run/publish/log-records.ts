@@ -10,7 +10,7 @@ import { decodeOutput } from "../output.js";
 import { checkedBytes } from "../stored.js";
 
 export interface StoredRecord {
-  /** The id of its event. It comes from the log, so it is the same on every repeat. */
+  /** The id of the record's event. It is derived from the log, so it is the same on every redelivery. */
   id: string;
   json: string;
   file: string;
@@ -20,7 +20,7 @@ export interface StoredRecord {
 
 /** A data file as a commit added it. */
 export interface AddedFile extends HarvestedFile {
-  /** Its upload's name. A feed's file has none. */
+  /** The name of the source file. Undefined for a stream's output. */
   upload?: string;
 }
 
@@ -43,7 +43,8 @@ export async function recordsOf(
   file: AddedFile,
   skipped = 0,
 ): Promise<AsyncIterable<StoredRecord[]> | undefined> {
-  // In this order: a copy is kept before the commit that replaces the file.
+  // Stat the file before looking for its kept copy: the copy is made before the commit that replaces the file, so this
+  // order cannot mistake the replacement for the original.
   const current = await store.stat(file.key);
   const stands =
     file.upload === undefined

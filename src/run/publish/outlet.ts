@@ -17,9 +17,9 @@ export interface OutletContext {
 export class Outlet {
   readonly name: string;
   private readonly sandbox: Sandbox;
-  /** The expressions, by what each gives. A header's name starts with a colon. */
+  /** Pairs of an event part (key, body or header) and its expression. A header's name is prefixed with a colon. */
   private readonly parts: [string, string][];
-  /** Headers that no event has had, once there has been one. */
+  /** Configured headers that no event has had a value for. Undefined until the first event. */
   private unused?: string[];
 
   private constructor(
@@ -83,7 +83,7 @@ export class Outlet {
     return this.sink.close();
   }
 
-  /** Or why there is none. */
+  /** Builds a record's event from its expression results, or returns the reason why that is impossible. */
   private eventOf({ id, json }: StoredRecord, results: (string | null)[]): OutgoingEvent | string {
     const event: OutgoingEvent = { id, key: this.pipeline, headers: { [ID_HEADER]: id }, body: json };
     for (const [i, [part]] of this.parts.entries()) {

@@ -37,7 +37,7 @@ export function targetsFor({ id, publish = [] }: Config, { since, target }: Repl
   throw new UsageError("USAGE", `The pipeline ${id} has no such target`, hint);
 }
 
-/** Sends stored records again, under their first ids. It reads only the store, and moves no target's position. */
+/** Sends stored records again with their original event ids. Only reads the store, and moves no target's position. */
 export async function replay(
   config: Config,
   request: ReplayRequest,

@@ -12,14 +12,17 @@ import type { Outlet } from "./outlet.js";
 
 const BACKOFF: Backoff = { firstMs: 500, maxMs: 30_000 };
 const IDLE_SLEEP_MS = 3_600_000;
-/** Tries at a run's end. There are two, because the first may only find that an idle connection has died. */
+/** Attempts at the end of a run. There are two, because the first may only find that an idle connection has died. */
 const LAST_TRIES = 2;
 const LAST_TRY_PAUSE_MS = 250;
 const REJECTS_KEPT = 20;
-/** An idle target's position is saved this seldom, which bounds what it reads again. */
+/** An idle target's position is saved once per this many log entries, which bounds how many are read again. */
 const IDLE_ENTRIES = 100;
 
-/** Sends the log's records to one target, from a position of its own. It works beside the run and never holds it up. */
+/**
+ * Sends the log's records to one target, tracking that target's position. Runs in the background and never blocks the
+ * run.
+ */
 export class TargetFollower {
   private readonly alarm = new Alarm();
   private readonly running: Promise<void>;
@@ -30,7 +33,7 @@ export class TargetFollower {
   constructor(
     private readonly id: string,
     private readonly outlet: Outlet,
-    /** As it was last saved. */
+    /** The target's position as last saved. */
     public position: TargetPosition,
     private readonly session: Session,
     private readonly onSaved: () => Promise<void>,
@@ -42,7 +45,7 @@ export class TargetFollower {
     if (!this.failure) this.alarm.ring();
   }
 
-  /** Ends once it has caught up, or has failed again. */
+  /** Resolves once the target has caught up, or the final attempts have failed. */
   async finish(): Promise<void> {
     this.isFinishing = true;
     this.alarm.ring();
@@ -158,7 +161,7 @@ export class TargetFollower {
   }
 }
 
-/** Whether someone must act. A client's own error, a fault of the store and a replaced file are only retried. */
+/** Whether an error needs an operator. Client library errors, store errors and replaced files are just retried. */
 function isRefusal(error: unknown): error is HarvesterError {
   return error instanceof HarvesterError && !(error instanceof StoreError) && error.code !== "UPLOAD_CHANGED";
 }

@@ -41,7 +41,7 @@ export async function withTargets(
   }
 }
 
-/** A new target starts at the log's end. That is saved before the run commits anything. */
+/** Loads each target's position. A new target starts at the log's end, which is saved before the run commits. */
 async function positionsFor(id: string, names: string[], { store, writer }: Session): Promise<TargetPosition[]> {
   const known = new Map((await targetPositions(store, id)).map((position) => [position.target, position]));
   const start = {

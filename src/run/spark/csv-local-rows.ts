@@ -8,7 +8,7 @@ import { MIB } from "../../schema/limits.js";
 import type { Records } from "./csv-records.js";
 import { NotForSpark, type SparkJob } from "./job.js";
 
-/** The rows of one of Spark's records, which is nearly always one. */
+/** The CSV rows in one of Spark's records. There is nearly always exactly one row. */
 export interface LocalRecord {
   line: number;
   nextLine: number;
@@ -28,13 +28,14 @@ export async function fetchLocal(
   const splitter = new RowSplitter(layout.dialect, layout.comment, quoteJudge(layout));
   const found: LocalRecord[] = [];
   let characters = 0;
-  // A generator, because Spark would push a filter down and work out every cell again for each mention.
+  // Uses the generator `inline`, not WHERE: Spark would push a filter down, and recompute the cells for each reference
+  // to them.
   const query = `SELECT inline(CASE WHEN ${condition} THEN array(struct(line, raw)) END) FROM shaped`;
   for await (const { line, raw } of spark.rows<{ line: number; raw: string }>(query)) {
     if (found.length === MAX_ROWS || (characters += raw.length) > MAX_CHARACTERS) {
       throw new NotForSpark("too many of its rows are irregular, or hold spellings that Spark does not convert");
     }
-    // Read as if more followed, so that a quote left open shows as a row with no end.
+    // Parse as if more input followed, so that an unclosed quote shows up as an unterminated row.
     const bytes = Buffer.from(`${raw}\n\n`);
     const place = { offset: 0, line };
     const rows: Row[] = [];
@@ -49,7 +50,7 @@ export async function fetchLocal(
   return found.sort((a, b) => a.line - b.line);
 }
 
-/** Judges those rows as a reading of the whole file would, given that the rows between them are plain data. */
+/** Classifies the fetched rows as a read of the whole file would, given that the rows between them are plain data. */
 export function judgeLocal(
   found: LocalRecord[],
   layout: Layout,

@@ -58,7 +58,7 @@ export async function defineRecords(job: SparkJob, source: Text, layout: Layout)
   if (census.some(({ longest }) => longest > MIB)) throw new NotForSpark("it has lines of more than 1 MiB");
   const sum = (of: (part: Census) => number, before = Infinity): number =>
     census.reduce((total, part) => total + (part.partition < before ? of(part) : 0), 0);
-  // Spark takes a byte-order mark off.
+  // Spark strips a byte-order mark, so its bytes are added back.
   const mark = (await buffer(unit.input.bytes(0, Math.min(3, unit.input.size)))).toString() === "\ufeff" ? 3 : 0;
   const surplus = sum(({ bytes }) => bytes) + mark - unit.input.size;
   if (surplus !== 0 && surplus !== 1) throw new NotForSpark("Spark does not read all of it under this name");

@@ -2,7 +2,8 @@ import type { ColumnPlan } from "../../formats/values/cells.js";
 import { USUAL_YEAR } from "../../formats/values/dates.js";
 import { jsonString, matches, quoted, text } from "./sql.js";
 
-// The spellings that Spark converts itself. All values of one shape have the same traits, so one example stands for them.
+// Patterns (shapes) of the values that Spark converts itself. All values of one shape have the same traits, so one
+// example stands for them all in type inference.
 
 const WHOLE = String.raw`-?(?:0|[1-9]\d{0,14})`;
 const LEAD = String.raw`-?[1-9]\d{0,2}`;
@@ -11,7 +12,7 @@ const LEAP_YEAR = String.raw`(?:\d\d(?:0[48]|[2468][048]|[13579][26])|(?:[02468]
 const CLOCK = String.raw`(?:[01]\d|2[0-3]):[0-5]\d`;
 const TIME = String.raw`[T ]${CLOCK}(?::[0-5]\d(?:\.\d{1,30})?)?(?:Z|[+-]${CLOCK})?`;
 
-/** Every valid date, in the layout given. `zero` is what stands before a single digit. */
+/** A pattern for every valid date in the given layout. `zero` is the pattern that pads a one-digit day or month. */
 function dates(zero: string, layOut: (year: string, month: string, day: string) => string): string {
   const valid: [string, string, string][] = [
     [YEAR, `${zero}[1-9]|1[0-2]`, `${zero}[1-9]|1\\d|2[0-8]`],
@@ -67,7 +68,7 @@ function yearLastShapes(time: string): Shape[] {
 
 const NULL_WORD = "(?i:NA|N/A|NaN|NULL|#N/A)";
 
-/** Tried in order. A family's gate is a quick test that spares most cells most patterns. */
+/** Tried in order. A family's `gate` is a cheap pre-filter, so that most cells skip most patterns. */
 const FAMILIES: { gate: string; shapes: Shape[] }[] = [
   {
     gate: String.raw`\d{4}-.*`,

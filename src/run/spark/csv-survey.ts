@@ -36,7 +36,8 @@ export async function defineShaped(
   const anyValue = (pattern: string): string =>
     anyOf(valueColumns.map((index) => `get(cells, ${index}) RLIKE ${text(pattern)}`));
   const isData = `if(${anyValue("(?s).")}, ${anyValue("\\A *[\\d-]")}, ${looksFilled})`;
-  // A further line with a row's separators, and a value where the first should be, may be a row inside stray quotes.
+  // A quoted line break may hide a real row between stray quotes. Suspect that if the next line has a full row's
+  // delimiters, and a number or date in the first value column.
   const anyCell = `[^${d}\\n]*+${d}`;
   const valueAhead = valueColumns.length > 0 ? `(?=(?:${anyCell}){${valueColumns[0]}}${q}? *[\\d-])` : "";
   const mayJoinRows = `row RLIKE ${text(`\\n${valueAhead}(?:${anyCell}){${layout.width - 1}}`)}`;

@@ -16,8 +16,8 @@ import { anyOf, jsonObject } from "./sql.js";
 const HEAD_ROWS = 1000;
 
 /**
- * Divides the work as the fast path does. Spark surveys and converts the regular rows. The others come here, go
- * through the reference reader, and are put back in their places.
+ * Divides the work as the fast path does. Spark profiles and converts the regular rows. Irregular rows are fetched into
+ * this process, converted by the reference reader, and merged back by line number.
  */
 export async function planCsv(job: SparkJob, source: Text): Promise<SparkPlan> {
   const { spark, reading } = job;
@@ -33,7 +33,7 @@ export async function planCsv(job: SparkJob, source: Text): Promise<SparkPlan> {
     return table.merge(findings, seen, 0).findings;
   };
 
-  // The first rows show which columns are text for good, and need no look at their cells.
+  // The first rows show which columns are certain to be text. Spark need not profile those columns' cells.
   const head = sampleRows(source.head.bytes, new RowSplitter(layout.dialect, layout.comment), layout.start, HEAD_ROWS);
   const headVerdicts = new RowSorter(layout, options).push(head).filter(({ is }) => is === "full");
   let findings = { ...surveyed(table.noFindings(notes), headVerdicts), notes };
@@ -58,7 +58,7 @@ export async function planCsv(job: SparkJob, source: Text): Promise<SparkPlan> {
   findings = surveyed(findings, verdicts.values());
   const output = table.output(findings);
 
-  // A pinned column may hold values of a known shape that break it.
+  // A pinned column may hold values of a known shape that do not fit the pinned type.
   const typed = output.filter(({ index, plan }) => plan.type !== "string" && inSpark.includes(index));
   if (output.some(({ index, plan }) => plan.type !== "string" && !typed.some((column) => column.index === index))) {
     throw new NotForSpark("a column with no name has values");

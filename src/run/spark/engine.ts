@@ -39,7 +39,10 @@ const UNREADABLE = new RegExp(
   `${UNFAITHFUL}|PARQUET_TYPE_|COLUMN_ALREADY_EXISTS|UNABLE_TO_INFER_SCHEMA|PATH_NOT_FOUND|FAILED_READ_FILE|URISyntaxException`,
 );
 
-/** Converts a unit on the cluster, or here, with a notice, if Spark cannot give the same records. */
+/**
+ * Converts a source file on the cluster. Falls back to local conversion, with a notice, if Spark cannot produce the
+ * same records.
+ */
 export async function convertOnSpark(assignment: Assignment): Promise<Converted> {
   const { settings, signal } = assignment.session;
   if (!settings.spark || "folder" in settings.store) {
@@ -114,7 +117,7 @@ class SparkConversion {
     await rejectFile.add(plan.rejects.map((reject, i) => storedReject(unit.name, i, reject)));
     const staged = await rejectFile.end();
     const rejects = staged ? [staged] : [];
-    // Spark's survey has counted the source's records, and another of its queries the lines of the parts.
+    // `read` comes from Spark's survey of the source. The parts' lines were counted by a separate query.
     const read = plan.records + plan.rejects.length;
     return { parts, rejects, counts: countsOf(parts, rejects, { read, skipped: 0 }) };
   }
@@ -146,7 +149,7 @@ class SparkConversion {
       "spark.sql.files.maxPartitionBytes": partitionBytes,
       "spark.sql.shuffle.partitions": shufflePartitions,
     });
-    // Spark takes a path as a pattern.
+    // Spark treats a path as a glob, so glob characters are escaped.
     const path = `s3a://${inboxOf(config, session.store).bucket}/${unit.name.replace(/[\\*?[\]{}]/g, "\\$&")}`;
     const job: SparkJob = {
       ...assignment,
@@ -166,7 +169,7 @@ class SparkConversion {
     return format === "csv" ? planCsv(job, identity.text!) : planParquet(job);
   }
 
-  /** Spark also counts and hashes its parts, so that their bytes never come here. */
+  /** Writes the parts. Spark also counts and hashes them, so their bytes never pass through this process. */
   private async write({ query, records, bytesPerRecord }: SparkPlan): Promise<StagedPart[]> {
     const { spark, access } = this;
     const { config, session } = this.assignment;
@@ -177,7 +180,8 @@ class SparkConversion {
       ...access,
       compression: output.compression,
       maxRecordsPerFile: String(Math.ceil(output.partBytes! / bytesPerRecord)),
-      // Each rename is a copy on S3. The commit log, not Hadoop's committer, is what makes the output whole.
+      // Each rename is a copy on S3, and version 2 renames less. The commit log, not Hadoop's committer, makes the
+      // output atomic.
       "mapreduce.fileoutputcommitter.algorithm.version": "2",
     });
     await spark.view("written", { format: "text", paths: [folder], options: { ...access, lineSep: "\n" } });

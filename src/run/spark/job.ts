@@ -23,7 +23,7 @@ export interface SparkPlan {
   rejects: Reject[];
 }
 
-/** Parts are named by partition, so partitions must hold one stretch of the file each, in order. */
+/** Parts are named by partition, so each partition must hold one contiguous range of the file, in file order. */
 export function checkOrder(partitions: { partition: number; first: number; last: number }[]): void {
   partitions.sort((a, b) => a.partition - b.partition);
   if (partitions.some(({ first }, i) => i > 0 && first <= partitions[i - 1]!.last))

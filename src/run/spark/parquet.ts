@@ -6,7 +6,7 @@ import { quote } from "../../schema/words.js";
 import { checkOrder, NotForSpark, type SparkJob, type SparkPlan } from "./job.js";
 import { identifier, jsonObject, jsonString, quoted, text } from "./sql.js";
 
-/** In the error that a query raises for a value that it cannot write as the local reader would. */
+/** Marks the error that a query raises for a value that Spark cannot write as the local reader would. */
 export const UNFAITHFUL = "VALUE_OUT_OF_RANGE_FOR_HARVESTER";
 
 export async function planParquet(job: SparkJob): Promise<SparkPlan> {
@@ -111,7 +111,10 @@ class ValueSql {
     return isExact ? `CAST(${value} AS STRING)` : undefined;
   }
 
-  /** The fewest digits that give the same value, laid out as JavaScript does. Java's own text is neither. */
+  /**
+   * SQL for the shortest digits that round-trip a float, formatted as in JavaScript. Java's own formatting differs in
+   * both digits and layout.
+   */
   private floatOf(value: string, type: "FLOAT" | "DOUBLE"): string {
     const magnitude = `CAST(abs(${value}) AS DOUBLE)`;
     const [tried, scientific, digits, point] = [this.newName(), this.newName(), this.newName(), this.newName()];

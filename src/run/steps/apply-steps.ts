@@ -33,10 +33,10 @@ export function compileSteps(
   };
 }
 
-/** The steps, as they go over one file or batch. */
+/** The steps and their state for one source file or batch. */
 class Pass {
   private readonly stages: Stage[];
-  /** Those that are given paths. `Reading.unmatched` has a list for each. */
+  /** The stages that are configured with paths. `Reading.unmatched` has a list for each. */
   private readonly pathStages: Stage[];
   private readonly present = new Set<string>();
   private readonly counts = { passed: 0, records: 0 };
@@ -69,7 +69,7 @@ class Pass {
           stage.unmatched!().filter((path) => earlier?.[i]?.includes(path) ?? true),
         );
       const result = next.take();
-      // The reader's rejects go with the slice that they stand in, so that slices are in source order as blocks are.
+      // Each of the reader's rejects goes with the slice that covers its position, to keep slices in source order.
       const sliceEnd = first + size < lines.length ? placeOf(block.origin(first + size)) : Infinity;
       const rejects = [...laterRejects.filter((reject) => placeOf(reject) < sliceEnd), ...result.rejects];
       rejects.sort((a, b) => placeOf(a) - placeOf(b));

@@ -10,10 +10,13 @@ import { TimeLimitPassed, withinTimeLimit } from "../../schema/time-limit.js";
 export type Contract = (records: string[]) => (string | Unfit)[];
 
 const MAX_SECONDS_A_BLOCK = 5;
-/** After these, the rest of a stream's block is rejected unchecked, and waits for `rejects --retry`. */
+/** After this many timeouts, the rest of a stream's block is rejected unchecked, and waits for `rejects --retry`. */
 const MAX_TIMEOUTS_A_BLOCK = 3;
 
-/** A tenant's schema shares the process with other jobs, and references can make it take any time. */
+/**
+ * A tenant's schema runs under a time limit: it shares the process with other jobs, and `$ref` can make validation
+ * arbitrarily slow.
+ */
 export function contractStep(config: Config, isTenants: boolean): Contract {
   const { contract } = config;
   const check = compileContract(contract!, { isLinear: isTenants });
@@ -21,7 +24,7 @@ export function contractStep(config: Config, isTenants: boolean): Contract {
   const ofMessages = readsMessages(config);
   function checked(json: string): string | Unfit {
     const { value, numbers } = parseRecord(json);
-    // A contract describes the producer's message.
+    // A contract describes the producer's message, so the metadata that Harvester added is removed first.
     if (ofMessages) delete (value as Record<string, unknown>)[METADATA_KEY];
     const breach = check(value, numbers);
     return breach ? new Unfit(`it breaks the contract: ${breach}`) : json;
@@ -39,7 +42,7 @@ export function contractStep(config: Config, isTenants: boolean): Contract {
       } catch (error) {
         if (!(error instanceof TimeLimitPassed)) throw error;
         if (!neverFailsWhole(config)) throw tooSlow();
-        // A table or topic would meet this record at every try, and never get past it.
+        // Reject the slow record. Otherwise a table or topic would fail on it at every attempt, and never advance.
         if (results.length < records.length)
           results.push(new Unfit(`the contract ran out of its ${MAX_SECONDS_A_BLOCK} s while checking it`));
       }

@@ -9,15 +9,21 @@ import type { EnrichHealth, HealthStore, RequestValues } from "../../storage/enr
 
 /** After this many failed calls in a row, the service is probed without waiting for the batch's end. */
 const FAILURES_IN_A_ROW = 25;
-/** With no probe, this many records are tried for one that shows the service to be up. */
+/** With no known-good call to probe with, up to this many records are tried in search of one that succeeds. */
 const LOOK_AHEAD = 1000;
 const PROBES_KEPT = 3;
-/** How long one batch waits before it is rejected: if the service is plainly down, and if that cannot be told. */
+/**
+ * How long a batch is held back before its failing records are rejected: `down` if the service is clearly down,
+ * `unknown` if an outage cannot be told from bad records.
+ */
 const HOLD_MS = { down: UNIT_MS.d, unknown: UNIT_MS.h };
 /** Newer probes are stored this often at most. */
 const SAVE_MS = 10 * UNIT_MS.m;
 
-/** What the last calls of a batch have come to. A batch is a file, a walk through pages, a flush or a batch of rows. */
+/**
+ * The consecutive failed calls at the end of a batch so far. Here a batch is a source file, one pass through an API's
+ * pages, a flush of messages or a batch of rows.
+ */
 interface Streak {
   failures: number;
   lastError: HarvesterError;
@@ -32,7 +38,7 @@ export class OutageWatch {
   private calls = 0;
   /** Set once this batch has waited so long that its failures are rejects. */
   private hasGivenUp = false;
-  /** What has failed this batch. Calls that were still on their way then start no new probes. */
+  /** The outage error that failed this batch. Once it is set, calls still in flight start no new probes. */
   private outage?: HttpError;
   private probing?: Promise<boolean>;
   private saving?: Promise<void>;
@@ -46,12 +52,12 @@ export class OutageWatch {
     this.saved = { health: structuredClone(health), at: -Infinity };
   }
 
-  /** While this holds, the batch may yet fail for its latest rejects, so it must not be resumed from after them. */
+  /** While true, the latest rejects may yet turn out to be an outage, so no resume token may be saved after them. */
   get isInDoubt(): boolean {
     return this.streak !== undefined;
   }
 
-  /** So many calls have used up their tries that the next ones get one try each. */
+  /** True once so many calls in a row have exhausted their retries that further calls get one attempt each. */
   get isLookingAhead(): boolean {
     return (this.streak?.failures ?? 0) >= FAILURES_IN_A_ROW && this.config.max_rejects === undefined;
   }
@@ -100,7 +106,7 @@ export class OutageWatch {
     if (this.hasGivenUp) return;
     this.probing ??= this.probe().finally(() => (this.probing = undefined));
     if (await this.probing) return this.serviceIsUp();
-    // A call that was on its way meanwhile has succeeded.
+    // An in-flight call succeeded during the probe.
     if (!this.streak) return;
 
     const { health } = this;
@@ -138,7 +144,10 @@ export class OutageWatch {
     this.health.heldSince = undefined;
   }
 
-  /** A file or an API's call is judged by `max_rejects` at its end. A topic or table never is, so the limit applies here. */
+  /**
+   * Whether `max_rejects` allows these failures. A file or an API call is checked against the limit at its end. A topic
+   * or table never is, so for those the limit applies here.
+   */
   private isTolerated(failures: number, calls: number): boolean {
     const { max_rejects: max } = this.config;
     if (max === undefined) return false;
@@ -158,18 +167,18 @@ export class OutageWatch {
   }
 }
 
-/** Any other error ends the batch at once. */
+/** Whether an error concerns a single call. Any other error ends the batch at once. */
 export function isAboutOneCall(error: unknown): error is HarvesterError {
   return error instanceof HarvesterError && !(error instanceof StoreError) && error.code !== "AUTH_FAILED";
 }
 
-/** A 404 or a 400 is about one record. These may be too, and may as well be what every record would get. */
+/** Whether an error could be an outage as well as a bad record. A 404 or a 400 always concerns one record. */
 function mayBeOutage(error: HarvesterError): boolean {
   if (!(error instanceof HttpError)) return error.code === "FORMAT_MISMATCH";
   return error.isTransient || error.code === "HTTP_UNAUTHORIZED" || error.code === "API_ERROR";
 }
 
-/** The service itself says that it is away, or there is none. */
+/** Whether the service is unreachable, or itself reports that it is unavailable or rate limiting. */
 function isPlainlyDown(error: HarvesterError): boolean {
   const isUnavailable = error instanceof HttpError && error.facts.status === 503;
   return isUnavailable || error.code === "HTTP_UNREACHABLE" || error.code === "HTTP_RATE_LIMITED";

@@ -27,7 +27,7 @@ import { healthStore, type RequestValues } from "../../storage/enrich-health.js"
 import { isAboutOneCall, OutageWatch } from "./enrich-outage.js";
 import type { Enricher } from "./step.js";
 
-/** With `remembers`, what is found out about the service is kept for later runs. */
+/** With `remembers`, the service's health (probes and failure count) is stored for later runs. */
 export async function openEnricher(
   config: Config,
   calls: Calls,
@@ -117,7 +117,10 @@ function detailFetcher(
   };
 }
 
-/** A `value_path` that is there may pick the very status or message that would otherwise look like an error. */
+/**
+ * Checks a reply for signs of an error. If `value_path` finds a non-empty value, the check is skipped: the path may
+ * select the very status or message that would look like an error.
+ */
 function checkDetail(reply: Envelope, valuePath: string | undefined): void {
   const value = valuePath === undefined ? undefined : reply.get(valuePath);
   if (value === undefined) return checkWholeReply(reply, "detail");
@@ -129,7 +132,7 @@ function refusal(message: string): HarvesterError {
   return new HarvesterError("API_ERROR", message, "");
 }
 
-/** In the shape that the same text would have as a file. */
+/** Converts an XML reply to JSON, in the shape that the same XML would have if read from a file. */
 async function xmlDocument({ text }: Envelope): Promise<JsonDocument | undefined> {
   const { readXml } = await import("../../formats/xml/read-xml.js");
   const reading = {

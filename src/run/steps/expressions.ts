@@ -22,7 +22,7 @@ export function filterStage(expression: string, sandbox: Sandbox, notify: Notify
 }
 
 export function transformStage(expression: string, sandbox: Sandbox, notify: Notify): Stage {
-  /** The keys that the expression spells out, until some record gets them. */
+  /** The expression's literal keys that no output record has had yet. */
   const unseen = new Set(literalKeysOf(expression));
   return {
     takes: "text",

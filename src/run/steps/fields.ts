@@ -8,9 +8,9 @@ import { formatPath, pathKeys } from "../../schema/path.js";
 import type { TreeStep } from "./step.js";
 
 /**
- * What Harvester has added to a record is kept whole, unless a field chooses from it.
- * A file with none of the fields fails, and can be read again. A table or topic must move on, so there a record with
- * none of them is rejected, which keeps it whole for a retry.
+ * Applies `fields`. Keys that Harvester added (message metadata, `enrich.into`) are kept whole, unless a field selects
+ * from them. A file with none of the fields fails, and can be read again. A table or topic must advance, so there a
+ * record with none of the fields is rejected, which keeps it whole for a retry.
  */
 export function fieldsStep(fields: string[], config: Config, notify: Notify): TreeStep {
   const { enrich } = config;
@@ -36,7 +36,7 @@ export function fieldsStep(fields: string[], config: Config, notify: Notify): Tr
   };
 }
 
-/** A null or an empty list on the way counts as the field, since it holds nothing that a misspelt name could lose. */
+/** A null or an empty list along the path counts as a match, since it holds no data that a misspelt name could lose. */
 function hasField(value: JsonTree, path: string[], depth: number): boolean {
   if (depth === path.length || value === "null") return true;
   if (typeof value === "string") return false;

@@ -6,13 +6,13 @@ import type { Config } from "../../schema/config.js";
 /** A record that `filter` has left out. */
 export const SKIPPED = Symbol("skipped");
 
-/** A record's JSON, or why it goes no further. */
+/** A step's result for one record: its JSON, an error, or `SKIPPED`. */
 export type Fate = string | Unfit | typeof SKIPPED;
 
-/** Gives the records back in their order, each with its reply or with why it has none. */
+/** Returns the records in order, each with its reply added or replaced by the error of its call. */
 export type Enricher = (records: (JsonTree | Unfit)[]) => Promise<(JsonTree | Unfit)[]>;
 
-/** What a run lends to its steps. */
+/** The services that a run provides to its steps. */
 export interface StepServices {
   isTenants: boolean;
   enrich?: Enricher;
@@ -32,7 +32,7 @@ export type OpenStage = (reading: Reading) => Stage | undefined;
 export type Stage = (TextStage | TreeStage) & {
   /** The most records that it may be given at once. */
   sliceSize?: number;
-  /** Whether it only accepts or rejects. A record that reaches it has then shown which fields there are. */
+  /** Whether the step only accepts or rejects records. Those it rejects still count as showing which fields exist. */
   onlyJudges?: boolean;
   /** For a step that is given paths: those that no record so far has had. */
   unmatched?(): string[];

@@ -11,7 +11,7 @@ export async function openSteps(
   given: Surroundings,
   isRun = false,
 ): Promise<{ steps: Steps; calls?: Calls; close: () => void }> {
-  // A topic's buffer is still written after a signal.
+  // Buffered Kafka messages are still written after cancellation, so their steps get a signal that never aborts.
   const around = readsMessages(config) ? { ...given, signal: new AbortController().signal } : given;
   const callsHttp = httpCallOf(config) !== undefined;
   const calls =
@@ -55,8 +55,8 @@ function watched(steps: Steps, watch: OutageWatch): Steps {
 }
 
 /**
- * Replies are already free of credentials. A reason, or an API's line that can never become a record, is only read by
- * people, so it loses every other secret too.
+ * Redacts secrets in rejects. Replies are already free of credentials. A reject's reason, and the raw text of an API
+ * reject that cannot be retried, are only read by people, so all other secrets are removed from them too.
  */
 function withRedactedRejects(steps: Steps, secrets: Secrets, isFromApi: boolean): Steps {
   return async function* (blocks, reading) {
