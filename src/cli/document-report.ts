@@ -3,7 +3,7 @@ import { table } from "./terminal.js";
 
 const MAX_FIELD_CHARACTERS = 300;
 
-/** Its facts, the trace of its workflow, and its text. */
+/** Formats a document for the terminal: its attributes, its workflow trace and its text. */
 export function describeDocument(record: DocumentRecord): string {
   const {
     _id: id,

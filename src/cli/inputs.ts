@@ -61,13 +61,16 @@ export async function withStore<T>(action: (store: ObjectStore, settings: Settin
   return action(store, settings).finally(() => store.close());
 }
 
-/** For a command that calls a source, and is no run. */
+/** The context for a command that calls a source outside a run. */
 export function surroundingsOf(store: ObjectStore, settings: Settings): Surroundings {
   const { signal } = new AbortController();
   return { store, settings, signal, clock: systemClock, notify: warnNotice, onWait: warnWaiting };
 }
 
-/** The named file, else the file of the last run as it is now, else that run's config. */
+/**
+ * Loads the config from the `named` file, or else from the last run's file as it is now, or else from that run's stored
+ * copy.
+ */
 export async function currentConfig(store: ObjectStore, id: string, named: string | undefined): Promise<Config> {
   const last = await getRecord<LastConfig>(store, keys.config(id));
   const file = named ?? (last?.path !== undefined && existsSync(last.path) ? last.path : undefined);

@@ -15,7 +15,7 @@ addWorkflowCommands();
 addServiceCommands();
 
 process.stdout.on("error", (error) => {
-  // A reader such as `head` has seen enough.
+  // The pipe's reader, such as `head`, has closed it.
   if (codeOf(error) === "EPIPE") process.exit();
   throw error;
 });

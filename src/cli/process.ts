@@ -7,7 +7,8 @@ let stoppedAt = Infinity;
 export function stopSignal(): AbortSignal {
   const stop = new AbortController();
   const onSignal = (): void => {
-    // npx passes on a Ctrl-C that the terminal has already sent here, so only a later signal means "now".
+    // npx forwards a Ctrl-C that the terminal has already sent here, so only a signal more than a second later forces
+    // an exit.
     if (Date.now() - stoppedAt > 1000) process.exit(EXIT.cancelled);
     stoppedAt = Math.min(stoppedAt, Date.now());
     stop.abort();
@@ -16,7 +17,7 @@ export function stopSignal(): AbortSignal {
   return stop.signal;
 }
 
-/** A call that was given up at a cancel may still hold a socket open. */
+/** Forces an exit after a stop signal, since a call abandoned by the cancel may still hold a socket open. */
 export function exitIfStopped(): void {
   if (stoppedAt < Infinity) process.stdout.write("", () => setTimeout(() => process.exit(), 1000).unref());
 }

@@ -43,13 +43,15 @@ export async function showRun(view: View, run: (hooks: Hooks) => Promise<Receipt
   process.exitCode = EXIT[receipt.state];
 }
 
-/** What shows runs as they go, and cancels them on SIGINT or SIGTERM. */
+/** Returns the hooks that display runs as they go, and cancel them on SIGINT or SIGTERM. */
 export async function watchRuns({ json, store, isRepeated, isEndless }: View): Promise<Hooks> {
   const reporter = process.stderr.isTTY ? terminalReporter : await logReporter();
   let startedAt: number | undefined;
   let shownAt = Date.now();
   let waitsUntil: string | undefined;
-  /** As much as a receipt keeps of what was shown at once. */
+  /**
+   * The errors and notices already printed, so that the receipt does not repeat them. Capped like a receipt's lists.
+   */
   let shown = emptyTally();
   return {
     signal: stopSignal(),

@@ -9,7 +9,7 @@ export const EXIT = { completed: 0, failed: 1, usage: 2, partial: 3, cancelled: 
   number
 >;
 
-/** Names and values come from users' files, and must not steer the terminal. */
+/** Escapes control characters, so that names and values from users' files cannot inject terminal escape sequences. */
 export function printable(text: string): string {
   return text.replace(/(?!\n)\p{Cc}/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, "0")}`);
 }
@@ -22,7 +22,7 @@ export function sayJson(value: unknown, indent = 2): void {
   process.stdout.write(`${JSON.stringify(value, undefined, indent)}\n`);
 }
 
-/** Many errors repeat an argument, and an address with a password may have been given for any of them. */
+/** Hides credentials in the command-line arguments that a message quotes. Any argument may be a URL with a password. */
 export function withoutTypedCredentials(message: string): string {
   let shown = message;
   for (const argument of process.argv.slice(2)) {
@@ -47,7 +47,7 @@ export function warnWaiting({ until, reason }: Waiting): void {
   warn(`waiting until ${until}: ${reason}`);
 }
 
-/** Waits for a slow reader. */
+/** Writes to stdout, respecting backpressure. */
 export async function emit(data: Buffer | string): Promise<void> {
   if (!process.stdout.write(data)) await once(process.stdout, "drain");
 }

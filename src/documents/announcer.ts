@@ -15,7 +15,10 @@ export interface Audience {
   onEvent?: (event: FeedbackEvent) => void;
 }
 
-/** Keeps each change of state in MongoDB, and tells RabbitMQ and Kafka of it at least once. Neither holds up the work. */
+/**
+ * Stores each document state change in MongoDB, and publishes it to RabbitMQ and Kafka at least once. Publishing never
+ * blocks document processing.
+ */
 export class Announcer {
   private readonly senders = new Map<Target, (changes: StoredChange[]) => Promise<void>>();
   private readonly failures = new Map<Target, string>();
@@ -30,7 +33,8 @@ export class Announcer {
     if (broker) this.senders.set("rabbitmq", (changes) => broker.publish(changes.map(eventOf)));
     if (!kafka) return;
     this.senders.set("kafka", async (changes) => {
-      // Redacted names are not unique, and a document's may change once it is read.
+      // Key by document id if the pipeline redacts: redacted names are not unique, and may change once the document is
+      // read.
       const isKeyedById = await run.redacts();
       const messages = changes.map((change) => ({
         key: `${change.pipeline}/${isKeyedById ? change.document_id : change.file_name}`,
@@ -40,7 +44,7 @@ export class Announcer {
     });
   }
 
-  /** Call this before the records change, so that a crash repeats it. A repeat has the same id. */
+  /** Call this before updating the records, so that a crash repeats the change. A repeated change has the same id. */
   async add(records: DocumentRecord[]): Promise<void> {
     const { pipeline, run_id, correlation_id } = this.run;
     const changes = records.map((record) => ({

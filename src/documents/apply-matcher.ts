@@ -8,7 +8,7 @@ const MAX_VALUES = 1000;
 /** Counts the matches in the text under `field`. A report keeps their values too, and a redaction takes them out everywhere. */
 export function applyMatcher(matcher: Matcher, action: Action, work: Work, field: "entities" | "expressions"): string {
   const isSecret = isRedaction(action);
-  // What a label in the metadata gives away must be known before the text is searched.
+  // Scan the metadata first: a label there can mark a number as personal, which the search of the text must know.
   if (isSecret) for (const { name, value } of work.record.metadata?.raw ?? []) matcher.find(`${name}: ${value}`);
   const matches = isSecret ? secretsIn(work.text, matcher) : matcher.find(work.text);
   const excerpts = isSecret ? [] : excerptsOf(work, matches);

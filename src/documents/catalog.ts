@@ -21,7 +21,7 @@ export function stateNamesOf({ file_name, attrs }: DocumentRecord): StateNames &
   return { file_name, file_mime_extension: extension, file_storage_path: location, file_hdfs_path: hdfs_path };
 }
 
-/** Of a member that cannot be read again, so that what its name holds is not known. */
+/** Replaces the name of a member that cannot be read again, since what to redact in that name is then unknown. */
 export const REMOVED_NAME = "(removed)";
 
 /** A claim in a pipeline's log. */
@@ -78,7 +78,7 @@ export class Catalog {
     });
   }
 
-  /** Of the run that last worked on the pipeline's records. */
+  /** The claim of the run that last worked on the pipeline's records. */
   lastClaim(pipeline: string): Promise<Claim | null> {
     return this.call(() => this.claims.findOne({ _id: pipeline }));
   }
@@ -116,7 +116,7 @@ export class Catalog {
     );
   }
 
-  /** The ids of a pipeline's uploaded files, and whether each is yet to be read. */
+  /** Maps the id of each of a pipeline's source files to whether the file is yet to be read. */
   async roots(pipeline: string): Promise<Map<string, boolean>> {
     const live = { pipeline, file_state: { $ne: "DELETED" } };
     const isDue = { $max: { $eq: ["$due", "extract"] } };
@@ -128,7 +128,7 @@ export class Catalog {
     return new Map(groups.map(({ _id, isDue, hasRoot }) => [_id, isDue || !hasRoot]));
   }
 
-  /** Adds those that are not there yet. */
+  /** Inserts the records that do not exist yet. */
   async register(records: DocumentRecord[]): Promise<void> {
     await this.write(
       records.map(({ _id, ...record }) => ({
@@ -137,19 +137,19 @@ export class Catalog {
     );
   }
 
-  /** Those that have begun on another version keep that. */
+  /** Pins these documents to a workflow version. A document that is already pinned keeps its version. */
   async pin(roots: string[], workflow: WorkflowVersion): Promise<void> {
     await this.call(() =>
       this.files.updateMany({ _id: { $in: roots }, workflow: { $exists: false } }, { $set: { workflow } }),
     );
   }
 
-  /** Gives the names that this record has to the one that is stored. */
+  /** Updates the stored record's `file_name` and `attrs` from this record. */
   async renameRecord({ _id, file_name, attrs }: DocumentRecord): Promise<void> {
     await this.call(() => this.files.updateOne({ _id }, { $set: { file_name, attrs } }));
   }
 
-  /** In the documents' past states. */
+  /** Replaces the names in these documents' state history. */
   async renameStates(ids: string[], { file_hdfs_path, ...names }: StateNames): Promise<void> {
     const update =
       file_hdfs_path === undefined
@@ -158,7 +158,9 @@ export class Catalog {
     await this.call(() => this.states.updateMany({ document_id: { $in: ids } }, update));
   }
 
-  /** Takes the names from an upload's members but these, in their records and their past states. */
+  /**
+   * Removes the names of a source file's members, except those in `kept`, from their records and their state history.
+   */
   async renameOthers(upload: DocumentRecord, kept: string[]): Promise<void> {
     const filter = { root: upload._id, _id: { $nin: kept } };
     const file_name = `${upload.file_name}/${REMOVED_NAME}`;
@@ -181,7 +183,7 @@ export class Catalog {
     }
   }
 
-  /** False if the record was deleted meanwhile. A member's is made if it is not there. */
+  /** Replaces the record, or upserts it if it is a member's. False if the record was deleted meanwhile. */
   async save(record: DocumentRecord): Promise<boolean> {
     const filter = { _id: record._id, file_state: { $ne: "DELETED" as const } };
     return this.call(async () => {
@@ -192,7 +194,9 @@ export class Catalog {
     });
   }
 
-  /** The text goes now. The rest stays until the index has let go of it. */
+  /**
+   * Marks records as deleted and drops their text at once. Each record stays until its index entry has been removed.
+   */
   async markDeleted(filter: Filter<DocumentRecord>): Promise<void> {
     const update = {
       $set: { file_state: "DELETED", due: "index" },
@@ -202,7 +206,7 @@ export class Catalog {
     await this.call(() => this.files.updateMany({ ...filter, file_state: { $ne: "DELETED" } }, update));
   }
 
-  /** Has the uploads that hold these documents read again. */
+  /** Marks the source files that contain these documents for re-extraction, and returns how many there are. */
   async reopen(filter: Filter<DocumentRecord>): Promise<number> {
     const roots = await this.call(() => this.files.distinct("root", filter));
     const update = {
@@ -255,7 +259,7 @@ export class Catalog {
 
   async close(): Promise<void> {
     this.isClosed = true;
-    // The driver takes leave of the server, which may be silent.
+    // On close the MongoDB driver contacts the server, which may not respond.
     await within(GRACE_MS, this.client.close()).catch(() => undefined);
   }
 
@@ -265,7 +269,7 @@ export class Catalog {
 
   private call<T>(action: () => Promise<T>): Promise<T> {
     return this.attempt(async () => {
-      // Work that outlives a failed run would connect again, and keep the process alive.
+      // Work that outlives a failed run must not reconnect, which would keep the process alive.
       if (this.isClosed) throw new Error("the catalog is closed");
       try {
         await this.client.connect();

@@ -25,7 +25,7 @@ export interface Extraction extends Text {
   warnings: Remark[];
   /** The languages, if OCR was used. */
   ocr?: string;
-  /** Set if it needs OCR. An image has no pages. */
+  /** Set if the document needs OCR. `pages` is empty for an image. */
   unscanned?: { pages: number[]; hasEmbedded: boolean };
 }
 
@@ -34,7 +34,10 @@ interface Member {
   bytes: Buffer;
 }
 
-/** Tika may go down for its own reasons, so a file is blamed only when it has taken Tika down this often, alone. */
+/**
+ * Tika may crash for unrelated reasons, so a file is blamed only after this many crashes with no other request in
+ * flight.
+ */
 const CRASHES_ALONE = 2;
 const OCR_IMAGE = /^image\/(png|jpeg|tiff|gif|bmp|webp|jp2|jpx|x-portable-pixmap)$/;
 /** Tika puts this before a name that an archive has twice. */
@@ -60,7 +63,8 @@ export class Extractor {
   async extract(bytes: Buffer, extension: string, isSkipped: (type: string) => boolean): Promise<Extraction> {
     const parse = (content: Buffer, embedded: boolean, type?: string): Promise<Parsed[]> =>
       this.ask(this.tika, () => this.tika.parse(content, { embedded, type }));
-    // Members are read one by one, under limits. Only a PDF does not show whether it embeds anything.
+    // Archive members are read one by one later, under limits. Only a PDF is parsed with its embedded files at once,
+    // since its plain parse does not show whether it has any.
     const isPdf = bytes.toString("latin1", 0, 5) === "%PDF-";
     let all = await parse(bytes, isPdf);
     const corrected = correctedType(typeOf(all[0]!), bytes, extension);
@@ -113,7 +117,7 @@ export class Extractor {
     this.ocrTika.close();
   }
 
-  /** A failure is not kept, since a worker outlives it. */
+  /** Caches the result of `ask` under `name`. A failure is not cached, since a worker keeps running after an outage. */
   private once<T>(name: string, ask: () => Promise<T>): Promise<T> {
     if (!this.facts.has(name))
       this.facts
@@ -123,7 +127,9 @@ export class Extractor {
     return this.facts.get(name) as Promise<T>;
   }
 
-  /** A crash takes every request with it, so each of those is then tried alone. */
+  /**
+   * Sends a request to Tika. A Tika crash fails every request in flight, so each of those is then retried in isolation.
+   */
   private async ask<T>(tika: Tika, request: () => Promise<T>): Promise<T> {
     await patiently(this.patience, () => this.once("version", () => this.tika.version()));
     for (let seen; seen !== this.suspects;) await (seen = this.suspects);

@@ -24,13 +24,13 @@ import { SearchIndex } from "./search-index.js";
 import { removeTexts } from "./texts.js";
 import { Toolbox } from "./toolbox.js";
 
-/** An upload that the log holds now. */
+/** A source file that the commit log currently lists. */
 export interface Original {
   id: string;
   size: number;
-  /** Its record before anything is known of its content, with its true names. */
+  /** Builds the document's initial record, with unredacted names and nothing from its content. */
   describe(): Promise<DocumentRecord>;
-  /** Only the start, if it is larger than `maxBytes`. */
+  /** Reads the file, or only its start if it is larger than `maxBytes`. */
   read(maxBytes: number): Promise<Buffer>;
 }
 
@@ -45,7 +45,7 @@ interface FollowerOptions {
   patience: Patience;
   /** Throws once another run has taken over. */
   checkOwner(): Promise<void>;
-  /** These have reached a state that lasts. */
+  /** Called with the records that have reached a final state. */
   onSettled(records: DocumentRecord[]): void;
 }
 
@@ -55,8 +55,8 @@ const SMALL_BYTES = 32 * MIB;
 const INDEX_EVERY_MS = 2000;
 
 /**
- * Makes MongoDB hold what the log holds, and the index what MongoDB holds. It compares the two, and keeps no position,
- * so it does not matter what crashed before, or when.
+ * Reconciles MongoDB with the commit log, and the search index with MongoDB. It compares their contents and keeps no
+ * checkpoint, so it recovers from a crash at any point.
  */
 export class DocumentFollower {
   private readonly catalog: Catalog;
@@ -108,13 +108,16 @@ export class DocumentFollower {
     return plan;
   }
 
-  /** Ends when each original is searchable or has a reason, and all else is gone. `shouldPause` ends it sooner. */
+  /**
+   * Returns when every original is searchable or has a `reason`, and all other documents are deleted. `shouldPause`
+   * ends it sooner.
+   */
   async follow(originals: Original[], shouldPause: () => boolean): Promise<void> {
     const { catalog, options } = this;
     await this.takeRecords();
     const known = await catalog.roots(options.run.pipeline);
     const live = new Set(originals.map(({ id }) => id));
-    // A displaced run's view of the log is old, and would take new documents for deleted ones.
+    // A displaced run has a stale view of the commit log, and would mistake new documents for deleted ones.
     await options.checkOwner();
     await options.store.removeAll(keys.tasks(options.run.pipeline));
     const gone = [...known.keys()].filter((id) => !live.has(id));
@@ -140,25 +143,28 @@ export class DocumentFollower {
     await this.indexing;
     await this.indexDue();
     if (due.length === 0 || !options.settings.rabbitmqUrl) return;
-    // A worker may have written a parcel just as its task was given up, or just before it died.
+    // Clean up again: a worker may have stored a task payload just as the task was abandoned, or just before it died.
     await options.checkOwner();
     await options.store.removeAll(keys.tasks(options.run.pipeline));
   }
 
-  /** Has the uploads that hold these documents read again. */
+  /** Marks the source files that contain these documents for re-extraction. */
   async reopen(which: Filter<DocumentRecord>): Promise<void> {
     await this.takeRecords();
     await this.catalog.reopen({ ...which, pipeline: this.options.run.pipeline });
   }
 
-  /** Has those read again that have gone through another version of the workflow. */
+  /** Marks for re-extraction the documents that went through another version of the workflow. */
   async reprocess(): Promise<void> {
     const plan = await this.currentPlan();
     await this.reopen({ "workflow.digest": { $ne: plan.digest } });
     if (redacts(plan)) await this.redactDeletedNames(plan);
   }
 
-  /** Makes the pipeline's records follow this store, whichever they followed before. */
+  /**
+   * Records this run's claim in MongoDB, which makes this store the owner of the pipeline's records, whichever store
+   * was before.
+   */
   adopt(): Promise<void> {
     const { run, claim } = this.options;
     return this.catalog.recordClaim(run.pipeline, { number: claim, run_id: run.run_id });
@@ -203,7 +209,7 @@ export class DocumentFollower {
     }
   }
 
-  /** In the past states of deleted documents, which cannot be read again. */
+  /** Redacts the names in the state history of deleted documents, which cannot be read again. */
   private async redactDeletedNames(plan: Plan): Promise<void> {
     const redact = nameRedactorOf([plan], "unread");
     for await (const change of this.catalog.deletions(this.options.run.pipeline)) {
@@ -216,7 +222,7 @@ export class DocumentFollower {
     }
   }
 
-  /** The version that a document has begun on. */
+  /** The workflow version that the document is pinned to. */
   private pinnedPlan({ pipeline, workflow }: DocumentRecord): Promise<Plan | undefined> {
     if (!this.plans.has(workflow!.digest))
       this.plans.set(workflow!.digest, keptPlan(this.options.store, pipeline, workflow!));
@@ -243,7 +249,10 @@ export class DocumentFollower {
     return records;
   }
 
-  /** A record that is read again may have its names from another workflow. */
+  /**
+   * Redacts a stored record's names afresh, since a record that is read again may have been named under another
+   * workflow.
+   */
   private async renamed(stored: DocumentRecord, named: DocumentRecord, current: Plan): Promise<DocumentRecord> {
     const plan = (await this.pinnedPlan(stored)) ?? current;
     const shown = withRedactedNames(named, nameRedactorOf([plan], "unread"));

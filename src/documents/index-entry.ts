@@ -1,9 +1,12 @@
 import type { estypes } from "@elastic/elasticsearch";
 import type { DocumentRecord } from "./record.js";
 
-/** Far below what a server will highlight, and small enough to do that quickly. */
+/**
+ * The size of an indexed text part: far below Elasticsearch's highlighting limit, and small enough to highlight
+ * quickly.
+ */
 const PART_CHARACTERS = 10_000;
-/** As long as the longest phrase that a query can hold. */
+/** How much text on each side of a cut between parts is indexed again: the longest phrase that a query can hold. */
 export const SEAM_CHARACTERS = 300;
 
 /** `asciifolding` knows Latin letters only. These are the Greek and Cyrillic ones. */
@@ -22,7 +25,7 @@ const words = { type: "text", analyzer: "folded" } as const;
 export const INDEX_DEFINITION: Pick<estypes.IndicesCreateRequest, "settings" | "mappings"> = {
   settings: {
     auto_expand_replicas: "0-1",
-    // How long a delete keeps a late write of an earlier revision out.
+    // How long a delete's tombstone is kept, which blocks a late write of an earlier revision.
     gc_deletes: "24h",
     "mapping.nested_objects.limit": 1_000_000,
     analysis: {
@@ -104,7 +107,7 @@ function seamAt(text: string, cut: number): string {
   );
 }
 
-/** At a space, where there is one. */
+/** Where a text part ends: at the page's end, or else at the size limit, on whitespace if possible. */
 function cutAt(text: string, start: number, pageEnd: number): number {
   if (pageEnd - start <= PART_CHARACTERS) return pageEnd;
   const space = text.slice(start, start + PART_CHARACTERS).search(/\s\S{0,1000}$/);

@@ -15,7 +15,7 @@ interface IndexParts {
 
 const BULK_BYTES = 5 * MIB;
 
-/** Brings the index up to these records, and gives each the state that it has reached. */
+/** Writes these records to the search index, and returns each with its resulting state. */
 export async function indexRecords(
   records: DocumentRecord[],
   { index, store }: IndexParts,

@@ -13,7 +13,10 @@ export interface KeeperParts {
   ocrLanguages: string;
 }
 
-/** Writes one upload's documents into the catalog. The upload's own record ends the work, so all else is done before it. */
+/**
+ * Returns the function that saves one source file's documents to the catalog. Saving the source file's own record marks
+ * the work as done, so every other write comes before it.
+ */
 export function keeperOf(
   upload: DocumentRecord,
   plan: Plan,
@@ -26,7 +29,7 @@ export function keeperOf(
     const record = await withContent(store, given, text);
     ids.push(record._id);
     texts.add(record.document?.content_key).add(record.fields_key);
-    // An earlier reading may have had other members, and names and texts that this one has redacted.
+    // An earlier extraction may have left other members, and names and texts that this one has redacted.
     const mayBeRenamed = record.parent ? wasReadBefore : record.file_name !== upload.file_name;
     if (mayBeRenamed) await catalog.renameStates([record._id], stateNamesOf(record));
     if (wasReadBefore && !record.parent) {
@@ -39,7 +42,7 @@ export function keeperOf(
   };
 }
 
-/** What another document of the same content holds, if its workflow left that as it was read. */
+/** Reuses the extraction of another document with the same SHA-256, if that document's workflow left it unaltered. */
 export async function twinOf(
   { _id, attrs, pipeline }: DocumentRecord,
   { steps }: Plan,

@@ -9,7 +9,7 @@ import { patternFaults, workflowFaults } from "../schema/workflow-rules.js";
 import { type Kind, Shelf, type Shelved, type Version } from "../storage/shelf.js";
 import type { ObjectStore } from "../storage/store.js";
 
-// Stored workflows, expressions and tags. None may name one that is not there.
+// Stored workflows, expressions and tags. None may refer to an entry that does not exist.
 
 type Named = [Kind, string];
 

@@ -1,7 +1,7 @@
 import { type Edit, edited } from "./finders/matches.js";
 import { labelIn } from "./finders/personal-data.js";
 
-// Tika drops the tags of XML and HTML. What they say about a number is first written into the text that Tika keeps.
+// Tika drops XML and HTML tags. So what the tags say about a number, such as its label, is first copied into the text.
 
 const XML_TYPE = /^(?!application\/xhtml).*[/+]xml$/;
 const HTML_TYPE = /^(?:text\/html|application\/xhtml\+xml)$/;
@@ -20,10 +20,12 @@ const JOINT = /(?<=[^\s>])(?:<[^<>]*>){1,100}(?=[^\s<])/g;
 const NUMBER_REACH = 7;
 const NUMBER_END = /^[\d ()./-]{6}\d$/;
 const NUMBER_START = /^[+(\d][\d ()./-]{5}[\d .-]$/;
-/** The detectors search a text both with a space in its place, and without it. */
+/**
+ * Separates adjacent elements. The detectors search a text twice: with this character as a space, and with it removed.
+ */
 const ZERO_WIDTH_SPACE = "&#8203;";
 
-/** The file as Tika should read it. Undefined if Tika loses nothing of it as it is. */
+/** The file rewritten for Tika. Undefined if it needs no rewriting. */
 export function preparedMarkup(type: string, bytes: Buffer, extension: string): Buffer | undefined {
   if (XML_TYPE.test(type)) return rewritten(bytes, withLabels);
   if (!HTML_TYPE.test(type)) return undefined;
@@ -61,7 +63,7 @@ function withLabels(xml: string): string {
   const openLabels: (string | undefined)[] = [];
   const labelsByName = new Map<string, string | undefined>();
   const labelOf = (name: string): string | undefined => {
-    // An `id` may differ in every element.
+    // The cache is bounded, since an `id` attribute may differ in every element.
     if (labelsByName.size > MAX_CACHED_NAMES) labelsByName.clear();
     if (!labelsByName.has(name))
       labelsByName.set(name, labelIn(Buffer.from(name, "latin1").toString()) ?? labelIn(name));
@@ -89,7 +91,10 @@ function inAscii(text: string): string {
   return text.replace(/[^ -~]/gu, (character) => `&#${character.codePointAt(0)};`);
 }
 
-/** Two elements may hold two values, or the halves of one. */
+/**
+ * Puts a zero-width space between adjacent HTML elements next to a number, since they may hold two values or the halves
+ * of one.
+ */
 function withNumbersApart(html: string): string {
   return html.replace(JOINT, (tags, at: number) => {
     const before = html.slice(Math.max(0, at - NUMBER_REACH), at);

@@ -9,15 +9,18 @@ import type { Work } from "./work.js";
 
 /** What an action looks for, and what it would put there. */
 export interface Matcher {
-  /** In order and apart. */
+  /** Returns sorted matches that do not overlap. */
   find(text: string): Match[];
   replacementOf(name: string): string;
 }
 
-/** What to change in a text. The edits are in order and apart. */
+/** Returns the edits to make to a text, sorted and without overlaps. */
 export type Editor = (text: string) => Edit[];
 
-/** With `"unread"`, every number counts that the document's text could yet show to be personal. */
+/**
+ * The numbers known to be personal data. `"unread"` means every number that the document's text could yet show to be
+ * personal.
+ */
 export type Knowledge = Known | "unread";
 
 export function entityMatcher(action: ActionOf<"entities">, known: Knowledge): Matcher {
@@ -26,7 +29,8 @@ export function entityMatcher(action: ActionOf<"entities">, known: Knowledge): M
   const ofPatterns = patternFinder(patterns ?? []);
   const lists = (words ?? []).map((list) => ({ name: list.name, find: wordFinder(list.words) }));
   const ofAll = (plain: string, text: string): Match[] => [
-    // Where two kinds match the same text, the one with a checksum or a stricter form names it.
+    // Phone numbers go last, so that where two types match the same text, the one with a checksum or a stricter format
+    // wins.
     ...types
       .toSorted((a, b) => Number(a === "phone") - Number(b === "phone"))
       .flatMap((type) =>
@@ -83,15 +87,17 @@ export function secretsIn(text: string, matcher: Matcher): Match[] {
   });
 }
 
-/** For the messages that are kept whatever ran. It applies every redaction of the plan, and needs no condition. */
+/**
+ * Redacts messages that are stored whichever steps ran. It applies every redaction of the plan, ignoring conditions.
+ */
 export function scrubberOf(plan: Plan, known: Known): (text: string) => string {
   const editors = editorsOf(plan, known);
   return (text) => editors.reduce((rest, editsOf) => edited(rest, editsOf(rest)), text);
 }
 
 /**
- * These parts of the text, which are in order, less what a later step would redact. That is settled now, since a part
- * that is kept in a field no longer shows what stood around it.
+ * The text of these sorted spans, with the redactions of later steps applied. They are applied now, since an excerpt
+ * that is stored in a field loses the context that the detectors need.
  */
 export function excerptsOf({ plan, progress, redacted, text: whole }: Work, spans: Span[]): string[] {
   let [text, places] = [whole, spans.flatMap(({ start, end }) => [start, end])];

@@ -27,7 +27,7 @@ export function correctedType(detected: string, bytes: Buffer, extension: string
   return bytes.subarray(0, TEXT_SAMPLE_BYTES).includes(0) ? undefined : "text/plain";
 }
 
-/** A memo may start with To and From too, so it takes a MIME header or the extension as well. */
+/** A plain-text memo may start with To and From too, so an e-mail also needs a MIME header or an e-mail extension. */
 function isMail(message: Buffer, extension: string): boolean {
   const headers = headersOf(message);
   // The last line of headers that were cut may have lost its colon.

@@ -4,13 +4,14 @@ import { type Editor, editorsOf, type Knowledge } from "./matchers.js";
 import type { Plan } from "./plan.js";
 import { type DocumentRecord, namingOf } from "./record.js";
 
-// An upload's true name stays in the store's keys and in the log. Records, the index and events get the redacted one.
+// A source file's unredacted ("true") name stays in the store's keys and in the commit log. Records, the index and
+// events get the redacted name.
 
 export type Redact = (name: string) => string;
 
 /** The folder of a pipeline's originals, and the name in it. */
 const KEY_PARTS = /^((?:harvest|originals)\/[^/]+\/)?([^]*)$/;
-/** What a key gets when its name was used before. */
+/** The generation suffix, such as `.g2`, that a key gets when its name was used before. */
 const GENERATION = /\.g\d+(?=(?:\.[^./]*)?$)/;
 
 /** Applies every redaction of these plans, whatever its conditions. */
@@ -26,7 +27,10 @@ function editsInName(name: string, editsOf: Editor): Edit[] {
   return merged([...spellings].flatMap((spelling) => editsInPath(spelling, editsOf)));
 }
 
-/** An extension could be taken for the end of an address, so a match in a stem wins over one that adds the extension. */
+/**
+ * Finds the edits for a path. An extension can look like the end of an e-mail address, so a match in a stem wins over
+ * the same match with the extension.
+ */
 function editsInPath(path: string, editsOf: Editor): Edit[] {
   const inStems: Edit[] = [];
   const withExtension = new Set<string>();
@@ -40,7 +44,10 @@ function editsInPath(path: string, editsOf: Editor): Edit[] {
   return [...inStems, ...inWhole.filter((edit) => !isPieceOfExtension(edit, path))];
 }
 
-/** A letter or two of `.txt` give nothing away. The whole of one may be a word, as in `jane.doe`. */
+/**
+ * Whether the edit covers only part of the extension, which reveals nothing. A whole extension may be a sensitive word,
+ * as in `jane.doe`.
+ */
 function isPieceOfExtension({ start, end }: Edit, path: string): boolean {
   const [extension] = /(?<=\.)[a-z]{2,4}$/i.exec(path) ?? [];
   return extension !== undefined && start >= path.length - extension.length && end - start < extension.length;
@@ -58,7 +65,7 @@ export function shownKey(key: string, documentId: string | undefined, redact: Re
   return documentId === undefined ? folder + shown : `${folder}${documentId}/${shown}`;
 }
 
-/** For a key that may have been redacted before. The digits of its document's id stay. */
+/** Like `shownKey`, for a key that may already be redacted. The document id in the key is never redacted. */
 export function shownAgain(key: string, redact: Redact): string {
   const [, folder = "", stored = ""] = KEY_PARTS.exec(key)!;
   const documentId = documentIdIn(stored);
@@ -67,12 +74,14 @@ export function shownAgain(key: string, redact: Redact): string {
   return shown === bare ? key : shown;
 }
 
-/** For a key that `shownKey` has redacted, less its pipeline's folder. */
+/**
+ * Extracts the document id from a key that `shownKey` has redacted. `name` is that key without its pipeline's folder.
+ */
 export function documentIdIn(name: string): string | undefined {
   return /^([\da-f]{24})\//.exec(name)?.[1];
 }
 
-/** The record must have its true names. */
+/** Redacts a record's names. The record passed in must have its unredacted names. */
 export function withRedactedNames(record: DocumentRecord, redact: Redact): DocumentRecord {
   const { root, path, attrs } = record;
   const file_name = redact(record.file_name);
@@ -87,7 +96,7 @@ export function withRedactedNames(record: DocumentRecord, redact: Redact): Docum
   };
 }
 
-/** The record under the names of another. */
+/** Returns `record` with the names of `named`. */
 export function withNamesOf(named: DocumentRecord, record: DocumentRecord): DocumentRecord {
   const { name, extension, location, hdfs_path } = named.attrs;
   return { ...record, file_name: named.file_name, attrs: { ...record.attrs, name, extension, location, hdfs_path } };

@@ -6,8 +6,9 @@ import type { ObjectStore } from "../storage/store.js";
 import type { Catalog } from "./catalog.js";
 
 /**
- * A run deletes the records of files that its log lacks. So its log must hold the claim that last wrote those records:
- * that of another store, or of an older copy of this one, does not.
+ * Throws if the pipeline's MongoDB records belong to another store. A run deletes the records of files that its commit
+ * log lacks, so that log must contain the claim that last wrote the records. The log of another store, or of an older
+ * copy of this store, does not.
  */
 export async function checkOwnRecords(catalog: Catalog, store: ObjectStore, pipeline: string): Promise<void> {
   const last = await catalog.lastClaim(pipeline);

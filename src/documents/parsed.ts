@@ -3,7 +3,7 @@ import type { Remark } from "../schema/documents.js";
 import { MIB } from "../schema/limits.js";
 import { type Metadata, UNKNOWN_TYPE } from "./record.js";
 
-// What Tika's answer means.
+// Interprets Tika's parse results.
 
 export interface Text {
   text: string;
@@ -28,14 +28,14 @@ export function isContainer(type: string): boolean {
   return CONTAINERS.test(type);
 }
 
-/** Whether it embeds something other than pictures, such as a sheet in a letter. */
+/** Whether the file embeds something other than pictures, such as a spreadsheet in a letter. */
 export function hasEmbedded(parsed: Parsed): boolean {
   return /class="embedded" id="(?![^"]*\.(?:jpe?g|png|gif|[ew]mf|bmp|tiff?|svg)")/i.test(
     valuesOf(parsed, "X-TIKA:content").join(),
   );
 }
 
-/** Tika reports a file that it cannot read inside a 200. */
+/** Throws if parsing failed. Tika reports an unreadable file in the body of an HTTP 200 reply. */
 export function checkParsed(parsed: Parsed): void {
   const [trace] = valuesOf(parsed, "X-TIKA:EXCEPTION:container_exception");
   if (trace === undefined) return;

@@ -20,17 +20,17 @@ const ACTIONS: { [Type in ActionType]: Act<Type> } = {
   ...{ "set-field": setField, "send-to-queue": sendToQueue },
 };
 
-/** What these add has yet to be redacted. */
+/** Actions that add unredacted text, so that earlier redactions must run again after them. */
 const ADD_TEXT: ActionType[] = ["extract", "ocr", "speech"];
 const SEARCHES: ActionType[] = ["entities", "boilerplate", "set-field"];
-/** A search holds up the whole process, and must end well within a lease. */
+/** The time limit for a pattern search, which blocks the event loop and so must end well before a lease expires. */
 const MAX_SECONDS = 15;
 const TRIES = 3;
 const FIRST_PAUSE_MS = 500;
 
 export const ACTION_FAILED = "ACTION_FAILED";
 
-/** Undefined at the workflow's end. */
+/** The next action to run. Undefined once the workflow has ended. */
 export function dueAction({ plan, progress, reason }: Work): Action | undefined {
   return reason ? undefined : plan.steps[progress.at]?.action;
 }
@@ -48,8 +48,8 @@ export function moveOn(work: Work): void {
 }
 
 /**
- * Carries out the action that is due, and moves on. This is the one way through, in a run and in a worker alike.
- * It rejects only when a server is at fault, and not the document.
+ * Runs the action that is due, and advances to the next step. Runs and action workers both use only this function. It
+ * rejects only when a server is at fault; a fault of the document is recorded in `work.reason`.
  */
 export async function perform(work: Work, tools: Tools): Promise<void> {
   const { plan, redacted, text } = work;
@@ -66,7 +66,7 @@ export async function perform(work: Work, tools: Tools): Promise<void> {
       const note = await act(action, work, tools);
       const hasChanged = work.text !== text || work.record.metadata !== metadata;
       if (ADD_TEXT.includes(action.type) && hasChanged) await redactAgain(work);
-      // Removing a page's footer, for one, joins the halves of a number that it stood between.
+      // Removing text, such as a page footer, can join the two halves of a number, so look for entities again.
       else if (removesText(action) && work.text !== text) await redactAgain(work, "entities");
       if (isRedaction(action)) redacted.steps.push(work.progress.at);
       noted("ran", note ?? undefined);
@@ -78,7 +78,7 @@ export async function perform(work: Work, tools: Tools): Promise<void> {
         error instanceof TimeLimitPassed ||
         error instanceof RangeError ||
         attempt === TRIES;
-      // This also ends the work of a run that has been stopped.
+      // Pause even after the final attempt: `pause` throws if the run has been stopped.
       await tools.pause(isFinal ? 0 : FIRST_PAUSE_MS * attempt);
       if (!isFinal) continue;
       work.reason =
@@ -90,7 +90,10 @@ export async function perform(work: Work, tools: Tools): Promise<void> {
   }
 }
 
-/** For when there is new text, or more numbers are known to be personal. */
+/**
+ * Repeats the redactions that have already run. Call it when there is new text, or more numbers are known to be
+ * personal.
+ */
 export async function redactAgain(work: Work, only?: ActionType): Promise<void> {
   for (const step of work.redacted.steps) {
     const { action } = work.plan.steps[step]!;

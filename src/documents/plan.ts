@@ -12,7 +12,7 @@ import type { ObjectStore } from "../storage/store.js";
 import { type Step, stepsOf } from "../workflows/engine.js";
 import { READER_VERSION, type WorkflowVersion } from "./record.js";
 
-/** A workflow with all that it names, as it was at one moment. */
+/** A snapshot of a workflow, with the stored expressions and tags that it refers to. */
 export interface Plan extends WorkflowVersion {
   steps: Step[];
   expressions: Record<string, Expression>;
@@ -60,7 +60,10 @@ export function checkQueues({ steps }: Plan, pipeline: string, trust?: Trust): v
   }
 }
 
-/** Kept for the documents that begin on it. A pipeline that has ever redacted is marked, since its originals stay sensitive. */
+/**
+ * Stores the plan for the documents that are pinned to it. Also marks a pipeline that redacts, since its originals stay
+ * sensitive.
+ */
 export async function keepPlan(store: ObjectStore, pipeline: string, plan: Plan): Promise<void> {
   for (const [key, record] of [
     ...(redacts(plan) ? [[keys.redacts(pipeline), {}] as const] : []),

@@ -18,7 +18,10 @@ interface ParsedQuery {
 const MAX_TERMS = 32;
 const TOKEN = /(-?)(?:["“”„]([^"“”„]*)["“”]?|([^\s"“”„]+))/g;
 
-/** Any text is a query: no mark has a meaning for the server, and an open quote ends with the text. */
+/**
+ * Parses a search query. Any text is valid syntax: no character is special to the server, and an unclosed quote runs to
+ * the end.
+ */
 export function parseQuery(query: string): ParsedQuery {
   const parsed: ParsedQuery = { groups: [], excluded: [] };
   let joins = false;

@@ -21,31 +21,31 @@ export interface ReaderParts {
   extractor(): Extractor;
   /** Takes the work to the workflow's end. */
   run(work: Work, bytes: Buffer): Promise<Work>;
-  /** What was read from the same content before. */
+  /** An earlier extraction of identical content, if there is one to reuse. */
   twinOf(record: DocumentRecord, plan: Plan): Promise<Extraction | undefined>;
-  /** An upload comes after its members. */
+  /** Saves a document. A source file is saved after its members. */
   keep(record: DocumentRecord, text: string): Promise<void>;
   now(): Date;
 }
 
-/** One upload's workflow, and what it may still unpack to. */
+/** The state of reading one source file: its workflow, and how many more members and bytes may be unpacked. */
 interface Reading {
   plan: Plan;
   keep: ReaderParts["keep"];
   members: number;
   bytes: number;
-  /** Members that are kept only once the whole upload is read. */
+  /** Members whose saving is deferred until the whole source file is read. See `hasUndecidedHolder`. */
   held: Work[];
 }
 
 const SNIFFED_BYTES = 4100;
 const MAX_MESSAGE_CHARACTERS = 500;
 
-/** Takes an upload, and all that is in it, through a workflow. */
+/** Takes a source file, and all its members, through a workflow. */
 export class DocumentReader {
   readonly maxBytes: number;
   private readonly limits: typeof DOCUMENT_DEFAULTS;
-  /** By SHA-256, so that equal files which come together are read once too. */
+  /** The reads in progress, by SHA-256, so that identical files which arrive together are extracted only once. */
   private readonly reading = new Map<string, Promise<unknown>>();
 
   constructor(
@@ -79,7 +79,8 @@ export class DocumentReader {
       Object.assign(above.known, work.redacted.known);
       return this.keep(work, reading);
     };
-    // A container is opened after its turn, since it may hold a copy of another that is waiting for this one.
+    // Files with the same SHA-256 take turns. A container is unpacked after its turn, to avoid a deadlock: it may hold
+    // a copy of another container that is waiting for this one.
     const turn = (this.reading.get(sha256) ?? Promise.resolve()).then(async () => {
       const work = await this.parts.run(await this.begin(given, bytes, above, reading.plan), bytes);
       return work.isExtracted && !work.reason && isContainer(work.record.attrs.mime_type) ? work : keep(work);
@@ -92,7 +93,7 @@ export class DocumentReader {
     if (!container) return;
     const known = digest(container.redacted.known);
     const paths = await this.open(container, bytes, depth, reading);
-    // Its text names its members.
+    // The container's text lists its members' names, so redact it again if the members revealed more personal numbers.
     if (digest(container.redacted.known) !== known) await redactAgain(container);
     if (redacts(reading.plan)) redactListedNames(container, paths);
     await keep(container);
@@ -136,7 +137,8 @@ export class DocumentReader {
       inherited: above.steps,
       redacted: { steps: [], known: structuredClone(above.known) },
     };
-    // A video is not worth sending. The mark of UTF-16 text is also how MPEG audio may start.
+    // Skip media here, to avoid sending it to Tika. The UTF-16 byte-order mark is excluded: it also looks like MPEG
+    // audio.
     const isMedia = /^(video|audio|image)\//.test(attrs.mime_type) && !(bytes[0] === 0xff && bytes[1] === 0xfe);
     if (isMedia && isSkipped(attrs.mime_type, skipTypes))
       work.reason = skipped(`${attrs.mime_type} is in documents.skip_types`);
@@ -146,7 +148,8 @@ export class DocumentReader {
         code: "DOCUMENT_TOO_LARGE",
         message: `it is larger than documents.max_size (${this.limits.max_size})`,
       };
-    // What a label in the name gives away must be known before the text is searched.
+    // Called to fill `known`: a label in the file name can mark a number as personal, which the search of the text must
+    // know.
     nameRedactorOf([plan], work.redacted.known)(file_name);
     if (work.reason) return work;
     work.twin = await this.parts.twinOf(work.record, plan);
@@ -154,7 +157,7 @@ export class DocumentReader {
     return work;
   }
 
-  /** A workflow that has ended early may not have redacted, so nothing of the content is kept from it. */
+  /** Builds the record to store. A workflow that ended early may not have redacted, so none of its content is kept. */
   private recordOf(work: Work, known: Known): DocumentRecord {
     const { plan, progress, reason, text, fields } = work;
     const record = withRedactedNames(work.record, nameRedactorOf([plan], known));
@@ -169,7 +172,8 @@ export class DocumentReader {
     if (reason) return { ...always, reason: scrubbed(reason), warnings: [], metadata: undefined };
     const metadata = withShortNames(record.metadata ?? { raw: [] });
     const warnings = record.warnings.map(scrubbed);
-    // What was cut must not be copied to a document that is yet to be redacted.
+    // A record with truncated values counts as altered, so that they are not copied to a document that is yet to be
+    // redacted.
     const isWhole =
       metadata.title === record.metadata?.title &&
       metadata.author === record.metadata?.author &&
@@ -249,7 +253,7 @@ function redactListedNames(work: Work, paths: string[]): void {
   editText(work, edits);
 }
 
-/** Whether a later member could show that the name of a file which holds this one is personal. */
+/** Whether a later member could still show that the name of this file's container holds personal data. */
 function hasUndecidedHolder({ record: { file_name, path }, plan, redacted }: Work): boolean {
   if (path === undefined) return false;
   const holder = file_name.slice(0, -path.length - 1);

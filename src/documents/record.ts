@@ -9,7 +9,7 @@ export const UNKNOWN_TYPE = "application/octet-stream";
  * of an earlier version is copied.
  */
 export const READER_VERSION = 3;
-/** Of a title, an author and the like. */
+/** The length limit for a title or an author. */
 const MAX_NAME_CHARACTERS = 4000;
 
 export interface Attributes {
@@ -48,7 +48,7 @@ export interface Content {
   ocr?: string;
   /** The `READER_VERSION` that made it. Absent for the first. */
   reader?: number;
-  /** Set unless the text and metadata are all that the file holds, as it holds it. */
+  /** Set unless the text and metadata are complete and unchanged from the file. */
   altered?: true;
 }
 
@@ -66,7 +66,7 @@ export interface Fields {
   speech?: Omit<Transcript, "text">;
 }
 
-/** One that is written in a config has only its digest. */
+/** Identifies a workflow version. A workflow that is written inline in a config has only a `digest`. */
 export interface WorkflowVersion {
   name?: string;
   version?: number;
@@ -81,32 +81,37 @@ export interface DocumentRecord {
   pipeline: string;
   /** The upload's name, and for a member the way to it: `mail.zip/june.eml/report.pdf`. */
   file_name: string;
-  /** The id of the uploaded file, which for that file is its own. */
+  /** The id of the source file's record. For the source file itself, this equals `_id`. */
   root: string;
   parent?: string;
   /** A member's path in its parent. */
   path?: string;
   file_state: FileState;
-  /** What is left to do. The record and this change in one write, so a crash loses no work. */
+  /** The next step. It is updated in the same write as the rest of the record, so a crash loses no work. */
   due?: "extract" | "index";
   /** Grows with each change, and is the version in the index. */
   revision: number;
-  /** Why it has failed, or was skipped. */
+  /** Why the document failed or was skipped. */
   reason?: Remark;
   /** What is missing from a document that is searchable. */
   warnings: Remark[];
   attrs: Attributes;
   metadata?: Metadata;
   document?: Content;
-  /** Set before the work begins, so that it ends on the same version. */
+  /** Pinned before processing begins, so that the document finishes on the same workflow version. */
   workflow?: WorkflowVersion;
   trace?: TraceEntry[];
-  /** Only the short ones, if they are all in the store under `fields_key`. */
+  /**
+   * If `fields_key` is set, this holds only the short fields, and the full set is in the object store under that key.
+   */
   fields?: Fields;
   fields_key?: string;
 }
 
-/** For metadata that leaves the workflow. A cut before the redaction could leave half a value, which no detector finds. */
+/**
+ * Truncates the title and author as metadata leaves the workflow. Truncating before redaction could leave half a value,
+ * which no detector finds.
+ */
 export function withShortNames(metadata: Metadata): Metadata {
   const short = { ...metadata };
   for (const key of ["title", "author"] as const) if (short[key]) short[key] = short[key].slice(0, MAX_NAME_CHARACTERS);
@@ -118,7 +123,7 @@ export function namingOf(path: string): Pick<Attributes, "name" | "extension"> {
   return { name, extension: extname(name).slice(1).toLowerCase() };
 }
 
-/** An upload's record before anything is known of its content. */
+/** A source file's record before anything is known of its content. */
 export function unreadRecord(
   { _id, pipeline, file_name, revision }: Pick<DocumentRecord, "_id" | "pipeline" | "file_name" | "revision">,
   given: Omit<Attributes, "name" | "mime_type" | "extension">,

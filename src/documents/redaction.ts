@@ -3,7 +3,7 @@ import { type Edit, edited, shifted } from "./finders/matches.js";
 import type { Editor } from "./matchers.js";
 import type { Work } from "./work.js";
 
-/** A mail header in this form holds its words where no pattern sees them. Tika gives the decoded ones too. */
+/** An RFC 2047 encoded word, which hides a mail header's text from the patterns. Tika gives the decoded header too. */
 const ENCODED_WORD = /=\?[\w*-]{1,40}\?[bq]\?/i;
 
 export function editText(work: Work, edits: Edit[]): void {
@@ -32,7 +32,10 @@ export function redactRest(work: Work, editsOf: Editor): void {
   work.isAltered = true;
 }
 
-/** A number may be spoken as several words, so they are searched as one text. Those of a match become one. */
+/**
+ * Redacts a transcript's words. A number may be spoken as several words, so they are searched as one text, and the
+ * words of a match are merged.
+ */
 function redactWords(words: Word[], editsOf: Editor): Word[] {
   const edits = editsOf(words.map(({ word }) => word).join(" "));
   const result: Word[] = [];

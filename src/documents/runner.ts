@@ -22,14 +22,16 @@ export class WorkflowRunner {
     this.limit = pLimit(parts.settings.documents.concurrency);
   }
 
-  /** How many documents keep this process and all workers busy. */
+  /** How many documents must be in flight to keep this process and all workers busy. */
   async capacity(): Promise<number> {
     const { concurrency } = this.limit;
     const workers = Math.max(1, ...((await (await this.queues())?.workers())?.values() ?? []));
     return Math.max(concurrency, Math.min(MAX_AT_ONCE, concurrency * workers));
   }
 
-  /** Before any document begins on a workflow that could not take it to the end. */
+  /**
+   * Throws if the workflow needs a server that is not configured. Call it before any document starts on the workflow.
+   */
   async checkServers(plan: Plan): Promise<void> {
     const { rabbitmqUrl, documents } = this.parts.settings;
     if (uses(plan, "send-to-queue")) requireSetting(rabbitmqUrl, "HARVESTER_RABBITMQ_URL", "send-to-queue");

@@ -18,7 +18,10 @@ export interface IndexChange {
 /** Servers refuse a request above 100 MB. */
 export const MAX_ENTRY_BYTES = 90 * MIB;
 
-/** Searches go to one alias. Writes go to every index under another, which during a rebuild is two. */
+/**
+ * Searches use the alias `alias`. Writes go to every index under the alias `targets`: one index, or two during a
+ * rebuild.
+ */
 export class SearchIndex {
   private readonly closing = new AbortController();
   private readonly client: Client;
@@ -54,7 +57,10 @@ export class SearchIndex {
     await this.call(() => client.indices.putAlias({ index, name: alias }));
   }
 
-  /** Returns why entries were refused, by id. A revision that the index has passed already is no refusal. */
+  /**
+   * Bulk-writes the changes, and returns the reason for each refused entry, by id. A version conflict is not a refusal:
+   * the index has a newer revision.
+   */
   write(changes: IndexChange[], only?: string): Promise<Map<string, string>> {
     return this.call(async () => {
       const refusals = new Map<string, string>();
@@ -153,7 +159,10 @@ export class SearchIndex {
   }
 }
 
-/** A write to an index that was just removed would make it anew. One that must go to an alias fails instead. */
+/**
+ * The alias that writes go through. A direct write to an index that was just removed would recreate it; a write with
+ * `require_alias` fails instead.
+ */
 function writeAlias(index: string): string {
   return `${index}-write`;
 }

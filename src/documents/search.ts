@@ -48,7 +48,7 @@ export async function search(index: SearchIndex, query: string, options: SearchO
   if (limit > MAX_LIMIT)
     throw new UsageError("USAGE", `A page holds at most ${MAX_LIMIT} hits`, "Get the rest with --after.");
   const parsed = parseQuery(query);
-  // Marks alone ask for something that no document has. No text at all asks for everything.
+  // A query of only punctuation matches nothing. An empty query, or `*`, matches everything.
   const isVoid = parsed.groups.length + parsed.excluded.length === 0 && !/^[\s*]*$/.test(query);
   const reply = await index.search<Pick<Hit, "pipeline" | "file_name" | "type">>({
     query: isVoid ? { match_none: {} } : serverQuery(parsed, filtersOf(options)),

@@ -44,7 +44,7 @@ export async function wholeRecord(store: ObjectStore, record: DocumentRecord): P
   };
 }
 
-/** An upload's long texts, those that a crash has left with no record included. */
+/** Removes a source file's long texts from the store, except those in `kept`. This includes orphans left by a crash. */
 export async function removeTexts(
   store: ObjectStore,
   { pipeline, root }: DocumentRecord,

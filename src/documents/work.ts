@@ -7,7 +7,7 @@ import type { Plan } from "./plan.js";
 import type { DocumentRecord, Fields } from "./record.js";
 import type { Transcript } from "../clients/speech.js";
 
-/** What a redaction hands down to the members of its document. */
+/** The redaction state that a container passes on to its members. */
 export interface Redacted {
   /** The steps that have run. */
   steps: number[];
@@ -24,12 +24,15 @@ export interface Work {
   text: string;
   pageStarts: number[];
   fields: Fields;
-  /** The redacting steps that ran on the file that holds it. They run on this one whatever their conditions. */
+  /**
+   * The redaction steps that ran on this document's container. They run on this document too, whatever their
+   * conditions.
+   */
   inherited: number[];
   redacted: Redacted;
-  /** What was read from the same content before. */
+  /** An earlier extraction of identical content, to reuse. */
   twin?: Extraction;
-  /** What `extract` left for OCR, or the languages that it was done in. */
+  /** `unscanned` is what `extract` left for OCR. `ocr` is the languages that OCR was done in. */
   unscanned?: Extraction["unscanned"];
   ocr?: string;
   isExtracted?: boolean;
@@ -50,7 +53,10 @@ export interface Tools {
   pause(ms: number): Promise<void>;
 }
 
-/** It changes the work, and returns a note for the trace that holds none of the document's text. */
+/**
+ * An action's implementation. It mutates `work`, and may return a note for the trace, which must not quote the
+ * document.
+ */
 export type Act<Type extends ActionType> = (
   action: ActionOf<Type>,
   work: Work,

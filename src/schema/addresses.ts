@@ -13,7 +13,7 @@ export interface Destination {
   port: number;
 }
 
-/** Loaded on demand, since only the service has tenants. */
+/** Loaded on demand, since only the service has tenants to check. */
 const ipaddr = (): typeof ipaddrModule => createRequire(import.meta.url)("ipaddr.js") as typeof ipaddrModule;
 
 /** Azure's platform address, which lies in a public range. */

@@ -1,4 +1,4 @@
-/** A sleep that can be cut short. A ring while nobody sleeps ends the next sleep at once. */
+/** An interruptible sleep. If `ring` is called while nothing sleeps, the next `sleep` returns at once. */
 export class Alarm {
   private hasRung = false;
   private wake?: () => void;

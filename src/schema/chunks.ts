@@ -1,6 +1,7 @@
 import { MIB } from "./limits.js";
 
-// Each fresh megabyte brings the next full garbage collection nearer, and those cost more than reading does.
+// A pool of read buffers. Each newly allocated megabyte brings a full garbage collection nearer, and those cost more
+// than the reading does.
 
 export const CHUNK_BYTES = MIB;
 const MAX_SPARE = 16;
@@ -14,7 +15,10 @@ export function takeChunk(size: number): Buffer {
   return Buffer.from(memory);
 }
 
-/** For the last holder of a chunk, or of its last piece. It need not have come from here, and need not be returned. */
+/**
+ * Returns a chunk to the pool. Only the last user of the chunk, or of its final slice, may call this. Calling it is
+ * optional, and a buffer from elsewhere is ignored.
+ */
 export function returnChunk({ buffer, byteOffset, length }: Buffer): void {
   const isLastPiece = length > 0 && byteOffset + length === buffer.byteLength;
   if (isLastPiece && lent.delete(buffer) && spare.length < MAX_SPARE) spare.push(buffer);

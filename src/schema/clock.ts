@@ -26,7 +26,7 @@ export function within<T>(ms: number, promise: Promise<T>): Promise<T> {
   });
 }
 
-/** Long enough for a server that is well to answer, so that what it has done is counted. */
+/** A grace period: long enough for a healthy server to answer, so that the work it has done is counted. */
 export const GRACE_MS = 1000;
 
 /** Stops waiting a moment after the signal aborts, so that a silent server cannot hold up a cancel. */

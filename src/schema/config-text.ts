@@ -27,7 +27,8 @@ export function readJsonText(
 ): { value: unknown; faults: Fault[]; locate: Locate } {
   const errors: ParseError[] = [];
   const tree = parseTree(text, errors, { allowTrailingComma: true });
-  // The parser's objects have no prototype, and to ajv such an object equals no record's. A clone has plain ones.
+  // The parser's objects have no prototype, so ajv never finds them equal to a record's objects. Cloning makes them
+  // plain objects.
   const value: unknown = tree && structuredClone(getNodeValue(tree));
   const lineAt = (offset: number): number => text.slice(0, offset).split(/\r\n?|\n/).length;
 
@@ -71,7 +72,10 @@ function* longNumbers(node: Node, text: string): Generator<{ at: KeyPath; digits
   if (!fitsDouble(digits)) yield { at: getNodePath(node), digits };
 }
 
-/** A contract keeps the digits that it judges by. Anywhere else a long number would be rounded, so it is a fault. */
+/**
+ * Preserves the exact digits of numbers that a contract compares records with. Outside the contract, a number that a
+ * double would round is a fault.
+ */
 function keepLongNumbers(config: unknown, tree: Node, text: string): Fault[] {
   const faults: Fault[] = [];
   for (const { at, digits } of longNumbers(tree, text)) {

@@ -65,7 +65,10 @@ export function isEndless({ source }: Config): boolean {
   return specOf(source).isEndless(source);
 }
 
-/** Whether the source moves on whatever is rejected, since nothing could be corrected there and read again. */
+/**
+ * Whether the source is a stream that advances however many records are rejected, since they cannot be corrected at the
+ * source and read again.
+ */
 export function neverFailsWhole({ source }: Config): boolean {
   return specOf(source).unstoppableStream !== undefined;
 }

@@ -23,7 +23,8 @@ const INTEGER_FORMATS = { int32: 32n, int64: 64n };
 export function judgeDoubles(ajv: Ajv, hasLongLimits: boolean): void {
   const comparer: Comparer = (limit) => {
     const nearest = Number(textOf(limit));
-    // Rounding keeps the order of numbers, so the limit's digits matter only to the double that it rounds to.
+    // Rounding preserves order, so the limit's exact digits matter only when the value equals the double that the limit
+    // rounds to.
     const tie = Number.isFinite(nearest) ? compareDecimals(decimalOf(nearest), decimalOf(limit)) : 0;
     return (value) => (value === nearest ? tie : value - nearest);
   };

@@ -21,7 +21,7 @@ export function compileContract(
   judgeDoubles(ajv, JSON.stringify(schema).includes('"$number"'));
   const validateDoubles = ajv.compile(schema);
 
-  // Most pipelines never meet a long number, so their validator is compiled at the first one.
+  // Most pipelines never see a long number, so the exact validator is compiled lazily.
   let validateStandIns: ValidateFunction | undefined;
   let currentNumbers: Map<number, Decimal>;
   function compileForStandIns(): ValidateFunction {

@@ -1,7 +1,10 @@
 import type { Range } from "./log.js";
 import { HarvesterError } from "./problem.js";
 
-/** Harvester has caught itself losing or repeating records. What they belong to is not committed. */
+/**
+ * The error for records that Harvester itself has lost or duplicated. The file or batch that they belong to is not
+ * committed.
+ */
 export function unaccounted(detail: string): HarvesterError {
   return new HarvesterError(
     "RECORDS_UNACCOUNTED",

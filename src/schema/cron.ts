@@ -60,7 +60,10 @@ export function nextDue(schedule: Schedule, since: string, lastRun = since): num
   return nextScheduled(schedule, after) ?? Infinity;
 }
 
-/** Expressions that match midnight on the scheduled days. As in crontab, a date and a weekday each count alone. */
+/**
+ * Cron expressions that match midnight on the scheduled days. As in crontab, if both a date and a weekday are given,
+ * either may match.
+ */
 function dayExpressions(cron: string): string[] {
   const fields = cron.trim().split(/\s+/);
   if (fields.length === 1) return [/hourly/i.test(cron) ? "0 0 * * *" : cron];
@@ -69,7 +72,10 @@ function dayExpressions(cron: string): string[] {
   return hasBoth ? [`0 0 ${date} ${month} *`, `0 0 * ${month} ${weekday}`] : [`0 0 ${date} ${month} ${weekday}`];
 }
 
-/** Turns a day's wall times into instants. A time in the spring gap moves on by the gap's length. */
+/**
+ * Returns a function from one day's wall-clock times to instants. A time that daylight saving skips moves forward by
+ * the length of the gap.
+ */
 function wallClockOf(
   midnight: number,
   offsetAt: (time: number) => number,
@@ -87,7 +93,7 @@ function wallClockOf(
     const [first, second] = [wall - before, wall - after];
     if (second < change) return [first];
     if (first >= change) return [second];
-    // The autumn hour comes twice. Only a schedule for every hour runs in both.
+    // When daylight saving ends, one hour occurs twice. Only a schedule that covers every hour runs in both.
     return isHourly ? [first, second] : [first];
   };
 }

@@ -12,7 +12,7 @@ export const DATABASE_DEFAULTS = {
   timeout: "10m",
 };
 export const SSL_MODES = ["disable", "prefer", "require", "verify-ca", "verify-full"];
-/** The most rows that are remembered while an earlier one may still come. */
+/** The most rows that the source state remembers while a late row with a lower cursor may still arrive. */
 export const MAX_WINDOW_ROWS = 200_000;
 
 export const COMPARISONS = { not: "<>", greater_than: ">", at_least: ">=", less_than: "<", at_most: "<=" };

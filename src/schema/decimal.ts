@@ -52,7 +52,8 @@ export function isMultiple(value: Decimal, step: Decimal): boolean {
   if (value.sign === 0) return true;
   const zeros = value.exponent - step.exponent;
   if (zeros < 0n) return false;
-  // Zeros supply only the factors 2 and 5, and the step has fewer than four of those for each of its digits.
+  // Trailing zeros add only the factors 2 and 5, and `step` has fewer than four of either per digit, so more zeros
+  // change nothing.
   const usefulZeros = BigInt(Math.min(Number(zeros), 4 * step.digits.length));
   return (BigInt(value.digits) * 10n ** usefulZeros) % BigInt(step.digits) === 0n;
 }

@@ -26,7 +26,7 @@ export interface Progress {
   waiting?: Waiting;
 }
 
-/** What a run would make of the start of its source. */
+/** A preview: the result of running the pipeline on the start of its source. */
 export interface Sample {
   records: ExactJson[];
   rejects: (Reject & { source: string })[];
@@ -63,7 +63,10 @@ interface CloudEvent<Type extends keyof EventData> {
 
 export type FeedbackEvent = { [Type in keyof EventData]: CloudEvent<Type> }[keyof EventData];
 
-/** `name` tells a run's events apart. It comes from stored facts, so a repeat has the same id. */
+/**
+ * Builds an event. `name` must be unique within the run and derived from stored data, so that a resent event has the
+ * same id.
+ */
 export function feedbackEvent<Type extends keyof EventData>(
   type: Type,
   name: string,
@@ -103,7 +106,7 @@ export function eventsOf(pipeline: string, number: number, entry: LogEntry): Fee
         const replacedData = replaces.filter((key) => !key.startsWith("rejected/"));
         return shownFilesOf(change).map((file, i) => ({ ...file, source: name, replaces: i ? [] : replacedData }));
       });
-      // A feed's receipt may be months away, so its errors are told at once.
+      // A stream's run may not finish for months, so its errors are sent at once rather than only in the receipt.
       const errors = (entry.advance ?? entry.setback) ? entry.errors : [];
       return [
         ...files.map((file, i) =>

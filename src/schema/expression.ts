@@ -11,7 +11,7 @@ export interface Node {
   [member: string]: unknown;
 }
 
-/** JSONata's own, less `$eval`, whose text could not be checked. */
+/** JSONata's built-in functions, except `$eval`, whose argument could not be validated. */
 const FUNCTIONS =
   `sum count max min average string substring substringBefore substringAfter lowercase uppercase length trim pad match
   contains replace split join formatNumber formatBase formatInteger parseInteger number floor ceil round abs sqrt power random boolean not
@@ -33,7 +33,7 @@ export function nodesOf(expression: Jsonata.Expression): Node[] {
   return [...nodes] as Node[];
 }
 
-/** Of an expression that is one object, as in `{"wh": kwh * 1000}`. */
+/** The literal keys of an expression that is a single object constructor, as in `{"wh": kwh * 1000}`. */
 export function literalKeysOf(text: string): string[] {
   const { type, value, lhs } = parseExpression(text).ast() as unknown as Node;
   if (type !== "unary" || value !== "{") return [];

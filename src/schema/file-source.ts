@@ -202,7 +202,10 @@ export type ColumnOptions = Static<typeof ColumnOptions>;
 export type ReadOptions = Omit<Static<typeof FileSource>, "type">;
 export type Format = ReadOptions["format"];
 
-/** An id that is no bucket name gets a digest, so that `Meters` and `meters` do not share one, under a prefix that no plain id gives. */
+/**
+ * The pipeline's default bucket. An id that cannot be used in a bucket name gets a hash suffix, so that `Meters` and
+ * `meters` do not collide, and the prefix `harvester0-`, so that it cannot collide with an id that is used unchanged.
+ */
 export function bucketFor(id: string): string {
   if (BUCKET_NAME.test(`harvester-${id}`)) return `harvester-${id}`;
   const digest = createHash("sha256").update(id).digest("hex").slice(0, 12);

@@ -1,4 +1,4 @@
-/** Up to the last `@`, since a password that was pasted in may hold any mark unescaped. */
+/** The login part of a URL. It runs to the last `@`, since a pasted password may hold any character unescaped. */
 const LOGIN = /^((?:.*?:\/\/)|(?=[^/\\:]+:(?![/\\]))).*@/s;
 const QUERY = /(:\/\/[^?]*\?).+/s;
 const CREDENTIAL_NAME = "(?:password|passwd|pwd|passphrase|secret|token|key|authorization|cookie)";

@@ -3,13 +3,13 @@ export type DateOrder = "dmy" | "mdy";
 
 export interface LearnedColumn {
   name: string;
-  /** Absent until a file settles it. */
+  /** Absent until a file's values determine the type. */
   type?: string;
   decimal?: DecimalMark;
   date_order?: DateOrder;
-  /** Files have proved both readings. */
+  /** Different files have proved conflicting interpretations of the column. */
   contested?: true;
-  /** It is text only because of stray values among typed ones, or of values that may be codes. */
+  /** The column is text only because of stray values among typed ones, or of values that may be codes. */
   mixed?: true;
 }
 
@@ -20,7 +20,7 @@ export interface LearnedElement {
   children?: LearnedElement[];
 }
 
-/** What earlier files of a pipeline settled. Later files inherit it. */
+/** The schema inferred from a pipeline's earlier files. Later files inherit it. */
 export interface Learned {
   columns?: LearnedColumn[];
   /** False when the last CSV file had no header. */
@@ -28,7 +28,7 @@ export interface Learned {
   delimiter?: string;
   /** What later CSV files inherit their decimal marks and date orders from. */
   proofs?: Proof[];
-  /** The code page that the last file without Unicode was clearly in. */
+  /** The code page of the last non-Unicode file whose encoding was detected with confidence. */
   encoding?: string;
   elements?: LearnedElement[];
   /** The type of each key of `key=value` folders. */
@@ -41,9 +41,9 @@ export interface Proof {
   /** The separator of the files that it holds for. */
   delimiter: string;
   key: "decimal" | "date_order";
-  /** Absent once files have proved both readings. */
+  /** Absent once different files have proved conflicting values. */
   value?: string;
-  /** It comes from lessons that did not tell proofs from guesses. */
+  /** Taken from an older inferred schema, which did not distinguish proofs from guesses. */
   isUnsure?: true;
 }
 

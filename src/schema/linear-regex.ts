@@ -41,7 +41,10 @@ export function linearRegex(
   };
 }
 
-/** For when work was stopped midway, which may have left a compiled pattern in any state. */
+/**
+ * Clears the cache of compiled patterns. Call it after interrupting a match, which may leave a pattern in a corrupt
+ * state.
+ */
 export function forgetPatterns(): void {
   kept.clear();
 }

@@ -20,7 +20,7 @@ export interface HarvestedFile extends StoredFile {
   gzip: boolean;
 }
 
-/** The files that stand in the store for one upload, or for one stretch of a feed. */
+/** The stored output files of one source file, or of one batch of a stream. */
 export interface Holding {
   name: string;
   files: HarvestedFile[];
@@ -32,13 +32,13 @@ export interface SourceRecord extends Holding {
   version: string;
   /** A digest of the config keys that shape the output. */
   config: string;
-  /** The SHA-256 of an upload that is small enough to hash. */
+  /** The SHA-256 of a source file that is small enough to hash. */
   content?: string;
-  /** When it was last changed, if its source says. */
+  /** When the source file was last changed, if its source reports that. */
   modified_at?: string;
-  /** Its path on a server where it stays. Only a later file at that path replaces it. */
+  /** The source file's path, if it stays on its server. Only a later file at that path replaces it. */
   kept_at?: string;
-  /** The folder on the server that it is moved to, which is then never read. */
+  /** The folder on the server that the source file is moved to. That folder is then never read. */
   moved_to?: string;
   /** This version was deleted, and is not to be harvested again. */
   deleted?: true;
@@ -58,7 +58,7 @@ export interface Staged {
 
 export interface StagedPart extends Staged {
   records: number;
-  /** For one of a file's parts: the source's records that it stands for, rejected and skipped ones too. */
+  /** For a part of a file: the range of source records that it covers, including rejected and skipped ones. */
   covers?: Range;
 }
 
@@ -75,22 +75,28 @@ export interface StagedFile extends StagedPart {
 /** A file that is partly converted. Its parts are kept for the next run, and are not published. */
 export interface Pending {
   source: string;
-  /** A digest of all that the parts depend on: the upload's version, the config, and what was learned. */
+  /** A digest of all that the parts depend on: the source file's version, the config, and the inferred schema. */
   basis: string;
   parts: StagedPart[];
   rejects: StagedPart[];
   /** How many of the source's records the parts stand for. */
   read: number;
-  /** What a feed's handler must know again to go on. */
+  /** The state deltas that a stream's handler needs in order to resume. */
   memos?: Staged[];
-  /** Reading goes on from the reader's bookmark, less the records and rejects after it that the parts hold. `skipped` lie before it. */
+  /**
+   * Reading resumes at the resume token `bookmark`, and passes over the `records` and `rejects` after it that the parts
+   * already hold. `skipped` counts the records skipped before the token.
+   */
   resume: { bookmark?: unknown; records: number; rejects: number; skipped?: number };
   /** For each step, the paths that no record so far has had. */
   unmatched?: string[][];
   firstReject?: { position: Position; reason: string };
 }
 
-/** What one commit does for an upload, or adds to a feed. A feed is a source with no end, such as an API. */
+/**
+ * What one commit does for a source file, or adds to a stream. A stream (`feed`) is a source with no end, such as an
+ * API.
+ */
 export type Change = Publication &
   ({ source: SourceRecord; feed?: undefined } | { source: Holding; feed: "append" | "replace" });
 
@@ -109,17 +115,19 @@ interface Publication {
   shown?: { name: string; keys: string[]; replaces: string[] };
 }
 
-/** Where a feed stands after a commit. */
+/** A stream's checkpoint after a commit. */
 export interface Advance {
-  /** The handler's own data, under its name. */
+  /** The handler's own position data, keyed by the handler's name. */
   position: Record<string, unknown>;
-  /** What the handler must remember, where that is too much for the log. Null drops what it had. */
+  /**
+   * The source state, in a file of its own because it is too large for the commit log. Null drops the earlier state.
+   */
   memory?: StagedFile | null;
-  /** The key of the memory that this replaces. */
+  /** The key of the source state file that this commit replaces. */
   forgets?: string;
 }
 
-/** What was learned, and a digest of the reading settings under which it holds. */
+/** The inferred schema, with a digest of the read settings for which it is valid. */
 export interface Lessons {
   settings: string;
   /** The settings themselves. Older entries have only their digest. */
@@ -148,7 +156,9 @@ export interface CommitEntry extends Entry {
   changes: Change[];
   lessons?: Lessons;
   advance?: Advance;
-  /** Set when a stretch of a feed has failed. `keepsPending` says that the next one may go on from its parts. */
+  /**
+   * Set when a batch of a stream has failed. `keepsPending` says that the next batch may resume from its staged parts.
+   */
   setback?: { keepsPending: boolean };
   /** The sources whose pending parts this commit has used or given up. Those of all others stay. */
   releases?: string[];
@@ -156,7 +166,7 @@ export interface CommitEntry extends Entry {
   errors: Problem[];
 }
 
-/** What a commit says, less what its writer adds. */
+/** A commit entry without the fields that the log's writer adds. */
 export type CommitContent = Omit<CommitEntry, "type" | keyof Entry>;
 
 /** The parts are kept until a commit names their source in `releases`. */

@@ -40,7 +40,8 @@ const PLAIN_INTEGER = /^-?\d+$/;
 export function recordParser(contract: Record<string, unknown>): (json: string) => ParsedRecord {
   const { operands, needsEveryDigit } = numbersOf(contract);
   function mayBeMisjudged(text: string): boolean {
-    // Rounding keeps a long id an integer, and keeps its order to each number that it does not round to.
+    // Rounding is harmless for a long integer, such as an id, unless it rounds to one of the contract's operands: it
+    // stays an integer, and compares the same with every other operand.
     if (!needsEveryDigit && PLAIN_INTEGER.test(text) && !operands.has(Number(text))) return false;
     return isNumberText(text) && !fitsDouble(text);
   }
@@ -71,7 +72,10 @@ function numbersOf(contract: Record<string, unknown>): { operands: Set<number>; 
   return { operands, needsEveryDigit };
 }
 
-/** Equal numbers share a stand-in, and only an integer's is an integer. So ajv's own `type` and `uniqueItems` are exact. */
+/**
+ * Parses JSON with each number replaced by a small stand-in. Equal numbers share a stand-in, and only integers get
+ * integer stand-ins, so ajv's own `type` and `uniqueItems` stay exact.
+ */
 function parseWithStandIns(json: string): ParsedRecord {
   const numbers = new Map<number, Decimal>();
   const standIns = new Map<string, number>();

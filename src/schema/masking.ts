@@ -47,7 +47,9 @@ function replaceCredentials<Part>(part: Part, credentialPaths: string[], replace
   return visit(part, []) as Part;
 }
 
-/** Puts back what `masked` took from the stored config, unless that would send it somewhere new. */
+/**
+ * Replaces each `[hidden]` in `config` with the stored credential, unless that would send the credential to a new host.
+ */
 export function* unmask(config: Config, stored: Config | undefined): Generator<Fault> {
   const shown = stored && masked(stored);
   const destinations = (of: Config, part: string): unknown =>
@@ -73,7 +75,7 @@ function looksLikeCredential(text: string, at: string[]): boolean {
   if (part === "headers") return !PLAIN_HEADER.test(names[0]!);
   if (part === "username") return looksLikeKey(text);
   if (!["query", "body", "params"].includes(part)) return false;
-  // A body that is text has its names inside.
+  // A text body has no keys, so its words are checked as names.
   const named = names.length > 0 ? names : text.split(/\W+/);
   return isInAuth || looksLikeKey(text) || named.some((name) => SECRET_NAME.test(name));
 }

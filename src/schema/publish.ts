@@ -60,7 +60,10 @@ export const Target = byType(
 
 export type Target = Static<typeof Target>;
 
-/** Its position goes by this, so its expressions can change. */
+/**
+ * The target's identity. Its publish position is stored under this name, so its expressions can change without
+ * resetting it.
+ */
 export function nameOfTarget(target: Target): string {
   return `${target.type}:${target.type === "sns" ? target.topic_arn : target.type === "kafka" ? target.topic : target.exchange}`;
 }

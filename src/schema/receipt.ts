@@ -38,7 +38,7 @@ export interface Tally {
 export interface Receipt extends Tally {
   pipeline: string;
   run_id: string;
-  /** That of the job. */
+  /** The correlation id of the job that started the run. */
   correlation_id?: string;
   state: RunState;
   started_at: string;

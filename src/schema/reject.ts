@@ -14,9 +14,9 @@ export interface Origin {
   position: Position;
   /** The record as the source had it. XML and Parquet records are given as JSON. */
   raw: string;
-  /** How to read a CSV row whose reply is not kept. */
+  /** How to parse a rejected CSV row again, since the reply that it came from is not kept. */
   table?: CsvTable;
-  /** Set when `raw` is a whole message: the JSON of its `_kafka`. */
+  /** Set when `raw` is a whole Kafka message: the message's `_kafka` metadata, as JSON. */
   metadata?: string;
 }
 
@@ -24,7 +24,7 @@ export interface Reject extends Origin {
   reason: string;
   /** False when the text is not a record of this source, so that no config can make it pass. */
   retryable: boolean;
-  /** The bytes, where they are not UTF-8 and `raw` is only their likeness. */
+  /** The exact bytes, if they are not valid UTF-8 and `raw` is therefore lossy. */
   raw_base64?: string;
 }
 

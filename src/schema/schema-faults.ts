@@ -17,7 +17,10 @@ export function schemaChecker(schema: SchemaObject): (value: unknown) => Fault[]
     check(value) ? [] : check.errors!.flatMap((error) => explain(error, keyPathOf(error.instancePath, value)));
 }
 
-/** Only the value can tell an index from a key of digits, such as the column `2024`. */
+/**
+ * Converts a JSON Pointer to a key path. Only the value can tell an array index from a key of digits, such as the
+ * column `2024`.
+ */
 function keyPathOf(pointer: string, root: unknown): KeyPath {
   const at: KeyPath = [];
   for (const key of pointer.split("/").slice(1))
@@ -67,7 +70,10 @@ function wrongChoice(at: KeyPath, given: unknown, known: string[]): Fault {
   };
 }
 
-/** A value under the wrong key may be an address with a password, or an object that holds one. */
+/**
+ * Describes a value without leaking credentials: a misplaced value may be a URL with a password, or an object that
+ * holds one.
+ */
 function shown(value: unknown): string {
   if (typeof value === "string") return JSON.stringify(hideCredentials(value));
   if (Array.isArray(value)) return "a list";

@@ -8,7 +8,7 @@ export class Seal {
 
   constructor(private readonly secret: string) {}
 
-  /** A name that only holders of the secret can work out. */
+  /** An identifier derived from the secret, which only holders of the secret can compute. */
   get name(): string {
     return this.material.toString("hex", 32);
   }
@@ -17,12 +17,12 @@ export class Seal {
     return encrypt(this.material.subarray(0, 32), Buffer.from(text)).toString("base64");
   }
 
-  /** Undefined if it was closed under another secret, or has been changed. */
+  /** Decrypts. Undefined if the text was encrypted with another secret, or has been tampered with. */
   open(sealed: string): string | undefined {
     return decrypt(this.material.subarray(0, 32), Buffer.from(sealed, "base64"))?.toString();
   }
 
-  /** scrypt, since the secret may be a password that could be guessed. */
+  /** Derives the key material with scrypt, since the secret may be a guessable password. */
   private get material(): Buffer {
     return (this.derived ??= scryptSync(this.secret, "harvester", 48));
   }

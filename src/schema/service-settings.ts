@@ -25,7 +25,7 @@ export interface ServiceSettings extends Settings {
   port: number;
   apiToken?: string;
   oidc?: OidcSettings;
-  /** The current one first. */
+  /** The current key comes first, then older keys. */
   encryptionKeys: string[];
   jobsAtOnce: number;
   endlessJobsAtOnce: number;

@@ -78,9 +78,9 @@ export interface Settings {
   threads: number;
   feedbackWaitMs: number;
   leaseMs: number;
-  /** Set where configs are tenants'. */
+  /** Set when configs come from tenants, and so must obey the operator's allowlists. */
   trust?: Trust;
-  /** A function, so that printing the settings prints no secret. */
+  /** Looks up a secret. It is a function so that printing the settings prints no secret. */
   secret(name: string): string | undefined;
 }
 
@@ -167,7 +167,8 @@ function kafkaSettings({
 
 function snsSettings(env: Environment): SnsSettings {
   const url = webUrl(env, "HARVESTER_SNS_URL");
-  // A role's credentials are for Amazon alone.
+  // The SDK's default credentials, such as an instance role's, must go only to AWS, so a custom endpoint needs explicit
+  // keys.
   if (!url && !env.HARVESTER_SNS_ACCESS_KEY && !env.HARVESTER_SNS_SECRET_KEY) return {};
   const required = (name: SettingName): string =>
     requireSetting(env[name] || undefined, name, "the other HARVESTER_SNS_ settings");

@@ -26,7 +26,10 @@ export function fillTemplate(template: string, textOf: (placeholder: Placeholder
   );
 }
 
-/** A value at the very start is an address or its beginning. Any other is escaped. */
+/**
+ * Fills a URL template. A placeholder at the very start is the URL or its base, and is not escaped. Every other is
+ * percent-encoded.
+ */
 export function fillUrl(template: string, textOf: (placeholder: Placeholder) => string): string {
   return fillTemplate(template, (placeholder, at) =>
     at === 0 ? textOf(placeholder) : encodeURIComponent(Buffer.from(textOf(placeholder)).toString()),

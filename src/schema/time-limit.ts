@@ -6,7 +6,10 @@ export class TimeLimitPassed extends Error {}
 
 let sandbox: { context: { action?: () => unknown }; script: Script } | undefined;
 
-/** Runs work whose cost a user decides, and stops it at the limit. It must not wait for anything, and be safe to repeat. */
+/**
+ * Runs `action`, whose cost depends on user input, and stops it at the time limit. `action` must be synchronous and
+ * safe to repeat.
+ */
 export function withinTimeLimit<T>(seconds: number, action: () => T): T {
   const { context, script } = (sandbox ??= { context: createContext({}), script: new Script("action()") });
   for (let used = 0; used < seconds / 2;) {
@@ -16,7 +19,7 @@ export function withinTimeLimit<T>(seconds: number, action: () => T): T {
     } catch (error) {
       if (codeOf(error) !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
       forgetPatterns();
-      // Time in which the process was paused is not the work's fault.
+      // Count only CPU time, so that `action` is retried if it timed out because the process was paused.
       used += process.cpuUsage(before).user / 1e6;
     } finally {
       context.action = undefined;

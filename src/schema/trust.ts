@@ -29,7 +29,10 @@ const KEY_FILES = [
   ["source", "private_key"],
 ];
 
-/** What a tenant's valid config asks for and may not have. Names are checked later, on the address connected to. */
+/**
+ * Finds what a tenant's valid config asks for but is not allowed. Host names are checked later, on the IP address
+ * connected to.
+ */
 export function* tenantFaults(config: Config, { secret }: Pick<Settings, "secret">, trust: Trust): Generator<Fault> {
   for (const at of KEY_FILES) {
     const value = valueAt(config, at) as string | undefined;
@@ -75,7 +78,7 @@ function* reachFaults(config: Config, { at, destinations }: Reach, trust: Trust)
       });
     }
   }
-  // Saying more would tell of an address that is itself a secret.
+  // Stop here: further faults could reveal something about an address that is itself a secret.
   if (faults.length > 0) return yield* faults;
   for (const [where, destination] of destinations) {
     if (!destination || !isIP(destination.host) || mayConnect(destination, destination.host, trust.allowHosts))
@@ -94,7 +97,9 @@ function* reachFaults(config: Config, { at, destinations }: Reach, trust: Trust)
     if (isHostHeader(String(valueAt(config, [...at, "auth", key])))) yield hostHeaderFault([...at, "auth", key]);
 }
 
-/** On a shared front, such as a CDN, it would lead a secret to another's server. */
+/**
+ * Tenants may not set the Host header: behind a shared proxy or CDN, it could route a secret to someone else's server.
+ */
 function isHostHeader(name: string): boolean {
   return /^\s*host\s*$/i.test(name);
 }

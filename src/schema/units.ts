@@ -23,7 +23,7 @@ export function startTimeOf(moment: string): number {
   return new Date(day).toJSON()?.startsWith(day) ? Date.parse(moment.replace(" ", "T")) : NaN;
 }
 
-/** A day alone counts whole. */
+/** When a moment ends. A date without a time includes that whole day, and no moment means never. */
 export function endTimeOf(moment: string | undefined): number {
   return moment === undefined ? Infinity : startTimeOf(moment) + (moment.length === 10 ? UNIT_MS.d : 0);
 }

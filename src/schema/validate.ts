@@ -31,7 +31,7 @@ export class ConfigError extends HarvesterError {
   }
 }
 
-/** Each costs a pass over the text to find its line. */
+/** The most problems reported, since finding each one's line costs a pass over the text. */
 const MAX_PROBLEMS = 100;
 
 /** Finds where a key stands in the config's file. */
@@ -67,7 +67,7 @@ export function configFaults(value: unknown): Fault[] {
 const MAX_CHECKERS = 100;
 const checkers = new Map<string, ReturnType<typeof schemaChecker>>();
 
-/** A service checks configs of the same few shapes again and again. */
+/** Caches compiled checkers, since a service validates configs of the same few shapes again and again. */
 function checkerOf(schema: SchemaObject): ReturnType<typeof schemaChecker> {
   const shape = JSON.stringify(schema);
   if (checkers.size > MAX_CHECKERS) checkers.clear();
@@ -75,7 +75,7 @@ function checkerOf(schema: SchemaObject): ReturnType<typeof schemaChecker> {
   return checkers.get(shape)!;
 }
 
-/** The schema less the rules of keys and types that the value does not have. Compiling all of it would slow every start. */
+/** The schema pruned to the keys and types that the value uses. Compiling the whole schema would slow every start. */
 function reachedBy(value: unknown, schema: SchemaObject): SchemaObject {
   const {
     properties,

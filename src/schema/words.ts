@@ -15,7 +15,7 @@ export function plural(count: number, noun: string): string {
   return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** The known word that `word` is most likely a slip for. */
+/** The known word that `word` is most likely a typo of. */
 export function nearest(word: string, known: Iterable<string>): string | undefined {
   let best: string | undefined;
   let bestDistance = Math.max(2, word.length / 2) + 0.5;

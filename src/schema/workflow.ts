@@ -210,7 +210,10 @@ export function actionsOf({ rules }: Workflow): Action[] {
   return rules.flatMap(({ actions }) => actions);
 }
 
-/** Whether what it finds must be gone from everything, and not only from the text. */
+/**
+ * Whether the action is a redaction: its matches must be removed from names, metadata and fields too, not only from the
+ * text.
+ */
 export function isRedaction(action: Action): boolean {
   const isSecret =
     action.type === "entities" || (action.type === "boilerplate" && (action.find ?? "expressions") === "expressions");

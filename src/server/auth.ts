@@ -10,7 +10,7 @@ export type Scope = "harvester:read" | "harvester:write";
 export interface Caller {
   name: string;
   scopes: Scope[];
-  /** Absent for one who may use them all. */
+  /** The pipelines that the caller may use. Absent if the caller may use all of them. */
   pipelines?: string[];
   expiresAt?: number;
 }
@@ -19,7 +19,9 @@ export interface Caller {
 export type Authenticate = (authorization: string | undefined) => Promise<Caller>;
 
 const ALL_SCOPES: Scope[] = ["harvester:read", "harvester:write"];
-/** A token with a new key has the keys fetched again, at most this often. A withdrawn key lasts until they are too old. */
+/**
+ * An unknown signing key refetches the JWKS, at most once per cooldown. A revoked key works until the cache expires.
+ */
 const KEY_CACHE = { cooldownDuration: 1000, cacheMaxAge: 300_000 };
 const ISSUER_FAULTS = ["ERR_JOSE_GENERIC", "ERR_JWKS_TIMEOUT", "ERR_JWKS_INVALID"];
 
@@ -34,7 +36,7 @@ export function byApiToken(token: string): Authenticate {
 
 export function byOidc({ issuer, audience }: OidcSettings): Authenticate {
   let keys: Promise<JWTVerifyGetKey> | undefined;
-  // On first use, since the issuer may start later than this server.
+  // The JWKS is discovered on first use, since the issuer may start later than this server.
   const keyOf: JWTVerifyGetKey = async (...token) => {
     keys ??= keysUrlOf(issuer).then((url) => createRemoteJWKSet(url, KEY_CACHE));
     keys.catch(() => (keys = undefined));
@@ -85,7 +87,7 @@ function callerOf(claims: JWTPayload): Caller {
   return {
     name: sub ?? String(azp),
     scopes: rightsOf(claims),
-    // A claim that cannot be read opens no pipeline.
+    // A malformed `pipelines` claim grants access to no pipeline.
     pipelines: pipelines === undefined ? undefined : wordsIn(pipelines),
     expiresAt: exp! * 1000,
   };
@@ -95,7 +97,8 @@ function callerOf(claims: JWTPayload): Caller {
 function rightsOf({ scope, scp, roles }: JWTPayload): Scope[] {
   const byScope = rightsNamedIn(wordsIn(scope ?? scp));
   if (roles === undefined) return byScope;
-  // Other roles allow nothing. If they were ignored, taking away a person's last role would add rights.
+  // Unrelated roles grant nothing. If a claim with only those were ignored, removing a person's last Harvester role
+  // would add rights.
   const byRole = rightsNamedIn([roles].flat());
   // Every sign-in has scopes such as `openid`, which say nothing about Harvester.
   if (byScope.length === 0) return byRole;

@@ -9,19 +9,19 @@ import type { ServiceSettings } from "../schema/service-settings.js";
 const ROOTS = Object.values(VIEWS).map((address) => address.split("/")[1]);
 const VIEW = new RegExp(`^/((${ROOTS.join("|")})(/.*)?)?$`);
 
-/** The console routes its own views, so each of their addresses gets its one page. */
+/** The console is a single-page app with client-side routing, so every view's URL is served the same `index.html`. */
 export function isConsoleView({ method, url }: FastifyRequest): boolean {
   return method === "GET" && VIEW.test(url.split("?")[0]!);
 }
 
-/** Serves the console's files, and returns what sends its page. */
+/** Serves the console's assets, and returns a function that sends its `index.html`. */
 export async function addConsole(
   app: FastifyInstance,
   settings: ServiceSettings,
 ): Promise<(reply: FastifyReply) => void> {
   const page = await readFile(builtFile("web/index.html"));
   const root = fileURLToPath(builtFile("web/assets"));
-  // Their names hold their digests.
+  // Asset file names contain a content hash, so the files can be cached as immutable.
   await app.register(fastifyStatic, {
     root,
     prefix: "/assets/",

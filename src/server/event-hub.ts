@@ -1,17 +1,19 @@
 import type { FeedbackEvent } from "../schema/events.js";
 import { stringifyExact } from "../schema/exact-json.js";
 
-/** `json` is the event with its exact digits. */
+/** `json` is the serialized event, with its numbers unrounded. */
 type Listener = (event: FeedbackEvent, json: string) => void;
 
 const IDS_REMEMBERED = 20_000;
 
-/** Live events, of this process's runs and, through RabbitMQ, of all others. One that comes both ways is passed on once. */
+/**
+ * Fans out live events from this process's runs and, through RabbitMQ, from other processes. Deduplicates by event id.
+ */
 export class EventHub {
   private readonly listeners = new Set<Listener>();
   private readonly seen = new Set<string>();
 
-  /** Returns what ends the listening. */
+  /** Returns a function that unsubscribes the listener. */
   listen(listener: Listener): () => void {
     this.listeners.add(listener);
     return () => this.listeners.delete(listener);
@@ -24,7 +26,7 @@ export class EventHub {
     for (const listener of this.listeners) listener(event, text);
   }
 
-  /** Anyone may publish to the exchange, so what is no event is dropped. */
+  /** Handles a RabbitMQ message. Anyone may publish to the exchange, so a message that is not an event is dropped. */
   hear(body: Buffer): void {
     try {
       const event = JSON.parse(body.toString()) as FeedbackEvent;

@@ -21,7 +21,7 @@ import { MAX_FRAME_BYTES, STOMP_VERSIONS, StompSession } from "./stomp.js";
 
 export interface Front {
   url: string;
-  /** Tells Consul and load balancers to send nobody else. */
+  /** Deregisters from Consul and fails `/readyz`, so that load balancers send no new requests. */
   leave(): Promise<void>;
   /** Requests that are under way may finish until the deadline. */
   close(deadline: AbortSignal): Promise<void>;
@@ -55,7 +55,8 @@ export async function openFront(platform: Platform, link?: JobBroker): Promise<F
   // Each route reads its own body, as bytes and under its own limit.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser("*", (_request, _body, done) => done(null));
-  // A client that is still sending would not see its refusal if the connection ended at once.
+  // Drain an unread body for a while: a client that is still sending would miss the error reply if the socket closed
+  // now.
   app.addHook("onResponse", ({ raw }, _, done) => {
     if (!raw.resume().complete) setTimeout(() => raw.complete || raw.socket.destroy(), LINGER_MS).unref();
     done();
@@ -98,7 +99,7 @@ export async function openFront(platform: Platform, link?: JobBroker): Promise<F
       .finally(() => (storeCheck = undefined));
     const state = await within(STORE_CHECK_MS, storeCheck).catch(() => "down");
     const status = isLeaving ? "draining" : state === "up" ? "ready" : "unready";
-    // Jobs are taken and run without the broker, so it is only reported.
+    // Jobs are accepted and run without RabbitMQ, so its state is reported but does not affect readiness.
     return reply
       .code(status === "ready" ? 200 : 503)
       .send({ status, store: state, rabbitmq: link && (link.isConnected ? "up" : "down") });
@@ -137,7 +138,10 @@ async function listen(app: FastifyInstance, { settings: { host, port } }: Platfo
   return app.server.address() as AddressInfo;
 }
 
-/** Returns what leaves it. An agent that is down delays only the registration. */
+/**
+ * Keeps this server registered in Consul, and returns a function that deregisters it. An agent that is down delays only
+ * the registration.
+ */
 function stayInConsul({ settings, log }: Platform, port: number): () => Promise<void> {
   if (!settings.consul) return () => Promise.resolve();
   const entry = new ConsulEntry(settings.consul, port);

@@ -14,7 +14,10 @@ export interface Sealed {
 
 const newSecret = (): string => randomBytes(32).toString("base64url");
 
-/** Encrypts under a data key. The store holds that key only under the operator's, which can so be changed in one write. */
+/**
+ * Envelope encryption: values are encrypted with a data key, which is stored encrypted with the operator's key.
+ * Rotating the operator's key therefore takes one write.
+ */
 export class Keyring {
   private constructor(private readonly seal: Seal) {}
 
@@ -42,7 +45,7 @@ export class Keyring {
     return { sealed: this.seal.close(JSON.stringify(value)) };
   }
 
-  /** Undefined for what this keyring did not close. */
+  /** Decrypts a value. Undefined if this keyring did not encrypt it. */
   tryOpen<T>({ sealed }: Sealed): T | undefined {
     const text = this.seal.open(sealed);
     return text === undefined ? undefined : (JSON.parse(text) as T);
@@ -61,7 +64,7 @@ export async function generatedToken(store: ObjectStore, keyring: Keyring): Prom
   return keyring.open<string>((await getRecord<Sealed>(store, serviceKeys.token))!);
 }
 
-/** Something that every process has, and that a copy of the store does not. */
+/** The default encryption key: a secret that every process has, and that a copy of the store does not contain. */
 async function defaultKey({ store }: ServiceSettings, mayMake: boolean): Promise<string | undefined> {
   if ("server" in store) return store.server.secretKey;
   const file = `${resolve(store.folder)}.key`;

@@ -3,13 +3,13 @@ import type { ObjectStore } from "../storage/store.js";
 
 const MAX_KEPT = 2000;
 
-/** Pipelines' logs for reading. They are kept, so that a look costs only the entries since the last one. */
+/** An LRU cache of commit logs for reading, so that a request fetches only the entries added since the last request. */
 export class LogViews {
   private readonly logs = new Map<string, Promise<CommitLog>>();
 
   constructor(private readonly store: ObjectStore) {}
 
-  /** Its state may move on at any `await`. */
+  /** Returns the pipeline's up-to-date commit log. The log is shared, so its `state` may advance at any `await`. */
   current(id: string): Promise<CommitLog> {
     const known = this.logs.get(id);
     const log = known?.then((open) => open.catchUp().then(() => open)) ?? CommitLog.open(this.store, id);

@@ -6,7 +6,7 @@ import { type Caller, mayUse } from "./auth.js";
 import type { LogViews } from "./log-views.js";
 import type { Platform } from "./platform.js";
 
-/** A run tells its progress every two seconds, so older news is of a run that has gone. */
+/** A run reports progress every two seconds, so a lag figure older than this belongs to a run that has ended. */
 const LAG_LIFE_MS = 60_000;
 
 /** Figures come from the store, so every server gives the same ones, and a restart resets none. */

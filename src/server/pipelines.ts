@@ -11,14 +11,14 @@ export interface StoredPipeline {
   config: Config;
   created_at: string;
   updated_at: string;
-  /** That of the job which stored it. Its scheduled runs carry it too. */
+  /** The correlation id of the job that stored the config. The pipeline's scheduled runs carry it too. */
   correlation_id?: string;
 }
 
-/** Kept apart, so that schedulers list only the pipelines that have one. */
+/** Stored apart from the config, so that schedulers list only the pipelines that have a schedule. */
 export interface StoredSchedule {
   schedule: Schedule;
-  /** No earlier time counts as missed. */
+  /** When the schedule was set. Scheduled times before this do not count as missed. */
   since: string;
 }
 
@@ -46,7 +46,9 @@ export class Pipelines {
     return { ...facts, config: this.keyring.open<Config>(record) };
   }
 
-  /** For what must work on a damaged one too: listing, replacing and deleting it. */
+  /**
+   * Like `get`, but undefined for a damaged config, which must not block listing, replacing or deleting the pipeline.
+   */
   getIfSound(id: string): Promise<StoredPipeline | undefined> {
     return this.get(id).catch((error: unknown) =>
       codeOf(error) === "STORE_DAMAGED" ? undefined : Promise.reject(error as Error),

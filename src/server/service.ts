@@ -14,7 +14,7 @@ import { Worker } from "./jobs/worker.js";
 import { openPlatform, type Platform } from "./platform.js";
 
 export interface Service {
-  /** Absent for a worker. */
+  /** The HTTP server's URL. Absent for a worker. */
   url?: string;
   /** Takes no more work, lets what is under way finish for a while, and hands the rest to other processes. */
   drain(): Promise<void>;
@@ -46,7 +46,7 @@ export async function startService(
 
   let front: Front | undefined;
   try {
-    // The port comes first, so that a server which cannot have it takes no job.
+    // Listen first, so that a server which cannot bind its port takes no job.
     front = serves ? await (await import("./front.js")).openFront(platform, link) : undefined;
     await worker?.start();
   } catch (error) {
@@ -86,7 +86,7 @@ export async function startActionService(settings: ServiceSettings, log: Logger,
   return { drain: () => actions.drain(AbortSignal.timeout(settings.drainWaitMs)).finally(() => store.close()) };
 }
 
-/** Default: every action whose server this process knows. */
+/** Starts a worker for the `named` actions. Default: every action whose server is configured in this process. */
 async function startActions(
   parts: Pick<Platform, "settings" | "store" | "log">,
   named?: ActionType[],

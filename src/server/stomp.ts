@@ -90,7 +90,7 @@ export class StompSession {
     this.send("CONNECTED", { version: this.version, server: "harvester", "heart-beat": `${HEARTBEAT_MS},0` });
     if (caller.expiresAt === undefined) return;
     const expired = new HarvesterError("UNAUTHORIZED", "The token has expired", "Connect again with a new one.");
-    // A timer holds less than 25 days.
+    // `setTimeout` overflows just short of 25 days, so the delay is capped.
     this.timers.push(setTimeout(() => this.fail(expired), Math.min(caller.expiresAt - Date.now(), 24 * UNIT_MS.d)));
   }
 
@@ -144,7 +144,10 @@ export class StompSession {
   }
 }
 
-/** The library undoes one kind of escape after another, and so takes an escaped backslash before `n` for a line end. */
+/**
+ * Unescapes STOMP headers in one pass. The library uses one pass per escape, and so misreads an escaped backslash
+ * followed by `n` as a newline.
+ */
 function unescaped(headers: StompHeaders): StompHeaders {
   const plain = (text: string): string => text.replace(/\\[\\cnr]/g, (pair) => ESCAPES[pair]!);
   return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, plain(value)]));

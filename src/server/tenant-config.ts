@@ -46,7 +46,9 @@ export async function readTenantConfig(
   return { ...validationOf(config, faults, locate), earlier };
 }
 
-/** For a stored config, since the operator's rules or this version may differ from those under which it came. */
+/**
+ * Revalidates a stored config, since the operator's rules or Harvester's version may have changed since it was stored.
+ */
 export function validateAgain(config: unknown, settings: Platform["settings"]): Validation {
   const validation = validateConfig(config);
   return validation.ok

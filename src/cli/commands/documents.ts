@@ -60,7 +60,7 @@ export function list(pipeline: string | undefined, { json, state }: Options): Pr
   });
 }
 
-/** By its id, or by its pipeline and its true or shown name. */
+/** Finds a document by its id, or by its pipeline and its unredacted or redacted name. */
 async function lookUp(catalog: Catalog, store: ObjectStore, first: string, name?: string): Promise<DocumentRecord> {
   const which = name === undefined ? { _id: first } : await filterByName(catalog, store, requireId(first), name);
   const record = await catalog.get({ ...which, file_state: { $ne: "DELETED" } });
@@ -130,14 +130,14 @@ async function deletionById(catalog: Catalog, store: ObjectStore, id: string): P
   return { pipeline, request: source && deleteRequestFor(state, source.name) };
 }
 
-/** A true name is looked up in the log, so that a delete needs no server to begin. */
+/** An unredacted name is looked up in the commit log, so that a delete can be requested without MongoDB. */
 async function deletionByName(catalog: Catalog, store: ObjectStore, pipeline: string, name: string): Promise<Deletion> {
   const { state } = await openExisting(store, pipeline);
   const isStored = (one: string): boolean => Boolean(state.sources.get(one)?.files.length);
   if (isStored(name)) return { pipeline, request: deleteRequestFor(state, name) };
   const holder = foldersOf(name).find(isStored);
   if (holder) throw insideAnother(name, holder);
-  // A repeat of the command would delete the next document that is shown under this name.
+  // Refuse a redacted name: it is not unique, so repeating the command would delete another document with that name.
   if (await catalog.get({ pipeline, file_name: name, file_state: { $ne: "DELETED" } }))
     throw redactedName(`${quote(name)} is no upload's true name`);
   return { pipeline };
@@ -166,7 +166,7 @@ export function adopt(id: string, options: Options): Promise<void> {
   return withStore((store, settings) => ask(requireId(id), { type: "adopt" }, store, settings, options));
 }
 
-/** A run that holds the pipeline does it. If there is none, this process makes one. */
+/** Stores a document request for the run that holds the pipeline. If no run does, this process starts one. */
 async function ask(
   id: string,
   request: Request,

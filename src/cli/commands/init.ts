@@ -39,7 +39,7 @@ async function initApi(url: string, headerLines: string[]): Promise<void> {
   sayJson({ ...draft, source });
 }
 
-/** It repeats nothing of the address but its scheme, since a password may stand anywhere in one. */
+/** The error for an unsupported URL. It shows only the scheme, since a password may be anywhere in the rest. */
 function notDrafted(scheme: string): UsageError {
   const hint = STARTERS.get(scheme.replace(/^postgresql.*/, "postgres")) ?? "docs/config.md lists the sources.";
   return new UsageError("USAGE", `init takes a file or an HTTP address, and no ${scheme}:// address`, hint);

@@ -28,7 +28,7 @@ export async function preview(
   await withStore(async (store, settings) => {
     const options = { ...surroundingsOf(store, settings), input, limit, onError };
     for await (const { lines, count, rejects, source } of previewBlocks(config, options)) {
-      // The next block is asked for before stopping, so that a small file gives its closing notices too.
+      // Stop only after fetching the next block, so that a small file also emits its end-of-file notices.
       if (left === 0) break;
       let end = count <= left ? lines.length : 0;
       for (let shown = 0; count > left && shown < left; shown++) end = lines.indexOf(LF, end) + 1;

@@ -1,6 +1,6 @@
 import type { Act } from "../work.js";
 
-/** Long enough to be judged, and short enough to be in one language. */
+/** A window's length in characters: long enough for language detection, and short enough to be in one language. */
 const WINDOW = { least: 40, most: 400 };
 const MAX_WINDOWS = 5000;
 /** A smaller share is more often a misjudged line than a language. */
@@ -30,7 +30,7 @@ export const language: Act<"language"> = async (_, { text, fields }) => {
   return fields.languages.map(({ code, share }) => `${code} ${share}`).join(", ") || "no language was found";
 };
 
-/** A detector judges a text by its start, so it is given sentences. */
+/** Splits the text into windows of about a sentence, since the detector looks only at the start of its input. */
 function* windowsOf(text: string): Generator<[start: number, window: string]> {
   const sentences = new RegExp(
     String.raw`[^]{${WINDOW.least},${WINDOW.most}}?(?:[.!?]\s|[\n。！？]|$)|[^]{1,${WINDOW.most}}`,

@@ -10,7 +10,7 @@ export const ocr: Act<"ocr"> = async ({ languages }, work, tools) => {
   const { metadata } = record;
   try {
     takeExtraction(work, await tools.extractor().scan(await tools.original(), unscanned.hasEmbedded, languages));
-    // An earlier action may have set some of it.
+    // Keep the existing metadata, since an earlier action may have changed it.
     if (work.isAltered) record.metadata = metadata;
     return plural(work.text.length, "character");
   } catch (error) {

@@ -4,7 +4,7 @@ import { isContainer } from "../parsed.js";
 import { withShortNames } from "../record.js";
 import type { Act } from "../work.js";
 
-/** Half of what RabbitMQ takes by default. */
+/** Half of RabbitMQ's default message size limit. */
 const MAX_MESSAGE_BYTES = 8 * MIB;
 
 export const sendToQueue: Act<"send-to-queue"> = async (
@@ -13,7 +13,8 @@ export const sendToQueue: Act<"send-to-queue"> = async (
   tools,
 ) => {
   if (!tools.send) return `a test sends nothing to ${queue}`;
-  // A member that is yet to be read may show a number in the name to be personal.
+  // An unread member may yet show that a number in the file name is personal data, so redact every candidate until
+  // then.
   const isWhollyRead = record.parent === undefined && !isContainer(record.attrs.mime_type);
   const shown = withRedactedNames(record, nameRedactorOf([plan], isWhollyRead ? redacted.known : "unread"));
   const { _id: document_id, revision, pipeline, file_name, parent: parent_id, attrs } = shown;

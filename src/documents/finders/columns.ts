@@ -28,16 +28,20 @@ export function withWordsApart(name: string): string {
   return name.replace(/\p{Lu}(?:(?<=\p{Ll}{2}.)|(?=\p{Ll}{2})(?<=\p{Lu}{3}))/gu, " $&");
 }
 
-/** The cells below each heading that `heading` matches, in order. A column has its label only once. */
+/**
+ * The cells below each column heading that `heading` matches, in order. A table labels a column once, and not each
+ * value.
+ */
 export function* cellsBelow(text: string, heading: RegExp): Generator<Cell> {
   let header: Header | undefined;
   let linesWithoutNumber = 0;
   for (const { index, 0: line } of text.matchAll(/.+/g)) {
-    // A heading may have a year. A longer number marks a row, except in the first line.
+    // A header may contain a year. A longer number marks a data row, except in the first line.
     const mayBeHeader = index === 0 || !LONG_NUMBER.test(line);
     const found = mayBeHeader ? headerIn(line, heading) : undefined;
     if (found) {
-      // A row that has the heading's word, such as "mobile", may pass for a header.
+      // A data row that contains a heading's word, such as "mobile", can look like a header, so keep the table's
+      // earlier columns.
       const isSameTable = found.delimiter === header?.delimiter && found.width === header?.width;
       const columns = new Set([...(isSameTable ? header!.columns : []), ...found.columns]);
       header = { ...found, columns: [...columns].sort((a, b) => a - b) };

@@ -1,4 +1,4 @@
-/** The letters that the index folds to ASCII and Unicode's decomposition does not, by what they become. */
+/** For each ASCII spelling, the letters that the search index folds to it but Unicode decomposition does not. */
 const LETTERS: Record<string, string> = {
   a: "ẚəⱥɐɚᴀᶏᶕ",
   aa: "ꜳ",

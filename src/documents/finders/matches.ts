@@ -9,7 +9,7 @@ export interface Edit extends Span {
   text: string;
 }
 
-/** In order. Matches that overlap become one, so that no part of either is left. */
+/** Sorts matches and merges those that overlap, so that a redaction leaves no part of either. */
 export function merged<T extends Span>(matches: T[]): T[] {
   const result: T[] = [];
   for (const match of matches.toSorted((a, b) => a.start - b.start || b.end - a.end)) {
@@ -20,7 +20,7 @@ export function merged<T extends Span>(matches: T[]): T[] {
   return result;
 }
 
-/** The edits are in order and apart. */
+/** Applies the edits, which must be sorted and must not overlap. */
 export function edited(text: string, edits: Edit[]): string {
   return (
     edits.map((edit, i) => text.slice(edits[i - 1]?.end ?? 0, edit.start) + edit.text).join("") +
@@ -28,7 +28,7 @@ export function edited(text: string, edits: Edit[]): string {
   );
 }
 
-/** Where these places, which are in order, lie after the edits. One inside an edit moves to its end. */
+/** Maps sorted offsets to their positions after the edits. An offset inside an edit moves to the end of that edit. */
 export function shifted(places: number[], edits: Edit[]): number[] {
   let [next, shift] = [0, 0];
   return places.map((place) => {

@@ -7,36 +7,41 @@ import { merged } from "./matches.js";
 
 // Every repeat in these patterns is bounded, so they run in linear time.
 
-/** The digits of numbers that are personal, by type. They are then found bare too. */
+/** The digits of numbers known to be personal data, by type. These numbers then match even without a label. */
 export type Known = Partial<Record<EntityType, string[]>>;
 
 type Finder = (text: string, isLabelled: (span: Span, label: RegExp) => boolean) => Iterable<Span>;
 
 const LABEL_REACH = 48;
-/** Scripts with no capitals have no spaces either, or none that a number must keep. */
+/**
+ * A character that makes an adjacent number part of a word. Caseless scripts are left out, since they need no space
+ * around a number.
+ */
 const WORDLY = String.raw`[\p{Lu}\p{Ll}\d]`;
-/** `marks` join digits into a longer number. */
+/**
+ * Builds a pattern for a number that stands alone. `marks` are the separators that would join it to a longer number.
+ */
 const standing = (marks: string, ...patterns: string[]): string =>
   String.raw`(?<!${WORDLY}-?|\d[${marks}])(?:${patterns.join("|")})(?!(?!e?xt?\.? ?\d)${WORDLY}|[-${marks}]\d)`;
 const label = (words: string, between = String.raw`\D`): RegExp =>
   new RegExp(String.raw`(?<!\p{L})(?:${words})(?!\p{L})${between}{0,30}$`, "iu");
 const heading = (words: string): RegExp => new RegExp(String.raw`(?<!\p{L})(?:${words})(?!\p{L})`, "iu");
-/** The label of a number whose form or column says enough. */
+/** Always matches: for a number whose format or column identifies it without a label. */
 const NO_LABEL = /(?:)/;
-/** The index takes any marks between two words for a space. */
+/** Any separator. The search index treats all punctuation between two words as a space. */
 const MARK = String.raw`[^\p{L}\d]`;
 const digitsOf = (text: string): string => text.replace(/\D/g, "");
 const spanOf = ({ index, 0: text }: RegExpExecArray): Span => ({ start: index, end: index + text.length });
 
 const MAILBOX = /[\p{L}\p{N}_][\p{L}\p{N}._%+'-]{0,63}$/u;
-/** Authors of papers share a domain so: `{ann, bob}@example.com`. */
+/** Several mailboxes that share a domain, as the authors of papers write them: `{ann, bob}@example.com`. */
 const MAILBOX_GROUP = /[{[(][\p{L}\p{N}._%+'\s,;|/-]{1,250}[}\])]$/u;
 const GROUP_REACH = 252;
 const AT = /@|%40|[[({]at[\])}]/giu;
 const DOMAIN_PART = String.raw`[\p{L}\p{N}][\p{L}\p{N}-]{0,62}`;
 const DOMAIN = new RegExp(
   String.raw`\s?(?:(?:${DOMAIN_PART}\.){1,8}\p{L}[\p{L}\p{N}-]{0,22}\p{L}` +
-    // One that a line's end has cut before it was complete.
+    // A domain that is split by a line break.
     String.raw`|${DOMAIN_PART}(?:\.\n|\n\.|(?<=-)\n${DOMAIN_PART}\.)(?:${DOMAIN_PART}\.){0,7}[a-z]{2,24}(?!\p{L}))`,
   "uy",
 );
@@ -61,7 +66,7 @@ function* emails(text: string): Generator<Span> {
 const SSN =
   /(?<!\d|(?<!\D(?:19|20)\d)\d[-.])\d{3}(?:(?: ?-\s?)\d\d(?: ?-\s?)\d{4}(?!\d)|(?:\s\d\d\s|\.\d\d\.|\d\d)\d{4}(?!\d|[-.]\d))/g;
 const SSN_WITH_ANY_MARKS = new RegExp(String.raw`(?<!\d)\d{3}(${MARK}{1,3})\d\d(${MARK}{1,3})\d{4}(?!\d)`, "gu");
-/** Commas, colons and the signs of arithmetic more often stand between three numbers. */
+/** Separators that suggest an SSN. Commas, colons and arithmetic signs more often separate three unrelated numbers. */
 const GROUPING_MARKS = /^[\s._/\\·•-]+$/;
 const SSN_WORDS = String.raw`ssns?|ss ?#|s\.s\.n?\.?|ss no|soc\.? sec|i?tin|taxpayer|tax[ _]id|sozialversicherungs\p{L}{0,8}|s[eé]curit[eé] sociale`;
 const SSN_LABEL = label(`${SSN_WORDS}|social`);
@@ -70,7 +75,7 @@ const SSN_HEADING = heading(`${SSN_WORDS}|social[ _]security`);
 const SSN_MENTION = /\b(ssns?|social security)\b/i;
 const CELL_EDGE = /^["\n\t,;|]?$/;
 
-/** Numbers from 900 on are taxpayers' numbers, and as private. */
+/** Numbers from 900 up are accepted: they are taxpayer ids (ITINs), and as private as SSNs. */
 const isPossibleSsn = (found: string): boolean => !/^(000|666)|^\d{3}00|0000$/.test(digitsOf(found));
 
 const ssns: Finder = function* (text, isLabelled) {
@@ -78,7 +83,7 @@ const ssns: Finder = function* (text, isLabelled) {
   const inColumn = { aligned: /(?<![\d.])\d{7,9}(?!\d)/g, unaligned: /(?<![\p{L}\d.-])\d{9}(?![\p{L}\d]|[.-]\d\d)/gu };
   const cells = [...cellsBelow(text, SSN_HEADING)];
   for (const span of numbersIn(text, cells, inColumn)) if (isLabelled(span, NO_LABEL)) yield span;
-  // A heading with no number below it, such as "SSN checked", may speak of another column.
+  // A heading with no number below it, such as "SSN checked", may refer to another column.
   const hasColumn = cells.some(({ start, end, isAligned }) => isAligned && /\d{4}/.test(text.slice(start, end)));
   const rows = hasColumn ? cells.filter(({ isAligned }) => isAligned).map(({ row }) => row) : [];
   let nextRow = 0;
@@ -143,7 +148,8 @@ function* ibans(text: string): Generator<Span> {
     if (!found) continue;
     const iban = found[0].replace(/[^A-Za-z\d]/g, "").toUpperCase();
     if (!hasIbanChecksum(iban)) continue;
-    // One run of words in 97 has the right checksum, such as "(tot)al 48 boxes were moved to the annex".
+    // One string in 97 passes the checksum by chance, such as "(tot)al 48 boxes were moved to the annex", so more
+    // evidence is needed.
     const account = iban.slice(4);
     const signs = [
       new RegExp(bban_regexp).test(account),
@@ -161,7 +167,7 @@ function hasIbanChecksum(iban: string): boolean {
 }
 
 const CARD_START = /(?<![\d+]|\d[.-])(?=[2-6]\d{3})/gu;
-/** As cards are printed, the longest first. The delimiters of a table part no groups. */
+/** Digit groupings as printed on cards, longest first. Commas, semicolons and pipes delimit cells, and never groups. */
 const CARD_SHAPES = [
   [4, 4, 4, 4, 3],
   [4, 4, 4, 4],
@@ -237,7 +243,7 @@ const PHONE = new RegExp(
   "gu",
 );
 const ANY_NUMBER = new RegExp(standing(".,/", String.raw`(?:\(\d{2,4}\) ?)?\d\d${MORE_DIGITS}`), "gu");
-/** Nouns, which may head a column. "Telnet", "cellar" and "mobility" only start like them. */
+/** Nouns for a phone number, which may head a column. "Telnet", "cellar" and "mobility" must not match. */
 const PHONE_WORDS = [
   String.raw`t[eé]l(?:f|no|nr|nummer)?|t[eé]l[eé](?:ph|f|cop|m[oó]v)\p{L}{0,12}|tlf|tfno|phone(?:s|no|number)?|fax(?:nummer)?`,
   String.raw`mobil(?!it|is|iz)\p{L}{0,13}|mob|m[oó]vil|cell(?:phones?|ul\p{L}{1,5})?|celular|handy(?:n\p{L}{1,6})?`,
@@ -245,7 +251,10 @@ const PHONE_WORDS = [
 ].join("|");
 const PHONE_LABEL_WORDS = String.raw`${PHONE_WORDS}|ph|portable|call|ring|dial|text me|ruf\p{L}{0,7}|appele?[rz]?|joindre|ll[aá]m\p{L}{1,6}|chiama\p{L}{0,3}`;
 const PHONE_LABEL = label(PHONE_LABEL_WORDS);
-/** Before a row's first cell stands the last heading, which is not its label. */
+/**
+ * A label on the same line only. The text before a row's first cell is the last column heading, which is not that
+ * cell's label.
+ */
 const PHONE_LABEL_IN_LINE = label(PHONE_LABEL_WORDS, String.raw`[^\d\n]`);
 const PHONE_HEADING = heading(PHONE_WORDS);
 const PHONE_IN_COLUMN = {
@@ -277,7 +286,8 @@ const phones: Finder = (text, isLabelled) => {
       if (isLabelled(span, pattern === PHONE ? NO_LABEL : isCell ? PHONE_LABEL_IN_LINE : PHONE_LABEL)) spans.push(span);
     }
   }
-  // A piece of an account's number looks like one, and taking it out would hide the rest from its own search.
+  // Drop matches inside an IBAN or card number. Part of one can look like a phone number, and redacting that part would
+  // hide the rest from the IBAN or card detector.
   const accounts = spans.length > 0 ? merged([...ibans(text), ...cards(text)]) : [];
   let next = 0;
   return merged(spans).filter(({ start, end }) => {
@@ -286,7 +296,7 @@ const phones: Finder = (text, isLabelled) => {
   });
 };
 
-/** A match may have run on into the next number. */
+/** Trims a phone match that has run on into the next number. */
 function withoutNeighbours(found: string): string {
   const [line = ""] = found.split("\n");
   const number = digitsOf(line).length > 10 ? line.replace(/\D+$/, "") : found;
@@ -320,7 +330,10 @@ export function findCandidates(text: string, type: EntityType): Span[] {
 
 const sets = new WeakMap<string[], Set<string>>();
 
-/** The text is in plain form. What a label or a clear form gives away is added to `known`. */
+/**
+ * Finds personal data in normalized text (see `inPlainForms`). Numbers identified by a label or a clear format are
+ * added to `known`.
+ */
 export function findPersonalData(text: string, type: EntityType, known: Known): Span[] {
   const listed = (known[type] ??= []);
   const numbers = sets.get(listed) ?? sets.set(listed, new Set(listed)).get(listed)!;
@@ -340,6 +353,6 @@ export function findPersonalData(text: string, type: EntityType, known: Known): 
     return true;
   }
   const found = [...FINDERS[type](text, isLabelled)];
-  // A number may have stood earlier with no label.
+  // Search again if a number was skipped before a later label identified it.
   return hasMissedOne ? [...FINDERS[type](text, isLabelled)] : found;
 }

@@ -1,7 +1,7 @@
 import type { Span } from "../../schema/linear-regex.js";
 import { merged } from "./matches.js";
 
-// The index and a reader take many spellings for the same text. The detectors are given those in one spelling.
+// Normalizes text for the detectors, since the search index and human readers treat many spellings as the same text.
 
 type Search<T> = (text: string) => T[];
 
@@ -18,7 +18,10 @@ interface Resized extends Span {
 
 const QUOTE_MARKS: Rewrite = { pattern: /(?<=\n)(?:> ?){1,50}/g, replace: () => "" };
 
-/** A zero-width space parts words in the index, so it counts as a space here. */
+/**
+ * Normalizes dashes, spaces and full-width forms. A zero-width space separates words in the index, so it becomes a
+ * space.
+ */
 const PUNCTUATION: Rewrite = {
   pattern: /(?![\0-\x7f])[\p{Pd}\p{Z}\p{Cf}\u0085\u2212\uff01-\uff5e]/gu,
   replace(character) {
@@ -54,7 +57,10 @@ const LAYOUT: Rewrite = {
 /** An SSN, a North American phone number or a card, with the marks that show where it ends. */
 const GROUPED = String.raw`\d{3}-\d\d-\d{4}|(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}|\d{4}(?:[ -]\d{4}){3}`;
 
-/** Such a number where it touches another or a word, as the text of two HTML elements in an e-mail does. */
+/**
+ * Inserts a line break where a `GROUPED` number touches another number or a word, as happens between two HTML elements
+ * in an e-mail.
+ */
 const JOINTS: Rewrite = {
   pattern: new RegExp(
     String.raw`(?=[\d(])(?:(?<=${GROUPED})(?=${GROUPED})|(?<=\p{Ll}{2})(?=${GROUPED}))|(?<=\d)(?=\p{Lu}\p{Ll}|\+\d)(?<=${GROUPED})`,
@@ -63,7 +69,10 @@ const JOINTS: Rewrite = {
   replace: () => "\n",
 };
 
-/** Unicode keeps each script's digits in a row of ten, from zero. Some rows follow one another. */
+/**
+ * Converts any script's digit to ASCII. Unicode encodes each script's digits as ten consecutive code points from zero,
+ * and some of those blocks are adjacent.
+ */
 function asciiDigit(digit: string): string {
   const code = digit.codePointAt(0)!;
   let first = code;
@@ -72,8 +81,9 @@ function asciiDigit(digit: string): string {
 }
 
 /**
- * Searches the text with everything folded, and again with only its punctuation plain. One form is not enough: folding makes
- * a footnote's `¹` a digit of the number before it. The matches are in order and apart, at their places in `text`.
+ * Searches two normalized forms of the text: one fully folded, and one with only its punctuation normalized. One form
+ * is not enough, since folding turns a footnote's `¹` into a digit of the number before it. Returns sorted,
+ * non-overlapping matches, with offsets into `text`.
  */
 export function inPlainForms<T extends Span>(text: string, search: Search<T>): T[] {
   const byForm = new Map<string, T[]>();
@@ -105,7 +115,9 @@ function searchRewritten<T extends Span>(text: string, [rewrite, ...later]: Rewr
   return inOriginal(searchRewritten(rewritten, later, search), resized);
 }
 
-/** What was removed just before or after a match stays outside it. */
+/**
+ * Maps matches back to offsets in the original text. Characters removed just before or after a match stay outside it.
+ */
 function inOriginal<T extends Span>(matches: T[], resized: Resized[]): T[] {
   let passed = 0;
   const originOf = (character: number): Span => {

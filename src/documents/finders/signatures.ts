@@ -47,7 +47,7 @@ export function findSignatures(content: string): Span[] {
 }
 
 function signatureIn(lines: string[]): [first: number, end: number] {
-  // A postscript or a legal notice may follow it.
+  // A postscript or a legal notice may follow the signature.
   const ends = lines.flatMap((line, i) =>
     i > 0 && i >= lines.length - 2 * MAX_LINES && (POSTSCRIPT.test(line) || (LEGAL.test(line) && !isShort(line)))
       ? i
@@ -61,7 +61,7 @@ function signatureIn(lines: string[]): [first: number, end: number] {
   return [0, 0];
 }
 
-/** The first of these lines is taken to be the message's. */
+/** The index of the signature's first line, if there is a signature. `lines[0]` always counts as message body. */
 function firstLineOf(lines: string[]): number | undefined {
   const delimiter = lines.findLastIndex((line, i) => i > 0 && i < lines.length - 1 && DELIMITER.test(line));
   let from = delimiter > 0 ? delimiter : lines.length;
@@ -96,7 +96,7 @@ function isSignOff(line: string): boolean {
   return found !== null && (found.groups!.name === undefined || NAME.test(found.groups!.name));
 }
 
-/** A name, title, address or motto, and no sentence of the message. */
+/** Whether the line looks like a name, title, address or motto, rather than a sentence of the message. */
 function isShort(line: string): boolean {
   const smallWords = line.split(" ").filter((word) => /^\p{Ll}[\p{L}'’]*[,.!?:]?$/u.test(word)).length;
   const endsSentence = /[?!]$|(?<!\b(Inc|Ltd|Co|Corp|Jr|Sr|St|Dr|\p{L}))\.$/u.test(line);

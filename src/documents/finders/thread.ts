@@ -1,12 +1,12 @@
 import type { Span } from "../../schema/linear-regex.js";
 
 export interface Line extends Span {
-  /** Without its quotation marks. */
+  /** The line without its `>` quote markers. */
   text: string;
   textStart: number;
   /** 0 for the latest message, 1 for the one that it answers, and so on. */
   level: number;
-  /** It introduces a message, and is not its author's. */
+  /** The line introduces a message, as "On Monday, Ann wrote:" does, and was not written by that message's author. */
   isHeader: boolean;
 }
 
@@ -62,7 +62,7 @@ export function threadLines(content: string): Line[] {
     return end - i;
   }
 
-  // By depth of quotation, the messages that began there without another mark.
+  // For each quote depth, how many earlier messages began at that depth without an extra `>`.
   const unmarked: number[] = [];
   for (let i = 0; i < lines.length;) {
     const { depth } = lines[i]!;

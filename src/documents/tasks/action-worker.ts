@@ -81,7 +81,7 @@ export class ActionWorker {
         action: type,
         reason: { code: "TASK_INVALID", message: "It is not a task of format 1" },
       });
-    // The queue does not count deliveries, so the task does.
+    // RabbitMQ does not count deliveries on this queue, so republish the task with its own counter raised.
     if (fields.redelivered) return sendTo(link, queueOf(type), { ...task, deaths: task.deaths + 1 });
     const { pipeline, document_id, task_id } = task;
     const reply = (told: Omit<TaskReply, "task_id">): Promise<void> =>
@@ -93,15 +93,17 @@ export class ActionWorker {
       if (!work || dueAction(work)?.type !== type) return await reply({});
       await this.carryOut(work, task, type);
       parcel = await putWork(store, task, work);
-      // A run that has given the task up has emptied its folder, and will not come back for the new parcel.
+      // If the input payload is gone, the run has abandoned the task and will never read the new payload, so remove
+      // that too.
       if (!(await store.stat(folderOf(task) + task.parcel))) await store.removeAll(folderOf(task));
     } catch (error) {
       if (this.stopping.signal.aborted) return sendTo(link, queueOf(type), task);
-      // The run may still reach what this worker cannot.
+      // After a store error, hand the task back with an empty reply: the run may still reach the store that this worker
+      // cannot.
       return reply(error instanceof StoreError ? {} : { problem: toProblem(error) });
     }
     log.info({ pipeline, document_id, action: type, failure: work.reason?.code }, "action.finished");
-    // Its message may quote the document.
+    // Send only the error code, since the error message may quote the document.
     if (work.reason?.code === ACTION_FAILED)
       await sendTo(link, DEAD_TASKS, { pipeline, document_id, action: type, reason: { code: ACTION_FAILED } });
     const next = dueAction(work)?.type;

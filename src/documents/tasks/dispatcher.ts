@@ -10,7 +10,7 @@ import type { Work } from "../work.js";
 import { folderOf, getWork, MEMBER_PARCEL, putParcel, putWork, type Task, type TaskReply } from "./task.js";
 
 const COUNT_EVERY_MS = 1000;
-/** Only a queue that was purged keeps a task this long. */
+/** The time to wait for a task's reply. Only a task that was lost in a queue purge takes this long. */
 const MAX_TASK_MS = 3 * UNIT_MS.h;
 const READ_BYTES: ActionType[] = ["extract", "ocr", "speech"];
 
@@ -29,7 +29,7 @@ export class Dispatcher {
         const reply = JSON.parse(body.toString()) as TaskReply;
         this.waiting.get(reply.task_id)?.(reply);
       } catch {
-        // Anyone on the broker can send to the queue. What is no reply answers no task.
+        // Anyone on the broker can send to the reply queue, so a malformed message is ignored.
       }
     };
   }
@@ -41,8 +41,9 @@ export class Dispatcher {
   }
 
   /**
-   * The work after as many actions as have workers. `lost` means that they or the broker went away, and `unseen` that
-   * they do not share this store. Either way the work that was given still stands.
+   * Sends the work to the action workers, and returns it after the consecutive actions that have workers. `lost` means
+   * that the workers or the broker went away, and `unseen` that the workers do not share this store. In both cases the
+   * `work` passed in is still valid.
    */
   async dispatch(work: Work, bytes: Buffer): Promise<Work | "lost" | "unseen"> {
     const { store, broker } = this;

@@ -12,14 +12,17 @@ export interface Task {
   pipeline: string;
   document_id: string;
   task_id: string;
-  /** The name of its work in the store. */
+  /** The name of the task's payload in the store: its encrypted `Work`. */
   parcel: string;
-  /** What its parcels are encrypted under. It is stored nowhere, so one that a crash leaves behind cannot be read. */
+  /**
+   * The encryption key of the task's payloads. It is never put in the store, so a payload left by a crash cannot be
+   * read.
+   */
   key: string;
   /** The actions that have workers. At any other the task goes back to its run. */
   route: ActionType[];
   reply_to: string;
-  /** How many workers have died with it. */
+  /** How many workers have died while running the task. */
   deaths: number;
 }
 
@@ -30,7 +33,7 @@ export interface TaskReply {
   problem?: Problem;
 }
 
-/** A member's bytes. An upload's are read from its original. */
+/** The name of the payload that holds a member's bytes. A source file's bytes are read from its original instead. */
 export const MEMBER_PARCEL = "member";
 
 type Place = Pick<Task, "pipeline" | "task_id" | "key">;
@@ -48,7 +51,7 @@ export async function getParcel(store: ObjectStore, task: Place, name: string): 
   return sealed && decrypt(Buffer.from(task.key, "base64"), sealed);
 }
 
-/** Each gets a new name, since a redelivered task must find its work as it was. */
+/** Stores the work under a new name each time, since a redelivered task must find its own payload unchanged. */
 export async function putWork(store: ObjectStore, task: Place, work: Work): Promise<string> {
   const name = randomUUID();
   await putParcel(store, task, name, Buffer.from(JSON.stringify(work)));

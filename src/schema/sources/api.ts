@@ -26,7 +26,10 @@ export function usesWindow({ url, headers, query, body }: ApiSource): boolean {
   return usesPlaceholder([url, headers, query, body], /^window\./);
 }
 
-/** Headers and `auth` are left out, so that a credential can be replaced. */
+/**
+ * The config keys that a stored position is valid for. Headers and `auth` are left out, so that a credential can be
+ * rotated.
+ */
 function apiScope(source: ApiSource, { key, filter }: PipelineKeys): Scope {
   const { url, query, body, records_path, window_start, incremental } = source;
   const hasPosition = incremental !== undefined || key !== undefined || usesWindow(source);

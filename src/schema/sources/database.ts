@@ -28,7 +28,7 @@ export const databaseSpec: SourceSpec<typeof DatabaseSource> = {
   unstoppableStream: "table",
 };
 
-/** A new password or `sslmode` leads to the same rows. */
+/** The URL as part of the scope: a new password or `sslmode` still reads the same rows. */
 function withoutLoginAndQuery(url: string): string {
   return url.replace(/\/\/.*@/, "//").replace(/\?.*/, "");
 }
@@ -44,7 +44,10 @@ function* databaseFaults(source: DatabaseSource, { schedule }: PipelineKeys): Ge
   yield* timeoutFaults(timeout, ["source", "timeout"]);
 }
 
-/** Any other parameter could name a local file or another host. */
+/**
+ * Parses a PostgreSQL URL. Only `sslmode` is allowed as a parameter, since others could name a local file or another
+ * host.
+ */
 export function databaseUrl(text: string): URL | undefined {
   const url = parseUrl(text);
   const isWhole =

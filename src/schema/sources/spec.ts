@@ -28,7 +28,10 @@ export interface SourceSpec<Schema extends TObject = TObject, S = Static<Schema>
    * whose source has any is never stored in plain text. Of a `url`, only the login and secret parameters are hidden.
    */
   credentialPaths: string[];
-  /** The keys, steps included, that decide which records a position stands for. Empty if there is no position. */
+  /**
+   * The config keys, including steps such as `filter`, that decide which records a stored position covers. Empty if the
+   * source has no position.
+   */
   scope(source: S, pipeline: PipelineKeys): Scope;
   /** Whether a run goes on until its `end_date`, or until it is stopped. */
   isEndless(source: S): boolean;
@@ -42,9 +45,12 @@ export interface SourceSpec<Schema extends TObject = TObject, S = Static<Schema>
   httpCall?(source: S): Call;
   /** For a source of messages. `metadata` says whether each record gets the message's metadata. */
   messageOptions?(source: S): { metadata: boolean };
-  /** For a stream that rejects never stop: what error messages call it, such as "table". */
+  /**
+   * Set for a stream that keeps going however many records are rejected. The value is its noun in error messages, such
+   * as "table".
+   */
   unstoppableStream?: string;
-  /** The name that its position is stored under. Default: the source's type. */
+  /** The key that the source's position is stored under. Default: the source's type. */
   positionName?: string;
   /** The topic that it reads on the platform's own brokers. */
   platformTopic?(source: S): string;

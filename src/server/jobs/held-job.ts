@@ -27,14 +27,14 @@ const ABANDONED: Problem = {
   hint: "Look at their logs and their memory limit, and submit the job again.",
 };
 
-/** A job that this worker has taken, through as many attempts as it needs to reach its one final state. */
+/** A job whose lease this worker holds. It is attempted as often as needed to reach exactly one final state. */
 export class HeldJob {
   notBefore = 0;
   private stop?: AbortController;
   private isCancelled = false;
   private failures = 0;
   private failedRuns = 0;
-  /** What ended an attempt that could not write its receipt. */
+  /** The non-transient error that ended an attempt before the receipt could be written. The next attempt reports it. */
   private fatal?: Problem;
 
   constructor(
@@ -54,7 +54,7 @@ export class HeldJob {
     this.stop?.abort();
   }
 
-  /** True once the job is closed. It never rejects. */
+  /** Makes one attempt, and returns true if the job is now closed. Never rejects. */
   async attempt(): Promise<boolean> {
     const { queue, log } = this.platform;
     const { pipeline, run_id } = this.job;
@@ -96,7 +96,8 @@ export class HeldJob {
     if (job.kind === "feedback") return this.deliver();
     const receipt = await this.finish(job, order, signal);
     if (receipt) {
-      // The log has it, but only a pipeline's next run would make up for a filing that failed.
+      // The commit log has the receipt, but if writing the receipt file failed, only the pipeline's next run would
+      // repair that.
       if (!(await isFiled(store, receipt))) await fileReceipt(store, receipt);
       const { pipeline, run_id, correlation_id, state, counts, errors } = receipt;
       log.info({ pipeline, run_id, correlation_id, state, counts, errors: errors.slice(0, 5) }, "run.finished");
@@ -105,7 +106,7 @@ export class HeldJob {
     await this.deliver().catch(() => queue.submit({ pipeline: job.pipeline, kind: "feedback" }, {}));
   }
 
-  /** Undefined if it was finished before the pipeline's last run. */
+  /** Runs the job and returns its receipt. Undefined if the job had already finished before the pipeline's last run. */
   private async finish(
     job: Job,
     { config, only, limit, replay, problems }: Order,
@@ -149,14 +150,17 @@ export class HeldJob {
         return lastReceipt?.run_id === job.run_id ? lastReceipt : undefined;
       }
       if (error instanceof Postponed) await this.notePostponed(job, error.errors);
-      // No claim can be had on a log that cannot be read.
+      // A pipeline whose commit log is unreadable cannot be claimed, so the job fails without a claim.
       else if (!["PIPELINE_BUSY", "STORE_FAILED"].includes(codeOf(error) ?? ""))
         return unclaimed.finish("failed", { errors: [toProblem(error)] });
       throw error;
     }
   }
 
-  /** An endless job is never given up, since it is there whenever a worker dies of any cause. */
+  /**
+   * Returns JOB_ABANDONED if the job keeps crashing workers. Endless jobs are exempt: they are always running, so every
+   * worker crash would count against them, whatever its cause.
+   */
   private async abandonment(): Promise<Problem | undefined> {
     const { job, take, platform } = this;
     if (job.kind === "endless" || take.crashes < MAX_CRASHES) return undefined;

@@ -11,7 +11,7 @@ import type { Platform } from "../platform.js";
 import { readTenantConfig, type TenantConfig } from "../tenant-config.js";
 import { MAX_CORRELATION_BYTES, MAX_PRIORITY, runIdOf, runKindOf } from "./job.js";
 
-/** The pipeline of a job whose id cannot be read. No real id starts so. */
+/** The placeholder pipeline id for a job whose own is unreadable. No real id starts with an underscore. */
 const NO_PIPELINE = "_invalid";
 
 const MAX_DELIVERIES = 10;
@@ -22,7 +22,9 @@ const UNREADABLE: Fault = {
   hint: "Look at their logs.",
 };
 
-/** Kept, by the digest of its bytes, until a message is acknowledged. */
+/**
+ * A RabbitMQ message's delivery count. It is stored under the SHA-256 of the body until the message is acknowledged.
+ */
 interface Deliveries {
   run_id: string;
   count: number;
@@ -34,7 +36,9 @@ interface JobKeys {
   limit?: number;
 }
 
-/** Records a job from RabbitMQ in the store, and then acknowledges it, so that no run holds a message. */
+/**
+ * Stores a job from RabbitMQ and then acknowledges the message, so that no message stays unacknowledged during a run.
+ */
 export async function takeIn(delivery: Delivery, platform: Platform): Promise<void> {
   try {
     await record(delivery, platform);
@@ -55,7 +59,7 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
   const deliveriesKey = serviceKeys.delivery(body);
   const earlier = delivery.isRedelivered ? await inStore(() => getRecord<Deliveries>(store, deliveriesKey)) : undefined;
   const deliveries: Deliveries = { run_id: earlier?.run_id ?? randomUUID(), count: (earlier?.count ?? 0) + 1 };
-  // Before it is read, since reading it may be what ends the process.
+  // Count the delivery before parsing the message, since parsing may be what crashes the process.
   await inStore(() => putRecord(store, deliveriesKey, deliveries));
   const read: TenantConfig =
     deliveries.count > MAX_DELIVERIES
@@ -63,7 +67,8 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
       : await inStore(() => readTenantConfig(delivery.body, platform, (value) => takeJobKeys(value, keys)));
   const { correlation_id, priority, limit } = keys;
   const name = delivery.messageId || correlation_id;
-  // The same config may be sent every night, so one with no name is a repeat only if the broker says so.
+  // The same config may be sent every night, so a message with no message id or correlation id is a duplicate only if
+  // RabbitMQ marks it as redelivered.
   const run_id = name ? runIdOf(name, body) : deliveries.run_id;
   const draft = { run_id, correlation_id, priority };
 
@@ -74,7 +79,7 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
     await inStore(() => queue.submit({ ...draft, pipeline, kind: "refusal" }, { problems: read.problems }));
   } else {
     const { config } = read;
-    // A repeat must not undo a later change.
+    // A duplicate message must not overwrite a newer stored config.
     if (!isRepeat && limit === undefined) await inStore(() => pipelines.put(config, read.earlier, correlation_id));
     const kind = limit === undefined ? runKindOf(config) : "sample";
     await inStore(() => queue.submit({ ...draft, pipeline: config.id, kind }, { config, limit }));
@@ -83,7 +88,7 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
   await inStore(() => store.remove(deliveriesKey));
 }
 
-/** Repeats a step for as long as the store is away. The step must be safe to repeat. */
+/** Retries a step for as long as the store is unavailable. The step must be idempotent. */
 async function holdUntilDone<T>(delivery: Delivery, log: Platform["log"], step: () => Promise<T>): Promise<T> {
   for (let attempt = 1; ; attempt++) {
     try {

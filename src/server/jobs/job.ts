@@ -13,7 +13,7 @@ export const MAX_CORRELATION_BYTES = 255;
  */
 export type JobKind = "run" | "endless" | "retry" | "documents" | "sample" | "replay" | "refusal" | "feedback";
 
-/** What is kept of a job for good. */
+/** The permanent record of a job. */
 export interface Job {
   run_id: string;
   pipeline: string;
@@ -21,11 +21,11 @@ export interface Job {
   priority: number;
   submitted_at: string;
   correlation_id?: string;
-  /** Of the records that were pushed with it. */
+  /** The SHA-256 of the records that were pushed with the job. */
   sha256?: string;
 }
 
-/** What it is to do. That is kept encrypted, and only until it is done. */
+/** A job's payload. It is stored encrypted, and deleted when the job is closed. */
 export interface Order {
   config?: Config;
   /** The one upload to harvest. */
@@ -36,14 +36,14 @@ export interface Order {
   problems?: Problem[];
 }
 
-/** A worker's hold on a job. It only spares needless work: the pipeline's log keeps a job from running twice. */
+/** A job lease. It only avoids duplicate work: the pipeline's commit log is what keeps a job from running twice. */
 export interface Take {
   number: number;
   worker: string;
   at: string;
-  /** How many workers in a row have died with it. */
+  /** How many workers in a row have died while holding the job. */
   crashes: number;
-  /** It was cancelled before any worker began it. */
+  /** The job was cancelled before any worker started it. */
   isWithdrawn?: boolean;
   isReleased?: boolean;
 }
@@ -61,7 +61,7 @@ export function runKindOf(config: Config): JobKind {
   return isEndless(config) ? "endless" : "run";
 }
 
-/** A UUID that every process works out alike, so that a job which is submitted twice is one job. */
+/** A deterministic UUID, so that a job which is submitted twice, by any process, is one job. */
 export function runIdOf(...identity: (string | number)[]): string {
   const hex = createHash("sha256").update(JSON.stringify(identity)).digest("hex");
   return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-8$3-8$4-$5");

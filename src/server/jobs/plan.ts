@@ -1,6 +1,6 @@
 import { claimsPipeline, type OpenJob } from "./job.js";
 
-/** Each has a limit of its own, so that no kind of job starves another. */
+/** Each lane has its own concurrency limit, so that no kind of job starves another. */
 export type Lane = "short" | "endless" | "sample" | "chore";
 
 export interface Step {
@@ -36,7 +36,7 @@ export function planOf(jobs: OpenJob[]): Step[] {
     );
     const isEnding = ({ kind, isCancelled }: OpenJob, i: number): boolean =>
       isCancelled || (kind === "endless" && i < lastRun);
-    // A job needs the pipeline to write its receipt.
+    // A job that is being cancelled must claim the pipeline to write its receipt, so no other job starts until then.
     const next = line.some(isEnding) ? undefined : (line.find(({ kind }) => kind !== "endless") ?? line[0]);
     const priority = line.reduce((highest, job) => Math.max(highest, job.priority), 0);
     for (const [i, job] of line.entries()) {

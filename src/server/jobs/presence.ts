@@ -10,7 +10,9 @@ interface Heartbeat {
   expires_at: string;
 }
 
-/** Shows that this worker lives, and finds out whether others do. One record stands for all of a worker's jobs. */
+/**
+ * Writes this worker's heartbeat and checks those of other workers. One heartbeat covers all of a worker's job leases.
+ */
 export class Presence {
   readonly name = randomUUID();
   private readonly others = new Map<string, Heartbeat>();
@@ -28,7 +30,7 @@ export class Presence {
       if (!(await this.isAlive(name))) await this.store.remove(serviceKeys.worker(name));
     }
     await this.beat();
-    // A failed write only lets other workers try for its jobs.
+    // A failed heartbeat is ignored: at worst, other workers try to take over this worker's jobs.
     const renew = (): unknown =>
       (this.beating ??= Promise.allSettled([this.beat()]).then(() => (this.beating = undefined)));
     this.timer = setInterval(renew, this.leaseMs / 3);

@@ -15,13 +15,13 @@ type Entry = Omit<Job, "correlation_id">;
 const ENTRY = /^(\d+)\.([\w-]+)\.([\w-]+)\.(\w+)\.(\d)(?:\.(cancel|take-(\d+)))?$/;
 
 /**
- * The jobs that have no final state yet. A job's key says all that is needed to choose it, and its takes and its cancel
- * lie beside it, so one listing shows the whole queue.
+ * The jobs that have no final state yet. A job's object key holds everything needed to schedule it, and its job leases
+ * and cancel marker use that key as their prefix, so one listing shows the whole queue.
  */
 export class JobQueue {
   onChange?: () => void;
   private lastTime = 0;
-  /** By key and version. */
+  /** A cache of job leases, by object key and version. */
   private takes = new Map<string, Take>();
 
   constructor(
@@ -87,16 +87,16 @@ export class JobQueue {
     return [...jobs.values()];
   }
 
-  /** Undefined once the job is closed. */
+  /** Decrypts the job's payload. Undefined once the job is closed. */
   async orderOf(job: Entry): Promise<Order | undefined> {
     const record = await getRecord<Sealed>(this.store, keyOf(job));
     return record && this.keyring.open<Order>(record);
   }
 
-  /** False if another worker was first. */
+  /** Acquires a job lease. False if another worker got it first. */
   async take(job: Entry, take: Take): Promise<boolean> {
     if (!(await this.store.create(takeKey(job, take.number), encodeRecord(take)))) return false;
-    // The first stays, since it decides whether the job was withdrawn.
+    // Remove the previous job lease, but never lease 1, which decides whether the job was withdrawn.
     if (take.number > 2) await this.store.remove(takeKey(job, take.number - 1));
     return true;
   }
@@ -106,7 +106,7 @@ export class JobQueue {
     this.onChange?.();
   }
 
-  /** The next listing removes whatever else lies beside it. */
+  /** Removes the job and this job lease. The next `list` removes any remaining leases and the cancel marker. */
   async close(job: Entry, take: Take): Promise<void> {
     await this.store.remove(keyOf(job));
     await this.store.remove(takeKey(job, take.number));

@@ -21,8 +21,8 @@ interface Entry extends StoredSchedule {
 }
 
 /**
- * Submits a job at each scheduled time. Every process does so: the job's id comes from its time, and the next time from
- * when that job was recorded, so all of them submit the same jobs and no leader is needed.
+ * Submits a job at each scheduled time. Every process runs a scheduler, with no leader: a job's id is derived from its
+ * due time, and the next due time from the job's stored `submitted_at`, so all processes submit the same jobs.
  */
 export class Scheduler {
   private entries = new Map<string, Entry>();
@@ -83,7 +83,7 @@ export class Scheduler {
 
   private async fire(id: string, entry: Entry): Promise<void> {
     const { store, pipelines, queue } = this.platform;
-    // Times that pass during a run get one run after it.
+    // Wait for the last scheduled run to finish. All the times that fall due meanwhile share one run after it.
     if (entry.last && !(await receiptOf(store, id, entry.last.run_id))) return;
     const { config, correlation_id } = (await pipelines.get(id)) ?? {};
     if (!config || digest([config.schedule]) !== digest([entry.schedule])) {

@@ -14,7 +14,9 @@ import { fileReceipt } from "../../storage/receipts.js";
 import type { Platform } from "../platform.js";
 import type { Job, Order } from "./job.js";
 
-/** What a job can do without a claim on its pipeline. Its receipt is in no log, and goes through the outbox. */
+/**
+ * Job work that needs no claim on the pipeline. The receipt is not in the commit log, and is sent through the outbox.
+ */
 export class UnclaimedJob {
   constructor(
     private readonly job: Job,
@@ -44,7 +46,7 @@ export class UnclaimedJob {
     });
   }
 
-  /** One that is taken over starts again, which only repeats events. */
+  /** A replay that another worker takes over starts from the beginning, which only sends some events twice. */
   async replay(order: Order, signal: AbortSignal): Promise<Receipt> {
     const { describeReplayed, replay, stateOfReplay } = await import("../../run/publish/replay.js");
     const notices: Notice[] = [];

@@ -11,7 +11,7 @@ import { Presence } from "./presence.js";
 const LOOK_EVERY_MS = 1000;
 const OTHERS_AT_ONCE = { sample: 4, chore: 8 };
 
-/** Takes jobs from the queue in the store while it has room, those of dead workers too. */
+/** Takes jobs from the queue in the store, up to each lane's limit. It also takes over the jobs of dead workers. */
 export class Worker {
   private readonly presence: Presence;
   private readonly alarm = new Alarm();
@@ -44,7 +44,7 @@ export class Worker {
     this.alarm.ring();
   }
 
-  /** Short jobs may finish until the deadline. The others stop at a safe place, and go to the next worker. */
+  /** Short jobs may finish until the deadline. Other jobs stop at a safe point, and their job leases are released. */
   async drain(deadline: AbortSignal): Promise<void> {
     this.isDraining = true;
     this.alarm.ring();
@@ -65,7 +65,8 @@ export class Worker {
   }
 
   private async loop(): Promise<void> {
-    // A long queue is slow to list, so the pause grows with it. Meanwhile jobs start from the last listing.
+    // A long queue is slow to list, so the pause between listings grows with their cost. Meanwhile jobs start from the
+    // last listing.
     let [listedAt, cost] = [0, 0];
     const nextLook = (): number => listedAt + (this.hasNews ? 3 * cost : Math.max(LOOK_EVERY_MS, 10 * cost));
     for (; !this.isDraining; await this.alarm.sleep(nextLook() - Date.now())) {
@@ -114,7 +115,7 @@ export class Worker {
   private async take({ job, action }: Step): Promise<HeldJob | undefined> {
     const { presence, platform } = this;
     const last = job.take;
-    // A take whose reply was lost is this worker's all the same.
+    // The job lease may already be this worker's, if the write succeeded but the store's reply was lost.
     if (last?.worker !== presence.name) {
       if (last && !last.isReleased && (await presence.isAlive(last.worker))) return undefined;
       const take: Take = {

@@ -53,7 +53,7 @@ export async function addApi(app: FastifyInstance, gate: Gate, platform: RestPla
       const { paths } = (
         document as { openapiObject: { paths: Record<string, Record<string, { requestBody: object }>> } }
       ).openapiObject;
-      // The plugin takes every body for required.
+      // The Swagger plugin marks every request body as required, so correct the optional ones.
       for (const { at } of Object.values(GROUPS)
         .flat()
         .filter(({ isBodyOptional }) => isBodyOptional)) {

@@ -48,7 +48,7 @@ export const documentRoutes = [
       const { chunks, summary } = measuredBody(call);
       const run = (): Promise<Static<typeof Accepted>> => submit(call, "run", { config, only: params.name }, query);
       if (isNew && !isHarvested && (await store.create(key, chunks))) return { ...(await run()), ...summary() };
-      // This may be the repeat of a request whose server died between the file and its run.
+      // This may be a retry of a request whose server died after storing the file but before submitting its run.
       if (!isHarvested && !(await call.queue.list()).some(({ pipeline }) => pipeline === params.id)) await run();
       throw new HarvesterError(
         "DOCUMENT_EXISTS",
@@ -100,7 +100,7 @@ export const documentRoutes = [
     async handle(call) {
       const record = await uploadedDocumentOf(call);
       await guardOriginals(call, record.pipeline);
-      // A newer version has the same key before the catalog knows of it.
+      // Check the commit log: a newer version of the file takes the same key before the catalog is updated.
       const { state } = await call.logs.current(record.pipeline);
       const current = sourceOfDocument(state, record.pipeline, record._id, record.attrs.sha256)?.files[0];
       const object = current && (await call.store.stat(current.key));
@@ -199,7 +199,7 @@ function pipelineFilter({ caller, query: { pipeline } }: Call<{ pipeline?: strin
   return { $in: [pipeline] };
 }
 
-/** A caller who may only read must not learn whether a guess at a true name is right. */
+/** Filters by name. A read-only caller matches only redacted names, and so cannot test guesses at an unredacted one. */
 async function nameFilter(call: Call<{ pipeline?: string; name?: string }>): Promise<Filter<DocumentRecord>> {
   const { pipeline, name } = call.query;
   if (name === undefined) return {};
@@ -237,7 +237,9 @@ async function documentsConfig({ pipelines }: Call, id: string): ReturnType<type
   );
 }
 
-/** A run that is under way takes the request first. The job makes sure that one does. */
+/**
+ * Stores a document request. A run in progress picks it up first; the job submitted here ensures that some run does.
+ */
 async function ask(call: Call, id: string, request: Request): Promise<Static<typeof Accepted>> {
   const config = await documentsConfig(call, id);
   await leaveRequest(call.store, id, request);

@@ -128,7 +128,7 @@ export const fileRoutes = [
   }),
 ];
 
-/** The originals of a pipeline that redacts, or ever has, still hold what was redacted. */
+/** Requires the write scope if the pipeline redacts or ever has, since its originals still hold the redacted data. */
 export async function guardOriginals({ caller, store, pipelines }: Call, id: string): Promise<void> {
   if (caller.scopes.includes("harvester:write")) return;
   const workflow = (await pipelines.get(id))?.config.documents?.workflow;

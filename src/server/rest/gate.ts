@@ -9,7 +9,7 @@ export class RateLimited extends HarvesterError {
   }
 }
 
-/** Sign-on and the rate limit. Requests are counted by caller, and those that have none by address. */
+/** Authentication and rate limiting. Requests are counted per caller, and unauthenticated ones per IP address. */
 export class Gate {
   private readonly callers = new WeakMap<FastifyRequest, Caller>();
   private readonly limit: ReturnType<FastifyInstance["createRateLimit"]>;

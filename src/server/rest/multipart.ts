@@ -25,7 +25,7 @@ const Start = section({ name: Type.String({ minLength: 1 }), bytes: Type.Integer
 interface Multipart extends Static<typeof Start> {
   upload_id: string;
   bucket: string;
-  /** The server's own id. */
+  /** The S3 server's id for the multipart upload. */
   upload: string;
 }
 
@@ -110,7 +110,7 @@ function partsOf({ bytes }: Multipart): Part[] {
   }));
 }
 
-/** The server says which parts it has, so a client need keep no ETag, and cannot complete a file with a gap. */
+/** Asks the S3 server which parts it has, so a client need not keep ETags, and cannot complete a file with a gap. */
 async function progressOf({ store, params }: Call): Promise<{
   key: string;
   multipart: Multipart;

@@ -101,13 +101,13 @@ export const pipelineRoutes = [
   }),
 ];
 
-/** It has a stored config, or a log. */
+/** Throws unless the pipeline has a stored config or a commit log. */
 export async function requireKnown({ params: { id }, pipelines, logs }: Call): Promise<void> {
   if ((await pipelines.has(id)) || (await logs.current(id)).state.head > 0) return;
   throw new HarvesterError("PIPELINE_UNKNOWN", `There is no pipeline ${id}`, "GET /v1/pipelines lists them.");
 }
 
-/** With `id`, the config may leave its own out. */
+/** Reads and validates a config from a request. If `id` is given, the config may omit its own `id`. */
 export async function configIn(
   call: Call,
   bytes: Buffer,

@@ -28,7 +28,7 @@ export async function uploadNameRedactor(call: Call, id: string): Promise<Redact
   return plans.length > 0 ? nameRedactorOf(plans, "unread") : undefined;
 }
 
-/** A run redacts its own receipt. This is for the receipts from before a redaction. */
+/** Redacts receipts that were written before the pipeline began to redact. Later runs redact their own receipts. */
 export async function receiptRedactor(
   call: Call,
   id: string,
@@ -46,12 +46,14 @@ export async function receiptRedactor(
   };
 }
 
-/** A place in a list of names is a true name, so it is encrypted. */
+/** Encrypts the page's `next` cursor, which contains an unredacted name. */
 export function withSealedNext<T extends { next?: string }>({ keyring }: Call, page: T): T {
   return { ...page, next: page.next && keyring.close({ place: page.next }).sealed };
 }
 
-/** A place that the caller has made up is refused, since the answer would show how true names compare with it. */
+/**
+ * Decrypts a page cursor. A forged cursor is refused, since the reply would show how unredacted names sort against it.
+ */
 export function openedPlace({ keyring }: Call, after: string | undefined): string | undefined {
   if (after === undefined) return undefined;
   const place = keyring.tryOpen<{ place?: string }>({ sealed: after })?.place;

@@ -39,9 +39,9 @@ export interface Route<Query extends TProperties = TProperties, Reply extends TS
   isBodyOptional?: true;
   /** The body may also be a form, with JSON under this name and a `file`. */
   formPart?: string;
-  /** It takes no token, and has no caller. */
+  /** The route needs no token, and its call has no `caller`. */
   isPublic?: true;
-  /** The handler's first, unless it sets another. */
+  /** The success statuses. The first is sent unless the handler sets another. */
   statuses?: number[];
   reply?: Reply;
   handle(call: Call<Static<TObject<Query>>>): Promise<Static<Reply>>;
@@ -57,7 +57,7 @@ export function isForm({ request }: Call): boolean {
   return /^multipart\/form-data/i.test(request.headers["content-type"] ?? "");
 }
 
-/** The body as it comes. It fails if the client breaks off, so that no part of a body is ever stored. */
+/** Streams the request body. Throws if the client disconnects, so that a truncated body is never stored. */
 export function bodyChunks(call: Call, maxBytes: number, setting?: string): AsyncGenerator<Buffer> {
   if (!isForm(call)) return chunksUpTo(call, maxBytes, setting);
   const hint = "Send the bytes themselves, as `curl --data-binary @FILE` or `curl -T FILE` does.";

@@ -47,7 +47,10 @@ const ReplayOptions = section({
   target: Type.Optional(Type.String({ description: "Only this type, or this target. Default: all." })),
   ...jobKeys,
 });
-/** Open runs come before the history, whose places start with a digit. */
+/**
+ * The page cursor prefix for open runs, which are listed before finished ones. Cursors of finished runs start with a
+ * digit.
+ */
 const OPEN = "open-";
 
 export const runRoutes = [
@@ -150,7 +153,7 @@ function starting<Body extends typeof JobOptions | typeof ReplayOptions>(
 }
 
 function replayOrder(config: Config, { since, target }: Static<typeof ReplayOptions>): [JobKind, Order] {
-  // It throws for a request that no job could carry out.
+  // Called only to validate: `targetsFor` throws for a replay that no job could carry out.
   targetsFor(config, { since, target });
   return ["replay", { config, replay: { since, target } }];
 }
@@ -184,7 +187,7 @@ async function findRun(call: Call): Promise<{ job?: Job; run: Static<typeof Run>
   const { queue, store, caller, params } = call;
   const job = await queue.job(params.run_id);
   if (job && mayUse(caller, job.pipeline)) return { job, run: await runOf(job, call) };
-  // A run of the command line has no job, and only its pipeline has its receipt.
+  // A run started from the command line has no job record, so search each pipeline for its receipt.
   const ids = job ? [] : (await pipelineIds(store)).filter((id) => mayUse(caller, id));
   const run = (await pMap(ids, (id) => receiptOf(store, id, params.run_id), { concurrency: 8 })).find(Boolean);
   if (run) return { run };
@@ -202,7 +205,7 @@ async function runOf({ pipeline, run_id, correlation_id }: Job, { store, logs }:
   const open = runWithId(state, run_id);
   if (state.lastReceipt?.run_id === run_id) return state.lastReceipt;
   if (open) return { pipeline, run_id, correlation_id, state: "running", started_at: open.started_at, ...open.tally };
-  // It may have ended, and another run after it, since the first look.
+  // Look for the receipt again: since the first lookup, this run and a later one may both have finished.
   return (
     (await receiptOf(store, pipeline, run_id)) ?? { pipeline, run_id, correlation_id, state: "queued", ...emptyTally() }
   );

@@ -34,7 +34,9 @@ export function pageOf<T extends TSchema>(item: T): TObject<{ items: TArray<T>; 
   });
 }
 
-/** Makes a page of up to one entry more than the limit, each with its place. */
+/**
+ * Builds a page from [cursor, item] pairs. Pass one entry more than `limit`, if there is one, to get a `next` cursor.
+ */
 export function page<T>(entries: [place: string, item: T][], limit: number): { items: T[]; next?: string } {
   return {
     items: entries.slice(0, limit).map(([, item]) => item),

@@ -2,7 +2,8 @@ import { Type } from "@sinclair/typebox";
 import { type Caller, unauthorized } from "../auth.js";
 import type { Keyring } from "../keyring.js";
 
-// A link cannot carry a header, and a file that a page fetches itself has to fit into the browser's memory.
+// A ticket is a short-lived credential in a download URL. A link cannot carry an Authorization header, and a file that
+// a page fetches itself has to fit into the browser's memory.
 
 export const TICKET_SECONDS = 60;
 

@@ -100,7 +100,7 @@ export const uploadRoutes = [
       const run_id = keyedRunId(call, "records") ?? randomUUID();
       const [only, sha256] = [`pushed-${run_id}`, createHash("sha256").update(bytes).digest("hex")];
       const earlier = await call.queue.job(run_id);
-      // Stored, it would fail every later run too.
+      // Validate before storing: an unreadable body in the store would fail every later run too.
       const fault = earlier ? undefined : await firstFault(config, inputOf("The body", bytes), call);
       if (fault) throw new HarvesterError("RECORDS_INVALID", fault.message, `Nothing was stored. ${fault.hint}`);
       const isSame = earlier
@@ -140,7 +140,10 @@ function inboxFor({ store }: Call, config: Config, types = TAKE_UPLOADS): Inbox 
   );
 }
 
-/** Where an upload goes. Neither a folder nor MinIO can show a name both as a file and as a folder. */
+/**
+ * Resolves where an upload is stored. Refuses a name that would be both a file and a folder, which neither a file
+ * system nor MinIO can hold.
+ */
 export async function placeFor(
   call: Call,
   config: Config,

@@ -99,7 +99,10 @@ function routesOf(kind: Kind): Route[] {
   ];
 }
 
-/** A change would reach other callers' pipelines, and a word list may say what those redact. */
+/**
+ * Refuses a token that is limited to some pipelines. Stored workflows are shared: a change would affect other callers'
+ * pipelines, and a word list may reveal what those pipelines redact.
+ */
 function shared<T extends Call>(call: T): T {
   if (!call.caller.pipelines) return call;
   throw new HarvesterError(
