@@ -20,13 +20,17 @@ import {
 } from "./measure.js";
 import { pythonWith } from "../scripts/services/install.js";
 
-const [PAGES, PAGE_SIZE, POLLS] = [1000, 1000, 10_000];
+const PAGES = 1000;
+const PAGE_SIZE = 1000;
+const POLLS = 10_000;
 const chosen = (name: string): boolean => process.argv.length === 2 || process.argv.includes(name);
 const root = mkdtempSync(join(tmpdir(), "harvester-bench-"));
-const [store, configFile] = [join(root, "store"), join(root, "config.json")];
+const store = join(root, "store");
+const configFile = join(root, "config.json");
 
 function reading(id: number): object {
-  const [meter, site] = [String(id % 5000).padStart(5, "0"), ["North Depot", "Harbour", "Mühlenweg"][id % 3]];
+  const meter = String(id % 5000).padStart(5, "0");
+  const site = ["North Depot", "Harbour", "Mühlenweg"][id % 3];
   const updated_at = new Date(Date.UTC(2026, 0, 1) + 1000 * id).toISOString();
   return {
     id,

@@ -16,7 +16,9 @@ const TABLE = `CREATE TABLE readings AS SELECT n::bigint id, n / 4 rev, lpad((n 
   ALTER TABLE readings ADD PRIMARY KEY (id); CREATE INDEX ON readings (rev); ANALYZE readings`;
 
 const root = mkdtempSync(join(tmpdir(), "harvester-bench-"));
-const [services, store, configFile] = [new Services(root), join(root, "store"), join(root, "config.json")];
+const services = new Services(root);
+const store = join(root, "store");
+const configFile = join(root, "config.json");
 
 async function harvest(url: string, rest: object): Promise<Usage> {
   writeFileSync(

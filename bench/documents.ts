@@ -15,7 +15,9 @@ import { readSettings } from "../src/schema/settings.js";
 import { HARVESTER, measure, printHeader, printMachine, printRow } from "./measure.js";
 
 const SERVERS = ["tika", "mongo", "search"];
-const [PAGES, INDEXED, QUERIES] = [10, 100_000, 200];
+const PAGES = 10;
+const INDEXED = 100_000;
+const QUERIES = 200;
 const chosen = (name: string): boolean => process.argv.length === 2 || process.argv.includes(name);
 const root = mkdtempSync(join(tmpdir(), "harvester-bench-"));
 const services = new Services(join(root, "servers"));
@@ -79,7 +81,8 @@ async function extraction(workload: string, env: Record<string, string>): Promis
     await pMap(paths, send, { concurrency });
     return (performance.now() - start) / 1000;
   }
-  const [alone, whole]: [number[], number[]] = [[], []];
+  const alone: number[] = [];
+  const whole: number[] = [];
   // Each round has new files, since Harvester does not read the same content twice. The first warms the servers.
   for (const round of [0, 1, 2]) {
     const id = `${workload.replace(" ", "-")}-${round}`;
@@ -109,11 +112,9 @@ async function searches(env: Record<string, string>): Promise<void> {
   const index = new SearchIndex(readSettings({ ...env, HARVESTER_ELASTICSEARCH_INDEX: "large" }).documents.search!);
   await index.ensure();
   const change = (number: number): { id: string; revision: number; json: string } => {
-    const [id, name, pages] = [
-      number.toString(16).padStart(24, "0"),
-      `${number}.pdf`,
-      [words(150), words(150), words(150)],
-    ];
+    const id = number.toString(16).padStart(24, "0");
+    const name = `${number}.pdf`;
+    const pages = [words(150), words(150), words(150)];
     const page_starts = [0, pages[0]!.length + 1, pages[0]!.length + pages[1]!.length + 2];
     const attrs = {
       name,

@@ -12,9 +12,12 @@ import type { Receipt } from "../src/schema/receipt.js";
 import { HARVESTER, measure, printHeader, printMachine, printRow, quickest, type Usage } from "./measure.js";
 
 // A little more than the default buffer holds.
-const [MESSAGES, MESSAGE_BYTES, TOPIC] = [2_200_000, 500, "bench"];
+const MESSAGES = 2_200_000;
+const MESSAGE_BYTES = 500;
+const TOPIC = "bench";
 const root = mkdtempSync(join(tmpdir(), "harvester-bench-"));
-const [output, configFile] = [join(root, "output"), join(root, "config.json")];
+const output = join(root, "output");
+const configFile = join(root, "config.json");
 const services = new Services(join(root, "servers"));
 
 function message(id: number): string {

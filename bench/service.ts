@@ -88,7 +88,8 @@ try {
 
   await stop();
   url = await serve();
-  const [start, chunk] = [performance.now(), Buffer.alloc(1e6, "m1,1.5\n")];
+  const start = performance.now();
+  const chunk = Buffer.alloc(1e6, "m1,1.5\n");
   const upload = request(`${url}/v1/pipelines/burst-0/uploads/large.csv`, { method: "PUT", headers });
   const [[reply]] = (await Promise.all([
     once(upload, "response"),

@@ -29,16 +29,20 @@ function samplesIn(file: string): Sample[] {
 }
 
 function score(name: string, samples: Sample[], keysOf: (sample: Sample) => [marked: string[], found: string[]]): void {
-  let [marked, found, right] = [0, 0, 0];
+  let marked = 0;
+  let found = 0;
+  let right = 0;
   for (const [expected, given] of samples.map(keysOf)) {
-    [marked, found] = [marked + expected.length, found + given.length];
+    marked = marked + expected.length;
+    found = found + given.length;
     right += given.filter((key) => expected.includes(key)).length;
   }
   printRow([name, marked, found, (right / found).toFixed(2), (right / marked).toFixed(2)]);
 }
 
 const place = ({ start, end }: { start: number; end: number }): string => `${start}-${end}`;
-const [passages, mails] = [samplesIn("entities.txt"), samplesIn("signatures.txt")];
+const passages = samplesIn("entities.txt");
+const mails = samplesIn("signatures.txt");
 
 printHeader(["Kind", "Marked", "Found", "Precision", "Recall"]);
 for (const type of ENTITY_TYPES) {

@@ -116,7 +116,8 @@ export const WORKLOADS = {
 export function generate(workload: TextWorkload, path: string, bytes: number): number {
   const random = new Random();
   const file = openSync(path, "w");
-  let [written, rows] = [writeSync(file, workload.head), 0];
+  let written = writeSync(file, workload.head);
+  let rows = 0;
   while (written < bytes) {
     let text = "";
     while (text.length < 1 << 16) text += workload.row(random, rows++);

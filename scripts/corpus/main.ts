@@ -10,7 +10,8 @@ if (root === undefined) {
   process.exit(2);
 }
 
-let [passed, failed] = [0, 0];
+let passed = 0;
+let failed = 0;
 for (const [name, check] of [
   ...csvChecks(join(root, "csv")),
   ...xmlChecks(join(root, "xml")),

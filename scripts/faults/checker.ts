@@ -83,7 +83,8 @@ function accountFindings({ former, current, rejects }: Truth, { harvest, log, fe
     [...events.values()]
       .filter((event) => event.type === type && !event.id.endsWith(".unrecorded"))
       .map(({ data }) => data);
-  const [receipts, files] = [ofType("run.finished"), ofType("file.ready")];
+  const receipts = ofType("run.finished");
+  const files = ofType("file.ready");
   const runs = new Set([...log.values()].map((bytes) => (JSON.parse(String(bytes)) as { run_id: string }).run_id));
   const sum = (numbers: number[]): number => numbers.reduce((a, b) => a + b, 0);
   const billed = (count: "written" | "rejected"): number => sum(receipts.map(({ counts }) => counts![count]));

@@ -89,7 +89,8 @@ export class Rig {
   async start(): Promise<Attempt> {
     const { servers, breaks } = this.ground;
     const env: Record<string, string> = {
-      ...{ ...this.store.env, ...this.source.env },
+      ...this.store.env,
+      ...this.source.env,
       HARVESTER_LEASE: `${LEASE_MS}ms`,
       HARVESTER_ALLOW_HOSTS: "127.0.0.1",
       TMPDIR: join(this.folder, "disk"),
@@ -144,12 +145,10 @@ export class Rig {
   async finalFindings(): Promise<string[]> {
     const { id, store, backend, jobs } = this;
     await backend.collect();
-    const [harvest, rejected, log, staging] = [
-      await store.read(`harvest/${id}/`),
-      await store.read(`rejected/${id}/`),
-      await store.read(`state/${id}/log/`),
-      await store.read(`staging/${id}/`),
-    ];
+    const harvest = await store.read(`harvest/${id}/`);
+    const rejected = await store.read(`rejected/${id}/`);
+    const log = await store.read(`state/${id}/log/`);
+    const staging = await store.read(`staging/${id}/`);
     const truth = this.truth();
     return [
       ...this.faults,

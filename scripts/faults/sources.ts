@@ -240,7 +240,9 @@ export const SOURCES: Record<string, SourceKind> = {
     open: uploads({ source: { type: "external-api", columns: PINS } }, "jsonl", jsonLinesOf),
   },
   "very-large-file": {
-    ...{ servers: [], rowsABatch: 3000, replaces: true },
+    servers: [],
+    rowsABatch: 3000,
+    replaces: true,
     open: uploads({ source: { type: "very-large-file", ...CSV }, output: { part_size: "100KB" } }, "csv", csvOf, true),
   },
   api: { servers: ["api"], rowsABatch: 200, polling: POLLING, open: api },

@@ -43,8 +43,12 @@ export async function minioStore(servers: Record<string, string>, id: string): P
   // A client of its own for each use, since MinIO may have restarted.
   const client = (): Client =>
     new Client({
-      ...{ endPoint: hostname, port: Number(port), useSSL: false, transportAgent: new Agent() },
-      ...{ accessKey: HARVESTER_MINIO_ACCESS_KEY, secretKey: HARVESTER_MINIO_SECRET_KEY },
+      endPoint: hostname,
+      port: Number(port),
+      useSSL: false,
+      transportAgent: new Agent(),
+      accessKey: HARVESTER_MINIO_ACCESS_KEY,
+      secretKey: HARVESTER_MINIO_SECRET_KEY,
     });
   for (const bucket of [id, `harvester-${id}`]) await client().makeBucket(bucket);
   return {

@@ -21,7 +21,9 @@ export const postgres: Server = {
     if (!existsSync(join(folder, "key.pem"))) {
       mkdirSync(data, { recursive: true });
       makeCertificate(folder);
-      for (const path of AS_NOBODY.length > 0 ? [data, join(folder, "key.pem")] : []) chownSync(path, NOBODY, NOBODY);
+      if (AS_NOBODY.length > 0) {
+        for (const path of [data, join(folder, "key.pem")]) chownSync(path, NOBODY, NOBODY);
+      }
     }
     if (!existsSync(join(data, "PG_VERSION"))) {
       writeFileSync(join(folder, "password"), PASSWORD);
@@ -39,9 +41,15 @@ export const postgres: Server = {
       ]);
     }
     const settings = {
-      ...{ listen_addresses: "127.0.0.1", port, unix_socket_directories: "", max_prepared_transactions: 10 },
-      ...{ wal_level: "logical", wal_retrieve_retry_interval: "100ms" },
-      ...{ ssl: "on", ssl_cert_file: join(folder, "cert.pem"), ssl_key_file: join(folder, "key.pem") },
+      listen_addresses: "127.0.0.1",
+      port,
+      unix_socket_directories: "",
+      max_prepared_transactions: 10,
+      wal_level: "logical",
+      wal_retrieve_retry_interval: "100ms",
+      ssl: "on",
+      ssl_cert_file: join(folder, "cert.pem"),
+      ssl_key_file: join(folder, "key.pem"),
     };
     return [
       {

@@ -75,7 +75,8 @@ export function mavenArchive(artifact: string, folder: string): string {
 /** Fetches pinned jars with all that they need, and returns their class path. */
 export function mavenClassPath(artifacts: string[]): string {
   const folder = join(CACHE, "jars", artifacts.map((artifact) => artifact.split(":").slice(1).join("-")).join("+"));
-  const [pom, marker] = [join(folder, "pom.xml"), join(folder, ".installed")];
+  const pom = join(folder, "pom.xml");
+  const marker = join(folder, ".installed");
   if (!existsSync(marker)) {
     const coordinates = (artifact: string): string =>
       artifact.replace(/(.*):(.*):(.*)/, "<groupId>$1</groupId><artifactId>$2</artifactId><version>$3</version>");

@@ -49,7 +49,8 @@ export function run([command, ...args]: string[]): void {
 
 /** A certificate for 127.0.0.1 that is its own CA, and serves a server and its clients alike. */
 export function makeCertificate(folder: string): void {
-  const [cert, key] = [join(folder, "cert.pem"), join(folder, "key.pem")];
+  const cert = join(folder, "cert.pem");
+  const key = join(folder, "key.pem");
   const subject = ["-subj", "/CN=harvester", "-addext", "subjectAltName=IP:127.0.0.1", "-days", "3650"];
   run([
     debianPackage("openssl", "/usr/bin/openssl"),

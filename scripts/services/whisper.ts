@@ -9,7 +9,8 @@ const MODEL = "openai/whisper-tiny";
 export const espeak = (): string => debianPackage("espeak-ng", "/usr/bin/espeak-ng");
 
 function model(): string {
-  const [file, folder] = [join(CACHE, "whisper-tiny.ggml"), join(CACHE, "whisper-tiny")];
+  const file = join(CACHE, "whisper-tiny.ggml");
+  const folder = join(CACHE, "whisper-tiny");
   if (existsSync(file)) return file;
   mkdirSync(folder, { recursive: true });
   const hub = process.env.HF_ENDPOINT ?? "https://huggingface.co";

@@ -20,8 +20,16 @@ export function describeDocument(record: DocumentRecord): string {
   } = record;
   const { raw, ...metadata } = record.metadata ?? { raw: [] };
   const facts = {
-    ...{ id, pipeline, file_name, file_state, parent, reason: reason?.message, warning: warnings[0]?.message },
-    ...{ ...attrs, ...metadata, workflow: workflow?.name && `${workflow.name}, version ${workflow.version}` },
+    id,
+    pipeline,
+    file_name,
+    file_state,
+    parent,
+    reason: reason?.message,
+    warning: warnings[0]?.message,
+    ...attrs,
+    ...metadata,
+    workflow: workflow?.name && `${workflow.name}, version ${workflow.version}`,
   };
   const rows = [
     ...Object.entries(facts).flatMap(([key, value]) =>

@@ -59,7 +59,8 @@ export async function watchRuns({ json, store, isRepeated, isEndless }: View): P
       startedAt ??= Date.now();
       const isNewWait = progress.waiting && progress.waiting.until !== waitsUntil;
       if (Date.now() - shownAt < reporter.intervalMs && !isNewWait) return;
-      [shownAt, waitsUntil] = [Date.now(), progress.waiting?.until];
+      shownAt = Date.now();
+      waitsUntil = progress.waiting?.until;
       reporter.progress(progress, shownAt - startedAt);
     },
     onError(problem) {

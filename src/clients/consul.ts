@@ -23,10 +23,15 @@ export class ConsulEntry {
     const host = this.settings.advertisedHost;
     if (this.id in (JSON.parse(await this.send("GET", "services")) as object)) return;
     await this.send("PUT", "service/register", {
-      ...{ ID: this.id, Name: "harvester", Address: host, Port: this.port },
+      ID: this.id,
+      Name: "harvester",
+      Address: host,
+      Port: this.port,
       Check: {
         HTTP: `http://${host.includes(":") ? `[${host}]` : host}:${this.port}/readyz`,
-        ...{ Interval: "5s", Timeout: "4s", DeregisterCriticalServiceAfter: "10m" },
+        Interval: "5s",
+        Timeout: "4s",
+        DeregisterCriticalServiceAfter: "10m",
       },
     });
   }

@@ -54,7 +54,8 @@ export function statusOf(error: unknown): number | undefined {
  */
 export function searchFailure(error: unknown): unknown {
   if (!(error instanceof errors.ElasticsearchClientError)) return error;
-  const [status, reason] = [statusOf(error), messageOf(error).replace(/\s+/g, " ").slice(0, 300)];
+  const status = statusOf(error);
+  const reason = messageOf(error).replace(/\s+/g, " ").slice(0, 300);
   if (/certificate/i.test(reason))
     return new HarvesterError(
       "SEARCH_REFUSED",

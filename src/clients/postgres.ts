@@ -66,20 +66,16 @@ export class Postgres {
       const permitted = allowHosts && (await permittedAddresses({ host, port }, allowHosts));
       // Pass every setting explicitly, since pg would take a missing one from the environment or from ~/.pgpass.
       const client = new pg.Client({
-        ...{
-          host,
-          port,
-          ssl,
-          user: unescape(url.username),
-          database: unescape(url.pathname.slice(1)),
-          password: () => unescape(url.password),
-        },
-        ...{
-          application_name: APPLICATION_NAME,
-          connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
-          query_timeout: timeoutMs + CONNECT_TIMEOUT_MS,
-          keepAlive: true,
-        },
+        host,
+        port,
+        ssl,
+        user: unescape(url.username),
+        database: unescape(url.pathname.slice(1)),
+        password: () => unescape(url.password),
+        application_name: APPLICATION_NAME,
+        connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+        query_timeout: timeoutMs + CONNECT_TIMEOUT_MS,
+        keepAlive: true,
         stream: permitted && (() => socketTo(permitted)),
       });
       const database = new Postgres(client, login, signal);

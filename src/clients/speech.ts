@@ -54,12 +54,15 @@ export class SpeechServer {
     form.set("model", this.settings.model);
     form.set("response_format", "verbose_json");
     if (language) form.set("language", language);
-    for (const unit of wordTimes ? ["word", "segment"] : []) form.append("timestamp_granularities[]", unit);
+    if (wordTimes) {
+      for (const unit of ["word", "segment"]) form.append("timestamp_granularities[]", unit);
+    }
     const { text, segments, words, ...reply } = await this.post(new Response(form));
     return {
       // whisper.cpp breaks the lines of `text` inside words.
       text: (segments?.map((segment) => segment.text).join("") ?? text!).trim(),
-      ...{ language: reply.language, duration: reply.duration },
+      language: reply.language,
+      duration: reply.duration,
       words: wordTimes
         ? (words?.map(plainWord) ?? wordsOfTokens(segments?.flatMap((segment) => segment.words ?? []) ?? []))
         : undefined,

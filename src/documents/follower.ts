@@ -266,7 +266,10 @@ export class DocumentFollower {
   /** Indexing goes on beside extraction. A failure stays in `indexing`, and is thrown at the end. */
   private indexSoon(): void {
     if (this.indexing || this.stopping.signal.aborted || Date.now() - this.indexedAt < INDEX_EVERY_MS) return;
-    this.indexing = this.indexDue().then(() => void ([this.indexing, this.indexedAt] = [undefined, Date.now()]));
+    this.indexing = this.indexDue().then(() => {
+      this.indexing = undefined;
+      this.indexedAt = Date.now();
+    });
     this.indexing.catch(() => undefined);
   }
 

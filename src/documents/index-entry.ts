@@ -72,7 +72,7 @@ export function entryOf(
 ): object {
   const starts = document!.page_starts;
   const parts: { page?: number; text: string; seam?: string }[] = [];
-  for (let [at, page] = [0, 0]; at < text.length;) {
+  for (let at = 0, page = 0; at < text.length;) {
     while (page < starts.length && starts[page]! <= at) page++;
     const end = cutAt(text, at, Math.min(starts[page] ?? Infinity, text.length));
     const seam = end < text.length ? seamAt(text, end) : undefined;
@@ -99,7 +99,8 @@ export function entryOf(
 
 /** The whole words around a cut, since a phrase may run across it. */
 function seamAt(text: string, cut: number): string {
-  const [from, to] = [cut - SEAM_CHARACTERS, cut + SEAM_CHARACTERS];
+  const from = cut - SEAM_CHARACTERS;
+  const to = cut + SEAM_CHARACTERS;
   const seam = text.slice(Math.max(0, from), to);
   return seam.slice(
     from > 0 ? seam.search(/\s/) + 1 : 0,

@@ -23,7 +23,8 @@ export function keeperOf(
   { catalog, store }: KeeperParts,
   onSaved: () => void,
 ): ReaderParts["keep"] {
-  const [ids, texts] = [[upload._id], new Set<string | undefined>()];
+  const ids = [upload._id];
+  const texts = new Set<string | undefined>();
   const wasReadBefore = upload.attrs.md5 !== undefined;
   return async (given, text) => {
     const record = await withContent(store, given, text);

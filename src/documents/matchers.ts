@@ -100,10 +100,14 @@ export function scrubberOf(plan: Plan, known: Known): (text: string) => string {
  * that is stored in a field loses the context that the detectors need.
  */
 export function excerptsOf({ plan, progress, redacted, text: whole }: Work, spans: Span[]): string[] {
-  let [text, places] = [whole, spans.flatMap(({ start, end }) => [start, end])];
-  for (const editsOf of spans.length > 0 ? editorsOf(plan, redacted.known, progress.at + 1) : []) {
-    const edits = editsOf(text);
-    [text, places] = [edited(text, edits), shifted(places, edits)];
+  let text = whole;
+  let places = spans.flatMap(({ start, end }) => [start, end]);
+  if (spans.length > 0) {
+    for (const editsOf of editorsOf(plan, redacted.known, progress.at + 1)) {
+      const edits = editsOf(text);
+      text = edited(text, edits);
+      places = shifted(places, edits);
+    }
   }
   return spans.map((_, i) => text.slice(places[2 * i], places[2 * i + 1]));
 }

@@ -16,8 +16,16 @@ import { speech } from "./actions/speech.js";
 import { type Act, readField, type Tools, type Work } from "./work.js";
 
 const ACTIONS: { [Type in ActionType]: Act<Type> } = {
-  ...{ extract, ocr, speech, language, boilerplate, entities, index, drop },
-  ...{ "set-field": setField, "send-to-queue": sendToQueue },
+  extract,
+  ocr,
+  speech,
+  language,
+  boilerplate,
+  entities,
+  index,
+  drop,
+  "set-field": setField,
+  "send-to-queue": sendToQueue,
 };
 
 /** Actions that add unredacted text, so that earlier redactions must run again after them. */
@@ -54,7 +62,8 @@ export function moveOn(work: Work): void {
 export async function perform(work: Work, tools: Tools): Promise<void> {
   const { plan, redacted, text } = work;
   const { metadata } = work.record;
-  const [action, startedAt] = [dueAction(work)!, performance.now()];
+  const action = dueAction(work)!;
+  const startedAt = performance.now();
   const noted = (outcome: "ran" | "failed", note?: string): void =>
     void (work.progress = traced(plan.steps, work.progress, {
       outcome,

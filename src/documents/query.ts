@@ -66,7 +66,9 @@ function inDocument(term: Term): Query {
 export function serverQuery({ groups, excluded }: ParsedQuery, filter: Query[]): Query {
   const highlight: estypes.SearchHighlight = {
     fields: { "parts.text": { number_of_fragments: 2, fragment_size: 160 } },
-    ...{ encoder: "html", pre_tags: ["<mark>"], post_tags: ["</mark>"] },
+    encoder: "html",
+    pre_tags: ["<mark>"],
+    post_tags: ["</mark>"],
   };
   const inner_hits = { size: 3, _source: false, docvalue_fields: ["parts.page"], highlight };
   const snippets =

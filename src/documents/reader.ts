@@ -119,7 +119,12 @@ export class DocumentReader {
     const skipTypes =
       this.documents.skip_types ?? this.limits.skip_types.filter((type) => type !== "audio/*" || !uses(plan, "speech"));
     const work: Work = {
-      ...{ plan, skipTypes, progress: start(), text: "", pageStarts: [], fields: {} },
+      plan,
+      skipTypes,
+      progress: start(),
+      text: "",
+      pageStarts: [],
+      fields: {},
       record: {
         _id,
         format,
@@ -226,7 +231,8 @@ export class DocumentReader {
     reading.bytes -= taken.reduce((sum, member) => sum + member.bytes.length, 0);
 
     for (const [index, member] of taken.entries()) {
-      const [sha256, { path }] = [hash("sha256", member.bytes), member];
+      const sha256 = hash("sha256", member.bytes);
+      const { path } = member;
       const attrs = { ...parent.attrs, ...namingOf(path), size: member.bytes.length, sha256 };
       const place = {
         _id: digest([parent._id, index, sha256]),

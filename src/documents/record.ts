@@ -130,7 +130,14 @@ export function unreadRecord(
 ): DocumentRecord {
   const { name, extension } = namingOf(file_name);
   return {
-    ...{ _id, format: 1, pipeline, file_name, root: _id, file_state: "PROCESSED", due: "extract", revision },
+    _id,
+    format: 1,
+    pipeline,
+    file_name,
+    root: _id,
+    file_state: "PROCESSED",
+    due: "extract",
+    revision,
     warnings: [],
     attrs: { name, mime_type: UNKNOWN_TYPE, extension, ...given },
   };

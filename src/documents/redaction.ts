@@ -39,9 +39,12 @@ export function redactRest(work: Work, editsOf: Editor): void {
 function redactWords(words: Word[], editsOf: Editor): Word[] {
   const edits = editsOf(words.map(({ word }) => word).join(" "));
   const result: Word[] = [];
-  let [at, next, current] = [0, 0, -1];
+  let at = 0;
+  let next = 0;
+  let current = -1;
   for (const word of words) {
-    const [start, end] = [at, at + word.word.length];
+    const start = at;
+    const end = at + word.word.length;
     at = end + 1;
     while (next < edits.length && edits[next]!.end <= start) next++;
     if (next === edits.length || edits[next]!.start >= end) result.push(word);

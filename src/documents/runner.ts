@@ -42,7 +42,8 @@ export class WorkflowRunner {
   async run(given: Work, bytes: Buffer): Promise<Work> {
     const tools = this.toolbox.toolsFor(() => Promise.resolve(bytes));
     const queues = await this.queues();
-    let [work, losses] = [given, 0];
+    let work = given;
+    let losses = 0;
     for (let action; (action = dueAction(work));) {
       if (queues && losses < MAX_LOSSES && (await queues.workers()).has(action.type)) {
         const result = await queues.dispatch(work, bytes);

@@ -21,7 +21,9 @@ export async function withContent(store: ObjectStore, record: DocumentRecord, te
   const content_key = await stored(text, MAX_INLINE_BYTES.text, "txt");
   const fields_key = await stored(JSON.stringify(fields), MAX_INLINE_BYTES.fields, "json");
   return {
-    ...{ ...record, fields_key, document: { ...document, ...(content_key ? { content_key } : { content: text }) } },
+    ...record,
+    fields_key,
+    document: { ...document, ...(content_key ? { content_key } : { content: text }) },
     fields: fields_key
       ? Object.fromEntries(
           Object.entries(fields).filter(([, value]) => JSON.stringify(value).length <= MAX_SHORT_FIELD),

@@ -26,7 +26,8 @@ export async function tryWorkflow(
     { run, extractor: () => toolbox.extractor(), twinOf: () => Promise.resolve(undefined), now: () => new Date() },
     {},
   );
-  const [sha256, now] = [hash("sha256", bytes), new Date()];
+  const sha256 = hash("sha256", bytes);
+  const now = new Date();
   const file = unreadRecord(
     { _id: "test", pipeline: "test", file_name: name, revision: 0 },
     { size: bytes.length, sha256, modified_at: now, harvested_at: now, location: name },

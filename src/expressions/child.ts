@@ -16,7 +16,8 @@ const TICK_MS = 100;
 const progress = new Int32Array(new SharedArrayBuffer(4));
 const watchdog = `
   const progress = require("node:worker_threads").workerData;
-  let [last, ticks] = [0, 0];
+  let last = 0;
+  let ticks = 0;
   setInterval(() => {
     const now = Atomics.load(progress, 0);
     ticks = now === last && now % 2 ? ticks + 1 : 0;
@@ -55,7 +56,8 @@ function reasonOf(error: unknown): string {
 
 /** Sends the outcomes in parts of about 1 MiB, so that large results do not pile up in memory. */
 async function answer({ lines, expressions }: Question): Promise<void> {
-  let [outcomes, size]: [Outcome[], number] = [[], 0];
+  let outcomes: Outcome[] = [];
+  let size = 0;
   for (const [i, line] of lines.entries()) {
     Atomics.add(progress, 0, 1);
     const outcome = await outcomeOf(line, expressions);
@@ -65,7 +67,8 @@ async function answer({ lines, expressions }: Question): Promise<void> {
     if (size < MIB && i < lines.length - 1) continue;
     await new Promise((resolve) => process.send!(outcomes, resolve));
     if (!process.connected) return;
-    [outcomes, size] = [[], 0];
+    outcomes = [];
+    size = 0;
   }
 }
 

@@ -119,7 +119,9 @@ function makeExact(node: Node, text: string): void {
   const { type, value, position } = node;
   const becomeCall = (mark: string, operands: unknown[]): void => void Object.assign(node, callOf(mark, operands));
   if (type === "filter" && (node.expr as Node).type !== "number") node.expr = callOf("[]", [node.expr]);
-  for (const term of type === "sort" ? (node.terms as Node[]) : []) term.expression = callOf("^", [term.expression]);
+  if (type === "sort") {
+    for (const term of node.terms as Node[]) term.expression = callOf("^", [term.expression]);
+  }
   if (type === "binary" && Object.hasOwn(OPERATORS, value as string)) becomeCall(value as string, [node.lhs, node.rhs]);
   if (type === "unary" && value === "-") becomeCall("-", [{ type: "number", value: 0 }, node.expression]);
   if (type !== "number" || position === undefined) return;

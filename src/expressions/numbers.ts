@@ -21,7 +21,8 @@ export class LongNumber {
   readonly #isEndless: boolean;
 
   constructor(value: Decimal, isEndless: boolean) {
-    [this.#value, this.#isEndless] = [value, isEndless];
+    this.#value = value;
+    this.#isEndless = isEndless;
     // JSONata's equality reads this, and its wildcards do not.
     Object.defineProperty(this, " digits", { value: this.sure.toString() });
   }
@@ -88,10 +89,8 @@ export function computed(operands: unknown[], compute: (values: Decimal[]) => De
       [...values, sure].every(({ e }) => Math.abs(e) <= USUAL_DIGITS) && sure.decimalPlaces() <= USUAL_DIGITS;
     return ends && (mayCancel || !sure.isZero()) ? numberFrom(sure) : numberFrom(result, true);
   }
-  const [highest, lowest] = [
-    values.reduce((most, { e }) => Math.max(most, e), 0),
-    values.reduce((least, value) => Math.min(least, value.e - value.sd()), 0),
-  ];
+  const highest = values.reduce((most, { e }) => Math.max(most, e), 0);
+  const lowest = values.reduce((least, value) => Math.min(least, value.e - value.sd()), 0);
   return numberFrom(result, result.sd() > DIGITS - 20 || (values.length > 1 && highest - lowest > DIGITS - 20));
 }
 

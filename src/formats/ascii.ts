@@ -48,7 +48,8 @@ export function leadingLines(
   lines: Buffer,
   fit: (count: number, end: number) => boolean,
 ): { count: number; end: number } {
-  let [count, end] = [0, 0];
+  let count = 0;
+  let end = 0;
   for (let next; end < lines.length && fit(count + 1, (next = lines.indexOf(LF, end) + 1)); count++) end = next;
   return { count, end };
 }

@@ -34,7 +34,8 @@ export function matchNames(wanted: readonly string[], names: readonly string[]):
     });
     return folded;
   };
-  const [freeNames, freeWanted] = [onlyIndex(names, wantedExactly), onlyIndex(wanted, exact)];
+  const freeNames = onlyIndex(names, wantedExactly);
+  const freeWanted = onlyIndex(wanted, exact);
   return wanted.map(
     (name) =>
       exact.get(name) ?? (freeWanted.get(foldName(name)) === undefined ? undefined : freeNames.get(foldName(name))),

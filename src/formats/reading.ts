@@ -114,7 +114,10 @@ export class BlockBuilder {
 
   take(): Block {
     const { lines, origins, rejects } = this;
-    [this.lines, this.origins, this.rejects, this.length] = [[], [], [], 0];
+    this.lines = [];
+    this.origins = [];
+    this.rejects = [];
+    this.length = 0;
     const text = lines.length > 0 ? `${lines.join("\n")}\n` : "";
     return { lines: Buffer.from(text), count: lines.length, rejects, origin: (index) => origins[index]!() };
   }

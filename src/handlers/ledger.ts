@@ -2,7 +2,10 @@ import { hash } from "node:crypto";
 
 // Row layout: 12 bytes of identity digest, 8 of version digest, 8 for the mark (the cursor as a number), and 4 for the
 // number of the pagination pass that last saw the record.
-const [VERSION, MARK, WALK, ROW_BYTES] = [12, 20, 28, 32];
+const VERSION = 12;
+const MARK = 20;
+const WALK = 28;
+const ROW_BYTES = 32;
 const ROWS_A_LINE = 8192;
 
 const scratch = Buffer.alloc(32);
@@ -109,7 +112,8 @@ export class Ledger {
   private grow(): void {
     const rows = Buffer.alloc(2 * this.rows.length);
     this.rows.copy(rows);
-    [this.rows, this.slots] = [rows, new Uint32Array(2 * this.slots.length)];
+    this.rows = rows;
+    this.slots = new Uint32Array(2 * this.slots.length);
     for (let row = 0; row < this.size; row++) this.slots[this.slotFor(rows, row * ROW_BYTES)] = row + 1;
   }
 }

@@ -12,7 +12,8 @@ export async function* ticks(
   { clock, signal, notify }: Surroundings,
   ifTooLate: string,
 ): AsyncGenerator<void> {
-  const [intervalMs, endTime] = [millisecondsOf(interval), endTimeOf(end_date)];
+  const intervalMs = millisecondsOf(interval);
+  const endTime = endTimeOf(end_date);
   const start = clock.now().getTime();
   if (endTime <= start)
     notify({ code: "END_DATE_PASSED", message: `source.end_date, ${end_date}, has passed, so ${ifTooLate}.` });

@@ -53,7 +53,10 @@ async function loginOf(
   secrets: Secrets,
 ): Promise<SftpLogin> {
   return {
-    ...{ host, port, hostKey: host_key, username: secrets.fill(username) },
+    host,
+    port,
+    hostKey: host_key,
+    username: secrets.fill(username),
     password: password && secrets.fill(password),
     privateKey: private_key && (await secrets.pem(private_key, "source.private_key")),
     passphrase: passphrase && secrets.fill(passphrase),
@@ -150,7 +153,10 @@ class Visit {
     this.tried.set(file.name, file.version);
     this.fetched.set(input.name, file);
     yield {
-      ...{ name: input.name, version: file.version, modifiedAt: file.modifiedAt, input },
+      name: input.name,
+      version: file.version,
+      modifiedAt: file.modifiedAt,
+      input,
       whereabouts: {
         kept_at: this.clears ? undefined : this.pathOf(file),
         ...(this.source.after === "move" && { moved_to: this.moveTo }),

@@ -111,7 +111,8 @@ function paginationOf(reply: Envelope, page: Page, { records_path }: ApiSource):
   const limitParam = inUrl(PARAMS.limit);
   const limit = Number(reply.url.searchParams.get(limitParam ?? "")) || undefined;
   const size = limit && { limit_param: limitParam, limit };
-  const [pageParam, offsetParam] = [inUrl(PARAMS.page), inUrl(PARAMS.offset)];
+  const pageParam = inUrl(PARAMS.page);
+  const offsetParam = inUrl(PARAMS.offset);
   if (/exceededTransferLimit/.test(signs.hasMore ?? ""))
     return { type: "offset", offset_param: "resultOffset", ...size, ...checks };
   if (pageParam ?? (signs.page && !offsetParam)) {

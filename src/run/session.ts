@@ -90,7 +90,11 @@ export function runSession(
     try {
       const { due, job, onEvent } = options;
       writer = await Writer.claim(run.store, id, {
-        ...{ ...run.names, due, isJob: job !== undefined, leaseMs: run.settings.leaseMs, clock: run.clock },
+        ...run.names,
+        due,
+        isJob: job !== undefined,
+        leaseMs: run.settings.leaseMs,
+        clock: run.clock,
         onPublished: onEvent && ((number, entry) => eventsOf(id, number, entry).forEach(onEvent)),
       });
     } catch (error) {
@@ -166,7 +170,18 @@ class Run {
       const { settings, clock } = this;
       const tuning = { ...DEFAULT_TUNING, threads: settings.threads, ...this.options.tuning };
       await work({
-        ...{ settings, tuning, store, writer, batch, stage, signal, notify, clock, broker, onEvent, onError },
+        settings,
+        tuning,
+        store,
+        writer,
+        batch,
+        stage,
+        signal,
+        notify,
+        clock,
+        broker,
+        onEvent,
+        onError,
         documents: this.documents,
         onWait: (waiting) => reporter.wait(waiting),
         progress: (now) => reporter.report(now),

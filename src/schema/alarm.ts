@@ -14,6 +14,7 @@ export class Alarm {
       await new Promise<void>((resolve) => (timer = setTimeout((this.wake = resolve), Math.max(0, ms))));
       clearTimeout(timer);
     }
-    [this.hasRung, this.wake] = [false, undefined];
+    this.hasRung = false;
+    this.wake = undefined;
   }
 }

@@ -135,7 +135,8 @@ function* columnFaults(name: string, { type, format }: ColumnOptions): Generator
 }
 
 function* scheduleFaults(schedule: Schedule): Generator<Fault> {
-  const [at, hint] = [["schedule", "cron"], 'Give minute, hour, day, month and weekday, as in "30 2 * * *".'];
+  const at = ["schedule", "cron"];
+  const hint = 'Give minute, hour, day, month and weekday, as in "30 2 * * *".';
   try {
     if (nextScheduled(schedule, Date.now()) === undefined) yield { at, message: "names no day that exists", hint };
   } catch (error) {

@@ -33,7 +33,9 @@ export function nextScheduled({ cron, timezone = "UTC" }: Schedule, after: numbe
   const { hour, minute, second } = nodeCron().parse(cron);
   const offsetAt = offsetReader(timezone);
   // A list may name a value many times.
-  const [hours, minutes, seconds] = [[...new Set(hour)], [...new Set(minute)], [...new Set(second)]];
+  const hours = [...new Set(hour)];
+  const minutes = [...new Set(minute)];
+  const seconds = [...new Set(second)];
   const times = hours.flatMap((h) => minutes.flatMap((m) => seconds.map((s) => ((h * 60 + m) * 60 + s) * 1000)));
   const tasks = dayExpressions(cron).map((days) => nodeCron().createTask(days, () => undefined, { timezone: "UTC" }));
   try {
@@ -81,8 +83,10 @@ function wallClockOf(
   offsetAt: (time: number) => number,
   isHourly: boolean,
 ): (wall: number) => number[] {
-  let [earlier, change] = [midnight - UNIT_MS.d, midnight + 2 * UNIT_MS.d];
-  const [before, after] = [offsetAt(earlier), offsetAt(change)];
+  let earlier = midnight - UNIT_MS.d;
+  let change = midnight + 2 * UNIT_MS.d;
+  const before = offsetAt(earlier);
+  const after = offsetAt(change);
   if (before === after) return (wall) => [wall - before];
   while (change - earlier > 1) {
     const middle = Math.floor((earlier + change) / 2);
@@ -90,7 +94,8 @@ function wallClockOf(
     else change = middle;
   }
   return (wall) => {
-    const [first, second] = [wall - before, wall - after];
+    const first = wall - before;
+    const second = wall - after;
     if (second < change) return [first];
     if (first >= change) return [second];
     // When daylight saving ends, one hour occurs twice. Only a schedule that covers every hour runs in both.

@@ -7,7 +7,8 @@ export class ExactJson {
 
 /** `JSON.stringify`, for a value that may hold `ExactJson`. Node 20 lacks `JSON.rawJSON`. */
 export function stringifyExact(value: unknown): string {
-  const [mark, texts] = [randomUUID(), [] as string[]];
+  const mark = randomUUID();
+  const texts = [] as string[];
   const json = JSON.stringify(value, (_, member: unknown) =>
     member instanceof ExactJson ? (texts.push(member.text), mark) : member,
   );

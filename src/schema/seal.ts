@@ -1,6 +1,7 @@
 import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from "node:crypto";
 
-const [IV_BYTES, TAG_BYTES] = [12, 16];
+const IV_BYTES = 12;
+const TAG_BYTES = 16;
 
 /** Encrypts text for the store, under a key made from credentials that the store does not hold. */
 export class Seal {

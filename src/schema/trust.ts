@@ -125,14 +125,16 @@ function* targetFaults({ id, documents, publish = [] }: Config, trust: Trust): G
   for (const [i, target] of publish.entries())
     if (!mayPublish(trust, id, nameOfTarget(target)))
       yield { at: ["publish", i], message: "is not open to this pipeline", hint: PUBLISH_HINT };
-  for (const [r, { actions }] of typeof documents?.workflow === "object" ? documents.workflow.rules.entries() : []) {
-    for (const [a, action] of actions.entries()) {
-      if (action.type !== "send-to-queue" || mayPublish(trust, id, `queue:${action.queue}`)) continue;
-      yield {
-        at: ["documents", "workflow", "rules", r, "actions", a, "queue"],
-        message: "is not open to this pipeline",
-        hint: PUBLISH_HINT,
-      };
+  if (typeof documents?.workflow === "object") {
+    for (const [r, { actions }] of documents.workflow.rules.entries()) {
+      for (const [a, action] of actions.entries()) {
+        if (action.type !== "send-to-queue" || mayPublish(trust, id, `queue:${action.queue}`)) continue;
+        yield {
+          at: ["documents", "workflow", "rules", r, "actions", a, "queue"],
+          message: "is not open to this pipeline",
+          hint: PUBLISH_HINT,
+        };
+      }
     }
   }
 }

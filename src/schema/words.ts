@@ -21,7 +21,10 @@ export function nearest(word: string, known: Iterable<string>): string | undefin
   let bestDistance = Math.max(2, word.length / 2) + 0.5;
   for (const candidate of known) {
     const apart = distance(word.toLowerCase(), candidate.toLowerCase());
-    if (apart < bestDistance) [best, bestDistance] = [candidate, apart];
+    if (apart < bestDistance) {
+      best = candidate;
+      bestDistance = apart;
+    }
   }
   return best;
 }

@@ -66,7 +66,8 @@ export async function openFront(platform: Platform, link?: JobBroker): Promise<F
     ? byOidc(settings.oidc)
     : byApiToken(settings.apiToken ?? (await generatedToken(store, keyring)));
   const gate = await Gate.open(app, authenticate, settings.requestsAMinute);
-  const [logs, documents] = [new LogViews(store), new DocumentServers(settings.documents)];
+  const logs = new LogViews(store);
+  const documents = new DocumentServers(settings.documents);
   await app.register(websocket, {
     options: {
       maxPayload: MAX_FRAME_BYTES,

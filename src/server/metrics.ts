@@ -38,7 +38,10 @@ export class Metrics {
       help: string,
       ...labels: string[]
     ): ConstructorParameters<typeof Gauge>[0] & { collect?: undefined } => ({
-      ...{ name: `harvester_${name}`, help, labelNames: ["pipeline", ...labels], registers: [registry] },
+      name: `harvester_${name}`,
+      help,
+      labelNames: ["pipeline", ...labels],
+      registers: [registry],
     });
     const records = new Counter(metric("records_total", "Records committed, by outcome.", "outcome"));
     const bytes = new Counter(metric("bytes_total", "Bytes of the data files committed."));

@@ -27,7 +27,11 @@ export async function openPlatform(settings: ServiceSettings, log: Logger): Prom
     await prepareForWriting(store);
     const keyring = await Keyring.open(store, settings);
     return {
-      ...{ settings, store, keyring, log, events: new EventHub() },
+      settings,
+      store,
+      keyring,
+      log,
+      events: new EventHub(),
       pipelines: new Pipelines(store, keyring),
       queue: new JobQueue(store, keyring),
       broker: settings.rabbitmqUrl ? new FeedbackBroker(settings.rabbitmqUrl) : undefined,

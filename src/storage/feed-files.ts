@@ -32,7 +32,8 @@ export async function* feedChanges(
   state: PipelineState,
   after: number,
 ): AsyncGenerator<Change> {
-  const [first, last] = [Math.max(state.feed?.since ?? Infinity, after + 1), state.lastCommit];
+  const first = Math.max(state.feed?.since ?? Infinity, after + 1);
+  const last = state.lastCommit;
   function* numbers(): Generator<number> {
     for (let number = first; number <= last; number++) yield number;
   }
@@ -52,10 +53,14 @@ export async function* feedRejects(
   from = "",
 ): AsyncGenerator<Holding> {
   const last = state.lastCommit;
-  for (const { key } of state.feed?.totals.rejects ? await store.list(keys.rejected(id)) : []) {
-    const number = Number.parseInt(key.slice(keys.rejected(id).length), 10);
-    if (key < from || key !== keys.feedRejects(id, number) || number < state.feed!.since || number > last) continue;
-    const entry = await requireEntry(store, id, number);
-    for (const { feed, source } of entry.type === "commit" ? entry.changes : []) if (feed) yield source;
+  if (state.feed?.totals.rejects) {
+    for (const { key } of await store.list(keys.rejected(id))) {
+      const number = Number.parseInt(key.slice(keys.rejected(id).length), 10);
+      if (key < from || key !== keys.feedRejects(id, number) || number < state.feed!.since || number > last) continue;
+      const entry = await requireEntry(store, id, number);
+      if (entry.type === "commit") {
+        for (const { feed, source } of entry.changes) if (feed) yield source;
+      }
+    }
   }
 }

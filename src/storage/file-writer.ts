@@ -63,7 +63,8 @@ export class FileWriter {
 
   private async gather(chunk: Buffer): Promise<number> {
     const { file, buffers, writes } = this.direct!;
-    const [turn, held] = [this.turn, this.size % BUFFER_BYTES];
+    const turn = this.turn;
+    const held = this.size % BUFFER_BYTES;
     if (held === 0) await writes[turn];
     const copied = copyInto(buffers[turn]!, held, chunk);
     if (held + copied === BUFFER_BYTES) {

@@ -209,7 +209,8 @@ function piecesOf({ staged, bytes, whole }: StagedRef): S3Piece[] {
 /** Cuts a stream into full parts and a last one. An empty stream gives one empty part. */
 async function* inParts(body: Chunks, spare: Buffer[]): AsyncGenerator<Buffer> {
   let part: Buffer = Buffer.alloc(0);
-  let [filled, parts] = [0, 0];
+  let filled = 0;
+  let parts = 0;
   for await (const chunk of body) {
     for (let at = 0; at < chunk.length;) {
       if (filled === part.length) {
@@ -222,14 +223,16 @@ async function* inParts(body: Chunks, spare: Buffer[]): AsyncGenerator<Buffer> {
         part = grown;
       }
       const copied = copyInto(part, filled, chunk.subarray(at));
-      [at, filled] = [at + copied, filled + copied];
+      at = at + copied;
+      filled = filled + copied;
       if (filled < PART_BYTES) continue;
       if (++parts === MAX_PARTS) {
         const message = `the file would pass ${MAX_PARTS} parts of 16 MiB, the most that one object can hold`;
         throw new HarvesterError("FILE_TOO_LARGE", message, "Split the file.");
       }
       yield part;
-      [part, filled] = [Buffer.alloc(0), 0];
+      part = Buffer.alloc(0);
+      filled = 0;
     }
   }
   if (filled > 0 || parts === 0) yield part.subarray(0, filled);

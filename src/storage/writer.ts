@@ -215,7 +215,8 @@ export class Writer {
   }
 
   private async fileLastReceipt(): Promise<void> {
-    const [{ store }, receipt] = [this.log, this.state.lastReceipt];
+    const { store } = this.log;
+    const receipt = this.state.lastReceipt;
     if (receipt && receipt !== this.filed && !(await isFiled(store, receipt))) await fileReceipt(store, receipt);
     this.filed = receipt;
   }

@@ -36,8 +36,10 @@ export function status(id: string | undefined, { json }: { json?: boolean }): Pr
     );
     if (targets.length > 0)
       say(`\n${table([["PIPELINE", "TARGET", "BACKLOG", "SENT", "REJECTED", "FAILURE"], ...targets])}`);
-    for (const { pipeline, feedback_backlog } of rabbitmqUrl ? all : []) {
-      if (feedback_backlog > 0) say(`${pipeline} has feedback waiting for RabbitMQ, which its next run sends.`);
+    if (rabbitmqUrl) {
+      for (const { pipeline, feedback_backlog } of all) {
+        if (feedback_backlog > 0) say(`${pipeline} has feedback waiting for RabbitMQ, which its next run sends.`);
+      }
     }
     for (const { pipeline, waiting } of all)
       if (waiting) say(`${pipeline} waits until ${waiting.until}: ${waiting.reason}`);

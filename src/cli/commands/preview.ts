@@ -19,7 +19,8 @@ export async function preview(
   const input =
     sample === undefined ? undefined : { ...(await localInput(await requireFile(sample))), name: uploadNameOf(sample) };
   let left = limit || Infinity;
-  let [rejected, failed] = [0, false];
+  let rejected = 0;
+  let failed = false;
   const onError = (problem: Problem): void => {
     failed = true;
     warnProblem(problem);

@@ -20,7 +20,9 @@ export function worker({ actions }: { actions?: string }): Promise<void> {
 }
 
 async function runService(start: (settings: ServiceSettings, log: Logger) => Promise<Service>): Promise<void> {
-  const [settings, log, stop] = [readServiceSettings(process.env), await openLog(), stopSignal()];
+  const settings = readServiceSettings(process.env);
+  const log = await openLog();
+  const stop = stopSignal();
   const service = await start(settings, log);
   log.info({ url: service.url }, "service.started");
   if (service.url) say(`The console is at ${service.url}, and the API is described at ${service.url}/v1/docs`);

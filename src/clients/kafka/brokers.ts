@@ -14,7 +14,8 @@ export interface TopicFacts {
   partitions: number[];
 }
 
-const [EARLIEST, LATEST] = [-2, -1];
+const EARLIEST = -2;
+const LATEST = -1;
 
 /**
  * A client for the platform's or a config's brokers. A pipeline's one writer reads every partition, so this joins no
@@ -162,7 +163,8 @@ function leadersOf(cluster: Cluster, topic: string, partitions: number[]): Promi
 
 function explain(error: unknown, { brokers, ssl }: KafkaSettings, topic?: string): HarvesterError {
   const cause = rootCauseOf(error);
-  const [where, reason] = [brokers.join(", "), messageOf(cause).trim()];
+  const where = brokers.join(", ");
+  const reason = messageOf(cause).trim();
   if (cause.type === "UNKNOWN_TOPIC_OR_PARTITION" || cause.type === "INVALID_TOPIC_EXCEPTION") {
     const hint = "Check source.topic, or create the topic. Harvester never creates one.";
     return new HarvesterError("KAFKA_TOPIC_MISSING", `The topic ${topic} does not exist at ${where}`, hint);

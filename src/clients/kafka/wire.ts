@@ -51,8 +51,10 @@ const { createErrorFromCode } = inside<{ createErrorFromCode: (code: number) => 
   "protocol/error",
 );
 
-const [METADATA, FIRST_WITH_TOPIC_ID] = [3, 10];
-const [PARTITION_BYTES, FETCH_BYTES] = [1024 * 1024, 8 * 1024 * 1024];
+const METADATA = 3;
+const FIRST_WITH_TOPIC_ID = 10;
+const PARTITION_BYTES = 1024 * 1024;
+const FETCH_BYTES = 8 * 1024 * 1024;
 
 // Unpatched, each connection wakes a thousand times a second to look at an empty queue.
 const queue = inside<{ prototype: { pending: unknown[]; scheduleCheckPendingRequests: () => void } }>(
@@ -89,11 +91,17 @@ export async function fetchFrom(
   });
   const { fetched } = await send(broker, request, (reply) => {
     const offset = (): number => Number(reply.readInt64().toString());
-    const [clientSideThrottleTime, code] = [reply.readInt32(), reply.readInt16(), reply.readInt32()];
+    const clientSideThrottleTime = reply.readInt32();
+    const code = reply.readInt16();
+    const _sessionId = reply.readInt32();
     if (code !== 0) throw createErrorFromCode(code);
     const readPartition = (): FetchedPartition => {
       // The last two reads skip the last stable offset and the log start offset.
-      const [partition, code, highWatermark] = [reply.readInt32(), reply.readInt16(), offset(), offset(), offset()];
+      const partition = reply.readInt32();
+      const code = reply.readInt16();
+      const highWatermark = offset();
+      const _lastStableOffset = offset();
+      const _logStartOffset = offset();
       const aborted = reply.readArray(() => ({ producer: reply.readInt64().toString(), firstOffset: offset() }));
       reply.readInt32();
       const error = code === 0 ? undefined : createErrorFromCode(code).type;
@@ -125,12 +133,10 @@ export async function topicIdFrom(broker: Broker, topic: string): Promise<string
     for (let brokers = reply.readUVarInt() - 1; brokers > 0; brokers--) {
       void [reply.readInt32(), reply.readUVarIntString(), reply.readInt32(), reply.readUVarIntString(), skipTags()];
     }
-    const [_cluster, _controller, _topics, code] = [
-      reply.readUVarIntString(),
-      reply.readInt32(),
-      reply.readUVarInt(),
-      reply.readInt16(),
-    ];
+    const _cluster = reply.readUVarIntString();
+    const _controller = reply.readInt32();
+    const _topics = reply.readUVarInt();
+    const code = reply.readInt16();
     if (code !== 0) throw createErrorFromCode(code);
     reply.readUVarIntString();
     return { clientSideThrottleTime, id: reply.readBytes(16)! };

@@ -35,12 +35,14 @@ export function* batchesOf(
   events: OutgoingEvent[],
   fits: (batch: OutgoingEvent[], bytes: number, next: OutgoingEvent) => boolean,
 ): Generator<OutgoingEvent[]> {
-  let [batch, bytes]: [OutgoingEvent[], number] = [[], 0];
+  let batch: OutgoingEvent[] = [];
+  let bytes = 0;
   for (const event of events) {
     const size = sizeOf(event);
     if (batch.length > 0 && !fits(batch, bytes + size, event)) {
       yield batch;
-      [batch, bytes] = [[], 0];
+      batch = [];
+      bytes = 0;
     }
     batch.push(event);
     bytes += size;

@@ -30,7 +30,8 @@ export function edited(text: string, edits: Edit[]): string {
 
 /** Maps sorted offsets to their positions after the edits. An offset inside an edit moves to the end of that edit. */
 export function shifted(places: number[], edits: Edit[]): number[] {
-  let [next, shift] = [0, 0];
+  let next = 0;
+  let shift = 0;
   return places.map((place) => {
     for (; next < edits.length && edits[next]!.start < place; next++)
       shift += edits[next]!.text.length - (edits[next]!.end - edits[next]!.start);

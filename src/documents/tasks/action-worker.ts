@@ -60,16 +60,18 @@ export class ActionWorker {
   private async listen(link: Link): Promise<void> {
     await declareActionQueues(link);
     await link.channel.prefetch(this.parts.settings.documents.concurrency);
-    for (const type of this.isDraining ? [] : this.types) {
-      const take = (message: ConsumeMessage | null): void => {
-        if (!message) return link.lose(`${queueOf(type)} was deleted`);
-        const working = this.handle(message, type, link)
-          .then(() => link.channel.ack(message))
-          .catch(link.lose);
-        this.underWay.add(working);
-        void working.then(() => this.underWay.delete(working));
-      };
-      await link.channel.consume(queueOf(type), take, { consumerTag: type });
+    if (!this.isDraining) {
+      for (const type of this.types) {
+        const take = (message: ConsumeMessage | null): void => {
+          if (!message) return link.lose(`${queueOf(type)} was deleted`);
+          const working = this.handle(message, type, link)
+            .then(() => link.channel.ack(message))
+            .catch(link.lose);
+          this.underWay.add(working);
+          void working.then(() => this.underWay.delete(working));
+        };
+        await link.channel.consume(queueOf(type), take, { consumerTag: type });
+      }
     }
   }
 

@@ -92,7 +92,8 @@ export class FastRows {
     const { image, flags, rowOverhead } = this.tables;
     const { dialect, width } = this.layout;
     const length = Math.min(job.length, job.limit + MAX_OVERHANG);
-    const [inputAt, outAt] = [image.length, image.length + length + 64];
+    const inputAt = image.length;
+    const outAt = image.length + length + 64;
     kernel ??= loadKernel("rows", IMPORTS) as Kernel;
     // eslint-disable-next-line @typescript-eslint/no-this-alias
     host = this;

@@ -8,7 +8,8 @@ import type { QuoteJudge } from "./rows.js";
  */
 export function quoteJudge({ dialect: { delimiter, quote }, width, usualCells, kinds }: Layout): QuoteJudge {
   const code = (character: string): string => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`;
-  const [d, q] = [code(delimiter || "\n"), code(quote || '"')];
+  const d = code(delimiter || "\n");
+  const q = code(quote || '"');
   const quotedCell = new RegExp(`(?<=^|${d})${q}([^${q}]*(?:${q}${q}[^${q}]*)*)${q}(?=${d}|$)`, "g");
   const cellsOf = (line: string): string[] =>
     line.replace(quotedCell, (_, inner: string) => inner.replaceAll(delimiter, "")).split(delimiter);

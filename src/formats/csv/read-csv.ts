@@ -104,7 +104,7 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
   cut(window: Buffer, from: number): number {
     const first = nextLine(window, lineEnd(window, from));
     for (
-      let [at, tries] = [first, 0];
+      let at = first, tries = 0;
       at < window.length && tries < CUTS_TRIED;
       at = nextLine(window, lineEnd(window, at)), tries++
     ) {

@@ -57,7 +57,10 @@ export class RowScanner {
             at++;
           } else if (byte === quote) break;
           else if (byte === delimiter) plain = false;
-          else if (byte === LF || byte === CR) [plain, this.multiline] = [false, true];
+          else if (byte === LF || byte === CR) {
+            plain = false;
+            this.multiline = true;
+          }
         }
         const close = at;
         at = this.skipPadding(bytes, close + 1);

@@ -66,10 +66,12 @@ export class RecordWriter {
       return { reason: `${short}column ${quote(name)}: ${reason}`, retryable: true };
     };
     // Check the columns that `fields` leaves out too, since a wrong type there reveals that a short row is shifted.
-    for (const index of cells.length < width ? this.leftOut : []) {
-      const cell = cells[index];
-      if (!isMissing(cell) && kindOf(cell!) !== kinds[index])
-        return unfit(names[index]!, `${quote(cell!)} is not a ${kinds[index]}`);
+    if (cells.length < width) {
+      for (const index of this.leftOut) {
+        const cell = cells[index];
+        if (!isMissing(cell) && kindOf(cell!) !== kinds[index])
+          return unfit(names[index]!, `${quote(cell!)} is not a ${kinds[index]}`);
+      }
     }
     let json = "{";
     for (const { index, key, prefix, write } of this.columns) {

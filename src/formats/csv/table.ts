@@ -53,7 +53,8 @@ export class Table {
 
   noFindings(notes: RowNotes): Findings {
     const { names, width } = this.layout;
-    const [first, last] = [names.findIndex(Boolean), names.findLastIndex(Boolean)];
+    const first = names.findIndex(Boolean);
+    const last = names.findLastIndex(Boolean);
     const unused = [...names.keys()].filter((index) => (first < 0 ? index >= width : index < first || index > last));
     return { ...emptyFindings({ columns: this.columns.kept, unused }), notes };
   }
@@ -78,12 +79,11 @@ export class Table {
     const unused = earlier.unused.filter((index) => later.unused.includes(index));
     let isNews = unused.length < earlier.unused.length;
     for (const column of this.columns.kept) {
-      const [before, now] = [earlier.columns[column.index]!, later.columns[column.index]];
+      const before = earlier.columns[column.index]!;
+      const now = later.columns[column.index];
       if (!now || isSettled(column, before)) continue;
-      const [full, short] = [
-        mergeProfiles(before.full, now.full, firstLine),
-        mergeProfiles(before.short, now.short, firstLine),
-      ];
+      const full = mergeProfiles(before.full, now.full, firstLine);
+      const short = mergeProfiles(before.short, now.short, firstLine);
       isNews ||= full.length > before.full.length || short.length > before.short.length;
       columns[column.index] = { full, short, nullLike: before.nullLike ?? now.nullLike };
     }

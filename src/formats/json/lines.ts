@@ -28,7 +28,8 @@ export function isJsonLines({ bytes }: Head, name: string): boolean {
   if (opensArray) return false;
 
   // The first value is broken or unfinished. It is still JSON Lines if most lines are objects of their own.
-  let [lines, objects] = [0, 0];
+  let lines = 0;
+  let objects = 0;
   for (let at = start; at < bytes.length && lines < SAMPLE_LINES; at = nextLine(bytes, lineEnd(bytes, at))) {
     const to = lineEnd(bytes, at);
     if (skipSpace(bytes, at, to) === to) continue;
@@ -70,7 +71,10 @@ export function lineConverter({ path: pathText, keepsOrigins }: LinesSetup): Con
     const bytes = input.subarray(0, length);
     const sink = new RecordSink(out, keepsOrigins);
     const find = (byte: number, from: number): number => (bytes.indexOf(byte, from) + 1 || length + 1) - 1;
-    let [at, line, lf, cr] = [0, 0, -1, -1];
+    let at = 0;
+    let line = 0;
+    let lf = -1;
+    let cr = -1;
     for (; at < limit; line++) {
       if (lf < at) lf = find(LF, at);
       if (cr < at) cr = find(CR, at);

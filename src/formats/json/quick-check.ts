@@ -1,7 +1,9 @@
 import { copyInto } from "../../schema/chunks.js";
 import { growTo, loadKernel } from "../kernel.js";
 
-export const [SPACED, NOT_ASCII, DOUBTFUL] = [1, 2, -1];
+export const SPACED = 1;
+export const NOT_ASCII = 2;
+export const DOUBTFUL = -1;
 
 /** The kernel takes address 0 for a failure, and reads a little past the end. */
 const MARGIN = 64;

@@ -18,7 +18,12 @@ const IS_HEX = table("0123456789abcdefABCDEF");
 const IS_ESCAPE = table('"\\/bfnrt');
 const ENDS_TEXT = table('"\\').fill(1, 0, 0x20);
 const WORDS = [Buffer.from("true"), Buffer.from("false"), Buffer.from("null")];
-const [MINUS, PLUS, DOT, ZERO, LOWER_E, LOWER_U] = [0x2d, 0x2b, 0x2e, 0x30, 0x65, 0x75];
+const MINUS = 0x2d;
+const PLUS = 0x2b;
+const DOT = 0x2e;
+const ZERO = 0x30;
+const LOWER_E = 0x65;
+const LOWER_U = 0x75;
 
 /** Validates JSON bytes without building values, so that numbers keep their digits and keys their order. */
 export class JsonScanner {

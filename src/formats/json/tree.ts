@@ -42,7 +42,8 @@ export function parseTree(json: string): JsonTree {
     each("}", () => {
       const key = textOf(leaf());
       at++;
-      const [earlier, now] = [object.get(key), value()];
+      const earlier = object.get(key);
+      const now = value();
       if (earlier !== undefined && stringifyTree(earlier) !== stringifyTree(now)) throw new RepeatedKey(key);
       object.set(key, now);
     });

@@ -43,7 +43,10 @@ const AT = {
   count: 57,
   records: 61,
 };
-const [CODEC, APPEND_TIME, TRANSACTIONAL, CONTROL] = [0x07, 0x08, 0x10, 0x20];
+const CODEC = 0x07;
+const APPEND_TIME = 0x08;
+const TRANSACTIONAL = 0x10;
+const CONTROL = 0x20;
 /** For gzip and zstd. The other codecs cannot grow a batch by nearly as much. */
 const MAX_UNPACKED_BYTES = 512 * MIB;
 const NOTHING = Buffer.alloc(0);

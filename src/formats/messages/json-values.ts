@@ -27,7 +27,8 @@ export function messageConverter({ path, ...options }: MessagesSetup): Converter
   const scanned = jsonValues(path);
   const quick = new QuickCheck();
   // Small copies to and from shared memory go byte by byte, so records are assembled in thread-local buffers.
-  const [lines, compact] = [new Output(), new Output()];
+  const lines = new Output();
+  const compact = new Output();
   function valuesOf(value: Buffer): Values {
     const flags = path === undefined && value.length <= LIMITS.recordBytes ? quick.flagsOf(value) : DOUBTFUL;
     if (flags === DOUBTFUL || (flags & NOT_ASCII && !isUtf8(value))) return scanned(value);

@@ -5,7 +5,13 @@ import type { MessageCursor } from "./cursor.js";
 import type { Slice } from "./slices.js";
 
 const TEXTS = ['{"key":', "null", ',"partition":', ',"offset":', ',"timestamp":', ',"headers":', "{}}"];
-const [KEY, NULL, PARTITION, OFFSET, TIMESTAMP, HEADERS, NO_HEADERS] = [0, 1, 2, 3, 4, 5, 6];
+const KEY = 0;
+const NULL = 1;
+const PARTITION = 2;
+const OFFSET = 3;
+const TIMESTAMP = 4;
+const HEADERS = 5;
+const NO_HEADERS = 6;
 const snippets = new Snippets(TEXTS);
 const MAX_FIXED_BYTES = 160;
 const ZERO = 0x30;

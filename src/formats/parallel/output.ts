@@ -22,7 +22,8 @@ export class Output {
     const memory = allocate(Math.ceil(1.5 * (this.length + more)), this.bytes.buffer instanceof SharedArrayBuffer);
     const grown = Buffer.from(memory);
     copyInto(grown, 0, this.contents());
-    [this.bytes, this.view] = [grown, new DataView(memory)];
+    this.bytes = grown;
+    this.view = new DataView(memory);
   }
 
   append(source: Buffer, start: number, end: number): void {

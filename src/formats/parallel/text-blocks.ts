@@ -108,14 +108,17 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
         if (isFinal(job) && result.consumed === job.length) return;
         place = { offset: offset + result.consumed, line: place.line + result.lineCount, encoding: text.encoding() };
         source.dropBefore(place.offset);
-        [overlap, takesRest, depth] = [usualOverlap, false, Math.min(pool.depth, depth + 1)];
+        overlap = usualOverlap;
+        takesRest = false;
+        depth = Math.min(pool.depth, depth + 1);
         release(input, outcome);
         continue;
       }
       if (inPlace && "result" in outcome && outcome.result.wants === "more-text") {
         if (overlap === MAX_WINDOW_BYTES && !job.atEnd)
           throw recordTooLarge(`after line ${place.line}`, "Check the file's line ends and quotes.");
-        [overlap, takesRest] = [Math.min(4 * overlap, MAX_WINDOW_BYTES), job.atEnd];
+        overlap = Math.min(4 * overlap, MAX_WINDOW_BYTES);
+        takesRest = job.atEnd;
       }
       release(input, outcome);
       for (const stale of queue.splice(0)) release(stale.input, await stale.outcome);

@@ -6,9 +6,14 @@ import type { TimeZone } from "./time-zone.js";
 // Writes the commonest values straight into bytes. Each function gives what `leafOf` would, or returns false.
 
 const { BACKSLASH, COLON, QUOTE } = ascii;
-const [MINUS, DOT, ZERO, UPPER_T, UPPER_Z] = [0x2d, 0x2e, 0x30, 0x54, 0x5a];
+const MINUS = 0x2d;
+const DOT = 0x2e;
+const ZERO = 0x30;
+const UPPER_T = 0x54;
+const UPPER_Z = 0x5a;
 const POWERS = Float64Array.from({ length: 17 }, (_, exponent) => 10 ** exponent);
-const [FIRST_DAY, LAST_DAY] = [-719_468, 2_932_896];
+const FIRST_DAY = -719_468;
+const LAST_DAY = 2_932_896;
 
 /** A safe integer, with a point before its last `scale` digits. */
 export function writeScaled(out: Output, value: number, scale: number): boolean {

@@ -86,7 +86,8 @@ export class FlatCursor implements Cursor {
     const length = this.entryEnds[entry + 1]! - start;
     if (!(length > 0)) throw this.unfitEntries.get(entry) ?? new Error("an index lies outside its dictionary");
     out.reserve(length + VALUE_BYTES);
-    const [from, to] = [this.dictionary.view, out.view];
+    const from = this.dictionary.view;
+    const to = out.view;
     for (let i = 0; i < length; i += 4) to.setInt32(out.length + i, from.getInt32(start + i, true), true);
     out.length += length;
   }
@@ -158,7 +159,8 @@ export class FlatCursor implements Cursor {
       this.defined = dataPage.length < rows ? (definitionLevels as Uint8Array) : new Uint8Array(0);
       this.indexes = (v1 ?? v2)!.encoding.endsWith("_DICTIONARY") ? new Int32Array(dataPage as number[]) : undefined;
       this.hold(dataPage);
-      [this.rowsLeft, this.row] = [rows - ahead, ahead];
+      this.rowsLeft = rows - ahead;
+      this.row = ahead;
       this.next =
         this.defined.length > 0 ? this.defined.subarray(0, ahead).reduce((sum, level) => sum + level, 0) : ahead;
       return;

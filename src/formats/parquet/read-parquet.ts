@@ -69,7 +69,8 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
   try {
     let rowsAfter = 0;
     for (const group of metadata.row_groups) {
-      const [rows, rowsBefore] = [Number(group.num_rows), rowsAfter];
+      const rows = Number(group.num_rows);
+      const rowsBefore = rowsAfter;
       rowsAfter += rows;
       if (rows === 0 || rowsAfter <= firstRow) continue;
       const { chunks, ranges, packedBytes, plainBytes } = layOut(group, paths, ids, input.size);
@@ -105,14 +106,13 @@ function layOut(
 ): { chunks: Chunk[]; ranges: [number, number][]; packedBytes: number; plainBytes: number } {
   const chunks: Chunk[] = [];
   const ranges: [number, number][] = [];
-  let [packedBytes, plainBytes] = [0, 0];
+  let packedBytes = 0;
+  let plainBytes = 0;
   for (const [index, path] of paths.entries()) {
     if (!ids.has(path[0]!)) continue;
     const meta = columns[index]?.meta_data ?? damaged(new Error("a column is missing from a row group"));
-    const [start, length] = [
-      Number(meta.dictionary_page_offset || meta.data_page_offset),
-      Number(meta.total_compressed_size),
-    ];
+    const start = Number(meta.dictionary_page_offset || meta.data_page_offset);
+    const length = Number(meta.total_compressed_size);
     if (columns[index]!.file_path || start < 0 || length < 0 || start + length > fileSize)
       damaged(new Error("a column lies outside the file"));
     chunks.push({ path, codec: meta.codec, start: packedBytes, length });

@@ -148,7 +148,8 @@ function fromEpoch(text: string, unitDigits: number): string | undefined {
   const [, whole, decimals = ""] = /^(-?\d{1,15})(?:\.(\d{1,9}))?$/.exec(text) ?? [];
   if (whole === undefined) return undefined;
   const digits = unitDigits + decimals.length;
-  const [ticks, perSecond] = [BigInt(whole + decimals), 10n ** BigInt(digits)];
+  const ticks = BigInt(whole + decimals);
+  const perSecond = 10n ** BigInt(digits);
   const rest = ((ticks % perSecond) + perSecond) % perSecond;
   const seconds = isoOf(Number((ticks - rest) / perSecond) * 1000)?.slice(0, 19);
   return seconds && `${seconds}${digits > 0 ? `.${String(rest).padStart(digits, "0")}` : ""}Z`;

@@ -198,7 +198,9 @@ export class Poll implements Stretch {
     const { api, pagination } = this;
     this.asking = new Asking(api, this.start.floor, place.window, this.position.validators);
     const pages = new Pages(api, pagination, this.asking, place.walk);
-    [this.place, this.pages, this.ledger] = [place, pages, new Ledger(place.number)];
+    this.place = place;
+    this.pages = pages;
+    this.ledger = new Ledger(place.number);
     for (const memos of [this.movesOn ? api.memory() : [], resumed?.memos ?? []]) {
       for await (const memo of memos as AsyncIterable<Memo>) {
         this.ledger.load(memo.rows);

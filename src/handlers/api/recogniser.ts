@@ -39,7 +39,8 @@ export interface Meeting {
  * current one.
  */
 export function identitiesOf(config: Config, stored: Identity[] = []): Identity[] {
-  const [[last], { key = [] }] = [stored, config];
+  const [last] = stored;
+  const { key = [] } = config;
   const now = { number: last?.number ?? 0, key, fields: (key.length > 0 && fieldsThatCount(config)) || [] };
   if (!last) return [now];
   return isDeepStrictEqual(now, last) ? stored : [{ ...now, number: last.number + 1 }, ...stored];
@@ -48,10 +49,8 @@ export function identitiesOf(config: Config, stored: Identity[] = []): Identity[
 /** The source fields that affect what is stored. Undefined if any field may. */
 function fieldsThatCount({ fields, filter, transform }: Config): string[] | undefined {
   const readBy = (expression: string): string[] | undefined => namesIn(expression)?.map((name) => formatPath([name]));
-  const [kept, tested] = [
-    transform === undefined ? fields : readBy(transform),
-    filter === undefined ? [] : readBy(filter),
-  ];
+  const kept = transform === undefined ? fields : readBy(transform);
+  const tested = filter === undefined ? [] : readBy(filter);
   return kept && tested && [...kept, ...tested];
 }
 

@@ -89,8 +89,10 @@ export class Sifter {
       return false;
     }
     const isSafe = cursor && !(cursor.kind === "time" && roughly(cursor) >= unsafeFrom);
-    if (isSafe && (!this.highest || isBefore(this.highest, cursor)))
-      [this.highest, this.state.highest] = [cursor, cursor.leaf];
+    if (isSafe && (!this.highest || isBefore(this.highest, cursor))) {
+      this.highest = cursor;
+      this.state.highest = cursor.leaf;
+    }
 
     // A record with no cursor may come in any later reply, so it stays in the dedupe index forever.
     const mark = cursor ? markOf(cursor) : Infinity;

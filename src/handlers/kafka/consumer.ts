@@ -89,7 +89,8 @@ export class Consumer {
   /** Takes the spool and its position. They always match, since a message and its offset are added synchronously. */
   take(): Flush {
     const flush = { spool: this.spool, position: this.cursor.position, gaps: this.cursor.takeGaps() };
-    [this.spool, this.dirtySince] = [new Spool(), undefined];
+    this.spool = new Spool();
+    this.dirtySince = undefined;
     this.changes.emit("room");
     return flush;
   }

@@ -56,7 +56,8 @@ export class TopicCursor {
       const from = isRecreated || start === "earliest" ? "earliest" : start === "latest" ? start : startTimeOf(start);
       const offsets = await this.brokers.offsets(topic, from);
       if (isRecreated) this.reportRecreated();
-      [this.offsets, this.ends] = [offsets, new Map<number, number>()];
+      this.offsets = offsets;
+      this.ends = new Map<number, number>();
     }
     this.id = id ?? this.id;
     // A partition that was added after the pipeline started is read from its beginning.
@@ -67,9 +68,12 @@ export class TopicCursor {
   /** Resets the offsets of partitions that answered OFFSET_OUT_OF_RANGE, and records the gaps. */
   async recover(partitions: number[]): Promise<void> {
     const { topic } = this.source;
-    const [firsts, ends] = [await this.brokers.offsets(topic, "earliest"), await this.brokers.offsets(topic, "latest")];
+    const firsts = await this.brokers.offsets(topic, "earliest");
+    const ends = await this.brokers.offsets(topic, "latest");
     for (const partition of partitions) {
-      const [offset, first, end] = [this.offsets.get(partition)!, firsts.get(partition)!, ends.get(partition)!];
+      const offset = this.offsets.get(partition)!;
+      const first = firsts.get(partition)!;
+      const end = ends.get(partition)!;
       if (offset < first) {
         const message = `partition ${partition}, offsets ${offset} to ${first - 1}, were deleted before they were read`;
         this.gaps.push({

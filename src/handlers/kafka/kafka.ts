@@ -135,10 +135,10 @@ class TopicFeed {
   async *sample(): AsyncGenerator<Stretch, void, undefined> {
     const { consumer, cursor, source } = this;
     await consumer.connect();
-    for (const [partition, first] of source.start === "latest"
-      ? await this.brokers.offsets(source.topic, "earliest")
-      : []) {
-      cursor.offsets.set(partition, Math.max(first, cursor.offsets.get(partition)! - LAST_MESSAGES_SAMPLED));
+    if (source.start === "latest") {
+      for (const [partition, first] of await this.brokers.offsets(source.topic, "earliest")) {
+        cursor.offsets.set(partition, Math.max(first, cursor.offsets.get(partition)! - LAST_MESSAGES_SAMPLED));
+      }
     }
     consumer.start();
     for (let isLast = false; !isLast;) {

@@ -41,7 +41,10 @@ export class DocumentWork {
     this.names = new UploadNames(config, session);
     session.documents.names = this.names;
     this.follower = new DocumentFollower({
-      ...{ run: { pipeline: config.id, run_id, correlation_id }, documents: config.documents!, settings, store },
+      run: { pipeline: config.id, run_id, correlation_id },
+      documents: config.documents!,
+      settings,
+      store,
       claim: writer.run.number,
       audience: { broker, onEvent, kafka: settings.kafka },
       patience: { clock, signal, onWait, waitMs: settings.documents.outageWaitMs },
@@ -143,13 +146,15 @@ export class DocumentWork {
       if (outcome === "skipped")
         this.outcomes.push({ notices: [named({ code: "DOCUMENT_SKIPPED", message: reason!.message }, ".")] });
       // A warning means that part of the document is not searchable, so it is reported as an error of the run.
-      for (const warning of outcome === "searchable" ? warnings : []) {
-        this.outcomes.push({
-          error: {
-            ...named(warning),
-            hint: "The rest of it is searchable. Remove the cause, and run `harvester documents retry`.",
-          },
-        });
+      if (outcome === "searchable") {
+        for (const warning of warnings) {
+          this.outcomes.push({
+            error: {
+              ...named(warning),
+              hint: "The rest of it is searchable. Remove the cause, and run `harvester documents retry`.",
+            },
+          });
+        }
       }
     }
     progress({ source: records.at(-1)!.file_name, records: counts.searchable, bytes_done: 0 });

@@ -100,7 +100,8 @@ async function firstEntrySince(
   { lastCommit }: PipelineState,
   time: number,
 ): Promise<number> {
-  let [low, high] = [1, lastCommit + 1];
+  let low = 1;
+  let high = lastCommit + 1;
   while (low < high) {
     const middle = (low + high) >>> 1;
     if (Date.parse((await requireEntry(store, id, middle)).at) < time) low = middle + 1;

@@ -87,7 +87,9 @@ export class TargetFollower {
 
   private async catchUp(): Promise<void> {
     const { store, writer } = this.session;
-    for (let { entry, offset } = this.position; entry <= writer.published; [entry, offset] = [entry + 1, 0]) {
+    const start = this.position;
+    for (let entry = start.entry; entry <= writer.published; entry++) {
+      const offset = entry === start.entry ? start.offset : 0;
       // Most polls bring nothing, and their entries need not be read.
       if (this.position.passed === writer.state.lifetime.written) {
         const isDue = writer.published - this.position.entry >= IDLE_ENTRIES || this.position.failure !== undefined;

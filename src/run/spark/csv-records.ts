@@ -44,7 +44,8 @@ export async function defineRecords(job: SparkJob, source: Text, layout: Layout)
   const { spark, unit } = job;
   const { delimiter, quote } = layout.dialect;
   const oddQuotes = `(octet_length(value) - octet_length(replace(value, ${text(quote)}))) % 2`;
-  const [d, open] = [character(delimiter), quotedCellPattern(layout)];
+  const d = character(delimiter);
+  const open = quotedCellPattern(layout);
   const endsOpen = `(?:(?:[ \\t]*${open}${character(quote)})?+(?![ \\t]*${character(quote)})[^${d}]*+${d})*+[ \\t]*${open}`;
   await spark.view("upload", job.upload("text", { lineSep: "\n" }));
   const census = await spark.all<Census>(`

@@ -20,7 +20,8 @@ export async function defineShaped(
   columns: number[],
 ): Promise<void> {
   const { dialect, commonCells, names, comment } = layout;
-  const [d, q] = [character(dialect.delimiter), character(dialect.quote)];
+  const d = character(dialect.delimiter);
+  const q = character(dialect.quote);
   const inQuotes = quotedCellPattern(layout) + q;
   const cell = `(?:${inQuotes}|(?![ \\t]*${q})[^${d}\\r\\n]*+)`;
   const unquoted = `CASE WHEN startswith(c, ${text(dialect.quote)}) THEN replace(substring(c, 2, length(c) - 2), ${text(dialect.quote.repeat(2))}, ${text(dialect.quote)}) ELSE c END`;

@@ -117,7 +117,10 @@ class ValueSql {
    */
   private floatOf(value: string, type: "FLOAT" | "DOUBLE"): string {
     const magnitude = `CAST(abs(${value}) AS DOUBLE)`;
-    const [tried, scientific, digits, point] = [this.newName(), this.newName(), this.newName(), this.newName()];
+    const tried = this.newName();
+    const scientific = this.newName();
+    const digits = this.newName();
+    const point = this.newName();
     const candidates = (type === "FLOAT" ? [5, 6, 7, 8] : [14, 15, 16]).map(
       (decimals) => `format_string('%.${decimals}e', ${magnitude})`,
     );

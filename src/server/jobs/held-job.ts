@@ -125,7 +125,10 @@ export class HeldJob {
 
     const { settings, store, broker, events } = platform;
     const options: SessionOptions = {
-      ...{ settings: { ...settings, feedbackWaitMs: 0 }, store, broker, signal },
+      settings: { ...settings, feedbackWaitMs: 0 },
+      store,
+      broker,
+      signal,
       onEvent: (event) => events.tell(event),
       job: {
         run_id: job.run_id,

@@ -76,7 +76,8 @@ export class JobQueue {
       else if (mark === "cancel") job.isCancelled = true;
       else if (Number(take) > (lastTakes.get(job)?.[0] ?? 0)) lastTakes.set(job, [Number(take), object]);
     }
-    const [known, takes] = [this.takes, new Map<string, Take>()];
+    const known = this.takes;
+    const takes = new Map<string, Take>();
     const read = async ([job, [, { key, version }]]: [OpenJob, [number, ObjectInfo]]): Promise<void> => {
       job.take = known.get(key + version) ?? (await getRecord<Take>(this.store, key));
       if (job.take) takes.set(key + version, job.take);

@@ -67,7 +67,8 @@ export class Worker {
   private async loop(): Promise<void> {
     // A long queue is slow to list, so the pause between listings grows with their cost. Meanwhile jobs start from the
     // last listing.
-    let [listedAt, cost] = [0, 0];
+    let listedAt = 0;
+    let cost = 0;
     const nextLook = (): number => listedAt + (this.hasNews ? 3 * cost : Math.max(LOOK_EVERY_MS, 10 * cost));
     for (; !this.isDraining; await this.alarm.sleep(nextLook() - Date.now())) {
       try {
@@ -78,12 +79,15 @@ export class Worker {
           const listed = await this.platform.queue.list();
           for (const id of this.held.keys()) closed.delete(id);
           this.open = listed.filter(({ run_id }) => !closed.has(run_id));
-          [listedAt, cost] = [Date.now(), Math.min(LOOK_EVERY_MS, Date.now() - start)];
+          listedAt = Date.now();
+          cost = Math.min(LOOK_EVERY_MS, Date.now() - start);
         }
         await this.dispatch();
       } catch (error) {
         this.platform.log.error(toProblem(error), "queue.failed");
-        [listedAt, cost, this.hasNews] = [Date.now(), 0, false];
+        listedAt = Date.now();
+        cost = 0;
+        this.hasNews = false;
       }
     }
   }
@@ -119,7 +123,9 @@ export class Worker {
     if (last?.worker !== presence.name) {
       if (last && !last.isReleased && (await presence.isAlive(last.worker))) return undefined;
       const take: Take = {
-        ...{ number: (last?.number ?? 0) + 1, worker: presence.name, at: new Date().toISOString() },
+        number: (last?.number ?? 0) + 1,
+        worker: presence.name,
+        at: new Date().toISOString(),
         crashes: last ? last.crashes + Number(!last.isReleased) : 0,
         isWithdrawn: last ? last.isWithdrawn : action === "cancel",
       };

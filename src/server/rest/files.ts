@@ -111,7 +111,8 @@ export const fileRoutes = [
       const { store, params, query } = call;
       const [shown, afterKey] = placeIn(query.after);
       const items: Static<typeof Reject>[] = [];
-      let [bytes, next] = [0, ""];
+      let bytes = 0;
+      let next = "";
       for await (const file of rejectFiles(store, params.id, await settledState(call), afterKey)) {
         let number = 0;
         for await (const rejects of rejectsIn(store, [file])) {
@@ -119,7 +120,8 @@ export const fileRoutes = [
             if (++number <= shown && file.key === afterKey) continue;
             if (items.length === query.limit || bytes > MAX_PAGE_BYTES) return { items, next };
             items.push({ id, source, position, reason, raw, raw_base64, retryable });
-            [bytes, next] = [bytes + raw.length, `${number}:${file.key}`];
+            bytes = bytes + raw.length;
+            next = `${number}:${file.key}`;
           }
         }
       }

@@ -130,7 +130,8 @@ async function progressOf({ store, params }: Call): Promise<{
       `It is complete or has lapsed. GET /v1/pipelines/${params.id}/uploads lists the complete ones.`,
     );
   }
-  const [parts, sizes] = [partsOf(multipart), new Map(uploaded.map(({ part, size }) => [part, size]))];
+  const parts = partsOf(multipart);
+  const sizes = new Map(uploaded.map(({ part, size }) => [part, size]));
   const sent = uploaded.filter(({ part }) => part <= parts.length);
   return { key, multipart, client, sent, missing: parts.filter(({ number, bytes }) => sizes.get(number) !== bytes) };
 }

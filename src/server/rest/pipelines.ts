@@ -139,14 +139,20 @@ async function viewOf(
   const schedule = stored?.config.schedule;
   const nextRun = schedule && nextScheduled(schedule, Date.now());
   return {
-    ...{
-      id,
-      state: isQueued && state !== "running" ? "queued" : state,
-      waiting: status?.waiting,
-      targets: status?.targets ?? [],
-    },
-    ...{ config: stored && masked(stored.config), created_at: stored?.created_at, updated_at: stored?.updated_at },
-    ...{ last_success_at: status?.last_success_at, next_run_at: nextRun ? new Date(nextRun).toISOString() : undefined },
-    ...{ last_run_id: lastRunId, last_commit, files, records, bytes, rejects },
+    id,
+    state: isQueued && state !== "running" ? "queued" : state,
+    waiting: status?.waiting,
+    targets: status?.targets ?? [],
+    config: stored && masked(stored.config),
+    created_at: stored?.created_at,
+    updated_at: stored?.updated_at,
+    last_success_at: status?.last_success_at,
+    next_run_at: nextRun ? new Date(nextRun).toISOString() : undefined,
+    last_run_id: lastRunId,
+    last_commit,
+    files,
+    records,
+    bytes,
+    rejects,
   };
 }

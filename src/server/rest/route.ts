@@ -84,7 +84,8 @@ export async function formWithFile(call: Call, part: string): Promise<{ json: Bu
   const body = await buffer(chunksUpTo(call, call.settings.maxBodyBytes + MAX_CONFIG_BYTES, "HARVESTER_MAX_BODY"));
   const headers = { "content-type": call.request.headers["content-type"]! };
   const form = await new Response(body, { headers }).formData().catch(() => undefined);
-  const [json, file] = [form?.get(part), form?.get("file")];
+  const json = form?.get(part);
+  const file = form?.get("file");
   if (!json || !(file instanceof File))
     throw new UsageError(
       "USAGE",

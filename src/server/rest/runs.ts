@@ -142,7 +142,11 @@ function starting<Body extends typeof JobOptions | typeof ReplayOptions>(
   description: Omit<Route, "handle">,
 ): Route {
   return route({
-    ...{ ...description, headers: idempotency, body, statuses: [202], reply: Accepted },
+    ...description,
+    headers: idempotency,
+    body,
+    statuses: [202],
+    reply: Accepted,
     async handle(call) {
       const config = await call.pipelines.configOf(call.params.id);
       const options = await jsonBody(call, body);

@@ -98,7 +98,8 @@ export const uploadRoutes = [
       checkCorrelationId(query.correlation_id);
       const bytes = await bodyBytes(call, settings.maxBodyBytes, "HARVESTER_MAX_BODY");
       const run_id = keyedRunId(call, "records") ?? randomUUID();
-      const [only, sha256] = [`pushed-${run_id}`, createHash("sha256").update(bytes).digest("hex")];
+      const only = `pushed-${run_id}`;
+      const sha256 = createHash("sha256").update(bytes).digest("hex");
       const earlier = await call.queue.job(run_id);
       // Validate before storing: an unreadable body in the store would fail every later run too.
       const fault = earlier ? undefined : await firstFault(config, inputOf("The body", bytes), call);

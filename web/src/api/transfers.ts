@@ -35,7 +35,8 @@ export function useTransfers(): Transfer[] {
 
 /** Lists the file, with its progress, for as long as `send` takes. */
 export async function transfer<Result>(file: File, send: (sending: Sending) => Promise<Result>): Promise<Result> {
-  const [id, stop] = [++started, new AbortController()];
+  const id = ++started;
+  const stop = new AbortController();
   const cancel = (): void =>
     stop.abort(new ApiError(`The upload of ${file.name} was cancelled`, "Nothing of it is stored."));
   change([...transfers, { id, file, sentBytes: 0, cancel }]);

@@ -113,7 +113,13 @@ export function useEditor(firstText: string, stored?: Pipeline): Editor {
 
   const isLarge = files[0] !== undefined && files[0].size > session.max_body_bytes;
   return {
-    ...{ text, files, fixedId, config, kind, hasTried, sampler },
+    text,
+    files,
+    fixedId,
+    config,
+    kind,
+    hasTried,
+    sampler,
     setText: (next) => change({ text: next }),
     problems: problems.data ?? [],
     setKind(next) {

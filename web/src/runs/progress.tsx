@@ -86,7 +86,8 @@ function Position({ progress }: { progress?: Progress }): ReactNode {
 }
 
 function Throughput({ rates }: { rates: [number, number][] }): ReactNode {
-  const [[start], [end, latest]] = [rates[0]!, rates.at(-1)!];
+  const [start] = rates[0]!;
+  const [end, latest] = rates.at(-1)!;
   const peak = count(Math.max(...rates.map(([, rate]) => rate)));
   return (
     <figure className="stack tight">

@@ -35,7 +35,8 @@ interface DeleteProps {
 }
 
 export function DeleteButton({ question, consequence, remove, onDone }: DeleteProps): ReactNode {
-  const [dialog, id] = [useRef<HTMLDialogElement>(null), useId()];
+  const dialog = useRef<HTMLDialogElement>(null);
+  const id = useId();
   const { mutate, reset, error, isPending } = useMutation({ mutationFn: remove });
   return (
     <>

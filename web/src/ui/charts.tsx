@@ -32,7 +32,8 @@ export function Bars({ bars, label }: { bars: Bar[]; label: string }): ReactNode
 
 /** Needs two points or more, each a time and a value. */
 export function Curve({ points, label }: { points: [number, number][]; label: string }): ReactNode {
-  const [start, end] = [points[0]![0], points.at(-1)![0]];
+  const start = points[0]![0];
+  const end = points.at(-1)![0];
   const most = Math.max(1, ...points.map(([, value]) => value));
   const line = points
     .map(([time, value]) => `${((time - start) / (end - start)) * 100},${99 - (value / most) * 95}`)

@@ -15,7 +15,8 @@ export function wordsOf({ message }: Problem): string {
 }
 
 export function JsonEditor({ label, text, problems = [], onChange }: JsonEditorProps): ReactNode {
-  const [area, id] = [useRef<HTMLTextAreaElement>(null), useId()];
+  const area = useRef<HTMLTextAreaElement>(null);
+  const id = useId();
   const lines = text.split("\n");
   const faulty = new Set(problems.map(({ line }) => line));
   function goTo(line: number): void {
