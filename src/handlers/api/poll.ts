@@ -5,6 +5,8 @@ import { type Block, BlockBuilder, type Notify, type Reading, StartOver } from "
 import type { ApiSource, Pagination } from "../../schema/api-source.js";
 import { type Problem, toProblem } from "../../schema/problem.js";
 import type { Seal } from "../../schema/seal.js";
+import type { StoredApiPosition, StoredApiResumeToken, StoredApiStateLine } from "../../schema/stored/api.js";
+import type { SameShape } from "../../schema/stored/same-shape.js";
 import { UNIT_MS } from "../../schema/units.js";
 import { CommitLog } from "../../storage/commit-log.js";
 import type { Ending, FeedContext, Resumed, Stretch } from "../feed.js";
@@ -50,11 +52,6 @@ interface Place extends Findings {
   shape?: ReplyShape;
 }
 
-interface Memo {
-  rows: string;
-  pages?: string[];
-}
-
 /** One poll of the API, with all its pages, as one batch. */
 export class Poll implements Stretch {
   readonly name: string;
@@ -75,7 +72,7 @@ export class Poll implements Stretch {
   constructor(private readonly api: Api) {
     this.name = api.secrets.redact(addressOf(api.connection.home));
     this.pagination = api.source.pagination ?? { type: "none" };
-    this.position = (api.position() as ApiPosition | undefined) ?? {};
+    this.position = (api.position() as SameShape<StoredApiPosition, ApiPosition> | undefined) ?? {};
     this.movesOn = api.cursors !== undefined || api.hasWindow;
     this.identities = identitiesOf(api.config, this.movesOn ? this.position.identities : []);
     api.track(() => ({
@@ -92,7 +89,7 @@ export class Poll implements Stretch {
     const sealed = (resumed?.bookmark as string | undefined) ?? this.position.unfinished;
     const saved = sealed === undefined ? undefined : seal.open(sealed);
     if (saved !== undefined) {
-      const place = JSON.parse(saved) as Place;
+      const place: Place = JSON.parse(saved) as SameShape<StoredApiResumeToken, Place>;
       try {
         return yield* this.walkFrom(place, reading, resumed);
       } catch (error) {
@@ -108,7 +105,7 @@ export class Poll implements Stretch {
     yield* this.walkFrom(this.newPlace(), reading);
   }
 
-  save(): { bookmark: string; memo: Memo } {
+  save(): { bookmark: string; memo: StoredApiStateLine } {
     const bookmark = this.api.seal.close(JSON.stringify({ ...this.place, walk: this.pages!.walk }));
     return { bookmark, memo: { rows: this.ledger.takeChanges(), pages: this.pages!.takeNotes() } };
   }
@@ -202,7 +199,7 @@ export class Poll implements Stretch {
     this.pages = pages;
     this.ledger = new Ledger(place.number);
     for (const memos of [this.movesOn ? api.memory() : [], resumed?.memos ?? []]) {
-      for await (const memo of memos as AsyncIterable<Memo>) {
+      for await (const memo of memos as AsyncIterable<StoredApiStateLine>) {
         this.ledger.load(memo.rows);
         pages.note(memo.pages ?? []);
       }
@@ -298,7 +295,7 @@ export class Poll implements Stretch {
     return this.place.startedAt! + (pages > 1 ? 0 : UNIT_MS.d);
   }
 
-  private *remembered(keeps: (mark: number) => boolean): Generator<Memo> {
+  private *remembered(keeps: (mark: number) => boolean): Generator<StoredApiStateLine> {
     for (const rows of this.ledger.lines(keeps)) yield { rows };
   }
 }

@@ -6,9 +6,11 @@ import { DATABASE_DEFAULTS, type DatabaseSource, MAX_WINDOW_ROWS } from "../../s
 import { digest } from "../../schema/digest.js";
 import { LIMITS, MIB } from "../../schema/limits.js";
 import { codeOf, HarvesterError, type Problem } from "../../schema/problem.js";
+import type { SameShape } from "../../schema/stored/same-shape.js";
+import type { StoredTablePosition, StoredTableStateLine } from "../../schema/stored/table.js";
 import { quote } from "../../schema/words.js";
 import type { Ending, FeedContext, Stretch } from "../feed.js";
-import { type Gap, Gaps } from "./gaps.js";
+import { Gaps } from "./gaps.js";
 import { type Horizon, HorizonFinder, type Mark } from "./horizon.js";
 import { lookAtTop } from "./resets.js";
 import { type Place, type PlaceTypes, Table, type TableRow, type Top } from "./table.js";
@@ -21,12 +23,6 @@ interface TablePosition {
   floor?: Place;
   top?: Top;
   marks: Mark[];
-}
-
-/** A line of source state: the cursor and key of stored rows above the low watermark, or the gaps below it. */
-interface MemoryLine {
-  places?: string[];
-  gaps?: Gap[];
 }
 
 /** What one scan will read, and how far it may raise the low watermark. */
@@ -227,11 +223,11 @@ export class Sweep {
     const { source, context } = this;
     const table = await Table.open(database, source, context.config.key);
     const basis = digest([source.table, source.cursor, table.key]);
-    const earlier = context.position() as TablePosition | undefined;
+    const earlier = context.position() as SameShape<StoredTablePosition, TablePosition> | undefined;
     if (earlier && earlier.basis !== basis) throw unusable();
     const { types } = table.facts;
     this.isRespelled = !isDeepStrictEqual(earlier?.types ?? types, types);
-    for await (const { places = [], gaps = [] } of context.memory() as AsyncIterable<MemoryLine>) {
+    for await (const { places = [], gaps = [] } of context.memory() as AsyncIterable<StoredTableStateLine>) {
       for (const place of this.isRespelled ? await table.respell(places).catch(unlessOtherKey) : places)
         this.stored.add(place);
       if (table.facts.isNumbered) this.gaps.list.push(...gaps);
@@ -255,7 +251,7 @@ export class Sweep {
   }
 
   private ending(changesMemory: boolean): Ending {
-    const lines: MemoryLine[] = [
+    const lines: StoredTableStateLine[] = [
       ...inLines([...this.stored]).map((places) => ({ places })),
       ...inLines(this.gaps.list).map((gaps) => ({ gaps })),
     ];

@@ -5,9 +5,10 @@ import { MessageCursor } from "../../formats/messages/cursor.js";
 import { type Backoff, backoffMs } from "../../schema/backoff.js";
 import { sleepUntil, unlessCancelled } from "../../schema/clock.js";
 import { HarvesterError, messageOf, type Problem } from "../../schema/problem.js";
+import type { TopicPosition } from "../../schema/stored/topic.js";
 import { UNIT_MS } from "../../schema/units.js";
 import type { Surroundings } from "../handler.js";
-import type { TopicCursor, TopicPosition } from "./cursor.js";
+import type { TopicCursor } from "./cursor.js";
 import { CHUNK_BYTES, Spool } from "./spool.js";
 
 /** Messages and the position after them, which must be committed together. */

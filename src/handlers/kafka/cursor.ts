@@ -1,14 +1,8 @@
 import type { KafkaBrokers, Offsets } from "../../clients/kafka/brokers.js";
 import type { TopicSource } from "../../schema/kafka-source.js";
 import type { Problem } from "../../schema/problem.js";
+import type { TopicPosition } from "../../schema/stored/topic.js";
 import { startTimeOf } from "../../schema/units.js";
-
-/** A topic's read position, as stored in the commit log. */
-export interface TopicPosition {
-  id?: string;
-  /** The next offset to read, by partition. */
-  offsets: Record<string, number>;
-}
 
 export function offsetsOf(position?: TopicPosition): Offsets {
   return new Map(Object.entries(position?.offsets ?? {}).map(([partition, offset]) => [Number(partition), offset]));

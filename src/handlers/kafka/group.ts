@@ -1,9 +1,10 @@
 import { KafkaBrokers } from "../../clients/kafka/brokers.js";
 import { messageOf } from "../../schema/problem.js";
 import type { KafkaSettings } from "../../schema/settings.js";
+import type { TopicPosition } from "../../schema/stored/topic.js";
 import { UNIT_MS } from "../../schema/units.js";
 import type { Surroundings } from "../handler.js";
-import { offsetsOf, type TopicPosition } from "./cursor.js";
+import { offsetsOf } from "./cursor.js";
 
 const TRIES = 4;
 const TIMEOUT_MS = 3000;

@@ -10,10 +10,11 @@ import { DEFAULT_FLUSH_BYTES, FLUSH_AGES, type TopicSource } from "../../schema/
 import { MIB } from "../../schema/limits.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { type KafkaSettings, requireSetting, type Settings } from "../../schema/settings.js";
+import type { TopicPosition } from "../../schema/stored/topic.js";
 import { bytesOf, endTimeOf, millisecondsOf, startTimeOf, UNIT_MS } from "../../schema/units.js";
 import type { FeedContext, Stretch } from "../feed.js";
 import { Consumer, type Flush, type Limits } from "./consumer.js";
-import { TopicCursor, type TopicPosition } from "./cursor.js";
+import { TopicCursor } from "./cursor.js";
 import { GroupMirror } from "./group.js";
 
 /** Positions are kept by topic, so that a config which returns to an earlier topic reads no message twice. */

@@ -1,0 +1,55 @@
+/** An API pipeline's position, in a commit's `advance.position`. */
+export interface StoredApiPosition {
+  cursor?: { path: string; value: string; floor: string };
+  identities?: { number: number; key: string[]; fields: string[] }[];
+  window_end?: string;
+  /** A `StoredApiResumeToken`, encrypted. */
+  unfinished?: string;
+  validators?: { request: string; etag?: string; last_modified?: string; is_settled: boolean; content: string };
+  shape?: StoredReplyShape;
+}
+
+/** Where a poll goes on. It is stored as encrypted JSON, in `resume.bookmark` or in the position's `unfinished`. */
+export interface StoredApiResumeToken {
+  number: number;
+  walk: {
+    token: string | undefined;
+    pages: number;
+    requests: number;
+    records: number;
+    largestPage: number;
+    endsShort: boolean;
+    looksLast?: boolean;
+    emptyPages: number;
+    total?: { first: number; greatest: number };
+    end?: { kind: "done" | "capped" } | { kind: "stuck"; why: string };
+  };
+  window: { start: string; end: string };
+  startedAt?: number;
+  shape?: StoredReplyShape;
+  sifted: { skipped: number; distinct: number; changed: number; highest?: string; found: string[] };
+  doubts?: { more?: string; unread?: string; total?: StoredCount; pages?: StoredCount };
+  lastWord?: { more?: string; total?: number };
+  flaw?: { code: string; message: string; hint: string; source?: string };
+  overlaps?: boolean;
+}
+
+/** One line of an API pipeline's source state, or of a state delta. */
+export interface StoredApiStateLine {
+  rows: string;
+  pages?: string[];
+}
+
+interface StoredReplyShape {
+  request: string;
+  isWhole: boolean;
+  kinds: string[][];
+  common: string[];
+  envelope: string[];
+  statuses: string[];
+}
+
+interface StoredCount {
+  path: string;
+  count: number;
+}
