@@ -3,14 +3,17 @@ import { buffer } from "node:stream/consumers";
 import { unzipSync } from "fflate";
 import pMap from "p-map";
 import { expect, test } from "vitest";
+import { KafkaBrokers } from "../../src/clients/kafka/brokers.js";
 import { inboxOf } from "../../src/handlers/file.js";
 import { runPipeline } from "../../src/index.js";
 import { currentRecords } from "../../src/run/stored.js";
 import { verify } from "../../src/run/verify.js";
 import { apiServer, reply } from "../support/api.js";
 import { harvester } from "../support/cli.js";
+import { tableWorld } from "../support/events.js";
+import { topicWorld } from "../support/kafka.js";
 import { startServer } from "../support/service.js";
-import { onBothStores, newWorld } from "../support/world.js";
+import { newWorld, onBothStores, withServers } from "../support/world.js";
 
 // stores/format-1.zip is a store as users have it. Never make it anew: a later format gets a file beside it, and a migration.
 // stores/format-1-lost-rows.zip holds what version 0.1.0 left when it lost the start of a file, or rejects in a retry.
@@ -23,11 +26,20 @@ const RECORDS = {
   topic: ['{"n":1}', '{"n":2}'],
 };
 
+async function unpack(name, store) {
+  const objects = Object.entries(unzipSync(readFileSync(`test/storage/stores/${name}.zip`)));
+  await pMap(objects, ([key, bytes]) => store.put(key, [Buffer.from(bytes)]), { concurrency: 8 });
+}
+
+async function linesOf(store, id) {
+  const text = String(await buffer(currentRecords(store, id)));
+  return text.trim().split("\n");
+}
+
 onBothStores("a store of format 1", (kind) => {
   async function storedWorld(name = "format-1") {
     const world = await newWorld(kind, { HARVESTER_ENCRYPTION_KEY: "fixture-key" });
-    const objects = Object.entries(unzipSync(readFileSync(`test/storage/stores/${name}.zip`)));
-    await pMap(objects, ([key, bytes]) => world.store.put(key, [Buffer.from(bytes)]), { concurrency: 8 });
+    await unpack(name, world.store);
     const cli = async (...args) => (await harvester(args, world.env)).stdout.trim();
     return { ...world, cli, run: (config) => runPipeline(config, { settings: world.settings }) };
   }
@@ -36,11 +48,7 @@ onBothStores("a store of format 1", (kind) => {
     const { cli, run, store } = await storedWorld();
     for (const [id, lines] of Object.entries(RECORDS)) {
       expect((await verify(store, id)).problems).toEqual([]);
-      expect(
-        String(await buffer(currentRecords(store, id)))
-          .trim()
-          .split("\n"),
-      ).toEqual(lines);
+      expect(await linesOf(store, id)).toEqual(lines);
     }
     expect(await cli("rejects", "files")).toContain("009,3 kWh");
 
@@ -100,5 +108,43 @@ onBothStores("a store of format 1", (kind) => {
     expect(await allPages("/v1/pipelines/files/runs", 100)).toHaveLength(54);
     expect((await finished("2f55b7c2-52a3-42ef-a448-443306ad14b4")).state).toBe("completed");
     expect(await cli("cat", "tenant")).toBe('{"n":1.50}');
+  });
+});
+
+withServers(["kafka"], "a topic pipeline in a store of format 1", () => {
+  test("goes on from its offset, and stores no message again", async () => {
+    const { store, settings, topic, produce, run } = await topicWorld();
+    await unpack("format-1", store);
+    // The fixture's topic is gone, so its log entries get the name and id of this test's topic.
+    const brokers = new KafkaBrokers(settings.kafka);
+    const { id } = await brokers.describe(topic).finally(() => brokers.close());
+    for (const { key } of await store.list("state/topic/log/")) {
+      const entry = String(await store.get(key));
+      const changed = entry.replace('"fixture":{"id":"fkO5r4bIR72_CVEpVAZI4w"', `"${topic}":{"id":"${id}"`);
+      await store.put(key, [Buffer.from(changed)]);
+    }
+    const resume = () => run({ metadata: false }, { id: "topic" });
+
+    await produce(RECORDS.topic);
+    expect(await resume()).toMatchObject({ state: "completed", counts: { read: 0 }, files: [] });
+    await produce(['{"n":3}']);
+    expect(await resume()).toMatchObject({ state: "completed", counts: { read: 1, written: 1 }, notices: [] });
+    expect(await linesOf(store, "topic")).toEqual([...RECORDS.topic, '{"n":3}']);
+    expect((await verify(store, "topic")).problems).toEqual([]);
+  });
+});
+
+withServers(["postgres"], "a table pipeline in a store of format 1", () => {
+  test("goes on from its cursor, and stores no row again", async () => {
+    const { store, sql, run } = await tableWorld("CREATE TABLE fixture (id int PRIMARY KEY, kwh numeric)");
+    await unpack("format-1", store);
+    const resume = () => run({ table: "fixture", cursor: "id" }, { id: "table" });
+
+    await sql("INSERT INTO fixture VALUES (1, 1.10), (2, 2.20)");
+    expect(await resume()).toMatchObject({ state: "completed", counts: { read: 0 }, files: [] });
+    await sql("INSERT INTO fixture VALUES (3, 3.30)");
+    expect(await resume()).toMatchObject({ state: "completed", counts: { read: 1, written: 1 }, notices: [] });
+    expect(await linesOf(store, "table")).toEqual([...RECORDS.table, '{"id":3,"kwh":3.30}']);
+    expect((await verify(store, "table")).problems).toEqual([]);
   });
 });
