@@ -1,14 +1,14 @@
 import { existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { decodeText } from "../formats/text.js";
-import type { Surroundings } from "../handlers/handler.js";
+import type { Surroundings } from "../handlers/context.js";
 import type { LastConfig } from "../run/run-pipeline.js";
 import { systemClock } from "../schema/clock.js";
 import type { Config } from "../schema/config.js";
-import { isPipelineId } from "../schema/pipeline-id.js";
 import { validateConfigText } from "../schema/config-text.js";
 import { hideCredentials } from "../schema/hide-credentials.js";
 import { MIB } from "../schema/limits.js";
+import { isPipelineId } from "../schema/pipeline-id.js";
 import { codeOf, messageOf, UsageError } from "../schema/problem.js";
 import { readSettings, type Settings } from "../schema/settings.js";
 import { ConfigError, validateConfig, type Validation } from "../schema/validate.js";

@@ -3,7 +3,7 @@ import type { Config } from "../schema/config.js";
 import type { Progress } from "../schema/events.js";
 import type { Problem } from "../schema/problem.js";
 import type { Calls } from "./api/calls.js";
-import type { Surroundings } from "./handler.js";
+import type { Surroundings } from "./context.js";
 
 /**
  * A batch: one pass through an API's pages, one flush of a topic, or one set of table rows. It is stored as one file,

@@ -1,23 +1,9 @@
 import type { Block, Input, Reading } from "../formats/reading.js";
-import type { Clock } from "../schema/clock.js";
 import type { Config } from "../schema/config.js";
-import type { Progress, Waiting } from "../schema/events.js";
+import type { Progress } from "../schema/events.js";
 import type { SourceRecord } from "../schema/log.js";
 import type { Problem } from "../schema/problem.js";
-import type { Notice } from "../schema/receipt.js";
-import type { Settings } from "../schema/settings.js";
-import type { ObjectStore } from "../storage/store.js";
-
-/** The context that every call to an external system is given. */
-export interface Surroundings {
-  settings: Settings;
-  store: ObjectStore;
-  clock: Clock;
-  signal: AbortSignal;
-  /** Adds a notice that belongs to no file. */
-  notify: (notice: Notice) => void;
-  onWait: (waiting: Waiting) => void;
-}
+import type { Surroundings } from "./context.js";
 
 /** One source file. Its output is committed whole or not at all. */
 export interface Unit {

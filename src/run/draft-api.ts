@@ -5,7 +5,7 @@ import { type Envelope, envelopeOf } from "../handlers/api/envelope.js";
 import { type Page, readPage } from "../handlers/api/page.js";
 import { RequestBuilder } from "../handlers/api/request.js";
 import { countAt, signsIn } from "../handlers/api/signs.js";
-import type { Surroundings } from "../handlers/handler.js";
+import type { Surroundings } from "../handlers/context.js";
 import type { ApiSource, Pagination } from "../schema/api-source.js";
 import type { Config } from "../schema/config.js";
 import { formatPath, pathKeys } from "../schema/path.js";

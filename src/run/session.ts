@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { FeedbackBroker } from "../clients/rabbitmq.js";
 import { DEFAULT_TUNING, type Tuning } from "../formats/reading.js";
-import type { Surroundings } from "../handlers/handler.js";
+import type { Surroundings } from "../handlers/context.js";
 import { type Clock, systemClock } from "../schema/clock.js";
 import type { DocumentCounts } from "../schema/documents.js";
 import { eventsOf, type FeedbackEvent, type Progress } from "../schema/events.js";

@@ -1,17 +1,17 @@
 import type { CsvOptions } from "../../schema/file-source.js";
 import type { Reject } from "../../schema/reject.js";
+import type { Converter } from "../parallel/converter.js";
 import type { Output } from "../parallel/output.js";
-import type { Converter } from "../parallel/tasks.js";
-import { isFinal, MAX_BLOCK_OUTPUT, MAX_WINDOW_BYTES, type TextJob, type TextResult } from "../parallel/text-blocks.js";
+import { isFinal, MAX_BLOCK_OUTPUT, MAX_WINDOW_BYTES, type TextJob, type TextResult } from "../parallel/text-job.js";
 import { FastRows } from "./fast-rows.js";
-import type { Layout } from "./layout.js";
+import type { Findings, OutputColumn, Watch } from "./findings.js";
 import { isBlankRow } from "./looks.js";
 import { quoteJudge } from "./quote-judge.js";
 import { noteOddity, type RowNotes } from "./row-notes.js";
 import { emptyFindings, RecordWriter, surveyRow } from "./row-work.js";
 import { originOf, type Place, type Row, RowSplitter } from "./rows.js";
 import { isClean, MAX_FOOTER_ROWS, RowSorter, type SorterState, type Verdict } from "./sorter.js";
-import type { Findings, OutputColumn, Watch } from "./table.js";
+import type { Layout } from "./table-layout.js";
 
 export interface CsvSetup {
   kind: "csv";

@@ -3,16 +3,16 @@ import { LF } from "../ascii.js";
 import { foldName } from "../drift.js";
 import { growTo, loadKernel } from "../kernel.js";
 import type { Output } from "../parallel/output.js";
-import { MAX_BLOCK_OUTPUT, type TextJob } from "../parallel/text-blocks.js";
+import { MAX_BLOCK_OUTPUT, type TextJob } from "../parallel/text-job.js";
 import { type CellWriter, cellWriter } from "../values/cells.js";
+import type { Findings, OutputColumn, Watch } from "./findings.js";
 import * as at from "./kernel-layout.js";
 import { byteOf, type KernelTables, kernelTables } from "./kernel-tables.js";
-import type { Layout } from "./layout.js";
 import { type Group, observe, type ValueRules } from "./profile.js";
 import { noteBlankRows } from "./row-notes.js";
 import type { Place, QuoteJudge } from "./rows.js";
 import { firstCellsOf, type SorterState } from "./sorter.js";
-import type { Findings, OutputColumn, Watch } from "./table.js";
+import type { Layout } from "./table-layout.js";
 
 interface Kernel {
   memory: WebAssembly.Memory;

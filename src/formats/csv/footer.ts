@@ -1,7 +1,7 @@
 import { numberReader } from "../values/numbers.js";
-import type { Layout } from "./layout.js";
 import { filledCells, isEmpty, isLabel, kindOf } from "./looks.js";
 import { rawOf, type Row } from "./rows.js";
+import type { Layout } from "./table-layout.js";
 
 const TOTAL_WORD = "(?:(?:grand|sub)[ -]?)?(?:totals?|totaa?le?|sum|summe|somme|suma|gesamt(?:summe|ergebnis)?)";
 const TOTAL = new RegExp(`^\\W*${TOTAL_WORD}\\W*$`, "i");

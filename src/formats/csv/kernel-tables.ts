@@ -1,8 +1,8 @@
 import type { ColumnPlan } from "../values/cells.js";
+import type { OutputColumn, Watch } from "./findings.js";
 import * as at from "./kernel-layout.js";
-import type { Layout } from "./layout.js";
 import { valueColumnsOf } from "./sorter.js";
-import type { OutputColumn, Watch } from "./table.js";
+import type { Layout } from "./table-layout.js";
 
 export interface KernelTables {
   /** The start of the kernel's memory. */

@@ -11,35 +11,10 @@ import { guessDialect } from "./dialect.js";
 import { isEmptyReport } from "./empty-report.js";
 import { findEmptyTable } from "./empty-table.js";
 import { countPreamble, doubtHeader, isHeader, isSubheader } from "./header.js";
-import { columnKinds, extentOf, hasNoValues, isBlankRow, isEmpty, type Kind, mostCommon } from "./looks.js";
+import { columnKinds, extentOf, hasNoValues, isBlankRow, isEmpty, mostCommon } from "./looks.js";
 import { checkIsTable } from "./prose.js";
 import { type Place, rawOf, type Row, RowSplitter, sampleRows } from "./rows.js";
-
-/** Where a file's table is and what it looks like, found from its first rows. */
-export interface Layout {
-  dialect: CsvDialect;
-  comment?: string;
-  /** Where the data starts. */
-  start: Place;
-  /** One for each column; "" where the file gives none. */
-  names: string[];
-  hasHeader: boolean;
-  /** The file has only a title and notes, and the title stands in for the names. */
-  isEmptyReport?: true;
-  /** A row with fewer cells is short. */
-  width: number;
-  /** The most cells that an ordinary row has, counting empty ones at its end. */
-  usualCells: number;
-  /** How many cells most rows have. */
-  commonCells: number;
-  kinds: (Kind | undefined)[];
-  /** Whether the last column is nearly always empty, so that a stray separator would push out only an empty cell. */
-  endsEmpty?: boolean;
-  /** The lines above the data, which a paged export repeats. */
-  topLines: string[];
-  /** The first data rows, and whether they are all there is. */
-  sample: { rows: string[][]; isWhole: boolean };
-}
+import type { Layout } from "./table-layout.js";
 
 type PassOver = (line: number, text: string) => void;
 

@@ -3,7 +3,7 @@ import { quote } from "../../schema/words.js";
 import { foldName } from "../drift.js";
 import type { Reading } from "../reading.js";
 import { saysNoRows } from "./footer.js";
-import type { Layout } from "./layout.js";
+import type { Layout } from "./table-layout.js";
 
 // Detects prose. Any text splits into rows, so a note or a licence would otherwise be read as a narrow table.
 

@@ -1,6 +1,6 @@
-import type { Layout } from "./layout.js";
 import { isMissing, kindOf } from "./looks.js";
 import type { QuoteJudge } from "./rows.js";
+import type { Layout } from "./table-layout.js";
 
 /**
  * Two stray quotes turn the rows between them into one valid cell. The judge detects that by comparing the cell's lines

@@ -1,14 +1,16 @@
 import { lineEnd, nextLine } from "../ascii.js";
 import { convertAndCount, type TextBookmark } from "../parallel/counted-text.js";
-import { shiftLines, type Strategy, type TextBlock, type TextJob } from "../parallel/text-blocks.js";
+import { shiftLines, type Strategy, type TextBlock } from "../parallel/text-blocks.js";
+import type { TextJob } from "../parallel/text-job.js";
 import { type Block, type Reading, StartOver } from "../reading.js";
 import type { Text, TextPlace } from "../text.js";
 import type { CsvJob, CsvResult, CsvSetup } from "./block.js";
+import type { Findings, OutputColumn } from "./findings.js";
 import { findLayout } from "./layout.js";
 import { mergeNotes, notePassedOver, reportNotes, type RowNotes } from "./row-notes.js";
 import { RowScanner } from "./row-scanner.js";
 import type { SorterState } from "./sorter.js";
-import { changesEarlierRows, type Findings, type OutputColumn, sameOutput, Table } from "./table.js";
+import { changesEarlierRows, sameOutput, Table } from "./table.js";
 
 /** The state needed to resume reading at the start of a block. */
 interface Progress {

@@ -1,12 +1,12 @@
 import type { CsvTable } from "../../schema/learned.js";
 import type { Origin } from "../../schema/reject.js";
 import { type Block, BlockBuilder, type Reading } from "../reading.js";
-import type { Layout } from "./layout.js";
 import { extentOf, type Kind } from "./looks.js";
 import { emptyFindings, RecordWriter, surveyRow } from "./row-work.js";
 import { originOf, RowSplitter, sampleRows } from "./rows.js";
 import { RowSorter, type Verdict } from "./sorter.js";
 import { Table } from "./table.js";
+import type { Layout } from "./table-layout.js";
 
 /** Reads rejected rows again, under the header and types of the file they came from. */
 export async function* rereadCsv(

@@ -1,13 +1,13 @@
 import { plural, quote } from "../../schema/words.js";
 import { Unfit } from "../reading.js";
 import { type CellWriter, cellWriter } from "../values/cells.js";
-import type { Layout } from "./layout.js";
+import type { Findings, OutputColumn, Watch } from "./findings.js";
 import { isEmpty, isMissing, kindOf } from "./looks.js";
 import { noObservations, observe } from "./profile.js";
 import { noteOddity, notePassedOver } from "./row-notes.js";
 import { rawOf } from "./rows.js";
 import type { Verdict } from "./sorter.js";
-import type { Findings, OutputColumn, Watch } from "./table.js";
+import type { Layout } from "./table-layout.js";
 
 export function emptyFindings({ columns, unused }: Watch): Findings {
   return {

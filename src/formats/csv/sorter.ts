@@ -3,9 +3,9 @@ import { LIMITS } from "../../schema/limits.js";
 import { plural } from "../../schema/words.js";
 import { foldName } from "../drift.js";
 import { hasTotalLabel, isFooter } from "./footer.js";
-import type { Layout } from "./layout.js";
 import { extentOf, filledCells, hasNoValues, isBlankRow, isLabel, isYear } from "./looks.js";
 import { rawOf, type Row, RowSplitter, sampleRows } from "./rows.js";
+import type { Layout } from "./table-layout.js";
 
 export type Verdict =
   /** `surplus` is a full row with more empty cells at its end than the others have. */

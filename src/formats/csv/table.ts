@@ -2,38 +2,16 @@ import type { CsvTable, LearnedColumn } from "../../schema/learned.js";
 import { distinctNames, learnColumns } from "../drift.js";
 import type { Notify, Reading } from "../reading.js";
 import { reportMissingColumns, reportMissingFields } from "../unmatched.js";
-import type { ColumnPlan } from "../values/cells.js";
 import { DATE, LIKELY_CODE, NUMBER, TWO_WAYS } from "../values/traits.js";
 import { decideTypes, type Typing } from "./column-types.js";
 import { type Column, type ColumnSet, resolveColumns } from "./columns.js";
 import { isTitleLine } from "./empty-report.js";
-import type { Layout } from "./layout.js";
-import { commonTraits, countWhere, mergeProfiles, type Observations, type ValueRules } from "./profile.js";
+import type { Findings, OutputColumn, Watch } from "./findings.js";
+import { commonTraits, countWhere, mergeProfiles, type Observations } from "./profile.js";
 import { Proofs } from "./proofs.js";
 import { mergeNotes, reportNotes, type RowNotes } from "./row-notes.js";
 import { emptyFindings } from "./row-work.js";
-
-export interface OutputColumn {
-  index: number;
-  key: string;
-  plan: ColumnPlan;
-}
-
-/** Observations collected from some rows. Plain data, so that it can cross threads and be stored. */
-export interface Findings {
-  /** By column index. */
-  columns: Record<number, Observations>;
-  /** Columns at the edges that have no name and no value: what a leading or trailing separator leaves. */
-  unused: number[];
-  notes: RowNotes;
-  hasShortRows: boolean;
-}
-
-/** The columns that still need observing: those whose type may change, and those that may be unused. */
-export interface Watch {
-  columns: { index: number; rules: ValueRules }[];
-  unused: number[];
-}
+import type { Layout } from "./table-layout.js";
 
 const VALUES_BEHIND_A_NOTICE = 10_000;
 const silent: Notify = () => undefined;

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
-import { METADATA_KEY } from "../../schema/message.js";
 import { LIMITS, MIB } from "../../schema/limits.js";
+import { METADATA_KEY } from "../../schema/message.js";
 import { parsePath } from "../../schema/path.js";
 import { quote } from "../../schema/words.js";
 import { splitLines } from "../ascii.js";
@@ -8,8 +8,8 @@ import { DOUBTFUL, NOT_ASCII, QuickCheck, SPACED } from "../json/quick-check.js"
 import { RecordSink } from "../json/record-sink.js";
 import { copyCompact, INCOMPLETE, JsonScanner, skipSpace, TOO_DEEP } from "../json/scanner.js";
 import { JsonWalker } from "../json/walker.js";
+import type { Converter } from "../parallel/converter.js";
 import { Output } from "../parallel/output.js";
-import type { Converter } from "../parallel/tasks.js";
 import { Unfit } from "../reading.js";
 import { MessageCursor } from "./cursor.js";
 import { RecordWriter, type Values, type WriterOptions, type Written } from "./record-writer.js";

@@ -1,7 +1,8 @@
 import { Coverage } from "../../schema/coverage.js";
 import type { Reading } from "../reading.js";
 import type { Text, TextPlace } from "../text.js";
-import { convertText, type Strategy, type TextBlock, type TextJob, type TextResult } from "./text-blocks.js";
+import { convertText, type Strategy, type TextBlock } from "./text-blocks.js";
+import type { TextJob, TextResult } from "./text-job.js";
 
 /** A resume token: where a block starts in the text, and how many records precede it. */
 export interface TextBookmark {

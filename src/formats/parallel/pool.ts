@@ -1,8 +1,9 @@
 import { Worker } from "node:worker_threads";
 import { HarvesterError } from "../../schema/problem.js";
 import { builtFile } from "../built-file.js";
+import type { Converter } from "./converter.js";
 import { allocate, Output } from "./output.js";
-import { type Converter, converterFor, type Reply, type Request, type Setup } from "./tasks.js";
+import { converterFor, type Reply, type Request, type Setup } from "./tasks.js";
 
 interface Thread {
   worker: Worker;

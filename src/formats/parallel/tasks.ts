@@ -1,7 +1,4 @@
-import type { Output } from "./output.js";
-
-/** Converts one block of input. A result must not depend on state kept from earlier blocks. */
-export type Converter<Job, Result> = (job: Job, input: Buffer, output: Output) => Result;
+import type { Converter } from "./converter.js";
 
 /** What all blocks of a file share. It is sent to each thread once. */
 export interface Setup {

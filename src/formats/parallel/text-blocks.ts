@@ -1,32 +1,10 @@
-import { LIMITS } from "../../schema/limits.js";
 import type { Reject } from "../../schema/reject.js";
 import { recordTooLarge, type Tuning } from "../reading.js";
 import type { Text, TextPlace } from "../text.js";
 import { Backlog } from "./backlog.js";
 import { type Outcome, Pool } from "./pool.js";
 import type { Setup } from "./tasks.js";
-
-/** A window of text. The converter takes the records that start before `limit`, and may look at the rest. */
-export interface TextJob {
-  length: number;
-  limit: number;
-  /** Whether the window ends where the text does. */
-  atEnd: boolean;
-  /** The number of its first line, if the blocks before it are done. */
-  firstLine?: number;
-}
-
-/** Lines in a result count from the block's first as 0. */
-export interface TextResult {
-  consumed: number;
-  lineCount: number;
-  /** The records that the text holds. Each becomes one of `count` lines, or a reject. */
-  decoded: number;
-  count: number;
-  rejects: Reject[];
-  /** What the converter lacked, if it could not finish. */
-  wants?: "more-text" | "first-line";
-}
+import { isFinal, MAX_WINDOW_BYTES, type TextJob, type TextResult } from "./text-job.js";
 
 export interface Strategy<Job extends TextJob, Result extends TextResult> {
   blockBytes(offset: number): number;
@@ -45,10 +23,6 @@ export interface TextBlock<Result> {
   input: Buffer;
   place: TextPlace;
 }
-
-/** A block stops early once its output reaches this size, as long column names over short cells can cause. */
-export const MAX_BLOCK_OUTPUT = LIMITS.recordBytes / 2;
-export const MAX_WINDOW_BYTES = 2 * LIMITS.recordBytes;
 
 /**
  * Converts text in blocks, several at a time, and yields them in order. Each block starts where the one before is
@@ -127,10 +101,6 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
   } finally {
     await Promise.all([pool.close(), source.close()]);
   }
-}
-
-export function isFinal({ atEnd, limit, length }: TextJob): boolean {
-  return atEnd && limit === length;
 }
 
 export function shiftLines(rejects: Reject[], firstLine: number): Reject[] {

@@ -1,8 +1,9 @@
 import { on } from "node:events";
 import { parentPort } from "node:worker_threads";
 import { HarvesterError, messageOf } from "../../schema/problem.js";
+import type { Converter } from "./converter.js";
 import { Output } from "./output.js";
-import { type Converter, converterFor, type Reply, type Request } from "./tasks.js";
+import { converterFor, type Reply, type Request } from "./tasks.js";
 
 let converter: Promise<Converter<unknown, unknown>> | undefined;
 

@@ -1,12 +1,13 @@
 import { type ApiSource, DEFAULT_INTERVAL } from "../../schema/api-source.js";
-import { usesWindow } from "../../schema/sources/api.js";
 import { Seal } from "../../schema/seal.js";
+import { usesWindow } from "../../schema/sources/api.js";
 import { placeholdersIn, stringsIn } from "../../schema/template.js";
 import { millisecondsOf, startTimeOf } from "../../schema/units.js";
 import type { FeedContext, Stretch } from "../feed.js";
 import { ticks } from "../polling.js";
+import type { Api } from "./api-context.js";
 import { CursorRules } from "./cursor.js";
-import { type Api, Poll } from "./poll.js";
+import { Poll } from "./poll.js";
 import { identitiesOf } from "./recogniser.js";
 
 /** Yields one batch per poll, with all its pages. Unless the mode is "polling", there is only one poll. */

@@ -1,7 +1,7 @@
 import type { HttpReply, HttpRequest } from "../../clients/http/message.js";
 import { digest } from "../../schema/digest.js";
+import type { Api } from "./api-context.js";
 import { type Cursor, spellTime, timeCursor } from "./cursor.js";
-import type { Api } from "./poll.js";
 import { type Param, RequestBuilder, type Values } from "./request.js";
 import { conditionalHeaders, isSameReply, type Validators, validatorsOf } from "./unchanged.js";
 

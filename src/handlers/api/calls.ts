@@ -9,7 +9,7 @@ import { credentialsIn } from "../../schema/masking.js";
 import { HarvesterError } from "../../schema/problem.js";
 import { fillTemplate, placeholdersIn, solePlaceholder, stringsIn, usesPlaceholder } from "../../schema/template.js";
 import { bytesOf, millisecondsOf } from "../../schema/units.js";
-import type { Surroundings } from "../handler.js";
+import type { Surroundings } from "../context.js";
 import { credentialsOf } from "./auth.js";
 
 /** One API, ready to be called. */

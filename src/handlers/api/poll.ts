@@ -1,19 +1,16 @@
 import { randomInt } from "node:crypto";
 import { addressOf, HttpError } from "../../clients/http/message.js";
-import type { Secrets } from "../../clients/secrets.js";
 import { type Block, BlockBuilder, type Notify, type Reading, StartOver } from "../../formats/reading.js";
-import type { ApiSource, Pagination } from "../../schema/api-source.js";
+import type { Pagination } from "../../schema/api-source.js";
 import { type Problem, toProblem } from "../../schema/problem.js";
-import type { Seal } from "../../schema/seal.js";
 import type { StoredApiPosition, StoredApiResumeToken, StoredApiStateLine } from "../../schema/stored/api.js";
 import type { SameShape } from "../../schema/stored/same-shape.js";
 import { UNIT_MS } from "../../schema/units.js";
 import { CommitLog } from "../../storage/commit-log.js";
-import type { Ending, FeedContext, Resumed, Stretch } from "../feed.js";
+import type { Ending, Resumed, Stretch } from "../feed.js";
 import { Ledger } from "../ledger.js";
+import type { Api } from "./api-context.js";
 import { Asking } from "./asking.js";
-import type { Connection } from "./calls.js";
-import type { CursorRules } from "./cursor.js";
 import { doubtAboutEmpty } from "./empty-reply.js";
 import { doubtsAbout, lastWordOf } from "./more-pages.js";
 import { overlap, type Page } from "./page.js";
@@ -27,18 +24,6 @@ import { isAtOrAfter, Sifter } from "./sifter.js";
 import { statusesIn, withStatuses } from "./statuses.js";
 import { type Findings, reportDoubts, shortfallOf } from "./verdict.js";
 import { newWalk, type Walk } from "./walk.js";
-
-/** What stays the same for all of a run's polls. */
-export interface Api extends FeedContext {
-  source: ApiSource;
-  /** Where the first window starts. */
-  windowStart: number;
-  connection: Connection;
-  secrets: Secrets;
-  cursors?: CursorRules;
-  hasWindow: boolean;
-  seal: Seal;
-}
 
 /** The state needed to resume pagination from a page, except for the dedupe index. */
 interface Place extends Findings {

@@ -7,7 +7,7 @@ import { sleepUntil, unlessCancelled } from "../../schema/clock.js";
 import { HarvesterError, messageOf, type Problem } from "../../schema/problem.js";
 import type { TopicPosition } from "../../schema/stored/topic.js";
 import { UNIT_MS } from "../../schema/units.js";
-import type { Surroundings } from "../handler.js";
+import type { Surroundings } from "../context.js";
 import type { TopicCursor } from "./cursor.js";
 import { CHUNK_BYTES, Spool } from "./spool.js";
 

@@ -3,7 +3,7 @@ import { messageOf } from "../../schema/problem.js";
 import type { KafkaSettings } from "../../schema/settings.js";
 import type { TopicPosition } from "../../schema/stored/topic.js";
 import { UNIT_MS } from "../../schema/units.js";
-import type { Surroundings } from "../handler.js";
+import type { Surroundings } from "../context.js";
 import { offsetsOf } from "./cursor.js";
 
 const TRIES = 4;

@@ -1,8 +1,8 @@
-import type { Layout } from "../../formats/csv/layout.js";
 import { isBlankRow } from "../../formats/csv/looks.js";
 import { quoteJudge } from "../../formats/csv/quote-judge.js";
 import { type Row, RowSplitter } from "../../formats/csv/rows.js";
 import { MAX_FOOTER_ROWS, RowSorter, valueColumnsOf, type Verdict } from "../../formats/csv/sorter.js";
+import type { Layout } from "../../formats/csv/table-layout.js";
 import type { CsvOptions } from "../../schema/file-source.js";
 import { MIB } from "../../schema/limits.js";
 import type { Records } from "./csv-records.js";

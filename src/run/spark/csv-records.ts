@@ -1,6 +1,6 @@
 import { buffer } from "node:stream/consumers";
 import { countLineBreaks } from "../../formats/ascii.js";
-import type { Layout } from "../../formats/csv/layout.js";
+import type { Layout } from "../../formats/csv/table-layout.js";
 import type { Text } from "../../formats/text.js";
 import { MIB } from "../../schema/limits.js";
 import { checkOrder, NotForSpark, type SparkJob } from "./job.js";

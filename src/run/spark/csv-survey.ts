@@ -1,8 +1,9 @@
-import type { Layout } from "../../formats/csv/layout.js";
+import type { Findings } from "../../formats/csv/findings.js";
 import { observe } from "../../formats/csv/profile.js";
 import { emptyFindings } from "../../formats/csv/row-work.js";
 import { firstCellsOf, valueColumnsOf } from "../../formats/csv/sorter.js";
-import type { Findings, Table } from "../../formats/csv/table.js";
+import type { Table } from "../../formats/csv/table.js";
+import type { Layout } from "../../formats/csv/table-layout.js";
 import { quotedCellPattern, type Records } from "./csv-records.js";
 import { EMPTY, OTHER, shapeOf } from "./csv-shapes.js";
 import type { SparkJob } from "./job.js";

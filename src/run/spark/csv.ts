@@ -1,9 +1,11 @@
-import { findLayout, type Layout } from "../../formats/csv/layout.js";
+import type { Findings, OutputColumn } from "../../formats/csv/findings.js";
+import { findLayout } from "../../formats/csv/layout.js";
 import { noteOddity, notePassedOver, reportNotes, type RowNotes } from "../../formats/csv/row-notes.js";
 import { emptyFindings, RecordWriter, surveyRow } from "../../formats/csv/row-work.js";
 import { originOf, RowSplitter, sampleRows } from "../../formats/csv/rows.js";
 import { RowSorter, type Verdict } from "../../formats/csv/sorter.js";
-import { type Findings, type OutputColumn, Table } from "../../formats/csv/table.js";
+import { Table } from "../../formats/csv/table.js";
+import type { Layout } from "../../formats/csv/table-layout.js";
 import { type Text, UTF8 } from "../../formats/text.js";
 import type { Reject } from "../../schema/reject.js";
 import { fetchLocal, judgeLocal, type LocalRecord } from "./csv-local-rows.js";

@@ -16,7 +16,7 @@ import {
   errorsBesideData,
 } from "../../handlers/api/reply-errors.js";
 import { RequestBuilder, unsendable } from "../../handlers/api/request.js";
-import type { Surroundings } from "../../handlers/handler.js";
+import type { Surroundings } from "../../handlers/context.js";
 import type { Config } from "../../schema/config.js";
 import { pathKeys } from "../../schema/path.js";
 import { HarvesterError } from "../../schema/problem.js";

@@ -1,6 +1,6 @@
 import type { Secrets } from "../../clients/secrets.js";
 import type { Calls } from "../../handlers/api/calls.js";
-import type { Surroundings } from "../../handlers/handler.js";
+import type { Surroundings } from "../../handlers/context.js";
 import { type Config, httpCallOf, neverFailsWhole, readsMessages } from "../../schema/config.js";
 import { compileSteps, type Steps } from "./apply-steps.js";
 import type { OutageWatch } from "./enrich-outage.js";

@@ -5,8 +5,9 @@ import { queryClient } from "../api/queries.js";
 import type { Session } from "../api/types.js";
 import logo from "../ui/logo.svg";
 import { Failure, Loaded } from "../ui/states.js";
-import { type Identity, openIdentity } from "./identity.js";
+import { openIdentity } from "./identity.js";
 import { SessionContext } from "./session.js";
+import type { Identity } from "./types.js";
 
 const SESSION = ["session"];
 

@@ -2,7 +2,7 @@ import { ErrorResponse, UserManager } from "oidc-client-ts";
 import { VIEWS } from "../../../src/schema/console-views.js";
 import { ApiError, unreachable } from "../api/client.js";
 import type { SignOn } from "../api/types.js";
-import type { Identity } from "./identity.js";
+import type { Identity } from "./types.js";
 
 const RENEW_SECONDS_BEFORE = 20;
 

@@ -1,0 +1,18 @@
+import type { Secrets } from "../../clients/secrets.js";
+import type { ApiSource } from "../../schema/api-source.js";
+import type { Seal } from "../../schema/seal.js";
+import type { FeedContext } from "../feed.js";
+import type { Connection } from "./calls.js";
+import type { CursorRules } from "./cursor.js";
+
+/** What stays the same for all of a run's polls. */
+export interface Api extends FeedContext {
+  source: ApiSource;
+  /** Where the first window starts. */
+  windowStart: number;
+  connection: Connection;
+  secrets: Secrets;
+  cursors?: CursorRules;
+  hasWindow: boolean;
+  seal: Seal;
+}
