@@ -1,29 +1,38 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
 import { URL } from "node:url";
 import js from "@eslint/js";
 import reactHooks from "eslint-plugin-react-hooks";
 import tseslint from "typescript-eslint";
 
 /** The table in docs/architecture.md is the rule, so that the two cannot part. */
-const layers = [
-  ...readFileSync(new URL("docs/architecture.md", import.meta.url), "utf8").matchAll(
-    /^\| `([\w/]+)\/` \|.*\| (.*) \|$/gm,
-  ),
-];
+const architecture = readFileSync(new URL("docs/architecture.md", import.meta.url), "utf8");
+const rows = [...architecture.matchAll(/^\| `([\w/]+\/)` \|.*\| (.*) \|$/gm)];
+const allowedImports = new Map(rows.map(([, folder, allowed]) => [folder, allowed.split(", ")]));
 const folders = readdirSync(new URL("src", import.meta.url)).filter((name) => !name.includes("."));
-const unlisted = folders.find((name) => !layers.some(([, path]) => path === `src/${name}`));
+const unlisted = folders.find((name) => !allowedImports.has(`src/${name}/`));
 if (unlisted) throw new Error(`docs/architecture.md has no row for src/${unlisted}`);
 
-const importRules = layers.map(([, path, allowed]) => {
-  const banned = folders.filter((name) => path !== `src/${name}` && !allowed.split(", ").includes(name));
-  const up = `^(\\.\\.\\x2f)+`;
-  const from = `${up}(${path === "web" ? "src\\x2f" : ""}(${banned.join("|")})|web|scripts|test)\\x2f`;
-  const selector = `:matches(ImportDeclaration, ImportExpression, ExportNamedDeclaration, ExportAllDeclaration)[source.value=/${from}/]`;
-  return {
-    files: [`${path}/**/*.{ts,tsx}`],
-    rules: { "no-restricted-syntax": ["error", { selector, message: `${path} may import only: ${allowed}.` }] },
-  };
-});
+/** The innermost folder of the table that holds this file. */
+function folderOf(file) {
+  const path = relative(import.meta.dirname, file);
+  const holders = [...allowedImports.keys()].filter((folder) => path.startsWith(folder));
+  return holders.sort((a, b) => b.length - a.length)[0];
+}
+
+const importTable = {
+  create(context) {
+    const folder = folderOf(context.filename);
+    const allowed = allowedImports.get(folder);
+    function check({ source }) {
+      if (!source?.value?.startsWith(".")) return;
+      const target = folderOf(join(dirname(context.filename), source.value));
+      if (target === folder || allowed.some((name) => target === `src/${name}/`)) return;
+      context.report({ node: source, message: `${folder} may import only: ${allowed.join(", ")}.` });
+    }
+    return { "ImportDeclaration, ImportExpression, ExportNamedDeclaration, ExportAllDeclaration": check };
+  },
+};
 
 export default tseslint.config(
   { ignores: ["dist", "harvester-data"] },
@@ -32,7 +41,7 @@ export default tseslint.config(
   { rules: { "@typescript-eslint/no-unused-vars": ["error", { ignoreRestSiblings: true, varsIgnorePattern: "^_" }] } },
   {
     files: ["src/**/*.ts", "scripts/**/*.ts", "bench/**/*.ts", "web/**/*.{ts,tsx}"],
-    ignores: ["src/wasm/**"],
+    ignores: ["src/formats/kernels/**"],
     extends: [tseslint.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: { "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }] },
@@ -42,7 +51,11 @@ export default tseslint.config(
     plugins: { "react-hooks": reactHooks },
     rules: { "react-hooks/rules-of-hooks": "error", "react-hooks/exhaustive-deps": "error" },
   },
-  ...importRules,
+  {
+    files: ["src/*/**/*.ts", "web/**/*.{ts,tsx}"],
+    plugins: { harvester: { rules: { "import-table": importTable } } },
+    rules: { "harvester/import-table": "error" },
+  },
   {
     files: ["scripts/faults/checker.ts"],
     rules: {
@@ -53,7 +66,7 @@ export default tseslint.config(
     },
   },
   // AssemblyScript groups mutable state in namespaces. Its compiler checks the types.
-  { files: ["src/wasm/**"], rules: { "@typescript-eslint/no-namespace": "off", "prefer-const": "off" } },
+  { files: ["src/formats/kernels/**"], rules: { "@typescript-eslint/no-namespace": "off", "prefer-const": "off" } },
   {
     files: ["src/**/*.ts"],
     ignores: ["src/cli/**"],

@@ -1,7 +1,8 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
-const LONGEST = /spark|combination|lifecycle|console|sign-on|protocol|very-large|memory|examples|guides|kill|endurance/;
+const LONGEST =
+  /spark|combination|lifecycle|test\/web|sign-on|protocol|very-large|memory|examples|guides|kill|endurance/;
 
 /** A long file that started last would keep one core busy, and the others idle. */
 class LongestFirst extends BaseSequencer {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { createReadStream } from "node:fs";
-import { wholeLines } from "../src/run/output.js";
+import { wholeLines } from "../src/outputs/output.js";
 
 export interface Sample {
   count: number;

@@ -7,7 +7,8 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { Receipt } from "../src/schema/receipt.js";
+import { pythonWith } from "../scripts/services/install.js";
+import type { Receipt } from "../src/schema/stored/receipt.js";
 import {
   HARVESTER,
   measure,
@@ -18,7 +19,6 @@ import {
   residentMb,
   type Usage,
 } from "./measure.js";
-import { pythonWith } from "../scripts/services/install.js";
 
 const PAGES = 1000;
 const PAGE_SIZE = 1000;

@@ -14,12 +14,12 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
+import { pythonWith } from "../scripts/services/install.js";
 import { Services } from "../scripts/services/services.js";
-import { readSettings } from "../src/schema/settings.js";
-import { openStore } from "../src/storage/open-store.js";
+import { readSettings } from "../src/schema/settings/settings.js";
+import { openStore } from "../src/storage/stores/open-store.js";
 import { assertAgree, sampleOf } from "./agreement.js";
 import { HARVESTER, measure, printHeader, printMachine, printRow, type Usage } from "./measure.js";
-import { pythonWith } from "../scripts/services/install.js";
 import { generate, WORKLOADS } from "./workloads.js";
 
 type Name = keyof typeof WORKLOADS | "parquet";

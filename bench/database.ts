@@ -6,7 +6,7 @@ import { join } from "node:path";
 import pg from "pg";
 import { pythonWith } from "../scripts/services/install.js";
 import { Services } from "../scripts/services/services.js";
-import type { Receipt } from "../src/schema/receipt.js";
+import type { Receipt } from "../src/schema/stored/receipt.js";
 import { HARVESTER, measure, printHeader, printMachine, printRow, quickest, type Usage } from "./measure.js";
 
 const ROWS = 1_000_000;

@@ -6,12 +6,12 @@ import { join } from "node:path";
 import pMap from "p-map";
 import { PDFDocument } from "pdf-lib";
 import { Services } from "../scripts/services/services.js";
-import { entryOf } from "../src/documents/index-entry.js";
-import type { DocumentRecord } from "../src/documents/record.js";
-import { search } from "../src/documents/search.js";
-import { SearchIndex } from "../src/documents/search-index.js";
-import type { Receipt } from "../src/schema/receipt.js";
-import { readSettings } from "../src/schema/settings.js";
+import type { DocumentRecord } from "../src/documents/catalog/record.js";
+import { entryOf } from "../src/documents/search/index-entry.js";
+import { search } from "../src/documents/search/search.js";
+import { SearchIndex } from "../src/documents/search/search-index.js";
+import { readSettings } from "../src/schema/settings/settings.js";
+import type { Receipt } from "../src/schema/stored/receipt.js";
 import { HARVESTER, measure, printHeader, printMachine, printRow } from "./measure.js";
 
 const SERVERS = ["tika", "mongo", "search"];

@@ -3,11 +3,11 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { Services } from "../scripts/services/services.js";
-import type { CommitEntry, LogEntry } from "../src/schema/log.js";
-import { readSettings } from "../src/schema/settings.js";
-import { CommitLog, requireEntry } from "../src/storage/commit-log.js";
-import { FolderStore } from "../src/storage/folder-store.js";
-import { openStore } from "../src/storage/open-store.js";
+import { readSettings } from "../src/schema/settings/settings.js";
+import type { CommitEntry, LogEntry } from "../src/schema/stored/log.js";
+import { CommitLog, requireEntry } from "../src/storage/log/commit-log.js";
+import { FolderStore } from "../src/storage/stores/folder-store.js";
+import { openStore } from "../src/storage/stores/open-store.js";
 import { HARVESTER, measure, median, printHeader, printMachine, printRow } from "./measure.js";
 
 const FILES_A_RUN = 2000;

@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { kafkaProgram, kcat } from "../scripts/services/kafka.js";
 import { Services } from "../scripts/services/services.js";
-import type { Receipt } from "../src/schema/receipt.js";
+import type { Receipt } from "../src/schema/stored/receipt.js";
 import { HARVESTER, measure, printHeader, printMachine, printRow, quickest, type Usage } from "./measure.js";
 
 // A little more than the default buffer holds.

@@ -1,7 +1,7 @@
 // Moves the bytes that a run on MinIO must move, and converts nothing: plain-copy.ts BUCKET KEY FILE...
 import { finished } from "node:stream/promises";
 import { Client } from "minio";
-import { readSettings } from "../src/schema/settings.js";
+import { readSettings } from "../src/schema/settings/settings.js";
 
 const [bucket = "", key = "", ...files] = process.argv.slice(2);
 const { store } = readSettings(process.env);

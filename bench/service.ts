@@ -8,7 +8,7 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { connect } from "amqplib";
 import { Services } from "../scripts/services/services.js";
-import type { Receipt } from "../src/schema/receipt.js";
+import type { Receipt } from "../src/schema/stored/receipt.js";
 import { HARVESTER, median, printHeader, printMachine, printRow } from "./measure.js";
 
 const JOBS = 300;

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
-import { findSignatures } from "../src/documents/finders/signatures.js";
-import type { Match } from "../src/documents/finders/matches.js";
-import { entityMatcher } from "../src/documents/matchers.js";
-import { ENTITY_TYPES } from "../src/schema/workflow.js";
+import type { Match } from "../src/documents/redaction/finders/matches.js";
+import { findSignatures } from "../src/documents/redaction/finders/signatures.js";
+import { entityMatcher } from "../src/documents/redaction/matchers.js";
+import { ENTITY_TYPES } from "../src/schema/documents/workflow.js";
 import { printHeader, printRow } from "./measure.js";
 
 interface Sample {

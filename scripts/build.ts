@@ -16,7 +16,12 @@ await Promise.all([
   // `npm run typecheck` checks the types.
   run("typescript/bin/tsc", ["-p", "tsconfig.build.json", "--noCheck"]),
   ...["rows", "json", "lines"].map((kernel) =>
-    run("assemblyscript/bin/asc.js", [`src/wasm/${kernel}.ts`, ...KERNEL_FLAGS, "-o", `dist/wasm/${kernel}.wasm`]),
+    run("assemblyscript/bin/asc.js", [
+      `src/formats/kernels/${kernel}.ts`,
+      ...KERNEL_FLAGS,
+      "-o",
+      `dist/formats/kernels/${kernel}.wasm`,
+    ]),
   ),
 ]);
 // A test runner's NODE_ENV would give React's development build.

@@ -1,10 +1,10 @@
-import { ApiSource, walkKeys } from "../src/schema/api-source.js";
-import { Config, SOURCE_SCHEMAS } from "../src/schema/config.js";
-import { Call } from "../src/schema/http-call.js";
-import { KafkaSource } from "../src/schema/kafka-source.js";
-import { Target, targetKeys } from "../src/schema/publish.js";
-import { SETTINGS } from "../src/schema/environment.js";
-import { Action, ConditionKeys, Rule } from "../src/schema/workflow.js";
+import { Config, SOURCE_SCHEMAS } from "../src/schema/config/config.js";
+import { Call } from "../src/schema/config/http-call.js";
+import { Target, targetKeys } from "../src/schema/config/publish.js";
+import { Action, ConditionKeys, Rule } from "../src/schema/documents/workflow.js";
+import { SETTINGS } from "../src/schema/settings/environment.js";
+import { ApiSource, walkKeys } from "../src/schema/sources/api-schema.js";
+import { KafkaSource } from "../src/schema/sources/kafka-schema.js";
 
 interface Schema {
   type?: string | string[];

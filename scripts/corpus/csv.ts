@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { textOf } from "../../src/formats/json/tree.js";
-import { codeOf } from "../../src/schema/problem.js";
+import { codeOf } from "../../src/lib/problem.js";
 import { type Checks, readFile, type Result } from "./read.js";
 
 type Table = Record<string, string>[];

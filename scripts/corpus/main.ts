@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { messageOf } from "../../src/schema/problem.js";
+import { messageOf } from "../../src/lib/problem.js";
 import { csvChecks } from "./csv.js";
 import { parquetChecks } from "./parquet.js";
 import { xmlChecks } from "./xml.js";

@@ -3,9 +3,9 @@ import { type JsonObject, parseTree } from "../../src/formats/json/tree.js";
 import { localInput } from "../../src/formats/local-input.js";
 import { readRecords } from "../../src/formats/read.js";
 import { newReading } from "../../src/run/new-reading.js";
-import type { ReadOptions } from "../../src/schema/file-source.js";
-import type { Notice } from "../../src/schema/receipt.js";
-import type { Reject } from "../../src/schema/reject.js";
+import type { ReadOptions } from "../../src/schema/sources/file-schema.js";
+import type { Notice } from "../../src/schema/stored/receipt.js";
+import type { Reject } from "../../src/schema/stored/reject.js";
 
 export interface Result {
   records: JsonObject[];

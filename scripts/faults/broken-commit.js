@@ -1,6 +1,6 @@
 // Loaded into Harvester by `--break`, to show that the campaign notices a commit that is wrong.
 import process from "node:process";
-import { CommitLog } from "../../dist/storage/commit-log.js";
+import { CommitLog } from "../../dist/storage/log/commit-log.js";
 
 const { append } = CommitLog.prototype;
 

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { messageOf } from "../../src/schema/problem.js";
+import { messageOf } from "../../src/lib/problem.js";
 import { CACHE } from "./install.js";
 import { SERVERS } from "./servers.js";
 import { Services } from "./services.js";

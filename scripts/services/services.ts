@@ -4,7 +4,7 @@ import { closeSync, existsSync, mkdirSync, openSync, readFileSync, writeFileSync
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { startOf } from "../../src/storage/lease.js";
+import { startOf } from "../../src/storage/log/lease.js";
 import type { Place } from "./server.js";
 import { SERVERS } from "./servers.js";
 

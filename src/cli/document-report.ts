@@ -1,4 +1,4 @@
-import type { DocumentRecord } from "../documents/record.js";
+import type { DocumentRecord } from "../documents/catalog/record.js";
 import { table } from "./terminal.js";
 
 const MAX_FIELD_CHARACTERS = 300;

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
-import { codeOf, type Problem, toProblem, UsageError } from "../schema/problem.js";
+import { codeOf, type Problem, toProblem, UsageError } from "../lib/problem.js";
 import { exitIfStopped } from "./process.js";
 import { EXIT, warnProblem } from "./terminal.js";
 import { addDocumentCommands } from "./usage/documents.js";

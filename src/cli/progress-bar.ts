@@ -1,6 +1,6 @@
-import type { Progress } from "../schema/events.js";
-import { formatBytes } from "../schema/units.js";
-import { plural } from "../schema/words.js";
+import { formatBytes } from "../lib/units.js";
+import { plural } from "../lib/words.js";
+import type { Progress } from "../schema/stored/events.js";
 import { printable } from "./terminal.js";
 
 const BAR_WIDTH = 20;

@@ -1,10 +1,10 @@
+import type { Problem } from "../lib/problem.js";
+import { formatBytes } from "../lib/units.js";
+import { plural } from "../lib/words.js";
 import type { ScheduleOptions } from "../run/schedule.js";
-import type { Progress } from "../schema/events.js";
-import type { Problem } from "../schema/problem.js";
-import { addToTally, emptyTally, type Notice, type Receipt } from "../schema/receipt.js";
-import type { StoreSettings } from "../schema/settings.js";
-import { formatBytes } from "../schema/units.js";
-import { plural } from "../schema/words.js";
+import type { StoreSettings } from "../schema/settings/settings.js";
+import type { Progress } from "../schema/stored/events.js";
+import { addToTally, emptyTally, type Notice, type Receipt } from "../schema/stored/receipt.js";
 import { ORIGINALS } from "../storage/keys.js";
 import { openLog, stopSignal } from "./process.js";
 import { progressLine } from "./progress-bar.js";

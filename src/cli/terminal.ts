@@ -1,8 +1,8 @@
 import { once } from "node:events";
-import type { Waiting } from "../schema/events.js";
-import { hideCredentials } from "../schema/hide-credentials.js";
-import type { Problem } from "../schema/problem.js";
-import type { Notice, RunState } from "../schema/receipt.js";
+import { hideCredentials } from "../lib/hide-credentials.js";
+import type { Problem } from "../lib/problem.js";
+import type { Waiting } from "../schema/stored/events.js";
+import type { Notice, RunState } from "../schema/stored/receipt.js";
 
 export const EXIT = { completed: 0, failed: 1, usage: 2, partial: 3, cancelled: 130 } satisfies Record<
   RunState | "usage",

@@ -1,7 +1,7 @@
 import type { ConsumeMessage, Options } from "amqplib";
-import { within } from "../schema/clock.js";
-import { messageOf } from "../schema/problem.js";
-import { ACTION_TYPES, type ActionType } from "../schema/workflow.js";
+import { within } from "../lib/clock.js";
+import { messageOf } from "../lib/problem.js";
+import { ACTION_TYPES, type ActionType } from "../schema/documents/workflow.js";
 import { declareQueue, type Link, publishConfirmed, REPLY_TIMEOUT_MS } from "./amqp.js";
 import { KeptConnection } from "./kept-connection.js";
 import { Outage } from "./outage.js";

@@ -1,8 +1,8 @@
 import { type LookupAddress } from "node:dns";
 import { lookup } from "node:dns/promises";
 import { isIP, type LookupFunction } from "node:net";
-import { type Destination, type HostRule, mayConnect } from "../schema/addresses.js";
-import { HarvesterError } from "../schema/problem.js";
+import { HarvesterError } from "../lib/problem.js";
+import { type Destination, type HostRule, mayConnect } from "../schema/tenancy/addresses.js";
 
 export class AddressRefused extends HarvesterError {
   override readonly name: string = "AddressRefused";

@@ -1,7 +1,7 @@
 import { promisify } from "node:util";
 import type { ChannelModel, ConfirmChannel, Options } from "amqplib";
-import { within } from "../schema/clock.js";
-import { messageOf } from "../schema/problem.js";
+import { within } from "../lib/clock.js";
+import { messageOf } from "../lib/problem.js";
 
 const CONNECT_TIMEOUT_MS = 5000;
 const CLOSE_TIMEOUT_MS = 1000;

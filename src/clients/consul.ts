@@ -1,7 +1,7 @@
-import { MIB } from "../schema/limits.js";
-import { HarvesterError, messageOf } from "../schema/problem.js";
-import type { ConsulSettings } from "../schema/service-settings.js";
-import { quote } from "../schema/words.js";
+import { MIB } from "../lib/limits.js";
+import { HarvesterError, messageOf } from "../lib/problem.js";
+import { quote } from "../lib/words.js";
+import type { ConsulSettings } from "../schema/settings/service-settings.js";
 import { Transport } from "./http/transport.js";
 
 const HINT = "Check HARVESTER_CONSUL_URL and HARVESTER_CONSUL_TOKEN.";

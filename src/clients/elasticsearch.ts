@@ -1,8 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { readFileSync } from "node:fs";
 import { Client, errors, HttpConnection, Transport } from "@elastic/elasticsearch";
-import { HarvesterError, messageOf } from "../schema/problem.js";
-import type { SearchSettings } from "../schema/settings.js";
+import { HarvesterError, messageOf } from "../lib/problem.js";
+import type { SearchSettings } from "../schema/settings/settings.js";
 import { Outage } from "./outage.js";
 
 const SETTING = "HARVESTER_ELASTICSEARCH_URL";

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ConfirmChannel, ConsumeMessage } from "amqplib";
-import { within } from "../schema/clock.js";
-import { FEEDBACK_EXCHANGE } from "../schema/events.js";
+import { within } from "../lib/clock.js";
+import { FEEDBACK_EXCHANGE } from "../schema/stored/events.js";
 import { declareQueue, type Link } from "./amqp.js";
-import { type Delivery, JobDelivery, JOBS, DEAD_JOBS } from "./job-delivery.js";
+import { DEAD_JOBS, type Delivery, JobDelivery, JOBS } from "./job-delivery.js";
 import { KeptConnection } from "./kept-connection.js";
 import { declareFeedback } from "./rabbitmq.js";
 

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../schema/problem.js";
+import { messageOf } from "../lib/problem.js";
 import { closeLink, type Link, openLink } from "./amqp.js";
 
 const RECONNECT_MS = 1000;

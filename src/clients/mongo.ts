@@ -6,8 +6,8 @@ import {
   MongoServerError,
   MongoServerSelectionError,
 } from "mongodb";
-import { codeOf, HarvesterError, messageOf, UsageError } from "../schema/problem.js";
-import { SETTINGS } from "../schema/environment.js";
+import { codeOf, HarvesterError, messageOf, UsageError } from "../lib/problem.js";
+import { SETTINGS } from "../schema/settings/environment.js";
 import { Outage } from "./outage.js";
 
 const SETTING = "HARVESTER_MONGO_URL";

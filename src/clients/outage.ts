@@ -1,7 +1,7 @@
-import { type Backoff, backoffMs } from "../schema/backoff.js";
-import { type Clock, sleepUntil, unlessCancelled } from "../schema/clock.js";
-import type { Waiting } from "../schema/events.js";
-import { HarvesterError } from "../schema/problem.js";
+import { type Backoff, backoffMs } from "../lib/backoff.js";
+import { type Clock, sleepUntil, unlessCancelled } from "../lib/clock.js";
+import { HarvesterError } from "../lib/problem.js";
+import type { Waiting } from "../schema/stored/events.js";
 
 /** A server is unreachable or busy. The request itself is fine, and may be retried. */
 export class Outage extends HarvesterError {

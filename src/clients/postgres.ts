@@ -2,8 +2,8 @@ import { type LookupFunction, Socket } from "node:net";
 import { unescape } from "node:querystring";
 import type { ConnectionOptions } from "node:tls";
 import pg from "pg";
-import { destinationOf, type HostRule } from "../schema/addresses.js";
-import { codeOf, HarvesterError, messageOf } from "../schema/problem.js";
+import { codeOf, HarvesterError, messageOf } from "../lib/problem.js";
+import { destinationOf, type HostRule } from "../schema/tenancy/addresses.js";
 import { AddressRefused, permittedAddresses } from "./address-guard.js";
 import type { TlsKeys } from "./secrets.js";
 

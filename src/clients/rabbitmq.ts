@@ -1,8 +1,8 @@
 import type { ConfirmChannel, Message } from "amqplib";
-import { within } from "../schema/clock.js";
-import { FEEDBACK_EXCHANGE, type FeedbackEvent } from "../schema/events.js";
-import { stringifyExact } from "../schema/exact-json.js";
-import { HarvesterError, messageOf } from "../schema/problem.js";
+import { within } from "../lib/clock.js";
+import { stringifyExact } from "../lib/exact-json.js";
+import { HarvesterError, messageOf } from "../lib/problem.js";
+import { FEEDBACK_EXCHANGE, type FeedbackEvent } from "../schema/stored/events.js";
 import { publishConfirmed, REPLY_TIMEOUT_MS } from "./amqp.js";
 import { KeptConnection } from "./kept-connection.js";
 

@@ -3,8 +3,8 @@ import https from "node:https";
 import { buffer, text } from "node:stream/consumers";
 import { Client } from "minio";
 import pRetry from "p-retry";
-import { codeOf, messageOf, StoreError } from "../schema/problem.js";
-import type { S3Settings } from "../schema/settings.js";
+import { codeOf, messageOf, StoreError } from "../lib/problem.js";
+import type { S3Settings } from "../schema/settings/settings.js";
 
 export interface S3Object {
   key: string;

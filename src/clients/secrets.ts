@@ -1,9 +1,9 @@
 import { readFile } from "node:fs/promises";
 import { unescape } from "node:querystring";
-import { SECRET_NAME } from "../schema/http-call.js";
-import { HarvesterError, codeOf } from "../schema/problem.js";
-import type { Settings } from "../schema/settings.js";
-import { fillTemplate, placeholdersIn, stringsIn } from "../schema/template.js";
+import { codeOf, HarvesterError } from "../lib/problem.js";
+import { SECRET_NAME } from "../schema/config/http-call.js";
+import { fillTemplate, placeholdersIn, stringsIn } from "../schema/config/template.js";
+import type { Settings } from "../schema/settings/settings.js";
 import { changeText, HIDDEN, isDistinctive, patternOf, plainSpellingsOf } from "./secret-spellings.js";
 
 /** Hiding anything shorter would garble messages. */

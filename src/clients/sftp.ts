@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import { addAbortListener, once } from "node:events";
 import { promisify } from "node:util";
 import ssh2, { type FileEntryWithStats, type ServerHostKeyAlgorithm, type SFTPWrapper, type Stats } from "ssh2";
-import type { HostRule } from "../schema/addresses.js";
-import { HarvesterError, messageOf } from "../schema/problem.js";
+import { HarvesterError, messageOf } from "../lib/problem.js";
+import type { HostRule } from "../schema/tenancy/addresses.js";
 import { AddressRefused, permittedAddresses } from "./address-guard.js";
 
 export interface SftpLogin {

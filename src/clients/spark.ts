@@ -2,8 +2,8 @@ import { randomUUID } from "node:crypto";
 import * as grpc from "@grpc/grpc-js";
 import { tableFromIPC } from "@uwdata/flechette";
 import protobuf from "protobufjs";
-import { HarvesterError } from "../schema/problem.js";
-import type { SparkSettings } from "../schema/settings.js";
+import { HarvesterError } from "../lib/problem.js";
+import type { SparkSettings } from "../schema/settings/settings.js";
 
 // The few messages of Spark Connect that are used, with only the fields that are used.
 const { root } = protobuf.parse(`

@@ -1,8 +1,8 @@
 import { fileTypeFromBuffer } from "file-type";
-import { MIB } from "../schema/limits.js";
-import { HarvesterError } from "../schema/problem.js";
-import type { SpeechSettings } from "../schema/settings.js";
-import { UNIT_MS } from "../schema/units.js";
+import { MIB } from "../lib/limits.js";
+import { HarvesterError } from "../lib/problem.js";
+import { UNIT_MS } from "../lib/units.js";
+import type { SpeechSettings } from "../schema/settings/settings.js";
 import { HttpError } from "./http/message.js";
 import { statusError } from "./http/status.js";
 import { Transport } from "./http/transport.js";

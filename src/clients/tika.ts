@@ -1,6 +1,6 @@
-import { MIB } from "../schema/limits.js";
-import { HarvesterError } from "../schema/problem.js";
-import { quote } from "../schema/words.js";
+import { MIB } from "../lib/limits.js";
+import { HarvesterError } from "../lib/problem.js";
+import { quote } from "../lib/words.js";
 import { HttpError, type HttpReply } from "./http/message.js";
 import { Transport } from "./http/transport.js";
 import { Outage } from "./outage.js";

@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import pRetry from "p-retry";
-import { MIB } from "../schema/limits.js";
-import { messageOf, StoreError } from "../schema/problem.js";
+import { MIB } from "../lib/limits.js";
+import { messageOf, StoreError } from "../lib/problem.js";
 import { escapeComponent, type HttpReply, type HttpRequest } from "./http/message.js";
 import { Transport } from "./http/transport.js";
 

@@ -1,8 +1,8 @@
 import { isAscii, isUtf8 } from "node:buffer";
 import { decode } from "iconv-lite";
-import { MIB } from "../schema/limits.js";
-import { HarvesterError } from "../schema/problem.js";
-import { quote } from "../schema/words.js";
+import { MIB } from "../lib/limits.js";
+import { HarvesterError } from "../lib/problem.js";
+import { quote } from "../lib/words.js";
 import { type Content, headOf } from "./content.js";
 
 export const WESTERN = "windows-1252";

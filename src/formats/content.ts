@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import { pipeline, Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { createGunzip } from "node:zlib";
-import { LIMITS, MIB } from "../schema/limits.js";
-import { codeOf, HarvesterError, messageOf } from "../schema/problem.js";
+import { LIMITS, MIB } from "../lib/limits.js";
+import { codeOf, HarvesterError, messageOf } from "../lib/problem.js";
 import { type Input, truncated } from "./reading.js";
 
 export interface Head {

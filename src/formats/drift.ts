@@ -1,5 +1,5 @@
-import type { LearnedColumn } from "../schema/learned.js";
-import { quoteAll } from "../schema/words.js";
+import { quoteAll } from "../lib/words.js";
+import type { LearnedColumn } from "../schema/stored/learned.js";
 import type { Notify } from "./reading.js";
 
 /** Normalizes a name, so that spellings that differ only in case or spacing compare equal. */

@@ -1,5 +1,5 @@
-import type { Format } from "../schema/file-source.js";
-import { codeOf, HarvesterError } from "../schema/problem.js";
+import { codeOf, HarvesterError } from "../lib/problem.js";
+import type { Format } from "../schema/sources/file-schema.js";
 import { WESTERN } from "./code-page.js";
 import type { Content } from "./content.js";
 import type { Notify } from "./reading.js";

@@ -1,12 +1,13 @@
 import { readFileSync } from "node:fs";
-import { builtFile } from "./built-file.js";
+import { builtFile } from "../lib/built-file.js";
 
 const PAGE_BYTES = 64 * 1024;
 const modules = new Map<string, WebAssembly.Module>();
 
-/** The exports of a new instance of a kernel from src/wasm/. A thread compiles each kernel once. */
+/** The exports of a new instance of a kernel from src/formats/kernels/. A thread compiles each kernel once. */
 export function loadKernel(name: "json" | "lines" | "rows", imports?: WebAssembly.Imports): unknown {
-  if (!modules.has(name)) modules.set(name, new WebAssembly.Module(readFileSync(builtFile(`wasm/${name}.wasm`))));
+  if (!modules.has(name))
+    modules.set(name, new WebAssembly.Module(readFileSync(builtFile(`formats/kernels/${name}.wasm`))));
   return new WebAssembly.Instance(modules.get(name)!, imports).exports;
 }
 

@@ -1,4 +1,4 @@
-import { copyInto } from "../schema/chunks.js";
+import { copyInto } from "../lib/chunks.js";
 import { growTo, loadKernel } from "./kernel.js";
 
 interface Kernel {

@@ -2,7 +2,7 @@ import { createReadStream, createWriteStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import { basename } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { MIB } from "../schema/limits.js";
+import { MIB } from "../lib/limits.js";
 import type { Content } from "./content.js";
 import type { Input } from "./reading.js";
 import { withScratchPath } from "./scratch-file.js";

@@ -1,11 +1,11 @@
-import { pathKeys } from "../schema/path.js";
-import { HarvesterError } from "../schema/problem.js";
-import { quote } from "../schema/words.js";
+import { pathKeys } from "../lib/path.js";
+import { HarvesterError } from "../lib/problem.js";
+import { quote } from "../lib/words.js";
+import { Output } from "../workers/output.js";
 import { CLOSE_BRACE, COMMA, LF, OPEN_BRACE } from "./ascii.js";
 import { matchNames } from "./drift.js";
 import { JsonScanner } from "./json/scanner.js";
 import { textOf } from "./json/tree.js";
-import { Output } from "./parallel/output.js";
 import { Dataset, type Partition, partitionJson, partitionsOf, type PartitionType } from "./partitions.js";
 import { type Block, type Reading, Unfit } from "./reading.js";
 import { FORMATS, type RecordFormat } from "./registry.js";

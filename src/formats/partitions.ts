@@ -1,6 +1,6 @@
 import { unescape } from "node:querystring";
-import { HarvesterError } from "../schema/problem.js";
-import { quote } from "../schema/words.js";
+import { HarvesterError } from "../lib/problem.js";
+import { quote } from "../lib/words.js";
 
 /** A Hive-style folder, such as `region=north`. */
 export interface Partition {

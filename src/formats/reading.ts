@@ -1,9 +1,9 @@
 import { Readable } from "node:stream";
-import type { ReadOptions } from "../schema/file-source.js";
-import type { Assumption, CsvTable, Learned } from "../schema/learned.js";
-import { LIMITS, MIB } from "../schema/limits.js";
-import { HarvesterError } from "../schema/problem.js";
-import type { Origin, Reject } from "../schema/reject.js";
+import { LIMITS, MIB } from "../lib/limits.js";
+import { HarvesterError } from "../lib/problem.js";
+import type { ReadOptions } from "../schema/sources/file-schema.js";
+import type { Assumption, CsvTable, Learned } from "../schema/stored/learned.js";
+import type { Origin, Reject } from "../schema/stored/reject.js";
 
 /** Bytes that can be read more than once, whole or by range. */
 export interface Input {

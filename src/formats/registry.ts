@@ -1,6 +1,6 @@
-import type { Format } from "../schema/file-source.js";
-import type { Learned } from "../schema/learned.js";
-import { quote } from "../schema/words.js";
+import { quote } from "../lib/words.js";
+import type { Format } from "../schema/sources/file-schema.js";
+import type { Learned } from "../schema/stored/learned.js";
 import type { Content } from "./content.js";
 import { checkEmptyCsv } from "./csv/empty-reply.js";
 import { readCsv } from "./csv/read-csv.js";

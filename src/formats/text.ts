@@ -1,6 +1,6 @@
 import { isAscii, isUtf8 } from "node:buffer";
 import { decode as decodeAll, getDecoder } from "iconv-lite";
-import { HarvesterError } from "../schema/problem.js";
+import { HarvesterError } from "../lib/problem.js";
 import { LF } from "./ascii.js";
 import { detectEncoding, isPlainlyUtf8, sampleOf } from "./code-page.js";
 import { type Content, contentOf, type Head, HEAD_BYTES, headOf } from "./content.js";

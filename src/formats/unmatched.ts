@@ -1,5 +1,5 @@
-import { HarvesterError } from "../schema/problem.js";
-import { nearest, quote, quoteAll } from "../schema/words.js";
+import { HarvesterError } from "../lib/problem.js";
+import { nearest, quote, quoteAll } from "../lib/words.js";
 import type { Notify } from "./reading.js";
 
 /** Reports entries of `fields` that no record has. When that is all of them, the file would give only `{}`. */

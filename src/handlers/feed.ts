@@ -1,9 +1,9 @@
+import type { Calls } from "../clients/session/calls.js";
+import type { Surroundings } from "../clients/session/context.js";
 import type { Block, Reading } from "../formats/reading.js";
-import type { Config } from "../schema/config.js";
-import type { Progress } from "../schema/events.js";
-import type { Problem } from "../schema/problem.js";
-import type { Calls } from "./api/calls.js";
-import type { Surroundings } from "./context.js";
+import type { Problem } from "../lib/problem.js";
+import type { Config } from "../schema/config/config.js";
+import type { Progress } from "../schema/stored/events.js";
 
 /**
  * A batch: one pass through an API's pages, one flush of a topic, or one set of table rows. It is stored as one file,

@@ -1,9 +1,9 @@
+import type { Surroundings } from "../clients/session/context.js";
 import type { Block, Input, Reading } from "../formats/reading.js";
-import type { Config } from "../schema/config.js";
-import type { Progress } from "../schema/events.js";
-import type { SourceRecord } from "../schema/log.js";
-import type { Problem } from "../schema/problem.js";
-import type { Surroundings } from "./context.js";
+import type { Problem } from "../lib/problem.js";
+import type { Config } from "../schema/config/config.js";
+import type { Progress } from "../schema/stored/events.js";
+import type { SourceRecord } from "../schema/stored/log.js";
 
 /** One source file. Its output is committed whole or not at all. */
 export interface Unit {

@@ -1,7 +1,7 @@
-import { DEFAULT_INTERVAL } from "../schema/api-source.js";
-import { sleepUntil } from "../schema/clock.js";
-import { endTimeOf, millisecondsOf } from "../schema/units.js";
-import type { Surroundings } from "./context.js";
+import type { Surroundings } from "../clients/session/context.js";
+import { sleepUntil } from "../lib/clock.js";
+import { endTimeOf, millisecondsOf } from "../lib/units.js";
+import { DEFAULT_INTERVAL } from "../schema/sources/api-schema.js";
 
 /**
  * Yields at once and then every `interval`, until `end_date`. Ticks that the caller overran are skipped, so the

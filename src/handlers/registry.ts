@@ -1,4 +1,4 @@
-import type { Config, Source } from "../schema/config.js";
+import type { Config, Source } from "../schema/config/config.js";
 import type { Feed } from "./feed.js";
 import { uploadedFiles } from "./file.js";
 import type { Handler } from "./handler.js";
@@ -14,7 +14,7 @@ const HANDLERS: Record<Source["type"], { units: Handler } | { feed: () => Promis
   database: { feed: async () => (await import("./database/database.js")).databaseFeed },
   sftp: {
     async *units(context) {
-      yield* (await import("./sftp.js")).sftpFiles(context);
+      yield* (await import("./sftp/sftp.js")).sftpFiles(context);
     },
   },
   kafka,

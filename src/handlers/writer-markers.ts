@@ -1,4 +1,4 @@
-import { type Config, readOptionsOf } from "../schema/config.js";
+import { type Config, readOptionsOf } from "../schema/config/config.js";
 
 // Only whole names that programs are known to write. A leading `_` or `.` is not enough: `_2026.csv` is a user's data.
 

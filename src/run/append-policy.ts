@@ -1,17 +1,17 @@
 import { Readable } from "node:stream";
 import type { Ending } from "../handlers/feed.js";
-import { type Output, outputOf } from "../schema/config.js";
-import { type Advance, type Change, plainFile, type StagedPart, storedFilesOf } from "../schema/log.js";
+import { extensionOf, harvestedFile, PLAIN_LINES, stageEmpty, stageJoined } from "../outputs/output.js";
+import { stagedBytes } from "../outputs/read-stored.js";
+import { type Output, outputOf } from "../schema/config/config.js";
 import { specOf } from "../schema/sources/registry.js";
-import { checkBalance } from "../storage/balance.js";
-import { feedFiles } from "../storage/feed-files.js";
+import { countsOf } from "../schema/stored/counts.js";
+import { type Advance, type Change, plainFile, type StagedPart, storedFilesOf } from "../schema/stored/log.js";
 import { keys } from "../storage/keys.js";
+import { checkBalance } from "../storage/log/balance.js";
+import { feedFiles } from "../storage/log/feed-files.js";
 import { encodeRecord } from "../storage/records.js";
-import { countsOf } from "./counts.js";
-import { extensionOf, harvestedFile, PLAIN_LINES, stageEmpty, stageJoined } from "./output.js";
 import type { StagedOutput } from "./part-writer.js";
 import type { Engine } from "./stage-source.js";
-import { stagedBytes } from "./stored.js";
 
 type StreamChange = Extract<Change, { feed: "append" | "replace" }>;
 

@@ -1,8 +1,8 @@
-import type { Clock } from "../schema/clock.js";
-import type { Change, CommitContent, Lessons } from "../schema/log.js";
-import type { Problem } from "../schema/problem.js";
-import { appendWithinLimit, LIST_LIMIT, type Notice } from "../schema/receipt.js";
-import type { Writer } from "../storage/writer.js";
+import type { Clock } from "../lib/clock.js";
+import type { Problem } from "../lib/problem.js";
+import type { Change, CommitContent, Lessons } from "../schema/stored/log.js";
+import { appendWithinLimit, LIST_LIMIT, type Notice } from "../schema/stored/receipt.js";
+import type { Writer } from "../storage/log/writer.js";
 
 /** The result of processing one source file. */
 export interface Outcome {

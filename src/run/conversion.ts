@@ -1,10 +1,10 @@
 import type { Reading } from "../formats/reading.js";
 import type { Unit } from "../handlers/handler.js";
-import { outputOf, readOptionsOf } from "../schema/config.js";
-import { mayVary } from "../schema/expression.js";
-import type { Notice } from "../schema/receipt.js";
-import { countsOf } from "./counts.js";
-import { stageEmpty } from "./output.js";
+import { stageEmpty } from "../outputs/output.js";
+import { outputOf, readOptionsOf } from "../schema/config/config.js";
+import { mayVary } from "../schema/config/expression.js";
+import { countsOf } from "../schema/stored/counts.js";
+import type { Notice } from "../schema/stored/receipt.js";
 import type { StagedOutput } from "./part-writer.js";
 import { type Engine, type ResumableSource, stageSource } from "./stage-source.js";
 

@@ -1,5 +1,5 @@
-import { type Config, outputOf, readOptionsOf } from "../schema/config.js";
-import { digest } from "../schema/digest.js";
+import { digest } from "../lib/digest.js";
+import { type Config, outputOf, readOptionsOf } from "../schema/config/config.js";
 
 /** Covers the keys that shape a file's output. When it changes, every upload is converted again. */
 export function outputFingerprint(config: Config): string {

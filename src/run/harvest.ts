@@ -1,26 +1,26 @@
 import { answersSetBy } from "../formats/csv/readings.js";
 import type { Reading } from "../formats/reading.js";
 import type { Handler, HandlerContext, Unit } from "../handlers/handler.js";
-import { type Config, isEndless, outputOf, readOptionsOf } from "../schema/config.js";
-import { digest } from "../schema/digest.js";
-import type { CsvTable, Learned } from "../schema/learned.js";
-import type { Lessons, SourceRecord } from "../schema/log.js";
-import { type Problem, StoreError, toProblem } from "../schema/problem.js";
-import type { Notice } from "../schema/receipt.js";
+import { digest } from "../lib/digest.js";
+import { type Problem, StoreError, toProblem } from "../lib/problem.js";
+import { plural } from "../lib/words.js";
+import { type Config, isEndless, outputOf, readOptionsOf } from "../schema/config/config.js";
 import { specOf } from "../schema/sources/registry.js";
-import { plural } from "../schema/words.js";
-import { checkBalance } from "../storage/balance.js";
-import { checkKey } from "../storage/key-book.js";
+import { recordsIn } from "../schema/stored/counts.js";
+import type { CsvTable, Learned } from "../schema/stored/learned.js";
+import type { Lessons, SourceRecord } from "../schema/stored/log.js";
+import type { Notice } from "../schema/stored/receipt.js";
+import type { Steps } from "../steps/apply-steps.js";
 import { keys } from "../storage/keys.js";
+import { checkBalance } from "../storage/log/balance.js";
+import { checkKey } from "../storage/log/key-book.js";
 import type { Outcome } from "./batch.js";
 import { type Assignment, type Converted, convertLocally } from "./conversion.js";
-import { recordsIn } from "./counts.js";
 import { outputFingerprint } from "./fingerprint.js";
 import { learnedUnder, lessonsOf, newReading } from "./new-reading.js";
 import { type FileIdentity, ReplacePolicy } from "./replace-policy.js";
 import { fetchAgain, goneProblem, type Refetched } from "./second-reading.js";
 import type { Session } from "./session.js";
-import type { Steps } from "./steps/apply-steps.js";
 import { type Attempt, WaitingFiles } from "./waiting-files.js";
 
 const PROGRESS_MS = 100;
@@ -290,7 +290,7 @@ export class Harvest {
   private async convert(assignment: Assignment): Promise<Converted> {
     const { source } = this.config;
     const isOnSpark = specOf(source).usesSpark?.(source);
-    return isOnSpark ? (await import("./spark/engine.js")).convertOnSpark(assignment) : convertLocally(assignment);
+    return isOnSpark ? (await import("../spark/engine.js")).convertOnSpark(assignment) : convertLocally(assignment);
   }
 }
 

@@ -1,11 +1,11 @@
 import { storedProofs } from "../formats/csv/proofs.js";
 import { answersSetBy } from "../formats/csv/readings.js";
 import { foldName } from "../formats/drift.js";
-import { digest } from "../schema/digest.js";
-import type { CsvOptions, ReadOptions } from "../schema/file-source.js";
-import type { Learned, LearnedColumn, Proof } from "../schema/learned.js";
-import type { Lessons } from "../schema/log.js";
-import { pathKeys } from "../schema/path.js";
+import { digest } from "../lib/digest.js";
+import { pathKeys } from "../lib/path.js";
+import type { CsvOptions, ReadOptions } from "../schema/sources/file-schema.js";
+import type { Learned, LearnedColumn, Proof } from "../schema/stored/learned.js";
+import type { Lessons } from "../schema/stored/log.js";
 
 // A config edit discards only the parts of the inferred schema that it affects. docs/csv.md tabulates the rules.
 

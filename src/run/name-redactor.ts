@@ -1,4 +1,4 @@
-import type { Notice } from "../schema/receipt.js";
+import type { Notice } from "../schema/stored/receipt.js";
 import type { Outcome } from "./batch.js";
 
 /** Redacts personal data from upload names in everything a run reports. A pipeline with documents has one. */

@@ -1,9 +1,9 @@
 import { DEFAULT_TUNING, type Reading } from "../formats/reading.js";
-import { type Config, httpCallOf, needsWholeRecords, readOptionsOf, readsMessages } from "../schema/config.js";
-import type { Learned } from "../schema/learned.js";
-import type { Lessons } from "../schema/log.js";
-import type { Notice } from "../schema/receipt.js";
-import type { PipelineState } from "../storage/pipeline-state.js";
+import { type Config, httpCallOf, needsWholeRecords, readOptionsOf, readsMessages } from "../schema/config/config.js";
+import type { Learned } from "../schema/stored/learned.js";
+import type { Lessons } from "../schema/stored/log.js";
+import type { Notice } from "../schema/stored/receipt.js";
+import type { PipelineState } from "../storage/log/pipeline-state.js";
 import { readingFingerprint } from "./fingerprint.js";
 import { lessonsUnder } from "./lessons.js";
 

@@ -1,14 +1,14 @@
 import { leadingLines } from "../formats/ascii.js";
 import type { Block } from "../formats/reading.js";
-import type { Config, Output } from "../schema/config.js";
-import type { Pending, StagedPart } from "../schema/log.js";
-import type { Counts } from "../schema/receipt.js";
-import type { Reject, StoredReject } from "../schema/reject.js";
-import { countsOf } from "./counts.js";
-import { OUTPUT_FORMATS } from "./output-formats.js";
-import { stageLines } from "./output.js";
+import { stageLines } from "../outputs/output.js";
+import { OUTPUT_FORMATS } from "../outputs/output-formats.js";
+import { RejectFile, type Stager } from "../outputs/staging.js";
+import type { Config, Output } from "../schema/config/config.js";
+import { countsOf } from "../schema/stored/counts.js";
+import type { Pending, StagedPart } from "../schema/stored/log.js";
+import type { Counts } from "../schema/stored/receipt.js";
+import type { Reject, StoredReject } from "../schema/stored/reject.js";
 import { RejectLimit } from "./reject-limit.js";
-import { RejectFile, type Stager } from "./staging.js";
 
 /** Staged files of records and of rejects. They get their keys from a commit policy. */
 export interface StagedParts {

@@ -1,8 +1,8 @@
-import type { Clock } from "../schema/clock.js";
-import { type FeedbackEvent, feedbackEvent, type Progress, type Waiting } from "../schema/events.js";
-import type { Notice } from "../schema/receipt.js";
-import { plural } from "../schema/words.js";
-import type { Writer } from "../storage/writer.js";
+import type { Clock } from "../lib/clock.js";
+import { plural } from "../lib/words.js";
+import { type FeedbackEvent, feedbackEvent, type Progress, type Waiting } from "../schema/stored/events.js";
+import type { Notice } from "../schema/stored/receipt.js";
+import type { Writer } from "../storage/log/writer.js";
 
 const EVENT_EVERY_MS = 2000;
 

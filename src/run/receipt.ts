@@ -1,6 +1,6 @@
-import type { Problem } from "../schema/problem.js";
-import { addToTally, type Notice, type Receipt, type RunState, type Tally } from "../schema/receipt.js";
-import type { OpenRun } from "../storage/pipeline-state.js";
+import type { Problem } from "../lib/problem.js";
+import { addToTally, type Notice, type Receipt, type RunState, type Tally } from "../schema/stored/receipt.js";
+import type { OpenRun } from "../storage/log/pipeline-state.js";
 
 export type RunNames = Pick<Receipt, "run_id" | "correlation_id">;
 

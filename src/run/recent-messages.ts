@@ -1,4 +1,4 @@
-import { LIST_LIMIT } from "../schema/receipt.js";
+import { LIST_LIMIT } from "../schema/stored/receipt.js";
 
 /** Detects repeated messages in bounded memory, by evicting the least recently seen message. */
 export class RecentMessages {

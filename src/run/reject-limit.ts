@@ -1,9 +1,9 @@
-import type { Config } from "../schema/config.js";
-import type { Pending } from "../schema/log.js";
-import { HarvesterError } from "../schema/problem.js";
-import { describePosition, type Reject } from "../schema/reject.js";
-import { plural } from "../schema/words.js";
-import { recordsIn } from "./counts.js";
+import { HarvesterError } from "../lib/problem.js";
+import { plural } from "../lib/words.js";
+import type { Config } from "../schema/config/config.js";
+import { recordsIn } from "../schema/stored/counts.js";
+import type { Pending } from "../schema/stored/log.js";
+import { describePosition, type Reject } from "../schema/stored/reject.js";
 
 /** Counts a file's records, and fails the file when too many are rejected. */
 export class RejectLimit {

@@ -1,5 +1,6 @@
-import { outputOf, readOptionsOf } from "../schema/config.js";
-import type { CsvTable } from "../schema/learned.js";
+import { extensionOf, harvestedFile } from "../outputs/output.js";
+import { outputOf, readOptionsOf } from "../schema/config/config.js";
+import type { CsvTable } from "../schema/stored/learned.js";
 import {
   type Change,
   type HarvestedFile,
@@ -8,12 +9,11 @@ import {
   type StagedFile,
   type StagedPart,
   storedFilesOf,
-} from "../schema/log.js";
-import { noCounts } from "../schema/receipt.js";
-import { checkBalance } from "../storage/balance.js";
-import { KeyBook } from "../storage/key-book.js";
+} from "../schema/stored/log.js";
+import { noCounts } from "../schema/stored/receipt.js";
 import { keys } from "../storage/keys.js";
-import { extensionOf, harvestedFile } from "./output.js";
+import { checkBalance } from "../storage/log/balance.js";
+import { KeyBook } from "../storage/log/key-book.js";
 import type { StagedOutput } from "./part-writer.js";
 import type { Engine } from "./stage-source.js";
 

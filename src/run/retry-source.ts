@@ -4,16 +4,16 @@ import { rereadCsv } from "../formats/csv/reread-csv.js";
 import { rereadMessage } from "../formats/messages/read-messages.js";
 import { withPartitionColumns } from "../formats/partition-columns.js";
 import { type Block, BlockBuilder, type Reading, Unfit } from "../formats/reading.js";
-import { type Config, outputOf, readsMessages } from "../schema/config.js";
-import type { Holding, Lessons } from "../schema/log.js";
-import { HarvesterError } from "../schema/problem.js";
-import type { Notice } from "../schema/receipt.js";
-import type { Origin, StoredReject } from "../schema/reject.js";
+import { HarvesterError } from "../lib/problem.js";
+import { rejectsIn } from "../outputs/read-stored.js";
+import { type Config, outputOf, readsMessages } from "../schema/config/config.js";
 import { specOf } from "../schema/sources/registry.js";
+import type { Holding, Lessons } from "../schema/stored/log.js";
+import type { Notice } from "../schema/stored/receipt.js";
+import type { Origin, StoredReject } from "../schema/stored/reject.js";
 import { learnedUnder, lessonsOf, newReading } from "./new-reading.js";
 import { PartWriter, type StagedOutput } from "./part-writer.js";
 import type { Engine } from "./stage-source.js";
-import { rejectsIn } from "./stored.js";
 
 export interface Retried extends StagedOutput {
   /** The ids of the rejects that this retry has resolved. */

@@ -1,17 +1,17 @@
-import type { Config } from "../schema/config.js";
-import type { Change, Holding } from "../schema/log.js";
-import { StoreError, toProblem } from "../schema/problem.js";
-import type { Notice, Receipt } from "../schema/receipt.js";
-import { feedRejects } from "../storage/feed-files.js";
+import { StoreError, toProblem } from "../lib/problem.js";
+import { withTargets } from "../publish/with-targets.js";
+import type { Config } from "../schema/config/config.js";
+import { recordsIn } from "../schema/stored/counts.js";
+import type { Change, Holding } from "../schema/stored/log.js";
+import type { Notice, Receipt } from "../schema/stored/receipt.js";
+import { withSteps } from "../steps/with-steps.js";
+import { feedRejects } from "../storage/log/feed-files.js";
 import { AppendPolicy } from "./append-policy.js";
-import { recordsIn } from "./counts.js";
 import type { StagedOutput } from "./part-writer.js";
-import { withTargets } from "./publish/with-targets.js";
 import { ReplacePolicy } from "./replace-policy.js";
 import { stageRetry } from "./retry-source.js";
 import { runSession, type SessionOptions } from "./session.js";
 import type { Engine } from "./stage-source.js";
-import { withSteps } from "./steps/with-steps.js";
 
 /** Puts every open reject through `config`. One commit adds those that pass and takes them off the list. */
 export function retryRejects(config: Config, options: SessionOptions): Promise<Receipt> {

@@ -1,19 +1,19 @@
 import pMap from "p-map";
+import type { DocumentWork } from "../documents/sync/document-work.js";
 import { inboxOf } from "../handlers/file.js";
 import { handlerOf } from "../handlers/registry.js";
-import { type Config, holdsCredentials, httpCallOf, isEndless } from "../schema/config.js";
-import { UsageError } from "../schema/problem.js";
-import type { Receipt } from "../schema/receipt.js";
+import { UsageError } from "../lib/problem.js";
+import { withTargets } from "../publish/with-targets.js";
+import { type Config, holdsCredentials, httpCallOf, isEndless } from "../schema/config/config.js";
+import { ConfigError, validateConfig, type Validation } from "../schema/config/validate.js";
 import { specOf } from "../schema/sources/registry.js";
-import { ConfigError, validateConfig, type Validation } from "../schema/validate.js";
+import type { Receipt } from "../schema/stored/receipt.js";
+import { withSteps } from "../steps/with-steps.js";
 import { keys } from "../storage/keys.js";
 import { putRecord } from "../storage/records.js";
-import type { DocumentWork } from "./documents/document-work.js";
 import { followFeed } from "./feed/follow.js";
 import { Harvest } from "./harvest.js";
-import { withTargets } from "./publish/with-targets.js";
 import { reportFailure, runSession, type Session, type SessionOptions } from "./session.js";
-import { withSteps } from "./steps/with-steps.js";
 import { findLocalFiles, uploadFile } from "./upload.js";
 
 export interface RunOptions extends SessionOptions {
@@ -91,7 +91,7 @@ async function withDocuments(
   work: (documents?: DocumentWork) => Promise<void>,
 ): Promise<void> {
   if (!config.documents) return tellOfLeftDocuments(config, session).then(() => work());
-  const documents = new (await import("./documents/document-work.js")).DocumentWork(config, session);
+  const documents = new (await import("../documents/sync/document-work.js")).DocumentWork(config, session);
   try {
     await work(documents);
     await documents.catchUp();

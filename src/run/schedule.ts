@@ -1,17 +1,17 @@
-import { sleepUntil, systemClock } from "../schema/clock.js";
-import type { Config } from "../schema/config.js";
-import { nextDue } from "../schema/cron.js";
-import { StoreError, toProblem } from "../schema/problem.js";
-import type { Receipt } from "../schema/receipt.js";
-import { readSettings } from "../schema/settings.js";
-import { UNIT_MS } from "../schema/units.js";
-import { validateConfig } from "../schema/validate.js";
-import { CommitLog } from "../storage/commit-log.js";
+import { sleepUntil, systemClock } from "../lib/clock.js";
+import { StoreError, toProblem } from "../lib/problem.js";
+import { UNIT_MS } from "../lib/units.js";
+import type { Config } from "../schema/config/config.js";
+import { nextDue } from "../schema/config/cron.js";
+import { validateConfig } from "../schema/config/validate.js";
+import { readSettings } from "../schema/settings/settings.js";
+import type { Receipt } from "../schema/stored/receipt.js";
 import { keys } from "../storage/keys.js";
-import { openStore } from "../storage/open-store.js";
+import { CommitLog } from "../storage/log/commit-log.js";
+import { AlreadyServed } from "../storage/log/writer.js";
 import { encodeRecord, getRecord } from "../storage/records.js";
-import type { ObjectStore } from "../storage/store.js";
-import { AlreadyServed } from "../storage/writer.js";
+import { openStore } from "../storage/stores/open-store.js";
+import type { ObjectStore } from "../storage/stores/store.js";
 import { type RunOptions, runValidated } from "./run-pipeline.js";
 
 export interface ScheduleOptions extends RunOptions {

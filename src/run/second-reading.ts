@@ -1,5 +1,5 @@
 import type { Handler, HandlerContext, Unit } from "../handlers/handler.js";
-import { HarvesterError, type Problem, StoreError, toProblem } from "../schema/problem.js";
+import { HarvesterError, type Problem, StoreError, toProblem } from "../lib/problem.js";
 
 /** The result of fetching a source file again. With neither `unit` nor `error`, the file no longer exists. */
 export interface Refetched {

@@ -1,25 +1,25 @@
 import { randomUUID } from "node:crypto";
 import { FeedbackBroker } from "../clients/rabbitmq.js";
+import type { Surroundings } from "../clients/session/context.js";
 import { DEFAULT_TUNING, type Tuning } from "../formats/reading.js";
-import type { Surroundings } from "../handlers/context.js";
-import { type Clock, systemClock } from "../schema/clock.js";
-import type { DocumentCounts } from "../schema/documents.js";
-import { eventsOf, type FeedbackEvent, type Progress } from "../schema/events.js";
-import { type Problem, toProblem } from "../schema/problem.js";
-import { emptyTally, type Notice, type Receipt } from "../schema/receipt.js";
-import { readSettings, type Settings } from "../schema/settings.js";
-import { openStore } from "../storage/open-store.js";
-import type { OpenRun } from "../storage/pipeline-state.js";
-import { fileReceipt } from "../storage/receipts.js";
-import type { ObjectStore } from "../storage/store.js";
-import { AlreadyServed, Writer } from "../storage/writer.js";
+import { type Clock, systemClock } from "../lib/clock.js";
+import { type Problem, toProblem } from "../lib/problem.js";
+import { type Stager, stagerOf } from "../outputs/staging.js";
+import { FeedbackFollower, postReceipt } from "../publish/feedback.js";
+import type { DocumentCounts } from "../schema/documents/documents.js";
+import { readSettings, type Settings } from "../schema/settings/settings.js";
+import { eventsOf, type FeedbackEvent, type Progress } from "../schema/stored/events.js";
+import { emptyTally, type Notice, type Receipt } from "../schema/stored/receipt.js";
+import type { OpenRun } from "../storage/log/pipeline-state.js";
+import { fileReceipt } from "../storage/log/receipts.js";
+import { AlreadyServed, Writer } from "../storage/log/writer.js";
+import { openStore } from "../storage/stores/open-store.js";
+import type { ObjectStore } from "../storage/stores/store.js";
 import { Batch } from "./batch.js";
-import { FeedbackFollower, postReceipt } from "./feedback.js";
 import type { NameRedactor } from "./name-redactor.js";
 import { ProgressReporter } from "./progress.js";
 import { buildReceipt, type LoggedRun, type RunEnd, type RunNames, withNotice } from "./receipt.js";
 import { RecentMessages } from "./recent-messages.js";
-import { type Stager, stagerOf } from "./staging.js";
 
 export interface SessionOptions {
   /** Default: a folder store at `./harvester-data`, and no broker. */

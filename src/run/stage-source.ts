@@ -1,10 +1,10 @@
 import { type Block, type Reading, StartOver } from "../formats/reading.js";
-import { type Config, outputOf } from "../schema/config.js";
-import type { Pending } from "../schema/log.js";
+import { isStillStaged, storedReject } from "../outputs/staging.js";
+import { type Config, outputOf } from "../schema/config/config.js";
+import type { Pending } from "../schema/stored/log.js";
+import type { Steps } from "../steps/apply-steps.js";
 import { type PartOptions, PartWriter, type StagedParts } from "./part-writer.js";
 import type { Session } from "./session.js";
-import { isStillStaged, storedReject } from "./staging.js";
-import type { Steps } from "./steps/apply-steps.js";
 
 /** The config, session and steps that process every source file or batch of a run. */
 export interface Engine {

@@ -3,9 +3,9 @@ import { basename, dirname, join, normalize, sep } from "node:path";
 import { sha256Of } from "../formats/content.js";
 import { localInput } from "../formats/local-input.js";
 import { innermostPartitionFolders } from "../formats/partitions.js";
-import { codeOf, messageOf, UsageError } from "../schema/problem.js";
-import { checkKey } from "../storage/key-book.js";
-import type { ObjectStore } from "../storage/store.js";
+import { codeOf, messageOf, UsageError } from "../lib/problem.js";
+import { checkKey } from "../storage/log/key-book.js";
+import type { ObjectStore } from "../storage/stores/store.js";
 
 interface LocalFile {
   path: string;

@@ -1,7 +1,7 @@
 import { Proofs } from "../formats/csv/proofs.js";
 import type { Answers } from "../formats/csv/readings.js";
-import { digest } from "../schema/digest.js";
-import type { Assumption, Learned } from "../schema/learned.js";
+import { digest } from "../lib/digest.js";
+import type { Assumption, Learned } from "../schema/stored/learned.js";
 import type { Outcome } from "./batch.js";
 
 /** A file that is converted and staged, or has failed, and is in no commit yet. */

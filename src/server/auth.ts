@@ -1,8 +1,8 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import { createRemoteJWKSet, errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey } from "jose";
 import { keysUrlOf } from "../clients/oidc.js";
-import { HarvesterError, messageOf } from "../schema/problem.js";
-import type { OidcSettings } from "../schema/service-settings.js";
+import { HarvesterError, messageOf } from "../lib/problem.js";
+import type { OidcSettings } from "../schema/settings/service-settings.js";
 
 export type Scope = "harvester:read" | "harvester:write";
 

@@ -2,9 +2,9 @@ import { readFile } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import fastifyStatic from "@fastify/static";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
-import { builtFile } from "../formats/built-file.js";
-import { VIEWS } from "../schema/console-views.js";
-import type { ServiceSettings } from "../schema/service-settings.js";
+import { builtFile } from "../lib/built-file.js";
+import { VIEWS } from "../schema/rest/console-views.js";
+import type { ServiceSettings } from "../schema/settings/service-settings.js";
 
 const ROOTS = Object.values(VIEWS).map((address) => address.split("/")[1]);
 const VIEW = new RegExp(`^/((${ROOTS.join("|")})(/.*)?)?$`);

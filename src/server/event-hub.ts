@@ -1,5 +1,5 @@
-import type { FeedbackEvent } from "../schema/events.js";
-import { stringifyExact } from "../schema/exact-json.js";
+import { stringifyExact } from "../lib/exact-json.js";
+import type { FeedbackEvent } from "../schema/stored/events.js";
 
 /** `json` is the serialized event, with its numbers unrounded. */
 type Listener = (event: FeedbackEvent, json: string) => void;

@@ -1,12 +1,12 @@
 import { randomBytes } from "node:crypto";
 import { readFile, writeFile } from "node:fs/promises";
 import { resolve } from "node:path";
-import { codeOf, messageOf, StoreError, UsageError } from "../schema/problem.js";
-import { Seal } from "../schema/seal.js";
-import type { ServiceSettings } from "../schema/service-settings.js";
+import { codeOf, messageOf, StoreError, UsageError } from "../lib/problem.js";
+import { Seal } from "../lib/seal.js";
+import type { ServiceSettings } from "../schema/settings/service-settings.js";
 import { serviceKeys } from "../storage/keys.js";
 import { encodeRecord, getRecord, putRecord } from "../storage/records.js";
-import type { ObjectStore } from "../storage/store.js";
+import type { ObjectStore } from "../storage/stores/store.js";
 
 export interface Sealed {
   sealed: string;

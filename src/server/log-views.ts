@@ -1,5 +1,5 @@
-import { CommitLog } from "../storage/commit-log.js";
-import type { ObjectStore } from "../storage/store.js";
+import { CommitLog } from "../storage/log/commit-log.js";
+import type { ObjectStore } from "../storage/stores/store.js";
 
 const MAX_KEPT = 2000;
 

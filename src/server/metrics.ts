@@ -1,7 +1,7 @@
 import pMap from "p-map";
 import { collectDefaultMetrics, Counter, Gauge, Registry } from "prom-client";
 import type { JobBroker } from "../clients/job-broker.js";
-import { pipelineIds, statusFrom } from "../run/status.js";
+import { pipelineIds, statusFrom } from "../inspect/status.js";
 import { type Caller, mayUse } from "./auth.js";
 import type { LogViews } from "./log-views.js";
 import type { Platform } from "./platform.js";

@@ -1,10 +1,10 @@
-import type { Config } from "../schema/config.js";
-import type { Schedule } from "../schema/cron.js";
-import { digest } from "../schema/digest.js";
-import { codeOf, HarvesterError } from "../schema/problem.js";
+import { digest } from "../lib/digest.js";
+import { codeOf, HarvesterError } from "../lib/problem.js";
+import type { Config } from "../schema/config/config.js";
+import type { Schedule } from "../schema/config/cron.js";
 import { serviceKeys } from "../storage/keys.js";
 import { getRecord, putRecord } from "../storage/records.js";
-import type { ObjectStore } from "../storage/store.js";
+import type { ObjectStore } from "../storage/stores/store.js";
 import type { Keyring, Sealed } from "./keyring.js";
 
 export interface StoredPipeline {

@@ -1,9 +1,9 @@
 import type { Logger } from "pino";
 import { FeedbackBroker } from "../clients/rabbitmq.js";
-import type { ServiceSettings } from "../schema/service-settings.js";
-import { openStore } from "../storage/open-store.js";
+import type { ServiceSettings } from "../schema/settings/service-settings.js";
 import { prepareForWriting } from "../storage/records.js";
-import type { ObjectStore } from "../storage/store.js";
+import { openStore } from "../storage/stores/open-store.js";
+import type { ObjectStore } from "../storage/stores/store.js";
 import { EventHub } from "./event-hub.js";
 import { JobQueue } from "./jobs/queue.js";
 import { Keyring } from "./keyring.js";

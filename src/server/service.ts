@@ -1,12 +1,12 @@
 import type { Logger } from "pino";
 import { JobBroker } from "../clients/job-broker.js";
-import type { ActionWorker } from "../documents/tasks/action-worker.js";
-import { UsageError } from "../schema/problem.js";
-import type { ServiceSettings } from "../schema/service-settings.js";
-import { requireSetting } from "../schema/settings.js";
-import { quote, quoteAll } from "../schema/words.js";
-import { ACTION_TYPES, type ActionType } from "../schema/workflow.js";
-import { openStore } from "../storage/open-store.js";
+import type { ActionWorker } from "../documents/workflow/tasks/action-worker.js";
+import { UsageError } from "../lib/problem.js";
+import { quote, quoteAll } from "../lib/words.js";
+import { ACTION_TYPES, type ActionType } from "../schema/documents/workflow.js";
+import type { ServiceSettings } from "../schema/settings/service-settings.js";
+import { requireSetting } from "../schema/settings/settings.js";
+import { openStore } from "../storage/stores/open-store.js";
 import type { Front } from "./front.js";
 import { takeIn } from "./jobs/intake.js";
 import { Scheduler } from "./jobs/scheduler.js";
@@ -91,7 +91,7 @@ async function startActions(
   parts: Pick<Platform, "settings" | "store" | "log">,
   named?: ActionType[],
 ): Promise<ActionWorker> {
-  const { ActionWorker } = await import("../documents/tasks/action-worker.js");
+  const { ActionWorker } = await import("../documents/workflow/tasks/action-worker.js");
   const worker = new ActionWorker(
     named ?? ACTION_TYPES.filter((type) => type !== "speech" || parts.settings.documents.speech),
     parts,

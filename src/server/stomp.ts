@@ -1,10 +1,10 @@
 import { FrameImpl, type IRawFrameType, Parser, type StompHeaders } from "@stomp/stompjs";
 import type { WebSocket } from "ws";
-import type { FeedbackEvent } from "../schema/events.js";
-import { MIB } from "../schema/limits.js";
-import { HarvesterError, toProblem } from "../schema/problem.js";
-import { UNIT_MS } from "../schema/units.js";
-import { quote } from "../schema/words.js";
+import { MIB } from "../lib/limits.js";
+import { HarvesterError, toProblem } from "../lib/problem.js";
+import { UNIT_MS } from "../lib/units.js";
+import { quote } from "../lib/words.js";
+import type { FeedbackEvent } from "../schema/stored/events.js";
 import { type Authenticate, type Caller, mayUse, requirePipeline } from "./auth.js";
 import type { EventHub } from "./event-hub.js";
 

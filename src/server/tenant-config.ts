@@ -1,13 +1,13 @@
 import { decodeText } from "../formats/text.js";
-import type { Config } from "../schema/config.js";
-import { readJsonText } from "../schema/config-text.js";
-import type { Fault } from "../schema/fault.js";
-import { MIB } from "../schema/limits.js";
-import { unmask } from "../schema/masking.js";
-import { HarvesterError, messageOf } from "../schema/problem.js";
-import { withinTimeLimit } from "../schema/time-limit.js";
-import { tenantFaults } from "../schema/trust.js";
-import { configFaults, validateConfig, type Validation, validationOf } from "../schema/validate.js";
+import { MIB } from "../lib/limits.js";
+import { HarvesterError, messageOf } from "../lib/problem.js";
+import { withinTimeLimit } from "../lib/time-limit.js";
+import type { Config } from "../schema/config/config.js";
+import { readJsonText } from "../schema/config/config-text.js";
+import type { Fault } from "../schema/config/fault.js";
+import { unmask } from "../schema/config/masking.js";
+import { configFaults, validateConfig, type Validation, validationOf } from "../schema/config/validate.js";
+import { tenantFaults } from "../schema/tenancy/trust.js";
 import type { StoredPipeline } from "./pipelines.js";
 import type { Platform } from "./platform.js";
 

@@ -1,7 +1,7 @@
-import type { Seal } from "../schema/seal.js";
+import type { Seal } from "../lib/seal.js";
 import { keys } from "./keys.js";
 import { getRecord, putRecord } from "./records.js";
-import type { ObjectStore } from "./store.js";
+import type { ObjectStore } from "./stores/store.js";
 
 /** The values of a record that fill a request's placeholders, each as JSON, by the placeholder's name. */
 export type RequestValues = Record<string, string>;

@@ -1,7 +1,7 @@
-import { STORE_FORMAT } from "../schema/log.js";
-import { StoreError } from "../schema/problem.js";
+import { StoreError } from "../lib/problem.js";
+import { STORE_FORMAT } from "../schema/stored/log.js";
 import { keys } from "./keys.js";
-import type { ObjectStore } from "./store.js";
+import type { ObjectStore } from "./stores/store.js";
 
 export function encodeRecord(record: object): Buffer {
   return Buffer.from(`${JSON.stringify({ format: STORE_FORMAT, ...record })}\n`);

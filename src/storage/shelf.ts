@@ -1,9 +1,9 @@
-import { digest } from "../schema/digest.js";
-import { HarvesterError } from "../schema/problem.js";
-import { type Expression, NAME, type Tag, type Workflow } from "../schema/workflow.js";
+import { digest } from "../lib/digest.js";
+import { HarvesterError } from "../lib/problem.js";
+import { type Expression, NAME, type Tag, type Workflow } from "../schema/documents/workflow.js";
 import { keys } from "./keys.js";
 import { encodeRecord, getRecord } from "./records.js";
-import type { ObjectStore } from "./store.js";
+import type { ObjectStore } from "./stores/store.js";
 
 export interface Shelved {
   workflow: Workflow;

@@ -1,8 +1,8 @@
-import { StoreError } from "../schema/problem.js";
-import { Seal } from "../schema/seal.js";
+import { StoreError } from "../lib/problem.js";
+import { Seal } from "../lib/seal.js";
 import { keys } from "./keys.js";
 import { getRecord, putRecord } from "./records.js";
-import type { ObjectStore } from "./store.js";
+import type { ObjectStore } from "./stores/store.js";
 
 interface TokenVault {
   load(): Promise<string | undefined>;

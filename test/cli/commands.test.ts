@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { progressLine } from "../../src/cli/progress-bar.js";
-import { StoreError } from "../../src/schema/problem.js";
+import { StoreError } from "../../src/lib/problem.js";
 import { harvester, MAIN, SLOW_STORE } from "../support/cli.js";
 import { gatedStore, tcpProxy } from "../support/faults.js";
 import { csvOf, newWorld, scratchFile, scratchFolder, serverSettings, withServers } from "../support/world.js";

@@ -1,10 +1,10 @@
 import { gunzipSync } from "node:zlib";
 import { expect } from "vitest";
 import { runPipeline } from "../../src/index.js";
+import { statusOf } from "../../src/inspect/status.js";
+import { verify } from "../../src/inspect/verify.js";
+import { StoreError } from "../../src/lib/problem.js";
 import { retryRejects } from "../../src/run/retry.js";
-import { statusOf } from "../../src/run/status.js";
-import { verify } from "../../src/run/verify.js";
-import { StoreError } from "../../src/schema/problem.js";
 import { apiServer, reply } from "../support/api.js";
 import { until } from "../support/cli.js";
 import { rabbitExchange } from "../support/events.js";

@@ -1,6 +1,6 @@
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
-import { LIMITS, MIB } from "../../src/schema/limits.js";
+import { LIMITS, MIB } from "../../src/lib/limits.js";
 import { harvester } from "../support/cli.js";
 import { csv, read } from "../support/read.js";
 import { newWorld } from "../support/world.js";

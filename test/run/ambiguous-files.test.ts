@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { verify } from "../../src/run/verify.js";
+import { verify } from "../../src/inspect/verify.js";
 import { until } from "../support/cli.js";
 import { crashAtEveryWrite, gatedStore } from "../support/faults.js";
 import { sftpWorld } from "../support/sftp.js";

@@ -1,7 +1,7 @@
 import pMap from "p-map";
 import { expect, test } from "vitest";
 import { readSettings } from "../../src/index.js";
-import { within } from "../../src/schema/clock.js";
+import { within } from "../../src/lib/clock.js";
 import { apiWorld, rows } from "../support/api.js";
 import { start as startCli } from "../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";

@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
-import { verify } from "../../src/run/verify.js";
+import { verify } from "../../src/inspect/verify.js";
 import { gatedStore } from "../support/faults.js";
 import { codes, csvOf, newWorld, onBothStores, scratchFile, scratchFolder } from "../support/world.js";
 

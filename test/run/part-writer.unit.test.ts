@@ -1,7 +1,7 @@
 import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { PartWriter } from "../../src/run/part-writer.js";
-import { checkBalance } from "../../src/storage/balance.js";
+import { checkBalance } from "../../src/storage/log/balance.js";
 
 const lineOf = (n) => `{"n":${String(n).padStart(3)}}\n`;
 const LINE_BYTES = lineOf(1).length;

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { verify } from "../../src/inspect/verify.js";
+import { StoreError } from "../../src/lib/problem.js";
 import { retryRejects } from "../../src/run/retry.js";
-import { verify } from "../../src/run/verify.js";
-import { StoreError } from "../../src/schema/problem.js";
 import { rabbitExchange } from "../support/events.js";
 import { gatedStore } from "../support/faults.js";
 import { codes, csvOf, hoursLater, newWorld, withServers } from "../support/world.js";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { runOnSchedule } from "../../src/index.js";
-import { nextScheduled } from "../../src/schema/cron.js";
+import { nextScheduled } from "../../src/schema/config/cron.js";
 import { apiWorld, reply, rows } from "../support/api.js";
 import { harvester, start, until } from "../support/cli.js";
 import { csvOf, newWorld, scratchFile } from "../support/world.js";

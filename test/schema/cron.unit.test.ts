@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { nextDue } from "../../src/schema/cron.js";
+import { nextDue } from "../../src/schema/config/cron.js";
 
 const HOURLY = { cron: "0 * * * *" };
 const SINCE = "2026-03-02T10:20:00Z";

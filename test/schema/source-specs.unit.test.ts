@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { describe, expect, test } from "vitest";
-import { holdsCredentials, isEndless } from "../../src/schema/config.js";
-import { masked } from "../../src/schema/masking.js";
+import { holdsCredentials, isEndless } from "../../src/schema/config/config.js";
+import { masked } from "../../src/schema/config/masking.js";
 import { SOURCE_SPECS, specOf } from "../../src/schema/sources/registry.js";
-import { reachesOf } from "../../src/schema/trust.js";
+import { reachesOf } from "../../src/schema/tenancy/trust.js";
 
 const file = { type: "file", format: "csv" };
 const api = { type: "api", url: "https://example.com/readings" };

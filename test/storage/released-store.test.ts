@@ -6,8 +6,8 @@ import { expect, test } from "vitest";
 import { KafkaBrokers } from "../../src/clients/kafka/brokers.js";
 import { inboxOf } from "../../src/handlers/file.js";
 import { runPipeline } from "../../src/index.js";
-import { currentRecords } from "../../src/run/stored.js";
-import { verify } from "../../src/run/verify.js";
+import { verify } from "../../src/inspect/verify.js";
+import { currentRecords } from "../../src/outputs/read-stored.js";
 import { apiServer, reply } from "../support/api.js";
 import { harvester } from "../support/cli.js";
 import { tableWorld } from "../support/events.js";
@@ -15,8 +15,8 @@ import { topicWorld } from "../support/kafka.js";
 import { startServer } from "../support/service.js";
 import { newWorld, onBothStores, withServers } from "../support/world.js";
 
-// stores/format-1.zip is a store as users have it. Never make it anew: a later format gets a file beside it, and a migration.
-// stores/format-1-lost-rows.zip holds what version 0.1.0 left when it lost the start of a file, or rejects in a retry.
+// samples/format-1.zip is a store as users have it. Never make it anew: a later format gets a file beside it, and a migration.
+// samples/format-1-lost-rows.zip holds what version 0.1.0 left when it lost the start of a file, or rejects in a retry.
 
 const RECORDS = {
   api: ['{"id":1,"at":5}', '{"id":9007199254740993,"at":7}'],
@@ -27,7 +27,7 @@ const RECORDS = {
 };
 
 async function unpack(name, store) {
-  const objects = Object.entries(unzipSync(readFileSync(`test/storage/stores/${name}.zip`)));
+  const objects = Object.entries(unzipSync(readFileSync(`test/storage/samples/${name}.zip`)));
   await pMap(objects, ([key, bytes]) => store.put(key, [Buffer.from(bytes)]), { concurrency: 8 });
 }
 

@@ -4,7 +4,7 @@ import process from "node:process";
 import { Buffer } from "node:buffer";
 import { setTimeout as sleep } from "node:timers/promises";
 import { runPipeline } from "../../dist/index.js";
-import { FolderStore } from "../../dist/storage/folder-store.js";
+import { FolderStore } from "../../dist/storage/stores/folder-store.js";
 
 const { folder, source, head, row, tail, rowsABlock, blocks } = JSON.parse(process.argv[2]);
 const pieces = [head, row.repeat(rowsABlock), tail].map((text) => Buffer.from(text));

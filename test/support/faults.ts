@@ -3,8 +3,8 @@ import { createServer as createHttpServer, request } from "node:http";
 import { expect, onTestFinished } from "vitest";
 import { TcpProxy } from "../../scripts/faults/proxy.js";
 import { S3Client } from "../../src/clients/s3.js";
-import { FolderStore } from "../../src/storage/folder-store.js";
-import { S3Store } from "../../src/storage/s3-store.js";
+import { FolderStore } from "../../src/storage/stores/folder-store.js";
+import { S3Store } from "../../src/storage/stores/s3-store.js";
 
 const WRITES = /^(put|create|remove|stage|promote|startUpload|copyPart|completeUpload|abortUpload)$/;
 

@@ -2,8 +2,8 @@ import { linesOf } from "../../src/formats/ascii.js";
 import { readRecords } from "../../src/formats/read.js";
 import { DEFAULT_TUNING, StartOver } from "../../src/formats/reading.js";
 import { newReading } from "../../src/run/new-reading.js";
-import { compileSteps } from "../../src/run/steps/apply-steps.js";
-import { validateConfig } from "../../src/schema/validate.js";
+import { validateConfig } from "../../src/schema/config/validate.js";
+import { compileSteps } from "../../src/steps/apply-steps.js";
 
 export function inputOf(content, name = "sample", chunkSize = 1 << 20) {
   const bytes = Buffer.from(content);

@@ -7,7 +7,7 @@ import pMap from "p-map";
 import { chromiumPath } from "../../scripts/services/install.js";
 import { SERVERS } from "../../scripts/services/servers.js";
 import { Services } from "../../scripts/services/services.js";
-import { plural } from "../../src/schema/words.js";
+import { plural } from "../../src/lib/words.js";
 
 /** The console's page is the last thing that a build writes. */
 function isBuilt() {

@@ -1,7 +1,7 @@
 // Loaded with --import. Uploads then trickle in, so that a test can act while a run is surely at work.
 import { setTimeout as sleep } from "node:timers/promises";
-import { FolderStore } from "../../dist/storage/folder-store.js";
-import { S3Store } from "../../dist/storage/s3-store.js";
+import { FolderStore } from "../../dist/storage/stores/folder-store.js";
+import { S3Store } from "../../dist/storage/stores/s3-store.js";
 
 for (const { prototype } of [FolderStore, S3Store]) {
   const read = prototype.read;

@@ -1,6 +1,6 @@
-import { dueAction, moveOn, perform } from "../../src/documents/perform.js";
-import { planOf } from "../../src/documents/plan.js";
-import { start } from "../../src/workflows/engine.js";
+import { dueAction, moveOn, perform } from "../../src/documents/workflow/perform.js";
+import { planOf } from "../../src/documents/workflow/plan.js";
+import { start } from "../../src/documents/workflow/rules/engine.js";
 
 export const ruleOf = (...actions) => ({ rules: [{ actions }] });
 

@@ -4,11 +4,11 @@ import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { describe, inject, onTestFinished } from "vitest";
 import { Services } from "../../scripts/services/services.js";
-import { readSettings, runPipeline } from "../../src/index.js";
 import { inboxOf } from "../../src/handlers/file.js";
-import { systemClock } from "../../src/schema/clock.js";
-import { openStore } from "../../src/storage/open-store.js";
-import { currentRecords } from "../../src/run/stored.js";
+import { readSettings, runPipeline } from "../../src/index.js";
+import { systemClock } from "../../src/lib/clock.js";
+import { currentRecords } from "../../src/outputs/read-stored.js";
+import { openStore } from "../../src/storage/stores/open-store.js";
 
 export const serverSettings = inject("settings");
 

@@ -1,6 +1,6 @@
 import { type ReactNode, useEffect } from "react";
 import { Link, Redirect, Route, Switch, useLocation } from "wouter";
-import { VIEWS } from "../../src/schema/console-views.js";
+import { VIEWS } from "../../src/schema/rest/console-views.js";
 import { followEvents } from "./api/events.js";
 import { DocumentPage } from "./documents/document-page.js";
 import { DocumentsPage } from "./documents/documents-page.js";

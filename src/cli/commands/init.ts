@@ -1,6 +1,6 @@
 import { localInput } from "../../formats/local-input.js";
-import { draftConfig } from "../../run/draft-config.js";
-import { toProblem, UsageError } from "../../schema/problem.js";
+import { draftConfig } from "../../inspect/draft-config.js";
+import { toProblem, UsageError } from "../../lib/problem.js";
 import { requireFile, surroundingsOf, withStore } from "../inputs.js";
 import { EXIT, sayJson, warnNotice, warnProblem } from "../terminal.js";
 
@@ -28,8 +28,8 @@ export async function init(sample: string, { header = [] }: { header?: string[] 
 }
 
 async function initApi(url: string, headerLines: string[]): Promise<void> {
-  const { draftApiConfig } = await import("../../run/draft-api.js");
-  const { withSecretsNamed } = await import("../../run/draft/secrets.js");
+  const { draftApiConfig } = await import("../../inspect/draft-api.js");
+  const { withSecretsNamed } = await import("../../inspect/draft/secrets.js");
   const headers = headerLines.length > 0 ? Object.fromEntries(headerLines.map(nameAndValue)) : undefined;
   const draft = await withStore((store, settings) =>
     draftApiConfig({ type: "api", url, headers }, surroundingsOf(store, settings)),

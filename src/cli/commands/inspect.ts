@@ -1,10 +1,10 @@
-import { checkServers } from "../../run/doctor.js";
-import { pipelineIds, type PipelineStatus, statusOf } from "../../run/status.js";
-import { currentRecords } from "../../run/stored.js";
-import { verify as verifyPipeline } from "../../run/verify.js";
-import { readServiceSettings } from "../../schema/service-settings.js";
-import { formatBytes } from "../../schema/units.js";
-import { plural } from "../../schema/words.js";
+import { checkServers } from "../../inspect/doctor.js";
+import { pipelineIds, type PipelineStatus, statusOf } from "../../inspect/status.js";
+import { verify as verifyPipeline } from "../../inspect/verify.js";
+import { formatBytes } from "../../lib/units.js";
+import { plural } from "../../lib/words.js";
+import { currentRecords } from "../../outputs/read-stored.js";
+import { readServiceSettings } from "../../schema/settings/service-settings.js";
 import { requireId, withStore } from "../inputs.js";
 import { emit, EXIT, say, sayJson, table, warnProblem } from "../terminal.js";
 

@@ -1,10 +1,10 @@
 import { LF } from "../../formats/ascii.js";
 import { localInput } from "../../formats/local-input.js";
-import { preview as previewBlocks } from "../../run/preview.js";
+import { preview as previewBlocks } from "../../inspect/preview.js";
+import type { Problem } from "../../lib/problem.js";
+import { quote } from "../../lib/words.js";
 import { uploadNameOf } from "../../run/upload.js";
-import type { Problem } from "../../schema/problem.js";
-import { describePosition } from "../../schema/reject.js";
-import { quote } from "../../schema/words.js";
+import { describePosition } from "../../schema/stored/reject.js";
 import { requireConfig, requireFile, surroundingsOf, withStore } from "../inputs.js";
 import { emit, EXIT, warn, warnProblem } from "../terminal.js";
 

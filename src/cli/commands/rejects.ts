@@ -1,7 +1,7 @@
+import { UsageError } from "../../lib/problem.js";
+import { currentRejects, openExisting } from "../../outputs/read-stored.js";
 import { retryRejects } from "../../run/retry.js";
-import { currentRejects, openExisting } from "../../run/stored.js";
-import { UsageError } from "../../schema/problem.js";
-import { describePosition, type StoredReject } from "../../schema/reject.js";
+import { describePosition, type StoredReject } from "../../schema/stored/reject.js";
 import { currentConfig, requireId, withStore } from "../inputs.js";
 import { showRun } from "../run-report.js";
 import { emit, printable, warn } from "../terminal.js";

@@ -1,10 +1,5 @@
-import {
-  describeReplayed,
-  replay as replayEvents,
-  type ReplayRequest,
-  stateOfReplay,
-} from "../../run/publish/replay.js";
-import { openExisting } from "../../run/stored.js";
+import { openExisting } from "../../outputs/read-stored.js";
+import { describeReplayed, replay as replayEvents, type ReplayRequest, stateOfReplay } from "../../publish/replay.js";
 import { currentConfig, requireId, surroundingsOf, withStore } from "../inputs.js";
 import { EXIT, say, sayJson, warnProblem } from "../terminal.js";
 

@@ -1,9 +1,9 @@
 import { resolve } from "node:path";
 import { runValidated } from "../../run/run-pipeline.js";
 import { runOnSchedule } from "../../run/schedule.js";
-import { isEndless } from "../../schema/config.js";
-import { readSettings } from "../../schema/settings.js";
-import { ConfigError } from "../../schema/validate.js";
+import { isEndless } from "../../schema/config/config.js";
+import { ConfigError } from "../../schema/config/validate.js";
+import { readSettings } from "../../schema/settings/settings.js";
 import { readConfig } from "../inputs.js";
 import { showRun, watchRuns } from "../run-report.js";
 import { EXIT, sayJson } from "../terminal.js";

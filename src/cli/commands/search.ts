@@ -1,10 +1,10 @@
-import { Catalog } from "../../documents/catalog.js";
-import { fillIndex } from "../../documents/indexer.js";
-import { search as searchIndex, type SearchOptions } from "../../documents/search.js";
-import { SearchIndex } from "../../documents/search-index.js";
-import { readSettings, requireSetting, type Settings } from "../../schema/settings.js";
-import { snippetParts } from "../../schema/snippet.js";
-import { plural } from "../../schema/words.js";
+import { Catalog } from "../../documents/catalog/catalog.js";
+import { fillIndex } from "../../documents/search/indexer.js";
+import { search as searchIndex, type SearchOptions } from "../../documents/search/search.js";
+import { SearchIndex } from "../../documents/search/search-index.js";
+import { snippetParts } from "../../lib/snippet.js";
+import { plural } from "../../lib/words.js";
+import { readSettings, requireSetting, type Settings } from "../../schema/settings/settings.js";
 import { withStore } from "../inputs.js";
 import { EXIT, printable, say, sayJson, warn } from "../terminal.js";
 

@@ -1,6 +1,6 @@
 import type { Logger } from "pino";
-import { UsageError } from "../../schema/problem.js";
-import { readServiceSettings, type ServiceSettings } from "../../schema/service-settings.js";
+import { UsageError } from "../../lib/problem.js";
+import { readServiceSettings, type ServiceSettings } from "../../schema/settings/service-settings.js";
 import { generatedToken, Keyring } from "../../server/keyring.js";
 import { type Service, startActionService, startService } from "../../server/service.js";
 import { prepareForWriting } from "../../storage/records.js";

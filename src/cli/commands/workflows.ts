@@ -1,14 +1,14 @@
 import { existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { basename } from "node:path";
-import { parseEntry, putEntry, removeEntry } from "../../documents/library.js";
-import { planOf } from "../../documents/plan.js";
-import { shownRecord } from "../../documents/record.js";
+import { shownRecord } from "../../documents/catalog/record.js";
+import { parseEntry, putEntry, removeEntry } from "../../documents/workflow/library.js";
+import { planOf } from "../../documents/workflow/plan.js";
 import { decodeText } from "../../formats/text.js";
-import { DOCUMENT_DEFAULTS } from "../../schema/documents.js";
-import { UsageError } from "../../schema/problem.js";
-import { bytesOf } from "../../schema/units.js";
-import { NAME, type Workflow } from "../../schema/workflow.js";
+import { UsageError } from "../../lib/problem.js";
+import { bytesOf } from "../../lib/units.js";
+import { DOCUMENT_DEFAULTS } from "../../schema/documents/documents.js";
+import { NAME, type Workflow } from "../../schema/documents/workflow.js";
 import { type Kind, Shelf, type Shelved } from "../../storage/shelf.js";
 import { describeDocument } from "../document-report.js";
 import { requireFile, withStore } from "../inputs.js";
@@ -72,7 +72,7 @@ export async function test(named: string, file: string, { json }: { json?: boole
       `${file} is larger than ${DOCUMENT_DEFAULTS.max_size}`,
       "Try a smaller one.",
     );
-  const { tryWorkflow } = await import("../../documents/trial.js");
+  const { tryWorkflow } = await import("../../documents/workflow/trial.js");
   const records = await withStore(async (store, settings) =>
     tryWorkflow(
       await planOf(store, workflow),

@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 import { Command, InvalidArgumentError } from "commander";
-import { SETTINGS } from "../../schema/environment.js";
+import { SETTINGS } from "../../schema/settings/environment.js";
 import { withoutTypedCredentials } from "../terminal.js";
 
 const { version } = createRequire(import.meta.url)("../../../package.json") as { version: string };

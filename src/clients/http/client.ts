@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
-import { backoffMs } from "../../schema/backoff.js";
-import { type Clock, sleepUntil } from "../../schema/clock.js";
-import type { Waiting } from "../../schema/events.js";
+import { backoffMs } from "../../lib/backoff.js";
+import { type Clock, sleepUntil } from "../../lib/clock.js";
+import type { Waiting } from "../../schema/stored/events.js";
 import type { Secrets } from "../secrets.js";
 import { addressOf, HttpError, type HttpReply, type HttpRequest, withoutParams } from "./message.js";
 import { askedWaitMs, type Pacer } from "./pacing.js";

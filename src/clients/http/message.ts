@@ -1,6 +1,6 @@
 import { unescape } from "node:querystring";
 import type { Readable } from "node:stream";
-import { HarvesterError } from "../../schema/problem.js";
+import { HarvesterError } from "../../lib/problem.js";
 
 export interface HttpRequest {
   method: "GET" | "POST" | "PUT" | "DELETE";

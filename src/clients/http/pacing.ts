@@ -1,4 +1,4 @@
-import { type Clock, sleepUntil } from "../../schema/clock.js";
+import { type Clock, sleepUntil } from "../../lib/clock.js";
 import type { HttpReply } from "./message.js";
 
 /** A rate limiter, shared by all callers of one server. */

@@ -1,5 +1,5 @@
 import { STATUS_CODES } from "node:http";
-import { quote } from "../../schema/words.js";
+import { quote } from "../../lib/words.js";
 import { contentRangeOf, HttpError, type HttpReply } from "./message.js";
 import { isRateLimited } from "./pacing.js";
 

@@ -1,8 +1,8 @@
 import net from "node:net";
 import tls from "node:tls";
 import kafkajs, { type Cluster, type ISocketFactory, type PartitionAssigner } from "kafkajs";
-import { Alarm } from "../../schema/alarm.js";
-import type { KafkaSettings } from "../../schema/settings.js";
+import { Alarm } from "../../lib/alarm.js";
+import type { KafkaSettings } from "../../schema/settings/settings.js";
 import { type AddressRefused, guardedLookup } from "../address-guard.js";
 import { kafkaClient } from "./client.js";
 

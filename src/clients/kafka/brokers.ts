@@ -1,6 +1,6 @@
 import type { Broker, Cluster } from "kafkajs";
-import { HarvesterError, messageOf } from "../../schema/problem.js";
-import type { KafkaSettings } from "../../schema/settings.js";
+import { HarvesterError, messageOf } from "../../lib/problem.js";
+import type { KafkaSettings } from "../../schema/settings/settings.js";
 import { AddressRefused } from "../address-guard.js";
 import { bootstrap, type ClusterConnection } from "./bootstrap.js";
 import { rootCauseOf } from "./client.js";

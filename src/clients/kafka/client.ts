@@ -1,5 +1,5 @@
 import kafkajs, { type KafkaConfig, type SASLOptions } from "kafkajs";
-import type { KafkaSettings } from "../../schema/settings.js";
+import type { KafkaSettings } from "../../schema/settings/settings.js";
 
 export function kafkaClient({ brokers, ssl, sasl }: KafkaSettings, options: Partial<KafkaConfig>): kafkajs.Kafka {
   const login = { brokers, ssl, sasl: sasl as SASLOptions | undefined };

@@ -1,5 +1,5 @@
 import kafkajs, { type Message, type Producer } from "kafkajs";
-import type { KafkaSettings } from "../../schema/settings.js";
+import type { KafkaSettings } from "../../schema/settings/settings.js";
 import { bootstrap } from "./bootstrap.js";
 import { kafkaClient } from "./client.js";
 

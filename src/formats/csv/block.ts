@@ -1,8 +1,8 @@
-import type { CsvOptions } from "../../schema/file-source.js";
-import type { Reject } from "../../schema/reject.js";
-import type { Converter } from "../parallel/converter.js";
-import type { Output } from "../parallel/output.js";
-import { isFinal, MAX_BLOCK_OUTPUT, MAX_WINDOW_BYTES, type TextJob, type TextResult } from "../parallel/text-job.js";
+import type { CsvOptions } from "../../schema/sources/file-schema.js";
+import type { Reject } from "../../schema/stored/reject.js";
+import type { Converter } from "../../workers/converter.js";
+import type { Output } from "../../workers/output.js";
+import { isFinal, MAX_BLOCK_OUTPUT, MAX_WINDOW_BYTES, type TextJob, type TextResult } from "../blocks/text-job.js";
 import { FastRows } from "./fast-rows.js";
 import type { Findings, OutputColumn, Watch } from "./findings.js";
 import { isBlankRow } from "./looks.js";

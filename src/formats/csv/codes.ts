@@ -1,4 +1,4 @@
-import type { LearnedColumn } from "../../schema/learned.js";
+import type { LearnedColumn } from "../../schema/stored/learned.js";
 import * as t from "../values/traits.js";
 import { countWhere, examplesWhere, type Profile } from "./profile.js";
 

@@ -1,6 +1,6 @@
-import type { ColumnOptions, CsvOptions } from "../../schema/file-source.js";
-import type { Assumption, LearnedColumn } from "../../schema/learned.js";
-import { quote } from "../../schema/words.js";
+import { quote } from "../../lib/words.js";
+import type { ColumnOptions, CsvOptions } from "../../schema/sources/file-schema.js";
+import type { Assumption, LearnedColumn } from "../../schema/stored/learned.js";
 import type { Notify } from "../reading.js";
 import { type ColumnPlan, pinnedPlan } from "../values/cells.js";
 import * as t from "../values/traits.js";

@@ -1,7 +1,7 @@
-import { asList } from "../../schema/building-blocks.js";
-import type { ColumnOptions } from "../../schema/file-source.js";
-import type { Assumption, LearnedColumn } from "../../schema/learned.js";
-import { parsePath } from "../../schema/path.js";
+import { parsePath } from "../../lib/path.js";
+import { asList } from "../../schema/config/building-blocks.js";
+import type { ColumnOptions } from "../../schema/sources/file-schema.js";
+import type { Assumption, LearnedColumn } from "../../schema/stored/learned.js";
 import { alignColumns, foldName, matchNames } from "../drift.js";
 import type { Reading } from "../reading.js";
 import { pinnedPlan } from "../values/cells.js";

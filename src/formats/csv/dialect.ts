@@ -1,5 +1,5 @@
-import type { CsvOptions } from "../../schema/file-source.js";
-import type { CsvDialect } from "../../schema/learned.js";
+import type { CsvOptions } from "../../schema/sources/file-schema.js";
+import type { CsvDialect } from "../../schema/stored/learned.js";
 import { filledCells, hasNoValues, isBlankRow, kindOf, mostCommon } from "./looks.js";
 import { type Place, rawOf, type Row, RowSplitter, sampleRows } from "./rows.js";
 

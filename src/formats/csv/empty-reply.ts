@@ -1,6 +1,6 @@
-import type { CsvTable, Learned } from "../../schema/learned.js";
-import { HarvesterError } from "../../schema/problem.js";
-import { quoteAll } from "../../schema/words.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { quoteAll } from "../../lib/words.js";
+import type { CsvTable, Learned } from "../../schema/stored/learned.js";
 
 /** Refuses a reply that is one line of prose, such as an error, which reads as a header with no rows. */
 export function checkEmptyCsv({ columns: known }: Learned, table?: CsvTable): void {

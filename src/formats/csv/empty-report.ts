@@ -1,5 +1,5 @@
-import { HarvesterError } from "../../schema/problem.js";
-import { quote } from "../../schema/words.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { quote } from "../../lib/words.js";
 import { foldName } from "../drift.js";
 import type { Reading } from "../reading.js";
 import { saysNoRows } from "./footer.js";

@@ -1,5 +1,5 @@
-import type { CsvOptions } from "../../schema/file-source.js";
-import type { LearnedColumn } from "../../schema/learned.js";
+import type { CsvOptions } from "../../schema/sources/file-schema.js";
+import type { LearnedColumn } from "../../schema/stored/learned.js";
 import { foldName } from "../drift.js";
 import { DELIMITERS } from "./dialect.js";
 import { hasTotalLabel, isClosingNote } from "./footer.js";

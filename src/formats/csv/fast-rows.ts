@@ -1,9 +1,9 @@
-import { copyInto } from "../../schema/chunks.js";
+import { copyInto } from "../../lib/chunks.js";
+import type { Output } from "../../workers/output.js";
 import { LF } from "../ascii.js";
+import { MAX_BLOCK_OUTPUT, type TextJob } from "../blocks/text-job.js";
 import { foldName } from "../drift.js";
 import { growTo, loadKernel } from "../kernel.js";
-import type { Output } from "../parallel/output.js";
-import { MAX_BLOCK_OUTPUT, type TextJob } from "../parallel/text-job.js";
 import { type CellWriter, cellWriter } from "../values/cells.js";
 import type { Findings, OutputColumn, Watch } from "./findings.js";
 import * as at from "./kernel-layout.js";
@@ -139,7 +139,7 @@ export class FastRows {
     return count;
   }
 
-  // Callbacks from the kernel; see src/wasm/host.ts.
+  // Callbacks from the kernel; see src/formats/kernels/host.ts.
 
   writeCell(address: number, start: number, end: number, out: number): number {
     const column = this.columnAt(address);

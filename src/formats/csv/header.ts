@@ -1,5 +1,5 @@
-import type { LearnedColumn } from "../../schema/learned.js";
-import { quote } from "../../schema/words.js";
+import { quote } from "../../lib/words.js";
+import type { LearnedColumn } from "../../schema/stored/learned.js";
 import { alignColumns, foldName } from "../drift.js";
 import type { Reading } from "../reading.js";
 import {

@@ -1,4 +1,4 @@
-// The memory that src/wasm shares with fast-rows.ts. Both compilers read this file, so it holds plain constants only.
+// The memory that src/formats/kernels shares with fast-rows.ts. Both compilers read this file, so it holds plain constants only.
 
 // Tables by byte value.
 export const ENDS_CELL = 0;

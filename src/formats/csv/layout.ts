@@ -1,8 +1,8 @@
-import type { CsvOptions } from "../../schema/file-source.js";
-import type { CsvDialect } from "../../schema/learned.js";
-import { LIMITS } from "../../schema/limits.js";
-import { HarvesterError } from "../../schema/problem.js";
-import { plural, quote } from "../../schema/words.js";
+import { LIMITS } from "../../lib/limits.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { plural, quote } from "../../lib/words.js";
+import type { CsvOptions } from "../../schema/sources/file-schema.js";
+import type { CsvDialect } from "../../schema/stored/learned.js";
 import { countLineBreaks, CR, LF, lineEnd, nextLine } from "../ascii.js";
 import { type Head, headOf } from "../content.js";
 import { type Notify, type Reading, tooManyColumns } from "../reading.js";

@@ -1,5 +1,5 @@
-import type { Assumption, Learned, LearnedColumn, Proof } from "../../schema/learned.js";
-import { quote } from "../../schema/words.js";
+import { quote } from "../../lib/words.js";
+import type { Assumption, Learned, LearnedColumn, Proof } from "../../schema/stored/learned.js";
 import { foldName } from "../drift.js";
 
 type Subject = Pick<Assumption, "column" | "delimiter" | "key">;

@@ -1,7 +1,7 @@
 import { lineEnd, nextLine } from "../ascii.js";
-import { convertAndCount, type TextBookmark } from "../parallel/counted-text.js";
-import { shiftLines, type Strategy, type TextBlock } from "../parallel/text-blocks.js";
-import type { TextJob } from "../parallel/text-job.js";
+import { convertAndCount, type TextBookmark } from "../blocks/counted-text.js";
+import { shiftLines, type Strategy, type TextBlock } from "../blocks/text-blocks.js";
+import type { TextJob } from "../blocks/text-job.js";
 import { type Block, type Reading, StartOver } from "../reading.js";
 import type { Text, TextPlace } from "../text.js";
 import type { CsvJob, CsvResult, CsvSetup } from "./block.js";

@@ -1,6 +1,6 @@
-import type { CsvOptions } from "../../schema/file-source.js";
-import type { DateOrder, DecimalMark, LearnedColumn } from "../../schema/learned.js";
-import { quote } from "../../schema/words.js";
+import { quote } from "../../lib/words.js";
+import type { CsvOptions } from "../../schema/sources/file-schema.js";
+import type { DateOrder, DecimalMark, LearnedColumn } from "../../schema/stored/learned.js";
 import * as t from "../values/traits.js";
 import { commonTraits, countWhere, examplesWhere, type Profile } from "./profile.js";
 

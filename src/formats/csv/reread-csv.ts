@@ -1,5 +1,5 @@
-import type { CsvTable } from "../../schema/learned.js";
-import type { Origin } from "../../schema/reject.js";
+import type { CsvTable } from "../../schema/stored/learned.js";
+import type { Origin } from "../../schema/stored/reject.js";
 import { type Block, BlockBuilder, type Reading } from "../reading.js";
 import { extentOf, type Kind } from "./looks.js";
 import { emptyFindings, RecordWriter, surveyRow } from "./row-work.js";

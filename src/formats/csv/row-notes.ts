@@ -1,4 +1,4 @@
-import { plural, quote } from "../../schema/words.js";
+import { plural, quote } from "../../lib/words.js";
 import type { Notify } from "../reading.js";
 import { rawOf, type Row } from "./rows.js";
 

@@ -1,5 +1,5 @@
-import type { CsvDialect } from "../../schema/learned.js";
-import { LIMITS } from "../../schema/limits.js";
+import { LIMITS } from "../../lib/limits.js";
+import type { CsvDialect } from "../../schema/stored/learned.js";
 import { BACKSLASH, CR, LF, SPACE, TAB } from "../ascii.js";
 
 /**

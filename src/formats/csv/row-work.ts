@@ -1,4 +1,4 @@
-import { plural, quote } from "../../schema/words.js";
+import { plural, quote } from "../../lib/words.js";
 import { Unfit } from "../reading.js";
 import { type CellWriter, cellWriter } from "../values/cells.js";
 import type { Findings, OutputColumn, Watch } from "./findings.js";

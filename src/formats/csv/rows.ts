@@ -1,7 +1,7 @@
 import { parse } from "csv-parse/sync";
-import type { CsvDialect } from "../../schema/learned.js";
-import { LIMITS } from "../../schema/limits.js";
-import type { Origin } from "../../schema/reject.js";
+import { LIMITS } from "../../lib/limits.js";
+import type { CsvDialect } from "../../schema/stored/learned.js";
+import type { Origin } from "../../schema/stored/reject.js";
 import { countLineBreaks, CR, LF, lineEnd, nextLine } from "../ascii.js";
 import { recordTooLarge, truncated } from "../reading.js";
 import { RowScanner } from "./row-scanner.js";

@@ -1,6 +1,6 @@
-import type { CsvOptions } from "../../schema/file-source.js";
-import { LIMITS } from "../../schema/limits.js";
-import { plural } from "../../schema/words.js";
+import { LIMITS } from "../../lib/limits.js";
+import { plural } from "../../lib/words.js";
+import type { CsvOptions } from "../../schema/sources/file-schema.js";
 import { foldName } from "../drift.js";
 import { hasTotalLabel, isFooter } from "./footer.js";
 import { extentOf, filledCells, hasNoValues, isBlankRow, isLabel, isYear } from "./looks.js";

@@ -1,4 +1,4 @@
-import type { CsvDialect } from "../../schema/learned.js";
+import type { CsvDialect } from "../../schema/stored/learned.js";
 import type { Kind } from "./looks.js";
 import type { Place } from "./rows.js";
 

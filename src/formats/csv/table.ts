@@ -1,4 +1,4 @@
-import type { CsvTable, LearnedColumn } from "../../schema/learned.js";
+import type { CsvTable, LearnedColumn } from "../../schema/stored/learned.js";
 import { distinctNames, learnColumns } from "../drift.js";
 import type { Notify, Reading } from "../reading.js";
 import { reportMissingColumns, reportMissingFields } from "../unmatched.js";

@@ -1,10 +1,10 @@
-import { LIMITS } from "../../schema/limits.js";
-import { parsePath } from "../../schema/path.js";
-import { quote } from "../../schema/words.js";
+import { LIMITS } from "../../lib/limits.js";
+import { parsePath } from "../../lib/path.js";
+import { quote } from "../../lib/words.js";
+import type { Converter } from "../../workers/converter.js";
 import { CR, LF, lineEnd, nextLine, OPEN_BRACE, OPEN_BRACKET } from "../ascii.js";
+import type { TextJob, TextResult } from "../blocks/text-job.js";
 import type { Head } from "../content.js";
-import type { Converter } from "../parallel/converter.js";
-import type { TextJob, TextResult } from "../parallel/text-job.js";
 import { recordTooLarge, truncated } from "../reading.js";
 import { RecordSink } from "./record-sink.js";
 import { INCOMPLETE, INVALID, JsonScanner, skipSpace, TOO_DEEP } from "./scanner.js";

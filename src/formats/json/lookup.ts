@@ -1,4 +1,4 @@
-import { EACH, type PathStep } from "../../schema/path.js";
+import { EACH, type PathStep } from "../../lib/path.js";
 import { CLOSE_BRACE, CLOSE_BRACKET, COMMA, OPEN_BRACE, OPEN_BRACKET } from "../ascii.js";
 import { copyCompact, JsonScanner, skipSpace } from "./scanner.js";
 import { type JsonTree, parseTree, textOf } from "./tree.js";

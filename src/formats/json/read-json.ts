@@ -1,10 +1,10 @@
-import { LIMITS } from "../../schema/limits.js";
-import { parsePath } from "../../schema/path.js";
+import { LIMITS } from "../../lib/limits.js";
+import { parsePath } from "../../lib/path.js";
+import { Output } from "../../workers/output.js";
 import { lineEnd, nextLine } from "../ascii.js";
-import { convertAndCount, type TextBookmark } from "../parallel/counted-text.js";
-import { Output } from "../parallel/output.js";
-import { shiftLines, type Strategy } from "../parallel/text-blocks.js";
-import type { TextJob } from "../parallel/text-job.js";
+import { convertAndCount, type TextBookmark } from "../blocks/counted-text.js";
+import { shiftLines, type Strategy } from "../blocks/text-blocks.js";
+import type { TextJob } from "../blocks/text-job.js";
 import type { Block, Reading } from "../reading.js";
 import type { Text } from "../text.js";
 import { isJsonLines, type LinesResult, type LinesSetup } from "./lines.js";

@@ -1,6 +1,6 @@
-import type { Origin, Reject } from "../../schema/reject.js";
+import type { Origin, Reject } from "../../schema/stored/reject.js";
+import type { Output } from "../../workers/output.js";
 import { LF } from "../ascii.js";
-import type { Output } from "../parallel/output.js";
 import { copyCompact } from "./scanner.js";
 
 /** Gathers checked JSON values as lines, without making strings of them. */

@@ -1,4 +1,4 @@
-import { LIMITS } from "../../schema/limits.js";
+import { LIMITS } from "../../lib/limits.js";
 import * as ascii from "../ascii.js";
 
 const { BACKSLASH, CLOSE_BRACE, CLOSE_BRACKET, COLON, COMMA, OPEN_BRACE, OPEN_BRACKET, QUOTE } = ascii;

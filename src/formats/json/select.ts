@@ -1,4 +1,4 @@
-import { pathKeys } from "../../schema/path.js";
+import { pathKeys } from "../../lib/path.js";
 import type { JsonObject, JsonTree } from "./tree.js";
 
 interface Selection {

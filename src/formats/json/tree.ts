@@ -1,4 +1,4 @@
-import { quote } from "../../schema/words.js";
+import { quote } from "../../lib/words.js";
 
 /** A string, number, boolean or null, as its JSON text: nothing is rounded or escaped anew. */
 export type JsonLeaf = string;

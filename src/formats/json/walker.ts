@@ -1,7 +1,7 @@
-import { LIMITS, MIB } from "../../schema/limits.js";
-import { EACH, formatPath, type PathStep } from "../../schema/path.js";
-import { HarvesterError } from "../../schema/problem.js";
-import { quote, quoteAll } from "../../schema/words.js";
+import { LIMITS, MIB } from "../../lib/limits.js";
+import { EACH, formatPath, type PathStep } from "../../lib/path.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { quote, quoteAll } from "../../lib/words.js";
 import {
   CLOSE_BRACE,
   CLOSE_BRACKET,

@@ -4,8 +4,8 @@ import { gunzip } from "node:zlib";
 import { crc32c } from "@node-rs/crc32";
 import { Decompress } from "fzstd";
 import { decompressFrame } from "lz4-napi";
-import { MIB } from "../../schema/limits.js";
-import { HarvesterError, messageOf } from "../../schema/problem.js";
+import { MIB } from "../../lib/limits.js";
+import { HarvesterError, messageOf } from "../../lib/problem.js";
 import { MessageCursor } from "./cursor.js";
 
 /** What a broker sent for one partition. */

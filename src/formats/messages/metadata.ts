@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
+import { type Output, Snippets } from "../../workers/output.js";
 import { BACKSLASH, QUOTE } from "../ascii.js";
-import { type Output, Snippets } from "../parallel/output.js";
 import type { MessageCursor } from "./cursor.js";
 import type { Slice } from "./slices.js";
 

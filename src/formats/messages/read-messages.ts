@@ -1,8 +1,8 @@
-import { unaccounted } from "../../schema/coverage.js";
-import type { Reject } from "../../schema/reject.js";
+import { unaccounted } from "../../schema/stored/coverage.js";
+import type { Reject } from "../../schema/stored/reject.js";
+import { Output } from "../../workers/output.js";
+import { type Outcome, Pool } from "../../workers/pool.js";
 import { linesOf } from "../ascii.js";
-import { Output } from "../parallel/output.js";
-import { type Outcome, Pool } from "../parallel/pool.js";
 import { type Block, type Reading, Unfit } from "../reading.js";
 import { jsonValues, type MessagesSetup } from "./json-values.js";
 import { openRecord, originOf, type Written } from "./record-writer.js";

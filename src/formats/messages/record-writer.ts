@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
-import { METADATA_KEY } from "../../schema/message.js";
-import type { Origin, Reject } from "../../schema/reject.js";
+import { METADATA_KEY } from "../../schema/sources/message.js";
+import type { Origin, Reject } from "../../schema/stored/reject.js";
+import { type Output, Snippets } from "../../workers/output.js";
 import { CLOSE_BRACE, LF, OPEN_BRACE } from "../ascii.js";
 import { JsonDocument } from "../json/lookup.js";
-import { type Output, Snippets } from "../parallel/output.js";
 import { Unfit } from "../reading.js";
 import type { MessageCursor } from "./cursor.js";
 import { writeMetadata } from "./metadata.js";

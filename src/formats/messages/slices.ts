@@ -1,4 +1,4 @@
-import type { Output } from "../parallel/output.js";
+import type { Output } from "../../workers/output.js";
 import type { Batch } from "./batches.js";
 
 /** Some messages of one batch. Slices are laid end to end for the disk and for threads. */

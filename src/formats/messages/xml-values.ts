@@ -1,9 +1,9 @@
-import { pathKeys } from "../../schema/path.js";
-import { HarvesterError } from "../../schema/problem.js";
+import { pathKeys } from "../../lib/path.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { Output } from "../../workers/output.js";
 import { splitLines } from "../ascii.js";
 import { contentOf } from "../content.js";
 import { identify, wrongFormat } from "../identify.js";
-import { Output } from "../parallel/output.js";
 import { type Notify, type Reading, Unfit } from "../reading.js";
 import { learnEncoding, type Text } from "../text.js";
 import { checkEmptyXml, learnXml, writeRecords } from "../xml/read-xml.js";

@@ -1,6 +1,6 @@
 import type { SchemaElement } from "hyparquet";
-import { HarvesterError } from "../../schema/problem.js";
-import { quote } from "../../schema/words.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { quote } from "../../lib/words.js";
 import type { Annotation } from "./annotations.js";
 import { periodWriter } from "./periods.js";
 import { type TimeZone, timeZoneOf } from "./time-zone.js";

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
+import type { Output } from "../../workers/output.js";
 import * as ascii from "../ascii.js";
-import type { Output } from "../parallel/output.js";
 import type { TimeZone } from "./time-zone.js";
 
 // Writes the commonest values straight into bytes. Each function gives what `leafOf` would, or returns false.

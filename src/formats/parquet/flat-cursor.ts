@@ -4,7 +4,7 @@ import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { decompressPage, readDataPage, readDataPageV2 } from "hyparquet/src/datapage.js";
 import { readPlain } from "hyparquet/src/plain.js";
 import type { ColumnDecoder, CompressionCodec, DataReader, DecodedArray, SchemaTree } from "hyparquet/src/types.js";
-import { Output } from "../parallel/output.js";
+import { Output } from "../../workers/output.js";
 import {
   writeDate,
   writeDouble,

@@ -1,8 +1,8 @@
 import { buffer } from "node:stream/consumers";
 import { type AsyncBuffer, type FileMetaData, parquetMetadataAsync } from "hyparquet";
-import { pathKeys } from "../../schema/path.js";
-import { HarvesterError } from "../../schema/problem.js";
-import { quoteAll } from "../../schema/words.js";
+import { pathKeys } from "../../lib/path.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { quoteAll } from "../../lib/words.js";
 import { alignColumns, distinctNames, foldName, learnColumns, matchNames } from "../drift.js";
 import { type Input, type Reading, truncated } from "../reading.js";
 import { reportMissingFields } from "../unmatched.js";

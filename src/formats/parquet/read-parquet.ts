@@ -1,10 +1,10 @@
 import type { RowGroup } from "hyparquet";
-import { copyInto, returnChunk } from "../../schema/chunks.js";
-import { Coverage } from "../../schema/coverage.js";
-import { LIMITS, MIB } from "../../schema/limits.js";
-import { HarvesterError } from "../../schema/problem.js";
+import { copyInto, returnChunk } from "../../lib/chunks.js";
+import { LIMITS, MIB } from "../../lib/limits.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { Coverage } from "../../schema/stored/coverage.js";
+import { type Outcome, Pool } from "../../workers/pool.js";
 import { sinkOrigin } from "../json/record-sink.js";
-import { type Outcome, Pool } from "../parallel/pool.js";
 import type { Block, Input, Reading } from "../reading.js";
 import { type Chunk, damaged, type ParquetJob, type ParquetResult, type ParquetSetup } from "./block.js";
 import { planParquet } from "./footer.js";

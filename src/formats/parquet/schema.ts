@@ -1,5 +1,5 @@
 import { type FileMetaData, parquetSchema, type SchemaTree } from "hyparquet";
-import { LIMITS } from "../../schema/limits.js";
+import { LIMITS } from "../../lib/limits.js";
 import { foldName } from "../drift.js";
 import { nestedTooDeep, tooManyColumns } from "../reading.js";
 import { annotatedLeaf } from "./annotated-values.js";

@@ -1,8 +1,8 @@
 import { parseFloat16 } from "hyparquet/src/convert.js";
 import type { SchemaElement } from "hyparquet";
 import { isUtf8 } from "node:buffer";
-import { quote } from "../../schema/words.js";
-import { JsonScanner, copyCompact, skipSpace } from "../json/scanner.js";
+import { quote } from "../../lib/words.js";
+import { copyCompact, JsonScanner, skipSpace } from "../json/scanner.js";
 import type { TimeZone } from "./time-zone.js";
 
 /** Turns a physical value, as hyparquet gives it with no annotation, into JSON. */

@@ -1,7 +1,7 @@
-import { asList } from "../../schema/building-blocks.js";
-import type { ColumnOptions } from "../../schema/file-source.js";
-import type { DateOrder, DecimalMark } from "../../schema/learned.js";
-import { quote } from "../../schema/words.js";
+import { quote } from "../../lib/words.js";
+import { asList } from "../../schema/config/building-blocks.js";
+import type { ColumnOptions } from "../../schema/sources/file-schema.js";
+import type { DateOrder, DecimalMark } from "../../schema/stored/learned.js";
 import { Unfit } from "../reading.js";
 import { dateReader, readDate, readTime } from "./dates.js";
 import { numberReader } from "./numbers.js";

@@ -1,4 +1,4 @@
-import { dateTokens } from "../../schema/date-format.js";
+import { dateTokens } from "../../schema/config/date-format.js";
 import { MONTHS } from "./dates.js";
 
 export const ISO_PARTS = /^(\d{4})-(\d\d)-(\d\d)(?:T(\d\d):(\d\d)(?::(\d\d)(?:\.(\d+))?)?(Z|[+-]\d\d:\d\d)?)?$/;

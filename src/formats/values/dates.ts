@@ -1,4 +1,4 @@
-import { compileDatePattern } from "../../schema/date-format.js";
+import { compileDatePattern } from "../../schema/config/date-format.js";
 
 /** Gives ISO 8601 with exactly the parts that were typed, or undefined if the text is no such date. */
 type DateReader = (text: string) => string | undefined;

@@ -1,4 +1,4 @@
-import type { DecimalMark } from "../../schema/learned.js";
+import type { DecimalMark } from "../../schema/stored/learned.js";
 
 interface TypedNumber {
   /** The same digits, as a JSON number. */

@@ -1,4 +1,4 @@
-import { LIMITS } from "../../schema/limits.js";
+import { LIMITS } from "../../lib/limits.js";
 import { recordTooLarge } from "../reading.js";
 import type { Shape } from "./shapes.js";
 

@@ -1,5 +1,5 @@
-import { LIMITS } from "../../schema/limits.js";
-import { HarvesterError } from "../../schema/problem.js";
+import { LIMITS } from "../../lib/limits.js";
+import { HarvesterError } from "../../lib/problem.js";
 
 const DECLARATION = /<!--[^]*?(?:-->|$)|<!ENTITY\s+([^\s%"'>]+)\s+(?:"([^"]*)"|'([^']*)'|SYSTEM|PUBLIC)/g;
 const CHARACTER = /&#(x[\da-f]+|\d+);/gi;

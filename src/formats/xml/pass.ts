@@ -1,7 +1,7 @@
 import { StringDecoder } from "node:string_decoder";
 import { SaxesParser, type SaxesTagPlain } from "saxes";
-import { LIMITS } from "../../schema/limits.js";
-import { HarvesterError } from "../../schema/problem.js";
+import { LIMITS } from "../../lib/limits.js";
+import { HarvesterError } from "../../lib/problem.js";
 import { nestedTooDeep, recordTooLarge, truncated } from "../reading.js";
 import type { Text } from "../text.js";
 import { ElementWriter, jsonOf } from "./element-writer.js";

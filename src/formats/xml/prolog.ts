@@ -1,6 +1,6 @@
 import { encodingExists } from "iconv-lite";
-import { HarvesterError } from "../../schema/problem.js";
-import { quote } from "../../schema/words.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { quote } from "../../lib/words.js";
 import { WESTERN } from "../code-page.js";
 
 const DECLARATION = /^\s*<\?xml\s[^>]*?encoding\s*=\s*["']([^"']+)["']/;

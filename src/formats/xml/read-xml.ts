@@ -1,7 +1,7 @@
-import type { LearnedElement } from "../../schema/learned.js";
-import { formatPath, pathKeys } from "../../schema/path.js";
-import { HarvesterError } from "../../schema/problem.js";
-import { quote, quoteAll } from "../../schema/words.js";
+import { formatPath, pathKeys } from "../../lib/path.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { quote, quoteAll } from "../../lib/words.js";
+import type { LearnedElement } from "../../schema/stored/learned.js";
 import { type Block, BlockBuilder, type Notify, type Reading, StartOver } from "../reading.js";
 import type { Text } from "../text.js";
 import { xmlPass, type XmlPassOptions } from "./pass.js";

@@ -1,6 +1,6 @@
-import type { LearnedElement } from "../../schema/learned.js";
-import { LIMITS } from "../../schema/limits.js";
-import { HarvesterError } from "../../schema/problem.js";
+import { LIMITS } from "../../lib/limits.js";
+import { HarvesterError } from "../../lib/problem.js";
+import type { LearnedElement } from "../../schema/stored/learned.js";
 
 /**
  * The JSON shape (array, object or text) of the elements at one path. It applies to the whole file, so that every

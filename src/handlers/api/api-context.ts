@@ -1,8 +1,8 @@
 import type { Secrets } from "../../clients/secrets.js";
-import type { ApiSource } from "../../schema/api-source.js";
-import type { Seal } from "../../schema/seal.js";
+import type { Connection } from "../../clients/session/calls.js";
+import type { Seal } from "../../lib/seal.js";
+import type { ApiSource } from "../../schema/sources/api-schema.js";
 import type { FeedContext } from "../feed.js";
-import type { Connection } from "./calls.js";
 import type { CursorRules } from "./cursor.js";
 
 /** What stays the same for all of a run's polls. */

@@ -1,8 +1,8 @@
-import { type ApiSource, DEFAULT_INTERVAL } from "../../schema/api-source.js";
-import { Seal } from "../../schema/seal.js";
+import { Seal } from "../../lib/seal.js";
+import { millisecondsOf, startTimeOf } from "../../lib/units.js";
+import { placeholdersIn, stringsIn } from "../../schema/config/template.js";
 import { usesWindow } from "../../schema/sources/api.js";
-import { placeholdersIn, stringsIn } from "../../schema/template.js";
-import { millisecondsOf, startTimeOf } from "../../schema/units.js";
+import { type ApiSource, DEFAULT_INTERVAL } from "../../schema/sources/api-schema.js";
 import type { FeedContext, Stretch } from "../feed.js";
 import { ticks } from "../polling.js";
 import type { Api } from "./api-context.js";

@@ -1,8 +1,8 @@
 import type { HttpReply, HttpRequest } from "../../clients/http/message.js";
-import { digest } from "../../schema/digest.js";
+import { type Param, RequestBuilder, type Values } from "../../clients/session/request.js";
+import { digest } from "../../lib/digest.js";
 import type { Api } from "./api-context.js";
 import { type Cursor, spellTime, timeCursor } from "./cursor.js";
-import { type Param, RequestBuilder, type Values } from "./request.js";
 import { conditionalHeaders, isSameReply, type Validators, validatorsOf } from "./unchanged.js";
 
 /** Builds one poll's requests from the config, adding the cursor, the time window and conditional (ETag) headers. */

@@ -1,10 +1,10 @@
 import { type JsonLeaf, textOf } from "../../formats/json/tree.js";
 import { ISO_PARTS, writeDate } from "../../formats/values/date-writer.js";
 import { dateReader, readDate } from "../../formats/values/dates.js";
-import type { Incremental } from "../../schema/api-source.js";
-import { HarvesterError } from "../../schema/problem.js";
-import { millisecondsOf } from "../../schema/units.js";
-import { quote } from "../../schema/words.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { millisecondsOf } from "../../lib/units.js";
+import { quote } from "../../lib/words.js";
+import type { Incremental } from "../../schema/sources/api-schema.js";
 
 /** A cursor as the source spelled it, with a sort key. */
 export interface Cursor {

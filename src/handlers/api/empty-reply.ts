@@ -1,9 +1,9 @@
+import type { Envelope } from "../../clients/session/envelope.js";
 import { type JsonTree, textOf } from "../../formats/json/tree.js";
-import type { ApiSource } from "../../schema/api-source.js";
-import { formatPath } from "../../schema/path.js";
-import type { Problem } from "../../schema/problem.js";
-import { quote, quoteAll } from "../../schema/words.js";
-import type { Envelope } from "./envelope.js";
+import { formatPath } from "../../lib/path.js";
+import type { Problem } from "../../lib/problem.js";
+import { quote, quoteAll } from "../../lib/words.js";
+import type { ApiSource } from "../../schema/sources/api-schema.js";
 import type { Page } from "./page.js";
 import { type Redact, saysSuccess } from "./reply-errors.js";
 import { SHAPE_HINT, type ShapeRules, wasInEnvelope } from "./shape.js";

@@ -1,10 +1,10 @@
+import type { Envelope } from "../../clients/session/envelope.js";
 import { scalarOf } from "../../formats/json/lookup.js";
 import type { JsonTree } from "../../formats/json/tree.js";
-import type { ApiSource } from "../../schema/api-source.js";
-import { EACH, formatPath, parsePath, pathKeys } from "../../schema/path.js";
-import { codeOf } from "../../schema/problem.js";
-import { quote } from "../../schema/words.js";
-import type { Envelope } from "./envelope.js";
+import { EACH, formatPath, parsePath, pathKeys } from "../../lib/path.js";
+import { codeOf } from "../../lib/problem.js";
+import { quote } from "../../lib/words.js";
+import type { ApiSource } from "../../schema/sources/api-schema.js";
 import { isYes } from "./pagination.js";
 import { countAt, isMoreFlag, type Signs, signsIn } from "./signs.js";
 

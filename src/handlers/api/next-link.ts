@@ -1,8 +1,8 @@
 import type { HttpClient } from "../../clients/http/client.js";
 import { HttpError, type HttpReply, type HttpRequest, withParam } from "../../clients/http/message.js";
 import type { Notify } from "../../formats/reading.js";
-import { codeOf, messageOf } from "../../schema/problem.js";
-import { quoteAll } from "../../schema/words.js";
+import { codeOf, messageOf } from "../../lib/problem.js";
+import { quoteAll } from "../../lib/words.js";
 import { plainName, TROUBLE } from "./wording.js";
 
 const PAGE_NUMBER = /^(p|page(no|num|number|index|offset)?|offset|skip|top|start(at|index)?|from)$/;

@@ -1,16 +1,16 @@
 import { createHash } from "node:crypto";
 import { serverWordsIn } from "../../clients/http/status.js";
+import type { Envelope } from "../../clients/session/envelope.js";
 import { leadingLines, LF } from "../../formats/ascii.js";
 import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
 import { type Block, DEFAULT_TUNING, type Reading } from "../../formats/reading.js";
 import { FORMATS } from "../../formats/registry.js";
 import { learnEncoding } from "../../formats/text.js";
-import type { ApiSource } from "../../schema/api-source.js";
-import { EACH } from "../../schema/path.js";
-import { codeOf, HarvesterError } from "../../schema/problem.js";
-import type { Origin } from "../../schema/reject.js";
-import { quote, quoteAll } from "../../schema/words.js";
-import type { Envelope } from "./envelope.js";
+import { EACH } from "../../lib/path.js";
+import { codeOf, HarvesterError } from "../../lib/problem.js";
+import { quote, quoteAll } from "../../lib/words.js";
+import type { ApiSource } from "../../schema/sources/api-schema.js";
+import type { Origin } from "../../schema/stored/reject.js";
 import { checkWholeReply, holdsNoData, saysNoData } from "./reply-errors.js";
 
 /** The records of one reply. Its blocks own their memory. */

@@ -1,12 +1,12 @@
 import LinkHeader from "http-link-header";
 import { webAddress } from "../../clients/http/client.js";
+import type { Envelope } from "../../clients/session/envelope.js";
+import type { Param } from "../../clients/session/request.js";
 import { scalarOf, valueIn } from "../../formats/json/lookup.js";
 import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
-import type { Pagination } from "../../schema/api-source.js";
-import { pathKeys } from "../../schema/path.js";
-import { quote } from "../../schema/words.js";
-import type { Envelope } from "./envelope.js";
-import type { Param } from "./request.js";
+import { pathKeys } from "../../lib/path.js";
+import { quote } from "../../lib/words.js";
+import type { Pagination } from "../../schema/sources/api-schema.js";
 
 /** A page's number, offset, cursor or address, as JSON. Undefined for a first page that needs none. */
 export type PageToken = string | undefined;

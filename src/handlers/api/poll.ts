@@ -1,12 +1,12 @@
 import { randomInt } from "node:crypto";
 import { addressOf, HttpError } from "../../clients/http/message.js";
 import { type Block, BlockBuilder, type Notify, type Reading, StartOver } from "../../formats/reading.js";
-import type { Pagination } from "../../schema/api-source.js";
-import { type Problem, toProblem } from "../../schema/problem.js";
+import { type Problem, toProblem } from "../../lib/problem.js";
+import { UNIT_MS } from "../../lib/units.js";
+import type { Pagination } from "../../schema/sources/api-schema.js";
 import type { StoredApiPosition, StoredApiResumeToken, StoredApiStateLine } from "../../schema/stored/api.js";
 import type { SameShape } from "../../schema/stored/same-shape.js";
-import { UNIT_MS } from "../../schema/units.js";
-import { CommitLog } from "../../storage/commit-log.js";
+import { CommitLog } from "../../storage/log/commit-log.js";
 import type { Ending, Resumed, Stretch } from "../feed.js";
 import { Ledger } from "../ledger.js";
 import type { Api } from "./api-context.js";

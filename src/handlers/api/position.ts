@@ -1,6 +1,6 @@
 import type { Notify } from "../../formats/reading.js";
-import type { Incremental } from "../../schema/api-source.js";
-import { quote } from "../../schema/words.js";
+import { quote } from "../../lib/words.js";
+import type { Incremental } from "../../schema/sources/api-schema.js";
 import { type Cursor, type CursorRules, isBefore } from "./cursor.js";
 import type { Identity } from "./recogniser.js";
 import type { ReplyShape } from "./shape.js";

@@ -2,9 +2,9 @@ import { isDeepStrictEqual } from "node:util";
 import { valueIn } from "../../formats/json/lookup.js";
 import { type Selector, selectorOf } from "../../formats/json/select.js";
 import { type JsonLeaf, type JsonTree, stringifyTree } from "../../formats/json/tree.js";
-import type { Config } from "../../schema/config.js";
-import { namesIn } from "../../schema/expression.js";
-import { formatPath, pathKeys } from "../../schema/path.js";
+import { formatPath, pathKeys } from "../../lib/path.js";
+import type { Config } from "../../schema/config/config.js";
+import { namesIn } from "../../schema/config/expression.js";
 import type { Ledger } from "../ledger.js";
 
 /** The settings that identify a record in the dedupe index. `number` keeps the rows of different identities apart. */

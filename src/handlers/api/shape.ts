@@ -1,10 +1,10 @@
+import type { Envelope } from "../../clients/session/envelope.js";
 import { leadingLines, linesOf } from "../../formats/ascii.js";
 import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
-import type { ApiSource } from "../../schema/api-source.js";
-import { digest } from "../../schema/digest.js";
-import { HarvesterError } from "../../schema/problem.js";
-import { quote, quoteAll } from "../../schema/words.js";
-import type { Envelope } from "./envelope.js";
+import { digest } from "../../lib/digest.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { quote, quoteAll } from "../../lib/words.js";
+import type { ApiSource } from "../../schema/sources/api-schema.js";
 import { type Page, treeOf } from "./page.js";
 import { saysSuccess, tellsOfFailure } from "./reply-errors.js";
 import { shortDigest, statusesIn } from "./statuses.js";

@@ -3,15 +3,15 @@ import { linesOf } from "../../formats/ascii.js";
 import { scalarOf, valueIn } from "../../formats/json/lookup.js";
 import type { JsonTree } from "../../formats/json/tree.js";
 import { type Block, BlockBuilder } from "../../formats/reading.js";
-import type { ApiSource } from "../../schema/api-source.js";
-import { pathKeys } from "../../schema/path.js";
-import { HarvesterError } from "../../schema/problem.js";
-import { quote, quoteAll } from "../../schema/words.js";
+import { pathKeys } from "../../lib/path.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { quote, quoteAll } from "../../lib/words.js";
+import type { ApiSource } from "../../schema/sources/api-schema.js";
 import type { Ledger } from "../ledger.js";
 import { type Cursor, type CursorRules, isBefore, roughly } from "./cursor.js";
 import { treeOf } from "./page.js";
-import { isByNumber } from "./pagination.js";
 import type { Fetched } from "./pages.js";
+import { isByNumber } from "./pagination.js";
 import { type Identity, type Meeting, Recogniser, type Tally, type Verdict } from "./recogniser.js";
 
 /** The incremental filter's running totals. They are plain data, so that they can go into a resume token. */

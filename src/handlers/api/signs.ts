@@ -1,7 +1,7 @@
 import { contentRangeOf } from "../../clients/http/message.js";
+import type { Envelope } from "../../clients/session/envelope.js";
 import { scalarOf } from "../../formats/json/lookup.js";
-import { EACH, formatPath, type PathStep } from "../../schema/path.js";
-import type { Envelope } from "./envelope.js";
+import { EACH, formatPath, type PathStep } from "../../lib/path.js";
 import { isYes, linkIn, nextInLinkHeader } from "./pagination.js";
 import { plainName } from "./wording.js";
 

@@ -1,8 +1,8 @@
 import type { Notify } from "../../formats/reading.js";
-import type { ApiSource, Pagination } from "../../schema/api-source.js";
-import type { Config } from "../../schema/config.js";
-import type { Problem } from "../../schema/problem.js";
-import { plural, quote } from "../../schema/words.js";
+import type { Problem } from "../../lib/problem.js";
+import { plural, quote } from "../../lib/words.js";
+import type { Config } from "../../schema/config/config.js";
+import type { ApiSource, Pagination } from "../../schema/sources/api-schema.js";
 import type { Doubts, LastWord } from "./more-pages.js";
 import { isByNumber } from "./pagination.js";
 import type { Sifted } from "./sifter.js";

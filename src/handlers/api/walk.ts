@@ -1,4 +1,4 @@
-import { DEFAULT_MAX_REQUESTS, type Pagination } from "../../schema/api-source.js";
+import { DEFAULT_MAX_REQUESTS, type Pagination } from "../../schema/sources/api-schema.js";
 import { firstToken, isByNumber, nextPage, type PageFacts, type PageToken } from "./pagination.js";
 import { countAt } from "./signs.js";
 

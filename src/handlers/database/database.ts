@@ -1,12 +1,12 @@
 import { unescape } from "node:querystring";
 import type { PostgresLogin } from "../../clients/postgres.js";
 import { Secrets } from "../../clients/secrets.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { millisecondsOf } from "../../lib/units.js";
+import { fillUrl } from "../../schema/config/template.js";
+import type { Settings } from "../../schema/settings/settings.js";
 import { databaseUrl, URL_HINT } from "../../schema/sources/database.js";
-import { DATABASE_DEFAULTS, type DatabaseSource } from "../../schema/database-source.js";
-import { HarvesterError } from "../../schema/problem.js";
-import type { Settings } from "../../schema/settings.js";
-import { fillUrl } from "../../schema/template.js";
-import { millisecondsOf } from "../../schema/units.js";
+import { DATABASE_DEFAULTS, type DatabaseSource } from "../../schema/sources/database-schema.js";
 import type { FeedContext, Stretch } from "../feed.js";
 import { ticks } from "../polling.js";
 import { Sweep } from "./sweep.js";

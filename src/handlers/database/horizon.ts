@@ -1,8 +1,8 @@
 import { APPLICATION_NAME, type Postgres } from "../../clients/postgres.js";
-import { DATABASE_DEFAULTS, type DatabaseSource, MAX_WINDOW_ROWS } from "../../schema/database-source.js";
-import type { Problem } from "../../schema/problem.js";
-import { millisecondsOf } from "../../schema/units.js";
-import type { Surroundings } from "../context.js";
+import type { Surroundings } from "../../clients/session/context.js";
+import type { Problem } from "../../lib/problem.js";
+import { millisecondsOf } from "../../lib/units.js";
+import { DATABASE_DEFAULTS, type DatabaseSource, MAX_WINDOW_ROWS } from "../../schema/sources/database-schema.js";
 import type { Place, Table } from "./table.js";
 import { whyWritersAreHidden } from "./visibility.js";
 

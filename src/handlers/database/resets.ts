@@ -1,5 +1,5 @@
-import type { Problem } from "../../schema/problem.js";
-import type { Notice } from "../../schema/receipt.js";
+import type { Problem } from "../../lib/problem.js";
+import type { Notice } from "../../schema/stored/receipt.js";
 import type { Place, Table, Top } from "./table.js";
 
 interface Look {

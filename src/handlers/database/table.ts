@@ -1,9 +1,9 @@
 import { identifier, type Postgres, type Row } from "../../clients/postgres.js";
-import { COMPARISONS, type DatabaseSource, type Test } from "../../schema/database-source.js";
-import { MIB } from "../../schema/limits.js";
-import { pathKeys } from "../../schema/path.js";
-import { HarvesterError } from "../../schema/problem.js";
-import { quote } from "../../schema/words.js";
+import { MIB } from "../../lib/limits.js";
+import { pathKeys } from "../../lib/path.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { quote } from "../../lib/words.js";
+import { COMPARISONS, type DatabaseSource, type Test } from "../../schema/sources/database-schema.js";
 import type { Gap } from "./gaps.js";
 
 /**

@@ -1,13 +1,13 @@
 import { EventEmitter, once } from "node:events";
 import type { KafkaBrokers, Offsets } from "../../clients/kafka/brokers.js";
+import type { Surroundings } from "../../clients/session/context.js";
 import { type Batch, batchesOf } from "../../formats/messages/batches.js";
 import { MessageCursor } from "../../formats/messages/cursor.js";
-import { type Backoff, backoffMs } from "../../schema/backoff.js";
-import { sleepUntil, unlessCancelled } from "../../schema/clock.js";
-import { HarvesterError, messageOf, type Problem } from "../../schema/problem.js";
+import { type Backoff, backoffMs } from "../../lib/backoff.js";
+import { sleepUntil, unlessCancelled } from "../../lib/clock.js";
+import { HarvesterError, messageOf, type Problem } from "../../lib/problem.js";
+import { UNIT_MS } from "../../lib/units.js";
 import type { TopicPosition } from "../../schema/stored/topic.js";
-import { UNIT_MS } from "../../schema/units.js";
-import type { Surroundings } from "../context.js";
 import type { TopicCursor } from "./cursor.js";
 import { CHUNK_BYTES, Spool } from "./spool.js";
 

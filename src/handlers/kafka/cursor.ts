@@ -1,8 +1,8 @@
 import type { KafkaBrokers, Offsets } from "../../clients/kafka/brokers.js";
-import type { TopicSource } from "../../schema/kafka-source.js";
-import type { Problem } from "../../schema/problem.js";
+import type { Problem } from "../../lib/problem.js";
+import { startTimeOf } from "../../lib/units.js";
+import type { TopicSource } from "../../schema/sources/kafka-schema.js";
 import type { TopicPosition } from "../../schema/stored/topic.js";
-import { startTimeOf } from "../../schema/units.js";
 
 export function offsetsOf(position?: TopicPosition): Offsets {
   return new Map(Object.entries(position?.offsets ?? {}).map(([partition, offset]) => [Number(partition), offset]));

@@ -1,9 +1,9 @@
 import { KafkaBrokers } from "../../clients/kafka/brokers.js";
-import { messageOf } from "../../schema/problem.js";
-import type { KafkaSettings } from "../../schema/settings.js";
+import type { Surroundings } from "../../clients/session/context.js";
+import { messageOf } from "../../lib/problem.js";
+import { UNIT_MS } from "../../lib/units.js";
+import type { KafkaSettings } from "../../schema/settings/settings.js";
 import type { TopicPosition } from "../../schema/stored/topic.js";
-import { UNIT_MS } from "../../schema/units.js";
-import type { Surroundings } from "../context.js";
 import { offsetsOf } from "./cursor.js";
 
 const TRIES = 4;

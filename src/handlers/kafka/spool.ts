@@ -1,11 +1,11 @@
 import type { FileHandle } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { type Slice, type SliceChunks, writeSlice } from "../../formats/messages/slices.js";
-import { Output } from "../../formats/parallel/output.js";
 import { openScratchFile } from "../../formats/scratch-file.js";
-import { copyInto } from "../../schema/chunks.js";
-import { MIB } from "../../schema/limits.js";
-import { HarvesterError, messageOf } from "../../schema/problem.js";
+import { copyInto } from "../../lib/chunks.js";
+import { MIB } from "../../lib/limits.js";
+import { HarvesterError, messageOf } from "../../lib/problem.js";
+import { Output } from "../../workers/output.js";
 
 export const CHUNK_BYTES = MIB;
 const WRITES_AT_ONCE = 4;

@@ -2,15 +2,15 @@ import { randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
 import type { Block, Reading } from "../../formats/reading.js";
 import type { Stretch } from "../../handlers/feed.js";
-import type { Learned } from "../../schema/learned.js";
-import type { Pending, Staged } from "../../schema/log.js";
-import type { Notice } from "../../schema/receipt.js";
-import { UNIT_MS } from "../../schema/units.js";
+import { UNIT_MS } from "../../lib/units.js";
+import { stagedBytes, storedRecords } from "../../outputs/read-stored.js";
+import type { Learned } from "../../schema/stored/learned.js";
+import type { Pending, Staged } from "../../schema/stored/log.js";
+import type { Notice } from "../../schema/stored/receipt.js";
 import { encodeRecord } from "../../storage/records.js";
 import { outputFingerprint } from "../fingerprint.js";
 import { learnedUnder, newReading } from "../new-reading.js";
 import type { Engine, ResumableSource } from "../stage-source.js";
-import { stagedBytes, storedRecords } from "../stored.js";
 
 /** The resume token of a batch's pending parts, as the log stores it. */
 interface StoredBookmark {

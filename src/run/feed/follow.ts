@@ -1,15 +1,15 @@
-import type { Calls } from "../../handlers/api/calls.js";
+import type { Calls } from "../../clients/session/calls.js";
 import type { Ending, Feed, Stretch } from "../../handlers/feed.js";
-import { neverFailsWhole } from "../../schema/config.js";
-import { digest } from "../../schema/digest.js";
-import type { Progress } from "../../schema/events.js";
-import type { Change, CommitContent } from "../../schema/log.js";
-import { type Problem, StoreError, toProblem } from "../../schema/problem.js";
+import { digest } from "../../lib/digest.js";
+import { type Problem, StoreError, toProblem } from "../../lib/problem.js";
+import { checkedBytes, storedRecords } from "../../outputs/read-stored.js";
+import { neverFailsWhole } from "../../schema/config/config.js";
+import type { Progress } from "../../schema/stored/events.js";
+import type { Change, CommitContent } from "../../schema/stored/log.js";
 import { AppendPolicy } from "../append-policy.js";
 import { learnedUnder, lessonsOf } from "../new-reading.js";
 import type { StagedOutput } from "../part-writer.js";
 import { type Engine, stageSource } from "../stage-source.js";
-import { checkedBytes, storedRecords } from "../stored.js";
 import { BatchSource } from "./batch-source.js";
 
 type Commit = Partial<CommitContent>;

@@ -1,5 +1,5 @@
 import { Type } from "@sinclair/typebox";
-import { oneOf, section } from "../building-blocks.js";
+import { oneOf, section } from "../config/building-blocks.js";
 import { Remark } from "./pipelines.js";
 
 const Time = Type.Unsafe<Date | string>({ type: "string", format: "date-time" });

@@ -1,7 +1,7 @@
 import { Type } from "@sinclair/typebox";
-import { oneOf, section } from "../building-blocks.js";
-import type { Config } from "../config.js";
-import type { ExactJson } from "../exact-json.js";
+import type { ExactJson } from "../../lib/exact-json.js";
+import { oneOf, section } from "../config/building-blocks.js";
+import type { Config } from "../config/config.js";
 
 // What the routes give. The compiler checks each handler's result, and the console, against these.
 

@@ -1,5 +1,5 @@
 import { Type } from "@sinclair/typebox";
-import { oneOf, section } from "../building-blocks.js";
+import { oneOf, section } from "../config/building-blocks.js";
 
 const Settings = Type.Array(Type.String());
 

@@ -1,10 +1,10 @@
-import { ApiSource, type Incremental } from "../api-source.js";
-import { CALL_CREDENTIAL_PATHS, callDestinations, callFaults, TIME_FORMATS } from "../call-rules.js";
-import { dateFormatFault } from "../date-format.js";
-import type { Fault } from "../fault.js";
-import type { PipelineKeys } from "../pipeline-keys.js";
-import { momentFaults, pollingFaults } from "../shared-rules.js";
-import { placeholdersIn, solePlaceholder, stringsIn, usesPlaceholder } from "../template.js";
+import { CALL_CREDENTIAL_PATHS, callDestinations, callFaults, TIME_FORMATS } from "../config/call-rules.js";
+import { dateFormatFault } from "../config/date-format.js";
+import type { Fault } from "../config/fault.js";
+import type { PipelineKeys } from "../config/pipeline-keys.js";
+import { placeholdersIn, solePlaceholder, stringsIn, usesPlaceholder } from "../config/template.js";
+import { ApiSource, type Incremental } from "./api-schema.js";
+import { momentFaults, pollingFaults } from "./shared-rules.js";
 import type { Scope, SourceSpec } from "./spec.js";
 
 const fault = (key: string, message: string, hint: string): Fault => ({ at: key.split("."), message, hint });

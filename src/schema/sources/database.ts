@@ -1,10 +1,10 @@
-import { parseUrl } from "../addresses.js";
-import { placeholderFaults } from "../call-rules.js";
-import { DatabaseSource, SSL_MODES } from "../database-source.js";
-import type { Fault } from "../fault.js";
-import type { PipelineKeys } from "../pipeline-keys.js";
-import { momentFaults, pollingFaults, timeoutFaults, tlsFaults } from "../shared-rules.js";
-import { fillTemplate } from "../template.js";
+import { placeholderFaults } from "../config/call-rules.js";
+import type { Fault } from "../config/fault.js";
+import type { PipelineKeys } from "../config/pipeline-keys.js";
+import { fillTemplate } from "../config/template.js";
+import { parseUrl } from "../tenancy/addresses.js";
+import { DatabaseSource, SSL_MODES } from "./database-schema.js";
+import { momentFaults, pollingFaults, timeoutFaults, tlsFaults } from "./shared-rules.js";
 import type { SourceSpec } from "./spec.js";
 
 export const URL_HINT = `Write postgres://USER:PASSWORD@HOST:5432/DATABASE, with marks in the password percent-encoded, and perhaps ?sslmode= and one of: ${SSL_MODES.join(", ")}.`;

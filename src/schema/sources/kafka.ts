@@ -1,12 +1,12 @@
 import type { Static, TObject } from "@sinclair/typebox";
-import { brokersIn } from "../addresses.js";
-import { asList } from "../building-blocks.js";
-import { placeholderFaults } from "../call-rules.js";
-import type { Fault } from "../fault.js";
-import { ExternalKafkaSource, KafkaSource, type TopicSource } from "../kafka-source.js";
-import type { PipelineKeys } from "../pipeline-keys.js";
-import { momentFaults, tlsFaults } from "../shared-rules.js";
-import { bytesOf } from "../units.js";
+import { bytesOf } from "../../lib/units.js";
+import { asList } from "../config/building-blocks.js";
+import { placeholderFaults } from "../config/call-rules.js";
+import type { Fault } from "../config/fault.js";
+import type { PipelineKeys } from "../config/pipeline-keys.js";
+import { brokersIn } from "../tenancy/addresses.js";
+import { ExternalKafkaSource, KafkaSource, type TopicSource } from "./kafka-schema.js";
+import { momentFaults, tlsFaults } from "./shared-rules.js";
 import type { KeyedDestination, SourceSpec } from "./spec.js";
 
 /** A pipeline may go from the platform's brokers to naming them itself, so both types share position and scope. */

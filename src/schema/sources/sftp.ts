@@ -1,9 +1,9 @@
 import { posix } from "node:path";
-import { placeholderFaults } from "../call-rules.js";
-import type { Fault } from "../fault.js";
-import type { PipelineKeys } from "../pipeline-keys.js";
-import { SftpSource } from "../sftp-source.js";
-import { momentFaults, pollingFaults } from "../shared-rules.js";
+import { placeholderFaults } from "../config/call-rules.js";
+import type { Fault } from "../config/fault.js";
+import type { PipelineKeys } from "../config/pipeline-keys.js";
+import { SftpSource } from "./sftp-schema.js";
+import { momentFaults, pollingFaults } from "./shared-rules.js";
 import type { SourceSpec } from "./spec.js";
 
 const SSH_PORT = 22;

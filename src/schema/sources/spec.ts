@@ -1,8 +1,8 @@
 import type { Static, TObject } from "@sinclair/typebox";
-import type { Destination } from "../addresses.js";
-import type { Fault, KeyPath } from "../fault.js";
-import type { Call } from "../http-call.js";
-import type { PipelineKeys } from "../pipeline-keys.js";
+import type { Fault, KeyPath } from "../config/fault.js";
+import type { Call } from "../config/http-call.js";
+import type { PipelineKeys } from "../config/pipeline-keys.js";
+import type { Destination } from "../tenancy/addresses.js";
 
 /** The keys outside `source` that only some sources take. */
 export const EXTRA_KEYS = ["output.part_size", "output.mode", "key", "documents"] as const;

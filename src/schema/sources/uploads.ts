@@ -1,4 +1,4 @@
-import { bucketFor, ExternalApiSource, FileSource, VeryLargeFileSource } from "../file-source.js";
+import { bucketFor, ExternalApiSource, FileSource, VeryLargeFileSource } from "./file-schema.js";
 import type { SourceSpec } from "./spec.js";
 
 /** Uploads are in the platform's own store. They have no position: an edit of the config converts them again. */

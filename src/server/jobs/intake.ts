@@ -1,10 +1,10 @@
 import { createHash, randomUUID } from "node:crypto";
 import type { Delivery } from "../../clients/job-delivery.js";
-import { SAMPLE_RECORDS } from "../../run/sample.js";
-import { type Backoff, backoffMs } from "../../schema/backoff.js";
-import type { Fault } from "../../schema/fault.js";
-import { messageOf, StoreError } from "../../schema/problem.js";
-import { validationOf } from "../../schema/validate.js";
+import { SAMPLE_RECORDS } from "../../inspect/sample.js";
+import { type Backoff, backoffMs } from "../../lib/backoff.js";
+import { messageOf, StoreError } from "../../lib/problem.js";
+import type { Fault } from "../../schema/config/fault.js";
+import { validationOf } from "../../schema/config/validate.js";
 import { serviceKeys } from "../../storage/keys.js";
 import { getRecord, putRecord } from "../../storage/records.js";
 import type { Platform } from "../platform.js";

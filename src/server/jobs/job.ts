@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import type { ReplayRequest } from "../../run/publish/replay.js";
-import { type Config, isEndless } from "../../schema/config.js";
-import type { Problem } from "../../schema/problem.js";
+import type { Problem } from "../../lib/problem.js";
+import type { ReplayRequest } from "../../publish/replay.js";
+import { type Config, isEndless } from "../../schema/config/config.js";
 
 export const MAX_PRIORITY = 9;
 /** The most that an AMQP property holds. */

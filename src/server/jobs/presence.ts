@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import type { Holder } from "../../schema/log.js";
+import type { Holder } from "../../schema/stored/log.js";
 import { serviceKeys } from "../../storage/keys.js";
-import { hasDiedHere, thisHolder } from "../../storage/lease.js";
+import { hasDiedHere, thisHolder } from "../../storage/log/lease.js";
 import { getRecord, putRecord } from "../../storage/records.js";
-import type { ObjectStore } from "../../storage/store.js";
+import type { ObjectStore } from "../../storage/stores/store.js";
 
 interface Heartbeat {
   holder: Holder;

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import pMap from "p-map";
 import { serviceKeys } from "../../storage/keys.js";
-import { receiptOf } from "../../storage/receipts.js";
+import { receiptOf } from "../../storage/log/receipts.js";
 import { encodeRecord, getRecord, putRecord } from "../../storage/records.js";
-import type { ObjectInfo, ObjectStore } from "../../storage/store.js";
+import type { ObjectInfo, ObjectStore } from "../../storage/stores/store.js";
 import type { Keyring, Sealed } from "../keyring.js";
 import type { Job, JobKind, OpenJob, Order, Take } from "./job.js";
 

@@ -1,10 +1,10 @@
-import { nextDue } from "../../schema/cron.js";
-import { digest } from "../../schema/digest.js";
-import { toProblem } from "../../schema/problem.js";
+import { Alarm } from "../../lib/alarm.js";
+import { digest } from "../../lib/digest.js";
+import { toProblem } from "../../lib/problem.js";
+import { nextDue } from "../../schema/config/cron.js";
 import { serviceKeys } from "../../storage/keys.js";
-import { receiptOf } from "../../storage/receipts.js";
+import { receiptOf } from "../../storage/log/receipts.js";
 import { getRecord, putRecord } from "../../storage/records.js";
-import { Alarm } from "../../schema/alarm.js";
 import type { StoredSchedule } from "../pipelines.js";
 import type { Platform } from "../platform.js";
 import { type Job, runIdOf, runKindOf } from "./job.js";

@@ -1,7 +1,7 @@
-import { postReceipt } from "../../run/feedback.js";
-import { sampleOf } from "../../run/sample.js";
-import { feedbackEvent, finishedEvent } from "../../schema/events.js";
-import { codeOf, toProblem } from "../../schema/problem.js";
+import { sampleOf } from "../../inspect/sample.js";
+import { codeOf, toProblem } from "../../lib/problem.js";
+import { postReceipt } from "../../publish/feedback.js";
+import { feedbackEvent, finishedEvent } from "../../schema/stored/events.js";
 import {
   addToTally,
   emptyTally,
@@ -9,8 +9,8 @@ import {
   type Receipt,
   type RunState,
   type TallyPart,
-} from "../../schema/receipt.js";
-import { fileReceipt } from "../../storage/receipts.js";
+} from "../../schema/stored/receipt.js";
+import { fileReceipt } from "../../storage/log/receipts.js";
 import type { Platform } from "../platform.js";
 import type { Job, Order } from "./job.js";
 
@@ -48,7 +48,7 @@ export class UnclaimedJob {
 
   /** A replay that another worker takes over starts from the beginning, which only sends some events twice. */
   async replay(order: Order, signal: AbortSignal): Promise<Receipt> {
-    const { describeReplayed, replay, stateOfReplay } = await import("../../run/publish/replay.js");
+    const { describeReplayed, replay, stateOfReplay } = await import("../../publish/replay.js");
     const notices: Notice[] = [];
     try {
       const results = await replay(order.config!, order.replay!, {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { toProblem } from "../../schema/problem.js";
-import { UNIT_MS } from "../../schema/units.js";
-import { Alarm } from "../../schema/alarm.js";
+import { Alarm } from "../../lib/alarm.js";
+import { toProblem } from "../../lib/problem.js";
+import { UNIT_MS } from "../../lib/units.js";
 import type { Platform } from "../platform.js";
 import { HeldJob } from "./held-job.js";
 import type { OpenJob, Take } from "./job.js";

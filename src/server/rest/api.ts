@@ -4,7 +4,7 @@ import swagger from "@fastify/swagger";
 import swaggerUi from "@fastify/swagger-ui";
 import { type TSchema, Type } from "@sinclair/typebox";
 import type { FastifyInstance, FastifySchema } from "fastify";
-import { section } from "../../schema/building-blocks.js";
+import { section } from "../../schema/config/building-blocks.js";
 import { ProblemDetails } from "../../schema/rest/pipelines.js";
 import { requirePipeline, type Scope } from "../auth.js";
 import { documentRoutes } from "./documents.js";

@@ -1,6 +1,6 @@
-import type { Catalog } from "../../documents/catalog.js";
-import type { SearchIndex } from "../../documents/search-index.js";
-import { type DocumentSettings, requireSetting } from "../../schema/settings.js";
+import type { Catalog } from "../../documents/catalog/catalog.js";
+import type { SearchIndex } from "../../documents/search/search-index.js";
+import { type DocumentSettings, requireSetting } from "../../schema/settings/settings.js";
 
 /** MongoDB and the index, opened when a request first needs them. */
 export class DocumentServers {
@@ -10,12 +10,14 @@ export class DocumentServers {
 
   catalog(): Promise<Catalog> {
     const url = requireSetting(this.settings.mongoUrl, "HARVESTER_MONGO_URL", "documents");
-    return (this.opened.catalog ??= import("../../documents/catalog.js").then(({ Catalog }) => new Catalog(url)));
+    return (this.opened.catalog ??= import("../../documents/catalog/catalog.js").then(
+      ({ Catalog }) => new Catalog(url),
+    ));
   }
 
   index(): Promise<SearchIndex> {
     const search = requireSetting(this.settings.search, "HARVESTER_ELASTICSEARCH_URL", "search");
-    return (this.opened.index ??= import("../../documents/search-index.js").then(
+    return (this.opened.index ??= import("../../documents/search/search-index.js").then(
       ({ SearchIndex }) => new SearchIndex(search),
     ));
   }

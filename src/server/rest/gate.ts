@@ -1,6 +1,6 @@
 import rateLimit from "@fastify/rate-limit";
 import type { FastifyInstance, FastifyRequest } from "fastify";
-import { HarvesterError } from "../../schema/problem.js";
+import { HarvesterError } from "../../lib/problem.js";
 import { type Authenticate, type Caller, requireScope, type Scope } from "../auth.js";
 
 export class RateLimited extends HarvesterError {

@@ -1,17 +1,17 @@
 import { randomUUID } from "node:crypto";
 import { type Static, Type } from "@sinclair/typebox";
 import type { S3Client } from "../../clients/s3.js";
-import { section } from "../../schema/building-blocks.js";
-import { MIB } from "../../schema/limits.js";
-import { HarvesterError } from "../../schema/problem.js";
+import { MIB } from "../../lib/limits.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { quoteAll } from "../../lib/words.js";
+import { section } from "../../schema/config/building-blocks.js";
 import { PartsPlan, Upload } from "../../schema/rest/pipelines.js";
-import { requireSetting } from "../../schema/settings.js";
-import { quoteAll } from "../../schema/words.js";
+import { requireSetting } from "../../schema/settings/settings.js";
 import { sourceTypesWhere } from "../../schema/sources/registry.js";
 import { keys } from "../../storage/keys.js";
 import { getRecord, putRecord } from "../../storage/records.js";
-import { S3Store } from "../../storage/s3-store.js";
-import type { ObjectStore } from "../../storage/store.js";
+import { S3Store } from "../../storage/stores/s3-store.js";
+import type { ObjectStore } from "../../storage/stores/store.js";
 import { type Call, jsonBody, route } from "./route.js";
 import { placeFor } from "./uploads.js";
 

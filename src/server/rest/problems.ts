@@ -1,8 +1,8 @@
 import { STATUS_CODES } from "node:http";
 import type { FastifyError, FastifyReply, FastifyRequest } from "fastify";
 import type { Logger } from "pino";
-import { HarvesterError, messageOf, type Problem, StoreError } from "../../schema/problem.js";
-import { ConfigError } from "../../schema/validate.js";
+import { HarvesterError, messageOf, type Problem, StoreError } from "../../lib/problem.js";
+import { ConfigError } from "../../schema/config/validate.js";
 import { RateLimited } from "./gate.js";
 
 const STATUSES: [RegExp, number][] = [

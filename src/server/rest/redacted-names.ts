@@ -1,10 +1,10 @@
 import type { Static } from "@sinclair/typebox";
-import { nameRedactorOf, type Redact, shownAgain } from "../../documents/names.js";
-import { keptPlans, type Plan, planOf, redacts } from "../../documents/plan.js";
-import { redactedRemark } from "../../run/documents/upload-names.js";
-import { codeOf, UsageError } from "../../schema/problem.js";
+import { nameRedactorOf, type Redact, shownAgain } from "../../documents/redaction/names.js";
+import { redactedRemark } from "../../documents/sync/upload-names.js";
+import { keptPlans, type Plan, planOf, redacts } from "../../documents/workflow/plan.js";
+import { codeOf, UsageError } from "../../lib/problem.js";
+import { quote } from "../../lib/words.js";
 import type { Run } from "../../schema/rest/pipelines.js";
-import { quote } from "../../schema/words.js";
 import { keys } from "../../storage/keys.js";
 import type { Call } from "./route.js";
 

@@ -1,14 +1,14 @@
 import { type Static, Type } from "@sinclair/typebox";
 import pMap from "p-map";
-import { targetsFor } from "../../run/publish/replay.js";
-import { pipelineIds } from "../../run/status.js";
-import { section } from "../../schema/building-blocks.js";
-import type { Config } from "../../schema/config.js";
-import { HarvesterError, UsageError } from "../../schema/problem.js";
-import { emptyTally } from "../../schema/receipt.js";
+import { pipelineIds } from "../../inspect/status.js";
+import { HarvesterError, UsageError } from "../../lib/problem.js";
+import { targetsFor } from "../../publish/replay.js";
+import { section } from "../../schema/config/building-blocks.js";
+import type { Config } from "../../schema/config/config.js";
 import { Accepted, Run } from "../../schema/rest/pipelines.js";
-import { runWithId } from "../../storage/pipeline-state.js";
-import { history, receiptOf } from "../../storage/receipts.js";
+import { emptyTally } from "../../schema/stored/receipt.js";
+import { runWithId } from "../../storage/log/pipeline-state.js";
+import { history, receiptOf } from "../../storage/log/receipts.js";
 import { mayUse } from "../auth.js";
 import {
   type Job,

@@ -1,10 +1,10 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { type Input, inputOf } from "../../formats/reading.js";
-import { draftSource, SAMPLE_RECORDS, sampleOf } from "../../run/sample.js";
-import { Config } from "../../schema/config.js";
-import { masked } from "../../schema/masking.js";
+import { draftSource, SAMPLE_RECORDS, sampleOf } from "../../inspect/sample.js";
+import { Config } from "../../schema/config/config.js";
+import { masked } from "../../schema/config/masking.js";
+import { ConfigError } from "../../schema/config/validate.js";
 import { Draft, Sample } from "../../schema/rest/pipelines.js";
-import { ConfigError } from "../../schema/validate.js";
 import { MAX_CONFIG_BYTES, validateAgain } from "../tenant-config.js";
 import { configIn } from "./pipelines.js";
 import { bodyBytes, type Call, formWithFile, isForm, route, whileConnected } from "./route.js";

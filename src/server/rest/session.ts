@@ -1,7 +1,7 @@
 import { Type } from "@sinclair/typebox";
-import { section } from "../../schema/building-blocks.js";
+import { section } from "../../schema/config/building-blocks.js";
 import { Session, SignOn } from "../../schema/rest/session.js";
-import type { SettingName } from "../../schema/environment.js";
+import type { SettingName } from "../../schema/settings/environment.js";
 import { route } from "./route.js";
 import { TICKET_SECONDS, ticketFor } from "./tickets.js";
 

@@ -1,8 +1,8 @@
 import type { Readable } from "node:stream";
 import { type TArray, type TObject, type TOptional, type TSchema, type TString, Type } from "@sinclair/typebox";
-import { section } from "../../schema/building-blocks.js";
-import { Config } from "../../schema/config.js";
-import { NAME } from "../../schema/workflow.js";
+import { section } from "../../schema/config/building-blocks.js";
+import { Config } from "../../schema/config/config.js";
+import { NAME } from "../../schema/documents/workflow.js";
 
 const Name = Type.String({ pattern: NAME.source });
 

@@ -1,13 +1,13 @@
 import { Type } from "@sinclair/typebox";
-import { KINDS, parseEntry, putEntry, removeEntry } from "../../documents/library.js";
-import { planOf } from "../../documents/plan.js";
-import { shownRecord } from "../../documents/record.js";
+import { shownRecord } from "../../documents/catalog/record.js";
+import { KINDS, parseEntry, putEntry, removeEntry } from "../../documents/workflow/library.js";
+import { planOf } from "../../documents/workflow/plan.js";
 import { decodeText } from "../../formats/text.js";
-import { section } from "../../schema/building-blocks.js";
-import { HarvesterError, messageOf } from "../../schema/problem.js";
+import { HarvesterError, messageOf } from "../../lib/problem.js";
+import { withinTimeLimit } from "../../lib/time-limit.js";
+import { section } from "../../schema/config/building-blocks.js";
+import { ConfigError, problemsOf } from "../../schema/config/validate.js";
 import { Document } from "../../schema/rest/documents.js";
-import { withinTimeLimit } from "../../schema/time-limit.js";
-import { ConfigError, problemsOf } from "../../schema/validate.js";
 import { type Kind, Shelf, type Shelved } from "../../storage/shelf.js";
 import { MAX_CONFIG_BYTES, MAX_CONFIG_SECONDS } from "../tenant-config.js";
 import { bodyBytes, type Call, formWithFile, isForm, route, type Route, whileConnected } from "./route.js";
@@ -31,7 +31,7 @@ export const workflowRoutes = [
       const form = isForm(call) ? await formWithFile(call, "workflow") : undefined;
       const plan = await planOf(store, form ? await entryIn(form.json, "workflow") : params.workflow);
       const bytes = form?.bytes ?? (await bodyBytes(call, settings.maxBodyBytes, "HARVESTER_MAX_BODY"));
-      const { tryWorkflow } = await import("../../documents/trial.js");
+      const { tryWorkflow } = await import("../../documents/workflow/trial.js");
       return {
         documents: (await tryWorkflow(plan, form?.name ?? query.name!, bytes, settings, whileConnected(call))).map(
           shownRecord,

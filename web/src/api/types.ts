@@ -1,11 +1,11 @@
 import type { Static } from "@sinclair/typebox";
+import type { Workflow } from "../../../src/schema/documents/workflow.js";
 import type * as documents from "../../../src/schema/rest/documents.js";
 import type * as pipelines from "../../../src/schema/rest/pipelines.js";
 import type * as session from "../../../src/schema/rest/session.js";
-import type { Workflow } from "../../../src/schema/workflow.js";
 
-export type { Config, Source } from "../../../src/schema/config.js";
-export type { FeedbackEvent, Progress } from "../../../src/schema/events.js";
+export type { Config, Source } from "../../../src/schema/config/config.js";
+export type { FeedbackEvent, Progress } from "../../../src/schema/stored/events.js";
 
 export type Accepted = Static<typeof pipelines.Accepted>;
 export type Commit = Static<typeof pipelines.Commit>;

@@ -1,6 +1,6 @@
 import { type ReactNode, useState } from "react";
 import { Link } from "wouter";
-import { snippetParts } from "../../../src/schema/snippet.js";
+import { snippetParts } from "../../../src/lib/snippet.js";
 import { path, withQuery } from "../api/client.js";
 import { usePages } from "../api/queries.js";
 import type { SearchResult } from "../api/types.js";

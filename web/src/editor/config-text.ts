@@ -1,5 +1,5 @@
 import { applyEdits, modify, parse, type ParseError } from "jsonc-parser";
-import { valueAt } from "../../../src/schema/fault.js";
+import { valueAt } from "../../../src/schema/config/fault.js";
 import type { Config } from "../api/types.js";
 
 // The JSON text is the editor's one state. The form changes it in place, so comments and keys that it does not know stay.

@@ -1,4 +1,4 @@
-import { EACH, formatPath, pathKeys, type PathStep } from "../../../src/schema/path.js";
+import { EACH, formatPath, pathKeys, type PathStep } from "../../../src/lib/path.js";
 import { type Exact, ExactNumber } from "../api/exact.js";
 
 /** A field that some record of the sample has. The items of a list share one set of children. */

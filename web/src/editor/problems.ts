@@ -1,4 +1,4 @@
-import { isPipelineId } from "../../../src/schema/pipeline-id.js";
+import { isPipelineId } from "../../../src/schema/config/pipeline-id.js";
 import { ApiError, call, exists, path } from "../api/client.js";
 import type { Problem } from "../api/types.js";
 import { readConfig } from "./config-text.js";

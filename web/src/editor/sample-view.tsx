@@ -1,6 +1,6 @@
 import { type ReactNode, useMemo } from "react";
-import { METADATA_KEY } from "../../../src/schema/message.js";
-import { pathKeys } from "../../../src/schema/path.js";
+import { pathKeys } from "../../../src/lib/path.js";
+import { METADATA_KEY } from "../../../src/schema/sources/message.js";
 import { type Exact, jsonOf } from "../api/exact.js";
 import type { Config } from "../api/types.js";
 import { RejectTable } from "../pipelines/rejects.js";

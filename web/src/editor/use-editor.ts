@@ -1,7 +1,7 @@
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { useLocation } from "wouter";
-import { pipelineIdFrom } from "../../../src/schema/pipeline-id.js";
+import { pipelineIdFrom } from "../../../src/schema/config/pipeline-id.js";
 import { ApiError, call, changedMeanwhile, path } from "../api/client.js";
 import { useAction } from "../api/queries.js";
 import type { Accepted, Config, Pipeline, Problem } from "../api/types.js";

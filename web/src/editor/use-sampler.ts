@@ -1,6 +1,6 @@
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { useMemo, useState } from "react";
-import { LIMITS } from "../../../src/schema/limits.js";
+import { LIMITS } from "../../../src/lib/limits.js";
 import type { Remark } from "../api/types.js";
 import { useSession } from "../sign-in/session.js";
 import { useSettled } from "../ui/hooks.js";

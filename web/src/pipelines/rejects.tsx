@@ -1,6 +1,6 @@
 import type { ReactNode } from "react";
 import { Link } from "wouter";
-import { describePosition } from "../../../src/schema/reject.js";
+import { describePosition } from "../../../src/schema/stored/reject.js";
 import { call, path } from "../api/client.js";
 import { usePages } from "../api/queries.js";
 import type { Page, Pipeline, Reject } from "../api/types.js";

@@ -1,5 +1,5 @@
 import { ErrorResponse, UserManager } from "oidc-client-ts";
-import { VIEWS } from "../../../src/schema/console-views.js";
+import { VIEWS } from "../../../src/schema/rest/console-views.js";
 import { ApiError, unreachable } from "../api/client.js";
 import type { SignOn } from "../api/types.js";
 import type { Identity } from "./types.js";

@@ -1,7 +1,7 @@
 import type { ReactNode } from "react";
 
-export { formatBytes as size } from "../../../src/schema/units.js";
-export { plural as counted } from "../../../src/schema/words.js";
+export { formatBytes as size } from "../../../src/lib/units.js";
+export { plural as counted } from "../../../src/lib/words.js";
 
 const SPANS: [Intl.RelativeTimeFormatUnit, number][] = [
   ["day", 86_400_000],

@@ -1,0 +1,147 @@
+import { scalarOf } from "../../formats/json/lookup.js";
+import type { Clock } from "../../lib/clock.js";
+import { quote, quoteAll } from "../../lib/words.js";
+import type { Auth } from "../../schema/config/http-call.js";
+import type { ObjectStore } from "../../storage/stores/store.js";
+import { tokenVault } from "../../storage/token-vault.js";
+import type { Credentials, HttpClient } from "../http/client.js";
+import { addressOf, escapeComponent, HttpError, type HttpRequest, withParam } from "../http/message.js";
+import type { Secrets } from "../secrets.js";
+import { type Envelope, envelopeOf } from "./envelope.js";
+import { headerValue, RequestBuilder } from "./request.js";
+
+interface AuthContext {
+  secrets: Secrets;
+  clock: Clock;
+  store: ObjectStore;
+  /** A client with no credentials of its own, for the call that gives a token. */
+  clientFor(url: URL): HttpClient;
+}
+
+type Sign = (request: HttpRequest) => HttpRequest;
+
+interface Token {
+  sign: Sign;
+  lifeMs: number;
+}
+
+const MAX_MARGIN_MS = 60_000;
+
+export function credentialsOf(auth: Auth, context: AuthContext): Credentials {
+  const { secrets, clock } = context;
+  const secret = (template: string): string => secrets.hideCredential(secrets.fill(template));
+  const fixed = (sign: Sign): Credentials => ({ current: () => Promise.resolve(sign) });
+  switch (auth.type) {
+    case "basic":
+      return fixed(inHeader("authorization", basic(secrets.fill(auth.username), secret(auth.password), secrets)));
+    case "bearer":
+      return fixed(inHeader("authorization", `Bearer ${secret(auth.token)}`));
+    case "api-key": {
+      const key = secret(auth.value);
+      if (auth.in !== "query") return fixed(inHeader(auth.name ?? "x-api-key", key));
+      return fixed((request) => ({ ...request, url: withParam(request.url, auth.name ?? "api_key", [key]) }));
+    }
+    case "login":
+      return renewed(() => logIn(auth, context), clock);
+    case "oauth2":
+      return renewed(oauth2(auth, context), clock);
+  }
+}
+
+/** Caches a token until shortly before it expires. Concurrent callers share one token and one renewal. */
+function renewed(fetchToken: () => Promise<Token>, clock: Clock): Credentials {
+  let held: { sign: Sign; renewAt: number } | undefined;
+  let fetching: Promise<Sign> | undefined;
+  async function renew(): Promise<Sign> {
+    const askedAt = clock.now().getTime();
+    const { sign, lifeMs } = await fetchToken().catch((error: unknown) => {
+      if (!(error instanceof HttpError)) throw error;
+      const hint = error.isTransient ? error.hint : "Check the keys under auth.";
+      throw new HttpError("AUTH_FAILED", `signing in failed: ${error.message}`, hint);
+    });
+    held = { sign, renewAt: askedAt + lifeMs - Math.min(MAX_MARGIN_MS, lifeMs / 4) };
+    return sign;
+  }
+  return {
+    current() {
+      if (held && clock.now().getTime() < held.renewAt) return Promise.resolve(held.sign);
+      return (fetching ??= renew().finally(() => (fetching = undefined)));
+    },
+    refused(sign) {
+      if (held?.sign === sign) held = undefined;
+      return true;
+    },
+  };
+}
+
+async function logIn(auth: Auth & { type: "login" }, context: AuthContext): Promise<Token> {
+  const request = new RequestBuilder(context.secrets).build(auth);
+  const reply = await envelopeOf(await context.clientFor(request.url).call(request));
+  const token = tokenIn(reply, auth.token_path, context.secrets);
+  const sign = auth.header
+    ? inHeader(auth.header, token)
+    : inHeader("authorization", `Bearer ${token.replace(/^Bearer /i, "")}`);
+  return { sign, lifeMs: lifeOf(token, reply, auth.expires_in_path, context.clock) };
+}
+
+function oauth2(auth: Auth & { type: "oauth2" }, context: AuthContext): () => Promise<Token> {
+  const { secrets, store, clock } = context;
+  const clientId = secrets.fill(auth.client_id);
+  const clientSecret = auth.client_secret && secrets.hideCredential(secrets.fill(auth.client_secret));
+  const firstToken = auth.refresh_token && secrets.hideCredential(secrets.fill(auth.refresh_token));
+  const vault = firstToken ? tokenVault(store, firstToken) : undefined;
+  const { url } = new RequestBuilder(secrets).build({ url: auth.token_url });
+
+  return async () => {
+    // Load the refresh token each time, since a preview or another pipeline may have rotated it.
+    const refreshToken = vault && secrets.hideToken((await vault.load()) ?? firstToken!);
+    const form = new URLSearchParams({ grant_type: refreshToken ? "refresh_token" : "client_credentials" });
+    const headers: Record<string, string> = {
+      "content-type": "application/x-www-form-urlencoded",
+      accept: "application/json",
+    };
+    if (auth.client_auth === "basic")
+      headers.authorization = basic(escapeComponent(clientId), escapeComponent(clientSecret ?? ""), secrets);
+    const fields = {
+      refresh_token: refreshToken,
+      scope: auth.scope && secrets.fill(auth.scope),
+      ...(auth.client_auth !== "basic" && { client_id: clientId, client_secret: clientSecret }),
+    };
+    for (const [name, value] of Object.entries(fields)) if (value) form.set(name, value);
+    for (const [name, value] of Object.entries(auth.params ?? {})) form.set(name, secrets.fill(String(value)));
+
+    const reply = await envelopeOf(
+      await context.clientFor(url).call({ method: "POST", url, headers, body: form.toString() }),
+    );
+    const successor = scalarOf(reply.get("refresh_token"));
+    if (successor && successor !== refreshToken) await vault?.save(secrets.hideToken(successor));
+    const token = tokenIn(reply, "access_token", secrets);
+    return { sign: inHeader("authorization", `Bearer ${token}`), lifeMs: lifeOf(token, reply, undefined, clock) };
+  };
+}
+
+function tokenIn(reply: Envelope, path: string, secrets: Secrets): string {
+  const token = scalarOf(reply.get(path));
+  if (token) return secrets.hideToken(token);
+  const message = `${addressOf(reply.url)} gave no ${quote(path)}; its reply has: ${quoteAll(reply.keysNear(path)) || "no keys"}`;
+  throw new HttpError("AUTH_FAILED", secrets.redact(message), "");
+}
+
+/** A token that does not say how long it lives is renewed when it is refused. */
+function lifeOf(token: string, reply: Envelope, path: string | undefined, clock: Clock): number {
+  const claims = Buffer.from(token.split(".")[1] ?? "", "base64url").toString();
+  const expiry = Number(/"exp":\s*(\d+)/.exec(claims)?.[1]);
+  const lifeMs = 1000 * Number(scalarOf(reply.get(path ?? "expires_in"))) || 1000 * expiry - clock.now().getTime();
+  return lifeMs > 0 ? lifeMs : Infinity;
+}
+
+function basic(username: string, password: string, secrets: Secrets): string {
+  // With no password, the user name is the API key, so it is a secret.
+  if (password === "") secrets.hideCredential(username);
+  return `Basic ${secrets.hideCredential(Buffer.from(`${username}:${password}`).toString("base64"))}`;
+}
+
+function inHeader(name: string, value: string): Sign {
+  const header = { [name.toLowerCase()]: headerValue(name, value) };
+  return (request) => ({ ...request, headers: { ...request.headers, ...header } });
+}

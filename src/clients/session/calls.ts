@@ -1,0 +1,128 @@
+import { unescape } from "node:querystring";
+import { HarvesterError } from "../../lib/problem.js";
+import { bytesOf, millisecondsOf } from "../../lib/units.js";
+import { type Config, httpCallOf } from "../../schema/config/config.js";
+import { type Auth, type Call, CALL_DEFAULTS, SECRET_NAME } from "../../schema/config/http-call.js";
+import { credentialsIn } from "../../schema/config/masking.js";
+import {
+  fillTemplate,
+  placeholdersIn,
+  solePlaceholder,
+  stringsIn,
+  usesPlaceholder,
+} from "../../schema/config/template.js";
+import { type Credentials, HttpClient } from "../http/client.js";
+import { Pacer } from "../http/pacing.js";
+import { Transport } from "../http/transport.js";
+import { Secrets } from "../secrets.js";
+import { credentialsOf } from "./auth.js";
+import type { Surroundings } from "./context.js";
+
+/** One API, ready to be called. */
+export interface Connection {
+  /** The address in the config, with `_` for what is filled in later. */
+  home: URL;
+  /** The call's settings from the config, including those that `enrich` inherits from the source. */
+  call: Call;
+  client: HttpClient;
+  pacer: Pacer;
+  credentials?: Credentials;
+}
+
+/** The HTTP calls of one run. An `enrich` on the source's origin shares its token, pace, headers and settings. */
+export class Calls {
+  readonly secrets: Secrets;
+  source?: Connection;
+  enrich?: Connection;
+  private readonly transports: Transport[] = [];
+
+  private constructor(private readonly around: Surroundings) {
+    this.secrets = new Secrets(around.settings);
+  }
+
+  static async open(config: Config, around: Surroundings): Promise<Calls> {
+    const calls = new Calls(around);
+    const { enrich } = config;
+    const sourceCall = httpCallOf(config);
+    if (sourceCall) calls.source = await calls.connect(sourceCall, calls.homeOf(sourceCall));
+    if (!enrich) return calls;
+    const home = solePlaceholder(enrich.url)?.name.startsWith("record.") ? calls.source!.home : calls.homeOf(enrich);
+    const shared = calls.source?.home.origin === home.origin ? calls.source : undefined;
+    calls.enrich = await calls.connect(shared ? inheriting(enrich, shared.call) : enrich, home, shared);
+    return calls;
+  }
+
+  close(): void {
+    for (const transport of this.transports) transport.close();
+  }
+
+  private homeOf({ url }: Call): URL {
+    const text = fillTemplate(url, ({ name, argument }) => (name === "secret" ? this.secrets.named(argument!) : "_"));
+    if (/^https?:\/\//i.test(text) && URL.canParse(text)) return new URL(text);
+    throw new HarvesterError(
+      "HTTP_REQUEST_INVALID",
+      "The URL, once filled in, is not an HTTP address",
+      "Check its secret.",
+    );
+  }
+
+  private async connect(call: Call, home: URL, shared?: Connection): Promise<Connection> {
+    const { secrets, around } = this;
+    const { clock, signal, store } = around;
+    secrets.require(call);
+    this.hideLiterals(call, home);
+    // A credential may have any name, so what is masked in a config is kept out of messages too.
+    for (const value of credentialsIn(call)) secrets.conceal(value);
+    const { timeout, max_reply_size, attempts, delay, max_wait, rate_limit } = {
+      ...CALL_DEFAULTS,
+      ...call,
+      ...call.retry,
+    };
+    const tls = await secrets.tls(call.tls);
+    const transport = new Transport({
+      timeoutMs: millisecondsOf(timeout),
+      maxBytes: bytesOf(max_reply_size),
+      tls,
+      unpacksFiles: true,
+      allowHosts: around.settings.trust?.allowHosts,
+    });
+    this.transports.push(transport);
+    const retry = { attempts, delayMs: millisecondsOf(delay), maxWaitMs: millisecondsOf(max_wait) };
+    const common = { transport, secrets, clock, signal, retry, onWait: around.onWait };
+    const clientFor = ({ origin }: URL): HttpClient =>
+      new HttpClient({ ...common, home: origin, pacer: new Pacer(clock, 0), isForTokens: true });
+    const auth = call.auth ?? authInUrl(home);
+    const credentials = auth ? credentialsOf(auth, { secrets, clock, store, clientFor }) : shared?.credentials;
+    const gapMs = rate_limit ? millisecondsOf(rate_limit.per ?? "1s") / rate_limit.requests : 0;
+    const pacer = shared && !rate_limit ? shared.pacer : new Pacer(clock, gapMs);
+    return {
+      home,
+      call,
+      pacer,
+      credentials,
+      client: new HttpClient({ ...common, home: home.origin, pacer, credentials }),
+    };
+  }
+
+  /** Hides credentials that are written literally in the request, and not as `${secret:NAME}`. */
+  private hideLiterals({ headers, query, body, auth }: Call, url: URL): void {
+    const login = auth?.type === "login" ? [auth.headers, auth.query, auth.body] : [];
+    for (const [text, keys] of stringsIn([headers, query, body, Object.fromEntries(url.searchParams), login])) {
+      if (SECRET_NAME.test(keys.at(-1)!) && placeholdersIn(text).length === 0)
+        this.secrets.hide(text.replace(/^(Bearer|Basic|Token) /i, ""));
+    }
+  }
+}
+
+function inheriting(call: Call, { headers = {}, timeout, max_reply_size, retry, tls }: Call): Call {
+  const general = Object.entries(headers).filter(
+    ([name, value]) => !/^(content-type|accept)$/i.test(name) && !usesPlaceholder(value, /^(cursor|window)/),
+  );
+  const settings = Object.entries({ timeout, max_reply_size, retry, tls }).filter(([, value]) => value !== undefined);
+  return { ...Object.fromEntries(settings), ...call, headers: { ...Object.fromEntries(general), ...call.headers } };
+}
+
+function authInUrl({ username, password }: URL): Auth | undefined {
+  const plain = (text: string): string => unescape(text).split("${").join("$${");
+  return username || password ? { type: "basic", username: plain(username), password: plain(password) } : undefined;
+}

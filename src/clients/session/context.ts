@@ -1,0 +1,16 @@
+import type { Clock } from "../../lib/clock.js";
+import type { Settings } from "../../schema/settings/settings.js";
+import type { Waiting } from "../../schema/stored/events.js";
+import type { Notice } from "../../schema/stored/receipt.js";
+import type { ObjectStore } from "../../storage/stores/store.js";
+
+/** The context that every call to an external system is given. */
+export interface Surroundings {
+  settings: Settings;
+  store: ObjectStore;
+  clock: Clock;
+  signal: AbortSignal;
+  /** Adds a notice that belongs to no file. */
+  notify: (notice: Notice) => void;
+  onWait: (waiting: Waiting) => void;
+}

@@ -1,0 +1,152 @@
+import { encodingExists } from "iconv-lite";
+import { contentOf, headOf } from "../../formats/content.js";
+import { identify } from "../../formats/identify.js";
+import { JsonDocument } from "../../formats/json/lookup.js";
+import { type JsonTree, RepeatedKey } from "../../formats/json/tree.js";
+import type { Notify } from "../../formats/reading.js";
+import type { Text } from "../../formats/text.js";
+import { EACH, parsePath, pathKeys, type PathStep } from "../../lib/path.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { quote } from "../../lib/words.js";
+import type { ApiSource } from "../../schema/sources/api-schema.js";
+import type { HttpReply } from "../http/message.js";
+
+type ReplyFormat = NonNullable<ApiSource["format"]>;
+interface Expectation extends Pick<ApiSource, "format" | "encoding" | "records_path"> {
+  /** The code page of the pipeline's earlier replies. */
+  earlierEncoding?: string;
+}
+
+const HEADER = /^header:\s*(.+)/i;
+
+/** A decoded reply of the expected format, with access to the values around its records (totals, links, errors). */
+export class Envelope {
+  readonly url: URL;
+  readonly status: number;
+  /** Whether the reply is known to be JSON Lines, which is a list even with one line or none. */
+  isLines: boolean;
+  readonly headers: HttpReply["headers"];
+
+  constructor(
+    reply: HttpReply,
+    readonly format: ReplyFormat,
+    /** Undefined when there is no content. */
+    readonly text?: Text,
+    /** Undefined for CSV, JSON Lines and broken JSON. */
+    readonly document?: JsonDocument,
+    private readonly spell: (key: string) => string = (key) => key,
+  ) {
+    this.url = reply.url;
+    this.status = reply.status;
+    this.headers = reply.headers;
+    const isNamedLines = /(nd-?json|json-?l(ines)?)\b/i.test(reply.headers["content-type"] ?? "");
+    this.isLines = format === "json" && (isNamedLines || /\.(ndjson|jsonl)(\.gz)?$/i.test(reply.url.pathname));
+  }
+
+  /** Whether the reply is one JSON object or XML document, which without `records_path` is the only record. */
+  get isOneObject(): boolean {
+    return this.document?.isObject === true && !this.isLines;
+  }
+
+  /** The path to the reply's top-level fields: the root element in XML, and empty in JSON. */
+  get top(): string[] {
+    return this.format === "xml" ? (this.document?.keys().slice(0, 1) ?? []) : [];
+  }
+
+  /** The value at a path, or of `header:Name`. */
+  get(path: string): JsonTree | undefined {
+    const header = HEADER.exec(path)?.[1]?.toLowerCase();
+    if (header) return Object.hasOwn(this.headers, header) ? JSON.stringify(this.headers[header]) : undefined;
+    const steps = this.stepsOf(path);
+    return (this.format === "xml" ? this.at([...steps, "#text"]) : undefined) ?? this.at(steps);
+  }
+
+  whole(): JsonTree | undefined {
+    return this.at([]);
+  }
+
+  /** The keys of the deepest object along `path` that has any, for the error message when the path is not found. */
+  keysNear(path: string): string[] {
+    if (HEADER.test(path)) return Object.keys(this.headers);
+    for (let steps = this.stepsOf(path).slice(0, -1); ; steps = steps.slice(0, -1)) {
+      const keys = this.document?.keys(steps) ?? [];
+      if (keys.length > 0 || steps.length === 0) return keys;
+    }
+  }
+
+  private at(steps: PathStep[]): JsonTree | undefined {
+    try {
+      return this.document?.get(steps);
+    } catch (error) {
+      if (!(error instanceof RepeatedKey)) throw error;
+      throw new HarvesterError(
+        "JSON_INVALID",
+        `the reply has the key ${quote(error.key)} twice`,
+        "Tell the API's makers.",
+      );
+    }
+  }
+
+  stepsOf(path: string): PathStep[] {
+    return parsePath(path).map((step) => (step === EACH ? step : this.spell(step)));
+  }
+}
+
+/** A file that is served as plain bytes or as gzip tells its format only by its name. */
+function announcedFormat({ headers, url }: HttpReply): ReplyFormat {
+  const type = headers["content-type"] ?? "";
+  if (/[/+]xml\b/i.test(type)) return "xml";
+  if (/csv|tab-separated/i.test(type)) return "csv";
+  if (/json|html/i.test(type)) return "json";
+  const name = /filename="?([^";]+)/i.exec(headers["content-disposition"] ?? "")?.[1] ?? url.pathname;
+  if (/\.[ct]sv(\.gz)?$/i.test(name)) return "csv";
+  return /\.xml(\.gz)?$/i.test(name) ? "xml" : "json";
+}
+
+export async function envelopeOf(
+  reply: HttpReply,
+  expected: Expectation = {},
+  notify: Notify = () => undefined,
+): Promise<Envelope> {
+  const { body, headers } = reply;
+  const type = headers["content-type"] ?? "";
+  const format = expected.format ?? announcedFormat(reply);
+  if (body.length === 0) return new Envelope(reply, format);
+
+  const charset = /charset="?([\w-]+)/i.exec(type)?.[1] ?? (format === "json" ? "utf-8" : "");
+  // Many servers declare Latin-1 whatever they send, so the encoding of such a reply is detected, as for a file.
+  const saysLatin1 = /^(iso-8859-1|(us-)?ascii)$/i.test(charset);
+  const encoding = expected.encoding ?? (encodingExists(charset) && !saysLatin1 ? charset : undefined);
+  const earlier = expected.earlierEncoding ?? (saysLatin1 ? "windows-1252" : undefined);
+  const { format: found, description, text } = await identify(contentOf(body), encoding, notify, earlier);
+  const isHtml = /html/i.test(type) && found === "xml" && !/^\s*<\?xml/.test(body.toString("latin1", 0, 100));
+  const bytes = text && (await headOf(text.chunks(), Infinity, true)).bytes;
+  const document = bytes && format === "json" ? JsonDocument.of(bytes) : undefined;
+  if (!text || isHtml || (found !== format && !document)) {
+    const hint =
+      text && !isHtml
+        ? `If that is the data, set format to "${found}".`
+        : "Check the URL. A sign-in page means that auth is wrong or missing.";
+    throw new HarvesterError(
+      "FORMAT_MISMATCH",
+      `the reply is ${isHtml ? "an HTML page" : description}, not ${format}`,
+      hint,
+    );
+  }
+  if (format !== "xml") return new Envelope(reply, format, text, document);
+
+  const [{ surveyXml }, { Shape }, { localName, xmlEnvelope }] = await Promise.all([
+    import("../../formats/xml/read-xml.js"),
+    import("../../formats/xml/shapes.js"),
+    import("../../formats/xml/envelope.js"),
+  ]);
+  const path = expected.records_path === undefined ? [] : pathKeys(expected.records_path);
+  await surveyXml(text, { top: new Shape(""), path });
+  return new Envelope(
+    reply,
+    format,
+    text,
+    JsonDocument.of(Buffer.from(xmlEnvelope(bytes!.toString(), path))),
+    localName,
+  );
+}

@@ -1,6 +1,0 @@
-import { applyMatcher } from "../apply-matcher.js";
-import { entityMatcher } from "../matchers.js";
-import type { Act } from "../work.js";
-
-export const entities: Act<"entities"> = (action, work) =>
-  applyMatcher(entityMatcher(action, work.redacted.known), action, work, "entities");

@@ -1,0 +1,174 @@
+import { unzipSync } from "fflate";
+import { type Patience, patiently } from "../../clients/outage.js";
+import { Dropped, type Parsed, Tika, Unreadable } from "../../clients/tika.js";
+import { HarvesterError } from "../../lib/problem.js";
+import type { Remark } from "../../schema/documents/documents.js";
+import type { DocumentSettings } from "../../schema/settings/settings.js";
+import type { Metadata } from "../catalog/record.js";
+import { preparedMarkup } from "./markup.js";
+import { correctedType, MAIL_TYPE, MAILBOX_TYPE, messageIn } from "./media-type.js";
+import {
+  checkParsed,
+  hasEmbedded,
+  isContainer,
+  metadataOf,
+  pagesWithoutText,
+  type Text,
+  textOf,
+  typeOf,
+  warningsOf,
+} from "./parsed.js";
+
+export interface Extraction extends Text {
+  type: string;
+  metadata: Metadata;
+  warnings: Remark[];
+  /** The languages, if OCR was used. */
+  ocr?: string;
+  /** Set if the document needs OCR. `pages` is empty for an image. */
+  unscanned?: { pages: number[]; hasEmbedded: boolean };
+}
+
+interface Member {
+  path: string;
+  bytes: Buffer;
+}
+
+/**
+ * Tika may crash for unrelated reasons, so a file is blamed only after this many crashes with no other request in
+ * flight.
+ */
+const CRASHES_ALONE = 2;
+const OCR_IMAGE = /^image\/(png|jpeg|tiff|gif|bmp|webp|jp2|jpx|x-portable-pixmap)$/;
+/** Tika puts this before a name that an archive has twice. */
+const RANDOM_PREFIX = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}-/;
+
+/** Gets text out of files through Tika. It waits out an outage, and throws `Unreadable` for a file's own fault. */
+export class Extractor {
+  private readonly tika: Tika;
+  private readonly ocrTika: Tika;
+  private readonly underWay = new Set<Promise<unknown>>();
+  private suspects: Promise<unknown> = Promise.resolve();
+  private readonly facts = new Map<string, Promise<unknown>>();
+
+  constructor(
+    private readonly settings: DocumentSettings,
+    private readonly patience: Patience,
+  ) {
+    this.tika = new Tika(settings.tikaUrl!, "HARVESTER_TIKA_URL", patience.signal);
+    this.ocrTika = settings.ocrUrl ? new Tika(settings.ocrUrl, "HARVESTER_TIKA_OCR_URL", patience.signal) : this.tika;
+  }
+
+  /** `isSkipped` is asked as soon as the type is known. */
+  async extract(bytes: Buffer, extension: string, isSkipped: (type: string) => boolean): Promise<Extraction> {
+    const parse = (content: Buffer, embedded: boolean, type?: string): Promise<Parsed[]> =>
+      this.ask(this.tika, () => this.tika.parse(content, { embedded, type }));
+    // Archive members are read one by one later, under limits. Only a PDF is parsed with its embedded files at once,
+    // since its plain parse does not show whether it has any.
+    const isPdf = bytes.toString("latin1", 0, 5) === "%PDF-";
+    let all = await parse(bytes, isPdf);
+    const corrected = correctedType(typeOf(all[0]!), bytes, extension);
+    if (corrected) all = await parse(corrected === MAIL_TYPE ? messageIn(bytes) : bytes, false, corrected);
+    const markup = preparedMarkup(typeOf(all[0]!), bytes, extension);
+    if (markup) all = await parse(markup, false);
+    const type = typeOf(all[0]!);
+    if (isSkipped(type)) return extractionOf(all);
+    try {
+      checkParsed(all[0]!);
+    } catch (error) {
+      throw Object.assign(error as Unreadable, { type });
+    }
+    if (!isPdf && !isContainer(type) && hasEmbedded(all[0]!)) all = await parse(markup ?? bytes, true);
+    const pages = all.flatMap(pagesWithoutText);
+    const needsOcr = pages.length > 0 || OCR_IMAGE.test(type);
+    return { ...extractionOf(all), unscanned: needsOcr ? { pages, hasEmbedded: isPdf || all.length > 1 } : undefined };
+  }
+
+  /** Reads the file again, with OCR for the pages that need it. */
+  async scan(bytes: Buffer, embedded: boolean, ocr = this.settings.ocrLanguages): Promise<Extraction> {
+    const { ocrTika } = this;
+    if (!(await this.ask(ocrTika, () => this.once("hasOcr", () => ocrTika.version().then(() => ocrTika.hasOcr())))))
+      throw new Unreadable("OCR_NEEDED", "Tika has no Tesseract");
+    try {
+      const all = await this.ask(ocrTika, () => ocrTika.parse(bytes, { embedded, ocr }));
+      checkParsed(all[0]!);
+      return { ...extractionOf(all), ocr };
+    } catch (error) {
+      if (!(error instanceof Unreadable)) throw error;
+      throw new Unreadable("OCR_NEEDED", `that failed: ${error.message.replace(/^it cannot be read as \S+ /, "")}`);
+    }
+  }
+
+  /** The direct members, in name order. Undefined if they hold more than `maxBytes`, or cannot be unpacked. */
+  async members(bytes: Buffer, type: string, maxBytes: number): Promise<Member[] | undefined> {
+    const content = type === MAIL_TYPE ? messageIn(bytes) : bytes;
+    const hint = type === MAIL_TYPE || type === MAILBOX_TYPE ? type : undefined;
+    const zip = await this.ask(this.tika, () => this.tika.unpack(content, maxBytes, hint));
+    if (!zip?.length) return zip && [];
+    const members = Object.entries(unzipSync(zip)).map(([path, { buffer, byteOffset, length }]) => ({
+      path: path.replace(RANDOM_PREFIX, ""),
+      bytes: Buffer.from(buffer, byteOffset, length),
+    }));
+    return members.sort((a, b) => (a.path === b.path ? a.bytes.compare(b.bytes) : a.path < b.path ? -1 : 1));
+  }
+
+  close(): void {
+    this.tika.close();
+    this.ocrTika.close();
+  }
+
+  /** Caches the result of `ask` under `name`. A failure is not cached, since a worker keeps running after an outage. */
+  private once<T>(name: string, ask: () => Promise<T>): Promise<T> {
+    if (!this.facts.has(name))
+      this.facts
+        .set(name, ask())
+        .get(name)!
+        .catch(() => this.facts.delete(name));
+    return this.facts.get(name) as Promise<T>;
+  }
+
+  /**
+   * Sends a request to Tika. A Tika crash fails every request in flight, so each of those is then retried in isolation.
+   */
+  private async ask<T>(tika: Tika, request: () => Promise<T>): Promise<T> {
+    await patiently(this.patience, () => this.once("version", () => this.tika.version()));
+    for (let seen; seen !== this.suspects;) await (seen = this.suspects);
+    const answer = patiently(this.patience, () => request().catch(unlessDropped));
+    this.underWay.add(answer);
+    try {
+      return await answer.finally(() => this.underWay.delete(answer));
+    } catch (error) {
+      if (!(error instanceof Suspect)) throw error;
+    }
+    const alone = this.suspects.then(() => Promise.allSettled(this.underWay)).then(() => this.askAlone(tika, request));
+    this.suspects = alone.catch(() => undefined);
+    return alone;
+  }
+
+  private async askAlone<T>(tika: Tika, request: () => Promise<T>): Promise<T> {
+    for (let crashes = 0; crashes < CRASHES_ALONE; crashes++) {
+      try {
+        return await patiently(this.patience, () => tika.version().then(() => request().catch(unlessDropped)));
+      } catch (error) {
+        if (!(error instanceof Suspect)) throw error;
+      }
+    }
+    throw new Unreadable("DOCUMENT_CRASHES_TIKA", "Tika crashes or times out on it each time");
+  }
+}
+
+function extractionOf(all: Parsed[]): Extraction {
+  const text = textOf(all);
+  return {
+    type: typeOf(all[0]!),
+    ...text,
+    metadata: metadataOf(all[0]!, text.pageStarts.length),
+    warnings: warningsOf(all),
+  };
+}
+
+class Suspect extends HarvesterError {}
+
+function unlessDropped(error: unknown): never {
+  throw error instanceof Dropped ? new Suspect(error.code, error.message, error.hint) : error;
+}

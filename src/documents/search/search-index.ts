@@ -1,0 +1,176 @@
+import { randomUUID } from "node:crypto";
+import type { Client, estypes } from "@elastic/elasticsearch";
+import pRetry from "p-retry";
+import { incomplete, openElasticsearch, searchFailure, statusOf } from "../../clients/elasticsearch.js";
+import { Outage } from "../../clients/outage.js";
+import { MIB } from "../../lib/limits.js";
+import { HarvesterError } from "../../lib/problem.js";
+import type { SearchSettings } from "../../schema/settings/settings.js";
+import { INDEX_DEFINITION } from "./index-entry.js";
+
+/** An entry to write, or with no `json` to remove. */
+export interface IndexChange {
+  id: string;
+  revision: number;
+  json?: string;
+}
+
+/** Servers refuse a request above 100 MB. */
+export const MAX_ENTRY_BYTES = 90 * MIB;
+
+/**
+ * Searches use the alias `alias`. Writes go to every index under the alias `targets`: one index, or two during a
+ * rebuild.
+ */
+export class SearchIndex {
+  private readonly closing = new AbortController();
+  private readonly client: Client;
+  private readonly alias: string;
+  private readonly targets: string;
+
+  constructor(
+    settings: SearchSettings,
+    private readonly attempt: <T>(action: () => Promise<T>) => Promise<T> = (action) => action(),
+  ) {
+    this.client = openElasticsearch(settings, this.closing.signal);
+    this.alias = settings.index;
+    this.targets = `${settings.index}-targets`;
+  }
+
+  async describe(): Promise<string> {
+    const { version } = await this.call(() => this.client.info());
+    return `${"distribution" in version ? "OpenSearch" : "Elasticsearch"} ${version.number}`;
+  }
+
+  /** Makes and fills the index if there is none. Searches get its alias last, so a crash cannot leave it half full. */
+  async ensure(fill?: () => Promise<unknown>): Promise<void> {
+    const { client, alias } = this;
+    if ((await this.call(() => this.indicesOf(alias))).length > 0) return;
+    // The name is fixed, so that two runs make the same one.
+    const index = `${alias}-first`;
+    await this.call(() =>
+      this.create(index).catch((error: unknown) => {
+        if (!String(error).includes("resource_already_exists")) throw error;
+      }),
+    );
+    await fill?.();
+    await this.refresh(index);
+    await this.call(() => client.indices.putAlias({ index, name: alias }));
+  }
+
+  /**
+   * Bulk-writes the changes, and returns the reason for each refused entry, by id. A version conflict is not a refusal:
+   * the index has a newer revision.
+   */
+  write(changes: IndexChange[], only?: string): Promise<Map<string, string>> {
+    return this.call(async () => {
+      const refusals = new Map<string, string>();
+      const indices = only ? [only] : await this.indicesOf(this.targets);
+      if (indices.length === 0)
+        throw new HarvesterError(
+          "INDEX_MISSING",
+          `The index ${this.alias} was removed during the run`,
+          "Run `harvester reindex`.",
+        );
+      if (changes.length > 0) {
+        for (const index of indices) {
+          const lines = changes.map(({ id, revision, json }) => {
+            const target = { _index: writeAlias(index), _id: id, version: revision, version_type: "external_gte" };
+            return json === undefined
+              ? `${JSON.stringify({ delete: target })}\n`
+              : `${JSON.stringify({ index: target })}\n${json}\n`;
+          });
+          const request = {
+            method: "POST",
+            path: "/_bulk",
+            querystring: { require_alias: true },
+            bulkBody: lines.join(""),
+          };
+          const { items } = await this.client.transport.request<estypes.BulkResponse>(request, {
+            headers: { "content-type": "application/x-ndjson" },
+          });
+          if (items?.length !== changes.length) throw incomplete();
+          for (const { _id, status, error } of items.map((item) => (item.index ?? item.delete)!)) {
+            if (!error || status === 409) continue;
+            // Only a 400 is the entry's own fault. A full disk, for one, blocks writes with a 403 or a 429.
+            if (status !== 400)
+              throw new Outage("Elasticsearch", `${error.type}: ${error.reason}`, "the cluster's health");
+            refusals.set(_id!, String(error.reason ?? error.type).slice(0, 300));
+          }
+        }
+      }
+      return refusals;
+    });
+  }
+
+  /** Makes what was written searchable now. */
+  async refresh(index = this.targets): Promise<void> {
+    await this.call(() => this.client.indices.refresh({ index }));
+  }
+
+  /** Undefined while there is no index. */
+  search<T>(request: estypes.SearchRequest): Promise<estypes.SearchResponse<T> | undefined> {
+    const ask = (): Promise<estypes.SearchResponse<T>> =>
+      this.client.search<T>({ index: this.alias, allow_partial_search_results: false, ...request });
+    // A search fails if a rebuild removes its index under it. A moment later the alias leads to the new one.
+    const shouldRetry = ({ error }: { error: Error }): boolean => {
+      const status = statusOf(error) ?? 0;
+      return status >= 500 || (status === 404 && !error.message.includes(`[${this.alias}]`));
+    };
+    return this.call(() => pRetry(ask, { shouldRetry, retries: 6, minTimeout: 50 }).catch(unlessMissing));
+  }
+
+  /** Fills a new index while runs write to both, and then swaps it in, in one step. */
+  async rebuild(fill: (index: string) => Promise<void>): Promise<void> {
+    const { client, alias, targets } = this;
+    const index = `${alias}-${randomUUID().slice(0, 8)}`;
+    await this.call(() => this.create(index));
+    await fill(index);
+    await this.refresh(index);
+    await this.call(async () => {
+      const current = await this.indicesOf(targets);
+      if (!current.includes(index))
+        throw new HarvesterError(
+          "INDEX_MISSING",
+          "Another reindex finished first",
+          "Its index is in use. Nothing needs doing.",
+        );
+      const removals = current.filter((other) => other !== index).map((other) => ({ remove_index: { index: other } }));
+      await client.indices.updateAliases({ actions: [{ add: { index, alias } }, ...removals] });
+    });
+  }
+
+  close(): Promise<void> {
+    this.closing.abort();
+    return this.client.close();
+  }
+
+  private create(index: string): Promise<unknown> {
+    return this.client.indices.create({
+      index,
+      aliases: { [this.targets]: {}, [writeAlias(index)]: {} },
+      ...INDEX_DEFINITION,
+    });
+  }
+
+  private async indicesOf(name: string): Promise<string[]> {
+    return Object.keys((await this.client.indices.getAlias({ name }).catch(unlessMissing)) ?? {});
+  }
+
+  private call<T>(action: () => Promise<T>): Promise<T> {
+    return this.attempt(() => action().catch((error: unknown) => Promise.reject(searchFailure(error) as Error)));
+  }
+}
+
+/**
+ * The alias that writes go through. A direct write to an index that was just removed would recreate it; a write with
+ * `require_alias` fails instead.
+ */
+function writeAlias(index: string): string {
+  return `${index}-write`;
+}
+
+function unlessMissing(error: unknown): undefined {
+  if (statusOf(error) === 404) return undefined;
+  throw error;
+}

@@ -1,0 +1,37 @@
+import { Coverage } from "../../schema/stored/coverage.js";
+import type { Reading } from "../reading.js";
+import type { Text, TextPlace } from "../text.js";
+import { convertText, type Strategy, type TextBlock } from "./text-blocks.js";
+import type { TextJob, TextResult } from "./text-job.js";
+
+/** A resume token: where a block starts in the text, and how many records precede it. */
+export interface TextBookmark {
+  place: TextPlace;
+  decoded: number;
+}
+
+/** Converts text from a resume token on. Counts the records, and checks that the blocks cover every byte once. */
+export async function* convertAndCount<Job extends TextJob, Result extends TextResult>(
+  text: Text,
+  from: TextBookmark,
+  strategy: Strategy<Job, Result>,
+  reading: Reading,
+): AsyncGenerator<TextBlock<Result> & TextBookmark> {
+  let textEnd = from.place.offset;
+  async function* chunks(place?: TextPlace): AsyncGenerator<Buffer> {
+    for await (const chunk of text.chunks(place)) {
+      textEnd += chunk.length;
+      yield chunk;
+    }
+  }
+  const coverage = new Coverage("byte", from.place.offset);
+  reading.decoded = from.decoded;
+  for await (const block of convertText({ ...text, chunks }, from.place, strategy, reading.tuning)) {
+    const { place, result } = block;
+    coverage.add({ start: place.offset, end: place.offset + result.consumed });
+    const { decoded } = reading;
+    reading.decoded += result.decoded;
+    yield { ...block, decoded };
+  }
+  coverage.expect(textEnd);
+}

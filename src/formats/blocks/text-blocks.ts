@@ -1,0 +1,108 @@
+import type { Reject } from "../../schema/stored/reject.js";
+import { type Outcome, Pool } from "../../workers/pool.js";
+import type { Setup } from "../../workers/tasks.js";
+import { recordTooLarge, type Tuning } from "../reading.js";
+import type { Text, TextPlace } from "../text.js";
+import { Backlog } from "./backlog.js";
+import { isFinal, MAX_WINDOW_BYTES, type TextJob, type TextResult } from "./text-job.js";
+
+export interface Strategy<Job extends TextJob, Result extends TextResult> {
+  blockBytes(offset: number): number;
+  /** Guesses the start of a record, at `from` or soon after. A wrong guess only costs a repeated conversion. */
+  cut(window: Buffer, from: number): number;
+  setup(): Setup;
+  job(window: TextJob): Job;
+  /** Called for each block in order. Return false to have the block converted again. */
+  accept(result: Result, job: Job, place: TextPlace): boolean;
+}
+
+export interface TextBlock<Result> {
+  result: Result;
+  /** This and `input` are valid until the next block is asked for. */
+  lines: Buffer;
+  input: Buffer;
+  place: TextPlace;
+}
+
+/**
+ * Converts text in blocks, several at a time, and yields them in order. Each block starts where the one before is
+ * expected to end. When that proves wrong, the blocks after it are thrown away, so the result never depends on a guess,
+ * nor on where a resumed run began.
+ */
+export async function* convertText<Job extends TextJob, Result extends TextResult>(
+  text: Text,
+  from: TextPlace,
+  strategy: Strategy<Job, Result>,
+  tuning: Tuning,
+): AsyncGenerator<TextBlock<Result>> {
+  const pool = new Pool(text.size >= tuning.threadedBytes ? tuning.threads : 0, 2);
+  const source = new Backlog(text.chunks(from), from.offset);
+  const queue: { offset: number; job: Job; input: Buffer; outcome: Promise<Outcome<Result>> }[] = [];
+  const usualOverlap = Math.ceil(tuning.blockBytes / 16);
+  let place = from;
+  let overlap = usualOverlap;
+  let depth = 1;
+  /** Whether a converter has asked for all the text that is left. */
+  let takesRest = false;
+
+  async function submit(offset: number, firstLine?: number): Promise<void> {
+    const size = strategy.blockBytes(offset);
+    const wanted = size + overlap;
+    const { length, atEnd } = await source.reach(offset, wanted);
+    const input = pool.takeInput(length, 1);
+    source.copy(offset, length, input);
+    // The text's last rows are left for a small final block.
+    const tail = usualOverlap >> 2;
+    const isRest = atEnd && (takesRest || length <= 2 * tail);
+    const limit = isRest
+      ? length
+      : strategy.cut(input.subarray(0, length), atEnd ? Math.min(size, length - tail) : size);
+    const job = strategy.job({ length, limit, atEnd, firstLine });
+    queue.push({ offset, job, input, outcome: pool.run(strategy.setup(), job, input) });
+  }
+
+  function release(input: Buffer, outcome: Outcome<Result>): void {
+    if (input.length <= 4 * tuning.blockBytes) pool.returnInput(input);
+    if ("lines" in outcome) pool.recycle(outcome.lines);
+  }
+
+  try {
+    for (;;) {
+      if (queue.length === 0) await submit(place.offset, place.line);
+      for (let last = queue.at(-1)!; queue.length < depth && !isFinal(last.job); last = queue.at(-1)!)
+        await submit(last.offset + last.job.limit);
+
+      const { offset, job, input, outcome: pending } = queue.shift()!;
+      const outcome = await pending;
+      const inPlace = offset === place.offset;
+      if (inPlace && "error" in outcome && job.firstLine !== undefined) throw outcome.error;
+      if (inPlace && "result" in outcome && !outcome.result.wants && strategy.accept(outcome.result, job, place)) {
+        const { result, lines } = outcome;
+        yield { result, lines, input, place };
+        if (isFinal(job) && result.consumed === job.length) return;
+        place = { offset: offset + result.consumed, line: place.line + result.lineCount, encoding: text.encoding() };
+        source.dropBefore(place.offset);
+        overlap = usualOverlap;
+        takesRest = false;
+        depth = Math.min(pool.depth, depth + 1);
+        release(input, outcome);
+        continue;
+      }
+      if (inPlace && "result" in outcome && outcome.result.wants === "more-text") {
+        if (overlap === MAX_WINDOW_BYTES && !job.atEnd)
+          throw recordTooLarge(`after line ${place.line}`, "Check the file's line ends and quotes.");
+        overlap = Math.min(4 * overlap, MAX_WINDOW_BYTES);
+        takesRest = job.atEnd;
+      }
+      release(input, outcome);
+      for (const stale of queue.splice(0)) release(stale.input, await stale.outcome);
+      depth = 1;
+    }
+  } finally {
+    await Promise.all([pool.close(), source.close()]);
+  }
+}
+
+export function shiftLines(rejects: Reject[], firstLine: number): Reject[] {
+  return rejects.map((reject) => ({ ...reject, position: { line: reject.position.line! + firstLine } }));
+}

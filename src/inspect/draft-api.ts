@@ -1,0 +1,134 @@
+import { withoutParams } from "../clients/http/message.js";
+import { Calls } from "../clients/session/calls.js";
+import type { Surroundings } from "../clients/session/context.js";
+import { type Envelope, envelopeOf } from "../clients/session/envelope.js";
+import { RequestBuilder } from "../clients/session/request.js";
+import { scalarOf, valueIn } from "../formats/json/lookup.js";
+import { type Page, readPage } from "../handlers/api/page.js";
+import { countAt, signsIn } from "../handlers/api/signs.js";
+import { formatPath, pathKeys } from "../lib/path.js";
+import { newReading } from "../run/new-reading.js";
+import type { Config } from "../schema/config/config.js";
+import { pipelineIdFrom } from "../schema/config/pipeline-id.js";
+import { ConfigError, validateConfig } from "../schema/config/validate.js";
+import type { ApiSource, Pagination } from "../schema/sources/api-schema.js";
+import { chooseRecords, guessRecords, NO_PATH, type RecordsGuess } from "./draft/records-path.js";
+
+/** Pagination types that work without a list of records. The others find the last page by counting its records. */
+const FOLLOWS_WITHOUT_LIST = ["next-url", "cursor"];
+const PARAMS = {
+  page: /^_?(page|p|page_?(no|num|number)|page\[number\])$/i,
+  offset: /^[_$]?(offset|skip|start|start_?(at|index)|page\[offset\]|resultOffset)$/i,
+  limit: /^[_$]?(limit|top|size|per_?page|page_?size|max_?results|page\[(size|limit)\]|resultRecordCount)$/i,
+};
+
+/** Drafts a config for an API from its first reply. Any given `records_path` and `pagination` are guessed anew. */
+export async function draftApiConfig(
+  given: ApiSource,
+  around: Surroundings,
+  id = "draft",
+): Promise<Config & { source: ApiSource }> {
+  const { records_path, pagination, ...source } = given;
+  const { url } = source;
+  const validation = validateConfig({ id, source: { ...source, retry: { attempts: 2 } } });
+  if (!validation.ok) throw new ConfigError(validation.problems);
+  const calls = await Calls.open(validation.config, around);
+  const answer = await calls
+    .source!.client.call(new RequestBuilder(calls.secrets).build(source))
+    .finally(() => calls.close());
+  const reply = await envelopeOf(answer);
+  const guess = await recordsIn(reply);
+  // Pagination hints are found next to the list, so use the list's path even if the records will enclose the list.
+  const { path } = guess.inner ?? guess.whole;
+  const draft: ApiSource = {
+    ...source,
+    format: reply.format === "json" ? undefined : reply.format,
+    records_path: path.length > 0 ? formatPath(path) : undefined,
+  };
+  const { pathname, hostname } = calls.source!.home;
+  const config = {
+    id: pipelineIdFrom(calls.secrets.redact(pathname).split("/").findLast(Boolean) ?? hostname),
+    source: draft,
+  };
+  const reading = newReading(config, config.id, {}, (notice) =>
+    around.notify({ ...notice, message: calls.secrets.redact(notice.message) }),
+  );
+  const page = await readPage(reply, answer.status, 1, draft, reading);
+
+  draft.pagination = paginationOf(reply, page, draft);
+  if (guess.inner) {
+    const { records_path, notices } = chooseRecords(guess, whyNotWhole(guess, draft.pagination));
+    for (const { code, message } of notices) reading.notify(code, message);
+    // The total counts the list's items, so it does not apply when the records are something else.
+    if (draft.pagination && records_path !== draft.records_path) draft.pagination.total_path = undefined;
+    draft.records_path = records_path;
+  }
+  if (draft.pagination) {
+    const moved = Object.entries(draft.pagination).flatMap(([key, name]) => (key.endsWith("_param") ? [name] : []));
+    if (moved.some((name) => reply.url.searchParams.has(name as string)) && !url.includes("${"))
+      draft.url = withoutParams(new URL(url), (name) => moved.includes(name)).href;
+    reading.notify(
+      "PAGINATION_GUESSED",
+      `Pagination of the type "${draft.pagination.type}" is a guess from one reply. Check its parameters against the API's manual.`,
+    );
+  } else {
+    reading.notify(
+      "PAGINATION_NOT_FOUND",
+      `The reply shows no further pages. If the API has more than these ${page.count} records, add source.pagination.`,
+    );
+  }
+  return config;
+}
+
+async function recordsIn({ format, text }: Envelope): Promise<RecordsGuess> {
+  return text && (format === "json" || format === "xml") ? guessRecords(format, text, "") : NO_PATH;
+}
+
+function whyNotWhole({ isLarge }: RecordsGuess, pagination: Pagination | undefined): string | undefined {
+  if (isLarge) return "The reply is too large to be one record";
+  const needsList = pagination && !FOLLOWS_WITHOUT_LIST.includes(pagination.type);
+  return needsList ? `Pagination of the type "${pagination.type}" needs a list` : undefined;
+}
+
+function paginationOf(reply: Envelope, page: Page, { records_path }: ApiSource): Pagination | undefined {
+  const signs = signsIn(reply, records_path, page.count);
+  const inUrl = (name: RegExp): string | undefined => [...reply.url.searchParams.keys()].find((key) => name.test(key));
+  const lastKey = (path: string): string => pathKeys(path).at(-1)!.replace(/^@/, "");
+  const checks = { total_path: signs.total, has_more_path: signs.hasMore };
+  if (signs.nextUrl) return { type: "next-url", next_path: signs.nextUrl, ...checks };
+  if (signs.linkHeader) return { type: "link-header", ...checks };
+  if (signs.cursor) {
+    const name = lastKey(signs.cursor)
+      .replace(/^next_?/i, "")
+      .replace(/^./, (first) => first.toLowerCase());
+    return {
+      type: "cursor",
+      cursor_path: signs.cursor,
+      cursor_param: name === "endCursor" ? "after" : name || "cursor",
+      ...checks,
+    };
+  }
+  const limitParam = inUrl(PARAMS.limit);
+  const limit = Number(reply.url.searchParams.get(limitParam ?? "")) || undefined;
+  const size = limit && { limit_param: limitParam, limit };
+  const pageParam = inUrl(PARAMS.page);
+  const offsetParam = inUrl(PARAMS.offset);
+  if (/exceededTransferLimit/.test(signs.hasMore ?? ""))
+    return { type: "offset", offset_param: "resultOffset", ...size, ...checks };
+  if (pageParam ?? (signs.page && !offsetParam)) {
+    const isFromZero =
+      (signs.page && countAt(reply, signs.page) === 0) || reply.url.searchParams.get(pageParam ?? "") === "0";
+    return { type: "page", page_param: pageParam ?? "page", start: isFromZero ? 0 : undefined, ...size, ...checks };
+  }
+  if (offsetParam ?? signs.offset)
+    return { type: "offset", offset_param: offsetParam ?? lastKey(signs.offset!), ...size, ...checks };
+  // `Content-Range` counts records, not pages, which suggests offset pagination.
+  if (signs.total === "header:Content-Range" && countAt(reply, signs.total)! > page.count)
+    return { type: "offset", offset_param: "offset", ...size, ...checks };
+  if (signs.hasMore && scalarOf(valueIn(page.lastRecord() ?? "null", ["id"])))
+    return { type: "keyset", cursor_path: "id", cursor_param: "starting_after", ...size, ...checks };
+  const isShort = signs.total !== undefined && countAt(reply, signs.total)! > page.count;
+  return isShort || signs.hasMore || signs.morePages
+    ? { type: "page", page_param: "page", ...size, ...checks }
+    : undefined;
+}

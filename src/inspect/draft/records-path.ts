@@ -1,0 +1,137 @@
+import { headOf } from "../../formats/content.js";
+import { isJsonLines } from "../../formats/json/lines.js";
+import type { Text } from "../../formats/text.js";
+import { LIMITS } from "../../lib/limits.js";
+import { formatPath } from "../../lib/path.js";
+import { HarvesterError, StoreError } from "../../lib/problem.js";
+import { quoteAll } from "../../lib/words.js";
+import type { Notice } from "../../schema/stored/receipt.js";
+import { dataIn } from "./envelope.js";
+import { type Outline, outlineOfJson, outlineOfXml } from "./outline.js";
+
+/** One possible `records_path`. An empty path makes the document one record. */
+export interface RecordsChoice {
+  path: string[];
+  /** The paths of the envelope members that this choice leaves out. */
+  envelope: string[];
+  /** The paths of the data that this choice leaves out. */
+  lostData: string[];
+}
+
+export interface RecordsGuess {
+  /** The deepest path that leaves out no data. */
+  whole: RecordsChoice;
+  /** The longest list inside those records, if they are not a list themselves. */
+  inner?: RecordsChoice;
+  /** Whether the document is over the limit for one record. Only its start was looked at. */
+  isLarge: boolean;
+}
+
+export const NO_PATH: RecordsGuess = { whole: { path: [], envelope: [], lostData: [] }, isLarge: false };
+
+interface Place {
+  path: string[];
+  outline: Outline;
+}
+
+/** Finds where a JSON or XML document has its records. */
+export async function guessRecords(format: "json" | "xml", text: Text, name: string): Promise<RecordsGuess> {
+  const isBareList = /^\s*\[/.test(text.head.bytes.toString("latin1", 0, 1000));
+  if (format === "json" && (isBareList || isJsonLines(text.head, name))) return NO_PATH;
+  // Read as much as a record may hold, since data that belongs to the records may follow their list.
+  const { bytes, complete } = await headOf(readableChunks(text), LIMITS.recordBytes);
+  const top = format === "json" ? outlineOfJson(bytes.toString()) : outlineOfXml(bytes.toString());
+  const { path, outline } = deepestWholePlace(top);
+  if (outline.isList) return { whole: choiceOf(top, path), isLarge: !complete };
+
+  // A lone XML element may repeat in the next file. A lone JSON object cannot, and the root element cannot.
+  const mayRepeat = format === "xml" && path.length > 1;
+  const lists = listsUnder({ path, outline });
+  const [longest] = lists.sort((a, b) => b.outline.count - a.outline.count);
+  return {
+    whole: choiceOf(top, mayRepeat ? path : []),
+    inner: longest && choiceOf(top, longest.path),
+    isLarge: !complete,
+  };
+}
+
+/**
+ * Yields chunks up to the first content error, as the text may be only the start of a file. A real error is reported
+ * later, when the records are read.
+ */
+async function* readableChunks(text: Text): AsyncGenerator<Buffer> {
+  try {
+    yield* text.chunks();
+  } catch (error) {
+    if (error instanceof StoreError || !(error instanceof HarvesterError)) throw error;
+  }
+}
+
+/** Steps down for as long as one member holds all the data. */
+function deepestWholePlace(top: Outline): Place {
+  const path: string[] = [];
+  let outline = top;
+  while (!outline.isList && outline.value === undefined) {
+    const data = dataIn(outline);
+    const [only] = data;
+    if (!only || data.length > 1 || !mayHoldRecords(only, path.length + 1)) break;
+    path.push(only.name);
+    outline = only;
+  }
+  return { path, outline };
+}
+
+function mayHoldRecords({ children, isList, hasArrays, value, count }: Outline, depth: number): boolean {
+  if (children.size > 0 || hasArrays) return true;
+  const isEmptyList = isList && value === undefined;
+  // As in <ids><id>1</id><id>2</id></ids>.
+  const isListOfTexts = isList && count > 0 && depth === 2;
+  return isEmptyList || isListOfTexts;
+}
+
+/** The lists of objects or arrays that are in no other list. */
+function listsUnder({ path, outline }: Place): Place[] {
+  if (outline.isList) return outline.children.size > 0 || outline.hasArrays ? [{ path, outline }] : [];
+  return dataIn(outline).flatMap((child) => listsUnder({ path: [...path, child.name], outline: child }));
+}
+
+function choiceOf(top: Outline, path: string[]): RecordsChoice {
+  const choice: RecordsChoice = { path, envelope: [], lostData: [] };
+  let parent = top;
+  for (const [depth, step] of path.entries()) {
+    const data = new Set(dataIn(parent));
+    for (const child of parent.children.values()) {
+      if (child.name === step || /^@(xmlns|xsi:)/.test(child.name)) continue;
+      const leftOut = data.has(child) ? choice.lostData : choice.envelope;
+      leftOut.push(formatPath([...path.slice(0, depth), child.name]));
+    }
+    parent = parent.children.get(step)!;
+  }
+  return choice;
+}
+
+/** Says what a draft takes as its records. `whyNotWhole` is the reason to take the inner list, which leaves out data. */
+export function chooseRecords(
+  { whole, inner }: RecordsGuess,
+  whyNotWhole?: string,
+): { records_path?: string; notices: Notice[] } {
+  if (inner && whyNotWhole) {
+    const records_path = formatPath(inner.path);
+    const message = `${whyNotWhole}, so the records are taken from ${records_path}. That leaves out ${quoteAll(inner.lostData)}. Check that the records do not need it.`;
+    if (inner.lostData.length > 0) return { records_path, notices: [{ code: "RECORDS_LACK_DATA", message }] };
+    return chooseRecords({ whole: inner, isLarge: false });
+  }
+  const records_path = whole.path.length > 0 ? formatPath(whole.path) : undefined;
+  const notices: Notice[] = [];
+  if (records_path) {
+    const envelope = whole.envelope.length > 0 ? `, without ${quoteAll(whole.envelope)}` : "";
+    const message = `The records are taken from ${records_path}${envelope}. If the document is one record, remove source.records_path.`;
+    notices.push({ code: "RECORDS_PATH_GUESSED", message });
+  }
+  if (inner) {
+    const list = formatPath(inner.path);
+    const message = `Each ${records_path ?? "document"} is one record, because the items of ${list} would lack ${quoteAll(inner.lostData)}. If they do not need that, set source.records_path to ${list}.`;
+    notices.push({ code: "RECORDS_KEPT_WHOLE", message });
+  }
+  return { records_path, notices };
+}

@@ -1,0 +1,115 @@
+import { Readable } from "node:stream";
+import type { Calls } from "../clients/session/calls.js";
+import type { Surroundings } from "../clients/session/context.js";
+import { leadingLines } from "../formats/ascii.js";
+import { readRecords } from "../formats/read.js";
+import { type Block, DEFAULT_TUNING, type Input } from "../formats/reading.js";
+import type { Failure, PollEnd, Unit } from "../handlers/handler.js";
+import { handlerOf } from "../handlers/registry.js";
+import { type Problem, StoreError, toProblem, UsageError } from "../lib/problem.js";
+import { learnedUnder, newReading } from "../run/new-reading.js";
+import { RejectLimit } from "../run/reject-limit.js";
+import { type Config, neverFailsWhole, readOptionsOf } from "../schema/config/config.js";
+import { openSteps } from "../steps/with-steps.js";
+import { CommitLog } from "../storage/log/commit-log.js";
+
+export interface PreviewOptions extends Surroundings {
+  /** A file to read in place of the config's source. */
+  input?: Input;
+  /** Reads this upload alone. */
+  only?: string;
+  /** How many records will be looked at. Steps that call an API stop there. */
+  limit?: number;
+  onError(problem: Problem): void;
+}
+
+/** With a filter, at least this many records are read, since the filter may drop most of the first ones. */
+const FILTERED_SAMPLE = 200;
+
+type Sample = Pick<Unit, "name" | "records">;
+
+/** The records that a first run would store, with what the pipeline has learned so far. Of an API, the first page. */
+export async function* preview(config: Config, options: PreviewOptions): AsyncGenerator<Block & { source: string }> {
+  const { store, settings } = options;
+  if (readOptionsOf(config).format === "other") {
+    throw new UsageError(
+      "NO_RECORDS",
+      'The format "other" has no records to preview',
+      "Its files are stored as they are.",
+    );
+  }
+  let learned = learnedUnder(config, (await CommitLog.open(store, config.id)).state);
+  const { steps, calls, close } = await openSteps(config, options);
+  const redacted = <T extends { message: string }>(told: T): T => ({
+    ...told,
+    message: calls?.secrets.redact(told.message) ?? told.message,
+  });
+  try {
+    for await (const unit of await samplesOf(config, options, calls)) {
+      if ("isPollEnd" in unit) continue;
+      if ("error" in unit) {
+        options.onError(unit.error);
+        continue;
+      }
+      const reading = newReading(config, unit.name, learned, (notice) => options.notify(redacted(notice)), {
+        tuning: { ...DEFAULT_TUNING, threads: settings.threads },
+      });
+      const limit = new RejectLimit(config.max_rejects);
+      const blocks = unit.records(reading);
+      try {
+        for await (const block of steps(
+          config.enrich && options.limit
+            ? first(config.filter ? Math.max(FILTERED_SAMPLE, options.limit) : options.limit, blocks)
+            : blocks,
+          reading,
+        )) {
+          yield { ...block, source: unit.name };
+          limit.add(block.count, block.rejects);
+          limit.skipped += block.skipped ?? 0;
+        }
+        if (!neverFailsWhole(config)) limit.end();
+        if (limit.written === 0)
+          reading.notify(
+            "NO_RECORDS",
+            limit.skipped > 0 ? "filter leaves none of its records." : "It holds no records.",
+          );
+        learned = reading.learned;
+      } catch (error) {
+        if (error instanceof StoreError) throw error;
+        options.onError(redacted(toProblem(error, unit.name)));
+      }
+    }
+  } finally {
+    close();
+  }
+}
+
+async function samplesOf(
+  config: Config,
+  options: PreviewOptions,
+  calls?: Calls,
+): Promise<AsyncIterable<Sample | Failure | PollEnd> | Sample[]> {
+  const { input } = options;
+  if (input) return [{ name: input.name, records: (reading) => readRecords(input, reading) }];
+  const handler = handlerOf(config);
+  if ("units" in handler)
+    return handler.units({ ...options, config, isReadOnly: true, isHarvested: () => false, stored: new Map() });
+  return (await handler.feed())({
+    ...options,
+    config,
+    calls,
+    position: () => undefined,
+    memory: () => Readable.from([]),
+    track: () => undefined,
+    isSample: true,
+  });
+}
+
+async function* first(count: number, blocks: AsyncIterable<Block>): AsyncGenerator<Block> {
+  let left = count;
+  for await (const block of blocks) {
+    const taken = leadingLines(block.lines, (n) => n <= left);
+    yield { ...block, lines: block.lines.subarray(0, taken.end), count: taken.count };
+    if ((left -= taken.count) === 0) return;
+  }
+}

@@ -1,0 +1,117 @@
+import type { Surroundings } from "../clients/session/context.js";
+import { linesOf } from "../formats/ascii.js";
+import type { Input } from "../formats/reading.js";
+import { uploadedFiles } from "../handlers/file.js";
+import type { Unit } from "../handlers/handler.js";
+import { systemClock } from "../lib/clock.js";
+import { ExactJson } from "../lib/exact-json.js";
+import { MIB } from "../lib/limits.js";
+import { HarvesterError, type Problem, toProblem } from "../lib/problem.js";
+import type { Config, Source } from "../schema/config/config.js";
+import type { ApiSource } from "../schema/sources/api-schema.js";
+import type { ReadOptions } from "../schema/sources/file-schema.js";
+import { specOf } from "../schema/sources/registry.js";
+import type { Sample } from "../schema/stored/events.js";
+import type { Notice } from "../schema/stored/receipt.js";
+import { guessReading } from "./draft-config.js";
+import { preview, type PreviewOptions } from "./preview.js";
+
+export const SAMPLE_RECORDS = { default: 20, most: 1000 };
+
+const MAX_BYTES = 4 * MIB;
+const MAX_REMARKS = 20;
+const MAX_RAW_CHARACTERS = 10_000;
+const MAX_SECONDS = 60;
+const TIMED_OUT: Problem = {
+  code: "SAMPLE_TIMEOUT",
+  message: `The source gave no whole sample in ${MAX_SECONDS} s`,
+  hint: "Check that it answers, or sample a smaller file.",
+};
+
+type SampleOptions = Pick<Surroundings, "settings" | "store" | "signal"> &
+  Pick<PreviewOptions, "input" | "only"> & { limit: number };
+
+/** A preview that fits into one reply or message. Failures are returned in `errors`, not thrown. */
+export async function sampleOf(config: Config, options: SampleOptions): Promise<Sample> {
+  const sample: Sample = { records: [], rejects: [], notices: [], errors: [] };
+  const { records, rejects, notices, errors } = sample;
+  const keep = <T>(list: T[], item: T): void => void (list.length < MAX_REMARKS && list.push(item));
+  const timeout = AbortSignal.timeout(MAX_SECONDS * 1000);
+  const signal = AbortSignal.any([options.signal, timeout]);
+  const blocks = preview(config, {
+    ...unwatched({ ...options, signal }, (notice) => keep(notices, notice)),
+    onError: (problem) => signal.aborted || keep(errors, problem),
+  });
+  let bytes = 0;
+  try {
+    for await (const block of blocks) {
+      // The next block is asked for before stopping, so that a small file gives its closing notices too.
+      if (records.length === options.limit || bytes > MAX_BYTES || signal.aborted) break;
+      for (const line of linesOf(block.lines).slice(0, options.limit - records.length))
+        if ((bytes += Buffer.byteLength(line)) <= MAX_BYTES) records.push(new ExactJson(line));
+      for (const { position, reason, raw, retryable } of block.rejects)
+        keep(rejects, { source: block.source, position, reason, raw: raw.slice(0, MAX_RAW_CHARACTERS), retryable });
+    }
+  } catch (error) {
+    if (!signal.aborted) errors.push(toProblem(error));
+  }
+  if (timeout.aborted) errors.push(TIMED_OUT);
+  if (bytes > MAX_BYTES)
+    notices.push({ code: "SAMPLE_CUT", message: `A sample holds ${MAX_BYTES / MIB} MiB of records at most.` });
+  return sample;
+}
+
+/** The source with what `harvester init` would guess from the file, the first upload or the first reply. */
+export async function draftSource(
+  config: Config,
+  { input, ...options }: Omit<SampleOptions, "limit">,
+): Promise<{ source: Source; notices: Notice[] }> {
+  const notices: Notice[] = [];
+  const timeout = AbortSignal.timeout(MAX_SECONDS * 1000);
+  const signal = AbortSignal.any([options.signal, timeout]);
+  const around = unwatched({ ...options, signal }, (notice) => notices.push(notice));
+  try {
+    return { source: await guessedSource(config, around, input), notices };
+  } catch (error) {
+    throw timeout.aborted ? new HarvesterError(TIMED_OUT.code, TIMED_OUT.message, TIMED_OUT.hint) : error;
+  }
+}
+
+async function guessedSource(config: Config, around: Surroundings, input?: Input): Promise<Source> {
+  const { id, source } = config;
+  const { guessesFrom } = specOf(source);
+  if (guessesFrom === undefined) return source;
+  if (guessesFrom === "reply") {
+    const { draftApiConfig } = await import("./draft-api.js");
+    const draft = await draftApiConfig(source as ApiSource, around, id);
+    return draft.source;
+  }
+  const { records_path, ...rest } = source as ReadOptions;
+  const uploads = uploadedFiles({ ...around, config, isHarvested: () => false, stored: new Map() });
+  const file = input ?? ((await uploads.next()).value as Unit).input;
+  return { ...rest, ...(await guessReading(file, around.notify, rest.encoding)) } as Source;
+}
+
+/** Why a run would fail this whole file, as far as that shows without calling `enrich`. */
+export async function firstFault(
+  { enrich, ...config }: Config,
+  input: Input,
+  { settings, store }: Pick<Surroundings, "settings" | "store">,
+): Promise<Problem | undefined> {
+  let fault: Problem | undefined;
+  const around = unwatched({ settings, store, signal: new AbortController().signal }, () => undefined);
+  const blocks = preview(
+    enrich ? { id: config.id, source: config.source, filter: config.filter, max_rejects: config.max_rejects } : config,
+    { ...around, input, onError: (problem) => (fault ??= problem) },
+  );
+  while (!(await blocks.next()).done);
+  return fault;
+}
+
+/** A context that ignores wait notifications. */
+function unwatched(
+  given: Pick<Surroundings, "settings" | "store" | "signal">,
+  notify: Surroundings["notify"],
+): Surroundings {
+  return { ...given, clock: systemClock, notify, onWait: () => undefined };
+}

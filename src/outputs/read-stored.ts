@@ -1,0 +1,131 @@
+import { createHash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { linesOf } from "../formats/ascii.js";
+import { systemClock } from "../lib/clock.js";
+import { HarvesterError } from "../lib/problem.js";
+import type { HarvestedFile, Staged } from "../schema/stored/log.js";
+import type { StoredFile } from "../schema/stored/receipt.js";
+import type { StoredReject } from "../schema/stored/reject.js";
+import { CommitLog } from "../storage/log/commit-log.js";
+import { feedFiles, feedRejects } from "../storage/log/feed-files.js";
+import { liveRun } from "../storage/log/lease.js";
+import type { PipelineState } from "../storage/log/pipeline-state.js";
+import { decodeRecord } from "../storage/records.js";
+import type { ObjectStore } from "../storage/stores/store.js";
+import { decodeOutput, wholeLines } from "./output.js";
+
+// Reads what a pipeline has stored, without claiming the pipeline.
+
+export async function openExisting(store: ObjectStore, id: string): Promise<CommitLog> {
+  const log = await CommitLog.open(store, id);
+  if (log.state.head > 0) return log;
+  const hint = "`harvester status` lists the pipelines. Check HARVESTER_STORE if it is not among them.";
+  throw new HarvesterError("PIPELINE_UNKNOWN", `No pipeline ${id} has run in ${store.location}`, hint);
+}
+
+/** The state at a moment when its last commit is published. */
+export async function publishedState(store: ObjectStore, id: string): Promise<PipelineState> {
+  return whenPublished(await openExisting(store, id));
+}
+
+export async function whenPublished(log: CommitLog): Promise<PipelineState> {
+  const { store, id } = log;
+  for (const file of log.state.unsettled?.staged ?? []) {
+    while (await store.isStaged(file)) {
+      const now = await CommitLog.open(store, id);
+      if (!(await liveRun(now, systemClock)) && (await store.isStaged(file))) {
+        const message = `The last run of ${id} died before it had published commit ${log.state.lastCommit}`;
+        throw new HarvesterError("COMMIT_UNPUBLISHED", message, "Run the pipeline again, which completes it.");
+      }
+      await sleep(200);
+    }
+  }
+  return log.state;
+}
+
+/** The files under `harvest/` from the commits after number `after`, in commit order. */
+async function currentFiles(store: ObjectStore, id: string, after: number): Promise<HarvestedFile[]> {
+  const state = await publishedState(store, id);
+  return [...state.sources.values(), await feedFiles(store, id, state, after)]
+    .flatMap(({ files }) => files)
+    .filter(({ commit }) => commit > after)
+    .sort((a, b) => a.commit - b.commit || (a.key < b.key ? -1 : 1));
+}
+
+/** Streams a file, and fails if it is not what the log says. */
+export async function* checkedBytes(store: ObjectStore, { key, bytes, sha256 }: StoredFile): AsyncGenerator<Buffer> {
+  const differs = (how: string): HarvesterError =>
+    new HarvesterError(
+      "FILE_DIFFERS",
+      `${key} ${how}`,
+      "If a run was replacing it, try again. Otherwise restore it from a backup.",
+    );
+  const object = await store.stat(key);
+  if (!object) throw differs("is missing");
+  if (object.size !== bytes) throw differs(`has ${object.size} bytes, and the log says ${bytes}`);
+  yield* withSha256(store.read(object), sha256, () => differs("does not have the SHA-256 that the log gives"));
+}
+
+/** Streams a staged file, and fails if it is not what was staged. */
+export function stagedBytes(store: ObjectStore, part: Staged): AsyncIterable<Buffer> {
+  const hint = "Let nothing else touch staging/. The next run starts from the first page.";
+  const damaged = (): Error => new HarvesterError("STAGING_DAMAGED", `${part.staged} was changed or removed`, hint);
+  return withSha256(store.readStaged(part), part.sha256, damaged);
+}
+
+/** Passes the chunks on, and throws `fault` after the last unless they have this hash. */
+async function* withSha256(chunks: AsyncIterable<Buffer>, sha256: string, fault: () => Error): AsyncGenerator<Buffer> {
+  const hash = createHash("sha256");
+  for await (const chunk of chunks) {
+    hash.update(chunk);
+    yield chunk;
+  }
+  if (hash.digest("hex") !== sha256) throw fault();
+}
+
+/** The current records as JSON Lines, from the commits after number `after`. */
+export async function* currentRecords(store: ObjectStore, id: string, after = 0): AsyncGenerator<Buffer> {
+  const files = await currentFiles(store, id, after);
+  if (files.some(({ content }) => content === "bytes")) {
+    throw new HarvesterError(
+      "NO_RECORDS",
+      `Pipeline ${id} stores files as they are, not records`,
+      `Read them from harvest/${id}/.`,
+    );
+  }
+  for (const file of files) yield* decodeOutput(checkedBytes(store, file), file);
+}
+
+/** The records of a file of JSON Lines that Harvester wrote for itself. */
+export async function* storedRecords<T>(key: string, bytes: AsyncIterable<Buffer>): AsyncGenerator<T[]> {
+  for await (const lines of wholeLines(bytes)) yield linesOf(lines).map((line) => decodeRecord<T>(key, line));
+}
+
+export async function* rejectsIn(store: ObjectStore, files: StoredFile[]): AsyncGenerator<StoredReject[]> {
+  for (const file of files) {
+    for await (const rejects of storedRecords<Omit<StoredReject, "format">>(file.key, checkedBytes(store, file)))
+      yield rejects.map((reject) => ({ format: 1, ...reject }));
+  }
+}
+
+/** The files of open rejects from the key `from` on, in key order. */
+export async function* rejectFiles(
+  store: ObjectStore,
+  id: string,
+  state: PipelineState,
+  from = "",
+): AsyncGenerator<StoredFile> {
+  const files = [...state.sources.values()].flatMap(({ rejects }) => rejects).filter(({ key }) => key >= from);
+  files.sort((a, b) => (a.key < b.key ? 1 : -1));
+  for await (const { rejects } of feedRejects(store, id, state, from)) {
+    for (const file of rejects) {
+      while (files.length > 0 && files.at(-1)!.key < file.key) yield files.pop()!;
+      yield file;
+    }
+  }
+  yield* files.reverse();
+}
+
+export async function* currentRejects(store: ObjectStore, id: string): AsyncGenerator<StoredReject[]> {
+  for await (const file of rejectFiles(store, id, await publishedState(store, id))) yield* rejectsIn(store, [file]);
+}

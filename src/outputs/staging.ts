@@ -1,0 +1,80 @@
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { PassThrough } from "node:stream";
+import { digest } from "../lib/digest.js";
+import { MIB } from "../lib/limits.js";
+import { type Pending, type Staged, type StagedPart, stagedPartsOf } from "../schema/stored/log.js";
+import type { Reject, StoredReject } from "../schema/stored/reject.js";
+import type { ObjectStore } from "../storage/stores/store.js";
+
+/** Writes a stream under a new staging key. */
+export type Stager = (chunks: AsyncIterable<Buffer>) => Promise<Staged>;
+
+export function stagerOf(store: ObjectStore, newKey: () => string): Stager {
+  return async (chunks) => {
+    const staged = newKey();
+    const hash = createHash("sha256");
+    let bytes = 0;
+    async function* measured(): AsyncGenerator<Buffer> {
+      for await (const chunk of chunks) {
+        hash.update(chunk);
+        bytes += chunk.length;
+        yield chunk;
+      }
+    }
+    const body = measured();
+    try {
+      await store.stage(staged, body);
+    } catch (error) {
+      // Closes the source, which a store that failed midway has left open.
+      await body.return(undefined).catch(() => undefined);
+      throw error;
+    }
+    return { staged, bytes, sha256: hash.digest("hex") };
+  };
+}
+
+export async function isStillStaged(store: ObjectStore, pending: Pending): Promise<boolean> {
+  for (const part of stagedPartsOf(pending)) if (!(await store.isStaged(part))) return false;
+  return true;
+}
+
+/** Converts a reject to its stored form. `scope` keeps ids unique when many batches share one name. */
+export function storedReject(
+  source: string,
+  index: number,
+  { position, reason, raw, retryable, ...more }: Reject,
+  scope = source,
+): StoredReject {
+  return { format: 1, id: digest([scope, index, position, raw]), source, position, reason, raw, retryable, ...more };
+}
+
+/** Stages rejects beside the records, as they come. No file is made if there are none. */
+export class RejectFile {
+  private count = 0;
+  private readonly lines = new PassThrough({ highWaterMark: MIB });
+  private staging?: Promise<Staged>;
+
+  constructor(private readonly stage: Stager) {}
+
+  async add(rejects: StoredReject[]): Promise<void> {
+    if (rejects.length === 0) return;
+    if (!this.staging) {
+      this.staging = this.stage(this.lines);
+      // Avoids an unhandled rejection. A staging failure is thrown by the `await` below, or by `end`.
+      this.staging.catch(() => undefined);
+    }
+    this.count += rejects.length;
+    if (this.lines.write(rejects.map((reject) => `${JSON.stringify(reject)}\n`).join(""))) return;
+    await Promise.race([once(this.lines, "drain").catch(() => this.staging), this.staging]);
+  }
+
+  async end(): Promise<StagedPart | undefined> {
+    this.lines.end();
+    return this.staging && { ...(await this.staging), records: this.count };
+  }
+
+  async abandon(): Promise<void> {
+    await this.end().catch(() => undefined);
+  }
+}

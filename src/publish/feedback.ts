@@ -1,0 +1,130 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { FeedbackBroker } from "../clients/rabbitmq.js";
+import { messageOf, type Problem, StoreError, toProblem } from "../lib/problem.js";
+import { eventsOf, type FeedbackEvent, finishedEvent } from "../schema/stored/events.js";
+import type { Notice, Receipt } from "../schema/stored/receipt.js";
+import { keys } from "../storage/keys.js";
+import { requireEntry } from "../storage/log/commit-log.js";
+import { getRecord, putRecord } from "../storage/records.js";
+import type { ObjectStore } from "../storage/stores/store.js";
+
+const EVENTS_A_BATCH = 200;
+const RETRY_MS = 1000;
+
+interface FollowerPosition {
+  /** The last log entry whose events the broker confirmed. */
+  delivered: number;
+}
+
+export async function deliveredUpTo(store: ObjectStore, id: string): Promise<number> {
+  return (await getRecord<FollowerPosition>(store, keys.follower(id, "feedback")))?.delivered ?? 0;
+}
+
+/** Puts a receipt in the outbox. For a run that has no entry in the log. */
+export function postReceipt(store: ObjectStore, receipt: Receipt): Promise<void> {
+  const { pipeline, finished_at, run_id } = receipt;
+  return putRecord(store, `${keys.outbox(pipeline)}${finished_at.replace(/\D/g, "")}-${run_id}.json`, receipt);
+}
+
+/**
+ * Sends the log's events and the outbox to RabbitMQ, at least once. Runs in the background and never blocks the run.
+ */
+export class FeedbackFollower {
+  private target = 0;
+  private delivered?: number;
+  private outboxSent = false;
+  private sending?: Promise<void>;
+  private progressing?: Promise<void>;
+  private failure?: { problem: Problem; inStore: boolean };
+
+  constructor(
+    private readonly store: ObjectStore,
+    private readonly id: string,
+    private readonly broker: FeedbackBroker,
+  ) {}
+
+  /** Starts to send everything up to this entry, which must be published. */
+  advance(target: number): void {
+    this.target = Math.max(this.target, target);
+    this.sending ??= this.send().finally(() => (this.sending = undefined));
+  }
+
+  /** Sends a progress event, or drops it if anything else is waiting, so that it never overtakes `run.started`. */
+  progress(event: FeedbackEvent): void {
+    if (this.sending || this.progressing || this.target === 0) return;
+    if (this.failure) return this.advance(this.target);
+    this.progressing = this.broker
+      .publish([event])
+      .catch(() => undefined)
+      .then(() => (this.progressing = undefined));
+  }
+
+  /**
+   * Sends the outstanding events, retrying for up to `waitMs` if the broker was reached earlier. Returns a notice if
+   * events remain.
+   */
+  async flush(target: number, waitMs: number, signal?: AbortSignal): Promise<Notice | undefined> {
+    await this.progressing;
+    const deadline = Date.now() + waitMs;
+    // A connection may have died unnoticed, so one that worked gets a second try even with no wait.
+    for (let attempt = 1; ; attempt++) {
+      this.advance(target);
+      await this.sending;
+      if (!this.failure && (this.delivered ?? 0) >= this.target) return undefined;
+      if (!this.failure) continue;
+      const gaveUp = attempt > 1 && (Date.now() >= deadline || signal?.aborted);
+      if (!this.broker.reached || this.failure.inStore || gaveUp) break;
+      if (attempt > 1) await sleep(RETRY_MS);
+    }
+    const { message, hint } = this.failure.problem;
+    const promise = "The events are kept, and the pipeline's next run sends them under the same ids.";
+    return { code: "FEEDBACK_DELAYED", message: `${message}. ${promise} ${hint}` };
+  }
+
+  /** For a receipt that the store could not take. */
+  async sendUnrecorded(receipt: Receipt): Promise<Notice | undefined> {
+    try {
+      await this.broker.publish([finishedEvent(receipt, "unrecorded")]);
+      return undefined;
+    } catch (error) {
+      return { code: "FEEDBACK_FAILED", message: `${messageOf(error)}. This failure could not be reported.` };
+    }
+  }
+
+  /** Never rejects. A failure is kept in `failure`. */
+  private async send(): Promise<void> {
+    try {
+      if (!this.outboxSent) await this.sendOutbox();
+      await this.sendLog();
+      this.failure = undefined;
+    } catch (error) {
+      this.failure = { problem: toProblem(error), inStore: error instanceof StoreError };
+    }
+  }
+
+  private async sendOutbox(): Promise<void> {
+    const { store, id, broker } = this;
+    for (const { key } of await store.list(keys.outbox(id))) {
+      const receipt = await getRecord<Receipt>(store, key);
+      if (receipt) await broker.publish([finishedEvent(receipt)]);
+      await store.remove(key);
+    }
+    this.outboxSent = true;
+  }
+
+  private async sendLog(): Promise<void> {
+    const { store, id, broker } = this;
+    this.delivered ??= await deliveredUpTo(store, id);
+    while (this.delivered < this.target) {
+      const events: FeedbackEvent[] = [];
+      let number: number = this.delivered;
+      while (number < this.target && events.length < EVENTS_A_BATCH) {
+        number++;
+        events.push(...eventsOf(id, number, await requireEntry(store, id, number)));
+      }
+      await broker.publish(events);
+      await putRecord(store, keys.follower(id, "feedback"), { delivered: number } satisfies FollowerPosition);
+      this.delivered = number;
+    }
+  }
+}

@@ -1,0 +1,111 @@
+import pRetry from "p-retry";
+import { HarvesterError, messageOf, type Problem, UsageError } from "../lib/problem.js";
+import { MOMENT, startTimeOf } from "../lib/units.js";
+import { plural, quote, quoteAll } from "../lib/words.js";
+import { publishedState } from "../outputs/read-stored.js";
+import type { Config } from "../schema/config/config.js";
+import { nameOfTarget, type Target } from "../schema/config/publish.js";
+import { LIST_LIMIT } from "../schema/stored/receipt.js";
+import { requireEntry } from "../storage/log/commit-log.js";
+import type { PipelineState } from "../storage/log/pipeline-state.js";
+import type { ObjectStore } from "../storage/stores/store.js";
+import { filesAddedBy, recordsOf } from "./log-records.js";
+import { Outlet, type OutletContext } from "./outlet.js";
+
+export interface ReplayRequest {
+  /** Records that were committed from this time on. */
+  since: string;
+  /** A target's type, or its type and name. Default: all. */
+  target?: string;
+}
+
+interface Replayed {
+  target: string;
+  sent: number;
+  rejected: number;
+  errors: Problem[];
+}
+
+const TRIES = 3;
+
+export function targetsFor({ id, publish = [] }: Config, { since, target }: ReplayRequest): Target[] {
+  if (!MOMENT.test(since) || Number.isNaN(startTimeOf(since)))
+    throw new UsageError("USAGE", `${quote(since)} is not a time`, "Write 2027-01-31, or 2027-01-31T18:00:00Z.");
+  const chosen = publish.filter((one) => [undefined, one.type, nameOfTarget(one)].includes(target));
+  if (chosen.length > 0) return chosen;
+  const hint = publish.length > 0 ? `It has: ${quoteAll(publish.map(nameOfTarget))}.` : 'Add "publish" to its config.';
+  throw new UsageError("USAGE", `The pipeline ${id} has no such target`, hint);
+}
+
+/** Sends stored records again with their original event ids. Only reads the store, and moves no target's position. */
+export async function replay(
+  config: Config,
+  request: ReplayRequest,
+  context: OutletContext & { store: ObjectStore },
+): Promise<Replayed[]> {
+  const { id } = config;
+  const { store, signal, notify } = context;
+  const targets = targetsFor(config, request);
+  const state = await publishedState(store, id);
+  const first = await firstEntrySince(store, id, state, startTimeOf(request.since));
+  const outlets = await Promise.all(targets.map((target) => Outlet.open(target, id, context)));
+  const replaced = new Set<string>();
+
+  async function replayTo(outlet: Outlet): Promise<Replayed> {
+    const result: Replayed = { target: outlet.name, sent: 0, rejected: 0, errors: [] };
+    try {
+      for (let entry = first; entry <= state.lastCommit; entry++) {
+        for (const file of filesAddedBy(await requireEntry(store, id, entry))) {
+          const records = await recordsOf(store, id, state, file);
+          if (!records) replaced.add(`${entry} ${file.key}`);
+          for await (const some of records ?? []) {
+            const problems = await pRetry(() => outlet.send(some), { signal, retries: TRIES - 1, minTimeout: 250 });
+            result.sent += some.length - problems.length;
+            result.rejected += problems.length;
+            result.errors.push(...problems.slice(0, LIST_LIMIT - result.errors.length));
+          }
+        }
+      }
+    } catch (error) {
+      signal.throwIfAborted();
+      const { code, hint } =
+        error instanceof HarvesterError ? error : { code: "TARGET_UNAVAILABLE", hint: "Replay again when it is back." };
+      result.errors.unshift({ code, message: `${outlet.name}: ${messageOf(error)}`, hint, source: outlet.name });
+    } finally {
+      await outlet.close();
+    }
+    return result;
+  }
+  const results = await Promise.all(outlets.map(replayTo));
+  if (replaced.size > 0)
+    notify({
+      code: "EVENTS_REPLACED",
+      message: `${plural(replaced.size, "file")} of that time had been replaced, and only what replaced them is sent.`,
+    });
+  return results;
+}
+
+export function describeReplayed({ target, sent, rejected }: Replayed): string {
+  return `${target}: ${plural(sent, "event")} sent, ${rejected} rejected`;
+}
+
+export function stateOfReplay(results: Replayed[]): "completed" | "partial" | "failed" {
+  if (results.every(({ errors }) => errors.length === 0)) return "completed";
+  return results.some(({ sent }) => sent > 0) ? "partial" : "failed";
+}
+
+async function firstEntrySince(
+  store: ObjectStore,
+  id: string,
+  { lastCommit }: PipelineState,
+  time: number,
+): Promise<number> {
+  let low = 1;
+  let high = lastCommit + 1;
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (Date.parse((await requireEntry(store, id, middle)).at) < time) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

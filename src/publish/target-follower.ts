@@ -1,0 +1,169 @@
+import { Alarm } from "../lib/alarm.js";
+import { type Backoff, backoffMs } from "../lib/backoff.js";
+import { unlessCancelled } from "../lib/clock.js";
+import { HarvesterError, messageOf, type Problem, StoreError } from "../lib/problem.js";
+import { plural } from "../lib/words.js";
+import type { Session } from "../run/session.js";
+import { recordsIn } from "../schema/stored/counts.js";
+import { requireEntry } from "../storage/log/commit-log.js";
+import { savePosition, type TargetPosition } from "../storage/log/target-positions.js";
+import { type AddedFile, filesAddedBy, recordsOf } from "./log-records.js";
+import type { Outlet } from "./outlet.js";
+
+const BACKOFF: Backoff = { firstMs: 500, maxMs: 30_000 };
+const IDLE_SLEEP_MS = 3_600_000;
+/** Attempts at the end of a run. There are two, because the first may only find that an idle connection has died. */
+const LAST_TRIES = 2;
+const LAST_TRY_PAUSE_MS = 250;
+const REJECTS_KEPT = 20;
+/** An idle target's position is saved once per this many log entries, which bounds how many are read again. */
+const IDLE_ENTRIES = 100;
+
+/**
+ * Sends the log's records to one target, tracking that target's position. Runs in the background and never blocks the
+ * run.
+ */
+export class TargetFollower {
+  private readonly alarm = new Alarm();
+  private readonly running: Promise<void>;
+  private isFinishing = false;
+  private failure?: unknown;
+  private toldOfRefusal = false;
+
+  constructor(
+    private readonly id: string,
+    private readonly outlet: Outlet,
+    /** The target's position as last saved. */
+    public position: TargetPosition,
+    private readonly session: Session,
+    private readonly onSaved: () => Promise<void>,
+  ) {
+    this.running = this.follow();
+  }
+
+  wake(): void {
+    if (!this.failure) this.alarm.ring();
+  }
+
+  /** Resolves once the target has caught up, or the final attempts have failed. */
+  async finish(): Promise<void> {
+    this.isFinishing = true;
+    this.alarm.ring();
+    await this.running;
+    await unlessCancelled(this.session.signal, this.outlet.close()).catch(() => undefined);
+    const backlog = this.session.writer.state.lifetime.written - this.position.passed;
+    const why = this.failure ? `: ${messageOf(this.failure)}` : "";
+    if (backlog > 0)
+      this.session.notify({
+        code: "PUBLISH_DELAYED",
+        message: `${this.outlet.name} has yet to get ${plural(backlog, "event")}${why}. The pipeline's next run sends them.`,
+      });
+  }
+
+  private async follow(): Promise<void> {
+    const { signal } = this.session;
+    let failures = 0;
+    let lastTriesLeft = LAST_TRIES;
+    while (!signal.aborted) {
+      // A try that began before finish() may miss the run's last commit, so another must follow it.
+      const isLast = this.isFinishing;
+      try {
+        await this.catchUp();
+        this.failure = undefined;
+        this.toldOfRefusal = false;
+        failures = 0;
+        if (isLast) return;
+        await this.alarm.sleep(IDLE_SLEEP_MS);
+      } catch (error) {
+        if (signal.aborted) return;
+        await this.noteFailure(error);
+        failures++;
+        if (this.isFinishing) lastTriesLeft--;
+        if (lastTriesLeft === 0) return;
+        await this.alarm.sleep(this.isFinishing ? LAST_TRY_PAUSE_MS : backoffMs(BACKOFF, failures));
+      }
+    }
+  }
+
+  private async catchUp(): Promise<void> {
+    const { store, writer } = this.session;
+    const start = this.position;
+    for (let entry = start.entry; entry <= writer.published; entry++) {
+      const offset = entry === start.entry ? start.offset : 0;
+      // Most polls bring nothing, and their entries need not be read.
+      if (this.position.passed === writer.state.lifetime.written) {
+        const isDue = writer.published - this.position.entry >= IDLE_ENTRIES || this.position.failure !== undefined;
+        return isDue ? this.save({ entry: writer.published + 1, offset: 0 }) : undefined;
+      }
+      const files = filesAddedBy(await requireEntry(store, this.id, entry));
+      const total = recordsIn(files);
+      let before = 0;
+      for (const file of files) {
+        if (offset < before + file.records)
+          await this.sendFile(file, Math.max(0, offset - before), (done) =>
+            before + done === total ? { entry: entry + 1, offset: 0 } : { entry, offset: before + done },
+          );
+        before += file.records;
+      }
+    }
+  }
+
+  private async sendFile(
+    file: AddedFile,
+    skipped: number,
+    placeAfter: (done: number) => Pick<TargetPosition, "entry" | "offset">,
+  ): Promise<void> {
+    const { store, writer, signal, notify } = this.session;
+    const records = await recordsOf(store, this.id, writer.state, file, skipped);
+    if (!records) {
+      notify({
+        code: "EVENTS_REPLACED",
+        message: `${file.key} was replaced while ${this.outlet.name} was not in the config, so its events are not sent.`,
+      });
+      return this.save({ ...placeAfter(file.records), passed: this.position.passed + file.records - skipped });
+    }
+    for await (const some of records) {
+      signal.throwIfAborted();
+      const problems = await unlessCancelled(signal, this.outlet.send(some));
+      const { passed, sent, rejected, last_rejected } = this.position;
+      await this.save({
+        ...placeAfter(some.at(-1)!.number),
+        passed: passed + some.length,
+        sent: sent + some.length - problems.length,
+        rejected: rejected + problems.length,
+        last_rejected: [...last_rejected, ...problems].slice(-REJECTS_KEPT),
+      });
+      problems.forEach((problem) => this.report(problem));
+    }
+  }
+
+  private async save(changes: Partial<TargetPosition>): Promise<void> {
+    const position = { ...this.position, failure: undefined, ...changes };
+    await savePosition(this.session.store, this.id, position);
+    this.position = position;
+    await this.onSaved();
+  }
+
+  private async noteFailure(error: unknown): Promise<void> {
+    this.failure = error;
+    await this.save({ failures: this.position.failures + 1, failure: messageOf(error) }).catch(() => undefined);
+    if (this.toldOfRefusal || !isRefusal(error)) return;
+    this.toldOfRefusal = true;
+    this.report({
+      code: error.code,
+      message: `${this.outlet.name}: ${error.message}`,
+      hint: `${error.hint} Its events are kept.`,
+      source: this.outlet.name,
+    });
+  }
+
+  private report(problem: Problem): void {
+    this.session.batch.addLater(problem);
+    this.session.onError?.(problem);
+  }
+}
+
+/** Whether an error needs an operator. Client library errors, store errors and replaced files are just retried. */
+function isRefusal(error: unknown): error is HarvesterError {
+  return error instanceof HarvesterError && !(error instanceof StoreError) && error.code !== "UPLOAD_CHANGED";
+}

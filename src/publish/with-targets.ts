@@ -1,0 +1,64 @@
+import type { Session } from "../run/session.js";
+import type { Config } from "../schema/config/config.js";
+import { nameOfTarget } from "../schema/config/publish.js";
+import { savePosition, type TargetPosition, targetPositions } from "../storage/log/target-positions.js";
+
+/** Has each of the config's targets follow the log while `work` adds to it. */
+export async function withTargets(
+  { id, publish = [] }: Config,
+  session: Session,
+  work: () => Promise<void>,
+): Promise<void> {
+  const { store, batch } = session;
+  const positions = await positionsFor(id, publish.map(nameOfTarget), session);
+  if (publish.length === 0) return work();
+  const [{ Outlet }, { TargetFollower }, { dropKept, keepReplaced }] = await Promise.all([
+    import("./outlet.js"),
+    import("./target-follower.js"),
+    import("./log-records.js"),
+  ]);
+  const outlets = await Promise.all(publish.map((target) => Outlet.open(target, id, session)));
+
+  const slowest = (): number => Math.min(...followers.map(({ position }) => position.entry));
+  let droppedBefore = 0;
+  async function tidy(): Promise<void> {
+    if (slowest() > droppedBefore) await dropKept(store, id, (droppedBefore = slowest()));
+  }
+  const followers = outlets.map((outlet, i) => new TargetFollower(id, outlet, positions[i]!, session, tidy));
+  batch.watcher = {
+    before: (content) => keepReplaced(store, id, session.writer.state, content, slowest()),
+    after: () => followers.forEach((follower) => follower.wake()),
+  };
+  try {
+    await work();
+  } finally {
+    try {
+      if (session.writer.canAppend) await batch.commit();
+    } finally {
+      await Promise.all(followers.map((follower) => follower.finish()));
+      await dropKept(store, id, slowest()).catch(() => undefined);
+    }
+  }
+}
+
+/** Loads each target's position. A new target starts at the log's end, which is saved before the run commits. */
+async function positionsFor(id: string, names: string[], { store, writer }: Session): Promise<TargetPosition[]> {
+  const known = new Map((await targetPositions(store, id)).map((position) => [position.target, position]));
+  const start = {
+    entry: writer.state.head + 1,
+    offset: 0,
+    passed: writer.state.lifetime.written,
+    sent: 0,
+    rejected: 0,
+    failures: 0,
+    last_rejected: [],
+  };
+  for (const target of new Set([...known.keys(), ...names])) {
+    const is_removed = !names.includes(target);
+    if (known.get(target)?.is_removed === is_removed) continue;
+    const position = { target, ...start, ...known.get(target), is_removed };
+    known.set(target, position);
+    await savePosition(store, id, position);
+  }
+  return names.map((name) => known.get(name)!);
+}

@@ -1,0 +1,104 @@
+import { validateHeaderName } from "node:http";
+import { bytesOf } from "../../lib/units.js";
+import { nearest, quote } from "../../lib/words.js";
+import { timeoutFaults, tlsFaults } from "../sources/shared-rules.js";
+import type { KeyedDestination, LocateUrl } from "../sources/spec.js";
+import { dateFormatFault } from "./date-format.js";
+import type { Fault, KeyPath } from "./fault.js";
+import type { Call, Enrich, RequestTemplate } from "./http-call.js";
+import { fillTemplate, type Placeholder, placeholdersIn, solePlaceholder, stringsIn } from "./template.js";
+
+export const TIME_FORMATS = ["iso", "unix", "unix-ms"];
+const MAX_REPLY_BYTES = 1e9;
+
+/** Headers and parameters may hold credentials too. Masking finds those by their names and values. */
+export const CALL_CREDENTIAL_PATHS = [
+  "url",
+  "tls.key",
+  "auth.password",
+  "auth.token",
+  "auth.value",
+  "auth.client_secret",
+  "auth.refresh_token",
+];
+
+export function callDestinations({ url, auth }: Call, locate: LocateUrl): KeyedDestination[] {
+  const destinations: KeyedDestination[] = [[["url"], locate(url)]];
+  if (auth?.type === "login") destinations.push([["auth", "url"], locate(auth.url)]);
+  if (auth?.type === "oauth2") destinations.push([["auth", "token_url"], locate(auth.token_url)]);
+  return destinations;
+}
+
+/** `names` are the placeholders that the request may hold, beside secrets. No fault repeats a value. */
+export function* callFaults(call: Call, at: KeyPath, names: string[]): Generator<Fault> {
+  const { url, headers, query, body, auth, tls, timeout, max_reply_size } = call;
+  yield* requestFaults(call, at);
+  yield* placeholderFaults({ url, headers, query, body }, at, names);
+  yield* placeholderFaults({ auth, tls }, at, []);
+  if (auth?.type === "login") yield* requestFaults(auth, [...at, "auth"]);
+  if (auth?.type === "oauth2") yield* urlFaults(auth.token_url, [...at, "auth", "token_url"]);
+  if (auth?.type === "oauth2" && !auth.client_secret && !auth.refresh_token) {
+    yield { at: [...at, "auth", "client_secret"], message: "is missing", hint: "Add it, or a refresh_token." };
+  }
+  yield* tlsFaults(tls, [...at, "tls"]);
+  yield* timeoutFaults(timeout, [...at, "timeout"]);
+  if (max_reply_size && !(bytesOf(max_reply_size) > 0 && bytesOf(max_reply_size) <= MAX_REPLY_BYTES)) {
+    yield { at: [...at, "max_reply_size"], message: "is out of range", hint: "Give 1B to 1GB." };
+  }
+}
+
+export function* enrichFaults(enrich: Enrich, hasApiSource: boolean): Generator<Fault> {
+  yield* callFaults(enrich, ["enrich"], ["record.PATH"]);
+  const isFromRecord = (template: string): boolean => placeholdersIn(template).some(({ name }) => name !== "secret");
+  const at = ["enrich", "url"];
+  if (solePlaceholder(enrich.url) && isFromRecord(enrich.url)) {
+    const hint = "Write the scheme and host into the URL.";
+    if (!hasApiSource) yield { at, message: "may come whole from the record only with an api source", hint };
+  } else if (isFromRecord(/^[^/]*(\/\/)?[^/?#]*/.exec(enrich.url)![0])) {
+    yield { at, message: "takes its host from the record", hint: "Put record values after the host and a slash." };
+  }
+}
+
+function* requestFaults({ url, method, headers = {}, body }: RequestTemplate, at: KeyPath): Generator<Fault> {
+  yield* urlFaults(url, [...at, "url"]);
+  if (method === "GET" && body !== undefined) {
+    yield { at: [...at, "body"], message: "cannot be sent with GET", hint: 'Set method to "POST", or use query.' };
+  }
+  for (const name of Object.keys(headers)) {
+    try {
+      validateHeaderName(name);
+    } catch {
+      yield { at: [...at, "headers", name], message: "is not a header name", hint: "Leave out spaces and colons." };
+    }
+  }
+}
+
+function* urlFaults(url: string, at: KeyPath): Generator<Fault> {
+  if (url.startsWith("${") || (/^https?:\/\//i.test(url) && URL.canParse(fillTemplate(url, () => "1")))) return;
+  yield { at, message: "is not an HTTP address", hint: "Write it whole, as in https://api.example.com/v1/readings." };
+}
+
+export function* placeholderFaults(keys: object, at: KeyPath, names: string[]): Generator<Fault> {
+  for (const [text, below] of stringsIn(keys)) {
+    for (const placeholder of placeholdersIn(text)) {
+      const fault = placeholderFault(placeholder, names);
+      if (fault) yield { at: [...at, ...below], ...fault };
+    }
+  }
+}
+
+function placeholderFault({ name, argument }: Placeholder, names: string[]): Omit<Fault, "at"> | undefined {
+  if (name === "secret") {
+    if (/^\w+$/.test(argument ?? "")) return undefined;
+    return { message: "names no secret", hint: "Write ${secret:NAME}, which reads HARVESTER_SECRET_NAME." };
+  }
+  if (!names.includes(name.replace(/^record\..+/, "record.PATH"))) {
+    const guess = names.includes("record.PATH") ? `record.${name}` : nearest(name, names);
+    const known = [...names, "secret:NAME"].map((each) => `\${${each}}`).join(", ");
+    const hint = `${guess ? `Did you mean \${${guess}}? ` : ""}Here you can use ${known}. Write $\${ for a plain \${.`;
+    return { message: `holds the unknown placeholder ${quote(name, 40)}`, hint };
+  }
+  if (argument === undefined) return undefined;
+  if (name.startsWith("record.")) return { message: "has a colon in a path", hint: 'Put that key in "quotes".' };
+  return dateFormatFault(argument, TIME_FORMATS);
+}

@@ -1,0 +1,147 @@
+import { encodingExists } from "iconv-lite";
+import { tryParsePath } from "../../lib/path.js";
+import { messageOf } from "../../lib/problem.js";
+import { bytesOf } from "../../lib/units.js";
+import { quote } from "../../lib/words.js";
+import { workflowFaults } from "../documents/workflow-rules.js";
+import type { ColumnOptions, CsvOptions, Format } from "../sources/file-schema.js";
+import { sourceTypesWhere, specOf } from "../sources/registry.js";
+import { EXTRA_KEYS } from "../sources/spec.js";
+import { asList } from "./building-blocks.js";
+import { enrichFaults } from "./call-rules.js";
+import { type Config, readOptionsOf } from "./config.js";
+import { compileContract } from "./contract.js";
+import { nextScheduled, type Schedule } from "./cron.js";
+import { dateFormatFault, NAMED_DATE_FORMATS } from "./date-format.js";
+import { expressionFaults } from "./expression.js";
+import { type Fault, type KeyPath, valueAt } from "./fault.js";
+import { publishFaults } from "./publish-rules.js";
+
+const RECORD_FORMATS: Format[] = ["csv", "json", "xml", "parquet"];
+const KEY_FORMATS: [KeyPath, Format[]][] = [
+  [["source", "csv"], ["csv"]],
+  [["source", "xml"], ["xml"]],
+  [
+    ["source", "records_path"],
+    ["json", "xml"],
+  ],
+  [
+    ["source", "encoding"],
+    ["csv", "json", "xml"],
+  ],
+  [["source", "columns"], RECORD_FORMATS],
+  [["fields"], RECORD_FORMATS],
+  [["contract"], RECORD_FORMATS],
+  [["max_rejects"], RECORD_FORMATS],
+  [["output"], RECORD_FORMATS],
+  [["enrich"], RECORD_FORMATS],
+  [["filter"], RECORD_FORMATS],
+  [["transform"], RECORD_FORMATS],
+  [["publish"], RECORD_FORMATS],
+  [["documents"], ["other"]],
+];
+
+/** The rules that a JSON Schema cannot state. `isSound` says whether a key passed the schema, and so can be read. */
+export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean): Generator<Fault> {
+  const { source } = config;
+  const spec = source && isSound("source", "type") ? specOf(source) : undefined;
+  const callsHttp = spec?.httpCall !== undefined;
+  if (config.contract && isSound("contract")) yield* contractFaults(config.contract);
+  if (config.schedule && isSound("schedule")) yield* scheduleFaults(config.schedule);
+  if (config.enrich && isSound("enrich")) yield* enrichFaults(config.enrich, callsHttp);
+  for (const key of ["filter", "transform"] as const)
+    if (config[key] && isSound(key)) yield* expressionFaults(config[key], [key]);
+  if (config.publish && isSound("publish")) yield* publishFaults(config.publish, spec?.platformTopic?.(source));
+  const workflow = isSound("documents", "workflow") ? config.documents?.workflow : undefined;
+  if (typeof workflow === "object") yield* workflowFaults(workflow, ["documents", "workflow"]);
+  if (!spec || !isSound("source", "format")) return;
+  const { format, records_path, encoding, csv, columns } = readOptionsOf(config);
+
+  if (isSound("source")) yield* spec.check(source, config);
+  const stream = spec.unstoppableStream;
+  if (stream && config.max_rejects !== undefined && !config.enrich) {
+    const hint = `Remove it. Rejects never stop a ${stream}.`;
+    yield { at: ["max_rejects"], message: `has no effect on a ${stream} without enrich`, hint };
+  }
+  if (isSound("documents") && bytesOf(config.documents?.max_size ?? "1B") > 1e9) {
+    yield { at: ["documents", "max_size"], message: "is too large", hint: "Give at most 1GB." };
+  }
+  for (const key of EXTRA_KEYS) {
+    const at = key.split(".");
+    if (valueAt(config, at) === undefined || spec.extraKeys.includes(key)) continue;
+    const types = sourceTypesWhere(({ extraKeys }) => extraKeys.includes(key));
+    const hint = `Remove it. It applies to: ${types.join(", ")}.`;
+    yield { at, message: `has no effect on the source "${source.type}"`, hint };
+  }
+  // Without a format, each reply of an API says what it is.
+  const isFormatKnown = !callsHttp || valueAt(source, ["format"]) !== undefined;
+  if (isFormatKnown) yield* formatKeyFaults(config, format);
+  if (records_path && isSound("source", "records_path") && !tryParsePath(records_path)) {
+    const hint = 'Join keys with dots, as in data.items or features[].attributes, and "quote" a key that holds a dot.';
+    yield { at: ["source", "records_path"], message: `${quote(records_path)} is not a path`, hint };
+  }
+  if (encoding && isSound("source", "encoding") && !encodingExists(encoding)) {
+    const hint = "Use a name such as utf-8, utf-16le, windows-1250 or shift_jis.";
+    yield { at: ["source", "encoding"], message: `${quote(encoding)} is not a known encoding`, hint };
+  }
+  const partSize = isSound("output") ? config.output?.part_size : undefined;
+  if (partSize && bytesOf(partSize) < 1000) {
+    yield { at: ["output", "part_size"], message: "is too small", hint: "Give at least 1KB." };
+  }
+  if (csv && isSound("source", "csv")) yield* csvFaults(csv);
+  for (const [name, column] of Object.entries(columns ?? {})) {
+    if (isSound("source", "columns", name)) yield* columnFaults(name, column);
+  }
+}
+
+function* formatKeyFaults(config: Config, format: Format): Generator<Fault> {
+  for (const [at, formats] of KEY_FORMATS) {
+    if (valueAt(config, at) === undefined || formats.includes(format)) continue;
+    const hint = `Remove it, or change source.format. It applies to: ${formats.join(", ")}.`;
+    yield { at, message: `has no effect on the format "${format}"`, hint };
+  }
+}
+
+function* contractFaults(contract: Record<string, unknown>): Generator<Fault> {
+  try {
+    compileContract(contract);
+  } catch (error) {
+    const hint = 'Write JSON Schema 2020-12, or name draft-07 or 2019-09 in its "$schema".';
+    yield { at: ["contract"], message: `is not a valid JSON Schema: ${messageOf(error)}`, hint };
+  }
+}
+
+function* csvFaults(csv: CsvOptions): Generator<Fault> {
+  const clash = (key: string, other: string): Fault => ({
+    at: ["source", "csv", key],
+    message: `contradicts csv.${other}`,
+    hint: "Change or remove one of the two.",
+  });
+  if (csv.delimiter && csv.delimiter === (csv.quote ?? '"')) yield clash("delimiter", "quote");
+  if (csv.decimal && csv.decimal === csv.thousands) yield clash("thousands", "decimal");
+  if (csv.header_rows && csv.header === false) yield clash("header_rows", "header");
+}
+
+function* columnFaults(name: string, { type, format }: ColumnOptions): Generator<Fault> {
+  const at = ["source", "columns", name, "format"];
+  if (format && type && type !== "date" && type !== "datetime") {
+    yield { at, message: `has no effect on the type "${type}"`, hint: 'Remove it, or use "date" or "datetime".' };
+    return;
+  }
+  for (const pattern of asList(format)) {
+    const fault = dateFormatFault(pattern, NAMED_DATE_FORMATS);
+    if (fault) yield { at, ...fault };
+  }
+}
+
+function* scheduleFaults(schedule: Schedule): Generator<Fault> {
+  const at = ["schedule", "cron"];
+  const hint = 'Give minute, hour, day, month and weekday, as in "30 2 * * *".';
+  try {
+    if (nextScheduled(schedule, Date.now()) === undefined) yield { at, message: "names no day that exists", hint };
+  } catch (error) {
+    yield error instanceof RangeError
+      ? { at: ["schedule", "timezone"], message: "is not a time zone", hint: "Give a name such as Europe/Athens." }
+      : { at, message: `is not a cron expression: ${messageOf(error)}`, hint };
+  }
+}

@@ -1,0 +1,79 @@
+import { type Static, Type } from "@sinclair/typebox";
+import { bytesOf } from "../../lib/units.js";
+import type { ReadOptions } from "../sources/file-schema.js";
+import { SOURCE_SPECS, specOf } from "../sources/registry.js";
+import { byType, section } from "./building-blocks.js";
+import type { Call } from "./http-call.js";
+import { PIPELINE_ID } from "./pipeline-id.js";
+import { DEFAULT_PART_SIZE, pipelineKeys } from "./pipeline-keys.js";
+
+export const SOURCE_SCHEMAS = SOURCE_SPECS.map((spec) => spec.schema);
+export type Source = Static<(typeof SOURCE_SCHEMAS)[number]>;
+
+export const Config = section(
+  {
+    $schema: Type.Optional(Type.String({ description: "Where editors find this schema. Harvester ignores it." })),
+    id: Type.String({
+      pattern: PIPELINE_ID.source,
+      description: "The pipeline's name: up to 100 letters, digits, `-` and `_`, starting with a letter or digit.",
+      examples: ["meters"],
+    }),
+    source: byType(SOURCE_SCHEMAS, {
+      description: "Where the data comes from.",
+      examples: [{ type: "file", format: "csv" }],
+    }),
+    ...pipelineKeys,
+  },
+  { title: "Harvester pipeline" },
+);
+
+export type Config = Static<typeof Config>;
+
+export interface Output {
+  format: "json" | "jsonl";
+  compression: "none" | "gzip";
+  /** Set when the output is in parts. */
+  partBytes?: number;
+}
+
+export function outputOf({ source, output = {} }: Config): Output {
+  const inParts = specOf(source).extraKeys.includes("output.part_size");
+  const { format = inParts ? "jsonl" : "json", compression = "none", part_size = DEFAULT_PART_SIZE } = output;
+  return { format, compression, partBytes: inParts ? bytesOf(part_size) : undefined };
+}
+
+export function readOptionsOf({ source }: Config): ReadOptions {
+  const { format = "json", records_path, encoding, csv, xml, columns } = source as Partial<ReadOptions>;
+  return { format, records_path, encoding, csv, xml, columns };
+}
+
+/** A config that may hold a credential is never stored in plain text. Any header of `enrich` may be one. */
+export function holdsCredentials({ source, enrich }: Config): boolean {
+  return specOf(source).credentialPaths.length > 0 || enrich !== undefined;
+}
+
+/** The HTTP call whose replies the source reads, if it makes one. */
+export function httpCallOf({ source }: Config): Call | undefined {
+  return specOf(source).httpCall?.(source);
+}
+
+export function readsMessages({ source }: Config): boolean {
+  return specOf(source).messageOptions !== undefined;
+}
+
+export function isEndless({ source }: Config): boolean {
+  return specOf(source).isEndless(source);
+}
+
+/**
+ * Whether the source is a stream that advances however many records are rejected, since they cannot be corrected at the
+ * source and read again.
+ */
+export function neverFailsWhole({ source }: Config): boolean {
+  return specOf(source).unstoppableStream !== undefined;
+}
+
+/** Whether a step needs more of a record than `fields` keeps. */
+export function needsWholeRecords({ filter, enrich, transform }: Config): boolean {
+  return Boolean(filter ?? enrich ?? transform);
+}

@@ -1,0 +1,91 @@
+import { type Static, type TObject, Type } from "@sinclair/typebox";
+import { Documents } from "../documents/documents.js";
+import { oneOf, section, size } from "./building-blocks.js";
+import { Schedule } from "./cron.js";
+import { Enrich } from "./http-call.js";
+import { expression, Target } from "./publish.js";
+
+export const DEFAULT_PART_SIZE = "256MB";
+
+/** The keys of a config that follow its `id` and `source`. */
+export const pipelineKeys = {
+  fields: Type.Optional(
+    Type.Array(Type.String({ minLength: 1 }), {
+      minItems: 1,
+      uniqueItems: true,
+      description: "The fields to keep, as paths. Default: all.",
+      examples: [["meter", "site.city", "tags[].name"]],
+    }),
+  ),
+  key: Type.Optional(
+    Type.Array(Type.String({ minLength: 1 }), {
+      minItems: 1,
+      uniqueItems: true,
+      description:
+        "For `api`: the fields that identify a record, as paths. For `database`: the columns; default: the primary key.",
+      examples: [["id"]],
+    }),
+  ),
+  filter: Type.Optional(
+    expression(
+      "A JSONata [expression](events.md#expressions). A record for which it is not true is skipped.",
+      "status_mod",
+    ),
+  ),
+  enrich: Type.Optional(Enrich),
+  transform: Type.Optional(
+    expression(
+      "A JSONata expression that gives the object to store in a record's place.",
+      "{'id': id, 'total': net + tax}",
+    ),
+  ),
+  publish: Type.Optional(
+    Type.Array(Target, { maxItems: 20, description: "[Targets](#targets) that get each stored record as an event." }),
+  ),
+  schedule: Type.Optional(Schedule),
+  documents: Type.Optional(Documents),
+  contract: Type.Optional(
+    Type.Unsafe<Record<string, unknown>>({
+      type: "object",
+      description: "A JSON Schema that each record must meet, after `fields`. Records that break it are rejected.",
+    }),
+  ),
+  max_rejects: Type.Optional(
+    Type.Unsafe<number | string>({
+      type: ["integer", "string"],
+      minimum: 0,
+      pattern: "^(100|\\d{1,2}(\\.\\d+)?)%$",
+      description:
+        "A file with more rejects than this count or share fails whole. Default: 10%, and at least 10. For a topic or table: how many [failed calls](api.md#when-the-detail-service-fails) of `enrich` are rejected without waiting.",
+      examples: [0, "25%"],
+    }),
+  ),
+  output: Type.Optional(
+    section(
+      {
+        format: Type.Optional(
+          oneOf(["json", "jsonl"], {
+            description:
+              "An array with one record a line, or JSON Lines. Default: `json`, and `jsonl` for `very-large-file`.",
+          }),
+        ),
+        compression: Type.Optional(oneOf(["none", "gzip"], { description: "`gzip` adds `.gz`.", default: "none" })),
+        mode: Type.Optional(
+          oneOf(["append", "replace"], {
+            description: "For `api`: whether a complete run adds its file to the earlier ones, or replaces them.",
+            default: "append",
+          }),
+        ),
+        part_size: Type.Optional(
+          size(
+            "For `very-large-file`: the most that one part holds, before compression. At least `1KB`.",
+            DEFAULT_PART_SIZE,
+          ),
+        ),
+      },
+      { description: "How records are stored." },
+    ),
+  ),
+};
+
+export type PipelineKeys = Static<TObject<typeof pipelineKeys>>;

@@ -1,0 +1,93 @@
+import { Ajv, type ErrorObject, type SchemaObject } from "ajv";
+import { hideCredentials } from "../../lib/hide-credentials.js";
+import { nearest, quoteAll } from "../../lib/words.js";
+import { type Fault, type KeyPath, valueAt } from "./fault.js";
+
+/** Says how a value breaks one of Harvester's own schemas, and what to write instead. */
+export function schemaChecker(schema: SchemaObject): (value: unknown) => Fault[] {
+  const check = new Ajv({
+    allErrors: true,
+    verbose: true,
+    discriminator: true,
+    allowUnionTypes: true,
+    validateSchema: false,
+    meta: false,
+  }).compile(schema);
+  return (value) =>
+    check(value) ? [] : check.errors!.flatMap((error) => explain(error, keyPathOf(error.instancePath, value)));
+}
+
+/**
+ * Converts a JSON Pointer to a key path. Only the value can tell an array index from a key of digits, such as the
+ * column `2024`.
+ */
+function keyPathOf(pointer: string, root: unknown): KeyPath {
+  const at: KeyPath = [];
+  for (const key of pointer.split("/").slice(1))
+    at.push(Array.isArray(valueAt(root, at)) ? Number(key) : key.replaceAll("~1", "/").replaceAll("~0", "~"));
+  return at;
+}
+
+function explain(error: ErrorObject, at: KeyPath): Fault[] {
+  const schema = error.parentSchema as SchemaObject;
+  const properties = (schema.properties ?? {}) as Record<string, SchemaObject>;
+  const params = error.params as Record<string, string>;
+  const types = ((schema.oneOf ?? []) as unknown[]).map(
+    (branch) => valueAt(branch, ["properties", "type", "const"]) as string,
+  );
+
+  switch (error.keyword) {
+    case "additionalProperties": {
+      const key = params.additionalProperty!;
+      return [{ at: [...at, key], message: "is not a known key", hint: choose(key, Object.keys(properties)) }];
+    }
+    case "required": {
+      const key = params.missingProperty!;
+      const hint = properties[key] ? `Add it. ${usage(properties[key])}` : choose("", types);
+      return [{ at: [...at, key], message: "is missing", hint }];
+    }
+    case "discriminator":
+      // A missing type is already reported by "required".
+      return params.tagValue === undefined ? [] : [wrongChoice([...at, "type"], params.tagValue, types)];
+    case "enum":
+      return [wrongChoice(at, error.data, schema.enum as string[])];
+    case "pattern":
+      return [{ at, message: `cannot be ${shown(error.data)}`, hint: usage(schema) }];
+    case "type": {
+      const message = `must be of type ${[error.schema].flat().join(" or ")}`;
+      return schema.enum ? [] : [{ at, message, hint: usage(schema) }];
+    }
+    default:
+      return [{ at, message: error.message ?? "is not valid", hint: usage(schema) }];
+  }
+}
+
+function wrongChoice(at: KeyPath, given: unknown, known: string[]): Fault {
+  return {
+    at,
+    message: `cannot be ${shown(given)}`,
+    hint: choose(typeof given === "string" ? given : "", known),
+  };
+}
+
+/**
+ * Describes a value without leaking credentials: a misplaced value may be a URL with a password, or an object that
+ * holds one.
+ */
+function shown(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(hideCredentials(value));
+  if (Array.isArray(value)) return "a list";
+  return typeof value === "object" && value !== null ? "an object" : JSON.stringify(value);
+}
+
+function choose(given: string, known: string[]): string {
+  const guess = given && nearest(given, known);
+  return `${guess ? `Did you mean "${guess}"? ` : ""}Use one of: ${quoteAll(known)}.`;
+}
+
+function usage(schema: SchemaObject): string {
+  const examples = (schema.examples ?? schema.enum ?? []) as unknown[];
+  const spelled = examples.map((example) => JSON.stringify(example)).join(" or ");
+  const parts = [schema.description as string | undefined, spelled && `For example: ${spelled}.`];
+  return parts.filter(Boolean).join(" ") || "See docs/config.md.";
+}

@@ -1,0 +1,196 @@
+import { existsSync } from "node:fs";
+import { availableParallelism } from "node:os";
+import { UsageError } from "../../lib/problem.js";
+import { brokersIn, type HostRule, parseUrl } from "../tenancy/addresses.js";
+import { duration, type Environment, invalid, matching, type SettingName, SETTINGS, webUrl } from "./environment.js";
+
+export interface S3Settings {
+  url: URL;
+  accessKey: string;
+  secretKey: string;
+  region?: string;
+}
+
+export type StoreSettings = ({ folder: string } | { bucket: string; server: S3Settings }) & { originals?: URL };
+
+export interface SearchSettings {
+  url: string;
+  index: string;
+  apiKey?: string;
+  caFile?: string;
+}
+
+export interface SpeechSettings {
+  url: URL;
+  model: string;
+  apiKey?: string;
+}
+
+export interface DocumentSettings {
+  speech?: SpeechSettings;
+  tikaUrl?: URL;
+  ocrUrl?: URL;
+  ocrLanguages: string;
+  concurrency: number;
+  mongoUrl?: string;
+  search?: SearchSettings;
+  outageWaitMs: number;
+}
+
+export interface SparkSettings {
+  /** `host:port` */
+  address: string;
+  useSsl: boolean;
+  token?: string;
+  minioUrl?: string;
+}
+
+export const SASL_MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512"];
+
+export interface KafkaSettings {
+  brokers: string[];
+  ssl?: boolean | { ca?: string; cert?: string; key?: string };
+  sasl?: { mechanism: string; username: string; password: string };
+  /** Set for a tenant's brokers. */
+  allowHosts?: HostRule[];
+}
+
+/** What the operator has opened to tenants. */
+export interface Trust {
+  allowHosts: HostRule[];
+  allowTopics: string[];
+  allowPublish: string[];
+  hostsOfSecret(name: string): HostRule[];
+}
+
+export interface SnsSettings {
+  url?: URL;
+  credentials?: { accessKeyId: string; secretAccessKey: string };
+}
+
+export interface Settings {
+  sns: SnsSettings;
+  store: StoreSettings;
+  rabbitmqUrl?: string;
+  kafka?: KafkaSettings;
+  documents: DocumentSettings;
+  spark?: SparkSettings;
+  threads: number;
+  feedbackWaitMs: number;
+  leaseMs: number;
+  /** Set when configs come from tenants, and so must obey the operator's allowlists. */
+  trust?: Trust;
+  /** Looks up a secret. It is a function so that printing the settings prints no secret. */
+  secret(name: string): string | undefined;
+}
+
+export const BUCKET_NAME = /^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$/;
+
+/** Turns `HARVESTER_*` variables into settings. No error repeats a value, since it may hold a password. */
+export function readSettings(env: Environment): Settings {
+  const rabbitmq = env.HARVESTER_RABBITMQ_URL;
+  if (rabbitmq && !/^amqps?:$/.test(parseUrl(rabbitmq)?.protocol ?? "")) throw invalid("HARVESTER_RABBITMQ_URL");
+  const threads = Number(matching(env, "HARVESTER_THREADS", /^\d\d?$/) ?? Math.min(4, availableParallelism()));
+  return {
+    store: { ...storeSettings(env), originals: webUrl(env, "HARVESTER_ORIGINALS_URL", /\/webhdfs\/v1(\/|$)/) },
+    documents: documentSettings(env),
+    rabbitmqUrl: rabbitmq || undefined,
+    kafka: kafkaSettings(env),
+    sns: snsSettings(env),
+    spark: sparkSettings(env),
+    threads,
+    feedbackWaitMs: duration(env, "HARVESTER_FEEDBACK_WAIT", "60s", 0),
+    leaseMs: duration(env, "HARVESTER_LEASE", "30s", 100),
+    secret: (name) => env[`HARVESTER_SECRET_${name}`],
+  };
+}
+
+function storeSettings(env: Environment): StoreSettings {
+  const store = env.HARVESTER_STORE || (env.HARVESTER_MINIO_URL ? "s3://harvester" : "./harvester-data");
+  if (!store.includes("://")) return { folder: store };
+  const bucket = /^s3:\/\/([^/]+)\/?$/.exec(store)?.[1] ?? "";
+  if (!BUCKET_NAME.test(bucket)) throw invalid("HARVESTER_STORE");
+
+  const required = (name: SettingName): string => requireSetting(env[name] || undefined, name, "an S3 store");
+  const url = parseUrl(required("HARVESTER_MINIO_URL"));
+  if (!url || !/^https?:$/.test(url.protocol) || url.href !== `${url.origin}/`) throw invalid("HARVESTER_MINIO_URL");
+  const accessKey = required("HARVESTER_MINIO_ACCESS_KEY");
+  const secretKey = required("HARVESTER_MINIO_SECRET_KEY");
+  return { bucket, server: { url, accessKey, secretKey, region: env.HARVESTER_MINIO_REGION || undefined } };
+}
+
+function documentSettings(env: Environment): DocumentSettings {
+  const url = webUrl(env, "HARVESTER_ELASTICSEARCH_URL")?.href;
+  const caFile = env.HARVESTER_ELASTICSEARCH_CA || undefined;
+  if (caFile && !existsSync(caFile)) throw invalid("HARVESTER_ELASTICSEARCH_CA");
+  const index = matching(env, "HARVESTER_ELASTICSEARCH_INDEX", /^[a-z0-9][a-z0-9_-]*$/) ?? "harvester";
+  const speechUrl = webUrl(env, "HARVESTER_SPEECH_URL");
+  return {
+    speech: speechUrl && {
+      url: speechUrl,
+      model: env.HARVESTER_SPEECH_MODEL || "whisper-1",
+      apiKey: matching(env, "HARVESTER_SPEECH_API_KEY", /^[!-~]+$/),
+    },
+    tikaUrl: webUrl(env, "HARVESTER_TIKA_URL"),
+    ocrUrl: webUrl(env, "HARVESTER_TIKA_OCR_URL"),
+    ocrLanguages: matching(env, "HARVESTER_OCR_LANGUAGES", /^[\w/]+(\+[\w/]+)*$/) ?? "eng",
+    concurrency: Number(matching(env, "HARVESTER_TIKA_CONCURRENCY", /^[1-9]\d?$/) ?? 4),
+    mongoUrl: matching(env, "HARVESTER_MONGO_URL", /^mongodb(\+srv)?:\/\//),
+    search:
+      url === undefined ? undefined : { url, index, caFile, apiKey: env.HARVESTER_ELASTICSEARCH_API_KEY || undefined },
+    outageWaitMs: duration(env, "HARVESTER_OUTAGE_WAIT", "15m", 0),
+  };
+}
+
+export function requireSetting<T>(value: T | undefined, name: SettingName, purpose: string): T {
+  if (value !== undefined) return value;
+  throw new UsageError("SETTING_MISSING", `${name} is not set, and is needed for ${purpose}`, SETTINGS[name]);
+}
+
+function kafkaSettings({
+  HARVESTER_KAFKA_BROKERS: list,
+  HARVESTER_KAFKA_SSL: ssl,
+  HARVESTER_KAFKA_SASL: login,
+}: Environment): KafkaSettings | undefined {
+  if (!list) return undefined;
+  const brokers = brokersIn(list);
+  const [, mechanism = "", username = "", password = ""] = /^([^:]+):([^:]+):(.+)$/.exec(login ?? "") ?? [];
+  if (!brokers) throw invalid("HARVESTER_KAFKA_BROKERS");
+  if (!/^(true|false|)$/.test(ssl ?? "")) throw invalid("HARVESTER_KAFKA_SSL");
+  if (login && !SASL_MECHANISMS.includes(mechanism.toLowerCase())) throw invalid("HARVESTER_KAFKA_SASL");
+  return {
+    brokers,
+    ssl: ssl === "true",
+    sasl: login ? { mechanism: mechanism.toLowerCase(), username, password } : undefined,
+  };
+}
+
+function snsSettings(env: Environment): SnsSettings {
+  const url = webUrl(env, "HARVESTER_SNS_URL");
+  // The SDK's default credentials, such as an instance role's, must go only to AWS, so a custom endpoint needs explicit
+  // keys.
+  if (!url && !env.HARVESTER_SNS_ACCESS_KEY && !env.HARVESTER_SNS_SECRET_KEY) return {};
+  const required = (name: SettingName): string =>
+    requireSetting(env[name] || undefined, name, "the other HARVESTER_SNS_ settings");
+  return {
+    url,
+    credentials: {
+      accessKeyId: required("HARVESTER_SNS_ACCESS_KEY"),
+      secretAccessKey: required("HARVESTER_SNS_SECRET_KEY"),
+    },
+  };
+}
+
+function sparkSettings(env: Environment): SparkSettings | undefined {
+  if (!env.HARVESTER_SPARK_URL) return undefined;
+  const url = parseUrl(env.HARVESTER_SPARK_URL);
+  if (url?.protocol !== "sc:" || !url.hostname) throw invalid("HARVESTER_SPARK_URL");
+  const options = new URLSearchParams(url.pathname.slice(1).replaceAll("+", "%2B").replaceAll(";", "&"));
+  const address = `${url.hostname}:${url.port || 15002}`;
+  return {
+    address,
+    useSsl: options.get("use_ssl") === "true",
+    token: options.get("token") ?? undefined,
+    minioUrl: webUrl(env, "HARVESTER_SPARK_MINIO_URL") && env.HARVESTER_SPARK_MINIO_URL,
+  };
+}

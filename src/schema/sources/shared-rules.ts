@@ -1,0 +1,40 @@
+import { millisecondsOf, startTimeOf, UNIT_MS } from "../../lib/units.js";
+import type { Schedule } from "../config/cron.js";
+import type { Fault, KeyPath } from "../config/fault.js";
+import type { ApiSource } from "./api-schema.js";
+
+// The rules of keys that several sources have.
+
+const MIN_INTERVAL_MS = 10;
+
+export function* pollingFaults(
+  source: Pick<ApiSource, "mode" | "interval" | "end_date">,
+  schedule: Schedule | undefined,
+): Generator<Fault> {
+  const { mode, interval } = source;
+  for (const key of mode === "polling" ? [] : (["interval", "end_date"] as const)) {
+    if (source[key])
+      yield { at: ["source", key], message: "has no effect without polling", hint: 'Set source.mode to "polling".' };
+  }
+  if (interval && millisecondsOf(interval) < MIN_INTERVAL_MS) {
+    yield { at: ["source", "interval"], message: "is too short", hint: `Give at least ${MIN_INTERVAL_MS}ms.` };
+  }
+  if (schedule && mode === "polling")
+    yield { at: ["schedule"], message: "contradicts polling", hint: "Keep one of the two." };
+}
+
+export function* momentFaults<Key extends string>(source: Partial<Record<Key, string>>, keys: Key[]): Generator<Fault> {
+  for (const key of keys) {
+    if (source[key] === undefined || !Number.isNaN(startTimeOf(source[key]))) continue;
+    yield { at: ["source", key], message: "is not a real date", hint: "Write it as in 2027-01-31T18:00:00Z." };
+  }
+}
+
+export function* tlsFaults(tls: { cert?: string; key?: string } | undefined, at: KeyPath): Generator<Fault> {
+  if (tls && !tls.cert !== !tls.key) yield { at, message: "has only one of cert and key", hint: "Give both." };
+}
+
+export function* timeoutFaults(timeout: string | undefined, at: KeyPath): Generator<Fault> {
+  if (timeout && !(millisecondsOf(timeout) > 0 && millisecondsOf(timeout) <= UNIT_MS.d))
+    yield { at, message: "is out of range", hint: "Give 1ms to 1d." };
+}

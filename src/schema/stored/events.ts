@@ -1,0 +1,119 @@
+import type { ExactJson } from "../../lib/exact-json.js";
+import type { Problem } from "../../lib/problem.js";
+import type { StateChange } from "../documents/documents.js";
+import { type LogEntry, shownFilesOf } from "./log.js";
+import type { Notice, Receipt, StoredFile } from "./receipt.js";
+import type { Reject } from "./reject.js";
+
+export const FEEDBACK_EXCHANGE = "harvester.feedback";
+
+/** A pause that a server has asked for, or that comes before another try. */
+export interface Waiting {
+  until: string;
+  reason: string;
+}
+
+export interface Progress {
+  /** The upload, address or topic being read. */
+  source: string;
+  records: number;
+  bytes_done: number;
+  /** Absent for a source whose size is not known. */
+  bytes_total?: number;
+  requests?: number;
+  /** By partition, the offsets that are yet to be read. */
+  lag?: Record<string, number>;
+  waiting?: Waiting;
+}
+
+/** A preview: the result of running the pipeline on the start of its source. */
+export interface Sample {
+  records: ExactJson[];
+  rejects: (Reject & { source: string })[];
+  notices: Notice[];
+  errors: Problem[];
+}
+
+export interface OfRun {
+  pipeline: string;
+  run_id: string;
+  correlation_id?: string;
+}
+
+interface EventData {
+  "run.started": OfRun & { started_at: string };
+  "run.progress": OfRun & Progress;
+  "file.ready": OfRun & StoredFile & { source: string; commit: number; replaces: string[] };
+  "run.error": OfRun & Problem;
+  "document.state": StateChange;
+  "sample.ready": OfRun & Sample;
+  "run.finished": Receipt;
+}
+
+interface CloudEvent<Type extends keyof EventData> {
+  specversion: "1.0";
+  id: string;
+  source: string;
+  type: Type;
+  subject: string;
+  time: string;
+  datacontenttype: "application/json";
+  data: EventData[Type];
+}
+
+export type FeedbackEvent = { [Type in keyof EventData]: CloudEvent<Type> }[keyof EventData];
+
+/**
+ * Builds an event. `name` must be unique within the run and derived from stored data, so that a resent event has the
+ * same id.
+ */
+export function feedbackEvent<Type extends keyof EventData>(
+  type: Type,
+  name: string,
+  time: string,
+  data: EventData[Type],
+): CloudEvent<Type> {
+  return {
+    specversion: "1.0",
+    id: `${data.run_id}.${name}`,
+    source: `/harvester/pipelines/${data.pipeline}`,
+    type,
+    subject: data.pipeline,
+    time,
+    datacontenttype: "application/json",
+    data,
+  };
+}
+
+export function finishedEvent(receipt: Receipt, name = "finished"): FeedbackEvent {
+  return feedbackEvent("run.finished", name, receipt.finished_at, receipt);
+}
+
+export function eventsOf(pipeline: string, number: number, entry: LogEntry): FeedbackEvent[] {
+  const run = { pipeline, run_id: entry.run_id, correlation_id: entry.correlation_id };
+  switch (entry.type) {
+    case "claim":
+      return entry.job === "resumes"
+        ? []
+        : [feedbackEvent("run.started", "started", entry.at, { ...run, started_at: entry.at })];
+    case "pending":
+      return [];
+    case "finish":
+      return [finishedEvent(entry.receipt)];
+    case "commit": {
+      const files = entry.changes.flatMap((change) => {
+        const { name, replaces } = change.shown ?? { name: change.source.name, replaces: change.replaces };
+        const replacedData = replaces.filter((key) => !key.startsWith("rejected/"));
+        return shownFilesOf(change).map((file, i) => ({ ...file, source: name, replaces: i ? [] : replacedData }));
+      });
+      // A stream's run may not finish for months, so its errors are sent at once rather than only in the receipt.
+      const errors = (entry.advance ?? entry.setback) ? entry.errors : [];
+      return [
+        ...files.map((file, i) =>
+          feedbackEvent("file.ready", `${number}.${i}`, entry.at, { ...run, ...file, commit: number }),
+        ),
+        ...errors.map((error, i) => feedbackEvent("run.error", `${number}.error.${i}`, entry.at, { ...run, ...error })),
+      ];
+    }
+  }
+}

@@ -1,0 +1,211 @@
+import type { Problem } from "../../lib/problem.js";
+import type { ReadOptions } from "../sources/file-schema.js";
+import type { Assumption, CsvTable, Learned } from "./learned.js";
+import type { Counts, Notice, Receipt, StoredFile } from "./receipt.js";
+import type { Position } from "./reject.js";
+
+export const STORE_FORMAT = 1;
+
+export interface Holder {
+  host: string;
+  pid: number;
+  /** Tells this process from a later one with the same pid. */
+  started: string;
+}
+
+export interface HarvestedFile extends StoredFile {
+  /** The number of the log entry that added it. */
+  commit: number;
+  content: "json" | "jsonl" | "bytes";
+  gzip: boolean;
+}
+
+/** The stored output files of one source file, or of one batch of a stream. */
+export interface Holding {
+  name: string;
+  files: HarvestedFile[];
+  rejects: StoredFile[];
+  table?: CsvTable;
+}
+
+export interface SourceRecord extends Holding {
+  version: string;
+  /** A digest of the config keys that shape the output. */
+  config: string;
+  /** The SHA-256 of a source file that is small enough to hash. */
+  content?: string;
+  /** When the source file was last changed, if its source reports that. */
+  modified_at?: string;
+  /** The source file's path, if it stays on its server. Only a later file at that path replaces it. */
+  kept_at?: string;
+  /** The folder on the server that the source file is moved to. That folder is then never read. */
+  moved_to?: string;
+  /** This version was deleted, and is not to be harvested again. */
+  deleted?: true;
+  /** What a CSV file's own values did not decide. */
+  assumptions?: Assumption[];
+  /** A later file has disproved an assumption, and a run has reported that this file is gone. */
+  disproved?: true;
+}
+
+export interface Staged {
+  staged: string;
+  bytes: number;
+  sha256: string;
+  /** Written by an engine as one object, and not by the store in its own parts. */
+  whole?: true;
+}
+
+export interface StagedPart extends Staged {
+  records: number;
+  /** For a part of a file: the range of source records that it covers, including rejected and skipped ones. */
+  covers?: Range;
+}
+
+/** From `start` up to `end`, which is not included. Both count from 0. */
+export interface Range {
+  start: number;
+  end: number;
+}
+
+export interface StagedFile extends StagedPart {
+  key: string;
+}
+
+/** A file that is partly converted. Its parts are kept for the next run, and are not published. */
+export interface Pending {
+  source: string;
+  /** A digest of all that the parts depend on: the source file's version, the config, and the inferred schema. */
+  basis: string;
+  parts: StagedPart[];
+  rejects: StagedPart[];
+  /** How many of the source's records the parts stand for. */
+  read: number;
+  /** The state deltas that a stream's handler needs in order to resume. */
+  memos?: Staged[];
+  /**
+   * Reading resumes at the resume token `bookmark`, and passes over the `records` and `rejects` after it that the parts
+   * already hold. `skipped` counts the records skipped before the token.
+   */
+  resume: { bookmark?: unknown; records: number; rejects: number; skipped?: number };
+  /** For each step, the paths that no record so far has had. */
+  unmatched?: string[][];
+  firstReject?: { position: Position; reason: string };
+}
+
+/**
+ * What one commit does for a source file, or adds to a stream. A stream (`feed`) is a source with no end, such as an
+ * API.
+ */
+export type Change = Publication &
+  ({ source: SourceRecord; feed?: undefined } | { source: Holding; feed: "append" | "replace" });
+
+interface Publication {
+  /** Files to publish under `harvest/`. */
+  files: StagedFile[];
+  rejects: StagedFile[];
+  /** Earlier keys of the source that this overwrites or removes. */
+  replaces: string[];
+  counts: Counts;
+  /** The ids of the rejects that a retry turned into records. */
+  consumed?: string[];
+  /** How many rejects a retry took off the list, those that it put back included. */
+  retried?: number;
+  /** What receipts and events show in place of the source's name, its files' keys and `replaces`, if they are redacted. */
+  shown?: { name: string; keys: string[]; replaces: string[] };
+}
+
+/** A stream's checkpoint after a commit. */
+export interface Advance {
+  /** The handler's own position data, keyed by the handler's name. */
+  position: Record<string, unknown>;
+  /**
+   * The source state, in a file of its own because it is too large for the commit log. Null drops the earlier state.
+   */
+  memory?: StagedFile | null;
+  /** The key of the source state file that this commit replaces. */
+  forgets?: string;
+}
+
+/** The inferred schema, with a digest of the read settings for which it is valid. */
+export interface Lessons {
+  settings: string;
+  /** The settings themselves. Older entries have only their digest. */
+  options?: ReadOptions;
+  learned: Learned;
+}
+
+interface Entry {
+  run_id: string;
+  correlation_id?: string;
+  at: string;
+}
+
+export interface ClaimEntry extends Entry {
+  type: "claim";
+  holder: Holder;
+  lease_ms: number;
+  /** The scheduled time that the run is for. */
+  due?: string;
+  /** A job's run outlives its process: it stays open, and a later claim with its id goes on with it. */
+  job?: "starts" | "resumes";
+}
+
+export interface CommitEntry extends Entry {
+  type: "commit";
+  changes: Change[];
+  lessons?: Lessons;
+  advance?: Advance;
+  /**
+   * Set when a batch of a stream has failed. `keepsPending` says that the next batch may resume from its staged parts.
+   */
+  setback?: { keepsPending: boolean };
+  /** The sources whose pending parts this commit has used or given up. Those of all others stay. */
+  releases?: string[];
+  notices: Notice[];
+  errors: Problem[];
+}
+
+/** A commit entry without the fields that the log's writer adds. */
+export type CommitContent = Omit<CommitEntry, "type" | keyof Entry>;
+
+/** The parts are kept until a commit names their source in `releases`. */
+export interface PendingEntry extends Entry, Pending {
+  type: "pending";
+  /** Whether the lists add to those of the source's last such entry, or replace them. */
+  continues: boolean;
+}
+
+/** Written only when every earlier commit is published. */
+export interface FinishEntry extends Entry {
+  type: "finish";
+  receipt: Receipt;
+}
+
+export type LogEntry = ClaimEntry | PendingEntry | CommitEntry | FinishEntry;
+
+export function stagedFilesOf({ files, rejects }: Change): StagedFile[] {
+  return [...files, ...rejects];
+}
+
+export function storedFilesOf({ files, rejects }: Holding): StoredFile[] {
+  return [...files, ...rejects];
+}
+
+export function removedKeysOf(change: Change): string[] {
+  const overwritten = new Set(stagedFilesOf(change).map((file) => file.key));
+  return change.replaces.filter((key) => !overwritten.has(key));
+}
+
+export function stagedPartsOf({ parts, rejects, memos = [] }: Pending): Staged[] {
+  return [...parts, ...rejects, ...memos];
+}
+
+/** The change's files as receipts and events list them. */
+export function shownFilesOf({ files, shown }: Change): StoredFile[] {
+  return files.map((file, i) => ({ ...plainFile(file), key: shown?.keys[i] ?? file.key }));
+}
+
+export function plainFile({ key, records, bytes, sha256 }: StoredFile): StoredFile {
+  return { key, records, bytes, sha256 };
+}

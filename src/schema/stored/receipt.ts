@@ -1,0 +1,83 @@
+import type { Problem } from "../../lib/problem.js";
+import type { DocumentCounts } from "../documents/documents.js";
+
+/** Records, where `read = written + rejected + skipped`. */
+export interface Counts {
+  read: number;
+  written: number;
+  rejected: number;
+  skipped: number;
+}
+
+export interface StoredFile {
+  key: string;
+  records: number;
+  bytes: number;
+  sha256: string;
+}
+
+/** Something the user should know that lost no record. */
+export interface Notice {
+  code: string;
+  message: string;
+  source?: string;
+}
+
+export type RunState = "completed" | "partial" | "failed" | "cancelled";
+
+/** What a run has done so far. */
+export interface Tally {
+  counts: Counts;
+  files: StoredFile[];
+  notices: Notice[];
+  errors: Problem[];
+  /** The full lengths of the lists. `files` keeps its first 1,000 entries, and the others their first and latest 500. */
+  totals: { files: number; notices: number; errors: number };
+}
+
+export interface Receipt extends Tally {
+  pipeline: string;
+  run_id: string;
+  /** The correlation id of the job that started the run. */
+  correlation_id?: string;
+  state: RunState;
+  started_at: string;
+  finished_at: string;
+  /** The documents that reached a lasting state in this run, members included. */
+  documents?: DocumentCounts;
+}
+
+export type TallyPart = Partial<Omit<Tally, "totals">>;
+
+export const LIST_LIMIT = 1000;
+
+export function noCounts(): Counts {
+  return { read: 0, written: 0, rejected: 0, skipped: 0 };
+}
+
+export function emptyTally(): Tally {
+  return { counts: noCounts(), files: [], notices: [], errors: [], totals: { files: 0, notices: 0, errors: 0 } };
+}
+
+export function addCounts(total: Counts, part: Counts): void {
+  for (const name of ["read", "written", "rejected", "skipped"] as const) total[name] += part[name];
+}
+
+export function addToTally(
+  tally: Tally,
+  { counts = noCounts(), files = [], notices = [], errors = [] }: TallyPart,
+): void {
+  addCounts(tally.counts, counts);
+  tally.files.push(...files.slice(0, LIST_LIMIT - tally.files.length));
+  appendWithinLimit(tally.notices, notices);
+  appendWithinLimit(tally.errors, errors);
+  tally.totals.files += files.length;
+  tally.totals.notices += notices.length;
+  tally.totals.errors += errors.length;
+}
+
+/** A full list loses its middle. Its first entries show how trouble began, and its latest how a long run is doing now. */
+export function appendWithinLimit<T>(list: T[], more: T[]): void {
+  for (const entry of more) list.push(entry);
+  if (list.length > LIST_LIMIT) list.splice(LIST_LIMIT / 2, list.length - LIST_LIMIT);
+}

@@ -1,0 +1,60 @@
+import { Unfit } from "../formats/reading.js";
+import { HarvesterError } from "../lib/problem.js";
+import { TimeLimitPassed, withinTimeLimit } from "../lib/time-limit.js";
+import { type Config, neverFailsWhole, readsMessages } from "../schema/config/config.js";
+import { compileContract } from "../schema/config/contract.js";
+import { recordParser } from "../schema/config/long-numbers.js";
+import { METADATA_KEY } from "../schema/sources/message.js";
+
+/** Gives each record back, or how it breaks the contract. */
+export type Contract = (records: string[]) => (string | Unfit)[];
+
+const MAX_SECONDS_A_BLOCK = 5;
+/** After this many timeouts, the rest of a stream's block is rejected unchecked, and waits for `rejects --retry`. */
+const MAX_TIMEOUTS_A_BLOCK = 3;
+
+/**
+ * A tenant's schema runs under a time limit: it shares the process with other jobs, and `$ref` can make validation
+ * arbitrarily slow.
+ */
+export function contractStep(config: Config, isTenants: boolean): Contract {
+  const { contract } = config;
+  const check = compileContract(contract!, { isLinear: isTenants });
+  const parseRecord = recordParser(contract!);
+  const ofMessages = readsMessages(config);
+  function checked(json: string): string | Unfit {
+    const { value, numbers } = parseRecord(json);
+    // A contract describes the producer's message, so the metadata that Harvester added is removed first.
+    if (ofMessages) delete (value as Record<string, unknown>)[METADATA_KEY];
+    const breach = check(value, numbers);
+    return breach ? new Unfit(`it breaks the contract: ${breach}`) : json;
+  }
+  if (!isTenants) return (records) => records.map(checked);
+
+  return (records) => {
+    const results: (string | Unfit)[] = [];
+    function checkTheRest(): void {
+      while (results.length < records.length) results.push(checked(records[results.length]!));
+    }
+    for (let timeouts = 0; timeouts < MAX_TIMEOUTS_A_BLOCK && results.length < records.length; timeouts++) {
+      try {
+        withinTimeLimit(MAX_SECONDS_A_BLOCK, checkTheRest);
+      } catch (error) {
+        if (!(error instanceof TimeLimitPassed)) throw error;
+        if (!neverFailsWhole(config)) throw tooSlow();
+        // Reject the slow record. Otherwise a table or topic would fail on it at every attempt, and never advance.
+        if (results.length < records.length)
+          results.push(new Unfit(`the contract ran out of its ${MAX_SECONDS_A_BLOCK} s while checking it`));
+      }
+    }
+    return records.map((_, i) => results[i] ?? new Unfit("the contract was too slow for the records before it"));
+  };
+}
+
+function tooSlow(): HarvesterError {
+  return new HarvesterError(
+    "CONTRACT_TOO_SLOW",
+    `the contract needs more than ${MAX_SECONDS_A_BLOCK} s for one block of records`,
+    "Simplify its $ref, allOf, anyOf and uniqueItems.",
+  );
+}

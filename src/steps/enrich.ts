@@ -1,0 +1,149 @@
+import pMap from "p-map";
+import { HttpError } from "../clients/http/message.js";
+import { HIDDEN } from "../clients/secret-spellings.js";
+import { SECRET_IN_DATA } from "../clients/secrets.js";
+import type { Calls } from "../clients/session/calls.js";
+import type { Surroundings } from "../clients/session/context.js";
+import { Envelope, envelopeOf } from "../clients/session/envelope.js";
+import { RequestBuilder, unsendable } from "../clients/session/request.js";
+import { JsonDocument, valueIn } from "../formats/json/lookup.js";
+import { type JsonObject, type JsonTree, parseTree, stringifyTree } from "../formats/json/tree.js";
+import { DEFAULT_TUNING, Unfit } from "../formats/reading.js";
+import { moreInWholeValue } from "../handlers/api/more-pages.js";
+import {
+  checkErrorPath,
+  checkStatusInPlaceOfData,
+  checkUsualSigns,
+  checkWholeReply,
+  errorsBesideData,
+} from "../handlers/api/reply-errors.js";
+import { pathKeys } from "../lib/path.js";
+import { HarvesterError } from "../lib/problem.js";
+import { Seal } from "../lib/seal.js";
+import { quote, quoteAll } from "../lib/words.js";
+import type { Config } from "../schema/config/config.js";
+import { placeholdersIn, stringsIn } from "../schema/config/template.js";
+import { healthStore, type RequestValues } from "../storage/enrich-health.js";
+import { isAboutOneCall, OutageWatch } from "./enrich-outage.js";
+import type { Enricher } from "./step.js";
+
+/** With `remembers`, the service's health (probes and failure count) is stored for later runs. */
+export async function openEnricher(
+  config: Config,
+  calls: Calls,
+  around: Surroundings,
+  remembers: boolean,
+): Promise<{ enrich: Enricher; watch: OutageWatch }> {
+  const { into, concurrency = 4, url, headers, query, body, auth } = config.enrich!;
+  const names = [...stringsIn([url, headers, query, body])]
+    .flatMap(([text]) => placeholdersIn(text))
+    .map(({ name }) => name)
+    .filter((name) => name.startsWith("record."));
+  const detailOf = detailFetcher(config, calls, around);
+  const seal = new Seal(JSON.stringify([url, headers, query, body, auth]));
+  const store = remembers ? healthStore(around.store, config.id, seal) : undefined;
+  const health = (await store?.load()) ?? { probes: [], failures: 0 };
+  const watch = new OutageWatch(config, health, { clock: around.clock, store, call: detailOf });
+
+  async function enriched(record: JsonTree | Unfit): Promise<JsonTree | Unfit> {
+    if (record instanceof Unfit) return record;
+    if (!(record instanceof Map)) return new Unfit(`it is not an object, so ${quote(into)} cannot be added`);
+    if (record.has(into)) return new Unfit(`it has ${quote(into)} already; choose another enrich.into`);
+    try {
+      const values = valuesOf(record, names);
+      record.set(into, await detailOf(values, watch.isLookingAhead ? 1 : undefined));
+      watch.succeeded(values);
+      return record;
+    } catch (error) {
+      if (!isAboutOneCall(error)) throw error;
+      await watch.failed(error);
+      // A reject has no hint, so its reason names the setting that would accept the reply.
+      const advice = error.hint.includes("error_path") ? `. ${error.hint}` : "";
+      return new Unfit(calls.secrets.redact(`enrich: ${error.message}${advice}`));
+    }
+  }
+
+  return { enrich: (records) => pMap(records, enriched, { concurrency }), watch };
+}
+
+function valuesOf(record: JsonObject, names: string[]): RequestValues {
+  const values: RequestValues = {};
+  for (const name of names) {
+    const path = name.slice("record.".length);
+    const value = valueIn(record, pathKeys(path));
+    if (value === undefined || value === "null") throw unsendable(`the record has no ${quote(path)}`);
+    values[name] = stringifyTree(value);
+  }
+  return values;
+}
+
+function detailFetcher(
+  { enrich }: Config,
+  { secrets, enrich: connection }: Calls,
+  { notify }: Surroundings,
+): (values: RequestValues, attempts?: number) => Promise<JsonTree> {
+  const { value_path, error_path, pagination } = enrich!;
+  const { call, client, home } = connection!;
+  const redact = (text: string): string => secrets.redact(text);
+  let hasToldOfSecret = false;
+
+  return async (values, attempts) => {
+    const builder = new RequestBuilder(secrets, ({ name }) => parseTree(values[name]!), home);
+    const answer = await client.call(builder.build(call), attempts);
+    if (answer.status === 204) return "null";
+    let reply = await envelopeOf(answer);
+    checkErrorPath(reply, error_path, redact);
+    if (error_path === undefined) checkDetail(reply, value_path);
+    if (reply.format === "xml" && reply.text)
+      reply = new Envelope(answer, "json", reply.text, await xmlDocument(reply));
+    if (!reply.document) throw refusal("the reply is not one JSON value or XML document");
+
+    const value = value_path === undefined ? reply.whole() : reply.get(value_path);
+    if (value === undefined)
+      throw refusal(`the reply has no ${quote(value_path!)}; it has: ${quoteAll(reply.keysNear(value_path!))}`);
+    if (value === "null" && error_path === undefined) checkUsualSigns(reply, redact);
+    const errors = error_path === undefined ? errorsBesideData(reply, undefined, redact) : undefined;
+    if (errors) throw new HttpError("API_ERROR", errors.message, errors.hint);
+    const more = pagination ? undefined : moreInWholeValue(reply, value_path);
+    if (more) {
+      const advice = 'Set enrich.pagination to {"type": "none"} to keep the first, or ask for a larger page';
+      throw refusal(`the reply is one page of several: ${more}. ${advice}`);
+    }
+    if (answer.unredactedBody && !hasToldOfSecret && stringifyTree(value).includes(HIDDEN)) {
+      hasToldOfSecret = true;
+      notify(SECRET_IN_DATA);
+    }
+    return value;
+  };
+}
+
+/**
+ * Checks a reply for signs of an error. If `value_path` finds a non-empty value, the check is skipped: the path may
+ * select the very status or message that would look like an error.
+ */
+function checkDetail(reply: Envelope, valuePath: string | undefined): void {
+  const value = valuePath === undefined ? undefined : reply.get(valuePath);
+  if (value === undefined) return checkWholeReply(reply, "detail");
+  const isEmpty = typeof value === "string" ? value === "null" : [...value.values()].length === 0;
+  if (isEmpty) checkStatusInPlaceOfData(reply, "detail", valuePath);
+}
+
+function refusal(message: string): HarvesterError {
+  return new HarvesterError("API_ERROR", message, "");
+}
+
+/** Converts an XML reply to JSON, in the shape that the same XML would have if read from a file. */
+async function xmlDocument({ text }: Envelope): Promise<JsonDocument | undefined> {
+  const { readXml } = await import("../formats/xml/read-xml.js");
+  const reading = {
+    options: { format: "xml" as const },
+    learned: {},
+    notify: () => undefined,
+    tuning: DEFAULT_TUNING,
+    keepsOrigins: false,
+    decoded: 0,
+    mayStartOver: false,
+  };
+  for await (const { lines } of readXml(text!, reading)) if (lines.length > 0) return JsonDocument.of(lines);
+  return undefined;
+}

@@ -1,0 +1,53 @@
+import { type Notify, Unfit } from "../formats/reading.js";
+import { quoteAll } from "../lib/words.js";
+import { literalKeysOf } from "../schema/config/expression.js";
+import type { Outcome, Sandbox } from "./expressions/sandbox.js";
+import { type Fate, SKIPPED, type Stage } from "./step.js";
+
+export function filterStage(expression: string, sandbox: Sandbox, notify: Notify): Stage {
+  let withNoValue = 0;
+  return {
+    takes: "text",
+    apply: evaluator("filter", expression, sandbox, (result, record) => {
+      if (result === null) withNoValue++;
+      if (result === "true") return record;
+      if (result === null || result === "false" || result === "null") return SKIPPED;
+      return new Unfit(`filter gives ${result.slice(0, 40)}, not true or false`);
+    }),
+    report({ records }) {
+      if (records === 0 || withNoValue < records) return;
+      notify("FILTER_GIVES_NOTHING", "filter has no value for any record, so all are skipped. Check the names in it.");
+    },
+  };
+}
+
+export function transformStage(expression: string, sandbox: Sandbox, notify: Notify): Stage {
+  /** The expression's literal keys that no output record has had yet. */
+  const unseen = new Set(literalKeysOf(expression));
+  return {
+    takes: "text",
+    apply: evaluator("transform", expression, sandbox, (result) => {
+      if (!result?.startsWith("{"))
+        return new Unfit(`transform gives ${result?.slice(0, 40) ?? "nothing"}, not an object`);
+      for (const key of unseen) if (result.includes(`${JSON.stringify(key)}:`)) unseen.delete(key);
+      return result;
+    }),
+    report({ passed }) {
+      if (passed === 0 || unseen.size === 0) return;
+      const message = `transform has no value for ${quoteAll(unseen)} in any record. Check the names in it.`;
+      notify("TRANSFORM_GIVES_NOTHING", message);
+    },
+  };
+}
+
+function evaluator(
+  name: string,
+  expression: string,
+  sandbox: Sandbox,
+  fateOf: (result: string | null, record: string) => Fate,
+): (records: string[]) => Promise<Fate[]> {
+  return async (records) =>
+    (await sandbox.evaluate([expression], records)).map((outcome: Outcome, i) =>
+      Array.isArray(outcome) ? fateOf(outcome[0]!, records[i]!) : new Unfit(`${name} fails: ${outcome.failure}`),
+    );
+}

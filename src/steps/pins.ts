@@ -1,0 +1,59 @@
+import { type JsonTree, textOf } from "../formats/json/tree.js";
+import { type Notify, Unfit } from "../formats/reading.js";
+import { reportMissingColumns } from "../formats/unmatched.js";
+import { type CellWriter, cellWriter, pinnedPlan } from "../formats/values/cells.js";
+import { pathKeys } from "../lib/path.js";
+import { quote } from "../lib/words.js";
+import { asList } from "../schema/config/building-blocks.js";
+import type { ColumnOptions } from "../schema/sources/file-schema.js";
+import type { TreeStep } from "./step.js";
+
+/** Applies `source.columns` to records that are already JSON. */
+export function pinsStep(columns: Record<string, ColumnOptions>, notify: Notify): TreeStep {
+  const pins = Object.entries(columns).map(([path, options]) => ({
+    path,
+    keys: pathKeys(path),
+    write: writerOf(options),
+    found: false,
+  }));
+
+  function convert(value: JsonTree, pin: (typeof pins)[number], depth: number): JsonTree | Unfit {
+    if (Array.isArray(value)) {
+      const items = value.map((item) => convert(item, pin, depth));
+      return items.find((item) => item instanceof Unfit) ?? (items as JsonTree[]);
+    }
+    const key = pin.keys[depth];
+    pin.found ||= key === undefined;
+    if (typeof value === "string") return key !== undefined || value === "null" ? value : pin.write(value);
+    // An XML element with attributes has its value under #text, or none at all.
+    if (key === undefined && [...value.keys()].some((name) => !/^[@#]/.test(name)))
+      return new Unfit("it holds an object");
+    const member = value.get(key ?? "#text");
+    const converted = member === undefined ? undefined : convert(member, pin, depth + 1);
+    if (converted instanceof Unfit) return converted;
+    return converted === undefined ? value : value.set(key ?? "#text", converted);
+  }
+
+  return {
+    apply(record) {
+      for (const pin of pins) {
+        const result = convert(record, pin, 0);
+        if (result instanceof Unfit) return new Unfit(`${quote(pin.path)}: ${result.reason}`);
+      }
+      return record;
+    },
+    unmatched: () => pins.filter(({ found }) => !found).map(({ path }) => path),
+    report: (unmatched, present) => reportMissingColumns(unmatched, present, notify),
+  };
+}
+
+function writerOf(options: ColumnOptions): CellWriter {
+  const plan = pinnedPlan(options) ?? { type: "string", pinned: true, strip: asList(options.strip) };
+  // In JSON and XML the decimal mark is a point, so a comma is never taken for a thousands mark.
+  const write = cellWriter({ ...plan, decimal: ".", thousands: "" });
+  return (leaf) => {
+    const keepsLeaf =
+      leaf === '""' ? plan.type === "string" : !leaf.startsWith('"') && !options.type && !options.format;
+    return keepsLeaf ? leaf : write(textOf(leaf));
+  };
+}

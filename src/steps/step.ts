@@ -1,0 +1,71 @@
+import type { JsonTree } from "../formats/json/tree.js";
+import type { Reading, Unfit } from "../formats/reading.js";
+import type { Config } from "../schema/config/config.js";
+import type { Sandbox } from "./expressions/sandbox.js";
+
+/** A record that `filter` has left out. */
+export const SKIPPED = Symbol("skipped");
+
+/** A step's result for one record: its JSON, an error, or `SKIPPED`. */
+export type Fate = string | Unfit | typeof SKIPPED;
+
+/** Returns the records in order, each with its reply added or replaced by the error of its call. */
+export type Enricher = (records: (JsonTree | Unfit)[]) => Promise<(JsonTree | Unfit)[]>;
+
+/** The services that a run provides to its steps. */
+export interface StepServices {
+  isTenants: boolean;
+  enrich?: Enricher;
+  sandbox?: Sandbox;
+}
+
+/** An entry of the registry of steps. */
+export interface Step {
+  /** Is called once a run. Undefined if the config does not use the step. */
+  compile(config: Config, services: StepServices): OpenStage | undefined;
+}
+
+/** Is called once for each file or batch. Undefined if the reader has done the step's work itself. */
+export type OpenStage = (reading: Reading) => Stage | undefined;
+
+/** A step at work on one file or batch. It gives one result for each record, in order. */
+export type Stage = (TextStage | TreeStage) & {
+  /** The most records that it may be given at once. */
+  sliceSize?: number;
+  /** Whether the step only accepts or rejects records. Those it rejects still count as showing which fields exist. */
+  onlyJudges?: boolean;
+  /** For a step that is given paths: those that no record so far has had. */
+  unmatched?(): string[];
+  /** Gives its notices, after the last record. */
+  report?(summary: StageSummary): void;
+};
+
+interface TextStage {
+  takes: "text";
+  apply(records: string[]): Fate[] | Promise<Fate[]>;
+}
+
+interface TreeStage {
+  takes: "trees";
+  /** A record that cannot be parsed comes as an error, and is given back as it is. */
+  apply(records: (JsonTree | Unfit)[]): (JsonTree | Unfit)[] | Promise<(JsonTree | Unfit)[]>;
+}
+
+export interface StageSummary {
+  /** How many records went into the first step, and how many came out of the last that changes them. */
+  records: number;
+  passed: number;
+  /** The step's unmatched paths over the whole source, resumed parts included. Undefined if no record has passed. */
+  unmatched?: string[];
+  /** The keys at the top of the first records. */
+  present: string[];
+}
+
+/** Changes or refuses one record. */
+export interface TreeStep {
+  apply(record: JsonTree): JsonTree | Unfit;
+  /** The paths that no record given to it has had. */
+  unmatched(): string[];
+  /** `present` are the keys at the top of the first records. */
+  report(unmatched: string[], present: string[]): void;
+}

@@ -1,0 +1,76 @@
+import { HarvesterError } from "../../lib/problem.js";
+import { storedFilesOf } from "../../schema/stored/log.js";
+import type { PipelineState } from "./pipeline-state.js";
+
+const MAX_KEY_BYTES = 1024;
+const MAX_SEGMENT_BYTES = 255;
+
+/** Allocates output keys. A key that could not be promoted is refused here, before its commit. */
+export class KeyBook {
+  private readonly owners = new Map<string, string>();
+  private readonly folders = new Set<string>();
+
+  constructor(private readonly state: PipelineState) {
+    for (const source of state.sources.values()) {
+      for (const { key } of storedFilesOf(source)) this.reserve(key, source.name);
+    }
+    for (const key of state.removedKeys) for (const folder of foldersOf(key)) this.folders.add(folder);
+  }
+
+  /** `stem + extension`, or that with a generation suffix when the key was removed or is another source's. */
+  choose(source: string, stem: string, extension: string): string {
+    return this.firstFree(source, stem, [extension], (owner) => owner === source)[0]!;
+  }
+
+  /**
+   * Keys for a source file's numbered parts. No key in use is chosen, or a reader could see old and new parts side by
+   * side.
+   */
+  chooseParts(source: string, stem: string, extension: string, count: number): string[] {
+    const endings = Array.from({ length: count }, (_, i) => `.part-${String(i + 1).padStart(6, "0")}${extension}`);
+    return this.firstFree(source, stem, endings, () => false);
+  }
+
+  private firstFree(
+    source: string,
+    stem: string,
+    endings: string[],
+    mayOverwrite: (owner: string) => boolean,
+  ): string[] {
+    const blocker = foldersOf(stem).find((folder) => this.owners.has(folder));
+    if (blocker) throw unusable(`its output would need ${blocker} as a folder, and that is a file's name`);
+    const isFree = (key: string): boolean =>
+      !this.state.removedKeys.has(key) &&
+      !this.folders.has(key) &&
+      (!this.owners.has(key) || mayOverwrite(this.owners.get(key)!));
+    for (let generation = 1; ; generation++) {
+      const chosen = endings.map((ending) => `${stem}${generation === 1 ? "" : `.g${generation}`}${ending}`);
+      if (!chosen.every(isFree)) continue;
+      chosen.forEach(checkKey);
+      for (const key of chosen) this.reserve(key, source);
+      return chosen;
+    }
+  }
+
+  private reserve(key: string, source: string): void {
+    this.owners.set(key, source);
+    for (const folder of foldersOf(key)) this.folders.add(folder);
+  }
+}
+
+export function checkKey(key: string): void {
+  const segments = key.split("/");
+  if (Buffer.byteLength(key) > MAX_KEY_BYTES || segments.some((part) => Buffer.byteLength(part) > MAX_SEGMENT_BYTES)) {
+    throw unusable(`its name is too long: a key holds ${MAX_KEY_BYTES} bytes, and each part ${MAX_SEGMENT_BYTES}`);
+  }
+  if (key.split(/[/\\]/).some((part) => /^\s*\.{0,2}\s*$/.test(part)))
+    throw unusable("a part of its name is empty or only dots");
+}
+
+export function foldersOf(key: string): string[] {
+  return [...key.matchAll(/\//g)].map(({ index }) => key.slice(0, index));
+}
+
+function unusable(reason: string): HarvesterError {
+  return new HarvesterError("NAME_INVALID", reason, "Rename the upload.");
+}

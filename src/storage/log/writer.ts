@@ -1,0 +1,253 @@
+import pMap from "p-map";
+import type { Clock } from "../../lib/clock.js";
+import { HarvesterError, StoreError } from "../../lib/problem.js";
+import type { Waiting } from "../../schema/stored/events.js";
+import {
+  type ClaimEntry,
+  type CommitContent,
+  type LogEntry,
+  type Pending,
+  stagedPartsOf,
+} from "../../schema/stored/log.js";
+import type { Receipt } from "../../schema/stored/receipt.js";
+import { claimOfStaged, keys } from "../keys.js";
+import { prepareForWriting } from "../records.js";
+import type { ObjectStore } from "../stores/store.js";
+import { checkBalance } from "./balance.js";
+import { CommitLog } from "./commit-log.js";
+import { Lease, liveRun, thisHolder } from "./lease.js";
+import { type OpenRun, type PipelineState, runWithId } from "./pipeline-state.js";
+import { fileReceipt, isFiled } from "./receipts.js";
+
+const REQUESTS_AT_ONCE = 8;
+
+interface Claimant {
+  run_id: string;
+  correlation_id?: string;
+  leaseMs: number;
+  clock: Clock;
+  /** The scheduled time that the run is for. */
+  due?: string;
+  /** `run_id` belongs to a job, which another process may have begun or finished. */
+  isJob?: boolean;
+  /** Called with each of this writer's log entries, once its files are in place and its events may be sent. */
+  onPublished?: (number: number, entry: LogEntry) => void;
+}
+
+/** Another process has already done the run for this scheduled time or job. */
+export class AlreadyServed extends Error {}
+
+/** The one writer of a pipeline: claim, recover, stage, commit, publish. docs/storage.md gives the reasons. */
+export class Writer {
+  readonly run: OpenRun;
+  /** Log entries up to this number have their files promoted, so their events may be sent. */
+  published = 0;
+  /** False during a step and after a failed one, when the state of the log and of committed files is unknown. */
+  private steady = false;
+  private displaced = false;
+  private stagedCount = 0;
+  /** The staging keys handed out since the last sweep that no commit has taken. */
+  private readonly uncommitted = new Set<string>();
+  /** Whether a commit has released pending parts since the last sweep. */
+  private hasReleased = false;
+  private filed?: Receipt;
+  private readonly lease: Lease;
+
+  private constructor(
+    private readonly log: CommitLog,
+    private readonly claimant: Claimant,
+  ) {
+    this.run = log.state.openRuns.at(-1)!;
+    this.lease = new Lease(log, claimant.leaseMs, claimant.clock);
+  }
+
+  /** Takes the pipeline, which fences every earlier writer. Call `recover` next. */
+  static async claim(store: ObjectStore, id: string, claimant: Claimant): Promise<Writer> {
+    const { run_id, leaseMs, clock, due, isJob } = claimant;
+    await prepareForWriting(store);
+    const log = await CommitLog.open(store, id);
+    for (; ; await log.catchUp()) {
+      const { state } = log;
+      // Every receipt but the last has its own file, so these two checks find any finished run in the log read so far.
+      if (isJob && (state.lastReceipt?.run_id === run_id || (await store.stat(keys.receipt(id, run_id)))))
+        throw new AlreadyServed();
+      const live = await liveRun(log, clock);
+      if (live) throw busy(id, live);
+      if (due !== undefined && due <= (state.served ?? "")) throw new AlreadyServed();
+      const job = runWithId(state, run_id) ? "resumes" : isJob ? "starts" : undefined;
+      const claim: ClaimEntry = {
+        type: "claim",
+        ...stampOf(claimant),
+        holder: thisHolder(),
+        lease_ms: leaseMs,
+        due,
+        job,
+      };
+      if (!(await log.append(claim))) continue;
+      claimant.onPublished?.(state.head, claim);
+      return new Writer(log, claimant);
+    }
+  }
+
+  get state(): PipelineState {
+    return this.log.state;
+  }
+
+  /** Whether the log can take another entry from this writer. */
+  get canAppend(): boolean {
+    return this.steady;
+  }
+
+  /** Promotes the files that an earlier run committed, and removes the staged files that it abandoned. */
+  async recover(): Promise<void> {
+    const { store } = this.log;
+    await this.each(this.state.unsettled?.staged ?? [], ({ key }) => store.abortPromotions(key));
+    await this.publish();
+    await this.sweep((claim) => claim < this.run.number);
+    await this.fileLastReceipt();
+    this.steady = true;
+  }
+
+  newStagingKey(): string {
+    const key = keys.staged(this.log.id, this.run.number, String(++this.stagedCount).padStart(9, "0"));
+    this.uncommitted.add(key);
+    return key;
+  }
+
+  async commit(content: CommitContent): Promise<void> {
+    content.changes.forEach(checkBalance);
+    const entry: LogEntry = { type: "commit", ...stampOf(this.claimant), ...content };
+    await this.append(entry);
+    for (const { staged } of this.state.unsettled!.staged) this.uncommitted.delete(staged);
+    if (content.releases?.length) this.hasReleased = true;
+    const missing = await this.publish();
+    if (missing.length > 0) {
+      await this.checkOwner();
+      const hint = "Let nothing else delete under staging/. Then run `harvester verify`.";
+      throw new StoreError(
+        "STORE_DAMAGED",
+        `The staged copy of ${missing[0]} was removed before it was published`,
+        hint,
+      );
+    }
+    this.claimant.onPublished?.(this.state.head, entry);
+    await this.log.checkpointIfDue();
+    this.steady = true;
+  }
+
+  /** Records staged parts in the log as pending, so that cleanup spares them and a later run can resume. */
+  async keep(pending: Pending, continues: boolean): Promise<void> {
+    await this.append({ type: "pending", ...stampOf(this.claimant), continues, ...pending });
+    this.published = this.state.head;
+    await this.log.checkpointIfDue();
+    this.steady = true;
+  }
+
+  /** Records the receipt of this run, or of one that died. */
+  async finish(receipt: Receipt): Promise<void> {
+    await this.fileLastReceipt();
+    const entry: LogEntry = { type: "finish", run_id: receipt.run_id, at: receipt.finished_at, receipt };
+    await this.append(entry);
+    this.published = this.state.head;
+    this.steady = true;
+    // Failures are ignored: the log holds the receipt already, and the next run retries its file and the checkpoint.
+    const filing = fileReceipt(this.log.store, receipt).then(() => (this.filed = receipt));
+    await Promise.allSettled([filing, this.log.checkpointIfDue()]);
+    this.claimant.onPublished?.(this.state.head, entry);
+  }
+
+  /** Removes what is staged and neither committed nor pending. */
+  async discardStaged(): Promise<void> {
+    // After a failed step, a staged file may belong to a commit that is not yet promoted, so delete nothing.
+    if (!this.steady && !this.displaced) return;
+    await this.sweep((claim, key) => claim <= this.run.number && key !== keys.lease(this.log.id, this.run.number));
+    this.uncommitted.clear();
+    this.hasReleased = false;
+  }
+
+  /**
+   * Cleans up staging between the polls of an endless run. Makes no request unless something was left behind. Do not
+   * call it while staged files await their commit.
+   */
+  async discardLeftovers(): Promise<void> {
+    if (this.uncommitted.size > 0 || this.hasReleased) await this.discardStaged();
+  }
+
+  /**
+   * Throws if another run has taken over. Do not call it during an append: the new entry would look like a takeover.
+   */
+  async checkOwner(): Promise<void> {
+    if (await this.log.hasSuccessor()) throw displaced(this.log.id);
+  }
+
+  /** Lets `harvester status` say why the run is idle. */
+  showWaiting(waiting: Waiting): void {
+    this.lease.showWaiting(waiting);
+  }
+
+  async release(): Promise<void> {
+    await this.lease.end(this.state.openRuns.includes(this.run) && !this.displaced);
+  }
+
+  private async append(entry: LogEntry): Promise<void> {
+    if (!this.steady) throw new Error("the log cannot be written after a failed step");
+    this.steady = false;
+    if (await this.log.append(entry)) return;
+    this.displaced = true;
+    throw displaced(this.log.id);
+  }
+
+  /** Applies the last commit's removals and promotions. Returns the keys whose files were no longer staged. */
+  private async publish(): Promise<string[]> {
+    const { store } = this.log;
+    const missing: string[] = [];
+    // Removals come first, so that a listing may show a gap but never a record twice.
+    await this.each(this.state.unsettled?.removed ?? [], (key) => store.remove(key));
+    await this.each(this.state.unsettled?.staged ?? [], async (file) => {
+      if (!(await store.promote(file, file.key, () => this.checkOwner()))) missing.push(file.key);
+    });
+    this.published = this.state.head;
+    return missing;
+  }
+
+  private async sweep(isLitter: (claim: number, key: string) => boolean): Promise<void> {
+    const { store, id } = this.log;
+    const pending = new Set([...this.state.pending.values()].flatMap(stagedPartsOf).map(({ staged }) => staged));
+    const isPending = (key: string): boolean => pending.has(key.replace(/\.\d+$/, ""));
+    const litter = (await store.list(keys.staging(id), true)).filter(
+      ({ key }) => isLitter(claimOfStaged(id, key), key) && !isPending(key),
+    );
+    await this.each(litter, ({ key }) => store.remove(key));
+  }
+
+  private async fileLastReceipt(): Promise<void> {
+    const { store } = this.log;
+    const receipt = this.state.lastReceipt;
+    if (receipt && receipt !== this.filed && !(await isFiled(store, receipt))) await fileReceipt(store, receipt);
+    this.filed = receipt;
+  }
+
+  private async each<T>(items: T[], action: (item: T) => Promise<void>): Promise<void> {
+    await pMap(items, action, { concurrency: REQUESTS_AT_ONCE });
+  }
+}
+
+function stampOf({ run_id, correlation_id, clock }: Claimant): Pick<LogEntry, "run_id" | "correlation_id" | "at"> {
+  return { run_id, correlation_id, at: clock.now().toISOString() };
+}
+
+function busy(id: string, { claim }: OpenRun): HarvesterError {
+  return new HarvesterError(
+    "PIPELINE_BUSY",
+    `Pipeline ${id} is being run by process ${claim.holder.pid} on ${claim.holder.host}, since ${claim.at}`,
+    `Wait for that run to end. If it has died, its lease lapses within ${claim.lease_ms / 1000} s.`,
+  );
+}
+
+function displaced(id: string): StoreError {
+  return new StoreError(
+    "RUN_DISPLACED",
+    `Another run took over pipeline ${id} while this one was stalled`,
+    "Nothing is lost: the other run does the remaining work. If this happens often, raise HARVESTER_LEASE.",
+  );
+}
