@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
-import type { Surroundings } from "../clients/session/context.js";
+import type { Context } from "../clients/session/context.js";
 import { decodeText } from "../formats/text.js";
 import { systemClock } from "../lib/clock.js";
 import { hideCredentials } from "../lib/hide-credentials.js";
@@ -62,7 +62,7 @@ export async function withStore<T>(action: (store: ObjectStore, settings: Settin
 }
 
 /** The context for a command that calls a source outside a run. */
-export function surroundingsOf(store: ObjectStore, settings: Settings): Surroundings {
+export function contextOf(store: ObjectStore, settings: Settings): Context {
   const { signal } = new AbortController();
   return { store, settings, signal, clock: systemClock, notify: warnNotice, onWait: warnWaiting };
 }

@@ -16,7 +16,7 @@ export class Outage extends HarvesterError {
   }
 }
 
-export interface Patience {
+export interface RetryPolicy {
   clock: Clock;
   signal: AbortSignal;
   waitMs: number;
@@ -26,7 +26,10 @@ export interface Patience {
 const BACKOFF: Backoff = { firstMs: 250, maxMs: 5000 };
 
 /** Retries an action with backoff while it throws `Outage`, for up to `waitMs`. */
-export async function patiently<T>({ clock, signal, waitMs, onWait }: Patience, action: () => Promise<T>): Promise<T> {
+export async function patiently<T>(
+  { clock, signal, waitMs, onWait }: RetryPolicy,
+  action: () => Promise<T>,
+): Promise<T> {
   let failingSince: number | undefined;
   for (let attempt = 1; ; attempt++) {
     try {

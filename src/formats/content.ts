@@ -4,7 +4,7 @@ import { finished } from "node:stream/promises";
 import { createGunzip } from "node:zlib";
 import { LIMITS, MIB } from "../lib/limits.js";
 import { codeOf, HarvesterError, messageOf } from "../lib/problem.js";
-import { type Input, truncated } from "./reading.js";
+import { type Input, truncated } from "./read-context.js";
 
 export interface Head {
   bytes: Buffer;

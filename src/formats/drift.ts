@@ -1,6 +1,6 @@
 import { quoteAll } from "../lib/words.js";
-import type { LearnedColumn } from "../schema/stored/learned.js";
-import type { Notify } from "./reading.js";
+import type { InferredColumn } from "../schema/stored/inferred-schema.js";
+import type { Notify } from "./read-context.js";
 
 /** Normalizes a name, so that spellings that differ only in case or spacing compare equal. */
 export function foldName(name: string): string {
@@ -47,11 +47,11 @@ interface AlignedColumn {
   index: number;
   /** Its name as the pipeline first saw it. */
   name: string;
-  known?: LearnedColumn;
+  known?: InferredColumn;
 }
 
 /** A file's columns under the names, and in the order, of the pipeline's earlier files. New ones come last. */
-export function alignColumns(names: readonly string[], learned: readonly LearnedColumn[] = []): AlignedColumn[] {
+export function alignColumns(names: readonly string[], learned: readonly InferredColumn[] = []): AlignedColumn[] {
   const indexes = matchNames(
     learned.map(({ name }) => name),
     names,
@@ -67,10 +67,10 @@ export function alignColumns(names: readonly string[], learned: readonly Learned
 
 /** Reports new, missing and retyped columns, and returns the inferred schema's columns after this file. */
 export function learnColumns(
-  found: LearnedColumn[],
-  learned: LearnedColumn[] | undefined,
+  found: InferredColumn[],
+  learned: InferredColumn[] | undefined,
   notify: Notify,
-): LearnedColumn[] {
+): InferredColumn[] {
   if (!learned) return found;
   const unmatched = new Map(found.map((column) => [column.name, column]));
   const missing: string[] = [];

@@ -2,7 +2,7 @@ import { codeOf, HarvesterError } from "../lib/problem.js";
 import type { Format } from "../schema/sources/file-schema.js";
 import { WESTERN } from "./code-page.js";
 import type { Content } from "./content.js";
-import type { Notify } from "./reading.js";
+import type { Notify } from "./read-context.js";
 import { FORMATS, type RecordFormat } from "./registry.js";
 import { openText, type Text } from "./text.js";
 import { declaredEncoding } from "./xml/prolog.js";

@@ -4,7 +4,7 @@ import { basename } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { MIB } from "../lib/limits.js";
 import type { Content } from "./content.js";
-import type { Input } from "./reading.js";
+import type { Input } from "./read-context.js";
 import { withScratchPath } from "./scratch-file.js";
 
 export async function localInput(path: string): Promise<Input> {

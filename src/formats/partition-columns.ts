@@ -1,13 +1,13 @@
 import { pathKeys } from "../lib/path.js";
 import { HarvesterError } from "../lib/problem.js";
 import { quote } from "../lib/words.js";
-import { Output } from "../workers/output.js";
+import { OutputBuffer } from "../workers/output-buffer.js";
 import { CLOSE_BRACE, COMMA, LF, OPEN_BRACE } from "./ascii.js";
 import { matchNames } from "./drift.js";
 import { JsonScanner } from "./json/scanner.js";
 import { textOf } from "./json/tree.js";
 import { Dataset, type Partition, partitionJson, partitionsOf, type PartitionType } from "./partitions.js";
-import { type Block, type Reading, Unfit } from "./reading.js";
+import { type Block, type ReadContext, RecordError } from "./read-context.js";
 import { FORMATS, type RecordFormat } from "./registry.js";
 import { cellWriter, pinnedPlan } from "./values/cells.js";
 
@@ -31,25 +31,25 @@ interface Member {
 export function withPartitionColumns(
   path: string,
   blocks: AsyncGenerator<Block>,
-  reading: Reading,
+  readContext: ReadContext,
   dataset = new Dataset(),
 ): AsyncGenerator<Block> {
   const partitions = partitionsOf(path);
-  return partitions.length === 0 ? blocks : addColumns(partitions, blocks, reading, dataset);
+  return partitions.length === 0 ? blocks : addColumns(partitions, blocks, readContext, dataset);
 }
 
 async function* addColumns(
   folders: Partition[],
   blocks: AsyncIterable<Block>,
-  reading: Reading,
+  readContext: ReadContext,
   dataset: Dataset,
 ): AsyncGenerator<Block> {
   const partitions = withoutRepeats(folders);
-  const types = new Map(reading.learned.partitions?.map(({ name, type }) => [name, type]));
+  const types = new Map(readContext.learned.partitions?.map(({ name, type }) => [name, type]));
   for (const { key, value } of partitions) {
     if (value !== null && !types.has(key)) types.set(key, dataset.typeOf(key, value));
   }
-  reading.partitionKeys = partitions.map(({ key }) => key);
+  readContext.partitionKeys = partitions.map(({ key }) => key);
 
   let splicer: Splicer | undefined;
   for await (const block of blocks) {
@@ -58,10 +58,10 @@ async function* addColumns(
       continue;
     }
     // Only after the first records is it known whether the reader applies `fields` and `source.columns` itself.
-    splicer ??= new Splicer(columnsOf(partitions, types, reading), reading);
+    splicer ??= new Splicer(columnsOf(partitions, types, readContext), readContext);
     yield { ...block, lines: splicer.splice(block.lines) };
   }
-  reading.learned = { ...reading.learned, partitions: [...types].map(([name, type]) => ({ name, type })) };
+  readContext.learned = { ...readContext.learned, partitions: [...types].map(([name, type]) => ({ name, type })) };
 }
 
 function withoutRepeats(partitions: Partition[]): Partition[] {
@@ -77,14 +77,18 @@ function withoutRepeats(partitions: Partition[]): Partition[] {
   return [...byKey.values()];
 }
 
-function columnsOf(partitions: Partition[], types: Map<string, PartitionType>, reading: Reading): PartitionColumn[] {
+function columnsOf(
+  partitions: Partition[],
+  types: Map<string, PartitionType>,
+  readContext: ReadContext,
+): PartitionColumn[] {
   const keys = partitions.map(({ key }) => key);
-  const pins = Object.entries(reading.options.columns ?? {});
+  const pins = Object.entries(readContext.options.columns ?? {});
   const pinnedIndexes = matchNames(
     pins.map(([path]) => columnName(path)),
     keys,
   );
-  const fields = appliedFields(reading);
+  const fields = appliedFields(readContext);
   const chosenIndexes = fields && matchNames(fields, keys);
 
   function jsonOf({ key, value }: Partition, index: number): string {
@@ -93,9 +97,9 @@ function columnsOf(partitions: Partition[], types: Map<string, PartitionType>, r
     const plan = pin && pinnedPlan(pin);
     if (!plan) return partitionJson(key, value, types.get(key)!);
     // The `source.columns` step will convert the value later, and expects text.
-    if (!reading.pinsApplied) return JSON.stringify(value);
+    if (!readContext.pinsApplied) return JSON.stringify(value);
     const json = cellWriter({ ...plan, decimal: ".", thousands: "" })(value);
-    if (!(json instanceof Unfit)) return json;
+    if (!(json instanceof RecordError)) return json;
     const hint = "Rename the folder, or change the type in source.columns.";
     throw new HarvesterError("PARTITION_INVALID", `in its folder for ${quote(key)}, ${json.reason}`, hint);
   }
@@ -109,7 +113,7 @@ function columnsOf(partitions: Partition[], types: Map<string, PartitionType>, r
 }
 
 /** The names in `fields`, if the reader has chosen its columns by them. */
-function appliedFields({ fields, fieldsApplied }: Reading): string[] | undefined {
+function appliedFields({ fields, fieldsApplied }: ReadContext): string[] | undefined {
   return fieldsApplied ? fields?.map(columnName) : undefined;
 }
 
@@ -131,7 +135,7 @@ interface Layout {
 
 /** Adds columns to the bytes of records, which it does not parse. */
 class Splicer {
-  private readonly out = new Output();
+  private readonly out = new OutputBuffer();
   private readonly scanner = new JsonScanner();
   private readonly fields?: string[];
   /** All records of a table have the same keys. */
@@ -141,10 +145,10 @@ class Splicer {
 
   constructor(
     private readonly columns: PartitionColumn[],
-    private readonly reading: Reading,
+    private readonly readContext: ReadContext,
   ) {
-    this.fields = appliedFields(reading);
-    this.isTable = FORMATS[reading.options.format as RecordFormat].isTable;
+    this.fields = appliedFields(readContext);
+    this.isTable = FORMATS[readContext.options.format as RecordFormat].isTable;
     this.usual = { suffix: joinMembers(columns) };
   }
 
@@ -162,7 +166,7 @@ class Splicer {
       if (lines[start] === OPEN_BRACE) {
         this.writeRecord(lines, start, end, shared ?? this.layoutOf(lines, start));
       } else {
-        this.reading.notify("PARTITION_NOT_ADDED", "Records that are not objects lack the columns of its folders.");
+        this.readContext.notify("PARTITION_NOT_ADDED", "Records that are not objects lack the columns of its folders.");
         out.append(lines, start, end + 1);
       }
       start = end + 1;
@@ -182,7 +186,7 @@ class Splicer {
       const own = members[keys.indexOf(key)];
       if (!own || textOf(lines.toString("utf8", own.valueStart, own.end)) === String(value)) continue;
       const message = `Its records have ${quote(key)} themselves, and keep that in place of their folder's value.`;
-      this.reading.notify("PARTITION_NOT_ADDED", message);
+      this.readContext.notify("PARTITION_NOT_ADDED", message);
     }
     const added = this.columns.filter(({ key }) => !keys.includes(key));
     const suffix = added.length === this.columns.length ? this.usual.suffix : joinMembers(added);

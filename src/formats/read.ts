@@ -2,23 +2,23 @@ import { openContent } from "./content.js";
 import { identify, wrongFormat } from "./identify.js";
 import { withPartitionColumns } from "./partition-columns.js";
 import type { Dataset } from "./partitions.js";
-import type { Block, Input, Reading } from "./reading.js";
+import type { Block, Input, ReadContext } from "./read-context.js";
 import { FORMATS, type RecordFormat } from "./registry.js";
 import { learnEncoding } from "./text.js";
 
 /** Checks that the input is of the declared format, and turns it into records. `dataset` is the files that it came with. */
-export function readRecords(input: Input, reading: Reading, dataset?: Dataset): AsyncGenerator<Block> {
-  return withPartitionColumns(input.name, readFormat(input, reading), reading, dataset);
+export function readRecords(input: Input, readContext: ReadContext, dataset?: Dataset): AsyncGenerator<Block> {
+  return withPartitionColumns(input.name, readFormat(input, readContext), readContext, dataset);
 }
 
-async function* readFormat(input: Input, reading: Reading): AsyncGenerator<Block> {
-  const { format, encoding } = reading.options;
+async function* readFormat(input: Input, readContext: ReadContext): AsyncGenerator<Block> {
+  const { format, encoding } = readContext.options;
   const content = await openContent(input);
-  const identity = await identify(content, encoding, reading.notify, reading.learned.encoding);
+  const identity = await identify(content, encoding, readContext.notify, readContext.learned.encoding);
   const declared = FORMATS[format as RecordFormat];
   if (!declared.isText) {
     if (identity.format !== format) throw wrongFormat(format, identity);
-    yield* declared.read({ file: input, content }, reading);
+    yield* declared.read({ file: input, content }, readContext);
     return;
   }
   const { text } = identity;
@@ -27,6 +27,6 @@ async function* readFormat(input: Input, reading: Reading): AsyncGenerator<Block
   const isDeclared =
     identity.format === format || (identity.format === "csv" && declared.acceptsPlainText?.(textInput));
   if (!isDeclared) throw wrongFormat(format, identity);
-  yield* declared.read(textInput, reading);
-  learnEncoding(text, reading);
+  yield* declared.read(textInput, readContext);
+  learnEncoding(text, readContext);
 }

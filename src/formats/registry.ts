@@ -1,13 +1,13 @@
 import { quote } from "../lib/words.js";
 import type { Format } from "../schema/sources/file-schema.js";
-import type { Learned } from "../schema/stored/learned.js";
+import type { InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { Content } from "./content.js";
 import { checkEmptyCsv } from "./csv/empty-reply.js";
 import { readCsv } from "./csv/read-csv.js";
 import { isJsonLines } from "./json/lines.js";
 import { readDocuments, readJson } from "./json/read-json.js";
 import { viaLocalCopy } from "./local-input.js";
-import type { Block, Input, Reading } from "./reading.js";
+import type { Block, Input, ReadContext } from "./read-context.js";
 import type { Text } from "./text.js";
 
 /** The formats that hold records. A file of the format `other` is stored as it is. */
@@ -33,20 +33,20 @@ interface FormatTraits {
 
 interface TextFormat extends FormatTraits {
   isText: true;
-  read(input: TextInput, reading: Reading): AsyncIterable<Block>;
+  read(input: TextInput, readContext: ReadContext): AsyncIterable<Block>;
   /** Whether a file that was sniffed as plain text is of this format after all. */
   acceptsPlainText?(input: TextInput): boolean;
   /**
    * Throws if a reply with no records is not a genuine empty list. `before` is the schema inferred from earlier
    * replies.
    */
-  checkEmptyReply?(before: Learned, reading: Reading): void | Promise<void>;
+  checkEmptyReply?(before: InferredSchema, readContext: ReadContext): void | Promise<void>;
 }
 
 interface BinaryFormat extends FormatTraits {
   isText: false;
   /** `content` is the file's bytes, unpacked if they are gzipped. */
-  read(input: { file: Input; content: Content }, reading: Reading): AsyncIterable<Block>;
+  read(input: { file: Input; content: Content }, readContext: ReadContext): AsyncIterable<Block>;
 }
 
 // Stricter than an opening bracket, since a CSV header may be `[id],[name]` or `<id>,<name>`.
@@ -60,9 +60,11 @@ const parquet: BinaryFormat = {
   isTable: true,
   sniff: (head) => /^PAR[1E]$/.test(head.toString("latin1", 0, 4)) && head.includes(0),
   describe: () => "Parquet",
-  async *read({ file, content }, reading) {
+  async *read({ file, content }, readContext) {
     const { readParquet } = await import("./parquet/read-parquet.js");
-    yield* content.gzipped ? viaLocalCopy(content, (copy) => readParquet(copy, reading)) : readParquet(file, reading);
+    yield* content.gzipped
+      ? viaLocalCopy(content, (copy) => readParquet(copy, readContext))
+      : readParquet(file, readContext);
   },
 };
 
@@ -71,9 +73,9 @@ const xml: TextFormat = {
   isTable: false,
   sniff: (head) => XML_START.test(head.toString()) && !BRACKETED_HEADER.test(head.toString()),
   describe: () => "XML",
-  async *read({ text }, reading) {
+  async *read({ text }, readContext) {
     const { readXml } = await import("./xml/read-xml.js");
-    yield* readXml(text, reading);
+    yield* readXml(text, readContext);
   },
   async checkEmptyReply(before, { learned }) {
     const { checkEmptyXml } = await import("./xml/read-xml.js");
@@ -86,8 +88,8 @@ const json: TextFormat = {
   isTable: false,
   sniff: (head) => JSON_START.test(head.toString()),
   describe: () => "JSON",
-  read: ({ text, name, isOneDocument }, reading) =>
-    isOneDocument ? readDocuments(text, reading) : readJson(text, name, reading),
+  read: ({ text, name, isOneDocument }, readContext) =>
+    isOneDocument ? readDocuments(text, readContext) : readJson(text, name, readContext),
   // JSON Lines may open with a broken line.
   acceptsPlainText: ({ text, name }) => /^\s*\{"/m.test(text.head.bytes.toString()) && isJsonLines(text.head, name),
 };
@@ -103,7 +105,7 @@ const csv: TextFormat = {
       .split(/[\r\n]/);
     return `CSV or plain text, which starts with ${quote(firstLine, 40)}`;
   },
-  read: ({ text }, reading) => readCsv(text, reading),
+  read: ({ text }, readContext) => readCsv(text, readContext),
   checkEmptyReply: (before, { table }) => checkEmptyCsv(before, table),
 };
 

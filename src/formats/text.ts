@@ -4,7 +4,7 @@ import { HarvesterError } from "../lib/problem.js";
 import { LF } from "./ascii.js";
 import { detectEncoding, isPlainlyUtf8, sampleOf } from "./code-page.js";
 import { type Content, contentOf, type Head, HEAD_BYTES, headOf } from "./content.js";
-import { type Notify, type Reading, StartOver } from "./reading.js";
+import { type Notify, type ReadContext, StartOver } from "./read-context.js";
 
 /** A file's text as UTF-8 bytes, without a byte-order mark. */
 export interface Text {
@@ -134,10 +134,10 @@ function startsAsUtf8(chunk: Buffer): boolean {
   return isUtf8(whole) && !isAscii(whole);
 }
 
-/** Stores the detected code page in `reading.learned`. The text must have been read to its end. */
-export function learnEncoding(text: Text, reading: Reading): void {
+/** Stores the detected code page in `readContext.learned`. The text must have been read to its end. */
+export function learnEncoding(text: Text, readContext: ReadContext): void {
   const encoding = text.codePage();
-  if (encoding !== undefined) reading.learned = { ...reading.learned, encoding };
+  if (encoding !== undefined) readContext.learned = { ...readContext.learned, encoding };
 }
 
 export async function decodeText(bytes: Buffer): Promise<string> {

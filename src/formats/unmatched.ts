@@ -1,6 +1,6 @@
 import { HarvesterError } from "../lib/problem.js";
 import { nearest, quote, quoteAll } from "../lib/words.js";
-import type { Notify } from "./reading.js";
+import type { Notify } from "./read-context.js";
 
 /** Reports entries of `fields` that no record has. When that is all of them, the file would give only `{}`. */
 export function reportMissingFields(missing: string[], fields: string[], present: string[], notify: Notify): void {

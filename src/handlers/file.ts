@@ -2,7 +2,7 @@ import { buffer } from "node:stream/consumers";
 import { sha256Of } from "../formats/content.js";
 import { Dataset } from "../formats/partitions.js";
 import { readRecords } from "../formats/read.js";
-import type { Input } from "../formats/reading.js";
+import type { Input } from "../formats/read-context.js";
 import { MIB } from "../lib/limits.js";
 import { HarvesterError } from "../lib/problem.js";
 import { quoteAll } from "../lib/words.js";
@@ -11,7 +11,7 @@ import { specOf } from "../schema/sources/registry.js";
 import { unaccounted } from "../schema/stored/coverage.js";
 import { keys } from "../storage/keys.js";
 import type { ObjectInfo, ObjectStore } from "../storage/stores/store.js";
-import type { HandlerContext, Unit } from "./handler.js";
+import type { HandlerContext, SourceFile } from "./handler.js";
 import { isWriterMarker } from "./writer-markers.js";
 
 /** Where users put a pipeline's files. */
@@ -48,7 +48,7 @@ export async function* uploadedFiles({
   stored,
   pending = new Set(),
   only,
-}: HandlerContext): AsyncGenerator<Unit> {
+}: HandlerContext): AsyncGenerator<SourceFile> {
   const { store, prefix } = inboxOf(config, mainStore);
   const nameOf = ({ key }: ObjectInfo): string => key.slice(prefix.length);
   const found =
@@ -107,7 +107,7 @@ export async function* uploadedFiles({
         at = 0;
         return sha256;
       },
-      records: (reading) => readRecords(input, reading, dataset),
+      records: (readContext) => readRecords(input, readContext, dataset),
       progress: () => ({ bytes_done: before + at, bytes_total: total }),
     };
     done += upload.size;

@@ -1,12 +1,12 @@
-import type { Surroundings } from "../clients/session/context.js";
-import type { Block, Input, Reading } from "../formats/reading.js";
+import type { Context } from "../clients/session/context.js";
+import type { Block, Input, ReadContext } from "../formats/read-context.js";
 import type { Problem } from "../lib/problem.js";
 import type { Config } from "../schema/config/config.js";
 import type { Progress } from "../schema/stored/events.js";
 import type { SourceRecord } from "../schema/stored/log.js";
 
 /** One source file. Its output is committed whole or not at all. */
-export interface Unit {
+export interface SourceFile {
   /** The file's identity in the pipeline: a later source file of this name replaces its output. */
   name: string;
   version: string;
@@ -16,12 +16,12 @@ export interface Unit {
   content(): Promise<string | undefined>;
   /** The file's raw bytes. */
   input: Input;
-  records(reading: Reading): AsyncIterable<Block>;
+  records(readContext: ReadContext): AsyncIterable<Block>;
   /** How much of the source has been read. */
   progress(): Pick<Progress, "bytes_done" | "bytes_total">;
 }
 
-export interface HandlerContext extends Surroundings {
+export interface HandlerContext extends Context {
   config: Config;
   /** Whether this version is harvested under the current config, or was deleted. */
   isHarvested: (name: string, version: string) => boolean;
@@ -49,4 +49,4 @@ export interface PollEnd {
 }
 
 /** Yields the source files that still need harvesting. The caller commits and reports them. */
-export type Handler = (context: HandlerContext) => AsyncIterable<Unit | Failure | PollEnd>;
+export type Handler = (context: HandlerContext) => AsyncIterable<SourceFile | Failure | PollEnd>;

@@ -1,4 +1,4 @@
-import type { Surroundings } from "../clients/session/context.js";
+import type { Context } from "../clients/session/context.js";
 import { sleepUntil } from "../lib/clock.js";
 import { endTimeOf, millisecondsOf } from "../lib/units.js";
 import { DEFAULT_INTERVAL } from "../schema/sources/api-schema.js";
@@ -9,7 +9,7 @@ import { DEFAULT_INTERVAL } from "../schema/sources/api-schema.js";
  */
 export async function* ticks(
   { interval = DEFAULT_INTERVAL, end_date }: { interval?: string; end_date?: string },
-  { clock, signal, notify }: Surroundings,
+  { clock, signal, notify }: Context,
   ifTooLate: string,
 ): AsyncGenerator<void> {
   const intervalMs = millisecondsOf(interval);

@@ -1,13 +1,13 @@
 import { withoutParams } from "../clients/http/message.js";
-import { Calls } from "../clients/session/calls.js";
-import type { Surroundings } from "../clients/session/context.js";
+import type { Context } from "../clients/session/context.js";
 import { type Envelope, envelopeOf } from "../clients/session/envelope.js";
+import { HttpSession } from "../clients/session/http-session.js";
 import { RequestBuilder } from "../clients/session/request.js";
 import { scalarOf, valueIn } from "../formats/json/lookup.js";
 import { type Page, readPage } from "../handlers/api/page.js";
 import { countAt, signsIn } from "../handlers/api/signs.js";
 import { formatPath, pathKeys } from "../lib/path.js";
-import { newReading } from "../run/new-reading.js";
+import { newReadContext } from "../run/new-read-context.js";
 import type { Config } from "../schema/config/config.js";
 import { pipelineIdFrom } from "../schema/config/pipeline-id.js";
 import { ConfigError, validateConfig } from "../schema/config/validate.js";
@@ -25,17 +25,17 @@ const PARAMS = {
 /** Drafts a config for an API from its first reply. Any given `records_path` and `pagination` are guessed anew. */
 export async function draftApiConfig(
   given: ApiSource,
-  around: Surroundings,
+  context: Context,
   id = "draft",
 ): Promise<Config & { source: ApiSource }> {
   const { records_path, pagination, ...source } = given;
   const { url } = source;
   const validation = validateConfig({ id, source: { ...source, retry: { attempts: 2 } } });
   if (!validation.ok) throw new ConfigError(validation.problems);
-  const calls = await Calls.open(validation.config, around);
-  const answer = await calls
-    .source!.client.call(new RequestBuilder(calls.secrets).build(source))
-    .finally(() => calls.close());
+  const httpSession = await HttpSession.open(validation.config, context);
+  const answer = await httpSession
+    .source!.client.call(new RequestBuilder(httpSession.secrets).build(source))
+    .finally(() => httpSession.close());
   const reply = await envelopeOf(answer);
   const guess = await recordsIn(reply);
   // Pagination hints are found next to the list, so use the list's path even if the records will enclose the list.
@@ -45,20 +45,20 @@ export async function draftApiConfig(
     format: reply.format === "json" ? undefined : reply.format,
     records_path: path.length > 0 ? formatPath(path) : undefined,
   };
-  const { pathname, hostname } = calls.source!.home;
+  const { pathname, hostname } = httpSession.source!.home;
   const config = {
-    id: pipelineIdFrom(calls.secrets.redact(pathname).split("/").findLast(Boolean) ?? hostname),
+    id: pipelineIdFrom(httpSession.secrets.redact(pathname).split("/").findLast(Boolean) ?? hostname),
     source: draft,
   };
-  const reading = newReading(config, config.id, {}, (notice) =>
-    around.notify({ ...notice, message: calls.secrets.redact(notice.message) }),
+  const readContext = newReadContext(config, config.id, {}, (notice) =>
+    context.notify({ ...notice, message: httpSession.secrets.redact(notice.message) }),
   );
-  const page = await readPage(reply, answer.status, 1, draft, reading);
+  const page = await readPage(reply, answer.status, 1, draft, readContext);
 
   draft.pagination = paginationOf(reply, page, draft);
   if (guess.inner) {
     const { records_path, notices } = chooseRecords(guess, whyNotWhole(guess, draft.pagination));
-    for (const { code, message } of notices) reading.notify(code, message);
+    for (const { code, message } of notices) readContext.notify(code, message);
     // The total counts the list's items, so it does not apply when the records are something else.
     if (draft.pagination && records_path !== draft.records_path) draft.pagination.total_path = undefined;
     draft.records_path = records_path;
@@ -67,12 +67,12 @@ export async function draftApiConfig(
     const moved = Object.entries(draft.pagination).flatMap(([key, name]) => (key.endsWith("_param") ? [name] : []));
     if (moved.some((name) => reply.url.searchParams.has(name as string)) && !url.includes("${"))
       draft.url = withoutParams(new URL(url), (name) => moved.includes(name)).href;
-    reading.notify(
+    readContext.notify(
       "PAGINATION_GUESSED",
       `Pagination of the type "${draft.pagination.type}" is a guess from one reply. Check its parameters against the API's manual.`,
     );
   } else {
-    reading.notify(
+    readContext.notify(
       "PAGINATION_NOT_FOUND",
       `The reply shows no further pages. If the API has more than these ${page.count} records, add source.pagination.`,
     );

@@ -2,15 +2,15 @@ import type { Static } from "@sinclair/typebox";
 import { openContent } from "../formats/content.js";
 import { identify } from "../formats/identify.js";
 import { readRecords } from "../formats/read.js";
-import type { Input } from "../formats/reading.js";
+import type { Input } from "../formats/read-context.js";
 import { formatPath } from "../lib/path.js";
 import { quote } from "../lib/words.js";
-import { newReading } from "../run/new-reading.js";
+import { newReadContext } from "../run/new-read-context.js";
 import { RejectLimit } from "../run/reject-limit.js";
 import type { Config } from "../schema/config/config.js";
 import { pipelineIdFrom } from "../schema/config/pipeline-id.js";
 import type { ColumnOptions, CsvOptions, FileSource, ReadOptions } from "../schema/sources/file-schema.js";
-import type { LearnedColumn } from "../schema/stored/learned.js";
+import type { InferredColumn } from "../schema/stored/inferred-schema.js";
 import type { Notice } from "../schema/stored/receipt.js";
 import { chooseRecords, guessRecords } from "./draft/records-path.js";
 
@@ -42,15 +42,15 @@ export async function draftConfig(input: Input, onNotice: (notice: Notice) => vo
   const config = { id: pipelineIdFrom(input.name), source };
   if (source.format === "other") return config;
   const guesses: string[] = [];
-  const reading = newReading(config, input.name, {}, (notice) => {
+  const readContext = newReadContext(config, input.name, {}, (notice) => {
     if (notice.code === "COLUMN_READING_GUESSED") guesses.push(notice.message);
     onNotice(notice);
   });
   const limit = new RejectLimit(undefined);
-  for await (const { count, rejects } of readRecords(input, reading)) limit.add(count, rejects);
+  for await (const { count, rejects } of readRecords(input, readContext)) limit.add(count, rejects);
   limit.end();
   if (source.format !== "csv") return config;
-  const columns = reading.learned.columns ?? [];
+  const columns = readContext.learned.columns ?? [];
   source.csv = conventionsOf(columns, guesses);
   source.columns = Object.fromEntries(columns.map(pinOf));
   return config;
@@ -60,10 +60,10 @@ export async function draftConfig(input: Input, onNotice: (notice: Notice) => vo
  * The date order and decimal mark on which the sample's columns agree, for later files that do not show their own.
  * One that was only guessed is left out, since a setting would silence the guess's notice and overrule later evidence.
  */
-function conventionsOf(columns: LearnedColumn[], guesses: string[]): CsvOptions | undefined {
-  const isGuessed = ({ name }: LearnedColumn): boolean =>
+function conventionsOf(columns: InferredColumn[], guesses: string[]): CsvOptions | undefined {
+  const isGuessed = ({ name }: InferredColumn): boolean =>
     guesses.some((message) => message.includes(`Column ${quote(name)}`));
-  function agreed<Key extends "date_order" | "decimal">(key: Key): LearnedColumn[Key] {
+  function agreed<Key extends "date_order" | "decimal">(key: Key): InferredColumn[Key] {
     const showing = columns.filter((column) => column[key] !== undefined);
     const answers = new Set(showing.map((column) => column[key]));
     return answers.size === 1 && !showing.every(isGuessed) ? showing[0]![key] : undefined;
@@ -76,7 +76,7 @@ function conventionsOf(columns: LearnedColumn[], guesses: string[]): CsvOptions 
  * Pins a column's type. Numbers and booleans are `strict`, so that a type inferred from one sample never alters a later
  * value. A column whose type the sample left undecided gets no pin.
  */
-function pinOf({ name, type }: LearnedColumn): [string, ColumnOptions] {
+function pinOf({ name, type }: InferredColumn): [string, ColumnOptions] {
   return [
     /^"|\[\]$/.test(name) ? formatPath([name]) : name,
     { type: PINS[type ?? ""], strict: type === "number" || type === "boolean" || undefined },

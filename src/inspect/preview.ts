@@ -1,19 +1,19 @@
 import { Readable } from "node:stream";
-import type { Calls } from "../clients/session/calls.js";
-import type { Surroundings } from "../clients/session/context.js";
+import type { Context } from "../clients/session/context.js";
+import type { HttpSession } from "../clients/session/http-session.js";
 import { leadingLines } from "../formats/ascii.js";
 import { readRecords } from "../formats/read.js";
-import { type Block, DEFAULT_TUNING, type Input } from "../formats/reading.js";
-import type { Failure, PollEnd, Unit } from "../handlers/handler.js";
+import { type Block, DEFAULT_TUNING, type Input } from "../formats/read-context.js";
+import type { Failure, PollEnd, SourceFile } from "../handlers/handler.js";
 import { handlerOf } from "../handlers/registry.js";
 import { type Problem, StoreError, toProblem, UsageError } from "../lib/problem.js";
-import { learnedUnder, newReading } from "../run/new-reading.js";
+import { learnedUnder, newReadContext } from "../run/new-read-context.js";
 import { RejectLimit } from "../run/reject-limit.js";
 import { type Config, neverFailsWhole, readOptionsOf } from "../schema/config/config.js";
 import { openSteps } from "../steps/with-steps.js";
 import { CommitLog } from "../storage/log/commit-log.js";
 
-export interface PreviewOptions extends Surroundings {
+export interface PreviewOptions extends Context {
   /** A file to read in place of the config's source. */
   input?: Input;
   /** Reads this upload alone. */
@@ -26,7 +26,7 @@ export interface PreviewOptions extends Surroundings {
 /** With a filter, at least this many records are read, since the filter may drop most of the first ones. */
 const FILTERED_SAMPLE = 200;
 
-type Sample = Pick<Unit, "name" | "records">;
+type Sample = Pick<SourceFile, "name" | "records">;
 
 /** The records that a first run would store, with what the pipeline has learned so far. Of an API, the first page. */
 export async function* preview(config: Config, options: PreviewOptions): AsyncGenerator<Block & { source: string }> {
@@ -39,29 +39,29 @@ export async function* preview(config: Config, options: PreviewOptions): AsyncGe
     );
   }
   let learned = learnedUnder(config, (await CommitLog.open(store, config.id)).state);
-  const { steps, calls, close } = await openSteps(config, options);
+  const { steps, httpSession, close } = await openSteps(config, options);
   const redacted = <T extends { message: string }>(told: T): T => ({
     ...told,
-    message: calls?.secrets.redact(told.message) ?? told.message,
+    message: httpSession?.secrets.redact(told.message) ?? told.message,
   });
   try {
-    for await (const unit of await samplesOf(config, options, calls)) {
+    for await (const unit of await samplesOf(config, options, httpSession)) {
       if ("isPollEnd" in unit) continue;
       if ("error" in unit) {
         options.onError(unit.error);
         continue;
       }
-      const reading = newReading(config, unit.name, learned, (notice) => options.notify(redacted(notice)), {
+      const readContext = newReadContext(config, unit.name, learned, (notice) => options.notify(redacted(notice)), {
         tuning: { ...DEFAULT_TUNING, threads: settings.threads },
       });
       const limit = new RejectLimit(config.max_rejects);
-      const blocks = unit.records(reading);
+      const blocks = unit.records(readContext);
       try {
         for await (const block of steps(
           config.enrich && options.limit
             ? first(config.filter ? Math.max(FILTERED_SAMPLE, options.limit) : options.limit, blocks)
             : blocks,
-          reading,
+          readContext,
         )) {
           yield { ...block, source: unit.name };
           limit.add(block.count, block.rejects);
@@ -69,11 +69,11 @@ export async function* preview(config: Config, options: PreviewOptions): AsyncGe
         }
         if (!neverFailsWhole(config)) limit.end();
         if (limit.written === 0)
-          reading.notify(
+          readContext.notify(
             "NO_RECORDS",
             limit.skipped > 0 ? "filter leaves none of its records." : "It holds no records.",
           );
-        learned = reading.learned;
+        learned = readContext.learned;
       } catch (error) {
         if (error instanceof StoreError) throw error;
         options.onError(redacted(toProblem(error, unit.name)));
@@ -87,17 +87,17 @@ export async function* preview(config: Config, options: PreviewOptions): AsyncGe
 async function samplesOf(
   config: Config,
   options: PreviewOptions,
-  calls?: Calls,
+  httpSession?: HttpSession,
 ): Promise<AsyncIterable<Sample | Failure | PollEnd> | Sample[]> {
   const { input } = options;
-  if (input) return [{ name: input.name, records: (reading) => readRecords(input, reading) }];
+  if (input) return [{ name: input.name, records: (readContext) => readRecords(input, readContext) }];
   const handler = handlerOf(config);
   if ("units" in handler)
     return handler.units({ ...options, config, isReadOnly: true, isHarvested: () => false, stored: new Map() });
   return (await handler.feed())({
     ...options,
     config,
-    calls,
+    httpSession,
     position: () => undefined,
     memory: () => Readable.from([]),
     track: () => undefined,

@@ -1,8 +1,8 @@
-import type { Surroundings } from "../clients/session/context.js";
+import type { Context } from "../clients/session/context.js";
 import { linesOf } from "../formats/ascii.js";
-import type { Input } from "../formats/reading.js";
+import type { Input } from "../formats/read-context.js";
 import { uploadedFiles } from "../handlers/file.js";
-import type { Unit } from "../handlers/handler.js";
+import type { SourceFile } from "../handlers/handler.js";
 import { systemClock } from "../lib/clock.js";
 import { ExactJson } from "../lib/exact-json.js";
 import { MIB } from "../lib/limits.js";
@@ -28,7 +28,7 @@ const TIMED_OUT: Problem = {
   hint: "Check that it answers, or sample a smaller file.",
 };
 
-type SampleOptions = Pick<Surroundings, "settings" | "store" | "signal"> &
+type SampleOptions = Pick<Context, "settings" | "store" | "signal"> &
   Pick<PreviewOptions, "input" | "only"> & { limit: number };
 
 /** A preview that fits into one reply or message. Failures are returned in `errors`, not thrown. */
@@ -69,49 +69,46 @@ export async function draftSource(
   const notices: Notice[] = [];
   const timeout = AbortSignal.timeout(MAX_SECONDS * 1000);
   const signal = AbortSignal.any([options.signal, timeout]);
-  const around = unwatched({ ...options, signal }, (notice) => notices.push(notice));
+  const context = unwatched({ ...options, signal }, (notice) => notices.push(notice));
   try {
-    return { source: await guessedSource(config, around, input), notices };
+    return { source: await guessedSource(config, context, input), notices };
   } catch (error) {
     throw timeout.aborted ? new HarvesterError(TIMED_OUT.code, TIMED_OUT.message, TIMED_OUT.hint) : error;
   }
 }
 
-async function guessedSource(config: Config, around: Surroundings, input?: Input): Promise<Source> {
+async function guessedSource(config: Config, context: Context, input?: Input): Promise<Source> {
   const { id, source } = config;
   const { guessesFrom } = specOf(source);
   if (guessesFrom === undefined) return source;
   if (guessesFrom === "reply") {
     const { draftApiConfig } = await import("./draft-api.js");
-    const draft = await draftApiConfig(source as ApiSource, around, id);
+    const draft = await draftApiConfig(source as ApiSource, context, id);
     return draft.source;
   }
   const { records_path, ...rest } = source as ReadOptions;
-  const uploads = uploadedFiles({ ...around, config, isHarvested: () => false, stored: new Map() });
-  const file = input ?? ((await uploads.next()).value as Unit).input;
-  return { ...rest, ...(await guessReading(file, around.notify, rest.encoding)) } as Source;
+  const uploads = uploadedFiles({ ...context, config, isHarvested: () => false, stored: new Map() });
+  const file = input ?? ((await uploads.next()).value as SourceFile).input;
+  return { ...rest, ...(await guessReading(file, context.notify, rest.encoding)) } as Source;
 }
 
 /** Why a run would fail this whole file, as far as that shows without calling `enrich`. */
 export async function firstFault(
   { enrich, ...config }: Config,
   input: Input,
-  { settings, store }: Pick<Surroundings, "settings" | "store">,
+  { settings, store }: Pick<Context, "settings" | "store">,
 ): Promise<Problem | undefined> {
   let fault: Problem | undefined;
-  const around = unwatched({ settings, store, signal: new AbortController().signal }, () => undefined);
+  const context = unwatched({ settings, store, signal: new AbortController().signal }, () => undefined);
   const blocks = preview(
     enrich ? { id: config.id, source: config.source, filter: config.filter, max_rejects: config.max_rejects } : config,
-    { ...around, input, onError: (problem) => (fault ??= problem) },
+    { ...context, input, onError: (problem) => (fault ??= problem) },
   );
   while (!(await blocks.next()).done);
   return fault;
 }
 
 /** A context that ignores wait notifications. */
-function unwatched(
-  given: Pick<Surroundings, "settings" | "store" | "signal">,
-  notify: Surroundings["notify"],
-): Surroundings {
+function unwatched(given: Pick<Context, "settings" | "store" | "signal">, notify: Context["notify"]): Context {
   return { ...given, clock: systemClock, notify, onWait: () => undefined };
 }

@@ -14,12 +14,12 @@ export class Seal {
     return this.material.toString("hex", 32);
   }
 
-  close(text: string): string {
+  encrypt(text: string): string {
     return encrypt(this.material.subarray(0, 32), Buffer.from(text)).toString("base64");
   }
 
   /** Decrypts. Undefined if the text was encrypted with another secret, or has been tampered with. */
-  open(sealed: string): string | undefined {
+  decrypt(sealed: string): string | undefined {
     return decrypt(this.material.subarray(0, 32), Buffer.from(sealed, "base64"))?.toString();
   }
 

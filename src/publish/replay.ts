@@ -9,8 +9,8 @@ import { LIST_LIMIT } from "../schema/stored/receipt.js";
 import { requireEntry } from "../storage/log/commit-log.js";
 import type { PipelineState } from "../storage/log/pipeline-state.js";
 import type { ObjectStore } from "../storage/stores/store.js";
+import { EventPublisher, type PublisherContext } from "./event-publisher.js";
 import { filesAddedBy, recordsOf } from "./log-records.js";
-import { Outlet, type OutletContext } from "./outlet.js";
 
 export interface ReplayRequest {
   /** Records that were committed from this time on. */
@@ -41,25 +41,25 @@ export function targetsFor({ id, publish = [] }: Config, { since, target }: Repl
 export async function replay(
   config: Config,
   request: ReplayRequest,
-  context: OutletContext & { store: ObjectStore },
+  context: PublisherContext & { store: ObjectStore },
 ): Promise<Replayed[]> {
   const { id } = config;
   const { store, signal, notify } = context;
   const targets = targetsFor(config, request);
   const state = await publishedState(store, id);
   const first = await firstEntrySince(store, id, state, startTimeOf(request.since));
-  const outlets = await Promise.all(targets.map((target) => Outlet.open(target, id, context)));
+  const publishers = await Promise.all(targets.map((target) => EventPublisher.open(target, id, context)));
   const replaced = new Set<string>();
 
-  async function replayTo(outlet: Outlet): Promise<Replayed> {
-    const result: Replayed = { target: outlet.name, sent: 0, rejected: 0, errors: [] };
+  async function replayTo(publisher: EventPublisher): Promise<Replayed> {
+    const result: Replayed = { target: publisher.name, sent: 0, rejected: 0, errors: [] };
     try {
       for (let entry = first; entry <= state.lastCommit; entry++) {
         for (const file of filesAddedBy(await requireEntry(store, id, entry))) {
           const records = await recordsOf(store, id, state, file);
           if (!records) replaced.add(`${entry} ${file.key}`);
           for await (const some of records ?? []) {
-            const problems = await pRetry(() => outlet.send(some), { signal, retries: TRIES - 1, minTimeout: 250 });
+            const problems = await pRetry(() => publisher.send(some), { signal, retries: TRIES - 1, minTimeout: 250 });
             result.sent += some.length - problems.length;
             result.rejected += problems.length;
             result.errors.push(...problems.slice(0, LIST_LIMIT - result.errors.length));
@@ -70,13 +70,13 @@ export async function replay(
       signal.throwIfAborted();
       const { code, hint } =
         error instanceof HarvesterError ? error : { code: "TARGET_UNAVAILABLE", hint: "Replay again when it is back." };
-      result.errors.unshift({ code, message: `${outlet.name}: ${messageOf(error)}`, hint, source: outlet.name });
+      result.errors.unshift({ code, message: `${publisher.name}: ${messageOf(error)}`, hint, source: publisher.name });
     } finally {
-      await outlet.close();
+      await publisher.close();
     }
     return result;
   }
-  const results = await Promise.all(outlets.map(replayTo));
+  const results = await Promise.all(publishers.map(replayTo));
   if (replaced.size > 0)
     notify({
       code: "EVENTS_REPLACED",

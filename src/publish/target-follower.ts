@@ -7,8 +7,8 @@ import type { Session } from "../run/session.js";
 import { recordsIn } from "../schema/stored/counts.js";
 import { requireEntry } from "../storage/log/commit-log.js";
 import { savePosition, type TargetPosition } from "../storage/log/target-positions.js";
+import type { EventPublisher } from "./event-publisher.js";
 import { type AddedFile, filesAddedBy, recordsOf } from "./log-records.js";
-import type { Outlet } from "./outlet.js";
 
 const BACKOFF: Backoff = { firstMs: 500, maxMs: 30_000 };
 const IDLE_SLEEP_MS = 3_600_000;
@@ -32,7 +32,7 @@ export class TargetFollower {
 
   constructor(
     private readonly id: string,
-    private readonly outlet: Outlet,
+    private readonly publisher: EventPublisher,
     /** The target's position as last saved. */
     public position: TargetPosition,
     private readonly session: Session,
@@ -50,13 +50,13 @@ export class TargetFollower {
     this.isFinishing = true;
     this.alarm.ring();
     await this.running;
-    await unlessCancelled(this.session.signal, this.outlet.close()).catch(() => undefined);
+    await unlessCancelled(this.session.signal, this.publisher.close()).catch(() => undefined);
     const backlog = this.session.writer.state.lifetime.written - this.position.passed;
     const why = this.failure ? `: ${messageOf(this.failure)}` : "";
     if (backlog > 0)
       this.session.notify({
         code: "PUBLISH_DELAYED",
-        message: `${this.outlet.name} has yet to get ${plural(backlog, "event")}${why}. The pipeline's next run sends them.`,
+        message: `${this.publisher.name} has yet to get ${plural(backlog, "event")}${why}. The pipeline's next run sends them.`,
       });
   }
 
@@ -118,13 +118,13 @@ export class TargetFollower {
     if (!records) {
       notify({
         code: "EVENTS_REPLACED",
-        message: `${file.key} was replaced while ${this.outlet.name} was not in the config, so its events are not sent.`,
+        message: `${file.key} was replaced while ${this.publisher.name} was not in the config, so its events are not sent.`,
       });
       return this.save({ ...placeAfter(file.records), passed: this.position.passed + file.records - skipped });
     }
     for await (const some of records) {
       signal.throwIfAborted();
-      const problems = await unlessCancelled(signal, this.outlet.send(some));
+      const problems = await unlessCancelled(signal, this.publisher.send(some));
       const { passed, sent, rejected, last_rejected } = this.position;
       await this.save({
         ...placeAfter(some.at(-1)!.number),
@@ -151,9 +151,9 @@ export class TargetFollower {
     this.toldOfRefusal = true;
     this.report({
       code: error.code,
-      message: `${this.outlet.name}: ${error.message}`,
+      message: `${this.publisher.name}: ${error.message}`,
       hint: `${error.hint} Its events are kept.`,
-      source: this.outlet.name,
+      source: this.publisher.name,
     });
   }
 

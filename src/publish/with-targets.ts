@@ -12,19 +12,19 @@ export async function withTargets(
   const { store, batch } = session;
   const positions = await positionsFor(id, publish.map(nameOfTarget), session);
   if (publish.length === 0) return work();
-  const [{ Outlet }, { TargetFollower }, { dropKept, keepReplaced }] = await Promise.all([
-    import("./outlet.js"),
+  const [{ EventPublisher }, { TargetFollower }, { dropKept, keepReplaced }] = await Promise.all([
+    import("./event-publisher.js"),
     import("./target-follower.js"),
     import("./log-records.js"),
   ]);
-  const outlets = await Promise.all(publish.map((target) => Outlet.open(target, id, session)));
+  const publishers = await Promise.all(publish.map((target) => EventPublisher.open(target, id, session)));
 
   const slowest = (): number => Math.min(...followers.map(({ position }) => position.entry));
   let droppedBefore = 0;
   async function tidy(): Promise<void> {
     if (slowest() > droppedBefore) await dropKept(store, id, (droppedBefore = slowest()));
   }
-  const followers = outlets.map((outlet, i) => new TargetFollower(id, outlet, positions[i]!, session, tidy));
+  const followers = publishers.map((publisher, i) => new TargetFollower(id, publisher, positions[i]!, session, tidy));
   batch.watcher = {
     before: (content) => keepReplaced(store, id, session.writer.state, content, slowest()),
     after: () => followers.forEach((follower) => follower.wake()),

@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import type { Ending } from "../handlers/feed.js";
+import type { BatchResult } from "../handlers/stream-source.js";
 import { extensionOf, harvestedFile, PLAIN_LINES, stageEmpty, stageJoined } from "../outputs/output.js";
 import { stagedBytes } from "../outputs/read-stored.js";
 import { type Output, outputOf } from "../schema/config/config.js";
@@ -61,7 +61,7 @@ export class AppendPolicy {
   }
 
   /** Stages the source's state, if it has changed, for the commit that moves its position. */
-  async advance({ position, memory }: Ending): Promise<Advance> {
+  async advance({ position, memory }: BatchResult): Promise<Advance> {
     const { config, session } = this.engine;
     const advance = { position: { [this.positionName]: position } };
     const forgets = session.writer.state.feed?.memory?.key;

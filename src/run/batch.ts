@@ -1,18 +1,18 @@
 import type { Clock } from "../lib/clock.js";
 import type { Problem } from "../lib/problem.js";
-import type { Change, CommitContent, Lessons } from "../schema/stored/log.js";
+import type { Change, CommitContent, StoredInference } from "../schema/stored/log.js";
 import { appendWithinLimit, LIST_LIMIT, type Notice } from "../schema/stored/receipt.js";
 import type { Writer } from "../storage/log/writer.js";
 
 /** The result of processing one source file. */
 export interface Outcome {
   change?: Change;
-  lessons?: Lessons;
+  lessons?: StoredInference;
   notices?: Notice[];
   error?: Problem;
 }
 
-const MAX_UNITS = 200;
+const MAX_FILES = 200;
 const MAX_AGE_MS = 2000;
 
 /** Groups small source files into one commit, since each commit costs several synced writes. */
@@ -45,7 +45,7 @@ export class Batch {
     if (unit.error) content.errors.push(unit.error);
     content.notices.push(...(unit.notices ?? []));
     content.lessons = unit.lessons ?? content.lessons;
-    if (++this.units >= MAX_UNITS || this.clock.now().getTime() - this.openedAt >= MAX_AGE_MS) await this.commit();
+    if (++this.units >= MAX_FILES || this.clock.now().getTime() - this.openedAt >= MAX_AGE_MS) await this.commit();
   }
 
   /** Makes the next commit discard a source's pending parts. */

@@ -1,5 +1,5 @@
-import type { Reading } from "../formats/reading.js";
-import type { Unit } from "../handlers/handler.js";
+import type { ReadContext } from "../formats/read-context.js";
+import type { SourceFile } from "../handlers/handler.js";
 import { stageEmpty } from "../outputs/output.js";
 import { outputOf, readOptionsOf } from "../schema/config/config.js";
 import { mayVary } from "../schema/config/expression.js";
@@ -13,44 +13,44 @@ export interface Converted extends StagedOutput {
   notice?: Notice;
 }
 
-export interface Assignment extends Engine {
-  unit: Unit;
+export interface ConversionTask extends Engine {
+  sourceFile: SourceFile;
   /** A digest of all that the file's output depends on. */
   basis: string;
   /** Starts a read. If called again, only the last read's notices and inferred schema count. */
-  open(bookmark?: unknown): Reading;
+  open(bookmark?: unknown): ReadContext;
   onRecords: (count: number) => void;
 }
 
 /** Converts a file in this process. A file of the format `other` is copied, as one record. */
-export async function convertLocally(assignment: Assignment): Promise<Converted> {
-  const { config, session, unit, basis, onRecords } = assignment;
+export async function convertLocally(task: ConversionTask): Promise<Converted> {
+  const { config, session, sourceFile, basis, onRecords } = task;
   if (readOptionsOf(config).format === "other") {
-    const parts = [{ ...(await session.stage(unit.input.bytes())), records: 1 }];
+    const parts = [{ ...(await session.stage(sourceFile.input.bytes())), records: 1 }];
     onRecords(1);
     return { parts, rejects: [], counts: countsOf(parts, [], { read: 1, skipped: 0 }) };
   }
 
   const source: ResumableSource = {
-    name: unit.name,
+    name: sourceFile.name,
     basis,
     signal: session.signal,
     onRecords,
     // Resuming requires deterministic steps: the same records must be rejected and skipped again.
     canResume: () => !config.enrich && !mayVary(config.filter) && !mayVary(config.transform),
     open(bookmark) {
-      const reading = assignment.open(bookmark);
-      return { reading, blocks: unit.records(reading) };
+      const readContext = task.open(bookmark);
+      return { readContext, blocks: sourceFile.records(readContext) };
     },
   };
-  const { writer, reading } = await stageSource(source, assignment);
+  const { writer, readContext } = await stageSource(source, task);
   try {
     writer.limit.end();
   } catch (error) {
     onRecords(-writer.limit.written);
     throw error;
   }
-  const converted = writer.result(reading.decoded);
+  const converted = writer.result(readContext.decoded);
   // A file with no records still has an output, which replaces that of its earlier version.
   if (converted.parts.length === 0) converted.parts.push(await stageEmpty(session.stage, outputOf(config)));
   return converted;

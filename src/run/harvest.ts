@@ -1,23 +1,23 @@
-import { answersSetBy } from "../formats/csv/readings.js";
-import type { Reading } from "../formats/reading.js";
-import type { Handler, HandlerContext, Unit } from "../handlers/handler.js";
+import { answersSetBy } from "../formats/csv/locale-inference.js";
+import type { ReadContext } from "../formats/read-context.js";
+import type { Handler, HandlerContext, SourceFile } from "../handlers/handler.js";
 import { digest } from "../lib/digest.js";
 import { type Problem, StoreError, toProblem } from "../lib/problem.js";
 import { plural } from "../lib/words.js";
 import { type Config, isEndless, outputOf, readOptionsOf } from "../schema/config/config.js";
 import { specOf } from "../schema/sources/registry.js";
 import { recordsIn } from "../schema/stored/counts.js";
-import type { CsvTable, Learned } from "../schema/stored/learned.js";
-import type { Lessons, SourceRecord } from "../schema/stored/log.js";
+import type { CsvTable, InferredSchema } from "../schema/stored/inferred-schema.js";
+import type { SourceRecord, StoredInference } from "../schema/stored/log.js";
 import type { Notice } from "../schema/stored/receipt.js";
 import type { Steps } from "../steps/apply-steps.js";
 import { keys } from "../storage/keys.js";
 import { checkBalance } from "../storage/log/balance.js";
-import { checkKey } from "../storage/log/key-book.js";
+import { checkKey } from "../storage/log/key-allocator.js";
 import type { Outcome } from "./batch.js";
-import { type Assignment, type Converted, convertLocally } from "./conversion.js";
+import { type ConversionTask, type Converted, convertLocally } from "./conversion.js";
 import { outputFingerprint } from "./fingerprint.js";
-import { learnedUnder, lessonsOf, newReading } from "./new-reading.js";
+import { learnedUnder, newReadContext, storedInferenceOf } from "./new-read-context.js";
 import { type FileIdentity, ReplacePolicy } from "./replace-policy.js";
 import { fetchAgain, goneProblem, type Refetched } from "./second-reading.js";
 import type { Session } from "./session.js";
@@ -30,10 +30,10 @@ export class Harvest {
   private readonly fingerprint: string;
   private readonly policy: ReplacePolicy;
   private readonly waiting: WaitingFiles;
-  private learned: Learned;
+  private learned: InferredSchema;
   /** The digest of the latest inferred schema, whether committed or still waiting for a commit. */
   private lessonsDigest: string;
-  private unsavedLessons?: Lessons;
+  private unsavedLessons?: StoredInference;
   /** The files whose last conversion in this run has failed. */
   private readonly failed = new Set<string>();
   /** Error messages that this run logged before it was taken over, so that they are not logged twice. */
@@ -52,7 +52,7 @@ export class Harvest {
     this.fingerprint = outputFingerprint(config);
     this.policy = new ReplacePolicy({ config, session, steps });
     this.learned = learnedUnder(config, state);
-    this.lessonsDigest = digest(state.lessons ?? lessonsOf(config, {}));
+    this.lessonsDigest = digest(state.lessons ?? storedInferenceOf(config, {}));
     this.waiting = new WaitingFiles(this.learned, answersSetBy(readOptionsOf(config).csv));
     this.earlierErrors = new Set(run.tally.errors.map(({ message }) => message));
     this.worked = run.tally.totals.files > 0;
@@ -138,15 +138,15 @@ export class Harvest {
     if (outputOf(this.config).partBytes) await batch.commit();
   }
 
-  private takeUnsavedLessons(): Lessons | undefined {
+  private takeUnsavedLessons(): StoredInference | undefined {
     const lessons = this.unsavedLessons;
     this.unsavedLessons = undefined;
     return lessons;
   }
 
   /** Adopts the inferred schema as a file has updated it, and commits the waiting files whose guesses it confirms. */
-  private async learn(learned: Learned): Promise<void> {
-    const lessons = lessonsOf(this.config, learned);
+  private async learn(learned: InferredSchema): Promise<void> {
+    const lessons = storedInferenceOf(this.config, learned);
     const lessonsDigest = digest(lessons);
     if (lessonsDigest === this.lessonsDigest) return;
     this.learned = learned;
@@ -179,8 +179,8 @@ export class Harvest {
     return [...this.session.writer.state.sources.values()].filter(isDue).map(({ name }) => name);
   }
 
-  private async readAgain({ name, unit, error }: Refetched): Promise<Outcome> {
-    if (unit) return (await this.take(unit)).outcome();
+  private async readAgain({ name, sourceFile, error }: Refetched): Promise<Outcome> {
+    if (sourceFile) return (await this.take(sourceFile)).outcome();
     if (error) return { error };
     const source = this.session.writer.state.sources.get(name);
     const disproof = source && this.disproofOf(source);
@@ -189,28 +189,28 @@ export class Harvest {
     return { ...marked, error: goneProblem(name, disproof) };
   }
 
-  private async take(unit: Unit): Promise<Attempt> {
+  private async take(sourceFile: SourceFile): Promise<Attempt> {
     this.session.signal.throwIfAborted();
     // This file's pending parts will depend on the schema inferred from a waiting file, so log that schema first.
     const { batch } = this.session;
     if (this.unsavedLessons) await batch.add({ lessons: this.takeUnsavedLessons() });
     if (outputOf(this.config).partBytes) await batch.commit();
-    const attempt = await this.attempt(unit);
+    const attempt = await this.attempt(sourceFile);
     if (attempt.learned) await this.learn(attempt.learned);
     return attempt;
   }
 
-  private async attempt(unit: Unit): Promise<Attempt> {
+  private async attempt(sourceFile: SourceFile): Promise<Attempt> {
     const { config, session, steps } = this;
-    const { name } = unit;
+    const { name } = sourceFile;
     const earlier = session.writer.state.sources.get(name);
     const learned = earlier && session.writer.state.sources.size === 1 ? withoutMixed(this.learned) : this.learned;
     let assumedBefore = this.waiting.toReadAgain.get(name);
-    let reading: Reading | undefined;
+    let readContext: ReadContext | undefined;
     let notices: Notice[] = [];
-    const open = (bookmark?: unknown): Reading => {
+    const open = (bookmark?: unknown): ReadContext => {
       const now: Notice[] = (notices = []);
-      return (reading = newReading(config, name, learned, (notice) => now.push(notice), {
+      return (readContext = newReadContext(config, name, learned, (notice) => now.push(notice), {
         tuning: session.tuning,
         mayStartOver: true,
         bookmark,
@@ -222,17 +222,17 @@ export class Harvest {
       return { error: toProblem(error, name), notices };
     };
     const shownName = session.documents.names?.name(name) ?? name;
-    const report = (): void => session.progress({ source: shownName, records: this.records, ...unit.progress() });
+    const report = (): void => session.progress({ source: shownName, records: this.records, ...sourceFile.progress() });
     const ticker = setInterval(report, PROGRESS_MS);
 
     try {
       const identity = {
         name,
-        version: unit.version,
+        version: sourceFile.version,
         config: this.fingerprint,
-        content: await unit.content(),
-        modified_at: unit.modifiedAt,
-        ...unit.whereabouts,
+        content: await sourceFile.content(),
+        modified_at: sourceFile.modifiedAt,
+        ...sourceFile.whereabouts,
       };
       const isUnchanged =
         earlier !== undefined &&
@@ -247,19 +247,19 @@ export class Harvest {
         config,
         session,
         steps,
-        unit,
+        sourceFile,
         basis,
         open,
         onRecords: (count) => (this.records += count),
       });
       report();
       checkBalance({ counts: converted.counts, files: converted.parts });
-      if (converted.notice) reading?.notify(converted.notice.code, converted.notice.message);
-      if (disproof) reading?.notify("READING_CORRECTED", `It is converted again, because ${disproof}.`);
+      if (converted.notice) readContext?.notify(converted.notice.code, converted.notice.message);
+      if (disproof) readContext?.notify("READING_CORRECTED", `It is converted again, because ${disproof}.`);
       if (recordsIn(converted.parts) === 0 && converted.counts.skipped === 0)
-        reading?.notify("NO_RECORDS", "The file holds no records.");
-      const assumptions = reading?.assumptions;
-      const table = reading?.table;
+        readContext?.notify("NO_RECORDS", "The file holds no records.");
+      const assumptions = readContext?.assumptions;
+      const table = readContext?.table;
       const outcome = (): Outcome => {
         try {
           return this.outcomeOf({ ...identity, assumptions, disproved: undefined }, converted, notices, table);
@@ -267,11 +267,11 @@ export class Harvest {
           return failure(error);
         }
       };
-      return { name, assumptions, learned: reading?.learned, outcome };
+      return { name, assumptions, learned: readContext?.learned, outcome };
     } catch (error) {
       const outcome = failure(error);
       const needsEncoding = outcome.error?.code === "ENCODING_AMBIGUOUS";
-      return { name, assumptions: reading?.assumptions, needsEncoding, outcome: () => outcome };
+      return { name, assumptions: readContext?.assumptions, needsEncoding, outcome: () => outcome };
     } finally {
       clearInterval(ticker);
     }
@@ -287,10 +287,10 @@ export class Harvest {
     return { change: policy.keep(earlier, identity) };
   }
 
-  private async convert(assignment: Assignment): Promise<Converted> {
+  private async convert(task: ConversionTask): Promise<Converted> {
     const { source } = this.config;
     const isOnSpark = specOf(source).usesSpark?.(source);
-    return isOnSpark ? (await import("../spark/engine.js")).convertOnSpark(assignment) : convertLocally(assignment);
+    return isOnSpark ? (await import("../spark/engine.js")).convertOnSpark(task) : convertLocally(task);
   }
 }
 
@@ -298,6 +298,6 @@ export class Harvest {
  * Resets the `mixed` columns, so that when a pipeline's only file is corrected, its old stray values no longer make a
  * column text.
  */
-function withoutMixed(learned: Learned): Learned {
+function withoutMixed(learned: InferredSchema): InferredSchema {
   return { ...learned, columns: learned.columns?.map((column) => (column.mixed ? { name: column.name } : column)) };
 }

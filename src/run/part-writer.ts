@@ -1,5 +1,5 @@
 import { leadingLines } from "../formats/ascii.js";
-import type { Block } from "../formats/reading.js";
+import type { Block } from "../formats/read-context.js";
 import { stageLines } from "../outputs/output.js";
 import { OUTPUT_FORMATS } from "../outputs/output-formats.js";
 import { RejectFile, type Stager } from "../outputs/staging.js";

@@ -1,6 +1,6 @@
 import { extensionOf, harvestedFile } from "../outputs/output.js";
 import { outputOf, readOptionsOf } from "../schema/config/config.js";
-import type { CsvTable } from "../schema/stored/learned.js";
+import type { CsvTable } from "../schema/stored/inferred-schema.js";
 import {
   type Change,
   type HarvestedFile,
@@ -13,7 +13,7 @@ import {
 import { noCounts } from "../schema/stored/receipt.js";
 import { keys } from "../storage/keys.js";
 import { checkBalance } from "../storage/log/balance.js";
-import { KeyBook } from "../storage/log/key-book.js";
+import { KeyAllocator } from "../storage/log/key-allocator.js";
 import type { StagedOutput } from "./part-writer.js";
 import type { Engine } from "./stage-source.js";
 
@@ -25,10 +25,10 @@ export type FileIdentity = Omit<SourceRecord, "files" | "rejects" | "table" | "d
  * change embeds the next commit's number, so the change must go into that commit.
  */
 export class ReplacePolicy {
-  private readonly keyBook: KeyBook;
+  private readonly keyAllocator: KeyAllocator;
 
   constructor(private readonly engine: Engine) {
-    this.keyBook = new KeyBook(engine.session.writer.state);
+    this.keyAllocator = new KeyAllocator(engine.session.writer.state);
   }
 
   /** Whether the staged output is byte-identical to the stored output. If so, it is not announced or counted as new. */
@@ -99,10 +99,10 @@ export class ReplacePolicy {
     extension: string,
     isInParts: boolean,
   ): StagedFile[] {
-    const { keyBook } = this;
+    const { keyAllocator } = this;
     const chosen = isInParts
-      ? keyBook.chooseParts(source, stem, extension, parts.length)
-      : parts.map(() => keyBook.choose(source, stem, extension));
+      ? keyAllocator.chooseParts(source, stem, extension, parts.length)
+      : parts.map(() => keyAllocator.choose(source, stem, extension));
     return parts.map((part, i) => ({ key: chosen[i]!, ...part }));
   }
 }

@@ -3,22 +3,22 @@ import { finished } from "node:stream/promises";
 import { rereadCsv } from "../formats/csv/reread-csv.js";
 import { rereadMessage } from "../formats/messages/read-messages.js";
 import { withPartitionColumns } from "../formats/partition-columns.js";
-import { type Block, BlockBuilder, type Reading, Unfit } from "../formats/reading.js";
+import { type Block, BlockBuilder, type ReadContext, RecordError } from "../formats/read-context.js";
 import { HarvesterError } from "../lib/problem.js";
 import { rejectsIn } from "../outputs/read-stored.js";
 import { type Config, outputOf, readsMessages } from "../schema/config/config.js";
 import { specOf } from "../schema/sources/registry.js";
-import type { Holding, Lessons } from "../schema/stored/log.js";
+import type { OutputSet, StoredInference } from "../schema/stored/log.js";
 import type { Notice } from "../schema/stored/receipt.js";
 import type { Origin, StoredReject } from "../schema/stored/reject.js";
-import { learnedUnder, lessonsOf, newReading } from "./new-reading.js";
+import { learnedUnder, newReadContext, storedInferenceOf } from "./new-read-context.js";
 import { PartWriter, type StagedOutput } from "./part-writer.js";
 import type { Engine } from "./stage-source.js";
 
 export interface Retried extends StagedOutput {
   /** The ids of the rejects that this retry has resolved. */
   consumed: string[];
-  lessons?: Lessons;
+  lessons?: StoredInference;
 }
 
 const REJECTS_A_BLOCK = 1000;
@@ -31,14 +31,16 @@ interface Candidate {
 
 /** Retries the rejects of one source file or batch: stages those that now pass as records, and the rest as rejects. */
 export async function stageRetry(
-  source: Holding,
+  source: OutputSet,
   { config, session, steps }: Engine,
   notices: Notice[],
 ): Promise<Retried> {
   const { store, stage, signal } = session;
   const learned = learnedUnder(config, session.writer.state);
-  const reading = newReading(config, source.name, { partitions: learned.partitions }, (notice) => notices.push(notice));
-  const { format } = reading.options;
+  const readContext = newReadContext(config, source.name, { partitions: learned.partitions }, (notice) =>
+    notices.push(notice),
+  );
+  const { format } = readContext.options;
   if ("version" in source && (format === "other" || (format === "csv") !== (source.table !== undefined))) {
     throw new HarvesterError(
       "FORMAT_MISMATCH",
@@ -46,7 +48,7 @@ export async function stageRetry(
       "Run the pipeline instead.",
     );
   }
-  const ofMessages = { ...reading, learned };
+  const ofMessages = { ...readContext, learned };
   async function* all(): AsyncGenerator<Candidate> {
     for await (const rejects of rejectsIn(store, source.rejects)) {
       for (const reject of rejects) {
@@ -67,9 +69,9 @@ export async function stageRetry(
         yield { position: { ...reject.position, record: number }, raw: record, table: reject.table };
     }
   }
-  const records = source.table ? rereadCsv(retryable, source.table, reading) : asBlocks(retryable(), reading);
+  const records = source.table ? rereadCsv(retryable, source.table, readContext) : asBlocks(retryable(), readContext);
   const isUpload = "version" in source;
-  const blocks = steps(isUpload ? withPartitionColumns(source.name, records, reading) : records, reading);
+  const blocks = steps(isUpload ? withPartitionColumns(source.name, records, readContext) : records, readContext);
 
   const list = new RejectList(all());
   const writer = new PartWriter(list.withRemainingRejects(blocks), {
@@ -80,7 +82,7 @@ export async function stageRetry(
     toStored: (reject) => reject as StoredReject,
   });
   await writer.write();
-  const lessons = readsMessages(config) ? lessonsOf(config, ofMessages.learned) : undefined;
+  const lessons = readsMessages(config) ? storedInferenceOf(config, ofMessages.learned) : undefined;
   return { ...writer.result(list.read), consumed: list.consumed, lessons };
 }
 
@@ -128,11 +130,11 @@ class RejectList {
 /**
  * Parses a rejected message again. If it now parses, it becomes one candidate per record; otherwise it stays a reject.
  */
-async function reopened(reject: StoredReject, { source }: Config, reading: Reading): Promise<Candidate[]> {
+async function reopened(reject: StoredReject, { source }: Config, readContext: ReadContext): Promise<Candidate[]> {
   const options = specOf(source).messageOptions?.(source);
   if (!options) return [{ reject }];
-  const records = await rereadMessage(reject, reading, options.metadata);
-  if (records instanceof Unfit) return [{ reject: { ...reject, reason: records.reason } }];
+  const records = await rereadMessage(reject, readContext, options.metadata);
+  if (records instanceof RecordError) return [{ reject: { ...reject, reason: records.reason } }];
   if (records.length < 2)
     return [
       records.length === 1 ? { reject, record: records[0] } : { reject: { ...reject, reason: "it holds no records" } },
@@ -144,16 +146,16 @@ async function reopened(reject: StoredReject, { source }: Config, reading: Readi
   }));
 }
 
-async function* asBlocks(records: AsyncIterable<Origin>, reading: Reading): AsyncGenerator<Block> {
+async function* asBlocks(records: AsyncIterable<Origin>, readContext: ReadContext): AsyncGenerator<Block> {
   const block = new BlockBuilder();
   for await (const origin of records) {
     if (origin.table) {
       // The records before this row go first, which keeps the blocks in the list's order.
       yield block.take();
-      reading.pinsApplied = true;
+      readContext.pinsApplied = true;
       // A row of a CSV reply brings its own header and types.
       yield* rereadCsv(() => Readable.from([origin]), origin.table, {
-        ...reading,
+        ...readContext,
         fields: undefined,
         notify: () => undefined,
       });

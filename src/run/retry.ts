@@ -2,7 +2,7 @@ import { StoreError, toProblem } from "../lib/problem.js";
 import { withTargets } from "../publish/with-targets.js";
 import type { Config } from "../schema/config/config.js";
 import { recordsIn } from "../schema/stored/counts.js";
-import type { Change, Holding } from "../schema/stored/log.js";
+import type { Change, OutputSet } from "../schema/stored/log.js";
 import type { Notice, Receipt } from "../schema/stored/receipt.js";
 import { withSteps } from "../steps/with-steps.js";
 import { feedRejects } from "../storage/log/feed-files.js";
@@ -24,7 +24,7 @@ async function retryAll(engine: Engine): Promise<void> {
   const { config, session } = engine;
   const { store, writer, batch, signal } = session;
   let retries = 0;
-  async function retry(source: Holding, changeOf: (staged: StagedOutput) => Change | Promise<Change>): Promise<void> {
+  async function retry(source: OutputSet, changeOf: (staged: StagedOutput) => Change | Promise<Change>): Promise<void> {
     const notices: Notice[] = [];
     retries++;
     try {

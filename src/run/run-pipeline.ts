@@ -11,9 +11,9 @@ import type { Receipt } from "../schema/stored/receipt.js";
 import { withSteps } from "../steps/with-steps.js";
 import { keys } from "../storage/keys.js";
 import { putRecord } from "../storage/records.js";
-import { followFeed } from "./feed/follow.js";
 import { Harvest } from "./harvest.js";
 import { reportFailure, runSession, type Session, type SessionOptions } from "./session.js";
+import { followStream } from "./stream/follow.js";
 import { findLocalFiles, uploadFile } from "./upload.js";
 
 export interface RunOptions extends SessionOptions {
@@ -56,10 +56,10 @@ export async function runValidated(validation: Validation, options: RunOptions):
     const last: LastConfig = { config: holdsCredentials(config) ? undefined : config, path: options.configPath };
     await putRecord(store, keys.config(config.id), last);
     const harvest = (): Promise<void> =>
-      withSteps(config, session, async (steps, calls) => {
+      withSteps(config, session, async (steps, httpSession) => {
         // This run was taken over after its one API call was committed. A second call would duplicate the records.
         if (session.writer.run.advanced && httpCallOf(config) && !isEndless(config)) return;
-        if ("feed" in handler) return followFeed(await handler.feed(), { config, session, steps, calls });
+        if ("feed" in handler) return followStream(await handler.feed(), { config, session, steps, httpSession });
         await withDocuments(config, session, async (documents) => {
           await documents?.takeRequests();
           await documents?.checkWorkflow();

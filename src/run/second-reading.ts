@@ -1,10 +1,10 @@
-import type { Handler, HandlerContext, Unit } from "../handlers/handler.js";
+import type { Handler, HandlerContext, SourceFile } from "../handlers/handler.js";
 import { HarvesterError, type Problem, StoreError, toProblem } from "../lib/problem.js";
 
-/** The result of fetching a source file again. With neither `unit` nor `error`, the file no longer exists. */
+/** The result of fetching a source file again. With neither `sourceFile` nor `error`, the file no longer exists. */
 export interface Refetched {
   name: string;
-  unit?: Unit;
+  sourceFile?: SourceFile;
   error?: Problem;
 }
 
@@ -30,7 +30,8 @@ export async function* fetchAgain(
   try {
     for await (const item of items) {
       if ("isPollEnd" in item) continue;
-      const refetched = "error" in item ? { name: item.error.source ?? "", ...item } : { name: item.name, unit: item };
+      const refetched =
+        "error" in item ? { name: item.error.source ?? "", ...item } : { name: item.name, sourceFile: item };
       if (due.delete(refetched.name)) yield refetched;
       if (due.size === 0) break;
     }

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { FeedbackBroker } from "../clients/rabbitmq.js";
-import type { Surroundings } from "../clients/session/context.js";
-import { DEFAULT_TUNING, type Tuning } from "../formats/reading.js";
+import type { Context } from "../clients/session/context.js";
+import { DEFAULT_TUNING, type Tuning } from "../formats/read-context.js";
 import { type Clock, systemClock } from "../lib/clock.js";
 import { type Problem, toProblem } from "../lib/problem.js";
 import { type Stager, stagerOf } from "../outputs/staging.js";
@@ -60,7 +60,7 @@ export class Postponed extends Error {
 }
 
 /** What a run's work is given once it holds the pipeline. */
-export interface Session extends Surroundings, Pick<SessionOptions, "broker" | "onEvent" | "onError"> {
+export interface Session extends Context, Pick<SessionOptions, "broker" | "onEvent" | "onError"> {
   tuning: Tuning;
   writer: Writer;
   batch: Batch;

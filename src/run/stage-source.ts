@@ -1,4 +1,4 @@
-import { type Block, type Reading, StartOver } from "../formats/reading.js";
+import { type Block, type ReadContext, StartOver } from "../formats/read-context.js";
 import { isStillStaged, storedReject } from "../outputs/staging.js";
 import { type Config, outputOf } from "../schema/config/config.js";
 import type { Pending } from "../schema/stored/log.js";
@@ -25,7 +25,7 @@ export interface ResumableSource extends Pick<PartOptions, "endOfPart" | "signal
    * Starts reading at a resume token, or from the start. If called again, only the last read's notices and inferred
    * schema count.
    */
-  open(bookmark: unknown, resumed?: Pending): { reading: Reading; blocks: AsyncIterable<Block> };
+  open(bookmark: unknown, resumed?: Pending): { readContext: ReadContext; blocks: AsyncIterable<Block> };
   /** Extra fields for a part's pending log entry, from a source that tracks its own position. */
   save?(pending: Pending): Promise<Partial<Pending>>;
 }
@@ -37,7 +37,7 @@ export interface ResumableSource extends Pick<PartOptions, "endOfPart" | "signal
 export async function stageSource(
   source: ResumableSource,
   { config, session, steps }: Engine,
-): Promise<{ writer: PartWriter; reading: Reading }> {
+): Promise<{ writer: PartWriter; readContext: ReadContext }> {
   const { name, basis } = source;
   const options: PartOptions = {
     signal: source.signal,
@@ -51,9 +51,9 @@ export async function stageSource(
   let resumed = await usablePending(source, session);
   let bookmark = resumed?.resume.bookmark;
   for (;;) {
-    const { reading, blocks } = source.open(bookmark, resumed);
-    reading.unmatched = resumed?.unmatched;
-    const writer = new PartWriter(steps(blocks, reading), options, { bookmark, resumed });
+    const { readContext, blocks } = source.open(bookmark, resumed);
+    readContext.unmatched = resumed?.unmatched;
+    const writer = new PartWriter(steps(blocks, readContext), options, { bookmark, resumed });
     let continues = resumed !== undefined;
     const keep = async (staged: StagedParts): Promise<void> => {
       const pending: Pending = {
@@ -62,7 +62,7 @@ export async function stageSource(
         ...staged,
         read: writer.covered,
         resume: writer.resumePoint,
-        unmatched: reading.unmatched,
+        unmatched: readContext.unmatched,
         firstReject: writer.limit.first,
       };
       await session.writer.keep({ ...pending, ...(await source.save?.(pending)) }, continues);
@@ -70,10 +70,10 @@ export async function stageSource(
     };
     try {
       await writer.write(keep);
-      return { writer, reading };
+      return { writer, readContext };
     } catch (error) {
       source.onRecords?.(-writer.limit.written);
-      if (!(error instanceof StartOver) || !(resumed || reading.mayStartOver)) throw error;
+      if (!(error instanceof StartOver) || !(resumed || readContext.mayStartOver)) throw error;
       resumed = undefined;
       bookmark = error.bookmark;
     }

@@ -4,7 +4,7 @@ import { sha256Of } from "../formats/content.js";
 import { localInput } from "../formats/local-input.js";
 import { innermostPartitionFolders } from "../formats/partitions.js";
 import { codeOf, messageOf, UsageError } from "../lib/problem.js";
-import { checkKey } from "../storage/log/key-book.js";
+import { checkKey } from "../storage/log/key-allocator.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 
 interface LocalFile {

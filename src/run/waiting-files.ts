@@ -1,7 +1,7 @@
+import type { Answers } from "../formats/csv/locale-inference.js";
 import { Proofs } from "../formats/csv/proofs.js";
-import type { Answers } from "../formats/csv/readings.js";
 import { digest } from "../lib/digest.js";
-import type { Assumption, Learned } from "../schema/stored/learned.js";
+import type { Assumption, InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { Outcome } from "./batch.js";
 
 /** A file that is converted and staged, or has failed, and is in no commit yet. */
@@ -9,7 +9,7 @@ export interface Attempt {
   name: string;
   assumptions?: Assumption[];
   /** The pipeline's inferred schema after this file. Absent for a failed file, which never changes the schema. */
-  learned?: Learned;
+  learned?: InferredSchema;
   /** It failed because its code page was unclear. */
   needsEncoding?: boolean;
   /**
@@ -41,7 +41,7 @@ export class WaitingFiles {
   private evidence = "";
 
   constructor(
-    learned: Learned,
+    learned: InferredSchema,
     private readonly settings: Answers,
   ) {
     this.proofs = new Proofs(learned);
@@ -59,7 +59,7 @@ export class WaitingFiles {
   }
 
   /** Adopts an updated inferred schema, and returns the waiting files whose guesses are all proved now. */
-  learn(learned: Learned): Attempt[] {
+  learn(learned: InferredSchema): Attempt[] {
     this.proofs = new Proofs(learned);
     this.encoding = learned.encoding;
     const evidence = digest([this.proofs.list(), learned.encoding]);

@@ -26,12 +26,12 @@ export class Keyring {
     const earlier = await getRecord<Sealed>(store, serviceKeys.dataKey);
     const fallback = await defaultKey(settings, !earlier && encryptionKeys.length === 0);
     const seals = [...encryptionKeys, ...(fallback ? [fallback] : [])].map((key) => new Seal(key));
-    if (!earlier) await store.create(serviceKeys.dataKey, encodeRecord({ sealed: seals[0]!.close(newSecret()) }));
+    if (!earlier) await store.create(serviceKeys.dataKey, encodeRecord({ sealed: seals[0]!.encrypt(newSecret()) }));
     const { sealed } = earlier ?? (await getRecord<Sealed>(store, serviceKeys.dataKey))!;
     for (const seal of seals) {
-      const dataKey = seal.open(sealed);
+      const dataKey = seal.decrypt(sealed);
       if (dataKey === undefined) continue;
-      if (seal !== seals[0]) await putRecord(store, serviceKeys.dataKey, { sealed: seals[0]!.close(dataKey) });
+      if (seal !== seals[0]) await putRecord(store, serviceKeys.dataKey, { sealed: seals[0]!.encrypt(dataKey) });
       return new Keyring(new Seal(dataKey));
     }
     throw new UsageError(
@@ -41,18 +41,18 @@ export class Keyring {
     );
   }
 
-  close(value: unknown): Sealed {
-    return { sealed: this.seal.close(JSON.stringify(value)) };
+  encrypt(value: unknown): Sealed {
+    return { sealed: this.seal.encrypt(JSON.stringify(value)) };
   }
 
   /** Decrypts a value. Undefined if this keyring did not encrypt it. */
-  tryOpen<T>({ sealed }: Sealed): T | undefined {
-    const text = this.seal.open(sealed);
+  tryDecrypt<T>({ sealed }: Sealed): T | undefined {
+    const text = this.seal.decrypt(sealed);
     return text === undefined ? undefined : (JSON.parse(text) as T);
   }
 
-  open<T>(record: Sealed): T {
-    const value = this.tryOpen<T>(record);
+  decrypt<T>(record: Sealed): T {
+    const value = this.tryDecrypt<T>(record);
     if (value !== undefined) return value;
     throw new StoreError("STORE_DAMAGED", "A stored config cannot be decrypted", "Submit it again.");
   }
@@ -60,8 +60,8 @@ export class Keyring {
 
 /** The token that all servers on this store accept when none is set. */
 export async function generatedToken(store: ObjectStore, keyring: Keyring): Promise<string> {
-  await store.create(serviceKeys.token, encodeRecord(keyring.close(newSecret())));
-  return keyring.open<string>((await getRecord<Sealed>(store, serviceKeys.token))!);
+  await store.create(serviceKeys.token, encodeRecord(keyring.encrypt(newSecret())));
+  return keyring.decrypt<string>((await getRecord<Sealed>(store, serviceKeys.token))!);
 }
 
 /** The default encryption key: a secret that every process has, and that a copy of the store does not contain. */

@@ -43,7 +43,7 @@ export class Pipelines {
     const record = await getRecord<Omit<StoredPipeline, "config"> & Sealed>(this.store, serviceKeys.pipeline(id));
     if (!record) return undefined;
     const { sealed, ...facts } = record;
-    return { ...facts, config: this.keyring.open<Config>(record) };
+    return { ...facts, config: this.keyring.decrypt<Config>(record) };
   }
 
   /**
@@ -64,7 +64,7 @@ export class Pipelines {
   async put(config: Config, earlier: StoredPipeline | undefined, correlation_id?: string): Promise<StoredPipeline> {
     const updated_at = new Date().toISOString();
     const facts = { created_at: earlier?.created_at ?? updated_at, updated_at, correlation_id };
-    await putRecord(this.store, serviceKeys.pipeline(config.id), { ...facts, ...this.keyring.close(config) });
+    await putRecord(this.store, serviceKeys.pipeline(config.id), { ...facts, ...this.keyring.encrypt(config) });
     if (config.schedule ?? earlier?.config.schedule) await this.setSchedule(config.id, config.schedule);
     return { ...facts, config };
   }

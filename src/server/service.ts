@@ -7,7 +7,7 @@ import { ACTION_TYPES, type ActionType } from "../schema/documents/workflow.js";
 import type { ServiceSettings } from "../schema/settings/service-settings.js";
 import { requireSetting } from "../schema/settings/settings.js";
 import { openStore } from "../storage/stores/open-store.js";
-import type { Front } from "./front.js";
+import type { HttpServer } from "./http-server.js";
 import { takeIn } from "./jobs/intake.js";
 import { Scheduler } from "./jobs/scheduler.js";
 import { Worker } from "./jobs/worker.js";
@@ -44,13 +44,13 @@ export async function startService(
     link?.wake();
   };
 
-  let front: Front | undefined;
+  let httpServer: HttpServer | undefined;
   try {
     // Listen first, so that a server which cannot bind its port takes no job.
-    front = serves ? await (await import("./front.js")).openFront(platform, link) : undefined;
+    httpServer = serves ? await (await import("./http-server.js")).openHttpServer(platform, link) : undefined;
     await worker?.start();
   } catch (error) {
-    await front?.close(AbortSignal.abort());
+    await httpServer?.close(AbortSignal.abort());
     store.close();
     throw error;
   }
@@ -59,12 +59,12 @@ export async function startService(
   scheduler.start();
 
   return {
-    url: front?.url,
+    url: httpServer?.url,
     async drain() {
       const deadline = AbortSignal.timeout(settings.drainWaitMs);
       scheduler.stop();
-      await Promise.allSettled([front?.leave(), link?.stopTakingJobs(), worker?.drain(deadline)]);
-      await Promise.all([front?.close(deadline), actions?.drain(deadline)]);
+      await Promise.allSettled([httpServer?.leave(), link?.stopTakingJobs(), worker?.drain(deadline)]);
+      await Promise.all([httpServer?.close(deadline), actions?.drain(deadline)]);
       await Promise.all([link?.close(), broker?.close()]);
       store.close();
     },

@@ -1,7 +1,7 @@
-import { isBlankRow } from "../formats/csv/looks.js";
+import { isBlankRow } from "../formats/csv/cell-heuristics.js";
 import { quoteJudge } from "../formats/csv/quote-judge.js";
+import { MAX_FOOTER_ROWS, RowClassifier, valueColumnsOf, type Verdict } from "../formats/csv/row-classifier.js";
 import { type Row, RowSplitter } from "../formats/csv/rows.js";
-import { MAX_FOOTER_ROWS, RowSorter, valueColumnsOf, type Verdict } from "../formats/csv/sorter.js";
 import type { Layout } from "../formats/csv/table-layout.js";
 import { MIB } from "../lib/limits.js";
 import type { CsvOptions } from "../schema/sources/file-schema.js";
@@ -61,23 +61,23 @@ export function judgeLocal(
   found.forEach((record, i) =>
     record.line === found[i - 1]?.nextLine ? runs.at(-1)!.push(record) : runs.push([record]),
   );
-  const sorter = new RowSorter(layout, options);
+  const classifier = new RowClassifier(layout, options);
   const verdicts: Verdict[] = [];
 
   for (const run of runs) {
     const rows = run.flatMap((record) => record.rows);
     const isFirst = run[0]!.line === layout.start.line;
-    sorter.restart({ seenData: !isFirst, followsBlank: false });
+    classifier.restart({ seenData: !isFirst, followsBlank: false });
     if (run.at(-1)!.nextLine > records.lastLine) {
       const filled = rows.filter((row) => !isBlankRow(row) && row.flaw !== "comment");
       if (!isFirst && filled.length <= (options.skip_footer ?? MAX_FOOTER_ROWS))
         throw new NotForSpark("it ends in many blank rows");
-      for (const verdict of [...sorter.push(rows), ...sorter.end()]) verdicts.push(verdict);
+      for (const verdict of [...classifier.push(rows), ...classifier.end()]) verdicts.push(verdict);
       continue;
     }
     const plainRow = { ...rows[0]!, flaw: undefined, cells: Array<string>(layout.commonCells).fill("0") };
-    rows.forEach((row, i) => verdicts.push(sorter.judge(row, () => rows[i + 1] ?? plainRow)));
-    const { otherTable, followsBlank } = sorter.state;
+    rows.forEach((row, i) => verdicts.push(classifier.judge(row, () => rows[i + 1] ?? plainRow)));
+    const { otherTable, followsBlank } = classifier.state;
     if (otherTable ?? (followsBlank && valueColumnsOf(layout).length === 0))
       throw new NotForSpark("it may hold a second table");
   }

@@ -41,7 +41,7 @@ export function quotedCellPattern({ dialect }: Layout): string {
  * read as lines, and lines are joined wherever an odd number of quotes comes before them.
  */
 export async function defineRecords(job: SparkJob, source: Text, layout: Layout): Promise<Records> {
-  const { spark, unit } = job;
+  const { spark, sourceFile } = job;
   const { delimiter, quote } = layout.dialect;
   const oddQuotes = `(octet_length(value) - octet_length(replace(value, ${text(quote)}))) % 2`;
   const d = character(delimiter);
@@ -60,8 +60,9 @@ export async function defineRecords(job: SparkJob, source: Text, layout: Layout)
   const sum = (of: (part: Census) => number, before = Infinity): number =>
     census.reduce((total, part) => total + (part.partition < before ? of(part) : 0), 0);
   // Spark strips a byte-order mark, so its bytes are added back.
-  const mark = (await buffer(unit.input.bytes(0, Math.min(3, unit.input.size)))).toString() === "\ufeff" ? 3 : 0;
-  const surplus = sum(({ bytes }) => bytes) + mark - unit.input.size;
+  const mark =
+    (await buffer(sourceFile.input.bytes(0, Math.min(3, sourceFile.input.size)))).toString() === "\ufeff" ? 3 : 0;
+  const surplus = sum(({ bytes }) => bytes) + mark - sourceFile.input.size;
   if (surplus !== 0 && surplus !== 1) throw new NotForSpark("Spark does not read all of it under this name");
 
   const byPartition = (value: (partition: number) => number): string =>

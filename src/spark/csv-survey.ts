@@ -1,7 +1,7 @@
 import type { Findings } from "../formats/csv/findings.js";
 import { observe } from "../formats/csv/profile.js";
+import { firstCellsOf, valueColumnsOf } from "../formats/csv/row-classifier.js";
 import { emptyFindings } from "../formats/csv/row-work.js";
-import { firstCellsOf, valueColumnsOf } from "../formats/csv/sorter.js";
 import type { Table } from "../formats/csv/table.js";
 import type { Layout } from "../formats/csv/table-layout.js";
 import { quotedCellPattern, type Records } from "./csv-records.js";
@@ -14,7 +14,7 @@ const TAIL_LINES = 200;
 
 /** The view `shaped`: each record with its cells, whether it is plain data, and the shape `s<n>` of some columns. */
 export async function defineShaped(
-  { spark, reading }: SparkJob,
+  { spark, readContext }: SparkJob,
   layout: Layout,
   records: Records,
   { unused }: Findings,
@@ -48,7 +48,7 @@ export async function defineShaped(
     ...Array.from({ length: Math.max(0, commonCells - names.length) }, (_, i) => names.length + i),
   ];
   const objections = anyOf([
-    `line > ${records.lastLine - TAIL_LINES - (reading.options.csv?.skip_footer ?? 0)}`,
+    `line > ${records.lastLine - TAIL_LINES - (readContext.options.csv?.skip_footer ?? 0)}`,
     `NOT ${matches("row", `${cell}(?:${d}${cell}){${commonCells - 1}}`)}`,
     opensTop,
     mayJoinRows,
@@ -57,7 +57,7 @@ export async function defineShaped(
     ...(comment ? [`startswith(row, ${text(comment)})`] : []),
   ]);
   const shapes = columns.map(
-    (index) => `, ${shapeOf(`coalesce(get(cells, ${index}), '')`, reading.options.csv?.null_values)} AS s${index}`,
+    (index) => `, ${shapeOf(`coalesce(get(cells, ${index}), '')`, readContext.options.csv?.null_values)} AS s${index}`,
   );
   await spark.view(
     "shaped",

@@ -1,9 +1,9 @@
+import { findLayout } from "../formats/csv/find-layout.js";
 import type { Findings, OutputColumn } from "../formats/csv/findings.js";
-import { findLayout } from "../formats/csv/layout.js";
+import { RowClassifier, type Verdict } from "../formats/csv/row-classifier.js";
 import { noteOddity, notePassedOver, reportNotes, type RowNotes } from "../formats/csv/row-notes.js";
 import { emptyFindings, RecordWriter, surveyRow } from "../formats/csv/row-work.js";
 import { originOf, RowSplitter, sampleRows } from "../formats/csv/rows.js";
-import { RowSorter, type Verdict } from "../formats/csv/sorter.js";
 import { Table } from "../formats/csv/table.js";
 import type { Layout } from "../formats/csv/table-layout.js";
 import { type Text, UTF8 } from "../formats/text.js";
@@ -22,12 +22,12 @@ const HEAD_ROWS = 1000;
  * this process, converted by the reference reader, and merged back by line number.
  */
 export async function planCsv(job: SparkJob, source: Text): Promise<SparkPlan> {
-  const { spark, reading } = job;
-  const options = reading.options.csv ?? {};
+  const { spark, readContext } = job;
+  const options = readContext.options.csv ?? {};
   const notes: RowNotes = [];
-  const layout = await findLayout(source, reading, (line, raw) => notePassedOver(notes, line, raw));
+  const layout = await findLayout(source, readContext, (line, raw) => notePassedOver(notes, line, raw));
   checkSuits(job, source, layout);
-  const table = new Table(layout, reading);
+  const table = new Table(layout, readContext);
   const surveyed = (findings: Findings, verdicts: Iterable<Verdict>): Findings => {
     const watch = table.watch(findings);
     const seen = emptyFindings(watch);
@@ -37,7 +37,7 @@ export async function planCsv(job: SparkJob, source: Text): Promise<SparkPlan> {
 
   // The first rows show which columns are certain to be text. Spark need not profile those columns' cells.
   const head = sampleRows(source.head.bytes, new RowSplitter(layout.dialect, layout.comment), layout.start, HEAD_ROWS);
-  const headVerdicts = new RowSorter(layout, options).push(head).filter(({ is }) => is === "full");
+  const headVerdicts = new RowClassifier(layout, options).push(head).filter(({ is }) => is === "full");
   let findings = { ...surveyed(table.noFindings(notes), headVerdicts), notes };
   const shaped = (current: Findings): number[] => {
     const text = table.textForGood(current);
@@ -88,24 +88,24 @@ export async function planCsv(job: SparkJob, source: Text): Promise<SparkPlan> {
     query: `SELECT value FROM converted${records.shuffled ? " ORDER BY line" : ""}`,
     records: records.count - local.length + count,
     bytesPerRecord:
-      job.unit.input.size / Math.max(1, records.count) +
+      job.sourceFile.input.size / Math.max(1, records.count) +
       output.reduce((sum, { key }) => sum + Buffer.byteLength(key) + 5, 2),
     rejects,
   };
 }
 
-function checkSuits({ reading }: SparkJob, source: Text, { dialect, commonCells, width }: Layout): void {
+function checkSuits({ readContext }: SparkJob, source: Text, { dialect, commonCells, width }: Layout): void {
   if (!UTF8.test(source.encoding() ?? "utf-8")) throw new NotForSpark("it is not UTF-8");
   if (dialect.trim || dialect.escape === "backslash" || !dialect.quote)
     throw new NotForSpark("its cells are padded, escaped with backslashes, or never quoted");
   if (!dialect.delimiter || commonCells < width)
     throw new NotForSpark("it has one column, or most of its rows are short");
-  if (Object.values(reading.options.columns ?? {}).some(({ format, strip }) => format ?? strip))
+  if (Object.values(readContext.options.columns ?? {}).some(({ format, strip }) => format ?? strip))
     throw new NotForSpark("source.columns has a format or strip");
 }
 
 function writeLocal(
-  { reading }: SparkJob,
+  { readContext }: SparkJob,
   local: LocalRecord[],
   verdicts: Map<unknown, Verdict>,
   writer: RecordWriter,
@@ -126,6 +126,6 @@ function writeLocal(
     result.count += written.length;
     if (written.length > 0) result.mended.push(JSON.stringify({ line, json: written.join("\n") }));
   }
-  reportNotes(padded, reading.notify);
+  reportNotes(padded, readContext.notify);
   return result;
 }

@@ -7,7 +7,7 @@ import { MIB } from "../lib/limits.js";
 import { codeOf, HarvesterError, messageOf } from "../lib/problem.js";
 import { stageEmpty } from "../outputs/output.js";
 import { RejectFile, storedReject } from "../outputs/staging.js";
-import { type Assignment, type Converted, convertLocally } from "../run/conversion.js";
+import { type ConversionTask, type Converted, convertLocally } from "../run/conversion.js";
 import { RejectLimit } from "../run/reject-limit.js";
 import { outputOf } from "../schema/config/config.js";
 import type { S3Settings, SparkSettings } from "../schema/settings/settings.js";
@@ -43,8 +43,8 @@ const UNREADABLE = new RegExp(
  * Converts a source file on the cluster. Falls back to local conversion, with a notice, if Spark cannot produce the
  * same records.
  */
-export async function convertOnSpark(assignment: Assignment): Promise<Converted> {
-  const { settings, signal } = assignment.session;
+export async function convertOnSpark(task: ConversionTask): Promise<Converted> {
+  const { settings, signal } = task.session;
   if (!settings.spark || "folder" in settings.store) {
     const hint = 'Set HARVESTER_SPARK_URL and an S3 store that the cluster can reach, or use "engine": "local".';
     throw new HarvesterError(
@@ -57,7 +57,7 @@ export async function convertOnSpark(assignment: Assignment): Promise<Converted>
   const spark = new SparkSession(settings.spark, signal, [server.secretKey]);
   let reason: string;
   try {
-    return await new SparkConversion(assignment, spark, s3aOptions(server, settings.spark), bucket).run();
+    return await new SparkConversion(task, spark, s3aOptions(server, settings.spark), bucket).run();
   } catch (error) {
     const isAboutFile = codeOf(error) === "SPARK_FAILED" && UNREADABLE.test(messageOf(error));
     if (!(error instanceof NotForSpark) && !isAboutFile) throw error;
@@ -69,7 +69,7 @@ export async function convertOnSpark(assignment: Assignment): Promise<Converted>
     await spark.close();
   }
   return {
-    ...(await convertLocally(assignment)),
+    ...(await convertLocally(task)),
     notice: { code: "SPARK_NOT_USED", message: `It was converted locally, because ${reason}.` },
   };
 }
@@ -92,16 +92,16 @@ class SparkConversion {
   private readonly staging: string;
 
   constructor(
-    private readonly assignment: Assignment,
+    private readonly task: ConversionTask,
     private readonly spark: SparkSession,
     private readonly access: Record<string, string>,
     private readonly bucket: string,
   ) {
-    this.staging = `${assignment.session.writer.newStagingKey()}/`;
+    this.staging = `${task.session.writer.newStagingKey()}/`;
   }
 
   async run(): Promise<Converted> {
-    const { config, session, unit } = this.assignment;
+    const { config, session, sourceFile } = this.task;
     const plan = await this.plan();
     const limit = new RejectLimit(config.max_rejects);
     limit.add(plan.records, plan.rejects);
@@ -109,12 +109,12 @@ class SparkConversion {
     const parts = await this.write(plan);
     if (recordsIn(parts) !== plan.records)
       throw new NotForSpark(`Spark wrote ${recordsIn(parts)} of its ${plan.records} records`);
-    if ((await inboxOf(config, session.store).store.stat(unit.name))?.version !== unit.version)
-      throw objectChanged(unit.name);
-    this.assignment.onRecords(plan.records);
+    if ((await inboxOf(config, session.store).store.stat(sourceFile.name))?.version !== sourceFile.version)
+      throw objectChanged(sourceFile.name);
+    this.task.onRecords(plan.records);
 
     const rejectFile = new RejectFile(session.stage);
-    await rejectFile.add(plan.rejects.map((reject, i) => storedReject(unit.name, i, reject)));
+    await rejectFile.add(plan.rejects.map((reject, i) => storedReject(sourceFile.name, i, reject)));
     const staged = await rejectFile.end();
     const rejects = staged ? [staged] : [];
     // `read` comes from Spark's survey of the source. The parts' lines were counted by a separate query.
@@ -123,38 +123,38 @@ class SparkConversion {
   }
 
   private async plan(): Promise<SparkPlan> {
-    const { assignment, spark, access } = this;
-    const { config, session, unit } = assignment;
-    const reading = assignment.open();
-    const { format, encoding } = reading.options;
+    const { task, spark, access } = this;
+    const { config, session, sourceFile } = task;
+    const readContext = task.open();
+    const { format, encoding } = readContext.options;
     const output = outputOf(config);
     if (format !== "csv" && format !== "parquet") throw new NotForSpark("Spark is used for CSV and Parquet only");
     if (config.contract) throw new NotForSpark("Spark cannot check a contract");
     if (config.enrich) throw new NotForSpark("Spark cannot enrich records");
     if (config.filter ?? config.transform) throw new NotForSpark("Spark cannot run expressions");
     if (output.format !== "jsonl") throw new NotForSpark("Spark writes JSON Lines only");
-    if (partitionsOf(unit.name).length > 0) throw new NotForSpark("it lies in key=value folders");
-    const content = await openContent(unit.input);
-    const identity = await identify(content, encoding, reading.notify, reading.learned.encoding);
+    if (partitionsOf(sourceFile.name).length > 0) throw new NotForSpark("it lies in key=value folders");
+    const content = await openContent(sourceFile.input);
+    const identity = await identify(content, encoding, readContext.notify, readContext.learned.encoding);
     if (identity.format !== format) throw wrongFormat(format, identity);
     if (content.gzipped) throw new NotForSpark("a gzip file cannot be split");
 
     // A partition's records should about fill a part, and a file should keep several executors busy.
     const partitionBytes = Math.ceil(
-      Math.min(output.partBytes! / 3, 128 * MIB, Math.max(16 * MIB, unit.input.size / 8)),
+      Math.min(output.partBytes! / 3, 128 * MIB, Math.max(16 * MIB, sourceFile.input.size / 8)),
     );
-    const shufflePartitions = Math.max(2, Math.ceil(unit.input.size / partitionBytes));
+    const shufflePartitions = Math.max(2, Math.ceil(sourceFile.input.size / partitionBytes));
     await spark.configure({
       ...SESSION,
       "spark.sql.files.maxPartitionBytes": partitionBytes,
       "spark.sql.shuffle.partitions": shufflePartitions,
     });
     // Spark treats a path as a glob, so glob characters are escaped.
-    const path = `s3a://${inboxOf(config, session.store).bucket}/${unit.name.replace(/[\\*?[\]{}]/g, "\\$&")}`;
+    const path = `s3a://${inboxOf(config, session.store).bucket}/${sourceFile.name.replace(/[\\*?[\]{}]/g, "\\$&")}`;
     const job: SparkJob = {
-      ...assignment,
+      ...task,
       spark,
-      reading,
+      readContext,
       upload: (as, options) => ({ format: as, paths: [path], options: { ...access, ...options } }),
       share: async (name, schema, lines) => {
         await session.store.put(`${this.staging}${name}.jsonl`, [Buffer.from(`${lines.join("\n")}\n`)]);
@@ -172,7 +172,7 @@ class SparkConversion {
   /** Writes the parts. Spark also counts and hashes them, so their bytes never pass through this process. */
   private async write({ query, records, bytesPerRecord }: SparkPlan): Promise<StagedPart[]> {
     const { spark, access } = this;
-    const { config, session } = this.assignment;
+    const { config, session } = this.task;
     const output = outputOf(config);
     if (records === 0) return [await stageEmpty(session.stage, output)];
     const folder = this.urlOf("parts");

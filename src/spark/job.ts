@@ -1,14 +1,14 @@
 import type { SparkSession, SparkSource } from "../clients/spark.js";
-import type { Reading } from "../formats/reading.js";
-import type { Assignment } from "../run/conversion.js";
+import type { ReadContext } from "../formats/read-context.js";
+import type { ConversionTask } from "../run/conversion.js";
 import type { Reject } from "../schema/stored/reject.js";
 
 /** Spark cannot give this file's records faithfully, so it is converted locally. The message says why. */
 export class NotForSpark extends Error {}
 
-export interface SparkJob extends Assignment {
+export interface SparkJob extends ConversionTask {
   spark: SparkSession;
-  reading: Reading;
+  readContext: ReadContext;
   /** The upload, as a source of this format. */
   upload(format: string, options?: Record<string, string>): SparkSource;
   /** Hands Spark some JSON Lines, by way of the staging area. */

@@ -10,13 +10,13 @@ import { identifier, jsonObject, jsonString, quoted, text } from "./sql.js";
 export const UNFAITHFUL = "VALUE_OUT_OF_RANGE_FOR_HARVESTER";
 
 export async function planParquet(job: SparkJob): Promise<SparkPlan> {
-  const { spark, reading, unit } = job;
-  const { metadata, columns: planned } = await planColumns(unit.input, reading);
+  const { spark, readContext, sourceFile } = job;
+  const { metadata, columns: planned } = await planColumns(sourceFile.input, readContext);
   const columns = planned.map(({ name, node, isAnnotated }) => {
     if (node && !isAnnotated) return { name, node };
     throw new NotForSpark(`column ${quote(name)} has a type of Arrow or pandas that Spark does not read`);
   });
-  if (reading.options.columns ?? (reading.fields && !reading.fieldsApplied))
+  if (readContext.options.columns ?? (readContext.fields && !readContext.fieldsApplied))
     throw new NotForSpark("the config has source.columns or nested fields");
   const keys = new Set(metadata.key_value_metadata?.map(({ key }) => key));
   if (keys.has("org.apache.spark.legacyDateTime") || keys.has("org.apache.spark.legacyINT96"))

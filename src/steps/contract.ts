@@ -1,4 +1,4 @@
-import { Unfit } from "../formats/reading.js";
+import { RecordError } from "../formats/read-context.js";
 import { HarvesterError } from "../lib/problem.js";
 import { TimeLimitPassed, withinTimeLimit } from "../lib/time-limit.js";
 import { type Config, neverFailsWhole, readsMessages } from "../schema/config/config.js";
@@ -7,7 +7,7 @@ import { recordParser } from "../schema/config/long-numbers.js";
 import { METADATA_KEY } from "../schema/sources/message.js";
 
 /** Gives each record back, or how it breaks the contract. */
-export type Contract = (records: string[]) => (string | Unfit)[];
+export type Contract = (records: string[]) => (string | RecordError)[];
 
 const MAX_SECONDS_A_BLOCK = 5;
 /** After this many timeouts, the rest of a stream's block is rejected unchecked, and waits for `rejects --retry`. */
@@ -22,17 +22,17 @@ export function contractStep(config: Config, isTenants: boolean): Contract {
   const check = compileContract(contract!, { isLinear: isTenants });
   const parseRecord = recordParser(contract!);
   const ofMessages = readsMessages(config);
-  function checked(json: string): string | Unfit {
+  function checked(json: string): string | RecordError {
     const { value, numbers } = parseRecord(json);
     // A contract describes the producer's message, so the metadata that Harvester added is removed first.
     if (ofMessages) delete (value as Record<string, unknown>)[METADATA_KEY];
     const breach = check(value, numbers);
-    return breach ? new Unfit(`it breaks the contract: ${breach}`) : json;
+    return breach ? new RecordError(`it breaks the contract: ${breach}`) : json;
   }
   if (!isTenants) return (records) => records.map(checked);
 
   return (records) => {
-    const results: (string | Unfit)[] = [];
+    const results: (string | RecordError)[] = [];
     function checkTheRest(): void {
       while (results.length < records.length) results.push(checked(records[results.length]!));
     }
@@ -44,10 +44,10 @@ export function contractStep(config: Config, isTenants: boolean): Contract {
         if (!neverFailsWhole(config)) throw tooSlow();
         // Reject the slow record. Otherwise a table or topic would fail on it at every attempt, and never advance.
         if (results.length < records.length)
-          results.push(new Unfit(`the contract ran out of its ${MAX_SECONDS_A_BLOCK} s while checking it`));
+          results.push(new RecordError(`the contract ran out of its ${MAX_SECONDS_A_BLOCK} s while checking it`));
       }
     }
-    return records.map((_, i) => results[i] ?? new Unfit("the contract was too slow for the records before it"));
+    return records.map((_, i) => results[i] ?? new RecordError("the contract was too slow for the records before it"));
   };
 }
 

@@ -2,13 +2,13 @@ import pMap from "p-map";
 import { HttpError } from "../clients/http/message.js";
 import { HIDDEN } from "../clients/secret-spellings.js";
 import { SECRET_IN_DATA } from "../clients/secrets.js";
-import type { Calls } from "../clients/session/calls.js";
-import type { Surroundings } from "../clients/session/context.js";
+import type { Context } from "../clients/session/context.js";
 import { Envelope, envelopeOf } from "../clients/session/envelope.js";
+import type { HttpSession } from "../clients/session/http-session.js";
 import { RequestBuilder, unsendable } from "../clients/session/request.js";
 import { JsonDocument, valueIn } from "../formats/json/lookup.js";
 import { type JsonObject, type JsonTree, parseTree, stringifyTree } from "../formats/json/tree.js";
-import { DEFAULT_TUNING, Unfit } from "../formats/reading.js";
+import { DEFAULT_TUNING, RecordError } from "../formats/read-context.js";
 import { moreInWholeValue } from "../handlers/api/more-pages.js";
 import {
   checkErrorPath,
@@ -30,8 +30,8 @@ import type { Enricher } from "./step.js";
 /** With `remembers`, the service's health (probes and failure count) is stored for later runs. */
 export async function openEnricher(
   config: Config,
-  calls: Calls,
-  around: Surroundings,
+  httpSession: HttpSession,
+  context: Context,
   remembers: boolean,
 ): Promise<{ enrich: Enricher; watch: OutageWatch }> {
   const { into, concurrency = 4, url, headers, query, body, auth } = config.enrich!;
@@ -39,16 +39,16 @@ export async function openEnricher(
     .flatMap(([text]) => placeholdersIn(text))
     .map(({ name }) => name)
     .filter((name) => name.startsWith("record."));
-  const detailOf = detailFetcher(config, calls, around);
+  const detailOf = detailFetcher(config, httpSession, context);
   const seal = new Seal(JSON.stringify([url, headers, query, body, auth]));
-  const store = remembers ? healthStore(around.store, config.id, seal) : undefined;
+  const store = remembers ? healthStore(context.store, config.id, seal) : undefined;
   const health = (await store?.load()) ?? { probes: [], failures: 0 };
-  const watch = new OutageWatch(config, health, { clock: around.clock, store, call: detailOf });
+  const watch = new OutageWatch(config, health, { clock: context.clock, store, call: detailOf });
 
-  async function enriched(record: JsonTree | Unfit): Promise<JsonTree | Unfit> {
-    if (record instanceof Unfit) return record;
-    if (!(record instanceof Map)) return new Unfit(`it is not an object, so ${quote(into)} cannot be added`);
-    if (record.has(into)) return new Unfit(`it has ${quote(into)} already; choose another enrich.into`);
+  async function enriched(record: JsonTree | RecordError): Promise<JsonTree | RecordError> {
+    if (record instanceof RecordError) return record;
+    if (!(record instanceof Map)) return new RecordError(`it is not an object, so ${quote(into)} cannot be added`);
+    if (record.has(into)) return new RecordError(`it has ${quote(into)} already; choose another enrich.into`);
     try {
       const values = valuesOf(record, names);
       record.set(into, await detailOf(values, watch.isLookingAhead ? 1 : undefined));
@@ -59,7 +59,7 @@ export async function openEnricher(
       await watch.failed(error);
       // A reject has no hint, so its reason names the setting that would accept the reply.
       const advice = error.hint.includes("error_path") ? `. ${error.hint}` : "";
-      return new Unfit(calls.secrets.redact(`enrich: ${error.message}${advice}`));
+      return new RecordError(httpSession.secrets.redact(`enrich: ${error.message}${advice}`));
     }
   }
 
@@ -79,8 +79,8 @@ function valuesOf(record: JsonObject, names: string[]): RequestValues {
 
 function detailFetcher(
   { enrich }: Config,
-  { secrets, enrich: connection }: Calls,
-  { notify }: Surroundings,
+  { secrets, enrich: connection }: HttpSession,
+  { notify }: Context,
 ): (values: RequestValues, attempts?: number) => Promise<JsonTree> {
   const { value_path, error_path, pagination } = enrich!;
   const { call, client, home } = connection!;

@@ -1,8 +1,8 @@
-import { type Notify, Unfit } from "../formats/reading.js";
+import { type Notify, RecordError } from "../formats/read-context.js";
 import { quoteAll } from "../lib/words.js";
 import { literalKeysOf } from "../schema/config/expression.js";
 import type { Outcome, Sandbox } from "./expressions/sandbox.js";
-import { type Fate, SKIPPED, type Stage } from "./step.js";
+import { SKIPPED, type Stage, type StepResult } from "./step.js";
 
 export function filterStage(expression: string, sandbox: Sandbox, notify: Notify): Stage {
   let withNoValue = 0;
@@ -12,7 +12,7 @@ export function filterStage(expression: string, sandbox: Sandbox, notify: Notify
       if (result === null) withNoValue++;
       if (result === "true") return record;
       if (result === null || result === "false" || result === "null") return SKIPPED;
-      return new Unfit(`filter gives ${result.slice(0, 40)}, not true or false`);
+      return new RecordError(`filter gives ${result.slice(0, 40)}, not true or false`);
     }),
     report({ records }) {
       if (records === 0 || withNoValue < records) return;
@@ -28,7 +28,7 @@ export function transformStage(expression: string, sandbox: Sandbox, notify: Not
     takes: "text",
     apply: evaluator("transform", expression, sandbox, (result) => {
       if (!result?.startsWith("{"))
-        return new Unfit(`transform gives ${result?.slice(0, 40) ?? "nothing"}, not an object`);
+        return new RecordError(`transform gives ${result?.slice(0, 40) ?? "nothing"}, not an object`);
       for (const key of unseen) if (result.includes(`${JSON.stringify(key)}:`)) unseen.delete(key);
       return result;
     }),
@@ -44,10 +44,10 @@ function evaluator(
   name: string,
   expression: string,
   sandbox: Sandbox,
-  fateOf: (result: string | null, record: string) => Fate,
-): (records: string[]) => Promise<Fate[]> {
+  fateOf: (result: string | null, record: string) => StepResult,
+): (records: string[]) => Promise<StepResult[]> {
   return async (records) =>
     (await sandbox.evaluate([expression], records)).map((outcome: Outcome, i) =>
-      Array.isArray(outcome) ? fateOf(outcome[0]!, records[i]!) : new Unfit(`${name} fails: ${outcome.failure}`),
+      Array.isArray(outcome) ? fateOf(outcome[0]!, records[i]!) : new RecordError(`${name} fails: ${outcome.failure}`),
     );
 }

@@ -1,6 +1,6 @@
 import { selectorOf } from "../formats/json/select.js";
 import type { JsonTree } from "../formats/json/tree.js";
-import { type Notify, Unfit } from "../formats/reading.js";
+import { type Notify, RecordError } from "../formats/read-context.js";
 import { reportMissingFields, reportRejectedForFields } from "../formats/unmatched.js";
 import { formatPath, pathKeys } from "../lib/path.js";
 import { type Config, neverFailsWhole, readsMessages } from "../schema/config/config.js";
@@ -23,11 +23,11 @@ export function fieldsStep(fields: string[], config: Config, notify: Notify): Tr
   return {
     apply(record) {
       const kept = selector.select(record);
-      if (kept === undefined) return new Unfit("it is a single value, and has no fields");
+      if (kept === undefined) return new RecordError("it is a single value, and has no fields");
       if (!movesOn || paths.some((path) => hasField(record, path, 0))) return kept;
       if (!hasReported) reportRejectedForFields(fields, record instanceof Map ? [...record.keys()] : [], notify);
       hasReported = true;
-      return new Unfit("it has none of the fields");
+      return new RecordError("it has none of the fields");
     },
     unmatched: () => selector.unmatched().filter((field) => fields.includes(field)),
     report(unmatched, present) {

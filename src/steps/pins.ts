@@ -1,5 +1,5 @@
 import { type JsonTree, textOf } from "../formats/json/tree.js";
-import { type Notify, Unfit } from "../formats/reading.js";
+import { type Notify, RecordError } from "../formats/read-context.js";
 import { reportMissingColumns } from "../formats/unmatched.js";
 import { type CellWriter, cellWriter, pinnedPlan } from "../formats/values/cells.js";
 import { pathKeys } from "../lib/path.js";
@@ -17,20 +17,20 @@ export function pinsStep(columns: Record<string, ColumnOptions>, notify: Notify)
     found: false,
   }));
 
-  function convert(value: JsonTree, pin: (typeof pins)[number], depth: number): JsonTree | Unfit {
+  function convert(value: JsonTree, pin: (typeof pins)[number], depth: number): JsonTree | RecordError {
     if (Array.isArray(value)) {
       const items = value.map((item) => convert(item, pin, depth));
-      return items.find((item) => item instanceof Unfit) ?? (items as JsonTree[]);
+      return items.find((item) => item instanceof RecordError) ?? (items as JsonTree[]);
     }
     const key = pin.keys[depth];
     pin.found ||= key === undefined;
     if (typeof value === "string") return key !== undefined || value === "null" ? value : pin.write(value);
     // An XML element with attributes has its value under #text, or none at all.
     if (key === undefined && [...value.keys()].some((name) => !/^[@#]/.test(name)))
-      return new Unfit("it holds an object");
+      return new RecordError("it holds an object");
     const member = value.get(key ?? "#text");
     const converted = member === undefined ? undefined : convert(member, pin, depth + 1);
-    if (converted instanceof Unfit) return converted;
+    if (converted instanceof RecordError) return converted;
     return converted === undefined ? value : value.set(key ?? "#text", converted);
   }
 
@@ -38,7 +38,7 @@ export function pinsStep(columns: Record<string, ColumnOptions>, notify: Notify)
     apply(record) {
       for (const pin of pins) {
         const result = convert(record, pin, 0);
-        if (result instanceof Unfit) return new Unfit(`${quote(pin.path)}: ${result.reason}`);
+        if (result instanceof RecordError) return new RecordError(`${quote(pin.path)}: ${result.reason}`);
       }
       return record;
     },

@@ -1,4 +1,4 @@
-import { Unfit } from "../formats/reading.js";
+import { RecordError } from "../formats/read-context.js";
 import { contractStep } from "./contract.js";
 import { filterStage, transformStage } from "./expression-steps.js";
 import { fieldsStep } from "./fields.js";
@@ -9,8 +9,8 @@ import type { Stage, Step, TreeStep } from "./step.js";
 const ENRICHED_AT_ONCE = 256;
 
 const columns: Step = {
-  compile: () => (reading) => {
-    const { options, pinsApplied, notify } = reading;
+  compile: () => (readContext) => {
+    const { options, pinsApplied, notify } = readContext;
     return options.columns && !pinsApplied ? stageOf(pinsStep(options.columns, notify)) : undefined;
   },
 };
@@ -51,7 +51,7 @@ export const STEPS: Step[] = [columns, filter, enrich, transform, fields, contra
 function stageOf(step: TreeStep): Stage {
   return {
     takes: "trees",
-    apply: (records) => records.map((record) => (record instanceof Unfit ? record : step.apply(record))),
+    apply: (records) => records.map((record) => (record instanceof RecordError ? record : step.apply(record))),
     unmatched: () => step.unmatched(),
     report({ unmatched, present }) {
       if (unmatched) step.report(unmatched, present);

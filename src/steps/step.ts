@@ -1,5 +1,5 @@
 import type { JsonTree } from "../formats/json/tree.js";
-import type { Reading, Unfit } from "../formats/reading.js";
+import type { ReadContext, RecordError } from "../formats/read-context.js";
 import type { Config } from "../schema/config/config.js";
 import type { Sandbox } from "./expressions/sandbox.js";
 
@@ -7,10 +7,10 @@ import type { Sandbox } from "./expressions/sandbox.js";
 export const SKIPPED = Symbol("skipped");
 
 /** A step's result for one record: its JSON, an error, or `SKIPPED`. */
-export type Fate = string | Unfit | typeof SKIPPED;
+export type StepResult = string | RecordError | typeof SKIPPED;
 
 /** Returns the records in order, each with its reply added or replaced by the error of its call. */
-export type Enricher = (records: (JsonTree | Unfit)[]) => Promise<(JsonTree | Unfit)[]>;
+export type Enricher = (records: (JsonTree | RecordError)[]) => Promise<(JsonTree | RecordError)[]>;
 
 /** The services that a run provides to its steps. */
 export interface StepServices {
@@ -26,7 +26,7 @@ export interface Step {
 }
 
 /** Is called once for each file or batch. Undefined if the reader has done the step's work itself. */
-export type OpenStage = (reading: Reading) => Stage | undefined;
+export type OpenStage = (readContext: ReadContext) => Stage | undefined;
 
 /** A step at work on one file or batch. It gives one result for each record, in order. */
 export type Stage = (TextStage | TreeStage) & {
@@ -42,13 +42,13 @@ export type Stage = (TextStage | TreeStage) & {
 
 interface TextStage {
   takes: "text";
-  apply(records: string[]): Fate[] | Promise<Fate[]>;
+  apply(records: string[]): StepResult[] | Promise<StepResult[]>;
 }
 
 interface TreeStage {
   takes: "trees";
   /** A record that cannot be parsed comes as an error, and is given back as it is. */
-  apply(records: (JsonTree | Unfit)[]): (JsonTree | Unfit)[] | Promise<(JsonTree | Unfit)[]>;
+  apply(records: (JsonTree | RecordError)[]): (JsonTree | RecordError)[] | Promise<(JsonTree | RecordError)[]>;
 }
 
 export interface StageSummary {
@@ -63,7 +63,7 @@ export interface StageSummary {
 
 /** Changes or refuses one record. */
 export interface TreeStep {
-  apply(record: JsonTree): JsonTree | Unfit;
+  apply(record: JsonTree): JsonTree | RecordError;
   /** The paths that no record given to it has had. */
   unmatched(): string[];
   /** `present` are the keys at the top of the first records. */

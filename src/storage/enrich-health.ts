@@ -30,9 +30,9 @@ export function healthStore(store: ObjectStore, pipeline: string, seal: Seal): H
   return {
     async load() {
       const record = await getRecord<{ sealed: string }>(store, key);
-      const text = record && seal.open(record.sealed);
+      const text = record && seal.decrypt(record.sealed);
       return text === undefined ? undefined : (JSON.parse(text) as EnrichHealth);
     },
-    save: (health) => putRecord(store, key, { sealed: seal.close(JSON.stringify(health)) }),
+    save: (health) => putRecord(store, key, { sealed: seal.encrypt(JSON.stringify(health)) }),
   };
 }

@@ -22,10 +22,10 @@ export function tokenVault(store: ObjectStore, firstToken: string): TokenVault {
       await store.prepare();
       const key = keys.token(seal.name);
       const record = await getRecord<{ sealed: string }>(store, key);
-      const token = record && seal.open(record.sealed);
+      const token = record && seal.decrypt(record.sealed);
       if (!record || token !== undefined) return token;
       throw new StoreError("STORE_DAMAGED", `${key} cannot be decrypted`, "Put a new refresh token into the config.");
     },
-    save: (token) => putRecord(store, keys.token(seal.name), { sealed: seal.close(token) }),
+    save: (token) => putRecord(store, keys.token(seal.name), { sealed: seal.encrypt(token) }),
   };
 }

@@ -1,4 +1,4 @@
-import type { Output } from "./output.js";
+import type { OutputBuffer } from "./output-buffer.js";
 
 /** Converts one block of input. A result must not depend on state kept from earlier blocks. */
-export type Converter<Job, Result> = (job: Job, input: Buffer, output: Output) => Result;
+export type Converter<Job, Result> = (job: Job, input: Buffer, output: OutputBuffer) => Result;

@@ -2,7 +2,7 @@ import { Worker } from "node:worker_threads";
 import { builtFile } from "../lib/built-file.js";
 import { HarvesterError } from "../lib/problem.js";
 import type { Converter } from "./converter.js";
-import { allocate, Output } from "./output.js";
+import { allocate, OutputBuffer } from "./output-buffer.js";
 import { converterFor, type Reply, type Request, type Setup } from "./tasks.js";
 
 interface Thread {
@@ -41,7 +41,7 @@ export class Pool {
   /** Never rejects. Give `lines` back with `recycle` once they are no longer needed. */
   async run<Result>(setup: Setup, job: unknown, input: Buffer): Promise<Outcome<Result>> {
     const memory = this.spareOutputs.pop() ?? this.allocate(0);
-    if (this.threads.length === 0) return this.runHere(setup, job, input, new Output(memory));
+    if (this.threads.length === 0) return this.runHere(setup, job, input, new OutputBuffer(memory));
 
     const thread = this.threads.reduce((idlest, other) =>
       other.waiting.length < idlest.waiting.length ? other : idlest,
@@ -73,7 +73,12 @@ export class Pool {
     return allocate(size, this.threads.length > 0);
   }
 
-  private async runHere<Result>(setup: Setup, job: unknown, input: Buffer, output: Output): Promise<Outcome<Result>> {
+  private async runHere<Result>(
+    setup: Setup,
+    job: unknown,
+    input: Buffer,
+    output: OutputBuffer,
+  ): Promise<Outcome<Result>> {
     try {
       if (this.local?.setup !== setup) this.local = { setup, convert: await converterFor(setup) };
       const result = this.local.convert(job, input, output) as Result;

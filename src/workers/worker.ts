@@ -2,7 +2,7 @@ import { on } from "node:events";
 import { parentPort } from "node:worker_threads";
 import { HarvesterError, messageOf } from "../lib/problem.js";
 import type { Converter } from "./converter.js";
-import { Output } from "./output.js";
+import { OutputBuffer } from "./output-buffer.js";
 import { converterFor, type Reply, type Request } from "./tasks.js";
 
 let converter: Promise<Converter<unknown, unknown>> | undefined;
@@ -13,7 +13,7 @@ for await (const [request] of on(parentPort!, "message") as AsyncIterable<[Reque
     // Store the promise, so that a failed setup replaces the previous converter instead of leaving it in use.
     if (request.setup) converter = converterFor(request.setup);
     const convert = await converter!;
-    const output = new Output(request.output);
+    const output = new OutputBuffer(request.output);
     const result = convert(request.job, Buffer.from(request.input), output);
     reply = {
       result,

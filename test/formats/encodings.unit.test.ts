@@ -3,8 +3,8 @@ import { encode } from "iconv-lite";
 import { expect, test } from "vitest";
 import { linesOf } from "../../src/formats/ascii.js";
 import { readRecords } from "../../src/formats/read.js";
-import { DEFAULT_TUNING, StartOver } from "../../src/formats/reading.js";
-import { newReading } from "../../src/run/new-reading.js";
+import { DEFAULT_TUNING, StartOver } from "../../src/formats/read-context.js";
+import { newReadContext } from "../../src/run/new-read-context.js";
 import { collect, csv, inputOf, read } from "../support/read.js";
 import { codes, newWorld } from "../support/world.js";
 
@@ -149,7 +149,7 @@ const SMALL_BLOCKS = { ...DEFAULT_TUNING, blockBytes: 100_001 };
 
 async function blocksOf(bytes, bookmark) {
   const config = { id: "test", source: { type: "file", format: "json" } };
-  const reading = newReading(config, "a.jsonl", {}, () => undefined, { tuning: SMALL_BLOCKS, bookmark });
+  const reading = newReadContext(config, "a.jsonl", {}, () => undefined, { tuning: SMALL_BLOCKS, bookmark });
   const blocks = [];
   for await (const block of readRecords(inputOf(bytes, "a.jsonl", 65_537), reading))
     blocks.push({ lines: linesOf(block.lines), bookmark: block.bookmark });

@@ -3,7 +3,7 @@ import { encode } from "iconv-lite";
 import { expect, test } from "vitest";
 import { xmlValuesOf } from "../../src/formats/messages/xml-values.js";
 import { xmlEnvelope } from "../../src/formats/xml/envelope.js";
-import { newReading } from "../../src/run/new-reading.js";
+import { newReadContext } from "../../src/run/new-read-context.js";
 import { read } from "../support/read.js";
 import { newWorld, scratchFile } from "../support/world.js";
 
@@ -149,7 +149,7 @@ test("an element that earlier files made an object stays one, and is null where 
 
 test("nil is null in a message, and around a reply's records", async () => {
   const config = { id: "test", source: { type: "file", format: "xml" } };
-  const reading = newReading(config, "topic", {}, () => undefined);
+  const reading = newReadContext(config, "topic", {}, () => undefined);
   const values = await xmlValuesOf(Buffer.from('<r><a xsi:nil="true"/><b>1</b></r>'), reading);
   expect(values.map(String)).toEqual(['{"r":{"a":null,"b":"1"}}']);
 

@@ -1,7 +1,7 @@
 import { linesOf } from "../../src/formats/ascii.js";
 import { readRecords } from "../../src/formats/read.js";
-import { DEFAULT_TUNING, StartOver } from "../../src/formats/reading.js";
-import { newReading } from "../../src/run/new-reading.js";
+import { DEFAULT_TUNING, StartOver } from "../../src/formats/read-context.js";
+import { newReadContext } from "../../src/run/new-read-context.js";
 import { validateConfig } from "../../src/schema/config/validate.js";
 import { compileSteps } from "../../src/steps/apply-steps.js";
 
@@ -42,7 +42,7 @@ export async function collect(
   for (let bookmark, done = false; !done;) {
     [notices, blocks, rejects] = [[], [], []];
     const how = { mayStartOver: true, bookmark, tuning: { ...DEFAULT_TUNING, ...tuning } };
-    reading = newReading(config, name, learned, (notice) => notices.push(notice), how);
+    reading = newReadContext(config, name, learned, (notice) => notices.push(notice), how);
     try {
       for await (const block of compileSteps(config, {})(blocksOf(reading), reading)) {
         blocks.push(linesOf(block.lines));

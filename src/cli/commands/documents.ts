@@ -13,7 +13,7 @@ import { openExisting } from "../../outputs/read-stored.js";
 import { attendToDocuments } from "../../run/run-pipeline.js";
 import { requireSetting, type Settings } from "../../schema/settings/settings.js";
 import { CommitLog } from "../../storage/log/commit-log.js";
-import { foldersOf } from "../../storage/log/key-book.js";
+import { foldersOf } from "../../storage/log/key-allocator.js";
 import { liveRun } from "../../storage/log/lease.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
 import { describeDocument } from "../document-report.js";

@@ -1,7 +1,7 @@
 import { localInput } from "../../formats/local-input.js";
 import { draftConfig } from "../../inspect/draft-config.js";
 import { toProblem, UsageError } from "../../lib/problem.js";
-import { requireFile, surroundingsOf, withStore } from "../inputs.js";
+import { contextOf, requireFile, withStore } from "../inputs.js";
 import { EXIT, sayJson, warnNotice, warnProblem } from "../terminal.js";
 
 /** How to start a config for a source that `init` cannot sample. */
@@ -32,7 +32,7 @@ async function initApi(url: string, headerLines: string[]): Promise<void> {
   const { withSecretsNamed } = await import("../../inspect/draft/secrets.js");
   const headers = headerLines.length > 0 ? Object.fromEntries(headerLines.map(nameAndValue)) : undefined;
   const draft = await withStore((store, settings) =>
-    draftApiConfig({ type: "api", url, headers }, surroundingsOf(store, settings)),
+    draftApiConfig({ type: "api", url, headers }, contextOf(store, settings)),
   );
   const { source, notices } = withSecretsNamed(draft.id, draft.source);
   notices.forEach(warnNotice);

@@ -5,7 +5,7 @@ import type { Problem } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import { uploadNameOf } from "../../run/upload.js";
 import { describePosition } from "../../schema/stored/reject.js";
-import { requireConfig, requireFile, surroundingsOf, withStore } from "../inputs.js";
+import { contextOf, requireConfig, requireFile, withStore } from "../inputs.js";
 import { emit, EXIT, warn, warnProblem } from "../terminal.js";
 
 const REJECTS_SHOWN = 20;
@@ -27,7 +27,7 @@ export async function preview(
   };
 
   await withStore(async (store, settings) => {
-    const options = { ...surroundingsOf(store, settings), input, limit, onError };
+    const options = { ...contextOf(store, settings), input, limit, onError };
     for await (const { lines, count, rejects, source } of previewBlocks(config, options)) {
       // Stop only after fetching the next block, so that a small file also emits its end-of-file notices.
       if (left === 0) break;

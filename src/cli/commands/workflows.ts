@@ -9,7 +9,7 @@ import { UsageError } from "../../lib/problem.js";
 import { bytesOf } from "../../lib/units.js";
 import { DOCUMENT_DEFAULTS } from "../../schema/documents/documents.js";
 import { NAME, type Workflow } from "../../schema/documents/workflow.js";
-import { type Kind, Shelf, type Shelved } from "../../storage/shelf.js";
+import { type Kind, type RegistryEntry, VersionedRegistry } from "../../storage/versioned-registry.js";
 import { describeDocument } from "../document-report.js";
 import { requireFile, withStore } from "../inputs.js";
 import { EXIT, say, sayJson, table, warn } from "../terminal.js";
@@ -20,7 +20,7 @@ export function commandsOf(kind: Kind): Record<"list" | "show" | "remove", Comma
   return {
     list: ({ json }: { json?: boolean }) =>
       withStore(async (store) => {
-        const entries = await new Shelf(store, kind).list();
+        const entries = await new VersionedRegistry(store, kind).list();
         if (json) return sayJson(entries);
         if (entries.length === 0) return warn(`There are no ${kind}s`);
         say(
@@ -35,7 +35,7 @@ export function commandsOf(kind: Kind): Record<"list" | "show" | "remove", Comma
         );
       }),
     show: (name: string, { at }: { at?: number }) =>
-      withStore(async (store) => sayJson((await new Shelf(store, kind).require(name, at)).value)),
+      withStore(async (store) => sayJson((await new VersionedRegistry(store, kind).require(name, at)).value)),
     remove: (name: string) => withStore((store) => removeEntry(store, kind, name)),
   };
 }
@@ -53,7 +53,7 @@ export async function putExpression(
   await put("expression", name, parseEntry("expression", JSON.stringify({ pattern, ignore_case, replacement })));
   await withStore(async (store) => {
     for (const tag of tags)
-      await new Shelf(store, "tag").update(tag, (current) => ({
+      await new VersionedRegistry(store, "tag").update(tag, (current) => ({
         ...current,
         expressions: [...new Set([...(current?.expressions ?? []), name])],
       }));
@@ -91,13 +91,13 @@ async function workflowIn(file: string): Promise<Workflow> {
   return parseEntry("workflow", await decodeText(await readFile(await requireFile(file))), file);
 }
 
-function put<K extends Kind>(kind: K, name: string, value: Shelved[K]): Promise<void> {
+function put<K extends Kind>(kind: K, name: string, value: RegistryEntry[K]): Promise<void> {
   return withStore(async (store) =>
     say(`${kind} ${name} is at version ${(await putEntry(store, kind, name, value)).version}`),
   );
 }
 
-function summaryOf(value: Shelved[Kind]): string {
+function summaryOf(value: RegistryEntry[Kind]): string {
   return (
     value.description ??
     ("pattern" in value ? value.pattern : "expressions" in value ? value.expressions.join(" ") : "")

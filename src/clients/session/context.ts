@@ -5,7 +5,7 @@ import type { Notice } from "../../schema/stored/receipt.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
 
 /** The context that every call to an external system is given. */
-export interface Surroundings {
+export interface Context {
   settings: Settings;
   store: ObjectStore;
   clock: Clock;

@@ -3,7 +3,7 @@ import { contentOf, headOf } from "../../formats/content.js";
 import { identify } from "../../formats/identify.js";
 import { JsonDocument } from "../../formats/json/lookup.js";
 import { type JsonTree, RepeatedKey } from "../../formats/json/tree.js";
-import type { Notify } from "../../formats/reading.js";
+import type { Notify } from "../../formats/read-context.js";
 import type { Text } from "../../formats/text.js";
 import { EACH, parsePath, pathKeys, type PathStep } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";

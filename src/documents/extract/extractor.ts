@@ -1,5 +1,5 @@
 import { unzipSync } from "fflate";
-import { type Patience, patiently } from "../../clients/outage.js";
+import { patiently, type RetryPolicy } from "../../clients/outage.js";
 import { Dropped, type Parsed, Tika, Unreadable } from "../../clients/tika.js";
 import { HarvesterError } from "../../lib/problem.js";
 import type { Remark } from "../../schema/documents/documents.js";
@@ -53,10 +53,12 @@ export class Extractor {
 
   constructor(
     private readonly settings: DocumentSettings,
-    private readonly patience: Patience,
+    private readonly retryPolicy: RetryPolicy,
   ) {
-    this.tika = new Tika(settings.tikaUrl!, "HARVESTER_TIKA_URL", patience.signal);
-    this.ocrTika = settings.ocrUrl ? new Tika(settings.ocrUrl, "HARVESTER_TIKA_OCR_URL", patience.signal) : this.tika;
+    this.tika = new Tika(settings.tikaUrl!, "HARVESTER_TIKA_URL", retryPolicy.signal);
+    this.ocrTika = settings.ocrUrl
+      ? new Tika(settings.ocrUrl, "HARVESTER_TIKA_OCR_URL", retryPolicy.signal)
+      : this.tika;
   }
 
   /** `isSkipped` is asked as soon as the type is known. */
@@ -131,9 +133,9 @@ export class Extractor {
    * Sends a request to Tika. A Tika crash fails every request in flight, so each of those is then retried in isolation.
    */
   private async ask<T>(tika: Tika, request: () => Promise<T>): Promise<T> {
-    await patiently(this.patience, () => this.once("version", () => this.tika.version()));
+    await patiently(this.retryPolicy, () => this.once("version", () => this.tika.version()));
     for (let seen; seen !== this.suspects;) await (seen = this.suspects);
-    const answer = patiently(this.patience, () => request().catch(unlessDropped));
+    const answer = patiently(this.retryPolicy, () => request().catch(unlessDropped));
     this.underWay.add(answer);
     try {
       return await answer.finally(() => this.underWay.delete(answer));
@@ -148,7 +150,7 @@ export class Extractor {
   private async askAlone<T>(tika: Tika, request: () => Promise<T>): Promise<T> {
     for (let crashes = 0; crashes < CRASHES_ALONE; crashes++) {
       try {
-        return await patiently(this.patience, () => tika.version().then(() => request().catch(unlessDropped)));
+        return await patiently(this.retryPolicy, () => tika.version().then(() => request().catch(unlessDropped)));
       } catch (error) {
         if (!(error instanceof Suspect)) throw error;
       }

@@ -47,7 +47,7 @@ export class DocumentWork {
       store,
       claim: writer.run.number,
       audience: { broker, onEvent, kafka: settings.kafka },
-      patience: { clock, signal, onWait, waitMs: settings.documents.outageWaitMs },
+      retryPolicy: { clock, signal, onWait, waitMs: settings.documents.outageWaitMs },
       checkOwner: () => writer.checkOwner(),
       onSettled: (records) => this.count(records),
     });

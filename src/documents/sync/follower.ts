@@ -1,6 +1,6 @@
 import type { Filter } from "mongodb";
 import pMap from "p-map";
-import { type Patience, patiently } from "../../clients/outage.js";
+import { patiently, type RetryPolicy } from "../../clients/outage.js";
 import { unlessCancelled } from "../../lib/clock.js";
 import { MIB } from "../../lib/limits.js";
 import { codeOf, messageOf } from "../../lib/problem.js";
@@ -42,7 +42,7 @@ interface FollowerOptions {
   documents: Documents;
   settings: Settings;
   store: ObjectStore;
-  patience: Patience;
+  retryPolicy: RetryPolicy;
   /** Throws once another run has taken over. */
   checkOwner(): Promise<void>;
   /** Called with the records that have reached a final state. */
@@ -76,13 +76,16 @@ export class DocumentFollower {
     const { settings, store, run, audience, documents } = options;
     const { mongoUrl, search, tikaUrl, ocrLanguages } = settings.documents;
     requireSetting(tikaUrl, "HARVESTER_TIKA_URL", "documents");
-    const patience = { ...options.patience, signal: AbortSignal.any([options.patience.signal, this.stopping.signal]) };
-    const attempt = <T>(action: () => Promise<T>): Promise<T> => patiently(patience, action);
-    const now = (): Date => patience.clock.now();
+    const retryPolicy = {
+      ...options.retryPolicy,
+      signal: AbortSignal.any([options.retryPolicy.signal, this.stopping.signal]),
+    };
+    const attempt = <T>(action: () => Promise<T>): Promise<T> => patiently(retryPolicy, action);
+    const now = (): Date => retryPolicy.clock.now();
     this.catalog = new Catalog(requireSetting(mongoUrl, "HARVESTER_MONGO_URL", "documents"), attempt);
     this.index = new SearchIndex(requireSetting(search, "HARVESTER_ELASTICSEARCH_URL", "documents"), attempt);
-    this.toolbox = new Toolbox(settings, patience);
-    this.runner = new WorkflowRunner(this.toolbox, { settings, store, signal: patience.signal });
+    this.toolbox = new Toolbox(settings, retryPolicy);
+    this.runner = new WorkflowRunner(this.toolbox, { settings, store, signal: retryPolicy.signal });
     this.keeping = { catalog: this.catalog, store, ocrLanguages };
     const hasRedacted = async (): Promise<boolean> => Boolean(await store.stat(keys.redacts(run.pipeline)));
     this.announcer = new Announcer(this.catalog, { ...run, now, redacts: hasRedacted }, audience);
@@ -136,7 +139,7 @@ export class DocumentFollower {
       await pMap(
         some.filter(({ size }) => size <= SMALL_BYTES),
         read,
-        { concurrency, signal: options.patience.signal },
+        { concurrency, signal: options.retryPolicy.signal },
       );
       for (const original of some.filter(({ size }) => size > SMALL_BYTES)) await read(original);
     }
@@ -171,13 +174,13 @@ export class DocumentFollower {
   }
 
   announce(): Promise<Notice[]> {
-    return unlessCancelled(this.options.patience.signal, this.announcer.flush());
+    return unlessCancelled(this.options.retryPolicy.signal, this.announcer.flush());
   }
 
   async close(): Promise<void> {
     this.stopping.abort();
     await this.indexing?.catch(() => undefined);
-    await unlessCancelled(this.options.patience.signal, this.announcer.close()).catch(() => undefined);
+    await unlessCancelled(this.options.retryPolicy.signal, this.announcer.close()).catch(() => undefined);
     await Promise.all([this.toolbox.close(), this.catalog.close(), this.index.close()]);
   }
 

@@ -1,7 +1,7 @@
 import type { Filter } from "mongodb";
 import { digest } from "../../lib/digest.js";
-import type { Holding, SourceRecord } from "../../schema/stored/log.js";
-import { foldersOf } from "../../storage/log/key-book.js";
+import type { OutputSet, SourceRecord } from "../../schema/stored/log.js";
+import { foldersOf } from "../../storage/log/key-allocator.js";
 import type { PipelineState } from "../../storage/log/pipeline-state.js";
 import type { Catalog } from "../catalog/catalog.js";
 import type { DocumentRecord } from "../catalog/record.js";
@@ -9,7 +9,7 @@ import type { DocumentRecord } from "../catalog/record.js";
 // A catalog record's name may be redacted, so a file in the log is linked to its document by the document's id.
 
 /** Each version of a file is a document with an id of its own. Undefined for a file that is deleted. */
-export function documentIdOf(pipeline: string, { name, files: [file] }: Holding): string | undefined {
+export function documentIdOf(pipeline: string, { name, files: [file] }: OutputSet): string | undefined {
   return file?.content === "bytes" ? digest([pipeline, name, file.commit, file.sha256]) : undefined;
 }
 

@@ -6,15 +6,19 @@ import { schemaChecker } from "../../schema/config/schema-faults.js";
 import { ConfigError, problemsOf } from "../../schema/config/validate.js";
 import { actionsOf, Expression, Tag, Workflow } from "../../schema/documents/workflow.js";
 import { patternFaults, workflowFaults } from "../../schema/documents/workflow-rules.js";
-import { type Kind, Shelf, type Shelved, type Version } from "../../storage/shelf.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
+import { type Kind, type RegistryEntry, type Version, VersionedRegistry } from "../../storage/versioned-registry.js";
 
 // Stored workflows, expressions and tags. None may refer to an entry that does not exist.
 
 type Named = [Kind, string];
 
 export const KINDS: {
-  [K in Kind]: { schema: TSchema; faults(value: Shelved[K]): Iterable<Fault>; names(value: Shelved[K]): Named[] };
+  [K in Kind]: {
+    schema: TSchema;
+    faults(value: RegistryEntry[K]): Iterable<Fault>;
+    names(value: RegistryEntry[K]): Named[];
+  };
 } = {
   workflow: {
     schema: Workflow,
@@ -29,35 +33,35 @@ export const KINDS: {
 };
 
 /** Throws a `ConfigError` with every fault. */
-export function parseEntry<K extends Kind>(kind: K, text: string, file: string = kind): Shelved[K] {
+export function parseEntry<K extends Kind>(kind: K, text: string, file: string = kind): RegistryEntry[K] {
   const { value, faults, locate } = readJsonText(text, file, (parsed) => {
     const found = schemaChecker(KINDS[kind].schema)(parsed);
-    return found.length > 0 ? found : [...KINDS[kind].faults(parsed as Shelved[K])];
+    return found.length > 0 ? found : [...KINDS[kind].faults(parsed as RegistryEntry[K])];
   });
   if (faults.length > 0) throw new ConfigError(problemsOf(faults, locate));
-  return value as Shelved[K];
+  return value as RegistryEntry[K];
 }
 
 export async function putEntry<K extends Kind>(
   store: ObjectStore,
   kind: K,
   name: string,
-  value: Shelved[K],
-): Promise<Version<Shelved[K]>> {
+  value: RegistryEntry[K],
+): Promise<Version<RegistryEntry[K]>> {
   for (const [other, needed] of KINDS[kind].names(value)) {
-    if (await new Shelf(store, other).get(needed)) continue;
+    if (await new VersionedRegistry(store, other).get(needed)) continue;
     throw new ConfigError(
       problemsOf([{ at: [], message: `names the ${other} ${needed}, which is not stored`, hint: "Store that first." }]),
     );
   }
-  return new Shelf(store, kind).update(name, () => value);
+  return new VersionedRegistry(store, kind).update(name, () => value);
 }
 
 export async function removeEntry(store: ObjectStore, kind: Kind, name: string): Promise<void> {
-  const shelf = new Shelf(store, kind);
-  await shelf.require(name);
+  const registry = new VersionedRegistry(store, kind);
+  await registry.require(name);
   async function refuseIfUsedBy<K extends Kind>(other: K): Promise<void> {
-    for (const user of await new Shelf(store, other).list()) {
+    for (const user of await new VersionedRegistry(store, other).list()) {
       if (KINDS[other].names(user.value).some((named) => named[0] === kind && named[1] === name))
         throw new HarvesterError(
           "STILL_IN_USE",
@@ -68,7 +72,7 @@ export async function removeEntry(store: ObjectStore, kind: Kind, name: string):
   }
   await refuseIfUsedBy("workflow");
   await refuseIfUsedBy("tag");
-  await shelf.update(name, () => undefined);
+  await registry.update(name, () => undefined);
 }
 
 function all(kind: Kind, names: string[] = []): Named[] {

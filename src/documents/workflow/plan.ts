@@ -13,8 +13,8 @@ import type { Trust } from "../../schema/settings/settings.js";
 import { mayPublish, PUBLISH_HINT } from "../../schema/tenancy/trust.js";
 import { keys } from "../../storage/keys.js";
 import { encodeRecord, getRecord } from "../../storage/records.js";
-import { Shelf } from "../../storage/shelf.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
+import { VersionedRegistry } from "../../storage/versioned-registry.js";
 import { READER_VERSION, type WorkflowVersion } from "../catalog/record.js";
 import { type Step, stepsOf } from "./rules/engine.js";
 
@@ -26,15 +26,15 @@ export interface Plan extends WorkflowVersion {
 }
 
 export async function planOf(store: ObjectStore, named: Documents["workflow"] = { rules: [] }): Promise<Plan> {
-  const stored = typeof named === "string" ? await new Shelf(store, "workflow").require(named) : undefined;
+  const stored = typeof named === "string" ? await new VersionedRegistry(store, "workflow").require(named) : undefined;
   const workflow = typeof named === "string" ? stored!.value : named;
   const content: Omit<Plan, keyof WorkflowVersion> = { steps: stepsOf(workflow), expressions: {}, tags: {} };
   for (const action of actionsOf(workflow)) {
     if (action.type !== "boilerplate") continue;
     for (const tag of action.tags ?? [])
-      content.tags[tag] = (await new Shelf(store, "tag").require(tag)).value.expressions;
+      content.tags[tag] = (await new VersionedRegistry(store, "tag").require(tag)).value.expressions;
     for (const id of expressionIds(action, content))
-      content.expressions[id] = (await new Shelf(store, "expression").require(id)).value;
+      content.expressions[id] = (await new VersionedRegistry(store, "expression").require(id)).value;
   }
   const version = { name: stored?.name, version: stored?.version };
   return { ...version, digest: digest([version, content, READER_VERSION]), ...content };

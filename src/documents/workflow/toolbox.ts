@@ -1,5 +1,5 @@
 import { ActionBroker } from "../../clients/action-broker.js";
-import { type Patience, patiently } from "../../clients/outage.js";
+import { patiently, type RetryPolicy } from "../../clients/outage.js";
 import { SpeechServer } from "../../clients/speech.js";
 import { requireSetting, type Settings } from "../../schema/settings/settings.js";
 import { Extractor } from "../extract/extractor.js";
@@ -11,12 +11,12 @@ export class Toolbox {
 
   constructor(
     private readonly settings: Settings,
-    private readonly patience: Patience,
+    private readonly retryPolicy: RetryPolicy,
   ) {}
 
   extractor(): Extractor {
     requireSetting(this.settings.documents.tikaUrl, "HARVESTER_TIKA_URL", "documents");
-    return (this.opened.extractor ??= new Extractor(this.settings.documents, this.patience));
+    return (this.opened.extractor ??= new Extractor(this.settings.documents, this.retryPolicy));
   }
 
   broker(): Promise<ActionBroker> {
@@ -26,18 +26,19 @@ export class Toolbox {
   }
 
   toolsFor(original: Tools["original"]): Tools {
-    const { patience, settings, opened } = this;
+    const { retryPolicy, settings, opened } = this;
     const speech = (): SpeechServer =>
       (opened.speech ??= new SpeechServer(
         requireSetting(settings.documents.speech, "HARVESTER_SPEECH_URL", "the action speech"),
-        patience.signal,
+        retryPolicy.signal,
       ));
     return {
       original,
       extractor: () => this.extractor(),
-      transcribe: (audio, options) => patiently(patience, () => speech().transcribe(audio, options)),
-      send: (queue, id, message) => patiently(patience, async () => (await this.broker()).deliver(queue, id, message)),
-      pause: (ms) => patience.clock.sleep(ms, patience.signal),
+      transcribe: (audio, options) => patiently(retryPolicy, () => speech().transcribe(audio, options)),
+      send: (queue, id, message) =>
+        patiently(retryPolicy, async () => (await this.broker()).deliver(queue, id, message)),
+      pause: (ms) => retryPolicy.clock.sleep(ms, retryPolicy.signal),
     };
   }
 

@@ -1,5 +1,5 @@
 import { Coverage } from "../../schema/stored/coverage.js";
-import type { Reading } from "../reading.js";
+import type { ReadContext } from "../read-context.js";
 import type { Text, TextPlace } from "../text.js";
 import { convertText, type Strategy, type TextBlock } from "./text-blocks.js";
 import type { TextJob, TextResult } from "./text-job.js";
@@ -15,7 +15,7 @@ export async function* convertAndCount<Job extends TextJob, Result extends TextR
   text: Text,
   from: TextBookmark,
   strategy: Strategy<Job, Result>,
-  reading: Reading,
+  readContext: ReadContext,
 ): AsyncGenerator<TextBlock<Result> & TextBookmark> {
   let textEnd = from.place.offset;
   async function* chunks(place?: TextPlace): AsyncGenerator<Buffer> {
@@ -25,12 +25,12 @@ export async function* convertAndCount<Job extends TextJob, Result extends TextR
     }
   }
   const coverage = new Coverage("byte", from.place.offset);
-  reading.decoded = from.decoded;
-  for await (const block of convertText({ ...text, chunks }, from.place, strategy, reading.tuning)) {
+  readContext.decoded = from.decoded;
+  for await (const block of convertText({ ...text, chunks }, from.place, strategy, readContext.tuning)) {
     const { place, result } = block;
     coverage.add({ start: place.offset, end: place.offset + result.consumed });
-    const { decoded } = reading;
-    reading.decoded += result.decoded;
+    const { decoded } = readContext;
+    readContext.decoded += result.decoded;
     yield { ...block, decoded };
   }
   coverage.expect(textEnd);

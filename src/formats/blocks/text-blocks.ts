@@ -1,7 +1,7 @@
 import type { Reject } from "../../schema/stored/reject.js";
 import { type Outcome, Pool } from "../../workers/pool.js";
 import type { Setup } from "../../workers/tasks.js";
-import { recordTooLarge, type Tuning } from "../reading.js";
+import { recordTooLarge, type Tuning } from "../read-context.js";
 import type { Text, TextPlace } from "../text.js";
 import { Backlog } from "./backlog.js";
 import { isFinal, MAX_WINDOW_BYTES, type TextJob, type TextResult } from "./text-job.js";

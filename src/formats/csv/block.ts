@@ -1,16 +1,16 @@
 import type { CsvOptions } from "../../schema/sources/file-schema.js";
 import type { Reject } from "../../schema/stored/reject.js";
 import type { Converter } from "../../workers/converter.js";
-import type { Output } from "../../workers/output.js";
+import type { OutputBuffer } from "../../workers/output-buffer.js";
 import { isFinal, MAX_BLOCK_OUTPUT, MAX_WINDOW_BYTES, type TextJob, type TextResult } from "../blocks/text-job.js";
+import { isBlankRow } from "./cell-heuristics.js";
 import { FastRows } from "./fast-rows.js";
 import type { Findings, OutputColumn, Watch } from "./findings.js";
-import { isBlankRow } from "./looks.js";
 import { quoteJudge } from "./quote-judge.js";
+import { type ClassifierState, isClean, MAX_FOOTER_ROWS, RowClassifier, type Verdict } from "./row-classifier.js";
 import { noteOddity, type RowNotes } from "./row-notes.js";
 import { emptyFindings, RecordWriter, surveyRow } from "./row-work.js";
-import { originOf, type Place, type Row, RowSplitter } from "./rows.js";
-import { isClean, MAX_FOOTER_ROWS, RowSorter, type SorterState, type Verdict } from "./sorter.js";
+import { originOf, type Row, RowSplitter, type RowStart } from "./rows.js";
 import type { Layout } from "./table-layout.js";
 
 export interface CsvSetup {
@@ -25,11 +25,11 @@ export interface CsvSetup {
 }
 
 export interface CsvJob extends TextJob {
-  state: SorterState;
+  state: ClassifierState;
 }
 
 export interface CsvResult extends TextResult {
-  state: SorterState;
+  state: ClassifierState;
   findings: Findings;
   padded: RowNotes;
   /** Each record's start, end and line, if asked for. */
@@ -45,7 +45,7 @@ export function csvConverter(setup: CsvSetup): Converter<CsvJob, CsvResult> {
   const judge = quoteJudge(layout);
   const tools: Tools = {
     splitter: new RowSplitter(layout.dialect, layout.comment, judge),
-    sorter: new RowSorter(layout, setup.options),
+    classifier: new RowClassifier(layout, setup.options),
     writer: output && new RecordWriter(output, layout),
   };
   const suitsFastPath = output && setup.fast && FastRows.suits(layout, output);
@@ -58,7 +58,7 @@ export function csvConverter(setup: CsvSetup): Converter<CsvJob, CsvResult> {
 
 interface Tools {
   splitter: RowSplitter;
-  sorter: RowSorter;
+  classifier: RowClassifier;
   writer?: RecordWriter;
   fast?: FastRows;
 }
@@ -66,7 +66,7 @@ interface Tools {
 /** One block: regular rows by the fast path, and all others by csv-parse. */
 class BlockRun {
   private readonly bytes: Buffer;
-  private readonly place: Place = { offset: 0, line: 0 };
+  private readonly place: RowStart = { offset: 0, line: 0 };
   private readonly findings: Findings;
   private readonly padded: RowNotes = [];
   private readonly rejects: Reject[] = [];
@@ -80,22 +80,22 @@ class BlockRun {
     private readonly tools: Tools,
     private readonly job: CsvJob,
     private readonly input: Buffer,
-    private readonly out: Output,
+    private readonly out: OutputBuffer,
   ) {
     this.bytes = input.subarray(0, job.length);
     this.findings = emptyFindings(setup.watch);
-    tools.sorter.restart(job.state, job.firstLine);
+    tools.classifier.restart(job.state, job.firstLine);
     tools.splitter.firstLine = job.firstLine ?? 0;
   }
 
   run(): CsvResult {
     const { job, place, findings, padded, rejects, origins } = this;
-    const { sorter } = this.tools;
+    const { classifier } = this.tools;
     let wants: TextResult["wants"];
     try {
       if (isFinal(job)) this.readToEnd();
       else this.readToLimit();
-      if (job.firstLine === undefined && (sorter.namedLines || sorter.state.openQuoteLine !== undefined))
+      if (job.firstLine === undefined && (classifier.namedLines || classifier.state.openQuoteLine !== undefined))
         wants = "first-line";
     } catch (error) {
       if (!(error instanceof NeedsMoreText)) throw error;
@@ -106,7 +106,7 @@ class BlockRun {
       lineCount: place.line,
       decoded: this.decoded,
       count: this.count,
-      state: sorter.state,
+      state: classifier.state,
       rejects,
       findings,
       padded,
@@ -117,20 +117,20 @@ class BlockRun {
 
   /** Only the last block can hold a footer. */
   private readToEnd(): void {
-    const { splitter, sorter } = this.tools;
+    const { splitter, classifier } = this.tools;
     for (let rows; (rows = splitter.split(this.bytes, this.place, true)).length > 0;) {
-      for (const verdict of sorter.push(rows)) this.take(verdict);
+      for (const verdict of classifier.push(rows)) this.take(verdict);
     }
-    for (const verdict of sorter.end()) this.take(verdict);
+    for (const verdict of classifier.end()) this.take(verdict);
   }
 
   private readToLimit(): void {
     const { job, place, out } = this;
-    const { fast, sorter } = this.tools;
+    const { fast, classifier } = this.tools;
     fast?.open(this.input, job, this.findings, this.setup.keepsOrigins ? this.origins : undefined);
     let slowRows = 1;
     while (place.offset < job.limit && out.length < MAX_BLOCK_OUTPUT) {
-      const copied = fast && isClean(sorter.state) ? fast.run(place, sorter.state, out) : 0;
+      const copied = fast && isClean(classifier.state) ? fast.run(place, classifier.state, out) : 0;
       this.decoded += copied;
       this.count += copied;
       this.hasContent ||= copied > 0;
@@ -139,7 +139,7 @@ class BlockRun {
       if (place.offset >= job.limit || out.length >= MAX_BLOCK_OUTPUT) break;
       const rows = this.nextRows(place, slowRows, job.limit);
       rows.forEach((row, index) =>
-        this.take(sorter.judge(row, () => rows[index + 1] ?? this.nextRows({ ...place }, 1)[0])),
+        this.take(classifier.judge(row, () => rows[index + 1] ?? this.nextRows({ ...place }, 1)[0])),
       );
     }
     if (this.hasContent && job.length < MAX_WINDOW_BYTES) this.checkNoFooter();
@@ -155,7 +155,7 @@ class BlockRun {
     }
   }
 
-  private nextRows(place: Place, count: number, limit?: number): Row[] {
+  private nextRows(place: RowStart, count: number, limit?: number): Row[] {
     const rows = this.tools.splitter.split(this.bytes, place, this.job.atEnd, count, limit);
     if (rows.length === 0) throw new NeedsMoreText();
     return rows;

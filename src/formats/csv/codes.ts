@@ -1,4 +1,4 @@
-import type { LearnedColumn } from "../../schema/stored/learned.js";
+import type { InferredColumn } from "../../schema/stored/inferred-schema.js";
 import * as t from "../values/traits.js";
 import { countWhere, examplesWhere, type Profile } from "./profile.js";
 
@@ -6,7 +6,7 @@ import { countWhere, examplesWhere, type Profile } from "./profile.js";
 // column supports it.
 
 /** A value that makes the column one of codes, such as the colour `12E345` or the version `2024.1.5`. */
-export function codeExample(profile: Profile, known?: LearnedColumn): string | undefined {
+export function codeExample(profile: Profile, known?: InferredColumn): string | undefined {
   if (known?.type === "number") return undefined;
   const likelyCode = unsupportedCode(profile, known);
   if (likelyCode !== undefined) return likelyCode;
@@ -19,7 +19,7 @@ export function codeExample(profile: Profile, known?: LearnedColumn): string | u
  * A value such as `12E345` or `2-` that nothing shows to be a number. The file's whole numbers are no evidence, since
  * colour codes and grades are often all digits too.
  */
-export function unsupportedCode(profile: Profile, known?: LearnedColumn): string | undefined {
+export function unsupportedCode(profile: Profile, known?: InferredColumn): string | undefined {
   if (known?.decimal || countWhere(profile, isQuantity) > 0) return undefined;
   return examplesWhere(profile, (traits) => traits & t.LIKELY_CODE)[0]?.text;
 }

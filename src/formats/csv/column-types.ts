@@ -1,11 +1,10 @@
 import { quote } from "../../lib/words.js";
 import type { ColumnOptions, CsvOptions } from "../../schema/sources/file-schema.js";
-import type { Assumption, LearnedColumn } from "../../schema/stored/learned.js";
-import type { Notify } from "../reading.js";
+import type { Assumption, InferredColumn } from "../../schema/stored/inferred-schema.js";
+import type { Notify } from "../read-context.js";
 import { type ColumnPlan, pinnedPlan } from "../values/cells.js";
 import * as t from "../values/traits.js";
 import { codeExample, unsupportedCode } from "./codes.js";
-import { commonTraits, countWhere, examplesWhere, type Profile, type ValueRules } from "./profile.js";
 import {
   allowedTraits,
   type Answers,
@@ -17,7 +16,8 @@ import {
   type Question,
   settle,
   twoWayExample,
-} from "./readings.js";
+} from "./locale-inference.js";
+import { commonTraits, countWhere, examplesWhere, type Profile, type ValueRules } from "./profile.js";
 
 interface Evidence extends ColumnEvidence {
   name: string;
@@ -28,7 +28,7 @@ interface Evidence extends ColumnEvidence {
 export interface Typing {
   plan: ColumnPlan;
   /** The column's entry in the inferred schema, which later files inherit. */
-  lesson: LearnedColumn;
+  lesson: InferredColumn;
   /** What had to be assumed, because the column's own values did not decide it. */
   assumed?: Pick<Assumption, "key" | "value">;
 }
@@ -51,7 +51,7 @@ export function decideTypes(columns: Evidence[], options: CsvOptions, delimiter:
 
 function decideType(column: Evidence, file: FileContext, notify: Notify): Typing {
   const { name, profile, pin, known, rules } = column;
-  const asText = (lesson: Partial<LearnedColumn> = {}): Typing => ({
+  const asText = (lesson: Partial<InferredColumn> = {}): Typing => ({
     plan: { ...rules, type: "string", pinned: false },
     lesson: { name, ...lesson },
   });
@@ -122,7 +122,7 @@ function decideType(column: Evidence, file: FileContext, notify: Notify): Typing
 }
 
 /** Undefined for dates with two-digit years, which are neither text nor readable. */
-function familyOf(profile: Profile, common: number, known?: LearnedColumn): string | undefined {
+function familyOf(profile: Profile, common: number, known?: InferredColumn): string | undefined {
   if (common & t.SHORT_YEAR) return undefined;
   if (codeExample(profile, known) !== undefined) return "string";
   return Object.entries(FAMILIES).find(([, bits]) => common & bits)?.[0] ?? "string";

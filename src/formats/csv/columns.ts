@@ -1,13 +1,13 @@
 import { parsePath } from "../../lib/path.js";
 import { asList } from "../../schema/config/building-blocks.js";
 import type { ColumnOptions } from "../../schema/sources/file-schema.js";
-import type { Assumption, LearnedColumn } from "../../schema/stored/learned.js";
+import type { Assumption, InferredColumn } from "../../schema/stored/inferred-schema.js";
 import { alignColumns, foldName, matchNames } from "../drift.js";
-import type { Reading } from "../reading.js";
+import type { ReadContext } from "../read-context.js";
 import { pinnedPlan } from "../values/cells.js";
+import type { Answers } from "./locale-inference.js";
 import type { ValueRules } from "./profile.js";
 import { Proofs } from "./proofs.js";
-import type { Answers } from "./readings.js";
 
 /** A column of the file, with what the config and the earlier files say about it. */
 export interface Column {
@@ -16,7 +16,7 @@ export interface Column {
   /** Its key in the records; absent when `fields` leaves it out. */
   key?: string;
   pin?: ColumnOptions;
-  known?: LearnedColumn;
+  known?: InferredColumn;
   /** The decimal mark and date order that the last conversion of this same file assumed. */
   readBefore?: Answers;
   /** The decimal mark and date order that earlier files were read with, if it is unknown whether they were proved. */
@@ -35,9 +35,9 @@ export interface ColumnSet {
   missingPins: string[];
 }
 
-export function resolveColumns(names: string[], delimiter: string, reading: Reading): ColumnSet {
-  const { options, fields, learned } = reading;
-  const historyOf = columnHistory(delimiter, reading);
+export function resolveColumns(names: string[], delimiter: string, readContext: ReadContext): ColumnSet {
+  const { options, fields, learned } = readContext;
+  const historyOf = columnHistory(delimiter, readContext);
   const { thousands, null_values: nullValues } = options.csv ?? {};
   const all: Column[] = alignColumns(names, learned.columns).map((column) => ({
     ...column,
@@ -61,7 +61,7 @@ export function resolveColumns(names: string[], delimiter: string, reading: Read
   const chosen = find(fields ?? [], all);
   // The key is spelt as in `fields`, so that it is the same whatever case a file uses.
   for (const match of chosen) if (match) match.column.key = match.name;
-  const folders = (reading.partitionKeys ?? []).map((name) => ({ name }));
+  const folders = (readContext.partitionKeys ?? []).map((name) => ({ name }));
   const notInFolders = (paths: string[]): string[] => {
     const found = find(paths, folders);
     return paths.filter((_, i) => !found[i]);
@@ -79,8 +79,8 @@ type History = Pick<Column, "known" | "readBefore" | "unsure" | "predatesText">;
 /** Looks up what other files, and the last conversion of this one, say about a column. */
 function columnHistory(
   delimiter: string,
-  { learned, assumedBefore }: Reading,
-): (name: string, known?: LearnedColumn) => History {
+  { learned, assumedBefore }: ReadContext,
+): (name: string, known?: InferredColumn) => History {
   const proofs = new Proofs({ delimiter, ...learned });
   const assumed = new Map(assumedBefore?.map(({ key, column, value }) => [`${key} ${foldName(column)}`, value]));
   return (name, known) => {

@@ -1,7 +1,7 @@
 import type { CsvOptions } from "../../schema/sources/file-schema.js";
-import type { CsvDialect } from "../../schema/stored/learned.js";
-import { filledCells, hasNoValues, isBlankRow, kindOf, mostCommon } from "./looks.js";
-import { type Place, rawOf, type Row, RowSplitter, sampleRows } from "./rows.js";
+import type { CsvDialect } from "../../schema/stored/inferred-schema.js";
+import { filledCells, hasNoValues, isBlankRow, kindOf, mostCommon } from "./cell-heuristics.js";
+import { rawOf, type Row, RowSplitter, type RowStart, sampleRows } from "./rows.js";
 
 // On a tie the comma loses, since it is the one that also turns up inside values.
 export const DELIMITERS = ["\t", ";", "|", ","];
@@ -18,7 +18,7 @@ interface Trial {
  * Guesses the dialect options that the config leaves unset: parses the first rows with each candidate, and keeps the
  * most regular result.
  */
-export function guessDialect(sample: Buffer, from: Place, options: CsvOptions): CsvDialect {
+export function guessDialect(sample: Buffer, from: RowStart, options: CsvOptions): CsvDialect {
   const attempt = (dialect: CsvDialect): Trial => {
     const all = sampleRows(sample, new RowSplitter(dialect, options.comment), from, SAMPLE_ROWS);
     const content = all.filter((row) => !isBlankRow(row) && row.flaw !== "comment");

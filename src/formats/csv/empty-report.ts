@@ -1,9 +1,9 @@
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import { foldName } from "../drift.js";
-import type { Reading } from "../reading.js";
+import type { ReadContext } from "../read-context.js";
+import { isLabel } from "./cell-heuristics.js";
 import { saysNoRows } from "./footer.js";
-import { isLabel } from "./looks.js";
 
 // An empty report may have no header either. Its title would be mistaken for the header, and its notes for records.
 
@@ -19,8 +19,8 @@ const STAMP = /^(?:report )?(?:generated|exported|printed|created)\b.*\b(?:19|20
 const DETAIL = /^\p{L}[\p{L} ]*:[\s,;|]|^page \d+ of \d+$|^\W*end of report\W*$/iu;
 
 /** Whether `text`, a whole file, is a title and notes with no table. Fails a file that may as well be one column. */
-export function isEmptyReport(text: Buffer, reading: Reading): boolean {
-  const { delimiter, header } = reading.options.csv ?? {};
+export function isEmptyReport(text: Buffer, readContext: ReadContext): boolean {
+  const { delimiter, header } = readContext.options.csv ?? {};
   const isDeclared = delimiter === "" || header === false || (Array.isArray(header) && header.length === 1);
   if (isDeclared || text.length > MAX_BYTES) return false;
   const lines = text
@@ -34,13 +34,13 @@ export function isEmptyReport(text: Buffer, reading: Reading): boolean {
   const others = notes.filter((line) => !saysEmpty(line) && !STAMP.test(line) && !DETAIL.test(line));
   const emptyAt = lines.findLastIndex((line) => saysEmpty(withoutQuotes(line)));
   const saysSo = notes.some(saysEmpty);
-  const known = reading.learned.columns ?? [];
+  const known = readContext.learned.columns ?? [];
   const names = new Set([title, ...title.split(SEPARATOR)].map((name) => foldName(withoutQuotes(name))));
   const isNamed = (name: string): boolean => names.has(foldName(name));
   const column = known.find(({ name }) => isNamed(name));
   // In a column of text, "No data available" may be a value.
   if (column) return saysSo && others.length === 0 && names.size === 1 && (column.type ?? "string") !== "string";
-  if ([...Object.keys(reading.options.columns ?? {}), ...(reading.fields ?? [])].some(isNamed)) return false;
+  if ([...Object.keys(readContext.options.columns ?? {}), ...(readContext.fields ?? [])].some(isNamed)) return false;
 
   const expectsColumns = known.length > 1;
   if (others.length === 0 && saysSo) return true;

@@ -1,10 +1,10 @@
 import type { CsvOptions } from "../../schema/sources/file-schema.js";
-import type { LearnedColumn } from "../../schema/stored/learned.js";
+import type { InferredColumn } from "../../schema/stored/inferred-schema.js";
 import { foldName } from "../drift.js";
+import { filledCells, isBlankRow, isLabel } from "./cell-heuristics.js";
 import { DELIMITERS } from "./dialect.js";
 import { hasTotalLabel, isClosingNote } from "./footer.js";
-import { filledCells, isBlankRow, isLabel } from "./looks.js";
-import { type Place, rawOf, type Row, RowSplitter, sampleRows } from "./rows.js";
+import { rawOf, type Row, RowSplitter, type RowStart, sampleRows } from "./rows.js";
 
 // An export with no rows still has a title and a header. Without data rows as evidence, the title would be mistaken for
 // the header.
@@ -14,9 +14,9 @@ const MAX_ROWS = 30;
 /** The header of a table that has lines above it and no rows, if `text`, a whole file, is such a table. */
 export function findEmptyTable(
   text: Buffer,
-  from: Place,
+  from: RowStart,
   options: CsvOptions,
-  known: LearnedColumn[] = [],
+  known: InferredColumn[] = [],
 ): { delimiter: string; headerLine: number } | undefined {
   const { header, header_rows, skip_rows, comment, quote = '"', escape = "double" } = options;
   if (header === false || Array.isArray(header) || header_rows !== undefined || skip_rows !== undefined)

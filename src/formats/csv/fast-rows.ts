@@ -1,5 +1,5 @@
 import { copyInto } from "../../lib/chunks.js";
-import type { Output } from "../../workers/output.js";
+import type { OutputBuffer } from "../../workers/output-buffer.js";
 import { LF } from "../ascii.js";
 import { MAX_BLOCK_OUTPUT, type TextJob } from "../blocks/text-job.js";
 import { foldName } from "../drift.js";
@@ -9,9 +9,9 @@ import type { Findings, OutputColumn, Watch } from "./findings.js";
 import * as at from "./kernel-layout.js";
 import { byteOf, type KernelTables, kernelTables } from "./kernel-tables.js";
 import { type Group, observe, type ValueRules } from "./profile.js";
+import { type ClassifierState, firstCellsOf } from "./row-classifier.js";
 import { noteBlankRows } from "./row-notes.js";
-import type { Place, QuoteJudge } from "./rows.js";
-import { firstCellsOf, type SorterState } from "./sorter.js";
+import type { QuoteJudge, RowStart } from "./rows.js";
 import type { Layout } from "./table-layout.js";
 
 interface Kernel {
@@ -114,7 +114,7 @@ export class FastRows {
   }
 
   /** Moves `place` past the regular rows ahead, and returns how many there were. */
-  run(place: Place, state: SorterState, out: Output): number {
+  run(place: RowStart, state: ClassifierState, out: OutputBuffer): number {
     const { inputAt, outAt, limit, findings } = this.block;
     kernel!.followsBlank.value = Number(state.followsBlank);
     let count = 0;

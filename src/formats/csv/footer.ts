@@ -1,5 +1,5 @@
 import { numberReader } from "../values/numbers.js";
-import { filledCells, isEmpty, isLabel, kindOf } from "./looks.js";
+import { filledCells, isEmpty, isLabel, kindOf } from "./cell-heuristics.js";
 import { rawOf, type Row } from "./rows.js";
 import type { Layout } from "./table-layout.js";
 

@@ -1,7 +1,7 @@
 import { quote } from "../../lib/words.js";
-import type { LearnedColumn } from "../../schema/stored/learned.js";
+import type { InferredColumn } from "../../schema/stored/inferred-schema.js";
 import { alignColumns, foldName } from "../drift.js";
-import type { Reading } from "../reading.js";
+import type { ReadContext } from "../read-context.js";
 import {
   columnKinds,
   extentOf,
@@ -13,7 +13,7 @@ import {
   type Kind,
   kindOf,
   mostCommon,
-} from "./looks.js";
+} from "./cell-heuristics.js";
 import { rawOf, type Row } from "./rows.js";
 
 // Finds where a table starts, and whether its first row names the columns. `rows` are never blank.
@@ -98,7 +98,7 @@ function namesTypedColumns(row: Row, below: Row[]): boolean {
   return columnKinds(below.slice(0, ROWS_AS_EVIDENCE)).some((kind, index) => kind && isLabel(row.cells[index]));
 }
 
-export function isHeader(row: Row, below: Row[], learned: LearnedColumn[] = [], learnedHeader = true): boolean {
+export function isHeader(row: Row, below: Row[], learned: InferredColumn[] = [], learnedHeader = true): boolean {
   const known = new Set(learned.map(({ name }) => foldName(name)));
   const cells = filledCells(row);
   if (cells.filter((cell) => known.has(foldName(cell))).length * 2 >= cells.length) return true;
@@ -129,7 +129,7 @@ function votesFor(row: Row, below: Row[], overNothing: number): number {
 }
 
 /** Gives a notice if the header may really be a record, since none of its names is above a typed column. */
-export function doubtHeader(names: string[], kinds: (Kind | undefined)[], { learned, notify }: Reading): void {
+export function doubtHeader(names: string[], kinds: (Kind | undefined)[], { learned, notify }: ReadContext): void {
   const { columns = [] } = learned;
   const typed = kinds.flatMap((kind, index) => (kind ? index : []));
   if (typed.some((index) => !isMissing(names[index])) || alignColumns(names, columns).some(({ known }) => known))

@@ -1,7 +1,7 @@
 import type { ColumnPlan } from "../values/cells.js";
 import type { OutputColumn, Watch } from "./findings.js";
 import * as at from "./kernel-layout.js";
-import { valueColumnsOf } from "./sorter.js";
+import { valueColumnsOf } from "./row-classifier.js";
 import type { Layout } from "./table-layout.js";
 
 export interface KernelTables {

@@ -1,5 +1,5 @@
 import { quote } from "../../lib/words.js";
-import type { Assumption, Learned, LearnedColumn, Proof } from "../../schema/stored/learned.js";
+import type { Assumption, InferredColumn, InferredSchema, Proof } from "../../schema/stored/inferred-schema.js";
 import { foldName } from "../drift.js";
 
 type Subject = Pick<Assumption, "column" | "delimiter" | "key">;
@@ -14,7 +14,7 @@ export class Proofs {
   private readonly bySubject = new Map<string, Proof>();
 
   /** Without a list of proofs, as in a stored table, the columns' own answers count as proved. */
-  constructor({ proofs, columns = [], delimiter = "," }: Learned) {
+  constructor({ proofs, columns = [], delimiter = "," }: InferredSchema) {
     for (const proof of proofs ?? proofsIn(columns, delimiter)) this.bySubject.set(idOf(proof), proof);
   }
 
@@ -49,7 +49,7 @@ export class Proofs {
   }
 
   /** The list, with what one more file's columns prove. */
-  listWith(columns: LearnedColumn[], delimiter: string): Proof[] {
+  listWith(columns: InferredColumn[], delimiter: string): Proof[] {
     const all = new Map(this.bySubject);
     for (const proof of proofsIn(columns, delimiter)) {
       const earlier = this.find(proof) ?? proof;
@@ -63,11 +63,11 @@ export class Proofs {
  * The proofs of a stored inferred schema. Older schemas have only each column's decimal mark and date order, which may
  * have been guesses.
  */
-export function storedProofs({ proofs, columns = [], delimiter = "," }: Learned): Proof[] {
+export function storedProofs({ proofs, columns = [], delimiter = "," }: InferredSchema): Proof[] {
   return proofs ?? proofsIn(columns, delimiter).map((proof) => ({ ...proof, isUnsure: true }));
 }
 
-function proofsIn(columns: LearnedColumn[], delimiter: string): Proof[] {
+function proofsIn(columns: InferredColumn[], delimiter: string): Proof[] {
   return columns.flatMap((column) =>
     KEYS.filter((key) => column[key] ?? column.contested).map((key) => ({
       column: column.name,

@@ -1,7 +1,7 @@
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import { foldName } from "../drift.js";
-import type { Reading } from "../reading.js";
+import type { ReadContext } from "../read-context.js";
 import { saysNoRows } from "./footer.js";
 import type { Layout } from "./table-layout.js";
 
@@ -22,13 +22,13 @@ const COMMENT = /^(?:#+|\/\/)(?:\s|$)/;
 const MARKDOWN = /^(?:#{1,6} \S|[-*] \S|```|={3,}$|-{3,}$)/;
 
 /** Fails a file that is prose. `text` is its start, from the first line that `skip_rows` leaves. */
-export function checkIsTable(text: Buffer, layout: Layout, reading: Reading): void {
+export function checkIsTable(text: Buffer, layout: Layout, readContext: ReadContext): void {
   const lines = text
     .toString("utf8", 0, SAMPLE_BYTES)
     .trim()
     .split(/\r*\n|\r/)
     .map((line) => line.trim());
-  if (isExpected(layout, reading) || !isProse(lines, layout, reading)) return;
+  if (isExpected(layout, readContext) || !isProse(lines, layout, readContext)) return;
   throw new HarvesterError(
     "FORMAT_MISMATCH",
     `it is prose, which starts with ${quote(lines[0]!, 40)}, and no table`,
@@ -39,7 +39,7 @@ export function checkIsTable(text: Buffer, layout: Layout, reading: Reading): vo
 /** Whether the config or the earlier files say that a table looks like this. */
 function isExpected(
   { names, hasHeader, sample }: Layout,
-  { options, fields = [], learned, fileName }: Reading,
+  { options, fields = [], learned, fileName }: ReadContext,
 ): boolean {
   // A reply with no rows is checked by the API handler instead, and a file that says "No data" is an empty table.
   if (sample.rows.length === 0 && (fileName === undefined || saysNoRows(names.join(" ")))) return true;
@@ -57,7 +57,7 @@ function isExpected(
   return names.some((name) => folded.has(foldName(name))) && !NAME_OF_PROSE.test(fileName ?? "");
 }
 
-function isProse(lines: string[], layout: Layout, { learned, fileName = "" }: Reading): boolean {
+function isProse(lines: string[], layout: Layout, { learned, fileName = "" }: ReadContext): boolean {
   const filled = lines.filter((line) => line !== "" && !COMMENT.test(line));
   const sentences = filled.filter(isSentence);
   const isNamedProse = NAME_OF_PROSE.test(fileName);

@@ -1,4 +1,4 @@
-import { isMissing, kindOf } from "./looks.js";
+import { isMissing, kindOf } from "./cell-heuristics.js";
 import type { QuoteJudge } from "./rows.js";
 import type { Layout } from "./table-layout.js";
 

@@ -2,19 +2,19 @@ import { lineEnd, nextLine } from "../ascii.js";
 import { convertAndCount, type TextBookmark } from "../blocks/counted-text.js";
 import { shiftLines, type Strategy, type TextBlock } from "../blocks/text-blocks.js";
 import type { TextJob } from "../blocks/text-job.js";
-import { type Block, type Reading, StartOver } from "../reading.js";
+import { type Block, type ReadContext, StartOver } from "../read-context.js";
 import type { Text, TextPlace } from "../text.js";
 import type { CsvJob, CsvResult, CsvSetup } from "./block.js";
+import { findLayout } from "./find-layout.js";
 import type { Findings, OutputColumn } from "./findings.js";
-import { findLayout } from "./layout.js";
+import type { ClassifierState } from "./row-classifier.js";
 import { mergeNotes, notePassedOver, reportNotes, type RowNotes } from "./row-notes.js";
 import { RowScanner } from "./row-scanner.js";
-import type { SorterState } from "./sorter.js";
 import { changesEarlierRows, sameOutput, Table } from "./table.js";
 
 /** The state needed to resume reading at the start of a block. */
 interface Progress {
-  state: SorterState;
+  state: ClassifierState;
   findings: Findings;
   /** Whether the findings are those of the whole file. */
   complete: boolean;
@@ -32,39 +32,39 @@ const USUAL_GROWTH = 3;
  * Writes records under the types that the rows so far show, while it surveys the rest. Nearly always those types hold,
  * and one pass is enough. If a later value changes what was written, a second pass starts over under the final types.
  */
-export async function* readCsv(text: Text, reading: Reading): AsyncGenerator<Block> {
+export async function* readCsv(text: Text, readContext: ReadContext): AsyncGenerator<Block> {
   const notes: RowNotes = [];
-  const layout = await findLayout(text, reading, (line, raw) => notePassedOver(notes, line, raw));
-  const table = new Table(layout, reading);
+  const layout = await findLayout(text, readContext, (line, raw) => notePassedOver(notes, line, raw));
+  const table = new Table(layout, readContext);
   const start = { place: layout.start, decoded: 0, state: { seenData: false, followsBlank: false }, padded: [] };
-  let bookmark = (reading.bookmark as CsvBookmark | undefined) ?? {
+  let bookmark = (readContext.bookmark as CsvBookmark | undefined) ?? {
     ...start,
     findings: table.noFindings(notes),
     complete: false,
   };
 
   if (!bookmark.complete) {
-    const pass = new CsvPass(table, reading, bookmark);
-    let hasYielded = reading.bookmark !== undefined;
+    const pass = new CsvPass(table, readContext, bookmark);
+    let hasYielded = readContext.bookmark !== undefined;
     for await (const block of pass.blocks(text)) {
-      if (!reading.mayStartOver || pass.isSpoilt) continue;
+      if (!readContext.mayStartOver || pass.isSpoilt) continue;
       hasYielded = true;
       yield block;
     }
     const { findings, padded } = pass.progress;
     const output = table.output(findings);
     pass.changeOutput(output);
-    if (reading.mayStartOver && !pass.isSpoilt) {
+    if (readContext.mayStartOver && !pass.isSpoilt) {
       table.conclude(findings);
-      return reportNotes(padded, reading.notify);
+      return reportNotes(padded, readContext.notify);
     }
     bookmark = { ...start, findings, complete: true, output };
     if (hasYielded) throw new StartOver(bookmark);
   }
   table.conclude(bookmark.findings);
-  const pass = new CsvPass(table, reading, bookmark);
+  const pass = new CsvPass(table, readContext, bookmark);
   yield* pass.blocks(text);
-  reportNotes(pass.progress.padded, reading.notify);
+  reportNotes(pass.progress.padded, readContext.notify);
 }
 
 class CsvPass implements Strategy<CsvJob, CsvResult> {
@@ -79,7 +79,7 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
 
   constructor(
     private readonly table: Table,
-    private readonly reading: Reading,
+    private readonly readContext: ReadContext,
     private readonly from: CsvBookmark,
   ) {
     this.progress = this.before = from;
@@ -90,12 +90,12 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
   }
 
   async *blocks(text: Text): AsyncGenerator<Block> {
-    for await (const block of convertAndCount(text, this.from, this, this.reading)) yield this.blockOf(block);
+    for await (const block of convertAndCount(text, this.from, this, this.readContext)) yield this.blockOf(block);
   }
 
   /** The first block is small, since csv-parse reads it to find the first types. */
   blockBytes(offset: number): number {
-    const blockBytes = Math.ceil(this.reading.tuning.blockBytes * Math.min(1, USUAL_GROWTH / this.growth));
+    const blockBytes = Math.ceil(this.readContext.tuning.blockBytes * Math.min(1, USUAL_GROWTH / this.growth));
     return offset === this.table.layout.start.offset ? Math.ceil(blockBytes / 32) : blockBytes;
   }
 
@@ -119,7 +119,7 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
 
   setup(): CsvSetup {
     const { findings, complete, output } = this.progress;
-    const { options, tuning, keepsOrigins } = this.reading;
+    const { options, tuning, keepsOrigins } = this.readContext;
     const watch = complete ? { columns: [], unused: findings.unused } : this.table.watch(findings);
     const last = this.currentSetup;
     if (
@@ -193,7 +193,7 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
   }
 }
 
-function sameState(a: SorterState, b: SorterState): boolean {
+function sameState(a: ClassifierState, b: ClassifierState): boolean {
   return (
     a.seenData === b.seenData &&
     a.followsBlank === b.followsBlank &&

@@ -1,10 +1,10 @@
-import type { CsvTable } from "../../schema/stored/learned.js";
+import type { CsvTable } from "../../schema/stored/inferred-schema.js";
 import type { Origin } from "../../schema/stored/reject.js";
-import { type Block, BlockBuilder, type Reading } from "../reading.js";
-import { extentOf, type Kind } from "./looks.js";
+import { type Block, BlockBuilder, type ReadContext } from "../read-context.js";
+import { extentOf, type Kind } from "./cell-heuristics.js";
+import { RowClassifier, type Verdict } from "./row-classifier.js";
 import { emptyFindings, RecordWriter, surveyRow } from "./row-work.js";
 import { originOf, RowSplitter, sampleRows } from "./rows.js";
-import { RowSorter, type Verdict } from "./sorter.js";
 import { Table } from "./table.js";
 import type { Layout } from "./table-layout.js";
 
@@ -12,9 +12,9 @@ import type { Layout } from "./table-layout.js";
 export async function* rereadCsv(
   rejects: () => AsyncIterable<Origin>,
   stored: CsvTable,
-  reading: Reading,
+  readContext: ReadContext,
 ): AsyncGenerator<Block> {
-  const options = reading.options.csv ?? {};
+  const options = readContext.options.csv ?? {};
   const { delimiter, quote, escape, trim } = { ...stored.dialect, ...options };
   const names = Array.isArray(options.header) ? options.header : stored.columns.map((column) => column?.name ?? "");
   const layout: Layout = {
@@ -29,26 +29,26 @@ export async function* rereadCsv(
     topLines: [],
     sample: { rows: [], isWhole: false },
   };
-  reading.learned = {
+  readContext.learned = {
     columns: stored.columns.flatMap((column, index) =>
       column && names[index] ? [{ ...column, name: names[index] }] : [],
     ),
   };
   const splitter = new RowSplitter(layout.dialect);
-  const sorter = new RowSorter(layout, options);
+  const classifier = new RowClassifier(layout, options);
   async function* verdicts(): AsyncGenerator<Verdict> {
     for await (const { position, raw } of rejects()) {
       const bytes = Buffer.from(`${raw}\n`);
       const [first, more] = sampleRows(bytes, splitter, { offset: 0, line: position.line! }, 2);
       const row = { ...first!, record: position.record, end: bytes.length - 1 };
-      sorter.restart({ seenData: false, followsBlank: false });
-      const verdict = sorter.judge(row, () => undefined);
+      classifier.restart({ seenData: false, followsBlank: false });
+      const verdict = classifier.judge(row, () => undefined);
       const isRow = !more && verdict.is !== "blank" && verdict.is !== "passed";
       yield isRow ? verdict : { row, is: "reject", reason: "it is not one row under this config", retryable: true };
     }
   }
 
-  const table = new Table(layout, reading);
+  const table = new Table(layout, readContext);
   const start = table.noFindings([]);
   const watch = table.watch(start);
   const seen = emptyFindings(watch);

@@ -1,5 +1,5 @@
 import { plural, quote } from "../../lib/words.js";
-import type { Notify } from "../reading.js";
+import type { Notify } from "../read-context.js";
 import { rawOf, type Row } from "./rows.js";
 
 type Oddity = "blank" | "short" | "surplus" | NonNullable<Row["doubt"]>;

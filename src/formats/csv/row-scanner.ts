@@ -1,5 +1,5 @@
 import { LIMITS } from "../../lib/limits.js";
-import type { CsvDialect } from "../../schema/stored/learned.js";
+import type { CsvDialect } from "../../schema/stored/inferred-schema.js";
 import { BACKSLASH, CR, LF, SPACE, TAB } from "../ascii.js";
 
 /**

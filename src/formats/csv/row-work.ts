@@ -1,12 +1,12 @@
 import { plural, quote } from "../../lib/words.js";
-import { Unfit } from "../reading.js";
+import { RecordError } from "../read-context.js";
 import { type CellWriter, cellWriter } from "../values/cells.js";
+import { isEmpty, isMissing, kindOf } from "./cell-heuristics.js";
 import type { Findings, OutputColumn, Watch } from "./findings.js";
-import { isEmpty, isMissing, kindOf } from "./looks.js";
 import { noObservations, observe } from "./profile.js";
+import type { Verdict } from "./row-classifier.js";
 import { noteOddity, notePassedOver } from "./row-notes.js";
 import { rawOf } from "./rows.js";
-import type { Verdict } from "./sorter.js";
 import type { Layout } from "./table-layout.js";
 
 export function emptyFindings({ columns, unused }: Watch): Findings {
@@ -76,7 +76,7 @@ export class RecordWriter {
     let json = "{";
     for (const { index, key, prefix, write } of this.columns) {
       const value = write(cells[index] ?? "");
-      if (value instanceof Unfit) return unfit(key, value.reason);
+      if (value instanceof RecordError) return unfit(key, value.reason);
       json += prefix + value;
     }
     return `${json}}`;

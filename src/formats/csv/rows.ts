@@ -1,9 +1,9 @@
 import { parse } from "csv-parse/sync";
 import { LIMITS } from "../../lib/limits.js";
-import type { CsvDialect } from "../../schema/stored/learned.js";
+import type { CsvDialect } from "../../schema/stored/inferred-schema.js";
 import type { Origin } from "../../schema/stored/reject.js";
 import { countLineBreaks, CR, LF, lineEnd, nextLine } from "../ascii.js";
-import { recordTooLarge, truncated } from "../reading.js";
+import { recordTooLarge, truncated } from "../read-context.js";
 import { RowScanner } from "./row-scanner.js";
 
 export interface Row {
@@ -24,7 +24,7 @@ export interface Row {
   end: number;
 }
 
-export interface Place {
+export interface RowStart {
   offset: number;
   line: number;
 }
@@ -65,7 +65,7 @@ export class RowSplitter {
   }
 
   /** Reads a batch of whole rows from `place` on, and moves `place` past them. `isLast` says that no bytes follow. */
-  split(bytes: Buffer, place: Place, isLast: boolean, maxRows = ROWS_A_BATCH, before = bytes.length): Row[] {
+  split(bytes: Buffer, place: RowStart, isLast: boolean, maxRows = ROWS_A_BATCH, before = bytes.length): Row[] {
     const rows: Row[] = [];
     // csv-parse builds an error for each row whose width differs from the first, so each width is parsed apart.
     const byWidth = new Map<number, { rows: Row[]; lines: Buffer[] }>();
@@ -100,7 +100,7 @@ export class RowSplitter {
   }
 
   /** Collapses consecutive lines of only delimiters into one row, since a spreadsheet may end in a million of them. */
-  private blankRun(bytes: Buffer, place: Place, limit: number): Row | undefined {
+  private blankRun(bytes: Buffer, place: RowStart, limit: number): Row | undefined {
     const delimiter = this.dialect.delimiter.charCodeAt(0);
     const { offset: start, line } = place;
     let end = start;
@@ -119,7 +119,7 @@ export class RowSplitter {
 
   private next(
     bytes: Buffer,
-    { offset: start, line }: Place,
+    { offset: start, line }: RowStart,
     isLast: boolean,
   ): { row: Row; tidied?: Buffer } | undefined {
     const { scanner, comment } = this;
@@ -169,7 +169,7 @@ function tooLarge(line: number): Error {
 }
 
 /** The first rows of a sample. */
-export function sampleRows(bytes: Buffer, splitter: RowSplitter, from: Place, count: number): Row[] {
+export function sampleRows(bytes: Buffer, splitter: RowSplitter, from: RowStart, count: number): Row[] {
   const place = { ...from };
   const rows: Row[] = [];
   while (rows.length < count && place.offset < bytes.length)

@@ -1,13 +1,13 @@
-import type { CsvDialect } from "../../schema/stored/learned.js";
-import type { Kind } from "./looks.js";
-import type { Place } from "./rows.js";
+import type { CsvDialect } from "../../schema/stored/inferred-schema.js";
+import type { Kind } from "./cell-heuristics.js";
+import type { RowStart } from "./rows.js";
 
 /** Where a file's table is and what it looks like, found from its first rows. */
 export interface Layout {
   dialect: CsvDialect;
   comment?: string;
   /** Where the data starts. */
-  start: Place;
+  start: RowStart;
   /** One for each column; "" where the file gives none. */
   names: string[];
   hasHeader: boolean;

@@ -1,6 +1,6 @@
-import type { CsvTable, LearnedColumn } from "../../schema/stored/learned.js";
+import type { CsvTable, InferredColumn } from "../../schema/stored/inferred-schema.js";
 import { distinctNames, learnColumns } from "../drift.js";
-import type { Notify, Reading } from "../reading.js";
+import type { Notify, ReadContext } from "../read-context.js";
 import { reportMissingColumns, reportMissingFields } from "../unmatched.js";
 import { DATE, LIKELY_CODE, NUMBER, TWO_WAYS } from "../values/traits.js";
 import { decideTypes, type Typing } from "./column-types.js";
@@ -22,11 +22,11 @@ export class Table {
 
   constructor(
     readonly layout: Layout,
-    private readonly reading: Reading,
+    private readonly readContext: ReadContext,
   ) {
-    reading.fieldsApplied = reading.fields !== undefined;
-    reading.pinsApplied = true;
-    this.columns = resolveColumns(distinctNames(layout.names), layout.dialect.delimiter, reading);
+    readContext.fieldsApplied = readContext.fields !== undefined;
+    readContext.pinsApplied = true;
+    this.columns = resolveColumns(distinctNames(layout.names), layout.dialect.delimiter, readContext);
   }
 
   noFindings(notes: RowNotes): Findings {
@@ -73,20 +73,20 @@ export class Table {
     return this.decide(findings, silent).map(([{ index, key }, { plan }]) => ({ index, key: key!, plan }));
   }
 
-  /** Reports the notices for the whole table, and stores the table, assumptions and inferred schema in `reading`. */
+  /** Reports the notices for the whole table, and stores the table, assumptions and inferred schema in `readContext`. */
   conclude(findings: Findings): void {
-    const { layout, reading } = this;
-    reportNotes(findings.notes, reading.notify);
+    const { layout, readContext } = this;
+    reportNotes(findings.notes, readContext.notify);
     const { delimiter } = layout.dialect;
-    const typings = new Map(this.decide(findings, reading.notify));
+    const typings = new Map(this.decide(findings, readContext.notify));
     const all = used(this.columns.all, findings);
-    const columns = Array<LearnedColumn | null>(layout.names.length).fill(null);
+    const columns = Array<InferredColumn | null>(layout.names.length).fill(null);
     for (const column of all) {
       const typing = typings.get(column);
       columns[column.index] = typing ? columnAsRead(typing) : { name: column.name, type: layout.kinds[column.index] };
     }
-    reading.table = { dialect: layout.dialect, columns } satisfies CsvTable;
-    reading.assumptions = [...typings].flatMap(([{ name }, { assumed }]) =>
+    readContext.table = { dialect: layout.dialect, columns } satisfies CsvTable;
+    readContext.assumptions = [...typings].flatMap(([{ name }, { assumed }]) =>
       assumed ? [{ column: name, delimiter, ...assumed }] : [],
     );
 
@@ -95,10 +95,10 @@ export class Table {
       const lesson = typings.get(column)?.lesson ?? { name: column.name };
       return column.predatesText ? { ...lesson, type: undefined, mixed: undefined } : lesson;
     });
-    const { learned } = reading;
-    reading.learned = {
+    const { learned } = readContext;
+    readContext.learned = {
       ...learned,
-      columns: learnColumns(lessons, learned.columns, reading.notify),
+      columns: learnColumns(lessons, learned.columns, readContext.notify),
       header: layout.hasHeader,
       delimiter,
       proofs: new Proofs({ delimiter, ...learned }).listWith(lessons, delimiter),
@@ -117,10 +117,10 @@ export class Table {
   }
 
   private decide(findings: Findings, notify: Notify): [Column, Typing][] {
-    const { columns, layout, reading } = this;
+    const { columns, layout, readContext } = this;
     const names = used(columns.all, findings).map(({ name }) => name);
     if (!this.mayBeTitleAlone()) {
-      if (reading.fields) reportMissingFields(columns.missingFields, reading.fields, names, notify);
+      if (readContext.fields) reportMissingFields(columns.missingFields, readContext.fields, names, notify);
       reportMissingColumns(columns.missingPins, names, notify);
     }
     const kept = used(columns.kept, findings);
@@ -128,7 +128,7 @@ export class Table {
       const { full, short } = findings.columns[column.index]!;
       return { ...column, profile: full.length > 0 || column.known?.type ? full : short };
     });
-    return decideTypes(evidence, reading.options.csv ?? {}, layout.dialect.delimiter, notify).map((typing, i) => [
+    return decideTypes(evidence, readContext.options.csv ?? {}, layout.dialect.delimiter, notify).map((typing, i) => [
       kept[i]!,
       typing,
     ]);
@@ -139,7 +139,7 @@ export class Table {
  * The column as stored for a retry of the file's rejects. A decimal mark that came only from a setting is dropped where
  * it would count as evidence that `12E345` is a number.
  */
-function columnAsRead({ lesson, plan }: Typing): LearnedColumn {
+function columnAsRead({ lesson, plan }: Typing): InferredColumn {
   return { ...lesson, decimal: plan.refusesCodes ? undefined : plan.decimal, date_order: plan.date_order };
 }
 

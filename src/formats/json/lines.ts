@@ -5,7 +5,7 @@ import type { Converter } from "../../workers/converter.js";
 import { CR, LF, lineEnd, nextLine, OPEN_BRACE, OPEN_BRACKET } from "../ascii.js";
 import type { TextJob, TextResult } from "../blocks/text-job.js";
 import type { Head } from "../content.js";
-import { recordTooLarge, truncated } from "../reading.js";
+import { recordTooLarge, truncated } from "../read-context.js";
 import { RecordSink } from "./record-sink.js";
 import { INCOMPLETE, INVALID, JsonScanner, skipSpace, TOO_DEEP } from "./scanner.js";
 import { JsonWalker } from "./walker.js";

@@ -1,22 +1,22 @@
 import { LIMITS } from "../../lib/limits.js";
 import { parsePath } from "../../lib/path.js";
-import { Output } from "../../workers/output.js";
+import { OutputBuffer } from "../../workers/output-buffer.js";
 import { lineEnd, nextLine } from "../ascii.js";
 import { convertAndCount, type TextBookmark } from "../blocks/counted-text.js";
 import { shiftLines, type Strategy } from "../blocks/text-blocks.js";
 import type { TextJob } from "../blocks/text-job.js";
-import type { Block, Reading } from "../reading.js";
+import type { Block, ReadContext } from "../read-context.js";
 import type { Text } from "../text.js";
 import { isJsonLines, type LinesResult, type LinesSetup } from "./lines.js";
 import { RecordSink, sinkOrigin } from "./record-sink.js";
 import { JsonWalker } from "./walker.js";
 
-export function readJson(text: Text, name: string, reading: Reading): AsyncGenerator<Block> {
-  return isJsonLines(text.head, name) ? readLines(text, reading) : readDocuments(text, reading);
+export function readJson(text: Text, name: string, readContext: ReadContext): AsyncGenerator<Block> {
+  return isJsonLines(text.head, name) ? readLines(text, readContext) : readDocuments(text, readContext);
 }
 
-async function* readLines(text: Text, reading: Reading): AsyncGenerator<Block> {
-  const { options, keepsOrigins, tuning, bookmark } = reading;
+async function* readLines(text: Text, readContext: ReadContext): AsyncGenerator<Block> {
+  const { options, keepsOrigins, tuning, bookmark } = readContext;
   const setup: LinesSetup = { kind: "lines", path: options.records_path, keepsOrigins };
   const strategy: Strategy<TextJob, LinesResult> = {
     blockBytes: () => tuning.blockBytes,
@@ -26,7 +26,7 @@ async function* readLines(text: Text, reading: Reading): AsyncGenerator<Block> {
     accept: () => true,
   };
   const from = (bookmark as TextBookmark | undefined) ?? { place: { offset: 0, line: 1 }, decoded: 0 };
-  for await (const { result, lines, place, decoded } of convertAndCount(text, from, strategy, reading)) {
+  for await (const { result, lines, place, decoded } of convertAndCount(text, from, strategy, readContext)) {
     yield {
       lines,
       count: result.count,
@@ -37,9 +37,9 @@ async function* readLines(text: Text, reading: Reading): AsyncGenerator<Block> {
   }
 }
 
-export async function* readDocuments(text: Text, reading: Reading): AsyncGenerator<Block> {
-  const { options, keepsOrigins } = reading;
-  const out = new Output();
+export async function* readDocuments(text: Text, readContext: ReadContext): AsyncGenerator<Block> {
+  const { options, keepsOrigins } = readContext;
+  const out = new OutputBuffer();
   const sink = new RecordSink(out, keepsOrigins);
   const walker = new JsonWalker(options.records_path === undefined ? [] : parsePath(options.records_path), sink);
   const walk = walker.documents();
@@ -49,7 +49,7 @@ export async function* readDocuments(text: Text, reading: Reading): AsyncGenerat
     walker.feed(chunks, isLast);
     walk.next();
     const { decoded, count, rejects, origins } = sink.take();
-    reading.decoded += decoded;
+    readContext.decoded += decoded;
     const lines = out.contents();
     return { lines, count, rejects, origin: (index) => sinkOrigin(lines, origins, index) };
   };

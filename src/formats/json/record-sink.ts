@@ -1,5 +1,5 @@
 import type { Origin, Reject } from "../../schema/stored/reject.js";
-import type { Output } from "../../workers/output.js";
+import type { OutputBuffer } from "../../workers/output-buffer.js";
 import { LF } from "../ascii.js";
 import { copyCompact } from "./scanner.js";
 
@@ -18,7 +18,7 @@ export class RecordSink {
   private run = { source: Buffer.alloc(0) as Buffer, start: 0, end: 0 };
 
   constructor(
-    private readonly out: Output,
+    private readonly out: OutputBuffer,
     private readonly keepsOrigins: boolean,
   ) {}
 

@@ -12,7 +12,7 @@ import {
   OPEN_BRACKET,
   QUOTE,
 } from "../ascii.js";
-import { nestedTooDeep, recordTooLarge, truncated } from "../reading.js";
+import { nestedTooDeep, recordTooLarge, truncated } from "../read-context.js";
 import type { RecordSink } from "./record-sink.js";
 import { INCOMPLETE, INVALID, JsonScanner, skipSpace, TOO_DEEP } from "./scanner.js";
 

@@ -4,13 +4,13 @@ import { parsePath } from "../../lib/path.js";
 import { quote } from "../../lib/words.js";
 import { METADATA_KEY } from "../../schema/sources/message.js";
 import type { Converter } from "../../workers/converter.js";
-import { Output } from "../../workers/output.js";
+import { OutputBuffer } from "../../workers/output-buffer.js";
 import { splitLines } from "../ascii.js";
 import { DOUBTFUL, NOT_ASCII, QuickCheck, SPACED } from "../json/quick-check.js";
 import { RecordSink } from "../json/record-sink.js";
 import { copyCompact, INCOMPLETE, JsonScanner, skipSpace, TOO_DEEP } from "../json/scanner.js";
 import { JsonWalker } from "../json/walker.js";
-import { Unfit } from "../reading.js";
+import { RecordError } from "../read-context.js";
 import { MessageCursor } from "./cursor.js";
 import { RecordWriter, type Values, type WriterOptions, type Written } from "./record-writer.js";
 import { slicesIn } from "./slices.js";
@@ -27,8 +27,8 @@ export function messageConverter({ path, ...options }: MessagesSetup): Converter
   const scanned = jsonValues(path);
   const quick = new QuickCheck();
   // Small copies to and from shared memory go byte by byte, so records are assembled in thread-local buffers.
-  const lines = new Output();
-  const compact = new Output();
+  const lines = new OutputBuffer();
+  const compact = new OutputBuffer();
   function valuesOf(value: Buffer): Values {
     const flags = path === undefined && value.length <= LIMITS.recordBytes ? quick.flagsOf(value) : DOUBTFUL;
     if (flags === DOUBTFUL || (flags & NOT_ASCII && !isUtf8(value))) return scanned(value);
@@ -55,13 +55,13 @@ export function messageConverter({ path, ...options }: MessagesSetup): Converter
 export function jsonValues(recordsPath: string | undefined): (value: Buffer) => Values {
   const path = recordsPath === undefined ? undefined : parsePath(recordsPath);
   const scanner = new JsonScanner();
-  const out = new Output();
+  const out = new OutputBuffer();
   return (value) => {
     if (value.length > LIMITS.recordBytes)
-      return new Unfit(`it is larger than the limit of ${LIMITS.recordBytes / MIB} MiB`);
+      return new RecordError(`it is larger than the limit of ${LIMITS.recordBytes / MIB} MiB`);
     const start = skipSpace(value, value[0] === BOM[0] && value.subarray(0, 3).equals(BOM) ? 3 : 0);
     const end = scanner.scan(value, start, value.length);
-    if (value[0] !== 0 && !isUtf8(value)) return new Unfit("it is not UTF-8 text");
+    if (value[0] !== 0 && !isUtf8(value)) return new RecordError("it is not UTF-8 text");
     if (end < 0 || skipSpace(value, end) < value.length) return notJson(value, end, end < 0 ? scanner.errorAt : end);
     out.length = 0;
     out.reserve(value.length);
@@ -70,15 +70,15 @@ export function jsonValues(recordsPath: string | undefined): (value: Buffer) => 
     const sink = new RecordSink(out, false);
     const missing = JsonWalker.readValue(value.subarray(start, end), path, sink) ?? sink.rejects[0]?.reason;
     sink.take();
-    return missing === undefined ? splitLines(out.contents()) : new Unfit(missing);
+    return missing === undefined ? splitLines(out.contents()) : new RecordError(missing);
   };
 }
 
-function notJson(value: Buffer, code: number, at: number): Unfit {
-  if (code === TOO_DEEP) return new Unfit(`it is nested deeper than the limit of ${LIMITS.nesting} levels`);
+function notJson(value: Buffer, code: number, at: number): RecordError {
+  if (code === TOO_DEEP) return new RecordError(`it is nested deeper than the limit of ${LIMITS.nesting} levels`);
   if (code === INCOMPLETE)
-    return new Unfit(value.length === 0 ? "it is empty" : "it is not JSON: it ends inside a value");
+    return new RecordError(value.length === 0 ? "it is empty" : "it is not JSON: it ends inside a value");
   // Confluent's serializers put a zero and a schema's id before the value.
-  if (value[0] === 0) return new Unfit("it is not JSON, and starts as messages of a schema registry do");
-  return new Unfit(`it is not JSON, at ${quote(value.toString("utf8", at, at + 160), 40)}`);
+  if (value[0] === 0) return new RecordError("it is not JSON, and starts as messages of a schema registry do");
+  return new RecordError(`it is not JSON, at ${quote(value.toString("utf8", at, at + 160), 40)}`);
 }

@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { type Output, Snippets } from "../../workers/output.js";
+import { type OutputBuffer, Snippets } from "../../workers/output-buffer.js";
 import { BACKSLASH, QUOTE } from "../ascii.js";
 import type { MessageCursor } from "./cursor.js";
 import type { Slice } from "./slices.js";
@@ -17,7 +17,7 @@ const MAX_FIXED_BYTES = 160;
 const ZERO = 0x30;
 
 /** Writes a message's `_kafka` metadata. For a typical message, no string is allocated. */
-export function writeMetadata(slice: Slice, message: MessageCursor, out: Output): void {
+export function writeMetadata(slice: Slice, message: MessageCursor, out: OutputBuffer): void {
   const { bytes, keyAt, keyLength } = message;
   out.reserve(MAX_FIXED_BYTES + keyLength);
   out.length = snippets.copy(KEY, out.view, out.length);
@@ -40,7 +40,7 @@ export function writeMetadata(slice: Slice, message: MessageCursor, out: Output)
 }
 
 /** False, with nothing written, for text that needs an escape or a check. */
-function copyPlainText(bytes: Buffer, start: number, end: number, out: Output): boolean {
+function copyPlainText(bytes: Buffer, start: number, end: number, out: OutputBuffer): boolean {
   const target = out.bytes;
   let to = out.length;
   target[to++] = QUOTE;

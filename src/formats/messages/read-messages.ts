@@ -1,9 +1,9 @@
 import { unaccounted } from "../../schema/stored/coverage.js";
 import type { Reject } from "../../schema/stored/reject.js";
-import { Output } from "../../workers/output.js";
+import { OutputBuffer } from "../../workers/output-buffer.js";
 import { type Outcome, Pool } from "../../workers/pool.js";
 import { linesOf } from "../ascii.js";
-import { type Block, type Reading, Unfit } from "../reading.js";
+import { type Block, type ReadContext, RecordError } from "../read-context.js";
 import { jsonValues, type MessagesSetup } from "./json-values.js";
 import { openRecord, originOf, type Written } from "./record-writer.js";
 import type { SliceChunks } from "./slices.js";
@@ -11,19 +11,19 @@ import type { SliceChunks } from "./slices.js";
 /** The records of some messages, in order. `onEmpty` is told how many held none. */
 export async function* readMessages(
   chunks: SliceChunks,
-  reading: Reading,
+  readContext: ReadContext,
   addsMetadata: boolean,
   onEmpty: (count: number) => void,
 ): AsyncGenerator<Block> {
-  const { options, keepsOrigins } = reading;
+  const { options, keepsOrigins } = readContext;
   const converted =
     options.format === "xml"
-      ? (await import("./xml-values.js")).convertXml(chunks, reading, { addsMetadata, keepsOrigins })
-      : convertJson(chunks, reading, { kind: "messages", path: options.records_path, addsMetadata, keepsOrigins });
+      ? (await import("./xml-values.js")).convertXml(chunks, readContext, { addsMetadata, keepsOrigins })
+      : convertJson(chunks, readContext, { kind: "messages", path: options.records_path, addsMetadata, keepsOrigins });
   let decodedBytes = 0;
   for await (const { lines, result } of converted) {
     decodedBytes += result.bytes;
-    reading.decoded += result.decoded;
+    readContext.decoded += result.decoded;
     const { count, rejects, origins, empty, tombstones } = result;
     const isWholeMessage = options.format === "json" && options.records_path === undefined;
     onEmpty(empty);
@@ -35,7 +35,7 @@ export async function* readMessages(
 
 async function* convertJson(
   { sizes, read }: SliceChunks,
-  { tuning }: Reading,
+  { tuning }: ReadContext,
   setup: MessagesSetup,
 ): AsyncGenerator<{ lines: Buffer; result: Written }> {
   const isLarge = sizes.reduce((a, b) => a + b, 0) >= tuning.threadedBytes;
@@ -71,17 +71,17 @@ async function* convertJson(
 /** Reads a rejected message again, under the config as it is now. */
 export async function rereadMessage(
   reject: Reject,
-  reading: Reading,
+  readContext: ReadContext,
   addsMetadata: boolean,
-): Promise<string[] | Unfit> {
+): Promise<string[] | RecordError> {
   const value = reject.raw_base64 === undefined ? Buffer.from(reject.raw) : Buffer.from(reject.raw_base64, "base64");
-  const { format, records_path } = reading.options;
+  const { format, records_path } = readContext.options;
   const values =
     format === "xml"
-      ? await (await import("./xml-values.js")).xmlValuesOf(value, reading)
+      ? await (await import("./xml-values.js")).xmlValuesOf(value, readContext)
       : jsonValues(records_path)(value);
-  if (values instanceof Unfit) return values;
-  const out = new Output();
+  if (values instanceof RecordError) return values;
+  const out = new OutputBuffer();
   for (const json of values) {
     openRecord(json, out, addsMetadata, true);
     out.write(`${addsMetadata ? reject.metadata : ""}}\n`);

@@ -1,16 +1,16 @@
 import { isUtf8 } from "node:buffer";
 import { METADATA_KEY } from "../../schema/sources/message.js";
 import type { Origin, Reject } from "../../schema/stored/reject.js";
-import { type Output, Snippets } from "../../workers/output.js";
+import { type OutputBuffer, Snippets } from "../../workers/output-buffer.js";
 import { CLOSE_BRACE, LF, OPEN_BRACE } from "../ascii.js";
 import { JsonDocument } from "../json/lookup.js";
-import { Unfit } from "../reading.js";
+import { RecordError } from "../read-context.js";
 import type { MessageCursor } from "./cursor.js";
 import { writeMetadata } from "./metadata.js";
 import type { Slice } from "./slices.js";
 
 /** A message's records as compact JSON, good until the next message is read. */
-export type Values = Buffer[] | Unfit;
+export type Values = Buffer[] | RecordError;
 
 /** The counts, rejects and origins from writing some messages. Plain data, so that it can cross threads. */
 export interface Written {
@@ -40,7 +40,7 @@ export class RecordWriter {
   readonly written: Written = { decoded: 0, bytes: 0, count: 0, rejects: [], empty: 0, tombstones: [], origins: [] };
 
   constructor(
-    private readonly out: Output,
+    private readonly out: OutputBuffer,
     private readonly options: WriterOptions,
   ) {}
 
@@ -49,7 +49,7 @@ export class RecordWriter {
     const { out, written, options } = this;
     written.decoded += Array.isArray(values) ? Math.max(1, values.length) : 1;
     written.bytes += message.end - message.start;
-    if (values instanceof Unfit) {
+    if (values instanceof RecordError) {
       const start = out.length;
       writeMetadata(slice, message, out);
       const metadata = out.bytes.toString("utf8", start, out.length);
@@ -101,7 +101,7 @@ export class RecordWriter {
 }
 
 /** Writes a record up to the value of `_kafka`, or without that up to its closing brace. Returns whether it is wrapped. */
-export function openRecord(json: Buffer, out: Output, addsMetadata: boolean, mayClash: boolean): boolean {
+export function openRecord(json: Buffer, out: OutputBuffer, addsMetadata: boolean, mayClash: boolean): boolean {
   const clashes = addsMetadata && mayClash && JsonDocument.of(json)!.keys().includes(METADATA_KEY);
   const isWrapped = json[0] !== OPEN_BRACE || clashes;
   if (isWrapped) out.write(WRAPPER);

@@ -1,4 +1,4 @@
-import type { Output } from "../../workers/output.js";
+import type { OutputBuffer } from "../../workers/output-buffer.js";
 import type { Batch } from "./batches.js";
 
 /** Some messages of one batch. Slices are laid end to end for the disk and for threads. */
@@ -27,7 +27,7 @@ const AT = {
 
 export function writeSlice(
   { partition, baseOffset, nextOffset, baseTime, hasAppendTime, records, damage = "" }: Slice,
-  out: Output,
+  out: OutputBuffer,
 ): void {
   out.reserve(AT.end);
   const head = out.bytes.subarray(out.length, (out.length += AT.end));

@@ -1,10 +1,10 @@
 import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
-import { Output } from "../../workers/output.js";
+import { OutputBuffer } from "../../workers/output-buffer.js";
 import { splitLines } from "../ascii.js";
 import { contentOf } from "../content.js";
 import { identify, wrongFormat } from "../identify.js";
-import { type Notify, type Reading, Unfit } from "../reading.js";
+import { type Notify, type ReadContext, RecordError } from "../read-context.js";
 import { learnEncoding, type Text } from "../text.js";
 import { checkEmptyXml, learnXml, writeRecords } from "../xml/read-xml.js";
 import { Shape } from "../xml/shapes.js";
@@ -17,7 +17,7 @@ import { type Slice, type SliceChunks, slicesIn } from "./slices.js";
  */
 export async function* convertXml(
   chunks: SliceChunks,
-  reading: Reading,
+  readContext: ReadContext,
   options: WriterOptions,
 ): AsyncGenerator<{ lines: Buffer; result: Written }> {
   const memory = Buffer.allocUnsafe(chunks.sizes.reduce((a, b) => Math.max(a, b), 0));
@@ -28,19 +28,19 @@ export async function* convertXml(
     }
   }
   /** By the message's number. */
-  const unfit = new Map<number, Unfit>();
+  const unfit = new Map<number, RecordError>();
   let number = 0;
   for await (const slices of allChunks()) {
     for (const { records, damage } of slices) {
       for (const message = new MessageCursor(records); !damage && message.next(); number++) {
-        const fault = message.valueLength >= 0 && (await survey(message.value()!, reading));
+        const fault = message.valueLength >= 0 && (await survey(message.value()!, readContext));
         if (fault) unfit.set(number, fault);
       }
     }
   }
 
-  const valuesOf = valueReader(reading);
-  const out = new Output();
+  const valuesOf = valueReader(readContext);
+  const out = new OutputBuffer();
   number = 0;
   for await (const slices of allChunks()) {
     const writer = new RecordWriter(out, options);
@@ -56,49 +56,49 @@ export async function* convertXml(
   }
 }
 
-export async function xmlValuesOf(value: Buffer, reading: Reading): Promise<Values> {
-  return (await survey(value, reading)) ?? valueReader(reading)(value);
+export async function xmlValuesOf(value: Buffer, readContext: ReadContext): Promise<Values> {
+  return (await survey(value, readContext)) ?? valueReader(readContext)(value);
 }
 
 /** Adds a message's shapes to the inferred schema. An unreadable message returns its error and changes nothing. */
-async function survey(value: Buffer, reading: Reading): Promise<Unfit | void> {
+async function survey(value: Buffer, readContext: ReadContext): Promise<RecordError | void> {
   // A declared path need not be in every message.
-  const notify: Notify = (code, message) => void (code !== "XML_PATH_NOT_FOUND" && reading.notify(code, message));
-  const own = { ...reading, notify };
-  return orUnfit(async () => {
+  const notify: Notify = (code, message) => void (code !== "XML_PATH_NOT_FOUND" && readContext.notify(code, message));
+  const own = { ...readContext, notify };
+  return orRecordError(async () => {
     const text = await textOf(value, own);
     const { records } = await learnXml(text, own);
     learnEncoding(text, own);
-    if (records === 0) checkEmptyXml(reading.learned.elements, own.learned.elements);
-    reading.learned = own.learned;
+    if (records === 0) checkEmptyXml(readContext.learned.elements, own.learned.elements);
+    readContext.learned = own.learned;
   });
 }
 
-function valueReader(reading: Reading): (value: Buffer) => Promise<Values> {
-  const { records_path } = reading.options;
+function valueReader(readContext: ReadContext): (value: Buffer) => Promise<Values> {
+  const { records_path } = readContext.options;
   const path = records_path === undefined ? [] : pathKeys(records_path);
   const top = new Shape("");
-  top.adopt(reading.learned.elements);
+  top.adopt(readContext.learned.elements);
   return (value) =>
-    orUnfit(async () => {
+    orRecordError(async () => {
       const values: Buffer[][] = [];
-      for await (const { lines } of writeRecords(await textOf(value, reading), { top, path }))
+      for await (const { lines } of writeRecords(await textOf(value, readContext), { top, path }))
         values.push(splitLines(lines));
       return values.flat();
     });
 }
 
-async function textOf(bytes: Buffer, { notify, learned }: Reading): Promise<Text> {
+async function textOf(bytes: Buffer, { notify, learned }: ReadContext): Promise<Text> {
   const identity = await identify(contentOf(bytes), undefined, notify, learned.encoding);
   if (identity.format !== "xml") throw wrongFormat("xml", identity);
   return identity.text!;
 }
 
-async function orUnfit<T>(action: () => Promise<T>): Promise<T | Unfit> {
+async function orRecordError<T>(action: () => Promise<T>): Promise<T | RecordError> {
   try {
     return await action();
   } catch (error) {
-    if (error instanceof HarvesterError) return new Unfit(error.message.replace(/^the file\b/, "it"));
+    if (error instanceof HarvesterError) return new RecordError(error.message.replace(/^the file\b/, "it"));
     throw error;
   }
 }

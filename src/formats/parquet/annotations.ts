@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
 import type * as Flechette from "@uwdata/flechette";
 import { type FileMetaData, parquetSchema, type SchemaElement, type SchemaTree } from "hyparquet";
-import type { Notify } from "../reading.js";
+import type { Notify } from "../read-context.js";
 
 /** What a value means beyond its Parquet type. Plain data, so that it can cross to a thread. */
 export type Annotation =

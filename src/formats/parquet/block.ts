@@ -9,13 +9,13 @@ import { HarvesterError, messageOf } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import type { Reject } from "../../schema/stored/reject.js";
 import type { Converter } from "../../workers/converter.js";
-import { type Output, Snippets } from "../../workers/output.js";
+import { type OutputBuffer, Snippets } from "../../workers/output-buffer.js";
 import { CLOSE_BRACE, LF, OPEN_BRACE } from "../ascii.js";
-import { recordTooLarge } from "../reading.js";
+import { recordTooLarge } from "../read-context.js";
 import type { Annotations, RangeIndex } from "./annotations.js";
 import { type Cursor, decoderOf, FlatCursor } from "./flat-cursor.js";
 import { columnsOf, type ParquetColumn, plainSchema } from "./schema.js";
-import { UnfitValue } from "./values.js";
+import { InvalidValue } from "./values.js";
 
 export interface ParquetSetup {
   kind: "parquet";
@@ -95,7 +95,7 @@ export function parquetConverter(setup: ParquetSetup): Converter<ParquetJob, Par
     return { write: (out) => out.write(write(values[row++])) };
   }
 
-  function convert(job: ParquetJob, input: Buffer, out: Output): ParquetResult {
+  function convert(job: ParquetJob, input: Buffer, out: OutputBuffer): ParquetResult {
     const chunksOf = new Map(setup.columns.map(({ id }) => [id, [] as Chunk[]]));
     for (const chunk of job.chunks) chunksOf.get(chunk.path[0]!)!.push(chunk);
     const cursors = setup.columns.map(({ id }) =>
@@ -127,7 +127,7 @@ export function parquetConverter(setup: ParquetSetup): Converter<ParquetJob, Par
   }
 
   /** Returns what is wrong with the row, if anything. */
-  function writeRow(cursors: Cursor[], out: Output): string | undefined {
+  function writeRow(cursors: Cursor[], out: OutputBuffer): string | undefined {
     let fault: string | undefined;
     for (let i = 0; i < cursors.length; i++) {
       out.reserve(keys.lengths[i]! + CELL_BYTES);
@@ -135,7 +135,7 @@ export function parquetConverter(setup: ParquetSetup): Converter<ParquetJob, Par
       try {
         cursors[i]!.write(out);
       } catch (error) {
-        if (!(error instanceof UnfitValue)) throw error;
+        if (!(error instanceof InvalidValue)) throw error;
         fault ??= `column ${quote(setup.columns[i]!.name)}: ${error.message}`;
         out.write("null");
       }

@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import type { Output } from "../../workers/output.js";
+import type { OutputBuffer } from "../../workers/output-buffer.js";
 import * as ascii from "../ascii.js";
 import type { TimeZone } from "./time-zone.js";
 
@@ -16,7 +16,7 @@ const FIRST_DAY = -719_468;
 const LAST_DAY = 2_932_896;
 
 /** A safe integer, with a point before its last `scale` digits. */
-export function writeScaled(out: Output, value: number, scale: number): boolean {
+export function writeScaled(out: OutputBuffer, value: number, scale: number): boolean {
   const { bytes } = out;
   let rest = Math.abs(value);
   if (!(rest < 2 ** 53) || scale > 15) return false;
@@ -37,14 +37,14 @@ export function writeScaled(out: Output, value: number, scale: number): boolean 
  * Fast path for doubles with at most six decimals, which most are. Up to 15 digits, this is also the shortest text that
  * round-trips.
  */
-export function writeDouble(out: Output, value: number): boolean {
+export function writeDouble(out: OutputBuffer, value: number): boolean {
   const millionths = Math.round(value * 1e6);
   if (millionths / 1e6 !== value || !(Math.abs(millionths) < 1e15) || Object.is(value, -0)) return false;
   return writeTrimmed(out, millionths, 6);
 }
 
 /** As `writeScaled`, with no zeros at the end of the decimals. */
-export function writeTrimmed(out: Output, value: number, scale: number): boolean {
+export function writeTrimmed(out: OutputBuffer, value: number, scale: number): boolean {
   if (!writeScaled(out, value, scale)) return false;
   if (scale === 0) return true;
   const { bytes } = out;
@@ -53,7 +53,7 @@ export function writeTrimmed(out: Output, value: number, scale: number): boolean
   return true;
 }
 
-export function writeText(out: Output, text: Uint8Array): boolean {
+export function writeText(out: OutputBuffer, text: Uint8Array): boolean {
   const { bytes } = out;
   let at = out.length;
   let all = 0;
@@ -71,7 +71,7 @@ export function writeText(out: Output, text: Uint8Array): boolean {
   return true;
 }
 
-export function writeDate(out: Output, days: number): boolean {
+export function writeDate(out: OutputBuffer, days: number): boolean {
   if (days < FIRST_DAY || days > LAST_DAY) return false;
   writeDay(out, days);
   out.bytes[out.length++] = QUOTE;
@@ -79,7 +79,7 @@ export function writeDate(out: Output, days: number): boolean {
 }
 
 /** `ticks` has `digits` decimals of a second. */
-export function writeTimestamp(out: Output, ticks: number, digits: number, utc: boolean): boolean {
+export function writeTimestamp(out: OutputBuffer, ticks: number, digits: number, utc: boolean): boolean {
   if (!(Math.abs(ticks) < 2 ** 53)) return false;
   const perSecond = POWERS[digits]!;
   let seconds = Math.floor(ticks / perSecond);
@@ -99,7 +99,7 @@ export function writeTimestamp(out: Output, ticks: number, digits: number, utc: 
 }
 
 /** The local time in a zone, and its offset. */
-export function writeZoned(out: Output, ticks: number, digits: number, zone: TimeZone): boolean {
+export function writeZoned(out: OutputBuffer, ticks: number, digits: number, zone: TimeZone): boolean {
   if (!(Math.abs(ticks) < 2 ** 52)) return false;
   const perSecond = POWERS[digits]!;
   const { seconds, text } = zone(Math.floor(ticks / perSecond));
@@ -112,7 +112,7 @@ export function writeZoned(out: Output, ticks: number, digits: number, zone: Tim
 }
 
 /** Counts years from 1 March of the year 0, which puts each leap day at a year's end. */
-function writeDay(out: Output, days: number): void {
+function writeDay(out: OutputBuffer, days: number): void {
   const quarters = 4 * (days - FIRST_DAY) + 3;
   const century = (quarters / 146_097) | 0;
   const inCentury = (quarters % 146_097) | 3;
@@ -123,7 +123,7 @@ function writeDay(out: Output, days: number): void {
   writePart(out, MINUS, dayOfYear - (((153 * month + 2) / 5) | 0) + 1, 2);
 }
 
-function writePart(out: Output, lead: number, value: number, digits: number): void {
+function writePart(out: OutputBuffer, lead: number, value: number, digits: number): void {
   const { bytes, length } = out;
   bytes[length] = lead;
   for (let at = length + digits, rest = value; at > length; at--) {

@@ -4,7 +4,7 @@ import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { decompressPage, readDataPage, readDataPageV2 } from "hyparquet/src/datapage.js";
 import { readPlain } from "hyparquet/src/plain.js";
 import type { ColumnDecoder, CompressionCodec, DataReader, DecodedArray, SchemaTree } from "hyparquet/src/types.js";
-import { Output } from "../../workers/output.js";
+import { OutputBuffer } from "../../workers/output-buffer.js";
 import {
   writeDate,
   writeDouble,
@@ -14,12 +14,12 @@ import {
   writeTrimmed,
   writeZoned,
 } from "./fast-values.js";
-import { type Leaf, UnfitValue } from "./values.js";
+import { InvalidValue, type Leaf } from "./values.js";
 
 /** Gives a column's values in turn, as JSON bytes. */
 export interface Cursor {
-  /** Moves on to the next row even when it throws `UnfitValue`. */
-  write(out: Output): void;
+  /** Moves on to the next row even when it throws `InvalidValue`. */
+  write(out: OutputBuffer): void;
 }
 
 const NULL = 0x6c6c756e;
@@ -52,9 +52,9 @@ export class FlatCursor implements Cursor {
   private halves: Int32Array = new Int32Array(0);
   private doubles: Float64Array = new Float64Array(0);
   private indexes?: Int32Array;
-  private readonly dictionary = new Output();
+  private readonly dictionary = new OutputBuffer();
   private entryEnds = new Int32Array(1);
-  private readonly unfitEntries = new Map<number, UnfitValue>();
+  private readonly unfitEntries = new Map<number, InvalidValue>();
   private readonly isWide: boolean;
 
   constructor(
@@ -68,7 +68,7 @@ export class FlatCursor implements Cursor {
     this.turnPage(firstRow);
   }
 
-  write(out: Output): void {
+  write(out: OutputBuffer): void {
     if (this.rowsLeft === 0) this.turnPage(0);
     this.rowsLeft--;
     if (this.defined.length > 0 && this.defined[this.row++] === 0) {
@@ -81,7 +81,7 @@ export class FlatCursor implements Cursor {
     }
   }
 
-  private writeEntry(out: Output, entry: number): void {
+  private writeEntry(out: OutputBuffer, entry: number): void {
     const start = this.entryEnds[entry]!;
     const length = this.entryEnds[entry + 1]! - start;
     if (!(length > 0)) throw this.unfitEntries.get(entry) ?? new Error("an index lies outside its dictionary");
@@ -92,11 +92,11 @@ export class FlatCursor implements Cursor {
     out.length += length;
   }
 
-  private writeValue(out: Output, index: number): void {
+  private writeValue(out: OutputBuffer, index: number): void {
     if (!this.fast || !this.writeFast(out, index)) out.write(this.leaf.write(this.values[index] as never));
   }
 
-  private writeFast(out: Output, index: number): boolean {
+  private writeFast(out: OutputBuffer, index: number): boolean {
     const { form, digits = 0, utc = false, zone } = this.leaf;
     if (form === undefined) return false;
     if (form === "text") {
@@ -177,7 +177,7 @@ export class FlatCursor implements Cursor {
       try {
         this.writeValue(dictionary, entry);
       } catch (error) {
-        if (!(error instanceof UnfitValue)) throw error;
+        if (!(error instanceof InvalidValue)) throw error;
         this.unfitEntries.set(entry, error);
       }
       this.entryEnds[entry + 1] = dictionary.length;

@@ -4,7 +4,7 @@ import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quoteAll } from "../../lib/words.js";
 import { alignColumns, distinctNames, foldName, learnColumns, matchNames } from "../drift.js";
-import { type Input, type Reading, truncated } from "../reading.js";
+import { type Input, type ReadContext, truncated } from "../read-context.js";
 import { reportMissingFields } from "../unmatched.js";
 import { type Annotations, type RangeIndex, readAnnotations } from "./annotations.js";
 import { damaged, RANGE_INDEX } from "./block.js";
@@ -23,9 +23,9 @@ interface ParquetPlan {
   textColumns: string[];
 }
 
-/** Reads a file's footer, chooses its columns, and updates the inferred schema in `reading.learned`. */
-export async function planParquet(input: Input, reading: Reading): Promise<ParquetPlan> {
-  const { options, fields, learned, notify } = reading;
+/** Reads a file's footer, chooses its columns, and updates the inferred schema in `readContext.learned`. */
+export async function planParquet(input: Input, readContext: ReadContext): Promise<ParquetPlan> {
+  const { options, fields, learned, notify } = readContext;
   const metadata = await readMetadata(input);
   const pinned = Object.entries(options.columns ?? {}).filter(([, { type }]) => type === "string");
   const textColumns = pinned.map(([path]) => foldName(pathKeys(path)[0] ?? ""));
@@ -35,7 +35,7 @@ export async function planParquet(input: Input, reading: Reading): Promise<Parqu
   if (inFile.length === 0) damaged(new Error("it has no columns"));
   const names = distinctNames(inFile.map(({ name }) => name));
   const all = alignColumns(names, learned.columns).map(({ index, name }) => ({ ...inFile[index]!, name }));
-  reading.learned = {
+  readContext.learned = {
     ...learned,
     columns: learnColumns(
       all.map(({ name, type }) => ({ name, type })),
@@ -52,10 +52,11 @@ export async function planParquet(input: Input, reading: Reading): Promise<Parqu
       all.map(({ name }) => name),
     );
     columns = wanted.flatMap((name, i) => (indexes[i] === undefined ? [] : [{ ...all[indexes[i]]!, name }]));
-    reading.fieldsApplied = fields.every((field) => pathKeys(field).length === 1);
-    const inFolders = matchNames(wanted, reading.partitionKeys ?? []);
+    readContext.fieldsApplied = fields.every((field) => pathKeys(field).length === 1);
+    const inFolders = matchNames(wanted, readContext.partitionKeys ?? []);
     const missing = wanted.filter((_, i) => indexes[i] === undefined && inFolders[i] === undefined);
-    if (reading.fieldsApplied || missing.length === wanted.length) reportMissingFields(missing, wanted, names, notify);
+    if (readContext.fieldsApplied || missing.length === wanted.length)
+      reportMissingFields(missing, wanted, names, notify);
   }
   const binary = columns.filter(({ type }) => type === "binary").map(({ name }) => name);
   if (binary.length > 0) {

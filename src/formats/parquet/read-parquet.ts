@@ -5,7 +5,7 @@ import { HarvesterError } from "../../lib/problem.js";
 import { Coverage } from "../../schema/stored/coverage.js";
 import { type Outcome, Pool } from "../../workers/pool.js";
 import { sinkOrigin } from "../json/record-sink.js";
-import type { Block, Input, Reading } from "../reading.js";
+import type { Block, Input, ReadContext } from "../read-context.js";
 import { type Chunk, damaged, type ParquetJob, type ParquetResult, type ParquetSetup } from "./block.js";
 import { planParquet } from "./footer.js";
 import { leafPathsOf } from "./schema.js";
@@ -23,9 +23,9 @@ const BLOCKS_A_JOB = 32;
 const EXPANSION = 6;
 
 /** Fetches the chosen columns of each row group by range, and converts runs of its rows on the threads. */
-export async function* readParquet(input: Input, reading: Reading): AsyncGenerator<Block> {
-  const { tuning, keepsOrigins } = reading;
-  const { metadata, columns, textColumns, annotations, rangeIndex } = await planParquet(input, reading);
+export async function* readParquet(input: Input, readContext: ReadContext): AsyncGenerator<Block> {
+  const { tuning, keepsOrigins } = readContext;
+  const { metadata, columns, textColumns, annotations, rangeIndex } = await planParquet(input, readContext);
   const chosen = columns.map(({ id, name }) => ({ id, name }));
   const setup: ParquetSetup = {
     kind: "parquet",
@@ -42,9 +42,9 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
   const keyBytes = columns.reduce((sum, { name }) => sum + name.length + 12, "{}\n".length);
   const pool = new Pool(EXPANSION * input.size >= tuning.threadedBytes ? tuning.threads : 0, 1);
   const queue: Queued[] = [];
-  const firstRow = (reading.bookmark as number | undefined) ?? 0;
+  const firstRow = (readContext.bookmark as number | undefined) ?? 0;
   const coverage = new Coverage("record", firstRow);
-  reading.decoded = firstRow;
+  readContext.decoded = firstRow;
 
   async function* drain(keep: number): AsyncGenerator<Block> {
     while (queue.length > keep) {
@@ -59,7 +59,7 @@ export async function* readParquet(input: Input, reading: Reading): AsyncGenerat
         pool.returnInput(bytes);
       }
       coverage.add({ start: job.rowsBefore + job.from, end: job.rowsBefore + result.reached });
-      reading.decoded += result.reached - job.from;
+      readContext.decoded += result.reached - job.from;
       const origin: Block["origin"] = (index) => sinkOrigin(lines, result.origins, index);
       yield { lines, count: result.count, rejects: result.rejects, bookmark: job.rowsBefore + job.from, origin };
       pool.recycle(lines);

@@ -1,10 +1,10 @@
 import { type FileMetaData, parquetSchema, type SchemaTree } from "hyparquet";
 import { LIMITS } from "../../lib/limits.js";
 import { foldName } from "../drift.js";
-import { nestedTooDeep, tooManyColumns } from "../reading.js";
+import { nestedTooDeep, tooManyColumns } from "../read-context.js";
 import { annotatedLeaf } from "./annotated-values.js";
 import type { Annotation, Annotations } from "./annotations.js";
-import { type Leaf, leafOf, UnfitValue } from "./values.js";
+import { InvalidValue, type Leaf, leafOf } from "./values.js";
 
 type Write = (value: unknown) => string;
 type Struct = Record<string, unknown>;
@@ -134,7 +134,7 @@ function mapOf(key: Write, value: Write): Write {
     for (const entry of entries as unknown[]) {
       const json = key(entry);
       const name = json.startsWith('"') ? json : JSON.stringify(json);
-      if (members.has(name)) throw new UnfitValue(`a map has the key ${name} twice`);
+      if (members.has(name)) throw new InvalidValue(`a map has the key ${name} twice`);
       members.set(name, `${name}:${value(entry)}`);
     }
     return `{${[...members.values()].join(",")}}`;

@@ -9,7 +9,7 @@ import type { TimeZone } from "./time-zone.js";
 type ValueWriter = (value: never) => string;
 
 /** Thrown for a value that JSON cannot hold as its column's type. Its row is rejected. */
-export class UnfitValue extends Error {}
+export class InvalidValue extends Error {}
 
 export interface Leaf {
   /** The type's name, used to detect schema drift. */
@@ -90,7 +90,7 @@ function bufferOf(bytes: Uint8Array): Buffer {
 function text(bytes: Uint8Array): string {
   const decoded = bufferOf(bytes).toString();
   if (decoded.includes("\ufffd") && !isUtf8(bytes)) {
-    throw new UnfitValue(`the bytes ${quote(bufferOf(bytes).toString("base64"))} (base64) are not valid UTF-8`);
+    throw new InvalidValue(`the bytes ${quote(bufferOf(bytes).toString("base64"))} (base64) are not valid UTF-8`);
   }
   return JSON.stringify(decoded);
 }

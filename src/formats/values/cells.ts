@@ -1,8 +1,8 @@
 import { quote } from "../../lib/words.js";
 import { asList } from "../../schema/config/building-blocks.js";
 import type { ColumnOptions } from "../../schema/sources/file-schema.js";
-import type { DateOrder, DecimalMark } from "../../schema/stored/learned.js";
-import { Unfit } from "../reading.js";
+import type { DateOrder, DecimalMark } from "../../schema/stored/inferred-schema.js";
+import { RecordError } from "../read-context.js";
 import { dateReader, readDate, readTime } from "./dates.js";
 import { numberReader } from "./numbers.js";
 import { isNullWord, MAX_TYPED_LENGTH } from "./traits.js";
@@ -23,7 +23,7 @@ export interface ColumnPlan {
   refusesCodes?: true;
 }
 
-export type CellWriter = (cell: string) => string | Unfit;
+export type CellWriter = (cell: string) => string | RecordError;
 
 export function pinnedPlan({ type, format, strip, strict }: ColumnOptions): ColumnPlan | undefined {
   const formats = format === undefined ? undefined : asList(format);
@@ -48,7 +48,7 @@ export function cellWriter(plan: ColumnPlan): CellWriter {
     const text = cell.trim();
     if (text === "" || (nullValues ? isListedNull(text) : isNullWord(text))) return "null";
     const value = text.length > MAX_TYPED_LENGTH ? undefined : read(stripMarks(text, strip));
-    return value ?? new Unfit(`${quote(cell)} is not ${expected}`);
+    return value ?? new RecordError(`${quote(cell)} is not ${expected}`);
   };
 }
 
@@ -66,7 +66,7 @@ export function stripMarks(text: string, marks: string[]): string {
   return open + rest + close;
 }
 
-type ValueReader = (text: string) => string | Unfit | undefined;
+type ValueReader = (text: string) => string | RecordError | undefined;
 
 function valueReader(plan: ColumnPlan): ValueReader {
   switch (plan.type) {
@@ -91,10 +91,12 @@ function numberValueReader({ type, pinned, decimal, thousands, refusesCodes }: C
     const number = read(text);
     if (!number || (number.identifier && !pinned)) return undefined;
     if (number.likelyCode && refusesCodes) {
-      return new Unfit(`${quote(text)} may be a code; to read it as a number, remove "strict" from the column's pin`);
+      return new RecordError(
+        `${quote(text)} may be a code; to read it as a number, remove "strict" from the column's pin`,
+      );
     }
     if (!decimal && (readOtherWay(text)?.json ?? number.json) !== number.json) {
-      return new Unfit(`${quote(text)} may have a decimal mark or a thousands mark; set csv.decimal`);
+      return new RecordError(`${quote(text)} may have a decimal mark or a thousands mark; set csv.decimal`);
     }
     return type === "integer" ? /^(-?\d+)(?:\.0+)?$/.exec(number.json)?.[1] : number.json;
   };
@@ -109,7 +111,7 @@ function dateValueReader({ type, formats, date_order }: ColumnPlan): ValueReader
     } else {
       const { dmy, mdy, dotted } = readDate(text) ?? {};
       if (!date_order && !dotted && dmy && mdy && dmy !== mdy) {
-        return new Unfit(`${quote(text)} may have the day or the month first; give the column a format`);
+        return new RecordError(`${quote(text)} may have the day or the month first; give the column a format`);
       }
       iso = date_order ? (date_order === "dmy" ? dmy : mdy) : (dmy ?? mdy);
     }

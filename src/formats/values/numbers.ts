@@ -1,4 +1,4 @@
-import type { DecimalMark } from "../../schema/stored/learned.js";
+import type { DecimalMark } from "../../schema/stored/inferred-schema.js";
 
 interface TypedNumber {
   /** The same digits, as a JSON number. */

@@ -1,5 +1,5 @@
 import { LIMITS } from "../../lib/limits.js";
-import { recordTooLarge } from "../reading.js";
+import { recordTooLarge } from "../read-context.js";
 import type { Shape } from "./shapes.js";
 
 interface Frame {

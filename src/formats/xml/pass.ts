@@ -2,7 +2,7 @@ import { StringDecoder } from "node:string_decoder";
 import { SaxesParser, type SaxesTagPlain } from "saxes";
 import { LIMITS } from "../../lib/limits.js";
 import { HarvesterError } from "../../lib/problem.js";
-import { nestedTooDeep, recordTooLarge, truncated } from "../reading.js";
+import { nestedTooDeep, recordTooLarge, truncated } from "../read-context.js";
 import type { Text } from "../text.js";
 import { ElementWriter, jsonOf } from "./element-writer.js";
 import { declareEntities } from "./entities.js";

@@ -1,8 +1,8 @@
 import { formatPath, pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
-import type { LearnedElement } from "../../schema/stored/learned.js";
-import { type Block, BlockBuilder, type Notify, type Reading, StartOver } from "../reading.js";
+import type { InferredElement } from "../../schema/stored/inferred-schema.js";
+import { type Block, BlockBuilder, type Notify, type ReadContext, StartOver } from "../read-context.js";
 import type { Text } from "../text.js";
 import { xmlPass, type XmlPassOptions } from "./pass.js";
 import { matchesStep, Shape } from "./shapes.js";
@@ -11,45 +11,48 @@ import { matchesStep, Shape } from "./shapes.js";
  * Writes records with the element shapes inferred from the start of the file. If the rest of the file changes a shape,
  * a second pass starts over with the shapes of the whole file.
  */
-export async function* readXml(text: Text, reading: Reading): AsyncGenerator<Block> {
-  if (reading.bookmark === undefined && (!reading.mayStartOver || text.head.complete)) {
-    yield* writeRecords(text, await learnXml(text, reading), reading);
+export async function* readXml(text: Text, readContext: ReadContext): AsyncGenerator<Block> {
+  if (readContext.bookmark === undefined && (!readContext.mayStartOver || text.head.complete)) {
+    yield* writeRecords(text, await learnXml(text, readContext), readContext);
     return;
   }
-  const { top, path, conclude } = shapesOf(reading);
-  if (reading.bookmark !== undefined) {
-    top.adopt(reading.bookmark as LearnedElement[]);
-    yield* writeRecords(text, { top, path }, reading);
+  const { top, path, conclude } = shapesOf(readContext);
+  if (readContext.bookmark !== undefined) {
+    top.adopt(readContext.bookmark as InferredElement[]);
+    yield* writeRecords(text, { top, path }, readContext);
     return conclude();
   }
   await surveyXml({ chunks: () => [text.head.bytes] }, { top, path, isSample: true });
-  declareShapes(top, path, reading, () => undefined);
+  declareShapes(top, path, readContext, () => undefined);
   let assumed: string | undefined = top.outline();
-  yield* writeRecords(text, { top, path, onLargeRecord: () => (assumed = undefined) }, reading);
-  declareShapes(top, path, reading, () => undefined);
+  yield* writeRecords(text, { top, path, onLargeRecord: () => (assumed = undefined) }, readContext);
+  declareShapes(top, path, readContext, () => undefined);
   if (top.outline() !== assumed) throw new StartOver(top.lessons());
   conclude();
 }
 
-/** Surveys a whole document, and stores the inferred element shapes in `reading.learned`. */
-export async function learnXml(text: Text, reading: Reading): Promise<{ top: Shape; path: string[]; records: number }> {
-  const { top, path, conclude } = shapesOf(reading);
+/** Surveys a whole document, and stores the inferred element shapes in `readContext.learned`. */
+export async function learnXml(
+  text: Text,
+  readContext: ReadContext,
+): Promise<{ top: Shape; path: string[]; records: number }> {
+  const { top, path, conclude } = shapesOf(readContext);
   await surveyXml(text, { top, path });
   conclude();
   const records = path.length === 0 ? 1 : follow([top], path).reduce((sum, { count }) => sum + count, 0);
   return { top, path, records };
 }
 
-function shapesOf(reading: Reading): { top: Shape; path: string[]; conclude: () => void } {
-  const { records_path } = reading.options;
+function shapesOf(readContext: ReadContext): { top: Shape; path: string[]; conclude: () => void } {
+  const { records_path } = readContext.options;
   const path = records_path === undefined ? [] : pathKeys(records_path);
   const top = new Shape("");
-  top.inherit(reading.learned.elements);
+  top.inherit(readContext.learned.elements);
   const conclude = (): void => {
     checkPath(top, path);
-    declareShapes(top, path, reading, reading.notify);
-    reportDrift(top, path, reading);
-    reading.learned = { ...reading.learned, elements: top.lessons() };
+    declareShapes(top, path, readContext, readContext.notify);
+    reportDrift(top, path, readContext);
+    readContext.learned = { ...readContext.learned, elements: top.lessons() };
   };
   return { top, path, conclude };
 }
@@ -57,7 +60,7 @@ function shapesOf(reading: Reading): { top: Shape; path: string[]; conclude: () 
 export async function* writeRecords(
   text: Text,
   options: XmlPassOptions,
-  counter: Pick<Reading, "decoded"> = { decoded: 0 },
+  counter: Pick<ReadContext, "decoded"> = { decoded: 0 },
 ): AsyncGenerator<Block> {
   const block = new BlockBuilder();
   const onRecord = (json: string, line: number): void => {
@@ -101,7 +104,7 @@ function checkPath(top: Shape, path: string[]): void {
  * XML cannot mark a list as empty. So a reply or message with no records is refused if it has elements that no earlier
  * one had: it is probably something else, such as an error.
  */
-export function checkEmptyXml(before: LearnedElement[] | undefined, after: LearnedElement[] = []): void {
+export function checkEmptyXml(before: InferredElement[] | undefined, after: InferredElement[] = []): void {
   if (!before) return;
   const added = after.filter(({ name }) => !before.some((known) => known.name === name));
   if (added.length > 0) {
@@ -116,7 +119,7 @@ export function checkEmptyXml(before: LearnedElement[] | undefined, after: Learn
     checkEmptyXml(before.find((known) => known.name === name)!.children ?? [], children);
 }
 
-function declareShapes(top: Shape, path: string[], { options }: Reading, notify: Notify): void {
+function declareShapes(top: Shape, path: string[], { options }: ReadContext, notify: Notify): void {
   for (const [setting, trait] of [
     ["arrays", "array"],
     ["objects", "object"],
@@ -130,7 +133,7 @@ function declareShapes(top: Shape, path: string[], { options }: Reading, notify:
   }
 }
 
-function reportDrift(top: Shape, path: string[], { learned, notify }: Reading): void {
+function reportDrift(top: Shape, path: string[], { learned, notify }: ReadContext): void {
   if (!learned.elements) return;
   const added: string[] = [];
   for (const record of follow([top], path)) {

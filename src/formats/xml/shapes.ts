@@ -1,6 +1,6 @@
 import { LIMITS } from "../../lib/limits.js";
 import { HarvesterError } from "../../lib/problem.js";
-import type { LearnedElement } from "../../schema/stored/learned.js";
+import type { InferredElement } from "../../schema/stored/inferred-schema.js";
 
 /**
  * The JSON shape (array, object or text) of the elements at one path. It applies to the whole file, so that every
@@ -38,7 +38,7 @@ export class Shape {
     return child;
   }
 
-  inherit(elements: LearnedElement[] = []): void {
+  inherit(elements: InferredElement[] = []): void {
     for (const { name, array = false, object = false, children } of elements) {
       const child = Object.assign(this.child(name), { array, object, inherited: { array, object } });
       child.inherit(children);
@@ -46,7 +46,7 @@ export class Shape {
   }
 
   /** Takes on shapes that an earlier pass over the same file found. */
-  adopt(elements: LearnedElement[] = []): void {
+  adopt(elements: InferredElement[] = []): void {
     for (const { name, array = false, object = false, children } of elements)
       Object.assign(this.child(name), { array, object }).adopt(children);
   }
@@ -63,7 +63,7 @@ export class Shape {
     );
   }
 
-  lessons(): LearnedElement[] {
+  lessons(): InferredElement[] {
     return [...this.children.values()].map((child) => ({
       name: child.name,
       array: child.array || undefined,

@@ -3,24 +3,24 @@ import { millisecondsOf, startTimeOf } from "../../lib/units.js";
 import { placeholdersIn, stringsIn } from "../../schema/config/template.js";
 import { usesWindow } from "../../schema/sources/api.js";
 import { type ApiSource, DEFAULT_INTERVAL } from "../../schema/sources/api-schema.js";
-import type { FeedContext, Stretch } from "../feed.js";
 import { ticks } from "../polling.js";
-import type { Api } from "./api-context.js";
+import type { SourceBatch, StreamContext } from "../stream-source.js";
+import type { ApiContext } from "./api-context.js";
 import { CursorRules } from "./cursor.js";
+import { identitiesOf } from "./deduplicator.js";
 import { Poll } from "./poll.js";
-import { identitiesOf } from "./recogniser.js";
 
 /** Yields one batch per poll, with all its pages. Unless the mode is "polling", there is only one poll. */
-export async function* apiFeed(context: FeedContext): AsyncGenerator<Stretch, void, undefined> {
-  const { config, clock, calls } = context;
+export async function* apiStream(context: StreamContext): AsyncGenerator<SourceBatch, void, undefined> {
+  const { config, clock, httpSession } = context;
   const source = config.source as ApiSource;
   const intervalMs = millisecondsOf(source.interval ?? DEFAULT_INTERVAL);
-  const api: Api = {
+  const api: ApiContext = {
     ...context,
     source,
     windowStart: source.window_start ? startTimeOf(source.window_start) : clock.now().getTime() - intervalMs,
-    connection: calls!.source!,
-    secrets: calls!.secrets,
+    connection: httpSession!.source!,
+    secrets: httpSession!.secrets,
     cursors: source.incremental && new CursorRules(source.incremental),
     hasWindow: usesWindow(source),
     seal: sealOf(source, context),
@@ -33,7 +33,7 @@ export async function* apiFeed(context: FeedContext): AsyncGenerator<Stretch, vo
  * The cipher for resume tokens, since a page's URL or cursor may hold a credential. Its key derives from the request,
  * so a token cannot be decrypted after the request changes.
  */
-function sealOf(source: ApiSource, { config, settings }: FeedContext): Seal {
+function sealOf(source: ApiSource, { config, settings }: StreamContext): Seal {
   const { url, method, headers, query, body, auth, records_path, incremental } = source;
   const request = [url, method, headers, query, body, auth, records_path, incremental, identitiesOf(config)];
   const secrets = [...stringsIn(request)]

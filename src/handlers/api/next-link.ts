@@ -1,6 +1,6 @@
 import type { HttpClient } from "../../clients/http/client.js";
 import { HttpError, type HttpReply, type HttpRequest, withParam } from "../../clients/http/message.js";
-import type { Notify } from "../../formats/reading.js";
+import type { Notify } from "../../formats/read-context.js";
 import { codeOf, messageOf } from "../../lib/problem.js";
 import { quoteAll } from "../../lib/words.js";
 import { plainName, TROUBLE } from "./wording.js";

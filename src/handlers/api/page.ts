@@ -3,7 +3,7 @@ import { serverWordsIn } from "../../clients/http/status.js";
 import type { Envelope } from "../../clients/session/envelope.js";
 import { leadingLines, LF } from "../../formats/ascii.js";
 import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
-import { type Block, DEFAULT_TUNING, type Reading } from "../../formats/reading.js";
+import { type Block, DEFAULT_TUNING, type ReadContext } from "../../formats/read-context.js";
 import { FORMATS } from "../../formats/registry.js";
 import { learnEncoding } from "../../formats/text.js";
 import { EACH } from "../../lib/path.js";
@@ -31,13 +31,13 @@ const RECORDS_COMPARED = 100;
 /** A larger reply is taken for data under another path, and is not searched for an error message. */
 const MAX_EXPLAINED_BYTES = 4096;
 
-/** Parses a reply with the file reader for its format. The inferred schema is written back to `reading`. */
+/** Parses a reply with the file reader for its format. The inferred schema is written back to `readContext`. */
 export async function readPage(
   reply: Envelope,
   status: number,
   number: number,
   source: ApiSource,
-  reading: Reading,
+  readContext: ReadContext,
 ): Promise<Page> {
   const { format, text } = reply;
   if (!text && status !== 204 && !reply.isLines && !(format === "csv" && source.records_optional)) {
@@ -53,9 +53,9 @@ export async function readPage(
   }
   if (source.records_path === undefined) checkPlainList(reply);
   // The cursor and the key may be among the fields that are dropped later.
-  const own: Reading = {
-    ...reading,
-    options: { ...reading.options, format },
+  const own: ReadContext = {
+    ...readContext,
+    options: { ...readContext.options, format },
     fields: undefined,
     decoded: 0,
     tuning: DEFAULT_TUNING,
@@ -87,7 +87,7 @@ export async function readPage(
       hash.update(lines).update(block.rejects.map(({ raw }) => raw).join("\n"));
       count += block.count + block.rejects.length;
     }
-    if (count === 0 && text) await FORMATS[format].checkEmptyReply?.(reading.learned, own);
+    if (count === 0 && text) await FORMATS[format].checkEmptyReply?.(readContext.learned, own);
   } catch (error) {
     if (codeOf(error) !== "RECORDS_PATH_NOT_FOUND") throw error;
     if (!source.records_optional) throw withReason(error as HarvesterError, reply);
@@ -97,8 +97,8 @@ export async function readPage(
     lacksList ||= reply.get(source.records_path) === "null";
   if (count > 0 || (format === "xml" && !lacksList)) {
     if (text) learnEncoding(text, own);
-    reading.learned = own.learned;
-    reading.pinsApplied = own.pinsApplied;
+    readContext.learned = own.learned;
+    readContext.pinsApplied = own.pinsApplied;
   }
   const digest = hash.digest("base64url").slice(0, 22);
   return { blocks, count, decoded: own.decoded, lacksList, digest, lastRecord: () => lastRecordOf(blocks) };

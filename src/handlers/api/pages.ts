@@ -3,17 +3,17 @@ import { HttpError, type HttpReply } from "../../clients/http/message.js";
 import { HIDDEN } from "../../clients/secret-spellings.js";
 import { SECRET_IN_DATA } from "../../clients/secrets.js";
 import { type Envelope, envelopeOf } from "../../clients/session/envelope.js";
-import type { Reading } from "../../formats/reading.js";
+import type { ReadContext } from "../../formats/read-context.js";
 import { codeOf, HarvesterError } from "../../lib/problem.js";
 import type { Pagination } from "../../schema/sources/api-schema.js";
-import type { Api } from "./api-context.js";
-import type { Asking } from "./asking.js";
+import type { ApiContext } from "./api-context.js";
 import { NextLinks, reportRedirect } from "./next-link.js";
 import { type Page, readPage } from "./page.js";
 import { nextPage, pageRequest, type PageToken } from "./pagination.js";
+import { afterPage, afterRepeat, isPastLastPage, type PaginationState, seemsAtEnd } from "./pagination-state.js";
+import type { PollRequests } from "./poll-requests.js";
 import { checkEmptyPage, checkErrorPath, checkUsualSigns, holdsNoData } from "./reply-errors.js";
 import { statusesInPlaceOfData } from "./statuses.js";
-import { afterPage, afterRepeat, isPastLastPage, seemsAtEnd, type Walk } from "./walk.js";
 
 export interface Fetched {
   page: Page;
@@ -37,21 +37,21 @@ export class Pages {
   private readonly links: NextLinks;
 
   constructor(
-    private readonly api: Api,
+    private readonly api: ApiContext,
     private readonly pagination: Pagination,
-    private readonly asking: Asking,
-    public walk: Walk,
+    private readonly pollRequests: PollRequests,
+    public walk: PaginationState,
   ) {
     this.links = new NextLinks(api.connection.client);
   }
 
-  async *read(reading: Reading): AsyncGenerator<Fetched> {
+  async *read(readContext: ReadContext): AsyncGenerator<Fetched> {
     const { pagination } = this;
     while (!this.walk.end) {
       const { token } = this.walk;
       let fetched: Fetched | undefined;
       try {
-        fetched = await this.fetch(reading);
+        fetched = await this.fetch(readContext);
       } catch (error) {
         if (!(error instanceof HttpError && isPastLastPage(this.walk, pagination, error.facts.status)))
           throw onPage(error, this.walk);
@@ -61,7 +61,7 @@ export class Pages {
       if (page.count > 0 && this.seen.has(page.digest)) return void (this.walk = afterRepeat(this.walk, pagination));
       this.note([page.digest, digestOf(token ?? "")]);
       this.walk = afterPage(this.walk, pagination, { ...page, reply }, (next) => this.seen.has(digestOf(next)));
-      reading.decoded += page.decoded;
+      readContext.decoded += page.decoded;
       yield fetched;
     }
   }
@@ -75,16 +75,16 @@ export class Pages {
     return this.unsaved.splice(0);
   }
 
-  private async fetch(reading: Reading): Promise<Fetched | undefined> {
+  private async fetch(readContext: ReadContext): Promise<Fetched | undefined> {
     const { connection } = this.api;
     const { token, pages } = this.walk;
     const { url, params } = pageRequest(this.pagination, token);
-    const request = this.asking.request(params, pages === 0);
-    const read = (answer: HttpReply): Promise<Fetched | undefined> => this.readAnswer(answer, reading);
+    const request = this.pollRequests.request(params, pages === 0);
+    const read = (answer: HttpReply): Promise<Fetched | undefined> => this.readAnswer(answer, readContext);
     const isAstray = (fetched?: Fetched): boolean => fetched !== undefined && this.isAstray(fetched);
-    if (url) return this.links.follow(url, request, { read, isAstray }, reading.notify);
+    if (url) return this.links.follow(url, request, { read, isAstray }, readContext.notify);
     const answer = await connection.client.call(request);
-    reportRedirect(request, answer, reading.notify);
+    reportRedirect(request, answer, readContext.notify);
     return read(answer);
   }
 
@@ -95,18 +95,18 @@ export class Pages {
     return this.seen.has(page.digest) || (step.kind === "next" && step.token === token);
   }
 
-  private async readAnswer(answer: HttpReply, reading: Reading): Promise<Fetched | undefined> {
+  private async readAnswer(answer: HttpReply, readContext: ReadContext): Promise<Fetched | undefined> {
     const { source, secrets } = this.api;
     const { token, pages } = this.walk;
     this.bytes += answer.body.length;
-    if (pages === 0) this.asking.seeFirstReply(answer);
-    if (this.asking.isUnchanged) return undefined;
-    const expected = { ...source, earlierEncoding: reading.learned.encoding };
-    const reply = await envelopeOf(answer, expected, reading.notify);
+    if (pages === 0) this.pollRequests.seeFirstReply(answer);
+    if (this.pollRequests.isUnchanged) return undefined;
+    const expected = { ...source, earlierEncoding: readContext.learned.encoding };
+    const reply = await envelopeOf(answer, expected, readContext.notify);
     reply.isLines ||= this.hasMetLines;
     const redact = (text: string): string => secrets.redact(text);
     checkErrorPath(reply, source.error_path, redact);
-    const page = await readPage(reply, answer.status, pages + 1, source, reading).catch((error: unknown) => {
+    const page = await readPage(reply, answer.status, pages + 1, source, readContext).catch((error: unknown) => {
       const lacksList = codeOf(error) === "RECORDS_PATH_NOT_FOUND";
       if (lacksList && source.error_path === undefined && holdsNoData(reply)) checkUsualSigns(reply, redact);
       throw error;
@@ -115,7 +115,7 @@ export class Pages {
     if (page.count === 0) checkEmptyPage(reply, source, redact);
     const { unredactedBody } = answer;
     if (unredactedBody && page.blocks.some(({ lines }) => lines.includes(HIDDEN)))
-      reading.notify(SECRET_IN_DATA.code, SECRET_IN_DATA.message);
+      readContext.notify(SECRET_IN_DATA.code, SECRET_IN_DATA.message);
     const unredacted = unredactedBody ? await envelopeOf({ ...answer, body: unredactedBody }, expected) : reply;
     return { reply, unredacted, token, page, followsLastPage: seemsAtEnd(this.walk, this.pagination) };
   }
@@ -125,7 +125,7 @@ function digestOf(token: string): string {
   return hash("sha256", token, "base64url").slice(0, 22);
 }
 
-function onPage(error: unknown, { pages, endsShort, looksLast }: Walk): unknown {
+function onPage(error: unknown, { pages, endsShort, looksLast }: PaginationState): unknown {
   if (!(error instanceof HarvesterError) || pages === 0) return error;
   error.message = `page ${pages + 1}: ${error.message}`;
   if (!(error instanceof HttpError)) return error;

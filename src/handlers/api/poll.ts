@@ -1,35 +1,35 @@
 import { randomInt } from "node:crypto";
 import { addressOf, HttpError } from "../../clients/http/message.js";
-import { type Block, BlockBuilder, type Notify, type Reading, StartOver } from "../../formats/reading.js";
+import { type Block, BlockBuilder, type Notify, type ReadContext, StartOver } from "../../formats/read-context.js";
 import { type Problem, toProblem } from "../../lib/problem.js";
 import { UNIT_MS } from "../../lib/units.js";
 import type { Pagination } from "../../schema/sources/api-schema.js";
 import type { StoredApiPosition, StoredApiResumeToken, StoredApiStateLine } from "../../schema/stored/api.js";
 import type { SameShape } from "../../schema/stored/same-shape.js";
 import { CommitLog } from "../../storage/log/commit-log.js";
-import type { Ending, Resumed, Stretch } from "../feed.js";
-import { Ledger } from "../ledger.js";
-import type { Api } from "./api-context.js";
-import { Asking } from "./asking.js";
+import { DedupeIndex } from "../dedupe-index.js";
+import type { BatchResult, Resumed, SourceBatch } from "../stream-source.js";
+import type { ApiContext } from "./api-context.js";
+import { identitiesOf, type Identity } from "./deduplicator.js";
 import { doubtAboutEmpty } from "./empty-reply.js";
+import { IncrementalFilter, isAtOrAfter } from "./incremental-filter.js";
 import { doubtsAbout, lastWordOf } from "./more-pages.js";
 import { overlap, type Page } from "./page.js";
 import { type Fetched, Pages } from "./pages.js";
 import { isToldInBody } from "./pagination.js";
+import { newPaginationState, type PaginationState } from "./pagination-state.js";
+import { PollRequests } from "./poll-requests.js";
 import { advanced, type ApiPosition, type Start, startOf } from "./position.js";
-import { identitiesOf, type Identity } from "./recogniser.js";
 import { cutShortSearch, errorsBesideData } from "./reply-errors.js";
 import { checkShape, knownShape, type ReplyShape, SHAPE_HINT, shapeWith } from "./shape.js";
-import { isAtOrAfter, Sifter } from "./sifter.js";
 import { statusesIn, withStatuses } from "./statuses.js";
 import { type Findings, reportDoubts, shortfallOf } from "./verdict.js";
-import { newWalk, type Walk } from "./walk.js";
 
 /** The state needed to resume pagination from a page, except for the dedupe index. */
-interface Place extends Findings {
+interface PollProgress extends Findings {
   /** A random id that tells this pagination pass's rows in the dedupe index from those of earlier passes. */
   number: number;
-  walk: Walk;
+  walk: PaginationState;
   window: { start: string; end: string };
   /** When the first page was served, by the server's clock if it sent a Date header. */
   startedAt?: number;
@@ -38,7 +38,7 @@ interface Place extends Findings {
 }
 
 /** One poll of the API, with all its pages, as one batch. */
-export class Poll implements Stretch {
+export class Poll implements SourceBatch {
   readonly name: string;
   private readonly pagination: Pagination;
   private readonly position: ApiPosition;
@@ -48,13 +48,13 @@ export class Poll implements Stretch {
   private readonly movesOn: boolean;
   private readonly identities: Identity[];
   private start: Start = {};
-  private place!: Place;
+  private place!: PollProgress;
   private replacesList = false;
   private pages?: Pages;
-  private ledger!: Ledger;
-  private asking!: Asking;
+  private dedupeIndex!: DedupeIndex;
+  private pollRequests!: PollRequests;
 
-  constructor(private readonly api: Api) {
+  constructor(private readonly api: ApiContext) {
     this.name = api.secrets.redact(addressOf(api.connection.home));
     this.pagination = api.source.pagination ?? { type: "none" };
     this.position = (api.position() as SameShape<StoredApiPosition, ApiPosition> | undefined) ?? {};
@@ -67,16 +67,16 @@ export class Poll implements Stretch {
     }));
   }
 
-  async *records(reading: Reading, resumed?: Resumed): AsyncGenerator<Block, void> {
+  async *records(readContext: ReadContext, resumed?: Resumed): AsyncGenerator<Block, void> {
     const { source, cursors, seal } = this.api;
-    if (cursors) this.start = startOf(this.position, source.incremental!, cursors, reading.notify);
+    if (cursors) this.start = startOf(this.position, source.incremental!, cursors, readContext.notify);
     this.replacesList = await this.replacesListOfNoShape();
     const sealed = (resumed?.bookmark as string | undefined) ?? this.position.unfinished;
-    const saved = sealed === undefined ? undefined : seal.open(sealed);
+    const saved = sealed === undefined ? undefined : seal.decrypt(sealed);
     if (saved !== undefined) {
-      const place: Place = JSON.parse(saved) as SameShape<StoredApiResumeToken, Place>;
+      const place: PollProgress = JSON.parse(saved) as SameShape<StoredApiResumeToken, PollProgress>;
       try {
-        return yield* this.walkFrom(place, reading, resumed);
+        return yield* this.walkFrom(place, readContext, resumed);
       } catch (error) {
         // Page cursors and links expire, so start over. The dedupe index keeps stored records from being written again.
         if (this.pages?.walk !== place.walk || !isRefusal(error)) throw error;
@@ -87,22 +87,22 @@ export class Poll implements Stretch {
       }
     }
     if (resumed) throw new StartOver(undefined);
-    yield* this.walkFrom(this.newPlace(), reading);
+    yield* this.walkFrom(this.newPlace(), readContext);
   }
 
   save(): { bookmark: string; memo: StoredApiStateLine } {
-    const bookmark = this.api.seal.close(JSON.stringify({ ...this.place, walk: this.pages!.walk }));
-    return { bookmark, memo: { rows: this.ledger.takeChanges(), pages: this.pages!.takeNotes() } };
+    const bookmark = this.api.seal.encrypt(JSON.stringify({ ...this.place, walk: this.pages!.walk }));
+    return { bookmark, memo: { rows: this.dedupeIndex.takeChanges(), pages: this.pages!.takeNotes() } };
   }
 
   outlives(failure: unknown): boolean {
     return failure instanceof HttpError;
   }
 
-  ending(): Ending {
+  ending(): BatchResult {
     const { place, movesOn } = this;
     const { skipped } = place.sifted;
-    const { isUnchanged, validators } = this.asking;
+    const { isUnchanged, validators } = this.pollRequests;
     if (isUnchanged) return { position: { ...this.position, validators }, skipped, missing: [], isUnchanged };
     const shortfall = shortfallOf(this.pages!.walk, this.pagination, place);
     return { skipped, movesOn, ...(shortfall ? this.incomplete(shortfall) : this.complete()) };
@@ -112,15 +112,15 @@ export class Poll implements Stretch {
    * Ends an incomplete poll. The cursor and the window do not advance, and the whole dedupe index is kept, so that the
    * next poll stores no record twice.
    */
-  private incomplete(shortfall: Problem): Pick<Ending, "position" | "memory" | "missing"> {
+  private incomplete(shortfall: Problem): Pick<BatchResult, "position" | "memory" | "missing"> {
     const { api, position, place, movesOn } = this;
     const { walk } = this.pages!;
-    const next: Place = {
+    const next: PollProgress = {
       ...place,
       walk: { ...walk, requests: 0, end: undefined },
       sifted: { ...place.sifted, skipped: 0 },
     };
-    const unfinished = movesOn && walk.end?.kind === "capped" ? api.seal.close(JSON.stringify(next)) : undefined;
+    const unfinished = movesOn && walk.end?.kind === "capped" ? api.seal.encrypt(JSON.stringify(next)) : undefined;
     const window_end = api.hasWindow ? place.window.start : position.window_end;
     const identities = movesOn ? this.identities : undefined;
     return {
@@ -138,7 +138,7 @@ export class Poll implements Stretch {
     };
   }
 
-  private complete(): Pick<Ending, "position" | "memory" | "missing"> {
+  private complete(): Pick<BatchResult, "position" | "memory" | "missing"> {
     const { position: before, place, start } = this;
     const { cursors, source, hasWindow } = this.api;
     const { pages, records } = this.pages!.walk;
@@ -147,7 +147,7 @@ export class Poll implements Stretch {
     const position: ApiPosition = {
       cursor: before.cursor,
       window_end: hasWindow ? place.window.end : before.window_end,
-      validators: isOnePage ? this.asking.validators : undefined,
+      validators: isOnePage ? this.pollRequests.validators : undefined,
       shape: this.shape,
     };
     if (!cursors) return { position, memory: null, missing: [] };
@@ -165,53 +165,59 @@ export class Poll implements Stretch {
     };
   }
 
-  private newPlace(): Place {
+  private newPlace(): PollProgress {
     const now = this.api.clock.now().getTime();
     const start = this.position.window_end ?? wholeSeconds(this.api.windowStart);
     return {
       number: randomInt(1, 2 ** 32),
-      walk: newWalk(this.pagination),
+      walk: newPaginationState(this.pagination),
       window: { start, end: [start, wholeSeconds(now)].sort()[1]! },
       sifted: { skipped: 0, distinct: 0, changed: 0, found: [] },
     };
   }
 
-  private async *walkFrom(place: Place, reading: Reading, resumed?: Resumed): AsyncGenerator<Block, void> {
+  private async *walkFrom(
+    place: PollProgress,
+    readContext: ReadContext,
+    resumed?: Resumed,
+  ): AsyncGenerator<Block, void> {
     const { api, pagination } = this;
-    this.asking = new Asking(api, this.start.floor, place.window, this.position.validators);
-    const pages = new Pages(api, pagination, this.asking, place.walk);
+    this.pollRequests = new PollRequests(api, this.start.floor, place.window, this.position.validators);
+    const pages = new Pages(api, pagination, this.pollRequests, place.walk);
     this.place = place;
     this.pages = pages;
-    this.ledger = new Ledger(place.number);
+    this.dedupeIndex = new DedupeIndex(place.number);
     for (const memos of [this.movesOn ? api.memory() : [], resumed?.memos ?? []]) {
       for await (const memo of memos as AsyncIterable<StoredApiStateLine>) {
-        this.ledger.load(memo.rows);
+        this.dedupeIndex.load(memo.rows);
         pages.note(memo.pages ?? []);
       }
     }
     pages.takeNotes();
     const needsSifting = this.movesOn || api.config.key || pagination.type === "keyset";
-    const { ledger, identities, start } = this;
-    const sifter = new Sifter(
+    const { dedupeIndex, identities, start } = this;
+    const incrementalFilter = new IncrementalFilter(
       api.source,
-      { ledger, identities, cursors: api.cursors, floor: start.floor },
+      { dedupeIndex, identities, cursors: api.cursors, floor: start.floor },
       place.sifted,
     );
 
     let before: Page | undefined;
-    for await (const fetched of pages.read(reading)) {
+    for await (const fetched of pages.read(readContext)) {
       if (!api.config.key && pagination.type !== "keyset") place.overlaps ||= before && overlap(before, fetched.page);
       before = fetched.page;
-      this.inspect(fetched, reading.notify);
+      this.inspect(fetched, readContext.notify);
       if (pages.walk.pages === 1) this.inspectFirst(fetched);
       else if (pages.walk.end) place.lastWord = lastWordOf(fetched.reply, fetched.page.count, api.source);
       if (!needsSifting) place.sifted.distinct += fetched.page.count;
-      const blocks = needsSifting ? sifter.sift(fetched, this.unsafeFrom(pages.walk)) : fetched.page.blocks;
-      if (api.isSample) return yield* this.sample([...blocks], reading.notify);
+      const blocks = needsSifting
+        ? incrementalFilter.filter(fetched, this.unsafeFrom(pages.walk))
+        : fetched.page.blocks;
+      if (api.isSample) return yield* this.sample([...blocks], readContext.notify);
       yield* blocks;
       if (!pages.walk.end) yield { ...new BlockBuilder().take(), bookmark: true };
     }
-    reportDoubts(pages.walk, api.config, place, reading.notify);
+    reportDoubts(pages.walk, api.config, place, readContext.notify);
   }
 
   /**
@@ -276,12 +282,12 @@ export class Poll implements Stretch {
    * record on an earlier page may have changed meanwhile. On page 1 it is a day later, since a cursor far in the future
    * would hide every record until then.
    */
-  private unsafeFrom({ pages }: Walk): number {
+  private unsafeFrom({ pages }: PaginationState): number {
     return this.place.startedAt! + (pages > 1 ? 0 : UNIT_MS.d);
   }
 
   private *remembered(keeps: (mark: number) => boolean): Generator<StoredApiStateLine> {
-    for (const rows of this.ledger.lines(keeps)) yield { rows };
+    for (const rows of this.dedupeIndex.lines(keeps)) yield { rows };
   }
 }
 

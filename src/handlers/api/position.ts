@@ -1,8 +1,8 @@
-import type { Notify } from "../../formats/reading.js";
+import type { Notify } from "../../formats/read-context.js";
 import { quote } from "../../lib/words.js";
 import type { Incremental } from "../../schema/sources/api-schema.js";
 import { type Cursor, type CursorRules, isBefore } from "./cursor.js";
-import type { Identity } from "./recogniser.js";
+import type { Identity } from "./deduplicator.js";
 import type { ReplyShape } from "./shape.js";
 import type { Validators } from "./unchanged.js";
 

@@ -1,16 +1,16 @@
-import type { Notify } from "../../formats/reading.js";
+import type { Notify } from "../../formats/read-context.js";
 import type { Problem } from "../../lib/problem.js";
 import { plural, quote } from "../../lib/words.js";
 import type { Config } from "../../schema/config/config.js";
 import type { ApiSource, Pagination } from "../../schema/sources/api-schema.js";
+import type { FilteredPage } from "./incremental-filter.js";
 import type { Doubts, LastWord } from "./more-pages.js";
 import { isByNumber } from "./pagination.js";
-import type { Sifted } from "./sifter.js";
-import { maxRequestsOf, type Walk } from "./walk.js";
+import { maxRequestsOf, type PaginationState } from "./pagination-state.js";
 
 /** What a poll's records and replies have shown about its completeness. */
 export interface Findings {
-  sifted: Sifted;
+  sifted: FilteredPage;
   doubts?: Doubts;
   lastWord?: LastWord;
   /** The first reply that had errors beside its records, or had no records for an unclear reason. */
@@ -20,7 +20,7 @@ export interface Findings {
 }
 
 /** Why a poll whose pagination has ended may be incomplete. Undefined if there is no such sign. */
-export function shortfallOf(walk: Walk, pagination: Pagination, findings: Findings): Problem | undefined {
+export function shortfallOf(walk: PaginationState, pagination: Pagination, findings: Findings): Problem | undefined {
   const { sifted, doubts, flaw } = findings;
   return (
     knownShortfall(walk, pagination, sifted) ??
@@ -49,7 +49,11 @@ function wayToNextPage(pagination: Pagination): string {
 /**
  * Detects that pagination ended although the replies indicate more records, in a field that the config does not use.
  */
-function endedEarly(walk: Walk, pagination: Pagination, { doubts, lastWord }: Findings): Problem | undefined {
+function endedEarly(
+  walk: PaginationState,
+  pagination: Pagination,
+  { doubts, lastWord }: Findings,
+): Problem | undefined {
   if (lastWord?.more) {
     const message = `the walk ended at page ${walk.pages}, where ${lastWord.more}`;
     const hint =
@@ -68,9 +72,9 @@ function endedEarly(walk: Walk, pagination: Pagination, { doubts, lastWord }: Fi
 }
 
 function knownShortfall(
-  { end, total, records, pages }: Walk,
+  { end, total, records, pages }: PaginationState,
   pagination: Pagination,
-  { distinct, changed }: Pick<Sifted, "distinct" | "changed">,
+  { distinct, changed }: Pick<FilteredPage, "distinct" | "changed">,
 ): Problem | undefined {
   const got = total ? `${distinct} of ${total.first} records` : plural(distinct, "record");
   if (end?.kind === "capped") {
@@ -106,9 +110,9 @@ function knownShortfall(
 
 /** Detects a missed page 0: `start` defaulted to 1, and the reply's totals show that exactly one page is missing. */
 function missedFirstPage(
-  walk: Walk,
+  walk: PaginationState,
   pagination: Pagination,
-  { distinct }: Sifted,
+  { distinct }: FilteredPage,
   doubts: Doubts = {},
 ): Problem | undefined {
   if (pagination.type !== "page" || pagination.start !== undefined || walk.records === 0) return undefined;
@@ -132,7 +136,7 @@ function missedFirstPage(
 }
 
 /** Reports, as notices, signs of missing records that are too uncertain to make the run partial. */
-export function reportDoubts(walk: Walk, { source, key }: Config, findings: Findings, notify: Notify): void {
+export function reportDoubts(walk: PaginationState, { source, key }: Config, findings: Findings, notify: Notify): void {
   const { pages, end, records } = walk;
   const { sifted, doubts, overlaps } = findings;
   const { pagination } = source as ApiSource;

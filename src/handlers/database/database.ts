@@ -7,22 +7,22 @@ import { fillUrl } from "../../schema/config/template.js";
 import type { Settings } from "../../schema/settings/settings.js";
 import { databaseUrl, URL_HINT } from "../../schema/sources/database.js";
 import { DATABASE_DEFAULTS, type DatabaseSource } from "../../schema/sources/database-schema.js";
-import type { FeedContext, Stretch } from "../feed.js";
 import { ticks } from "../polling.js";
-import { Sweep } from "./sweep.js";
+import type { SourceBatch, StreamContext } from "../stream-source.js";
+import { IncrementalScan } from "./incremental-scan.js";
 
 /** Yields the batches of each poll of the table. */
-export async function* databaseFeed(context: FeedContext): AsyncGenerator<Stretch, void, undefined> {
+export async function* databaseStream(context: StreamContext): AsyncGenerator<SourceBatch, void, undefined> {
   const source = context.config.source as DatabaseSource;
   const login = await loginOf(source, context.settings);
   const isPolling = source.mode === "polling" && !context.isSample;
   context.track(() => ({ source: source.table, bytes_done: 0 }));
   for await (const _tick of isPolling ? ticks(source, context, "the table was not read") : [0]) {
-    const sweep = new Sweep(login, context);
+    const scan = new IncrementalScan(login, context);
     try {
-      while (sweep.hasMore) yield sweep.nextBatch();
+      while (scan.hasMore) yield scan.nextBatch();
     } finally {
-      sweep.close();
+      scan.close();
     }
   }
 }

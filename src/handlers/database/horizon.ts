@@ -1,9 +1,9 @@
 import { APPLICATION_NAME, type Postgres } from "../../clients/postgres.js";
-import type { Surroundings } from "../../clients/session/context.js";
+import type { Context } from "../../clients/session/context.js";
 import type { Problem } from "../../lib/problem.js";
 import { millisecondsOf } from "../../lib/units.js";
 import { DATABASE_DEFAULTS, type DatabaseSource, MAX_WINDOW_ROWS } from "../../schema/sources/database-schema.js";
-import type { Place, Table } from "./table.js";
+import type { RowPosition, Table } from "./table.js";
 import { whyWritersAreHidden } from "./visibility.js";
 
 /** A snapshot of the table's highest cursor. The mark is "settled" once no row can be committed below it any more. */
@@ -68,8 +68,8 @@ export class HorizonFinder {
     private readonly database: Postgres,
     private readonly table: Table,
     private readonly source: DatabaseSource,
-    private readonly around: Surroundings,
-    private readonly floor?: Place,
+    private readonly context: Context,
+    private readonly floor?: RowPosition,
   ) {
     this.lookback = source.lookback ?? DATABASE_DEFAULTS.lookback;
     this.lookbackMs = millisecondsOf(this.lookback);
@@ -78,7 +78,7 @@ export class HorizonFinder {
   /** Read `top` before this call, so that every transaction that may yet commit below it is seen here as open. */
   async find(top: string, earlier: Mark[]): Promise<Horizon> {
     const { table, source, floor } = this;
-    const { clock, signal } = this.around;
+    const { clock, signal } = this.context;
     const marks = await this.withMarkAt(top, earlier);
     for (let waits = 0; ; waits++) {
       const transactions = (await openTransactions(this.database)) ?? NONE_SHOWN;
@@ -102,7 +102,7 @@ export class HorizonFinder {
         continue;
       }
       if (waiting.length === 0 || settled === top)
-        this.around.notify({
+        this.context.notify({
           code: "CURSOR_COARSE",
           message: `More than ${MAX_WINDOW_ROWS} rows share their ${source.cursor}. A row that gets the same one later is not read.`,
         });
@@ -120,7 +120,7 @@ export class HorizonFinder {
   }
 
   private async withMarkAt(top: string, earlier: Mark[]): Promise<Mark[]> {
-    const { database, table, source, around } = this;
+    const { database, table, source, context } = this;
     const transactions = await openTransactions(database);
     const { writing, all } = transactions ?? NONE_SHOWN;
     // `nextval()` marks its transaction as writing, so an integer cursor waits only for writers. `now()` is fixed at
@@ -132,9 +132,9 @@ export class HorizonFinder {
         : "This user may not see open transactions";
       if (!reason) return [...earlier, { cursor: top, open }];
       const message = `${reason}. Late rows are looked for during ${this.lookback}; source.lookback changes that.`;
-      around.notify({ code: "DATABASE_IS_REPLICA", message });
+      context.notify({ code: "DATABASE_IS_REPLICA", message });
     }
-    const now = around.clock.now().getTime();
+    const now = context.clock.now().getTime();
     // A mark with no time, or with a future time from a clock that was ahead, starts its wait now.
     const marks = earlier.map((mark) => ({ ...mark, seenAt: Math.min(mark.seenAt ?? now, now) }));
     const isMarked = marks.at(-1)?.cursor === top && open.length === 0;
@@ -142,7 +142,7 @@ export class HorizonFinder {
   }
 
   private isOldEnough({ seenAt }: Mark): boolean {
-    return seenAt === undefined || this.around.clock.now().getTime() - seenAt >= this.lookbackMs;
+    return seenAt === undefined || this.context.clock.now().getTime() - seenAt >= this.lookbackMs;
   }
 
   /**

@@ -1,6 +1,6 @@
 import type { Problem } from "../../lib/problem.js";
 import type { Notice } from "../../schema/stored/receipt.js";
-import type { Place, Table, Top } from "./table.js";
+import type { RowPosition, Table, Top } from "./table.js";
 
 interface Look {
   top?: Top;
@@ -13,7 +13,7 @@ interface Look {
 /**
  * Reads the table's highest cursor and compares it with the last poll's, to detect a table that was reset or restored.
  */
-export async function lookAtTop(table: Table, cursor: string, floor?: Place, before?: Top): Promise<Look> {
+export async function lookAtTop(table: Table, cursor: string, floor?: RowPosition, before?: Top): Promise<Look> {
   const { top, isBelowFloor, isLower, isRewritten } = await table.top(floor, before);
   if (!top) return {};
   const read = before?.cursor ?? floor?.[0];

@@ -10,10 +10,10 @@ import type { Gap } from "./gaps.js";
  * A position in the scan order: the cursor, then the key columns, as text. A cursor alone sorts after every row with
  * that cursor.
  */
-export type Place = string[];
+export type RowPosition = string[];
 
-/** The type OID and type modifier of each column of a `Place`. */
-export type PlaceTypes = [number, number][];
+/** The type OID and type modifier of each column of a `RowPosition`. */
+export type RowPositionTypes = [number, number][];
 
 export interface Top {
   cursor: string;
@@ -29,13 +29,13 @@ export interface Top {
 
 export interface TableRow {
   json: string;
-  /** The row's cursor and key (its `Place`), as JSON. */
+  /** The row's cursor and key (its `RowPosition`), as JSON. */
   place: string;
   isAboveFloor: boolean;
 }
 
 interface RowRange {
-  after?: Place;
+  after?: RowPosition;
   top: string;
   floor?: string;
   limit?: number;
@@ -50,7 +50,7 @@ interface TableFacts {
   /** The cursor is a timestamp. */
   isTimed: boolean;
   isView: boolean;
-  types: PlaceTypes;
+  types: RowPositionTypes;
 }
 
 /** Types whose JSON has no white space: bool, name, the integers, text, the floats, char, dates and times, numeric, uuid. */
@@ -132,7 +132,7 @@ export class Table {
    * highest.
    */
   async top(
-    floor?: Place,
+    floor?: RowPosition,
     earlier?: Top,
   ): Promise<{ top?: Top; isBelowFloor: boolean; isLower: boolean; isRewritten: boolean }> {
     const { cursor, from } = this;
@@ -163,7 +163,7 @@ export class Table {
     return (await this.select(isSeen, [`${this.cursor} = ${values.of(cursor)}`], values))[0]![0] === "f";
   }
 
-  /** Casts stored `Place` values to the columns' current types, so that they compare equal after a type change. */
+  /** Casts stored `RowPosition` values to the columns' current types, so that they compare equal after a type change. */
   async respell(places: string[]): Promise<string[]> {
     const { database, facts } = this;
     const naming = "SELECT format_type((type->>0)::oid, (type->>1)::int) FROM json_array_elements($1) type";
@@ -176,7 +176,7 @@ export class Table {
   }
 
   /** Those of `places` that still belong to a row above the low watermark, whether or not the row matches `where`. */
-  async taken(places: string[], floor?: Place): Promise<Set<string>> {
+  async taken(places: string[], floor?: RowPosition): Promise<Set<string>> {
     const values = new Values();
     const place = `${this.place}::text`;
     const tests = [...this.bounds(values, floor), `${place} IN (SELECT unnest(${values.of(places)}::text[]))`];
@@ -185,7 +185,7 @@ export class Table {
   }
 
   /** The highest cursor from `floor` up to `settled` that leaves the top `spared` rows above it. */
-  async floorBelow(settled: string, spared: number, floor?: Place): Promise<string | undefined> {
+  async floorBelow(settled: string, spared: number, floor?: RowPosition): Promise<string | undefined> {
     const { cursor, from } = this;
     const values = new Values();
     const tests = [`${cursor} <= ${values.of(settled)}`, ...(floor ? [`${cursor} >= ${values.of(floor[0])}`] : [])];
@@ -198,7 +198,7 @@ export class Table {
   }
 
   /** The highest timestamp cursor after `floor` that lies more than `ms` before `top`. */
-  async highestOlderThan(top: string, ms: number, floor?: Place): Promise<string | undefined> {
+  async highestOlderThan(top: string, ms: number, floor?: RowPosition): Promise<string | undefined> {
     const { cursor } = this;
     const values = new Values();
     // The session's zone is UTC, so this suits a timestamp without a zone too.
@@ -209,14 +209,14 @@ export class Table {
   }
 
   /** Whether any two rows after the position `after` have the same cursor. */
-  async repeatsCursor(after?: Place): Promise<boolean> {
+  async repeatsCursor(after?: RowPosition): Promise<boolean> {
     if (this.order.length === 1) return false;
     const values = new Values();
     const grouping = `GROUP BY ${this.cursor} HAVING count(*) > 1 LIMIT 1`;
     return (await this.select("1", this.bounds(values, after), values, grouping)).length > 0;
   }
 
-  async hasMoreThan(count: number, after?: Place): Promise<boolean> {
+  async hasMoreThan(count: number, after?: RowPosition): Promise<boolean> {
     const values = new Values();
     const rows = await this.select("1", this.tests(values, after), values, `OFFSET ${values.of(count)} LIMIT 1`);
     return rows.length > 0;
@@ -226,7 +226,7 @@ export class Table {
    * Whether a row that matches `where` has a null cursor or key. Null keys below the low watermark were reported
    * earlier.
    */
-  async hasUnplaced(floor?: Place): Promise<boolean> {
+  async hasUnplaced(floor?: RowPosition): Promise<boolean> {
     const values = new Values();
     const [cursor, ...key] = this.order;
     const above = floor && key.length > 0 ? `${cursor} > ${values.of(floor[0])} AND ` : "";
@@ -274,11 +274,11 @@ export class Table {
     return this.database.rows(`SELECT ${what} FROM ${this.from} WHERE ${tests.join(" AND ")} ${ending}`, values.list);
   }
 
-  private tests(values: Values, after?: Place): string[] {
+  private tests(values: Values, after?: RowPosition): string[] {
     return [...this.bounds(values, after), ...this.conditions(values)];
   }
 
-  private bounds(values: Values, after?: Place): string[] {
+  private bounds(values: Values, after?: RowPosition): string[] {
     const { order, cursor } = this;
     const tests = order.map((column) => `${column} IS NOT NULL`);
     if (!after) return tests;

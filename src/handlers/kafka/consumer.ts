@@ -1,6 +1,6 @@
 import { EventEmitter, once } from "node:events";
 import type { KafkaBrokers, Offsets } from "../../clients/kafka/brokers.js";
-import type { Surroundings } from "../../clients/session/context.js";
+import type { Context } from "../../clients/session/context.js";
 import { type Batch, batchesOf } from "../../formats/messages/batches.js";
 import { MessageCursor } from "../../formats/messages/cursor.js";
 import { type Backoff, backoffMs } from "../../lib/backoff.js";
@@ -29,7 +29,7 @@ const IDLE_WAIT_MS = 500;
 const REFRESH_MS = 5000;
 const BACKOFF: Backoff = { firstMs: 200, maxMs: 10_000 };
 /** How long a catch-up run (one with `until`) waits for unreachable brokers. Any other run waits forever. */
-const CATCH_UP_PATIENCE_MS = 5 * UNIT_MS.m;
+const CATCH_UP_TIMEOUT_MS = 5 * UNIT_MS.m;
 const STARTING_TRIES = 3;
 
 /** Reads a topic into a spool while the previous spool is being uploaded. Pauses while the spool is full. */
@@ -50,7 +50,7 @@ export class Consumer {
     private readonly brokers: KafkaBrokers,
     private readonly cursor: TopicCursor,
     private readonly limits: Limits,
-    private readonly around: Surroundings,
+    private readonly context: Context,
   ) {}
 
   /**
@@ -68,10 +68,10 @@ export class Consumer {
   async connect(): Promise<void> {
     for (let attempt = 1; ; attempt++) {
       try {
-        return await unlessCancelled(this.around.signal, this.refresh());
+        return await unlessCancelled(this.context.signal, this.refresh());
       } catch (error) {
         if (attempt === STARTING_TRIES || !shouldRetry(error)) throw error;
-        await this.around.clock.sleep(250 * attempt, this.around.signal);
+        await this.context.clock.sleep(250 * attempt, this.context.signal);
       }
     }
   }
@@ -102,7 +102,7 @@ export class Consumer {
   }
 
   private async pump(): Promise<void> {
-    const { clock, onWait } = this.around;
+    const { clock, onWait } = this.context;
     const { signal } = this.stopping;
     let failures = 0;
     let failingSince = 0;
@@ -118,7 +118,7 @@ export class Consumer {
         const now = clock.now().getTime();
         if (failures === 0) failingSince = now;
         failures++;
-        const hasTimedOut = this.target !== undefined && now - failingSince > CATCH_UP_PATIENCE_MS;
+        const hasTimedOut = this.target !== undefined && now - failingSince > CATCH_UP_TIMEOUT_MS;
         if (signal.aborted || !shouldRetry(error) || hasTimedOut) throw error;
         this.outage = error as Error;
         const until = now + backoffMs(BACKOFF, failures);
@@ -143,7 +143,7 @@ export class Consumer {
     const { topic, until } = this.limits;
     if (await this.cursor.refresh()) this.target = undefined;
     if (until) this.target ??= await this.brokers.offsets(topic, until);
-    this.refreshedAt = this.around.clock.now().getTime();
+    this.refreshedAt = this.context.clock.now().getTime();
     if (this.cursor.hasGaps) this.changes.emit("due");
   }
 
@@ -185,7 +185,7 @@ export class Consumer {
       if (records.length > 0) spool.add({ ...batch, partition, records });
       offsets.set(partition, hasMore ? batch.baseOffset + messages.offsetDelta : end);
       const wasClean = this.dirtySince === undefined;
-      this.dirtySince ??= this.around.clock.now().getTime();
+      this.dirtySince ??= this.context.clock.now().getTime();
       if (wasClean || this.isFull) this.changes.emit("due");
       await spool.ready();
     }

@@ -1,5 +1,5 @@
 import { KafkaBrokers } from "../../clients/kafka/brokers.js";
-import type { Surroundings } from "../../clients/session/context.js";
+import type { Context } from "../../clients/session/context.js";
 import { messageOf } from "../../lib/problem.js";
 import { UNIT_MS } from "../../lib/units.js";
 import type { KafkaSettings } from "../../schema/settings/settings.js";
@@ -20,11 +20,11 @@ export class GroupMirror {
   constructor(
     private readonly connection: KafkaSettings,
     private readonly names: { topic: string; group: string },
-    private readonly around: Surroundings,
+    private readonly context: Context,
   ) {}
 
   async show(position: TopicPosition): Promise<void> {
-    const { clock } = this.around;
+    const { clock } = this.context;
     const wasConnected = this.brokers !== undefined && this.failure === undefined;
     this.failure = await this.commit(position);
     // The broker of the last commit may have gone since, while others are up.
@@ -39,7 +39,7 @@ export class GroupMirror {
 
   /** Retries a failed last commit, then reports it. A cluster's first group briefly has no coordinator. */
   async finish(position: TopicPosition): Promise<void> {
-    const { clock, signal, notify } = this.around;
+    const { clock, signal, notify } = this.context;
     for (let attempt = 1; this.failure && attempt < TRIES && !signal.aborted; attempt++) {
       await clock.sleep(250 * attempt, signal).then(
         () => this.show(position),

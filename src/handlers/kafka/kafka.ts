@@ -12,7 +12,7 @@ import { type KafkaSettings, requireSetting, type Settings } from "../../schema/
 import { DEFAULT_FLUSH_BYTES, FLUSH_AGES, type TopicSource } from "../../schema/sources/kafka-schema.js";
 import type { TopicPosition } from "../../schema/stored/topic.js";
 import { brokersIn } from "../../schema/tenancy/addresses.js";
-import type { FeedContext, Stretch } from "../feed.js";
+import type { SourceBatch, StreamContext } from "../stream-source.js";
 import { Consumer, type Flush, type Limits } from "./consumer.js";
 import { TopicCursor } from "./cursor.js";
 import { GroupMirror } from "./group.js";
@@ -24,7 +24,7 @@ const RETRY_FLUSH_MS = UNIT_MS.m;
 const LAST_MESSAGES_SAMPLED = 20;
 
 /** Yields one batch for each flush of the buffer. */
-export async function* kafkaFeed(context: FeedContext): AsyncGenerator<Stretch, void, undefined> {
+export async function* kafkaStream(context: StreamContext): AsyncGenerator<SourceBatch, void, undefined> {
   const source = context.config.source as TopicSource;
   const feed = new TopicFeed(await connectionOf(source, context.settings), source, context);
   try {
@@ -67,7 +67,7 @@ class TopicFeed {
   constructor(
     connection: KafkaSettings,
     private readonly source: TopicSource,
-    private readonly context: FeedContext,
+    private readonly context: StreamContext,
   ) {
     const { topic, until, flush = {}, processing = "hourly", group_id = `harvester-${context.config.id}` } = source;
     const maxBytes = bytesOf(flush.max_bytes ?? DEFAULT_FLUSH_BYTES);
@@ -84,7 +84,7 @@ class TopicFeed {
     this.maxAgeMs = millisecondsOf(flush.max_age ?? FLUSH_AGES[processing]);
   }
 
-  async *follow(): AsyncGenerator<Stretch, void, undefined> {
+  async *follow(): AsyncGenerator<SourceBatch, void, undefined> {
     const { consumer, cursor, context } = this;
     const { topic, start = "", end_date } = this.source;
     const lag = (): [number, number][] =>
@@ -133,7 +133,7 @@ class TopicFeed {
    * Reads a preview from `start` to the topic's end. With `latest` that would be empty, so the last few messages are
    * read.
    */
-  async *sample(): AsyncGenerator<Stretch, void, undefined> {
+  async *sample(): AsyncGenerator<SourceBatch, void, undefined> {
     const { consumer, cursor, source } = this;
     await consumer.connect();
     if (source.start === "latest") {
@@ -147,7 +147,7 @@ class TopicFeed {
       isLast = this.isOver();
       const flush = consumer.take();
       try {
-        if (flush.spool.bytes > 0 || this.flushedBytes === 0) yield this.stretchOf(flush);
+        if (flush.spool.bytes > 0 || this.flushedBytes === 0) yield this.sourceBatchOf(flush);
         this.flushedBytes += flush.spool.bytes;
       } finally {
         await flush.spool.close();
@@ -200,7 +200,7 @@ class TopicFeed {
    * Yields the buffer as a batch, and returns whether it was committed. No later batch may be committed first, so a
    * failed batch is yielded again.
    */
-  private async *flush(): AsyncGenerator<Stretch, boolean, undefined> {
+  private async *flush(): AsyncGenerator<SourceBatch, boolean, undefined> {
     const { clock, signal } = this.context;
     const flush = this.consumer.take();
     const isCommitted = (): boolean => digest(this.committed ?? null) === digest(flush.position);
@@ -208,7 +208,10 @@ class TopicFeed {
     try {
       if (isCommitted() && flush.gaps.length === 0) return true;
       for (let hasLanded = false; ; await clock.sleep(RETRY_FLUSH_MS, signal)) {
-        yield { ...this.stretchOf(flush), afterCommit: () => ((hasLanded = true), this.group.show(flush.position)) };
+        yield {
+          ...this.sourceBatchOf(flush),
+          afterCommit: () => ((hasLanded = true), this.group.show(flush.position)),
+        };
         if (hasLanded || this.isOver() || this.source.until || this.isLate) return hasLanded;
       }
     } finally {
@@ -216,13 +219,13 @@ class TopicFeed {
     }
   }
 
-  private stretchOf({ spool, position, gaps }: Flush): Stretch {
+  private sourceBatchOf({ spool, position, gaps }: Flush): SourceBatch {
     const { source } = this;
     let skipped = 0;
     return {
       name: source.topic,
-      async *records(reading) {
-        yield* readMessages(await spool.chunks(), reading, source.metadata ?? true, (count) => (skipped += count));
+      async *records(readContext) {
+        yield* readMessages(await spool.chunks(), readContext, source.metadata ?? true, (count) => (skipped += count));
       },
       ending: () => ({ position: { ...this.positions, [source.topic]: position }, skipped, missing: gaps }),
     };

@@ -5,7 +5,7 @@ import { openScratchFile } from "../../formats/scratch-file.js";
 import { copyInto } from "../../lib/chunks.js";
 import { MIB } from "../../lib/limits.js";
 import { HarvesterError, messageOf } from "../../lib/problem.js";
-import { Output } from "../../workers/output.js";
+import { OutputBuffer } from "../../workers/output-buffer.js";
 
 export const CHUNK_BYTES = MIB;
 const WRITES_AT_ONCE = 4;
@@ -14,15 +14,15 @@ const WRITES_AT_ONCE = 4;
 interface Chunk {
   position: number;
   size: number;
-  memory?: Output;
+  memory?: OutputBuffer;
 }
 
 /** A buffer of messages waiting to be flushed to a file. All but the last few megabytes are on disk. */
 export class Spool {
   /** The size of the messages, unpacked. */
   bytes = 0;
-  private tail = new Output();
-  private readonly spare: Output[] = [];
+  private tail = new OutputBuffer();
+  private readonly spare: OutputBuffer[] = [];
   private readonly spilled: Chunk[] = [];
   private readonly writes: Promise<void>[] = [];
   private file?: Promise<FileHandle>;
@@ -34,7 +34,7 @@ export class Spool {
     if (this.tail.length < CHUNK_BYTES) return;
     const chunk = this.chunkOf(this.tail);
     this.spilled.push(chunk);
-    this.tail = this.spare.pop() ?? new Output(new ArrayBuffer(2 * CHUNK_BYTES));
+    this.tail = this.spare.pop() ?? new OutputBuffer(new ArrayBuffer(2 * CHUNK_BYTES));
     this.writes.push(this.spill(chunk).catch((error: unknown) => void (this.failure = spoolError(messageOf(error)))));
   }
 
@@ -71,7 +71,7 @@ export class Spool {
     );
   }
 
-  private chunkOf(memory: Output): Chunk {
+  private chunkOf(memory: OutputBuffer): Chunk {
     const last = this.spilled.at(-1);
     return { position: last ? last.position + last.size : 0, size: memory.length, memory };
   }

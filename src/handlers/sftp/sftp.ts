@@ -11,7 +11,7 @@ import { globOf, type Matcher } from "../../lib/linear-regex.js";
 import { HarvesterError, StoreError, toProblem } from "../../lib/problem.js";
 import { millisecondsOf } from "../../lib/units.js";
 import { DEFAULT_SETTLE, type SftpSource } from "../../schema/sources/sftp-schema.js";
-import type { Failure, HandlerContext, PollEnd, Unit } from "../handler.js";
+import type { Failure, HandlerContext, PollEnd, SourceFile } from "../handler.js";
 import { ticks } from "../polling.js";
 import { isWriterMarker } from "../writer-markers.js";
 import { deliveryName, keptName, type Known, numbered } from "./names.js";
@@ -27,7 +27,7 @@ interface Remote {
 const UNFINISHED = /^\.|^~\$|\.(part|partial|filepart|tmp|temp|crdownload)$/i;
 
 /** Yields every new or changed file in the folder that is no longer being written. */
-export async function* sftpFiles(context: HandlerContext): AsyncGenerator<Unit | Failure | PollEnd> {
+export async function* sftpFiles(context: HandlerContext): AsyncGenerator<SourceFile | Failure | PollEnd> {
   const source = context.config.source as SftpSource;
   const login = await loginOf(source, new Secrets(context.settings));
   const isPolling = source.mode === "polling" && !context.isReadOnly;
@@ -87,7 +87,7 @@ class Visit {
     for (const { moved_to } of context.stored.values()) if (moved_to !== undefined) this.archives.add(moved_to);
   }
 
-  async *run(): AsyncGenerator<Unit | Failure | PollEnd> {
+  async *run(): AsyncGenerator<SourceFile | Failure | PollEnd> {
     const { context, source, tried } = this;
     const listed = await this.list("");
     const dataset = new Dataset(listed.map(({ name }) => name));
@@ -128,7 +128,7 @@ class Visit {
     return (this.source.after ?? "keep") !== "keep";
   }
 
-  private async *fetch(file: Remote, copy: string, dataset: Dataset): AsyncGenerator<Unit> {
+  private async *fetch(file: Remote, copy: string, dataset: Dataset): AsyncGenerator<SourceFile> {
     if (file.name.includes("\ufffd") && !(await this.sftp.stat(this.pathOf(file)))) {
       throw new HarvesterError("NAME_INVALID", "its name is not UTF-8", "Rename it on the server.");
     }
@@ -162,7 +162,7 @@ class Visit {
         ...(this.source.after === "move" && { moved_to: this.moveTo }),
       },
       content: () => Promise.resolve(content),
-      records: (reading) => readRecords(input, reading, dataset),
+      records: (readContext) => readRecords(input, readContext, dataset),
       progress: () => ({ bytes_done: input.size }),
     };
   }

@@ -1,6 +1,6 @@
 import { visit } from "jsonc-parser";
 import { SaxesParser } from "saxes";
-import { nestedTooDeep } from "../../formats/reading.js";
+import { nestedTooDeep } from "../../formats/read-context.js";
 import { LIMITS } from "../../lib/limits.js";
 
 /** What a JSON or XML document has at one path. The items of a list share one outline. */

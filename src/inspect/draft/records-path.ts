@@ -29,7 +29,7 @@ export interface RecordsGuess {
 
 export const NO_PATH: RecordsGuess = { whole: { path: [], envelope: [], lostData: [] }, isLarge: false };
 
-interface Place {
+interface OutlinedPath {
   path: string[];
   outline: Outline;
 }
@@ -68,7 +68,7 @@ async function* readableChunks(text: Text): AsyncGenerator<Buffer> {
 }
 
 /** Steps down for as long as one member holds all the data. */
-function deepestWholePlace(top: Outline): Place {
+function deepestWholePlace(top: Outline): OutlinedPath {
   const path: string[] = [];
   let outline = top;
   while (!outline.isList && outline.value === undefined) {
@@ -90,7 +90,7 @@ function mayHoldRecords({ children, isList, hasArrays, value, count }: Outline, 
 }
 
 /** The lists of objects or arrays that are in no other list. */
-function listsUnder({ path, outline }: Place): Place[] {
+function listsUnder({ path, outline }: OutlinedPath): OutlinedPath[] {
   if (outline.isList) return outline.children.size > 0 || outline.hasArrays ? [{ path, outline }] : [];
   return dataIn(outline).flatMap((child) => listsUnder({ path: [...path, child.name], outline: child }));
 }

@@ -1,6 +1,6 @@
 import type { Problem } from "../../lib/problem.js";
 import type { ReadOptions } from "../sources/file-schema.js";
-import type { Assumption, CsvTable, Learned } from "./learned.js";
+import type { Assumption, CsvTable, InferredSchema } from "./inferred-schema.js";
 import type { Counts, Notice, Receipt, StoredFile } from "./receipt.js";
 import type { Position } from "./reject.js";
 
@@ -21,14 +21,14 @@ export interface HarvestedFile extends StoredFile {
 }
 
 /** The stored output files of one source file, or of one batch of a stream. */
-export interface Holding {
+export interface OutputSet {
   name: string;
   files: HarvestedFile[];
   rejects: StoredFile[];
   table?: CsvTable;
 }
 
-export interface SourceRecord extends Holding {
+export interface SourceRecord extends OutputSet {
   version: string;
   /** A digest of the config keys that shape the output. */
   config: string;
@@ -98,7 +98,7 @@ export interface Pending {
  * API.
  */
 export type Change = Publication &
-  ({ source: SourceRecord; feed?: undefined } | { source: Holding; feed: "append" | "replace" });
+  ({ source: SourceRecord; feed?: undefined } | { source: OutputSet; feed: "append" | "replace" });
 
 interface Publication {
   /** Files to publish under `harvest/`. */
@@ -128,11 +128,11 @@ export interface Advance {
 }
 
 /** The inferred schema, with a digest of the read settings for which it is valid. */
-export interface Lessons {
+export interface StoredInference {
   settings: string;
   /** The settings themselves. Older entries have only their digest. */
   options?: ReadOptions;
-  learned: Learned;
+  learned: InferredSchema;
 }
 
 interface Entry {
@@ -154,7 +154,7 @@ export interface ClaimEntry extends Entry {
 export interface CommitEntry extends Entry {
   type: "commit";
   changes: Change[];
-  lessons?: Lessons;
+  lessons?: StoredInference;
   advance?: Advance;
   /**
    * Set when a batch of a stream has failed. `keepsPending` says that the next batch may resume from its staged parts.
@@ -188,7 +188,7 @@ export function stagedFilesOf({ files, rejects }: Change): StagedFile[] {
   return [...files, ...rejects];
 }
 
-export function storedFilesOf({ files, rejects }: Holding): StoredFile[] {
+export function storedFilesOf({ files, rejects }: OutputSet): StoredFile[] {
   return [...files, ...rejects];
 }
 

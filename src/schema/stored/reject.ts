@@ -1,4 +1,4 @@
-import type { CsvTable } from "./learned.js";
+import type { CsvTable } from "./inferred-schema.js";
 
 /** Where a record stands in its source: its first line, or its number counted from 1. */
 export interface Position {

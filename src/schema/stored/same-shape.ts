@@ -3,7 +3,7 @@
 /**
  * `InMemory`, for as long as it has exactly the keys and types of `Stored`, at every depth. Such a value is written and
  * read as it is. Once the two differ, the code that reads the value stops compiling: convert the value there and where
- * it is written, as `storage/checkpoint.ts` does.
+ * it is written, as `storage/log/checkpoint.ts` does.
  */
 export type SameShape<Stored, InMemory> = WithAllKeys<Stored> | WithAllKeys<InMemory> extends WithAllKeys<Stored> &
   WithAllKeys<InMemory>

@@ -12,7 +12,7 @@ import { fileReceipt, isFiled } from "../../storage/log/receipts.js";
 import { AlreadyServed } from "../../storage/log/writer.js";
 import type { Platform } from "../platform.js";
 import { validateAgain } from "../tenant-config.js";
-import { claimsPipeline, type Job, type OpenJob, type Order, type Take } from "./job.js";
+import { claimsPipeline, type Job, type JobLease, type OpenJob, type Order } from "./job.js";
 import { UnclaimedJob } from "./unclaimed-job.js";
 
 const MAX_CRASHES = 5;
@@ -39,7 +39,7 @@ export class HeldJob {
 
   constructor(
     readonly job: OpenJob,
-    readonly take: Take,
+    readonly take: JobLease,
     private readonly platform: Platform,
   ) {}
 

@@ -37,7 +37,7 @@ export interface Order {
 }
 
 /** A job lease. It only avoids duplicate work: the pipeline's commit log is what keeps a job from running twice. */
-export interface Take {
+export interface JobLease {
   number: number;
   worker: string;
   at: string;
@@ -50,7 +50,7 @@ export interface Take {
 
 export interface OpenJob extends Omit<Job, "correlation_id"> {
   isCancelled: boolean;
-  take?: Take;
+  take?: JobLease;
 }
 
 export function claimsPipeline(kind: JobKind): boolean {

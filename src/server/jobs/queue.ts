@@ -5,7 +5,7 @@ import { receiptOf } from "../../storage/log/receipts.js";
 import { encodeRecord, getRecord, putRecord } from "../../storage/records.js";
 import type { ObjectInfo, ObjectStore } from "../../storage/stores/store.js";
 import type { Keyring, Sealed } from "../keyring.js";
-import type { Job, JobKind, OpenJob, Order, Take } from "./job.js";
+import type { Job, JobKind, JobLease, OpenJob, Order } from "./job.js";
 
 export type Draft = Pick<Job, "pipeline" | "kind"> &
   Partial<Pick<Job, "run_id" | "priority" | "correlation_id" | "sha256">>;
@@ -22,7 +22,7 @@ export class JobQueue {
   onChange?: () => void;
   private lastTime = 0;
   /** A cache of job leases, by object key and version. */
-  private takes = new Map<string, Take>();
+  private takes = new Map<string, JobLease>();
 
   constructor(
     private readonly store: ObjectStore,
@@ -42,7 +42,7 @@ export class JobQueue {
       job = (await this.job(run_id))!;
       if (await receiptOf(this.store, job.pipeline, run_id)) return job;
     }
-    await this.store.create(keyOf(job), encodeRecord(this.keyring.close(order)));
+    await this.store.create(keyOf(job), encodeRecord(this.keyring.encrypt(order)));
     this.onChange?.();
     return job;
   }
@@ -77,9 +77,9 @@ export class JobQueue {
       else if (Number(take) > (lastTakes.get(job)?.[0] ?? 0)) lastTakes.set(job, [Number(take), object]);
     }
     const known = this.takes;
-    const takes = new Map<string, Take>();
+    const takes = new Map<string, JobLease>();
     const read = async ([job, [, { key, version }]]: [OpenJob, [number, ObjectInfo]]): Promise<void> => {
-      job.take = known.get(key + version) ?? (await getRecord<Take>(this.store, key));
+      job.take = known.get(key + version) ?? (await getRecord<JobLease>(this.store, key));
       if (job.take) takes.set(key + version, job.take);
     };
     await pMap(lastTakes, read, { concurrency: 8 });
@@ -91,24 +91,24 @@ export class JobQueue {
   /** Decrypts the job's payload. Undefined once the job is closed. */
   async orderOf(job: Entry): Promise<Order | undefined> {
     const record = await getRecord<Sealed>(this.store, keyOf(job));
-    return record && this.keyring.open<Order>(record);
+    return record && this.keyring.decrypt<Order>(record);
   }
 
   /** Acquires a job lease. False if another worker got it first. */
-  async take(job: Entry, take: Take): Promise<boolean> {
+  async take(job: Entry, take: JobLease): Promise<boolean> {
     if (!(await this.store.create(takeKey(job, take.number), encodeRecord(take)))) return false;
     // Remove the previous job lease, but never lease 1, which decides whether the job was withdrawn.
     if (take.number > 2) await this.store.remove(takeKey(job, take.number - 1));
     return true;
   }
 
-  async release(job: Entry, take: Take): Promise<void> {
+  async release(job: Entry, take: JobLease): Promise<void> {
     await putRecord(this.store, takeKey(job, take.number), { ...take, isReleased: true });
     this.onChange?.();
   }
 
   /** Removes the job and this job lease. The next `list` removes any remaining leases and the cancel marker. */
-  async close(job: Entry, take: Take): Promise<void> {
+  async close(job: Entry, take: JobLease): Promise<void> {
     await this.store.remove(keyOf(job));
     await this.store.remove(takeKey(job, take.number));
   }

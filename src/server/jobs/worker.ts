@@ -3,17 +3,17 @@ import { Alarm } from "../../lib/alarm.js";
 import { toProblem } from "../../lib/problem.js";
 import { UNIT_MS } from "../../lib/units.js";
 import type { Platform } from "../platform.js";
+import { Heartbeat } from "./heartbeat.js";
 import { HeldJob } from "./held-job.js";
-import type { OpenJob, Take } from "./job.js";
+import type { JobLease, OpenJob } from "./job.js";
 import { type Lane, planOf, type Step } from "./plan.js";
-import { Presence } from "./presence.js";
 
 const LOOK_EVERY_MS = 1000;
 const OTHERS_AT_ONCE = { sample: 4, chore: 8 };
 
 /** Takes jobs from the queue in the store, up to each lane's limit. It also takes over the jobs of dead workers. */
 export class Worker {
-  private readonly presence: Presence;
+  private readonly heartbeat: Heartbeat;
   private readonly alarm = new Alarm();
   private readonly held = new Map<string, HeldJob>();
   private readonly active = new Map<HeldJob, { lane: Lane; done: Promise<void> }>();
@@ -30,12 +30,12 @@ export class Worker {
     private readonly isBrokerUp: () => boolean,
   ) {
     const { store, settings } = platform;
-    this.presence = new Presence(store, settings.leaseMs);
+    this.heartbeat = new Heartbeat(store, settings.leaseMs);
     this.limits = { short: settings.jobsAtOnce, endless: settings.endlessJobsAtOnce, ...OTHERS_AT_ONCE };
   }
 
   async start(): Promise<void> {
-    await this.presence.begin();
+    await this.heartbeat.begin();
     this.looping = this.loop();
   }
 
@@ -61,7 +61,7 @@ export class Worker {
       if (this.held.has(held.job.run_id)) await this.platform.queue.release(held.job, held.take);
     };
     await Promise.allSettled([...this.held.values()].map(handOver));
-    await this.presence.end();
+    await this.heartbeat.end();
   }
 
   private async loop(): Promise<void> {
@@ -117,14 +117,14 @@ export class Worker {
   }
 
   private async take({ job, action }: Step): Promise<HeldJob | undefined> {
-    const { presence, platform } = this;
+    const { heartbeat, platform } = this;
     const last = job.take;
     // The job lease may already be this worker's, if the write succeeded but the store's reply was lost.
-    if (last?.worker !== presence.name) {
-      if (last && !last.isReleased && (await presence.isAlive(last.worker))) return undefined;
-      const take: Take = {
+    if (last?.worker !== heartbeat.name) {
+      if (last && !last.isReleased && (await heartbeat.isAlive(last.worker))) return undefined;
+      const take: JobLease = {
         number: (last?.number ?? 0) + 1,
-        worker: presence.name,
+        worker: heartbeat.name,
         at: new Date().toISOString(),
         crashes: last ? last.crashes + Number(!last.isReleased) : 0,
         isWithdrawn: last ? last.isWithdrawn : action === "cancel",

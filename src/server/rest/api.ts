@@ -7,9 +7,9 @@ import type { FastifyInstance, FastifySchema } from "fastify";
 import { section } from "../../schema/config/building-blocks.js";
 import { ProblemDetails } from "../../schema/rest/pipelines.js";
 import { requirePipeline, type Scope } from "../auth.js";
+import type { AuthGuard } from "./auth-guard.js";
 import { documentRoutes } from "./documents.js";
 import { fileRoutes } from "./files.js";
-import type { Gate } from "./gate.js";
 import { multipartRoutes } from "./multipart.js";
 import { pipelineRoutes } from "./pipelines.js";
 import type { Call, RestPlatform, Route } from "./route.js";
@@ -36,7 +36,7 @@ const DOCS_POLICY =
 const { version } = createRequire(import.meta.url)("../../../package.json") as { version: string };
 
 /** Every route, and the OpenAPI document and docs page that are made from them. */
-export async function addApi(app: FastifyInstance, gate: Gate, platform: RestPlatform): Promise<void> {
+export async function addApi(app: FastifyInstance, authGuard: AuthGuard, platform: RestPlatform): Promise<void> {
   const documented = new Map<FastifySchema, { url: string; schema: FastifySchema }>();
   await app.register(swagger, {
     openapi: {
@@ -85,11 +85,11 @@ export async function addApi(app: FastifyInstance, gate: Gate, platform: RestPla
         url: url.replace(/:name$/, "*"),
         schema,
         async onRequest(request) {
-          if (route.isPublic) return gate.count(request);
+          if (route.isPublic) return authGuard.count(request);
           const { ticket } = request.query as { ticket?: unknown };
           const caller = await (isDownload && typeof ticket === "string"
-            ? gate.admitAs(request, scope, () => callerOfTicket(ticket, request.url, platform.keyring))
-            : gate.admit(request, scope));
+            ? authGuard.admitAs(request, scope, () => callerOfTicket(ticket, request.url, platform.keyring))
+            : authGuard.admit(request, scope));
           const params = request.params as Partial<Call["params"]> & { "*"?: string };
           params.name = params["*"];
           if (params.id !== undefined) requirePipeline(caller, params.id);
@@ -98,7 +98,7 @@ export async function addApi(app: FastifyInstance, gate: Gate, platform: RestPla
           const { params, query } = request as Pick<Call<Record<string, unknown>>, "params" | "query">;
           void reply.code(route.statuses?.[0] ?? 200).header("cache-control", "no-store");
           return reply.send(
-            await route.handle({ ...platform, params, query, request, reply, caller: gate.callerOf(request) }),
+            await route.handle({ ...platform, params, query, request, reply, caller: authGuard.callerOf(request) }),
           );
         },
       });

@@ -15,7 +15,7 @@ import { keys } from "../../storage/keys.js";
 import { requireEntry } from "../../storage/log/commit-log.js";
 import { feedChanges } from "../../storage/log/feed-files.js";
 import type { PipelineState } from "../../storage/log/pipeline-state.js";
-import { Shelf } from "../../storage/shelf.js";
+import { VersionedRegistry } from "../../storage/versioned-registry.js";
 import { requireScope } from "../auth.js";
 import { requireKnown } from "./pipelines.js";
 import { openedPlace, uploadNameRedactor, withSealedNext } from "./redacted-names.js";
@@ -134,7 +134,8 @@ export const fileRoutes = [
 export async function guardOriginals({ caller, store, pipelines }: Call, id: string): Promise<void> {
   if (caller.scopes.includes("harvester:write")) return;
   const workflow = (await pipelines.get(id))?.config.documents?.workflow;
-  const current = typeof workflow === "string" ? (await new Shelf(store, "workflow").get(workflow))?.value : workflow;
+  const current =
+    typeof workflow === "string" ? (await new VersionedRegistry(store, "workflow").get(workflow))?.value : workflow;
   if ((await store.stat(keys.redacts(id))) ?? (current && actionsOf(current).some(isRedaction)))
     requireScope(caller, "harvester:write");
 }

@@ -3,7 +3,7 @@ import type { FastifyError, FastifyReply, FastifyRequest } from "fastify";
 import type { Logger } from "pino";
 import { HarvesterError, messageOf, type Problem, StoreError } from "../../lib/problem.js";
 import { ConfigError } from "../../schema/config/validate.js";
-import { RateLimited } from "./gate.js";
+import { RateLimited } from "./auth-guard.js";
 
 const STATUSES: [RegExp, number][] = [
   [/^UNAUTHORIZED$/, 401],

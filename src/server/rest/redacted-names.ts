@@ -48,7 +48,7 @@ export async function receiptRedactor(
 
 /** Encrypts the page's `next` cursor, which contains an unredacted name. */
 export function withSealedNext<T extends { next?: string }>({ keyring }: Call, page: T): T {
-  return { ...page, next: page.next && keyring.close({ place: page.next }).sealed };
+  return { ...page, next: page.next && keyring.encrypt({ place: page.next }).sealed };
 }
 
 /**
@@ -56,7 +56,7 @@ export function withSealedNext<T extends { next?: string }>({ keyring }: Call, p
  */
 export function openedPlace({ keyring }: Call, after: string | undefined): string | undefined {
   if (after === undefined) return undefined;
-  const place = keyring.tryOpen<{ place?: string }>({ sealed: after })?.place;
+  const place = keyring.tryDecrypt<{ place?: string }>({ sealed: after })?.place;
   if (place !== undefined) return place;
   throw new UsageError("USAGE", `${quote(after)} is not a place in the list`, "Give the `next` of the page before.");
 }

@@ -5,8 +5,8 @@ import { type Static, type TObject, type TProperties, type TSchema } from "@sinc
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { escapeComponent } from "../../clients/http/message.js";
 import { HarvesterError, UsageError } from "../../lib/problem.js";
-import type { Kind } from "../../storage/shelf.js";
 import type { ObjectInfo, ObjectStore } from "../../storage/stores/store.js";
+import type { Kind } from "../../storage/versioned-registry.js";
 import type { Caller } from "../auth.js";
 import type { LogViews } from "../log-views.js";
 import type { Platform } from "../platform.js";

@@ -1,5 +1,5 @@
 import { type Static, Type } from "@sinclair/typebox";
-import { type Input, inputOf } from "../../formats/reading.js";
+import { type Input, inputOf } from "../../formats/read-context.js";
 import { draftSource, SAMPLE_RECORDS, sampleOf } from "../../inspect/sample.js";
 import { Config } from "../../schema/config/config.js";
 import { masked } from "../../schema/config/masking.js";

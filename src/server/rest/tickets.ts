@@ -16,11 +16,11 @@ interface Admission {
 }
 
 export function ticketFor(caller: Caller, path: string, keyring: Keyring, now = Date.now()): string {
-  return keyring.close({ path, until: now + TICKET_SECONDS * 1000, caller } satisfies Admission).sealed;
+  return keyring.encrypt({ path, until: now + TICKET_SECONDS * 1000, caller } satisfies Admission).sealed;
 }
 
 export function callerOfTicket(sealed: string, url: string, keyring: Keyring, now = Date.now()): Caller {
-  const admission = keyring.tryOpen<Admission>({ sealed });
+  const admission = keyring.tryDecrypt<Admission>({ sealed });
   if (admission && admission.path === url.split("?")[0] && now < admission.until) return admission.caller;
   throw unauthorized("The link has lapsed, or is for another file");
 }

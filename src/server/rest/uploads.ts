@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from "node:crypto";
 import { Type } from "@sinclair/typebox";
-import { inputOf } from "../../formats/reading.js";
+import { inputOf } from "../../formats/read-context.js";
 import { type Inbox, inboxOf } from "../../handlers/file.js";
 import { firstFault } from "../../inspect/sample.js";
 import { HarvesterError, messageOf } from "../../lib/problem.js";
@@ -8,7 +8,7 @@ import { quote } from "../../lib/words.js";
 import type { Config, Source } from "../../schema/config/config.js";
 import { Accepted, Upload } from "../../schema/rest/pipelines.js";
 import { sourceTypesWhere } from "../../schema/sources/registry.js";
-import { checkKey, foldersOf } from "../../storage/log/key-book.js";
+import { checkKey, foldersOf } from "../../storage/log/key-allocator.js";
 import { openedPlace, uploadNameRedactor, withSealedNext } from "./redacted-names.js";
 import { bodyBytes, bodyChunks, type Call, route } from "./route.js";
 import { checkCorrelationId, idempotency, jobKeys, keyedRunId, submit } from "./runs.js";

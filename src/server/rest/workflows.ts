@@ -8,7 +8,7 @@ import { withinTimeLimit } from "../../lib/time-limit.js";
 import { section } from "../../schema/config/building-blocks.js";
 import { ConfigError, problemsOf } from "../../schema/config/validate.js";
 import { Document } from "../../schema/rest/documents.js";
-import { type Kind, Shelf, type Shelved } from "../../storage/shelf.js";
+import { type Kind, type RegistryEntry, VersionedRegistry } from "../../storage/versioned-registry.js";
 import { MAX_CONFIG_BYTES, MAX_CONFIG_SECONDS } from "../tenant-config.js";
 import { bodyBytes, type Call, formWithFile, isForm, route, type Route, whileConnected } from "./route.js";
 import { Bytes, page, pageOf, paging } from "./shapes.js";
@@ -59,7 +59,7 @@ function routesOf(kind: Kind): Route[] {
       query: paging,
       reply: pageOf(Entry),
       async handle(call) {
-        const entries = (await new Shelf(shared(call).store, kind).list()).filter(
+        const entries = (await new VersionedRegistry(shared(call).store, kind).list()).filter(
           ({ name }) => name > (call.query.after ?? ""),
         );
         return page(
@@ -87,7 +87,7 @@ function routesOf(kind: Kind): Route[] {
       summary: `Get one ${kind}`,
       query: { version },
       reply: Entry,
-      handle: (call) => new Shelf(shared(call).store, kind).require(call.params[kind], call.query.version),
+      handle: (call) => new VersionedRegistry(shared(call).store, kind).require(call.params[kind], call.query.version),
     }),
     route({
       at: `DELETE ${one}`,
@@ -112,7 +112,7 @@ function shared<T extends Call>(call: T): T {
   );
 }
 
-async function entryIn<K extends Kind>(bytes: Buffer, kind: K): Promise<Shelved[K]> {
+async function entryIn<K extends Kind>(bytes: Buffer, kind: K): Promise<RegistryEntry[K]> {
   const text = await decodeText(bytes);
   try {
     return withinTimeLimit(MAX_CONFIG_SECONDS, () => parseEntry(kind, text));

@@ -1,4 +1,4 @@
-import type { ClaimEntry, Lessons, Pending, SourceRecord, StagedFile } from "../../schema/stored/log.js";
+import type { ClaimEntry, Pending, SourceRecord, StagedFile, StoredInference } from "../../schema/stored/log.js";
 import type { Counts, Receipt, StoredFile, Tally } from "../../schema/stored/receipt.js";
 import type { PipelineState } from "./pipeline-state.js";
 
@@ -30,7 +30,7 @@ export interface Checkpoint {
   pendingSources?: Pending[];
   sources: SourceRecord[];
   removedKeys: string[];
-  lessons?: Lessons;
+  lessons?: StoredInference;
   lastReceipt?: Receipt;
   lastSuccessAt?: string;
 }

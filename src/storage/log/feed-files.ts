@@ -1,5 +1,5 @@
 import { pMapIterable } from "p-map";
-import type { Change, HarvestedFile, Holding } from "../../schema/stored/log.js";
+import type { Change, HarvestedFile, OutputSet } from "../../schema/stored/log.js";
 import type { StoredFile } from "../../schema/stored/receipt.js";
 import { keys } from "../keys.js";
 import type { ObjectStore } from "../stores/store.js";
@@ -51,7 +51,7 @@ export async function* feedRejects(
   id: string,
   state: PipelineState,
   from = "",
-): AsyncGenerator<Holding> {
+): AsyncGenerator<OutputSet> {
   const last = state.lastCommit;
   if (state.feed?.totals.rejects) {
     for (const { key } of await store.list(keys.rejected(id))) {

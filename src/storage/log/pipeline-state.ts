@@ -2,7 +2,6 @@ import {
   type Change,
   type ClaimEntry,
   type CommitEntry,
-  type Lessons,
   type LogEntry,
   type Pending,
   type PendingEntry,
@@ -12,6 +11,7 @@ import {
   type SourceRecord,
   type StagedFile,
   stagedFilesOf,
+  type StoredInference,
 } from "../../schema/stored/log.js";
 import {
   addCounts,
@@ -68,7 +68,7 @@ export interface PipelineState {
   sources: Map<string, SourceRecord>;
   /** Keys of deleted files. They are never reused, so that a displaced run's late delete cannot remove a newer file. */
   removedKeys: Set<string>;
-  lessons?: Lessons;
+  lessons?: StoredInference;
   lastReceipt?: Receipt;
   lastSuccessAt?: string;
 }

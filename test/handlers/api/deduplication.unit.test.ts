@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { parseTree } from "../../../src/formats/json/tree.js";
-import { identitiesOf, Recogniser } from "../../../src/handlers/api/recogniser.js";
-import { Ledger } from "../../../src/handlers/ledger.js";
+import { Deduplicator, identitiesOf } from "../../../src/handlers/api/deduplicator.js";
+import { DedupeIndex } from "../../../src/handlers/dedupe-index.js";
 
 /** Returns a function that plays one poll and gives each record's verdict. Only the stored index passes between polls. */
 function newPipeline(config = {}, { isInferred = false } = {}) {
@@ -9,9 +9,9 @@ function newPipeline(config = {}, { isInferred = false } = {}) {
   let polls = 0;
   let stored = [];
   return (...records) => {
-    const index = new Ledger(++polls);
+    const index = new DedupeIndex(++polls);
     for (const line of stored) index.load(line);
-    const deduplicator = new Recogniser(identity, index);
+    const deduplicator = new Deduplicator(identity, index);
     const verdicts = records.map((record) => {
       const tree = parseTree(typeof record === "string" ? record : JSON.stringify(record));
       return deduplicator.meet({ record: tree, mark: Infinity, isAtToken: false, isInferred });

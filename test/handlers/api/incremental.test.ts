@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Ledger } from "../../../src/handlers/ledger.js";
+import { DedupeIndex } from "../../../src/handlers/dedupe-index.js";
 import { verify } from "../../../src/inspect/verify.js";
 import { apiWorld, reply } from "../../support/api.js";
 import { check } from "../../support/fuzz.js";
@@ -268,7 +268,7 @@ test("templates place the cursor in a URL, a query and a body, each escaped for 
 });
 
 test("the ledger agrees with a Map, through growth, saving and loading", () => {
-  let [ledger, model] = [new Ledger(1), new Map()];
+  let [ledger, model] = [new DedupeIndex(1), new Map()];
   for (let walk = 1; walk <= 3; walk++) {
     const met = new Set();
     for (let i = 0; i < 20_000; i++) {
@@ -281,7 +281,7 @@ test("the ledger agrees with a Map, through growth, saving and loading", () => {
     }
     const lines = [...ledger.lines((mark) => mark >= 2000)];
     model = new Map([...model].filter(([, { mark }]) => mark >= 2000));
-    ledger = new Ledger(walk + 1);
+    ledger = new DedupeIndex(walk + 1);
     for (const line of lines) ledger.load(line);
     expect(Buffer.from(lines.map((line) => Buffer.from(line, "base64")).flatMap((bytes) => [...bytes]))).toHaveLength(
       32 * model.size,

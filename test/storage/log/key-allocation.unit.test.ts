@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { KeyBook } from "../../../src/storage/log/key-book.js";
+import { KeyAllocator } from "../../../src/storage/log/key-allocator.js";
 import { emptyState } from "../../../src/storage/log/pipeline-state.js";
 
 const NAME_INVALID = expect.objectContaining({ code: "NAME_INVALID" });
@@ -10,7 +10,7 @@ function allocatorWith({ live = {}, removed = [] } = {}) {
   for (const [name, keys] of Object.entries(live))
     state.sources.set(name, { name, files: keys.map((key) => ({ key })), rejects: [] });
   state.removedKeys = new Set(removed);
-  return new KeyBook(state);
+  return new KeyAllocator(state);
 }
 
 describe("the key of a single file", () => {

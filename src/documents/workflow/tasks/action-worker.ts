@@ -33,8 +33,8 @@ export class ActionWorker {
     private readonly parts: { settings: Settings; store: ObjectStore; log: Logger },
   ) {
     const { settings, log } = parts;
-    const patience = { clock: systemClock, signal: this.stopping.signal, waitMs: settings.documents.outageWaitMs };
-    this.toolbox = new Toolbox(settings, { ...patience, onWait: (waiting) => log.warn(waiting, "action.waiting") });
+    const retryPolicy = { clock: systemClock, signal: this.stopping.signal, waitMs: settings.documents.outageWaitMs };
+    this.toolbox = new Toolbox(settings, { ...retryPolicy, onWait: (waiting) => log.warn(waiting, "action.waiting") });
     this.kept = new KeptConnection(
       settings.rabbitmqUrl!,
       (link) => this.listen(link),

@@ -36,29 +36,29 @@ export interface TaskReply {
 /** The name of the payload that holds a member's bytes. A source file's bytes are read from its original instead. */
 export const MEMBER_PARCEL = "member";
 
-type Place = Pick<Task, "pipeline" | "task_id" | "key">;
+type TaskAddress = Pick<Task, "pipeline" | "task_id" | "key">;
 
 export function folderOf({ pipeline, task_id }: Pick<Task, "pipeline" | "task_id">): string {
   return `${keys.tasks(pipeline)}${task_id}/`;
 }
 
-export function putParcel(store: ObjectStore, task: Place, name: string, bytes: Buffer): Promise<void> {
+export function putParcel(store: ObjectStore, task: TaskAddress, name: string, bytes: Buffer): Promise<void> {
   return store.put(folderOf(task) + name, [encrypt(Buffer.from(task.key, "base64"), bytes)]);
 }
 
-export async function getParcel(store: ObjectStore, task: Place, name: string): Promise<Buffer | undefined> {
+export async function getParcel(store: ObjectStore, task: TaskAddress, name: string): Promise<Buffer | undefined> {
   const sealed = await store.get(folderOf(task) + name);
   return sealed && decrypt(Buffer.from(task.key, "base64"), sealed);
 }
 
 /** Stores the work under a new name each time, since a redelivered task must find its own payload unchanged. */
-export async function putWork(store: ObjectStore, task: Place, work: Work): Promise<string> {
+export async function putWork(store: ObjectStore, task: TaskAddress, work: Work): Promise<string> {
   const name = randomUUID();
   await putParcel(store, task, name, Buffer.from(JSON.stringify(work)));
   return name;
 }
 
-export async function getWork(store: ObjectStore, task: Place, name: string): Promise<Work | undefined> {
+export async function getWork(store: ObjectStore, task: TaskAddress, name: string): Promise<Work | undefined> {
   const bytes = await getParcel(store, task, name);
   const work = bytes && (JSON.parse(bytes.toString()) as Work);
   const dated = work ? [work.record.attrs, work.record.metadata, work.twin?.metadata] : [];

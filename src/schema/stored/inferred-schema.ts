@@ -1,7 +1,7 @@
 export type DecimalMark = "." | ",";
 export type DateOrder = "dmy" | "mdy";
 
-export interface LearnedColumn {
+export interface InferredColumn {
   name: string;
   /** Absent until a file's values determine the type. */
   type?: string;
@@ -13,16 +13,16 @@ export interface LearnedColumn {
   mixed?: true;
 }
 
-export interface LearnedElement {
+export interface InferredElement {
   name: string;
   array?: true;
   object?: true;
-  children?: LearnedElement[];
+  children?: InferredElement[];
 }
 
 /** The schema inferred from a pipeline's earlier files. Later files inherit it. */
-export interface Learned {
-  columns?: LearnedColumn[];
+export interface InferredSchema {
+  columns?: InferredColumn[];
   /** False when the last CSV file had no header. */
   header?: boolean;
   delimiter?: string;
@@ -30,7 +30,7 @@ export interface Learned {
   proofs?: Proof[];
   /** The code page of the last non-Unicode file whose encoding was detected with confidence. */
   encoding?: string;
-  elements?: LearnedElement[];
+  elements?: InferredElement[];
   /** The type of each key of `key=value` folders. */
   partitions?: { name: string; type: "integer" | "string" }[];
 }
@@ -70,5 +70,5 @@ export interface CsvDialect {
 export interface CsvTable {
   dialect: CsvDialect;
   /** In the file's order; null for a column that has neither name nor values. */
-  columns: (LearnedColumn | null)[];
+  columns: (InferredColumn | null)[];
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { Postgres, type PostgresLogin } from "../../clients/postgres.js";
 import { copyCompact, JsonScanner } from "../../formats/json/scanner.js";
-import { type Block, BlockBuilder, type Reading } from "../../formats/reading.js";
+import { type Block, BlockBuilder, type ReadContext } from "../../formats/read-context.js";
 import { digest } from "../../lib/digest.js";
 import { LIMITS, MIB } from "../../lib/limits.js";
 import { codeOf, HarvesterError, type Problem } from "../../lib/problem.js";
@@ -9,18 +9,18 @@ import { quote } from "../../lib/words.js";
 import { DATABASE_DEFAULTS, type DatabaseSource, MAX_WINDOW_ROWS } from "../../schema/sources/database-schema.js";
 import type { SameShape } from "../../schema/stored/same-shape.js";
 import type { StoredTablePosition, StoredTableStateLine } from "../../schema/stored/table.js";
-import type { Ending, FeedContext, Stretch } from "../feed.js";
+import type { BatchResult, SourceBatch, StreamContext } from "../stream-source.js";
 import { Gaps } from "./gaps.js";
 import { type Horizon, HorizonFinder, type Mark } from "./horizon.js";
 import { lookAtTop } from "./resets.js";
-import { type Place, type PlaceTypes, Table, type TableRow, type Top } from "./table.js";
+import { type RowPosition, type RowPositionTypes, Table, type TableRow, type Top } from "./table.js";
 
 /** Every row up to the low watermark (`floor`) is stored, and no new row can appear there, except in a gap. */
 interface TablePosition {
   /** A digest of the table, cursor and key. The position is valid only while those stay the same. */
   basis: string;
-  types?: PlaceTypes;
-  floor?: Place;
+  types?: RowPositionTypes;
+  floor?: RowPosition;
   top?: Top;
   marks: Mark[];
 }
@@ -53,7 +53,7 @@ const scanner = new JsonScanner();
  * One poll's incremental scan. It checks the gaps for late rows, then reads in batches from the low watermark to the
  * high watermark, skipping rows that are already stored.
  */
-export class Sweep {
+export class IncrementalScan {
   /** False after the scan's last batch, and after a batch that was not committed. */
   hasMore = true;
   private readonly source: DatabaseSource;
@@ -66,18 +66,18 @@ export class Sweep {
   private database?: Postgres;
   private course?: Course;
   private position!: TablePosition;
-  private reached?: Place;
+  private reached?: RowPosition;
   private missing: Problem[] = [];
   private isRespelled = false;
 
   constructor(
     private readonly login: PostgresLogin,
-    private readonly context: FeedContext,
+    private readonly context: StreamContext,
   ) {
     this.source = context.config.source as DatabaseSource;
   }
 
-  nextBatch(): Stretch {
+  nextBatch(): SourceBatch {
     const { config, isSample } = this.context;
     const fallback = config.enrich ? DATABASE_DEFAULTS.enriched_batch_size : DATABASE_DEFAULTS.batch_size;
     const size = isSample ? SAMPLED_ROWS : (this.source.batch_size ?? fallback);
@@ -86,7 +86,7 @@ export class Sweep {
     this.hasMore = false;
     return {
       name: this.source.table,
-      records: (reading) => this.read(batch, reading),
+      records: (readContext) => this.read(batch, readContext),
       ending: () => this.ending(batch.changesMemory || this.gaps.hasChanged || this.isRespelled),
       afterCommit: () => Promise.resolve(void (this.hasMore = !batch.isLast)),
     };
@@ -96,7 +96,7 @@ export class Sweep {
     this.database?.close();
   }
 
-  private async *read(batch: Batch, reading: Reading): AsyncGenerator<Block> {
+  private async *read(batch: Batch, readContext: ReadContext): AsyncGenerator<Block> {
     const database = (this.database ??= await Postgres.connect(this.login, this.context.signal));
     await database.begin();
     const course = (this.course ??= await this.plot(database));
@@ -106,7 +106,7 @@ export class Sweep {
       yield* this.readGaps(batch, table, top, horizon?.settled);
       isAtTop = batch.isLast && (yield* this.readFromFloor(batch, table, top, horizon));
     }
-    reading.decoded = batch.count;
+    readContext.decoded = batch.count;
     if (isAtTop && !course.hasFallen) await this.forgetUnmet(batch, table);
     await database.end();
   }
@@ -175,7 +175,7 @@ export class Sweep {
         if (isBatchFull || isMemoryFull) {
           if (isBatchFull) batch.isLast = false;
           else this.missing.push(horizon!.ifHeldBack);
-          if (last) this.reached = JSON.parse(last) as Place;
+          if (last) this.reached = JSON.parse(last) as RowPosition;
           isAtTop = false;
           break;
         }
@@ -195,7 +195,7 @@ export class Sweep {
       if (leavesGaps) this.passTo(BigInt(nextFloor) + 1n, passedCursor);
       position.floor = [nextFloor];
     } else if (lastBelowFloor) {
-      position.floor = JSON.parse(lastBelowFloor) as Place;
+      position.floor = JSON.parse(lastBelowFloor) as RowPosition;
     }
     return isAtTop;
   }
@@ -250,7 +250,7 @@ export class Sweep {
     return { table, top, horizon };
   }
 
-  private ending(changesMemory: boolean): Ending {
+  private ending(changesMemory: boolean): BatchResult {
     const lines: StoredTableStateLine[] = [
       ...inLines([...this.stored]).map((places) => ({ places })),
       ...inLines(this.gaps.list).map((gaps) => ({ gaps })),
@@ -271,7 +271,7 @@ function inLines<T>(items: T[]): T[][] {
 }
 
 function integerCursorOf(place: string): bigint {
-  return BigInt((JSON.parse(place) as Place)[0]!);
+  return BigInt((JSON.parse(place) as RowPosition)[0]!);
 }
 
 function addRow(block: BlockBuilder, { json }: TableRow, record: number, maySpace: boolean): void {

@@ -5,7 +5,7 @@ import { type JsonLeaf, type JsonTree, stringifyTree } from "../../formats/json/
 import { formatPath, pathKeys } from "../../lib/path.js";
 import type { Config } from "../../schema/config/config.js";
 import { namesIn } from "../../schema/config/expression.js";
-import type { Ledger } from "../ledger.js";
+import type { DedupeIndex } from "../dedupe-index.js";
 
 /** The settings that identify a record in the dedupe index. `number` keeps the rows of different identities apart. */
 export interface Identity {
@@ -55,7 +55,7 @@ function fieldsThatCount({ fields, filter, transform }: Config): string[] | unde
 }
 
 /** Deduplicates records against the dedupe index, under one identity. */
-export class Recogniser {
+export class Deduplicator {
   private readonly prefix: string;
   private readonly keyPaths: string[][];
   private readonly selector?: Selector;
@@ -65,7 +65,7 @@ export class Recogniser {
   /** `countsKeys` also counts distinct keys. It doubles the dedupe index, so set it only where that count is needed. */
   constructor(
     { number, key, fields }: Identity,
-    private readonly ledger: Ledger,
+    private readonly dedupeIndex: DedupeIndex,
     private readonly tally: Tally = { distinct: 0, changed: 0 },
     private readonly countsKeys = false,
   ) {
@@ -85,7 +85,7 @@ export class Recogniser {
   /** Without a key, equal records are not duplicates: each is identified by its content and its occurrence number. */
   meetByContent(content: string, mark: number, isAtToken = false): Verdict {
     for (let nth = isAtToken ? 0 : (this.repeats.get(content) ?? 0); ; nth++) {
-      const { wasMet, isKnown } = this.ledger.meet(`${this.prefix}${nth} ${content}`, "", mark);
+      const { wasMet, isKnown } = this.dedupeIndex.meet(`${this.prefix}${nth} ${content}`, "", mark);
       // Some APIs start a page with the record that it was to start after.
       if (wasMet && isAtToken) return "repeat";
       if (wasMet) continue;
@@ -97,12 +97,12 @@ export class Recogniser {
 
   /** A reply may hold several versions of a record, so each is identified by key, cursor and occurrence number. */
   private meetByKey(key: string, cursor: string | undefined, version: string, mark: number): Verdict {
-    const { ledger, prefix, tally } = this;
-    const wasKeyMet = cursor !== undefined && this.countsKeys && ledger.meet(`key ${key}`, "", -Infinity).wasMet;
+    const { dedupeIndex, prefix, tally } = this;
+    const wasKeyMet = cursor !== undefined && this.countsKeys && dedupeIndex.meet(`key ${key}`, "", -Infinity).wasMet;
     const name = `${prefix}${key} ${cursor}`;
     // Counting through many versions would take quadratic time, so the third and later are identified by content.
     for (let nth = 0; ; nth++) {
-      const { wasMet, isKnown } = ledger.meet(`${name} ${nth < 2 ? nth : version}`, version, mark);
+      const { wasMet, isKnown } = dedupeIndex.meet(`${name} ${nth < 2 ? nth : version}`, version, mark);
       if (wasMet && !isKnown) continue;
       if (nth === 0 && !wasMet && !wasKeyMet) tally.distinct++;
       else if (!wasMet) tally.changed++;

@@ -26,7 +26,7 @@ interface Sighting {
  * The dedupe index: a hash table of the stored records' digests, at about 50 bytes each. A `Map` takes four times that,
  * and holds at most 16 million entries.
  */
-export class Ledger {
+export class DedupeIndex {
   private rows = Buffer.alloc(64 * ROW_BYTES);
   /** Open addressing. A slot holds a row's number plus one. */
   private slots = new Uint32Array(128);

@@ -14,12 +14,12 @@ import { LogViews } from "./log-views.js";
 import { Metrics } from "./metrics.js";
 import type { Platform } from "./platform.js";
 import { addApi } from "./rest/api.js";
+import { AuthGuard } from "./rest/auth-guard.js";
 import { DocumentServers } from "./rest/document-servers.js";
-import { Gate } from "./rest/gate.js";
 import { sendProblem } from "./rest/problems.js";
 import { MAX_FRAME_BYTES, STOMP_VERSIONS, StompSession } from "./stomp.js";
 
-export interface Front {
+export interface HttpServer {
   url: string;
   /** Deregisters from Consul and fails `/readyz`, so that load balancers send no new requests. */
   leave(): Promise<void>;
@@ -34,7 +34,7 @@ const REGISTER_EVERY_MS = 5000;
 const STOMP_PROTOCOLS = STOMP_VERSIONS.map((version) => `v${version.replace(".", "")}.stomp`);
 
 /** The HTTP server: REST, the WebSocket, health and metrics. */
-export async function openFront(platform: Platform, link?: JobBroker): Promise<Front> {
+export async function openHttpServer(platform: Platform, link?: JobBroker): Promise<HttpServer> {
   const { settings, store, keyring, events, log } = platform;
   const app = Fastify({
     connectionTimeout: IDLE_TIMEOUT_MS,
@@ -65,7 +65,7 @@ export async function openFront(platform: Platform, link?: JobBroker): Promise<F
   const authenticate = settings.oidc
     ? byOidc(settings.oidc)
     : byApiToken(settings.apiToken ?? (await generatedToken(store, keyring)));
-  const gate = await Gate.open(app, authenticate, settings.requestsAMinute);
+  const authGuard = await AuthGuard.open(app, authenticate, settings.requestsAMinute);
   const logs = new LogViews(store);
   const documents = new DocumentServers(settings.documents);
   await app.register(websocket, {
@@ -74,18 +74,18 @@ export async function openFront(platform: Platform, link?: JobBroker): Promise<F
       handleProtocols: (offered) => STOMP_PROTOCOLS.find((name) => offered.has(name)) ?? false,
     },
   });
-  await addApi(app, gate, { ...platform, logs, documents });
+  await addApi(app, authGuard, { ...platform, logs, documents });
 
   const hidden = { schema: { hide: true } };
   // A browser cannot set a header on a WebSocket, so the token may come in the CONNECT frame.
   app.get("/v1/events", { ...hidden, websocket: true }, (socket, request) => {
-    new StompSession(socket, (authorization) => gate.admit(request, "harvester:read", authorization), events);
+    new StompSession(socket, (authorization) => authGuard.admit(request, "harvester:read", authorization), events);
   });
   const metrics = new Metrics(platform, logs, link);
   app.get("/metrics", hidden, async (request, reply) =>
     reply
       .type(metrics.contentType)
-      .send(Buffer.from(await metrics.textFor(await gate.admit(request, "harvester:read")))),
+      .send(Buffer.from(await metrics.textFor(await authGuard.admit(request, "harvester:read")))),
   );
   let isLeaving = false;
   let storeCheck: Promise<string> | undefined;

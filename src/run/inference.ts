@@ -1,11 +1,11 @@
+import { answersSetBy } from "../formats/csv/locale-inference.js";
 import { storedProofs } from "../formats/csv/proofs.js";
-import { answersSetBy } from "../formats/csv/readings.js";
 import { foldName } from "../formats/drift.js";
 import { digest } from "../lib/digest.js";
 import { pathKeys } from "../lib/path.js";
 import type { CsvOptions, ReadOptions } from "../schema/sources/file-schema.js";
-import type { Learned, LearnedColumn, Proof } from "../schema/stored/learned.js";
-import type { Lessons } from "../schema/stored/log.js";
+import type { InferredColumn, InferredSchema, Proof } from "../schema/stored/inferred-schema.js";
+import type { StoredInference } from "../schema/stored/log.js";
 
 // A config edit discards only the parts of the inferred schema that it affects. docs/csv.md tabulates the rules.
 
@@ -15,7 +15,10 @@ const BEAR_ON_NAMES = ["delimiter", "quote", "header", "header_rows", "skip_rows
 const BEAR_ON_TYPES = ["escape", "skip_footer", "one_table", "null_values", "thousands"] as const;
 
 /** The part of the stored inferred schema that is still valid under the read options `now`. */
-export function lessonsUnder(now: ReadOptions, { settings, options, learned: stored }: Lessons): Learned {
+export function inferenceUnder(
+  now: ReadOptions,
+  { settings, options, learned: stored }: StoredInference,
+): InferredSchema {
   const hasCsvLessons = now.format === "csv" && (stored.columns ?? stored.proofs) !== undefined;
   const learned = hasCsvLessons ? { ...stored, proofs: proofsUnder(now, stored) } : stored;
   if (settings === digest(now)) return learned;
@@ -35,7 +38,7 @@ export function lessonsUnder(now: ReadOptions, { settings, options, learned: sto
 }
 
 /** The stored proofs that still hold. A proof is dropped only if a setting contradicts it. */
-function proofsUnder(now: ReadOptions, learned: Learned): Proof[] {
+function proofsUnder(now: ReadOptions, learned: InferredSchema): Proof[] {
   const set = answersSetBy(now.csv);
   return storedProofs(learned).filter(({ key, value }) => !set[key] || !value || set[key] === value);
 }
@@ -59,7 +62,7 @@ class Edit {
   constructor(
     private readonly before: ReadOptions,
     private readonly now: ReadOptions,
-    private readonly learned: Learned,
+    private readonly learned: InferredSchema,
   ) {
     const paths = Object.keys({ ...before.columns, ...now.columns });
     const changed = paths.filter((path) => differ(before.columns?.[path], now.columns?.[path]));
@@ -95,7 +98,7 @@ class Edit {
     return this.changes(key) || (key === "decimal" && this.changes("thousands"));
   }
 
-  whatHoldsOf(column: LearnedColumn): LearnedColumn {
+  whatHoldsOf(column: InferredColumn): InferredColumn {
     const kept = { ...column };
     if (this.bearsOn("decimal")) kept.decimal = undefined;
     if (this.bearsOn("date_order")) kept.date_order = undefined;

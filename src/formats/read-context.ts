@@ -2,7 +2,7 @@ import { Readable } from "node:stream";
 import { LIMITS, MIB } from "../lib/limits.js";
 import { HarvesterError } from "../lib/problem.js";
 import type { ReadOptions } from "../schema/sources/file-schema.js";
-import type { Assumption, CsvTable, Learned } from "../schema/stored/learned.js";
+import type { Assumption, CsvTable, InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { Origin, Reject } from "../schema/stored/reject.js";
 
 /** Bytes that can be read more than once, whole or by range. */
@@ -52,7 +52,7 @@ export class StartOver extends Error {
 }
 
 /** The context of one read: the reader's settings, and the fields in which it reports what it found. */
-export interface Reading {
+export interface ReadContext {
   readonly options: ReadOptions;
   readonly fields?: string[];
   readonly notify: Notify;
@@ -78,7 +78,7 @@ export interface Reading {
    * The inferred schema. A reader replaces this object and never mutates it, so a failed file leaves the pipeline's
    * schema unchanged.
    */
-  learned: Learned;
+  learned: InferredSchema;
   table?: CsvTable;
   /** What had to be assumed about a CSV file's columns, because its own values did not decide it. */
   assumptions?: Assumption[];
@@ -124,7 +124,7 @@ export class BlockBuilder {
 }
 
 /** An error in one record, such as a value of the wrong type. The record is rejected and the file continues. */
-export class Unfit {
+export class RecordError {
   constructor(readonly reason: string) {}
 }
 

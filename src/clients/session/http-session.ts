@@ -16,7 +16,7 @@ import { Pacer } from "../http/pacing.js";
 import { Transport } from "../http/transport.js";
 import { Secrets } from "../secrets.js";
 import { credentialsOf } from "./auth.js";
-import type { Surroundings } from "./context.js";
+import type { Context } from "./context.js";
 
 /** One API, ready to be called. */
 export interface Connection {
@@ -30,26 +30,28 @@ export interface Connection {
 }
 
 /** The HTTP calls of one run. An `enrich` on the source's origin shares its token, pace, headers and settings. */
-export class Calls {
+export class HttpSession {
   readonly secrets: Secrets;
   source?: Connection;
   enrich?: Connection;
   private readonly transports: Transport[] = [];
 
-  private constructor(private readonly around: Surroundings) {
-    this.secrets = new Secrets(around.settings);
+  private constructor(private readonly context: Context) {
+    this.secrets = new Secrets(context.settings);
   }
 
-  static async open(config: Config, around: Surroundings): Promise<Calls> {
-    const calls = new Calls(around);
+  static async open(config: Config, context: Context): Promise<HttpSession> {
+    const httpSession = new HttpSession(context);
     const { enrich } = config;
     const sourceCall = httpCallOf(config);
-    if (sourceCall) calls.source = await calls.connect(sourceCall, calls.homeOf(sourceCall));
-    if (!enrich) return calls;
-    const home = solePlaceholder(enrich.url)?.name.startsWith("record.") ? calls.source!.home : calls.homeOf(enrich);
-    const shared = calls.source?.home.origin === home.origin ? calls.source : undefined;
-    calls.enrich = await calls.connect(shared ? inheriting(enrich, shared.call) : enrich, home, shared);
-    return calls;
+    if (sourceCall) httpSession.source = await httpSession.connect(sourceCall, httpSession.homeOf(sourceCall));
+    if (!enrich) return httpSession;
+    const home = solePlaceholder(enrich.url)?.name.startsWith("record.")
+      ? httpSession.source!.home
+      : httpSession.homeOf(enrich);
+    const shared = httpSession.source?.home.origin === home.origin ? httpSession.source : undefined;
+    httpSession.enrich = await httpSession.connect(shared ? inheriting(enrich, shared.call) : enrich, home, shared);
+    return httpSession;
   }
 
   close(): void {
@@ -67,8 +69,8 @@ export class Calls {
   }
 
   private async connect(call: Call, home: URL, shared?: Connection): Promise<Connection> {
-    const { secrets, around } = this;
-    const { clock, signal, store } = around;
+    const { secrets, context } = this;
+    const { clock, signal, store } = context;
     secrets.require(call);
     this.hideLiterals(call, home);
     // A credential may have any name, so what is masked in a config is kept out of messages too.
@@ -84,11 +86,11 @@ export class Calls {
       maxBytes: bytesOf(max_reply_size),
       tls,
       unpacksFiles: true,
-      allowHosts: around.settings.trust?.allowHosts,
+      allowHosts: context.settings.trust?.allowHosts,
     });
     this.transports.push(transport);
     const retry = { attempts, delayMs: millisecondsOf(delay), maxWaitMs: millisecondsOf(max_wait) };
-    const common = { transport, secrets, clock, signal, retry, onWait: around.onWait };
+    const common = { transport, secrets, clock, signal, retry, onWait: context.onWait };
     const clientFor = ({ origin }: URL): HttpClient =>
       new HttpClient({ ...common, home: origin, pacer: new Pacer(clock, 0), isForTokens: true });
     const auth = call.auth ?? authInUrl(home);

@@ -2,8 +2,8 @@ import { LIMITS } from "../../lib/limits.js";
 import { plural } from "../../lib/words.js";
 import type { CsvOptions } from "../../schema/sources/file-schema.js";
 import { foldName } from "../drift.js";
+import { extentOf, filledCells, hasNoValues, isBlankRow, isLabel, isYear } from "./cell-heuristics.js";
 import { hasTotalLabel, isFooter } from "./footer.js";
-import { extentOf, filledCells, hasNoValues, isBlankRow, isLabel, isYear } from "./looks.js";
 import { rawOf, type Row, RowSplitter, sampleRows } from "./rows.js";
 import type { Layout } from "./table-layout.js";
 
@@ -13,7 +13,7 @@ export type Verdict =
   | { row: Row; is: "reject"; reason: string; retryable: boolean };
 
 /** The state that earlier rows leave for classifying the next row. */
-export interface SorterState {
+export interface ClassifierState {
   seenData: boolean;
   followsBlank: boolean;
   /** The line of an open quote whose cell may still be going on. */
@@ -37,13 +37,13 @@ export function valueColumnsOf({ kinds }: Layout): number[] {
 }
 
 /** Whether data has begun, with no open quote or second table to affect the next row. Ignores `followsBlank`. */
-export function isClean({ seenData, openQuoteLine, otherTable }: SorterState): boolean {
+export function isClean({ seenData, openQuoteLine, otherTable }: ClassifierState): boolean {
   return seenData && openQuoteLine === undefined && otherTable === undefined;
 }
 
 /** Classifies the rows below the header as data or not. It uses no inferred column types, so both passes agree. */
-export class RowSorter {
-  state: SorterState = { seenData: false, followsBlank: false };
+export class RowClassifier {
+  state: ClassifierState = { seenData: false, followsBlank: false };
   /** Whether the state or a reject's reason contains a line number, which is right only if `firstLine` was known. */
   namedLines = false;
   private firstLine = 0;
@@ -66,7 +66,7 @@ export class RowSorter {
   }
 
   /** Starts on rows that count their lines from `firstLine`. */
-  restart(state: SorterState, firstLine = 0): void {
+  restart(state: ClassifierState, firstLine = 0): void {
     Object.assign(this, { state: { ...state }, firstLine, namedLines: false, held: [] });
   }
 

@@ -2,18 +2,18 @@ import { LIMITS } from "../../lib/limits.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { plural, quote } from "../../lib/words.js";
 import type { CsvOptions } from "../../schema/sources/file-schema.js";
-import type { CsvDialect } from "../../schema/stored/learned.js";
+import type { CsvDialect } from "../../schema/stored/inferred-schema.js";
 import { countLineBreaks, CR, LF, lineEnd, nextLine } from "../ascii.js";
 import { type Head, headOf } from "../content.js";
-import { type Notify, type Reading, tooManyColumns } from "../reading.js";
+import { type Notify, type ReadContext, tooManyColumns } from "../read-context.js";
 import type { Text } from "../text.js";
+import { columnKinds, extentOf, hasNoValues, isBlankRow, isEmpty, mostCommon } from "./cell-heuristics.js";
 import { guessDialect } from "./dialect.js";
 import { isEmptyReport } from "./empty-report.js";
 import { findEmptyTable } from "./empty-table.js";
 import { countPreamble, doubtHeader, isHeader, isSubheader } from "./header.js";
-import { columnKinds, extentOf, hasNoValues, isBlankRow, isEmpty, mostCommon } from "./looks.js";
 import { checkIsTable } from "./prose.js";
-import { type Place, rawOf, type Row, RowSplitter, sampleRows } from "./rows.js";
+import { rawOf, type Row, RowSplitter, type RowStart, sampleRows } from "./rows.js";
 import type { Layout } from "./table-layout.js";
 
 type PassOver = (line: number, text: string) => void;
@@ -22,22 +22,22 @@ const SAMPLE_ROWS = 300;
 const SAMPLE_CELLS = 100_000;
 const MIN_SAMPLE_LINES = 10;
 
-export async function findLayout(text: Text, reading: Reading, passOver: PassOver): Promise<Layout> {
+export async function findLayout(text: Text, readContext: ReadContext, passOver: PassOver): Promise<Layout> {
   const notices: Parameters<Notify>[] = [];
   const notify: Notify = (...notice) => notices.push(notice);
-  const layout = await guessLayout(text, { ...reading, notify }, passOver);
+  const layout = await guessLayout(text, { ...readContext, notify }, passOver);
   // Notices are held until here, so that none is sent for a file that turns out not to be a table.
-  for (const notice of notices) reading.notify(...notice);
+  for (const notice of notices) readContext.notify(...notice);
   return layout;
 }
 
-async function guessLayout(text: Text, reading: Reading, passOver: PassOver): Promise<Layout> {
-  const options = { ...reading.options.csv };
+async function guessLayout(text: Text, readContext: ReadContext, passOver: PassOver): Promise<Layout> {
+  const options = { ...readContext.options.csv };
   const { bytes: sample, complete } = await sampleOf(text, options.skip_rows ?? 0);
   const from = skipTopLines(sample, options, passOver);
-  const empty = complete ? findEmptyTable(sample, from, options, reading.learned.columns) : undefined;
+  const empty = complete ? findEmptyTable(sample, from, options, readContext.learned.columns) : undefined;
   if (empty) Object.assign(options, { delimiter: empty.delimiter, header: true });
-  else if (complete && isEmptyReport(sample.subarray(from.offset), reading)) return noTable(sample, from, passOver);
+  else if (complete && isEmptyReport(sample.subarray(from.offset), readContext)) return noTable(sample, from, passOver);
   const dialect = guessDialect(sample, from, options);
 
   const splitter = new RowSplitter(dialect, options.comment);
@@ -60,7 +60,7 @@ async function guessLayout(text: Text, reading: Reading, passOver: PassOver): Pr
   };
   const top = rows.splice(0, countTop());
   for (const row of top) passOver(row.line, rawOf(row));
-  const header = takeHeader(rows, options, reading, passOver);
+  const header = takeHeader(rows, options, readContext, passOver);
   const above = [...top, ...header.rows];
 
   // Stop the sample at a second table, so that its rows do not affect this table's layout.
@@ -70,11 +70,11 @@ async function guessLayout(text: Text, reading: Reading, passOver: PassOver): Pr
   const data = (nextTable < 0 ? rows : rows.slice(0, nextTable)).filter((row) => !row.flaw);
   const usual = mostCommon(data.map((row) => row.cells.length)).value ?? 1;
   const kinds = columnKinds(data.slice(0, 100));
-  const names = header.names ?? namesWithoutHeader(usual, kinds, reading);
+  const names = header.names ?? namesWithoutHeader(usual, kinds, readContext);
   const quotedHeader = header.rows.some((row) => rawOf(row).startsWith('"'));
-  if (header.names) explainSpareColumn(names, usual, data, quotedHeader, reading.notify);
-  if (header.rows.length > 0 && options.header === undefined) doubtHeader(names, kinds, reading);
-  reportDialect(dialect, names, options, reading.notify);
+  if (header.names) explainSpareColumn(names, usual, data, quotedHeader, readContext.notify);
+  if (header.rows.length > 0 && options.header === undefined) doubtHeader(names, kinds, readContext);
+  reportDialect(dialect, names, options, readContext.notify);
 
   const last = above.at(-1);
   const start = last
@@ -96,12 +96,12 @@ async function guessLayout(text: Text, reading: Reading, passOver: PassOver): Pr
     topLines: above.map(rawOf),
     sample: { rows: data.map((row) => row.cells), isWhole },
   };
-  checkIsTable(sample.subarray(from.offset), layout, reading);
+  checkIsTable(sample.subarray(from.offset), layout, readContext);
   return layout;
 }
 
 /** The layout of an empty report: skips every line, and gives a table with no rows whose header is the title. */
-function noTable(text: Buffer, from: Place, passOver: PassOver): Layout {
+function noTable(text: Buffer, from: RowStart, passOver: PassOver): Layout {
   const dialect: CsvDialect = { delimiter: "", quote: "", escape: "double", trim: false };
   const rows = sampleRows(text, new RowSplitter(dialect), from, SAMPLE_ROWS).filter((row) => !isBlankRow(row));
   for (const row of rows) passOver(row.line, rawOf(row));
@@ -132,7 +132,7 @@ async function sampleOf(text: Text, skippedLines: number): Promise<Head> {
 }
 
 /** Passes over `skip_rows` lines and Excel's `sep=` line, whose delimiter goes into `options`. */
-function skipTopLines(sample: Buffer, options: CsvOptions, passOver: PassOver): Place {
+function skipTopLines(sample: Buffer, options: CsvOptions, passOver: PassOver): RowStart {
   const place = { offset: 0, line: 1 };
   const separator = /^"?sep=([\t -~])"?[,;\t ]*(?:[\r\n]|$)/i.exec(sample.toString("utf8", 0, 200))?.[1];
   options.delimiter ??= separator;
@@ -166,7 +166,7 @@ function surplusComments(sample: Buffer, { comment }: CsvOptions): number {
 function takeHeader(
   rows: Row[],
   { header, header_rows }: CsvOptions,
-  { learned }: Reading,
+  { learned }: ReadContext,
   passOver: PassOver,
 ): { rows: Row[]; names?: string[] } {
   const [first, ...below] = rows;
@@ -202,7 +202,11 @@ function takeHeader(
   return { rows: taken, names: given ?? names };
 }
 
-function namesWithoutHeader(width: number, kinds: Layout["kinds"], { options, learned, notify }: Reading): string[] {
+function namesWithoutHeader(
+  width: number,
+  kinds: Layout["kinds"],
+  { options, learned, notify }: ReadContext,
+): string[] {
   const blank = Array<string>(width).fill("");
   if (options.csv?.header === false) return blank;
   const known = learned.columns ?? [];

@@ -7,14 +7,14 @@ import { Sandbox } from "../steps/expressions/sandbox.js";
 import type { StoredRecord } from "./log-records.js";
 import type { OutgoingEvent, Sink } from "./targets/sink.js";
 
-export interface OutletContext {
+export interface PublisherContext {
   settings: Settings;
   signal: AbortSignal;
   notify: (notice: Notice) => void;
 }
 
 /** Turns stored records into one target's events, and sends them. */
-export class Outlet {
+export class EventPublisher {
   readonly name: string;
   private readonly sandbox: Sandbox;
   /** Pairs of an event part (key, body or header) and its expression. A header's name is prefixed with a colon. */
@@ -26,7 +26,7 @@ export class Outlet {
     private readonly target: Target,
     private readonly pipeline: string,
     private readonly sink: Sink,
-    private readonly context: OutletContext,
+    private readonly context: PublisherContext,
   ) {
     const key = target.type === "rabbitmq" ? target.routing_key : target.key;
     const headers = Object.entries(target.headers ?? {}).map(([name, text]) => [`:${name}`, text]);
@@ -37,8 +37,8 @@ export class Outlet {
     );
   }
 
-  static async open(target: Target, pipeline: string, context: OutletContext): Promise<Outlet> {
-    return new Outlet(target, pipeline, await sinkOf(target, context), context);
+  static async open(target: Target, pipeline: string, context: PublisherContext): Promise<EventPublisher> {
+    return new EventPublisher(target, pipeline, await sinkOf(target, context), context);
   }
 
   /** Gives a problem for each event that can never be sent. */
@@ -102,7 +102,7 @@ export class Outlet {
   }
 }
 
-async function sinkOf(target: Target, { settings, signal, notify }: OutletContext): Promise<Sink> {
+async function sinkOf(target: Target, { settings, signal, notify }: PublisherContext): Promise<Sink> {
   if (target.type === "sns")
     return new (await import("./targets/sns.js")).SnsSink(target.topic_arn, settings.sns, signal);
   if (target.type === "kafka")

@@ -10,7 +10,7 @@ export class RateLimited extends HarvesterError {
 }
 
 /** Authentication and rate limiting. Requests are counted per caller, and unauthenticated ones per IP address. */
-export class Gate {
+export class AuthGuard {
   private readonly callers = new WeakMap<FastifyRequest, Caller>();
   private readonly limit: ReturnType<FastifyInstance["createRateLimit"]>;
 
@@ -23,9 +23,9 @@ export class Gate {
     this.limit = app.createRateLimit({ max, timeWindow: 60_000, keyGenerator });
   }
 
-  static async open(app: FastifyInstance, authenticate: Authenticate, requestsAMinute: number): Promise<Gate> {
+  static async open(app: FastifyInstance, authenticate: Authenticate, requestsAMinute: number): Promise<AuthGuard> {
     await app.register(rateLimit, { global: false });
-    return new Gate(app, authenticate, requestsAMinute);
+    return new AuthGuard(app, authenticate, requestsAMinute);
   }
 
   admit(request: FastifyRequest, scope: Scope, authorization = request.headers.authorization): Promise<Caller> {

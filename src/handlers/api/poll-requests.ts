@@ -1,12 +1,12 @@
 import type { HttpReply, HttpRequest } from "../../clients/http/message.js";
 import { type Param, RequestBuilder, type Values } from "../../clients/session/request.js";
 import { digest } from "../../lib/digest.js";
-import type { Api } from "./api-context.js";
+import type { ApiContext } from "./api-context.js";
 import { type Cursor, spellTime, timeCursor } from "./cursor.js";
 import { conditionalHeaders, isSameReply, type Validators, validatorsOf } from "./unchanged.js";
 
 /** Builds one poll's requests from the config, adding the cursor, the time window and conditional (ETag) headers. */
-export class Asking {
+export class PollRequests {
   /** The cache validators of this poll's first reply. */
   validators?: Validators;
   isUnchanged = false;
@@ -17,7 +17,7 @@ export class Asking {
   private readonly last?: Validators;
 
   constructor(
-    private readonly api: Api,
+    private readonly api: ApiContext,
     floor: Cursor | undefined,
     window: { start: string; end: string },
     stored: Validators | undefined,

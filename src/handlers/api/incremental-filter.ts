@@ -2,20 +2,20 @@ import { hash } from "node:crypto";
 import { linesOf } from "../../formats/ascii.js";
 import { scalarOf, valueIn } from "../../formats/json/lookup.js";
 import type { JsonTree } from "../../formats/json/tree.js";
-import { type Block, BlockBuilder } from "../../formats/reading.js";
+import { type Block, BlockBuilder } from "../../formats/read-context.js";
 import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api-schema.js";
-import type { Ledger } from "../ledger.js";
+import type { DedupeIndex } from "../dedupe-index.js";
 import { type Cursor, type CursorRules, isBefore, roughly } from "./cursor.js";
+import { Deduplicator, type Identity, type Meeting, type Tally, type Verdict } from "./deduplicator.js";
 import { treeOf } from "./page.js";
 import type { Fetched } from "./pages.js";
 import { isByNumber } from "./pagination.js";
-import { type Identity, type Meeting, Recogniser, type Tally, type Verdict } from "./recogniser.js";
 
 /** The incremental filter's running totals. They are plain data, so that they can go into a resume token. */
-export interface Sifted extends Tally {
+export interface FilteredPage extends Tally {
   skipped: number;
   /** The high watermark: the greatest cursor seen that is safe to resume from. */
   highest?: string;
@@ -23,8 +23,8 @@ export interface Sifted extends Tally {
   found: string[];
 }
 
-interface SiftRules {
-  ledger: Ledger;
+interface FilterRules {
+  dedupeIndex: DedupeIndex;
   identities: Identity[];
   cursors?: CursorRules;
   /** The low watermark. Records with an earlier cursor are older than what was asked for, and are skipped. */
@@ -32,30 +32,30 @@ interface SiftRules {
 }
 
 /** Drops the records that are stored already, counts the distinct ones, and finds the next cursor. */
-export class Sifter {
+export class IncrementalFilter {
   private readonly cursorPath?: string;
   private readonly paths: Map<string, string[]>;
-  private readonly recognisers: Recogniser[];
+  private readonly deduplicators: Deduplicator[];
   private highest?: Cursor;
 
   constructor(
     private readonly source: ApiSource,
-    private readonly rules: SiftRules,
-    readonly state: Sifted,
+    private readonly rules: FilterRules,
+    readonly state: FilteredPage,
   ) {
     const [current, ...earlier] = rules.identities as [Identity, ...Identity[]];
     this.cursorPath = source.incremental?.cursor_path;
     this.paths = new Map(current.key.concat(this.cursorPath ?? []).map((path) => [path, pathKeys(path)]));
     const countsKeys = source.pagination?.total_path !== undefined || isByNumber(source.pagination);
-    this.recognisers = [
-      new Recogniser(current, rules.ledger, state, countsKeys),
-      ...earlier.map((identity) => new Recogniser(identity, rules.ledger)),
+    this.deduplicators = [
+      new Deduplicator(current, rules.dedupeIndex, state, countsKeys),
+      ...earlier.map((identity) => new Deduplicator(identity, rules.dedupeIndex)),
     ];
     this.highest = state.highest === undefined ? undefined : rules.cursors!.read(state.highest);
   }
 
   /** Filters one page. A time cursor at or after `unsafeFrom` does not raise the high watermark. */
-  *sift({ page, reply, token }: Fetched, unsafeFrom: number): Generator<Block> {
+  *filter({ page, reply, token }: Fetched, unsafeFrom: number): Generator<Block> {
     const { pagination } = this.source;
     const keyset = pagination?.type === "keyset" ? pathKeys(pagination.cursor_path) : undefined;
     let sample: JsonTree | undefined;
@@ -103,8 +103,8 @@ export class Sifter {
    * New under the current identity, and stored under none. An earlier identity's "repeat" is ignored, since that
    * identity may confuse two distinct records.
    */
-  private isNewToAll(meet: (recogniser: Recogniser) => Verdict): boolean {
-    const verdicts = this.recognisers.map(meet);
+  private isNewToAll(meet: (deduplicator: Deduplicator) => Verdict): boolean {
+    const verdicts = this.deduplicators.map(meet);
     return verdicts[0] === "new" && !verdicts.includes("stored");
   }
 

@@ -5,13 +5,13 @@ import { keys } from "./keys.js";
 import { encodeRecord, getRecord } from "./records.js";
 import type { ObjectStore } from "./stores/store.js";
 
-export interface Shelved {
+export interface RegistryEntry {
   workflow: Workflow;
   expression: Expression;
   tag: Tag;
 }
 
-export type Kind = keyof Shelved;
+export type Kind = keyof RegistryEntry;
 
 export interface Version<T> {
   name: string;
@@ -24,28 +24,28 @@ export interface Version<T> {
  * A versioned registry of the workflows, expressions or tags that all pipelines share. Each change, even a delete, is a
  * new create-only version.
  */
-export class Shelf<K extends Kind> {
+export class VersionedRegistry<K extends Kind> {
   constructor(
     private readonly store: ObjectStore,
     private readonly kind: K,
   ) {}
 
-  async list(): Promise<Version<Shelved[K]>[]> {
+  async list(): Promise<Version<RegistryEntry[K]>[]> {
     const found = [];
     for (const name of await this.store.folders(keys.shelf(this.kind))) found.push(await this.get(name));
     return found.filter((one) => one !== undefined);
   }
 
   /** Default: the latest version. */
-  async get(name: string, version?: number): Promise<Version<Shelved[K]> | undefined> {
-    const found = await getRecord<Version<Shelved[K]>>(
+  async get(name: string, version?: number): Promise<Version<RegistryEntry[K]> | undefined> {
+    const found = await getRecord<Version<RegistryEntry[K]>>(
       this.store,
       this.keyOf(name, version ?? (await this.latest(name))),
     );
     return found?.value && found;
   }
 
-  async require(name: string, version?: number): Promise<Version<Shelved[K]>> {
+  async require(name: string, version?: number): Promise<Version<RegistryEntry[K]>> {
     const { kind } = this;
     const found = await this.get(name, version);
     if (found) return found;
@@ -61,7 +61,10 @@ export class Shelf<K extends Kind> {
    * Stores the result of `change` as a new version, unless it equals the current one. Undefined deletes the entry.
    * `change` is called again if another process wrote that version first.
    */
-  async update(name: string, change: (current?: Shelved[K]) => Shelved[K] | undefined): Promise<Version<Shelved[K]>> {
+  async update(
+    name: string,
+    change: (current?: RegistryEntry[K]) => RegistryEntry[K] | undefined,
+  ): Promise<Version<RegistryEntry[K]>> {
     await this.store.prepare();
     for (;;) {
       const latest = await this.latest(name);

@@ -1,6 +1,6 @@
 import { quote } from "../../lib/words.js";
 import type { CsvOptions } from "../../schema/sources/file-schema.js";
-import type { DateOrder, DecimalMark, LearnedColumn } from "../../schema/stored/learned.js";
+import type { DateOrder, DecimalMark, InferredColumn } from "../../schema/stored/inferred-schema.js";
 import * as t from "../values/traits.js";
 import { commonTraits, countWhere, examplesWhere, type Profile } from "./profile.js";
 
@@ -38,7 +38,7 @@ export interface Answers {
 /** The evidence for one column's decimal mark and date order. */
 export interface ColumnEvidence {
   profile: Profile;
-  known?: LearnedColumn;
+  known?: InferredColumn;
   readBefore?: Answers;
   unsure?: Answers;
 }

@@ -1,31 +1,31 @@
-import { DEFAULT_TUNING, type Reading } from "../formats/reading.js";
+import { DEFAULT_TUNING, type ReadContext } from "../formats/read-context.js";
 import { type Config, httpCallOf, needsWholeRecords, readOptionsOf, readsMessages } from "../schema/config/config.js";
-import type { Learned } from "../schema/stored/learned.js";
-import type { Lessons } from "../schema/stored/log.js";
+import type { InferredSchema } from "../schema/stored/inferred-schema.js";
+import type { StoredInference } from "../schema/stored/log.js";
 import type { Notice } from "../schema/stored/receipt.js";
 import type { PipelineState } from "../storage/log/pipeline-state.js";
 import { readingFingerprint } from "./fingerprint.js";
-import { lessonsUnder } from "./lessons.js";
+import { inferenceUnder } from "./inference.js";
 
 const MAX_NOTICES_A_FILE = 200;
 
 /** The pipeline's stored inferred schema, without the parts that a config edit has invalidated. */
-export function learnedUnder(config: Config, { lessons }: PipelineState): Learned {
-  return lessons ? lessonsUnder(readOptionsOf(config), lessons) : {};
+export function learnedUnder(config: Config, { lessons }: PipelineState): InferredSchema {
+  return lessons ? inferenceUnder(readOptionsOf(config), lessons) : {};
 }
 
 /** The inferred schema as a commit stores it for later runs, with the read options it was inferred under. */
-export function lessonsOf(config: Config, learned: Learned): Lessons {
+export function storedInferenceOf(config: Config, learned: InferredSchema): StoredInference {
   return { settings: readingFingerprint(config), options: readOptionsOf(config), learned };
 }
 
-export function newReading(
+export function newReadContext(
   config: Config,
   source: string,
-  learned: Learned,
+  learned: InferredSchema,
   onNotice: (notice: Notice) => void,
-  how: Partial<Pick<Reading, "tuning" | "mayStartOver" | "bookmark" | "assumedBefore">> = {},
-): Reading {
+  how: Partial<Pick<ReadContext, "tuning" | "mayStartOver" | "bookmark" | "assumedBefore">> = {},
+): ReadContext {
   // Notices are deduplicated, since each page of an API reply would repeat them.
   const told = new Set<string>();
   const notify = (code: string, message: string): void => {

@@ -5,7 +5,7 @@ import { hasDiedHere, thisHolder } from "../../storage/log/lease.js";
 import { getRecord, putRecord } from "../../storage/records.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
 
-interface Heartbeat {
+interface HeartbeatRecord {
   holder: Holder;
   expires_at: string;
 }
@@ -13,9 +13,9 @@ interface Heartbeat {
 /**
  * Writes this worker's heartbeat and checks those of other workers. One heartbeat covers all of a worker's job leases.
  */
-export class Presence {
+export class Heartbeat {
   readonly name = randomUUID();
-  private readonly others = new Map<string, Heartbeat>();
+  private readonly others = new Map<string, HeartbeatRecord>();
   private timer?: NodeJS.Timeout;
   private beating?: Promise<unknown>;
 
@@ -39,7 +39,7 @@ export class Presence {
   async isAlive(name: string): Promise<boolean> {
     if (isFresh(this.others.get(name))) return true;
     this.others.delete(name);
-    const heartbeat = await getRecord<Heartbeat>(this.store, serviceKeys.worker(name));
+    const heartbeat = await getRecord<HeartbeatRecord>(this.store, serviceKeys.worker(name));
     if (isFresh(heartbeat)) this.others.set(name, heartbeat!);
     return this.others.has(name);
   }
@@ -51,7 +51,7 @@ export class Presence {
   }
 
   private beat(): Promise<void> {
-    const heartbeat: Heartbeat = {
+    const heartbeat: HeartbeatRecord = {
       holder: thisHolder(),
       expires_at: new Date(Date.now() + this.leaseMs).toISOString(),
     };
@@ -59,6 +59,6 @@ export class Presence {
   }
 }
 
-function isFresh(heartbeat: Heartbeat | undefined): boolean {
+function isFresh(heartbeat: HeartbeatRecord | undefined): boolean {
   return heartbeat !== undefined && Date.parse(heartbeat.expires_at) > Date.now() && !hasDiedHere(heartbeat.holder);
 }

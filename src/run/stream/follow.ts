@@ -1,5 +1,5 @@
-import type { Calls } from "../../clients/session/calls.js";
-import type { Ending, Feed, Stretch } from "../../handlers/feed.js";
+import type { HttpSession } from "../../clients/session/http-session.js";
+import type { BatchResult, SourceBatch, StreamSource } from "../../handlers/stream-source.js";
 import { digest } from "../../lib/digest.js";
 import { type Problem, StoreError, toProblem } from "../../lib/problem.js";
 import { checkedBytes, storedRecords } from "../../outputs/read-stored.js";
@@ -7,7 +7,7 @@ import { neverFailsWhole } from "../../schema/config/config.js";
 import type { Progress } from "../../schema/stored/events.js";
 import type { Change, CommitContent } from "../../schema/stored/log.js";
 import { AppendPolicy } from "../append-policy.js";
-import { learnedUnder, lessonsOf } from "../new-reading.js";
+import { learnedUnder, storedInferenceOf } from "../new-read-context.js";
 import type { StagedOutput } from "../part-writer.js";
 import { type Engine, stageSource } from "../stage-source.js";
 import { BatchSource } from "./batch-source.js";
@@ -20,10 +20,10 @@ const PROGRESS_MS = 250;
  * Commits each batch that a stream yields, with the position after it. A failed batch is reported, and the stream
  * continues.
  */
-export async function followFeed(feed: Feed, engine: Engine & { calls?: Calls }): Promise<void> {
-  const { config, session, calls } = engine;
+export async function followStream(feed: StreamSource, engine: Engine & { httpSession?: HttpSession }): Promise<void> {
+  const { config, session, httpSession } = engine;
   const { store, writer, batch, signal } = session;
-  const redact = (text: string): string => calls?.secrets.redact(text) ?? text;
+  const redact = (text: string): string => httpSession?.secrets.redact(text) ?? text;
   async function* memory(): AsyncGenerator<object> {
     const file = writer.state.feed?.memory;
     if (file) for await (const some of storedRecords<object>(file.key, checkedBytes(store, file))) yield* some;
@@ -43,24 +43,24 @@ export async function followFeed(feed: Feed, engine: Engine & { calls?: Calls })
   };
   const ticker = setInterval(report, PROGRESS_MS);
   try {
-    for await (const stretch of feed({ ...session, config, calls, position, memory, track })) {
-      source = new BatchSource(stretch, engine);
+    for await (const sourceBatch of feed({ ...session, config, httpSession, position, memory, track })) {
+      source = new BatchSource(sourceBatch, engine);
       let commit: Commit;
       try {
-        commit = await commitOf(stretch, source, policy, engine);
+        commit = await commitOf(sourceBatch, source, policy, engine);
       } catch (error) {
         if (error instanceof StoreError || signal.aborted) throw error;
-        commit = { errors: [toProblem(error)], setback: { keepsPending: stretch.outlives?.(error) ?? false } };
+        commit = { errors: [toProblem(error)], setback: { keepsPending: sourceBatch.outlives?.(error) ?? false } };
       }
-      const errors = (commit.errors ?? []).map((problem) => about(stretch, problem, redact));
+      const errors = (commit.errors ?? []).map((problem) => about(sourceBatch, problem, redact));
       for (const notice of source.notices) session.notify({ ...notice, message: redact(notice.message) });
       source = undefined;
       // Pending parts continue from the stream's position, so a batch's commit also releases those of other names.
-      const kept = commit.setback?.keepsPending ? stretch.name : undefined;
+      const kept = commit.setback?.keepsPending ? sourceBatch.name : undefined;
       const releases = [...writer.state.pending.keys()].filter((name) => name !== kept);
       await batch.commitAlone({ ...commit, errors, releases: releases.length > 0 ? releases : undefined });
       for (const problem of errors) session.onError?.(problem);
-      if (commit.advance) await stretch.afterCommit?.();
+      if (commit.advance) await sourceBatch.afterCommit?.();
       await writer.discardLeftovers();
     }
     const { counts, totals } = writer.run.tally;
@@ -75,20 +75,25 @@ export async function followFeed(feed: Feed, engine: Engine & { calls?: Calls })
 }
 
 /** Stages a batch, and gives the commit that stores it and moves the position past it. */
-async function commitOf(stretch: Stretch, source: BatchSource, policy: AppendPolicy, engine: Engine): Promise<Commit> {
+async function commitOf(
+  sourceBatch: SourceBatch,
+  source: BatchSource,
+  policy: AppendPolicy,
+  engine: Engine,
+): Promise<Commit> {
   const { config, session } = engine;
-  const { writer, reading } = await stageSource(source, engine);
-  const ending = stretch.ending();
+  const { writer, readContext } = await stageSource(source, engine);
+  const ending = sourceBatch.ending();
   if (!neverFailsWhole(config)) writer.limit.end({ skipped: ending.skipped, mayAllFail: ending.movesOn });
-  const staged = writer.result(reading.decoded);
+  const staged = writer.result(readContext.decoded);
   staged.counts.skipped += ending.skipped;
-  const change = await changeOf(stretch.name, staged, ending, policy, engine);
+  const change = await changeOf(sourceBatch.name, staged, ending, policy, engine);
   const wasHeldBack = change.counts.written < staged.counts.written;
-  const hasLearned = digest(reading.learned) !== digest(learnedUnder(config, session.writer.state));
+  const hasLearned = digest(readContext.learned) !== digest(learnedUnder(config, session.writer.state));
   return {
     changes: change.counts.read > 0 || change.files.length > 0 ? [change] : [],
     advance: await policy.advance(ending),
-    lessons: hasLearned ? lessonsOf(config, reading.learned) : undefined,
+    lessons: hasLearned ? storedInferenceOf(config, readContext.learned) : undefined,
     errors: ending.missing.map((problem) =>
       wasHeldBack
         ? { ...problem, message: `${problem.message}. The earlier files stand, and these records are skipped` }
@@ -100,7 +105,7 @@ async function commitOf(stretch: Stretch, source: BatchSource, policy: AppendPol
 function changeOf(
   name: string,
   staged: StagedOutput,
-  { missing, isUnchanged }: Ending,
+  { missing, isUnchanged }: BatchResult,
   policy: AppendPolicy,
   { config, session }: Engine,
 ): Promise<Change> {
@@ -114,7 +119,7 @@ function changeOf(
 }
 
 /** Attributes a problem to a batch, and redacts it, since its text may quote a reply that holds a secret. */
-function about({ name }: Stretch, { code, message, hint }: Problem, redact: (text: string) => string): Problem {
+function about({ name }: SourceBatch, { code, message, hint }: Problem, redact: (text: string) => string): Problem {
   return {
     code,
     message: redact(message.includes(name) && name.includes("/") ? message : `${name}: ${message}`),

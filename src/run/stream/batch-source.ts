@@ -1,22 +1,22 @@
 import { randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
-import type { Block, Reading } from "../../formats/reading.js";
-import type { Stretch } from "../../handlers/feed.js";
+import type { Block, ReadContext } from "../../formats/read-context.js";
+import type { SourceBatch } from "../../handlers/stream-source.js";
 import { UNIT_MS } from "../../lib/units.js";
 import { stagedBytes, storedRecords } from "../../outputs/read-stored.js";
-import type { Learned } from "../../schema/stored/learned.js";
+import type { InferredSchema } from "../../schema/stored/inferred-schema.js";
 import type { Pending, Staged } from "../../schema/stored/log.js";
 import type { Notice } from "../../schema/stored/receipt.js";
 import { encodeRecord } from "../../storage/records.js";
 import { outputFingerprint } from "../fingerprint.js";
-import { learnedUnder, newReading } from "../new-reading.js";
+import { learnedUnder, newReadContext } from "../new-read-context.js";
 import type { Engine, ResumableSource } from "../stage-source.js";
 
 /** The resume token of a batch's pending parts, as the log stores it. */
 interface StoredBookmark {
   handler: unknown;
   at: string;
-  learned: Learned;
+  learned: InferredSchema;
   notices: Notice[];
 }
 
@@ -37,13 +37,13 @@ export class BatchSource implements ResumableSource {
   notices: Notice[] = [];
   /** The records written so far. */
   written = 0;
-  private reading!: Reading;
+  private readContext!: ReadContext;
 
   constructor(
-    private readonly stretch: Stretch,
+    private readonly sourceBatch: SourceBatch,
     private readonly engine: Engine,
   ) {
-    this.name = stretch.name;
+    this.name = sourceBatch.name;
     this.basis = outputFingerprint(engine.config);
   }
 
@@ -56,17 +56,17 @@ export class BatchSource implements ResumableSource {
     return this.engine.session.clock.now().getTime() - savedAt <= RESUMED_WITHIN_MS;
   }
 
-  open(_bookmark: unknown, resumed?: Pending): { reading: Reading; blocks: AsyncIterable<Block> } {
+  open(_bookmark: unknown, resumed?: Pending): { readContext: ReadContext; blocks: AsyncIterable<Block> } {
     const { config, session } = this.engine;
     const saved = resumed?.resume.bookmark as StoredBookmark | undefined;
     this.notices = [...(saved?.notices ?? [])];
     const learned = saved?.learned ?? learnedUnder(config, session.writer.state);
     const notify = (notice: Notice): void => void this.notices.push(notice);
-    const reading = newReading(config, this.name, learned, notify, { tuning: session.tuning });
-    reading.decoded = resumed?.read ?? 0;
-    this.reading = reading;
+    const readContext = newReadContext(config, this.name, learned, notify, { tuning: session.tuning });
+    readContext.decoded = resumed?.read ?? 0;
+    this.readContext = readContext;
     const place = saved && { bookmark: saved.handler, memos: this.memos(resumed!.memos!) };
-    return { reading, blocks: this.stretch.records(reading, place) };
+    return { readContext, blocks: this.sourceBatch.records(readContext, place) };
   }
 
   endOfPart(): (block: Block) => boolean {
@@ -84,8 +84,8 @@ export class BatchSource implements ResumableSource {
 
   async save({ resume }: Pending): Promise<Partial<Pending>> {
     const { clock, stage } = this.engine.session;
-    const { bookmark: handler, memo } = this.stretch.save!();
-    const { learned, decoded } = this.reading;
+    const { bookmark: handler, memo } = this.sourceBatch.save!();
+    const { learned, decoded } = this.readContext;
     const bookmark: StoredBookmark = { handler, at: clock.now().toISOString(), learned, notices: [...this.notices] };
     const memos = [await stage(Readable.from([encodeRecord(memo)]))];
     return { read: decoded, memos, resume: { ...resume, bookmark } };

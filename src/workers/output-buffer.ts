@@ -1,7 +1,7 @@
 import { copyInto } from "../lib/chunks.js";
 
 /** A growable byte buffer that is reused from block to block. */
-export class Output {
+export class OutputBuffer {
   length = 0;
   bytes: Buffer;
   view: DataView;

@@ -4,7 +4,7 @@ import { countAt } from "./signs.js";
 
 // The pagination state of one pass through an API's pages. The functions in this file are pure.
 
-export interface Walk {
+export interface PaginationState {
   /** The page to ask for next. */
   token: PageToken;
   pages: number;
@@ -27,7 +27,7 @@ export interface Walk {
 
 const MAX_EMPTY_PAGES = 1000;
 
-export function newWalk(pagination: Pagination): Walk {
+export function newPaginationState(pagination: Pagination): PaginationState {
   return {
     token: firstToken(pagination),
     pages: 0,
@@ -40,14 +40,14 @@ export function newWalk(pagination: Pagination): Walk {
 }
 
 export function afterPage(
-  walk: Walk,
+  walk: PaginationState,
   pagination: Pagination,
   page: PageFacts,
   wasAsked: (token: string) => boolean,
-): Walk {
+): PaginationState {
   const { count } = page;
   const stated = pagination.total_path === undefined ? undefined : countAt(page.reply, pagination.total_path);
-  const now: Walk = {
+  const now: PaginationState = {
     token: walk.token,
     pages: walk.pages + 1,
     requests: walk.requests + 1,
@@ -78,7 +78,7 @@ export function afterPage(
 }
 
 /** The state after the server has sent an earlier page again. Some servers do that for any page past their last. */
-export function afterRepeat(walk: Walk, { type }: Pagination): Walk {
+export function afterRepeat(walk: PaginationState, { type }: Pagination): PaginationState {
   const isLastRecord = type === "keyset" && walk.largestPage === 1;
   const isPastEnd = isLastRecord || (walk.endsShort && (type === "page" || type === "offset" || type === "keyset"));
   return {
@@ -88,7 +88,7 @@ export function afterRepeat(walk: Walk, { type }: Pagination): Walk {
 }
 
 /** Whether an HTTP error status for the next page only means that there is no such page. */
-export function isPastLastPage(walk: Walk, pagination: Pagination, status: number | undefined): boolean {
+export function isPastLastPage(walk: PaginationState, pagination: Pagination, status: number | undefined): boolean {
   if (!isByNumber(pagination) || walk.pages === 0) return false;
   if (status === 416 && !walk.total) return true;
   return walk.total
@@ -97,7 +97,7 @@ export function isPastLastPage(walk: Walk, pagination: Pagination, status: numbe
 }
 
 /** Whether the pages so far are all there are, by the total or since the last one was short. */
-export function seemsAtEnd({ total, records, endsShort }: Walk, pagination: Pagination): boolean {
+export function seemsAtEnd({ total, records, endsShort }: PaginationState, pagination: Pagination): boolean {
   if (total) return records >= total.greatest;
   return endsShort && (isByNumber(pagination) || pagination.type === "keyset");
 }

@@ -6,7 +6,7 @@ const MAX_KEY_BYTES = 1024;
 const MAX_SEGMENT_BYTES = 255;
 
 /** Allocates output keys. A key that could not be promoted is refused here, before its commit. */
-export class KeyBook {
+export class KeyAllocator {
   private readonly owners = new Map<string, string>();
   private readonly folders = new Set<string>();
 

@@ -1,11 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { readingFingerprint } from "../../src/run/fingerprint.js";
-import { learnedUnder, lessonsOf } from "../../src/run/new-reading.js";
+import { learnedUnder, storedInferenceOf } from "../../src/run/new-read-context.js";
 import { csv, read } from "../support/read.js";
 
 const configOf = (source) => ({ id: "test", source: { type: "file", format: "csv", ...source } });
 const afterEdit = (learned, before, now) =>
-  learnedUnder(configOf(now), { lessons: lessonsOf(configOf(before), learned) });
+  learnedUnder(configOf(now), { lessons: storedInferenceOf(configOf(before), learned) });
 
 const EARLIER = "Zip;Day;Größe\n01067;13/02/2026;1,5\n";
 const LATER = "zip;day;größe\n10115;01/02/2026;1.250\n";

@@ -1,6 +1,6 @@
-import type { Calls } from "../clients/session/calls.js";
-import type { Surroundings } from "../clients/session/context.js";
-import type { Block, Reading } from "../formats/reading.js";
+import type { Context } from "../clients/session/context.js";
+import type { HttpSession } from "../clients/session/http-session.js";
+import type { Block, ReadContext } from "../formats/read-context.js";
 import type { Problem } from "../lib/problem.js";
 import type { Config } from "../schema/config/config.js";
 import type { Progress } from "../schema/stored/events.js";
@@ -9,20 +9,20 @@ import type { Progress } from "../schema/stored/events.js";
  * A batch: one pass through an API's pages, one flush of a topic, or one set of table rows. It is stored as one file,
  * in the same commit as the position after it.
  */
-export interface Stretch {
+export interface SourceBatch {
   /** The batch's name in messages and events. */
   name: string;
   /**
    * Yields the batch's records. An empty block whose `bookmark` is `true` marks a point at which `save` may be called.
    * Throws `StartOver` if it cannot resume from `resumed`.
    */
-  records(reading: Reading, resumed?: Resumed): AsyncIterable<Block>;
+  records(readContext: ReadContext, resumed?: Resumed): AsyncIterable<Block>;
   /** Returns a resume token (`bookmark`) and the state delta since the last call (`memo`). */
   save?(): { bookmark: unknown; memo: object };
   /** Whether the saved progress is still worth resuming from after this failure. */
   outlives?(failure: unknown): boolean;
   /** Called once the records have been read to their end. */
-  ending(): Ending;
+  ending(): BatchResult;
   afterCommit?(): Promise<void>;
 }
 
@@ -31,7 +31,7 @@ export interface Resumed {
   memos: AsyncIterable<object>;
 }
 
-export interface Ending {
+export interface BatchResult {
   position: unknown;
   /** The source state to store beside the position. Undefined keeps the stored state, and null clears it. */
   memory?: Iterable<object> | null;
@@ -47,9 +47,9 @@ export interface Ending {
   movesOn?: boolean;
 }
 
-export interface FeedContext extends Surroundings {
+export interface StreamContext extends Context {
   config: Config;
-  calls?: Calls;
+  httpSession?: HttpSession;
   /** The position and the source state of the last commit. Both change between batches. */
   position(): unknown;
   memory(): AsyncIterable<object>;
@@ -60,4 +60,4 @@ export interface FeedContext extends Surroundings {
 }
 
 /** A stream source: yields batches as they fall due. The caller commits and reports them. */
-export type Feed = (context: FeedContext) => AsyncIterable<Stretch>;
+export type StreamSource = (context: StreamContext) => AsyncIterable<SourceBatch>;
