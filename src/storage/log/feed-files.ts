@@ -56,7 +56,7 @@ export async function* feedRejects(
   if (state.feed?.totals.rejects) {
     for (const { key } of await store.list(keys.rejected(id))) {
       const number = Number.parseInt(key.slice(keys.rejected(id).length), 10);
-      if (key < from || key !== keys.feedRejects(id, number) || number < state.feed!.since || number > last) continue;
+      if (key < from || key !== keys.feedRejects(id, number) || number < state.feed.since || number > last) continue;
       const entry = await requireEntry(store, id, number);
       if (entry.type === "commit") {
         for (const { feed, source } of entry.changes) if (feed) yield source;
