@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 from pathlib import Path
 
 from rattler import BuildString, Client, Gateway, GenericVirtualPackage, PackageName, Subdir, Version, install, solve
@@ -43,3 +44,5 @@ parser.add_argument("specs", nargs="+")
 args = parser.parse_args()
 action = unpack_alone if args.no_deps else install_with_dependencies
 asyncio.run(action(Gateway(cache_dir=args.cache / "repodata"), args))
+# rattler's threads may still call into Python while it shuts down, which aborts the process after a good install.
+os._exit(0)
