@@ -1,7 +1,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, rmSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
+import { basename, join } from "node:path";
 import { build } from "vite";
 
 async function run(tool: string, args: string[]): Promise<void> {
@@ -9,15 +10,24 @@ async function run(tool: string, args: string[]): Promise<void> {
   if ((await once(child, "exit"))[0] !== 0) throw new Error(`${tool} failed`);
 }
 
+const KERNELS = "src/formats/kernels";
 const KERNEL_FLAGS = ["-O3", "--enable", "simd", "--runtime", "stub", "--use", "abort="];
+
+/** Each file in the kernels' folder is a kernel, unless another file there imports it. */
+function kernelNames(): string[] {
+  const files = readdirSync(KERNELS).filter((file) => file.endsWith(".ts"));
+  const sources = files.map((file) => readFileSync(join(KERNELS, file), "utf8"));
+  const names = files.map((file) => basename(file, ".ts"));
+  return names.filter((name) => !sources.some((source) => source.includes(`from "./${name}"`)));
+}
 
 rmSync("dist", { recursive: true, force: true });
 await Promise.all([
   // `npm run typecheck` checks the types.
   run("typescript/bin/tsc", ["-p", "tsconfig.build.json", "--noCheck"]),
-  ...["rows", "json", "lines"].map((kernel) =>
+  ...kernelNames().map((kernel) =>
     run("assemblyscript/bin/asc.js", [
-      `src/formats/kernels/${kernel}.ts`,
+      `${KERNELS}/${kernel}.ts`,
       ...KERNEL_FLAGS,
       "-o",
       `dist/formats/kernels/${kernel}.wasm`,
