@@ -7,9 +7,12 @@ import { type Block, DEFAULT_TUNING, type Input } from "../formats/read-context.
 import type { Failure, PollEnd, SourceFile } from "../handlers/handler.js";
 import { handlerOf } from "../handlers/registry.js";
 import { type Problem, StoreError, toProblem, UsageError } from "../lib/problem.js";
+import { PLAIN_LINES } from "../outputs/output.js";
+import { storedReject } from "../outputs/staging.js";
 import { learnedUnder, newReadContext } from "../run/new-read-context.js";
-import { RejectLimit } from "../run/reject-limit.js";
+import { PartWriter } from "../run/part-writer.js";
 import { type Config, neverFailsWhole, readOptionsOf } from "../schema/config/config.js";
+import type { Staged } from "../schema/stored/log.js";
 import { openSteps } from "../steps/with-steps.js";
 import { CommitLog } from "../storage/log/commit-log.js";
 
@@ -20,6 +23,9 @@ export interface PreviewOptions extends Context {
   only?: string;
   /** How many records will be looked at. Steps that call an API stop there. */
   limit?: number;
+  onBlock?(block: Block, source: string): void | Promise<void>;
+  /** Is asked before each block. True ends the preview. */
+  hasEnough?(): boolean;
   onError(problem: Problem): void;
 }
 
@@ -28,8 +34,11 @@ const FILTERED_SAMPLE = 200;
 
 type Sample = Pick<SourceFile, "name" | "records">;
 
-/** The records that a first run would store, with what the pipeline has learned so far. Of an API, the first page. */
-export async function* preview(config: Config, options: PreviewOptions): AsyncGenerator<Block & { source: string }> {
+/**
+ * Shows the records that a first run would store, under the pipeline's inferred schema. Of an API, it reads the first
+ * page. The records go through a run's part writer, whose parts are thrown away.
+ */
+export async function preview(config: Config, options: PreviewOptions): Promise<void> {
   const { store, settings } = options;
   if (readOptionsOf(config).format === "other") {
     throw new UsageError(
@@ -44,29 +53,39 @@ export async function* preview(config: Config, options: PreviewOptions): AsyncGe
     ...told,
     message: httpSession?.secrets.redact(told.message) ?? told.message,
   });
+  let hasEnough = false;
+  async function* shown(blocks: AsyncIterable<Block>, source: string): AsyncGenerator<Block> {
+    for await (const block of blocks) {
+      // The next block is read before stopping, so that a small file gives its closing notices too.
+      hasEnough = options.hasEnough?.() ?? false;
+      if (hasEnough) return;
+      await options.onBlock?.(block, source);
+      yield block;
+    }
+  }
   try {
-    for await (const unit of await samplesOf(config, options, httpSession)) {
-      if ("isPollEnd" in unit) continue;
-      if ("error" in unit) {
-        options.onError(unit.error);
+    for await (const sample of await samplesOf(config, options, httpSession)) {
+      if ("isPollEnd" in sample) continue;
+      if ("error" in sample) {
+        options.onError(sample.error);
         continue;
       }
-      const readContext = newReadContext(config, unit.name, learned, (notice) => options.notify(redacted(notice)), {
+      const readContext = newReadContext(config, sample.name, learned, (notice) => options.notify(redacted(notice)), {
         tuning: { ...DEFAULT_TUNING, threads: settings.threads },
       });
-      const limit = new RejectLimit(config.max_rejects);
-      const blocks = unit.records(readContext);
+      let blocks = sample.records(readContext);
+      if (config.enrich && options.limit)
+        blocks = first(config.filter ? Math.max(FILTERED_SAMPLE, options.limit) : options.limit, blocks);
+      const writer = new PartWriter(shown(steps(blocks, readContext), sample.name), {
+        stage: discard,
+        output: PLAIN_LINES,
+        maxRejects: config.max_rejects,
+        toStored: (reject, index) => storedReject(sample.name, index, reject),
+      });
       try {
-        for await (const block of steps(
-          config.enrich && options.limit
-            ? first(config.filter ? Math.max(FILTERED_SAMPLE, options.limit) : options.limit, blocks)
-            : blocks,
-          readContext,
-        )) {
-          yield { ...block, source: unit.name };
-          limit.add(block.count, block.rejects);
-          limit.skipped += block.skipped ?? 0;
-        }
+        await writer.write();
+        if (hasEnough) return;
+        const { limit } = writer;
         if (!neverFailsWhole(config)) limit.end();
         if (limit.written === 0)
           readContext.notify(
@@ -76,12 +95,18 @@ export async function* preview(config: Config, options: PreviewOptions): AsyncGe
         learned = readContext.learned;
       } catch (error) {
         if (error instanceof StoreError) throw error;
-        options.onError(redacted(toProblem(error, unit.name)));
+        options.onError(redacted(toProblem(error, sample.name)));
       }
     }
   } finally {
     close();
   }
+}
+
+async function discard(chunks: AsyncIterable<Buffer>): Promise<Staged> {
+  let bytes = 0;
+  for await (const chunk of chunks) bytes += chunk.length;
+  return { staged: "", bytes, sha256: "" };
 }
 
 async function samplesOf(

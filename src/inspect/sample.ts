@@ -38,20 +38,19 @@ export async function sampleOf(config: Config, options: SampleOptions): Promise<
   const keep = <T>(list: T[], item: T): void => void (list.length < MAX_REMARKS && list.push(item));
   const timeout = AbortSignal.timeout(MAX_SECONDS * 1000);
   const signal = AbortSignal.any([options.signal, timeout]);
-  const blocks = preview(config, {
-    ...unwatched({ ...options, signal }, (notice) => keep(notices, notice)),
-    onError: (problem) => signal.aborted || keep(errors, problem),
-  });
   let bytes = 0;
   try {
-    for await (const block of blocks) {
-      // The next block is asked for before stopping, so that a small file gives its closing notices too.
-      if (records.length === options.limit || bytes > MAX_BYTES || signal.aborted) break;
-      for (const line of linesOf(block.lines).slice(0, options.limit - records.length))
-        if ((bytes += Buffer.byteLength(line)) <= MAX_BYTES) records.push(new ExactJson(line));
-      for (const { position, reason, raw, retryable } of block.rejects)
-        keep(rejects, { source: block.source, position, reason, raw: raw.slice(0, MAX_RAW_CHARACTERS), retryable });
-    }
+    await preview(config, {
+      ...unwatched({ ...options, signal }, (notice) => keep(notices, notice)),
+      onError: (problem) => signal.aborted || keep(errors, problem),
+      hasEnough: () => records.length === options.limit || bytes > MAX_BYTES || signal.aborted,
+      onBlock(block, source) {
+        for (const line of linesOf(block.lines).slice(0, options.limit - records.length))
+          if ((bytes += Buffer.byteLength(line)) <= MAX_BYTES) records.push(new ExactJson(line));
+        for (const { position, reason, raw, retryable } of block.rejects)
+          keep(rejects, { source, position, reason, raw: raw.slice(0, MAX_RAW_CHARACTERS), retryable });
+      },
+    });
   } catch (error) {
     if (!signal.aborted) errors.push(toProblem(error));
   }
@@ -100,11 +99,10 @@ export async function firstFault(
 ): Promise<Problem | undefined> {
   let fault: Problem | undefined;
   const context = unwatched({ settings, store, signal: new AbortController().signal }, () => undefined);
-  const blocks = preview(
+  await preview(
     enrich ? { id: config.id, source: config.source, filter: config.filter, max_rejects: config.max_rejects } : config,
     { ...context, input, onError: (problem) => (fault ??= problem) },
   );
-  while (!(await blocks.next()).done);
   return fault;
 }
 

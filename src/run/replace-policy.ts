@@ -12,7 +12,6 @@ import {
 } from "../schema/stored/log.js";
 import { noCounts } from "../schema/stored/receipt.js";
 import { keys } from "../storage/keys.js";
-import { checkBalance } from "../storage/log/balance.js";
 import { KeyAllocator } from "../storage/log/key-allocator.js";
 import type { StagedOutput } from "./part-writer.js";
 import type { Engine } from "./stage-source.js";
@@ -71,7 +70,6 @@ export class ReplacePolicy {
     source: SourceRecord,
     { files, rejects, replaces, counts }: Pick<Change, "files" | "rejects" | "replaces" | "counts">,
   ): Change {
-    checkBalance({ counts, files });
     const { config, session } = this.engine;
     const added = files.map((file) => ({
       ...harvestedFile(file, session.batch.number, outputOf(config)),

@@ -5,6 +5,7 @@ import { recordsIn } from "../schema/stored/counts.js";
 import type { Change, OutputSet } from "../schema/stored/log.js";
 import type { Notice, Receipt } from "../schema/stored/receipt.js";
 import { withSteps } from "../steps/with-steps.js";
+import { checkBalance } from "../storage/log/balance.js";
 import { feedRejects } from "../storage/log/feed-files.js";
 import { AppendPolicy } from "./append-policy.js";
 import type { StagedOutput } from "./part-writer.js";
@@ -29,6 +30,7 @@ async function retryAll(engine: Engine): Promise<void> {
     retries++;
     try {
       const { consumed, lessons, ...staged } = await stageRetry(source, engine, notices);
+      checkBalance({ counts: staged.counts, files: staged.parts });
       const replaces = source.rejects.map(({ key }) => key);
       const change = { ...(await changeOf(staged)), replaces, consumed, retried: recordsIn(source.rejects) };
       await batch.add({ change, lessons, notices });

@@ -1,5 +1,6 @@
-import { LF } from "../../formats/ascii.js";
+import { leadingLines } from "../../formats/ascii.js";
 import { localInput } from "../../formats/local-input.js";
+import type { Block } from "../../formats/read-context.js";
 import { preview as previewBlocks } from "../../inspect/preview.js";
 import type { Problem } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
@@ -26,21 +27,26 @@ export async function preview(
     warnProblem(problem);
   };
 
-  await withStore(async (store, settings) => {
-    const options = { ...contextOf(store, settings), input, limit, onError };
-    for await (const { lines, count, rejects, source } of previewBlocks(config, options)) {
-      // Stop only after fetching the next block, so that a small file also emits its end-of-file notices.
-      if (left === 0) break;
-      let end = count <= left ? lines.length : 0;
-      for (let shown = 0; count > left && shown < left; shown++) end = lines.indexOf(LF, end) + 1;
-      await emit(Buffer.from(lines.subarray(0, end)));
-      left -= Math.min(left, count);
-      for (const { position, reason, raw } of rejects) {
-        if (limit === 0 || rejected < REJECTS_SHOWN)
-          warn(`rejected ${source} ${describePosition(position)}: ${reason}: ${quote(raw)}`);
-        rejected++;
-      }
+  async function onBlock({ lines, count, rejects }: Block, source: string): Promise<void> {
+    const end = count <= left ? lines.length : leadingLines(lines, (records) => records <= left).end;
+    await emit(Buffer.from(lines.subarray(0, end)));
+    left -= Math.min(left, count);
+    for (const { position, reason, raw } of rejects) {
+      if (limit === 0 || rejected < REJECTS_SHOWN)
+        warn(`rejected ${source} ${describePosition(position)}: ${reason}: ${quote(raw)}`);
+      rejected++;
     }
-  });
+  }
+
+  await withStore((store, settings) =>
+    previewBlocks(config, {
+      ...contextOf(store, settings),
+      input,
+      limit,
+      onError,
+      onBlock,
+      hasEnough: () => left === 0,
+    }),
+  );
   process.exitCode = failed ? EXIT.failed : rejected > 0 ? EXIT.partial : EXIT.completed;
 }
