@@ -1,5 +1,5 @@
-export { type RunOptions, runPipeline } from "./run/run-pipeline.js";
-export { runOnSchedule, type ScheduleOptions } from "./run/schedule.js";
+export { type RunOptions, runPipeline } from "./pipeline/run-pipeline.js";
+export { runOnSchedule, type ScheduleOptions } from "./pipeline/schedule.js";
 export type { Config, Source } from "./schema/config/config.js";
 export type { FeedbackEvent, Progress } from "./schema/stored/events.js";
 export { HarvesterError, type Problem } from "./lib/problem.js";

@@ -37,6 +37,6 @@ test("a circle of imports is found, and a file that two others import is none", 
 });
 
 test("no files import each other in a circle", () => {
-  expect(importsOf("src/index.ts")).toContain("src/run/run-pipeline.ts");
+  expect(importsOf("src/index.ts")).toContain("src/pipeline/run-pipeline.ts");
   expect(cyclesAmong([...sourceFilesIn("src"), ...sourceFilesIn("web/src")], importsOf)).toEqual([]);
 });

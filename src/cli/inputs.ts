@@ -7,7 +7,7 @@ import { hideCredentials } from "../lib/hide-credentials.js";
 import { MIB } from "../lib/limits.js";
 import { codeOf, messageOf, UsageError } from "../lib/problem.js";
 import { quote } from "../lib/words.js";
-import type { LastConfig } from "../run/run-pipeline.js";
+import type { LastConfig } from "../pipeline/run-pipeline.js";
 import type { Config } from "../schema/config/config.js";
 import { validateConfigText } from "../schema/config/config-text.js";
 import { isPipelineId } from "../schema/config/pipeline-id.js";

@@ -1,7 +1,7 @@
 import type { Problem } from "../lib/problem.js";
 import { formatBytes } from "../lib/units.js";
 import { plural } from "../lib/words.js";
-import type { ScheduleOptions } from "../run/schedule.js";
+import type { ScheduleOptions } from "../pipeline/schedule.js";
 import type { StoreSettings } from "../schema/settings/settings.js";
 import type { Progress } from "../schema/stored/events.js";
 import { addToTally, emptyTally, type Notice, type Receipt } from "../schema/stored/receipt.js";

@@ -1,11 +1,11 @@
 import { withoutParams } from "../clients/http/message.js";
+import { countAt, signsIn } from "../clients/replies/signs.js";
 import type { Context } from "../clients/session/context.js";
 import { type Envelope, envelopeOf } from "../clients/session/envelope.js";
 import { HttpSession } from "../clients/session/http-session.js";
 import { RequestBuilder } from "../clients/session/request.js";
 import { scalarOf, valueIn } from "../formats/json/lookup.js";
 import { type Page, readPage } from "../handlers/api/page.js";
-import { countAt, signsIn } from "../handlers/api/signs.js";
 import { formatPath, pathKeys } from "../lib/path.js";
 import { newReadContext } from "../run/new-read-context.js";
 import type { Config } from "../schema/config/config.js";

@@ -3,12 +3,12 @@ import { type Backoff, backoffMs } from "../lib/backoff.js";
 import { unlessCancelled } from "../lib/clock.js";
 import { HarvesterError, messageOf, type Problem, StoreError } from "../lib/problem.js";
 import { plural } from "../lib/words.js";
-import type { Session } from "../run/session.js";
 import { recordsIn } from "../schema/stored/counts.js";
 import { requireEntry } from "../storage/log/commit-log.js";
 import { savePosition, type TargetPosition } from "../storage/log/target-positions.js";
 import type { EventPublisher } from "./event-publisher.js";
 import { type AddedFile, filesAddedBy, recordsOf } from "./log-records.js";
+import type { RunContext } from "./run-context.js";
 
 const BACKOFF: Backoff = { firstMs: 500, maxMs: 30_000 };
 const IDLE_SLEEP_MS = 3_600_000;
@@ -35,7 +35,7 @@ export class TargetFollower {
     private readonly publisher: EventPublisher,
     /** The target's position as last saved. */
     public position: TargetPosition,
-    private readonly session: Session,
+    private readonly run: RunContext,
     private readonly onSaved: () => Promise<void>,
   ) {
     this.running = this.follow();
@@ -50,18 +50,18 @@ export class TargetFollower {
     this.isFinishing = true;
     this.alarm.ring();
     await this.running;
-    await unlessCancelled(this.session.signal, this.publisher.close()).catch(() => undefined);
-    const backlog = this.session.writer.state.lifetime.written - this.position.passed;
+    await unlessCancelled(this.run.signal, this.publisher.close()).catch(() => undefined);
+    const backlog = this.run.writer.state.lifetime.written - this.position.passed;
     const why = this.failure ? `: ${messageOf(this.failure)}` : "";
     if (backlog > 0)
-      this.session.notify({
+      this.run.notify({
         code: "PUBLISH_DELAYED",
         message: `${this.publisher.name} has yet to get ${plural(backlog, "event")}${why}. The pipeline's next run sends them.`,
       });
   }
 
   private async follow(): Promise<void> {
-    const { signal } = this.session;
+    const { signal } = this.run;
     let failures = 0;
     let lastTriesLeft = LAST_TRIES;
     while (!signal.aborted) {
@@ -86,7 +86,7 @@ export class TargetFollower {
   }
 
   private async catchUp(): Promise<void> {
-    const { store, writer } = this.session;
+    const { store, writer } = this.run;
     const start = this.position;
     for (let entry = start.entry; entry <= writer.published; entry++) {
       const offset = entry === start.entry ? start.offset : 0;
@@ -113,7 +113,7 @@ export class TargetFollower {
     skipped: number,
     placeAfter: (done: number) => Pick<TargetPosition, "entry" | "offset">,
   ): Promise<void> {
-    const { store, writer, signal, notify } = this.session;
+    const { store, writer, signal, notify } = this.run;
     const records = await recordsOf(store, this.id, writer.state, file, skipped);
     if (!records) {
       notify({
@@ -139,7 +139,7 @@ export class TargetFollower {
 
   private async save(changes: Partial<TargetPosition>): Promise<void> {
     const position = { ...this.position, failure: undefined, ...changes };
-    await savePosition(this.session.store, this.id, position);
+    await savePosition(this.run.store, this.id, position);
     this.position = position;
     await this.onSaved();
   }
@@ -158,8 +158,8 @@ export class TargetFollower {
   }
 
   private report(problem: Problem): void {
-    this.session.batch.addLater(problem);
-    this.session.onError?.(problem);
+    this.run.batch.addLater(problem);
+    this.run.onError?.(problem);
   }
 }
 

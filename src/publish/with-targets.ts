@@ -1,39 +1,39 @@
-import type { Session } from "../run/session.js";
 import type { Config } from "../schema/config/config.js";
 import { nameOfTarget } from "../schema/config/publish.js";
 import { savePosition, type TargetPosition, targetPositions } from "../storage/log/target-positions.js";
+import type { RunContext } from "./run-context.js";
 
 /** Has each of the config's targets follow the log while `work` adds to it. */
 export async function withTargets(
   { id, publish = [] }: Config,
-  session: Session,
+  run: RunContext,
   work: () => Promise<void>,
 ): Promise<void> {
-  const { store, batch } = session;
-  const positions = await positionsFor(id, publish.map(nameOfTarget), session);
+  const { store, batch } = run;
+  const positions = await positionsFor(id, publish.map(nameOfTarget), run);
   if (publish.length === 0) return work();
   const [{ EventPublisher }, { TargetFollower }, { dropKept, keepReplaced }] = await Promise.all([
     import("./event-publisher.js"),
     import("./target-follower.js"),
     import("./log-records.js"),
   ]);
-  const publishers = await Promise.all(publish.map((target) => EventPublisher.open(target, id, session)));
+  const publishers = await Promise.all(publish.map((target) => EventPublisher.open(target, id, run)));
 
   const slowest = (): number => Math.min(...followers.map(({ position }) => position.entry));
   let droppedBefore = 0;
   async function tidy(): Promise<void> {
     if (slowest() > droppedBefore) await dropKept(store, id, (droppedBefore = slowest()));
   }
-  const followers = publishers.map((publisher, i) => new TargetFollower(id, publisher, positions[i]!, session, tidy));
+  const followers = publishers.map((publisher, i) => new TargetFollower(id, publisher, positions[i]!, run, tidy));
   batch.watcher = {
-    before: (content) => keepReplaced(store, id, session.writer.state, content, slowest()),
+    before: (content) => keepReplaced(store, id, run.writer.state, content, slowest()),
     after: () => followers.forEach((follower) => follower.wake()),
   };
   try {
     await work();
   } finally {
     try {
-      if (session.writer.canAppend) await batch.commit();
+      if (run.writer.canAppend) await batch.commit();
     } finally {
       await Promise.all(followers.map((follower) => follower.finish()));
       await dropKept(store, id, slowest()).catch(() => undefined);
@@ -42,7 +42,7 @@ export async function withTargets(
 }
 
 /** Loads each target's position. A new target starts at the log's end, which is saved before the run commits. */
-async function positionsFor(id: string, names: string[], { store, writer }: Session): Promise<TargetPosition[]> {
+async function positionsFor(id: string, names: string[], { store, writer }: RunContext): Promise<TargetPosition[]> {
   const known = new Map((await targetPositions(store, id)).map((position) => [position.target, position]));
   const start = {
     entry: writer.state.head + 1,

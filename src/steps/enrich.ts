@@ -1,5 +1,13 @@
 import pMap from "p-map";
 import { HttpError } from "../clients/http/message.js";
+import { moreInWholeValue } from "../clients/replies/more-pages.js";
+import {
+  checkErrorPath,
+  checkStatusInPlaceOfData,
+  checkUsualSigns,
+  checkWholeReply,
+  errorsBesideData,
+} from "../clients/replies/reply-errors.js";
 import { HIDDEN } from "../clients/secret-spellings.js";
 import { SECRET_IN_DATA } from "../clients/secrets.js";
 import type { Context } from "../clients/session/context.js";
@@ -9,14 +17,6 @@ import { RequestBuilder, unsendable } from "../clients/session/request.js";
 import { JsonDocument, valueIn } from "../formats/json/lookup.js";
 import { type JsonObject, type JsonTree, parseTree, stringifyTree } from "../formats/json/tree.js";
 import { DEFAULT_TUNING, RecordError } from "../formats/read-context.js";
-import { moreInWholeValue } from "../handlers/api/more-pages.js";
-import {
-  checkErrorPath,
-  checkStatusInPlaceOfData,
-  checkUsualSigns,
-  checkWholeReply,
-  errorsBesideData,
-} from "../handlers/api/reply-errors.js";
 import { pathKeys } from "../lib/path.js";
 import { HarvesterError } from "../lib/problem.js";
 import { Seal } from "../lib/seal.js";

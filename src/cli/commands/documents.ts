@@ -10,7 +10,7 @@ import { HarvesterError } from "../../lib/problem.js";
 import { formatBytes } from "../../lib/units.js";
 import { quote } from "../../lib/words.js";
 import { openExisting } from "../../outputs/read-stored.js";
-import { attendToDocuments } from "../../run/run-pipeline.js";
+import { attendToDocuments } from "../../pipeline/run-pipeline.js";
 import { requireSetting, type Settings } from "../../schema/settings/settings.js";
 import { CommitLog } from "../../storage/log/commit-log.js";
 import { foldersOf } from "../../storage/log/key-allocator.js";

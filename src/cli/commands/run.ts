@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
-import { runValidated } from "../../run/run-pipeline.js";
-import { runOnSchedule } from "../../run/schedule.js";
+import { runValidated } from "../../pipeline/run-pipeline.js";
+import { runOnSchedule } from "../../pipeline/schedule.js";
 import { isEndless } from "../../schema/config/config.js";
 import { ConfigError } from "../../schema/config/validate.js";
 import { readSettings } from "../../schema/settings/settings.js";

@@ -1,3 +1,6 @@
+import { type Redact, saysSuccess } from "../../clients/replies/reply-errors.js";
+import { changedStatuses, type Status, statusesIn, statusesInPlaceOfData } from "../../clients/replies/statuses.js";
+import { NAMES, NO_ERROR, NOTHING, plainName, saysNone, SUCCESS, TROUBLE } from "../../clients/replies/wording.js";
 import type { Envelope } from "../../clients/session/envelope.js";
 import { type JsonTree, textOf } from "../../formats/json/tree.js";
 import { formatPath } from "../../lib/path.js";
@@ -5,10 +8,7 @@ import type { Problem } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api-schema.js";
 import type { Page } from "./page.js";
-import { type Redact, saysSuccess } from "./reply-errors.js";
 import { SHAPE_HINT, type ShapeRules, wasInEnvelope } from "./shape.js";
-import { changedStatuses, type Status, statusesIn, statusesInPlaceOfData } from "./statuses.js";
-import { NAMES, NO_ERROR, NOTHING, plainName, saysNone, SUCCESS, TROUBLE } from "./wording.js";
 
 /** A string in a reply, as JSON, with the key that it stands under. */
 interface Said {

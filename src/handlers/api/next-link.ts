@@ -1,9 +1,9 @@
 import type { HttpClient } from "../../clients/http/client.js";
 import { HttpError, type HttpReply, type HttpRequest, withParam } from "../../clients/http/message.js";
+import { plainName, TROUBLE } from "../../clients/replies/wording.js";
 import type { Notify } from "../../formats/read-context.js";
 import { codeOf, messageOf } from "../../lib/problem.js";
 import { quoteAll } from "../../lib/words.js";
-import { plainName, TROUBLE } from "./wording.js";
 
 const PAGE_NUMBER = /^(p|page(no|num|number|index|offset)?|offset|skip|top|start(at|index)?|from)$/;
 const PAGE_CURSOR =

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { serverWordsIn } from "../../clients/http/status.js";
+import { checkWholeReply, holdsNoData, saysNoData } from "../../clients/replies/reply-errors.js";
 import type { Envelope } from "../../clients/session/envelope.js";
 import { leadingLines, LF } from "../../formats/ascii.js";
 import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
@@ -11,7 +12,6 @@ import { codeOf, HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api-schema.js";
 import type { Origin } from "../../schema/stored/reject.js";
-import { checkWholeReply, holdsNoData, saysNoData } from "./reply-errors.js";
 
 /** The records of one reply. Its blocks own their memory. */
 export interface Page {

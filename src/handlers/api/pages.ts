@@ -1,5 +1,7 @@
 import { hash } from "node:crypto";
 import { HttpError, type HttpReply } from "../../clients/http/message.js";
+import { checkEmptyPage, checkErrorPath, checkUsualSigns, holdsNoData } from "../../clients/replies/reply-errors.js";
+import { statusesInPlaceOfData } from "../../clients/replies/statuses.js";
 import { HIDDEN } from "../../clients/secret-spellings.js";
 import { SECRET_IN_DATA } from "../../clients/secrets.js";
 import { type Envelope, envelopeOf } from "../../clients/session/envelope.js";
@@ -9,11 +11,9 @@ import type { Pagination } from "../../schema/sources/api-schema.js";
 import type { ApiContext } from "./api-context.js";
 import { NextLinks, reportRedirect } from "./next-link.js";
 import { type Page, readPage } from "./page.js";
-import { nextPage, pageRequest, type PageToken } from "./pagination.js";
 import { afterPage, afterRepeat, isPastLastPage, type PaginationState, seemsAtEnd } from "./pagination-state.js";
+import { nextPage, pageRequest, type PageToken } from "./pagination.js";
 import type { PollRequests } from "./poll-requests.js";
-import { checkEmptyPage, checkErrorPath, checkUsualSigns, holdsNoData } from "./reply-errors.js";
-import { statusesInPlaceOfData } from "./statuses.js";
 
 export interface Fetched {
   page: Page;

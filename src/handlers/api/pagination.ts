@@ -1,8 +1,8 @@
-import LinkHeader from "http-link-header";
 import { webAddress } from "../../clients/http/client.js";
+import { isYes, linkIn, nextInLinkHeader } from "../../clients/replies/signs.js";
 import type { Envelope } from "../../clients/session/envelope.js";
 import type { Param } from "../../clients/session/request.js";
-import { scalarOf, valueIn } from "../../formats/json/lookup.js";
+import { valueIn } from "../../formats/json/lookup.js";
 import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { pathKeys } from "../../lib/path.js";
 import { quote } from "../../lib/words.js";
@@ -109,20 +109,4 @@ function toAddress(link: string | undefined, base: URL): Step {
   // A server behind a TLS proxy often links to itself by plain HTTP.
   if (base.protocol === "https:" && url.host === base.host) url.protocol = "https:";
   return { kind: "next", token: JSON.stringify(url.href) };
-}
-
-export function isYes(value: JsonTree | undefined): boolean {
-  return value !== undefined && !/^(null|"?(false|no|n|0|)"?|\[\]|\{\})$/i.test(stringifyTree(value));
-}
-
-export function nextInLinkHeader({ headers }: Pick<Envelope, "headers">): string | undefined {
-  return headers.link === undefined ? undefined : LinkHeader.parse(headers.link).rel("next")[0]?.uri;
-}
-
-/** Extracts the next page's URL from a string, a link object such as `{rel, href}`, or a list of link objects. */
-export function linkIn(value: JsonTree | undefined): string | undefined {
-  if (Array.isArray(value)) return value.map(linkIn).find(Boolean);
-  if (!(value instanceof Map)) return value === "false" ? undefined : scalarOf(value);
-  const member = (...keys: string[]): string | undefined => keys.map((key) => scalarOf(value.get(key))).find(Boolean);
-  return (member("rel", "relation", "@rel") ?? "next") === "next" ? member("href", "url", "uri", "@href") : undefined;
 }

@@ -1,5 +1,8 @@
 import { randomInt } from "node:crypto";
 import { addressOf, HttpError } from "../../clients/http/message.js";
+import { doubtsAbout, lastWordOf } from "../../clients/replies/more-pages.js";
+import { cutShortSearch, errorsBesideData } from "../../clients/replies/reply-errors.js";
+import { statusesIn, withStatuses } from "../../clients/replies/statuses.js";
 import { type Block, BlockBuilder, type Notify, type ReadContext, StartOver } from "../../formats/read-context.js";
 import { type Problem, toProblem } from "../../lib/problem.js";
 import { UNIT_MS } from "../../lib/units.js";
@@ -13,16 +16,13 @@ import type { ApiContext } from "./api-context.js";
 import { identitiesOf, type Identity } from "./deduplicator.js";
 import { doubtAboutEmpty } from "./empty-reply.js";
 import { IncrementalFilter, isAtOrAfter } from "./incremental-filter.js";
-import { doubtsAbout, lastWordOf } from "./more-pages.js";
 import { overlap, type Page } from "./page.js";
 import { type Fetched, Pages } from "./pages.js";
-import { isToldInBody } from "./pagination.js";
 import { newPaginationState, type PaginationState } from "./pagination-state.js";
+import { isToldInBody } from "./pagination.js";
 import { PollRequests } from "./poll-requests.js";
 import { advanced, type ApiPosition, type Start, startOf } from "./position.js";
-import { cutShortSearch, errorsBesideData } from "./reply-errors.js";
 import { checkShape, knownShape, type ReplyShape, SHAPE_HINT, shapeWith } from "./shape.js";
-import { statusesIn, withStatuses } from "./statuses.js";
 import { type Findings, reportDoubts, shortfallOf } from "./verdict.js";
 
 /** The state needed to resume pagination from a page, except for the dedupe index. */

@@ -1,3 +1,14 @@
+import { saysSuccess, tellsOfFailure } from "../../clients/replies/reply-errors.js";
+import { shortDigest, statusesIn } from "../../clients/replies/statuses.js";
+import {
+  isEnvelopeKey,
+  NAMES,
+  NOTHING,
+  plainName,
+  REFUSAL_NAME,
+  saysWell,
+  TROUBLE,
+} from "../../clients/replies/wording.js";
 import type { Envelope } from "../../clients/session/envelope.js";
 import { leadingLines, linesOf } from "../../formats/ascii.js";
 import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
@@ -6,9 +17,6 @@ import { HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api-schema.js";
 import { type Page, treeOf } from "./page.js";
-import { saysSuccess, tellsOfFailure } from "./reply-errors.js";
-import { shortDigest, statusesIn } from "./statuses.js";
-import { isEnvelopeKey, NAMES, NOTHING, plainName, REFUSAL_NAME, saysWell, TROUBLE } from "./wording.js";
 
 /** What the replies with records have looked like. Names and values are stored as digests, since they may be data. */
 export interface ReplyShape {

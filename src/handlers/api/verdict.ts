@@ -1,12 +1,12 @@
+import type { Doubts, LastWord } from "../../clients/replies/more-pages.js";
 import type { Notify } from "../../formats/read-context.js";
 import type { Problem } from "../../lib/problem.js";
 import { plural, quote } from "../../lib/words.js";
 import type { Config } from "../../schema/config/config.js";
 import type { ApiSource, Pagination } from "../../schema/sources/api-schema.js";
 import type { FilteredPage } from "./incremental-filter.js";
-import type { Doubts, LastWord } from "./more-pages.js";
-import { isByNumber } from "./pagination.js";
 import { maxRequestsOf, type PaginationState } from "./pagination-state.js";
+import { isByNumber } from "./pagination.js";
 
 /** What a poll's records and replies have shown about its completeness. */
 export interface Findings {

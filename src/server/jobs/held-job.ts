@@ -1,8 +1,8 @@
 import { type Backoff, backoffMs } from "../../lib/backoff.js";
 import { codeOf, HarvesterError, isTransientProblem, type Problem, toProblem } from "../../lib/problem.js";
+import { attendToDocuments, runValidated } from "../../pipeline/run-pipeline.js";
 import { FeedbackFollower } from "../../publish/feedback.js";
 import { retryRejects } from "../../run/retry.js";
-import { attendToDocuments, runValidated } from "../../run/run-pipeline.js";
 import { Postponed, runSession, type SessionOptions } from "../../run/session.js";
 import { feedbackEvent } from "../../schema/stored/events.js";
 import type { Receipt } from "../../schema/stored/receipt.js";

@@ -4,6 +4,10 @@ import { inboxOf } from "../handlers/file.js";
 import { handlerOf } from "../handlers/registry.js";
 import { UsageError } from "../lib/problem.js";
 import { withTargets } from "../publish/with-targets.js";
+import { Harvest } from "../run/harvest.js";
+import { reportFailure, runSession, type Session, type SessionOptions } from "../run/session.js";
+import { followStream } from "../run/stream/follow.js";
+import { findLocalFiles, uploadFile } from "../run/upload.js";
 import { type Config, holdsCredentials, httpCallOf, isEndless } from "../schema/config/config.js";
 import { ConfigError, validateConfig, type Validation } from "../schema/config/validate.js";
 import { specOf } from "../schema/sources/registry.js";
@@ -11,10 +15,6 @@ import type { Receipt } from "../schema/stored/receipt.js";
 import { withSteps } from "../steps/with-steps.js";
 import { keys } from "../storage/keys.js";
 import { putRecord } from "../storage/records.js";
-import { Harvest } from "./harvest.js";
-import { reportFailure, runSession, type Session, type SessionOptions } from "./session.js";
-import { followStream } from "./stream/follow.js";
-import { findLocalFiles, uploadFile } from "./upload.js";
 
 export interface RunOptions extends SessionOptions {
   /** Local files or folders to upload first. */

@@ -1,8 +1,9 @@
-import { contentRangeOf } from "../../clients/http/message.js";
-import type { Envelope } from "../../clients/session/envelope.js";
+import LinkHeader from "http-link-header";
 import { scalarOf } from "../../formats/json/lookup.js";
+import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { EACH, formatPath, type PathStep } from "../../lib/path.js";
-import { isYes, linkIn, nextInLinkHeader } from "./pagination.js";
+import { contentRangeOf } from "../http/message.js";
+import type { Envelope } from "../session/envelope.js";
 import { plainName } from "./wording.js";
 
 /** Where a reply has pagination hints, found by the names that APIs commonly use. Each is a path, or `header:Name`. */
@@ -142,4 +143,20 @@ export function countAt(reply: Pick<Envelope, "get" | "headers">, path: string):
   }
   const text = scalarOf(reply.get(path));
   return text !== undefined && /^\d+$/.test(text) ? Number(text) : undefined;
+}
+
+export function isYes(value: JsonTree | undefined): boolean {
+  return value !== undefined && !/^(null|"?(false|no|n|0|)"?|\[\]|\{\})$/i.test(stringifyTree(value));
+}
+
+export function nextInLinkHeader({ headers }: Pick<Envelope, "headers">): string | undefined {
+  return headers.link === undefined ? undefined : LinkHeader.parse(headers.link).rel("next")[0]?.uri;
+}
+
+/** Extracts the next page's URL from a string, a link object such as `{rel, href}`, or a list of link objects. */
+export function linkIn(value: JsonTree | undefined): string | undefined {
+  if (Array.isArray(value)) return value.map(linkIn).find(Boolean);
+  if (!(value instanceof Map)) return value === "false" ? undefined : scalarOf(value);
+  const member = (...keys: string[]): string | undefined => keys.map((key) => scalarOf(value.get(key))).find(Boolean);
+  return (member("rel", "relation", "@rel") ?? "next") === "next" ? member("href", "url", "uri", "@href") : undefined;
 }

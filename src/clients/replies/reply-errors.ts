@@ -1,10 +1,10 @@
-import { addressOf, HttpError } from "../../clients/http/message.js";
-import type { Envelope } from "../../clients/session/envelope.js";
 import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { formatPath, pathKeys, type PathStep } from "../../lib/path.js";
 import type { Problem } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api-schema.js";
+import { addressOf, HttpError } from "../http/message.js";
+import type { Envelope } from "../session/envelope.js";
 import { statusesInPlaceOfData } from "./statuses.js";
 import {
   CALL_FAULT,

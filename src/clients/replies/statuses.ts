@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
-import type { Envelope } from "../../clients/session/envelope.js";
 import { stringifyTree } from "../../formats/json/tree.js";
 import { formatPath } from "../../lib/path.js";
+import type { Envelope } from "../session/envelope.js";
 import {
   DATA_NAME,
   isEnvelopeKey,

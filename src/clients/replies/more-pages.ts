@@ -1,12 +1,11 @@
-import type { Envelope } from "../../clients/session/envelope.js";
 import { scalarOf } from "../../formats/json/lookup.js";
 import type { JsonTree } from "../../formats/json/tree.js";
 import { EACH, formatPath, parsePath, pathKeys } from "../../lib/path.js";
 import { codeOf } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api-schema.js";
-import { isYes } from "./pagination.js";
-import { countAt, isMoreFlag, type Signs, signsIn } from "./signs.js";
+import type { Envelope } from "../session/envelope.js";
+import { countAt, isMoreFlag, isYes, type Signs, signsIn } from "./signs.js";
 
 /** Signs in the first reply that there are more pages, in fields that the pagination config does not use. */
 export interface Doubts {
