@@ -17,7 +17,7 @@ export interface Delivery {
   priority?: number;
   isRedelivered: boolean;
   /** Resolves once the broker has the acknowledgement. With a refusal, the message goes to the dead-letter queue first. */
-  settle(refusal?: string): Promise<void>;
+  ackOrDeadLetter(refusal?: string): Promise<void>;
   /** Waits, and keeps the job from other workers meanwhile. Rejects if the job is not to be held any longer. */
   hold(ms: number): Promise<void>;
 }
@@ -47,7 +47,7 @@ export class JobDelivery implements Delivery {
     this.isRedelivered = message.fields.redelivered || message.properties.headers?.[RESENT] === true;
   }
 
-  async settle(refusal?: string): Promise<void> {
+  async ackOrDeadLetter(refusal?: string): Promise<void> {
     if (refusal !== undefined) await this.copyTo(DEAD_JOBS, { "x-harvester-error": refusal.slice(0, 1000) });
     await this.acknowledge();
   }

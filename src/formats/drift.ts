@@ -51,14 +51,14 @@ interface AlignedColumn {
 }
 
 /** A file's columns under the names, and in the order, of the pipeline's earlier files. New ones come last. */
-export function alignColumns(names: readonly string[], learned: readonly InferredColumn[] = []): AlignedColumn[] {
+export function alignColumns(names: readonly string[], inferred: readonly InferredColumn[] = []): AlignedColumn[] {
   const indexes = matchNames(
-    learned.map(({ name }) => name),
+    inferred.map(({ name }) => name),
     names,
   );
   const matched = new Set(indexes);
   return [
-    ...learned.flatMap((known, i) =>
+    ...inferred.flatMap((known, i) =>
       indexes[i] === undefined ? [] : [{ index: indexes[i], name: known.name, known }],
     ),
     ...names.flatMap((name, index) => (matched.has(index) ? [] : [{ index, name }])),
@@ -66,15 +66,15 @@ export function alignColumns(names: readonly string[], learned: readonly Inferre
 }
 
 /** Reports new, missing and retyped columns, and returns the inferred schema's columns after this file. */
-export function learnColumns(
+export function mergeColumns(
   found: InferredColumn[],
-  learned: InferredColumn[] | undefined,
+  inferred: InferredColumn[] | undefined,
   notify: Notify,
 ): InferredColumn[] {
-  if (!learned) return found;
+  if (!inferred) return found;
   const unmatched = new Map(found.map((column) => [column.name, column]));
   const missing: string[] = [];
-  const kept = learned.map((known) => {
+  const kept = inferred.map((known) => {
     const now = unmatched.get(known.name);
     unmatched.delete(known.name);
     if (!now) missing.push(known.name);

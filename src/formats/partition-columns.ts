@@ -45,7 +45,7 @@ async function* addColumns(
   dataset: Dataset,
 ): AsyncGenerator<Block> {
   const partitions = withoutRepeats(folders);
-  const types = new Map(readContext.learned.partitions?.map(({ name, type }) => [name, type]));
+  const types = new Map(readContext.inferred.partitions?.map(({ name, type }) => [name, type]));
   for (const { key, value } of partitions) {
     if (value !== null && !types.has(key)) types.set(key, dataset.typeOf(key, value));
   }
@@ -61,7 +61,7 @@ async function* addColumns(
     splicer ??= new Splicer(columnsOf(partitions, types, readContext), readContext);
     yield { ...block, lines: splicer.splice(block.lines) };
   }
-  readContext.learned = { ...readContext.learned, partitions: [...types].map(([name, type]) => ({ name, type })) };
+  readContext.inferred = { ...readContext.inferred, partitions: [...types].map(([name, type]) => ({ name, type })) };
 }
 
 function withoutRepeats(partitions: Partition[]): Partition[] {

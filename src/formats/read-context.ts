@@ -78,7 +78,7 @@ export interface ReadContext {
    * The inferred schema. A reader replaces this object and never mutates it, so a failed file leaves the pipeline's
    * schema unchanged.
    */
-  learned: InferredSchema;
+  inferred: InferredSchema;
   table?: CsvTable;
   /** What had to be assumed about a CSV file's columns, because its own values did not decide it. */
   assumptions?: Assumption[];

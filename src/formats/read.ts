@@ -4,7 +4,7 @@ import { withPartitionColumns } from "./partition-columns.js";
 import type { Dataset } from "./partitions.js";
 import type { Block, Input, ReadContext } from "./read-context.js";
 import { FORMATS, type RecordFormat } from "./registry.js";
-import { learnEncoding } from "./text.js";
+import { recordEncoding } from "./text.js";
 
 /** Checks that the input is of the declared format, and turns it into records. `dataset` is the files that it came with. */
 export function readRecords(input: Input, readContext: ReadContext, dataset?: Dataset): AsyncGenerator<Block> {
@@ -14,7 +14,7 @@ export function readRecords(input: Input, readContext: ReadContext, dataset?: Da
 async function* readFormat(input: Input, readContext: ReadContext): AsyncGenerator<Block> {
   const { format, encoding } = readContext.options;
   const content = await openContent(input);
-  const identity = await identify(content, encoding, readContext.notify, readContext.learned.encoding);
+  const identity = await identify(content, encoding, readContext.notify, readContext.inferred.encoding);
   const declared = FORMATS[format as RecordFormat];
   if (!declared.isText) {
     if (identity.format !== format) throw wrongFormat(format, identity);
@@ -28,5 +28,5 @@ async function* readFormat(input: Input, readContext: ReadContext): AsyncGenerat
     identity.format === format || (identity.format === "csv" && declared.acceptsPlainText?.(textInput));
   if (!isDeclared) throw wrongFormat(format, identity);
   yield* declared.read(textInput, readContext);
-  learnEncoding(text, readContext);
+  recordEncoding(text, readContext);
 }

@@ -77,9 +77,9 @@ const xml: TextFormat = {
     const { readXml } = await import("./xml/read-xml.js");
     yield* readXml(text, readContext);
   },
-  async checkEmptyReply(before, { learned }) {
+  async checkEmptyReply(before, { inferred }) {
     const { checkEmptyXml } = await import("./xml/read-xml.js");
-    checkEmptyXml(before.elements, learned.elements);
+    checkEmptyXml(before.elements, inferred.elements);
   },
 };
 

@@ -134,10 +134,10 @@ function startsAsUtf8(chunk: Buffer): boolean {
   return isUtf8(whole) && !isAscii(whole);
 }
 
-/** Stores the detected code page in `readContext.learned`. The text must have been read to its end. */
-export function learnEncoding(text: Text, readContext: ReadContext): void {
+/** Stores the detected code page in `readContext.inferred`. The text must have been read to its end. */
+export function recordEncoding(text: Text, readContext: ReadContext): void {
   const encoding = text.codePage();
-  if (encoding !== undefined) readContext.learned = { ...readContext.learned, encoding };
+  if (encoding !== undefined) readContext.inferred = { ...readContext.inferred, encoding };
 }
 
 export async function decodeText(bytes: Buffer): Promise<string> {

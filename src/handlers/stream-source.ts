@@ -17,24 +17,24 @@ export interface SourceBatch {
    * Throws `StartOver` if it cannot resume from `resumed`.
    */
   records(readContext: ReadContext, resumed?: Resumed): AsyncIterable<Block>;
-  /** Returns a resume token (`bookmark`) and the state delta since the last call (`memo`). */
-  save?(): { bookmark: unknown; memo: object };
+  /** Returns a resume token (`bookmark`) and the state delta since the last call (`stateDelta`). */
+  save?(): { bookmark: unknown; stateDelta: object };
   /** Whether the saved progress is still worth resuming from after this failure. */
   outlives?(failure: unknown): boolean;
   /** Called once the records have been read to their end. */
-  ending(): BatchResult;
+  result(): BatchResult;
   afterCommit?(): Promise<void>;
 }
 
 export interface Resumed {
   bookmark: unknown;
-  memos: AsyncIterable<object>;
+  stateDeltas: AsyncIterable<object>;
 }
 
 export interface BatchResult {
   position: unknown;
   /** The source state to store beside the position. Undefined keeps the stored state, and null clears it. */
-  memory?: Iterable<object> | null;
+  sourceState?: Iterable<object> | null;
   skipped: number;
   /** Problems that explain why records of the source may be missing. */
   missing: Problem[];
@@ -52,7 +52,7 @@ export interface StreamContext extends Context {
   httpSession?: HttpSession;
   /** The position and the source state of the last commit. Both change between batches. */
   position(): unknown;
-  memory(): AsyncIterable<object>;
+  sourceState(): AsyncIterable<object>;
   /** Registers the callback that reports the stream's progress from now on. */
   track(progress: () => Omit<Progress, "records">): void;
   /** For a preview: only the first few records are wanted, and nothing is committed. */

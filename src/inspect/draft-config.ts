@@ -50,7 +50,7 @@ export async function draftConfig(input: Input, onNotice: (notice: Notice) => vo
   for await (const { count, rejects } of readRecords(input, readContext)) limit.add(count, rejects);
   limit.end();
   if (source.format !== "csv") return config;
-  const columns = readContext.learned.columns ?? [];
+  const columns = readContext.inferred.columns ?? [];
   source.csv = conventionsOf(columns, guesses);
   source.columns = Object.fromEntries(columns.map(pinOf));
   return config;

@@ -9,7 +9,7 @@ import { handlerOf } from "../handlers/registry.js";
 import { type Problem, StoreError, toProblem, UsageError } from "../lib/problem.js";
 import { PLAIN_LINES } from "../outputs/output.js";
 import { storedReject } from "../outputs/staging.js";
-import { learnedUnder, newReadContext } from "../run/new-read-context.js";
+import { inferredUnder, newReadContext } from "../run/new-read-context.js";
 import { PartWriter } from "../run/part-writer.js";
 import { type Config, neverFailsWhole, readOptionsOf } from "../schema/config/config.js";
 import type { Staged } from "../schema/stored/log.js";
@@ -47,7 +47,7 @@ export async function preview(config: Config, options: PreviewOptions): Promise<
       "Its files are stored as they are.",
     );
   }
-  let learned = learnedUnder(config, (await CommitLog.open(store, config.id)).state);
+  let inferred = inferredUnder(config, (await CommitLog.open(store, config.id)).state);
   const { steps, httpSession, close } = await openSteps(config, options);
   const redacted = <T extends { message: string }>(told: T): T => ({
     ...told,
@@ -70,7 +70,7 @@ export async function preview(config: Config, options: PreviewOptions): Promise<
         options.onError(sample.error);
         continue;
       }
-      const readContext = newReadContext(config, sample.name, learned, (notice) => options.notify(redacted(notice)), {
+      const readContext = newReadContext(config, sample.name, inferred, (notice) => options.notify(redacted(notice)), {
         tuning: { ...DEFAULT_TUNING, threads: settings.threads },
       });
       let blocks = sample.records(readContext);
@@ -92,7 +92,7 @@ export async function preview(config: Config, options: PreviewOptions): Promise<
             "NO_RECORDS",
             limit.skipped > 0 ? "filter leaves none of its records." : "It holds no records.",
           );
-        learned = readContext.learned;
+        inferred = readContext.inferred;
       } catch (error) {
         if (error instanceof StoreError) throw error;
         options.onError(redacted(toProblem(error, sample.name)));
@@ -124,7 +124,7 @@ async function samplesOf(
     config,
     httpSession,
     position: () => undefined,
-    memory: () => Readable.from([]),
+    sourceState: () => Readable.from([]),
     track: () => undefined,
     isSample: true,
   });

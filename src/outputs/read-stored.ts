@@ -30,7 +30,7 @@ export async function publishedState(store: ObjectStore, id: string): Promise<Pi
 
 export async function whenPublished(log: CommitLog): Promise<PipelineState> {
   const { store, id } = log;
-  for (const file of log.state.unsettled?.staged ?? []) {
+  for (const file of log.state.unapplied?.staged ?? []) {
     while (await store.isStaged(file)) {
       const now = await CommitLog.open(store, id);
       if (!(await liveRun(now, systemClock)) && (await store.isStaged(file))) {

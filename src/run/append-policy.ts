@@ -61,19 +61,23 @@ export class AppendPolicy {
   }
 
   /** Stages the source's state, if it has changed, for the commit that moves its position. */
-  async advance({ position, memory }: BatchResult): Promise<Advance> {
+  async advance({ position, sourceState }: BatchResult): Promise<Advance> {
     const { config, session } = this.engine;
     const advance = { position: { [this.positionName]: position } };
     const forgets = session.writer.state.feed?.memory?.key;
-    if (memory === undefined || (memory === null && !forgets)) return advance;
-    if (memory === null) return { ...advance, memory, forgets };
+    if (sourceState === undefined || (sourceState === null && !forgets)) return advance;
+    if (sourceState === null) return { ...advance, memory: sourceState, forgets };
     let records = 0;
     const encode = (record: object): Buffer => {
       records++;
       return encodeRecord(record);
     };
-    const staged = await session.stage(Readable.from(memory).map(encode));
-    return { ...advance, forgets, memory: { key: keys.memory(config.id, session.batch.number), records, ...staged } };
+    const staged = await session.stage(Readable.from(sourceState).map(encode));
+    return {
+      ...advance,
+      forgets,
+      memory: { key: keys.sourceState(config.id, session.batch.number), records, ...staged },
+    };
   }
 
   private get positionName(): string {

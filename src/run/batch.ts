@@ -7,7 +7,7 @@ import type { Writer } from "../storage/log/writer.js";
 /** The result of processing one source file. */
 export interface Outcome {
   change?: Change;
-  lessons?: StoredInference;
+  inference?: StoredInference;
   notices?: Notice[];
   error?: Problem;
 }
@@ -44,7 +44,7 @@ export class Batch {
     if (unit.change) content.changes.push(unit.change);
     if (unit.error) content.errors.push(unit.error);
     content.notices.push(...(unit.notices ?? []));
-    content.lessons = unit.lessons ?? content.lessons;
+    content.lessons = unit.inference ?? content.lessons;
     if (++this.units >= MAX_FILES || this.clock.now().getTime() - this.openedAt >= MAX_AGE_MS) await this.commit();
   }
 

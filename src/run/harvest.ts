@@ -17,7 +17,7 @@ import { checkKey } from "../storage/log/key-allocator.js";
 import type { Outcome } from "./batch.js";
 import { type ConversionTask, type Converted, convertLocally } from "./conversion.js";
 import { outputFingerprint } from "./fingerprint.js";
-import { learnedUnder, newReadContext, storedInferenceOf } from "./new-read-context.js";
+import { inferredUnder, newReadContext, storedInferenceOf } from "./new-read-context.js";
 import { type FileIdentity, ReplacePolicy } from "./replace-policy.js";
 import { fetchAgain, goneProblem, type Refetched } from "./second-reading.js";
 import type { Session } from "./session.js";
@@ -30,10 +30,10 @@ export class Harvest {
   private readonly fingerprint: string;
   private readonly policy: ReplacePolicy;
   private readonly waiting: WaitingFiles;
-  private learned: InferredSchema;
+  private inferred: InferredSchema;
   /** The digest of the latest inferred schema, whether committed or still waiting for a commit. */
-  private lessonsDigest: string;
-  private unsavedLessons?: StoredInference;
+  private inferenceDigest: string;
+  private unsavedInference?: StoredInference;
   /** The files whose last conversion in this run has failed. */
   private readonly failed = new Set<string>();
   /** Error messages that this run logged before it was taken over, so that they are not logged twice. */
@@ -51,9 +51,9 @@ export class Harvest {
     const { state, run } = session.writer;
     this.fingerprint = outputFingerprint(config);
     this.policy = new ReplacePolicy({ config, session, steps });
-    this.learned = learnedUnder(config, state);
-    this.lessonsDigest = digest(state.lessons ?? storedInferenceOf(config, {}));
-    this.waiting = new WaitingFiles(this.learned, answersSetBy(readOptionsOf(config).csv));
+    this.inferred = inferredUnder(config, state);
+    this.inferenceDigest = digest(state.inference ?? storedInferenceOf(config, {}));
+    this.waiting = new WaitingFiles(this.inferred, answersSetBy(readOptionsOf(config).csv));
     this.earlierErrors = new Set(run.tally.errors.map(({ message }) => message));
     this.worked = run.tally.totals.files > 0;
   }
@@ -134,25 +134,25 @@ export class Harvest {
     else this.failed.delete(name);
     if (writer.state.pending.has(name)) batch.release(name);
     if (outcome.error && this.earlierErrors.has(outcome.error.message)) return;
-    await batch.add({ ...outcome, lessons: this.takeUnsavedLessons() });
+    await batch.add({ ...outcome, inference: this.takeUnsavedInference() });
     if (outputOf(this.config).partBytes) await batch.commit();
   }
 
-  private takeUnsavedLessons(): StoredInference | undefined {
-    const lessons = this.unsavedLessons;
-    this.unsavedLessons = undefined;
-    return lessons;
+  private takeUnsavedInference(): StoredInference | undefined {
+    const inference = this.unsavedInference;
+    this.unsavedInference = undefined;
+    return inference;
   }
 
   /** Adopts the inferred schema as a file has updated it, and commits the waiting files whose guesses it confirms. */
-  private async learn(learned: InferredSchema): Promise<void> {
-    const lessons = storedInferenceOf(this.config, learned);
-    const lessonsDigest = digest(lessons);
-    if (lessonsDigest === this.lessonsDigest) return;
-    this.learned = learned;
-    this.lessonsDigest = lessonsDigest;
-    this.unsavedLessons = lessons;
-    for (const attempt of this.waiting.learn(learned)) await this.add(attempt.outcome(), attempt.name);
+  private async adoptSchema(inferred: InferredSchema): Promise<void> {
+    const inference = storedInferenceOf(this.config, inferred);
+    const inferenceDigest = digest(inference);
+    if (inferenceDigest === this.inferenceDigest) return;
+    this.inferred = inferred;
+    this.inferenceDigest = inferenceDigest;
+    this.unsavedInference = inference;
+    for (const attempt of this.waiting.adoptSchema(inferred)) await this.add(attempt.outcome(), attempt.name);
   }
 
   /**
@@ -193,10 +193,10 @@ export class Harvest {
     this.session.signal.throwIfAborted();
     // This file's pending parts will depend on the schema inferred from a waiting file, so log that schema first.
     const { batch } = this.session;
-    if (this.unsavedLessons) await batch.add({ lessons: this.takeUnsavedLessons() });
+    if (this.unsavedInference) await batch.add({ inference: this.takeUnsavedInference() });
     if (outputOf(this.config).partBytes) await batch.commit();
     const attempt = await this.attempt(sourceFile);
-    if (attempt.learned) await this.learn(attempt.learned);
+    if (attempt.inferred) await this.adoptSchema(attempt.inferred);
     return attempt;
   }
 
@@ -204,13 +204,13 @@ export class Harvest {
     const { config, session, steps } = this;
     const { name } = sourceFile;
     const earlier = session.writer.state.sources.get(name);
-    const learned = earlier && session.writer.state.sources.size === 1 ? withoutMixed(this.learned) : this.learned;
+    const inferred = earlier && session.writer.state.sources.size === 1 ? withoutMixed(this.inferred) : this.inferred;
     let assumedBefore = this.waiting.toReadAgain.get(name);
     let readContext: ReadContext | undefined;
     let notices: Notice[] = [];
     const open = (bookmark?: unknown): ReadContext => {
       const now: Notice[] = (notices = []);
-      return (readContext = newReadContext(config, name, learned, (notice) => now.push(notice), {
+      return (readContext = newReadContext(config, name, inferred, (notice) => now.push(notice), {
         tuning: session.tuning,
         mayStartOver: true,
         bookmark,
@@ -242,7 +242,7 @@ export class Harvest {
       if (isUnchanged) assumedBefore ??= earlier.assumptions;
       const disproof = isUnchanged ? this.disproofOf(earlier) : undefined;
       checkKey(keys.harvest(config.id) + name);
-      const basis = digest([identity, { ...learned, assumedBefore }]);
+      const basis = digest([identity, { ...inferred, assumedBefore }]);
       const converted = await this.convert({
         config,
         session,
@@ -267,7 +267,7 @@ export class Harvest {
           return failure(error);
         }
       };
-      return { name, assumptions, learned: readContext?.learned, outcome };
+      return { name, assumptions, inferred: readContext?.inferred, outcome };
     } catch (error) {
       const outcome = failure(error);
       const needsEncoding = outcome.error?.code === "ENCODING_AMBIGUOUS";
@@ -298,6 +298,6 @@ export class Harvest {
  * Resets the `mixed` columns, so that when a pipeline's only file is corrected, its old stray values no longer make a
  * column text.
  */
-function withoutMixed(learned: InferredSchema): InferredSchema {
-  return { ...learned, columns: learned.columns?.map((column) => (column.mixed ? { name: column.name } : column)) };
+function withoutMixed(inferred: InferredSchema): InferredSchema {
+  return { ...inferred, columns: inferred.columns?.map((column) => (column.mixed ? { name: column.name } : column)) };
 }

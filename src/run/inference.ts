@@ -19,28 +19,28 @@ export function inferenceUnder(
   now: ReadOptions,
   { settings, options, learned: stored }: StoredInference,
 ): InferredSchema {
-  const hasCsvLessons = now.format === "csv" && (stored.columns ?? stored.proofs) !== undefined;
-  const learned = hasCsvLessons ? { ...stored, proofs: proofsUnder(now, stored) } : stored;
-  if (settings === digest(now)) return learned;
+  const hasCsvSchema = now.format === "csv" && (stored.columns ?? stored.proofs) !== undefined;
+  const inferred = hasCsvSchema ? { ...stored, proofs: proofsUnder(now, stored) } : stored;
+  if (settings === digest(now)) return inferred;
   const before = options ?? settingsWithDigest(settings, now);
   if (before?.format !== now.format) {
-    const { encoding, partitions, proofs } = learned;
+    const { encoding, partitions, proofs } = inferred;
     // An unknown edit may have removed a setting that stored files were read under.
     return { encoding, partitions, proofs: before ? undefined : proofs };
   }
-  const edit = new Edit(before, now, learned);
-  const kept = { ...learned };
+  const edit = new Edit(before, now, inferred);
+  const kept = { ...inferred };
   if (edit.bearsOnElements()) kept.elements = undefined;
-  if (!learned.columns && !learned.proofs) return kept;
+  if (!inferred.columns && !inferred.proofs) return kept;
 
   if (edit.bearsOnNames()) return { ...kept, columns: undefined, header: undefined, delimiter: undefined };
-  return { ...kept, columns: learned.columns?.map((column) => edit.whatHoldsOf(column)) };
+  return { ...kept, columns: inferred.columns?.map((column) => edit.whatHoldsOf(column)) };
 }
 
 /** The stored proofs that still hold. A proof is dropped only if a setting contradicts it. */
-function proofsUnder(now: ReadOptions, learned: InferredSchema): Proof[] {
+function proofsUnder(now: ReadOptions, inferred: InferredSchema): Proof[] {
   const set = answersSetBy(now.csv);
-  return storedProofs(learned).filter(({ key, value }) => !set[key] || !value || set[key] === value);
+  return storedProofs(inferred).filter(({ key, value }) => !set[key] || !value || set[key] === value);
 }
 
 /**
@@ -62,7 +62,7 @@ class Edit {
   constructor(
     private readonly before: ReadOptions,
     private readonly now: ReadOptions,
-    private readonly learned: InferredSchema,
+    private readonly inferred: InferredSchema,
   ) {
     const paths = Object.keys({ ...before.columns, ...now.columns });
     const changed = paths.filter((path) => differ(before.columns?.[path], now.columns?.[path]));
@@ -84,14 +84,14 @@ class Edit {
   }
 
   bearsOnNames(): boolean {
-    const { before, now, learned } = this;
+    const { before, now, inferred } = this;
     // Setting an option to the value that was already detected is not a change.
-    const found: CsvOptions = { delimiter: learned.delimiter, header: learned.header };
+    const found: CsvOptions = { delimiter: inferred.delimiter, header: inferred.header };
     if (BEAR_ON_NAMES.some((key) => this.changes(key) && differ(before.csv?.[key] ?? found[key], now.csv?.[key])))
       return true;
-    const foundEncoding = before.encoding ?? learned.encoding ?? "utf-8";
+    const foundEncoding = before.encoding ?? inferred.encoding ?? "utf-8";
     const isOtherEncoding = before.encoding !== now.encoding && now.encoding?.toLowerCase() !== foundEncoding;
-    return isOtherEncoding && (learned.columns ?? []).some(({ name }) => /\P{ASCII}/u.test(name));
+    return isOtherEncoding && (inferred.columns ?? []).some(({ name }) => /\P{ASCII}/u.test(name));
   }
 
   private bearsOn(key: "decimal" | "date_order"): boolean {

@@ -10,19 +10,19 @@ import { inferenceUnder } from "./inference.js";
 const MAX_NOTICES_A_FILE = 200;
 
 /** The pipeline's stored inferred schema, without the parts that a config edit has invalidated. */
-export function learnedUnder(config: Config, { lessons }: PipelineState): InferredSchema {
-  return lessons ? inferenceUnder(readOptionsOf(config), lessons) : {};
+export function inferredUnder(config: Config, { inference }: PipelineState): InferredSchema {
+  return inference ? inferenceUnder(readOptionsOf(config), inference) : {};
 }
 
 /** The inferred schema as a commit stores it for later runs, with the read options it was inferred under. */
-export function storedInferenceOf(config: Config, learned: InferredSchema): StoredInference {
-  return { settings: readingFingerprint(config), options: readOptionsOf(config), learned };
+export function storedInferenceOf(config: Config, inferred: InferredSchema): StoredInference {
+  return { settings: readingFingerprint(config), options: readOptionsOf(config), learned: inferred };
 }
 
 export function newReadContext(
   config: Config,
   source: string,
-  learned: InferredSchema,
+  inferred: InferredSchema,
   onNotice: (notice: Notice) => void,
   how: Partial<Pick<ReadContext, "tuning" | "mayStartOver" | "bookmark" | "assumedBefore">> = {},
 ): ReadContext {
@@ -45,7 +45,7 @@ export function newReadContext(
     options,
     fileName: readsReplies || readsMessages(config) ? undefined : source,
     fields: isWhole ? undefined : config.fields,
-    learned,
+    inferred,
     notify,
     keepsOrigins,
     decoded: 0,

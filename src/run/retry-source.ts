@@ -11,14 +11,14 @@ import { specOf } from "../schema/sources/registry.js";
 import type { OutputSet, StoredInference } from "../schema/stored/log.js";
 import type { Notice } from "../schema/stored/receipt.js";
 import type { Origin, StoredReject } from "../schema/stored/reject.js";
-import { learnedUnder, newReadContext, storedInferenceOf } from "./new-read-context.js";
+import { inferredUnder, newReadContext, storedInferenceOf } from "./new-read-context.js";
 import { PartWriter, type StagedOutput } from "./part-writer.js";
 import type { Engine } from "./stage-source.js";
 
 export interface Retried extends StagedOutput {
   /** The ids of the rejects that this retry has resolved. */
   consumed: string[];
-  lessons?: StoredInference;
+  inference?: StoredInference;
 }
 
 const REJECTS_A_BLOCK = 1000;
@@ -36,8 +36,8 @@ export async function stageRetry(
   notices: Notice[],
 ): Promise<Retried> {
   const { store, stage, signal } = session;
-  const learned = learnedUnder(config, session.writer.state);
-  const readContext = newReadContext(config, source.name, { partitions: learned.partitions }, (notice) =>
+  const inferred = inferredUnder(config, session.writer.state);
+  const readContext = newReadContext(config, source.name, { partitions: inferred.partitions }, (notice) =>
     notices.push(notice),
   );
   const { format } = readContext.options;
@@ -48,7 +48,7 @@ export async function stageRetry(
       "Run the pipeline instead.",
     );
   }
-  const ofMessages = { ...readContext, learned };
+  const ofMessages = { ...readContext, inferred };
   async function* all(): AsyncGenerator<Candidate> {
     for await (const rejects of rejectsIn(store, source.rejects)) {
       for (const reject of rejects) {
@@ -82,8 +82,8 @@ export async function stageRetry(
     toStored: (reject) => reject as StoredReject,
   });
   await writer.write();
-  const lessons = readsMessages(config) ? storedInferenceOf(config, ofMessages.learned) : undefined;
-  return { ...writer.result(list.read), consumed: list.consumed, lessons };
+  const inference = readsMessages(config) ? storedInferenceOf(config, ofMessages.inferred) : undefined;
+  return { ...writer.result(list.read), consumed: list.consumed, inference };
 }
 
 /** Matches the stored rejects with the blocks that the steps produce from them. Both come in the same order. */

@@ -29,11 +29,11 @@ async function retryAll(engine: Engine): Promise<void> {
     const notices: Notice[] = [];
     retries++;
     try {
-      const { consumed, lessons, ...staged } = await stageRetry(source, engine, notices);
+      const { consumed, inference, ...staged } = await stageRetry(source, engine, notices);
       checkBalance({ counts: staged.counts, files: staged.parts });
       const replaces = source.rejects.map(({ key }) => key);
       const change = { ...(await changeOf(staged)), replaces, consumed, retried: recordsIn(source.rejects) };
-      await batch.add({ change, lessons, notices });
+      await batch.add({ change, inference, notices });
     } catch (error) {
       if (error instanceof StoreError || signal.aborted) throw error;
       await batch.add({ error: toProblem(error, source.name), notices });

@@ -9,7 +9,7 @@ export interface Attempt {
   name: string;
   assumptions?: Assumption[];
   /** The pipeline's inferred schema after this file. Absent for a failed file, which never changes the schema. */
-  learned?: InferredSchema;
+  inferred?: InferredSchema;
   /** It failed because its code page was unclear. */
   needsEncoding?: boolean;
   /**
@@ -41,11 +41,11 @@ export class WaitingFiles {
   private evidence = "";
 
   constructor(
-    learned: InferredSchema,
+    inferred: InferredSchema,
     private readonly settings: Answers,
   ) {
-    this.proofs = new Proofs(learned);
-    this.learn(learned);
+    this.proofs = new Proofs(inferred);
+    this.adoptSchema(inferred);
   }
 
   /** Holds a file back if it has unproved assumptions or an unclear encoding. Returns whether it was held. */
@@ -59,10 +59,10 @@ export class WaitingFiles {
   }
 
   /** Adopts an updated inferred schema, and returns the waiting files whose guesses are all proved now. */
-  learn(learned: InferredSchema): Attempt[] {
-    this.proofs = new Proofs(learned);
-    this.encoding = learned.encoding;
-    const evidence = digest([this.proofs.list(), learned.encoding]);
+  adoptSchema(inferred: InferredSchema): Attempt[] {
+    this.proofs = new Proofs(inferred);
+    this.encoding = inferred.encoding;
+    const evidence = digest([this.proofs.list(), inferred.encoding]);
     if (evidence === this.evidence) return [];
     this.evidence = evidence;
     const isProved = (each: Assumption): boolean =>

@@ -135,7 +135,7 @@ class SparkConversion {
     if (output.format !== "jsonl") throw new NotForSpark("Spark writes JSON Lines only");
     if (partitionsOf(sourceFile.name).length > 0) throw new NotForSpark("it lies in key=value folders");
     const content = await openContent(sourceFile.input);
-    const identity = await identify(content, encoding, readContext.notify, readContext.learned.encoding);
+    const identity = await identify(content, encoding, readContext.notify, readContext.inferred.encoding);
     if (identity.format !== format) throw wrongFormat(format, identity);
     if (content.gzipped) throw new NotForSpark("a gzip file cannot be split");
 

@@ -137,7 +137,7 @@ async function xmlDocument({ text }: Envelope): Promise<JsonDocument | undefined
   const { readXml } = await import("../formats/xml/read-xml.js");
   const reading = {
     options: { format: "xml" as const },
-    learned: {},
+    inferred: {},
     notify: () => undefined,
     tuning: DEFAULT_TUNING,
     keepsOrigins: false,

@@ -27,7 +27,7 @@ export const keys = {
   /** A stream's files are named by commit number, so that name order is commit order and no key is reused. */
   feedFile: (id: string, commit: number, extension: string): string => keys.harvest(id) + padded(commit) + extension,
   feedRejects: (id: string, commit: number): string => `${keys.rejected(id)}${padded(commit)}.jsonl`,
-  memory: (id: string, commit: number): string => `state/${id}/memory/${padded(commit)}.jsonl`,
+  sourceState: (id: string, commit: number): string => `state/${id}/memory/${padded(commit)}.jsonl`,
   originals: (id: string): string => `${ORIGINALS}${id}/`,
   texts: (id: string, upload: string): string => `state/${id}/texts/${upload}/`,
   targets: (id: string): string => `state/${id}/targets/`,

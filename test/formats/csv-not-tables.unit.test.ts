@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { csv } from "../support/read.js";
 import { newWorld } from "../support/world.js";
 
-const namesOf = ({ learned }) => (learned.columns ?? []).map(({ name }) => name);
+const namesOf = ({ inferred }) => (inferred.columns ?? []).map(({ name }) => name);
 
 describe("a table with no rows", () => {
   test.each([
@@ -26,8 +26,8 @@ describe("a table with no rows", () => {
   });
 
   test("is found by the names of earlier files, under any title", async () => {
-    const { learned } = await csv("Order;Net\n1;2\n");
-    expect(await csv("Orders\nOrder;Net\n", { learned })).toMatchObject({ records: [], learned });
+    const { inferred } = await csv("Order;Net\n1;2\n");
+    expect(await csv("Orders\nOrder;Net\n", { inferred })).toMatchObject({ records: [], inferred });
   });
 
   test.each([
@@ -38,8 +38,8 @@ describe("a table with no rows", () => {
     "Report;May 2026;\n",
     "Orders;;\r\n;;\r\n",
   ])("%j alone teaches nothing", async (content) => {
-    const { records, learned } = await csv(content);
-    expect({ records, learned }).toEqual({ records: [], learned: {} });
+    const { records, inferred } = await csv(content);
+    expect({ records, inferred }).toEqual({ records: [], inferred: {} });
   });
 
   test.each([
@@ -54,7 +54,7 @@ describe("a table with no rows", () => {
 
 describe("a report with no table", () => {
   const DETAILS = "Sales report\nPeriod: May 2026\nGenerated 2026-06-01\n";
-  const orders = async () => (await csv("order,qty\n1,2\n")).learned;
+  const orders = async () => (await csv("order,qty\n1,2\n")).inferred;
 
   test.each([
     '"Open orders, May 2026"\n\nNo data available\n',
@@ -63,16 +63,16 @@ describe("a report with no table", () => {
     "Open orders, May 2026\n\nTotal,0\n",
     "Open orders;;\r\nPeriod:;May 2026;\r\n;;\r\nNo data available;;\r\n",
   ])("%j gives no records and teaches nothing", async (content) => {
-    for (const learned of [{}, await orders()]) {
-      const result = await csv(content, { learned });
-      expect([result.records, result.rejects, result.learned]).toEqual([[], [], learned]);
+    for (const inferred of [{}, await orders()]) {
+      const result = await csv(content, { inferred });
+      expect([result.records, result.rejects, result.inferred]).toEqual([[], [], inferred]);
     }
   });
 
   test("is known by its details, in a pipeline with other columns", async () => {
-    const learned = await orders();
-    const result = await csv(DETAILS, { learned });
-    expect([result.records, result.learned]).toEqual([[], learned]);
+    const inferred = await orders();
+    const result = await csv(DETAILS, { inferred });
+    expect([result.records, result.inferred]).toEqual([[], inferred]);
   });
 
   test.each([{}, { fields: ["order"] }, { source: { type: "very-large-file", columns: { qty: { type: "number" } } } }])(
@@ -89,8 +89,8 @@ describe("a report with no table", () => {
   );
 
   test("does not make a known column of numbers text", async () => {
-    const { learned } = await csv("qty\n1\n");
-    expect(await csv("qty\nNo data available\n", { learned })).toMatchObject({ records: [], learned });
+    const { inferred } = await csv("qty\n1\n");
+    expect(await csv("qty\nNo data available\n", { inferred })).toMatchObject({ records: [], inferred });
   });
 
   test.each([DETAILS, "Mill Ltd\nOpen orders\n\nNo data available\n"])(

@@ -97,9 +97,9 @@ test.each([
 });
 
 test("between commas, 1.250 has a decimal point by custom, with a notice, and teaches no mark", async () => {
-  const { values, codes, learned } = await column(["1.250", "2.400"]);
+  const { values, codes, inferred } = await column(["1.250", "2.400"]);
   expect({ values, codes }).toEqual({ values: "1.250 2.400", codes: ["COLUMN_READING_GUESSED"] });
-  expect(learned).toMatchObject({ columns: [{}, { name: "v", type: "number" }], proofs: [] });
+  expect(inferred).toMatchObject({ columns: [{}, { name: "v", type: "number" }], proofs: [] });
 });
 
 test("a neighbour with both marks outweighs that custom", async () => {
@@ -126,8 +126,8 @@ test.each([
 });
 
 test("early stray values among numbers get a notice too", async () => {
-  const { codes, learned } = await csv(`id,v\n${"5,pending\n".repeat(4000)}${"5,1.5\n".repeat(300_000)}`);
-  expect([codes, learned.columns[1].mixed]).toEqual([["COLUMN_MIXED"], true]);
+  const { codes, inferred } = await csv(`id,v\n${"5,pending\n".repeat(4000)}${"5,1.5\n".repeat(300_000)}`);
+  expect([codes, inferred.columns[1].mixed]).toEqual([["COLUMN_MIXED"], true]);
 });
 
 test("the 100 quarter hours of the day that clocks go back all land, as typed", async () => {
@@ -167,15 +167,15 @@ describe("a spelling that is more often a code", () => {
 
   test("is supported by earlier files that made the column a number", async () => {
     const after = async (earlier, tuning) =>
-      (await column(["10", "30-"], { learned: (await column([earlier])).learned, tuning })).values;
+      (await column(["10", "30-"], { inferred: (await column([earlier])).inferred, tuning })).values;
     expect([await after("1.5"), await after("1"), await after("1", { fastPath: false })]).toEqual(
       Array(3).fill("10 -30"),
     );
   });
 
   test("keeps the column text in later files, which are told so", async () => {
-    const { learned } = await column(["1.200.300"]);
-    expect(await column(["950"], { learned })).toMatchObject({ values: '"950"', codes: ["COLUMN_MIXED"] });
+    const { inferred } = await column(["1.200.300"]);
+    expect(await column(["950"], { inferred })).toMatchObject({ values: '"950"', codes: ["COLUMN_MIXED"] });
   });
 
   test("says nothing of the decimal mark of other columns", async () => {
@@ -275,7 +275,7 @@ describe("fields", () => {
 
 describe("a later file", () => {
   const after = async (content) =>
-    csv(content, { learned: (await csv("Meter;Day;kWh\n007;13/02/2026;1,5\n")).learned });
+    csv(content, { inferred: (await csv("Meter;Day;kWh\n007;13/02/2026;1,5\n")).inferred });
 
   test("inherits keys, types, date order and decimal mark", async () => {
     expect(await after("KWH ; meter;day\n1.234;17;01/02/2026\n")).toMatchObject({
@@ -289,12 +289,12 @@ describe("a later file", () => {
   });
 
   test("with new, missing and retyped columns gives drift notices", async () => {
-    const { lines, codes, learned } = await after("Meter;kWh;Site\n1;off;Mill\n");
+    const { lines, codes, inferred } = await after("Meter;kWh;Site\n1;off;Mill\n");
     expect([lines, codes.sort()]).toEqual([
       ['{"Meter":"1","kWh":"off","Site":"Mill"}'],
       ["DRIFT_MISSING_COLUMN", "DRIFT_NEW_COLUMN", "DRIFT_RETYPED_COLUMN"],
     ]);
-    expect(learned.columns.map(({ type }) => type)).toEqual(["string", "date", "string", "string"]);
+    expect(inferred.columns.map(({ type }) => type)).toEqual(["string", "date", "string", "string"]);
   });
 
   test("with another separator does not inherit marks", async () => {
@@ -304,27 +304,27 @@ describe("a later file", () => {
   });
 
   test("inherits the marks of its own separator, whatever came between", async () => {
-    const { learned } = await after("Meter,Day,kWh\n1,2026-02-01,5\n");
-    const kwhOf = async (content) => (await csv(content, { learned })).records[0].kWh;
+    const { inferred } = await after("Meter,Day,kWh\n1,2026-02-01,5\n");
+    const kwhOf = async (content) => (await csv(content, { inferred })).records[0].kWh;
     expect([await kwhOf("Meter,kWh\n1,1.250\n"), await kwhOf("Meter;kWh\n1;1.250\n")]).toEqual([1.25, 1250]);
   });
 
   test("follows no custom once files have proved both decimal marks", async () => {
-    const { learned } = await column(["2,5"], { learned: (await column(["2.5"])).learned });
-    expect(await column(["1.250"], { learned })).toMatchObject({ values: '"1.250"', codes: ["COLUMN_AMBIGUOUS"] });
+    const { inferred } = await column(["2,5"], { inferred: (await column(["2.5"])).inferred });
+    expect(await column(["1.250"], { inferred })).toMatchObject({ values: '"1.250"', codes: ["COLUMN_AMBIGUOUS"] });
   });
 
   test("inherits no date order once files have proved both", async () => {
-    const { learned } = await after("Meter;Day;kWh\n1;02/13/2026;1\n");
-    expect(await csv("Meter;Day;kWh\n1;01/02/2026;1\n", { learned })).toMatchObject({
+    const { inferred } = await after("Meter;Day;kWh\n1;02/13/2026;1\n");
+    expect(await csv("Meter;Day;kWh\n1;01/02/2026;1\n", { inferred })).toMatchObject({
       records: [{ Day: "01/02/2026" }],
       codes: ["COLUMN_AMBIGUOUS"],
     });
   });
 
   test("is told when an earlier one's stray value keeps a column text", async () => {
-    const { learned } = await csv("n\n1\n2\noops\n");
-    expect(await csv("n\n3\n", { learned })).toMatchObject({ lines: ['{"n":"3"}'], codes: ["COLUMN_MIXED"] });
+    const { inferred } = await csv("n\n1\n2\noops\n");
+    expect(await csv("n\n3\n", { inferred })).toMatchObject({ lines: ['{"n":"3"}'], codes: ["COLUMN_MIXED"] });
   });
 
   test("that proves another date order is read by it, with a drift notice", async () => {

@@ -36,7 +36,7 @@ test.each([
 ])("%s is found, named in a notice and learned", async (encoding, names) => {
   const result = await csv(encode(tableOf(names), encoding));
   expect(textsOf(result)).toEqual(names);
-  expect(result).toMatchObject({ codes: ["ENCODING_GUESSED"], learned: { encoding } });
+  expect(result).toMatchObject({ codes: ["ENCODING_GUESSED"], inferred: { encoding } });
   expect(result.said).toContain(encoding);
 });
 
@@ -60,7 +60,7 @@ test("letters that come late, and megabytes apart, are judged together", async (
   const names = [...FILLER, "Kraków", ...FILLER, ...POLISH];
   for (const pack of [(bytes) => bytes, gzipSync]) {
     const result = await csv(pack(encode(tableOf(names), "windows-1250")));
-    expect([textsOf(result).slice(-POLISH.length), result.learned.encoding]).toEqual([POLISH, "windows-1250"]);
+    expect([textsOf(result).slice(-POLISH.length), result.inferred.encoding]).toEqual([POLISH, "windows-1250"]);
   }
 });
 
@@ -69,7 +69,7 @@ test.each([
   ["xml", `<a>${POLISH.map((text) => `<r><text>${text}</text></r>`).join("")}</a>`, { records_path: "a.r" }],
 ])("%s in a code page is read, and teaches it", async (format, content, options) => {
   const result = await read(format, encode(content, "windows-1250"), options);
-  expect([textsOf(result), result.learned.encoding]).toEqual([POLISH, "windows-1250"]);
+  expect([textsOf(result), result.inferred.encoding]).toEqual([POLISH, "windows-1250"]);
 });
 
 test("XML that declares Latin-1 is not guessed at", async () => {
@@ -89,19 +89,19 @@ test.each([
   ["windows-1252", "Logroño"],
   ["windows-1250", "Logrońo"],
 ])("an unclear file is read as the %s of earlier files", async (encoding, first) => {
-  const result = await csv(encode(tableOf(SPANISH), "windows-1252"), { learned: { encoding } });
-  expect([textsOf(result)[0], result.learned.encoding]).toEqual([first, encoding]);
+  const result = await csv(encode(tableOf(SPANISH), "windows-1252"), { inferred: { encoding } });
+  expect([textsOf(result)[0], result.inferred.encoding]).toEqual([first, encoding]);
 });
 
 test("earlier files decide nothing that the text rules out", async () => {
-  const learned = { encoding: "windows-1251" };
-  await expect(csv(encode(tableOf(SPANISH), "windows-1252"), { learned })).rejects.toThrow("not clear");
-  expect(textsOf(await csv(encode(tableOf(POLISH), "windows-1250"), { learned }))).toEqual(POLISH);
+  const inferred = { encoding: "windows-1251" };
+  await expect(csv(encode(tableOf(SPANISH), "windows-1252"), { inferred })).rejects.toThrow("not clear");
+  expect(textsOf(await csv(encode(tableOf(POLISH), "windows-1250"), { inferred }))).toEqual(POLISH);
 });
 
 test("a file that reads the same either way does not unteach the code page", async () => {
-  const { learned } = await csv(encode(tableOf(["café"]), "windows-1250"), { learned: { encoding: "windows-1250" } });
-  expect(learned.encoding).toBe("windows-1250");
+  const { inferred } = await csv(encode(tableOf(["café"]), "windows-1250"), { inferred: { encoding: "windows-1250" } });
+  expect(inferred.encoding).toBe("windows-1250");
 });
 
 test("a later run remembers the code page, past a file in UTF-8", async () => {
@@ -153,7 +153,7 @@ async function blocksOf(bytes, bookmark) {
   const blocks = [];
   for await (const block of readRecords(inputOf(bytes, "a.jsonl", 65_537), reading))
     blocks.push({ lines: linesOf(block.lines), bookmark: block.bookmark });
-  return { blocks, learned: reading.learned };
+  return { blocks, inferred: reading.inferred };
 }
 
 test("Shift JIS is read on threads, however chunks cut its characters", async () => {
@@ -170,7 +170,7 @@ test("Shift JIS resumes before and after its first letters, and starts over from
   const textOf = (some) => some.flatMap(({ lines }) => lines).join();
   for (const from of [15, blocks.length - 3]) {
     const resumed = await blocksOf(bytes, blocks[from].bookmark);
-    expect([textOf(resumed.blocks) === textOf(blocks.slice(from)), resumed.learned]).toEqual([
+    expect([textOf(resumed.blocks) === textOf(blocks.slice(from)), resumed.inferred]).toEqual([
       true,
       { encoding: "shift_jis" },
     ]);

@@ -7,7 +7,7 @@ import { csv, read } from "../support/read.js";
 
 const outcome = (reading) =>
   reading.then(
-    ({ lines, rejects, notices, learned }) => ({ lines, rejects, notices, learned }),
+    ({ lines, rejects, notices, inferred }) => ({ lines, rejects, notices, inferred }),
     ({ code, message }) => ({ code, message }),
   );
 const two = (max) => fc.nat(max).map((n) => String(n).padStart(2, "0"));
@@ -84,7 +84,7 @@ const files = fc
         { csv: { thousands: "", quote: "'" } },
         { columns: { "name a": { type: "number" }, "name b": { type: "date" } } },
         { columns: { "name a": { type: "integer", strict: true }, "name b": { type: "string" } } },
-        { learned: { columns: [{ name: "name b", type: "number" }, { name: "name a" }] } },
+        { inferred: { columns: [{ name: "name b", type: "number" }, { name: "name a" }] } },
       ),
     }),
   )

@@ -148,8 +148,8 @@ test("only the chosen columns are fetched, by range", async () => {
 
 test("a later file keeps the first one's keys, and a retyped column is drift", async () => {
   const write = (...columnData) => Buffer.from(parquetWriteBuffer({ columnData }));
-  const { learned } = await parquet(write({ name: "a", data: [1] }, { name: "b", data: [2] }));
-  expect(await parquet(write({ name: "B", data: ["x"] }, { name: "A", data: [1] }), { learned })).toMatchObject({
+  const { inferred } = await parquet(write({ name: "a", data: [1] }, { name: "b", data: [2] }));
+  expect(await parquet(write({ name: "B", data: ["x"] }, { name: "A", data: [1] }), { inferred })).toMatchObject({
     lines: ['{"a":1,"b":"x"}'],
     codes: ["DRIFT_RETYPED_COLUMN"],
   });

@@ -44,9 +44,9 @@ test("one reading, then three: arrays both times if declared, and a drift notice
     expect((await entries(one, { xml: { arrays: [path] } })).records).toEqual([{ r: ["1"] }]);
   expect((await entries(one, { xml: { objects: ["r"] } })).records).toEqual([{ r: { "#text": "1" } }]);
 
-  const second = await entries(three, { learned: (await entries(one)).learned });
+  const second = await entries(three, { inferred: (await entries(one)).inferred });
   expect(second.codes).toEqual(["DRIFT_SHAPE"]);
-  expect(await entries(one, { learned: second.learned })).toMatchObject({ records: [{ r: ["1"] }], notices: [] });
+  expect(await entries(one, { inferred: second.inferred })).toMatchObject({ records: [{ r: ["1"] }], notices: [] });
 });
 
 test("records_path finds elements under any prefix, and only at its place", async () => {
@@ -121,9 +121,9 @@ test.each([
   ['<v xsi:nil="true">7</v>', "7"],
 ])("%s is %j, and leaves its siblings plain", async (element, v) => {
   const content = `<feed xmlns:i="${XSI}"><entry><v>4.5</v></entry><entry>${element}</entry></feed>`;
-  const { records, learned } = await xml(content, { records_path: "feed.entry" });
+  const { records, inferred } = await xml(content, { records_path: "feed.entry" });
   expect(records).toEqual([{ v: "4.5" }, { v }]);
-  expect(learned.elements[0].children[0].children).toEqual([{ name: "v" }]);
+  expect(inferred.elements[0].children[0].children).toEqual([{ name: "v" }]);
 });
 
 test.each([
@@ -142,8 +142,8 @@ test("a nil late in a large file is null under a pinned type", async () => {
 });
 
 test("an element that earlier files made an object stays one, and is null where it is nil", async () => {
-  const { learned } = await entries('<entry><v unit="kWh">1</v></entry>');
-  const { records } = await entries('<entry><v>4.5</v></entry><entry><v xsi:nil="true"/></entry>', { learned });
+  const { inferred } = await entries('<entry><v unit="kWh">1</v></entry>');
+  const { records } = await entries('<entry><v>4.5</v></entry><entry><v xsi:nil="true"/></entry>', { inferred });
   expect(records).toEqual([{ v: { "#text": "4.5" } }, { v: null }]);
 });
 

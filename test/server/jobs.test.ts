@@ -162,15 +162,15 @@ test("a job with no id of its own is one job when redelivered, and a new one whe
   const platform = await openPlatform(readServiceSettings(world.env), pino({ enabled: false }));
   const body = Buffer.from(JSON.stringify(world.config()));
   const counts = [];
-  for (const [isRedelivered, isSettled] of [
+  for (const [isRedelivered, isAcknowledged] of [
     [false, false],
     [true, false],
     [true, true],
     [false, true],
     [true, true],
   ]) {
-    const settle = () => (isSettled ? Promise.resolve() : Promise.reject(new Error("the worker died")));
-    await takeIn({ body, isRedelivered, settle }, platform).catch(() => undefined);
+    const ackOrDeadLetter = () => (isAcknowledged ? Promise.resolve() : Promise.reject(new Error("the worker died")));
+    await takeIn({ body, isRedelivered, ackOrDeadLetter }, platform).catch(() => undefined);
     counts.push((await platform.queue.list()).length);
   }
   // The last was never recorded before it was redelivered.
@@ -180,7 +180,7 @@ test("a job with no id of its own is one job when redelivered, and a new one whe
   const dying = { ...platform, pipelines: undefined };
   const refusals = [];
   for (let i = 0; i < 11; i++)
-    await takeIn({ body, isRedelivered: i > 0, settle: async (why) => refusals.push([i, why]) }, dying).catch(
+    await takeIn({ body, isRedelivered: i > 0, ackOrDeadLetter: async (why) => refusals.push([i, why]) }, dying).catch(
       () => undefined,
     );
   expect(refusals).toEqual([[10, expect.stringContaining("delivered 10 times")]]);

@@ -32,7 +32,7 @@ export function textInChunks(content, sizes) {
 
 export async function collect(
   format,
-  { fields, contract, learned = {}, name = "sample", tuning, ...source },
+  { fields, contract, inferred = {}, name = "sample", tuning, ...source },
   blocksOf,
 ) {
   const config = { id: "test", source: { type: "file", format, ...source }, fields, contract };
@@ -42,7 +42,7 @@ export async function collect(
   for (let bookmark, done = false; !done;) {
     [notices, blocks, rejects] = [[], [], []];
     const how = { mayStartOver: true, bookmark, tuning: { ...DEFAULT_TUNING, ...tuning } };
-    reading = newReadContext(config, name, learned, (notice) => notices.push(notice), how);
+    reading = newReadContext(config, name, inferred, (notice) => notices.push(notice), how);
     try {
       for await (const block of compileSteps(config, {})(blocksOf(reading), reading)) {
         blocks.push(linesOf(block.lines));
@@ -64,11 +64,11 @@ export async function collect(
     notices,
     codes: notices.map(({ code }) => code),
     said: notices.map(({ message }) => message).join("\n"),
-    learned: reading.learned,
+    inferred: reading.inferred,
   };
 }
 
-/** Reads content as a run would, with these source keys and `fields`, `contract`, `learned` or `name`. */
+/** Reads content as a run would, with these source keys and `fields`, `contract`, `inferred` or `name`. */
 export function read(format, content, options = {}) {
   return collect(format, options, (reading) => readRecords(inputOf(content, options.name), reading));
 }

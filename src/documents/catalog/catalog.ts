@@ -219,7 +219,7 @@ export class Catalog {
   }
 
   /** Records that the index has these revisions. A record that has changed since stays due. */
-  async settle(records: DocumentRecord[]): Promise<void> {
+  async markIndexed(records: DocumentRecord[]): Promise<void> {
     await this.write(
       records.map(({ _id, revision, file_state, reason }) =>
         file_state === "DELETED"

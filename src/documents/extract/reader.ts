@@ -29,7 +29,7 @@ export interface ReaderParts {
 }
 
 /** The state of reading one source file: its workflow, and how many more members and bytes may be unpacked. */
-interface Reading {
+interface ExtractionState {
   plan: Plan;
   keep: ReaderParts["keep"];
   members: number;
@@ -46,7 +46,7 @@ export class DocumentReader {
   readonly maxBytes: number;
   private readonly limits: typeof DOCUMENT_DEFAULTS;
   /** The reads in progress, by SHA-256, so that identical files which arrive together are extracted only once. */
-  private readonly reading = new Map<string, Promise<unknown>>();
+  private readonly underWay = new Map<string, Promise<unknown>>();
 
   constructor(
     private readonly parts: Omit<ReaderParts, "keep">,
@@ -72,40 +72,40 @@ export class DocumentReader {
     bytes: Buffer,
     depth: number,
     above: Redacted,
-    reading: Reading,
+    state: ExtractionState,
   ): Promise<void> {
     const { sha256 } = given.attrs;
     const keep = (work: Work): Promise<void> => {
       Object.assign(above.known, work.redacted.known);
-      return this.keep(work, reading);
+      return this.keep(work, state);
     };
     // Files with the same SHA-256 take turns. A container is unpacked after its turn, to avoid a deadlock: it may hold
     // a copy of another container that is waiting for this one.
-    const turn = (this.reading.get(sha256) ?? Promise.resolve()).then(async () => {
-      const work = await this.parts.run(await this.begin(given, bytes, above, reading.plan), bytes);
+    const turn = (this.underWay.get(sha256) ?? Promise.resolve()).then(async () => {
+      const work = await this.parts.run(await this.begin(given, bytes, above, state.plan), bytes);
       return work.isExtracted && !work.reason && isContainer(work.record.attrs.mime_type) ? work : keep(work);
     });
     const ended = turn
       .catch(() => undefined)
-      .then(() => void (this.reading.get(sha256) === ended && this.reading.delete(sha256)));
-    this.reading.set(sha256, ended);
+      .then(() => void (this.underWay.get(sha256) === ended && this.underWay.delete(sha256)));
+    this.underWay.set(sha256, ended);
     const container = await turn;
     if (!container) return;
     const known = digest(container.redacted.known);
-    const paths = await this.open(container, bytes, depth, reading);
+    const paths = await this.open(container, bytes, depth, state);
     // The container's text lists its members' names, so redact it again if the members revealed more personal numbers.
     if (digest(container.redacted.known) !== known) await redactAgain(container);
-    if (redacts(reading.plan)) redactListedNames(container, paths);
+    if (redacts(state.plan)) redactListedNames(container, paths);
     await keep(container);
   }
 
-  private async keep(work: Work, reading: Reading): Promise<void> {
+  private async keep(work: Work, state: ExtractionState): Promise<void> {
     if (hasUndecidedHolder(work)) {
-      reading.held.push(work);
+      state.held.push(work);
       return;
     }
-    const due = work.record.parent === undefined ? [...reading.held.splice(0), work] : [work];
-    for (const one of due) await reading.keep(this.recordOf(one, work.redacted.known), one.reason ? "" : one.text);
+    const due = work.record.parent === undefined ? [...state.held.splice(0), work] : [work];
+    for (const one of due) await state.keep(this.recordOf(one, work.redacted.known), one.reason ? "" : one.text);
   }
 
   private async begin(given: DocumentRecord, bytes: Buffer, above: Redacted, plan: Plan): Promise<Work> {
@@ -206,7 +206,7 @@ export class DocumentReader {
     { record: parent, redacted }: Work,
     bytes: Buffer,
     depth: number,
-    reading: Reading,
+    state: ExtractionState,
   ): Promise<string[]> {
     const { max_depth, max_members, max_size } = this.limits;
     const warn = (message: string): void => void parent.warnings.push({ code: "MEMBERS_NOT_READ", message });
@@ -216,7 +216,7 @@ export class DocumentReader {
     }
     const members = await this.parts
       .extractor()
-      .members(bytes, parent.attrs.mime_type, reading.bytes)
+      .members(bytes, parent.attrs.mime_type, state.bytes)
       .catch((error: unknown) => {
         if (!(error instanceof Unreadable)) throw error;
       });
@@ -224,11 +224,11 @@ export class DocumentReader {
       warn(`Its members are locked or damaged, or pass documents.max_size (${max_size})`);
       return [];
     }
-    if (members.length > reading.members)
-      warn(`${members.length - reading.members} of its members are past documents.max_members (${max_members})`);
-    const taken = members.slice(0, reading.members);
-    reading.members -= taken.length;
-    reading.bytes -= taken.reduce((sum, member) => sum + member.bytes.length, 0);
+    if (members.length > state.members)
+      warn(`${members.length - state.members} of its members are past documents.max_members (${max_members})`);
+    const taken = members.slice(0, state.members);
+    state.members -= taken.length;
+    state.bytes -= taken.reduce((sum, member) => sum + member.bytes.length, 0);
 
     for (const [index, member] of taken.entries()) {
       const sha256 = hash("sha256", member.bytes);
@@ -241,7 +241,7 @@ export class DocumentReader {
         file_name: `${parent.file_name}/${path}`,
       };
       // The parent's revision has grown with each retry, so this one's does too.
-      await this.take({ ...parent, ...place, attrs }, member.bytes, depth + 1, redacted, reading);
+      await this.take({ ...parent, ...place, attrs }, member.bytes, depth + 1, redacted, state);
     }
     return members.map(({ path }) => path);
   }

@@ -49,7 +49,7 @@ export class DocumentWork {
       audience: { broker, onEvent, kafka: settings.kafka },
       retryPolicy: { clock, signal, onWait, waitMs: settings.documents.outageWaitMs },
       checkOwner: () => writer.checkOwner(),
-      onSettled: (records) => this.count(records),
+      onIndexed: (records) => this.count(records),
     });
   }
 

@@ -46,7 +46,7 @@ interface FollowerOptions {
   /** Throws once another run has taken over. */
   checkOwner(): Promise<void>;
   /** Called with the records that have reached a final state. */
-  onSettled(records: DocumentRecord[]): void;
+  onIndexed(records: DocumentRecord[]): void;
 }
 
 const REGISTERED_AT_ONCE = 500;
@@ -288,8 +288,8 @@ export class DocumentFollower {
       for (const record of records)
         if (record.file_state === "DELETED" && !record.parent) await removeTexts(store, record);
       await this.announcer.add(records);
-      await catalog.settle(records);
-      this.options.onSettled(records);
+      await catalog.markIndexed(records);
+      this.options.onIndexed(records);
     }
   }
 }

@@ -9,12 +9,12 @@ import {
   allowedTraits,
   type Answers,
   type ColumnEvidence,
+  decideLocale,
   type FileContext,
   fileContext,
   MARK,
   ORDER,
   type Question,
-  settle,
   twoWayExample,
 } from "./locale-inference.js";
 import { commonTraits, countWhere, examplesWhere, type Profile, type ValueRules } from "./profile.js";
@@ -28,7 +28,7 @@ interface Evidence extends ColumnEvidence {
 export interface Typing {
   plan: ColumnPlan;
   /** The column's entry in the inferred schema, which later files inherit. */
-  lesson: InferredColumn;
+  inferredColumn: InferredColumn;
   /** What had to be assumed, because the column's own values did not decide it. */
   assumed?: Pick<Assumption, "key" | "value">;
 }
@@ -51,18 +51,18 @@ export function decideTypes(columns: Evidence[], options: CsvOptions, delimiter:
 
 function decideType(column: Evidence, file: FileContext, notify: Notify): Typing {
   const { name, profile, pin, known, rules } = column;
-  const asText = (lesson: Partial<InferredColumn> = {}): Typing => ({
+  const asText = (inferredColumn: Partial<InferredColumn> = {}): Typing => ({
     plan: { ...rules, type: "string", pinned: false },
-    lesson: { name, ...lesson },
+    inferredColumn: { name, ...inferredColumn },
   });
   const asTyped = (plan: ColumnPlan, type: string, question?: Question): Typing => {
-    if (!question) return { plan, lesson: { name, type } };
+    if (!question) return { plan, inferredColumn: { name, type } };
     const onGuess = (message: string): void => notify("COLUMN_READING_GUESSED", `: ${message}`);
-    const { answer, isProved, isAssumed } = settle(question, column, file, onGuess);
+    const { answer, isProved, isAssumed } = decideLocale(question, column, file, onGuess);
     const answers: Answers = { [question.key]: answer };
     return {
       plan: { ...plan, ...answers },
-      lesson: { name, type, ...(isProved && answers) },
+      inferredColumn: { name, type, ...(isProved && answers) },
       assumed: isAssumed ? { key: question.key, value: answer } : undefined,
     };
   };

@@ -36,10 +36,10 @@ export interface ColumnSet {
 }
 
 export function resolveColumns(names: string[], delimiter: string, readContext: ReadContext): ColumnSet {
-  const { options, fields, learned } = readContext;
+  const { options, fields, inferred } = readContext;
   const historyOf = columnHistory(delimiter, readContext);
   const { thousands, null_values: nullValues } = options.csv ?? {};
-  const all: Column[] = alignColumns(names, learned.columns).map((column) => ({
+  const all: Column[] = alignColumns(names, inferred.columns).map((column) => ({
     ...column,
     ...historyOf(column.name, column.known),
     key: fields ? undefined : column.name,
@@ -79,9 +79,9 @@ type History = Pick<Column, "known" | "readBefore" | "unsure" | "predatesText">;
 /** Looks up what other files, and the last conversion of this one, say about a column. */
 function columnHistory(
   delimiter: string,
-  { learned, assumedBefore }: ReadContext,
+  { inferred, assumedBefore }: ReadContext,
 ): (name: string, known?: InferredColumn) => History {
-  const proofs = new Proofs({ delimiter, ...learned });
+  const proofs = new Proofs({ delimiter, ...inferred });
   const assumed = new Map(assumedBefore?.map(({ key, column, value }) => [`${key} ${foldName(column)}`, value]));
   return (name, known) => {
     const before = (key: Assumption["key"]): string | undefined => assumed.get(`${key} ${foldName(name)}`);

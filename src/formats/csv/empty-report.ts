@@ -34,7 +34,7 @@ export function isEmptyReport(text: Buffer, readContext: ReadContext): boolean {
   const others = notes.filter((line) => !saysEmpty(line) && !STAMP.test(line) && !DETAIL.test(line));
   const emptyAt = lines.findLastIndex((line) => saysEmpty(withoutQuotes(line)));
   const saysSo = notes.some(saysEmpty);
-  const known = readContext.learned.columns ?? [];
+  const known = readContext.inferred.columns ?? [];
   const names = new Set([title, ...title.split(SEPARATOR)].map((name) => foldName(withoutQuotes(name))));
   const isNamed = (name: string): boolean => names.has(foldName(name));
   const column = known.find(({ name }) => isNamed(name));

@@ -35,7 +35,7 @@ async function guessLayout(text: Text, readContext: ReadContext, passOver: PassO
   const options = { ...readContext.options.csv };
   const { bytes: sample, complete } = await sampleOf(text, options.skip_rows ?? 0);
   const from = skipTopLines(sample, options, passOver);
-  const empty = complete ? findEmptyTable(sample, from, options, readContext.learned.columns) : undefined;
+  const empty = complete ? findEmptyTable(sample, from, options, readContext.inferred.columns) : undefined;
   if (empty) Object.assign(options, { delimiter: empty.delimiter, header: true });
   else if (complete && isEmptyReport(sample.subarray(from.offset), readContext)) return noTable(sample, from, passOver);
   const dialect = guessDialect(sample, from, options);
@@ -166,7 +166,7 @@ function surplusComments(sample: Buffer, { comment }: CsvOptions): number {
 function takeHeader(
   rows: Row[],
   { header, header_rows }: CsvOptions,
-  { learned }: ReadContext,
+  { inferred }: ReadContext,
   passOver: PassOver,
 ): { rows: Row[]; names?: string[] } {
   const [first, ...below] = rows;
@@ -182,7 +182,7 @@ function takeHeader(
   const found = (): boolean =>
     known
       ? isHeader(first, below, known, false) && !below.every(hasNoValues)
-      : isHeader(first, below, learned.columns, learned.header);
+      : isHeader(first, below, inferred.columns, inferred.header);
   if (!declared && !found()) return { rows: [], names: given };
 
   const taken = rows.splice(0, header_rows ?? 1);
@@ -205,11 +205,11 @@ function takeHeader(
 function namesWithoutHeader(
   width: number,
   kinds: Layout["kinds"],
-  { options, learned, notify }: ReadContext,
+  { options, inferred, notify }: ReadContext,
 ): string[] {
   const blank = Array<string>(width).fill("");
   if (options.csv?.header === false) return blank;
-  const known = learned.columns ?? [];
+  const known = inferred.columns ?? [];
   const fits =
     known.length === width && known.every(({ type = "string" }, index) => type === "string" || type === kinds[index]);
   const source = fits ? "those of earlier files" : "column_1, column_2 and so on";

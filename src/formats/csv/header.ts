@@ -98,13 +98,13 @@ function namesTypedColumns(row: Row, below: Row[]): boolean {
   return columnKinds(below.slice(0, ROWS_AS_EVIDENCE)).some((kind, index) => kind && isLabel(row.cells[index]));
 }
 
-export function isHeader(row: Row, below: Row[], learned: InferredColumn[] = [], learnedHeader = true): boolean {
-  const known = new Set(learned.map(({ name }) => foldName(name)));
+export function isHeader(row: Row, below: Row[], inferred: InferredColumn[] = [], inferredHeader = true): boolean {
+  const known = new Set(inferred.map(({ name }) => foldName(name)));
   const cells = filledCells(row);
   if (cells.filter((cell) => known.has(foldName(cell))).length * 2 >= cells.length) return true;
 
   const votes = votesFor(row, below, 0.5);
-  return votes === 0 ? learnedHeader && hasNoValues(row) : votes > 0;
+  return votes === 0 ? inferredHeader && hasNoValues(row) : votes > 0;
 }
 
 /** Each column votes for a header if its first cell is unlike the cells below, and against if it is like them. */
@@ -129,8 +129,8 @@ function votesFor(row: Row, below: Row[], overNothing: number): number {
 }
 
 /** Gives a notice if the header may really be a record, since none of its names is above a typed column. */
-export function doubtHeader(names: string[], kinds: (Kind | undefined)[], { learned, notify }: ReadContext): void {
-  const { columns = [] } = learned;
+export function doubtHeader(names: string[], kinds: (Kind | undefined)[], { inferred, notify }: ReadContext): void {
+  const { columns = [] } = inferred;
   const typed = kinds.flatMap((kind, index) => (kind ? index : []));
   if (typed.some((index) => !isMissing(names[index])) || alignColumns(names, columns).some(({ known }) => known))
     return;

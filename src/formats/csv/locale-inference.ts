@@ -44,7 +44,7 @@ export interface ColumnEvidence {
 }
 
 /** The decimal mark or date order decided for one column. */
-export interface Settled {
+export interface LocaleDecision {
   /** Absent when there is no evidence either way. */
   answer?: string;
   /** Whether the column's own values show the answer. Only then do later files inherit it. */
@@ -98,12 +98,12 @@ export function twoWayExample(profile: Profile, { family }: Question): string | 
 }
 
 /** Decides one column's decimal mark or date order, if possible. Calls `onGuess` when the answer is uncertain. */
-export function settle(
+export function decideLocale(
   question: Question,
   column: ColumnEvidence,
   file: FileContext,
   onGuess: (message: string) => void,
-): Settled {
+): LocaleDecision {
   const { key } = question;
   const { profile, known } = column;
   const tell = (example: string, answer: string, why: string): void =>

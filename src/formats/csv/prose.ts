@@ -39,7 +39,7 @@ export function checkIsTable(text: Buffer, layout: Layout, readContext: ReadCont
 /** Whether the config or the earlier files say that a table looks like this. */
 function isExpected(
   { names, hasHeader, sample }: Layout,
-  { options, fields = [], learned, fileName }: ReadContext,
+  { options, fields = [], inferred, fileName }: ReadContext,
 ): boolean {
   // A reply with no rows is checked by the API handler instead, and a file that says "No data" is an empty table.
   if (sample.rows.length === 0 && (fileName === undefined || saysNoRows(names.join(" ")))) return true;
@@ -48,7 +48,7 @@ function isExpected(
   if (isOneColumn && !NAME_OF_PROSE.test(fileName ?? "")) return true;
   if (!hasHeader || Array.isArray(header)) return false;
   const expected = [
-    ...(learned.columns ?? []).map(({ name }) => name),
+    ...(inferred.columns ?? []).map(({ name }) => name),
     ...Object.keys(options.columns ?? {}),
     ...fields,
   ];
@@ -57,7 +57,7 @@ function isExpected(
   return names.some((name) => folded.has(foldName(name))) && !NAME_OF_PROSE.test(fileName ?? "");
 }
 
-function isProse(lines: string[], layout: Layout, { learned, fileName = "" }: ReadContext): boolean {
+function isProse(lines: string[], layout: Layout, { inferred, fileName = "" }: ReadContext): boolean {
   const filled = lines.filter((line) => line !== "" && !COMMENT.test(line));
   const sentences = filled.filter(isSentence);
   const isNamedProse = NAME_OF_PROSE.test(fileName);
@@ -69,7 +69,7 @@ function isProse(lines: string[], layout: Layout, { learned, fileName = "" }: Re
   if (lengthOf(sentences) * 2 < lengthOf(filled) || sentences.length * 3 < filled.length || sentences.length === 0)
     return false;
   // What is left is prose, or one column of sentences. Such a column has a name, and then one value a line.
-  const expectsColumns = (learned.columns?.length ?? 0) > 1;
+  const expectsColumns = (inferred.columns?.length ?? 0) > 1;
   const body = lines.slice(lines.findIndex((line) => !COMMENT.test(line)));
   return expectsColumns || !isColumnName(body[0]!) || hasParagraphs(body) || isWrapped(body);
 }

@@ -29,7 +29,7 @@ export async function* rereadCsv(
     topLines: [],
     sample: { rows: [], isWhole: false },
   };
-  readContext.learned = {
+  readContext.inferred = {
     columns: stored.columns.flatMap((column, index) =>
       column && names[index] ? [{ ...column, name: names[index] }] : [],
     ),

@@ -1,5 +1,5 @@
 import type { CsvTable, InferredColumn } from "../../schema/stored/inferred-schema.js";
-import { distinctNames, learnColumns } from "../drift.js";
+import { distinctNames, mergeColumns } from "../drift.js";
 import type { Notify, ReadContext } from "../read-context.js";
 import { reportMissingColumns, reportMissingFields } from "../unmatched.js";
 import { DATE, LIKELY_CODE, NUMBER, TWO_WAYS } from "../values/traits.js";
@@ -38,7 +38,7 @@ export class Table {
   }
 
   watch(findings: Findings): Watch {
-    const open = this.columns.kept.filter((column) => !isSettled(column, findings.columns[column.index]!));
+    const open = this.columns.kept.filter((column) => !isDecided(column, findings.columns[column.index]!));
     return { columns: open.map(({ index, rules }) => ({ index, rules })), unused: findings.unused };
   }
 
@@ -59,7 +59,7 @@ export class Table {
     for (const column of this.columns.kept) {
       const before = earlier.columns[column.index]!;
       const now = later.columns[column.index];
-      if (!now || isSettled(column, before)) continue;
+      if (!now || isDecided(column, before)) continue;
       const full = mergeProfiles(before.full, now.full, firstLine);
       const short = mergeProfiles(before.short, now.short, firstLine);
       isNews ||= full.length > before.full.length || short.length > before.short.length;
@@ -91,17 +91,17 @@ export class Table {
     );
 
     if (this.mayBeTitleAlone()) return;
-    const lessons = all.map((column) => {
-      const lesson = typings.get(column)?.lesson ?? { name: column.name };
-      return column.predatesText ? { ...lesson, type: undefined, mixed: undefined } : lesson;
+    const inferredColumns = all.map((column) => {
+      const inferredColumn = typings.get(column)?.inferredColumn ?? { name: column.name };
+      return column.predatesText ? { ...inferredColumn, type: undefined, mixed: undefined } : inferredColumn;
     });
-    const { learned } = readContext;
-    readContext.learned = {
-      ...learned,
-      columns: learnColumns(lessons, learned.columns, readContext.notify),
+    const { inferred } = readContext;
+    readContext.inferred = {
+      ...inferred,
+      columns: mergeColumns(inferredColumns, inferred.columns, readContext.notify),
       header: layout.hasHeader,
       delimiter,
-      proofs: new Proofs({ delimiter, ...learned }).listWith(lessons, delimiter),
+      proofs: new Proofs({ delimiter, ...inferred }).listWith(inferredColumns, delimiter),
     };
   }
 
@@ -139,8 +139,8 @@ export class Table {
  * The column as stored for a retry of the file's rejects. A decimal mark that came only from a setting is dropped where
  * it would count as evidence that `12E345` is a number.
  */
-function columnAsRead({ lesson, plan }: Typing): InferredColumn {
-  return { ...lesson, decimal: plan.refusesCodes ? undefined : plan.decimal, date_order: plan.date_order };
+function columnAsRead({ inferredColumn, plan }: Typing): InferredColumn {
+  return { ...inferredColumn, decimal: plan.refusesCodes ? undefined : plan.decimal, date_order: plan.date_order };
 }
 
 function used(columns: Column[], { unused }: Findings): Column[] {
@@ -149,7 +149,7 @@ function used(columns: Column[], { unused }: Findings): Column[] {
 }
 
 /** Whether no further value can change the column's plan, and enough were seen to say if most are typed. */
-function isSettled(column: Column, seen: Observations): boolean {
+function isDecided(column: Column, seen: Observations): boolean {
   const { type, format } = column.pin ?? {};
   if (type === "string" || type === "boolean" || format) return true;
   return isTextForGood(column, seen) && countWhere(seen.full, () => true) >= VALUES_BEHIND_A_NOTICE;

@@ -5,8 +5,8 @@ import { splitLines } from "../ascii.js";
 import { contentOf } from "../content.js";
 import { identify, wrongFormat } from "../identify.js";
 import { type Notify, type ReadContext, RecordError } from "../read-context.js";
-import { learnEncoding, type Text } from "../text.js";
-import { checkEmptyXml, learnXml, writeRecords } from "../xml/read-xml.js";
+import { recordEncoding, type Text } from "../text.js";
+import { checkEmptyXml, inferXml, writeRecords } from "../xml/read-xml.js";
 import { Shape } from "../xml/shapes.js";
 import { MessageCursor } from "./cursor.js";
 import { RecordWriter, type Values, type WriterOptions, type Written } from "./record-writer.js";
@@ -67,10 +67,10 @@ async function survey(value: Buffer, readContext: ReadContext): Promise<RecordEr
   const own = { ...readContext, notify };
   return orRecordError(async () => {
     const text = await textOf(value, own);
-    const { records } = await learnXml(text, own);
-    learnEncoding(text, own);
-    if (records === 0) checkEmptyXml(readContext.learned.elements, own.learned.elements);
-    readContext.learned = own.learned;
+    const { records } = await inferXml(text, own);
+    recordEncoding(text, own);
+    if (records === 0) checkEmptyXml(readContext.inferred.elements, own.inferred.elements);
+    readContext.inferred = own.inferred;
   });
 }
 
@@ -78,7 +78,7 @@ function valueReader(readContext: ReadContext): (value: Buffer) => Promise<Value
   const { records_path } = readContext.options;
   const path = records_path === undefined ? [] : pathKeys(records_path);
   const top = new Shape("");
-  top.adopt(readContext.learned.elements);
+  top.adopt(readContext.inferred.elements);
   return (value) =>
     orRecordError(async () => {
       const values: Buffer[][] = [];
@@ -88,8 +88,8 @@ function valueReader(readContext: ReadContext): (value: Buffer) => Promise<Value
     });
 }
 
-async function textOf(bytes: Buffer, { notify, learned }: ReadContext): Promise<Text> {
-  const identity = await identify(contentOf(bytes), undefined, notify, learned.encoding);
+async function textOf(bytes: Buffer, { notify, inferred }: ReadContext): Promise<Text> {
+  const identity = await identify(contentOf(bytes), undefined, notify, inferred.encoding);
   if (identity.format !== "xml") throw wrongFormat("xml", identity);
   return identity.text!;
 }

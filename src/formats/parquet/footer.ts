@@ -3,7 +3,7 @@ import { type AsyncBuffer, type FileMetaData, parquetMetadataAsync } from "hypar
 import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quoteAll } from "../../lib/words.js";
-import { alignColumns, distinctNames, foldName, learnColumns, matchNames } from "../drift.js";
+import { alignColumns, distinctNames, foldName, matchNames, mergeColumns } from "../drift.js";
 import { type Input, type ReadContext, truncated } from "../read-context.js";
 import { reportMissingFields } from "../unmatched.js";
 import { type Annotations, type RangeIndex, readAnnotations } from "./annotations.js";
@@ -23,9 +23,9 @@ interface ParquetPlan {
   textColumns: string[];
 }
 
-/** Reads a file's footer, chooses its columns, and updates the inferred schema in `readContext.learned`. */
+/** Reads a file's footer, chooses its columns, and updates the inferred schema in `readContext.inferred`. */
 export async function planParquet(input: Input, readContext: ReadContext): Promise<ParquetPlan> {
-  const { options, fields, learned, notify } = readContext;
+  const { options, fields, inferred, notify } = readContext;
   const metadata = await readMetadata(input);
   const pinned = Object.entries(options.columns ?? {}).filter(([, { type }]) => type === "string");
   const textColumns = pinned.map(([path]) => foldName(pathKeys(path)[0] ?? ""));
@@ -34,12 +34,12 @@ export async function planParquet(input: Input, readContext: ReadContext): Promi
   if (rangeIndex) inFile.push({ name: rangeIndex.name, id: RANGE_INDEX, type: "number", isAnnotated: true });
   if (inFile.length === 0) damaged(new Error("it has no columns"));
   const names = distinctNames(inFile.map(({ name }) => name));
-  const all = alignColumns(names, learned.columns).map(({ index, name }) => ({ ...inFile[index]!, name }));
-  readContext.learned = {
-    ...learned,
-    columns: learnColumns(
+  const all = alignColumns(names, inferred.columns).map(({ index, name }) => ({ ...inFile[index]!, name }));
+  readContext.inferred = {
+    ...inferred,
+    columns: mergeColumns(
       all.map(({ name, type }) => ({ name, type })),
-      learned.columns,
+      inferred.columns,
       notify,
     ),
   };

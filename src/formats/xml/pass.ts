@@ -42,13 +42,13 @@ export async function* xmlPass(
   let matched = 0;
   /** Where the open record starts, or else where the last tag was. */
   let held = { position: 0, line: 1 };
-  let ending = false;
+  let isAtEnd = false;
   for (const [, shape] of top.descendants()) Object.assign(shape, { count: 0, lastParent: -1 });
 
   parser.on("doctype", (doctype) => declareEntities(doctype, parser.ENTITIES, () => parser.position));
   parser.on("error", ({ message }) => {
     const reason = message.replace(/^\d+:\d+: |\.$/g, "");
-    if (ending && shapes.length > 1) throw truncated(`the element <${shapes.at(-1)!.name}> is never closed`);
+    if (isAtEnd && shapes.length > 1) throw truncated(`the element <${shapes.at(-1)!.name}> is never closed`);
     const where = `on line ${parser.line}, column ${parser.column}`;
     throw new HarvesterError(
       "XML_INVALID",
@@ -130,7 +130,7 @@ export async function* xmlPass(
       yield;
     }
   }
-  ending = true;
+  isAtEnd = true;
   if (!isSample) parser.close();
 }
 

@@ -13,7 +13,7 @@ import { matchesStep, Shape } from "./shapes.js";
  */
 export async function* readXml(text: Text, readContext: ReadContext): AsyncGenerator<Block> {
   if (readContext.bookmark === undefined && (!readContext.mayStartOver || text.head.complete)) {
-    yield* writeRecords(text, await learnXml(text, readContext), readContext);
+    yield* writeRecords(text, await inferXml(text, readContext), readContext);
     return;
   }
   const { top, path, conclude } = shapesOf(readContext);
@@ -27,12 +27,12 @@ export async function* readXml(text: Text, readContext: ReadContext): AsyncGener
   let assumed: string | undefined = top.outline();
   yield* writeRecords(text, { top, path, onLargeRecord: () => (assumed = undefined) }, readContext);
   declareShapes(top, path, readContext, () => undefined);
-  if (top.outline() !== assumed) throw new StartOver(top.lessons());
+  if (top.outline() !== assumed) throw new StartOver(top.inferredElements());
   conclude();
 }
 
-/** Surveys a whole document, and stores the inferred element shapes in `readContext.learned`. */
-export async function learnXml(
+/** Surveys a whole document, and stores the inferred element shapes in `readContext.inferred`. */
+export async function inferXml(
   text: Text,
   readContext: ReadContext,
 ): Promise<{ top: Shape; path: string[]; records: number }> {
@@ -47,12 +47,12 @@ function shapesOf(readContext: ReadContext): { top: Shape; path: string[]; concl
   const { records_path } = readContext.options;
   const path = records_path === undefined ? [] : pathKeys(records_path);
   const top = new Shape("");
-  top.inherit(readContext.learned.elements);
+  top.inherit(readContext.inferred.elements);
   const conclude = (): void => {
     checkPath(top, path);
     declareShapes(top, path, readContext, readContext.notify);
     reportDrift(top, path, readContext);
-    readContext.learned = { ...readContext.learned, elements: top.lessons() };
+    readContext.inferred = { ...readContext.inferred, elements: top.inferredElements() };
   };
   return { top, path, conclude };
 }
@@ -133,8 +133,8 @@ function declareShapes(top: Shape, path: string[], { options }: ReadContext, not
   }
 }
 
-function reportDrift(top: Shape, path: string[], { learned, notify }: ReadContext): void {
-  if (!learned.elements) return;
+function reportDrift(top: Shape, path: string[], { inferred, notify }: ReadContext): void {
+  if (!inferred.elements) return;
   const added: string[] = [];
   for (const record of follow([top], path)) {
     for (const [steps, shape] of record.descendants()) {

@@ -63,12 +63,12 @@ export class Shape {
     );
   }
 
-  lessons(): InferredElement[] {
+  inferredElements(): InferredElement[] {
     return [...this.children.values()].map((child) => ({
       name: child.name,
       array: child.array || undefined,
       object: child.object || undefined,
-      children: child.children.size > 0 ? child.lessons() : undefined,
+      children: child.children.size > 0 ? child.inferredElements() : undefined,
     }));
   }
 

@@ -6,7 +6,7 @@ import { leadingLines, LF } from "../../formats/ascii.js";
 import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
 import { type Block, DEFAULT_TUNING, type ReadContext } from "../../formats/read-context.js";
 import { FORMATS } from "../../formats/registry.js";
-import { learnEncoding } from "../../formats/text.js";
+import { recordEncoding } from "../../formats/text.js";
 import { EACH } from "../../lib/path.js";
 import { codeOf, HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
@@ -87,7 +87,7 @@ export async function readPage(
       hash.update(lines).update(block.rejects.map(({ raw }) => raw).join("\n"));
       count += block.count + block.rejects.length;
     }
-    if (count === 0 && text) await FORMATS[format].checkEmptyReply?.(readContext.learned, own);
+    if (count === 0 && text) await FORMATS[format].checkEmptyReply?.(readContext.inferred, own);
   } catch (error) {
     if (codeOf(error) !== "RECORDS_PATH_NOT_FOUND") throw error;
     if (!source.records_optional) throw withReason(error as HarvesterError, reply);
@@ -96,8 +96,8 @@ export async function readPage(
   if (count === 0 && source.records_optional && source.records_path !== undefined)
     lacksList ||= reply.get(source.records_path) === "null";
   if (count > 0 || (format === "xml" && !lacksList)) {
-    if (text) learnEncoding(text, own);
-    readContext.learned = own.learned;
+    if (text) recordEncoding(text, own);
+    readContext.inferred = own.inferred;
     readContext.pinsApplied = own.pinsApplied;
   }
   const digest = hash.digest("base64url").slice(0, 22);

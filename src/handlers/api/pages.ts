@@ -101,7 +101,7 @@ export class Pages {
     this.bytes += answer.body.length;
     if (pages === 0) this.pollRequests.seeFirstReply(answer);
     if (this.pollRequests.isUnchanged) return undefined;
-    const expected = { ...source, earlierEncoding: readContext.learned.encoding };
+    const expected = { ...source, earlierEncoding: readContext.inferred.encoding };
     const reply = await envelopeOf(answer, expected, readContext.notify);
     reply.isLines ||= this.hasMetLines;
     const redact = (text: string): string => secrets.redact(text);

@@ -90,16 +90,16 @@ export class Poll implements SourceBatch {
     yield* this.walkFrom(this.newPlace(), readContext);
   }
 
-  save(): { bookmark: string; memo: StoredApiStateLine } {
+  save(): { bookmark: string; stateDelta: StoredApiStateLine } {
     const bookmark = this.api.seal.encrypt(JSON.stringify({ ...this.place, walk: this.pages!.walk }));
-    return { bookmark, memo: { rows: this.dedupeIndex.takeChanges(), pages: this.pages!.takeNotes() } };
+    return { bookmark, stateDelta: { rows: this.dedupeIndex.takeChanges(), pages: this.pages!.takeNotes() } };
   }
 
   outlives(failure: unknown): boolean {
     return failure instanceof HttpError;
   }
 
-  ending(): BatchResult {
+  result(): BatchResult {
     const { place, movesOn } = this;
     const { skipped } = place.sifted;
     const { isUnchanged, validators } = this.pollRequests;
@@ -112,7 +112,7 @@ export class Poll implements SourceBatch {
    * Ends an incomplete poll. The cursor and the window do not advance, and the whole dedupe index is kept, so that the
    * next poll stores no record twice.
    */
-  private incomplete(shortfall: Problem): Pick<BatchResult, "position" | "memory" | "missing"> {
+  private incomplete(shortfall: Problem): Pick<BatchResult, "position" | "sourceState" | "missing"> {
     const { api, position, place, movesOn } = this;
     const { walk } = this.pages!;
     const next: PollProgress = {
@@ -131,14 +131,14 @@ export class Poll implements SourceBatch {
         unfinished,
         shape: this.shape,
       } satisfies ApiPosition,
-      memory: movesOn ? this.remembered(() => true) : null,
+      sourceState: movesOn ? this.remembered(() => true) : null,
       missing: [
         unfinished ? { ...shortfall, hint: `The next run or poll goes on from there. ${shortfall.hint}` } : shortfall,
       ],
     };
   }
 
-  private complete(): Pick<BatchResult, "position" | "memory" | "missing"> {
+  private complete(): Pick<BatchResult, "position" | "sourceState" | "missing"> {
     const { position: before, place, start } = this;
     const { cursors, source, hasWindow } = this.api;
     const { pages, records } = this.pages!.walk;
@@ -150,7 +150,7 @@ export class Poll implements SourceBatch {
       validators: isOnePage ? this.pollRequests.validators : undefined,
       shape: this.shape,
     };
-    if (!cursors) return { position, memory: null, missing: [] };
+    if (!cursors) return { position, sourceState: null, missing: [] };
     const { highest, skipped } = place.sifted;
     const { cursor, floor } = advanced(start, highest === undefined ? undefined : cursors.read(highest), cursors);
     if (cursor) position.cursor = { path: source.incremental!.cursor_path, value: cursor.leaf, floor: floor!.leaf };
@@ -160,7 +160,7 @@ export class Poll implements SourceBatch {
       records === skipped && cursor?.leaf === start.cursor?.leaf && !before.unfinished && this.identities.length === 1;
     return {
       position,
-      memory: isSame ? undefined : this.remembered((mark) => !floor || isAtOrAfter(mark, floor)),
+      sourceState: isSame ? undefined : this.remembered((mark) => !floor || isAtOrAfter(mark, floor)),
       missing: [],
     };
   }
@@ -187,10 +187,10 @@ export class Poll implements SourceBatch {
     this.place = place;
     this.pages = pages;
     this.dedupeIndex = new DedupeIndex(place.number);
-    for (const memos of [this.movesOn ? api.memory() : [], resumed?.memos ?? []]) {
-      for await (const memo of memos as AsyncIterable<StoredApiStateLine>) {
-        this.dedupeIndex.load(memo.rows);
-        pages.note(memo.pages ?? []);
+    for (const stateDeltas of [this.movesOn ? api.sourceState() : [], resumed?.stateDeltas ?? []]) {
+      for await (const stateDelta of stateDeltas as AsyncIterable<StoredApiStateLine>) {
+        this.dedupeIndex.load(stateDelta.rows);
+        pages.note(stateDelta.pages ?? []);
       }
     }
     pages.takeNotes();
@@ -252,7 +252,7 @@ export class Poll implements SourceBatch {
     const errors = source.error_path === undefined ? errorsBesideData(reply, source.records_path, redact) : undefined;
     place.flaw ??= errors;
     if (change && this.api.hasWindow) {
-      // The reply may be a status message instead of the window's data, so its shape must not be learned.
+      // The reply may be a status message instead of the window's data, so its shape must not be inferred from it.
       const hint = `It is stored, and the next run or poll asks for its window again. ${SHAPE_HINT}`;
       place.flaw ??= { code: "API_REPLY_UNCLEAR", message: change, hint };
       return;

@@ -46,8 +46,8 @@ export class Gaps {
   }
 
   /** Forgets the gaps that no row can fill any more. */
-  closeUpTo(settled: string): void {
-    const firstOpen = this.list.findIndex(([, to]) => BigInt(to) > BigInt(settled));
+  closeUpTo(safeCursor: string): void {
+    const firstOpen = this.list.findIndex(([, to]) => BigInt(to) > BigInt(safeCursor));
     const closed = this.list.splice(0, firstOpen < 0 ? this.list.length : firstOpen);
     this.hasChanged ||= closed.length > 0;
   }

@@ -6,12 +6,12 @@ import { DATABASE_DEFAULTS, type DatabaseSource, MAX_WINDOW_ROWS } from "../../s
 import type { RowPosition, Table } from "./table.js";
 import { whyWritersAreHidden } from "./visibility.js";
 
-/** A snapshot of the table's highest cursor. The mark is "settled" once no row can be committed below it any more. */
+/** A snapshot of the table's highest cursor. The mark is "safe" once no row can be committed below it any more. */
 export interface Mark {
   cursor: string;
-  /** The transactions that were open when the mark was taken. All must end before it is settled. */
+  /** The transactions that were open when the mark was taken. All must end before it is safe. */
   open: string[];
-  /** When the mark was taken, in milliseconds. Set only if `lookback` must also pass before it is settled. */
+  /** When the mark was taken, in milliseconds. Set only if `lookback` must also pass before it is safe. */
   seenAt?: number;
 }
 
@@ -19,8 +19,8 @@ export interface Mark {
 export interface Horizon {
   /** The marks to carry over to the next poll. */
   marks: Mark[];
-  /** The cursor of the highest mark that is settled. */
-  settled?: string;
+  /** The cursor of the highest mark that is safe. */
+  safeCursor?: string;
   nextFloor?: string;
   /** Whether `nextFloor` passes values that a late row may still take, which must then be kept as gaps. */
   leavesGaps?: boolean;
@@ -82,31 +82,31 @@ export class HorizonFinder {
     const marks = await this.withMarkAt(top, earlier);
     for (let waits = 0; ; waits++) {
       const transactions = (await openTransactions(this.database)) ?? NONE_SHOWN;
-      const settledAt = marks.findLastIndex((mark) => hasEnded(mark, transactions) && this.isOldEnough(mark));
-      const settled = marks[settledAt]?.cursor;
-      const waiting = this.thinned(marks.slice(settledAt + 1));
-      // Keep the highest settled mark for later polls, since the low watermark stays below it.
-      const keepsSettled = settled !== undefined && (waiting.length > 0 || marks[settledAt]!.seenAt !== undefined);
+      const safeAt = marks.findLastIndex((mark) => hasEnded(mark, transactions) && this.isOldEnough(mark));
+      const safeCursor = marks[safeAt]?.cursor;
+      const waiting = this.thinned(marks.slice(safeAt + 1));
+      // Keep the highest safe mark for later polls, since the low watermark stays below it.
+      const keepsSafeMark = safeCursor !== undefined && (waiting.length > 0 || marks[safeAt]!.seenAt !== undefined);
       const waitsOnlyForTime = waiting.length > 0 && hasEnded(waiting.at(-1)!, transactions);
       const horizon: Horizon = {
-        marks: keepsSettled ? [{ ...marks[settledAt]!, open: [] }, ...waiting] : waiting,
-        settled,
+        marks: keepsSafeMark ? [{ ...marks[safeAt]!, open: [] }, ...waiting] : waiting,
+        safeCursor,
         ifHeldBack: waitsOnlyForTime ? this.awaitsLateRows(waiting[0]!) : awaitsTransactions(waiting),
       };
 
-      const usual = settled && (await table.floorBelow(settled, this.lookbackRows, floor));
+      const usual = safeCursor && (await table.floorBelow(safeCursor, this.lookbackRows, floor));
       if (!(await table.hasMoreThan(MAX_WINDOW_ROWS, usual === undefined ? floor : [usual])))
         return { ...horizon, nextFloor: usual };
       if (waiting.length > 0 && !waitsOnlyForTime && waits < WAIT.times) {
         await clock.sleep(WAIT.ms, signal);
         continue;
       }
-      if (waiting.length === 0 || settled === top)
+      if (waiting.length === 0 || safeCursor === top)
         this.context.notify({
           code: "CURSOR_COARSE",
           message: `More than ${MAX_WINDOW_ROWS} rows share their ${source.cursor}. A row that gets the same one later is not read.`,
         });
-      const highest = settled && (await table.floorBelow(settled, 0, floor));
+      const highest = safeCursor && (await table.floorBelow(safeCursor, 0, floor));
       return {
         ...horizon,
         nextFloor: highest,
@@ -146,7 +146,7 @@ export class HorizonFinder {
   }
 
   /**
-   * Bounds the list of marks. Keeps the oldest (the next to settle), the newest (the highest), and a few in between.
+   * Bounds the list of marks. Keeps the oldest (the next to be safe), the newest (the highest), and a few in between.
    */
   private thinned(waiting: Mark[]): Mark[] {
     if (waiting.length <= 2) return waiting;
@@ -162,13 +162,13 @@ export class HorizonFinder {
    * Raises the low watermark early when more rows arrive during `lookback` than can be remembered, as in a first run.
    * Only a timestamp cursor, or a unique integer cursor (by keeping gaps), allows that.
    */
-  private async floorWithoutWaiting(top: string, settled?: string): Promise<Partial<Horizon>> {
+  private async floorWithoutWaiting(top: string, safeCursor?: string): Promise<Partial<Horizon>> {
     const { table } = this;
-    const floor = settled === undefined ? this.floor : [settled];
+    const floor = safeCursor === undefined ? this.floor : [safeCursor];
     if (table.facts.isTimed)
-      return { nextFloor: (await table.highestOlderThan(top, this.lookbackMs, floor)) ?? settled };
+      return { nextFloor: (await table.highestOlderThan(top, this.lookbackMs, floor)) ?? safeCursor };
     if (!table.facts.isNumbered || (await table.repeatsCursor(floor))) return {};
-    return { nextFloor: (await table.floorBelow(top, this.lookbackRows, floor)) ?? settled, leavesGaps: true };
+    return { nextFloor: (await table.floorBelow(top, this.lookbackRows, floor)) ?? safeCursor, leavesGaps: true };
   }
 
   private awaitsLateRows({ seenAt = 0 }: Mark): Problem {

@@ -38,7 +38,7 @@ interface Batch {
   size: number;
   count: number;
   isLast: boolean;
-  changesMemory: boolean;
+  changesState: boolean;
 }
 
 const SAMPLED_ROWS = 1000;
@@ -81,13 +81,13 @@ export class IncrementalScan {
     const { config, isSample } = this.context;
     const fallback = config.enrich ? DATABASE_DEFAULTS.enriched_batch_size : DATABASE_DEFAULTS.batch_size;
     const size = isSample ? SAMPLED_ROWS : (this.source.batch_size ?? fallback);
-    const batch: Batch = { size, count: 0, isLast: true, changesMemory: false };
+    const batch: Batch = { size, count: 0, isLast: true, changesState: false };
     this.gaps.hasChanged = false;
     this.hasMore = false;
     return {
       name: this.source.table,
       records: (readContext) => this.read(batch, readContext),
-      ending: () => this.ending(batch.changesMemory || this.gaps.hasChanged || this.isRespelled),
+      result: () => this.result(batch.changesState || this.gaps.hasChanged || this.isRespelled),
       afterCommit: () => Promise.resolve(void (this.hasMore = !batch.isLast)),
     };
   }
@@ -103,7 +103,7 @@ export class IncrementalScan {
     const { table, top, horizon } = course;
     let isAtTop = true;
     if (top !== undefined) {
-      yield* this.readGaps(batch, table, top, horizon?.settled);
+      yield* this.readGaps(batch, table, top, horizon?.safeCursor);
       isAtTop = batch.isLast && (yield* this.readFromFloor(batch, table, top, horizon));
     }
     readContext.decoded = batch.count;
@@ -112,7 +112,7 @@ export class IncrementalScan {
   }
 
   /** Reads the late rows that have filled a gap. */
-  private async *readGaps(batch: Batch, table: Table, top: string, settled?: string): AsyncGenerator<Block> {
+  private async *readGaps(batch: Batch, table: Table, top: string, safeCursor?: string): AsyncGenerator<Block> {
     const { gaps } = this;
     if (this.nextGap === undefined) return;
     while (this.nextGap < gaps.list.length) {
@@ -141,7 +141,7 @@ export class IncrementalScan {
       this.nextGap += left;
     }
     this.nextGap = undefined;
-    if (settled !== undefined) gaps.closeUpTo(settled);
+    if (safeCursor !== undefined) gaps.closeUpTo(safeCursor);
   }
 
   /**
@@ -171,8 +171,8 @@ export class IncrementalScan {
         const isNew = !stored.has(place);
         hasPassedFloor ||= isAboveFloor;
         const isBatchFull = isNew && batch.count >= batch.size;
-        const isMemoryFull = isAboveFloor ? isNew && stored.size >= MAX_WINDOW_ROWS : leavesGaps && gaps.isFull;
-        if (isBatchFull || isMemoryFull) {
+        const isStateFull = isAboveFloor ? isNew && stored.size >= MAX_WINDOW_ROWS : leavesGaps && gaps.isFull;
+        if (isBatchFull || isStateFull) {
           if (isBatchFull) batch.isLast = false;
           else this.missing.push(horizon!.ifHeldBack);
           if (last) this.reached = JSON.parse(last) as RowPosition;
@@ -183,7 +183,7 @@ export class IncrementalScan {
         else this.unmet.delete(place);
         if (isNew && isAboveFloor) stored.add(place);
         else if (!isNew && !isAboveFloor) stored.delete(place);
-        batch.changesMemory ||= isNew === isAboveFloor;
+        batch.changesState ||= isNew === isAboveFloor;
         if (leavesGaps && !isAboveFloor) passedCursor = this.passTo(integerCursorOf(place), passedCursor);
         if (!isAboveFloor) lastBelowFloor = place;
         last = place;
@@ -200,10 +200,10 @@ export class IncrementalScan {
     return isAtTop;
   }
 
-  /** Records the values between `passed` and `cursor` as a gap, unless they are settled. Returns `cursor`. */
+  /** Records the values between `passed` and `cursor` as a gap, unless they are safe. Returns `cursor`. */
   private passTo(cursor: bigint, passed: bigint | undefined): bigint {
-    const { settled } = this.course!.horizon!;
-    if (settled === undefined || cursor > BigInt(settled)) this.gaps.addBetween(passed, cursor);
+    const { safeCursor } = this.course!.horizon!;
+    if (safeCursor === undefined || cursor > BigInt(safeCursor)) this.gaps.addBetween(passed, cursor);
     return cursor;
   }
 
@@ -215,7 +215,7 @@ export class IncrementalScan {
     const gone = [...this.unmet].filter((place) => !taken?.has(place));
     for (const place of table.facts.isView ? gone.slice(0, -ABSENT_ROWS_KEPT) : gone) {
       this.stored.delete(place);
-      batch.changesMemory = true;
+      batch.changesState = true;
     }
   }
 
@@ -227,7 +227,7 @@ export class IncrementalScan {
     if (earlier && earlier.basis !== basis) throw unusable();
     const { types } = table.facts;
     this.isRespelled = !isDeepStrictEqual(earlier?.types ?? types, types);
-    for await (const { places = [], gaps = [] } of context.memory() as AsyncIterable<StoredTableStateLine>) {
+    for await (const { places = [], gaps = [] } of context.sourceState() as AsyncIterable<StoredTableStateLine>) {
       for (const place of this.isRespelled ? await table.respell(places).catch(unlessOtherKey) : places)
         this.stored.add(place);
       if (table.facts.isNumbered) this.gaps.list.push(...gaps);
@@ -250,15 +250,15 @@ export class IncrementalScan {
     return { table, top, horizon };
   }
 
-  private ending(changesMemory: boolean): BatchResult {
+  private result(changesState: boolean): BatchResult {
     const lines: StoredTableStateLine[] = [
       ...inLines([...this.stored]).map((places) => ({ places })),
       ...inLines(this.gaps.list).map((gaps) => ({ gaps })),
     ];
-    const memory = lines.length > 0 ? lines : null;
+    const sourceState = lines.length > 0 ? lines : null;
     return {
       position: structuredClone(this.position),
-      memory: changesMemory ? memory : undefined,
+      sourceState: changesState ? sourceState : undefined,
       skipped: 0,
       missing: this.missing.splice(0),
     };

@@ -184,11 +184,11 @@ export class Table {
     return new Set(rows.map(([text]) => text!));
   }
 
-  /** The highest cursor from `floor` up to `settled` that leaves the top `spared` rows above it. */
-  async floorBelow(settled: string, spared: number, floor?: RowPosition): Promise<string | undefined> {
+  /** The highest cursor from `floor` up to `safeCursor` that leaves the top `spared` rows above it. */
+  async floorBelow(safeCursor: string, spared: number, floor?: RowPosition): Promise<string | undefined> {
     const { cursor, from } = this;
     const values = new Values();
-    const tests = [`${cursor} <= ${values.of(settled)}`, ...(floor ? [`${cursor} >= ${values.of(floor[0])}`] : [])];
+    const tests = [`${cursor} <= ${values.of(safeCursor)}`, ...(floor ? [`${cursor} >= ${values.of(floor[0])}`] : [])];
     if (spared > 0)
       tests.push(
         `${cursor} < (SELECT ${cursor} FROM ${from} WHERE ${cursor} IS NOT NULL ORDER BY ${cursor} DESC OFFSET ${values.of(spared - 1)} LIMIT 1)`,

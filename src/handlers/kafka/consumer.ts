@@ -37,7 +37,7 @@ export class Consumer {
   /** When the position first moved past the last flush. */
   dirtySince?: number;
   /** Set when the consumer has stopped: it has caught up, failed, or been told to stop. */
-  ending?: { failure?: Error; hasCaughtUp?: true };
+  outcome?: { failure?: Error; hasCaughtUp?: true };
   /** The transient error that the consumer is retrying after. */
   outage?: Error;
   readonly changes = new EventEmitter();
@@ -96,8 +96,8 @@ export class Consumer {
     return flush;
   }
 
-  private end(ending: Consumer["ending"]): void {
-    this.ending = ending;
+  private end(outcome: Consumer["outcome"]): void {
+    this.outcome = outcome;
     this.changes.emit("due");
   }
 

@@ -119,9 +119,9 @@ class TopicFeed {
     }
     await this.group.finish(this.committed!);
     context.signal.throwIfAborted();
-    const failure = consumer.ending?.failure ?? consumer.outage;
+    const failure = consumer.outcome?.failure ?? consumer.outage;
     if (failure) throw failure;
-    if (!consumer.ending?.hasCaughtUp && lag().some(([, unread]) => unread > 0)) {
+    if (!consumer.outcome?.hasCaughtUp && lag().some(([, unread]) => unread > 0)) {
       context.notify({
         code: "KAFKA_BEHIND",
         message: "At end_date it had not caught up. Another run reads the rest of what came before that.",
@@ -153,7 +153,7 @@ class TopicFeed {
         await flush.spool.close();
       }
     }
-    if (consumer.ending?.failure) throw consumer.ending.failure;
+    if (consumer.outcome?.failure) throw consumer.outcome.failure;
   }
 
   async close(): Promise<void> {
@@ -173,7 +173,7 @@ class TopicFeed {
 
   private isOver(): boolean {
     const { signal, clock } = this.context;
-    return signal.aborted || this.consumer.ending !== undefined || clock.now().getTime() >= this.endTime;
+    return signal.aborted || this.consumer.outcome !== undefined || clock.now().getTime() >= this.endTime;
   }
 
   /** Waits until the buffer must be flushed. The age limit fires even if no further message arrives. */
@@ -227,7 +227,7 @@ class TopicFeed {
       async *records(readContext) {
         yield* readMessages(await spool.chunks(), readContext, source.metadata ?? true, (count) => (skipped += count));
       },
-      ending: () => ({ position: { ...this.positions, [source.topic]: position }, skipped, missing: gaps }),
+      result: () => ({ position: { ...this.positions, [source.topic]: position }, skipped, missing: gaps }),
     };
   }
 }

@@ -9,7 +9,7 @@ import type { Pending, Staged } from "../../schema/stored/log.js";
 import type { Notice } from "../../schema/stored/receipt.js";
 import { encodeRecord } from "../../storage/records.js";
 import { outputFingerprint } from "../fingerprint.js";
-import { learnedUnder, newReadContext } from "../new-read-context.js";
+import { inferredUnder, newReadContext } from "../new-read-context.js";
 import type { Engine, ResumableSource } from "../stage-source.js";
 
 /** The resume token of a batch's pending parts, as the log stores it. */
@@ -60,12 +60,12 @@ export class BatchSource implements ResumableSource {
     const { config, session } = this.engine;
     const saved = resumed?.resume.bookmark as StoredBookmark | undefined;
     this.notices = [...(saved?.notices ?? [])];
-    const learned = saved?.learned ?? learnedUnder(config, session.writer.state);
+    const inferred = saved?.learned ?? inferredUnder(config, session.writer.state);
     const notify = (notice: Notice): void => void this.notices.push(notice);
-    const readContext = newReadContext(config, this.name, learned, notify, { tuning: session.tuning });
+    const readContext = newReadContext(config, this.name, inferred, notify, { tuning: session.tuning });
     readContext.decoded = resumed?.read ?? 0;
     this.readContext = readContext;
-    const place = saved && { bookmark: saved.handler, memos: this.memos(resumed!.memos!) };
+    const place = saved && { bookmark: saved.handler, stateDeltas: this.stateDeltas(resumed!.memos!) };
     return { readContext, blocks: this.sourceBatch.records(readContext, place) };
   }
 
@@ -84,14 +84,19 @@ export class BatchSource implements ResumableSource {
 
   async save({ resume }: Pending): Promise<Partial<Pending>> {
     const { clock, stage } = this.engine.session;
-    const { bookmark: handler, memo } = this.sourceBatch.save!();
-    const { learned, decoded } = this.readContext;
-    const bookmark: StoredBookmark = { handler, at: clock.now().toISOString(), learned, notices: [...this.notices] };
-    const memos = [await stage(Readable.from([encodeRecord(memo)]))];
-    return { read: decoded, memos, resume: { ...resume, bookmark } };
+    const { bookmark: handler, stateDelta } = this.sourceBatch.save!();
+    const { inferred, decoded } = this.readContext;
+    const bookmark: StoredBookmark = {
+      handler,
+      at: clock.now().toISOString(),
+      learned: inferred,
+      notices: [...this.notices],
+    };
+    const stateDeltas = [await stage(Readable.from([encodeRecord(stateDelta)]))];
+    return { read: decoded, memos: stateDeltas, resume: { ...resume, bookmark } };
   }
 
-  private async *memos(staged: Staged[]): AsyncGenerator<object> {
+  private async *stateDeltas(staged: Staged[]): AsyncGenerator<object> {
     for (const part of staged) {
       const bytes = stagedBytes(this.engine.session.store, part);
       for await (const some of storedRecords<object>(part.staged, bytes)) yield* some;

@@ -7,7 +7,7 @@ import { neverFailsWhole } from "../../schema/config/config.js";
 import type { Progress } from "../../schema/stored/events.js";
 import type { Change, CommitContent } from "../../schema/stored/log.js";
 import { AppendPolicy } from "../append-policy.js";
-import { learnedUnder, storedInferenceOf } from "../new-read-context.js";
+import { inferredUnder, storedInferenceOf } from "../new-read-context.js";
 import type { StagedOutput } from "../part-writer.js";
 import { type Engine, stageSource } from "../stage-source.js";
 import { BatchSource } from "./batch-source.js";
@@ -24,7 +24,7 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
   const { config, session, httpSession } = engine;
   const { store, writer, batch, signal } = session;
   const redact = (text: string): string => httpSession?.secrets.redact(text) ?? text;
-  async function* memory(): AsyncGenerator<object> {
+  async function* sourceState(): AsyncGenerator<object> {
     const file = writer.state.feed?.memory;
     if (file) for await (const some of storedRecords<object>(file.key, checkedBytes(store, file))) yield* some;
   }
@@ -43,7 +43,7 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
   };
   const ticker = setInterval(report, PROGRESS_MS);
   try {
-    for await (const sourceBatch of feed({ ...session, config, httpSession, position, memory, track })) {
+    for await (const sourceBatch of feed({ ...session, config, httpSession, position, sourceState, track })) {
       source = new BatchSource(sourceBatch, engine);
       let commit: Commit;
       try {
@@ -83,18 +83,18 @@ async function commitOf(
 ): Promise<Commit> {
   const { config, session } = engine;
   const { writer, readContext } = await stageSource(source, engine);
-  const ending = sourceBatch.ending();
-  if (!neverFailsWhole(config)) writer.limit.end({ skipped: ending.skipped, mayAllFail: ending.movesOn });
+  const result = sourceBatch.result();
+  if (!neverFailsWhole(config)) writer.limit.end({ skipped: result.skipped, mayAllFail: result.movesOn });
   const staged = writer.result(readContext.decoded);
-  staged.counts.skipped += ending.skipped;
-  const change = await changeOf(sourceBatch.name, staged, ending, policy, engine);
+  staged.counts.skipped += result.skipped;
+  const change = await changeOf(sourceBatch.name, staged, result, policy, engine);
   const wasHeldBack = change.counts.written < staged.counts.written;
-  const hasLearned = digest(readContext.learned) !== digest(learnedUnder(config, session.writer.state));
+  const hasNewSchema = digest(readContext.inferred) !== digest(inferredUnder(config, session.writer.state));
   return {
     changes: change.counts.read > 0 || change.files.length > 0 ? [change] : [],
-    advance: await policy.advance(ending),
-    lessons: hasLearned ? storedInferenceOf(config, readContext.learned) : undefined,
-    errors: ending.missing.map((problem) =>
+    advance: await policy.advance(result),
+    lessons: hasNewSchema ? storedInferenceOf(config, readContext.inferred) : undefined,
+    errors: result.missing.map((problem) =>
       wasHeldBack
         ? { ...problem, message: `${problem.message}. The earlier files stand, and these records are skipped` }
         : problem,

@@ -200,7 +200,7 @@ export class HeldJob {
       // The outbox does not need the log.
       (error: unknown) => (codeOf(error) === "STORE_FAILED" ? Promise.reject(error as Error) : undefined),
     );
-    const published = state?.unsettled ? state.lastCommit - 1 : (state?.head ?? 0);
+    const published = state?.unapplied ? state.lastCommit - 1 : (state?.head ?? 0);
     const delay = await new FeedbackFollower(store, this.job.pipeline, broker).flush(published, 0);
     if (delay) throw new HarvesterError(delay.code, delay.message, "");
   }

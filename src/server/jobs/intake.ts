@@ -84,7 +84,7 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
     const kind = limit === undefined ? runKindOf(config) : "sample";
     await inStore(() => queue.submit({ ...draft, pipeline: config.id, kind }, { config, limit }));
   }
-  await delivery.settle(read.ok ? undefined : read.problems[0]!.message);
+  await delivery.ackOrDeadLetter(read.ok ? undefined : read.problems[0]!.message);
   await inStore(() => store.remove(deliveriesKey));
 }
 

@@ -20,7 +20,7 @@ export class Worker {
   private readonly limits: Record<Lane, number>;
   private open: OpenJob[] = [];
   /** Entries of the last listing that another worker has taken since, or that this one has closed. */
-  private readonly settled = new WeakSet<OpenJob>();
+  private readonly outdated = new WeakSet<OpenJob>();
   private hasNews = true;
   private isDraining = false;
   private looping?: Promise<void>;
@@ -106,7 +106,7 @@ export class Worker {
     for (const { lane } of this.active.values()) busy[lane]++;
     for (const step of steps) {
       const { job, action, lane } = step;
-      if (this.isDraining || action === "wait" || busy[lane] >= this.limits[lane] || this.settled.has(job)) continue;
+      if (this.isDraining || action === "wait" || busy[lane] >= this.limits[lane] || this.outdated.has(job)) continue;
       if (job.kind === "feedback" && !this.isBrokerUp()) continue;
       const held = this.held.get(job.run_id) ?? (await this.take(step));
       if (!held || this.active.has(held) || held.notBefore > Date.now()) continue;
@@ -129,7 +129,7 @@ export class Worker {
         crashes: last ? last.crashes + Number(!last.isReleased) : 0,
         isWithdrawn: last ? last.isWithdrawn : action === "cancel",
       };
-      if (!(await platform.queue.take(job, take))) return void this.settled.add(job);
+      if (!(await platform.queue.take(job, take))) return void this.outdated.add(job);
       job.take = take;
     }
     return this.held.set(job.run_id, new HeldJob(job, job.take!, platform)).get(job.run_id);
@@ -140,7 +140,7 @@ export class Worker {
     this.active.delete(held);
     if (isClosed) {
       this.held.delete(held.job.run_id);
-      for (const job of this.open) if (job.run_id === held.job.run_id) this.settled.add(job);
+      for (const job of this.open) if (job.run_id === held.job.run_id) this.outdated.add(job);
       this.open = this.open.filter(({ run_id }) => run_id !== held.job.run_id);
     } else setTimeout(() => this.alarm.ring(), held.notBefore - Date.now() + 1).unref();
     this.alarm.ring();

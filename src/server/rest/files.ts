@@ -36,7 +36,7 @@ export const fileRoutes = [
       const { store, params, query } = call;
       const redact = await uploadNameRedactor(call, params.id);
       const [commit, key] = placeIn(redact ? openedPlace(call, query.after) : query.after);
-      const state = await settledState(call);
+      const state = await publishedState(call);
       const isAfter = (file: HarvestedFile): boolean =>
         file.commit > commit || (file.commit === commit && file.key > key);
       const files = [...state.sources.values()].flatMap((source) => source.files).filter(isAfter);
@@ -113,7 +113,7 @@ export const fileRoutes = [
       const items: Static<typeof Reject>[] = [];
       let bytes = 0;
       let next = "";
-      for await (const file of rejectFiles(store, params.id, await settledState(call), afterKey)) {
+      for await (const file of rejectFiles(store, params.id, await publishedState(call), afterKey)) {
         let number = 0;
         for await (const rejects of rejectsIn(store, [file])) {
           for (const { id, source, position, reason, raw, raw_base64, retryable } of rejects) {
@@ -148,7 +148,7 @@ function redactedKeys({ sources }: PipelineState, id: string, redact: Redact): (
   };
 }
 
-async function settledState(call: Call): Promise<PipelineState> {
+async function publishedState(call: Call): Promise<PipelineState> {
   await requireKnown(call);
   return whenPublished(await call.logs.current(call.params.id));
 }

@@ -59,7 +59,7 @@ export interface PipelineState {
    * The files that the last commit adds and removes. Cleared once a later entry proves that they were promoted or
    * deleted.
    */
-  unsettled?: { staged: StagedFile[]; removed: string[] };
+  unapplied?: { staged: StagedFile[]; removed: string[] };
   feed?: FeedState;
   /** Every scheduled time up to this one has had its run. */
   served?: string;
@@ -68,7 +68,7 @@ export interface PipelineState {
   sources: Map<string, SourceRecord>;
   /** Keys of deleted files. They are never reused, so that a displaced run's late delete cannot remove a newer file. */
   removedKeys: Set<string>;
-  lessons?: StoredInference;
+  inference?: StoredInference;
   lastReceipt?: Receipt;
   lastSuccessAt?: string;
 }
@@ -103,7 +103,7 @@ export function applyEntry(state: PipelineState, entry: LogEntry): void {
     case "finish":
       if (ranToItsEnd(entry.receipt)) serve(state, runWithId(state, entry.run_id));
       state.openRuns = state.openRuns.filter((run) => run.claim.run_id !== entry.run_id);
-      state.unsettled = undefined;
+      state.unapplied = undefined;
       state.lastReceipt = entry.receipt;
       if (entry.receipt.state === "completed") state.lastSuccessAt = entry.at;
   }
@@ -130,7 +130,7 @@ function ranToItsEnd({ state, errors }: Receipt): boolean {
 }
 
 function applyPending(state: PipelineState, entry: PendingEntry): void {
-  state.unsettled = undefined;
+  state.unapplied = undefined;
   // Parts that were staged with no count of the records read may lack their beginning, so their source starts over.
   if (entry.read === undefined) return;
   const { type, run_id, correlation_id, at, continues, ...added } = entry;
@@ -144,15 +144,15 @@ function applyPending(state: PipelineState, entry: PendingEntry): void {
 }
 
 function applyCommit(state: PipelineState, entry: CommitEntry): void {
-  const { changes, lessons, advance, notices, errors } = entry;
+  const { changes, lessons: inference, advance, notices, errors } = entry;
   const run = state.openRuns.at(-1)!;
   state.lastCommit = state.head;
-  state.unsettled = {
+  state.unapplied = {
     staged: [...changes.flatMap(stagedFilesOf), ...(advance?.memory ? [advance.memory] : [])],
     removed: [...changes.flatMap(removedKeysOf), ...(advance?.forgets ? [advance.forgets] : [])],
   };
   for (const source of entry.releases ?? []) state.pending.delete(source);
-  state.lessons = lessons ?? state.lessons;
+  state.inference = inference ?? state.inference;
   addToTally(run.tally, { notices, errors });
   for (const change of changes) {
     addToTally(run.tally, { counts: change.counts, files: shownFilesOf(change) });

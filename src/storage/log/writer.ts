@@ -101,7 +101,7 @@ export class Writer {
   /** Promotes the files that an earlier run committed, and removes the staged files that it abandoned. */
   async recover(): Promise<void> {
     const { store } = this.log;
-    await this.each(this.state.unsettled?.staged ?? [], ({ key }) => store.abortPromotions(key));
+    await this.each(this.state.unapplied?.staged ?? [], ({ key }) => store.abortPromotions(key));
     await this.publish();
     await this.sweep((claim) => claim < this.run.number);
     await this.fileLastReceipt();
@@ -118,7 +118,7 @@ export class Writer {
     content.changes.forEach(checkBalance);
     const entry: LogEntry = { type: "commit", ...stampOf(this.claimant), ...content };
     await this.append(entry);
-    for (const { staged } of this.state.unsettled!.staged) this.uncommitted.delete(staged);
+    for (const { staged } of this.state.unapplied!.staged) this.uncommitted.delete(staged);
     if (content.releases?.length) this.hasReleased = true;
     const missing = await this.publish();
     if (missing.length > 0) {
@@ -202,8 +202,8 @@ export class Writer {
     const { store } = this.log;
     const missing: string[] = [];
     // Removals come first, so that a listing may show a gap but never a record twice.
-    await this.each(this.state.unsettled?.removed ?? [], (key) => store.remove(key));
-    await this.each(this.state.unsettled?.staged ?? [], async (file) => {
+    await this.each(this.state.unapplied?.removed ?? [], (key) => store.remove(key));
+    await this.each(this.state.unapplied?.staged ?? [], async (file) => {
       if (!(await store.promote(file, file.key, () => this.checkOwner()))) missing.push(file.key);
     });
     this.published = this.state.head;

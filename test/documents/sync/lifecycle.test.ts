@@ -261,7 +261,7 @@ withServers(["mongo"], "a connection to MongoDB that is lost", () => {
     const record = { _id: "a", revision: 1 };
     const results = await Promise.allSettled([
       catalog.register([record]),
-      catalog.settle([record]),
+      catalog.markIndexed([record]),
       catalog.addChanges([record]),
       catalog.save(record),
       catalog.roots("p"),

@@ -30,11 +30,11 @@ export function Adding({ pipelines }: { pipelines: string[] }): ReactNode {
   function add(files: File[]): void {
     setAdded((earlier) => [...earlier, ...files.map((file) => ({ file, pipeline }))]);
     for (const file of files) {
-      const settle = (outcome: Partial<Added>): void =>
+      const setOutcome = (outcome: Partial<Added>): void =>
         setAdded((all) => all.map((one) => (one.file === file ? { ...one, ...outcome } : one)));
       inTurn(() => addDocument(pipeline, file)).then(
-        ({ run_id }) => settle({ runId: run_id }),
-        (error: Error) => settle({ error }),
+        ({ run_id }) => setOutcome({ runId: run_id }),
+        (error: Error) => setOutcome({ error }),
       );
     }
   }

@@ -8,7 +8,7 @@ import type { Accepted, Config, Pipeline, Problem } from "../api/types.js";
 import { uploadFile } from "../api/uploads.js";
 import { type Kind, kindOf } from "../pipelines/describe.js";
 import { useSession } from "../sign-in/session.js";
-import { useSettled, useUnsaved } from "../ui/hooks.js";
+import { useDebounced, useUnsaved } from "../ui/hooks.js";
 import { readConfig, withValue, withValues } from "./config-text.js";
 import { problemsIn } from "./problems.js";
 import { samplingConfig } from "./sampling.js";
@@ -66,10 +66,10 @@ export function useEditor(firstText: string, stored?: Pipeline): Editor {
   const kind = config && kindOf(config);
   const sampler = useSampler(text, files[0], (edit) => setWork((now) => ({ ...now, text: edit(now.text) })));
 
-  const settled = useSettled(text);
+  const debounced = useDebounced(text);
   const problems = useQuery({
-    queryKey: ["problems", settled, fixedId],
-    queryFn: ({ signal }) => problemsIn(settled, fixedId, signal),
+    queryKey: ["problems", debounced, fixedId],
+    queryFn: ({ signal }) => problemsIn(debounced, fixedId, signal),
     placeholderData: keepPreviousData,
     gcTime: 0,
   });

@@ -3,7 +3,7 @@ import { useMemo, useState } from "react";
 import { LIMITS } from "../../../src/lib/limits.js";
 import type { Remark } from "../api/types.js";
 import { useSession } from "../sign-in/session.js";
-import { useSettled } from "../ui/hooks.js";
+import { useDebounced } from "../ui/hooks.js";
 import { readConfig, valueIn, withValues } from "./config-text.js";
 import { type ExactSample, type Guess, guesses, readingOf, samplingConfig, takeSample } from "./sampling.js";
 import { withoutHidden } from "./setting-fields.js";
@@ -74,15 +74,15 @@ export function useSampler(
     },
   });
 
-  const settled = useSettled(text);
-  const sampled = useMemo(() => (small ? samplingConfig(settled) : asked?.config), [small, settled, asked]);
+  const debounced = useDebounced(text);
+  const sampled = useMemo(() => (small ? samplingConfig(debounced) : asked?.config), [small, debounced, asked]);
   const query = useQuery({
     queryKey: ["sample", sampled, small && [small.name, small.size, small.lastModified], asked?.time],
     queryFn: ({ signal }) => takeSample(sampled!, small ?? asked?.upload, signal),
     enabled:
       sampled !== undefined &&
       !guess.isPending &&
-      (!small || settled === text) &&
+      (!small || debounced === text) &&
       valueIn(config, "source.format") !== "other",
     placeholderData: (earlier) => (sampled === undefined ? undefined : earlier),
     staleTime: Infinity,
