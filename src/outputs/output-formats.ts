@@ -1,5 +1,5 @@
-import { COMMA, LF } from "../formats/ascii.js";
-import { copyInto } from "../lib/chunks.js";
+import { LF } from "../formats/ascii.js";
+import { copyWithCommas } from "../formats/line-ends.js";
 import type { Output } from "../schema/config/config.js";
 
 /** How records are laid out in an output file, before any compression. Each record has a line of its own. */
@@ -49,23 +49,12 @@ async function* asArray(blocks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let joined = Buffer.alloc(0);
   for await (const lines of blocks) {
     if (lines.length === 0) continue;
-    const ends: number[] = [];
-    for (let end = lines.indexOf(LF); end >= 0; end = lines.indexOf(LF, end + 1)) ends.push(end);
-    // The block is copied to the end of its space, and each line then moves up to make room for its comma.
-    const shift = 2 + ends.length;
-    if (joined.length < shift + lines.length) joined = Buffer.allocUnsafe(Math.ceil(1.25 * (shift + lines.length)));
+    const mostBytes = opening.length + 2 * lines.length;
+    if (joined.length < mostBytes) joined = Buffer.allocUnsafe(Math.ceil(1.25 * mostBytes));
     joined.write(opening);
-    copyInto(joined, shift, lines);
-    let out = opening.length;
-    let start = 0;
-    for (const end of ends) {
-      joined.copyWithin(out, shift + start, shift + end);
-      out += end - start;
-      joined[out++] = COMMA;
-      joined[out++] = LF;
-      start = end + 1;
-    }
-    yield joined.subarray(0, out - 2);
+    const end = copyWithCommas(joined, opening.length, lines);
+    // The last record gets its comma from the next block, if there is one.
+    yield joined.subarray(0, end - ",\n".length);
     opening = ",\n";
   }
   yield Buffer.from(opening === "[\n" ? "[]\n" : "\n]\n");

@@ -2,7 +2,7 @@ import { pipeline, Readable } from "node:stream";
 import { createGzip } from "node:zlib";
 import { LF } from "../formats/ascii.js";
 import { gunzip } from "../formats/content.js";
-import { countLineEnds } from "../formats/line-count.js";
+import { countLineEnds } from "../formats/line-ends.js";
 import { returnChunk } from "../lib/chunks.js";
 import type { Output } from "../schema/config/config.js";
 import { type HarvestedFile, plainFile, type StagedPart } from "../schema/stored/log.js";
