@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { FeedbackBroker } from "../clients/rabbitmq.js";
-import { messageOf, type Problem, StoreError, toProblem } from "../lib/problem.js";
+import { Follower } from "../lib/follower.js";
+import { messageOf, StoreError, toProblem } from "../lib/problem.js";
 import { eventsOf, type FeedbackEvent, finishedEvent } from "../schema/stored/events.js";
 import type { Notice, Receipt } from "../schema/stored/receipt.js";
 import { keys } from "../storage/keys.js";
@@ -9,7 +9,6 @@ import { getRecord, putRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 
 const EVENTS_A_BATCH = 200;
-const RETRY_MS = 1000;
 
 interface FollowerPosition {
   /** The last log entry whose events the broker confirmed. */
@@ -29,30 +28,30 @@ export function postReceipt(store: ObjectStore, receipt: Receipt): Promise<void>
 /**
  * Sends the log's events and the outbox to RabbitMQ, at least once. Runs in the background and never blocks the run.
  */
-export class FeedbackFollower {
+export class FeedbackFollower extends Follower {
   private target = 0;
   private delivered?: number;
   private outboxSent = false;
-  private sending?: Promise<void>;
   private progressing?: Promise<void>;
-  private failure?: { problem: Problem; inStore: boolean };
 
   constructor(
     private readonly store: ObjectStore,
     private readonly id: string,
     private readonly broker: FeedbackBroker,
-  ) {}
+  ) {
+    super();
+  }
 
   /** Starts to send everything up to this entry, which must be published. */
   advance(target: number): void {
     this.target = Math.max(this.target, target);
-    this.sending ??= this.send().finally(() => (this.sending = undefined));
+    this.wake();
   }
 
   /** Sends a progress event, or drops it if anything else is waiting, so that it never overtakes `run.started`. */
   progress(event: FeedbackEvent): void {
-    if (this.sending || this.progressing || this.target === 0) return;
-    if (this.failure) return this.advance(this.target);
+    if (this.running || this.progressing || this.target === 0) return;
+    if (this.failure) return this.wake();
     this.progressing = this.broker
       .publish([event])
       .catch(() => undefined)
@@ -66,17 +65,14 @@ export class FeedbackFollower {
   async flush(target: number, waitMs: number, signal?: AbortSignal): Promise<Notice | undefined> {
     await this.progressing;
     const deadline = Date.now() + waitMs;
-    // A connection may have died unnoticed, so one that worked gets a second try even with no wait.
-    for (let attempt = 1; ; attempt++) {
-      this.advance(target);
-      await this.sending;
-      if (!this.failure && (this.delivered ?? 0) >= this.target) return undefined;
-      if (!this.failure) continue;
-      const gaveUp = attempt > 1 && (Date.now() >= deadline || signal?.aborted);
-      if (!this.broker.reached || this.failure.inStore || gaveUp) break;
-      if (attempt > 1) await sleep(RETRY_MS);
-    }
-    const { message, hint } = this.failure.problem;
+    this.target = Math.max(this.target, target);
+    await this.drain((attempts) => {
+      if (!this.broker.reached || this.failure instanceof StoreError) return false;
+      // A connection may have died unnoticed, so one that worked gets a second try even with no wait.
+      return attempts === 1 || (Date.now() < deadline && !signal?.aborted);
+    });
+    if (!this.failure) return undefined;
+    const { message, hint } = toProblem(this.failure);
     const promise = "The events are kept, and the pipeline's next run sends them under the same ids.";
     return { code: "FEEDBACK_DELAYED", message: `${message}. ${promise} ${hint}` };
   }
@@ -91,17 +87,6 @@ export class FeedbackFollower {
     }
   }
 
-  /** Never rejects. A failure is kept in `failure`. */
-  private async send(): Promise<void> {
-    try {
-      if (!this.outboxSent) await this.sendOutbox();
-      await this.sendLog();
-      this.failure = undefined;
-    } catch (error) {
-      this.failure = { problem: toProblem(error), inStore: error instanceof StoreError };
-    }
-  }
-
   private async sendOutbox(): Promise<void> {
     const { store, id, broker } = this;
     for (const { key } of await store.list(keys.outbox(id))) {
@@ -112,7 +97,8 @@ export class FeedbackFollower {
     this.outboxSent = true;
   }
 
-  private async sendLog(): Promise<void> {
+  protected async catchUp(): Promise<void> {
+    if (!this.outboxSent) await this.sendOutbox();
     const { store, id, broker } = this;
     this.delivered ??= await deliveredUpTo(store, id);
     while (this.delivered < this.target) {

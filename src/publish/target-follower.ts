@@ -1,6 +1,6 @@
-import { Alarm } from "../lib/alarm.js";
-import { type Backoff, backoffMs } from "../lib/backoff.js";
+import type { Backoff } from "../lib/backoff.js";
 import { unlessCancelled } from "../lib/clock.js";
+import { Follower } from "../lib/follower.js";
 import { HarvesterError, messageOf, type Problem, StoreError } from "../lib/problem.js";
 import { plural } from "../lib/words.js";
 import { recordsIn } from "../schema/stored/counts.js";
@@ -11,10 +11,8 @@ import { type AddedFile, filesAddedBy, recordsOf } from "./log-records.js";
 import type { RunContext } from "./run-context.js";
 
 const BACKOFF: Backoff = { firstMs: 500, maxMs: 30_000 };
-const IDLE_SLEEP_MS = 3_600_000;
 /** Attempts at the end of a run. There are two, because the first may only find that an idle connection has died. */
 const LAST_TRIES = 2;
-const LAST_TRY_PAUSE_MS = 250;
 const REJECTS_KEPT = 20;
 /** An idle target's position is saved once per this many log entries, which bounds how many are read again. */
 const IDLE_ENTRIES = 100;
@@ -23,11 +21,7 @@ const IDLE_ENTRIES = 100;
  * Sends the log's records to one target, tracking that target's position. Runs in the background and never blocks the
  * run.
  */
-export class TargetFollower {
-  private readonly alarm = new Alarm();
-  private readonly running: Promise<void>;
-  private isFinishing = false;
-  private failure?: unknown;
+export class TargetFollower extends Follower {
   private toldOfRefusal = false;
 
   constructor(
@@ -38,18 +32,13 @@ export class TargetFollower {
     private readonly run: RunContext,
     private readonly onSaved: () => Promise<void>,
   ) {
-    this.running = this.follow();
-  }
-
-  wake(): void {
-    if (!this.failure) this.alarm.ring();
+    super({ backoff: BACKOFF, signal: run.signal });
+    this.wake();
   }
 
   /** Resolves once the target has caught up, or the final attempts have failed. */
   async finish(): Promise<void> {
-    this.isFinishing = true;
-    this.alarm.ring();
-    await this.running;
+    await this.drain((attempts) => attempts < LAST_TRIES && !this.run.signal.aborted);
     await unlessCancelled(this.run.signal, this.publisher.close()).catch(() => undefined);
     const backlog = this.run.writer.state.lifetime.written - this.position.passed;
     const why = this.failure ? `: ${messageOf(this.failure)}` : "";
@@ -60,32 +49,7 @@ export class TargetFollower {
       });
   }
 
-  private async follow(): Promise<void> {
-    const { signal } = this.run;
-    let failures = 0;
-    let lastTriesLeft = LAST_TRIES;
-    while (!signal.aborted) {
-      // A try that began before finish() may miss the run's last commit, so another must follow it.
-      const isLast = this.isFinishing;
-      try {
-        await this.catchUp();
-        this.failure = undefined;
-        this.toldOfRefusal = false;
-        failures = 0;
-        if (isLast) return;
-        await this.alarm.sleep(IDLE_SLEEP_MS);
-      } catch (error) {
-        if (signal.aborted) return;
-        await this.noteFailure(error);
-        failures++;
-        if (this.isFinishing) lastTriesLeft--;
-        if (lastTriesLeft === 0) return;
-        await this.alarm.sleep(this.isFinishing ? LAST_TRY_PAUSE_MS : backoffMs(BACKOFF, failures));
-      }
-    }
-  }
-
-  private async catchUp(): Promise<void> {
+  protected async catchUp(): Promise<void> {
     const { store, writer } = this.run;
     const start = this.position;
     for (let entry = start.entry; entry <= writer.published; entry++) {
@@ -144,8 +108,8 @@ export class TargetFollower {
     await this.onSaved();
   }
 
-  private async noteFailure(error: unknown): Promise<void> {
-    this.failure = error;
+  protected override async onFailure(error: unknown): Promise<void> {
+    if (this.failuresInARow === 1) this.toldOfRefusal = false;
     await this.save({ failures: this.position.failures + 1, failure: messageOf(error) }).catch(() => undefined);
     if (this.toldOfRefusal || !isRefusal(error)) return;
     this.toldOfRefusal = true;

@@ -1,4 +1,5 @@
 import type { FeedbackBroker } from "../../clients/rabbitmq.js";
+import { Follower } from "../../lib/follower.js";
 import { messageOf } from "../../lib/problem.js";
 import type { StateChange } from "../../schema/documents/documents.js";
 import type { KafkaSettings } from "../../schema/settings/settings.js";
@@ -19,16 +20,16 @@ export interface Audience {
  * Stores each document state change in MongoDB, and publishes it to RabbitMQ and Kafka at least once. Publishing never
  * blocks document processing.
  */
-export class Announcer {
+export class Announcer extends Follower {
   private readonly senders = new Map<Target, (changes: StoredChange[]) => Promise<void>>();
   private readonly failures = new Map<Target, string>();
-  private sending?: Promise<void>;
 
   constructor(
     private readonly catalog: Catalog,
     private readonly run: OfRun & { now(): Date; redacts(): Promise<boolean> },
     private readonly audience: Audience,
   ) {
+    super();
     const { broker, kafka } = audience;
     if (broker) this.senders.set("rabbitmq", (changes) => broker.publish(changes.map(eventOf)));
     if (!kafka) return;
@@ -64,13 +65,12 @@ export class Announcer {
     }));
     await this.catalog.addChanges(changes);
     for (const change of changes) this.audience.onEvent?.(eventOf(change));
-    this.sending ??= this.send().finally(() => (this.sending = undefined));
+    this.wake();
   }
 
   /** Sends what is left. Returns a notice for each target that could not be told. */
   async flush(): Promise<Notice[]> {
-    await this.sending;
-    await this.send();
+    await this.drain();
     return [...this.failures].map(([target, why]) => ({
       code: "FEEDBACK_DELAYED",
       message: `Documents' states did not reach ${target}: ${why}. They are kept, and the pipeline's next run sends them.`,
@@ -78,10 +78,11 @@ export class Announcer {
   }
 
   async close(): Promise<void> {
-    await this.sending;
+    await this.running;
   }
 
-  private async send(): Promise<void> {
+  /** A target that fails does not hold the other back. */
+  protected async catchUp(): Promise<void> {
     for (const [target, send] of this.senders) {
       try {
         for (let changes; (changes = await this.catalog.unsentChanges(this.run.pipeline, target)).length > 0;) {
