@@ -4,6 +4,7 @@ import { inboxOf } from "../handlers/file.js";
 import { handlerOf } from "../handlers/registry.js";
 import { UsageError } from "../lib/problem.js";
 import { withTargets } from "../publish/with-targets.js";
+import { type ConversionTask, type Converted, convertLocally } from "../run/conversion.js";
 import { Harvest } from "../run/harvest.js";
 import { reportFailure, runSession, type Session, type SessionOptions } from "../run/session.js";
 import { followStream } from "../run/stream/follow.js";
@@ -69,7 +70,7 @@ export async function runValidated(validation: Validation, options: RunOptions):
           await pMap(files, ({ name, path }) => uploadFile(inbox.store, inbox.prefix + name, path, signal), {
             concurrency: 2,
           });
-          await new Harvest(config, session, steps).run(
+          await new Harvest(config, session, steps, convert).run(
             handler.units,
             options.only,
             documents && (() => documents.catchUp()),
@@ -83,6 +84,12 @@ export async function runValidated(validation: Validation, options: RunOptions):
 /** A run that harvests nothing, and carries out the deletes and retries that were asked for. */
 export function attendToDocuments(config: Config, options: SessionOptions): Promise<Receipt> {
   return runSession(config.id, options, (session) => withDocuments(config, session, () => Promise.resolve()));
+}
+
+async function convert(task: ConversionTask): Promise<Converted> {
+  const { source } = task.config;
+  const isOnSpark = specOf(source).usesSpark?.(source);
+  return isOnSpark ? (await import("../spark/engine.js")).convertOnSpark(task) : convertLocally(task);
 }
 
 async function withDocuments(

@@ -5,7 +5,6 @@ import { digest } from "../lib/digest.js";
 import { type Problem, StoreError, toProblem } from "../lib/problem.js";
 import { plural } from "../lib/words.js";
 import { type Config, isEndless, outputOf, readOptionsOf } from "../schema/config/config.js";
-import { specOf } from "../schema/sources/registry.js";
 import { recordsIn } from "../schema/stored/counts.js";
 import type { CsvTable, InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { SourceRecord, StoredInference } from "../schema/stored/log.js";
@@ -15,7 +14,7 @@ import { keys } from "../storage/keys.js";
 import { checkBalance } from "../storage/log/balance.js";
 import { checkKey } from "../storage/log/key-allocator.js";
 import type { Outcome } from "./batch.js";
-import { type ConversionTask, type Converted, convertLocally } from "./conversion.js";
+import type { ConversionTask, Converted } from "./conversion.js";
 import { outputFingerprint } from "./fingerprint.js";
 import { inferredUnder, newReadContext, storedInferenceOf } from "./new-read-context.js";
 import { type FileIdentity, ReplacePolicy } from "./replace-policy.js";
@@ -47,6 +46,7 @@ export class Harvest {
     private readonly config: Config,
     private readonly session: Session,
     private readonly steps: Steps,
+    private readonly convert: (task: ConversionTask) => Promise<Converted>,
   ) {
     const { state, run } = session.writer;
     this.fingerprint = outputFingerprint(config);
@@ -285,12 +285,6 @@ export class Harvest {
     // A source file with no content digest is converted on every fetch, so an identical result is not worth reporting.
     if (identity.content || !this.isUpToDate(earlier)) this.sameResults++;
     return { change: policy.keep(earlier, identity) };
-  }
-
-  private async convert(task: ConversionTask): Promise<Converted> {
-    const { source } = this.config;
-    const isOnSpark = specOf(source).usesSpark?.(source);
-    return isOnSpark ? (await import("../spark/engine.js")).convertOnSpark(task) : convertLocally(task);
   }
 }
 
