@@ -1,9 +1,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { basename, join } from "node:path";
 import { build } from "vite";
+import { bundle } from "./bundle.js";
 
 async function run(tool: string, args: string[]): Promise<void> {
   const child = spawn(process.execPath, [createRequire(import.meta.url).resolve(tool), ...args], { stdio: "inherit" });
@@ -23,7 +24,8 @@ function kernelNames(): string[] {
 
 rmSync("dist", { recursive: true, force: true });
 await Promise.all([
-  // `npm run typecheck` checks the types.
+  bundle(),
+  // Writes the declarations. `npm run typecheck` checks the types.
   run("typescript/bin/tsc", ["-p", "tsconfig.build.json", "--noCheck"]),
   ...kernelNames().map((kernel) =>
     run("assemblyscript/bin/asc.js", [
@@ -37,4 +39,3 @@ await Promise.all([
 // A test runner's NODE_ENV would give React's development build.
 process.env.NODE_ENV = "production";
 await build({ configFile: "web/vite.config.ts", logLevel: "warn" });
-chmodSync("dist/cli/main.js", 0o755);

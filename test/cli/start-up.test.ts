@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
+import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
 import { harvester } from "../support/cli.js";
 import { scratchFile, scratchFolder } from "../support/world.js";
@@ -9,9 +10,13 @@ async function packagesOf(...args) {
   const env = { HARVESTER_STORE: scratchFolder(), LOADED: scratchFile("loaded", "") };
   const { status } = await harvester(args, env, { nodeFlags: ["--import", resolve("test/support/list-modules.js")] });
   expect(status).toBe(0);
-  const loaded = readFileSync(env.LOADED, "utf8");
+  const paths = readFileSync(env.LOADED, "utf8").split("\n");
+  const builtFiles = paths.filter((path) => path.startsWith(pathToFileURL("dist").href));
+  // The bundler names each module's path in a comment.
+  const bundled = builtFiles.flatMap((url) => readFileSync(new URL(url), "utf8").match(/^\/\/ node_modules.*/gm) ?? []);
+  const loaded = [...paths, ...bundled].join("\n");
   const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
-  return Object.keys(dependencies).filter((name) => loaded.includes(`/node_modules/${name}/`));
+  return Object.keys(dependencies).filter((name) => loaded.includes(`node_modules/${name}/`));
 }
 
 test("--help loads only the parser of the command line", async () => {

@@ -14,7 +14,13 @@ function isBuilt() {
   const timeOf = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
   const builtAt = timeOf("dist/web/index.html");
   const within = (folder) => [folder, ...readdirSync(folder, { recursive: true }).map((name) => join(folder, name))];
-  const recipes = ["scripts/build.ts", "package-lock.json", "tsconfig.json", "tsconfig.build.json"];
+  const recipes = [
+    "scripts/build.ts",
+    "scripts/bundle.ts",
+    "package-lock.json",
+    "tsconfig.json",
+    "tsconfig.build.json",
+  ];
   return [...within("src"), ...within("web"), ...recipes].every((path) => timeOf(path) < builtAt);
 }
 

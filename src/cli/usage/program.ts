@@ -1,13 +1,11 @@
-import { createRequire } from "node:module";
 import { Command, InvalidArgumentError } from "commander";
+import { packageVersion } from "../../lib/built-file.js";
 import { SETTINGS } from "../../schema/settings/environment.js";
 import { withoutTypedCredentials } from "../terminal.js";
 
-const { version } = createRequire(import.meta.url)("../../../package.json") as { version: string };
-
 export const program = new Command("harvester")
   .description("Pulls data from the source that a JSON config names, and stores it as JSON: once, exact and accounted.")
-  .version(version)
+  .version(packageVersion())
   .exitOverride()
   .configureOutput({ outputError: (message, write) => write(withoutTypedCredentials(message)) })
   .showHelpAfterError("(add --help for examples)")

@@ -1,9 +1,9 @@
 import { STATUS_CODES } from "node:http";
-import { createRequire } from "node:module";
 import swagger from "@fastify/swagger";
 import swaggerUi from "@fastify/swagger-ui";
 import { type TSchema, Type } from "@sinclair/typebox";
 import type { FastifyInstance, FastifySchema } from "fastify";
+import { packageVersion } from "../../lib/built-file.js";
 import { section } from "../../schema/config/building-blocks.js";
 import { ProblemDetails } from "../../schema/rest/pipelines.js";
 import { requirePipeline, type Scope } from "../auth.js";
@@ -33,7 +33,7 @@ const GROUPS: Record<string, Route[]> = {
 const DOCS_POLICY =
   "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
 
-const { version } = createRequire(import.meta.url)("../../../package.json") as { version: string };
+const version = packageVersion();
 
 /** Every route, and the OpenAPI document and docs page that are made from them. */
 export async function addApi(app: FastifyInstance, authGuard: AuthGuard, platform: RestPlatform): Promise<void> {
