@@ -3,8 +3,8 @@ import { Call } from "../src/schema/config/http-call.js";
 import { Target, targetKeys } from "../src/schema/config/publish.js";
 import { Action, ConditionKeys, Rule } from "../src/schema/documents/workflow.js";
 import { SETTINGS } from "../src/schema/settings/environment.js";
-import { ApiSource, walkKeys } from "../src/schema/sources/api-schema.js";
-import { KafkaSource } from "../src/schema/sources/kafka-schema.js";
+import { ApiSource, walkKeys } from "../src/schema/sources/api.js";
+import { KafkaSource } from "../src/schema/sources/kafka.js";
 
 interface Schema {
   type?: string | string[];

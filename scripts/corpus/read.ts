@@ -3,7 +3,7 @@ import { type JsonObject, parseTree } from "../../src/formats/json/tree.js";
 import { localInput } from "../../src/formats/local-input.js";
 import { readRecords } from "../../src/formats/read.js";
 import { newReadContext } from "../../src/run/new-read-context.js";
-import type { ReadOptions } from "../../src/schema/sources/file-schema.js";
+import type { ReadOptions } from "../../src/schema/sources/read-options.js";
 import type { Notice } from "../../src/schema/stored/receipt.js";
 import type { Reject } from "../../src/schema/stored/reject.js";
 

@@ -1,5 +1,5 @@
 import { codeOf, HarvesterError } from "../lib/problem.js";
-import type { Format } from "../schema/sources/file-schema.js";
+import type { Format } from "../schema/sources/read-options.js";
 import { WESTERN } from "./code-page.js";
 import type { Content } from "./content.js";
 import type { Notify } from "./read-context.js";

@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import { LIMITS, MIB } from "../lib/limits.js";
 import { HarvesterError } from "../lib/problem.js";
-import type { ReadOptions } from "../schema/sources/file-schema.js";
+import type { ReadOptions } from "../schema/sources/read-options.js";
 import type { Assumption, CsvTable, InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { Origin, Reject } from "../schema/stored/reject.js";
 

@@ -1,5 +1,5 @@
 import { quote } from "../lib/words.js";
-import type { Format } from "../schema/sources/file-schema.js";
+import type { Format } from "../schema/sources/read-options.js";
 import type { InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { Content } from "./content.js";
 import { checkEmptyCsv } from "./csv/empty-reply.js";

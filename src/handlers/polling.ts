@@ -1,7 +1,7 @@
 import type { Context } from "../clients/session/context.js";
 import { sleepUntil } from "../lib/clock.js";
 import { endTimeOf, millisecondsOf } from "../lib/units.js";
-import { DEFAULT_INTERVAL } from "../schema/sources/api-schema.js";
+import { DEFAULT_INTERVAL } from "../schema/sources/shared-rules.js";
 
 /**
  * Yields at once and then every `interval`, until `end_date`. Ticks that the caller overran are skipped, so the

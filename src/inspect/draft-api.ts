@@ -11,7 +11,7 @@ import { newReadContext } from "../run/new-read-context.js";
 import type { Config } from "../schema/config/config.js";
 import { pipelineIdFrom } from "../schema/config/pipeline-id.js";
 import { ConfigError, validateConfig } from "../schema/config/validate.js";
-import type { ApiSource, Pagination } from "../schema/sources/api-schema.js";
+import type { ApiSource, Pagination } from "../schema/sources/api.js";
 import { chooseRecords, guessRecords, NO_PATH, type RecordsGuess } from "./draft/records-path.js";
 
 /** Pagination types that work without a list of records. The others find the last page by counting its records. */

@@ -3,7 +3,7 @@ import { storedProofs } from "../formats/csv/proofs.js";
 import { foldName } from "../formats/drift.js";
 import { digest } from "../lib/digest.js";
 import { pathKeys } from "../lib/path.js";
-import type { CsvOptions, ReadOptions } from "../schema/sources/file-schema.js";
+import type { CsvOptions, ReadOptions } from "../schema/sources/read-options.js";
 import type { InferredColumn, InferredSchema, Proof } from "../schema/stored/inferred-schema.js";
 import type { StoredInference } from "../schema/stored/log.js";
 

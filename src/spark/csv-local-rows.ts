@@ -4,7 +4,7 @@ import { MAX_FOOTER_ROWS, RowClassifier, valueColumnsOf, type Verdict } from "..
 import { type Row, RowSplitter } from "../formats/csv/rows.js";
 import type { Layout } from "../formats/csv/table-layout.js";
 import { MIB } from "../lib/limits.js";
-import type { CsvOptions } from "../schema/sources/file-schema.js";
+import type { CsvOptions } from "../schema/sources/read-options.js";
 import type { Records } from "./csv-records.js";
 import { NotForSpark, type SparkJob } from "./job.js";
 

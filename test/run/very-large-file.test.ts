@@ -6,7 +6,7 @@ import { verify } from "../../src/inspect/verify.js";
 import { StoreError } from "../../src/lib/problem.js";
 import { retryRejects } from "../../src/run/retry.js";
 import { BUCKET_NAME } from "../../src/schema/settings/settings.js";
-import { bucketFor } from "../../src/schema/sources/file-schema.js";
+import { bucketFor } from "../../src/schema/sources/uploads.js";
 import { harvester, SLOW_STORE, start, until } from "../support/cli.js";
 import { crashAtEveryWrite, gatedStore } from "../support/faults.js";
 import { codes, csvOf, hoursLater, newWorld, onBothStores, scratchFile, withServers } from "../support/world.js";

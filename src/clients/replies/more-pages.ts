@@ -3,7 +3,7 @@ import type { JsonTree } from "../../formats/json/tree.js";
 import { EACH, formatPath, parsePath, pathKeys } from "../../lib/path.js";
 import { codeOf } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
-import type { ApiSource } from "../../schema/sources/api-schema.js";
+import type { ApiSource } from "../../schema/sources/api.js";
 import type { Envelope } from "../session/envelope.js";
 import { countAt, isMoreFlag, isYes, type Signs, signsIn } from "./signs.js";
 

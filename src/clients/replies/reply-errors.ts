@@ -2,7 +2,7 @@ import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { formatPath, pathKeys, type PathStep } from "../../lib/path.js";
 import type { Problem } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
-import type { ApiSource } from "../../schema/sources/api-schema.js";
+import type { ApiSource } from "../../schema/sources/api.js";
 import { addressOf, HttpError } from "../http/message.js";
 import type { Envelope } from "../session/envelope.js";
 import { statusesInPlaceOfData } from "./statuses.js";

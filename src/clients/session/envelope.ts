@@ -8,7 +8,7 @@ import type { Text } from "../../formats/text.js";
 import { EACH, parsePath, pathKeys, type PathStep } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
-import type { ApiSource } from "../../schema/sources/api-schema.js";
+import type { ApiSource } from "../../schema/sources/api.js";
 import type { HttpReply } from "../http/message.js";
 
 type ReplyFormat = NonNullable<ApiSource["format"]>;

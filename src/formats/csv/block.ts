@@ -1,4 +1,4 @@
-import type { CsvOptions } from "../../schema/sources/file-schema.js";
+import type { CsvOptions } from "../../schema/sources/read-options.js";
 import type { Reject } from "../../schema/stored/reject.js";
 import type { Converter } from "../../workers/converter.js";
 import type { OutputBuffer } from "../../workers/output-buffer.js";

@@ -1,5 +1,5 @@
 import { quote } from "../../lib/words.js";
-import type { ColumnOptions, CsvOptions } from "../../schema/sources/file-schema.js";
+import type { ColumnOptions, CsvOptions } from "../../schema/sources/read-options.js";
 import type { Assumption, InferredColumn } from "../../schema/stored/inferred-schema.js";
 import type { Notify } from "../read-context.js";
 import { type ColumnPlan, pinnedPlan } from "../values/cells.js";

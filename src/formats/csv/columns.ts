@@ -1,6 +1,6 @@
 import { parsePath } from "../../lib/path.js";
 import { asList } from "../../schema/config/building-blocks.js";
-import type { ColumnOptions } from "../../schema/sources/file-schema.js";
+import type { ColumnOptions } from "../../schema/sources/read-options.js";
 import type { Assumption, InferredColumn } from "../../schema/stored/inferred-schema.js";
 import { alignColumns, foldName, matchNames } from "../drift.js";
 import type { ReadContext } from "../read-context.js";

@@ -1,4 +1,4 @@
-import type { CsvOptions } from "../../schema/sources/file-schema.js";
+import type { CsvOptions } from "../../schema/sources/read-options.js";
 import type { CsvDialect } from "../../schema/stored/inferred-schema.js";
 import { filledCells, hasNoValues, isBlankRow, kindOf, mostCommon } from "./cell-heuristics.js";
 import { rawOf, type Row, RowSplitter, type RowStart, sampleRows } from "./rows.js";

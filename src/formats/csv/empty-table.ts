@@ -1,4 +1,4 @@
-import type { CsvOptions } from "../../schema/sources/file-schema.js";
+import type { CsvOptions } from "../../schema/sources/read-options.js";
 import type { InferredColumn } from "../../schema/stored/inferred-schema.js";
 import { foldName } from "../drift.js";
 import { filledCells, isBlankRow, isLabel } from "./cell-heuristics.js";

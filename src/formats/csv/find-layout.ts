@@ -1,7 +1,7 @@
 import { LIMITS } from "../../lib/limits.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { plural, quote } from "../../lib/words.js";
-import type { CsvOptions } from "../../schema/sources/file-schema.js";
+import type { CsvOptions } from "../../schema/sources/read-options.js";
 import type { CsvDialect } from "../../schema/stored/inferred-schema.js";
 import { countLineBreaks, CR, LF, lineEnd, nextLine } from "../ascii.js";
 import { type Head, headOf } from "../content.js";

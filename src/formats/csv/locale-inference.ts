@@ -1,5 +1,5 @@
 import { quote } from "../../lib/words.js";
-import type { CsvOptions } from "../../schema/sources/file-schema.js";
+import type { CsvOptions } from "../../schema/sources/read-options.js";
 import type { DateOrder, DecimalMark, InferredColumn } from "../../schema/stored/inferred-schema.js";
 import * as t from "../values/traits.js";
 import { commonTraits, countWhere, examplesWhere, type Profile } from "./profile.js";

@@ -1,6 +1,6 @@
 import { LIMITS } from "../../lib/limits.js";
 import { plural } from "../../lib/words.js";
-import type { CsvOptions } from "../../schema/sources/file-schema.js";
+import type { CsvOptions } from "../../schema/sources/read-options.js";
 import { foldName } from "../drift.js";
 import { extentOf, filledCells, hasNoValues, isBlankRow, isLabel, isYear } from "./cell-heuristics.js";
 import { hasTotalLabel, isFooter } from "./footer.js";

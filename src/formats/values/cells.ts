@@ -1,6 +1,6 @@
 import { quote } from "../../lib/words.js";
 import { asList } from "../../schema/config/building-blocks.js";
-import type { ColumnOptions } from "../../schema/sources/file-schema.js";
+import type { ColumnOptions } from "../../schema/sources/read-options.js";
 import type { DateOrder, DecimalMark } from "../../schema/stored/inferred-schema.js";
 import { RecordError } from "../read-context.js";
 import { dateReader, readDate, readTime } from "./dates.js";

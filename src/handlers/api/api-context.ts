@@ -1,7 +1,7 @@
 import type { Secrets } from "../../clients/secrets.js";
 import type { Connection } from "../../clients/session/http-session.js";
 import type { Seal } from "../../lib/seal.js";
-import type { ApiSource } from "../../schema/sources/api-schema.js";
+import type { ApiSource } from "../../schema/sources/api.js";
 import type { StreamContext } from "../stream-source.js";
 import type { CursorRules } from "./cursor.js";
 

@@ -4,7 +4,7 @@ import { dateReader, readDate } from "../../formats/values/dates.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { millisecondsOf } from "../../lib/units.js";
 import { quote } from "../../lib/words.js";
-import type { Incremental } from "../../schema/sources/api-schema.js";
+import type { Incremental } from "../../schema/sources/api.js";
 
 /** A cursor as the source spelled it, with a sort key. */
 export interface Cursor {

@@ -6,7 +6,7 @@ import { type JsonTree, textOf } from "../../formats/json/tree.js";
 import { formatPath } from "../../lib/path.js";
 import type { Problem } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
-import type { ApiSource } from "../../schema/sources/api-schema.js";
+import type { ApiSource } from "../../schema/sources/api.js";
 import type { Page } from "./page.js";
 import { SHAPE_HINT, type ShapeRules, wasInEnvelope } from "./shape.js";
 

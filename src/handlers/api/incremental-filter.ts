@@ -6,7 +6,7 @@ import { type Block, BlockBuilder } from "../../formats/read-context.js";
 import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
-import type { ApiSource } from "../../schema/sources/api-schema.js";
+import type { ApiSource } from "../../schema/sources/api.js";
 import type { DedupeIndex } from "../dedupe-index.js";
 import { type Cursor, type CursorRules, isBefore, roughly } from "./cursor.js";
 import { Deduplicator, type Identity, type Meeting, type Tally, type Verdict } from "./deduplicator.js";

@@ -10,7 +10,7 @@ import { recordEncoding } from "../../formats/text.js";
 import { EACH } from "../../lib/path.js";
 import { codeOf, HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
-import type { ApiSource } from "../../schema/sources/api-schema.js";
+import type { ApiSource } from "../../schema/sources/api.js";
 import type { Origin } from "../../schema/stored/reject.js";
 
 /** The records of one reply. Its blocks own their memory. */

@@ -7,12 +7,12 @@ import { SECRET_IN_DATA } from "../../clients/secrets.js";
 import { type Envelope, envelopeOf } from "../../clients/session/envelope.js";
 import type { ReadContext } from "../../formats/read-context.js";
 import { codeOf, HarvesterError } from "../../lib/problem.js";
-import type { Pagination } from "../../schema/sources/api-schema.js";
+import type { Pagination } from "../../schema/sources/api.js";
 import type { ApiContext } from "./api-context.js";
 import { NextLinks, reportRedirect } from "./next-link.js";
 import { type Page, readPage } from "./page.js";
-import { afterPage, afterRepeat, isPastLastPage, type PaginationState, seemsAtEnd } from "./pagination-state.js";
 import { nextPage, pageRequest, type PageToken } from "./pagination.js";
+import { afterPage, afterRepeat, isPastLastPage, type PaginationState, seemsAtEnd } from "./pagination-state.js";
 import type { PollRequests } from "./poll-requests.js";
 
 export interface Fetched {

@@ -6,7 +6,7 @@ import { valueIn } from "../../formats/json/lookup.js";
 import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { pathKeys } from "../../lib/path.js";
 import { quote } from "../../lib/words.js";
-import type { Pagination } from "../../schema/sources/api-schema.js";
+import type { Pagination } from "../../schema/sources/api.js";
 
 /** A page's number, offset, cursor or address, as JSON. Undefined for a first page that needs none. */
 export type PageToken = string | undefined;

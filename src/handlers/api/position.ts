@@ -1,6 +1,6 @@
 import type { Notify } from "../../formats/read-context.js";
 import { quote } from "../../lib/words.js";
-import type { Incremental } from "../../schema/sources/api-schema.js";
+import type { Incremental } from "../../schema/sources/api.js";
 import { type Cursor, type CursorRules, isBefore } from "./cursor.js";
 import type { Identity } from "./deduplicator.js";
 import type { ReplyShape } from "./shape.js";

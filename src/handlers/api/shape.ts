@@ -15,7 +15,7 @@ import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { digest } from "../../lib/digest.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
-import type { ApiSource } from "../../schema/sources/api-schema.js";
+import type { ApiSource } from "../../schema/sources/api.js";
 import { type Page, treeOf } from "./page.js";
 
 /** What the replies with records have looked like. Names and values are stored as digests, since they may be data. */

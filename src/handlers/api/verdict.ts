@@ -3,10 +3,10 @@ import type { Notify } from "../../formats/read-context.js";
 import type { Problem } from "../../lib/problem.js";
 import { plural, quote } from "../../lib/words.js";
 import type { Config } from "../../schema/config/config.js";
-import type { ApiSource, Pagination } from "../../schema/sources/api-schema.js";
+import type { ApiSource, Pagination } from "../../schema/sources/api.js";
 import type { FilteredPage } from "./incremental-filter.js";
-import { maxRequestsOf, type PaginationState } from "./pagination-state.js";
 import { isByNumber } from "./pagination.js";
+import { maxRequestsOf, type PaginationState } from "./pagination-state.js";
 
 /** What a poll's records and replies have shown about its completeness. */
 export interface Findings {

@@ -1,4 +1,4 @@
-import { MAX_WINDOW_ROWS } from "../../schema/sources/database-schema.js";
+import { MAX_WINDOW_ROWS } from "../../schema/sources/database.js";
 
 /** The first and last of some consecutive values of an integer cursor, as text. */
 export type Gap = [from: string, to: string];

@@ -6,7 +6,7 @@ import { digest } from "../../lib/digest.js";
 import { LIMITS, MIB } from "../../lib/limits.js";
 import { codeOf, HarvesterError, type Problem } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
-import { DATABASE_DEFAULTS, type DatabaseSource, MAX_WINDOW_ROWS } from "../../schema/sources/database-schema.js";
+import { DATABASE_DEFAULTS, type DatabaseSource, MAX_WINDOW_ROWS } from "../../schema/sources/database.js";
 import type { SameShape } from "../../schema/stored/same-shape.js";
 import type { StoredTablePosition, StoredTableStateLine } from "../../schema/stored/table.js";
 import type { BatchResult, SourceBatch, StreamContext } from "../stream-source.js";

@@ -3,7 +3,7 @@ import { MIB } from "../../lib/limits.js";
 import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
-import { COMPARISONS, type DatabaseSource, type Test } from "../../schema/sources/database-schema.js";
+import { COMPARISONS, type DatabaseSource, type Test } from "../../schema/sources/database.js";
 import type { Gap } from "./gaps.js";
 
 /**

@@ -1,7 +1,7 @@
 import type { KafkaBrokers, Offsets } from "../../clients/kafka/brokers.js";
 import type { Problem } from "../../lib/problem.js";
 import { startTimeOf } from "../../lib/units.js";
-import type { TopicSource } from "../../schema/sources/kafka-schema.js";
+import type { TopicSource } from "../../schema/sources/kafka.js";
 import type { TopicPosition } from "../../schema/stored/topic.js";
 
 export function offsetsOf(position?: TopicPosition): Offsets {

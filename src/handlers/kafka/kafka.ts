@@ -9,7 +9,7 @@ import { HarvesterError } from "../../lib/problem.js";
 import { bytesOf, endTimeOf, millisecondsOf, startTimeOf, UNIT_MS } from "../../lib/units.js";
 import { asList } from "../../schema/config/building-blocks.js";
 import { type KafkaSettings, requireSetting, type Settings } from "../../schema/settings/settings.js";
-import { DEFAULT_FLUSH_BYTES, FLUSH_AGES, type TopicSource } from "../../schema/sources/kafka-schema.js";
+import { DEFAULT_FLUSH_BYTES, FLUSH_AGES, type TopicSource } from "../../schema/sources/kafka.js";
 import type { TopicPosition } from "../../schema/stored/topic.js";
 import { brokersIn } from "../../schema/tenancy/addresses.js";
 import type { SourceBatch, StreamContext } from "../stream-source.js";

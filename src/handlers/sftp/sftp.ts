@@ -10,7 +10,7 @@ import { withScratchPath } from "../../formats/scratch-file.js";
 import { globOf, type Matcher } from "../../lib/linear-regex.js";
 import { HarvesterError, StoreError, toProblem } from "../../lib/problem.js";
 import { millisecondsOf } from "../../lib/units.js";
-import { DEFAULT_SETTLE, type SftpSource } from "../../schema/sources/sftp-schema.js";
+import { DEFAULT_SETTLE, type SftpSource } from "../../schema/sources/sftp.js";
 import type { Failure, HandlerContext, PollEnd, SourceFile } from "../handler.js";
 import { ticks } from "../polling.js";
 import { isWriterMarker } from "../writer-markers.js";

@@ -2,7 +2,7 @@ import { unescape } from "node:querystring";
 import { SECRET_NAME } from "../../schema/config/http-call.js";
 import { hasLiteral, looksLikeKey } from "../../schema/config/masking.js";
 import { placeholdersIn } from "../../schema/config/template.js";
-import type { ApiSource } from "../../schema/sources/api-schema.js";
+import type { ApiSource } from "../../schema/sources/api.js";
 import type { Notice } from "../../schema/stored/receipt.js";
 
 /** Headers known to hold no credential. Any other header may hold one, whatever its name. */

@@ -4,7 +4,13 @@ import { messageOf } from "../../lib/problem.js";
 import { bytesOf } from "../../lib/units.js";
 import { quote } from "../../lib/words.js";
 import { workflowFaults } from "../documents/workflow-rules.js";
-import type { ColumnOptions, CsvOptions, Format } from "../sources/file-schema.js";
+import {
+  type ColumnOptions,
+  type CsvOptions,
+  type Format,
+  formatsThatTake,
+  RECORD_FORMATS,
+} from "../sources/read-options.js";
 import { sourceTypesWhere, specOf } from "../sources/registry.js";
 import { EXTRA_KEYS } from "../sources/spec.js";
 import { asList } from "./building-blocks.js";
@@ -17,18 +23,11 @@ import { expressionFaults } from "./expression.js";
 import { type Fault, type KeyPath, valueAt } from "./fault.js";
 import { publishFaults } from "./publish-rules.js";
 
-const RECORD_FORMATS: Format[] = ["csv", "json", "xml", "parquet"];
 const KEY_FORMATS: [KeyPath, Format[]][] = [
-  [["source", "csv"], ["csv"]],
-  [["source", "xml"], ["xml"]],
-  [
-    ["source", "records_path"],
-    ["json", "xml"],
-  ],
-  [
-    ["source", "encoding"],
-    ["csv", "json", "xml"],
-  ],
+  [["source", "csv"], formatsThatTake("csv")],
+  [["source", "xml"], formatsThatTake("xml")],
+  [["source", "records_path"], formatsThatTake("records_path")],
+  [["source", "encoding"], formatsThatTake("encoding")],
   [["source", "columns"], RECORD_FORMATS],
   [["fields"], RECORD_FORMATS],
   [["contract"], RECORD_FORMATS],

@@ -1,6 +1,6 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { bytesOf } from "../../lib/units.js";
-import type { ReadOptions } from "../sources/file-schema.js";
+import type { ReadOptions } from "../sources/read-options.js";
 import { SOURCE_SPECS, specOf } from "../sources/registry.js";
 import { byType, section } from "./building-blocks.js";
 import type { Call } from "./http-call.js";

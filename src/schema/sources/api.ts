@@ -1,11 +1,154 @@
+import { type Static, Type } from "@sinclair/typebox";
+import { byType, duration, moment, oneOf, section, text } from "../config/building-blocks.js";
 import { CALL_CREDENTIAL_PATHS, callDestinations, callFaults, TIME_FORMATS } from "../config/call-rules.js";
 import { dateFormatFault } from "../config/date-format.js";
 import type { Fault } from "../config/fault.js";
+import { callKeys } from "../config/http-call.js";
 import type { PipelineKeys } from "../config/pipeline-keys.js";
 import { placeholdersIn, solePlaceholder, stringsIn, usesPlaceholder } from "../config/template.js";
-import { ApiSource, type Incremental } from "./api-schema.js";
-import { momentFaults, pollingFaults } from "./shared-rules.js";
+import { readingKeys } from "./read-options.js";
+import { DEFAULT_INTERVAL, momentFaults, pollingFaults } from "./shared-rules.js";
 import type { Scope, SourceSpec } from "./spec.js";
+
+export const DEFAULT_MAX_REQUESTS = 100_000;
+
+const place = Type.Optional(
+  oneOf(["query", "body"], { description: "Where the parameters go. In the body they are paths.", default: "query" }),
+);
+
+const totalKeys = {
+  total_path: Type.Optional(
+    text("Where the reply states how many records there are in all.", "meta.total", "header:X-Total-Count"),
+  ),
+  has_more_path: Type.Optional(text("Where the reply says whether more pages follow. Absent means no.", "has_more")),
+};
+
+export const walkKeys = {
+  max_requests: Type.Optional(
+    Type.Integer({ minimum: 1, description: "The most pages in one run or poll.", default: DEFAULT_MAX_REQUESTS }),
+  ),
+  ...totalKeys,
+  ignore_total: Type.Optional(
+    Type.Boolean({
+      description: "For an API whose `total` or page count is not that of the records asked for.",
+      default: false,
+    }),
+  ),
+  stop_on_empty: Type.Optional(
+    Type.Boolean({ description: "End at an empty page, though it names a next one.", default: false }),
+  ),
+};
+
+const limit = Type.Optional(Type.Integer({ minimum: 1, description: "The page size to ask for." }));
+const sizeKeys = { limit, limit_param: Type.Optional(text("Its parameter. Default: `limit`.")), in: place };
+
+const Pagination = byType(
+  [
+    section({
+      type: Type.Literal("page"),
+      page_param: Type.Optional(text("The page number's parameter. Default: `page`.")),
+      start: Type.Optional(Type.Integer({ minimum: 0, description: "The first page's number.", default: 1 })),
+      ...sizeKeys,
+      ...walkKeys,
+    }),
+    section({
+      type: Type.Literal("offset"),
+      offset_param: Type.Optional(text("The offset's parameter. Default: `offset`.")),
+      start: Type.Optional(Type.Integer({ minimum: 0, description: "The first record's offset.", default: 0 })),
+      ...sizeKeys,
+      ...walkKeys,
+    }),
+    section({
+      type: Type.Literal("cursor"),
+      cursor_path: text("Where the reply has the next page's cursor.", "meta.next_cursor", "header:X-Next-Cursor"),
+      cursor_param: Type.Optional(text("The parameter that takes it. Default: `cursor`.")),
+      ...sizeKeys,
+      ...walkKeys,
+    }),
+    section({
+      type: Type.Literal("keyset"),
+      cursor_path: text("The field of a page's last record that the next page starts after.", "id"),
+      cursor_param: text("The parameter that takes it.", "starting_after"),
+      ...sizeKeys,
+      ...walkKeys,
+    }),
+    section({
+      type: Type.Literal("next-url"),
+      next_path: text("Where the reply has the next page's address, a link object, or a list of links.", "links.next"),
+      ...sizeKeys,
+      ...walkKeys,
+    }),
+    section({ type: Type.Literal("link-header"), ...sizeKeys, ...walkKeys }),
+    section({ type: Type.Literal("none"), ...totalKeys }),
+  ],
+  { description: "How to get the next page.", examples: [{ type: "page", page_param: "page" }] },
+);
+
+const Incremental = section(
+  {
+    cursor_path: text("The field of each record that grows when it is added or changed.", "updated_at"),
+    param: Type.Optional(
+      text("The query parameter that takes the cursor. Without it, `${cursor}` places it.", "since"),
+    ),
+    initial: Type.Optional(
+      Type.Unsafe<string | number>({
+        type: ["string", "number"],
+        description: "The cursor for the first run, spelled as in the records. Default: none is sent.",
+      }),
+    ),
+    lookback: Type.Optional(
+      Type.Unsafe<string | number>({
+        ...duration("How far before the cursor to ask again: a duration for times, a number for numbers."),
+        type: ["string", "integer"],
+        minimum: 0,
+      }),
+    ),
+    cursor_format: Type.Optional(
+      text("`iso`, `unix`, `unix-ms`, a date pattern, `number` or `text`. Default: a number or a plain date spelling."),
+    ),
+    param_format: Type.Optional(text("`iso`, `unix`, `unix-ms` or a date pattern. Default: as in the records.")),
+  },
+  { description: "Ask only for what is new or changed." },
+);
+
+export const ApiSource = section(
+  {
+    type: Type.Literal("api"),
+    ...callKeys,
+    format: Type.Optional(
+      oneOf(["json", "xml", "csv"], {
+        description: "What replies hold. Default: JSON, unless their `Content-Type` or file name says XML or CSV.",
+      }),
+    ),
+    ...readingKeys,
+    records_optional: Type.Optional(
+      Type.Boolean({
+        description: "For an API that leaves out `records_path` when it has no records.",
+        default: false,
+      }),
+    ),
+    check_shape: Type.Optional(
+      Type.Boolean({
+        description:
+          "Whether a reply that is [unlike the earlier ones](api.md#replies-that-are-not-data) is held back.",
+        default: true,
+      }),
+    ),
+    mode: Type.Optional(oneOf(["once", "polling"], { description: "Whether to keep calling.", default: "once" })),
+    interval: Type.Optional(duration("The time from one poll's start to the next one's.", DEFAULT_INTERVAL)),
+    end_date: Type.Optional(
+      moment("When polling ends: a time with its zone, or the last day, in UTC. Default: never."),
+    ),
+    window_start: Type.Optional(moment("The first `${window.start}`. Default when polling: one `interval` ago.")),
+    pagination: Type.Optional(Pagination),
+    incremental: Type.Optional(Incremental),
+  },
+  { description: "An HTTP API, called once or polled. It takes the keys of an [HTTP call](#http-calls) too." },
+);
+
+export type ApiSource = Static<typeof ApiSource>;
+export type Pagination = Static<typeof Pagination>;
+export type Incremental = Static<typeof Incremental>;
 
 const fault = (key: string, message: string, hint: string): Fault => ({ at: key.split("."), message, hint });
 

@@ -1,11 +1,117 @@
+import { type Static, type TString, Type } from "@sinclair/typebox";
+import { duration, moment, oneOf, SCALAR, type Scalar, section, text } from "../config/building-blocks.js";
 import { placeholderFaults } from "../config/call-rules.js";
 import type { Fault } from "../config/fault.js";
+import { tlsKeys } from "../config/http-call.js";
 import type { PipelineKeys } from "../config/pipeline-keys.js";
 import { fillTemplate } from "../config/template.js";
 import { parseUrl } from "../tenancy/addresses.js";
-import { DatabaseSource, SSL_MODES } from "./database-schema.js";
-import { momentFaults, pollingFaults, timeoutFaults, tlsFaults } from "./shared-rules.js";
+import { readingKeys } from "./read-options.js";
+import { DEFAULT_INTERVAL, momentFaults, pollingFaults, timeoutFaults, tlsFaults } from "./shared-rules.js";
 import type { SourceSpec } from "./spec.js";
+
+export const DATABASE_DEFAULTS = {
+  batch_size: 100_000,
+  enriched_batch_size: 1000,
+  lookback: "1h",
+  lookback_rows: 1000,
+  timeout: "10m",
+};
+export const SSL_MODES = ["disable", "prefer", "require", "verify-ca", "verify-full"];
+/** The most rows that the source state remembers while a late row with a lower cursor may still arrive. */
+export const MAX_WINDOW_ROWS = 200_000;
+
+export const COMPARISONS = { not: "<>", greater_than: ">", at_least: ">=", less_than: "<", at_most: "<=" };
+
+export type Test = Scalar | null | Scalar[] | Partial<Record<keyof typeof COMPARISONS, Scalar | null>>;
+
+const name = (description: string, ...examples: string[]): TString =>
+  Type.String({ pattern: "^[^\\u0000]{1,200}$", description, examples });
+
+export const DatabaseSource = section(
+  {
+    type: Type.Literal("database"),
+    url: text(
+      "The PostgreSQL database. It takes one parameter, `sslmode`.",
+      "postgres://reader:${secret:DB_PASSWORD}@db.example.com/app",
+    ),
+    tls: Type.Optional(
+      section(tlsKeys, {
+        description: "For a private CA, or a server that wants a certificate. It implies `verify-full`.",
+      }),
+    ),
+    table: name("A table or view, with or without its schema, spelled as the database has it.", "audit.review_aud"),
+    cursor: name("A column that is never null, and is higher in each new or changed row.", "rev"),
+    where: Type.Optional(
+      Type.Unsafe<Record<string, Test>>({
+        type: "object",
+        additionalProperties: {
+          type: [...SCALAR, "null", "array", "object"],
+          items: { type: SCALAR },
+          minProperties: 1,
+          additionalProperties: false,
+          properties: Object.fromEntries(
+            Object.entries(COMPARISONS).map(([key, mark]) => [
+              key,
+              { type: key === "not" ? [...SCALAR, "null"] : SCALAR, description: `Compares with \`${mark}\`.` },
+            ]),
+          ),
+        },
+        description: "By column, the value, list of values or comparisons that a row must meet.",
+        examples: [{ status_mod: true, rev: { at_least: 1000 } }],
+      }),
+    ),
+    join: Type.Optional(
+      Type.Array(
+        section({
+          table: name("The other table."),
+          on: Type.Unsafe<Record<string, string>>({
+            type: "object",
+            minProperties: 1,
+            additionalProperties: name("Its column."),
+            description: "Columns.",
+          }),
+          columns: Type.Array(name("A column."), { minItems: 1, description: "What to add." }),
+        }),
+        {
+          description:
+            "Adds `columns` from the one row of another `table` that matches. `on` maps this table's columns to that one's.",
+          examples: [[{ table: "revinfo", on: { rev: "rev" }, columns: ["revtstmp"] }]],
+        },
+      ),
+    ),
+    columns: readingKeys.columns,
+    mode: Type.Optional(oneOf(["once", "polling"], { description: "Whether to keep looking.", default: "once" })),
+    interval: Type.Optional(duration("The time from one poll's start to the next one's.", DEFAULT_INTERVAL)),
+    end_date: Type.Optional(
+      moment("When polling ends: a time with its zone, or the last day, in UTC. Default: never."),
+    ),
+    batch_size: Type.Optional(
+      Type.Integer({
+        minimum: 1,
+        maximum: 10_000_000,
+        description: "The most rows in one file and commit. Default: 100,000, and 1,000 with `enrich`.",
+      }),
+    ),
+    lookback: Type.Optional(
+      duration(
+        "How long to keep looking for [late rows](database.md#late-rows). Default: 1h where the server cannot show open transactions, as on a replica, and else no time.",
+      ),
+    ),
+    lookback_rows: Type.Optional(
+      Type.Integer({
+        minimum: 0,
+        maximum: MAX_WINDOW_ROWS / 2,
+        description: "How many of the highest rows each poll looks among for [late ones](database.md#late-rows).",
+        default: DATABASE_DEFAULTS.lookback_rows,
+      }),
+    ),
+    timeout: Type.Optional(duration("The time for one statement.", DATABASE_DEFAULTS.timeout)),
+  },
+  { description: "The new and changed rows of a [PostgreSQL table](database.md)." },
+);
+
+export type DatabaseSource = Static<typeof DatabaseSource>;
 
 export const URL_HINT = `Write postgres://USER:PASSWORD@HOST:5432/DATABASE, with marks in the password percent-encoded, and perhaps ?sslmode= and one of: ${SSL_MODES.join(", ")}.`;
 

@@ -1,13 +1,92 @@
-import type { Static, TObject } from "@sinclair/typebox";
-import { bytesOf } from "../../lib/units.js";
-import { asList } from "../config/building-blocks.js";
+import { type Static, type TObject, Type } from "@sinclair/typebox";
+import { bytesOf, MOMENT } from "../../lib/units.js";
+import { asList, duration, moment, oneOf, section, size, text, textOrList } from "../config/building-blocks.js";
 import { placeholderFaults } from "../config/call-rules.js";
 import type { Fault } from "../config/fault.js";
+import { tlsKeys } from "../config/http-call.js";
 import type { PipelineKeys } from "../config/pipeline-keys.js";
+import { SASL_MECHANISMS } from "../settings/settings.js";
 import { brokersIn } from "../tenancy/addresses.js";
-import { ExternalKafkaSource, KafkaSource, type TopicSource } from "./kafka-schema.js";
+import { readingKeys } from "./read-options.js";
 import { momentFaults, tlsFaults } from "./shared-rules.js";
 import type { KeyedDestination, SourceSpec } from "./spec.js";
+
+export const DEFAULT_FLUSH_BYTES = "1GB";
+export const FLUSH_AGES = { hourly: "10m", daily: "1h" };
+
+const topicKeys = {
+  topic: Type.String({
+    pattern: "^[A-Za-z0-9._-]{1,249}$",
+    description: "The topic, which must exist.",
+    examples: ["meter-readings"],
+  }),
+  format: Type.Optional(oneOf(["json", "xml"], { description: "What each message holds.", default: "json" })),
+  records_path: readingKeys.records_path,
+  xml: readingKeys.xml,
+  columns: readingKeys.columns,
+  metadata: Type.Optional(Type.Boolean({ description: "Add `_kafka` to each record.", default: true })),
+  start: Type.Optional(
+    Type.String({
+      pattern: `^(earliest|latest)$|${MOMENT.source}`,
+      description: "Where the first run starts: `earliest`, `latest`, or a time with its zone.",
+      default: "earliest",
+      examples: ["latest", "2027-01-01T00:00:00Z"],
+    }),
+  ),
+  until: Type.Optional(
+    oneOf(["caught-up"], { description: "End once all that the topic had at the start is stored." }),
+  ),
+  end_date: Type.Optional(moment("When to end: a time with its zone, or the last day, in UTC. Default: never.")),
+  processing: Type.Optional(
+    oneOf(["hourly", "daily"], { description: "A message waits at most 10 minutes, or an hour.", default: "hourly" }),
+  ),
+  flush: Type.Optional(
+    section(
+      {
+        max_bytes: Type.Optional(size("Write a file when the buffered messages reach this size.", DEFAULT_FLUSH_BYTES)),
+        max_age: Type.Optional(duration("Write a file when a message has waited this long. Default: by `processing`.")),
+      },
+      { description: "When the buffer becomes a file." },
+    ),
+  ),
+  group_id: Type.Optional(text("The group whose offsets show progress to lag monitors. Default: `harvester-<id>`.")),
+};
+
+export const KafkaSource = section(
+  { type: Type.Literal("kafka"), ...topicKeys },
+  { description: "A topic on the platform's brokers, which `HARVESTER_KAFKA_BROKERS` names." },
+);
+
+export const ExternalKafkaSource = section(
+  {
+    type: Type.Literal("external-kafka"),
+    ...topicKeys,
+    brokers: textOrList({ description: "Brokers as `host:port`.", examples: [["kafka-1.example.com:9093"]] }),
+    ssl: Type.Optional(
+      Type.Unsafe<boolean | { ca?: string; cert?: string; key?: string }>({
+        ...section(tlsKeys),
+        type: ["boolean", "object"],
+        description: "Whether to use TLS, or its certificates.",
+      }),
+    ),
+    sasl: Type.Optional(
+      section(
+        {
+          mechanism: Type.String({
+            pattern: `^(${SASL_MECHANISMS.flatMap((name) => [name, name.toUpperCase()]).join("|")})$`,
+            description: "`plain`, `scram-sha-256` or `scram-sha-512`.",
+          }),
+          username: text("The user name."),
+          password: text("The password.", "${secret:KAFKA_PASSWORD}"),
+        },
+        { description: "How to sign in." },
+      ),
+    ),
+  },
+  { description: "A topic on other brokers. It takes the keys of `kafka` too." },
+);
+
+export type TopicSource = Static<typeof KafkaSource | typeof ExternalKafkaSource>;
 
 /** A pipeline may go from the platform's brokers to naming them itself, so both types share position and scope. */
 const topics = {

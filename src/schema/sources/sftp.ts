@@ -1,10 +1,54 @@
 import { posix } from "node:path";
+import { type Static, Type } from "@sinclair/typebox";
+import { duration, moment, oneOf, section, text } from "../config/building-blocks.js";
 import { placeholderFaults } from "../config/call-rules.js";
 import type { Fault } from "../config/fault.js";
 import type { PipelineKeys } from "../config/pipeline-keys.js";
-import { SftpSource } from "./sftp-schema.js";
-import { momentFaults, pollingFaults } from "./shared-rules.js";
+import { readingKeys } from "./read-options.js";
+import { DEFAULT_INTERVAL, momentFaults, pollingFaults } from "./shared-rules.js";
 import type { SourceSpec } from "./spec.js";
+import { FileSource } from "./uploads.js";
+
+export const DEFAULT_SETTLE = "5s";
+
+export const SftpSource = section(
+  {
+    type: Type.Literal("sftp"),
+    host: text("The server's name or address."),
+    port: Type.Optional(Type.Integer({ minimum: 1, maximum: 65_535, description: "Its port.", default: 22 })),
+    username: text("The user name."),
+    password: Type.Optional(text("The password. Give this or `private_key`.", "${secret:SFTP_PASSWORD}")),
+    private_key: Type.Optional(text("The user's key: its text or a file's path.")),
+    passphrase: Type.Optional(text("The key's passphrase.")),
+    host_key: Type.String({
+      pattern: "(^|\\s)(SHA256:[A-Za-z0-9+/]{43}|(ssh|ecdsa)-\\S+ +[A-Za-z0-9+/=]+)",
+      description: "The server's public key, as `ssh-keyscan HOST` prints it, or its `SHA256:` fingerprint.",
+    }),
+    directory: text("The folder to read.", "/outgoing"),
+    pattern: Type.Optional(text("Which names to take, with `*` and `?`, in any letter case. Default: all.", "*.csv")),
+    recursive: Type.Optional(Type.Boolean({ description: "Read the folders below it too.", default: false })),
+    format: FileSource.properties.format,
+    ...readingKeys,
+    mode: Type.Optional(oneOf(["once", "polling"], { description: "Whether to keep looking.", default: "once" })),
+    interval: Type.Optional(duration("The time from one look to the next.", DEFAULT_INTERVAL)),
+    end_date: Type.Optional(
+      moment("When polling ends: a time with its zone, or the last day, in UTC. Default: never."),
+    ),
+    settle: Type.Optional(
+      duration("How long a file's size and time must stay the same before it is read.", DEFAULT_SETTLE),
+    ),
+    after: Type.Optional(
+      oneOf(["keep", "move", "delete"], {
+        description: "What to do with a file once it is committed.",
+        default: "keep",
+      }),
+    ),
+    move_to: Type.Optional(text("The folder for `move`, from `directory` or from the root. Default: `harvested`.")),
+  },
+  { description: "The files in a folder on an [SFTP server](sftp.md)." },
+);
+
+export type SftpSource = Static<typeof SftpSource>;
 
 const SSH_PORT = 22;
 

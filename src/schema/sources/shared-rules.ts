@@ -1,14 +1,14 @@
 import { millisecondsOf, startTimeOf, UNIT_MS } from "../../lib/units.js";
 import type { Schedule } from "../config/cron.js";
 import type { Fault, KeyPath } from "../config/fault.js";
-import type { ApiSource } from "./api-schema.js";
 
 // The rules of keys that several sources have.
 
+export const DEFAULT_INTERVAL = "1m";
 const MIN_INTERVAL_MS = 10;
 
 export function* pollingFaults(
-  source: Pick<ApiSource, "mode" | "interval" | "end_date">,
+  source: { mode?: "once" | "polling"; interval?: string; end_date?: string },
   schedule: Schedule | undefined,
 ): Generator<Fault> {
   const { mode, interval } = source;

@@ -1,5 +1,64 @@
-import { bucketFor, ExternalApiSource, FileSource, VeryLargeFileSource } from "./file-schema.js";
+import { createHash } from "node:crypto";
+import { Type } from "@sinclair/typebox";
+import { oneOf, section } from "../config/building-blocks.js";
+import { BUCKET_NAME } from "../settings/settings.js";
+import { readingKeys, RECORD_FORMATS } from "./read-options.js";
 import type { SourceSpec } from "./spec.js";
+
+export const FileSource = section(
+  {
+    type: Type.Literal("file"),
+    format: oneOf([...RECORD_FORMATS, "other"], {
+      description: "What every upload holds. `json` covers JSON Lines; `other` is stored byte for byte.",
+    }),
+    ...readingKeys,
+  },
+  { description: "Every file under `upload/<id>/`." },
+);
+
+export const VeryLargeFileSource = section(
+  {
+    type: Type.Literal("very-large-file"),
+    format: oneOf(RECORD_FORMATS, {
+      description: "What every upload holds. `json` covers JSON Lines.",
+    }),
+    bucket: Type.Optional(
+      Type.String({
+        pattern: BUCKET_NAME.source,
+        description:
+          "The bucket that users upload to, created on first use. Default: `harvester-<id>`. A folder store uses `upload/<id>/`.",
+        examples: ["meter-exports"],
+      }),
+    ),
+    engine: Type.Optional(oneOf(["local", "spark"], { description: "Where files are converted.", default: "local" })),
+    ...readingKeys,
+  },
+  {
+    description:
+      "Every file in a bucket of the pipeline's own. Output is in parts, and a killed run resumes inside a file.",
+  },
+);
+
+export const ExternalApiSource = section(
+  {
+    type: Type.Literal("external-api"),
+    format: Type.Optional(oneOf(["json"], { description: "Always JSON or JSON Lines.", default: "json" })),
+    records_path: readingKeys.records_path,
+    encoding: readingKeys.encoding,
+    columns: readingKeys.columns,
+  },
+  { description: "The JSON files that the platform's own API stored under `upload/<id>/`." },
+);
+
+/**
+ * The pipeline's default bucket. An id that cannot be used in a bucket name gets a hash suffix, so that `Meters` and
+ * `meters` do not collide, and the prefix `harvester0-`, so that it cannot collide with an id that is used unchanged.
+ */
+export function bucketFor(id: string): string {
+  if (BUCKET_NAME.test(`harvester-${id}`)) return `harvester-${id}`;
+  const digest = createHash("sha256").update(id).digest("hex").slice(0, 12);
+  return `harvester0-${id.toLowerCase().replaceAll("_", "-").slice(0, 39)}-${digest}`;
+}
 
 /** Uploads are in the platform's own store. They have no position: an edit of the config converts them again. */
 const uploads = {

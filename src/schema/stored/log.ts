@@ -1,5 +1,5 @@
 import type { Problem } from "../../lib/problem.js";
-import type { ReadOptions } from "../sources/file-schema.js";
+import type { ReadOptions } from "../sources/read-options.js";
 import type { Assumption, CsvTable, InferredSchema } from "./inferred-schema.js";
 import type { Counts, Notice, Receipt, StoredFile } from "./receipt.js";
 import type { Position } from "./reject.js";

@@ -1,7 +1,5 @@
-import { createHash } from "node:crypto";
-import { type Static, Type } from "@sinclair/typebox";
+import { type Static, type TObject, Type } from "@sinclair/typebox";
 import { oneOf, section, textOrList } from "../config/building-blocks.js";
-import { BUCKET_NAME } from "../settings/settings.js";
 
 const CsvOptions = section(
   {
@@ -152,62 +150,27 @@ export const readingKeys = {
   ),
 };
 
-export const FileSource = section(
-  {
-    type: Type.Literal("file"),
-    format: oneOf(["csv", "json", "xml", "parquet", "other"], {
-      description: "What every upload holds. `json` covers JSON Lines; `other` is stored byte for byte.",
-    }),
-    ...readingKeys,
-  },
-  { description: "Every file under `upload/<id>/`." },
-);
+/**
+ * The formats that hold records, each with the reading keys that it takes besides `columns`. Their readers are in
+ * `src/formats/registry.ts`.
+ */
+const FORMAT_OPTIONS = {
+  csv: ["encoding", "csv"],
+  json: ["encoding", "records_path"],
+  xml: ["encoding", "records_path", "xml"],
+  parquet: [],
+} satisfies Record<string, ReadingKey[]>;
 
-export const VeryLargeFileSource = section(
-  {
-    type: Type.Literal("very-large-file"),
-    format: oneOf(["csv", "parquet", "json", "xml"], {
-      description: "What every upload holds. `json` covers JSON Lines.",
-    }),
-    bucket: Type.Optional(
-      Type.String({
-        pattern: BUCKET_NAME.source,
-        description:
-          "The bucket that users upload to, created on first use. Default: `harvester-<id>`. A folder store uses `upload/<id>/`.",
-        examples: ["meter-exports"],
-      }),
-    ),
-    engine: Type.Optional(oneOf(["local", "spark"], { description: "Where files are converted.", default: "local" })),
-    ...readingKeys,
-  },
-  {
-    description:
-      "Every file in a bucket of the pipeline's own. Output is in parts, and a killed run resumes inside a file.",
-  },
-);
+export const RECORD_FORMATS = Object.keys(FORMAT_OPTIONS) as RecordFormat[];
 
-export const ExternalApiSource = section(
-  {
-    type: Type.Literal("external-api"),
-    format: Type.Optional(oneOf(["json"], { description: "Always JSON or JSON Lines.", default: "json" })),
-    records_path: readingKeys.records_path,
-    encoding: readingKeys.encoding,
-    columns: readingKeys.columns,
-  },
-  { description: "The JSON files that the platform's own API stored under `upload/<id>/`." },
-);
+export function formatsThatTake(key: ReadingKey): RecordFormat[] {
+  return RECORD_FORMATS.filter((format) => FORMAT_OPTIONS[format].some((option) => option === key));
+}
 
+type ReadingKey = keyof typeof readingKeys;
+export type RecordFormat = keyof typeof FORMAT_OPTIONS;
+/** A file of the format `other` is stored as it is. */
+export type Format = RecordFormat | "other";
 export type CsvOptions = Static<typeof CsvOptions>;
 export type ColumnOptions = Static<typeof ColumnOptions>;
-export type ReadOptions = Omit<Static<typeof FileSource>, "type">;
-export type Format = ReadOptions["format"];
-
-/**
- * The pipeline's default bucket. An id that cannot be used in a bucket name gets a hash suffix, so that `Meters` and
- * `meters` do not collide, and the prefix `harvester0-`, so that it cannot collide with an id that is used unchanged.
- */
-export function bucketFor(id: string): string {
-  if (BUCKET_NAME.test(`harvester-${id}`)) return `harvester-${id}`;
-  const digest = createHash("sha256").update(id).digest("hex").slice(0, 12);
-  return `harvester0-${id.toLowerCase().replaceAll("_", "-").slice(0, 39)}-${digest}`;
-}
+export type ReadOptions = Static<TObject<typeof readingKeys>> & { format: Format };
