@@ -57,6 +57,30 @@ export default tseslint.config(
     rules: { "harvester/import-table": "error" },
   },
   {
+    files: ["src/**/*.ts", "web/src/**/*.{ts,tsx}"],
+    rules: {
+      "no-restricted-syntax": [
+        "error",
+        {
+          selector: "AssignmentExpression[left.type='ArrayPattern'][right.type='ArrayExpression']",
+          message: "Assign each value in a statement of its own.",
+        },
+        {
+          selector: "VariableDeclarator[id.type='ArrayPattern'][init.type='ArrayExpression']",
+          message: "Declare each variable in a statement of its own.",
+        },
+        {
+          selector: "ObjectExpression > SpreadElement > ObjectExpression",
+          message: "List these members in the outer object.",
+        },
+        {
+          selector: "ForOfStatement > ConditionalExpression.right > ArrayExpression[elements.length=0]",
+          message: "Put the loop inside an if.",
+        },
+      ],
+    },
+  },
+  {
     files: ["scripts/faults/checker.ts"],
     rules: {
       "no-restricted-imports": [

@@ -12,8 +12,8 @@ export function* pollingFaults(
   schedule: Schedule | undefined,
 ): Generator<Fault> {
   const { mode, interval } = source;
-  for (const key of mode === "polling" ? [] : (["interval", "end_date"] as const)) {
-    if (source[key])
+  for (const key of ["interval", "end_date"] as const) {
+    if (source[key] && mode !== "polling")
       yield { at: ["source", key], message: "has no effect without polling", hint: 'Set source.mode to "polling".' };
   }
   if (interval && millisecondsOf(interval) < MIN_INTERVAL_MS) {
