@@ -1,3 +1,4 @@
+import type { RecordFormat } from "../../../src/schema/sources/read-options.js";
 import type { Kind } from "../pipelines/describe.js";
 import type { FieldProps } from "../ui/field.js";
 import { valueIn } from "./config-text.js";
@@ -30,7 +31,7 @@ const format = (names: Record<string, string>): Setting => ({
   label: "Format",
   options: choice(names),
 });
-const FILE_FORMATS = { csv: "CSV", json: "JSON", xml: "XML", parquet: "Parquet" };
+const FILE_FORMATS: Record<RecordFormat, string> = { csv: "CSV", json: "JSON", xml: "XML", parquet: "Parquet" };
 const fileFormat = format({ ...FILE_FORMATS, other: "Other: keep as it is" });
 
 const recordsPath: Setting = {

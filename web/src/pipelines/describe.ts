@@ -15,13 +15,26 @@ export const KINDS: Record<Kind, string> = {
   documents: "Documents",
 };
 
+/** Whether the editor and the pipeline's page offer uploads. Documents are added on a page of their own. */
+const TAKES_FILES: Record<Kind, boolean> = {
+  file: true,
+  "very-large-file": true,
+  api: false,
+  kafka: false,
+  "external-kafka": false,
+  database: false,
+  sftp: false,
+  "external-api": true,
+  documents: false,
+};
+
 export function kindOf({ source, documents }: Partial<Config>): Kind | undefined {
   if (documents && source?.type === "file") return "documents";
   return source && Object.hasOwn(KINDS, source.type) ? source.type : undefined;
 }
 
 export function takesFiles(kind?: Kind): boolean {
-  return kind === "file" || kind === "very-large-file" || kind === "external-api";
+  return kind !== undefined && TAKES_FILES[kind];
 }
 
 export function sourceName(config?: Config): string {
