@@ -1,9 +1,9 @@
 import { codeOf, HarvesterError } from "../lib/problem.js";
-import type { Format } from "../schema/sources/read-options.js";
+import type { Format, RecordFormat } from "../schema/sources/read-options.js";
 import { WESTERN } from "./code-page.js";
 import type { Content } from "./content.js";
 import type { Notify } from "./read-context.js";
-import { FORMATS, type RecordFormat } from "./registry.js";
+import { FORMATS } from "./registry.js";
 import { openText, type Text } from "./text.js";
 import { declaredEncoding } from "./xml/prolog.js";
 

@@ -1,6 +1,7 @@
 import { pathKeys } from "../lib/path.js";
 import { HarvesterError } from "../lib/problem.js";
 import { quote } from "../lib/words.js";
+import type { RecordFormat } from "../schema/sources/read-options.js";
 import { OutputBuffer } from "../workers/output-buffer.js";
 import { CLOSE_BRACE, COMMA, LF, OPEN_BRACE } from "./ascii.js";
 import { matchNames } from "./drift.js";
@@ -8,7 +9,7 @@ import { JsonScanner } from "./json/scanner.js";
 import { textOf } from "./json/tree.js";
 import { Dataset, type Partition, partitionJson, partitionsOf, type PartitionType } from "./partitions.js";
 import { type Block, type ReadContext, RecordError } from "./read-context.js";
-import { FORMATS, type RecordFormat } from "./registry.js";
+import { FORMATS } from "./registry.js";
 import { cellWriter, pinnedPlan } from "./values/cells.js";
 
 /** A partition's value, ready to go into records. */

@@ -1,9 +1,10 @@
+import type { RecordFormat } from "../schema/sources/read-options.js";
 import { openContent } from "./content.js";
 import { identify, wrongFormat } from "./identify.js";
 import { withPartitionColumns } from "./partition-columns.js";
 import type { Dataset } from "./partitions.js";
 import type { Block, Input, ReadContext } from "./read-context.js";
-import { FORMATS, type RecordFormat } from "./registry.js";
+import { FORMATS } from "./registry.js";
 import { recordEncoding } from "./text.js";
 
 /** Checks that the input is of the declared format, and turns it into records. `dataset` is the files that it came with. */

@@ -12,7 +12,7 @@ import type { Config } from "../schema/config/config.js";
 import { pipelineIdFrom } from "../schema/config/pipeline-id.js";
 import { ConfigError, validateConfig } from "../schema/config/validate.js";
 import type { ApiSource, Pagination } from "../schema/sources/api.js";
-import { chooseRecords, guessRecords, NO_PATH, type RecordsGuess } from "./draft/records-path.js";
+import { chooseRecords, guessRecords, type RecordsGuess } from "./draft/records-path.js";
 
 /** Pagination types that work without a list of records. The others find the last page by counting its records. */
 const FOLLOWS_WITHOUT_LIST = ["next-url", "cursor"];
@@ -37,7 +37,7 @@ export async function draftApiConfig(
     .source!.client.call(new RequestBuilder(httpSession.secrets).build(source))
     .finally(() => httpSession.close());
   const reply = await envelopeOf(answer);
-  const guess = await recordsIn(reply);
+  const guess = await guessRecords(reply.format, reply.text, "");
   // Pagination hints are found next to the list, so use the list's path even if the records will enclose the list.
   const { path } = guess.inner ?? guess.whole;
   const draft: ApiSource = {
@@ -78,10 +78,6 @@ export async function draftApiConfig(
     );
   }
   return config;
-}
-
-async function recordsIn({ format, text }: Envelope): Promise<RecordsGuess> {
-  return text && (format === "json" || format === "xml") ? guessRecords(format, text, "") : NO_PATH;
 }
 
 function whyNotWhole({ isLarge }: RecordsGuess, pagination: Pagination | undefined): string | undefined {

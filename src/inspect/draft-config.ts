@@ -29,8 +29,7 @@ export async function guessReading(
   encoding?: string,
 ): Promise<ReadOptions> {
   const { format, text } = await identify(await openContent(input), encoding, () => undefined);
-  if (format !== "json" && format !== "xml") return { format };
-  const guess = await guessRecords(format, text!, input.name);
+  const guess = await guessRecords(format, text, input.name);
   const whyNotWhole = guess.isLarge ? "The file is too large to be one record" : undefined;
   const { records_path, notices } = chooseRecords(guess, whyNotWhole);
   for (const { code, message } of notices) notify({ code, message: `${input.name}: ${message}`, source: input.name });

@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { rereadCsv } from "../formats/csv/reread-csv.js";
-import { rereadMessage } from "../formats/messages/read-messages.js";
+import { messageTraitsOf, rereadMessage } from "../formats/messages/read-messages.js";
 import { withPartitionColumns } from "../formats/partition-columns.js";
 import { type Block, BlockBuilder, type ReadContext, RecordError } from "../formats/read-context.js";
 import { HarvesterError } from "../lib/problem.js";
@@ -58,8 +58,8 @@ export async function stageRetry(
       }
     }
   }
-  // A first pass over all XML messages infers their combined element shapes, so that every record gets the same.
-  if (readsMessages(config) && format === "xml") await finished(Readable.from(all()).resume());
+  // A first pass over all messages infers their combined shapes, so that every record gets the same.
+  if (readsMessages(config) && messageTraitsOf(readContext).needsSurvey) await finished(Readable.from(all()).resume());
   // Each record is numbered by its index in the reject list, since two rejects can share a position in their source.
   async function* retryable(): AsyncGenerator<Origin> {
     let number = 0;

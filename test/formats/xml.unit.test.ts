@@ -1,7 +1,7 @@
 import { pathToFileURL } from "node:url";
 import { encode } from "iconv-lite";
 import { expect, test } from "vitest";
-import { xmlValuesOf } from "../../src/formats/messages/xml-values.js";
+import { rereadMessage } from "../../src/formats/messages/read-messages.js";
 import { xmlEnvelope } from "../../src/formats/xml/envelope.js";
 import { newReadContext } from "../../src/run/new-read-context.js";
 import { read } from "../support/read.js";
@@ -150,8 +150,8 @@ test("an element that earlier files made an object stays one, and is null where 
 test("nil is null in a message, and around a reply's records", async () => {
   const config = { id: "test", source: { type: "file", format: "xml" } };
   const reading = newReadContext(config, "topic", {}, () => undefined);
-  const values = await xmlValuesOf(Buffer.from('<r><a xsi:nil="true"/><b>1</b></r>'), reading);
-  expect(values.map(String)).toEqual(['{"r":{"a":null,"b":"1"}}']);
+  const records = await rereadMessage({ raw: '<r><a xsi:nil="true"/><b>1</b></r>' }, reading, false);
+  expect(records).toEqual(['{"r":{"a":null,"b":"1"}}']);
 
   const reply = `<r xmlns:i="${XSI}"><next i:nil="true"/><total i:nil="false">3</total></r>`;
   expect(JSON.parse(xmlEnvelope(reply, []))).toEqual({ r: { next: null, total: "3" } });

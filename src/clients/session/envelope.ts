@@ -1,17 +1,18 @@
 import { encodingExists } from "iconv-lite";
 import { contentOf, headOf } from "../../formats/content.js";
+import type { ReplyTraits } from "../../formats/format.js";
 import { identify } from "../../formats/identify.js";
-import { JsonDocument } from "../../formats/json/lookup.js";
+import type { JsonDocument } from "../../formats/json/lookup.js";
 import { type JsonTree, RepeatedKey } from "../../formats/json/tree.js";
 import type { Notify } from "../../formats/read-context.js";
+import { FORMATS, type ReplyFormat } from "../../formats/registry.js";
 import type { Text } from "../../formats/text.js";
-import { EACH, parsePath, pathKeys, type PathStep } from "../../lib/path.js";
+import { EACH, parsePath, type PathStep } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api.js";
 import type { HttpReply } from "../http/message.js";
 
-type ReplyFormat = NonNullable<ApiSource["format"]>;
 interface Expectation extends Pick<ApiSource, "format" | "encoding" | "records_path"> {
   /** The code page of the pipeline's earlier replies. */
   earlierEncoding?: string;
@@ -26,6 +27,7 @@ export class Envelope {
   /** Whether the reply is known to be JSON Lines, which is a list even with one line or none. */
   isLines: boolean;
   readonly headers: HttpReply["headers"];
+  readonly traits: ReplyTraits;
 
   constructor(
     reply: HttpReply,
@@ -39,8 +41,10 @@ export class Envelope {
     this.url = reply.url;
     this.status = reply.status;
     this.headers = reply.headers;
-    const isNamedLines = /(nd-?json|json-?l(ines)?)\b/i.test(reply.headers["content-type"] ?? "");
-    this.isLines = format === "json" && (isNamedLines || /\.(ndjson|jsonl)(\.gz)?$/i.test(reply.url.pathname));
+    this.traits = FORMATS[format].replies;
+    const { lines } = this.traits;
+    const contentType = reply.headers["content-type"] ?? "";
+    this.isLines = lines !== undefined && (lines.contentType.test(contentType) || lines.path.test(reply.url.pathname));
   }
 
   /** Whether the reply is one JSON object or XML document, which without `records_path` is the only record. */
@@ -50,7 +54,7 @@ export class Envelope {
 
   /** The path to the reply's top-level fields: the root element in XML, and empty in JSON. */
   get top(): string[] {
-    return this.format === "xml" ? (this.document?.keys().slice(0, 1) ?? []) : [];
+    return this.traits.hasRoot ? (this.document?.keys().slice(0, 1) ?? []) : [];
   }
 
   /** The value at a path, or of `header:Name`. */
@@ -58,7 +62,8 @@ export class Envelope {
     const header = HEADER.exec(path)?.[1]?.toLowerCase();
     if (header) return Object.hasOwn(this.headers, header) ? JSON.stringify(this.headers[header]) : undefined;
     const steps = this.stepsOf(path);
-    return (this.format === "xml" ? this.at([...steps, "#text"]) : undefined) ?? this.at(steps);
+    const { textKey } = this.traits;
+    return (textKey ? this.at([...steps, textKey]) : undefined) ?? this.at(steps);
   }
 
   whole(): JsonTree | undefined {
@@ -113,7 +118,8 @@ export async function envelopeOf(
   const format = expected.format ?? announcedFormat(reply);
   if (body.length === 0) return new Envelope(reply, format);
 
-  const charset = /charset="?([\w-]+)/i.exec(type)?.[1] ?? (format === "json" ? "utf-8" : "");
+  const traits = FORMATS[format].replies;
+  const charset = /charset="?([\w-]+)/i.exec(type)?.[1] ?? traits.charset ?? "";
   // Many servers declare Latin-1 whatever they send, so the encoding of such a reply is detected, as for a file.
   const saysLatin1 = /^(iso-8859-1|(us-)?ascii)$/i.test(charset);
   const encoding = expected.encoding ?? (encodingExists(charset) && !saysLatin1 ? charset : undefined);
@@ -121,8 +127,7 @@ export async function envelopeOf(
   const { format: found, description, text } = await identify(contentOf(body), encoding, notify, earlier);
   const isHtml = /html/i.test(type) && found === "xml" && !/^\s*<\?xml/.test(body.toString("latin1", 0, 100));
   const bytes = text && (await headOf(text.chunks(), Infinity, true)).bytes;
-  const document = bytes && format === "json" ? JsonDocument.of(bytes) : undefined;
-  if (!text || isHtml || (found !== format && !document)) {
+  if (!bytes || isHtml || (found !== format && !traits.accepts?.(bytes))) {
     const hint =
       text && !isHtml
         ? `If that is the data, set format to "${found}".`
@@ -133,20 +138,6 @@ export async function envelopeOf(
       hint,
     );
   }
-  if (format !== "xml") return new Envelope(reply, format, text, document);
-
-  const [{ surveyXml }, { Shape }, { localName, xmlEnvelope }] = await Promise.all([
-    import("../../formats/xml/read-xml.js"),
-    import("../../formats/xml/shapes.js"),
-    import("../../formats/xml/envelope.js"),
-  ]);
-  const path = expected.records_path === undefined ? [] : pathKeys(expected.records_path);
-  await surveyXml(text, { top: new Shape(""), path });
-  return new Envelope(
-    reply,
-    format,
-    text,
-    JsonDocument.of(Buffer.from(xmlEnvelope(bytes!.toString(), path))),
-    localName,
-  );
+  const document = await traits.documentOf?.({ text, bytes }, expected.records_path);
+  return new Envelope(reply, format, text, document, traits.spellKey);
 }

@@ -2,10 +2,9 @@ import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { OutputBuffer } from "../../workers/output-buffer.js";
 import { splitLines } from "../ascii.js";
-import { contentOf } from "../content.js";
-import { identify, wrongFormat } from "../identify.js";
-import { type Notify, type ReadContext, RecordError } from "../read-context.js";
-import { recordEncoding, type Text } from "../text.js";
+import type { MessageContext } from "../format.js";
+import { type Notify, RecordError } from "../read-context.js";
+import { recordEncoding } from "../text.js";
 import { checkEmptyXml, inferXml, writeRecords } from "../xml/read-xml.js";
 import { Shape } from "../xml/shapes.js";
 import { MessageCursor } from "./cursor.js";
@@ -17,7 +16,7 @@ import { type Slice, type SliceChunks, slicesIn } from "./slices.js";
  */
 export async function* convertXml(
   chunks: SliceChunks,
-  readContext: ReadContext,
+  context: MessageContext,
   options: WriterOptions,
 ): AsyncGenerator<{ lines: Buffer; result: Written }> {
   const memory = Buffer.allocUnsafe(chunks.sizes.reduce((a, b) => Math.max(a, b), 0));
@@ -33,13 +32,13 @@ export async function* convertXml(
   for await (const slices of allChunks()) {
     for (const { records, damage } of slices) {
       for (const message = new MessageCursor(records); !damage && message.next(); number++) {
-        const fault = message.valueLength >= 0 && (await survey(message.value()!, readContext));
+        const fault = message.valueLength >= 0 && (await survey(message.value()!, context));
         if (fault) unfit.set(number, fault);
       }
     }
   }
 
-  const valuesOf = valueReader(readContext);
+  const valuesOf = valueReader(context);
   const out = new OutputBuffer();
   number = 0;
   for await (const slices of allChunks()) {
@@ -56,17 +55,17 @@ export async function* convertXml(
   }
 }
 
-export async function xmlValuesOf(value: Buffer, readContext: ReadContext): Promise<Values> {
-  return (await survey(value, readContext)) ?? valueReader(readContext)(value);
+export async function xmlValuesOf(value: Buffer, context: MessageContext): Promise<Values> {
+  return (await survey(value, context)) ?? valueReader(context)(value);
 }
 
 /** Adds a message's shapes to the inferred schema. An unreadable message returns its error and changes nothing. */
-async function survey(value: Buffer, readContext: ReadContext): Promise<RecordError | void> {
+async function survey(value: Buffer, { readContext, textOf }: MessageContext): Promise<RecordError | void> {
   // A declared path need not be in every message.
   const notify: Notify = (code, message) => void (code !== "XML_PATH_NOT_FOUND" && readContext.notify(code, message));
   const own = { ...readContext, notify };
   return orRecordError(async () => {
-    const text = await textOf(value, own);
+    const text = await textOf(value);
     const { records } = await inferXml(text, own);
     recordEncoding(text, own);
     if (records === 0) checkEmptyXml(readContext.inferred.elements, own.inferred.elements);
@@ -74,7 +73,7 @@ async function survey(value: Buffer, readContext: ReadContext): Promise<RecordEr
   });
 }
 
-function valueReader(readContext: ReadContext): (value: Buffer) => Promise<Values> {
+function valueReader({ readContext, textOf }: MessageContext): (value: Buffer) => Promise<Values> {
   const { records_path } = readContext.options;
   const path = records_path === undefined ? [] : pathKeys(records_path);
   const top = new Shape("");
@@ -82,16 +81,9 @@ function valueReader(readContext: ReadContext): (value: Buffer) => Promise<Value
   return (value) =>
     orRecordError(async () => {
       const values: Buffer[][] = [];
-      for await (const { lines } of writeRecords(await textOf(value, readContext), { top, path }))
-        values.push(splitLines(lines));
+      for await (const { lines } of writeRecords(await textOf(value), { top, path })) values.push(splitLines(lines));
       return values.flat();
     });
-}
-
-async function textOf(bytes: Buffer, { notify, inferred }: ReadContext): Promise<Text> {
-  const identity = await identify(contentOf(bytes), undefined, notify, inferred.encoding);
-  if (identity.format !== "xml") throw wrongFormat("xml", identity);
-  return identity.text!;
 }
 
 async function orRecordError<T>(action: () => Promise<T>): Promise<T | RecordError> {

@@ -1,8 +1,23 @@
 import { XMLParser } from "fast-xml-parser";
+import { pathKeys } from "../../lib/path.js";
+import { JsonDocument } from "../json/lookup.js";
+import type { Text } from "../text.js";
 import { parseNil } from "./nil.js";
+import { surveyXml } from "./read-xml.js";
+import { localName, Shape } from "./shapes.js";
 
 /** A prefix for tag names, so that the parser accepts names such as `constructor`. Valid XML never contains it. */
 const GUARD = "\u0001";
+
+/** Checks that a reply is well-formed XML, and gives what lies around its records. */
+export async function xmlDocumentOf(
+  { text, bytes }: { text: Text; bytes: Buffer },
+  recordsPath?: string,
+): Promise<JsonDocument | undefined> {
+  const path = recordsPath === undefined ? [] : pathKeys(recordsPath);
+  await surveyXml(text, { top: new Shape(""), path });
+  return JsonDocument.of(Buffer.from(xmlEnvelope(bytes.toString(), path)));
+}
 
 /**
  * The XML around the records, as JSON with no namespace prefixes. The document must have passed `surveyXml`, since this
@@ -33,8 +48,4 @@ function withNulls(_key: string, element: unknown): unknown {
   if (isNil && keys.every((key) => key.startsWith("@")))
     return keys.every((key) => key === "@type") ? null : { ...members, "#text": null };
   return keys.every((key) => key === "#text") ? (members["#text"] ?? "") : members;
-}
-
-export function localName(name: string): string {
-  return name.replace(/^(@?)[^:]*:/, "$1");
 }

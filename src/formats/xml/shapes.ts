@@ -84,3 +84,7 @@ export class Shape {
 export function matchesStep(name: string, step: string): boolean {
   return name === step || (name.endsWith(`:${step}`) && !step.includes(":"));
 }
+
+export function localName(name: string): string {
+  return name.replace(/^(@?)[^:]*:/, "$1");
+}

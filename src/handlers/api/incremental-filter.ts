@@ -65,7 +65,7 @@ export class IncrementalFilter {
         const record = treeOf(line);
         const isAtToken = keyset !== undefined && token !== undefined && valueIn(record, keyset) === token;
         sample ??= record;
-        if (this.isNew({ record, isAtToken, isInferred: reply.format !== "json" }, unsafeFrom))
+        if (this.isNew({ record, isAtToken, isInferred: reply.traits.infersTypes }, unsafeFrom))
           kept.add(line, () => block.origin(index));
         else this.state.skipped++;
       }

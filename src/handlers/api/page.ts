@@ -39,8 +39,8 @@ export async function readPage(
   source: ApiSource,
   readContext: ReadContext,
 ): Promise<Page> {
-  const { format, text } = reply;
-  if (!text && status !== 204 && !reply.isLines && !(format === "csv" && source.records_optional)) {
+  const { format, text, traits } = reply;
+  if (!text && status !== 204 && !reply.isLines && !(traits.mayBeBlank && source.records_optional)) {
     throw new HarvesterError("API_REPLY_EMPTY", "the reply has no content", "Check the URL against the API's manual.");
   }
   const isWhole = source.records_path === undefined && reply.isOneObject;
@@ -87,7 +87,7 @@ export async function readPage(
       hash.update(lines).update(block.rejects.map(({ raw }) => raw).join("\n"));
       count += block.count + block.rejects.length;
     }
-    if (count === 0 && text) await FORMATS[format].checkEmptyReply?.(readContext.inferred, own);
+    if (count === 0 && text) await traits.checkEmpty?.(readContext.inferred, own);
   } catch (error) {
     if (codeOf(error) !== "RECORDS_PATH_NOT_FOUND") throw error;
     if (!source.records_optional) throw withReason(error as HarvesterError, reply);
@@ -95,7 +95,7 @@ export async function readPage(
   }
   if (count === 0 && source.records_optional && source.records_path !== undefined)
     lacksList ||= reply.get(source.records_path) === "null";
-  if (count > 0 || (format === "xml" && !lacksList)) {
+  if (count > 0 || (traits.infersFromEmptyList && !lacksList)) {
     if (text) recordEncoding(text, own);
     readContext.inferred = own.inferred;
     readContext.pinsApplied = own.pinsApplied;

@@ -111,7 +111,7 @@ export class Pages {
       if (lacksList && source.error_path === undefined && holdsNoData(reply)) checkUsualSigns(reply, redact);
       throw error;
     });
-    this.hasMetLines ||= reply.format === "json" && !reply.document && page.count > 1;
+    this.hasMetLines ||= reply.traits.lines !== undefined && !reply.document && page.count > 1;
     if (page.count === 0) checkEmptyPage(reply, source, redact);
     const { unredactedBody } = answer;
     if (unredactedBody && page.blocks.some(({ lines }) => lines.includes(HIDDEN)))

@@ -1,4 +1,4 @@
-import type { Outline } from "./outline.js";
+import type { Outline } from "../../formats/outline.js";
 
 // Tells a document's envelope, which is about the delivery, from its data. Whatever is not known here counts as data:
 // a draft that keeps too much can be narrowed later, and one that keeps too little loses data for good.

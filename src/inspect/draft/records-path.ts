@@ -1,13 +1,14 @@
 import { headOf } from "../../formats/content.js";
-import { isJsonLines } from "../../formats/json/lines.js";
+import type { Outline } from "../../formats/outline.js";
+import { FORMATS } from "../../formats/registry.js";
 import type { Text } from "../../formats/text.js";
 import { LIMITS } from "../../lib/limits.js";
 import { formatPath } from "../../lib/path.js";
 import { HarvesterError, StoreError } from "../../lib/problem.js";
 import { quoteAll } from "../../lib/words.js";
+import type { Format } from "../../schema/sources/read-options.js";
 import type { Notice } from "../../schema/stored/receipt.js";
 import { dataIn } from "./envelope.js";
-import { type Outline, outlineOfJson, outlineOfXml } from "./outline.js";
 
 /** One possible `records_path`. An empty path makes the document one record. */
 export interface RecordsChoice {
@@ -27,25 +28,26 @@ export interface RecordsGuess {
   isLarge: boolean;
 }
 
-export const NO_PATH: RecordsGuess = { whole: { path: [], envelope: [], lostData: [] }, isLarge: false };
+const NO_PATH: RecordsGuess = { whole: { path: [], envelope: [], lostData: [] }, isLarge: false };
 
 interface OutlinedPath {
   path: string[];
   outline: Outline;
 }
 
-/** Finds where a JSON or XML document has its records. */
-export async function guessRecords(format: "json" | "xml", text: Text, name: string): Promise<RecordsGuess> {
-  const isBareList = /^\s*\[/.test(text.head.bytes.toString("latin1", 0, 1000));
-  if (format === "json" && (isBareList || isJsonLines(text.head, name))) return NO_PATH;
+/** Finds where a document has its records. Only a format that nests has a path to them. */
+export async function guessRecords(format: Format, text: Text | undefined, name: string): Promise<RecordsGuess> {
+  const entry = format === "other" ? undefined : FORMATS[format];
+  const nesting = entry?.isText ? entry.nesting : undefined;
+  if (!text || !nesting || nesting.isList?.({ text, name })) return NO_PATH;
   // Read as much as a record may hold, since data that belongs to the records may follow their list.
   const { bytes, complete } = await headOf(readableChunks(text), LIMITS.recordBytes);
-  const top = format === "json" ? outlineOfJson(bytes.toString()) : outlineOfXml(bytes.toString());
+  const top = await nesting.outline(bytes.toString());
   const { path, outline } = deepestWholePlace(top);
   if (outline.isList) return { whole: choiceOf(top, path), isLarge: !complete };
 
   // A lone XML element may repeat in the next file. A lone JSON object cannot, and the root element cannot.
-  const mayRepeat = format === "xml" && path.length > 1;
+  const mayRepeat = nesting.membersMayRepeat && path.length > 1;
   const lists = listsUnder({ path, outline });
   const [longest] = lists.sort((a, b) => b.outline.count - a.outline.count);
   return {

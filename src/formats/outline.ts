@@ -1,7 +1,7 @@
 import { visit } from "jsonc-parser";
 import { SaxesParser } from "saxes";
-import { nestedTooDeep } from "../../formats/read-context.js";
-import { LIMITS } from "../../lib/limits.js";
+import { LIMITS } from "../lib/limits.js";
+import { nestedTooDeep } from "./read-context.js";
 
 /** What a JSON or XML document has at one path. The items of a list share one outline. */
 export interface Outline {

@@ -1,0 +1,97 @@
+import type { InferredSchema } from "../schema/stored/inferred-schema.js";
+import type { Content } from "./content.js";
+import type { JsonDocument } from "./json/lookup.js";
+import type { Values, WriterOptions, Written } from "./messages/record-writer.js";
+import type { SliceChunks } from "./messages/slices.js";
+import type { Outline } from "./outline.js";
+import type { Block, Input, ReadContext } from "./read-context.js";
+import type { Text } from "./text.js";
+
+/** The text of a file or of a reply. */
+export interface TextInput {
+  text: Text;
+  /** The file's name, and empty for a reply. */
+  name: string;
+  /** Set when the text has been parsed as one document, and so is not JSON Lines. */
+  isOneDocument?: boolean;
+}
+
+interface FormatTraits {
+  /** Whether `head`, the first bytes of some content, is of this format. A text format is given them in UTF-8. */
+  sniff(head: Buffer): boolean;
+  /** Describes content that starts with `head`, for error messages. */
+  describe(head: Buffer): string;
+  /** Whether all records of a file have the same keys. */
+  isTable: boolean;
+}
+
+export interface TextFormat extends FormatTraits {
+  isText: true;
+  read(input: TextInput, readContext: ReadContext): AsyncIterable<Block>;
+  /** Whether a file that was sniffed as plain text is of this format after all. */
+  acceptsPlainText?(input: TextInput): boolean;
+  /** For a format that takes `records_path`: what a drafted config guesses that path from. */
+  nesting?: Nesting;
+}
+
+export interface BinaryFormat extends FormatTraits {
+  isText: false;
+  /** `content` is the file's bytes, unpacked if they are gzipped. */
+  read(input: { file: Input; content: Content }, readContext: ReadContext): AsyncIterable<Block>;
+}
+
+interface Nesting {
+  /** Whether the text is a list of records as it stands, and so needs no path. */
+  isList?(input: TextInput): boolean;
+  /** `start` may be only the first part of a document. */
+  outline(start: string): Promise<Outline>;
+  /** Whether a member that occurs once in one document may be a list in the next. */
+  membersMayRepeat: boolean;
+}
+
+/** What a format needs in order to be an API's `source.format`. */
+export interface ReplyTraits {
+  /** Whether the types or shapes of values are inferred, and so may differ between two reads of one record. */
+  infersTypes: boolean;
+  /** The encoding of a reply whose headers name none. Default: found in the reply. */
+  charset?: string;
+  /** Whether a reply that was sniffed as another format is of this one after all. */
+  accepts?(bytes: Buffer): boolean;
+  /** The reply as one document, in which totals, links and errors are looked up. Undefined if it is not one. */
+  documentOf?(reply: { text: Text; bytes: Buffer }, recordsPath?: string): Promise<JsonDocument | undefined>;
+  /** Whether that document's fields are inside one root element. */
+  hasRoot?: boolean;
+  /** The key that holds the text of a value that also has attributes. */
+  textKey?: string;
+  /** How the document spells a key of a configured path. Default: as it is. */
+  spellKey?: (key: string) => string;
+  /** For a format that may have one record on each line: the content types and URL paths that say so. */
+  lines?: { contentType: RegExp; path: RegExp };
+  /** Whether `records_optional` lets a reply have no content at all. */
+  mayBeBlank?: boolean;
+  /** Whether a reply with an empty list still adds to the inferred schema. */
+  infersFromEmptyList?: boolean;
+  /** Throws if a reply with no records is not a genuine empty list. `before` was inferred from earlier replies. */
+  checkEmpty?(before: InferredSchema, readContext: ReadContext): void | Promise<void>;
+}
+
+export interface MessageContext {
+  readContext: ReadContext;
+  /** Decodes a message's value as a file's would be. Throws if it is of another format. */
+  textOf: (value: Buffer) => Promise<Text>;
+}
+
+/** What a format needs in order to be a topic's `source.format`. */
+export interface MessageTraits {
+  convert(
+    chunks: SliceChunks,
+    context: MessageContext,
+    options: WriterOptions,
+  ): AsyncIterable<{ lines: Buffer; result: Written }>;
+  /** The records of one message, for a retry. */
+  valuesOf(value: Buffer, context: MessageContext): Promise<Values>;
+  /** Whether, without `records_path`, a record is its message's own text. */
+  isVerbatim: boolean;
+  /** Whether all messages of a batch must be seen before the first is written, so that all get the same shapes. */
+  needsSurvey: boolean;
+}

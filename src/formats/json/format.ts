@@ -1,0 +1,44 @@
+import type { MessageTraits, ReplyTraits, TextFormat } from "../format.js";
+import { isJsonLines } from "./lines.js";
+import { JsonDocument } from "./lookup.js";
+import { readDocuments, readJson } from "./read-json.js";
+
+// Stricter than an opening bracket, since a CSV header may be `[id],[name]`.
+const JSON_START =
+  /^\s*(?:\{\s*(?:"[^\n]*?"\s*:|\}|"[^"]*$)|\[\s*(?:[[{]|\]\s*$|$|(?:"[^\n]*?"|-?\d[\d.eE+-]*|true|false|null)\s*(?:,|\]\s*(?:\[|$))))/;
+
+export const json: TextFormat & { replies: ReplyTraits; messages: MessageTraits } = {
+  isText: true,
+  isTable: false,
+  sniff: (head) => JSON_START.test(head.toString()),
+  describe: () => "JSON",
+  read: ({ text, name, isOneDocument }, readContext) =>
+    isOneDocument ? readDocuments(text, readContext) : readJson(text, name, readContext),
+  // JSON Lines may open with a broken line.
+  acceptsPlainText: ({ text, name }) => /^\s*\{"/m.test(text.head.bytes.toString()) && isJsonLines(text.head, name),
+  nesting: {
+    isList: ({ text, name }) =>
+      /^\s*\[/.test(text.head.bytes.toString("latin1", 0, 1000)) || isJsonLines(text.head, name),
+    outline: async (start) => (await import("../outline.js")).outlineOfJson(start),
+    membersMayRepeat: false,
+  },
+  replies: {
+    infersTypes: false,
+    charset: "utf-8",
+    accepts: (bytes) => JsonDocument.of(bytes) !== undefined,
+    documentOf: ({ bytes }) => Promise.resolve(JsonDocument.of(bytes)),
+    lines: { contentType: /(nd-?json|json-?l(ines)?)\b/i, path: /\.(ndjson|jsonl)(\.gz)?$/i },
+  },
+  messages: {
+    async *convert(chunks, { readContext }, options) {
+      const { convertJson } = await import("../messages/convert-json.js");
+      yield* convertJson(chunks, readContext, options);
+    },
+    async valuesOf(value, { readContext }) {
+      const { jsonValues } = await import("../messages/json-values.js");
+      return jsonValues(readContext.options.records_path)(value);
+    },
+    isVerbatim: true,
+    needsSurvey: false,
+  },
+};

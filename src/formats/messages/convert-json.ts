@@ -1,0 +1,42 @@
+import { type Outcome, Pool } from "../../workers/pool.js";
+import type { ReadContext } from "../read-context.js";
+import type { MessagesSetup } from "./json-values.js";
+import type { WriterOptions, Written } from "./record-writer.js";
+import type { SliceChunks } from "./slices.js";
+
+/** Converts JSON messages, on a thread if there are many. */
+export async function* convertJson(
+  { sizes, read }: SliceChunks,
+  { tuning, options }: ReadContext,
+  writerOptions: WriterOptions,
+): AsyncGenerator<{ lines: Buffer; result: Written }> {
+  const setup: MessagesSetup = { kind: "messages", path: options.records_path, ...writerOptions };
+  const isLarge = sizes.reduce((a, b) => a + b, 0) >= tuning.threadedBytes;
+  // One thread keeps up with the main one, which hashes and writes.
+  const pool = new Pool(isLarge ? Math.min(1, tuning.threads) : 0, 4);
+  async function convert(index: number): Promise<Outcome<Written>> {
+    const size = sizes[index]!;
+    const input = pool.takeInput(size);
+    try {
+      await read(index, input);
+      return await pool.run<Written>(setup, size, input);
+    } catch (error) {
+      return { error: error as Error };
+    } finally {
+      pool.returnInput(input);
+    }
+  }
+  const underWay: Promise<Outcome<Written>>[] = [];
+  try {
+    for (let next = 0; next < sizes.length || underWay.length > 0;) {
+      while (next < sizes.length && underWay.length < pool.depth) underWay.push(convert(next++));
+      const outcome = await underWay.shift()!;
+      if ("error" in outcome) throw outcome.error;
+      yield outcome;
+      pool.recycle(outcome.lines);
+    }
+  } finally {
+    await Promise.all(underWay);
+    await pool.close();
+  }
+}

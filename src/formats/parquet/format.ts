@@ -1,0 +1,15 @@
+import type { BinaryFormat } from "../format.js";
+import { viaLocalCopy } from "../local-input.js";
+
+export const parquet: BinaryFormat = {
+  isText: false,
+  isTable: true,
+  sniff: (head) => /^PAR[1E]$/.test(head.toString("latin1", 0, 4)) && head.includes(0),
+  describe: () => "Parquet",
+  async *read({ file, content }, readContext) {
+    const { readParquet } = await import("./read-parquet.js");
+    yield* content.gzipped
+      ? viaLocalCopy(content, (copy) => readParquet(copy, readContext))
+      : readParquet(file, readContext);
+  },
+};
