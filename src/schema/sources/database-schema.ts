@@ -1,0 +1,1 @@
+export { DATABASE_DEFAULTS, type DatabaseSource } from "./database.js";

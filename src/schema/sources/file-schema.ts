@@ -1,0 +1,1 @@
+export type { ColumnOptions } from "./read-options.js";
