@@ -4,8 +4,8 @@ import { keysUrlOf } from "../clients/oidc.js";
 import { FeedbackBroker } from "../clients/rabbitmq.js";
 import { HarvesterError, messageOf, type Problem, StoreError, toProblem } from "../lib/problem.js";
 import { plural } from "../lib/words.js";
-import type { ServiceSettings } from "../schema/settings/service-settings.js";
-import type { Settings } from "../schema/settings/settings.js";
+import type { ConsulSettings, ServiceSettings } from "../schema/settings/service-settings.js";
+import type { KafkaSettings, SearchSettings, SparkSettings, StoreSettings } from "../schema/settings/settings.js";
 import { prepareForWriting } from "../storage/records.js";
 import { openStore } from "../storage/stores/open-store.js";
 
@@ -17,153 +17,145 @@ export interface Check {
 }
 
 /** Tries, on each configured server, what a run needs from it. */
-export function checkServers(settings: ServiceSettings): Promise<Check[]> {
-  return Promise.all([
-    checkStore(settings),
-    checkBroker(settings),
-    checkKafka(settings),
-    checkSpark(settings),
-    ...checkDocuments(settings),
-    ...checkService(settings),
+export async function checkServers(settings: ServiceSettings): Promise<Check[]> {
+  const { store, rabbitmqUrl, kafka, spark, documents, oidc, consul, port } = settings;
+  const checks = await Promise.all([
+    check("store", store, tryStore),
+    check("rabbitmq", rabbitmqUrl, tryRabbitMq, "set HARVESTER_RABBITMQ_URL to send feedback"),
+    check("kafka", kafka, tryKafka, 'set HARVESTER_KAFKA_BROKERS to use the source "kafka"'),
+    check("spark", spark, trySpark, 'set HARVESTER_SPARK_URL to use "engine": "spark"'),
+    check(
+      "tika",
+      documents.tikaUrl,
+      (url) => tryTika(url, "HARVESTER_TIKA_URL"),
+      "set HARVESTER_TIKA_URL for documents",
+    ),
+    check("ocr", documents.ocrUrl, (url) => tryTika(url, "HARVESTER_TIKA_OCR_URL")),
+    check("mongo", documents.mongoUrl, tryMongo, "set HARVESTER_MONGO_URL for documents"),
+    check("search", documents.search, trySearch, "set HARVESTER_ELASTICSEARCH_URL for documents"),
+    check("hdfs", store.originals, tryHdfs),
+    check("oidc", oidc?.issuer, tryIssuer),
+    check("consul", consul, (agent) => tryConsul(agent, port)),
   ]);
+  return checks.flat();
 }
 
-async function check(name: string, action: () => Promise<string>): Promise<Check> {
+/** A server that is not configured is listed as off if there is a `howToEnable`, and is left out otherwise. */
+async function check<T>(
+  name: string,
+  server: T | undefined,
+  attempt: (server: T) => Promise<string>,
+  howToEnable?: string,
+): Promise<Check[]> {
+  if (!server) return howToEnable ? [{ name, state: "off", detail: howToEnable }] : [];
   try {
-    return { name, state: "ok", detail: await action() };
+    return [{ name, state: "ok", detail: await attempt(server) }];
   } catch (error) {
     const problem = toProblem(error);
-    return { name, state: "failed", detail: problem.message, problem };
+    return [{ name, state: "failed", detail: problem.message, problem }];
   }
 }
 
-function checkStore(settings: Settings): Promise<Check> {
-  return check("store", async () => {
-    const store = await openStore(settings.store);
-    const [staged, key] = ["staged", "published"].map((name) => `staging/.doctor/${randomUUID()}-${name}`) as [
-      string,
-      string,
-    ];
-    const body = Buffer.from("doctor");
-    try {
-      await prepareForWriting(store);
-      await store.stage(staged, [body]);
-      await store.abortPromotions(key);
-      await store.promote({ staged, bytes: body.length }, key, () => Promise.resolve());
-      const listed = (await store.list("staging/.doctor/")).some((object) => object.key === key);
-      const same = (await store.get(key))?.equals(body);
-      await store.remove(key);
-      if (listed && same) return `${store.location} can be written, published to, listed and read`;
-      throw new StoreError(
-        "STORE_UNSAFE",
-        `${store.location} did not show what was just written`,
-        "Use a consistent store.",
-      );
-    } finally {
-      store.close();
-    }
-  });
+async function tryStore(settings: StoreSettings): Promise<string> {
+  const store = await openStore(settings);
+  const staged = `staging/.doctor/${randomUUID()}-staged`;
+  const key = `staging/.doctor/${randomUUID()}-published`;
+  const body = Buffer.from("doctor");
+  try {
+    await prepareForWriting(store);
+    await store.stage(staged, [body]);
+    await store.abortPromotions(key);
+    await store.promote({ staged, bytes: body.length }, key, () => Promise.resolve());
+    const listed = (await store.list("staging/.doctor/")).some((object) => object.key === key);
+    const same = (await store.get(key))?.equals(body);
+    await store.remove(key);
+    if (listed && same) return `${store.location} can be written, published to, listed and read`;
+    throw new StoreError(
+      "STORE_UNSAFE",
+      `${store.location} did not show what was just written`,
+      "Use a consistent store.",
+    );
+  } finally {
+    store.close();
+  }
 }
 
-async function checkBroker({ rabbitmqUrl }: Settings): Promise<Check> {
-  if (!rabbitmqUrl) return { name: "rabbitmq", state: "off", detail: "set HARVESTER_RABBITMQ_URL to send feedback" };
-  const broker = new FeedbackBroker(rabbitmqUrl);
-  return check("rabbitmq", async () => {
-    await broker.publish([]).finally(() => broker.close());
-    return `${broker.location} has the feedback exchange and queue`;
-  });
+async function tryRabbitMq(url: string): Promise<string> {
+  const broker = new FeedbackBroker(url);
+  await broker.publish([]).finally(() => broker.close());
+  return `${broker.location} has the feedback exchange and queue`;
 }
 
-function checkDocuments({
-  documents: { tikaUrl, ocrUrl, mongoUrl, search },
-  store: { originals },
-}: Settings): Promise<Check>[] {
-  const ifSet = <T>(
-    name: string,
-    value: T | undefined,
-    setting: string,
-    action: (value: T) => Promise<string>,
-  ): Promise<Check> =>
-    value === undefined
-      ? Promise.resolve({ name, state: "off", detail: `set ${setting} for documents` })
-      : check(name, () => action(value));
-  const tikaAt =
-    (setting: string) =>
-    async (url: URL): Promise<string> => {
-      const tika = new (await import("../clients/tika.js")).Tika(url, setting, AbortSignal.timeout(30_000));
-      const [version, hasOcr] = await Promise.all([tika.version(), tika.hasOcr()]).finally(() => tika.close());
-      return `${url.origin} runs ${version}, ${hasOcr ? "with" : "without"} OCR`;
-    };
-  const hdfsAt = async (url: URL): Promise<string> => {
-    const hdfs = new (await import("../clients/webhdfs.js")).WebHdfs(url);
-    const path = `.incoming/${randomUUID()}`;
-    await hdfs
-      .write(path, () => Readable.from([Buffer.from("doctor")]))
-      .then(() => hdfs.remove(path))
-      .finally(() => hdfs.close());
-    return `${hdfs.root} at ${url.origin} can be written`;
-  };
-  return [
-    ifSet("tika", tikaUrl, "HARVESTER_TIKA_URL", tikaAt("HARVESTER_TIKA_URL")),
-    ...(ocrUrl ? [check("ocr", () => tikaAt("HARVESTER_TIKA_OCR_URL")(ocrUrl))] : []),
-    ifSet("mongo", mongoUrl, "HARVESTER_MONGO_URL", async (url) => {
-      const catalog = new (await import("../documents/catalog/catalog.js")).Catalog(url);
-      await catalog.prepare().finally(() => catalog.close());
-      return "processed_files has its indexes";
-    }),
-    ifSet("search", search, "HARVESTER_ELASTICSEARCH_URL", async (settings) => {
-      const index = new (await import("../documents/search/search-index.js")).SearchIndex(settings);
-      return `${new URL(settings.url).origin} runs ${await index.describe().finally(() => index.close())}`;
-    }),
-    ...(originals ? [check("hdfs", () => hdfsAt(originals))] : []),
-  ];
+async function tryKafka(kafka: KafkaSettings): Promise<string> {
+  const { KafkaBrokers } = await import("../clients/kafka/brokers.js");
+  const brokers = new KafkaBrokers(kafka);
+  const count = await brokers.countBrokers().finally(() => brokers.close());
+  return `${kafka.brokers.join(", ")} leads to ${plural(count, "broker")}`;
 }
 
-async function checkKafka({ kafka }: Settings): Promise<Check> {
-  if (!kafka) return { name: "kafka", state: "off", detail: 'set HARVESTER_KAFKA_BROKERS to use the source "kafka"' };
-  const brokers = new (await import("../clients/kafka/brokers.js")).KafkaBrokers(kafka);
-  return check("kafka", async () => {
-    const count = await brokers.countBrokers().finally(() => brokers.close());
-    return `${kafka.brokers.join(", ")} leads to ${plural(count, "broker")}`;
-  });
-}
-
-async function checkSpark({ spark }: Settings): Promise<Check> {
-  if (!spark) return { name: "spark", state: "off", detail: 'set HARVESTER_SPARK_URL to use "engine": "spark"' };
+async function trySpark(spark: SparkSettings): Promise<string> {
   const { SparkSession } = await import("../clients/spark.js");
   const session = new SparkSession(spark, AbortSignal.timeout(120_000));
-  return check("spark", async () => {
-    try {
-      await session.configure({});
-      // The query fails before Spark 4, and on a cluster without hadoop-aws.
-      const query = `SELECT version() AS version, is_valid_utf8(''), reflect('java.lang.Class', 'forName', 'org.apache.hadoop.fs.s3a.S3AFileSystem')`;
-      const [row] = await session.all<{ version: string }>(query);
-      return `${spark.address} runs Spark ${row!.version.split(" ")[0]} with S3 support`;
-    } finally {
-      await session.close();
-    }
-  });
+  try {
+    await session.configure({});
+    // The query fails before Spark 4, and on a cluster without hadoop-aws.
+    const query = `SELECT version() AS version, is_valid_utf8(''), reflect('java.lang.Class', 'forName', 'org.apache.hadoop.fs.s3a.S3AFileSystem')`;
+    const [row] = await session.all<{ version: string }>(query);
+    return `${spark.address} runs Spark ${row!.version.split(" ")[0]} with S3 support`;
+  } finally {
+    await session.close();
+  }
 }
 
-function checkService({ oidc, consul, port }: ServiceSettings): Promise<Check>[] {
-  const issuerAt = (issuer: string): Promise<string> =>
-    keysUrlOf(issuer).then(
-      (url) => `${issuer} has its keys at ${url.href}`,
-      (error: unknown) =>
-        Promise.reject(
-          new HarvesterError(
-            "SERVER_UNAVAILABLE",
-            `${issuer} failed: ${messageOf(error)}`,
-            "Check HARVESTER_OIDC_ISSUER.",
-          ),
-        ),
+async function tryTika(url: URL, setting: string): Promise<string> {
+  const { Tika } = await import("../clients/tika.js");
+  const tika = new Tika(url, setting, AbortSignal.timeout(30_000));
+  const [version, hasOcr] = await Promise.all([tika.version(), tika.hasOcr()]).finally(() => tika.close());
+  return `${url.origin} runs ${version}, ${hasOcr ? "with" : "without"} OCR`;
+}
+
+async function tryMongo(url: string): Promise<string> {
+  const { Catalog } = await import("../documents/catalog/catalog.js");
+  const catalog = new Catalog(url);
+  await catalog.prepare().finally(() => catalog.close());
+  return "processed_files has its indexes";
+}
+
+async function trySearch(settings: SearchSettings): Promise<string> {
+  const { SearchIndex } = await import("../documents/search/search-index.js");
+  const index = new SearchIndex(settings);
+  const product = await index.describe().finally(() => index.close());
+  return `${new URL(settings.url).origin} runs ${product}`;
+}
+
+async function tryHdfs(url: URL): Promise<string> {
+  const { WebHdfs } = await import("../clients/webhdfs.js");
+  const hdfs = new WebHdfs(url);
+  const path = `.incoming/${randomUUID()}`;
+  try {
+    await hdfs.write(path, () => Readable.from([Buffer.from("doctor")]));
+    await hdfs.remove(path);
+    return `${hdfs.root} at ${url.origin} can be written`;
+  } finally {
+    hdfs.close();
+  }
+}
+
+async function tryIssuer(issuer: string): Promise<string> {
+  try {
+    const url = await keysUrlOf(issuer);
+    return `${issuer} has its keys at ${url.href}`;
+  } catch (error) {
+    throw new HarvesterError(
+      "SERVER_UNAVAILABLE",
+      `${issuer} failed: ${messageOf(error)}`,
+      "Check HARVESTER_OIDC_ISSUER.",
     );
-  const agentAt = async (settings: NonNullable<typeof consul>): Promise<string> => {
-    await new (await import("../clients/consul.js")).ConsulEntry(settings, port).checkAgent();
-    return `${settings.url.origin} answers`;
-  };
-  return [
-    ...(oidc ? [check("oidc", () => issuerAt(oidc.issuer))] : []),
-    ...(consul ? [check("consul", () => agentAt(consul))] : []),
-  ];
+  }
+}
+
+async function tryConsul(settings: ConsulSettings, port: number): Promise<string> {
+  const { ConsulEntry } = await import("../clients/consul.js");
+  await new ConsulEntry(settings, port).checkAgent();
+  return `${settings.url.origin} answers`;
 }
