@@ -1,5 +1,5 @@
 import type { ConsumeMessage, Options } from "amqplib";
-import { within } from "../lib/clock.js";
+import { tryWithin, within } from "../lib/clock.js";
 import { messageOf } from "../lib/problem.js";
 import { ACTION_TYPES, type ActionType } from "../schema/documents/workflow.js";
 import { declareQueue, type Link, publishConfirmed, REPLY_TIMEOUT_MS } from "./amqp.js";
@@ -62,8 +62,8 @@ export class ActionBroker {
       type,
       (await link!.channel.checkQueue(queueOf(type))).consumerCount,
     ];
-    const counts = link ? await within(REPLY_TIMEOUT_MS, Promise.all(types.map(count))).catch(() => []) : [];
-    return new Map(counts.filter(([, workers]) => workers > 0));
+    const counts = link && (await tryWithin(REPLY_TIMEOUT_MS, Promise.all(types.map(count))));
+    return new Map(counts?.filter(([, workers]) => workers > 0));
   }
 
   async deliver(queue: string, messageId: string, body: Buffer): Promise<void> {

@@ -1,6 +1,6 @@
 import { promisify } from "node:util";
 import type { ChannelModel, ConfirmChannel, Options } from "amqplib";
-import { within } from "../lib/clock.js";
+import { tryWithin, within } from "../lib/clock.js";
 import { messageOf } from "../lib/problem.js";
 
 const CONNECT_TIMEOUT_MS = 5000;
@@ -47,7 +47,7 @@ export async function openLink(
 }
 
 export async function closeLink({ connection, lose, lost }: Link): Promise<void> {
-  if (!lost.aborted) await within(CLOSE_TIMEOUT_MS, connection.close()).catch(() => undefined);
+  if (!lost.aborted) await tryWithin(CLOSE_TIMEOUT_MS, connection.close());
   lose();
 }
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ConfirmChannel, ConsumeMessage } from "amqplib";
-import { within } from "../lib/clock.js";
+import { tryWithin } from "../lib/clock.js";
 import { FEEDBACK_EXCHANGE } from "../schema/stored/events.js";
 import { declareQueue, type Link } from "./amqp.js";
 import { DEAD_JOBS, type Delivery, JobDelivery, JOBS } from "./job-delivery.js";
@@ -56,17 +56,15 @@ export class JobBroker {
 
   /** Jobs that no worker has recorded yet. */
   async depth(): Promise<number | undefined> {
-    const reply = this.channel && (await within(1000, this.channel.checkQueue(JOBS)).catch(() => undefined));
+    const reply = this.channel && (await tryWithin(1000, this.channel.checkQueue(JOBS)));
     return reply?.messageCount;
   }
 
   async stopTakingJobs(): Promise<void> {
     this.stopping.abort();
-    if (this.channel)
-      await within(
-        1000,
-        this.channel.cancel(JOBS).then(() => this.working),
-      ).catch(() => undefined);
+    if (!this.channel) return;
+    const finished = this.channel.cancel(JOBS).then(() => this.working);
+    await tryWithin(1000, finished);
   }
 
   close(): Promise<void> {

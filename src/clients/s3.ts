@@ -3,7 +3,7 @@ import https from "node:https";
 import { buffer, text } from "node:stream/consumers";
 import { Client } from "minio";
 import pRetry from "p-retry";
-import { codeOf, messageOf, StoreError } from "../lib/problem.js";
+import { codeOf, ignoring, messageOf, StoreError } from "../lib/problem.js";
 import type { S3Settings } from "../schema/settings/settings.js";
 
 export interface S3Object {
@@ -271,11 +271,4 @@ export class S3Client {
   ): Promise<IncomingMessage> {
     return this.minio.makeRequestAsync({ method, bucketName: this.bucket, objectName, ...rest }, body, ok);
   }
-}
-
-function ignoring(...codes: string[]): (error: unknown) => undefined {
-  return (error) => {
-    if (!codes.includes(codeOf(error) ?? "")) throw error;
-    return undefined;
-  };
 }

@@ -1,3 +1,5 @@
+import { escapeComponent } from "./http/message.js";
+
 // The ways in which a server may spell a secret when it repeats it.
 
 export const HIDDEN = "[hidden]";
@@ -18,7 +20,7 @@ export function isDistinctive(secret: string): boolean {
 export function plainSpellingsOf(secret: string): string[] {
   return [
     secret,
-    encodeURIComponent(Buffer.from(secret).toString()),
+    escapeComponent(secret),
     new URLSearchParams({ "": secret }).toString().slice(1),
     JSON.stringify(secret).slice(1, -1),
     // Lower case, as when the secret is part of a host name.

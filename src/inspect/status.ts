@@ -2,7 +2,7 @@ import pMap from "p-map";
 import { systemClock } from "../lib/clock.js";
 import { openExisting } from "../outputs/read-stored.js";
 import { deliveredUpTo } from "../publish/feedback.js";
-import { recordsIn } from "../schema/stored/counts.js";
+import { bytesIn, recordsIn } from "../schema/stored/counts.js";
 import type { Waiting } from "../schema/stored/events.js";
 import type { Receipt } from "../schema/stored/receipt.js";
 import { keys } from "../storage/keys.js";
@@ -59,7 +59,7 @@ export async function statusFrom(log: CommitLog): Promise<PipelineStatus> {
     last_success_at: state.lastSuccessAt,
     files: files.length + (fed?.files ?? 0),
     records: recordsIn(files) + (fed?.records ?? 0),
-    bytes: files.reduce((sum, { bytes }) => sum + bytes, fed?.bytes ?? 0),
+    bytes: bytesIn(files) + (fed?.bytes ?? 0),
     rejects: recordsIn(sources.flatMap(({ rejects }) => rejects)) + (fed?.rejects ?? 0),
     feedback_backlog:
       Math.max(0, state.head - (await deliveredUpTo(store, id))) + (await store.list(keys.outbox(id))).length,

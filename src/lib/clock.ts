@@ -26,6 +26,11 @@ export function within<T>(ms: number, promise: Promise<T>): Promise<T> {
   });
 }
 
+/** Like `within`, for work that may be given up: a failure or the time limit gives undefined. */
+export function tryWithin<T>(ms: number, promise: Promise<T>): Promise<T | undefined> {
+  return within(ms, promise).catch(() => undefined);
+}
+
 /** A grace period: long enough for a healthy server to answer, so that the work it has done is counted. */
 export const GRACE_MS = 1000;
 

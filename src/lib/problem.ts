@@ -55,6 +55,14 @@ export function codeOf(error: unknown): string | undefined {
   return typeof code === "string" ? code : undefined;
 }
 
+/** A rejection handler that gives undefined for an error with one of these codes, and throws any other. */
+export function ignoring(...codes: string[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!codes.includes(codeOf(error) ?? "")) throw error;
+    return undefined;
+  };
+}
+
 export function toProblem(error: unknown, source?: string): Problem {
   const { code, hint } =
     error instanceof HarvesterError

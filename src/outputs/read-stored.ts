@@ -49,7 +49,11 @@ async function currentFiles(store: ObjectStore, id: string, after: number): Prom
   return [...state.sources.values(), await feedFiles(store, id, state, after)]
     .flatMap(({ files }) => files)
     .filter(({ commit }) => commit > after)
-    .sort((a, b) => a.commit - b.commit || (a.key < b.key ? -1 : 1));
+    .sort(inCommitOrder);
+}
+
+export function inCommitOrder(a: HarvestedFile, b: HarvestedFile): number {
+  return a.commit - b.commit || (a.key < b.key ? -1 : 1);
 }
 
 /** Streams a file, and fails if it is not what the log says. */

@@ -3,7 +3,7 @@ import websocket from "@fastify/websocket";
 import Fastify, { type FastifyInstance } from "fastify";
 import { ConsulEntry } from "../clients/consul.js";
 import type { JobBroker } from "../clients/job-broker.js";
-import { within } from "../lib/clock.js";
+import { tryWithin } from "../lib/clock.js";
 import { stringifyExact } from "../lib/exact-json.js";
 import { messageOf, UsageError } from "../lib/problem.js";
 import { keys } from "../storage/keys.js";
@@ -88,17 +88,12 @@ export async function openHttpServer(platform: Platform, link?: JobBroker): Prom
       .send(Buffer.from(await metrics.textFor(await authGuard.admit(request, "harvester:read")))),
   );
   let isLeaving = false;
-  let storeCheck: Promise<string> | undefined;
+  let storeCheck: Promise<unknown> | undefined;
   app.get("/healthz", hidden, () => ({ status: "alive" }));
   app.get("/readyz", hidden, async (_, reply) => {
-    storeCheck ??= store
-      .stat(keys.probe)
-      .then(
-        (probe) => (probe ? "up" : "down"),
-        () => "down",
-      )
-      .finally(() => (storeCheck = undefined));
-    const state = await within(STORE_CHECK_MS, storeCheck).catch(() => "down");
+    storeCheck ??= store.stat(keys.probe).finally(() => (storeCheck = undefined));
+    const probe = await tryWithin(STORE_CHECK_MS, storeCheck);
+    const state = probe ? "up" : "down";
     const status = isLeaving ? "draining" : state === "up" ? "ready" : "unready";
     // Jobs are accepted and run without RabbitMQ, so its state is reported but does not affect readiness.
     return reply

@@ -1,5 +1,5 @@
 import { digest } from "../lib/digest.js";
-import { codeOf, HarvesterError } from "../lib/problem.js";
+import { HarvesterError, ignoring } from "../lib/problem.js";
 import type { Config } from "../schema/config/config.js";
 import type { Schedule } from "../schema/config/cron.js";
 import { serviceKeys } from "../storage/keys.js";
@@ -50,9 +50,7 @@ export class Pipelines {
    * Like `get`, but undefined for a damaged config, which must not block listing, replacing or deleting the pipeline.
    */
   getIfSound(id: string): Promise<StoredPipeline | undefined> {
-    return this.get(id).catch((error: unknown) =>
-      codeOf(error) === "STORE_DAMAGED" ? undefined : Promise.reject(error as Error),
-    );
+    return this.get(id).catch(ignoring("STORE_DAMAGED"));
   }
 
   async configOf(id: string): Promise<Config> {

@@ -1,6 +1,6 @@
 import type { AnyBulkWriteOperation, Collection, Filter, MongoClient } from "mongodb";
 import { mongoFailure, openMongo } from "../../clients/mongo.js";
-import { GRACE_MS, within } from "../../lib/clock.js";
+import { GRACE_MS, tryWithin } from "../../lib/clock.js";
 import type { StateChange } from "../../schema/documents/documents.js";
 import type { DocumentRecord, WorkflowVersion } from "./record.js";
 
@@ -260,7 +260,7 @@ export class Catalog {
   async close(): Promise<void> {
     this.isClosed = true;
     // On close the MongoDB driver contacts the server, which may not respond.
-    await within(GRACE_MS, this.client.close()).catch(() => undefined);
+    await tryWithin(GRACE_MS, this.client.close());
   }
 
   private async write(operations: AnyBulkWriteOperation<DocumentRecord>[]): Promise<void> {

@@ -5,6 +5,10 @@ export function recordsIn(files: { records: number }[]): number {
   return files.reduce((sum, { records }) => sum + records, 0);
 }
 
+export function bytesIn(files: { bytes: number }[]): number {
+  return files.reduce((sum, { bytes }) => sum + bytes, 0);
+}
+
 /** The counts that cannot be taken from the staged files. */
 export type UnstoredCounts = Pick<Counts, "read" | "skipped">;
 

@@ -5,10 +5,11 @@ import { documentIdOf, sourceOfDocument } from "../../documents/sync/sources.js"
 import { MIB } from "../../lib/limits.js";
 import { HarvesterError, UsageError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
-import { rejectFiles, rejectsIn, whenPublished } from "../../outputs/read-stored.js";
+import { inCommitOrder, rejectFiles, rejectsIn, whenPublished } from "../../outputs/read-stored.js";
 import { section } from "../../schema/config/building-blocks.js";
 import { actionsOf, isRedaction } from "../../schema/documents/workflow.js";
 import { Commit, DataFile, Reject } from "../../schema/rest/pipelines.js";
+import { bytesIn } from "../../schema/stored/counts.js";
 import type { HarvestedFile } from "../../schema/stored/log.js";
 import { addCounts, noCounts } from "../../schema/stored/receipt.js";
 import { keys } from "../../storage/keys.js";
@@ -46,7 +47,7 @@ export const fileRoutes = [
         files.push(...source.files);
         if ((fed += source.files.length) > query.limit!) break;
       }
-      files.sort((a, b) => a.commit - b.commit || (a.key < b.key ? -1 : 1));
+      files.sort(inCommitOrder);
       const entryOf = (file: HarvestedFile): [string, Static<typeof DataFile>] => {
         const { content, gzip, ...facts } = file;
         const shown = keyOf(file);
@@ -95,7 +96,7 @@ export const fileRoutes = [
         if (entry.type !== "commit" || entry.changes.length === 0) return [];
         const counts = noCounts();
         for (const change of entry.changes) addCounts(counts, change.counts);
-        const bytes = entry.changes.flatMap(({ files }) => files).reduce((sum, file) => sum + file.bytes, 0);
+        const bytes = bytesIn(entry.changes.flatMap(({ files }) => files));
         return [{ commit, at: entry.at, run_id: entry.run_id, counts, bytes }];
       };
       return { commits: (await pMap(numbers, commitAt, { concurrency: 8 })).flat() };

@@ -2,7 +2,7 @@ import type { Static } from "@sinclair/typebox";
 import { nameRedactorOf, type Redact, shownAgain } from "../../documents/redaction/names.js";
 import { redactedRemark } from "../../documents/sync/upload-names.js";
 import { keptPlans, type Plan, planOf, redacts } from "../../documents/workflow/plan.js";
-import { codeOf, UsageError } from "../../lib/problem.js";
+import { ignoring, UsageError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import type { Run } from "../../schema/rest/pipelines.js";
 import { keys } from "../../storage/keys.js";
@@ -19,12 +19,8 @@ async function earlierRedactions({ store }: Call, id: string): Promise<Plan[]> {
 export async function uploadNameRedactor(call: Call, id: string): Promise<Redact | undefined> {
   const plans = await earlierRedactions(call, id);
   const workflow = (await call.pipelines.get(id))?.config.documents?.workflow;
-  try {
-    const current = await planOf(call.store, workflow);
-    if (redacts(current) && !plans.some(({ digest }) => digest === current.digest)) plans.push(current);
-  } catch (error) {
-    if (codeOf(error) !== "WORKFLOW_UNKNOWN") throw error;
-  }
+  const current = await planOf(call.store, workflow).catch(ignoring("WORKFLOW_UNKNOWN"));
+  if (current && redacts(current) && !plans.some(({ digest }) => digest === current.digest)) plans.push(current);
   return plans.length > 0 ? nameRedactorOf(plans, "unread") : undefined;
 }
 

@@ -1,3 +1,4 @@
+import { bytesIn } from "../../schema/stored/counts.js";
 import {
   type Change,
   type ClaimEntry,
@@ -157,7 +158,7 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
   for (const change of changes) {
     addToTally(run.tally, { counts: change.counts, files: shownFilesOf(change) });
     addCounts(state.lifetime, change.counts);
-    for (const { bytes } of change.files) state.lifetime.bytes += bytes;
+    state.lifetime.bytes += bytesIn(change.files);
     if (change.feed) {
       addToFeed(feedOf(state), change, state.head);
       continue;
@@ -191,7 +192,7 @@ function addToFeed(feed: FeedState, { feed: mode, files, counts, retried = 0 }: 
   const { totals } = feed;
   totals.files += files.length;
   totals.records += counts.written;
-  totals.bytes += files.reduce((sum, { bytes }) => sum + bytes, 0);
+  totals.bytes += bytesIn(files);
   totals.rejects += counts.rejected - retried;
 }
 

@@ -4,12 +4,14 @@ import * as fs from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import pMap from "p-map";
 import { CHUNK_BYTES, takeChunk } from "../../lib/chunks.js";
-import { codeOf, HarvesterError, messageOf, StoreError } from "../../lib/problem.js";
+import { codeOf, HarvesterError, ignoring, messageOf, StoreError } from "../../lib/problem.js";
 import { FileWriter } from "./file-writer.js";
 import { byKey, type Chunks, objectChanged, type ObjectInfo, type ObjectStore, type StagedRef } from "./store.js";
 
 const SCRATCH = ".tmp";
 const SCRATCH_LIFETIME_MS = 24 * 3_600_000;
+/** ENOTDIR means that a part of the path is a file, so the key does not exist either. */
+const ifMissing = ignoring("ENOENT", "ENOTDIR");
 const HINTS: Record<string, string> = {
   ENOSPC: "Free some disk space, then run again.",
   EDQUOT: "Free some disk space, then run again.",
@@ -220,12 +222,6 @@ export class FolderStore implements ObjectStore {
 function infoOf(key: string, { size, mtimeNs, ctimeNs }: BigIntStats): ObjectInfo {
   // The change time catches a copy that kept the size and the modification time.
   return { key, size: Number(size), version: `${size}-${mtimeNs}-${ctimeNs}` };
-}
-
-function ifMissing(error: unknown): undefined {
-  // ENOTDIR means that a part of the path is a file, so the key does not exist either.
-  if (codeOf(error) !== "ENOENT" && codeOf(error) !== "ENOTDIR") throw error;
-  return undefined;
 }
 
 async function makeFolder(path: string): Promise<void> {

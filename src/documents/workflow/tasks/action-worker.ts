@@ -6,7 +6,7 @@ import type { Logger } from "pino";
 import { DEAD_TASKS, declareActionQueues, queueOf, sendTo } from "../../../clients/action-broker.js";
 import type { Link } from "../../../clients/amqp.js";
 import { KeptConnection } from "../../../clients/kept-connection.js";
-import { systemClock, within } from "../../../lib/clock.js";
+import { systemClock, tryWithin } from "../../../lib/clock.js";
 import { HarvesterError, StoreError, toProblem } from "../../../lib/problem.js";
 import type { ActionType } from "../../../schema/documents/workflow.js";
 import type { Settings } from "../../../schema/settings/settings.js";
@@ -50,7 +50,7 @@ export class ActionWorker {
   async drain(deadline: AbortSignal): Promise<void> {
     this.isDraining = true;
     const channel = this.kept.link?.channel;
-    if (channel) await within(1000, Promise.all(this.types.map((type) => channel.cancel(type)))).catch(() => undefined);
+    if (channel) await tryWithin(1000, Promise.all(this.types.map((type) => channel.cancel(type))));
     if (!deadline.aborted) await Promise.race([Promise.all(this.underWay), once(deadline, "abort")]);
     this.stopping.abort();
     await Promise.all(this.underWay);
