@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { addAbortListener, once } from "node:events";
 import { promisify } from "node:util";
 import ssh2, { type FileEntryWithStats, type ServerHostKeyAlgorithm, type SFTPWrapper, type Stats } from "ssh2";
@@ -118,9 +118,7 @@ export class Sftp {
 
   private async call<T>(what: string, action: (done: Done<T>) => void): Promise<T> {
     try {
-      const answer = new Promise<T>((resolve, reject) =>
-        action((error, result) => (error ? reject(error) : resolve(result!))),
-      );
+      const answer = promisify(action)() as Promise<T>;
       return await Promise.race([answer, this.closed]);
     } catch (error) {
       throw new HarvesterError(
@@ -133,5 +131,5 @@ export class Sftp {
 }
 
 function fingerprintOf(key: Buffer): string {
-  return `SHA256:${createHash("sha256").update(key).digest("base64").replace(/=+$/, "")}`;
+  return `SHA256:${hash("sha256", key, "base64").replace(/=+$/, "")}`;
 }

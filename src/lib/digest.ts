@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 
 /** The same for equal values, whatever the order of their keys. */
 export function digest(value: unknown): string {
@@ -6,5 +6,5 @@ export function digest(value: unknown): string {
     member && typeof member === "object" && !Array.isArray(member)
       ? Object.fromEntries(Object.entries(member).sort(([a], [b]) => (a < b ? -1 : 1)))
       : member;
-  return createHash("sha256").update(JSON.stringify(value, sorted)).digest("hex").slice(0, 24);
+  return hash("sha256", JSON.stringify(value, sorted)).slice(0, 24);
 }

@@ -1,4 +1,4 @@
-import { createHash, timingSafeEqual } from "node:crypto";
+import { hash, timingSafeEqual } from "node:crypto";
 import { createRemoteJWKSet, errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey } from "jose";
 import { keysUrlOf } from "../clients/oidc.js";
 import { HarvesterError, messageOf } from "../lib/problem.js";
@@ -26,10 +26,11 @@ const KEY_CACHE = { cooldownDuration: 1000, cacheMaxAge: 300_000 };
 const ISSUER_FAULTS = ["ERR_JOSE_GENERIC", "ERR_JWKS_TIMEOUT", "ERR_JWKS_INVALID"];
 
 export function byApiToken(token: string): Authenticate {
-  const hash = (text: string): Buffer => createHash("sha256").update(text).digest();
+  const expected = hash("sha256", token, "buffer");
   return (authorization) =>
     Promise.resolve(authorization).then((header) => {
-      if (!timingSafeEqual(hash(bearerIn(header)), hash(token))) throw unauthorized("The token is wrong");
+      const given = hash("sha256", bearerIn(header), "buffer");
+      if (!timingSafeEqual(given, expected)) throw unauthorized("The token is wrong");
       return { name: "api-token", scopes: ALL_SCOPES };
     });
 }

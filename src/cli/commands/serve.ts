@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import type { Logger } from "pino";
 import { UsageError } from "../../lib/problem.js";
 import { readServiceSettings, type ServiceSettings } from "../../schema/settings/service-settings.js";
@@ -27,7 +28,7 @@ async function runService(start: (settings: ServiceSettings, log: Logger) => Pro
   log.info({ url: service.url }, "service.started");
   if (service.url) say(`The console is at ${service.url}, and the API is described at ${service.url}/v1/docs`);
   if (service.url && !settings.oidc && !settings.apiToken) say("`harvester token` prints the bearer token.");
-  if (!stop.aborted) await new Promise((resolve) => stop.addEventListener("abort", resolve));
+  if (!stop.aborted) await once(stop, "abort");
   log.info("service.draining");
   await service.drain();
   log.info("service.stopped");

@@ -1,3 +1,4 @@
+import { escapeUTF8 } from "entities/escape";
 import { validateHeaderValue } from "node:http";
 import { scalarOf } from "../../formats/json/lookup.js";
 import { type JsonObject, type JsonTree, stringifyTree, textOf } from "../../formats/json/tree.js";
@@ -21,7 +22,6 @@ export interface Param {
   inBody?: boolean;
 }
 
-const XML_ESCAPES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;" };
 const asItIs = (text: string): string => text;
 
 function textIn(value: JsonTree): string {
@@ -79,8 +79,7 @@ export class RequestBuilder {
   private body(content: string | object, type: string, params: Param[]): string {
     const isForm = /x-www-form-urlencoded/i.test(type);
     if (typeof content === "string") {
-      if (/xml/i.test(type))
-        return this.fill(content, (text) => text.replace(/[&<>"']/g, (mark) => XML_ESCAPES[mark]!));
+      if (/xml/i.test(type)) return this.fill(content, escapeUTF8);
       return this.fill(
         content,
         isForm ? escapeComponent : /json/i.test(type) ? (text) => JSON.stringify(text).slice(1, -1) : asItIs,

@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import type { Delivery } from "../../clients/job-delivery.js";
 import { SAMPLE_RECORDS } from "../../inspect/sample.js";
 import { type Backoff, backoffMs } from "../../lib/backoff.js";
@@ -55,7 +55,7 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
     correlation_id: asCorrelationId(delivery.correlationId),
     priority: Math.min(MAX_PRIORITY, delivery.priority ?? 0),
   };
-  const body = createHash("sha256").update(delivery.body).digest("hex");
+  const body = hash("sha256", delivery.body);
   const deliveriesKey = serviceKeys.delivery(body);
   const earlier = delivery.isRedelivered ? await inStore(() => getRecord<Deliveries>(store, deliveriesKey)) : undefined;
   const deliveries: Deliveries = { run_id: earlier?.run_id ?? randomUUID(), count: (earlier?.count ?? 0) + 1 };

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { Problem } from "../../lib/problem.js";
 import type { ReplayRequest } from "../../publish/replay.js";
 import { type Config, isEndless } from "../../schema/config/config.js";
@@ -63,6 +63,6 @@ export function runKindOf(config: Config): JobKind {
 
 /** A deterministic UUID, so that a job which is submitted twice, by any process, is one job. */
 export function runIdOf(...identity: (string | number)[]): string {
-  const hex = createHash("sha256").update(JSON.stringify(identity)).digest("hex");
+  const hex = hash("sha256", JSON.stringify(identity));
   return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-8$3-8$4-$5");
 }
