@@ -26,7 +26,7 @@ export function sayJson(value: unknown, indent = 2): void {
 export function withoutTypedCredentials(message: string): string {
   let shown = message;
   for (const argument of process.argv.slice(2)) {
-    if (shown.includes(argument)) shown = shown.replaceAll(argument, () => hideCredentials(argument));
+    shown = shown.replaceAll(argument, () => hideCredentials(argument));
   }
   return shown;
 }

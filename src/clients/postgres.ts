@@ -37,7 +37,7 @@ const HINTS: [RegExp, string][] = [
   [/CERT|SELF_SIGNED|UNABLE_TO/, "Name the server's CA in source.tls.ca."],
 ];
 
-export const identifier = (name: string): string => pg.escapeIdentifier(name);
+export const identifier = pg.escapeIdentifier;
 
 /** One connection that only reads. Every value comes as text, so none is rounded. */
 export class Postgres {

@@ -105,14 +105,14 @@ export class Secrets {
   }
 
   /** Redacts secrets from a message. This errs towards hiding too much, which does no harm in a message. */
-  redact(text: string): string {
+  readonly redact = (text: string): string => {
     let rest = text;
     for (const secret of longestFirst([...this.lasting, ...this.tokens, ...this.concealed])) {
       for (const spelling of longestFirst(plainSpellingsOf(secret))) rest = rest.replaceAll(spelling, HIDDEN);
       if (isDistinctive(secret) && !isPem(secret)) rest = rest.replace(this.patternOf(secret), HIDDEN);
     }
     return rest;
-  }
+  };
 
   /** Redacts a line that may have been truncated in the middle of a secret. */
   redactBrokenLine(line: string): string {

@@ -64,7 +64,7 @@ export class HttpClient {
         attempt--;
         continue;
       }
-      const failure = reply ? await statusError(reply, (text) => secrets.redact(text)) : (outcome as HttpError);
+      const failure = reply ? await statusError(reply, secrets.redact) : (outcome as HttpError);
       if (!failure.isTransient) throw this.failure(request, failure, reply);
       mayRenew = true;
 

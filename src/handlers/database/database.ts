@@ -45,6 +45,6 @@ async function loginOf(
     tls: tls && (await secrets.tls(tls)),
     timeoutMs: millisecondsOf(timeout),
     allowHosts: settings.trust?.allowHosts,
-    redact: (text) => secrets.redact(text),
+    redact: secrets.redact,
   };
 }

@@ -19,8 +19,8 @@ export function ticketFor(caller: Caller, path: string, keyring: Keyring, now = 
   return keyring.encrypt({ path, until: now + TICKET_SECONDS * 1000, caller } satisfies Admission).sealed;
 }
 
-export function callerOfTicket(sealed: string, url: string, keyring: Keyring, now = Date.now()): Caller {
+export function callerOfTicket(sealed: string, url: string, keyring: Keyring): Caller {
   const admission = keyring.tryDecrypt<Admission>({ sealed });
-  if (admission && admission.path === url.split("?")[0] && now < admission.until) return admission.caller;
+  if (admission && admission.path === url.split("?")[0] && Date.now() < admission.until) return admission.caller;
   throw unauthorized("The link has lapsed, or is for another file");
 }
