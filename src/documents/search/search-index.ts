@@ -72,31 +72,29 @@ export class SearchIndex {
           `The index ${this.alias} was removed during the run`,
           "Run `harvester reindex`.",
         );
-      if (changes.length > 0) {
-        for (const index of indices) {
-          const lines = changes.map(({ id, revision, json }) => {
-            const target = { _index: writeAlias(index), _id: id, version: revision, version_type: "external_gte" };
-            return json === undefined
-              ? `${JSON.stringify({ delete: target })}\n`
-              : `${JSON.stringify({ index: target })}\n${json}\n`;
-          });
-          const request = {
-            method: "POST",
-            path: "/_bulk",
-            querystring: { require_alias: true },
-            bulkBody: lines.join(""),
-          };
-          const { items } = await this.client.transport.request<estypes.BulkResponse>(request, {
-            headers: { "content-type": "application/x-ndjson" },
-          });
-          if (items?.length !== changes.length) throw incomplete();
-          for (const { _id, status, error } of items.map((item) => (item.index ?? item.delete)!)) {
-            if (!error || status === 409) continue;
-            // Only a 400 is the entry's own fault. A full disk, for one, blocks writes with a 403 or a 429.
-            if (status !== 400)
-              throw new Outage("Elasticsearch", `${error.type}: ${error.reason}`, "the cluster's health");
-            refusals.set(_id!, String(error.reason ?? error.type).slice(0, 300));
-          }
+      for (const index of indices) {
+        const lines = changes.map(({ id, revision, json }) => {
+          const target = { _index: writeAlias(index), _id: id, version: revision, version_type: "external_gte" };
+          return json === undefined
+            ? `${JSON.stringify({ delete: target })}\n`
+            : `${JSON.stringify({ index: target })}\n${json}\n`;
+        });
+        const request = {
+          method: "POST",
+          path: "/_bulk",
+          querystring: { require_alias: true },
+          bulkBody: lines.join(""),
+        };
+        const { items } = await this.client.transport.request<estypes.BulkResponse>(request, {
+          headers: { "content-type": "application/x-ndjson" },
+        });
+        if (items?.length !== changes.length) throw incomplete();
+        for (const { _id, status, error } of items.map((item) => (item.index ?? item.delete)!)) {
+          if (!error || status === 409) continue;
+          // Only a 400 is the entry's own fault. A full disk, for one, blocks writes with a 403 or a 429.
+          if (status !== 400)
+            throw new Outage("Elasticsearch", `${error.type}: ${error.reason}`, "the cluster's health");
+          refusals.set(_id!, String(error.reason ?? error.type).slice(0, 300));
         }
       }
       return refusals;
