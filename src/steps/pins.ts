@@ -5,7 +5,7 @@ import { type CellWriter, cellWriter, pinnedPlan } from "../formats/values/cells
 import { pathKeys } from "../lib/path.js";
 import { quote } from "../lib/words.js";
 import { asList } from "../schema/config/building-blocks.js";
-import type { ColumnOptions } from "../schema/sources/file-schema.js";
+import type { ColumnOptions } from "../schema/sources/read-options.js";
 import type { TreeStep } from "./step.js";
 
 /** Applies `source.columns` to records that are already JSON. */

@@ -1,1 +1,0 @@
-export { DATABASE_DEFAULTS, type DatabaseSource } from "./database.js";

@@ -1,1 +1,0 @@
-export type { ColumnOptions } from "./read-options.js";
