@@ -1,3 +1,4 @@
+import { matchesAny } from "../lib/words.js";
 import { type Config, readOptionsOf } from "../schema/config/config.js";
 
 // Only whole names that programs are known to write. A leading `_` or `.` is not enough: `_2026.csv` is a user's data.
@@ -26,8 +27,5 @@ export function isWriterMarker(path: string, config: Config): boolean {
   if (readOptionsOf(config).format === "other") return false;
   const folders = path.split("/");
   const name = folders.pop()!;
-  return (
-    MARKER_FILES.some((marker) => marker.test(name)) ||
-    folders.some((folder) => WORK_FOLDERS.some((work) => work.test(folder)))
-  );
+  return matchesAny(name, MARKER_FILES) || folders.some((folder) => matchesAny(folder, WORK_FOLDERS));
 }

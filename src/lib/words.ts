@@ -28,3 +28,7 @@ export function nearest(word: string, known: Iterable<string>): string | undefin
   }
   return best;
 }
+
+export function matchesAny(text: string, patterns: RegExp[]): boolean {
+  return patterns.some((pattern) => pattern.test(text));
+}

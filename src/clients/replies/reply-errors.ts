@@ -1,7 +1,7 @@
 import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { formatPath, pathKeys, type PathStep } from "../../lib/path.js";
 import type { Problem } from "../../lib/problem.js";
-import { quote } from "../../lib/words.js";
+import { matchesAny, quote } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api.js";
 import { addressOf, HttpError } from "../http/message.js";
 import type { Envelope } from "../session/envelope.js";
@@ -48,8 +48,7 @@ export function checkEmptyPage(reply: Envelope, source: ApiSource, redact: Redac
   if (source.records_optional || source.records_path === undefined || reply.get(source.records_path) !== "null") return;
   const messages = messagesIn(reply);
   const isWell =
-    saysSuccess(reply) ||
-    messages.every((path) => [NO_ERROR, SUCCESS, NO_DATA].some((words) => words.test(saidAt(reply, path))));
+    saysSuccess(reply) || messages.every((path) => matchesAny(saidAt(reply, path), [NO_ERROR, SUCCESS, NO_DATA]));
   if (!isWell) throw apiError(reply, messages, redact, "records_optional");
 }
 
@@ -93,9 +92,9 @@ function isVerdict(reply: Envelope): boolean {
   const { document, top } = reply;
   const isAnswer = (key: string): boolean =>
     !isEnvelopeKey(key) &&
-    ![DATA_NAME, REFUSAL_NAME, /more|next/].some((name) => name.test(plainName(key))) &&
+    !matchesAny(plainName(key), [DATA_NAME, REFUSAL_NAME, /more|next/]) &&
     /^"?false"?$/.test(saidAt(reply, formatPath([...top, key])));
-  const isAboutCall = (path: string): boolean => [TROUBLE, CALL_FAULT].some((words) => words.test(saidAt(reply, path)));
+  const isAboutCall = (path: string): boolean => matchesAny(saidAt(reply, path), [TROUBLE, CALL_FAULT]);
   return (
     document!.keys(top).some(isAnswer) &&
     outcomesIn(reply, FAILED).length === 0 &&
@@ -170,7 +169,7 @@ function cutShortFlagsIn(reply: Envelope): string[] {
 function holdsText(value: JsonTree | undefined): boolean {
   if (value === undefined || isWarning(value)) return false;
   if (typeof value !== "string") return [...value.values()].some(holdsText);
-  return /^".*\p{L}/u.test(value) && ![NOTHING, NO_ERROR, SUCCESS].some((words) => words.test(value));
+  return /^".*\p{L}/u.test(value) && !matchesAny(value, [NOTHING, NO_ERROR, SUCCESS]);
 }
 
 /**

@@ -1,3 +1,5 @@
+import { matchesAny } from "../../lib/words.js";
+
 // The key names and phrases by which replies signal success, failure and "no records". Names are matched after
 // `plainName`.
 
@@ -44,7 +46,7 @@ export function saysNone(text: string): boolean {
 }
 
 export function saysWell(text: string): boolean {
-  return [WELL, NO_ERROR, SUCCESS].some((words) => words.test(text));
+  return matchesAny(text, [WELL, NO_ERROR, SUCCESS]);
 }
 
 export function plainName(key: string): string {
@@ -53,6 +55,5 @@ export function plainName(key: string): string {
 
 /** Whether a key is typical of error and status replies, and so says nothing of what kind of data a reply holds. */
 export function isEnvelopeKey(key: string): boolean {
-  const name = plainName(key);
-  return Object.values(NAMES).some((names) => names.test(name));
+  return matchesAny(plainName(key), Object.values(NAMES));
 }

@@ -5,7 +5,7 @@ import type { Envelope } from "../../clients/session/envelope.js";
 import { type JsonTree, textOf } from "../../formats/json/tree.js";
 import { formatPath } from "../../lib/path.js";
 import type { Problem } from "../../lib/problem.js";
-import { quote, quoteAll } from "../../lib/words.js";
+import { matchesAny, quote, quoteAll } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api.js";
 import type { Page } from "./page.js";
 import { SHAPE_HINT, type ShapeRules, wasInEnvelope } from "./shape.js";
@@ -60,7 +60,7 @@ function causeOfDoubt(
     return known ? `${values}, unlike in replies with records` : values;
   }
 
-  const message = messages.find(({ text }) => ![NOTHING, NO_ERROR, SUCCESS].some((words) => words.test(text)));
+  const message = messages.find(({ text }) => !matchesAny(text, [NOTHING, NO_ERROR, SUCCESS]));
   // The XML reader treats a root element that holds only text as an empty list, but that text is a message.
   if (message?.key === "") return says(message);
   if (replaces && known?.isWhole && !reply.document?.isObject) return "is a list, where it was one record";
