@@ -84,7 +84,7 @@ function detailFetcher(
 ): (values: RequestValues, attempts?: number) => Promise<JsonTree> {
   const { value_path, error_path, pagination } = enrich!;
   const { call, client, home } = connection!;
-  const redact = (text: string): string => secrets.redact(text);
+  const { redact } = secrets;
   let hasToldOfSecret = false;
 
   return async (values, attempts) => {

@@ -104,7 +104,7 @@ export class Pages {
     const expected = { ...source, earlierEncoding: readContext.inferred.encoding };
     const reply = await envelopeOf(answer, expected, readContext.notify);
     reply.isLines ||= this.hasMetLines;
-    const redact = (text: string): string => secrets.redact(text);
+    const { redact } = secrets;
     checkErrorPath(reply, source.error_path, redact);
     const page = await readPage(reply, answer.status, pages + 1, source, readContext).catch((error: unknown) => {
       const lacksList = codeOf(error) === "RECORDS_PATH_NOT_FOUND";

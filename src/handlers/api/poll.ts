@@ -239,7 +239,7 @@ export class Poll implements SourceBatch {
   private inspect({ reply, page, followsLastPage }: Fetched, notify: Notify): void {
     const { place, shape: known } = this;
     const { source, config, secrets } = this.api;
-    const redact = (text: string): string => secrets.redact(text);
+    const { redact } = secrets;
     const checksShape = source.check_shape ?? true;
     const replaces = config.output?.mode === "replace" && !place.shape && this.api.position() !== undefined;
     const rules = { known, replaces, replacesList: this.replacesList, followsLastPage };
