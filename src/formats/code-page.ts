@@ -1,5 +1,5 @@
 import { isAscii, isUtf8 } from "node:buffer";
-import { decode } from "iconv-lite";
+import { iconv } from "../lib/iconv.js";
 import { MIB } from "../lib/limits.js";
 import { HarvesterError } from "../lib/problem.js";
 import { quote } from "../lib/words.js";
@@ -44,7 +44,8 @@ export async function detectEncoding(sample: Buffer, earlier?: string): Promise<
   if (best.startsWith("utf-")) return { encoding: best, isClear: false };
 
   const leadOver = (other: string): number => (other === best ? 1 : scores.get(best)! / (scores.get(other) ?? 0));
-  const readAlike = (one: string, other: string): boolean => decode(sample, one) === decode(sample, other);
+  const readAlike = (one: string, other: string): boolean =>
+    iconv().decode(sample, one) === iconv().decode(sample, other);
   const choose = (encoding: string, isClear: boolean): Detection =>
     earlier !== undefined && readAlike(earlier, encoding)
       ? { encoding: earlier, isClear: false }
@@ -64,7 +65,10 @@ export async function detectEncoding(sample: Buffer, earlier?: string): Promise<
 function mixesAlphabets(sample: Buffer, encoding: string): boolean {
   // Unicode holds every alphabet, so a mix in it is no sign of a wrong guess.
   if (encoding.startsWith("utf-")) return false;
-  const words = decode(sample, encoding).match(/\p{L}+/gu) ?? [];
+  const words =
+    iconv()
+      .decode(sample, encoding)
+      .match(/\p{L}+/gu) ?? [];
   const foreign = words.filter((word) => OTHER_ALPHABET.test(word));
   const mixed = foreign.filter((word) => /[a-z]/i.test(word));
   return 2 * mixed.length > foreign.length;
@@ -82,8 +86,8 @@ function ambiguous(sample: Buffer, other: string): HarvesterError {
     .toString("latin1")
     .split(/[\n ]/)
     .map((word) => Buffer.from(word, "latin1"));
-  const word = words.find((bytes) => decode(bytes, WESTERN) !== decode(bytes, other)) ?? sample;
-  const reading = (encoding: string): string => `${quote(decode(word, encoding), 40)} in ${encoding}`;
+  const word = words.find((bytes) => iconv().decode(bytes, WESTERN) !== iconv().decode(bytes, other)) ?? sample;
+  const reading = (encoding: string): string => `${quote(iconv().decode(word, encoding), 40)} in ${encoding}`;
   return new HarvesterError(
     "ENCODING_AMBIGUOUS",
     `its encoding is not clear: one word reads ${reading(WESTERN)} and ${reading(other)}`,

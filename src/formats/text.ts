@@ -1,5 +1,5 @@
 import { isAscii, isUtf8 } from "node:buffer";
-import { decode as decodeAll, getDecoder } from "iconv-lite";
+import { iconv } from "../lib/iconv.js";
 import { HarvesterError } from "../lib/problem.js";
 import { LF } from "./ascii.js";
 import { detectEncoding, isPlainlyUtf8, sampleOf } from "./code-page.js";
@@ -125,7 +125,7 @@ export async function openText(
 
 /** Whether ASCII bytes always mean ASCII. False for UTF-16, and for encodings that switch by escape sequences. */
 function extendsAscii(encoding: string): boolean {
-  return decodeAll(ALL_ASCII, encoding) === ALL_ASCII.toString();
+  return iconv().decode(ALL_ASCII, encoding) === ALL_ASCII.toString();
 }
 
 /** Whether a chunk is UTF-8, with at least one whole character that is not ASCII. */
@@ -158,7 +158,7 @@ type Decoder = (chunk?: Buffer) => Buffer;
 
 function decoderFor(encoding: string): Decoder {
   if (UTF8.test(encoding)) return utf8Checker();
-  const decoder = getDecoder(encoding, { fatal: true });
+  const decoder = iconv().getDecoder(encoding, { fatal: true });
   return (chunk) => {
     try {
       return Buffer.from((chunk ? decoder.write(chunk) : decoder.end()) ?? "");

@@ -1,4 +1,3 @@
-import { encodingExists } from "iconv-lite";
 import { contentOf, headOf } from "../../formats/content.js";
 import type { ReplyTraits } from "../../formats/format.js";
 import { identify } from "../../formats/identify.js";
@@ -7,6 +6,7 @@ import { type JsonTree, RepeatedKey } from "../../formats/json/tree.js";
 import type { Notify } from "../../formats/read-context.js";
 import { FORMATS, type ReplyFormat } from "../../formats/registry.js";
 import type { Text } from "../../formats/text.js";
+import { iconv } from "../../lib/iconv.js";
 import { EACH, parsePath, type PathStep } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
@@ -122,7 +122,7 @@ export async function envelopeOf(
   const charset = /charset="?([\w-]+)/i.exec(type)?.[1] ?? traits.charset ?? "";
   // Many servers declare Latin-1 whatever they send, so the encoding of such a reply is detected, as for a file.
   const saysLatin1 = /^(iso-8859-1|(us-)?ascii)$/i.test(charset);
-  const encoding = expected.encoding ?? (encodingExists(charset) && !saysLatin1 ? charset : undefined);
+  const encoding = expected.encoding ?? (iconv().encodingExists(charset) && !saysLatin1 ? charset : undefined);
   const earlier = expected.earlierEncoding ?? (saysLatin1 ? "windows-1252" : undefined);
   const { format: found, description, text } = await identify(contentOf(body), encoding, notify, earlier);
   const isHtml = /html/i.test(type) && found === "xml" && !/^\s*<\?xml/.test(body.toString("latin1", 0, 100));

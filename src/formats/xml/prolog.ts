@@ -1,4 +1,4 @@
-import { encodingExists } from "iconv-lite";
+import { iconv } from "../../lib/iconv.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import { WESTERN } from "../code-page.js";
@@ -12,7 +12,7 @@ export function declaredEncoding(head: Buffer): string | undefined {
   if (name === undefined || /^utf-?16/i.test(name)) return undefined;
   // As in browsers, these names all mean windows-1252.
   if (/^(iso-?8859-1|latin-?1|(windows-|cp)1252|(us-)?ascii)$/i.test(name)) return WESTERN;
-  if (encodingExists(name)) return name;
+  if (iconv().encodingExists(name)) return name;
   throw new HarvesterError(
     "ENCODING_INVALID",
     `it declares the unknown encoding ${quote(name)}`,

@@ -1,4 +1,4 @@
-import { encodingExists } from "iconv-lite";
+import { iconv } from "../../lib/iconv.js";
 import { tryParsePath } from "../../lib/path.js";
 import { messageOf } from "../../lib/problem.js";
 import { bytesOf } from "../../lib/units.js";
@@ -79,7 +79,7 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
     const hint = 'Join keys with dots, as in data.items or features[].attributes, and "quote" a key that holds a dot.';
     yield { at: ["source", "records_path"], message: `${quote(records_path)} is not a path`, hint };
   }
-  if (encoding && isSound("source", "encoding") && !encodingExists(encoding)) {
+  if (encoding && isSound("source", "encoding") && !iconv().encodingExists(encoding)) {
     const hint = "Use a name such as utf-8, utf-16le, windows-1250 or shift_jis.";
     yield { at: ["source", "encoding"], message: `${quote(encoding)} is not a known encoding`, hint };
   }

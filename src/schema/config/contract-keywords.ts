@@ -1,5 +1,6 @@
-import { _, type Ajv, type FuncKeywordDefinition } from "ajv";
+import type { Ajv, FuncKeywordDefinition } from "ajv";
 import { canonicalText, compareDecimals, type Decimal, isMultiple, parseDecimal } from "../../lib/decimal.js";
+import { ajv07 } from "./ajv.js";
 import { isLongNumber, type LongNumber } from "./long-numbers.js";
 
 // Replacements for the keywords and formats that ajv judges as doubles.
@@ -57,7 +58,7 @@ export function judgeStandIns(ajv: Ajv, read: ReadNumber): void {
     keyword: "enum",
     error: {
       message: "must be equal to one of the allowed values",
-      params: ({ schemaCode }) => _`{allowedValues: ${schemaCode}}`,
+      params: ({ schemaCode }) => ajv07()._`{allowedValues: ${schemaCode}}`,
     },
     compile: isOneOf,
   });

@@ -1,9 +1,7 @@
-import { Ajv, type ErrorObject, type ValidateFunction } from "ajv";
-import { Ajv2019 } from "ajv/dist/2019.js";
-import { Ajv2020 } from "ajv/dist/2020.js";
-import ajvFormats from "ajv-formats";
+import type { Ajv, ErrorObject, ValidateFunction } from "ajv";
 import type { Decimal } from "../../lib/decimal.js";
 import { linearRegex } from "../../lib/linear-regex.js";
+import { ajv07, ajv2019, ajv2020, ajvFormats } from "./ajv.js";
 import { judgeDoubles, judgeStandIns } from "./contract-keywords.js";
 import { isLongNumber, NUMBER_KEYWORDS, type ParsedRecord } from "./long-numbers.js";
 
@@ -38,9 +36,13 @@ export function compileContract(
   };
 }
 
+function validatorFor(draft: string): typeof Ajv {
+  if (/draft-0[467]/.test(draft)) return ajv07().Ajv;
+  return draft.includes("2019-09") ? ajv2019().Ajv2019 : ajv2020().Ajv2020;
+}
+
 function newAjv(draft: unknown, isLinear: boolean): Ajv {
-  const named = typeof draft === "string" ? draft : "";
-  const Validator = /draft-0[467]/.test(named) ? Ajv : named.includes("2019-09") ? Ajv2019 : Ajv2020;
+  const Validator = validatorFor(typeof draft === "string" ? draft : "");
   const ajv = new Validator({
     strictTypes: false,
     strictTuples: false,
@@ -50,7 +52,7 @@ function newAjv(draft: unknown, isLinear: boolean): Ajv {
     logger: false,
     code: isLinear ? { regExp: Object.assign((pattern: string) => linearRegex(pattern), { code: "linearRegex" }) } : {},
   });
-  ajvFormats.default(ajv);
+  ajvFormats().default(ajv);
   return ajv;
 }
 

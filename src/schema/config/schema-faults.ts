@@ -1,10 +1,12 @@
-import { Ajv, type ErrorObject, type SchemaObject } from "ajv";
+import type { ErrorObject, SchemaObject } from "ajv";
 import { hideCredentials } from "../../lib/hide-credentials.js";
 import { nearest, quoteAll } from "../../lib/words.js";
+import { ajv07 } from "./ajv.js";
 import { type Fault, type KeyPath, valueAt } from "./fault.js";
 
 /** Says how a value breaks one of Harvester's own schemas, and what to write instead. */
 export function schemaChecker(schema: SchemaObject): (value: unknown) => Fault[] {
+  const { Ajv } = ajv07();
   const check = new Ajv({
     allErrors: true,
     verbose: true,
