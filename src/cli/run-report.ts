@@ -1,6 +1,6 @@
 import type { Problem } from "../lib/problem.js";
 import { formatBytes } from "../lib/units.js";
-import { plural } from "../lib/words.js";
+import { formatCount, plural } from "../lib/words.js";
 import type { ScheduleOptions } from "../pipeline/schedule.js";
 import type { StoreSettings } from "../schema/settings/settings.js";
 import type { Progress } from "../schema/stored/events.js";
@@ -131,7 +131,7 @@ async function logReporter(): Promise<Reporter> {
 function summaryOf({ pipeline, state, counts, files, totals, documents }: Receipt, store: StoreSettings): string {
   const root = "folder" in store ? store.folder.replace(/\/$/, "") : `s3://${store.bucket}`;
   const tally = (["read", "written", "rejected", "skipped"] as const).map(
-    (name) => `${counts[name].toLocaleString("en-US")} ${name}`,
+    (name) => `${formatCount(counts[name])} ${name}`,
   );
   return [
     `${pipeline} ${state}: ${tally.join(", ")}`,

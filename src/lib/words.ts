@@ -11,8 +11,14 @@ export function quoteAll(texts: Iterable<string>, maxItems = 20): string {
   return shown.join(", ") + (all.length > maxItems ? ` and ${all.length - maxItems} more` : "");
 }
 
+/** As in `1,234,567`. It avoids `toLocaleString` where it can, whose first call takes 10 ms to load the locale. */
+export function formatCount(count: number): string {
+  if (!Number.isSafeInteger(count)) return count.toLocaleString("en-US");
+  return String(count).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
 export function plural(count: number, noun: string): string {
-  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /** The known word that `word` is most likely a typo of. */
