@@ -1,4 +1,5 @@
 import type { InferredSchema } from "../schema/stored/inferred-schema.js";
+import type { Converted } from "../workers/converter.js";
 import type { Content } from "./content.js";
 import type { JsonDocument } from "./json/lookup.js";
 import type { Values, WriterOptions, Written } from "./messages/record-writer.js";
@@ -83,11 +84,7 @@ export interface MessageContext {
 
 /** What a format needs in order to be a topic's `source.format`. */
 export interface MessageTraits {
-  convert(
-    chunks: SliceChunks,
-    context: MessageContext,
-    options: WriterOptions,
-  ): AsyncIterable<{ lines: Buffer; result: Written }>;
+  convert(chunks: SliceChunks, context: MessageContext, options: WriterOptions): AsyncIterable<Converted<Written>>;
   /** The records of one message, for a retry. */
   valuesOf(value: Buffer, context: MessageContext): Promise<Values>;
   /** Whether, without `records_path`, a record is its message's own text. */

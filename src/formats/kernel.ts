@@ -5,7 +5,7 @@ const PAGE_BYTES = 64 * 1024;
 const modules = new Map<string, WebAssembly.Module>();
 
 /** The exports of a new instance of a kernel from src/formats/kernels/. A thread compiles each kernel once. */
-export function loadKernel(name: "json" | "lines" | "rows", imports?: WebAssembly.Imports): unknown {
+export function loadKernel(name: string, imports?: WebAssembly.Imports): unknown {
   if (!modules.has(name))
     modules.set(name, new WebAssembly.Module(readFileSync(builtFile(`formats/kernels/${name}.wasm`))));
   return new WebAssembly.Instance(modules.get(name)!, imports).exports;

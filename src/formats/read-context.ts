@@ -4,6 +4,7 @@ import { HarvesterError } from "../lib/problem.js";
 import type { ReadOptions } from "../schema/sources/read-options.js";
 import type { Assumption, CsvTable, InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { Origin, Reject } from "../schema/stored/reject.js";
+import type { Stepped } from "../workers/converter.js";
 
 /** Bytes that can be read more than once, whole or by range. */
 export interface Input {
@@ -24,6 +25,8 @@ export interface Block {
   tombstones?: number[];
   /** A resume token: plain data from which a reader can yield this block again, and those after it. */
   bookmark?: unknown;
+  /** What a thread has made of `lines` with `ReadContext.stepsForThreads`. */
+  stepped?: Stepped;
   /** Where a record came from, under `keepsOrigins`. Only asked for when a step rejects it. */
   origin(index: number): Origin;
 }
@@ -88,6 +91,11 @@ export interface ReadContext {
    * For each step, the paths that no record so far has had. A resumed read starts with those of the interrupted one.
    */
   unmatched?: string[][];
+  /**
+   * Set by the steps. It gives the plain data with which a reader's threads can apply the first steps right after
+   * decoding. A reader passes its own context, and asks only after it has set `fieldsApplied` and `pinsApplied`.
+   */
+  stepsForThreads?: (asker: ReadContext) => unknown[] | undefined;
 }
 
 /** Gathers records as text into blocks. */

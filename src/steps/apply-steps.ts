@@ -1,18 +1,13 @@
-import { linesOf } from "../formats/ascii.js";
-import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../formats/json/tree.js";
-import { type Block, BlockBuilder, type ReadContext, RecordError } from "../formats/read-context.js";
+import type { Block, ReadContext } from "../formats/read-context.js";
 import type { Config } from "../schema/config/config.js";
 import type { Settings } from "../schema/settings/settings.js";
-import type { Origin } from "../schema/stored/reject.js";
+import { CompiledGroup, Programs } from "./compiled-group.js";
+import type { StepSetup } from "./compiled/compilers.js";
+import { ReferenceGroup, type Seen } from "./reference-group.js";
 import { STEPS } from "./registry.js";
-import { type OpenStage, SKIPPED, type Stage, type StepResult, type StepServices } from "./step.js";
+import type { PreparedStep, Stage, StepServices } from "./step.js";
 
 export type Steps = (blocks: AsyncIterable<Block>, readContext: ReadContext) => AsyncIterable<Block>;
-
-/** A record between two steps. It is parsed only when a step needs that, and an untouched record stays text. */
-type Item = StepResult | { tree: JsonTree };
-
-const MAX_KEYS_SAMPLED = 200;
 
 /** The config's steps, in the registry's order. With none of them, blocks pass through unparsed. */
 export function compileSteps(
@@ -21,16 +16,26 @@ export function compileSteps(
   given: Omit<StepServices, "isTenants"> = {},
 ): Steps {
   const services = { ...given, isTenants: trust !== undefined };
-  const compiled = STEPS.flatMap((step) => step.compile(config, services) ?? []);
+  const prepared = STEPS.flatMap((step) => step(config, services) ?? []);
+  const programs = new Programs();
   return async function* (blocks, readContext) {
+    // Only once the reader has seen the data is it known which steps it applies itself.
     let pass: Pass | undefined;
+    const open = (): Pass => (pass ??= new Pass(prepared, programs, readContext));
+    // The records of a reader with a copy of the context, or with columns yet to be added, are not the steps' input.
+    readContext.stepsForThreads = (asker) =>
+      asker === readContext && !readContext.partitionKeys ? open().leadingSetups : undefined;
     for await (const block of blocks) {
-      // Only once the reader has seen the data is it known which steps it has applied itself.
-      if (!pass && block.count === 0) yield block;
-      else yield* (pass ??= new Pass(compiled, readContext)).apply(block);
+      if (block.count === 0) yield block;
+      else yield* open().apply(block);
     }
-    (pass ?? new Pass(compiled, readContext)).report();
+    open().report();
   };
+}
+
+interface OpenStep {
+  stage: Stage;
+  setup?: StepSetup;
 }
 
 /** The steps and their state for one source file or batch. */
@@ -38,100 +43,71 @@ class Pass {
   private readonly stages: Stage[];
   /** The stages that are configured with paths. `ReadContext.unmatched` has a list for each. */
   private readonly pathStages: Stage[];
-  private readonly present = new Set<string>();
-  private readonly counts = { passed: 0, records: 0 };
+  private readonly groups: (CompiledGroup | ReferenceGroup)[];
+  private readonly seen: Seen;
 
   constructor(
-    compiled: OpenStage[],
+    prepared: PreparedStep[],
+    programs: Programs,
     private readonly readContext: ReadContext,
   ) {
-    this.stages = compiled.flatMap((open) => open(readContext) ?? []);
+    const steps = prepared.flatMap((step): OpenStep[] => {
+      const stage = step.open(readContext);
+      return stage ? [{ stage, setup: readContext.tuning.fastPath ? step.setup : undefined }] : [];
+    });
+    this.stages = steps.map(({ stage }) => stage);
     this.pathStages = this.stages.filter((stage) => stage.unmatched !== undefined);
+    const lastChanging = this.stages.findLast(({ onlyJudges }) => !onlyJudges);
+    this.seen = { lastChanging, hasPassed: false, present: new Set() };
+    this.groups = groupsOf(steps).map((group) => {
+      const reference = new ReferenceGroup(
+        group.map(({ stage }) => stage),
+        this.seen,
+      );
+      const setups = group.flatMap(({ setup }) => setup ?? []);
+      return setups.length > 0 ? new CompiledGroup(setups, programs, reference) : reference;
+    });
   }
 
-  async *apply(block: Block): AsyncGenerator<Block, void, undefined> {
-    const { readContext } = this;
-    if (block.count === 0 || this.stages.length === 0) return yield block;
-    const lines = linesOf(block.lines);
-    const tombstones = new Set(block.tombstones);
-    const size = Math.min(lines.length, ...this.stages.map(({ sliceSize = Infinity }) => sliceSize));
-    let laterRejects = block.rejects;
-    for (let first = 0; first < lines.length; first += size) {
-      const items = await this.through(lines.slice(first, first + size), (i) => tombstones.has(first + i));
-      const next = new BlockBuilder();
-      for (const [i, stepResult] of items.map(textOfItem).entries()) {
-        if (stepResult instanceof RecordError) next.reject(block.origin(first + i), stepResult.reason);
-        else if (stepResult !== SKIPPED) next.add(stepResult, () => block.origin(first + i));
-      }
-      const earlier = readContext.unmatched;
-      if (this.counts.passed > 0)
-        readContext.unmatched = this.pathStages.map((stage, i) =>
-          stage.unmatched!().filter((path) => earlier?.[i]?.includes(path) ?? true),
-        );
-      const result = next.take();
-      // Each of the reader's rejects goes with the slice that covers its position, to keep slices in source order.
-      const sliceEnd = first + size < lines.length ? placeOf(block.origin(first + size)) : Infinity;
-      const rejects = [...laterRejects.filter((reject) => placeOf(reject) < sliceEnd), ...result.rejects];
-      rejects.sort((a, b) => placeOf(a) - placeOf(b));
-      laterRejects = laterRejects.filter((reject) => placeOf(reject) >= sliceEnd);
-      const skipped = items.filter((item) => item === SKIPPED).length;
-      yield { ...result, rejects, skipped, bookmark: first === 0 ? block.bookmark : undefined };
+  /** The compiled steps that come before any other. */
+  get leadingSetups(): StepSetup[] | undefined {
+    const [first] = this.groups;
+    return first instanceof CompiledGroup ? first.setups : undefined;
+  }
+
+  /** Takes a block through the groups from `from` on. */
+  async *apply(block: Block, from = 0): AsyncGenerator<Block, void, undefined> {
+    const group = this.groups[from];
+    if (group && block.count > 0) {
+      for await (const result of group.apply(block)) yield* this.apply(result, from + 1);
+      return;
     }
+    const { readContext } = this;
+    const earlier = readContext.unmatched;
+    if (this.seen.hasPassed)
+      readContext.unmatched = this.pathStages.map((stage, i) =>
+        stage.unmatched!().filter((path) => earlier?.[i]?.includes(path) ?? true),
+      );
+    yield block;
   }
 
   report(): void {
-    const present = [...this.present];
+    const { hasPassed } = this.seen;
+    const present = [...this.seen.present];
     for (const stage of this.stages) {
       const unmatched = this.readContext.unmatched?.[this.pathStages.indexOf(stage)];
-      stage.report?.({ ...this.counts, unmatched, present });
+      stage.report?.({ hasPassed, unmatched, present });
     }
-  }
-
-  private async through(lines: string[], isTombstone: (index: number) => boolean): Promise<Item[]> {
-    const items: Item[] = [...lines];
-    /** The indexes of the records that no step has rejected or skipped. */
-    let going = lines.flatMap((_, i) => (isTombstone(i) ? [] : i));
-    let passed = going.length;
-    this.counts.records += going.length;
-    for (const stage of this.stages) {
-      const given = going.map((i) => items[i]!);
-      const results = await this.applyStage(stage, given);
-      for (const [n, i] of going.entries()) items[i] = results[n]!;
-      going = going.filter((i) => items[i] !== SKIPPED && !(items[i] instanceof RecordError));
-      if (!stage.onlyJudges) passed = going.length;
-    }
-    this.counts.passed += passed;
-    return items;
-  }
-
-  private async applyStage(stage: Stage, items: Item[]): Promise<Item[]> {
-    if (stage.takes === "text") return stage.apply(items.map(textOfItem) as string[]);
-    return (await stage.apply(items.map((item) => this.treeOf(item)))).map(itemOf);
-  }
-
-  private treeOf(item: Item): JsonTree | RecordError {
-    if (typeof item !== "string") return (item as { tree: JsonTree }).tree;
-    let record: JsonTree;
-    try {
-      record = parseTree(item);
-    } catch (error) {
-      if (error instanceof RepeatedKey) return new RecordError(error.message);
-      throw error;
-    }
-    const { present } = this;
-    if (record instanceof Map && present.size < MAX_KEYS_SAMPLED) for (const key of record.keys()) present.add(key);
-    return record;
   }
 }
 
-function placeOf({ position }: Origin): number {
-  return position.record ?? position.line ?? position.offset ?? 0;
-}
-
-function itemOf(result: JsonTree | RecordError): Item {
-  return result instanceof RecordError ? result : { tree: result };
-}
-
-function textOfItem(item: Item): StepResult {
-  return typeof item === "object" && "tree" in item ? stringifyTree(item.tree) : item;
+/** Cuts the steps into runs that all have a compiled form, or all have none. */
+function groupsOf(steps: OpenStep[]): OpenStep[][] {
+  const groups: OpenStep[][] = [];
+  for (const step of steps) {
+    const last = groups.at(-1);
+    if (last && (last[0]!.setup === undefined) === (step.setup === undefined)) last.push(step);
+    else groups.push([step]);
+  }
+  return groups;
 }

@@ -5,19 +5,26 @@ import { type Config, neverFailsWhole, readsMessages } from "../schema/config/co
 import { compileContract } from "../schema/config/contract.js";
 import { recordParser } from "../schema/config/long-numbers.js";
 import { METADATA_KEY } from "../schema/sources/message.js";
+import type { Step } from "./step.js";
 
 /** Gives each record back, or how it breaks the contract. */
-export type Contract = (records: string[]) => (string | RecordError)[];
+type Contract = (records: string[]) => (string | RecordError)[];
 
 const MAX_SECONDS_A_BLOCK = 5;
 /** After this many timeouts, the rest of a stream's block is rejected unchecked, and waits for `rejects --retry`. */
 const MAX_TIMEOUTS_A_BLOCK = 3;
 
+export const contractStep: Step = (config, { isTenants }) => {
+  if (!config.contract) return undefined;
+  const apply = checkOf(config, isTenants);
+  return { setup: undefined, open: () => ({ takes: "text", apply, onlyJudges: true }) };
+};
+
 /**
  * A tenant's schema runs under a time limit: it shares the process with other jobs, and `$ref` can make validation
  * arbitrarily slow.
  */
-export function contractStep(config: Config, isTenants: boolean): Contract {
+function checkOf(config: Config, isTenants: boolean): Contract {
   const { contract } = config;
   const check = compileContract(contract!, { isLinear: isTenants });
   const parseRecord = recordParser(contract!);

@@ -2,26 +2,36 @@ import { type Notify, RecordError } from "../formats/read-context.js";
 import { quoteAll } from "../lib/words.js";
 import { literalKeysOf } from "../schema/config/expression.js";
 import type { Outcome, Sandbox } from "./expressions/sandbox.js";
-import { SKIPPED, type Stage, type StepResult } from "./step.js";
+import { SKIPPED, type Stage, type Step, type StepResult } from "./step.js";
 
-export function filterStage(expression: string, sandbox: Sandbox, notify: Notify): Stage {
-  let withNoValue = 0;
+export const filterStep: Step = ({ filter }, { sandbox }) =>
+  filter === undefined ? undefined : { setup: undefined, open: ({ notify }) => filterStage(filter, sandbox!, notify) };
+
+export const transformStep: Step = ({ transform }, { sandbox }) =>
+  transform === undefined
+    ? undefined
+    : { setup: undefined, open: ({ notify }) => transformStage(transform, sandbox!, notify) };
+
+function filterStage(expression: string, sandbox: Sandbox, notify: Notify): Stage {
+  let hadValue = false;
+  let hadNoValue = false;
   return {
     takes: "text",
     apply: evaluator("filter", expression, sandbox, (result, record) => {
-      if (result === null) withNoValue++;
+      if (result === null) hadNoValue = true;
+      else hadValue = true;
       if (result === "true") return record;
       if (result === null || result === "false" || result === "null") return SKIPPED;
       return new RecordError(`filter gives ${result.slice(0, 40)}, not true or false`);
     }),
-    report({ records }) {
-      if (records === 0 || withNoValue < records) return;
+    report() {
+      if (hadValue || !hadNoValue) return;
       notify("FILTER_GIVES_NOTHING", "filter has no value for any record, so all are skipped. Check the names in it.");
     },
   };
 }
 
-export function transformStage(expression: string, sandbox: Sandbox, notify: Notify): Stage {
+function transformStage(expression: string, sandbox: Sandbox, notify: Notify): Stage {
   /** The expression's literal keys that no output record has had yet. */
   const unseen = new Set(literalKeysOf(expression));
   return {
@@ -32,8 +42,8 @@ export function transformStage(expression: string, sandbox: Sandbox, notify: Not
       for (const key of unseen) if (result.includes(`${JSON.stringify(key)}:`)) unseen.delete(key);
       return result;
     }),
-    report({ passed }) {
-      if (passed === 0 || unseen.size === 0) return;
+    report({ hasPassed }) {
+      if (!hasPassed || unseen.size === 0) return;
       const message = `transform has no value for ${quoteAll(unseen)} in any record. Check the names in it.`;
       notify("TRANSFORM_GIVES_NOTHING", message);
     },
@@ -44,10 +54,12 @@ function evaluator(
   name: string,
   expression: string,
   sandbox: Sandbox,
-  fateOf: (result: string | null, record: string) => StepResult,
+  resultOf: (result: string | null, record: string) => StepResult,
 ): (records: string[]) => Promise<StepResult[]> {
   return async (records) =>
     (await sandbox.evaluate([expression], records)).map((outcome: Outcome, i) =>
-      Array.isArray(outcome) ? fateOf(outcome[0]!, records[i]!) : new RecordError(`${name} fails: ${outcome.failure}`),
+      Array.isArray(outcome)
+        ? resultOf(outcome[0]!, records[i]!)
+        : new RecordError(`${name} fails: ${outcome.failure}`),
     );
 }

@@ -6,10 +6,17 @@ import { pathKeys } from "../lib/path.js";
 import { quote } from "../lib/words.js";
 import { asList } from "../schema/config/building-blocks.js";
 import type { ColumnOptions } from "../schema/sources/read-options.js";
-import type { TreeStep } from "./step.js";
+import type { Step, TreeStep } from "./step.js";
+import { treeStage } from "./tree-stage.js";
 
 /** Applies `source.columns` to records that are already JSON. */
-export function pinsStep(columns: Record<string, ColumnOptions>, notify: Notify): TreeStep {
+export const columnsStep: Step = () => ({
+  setup: undefined,
+  open: ({ options, pinsApplied, notify }) =>
+    options.columns && !pinsApplied ? treeStage(conversion(options.columns, notify)) : undefined,
+});
+
+function conversion(columns: Record<string, ColumnOptions>, notify: Notify): TreeStep {
   const pins = Object.entries(columns).map(([path, options]) => ({
     path,
     keys: pathKeys(path),

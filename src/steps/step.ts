@@ -1,6 +1,7 @@
 import type { JsonTree } from "../formats/json/tree.js";
 import type { ReadContext, RecordError } from "../formats/read-context.js";
 import type { Config } from "../schema/config/config.js";
+import type { StepSetup } from "./compiled/compilers.js";
 import type { Sandbox } from "./expressions/sandbox.js";
 
 /** A record that `filter` has left out. */
@@ -19,21 +20,24 @@ export interface StepServices {
   sandbox?: Sandbox;
 }
 
-/** An entry of the registry of steps. */
-export interface Step {
-  /** Is called once a run. Undefined if the config does not use the step. */
-  compile(config: Config, services: StepServices): OpenStage | undefined;
+/** An entry of the registry of steps. It is called once a run, and gives undefined if the config does not use the step. */
+export type Step = (config: Config, services: StepServices) => PreparedStep | undefined;
+
+export interface PreparedStep {
+  /** What the step's compiled form is made from. Undefined if it has none, as when an expression uses a rare function. */
+  setup: StepSetup | undefined;
+  /** Is called once for each file or batch. Undefined if the reader has done the step's work itself. */
+  open(readContext: ReadContext): Stage | undefined;
 }
 
-/** Is called once for each file or batch. Undefined if the reader has done the step's work itself. */
-export type OpenStage = (readContext: ReadContext) => Stage | undefined;
-
-/** A step at work on one file or batch. It gives one result for each record, in order. */
+/** A step's reference form, at work on one file or batch. It gives one result for each record, in order. */
 export type Stage = (TextStage | TreeStage) & {
   /** The most records that it may be given at once. */
   sliceSize?: number;
   /** Whether the step only accepts or rejects records. Those it rejects still count as showing which fields exist. */
   onlyJudges?: boolean;
+  /** Is told of the `Findings.found` of the step's compiled form. */
+  noteFound?(names: string[]): void;
   /** For a step that is given paths: those that no record so far has had. */
   unmatched?(): string[];
   /** Gives its notices, after the last record. */
@@ -52,9 +56,8 @@ interface TreeStage {
 }
 
 export interface StageSummary {
-  /** How many records went into the first step, and how many came out of the last that changes them. */
-  records: number;
-  passed: number;
+  /** Whether a record has come out of the last step that changes records. */
+  hasPassed: boolean;
   /** The step's unmatched paths over the whole source, resumed parts included. Undefined if no record has passed. */
   unmatched?: string[];
   /** The keys at the top of the first records. */

@@ -1,9 +1,9 @@
 import { Worker } from "node:worker_threads";
 import { builtFile } from "../lib/built-file.js";
 import { HarvesterError } from "../lib/problem.js";
-import type { Converter } from "./converter.js";
+import type { Converted, Converter } from "./converter.js";
 import { allocate, OutputBuffer } from "./output-buffer.js";
-import { converterFor, type Reply, type Request, type Setup } from "./tasks.js";
+import { converterFor, type Made, type Reply, type Request, type Setup } from "./tasks.js";
 
 interface Thread {
   worker: Worker;
@@ -12,7 +12,7 @@ interface Thread {
   waiting: ((reply: Reply) => void)[];
 }
 
-export type Outcome<Result> = { result: Result; lines: Buffer } | { error: Error };
+export type Outcome<Result> = Converted<Result> | { error: Error };
 
 /** Runs converters on worker threads that share the blocks' memory, or on the calling thread if `threads` is 0. */
 export class Pool {
@@ -21,10 +21,16 @@ export class Pool {
   private readonly threads: Thread[];
   private readonly spareInputs: Buffer[] = [];
   private readonly spareOutputs: ArrayBufferLike[] = [];
+  private readonly spareStepped: ArrayBufferLike[] = [];
   private local?: { setup: Setup; convert: Converter<unknown, unknown> };
 
-  constructor(threads: number, blocksAThread: number) {
-    this.threads = Array.from({ length: threads }, startThread);
+  /** With `steps`, the threads also apply those to the records that they convert. A result must then have their `count`. */
+  constructor(
+    threads: number,
+    blocksAThread: number,
+    private readonly steps?: unknown[],
+  ) {
+    this.threads = Array.from({ length: threads }, () => startThread(steps));
     this.depth = threads * blocksAThread + 1;
   }
 
@@ -38,7 +44,7 @@ export class Pool {
     this.spareInputs.push(input);
   }
 
-  /** Never rejects. Give `lines` back with `recycle` once they are no longer needed. */
+  /** Never rejects. Give the outcome back with `recycle` once its lines are no longer needed. */
   async run<Result>(setup: Setup, job: unknown, input: Buffer): Promise<Outcome<Result>> {
     const memory = this.spareOutputs.pop() ?? this.allocate(0);
     if (this.threads.length === 0) return this.runHere(setup, job, input, new OutputBuffer(memory));
@@ -51,18 +57,23 @@ export class Pool {
       job,
       input: input.buffer,
       output: memory,
+      steppedOutput: this.steps && (this.spareStepped.pop() ?? this.allocate(0)),
     };
     thread.setup = setup;
     thread.worker.postMessage(request);
     const reply = thread.death ?? (await new Promise<Reply>((resolve) => thread.waiting.push(resolve)));
-    if ("result" in reply)
-      return { result: reply.result as Result, lines: Buffer.from(reply.grown ?? memory, 0, reply.length) };
+    if ("converted" in reply) {
+      const { result, lines } = received(reply.converted, memory);
+      const stepped = reply.stepped && { input: lines, ...received(reply.stepped, request.steppedOutput!) };
+      return { result: result as Result, lines, stepped };
+    }
     const { code, message, hint = "" } = reply.error;
     return { error: code === undefined ? new Error(message) : new HarvesterError(code, message, hint) };
   }
 
-  recycle(lines: Buffer): void {
+  recycle({ lines, stepped }: Converted<unknown>): void {
     this.spareOutputs.push(lines.buffer);
+    if (stepped) this.spareStepped.push(stepped.lines.buffer);
   }
 
   async close(): Promise<void> {
@@ -89,10 +100,15 @@ export class Pool {
   }
 }
 
-function startThread(): Thread {
+function received({ result, length, grown }: Made, given: ArrayBufferLike): { result: unknown; lines: Buffer } {
+  return { result, lines: Buffer.from(grown ?? given, 0, length) };
+}
+
+function startThread(steps?: unknown[]): Thread {
   // A small young generation keeps a thread's memory low; the converters make little garbage.
   const worker = new Worker(builtFile("workers/worker.js"), {
     execArgv: [],
+    workerData: steps,
     resourceLimits: { maxYoungGenerationSizeMb: 12 },
   });
   const thread: Thread = { worker, waiting: [] };

@@ -22,9 +22,15 @@ export interface Request {
   job: unknown;
   input: ArrayBufferLike;
   output: ArrayBufferLike;
+  /** Memory for the records after the steps, if the thread was started with steps. */
+  steppedOutput?: ArrayBufferLike;
 }
 
-export type Reply =
-  /** `grown` is the output's memory, if the converter needed more. */
-  | { result: unknown; length: number; grown?: ArrayBufferLike }
-  | { error: { code?: string; message: string; hint?: string } };
+/** What a converter or the steps have made. `grown` is the output's memory, if more was needed. */
+export interface Made {
+  result: unknown;
+  length: number;
+  grown?: ArrayBufferLike;
+}
+
+export type Reply = { converted: Made; stepped?: Made } | { error: { code?: string; message: string; hint?: string } };

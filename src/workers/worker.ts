@@ -1,10 +1,14 @@
 import { on } from "node:events";
-import { parentPort } from "node:worker_threads";
+import { parentPort, workerData } from "node:worker_threads";
 import { HarvesterError, messageOf } from "../lib/problem.js";
+import type { StepSetup } from "../steps/compiled/compilers.js";
+import type { Lines } from "../steps/compiled/program.js";
 import type { Converter } from "./converter.js";
 import { OutputBuffer } from "./output-buffer.js";
-import { converterFor, type Reply, type Request } from "./tasks.js";
+import { converterFor, type Made, type Reply, type Request } from "./tasks.js";
 
+const steps = workerData as StepSetup[] | undefined;
+const program = steps && new (await import("../steps/compiled/program.js")).Program(steps);
 let converter: Promise<Converter<unknown, unknown>> | undefined;
 
 for await (const [request] of on(parentPort!, "message") as AsyncIterable<[Request]>) {
@@ -15,14 +19,20 @@ for await (const [request] of on(parentPort!, "message") as AsyncIterable<[Reque
     const convert = await converter!;
     const output = new OutputBuffer(request.output);
     const result = convert(request.job, Buffer.from(request.input), output);
-    reply = {
-      result,
-      length: output.length,
-      grown: output.bytes.buffer === request.output ? undefined : output.bytes.buffer,
-    };
+    reply = { converted: made(result, output, request.output) };
+    if (program && request.steppedOutput) {
+      const { count, tombstones } = result as Omit<Lines, "lines">;
+      const stepped = new OutputBuffer(request.steppedOutput);
+      const account = program.run({ lines: output.contents(), count, tombstones }, stepped);
+      reply.stepped = made(account, stepped, request.steppedOutput);
+    }
   } catch (error) {
     const { code, hint } = error instanceof HarvesterError ? error : { code: undefined, hint: undefined };
     reply = { error: { code, message: messageOf(error), hint } };
   }
   parentPort!.postMessage(reply);
+}
+
+function made(result: unknown, { bytes, length }: OutputBuffer, given: ArrayBufferLike): Made {
+  return { result, length, grown: bytes.buffer === given ? undefined : bytes.buffer };
 }

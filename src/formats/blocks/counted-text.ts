@@ -26,7 +26,8 @@ export async function* convertAndCount<Job extends TextJob, Result extends TextR
   }
   const coverage = new Coverage("byte", from.place.offset);
   readContext.decoded = from.decoded;
-  for await (const block of convertText({ ...text, chunks }, from.place, strategy, readContext.tuning)) {
+  const steps = readContext.stepsForThreads?.(readContext);
+  for await (const block of convertText({ ...text, chunks }, from.place, strategy, readContext.tuning, steps)) {
     const { place, result } = block;
     coverage.add({ start: place.offset, end: place.offset + result.consumed });
     const { decoded } = readContext;

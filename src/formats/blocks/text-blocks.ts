@@ -1,4 +1,5 @@
 import type { Reject } from "../../schema/stored/reject.js";
+import type { Converted } from "../../workers/converter.js";
 import { type Outcome, Pool } from "../../workers/pool.js";
 import type { Setup } from "../../workers/tasks.js";
 import { recordTooLarge, type Tuning } from "../read-context.js";
@@ -16,10 +17,8 @@ export interface Strategy<Job extends TextJob, Result extends TextResult> {
   accept(result: Result, job: Job, place: TextPlace): boolean;
 }
 
-export interface TextBlock<Result> {
-  result: Result;
-  /** This and `input` are valid until the next block is asked for. */
-  lines: Buffer;
+/** Its buffers are valid until the next block is asked for. */
+export interface TextBlock<Result> extends Converted<Result> {
   input: Buffer;
   place: TextPlace;
 }
@@ -34,8 +33,9 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
   from: TextPlace,
   strategy: Strategy<Job, Result>,
   tuning: Tuning,
+  steps?: unknown[],
 ): AsyncGenerator<TextBlock<Result>> {
-  const pool = new Pool(text.size >= tuning.threadedBytes ? tuning.threads : 0, 2);
+  const pool = new Pool(text.size >= tuning.threadedBytes ? tuning.threads : 0, 2, steps);
   const source = new Backlog(text.chunks(from), from.offset);
   const queue: { offset: number; job: Job; input: Buffer; outcome: Promise<Outcome<Result>> }[] = [];
   const usualOverlap = Math.ceil(tuning.blockBytes / 16);
@@ -63,7 +63,7 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
 
   function release(input: Buffer, outcome: Outcome<Result>): void {
     if (input.length <= 4 * tuning.blockBytes) pool.returnInput(input);
-    if ("lines" in outcome) pool.recycle(outcome.lines);
+    if ("lines" in outcome) pool.recycle(outcome);
   }
 
   try {
@@ -77,8 +77,8 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
       const inPlace = offset === place.offset;
       if (inPlace && "error" in outcome && job.firstLine !== undefined) throw outcome.error;
       if (inPlace && "result" in outcome && !outcome.result.wants && strategy.accept(outcome.result, job, place)) {
-        const { result, lines } = outcome;
-        yield { result, lines, input, place };
+        const { result } = outcome;
+        yield { ...outcome, input, place };
         if (isFinal(job) && result.consumed === job.length) return;
         place = { offset: offset + result.consumed, line: place.line + result.lineCount, encoding: text.encoding() };
         source.dropBefore(place.offset);

@@ -178,10 +178,11 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
     return true;
   }
 
-  private blockOf({ result, lines, input, place, decoded }: TextBlock<CsvResult> & TextBookmark): Block {
+  private blockOf({ result, lines, stepped, input, place, decoded }: TextBlock<CsvResult> & TextBookmark): Block {
     const { count, rejects, origins } = result;
     return {
       lines,
+      stepped,
       count,
       rejects: shiftLines(rejects, place.line),
       bookmark: { ...this.before, place, decoded } satisfies CsvBookmark,

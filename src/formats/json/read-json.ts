@@ -26,9 +26,10 @@ async function* readLines(text: Text, readContext: ReadContext): AsyncGenerator<
     accept: () => true,
   };
   const from = (bookmark as TextBookmark | undefined) ?? { place: { offset: 0, line: 1 }, decoded: 0 };
-  for await (const { result, lines, place, decoded } of convertAndCount(text, from, strategy, readContext)) {
+  for await (const { result, lines, stepped, place, decoded } of convertAndCount(text, from, strategy, readContext)) {
     yield {
       lines,
+      stepped,
       count: result.count,
       rejects: shiftLines(result.rejects, place.line),
       bookmark: { place, decoded } satisfies TextBookmark,

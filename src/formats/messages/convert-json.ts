@@ -1,3 +1,4 @@
+import type { Converted } from "../../workers/converter.js";
 import { type Outcome, Pool } from "../../workers/pool.js";
 import type { ReadContext } from "../read-context.js";
 import type { MessagesSetup } from "./json-values.js";
@@ -7,13 +8,14 @@ import type { SliceChunks } from "./slices.js";
 /** Converts JSON messages, on a thread if there are many. */
 export async function* convertJson(
   { sizes, read }: SliceChunks,
-  { tuning, options }: ReadContext,
+  readContext: ReadContext,
   writerOptions: WriterOptions,
-): AsyncGenerator<{ lines: Buffer; result: Written }> {
+): AsyncGenerator<Converted<Written>> {
+  const { tuning, options } = readContext;
   const setup: MessagesSetup = { kind: "messages", path: options.records_path, ...writerOptions };
   const isLarge = sizes.reduce((a, b) => a + b, 0) >= tuning.threadedBytes;
   // One thread keeps up with the main one, which hashes and writes.
-  const pool = new Pool(isLarge ? Math.min(1, tuning.threads) : 0, 4);
+  const pool = new Pool(isLarge ? Math.min(1, tuning.threads) : 0, 4, readContext.stepsForThreads?.(readContext));
   async function convert(index: number): Promise<Outcome<Written>> {
     const size = sizes[index]!;
     const input = pool.takeInput(size);
@@ -33,7 +35,7 @@ export async function* convertJson(
       const outcome = await underWay.shift()!;
       if ("error" in outcome) throw outcome.error;
       yield outcome;
-      pool.recycle(outcome.lines);
+      pool.recycle(outcome);
     }
   } finally {
     await Promise.all(underWay);

@@ -23,12 +23,19 @@ export async function* readMessages(
   const converted = traits.convert(chunks, messageContextOf(readContext), { addsMetadata, keepsOrigins });
   const isWholeMessage = traits.isVerbatim && options.records_path === undefined;
   let decodedBytes = 0;
-  for await (const { lines, result } of converted) {
+  for await (const { lines, stepped, result } of converted) {
     decodedBytes += result.bytes;
     readContext.decoded += result.decoded;
     const { count, rejects, origins, empty, tombstones } = result;
     onEmpty(empty);
-    yield { lines, count, rejects, tombstones, origin: (index) => originOf(lines, origins, index, isWholeMessage) };
+    yield {
+      lines,
+      stepped,
+      count,
+      rejects,
+      tombstones,
+      origin: (index) => originOf(lines, origins, index, isWholeMessage),
+    };
   }
   if (decodedBytes !== chunks.messageBytes)
     throw unaccounted(`${decodedBytes} of the messages' ${chunks.messageBytes} bytes were decoded`);

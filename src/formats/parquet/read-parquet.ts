@@ -40,7 +40,8 @@ export async function* readParquet(input: Input, readContext: ReadContext): Asyn
   const paths = leafPathsOf(metadata.schema);
   const ids = new Set(columns.map(({ id }) => id));
   const keyBytes = columns.reduce((sum, { name }) => sum + name.length + 12, "{}\n".length);
-  const pool = new Pool(EXPANSION * input.size >= tuning.threadedBytes ? tuning.threads : 0, 1);
+  const threads = EXPANSION * input.size >= tuning.threadedBytes ? tuning.threads : 0;
+  const pool = new Pool(threads, 1, readContext.stepsForThreads?.(readContext));
   const queue: Queued[] = [];
   const firstRow = (readContext.bookmark as number | undefined) ?? 0;
   const coverage = new Coverage("record", firstRow);
@@ -51,7 +52,7 @@ export async function* readParquet(input: Input, readContext: ReadContext): Asyn
       const { job, input: bytes, endsGroup, outcome: pending } = queue.shift()!;
       const outcome = await pending;
       if ("error" in outcome) throw outcome.error;
-      const { lines, result } = outcome;
+      const { lines, stepped, result } = outcome;
       if (result.reached < job.to) {
         const rest = { ...job, from: result.reached };
         queue.unshift({ job: rest, input: bytes, endsGroup, outcome: pool.run(setup, rest, bytes) });
@@ -61,8 +62,15 @@ export async function* readParquet(input: Input, readContext: ReadContext): Asyn
       coverage.add({ start: job.rowsBefore + job.from, end: job.rowsBefore + result.reached });
       readContext.decoded += result.reached - job.from;
       const origin: Block["origin"] = (index) => sinkOrigin(lines, result.origins, index);
-      yield { lines, count: result.count, rejects: result.rejects, bookmark: job.rowsBefore + job.from, origin };
-      pool.recycle(lines);
+      yield {
+        lines,
+        stepped,
+        count: result.count,
+        rejects: result.rejects,
+        bookmark: job.rowsBefore + job.from,
+        origin,
+      };
+      pool.recycle(outcome);
     }
   }
 

@@ -1,0 +1,95 @@
+import { type Block, RecordError } from "../formats/read-context.js";
+import type { Reject } from "../schema/stored/reject.js";
+import { OutputBuffer } from "../workers/output-buffer.js";
+import { KEPT } from "./compiled/compiled-step.js";
+import type { StepSetup } from "./compiled/compilers.js";
+import { Program, type ProgramResult } from "./compiled/program.js";
+import { inSourceOrder, type ReferenceGroup } from "./reference-group.js";
+import { SKIPPED } from "./step.js";
+
+/** A run's programs on its own thread. Each is compiled when it is first needed, and serves all files or batches. */
+export class Programs {
+  private readonly byKinds = new Map<string, Program>();
+
+  get(setups: StepSetup[]): Program {
+    const kinds = setups.map(({ kind }) => kind).join();
+    if (!this.byKinds.has(kinds)) this.byKinds.set(kinds, new Program(setups));
+    return this.byKinds.get(kinds)!;
+  }
+}
+
+/** Steps that follow each other, in their compiled forms. The records that those defer go to the reference forms. */
+export class CompiledGroup {
+  private readonly output = new OutputBuffer();
+  private readonly merged = new OutputBuffer();
+
+  constructor(
+    readonly setups: StepSetup[],
+    private readonly programs: Programs,
+    private readonly reference: ReferenceGroup,
+  ) {}
+
+  async *apply(block: Block): AsyncGenerator<Block, void, undefined> {
+    const { lines, result } = this.runProgram(block);
+    const { verdicts } = result;
+    const tombstones = new Set(block.tombstones);
+    this.noteFindings(result);
+
+    const { deferred } = result;
+    const texts = deferred.map(({ start, end }) => block.lines.toString("utf8", start, end));
+    const isTombstone = (i: number): boolean => tombstones.has(deferred[i]!.index);
+    const results = texts.length > 0 ? await this.reference.resultsOf(texts, isTombstone) : [];
+
+    const { merged } = this;
+    merged.length = 0;
+    let copiedTo = 0;
+    let count = result.kept;
+    let skipped = (block.skipped ?? 0) + result.leftOut;
+    const rejects: Reject[] = [];
+    for (const [i, { index, outputAt }] of deferred.entries()) {
+      const stepResult = results[i]!;
+      if (stepResult instanceof RecordError) {
+        rejects.push({ ...block.origin(index), reason: stepResult.reason, retryable: true });
+      } else if (stepResult === SKIPPED) {
+        skipped++;
+      } else {
+        merged.append(lines, copiedTo, outputAt);
+        merged.write(`${stepResult}\n`);
+        copiedTo = outputAt;
+        verdicts[index] = KEPT;
+        count++;
+      }
+    }
+    if (merged.length > 0) merged.append(lines, copiedTo, lines.length);
+
+    let inputIndexes: number[] | undefined;
+    const keptIndexes = (): number[] => (inputIndexes ??= [...verdicts.keys()].filter((i) => verdicts[i] === KEPT));
+    yield {
+      lines: merged.length > 0 ? merged.contents() : lines,
+      count,
+      skipped,
+      rejects: inSourceOrder([...block.rejects, ...rejects]),
+      tombstones:
+        tombstones.size > 0 ? keptIndexes().flatMap((index, i) => (tombstones.has(index) ? i : [])) : undefined,
+      bookmark: block.bookmark,
+      origin: (index) => block.origin(keptIndexes()[index]!),
+    };
+  }
+
+  private runProgram(block: Block): { lines: Buffer; result: ProgramResult } {
+    const { stepped } = block;
+    if (stepped?.input === block.lines) return { lines: stepped.lines, result: stepped.result as ProgramResult };
+    this.output.length = 0;
+    const result = this.programs.get(this.setups).run(block, this.output);
+    return { lines: this.output.contents(), result };
+  }
+
+  private noteFindings({ findings, kept }: ProgramResult): void {
+    const { reference } = this;
+    for (const [i, stage] of reference.stages.entries()) {
+      stage.noteFound?.(findings[i]?.found ?? []);
+      reference.notePresent(findings[i]?.present ?? []);
+      if (kept > 0) reference.notePassed(stage);
+    }
+  }
+}

@@ -1,0 +1,13 @@
+import type { CompiledStep, Workspace } from "./compiled-step.js";
+import { CompiledFields, type FieldsSetup } from "./fields.js";
+
+/** All that a compiled step is made from. It is plain data, so it can be sent to a thread. */
+export type StepSetup = FieldsSetup;
+
+/** Threads load this module, so nothing that it imports may load a schema or a client. */
+export function compileStep(setup: StepSetup, workspace: Workspace): CompiledStep {
+  switch (setup.kind) {
+    case "fields":
+      return new CompiledFields(setup, workspace);
+  }
+}
