@@ -1,127 +1,118 @@
-// Whole runs beside other tools: npm run bench -- [--mb 1000] [--no-pandas] [workload | scale | minio ...]
-import assert from "node:assert/strict";
+// Whole runs on files, beside other tools. docs/performance.md has the options.
 import { execFileSync } from "node:child_process";
 import {
   createReadStream,
+  existsSync,
   mkdirSync,
   mkdtempSync,
   readdirSync,
+  renameSync,
   rmSync,
   statSync,
   symlinkSync,
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { parseArgs } from "node:util";
+import { join, resolve } from "node:path";
 import { pythonWith } from "../scripts/services/install.js";
 import { Services } from "../scripts/services/services.js";
 import { readSettings } from "../src/schema/settings/settings.js";
 import { openStore } from "../src/storage/stores/open-store.js";
 import { assertAgree, sampleOf } from "./agreement.js";
-import { HARVESTER, measure, printHeader, printMachine, printRow, type Usage } from "./measure.js";
+import { type Job, JOBS, type Peer, SMALL_TARGET, USUAL_PEERS } from "./jobs.js";
+import { HARVESTER, measure, printHeader, printRow, type Usage } from "./measure.js";
+import { isChosen, isNamed, OPTIONS } from "./options.js";
 import { generate, WORKLOADS } from "./workloads.js";
 
-type Name = keyof typeof WORKLOADS | "parquet";
+const PEER_PACKAGES = ["duckdb==2.0.1", "polars==2.2.0", "chdb==4.6.0", "lxml==6.2.1", "orjson==3.13.0"];
+const ALL_PEERS: Peer[] = [...USUAL_PEERS, "lxml"];
 
-const PEER_PACKAGES = ["duckdb==2.0.1", "polars==2.2.0", "pandas==3.1.2", "pyarrow==27.0.0"];
-const SOURCES: Partial<Record<Name, object>> = {
-  parquet: { format: "parquet" },
-  jsonl: { format: "json" },
-  xml: { format: "xml", records_path: "readings.reading" },
-};
-const REPEATS = 3;
-
-const { values: flags, positionals } = parseArgs({
-  allowPositionals: true,
-  options: { mb: { type: "string", default: "1000" }, "no-pandas": { type: "boolean" } },
-});
-const chosen = (name: string): boolean => positionals.length === 0 || positionals.includes(name);
-const size = Number(flags.mb) * 1e6;
 const threads = String(readSettings(process.env).threads);
 const root = mkdtempSync(join(tmpdir(), "harvester-bench-"));
-const [store, config, peerOutput] = ["store", "config.json", "peer.jsonl"].map((name) => join(root, name)) as [
-  string,
-  string,
-  string,
-];
+const inputs = resolve(OPTIONS.inputs ?? join(root, "inputs"));
+const store = join(root, "store");
+const config = join(root, "config.json");
+const peerOutput = join(root, "peer.jsonl");
 const python = pythonWith(PEER_PACKAGES);
 
-function peer(tool: string, name: string, input: string, output: string): Promise<Usage> {
-  return measure([python, "bench/peers.py", tool, name, input, output, threads]);
+function runPeer(peer: string, job: string, input: string, output = peerOutput): Promise<Usage> {
+  rmSync(output, { force: true });
+  return measure([python, "bench/peers.py", peer, job, input, output, threads]);
 }
 
-async function makeInput(name: Name, bytes: number): Promise<{ path: string; rows: number }> {
-  const path = join(root, `input.${name}`);
-  const rows = generate(
-    WORKLOADS[name === "parquet" ? "narrow" : name],
-    name === "parquet" ? `${path}.csv` : path,
-    bytes,
-  );
-  if (name === "parquet") await peer("make-parquet", name, `${path}.csv`, path);
-  rmSync(`${path}.csv`, { force: true });
+async function inputOf(name: Job["input"], rows: number): Promise<string> {
+  const path = join(inputs, `${name}-${rows}-${OPTIONS.seed}`);
+  if (existsSync(path)) return path;
+  mkdirSync(inputs, { recursive: true });
+  const unfinished = join(inputs, `unfinished-${process.pid}`);
+  if (name === "parquet") await runPeer("make-parquet", name, await inputOf("narrow", rows), unfinished);
+  else generate(WORKLOADS[name], unfinished, rows, OPTIONS.seed);
+  renameSync(unfinished, path);
+  execFileSync("sync");
+  return path;
+}
+
+function harvest({ source, steps }: Job, input: string): Promise<Usage> {
   writeFileSync(
     config,
-    JSON.stringify({ id: "bench", source: { type: "very-large-file", format: "csv", ...SOURCES[name] } }),
+    JSON.stringify({ id: "bench", source: { type: "very-large-file", format: "csv", ...source }, ...steps }),
   );
-  execFileSync("sync");
-  return { path, rows };
-}
-
-function harvest(input: string): Promise<Usage> {
   rmSync(store, { recursive: true, force: true });
   mkdirSync(join(store, "upload/bench"), { recursive: true });
   symlinkSync(input, join(store, "upload/bench/input"));
   return measure([...HARVESTER, "run", config], { HARVESTER_STORE: store, HARVESTER_THREADS: threads });
 }
 
-const harvested = (): string[] =>
-  readdirSync(join(store, "harvest/bench")).map((name) => join(store, "harvest/bench", name));
-const shown = ({ wall, cpu, peakMb }: Usage): string[] => [
-  `${wall.toFixed(1)} s`,
-  `${cpu.toFixed(1)} s`,
-  `${peakMb.toFixed(0)} MB`,
-];
-
-/** The quickest, since all noise on a shared machine slows a run down. */
-async function best(repeats: number, run: () => Promise<Usage>): Promise<Usage> {
-  const usages: Usage[] = [];
-  while (usages.length < repeats) usages.push(await run());
-  return usages.sort((a, b) => a.wall - b.wall)[0]!;
+function harvested(): string[] {
+  return readdirSync(join(store, "harvest/bench")).map((name) => join(store, "harvest/bench", name));
 }
 
-async function compare(name: Name): Promise<void> {
-  const { path, rows } = await makeInput(name, name === "xml" ? size / 5 : size);
-  const megabytes = statSync(path).size / 1e6;
-  const ours = await best(REPEATS, () => harvest(path));
-  const records = await sampleOf(harvested());
-  assert.equal(records.count, rows);
-  printRow([
-    `${name}, ${megabytes.toFixed(0)} MB`,
-    "Harvester",
-    ...shown(ours),
-    `${(megabytes / ours.cpu).toFixed(0)} MB per CPU second`,
-  ]);
-  for (const tool of name === "xml" ? [] : ["DuckDB", "Polars", ...(flags["no-pandas"] ? [] : ["pandas"])]) {
-    const theirs = await best(tool === "pandas" ? 1 : REPEATS, () => {
-      rmSync(peerOutput, { force: true });
-      return peer(tool, name, path, peerOutput);
-    });
-    assertAgree(records, await sampleOf([peerOutput]), tool);
-    rmSync(peerOutput);
-    const ratios = (["wall", "cpu", "peakMb"] as const).map(
-      (figure) => `${(theirs[figure] / ours[figure]).toFixed(2)}×`,
-    );
-    printRow(["", tool, ...shown(theirs), ratios.join(", ")]);
+function shown({ wall, cpu, peakMb }: Usage): string[] {
+  return [`${wall.toFixed(2)} s`, `${cpu.toFixed(2)} s`, `${peakMb.toFixed(0)} MB`];
+}
+
+/** The quickest, since all noise on a shared machine slows a run down. */
+function quickestOf(usages: Usage[]): Usage {
+  return usages.toSorted((a, b) => a.wall - b.wall)[0]!;
+}
+
+/** The tools take turns, so that a slow spell of the machine hits them all. */
+async function compare(name: string, job: Job, size: number): Promise<void> {
+  const rows = Math.ceil(size * (job.share ?? 1));
+  const input = await inputOf(job.input, rows);
+  const peersInput = await inputOf(job.peersInput ?? job.input, rows);
+  const peers = (job.peers ?? USUAL_PEERS).filter((peer) => OPTIONS.peers?.includes(peer) ?? true);
+  const ourRuns: Usage[] = [];
+  const theirRuns = new Map<Peer, Usage[]>(peers.map((peer) => [peer, []]));
+  for (let round = 0; round < OPTIONS.repeats; round++) {
+    ourRuns.push(await harvest(job, input));
+    const records = round === 0 && peers.length > 0 ? await sampleOf(harvested()) : undefined;
+    for (const [peer, runs] of theirRuns) {
+      runs.push(await runPeer(peer, name, peersInput));
+      if (records) assertAgree(records, await sampleOf([peerOutput]), peer);
+      // Or else the kernel writes the peer's output to disk during the next tool's run.
+      rmSync(peerOutput);
+    }
   }
-  rmSync(path);
+
+  const ours = quickestOf(ourRuns);
+  const figure = OPTIONS.cpu ? "cpu" : "wall";
+  const ratios = new Map([...theirRuns].map(([peer, runs]) => [peer, quickestOf(runs)[figure] / ours[figure]]));
+  const isSmallTarget = name === SMALL_TARGET.job && size === SMALL_TARGET.rows;
+  const target = isSmallTarget ? SMALL_TARGET : size >= 1e6 ? job.target : undefined;
+  const cells = ALL_PEERS.map((peer) => {
+    const ratio = ratios.get(peer);
+    if (ratio === undefined) return "";
+    return `${ratio.toFixed(2)}×${target?.peer === peer ? ` (${ratio < target.ratio ? "misses" : "target"} ${target.ratio}×)` : ""}`;
+  });
+  printRow([job.title, `${(statSync(input).size / 1e6).toPrecision(3)} MB`, ...shown(ours), ...cells]);
 }
 
 async function scale(): Promise<void> {
-  printHeader(["narrow", "Wall", "CPU", "Peak memory"]);
-  for (const bytes of [size / 2, size * 5]) {
-    const { path } = await makeInput("narrow", bytes);
-    printRow([`${bytes / 1e6} MB`, ...shown(await best(2, () => harvest(path)))]);
+  printHeader(["CSV with `filter`, `transform` and `contract`", "Wall", "CPU", "Peak memory"]);
+  for (const rows of [3e6, 30e6]) {
+    const input = await inputOf("narrow", rows);
+    printRow([`${rows / 1e6} million rows`, ...shown(await harvest(JOBS.typical!, input))]);
   }
 }
 
@@ -131,12 +122,12 @@ async function throughMinio(): Promise<void> {
   const env = { ...services.settings(), HARVESTER_THREADS: threads };
   const minio = await openStore(readSettings(env).store);
   try {
-    const { path } = await makeInput("narrow", size);
-    await harvest(path);
+    const input = await inputOf("narrow", OPTIONS.sizes.at(-1)!);
+    await harvest(JOBS.plain!, input);
     const inbox = minio.bucket("harvester-bench")!;
     await Promise.all([minio.prepare(), inbox.prepare()]);
-    await inbox.put("input", createReadStream(path));
-    printHeader(["narrow, through MinIO on the same cores", "Wall", "CPU", "Peak memory"]);
+    await inbox.put("input", createReadStream(input));
+    printHeader(["Plain CSV, through MinIO on the same cores", "Wall", "CPU", "Peak memory"]);
     printRow(["Harvester", ...shown(await measure([...HARVESTER, "run", config], env))]);
     const copy = [
       process.execPath,
@@ -155,15 +146,15 @@ async function throughMinio(): Promise<void> {
 }
 
 try {
-  printMachine();
-  printHeader(["Workload", "Tool", "Wall", "CPU", "Peak memory", "Against Harvester: wall, CPU, memory"]);
-  for (const name of ["narrow", "wide", "quoted", "european", "parquet", "jsonl", "xml"] as const)
-    if (chosen(name)) await compare(name);
-  console.log();
-  if (chosen("scale")) await scale();
-  console.log();
-  // Under emulation the figure would mean nothing.
-  if (chosen("minio") && process.arch === "x64") await throughMinio();
+  const jobs = Object.entries(JOBS).filter(([name]) => isChosen(name) || isNamed("files"));
+  if (jobs.length > 0) {
+    for (const size of OPTIONS.sizes) {
+      printHeader([`${size.toLocaleString("en")} rows`, "Input", "Wall", "CPU", "Peak memory", ...ALL_PEERS]);
+      for (const [name, job] of jobs) await compare(name, job, size);
+    }
+  }
+  if (isNamed("scale")) await scale();
+  if (isNamed("minio")) await throughMinio();
 } finally {
   rmSync(root, { recursive: true, force: true });
 }

@@ -17,10 +17,12 @@ export const HARVESTER = [process.execPath, resolve("dist/cli/main.js")];
 /** Runs a whole process under GNU time. Seconds and megabytes. */
 export async function measure(command: string[], env: NodeJS.ProcessEnv = {}): Promise<Usage & { stdout: string }> {
   const time = debianPackage("time", "/usr/bin/time");
-  const child = spawn(time, ["-f", "%e %U %S %M", ...command], { env: { PATH: process.env.PATH, ...env } });
+  const started = performance.now();
+  const child = spawn(time, ["-f", "%U %S %M", ...command], { env: { PATH: process.env.PATH, ...env } });
   const [stdout, stderr] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
+  const wall = (performance.now() - started) / 1000;
   if (child.exitCode !== 0) throw new Error(`${command.join(" ")} failed:\n${stderr.slice(-2000)}`);
-  const [wall = 0, user = 0, system = 0, peakKb = 0] = stderr.trim().split("\n").at(-1)!.split(" ").map(Number);
+  const [user = 0, system = 0, peakKb = 0] = stderr.trim().split("\n").at(-1)!.split(" ").map(Number);
   return { wall, cpu: user + system, peakMb: (peakKb * 1024) / 1e6, stdout };
 }
 
@@ -45,7 +47,7 @@ export function median(values: number[]): number {
 export function printMachine(): void {
   const memory = Math.round(totalmem() / 2 ** 30);
   console.log(
-    `${cpus().length} cores of ${cpus()[0]?.model} (${process.arch}), ${memory} GiB, Node ${process.version}\n`,
+    `${cpus().length} cores of ${cpus()[0]?.model} (${process.arch}), ${memory} GiB, Node ${process.version}`,
   );
 }
 
@@ -54,6 +56,7 @@ export function printRow(cells: (string | number)[]): void {
 }
 
 export function printHeader(cells: string[]): void {
+  console.log();
   printRow(cells);
   console.log(`|${"---|".repeat(cells.length)}`);
 }

@@ -2,7 +2,7 @@ import { closeSync, openSync, writeSync } from "node:fs";
 
 /** Gives the same bytes on every machine. */
 class Random {
-  private state = 20_260_613;
+  constructor(private state: number) {}
 
   below(limit: number): number {
     this.state = (Math.imul(this.state, 1_664_525) + 1_013_904_223) >>> 0;
@@ -22,6 +22,7 @@ export interface TextWorkload {
   head: string;
   row(random: Random, index: number): string;
   tail?: string;
+  encoding?: BufferEncoding;
 }
 
 const pad = (number: number, width = 2): string => String(number).padStart(width, "0");
@@ -70,6 +71,12 @@ function narrowCells(r: Random, index: number): string[] {
   ];
 }
 
+function narrowMembers(r: Random, index: number): string[] {
+  return narrowCells(r, index).map(
+    (cell, i) => `"${NARROW[i]}":${TEXT_COLUMNS.has(NARROW[i]!) ? `"${cell}"` : cell || "null"}`,
+  );
+}
+
 export const WORKLOADS = {
   narrow: { head: `${NARROW.join(",")}\n`, row: (r, index) => `${narrowCells(r, index).join(",")}\n` },
   wide: {
@@ -94,12 +101,31 @@ export const WORKLOADS = {
       return `${[index + 1, date, r.pick(TOWNS), r.pick(SITES), ...amounts, `Z${grouped(r.below(9_000_000))}`].join(";")}\r\n`;
     },
   },
-  jsonl: {
+  /** A row with no note leaves off its last cell. */
+  ragged: {
+    head: `${NARROW.join(",")}\n`,
+    row: (r, index) =>
+      `${narrowCells(r, index)
+        .slice(0, r.below(5) < 3 ? -1 : undefined)
+        .join(",")}\n`,
+  },
+  western: {
+    head: `${NARROW.join(",")}\r\n`,
+    row: (r, index) => `${narrowCells(r, index).with(2, r.pick(TOWNS)).join(",")}\r\n`,
+    encoding: "latin1",
+  },
+  jsonl: { head: "", row: (r, index) => `{${narrowMembers(r, index).join(",")}}\n` },
+  document: {
+    head: '{"meta":{"source":"meters"},"data":[',
+    row: (r, index) => `${index > 0 ? "," : ""}{${narrowMembers(r, index).join(",")}}`,
+    tail: "]}",
+  },
+  nested: {
     head: "",
     row(r, index) {
-      const member = (cell: string, i: number): string =>
-        `"${NARROW[i]}":${TEXT_COLUMNS.has(NARROW[i]!) ? `"${cell}"` : cell || "null"}`;
-      return `{${narrowCells(r, index).map(member).join(",")}}\n`;
+      const [id, meter, site, day, ts, kwh, voltage, price, estimated, tariff, , note] = narrowMembers(r, index);
+      const tags = `"tags":["${r.pick(WORDS)}","${r.pick(WORDS)}"]`;
+      return `{${id},"device":{${meter},${site},${tariff}},${day},${ts},"reading":{${kwh},${voltage},${estimated}},${price},${tags},${note}}\n`;
     },
   },
   xml: {
@@ -112,18 +138,18 @@ export const WORKLOADS = {
   },
 } satisfies Record<string, TextWorkload>;
 
-/** Writes rows up to about `bytes`, and returns how many. */
-export function generate(workload: TextWorkload, path: string, bytes: number): number {
-  const random = new Random();
+export type WorkloadName = keyof typeof WORKLOADS;
+
+export function generate(workload: TextWorkload, path: string, rows: number, seed: number): void {
+  const random = new Random(seed);
   const file = openSync(path, "w");
-  let written = writeSync(file, workload.head);
-  let rows = 0;
-  while (written < bytes) {
+  const write = (text: string): number => writeSync(file, Buffer.from(text, workload.encoding));
+  write(workload.head);
+  for (let index = 0; index < rows;) {
     let text = "";
-    while (text.length < 1 << 16) text += workload.row(random, rows++);
-    written += writeSync(file, text);
+    while (text.length < 1 << 16 && index < rows) text += workload.row(random, index++);
+    write(text);
   }
-  writeSync(file, workload.tail ?? "");
+  write(workload.tail ?? "");
   closeSync(file);
-  return rows;
 }
