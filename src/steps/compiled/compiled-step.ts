@@ -1,6 +1,3 @@
-import type { LazyRecord } from "../../formats/json/lazy-record.js";
-import type { StepOutput } from "./step-output.js";
-
 /** What a compiled step has done with a record. */
 export type Verdict = typeof KEPT | typeof REWRITTEN | typeof LEFT_OUT | typeof DEFERRED;
 export const KEPT = 0;
@@ -30,10 +27,4 @@ export interface CompiledStep {
   apply(): Verdict;
   /** Returns the findings since the last call. */
   takeFindings?(): Findings;
-}
-
-/** What the steps of one program share. */
-export interface Workspace {
-  record: LazyRecord;
-  out: StepOutput;
 }

@@ -1,5 +1,6 @@
-import type { CompiledStep, Workspace } from "./compiled-step.js";
+import type { CompiledStep } from "./compiled-step.js";
 import { CompiledFields, type FieldsSetup } from "./fields.js";
+import type { Workspace } from "./step-output.js";
 
 /** All that a compiled step is made from. It is plain data, so it can be sent to a thread. */
 export type StepSetup = FieldsSetup;

@@ -3,16 +3,9 @@ import * as layout from "../../formats/json/index-layout.js";
 import { ABSENT, type JsonNode, type Key, ROOT } from "../../formats/json/lazy-record.js";
 import { parseTree, stringifyTree } from "../../formats/json/tree.js";
 import { pathKeys } from "../../lib/path.js";
-import {
-  type CompiledStep,
-  DEFERRED,
-  type Findings,
-  REWRITTEN,
-  type Verdict,
-  type Workspace,
-} from "./compiled-step.js";
+import { type CompiledStep, DEFERRED, type Findings, REWRITTEN, type Verdict } from "./compiled-step.js";
 import { PresentKeys } from "./present-keys.js";
-import type { Constant } from "./step-output.js";
+import type { Constant, Workspace } from "./step-output.js";
 
 const { ARRAY, NULL, OBJECT, RESPELT_KEY } = layout;
 

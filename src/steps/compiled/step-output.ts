@@ -4,6 +4,12 @@ import { DEFER } from "./compiled-step.js";
 
 const { CONSTANTS, CONSTANTS_END, OUTPUT, OUTPUT_END } = layout;
 
+/** What the steps of one program share. */
+export interface Workspace {
+  record: LazyRecord;
+  out: StepOutput;
+}
+
 /** Text that was put into the memory once, to be copied from there. */
 export interface Constant {
   readonly start: number;
