@@ -6,6 +6,7 @@ import { isFinal, MAX_BLOCK_OUTPUT, MAX_WINDOW_BYTES, type TextJob, type TextRes
 import { isBlankRow } from "./cell-heuristics.js";
 import { FastRows } from "./fast-rows.js";
 import type { Findings, OutputColumn, Watch } from "./findings.js";
+import { OriginList, type Origins } from "./origins.js";
 import { quoteJudge } from "./quote-judge.js";
 import { type ClassifierState, isClean, MAX_FOOTER_ROWS, RowClassifier, type Verdict } from "./row-classifier.js";
 import { noteOddity, type RowNotes } from "./row-notes.js";
@@ -32,8 +33,8 @@ export interface CsvResult extends TextResult {
   state: ClassifierState;
   findings: Findings;
   padded: RowNotes;
-  /** Each record's start, end and line, if asked for. */
-  origins: number[];
+  /** Absent unless asked for. */
+  origins?: Origins;
 }
 
 const MAX_SLOW_ROWS = 256;
@@ -47,6 +48,7 @@ export function csvConverter(setup: CsvSetup): Converter<CsvJob, CsvResult> {
     splitter: new RowSplitter(layout.dialect, layout.comment, judge),
     classifier: new RowClassifier(layout, setup.options),
     writer: output && new RecordWriter(output, layout),
+    origins: setup.keepsOrigins ? new OriginList() : undefined,
   };
   const suitsFastPath = output && setup.fast && FastRows.suits(layout, output);
   return (job, input, out) => {
@@ -61,6 +63,7 @@ interface Tools {
   classifier: RowClassifier;
   writer?: RecordWriter;
   fast?: FastRows;
+  origins?: OriginList;
 }
 
 /** One block: regular rows by the fast path, and all others by csv-parse. */
@@ -70,7 +73,6 @@ class BlockRun {
   private readonly findings: Findings;
   private readonly padded: RowNotes = [];
   private readonly rejects: Reject[] = [];
-  private readonly origins: number[] = [];
   private decoded = 0;
   private count = 0;
   private hasContent = false;
@@ -86,11 +88,12 @@ class BlockRun {
     this.findings = emptyFindings(setup.watch);
     tools.classifier.restart(job.state, job.firstLine);
     tools.splitter.firstLine = job.firstLine ?? 0;
+    tools.origins?.clear();
   }
 
   run(): CsvResult {
-    const { job, place, findings, padded, rejects, origins } = this;
-    const { classifier } = this.tools;
+    const { job, place, findings, padded, rejects } = this;
+    const { classifier, origins } = this.tools;
     let wants: TextResult["wants"];
     try {
       if (isFinal(job)) this.readToEnd();
@@ -110,7 +113,7 @@ class BlockRun {
       rejects,
       findings,
       padded,
-      origins,
+      origins: origins?.take(),
       wants,
     };
   }
@@ -127,7 +130,7 @@ class BlockRun {
   private readToLimit(): void {
     const { job, place, out } = this;
     const { fast, classifier } = this.tools;
-    fast?.open(this.input, job, this.findings, this.setup.keepsOrigins ? this.origins : undefined);
+    fast?.open(this.input, job, this.findings, this.tools.origins);
     let slowRows = 1;
     while (place.offset < job.limit && out.length < MAX_BLOCK_OUTPUT) {
       const copied = fast && isClean(classifier.state) ? fast.run(place, classifier.state, out) : 0;
@@ -175,7 +178,7 @@ class BlockRun {
     }
     this.out.write(`${record}\n`);
     this.count++;
-    if (this.setup.keepsOrigins) this.origins.push(row.start, row.end, row.line);
+    this.tools.origins?.add([row.start, row.end, row.line]);
     if (verdict.is === "short") noteOddity(this.padded, "short", row);
   }
 }

@@ -8,6 +8,7 @@ import { type CellWriter, cellWriter } from "../values/cells.js";
 import type { Findings, OutputColumn, Watch } from "./findings.js";
 import * as at from "./kernel-layout.js";
 import { byteOf, type KernelTables, kernelTables } from "./kernel-tables.js";
+import type { OriginList } from "./origins.js";
 import { type Group, observe, type ValueRules } from "./profile.js";
 import { type ClassifierState, firstCellsOf } from "./row-classifier.js";
 import { noteBlankRows } from "./row-notes.js";
@@ -22,7 +23,8 @@ interface Kernel {
   blankRows: { value: number };
   firstBlankLine: { value: number };
   followsBlank: { value: number };
-  configure(columns: number, width: number, delimiter: number, quote: number, flags: number, inputEnd: number): void;
+  configure(columns: number, width: number, delimiter: number, quote: number, flags: number): void;
+  openBlock(inputStart: number, inputEnd: number, originsStart: number): void;
   copyRows(from: number, limit: number, firstLine: number, out: number, outLimit: number): number;
 }
 
@@ -37,6 +39,8 @@ interface Column {
 const MAX_OVERHANG = 64 * 1024;
 /** Output is fetched in pieces that stay in the processor's cache. */
 const PIECE_BYTES = 128 * 1024;
+/** A record's origin takes twelve bytes, and its JSON more than six. */
+const ORIGINS_BYTES = 2 * PIECE_BYTES;
 
 // Each thread has one kernel instance. Tables can share it, because a block is converted synchronously.
 let kernel: Kernel | undefined;
@@ -49,7 +53,7 @@ const IMPORTS = {
       host.sampleCell(column, start, end, counter),
     opensTop: (start: number, end: number) => host.opensTop(start, end),
     joinsRows: (start: number, end: number) => host.joinsRows(start, end),
-    keepRow: (start: number, end: number, line: number) => host.keepRow(start, end, line),
+    keepRow: (line: number) => host.keepRow(line),
   },
 };
 
@@ -62,7 +66,14 @@ export class FastRows {
   private readonly tables: KernelTables;
   private readonly columns: Column[];
   private memory: Buffer = Buffer.alloc(0);
-  private block!: { inputAt: number; outAt: number; limit: number; findings: Findings; origins?: number[] };
+  private block!: {
+    inputAt: number;
+    originsAt: number;
+    outAt: number;
+    limit: number;
+    findings: Findings;
+    origins?: OriginList;
+  };
   /** Cells of the current row to observe, once the row is known to be regular. */
   private unobserved: { column: Column; text: string; counter?: number }[] = [];
   /** The group that each of the kernel's counters adds to. */
@@ -87,13 +98,14 @@ export class FastRows {
     this.columns = this.tables.order.map((index) => ({ index, write: writers.get(index), rules: rules.get(index) }));
   }
 
-  /** Hands the kernel a block. `origins` gets each record's start, end and line. */
-  open(input: Buffer, job: TextJob, findings: Findings, origins?: number[]): void {
+  /** Hands the kernel a block. */
+  open(input: Buffer, job: TextJob, findings: Findings, origins?: OriginList): void {
     const { image, flags, rowOverhead } = this.tables;
     const { dialect, width } = this.layout;
     const length = Math.min(job.length, job.limit + MAX_OVERHANG);
     const inputAt = image.length;
-    const outAt = image.length + length + 64;
+    const originsAt = 64 * Math.ceil((inputAt + length) / 64 + 1);
+    const outAt = originsAt + ORIGINS_BYTES;
     kernel ??= loadKernel("rows", IMPORTS) as Kernel;
     // eslint-disable-next-line @typescript-eslint/no-this-alias
     host = this;
@@ -101,21 +113,15 @@ export class FastRows {
     this.memory = Buffer.from(kernel.memory.buffer);
     image.copy(this.memory);
     this.memory[inputAt + copyInto(this.memory, inputAt, input.subarray(0, length))] = LF;
-    kernel.configure(
-      this.columns.length,
-      width,
-      byteOf(dialect.delimiter),
-      byteOf(dialect.quote),
-      flags | (origins ? at.REPORTS_ROWS : 0),
-      inputAt + length,
-    );
-    this.block = { inputAt, outAt, limit: job.limit, findings, origins };
+    kernel.configure(this.columns.length, width, byteOf(dialect.delimiter), byteOf(dialect.quote), flags);
+    kernel.openBlock(inputAt, inputAt + length, originsAt);
+    this.block = { inputAt, originsAt, outAt, limit: job.limit, findings, origins };
     this.groups.clear();
   }
 
   /** Moves `place` past the regular rows ahead, and returns how many there were. */
   run(place: RowStart, state: ClassifierState, out: OutputBuffer): number {
-    const { inputAt, outAt, limit, findings } = this.block;
+    const { inputAt, originsAt, outAt, limit, findings, origins } = this.block;
     kernel!.followsBlank.value = Number(state.followsBlank);
     let count = 0;
     for (let length = PIECE_BYTES; length >= PIECE_BYTES && out.length < MAX_BLOCK_OUTPUT;) {
@@ -123,6 +129,7 @@ export class FastRows {
         kernel!.copyRows(inputAt + place.offset, inputAt + limit, place.line, outAt, outAt + PIECE_BYTES) - inputAt;
       place.line = kernel!.line.value;
       count += kernel!.rowCount.value;
+      origins?.add(new Int32Array(this.memory.buffer, originsAt, 3 * kernel!.rowCount.value));
       if (kernel!.blankRows.value > 0)
         noteBlankRows(findings.notes, kernel!.firstBlankLine.value, kernel!.blankRows.value);
       length = kernel!.outEnd.value - outAt;
@@ -164,9 +171,8 @@ export class FastRows {
     return this.judge.joinsRows(this.memory.toString("utf8", start, end), this.columns.length) !== "no";
   }
 
-  keepRow(start: number, end: number, line: number): void {
-    const { findings, origins, inputAt } = this.block;
-    origins?.push(start - inputAt, end - inputAt, line);
+  keepRow(line: number): void {
+    const { findings } = this.block;
     for (const { column, text, counter } of this.unobserved) {
       const group = observe(findings.columns[column.index]!, "full", text, line, column.rules!);
       if (counter !== undefined) this.groups.set(counter, group!);

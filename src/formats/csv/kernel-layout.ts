@@ -55,4 +55,3 @@ export const MONTH_FIRST = 2;
 export const BACKSLASH_ESCAPES = 1;
 export const TRIMS = 2;
 export const REORDERS = 4;
-export const REPORTS_ROWS = 8;

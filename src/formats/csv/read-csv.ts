@@ -186,10 +186,10 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
       count,
       rejects: shiftLines(rejects, place.line),
       bookmark: { ...this.before, place, decoded } satisfies CsvBookmark,
-      origin: (index) => ({
-        position: { line: origins[3 * index + 2]! + place.line },
-        raw: input.toString("utf8", origins[3 * index], origins[3 * index + 1]),
-      }),
+      origin: (index) => {
+        const [start, end, line] = origins!.subarray(3 * index, 3 * index + 3);
+        return { position: { line: line! + place.line }, raw: input.toString("utf8", start, end) };
+      },
     };
   }
 }

@@ -7,4 +7,4 @@ export declare function sampleCell(column: i32, start: i32, end: i32, counter: i
 export declare function opensTop(start: i32, end: i32): bool;
 export declare function joinsRows(start: i32, end: i32): bool;
 /** The row was regular, so what its cells showed counts. */
-export declare function keepRow(start: i32, end: i32, line: i32): void;
+export declare function keepRow(line: i32): void;

@@ -24,6 +24,8 @@ const CLOSING = 0x0a7d;
 let columnsEnd: i32 = 0;
 let flags: i32 = 0;
 let tableWidth: i32 = 0;
+let inputStart: i32 = 0;
+let originsStart: i32 = 0;
 /** Whether the host holds something of the current row. */
 let hostHasCells: bool = false;
 
@@ -36,14 +38,20 @@ export let firstBlankLine: i32 = 0;
 /** The host sets this too. */
 export let followsBlank: bool = false;
 
-export function configure(columns: i32, width: i32, delimiter: i32, quote: i32, tableFlags: i32, inputEnd: i32): void {
+export function configure(columns: i32, width: i32, delimiter: i32, quote: i32, tableFlags: i32): void {
   columnsEnd = at.COLUMNS + columns * at.COLUMN_BYTES;
   tableWidth = width;
   flags = tableFlags;
   dialect.delimiter = delimiter;
   dialect.quote = quote;
   dialect.backslashEscapes = (tableFlags & at.BACKSLASH_ESCAPES) != 0;
-  dialect.inputEnd = inputEnd;
+}
+
+/** Each call of `copyRows` lists the start, end and line of its rows at `origins`. */
+export function openBlock(start: i32, end: i32, origins: i32): void {
+  inputStart = start;
+  dialect.inputEnd = end;
+  originsStart = origins;
 }
 
 /** Copies rows until one is irregular, or starts at `limit`, or the output passes `outLimit`. Returns where it stopped. */
@@ -61,7 +69,11 @@ export function copyRows(from: i32, limit: i32, firstLine: i32, out: i32, outLim
     if (!isBlank) end = copyRow(start);
     if (end == IRREGULAR) break;
     if (isBlank && blankRows++ == 0) firstBlankLine = line;
-    if (!isBlank && (hostHasCells || flags & at.REPORTS_ROWS)) keepRow(start, end, line);
+    if (hostHasCells) keepRow(line);
+    const origin = originsStart + 12 * rowCount;
+    store<i32>(origin, start - inputStart);
+    store<i32>(origin, end - inputStart, 4);
+    store<i32>(origin, line, 8);
     followsBlank = isBlank;
     start = end + 1 + <i32>(load<u16>(end) == (CR | (LF << 8)));
     line += 1 + last.breaks;
