@@ -1,3 +1,4 @@
+import { LazyRecord } from "../formats/json/lazy-record.js";
 import { RecordError } from "../formats/read-context.js";
 import { HarvesterError } from "../lib/problem.js";
 import { TimeLimitPassed, withinTimeLimit } from "../lib/time-limit.js";
@@ -5,6 +6,8 @@ import { type Config, neverFailsWhole, readsMessages } from "../schema/config/co
 import { compileContract } from "../schema/config/contract.js";
 import { recordParser } from "../schema/config/long-numbers.js";
 import { METADATA_KEY } from "../schema/sources/message.js";
+import { NotCompiled } from "./compiled/contract/check.js";
+import { CompiledContract, type ContractSetup } from "./compiled/contract/contract.js";
 import type { Step } from "./step.js";
 
 /** Gives each record back, or how it breaks the contract. */
@@ -16,9 +19,31 @@ const MAX_TIMEOUTS_A_BLOCK = 3;
 
 export const contractStep: Step = (config, { isTenants }) => {
   if (!config.contract) return undefined;
-  const apply = checkOf(config, isTenants);
-  return { setup: undefined, open: () => ({ takes: "text", apply, onlyJudges: true }) };
+  const setup = setupOf(config, isTenants);
+  let reference: Contract | undefined;
+  const apply: Contract = (records) => (reference ??= checkOf(config, isTenants))(records);
+  return { setup: slowPartOf(setup) ? undefined : setup, open: () => ({ takes: "text", apply, onlyJudges: true }) };
 };
+
+/** The part of a config's contract that keeps it from being compiled, if there is one. */
+export function slowPartOfContract(config: Config): string | undefined {
+  return slowPartOf(setupOf(config, false));
+}
+
+function setupOf(config: Config, isTenants: boolean): ContractSetup {
+  const hiddenKey = readsMessages(config) ? METADATA_KEY : undefined;
+  return { kind: "contract", schema: config.contract!, isTenants, hiddenKey };
+}
+
+function slowPartOf(setup: ContractSetup): string | undefined {
+  try {
+    new CompiledContract(setup, new LazyRecord());
+    return undefined;
+  } catch (error) {
+    if (error instanceof NotCompiled) return error.message;
+    throw error;
+  }
+}
 
 /**
  * A tenant's schema runs under a time limit: it shares the process with other jobs, and `$ref` can make validation

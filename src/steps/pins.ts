@@ -1,26 +1,29 @@
-import { type JsonTree, textOf } from "../formats/json/tree.js";
+import type { JsonTree } from "../formats/json/tree.js";
 import { type Notify, RecordError } from "../formats/read-context.js";
 import { reportMissingColumns } from "../formats/unmatched.js";
-import { type CellWriter, cellWriter, pinnedPlan } from "../formats/values/cells.js";
+import { leafWriter } from "../formats/values/leaf-writer.js";
 import { pathKeys } from "../lib/path.js";
 import { quote } from "../lib/words.js";
-import { asList } from "../schema/config/building-blocks.js";
+import { readOptionsOf } from "../schema/config/config.js";
 import type { ColumnOptions } from "../schema/sources/read-options.js";
 import type { Step, TreeStep } from "./step.js";
 import { treeStage } from "./tree-stage.js";
 
 /** Applies `source.columns` to records that are already JSON. */
-export const columnsStep: Step = () => ({
-  setup: undefined,
-  open: ({ options, pinsApplied, notify }) =>
-    options.columns && !pinsApplied ? treeStage(conversion(options.columns, notify)) : undefined,
-});
+export const columnsStep: Step = (config) => {
+  const { columns } = readOptionsOf(config);
+  if (!columns) return undefined;
+  return {
+    setup: { kind: "pins", columns },
+    open: ({ pinsApplied, notify }) => (pinsApplied ? undefined : treeStage(conversion(columns, notify))),
+  };
+};
 
 function conversion(columns: Record<string, ColumnOptions>, notify: Notify): TreeStep {
   const pins = Object.entries(columns).map(([path, options]) => ({
     path,
     keys: pathKeys(path),
-    write: writerOf(options),
+    write: leafWriter(options),
     found: false,
   }));
 
@@ -51,16 +54,5 @@ function conversion(columns: Record<string, ColumnOptions>, notify: Notify): Tre
     },
     unmatched: () => pins.filter(({ found }) => !found).map(({ path }) => path),
     report: (unmatched, present) => reportMissingColumns(unmatched, present, notify),
-  };
-}
-
-function writerOf(options: ColumnOptions): CellWriter {
-  const plan = pinnedPlan(options) ?? { type: "string", pinned: true, strip: asList(options.strip) };
-  // In JSON and XML the decimal mark is a point, so a comma is never taken for a thousands mark.
-  const write = cellWriter({ ...plan, decimal: ".", thousands: "" });
-  return (leaf) => {
-    const keepsLeaf =
-      leaf === '""' ? plan.type === "string" : !leaf.startsWith('"') && !options.type && !options.format;
-    return keepsLeaf ? leaf : write(textOf(leaf));
   };
 }

@@ -1,18 +1,11 @@
 import fc from "fast-check";
-import { expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { formatPath } from "../../src/lib/path.js";
-import { ReferenceGroup } from "../../src/steps/reference-group.js";
 import { check } from "../support/fuzz.js";
 import { read } from "../support/read.js";
-import { expectSameAsReference, FILE, jsonText, NAMES, runSteps, TABLE } from "../support/steps.js";
+import { expectSameAsReference, FILE, jsonText, NAMES, runSteps, TABLE, watchReference } from "../support/steps.js";
 
 const path = fc.array(fc.constantFrom(...NAMES), { minLength: 1, maxLength: 3 }).map((keys) => formatPath(keys));
-
-/** The records that reach a step's reference form. */
-function watchReference() {
-  const spy = vi.spyOn(ReferenceGroup.prototype, "resultsOf");
-  return () => spy.mock.calls.flatMap(([lines]) => lines);
-}
 
 test("compiled fields gives what its reference gives", () =>
   check(

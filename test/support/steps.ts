@@ -1,10 +1,11 @@
 import fc from "fast-check";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { linesOf } from "../../src/formats/ascii.js";
 import { BlockBuilder, DEFAULT_TUNING } from "../../src/formats/read-context.js";
 import { toProblem } from "../../src/lib/problem.js";
 import { newReadContext } from "../../src/run/new-read-context.js";
 import { compileSteps } from "../../src/steps/apply-steps.js";
+import { ReferenceGroup } from "../../src/steps/reference-group.js";
 
 export const FILE = { type: "file", format: "json" };
 /** A source that never fails as a whole. */
@@ -40,6 +41,12 @@ export async function expectSameAsReference(keys, records, options = {}) {
   const compiled = await runSteps(keys, records, options);
   expect(compiled).toEqual(await runSteps(keys, records, { ...options, fastPath: false }));
   return compiled;
+}
+
+/** The records that reach a step's reference form. */
+export function watchReference() {
+  const spy = vi.spyOn(ReferenceGroup.prototype, "resultsOf");
+  return () => spy.mock.calls.flatMap(([lines]) => lines);
 }
 
 export const NAMES = ["a", "b", "c", "ä", "a long key of more than sixteen bytes", "1", "__proto__"];
