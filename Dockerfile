@@ -5,7 +5,7 @@ WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY tsconfig.json tsconfig.build.json ./
-COPY scripts/build.ts scripts/bundle.ts scripts/
+COPY scripts/build.ts scripts/bundle*.ts scripts/code-cache.ts scripts/
 COPY src src
 COPY web web
 RUN npm run build && npm prune --omit=dev --ignore-scripts

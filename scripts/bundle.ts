@@ -1,9 +1,15 @@
-// Bundles src/ into dist/. Finding, reading and linking a file for each module would be half of a small run.
-import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { isAbsolute, join } from "node:path";
-import { build, type CodeSplittingGroup, type RolldownOutput } from "rolldown";
+// Bundles src/ into dist/chunks/. Finding, reading and compiling a file for each module would be most of a small run.
+import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, isAbsolute, join, posix, resolve } from "node:path";
+import { build, type CodeSplittingGroup, type OutputChunk } from "rolldown";
+import { requiredOnDemand, topLevelAwait } from "./bundle-plugins.js";
+import { writeCodeCache } from "./code-cache.js";
 
-/** The packages that most runs need. They are bundled with what they import; all others stay in node_modules. */
+const CHUNKS = "dist/chunks";
+/** A longer chunk is data, such as the language model, and its code cache would only make the package larger. */
+const MAX_CACHED_LENGTH = 2_000_000;
+
+/** The packages that many small runs need. They are bundled with what they import; all others stay in node_modules. */
 const BUNDLED_PACKAGES = [
   "@sinclair/typebox",
   "ajv",
@@ -12,59 +18,102 @@ const BUNDLED_PACKAGES = [
   "csv-parse",
   "fastest-levenshtein",
   "iconv-lite",
+  "jsonata",
   "jsonc-parser",
+  "minio",
   "p-limit",
   "p-map",
   "p-retry",
   "pino",
+  // Not for speed: this package cannot be loaded by `require`.
+  "eld",
 ];
 
-/** Each entry `x` is built from src/x.ts to dist/x.js. */
-const MAIN_ENTRIES = [
-  "cli/main",
+// Each entry `x` is built from src/x.ts, and gets a small module dist/x.js that loads its chunk.
+const PROGRAMS = ["cli/main", "workers/worker", "steps/expressions/child"];
+const LIBRARIES = [
   "index",
   // Tests inject faults into these classes of the built program.
   "storage/log/commit-log",
   "storage/stores/folder-store",
   "storage/stores/s3-store",
 ];
-const BACKGROUND_ENTRIES = ["workers/worker", "steps/expressions/child"];
 
-/**
- * Makes one chunk of the named modules and all that they import, less what an earlier group took. Without groups, the
- * many lazy imports would split the code of a run into dozens of files.
- */
+/** Without groups, the many lazy imports would split the code of a run into dozens of files. */
+const GROUPS = [
+  group("base", ["lib/built-file", "cli/terminal", "cli/process", "schema/settings/environment"]),
+  group("convert", ["workers/tasks", "workers/output-buffer", "formats/csv/block", "formats/json/lines"]),
+  group("run", ["cli/commands/run"]),
+];
+
+/** Makes one chunk of these modules and all that they import, less what an earlier group took. */
 function group(name: string, modules: string[]): CodeSplittingGroup {
-  const paths = modules.map((module) => join(process.cwd(), "src", `${module}.ts`));
+  const paths = modules.map(sourceOf);
   return { name, test: (id) => paths.includes(id) };
 }
 
+function sourceOf(module: string): string {
+  return resolve("src", `${module}.ts`);
+}
+
+function isBundled(specifier: string): boolean {
+  return BUNDLED_PACKAGES.some((name) => specifier === name || specifier.startsWith(`${name}/`));
+}
+
+/** Asked for each import. Only an import in src/ can be external. */
 function isExternal(specifier: string, importer = ""): boolean {
-  if (specifier.startsWith(".") || isAbsolute(specifier) || packageFolderOf(importer)) return false;
-  return !BUNDLED_PACKAGES.some((name) => specifier === name || specifier.startsWith(`${name}/`));
+  if (isAbsolute(specifier) || !importer.endsWith(".ts")) return false;
+  // A chunk that `requiredOnDemand` has named.
+  if (specifier.endsWith(".cjs")) return true;
+  return !specifier.startsWith(".") && !isBundled(specifier);
 }
 
 function packageFolderOf(path: string): string | undefined {
   return /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path.replaceAll("\\", "/"))?.[0];
 }
 
-function bundleEntries(entries: string[], groups: CodeSplittingGroup[]): Promise<RolldownOutput> {
-  return build({
-    input: Object.fromEntries(entries.map((entry) => [entry, `./src/${entry}.ts`])),
+async function writeChunks(): Promise<OutputChunk[]> {
+  const { output } = await build({
+    input: [...PROGRAMS, ...LIBRARIES].map(sourceOf),
     platform: "node",
     external: isExternal,
+    makeAbsoluteExternalsRelative: false,
     // The CommonJS build of jsonc-parser hides its imports from a bundler.
     resolve: { mainFields: ["module", "main"] },
     checks: { ineffectiveDynamicImport: false },
+    plugins: [requiredOnDemand(isBundled), topLevelAwait(PROGRAMS.map(sourceOf))],
     // The code is not minified, so a stack trace names its functions.
-    output: { dir: "dist", chunkFileNames: "chunks/[name]-[hash].js", comments: false, codeSplitting: { groups } },
+    output: {
+      dir: CHUNKS,
+      format: "cjs",
+      // A script with a code cache cannot use `import()`.
+      dynamicImportInCjs: false,
+      entryFileNames: "[name].cjs",
+      chunkFileNames: "[name]-[hash].cjs",
+      comments: false,
+      codeSplitting: { groups: GROUPS },
+    },
   });
+  return output.filter((file) => file.type === "chunk");
 }
 
-function licensesOf(bundles: RolldownOutput[]): string {
-  const modules = bundles.flatMap(({ output }) =>
-    output.flatMap((file) => ("moduleIds" in file ? file.moduleIds : [])),
-  );
+function writeEntry(entry: string, chunks: OutputChunk[]): void {
+  const { fileName, exports } = chunks.find((chunk) => chunk.isEntry && chunk.facadeModuleId === sourceOf(entry))!;
+  const path = `dist/${entry}.js`;
+  const loader = posix.relative(dirname(path), `${CHUNKS}/load-chunk.cjs`);
+  const loaded = `loadChunk("./${fileName}")`;
+  const lines = [
+    "#!/usr/bin/env node",
+    'import { createRequire } from "node:module";',
+    `const { loadChunk } = createRequire(import.meta.url)("./${loader}");`,
+    PROGRAMS.includes(entry) ? `await ${loaded}.finished;` : `export const { ${exports.join(", ")} } = ${loaded};`,
+  ];
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, `${lines.join("\n")}\n`);
+}
+
+function licensesOf(chunks: OutputChunk[]): string {
+  const modules = chunks.flatMap(({ moduleIds }) => moduleIds);
   const folders = new Set(modules.flatMap((module) => packageFolderOf(module) ?? []));
   const sections = [...folders].sort().map((folder) => {
     const { name, license } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8")) as Record<string, string>;
@@ -76,15 +125,17 @@ function licensesOf(bundles: RolldownOutput[]): string {
 }
 
 export async function bundle(): Promise<void> {
-  rmSync("dist/chunks", { recursive: true, force: true });
-  // `builtFile` counts on being in dist/chunks/, so it is always in a group.
-  const bundles = await Promise.all([
-    bundleEntries(MAIN_ENTRIES, [
-      group("base", ["lib/built-file", "cli/terminal", "cli/process", "schema/settings/environment"]),
-      group("run", ["cli/commands/run", "formats/csv/block"]),
-    ]),
-    bundleEntries(BACKGROUND_ENTRIES, [group("base", ["lib/built-file"])]),
-  ]);
-  writeFileSync("dist/bundled-licenses.md", licensesOf(bundles));
+  rmSync(CHUNKS, { recursive: true, force: true });
+  const chunks = await writeChunks();
+  for (const { fileName, code } of chunks) {
+    if (code.length <= MAX_CACHED_LENGTH) writeCodeCache(join(CHUNKS, fileName));
+  }
+  await build({
+    input: sourceOf("lib/load-chunk"),
+    platform: "node",
+    output: { file: `${CHUNKS}/load-chunk.cjs`, format: "cjs" },
+  });
+  for (const entry of [...PROGRAMS, ...LIBRARIES]) writeEntry(entry, chunks);
   chmodSync("dist/cli/main.js", 0o755);
+  writeFileSync("dist/bundled-licenses.md", licensesOf(chunks));
 }

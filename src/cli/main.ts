@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { CommanderError } from "commander";
 import { codeOf, type Problem, toProblem, UsageError } from "../lib/problem.js";
 import { exitIfStopped } from "./process.js";

@@ -2,6 +2,7 @@
 import { appendFileSync } from "node:fs";
 import { createRequire, register } from "node:module";
 import process from "node:process";
+import vm from "node:vm";
 import { isMainThread } from "node:worker_threads";
 
 export function load(url, context, next) {
@@ -11,7 +12,13 @@ export function load(url, context, next) {
 
 if (isMainThread) {
   register(import.meta.url);
-  // The hook does not see `require`.
+  // The hook sees neither the built program's chunks nor `require`.
+  vm.Script = class extends vm.Script {
+    constructor(code, options) {
+      super(code, options);
+      appendFileSync(process.env.LOADED, `${options.filename}\n`);
+    }
+  };
   process.on("exit", () =>
     appendFileSync(process.env.LOADED, Object.keys(createRequire(import.meta.url).cache).join("\n")),
   );

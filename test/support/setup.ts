@@ -14,13 +14,8 @@ function isBuilt() {
   const timeOf = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
   const builtAt = timeOf("dist/web/index.html");
   const within = (folder) => [folder, ...readdirSync(folder, { recursive: true }).map((name) => join(folder, name))];
-  const recipes = [
-    "scripts/build.ts",
-    "scripts/bundle.ts",
-    "package-lock.json",
-    "tsconfig.json",
-    "tsconfig.build.json",
-  ];
+  const scripts = ["build", "bundle", "bundle-plugins", "code-cache"].map((name) => `scripts/${name}.ts`);
+  const recipes = [...scripts, "package-lock.json", "tsconfig.json", "tsconfig.build.json"];
   return [...within("src"), ...within("web"), ...recipes].every((path) => timeOf(path) < builtAt);
 }
 
