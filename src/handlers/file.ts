@@ -102,7 +102,7 @@ export async function* uploadedFiles({
       name: input.name,
       version: upload.version,
       input,
-      async content() {
+      async sha256() {
         const sha256 = upload.size <= HASHED_BYTES ? await sha256Of(input.bytes()) : undefined;
         at = 0;
         return sha256;

@@ -13,7 +13,7 @@ export interface SourceFile {
   modifiedAt?: string;
   whereabouts?: Pick<SourceRecord, "kept_at" | "moved_to">;
   /** The SHA-256 of its content, where that is cheap to get. */
-  content(): Promise<string | undefined>;
+  sha256(): Promise<string | undefined>;
   /** The file's raw bytes. */
   input: Input;
   records(readContext: ReadContext): AsyncIterable<Block>;

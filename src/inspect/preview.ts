@@ -117,9 +117,9 @@ async function samplesOf(
   const { input } = options;
   if (input) return [{ name: input.name, records: (readContext) => readRecords(input, readContext) }];
   const handler = handlerOf(config);
-  if ("units" in handler)
-    return handler.units({ ...options, config, isReadOnly: true, isHarvested: () => false, stored: new Map() });
-  return (await handler.feed())({
+  if ("files" in handler)
+    return handler.files({ ...options, config, isReadOnly: true, isHarvested: () => false, stored: new Map() });
+  return (await handler.stream())({
     ...options,
     config,
     httpSession,

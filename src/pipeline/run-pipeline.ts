@@ -60,7 +60,7 @@ export async function runValidated(validation: Validation, options: RunOptions):
       withSteps(config, session, async (steps, httpSession) => {
         // This run was taken over after its one API call was committed. A second call would duplicate the records.
         if (session.writer.run.advanced && httpCallOf(config) && !isEndless(config)) return;
-        if ("feed" in handler) return followStream(await handler.feed(), { config, session, steps, httpSession });
+        if ("stream" in handler) return followStream(await handler.stream(), { config, session, steps, httpSession });
         await withDocuments(config, session, async (documents) => {
           await documents?.takeRequests();
           await documents?.checkWorkflow();
@@ -71,7 +71,7 @@ export async function runValidated(validation: Validation, options: RunOptions):
             concurrency: 2,
           });
           await new Harvest(config, session, steps, convert).run(
-            handler.units,
+            handler.files,
             options.only,
             documents && (() => documents.catchUp()),
           );

@@ -23,7 +23,7 @@ export class Batch {
   readonly waitingNotices: Notice[] = [];
   private readonly waitingErrors: Problem[] = [];
   private content = emptyContent();
-  private units = 0;
+  private outcomes = 0;
   private openedAt: number;
 
   constructor(
@@ -39,19 +39,19 @@ export class Batch {
     return this.writer.state.head + 1;
   }
 
-  async add(unit: Outcome): Promise<void> {
+  async add(outcome: Outcome): Promise<void> {
     const { content } = this;
-    if (unit.change) content.changes.push(unit.change);
-    if (unit.error) content.errors.push(unit.error);
-    content.notices.push(...(unit.notices ?? []));
-    content.lessons = unit.inference ?? content.lessons;
-    if (++this.units >= MAX_FILES || this.clock.now().getTime() - this.openedAt >= MAX_AGE_MS) await this.commit();
+    if (outcome.change) content.changes.push(outcome.change);
+    if (outcome.error) content.errors.push(outcome.error);
+    content.notices.push(...(outcome.notices ?? []));
+    content.lessons = outcome.inference ?? content.lessons;
+    if (++this.outcomes >= MAX_FILES || this.clock.now().getTime() - this.openedAt >= MAX_AGE_MS) await this.commit();
   }
 
   /** Makes the next commit discard a source's pending parts. */
   release(source: string): void {
     (this.content.releases ??= []).push(source);
-    this.units++;
+    this.outcomes++;
   }
 
   /** Queues an error for the next commit. For background work, which must not commit by itself. */
@@ -60,11 +60,11 @@ export class Batch {
   }
 
   async commit(): Promise<void> {
-    const isDue = this.units > 0 || this.waitingErrors.length > 0 || this.waitingNotices.length >= LIST_LIMIT;
+    const isDue = this.outcomes > 0 || this.waitingErrors.length > 0 || this.waitingNotices.length >= LIST_LIMIT;
     if (!isDue) return;
     const { content } = this;
     this.content = emptyContent();
-    this.units = 0;
+    this.outcomes = 0;
     await this.commitAlone(content);
   }
 

@@ -230,7 +230,7 @@ export class Harvest {
         name,
         version: sourceFile.version,
         config: this.fingerprint,
-        content: await sourceFile.content(),
+        content: await sourceFile.sha256(),
         modified_at: sourceFile.modifiedAt,
         ...sourceFile.whereabouts,
       };

@@ -4,7 +4,9 @@ import { expect, test } from "vitest";
 import { outputFingerprint } from "../../src/run/fingerprint.js";
 import { validateConfigText } from "../../src/schema/config/config-text.js";
 import { validateConfig } from "../../src/schema/config/validate.js";
+import { Program } from "../../src/steps/compiled/program.js";
 import { contractStep } from "../../src/steps/contract.js";
+import { OutputBuffer } from "../../src/workers/output-buffer.js";
 import { harvester } from "../support/cli.js";
 import { serviceWorld } from "../support/service.js";
 import { newWorld, scratchFile } from "../support/world.js";
@@ -17,8 +19,14 @@ function judge(rule, draft = "") {
   const read = validateConfigText(configText(rule, "a", draft), "config.json");
   expect(read).toMatchObject({ ok: true });
   const { config } = validateConfig(JSON.parse(JSON.stringify(read.config)));
-  const step = contractStep(config, false);
-  return (value, others = "") => step([`{${others}"n":${value}}`])[0].reason;
+  const { setup, open } = contractStep(config, { isTenants: false });
+  const reference = open();
+  const program = setup && new Program([setup]);
+  return (value, others = "") => {
+    const record = `{${others}"n":${value}}`;
+    const isKept = program?.run({ lines: Buffer.from(`${record}\n`), count: 1 }, new OutputBuffer()).kept === 1;
+    return isKept ? undefined : reference.apply([record])[0].reason;
+  };
 }
 
 test.each([

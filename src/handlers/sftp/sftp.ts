@@ -161,7 +161,7 @@ class Visit {
         kept_at: this.clears ? undefined : this.pathOf(file),
         ...(this.source.after === "move" && { moved_to: this.moveTo }),
       },
-      content: () => Promise.resolve(content),
+      sha256: () => Promise.resolve(content),
       records: (readContext) => readRecords(input, readContext, dataset),
       progress: () => ({ bytes_done: input.size }),
     };
