@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, rmSync } from "node:fs";
 import { cpus, totalmem } from "node:os";
@@ -34,6 +34,13 @@ export async function quickest(folder: string, run: () => Promise<Usage>): Promi
     runs.push(await run());
   }
   return runs.sort((a, b) => a.wall - b.wall)[0]!;
+}
+
+/** Starts `harvester serve`, with the token "bench". */
+export async function startServer(settings: NodeJS.ProcessEnv): Promise<{ server: ChildProcess; url: string }> {
+  const env = { ...settings, HARVESTER_PORT: "0", HARVESTER_API_TOKEN: "bench" };
+  const server = spawn(HARVESTER[0]!, [HARVESTER[1]!, "serve"], { env, stdio: ["ignore", "pipe", "ignore"] });
+  return { server, url: /http:\S+\d/.exec(String(await once(server.stdout, "data")))![0] };
 }
 
 export function residentMb(pid: number): number {

@@ -1,4 +1,4 @@
-import { type ChildProcess, spawn } from "node:child_process";
+import type { ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { request } from "node:http";
@@ -9,7 +9,7 @@ import { pipeline } from "node:stream/promises";
 import { connect } from "amqplib";
 import { Services } from "../scripts/services/services.js";
 import type { Receipt } from "../src/schema/stored/receipt.js";
-import { HARVESTER, median, printHeader, printMachine, printRow } from "./measure.js";
+import { median, printHeader, printMachine, printRow, startServer } from "./measure.js";
 
 const JOBS = 300;
 const CSV = `meter,kwh\n${Array.from({ length: 100 }, (_, i) => `m${i},${i}.5\n`).join("")}`;
@@ -21,9 +21,9 @@ const services = new Services(root);
 let server: ChildProcess | undefined;
 
 async function serve(): Promise<string> {
-  const env = { ...services.settings(), HARVESTER_PORT: "0", HARVESTER_API_TOKEN: "bench" };
-  server = spawn(HARVESTER[0]!, [HARVESTER[1]!, "serve"], { env, stdio: ["ignore", "pipe", "ignore"] });
-  return /http:\S+\d/.exec(String(await once(server.stdout!, "data")))![0];
+  const started = await startServer(services.settings());
+  server = started.server;
+  return started.url;
 }
 
 async function stop(): Promise<void> {
