@@ -1,12 +1,16 @@
 import { StoreError } from "../../lib/problem.js";
 import type { LogEntry } from "../../schema/stored/log.js";
 import { keys } from "../keys.js";
-import { encodeRecord, getRecord, putRecord } from "../records.js";
+import { decodeRecord, encodeRecord, getRecord } from "../records.js";
 import type { ObjectStore } from "../stores/store.js";
 import { type Checkpoint, fromCheckpoint, toCheckpoint } from "./checkpoint.js";
 import { applyEntry, emptyState, type PipelineState } from "./pipeline-state.js";
 
 export const CHECKPOINT_EVERY = 100;
+/** The next run reads the entries since the checkpoint one by one, so a run that ends leaves it fewer. */
+const CHECKPOINT_AT_END_EVERY = 10;
+/** Writing this many bytes of a checkpoint takes about as long as reading one entry in each of several runs. */
+const CHECKPOINT_BYTES_AN_ENTRY = 50_000;
 
 function readEntry(store: ObjectStore, id: string, number: number): Promise<LogEntry | undefined> {
   return getRecord<LogEntry>(store, keys.entry(id, number));
@@ -27,13 +31,16 @@ export class CommitLog {
     readonly store: ObjectStore,
     readonly id: string,
     readonly state: PipelineState,
+    private checkpointBytes: number,
   ) {
     this.checkpointed = state.head;
   }
 
   static async open(store: ObjectStore, id: string): Promise<CommitLog> {
-    const checkpoint = await getRecord<Checkpoint>(store, keys.checkpoint(id));
-    const log = new CommitLog(store, id, checkpoint ? fromCheckpoint(checkpoint) : emptyState());
+    const key = keys.checkpoint(id);
+    const bytes = await store.get(key);
+    const state = bytes ? fromCheckpoint(decodeRecord<Checkpoint>(key, bytes.toString())) : emptyState();
+    const log = new CommitLog(store, id, state, bytes?.length ?? 0);
     await log.catchUp();
     return log;
   }
@@ -71,9 +78,17 @@ export class CommitLog {
   /**
    * A displaced run may overwrite a newer checkpoint with an older one. That is safe: `open` just replays more entries.
    */
-  async checkpointIfDue(): Promise<void> {
-    if (this.state.head - this.checkpointed < CHECKPOINT_EVERY) return;
-    await putRecord(this.store, keys.checkpoint(this.id), toCheckpoint(this.state));
+  async checkpointIfDue(every = CHECKPOINT_EVERY): Promise<void> {
+    if (this.state.head - this.checkpointed < every) return;
+    const bytes = encodeRecord(toCheckpoint(this.state));
+    await this.store.put(keys.checkpoint(this.id), [bytes]);
     this.checkpointed = this.state.head;
+    this.checkpointBytes = bytes.length;
+  }
+
+  /** At a run's end a checkpoint is due sooner, unless it is large. */
+  checkpointAtEnd(): Promise<void> {
+    const every = CHECKPOINT_AT_END_EVERY + this.checkpointBytes / CHECKPOINT_BYTES_AN_ENTRY;
+    return this.checkpointIfDue(Math.min(every, CHECKPOINT_EVERY));
   }
 }

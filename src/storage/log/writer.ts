@@ -152,7 +152,7 @@ export class Writer {
     this.steady = true;
     // Failures are ignored: the log holds the receipt already, and the next run retries its file and the checkpoint.
     const filing = fileReceipt(this.log.store, receipt).then(() => (this.filed = receipt));
-    await Promise.allSettled([filing, this.log.checkpointIfDue()]);
+    await Promise.allSettled([filing, this.log.checkpointAtEnd()]);
     this.claimant.onPublished?.(this.state.head, entry);
   }
 

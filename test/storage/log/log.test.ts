@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { readSettings } from "../../../src/index.js";
 import { verify } from "../../../src/inspect/verify.js";
-import { CHECKPOINT_EVERY, CommitLog } from "../../../src/storage/log/commit-log.js";
+import { CommitLog } from "../../../src/storage/log/commit-log.js";
 import { FolderStore } from "../../../src/storage/stores/folder-store.js";
 import { gatedStore, httpProxy } from "../../support/faults.js";
 import { codes, csvOf, newWorld, withServers } from "../../support/world.js";
@@ -18,7 +18,7 @@ test("a checkpoint equals a replay, and spares start-up the entries before it", 
   const counting = Object.assign(Object.create(world.store), { get: (key) => (reads.push(key), world.store.get(key)) });
   const fromCheckpoint = (await CommitLog.open(counting, world.id)).state;
   expect(fromCheckpoint.head).toBe(120);
-  expect(reads.length).toBeLessThan(120 - CHECKPOINT_EVERY + 3);
+  expect(reads.length).toBeLessThan(15);
 
   const key = `state/${world.id}/checkpoint.json`;
   await world.store.put(key, [Buffer.from(String(await world.store.get(key)).replace(/"removedKeys":\[/, '$&"x",'))]);
