@@ -4,7 +4,7 @@ import type { Plugin } from "rolldown";
  * Gives a chunk of its own to each bundled package that src/ loads on demand, by `createRequire(import.meta.url)(…)`.
  * A bundler would otherwise leave it in node_modules, or put it in the chunk that asks for it.
  */
-export function requiredOnDemand(isBundled: (specifier: string) => boolean): Plugin {
+export function requiredOnDemand(bundleName: string, isBundled: (specifier: string) => boolean): Plugin {
   const call = /createRequire\(import\.meta\.url\)\(\s*"([^"]+)",?\s*\)/g;
   const prefix = "on-demand:";
   const emitted = new Set<string>();
@@ -15,7 +15,7 @@ export function requiredOnDemand(isBundled: (specifier: string) => boolean): Plu
       handler(code) {
         return code.replace(call, (whole, specifier: string) => {
           if (!isBundled(specifier)) return whole;
-          const fileName = `${specifier.replaceAll(/\W/g, "-")}.cjs`;
+          const fileName = `${bundleName}.${specifier.replaceAll(/\W/g, "-")}.cjs`;
           if (!emitted.has(fileName)) this.emitFile({ type: "chunk", id: prefix + specifier, fileName });
           emitted.add(fileName);
           return `require("./${fileName}").loaded`;

@@ -14,9 +14,13 @@ const BUNDLED_PACKAGES = [
   "@sinclair/typebox",
   "ajv",
   "ajv-formats",
+  "amqplib",
   "commander",
   "csv-parse",
+  "decimal.js",
   "fastest-levenshtein",
+  "hyparquet",
+  "hyparquet-compressors",
   "iconv-lite",
   "jsonata",
   "jsonc-parser",
@@ -25,25 +29,42 @@ const BUNDLED_PACKAGES = [
   "p-map",
   "p-retry",
   "pino",
+  "saxes",
   // Not for speed: this package cannot be loaded by `require`.
   "eld",
 ];
 
-// Each entry `x` is built from src/x.ts, and gets a small module dist/x.js that loads its chunk.
-const PROGRAMS = ["cli/main", "workers/worker", "steps/expressions/child"];
-const LIBRARIES = [
-  "index",
-  // Tests inject faults into these classes of the built program.
-  "storage/log/commit-log",
-  "storage/stores/folder-store",
-  "storage/stores/s3-store",
-];
+/** Each entry `x` is built from src/x.ts, and gets a small module dist/x.js that loads its chunk. */
+interface Bundle {
+  /** Starts the names of its chunks. */
+  name: string;
+  /** Entries that run when they are loaded. */
+  programs: string[];
+  /** Entries that export something. */
+  libraries: string[];
+  /** Without groups, the many lazy imports would split the code of a run into dozens of files. */
+  groups: CodeSplittingGroup[];
+}
 
-/** Without groups, the many lazy imports would split the code of a run into dozens of files. */
-const GROUPS = [
-  group("base", ["lib/built-file", "cli/terminal", "cli/process", "schema/settings/environment"]),
-  group("convert", ["workers/tasks", "workers/output-buffer", "formats/csv/block", "formats/json/lines"]),
-  group("run", ["cli/commands/run"]),
+/** Threads and child processes have bundles of their own, so that they load none of the main thread's code. */
+const BUNDLES: Bundle[] = [
+  {
+    name: "main",
+    programs: ["cli/main"],
+    libraries: [
+      "index",
+      // Tests inject faults into these classes of the built program.
+      "storage/log/commit-log",
+      "storage/stores/folder-store",
+      "storage/stores/s3-store",
+    ],
+    groups: [
+      group("base", ["lib/built-file", "cli/terminal", "cli/process", "schema/settings/environment"]),
+      group("run", ["cli/commands/run", "formats/csv/block"]),
+    ],
+  },
+  { name: "thread", programs: ["workers/worker"], libraries: [], groups: [] },
+  { name: "sandbox", programs: ["steps/expressions/child"], libraries: [], groups: [] },
 ];
 
 /** Makes one chunk of these modules and all that they import, less what an earlier group took. */
@@ -72,32 +93,34 @@ function packageFolderOf(path: string): string | undefined {
   return /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path.replaceAll("\\", "/"))?.[0];
 }
 
-async function writeChunks(): Promise<OutputChunk[]> {
+async function writeBundle({ name, programs, libraries, groups }: Bundle): Promise<OutputChunk[]> {
   const { output } = await build({
-    input: [...PROGRAMS, ...LIBRARIES].map(sourceOf),
+    input: [...programs, ...libraries].map(sourceOf),
     platform: "node",
     external: isExternal,
     makeAbsoluteExternalsRelative: false,
     // The CommonJS build of jsonc-parser hides its imports from a bundler.
     resolve: { mainFields: ["module", "main"] },
     checks: { ineffectiveDynamicImport: false },
-    plugins: [requiredOnDemand(isBundled), topLevelAwait(PROGRAMS.map(sourceOf))],
+    plugins: [requiredOnDemand(name, isBundled), topLevelAwait(programs.map(sourceOf))],
     // The code is not minified, so a stack trace names its functions.
     output: {
       dir: CHUNKS,
       format: "cjs",
       // A script with a code cache cannot use `import()`.
       dynamicImportInCjs: false,
-      entryFileNames: "[name].cjs",
-      chunkFileNames: "[name]-[hash].cjs",
+      entryFileNames: `${name}.[name].cjs`,
+      chunkFileNames: `${name}.[name]-[hash].cjs`,
       comments: false,
-      codeSplitting: { groups: GROUPS },
+      codeSplitting: { groups },
     },
   });
-  return output.filter((file) => file.type === "chunk");
+  const chunks = output.filter((file) => file.type === "chunk");
+  for (const entry of [...programs, ...libraries]) writeEntry(entry, programs.includes(entry), chunks);
+  return chunks;
 }
 
-function writeEntry(entry: string, chunks: OutputChunk[]): void {
+function writeEntry(entry: string, isProgram: boolean, chunks: OutputChunk[]): void {
   const { fileName, exports } = chunks.find((chunk) => chunk.isEntry && chunk.facadeModuleId === sourceOf(entry))!;
   const path = `dist/${entry}.js`;
   const loader = posix.relative(dirname(path), `${CHUNKS}/load-chunk.cjs`);
@@ -106,7 +129,7 @@ function writeEntry(entry: string, chunks: OutputChunk[]): void {
     "#!/usr/bin/env node",
     'import { createRequire } from "node:module";',
     `const { loadChunk } = createRequire(import.meta.url)("./${loader}");`,
-    PROGRAMS.includes(entry) ? `await ${loaded}.finished;` : `export const { ${exports.join(", ")} } = ${loaded};`,
+    isProgram ? `await ${loaded}.finished;` : `export const { ${exports.join(", ")} } = ${loaded};`,
   ];
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, `${lines.join("\n")}\n`);
@@ -126,7 +149,7 @@ function licensesOf(chunks: OutputChunk[]): string {
 
 export async function bundle(): Promise<void> {
   rmSync(CHUNKS, { recursive: true, force: true });
-  const chunks = await writeChunks();
+  const chunks = (await Promise.all(BUNDLES.map(writeBundle))).flat();
   for (const { fileName, code } of chunks) {
     if (code.length <= MAX_CACHED_LENGTH) writeCodeCache(join(CHUNKS, fileName));
   }
@@ -135,7 +158,6 @@ export async function bundle(): Promise<void> {
     platform: "node",
     output: { file: `${CHUNKS}/load-chunk.cjs`, format: "cjs" },
   });
-  for (const entry of [...PROGRAMS, ...LIBRARIES]) writeEntry(entry, chunks);
   chmodSync("dist/cli/main.js", 0o755);
   writeFileSync("dist/bundled-licenses.md", licensesOf(chunks));
 }

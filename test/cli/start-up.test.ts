@@ -40,21 +40,21 @@ async function withLoader(code, chunks = CHUNKS) {
 }
 
 test("every chunk loads, and so does every package that it needs", async () => {
-  const programs = ["main.cjs", "worker.cjs", "child.cjs"];
+  const programs = ["main.main.cjs", "thread.worker.cjs", "sandbox.child.cjs"];
   const names = readdirSync(CHUNKS).filter((name) => name.endsWith(".cjs") && !programs.includes(name));
   const code = `console.log(${JSON.stringify(names)}.map((name) => loader.loadChunk("./" + name)).length)`;
   expect(await withLoader(code)).toBe(String(names.length));
 });
 
 test("V8 accepts the code cache that the build wrote", async () => {
-  const code = `console.log(loader.compileChunk(${JSON.stringify(join(CHUNKS, "main.cjs"))}).cachedDataRejected)`;
+  const code = `console.log(loader.compileChunk(${JSON.stringify(join(CHUNKS, "main.main.cjs"))}).cachedDataRejected)`;
   expect(await withLoader(code)).toBe("false");
 });
 
 test("a chunk that was edited after the build runs as edited, though its length is the same", async () => {
   const copy = scratchFolder();
   cpSync(CHUNKS, copy, { recursive: true });
-  const chunk = join(copy, "ajv.cjs");
+  const chunk = join(copy, "main.ajv.cjs");
   writeFileSync(chunk, readFileSync(chunk, "utf8").replace("exports.loaded", "exports.edited"));
-  expect(await withLoader('console.log(Object.keys(loader.loadChunk("./ajv.cjs")).join())', copy)).toBe("edited");
+  expect(await withLoader('console.log(Object.keys(loader.loadChunk("./main.ajv.cjs")).join())', copy)).toBe("edited");
 });
