@@ -8,6 +8,7 @@ export interface Setup {
 const CONVERTERS = {
   csv: async () => (await import("../formats/csv/block.js")).csvConverter,
   lines: async () => (await import("../formats/json/lines.js")).lineConverter,
+  list: async () => (await import("../formats/json/list-blocks.js")).listConverter,
   messages: async () => (await import("../formats/messages/json-values.js")).messageConverter,
   parquet: async () => (await import("../formats/parquet/block.js")).parquetConverter,
 };

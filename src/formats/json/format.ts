@@ -1,7 +1,8 @@
 import type { MessageTraits, ReplyTraits, TextFormat } from "../format.js";
 import { isJsonLines } from "./lines.js";
 import { JsonDocument } from "./lookup.js";
-import { readDocuments, readJson } from "./read-json.js";
+import { readDocuments } from "./read-documents.js";
+import { readJson } from "./read-json.js";
 
 // Stricter than an opening bracket, since a CSV header may be `[id],[name]`.
 const JSON_START =

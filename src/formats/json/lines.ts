@@ -6,6 +6,8 @@ import { CR, LF, lineEnd, nextLine, OPEN_BRACE, OPEN_BRACKET } from "../ascii.js
 import type { TextJob, TextResult } from "../blocks/text-job.js";
 import type { Head } from "../content.js";
 import { recordTooLarge, truncated } from "../read-context.js";
+import type { Jumps } from "./origins.js";
+import { RecordCopier } from "./record-copier.js";
 import { RecordSink } from "./record-sink.js";
 import { INCOMPLETE, INVALID, JsonScanner, skipSpace, TOO_DEEP } from "./scanner.js";
 import { JsonWalker } from "./walker.js";
@@ -44,15 +46,17 @@ export interface LinesSetup {
   kind: "lines";
   path?: string;
   keepsOrigins: boolean;
+  fastPath: boolean;
 }
 
 export interface LinesResult extends TextResult {
-  origins: number[];
+  jumps: Jumps;
 }
 
 /** Checks each line and passes it on as it is, but for white space. */
-export function lineConverter({ path: pathText, keepsOrigins }: LinesSetup): Converter<TextJob, LinesResult> {
+export function lineConverter({ path: pathText, keepsOrigins, fastPath }: LinesSetup): Converter<TextJob, LinesResult> {
   const path = pathText === undefined ? [] : parsePath(pathText);
+  const copier = fastPath ? RecordCopier.for(path) : undefined;
   const scanner = new JsonScanner();
 
   /** Returns what is wrong with the line, if anything. */
@@ -72,24 +76,24 @@ export function lineConverter({ path: pathText, keepsOrigins }: LinesSetup): Con
     const sink = new RecordSink(out, keepsOrigins);
     const find = (byte: number, from: number): number => (bytes.indexOf(byte, from) + 1 || length + 1) - 1;
     let at = 0;
-    let line = 0;
     let lf = -1;
     let cr = -1;
-    for (; at < limit; line++) {
+    for (sink.line = 0; at < limit; sink.line++) {
+      if (copier) at = copier.copyLines(bytes, at, limit, sink);
+      if (at >= limit) break;
+      const line = firstLine + sink.line;
       if (lf < at) lf = find(LF, at);
       if (cr < at) cr = find(CR, at);
       const end = Math.min(lf, cr);
-      if (end - at > LIMITS.recordBytes)
-        throw recordTooLarge(`on line ${firstLine + line}`, "Split it into smaller records.");
+      if (end - at > LIMITS.recordBytes) throw recordTooLarge(`on line ${line}`, "Split it into smaller records.");
       // The last byte may be half of a CRLF.
       if (!atEnd && end >= length - 1) return { consumed: 0, lineCount: 0, ...sink.take(), wants: "more-text" };
       const start = skipSpace(bytes, at, end);
-      sink.line = line;
       const fault = start < end ? readLine(bytes, start, end, sink) : undefined;
-      if (fault === BREAKS_OFF && end === length) throw truncated(`its last line, ${firstLine + line}, breaks off`);
+      if (fault === BREAKS_OFF && end === length) throw truncated(`its last line, ${line}, breaks off`);
       if (fault) sink.reject(bytes.toString("utf8", at, end), fault);
       at = nextLine(bytes, end);
     }
-    return { consumed: at, lineCount: line, ...sink.take() };
+    return { consumed: at, lineCount: sink.line, ...sink.take() };
   };
 }

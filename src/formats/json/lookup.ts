@@ -1,41 +1,31 @@
 import { EACH, type PathStep } from "../../lib/path.js";
 import { CLOSE_BRACE, CLOSE_BRACKET, COMMA, OPEN_BRACE, OPEN_BRACKET } from "../ascii.js";
+import { WINDOW_BYTES } from "./copier-layout.js";
+import { RecordCopier } from "./record-copier.js";
 import { copyCompact, JsonScanner, skipSpace } from "./scanner.js";
 import { type JsonTree, parseTree, textOf } from "./tree.js";
 
 const scanner = new JsonScanner();
-
-/** The members of the object or array at `start` in checked JSON, as keys and where their values start. */
-function* membersAt(bytes: Buffer, start: number): Generator<[PathStep, number]> {
-  const isObject = bytes[start] === OPEN_BRACE;
-  if (!isObject && bytes[start] !== OPEN_BRACKET) return;
-  for (let at = skipSpace(bytes, start + 1); bytes[at] !== CLOSE_BRACE && bytes[at] !== CLOSE_BRACKET;) {
-    let key: PathStep = EACH;
-    if (isObject) {
-      const end = scanner.scan(bytes, at, bytes.length);
-      key = textOf(bytes.toString("utf8", at, end));
-      at = skipSpace(bytes, skipSpace(bytes, end) + 1);
-    }
-    yield [key, at];
-    at = skipSpace(bytes, scanner.scan(bytes, at, bytes.length));
-    if (bytes[at] === COMMA) at = skipSpace(bytes, at + 1);
-  }
-}
+/** A smaller document is scanned in less time than the kernel takes to get it. */
+const MIN_KERNEL_BYTES = 1024;
 
 /** A checked JSON document, of which only the parts that are asked for are parsed. */
 export class JsonDocument {
   private readonly start: number;
+  private readonly copier?: RecordCopier;
   /** The top-level object's members. Cached, since finding one means scanning past the records. */
   private top?: [PathStep, number][];
 
   private constructor(private readonly bytes: Buffer) {
     this.start = skipSpace(bytes, 0);
+    if (bytes.length >= MIN_KERNEL_BYTES && bytes.length <= WINDOW_BYTES) this.copier = RecordCopier.for([]);
   }
 
   /** Undefined unless the bytes are one JSON value. */
   static of(bytes: Buffer): JsonDocument | undefined {
-    const end = scanner.scan(bytes, 0, bytes.length);
-    return end >= 0 && skipSpace(bytes, end) === bytes.length ? new JsonDocument(bytes) : undefined;
+    const document = new JsonDocument(bytes);
+    const end = document.endOf(document.start);
+    return end >= 0 && skipSpace(bytes, end) === bytes.length ? document : undefined;
   }
 
   get isObject(): boolean {
@@ -58,7 +48,7 @@ export class JsonDocument {
     const { bytes } = this;
     const start = this.find(this.start, path);
     if (start === undefined) return undefined;
-    const end = scanner.scan(bytes, start, bytes.length);
+    const end = this.endOf(start);
     const compact = Buffer.allocUnsafe(end - start);
     return parseTree(compact.toString("utf8", 0, copyCompact(bytes, start, end, compact, 0)));
   }
@@ -73,8 +63,34 @@ export class JsonDocument {
 
   private members(start: number): Iterable<[PathStep, number]> {
     return start === this.start && this.isObject
-      ? (this.top ??= [...membersAt(this.bytes, start)])
-      : membersAt(this.bytes, start);
+      ? (this.top ??= [...this.scanMembers(start)])
+      : this.scanMembers(start);
+  }
+
+  /** The members of the object or array at `start`, as keys and where their values start. */
+  private *scanMembers(start: number): Generator<[PathStep, number]> {
+    const { bytes } = this;
+    const isObject = bytes[start] === OPEN_BRACE;
+    if (!isObject && bytes[start] !== OPEN_BRACKET) return;
+    for (let at = skipSpace(bytes, start + 1); bytes[at] !== CLOSE_BRACE && bytes[at] !== CLOSE_BRACKET;) {
+      let key: PathStep = EACH;
+      if (isObject) {
+        const end = this.endOf(at);
+        key = textOf(bytes.toString("utf8", at, end));
+        at = skipSpace(bytes, skipSpace(bytes, end) + 1);
+      }
+      yield [key, at];
+      at = skipSpace(bytes, this.endOf(at));
+      if (bytes[at] === COMMA) at = skipSpace(bytes, at + 1);
+    }
+  }
+
+  /** The end of the value at `start`, or the scanner's negative code. */
+  private endOf(start: number): number {
+    const { bytes } = this;
+    const isContainer = bytes[start] === OPEN_BRACE || bytes[start] === OPEN_BRACKET;
+    const end = isContainer ? this.copier?.endOfContainer(bytes, start) : undefined;
+    return end ?? scanner.scan(bytes, start, bytes.length);
   }
 
   private find(start: number, [step, ...rest]: readonly PathStep[]): number | undefined {

@@ -1,6 +1,7 @@
 import type { Origin, Reject } from "../../schema/stored/reject.js";
 import type { OutputBuffer } from "../../workers/output-buffer.js";
 import { LF } from "../ascii.js";
+import { type Jumps, notePlace } from "./origins.js";
 import { copyCompact } from "./scanner.js";
 
 /** Gathers checked JSON values as lines, without making strings of them. */
@@ -9,8 +10,8 @@ export class RecordSink {
   line?: number;
   count = 0;
   rejects: Reject[] = [];
-  /** Each record's line or number, and where it ends in the output, if asked for. */
-  origins: number[] = [];
+  /** The records' lines or numbers, if asked for. */
+  jumps: Jumps = { indexes: [], places: [] };
   /** The records since the last `take`, the rejected ones included. */
   decoded = 0;
   private seen = 0;
@@ -24,7 +25,6 @@ export class RecordSink {
 
   add(source: Buffer, start: number, end: number, spaced: boolean): void {
     const { out, run } = this;
-    this.decoded++;
     if (!spaced && source[end] === LF) {
       if (run.source !== source || run.end !== start) {
         this.flush();
@@ -40,9 +40,23 @@ export class RecordSink {
         : out.length + source.copy(out.bytes, out.length, start, end);
       out.bytes[out.length++] = LF;
     }
-    this.count++;
-    this.seen++;
-    if (this.keepsOrigins) this.origins.push(this.line ?? this.seen, out.length + run.end - run.start);
+    this.countLines(1);
+  }
+
+  /** Adds compact lines. `lineJumps` has pairs of a record's index among them and its line, counted from `line`. */
+  addLines(lines: Buffer, count: number, lineJumps: Int32Array): void {
+    this.flush();
+    this.out.append(lines, 0, lines.length);
+    if (this.line === undefined || !this.keepsOrigins) return this.countLines(count);
+    for (let i = 0; i < lineJumps.length; i += 2)
+      notePlace(this.jumps, this.count + lineJumps[i]!, this.line + lineJumps[i + 1]!);
+    this.advance(count);
+  }
+
+  /** Counts records that follow each other in the source, without writing them. */
+  countLines(count: number): void {
+    if (this.keepsOrigins && count > 0) notePlace(this.jumps, this.count, this.line ?? this.seen + 1);
+    this.advance(count);
   }
 
   reject(raw: string, reason: string): void {
@@ -53,21 +67,27 @@ export class RecordSink {
   }
 
   /** Flushes the output, and returns and resets the counts. */
-  take(): Pick<RecordSink, "decoded" | "count" | "rejects" | "origins"> {
+  take(): Pick<RecordSink, "decoded" | "count" | "rejects" | "jumps"> {
     this.flush();
-    const { decoded, count, rejects, origins } = this;
+    const { decoded, count, rejects, jumps } = this;
     this.decoded = 0;
     this.count = 0;
     this.rejects = [];
-    this.origins = [];
-    return { decoded, count, rejects, origins };
+    this.jumps = { indexes: [], places: [] };
+    return { decoded, count, rejects, jumps };
   }
 
-  private flush(): void {
+  flush(): void {
     const { out, run } = this;
     if (run.end === run.start) return;
     out.append(run.source, run.start, run.end);
     run.start = run.end;
+  }
+
+  private advance(count: number): void {
+    this.decoded += count;
+    this.count += count;
+    this.seen += count;
   }
 }
 

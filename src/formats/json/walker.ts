@@ -8,11 +8,14 @@ import {
   COLON,
   COMMA,
   countLineBreaks,
+  CR,
+  LF,
   OPEN_BRACE,
   OPEN_BRACKET,
   QUOTE,
 } from "../ascii.js";
 import { nestedTooDeep, recordTooLarge, truncated } from "../read-context.js";
+import type { RecordCopier } from "./record-copier.js";
 import type { RecordSink } from "./record-sink.js";
 import { INCOMPLETE, INVALID, JsonScanner, skipSpace, TOO_DEEP } from "./scanner.js";
 
@@ -25,6 +28,8 @@ const MAX_KEYS_LISTED = 50;
 
 /** Follows `records_path` through JSON of any size, holding no more than one record. */
 export class JsonWalker {
+  /** While the walk waits for a list's next element and has no byte of it: how many steps of the path lead there. */
+  awaitedDepth?: number;
   private bytes: Buffer = Buffer.alloc(0);
   private at = 0;
   private isLast = false;
@@ -33,9 +38,11 @@ export class JsonWalker {
   private element?: number;
   private readonly scanner = new JsonScanner();
 
+  /** With a `copier`, the walk only handles what that leaves. */
   constructor(
     private readonly path: PathStep[],
     private readonly sink: RecordSink,
+    private readonly copier?: RecordCopier,
   ) {}
 
   /** Takes the records from one whole value. Returns what is wrong if the path is not in it. */
@@ -54,18 +61,32 @@ export class JsonWalker {
     const element = (this.element ?? -Infinity) - this.dropped.bytes;
     const keepFrom = element >= 0 && this.at - element < MIB ? element : this.at;
     this.dropped.bytes += keepFrom;
-    this.dropped.lines += countLineBreaks(this.bytes, 0, keepFrom);
+    this.dropped.lines +=
+      this.copier?.countLineBreaks(this.bytes, keepFrom) ?? countLineBreaks(this.bytes, 0, keepFrom);
+    const endedInCr = keepFrom === this.bytes.length && this.bytes.at(-1) === CR;
     this.bytes =
       keepFrom === this.bytes.length && chunks.length === 1
         ? chunks[0]!
         : Buffer.concat([this.bytes.subarray(keepFrom), ...chunks]);
+    // Both halves of a split CRLF would count as a line break.
+    if (endedInCr && this.bytes[0] === LF) this.dropped.lines--;
     this.at -= keepFrom;
     this.isLast = isLast;
+  }
+
+  /** Passes over elements that were read elsewhere, each with its comma. Only while `awaitedDepth` is set. */
+  passOver(bytes: number, lines: number): void {
+    this.element = undefined;
+    this.feed([], false);
+    this.dropped.bytes += bytes;
+    this.dropped.lines += lines;
   }
 
   /** Reads one document, or several in a row. */
   *documents(): Walk {
     while ((yield* this.peek()) !== END) {
+      if (this.copier) this.at = this.copier.copyDocuments(this.bytes, this.at, this.sink);
+      if (this.pending === 0) continue;
       const first = this.bytes[this.at];
       if (first !== OPEN_BRACE && first !== OPEN_BRACKET) throw this.invalid(this.at);
       const missing = yield* this.search(0);
@@ -77,15 +98,15 @@ export class JsonWalker {
   private *search(depth: number): Walk<string | undefined> {
     const step = this.path[depth];
     const first = yield* this.peek();
-    const here = depth === 0 ? "the top level" : quote(formatPath(this.path.slice(0, depth)));
     if (step === undefined && (first === OPEN_BRACE || this.path[depth - 1] === EACH)) {
       yield* this.record();
     } else if (first === OPEN_BRACKET && typeof step !== "string") {
       for (let more = yield* this.open(CLOSE_BRACKET); more; more = yield* this.next(CLOSE_BRACKET)) {
+        if (this.copier) yield* this.copyElements(this.copier, depth + 1);
         yield* depth + 1 >= this.path.length ? this.record() : this.searchElement(depth + 1);
       }
     } else if (first === OPEN_BRACE && typeof step === "string") {
-      return yield* this.searchObject(depth, step, here);
+      return yield* this.searchObject(depth, step);
     } else {
       yield* this.skip(depth);
       // Many programs write an empty list as null.
@@ -96,12 +117,23 @@ export class JsonWalker {
           : first === OPEN_BRACE
             ? "an object"
             : "a single value";
-      return `${here} is ${found}, where records_path needs ${step === undefined ? "records" : step === EACH ? "an array" : "an object"}`;
+      return `${this.nameOf(depth)} is ${found}, where records_path needs ${step === undefined ? "records" : step === EACH ? "an array" : "an object"}`;
     }
     return undefined;
   }
 
-  private *searchObject(depth: number, wanted: string, here: string): Walk<string | undefined> {
+  /** Lets the copier take elements until it leaves one. */
+  private *copyElements(copier: RecordCopier, depth: number): Walk {
+    for (;;) {
+      this.at = copier.copyElements(this.bytes, this.at, depth, this.sink);
+      if (this.pending > 0 || this.isLast) return;
+      this.awaitedDepth = depth;
+      yield;
+      this.awaitedDepth = undefined;
+    }
+  }
+
+  private *searchObject(depth: number, wanted: string): Walk<string | undefined> {
     const keys: string[] = [];
     let outcome: { missing?: string } | undefined;
     for (let more = yield* this.open(CLOSE_BRACE); more; more = yield* this.next(CLOSE_BRACE)) {
@@ -110,7 +142,8 @@ export class JsonWalker {
       if (key === wanted) outcome = { missing: yield* this.search(depth + 1) };
       else yield* this.skip(depth + 1);
     }
-    return outcome ? outcome.missing : `${here} has no key ${quote(wanted)}; its keys are: ${quoteAll(keys) || "none"}`;
+    if (outcome) return outcome.missing;
+    return `${this.nameOf(depth)} has no key ${quote(wanted)}; its keys are: ${quoteAll(keys) || "none"}`;
   }
 
   private *searchElement(depth: number): Walk {
@@ -197,6 +230,10 @@ export class JsonWalker {
       yield;
     }
     return this.bytes[this.at]!;
+  }
+
+  private nameOf(depth: number): string {
+    return depth === 0 ? "the top level" : quote(formatPath(this.path.slice(0, depth)));
   }
 
   private where(at: number): string {
