@@ -1,19 +1,30 @@
 import { hash } from "node:crypto";
 
 // Row layout: 12 bytes of identity digest, 8 of version digest, 8 for the mark (the cursor as a number), and 4 for the
-// number of the pagination pass that last saw the record.
+// number of the pagination pass that last saw the record. All numbers are little-endian.
 const VERSION = 12;
 const MARK = 20;
 const WALK = 28;
 const ROW_BYTES = 32;
 const ROWS_A_LINE = 8192;
+const NO_VERSION = "\0".repeat(8);
 
-const scratch = Buffer.alloc(32);
+/** Text, or its UTF-8. Both give the same digest. */
+export type Content = string | Buffer;
 
-/** The result is valid only until the next call. A fresh buffer for each digest would cost more than the hashing. */
-function digestOf(text: string): Buffer {
-  scratch.write(hash("sha256", text, "binary"), "latin1");
-  return scratch;
+/** One character for each byte. A buffer for each digest would cost more than the hashing. */
+function digestOf(content: Content): string {
+  return hash("sha256", content, "binary");
+}
+
+/** The 32-bit number that starts at byte `at` of a digest. */
+function wordOf(digest: string, at: number): number {
+  const low = digest.charCodeAt(at) | (digest.charCodeAt(at + 1) << 8);
+  return low | (digest.charCodeAt(at + 2) << 16) | (digest.charCodeAt(at + 3) << 24);
+}
+
+function viewOf({ buffer, byteOffset, length }: Buffer): DataView {
+  return new DataView(buffer, byteOffset, length);
 }
 
 /** `wasMet`: the current pagination pass has seen this identity. `isKnown`: the index has it with the same version. */
@@ -28,8 +39,12 @@ interface Sighting {
  */
 export class DedupeIndex {
   private rows = Buffer.alloc(64 * ROW_BYTES);
-  /** Open addressing. A slot holds a row's number plus one. */
-  private slots = new Uint32Array(128);
+  private view = viewOf(this.rows);
+  /**
+   * Open addressing. A slot's low bits, as many as number the slots, hold a row's number plus one. Its other bits are
+   * those of the digest's first word, so that a search seldom reads a row in vain.
+   */
+  private slots = new Int32Array(128);
   private size = 0;
   private touched: number[] = [];
 
@@ -39,40 +54,45 @@ export class DedupeIndex {
    * Indexes a record, unless this pass already has, and returns what was known of it before. `lines` filters rows by
    * `mark`.
    */
-  meet(identity: string, version: string, mark: number): Sighting {
+  meet(identity: string, version: Content, mark: number): Sighting {
     const size = this.size;
-    const at = this.rowFor(digestOf(identity), 0);
-    const { rows } = this;
-    const digest = version === "" ? 0n : digestOf(version).readBigInt64LE();
+    const identityDigest = digestOf(identity);
+    const versionDigest = version === "" ? NO_VERSION : digestOf(version);
+    const at = this.rowFor(wordOf(identityDigest, 0), wordOf(identityDigest, 4), wordOf(identityDigest, 8));
+    const { view } = this;
+    const low = wordOf(versionDigest, 0);
+    const high = wordOf(versionDigest, 4);
     const existed = this.size === size;
     const sighting = {
-      wasMet: existed && rows.readUInt32LE(at + WALK) === this.walk,
-      isKnown: existed && rows.readBigInt64LE(at + VERSION) === digest,
+      wasMet: existed && view.getUint32(at + WALK, true) === this.walk,
+      isKnown: existed && view.getInt32(at + VERSION, true) === low && view.getInt32(at + VERSION + 4, true) === high,
     };
     if (sighting.wasMet) return sighting;
-    rows.writeBigInt64LE(digest, at + VERSION);
-    rows.writeDoubleLE(mark, at + MARK);
-    rows.writeUInt32LE(this.walk, at + WALK);
+    view.setInt32(at + VERSION, low, true);
+    view.setInt32(at + VERSION + 4, high, true);
+    view.setFloat64(at + MARK, mark, true);
+    view.setUint32(at + WALK, this.walk, true);
     this.touched.push(at);
     return sighting;
   }
 
   /** Loads rows that `lines` or `takeChanges` encoded. */
   load(line: string): void {
-    const loaded = Buffer.from(line, "base64");
-    for (let from = 0; from < loaded.length; from += ROW_BYTES) {
-      const at = this.rowFor(loaded, from);
-      loaded.copy(this.rows, at, from, from + ROW_BYTES);
+    const loaded = viewOf(Buffer.from(line, "base64"));
+    const wordAt = (at: number): number => loaded.getInt32(at, true);
+    for (let from = 0; from < loaded.byteLength; from += ROW_BYTES) {
+      const at = this.rowFor(wordAt(from), wordAt(from + 4), wordAt(from + 8));
+      copyRow(loaded, from, this.view, at);
     }
   }
 
   *lines(keeps: (mark: number) => boolean): Generator<string> {
     for (let first = 0; first < this.size; first += ROWS_A_LINE) {
-      const places = Array.from(
-        { length: Math.min(ROWS_A_LINE, this.size - first) },
-        (_, i) => (first + i) * ROW_BYTES,
-      );
-      const kept = places.filter((at) => keeps(this.rows.readDoubleLE(at + MARK)));
+      const end = Math.min(first + ROWS_A_LINE, this.size) * ROW_BYTES;
+      const kept: number[] = [];
+      for (let at = first * ROW_BYTES; at < end; at += ROW_BYTES) {
+        if (keeps(this.view.getFloat64(at + MARK, true))) kept.push(at);
+      }
       if (kept.length > 0) yield this.encode(kept);
     }
   }
@@ -84,36 +104,50 @@ export class DedupeIndex {
 
   private encode(places: number[]): string {
     const bytes = Buffer.allocUnsafe(places.length * ROW_BYTES);
-    places.forEach((at, i) => this.rows.copy(bytes, i * ROW_BYTES, at, at + ROW_BYTES));
+    const target = viewOf(bytes);
+    for (let i = 0; i < places.length; i++) copyRow(this.view, places[i]!, target, i * ROW_BYTES);
     return bytes.toString("base64");
   }
 
-  /** The byte offset of the row for the digest at `identity[from]`. Adds the row if there is none. */
-  private rowFor(identity: Buffer, from: number): number {
+  /** The byte offset of the row for the identity digest with these three words. Adds the row if there is none. */
+  private rowFor(first: number, second: number, third: number): number {
     if ((this.size + 1) * ROW_BYTES > this.rows.length) this.grow();
-    const slot = this.slotFor(identity, from);
-    if (this.slots[slot] === 0) {
-      identity.copy(this.rows, this.size * ROW_BYTES, from, from + VERSION);
-      this.slots[slot] = ++this.size;
+    const { slots, view } = this;
+    const mask = slots.length - 1;
+    let slot = first & mask;
+    for (; slots[slot] !== 0; slot = (slot + 1) & mask) {
+      if (((slots[slot]! ^ first) & ~mask) !== 0) continue;
+      const at = ((slots[slot]! & mask) - 1) * ROW_BYTES;
+      const startsAlike = view.getInt32(at, true) === first && view.getInt32(at + 4, true) === second;
+      if (startsAlike && view.getInt32(at + 8, true) === third) return at;
     }
-    return (this.slots[slot]! - 1) * ROW_BYTES;
-  }
-
-  private slotFor(identity: Buffer, from: number): number {
-    const { slots, rows } = this;
-    for (let slot = identity.readUInt32LE(from) % slots.length; ; slot = (slot + 1) % slots.length) {
-      const at = (slots[slot]! - 1) * ROW_BYTES;
-      if (at < 0) return slot;
-      const same = (offset: number): boolean => rows.readInt32LE(at + offset) === identity.readInt32LE(from + offset);
-      if (same(0) && same(4) && same(8)) return slot;
-    }
+    const at = this.size * ROW_BYTES;
+    view.setInt32(at, first, true);
+    view.setInt32(at + 4, second, true);
+    view.setInt32(at + 8, third, true);
+    slots[slot] = (first & ~mask) | ++this.size;
+    return at;
   }
 
   private grow(): void {
     const rows = Buffer.alloc(2 * this.rows.length);
     this.rows.copy(rows);
+    const view = viewOf(rows);
+    const slots = new Int32Array(2 * this.slots.length);
+    const mask = slots.length - 1;
+    for (let row = 0; row < this.size; row++) {
+      const first = view.getInt32(row * ROW_BYTES, true);
+      let slot = first & mask;
+      while (slots[slot] !== 0) slot = (slot + 1) & mask;
+      slots[slot] = (first & ~mask) | (row + 1);
+    }
     this.rows = rows;
-    this.slots = new Uint32Array(2 * this.slots.length);
-    for (let row = 0; row < this.size; row++) this.slots[this.slotFor(rows, row * ROW_BYTES)] = row + 1;
+    this.view = view;
+    this.slots = slots;
   }
+}
+
+/** For so few bytes, this is quicker than `Buffer.copy`. */
+function copyRow(source: DataView, from: number, target: DataView, to: number): void {
+  for (let i = 0; i < ROW_BYTES; i += 4) target.setInt32(to + i, source.getInt32(from + i, true), true);
 }

@@ -1,7 +1,7 @@
 import { pathKeys } from "../../lib/path.js";
 import type { JsonObject, JsonTree } from "./tree.js";
 
-interface Selection {
+export interface Selection {
   /** Whether a path ends here, which keeps everything below. */
   whole: boolean;
   found: boolean;
@@ -17,8 +17,8 @@ export interface Selector {
 
 const newSelection = (): Selection => ({ whole: false, found: false, children: new Map() });
 
-/** Keeps the chosen fields with their nesting. A path goes through arrays with or without `[]`. */
-export function selectorOf(fields: string[]): Selector {
+/** The fields as a tree of keys, and the node at which each field ends. */
+export function selectionOf(fields: string[]): { root: Selection; ends: Selection[] } {
   const root = newSelection();
   const ends = fields.map((field) => {
     let selection = root;
@@ -29,6 +29,12 @@ export function selectorOf(fields: string[]): Selector {
     selection.whole = true;
     return selection;
   });
+  return { root, ends };
+}
+
+/** Keeps the chosen fields with their nesting. A path goes through arrays with or without `[]`. */
+export function selectorOf(fields: string[]): Selector {
+  const { root, ends } = selectionOf(fields);
   return {
     select: (record) => (typeof record === "string" ? undefined : select(record, root)),
     unmatched: () => fields.filter((_, index) => !ends[index]!.found),

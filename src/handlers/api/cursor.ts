@@ -11,8 +11,13 @@ export interface Cursor {
   leaf: JsonLeaf;
   kind: "time" | "number" | "text";
   /** The sort key: seconds or the number, times `SCALE` so that no digit is lost. A text cursor sorts as itself. */
-  order: bigint | string;
-  iso?: string;
+  readonly order: bigint | string;
+  /**
+   * The order as a double, in milliseconds for a time, and NaN for text. Rounding keeps the order, but may make close
+   * cursors equal.
+   */
+  rough: number;
+  readonly iso?: string;
 }
 
 const DECIMALS = 18;
@@ -24,7 +29,7 @@ const NUMBER = /^(-?\d{1,80})(?:\.(\d+))?(?:e([+-]?\d\d?))?$/i;
 export class CursorRules {
   private readonly readTime: (text: string) => string | undefined;
 
-  constructor(private readonly options: Incremental) {
+  constructor(readonly options: Incremental) {
     const format = options.cursor_format;
     const plain = (text: string): string | undefined => {
       const date = readDate(text);
@@ -38,8 +43,8 @@ export class CursorRules {
   read(leaf: JsonLeaf): Cursor {
     const format = this.options.cursor_format;
     const text = textOf(leaf);
-    if (format === "text") return { leaf, kind: "text", order: text };
-    if ((format ?? "number") === "number" && NUMBER.test(text)) return { leaf, kind: "number", order: scaled(text) };
+    if (format === "text") return { leaf, kind: "text", order: text, rough: NaN };
+    if ((format ?? "number") === "number" && NUMBER.test(text)) return numberCursor(text, leaf);
     const iso = this.readTime(text);
     if (iso) return timeCursor(iso, leaf);
     const hint = 'Set incremental.cursor_format to its date pattern, or to "text" if it sorts letter by letter.';
@@ -69,12 +74,17 @@ export class CursorRules {
   }
 }
 
+function numberCursor(text: string, leaf: JsonLeaf): Cursor {
+  const order = scaled(text);
+  return { leaf, kind: "number", order, rough: roughly(order) };
+}
+
 export function timeCursor(iso: string, leaf = JSON.stringify(iso)): Cursor {
   const [, year, month, day, hour = 0, minute = 0, second = 0, fraction = "", zone] = ISO_PARTS.exec(iso)!;
   const ms =
     Date.parse(`${year}-${month}-${day}`) + ((Number(hour) * 60 + Number(minute)) * 60 + Number(second)) * 1000;
   const order = BigInt(ms - offsetMs(zone)) * MILLISECOND + BigInt(fraction.padEnd(DECIMALS, "0").slice(0, DECIMALS));
-  return { leaf, kind: "time", order, iso };
+  return { leaf, kind: "time", order, rough: roughly(order), iso };
 }
 
 /** Formats a cursor for a request. Coarser formats round down, so that no record is skipped. */
@@ -93,13 +103,15 @@ export function spellTime({ leaf, order, iso }: Cursor, format: string | undefin
   return JSON.stringify(format === "iso" ? iso : writeDate(iso, format));
 }
 
-/** The cursor as a double, in milliseconds for a time. Rounding keeps the order, but may make close cursors equal. */
-export function roughly({ order }: Cursor): number {
-  return typeof order === "string" ? NaN : Number(order / MILLISECOND);
+function roughly(order: bigint): number {
+  return Number(order / MILLISECOND);
 }
 
 export function isBefore(a: Cursor, b: Cursor): boolean {
-  if (a.kind === b.kind) return a.order < b.order;
+  if (a.kind === b.kind) {
+    if (a.kind !== "text" && a.rough !== b.rough) return a.rough < b.rough;
+    return a.leaf !== b.leaf && a.order < b.order;
+  }
   const hint = "Spell incremental.initial as the records spell their cursor, or set incremental.cursor_format.";
   throw new HarvesterError("CURSOR_INVALID", `the cursors ${a.leaf} and ${b.leaf} cannot be compared`, hint);
 }

@@ -1,11 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
-import { valueIn } from "../../formats/json/lookup.js";
-import { type Selector, selectorOf } from "../../formats/json/select.js";
-import { type JsonLeaf, type JsonTree, stringifyTree } from "../../formats/json/tree.js";
+import { type JsonLeaf, stringifyTree } from "../../formats/json/tree.js";
 import { formatPath, pathKeys } from "../../lib/path.js";
 import type { Config } from "../../schema/config/config.js";
 import { namesIn } from "../../schema/config/expression.js";
-import type { DedupeIndex } from "../dedupe-index.js";
+import type { Content, DedupeIndex } from "../dedupe-index.js";
+import { type ComparedFields, comparedFields, type RecordView } from "./record-view.js";
 
 /** The settings that identify a record in the dedupe index. `number` keeps the rows of different identities apart. */
 export interface Identity {
@@ -26,12 +25,10 @@ export interface Tally {
 export type Verdict = "new" | "repeat" | "stored";
 
 export interface Meeting {
-  record: JsonTree;
+  record: RecordView;
   cursor?: JsonLeaf;
   mark: number;
   isAtToken: boolean;
-  /** Whether the record's types and shapes were inferred (CSV, XML), and so may change as other records arrive. */
-  isInferred: boolean;
 }
 
 /**
@@ -58,7 +55,7 @@ function fieldsThatCount({ fields, filter, transform }: Config): string[] | unde
 export class Deduplicator {
   private readonly prefix: string;
   private readonly keyPaths: string[][];
-  private readonly selector?: Selector;
+  private readonly fields?: ComparedFields;
   /** The next occurrence number of each often repeated keyless record, so that the search need not start from zero. */
   private readonly repeats = new Map<string, number>();
 
@@ -71,15 +68,13 @@ export class Deduplicator {
   ) {
     this.prefix = number === 0 ? "" : `${number}: `;
     this.keyPaths = key.map((path) => pathKeys(path));
-    this.selector = fields.length > 0 ? selectorOf(fields) : undefined;
+    this.fields = fields.length > 0 ? comparedFields(fields) : undefined;
   }
 
-  meet({ record, cursor, mark, isAtToken, isInferred }: Meeting): Verdict {
-    const asSent = (tree: JsonTree): JsonTree => (isInferred ? untyped(tree) : tree);
-    const key = this.keyPaths.map((path) => asSent(valueIn(record, path) ?? "null"));
-    if (key.every((value) => value === "null")) return this.meetByContent(canonical(asSent(record)), mark, isAtToken);
-    const version = canonical(asSent(this.selector?.select(record) ?? record));
-    return this.meetByKey(stringifyTree(key), cursor && (asSent(cursor) as JsonLeaf), version, mark);
+  meet({ record, cursor, mark, isAtToken }: Meeting): Verdict {
+    const key = this.keyOf(record);
+    if (key === undefined) return this.meetByContent(record.canonical().toString(), mark, isAtToken);
+    return this.meetByKey(key, cursor && (record.asSent(cursor) as JsonLeaf), record.canonical(this.fields), mark);
   }
 
   /** Without a key, equal records are not duplicates: each is identified by its content and its occurrence number. */
@@ -95,39 +90,30 @@ export class Deduplicator {
     }
   }
 
+  /** The key's values as a JSON array. Undefined if all are null or missing. */
+  private keyOf(record: RecordView): string | undefined {
+    let values = "";
+    let hasValue = false;
+    for (const path of this.keyPaths) {
+      const value = stringifyTree(record.asSent(record.valueAt(path) ?? "null"));
+      hasValue ||= value !== "null";
+      values = values === "" ? value : `${values},${value}`;
+    }
+    return hasValue ? `[${values}]` : undefined;
+  }
+
   /** A reply may hold several versions of a record, so each is identified by key, cursor and occurrence number. */
-  private meetByKey(key: string, cursor: string | undefined, version: string, mark: number): Verdict {
+  private meetByKey(key: string, cursor: string | undefined, version: Content, mark: number): Verdict {
     const { dedupeIndex, prefix, tally } = this;
     const wasKeyMet = cursor !== undefined && this.countsKeys && dedupeIndex.meet(`key ${key}`, "", -Infinity).wasMet;
     const name = `${prefix}${key} ${cursor}`;
     // Counting through many versions would take quadratic time, so the third and later are identified by content.
     for (let nth = 0; ; nth++) {
-      const { wasMet, isKnown } = dedupeIndex.meet(`${name} ${nth < 2 ? nth : version}`, version, mark);
+      const { wasMet, isKnown } = dedupeIndex.meet(`${name} ${nth < 2 ? nth : version.toString()}`, version, mark);
       if (wasMet && !isKnown) continue;
       if (nth === 0 && !wasMet && !wasKeyMet) tally.distinct++;
       else if (!wasMet) tally.changed++;
       return wasMet ? "repeat" : isKnown ? "stored" : "new";
     }
   }
-}
-
-/**
- * Strips inferred types, so that a record compares equal after a column becomes text, or an XML element a list or an
- * object.
- */
-function untyped(tree: JsonTree): JsonTree {
-  if (typeof tree === "string") return tree === "null" || tree.startsWith('"') ? tree : `"${tree}"`;
-  if (Array.isArray(tree)) return tree.length === 1 ? untyped(tree[0]!) : tree.map(untyped);
-  if (tree.size === 1 && tree.has("#text")) return untyped(tree.get("#text")!);
-  return new Map([...tree].map(([key, member]) => [key, untyped(member)]));
-}
-
-/** Serializes a tree with its keys sorted, so that key order does not affect comparison. */
-function canonical(tree: JsonTree): string {
-  if (typeof tree === "string") return tree;
-  if (Array.isArray(tree)) return `[${tree.map(canonical).join()}]`;
-  return `{${[...tree.keys()]
-    .sort()
-    .map((key) => `${key.length}:${key}${canonical(tree.get(key)!)}`)
-    .join()}}`;
 }

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { serverWordsIn } from "../../clients/http/status.js";
 import { checkWholeReply, holdsNoData, saysNoData } from "../../clients/replies/reply-errors.js";
 import type { Envelope } from "../../clients/session/envelope.js";
-import { leadingLines, LF } from "../../formats/ascii.js";
+import { LF } from "../../formats/ascii.js";
 import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
 import { type Block, DEFAULT_TUNING, type ReadContext } from "../../formats/read-context.js";
 import { FORMATS } from "../../formats/registry.js";
@@ -27,7 +27,6 @@ export interface Page {
   lastRecord(): JsonTree | undefined;
 }
 
-const RECORDS_COMPARED = 100;
 /** A larger reply is taken for data under another path, and is not searched for an error message. */
 const MAX_EXPLAINED_BYTES = 4096;
 
@@ -58,7 +57,7 @@ export async function readPage(
     options: { ...readContext.options, format },
     fields: undefined,
     decoded: 0,
-    tuning: DEFAULT_TUNING,
+    tuning: { ...DEFAULT_TUNING, fastPath: readContext.tuning.fastPath },
     mayStartOver: false,
   };
   const blocks: Block[] = [];
@@ -76,13 +75,14 @@ export async function readPage(
     for await (const block of records) {
       const isOnlyBlock = reply.document && text!.head.complete;
       const lines = isOnlyBlock ? block.lines : Buffer.from(block.lines);
-      // Capture the origins now, since they point into memory that the reader reuses for its next block.
-      const origins = own.keepsOrigins ? Array.from({ length: block.count }, (_, index) => block.origin(index)) : [];
+      // Origins point into memory that the reader reuses for its next block, so capture them now if one may follow.
+      const capturesOrigins = own.keepsOrigins && !isOnlyBlock;
+      const origins = capturesOrigins ? Array.from({ length: block.count }, (_, index) => block.origin(index)) : [];
       blocks.push({
         lines,
         count: block.count,
         rejects: block.rejects.map((reject) => ({ ...reject, ...place(reject) })),
-        origin: (index) => place(origins[index]!),
+        origin: (index) => place(origins[index] ?? block.origin(index)),
       });
       hash.update(lines).update(block.rejects.map(({ raw }) => raw).join("\n"));
       count += block.count + block.rejects.length;
@@ -135,26 +135,6 @@ function withReason(error: HarvesterError, { document, text }: Envelope): Harves
   const reason = serverWordsIn(JSON.parse(stringifyTree(document.get([])!)));
   if (reason) error.message += `. It says: ${quote(reason)}`;
   return error;
-}
-
-/**
- * Whether any of a page's first records is also on the previous page, a sign that the pages shifted or were reordered.
- */
-export function overlap(before: Page, page: Page): boolean {
-  const lines = page.blocks.find(({ count }) => count > 0)?.lines ?? Buffer.alloc(0);
-  const firsts = new Set(
-    lines
-      .toString("latin1", 0, leadingLines(lines, (n) => n <= RECORDS_COMPARED).end)
-      .split("\n")
-      .slice(0, -1),
-  );
-  const lengths = new Set([...firsts].map(({ length }) => length));
-  return before.blocks.some(({ lines }) =>
-    lines
-      .toString("latin1")
-      .split("\n")
-      .some((line) => lengths.has(line.length) && firsts.has(line)),
-  );
 }
 
 function lastRecordOf(blocks: Block[]): JsonTree | undefined {

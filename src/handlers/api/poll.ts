@@ -16,7 +16,8 @@ import type { ApiContext } from "./api-context.js";
 import { identitiesOf, type Identity } from "./deduplicator.js";
 import { doubtAboutEmpty } from "./empty-reply.js";
 import { IncrementalFilter, isAtOrAfter } from "./incremental-filter.js";
-import { overlap, type Page } from "./page.js";
+import { overlap } from "./overlap.js";
+import type { Page } from "./page.js";
 import { type Fetched, Pages } from "./pages.js";
 import { isToldInBody } from "./pagination.js";
 import { newPaginationState, type PaginationState } from "./pagination-state.js";
@@ -198,7 +199,7 @@ export class Poll implements SourceBatch {
     const { dedupeIndex, identities, start } = this;
     const incrementalFilter = new IncrementalFilter(
       api.source,
-      { dedupeIndex, identities, cursors: api.cursors, floor: start.floor },
+      { dedupeIndex, identities, cursors: api.cursors, floor: start.floor, fastPath: readContext.tuning.fastPath },
       place.sifted,
     );
 
