@@ -5,6 +5,8 @@ import pg from "pg";
 import { codeOf, HarvesterError, messageOf } from "../lib/problem.js";
 import { destinationOf, type HostRule } from "../schema/tenancy/addresses.js";
 import { AddressRefused, permittedAddresses } from "./address-guard.js";
+import { Portal, type Statement } from "./postgres-portal.js";
+import { type RowPage, RowTap } from "./postgres-rows.js";
 import type { TlsKeys } from "./secrets.js";
 
 export interface PostgresLogin {
@@ -41,11 +43,14 @@ export const identifier = pg.escapeIdentifier;
 
 /** One connection that only reads. Every value comes as text, so none is rounded. */
 export class Postgres {
+  private readonly tap: RowTap;
+
   private constructor(
     private readonly client: pg.Client,
     private readonly login: PostgresLogin,
     private readonly signal: AbortSignal,
   ) {
+    this.tap = new RowTap(client);
     // The event can be ignored, since the error also rejects the current or the next query.
     client.on("error", () => undefined);
     signal.addEventListener("abort", this.close);
@@ -110,6 +115,11 @@ export class Postgres {
     return (await this.run({ text, values })).rows;
   }
 
+  /** Starts to fetch a statement's rows, as bytes. See `Portal`. */
+  pages(statement: Statement): AsyncIterable<RowPage> {
+    return new Portal(this.client, this.tap, statement, this.fail);
+  }
+
   /** Gives undefined if the server refuses one of the action's statements, and keeps the transaction usable. */
   async unlessRefused<T>(action: () => Promise<T>): Promise<T | undefined> {
     await this.run({ text: "SAVEPOINT attempt" });
@@ -134,11 +144,13 @@ export class Postgres {
   };
 
   private run(query: { text: string; values?: unknown[] }): Promise<pg.QueryArrayResult<Row>> {
-    return this.client.query<Row>({ ...query, rowMode: "array", types: AS_TEXT }).catch((error: unknown) => {
-      this.signal.throwIfAborted();
-      throw failure(error, this.login);
-    });
+    return this.client.query<Row>({ ...query, rowMode: "array", types: AS_TEXT }).catch(this.fail);
   }
+
+  private readonly fail = (error: unknown): never => {
+    this.signal.throwIfAborted();
+    throw failure(error, this.login);
+  };
 }
 
 /** A socket that connects only to the checked addresses. pg connects by host name, which could resolve differently. */

@@ -1,9 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { Postgres, type PostgresLogin } from "../../clients/postgres.js";
-import { copyCompact, JsonScanner } from "../../formats/json/scanner.js";
-import { type Block, BlockBuilder, type ReadContext } from "../../formats/read-context.js";
+import type { Block, ReadContext } from "../../formats/read-context.js";
 import { digest } from "../../lib/digest.js";
-import { LIMITS, MIB } from "../../lib/limits.js";
 import { codeOf, HarvesterError, type Problem } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import { DATABASE_DEFAULTS, type DatabaseSource, MAX_WINDOW_ROWS } from "../../schema/sources/database.js";
@@ -13,7 +11,8 @@ import type { BatchResult, SourceBatch, StreamContext } from "../stream-source.j
 import { Gaps } from "./gaps.js";
 import { type Horizon, HorizonFinder, type Mark } from "./horizon.js";
 import { lookAtTop } from "./resets.js";
-import { type RowPosition, type RowPositionTypes, Table, type TableRow, type Top } from "./table.js";
+import { type RowPosition, type RowPositionTypes, Table, type Top } from "./table.js";
+import type { TableRows } from "./table-rows.js";
 
 /** Every row up to the low watermark (`floor`) is stored, and no new row can appear there, except in a gap. */
 interface TablePosition {
@@ -47,8 +46,6 @@ const ABSENT_ROWS_KEPT = 1000;
 const ITEMS_A_LINE = 5000;
 const GAPS_A_QUERY = 100;
 
-const scanner = new JsonScanner();
-
 /**
  * One poll's incremental scan. It checks the gaps for late rows, then reads in batches from the low watermark to the
  * high watermark, skipping rows that are already stored.
@@ -69,6 +66,9 @@ export class IncrementalScan {
   private reached?: RowPosition;
   private missing: Problem[] = [];
   private isRespelled = false;
+  private fastPath = false;
+  /** The next batch's rows, if its transaction was begun while the batch before it was being committed. */
+  private rowsAhead?: Promise<AsyncIterable<TableRows>>;
 
   constructor(
     private readonly login: PostgresLogin,
@@ -98,17 +98,35 @@ export class IncrementalScan {
 
   private async *read(batch: Batch, readContext: ReadContext): AsyncGenerator<Block> {
     const database = (this.database ??= await Postgres.connect(this.login, this.context.signal));
-    await database.begin();
+    this.fastPath = readContext.tuning.fastPath;
+    await (this.rowsAhead ?? database.begin());
     const course = (this.course ??= await this.plot(database));
     const { table, top, horizon } = course;
     let isAtTop = true;
     if (top !== undefined) {
       yield* this.readGaps(batch, table, top, horizon?.safeCursor);
-      isAtTop = batch.isLast && (yield* this.readFromFloor(batch, table, top, horizon));
+      isAtTop = batch.isLast && (yield* this.readFromFloor(batch, table, horizon));
     }
     readContext.decoded = batch.count;
     if (isAtTop && !course.hasFallen) await this.forgetUnmet(batch, table);
     await database.end();
+    if (!batch.isLast) this.readAhead(database, batch.size);
+  }
+
+  /** Has the server start on the next batch. A failure is that batch's, and so is not thrown here. */
+  private readAhead(database: Postgres, size: number): void {
+    const { config, isSample } = this.context;
+    // With `enrich`, the commit may wait a long time for its service, and no transaction should be open meanwhile.
+    if (!this.fastPath || isSample || config.enrich || this.nextGap !== undefined) return;
+    this.rowsAhead = database.begin().then(() => this.rowsOfBatch(size));
+    this.rowsAhead.catch(() => undefined);
+  }
+
+  private rowsOfBatch(size: number): Promise<AsyncIterable<TableRows>> {
+    const { table, top, horizon } = this.course!;
+    // Fetch one extra row, to check that the last row's cursor and key are unique.
+    const limit = size + this.unmet.size + 1;
+    return table.rows({ after: this.reached, top: top!, floor: horizon?.nextFloor, limit }, this.fastPath);
   }
 
   /** Reads the late rows that have filled a gap. */
@@ -119,21 +137,22 @@ export class IncrementalScan {
       const some = gaps.list.slice(this.nextGap, this.nextGap + GAPS_A_QUERY);
       const filled: bigint[] = [];
       let last = "";
-      for await (const rows of table.rows({ top, gaps: some })) {
-        const block = new BlockBuilder();
-        for (const row of rows) {
-          if (row.place === last) throw notUnique(row.place, table);
-          last = row.place;
-          const cursor = integerCursorOf(row.place);
+      for await (const rows of await table.rows({ top, gaps: some }, this.fastPath)) {
+        const fresh: number[] = [];
+        for (const [index, place] of rows.places.entries()) {
+          if (place === last) throw notUnique(place, table);
+          last = place;
+          const cursor = integerCursorOf(place);
           // Rows that share a cursor go into one commit, since that commit removes their value from the gaps.
           if (cursor !== filled.at(-1)) {
             batch.isLast = batch.count < batch.size;
             if (!batch.isLast) break;
             filled.push(cursor);
           }
-          addRow(block, row, ++batch.count, table.facts.hasSpacedJson);
+          fresh.push(index);
+          batch.count++;
         }
-        yield block.take();
+        yield rows.block(fresh, batch.count - fresh.length + 1);
         if (!batch.isLast) break;
       }
       const left = gaps.fill(this.nextGap, some.length, filled);
@@ -148,27 +167,24 @@ export class IncrementalScan {
    * Reads one batch towards the high watermark `top`, raising the low watermark behind it. Returns whether it reached
    * `top`.
    */
-  private async *readFromFloor(
-    batch: Batch,
-    table: Table,
-    top: string,
-    horizon?: Horizon,
-  ): AsyncGenerator<Block, boolean> {
+  private async *readFromFloor(batch: Batch, table: Table, horizon?: Horizon): AsyncGenerator<Block, boolean> {
     const { stored, gaps, position } = this;
     const { nextFloor, leavesGaps = false } = horizon ?? {};
-    // Fetch one extra row, to check that the last row's cursor and key are unique.
-    const range = { after: this.reached, top, floor: nextFloor, limit: batch.size + this.unmet.size + 1 };
+    const batchRows = await (this.rowsAhead ?? this.rowsOfBatch(batch.size));
+    this.rowsAhead = undefined;
     let last = "";
     let lastBelowFloor = "";
     let passedCursor = leavesGaps && position.floor ? BigInt(position.floor[0]!) : undefined;
     let hasPassedFloor = false;
     let isAtTop = true;
-    for await (const rows of table.rows(range)) {
-      const block = new BlockBuilder();
-      for (const row of rows) {
-        const { place, isAboveFloor } = row;
+    for await (const rows of batchRows) {
+      const { places } = rows;
+      const fresh: number[] = [];
+      for (let index = 0; index < places.length; index++) {
+        const place = places[index]!;
+        const isAboveFloor = rows.isAboveFloor(index);
         if (place === last) throw notUnique(place, table);
-        const isNew = !stored.has(place);
+        const isNew = stored.size === 0 || !stored.has(place);
         hasPassedFloor ||= isAboveFloor;
         const isBatchFull = isNew && batch.count >= batch.size;
         const isStateFull = isAboveFloor ? isNew && stored.size >= MAX_WINDOW_ROWS : leavesGaps && gaps.isFull;
@@ -179,8 +195,12 @@ export class IncrementalScan {
           isAtTop = false;
           break;
         }
-        if (isNew) addRow(block, row, ++batch.count, table.facts.hasSpacedJson);
-        else this.unmet.delete(place);
+        if (isNew) {
+          fresh.push(index);
+          batch.count++;
+        } else {
+          this.unmet.delete(place);
+        }
         if (isNew && isAboveFloor) stored.add(place);
         else if (!isNew && !isAboveFloor) stored.delete(place);
         batch.changesState ||= isNew === isAboveFloor;
@@ -188,7 +208,7 @@ export class IncrementalScan {
         if (!isAboveFloor) lastBelowFloor = place;
         last = place;
       }
-      yield block.take();
+      yield rows.block(fresh, batch.count - fresh.length + 1);
       if (!isAtTop) break;
     }
     if (nextFloor !== undefined && (isAtTop || hasPassedFloor)) {
@@ -270,21 +290,9 @@ function inLines<T>(items: T[]): T[][] {
   return Array.from({ length }, (_, i) => items.slice(i * ITEMS_A_LINE, (i + 1) * ITEMS_A_LINE));
 }
 
+/** A place starts with `["`, the cursor's digits and a quote. Parsing it whole would slow a large first run. */
 function integerCursorOf(place: string): bigint {
-  return BigInt((JSON.parse(place) as RowPosition)[0]!);
-}
-
-function addRow(block: BlockBuilder, { json }: TableRow, record: number, maySpace: boolean): void {
-  if (!maySpace && json.length < LIMITS.recordBytes / 4)
-    return block.add(json, () => ({ position: { record }, raw: json }));
-  const bytes = Buffer.from(json);
-  const origin = { position: { record }, raw: json };
-  if (bytes.length > LIMITS.recordBytes)
-    return block.reject(origin, `it is larger than ${LIMITS.recordBytes / MIB} MiB`, false);
-  if (scanner.scan(bytes, 0, bytes.length) < 0)
-    return block.reject(origin, `it is nested deeper than ${LIMITS.nesting} levels`, false);
-  if (scanner.spaced) origin.raw = bytes.toString("utf8", 0, copyCompact(bytes, 0, bytes.length, bytes, 0));
-  block.add(origin.raw, () => origin);
+  return BigInt(place.slice(2, place.indexOf('"', 2)));
 }
 
 function unusable(): HarvesterError {

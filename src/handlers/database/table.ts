@@ -1,10 +1,14 @@
 import { identifier, type Postgres, type Row } from "../../clients/postgres.js";
+import { FIRST_FETCH_ROWS, nextFetchRows, type Statement } from "../../clients/postgres-portal.js";
+import type { RowPage } from "../../clients/postgres-rows.js";
 import { MIB } from "../../lib/limits.js";
 import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import { COMPARISONS, type DatabaseSource, type Test } from "../../schema/sources/database.js";
 import type { Gap } from "./gaps.js";
+import { type Column, layoutOf, RowConverter, type RowLayout } from "./row-converter.js";
+import { blockOfJson, type TableRows } from "./table-rows.js";
 
 /**
  * A position in the scan order: the cursor, then the key columns, as text. A cursor alone sorts after every row with
@@ -25,13 +29,6 @@ export interface Top {
   file: string | null;
   /** The digest of a row that has this cursor. */
   witness?: string;
-}
-
-export interface TableRow {
-  json: string;
-  /** The row's cursor and key (its `RowPosition`), as JSON. */
-  place: string;
-  isAboveFloor: boolean;
 }
 
 interface RowRange {
@@ -58,7 +55,9 @@ const PLAIN_TYPES = [16, 19, 20, 21, 23, 25, 700, 701, 1042, 1043, 1082, 1083, 1
 const INTEGERS = [20, 21, 23];
 const TIMESTAMPS = [1114, 1184];
 const ROW_DIGEST = "encode(sha256(convert_to(row_to_json(t.*)::text, 'UTF8')), 'base64')";
-const FETCHED_ROWS = { first: 50, most: 5000 };
+const FETCHED_JSON = { bytes: MIB / 2, rows: 5000 };
+/** PostgreSQL selects at most this many values, and counts those that it only sorts by. */
+const MAX_SELECTED = 1664;
 
 /** Collects a statement's bind parameters. Values are never spliced into SQL. */
 class Values {
@@ -77,6 +76,7 @@ export class Table {
   private readonly cursor: string;
   private readonly order: string[];
   private readonly place: string;
+  private converter?: RowConverter;
 
   private constructor(
     private readonly database: Postgres,
@@ -93,9 +93,7 @@ export class Table {
 
   /** With no `key`, the primary key identifies a row. */
   static async open(database: Postgres, source: DatabaseSource, key?: string[]): Promise<Table> {
-    const columns = await database.columns(
-      `SELECT ${selection(source)} FROM ${tableName(source.table)} t ${joins(source)} LIMIT 0`,
-    );
+    const columns = await database.columns(noRowsOf(source));
     const twice = columns.find(({ name }, i) => columns.findIndex((other) => other.name === name) < i);
     if (twice)
       throw new HarvesterError(
@@ -235,9 +233,67 @@ export class Table {
     return (await this.select("1", tests, values, "LIMIT 1")).length > 0;
   }
 
-  /** Yields up to `limit` rows after the position `after` and up to the cursor `top`, in order and a few at a time. */
-  async *rows({ after, top, floor, limit, gaps }: RowRange): AsyncGenerator<TableRow[]> {
-    const { database, source, cursor, order, place } = this;
+  /**
+   * Gives up to `limit` rows after the position `after` and up to the cursor `top`, in order and a few at a time. On
+   * the fast path the server starts on them at once, and a kernel writes their JSON.
+   */
+  async rows(range: RowRange, fastPath: boolean): Promise<AsyncIterable<TableRows>> {
+    if (!fastPath) return this.rowsAsJson(range);
+    const layout = layoutOf(await this.columns(), this.order);
+    if (layout.fields.length + this.order.length >= MAX_SELECTED) return this.rowsAsJson(range);
+    return this.converted(this.database.pages(this.statementFor(layout.fields, range)), layout);
+  }
+
+  /** The record's columns. They may change between transactions, but this statement's lock keeps them until its own ends. */
+  private async columns(): Promise<Column[]> {
+    const columns = await this.database.columns(noRowsOf(this.source));
+    const joined = joinedColumns(this.source);
+    const ownCount = columns.length - joined.length;
+    return columns.map(({ name, dataTypeID }, i) => ({
+      name,
+      expression: i < ownCount ? `t.${identifier(name)}` : joined[i - ownCount]!,
+      type: dataTypeID,
+    }));
+  }
+
+  private async *converted(pages: AsyncIterable<RowPage>, layout: RowLayout): AsyncGenerator<TableRows> {
+    for await (const page of pages) yield (this.converter ??= new RowConverter()).convert(page, layout);
+  }
+
+  /** The reference for the fast path: the server writes each row's JSON. */
+  private async *rowsAsJson(range: RowRange): AsyncGenerator<TableRows> {
+    const { database, source, facts } = this;
+    // `t.*` names the row even if a column is called t.
+    const json = source.join ? `(SELECT row_to_json(r.*) FROM (SELECT ${selection(source)}) r)` : "row_to_json(t.*)";
+    const { text, values } = this.statementFor([json, this.place], range);
+    await database.rows(`DECLARE batch NO SCROLL CURSOR FOR ${text}`, values);
+    const fetch = (count: number): Promise<Row[]> => {
+      const fetching = database.rows(`FETCH ${count} FROM batch`);
+      fetching.catch(() => undefined);
+      return fetching;
+    };
+    // Prefetch: the server works on the next rows while the caller stores these.
+    for (let count = FIRST_FETCH_ROWS, next: Promise<Row[]> | undefined = fetch(count); next;) {
+      const rows: Row[] = await next;
+      const isLast: boolean = rows.length < count;
+      const bytes = rows.reduce((sum, [record]) => sum + record!.length, 1);
+      count = nextFetchRows(count, bytes, FETCHED_JSON);
+      next = isLast ? undefined : fetch(count);
+      yield {
+        places: rows.map(([, place]) => place!),
+        isAboveFloor: (index) => rows[index]![2] === "t",
+        block: (indexes, firstRecord) => {
+          const chosen = indexes.map((index) => rows[index]![0]!);
+          return blockOfJson(chosen, firstRecord, facts.hasSpacedJson);
+        },
+      };
+    }
+    await database.rows("CLOSE batch");
+  }
+
+  /** Selects `fields`, and then whether the row is above `floor`. */
+  private statementFor(fields: string[], { after, top, floor, limit, gaps }: RowRange): Statement {
+    const { source, cursor, order } = this;
     const values = new Values();
     const tests = [...this.tests(values, after), `${cursor} <= ${values.of(top)}`];
     if (gaps) {
@@ -248,26 +304,9 @@ export class Table {
     }
 
     const isAbove = floor === undefined ? "true" : `${cursor} > ${values.of(floor)}`;
-    // `t.*` names the row even if a column is called t.
-    const json = source.join ? `(SELECT row_to_json(r.*) FROM (SELECT ${selection(source)}) r)` : "row_to_json(t.*)";
-    const statement = `SELECT ${json}, ${place}, ${isAbove} FROM ${this.from} ${joins(source)}
+    const text = `SELECT ${fields.join(", ")}, ${isAbove} FROM ${this.from} ${joins(source)}
       WHERE ${tests.join(" AND ")} ORDER BY ${order.join(", ")} LIMIT ${values.of(limit ?? null)}`;
-    await database.rows(`DECLARE batch NO SCROLL CURSOR FOR ${statement}`, values.list);
-    const fetch = (count: number): Promise<Row[]> => {
-      const fetching = database.rows(`FETCH ${count} FROM batch`);
-      fetching.catch(() => undefined);
-      return fetching;
-    };
-    // Prefetch: the server works on the next rows while the caller stores these.
-    for (let count = FETCHED_ROWS.first, next: Promise<Row[]> | undefined = fetch(count); next;) {
-      const rows: Row[] = await next;
-      const isLast: boolean = rows.length < count;
-      const bytes = rows.reduce((sum, [text]) => sum + text!.length, 1);
-      count = Math.max(1, Math.min(FETCHED_ROWS.most, 4 * count, Math.floor((rows.length * MIB) / 2 / bytes)));
-      next = isLast ? undefined : fetch(count);
-      yield rows.map(([text, at, above]) => ({ json: text!, place: at!, isAboveFloor: above === "t" }));
-    }
-    await database.rows("CLOSE batch");
+    return { text, values: values.list };
   }
 
   private select(what: string, tests: string[], values: Values, ending = ""): Promise<Row[]> {
@@ -318,10 +357,17 @@ function tableName(name: string): string {
   return pathKeys(name).map(identifier).join(".");
 }
 
-function selection({ join = [] }: DatabaseSource): string {
-  return ["t.*", ...join.flatMap(({ columns }, i) => columns.map((column) => `j${i}.${identifier(column)}`))].join(
-    ", ",
-  );
+/** A statement that only tells the record's columns. */
+function noRowsOf(source: DatabaseSource): string {
+  return `SELECT ${selection(source)} FROM ${tableName(source.table)} t ${joins(source)} LIMIT 0`;
+}
+
+function selection(source: DatabaseSource): string {
+  return ["t.*", ...joinedColumns(source)].join(", ");
+}
+
+function joinedColumns({ join = [] }: DatabaseSource): string[] {
+  return join.flatMap(({ columns }, i) => columns.map((column) => `j${i}.${identifier(column)}`));
 }
 
 function joins({ join = [] }: DatabaseSource): string {
