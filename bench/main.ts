@@ -4,4 +4,5 @@ import { isChosen } from "./options.js";
 
 printMachine();
 await import("./conversion.js");
+if (isChosen("table")) await import("./database.js");
 if (isChosen("ways-in")) await import("./ways-in.js");
