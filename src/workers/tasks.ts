@@ -11,6 +11,7 @@ const CONVERTERS = {
   list: async () => (await import("../formats/json/list-blocks.js")).listConverter,
   messages: async () => (await import("../formats/messages/json-values.js")).messageConverter,
   parquet: async () => (await import("../formats/parquet/block.js")).parquetConverter,
+  xml: async () => (await import("../formats/xml/block.js")).xmlConverter,
 };
 
 export async function converterFor(setup: Setup): Promise<Converter<unknown, unknown>> {

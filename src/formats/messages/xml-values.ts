@@ -5,7 +5,8 @@ import { splitLines } from "../ascii.js";
 import type { MessageContext } from "../format.js";
 import { type Notify, RecordError } from "../read-context.js";
 import { recordEncoding } from "../text.js";
-import { checkEmptyXml, inferXml, writeRecords } from "../xml/read-xml.js";
+import { xmlPass } from "../xml/pass.js";
+import { checkEmptyXml, inferXml } from "../xml/read-xml.js";
 import { Shape } from "../xml/shapes.js";
 import { MessageCursor } from "./cursor.js";
 import { RecordWriter, type Values, type WriterOptions, type Written } from "./record-writer.js";
@@ -81,7 +82,9 @@ function valueReader({ readContext, textOf }: MessageContext): (value: Buffer) =
   return (value) =>
     orRecordError(async () => {
       const values: Buffer[][] = [];
-      for await (const { lines } of writeRecords(await textOf(value), { top, path })) values.push(splitLines(lines));
+      const blocks = xmlPass(await textOf(value), { top, path }, readContext.tuning, { counter: { decoded: 0 } });
+      // A block's memory is reused for the next one.
+      for await (const { lines } of blocks) values.push(splitLines(Buffer.from(lines)));
       return values.flat();
     });
 }

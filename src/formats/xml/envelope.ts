@@ -1,9 +1,10 @@
 import { XMLParser } from "fast-xml-parser";
 import { pathKeys } from "../../lib/path.js";
 import { JsonDocument } from "../json/lookup.js";
+import { DEFAULT_TUNING } from "../read-context.js";
 import type { Text } from "../text.js";
 import { parseNil } from "./nil.js";
-import { surveyXml } from "./read-xml.js";
+import { surveyXml } from "./pass.js";
 import { localName, Shape } from "./shapes.js";
 
 /** A prefix for tag names, so that the parser accepts names such as `constructor`. Valid XML never contains it. */
@@ -15,7 +16,7 @@ export async function xmlDocumentOf(
   recordsPath?: string,
 ): Promise<JsonDocument | undefined> {
   const path = recordsPath === undefined ? [] : pathKeys(recordsPath);
-  await surveyXml(text, { top: new Shape(""), path });
+  await surveyXml(text, { top: new Shape(""), path }, DEFAULT_TUNING);
   return JsonDocument.of(Buffer.from(xmlEnvelope(bytes.toString(), path)));
 }
 

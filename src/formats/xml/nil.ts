@@ -44,6 +44,11 @@ export class NilReader {
     }
   }
 
+  /** The prefixes that are bound to the namespace of `xsi` at present. */
+  xsiPrefixes(): string[] {
+    return [...this.bindings].filter(([, declarations]) => declarations.at(-1)).map(([prefix]) => prefix);
+  }
+
   private declare(depth: number, attributes: [string, string][]): void {
     const prefixes: string[] = [];
     for (const [name, value] of attributes) {

@@ -2,10 +2,11 @@ import { formatPath, pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
 import type { InferredElement } from "../../schema/stored/inferred-schema.js";
-import { type Block, BlockBuilder, type Notify, type ReadContext, StartOver } from "../read-context.js";
+import { type Block, type Notify, type ReadContext, StartOver } from "../read-context.js";
 import type { Text } from "../text.js";
-import { xmlPass, type XmlPassOptions } from "./pass.js";
-import { matchesStep, Shape } from "./shapes.js";
+import type { XmlPassOptions } from "./parser.js";
+import { surveyXml, xmlPass } from "./pass.js";
+import { follow, Shape } from "./shapes.js";
 
 /**
  * Writes records with the element shapes inferred from the start of the file. If the rest of the file changes a shape,
@@ -22,7 +23,8 @@ export async function* readXml(text: Text, readContext: ReadContext): AsyncGener
     yield* writeRecords(text, { top, path }, readContext);
     return conclude();
   }
-  await surveyXml({ chunks: () => [text.head.bytes] }, { top, path, isSample: true });
+  const sample: Text = { ...text, size: text.head.bytes.length, chunks: () => [text.head.bytes] };
+  await surveyXml(sample, { top, path, isSample: true }, readContext.tuning);
   declareShapes(top, path, readContext, () => undefined);
   let assumed: string | undefined = top.outline();
   yield* writeRecords(text, { top, path, onLargeRecord: () => (assumed = undefined) }, readContext);
@@ -37,7 +39,7 @@ export async function inferXml(
   readContext: ReadContext,
 ): Promise<{ top: Shape; path: string[]; records: number }> {
   const { top, path, conclude } = shapesOf(readContext);
-  await surveyXml(text, { top, path });
+  await surveyXml(text, { top, path }, readContext.tuning);
   conclude();
   const records = path.length === 0 ? 1 : follow([top], path).reduce((sum, { count }) => sum + count, 0);
   return { top, path, records };
@@ -57,28 +59,9 @@ function shapesOf(readContext: ReadContext): { top: Shape; path: string[]; concl
   return { top, path, conclude };
 }
 
-export async function* writeRecords(
-  text: Text,
-  options: XmlPassOptions,
-  counter: Pick<ReadContext, "decoded"> = { decoded: 0 },
-): AsyncGenerator<Block> {
-  const block = new BlockBuilder();
-  const onRecord = (json: string, line: number): void => {
-    const position = { line, record: ++counter.decoded };
-    block.add(json, () => ({ position, raw: json }));
-  };
-  for await (const _slice of xmlPass(text, { ...options, onRecord })) if (block.isFull) yield block.take();
-  yield block.take();
-}
-
-export async function surveyXml(text: Pick<Text, "chunks">, options: XmlPassOptions): Promise<void> {
-  for (const pass = xmlPass(text, options); !(await pass.next()).done;);
-}
-
-function follow(from: Shape[], path: string[]): Shape[] {
-  const step = (shapes: Shape[], name: string): Shape[] =>
-    shapes.flatMap((shape) => [...shape.children.values()].filter((child) => matchesStep(child.name, name)));
-  return path.reduce(step, from);
+function writeRecords(text: Text, options: XmlPassOptions, readContext: ReadContext): AsyncGenerator<Block> {
+  const steps = (): unknown[] | undefined => readContext.stepsForThreads?.(readContext);
+  return xmlPass(text, options, readContext.tuning, { counter: readContext, steps });
 }
 
 function checkPath(top: Shape, path: string[]): void {

@@ -25,6 +25,11 @@ export class Shape {
     this.key = `${JSON.stringify(name)}:`;
   }
 
+  /** How many shapes the whole tree has. */
+  get paths(): number {
+    return this.census.paths;
+  }
+
   child(name: string): Shape {
     let child = this.children.get(name);
     if (child) return child;
@@ -78,6 +83,13 @@ export class Shape {
       yield* child.descendants([...path, child.name]);
     }
   }
+}
+
+/** The shapes that a path leads to. */
+export function follow(from: Shape[], path: string[]): Shape[] {
+  const step = (shapes: Shape[], name: string): Shape[] =>
+    shapes.flatMap((shape) => [...shape.children.values()].filter((child) => matchesStep(child.name, name)));
+  return path.reduce(step, from);
 }
 
 /** A step with no prefix matches an element under any prefix. */
