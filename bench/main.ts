@@ -1,8 +1,10 @@
 // `npm run bench`: files, a table and an API, each beside other tools. docs/performance.md has the options.
 import { printMachine } from "./measure.js";
-import { isChosen } from "./options.js";
+import { isChosen, isNamed } from "./options.js";
 
 printMachine();
 await import("./conversion.js");
 if (isChosen("table")) await import("./database.js");
+if (isChosen("api")) await import("./api.js");
+if (isNamed("polls")) await import("./polls.js");
 if (isChosen("ways-in")) await import("./ways-in.js");
