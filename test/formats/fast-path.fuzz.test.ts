@@ -1,7 +1,9 @@
 import fc from "fast-check";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test, vi } from "vitest";
+import { FastRows } from "../../src/formats/csv/fast-rows.js";
 import { RecordWriter } from "../../src/formats/csv/row-work.js";
+import { Table } from "../../src/formats/csv/table.js";
 import { check } from "../support/fuzz.js";
 import { csv, read } from "../support/read.js";
 
@@ -10,6 +12,14 @@ const outcome = (reading) =>
     ({ lines, rejects, notices, inferred }) => ({ lines, rejects, notices, inferred }),
     ({ code, message }) => ({ code, message }),
   );
+/** Also gives the findings, which count the values of each kind and quote the first ones. */
+async function surveyed(content, options) {
+  const conclude = vi.spyOn(Table.prototype, "conclude");
+  const result = await outcome(csv(content, options));
+  const findings = conclude.mock.lastCall?.[0];
+  conclude.mockRestore();
+  return { ...result, findings };
+}
 const two = (max) => fc.nat(max).map((n) => String(n).padStart(2, "0"));
 const joined = (...parts) =>
   fc
@@ -18,14 +28,17 @@ const joined = (...parts) =>
 const maybe = (part) => fc.option(part, { nil: "", freq: 2 });
 const digits = (min, max) => fc.stringMatching(new RegExp(`^\\d{${min},${max}}$`));
 const small = (max) => fc.integer({ min: 1, max }).map(String);
+const minutes = joined(":", two(59), maybe(joined(":", two(59), maybe(joined(".", digits(1, 17))))));
+const time = fc.oneof(
+  joined(fc.oneof(two(23), small(23)), minutes),
+  joined(fc.oneof(small(12), fc.constant("09")), minutes, fc.constantFrom(" AM", " PM", "pm")),
+);
 const clock = joined(
   fc.constantFrom("T", " "),
-  two(23),
-  ":",
-  two(59),
-  maybe(joined(":", two(59), maybe(joined(".", digits(1, 9))))),
-  fc.constantFrom("", "", "Z", "+05:30", "-0800"),
+  time,
+  fc.constantFrom("", "", "", "Z", "z", "+05:30", "-0800", "+00", " -03", " UTC", "gmt"),
 );
+const year = fc.constantFrom("2026", "2026", "1899", "9999", "7601");
 
 const KINDS = {
   integer: fc.integer().map(String),
@@ -42,14 +55,41 @@ const KINDS = {
   dayFirst: joined(small(28), "/", small(12), "/2026", maybe(clock)),
   monthFirst: joined(small(12), "/", small(28), "/2026"),
   dotted: joined(small(28), ".0", small(9), ".2026"),
+  dashed: joined(small(28), "-", small(12), "-", year),
+  yearFirst: joined(year, "/", small(12), "/", small(28), maybe(clock)),
+  named: joined(small(28), fc.constantFrom("-Jan-", " FEB ", "/dec/", "-Sept-"), year, maybe(clock)),
+  time,
+  year,
+  exponent: joined(
+    small(20),
+    maybe(joined(".", digits(2, 3))),
+    maybe(joined(fc.constantFrom("e-", "E+"), digits(1, 2))),
+  ),
+  nulls: fc.constantFrom("1.5", "2", "NA", "n/a", "NaN", "null", "#N/A"),
+  words: fc.constantFrom(
+    ..."name a|Name B|north|Nancy|na |true story|May 5 2026|Mon|007|Köln|Århus\u00a0|東京|ソウル| x|# y".split("|"),
+  ),
   text: fc.string({ unit: fc.constantFrom(..."aZ19 é€😀,;\t\"'\\#\n\r\x01\x7f\u00a0-"), maxLength: 12 }),
 };
 const ODD = fc.constantFrom(
-  ..."|NA|-| 5|007|+1|1e5|1.|.5|(3)|1 234|x|name a|2026-02-30|1/1/26|24:00|tru|1234567890123456|-0|0,123|1.2.3| |Total|2024|12E345|2-|1.200.300|-1.200.300|2024.1.5|6.1.7601".split(
+  ..."|NA|-| 5|007|+1|1e5|1.|.5|(3)|1 234|x|name a|2026-02-30|1/1/26|24:00|tru|1234567890123456|-0|0,123|1.2.3| |Total|2024|12E345|2-|1.200.300|-1.200.300|2024.1.5|6.1.7601|1e-|#NA|nan5|0:30 AM|13:00 PM|5-Mon-2026|5-Jan-26|2026/13/1|2026-01-01 10:00+24|2026-01-01 10:00+01:|2026-01-01 10:00+0160|\t5".split(
     "|",
   ),
 );
-const DAMAGE = fc.constantFrom("blank", "empty", "header", "short", "long", "surplus", "open", "padded", "second");
+const DAMAGE = fc.constantFrom(
+  "blank",
+  "empty",
+  "header",
+  "short",
+  "long",
+  "surplus",
+  "open",
+  "padded",
+  "second",
+  "title",
+  "comment",
+  "joined",
+);
 
 const files = fc
   .array(fc.constantFrom(...Object.keys(KINDS)), { minLength: 1, maxLength: 4 })
@@ -71,12 +111,19 @@ const files = fc
       delimiter: fc.constantFrom(",", ";", "\t"),
       lineEnd: fc.constantFrom("\n", "\r\n", "\r", "\r\r\n"),
       quoteAll: fc.boolean(),
-      trailing: fc.constantFrom(false, false, false, true),
+      trailing: fc.constantFrom("", "", "", "all", "header", "rows"),
+      /** How many cells the rows leave off, in turn. */
+      cuts: fc.constantFrom([0], [0], [0, 0, 1], [1, 1, 0, 2]),
+      padding: fc.constantFrom(["", ""], ["", ""], ["", ""], [" ", ""], ["  ", " "], ["", " \t"]),
+      padsHeader: fc.boolean(),
+      title: fc.constantFrom("", "", "", "north", "2026"),
       options: fc.constantFrom(
         {},
         {},
         {},
         { fields: ["name c", "name a"] },
+        { fields: ["name b"] },
+        { csv: { skip_footer: 2 } },
         { contract: { properties: { "name a": { type: ["number", "string"] } } } },
         { csv: { trim: true } },
         { csv: { null_values: ["-", "15"], comment: "#" } },
@@ -88,15 +135,18 @@ const files = fc
       ),
     }),
   )
-  .map(({ rows, damage, delimiter, lineEnd, quoteAll, trailing, options }) => {
+  .map(({ rows, damage, delimiter, lineEnd, quoteAll, trailing, cuts, padding, padsHeader, title, options }) => {
     const mark = options.csv?.quote ?? '"';
     const quoted = (text) =>
       quoteAll || /["'\r\n]/.test(text) || text.includes(delimiter)
         ? mark + text.replaceAll(mark, mark + mark) + mark
         : text;
-    const lines = [rows[0].map((_, i) => `name ${"abcd"[i]}`), ...rows].map(
-      (cells) => cells.map(quoted).join(delimiter) + (trailing ? delimiter : ""),
-    );
+    const lines = [rows[0].map((_, i) => `name ${"abcd"[i]}`), ...rows].map((cells, index) => {
+      const [before, after] = index > 0 || padsHeader ? padding : ["", ""];
+      const kept = cells.slice(0, Math.max(1, cells.length - (index > 0 ? cuts[index % cuts.length] : 0)));
+      const isTrailing = trailing === "all" || trailing === (index > 0 ? "rows" : "header");
+      return kept.map((cell) => before + quoted(cell) + after).join(delimiter) + (isTrailing ? delimiter : "");
+    });
     for (const [place, kind] of damage) {
       const at = 1 + (place % rows.length);
       const line = lines[at];
@@ -110,16 +160,20 @@ const files = fc
         open: `"${line}`,
         padded: ` ${line} `,
         second: `${lineEnd}p${delimiter}q`,
+        title,
+        comment: `# ${line}`,
+        joined: `"${line}${lineEnd}${line}"`,
       }[kind];
     }
+    if (title) lines.unshift(title);
     return { content: lines.join(lineEnd) + lineEnd, options };
   });
 
 test("the fast path and csv-parse give identical bytes, rejects and notices, and the size of blocks changes no record", () =>
   check(
     fc.asyncProperty(files, fc.integer({ min: 200, max: 3000 }), async ({ content, options }, blockBytes) => {
-      const reference = await outcome(csv(content, { ...options, tuning: { blockBytes, fastPath: false } }));
-      expect(await outcome(csv(content, { ...options, tuning: { blockBytes } }))).toEqual(reference);
+      const reference = await surveyed(content, { ...options, tuning: { blockBytes, fastPath: false } });
+      expect(await surveyed(content, { ...options, tuning: { blockBytes } })).toEqual(reference);
       const whole = await outcome(csv(content, { ...options, tuning: { fastPath: false } }));
       expect([whole.lines, whole.rejects, whole.code]).toEqual([reference.lines, reference.rejects, reference.code]);
     }),
@@ -145,6 +199,10 @@ test.each([
   ["a blank line after each row", "id,name,kwh\r\r\n", (i) => `${i},x,1.5\r\r\n`, {}],
   ["a number in few rows", "code,refund\n", (i) => `k${i}x,${i % 10 ? "" : 5}\n`, {}],
   ["a long tail of empty rows", "a,b\n", (i) => `${i},x\n${i === 49_999 ? ",\n".repeat(500_000) : ""}`, {}],
+  ["most rows short", "a,b,c\n", (i) => `${i},x${i % 5 ? "" : ",y"}\n`, {}],
+  ["short rows and fields", "a,b,c\n", (i) => `${i},x${i % 2 ? "" : ",y"}\n`, { fields: ["c", "b"] }],
+  ["spaces after commas", "a, b, c\n", (i) => `${i}, "x, y", Köln\n`, {}],
+  ["long rows", "a,b\n", (i) => `${i},${i > 49_900 ? "x".repeat(1000) : "x"}\n`, {}],
   ["one bad row", "a,b\n", (i) => (i === 25_000 ? '1,"open,\n' : `${i},x\n`), {}],
 ])("the fast path takes nearly all rows of a file with %s", async (_, header, row, options) => {
   const slowRows = vi.spyOn(RecordWriter.prototype, "write");
@@ -154,6 +212,20 @@ test.each([
   });
   expect(lines.length).toBeGreaterThanOrEqual(49_999);
   expect(slowRows.mock.calls.length).toBeLessThan(lines.length / 20);
+});
+
+test.each([
+  ["NA", "1.5"],
+  [" 12 ", "1.5e-07"],
+  ["6/13/2026 8:05 PM", "2026-06-13 08:05:00.123456+00"],
+  ["13-Jun-2026", "2026/06/13"],
+  ["8:05", "20:05:30"],
+  ["north", "Köln"],
+])("the kernel copies cells such as %j and %j with no call to the host", async (...cells) => {
+  const hostCalls = [vi.spyOn(FastRows.prototype, "writeCell"), vi.spyOn(FastRows.prototype, "opensTop")];
+  const { lines } = await csv(`name,kwh\n${Array.from({ length: 20_000 }, (_, i) => `${cells[i % 2]},5\n`).join("")}`);
+  expect(lines).toHaveLength(20_000);
+  for (const { mock } of hostCalls) expect(mock.calls.length).toBeLessThan(100);
 });
 
 test("JSON Lines give the same in any blocks, on threads too", async () => {

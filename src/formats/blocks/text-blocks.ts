@@ -9,6 +9,8 @@ import { isFinal, MAX_WINDOW_BYTES, type TextJob, type TextResult } from "./text
 
 export interface Strategy<Job extends TextJob, Result extends TextResult> {
   blockBytes(offset: number): number;
+  /** About how much text the converter must see past a block's end. That much is left for a last block of its own. */
+  lookahead?: number;
   /** Guesses the start of a record, at `from` or soon after. A wrong guess only costs a repeated conversion. */
   cut(window: Buffer, from: number): number;
   setup(): Setup;
@@ -38,12 +40,14 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
   const pool = new Pool(text.size >= tuning.threadedBytes ? tuning.threads : 0, 2, steps);
   const source = new Backlog(text.chunks(from), from.offset);
   const queue: { offset: number; job: Job; input: Buffer; outcome: Promise<Outcome<Result>> }[] = [];
-  const usualOverlap = Math.ceil(tuning.blockBytes / 16);
+  const smallBytes = tuning.blockBytes >> 5;
+  const usualTail = Math.min(strategy.lookahead ?? smallBytes >> 1, tuning.blockBytes >> 1);
+  const usualOverlap = Math.max(Math.ceil(tuning.blockBytes / 16), usualTail);
   let place = from;
   let overlap = usualOverlap;
   let depth = 1;
-  /** Whether a converter has asked for all the text that is left. */
-  let takesRest = false;
+  /** The text's last rows are left for a small final block. */
+  let tail = usualTail;
 
   async function submit(offset: number, firstLine?: number): Promise<void> {
     const size = strategy.blockBytes(offset);
@@ -51,9 +55,7 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
     const { length, atEnd } = await source.reach(offset, wanted);
     const input = pool.takeInput(length, 1);
     source.copy(offset, length, input);
-    // The text's last rows are left for a small final block.
-    const tail = usualOverlap >> 2;
-    const isRest = atEnd && (takesRest || length <= 2 * tail);
+    const isRest = atEnd && (length <= 2 * tail || (offset === from.offset && length <= smallBytes));
     const limit = isRest
       ? length
       : strategy.cut(input.subarray(0, length), atEnd ? Math.min(size, length - tail) : size);
@@ -83,7 +85,7 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
         place = { offset: offset + result.consumed, line: place.line + result.lineCount, encoding: text.encoding() };
         source.dropBefore(place.offset);
         overlap = usualOverlap;
-        takesRest = false;
+        tail = usualTail;
         depth = Math.min(pool.depth, depth + 1);
         release(input, outcome);
         continue;
@@ -92,7 +94,8 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
         if (overlap === MAX_WINDOW_BYTES && !job.atEnd)
           throw recordTooLarge(`after line ${place.line}`, "Check the file's line ends and quotes.");
         overlap = Math.min(4 * overlap, MAX_WINDOW_BYTES);
-        takesRest = job.atEnd;
+        // One try with a longer tail, and then the final block takes all that is left.
+        if (job.atEnd) tail = tail === usualTail ? 16 * tail + 1 : Infinity;
       }
       release(input, outcome);
       for (const stale of queue.splice(0)) release(stale.input, await stale.outcome);

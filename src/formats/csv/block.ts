@@ -18,7 +18,7 @@ export interface CsvSetup {
   kind: "csv";
   layout: Layout;
   options: CsvOptions;
-  /** Absent until a first block has shown the types. */
+  /** Absent while the types are neither known nor guessed. */
   output?: OutputColumn[];
   watch: Watch;
   fast: boolean;
@@ -128,9 +128,9 @@ class BlockRun {
   }
 
   private readToLimit(): void {
-    const { job, place, out } = this;
-    const { fast, classifier } = this.tools;
-    fast?.open(this.input, job, this.findings, this.tools.origins);
+    const { job, place, out, findings, padded } = this;
+    const { fast, classifier, origins } = this.tools;
+    fast?.open(this.input, job, { findings, padded, origins });
     let slowRows = 1;
     while (place.offset < job.limit && out.length < MAX_BLOCK_OUTPUT) {
       const copied = fast && isClean(classifier.state) ? fast.run(place, classifier.state, out) : 0;
@@ -145,13 +145,16 @@ class BlockRun {
         this.take(classifier.judge(row, () => rows[index + 1] ?? this.nextRows({ ...place }, 1)[0])),
       );
     }
+    fast?.close();
     if (this.hasContent && job.length < MAX_WINDOW_BYTES) this.checkNoFooter();
   }
 
   /** Throws `NeedsMoreText` unless enough rows follow this block to rule out that its last rows are a footer. */
   private checkNoFooter(): void {
+    let wanted = 1 + (this.setup.options.skip_footer ?? MAX_FOOTER_ROWS);
+    if (this.tools.fast?.hasRowsAhead(this.place, wanted)) return;
     const ahead = { ...this.place };
-    for (let wanted = 1 + (this.setup.options.skip_footer ?? MAX_FOOTER_ROWS); wanted > 0;) {
+    while (wanted > 0) {
       wanted -= this.nextRows(ahead, Math.max(wanted, Math.min(MAX_SLOW_ROWS, ahead.line - this.place.line))).filter(
         (row) => !isBlankRow(row) && row.flaw !== "comment",
       ).length;

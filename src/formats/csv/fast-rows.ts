@@ -1,6 +1,6 @@
 import { copyInto } from "../../lib/chunks.js";
 import type { OutputBuffer } from "../../workers/output-buffer.js";
-import { LF } from "../ascii.js";
+import { LF, SPACE, TAB } from "../ascii.js";
 import { MAX_BLOCK_OUTPUT, type TextJob } from "../blocks/text-job.js";
 import { foldName } from "../drift.js";
 import { growTo, loadKernel } from "../kernel.js";
@@ -11,7 +11,8 @@ import { byteOf, type KernelTables, kernelTables } from "./kernel-tables.js";
 import type { OriginList } from "./origins.js";
 import { type Group, observe, type ValueRules } from "./profile.js";
 import { type ClassifierState, firstCellsOf } from "./row-classifier.js";
-import { noteBlankRows } from "./row-notes.js";
+import { noteBlankRows, noteShortRows, type RowNotes } from "./row-notes.js";
+import { fitsKind } from "./row-work.js";
 import type { QuoteJudge, RowStart } from "./rows.js";
 import type { Layout } from "./table-layout.js";
 
@@ -22,10 +23,13 @@ interface Kernel {
   outEnd: { value: number };
   blankRows: { value: number };
   firstBlankLine: { value: number };
+  shortRows: { value: number };
+  firstShortRow: { value: number };
   followsBlank: { value: number };
   configure(columns: number, width: number, delimiter: number, quote: number, flags: number): void;
   openBlock(inputStart: number, inputEnd: number, originsStart: number): void;
   copyRows(from: number, limit: number, firstLine: number, out: number, outLimit: number): number;
+  hasRowsAhead(from: number, count: number): number;
 }
 
 interface Column {
@@ -33,6 +37,22 @@ interface Column {
   write?: CellWriter;
   /** Set while its values are still being surveyed. */
   rules?: ValueRules;
+  /** The cell that `write` was last given. */
+  lastText?: string;
+}
+
+/** Where the rows of a block are accounted for. */
+interface Accounts {
+  findings: Findings;
+  padded: RowNotes;
+  origins?: OriginList;
+}
+
+interface OpenBlock extends Accounts {
+  inputAt: number;
+  originsAt: number;
+  outAt: number;
+  limit: number;
 }
 
 /** Longer rows go to csv-parse, which bounds the room that one row can need. */
@@ -49,11 +69,11 @@ let host: FastRows;
 const IMPORTS = {
   host: {
     writeCell: (column: number, start: number, end: number, out: number) => host.writeCell(column, start, end, out),
-    sampleCell: (column: number, start: number, end: number, counter: number) =>
-      host.sampleCell(column, start, end, counter),
+    observeCell: (counter: number, start: number, end: number, line: number) =>
+      host.observeCell(counter, start, end, line),
     opensTop: (start: number, end: number) => host.opensTop(start, end),
-    joinsRows: (start: number, end: number) => host.joinsRows(start, end),
-    keepRow: (line: number) => host.keepRow(line),
+    joinsRows: (start: number, end: number, cellCount: number) => host.joinsRows(start, end, cellCount),
+    fitsKind: (column: number, start: number, end: number) => host.fitsKind(column, start, end),
   },
 };
 
@@ -66,23 +86,14 @@ export class FastRows {
   private readonly tables: KernelTables;
   private readonly columns: Column[];
   private memory: Buffer = Buffer.alloc(0);
-  private block!: {
-    inputAt: number;
-    originsAt: number;
-    outAt: number;
-    limit: number;
-    findings: Findings;
-    origins?: OriginList;
-  };
-  /** Cells of the current row to observe, once the row is known to be regular. */
-  private unobserved: { column: Column; text: string; counter?: number }[] = [];
+  private block!: OpenBlock;
   /** The group that each of the kernel's counters adds to. */
   private readonly groups = new Map<number, Group>();
 
-  static suits({ commonCells, width, dialect }: Layout, output: OutputColumn[]): boolean {
+  static suits({ usualCells, dialect }: Layout, output: OutputColumn[]): boolean {
     // These could be taken for part of a number or a date.
     if (/[\w.:/+ -]/.test(dialect.delimiter + dialect.quote)) return false;
-    return commonCells >= width && output.length > 0 && output.every(({ index }) => index < commonCells);
+    return output.length > 0 && output.every(({ index }) => index < usualCells);
   }
 
   constructor(
@@ -99,7 +110,7 @@ export class FastRows {
   }
 
   /** Hands the kernel a block. */
-  open(input: Buffer, job: TextJob, findings: Findings, origins?: OriginList): void {
+  open(input: Buffer, job: TextJob, accounts: Accounts): void {
     const { image, flags, rowOverhead } = this.tables;
     const { dialect, width } = this.layout;
     const length = Math.min(job.length, job.limit + MAX_OVERHANG);
@@ -115,13 +126,13 @@ export class FastRows {
     this.memory[inputAt + copyInto(this.memory, inputAt, input.subarray(0, length))] = LF;
     kernel.configure(this.columns.length, width, byteOf(dialect.delimiter), byteOf(dialect.quote), flags);
     kernel.openBlock(inputAt, inputAt + length, originsAt);
-    this.block = { inputAt, originsAt, outAt, limit: job.limit, findings, origins };
+    this.block = { ...accounts, inputAt, originsAt, outAt, limit: job.limit };
     this.groups.clear();
   }
 
   /** Moves `place` past the regular rows ahead, and returns how many there were. */
   run(place: RowStart, state: ClassifierState, out: OutputBuffer): number {
-    const { inputAt, originsAt, outAt, limit, findings, origins } = this.block;
+    const { inputAt, outAt, limit } = this.block;
     kernel!.followsBlank.value = Number(state.followsBlank);
     let count = 0;
     for (let length = PIECE_BYTES; length >= PIECE_BYTES && out.length < MAX_BLOCK_OUTPUT;) {
@@ -129,36 +140,55 @@ export class FastRows {
         kernel!.copyRows(inputAt + place.offset, inputAt + limit, place.line, outAt, outAt + PIECE_BYTES) - inputAt;
       place.line = kernel!.line.value;
       count += kernel!.rowCount.value;
-      origins?.add(new Int32Array(this.memory.buffer, originsAt, 3 * kernel!.rowCount.value));
-      if (kernel!.blankRows.value > 0)
-        noteBlankRows(findings.notes, kernel!.firstBlankLine.value, kernel!.blankRows.value);
+      this.noteRows();
       length = kernel!.outEnd.value - outAt;
       out.append(this.memory, outAt, outAt + length);
     }
     state.followsBlank = kernel!.followsBlank.value !== 0;
-    this.unobserved = [];
-    // Samples were counted as they were observed. The kernel has counted the rest.
-    for (const [counter, group] of this.groups) {
-      const counted = this.memory.readInt32LE(counter);
-      group.count += Math.max(0, counted - at.SAMPLES);
-      this.memory.writeInt32LE(Math.min(counted, at.SAMPLES), counter);
-    }
     return count;
+  }
+
+  /** Completes the block's findings. Samples were counted as they were observed, and the kernel has counted the rest. */
+  close(): void {
+    for (const [counter, group] of this.groups)
+      group.count += Math.max(0, this.memory.readInt32LE(counter) - at.SAMPLES);
+  }
+
+  /** True only if this many rows surely follow, not counting blank rows and comments. */
+  hasRowsAhead(place: RowStart, count: number): boolean {
+    return kernel!.hasRowsAhead(this.block.inputAt + place.offset, count) !== 0;
+  }
+
+  /** Takes the origins and the notes of the rows that the kernel has just copied. */
+  private noteRows(): void {
+    const { inputAt, originsAt, findings, padded, origins } = this.block;
+    const { rowCount, blankRows, firstBlankLine, shortRows, firstShortRow } = kernel!;
+    const listed = new Int32Array(this.memory.buffer, originsAt, 3 * rowCount.value);
+    origins?.add(listed);
+    if (blankRows.value > 0) noteBlankRows(findings.notes, firstBlankLine.value, blankRows.value);
+    if (shortRows.value === 0) return;
+    const [start, end, line] = listed.subarray(3 * firstShortRow.value);
+    noteShortRows(padded, line!, this.memory.toString("utf8", inputAt + start!, inputAt + end!), shortRows.value);
+    findings.hasShortRows = true;
   }
 
   // Callbacks from the kernel; see src/formats/kernels/host.ts.
 
   writeCell(address: number, start: number, end: number, out: number): number {
     const column = this.columnAt(address);
-    const text = this.textOf(start, end);
-    const json = column.write!(text);
-    if (typeof json !== "string") return -1;
-    if (column.rules) this.unobserved.push({ column, text });
-    return out + this.memory.write(json, out);
+    column.lastText = this.textOf(start, end);
+    const json = column.write!(column.lastText);
+    return typeof json === "string" ? out + this.memory.write(json, out) : -1;
   }
 
-  sampleCell(address: number, start: number, end: number, counter: number): void {
-    this.unobserved.push({ column: this.columnAt(address), text: this.textOf(start, end), counter });
+  observeCell(counter: number, start: number, end: number, line: number): void {
+    const { index, rules, lastText } = this.columnAt(counter);
+    const slot = (((counter - at.COLUMNS) % at.COLUMN_BYTES) - at.COUNTS) / 4;
+    const hasShape = slot % at.SHAPES !== at.NO_SHAPE;
+    const text = hasShape ? this.textOf(start, end) : lastText!;
+    const group = observe(this.block.findings.columns[index]!, slot < at.SHAPES ? "full" : "short", text, line, rules!);
+    if (!hasShape) this.memory.writeInt32LE(0, counter);
+    else if (group) this.groups.set(counter, group);
   }
 
   opensTop(start: number, end: number): boolean {
@@ -167,28 +197,30 @@ export class FastRows {
     return this.firstCells.has(foldName(this.textOf(start, end)));
   }
 
-  joinsRows(start: number, end: number): boolean {
-    return this.judge.joinsRows(this.memory.toString("utf8", start, end), this.columns.length) !== "no";
+  joinsRows(start: number, end: number, cellCount: number): boolean {
+    return this.judge.joinsRows(this.memory.toString("utf8", start, end), cellCount) !== "no";
   }
 
-  keepRow(line: number): void {
-    const { findings } = this.block;
-    for (const { column, text, counter } of this.unobserved) {
-      const group = observe(findings.columns[column.index]!, "full", text, line, column.rules!);
-      if (counter !== undefined) this.groups.set(counter, group!);
-    }
-    this.unobserved.length = 0;
+  fitsKind(address: number, start: number, end: number): boolean {
+    return fitsKind(this.textOf(start, end), this.layout.kinds[this.columnAt(address).index]);
   }
 
+  /** The column whose descriptor holds this address. */
   private columnAt(address: number): Column {
-    return this.columns[(address - at.COLUMNS) / at.COLUMN_BYTES]!;
+    return this.columns[Math.floor((address - at.COLUMNS) / at.COLUMN_BYTES)]!;
   }
 
   private textOf(start: number, end: number): string {
+    const { memory } = this;
     const { quote, trim } = this.layout.dialect;
-    if (this.memory[start] === byteOf(quote))
-      return this.memory.toString("utf8", start + 1, end - 1).replaceAll(quote + quote, () => quote);
-    const text = this.memory.toString("utf8", start, end);
+    let open = start;
+    while (open < end && (memory[open] === SPACE || memory[open] === TAB)) open++;
+    if (memory[open] === byteOf(quote)) {
+      let close = end - 1;
+      while (memory[close] !== memory[open]) close--;
+      return memory.toString("utf8", open + 1, close).replaceAll(quote + quote, () => quote);
+    }
+    const text = memory.toString("utf8", start, end);
     return trim ? text.trim() : text;
   }
 }

@@ -1,7 +1,11 @@
+import { foldName } from "../drift.js";
 import type { ColumnPlan } from "../values/cells.js";
+import { MONTHS } from "../values/dates.js";
+import { type Kind, kindOf } from "./cell-heuristics.js";
 import type { OutputColumn, Watch } from "./findings.js";
 import * as at from "./kernel-layout.js";
-import { valueColumnsOf } from "./row-classifier.js";
+import { topCellsOf, valueColumnsOf } from "./row-classifier.js";
+import { leftOutColumns } from "./row-work.js";
 import type { Layout } from "./table-layout.js";
 
 export interface KernelTables {
@@ -14,6 +18,9 @@ export interface KernelTables {
   rowOverhead: number;
 }
 
+const ACTION_OF_KIND: Record<Kind, number> = { number: at.NUMBER, date: at.DATE, time: at.TIME, boolean: at.BOOLEAN };
+const WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
+
 export function byteOf(character: string | undefined): number {
   return character ? character.charCodeAt(0) : -1;
 }
@@ -25,21 +32,25 @@ export function kernelTables(
   watch: Watch,
   firstCells: Set<string>,
 ): KernelTables {
-  const { commonCells, names, dialect } = layout;
+  const { usualCells, names, kinds, dialect } = layout;
   const written = new Map(
     output.map(({ index, key, plan }, i) => [index, { plan, key: `${i === 0 ? "{" : ","}${JSON.stringify(key)}:` }]),
   );
   const inFileOrder = output.every(({ index }, i) => i === 0 || output[i - 1]!.index < index);
-  const indexes = Array.from({ length: commonCells }, (_, index) => index);
+  const indexes = Array.from({ length: usualCells }, (_, index) => index);
   const order = inFileOrder ? indexes : [...written.keys(), ...indexes.filter((index) => !written.has(index))];
   const keyBytes = [...written.values()].reduce((sum, { key }) => sum + Buffer.byteLength(key), 0);
   const [watched, unused, typed] = [watch.columns.map(({ index }) => index), watch.unused, valueColumnsOf(layout)].map(
     (list) => new Set(list),
   );
+  const leftOut = new Set(leftOutColumns(output, layout));
+  const { nullValues } = output[0]!.plan;
 
-  let keyAt = at.COLUMNS + commonCells * at.COLUMN_BYTES;
+  let keyAt = at.COLUMNS + usualCells * at.COLUMN_BYTES + (usualCells + 1) * at.WATCHED_CELL_BYTES;
   const image = Buffer.alloc(keyAt + keyBytes);
-  writeByteTables(image, layout, output[0]!.plan.nullValues ?? [], firstCells);
+  writeByteTables(image, layout, nullValues ?? [], firstCells);
+  [...MONTHS, ...WEEKDAYS].forEach((word, i) => image.write(word.slice(0, 3), at.DATE_WORDS + 4 * i));
+  image.writeInt32LE(Buffer.from(layout.comment ?? "")[0] ?? -1, at.COMMENT_BYTE);
   order.forEach((index, place) => {
     const column = at.COLUMNS + place * at.COLUMN_BYTES;
     const set = (field: number, value: number | boolean): number => image.writeInt32LE(Number(value), column + field);
@@ -49,8 +60,8 @@ export function kernelTables(
     set(at.KEY_AT, keyAt);
     set(at.KEY_LENGTH, Buffer.byteLength(key));
     keyAt += image.write(key, keyAt);
-    set(at.IS_LAST, index === commonCells - 1);
-    set(at.HOLDS_VALUES, typed!.has(index));
+    set(at.LEFT_OUT_KIND, leftOut.has(index) && ACTION_OF_KIND[kinds[index]!]);
+    set(at.LOOKS_MASK, at.LOOKS_FILLED | (typed!.has(index) ? at.LOOKS_TYPED | at.HAS_VALUES : 0));
     const marks = marksOf(plan);
     [...marks.map((mark) => (mark === dialect.delimiter ? undefined : mark)), ...marks].forEach((mark, i) =>
       set(at.MARKS + 4 * i, byteOf(mark)),
@@ -66,15 +77,21 @@ export function kernelTables(
   const flags =
     (dialect.escape === "backslash" ? at.BACKSLASH_ESCAPES : 0) |
     (dialect.trim ? at.TRIMS : 0) |
-    (inFileOrder ? 0 : at.REORDERS);
-  return { image, order, flags, rowOverhead: keyBytes + 32 * commonCells + 128 };
+    (inFileOrder ? 0 : at.REORDERS) |
+    (nullValues ? 0 : at.HAS_NULL_WORDS) |
+    (leftOut.size > 0 ? at.CHECKS_LEFT_OUT : 0) |
+    (topHasValues(layout) ? 0 : at.TOP_HAS_NO_VALUES);
+  return { image, order, flags, rowOverhead: keyBytes + 32 * usualCells + 128 };
+}
+
+function topHasValues(layout: Layout): boolean {
+  return [...layout.names.map(foldName), ...topCellsOf(layout).flat()].some(kindOf);
 }
 
 function actionOf({ type, formats, strip }: ColumnPlan, watched: boolean): number {
-  if (formats || strip?.length || type === "time") return at.BY_WRITER;
-  if (type === "string") return watched ? at.BY_WRITER : at.TEXT;
-  if (type === "boolean") return at.BOOLEAN;
-  return type === "number" || type === "integer" ? at.NUMBER : at.DATE;
+  if (formats || strip?.length) return at.BY_WRITER;
+  if (type === "string") return watched ? at.WATCHED_TEXT : at.TEXT;
+  return ACTION_OF_KIND[type === "integer" ? "number" : type === "datetime" ? "date" : type];
 }
 
 /** The decimal mark and the thousands mark that the kernel may read. */
@@ -84,20 +101,10 @@ function marksOf(plan?: ColumnPlan): (string | undefined)[] {
   return [plan.decimal, (plan.thousands ?? other) === other ? other : undefined];
 }
 
-function writeByteTables(
-  image: Buffer,
-  { dialect, comment = "" }: Layout,
-  nullValues: string[],
-  firstCells: Set<string>,
-): void {
+function writeByteTables(image: Buffer, { dialect }: Layout, nullValues: string[], firstCells: Set<string>): void {
   const firstBytes = (texts: string[]): Set<number | undefined> => new Set(texts.map((text) => Buffer.from(text)[0]));
   const initials = [...firstCells].map((cell) => cell.normalize("NFD")[0] ?? dialect.delimiter);
-  const opensTop = firstBytes([
-    ...initials,
-    ...initials.map((initial) => initial.toUpperCase()),
-    dialect.quote,
-    comment,
-  ]);
+  const opensTop = firstBytes([...initials, ...initials.map((initial) => initial.toUpperCase()), dialect.quote]);
   const opensNull = firstBytes(nullValues);
   const ends = firstBytes(["\n", "\r", dialect.delimiter]);
 

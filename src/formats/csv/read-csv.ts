@@ -7,7 +7,7 @@ import type { Text, TextPlace } from "../text.js";
 import type { CsvJob, CsvResult, CsvSetup } from "./block.js";
 import { findLayout } from "./find-layout.js";
 import type { Findings, OutputColumn } from "./findings.js";
-import type { ClassifierState } from "./row-classifier.js";
+import { type ClassifierState, MAX_FOOTER_ROWS } from "./row-classifier.js";
 import { mergeNotes, notePassedOver, reportNotes, type RowNotes } from "./row-notes.js";
 import { RowScanner } from "./row-scanner.js";
 import { changesEarlierRows, sameOutput, Table } from "./table.js";
@@ -71,7 +71,10 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
   progress: Progress;
   /** Whether records were written under types that did not hold. */
   isSpoilt = false;
+  readonly lookahead: number;
   private before: Progress;
+  /** Whether the output columns are a guess from the layout's sample, which no block has confirmed yet. */
+  private isGuess = false;
   private currentSetup?: CsvSetup;
   private readonly scanner: RowScanner;
   /** About how many times its own size a row takes as JSON. */
@@ -87,13 +90,17 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
     const rowLength = sample.rows.reduce((sum, cells) => sum + cells.join().length + 1, 1) / (sample.rows.length || 1);
     this.growth = Math.min(256, 1 + (names.join().length + 6 * names.length) / rowLength);
     this.scanner = new RowScanner(table.layout.dialect);
+    this.lookahead = Math.ceil(3 * rowLength * (1 + (readContext.options.csv?.skip_footer ?? MAX_FOOTER_ROWS)));
+    if (from.output || !readContext.tuning.fastPath) return;
+    this.progress = { ...from, output: table.guessOutput(from.findings) };
+    this.isGuess = true;
   }
 
   async *blocks(text: Text): AsyncGenerator<Block> {
     for await (const block of convertAndCount(text, this.from, this, this.readContext)) yield this.blockOf(block);
   }
 
-  /** The first block is small, since csv-parse reads it to find the first types. */
+  /** The first block is small, since it is converted again if it shows other types than were guessed. */
   blockBytes(offset: number): number {
     const blockBytes = Math.ceil(this.readContext.tuning.blockBytes * Math.min(1, USUAL_GROWTH / this.growth));
     return offset === this.table.layout.start.offset ? Math.ceil(blockBytes / 32) : blockBytes;
@@ -156,7 +163,9 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
     let { findings } = progress;
     if (!progress.complete) {
       const merged = table.merge(findings, result.findings, line);
-      if ((merged.isNews || !progress.output) && this.changeOutput(table.output(merged.findings))) return false;
+      const mayChange = merged.isNews || this.isGuess || !progress.output;
+      this.isGuess = false;
+      if (mayChange && this.changeOutput(table.output(merged.findings))) return false;
       findings = merged.findings;
     }
     this.before = progress;

@@ -24,11 +24,16 @@ export interface ClassifierState {
 export const MAX_FOOTER_ROWS = 8;
 
 /** What the first cell of a repeated title or header may be, folded. */
-export function firstCellsOf({ names, topLines, dialect }: Layout): Set<string> {
+export function firstCellsOf(layout: Layout): Set<string> {
+  const { names } = layout;
+  const firstCells = topCellsOf(layout).map((cells) => cells[0] ?? "");
+  return new Set([...names.slice(0, extentOf(names)), ...firstCells].map(foldName));
+}
+
+/** The cells of each line above the data. */
+export function topCellsOf({ topLines, dialect }: Layout): string[][] {
   const splitter = new RowSplitter(dialect);
-  const firstOf = (line: string): string =>
-    sampleRows(Buffer.from(line), splitter, { offset: 0, line: 1 }, 1)[0]?.cells[0] ?? "";
-  return new Set([...names.slice(0, extentOf(names)), ...topLines.map(firstOf)].map(foldName));
+  return topLines.map((line) => sampleRows(Buffer.from(line), splitter, { offset: 0, line: 1 }, 1)[0]?.cells ?? []);
 }
 
 /** The columns in which a leading digit or minus shows that a row is data. */

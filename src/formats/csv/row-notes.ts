@@ -69,6 +69,11 @@ export function noteOddity(notes: RowNotes, oddity: Oddity, row: Row): void {
   else add(notes, { key: oddity, count: 1, line: row.line, text: quote(rawOf(row)) });
 }
 
+/** `line` and `raw` are those of the first of the rows. */
+export function noteShortRows(notes: RowNotes, line: number, raw: string, count: number): void {
+  add(notes, { key: "short", count, line, text: quote(raw) });
+}
+
 export function noteBlankRows(notes: RowNotes, line: number, count: number): void {
   add(notes, { key: "blank", count, line, text: "" });
 }

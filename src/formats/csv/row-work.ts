@@ -1,7 +1,7 @@
 import { plural, quote } from "../../lib/words.js";
 import { RecordError } from "../read-context.js";
 import { type CellWriter, cellWriter } from "../values/cells.js";
-import { isEmpty, isMissing, kindOf } from "./cell-heuristics.js";
+import { isEmpty, isMissing, type Kind, kindOf } from "./cell-heuristics.js";
 import type { Findings, OutputColumn, Watch } from "./findings.js";
 import { noObservations, observe } from "./profile.js";
 import type { Verdict } from "./row-classifier.js";
@@ -24,11 +24,29 @@ export function surveyRow({ row, is }: Verdict, watch: Watch, findings: Findings
   if (is === "blank" || is === "surplus") noteOddity(findings.notes, is, row);
   if (is !== "full" && is !== "surplus" && is !== "short") return;
   if (row.doubt) noteOddity(findings.notes, row.doubt, row);
+  surveyCells(row.cells, is === "short" ? "short" : "full", row.line, watch, findings);
+}
+
+export function surveyCells(
+  cells: string[],
+  is: "full" | "short",
+  line: number,
+  watch: Watch,
+  findings: Findings,
+): void {
   findings.hasShortRows ||= is === "short";
-  if (findings.unused.length > 0) findings.unused = findings.unused.filter((index) => isEmpty(row.cells[index]));
-  for (const { index, rules } of watch.columns) {
-    observe(findings.columns[index]!, is === "short" ? "short" : "full", row.cells[index] ?? "", row.line, rules);
-  }
+  if (findings.unused.length > 0) findings.unused = findings.unused.filter((index) => isEmpty(cells[index]));
+  for (const { index, rules } of watch.columns) observe(findings.columns[index]!, is, cells[index] ?? "", line, rules);
+}
+
+/** The columns that have a kind, and that `fields` leaves out. */
+export function leftOutColumns(output: OutputColumn[], { names, kinds }: Layout): number[] {
+  const kept = new Set(output.map(({ index }) => index));
+  return [...names.keys()].filter((index) => kinds[index] && !kept.has(index));
+}
+
+export function fitsKind(cell: string | undefined, kind: Kind | undefined): boolean {
+  return isMissing(cell) || kindOf(cell!) === kind;
 }
 
 interface Refusal {
@@ -51,8 +69,7 @@ export class RecordWriter {
       prefix: `${i === 0 ? "" : ","}${JSON.stringify(key)}:`,
       write: cellWriter(plan),
     }));
-    const kept = new Set(output.map(({ index }) => index));
-    this.leftOut = [...layout.names.keys()].filter((index) => layout.kinds[index] && !kept.has(index));
+    this.leftOut = leftOutColumns(output, layout);
   }
 
   /** The record, or why there is none, or undefined for a row that is no record. */
@@ -69,8 +86,7 @@ export class RecordWriter {
     if (cells.length < width) {
       for (const index of this.leftOut) {
         const cell = cells[index];
-        if (!isMissing(cell) && kindOf(cell!) !== kinds[index])
-          return unfit(names[index]!, `${quote(cell!)} is not a ${kinds[index]}`);
+        if (!fitsKind(cell, kinds[index])) return unfit(names[index]!, `${quote(cell!)} is not a ${kinds[index]}`);
       }
     }
     let json = "{";

@@ -10,10 +10,11 @@ import type { Findings, OutputColumn, Watch } from "./findings.js";
 import { commonTraits, countWhere, mergeProfiles, type Observations } from "./profile.js";
 import { Proofs } from "./proofs.js";
 import { mergeNotes, reportNotes, type RowNotes } from "./row-notes.js";
-import { emptyFindings } from "./row-work.js";
+import { emptyFindings, surveyCells } from "./row-work.js";
 import type { Layout } from "./table-layout.js";
 
 const VALUES_BEHIND_A_NOTICE = 10_000;
+const ROWS_BEHIND_A_GUESS = 40;
 const silent: Notify = () => undefined;
 
 /** Decides a table's columns from the findings so far. It never changes findings in place. */
@@ -71,6 +72,17 @@ export class Table {
 
   output(findings: Findings): OutputColumn[] {
     return this.decide(findings, silent).map(([{ index, key }, { plan }]) => ({ index, key: key!, plan }));
+  }
+
+  /** The output that the first rows suggest. It spares the first block a pass that only finds the types. */
+  guessOutput(start: Findings): OutputColumn[] | undefined {
+    // `fields` may name a column that is empty in these rows, and would fail for want of it.
+    if (this.readContext.fields && start.unused.length > 0) return undefined;
+    const watch = this.watch(start);
+    const seen = emptyFindings(watch);
+    for (const cells of this.layout.sample.rows.slice(0, ROWS_BEHIND_A_GUESS))
+      surveyCells(cells, cells.length < this.layout.width ? "short" : "full", 0, watch, seen);
+    return this.output(this.merge(start, seen, 0).findings);
   }
 
   /** Reports the notices for the whole table, and stores the table, assumptions and inferred schema in `readContext`. */

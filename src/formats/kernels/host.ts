@@ -2,9 +2,10 @@
 
 /** Writes a cell through its column's writer. Returns where the output ends, or -1 if the cell does not fit. */
 export declare function writeCell(column: i32, start: i32, end: i32, out: i32): i32;
-/** One of the first values of a shape. */
-export declare function sampleCell(column: i32, start: i32, end: i32, counter: i32): void;
+/** Observes a cell of a regular row: one of the first of its shape, or one with no shape. */
+export declare function observeCell(counter: i32, start: i32, end: i32, line: i32): void;
+/** Whether a row with this first cell may be a comment, a title or a header. */
 export declare function opensTop(start: i32, end: i32): bool;
-export declare function joinsRows(start: i32, end: i32): bool;
-/** The row was regular, so what its cells showed counts. */
-export declare function keepRow(line: i32): void;
+export declare function joinsRows(start: i32, end: i32, cellCount: i32): bool;
+/** Whether a cell is missing, or of its column's kind. */
+export declare function fitsKind(column: i32, start: i32, end: i32): bool;

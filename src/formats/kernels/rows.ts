@@ -1,24 +1,27 @@
 // The CSV fast path's kernel, in AssemblyScript. fast-rows.ts sets it up, and docs/large-files.md says why it exists.
 import * as at from "../csv/kernel-layout";
+import { copyDate, copyTime, dateWordAt } from "./cell-dates";
+import { copyBoolean, copyNullWord, copyNumber, isLetter, NULL } from "./cell-values";
 import {
   byteAt,
-  copyBoolean,
-  copyDate,
-  copyNumber,
   copyText,
   CR,
   dialect,
   endsCell,
   last,
   LF,
+  lookOf,
   NOT_PLAIN,
+  pastSpaces,
   skipCell,
   SPACE,
+  trimText,
 } from "./cells";
-import { joinsRows, keepRow, opensTop, sampleCell, writeCell } from "./host";
+import { observeCell, opensTop, writeCell } from "./host";
+import { fitsLeftOutColumns, holdsValue, isFilled, mayJoinRows } from "./row-checks";
 
 const IRREGULAR = -1;
-const NULL = 0x6c6c756e;
+const HASH = 0x23;
 const CLOSING = 0x0a7d;
 
 let columnsEnd: i32 = 0;
@@ -26,8 +29,13 @@ let flags: i32 = 0;
 let tableWidth: i32 = 0;
 let inputStart: i32 = 0;
 let originsStart: i32 = 0;
-/** Whether the host holds something of the current row. */
-let hostHasCells: bool = false;
+
+/** The row that was last copied. Its watched cells are listed from `columnsEnd` on, each as its counter and its start. */
+namespace row {
+  export let cellCount: i32 = 0;
+  export let breaks: i32 = 0;
+  export let watchedEnd: i32 = 0;
+}
 
 /** What `copyRows` reached. */
 export let rowCount: i32 = 0;
@@ -35,6 +43,9 @@ export let line: i32 = 0;
 export let outEnd: i32 = 0;
 export let blankRows: i32 = 0;
 export let firstBlankLine: i32 = 0;
+export let shortRows: i32 = 0;
+/** The index of the first short row. */
+export let firstShortRow: i32 = 0;
 /** The host sets this too. */
 export let followsBlank: bool = false;
 
@@ -57,184 +68,261 @@ export function openBlock(start: i32, end: i32, origins: i32): void {
 /** Copies rows until one is irregular, or starts at `limit`, or the output passes `outLimit`. Returns where it stopped. */
 export function copyRows(from: i32, limit: i32, firstLine: i32, out: i32, outLimit: i32): i32 {
   let start = from;
-  rowCount = blankRows = 0;
+  rowCount = blankRows = shortRows = 0;
   line = firstLine;
   outEnd = out;
   while (start < limit && outEnd < outLimit) {
-    hostHasCells = false;
     let end = start;
     while (byteAt(end) == dialect.delimiter) end++;
-    const isBlank = endsCell(end) && end < dialect.inputEnd - 1;
-    last.breaks = 0;
-    if (!isBlank) end = copyRow(start);
-    if (end == IRREGULAR) break;
-    if (isBlank && blankRows++ == 0) firstBlankLine = line;
-    if (hostHasCells) keepRow(line);
-    const origin = originsStart + 12 * rowCount;
-    store<i32>(origin, start - inputStart);
-    store<i32>(origin, end - inputStart, 4);
-    store<i32>(origin, line, 8);
+    const isBlank = endsCell(end) && isWhole(end);
+    if (isBlank) {
+      if (blankRows++ == 0) firstBlankLine = line;
+    } else {
+      end = copyRow(start);
+      if (end == IRREGULAR) break;
+      keepRow(start, end);
+      line += row.breaks;
+    }
     followsBlank = isBlank;
-    start = end + 1 + <i32>(load<u16>(end) == (CR | (LF << 8)));
-    line += 1 + last.breaks;
-    rowCount += <i32>!isBlank;
+    start = nextLine(end);
+    line++;
   }
   return start;
+}
+
+/** True only if this many rows surely follow, not counting blank rows and comments. */
+export function hasRowsAhead(from: i32, count: i32): bool {
+  let start = from;
+  for (let found = 0; found < count;) {
+    if (start >= dialect.inputEnd || mayBeComment(start)) return false;
+    let hasContent = false;
+    let cellCount = 0;
+    let end = start - 1;
+    last.breaks = 0;
+    do {
+      hasContent = hasContent || isFilled(end + 1);
+      end = skipCell(end + 1);
+      if (end == NOT_PLAIN) return false;
+      cellCount++;
+    } while (byteAt(end) == dialect.delimiter);
+    if (!isWhole(end) || (last.breaks > 0 && mayJoinRows(start, end, cellCount, tableWidth))) return false;
+    found += <i32>hasContent;
+    start = nextLine(end);
+  }
+  return true;
 }
 
 /** Returns where the row's line end is. */
 function copyRow(start: i32): i32 {
   const reorders = (flags & at.REORDERS) != 0;
-  if (mayRepeatTop(start) || (reorders && !findCells(start))) return IRREGULAR;
-  const quote = dialect.quote;
-  const delimiter = dialect.delimiter;
-  const afterBlank = followsBlank;
-  const pastColumns = columnsEnd;
-  let cell = start;
+  if (reorders && !findCells(start)) return IRREGULAR;
+  let next = start;
   let out = outEnd;
+  let watched = columnsEnd;
   let rowEnd = 0;
+  let separators = 0;
   let looks = 0;
-  let valueLooks = 0;
-  let filled = 0;
-  let hasSureValue = false;
   last.breaks = 0;
 
-  for (let column = at.COLUMNS; column < pastColumns; column += at.COLUMN_BYTES) {
-    if (reorders) cell = load<i32>(column, at.CELL_AT);
-    const quoted = byteAt(cell) == quote;
-    const first = cell + <i32>quoted;
+  for (let column = at.COLUMNS; column < columnsEnd; column += at.COLUMN_BYTES) {
     const keyLength = load<i32>(column, at.KEY_LENGTH);
     const key = load<i32>(column, at.KEY_AT);
     v128.store(out, v128.load(key));
     for (let done = 16; done < keyLength; done += 16) v128.store(out + done, v128.load(key + done));
     out += keyLength;
-    store<i32>(column, 0, at.LAST_COUNTER);
 
+    let cell = reorders ? load<i32>(column, at.CELL_AT) : next;
+    if (byteAt(cell) == SPACE) cell = pastLeadingPadding(cell, load<i32>(column, at.ACTION));
     let end: i32;
-    if (quoted ? byteAt(first) == quote && endsCell(first + 1) : endsCell(first)) {
-      end = first + <i32>quoted;
-      store<u32>(out, NULL);
-      if (keyLength > 0) out += 4;
-    } else {
-      const look = <i32>load<u8>(byteAt(first), at.LOOKS);
-      const shown = byteAt(first) == SPACE ? lookPastSpaces(first) : look;
-      looks |= shown;
-      valueLooks |= -load<i32>(column, at.HOLDS_VALUES) & (shown | at.LOOKS_FILLED);
-      // A call for each cell would show in the benchmark.
-      end = inline.always(copyCell(column, cell, first, look, out));
-      if (afterBlank) {
-        filled += shown & at.LOOKS_FILLED;
-        // A year may be a name.
-        if (load<i32>(column, at.LAST_COUNTER) != 0 && end - first - <i32>quoted != 4) hasSureValue = true;
+    if (byteAt(cell) == dialect.quote) {
+      end = cell + 1;
+      const isEmpty = byteAt(end) == dialect.quote && byteAt(end + 1) != dialect.quote;
+      if (isEmpty) {
+        end = skipCell(cell);
+        writeNull(out, keyLength);
+      } else {
+        looks |= looksInColumn(column, end);
+        // A call for each cell would show in the benchmark.
+        end = inline.always(copyCell(column, cell, out, true));
+        watched = listWatched(watched, column, cell);
       }
-      if (end == NOT_PLAIN) return giveUp(column);
-      out = last.outEnd;
+    } else if (endsCell(cell)) {
+      end = cell;
+      writeNull(out, keyLength);
+    } else {
+      looks |= looksInColumn(column, cell);
+      end = inline.always(copyCell(column, cell, out, false));
+      watched = listWatched(watched, column, cell);
     }
-    const isLast = load<i32>(column, at.IS_LAST) != 0;
-    if (isLast == (byteAt(end) == delimiter)) return giveUp(column + at.COLUMN_BYTES);
-    if (isLast) rowEnd = end;
-    cell = end + 1;
+    if (end == NOT_PLAIN) return IRREGULAR;
+    out = last.outEnd;
+    // The cells that a row leaves off all start at its line end, and so are empty.
+    next = end;
+    if (byteAt(end) == dialect.delimiter) {
+      next++;
+      separators++;
+    } else {
+      rowEnd = end;
+    }
   }
-  const isData = valueLooks == 0 ? (looks & at.LOOKS_FILLED) != 0 : (valueLooks & at.LOOKS_TYPED) != 0;
-  // After a blank row, anything less may be a second table's title or header.
-  if (!isData || (afterBlank && !(hasSureValue && filled > 1))) return giveUp(pastColumns);
-  // The last byte may be half of a CRLF.
-  if (rowEnd >= dialect.inputEnd - 1 || (last.breaks > 0 && mayJoinRows(start, rowEnd))) return giveUp(pastColumns);
+  row.cellCount = separators + 1;
+  row.breaks = last.breaks;
+  row.watchedEnd = watched;
+  if (rowEnd == 0 || !isWhole(rowEnd) || !isRecord(start, looks)) return IRREGULAR;
+  if (row.breaks > 0 && mayJoinRows(start, rowEnd, row.cellCount, tableWidth)) return IRREGULAR;
   store<u16>(out, CLOSING);
   outEnd = out + 2;
   return rowEnd;
 }
 
-/** Returns where the cell ends, after its quote if it has one. */
-function copyCell(column: i32, cell: i32, first: i32, look: i32, out: i32): i32 {
+/** Spaces before a cell are padding if the table is trimmed, or if a quote or a typed value follows them. */
+function pastLeadingPadding(cell: i32, action: i32): i32 {
+  const first = pastSpaces(cell);
+  const isPadding = flags & at.TRIMS || byteAt(first) == dialect.quote || (isTyped(action) && !endsCell(first));
+  return isPadding ? first : cell;
+}
+
+function isTyped(action: i32): bool {
+  return action >= at.NUMBER;
+}
+
+/** A column with no key writes nothing. */
+function writeNull(out: i32, keyLength: i32): void {
+  store<u32>(out, NULL);
+  last.outEnd = out + 4 * <i32>(keyLength > 0);
+}
+
+/** What a cell that is not empty shows of its row. Only the columns of values show more than that the row is filled. */
+function looksInColumn(column: i32, first: i32): i32 {
+  return (inline.always(lookOf(first)) | at.HAS_VALUES) & load<i32>(column, at.LOOKS_MASK);
+}
+
+/** Always writes the entry, since that is cheaper than a branch. Returns where the list ends. */
+function listWatched(listEnd: i32, column: i32, cell: i32): i32 {
+  store<i32>(listEnd, column + at.COUNTS + 4 * last.shape);
+  store<i32>(listEnd, cell, 4);
+  return listEnd + at.WATCHED_CELL_BYTES * load<i32>(column, at.IS_WATCHED);
+}
+
+/** Returns where the cell ends, after its quote and its padding. */
+function copyCell(column: i32, cell: i32, out: i32, quoted: bool): i32 {
   const action = load<i32>(column, at.ACTION);
-  const quoted = first > cell;
-  const breaks = last.breaks;
-  let end = NOT_PLAIN;
   if (action <= at.EXPECT_EMPTY) {
     last.outEnd = out;
-    return action == at.SKIP ? skipCell(cell) : NOT_PLAIN;
+    return action == at.SKIP ? inline.always(skipCell(cell)) : NOT_PLAIN;
   }
-  if ((look & at.NEEDS_STRING) == 0) {
-    const marks = column + 8 * <i32>quoted;
-    if (action == at.TEXT) end = copyText(first, out, quoted);
-    else if (action == at.NUMBER)
-      end = copyNumber(first, out, load<i32>(marks, at.MARKS), load<i32>(marks, at.MARKS + 4));
-    else if (action == at.DATE)
+  const first = cell + <i32>quoted;
+  const breaks = last.breaks;
+  let end = NOT_PLAIN;
+  if ((inline.always(lookOf(first)) & at.NEEDS_STRING) == 0) {
+    if (action == at.NUMBER) {
+      const marks = column + 8 * <i32>quoted;
+      end = inline.always(copyNumber(first, out, load<i32>(marks, at.MARKS), load<i32>(marks, at.MARKS + 4)));
+    } else if (action == at.TEXT || (action == at.WATCHED_TEXT && isSurelyText(first))) {
+      end = inline.always(copyText(first, out, quoted));
+      if (!quoted && flags & at.TRIMS && !trimText(end)) end = NOT_PLAIN;
+    } else if (action == at.DATE) {
       end = copyDate(first, out, load<i32>(column, at.DATE_ORDER), load<i32>(column, at.WITH_TIME) != 0);
-    else if (action == at.BOOLEAN) end = copyBoolean(first, out);
-  }
-  if (end != NOT_PLAIN && quoted) end = byteAt(end) == dialect.quote ? end + 1 : NOT_PLAIN;
-  if (end != NOT_PLAIN && endsCell(end)) {
-    if (action != at.TEXT) {
-      countShape(column, cell, end);
-      return end;
+    } else if (action == at.BOOLEAN) {
+      end = inline.always(copyBoolean(first, out));
+    } else if (action == at.TIME) {
+      end = copyTime(first, out);
     }
-    if ((flags & at.TRIMS) == 0 || quoted || <u32>(byteAt(end - 1) - 0x21) < 0x5f) return end;
   }
-
-  // A cell in another spelling costs a string, and no more.
+  end = inline.always(closeCell(end, quoted));
+  if (end != NOT_PLAIN) return end;
   last.breaks = breaks;
-  end = skipCell(cell);
+  return copyOtherCell(column, cell, out, quoted);
+}
+
+/** Goes from the end of a value to the end of its cell, if nothing else stands there. */
+function closeCell(valueEnd: i32, quoted: bool): i32 {
+  if (valueEnd == NOT_PLAIN || (quoted && byteAt(valueEnd) != dialect.quote)) return NOT_PLAIN;
+  let end = valueEnd + <i32>quoted;
+  if (endsCell(end)) return end;
+  end = pastSpaces(end);
+  return endsCell(end) ? end : NOT_PLAIN;
+}
+
+/** A null word, or a cell in another spelling, which costs a string and no more. */
+function copyOtherCell(column: i32, cell: i32, out: i32, quoted: bool): i32 {
+  if (flags & at.HAS_NULL_WORDS && isTyped(load<i32>(column, at.ACTION))) {
+    const wordEnd = closeCell(copyNullWord(cell + <i32>quoted, out), quoted);
+    if (wordEnd != NOT_PLAIN) return wordEnd;
+  }
+  const end = skipCell(cell);
   if (end == NOT_PLAIN) return NOT_PLAIN;
-  hostHasCells = true;
+  last.shape = at.NO_SHAPE;
   last.outEnd = writeCell(column, cell, end, out);
   return last.outEnd < 0 ? NOT_PLAIN : end;
 }
 
-function countShape(column: i32, cell: i32, end: i32): void {
-  const counter = column + at.COUNTS + 4 * last.shape;
-  const count = load<i32>(counter);
-  store<i32>(counter, count + 1);
-  store<i32>(column, counter, at.LAST_COUNTER);
-  if (count >= at.SAMPLES || !load<i32>(column, at.IS_WATCHED)) return;
-  hostHasCells = true;
-  sampleCell(column, cell, end, counter);
+/** Whether a value starts as no number, date, boolean or null word does. All such values have the same traits. */
+function isSurelyText(first: i32): bool {
+  const isOtherLetter = byteAt(first) >= 0x80 && (lookOf(first) & at.LOOKS_FILLED) != 0;
+  if (!isOtherLetter && (!isLetter(first) || dateWordAt(first) != 0)) return false;
+  if (isWord(copyBoolean(first, at.SCRATCH)) || isWord(copyNullWord(first, at.SCRATCH))) return false;
+  last.shape = 0;
+  return true;
 }
 
-/** Takes back what the cells before this column counted. */
-function giveUp(reached: i32): i32 {
-  for (let column = at.COLUMNS; column < reached; column += at.COLUMN_BYTES) {
-    const counter = load<i32>(column, at.LAST_COUNTER);
-    if (counter != 0) store<i32>(counter, load<i32>(counter) - 1);
+function isWord(end: i32): bool {
+  return end != NOT_PLAIN && !isLetter(end);
+}
+
+/** True only if the classifier would take the row as a record, and have no doubt of it. */
+function isRecord(start: i32, looks: i32): bool {
+  const isShort = row.cellCount < tableWidth;
+  const isPlainData = (looks & (looks & at.HAS_VALUES ? at.LOOKS_TYPED : at.LOOKS_FILLED)) != 0;
+  const mayOpenTop = load<u8>(byteAt(start + <i32>(byteAt(start) == dialect.quote)), at.MAY_OPEN_TOP) != 0;
+  const isComment = mayBeComment(start);
+  if (isPlainData && !isShort && !followsBlank && !mayOpenTop && !isComment) return true;
+
+  const hasValue = holdsValue(start, followsBlank);
+  if (!hasValue && (!isPlainData || isShort || followsBlank)) return false;
+  if (isShort && (byteAt(start) == HASH || (flags & at.CHECKS_LEFT_OUT && !fitsLeftOutColumns(start)))) return false;
+  const mayRepeatTop = mayOpenTop && !(hasValue && flags & at.TOP_HAS_NO_VALUES);
+  return !((mayRepeatTop || isComment) && opensTop(start, skipCell(start)));
+}
+
+function mayBeComment(start: i32): bool {
+  return byteAt(start) == load<i32>(at.COMMENT_BYTE);
+}
+
+/** Lists the row's origin, and counts the shapes of its watched cells. */
+function keepRow(start: i32, end: i32): void {
+  const isShort = <i32>(row.cellCount < tableWidth);
+  if (shortRows == 0) firstShortRow = rowCount;
+  shortRows += isShort;
+  const origin = originsStart + 12 * rowCount++;
+  store<i32>(origin, start - inputStart);
+  store<i32>(origin, end - inputStart, 4);
+  store<i32>(origin, line, 8);
+
+  for (let entry = columnsEnd; entry < row.watchedEnd; entry += at.WATCHED_CELL_BYTES) {
+    const counter = load<i32>(entry) + 4 * at.SHAPES * isShort;
+    const count = load<i32>(counter);
+    store<i32>(counter, count + 1);
+    if (count < at.SAMPLES) observeCell(counter, load<i32>(entry, 4), skipCell(load<i32>(entry, 4)), line);
   }
-  return IRREGULAR;
 }
 
 function findCells(start: i32): bool {
   let cell = start;
   for (let place = at.COLUMNS; place < columnsEnd; place += at.COLUMN_BYTES) {
-    const column = load<i32>(place, at.IN_FILE_ORDER);
-    store<i32>(column, cell, at.CELL_AT);
-    const end = skipCell(cell);
-    if (end == NOT_PLAIN || (load<i32>(column, at.IS_LAST) != 0) == (byteAt(end) == dialect.delimiter)) return false;
-    cell = end + 1;
+    store<i32>(load<i32>(place, at.IN_FILE_ORDER), cell, at.CELL_AT);
+    const end = inline.always(skipCell(cell));
+    if (end == NOT_PLAIN) return false;
+    cell = end + <i32>(byteAt(end) == dialect.delimiter);
   }
   return true;
 }
 
-function lookPastSpaces(from: i32): i32 {
-  let first = from;
-  while (byteAt(first) == SPACE) first++;
-  return endsCell(first) || byteAt(first) == dialect.quote ? 0 : load<u8>(byteAt(first), at.LOOKS);
+/** The last byte of the input may be half of a CRLF. */
+function isWhole(rowEnd: i32): bool {
+  return rowEnd < dialect.inputEnd - 1;
 }
 
-/** Whether the row may be a comment, a title or a header. */
-function mayRepeatTop(start: i32): bool {
-  if (load<u8>(byteAt(start + <i32>(byteAt(start) == dialect.quote)), at.MAY_OPEN_TOP) == 0) return false;
-  const end = skipCell(start);
-  return end == NOT_PLAIN || opensTop(start, end);
-}
-
-/** Lines that pass for rows each need a row's separators. */
-function mayJoinRows(start: i32, end: i32): bool {
-  let separators = 0;
-  for (let i = end - 1; i >= start; i--) {
-    const byte = byteAt(i);
-    if (byte == dialect.delimiter) separators++;
-    if (byte != LF && byte != CR) continue;
-    if (separators < tableWidth - 1 && byteAt(i + 1) != LF && byteAt(i + 1) != CR) return false;
-    separators = 0;
-  }
-  return separators >= tableWidth - 1 && joinsRows(start, end);
+function nextLine(rowEnd: i32): i32 {
+  return rowEnd + 1 + <i32>(load<u16>(rowEnd) == (CR | (LF << 8)));
 }
