@@ -25,6 +25,7 @@ export async function identify(
   encoding: string | undefined,
   notify: Notify,
   earlier?: string,
+  fastPath = false,
 ): Promise<Identity> {
   const { bytes } = content.head;
   const binary = sniff(bytes, { isText: false });
@@ -34,7 +35,7 @@ export async function identify(
     const named = encoding ?? declaredEncoding(bytes);
     // Editors often save XML as UTF-8 but leave its Latin-1 declaration. That is too common to deserve a notice.
     const isRoutine = encoding === undefined && named === WESTERN;
-    text = await openText(content, named, isRoutine ? () => undefined : notify, earlier);
+    text = await openText(content, named, isRoutine ? () => undefined : notify, earlier, fastPath);
   } catch (error) {
     const description = codeOf(error)?.startsWith("ENCODING_") && looksBinary(bytes) && (await describeBinary(bytes));
     if (!description) throw error;

@@ -15,7 +15,8 @@ export function readRecords(input: Input, readContext: ReadContext, dataset?: Da
 async function* readFormat(input: Input, readContext: ReadContext): AsyncGenerator<Block> {
   const { format, encoding } = readContext.options;
   const content = await openContent(input);
-  const identity = await identify(content, encoding, readContext.notify, readContext.inferred.encoding);
+  const { notify, inferred, tuning } = readContext;
+  const identity = await identify(content, encoding, notify, inferred.encoding, tuning.fastPath);
   const declared = FORMATS[format as RecordFormat];
   if (!declared.isText) {
     if (identity.format !== format) throw wrongFormat(format, identity);

@@ -5,6 +5,7 @@ import { LF } from "./ascii.js";
 import { detectEncoding, isPlainlyUtf8, sampleOf } from "./code-page.js";
 import { type Content, contentOf, type Head, HEAD_BYTES, headOf } from "./content.js";
 import { type Notify, type ReadContext, StartOver } from "./read-context.js";
+import { singleByteTranscoder } from "./single-byte.js";
 
 /** A file's text as UTF-8 bytes, without a byte-order mark. */
 export interface Text {
@@ -38,6 +39,7 @@ export async function openText(
   named: string | undefined,
   notify: Notify,
   earlier?: string,
+  fastPath = false,
 ): Promise<Text> {
   const start = content.head.bytes;
   const hasBom = start.subarray(0, 3).equals(BOM);
@@ -80,13 +82,14 @@ export async function openText(
       if (encoding === undefined && !isAscii(chunk)) await decide(chunk);
       if (!decode && encoding !== undefined) {
         checkPlace(from);
-        decode = decoderFor(encoding);
+        decode = decoderFor(encoding, fastPath && !content.head.complete);
       }
-      const text = decode ? decode(chunk) : chunk;
-      yield atStart && text.subarray(0, 3).equals(BOM) ? text.subarray(3) : text;
-      if (text.length > 0) atStart = false;
+      for (const text of decode ? decode(chunk) : [chunk]) {
+        yield atStart && text.subarray(0, 3).equals(BOM) ? text.subarray(3) : text;
+        if (text.length > 0) atStart = false;
+      }
     }
-    if (decode) yield decode();
+    if (decode) yield* decode();
   }
 
   /** A position counts bytes of the decoded text, so it is valid only under the encoding that it was recorded with. */
@@ -154,14 +157,17 @@ async function* without(firstBytes: number, chunks: AsyncIterable<Buffer>): Asyn
 }
 
 /** Turns chunks into UTF-8. A call with no chunk ends the text. */
-type Decoder = (chunk?: Buffer) => Buffer;
+type Decoder = (chunk?: Buffer) => Buffer[];
 
-function decoderFor(encoding: string): Decoder {
+function decoderFor(encoding: string, fastPath: boolean): Decoder {
   if (UTF8.test(encoding)) return utf8Checker();
   const decoder = iconv().getDecoder(encoding, { fatal: true });
+  const transcode = fastPath ? singleByteTranscoder(encoding) : undefined;
   return (chunk) => {
+    const pieces = chunk && transcode?.(chunk);
+    if (pieces) return pieces;
     try {
-      return Buffer.from((chunk ? decoder.write(chunk) : decoder.end()) ?? "");
+      return [Buffer.from((chunk ? decoder.write(chunk) : decoder.end()) ?? "")];
     } catch {
       throw undecodable(encoding);
     }
@@ -176,7 +182,7 @@ function utf8Checker(): Decoder {
     const whole = chunk ? wholeOf(bytes) : bytes;
     carried = Buffer.from(bytes.subarray(whole.length));
     if (!isUtf8(whole)) throw undecodable("UTF-8");
-    return whole;
+    return [whole];
   };
 }
 
