@@ -164,15 +164,15 @@ export class RowClassifier {
     const couldBeHeader = state.seenData && state.followsBlank && count > 1 && !this.options.one_table;
     if (couldBeHeader && row.cells.every((cell) => isLabel(cell) || isYear(cell))) row.doubt = "header";
 
-    const cells = `it has ${plural(count, "cell")}, and the table has ${plural(layout.width, "column")}`;
+    const cells = (): string => `it has ${plural(count, "cell")}, and the table has ${plural(layout.width, "column")}`;
     const isShifted = layout.endsEmpty && count > layout.usualCells && extentOf(row.cells) === layout.names.length;
-    if (isShifted || extentOf(row.cells) > layout.names.length) return reject(cells, !isShifted);
+    if (isShifted || extentOf(row.cells) > layout.names.length) return reject(cells(), !isShifted);
     if (!isShort) return { row, is: count > layout.usualCells ? "surplus" : "full" };
     if (layout.comment === undefined && /^#\s/.test(rawOf(row))) return { row, is: "passed" };
-    if (!row.ended) return reject(`${cells}; with no line end, the file may be cut short`, false);
+    if (!row.ended) return reject(`${cells()}; with no line end, the file may be cut short`, false);
     this.namedLines ||= state.openQuoteLine !== undefined;
     if (state.openQuoteLine !== undefined)
-      return reject(`${cells}; it may be the rest of the cell left open on line ${state.openQuoteLine}`, false);
+      return reject(`${cells()}; it may be the rest of the cell left open on line ${state.openQuoteLine}`, false);
     return { row, is: "short" };
   }
 

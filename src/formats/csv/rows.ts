@@ -80,7 +80,10 @@ export class RowSplitter {
       if (!found) break;
       const { row, tidied } = found;
       rows.push(row);
-      if (!row.flaw) {
+      const plainCells = row.flaw || tidied ? undefined : this.unquotedCells(row);
+      if (plainCells) {
+        row.cells = plainCells;
+      } else if (!row.flaw) {
         let group = byWidth.get(this.scanner.cellCount);
         if (!group) byWidth.set(this.scanner.cellCount, (group = { rows: [], lines: [] }));
         group.rows.push(row);
@@ -97,6 +100,14 @@ export class RowSplitter {
       group.rows.forEach((row, index) => (row.cells = records[index]!));
     }
     return rows;
+  }
+
+  /** The cells of a row that has no quote in it. Such a row needs no parser, which is slow until V8 has optimised it. */
+  private unquotedCells(row: Row): string[] | undefined {
+    const { delimiter, quote } = this.dialect;
+    const text = rawOf(row);
+    if (text.includes(quote)) return undefined;
+    return delimiter === "" ? [text] : text.split(delimiter);
   }
 
   /** Collapses consecutive lines of only delimiters into one row, since a spreadsheet may end in a million of them. */
