@@ -1,16 +1,27 @@
+import { type JsonObject, parseTree } from "../formats/json/tree.js";
 import { type Notify, RecordError } from "../formats/read-context.js";
 import { quoteAll } from "../lib/words.js";
 import { literalKeysOf } from "../schema/config/expression.js";
+import { GAVE_NOTHING, GAVE_VALUE } from "./compiled/expressions/steps.js";
+import { planExpression } from "./expressions/planner.js";
 import type { Outcome, Sandbox } from "./expressions/sandbox.js";
 import { SKIPPED, type Stage, type Step, type StepResult } from "./step.js";
 
-export const filterStep: Step = ({ filter }, { sandbox }) =>
-  filter === undefined ? undefined : { setup: undefined, open: ({ notify }) => filterStage(filter, sandbox!, notify) };
+export const filterStep: Step = ({ filter }, { sandbox }) => {
+  if (filter === undefined) return undefined;
+  const { plan } = planExpression(filter);
+  return { setup: plan && { kind: "filter", plan }, open: ({ notify }) => filterStage(filter, sandbox!, notify) };
+};
 
-export const transformStep: Step = ({ transform }, { sandbox }) =>
-  transform === undefined
-    ? undefined
-    : { setup: undefined, open: ({ notify }) => transformStage(transform, sandbox!, notify) };
+export const transformStep: Step = ({ transform }, { sandbox }) => {
+  if (transform === undefined) return undefined;
+  const { plan } = planExpression(transform);
+  const keys = literalKeysOf(transform);
+  return {
+    setup: plan && { kind: "transform", plan, keys },
+    open: ({ notify }) => transformStage(transform, keys, sandbox!, notify),
+  };
+};
 
 function filterStage(expression: string, sandbox: Sandbox, notify: Notify): Stage {
   let hadValue = false;
@@ -24,6 +35,10 @@ function filterStage(expression: string, sandbox: Sandbox, notify: Notify): Stag
       if (result === null || result === "false" || result === "null") return SKIPPED;
       return new RecordError(`filter gives ${result.slice(0, 40)}, not true or false`);
     }),
+    noteFound(found) {
+      hadValue ||= found.includes(GAVE_VALUE);
+      hadNoValue ||= found.includes(GAVE_NOTHING);
+    },
     report() {
       if (hadValue || !hadNoValue) return;
       notify("FILTER_GIVES_NOTHING", "filter has no value for any record, so all are skipped. Check the names in it.");
@@ -31,17 +46,20 @@ function filterStage(expression: string, sandbox: Sandbox, notify: Notify): Stag
   };
 }
 
-function transformStage(expression: string, sandbox: Sandbox, notify: Notify): Stage {
+function transformStage(expression: string, keys: string[], sandbox: Sandbox, notify: Notify): Stage {
   /** The expression's literal keys that no output record has had yet. */
-  const unseen = new Set(literalKeysOf(expression));
+  const unseen = new Set(keys);
   return {
     takes: "text",
     apply: evaluator("transform", expression, sandbox, (result) => {
       if (!result?.startsWith("{"))
         return new RecordError(`transform gives ${result?.slice(0, 40) ?? "nothing"}, not an object`);
-      for (const key of unseen) if (result.includes(`${JSON.stringify(key)}:`)) unseen.delete(key);
+      if (unseen.size > 0) for (const key of (parseTree(result) as JsonObject).keys()) unseen.delete(key);
       return result;
     }),
+    noteFound(found) {
+      for (const key of found) unseen.delete(key);
+    },
     report({ hasPassed }) {
       if (!hasPassed || unseen.size === 0) return;
       const message = `transform has no value for ${quoteAll(unseen)} in any record. Check the names in it.`;

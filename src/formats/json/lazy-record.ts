@@ -49,6 +49,7 @@ export class LazyRecord {
   private readonly numbers = new Map<string, number>();
   /** The names up to here have a `Key`, so they are never forgotten. */
   private lastingNames = 1;
+  private hasSeenReservedKey = false;
   private inputEnd = INPUT;
   /** The input with one character for each byte. Cutting a string from it is quicker than decoding one. */
   private inputText: string | undefined;
@@ -71,6 +72,17 @@ export class LazyRecord {
     const number = this.numberOf(name);
     this.lastingNames = this.names.length;
     return { number, distance: NODE };
+  }
+
+  /** A key for the current record only. Undefined if no record has had the name. */
+  knownKey(name: string): Key | undefined {
+    const number = this.numbers.get(name);
+    return number === undefined ? undefined : { number, distance: NODE };
+  }
+
+  /** False if the record surely has no key that starts with `_jsonata_`. */
+  mayHaveReservedKey(): boolean {
+    return this.hasSeenReservedKey && (this.flagsOf(ROOT) & layout.SPECIAL_KEY) !== 0;
   }
 
   /** Copies whole lines, `MAX_INPUT_BYTES` at most, to the position `INPUT`. */
@@ -146,6 +158,15 @@ export class LazyRecord {
     return this.decode(node, this.startOf(node), this.endOf(node));
   }
 
+  /** Whether the record spells the value with these very bytes. */
+  isSpelt(node: JsonNode, json: Uint8Array): boolean {
+    const { bytes } = this;
+    const start = this.startOf(node);
+    if (this.endOf(node) - start !== json.length) return false;
+    for (let i = 0; i < json.length; i++) if (bytes[start + i] !== json[i]) return false;
+    return true;
+  }
+
   /** A string's text. */
   text(node: JsonNode): string {
     if (this.flagsOf(node) & ESCAPED) return textOf(this.json(node));
@@ -185,6 +206,7 @@ export class LazyRecord {
     const name = textOf(json);
     const number = this.numberOf(name);
     if (number > MAX_KEY_NUMBER) return 0;
+    this.hasSeenReservedKey ||= name.startsWith("_jsonata_");
     const isRespelt = json.includes("\\") && json !== JSON.stringify(name);
     return (
       (number << KEY_SHIFT) | (isRespelt ? layout.RESPELT_KEY : 0) | (SPECIAL_NAME.test(name) ? layout.SPECIAL_KEY : 0)

@@ -3,6 +3,15 @@ import type { JsonNode, LazyRecord } from "../../formats/json/lazy-record.js";
 import { DEFER } from "./compiled-step.js";
 
 const { CONSTANTS, CONSTANTS_END, OUTPUT, OUTPUT_END } = layout;
+const QUOTE = 0x22;
+const MINUS = 0x2d;
+const DOT = 0x2e;
+const ZERO = 0x30;
+const BACKSLASH = 0x5c;
+const OPEN_BRACE = 0x7b;
+const CLOSE_BRACE = 0x7d;
+/** Up to this length, a loop writes ASCII text sooner than a call of `Buffer.write` does. */
+const SHORT_TEXT = 48;
 
 /** What the steps of one program share. */
 export interface Workspace {
@@ -58,13 +67,57 @@ export class StepOutput {
     this.copy(this.record.startOf(node), this.record.endOf(node));
   }
 
+  /** Ends an object whose members have been written from `start` on, each with a comma before it. */
+  closeObject(start: number): void {
+    if (this.at === start) this.byte(OPEN_BRACE);
+    this.bytes[start] = OPEN_BRACE;
+    this.byte(CLOSE_BRACE);
+  }
+
+  /** Writes text as `JSON.stringify` does. */
+  string(text: string): void {
+    const { bytes, at } = this;
+    const { length } = text;
+    if (length > SHORT_TEXT || at + length + 2 > OUTPUT_END) return this.json(JSON.stringify(text));
+    for (let i = 0; i < length; i++) {
+      const code = text.charCodeAt(i);
+      if (code < 0x20 || code > 0x7e || code === QUOTE || code === BACKSLASH) return this.json(JSON.stringify(text));
+      bytes[at + 1 + i] = code;
+    }
+    bytes[at] = QUOTE;
+    bytes[at + 1 + length] = QUOTE;
+    this.at = at + length + 2;
+  }
+
+  /** Writes a whole number of up to 15 digits with its last `places` digits after the point, less trailing zeros. */
+  decimal(whole: number, places: number): void {
+    const { bytes } = this;
+    if (this.at + 20 > OUTPUT_END) throw DEFER;
+    if (whole < 0) bytes[this.at++] = MINUS;
+    const size = Math.abs(whole);
+    let digits = 1;
+    for (let limit = 10; limit <= size; limit *= 10) digits++;
+    let end = this.at + Math.max(digits, places + 1) + (places > 0 ? 1 : 0);
+    const point = places > 0 ? end - places - 1 : end;
+    // In two halves, since 32-bit integers are divided far sooner than doubles.
+    const high = Math.floor(size / 1e8) | 0;
+    let rest = (size - 1e8 * high) | 0;
+    for (let at = end - 1, written = 0; at >= this.at; at--) {
+      if (at === point) bytes[at--] = DOT;
+      const next = (rest / 10) | 0;
+      bytes[at] = ZERO + rest - 10 * next;
+      rest = ++written === 8 ? high : next;
+    }
+    while (end > point && bytes[end - 1] === ZERO) end--;
+    this.at = end === point + 1 ? point : end;
+  }
+
   /** Writes text that is JSON already. */
   json(text: string): void {
     const { bytes, at } = this;
     if (at + 3 * text.length > OUTPUT_END) throw DEFER;
-    // For short ASCII text, this loop is quicker than a call of `write`.
     let length = 0;
-    if (text.length <= 48) {
+    if (text.length <= SHORT_TEXT) {
       for (let code; length < text.length && (code = text.charCodeAt(length)) < 0x80; length++)
         bytes[at + length] = code;
     }

@@ -3,7 +3,8 @@ import { LIMITS, MIB } from "../../lib/limits.js";
 import { compileExpression } from "./compile.js";
 import { LongNumber } from "./numbers.js";
 import { MAX_SECONDS, type Outcome, type Question } from "./sandbox.js";
-import { jsonOf, type Spellings, valueOf } from "./values.js";
+import { plainOf } from "./spelling.js";
+import { storedJsonOf, valueOf } from "./values.js";
 
 // The process in which expressions run. It has no settings, and may be ended at any moment.
 
@@ -26,17 +27,16 @@ const watchdog = `
   }, ${TICK_MS});`;
 new Worker(watchdog, { eval: true, workerData: progress }).unref();
 
-const compiled = new Map<string, ReturnType<typeof compileExpression>>();
+const compiled = new Map<string, Awaited<ReturnType<typeof compileExpression>>>();
 
 async function outcomeOf(line: string, expressions: string[]): Promise<Outcome> {
-  const spellings: Spellings = new Map();
   const results: (string | null)[] = [];
   try {
-    const record = valueOf(line, spellings);
+    const record = valueOf(line);
     for (const text of expressions) {
-      if (!compiled.has(text)) compiled.set(text, compileExpression(text));
+      if (!compiled.has(text)) compiled.set(text, await compileExpression(text));
       const result: unknown = await compiled.get(text)!.evaluate(record);
-      const json = result === undefined ? null : jsonOf(result, spellings);
+      const json = result === undefined ? null : storedJsonOf(result);
       if (json && json.length > LIMITS.recordBytes)
         throw new Error(`its result is larger than ${LIMITS.recordBytes / MIB} MiB`);
       results.push(json);
@@ -49,7 +49,7 @@ async function outcomeOf(line: string, expressions: string[]): Promise<Outcome> 
 
 function reasonOf(error: unknown): string {
   const { message, value } = error as { message: string; value?: unknown };
-  return [value].flat().some((one) => one instanceof LongNumber)
+  return [value].flat().some((one) => plainOf(one) instanceof LongNumber)
     ? `${message}. A number has too many digits for it: use $round(…, 2) or $string(…)`
     : String(message);
 }

@@ -1,5 +1,7 @@
 import type Jsonata from "jsonata";
 import { type Node, nodesOf, parseExpression } from "../../schema/config/expression.js";
+import { acceptingSpelling, adaptBuiltins, type Signature } from "./builtins.js";
+import { writtenNumberOf } from "./literals.js";
 import {
   computed,
   Decimal,
@@ -11,14 +13,14 @@ import {
   sortKeyOf,
   sureDecimalOf,
 } from "./numbers.js";
-import { cloneOf, jsonOf } from "./values.js";
+import { isAnyNumber, plainOf } from "./spelling.js";
+import { areEqual, cloneOf, isContainer, jsonOf } from "./values.js";
 
 // JSONata computes with doubles. Here its operators and its functions of numbers are exchanged for exact ones.
 
 type Operator = (left: unknown, right: unknown) => unknown;
 
 const LIMITS = { stack: 2000, sequence: 1_000_000 };
-const NUMBER_AT_END = /(0|[1-9]\d*)(\.\d+)?([Ee][-+]?\d+)?$/;
 
 const arithmetic =
   (method: "plus" | "minus" | "times" | "dividedBy" | "modulo"): Operator =>
@@ -41,7 +43,7 @@ const textOfValue = (value: unknown): string => (typeof value === "string" ? val
 
 const asIndex = (value: unknown): unknown => (value instanceof LongNumber ? value.sure.floor().toNumber() : value);
 
-/** `=` and `!=` need no replacement, since equal numbers have one representation. */
+/** Their operands are plain numbers, whatever their spelling. */
 const OPERATORS: Record<string, Operator> = {
   "+": arithmetic("plus"),
   "-": arithmetic("minus"),
@@ -53,16 +55,19 @@ const OPERATORS: Record<string, Operator> = {
   ">": ordering((order) => order > 0),
   ">=": ordering((order) => order >= 0),
   "&": (left, right) => [left, right].map((side) => (side === undefined ? "" : textOfValue(side))).join(""),
-  in: (left, right) =>
-    left !== undefined &&
-    [right]
-      .flat()
-      .some((item) =>
-        left instanceof LongNumber && item instanceof LongNumber ? item.sure.equals(left.sure) : item === left,
-      ),
+  "=": (left, right) => left !== undefined && right !== undefined && areEqual(left, right),
+  "!=": (left, right) => left !== undefined && right !== undefined && !areEqual(left, right),
   // JSONata would treat a `LongNumber` index as a true predicate, and select every item.
   "[]": (index) => (Array.isArray(index) ? index.map(asIndex) : asIndex(index)),
   "^": (term) => (isNumeric(term) ? `n${sortKeyOf(term)}` : typeof term === "string" ? `s${term}` : term),
+};
+
+/** These get their operands as they are. */
+const HELPERS: Record<string, Operator> = {
+  in: (left, right) =>
+    left !== undefined && [right].flat().some((item) => (isContainer(left) ? item === left : areEqual(left, item))),
+  plain: plainOf,
+  isNumber: isAnyNumber,
 };
 
 const ofList =
@@ -84,8 +89,7 @@ const FUNCTIONS: Record<string, (value: unknown, more?: unknown) => unknown> = {
   ceil: (value) => numberFrom(sureDecimalOf(value).ceil()),
   round: (value, places) =>
     numberFrom(sureDecimalOf(value).toNearest(new Decimal(10).toPower(decimalOf(places ?? 0).negated()))),
-  string: (value, isPretty) =>
-    typeof value === "string" ? value : jsonOf(value, undefined, isPretty === true ? "\n" : ""),
+  string: (value, isPretty) => (typeof value === "string" ? value : jsonOf(value, isPretty === true)),
   clone: (value) => cloneOf(value),
   number(value) {
     if (isNumeric(value)) return value;
@@ -100,14 +104,22 @@ const FUNCTIONS: Record<string, (value: unknown, more?: unknown) => unknown> = {
 
 const SIGNATURES: Record<string, string> = { round: "<x-x?:x>", power: "<x-x:x>", string: "<x-x?:x>" };
 
-export function compileExpression(text: string): Jsonata.Expression {
-  const expression = parseExpression(text, LIMITS);
-  for (const node of nodesOf(expression)) makeExact(node, text);
+export async function compileExpression(text: string): Promise<Jsonata.Expression> {
+  const options = { ...LIMITS };
+  const expression = parseExpression(text, options);
+  const nodes = nodesOf(expression);
+  // JSONata evaluates the members of an object side by side, and counts them all as depth.
+  options.stack += 2 * nodes.length;
+  for (const node of nodes) makeExact(node, text);
+  await adaptBuiltins(expression, nodes);
   // The names start with a space, which no expression can write, so no expression can redefine the operators.
-  for (const [mark, operator] of Object.entries(OPERATORS)) expression.registerFunction(` ${mark}`, operator);
+  for (const [mark, operator] of Object.entries(OPERATORS))
+    expression.registerFunction(` ${mark}`, (left, right) => operator(plainOf(left), plainOf(right)));
+  for (const [mark, helper] of Object.entries(HELPERS)) expression.registerFunction(` ${mark}`, helper);
   for (const [name, compute] of Object.entries(FUNCTIONS)) {
     const signature = SIGNATURES[name];
-    const call = (value: unknown, more?: unknown): unknown => (value === undefined ? undefined : compute(value, more));
+    const call = (value: unknown, more?: unknown): unknown =>
+      value === undefined ? undefined : compute(name === "clone" ? value : plainOf(value), plainOf(more));
     // `$map` passes an index to any function that declares a second parameter, so unary functions declare only one.
     expression.registerFunction(name, signature ? call : (value: unknown) => call(value), signature ?? "<x-:x>");
   }
@@ -122,11 +134,25 @@ function makeExact(node: Node, text: string): void {
   if (type === "sort") {
     for (const term of node.terms as Node[]) term.expression = callOf("^", [term.expression]);
   }
-  if (type === "binary" && Object.hasOwn(OPERATORS, value as string)) becomeCall(value as string, [node.lhs, node.rhs]);
+  if (type === "template") {
+    const parts = (node.parts as (string | Node)[]).filter((part) => typeof part !== "string");
+    for (const part of parts) part.expression = callOf("&", [part.expression]);
+  }
+  if (type === "binary" && (value === "in" || Object.hasOwn(OPERATORS, value as string)))
+    becomeCall(value as string, [node.lhs, node.rhs]);
+  if (type === "binary" && value === "..") {
+    node.lhs = callOf("plain", [node.lhs]);
+    node.rhs = callOf("plain", [node.rhs]);
+  }
   if (type === "unary" && value === "-") becomeCall("-", [{ type: "number", value: 0 }, node.expression]);
+  // A number that is kept in an object has no members all the same.
+  if (type === "wildcard") {
+    const condition = callOf("isNumber", [{ type: "variable", value: "" }]);
+    Object.assign(node, { type: "condition", condition, then: { type: "value" }, else: { type: "wildcard" } });
+  }
+  if (type === "lambda" && node.signature) node.signature = acceptingSpelling(node.signature as Signature);
   if (type !== "number" || position === undefined) return;
-  const written = NUMBER_AT_END.exec(text.slice(Math.max(0, position - 300), position))![0];
-  const exact = numberOf((value as number) < 0 ? `-${written}` : written);
+  const exact = numberOf(writtenNumberOf(node, text));
   if (exact instanceof LongNumber) Object.assign(node, { type: "value", value: exact });
 }
 

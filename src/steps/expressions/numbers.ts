@@ -13,18 +13,18 @@ export type Decimal = BaseDecimal;
 const SURE_DIGITS = 150;
 const USUAL_DIGITS = 40;
 
+/** The key that makes an object true. JSONata takes an object with no keys for false, and `**` skips an empty list. */
+export const TRUTH_KEY = " number";
+
 /** A number that a double cannot hold. JSONata passes it along, and only the functions here compute with it. */
 export class LongNumber {
-  /** JSONata takes an object with no keys for false, and its wildcards find nothing in an empty list. */
-  readonly number: never[] = [];
+  readonly [TRUTH_KEY]: never[] = [];
   readonly #value: Decimal;
   readonly #isEndless: boolean;
 
   constructor(value: Decimal, isEndless: boolean) {
     this.#value = value;
     this.#isEndless = isEndless;
-    // JSONata's equality reads this, and its wildcards do not.
-    Object.defineProperty(this, " digits", { value: this.sure.toString() });
   }
 
   get value(): Decimal {
@@ -36,12 +36,17 @@ export class LongNumber {
     return this.#isEndless;
   }
 
+  /** For JSONata's messages. */
+  toJSON(): string {
+    return this.#value.toString().slice(0, 40);
+  }
+
   get sure(): Decimal {
     return this.#isEndless ? this.#value.toSignificantDigits(SURE_DIGITS) : this.#value;
   }
 }
 
-type Numeric = number | LongNumber;
+export type Numeric = number | LongNumber;
 
 export function isNumeric(value: unknown): value is Numeric {
   return typeof value === "number" || value instanceof LongNumber;

@@ -1,8 +1,6 @@
 import { type JsonTree, parseTree, textOf } from "../../formats/json/tree.js";
-import { isNumeric, LongNumber, numberOf, textOfNumber } from "./numbers.js";
-
-/** How a record wrote each of its numbers, by value. Null for one that it wrote in two ways. */
-export type Spellings = Map<string, string | null>;
+import { isNumeric, LongNumber, textOfNumber } from "./numbers.js";
+import { isAnyNumber, readNumber, SpeltNumber } from "./spelling.js";
 
 const WORDS = new Map<string, boolean | null>([
   ["true", true],
@@ -10,7 +8,7 @@ const WORDS = new Map<string, boolean | null>([
   ["null", null],
 ]);
 
-export function valueOf(json: string, spellings: Spellings): unknown {
+export function valueOf(json: string): unknown {
   function visit(tree: JsonTree): unknown {
     if (Array.isArray(tree)) return tree.map(visit);
     if (tree instanceof Map) {
@@ -20,11 +18,7 @@ export function valueOf(json: string, spellings: Spellings): unknown {
       return Object.fromEntries([...tree].map(([key, member]) => [key, visit(member)]));
     }
     if (tree[0] === '"') return textOf(tree);
-    if (WORDS.has(tree)) return WORDS.get(tree);
-    const number = numberOf(tree);
-    const plain = textOfNumber(number);
-    spellings.set(plain, spellings.has(plain) && spellings.get(plain) !== tree ? null : tree);
-    return number;
+    return WORDS.has(tree) ? WORDS.get(tree) : readNumber(tree);
   }
   return visit(parseTree(json));
 }
@@ -32,20 +26,46 @@ export function valueOf(json: string, spellings: Spellings): unknown {
 /** JSONata's own goes through JSON text, and keeps 15 digits. */
 export function cloneOf(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(cloneOf);
-  if (!value || typeof value !== "object" || value instanceof LongNumber) return value;
+  if (!value || typeof value !== "object" || isAnyNumber(value)) return value;
   return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, cloneOf(member)]));
 }
 
-/** A number that came from the record is written as it was there, as in `1.10`. A `margin` starts each line. */
-export function jsonOf(value: unknown, spellings?: Spellings, margin = ""): string {
-  if (isNumeric(value)) {
-    const plain = textOfNumber(value);
-    // A whole number may as well be a count that happens to be equal.
-    return ((value instanceof LongNumber || !Number.isInteger(value)) && spellings?.get(plain)) || plain;
-  }
+/** JSONata's deep equality, with numbers compared by their values. */
+export function areEqual(first: unknown, second: unknown): boolean {
+  const left = first instanceof SpeltNumber ? first.value : first;
+  const right = second instanceof SpeltNumber ? second.value : second;
+  if (left instanceof LongNumber && right instanceof LongNumber) return left.sure.equals(right.sure);
+  if (left === right) return true;
+  if (!isContainer(left) || !isContainer(right) || Array.isArray(left) !== Array.isArray(right)) return false;
+  if (Array.isArray(left)) return left.length === right.length && left.every((item, i) => areEqual(item, right[i]));
+  const keys = Object.keys(left);
+  return (
+    keys.length === Object.keys(right).length &&
+    keys.every((key) => Object.hasOwn(right, key) && areEqual(left[key], right[key]))
+  );
+}
+
+export function isContainer(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !isAnyNumber(value);
+}
+
+/** A result as it is stored: a number that was only passed along is spelt as in the record. */
+export function storedJsonOf(value: unknown): string {
+  return write(value, true, "");
+}
+
+/** What `$string` gives: every number is in its shortest form. */
+export function jsonOf(value: unknown, isPretty = false): string {
+  return write(value, false, isPretty ? "\n" : "");
+}
+
+/** A `margin` starts each line. */
+function write(value: unknown, keepsSpelling: boolean, margin: string): string {
+  if (value instanceof SpeltNumber) return keepsSpelling ? value.text : textOfNumber(value.value);
+  if (isNumeric(value)) return textOfNumber(value);
   const inner = margin && `${margin}  `;
   const listed = (parts: string[]): string => (parts.length > 0 ? inner + parts.join(`,${inner}`) + margin : "");
-  if (Array.isArray(value)) return `[${listed(value.map((item) => jsonOf(item ?? null, spellings, inner)))}]`;
+  if (Array.isArray(value)) return `[${listed(value.map((item) => write(item ?? null, keepsSpelling, inner)))}]`;
   if (
     typeof value === "function" ||
     Object.keys(value && typeof value === "object" ? value : {}).some((key) => key.startsWith("_jsonata_"))
@@ -53,5 +73,5 @@ export function jsonOf(value: unknown, spellings?: Spellings, margin = ""): stri
     throw new Error("it gives a function");
   if (!value || typeof value !== "object") return JSON.stringify(value);
   const members = Object.entries(value).filter(([, member]) => member !== undefined);
-  return `{${listed(members.map(([key, member]) => `${JSON.stringify(key)}:${margin && " "}${jsonOf(member, spellings, inner)}`))}}`;
+  return `{${listed(members.map(([key, member]) => `${JSON.stringify(key)}:${margin && " "}${write(member, keepsSpelling, inner)}`))}}`;
 }

@@ -1,0 +1,80 @@
+import type Jsonata from "jsonata";
+import { type Node, parseExpression } from "../../schema/config/expression.js";
+import { plainOf } from "./spelling.js";
+import { areEqual } from "./values.js";
+
+// JSONata's own functions know nothing of `SpeltNumber`. Each is wrapped, to take one as the number that it is.
+
+export interface Signature {
+  validate(args: unknown[], context: unknown): unknown[];
+}
+
+type Implementation = (this: unknown, ...args: unknown[]) => unknown;
+
+interface Builtin {
+  implementation: Implementation;
+  signature?: Signature;
+}
+
+/** These only pass values along, so numbers keep their spelling. */
+const PASSING = new Set(
+  "map filter single reduce sift each lookup append merge reverse shuffle zip count exists".split(" "),
+);
+
+/** These pass values along, but compare them too. */
+const COMPARING: Record<string, (original: Implementation) => Implementation> = {
+  distinct: () => (list) => {
+    if (!Array.isArray(list) || list.length <= 1) return list;
+    const kept: unknown[] = [];
+    for (const item of list) if (!kept.some((earlier) => areEqual(earlier, item))) kept.push(item);
+    return "sequence" in list ? Object.assign(kept, { sequence: true }) : kept;
+  },
+  sort: (original) =>
+    function (list, comesAfter) {
+      const plain = plainOf(list);
+      const areDoubles = Array.isArray(plain) && plain.every((item) => typeof item === "number");
+      const isGreater = (a: unknown, b: unknown): boolean => (plainOf(a) as number) > (plainOf(b) as number);
+      return original.call(this, list, comesAfter ?? (areDoubles ? isGreater : undefined));
+    },
+};
+
+/** Checks the types of plain numbers, and hands on the arguments as they were given. */
+export function acceptingSpelling(signature: Signature): Signature {
+  return {
+    validate(args, context) {
+      const plain = args.map(plainOf);
+      return signature.validate(plain, plainOf(context)).map((checked, i) => {
+        if (checked === plain[i]) return args[i];
+        // A single value has been put into an array.
+        return Array.isArray(checked) && checked.length === 1 && checked[0] === plain[i] ? [args[i]] : checked;
+      });
+    },
+  };
+}
+
+/** Wraps the functions that the expression names. */
+export async function adaptBuiltins(expression: Jsonata.Expression, nodes: Node[]): Promise<void> {
+  const variables = nodes.flatMap(({ type, value }) => (type === "variable" ? (value as string) : []));
+  for (const name of new Set(variables.filter((variable) => /^[a-z]\w*$/.test(variable)))) {
+    const builtin = (await parseExpression(`$${name}`).evaluate(null)) as Builtin | undefined;
+    if (!builtin?.signature) continue;
+    const implementation = adapted(name, builtin.implementation);
+    const signature = acceptingSpelling(builtin.signature);
+    // Messages name the function by its `token`, which JSONata sets only in some kinds of call.
+    expression.assign(name, { ...builtin, implementation, signature, token: name });
+  }
+}
+
+function adapted(name: string, original: Implementation): Implementation {
+  if (PASSING.has(name)) return original;
+  const wrapper =
+    COMPARING[name]?.(original) ??
+    function (this: unknown, ...args: unknown[]) {
+      return original.apply(this, args.map(plainOf));
+    };
+  // JSONata counts a function's parameters, and reads their names in its source.
+  return Object.defineProperties(wrapper, {
+    length: { value: original.length },
+    toString: { value: () => original.toString() },
+  });
+}
