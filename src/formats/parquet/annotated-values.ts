@@ -61,7 +61,7 @@ function period(frequency: string, name: string): Leaf {
 function zonedInt96(zone: TimeZone | undefined): Leaf {
   const write = (value: Uint8Array): string =>
     zone ? zoned(int96Nanos(value), 9, zone) : `"${timestamp(int96Nanos(value), 9)}Z"`;
-  return { type: "timestamp", write };
+  return { type: "timestamp", form: "int96", utc: true, zone, write };
 }
 
 function zoned(ticks: bigint, digits: number, zone: TimeZone): string {

@@ -4,6 +4,7 @@ import { LIMITS, MIB } from "../../lib/limits.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { Coverage } from "../../schema/stored/coverage.js";
 import { type Outcome, Pool } from "../../workers/pool.js";
+import { LF } from "../ascii.js";
 import { sinkOrigin } from "../json/record-sink.js";
 import type { Block, Input, ReadContext } from "../read-context.js";
 import { type Chunk, damaged, type ParquetJob, type ParquetResult, type ParquetSetup } from "./block.js";
@@ -24,7 +25,7 @@ const EXPANSION = 6;
 
 /** Fetches the chosen columns of each row group by range, and converts runs of its rows on the threads. */
 export async function* readParquet(input: Input, readContext: ReadContext): AsyncGenerator<Block> {
-  const { tuning, keepsOrigins } = readContext;
+  const { tuning } = readContext;
   const { metadata, columns, textColumns, annotations, rangeIndex } = await planParquet(input, readContext);
   const chosen = columns.map(({ id, name }) => ({ id, name }));
   const setup: ParquetSetup = {
@@ -35,7 +36,6 @@ export async function* readParquet(input: Input, readContext: ReadContext): Asyn
     columns: chosen,
     textColumns,
     fast: tuning.fastPath,
-    keepsOrigins,
   };
   const paths = leafPathsOf(metadata.schema);
   const ids = new Set(columns.map(({ id }) => id));
@@ -61,7 +61,8 @@ export async function* readParquet(input: Input, readContext: ReadContext): Asyn
       }
       coverage.add({ start: job.rowsBefore + job.from, end: job.rowsBefore + result.reached });
       readContext.decoded += result.reached - job.from;
-      const origin: Block["origin"] = (index) => sinkOrigin(lines, result.origins, index);
+      let origins: number[] | undefined;
+      const origin: Block["origin"] = (index) => sinkOrigin(lines, (origins ??= originsOf(job, result, lines)), index);
       yield {
         lines,
         stepped,
@@ -103,6 +104,19 @@ export async function* readParquet(input: Input, readContext: ReadContext): Asyn
   } finally {
     await pool.close();
   }
+}
+
+/** Each record's number, and where it ends in `lines`. */
+function originsOf(job: ParquetJob, { reached, rejects }: ParquetResult, lines: Buffer): number[] {
+  const rejected = new Set(rejects.map(({ position }) => position.record));
+  const origins: number[] = [];
+  let end = 0;
+  for (let record = job.rowsBefore + job.from + 1; record <= job.rowsBefore + reached; record++) {
+    if (rejected.has(record)) continue;
+    end = lines.indexOf(LF, end) + 1;
+    origins.push(record, end);
+  }
+  return origins;
 }
 
 /** Where the chosen columns' bytes are in the file, and where they go in one buffer. */

@@ -15,8 +15,19 @@ export interface Leaf {
   /** The type's name, used to detect schema drift. */
   type: string;
   write: ValueWriter;
-  /** Selects a fast writer that builds no string. `digits` is the number of digits after the decimal point. */
-  form?: "text" | "boolean" | "double" | "scaled" | "duration" | "date" | "timestamp";
+  /** Selects the kernel's writer. `digits` is the number of digits after the decimal point. */
+  form?:
+    | "text"
+    | "boolean"
+    | "double"
+    | "float"
+    | "scaled"
+    | "unsigned"
+    | "duration"
+    | "date"
+    | "time"
+    | "timestamp"
+    | "int96";
   digits?: number;
   utc?: boolean;
   /** The time zone in which to write a UTC timestamp. */
@@ -34,10 +45,9 @@ export function leafOf(element: SchemaElement, binaryIsText: boolean): Leaf {
 
   if (is("DECIMAL")) {
     const scale = logical?.type === "DECIMAL" ? logical.scale : (element.scale ?? 0);
-    const form = type === "INT32" || type === "INT64" ? "scaled" : undefined;
     return {
       type: "number",
-      form,
+      form: "scaled",
       digits: scale,
       write: (value: number | bigint | Uint8Array) => decimal(value, scale),
     };
@@ -55,7 +65,12 @@ export function leafOf(element: SchemaElement, binaryIsText: boolean): Leaf {
   }
   if (is("TIME")) {
     const digits = logical?.type === "TIME" ? UNIT_DIGITS[logical.unit] : legacyDigits;
-    return { type: "time", digits, write: (value: number | bigint) => `"${clock(BigInt(value), digits)}"` };
+    return {
+      type: "time",
+      form: "time",
+      digits,
+      write: (value: number | bigint) => `"${clock(BigInt(value), digits)}"`,
+    };
   }
   if (is("DATE")) return { type: "date", form: "date", write: (days: number) => `"${date(days)}"` };
   if (is("FLOAT16")) return { type: "number", write: (bytes: Uint8Array) => double(parseFloat16(bytes)!) };
@@ -69,13 +84,15 @@ export function leafOf(element: SchemaElement, binaryIsText: boolean): Leaf {
     case "BOOLEAN":
       return { type: "boolean", form: "boolean", write: (value: boolean) => (value ? "true" : "false") };
     case "INT32":
-      return unsigned ? { type: "number", write: (value: number) => String(value >>> 0) } : signed;
+      return unsigned ? { type: "number", form: "unsigned", write: (value: number) => String(value >>> 0) } : signed;
     case "INT64":
-      return unsigned ? { type: "number", write: (value: bigint) => String(BigInt.asUintN(64, value)) } : signed;
+      return unsigned
+        ? { type: "number", form: "unsigned", write: (value: bigint) => String(BigInt.asUintN(64, value)) }
+        : signed;
     case "INT96":
-      return { type: "timestamp", write: (value: Uint8Array) => `"${timestamp(int96Nanos(value), 9)}"` };
+      return { type: "timestamp", form: "int96", write: (value: Uint8Array) => `"${timestamp(int96Nanos(value), 9)}"` };
     case "FLOAT":
-      return { type: "number", write: float };
+      return { type: "number", form: "float", write: float };
     case "DOUBLE":
       return { type: "number", form: "double", write: double };
   }

@@ -1,0 +1,128 @@
+import { decompressPage } from "hyparquet/src/datapage.js";
+import type { ColumnDecoder } from "hyparquet/src/types.js";
+import { VARIABLE_WIDTH } from "./kernel-layout.js";
+import { ensure, type Kernel, Region, regular } from "./kernel-memory.js";
+import { decodePage, type Page } from "./pages.js";
+
+/** A page in the kernel's memory. */
+export interface LoadedPage {
+  /** The address of the definition levels, a byte for each row, or 0 if the page has no nulls. */
+  levels: number;
+  /** How many values are not null, and where they are stored. */
+  count: number;
+  start: number;
+  end: number;
+}
+
+const ARRAYS: Partial<Record<string, new () => ArrayBufferView>> = {
+  INT32: Int32Array,
+  INT64: BigInt64Array,
+  FLOAT: Float32Array,
+  DOUBLE: Float64Array,
+};
+
+/** Brings one column's pages into the kernel's memory, each in the place of the one before. */
+export class PageLoader {
+  private readonly body: Region;
+  private readonly levels: Region;
+  private readonly isOptional: boolean;
+
+  /** All columns share `scratch`. */
+  constructor(
+    private readonly kernel: Kernel,
+    private readonly decoder: ColumnDecoder,
+    private readonly scratch: Region,
+  ) {
+    this.body = new Region(kernel);
+    this.levels = new Region(kernel);
+    this.isOptional = decoder.element.repetition_type !== "REQUIRED";
+  }
+
+  loadDictionary({ header, packed }: Page): LoadedPage {
+    const end = this.decompress(packed, header.uncompressed_page_size);
+    return { levels: 0, count: header.dictionary_page_header!.num_values, start: this.body.start, end };
+  }
+
+  /** Leaves the values in their own encoding. */
+  load(page: Page): LoadedPage {
+    return page.header.data_page_header ? this.loadV1(page) : this.loadV2(page);
+  }
+
+  /** Has hyparquet decode the page, and lays its values out as plain ones of this width. */
+  loadAsPlain(page: Page, width: number): LoadedPage {
+    const { definitionLevels, dataPage } = decodePage(page, this.decoder);
+    const count = dataPage.length;
+    let levels = 0;
+    if (count !== page.rows) {
+      ensure(definitionLevels instanceof Uint8Array && definitionLevels.length === page.rows);
+      ensure(definitionLevels.every((level) => level <= 1));
+      this.levels.copy(definitionLevels);
+      levels = this.levels.start;
+      ensure(this.kernel.exports.countDefined(levels, page.rows) === count);
+    }
+    const end = this.copyAsPlain(dataPage, width);
+    return { levels, count, start: this.body.start, end };
+  }
+
+  private copyAsPlain(values: unknown, width: number): number {
+    const array = ARRAYS[this.decoder.type];
+    if (array) {
+      ensure(values instanceof array);
+      return this.body.copy(new Uint8Array(values.buffer, values.byteOffset, values.byteLength));
+    }
+    ensure(Array.isArray(values));
+    const all = values as Uint8Array[];
+    let at = this.body.reserveClaimed(all.reduce((sum, value) => sum + 4 + value.length, 0));
+    const { bytes } = this.kernel;
+    for (const value of all) {
+      if (width === VARIABLE_WIDTH) at = bytes.writeUInt32LE(value.length, at);
+      else ensure(value.length === width);
+      bytes.set(value, at);
+      at += value.length;
+    }
+    return at;
+  }
+
+  private loadV1({ header, packed, rows }: Page): LoadedPage {
+    const end = this.decompress(packed, header.uncompressed_page_size);
+    const { start } = this.body;
+    if (!this.isOptional) return { levels: 0, count: rows, start, end };
+    ensure(header.data_page_header!.definition_level_encoding === "RLE");
+    const levelsEnd = start + 4 + this.kernel.view.getUint32(start, true);
+    ensure(levelsEnd <= end);
+    return { ...this.readLevels(start + 4, levelsEnd, rows), start: levelsEnd, end };
+  }
+
+  private loadV2({ header, packed, rows }: Page): LoadedPage {
+    const v2 = header.data_page_header_v2!;
+    const levelBytes = v2.definition_levels_byte_length;
+    ensure(v2.repetition_levels_byte_length === 0 && levelBytes >= 0 && levelBytes <= packed.length);
+    ensure(this.isOptional || levelBytes === 0);
+    const levelsEnd = this.scratch.copy(packed.subarray(0, levelBytes));
+    const { levels, count } = this.isOptional
+      ? this.readLevels(this.scratch.start, levelsEnd, rows)
+      : { levels: 0, count: rows };
+    ensure(count === rows - v2.num_nulls);
+
+    const values = packed.subarray(levelBytes);
+    const size = header.uncompressed_page_size - levelBytes;
+    const end = v2.is_compressed === false || size === 0 ? this.body.copy(values) : this.decompress(values, size);
+    return { levels, count, start: this.body.start, end };
+  }
+
+  private readLevels(start: number, end: number, rows: number): Pick<LoadedPage, "levels" | "count"> {
+    const levels = this.levels.reserveClaimed(rows);
+    const count = regular(this.kernel.exports.readLevels(start, end, rows, levels));
+    return { levels: count === rows ? 0 : levels, count };
+  }
+
+  /** Fills `body`, and returns where the bytes end. */
+  private decompress(packed: Uint8Array, size: number): number {
+    const { codec, compressors } = this.decoder;
+    if (codec !== "SNAPPY") return this.body.copy(decompressPage(packed, size, codec, compressors));
+    const start = this.body.reserveClaimed(size);
+    const packedEnd = this.scratch.copy(packed);
+    ensure(this.kernel.exports.unsnappy(this.scratch.start, packedEnd, start, start + size));
+    return start + size;
+  }
+}
