@@ -25,7 +25,7 @@ const SPELLINGS = {
 };
 
 const leaf = fc.constantFrom(0, -1.5, 1e21, 12345, true, false, null, "", "},{", '"],[\\', "é😀\n", "long ".repeat(9));
-const key = fc.constantFrom("a", "b", "data", "é", 'q"');
+const key = fc.constantFrom("a", "b", "data", "é", 'q"', "k".repeat(31), "k".repeat(32), "k".repeat(40));
 const { value, object } = fc.letrec((tie) => ({
   value: fc.oneof({ maxDepth: 2 }, leaf, leaf, fc.array(tie("value"), { maxLength: 3 }), tie("object")),
   object: fc.dictionary(key, tie("value"), { maxKeys: 3 }),

@@ -1,4 +1,4 @@
-// The memory that the kernel json.ts shares with record-copier.ts. Both compilers read this file, so it holds plain constants only.
+// The memory that the kernel json.ts shares with record-copier.ts and quick-check.ts. Both compilers read this file, so it holds plain constants only.
 
 export const WINDOW_BYTES = 0x400000;
 
@@ -7,7 +7,10 @@ export const WINDOW_BYTES = 0x400000;
 export const PATH = 0x40;
 export const STEP_BYTES = 256;
 export const MAX_STEPS = 32;
-export const INPUT = 0x4000;
+/** The kernel's own notes of the keys that it has checked. */
+export const KNOWN_KEYS = 0x2080;
+export const KNOWN_KEYS_BYTES = 0x4000;
+export const INPUT = 0x7000;
 export const OUTPUT = 0x408000;
 /** Pairs of 32-bit numbers: a record's index and its line, wherever that is not the line after the record before. */
 export const JUMPS = 0x80c000;

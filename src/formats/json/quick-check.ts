@@ -1,11 +1,12 @@
 import { copyInto } from "../../lib/chunks.js";
 import { growTo, loadKernel } from "../kernel.js";
+import { INPUT } from "./copier-layout.js";
 
 export const SPACED = 1;
 export const NOT_ASCII = 2;
 export const DOUBTFUL = -1;
 
-/** The kernel takes address 0 for a failure, and reads a little past the end. */
+/** The kernel reads a little past the end. */
 const MARGIN = 64;
 
 interface Kernel {
@@ -20,8 +21,8 @@ export class QuickCheck {
   /** Copies `bytes` into the kernel's memory. The copy is valid until the next call. */
   load(bytes: Buffer): Buffer {
     const { memory } = this.kernel;
-    growTo(memory, bytes.length + 2 * MARGIN);
-    const copy = Buffer.from(memory.buffer, MARGIN, bytes.length);
+    growTo(memory, INPUT + bytes.length + MARGIN);
+    const copy = Buffer.from(memory.buffer, INPUT, bytes.length);
     copyInto(copy, 0, bytes);
     return copy;
   }

@@ -1,7 +1,8 @@
 // Checks one JSON value, and can copy it without its white space. Part of the kernel json.ts.
 //
 // A zero must follow the text. It ends every token, so no loop needs to watch for the end. A function that reads
-// something returns where it ends, or 0 if it is in doubt. It may look at 16 bytes past the zero.
+// something returns where it ends, or 0 if it is in doubt. It may look at 32 bytes past the zero.
+import { KNOWN_KEYS, KNOWN_KEYS_BYTES } from "../json/copier-layout";
 
 const MAX_DEPTH = 64;
 export const QUOTE = 0x22;
@@ -19,6 +20,10 @@ const ZERO = 0x30;
 const TRUE: u32 = 0x65757274;
 const ALSE: u32 = 0x65736c61;
 const NULL: u32 = 0x6c6c756e;
+
+// A known key takes this many bytes: its first 32 bytes after the opening quote, and then its length.
+const KNOWN_KEY_BYTES = 64;
+const KEY_LENGTH = 32;
 
 // Each character of white space, at the index of its low four bits.
 const ALL_SPACES = i8x16(0x20, 0, 0, 0, 0, 0, 0, 0, 0, 0x09, 0x0a, 0, 0, 0x0d, 0, 0);
@@ -63,12 +68,14 @@ function readValue(start: i32): i32 {
   // One bit for each open list or object, set for an object.
   let objects: u64 = 0;
   let depth = 0;
+  let keyCount = 0;
   let at = start;
   let wantsKey = false;
   while (true) {
     if (wantsKey) {
       if (byteAt(at) !== QUOTE) return 0;
-      at = inline.always(skipString(at + 1));
+      const known = KNOWN_KEYS + ((keyCount++ * KNOWN_KEY_BYTES) & (KNOWN_KEYS_BYTES - 1));
+      at = inline.always(skipKey(at + 1, known));
       if (at === 0) return 0;
       if (byteAt(at) !== COLON) {
         at = inline.always(dropSpace(at));
@@ -149,6 +156,26 @@ function copyUpTo(end: i32): void {
     copied += 16;
   } while (copied < length);
   out = to + length;
+}
+
+/**
+ * Most records have the keys of the record before, and comparing a key is quicker than checking it. `known` holds the
+ * last key that was checked at this place in a record.
+ */
+function skipKey(from: i32, known: i32): i32 {
+  const head = v128.load(from);
+  const tail = v128.load(from, 16);
+  const sameInHead = i8x16.bitmask(i8x16.eq(head, v128.load(known)));
+  const sameInTail = i8x16.bitmask(i8x16.eq(tail, v128.load(known, 16)));
+  const length = load<i32>(known, KEY_LENGTH);
+  if (length !== 0 && ctz(~(sameInHead | (sameInTail << 16))) >= length) return from + length;
+
+  const end = inline.always(skipString(from));
+  if (end === 0) return 0;
+  v128.store(known, head);
+  v128.store(known, tail, 16);
+  store<i32>(known, end - from, KEY_LENGTH);
+  return end;
 }
 
 /** `from` is just after the opening quote. */

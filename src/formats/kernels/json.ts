@@ -42,7 +42,7 @@ let readsLines = false;
 /** The line on which the next record needs no jump. */
 let expectedLine = 0;
 
-/** Says whether a text is one JSON value. Returns flags, or `DOUBTFUL`. It may look at 16 bytes past the end. */
+/** Says whether a text is one JSON value. Returns flags, or `DOUBTFUL`. It may look at 32 bytes past the end. */
 export function check(start: i32, end: i32): i32 {
   const after = load<u8>(end);
   store<u8>(end, 0);
