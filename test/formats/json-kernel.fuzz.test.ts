@@ -118,6 +118,17 @@ test("the kernel and the walker give the same records, rejects and errors, in an
     600,
   ));
 
+test("an inner list whose elements look like those of the outer one is not taken for it", async () => {
+  const text = JSON.stringify({ data: [{ b: Array(500).fill({ b: { a: 1 } }) }] });
+  const { lines } = await outcome({ text, name: "a.json", records_path: "data[].b" }, { blockBytes: 200 });
+  expect(lines).toBe('{"b":{"a":1}}\n'.repeat(500));
+});
+
+test.each([true, false])("a CRLF that two chunks share is one line break (fast path: %s)", async (fastPath) => {
+  const file = { text: "[\r\n{},\r\n{},\r\nx]", name: "a.json" };
+  expect(await outcome(file, { fastPath }, [1])).toMatchObject({ message: "its JSON is broken on line 4" });
+});
+
 const record = (id) => ({ id, a: id % 997 ? 'Köln "Süd"\n' : id, lines: [{ id: 1.5 }, { id: null }], ok: true });
 const records = Array.from({ length: 12_000 }, (_, id) => record(id));
 const LAYOUTS = [

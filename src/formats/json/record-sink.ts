@@ -91,14 +91,10 @@ export class RecordSink {
   }
 }
 
-/**
- * The origin of record `index` in a sink's output. Pass `firstLine` for JSON Lines, whose positions are line numbers
- * rather than record numbers.
- */
-export function sinkOrigin(lines: Buffer, origins: number[], index: number, firstLine?: number): Origin {
-  const place = origins[2 * index]!;
+/** The origin of record `index`. `origins` has each record's number, and where it ends in `lines`. */
+export function sinkOrigin(lines: Buffer, origins: number[], index: number): Origin {
   return {
-    position: firstLine === undefined ? { record: place } : { line: place + firstLine },
+    position: { record: origins[2 * index]! },
     raw: lines.toString("utf8", origins[2 * index - 1] ?? 0, origins[2 * index + 1]! - 1),
   };
 }
