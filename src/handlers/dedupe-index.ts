@@ -7,20 +7,18 @@ const MARK = 20;
 const WALK = 28;
 const ROW_BYTES = 32;
 const ROWS_A_LINE = 8192;
-const NO_VERSION = "\0".repeat(8);
+/** The index uses the start of a SHA-256 digest, as this many 32-bit words. */
+export const DIGEST_WORDS = 3;
 
-/** Text, or its UTF-8. Both give the same digest. */
-export type Content = string | Buffer;
+const scratch = new Int32Array(2 * DIGEST_WORDS);
 
-/** One character for each byte. A buffer for each digest would cost more than the hashing. */
-function digestOf(content: Content): string {
-  return hash("sha256", content, "binary");
-}
-
-/** The 32-bit number that starts at byte `at` of a digest. */
-function wordOf(digest: string, at: number): number {
-  const low = digest.charCodeAt(at) | (digest.charCodeAt(at + 1) << 8);
-  return low | (digest.charCodeAt(at + 2) << 16) | (digest.charCodeAt(at + 3) << 24);
+export function writeDigest(content: string | Buffer, words: Int32Array, target: number): void {
+  // One character for each byte. A buffer for each digest would cost more than the hashing.
+  const digest = hash("sha256", content, "binary");
+  for (let i = 0; i < DIGEST_WORDS; i++) {
+    const low = digest.charCodeAt(4 * i) | (digest.charCodeAt(4 * i + 1) << 8);
+    words[target + i] = low | (digest.charCodeAt(4 * i + 2) << 16) | (digest.charCodeAt(4 * i + 3) << 24);
+  }
 }
 
 function viewOf({ buffer, byteOffset, length }: Buffer): DataView {
@@ -46,6 +44,8 @@ export class DedupeIndex {
    */
   private slots = new Int32Array(128);
   private size = 0;
+  /** Keeps the compiler from dropping the reads of `prefetch`. */
+  prefetched = 0;
   private touched: number[] = [];
 
   constructor(private readonly walk: number) {}
@@ -54,14 +54,19 @@ export class DedupeIndex {
    * Indexes a record, unless this pass already has, and returns what was known of it before. `lines` filters rows by
    * `mark`.
    */
-  meet(identity: string, version: Content, mark: number): Sighting {
+  meet(identity: string, version: string, mark: number): Sighting {
+    writeDigest(identity, scratch, 0);
+    if (version !== "") writeDigest(version, scratch, DIGEST_WORDS);
+    return this.meetDigests(scratch, 0, version === "" ? undefined : DIGEST_WORDS, mark);
+  }
+
+  /** Like `meet`, for the digests that start at these places in `words`. */
+  meetDigests(words: Int32Array, identity: number, version: number | undefined, mark: number): Sighting {
     const size = this.size;
-    const identityDigest = digestOf(identity);
-    const versionDigest = version === "" ? NO_VERSION : digestOf(version);
-    const at = this.rowFor(wordOf(identityDigest, 0), wordOf(identityDigest, 4), wordOf(identityDigest, 8));
+    const at = this.rowFor(words[identity]!, words[identity + 1]!, words[identity + 2]!);
     const { view } = this;
-    const low = wordOf(versionDigest, 0);
-    const high = wordOf(versionDigest, 4);
+    const low = version === undefined ? 0 : words[version]!;
+    const high = version === undefined ? 0 : words[version + 1]!;
     const existed = this.size === size;
     const sighting = {
       wasMet: existed && view.getUint32(at + WALK, true) === this.walk,
@@ -74,6 +79,19 @@ export class DedupeIndex {
     view.setUint32(at + WALK, this.walk, true);
     this.touched.push(at);
     return sighting;
+  }
+
+  wasMet(words: Int32Array, identity: number): boolean {
+    const at = this.rowIn(this.slotFor(words[identity]!, words[identity + 1]!, words[identity + 2]!));
+    return at >= 0 && this.view.getUint32(at + WALK, true) === this.walk;
+  }
+
+  /**
+   * Reads the slot of a digest that will soon be met. In a tight loop the processor waits for many such reads at once,
+   * where `meet` waits for each in turn.
+   */
+  prefetch(words: Int32Array, identity: number): void {
+    this.prefetched ^= this.slots[words[identity]! & (this.slots.length - 1)]!;
   }
 
   /** Loads rows that `lines` or `takeChanges` encoded. */
@@ -112,21 +130,33 @@ export class DedupeIndex {
   /** The byte offset of the row for the identity digest with these three words. Adds the row if there is none. */
   private rowFor(first: number, second: number, third: number): number {
     if ((this.size + 1) * ROW_BYTES > this.rows.length) this.grow();
+    const slot = this.slotFor(first, second, third);
+    if (this.slots[slot] === 0) {
+      const at = this.size * ROW_BYTES;
+      this.view.setInt32(at, first, true);
+      this.view.setInt32(at + 4, second, true);
+      this.view.setInt32(at + 8, third, true);
+      this.slots[slot] = (first & ~(this.slots.length - 1)) | ++this.size;
+    }
+    return this.rowIn(slot);
+  }
+
+  /** The digest's slot, or the empty one in which it belongs. */
+  private slotFor(first: number, second: number, third: number): number {
     const { slots, view } = this;
     const mask = slots.length - 1;
-    let slot = first & mask;
-    for (; slots[slot] !== 0; slot = (slot + 1) & mask) {
+    for (let slot = first & mask; ; slot = (slot + 1) & mask) {
+      if (slots[slot] === 0) return slot;
       if (((slots[slot]! ^ first) & ~mask) !== 0) continue;
-      const at = ((slots[slot]! & mask) - 1) * ROW_BYTES;
+      const at = this.rowIn(slot);
       const startsAlike = view.getInt32(at, true) === first && view.getInt32(at + 4, true) === second;
-      if (startsAlike && view.getInt32(at + 8, true) === third) return at;
+      if (startsAlike && view.getInt32(at + 8, true) === third) return slot;
     }
-    const at = this.size * ROW_BYTES;
-    view.setInt32(at, first, true);
-    view.setInt32(at + 4, second, true);
-    view.setInt32(at + 8, third, true);
-    slots[slot] = (first & ~mask) | ++this.size;
-    return at;
+  }
+
+  /** The byte offset of a slot's row. Negative for an empty slot. */
+  private rowIn(slot: number): number {
+    return ((this.slots[slot]! & (this.slots.length - 1)) - 1) * ROW_BYTES;
   }
 
   private grow(): void {

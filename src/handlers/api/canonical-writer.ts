@@ -21,11 +21,12 @@ const LABEL_MARGIN = 16;
 const NO_ROOM = new Error("the labels do not fit");
 
 /**
- * Writes the current record of a `LazyRecord` in the form that `ParsedRecord.canonical` defines. The keys of each kind of
+ * Writes the current record of a `LazyRecord` in the form that `canonical` in deduplicator.ts defines. The keys of each kind of
  * object are sorted only once.
  */
 export class CanonicalWriter {
-  private at = OUTPUT;
+  /** The position of the next byte, in the memory of the record. */
+  at = OUTPUT;
   /** Sorted keys, by a hash of the object's key numbers. */
   private readonly orders = new Map<number, SortedKey[]>();
   private labelsEnd = CONSTANTS;
@@ -34,18 +35,32 @@ export class CanonicalWriter {
 
   constructor(private readonly record: LazyRecord) {}
 
-  /** The result is valid until the next call. Undefined if the record's keys take too much room. */
-  write(selection?: Selection): Buffer | undefined {
-    this.at = OUTPUT;
+  /** Returns false, and writes nothing, if the record's keys take too much room. */
+  canonical(selection?: Selection): boolean {
+    const start = this.at;
     try {
       this.writeValue(ROOT, selection, 0);
-      return this.record.bytes.subarray(OUTPUT, this.at);
+      return true;
     } catch (error) {
       if (error !== NO_ROOM) throw error;
       this.orders.clear();
       this.labelsEnd = CONSTANTS;
-      return undefined;
+      this.at = start;
+      return false;
     }
+  }
+
+  leaf(node: JsonNode): void {
+    const start = this.record.startOf(node);
+    this.copy(start, this.record.endOf(node) - start);
+  }
+
+  byte(byte: number): void {
+    this.record.bytes[this.at++] = byte;
+  }
+
+  ascii(text: string): void {
+    for (let i = 0; i < text.length; i++) this.byte(text.charCodeAt(i));
   }
 
   /** `stackTop` is the first free place in `members`. */
@@ -54,18 +69,18 @@ export class CanonicalWriter {
     const kind = record.kindOf(node);
     if (kind === OBJECT) this.writeObject(node, selection?.whole ? undefined : selection, stackTop);
     else if (kind === ARRAY) this.writeArray(node, selection, stackTop);
-    else this.copy(record.startOf(node), record.endOf(node) - record.startOf(node));
+    else this.leaf(node);
   }
 
   private writeArray(array: JsonNode, selection: Selection | undefined, stackTop: number): void {
     const { record } = this;
-    record.bytes[this.at++] = OPEN_BRACKET;
+    this.byte(OPEN_BRACKET);
     for (let item = record.first(array); item < record.after(array); item = record.after(item)) {
-      if (item !== record.first(array)) record.bytes[this.at++] = COMMA;
-      if (this.isLeftOut(item, selection)) this.at += record.bytes.write("null", this.at);
+      if (item !== record.first(array)) this.byte(COMMA);
+      if (this.isLeftOut(item, selection)) this.ascii("null");
       else this.writeValue(item, selection, stackTop);
     }
-    record.bytes[this.at++] = CLOSE_BRACKET;
+    this.byte(CLOSE_BRACKET);
   }
 
   private writeObject(object: JsonNode, selection: Selection | undefined, stackTop: number): void {
@@ -77,17 +92,17 @@ export class CanonicalWriter {
       hash = (Math.imul(hash, 0x01000193) + record.keyNumberOf(member)) & 0x3fffffff;
     }
 
-    record.bytes[this.at++] = OPEN_BRACE;
+    this.byte(OPEN_BRACE);
     const firstAt = this.at;
     for (const { name, index, labelStart, labelLength } of this.orderOf(hash, stackTop, stackEnd)) {
       const member = members[stackTop + index]!;
       const below = selection?.children.get(name);
       if (selection && (!below || this.isLeftOut(member, below))) continue;
-      if (this.at > firstAt) record.bytes[this.at++] = COMMA;
+      if (this.at > firstAt) this.byte(COMMA);
       this.copy(labelStart, labelLength);
       this.writeValue(member, below, stackEnd);
     }
-    record.bytes[this.at++] = CLOSE_BRACE;
+    this.byte(CLOSE_BRACE);
   }
 
   /** A selection keeps no single value that stands in place of an object on its path, except null. */

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
-import { type JsonLeaf, stringifyTree } from "../../formats/json/tree.js";
+import { valueIn } from "../../formats/json/lookup.js";
+import { type Selector, selectorOf } from "../../formats/json/select.js";
+import { type JsonLeaf, type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { formatPath, pathKeys } from "../../lib/path.js";
 import type { Config } from "../../schema/config/config.js";
 import { namesIn } from "../../schema/config/expression.js";
-import type { Content, DedupeIndex } from "../dedupe-index.js";
-import { type ComparedFields, comparedFields, type RecordView } from "./record-view.js";
+import type { DedupeIndex } from "../dedupe-index.js";
 
 /** The settings that identify a record in the dedupe index. `number` keeps the rows of different identities apart. */
 export interface Identity {
@@ -25,10 +26,21 @@ export interface Tally {
 export type Verdict = "new" | "repeat" | "stored";
 
 export interface Meeting {
-  record: RecordView;
+  record: JsonTree;
   cursor?: JsonLeaf;
   mark: number;
   isAtToken: boolean;
+  /** Whether the record's types and shapes were inferred (CSV, XML), and so may change as other records arrive. */
+  isInferred: boolean;
+}
+
+/** Where in `words` the digests of a record's first occurrence are. A record with no key has only `identity`. */
+export interface RecordDigests {
+  words: Int32Array;
+  identity: number;
+  version: number | undefined;
+  /** Set if distinct keys are counted. */
+  key: number | undefined;
 }
 
 /**
@@ -43,6 +55,10 @@ export function identitiesOf(config: Config, stored: Identity[] = []): Identity[
   return isDeepStrictEqual(now, last) ? stored : [{ ...now, number: last.number + 1 }, ...stored];
 }
 
+export function prefixOf({ number }: Identity): string {
+  return number === 0 ? "" : `${number}: `;
+}
+
 /** The source fields that affect what is stored. Undefined if any field may. */
 function fieldsThatCount({ fields, filter, transform }: Config): string[] | undefined {
   const readBy = (expression: string): string[] | undefined => namesIn(expression)?.map((name) => formatPath([name]));
@@ -55,26 +71,39 @@ function fieldsThatCount({ fields, filter, transform }: Config): string[] | unde
 export class Deduplicator {
   private readonly prefix: string;
   private readonly keyPaths: string[][];
-  private readonly fields?: ComparedFields;
+  private readonly selector?: Selector;
   /** The next occurrence number of each often repeated keyless record, so that the search need not start from zero. */
   private readonly repeats = new Map<string, number>();
 
   /** `countsKeys` also counts distinct keys. It doubles the dedupe index, so set it only where that count is needed. */
   constructor(
-    { number, key, fields }: Identity,
+    identity: Identity,
     private readonly dedupeIndex: DedupeIndex,
     private readonly tally: Tally = { distinct: 0, changed: 0 },
     private readonly countsKeys = false,
   ) {
-    this.prefix = number === 0 ? "" : `${number}: `;
+    const { key, fields } = identity;
+    this.prefix = prefixOf(identity);
     this.keyPaths = key.map((path) => pathKeys(path));
-    this.fields = fields.length > 0 ? comparedFields(fields) : undefined;
+    this.selector = fields.length > 0 ? selectorOf(fields) : undefined;
   }
 
-  meet({ record, cursor, mark, isAtToken }: Meeting): Verdict {
-    const key = this.keyOf(record);
-    if (key === undefined) return this.meetByContent(record.canonical().toString(), mark, isAtToken);
-    return this.meetByKey(key, cursor && (record.asSent(cursor) as JsonLeaf), record.canonical(this.fields), mark);
+  meet({ record, cursor, mark, isAtToken, isInferred }: Meeting): Verdict {
+    const asSent = (tree: JsonTree): JsonTree => (isInferred ? untyped(tree) : tree);
+    const key = this.keyPaths.map((path) => asSent(valueIn(record, path) ?? "null"));
+    if (key.every((value) => value === "null")) return this.meetByContent(canonical(asSent(record)), mark, isAtToken);
+    const version = canonical(asSent(this.selector?.select(record) ?? record));
+    return this.meetByKey(stringifyTree(key), cursor && (asSent(cursor) as JsonLeaf), version, mark);
+  }
+
+  /** The fast path of `meet`. Returns undefined, and changes nothing, if this pass has met the identity before. */
+  meetFirst({ words, identity, version, key }: RecordDigests, mark: number): Verdict | undefined {
+    const { dedupeIndex, tally } = this;
+    if (dedupeIndex.wasMet(words, identity)) return undefined;
+    const wasKeyMet = key !== undefined && dedupeIndex.meetDigests(words, key, undefined, -Infinity).wasMet;
+    if (wasKeyMet) tally.changed++;
+    else tally.distinct++;
+    return dedupeIndex.meetDigests(words, identity, version, mark).isKnown ? "stored" : "new";
   }
 
   /** Without a key, equal records are not duplicates: each is identified by its content and its occurrence number. */
@@ -90,30 +119,39 @@ export class Deduplicator {
     }
   }
 
-  /** The key's values as a JSON array. Undefined if all are null or missing. */
-  private keyOf(record: RecordView): string | undefined {
-    let values = "";
-    let hasValue = false;
-    for (const path of this.keyPaths) {
-      const value = stringifyTree(record.asSent(record.valueAt(path) ?? "null"));
-      hasValue ||= value !== "null";
-      values = values === "" ? value : `${values},${value}`;
-    }
-    return hasValue ? `[${values}]` : undefined;
-  }
-
   /** A reply may hold several versions of a record, so each is identified by key, cursor and occurrence number. */
-  private meetByKey(key: string, cursor: string | undefined, version: Content, mark: number): Verdict {
+  private meetByKey(key: string, cursor: string | undefined, version: string, mark: number): Verdict {
     const { dedupeIndex, prefix, tally } = this;
     const wasKeyMet = cursor !== undefined && this.countsKeys && dedupeIndex.meet(`key ${key}`, "", -Infinity).wasMet;
     const name = `${prefix}${key} ${cursor}`;
     // Counting through many versions would take quadratic time, so the third and later are identified by content.
     for (let nth = 0; ; nth++) {
-      const { wasMet, isKnown } = dedupeIndex.meet(`${name} ${nth < 2 ? nth : version.toString()}`, version, mark);
+      const { wasMet, isKnown } = dedupeIndex.meet(`${name} ${nth < 2 ? nth : version}`, version, mark);
       if (wasMet && !isKnown) continue;
       if (nth === 0 && !wasMet && !wasKeyMet) tally.distinct++;
       else if (!wasMet) tally.changed++;
       return wasMet ? "repeat" : isKnown ? "stored" : "new";
     }
   }
+}
+
+/**
+ * Strips inferred types, so that a record compares equal after a column becomes text, or an XML element a list or an
+ * object.
+ */
+function untyped(tree: JsonTree): JsonTree {
+  if (typeof tree === "string") return tree === "null" || tree.startsWith('"') ? tree : `"${tree}"`;
+  if (Array.isArray(tree)) return tree.length === 1 ? untyped(tree[0]!) : tree.map(untyped);
+  if (tree.size === 1 && tree.has("#text")) return untyped(tree.get("#text")!);
+  return new Map([...tree].map(([key, member]) => [key, untyped(member)]));
+}
+
+/** Serializes a tree with its keys sorted, so that key order does not affect comparison. */
+function canonical(tree: JsonTree): string {
+  if (typeof tree === "string") return tree;
+  if (Array.isArray(tree)) return `[${tree.map(canonical).join()}]`;
+  return `{${[...tree.keys()]
+    .sort()
+    .map((key) => `${key.length}:${key}${canonical(tree.get(key)!)}`)
+    .join()}}`;
 }

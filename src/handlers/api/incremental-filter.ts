@@ -1,21 +1,21 @@
 import { hash } from "node:crypto";
 import { LF } from "../../formats/ascii.js";
-import { scalarOf } from "../../formats/json/lookup.js";
+import { scalarOf, valueIn } from "../../formats/json/lookup.js";
+import type { JsonTree } from "../../formats/json/tree.js";
 import type { Block } from "../../formats/read-context.js";
 import { pathKeys } from "../../lib/path.js";
-import { HarvesterError } from "../../lib/problem.js";
+import { codeOf, HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api.js";
 import type { DedupeIndex } from "../dedupe-index.js";
 import { type Cursor, type CursorRules, isBefore } from "./cursor.js";
-import { Deduplicator, type Identity, type Tally, type Verdict } from "./deduplicator.js";
-import { forEachIndexed, type RecordVisitor } from "./indexed-record.js";
+import { Deduplicator, type Identity, type Meeting, type Tally, type Verdict } from "./deduplicator.js";
 import { KeptRecords } from "./kept-records.js";
 import { treeOf } from "./page.js";
 import type { Fetched } from "./pages.js";
 import { isByNumber } from "./pagination.js";
 import { quickCursor } from "./quick-cursor.js";
-import { ParsedRecord, type RecordView } from "./record-view.js";
+import { type DigestedRecord, RecordDigester } from "./record-digester.js";
 
 /** The incremental filter's running totals. They are plain data, so that they can go into a resume token. */
 export interface FilteredPage extends Tally {
@@ -35,12 +35,16 @@ interface FilterRules {
   fastPath: boolean;
 }
 
+type LineTest = (line: string) => boolean;
+
 /** Drops the records that are stored already, counts the distinct ones, and finds the next cursor. */
 export class IncrementalFilter {
   private readonly cursorPath?: string;
   private readonly cursorKeys?: string[];
   private readonly paths: Map<string, string[]>;
   private readonly deduplicators: Deduplicator[];
+  private readonly countsKeys: boolean;
+  private digester?: RecordDigester;
   private highest?: Cursor;
 
   constructor(
@@ -52,9 +56,9 @@ export class IncrementalFilter {
     this.cursorPath = source.incremental?.cursor_path;
     this.paths = new Map(current.key.concat(this.cursorPath ?? []).map((path) => [path, pathKeys(path)]));
     this.cursorKeys = this.cursorPath === undefined ? undefined : this.paths.get(this.cursorPath);
-    const countsKeys = source.pagination?.total_path !== undefined || isByNumber(source.pagination);
+    this.countsKeys = source.pagination?.total_path !== undefined || isByNumber(source.pagination);
     this.deduplicators = [
-      new Deduplicator(current, rules.dedupeIndex, state, countsKeys),
+      new Deduplicator(current, rules.dedupeIndex, state, this.countsKeys),
       ...earlier.map((identity) => new Deduplicator(identity, rules.dedupeIndex)),
     ];
     this.highest = state.highest === undefined ? undefined : rules.cursors!.read(state.highest);
@@ -65,15 +69,17 @@ export class IncrementalFilter {
     const { pagination } = this.source;
     const keyset = pagination?.type === "keyset" ? pathKeys(pagination.cursor_path) : undefined;
     const isInferred = reply.traits.infersTypes;
-    const forEachRecord = this.rules.fastPath && !isInferred ? forEachIndexed : forEachLine;
+    const isNewLine = (line: string): boolean => {
+      const record = treeOf(line);
+      const isAtToken = keyset !== undefined && token !== undefined && valueIn(record, keyset) === token;
+      return this.isNew({ record, isAtToken, isInferred }, unsafeFrom);
+    };
+    const isQuick = this.rules.fastPath && !isInferred && this.deduplicators.length === 1;
     let firstLines: Buffer | undefined;
     for (const block of page.blocks) {
       const kept = new KeptRecords(block);
-      forEachRecord(block.lines, (record, start, end) => {
-        record ??= new ParsedRecord(treeOf(block.lines.toString("utf8", start, end)), isInferred);
-        const isAtToken = keyset !== undefined && token !== undefined && record.valueAt(keyset) === token;
-        kept.note(this.isNew(record, isAtToken, unsafeFrom), start, end);
-      });
+      if (isQuick) this.filterDigested(block.lines, kept, isNewLine, unsafeFrom);
+      else filterParsed(block.lines, kept, isNewLine);
       const rejects = block.rejects.filter(({ raw }) => this.isNewToAll((one) => one.meetByContent(raw, Infinity)));
       this.state.skipped += block.count - kept.count + block.rejects.length - rejects.length;
       if (block.count > 0) firstLines ??= block.lines;
@@ -82,31 +88,64 @@ export class IncrementalFilter {
     }
   }
 
-  private isNew(record: RecordView, isAtToken: boolean, unsafeFrom: number): boolean {
-    const { floor } = this.rules;
+  /** The fast path. `isNewLine` decides on the records that it leaves. */
+  private filterDigested(lines: Buffer, kept: KeptRecords, isNewLine: LineTest, unsafeFrom: number): void {
+    const { dedupeIndex } = this.rules;
+    this.digester ??= this.newDigester();
+    this.digester.forEachBatch(lines, (batch) => {
+      for (const { digests } of batch) {
+        if (digests) dedupeIndex.prefetch(digests.words, digests.identity);
+        if (digests?.key !== undefined) dedupeIndex.prefetch(digests.words, digests.key);
+      }
+      for (const record of batch) {
+        const { start, end } = record;
+        const isNew = this.isNewByDigests(record, unsafeFrom) ?? isNewLine(lines.toString("utf8", start, end));
+        kept.note(isNew, start, end);
+      }
+    });
+  }
+
+  private newDigester(): RecordDigester {
+    const { cursors, floor, identities } = this.rules;
+    return new RecordDigester({
+      identity: identities[0]!,
+      countsKeys: this.countsKeys,
+      cursorKeys: this.cursorKeys,
+      readCursor: (leaf) => quickCursor(leaf, cursors!) ?? validCursor(leaf, cursors!),
+      isTooOld: (cursor) => cursor.kind === floor?.kind && isBefore(cursor, floor),
+    });
+  }
+
+  /** Undefined if the record must be parsed. */
+  private isNewByDigests({ cursor, digests }: DigestedRecord, unsafeFrom: number): boolean | undefined {
+    if (this.state.found.length < this.paths.size) return undefined;
+    if (cursor && !this.admits(cursor, unsafeFrom)) return false;
+    const verdict = digests && this.deduplicators[0]!.meetFirst(digests, markOf(cursor));
+    return verdict && verdict === "new";
+  }
+
+  private isNew({ record, isAtToken, isInferred }: Omit<Meeting, "cursor" | "mark">, unsafeFrom: number): boolean {
     this.noteFound(record);
-    const cursor = this.cursorOf(record);
-    if (cursor && floor && isBefore(cursor, floor)) {
+    const leaf = this.cursorKeys && valueIn(record, this.cursorKeys);
+    const cursor = scalarOf(leaf) === undefined ? undefined : this.rules.cursors!.read(leaf as string);
+    if (cursor && !this.admits(cursor, unsafeFrom)) return false;
+    const mark = markOf(cursor);
+    return this.isNewToAll((one) => one.meet({ record, cursor: cursor?.leaf, mark, isAtToken, isInferred }));
+  }
+
+  /** Counts a record below the low watermark, and returns false for it. Any other may raise the high watermark. */
+  private admits(cursor: Cursor, unsafeFrom: number): boolean {
+    const { floor } = this.rules;
+    if (floor && isBefore(cursor, floor)) {
       this.state.distinct++;
       return false;
     }
-    const isSafe = cursor && !(cursor.kind === "time" && cursor.rough >= unsafeFrom);
+    const isSafe = !(cursor.kind === "time" && cursor.rough >= unsafeFrom);
     if (isSafe && (!this.highest || isBefore(this.highest, cursor))) {
       this.highest = cursor;
       this.state.highest = cursor.leaf;
     }
-
-    // A record with no cursor may come in any later reply, so it stays in the dedupe index forever.
-    const mark = cursor ? markOf(cursor) : Infinity;
-    return this.isNewToAll((one) => one.meet({ record, cursor: cursor?.leaf, mark, isAtToken }));
-  }
-
-  private cursorOf(record: RecordView): Cursor | undefined {
-    const value = this.cursorKeys && record.valueAt(this.cursorKeys);
-    if (typeof value !== "string") return undefined;
-    const { cursors, fastPath } = this.rules;
-    const quick = fastPath ? quickCursor(value, cursors!) : undefined;
-    return quick ?? (scalarOf(value) === undefined ? undefined : cursors!.read(value));
+    return true;
   }
 
   /**
@@ -118,11 +157,10 @@ export class IncrementalFilter {
     return verdicts[0] === "new" && !verdicts.includes("stored");
   }
 
-  private noteFound(record: RecordView): void {
+  private noteFound(record: JsonTree): void {
     const { found } = this.state;
-    if (found.length === this.paths.size) return;
     for (const [path, keys] of this.paths)
-      if (!found.includes(path) && record.valueAt(keys) !== undefined) found.push(path);
+      if (!found.includes(path) && valueIn(record, keys) !== undefined) found.push(path);
   }
 
   private checkPaths(firstLines: Buffer): void {
@@ -140,10 +178,20 @@ export class IncrementalFilter {
   }
 }
 
-function forEachLine(lines: Buffer, visit: RecordVisitor): void {
+function filterParsed(lines: Buffer, kept: KeptRecords, isNewLine: LineTest): void {
   for (let start = 0, end; start < lines.length; start = end + 1) {
     end = lines.indexOf(LF, start);
-    visit(undefined, start, end);
+    kept.note(isNewLine(lines.toString("utf8", start, end)), start, end);
+  }
+}
+
+/** Undefined for a value that counts as no cursor, or is an error. The record is then parsed, which reports it in turn. */
+function validCursor(leaf: string, cursors: CursorRules): Cursor | undefined {
+  try {
+    return scalarOf(leaf) === undefined ? undefined : cursors.read(leaf);
+  } catch (error) {
+    if (codeOf(error) === "CURSOR_INVALID") return undefined;
+    throw error;
   }
 }
 
@@ -151,7 +199,9 @@ function forEachLine(lines: Buffer, visit: RecordVisitor): void {
  * A cursor as one number for the dedupe index. Times and numbers keep their order; text is hashed, so only equality
  * holds.
  */
-function markOf(cursor: Cursor): number {
+function markOf(cursor: Cursor | undefined): number {
+  // A record with no cursor may come in any later reply, so it stays in the dedupe index forever.
+  if (!cursor) return Infinity;
   return cursor.kind === "text" ? hash("sha256", cursor.order as string, "buffer").readUIntLE(0, 6) : cursor.rough;
 }
 

@@ -1,7 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { parseTree } from "../../../src/formats/json/tree.js";
 import { Deduplicator, identitiesOf } from "../../../src/handlers/api/deduplicator.js";
-import { ParsedRecord } from "../../../src/handlers/api/record-view.js";
 import { DedupeIndex } from "../../../src/handlers/dedupe-index.js";
 
 /** Returns a function that plays one poll and gives each record's verdict. Only the stored index passes between polls. */
@@ -15,7 +14,7 @@ function newPipeline(config = {}, { isInferred = false } = {}) {
     const deduplicator = new Deduplicator(identity, index);
     const verdicts = records.map((record) => {
       const tree = parseTree(typeof record === "string" ? record : JSON.stringify(record));
-      return deduplicator.meet({ record: new ParsedRecord(tree, isInferred), mark: Infinity, isAtToken: false });
+      return deduplicator.meet({ record: tree, mark: Infinity, isAtToken: false, isInferred });
     });
     stored = [...index.lines(() => true)];
     return verdicts;

@@ -1,10 +1,12 @@
+import { hash } from "node:crypto";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { BatchHasher } from "../../../src/handlers/api/batch-hasher.js";
 import { CursorRules, isBefore } from "../../../src/handlers/api/cursor.js";
+import { Deduplicator } from "../../../src/handlers/api/deduplicator.js";
 import { IncrementalFilter } from "../../../src/handlers/api/incremental-filter.js";
 import { overlap } from "../../../src/handlers/api/overlap.js";
 import { quickCursor } from "../../../src/handlers/api/quick-cursor.js";
-import { ParsedRecord } from "../../../src/handlers/api/record-view.js";
 import { DedupeIndex } from "../../../src/handlers/dedupe-index.js";
 import { apiWorld } from "../../support/api.js";
 import { check } from "../../support/fuzz.js";
@@ -18,15 +20,15 @@ function pageOf(lines) {
 }
 
 /** Plays polls of pages of lines, and returns all that the filter gives and stores. */
-function play(polls, { key = ["id"], fields = [], incremental, pagination, floor, token }, fastPath) {
+function play(polls, { number = 0, key = ["id"], fields = [], incremental, pagination, floor, token }, fastPath) {
   const cursors = incremental && new CursorRules(incremental);
   const results = [];
   let stored = [];
-  for (const [number, pages] of polls.entries()) {
-    const dedupeIndex = new DedupeIndex(number + 1);
+  for (const [poll, pages] of polls.entries()) {
+    const dedupeIndex = new DedupeIndex(poll + 1);
     for (const line of stored) dedupeIndex.load(line);
     const state = { skipped: 0, distinct: 0, changed: 0, found: [] };
-    const identities = [{ number: 0, key, fields }];
+    const identities = [{ number, key, fields }];
     const rules = { dedupeIndex, identities, cursors, floor: floor && cursors?.read(floor), fastPath };
     const filter = new IncrementalFilter({ incremental, pagination }, rules, state);
     try {
@@ -89,6 +91,7 @@ describe("the incremental filter gives the same with and without its fast path",
     .map(objectOf);
   const path = oneOf("id", "a", "a.id", "a.b", "b.a.b", "é");
   const options = fc.record({
+    number: oneOf(0, 12),
     key: fc.oneof(fc.constant(["id"]), fc.uniqueArray(path, { maxLength: 2 })),
     fields: fc.array(path, { maxLength: 3 }),
     incremental: oneOf(undefined, { cursor_path: "at" }),
@@ -109,10 +112,14 @@ describe("the incremental filter gives the same with and without its fast path",
     const lines = [
       `{"id":1,"a":[${"1,".repeat(60_000)}1]}`,
       `{"id":2,"a":"${"x".repeat(1_500_000)}"}`,
+      `{"id":"${"k".repeat(600)}"}`,
+      ...Array.from({ length: 700 }, (_, id) => `{"id":"${"k".repeat(id % 500)}","a":${id}}`),
+      ...Array.from({ length: 700 }, (_, id) => `{"id":${id}}`),
       `{"id":3,"a":${"[".repeat(70)}${"]".repeat(70)}}`,
       ...Array.from({ length: 120 }, (_, id) => objectOf([["id", id], ...keysOf(id, id < 90 ? 1 : 300)])),
     ];
     expectSame([[lines, lines]], {});
+    expectSame([[lines]], { key: [] });
     expectSame([[lines]], { fields: ["a.b"] });
   });
 });
@@ -153,6 +160,24 @@ describe("a quick cursor", () => {
   });
 });
 
+test("a batch of messages of any lengths gets the digests that Node gives", () => {
+  const source = Buffer.alloc(64 * 1024);
+  const hasher = new BatchHasher(source, 7, 20);
+  const message = fc.nat(600).chain((length) => fc.uint8Array({ minLength: length, maxLength: length }));
+  const expectDigests = (messages) => {
+    let at = 7;
+    for (const [i, bytes] of messages.entries()) {
+      source.set(bytes, at);
+      at = hasher.add(at, at + bytes.length, 3 * i);
+    }
+    hasher.flush(at);
+    const digests = Buffer.from(hasher.digests.buffer, hasher.digests.byteOffset, 12 * messages.length);
+    expect(digests.toString("hex")).toBe(messages.map((bytes) => hash("sha256", bytes).slice(0, 24)).join(""));
+  };
+  for (let length = 600; length >= 0; length--) expectDigests([Buffer.alloc(length, length)]);
+  check(fc.property(fc.array(message, { maxLength: 20 }), expectDigests), 50);
+});
+
 test("pages overlap only if a line is the same, whatever its checksum", () => {
   // The last bytes of a line are not in its checksum.
   const lines = fc.array(
@@ -180,14 +205,15 @@ test.each([
     ...(id % 3 === 0 && { größe: 1.5 }),
   }));
   const world = await apiWorld(() => JSON.stringify({ data }, null, 2));
-  const spies = [vi.spyOn(ParsedRecord.prototype, "valueAt"), vi.spyOn(ParsedRecord.prototype, "canonical")];
+  const parsed = vi.spyOn(Deduplicator.prototype, "meet");
   const read = vi.spyOn(CursorRules.prototype, "read");
   onTestFinished(() => vi.restoreAllMocks());
   const source = { records_path: "data", incremental: { cursor_path: "meta.updated", cursor_format } };
   await world.run(source, { key: ["id"], fields: ["id", "lines.sku"] });
   expect(await world.ids()).toHaveLength(300);
-  for (const spy of spies) expect(spy).not.toHaveBeenCalled();
-  expect(read.mock.calls.length).toBeLessThan(5);
+  // The first record shows that the paths exist.
+  expect(parsed).toHaveBeenCalledTimes(1);
+  expect(read.mock.calls.length).toBeLessThan(8);
 
   await world.run(source, { key: ["id"], fields: ["id", "lines.sku"] }, { tuning: { fastPath: false } });
   expect(await world.ids()).toHaveLength(300);
