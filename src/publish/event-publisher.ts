@@ -1,8 +1,10 @@
 import { textOf } from "../formats/json/tree.js";
+import type { Tuning } from "../formats/read-context.js";
 import type { Problem } from "../lib/problem.js";
 import { ID_HEADER, nameOfTarget, type Target } from "../schema/config/publish.js";
 import { requireSetting, type Settings } from "../schema/settings/settings.js";
 import type { Notice } from "../schema/stored/receipt.js";
+import { ExpressionList } from "../steps/expressions/expression-list.js";
 import { Sandbox } from "../steps/expressions/sandbox.js";
 import type { StoredRecord } from "./log-records.js";
 import type { OutgoingEvent, Sink } from "./targets/sink.js";
@@ -11,12 +13,14 @@ export interface PublisherContext {
   settings: Settings;
   signal: AbortSignal;
   notify: (notice: Notice) => void;
+  tuning?: Pick<Tuning, "fastPath">;
 }
 
 /** Turns stored records into one target's events, and sends them. */
 export class EventPublisher {
   readonly name: string;
   private readonly sandbox: Sandbox;
+  private readonly expressions: ExpressionList;
   /** Pairs of an event part (key, body or header) and its expression. A header's name is prefixed with a colon. */
   private readonly parts: [string, string][];
   /** Configured headers that no event has had a value for. Undefined until the first event. */
@@ -35,6 +39,8 @@ export class EventPublisher {
     this.parts = [[target.type === "rabbitmq" ? "routing_key" : "key", key], ["body", target.body], ...headers].filter(
       (part): part is [string, string] => part[1] !== undefined,
     );
+    const texts = this.parts.map(([, text]) => text);
+    this.expressions = new ExpressionList(texts, this.sandbox, context.tuning?.fastPath ?? true);
   }
 
   static async open(target: Target, pipeline: string, context: PublisherContext): Promise<EventPublisher> {
@@ -43,10 +49,7 @@ export class EventPublisher {
 
   /** Gives a problem for each event that can never be sent. */
   async send(records: StoredRecord[]): Promise<Problem[]> {
-    const outcomes = await this.sandbox.evaluate(
-      this.parts.map(([, text]) => text),
-      records.map(({ json }) => json),
-    );
+    const outcomes = await this.expressions.evaluate(records.map(({ json }) => json));
     const faults = new Map<string, string>();
     const events = records.flatMap((record, i) => {
       const outcome = outcomes[i]!;

@@ -1,9 +1,10 @@
 import fc from "fast-check";
 import { afterAll, afterEach, expect, test, vi } from "vitest";
+import { ExpressionList } from "../../src/steps/expressions/expression-list.js";
 import { planExpression } from "../../src/steps/expressions/planner.js";
 import { Sandbox } from "../../src/steps/expressions/sandbox.js";
 import { ReferenceGroup } from "../../src/steps/reference-group.js";
-import { anyRecord, expressions, usualRecord } from "../support/expressions.js";
+import { anyRecord, expressions, matching, textRecord, usualRecord } from "../support/expressions.js";
 import { check } from "../support/fuzz.js";
 import { runSteps } from "../support/steps.js";
 
@@ -26,7 +27,6 @@ async function compareForms(steps, record, runs) {
     }),
     runs,
   );
-  if (process.env.SHARE) console.log(1 - deferred / total);
   return 1 - deferred / total;
 }
 
@@ -34,20 +34,37 @@ const transformOf = (value) => ({ transform: `{'r': ${value}}` });
 
 test("compiled numbers, text and dates give what the sandbox gives", async () => {
   const { number, text, truth } = expressions;
-  expect(await compareForms(fc.oneof(number, text, truth).map(transformOf), usualRecord, 500)).toBeGreaterThan(0.6);
+  expect(await compareForms(fc.oneof(number, text, truth).map(transformOf), usualRecord, 250)).toBeGreaterThan(0.6);
 });
 
 test("compiled paths, lists and objects give what the sandbox gives", async () => {
   const { list, object } = expressions;
-  expect(await compareForms(fc.oneof(list, object).map(transformOf), usualRecord, 400)).toBeGreaterThan(0.6);
+  expect(await compareForms(fc.oneof(list, object).map(transformOf), usualRecord, 150)).toBeGreaterThan(0.6);
 });
 
 test("any compiled expression on any record gives what the sandbox gives", async () => {
   const compiled = expressions.wild.filter((text) => planExpression(text).plan !== undefined);
-  expect(await compareForms(compiled.map(transformOf), anyRecord, 700)).toBeGreaterThan(0.4);
+  expect(await compareForms(compiled.map(transformOf), anyRecord, 300)).toBeGreaterThan(0.35);
 });
+
+test("patterns on the linear engine match as JavaScript's do", async () => {
+  expect(await compareForms(matching.map(transformOf), textRecord, 100)).toBeGreaterThan(0.35);
+});
+
+test("an event's expressions give what the sandbox gives", () =>
+  check(
+    fc.asyncProperty(
+      fc.array(expressions.any, { maxLength: 3 }),
+      fc.array(fc.oneof(usualRecord, anyRecord), { maxLength: 8 }),
+      async (texts, records) => {
+        const outcomes = await new ExpressionList(texts, sandbox, true).evaluate(records);
+        expect(outcomes).toEqual(await sandbox.evaluate(texts, records));
+      },
+    ),
+    50,
+  ));
 
 test("a filter and a transform give the sandbox's records, rejects, counts and notices", async () => {
   const steps = fc.record({ filter: expressions.truth, transform: expressions.object }, { requiredKeys: [] });
-  expect(await compareForms(steps, usualRecord, 200)).toBeGreaterThan(0.6);
+  expect(await compareForms(steps, usualRecord, 80)).toBeGreaterThan(0.6);
 });

@@ -75,6 +75,30 @@ const integer = words("0 1 2 3 -1 -2 5 12 -12");
 const token = oneOf(["'a'", "'-'", "' '", "''", "'ä'", "'😀'", "'ab'", "'$0'"]);
 const picture = oneOf(["'[Y0001]-[M01]-[D01]'", "'[D].[M].[Y] [H]:[m]:[s]'", "'[H01][m1][s00].[f001]'", "()"]);
 
+const characters = words(
+  "a b A - 1 . \\d \\D \\w \\W \\s \\S \\. \\\\ \\n ä k [a-c] [^a-z] [\\s,-] [^\\s\\d] [.|$] [-\\w] [ä-ü]",
+);
+const repeated = form`${characters}${oneOf(["", "", "", "+", "*", "?", "+?", "*?", "{2}", "{1,3}", "{0,}"])}`;
+const patternPart = fc.oneof(
+  often(8, repeated),
+  words("^ $ \\b |"),
+  form`(${oneOf(["", "?:"])}${repeated}|${repeated}${repeated})${oneOf(["", "?", "+"])}`,
+);
+const source = fc.array(patternPart, { maxLength: 3 }).map((parts) => parts.join(""));
+const pattern = form`/${oneOf(["", "", "^"])}${repeated}${source}/${oneOf(["", "", "i"])}`;
+export const matching = fc.oneof(
+  form`$contains(s, ${pattern})`,
+  form`$split(s, ${pattern})`,
+  form`$replace(s, ${pattern}, '_')`,
+);
+export const textRecord = fc
+  .string({
+    unit: oneOf([..."aaabbAB-11.,_kKäÄü\\  \n\r\t\v\u00a0\u0085\u2028\ufeff\u0130\u0131ß", "aab-1"]),
+    maxLength: 10,
+  })
+  .chain((text) => oneOf([text, text, text, text, `${text}😀`, `\u212a${text}`]))
+  .map((s) => JSON.stringify({ s }));
+
 export const expressions = fc.letrec((tie) => {
   const [number, text, truth, list, object, any, wild] = "number text truth list object any wild".split(" ").map(tie);
   const nested = (...choices) => fc.oneof({ maxDepth: 4, depthIdentifier: "part", depthSize: "small" }, ...choices);

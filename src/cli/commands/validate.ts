@@ -1,11 +1,13 @@
+import { slowPartsOf } from "../../inspect/slow-parts.js";
 import { readConfig } from "../inputs.js";
-import { EXIT, say, warnProblem } from "../terminal.js";
+import { EXIT, say, warnNotice, warnProblem } from "../terminal.js";
 
 export async function validate(files: string[]): Promise<void> {
   for (const file of files) {
     const validation = await readConfig(file);
     if (validation.ok) {
       say(`${file} is valid`);
+      slowPartsOf(validation.config).forEach(warnNotice);
     } else {
       validation.problems.forEach(warnProblem);
       process.exitCode = EXIT.usage;

@@ -1,7 +1,7 @@
 import { type Node, parseExpression } from "../../schema/config/expression.js";
 import { DEFER } from "../compiled/compiled-step.js";
 import { parseNumber } from "../compiled/expressions/fractions.js";
-import { FUNCTIONS } from "../compiled/expressions/functions.js";
+import { callOf, FUNCTIONS } from "../compiled/expressions/functions.js";
 import { plainNamesOf } from "../compiled/expressions/paths.js";
 import { type BinaryPlan, literalTextOf, partsOf, type Plan } from "../compiled/expressions/plan.js";
 import { writtenNumberOf } from "./literals.js";
@@ -11,6 +11,7 @@ export type Planned = { plan: Plan; slowPart?: undefined } | { plan?: undefined;
 
 /** These bound the work on one record outside of loops, the depth of the stack, and the text that is kept for keys. */
 const MAX_PARTS = 10_000;
+const MAX_PATTERNS = 50;
 const MAX_DEPTH = 400;
 const MAX_LENGTH = 50_000;
 
@@ -21,7 +22,7 @@ const SLOW_PARTS: Record<string, string> = {
   descendant: "the wildcard **",
   parent: "the parent operator %",
   sort: "sorting with ^( )",
-  regex: "a regular expression",
+  regex: "a regular expression outside of $contains, $split and $replace",
   partial: "a call with ? for an argument",
   lambda: "a function used as a value",
   transform: "a transform | | used as a value",
@@ -47,7 +48,6 @@ interface Scope {
 
 export function planExpression(text: string): Planned {
   try {
-    if (text.length > MAX_LENGTH) throw new SlowPart("its length");
     return { plan: new Planner(text).plan(parseExpression(text).ast() as unknown as Node, { names: new Map() }) };
   } catch (error) {
     if (error instanceof SlowPart) return { slowPart: error.message };
@@ -59,6 +59,7 @@ export function planExpression(text: string): Planned {
 class Planner {
   private slots = 0;
   private parts = 0;
+  private patterns = 0;
   private depth = 0;
   private textLength = 0;
   private readonly calling = new Set<Node>();
@@ -247,7 +248,17 @@ class Planner {
     if ((name === "map" || name === "filter") && piped.length + given.length === 2)
       return this.loop(name, operandsOf(given.slice(0, -1))[0]!, given.at(-1)!, scope);
     if (!FUNCTIONS.has(name)) throw new SlowPart(`$${name}`);
-    return builtinCall(name, operandsOf(given), hasContext);
+    const operands = given.map((one) => (isBare(one, "regex") ? this.pattern(one) : this.plan(one, scope)));
+    return builtinCall(name, [...piped, ...operands], hasContext);
+  }
+
+  private pattern(node: Node): Plan {
+    // The parser copies the left side of ?: and ?? as JSON, which loses a pattern.
+    if (!(node.value instanceof RegExp)) throw new SlowPart("a regular expression before ?: or ??");
+    const { source, ignoreCase, multiline } = node.value;
+    if (multiline) throw new SlowPart("a regular expression with the flag m");
+    if (++this.patterns > MAX_PATTERNS) throw new SlowPart("its many regular expressions");
+    return { kind: "pattern", source, ignoreCase };
   }
 
   private loop(kind: "map" | "filter", list: Plan, callback: Node, scope: Scope): Plan {
@@ -299,8 +310,10 @@ function builtinCall(name: string, given: Plan[], hasContext: boolean): Plan {
   const [least, most] = builtin.takes;
   const lacksFirst = given.length < least || (builtin.takesNumberSecond === true && given[0]!.kind === "number");
   const operands: Plan[] = lacksFirst && builtin.takesContext && hasContext ? [{ kind: "context" }, ...given] : given;
-  if (operands.length < least || operands.length > most || !builtin.compile(operands))
-    throw new SlowPart(`$${name} with these arguments`);
+  if (operands.length < least || operands.length > most || !callOf(name, operands)) {
+    const pattern = operands.find((operand) => operand.kind === "pattern");
+    throw new SlowPart(`this call of $${name}${pattern ? ` with /${pattern.source}/` : ""}`);
+  }
   return { kind: "call", name, operands };
 }
 

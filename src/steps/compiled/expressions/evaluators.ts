@@ -5,7 +5,7 @@ import type { Workspace } from "../step-output.js";
 import type { Compiler } from "./compiler.js";
 import { compileArray, compileObject, compilePatch } from "./constructors.js";
 import { parseNumber, wholeNumber } from "./fractions.js";
-import { FUNCTIONS } from "./functions.js";
+import { callOf } from "./functions.js";
 import { compileBinary } from "./operators.js";
 import { compileFiltered, compileName, compilePath } from "./paths.js";
 import { type CallPlan, type LoopPlan, partsOf, type Plan } from "./plan.js";
@@ -33,6 +33,8 @@ function compile(plan: Plan, compiler: Compiler): Evaluate {
   switch (plan.kind) {
     case "literal":
       return constant(plan.value);
+    case "pattern":
+      return constant(undefined);
     case "number":
       return constant(parseNumber(plan.text));
     case "context":
@@ -108,7 +110,7 @@ function compileTailCall(call: Evaluate): Evaluate {
 
 function compileCall({ name, operands }: CallPlan, compiler: Compiler): Evaluate {
   const { evaluation } = compiler;
-  const call = FUNCTIONS.get(name)!.compile(operands)!;
+  const call = callOf(name, operands)!;
   const [first, second, third] = operands.map((operand) => compiler.value(operand));
   if (first && !second) return (context) => call(evaluation, first(context), undefined, undefined);
   return (context) => call(evaluation, first?.(context), second?.(context), third?.(context));

@@ -13,6 +13,8 @@ import {
   rounded,
   wholeNumber,
 } from "./fractions.js";
+import { compileMatching } from "./patterns.js";
+import type { Plan } from "./plan.js";
 import { TEXT_FUNCTIONS } from "./text-functions.js";
 import { type Evaluation, List, Members, type Value } from "./values.js";
 
@@ -135,3 +137,10 @@ export const FUNCTIONS = new Map<string, Builtin>(
     }),
   } satisfies Record<string, Builtin>),
 );
+
+/** Undefined if the function has no compiled form for these operands. */
+export function callOf(name: string, operands: Plan[]): Call | undefined {
+  const patterns = operands.filter((operand) => operand.kind === "pattern");
+  if (patterns.length === 0) return FUNCTIONS.get(name)!.compile(operands);
+  return patterns[0] === operands[1] ? compileMatching(name, patterns[0]!, operands[2]) : undefined;
+}

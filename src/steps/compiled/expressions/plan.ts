@@ -14,6 +14,7 @@ export type Plan =
   | { kind: "within"; context: Plan; body: Plan }
   | { kind: "condition"; test: Plan; then: Plan; otherwise: Plan }
   | { kind: "name"; name: string }
+  | PatternPlan
   | PathPlan
   | { kind: "filtered"; list: Plan; predicates: Plan[] }
   /** Turns a sequence of no items into nothing, and one of a single item into that item. */
@@ -26,6 +27,13 @@ export type Plan =
   | CallPlan
   | LoopPlan
   | PatchPlan;
+
+/** A regular expression. It is no value, and only stands as the second operand of a call. */
+export interface PatternPlan {
+  kind: "pattern";
+  source: string;
+  ignoreCase: boolean;
+}
 
 export interface PathPlan {
   kind: "path";
