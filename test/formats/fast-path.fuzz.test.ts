@@ -18,7 +18,11 @@ async function surveyed(content, options) {
   const result = await outcome(csv(content, options));
   const findings = conclude.mock.lastCall?.[0];
   conclude.mockRestore();
-  return { ...result, findings };
+  // The order of the notes has no effect.
+  return {
+    ...result,
+    findings: findings && { ...findings, notes: findings.notes.toSorted((a, b) => a.line - b.line) },
+  };
 }
 const two = (max) => fc.nat(max).map((n) => String(n).padStart(2, "0"));
 const joined = (...parts) =>
@@ -58,6 +62,13 @@ const KINDS = {
   dashed: joined(small(28), "-", small(12), "-", year),
   yearFirst: joined(year, "/", small(12), "/", small(28), maybe(clock)),
   named: joined(small(28), fc.constantFrom("-Jan-", " FEB ", "/dec/", "-Sept-"), year, maybe(clock)),
+  shortYear: joined(
+    fc.oneof(small(28), two(28)),
+    fc.constantFrom("/6/", "-Jun-", ".06.", "-12-"),
+    two(99),
+    maybe(joined(" ", time)),
+  ),
+  labels: fc.constantFrom("north", "Köln", "x", "12 Main St", "name b", "y z", "w"),
   time,
   year,
   exponent: joined(
@@ -65,6 +76,7 @@ const KINDS = {
     maybe(joined(".", digits(2, 3))),
     maybe(joined(fc.constantFrom("e-", "E+"), digits(1, 2))),
   ),
+  bare: joined(fc.constantFrom("", "-", "0", "1"), ".", digits(1, 4), fc.constantFrom("", "", "e-3")),
   nulls: fc.constantFrom("1.5", "2", "NA", "n/a", "NaN", "null", "#N/A"),
   words: fc.constantFrom(
     ..."name a|Name B|north|Nancy|na |true story|May 5 2026|Mon|007|Köln|Århus\u00a0|東京|ソウル| x|# y".split("|"),
@@ -111,7 +123,7 @@ const files = fc
       delimiter: fc.constantFrom(",", ";", "\t"),
       lineEnd: fc.constantFrom("\n", "\r\n", "\r", "\r\r\n"),
       quoteAll: fc.boolean(),
-      trailing: fc.constantFrom("", "", "", "all", "header", "rows"),
+      trailing: fc.constantFrom("", "", "", "all", "header", "rows", "some"),
       /** How many cells the rows leave off, in turn. */
       cuts: fc.constantFrom([0], [0], [0, 0, 1], [1, 1, 0, 2]),
       padding: fc.constantFrom(["", ""], ["", ""], ["", ""], [" ", ""], ["  ", " "], ["", " \t"]),
@@ -124,6 +136,7 @@ const files = fc
         { fields: ["name c", "name a"] },
         { fields: ["name b"] },
         { csv: { skip_footer: 2 } },
+        { csv: { escape: "backslash" } },
         { contract: { properties: { "name a": { type: ["number", "string"] } } } },
         { csv: { trim: true } },
         { csv: { null_values: ["-", "15"], comment: "#" } },
@@ -137,15 +150,15 @@ const files = fc
   )
   .map(({ rows, damage, delimiter, lineEnd, quoteAll, trailing, cuts, padding, padsHeader, title, options }) => {
     const mark = options.csv?.quote ?? '"';
+    const escaped = (text) =>
+      options.csv?.escape && text.length % 4 ? text.replace(/["\\]/g, "\\$&") : text.replaceAll(mark, mark + mark);
     const quoted = (text) =>
-      quoteAll || /["'\r\n]/.test(text) || text.includes(delimiter)
-        ? mark + text.replaceAll(mark, mark + mark) + mark
-        : text;
+      quoteAll || /["'\r\n]/.test(text) || text.includes(delimiter) ? mark + escaped(text) + mark : text;
     const lines = [rows[0].map((_, i) => `name ${"abcd"[i]}`), ...rows].map((cells, index) => {
       const [before, after] = index > 0 || padsHeader ? padding : ["", ""];
       const kept = cells.slice(0, Math.max(1, cells.length - (index > 0 ? cuts[index % cuts.length] : 0)));
-      const isTrailing = trailing === "all" || trailing === (index > 0 ? "rows" : "header");
-      return kept.map((cell) => before + quoted(cell) + after).join(delimiter) + (isTrailing ? delimiter : "");
+      const separators = { all: 1, header: index === 0, rows: index > 0, some: [0, 0, 1, 0, 3][index % 5] }[trailing];
+      return kept.map((cell) => before + quoted(cell) + after).join(delimiter) + delimiter.repeat(separators);
     });
     for (const [place, kind] of damage) {
       const at = 1 + (place % rows.length);
@@ -180,6 +193,47 @@ test("the fast path and csv-parse give identical bytes, rejects and notices, and
     100,
   ));
 
+test("the fast path and the classifier agree on which rows are records, among titles, headers and odd widths", () => {
+  const word = fc.constantFrom("x", "y", "z", "Köln", "12 Main St", "", ' "q, r" ', "na");
+  const rare = fc.constantFrom(
+    "name",
+    "Town",
+    "note",
+    "5",
+    "2026",
+    "$5",
+    "true",
+    "1/2/26",
+    "# c",
+    " ",
+    '""',
+    '"u\nv,w,t"',
+  );
+  const row = (cell) => fc.array(cell, { minLength: 1, maxLength: 4 }).map((cells) => cells.join(","));
+  const line = fc.oneof(
+    { arbitrary: row(word), weight: 12 },
+    { arbitrary: row(fc.oneof(word, rare)), weight: 4 },
+    { arbitrary: fc.constantFrom("", "name,town,note", "name,2026,5", "Report", "x,y,z,,"), weight: 1 },
+  );
+  return check(
+    fc.asyncProperty(
+      fc.constantFrom("name,town,note", "Report\n\nname,town,note", "name,2026,5"),
+      fc.constantFrom("x,y,z", "x,y", "x,7,z"),
+      fc.array(line, { minLength: 20, maxLength: 30 }),
+      fc.constantFrom({}, { comment: "#" }, { trim: true }, { one_table: true }),
+      fc.constantFrom(undefined, ["name"]),
+      async (top, usual, lines, csvOptions, fields) => {
+        const usualRows = Array(60).fill(usual);
+        const content = `${[top, ...usualRows, ...lines, ...usualRows].join("\n")}\n`;
+        const options = { fields, csv: { delimiter: ",", header: true, ...csvOptions } };
+        const reference = await surveyed(content, { ...options, tuning: { blockBytes: 2000, fastPath: false } });
+        expect(await surveyed(content, { ...options, tuning: { blockBytes: 2000 } })).toEqual(reference);
+      },
+    ),
+    150,
+  );
+});
+
 test("threads change nothing either", () =>
   check(
     fc.asyncProperty(files, async ({ content, options }) => {
@@ -202,6 +256,9 @@ test.each([
   ["most rows short", "a,b,c\n", (i) => `${i},x${i % 5 ? "" : ",y"}\n`, {}],
   ["short rows and fields", "a,b,c\n", (i) => `${i},x${i % 2 ? "" : ",y"}\n`, { fields: ["c", "b"] }],
   ["spaces after commas", "a, b, c\n", (i) => `${i}, "x, y", Köln\n`, {}],
+  ["short rows of only text", "name,town,note\n", (i) => `n${i}x,Köln${i % 2 ? "" : ",y"}\n`, {}],
+  ["a separator after some rows", "a,b\n", (i) => `${i},x${i % 3 ? "" : ","}\n`, {}],
+  ["backslash escapes", "a,b\n", (i) => `${i},"say \\"x\\", ok"\n`, {}],
   ["long rows", "a,b\n", (i) => `${i},${i > 49_900 ? "x".repeat(1000) : "x"}\n`, {}],
   ["one bad row", "a,b\n", (i) => (i === 25_000 ? '1,"open,\n' : `${i},x\n`), {}],
 ])("the fast path takes nearly all rows of a file with %s", async (_, header, row, options) => {
@@ -220,6 +277,7 @@ test.each([
   ["6/13/2026 8:05 PM", "2026-06-13 08:05:00.123456+00"],
   ["13-Jun-2026", "2026/06/13"],
   ["8:05", "20:05:30"],
+  ["6/13/26", "13-Jun-26 8:05"],
   ["north", "Köln"],
 ])("the kernel copies cells such as %j and %j with no call to the host", async (...cells) => {
   const hostCalls = [vi.spyOn(FastRows.prototype, "writeCell"), vi.spyOn(FastRows.prototype, "opensTop")];

@@ -5,13 +5,15 @@ import { MAX_BLOCK_OUTPUT, type TextJob } from "../blocks/text-job.js";
 import { foldName } from "../drift.js";
 import { growTo, loadKernel } from "../kernel.js";
 import { type CellWriter, cellWriter } from "../values/cells.js";
+import { kindOf } from "./cell-heuristics.js";
 import type { Findings, OutputColumn, Watch } from "./findings.js";
 import * as at from "./kernel-layout.js";
 import { byteOf, type KernelTables, kernelTables } from "./kernel-tables.js";
 import type { OriginList } from "./origins.js";
 import { type Group, observe, type ValueRules } from "./profile.js";
 import { type ClassifierState, firstCellsOf } from "./row-classifier.js";
-import { noteBlankRows, noteShortRows, type RowNotes } from "./row-notes.js";
+import { noteBlankRows, noteRows, type RowNotes } from "./row-notes.js";
+import { RowScanner } from "./row-scanner.js";
 import { fitsKind } from "./row-work.js";
 import type { QuoteJudge, RowStart } from "./rows.js";
 import type { Layout } from "./table-layout.js";
@@ -25,6 +27,8 @@ interface Kernel {
   firstBlankLine: { value: number };
   shortRows: { value: number };
   firstShortRow: { value: number };
+  surplusRows: { value: number };
+  firstSurplusRow: { value: number };
   followsBlank: { value: number };
   configure(columns: number, width: number, delimiter: number, quote: number, flags: number): void;
   openBlock(inputStart: number, inputEnd: number, originsStart: number): void;
@@ -73,6 +77,7 @@ const IMPORTS = {
       host.observeCell(counter, start, end, line),
     opensTop: (start: number, end: number) => host.opensTop(start, end),
     joinsRows: (start: number, end: number, cellCount: number) => host.joinsRows(start, end, cellCount),
+    isValue: (start: number, end: number) => host.isValue(start, end),
     fitsKind: (column: number, start: number, end: number) => host.fitsKind(column, start, end),
   },
 };
@@ -85,6 +90,7 @@ export class FastRows {
   private readonly firstCells: Set<string>;
   private readonly tables: KernelTables;
   private readonly columns: Column[];
+  private readonly scanner: RowScanner;
   private memory: Buffer = Buffer.alloc(0);
   private block!: OpenBlock;
   /** The group that each of the kernel's counters adds to. */
@@ -103,6 +109,7 @@ export class FastRows {
     private readonly judge: QuoteJudge,
   ) {
     this.firstCells = firstCellsOf(layout);
+    this.scanner = new RowScanner(layout.dialect);
     this.tables = kernelTables(layout, output, watch, this.firstCells);
     const writers = new Map(output.map(({ index, plan }) => [index, cellWriter(plan)]));
     const rules = new Map(watch.columns.map((column) => [column.index, column.rules]));
@@ -140,7 +147,7 @@ export class FastRows {
         kernel!.copyRows(inputAt + place.offset, inputAt + limit, place.line, outAt, outAt + PIECE_BYTES) - inputAt;
       place.line = kernel!.line.value;
       count += kernel!.rowCount.value;
-      this.noteRows();
+      this.accountForRows();
       length = kernel!.outEnd.value - outAt;
       out.append(this.memory, outAt, outAt + length);
     }
@@ -160,16 +167,19 @@ export class FastRows {
   }
 
   /** Takes the origins and the notes of the rows that the kernel has just copied. */
-  private noteRows(): void {
+  private accountForRows(): void {
     const { inputAt, originsAt, findings, padded, origins } = this.block;
-    const { rowCount, blankRows, firstBlankLine, shortRows, firstShortRow } = kernel!;
+    const { rowCount, blankRows, firstBlankLine, shortRows, firstShortRow, surplusRows, firstSurplusRow } = kernel!;
     const listed = new Int32Array(this.memory.buffer, originsAt, 3 * rowCount.value);
     origins?.add(listed);
     if (blankRows.value > 0) noteBlankRows(findings.notes, firstBlankLine.value, blankRows.value);
-    if (shortRows.value === 0) return;
-    const [start, end, line] = listed.subarray(3 * firstShortRow.value);
-    noteShortRows(padded, line!, this.memory.toString("utf8", inputAt + start!, inputAt + end!), shortRows.value);
-    findings.hasShortRows = true;
+    const rowAt = (index: number): { line: number; raw: string } => {
+      const [start, end, line] = listed.subarray(3 * index);
+      return { line: line!, raw: this.memory.toString("utf8", inputAt + start!, inputAt + end!) };
+    };
+    if (shortRows.value > 0) noteRows(padded, "short", rowAt(firstShortRow.value), shortRows.value);
+    if (surplusRows.value > 0) noteRows(findings.notes, "surplus", rowAt(firstSurplusRow.value), surplusRows.value);
+    findings.hasShortRows ||= shortRows.value > 0;
   }
 
   // Callbacks from the kernel; see src/formats/kernels/host.ts.
@@ -201,6 +211,10 @@ export class FastRows {
     return this.judge.joinsRows(this.memory.toString("utf8", start, end), cellCount) !== "no";
   }
 
+  isValue(start: number, end: number): boolean {
+    return kindOf(this.textOf(start, end)) !== undefined;
+  }
+
   fitsKind(address: number, start: number, end: number): boolean {
     return fitsKind(this.textOf(start, end), this.layout.kinds[this.columnAt(address).index]);
   }
@@ -218,7 +232,7 @@ export class FastRows {
     if (memory[open] === byteOf(quote)) {
       let close = end - 1;
       while (memory[close] !== memory[open]) close--;
-      return memory.toString("utf8", open + 1, close).replaceAll(quote + quote, () => quote);
+      return this.scanner.unescaped(memory.toString("utf8", open + 1, close));
     }
     const text = memory.toString("utf8", start, end);
     return trim ? text.trim() : text;

@@ -80,3 +80,6 @@ export const HAS_NULL_WORDS = 8;
 export const CHECKS_LEFT_OUT = 16;
 /** No cell of the title or the header is a number, a date, a time or a boolean. */
 export const TOP_HAS_NO_VALUES = 32;
+/** A row may end in up to `MAX_SURPLUS` more separators than the others. */
+export const TAKES_SURPLUS = 64;
+export const MAX_SURPLUS = 64;

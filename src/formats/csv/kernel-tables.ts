@@ -1,3 +1,4 @@
+import { LIMITS } from "../../lib/limits.js";
 import { foldName } from "../drift.js";
 import type { ColumnPlan } from "../values/cells.js";
 import { MONTHS } from "../values/dates.js";
@@ -80,6 +81,7 @@ export function kernelTables(
     (inFileOrder ? 0 : at.REORDERS) |
     (nullValues ? 0 : at.HAS_NULL_WORDS) |
     (leftOut.size > 0 ? at.CHECKS_LEFT_OUT : 0) |
+    (layout.endsEmpty || usualCells + at.MAX_SURPLUS > LIMITS.columns ? 0 : at.TAKES_SURPLUS) |
     (topHasValues(layout) ? 0 : at.TOP_HAS_NO_VALUES);
   return { image, order, flags, rowOverhead: keyBytes + 32 * usualCells + 128 };
 }
@@ -104,8 +106,14 @@ function marksOf(plan?: ColumnPlan): (string | undefined)[] {
 function writeByteTables(image: Buffer, { dialect }: Layout, nullValues: string[], firstCells: Set<string>): void {
   const firstBytes = (texts: string[]): Set<number | undefined> => new Set(texts.map((text) => Buffer.from(text)[0]));
   const initials = [...firstCells].map((cell) => cell.normalize("NFD")[0] ?? dialect.delimiter);
-  const opensTop = firstBytes([...initials, ...initials.map((initial) => initial.toUpperCase()), dialect.quote]);
-  const opensNull = firstBytes(nullValues);
+  const escapes = dialect.escape === "backslash" ? ["\\"] : [];
+  const opensTop = firstBytes([
+    ...initials,
+    ...initials.map((initial) => initial.toUpperCase()),
+    ...escapes,
+    dialect.quote,
+  ]);
+  const opensNull = firstBytes(nullValues.length > 0 ? [...nullValues, ...escapes] : []);
   const ends = firstBytes(["\n", "\r", dialect.delimiter]);
 
   for (let byte = 0; byte < 256; byte++) {

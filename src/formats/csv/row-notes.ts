@@ -66,12 +66,11 @@ export function notePassedOver(notes: RowNotes, line: number, text: string): voi
 
 export function noteOddity(notes: RowNotes, oddity: Oddity, row: Row): void {
   if (oddity === "blank") noteBlankRows(notes, row.line, row.times ?? 1);
-  else add(notes, { key: oddity, count: 1, line: row.line, text: quote(rawOf(row)) });
+  else noteRows(notes, oddity, { line: row.line, raw: rawOf(row) }, 1);
 }
 
-/** `line` and `raw` are those of the first of the rows. */
-export function noteShortRows(notes: RowNotes, line: number, raw: string, count: number): void {
-  add(notes, { key: "short", count, line, text: quote(raw) });
+export function noteRows(notes: RowNotes, oddity: Oddity, first: { line: number; raw: string }, count: number): void {
+  add(notes, { key: oddity, count, line: first.line, text: quote(first.raw) });
 }
 
 export function noteBlankRows(notes: RowNotes, line: number, count: number): void {

@@ -19,10 +19,13 @@ export class RowScanner {
   private readonly spans: number[] = [];
   private readonly delimiter: number;
   private readonly quote: number;
+  private readonly escapes: RegExp;
 
   constructor(private readonly dialect: CsvDialect) {
     this.delimiter = dialect.delimiter === "" ? -1 : dialect.delimiter.charCodeAt(0);
     this.quote = dialect.quote === "" ? -1 : dialect.quote.charCodeAt(0);
+    const code = `\\x${(dialect.quote || '"').charCodeAt(0).toString(16)}`;
+    this.escapes = new RegExp(`${code}${code}${dialect.escape === "backslash" ? `|\\\\[\\\\${code}]` : ""}`, "g");
   }
 
   get cellCount(): number {
@@ -84,18 +87,21 @@ export class RowScanner {
 
   /** The row just scanned, with every cell quoted in the regular way. */
   tidied(bytes: Buffer): string {
-    const { delimiter, escape, trim } = this.dialect;
+    const { delimiter, trim } = this.dialect;
     const quote = this.dialect.quote || '"';
-    const code = `\\x${quote.charCodeAt(0).toString(16)}`;
-    const escapes = new RegExp(`${code}${code}${escape === "backslash" ? `|\\\\[\\\\${code}]` : ""}`, "g");
     const cells: string[] = [];
     for (let i = 0; i < this.spans.length; i += 3) {
       let text = bytes.toString("utf8", this.spans[i], this.spans[i + 1]);
-      if (this.spans[i + 2]) text = text.replace(escapes, (pair) => pair[1]!);
+      if (this.spans[i + 2]) text = this.unescaped(text);
       else if (trim) text = text.trim();
       cells.push(quote + text.split(quote).join(quote + quote) + quote);
     }
     return cells.join(delimiter);
+  }
+
+  /** The value of a quoted cell, given the text between its quotes. */
+  unescaped(text: string): string {
+    return text.replace(this.escapes, (pair) => pair[1]!);
   }
 
   private skipPadding(bytes: Buffer, from: number): number {

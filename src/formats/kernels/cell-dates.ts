@@ -1,5 +1,5 @@
 // Dates and times. The functions follow the rules at the top of cells.ts.
-import { DATE_WORD_COUNT, DATE_WORDS, DAY_FIRST, NO_ORDER } from "../csv/kernel-layout";
+import { DATE_WORD_COUNT, DATE_WORDS, DAY_FIRST, NO_ORDER, SCRATCH } from "../csv/kernel-layout";
 import { digitsAt, DOT, isDigit, isLetter, isSign, lowerAt, MINUS, SLASH, ZERO } from "./cell-values";
 import { byteAt, last, NOT_PLAIN, QUOTE, SPACE } from "./cells";
 
@@ -55,6 +55,20 @@ export function copyTime(from: i32, out: i32): i32 {
   store<u8>(last.outEnd++, QUOTE);
   last.shape = 0;
   return end;
+}
+
+/** Where a date such as `6/13/26` or `13-Jun-26 8:05` ends. With no century it cannot be read, and is not checked. */
+export function shortYearDateEnd(from: i32): i32 {
+  const firstEnd = partEnd(from);
+  const mark = byteAt(firstEnd);
+  if (!isDigit(from) || (mark != SLASH && mark != MINUS && mark != DOT)) return NOT_PLAIN;
+  const hasName = isLetter(firstEnd + 1) && dateWordAt(firstEnd + 1) != 0;
+  if (!hasName && !isDigit(firstEnd + 1)) return NOT_PLAIN;
+  const secondEnd = hasName ? firstEnd + 4 : partEnd(firstEnd + 1);
+  if (byteAt(secondEnd) != mark || pairAt(secondEnd + 1) < 0) return NOT_PLAIN;
+  if (mark == DOT && (hasName || secondEnd != from + 5)) return NOT_PLAIN;
+  const end = secondEnd + 3;
+  return byteAt(end) == SPACE && isDigit(end + 1) ? copyClock(end + 1, SCRATCH) : end;
 }
 
 /** The number of the month whose name starts here. Weekdays count from 13, and any other word is 0. */

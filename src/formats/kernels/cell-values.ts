@@ -16,7 +16,7 @@ const MAX_TYPED_BYTES = 64;
 /** Added to the shape of a number. */
 const WITH_EXPONENT = 8;
 
-/** `-1234`, `12.50`, `1,234.50` or `1.5e-07`. A mark of -1 is not allowed. */
+/** `-1234`, `12.50`, `.5`, `1,234.50` or `1.5e-07`. A mark of -1 is not allowed. */
 export function copyNumber(from: i32, out: i32, mark: i32, thousands: i32): i32 {
   const sign = <i32>(byteAt(from) == MINUS);
   const first = from + sign;
@@ -24,10 +24,14 @@ export function copyNumber(from: i32, out: i32, mark: i32, thousands: i32): i32 
   v128.store(out + sign, v128.load(first));
   const lead = digitsAt(first);
   const startsWithZero = byteAt(first) == ZERO;
-  if (<u32>(lead - 1) >= 15 || ((<i32>(lead > 1)) & (<i32>startsWithZero)) != 0) return NOT_PLAIN;
-  const mayGroup = (<i32>(lead <= 3)) & (<i32>!startsWithZero);
+  if (lead > 15 || ((<i32>(lead > 1)) & (<i32>startsWithZero)) != 0) return NOT_PLAIN;
+  const mayGroup = (<i32>(<u32>(lead - 1) < 3)) & (<i32>!startsWithZero);
   let at = first + lead;
   let to = out + sign + lead;
+  if (lead == 0) {
+    if (byteAt(at) != mark) return NOT_PLAIN;
+    store<u8>(to++, ZERO);
+  }
   let groups = 0;
   for (; byteAt(at) == thousands; groups++) {
     if (!mayGroup || groups == 2 || copyDigits(at + 1, to) != 3) return NOT_PLAIN;

@@ -66,7 +66,8 @@ function skipQuoted(from: i32): i32 {
     if (special == 0) continue;
     const byte = byteAt(at);
     if (byte == quote && byteAt(++at) != quote) break;
-    if (!mayStandInQuotes(byte, at)) return NOT_PLAIN;
+    if (isEscape(at)) at++;
+    else if (!mayStandInQuotes(byte, at)) return NOT_PLAIN;
     at++;
   }
   if (endsCell(at)) return at;
@@ -108,12 +109,14 @@ export function copyText(from: i32, out: i32, quoted: bool): i32 {
     at += plain;
     to += plain;
     if (special == 0) continue;
-    const byte = byteAt(at);
+    let byte = byteAt(at);
     if (!quoted) {
       if (endsCell(at)) break;
     } else if (byte == quote) {
       if (byteAt(at + 1) != quote) break;
       at++;
+    } else if (isEscape(at)) {
+      byte = byteAt(++at);
     } else if (!mayStandInQuotes(byte, at)) {
       return NOT_PLAIN;
     }
@@ -136,9 +139,14 @@ export function trimText(end: i32): bool {
   return (load<u8>(byteAt(at), LOOKS) & LOOKS_FILLED) != 0;
 }
 
-/** Counts a line break. False at the end of the input, and for a backslash that may escape. */
+/** Whether a backslash stands here that escapes the next byte. */
+function isEscape(at: i32): bool {
+  if (!dialect.backslashEscapes || byteAt(at) != BACKSLASH) return false;
+  return byteAt(at + 1) == dialect.quote || byteAt(at + 1) == BACKSLASH;
+}
+
+/** Counts a line break. False at the end of the input. */
 function mayStandInQuotes(byte: i32, at: i32): bool {
-  if (byte == BACKSLASH) return !dialect.backslashEscapes;
   if (byte == LF || (byte == CR && byteAt(at + 1) != LF)) last.breaks++;
   return at < dialect.inputEnd;
 }

@@ -7,5 +7,7 @@ export declare function observeCell(counter: i32, start: i32, end: i32, line: i3
 /** Whether a row with this first cell may be a comment, a title or a header. */
 export declare function opensTop(start: i32, end: i32): bool;
 export declare function joinsRows(start: i32, end: i32, cellCount: i32): bool;
+/** Whether a cell is a number, a date, a time or a boolean. */
+export declare function isValue(start: i32, end: i32): bool;
 /** Whether a cell is missing, or of its column's kind. */
 export declare function fitsKind(column: i32, start: i32, end: i32): bool;

@@ -1,8 +1,8 @@
 // What row-classifier.ts and row-work.ts ask of a row that is not plainly data, as far as bytes can answer it.
 // Each function takes the start of a row whose cells are known to be regular.
 import * as at from "../csv/kernel-layout";
-import { copyDate, copyTime } from "./cell-dates";
-import { copyBoolean, copyNumber, digitsAt, DOT } from "./cell-values";
+import { copyDate, copyTime, dateWordAt } from "./cell-dates";
+import { copyBoolean, copyNullWord, copyNumber, digitsAt, DOT, isLetter } from "./cell-values";
 import {
   byteAt,
   CR,
@@ -16,7 +16,7 @@ import {
   placesOf,
   skipCell,
 } from "./cells";
-import { fitsKind, joinsRows } from "./host";
+import { fitsKind, isValue, joinsRows, opensTop } from "./host";
 
 const COMMA = 0x2c;
 const NO_KIND = 0;
@@ -37,6 +37,45 @@ export function holdsValue(start: i32, followsBlank: bool): bool {
     if (byteAt(end) != dialect.delimiter) return false;
     cell = end + 1;
   }
+}
+
+/**
+ * Whether a row of an unusual width may be the header of a second table. That needs a row of only labels, with either
+ * this table's names among them, or a row of values below that has as many cells.
+ */
+export function mayHeadTable(start: i32, cellCount: i32, below: i32): bool {
+  if (hasAnyValue(start)) return false;
+  let end = start - 1;
+  do {
+    const cell = end + 1;
+    end = skipCell(cell);
+    if (end > cell && mayOpenTop(cell) && opensTop(cell, end)) return true;
+  } while (byteAt(end) == dialect.delimiter);
+
+  let cellsBelow = 0;
+  end = below - 1;
+  do {
+    end = skipCell(end + 1);
+    if (end == NOT_PLAIN || end >= dialect.inputEnd - 1) return true;
+    cellsBelow++;
+  } while (byteAt(end) == dialect.delimiter);
+  return cellsBelow == cellCount && hasAnyValue(below);
+}
+
+/** Unlike `holdsValue`, this asks the host about the cells in other spellings, and so is exact. */
+function hasAnyValue(start: i32): bool {
+  let end = start - 1;
+  do {
+    const cell = end + 1;
+    end = skipCell(cell);
+    if (end > cell && !isSurelyText(valueStart(cell)) && isValue(cell, end)) return true;
+  } while (byteAt(end) == dialect.delimiter);
+  return false;
+}
+
+/** Whether a cell starts as a column's name or a title does. */
+export function mayOpenTop(cell: i32): bool {
+  return load<u8>(byteAt(cell + <i32>(byteAt(cell) == dialect.quote)), at.MAY_OPEN_TOP) != 0;
 }
 
 /** Whether the cells that `fields` leaves out are of their columns' kinds. If not, a short row may be shifted. */
@@ -72,6 +111,17 @@ export function mayJoinRows(start: i32, end: i32, cellCount: i32, width: i32): b
 export function isFilled(cell: i32): bool {
   const first = valueStart(cell);
   return !endsCell(first) && byteAt(first) != dialect.quote && (lookOf(first) & at.LOOKS_FILLED) != 0;
+}
+
+/** Whether a value starts as no number, date, boolean or null word does. */
+export function isSurelyText(first: i32): bool {
+  const isOtherLetter = byteAt(first) >= 0x80 && (lookOf(first) & at.LOOKS_FILLED) != 0;
+  if (!isOtherLetter && (!isLetter(first) || dateWordAt(first) != 0)) return false;
+  return !isWord(copyBoolean(first, at.SCRATCH)) && !isWord(copyNullWord(first, at.SCRATCH));
+}
+
+function isWord(end: i32): bool {
+  return end != NOT_PLAIN && !isLetter(end);
 }
 
 function separatorsInLastLine(end: i32): i32 {

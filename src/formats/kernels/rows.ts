@@ -1,7 +1,7 @@
 // The CSV fast path's kernel, in AssemblyScript. fast-rows.ts sets it up, and docs/large-files.md says why it exists.
 import * as at from "../csv/kernel-layout";
-import { copyDate, copyTime, dateWordAt } from "./cell-dates";
-import { copyBoolean, copyNullWord, copyNumber, isLetter, NULL } from "./cell-values";
+import { copyDate, copyTime, shortYearDateEnd } from "./cell-dates";
+import { copyBoolean, copyNullWord, copyNumber, NULL } from "./cell-values";
 import {
   byteAt,
   copyText,
@@ -18,7 +18,15 @@ import {
   trimText,
 } from "./cells";
 import { observeCell, opensTop, writeCell } from "./host";
-import { fitsLeftOutColumns, holdsValue, isFilled, mayJoinRows } from "./row-checks";
+import {
+  fitsLeftOutColumns,
+  holdsValue,
+  isFilled,
+  isSurelyText,
+  mayHeadTable,
+  mayJoinRows,
+  mayOpenTop,
+} from "./row-checks";
 
 const IRREGULAR = -1;
 const HASH = 0x23;
@@ -27,6 +35,7 @@ const CLOSING = 0x0a7d;
 let columnsEnd: i32 = 0;
 let flags: i32 = 0;
 let tableWidth: i32 = 0;
+let columnCount: i32 = 0;
 let inputStart: i32 = 0;
 let originsStart: i32 = 0;
 
@@ -44,13 +53,16 @@ export let outEnd: i32 = 0;
 export let blankRows: i32 = 0;
 export let firstBlankLine: i32 = 0;
 export let shortRows: i32 = 0;
-/** The index of the first short row. */
+export let surplusRows: i32 = 0;
+/** The index of the first such row. */
 export let firstShortRow: i32 = 0;
+export let firstSurplusRow: i32 = 0;
 /** The host sets this too. */
 export let followsBlank: bool = false;
 
 export function configure(columns: i32, width: i32, delimiter: i32, quote: i32, tableFlags: i32): void {
   columnsEnd = at.COLUMNS + columns * at.COLUMN_BYTES;
+  columnCount = columns;
   tableWidth = width;
   flags = tableFlags;
   dialect.delimiter = delimiter;
@@ -68,7 +80,7 @@ export function openBlock(start: i32, end: i32, origins: i32): void {
 /** Copies rows until one is irregular, or starts at `limit`, or the output passes `outLimit`. Returns where it stopped. */
 export function copyRows(from: i32, limit: i32, firstLine: i32, out: i32, outLimit: i32): i32 {
   let start = from;
-  rowCount = blankRows = shortRows = 0;
+  rowCount = blankRows = shortRows = surplusRows = 0;
   line = firstLine;
   outEnd = out;
   while (start < limit && outEnd < outLimit) {
@@ -161,14 +173,18 @@ function copyRow(start: i32): i32 {
     if (byteAt(end) == dialect.delimiter) {
       next++;
       separators++;
-    } else {
-      rowEnd = end;
     }
+    rowEnd = max(rowEnd, end);
+  }
+  if (separators == columnCount) {
+    while (byteAt(++rowEnd) == dialect.delimiter) separators++;
+    if (!(flags & at.TAKES_SURPLUS) || separators >= columnCount + at.MAX_SURPLUS || !endsCell(rowEnd))
+      return IRREGULAR;
   }
   row.cellCount = separators + 1;
   row.breaks = last.breaks;
   row.watchedEnd = watched;
-  if (rowEnd == 0 || !isWhole(rowEnd) || !isRecord(start, looks)) return IRREGULAR;
+  if (!isWhole(rowEnd) || !isRecord(start, rowEnd, looks)) return IRREGULAR;
   if (row.breaks > 0 && mayJoinRows(start, rowEnd, row.cellCount, tableWidth)) return IRREGULAR;
   store<u16>(out, CLOSING);
   outEnd = out + 2;
@@ -218,7 +234,7 @@ function copyCell(column: i32, cell: i32, out: i32, quoted: bool): i32 {
     if (action == at.NUMBER) {
       const marks = column + 8 * <i32>quoted;
       end = inline.always(copyNumber(first, out, load<i32>(marks, at.MARKS), load<i32>(marks, at.MARKS + 4)));
-    } else if (action == at.TEXT || (action == at.WATCHED_TEXT && isSurelyText(first))) {
+    } else if (action == at.TEXT || (action == at.WATCHED_TEXT && hasTextShape(first, quoted))) {
       end = inline.always(copyText(first, out, quoted));
       if (!quoted && flags & at.TRIMS && !trimText(end)) end = NOT_PLAIN;
     } else if (action == at.DATE) {
@@ -233,6 +249,14 @@ function copyCell(column: i32, cell: i32, out: i32, quoted: bool): i32 {
   if (end != NOT_PLAIN) return end;
   last.breaks = breaks;
   return copyOtherCell(column, cell, out, quoted);
+}
+
+/** Whether a value in a column of text has traits that are plain to see. If so, this sets its shape. */
+function hasTextShape(first: i32, quoted: bool): bool {
+  const isText = isSurelyText(first);
+  const hasShape = isText || closeCell(shortYearDateEnd(first), quoted) != NOT_PLAIN;
+  last.shape = <i32>!isText;
+  return hasShape;
 }
 
 /** Goes from the end of a value to the end of its cell, if nothing else stands there. */
@@ -257,31 +281,22 @@ function copyOtherCell(column: i32, cell: i32, out: i32, quoted: bool): i32 {
   return last.outEnd < 0 ? NOT_PLAIN : end;
 }
 
-/** Whether a value starts as no number, date, boolean or null word does. All such values have the same traits. */
-function isSurelyText(first: i32): bool {
-  const isOtherLetter = byteAt(first) >= 0x80 && (lookOf(first) & at.LOOKS_FILLED) != 0;
-  if (!isOtherLetter && (!isLetter(first) || dateWordAt(first) != 0)) return false;
-  if (isWord(copyBoolean(first, at.SCRATCH)) || isWord(copyNullWord(first, at.SCRATCH))) return false;
-  last.shape = 0;
-  return true;
-}
-
-function isWord(end: i32): bool {
-  return end != NOT_PLAIN && !isLetter(end);
-}
-
 /** True only if the classifier would take the row as a record, and have no doubt of it. */
-function isRecord(start: i32, looks: i32): bool {
+function isRecord(start: i32, end: i32, looks: i32): bool {
   const isShort = row.cellCount < tableWidth;
   const isPlainData = (looks & (looks & at.HAS_VALUES ? at.LOOKS_TYPED : at.LOOKS_FILLED)) != 0;
-  const mayOpenTop = load<u8>(byteAt(start + <i32>(byteAt(start) == dialect.quote)), at.MAY_OPEN_TOP) != 0;
+  const isUsual = !isShort && row.cellCount <= columnCount;
+  const mayBeTop = mayOpenTop(start);
   const isComment = mayBeComment(start);
-  if (isPlainData && !isShort && !followsBlank && !mayOpenTop && !isComment) return true;
+  if (isPlainData && isUsual && !followsBlank && !mayBeTop && !isComment) return true;
 
   const hasValue = holdsValue(start, followsBlank);
-  if (!hasValue && (!isPlainData || isShort || followsBlank)) return false;
+  if (!hasValue) {
+    if (followsBlank || (looks & at.LOOKS_FILLED) == 0) return false;
+    if (isUsual ? !isPlainData : mayHeadTable(start, row.cellCount, nextLine(end))) return false;
+  }
   if (isShort && (byteAt(start) == HASH || (flags & at.CHECKS_LEFT_OUT && !fitsLeftOutColumns(start)))) return false;
-  const mayRepeatTop = mayOpenTop && !(hasValue && flags & at.TOP_HAS_NO_VALUES);
+  const mayRepeatTop = mayBeTop && !(hasValue && flags & at.TOP_HAS_NO_VALUES);
   return !((mayRepeatTop || isComment) && opensTop(start, skipCell(start)));
 }
 
@@ -294,6 +309,7 @@ function keepRow(start: i32, end: i32): void {
   const isShort = <i32>(row.cellCount < tableWidth);
   if (shortRows == 0) firstShortRow = rowCount;
   shortRows += isShort;
+  if (row.cellCount > columnCount && surplusRows++ == 0) firstSurplusRow = rowCount;
   const origin = originsStart + 12 * rowCount++;
   store<i32>(origin, start - inputStart);
   store<i32>(origin, end - inputStart, 4);
