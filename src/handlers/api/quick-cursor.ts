@@ -61,13 +61,22 @@ function thousandthsOf(text: string): number {
   return Number(text.slice(0, dot) + text.slice(dot + 1, dot + 4).padEnd(3, "0"));
 }
 
+/** The last date that was asked for, as YYYYMMDD, and its start. Records in a row often have the same date. */
+const lastDay = { date: 0, midnight: NaN };
+
 /** NaN for a day that its month does not have. */
+function midnightOf(year: number, month: number, day: number): number {
+  const date = 10_000 * year + 100 * month + day;
+  if (date !== lastDay.date) {
+    const midnight = Date.UTC(year, month - 1, day);
+    lastDay.date = date;
+    lastDay.midnight = day > 28 && midnight >= Date.UTC(year, month, 1) ? NaN : midnight;
+  }
+  return lastDay.midnight;
+}
+
 function millisecondsOfIso(leaf: JsonLeaf): number {
-  const year = 100 * twoDigits(leaf, 1) + twoDigits(leaf, 3);
-  const month = twoDigits(leaf, 6) - 1;
-  const day = twoDigits(leaf, 9);
-  const midnight = Date.UTC(year, month, day);
-  if (day > 28 && midnight >= Date.UTC(year, month + 1, 1)) return NaN;
+  const midnight = midnightOf(100 * twoDigits(leaf, 1) + twoDigits(leaf, 3), twoDigits(leaf, 6), twoDigits(leaf, 9));
   if (leaf[AFTER_DAY] === '"') return midnight;
 
   let time = midnight + ((twoDigits(leaf, 12) * 60 + twoDigits(leaf, 15)) * 60 + twoDigits(leaf, 18)) * UNIT_MS.s;
