@@ -167,7 +167,7 @@ test.each([
   ["other elements between the records", (i) => `<node id="${i}"><tag/></node><r>${i}</r>`],
   ["small groups", (i) => `<g><name>x</name><r>${i}</r></g>`, "l.g.r"],
   ["large groups", (i) => `${i % 4000 ? "" : "<g>"}<r><a>${i}</a></r>${i % 4000 === 3999 ? "</g>" : ""}`, "l.g.r"],
-  ["a few rare records", (i) => `<r><a>${i}</a>${i % 500 ? "" : `<?pi?><n${i}/>`}</r>`],
+  ["a few rare records", (i) => `<r><a>${i}</a>${i % 500 ? "" : `<?pi?><n${i >> 11}/>`}</r>`],
   [
     "fields that are often missing",
     (i) => `<r>${[2, 3, 5, 7].map((n) => (i % n ? `<f${n}>1</f${n}>` : "")).join("")}</r>`,

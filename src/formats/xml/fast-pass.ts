@@ -12,8 +12,8 @@ import type { RecordTarget } from "./pass.js";
 import { ShapeTable } from "./shape-table.js";
 
 const SLASH = 0x2f;
-/** Making a `ShapeTable` takes, for each shape, about as long as saxes needs for this many bytes. */
-const BYTES_A_SHAPE = 32;
+/** A new `ShapeTable` waits until this many bytes have been read for each shape, so that making tables stays cheap. */
+const BYTES_A_SHAPE = 256;
 /** A shorter run does not pay for the change from saxes to the kernel and back. */
 const MIN_RUN_BYTES = 128;
 const TURNS_A_LEAP = 16;
@@ -162,15 +162,15 @@ function leapAt(turn: number): number {
   return Math.min(MIN_RUN_BYTES * 2 ** (turn / TURNS_A_LEAP), SLICE_BYTES / 2);
 }
 
-/** Finds the next start tag of this name, and cuts before the white space that precedes it. */
+/** Finds the last start tag of this name up to `from`, and cuts after the markup that precedes it. */
 function cutBefore(startTag: string, window: Buffer, from: number): number {
   const length = Buffer.byteLength(startTag);
-  for (let at = window.indexOf(startTag, from); at >= 0; at = window.indexOf(startTag, at + 1)) {
+  for (let at = window.lastIndexOf(startTag, from); at > 0; at = window.lastIndexOf(startTag, at - 1)) {
     const next = window[at + length] ?? 0;
     if (next !== GREATER && next !== SLASH && next > SPACE) continue;
     let cut = at;
     while (cut > 1 && window[cut - 1]! <= SPACE) cut--;
-    return window[cut - 1] === GREATER ? cut : from;
+    if (window[cut - 1] === GREATER) return cut;
   }
   return from;
 }
