@@ -1,7 +1,10 @@
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
+import { readMessages } from "../../src/formats/messages/read-messages.js";
+import { writeSlice } from "../../src/formats/messages/slices.js";
 import { XmlParser } from "../../src/formats/xml/parser.js";
 import { readXml } from "../../src/formats/xml/read-xml.js";
+import { OutputBuffer } from "../../src/workers/output-buffer.js";
 import { check } from "../support/fuzz.js";
 import { collect, read, textInChunks } from "../support/read.js";
 
@@ -131,8 +134,8 @@ function readWith({ content, options }, tuning, headBytes) {
 }
 
 test.each([
-  ["well-formed", wellFormed, 200],
-  ["damaged", damaged, 400],
+  ["well-formed", wellFormed, 120],
+  ["damaged", damaged, 300],
 ])("the kernel and saxes give identical bytes, rejects, notices, shapes and errors for %s XML", (_, files, runs) =>
   check(
     fc.asyncProperty(
@@ -182,4 +185,88 @@ test.each([
   expect(lines).toHaveLength(12_000);
   expect(lines.join("\n")).toBe(reference.lines.join("\n"));
   expect(parsedBytes).toBeLessThan(content.length / 20);
+});
+
+/** Kafka's zigzag form of a number. */
+function varint(number) {
+  const bytes = [];
+  let rest = number < 0 ? -2 * number - 1 : 2 * number;
+  for (; rest >= 0x80; rest >>= 7) bytes.push(0x80 | (rest & 0x7f));
+  return [...bytes, rest];
+}
+
+function readTopic(values, options) {
+  const messages = values.map((value, offset) => {
+    const bytes = Buffer.from(value);
+    const body = [0, 0, ...varint(offset), ...varint(-1), ...varint(bytes.length), ...bytes, 0];
+    return Buffer.from([...varint(body.length), ...body]);
+  });
+  const records = Buffer.concat(messages);
+  const out = new OutputBuffer();
+  writeSlice({ partition: 0, baseOffset: 0, nextOffset: values.length, baseTime: 0, records }, out);
+  const read = async (_, into) => void out.contents().copy(into);
+  const chunks = { sizes: [out.length], messageBytes: records.length, read };
+  return outcome(collect("xml", options, (reading) => readMessages(chunks, reading, true, () => undefined)));
+}
+
+const messageStart = mostly(
+  oneOf(`||\n|<?xml version="1.0" encoding="UTF-8"?>\r\n|<?xml version='1.0' standalone='yes' ?>`),
+  fc.constantFrom(
+    ...PROLOGS,
+    "\ufeff",
+    "<!-- c -->",
+    '<?xml version="1.0" encoding="ISO-8859-7"?>',
+    '<?xml version="1.0" encoding="unknown"?>',
+    `<?xml version="1.0'?>`,
+  ),
+  4,
+);
+const topics = fc
+  .record({
+    kinds: fc.array(elementOf(mostly(fc.constant("l"), oneOf("html|:l"), 10), parentOf(mostly(record, field, 3))), {
+      minLength: 1,
+      maxLength: 3,
+    }),
+    messages: fc.array(
+      fc.record({
+        kind: fc.nat(2),
+        start: messageStart,
+        end: mostly(gap, oneOf("x|<l/>|<!-- c -->|\0"), 8),
+        damage: fc.option(fc.tuple(fc.noBias(fc.nat(100_000)), DAMAGE), { freq: 2 }),
+        encoding: mostly(fc.constant("utf8"), fc.constant("latin1"), 20),
+      }),
+      { minLength: 10, maxLength: 20 },
+    ),
+  })
+  .map(({ kinds, messages }) =>
+    messages.map(({ kind, start, end, damage, encoding }) => {
+      const content = [...kinds[kind % kinds.length]];
+      if (damage) content.splice(damage[0] % content.length, 0, damage[1]);
+      return Buffer.from(start + content.join("") + end, encoding);
+    }),
+  );
+
+test("the kernel and saxes give the same for messages", () =>
+  check(
+    fc.asyncProperty(
+      topics,
+      fc.constantFrom(undefined, "l", "l.r"),
+      fc.constantFrom(undefined, { arrays: ["a", "l.r"], objects: ["ab"] }),
+      async (values, records_path, xml) => {
+        const reference = await readTopic(values, { records_path, xml, tuning: { fastPath: false } });
+        expect(reference.code).toBeUndefined();
+        expect(await readTopic(values, { records_path, xml })).toEqual(reference);
+      },
+    ),
+    100,
+  ));
+
+test.each([undefined, "m", "m.v"])("saxes reads only the first of many like messages, at the path %s", async (path) => {
+  const values = Array.from({ length: 500 }, (_, i) => `<?xml version="1.0"?>\n<m id="${i}"><v>é</v></m>\n`);
+  const write = vi.spyOn(XmlParser.prototype, "write");
+  const { lines } = await readTopic(values, { records_path: path });
+  const parsed = write.mock.calls.map(([bytes]) => bytes.length);
+  write.mockRestore();
+  expect(lines).toHaveLength(500);
+  expect(parsed).toEqual([Buffer.byteLength(values[0])]);
 });

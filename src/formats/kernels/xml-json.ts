@@ -52,6 +52,12 @@ export function writeValue(element: Element, out: i32, isObject: bool): i32 {
   return isObject ? writeObject(element, out) : inline.always(writeText(element, out));
 }
 
+/** Writes a root element under its name. Returns where that ends, or 0 if it does not fit. */
+export function writeWrapped(root: Element, start: i32): i32 {
+  const end = writeValue(root, writeKey(root.shape, start), true);
+  return end === 0 ? 0 : closeObject(start, end);
+}
+
 function writeNil(element: Element, start: i32): i32 {
   if (element.attributesLength === 0) return writeNull(start);
   const out = copy(start, element.attributes, element.attributesLength);

@@ -11,6 +11,8 @@ export class Shape {
   isArray: bool;
   isObject: bool;
   isRecord: bool;
+  /** Whether the record is the whole document, and so is written under its name. */
+  isWrapped: bool;
   hasChildren: bool;
   /** The first child, and the next sibling, that such an element had last time. They spare most searches. */
   likelyFirst: Shape;
@@ -47,6 +49,7 @@ export function setShape(
   isArray: bool,
   isObject: bool,
   isRecord: bool,
+  isWrapped: bool,
 ): void {
   const shape = shapeAt(index);
   shape.index = index;
@@ -57,6 +60,7 @@ export function setShape(
   shape.isArray = isArray;
   shape.isObject = isObject;
   shape.isRecord = isRecord;
+  shape.isWrapped = isWrapped;
 
   let slot = firstSlot(shape.parent, key + 1);
   while (load<Shape>(slots + 4 * slot) !== NO_SHAPE) slot = (slot + 1) & slotMask;

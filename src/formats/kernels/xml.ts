@@ -3,7 +3,17 @@
 // A function that reads returns where it stopped, or 0 for what it leaves to saxes.
 
 import { bind, readAttributes, SLASH, tag } from "./xml-attributes";
-import { Element, HAS_CDATA, HAS_WORDS, IS_NIL, NO_ELEMENT, output, writeByte, writeValue } from "./xml-json";
+import {
+  Element,
+  HAS_CDATA,
+  HAS_WORDS,
+  IS_NIL,
+  NO_ELEMENT,
+  output,
+  writeByte,
+  writeValue,
+  writeWrapped,
+} from "./xml-json";
 import { allocate, byteAt, freeFrom, startsWith } from "./xml-memory";
 import { findChild, hasName, NO_SHAPE, Shape, shapeAt } from "./xml-shapes";
 import {
@@ -91,10 +101,7 @@ export function allocateInput(start: i32, length: i32): i32 {
  */
 export function convert(from: i32, parentIndex: i32, prefixes: i32, prefixesEnd: i32, writes: bool): i32 {
   const parent = shapeAt(parentIndex);
-  writesRecords = writes;
-  cursor.line = 0;
-  memory.fill(changetype<usize>(current), 0, offsetof<Progress>());
-  current.jsonEnd = json;
+  begin(writes);
   commit();
   if (!parent.isObject || !bindAll(prefixes, prefixesEnd)) return from;
 
@@ -105,6 +112,29 @@ export function convert(from: i32, parentIndex: i32, prefixes: i32, prefixesEnd:
     end = next;
     commit();
   }
+}
+
+/** Converts a root element that only white space follows. Returns where the records end in `json`, or 0. */
+export function convertRoot(from: i32, end: i32, prefixes: i32, prefixesEnd: i32): i32 {
+  const shape = findChild(shapeAt(0), from + 1);
+  if (shape === NO_SHAPE || !bindAll(prefixes, prefixesEnd)) return 0;
+  begin(true);
+  clearElements();
+  const at = readElement(from, newElement(shape), false);
+  return at !== 0 && skipSpace(at) === end ? current.jsonEnd : 0;
+}
+
+function begin(writes: bool): void {
+  writesRecords = writes;
+  cursor.line = 0;
+  memory.fill(changetype<usize>(current), 0, offsetof<Progress>());
+  current.jsonEnd = json;
+}
+
+function clearElements(): void {
+  nextElement = elements;
+  textEnd = texts;
+  attributesEnd = attributes;
 }
 
 function commit(): void {
@@ -125,9 +155,7 @@ function bindAll(prefixes: i32, end: i32): bool {
 
 /** Reads an element or a comment, and the text before it. */
 function readSibling(from: i32, parent: Shape): i32 {
-  nextElement = elements;
-  textEnd = texts;
-  attributesEnd = attributes;
+  clearElements();
   const outside = newElement(parent);
   const at = readText(from, outside);
   if (at === 0) return 0;
@@ -179,7 +207,8 @@ function readElement(from: i32, element: Element, isInRecord: bool): i32 {
   if (at === 0) return 0;
   element.textLength = textEnd - element.text;
   tag.bindings = bindings;
-  return shape.isRecord && writesRecords && !writeRecord(element) ? 0 : at;
+  if (shape.isRecord && writesRecords && !writeRecord(element)) return 0;
+  return at;
 }
 
 function readRestOfTag(from: i32, element: Element): i32 {
@@ -199,7 +228,8 @@ function noteOuterElement(shape: Shape): void {
 
 /** Records do not nest, so the last outer start tag is the record's. */
 function writeRecord(element: Element): bool {
-  const end = writeValue(element, current.jsonEnd, true);
+  const start = current.jsonEnd;
+  const end = element.shape.isWrapped ? writeWrapped(element, start) : writeValue(element, start, true);
   if (end === 0) return false;
   current.jsonEnd = writeByte(end, LF);
   store<i32>(recordLines + 4 * current.records++, current.tagLine);

@@ -1,12 +1,12 @@
-import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { OutputBuffer } from "../../workers/output-buffer.js";
 import { splitLines } from "../ascii.js";
 import type { MessageContext } from "../format.js";
 import { type Notify, RecordError } from "../read-context.js";
 import { recordEncoding } from "../text.js";
+import { KnownDocuments } from "../xml/known-documents.js";
 import { xmlPass } from "../xml/pass.js";
-import { checkEmptyXml, inferXml } from "../xml/read-xml.js";
+import { checkEmptyXml, inferXml, recordsPathOf } from "../xml/read-xml.js";
 import { Shape } from "../xml/shapes.js";
 import { MessageCursor } from "./cursor.js";
 import { RecordWriter, type Values, type WriterOptions, type Written } from "./record-writer.js";
@@ -29,12 +29,17 @@ export async function* convertXml(
   }
   /** By the message's number. */
   const unfit = new Map<number, RecordError>();
+  let known: KnownDocuments | undefined;
   let number = 0;
   for await (const slices of allChunks()) {
     for (const { records, damage } of slices) {
       for (const message = new MessageCursor(records); !damage && message.next(); number++) {
-        const fault = message.valueLength >= 0 && (await survey(message.value()!, context));
+        const value = message.value();
+        // A message that the kernel can read adds nothing to the shapes.
+        if (!value || known?.recordsOf(value)) continue;
+        const fault = await survey(value, context);
         if (fault) unfit.set(number, fault);
+        else known = knownDocumentsOf(context);
       }
     }
   }
@@ -48,7 +53,12 @@ export async function* convertXml(
       if (slice.damage) writer.rejectBatch(slice);
       for (const message = new MessageCursor(slice.records); !slice.damage && message.next(); number++) {
         const value = message.value();
-        writer.add(slice, message, value && (unfit.get(number) ?? (await valuesOf(value))), true);
+        writer.add(
+          slice,
+          message,
+          value && (unfit.get(number) ?? known?.recordsOf(value) ?? (await valuesOf(value))),
+          true,
+        );
       }
     }
     yield { lines: out.contents(), result: writer.written };
@@ -74,9 +84,13 @@ async function survey(value: Buffer, { readContext, textOf }: MessageContext): P
   });
 }
 
+function knownDocumentsOf({ readContext }: MessageContext): KnownDocuments | undefined {
+  if (!readContext.tuning.fastPath) return undefined;
+  return new KnownDocuments(readContext.inferred.elements, recordsPathOf(readContext));
+}
+
 function valueReader({ readContext, textOf }: MessageContext): (value: Buffer) => Promise<Values> {
-  const { records_path } = readContext.options;
-  const path = records_path === undefined ? [] : pathKeys(records_path);
+  const path = recordsPathOf(readContext);
   const top = new Shape("");
   top.adopt(readContext.inferred.elements);
   return (value) =>

@@ -45,7 +45,7 @@ export class FastPass {
       this.recordLines.push(line);
     };
     this.parser = new XmlParser(options, target && onRecord);
-    this.table = new ShapeTable(options.top, options.path, 0);
+    this.table = new ShapeTable(options.top, options.path);
   }
 
   async *read(text: Text, tuning: Tuning): AsyncGenerator<Block> {
@@ -94,8 +94,7 @@ export class FastPass {
       this.tableAge = 0;
       this.model = undefined;
     }
-    const prefixes = nils.xsiPrefixes().map((prefix) => `${prefix} `);
-    return { parent: this.table.indexes.get(parentOfNext)!, xsiPrefixes: prefixes.join(""), writesRecords };
+    return { parent: this.table.indexes.get(parentOfNext)!, xsiPrefixes: nils.xsiPrefixes(), writesRecords };
   }
 
   /** The kernel's turn. Returns how many bytes it has read. */

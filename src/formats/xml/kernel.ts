@@ -9,6 +9,8 @@ export interface XmlSetup {
   kind: "xml";
   /** The shapes from index 1 on. Index 0 is the shape above the root element. */
   shapes: { parent: number; key: string; array: boolean; object: boolean; isRecord: boolean }[];
+  /** Whether there is no `records_path`. */
+  isWholeDocument: boolean;
 }
 
 /** All that the kernel must know of the text before a run, besides the shapes. */
@@ -50,8 +52,10 @@ interface Exports {
     array: boolean,
     object: boolean,
     isRecord: boolean,
+    isWrapped: boolean,
   ): void;
   convert(from: number, parent: number, prefixes: number, prefixesEnd: number, writesRecords: boolean): number;
+  convertRoot(from: number, end: number, prefixes: number, prefixesEnd: number): number;
   countBytes(start: number, end: number, min: number, max: number): number;
 }
 
@@ -63,7 +67,7 @@ const MAX_PREFIX_BYTES = 1024;
 /** The XML kernel. It keeps the last shapes and the last input, so that several runs need only one copy of them. */
 class XmlKernel {
   private readonly exports = loadKernel("xml") as Exports;
-  private memory = Buffer.from(this.exports.memory.buffer);
+  private memory: Buffer = Buffer.from(this.exports.memory.buffer);
   private setup?: XmlSetup;
   private input?: Buffer;
   private addresses = { prefixes: 0, free: 0, input: 0 };
@@ -92,6 +96,17 @@ class XmlKernel {
     };
   }
 
+  /** The records of a document whose root element starts at `from`. They are valid until the kernel's next call. */
+  convertRoot(setup: XmlSetup, document: Buffer, from: number, xsiPrefixes: string): Buffer | undefined {
+    if (setup !== this.setup) this.loadShapes(setup);
+    this.loadInput(document);
+    const { exports, memory } = this;
+    const { prefixes, input } = this.addresses;
+    const prefixesEnd = prefixes + memory.write(xsiPrefixes, prefixes);
+    const end = exports.convertRoot(input + from, input + document.length, prefixes, prefixesEnd);
+    return end === 0 ? undefined : memory.subarray(exports.json.value as number, end);
+  }
+
   private loadShapes(setup: XmlSetup): void {
     const { exports } = this;
     const keys = Buffer.from(setup.shapes.map(({ key }) => key).join(""));
@@ -101,7 +116,7 @@ class XmlKernel {
     this.store(keys, address);
     for (const [index, { parent, key, array, object, isRecord }] of setup.shapes.entries()) {
       const length = Buffer.byteLength(key);
-      exports.setShape(index + 1, parent, address, length, array, object, isRecord);
+      exports.setShape(index + 1, parent, address, length, array, object, isRecord, setup.isWholeDocument);
       address += length;
     }
     this.setup = setup;
@@ -116,7 +131,7 @@ class XmlKernel {
 
   private store(bytes: Buffer, address: number): void {
     // An allocation may have grown the memory, which detaches its views.
-    this.memory = Buffer.from(this.exports.memory.buffer);
+    if (this.memory.length === 0) this.memory = Buffer.from(this.exports.memory.buffer);
     copyInto(this.memory, address, bytes);
   }
 

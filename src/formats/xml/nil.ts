@@ -44,9 +44,10 @@ export class NilReader {
     }
   }
 
-  /** The prefixes that are bound to the namespace of `xsi` at present. */
-  xsiPrefixes(): string[] {
-    return [...this.bindings].filter(([, declarations]) => declarations.at(-1)).map(([prefix]) => prefix);
+  /** The prefixes that are bound to the namespace of `xsi` at present, each before a space. */
+  xsiPrefixes(): string {
+    const bound = [...this.bindings].filter(([, declarations]) => declarations.at(-1));
+    return bound.map(([prefix]) => `${prefix} `).join("");
   }
 
   private declare(depth: number, attributes: [string, string][]): void {

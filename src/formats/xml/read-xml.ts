@@ -45,9 +45,12 @@ export async function inferXml(
   return { top, path, records };
 }
 
+export function recordsPathOf({ options }: ReadContext): string[] {
+  return options.records_path === undefined ? [] : pathKeys(options.records_path);
+}
+
 function shapesOf(readContext: ReadContext): { top: Shape; path: string[]; conclude: () => void } {
-  const { records_path } = readContext.options;
-  const path = records_path === undefined ? [] : pathKeys(records_path);
+  const path = recordsPathOf(readContext);
   const top = new Shape("");
   top.inherit(readContext.inferred.elements);
   const conclude = (): void => {

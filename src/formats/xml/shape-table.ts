@@ -3,7 +3,7 @@ import { follow, type Shape } from "./shapes.js";
 
 /** The shapes as they are at one time, numbered for the kernel. */
 export class ShapeTable {
-  readonly setup: XmlSetup = { kind: "xml", shapes: [] };
+  readonly setup: XmlSetup;
   /** By index. A parent comes before its children. */
   readonly shapes: Shape[];
   readonly indexes = new Map<Shape, number>();
@@ -12,9 +12,11 @@ export class ShapeTable {
   constructor(
     top: Shape,
     path: string[],
-    readonly version: number,
+    readonly version = 0,
   ) {
-    const records = new Set(follow([top], path));
+    const isWholeDocument = path.length === 0;
+    const records = new Set(isWholeDocument ? top.children.values() : follow([top], path));
+    this.setup = { kind: "xml", shapes: [], isWholeDocument };
     this.shapes = [top];
     for (const [parent, shape] of this.shapes.entries()) {
       this.indexes.set(shape, parent);
