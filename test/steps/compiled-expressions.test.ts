@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { afterAll, expect, test } from "vitest";
+import { afterAll, expect, onTestFinished, test, vi } from "vitest";
 import { slowPartsOf } from "../../src/inspect/slow-parts.js";
 import { FUNCTIONS } from "../../src/steps/compiled/expressions/functions.js";
 import { ExpressionList } from "../../src/steps/expressions/expression-list.js";
@@ -50,7 +50,7 @@ test.each([
 test.each([
   ["$sort([total, zero, items.price])", "[-0,0.00,1.10,100.00]"],
   ["items^(price).qty", "[1.0,2]"],
-  ["[items[1].*, total.*, $keys(total), $spread(total)]", '["b-2",1.0,0.00,100]'],
+  ["[items[1].*, total.*, $keys([[total]]), $spread(total)]", '["b-2",1.0,0.00,100]'],
   ["$sift(items[1], function($v) { $v })", '{"sku":"b-2","qty":1.0}'],
   ["$reduce(items.price, function($a, $b) { $a > $b ? $a : $b })", "1.10"],
   ["[items[1].qty..2]", "[1,2]"],
@@ -61,6 +61,7 @@ test.each([
   ["function($n)<n:n> { $n }(total)", "100.00"],
   ["$substring(town, items[1].qty)", '"öln"'],
   ["«{id} {total}»", '"1234567890123456789 100"'],
+  ["total ~> |a|{}|", expect.stringContaining("does not match function signature")],
   ["$merge([total])", expect.stringContaining("must be an array of")],
 ])("in the sandbox, a number that keeps its digits is still a number: %s", async (expression, expected) => {
   expect(await referenceValue(expression)).toEqual(expected);
@@ -94,6 +95,18 @@ test.each([
   const standIn = { evaluate: async (_, lines) => lines.map(() => ({ failure: "deferred" })) };
   expect(slowPartsOf({ transform: expression })).toEqual([]);
   expect(await new ExpressionList([expression], standIn, true).evaluate([ORDER])).toEqual([{ failure: "deferred" }]);
+});
+
+test("a block that takes too long leaves its other records to the sandbox, and the next starts anew", async () => {
+  let now = 0;
+  const clock = vi.spyOn(performance, "now").mockImplementation(() => (now += 500));
+  onTestFinished(() => clock.mockRestore());
+  const standIn = { evaluate: async (_, lines) => lines.map(() => ["deferred"]) };
+  const list = new ExpressionList(["$length($pad('', 8000))"], standIn, true);
+  for (let block = 0; block < 2; block++) {
+    const outcomes = await list.evaluate(Array(300).fill(ORDER));
+    expect([outcomes[10], outcomes.at(-1)]).toEqual([["8000"], ["deferred"]]);
+  }
 });
 
 test("an object of very many members is the same in both forms", async () => {

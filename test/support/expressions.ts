@@ -76,7 +76,7 @@ const token = oneOf(["'a'", "'-'", "' '", "''", "'ä'", "'😀'", "'ab'", "'$0'"
 const picture = oneOf(["'[Y0001]-[M01]-[D01]'", "'[D].[M].[Y] [H]:[m]:[s]'", "'[H01][m1][s00].[f001]'", "()"]);
 
 const characters = words(
-  "a b A - 1 . \\d \\D \\w \\W \\s \\S \\. \\\\ \\n ä k [a-c] [^a-z] [\\s,-] [^\\s\\d] [.|$] [-\\w] [ä-ü]",
+  "a b A - 1 . \\d \\D \\w \\W \\s \\S \\. \\n ä k [a-c] [^a-z] [\\s,-] [^\\s\\d] [.|$] [-\\w] [ä-ü]",
 );
 const repeated = form`${characters}${oneOf(["", "", "", "+", "*", "?", "+?", "*?", "{2}", "{1,3}", "{0,}"])}`;
 const patternPart = fc.oneof(

@@ -35,6 +35,11 @@ const MINUS = 0x2d;
 const DOT = 0x2e;
 const ZERO = 0x30;
 
+/** JSONata tells its functions from data by such keys. */
+export function isReservedName(name: string): boolean {
+  return name.startsWith("_jsonata_");
+}
+
 /** One record of JSON Lines at a time, as bytes. It is scanned once, and a value is decoded only when it is asked for. */
 export class LazyRecord {
   /** The kernel's whole memory. Every position is an index into it. */
@@ -80,9 +85,11 @@ export class LazyRecord {
     return number === undefined ? undefined : { number, distance: NODE };
   }
 
-  /** False if the record surely has no key that starts with `_jsonata_`. */
-  mayHaveReservedKey(): boolean {
-    return this.hasSeenReservedKey && (this.flagsOf(ROOT) & layout.SPECIAL_KEY) !== 0;
+  /** Whether the record has a key that starts with `_jsonata_`, at any depth. */
+  hasReservedKey(): boolean {
+    if (!this.hasSeenReservedKey || (this.flagsOf(ROOT) & layout.SPECIAL_KEY) === 0) return false;
+    for (let node = NODE; node < this.after(ROOT); node += NODE) if (isReservedName(this.nameOf(node))) return true;
+    return false;
   }
 
   /** Copies whole lines, `MAX_INPUT_BYTES` at most, to the position `INPUT`. */
@@ -206,7 +213,7 @@ export class LazyRecord {
     const name = textOf(json);
     const number = this.numberOf(name);
     if (number > MAX_KEY_NUMBER) return 0;
-    this.hasSeenReservedKey ||= name.startsWith("_jsonata_");
+    this.hasSeenReservedKey ||= isReservedName(name);
     const isRespelt = json.includes("\\") && json !== JSON.stringify(name);
     return (
       (number << KEY_SHIFT) | (isRespelt ? layout.RESPELT_KEY : 0) | (SPECIAL_NAME.test(name) ? layout.SPECIAL_KEY : 0)

@@ -13,7 +13,7 @@ import {
   sortKeyOf,
   sureDecimalOf,
 } from "./numbers.js";
-import { isAnyNumber, plainOf } from "./spelling.js";
+import { isAnyNumber, plainOf, unspelt } from "./spelling.js";
 import { areEqual, cloneOf, isContainer, jsonOf } from "./values.js";
 
 // JSONata computes with doubles. Here its operators and its functions of numbers are exchanged for exact ones.
@@ -66,7 +66,7 @@ const OPERATORS: Record<string, Operator> = {
 const HELPERS: Record<string, Operator> = {
   in: (left, right) =>
     left !== undefined && [right].flat().some((item) => (isContainer(left) ? item === left : areEqual(left, item))),
-  plain: plainOf,
+  unspelt,
   isNumber: isAnyNumber,
 };
 
@@ -141,11 +141,12 @@ function makeExact(node: Node, text: string): void {
   if (type === "binary" && (value === "in" || Object.hasOwn(OPERATORS, value as string)))
     becomeCall(value as string, [node.lhs, node.rhs]);
   if (type === "binary" && value === "..") {
-    node.lhs = callOf("plain", [node.lhs]);
-    node.rhs = callOf("plain", [node.rhs]);
+    node.lhs = callOf("unspelt", [node.lhs]);
+    node.rhs = callOf("unspelt", [node.rhs]);
   }
   if (type === "unary" && value === "-") becomeCall("-", [{ type: "number", value: 0 }, node.expression]);
-  // A number that is kept in an object has no members all the same.
+  // A `SpeltNumber` or `LongNumber` must not pass for an object that can be changed, or that has members.
+  if (type === "apply" && (node.rhs as Node).type === "transform") node.lhs = callOf("unspelt", [node.lhs]);
   if (type === "wildcard") {
     const condition = callOf("isNumber", [{ type: "variable", value: "" }]);
     Object.assign(node, { type: "condition", condition, then: { type: "value" }, else: { type: "wildcard" } });

@@ -12,8 +12,10 @@ import type { Outcome, Sandbox } from "./sandbox.js";
 const MAX_EXPRESSIONS = 100;
 const MAX_RESULTS_LENGTH = 64 * MAX_INPUT_BYTES;
 
-/** Gives each expression's result as JSON, or null if it has none. Undefined for a deferred record. */
-type Compiled = (line: string) => (string | null)[] | undefined;
+/** Each expression's result as JSON, or null if it has none. */
+type Results = (string | null)[];
+/** Gives undefined for each deferred record. */
+type Compiled = (lines: string[]) => (Results | undefined)[];
 
 /** Several expressions on the same records: compiled if all of them can be, with the sandbox for the rest. */
 export class ExpressionList {
@@ -30,12 +32,7 @@ export class ExpressionList {
   }
 
   async evaluate(lines: string[]): Promise<Outcome[]> {
-    let length = 0;
-    const outcomes = lines.map((line) => {
-      const results = length < MAX_RESULTS_LENGTH ? this.compiled?.(line) : undefined;
-      for (const json of results ?? []) length += json?.length ?? 0;
-      return results;
-    });
+    const outcomes = this.compiled?.(lines) ?? lines.map(() => undefined);
     const deferred = lines.filter((_, i) => outcomes[i] === undefined);
     const late = deferred.length > 0 ? await this.sandbox.evaluate(this.expressions, deferred) : [];
     let next = 0;
@@ -46,22 +43,33 @@ export class ExpressionList {
 function compile(plans: Plan[]): Compiled {
   const record = new LazyRecord();
   const out = new StepOutput(record);
-  const resultsOf = plans.map((plan) => {
-    const compiler = newCompiler({ record, out });
-    const write = compileWriter(plan, compiler);
-    return (): string | null => {
-      const start = out.at;
-      compiler.evaluation.begin();
-      return write(ROOT) ? record.bytes.toString("utf8", start, out.at) : null;
-    };
+  const expressions = plans.map((plan) => {
+    const compiler = newCompiler(plan, { record, out });
+    return { evaluation: compiler.evaluation, write: compileWriter(plan, compiler) };
   });
-  return (line) => {
+
+  function resultsOf(line: string): Results {
     const bytes = Buffer.from(`${line}\n`);
-    if (bytes.length > MAX_INPUT_BYTES) return undefined;
+    if (bytes.length > MAX_INPUT_BYTES) throw DEFER;
     record.load(bytes);
-    if (record.index(INPUT) === 0) return undefined;
+    if (record.index(INPUT) === 0) throw DEFER;
     out.at = OUTPUT;
-    return unlessDeferred(() => resultsOf.map((resultOf) => resultOf()));
+    return expressions.map(({ evaluation, write }) => {
+      const start = out.at;
+      evaluation.begin();
+      return write(ROOT) ? record.bytes.toString("utf8", start, out.at) : null;
+    });
+  }
+
+  return (lines) => {
+    let length = 0;
+    const outcomes = lines.map((line) => {
+      const results = length < MAX_RESULTS_LENGTH ? unlessDeferred(() => resultsOf(line)) : undefined;
+      length += out.at - OUTPUT;
+      return results;
+    });
+    for (const { evaluation } of expressions) evaluation.endBlock();
+    return outcomes;
   };
 }
 

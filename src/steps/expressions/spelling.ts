@@ -38,9 +38,16 @@ export function isAnyNumber(value: unknown): boolean {
   return isNumeric(value) || value instanceof SpeltNumber;
 }
 
+/** Drops the spelling of a number. */
+export function unspelt(value: unknown): unknown {
+  return value instanceof SpeltNumber ? value.value : value;
+}
+
 /** Drops the spelling of a number, or of the numbers in a list. */
 export function plainOf(value: unknown): unknown {
-  if (value instanceof SpeltNumber) return value.value;
-  if (!Array.isArray(value) || !value.some((item) => item instanceof SpeltNumber)) return value;
-  return value.map((item: unknown) => (item instanceof SpeltNumber ? item.value : item));
+  return Array.isArray(value) && hasSpelling(value) ? value.map(plainOf) : unspelt(value);
+}
+
+function hasSpelling(value: unknown): boolean {
+  return value instanceof SpeltNumber || (Array.isArray(value) && value.some(hasSpelling));
 }

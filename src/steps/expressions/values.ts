@@ -1,6 +1,6 @@
 import { type JsonTree, parseTree, textOf } from "../../formats/json/tree.js";
 import { isNumeric, LongNumber, textOfNumber } from "./numbers.js";
-import { isAnyNumber, readNumber, SpeltNumber } from "./spelling.js";
+import { isAnyNumber, readNumber, SpeltNumber, unspelt } from "./spelling.js";
 
 const WORDS = new Map<string, boolean | null>([
   ["true", true],
@@ -32,8 +32,8 @@ export function cloneOf(value: unknown): unknown {
 
 /** JSONata's deep equality, with numbers compared by their values. */
 export function areEqual(first: unknown, second: unknown): boolean {
-  const left = first instanceof SpeltNumber ? first.value : first;
-  const right = second instanceof SpeltNumber ? second.value : second;
+  const left = unspelt(first);
+  const right = unspelt(second);
   if (left instanceof LongNumber && right instanceof LongNumber) return left.sure.equals(right.sure);
   if (left === right) return true;
   if (!isContainer(left) || !isContainer(right) || Array.isArray(left) !== Array.isArray(right)) return false;

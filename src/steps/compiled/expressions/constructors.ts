@@ -1,4 +1,5 @@
 import * as layout from "../../../formats/json/index-layout.js";
+import { isReservedName } from "../../../formats/json/lazy-record.js";
 import { DEFER } from "../compiled-step.js";
 import type { Constant, StepOutput } from "../step-output.js";
 import type { Compiler } from "./compiler.js";
@@ -39,7 +40,7 @@ export function requireOneItem(context: Value, evaluation: Evaluation): void {
 /** The keys, if they are all different literals. */
 function fixedNamesOf({ members }: ObjectPlan): string[] | undefined {
   const names = members.flatMap(({ key }) => literalTextOf(key) ?? []);
-  return new Set(names).size === members.length && !names.some(isReserved) ? names : undefined;
+  return new Set(names).size === members.length && !names.some(isReservedName) ? names : undefined;
 }
 
 /** The keys, if they are fixed and are written in their order. */
@@ -50,10 +51,6 @@ export function orderedNamesOf(plan: ObjectPlan): string[] | undefined {
 
 export function labelOf(name: string, out: StepOutput): Constant {
   return out.constant(`,${JSON.stringify(name)}:`);
-}
-
-function isReserved(name: string): boolean {
-  return name.startsWith("_jsonata_");
 }
 
 export function compileObject(plan: ObjectPlan, compiler: Compiler): Evaluate {
@@ -83,7 +80,7 @@ function compileComputedKeys({ members }: ObjectPlan, compiler: Compiler): Evalu
       const given = key(context);
       if (given === undefined) continue;
       const name = evaluation.text(given);
-      if (made.has(name) || isReserved(name)) throw DEFER;
+      if (made.has(name) || isReservedName(name)) throw DEFER;
       made.set(name, value(context));
     }
     return Members.from(made);

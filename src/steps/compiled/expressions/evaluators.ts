@@ -14,10 +14,10 @@ import { collapsed, type Evaluate, Evaluation, List, type Value } from "./values
 const { ARRAY } = layout;
 
 /** A compiler for one expression. It turns each plan into a closure, once. */
-export function newCompiler({ record, out }: Workspace): Compiler {
+export function newCompiler(expression: Plan, { record, out }: Workspace): Compiler {
   const compiled = new Map<Plan, Evaluate>();
   const compiler: Compiler = {
-    evaluation: new Evaluation(record),
+    evaluation: new Evaluation(record, partsOf(expression).length),
     out,
     value(plan) {
       if (!compiled.has(plan)) compiled.set(plan, compile(plan, compiler));

@@ -28,7 +28,8 @@ const UNSURE_TEXT = /[\ud800-\udfff\u017f\u212a]/;
 
 interface Pattern {
   regex: ReturnType<typeof linearRegex>;
-  mayMatchEmpty: boolean;
+  /** False if a match may be empty, or a group is optional. The two engines may then end a match at different places. */
+  hasSureSpans: boolean;
   /** Returns the text, having counted the work of searching it. */
   subject(evaluation: Evaluation, value: Value): string;
 }
@@ -42,7 +43,7 @@ function patternOf({ source, ignoreCase }: PatternPlan): Pattern | undefined {
   try {
     return {
       regex: linearRegex(translated.join(""), { ignoreCase }),
-      mayMatchEmpty: linearRegex(translated.filter((token) => token !== "\\b").join("")).test(""),
+      hasSureSpans: !translated.includes(")?") && !mayMatchEmpty(translated),
       subject(evaluation, value) {
         const text = evaluation.text(value);
         // The search for each further match may read the rest of the text again.
@@ -57,6 +58,10 @@ function patternOf({ source, ignoreCase }: PatternPlan): Pattern | undefined {
   }
 }
 
+function mayMatchEmpty(tokens: string[]): boolean {
+  return linearRegex(tokens.filter((token) => token !== "\\b").join("")).test("");
+}
+
 function widened(character: string): string {
   return WIDER_CLASSES[character] ?? character.replace(/\\./g, (escape) => (escape === "\\s" ? SPACES : escape));
 }
@@ -68,7 +73,7 @@ export function compileMatching(name: string, plan: PatternPlan, replacement?: P
   if (name === "contains")
     return (evaluation, value) =>
       value === undefined ? undefined : pattern.regex.test(pattern.subject(evaluation, value));
-  if (pattern.mayMatchEmpty) return undefined;
+  if (!pattern.hasSureSpans) return undefined;
   if (name === "split")
     return (evaluation, value) =>
       value === undefined ? undefined : new List(split(pattern, evaluation, value), "array");

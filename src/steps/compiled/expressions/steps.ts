@@ -41,7 +41,7 @@ export class CompiledFilter implements CompiledStep {
   private gaveNothing = false;
 
   constructor({ plan }: FilterSetup, workspace: Workspace) {
-    const compiler = newCompiler(workspace);
+    const compiler = newCompiler(plan, workspace);
     this.evaluation = compiler.evaluation;
     this.evaluate = compiler.value(plan);
   }
@@ -56,6 +56,7 @@ export class CompiledFilter implements CompiledStep {
   }
 
   takeFindings(): Findings {
+    this.evaluation.endBlock();
     const found = [...(this.gaveValue ? [GAVE_VALUE] : []), ...(this.gaveNothing ? [GAVE_NOTHING] : [])];
     this.gaveValue = false;
     this.gaveNothing = false;
@@ -80,7 +81,7 @@ export class CompiledTransform implements CompiledStep {
     { plan, keys }: TransformSetup,
     private readonly workspace: Workspace,
   ) {
-    const compiler = newCompiler(workspace);
+    const compiler = newCompiler(plan, workspace);
     const members = plan.kind === "object" ? memberWritersOf(plan, compiler) : undefined;
     this.evaluation = compiler.evaluation;
     this.keys = members ?? keys.map((name) => ({ name, isWritten: false }));
@@ -99,6 +100,7 @@ export class CompiledTransform implements CompiledStep {
   }
 
   takeFindings(): Findings {
+    this.evaluation.endBlock();
     const found = this.keys.filter((key) => !this.unseen.includes(key)).map(({ name }) => name);
     this.unseen = this.keys;
     return { found };

@@ -1,5 +1,5 @@
 import * as layout from "../../../formats/json/index-layout.js";
-import { type JsonNode, type Key, type LazyRecord } from "../../../formats/json/lazy-record.js";
+import { type JsonNode, type Key, type LazyRecord, ROOT } from "../../../formats/json/lazy-record.js";
 import { DEFER } from "../compiled-step.js";
 import type { Constant } from "../step-output.js";
 import { compare, type Exact, isZero, readNumber, textOfExact } from "./fractions.js";
@@ -65,6 +65,9 @@ const LEAST_WORK = 500;
 const WORK_PER_BYTE = 32;
 /** Keeps every list below the reference's limit, and the time far below its limit. */
 const MOST_WORK = 500_000;
+/** A block of costly records must not hold up the process. After this time, the rest of the block is deferred. */
+const MAX_MS_A_BLOCK = 2000;
+const WORK_BETWEEN_CLOCK_READINGS = 20_000;
 
 export function mayBeIndex(name: string): boolean {
   const first = name.charCodeAt(0);
@@ -84,21 +87,42 @@ export class Evaluation {
   /** The time that `$now` gives for this record, or 0 if it has not been asked for. */
   private time = 0;
   private workLeft = 0;
+  private workUntilClock = WORK_BETWEEN_CLOCK_READINGS;
+  private deadline: number | undefined;
 
-  constructor(readonly record: LazyRecord) {}
+  /** `size` is the number of the expression's parts. */
+  constructor(
+    readonly record: LazyRecord,
+    private readonly size: number,
+  ) {}
+
+  endBlock(): void {
+    this.workUntilClock = WORK_BETWEEN_CLOCK_READINGS;
+    this.deadline = undefined;
+  }
 
   /** Call it for each record. Defers one that is no object, or that the reference refuses whatever the expression. */
   begin(): void {
     const { record } = this;
-    if (record.kindOf(0) !== OBJECT || record.mayHaveReservedKey()) throw DEFER;
-    this.workLeft = Math.min(LEAST_WORK + WORK_PER_BYTE * (record.endOf(0) - record.startOf(0)), MOST_WORK);
+    if (record.kindOf(ROOT) !== OBJECT || record.hasReservedKey()) throw DEFER;
+    this.workLeft = Math.min(LEAST_WORK + WORK_PER_BYTE * (record.endOf(ROOT) - record.startOf(ROOT)), MOST_WORK);
     this.time = 0;
+    this.workUntilClock -= this.size;
+    if (this.workUntilClock < 0) this.readClock();
   }
 
   /** Compiled code cannot be interrupted, so all work that grows with the data is counted, before it is done. */
   spend(work: number): void {
     if (work > this.workLeft) throw DEFER;
     this.workLeft -= work;
+    this.workUntilClock -= work;
+  }
+
+  private readClock(): void {
+    const now = performance.now();
+    this.deadline ??= now + MAX_MS_A_BLOCK;
+    this.workUntilClock = now > this.deadline ? 0 : WORK_BETWEEN_CLOCK_READINGS;
+    if (now > this.deadline) throw DEFER;
   }
 
   spendOnText(length: number): void {

@@ -90,7 +90,7 @@ function caseWriter({ name, operands }: CallPlan, otherwise: Write, compiler: Co
   const { record } = evaluation;
   const { bytes } = record;
   if (operands[0]!.kind !== "path") return otherwise;
-  const operand = compiler.value(operands[0]!);
+  const operand = compiler.value(operands[0]);
   const firstLetter = name === "uppercase" ? 0x61 : 0x41;
   return (context) => {
     const value = operand(context);
@@ -124,7 +124,7 @@ function editOf(plan: Plan): Edit | undefined {
   const list = plan.kind === "call" && plan.name === "merge" ? plan.operands[0]! : undefined;
   if (list?.kind !== "array" || list.items.length !== 2) return undefined;
   const [object, changes] = list.items.map(({ value }) => value);
-  return changes!.kind === "object" ? { object: object!, changes: changes!, deleted: [], isContext: false } : undefined;
+  return changes!.kind === "object" ? { object: object!, changes, deleted: [], isContext: false } : undefined;
 }
 
 /** Copies the members that an edit leaves alone in runs. */
