@@ -1,9 +1,10 @@
 import fc from "fast-check";
 import iconv from "iconv-lite";
 import { expect, test, vi } from "vitest";
+import { readRecords } from "../../src/formats/read.js";
 import * as singleByte from "../../src/formats/single-byte.js";
 import { check } from "../support/fuzz.js";
-import { csv } from "../support/read.js";
+import { collect, csv, inputOf } from "../support/read.js";
 
 const { singleByteTranscoder } = singleByte;
 
@@ -44,4 +45,23 @@ test("a large file takes the transcoder unless the fast path is off, and gives t
   expect(made).not.toHaveBeenCalled();
   expect((await csv(content, { encoding: "windows-1252" })).lines).toEqual(reference.lines);
   expect(made).toHaveLastReturnedWith(expect.any(Function));
+});
+
+test("a transcoded file of short rows goes on from a resume token with the records and the notices that were left", async () => {
+  const rows = Array.from({ length: 3000 }, (_, i) => `${i},${"Köln ".repeat(200)}€${i % 2 ? "" : ",x"}\n`);
+  const input = inputOf(iconv.encode(`id,town,note\n${rows.join("")}`, "windows-1252"));
+  const options = { encoding: "windows-1252" };
+  const tokens = [];
+  const whole = await collect("csv", options, async function* (readContext) {
+    for await (const block of readRecords(input, readContext)) {
+      tokens.push(JSON.parse(JSON.stringify(block.bookmark)));
+      yield block;
+    }
+  });
+  const bookmark = tokens[3];
+  const resumed = await collect("csv", options, (readContext) => readRecords(input, { ...readContext, bookmark }));
+  expect(bookmark.decoded).toBeGreaterThan(1500);
+  expect(resumed.lines).toEqual(whole.lines.slice(bookmark.decoded));
+  expect(resumed.notices).toEqual(whole.notices);
+  expect(whole.said).toContain("1,500 short rows");
 });
