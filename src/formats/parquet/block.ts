@@ -4,6 +4,7 @@ import { readColumn } from "hyparquet/src/column.js";
 import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { getTreePath } from "hyparquet/src/schema.js";
 import type { AsyncPages, ColumnDecoder } from "hyparquet/src/types.js";
+import { LIMITS } from "../../lib/limits.js";
 import { HarvesterError, messageOf } from "../../lib/problem.js";
 import type { Reject } from "../../schema/stored/reject.js";
 import type { Converter } from "../../workers/converter.js";
@@ -48,6 +49,8 @@ export interface ParquetJob {
   chunks: Chunk[];
   from: number;
   to: number;
+  /** About how much JSON the rows give. */
+  expectedBytes: number;
 }
 
 export interface ParquetResult {
@@ -102,6 +105,8 @@ export function parquetConverter(setup: ParquetSetup): Converter<ParquetJob, Par
     const kernelRows = goesOn ? group!.kernelRows : kernel && new KernelRows(kernel, columns);
     group = { rowsBefore: job.rowsBefore, reached: job.to, columns, kernelRows };
 
+    // Each smaller buffer that the output outgrew would stay in memory until a full garbage collection.
+    out.reserve(Math.min(job.expectedBytes, LIMITS.recordBytes));
     const sink = new RowSink(out, job.rowsBefore, job.from, job.to);
     if (kernelRows) kernelRows.write(sink);
     else writeRows(columns, sink);

@@ -1,5 +1,6 @@
+import { brotliDecompressSync, gunzipSync } from "node:zlib";
 import { decompressPage } from "hyparquet/src/datapage.js";
-import type { ColumnDecoder } from "hyparquet/src/types.js";
+import type { ColumnDecoder, Compressors } from "hyparquet/src/types.js";
 import { VARIABLE_WIDTH } from "./kernel-layout.js";
 import { ensure, type Kernel, Region, regular } from "./kernel-memory.js";
 import { decodePage, type Page } from "./pages.js";
@@ -19,6 +20,12 @@ const ARRAYS: Partial<Record<string, new () => ArrayBufferView>> = {
   INT64: BigInt64Array,
   FLOAT: Float32Array,
   DOUBLE: Float64Array,
+};
+
+/** Node's own decompressors are several times faster than hyparquet's. */
+const NATIVE: Compressors = {
+  GZIP: (packed, size) => gunzipSync(packed, { maxOutputLength: size + 1 }),
+  BROTLI: (packed, size) => brotliDecompressSync(packed, { maxOutputLength: size + 1 }),
 };
 
 /** Brings one column's pages into the kernel's memory, each in the place of the one before. */
@@ -119,7 +126,7 @@ export class PageLoader {
   /** Fills `body`, and returns where the bytes end. */
   private decompress(packed: Uint8Array, size: number): number {
     const { codec, compressors } = this.decoder;
-    if (codec !== "SNAPPY") return this.body.copy(decompressPage(packed, size, codec, compressors));
+    if (codec !== "SNAPPY") return this.body.copy(decompressPage(packed, size, codec, { ...compressors, ...NATIVE }));
     const start = this.body.reserveClaimed(size);
     const packedEnd = this.scratch.copy(packed);
     ensure(this.kernel.exports.unsnappy(this.scratch.start, packedEnd, start, start + size));

@@ -18,8 +18,21 @@ interface Queued {
   outcome: Promise<Outcome<ParquetResult>>;
 }
 
-/** A job is cut to give about this many blocks' worth of records. Smaller ones would decode large pages again and again. */
-const BLOCKS_A_JOB = 32;
+interface Layout {
+  chunks: Chunk[];
+  ranges: [number, number][];
+  packedBytes: number;
+  plainBytes: number;
+  /** Whether any of the pages are decoded outside the kernel. */
+  isSlow: boolean;
+}
+
+/** A job gives about this many blocks' worth of records. Each thread decodes the pages that its jobs touch. */
+const BLOCKS_A_JOB = 6;
+/** Where pages are slow to decode, jobs share this many blocks' worth, so that few pages go to more than one thread. */
+const BLOCKS_UNDER_WAY = 120;
+const QUICK_CODECS = new Set(["UNCOMPRESSED", "SNAPPY"]);
+const QUICK_ENCODINGS = new Set(["PLAIN", "RLE", "BIT_PACKED", "PLAIN_DICTIONARY", "RLE_DICTIONARY"]);
 /** Parquet expands to several times its size as JSON, so threads pay off at smaller file sizes. */
 const EXPANSION = 6;
 
@@ -41,7 +54,13 @@ export async function* readParquet(input: Input, readContext: ReadContext): Asyn
   const ids = new Set(columns.map(({ id }) => id));
   const keyBytes = columns.reduce((sum, { name }) => sum + name.length + 12, "{}\n".length);
   const threads = EXPANSION * input.size >= tuning.threadedBytes ? tuning.threads : 0;
-  const pool = new Pool(threads, 1, readContext.stepsForThreads?.(readContext));
+  const steps = readContext.stepsForThreads?.(readContext);
+  const pool = new Pool(threads, 1, steps);
+  // The steps write each block again.
+  const buffers = pool.depth * (steps ? 2 : 1);
+  const slowJobBlocks = threads < 2 ? BLOCKS_A_JOB : Math.max(BLOCKS_A_JOB, BLOCKS_UNDER_WAY / buffers);
+  /** The JSON of a row in the last block. A dictionary can make it far more than the footer suggests. */
+  let lastRowBytes = 0;
   const queue: Queued[] = [];
   const firstRow = (readContext.bookmark as number | undefined) ?? 0;
   const coverage = new Coverage("record", firstRow);
@@ -61,6 +80,7 @@ export async function* readParquet(input: Input, readContext: ReadContext): Asyn
       }
       coverage.add({ start: job.rowsBefore + job.from, end: job.rowsBefore + result.reached });
       readContext.decoded += result.reached - job.from;
+      lastRowBytes = lines.length / (result.reached - job.from);
       let origins: number[] | undefined;
       const origin: Block["origin"] = (index) => sinkOrigin(lines, (origins ??= originsOf(job, result, lines)), index);
       yield {
@@ -82,7 +102,7 @@ export async function* readParquet(input: Input, readContext: ReadContext): Asyn
       const rowsBefore = rowsAfter;
       rowsAfter += rows;
       if (rows === 0 || rowsAfter <= firstRow) continue;
-      const { chunks, ranges, packedBytes, plainBytes } = layOut(group, paths, ids, input.size);
+      const { chunks, ranges, packedBytes, plainBytes, isSlow } = layOut(group, paths, ids, input.size);
       const bytes = pool.takeInput(packedBytes);
       let filled = 0;
       for (const [start, end] of ranges)
@@ -91,10 +111,12 @@ export async function* readParquet(input: Input, readContext: ReadContext): Asyn
           returnChunk(part);
         }
 
-      const jobs = Math.ceil((plainBytes + rows * keyBytes) / (BLOCKS_A_JOB * tuning.blockBytes * 1.25));
+      const jobBytes = tuning.blockBytes * (isSlow ? slowJobBlocks : BLOCKS_A_JOB);
       for (let from = Math.max(0, firstRow - rowsBefore), to; from < rows; from = to) {
-        to = Math.min(rows, from + Math.ceil(rows / jobs));
-        const job = { rowsBefore, chunks, from, to };
+        const rowBytes = Math.max(lastRowBytes, plainBytes / rows + keyBytes);
+        const jobsLeft = Math.ceil(((rows - from) * rowBytes) / jobBytes);
+        to = from + Math.ceil((rows - from) / jobsLeft);
+        const job = { rowsBefore, chunks, from, to, expectedBytes: (to - from) * rowBytes };
         queue.push({ job, input: bytes, endsGroup: to === rows, outcome: pool.run(setup, job, bytes) });
         yield* drain(pool.depth - 1);
       }
@@ -125,11 +147,12 @@ function layOut(
   paths: string[][],
   ids: Set<string>,
   fileSize: number,
-): { chunks: Chunk[]; ranges: [number, number][]; packedBytes: number; plainBytes: number } {
+): Layout {
   const chunks: Chunk[] = [];
   const ranges: [number, number][] = [];
   let packedBytes = 0;
   let plainBytes = 0;
+  let isSlow = false;
   for (const [index, path] of paths.entries()) {
     if (!ids.has(path[0]!)) continue;
     const meta = columns[index]?.meta_data ?? damaged(new Error("a column is missing from a row group"));
@@ -142,6 +165,8 @@ function layOut(
     else ranges.push([start, start + length]);
     packedBytes += length;
     plainBytes += Number(meta.total_uncompressed_size);
+    const isQuick = QUICK_CODECS.has(meta.codec) && meta.encodings?.every((encoding) => QUICK_ENCODINGS.has(encoding));
+    if (path.length > 1 || !isQuick) isSlow = true;
   }
   if (Math.max(packedBytes, plainBytes) > LIMITS.rowGroupBytes) {
     const message = `a row group is larger than the limit of ${LIMITS.rowGroupBytes / MIB} MiB`;
@@ -151,5 +176,5 @@ function layOut(
       "Export it with smaller row groups, or choose fewer fields.",
     );
   }
-  return { chunks, ranges, packedBytes, plainBytes };
+  return { chunks, ranges, packedBytes, plainBytes, isSlow };
 }
