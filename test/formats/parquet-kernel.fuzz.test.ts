@@ -151,6 +151,30 @@ test("doubles and floats of any digits are spelt as the reference spells them", 
     3,
   ));
 
+test("INT96 timestamps are spelt as the reference spells them, with a zone or without", () => {
+  const nanos = fc.oneof(fc.bigInt(0n, 86_400n * 10n ** 9n), signed(64));
+  const days = fc.oneof(fc.integer({ min: 2_400_000, max: 2_470_000 }), fc.integer({ min: 1_700_000, max: 5_400_000 }));
+  const values = fc.tuple(nanos, days).map(([inDay, day]) => {
+    const bytes = Buffer.alloc(12);
+    bytes.writeInt32LE(day, bytes.writeBigInt64LE(inDay));
+    return bytes;
+  });
+  const zones = fc.constantFrom(undefined, "UTC", "-03:30", "Europe/Berlin");
+  return check(
+    fc.asyncProperty(fc.array(values, { minLength: 30 }), zones, async (data, timezone) => {
+      const pandas = JSON.stringify({ columns: [{ name: "c0", metadata: { timezone } }] });
+      const element = { type: "FIXED_LEN_BYTE_ARRAY", type_length: 12 };
+      const { file } = fileOf([{ element, data }], { kvMetadata: [{ key: "pandas", value: pandas }] });
+      // The writer has no INT96, so the type is changed in the footer's schema.
+      file[file.lastIndexOf(Buffer.of(0x15, 0x0e, 0x15, 0x18)) + 1] = 0x06;
+      const expected = await reference(file);
+      expect(expected.lines[0]).toMatch(timezone ? /T[\d:.]+(Z|[+-][\d:]+)"/ : /T[\d:.]+"/);
+      expect(await outcome(file)).toEqual(expected);
+    }),
+    20,
+  );
+});
+
 test.each(["arrow", "pandas", "fastparquet", "periods"])("%s.parquet gives the reference's bytes", async (name) => {
   expect(await outcome(sample(name))).toEqual(await reference(sample(name)));
 });
@@ -191,7 +215,9 @@ test("ordinary columns stay in the kernel, and `fastPath: false` turns it off", 
       column({ type: "INT64" }, (i) => BigInt(i) ** 5n),
       column({ type: "INT32" }, (i) => i, "DELTA_BINARY_PACKED"),
       column({ type: "DOUBLE" }, (i) => i / 7),
-      column({ type: "FLOAT" }, (i) => i / 7),
+      column({ type: "FLOAT" }, (i) => i / 7, "BYTE_STREAM_SPLIT"),
+      column(TEXT, (i) => `meter ${i}`, "DELTA_BYTE_ARRAY"),
+      column(TEXT, (i) => `meter ${i}`, "DELTA_LENGTH_BYTE_ARRAY"),
       column(decimal("FIXED_LEN_BYTE_ARRAY", 18, 16), (i) => BigInt(i) * 10n ** 18n),
       column({ type: "INT32", converted_type: "DATE" }, (i) => 20_000 + i),
       column(inUnit("TIMESTAMP", "NANOS"), (i) => 1_781_337_600_000_000_001n + BigInt(i)),
@@ -210,5 +236,5 @@ test("ordinary columns stay in the kernel, and `fastPath: false` turns it off", 
 
   expect(await outcome(file, { tuning: { blockBytes: 2000, threads: 2, threadedBytes: 0 } })).toEqual(fast);
   expect(await reference(file)).toEqual(fast);
-  expect(byCursor).toHaveBeenCalledTimes(10 * 3000);
+  expect(byCursor).toHaveBeenCalledTimes(12 * 3000);
 });

@@ -2,6 +2,7 @@
 // the table for each record. The rows are then assembled from the keys and the cells.
 import { CELL_BYTES } from "../parquet/kernel-layout";
 
+export { joinedSize, joinStreams, joinValues, readDeltas } from "./parquet-encodings";
 export { countDefined, readBits, readIndexes, readLevels, skipValues } from "./parquet-pages";
 export { unsnappy } from "./parquet-snappy";
 export { writeValues } from "./parquet-values";

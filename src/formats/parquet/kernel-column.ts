@@ -95,8 +95,7 @@ export class KernelColumn {
     const encoding = encodingOf(page);
     if (this.decoder.type === "BOOLEAN") return this.loadBooleans(page, encoding);
     if (encoding === "PLAIN_DICTIONARY" || encoding === "RLE_DICTIONARY") return this.loadIndexes(page);
-    const { levels, count, start, end } =
-      encoding === "PLAIN" ? this.loader.load(page) : this.loader.loadAsPlain(page, this.values.width);
+    const { levels, count, start, end } = this.loader.loadPlain(page, this.values.width);
     this.levels = levels;
     this.indexes = 0;
     this.plain = start;

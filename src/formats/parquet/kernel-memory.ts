@@ -12,6 +12,10 @@ interface Exports {
   countDefined(levels: number, count: number): number;
   readIndexes(start: number, end: number, bitWidth: number, count: number, entries: number, out: number): number;
   readBits(start: number, end: number, count: number, out: number): number;
+  readDeltas(start: number, end: number, count: number, width: number, out: number): number;
+  joinedSize(prefixes: number, suffixes: number, count: number, available: number, width: number): number;
+  joinValues(prefixes: number, suffixes: number, count: number, start: number, width: number, out: number): void;
+  joinStreams(start: number, count: number, width: number, out: number): void;
   skipValues(start: number, end: number, width: number, count: number): number;
   writeValues(
     form: number,

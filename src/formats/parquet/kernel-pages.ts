@@ -1,9 +1,9 @@
 import { brotliDecompressSync, gunzipSync } from "node:zlib";
 import { decompressPage } from "hyparquet/src/datapage.js";
 import type { ColumnDecoder, Compressors } from "hyparquet/src/types.js";
-import { VARIABLE_WIDTH } from "./kernel-layout.js";
+import { SLACK_BYTES, VARIABLE_WIDTH } from "./kernel-layout.js";
 import { ensure, type Kernel, Region, regular } from "./kernel-memory.js";
-import { decodePage, type Page } from "./pages.js";
+import { encodingOf, type Page } from "./pages.js";
 
 /** A page in the kernel's memory. */
 export interface LoadedPage {
@@ -15,13 +15,7 @@ export interface LoadedPage {
   end: number;
 }
 
-const ARRAYS: Partial<Record<string, new () => ArrayBufferView>> = {
-  INT32: Int32Array,
-  INT64: BigInt64Array,
-  FLOAT: Float32Array,
-  DOUBLE: Float64Array,
-};
-
+const LENGTH_BYTES = 4;
 /** Node's own decompressors are several times faster than hyparquet's. */
 const NATIVE: Compressors = {
   GZIP: (packed, size) => gunzipSync(packed, { maxOutputLength: size + 1 }),
@@ -32,6 +26,7 @@ const NATIVE: Compressors = {
 export class PageLoader {
   private readonly body: Region;
   private readonly levels: Region;
+  private readonly plain: Region;
   private readonly isOptional: boolean;
 
   /** All columns share `scratch`. */
@@ -42,6 +37,7 @@ export class PageLoader {
   ) {
     this.body = new Region(kernel);
     this.levels = new Region(kernel);
+    this.plain = new Region(kernel);
     this.isOptional = decoder.element.repetition_type !== "REQUIRED";
   }
 
@@ -55,39 +51,47 @@ export class PageLoader {
     return page.header.data_page_header ? this.loadV1(page) : this.loadV2(page);
   }
 
-  /** Has hyparquet decode the page, and lays its values out as plain ones of this width. */
-  loadAsPlain(page: Page, width: number): LoadedPage {
-    const { definitionLevels, dataPage } = decodePage(page, this.decoder);
-    const count = dataPage.length;
-    let levels = 0;
-    if (count !== page.rows) {
-      ensure(definitionLevels instanceof Uint8Array && definitionLevels.length === page.rows);
-      ensure(definitionLevels.every((level) => level <= 1));
-      this.levels.copy(definitionLevels);
-      levels = this.levels.start;
-      ensure(this.kernel.exports.countDefined(levels, page.rows) === count);
-    }
-    const end = this.copyAsPlain(dataPage, width);
-    return { levels, count, start: this.body.start, end };
+  /** Lays the values out as plain ones of this width, whatever their encoding. */
+  loadPlain(page: Page, width: number): LoadedPage {
+    const loaded = this.load(page);
+    const encoding = encodingOf(page);
+    if (encoding === "PLAIN") return loaded;
+    const size = this.decode(encoding, loaded, width);
+    return { ...loaded, start: this.plain.start, end: this.plain.start + size };
   }
 
-  private copyAsPlain(values: unknown, width: number): number {
-    const array = ARRAYS[this.decoder.type];
-    if (array) {
-      ensure(values instanceof array);
-      return this.body.copy(new Uint8Array(values.buffer, values.byteOffset, values.byteLength));
+  /** Fills `plain`, and returns the size of its contents. */
+  private decode(encoding: string, page: LoadedPage, width: number): number {
+    const { exports } = this.kernel;
+    const { type } = this.decoder;
+    if (encoding === "DELTA_BYTE_ARRAY" || encoding === "DELTA_LENGTH_BYTE_ARRAY") {
+      ensure(type === "BYTE_ARRAY" || type === "FIXED_LEN_BYTE_ARRAY");
+      return this.decodeByteArrays(page, width, encoding === "DELTA_BYTE_ARRAY");
     }
-    ensure(Array.isArray(values));
-    const all = values as Uint8Array[];
-    let at = this.body.reserveClaimed(all.reduce((sum, value) => sum + 4 + value.length, 0));
-    const { bytes } = this.kernel;
-    for (const value of all) {
-      if (width === VARIABLE_WIDTH) at = bytes.writeUInt32LE(value.length, at);
-      else ensure(value.length === width);
-      bytes.set(value, at);
-      at += value.length;
+    const { count, start, end } = page;
+    const size = width * count;
+    const out = this.plain.reserveClaimed(size);
+    if (encoding === "DELTA_BINARY_PACKED") {
+      ensure(type === "INT32" || type === "INT64");
+      regular(exports.readDeltas(start, end, count, width, out));
+    } else {
+      ensure(encoding === "BYTE_STREAM_SPLIT" && width !== VARIABLE_WIDTH && start + size <= end);
+      exports.joinStreams(start, count, width, out);
     }
-    return at;
+    return size;
+  }
+
+  private decodeByteArrays({ count, start, end }: LoadedPage, width: number, hasPrefixes: boolean): number {
+    const { exports } = this.kernel;
+    const listBytes = LENGTH_BYTES * count + SLACK_BYTES;
+    const suffixes = this.scratch.reserveClaimed(2 * listBytes);
+    const prefixes = hasPrefixes ? suffixes + listBytes : 0;
+    let at = start;
+    if (hasPrefixes) at = regular(exports.readDeltas(at, end, count, LENGTH_BYTES, prefixes));
+    at = regular(exports.readDeltas(at, end, count, LENGTH_BYTES, suffixes));
+    const size = regular(exports.joinedSize(prefixes, suffixes, count, end - at, width));
+    exports.joinValues(prefixes, suffixes, count, at, width, this.plain.reserveClaimed(size));
+    return size;
   }
 
   private loadV1({ header, packed, rows }: Page): LoadedPage {

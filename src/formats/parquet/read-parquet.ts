@@ -31,8 +31,7 @@ interface Layout {
 const BLOCKS_A_JOB = 6;
 /** Where pages are slow to decode, jobs share this many blocks' worth, so that few pages go to more than one thread. */
 const BLOCKS_UNDER_WAY = 120;
-const QUICK_CODECS = new Set(["UNCOMPRESSED", "SNAPPY"]);
-const QUICK_ENCODINGS = new Set(["PLAIN", "RLE", "BIT_PACKED", "PLAIN_DICTIONARY", "RLE_DICTIONARY"]);
+const KERNEL_CODECS = new Set(["UNCOMPRESSED", "SNAPPY"]);
 /** Parquet expands to several times its size as JSON, so threads pay off at smaller file sizes. */
 const EXPANSION = 6;
 
@@ -142,12 +141,7 @@ function originsOf(job: ParquetJob, { reached, rejects }: ParquetResult, lines: 
 }
 
 /** Where the chosen columns' bytes are in the file, and where they go in one buffer. */
-function layOut(
-  { columns }: RowGroup,
-  paths: string[][],
-  ids: Set<string>,
-  fileSize: number,
-): Layout {
+function layOut({ columns }: RowGroup, paths: string[][], ids: Set<string>, fileSize: number): Layout {
   const chunks: Chunk[] = [];
   const ranges: [number, number][] = [];
   let packedBytes = 0;
@@ -165,8 +159,7 @@ function layOut(
     else ranges.push([start, start + length]);
     packedBytes += length;
     plainBytes += Number(meta.total_uncompressed_size);
-    const isQuick = QUICK_CODECS.has(meta.codec) && meta.encodings?.every((encoding) => QUICK_ENCODINGS.has(encoding));
-    if (path.length > 1 || !isQuick) isSlow = true;
+    if (path.length > 1 || !KERNEL_CODECS.has(meta.codec)) isSlow = true;
   }
   if (Math.max(packedBytes, plainBytes) > LIMITS.rowGroupBytes) {
     const message = `a row group is larger than the limit of ${LIMITS.rowGroupBytes / MIB} MiB`;
