@@ -4,7 +4,7 @@ import { IRREGULAR } from "../parquet/kernel-layout";
 const MINUS = 0x2d;
 const DOT = 0x2e;
 const ZERO = 0x30;
-const EIGHT_ZEROS: u64 = 0x3030303030303030;
+const EIGHT_ZEROS: u64 = (u64(0x30303030) << 32) | 0x30303030;
 const TEN_TO_8: u64 = 100_000_000;
 /** The largest power of ten in 64 bits. */
 const MAX_POWER = 19;

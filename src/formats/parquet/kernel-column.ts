@@ -9,6 +9,8 @@ import type { Leaf } from "./values.js";
 export interface Shared {
   kernel: Kernel;
   scratch: Region;
+  /** Holds a dictionary until it has been turned into JSON. */
+  storedDictionary: Region;
   nullCell: number;
   /** The cells of `false` and `true`. */
   booleanCells: number;
@@ -41,7 +43,7 @@ export class KernelColumn {
     private readonly shared: Shared,
     private readonly reader: DataReader,
     private readonly decoder: ColumnDecoder,
-    private readonly leaf: Leaf,
+    leaf: Leaf,
   ) {
     this.kernel = shared.kernel;
     this.loader = new PageLoader(this.kernel, decoder, shared.scratch);
@@ -130,9 +132,7 @@ export class KernelColumn {
 
   private writeDictionary(): { cells: number; size: number } {
     ensure(this.dictionaryPage);
-    const { count, start, end } = this.loader.loadDictionary(this.dictionaryPage);
-    const entries = new KernelValues(this.kernel, this.decoder, this.leaf);
-    entries.write(start, end, count);
-    return { cells: entries.cells, size: count };
+    const { count, start, end } = this.loader.loadDictionary(this.dictionaryPage, this.shared.storedDictionary);
+    return { cells: this.values.writeDictionary(start, end, count), size: count };
   }
 }

@@ -99,6 +99,11 @@ export class Kernel {
     return start;
   }
 
+  /** Takes back what follows this address in the last allocation. */
+  freeAfter(end: number): void {
+    this.used = end + SLACK_BYTES;
+  }
+
   hasRoomFor(size: number): boolean {
     return this.used + size <= COLUMNS_LIMIT;
   }

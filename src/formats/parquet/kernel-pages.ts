@@ -41,9 +41,9 @@ export class PageLoader {
     this.isOptional = decoder.element.repetition_type !== "REQUIRED";
   }
 
-  loadDictionary({ header, packed }: Page): LoadedPage {
-    const end = this.decompress(packed, header.uncompressed_page_size);
-    return { levels: 0, count: header.dictionary_page_header!.num_values, start: this.body.start, end };
+  loadDictionary({ header, packed }: Page, target: Region): LoadedPage {
+    const end = this.decompress(packed, header.uncompressed_page_size, target);
+    return { levels: 0, count: header.dictionary_page_header!.num_values, start: target.start, end };
   }
 
   /** Leaves the values in their own encoding. */
@@ -127,11 +127,11 @@ export class PageLoader {
     return { levels: count === rows ? 0 : levels, count };
   }
 
-  /** Fills `body`, and returns where the bytes end. */
-  private decompress(packed: Uint8Array, size: number): number {
+  /** Fills `target`, and returns where the bytes end. */
+  private decompress(packed: Uint8Array, size: number, target = this.body): number {
     const { codec, compressors } = this.decoder;
-    if (codec !== "SNAPPY") return this.body.copy(decompressPage(packed, size, codec, { ...compressors, ...NATIVE }));
-    const start = this.body.reserveClaimed(size);
+    if (codec !== "SNAPPY") return target.copy(decompressPage(packed, size, codec, { ...compressors, ...NATIVE }));
+    const start = target.reserveClaimed(size);
     const packedEnd = this.scratch.copy(packed);
     ensure(this.kernel.exports.unsnappy(this.scratch.start, packedEnd, start, start + size));
     return start + size;

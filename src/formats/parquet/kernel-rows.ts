@@ -58,6 +58,7 @@ export class KernelRows {
     const shared: Shared = {
       kernel,
       scratch: new Region(kernel),
+      storedDictionary: new Region(kernel),
       nullCell: kernel.addTexts(["null"]),
       booleanCells: kernel.addTexts(["false", "true"]),
     };

@@ -29,7 +29,7 @@ const WRITERS: Record<NonNullable<Leaf["form"]>, Partial<Record<string, number>>
   int96: { FIXED_LEN_BYTE_ARRAY: layout.INT96 },
 };
 
-/** Turns plain values in the kernel's memory into JSON there. Each call of `write` replaces the one before. */
+/** Turns plain values in the kernel's memory into JSON there. */
 export class KernelValues implements Host {
   /** The bytes that each value takes, or `VARIABLE_WIDTH`. */
   readonly width: number;
@@ -61,17 +61,31 @@ export class KernelValues implements Host {
     return regular(this.kernel.exports.skipValues(start, limit, this.width, count));
   }
 
-  /** Returns the same as `skip`. */
+  /** Writes a batch in the place of the one before. Returns the same as `skip`. */
   write(start: number, limit: number, count: number): number {
-    const { kernel, writer, width, digits, zone } = this;
     this.cells = this.cellRegion.reserveClaimed(CELL_BYTES * count);
     const end = this.skip(start, limit, count);
-    const json = this.jsonRegion.reserveClaimed(VALUE_BYTES * count + BYTE_GROWTH * (end - start));
-    kernel.host = this;
-    const jsonEnd = regular(kernel.exports.writeValues(writer, width, digits, zone, start, count, json, this.cells));
-    // Quotes part the values, so the whole is valid only if each of them is.
-    if (writer === layout.TEXT) ensure(isUtf8(kernel.bytes.subarray(json, jsonEnd)));
+    this.writeJson(start, end, count, this.jsonRegion, this.cells);
     return end;
+  }
+
+  /** Writes a dictionary into memory of its own. Returns the address of its cells. */
+  writeDictionary(start: number, limit: number, count: number): number {
+    const cells = new Region(this.kernel).reserveClaimed(CELL_BYTES * count);
+    const end = this.skip(start, limit, count);
+    this.kernel.freeAfter(this.writeJson(start, end, count, new Region(this.kernel), cells));
+    return cells;
+  }
+
+  /** Returns where the JSON ends. */
+  private writeJson(start: number, end: number, count: number, region: Region, cells: number): number {
+    const { kernel, writer, width, digits, zone } = this;
+    const json = region.reserveClaimed(VALUE_BYTES * count + BYTE_GROWTH * (end - start));
+    kernel.host = this;
+    const jsonEnd = regular(kernel.exports.writeValues(writer, width, digits, zone, start, count, json, cells));
+    // Each value is in quotes, so the whole is valid only if each of them is.
+    if (writer === layout.TEXT) ensure(isUtf8(kernel.bytes.subarray(json, jsonEnd)));
+    return jsonEnd;
   }
 
   writeValue(start: number, end: number, out: number): number {
