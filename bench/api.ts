@@ -31,7 +31,7 @@ const WALKS: Record<string, Walk> = {
   plain: { title: "API" },
   steps: {
     title: "API with `filter` and `transform`",
-    keys: { filter: "kwh > 20", transform: '{"id": id, "site": $uppercase(site), "wh": kwh * 1000}' },
+    keys: { filter: "voltage > 224", transform: '{"id": id, "site": $uppercase(site), "wh": kwh * 1000}' },
   },
   incremental: {
     title: "API with `total_path`, `key` and `incremental`",

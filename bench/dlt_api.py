@@ -10,7 +10,7 @@ paginator = {"type": "cursor", "cursor_path": "next", "cursor_param": "cursor"}
 resource = {"name": "readings", "endpoint": {"path": "pages", "data_selector": "data", "paginator": paginator}}
 if walk == "steps":
     resource["processing_steps"] = [
-        {"filter": lambda row: row["kwh"] > 20},
+        {"filter": lambda row: row["voltage"] > 224},
         {"map": lambda row: {"id": row["id"], "site": row["site"].upper(), "wh": row["kwh"] * 1000}},
     ]
 if walk == "incremental":
