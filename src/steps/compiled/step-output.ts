@@ -12,6 +12,7 @@ const OPEN_BRACE = 0x7b;
 const CLOSE_BRACE = 0x7d;
 /** Up to this length, a loop writes ASCII text sooner than a call of `Buffer.write` does. */
 const SHORT_TEXT = 48;
+const POWERS_OF_TEN = Float64Array.from({ length: 17 }, (_, power) => Number(`1e${power}`));
 
 /** What the steps of one program share. */
 export interface Workspace {
@@ -95,20 +96,22 @@ export class StepOutput {
     if (this.at + 20 > OUTPUT_END) throw DEFER;
     if (whole < 0) bytes[this.at++] = MINUS;
     const size = Math.abs(whole);
-    let digits = 1;
-    for (let limit = 10; limit <= size; limit *= 10) digits++;
-    let end = this.at + Math.max(digits, places + 1) + (places > 0 ? 1 : 0);
-    const point = places > 0 ? end - places - 1 : end;
+    let digits = places + 1;
+    while (POWERS_OF_TEN[digits]! <= size) digits++;
+    const start = this.at;
+    const point = start + digits - places;
     // In two halves, since 32-bit integers are divided far sooner than doubles.
     const high = Math.floor(size / 1e8) | 0;
     let rest = (size - 1e8 * high) | 0;
-    for (let at = end - 1, written = 0; at >= this.at; at--) {
-      if (at === point) bytes[at--] = DOT;
+    for (let i = 0; i < digits; i++) {
+      if (i === 8) rest = high;
       const next = (rest / 10) | 0;
-      bytes[at] = ZERO + rest - 10 * next;
-      rest = ++written === 8 ? high : next;
+      bytes[start + digits - i - (i < places ? 0 : 1)] = (ZERO + rest - Math.imul(10, next)) | 0;
+      rest = next;
     }
-    while (end > point && bytes[end - 1] === ZERO) end--;
+    bytes[point] = DOT;
+    let end = point + 1 + places;
+    while (bytes[end - 1] === ZERO) end--;
     this.at = end === point + 1 ? point : end;
   }
 

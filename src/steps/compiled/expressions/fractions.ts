@@ -51,13 +51,15 @@ export function readNumber(bytes: Buffer, start: number, end: number): Exact {
   const isNegative = bytes[start] === MINUS;
   let digits = 0;
   let decimals = 0;
-  for (let at = isNegative ? start + 1 : start; at < end; at++) {
+  let at = isNegative ? start + 1 : start;
+  for (; at < end; at++) {
     const digit = bytes[at]! - ZERO;
     if (digit === DOT - ZERO) decimals = end - at - 1;
-    else if (digit > 9) return parseNumber(bytes.toString("latin1", start, end));
+    else if (digit > 9) break;
     else digits = 10 * digits + digit;
   }
-  if (digits > MAX_SMALL || decimals > SMALL_DIGITS) return parseNumber(bytes.toString("latin1", start, end));
+  if (at < end || digits > MAX_SMALL || decimals > SMALL_DIGITS)
+    return parseNumber(bytes.toString("latin1", start, end));
   return new Fraction(isNegative ? 0 - digits : digits, POWERS_OF_TEN[decimals]!);
 }
 

@@ -95,7 +95,8 @@ export class CompiledTransform implements CompiledStep {
     const start = out.at;
     this.evaluation.begin();
     if (!this.write(ROOT) || record.bytes[start] !== OPEN_BRACE) return DEFERRED;
-    if (this.unseen.some(isWritten)) this.unseen = this.unseen.filter((key) => !isWritten(key));
+    if (this.unseen.length > 0 && this.unseen.some(isWritten))
+      this.unseen = this.unseen.filter((key) => !isWritten(key));
     return REWRITTEN;
   }
 

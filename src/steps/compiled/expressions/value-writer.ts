@@ -1,13 +1,16 @@
 import { CLOSE_BRACKET, COLON, COMMA, OPEN_BRACKET } from "../../../formats/ascii.js";
 import * as layout from "../../../formats/json/index-layout.js";
+import type { JsonNode, LazyRecord } from "../../../formats/json/lazy-record.js";
 import type { StepOutput } from "../step-output.js";
 import { digitsOf, type Exact, Fraction, placesOf, textOfExact } from "./fractions.js";
 import { type Evaluation, Members, type Value } from "./values.js";
 
 const { ARRAY, ESCAPED, NUMBER, OBJECT, RESPELT_KEY, SPECIAL_KEY, STRING } = layout;
 
-/** The reference spells strings and keys anew, and may reorder keys. With none of these flags, that changes nothing. */
-const MAY_CHANGE = ESCAPED | RESPELT_KEY | SPECIAL_KEY;
+/** The reference spells strings and keys anew, and may reorder keys. For most values, that changes nothing. */
+export function isWrittenAsItIs(record: LazyRecord, node: JsonNode): boolean {
+  return (record.flagsOf(node) & (ESCAPED | RESPELT_KEY | SPECIAL_KEY)) === 0;
+}
 
 /** Writes values as the reference's `jsonOf` does. */
 export class ValueWriter {
@@ -18,10 +21,12 @@ export class ValueWriter {
 
   write(value: Value): void {
     const { evaluation, out } = this;
-    if (typeof value === "number" && (evaluation.record.flagsOf(value) & MAY_CHANGE) === 0) {
+    if (typeof value === "number" && isWrittenAsItIs(evaluation.record, value)) {
       const start = out.at;
       out.copyValue(value);
       evaluation.spend((out.at - start) >> 5);
+    } else if (value instanceof Fraction) {
+      this.writeNumber(value);
     } else {
       this.writeAnew(value);
     }

@@ -1,11 +1,12 @@
 import { COMMA } from "../../../formats/ascii.js";
 import * as layout from "../../../formats/json/index-layout.js";
-import type { JsonNode } from "../../../formats/json/lazy-record.js";
+import { ABSENT, type JsonNode, type Key, ROOT } from "../../../formats/json/lazy-record.js";
 import type { Constant } from "../step-output.js";
 import type { Compiler } from "./compiler.js";
 import { labelOf, orderedNamesOf, requireOneItem } from "./constructors.js";
+import { plainNamesOf } from "./paths.js";
 import type { CallPlan, ObjectPlan, Plan } from "./plan.js";
-import { ValueWriter } from "./value-writer.js";
+import { isWrittenAsItIs, ValueWriter } from "./value-writer.js";
 import type { Value } from "./values.js";
 
 // A result is written straight to the output where that is quicker than making its value first.
@@ -19,6 +20,8 @@ export interface MemberWriter {
   readonly name: string;
   readonly label: Constant;
   readonly write: Write;
+  /** For a value that is just a field of the context: that field. */
+  readonly field: Key | undefined;
   /** Whether the latest object has this member. */
   isWritten: boolean;
 }
@@ -64,25 +67,42 @@ export function memberWritersOf(plan: ObjectPlan, compiler: Compiler): MemberWri
     name,
     label: labelOf(name, compiler.out),
     write: compileWriter(plan.members[i]!.value, compiler),
+    field: fieldOf(plan.members[i]!.value, compiler),
     isWritten: false,
   }));
 }
 
+function fieldOf(plan: Plan, { evaluation }: Compiler): Key | undefined {
+  const names = plan.kind === "path" && !plan.isAbsolute ? plainNamesOf(plan) : undefined;
+  return names?.length === 1 ? evaluation.record.key(names[0]!) : undefined;
+}
+
 export function objectWriter(members: MemberWriter[], { evaluation, out }: Compiler): Write {
+  const { record } = evaluation;
   return (context) => {
-    requireOneItem(context, evaluation);
+    if (context !== ROOT) requireOneItem(context, evaluation);
     const start = out.at;
     for (let i = 0; i < members.length; i++) {
       const member = members[i]!;
       const before = out.at;
       out.copyConstant(member.label);
-      member.isWritten = member.write(context);
-      if (!member.isWritten) out.at = before;
+      const node = member.field && context === ROOT ? record.member(ROOT, member.field) : ABSENT;
+      if (node !== ABSENT && isWrittenAsItIs(record, node)) {
+        out.copyValue(node);
+        member.isWritten = true;
+      } else {
+        member.isWritten = member.write(context);
+        if (!member.isWritten) out.at = before;
+      }
     }
     out.closeObject(start);
     return true;
   };
 }
+
+const ASCII = String.fromCharCode(...Array(0x80).keys());
+const UPPERCASE = Buffer.from(ASCII.toUpperCase());
+const LOWERCASE = Buffer.from(ASCII.toLowerCase());
 
 /** Changes the case of ASCII text in place. */
 function caseWriter({ name, operands }: CallPlan, otherwise: Write, compiler: Compiler): Write {
@@ -91,7 +111,7 @@ function caseWriter({ name, operands }: CallPlan, otherwise: Write, compiler: Co
   const { bytes } = record;
   if (operands[0]!.kind !== "path") return otherwise;
   const operand = compiler.value(operands[0]);
-  const firstLetter = name === "uppercase" ? 0x61 : 0x41;
+  const changed = name === "uppercase" ? UPPERCASE : LOWERCASE;
   return (context) => {
     const value = operand(context);
     if (typeof value !== "number" || record.kindOf(value) !== STRING || record.flagsOf(value) & (ESCAPED | NOT_ASCII))
@@ -101,8 +121,7 @@ function caseWriter({ name, operands }: CallPlan, otherwise: Write, compiler: Co
     const end = out.at - 1;
     evaluation.spend((end - start) >> 4);
     for (let at = start + 1; at < end; at++) {
-      const byte = bytes[at]!;
-      if ((byte - firstLetter) >>> 0 < 26) bytes[at] = byte ^ 0x20;
+      bytes[at] = changed[bytes[at]!]!;
     }
     return true;
   };
