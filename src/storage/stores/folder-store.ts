@@ -54,18 +54,25 @@ export class FolderStore implements ObjectStore {
       if (codeOf(error) === "ENOENT") throw objectChanged(key);
       throw new HarvesterError("UPLOAD_UNREADABLE", messageOf(error), "Let this user read the file.");
     });
+    const readChunk = async (at: number): Promise<Buffer> => {
+      const chunk = takeChunk(Math.min(CHUNK_BYTES, end - at));
+      const { bytesRead } = await this.guard(`read ${key}`, () => file.read(chunk, 0, chunk.length, at));
+      const stats = await this.guard(`read ${key}`, () => file.stat({ bigint: true }));
+      if (bytesRead === 0 || infoOf(key, stats).version !== version) throw objectChanged(key);
+      return chunk.subarray(0, bytesRead);
+    };
+    let ahead: Promise<Buffer> | undefined;
     try {
       for (let at = start; at < end;) {
-        const chunk = takeChunk(Math.min(CHUNK_BYTES, end - at));
-        const [bytesRead, stats] = await this.guard(`read ${key}`, async () => {
-          const { bytesRead } = await file.read(chunk, 0, chunk.length, at);
-          return [bytesRead, await file.stat({ bigint: true })] as const;
-        });
-        if (bytesRead === 0 || infoOf(key, stats).version !== version) throw objectChanged(key);
-        at += bytesRead;
-        yield chunk.subarray(0, bytesRead);
+        const chunk = await (ahead ?? readChunk(at));
+        at += chunk.length;
+        // The next chunk is read while the caller works on this one. If that fails, the next `await` throws.
+        ahead = at < end ? readChunk(at) : undefined;
+        ahead?.catch(() => undefined);
+        yield chunk;
       }
     } finally {
+      await ahead?.catch(() => undefined);
       await file.close();
     }
   }
