@@ -3,8 +3,8 @@ import { MIB } from "./limits.js";
 // A pool of read buffers. Each newly allocated megabyte brings a full garbage collection nearer, and those cost more
 // than the reading does.
 
-export const CHUNK_BYTES = MIB;
-const MAX_SPARE = 16;
+export const CHUNK_BYTES = 2 * MIB;
+const MAX_SPARE = 12;
 const lent = new WeakSet<ArrayBufferLike>();
 const spare: ArrayBufferLike[] = [];
 
