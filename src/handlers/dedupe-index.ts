@@ -116,8 +116,10 @@ export class DedupeIndex {
   }
 
   /** The rows that were met since the last call. */
-  takeChanges(): string {
-    return this.encode(this.touched.splice(0));
+  *takeChanges(): Generator<string> {
+    const places = this.touched.splice(0);
+    for (let first = 0; first < places.length; first += ROWS_A_LINE)
+      yield this.encode(places.slice(first, first + ROWS_A_LINE));
   }
 
   private encode(places: number[]): string {

@@ -17,8 +17,8 @@ export interface SourceBatch {
    * Throws `StartOver` if it cannot resume from `resumed`.
    */
   records(readContext: ReadContext, resumed?: Resumed): AsyncIterable<Block>;
-  /** Returns a resume token (`bookmark`) and the state delta since the last call (`stateDelta`). */
-  save?(): { bookmark: unknown; stateDelta: object };
+  /** Returns a resume token (`bookmark`) and the lines of the state delta since the last call. */
+  save?(): { bookmark: unknown; stateDelta: Iterable<object> };
   /** Whether the saved progress is still worth resuming from after this failure. */
   outlives?(failure: unknown): boolean;
   /** Called once the records have been read to their end. */

@@ -91,9 +91,14 @@ export class Poll implements SourceBatch {
     yield* this.walkFrom(this.newPlace(), readContext);
   }
 
-  save(): { bookmark: string; stateDelta: StoredApiStateLine } {
+  save(): { bookmark: string; stateDelta: Iterable<StoredApiStateLine> } {
     const bookmark = this.api.seal.encrypt(JSON.stringify({ ...this.place, walk: this.pages!.walk }));
-    return { bookmark, stateDelta: { rows: this.dedupeIndex.takeChanges(), pages: this.pages!.takeNotes() } };
+    return { bookmark, stateDelta: this.takeStateDelta() };
+  }
+
+  private *takeStateDelta(): Generator<StoredApiStateLine> {
+    yield { rows: "", pages: this.pages!.takeNotes() };
+    for (const rows of this.dedupeIndex.takeChanges()) yield { rows };
   }
 
   outlives(failure: unknown): boolean {

@@ -24,9 +24,9 @@ interface StoredBookmark {
 const RESUMED_WITHIN_MS = 12 * UNIT_MS.h;
 /**
  * A part ends after this many pages or this long. Both limits grow with the number of parts so far, which keeps the
- * list of parts short.
+ * list of parts short. The pages grow sooner: with a quick server, saving a part costs more than fetching it again.
  */
-const PART = { pages: 20, ms: 1000, partsToDouble: 100 };
+const PART = { pages: 20, pageGrowth: 1.5, ms: 1000, partsToDoubleTime: 100 };
 
 /** Adapts a stream's batch for `stageSource`. A part ends only where the handler can save a resume token. */
 export class BatchSource implements ResumableSource {
@@ -72,13 +72,13 @@ export class BatchSource implements ResumableSource {
   endOfPart(): (block: Block) => boolean {
     const { clock, signal, writer } = this.engine.session;
     const partsSoFar = writer.state.pending.get(this.name)?.memos?.length ?? 0;
-    const growth = 1 + partsSoFar / PART.partsToDouble;
-    const endsAt = clock.now().getTime() + PART.ms * growth;
+    const mostPages = PART.pages * PART.pageGrowth ** partsSoFar;
+    const endsAt = clock.now().getTime() + PART.ms * (1 + partsSoFar / PART.partsToDoubleTime);
     let pages = 0;
     return ({ bookmark }) => {
       if (bookmark !== true) return false;
       pages++;
-      return pages >= PART.pages * growth || clock.now().getTime() >= endsAt || signal.aborted;
+      return pages >= mostPages || clock.now().getTime() >= endsAt || signal.aborted;
     };
   }
 
@@ -92,7 +92,7 @@ export class BatchSource implements ResumableSource {
       learned: inferred,
       notices: [...this.notices],
     };
-    const stateDeltas = [await stage(Readable.from([encodeRecord(stateDelta)]))];
+    const stateDeltas = [await stage(Readable.from(stateDelta).map(encodeRecord))];
     return { read: decoded, memos: stateDeltas, resume: { ...resume, bookmark } };
   }
 

@@ -45,7 +45,7 @@ function play(polls, { number = 0, key = ["id"], fields = [], incremental, pagin
       results.push({ code: error.code, message: error.message });
     }
     stored = [...dedupeIndex.lines(() => true)];
-    results.push({ stored, changes: dedupeIndex.takeChanges() });
+    results.push({ stored, changes: [...dedupeIndex.takeChanges()] });
   }
   return results;
 }
