@@ -20,7 +20,6 @@ type Way = (id: string) => Promise<() => Promise<Library.Receipt>>;
 
 const FILE = { type: "file", format: "json" } as const;
 const OUTPUT = { format: "jsonl" } as const;
-const POLL_MS = 25;
 
 const library = (await import(resolve("dist/index.js"))) as typeof Library;
 const root = mkdtempSync(join(tmpdir(), "harvester-bench-"));
@@ -73,10 +72,11 @@ const WAYS: Record<string, Way> = {
     await upload(id, services.settings());
     return async () => {
       const { run_id } = await call<{ run_id: string }>("POST", `pipelines/${id}/runs`, {});
-      for (;;) {
+      // Each look costs the server and the store some work, so a long run is looked at less often.
+      for (let pauseMs = 10; ; pauseMs *= 1.1) {
         const receipt = await call<Library.Receipt>("GET", `runs/${run_id}`);
         if (!/^(queued|running)$/.test(receipt.state)) return receipt;
-        await setTimeout(POLL_MS);
+        await setTimeout(Math.min(pauseMs, 100));
       }
     };
   },

@@ -95,7 +95,8 @@ export class EventPublisher {
       if (result === null) continue;
       if (part === "body") event.body = result;
       else if (part.startsWith(":")) event.headers[part.slice(1)] = textOf(result);
-      else event.key = textOf(result);
+      // `7.0` and `7` are one key, so their events must keep one order.
+      else event.key = textOf(result.replace(/^(-?\d+)\.0+$/, "$1"));
     }
     return event;
   }

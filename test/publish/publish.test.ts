@@ -368,3 +368,17 @@ withServers(
     });
   },
 );
+
+withServers(["kafka"], "a number in an event", () => {
+  test("keeps its digits in the body, and a whole one is the same key however it is spelt", async () => {
+    const world = await topicWorld();
+    await world.upload("a.json", '[{"id":7.0},{"id":7},{"id":7.50}]');
+    const publish = [{ type: "kafka", topic: world.topic, key: "id", body: "{'n': id}" }];
+    await world.run({ type: "file", format: "json", topic: undefined, until: undefined }, { publish });
+    expect((await kafkaEvents(world.topic)).toSorted((a, b) => a.key.length - b.key.length)).toMatchObject([
+      { key: "7", body: '{"n":7.0}' },
+      { key: "7", body: '{"n":7}' },
+      { key: "7.50", body: '{"n":7.50}' },
+    ]);
+  });
+});

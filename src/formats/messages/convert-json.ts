@@ -14,8 +14,10 @@ export async function* convertJson(
   const { tuning, options } = readContext;
   const setup: MessagesSetup = { kind: "messages", path: options.records_path, ...writerOptions };
   const isLarge = sizes.reduce((a, b) => a + b, 0) >= tuning.threadedBytes;
-  // One thread keeps up with the main one, which hashes and writes.
-  const pool = new Pool(isLarge ? Math.min(1, tuning.threads) : 0, 4, readContext.stepsForThreads?.(readContext));
+  const steps = readContext.stepsForThreads?.(readContext);
+  // Without steps, one thread keeps up with the main one, which hashes and writes.
+  const threads = steps ? tuning.threads : Math.min(1, tuning.threads);
+  const pool = new Pool(isLarge ? threads : 0, steps ? 2 : 4, steps);
   async function convert(index: number): Promise<Outcome<Written>> {
     const size = sizes[index]!;
     const input = pool.takeInput(size);
