@@ -82,9 +82,8 @@ export const JOBS: Record<string, Job> = {
     target: duckdb(1.5),
   },
   xml: {
-    title: "XML, a third of the rows",
+    title: "XML",
     input: "xml",
-    share: 1 / 3,
     source: { format: "xml", records_path: "readings.reading" },
     peers: ["lxml"],
     target: { peer: "lxml", ratio: 3 },

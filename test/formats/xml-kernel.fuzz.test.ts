@@ -64,16 +64,13 @@ const field = mostly(leaf, elementOf(oneOf("a|b"), parentOf(leaf)), 3);
 const record = elementOf(mostly(fc.constant("r"), oneOf("p:r|rr"), 8), parentOf(field));
 
 /** Each of these is malformed in most places, or is left to saxes. */
-const DAMAGE = fc.oneof(
-  oneOf(
-    "<|>|&|\"|'|/|=| |]]>|--|\0|\x01|\x0b|\ufffe|\uffff|×|1|<a>|</a>|</r>|</>|<a/ >|<a!>|<!|<!-->|<!--a--->|<![CDATA[",
-  ),
-  oneOf("&#0;|&#1;|&#;|&#x;|&#X41;|&#1a;|&#xD800;|&#xFFFE;|&#xFFFF;|&#x110000;|&#4294967361;|&amp|&nbsp;|&own;|&big;"),
-  oneOf(
-    ' id="1" id="2"| k| k=1| k="<"| 1k="1"| -="1"| ="1"| ×="1"| \u037e="1"| \u3000="1"|k="1"|<?xml ?>|<!DOCTYPE a>',
-  ),
-  fc.constant(""),
-);
+const DAMAGES = [
+  "<|>|&|\"|'|/|=| |]]>|--|\0|\x01|\x0b|\ufffe|\uffff|×|1|<a>|</a>|</r>|</>|<a/ >|<a!>|<!|<!-->|<!--a--->|<![CDATA[",
+  "&#0;|&#1;|&#;|&#x;|&#X41;|&#1a;|&#xD800;|&#xFFFE;|&#xFFFF;|&#x110000;|&#4294967361;|&amp|&nbsp;|&own;|&big;",
+  ' id="1" id="2"| k| k=1| k="<"| 1k="1"| -="1"| ="1"| ×="1"| \u037e="1"| \u3000="1"|k="1"|<?xml ?>|<!DOCTYPE a>',
+  "",
+].flatMap((list) => list.split("|"));
+const DAMAGE = fc.constantFrom(...DAMAGES);
 const PROLOGS = [
   "",
   '<?xml version="1.0"?>\r\n',
@@ -269,4 +266,17 @@ test.each([undefined, "m", "m.v"])("saxes reads only the first of many like mess
   write.mockRestore();
   expect(lines).toHaveLength(500);
   expect(parsed).toEqual([Buffer.byteLength(values[0])]);
+});
+
+test("each damage, at each place in a document, gives what saxes gives", async () => {
+  const whole = `<l><a k="1" id='2'>x&lt;</a><a k=""><![CDATA[]]></a><!--c--><b xsi:nil="1"/></l >`;
+  const places = Array.from({ length: whole.length + 1 }, (_, at) => at);
+  const variants = DAMAGES.flatMap((added) =>
+    places.flatMap((at) => [0, 1].map((removed) => whole.slice(0, at) + added + whole.slice(at + removed))),
+  );
+  const values = [whole, ...variants];
+  const reference = await readTopic(values, { tuning: { fastPath: false } });
+  expect(reference.lines.length).toBeGreaterThan(500);
+  expect(reference.rejects.length).toBeGreaterThan(5000);
+  expect(await readTopic(values, {})).toEqual(reference);
 });

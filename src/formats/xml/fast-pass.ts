@@ -3,13 +3,19 @@ import { MIB } from "../../lib/limits.js";
 import { OutputBuffer } from "../../workers/output-buffer.js";
 import { SPACE, splitLines } from "../ascii.js";
 import { convertText, type Strategy, type TextBlock } from "../blocks/text-blocks.js";
-import type { Block, Tuning } from "../read-context.js";
+import type { Block, ReadContext, Tuning } from "../read-context.js";
 import type { Text } from "../text.js";
 import type { Guess, XmlJob, XmlResult } from "./block.js";
 import { type Run, type Scope, xmlKernel } from "./kernel.js";
 import { GREATER, SLICE_BYTES, XmlParser, type XmlPassOptions } from "./parser.js";
-import type { RecordTarget } from "./pass.js";
 import { ShapeTable } from "./shape-table.js";
+
+/** What takes a pass's records. */
+export interface RecordTarget {
+  counter: Pick<ReadContext, "decoded">;
+  /** The steps that threads may apply. */
+  steps?: () => unknown[] | undefined;
+}
 
 const SLASH = 0x2f;
 /** A new `ShapeTable` waits until this many bytes have been read for each shape, so that making tables stays cheap. */

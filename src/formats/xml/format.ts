@@ -1,14 +1,11 @@
 import type { MessageTraits, ReplyTraits, TextFormat } from "../format.js";
 import { localName } from "./shapes.js";
-
-const XML_START = /^\s*<(?:\?xml|!--|!doctype|[\p{L}_][^\s<>,;]*(?:\s[^<>]*)?>)/iu;
-/** A CSV header may be `<id>,<name>`. */
-const BRACKETED_HEADER = /^\s*<[^<>]+>[,;|\t](?![^]*(?:<\/|\/>))/;
+import { looksLikeXml } from "./sniff.js";
 
 export const xml: TextFormat & { replies: ReplyTraits; messages: MessageTraits } = {
   isText: true,
   isTable: false,
-  sniff: (head) => XML_START.test(head.toString()) && !BRACKETED_HEADER.test(head.toString()),
+  sniff: looksLikeXml,
   describe: () => "XML",
   async *read({ text }, readContext) {
     const { readXml } = await import("./read-xml.js");

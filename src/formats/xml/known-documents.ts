@@ -2,11 +2,11 @@ import { isUtf8 } from "node:buffer";
 import { MIB } from "../../lib/limits.js";
 import type { InferredElement } from "../../schema/stored/inferred-schema.js";
 import { splitLines } from "../ascii.js";
-import { xml } from "./format.js";
 import { xmlKernel, type XmlSetup } from "./kernel.js";
 import { NilReader } from "./nil.js";
 import { ShapeTable } from "./shape-table.js";
 import { Shape } from "./shapes.js";
+import { looksLikeXml } from "./sniff.js";
 
 const DECLARATION = String.raw`<\?xml version=("|')1\.0\1(?: encoding=\1(?:UTF|utf)-8\1)?(?: standalone=\1(?:yes|no)\1)? ?\?>`;
 /** What usually stands before the root element of a message. `identify` takes the root `html` for a web page. */
@@ -35,7 +35,7 @@ export class KnownDocuments {
   recordsOf(document: Buffer): Buffer[] | undefined {
     const prolog = PLAIN_PROLOG.exec(document.toString("latin1", 0, PROLOG_BYTES))?.[0];
     if (prolog === undefined || document.length > MAX_BYTES || !isUtf8(document)) return undefined;
-    if (!xml.sniff(document.subarray(0, SNIFF_BYTES))) return undefined;
+    if (!looksLikeXml(document.subarray(0, SNIFF_BYTES))) return undefined;
     const lines = xmlKernel().convertRoot(this.setup, document, prolog.length, XSI_PREFIXES);
     return lines && lines.length > 0 ? splitLines(lines) : undefined;
   }

@@ -1,13 +1,7 @@
-import { type Block, BlockBuilder, type ReadContext, type Tuning } from "../read-context.js";
+import { type Block, BlockBuilder, type Tuning } from "../read-context.js";
 import type { Text } from "../text.js";
+import type { RecordTarget } from "./fast-pass.js";
 import { SLICE_BYTES, XmlParser, type XmlPassOptions } from "./parser.js";
-
-/** What takes a pass's records. */
-export interface RecordTarget {
-  counter: Pick<ReadContext, "decoded">;
-  /** The steps that threads may apply. */
-  steps?: () => unknown[] | undefined;
-}
 
 /** A text shorter than a block by this factor is read sooner than the kernel is set up. */
 const SMALL_TEXT_RATIO = 64;
