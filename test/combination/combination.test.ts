@@ -7,7 +7,14 @@ const SEED = Number(process.env.SEED ?? 2026);
 /** `CASES` adds this many random cases to those that hold every pair. */
 const random = seededRandom(SEED + 1);
 const extraCases = Array.from({ length: Number(process.env.CASES ?? 0) }, () => randomCase(random));
-const cases = [...pairwiseCases(SEED), ...extraCases];
+/** Each needs more than a pair of features to go wrong, and is a way in which rows can be lost. */
+const hardCases = [
+  // A target's error is committed between two parts of a file, and then the run is killed.
+  { source: "very-large-file", publish: "taken", kill: true, cancel: false, enrich: false },
+  // The reader's rejects lie among the slices in which a retry's records are enriched.
+  { source: "file", format: "csv", enrich: true, badRecords: true, retry: true, replace: false },
+].map((given) => randomCase(seededRandom(SEED), given));
+const cases = [...hardCases, ...pairwiseCases(SEED), ...extraCases];
 
 test("the cases hold every pair of features", () => {
   expect(new Set(cases.flatMap(pairsIn))).toEqual(new Set(allPairs()));

@@ -1,6 +1,8 @@
 import { seededRandom } from "../support/world.js";
 
 const OFF_OR_ON = [false, true];
+/** A slow expression has no compiled form. */
+const EXPRESSION = [false, "compiled", "slow"];
 
 /** A case has one value of each. A new feature is a line here, a rule in model.ts, and its keys in play.ts or sources.ts. */
 export const FEATURES = {
@@ -8,9 +10,10 @@ export const FEATURES = {
   format: ["csv", "jsonl", "json", "xml", "parquet"],
   store: ["folder", "minio"],
   pins: OFF_OR_ON,
-  filter: OFF_OR_ON,
+  threads: OFF_OR_ON,
+  filter: EXPRESSION,
   enrich: OFF_OR_ON,
-  transform: OFF_OR_ON,
+  transform: EXPRESSION,
   fields: OFF_OR_ON,
   contract: OFF_OR_ON,
   output: ["json", "jsonl"],

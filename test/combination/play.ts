@@ -42,6 +42,10 @@ export async function play(features, seed) {
   if (features.retry) await pipeline.retry();
 }
 
+function written(form, expression) {
+  return form === "slow" ? `($power(2, 2); ${expression})` : expression;
+}
+
 class Pipeline {
   rowCount = 0;
   attempts = 0;
@@ -71,9 +75,9 @@ class Pipeline {
     // A topic or a table has no such limit.
     if (!["kafka", "database"].includes(features.source)) config.max_rejects = "100%";
     if (features.pins) config.source.columns = { kwh: { type: "number" } };
-    if (features.filter) config.filter = "site != 's0'";
+    if (features.filter) config.filter = written(features.filter, "site != 's0'");
     if (features.enrich) config.enrich = { url: `${details.url}/\${record.id}`, into: "detail", concurrency: 16 };
-    if (features.transform) config.transform = "$merge([$, {'loud': $uppercase(id)}])";
+    if (features.transform) config.transform = written(features.transform, "$merge([$, {'loud': $uppercase(id)}])");
     if (features.fields) config.fields = ["id", "site", "kwh", ...(features.transform ? ["loud"] : [])];
     if (features.contract) config.contract = { properties: { id: { not: { pattern: `${refusedEnding(isRetry)}$` } } } };
     if (rabbit) config.publish = [{ ...rabbit.target, routing_key: "site = 'closed' ? $error('closed') : site" }];
@@ -119,7 +123,7 @@ class Pipeline {
       settings: { ...this.world.settings, rabbitmqUrl: this.rabbit?.url },
       // A killed attempt's lease has lapsed by the next one's clock.
       clock: hoursLater(++this.attempts / 60),
-      tuning: { blockBytes: this.pick(BLOCK_BYTES) },
+      tuning: { blockBytes: this.pick(BLOCK_BYTES), ...(this.features.threads && { threads: 2, threadedBytes: 0 }) },
     };
   }
 
