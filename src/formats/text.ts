@@ -56,8 +56,8 @@ export async function openText(
   async function detect(sample: Buffer): Promise<void> {
     const found = await detectEncoding(sample, earlier);
     if (!found) throw undecodable("UTF-8, UTF-16 or text of a common code page");
-    // The detector reports plain "utf-16", and the decoder ignores the byte-order mark, so choose the byte order here.
-    encoding = found.encoding === "utf-16" && start[0] === 0xfe ? "utf-16-be" : found.encoding;
+    // The detector may not name the byte order, or name the wrong one, and the decoder ignores a byte-order mark.
+    encoding = (found.encoding.startsWith("utf-16") ? utf16Of(start) : undefined) ?? found.encoding;
     if (found.isClear) codePage = encoding;
     if (encoding.startsWith("utf-")) return;
     const message = `The file is not UTF-8 and was read as ${encoding}. If letters look wrong, set source.encoding.`;
@@ -124,6 +124,13 @@ export async function openText(
     encoding: () => encoding ?? named,
     codePage: () => codePage,
   };
+}
+
+/** The kind of UTF-16 that a byte-order mark shows, or else two Latin letters at the start. */
+function utf16Of(start: Buffer): string | undefined {
+  const hex = start.toString("hex", 0, 4);
+  if (/^(feff|00..00)/.test(hex)) return "utf-16-be";
+  return /^..00..00/.test(hex) ? "utf-16-le" : undefined;
 }
 
 /** Whether ASCII bytes always mean ASCII. False for UTF-16, and for encodings that switch by escape sequences. */

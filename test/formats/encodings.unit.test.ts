@@ -179,3 +179,12 @@ test("Shift JIS resumes before and after its first letters, and starts over from
   const stale = { place: { ...place, encoding: "windows-1252" }, decoded };
   await expect(blocksOf(bytes, stale)).rejects.toBeInstanceOf(StartOver);
 });
+
+test.each(["utf-16le", "utf-16be"])("XML and JSON in %s need no byte-order mark", async (encoding) => {
+  const xml = await read("xml", encode("<d><r>Anna</r></d>", encoding));
+  const json = await read("json", encode('[{"id":1,"name":"Anna"}]', encoding));
+  expect({ xml: xml.lines, json: json.lines }).toEqual({
+    xml: ['{"d":{"r":"Anna"}}'],
+    json: ['{"id":1,"name":"Anna"}'],
+  });
+});

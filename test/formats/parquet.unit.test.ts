@@ -161,3 +161,10 @@ test("a gzipped file is read; a cut or damaged one fails", async () => {
   await expect(parquet(file.subarray(0, -10))).rejects.toMatchObject({ code: "FILE_TRUNCATED" });
   await expect(parquet(Buffer.from(file).fill(0x7f, 4, 30))).rejects.toMatchObject({ code: "PARQUET_INVALID" });
 });
+
+test.each([true, false])("an LZ4 column of only nulls is read, with the fast path %s", async (fastPath) => {
+  // A block of LZ4 may be up to 14 bytes as they are, after their count.
+  const compressors = { LZ4_RAW: (bytes) => Uint8Array.of(bytes.length << 4, ...bytes) };
+  const file = fileOf({ type: "INT32" }, [null, null], [], { codec: "LZ4_RAW", compressors });
+  expect(await valuesOf(file, { tuning: { fastPath } })).toBe("null null");
+});

@@ -1,15 +1,22 @@
-import { compressors } from "hyparquet-compressors";
+import { compressors as libraryCompressors, decompressLz4Raw } from "hyparquet-compressors";
 import { parquetHeader } from "hyparquet/src/column.js";
 import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { decompressPage, readDataPage, readDataPageV2 } from "hyparquet/src/datapage.js";
 import type {
   ColumnDecoder,
   CompressionCodec,
+  Compressors,
   DataPage,
   DataReader,
   PageHeader,
   SchemaTree,
 } from "hyparquet/src/types.js";
+
+const compressors: Compressors = {
+  ...libraryCompressors,
+  // The library refuses an empty block, such as the dictionary of a column that holds only nulls.
+  LZ4_RAW: (packed, size) => (size === 0 ? new Uint8Array() : decompressLz4Raw(packed, size)),
+};
 
 export interface Page {
   header: PageHeader;
