@@ -74,6 +74,11 @@ export interface ReadContext {
    * It does not travel with the blocks, so a block that is lost on its way leaves the counts out of balance.
    */
   decoded: number;
+  /**
+   * Set by the steps when they reject many of the records. Those may be written under types that will not hold, and
+   * rejects are slow, so a reader that can start over should learn the final types before it yields more.
+   */
+  doubtsTypes?: boolean;
   /** Set by a reader that has applied `fields`, or `options.columns`, itself. */
   fieldsApplied?: boolean;
   pinsApplied?: boolean;

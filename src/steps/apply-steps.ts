@@ -79,7 +79,12 @@ class Pass {
   async *apply(block: Block, from = 0): AsyncGenerator<Block, void, undefined> {
     const group = this.groups[from];
     if (group && block.count > 0) {
-      for await (const result of group.apply(block)) yield* this.apply(result, from + 1);
+      for await (const result of group.apply(block)) {
+        // With a second group, starting over could repeat the calls of `enrich`.
+        if (group instanceof CompiledGroup && this.groups.length === 1)
+          this.readContext.doubtsTypes = group.rejectsMany;
+        yield* this.apply(result, from + 1);
+      }
       return;
     }
     const { readContext } = this;

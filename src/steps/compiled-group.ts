@@ -7,6 +7,8 @@ import { Program, type ProgramResult } from "./compiled/program.js";
 import { inSourceOrder, type ReferenceGroup } from "./reference-group.js";
 import { SKIPPED } from "./step.js";
 
+const FEW_REJECTS = 1000;
+
 /** A run's programs on its own thread. Each is compiled when it is first needed, and serves all files or batches. */
 export class Programs {
   private readonly byKinds = new Map<string, Program>();
@@ -22,12 +24,19 @@ export class Programs {
 export class CompiledGroup {
   private readonly output = new OutputBuffer();
   private readonly merged = new OutputBuffer();
+  private records = 0;
+  private rejected = 0;
 
   constructor(
     readonly setups: StepSetup[],
     private readonly programs: Programs,
     private readonly reference: ReferenceGroup,
   ) {}
+
+  /** Whether the steps have rejected more of the records so far than `max_rejects` allows by default. */
+  get rejectsMany(): boolean {
+    return this.rejected > Math.max(FEW_REJECTS, this.records / 10);
+  }
 
   async *apply(block: Block): AsyncGenerator<Block, void, undefined> {
     const { lines, result } = this.runProgram(block);
@@ -60,6 +69,8 @@ export class CompiledGroup {
         count++;
       }
     }
+    this.records += block.count;
+    this.rejected += rejects.length;
     if (merged.length > 0) merged.append(lines, copiedTo, lines.length);
 
     let inputIndexes: number[] | undefined;

@@ -47,6 +47,7 @@ export async function* readCsv(text: Text, readContext: ReadContext): AsyncGener
     const pass = new CsvPass(table, readContext, bookmark);
     let hasYielded = readContext.bookmark !== undefined;
     for await (const block of pass.blocks(text)) {
+      pass.isSpoilt ||= readContext.doubtsTypes === true;
       if (!readContext.mayStartOver || pass.isSpoilt) continue;
       hasYielded = true;
       yield block;
