@@ -5,7 +5,7 @@ import { FUNCTIONS } from "../../src/steps/compiled/expressions/functions.js";
 import { ExpressionList } from "../../src/steps/expressions/expression-list.js";
 import { Sandbox } from "../../src/steps/expressions/sandbox.js";
 import { harvester } from "../support/cli.js";
-import { FILE, runSteps } from "../support/steps.js";
+import { FILE, runSteps, watchReference } from "../support/steps.js";
 import { newWorld, scratchFile } from "../support/world.js";
 
 const sandbox = new Sandbox();
@@ -142,8 +142,8 @@ test("validate names each part that is not compiled, and does not fail", async (
   const { status, stderr } = await harvester(["validate", scratchFile("slow.json", JSON.stringify(config))]);
   expect(status).toBe(0);
   expect(stderr.trim().split("\n")).toEqual([
-    expect.stringMatching(/NOT_COMPILED: transform .*\$formatNumber/),
-    expect.stringMatching(/NOT_COMPILED: publish\[0].headers.h .*\/\(\?=b\)\//),
+    expect.stringMatching(/NOT_COMPILED: .*slow.json: transform .*\$formatNumber/),
+    expect.stringMatching(/NOT_COMPILED: .*slow.json: publish\[0].headers.h .*\/\(\?=b\)\//),
   ]);
 });
 
@@ -151,4 +151,41 @@ test("the docs list every compiled function", () => {
   const rows = readFileSync("docs/events.md", "utf8").split("\n");
   const compiled = rows.map((row) => row.split(" | ")[1]).join();
   expect([...FUNCTIONS.keys()].filter((name) => !compiled.includes(`\`$${name}\``))).toEqual([]);
+});
+
+test("text with emoji is matched by compiled code, and base64 is of UTF-8", async () => {
+  const deferred = watchReference();
+  const transform = "{'v': $replace(s, /\\s+/, '_'), 'b': $base64encode(s), 'back': $base64decode($base64encode(s))}";
+  const { lines } = await runSteps({ transform }, ['{"s":"é  😀"}']);
+  expect(lines).toEqual(['{"v":"é_😀","b":"w6kgIPCfmIA=","back":"é  😀"}']);
+  expect(deferred()).toEqual([]);
+});
+
+test.each([
+  ["$base64decode('/w==')", "not UTF-8"],
+  ["$keys(long)", "in place of an object"],
+  ["$merge([long, {'z': 1}])", "in place of an object"],
+  ["$spread([long])", "in place of an object"],
+])("%s rejects the record", async (value, reason) => {
+  const made = await runSteps({ transform: `{'v': ${value}}` }, ['{"long":12345678901234567890}'], { sandbox });
+  expect(made.rejects).toMatchObject([{ reason: expect.stringContaining(reason) }]);
+});
+
+test("a misspelt name is noticed in a transform that first sets variables", async () => {
+  const { notices } = await runSteps({ transform: "($n := a * 2; {'n': $n, 'b': bb})" }, ['{"a":1,"b":2}']);
+  expect(notices).toEqual(["TRANSFORM_GIVES_NOTHING"]);
+});
+
+test("a CSV column that turns to text late does not send the whole file the slow way", async () => {
+  const world = await newWorld();
+  const rows = Array.from({ length: 30_000 }, (_, i) => `${i},${i === 29_990 ? "A7" : i % 50}\n`);
+  await world.upload("a.csv", `n,code\n${rows.join("")}`);
+  const deferred = watchReference();
+  const source = { type: "file", format: "csv" };
+  const { counts } = await world.run(
+    { source, transform: "{'c': $uppercase(code)}" },
+    { tuning: { blockBytes: 8000 } },
+  );
+  expect(counts).toMatchObject({ written: 30_000, rejected: 0 });
+  expect(deferred().length).toBeLessThan(3000);
 });

@@ -22,7 +22,7 @@ const { root } = fc.letrec((tie) => {
     one("multipleOf", fc.constantFrom(1, 2, 0.1, 0.05, 0.005, 100, 3, 1e-19)),
     ...["minLength", "maxLength", "minItems", "maxItems"].map((key) => one(key, fc.nat(4))),
     one("pattern", fc.constantFrom("^a", "^\\p{L}+$", "é$")),
-    one("format", fc.constantFrom("date", "date-time", "email", "uuid", "uri")),
+    one("format", fc.constantFrom("date", "date-time", "email", "uuid", "uri", "int32", "int64", "double")),
     one("required", fc.uniqueArray(name, { maxLength: 2 })),
   ];
   const properties = one(

@@ -7,7 +7,8 @@ export async function validate(files: string[]): Promise<void> {
     const validation = await readConfig(file);
     if (validation.ok) {
       say(`${file} is valid`);
-      slowPartsOf(validation.config).forEach(warnNotice);
+      for (const { code, message } of slowPartsOf(validation.config))
+        warnNotice({ code, message: `${file}: ${message}` });
     } else {
       validation.problems.forEach(warnProblem);
       process.exitCode = EXIT.usage;

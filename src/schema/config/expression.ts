@@ -33,9 +33,11 @@ export function nodesOf(expression: Jsonata.Expression): Node[] {
   return [...nodes] as Node[];
 }
 
-/** The literal keys of an expression that is a single object constructor, as in `{"wh": kwh * 1000}`. */
+/** The literal keys of an expression that is, or ends in, one object constructor, as in `{"wh": kwh * 1000}`. */
 export function literalKeysOf(text: string): string[] {
-  const { type, value, lhs } = parseExpression(text).ast() as unknown as Node;
+  let result = parseExpression(text).ast() as unknown as Node;
+  while (result.type === "block") result = (result.expressions as Node[]).at(-1) ?? {};
+  const { type, value, lhs } = result;
   if (type !== "unary" || value !== "{") return [];
   return (lhs as [Node, Node][]).flatMap(([key]) => (key.type === "string" ? (key.value as string) : []));
 }

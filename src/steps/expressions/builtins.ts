@@ -1,5 +1,7 @@
 import type Jsonata from "jsonata";
 import { type Node, parseExpression } from "../../schema/config/expression.js";
+import { fromBase64, toBase64 } from "../compiled/expressions/base64.js";
+import { LongNumber } from "./numbers.js";
 import { plainOf } from "./spelling.js";
 import { areEqual } from "./values.js";
 
@@ -17,12 +19,31 @@ interface Builtin {
 }
 
 /** These only pass values along, so numbers keep their spelling. */
-const PASSING = new Set(
-  "map filter single reduce sift each lookup append merge reverse shuffle zip count exists".split(" "),
-);
+const PASSING = new Set("map filter single reduce lookup append reverse shuffle zip count exists".split(" "));
 
-/** These pass values along, but compare them too. */
-const COMPARING: Record<string, (original: Implementation) => Implementation> = {
+/** JSONata would take a `LongNumber` for an object, and give out its inner key. */
+function refusingLongNumbers(original: Implementation): Implementation {
+  return function (objects, ...rest) {
+    const given = [plainOf(objects)].flat(Infinity);
+    if (given.some((item) => item instanceof LongNumber)) throw new Error("a number is given in place of an object");
+    return original.call(this, objects, ...rest);
+  };
+}
+
+/** These need more than plain arguments. */
+const REPLACEMENTS: Record<string, (original: Implementation) => Implementation> = {
+  each: refusingLongNumbers,
+  merge: refusingLongNumbers,
+  sift: refusingLongNumbers,
+  keys: (original) => refusingLongNumbers(withPlainArguments(original)),
+  spread: (original) => refusingLongNumbers(withPlainArguments(original)),
+  base64encode: () => (text) => (text === undefined ? undefined : toBase64(text as string)),
+  base64decode: () => (encoded) => {
+    if (encoded === undefined) return undefined;
+    const text = fromBase64(encoded as string);
+    if (text === undefined) throw new Error("$base64decode gives bytes that are not UTF-8 text");
+    return text;
+  },
   distinct: () => (list) => {
     if (!Array.isArray(list) || list.length <= 1) return list;
     const kept: unknown[] = [];
@@ -65,13 +86,15 @@ export async function adaptBuiltins(expression: Jsonata.Expression, nodes: Node[
   }
 }
 
+function withPlainArguments(original: Implementation): Implementation {
+  return function (...args) {
+    return original.apply(this, args.map(plainOf));
+  };
+}
+
 function adapted(name: string, original: Implementation): Implementation {
   if (PASSING.has(name)) return original;
-  const wrapper =
-    COMPARING[name]?.(original) ??
-    function (this: unknown, ...args: unknown[]) {
-      return original.apply(this, args.map(plainOf));
-    };
+  const wrapper = (REPLACEMENTS[name] ?? withPlainArguments)(original);
   // JSONata counts a function's parameters, and reads their names in its source.
   return Object.defineProperties(wrapper, {
     length: { value: original.length },

@@ -312,7 +312,7 @@ function builtinCall(name: string, given: Plan[], hasContext: boolean): Plan {
   const operands: Plan[] = lacksFirst && builtin.takesContext && hasContext ? [{ kind: "context" }, ...given] : given;
   if (operands.length < least || operands.length > most || !callOf(name, operands)) {
     const pattern = operands.find((operand) => operand.kind === "pattern");
-    throw new SlowPart(`this call of $${name}${pattern ? ` with /${pattern.source}/` : ""}`);
+    throw new SlowPart(`$${name} with ${pattern ? `/${pattern.source}/` : "the arguments that it is given"}`);
   }
   return { kind: "call", name, operands };
 }

@@ -67,6 +67,8 @@ export const VALUE_KEYWORDS: Record<string, Keyword> = {
   },
   format(name: string, context) {
     const { record } = context;
+    if (/^(float|double)$/.test(name)) return undefined;
+    if (/^int(32|64)$/.test(name)) return integerOfBits(BigInt(name.slice("int".length)), record);
     if (!TEXT_FORMATS.test(name)) throw new NotCompiled(`the format ${name}`);
     const test = textFormat(name);
     return (node) => {
@@ -84,6 +86,19 @@ function isWhole(record: LazyRecord, node: JsonNode): boolean {
   if (!Number.isNaN(value)) return Number.isInteger(value);
   const text = record.json(node);
   return /^-?\d+$/.test(text) || isInteger(parseDecimal(text));
+}
+
+function integerOfBits(bits: bigint, record: LazyRecord): Check {
+  const half = 2n ** (bits - 1n);
+  const nearestHalf = Number(half);
+  return (node) => {
+    if (record.kindOf(node) !== NUMBER) return true;
+    const value = record.number(node);
+    if (!Number.isNaN(value)) return Number.isInteger(value) && value >= -nearestHalf && value < nearestHalf;
+    const text = record.json(node);
+    if (!/^-?\d{1,20}$/.test(text)) throw DEFER;
+    return BigInt(text) >= -half && BigInt(text) < half;
+  };
 }
 
 function plainNumber(operand: unknown): number {

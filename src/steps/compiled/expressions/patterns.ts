@@ -23,14 +23,21 @@ const WIDER_CLASSES: Record<string, string> = {
   "\\s": `[${SPACES}]`,
   "\\S": `[^${SPACES}]`,
 };
-/** JavaScript matches halves of a surrogate pair, and does not fold the long s or the Kelvin sign. */
-const UNSURE_TEXT = /[\ud800-\udfff\u017f\u212a]/;
+/** JavaScript does not fold the long s or the Kelvin sign. */
+const UNSURE_TEXT = /[\u017f\u212a]/;
+/**
+ * JavaScript matches each half of an emoji as a character of its own. So each half is replaced by a private-use
+ * character, which a pattern can tell from it only by naming a character this high.
+ */
+const SURROGATE = /[\ud800-\udfff]/g;
+const STAND_IN = "\ue000";
+const HIGH_CHARACTER = /[\ud800-\uffff]/;
 
 interface Pattern {
   regex: ReturnType<typeof linearRegex>;
   /** False if a match may be empty, or a group is optional. The two engines may then end a match at different places. */
   hasSureSpans: boolean;
-  /** Returns the text, having counted the work of searching it. */
+  /** Returns the text to search, which is as long as the value, having counted the work of searching it. */
   subject(evaluation: Evaluation, value: Value): string;
 }
 
@@ -40,6 +47,7 @@ function patternOf({ source, ignoreCase }: PatternPlan): Pattern | undefined {
   if (tokens.map(([token]) => token).join("") !== source) return undefined;
   const translated = tokens.map(([token, character, repeat = ""]) => (character ? widened(character) + repeat : token));
   const size = tokens.reduce((sum, [, , repeat]) => sum + Math.max(1, ...(repeat?.match(/\d+/g) ?? []).map(Number)), 0);
+  const namesHighCharacter = HIGH_CHARACTER.test(source);
   try {
     return {
       regex: linearRegex(translated.join(""), { ignoreCase }),
@@ -49,7 +57,9 @@ function patternOf({ source, ignoreCase }: PatternPlan): Pattern | undefined {
         // The search for each further match may read the rest of the text again.
         evaluation.spendOnText(text.length * (16 + 4 * size + text.length / 16));
         if (UNSURE_TEXT.test(text)) throw DEFER;
-        return text;
+        const subject = text.replace(SURROGATE, STAND_IN);
+        if (namesHighCharacter && subject !== text) throw DEFER;
+        return subject;
       },
     };
   } catch {
@@ -88,10 +98,10 @@ export function compileMatching(name: string, plan: PatternPlan, replacement?: P
 }
 
 function split(pattern: Pattern, evaluation: Evaluation, value: Value): string[] {
-  const text = pattern.subject(evaluation, value);
+  const text = evaluation.text(value);
   const parts: string[] = [];
   let from = 0;
-  for (const { start, end } of pattern.regex.spansIn(text)) {
+  for (const { start, end } of pattern.regex.spansIn(pattern.subject(evaluation, value))) {
     parts.push(text.slice(from, start));
     from = end;
   }

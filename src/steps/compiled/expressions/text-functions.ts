@@ -1,4 +1,5 @@
 import { DEFER } from "../compiled-step.js";
+import { fromBase64, toBase64 } from "./base64.js";
 import { type Builtin, type Call, unary } from "./builtin.js";
 import { integerOf, wholeNumber } from "./fractions.js";
 import { type Evaluation, List, type Value } from "./values.js";
@@ -81,8 +82,12 @@ export const TEXT_FUNCTIONS: Record<string, Builtin> = {
   lowercase: unary((evaluation, value) => evaluation.text(value).toLowerCase()),
   trim: unary((evaluation, value) => trimmed(evaluation.text(value))),
   length: unary((evaluation, value) => wholeNumber(charactersOf(evaluation.text(value), evaluation).length)),
-  base64encode: unary((evaluation, value) => Buffer.from(evaluation.text(value), "latin1").toString("base64")),
-  base64decode: unary((evaluation, value) => Buffer.from(evaluation.text(value), "base64").toString("latin1")),
+  base64encode: unary((evaluation, value) => toBase64(evaluation.text(value))),
+  base64decode: unary((evaluation, value) => {
+    const text = fromBase64(evaluation.text(value));
+    if (text === undefined) throw DEFER;
+    return text;
+  }),
   substring: { takes: [2, 3], takesContext: true, takesNumberSecond: true, compile: () => substring },
   pad: { takes: [2, 3], takesContext: true, takesNumberSecond: true, compile: () => pad },
   join: { takes: [1, 2], compile: () => join },
