@@ -24,9 +24,11 @@ interface StoredBookmark {
 const RESUMED_WITHIN_MS = 12 * UNIT_MS.h;
 /**
  * A part ends after this many pages or this long. Both limits grow with the number of parts so far, which keeps the
- * list of parts short. The pages grow sooner: with a quick server, saving a part costs more than fetching it again.
+ * list of parts short.
  */
-const PART = { pages: 20, pageGrowth: 1.5, ms: 1000, partsToDoubleTime: 100 };
+const PART = { pages: 20, ms: 1000, partsToDouble: 100 };
+/** Past this many records, only time ends a part. With a quick server, saving every few pages would slow the walk by a fifth. */
+const LARGE_WALK_RECORDS = 100_000;
 
 /** Adapts a stream's batch for `stageSource`. A part ends only where the handler can save a resume token. */
 export class BatchSource implements ResumableSource {
@@ -72,8 +74,9 @@ export class BatchSource implements ResumableSource {
   endOfPart(): (block: Block) => boolean {
     const { clock, signal, writer } = this.engine.session;
     const partsSoFar = writer.state.pending.get(this.name)?.memos?.length ?? 0;
-    const mostPages = PART.pages * PART.pageGrowth ** partsSoFar;
-    const endsAt = clock.now().getTime() + PART.ms * (1 + partsSoFar / PART.partsToDoubleTime);
+    const growth = 1 + partsSoFar / PART.partsToDouble;
+    const mostPages = this.readContext.decoded < LARGE_WALK_RECORDS ? PART.pages * growth : Infinity;
+    const endsAt = clock.now().getTime() + PART.ms * growth;
     let pages = 0;
     return ({ bookmark }) => {
       if (bookmark !== true) return false;
