@@ -7,10 +7,20 @@ const SEED = Number(process.env.SEED ?? 2026);
 /** `CASES` adds this many random cases to those that hold every pair. */
 const random = seededRandom(SEED + 1);
 const extraCases = Array.from({ length: Number(process.env.CASES ?? 0) }, () => randomCase(random));
+const KILLED_WITH_TARGET = {
+  source: "very-large-file",
+  publish: "taken",
+  kill: true,
+  cancel: false,
+  enrich: false,
+  threads: false,
+  transform: false,
+  retry: false,
+};
 /** Each needs more than a pair of features to go wrong, and is a way in which rows can be lost. */
 const hardCases = [
   // A target's error is committed between two parts of a file, and then the run is killed.
-  { source: "very-large-file", publish: "taken", kill: true, cancel: false, enrich: false },
+  ...["csv", "jsonl", "parquet"].map((format) => ({ ...KILLED_WITH_TARGET, format })),
   // The reader's rejects lie among the slices in which a retry's records are enriched.
   { source: "file", format: "csv", enrich: true, badRecords: true, retry: true, replace: false },
 ].map((given) => randomCase(seededRandom(SEED), given));
