@@ -1,10 +1,11 @@
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { buffer, text } from "node:stream/consumers";
-import { Client } from "minio";
+import type { Client } from "minio";
 import pRetry from "p-retry";
 import { codeOf, ignoring, messageOf, StoreError } from "../lib/problem.js";
 import type { S3Settings } from "../schema/settings/settings.js";
+import { RegionCachingClient, type Regions } from "./s3-regions.js";
 
 export interface S3Object {
   key: string;
@@ -56,6 +57,7 @@ export class S3Client {
     private readonly settings: S3Settings,
     private readonly bucket: string,
     agent?: http.Agent,
+    private readonly regions: Regions = new Map(),
   ) {
     const { url, accessKey, secretKey, region } = settings;
     const useSSL = url.protocol === "https:";
@@ -72,7 +74,7 @@ export class S3Client {
     };
     this.location = `s3://${bucket} at ${url.origin}`;
     this.agent = agent ?? new protocol.Agent({ keepAlive: true });
-    this.minio = new Client({
+    this.minio = new RegionCachingClient({
       endPoint: url.hostname.replace(/^\[|\]$/g, ""),
       port: Number(url.port) || undefined,
       useSSL,
@@ -82,16 +84,16 @@ export class S3Client {
       transport: { request: request as typeof http.request },
       transportAgent: this.agent,
       retryOptions: { disableRetry: true },
-    });
+    }, regions);
   }
 
   close(): void {
     this.agent.destroy();
   }
 
-  /** A client for another bucket, which shares this client's connections. */
+  /** A client for another bucket, which shares this client's connections and the regions that it knows. */
   sibling(bucket: string): S3Client {
-    return new S3Client(this.settings, bucket, this.agent);
+    return new S3Client(this.settings, bucket, this.agent, this.regions);
   }
 
   /** Retries `action` after transient errors, so `action` must be idempotent. */
