@@ -129,7 +129,7 @@ async function logReporter(): Promise<Reporter> {
 }
 
 function summaryOf({ pipeline, state, counts, files, totals, documents }: Receipt, store: StoreSettings): string {
-  const root = "folder" in store ? store.folder.replace(/\/$/, "") : `s3://${store.bucket}`;
+  const root = "folder" in store ? store.folder.replace(/\/?$/, "/") : `s3://${store.bucket}/${store.prefix}`;
   const tally = (["read", "written", "rejected", "skipped"] as const).map(
     (name) => `${formatCount(counts[name])} ${name}`,
   );
@@ -139,7 +139,7 @@ function summaryOf({ pipeline, state, counts, files, totals, documents }: Receip
       .slice(0, FILES_SHOWN)
       .map(
         ({ key, records, bytes }) =>
-          `  ${key.startsWith(ORIGINALS) ? key : `${root}/${key}`}  ${plural(records, "record")}, ${formatBytes(bytes)}`,
+          `  ${key.startsWith(ORIGINALS) ? key : root + key}  ${plural(records, "record")}, ${formatBytes(bytes)}`,
       ),
     ...(totals.files > FILES_SHOWN ? [`  and ${plural(totals.files - FILES_SHOWN, "more file")}`] : []),
     ...(documents

@@ -46,7 +46,10 @@ export function s3Code(error: unknown): string | undefined {
   return codeOf(error instanceof StoreError ? error.cause : error);
 }
 
-/** One bucket, through the minio package, with the time-outs and retries that the package lacks. */
+/**
+ * One bucket, through the minio package, with the time-outs and retries that the package lacks. Every key that it takes
+ * or returns is relative to `prefix`.
+ */
 export class S3Client {
   readonly location: string;
   private readonly minio: Client;
@@ -55,7 +58,8 @@ export class S3Client {
 
   constructor(
     private readonly settings: S3Settings,
-    private readonly bucket: string,
+    readonly bucket: string,
+    readonly prefix = "",
     agent?: http.Agent,
     private readonly regions: Regions = new Map(),
   ) {
@@ -72,7 +76,7 @@ export class S3Client {
       });
       return sent.on("timeout", () => sent.destroy(Object.assign(new Error("timed out"), { code: "ETIMEDOUT" })));
     };
-    this.location = `s3://${bucket} at ${url.origin}`;
+    this.location = `s3://${bucket}${prefix && `/${prefix}`} at ${url.origin}`;
     this.agent = agent ?? new protocol.Agent({ keepAlive: true });
     this.minio = new RegionCachingClient({
       endPoint: url.hostname.replace(/^\[|\]$/g, ""),
@@ -91,9 +95,9 @@ export class S3Client {
     this.agent.destroy();
   }
 
-  /** A client for another bucket, which shares this client's connections and the regions that it knows. */
+  /** A client for the whole of another bucket, which shares this client's connections and the regions that it knows. */
   sibling(bucket: string): S3Client {
-    return new S3Client(this.settings, bucket, this.agent, this.regions);
+    return new S3Client(this.settings, bucket, "", this.agent, this.regions);
   }
 
   /** Retries `action` after transient errors, so `action` must be idempotent. */
@@ -142,7 +146,7 @@ export class S3Client {
   stat(key: string): Promise<S3Object | undefined> {
     return this.retrying(`look up ${key}`, () =>
       this.minio
-        .statObject(this.bucket, key)
+        .statObject(this.bucket, this.prefix + key)
         .then(({ size, etag }) => ({ key, size, etag }), ignoring("NotFound", "NoSuchKey", "NoSuchBucket")),
     );
   }
@@ -155,11 +159,12 @@ export class S3Client {
     for (let more = true; more;) {
       // The package's own marker is left URL-encoded, and would skip or repeat keys.
       const after = found.at(-1)?.key ?? start;
+      const marker = after && this.prefix + after;
       const page = await this.retrying(`list ${prefix}`, () =>
-        this.minio.listObjectsQuery(this.bucket, prefix, after, options).catch(ignoring("NoSuchBucket")),
+        this.minio.listObjectsQuery(this.bucket, this.prefix + prefix, marker, options).catch(ignoring("NoSuchBucket")),
       );
       const objects = (page?.objects ?? []).map(({ name, prefix, size = 0, etag = "" }) => ({
-        key: (name ?? prefix)!,
+        key: (name ?? prefix)!.slice(this.prefix.length),
         size,
         etag,
       }));
@@ -190,18 +195,18 @@ export class S3Client {
 
   startUpload(key: string, contentType: string): Promise<string> {
     return this.retrying(`start ${key}`, () =>
-      this.minio.initiateNewMultipartUpload(this.bucket, key, { "content-type": contentType }),
+      this.minio.initiateNewMultipartUpload(this.bucket, this.prefix + key, { "content-type": contentType }),
     );
   }
 
   uploadPart(key: string, upload: string, part: number, body: Buffer): Promise<S3Part> {
-    const config = { bucketName: this.bucket, objectName: key, uploadID: upload, partNumber: part, headers: {} };
+    const config = { bucketName: this.bucket, objectName: this.prefix + key, uploadID: upload, partNumber: part, headers: {} };
     return this.retrying(`write ${key}`, () => this.minio.uploadPart(config, body));
   }
 
   copyPart(key: string, upload: string, part: number, { key: from, range }: S3Piece): Promise<S3Part> {
     const headers = {
-      "x-amz-copy-source": encodeURI(`/${this.bucket}/${from}`),
+      "x-amz-copy-source": encodeURI(`/${this.bucket}/${this.prefix}${from}`),
       ...(range && { "x-amz-copy-source-range": `bytes=${range[0]}-${range[1] - 1}` }),
     };
     const query = `partNumber=${part}&uploadId=${encodeURIComponent(upload)}`;
@@ -233,7 +238,7 @@ export class S3Client {
   /** Undefined if there is no such upload. */
   uploadedParts(key: string, upload: string): Promise<(S3Part & { size: number })[] | undefined> {
     return this.retrying(`list the parts of ${key}`, () =>
-      this.minio["listParts"](this.bucket, key, upload).catch(ignoring("NoSuchUpload")),
+      this.minio["listParts"](this.bucket, this.prefix + key, upload).catch(ignoring("NoSuchUpload")),
     );
   }
 
@@ -248,29 +253,31 @@ export class S3Client {
     const region = await this.retrying("find the region", () => this.minio.getBucketRegionAsync(this.bucket));
     const { minio } = new S3Client({ ...this.settings, url, region }, this.bucket);
     const sign = (part: number): Promise<string> =>
-      minio.presignedUrl("PUT", this.bucket, key, seconds, { partNumber: String(part), uploadId: upload });
+      minio.presignedUrl("PUT", this.bucket, this.prefix + key, seconds, { partNumber: String(part), uploadId: upload });
     return Promise.all(parts.map(sign));
   }
 
   async abortUpload(key: string, upload: string): Promise<void> {
     await this.retrying(`abort ${key}`, () =>
-      this.minio.abortMultipartUpload(this.bucket, key, upload).catch(ignoring("NoSuchUpload")),
+      this.minio.abortMultipartUpload(this.bucket, this.prefix + key, upload).catch(ignoring("NoSuchUpload")),
     );
   }
 
   async openUploads(key: string): Promise<string[]> {
+    const objectName = this.prefix + key;
     const page = await this.retrying(`list uploads of ${key}`, () =>
-      this.minio.listIncompleteUploadsQuery(this.bucket, key, "", "", ""),
+      this.minio.listIncompleteUploadsQuery(this.bucket, objectName, "", "", ""),
     );
     // The package trims the keys that it parses.
-    return page.uploads.filter((upload) => upload.key === key.trim()).map((upload) => upload.uploadId);
+    return page.uploads.filter((upload) => upload.key === objectName.trim()).map((upload) => upload.uploadId);
   }
 
   private send(
     method: string,
-    objectName: string,
+    key: string,
     { body, ok, ...rest }: { body?: Buffer; ok?: number[]; headers?: Record<string, string>; query?: string } = {},
   ): Promise<IncomingMessage> {
+    const objectName = this.prefix + key;
     return this.minio.makeRequestAsync({ method, bucketName: this.bucket, objectName, ...rest }, body, ok);
   }
 }

@@ -28,10 +28,10 @@ const HASHED_BYTES = 64 * MIB;
 export function inboxOf({ id, source }: Config, store: ObjectStore): Inbox {
   const bucket = specOf(source).uploadBucket?.(source, id);
   const own = bucket === undefined ? undefined : store.bucket(bucket);
-  if (own?.location === store.location) {
+  if (own && bucket === store.s3?.bucket) {
     throw new HarvesterError(
       "BUCKET_IN_USE",
-      `The bucket ${bucket} is the store itself`,
+      `The bucket ${bucket} holds the store itself`,
       "Set source.bucket to another.",
     );
   }

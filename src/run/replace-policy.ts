@@ -27,7 +27,8 @@ export class ReplacePolicy {
   private readonly keyAllocator: KeyAllocator;
 
   constructor(private readonly engine: Engine) {
-    this.keyAllocator = new KeyAllocator(engine.session.writer.state);
+    const { writer, store } = engine.session;
+    this.keyAllocator = new KeyAllocator(writer.state, store.s3?.prefix);
   }
 
   /** Whether the staged output is byte-identical to the stored output. If so, it is not announced or counted as new. */

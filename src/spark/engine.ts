@@ -53,11 +53,12 @@ export async function convertOnSpark(task: ConversionTask): Promise<Converted> {
       hint,
     );
   }
-  const { server, bucket } = settings.store;
+  const { server, bucket, prefix } = settings.store;
   const spark = new SparkSession(settings.spark, signal, [server.secretKey]);
   let reason: string;
   try {
-    return await new SparkConversion(task, spark, s3aOptions(server, settings.spark), bucket).run();
+    const access = s3aOptions(server, settings.spark);
+    return await new SparkConversion(task, spark, access, `s3a://${bucket}/${prefix}`).run();
   } catch (error) {
     const isAboutFile = codeOf(error) === "SPARK_FAILED" && UNREADABLE.test(messageOf(error));
     if (!(error instanceof NotForSpark) && !isAboutFile) throw error;
@@ -95,7 +96,7 @@ class SparkConversion {
     private readonly task: ConversionTask,
     private readonly spark: SparkSession,
     private readonly access: Record<string, string>,
-    private readonly bucket: string,
+    private readonly storeUrl: string,
   ) {
     this.staging = `${task.session.writer.newStagingKey()}/`;
   }
@@ -207,6 +208,6 @@ class SparkConversion {
   }
 
   private urlOf(name: string): string {
-    return `s3a://${this.bucket}/${this.staging}${name}`;
+    return `${this.storeUrl}${this.staging}${name}`;
   }
 }

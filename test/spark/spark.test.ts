@@ -69,7 +69,7 @@ withServers(["minio", "spark"], "a cluster of two workers", () => {
   }
 
   test("a trailing minus in a column that an earlier file made a number, and then an empty report", async () => {
-    const world = await newWorld("minio", cluster);
+    const world = await newWorld("minio-prefix", cluster);
     await world.uploadLarge("a.csv", "id,amt\n1,120\n");
     await world.run(config("local", "csv"));
     await world.uploadLarge("b.csv", "id,amt\n2,10\n3,30-\n");

@@ -26,7 +26,7 @@ export function gatedStore({ store }, gate) {
       },
     });
   if ("folder" in store) return gated(new FolderStore(store.folder));
-  const client = new S3Client(store.server, store.bucket);
+  const client = new S3Client(store.server, store.bucket, store.prefix);
   onTestFinished(() => client.close());
   return new S3Store(gated(client));
 }

@@ -42,14 +42,14 @@ export function scratchFile(name, content, folder = scratchFolder()) {
   return path;
 }
 
-/** An empty store of its own, with shorthands for one pipeline in it. */
+/** An empty store of its own, with shorthands for one pipeline in it. `kind` is "folder", "minio" or "minio-prefix". */
 export async function newWorld(kind = "folder", extraEnv = {}) {
   const id = `p-${randomUUID().slice(0, 8)}`;
   const s3 = Object.entries(serverSettings).filter(([name]) => name.startsWith("HARVESTER_MINIO"));
   const env = {
     ...(kind === "folder"
       ? { HARVESTER_STORE: scratchFolder() }
-      : { ...Object.fromEntries(s3), HARVESTER_STORE: `s3://${id}` }),
+      : { ...Object.fromEntries(s3), HARVESTER_STORE: `s3://${id}${kind === "minio-prefix" ? "/team/prod" : ""}` }),
     ...extraEnv,
   };
   const settings = readSettings(env);

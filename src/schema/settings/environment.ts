@@ -5,7 +5,7 @@ import { parseUrl } from "../tenancy/addresses.js";
 /** Every setting, with the text of the reference page. */
 export const SETTINGS = {
   HARVESTER_STORE:
-    "A folder, or `s3://bucket`. Default: `s3://harvester` when `HARVESTER_MINIO_URL` is set, else `./harvester-data`.",
+    "A folder, `s3://bucket` or `s3://bucket/prefix`. A prefix has under 200 characters: names of letters, digits, `_`, `.` and `-`, each starting with a letter or digit, with `/` between them. Default: `s3://harvester` when `HARVESTER_MINIO_URL` is set, else `./harvester-data`.",
   HARVESTER_MINIO_URL: "The address of MinIO or another S3 server, such as `http://localhost:9000`.",
   HARVESTER_MINIO_ACCESS_KEY: "The S3 access key.",
   HARVESTER_MINIO_SECRET_KEY: "The S3 secret key.",

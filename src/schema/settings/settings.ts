@@ -11,7 +11,8 @@ export interface S3Settings {
   region?: string;
 }
 
-export type StoreSettings = ({ folder: string } | { bucket: string; server: S3Settings }) & { originals?: URL };
+/** An S3 store's `prefix` is empty or ends in `/`. */
+export type StoreSettings = ({ folder: string } | { bucket: string; prefix: string; server: S3Settings }) & { originals?: URL };
 
 export interface SearchSettings {
   url: string;
@@ -85,6 +86,9 @@ export interface Settings {
 }
 
 export const BUCKET_NAME = /^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$/;
+/** Only characters that need no escape in a URL, in a listing or in Spark's globs. */
+const KEY_PREFIX = /^([A-Za-z0-9][\w.-]*\/)*$/;
+const MAX_PREFIX_LENGTH = 200;
 
 /** Turns `HARVESTER_*` variables into settings. No error repeats a value, since it may hold a password. */
 export function readSettings(env: Environment): Settings {
@@ -108,15 +112,17 @@ export function readSettings(env: Environment): Settings {
 function storeSettings(env: Environment): StoreSettings {
   const store = env.HARVESTER_STORE || (env.HARVESTER_MINIO_URL ? "s3://harvester" : "./harvester-data");
   if (!store.includes("://")) return { folder: store };
-  const bucket = /^s3:\/\/([^/]+)\/?$/.exec(store)?.[1] ?? "";
-  if (!BUCKET_NAME.test(bucket)) throw invalid("HARVESTER_STORE");
+  const [, bucket = "", path = ""] = /^s3:\/\/([^/]+)\/?(.*)$/.exec(store) ?? [];
+  const prefix = path === "" || path.endsWith("/") ? path : `${path}/`;
+  if (!BUCKET_NAME.test(bucket) || !KEY_PREFIX.test(prefix) || prefix.length > MAX_PREFIX_LENGTH)
+    throw invalid("HARVESTER_STORE");
 
   const required = (name: SettingName): string => requireSetting(env[name] || undefined, name, "an S3 store");
   const url = parseUrl(required("HARVESTER_MINIO_URL"));
   if (!url || !/^https?:$/.test(url.protocol) || url.href !== `${url.origin}/`) throw invalid("HARVESTER_MINIO_URL");
   const accessKey = required("HARVESTER_MINIO_ACCESS_KEY");
   const secretKey = required("HARVESTER_MINIO_SECRET_KEY");
-  return { bucket, server: { url, accessKey, secretKey, region: env.HARVESTER_MINIO_REGION || undefined } };
+  return { bucket, prefix, server: { url, accessKey, secretKey, region: env.HARVESTER_MINIO_REGION || undefined } };
 }
 
 function documentSettings(env: Environment): DocumentSettings {

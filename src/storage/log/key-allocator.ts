@@ -10,7 +10,8 @@ export class KeyAllocator {
   private readonly owners = new Map<string, string>();
   private readonly folders = new Set<string>();
 
-  constructor(private readonly state: PipelineState) {
+  /** `storePrefix` counts towards the length of a key. */
+  constructor(private readonly state: PipelineState, private readonly storePrefix = "") {
     for (const source of state.sources.values()) {
       for (const { key } of storedFilesOf(source)) this.reserve(key, source.name);
     }
@@ -46,7 +47,7 @@ export class KeyAllocator {
     for (let generation = 1; ; generation++) {
       const chosen = endings.map((ending) => `${stem}${generation === 1 ? "" : `.g${generation}`}${ending}`);
       if (!chosen.every(isFree)) continue;
-      chosen.forEach(checkKey);
+      for (const key of chosen) checkKey(this.storePrefix + key);
       for (const key of chosen) this.reserve(key, source);
       return chosen;
     }

@@ -6,7 +6,7 @@ async function openMainStore(settings: StoreSettings): Promise<ObjectStore> {
   if ("folder" in settings) return new FolderStore(settings.folder);
   // Loaded on demand, so that a run on a folder starts without the minio package.
   const [{ S3Client }, { S3Store }] = await Promise.all([import("../../clients/s3.js"), import("./s3-store.js")]);
-  return new S3Store(new S3Client(settings.server, settings.bucket));
+  return new S3Store(new S3Client(settings.server, settings.bucket, settings.prefix));
 }
 
 export async function openStore(settings: StoreSettings): Promise<ObjectStore> {

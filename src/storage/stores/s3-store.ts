@@ -3,7 +3,7 @@ import { isTransient, type S3Client, s3Code, type S3Object, type S3Part, type S3
 import { copyInto } from "../../lib/chunks.js";
 import { MIB } from "../../lib/limits.js";
 import { HarvesterError } from "../../lib/problem.js";
-import { type Chunks, objectChanged, type ObjectInfo, type ObjectStore, type StagedRef } from "./store.js";
+import { type Chunks, objectChanged, type ObjectInfo, type ObjectStore, type S3Place, type StagedRef } from "./store.js";
 
 /** Part of the store's format: a staged file's size says how many parts it has. */
 export const PART_BYTES = 16 * MIB;
@@ -20,11 +20,13 @@ const CONTENT_TYPES: Record<string, string> = {
 
 export class S3Store implements ObjectStore {
   readonly location: string;
+  readonly s3: S3Place;
   /** Part buffers kept for reuse, because the garbage collector is slow to free them. */
   private readonly spare: Buffer[] = [];
 
   constructor(readonly client: S3Client) {
     this.location = client.location;
+    this.s3 = { bucket: client.bucket, prefix: client.prefix };
   }
 
   prepare(): Promise<void> {

@@ -13,9 +13,17 @@ export type StagedRef = Pick<Staged, "staged" | "bytes" | "whole">;
 /** The producer may reuse a chunk's memory once the consumer asks for the next chunk. */
 export type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
 
+/** Where a store is on its S3 server. */
+export interface S3Place {
+  bucket: string;
+  /** What the server has in front of each of the store's keys. It is empty or ends in `/`. */
+  prefix: string;
+}
+
 export interface ObjectStore {
   /** Where the store is, for messages. */
   readonly location: string;
+  readonly s3?: S3Place;
 
   /** Creates the folder or bucket. Reading works without it. */
   prepare(): Promise<void>;

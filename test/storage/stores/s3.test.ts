@@ -1,8 +1,10 @@
 import { expect, onTestFinished, test } from "vitest";
 import { readSettings } from "../../../src/index.js";
+import { verify } from "../../../src/inspect/verify.js";
 import { openStore } from "../../../src/storage/stores/open-store.js";
+import { harvester } from "../../support/cli.js";
 import { httpProxy } from "../../support/faults.js";
-import { csvOf, newWorld, withServers } from "../../support/world.js";
+import { codes, csvOf, newWorld, withServers } from "../../support/world.js";
 
 const LARGE = { source: { type: "very-large-file" } };
 
@@ -37,4 +39,55 @@ withServers(["minio"], "a bucket's region", () => {
     await store.put("a", [Buffer.from("one")]);
     expect(String(await store.get("a"))).toBe("one");
   });
+});
+
+withServers(["minio"], "a store under a prefix", () => {
+  test("keeps every key there, apart from its neighbour's, and prints where its files are", async () => {
+    const world = await newWorld("minio-prefix");
+    const neighbour = await newWorld("minio", { HARVESTER_STORE: `s3://${world.id}/team/prod2/` });
+    await neighbour.store.put(`upload/${world.id}/other.csv`, [Buffer.from(csvOf(9))]);
+    await world.upload("a.csv", csvOf(2));
+    await world.run();
+    await world.upload("a.csv", csvOf(3));
+    const { status, stdout, stderr } = await harvester(["run", world.configFile()], world.env);
+
+    expect(status).toBe(0);
+    expect(stdout + stderr).toContain(`s3://${world.id}/team/prod/harvest/${world.id}/a.csv.json`);
+    expect(await verify(world.store, world.id)).toMatchObject({ records: 3, problems: [] });
+    const keys = (await world.store.bucket(world.id).list("")).map(({ key }) => key);
+    expect(keys).toContain(`team/prod/harvest/${world.id}/a.csv.json`);
+    expect(keys.filter((key) => !key.startsWith("team/prod/"))).toEqual([`team/prod2/upload/${world.id}/other.csv`]);
+  });
+
+  test("lists names after a name, and presigns, lists and aborts an upload in parts", async () => {
+    const { store } = await newWorld("minio-prefix");
+    const { client } = store;
+    for (const name of ["1", "2", "3"]) await store.put(`n/${name}`, []);
+    expect(await store.names("n/", "1", 1)).toEqual(["2"]);
+
+    const upload = await client.startUpload("big", "text/plain");
+    const [url] = await client.presignParts("big", upload, [1], 60);
+    await fetch(url, { method: "PUT", body: "12345" });
+    expect(await client.uploadedParts("big", upload)).toMatchObject([{ part: 1, size: 5 }]);
+    await store.abortPromotions("big");
+    expect(await client.uploadedParts("big", upload)).toBeUndefined();
+  });
+
+  test("refuses a file whose key only the prefix makes too long, before its commit", async () => {
+    const world = await newWorld("minio-prefix");
+    const room = 1024 - `team/prod/upload/${world.id}/`.length;
+    await world.upload(`${"d".repeat(199)}/`.repeat(4).padEnd(room, "x"), csvOf(1));
+    await world.upload("a.csv", csvOf(2));
+    expect(await world.run()).toMatchObject({ counts: { written: 2 }, errors: [{ code: "NAME_INVALID" }] });
+  });
+
+  test("does not let a pipeline take its bucket for uploads", async () => {
+    const world = await newWorld("minio-prefix");
+    const { errors } = await world.run({ source: { ...LARGE.source, bucket: world.id } });
+    expect(codes(errors)).toEqual(["BUCKET_IN_USE"]);
+  });
+});
+
+test.each(["a//b", "/a", "../a", "a/./b", "a b", "a*", "a?x=1", "a".repeat(200)])("the prefix %s is refused", (path) => {
+  expect(() => readSettings({ HARVESTER_STORE: `s3://data/${path}` })).toThrow("HARVESTER_STORE is not valid");
 });

@@ -2,12 +2,15 @@ import { randomBytes } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { PART_BYTES } from "../../../src/storage/stores/s3-store.js";
-import { newWorld, onBothStores } from "../../support/world.js";
+import { newWorld, onBothStores, withServers } from "../../support/world.js";
 
 const bytes = (text) => [Buffer.from(text)];
 const owner = async () => {};
 
-onBothStores("the store contract", (kind) => {
+onBothStores("the store contract", storeContract);
+withServers(["minio"], "the store contract, under a prefix", () => storeContract("minio-prefix"));
+
+function storeContract(kind) {
   test("puts, gets, lists and removes", async () => {
     const { store } = await newWorld(kind);
     expect([await store.get("a/x"), await store.stat("a/x"), await store.list("a/")]).toEqual([
@@ -93,4 +96,4 @@ onBothStores("the store contract", (kind) => {
     await expect(store.put("big", failing())).rejects.toThrow("source broke");
     expect((await store.get("big")).equals(content)).toBe(true);
   });
-});
+}
