@@ -25,6 +25,7 @@ export interface S3Piece {
 }
 
 const IDLE_TIMEOUT_MS = 60_000;
+const RACING_WRITES = 8;
 /** A server that has answered before is retried for about 45 seconds; one that never has, for under two seconds. */
 const RETRIES = { reached: 14, unreached: 3 };
 const TRANSIENT =
@@ -185,6 +186,14 @@ export class S3Client {
       this.send("PUT", key, request).then(buffer, ignoring("PreconditionFailed")),
     );
     return reply !== undefined;
+  }
+
+  /** Sends several create-only writes of a new key at once, and removes it. Returns how many of them succeeded. */
+  async raceCreates(key: string): Promise<number> {
+    const bodies = Array.from({ length: RACING_WRITES }, (_, i) => Buffer.from(String(i)));
+    const created = await Promise.all(bodies.map((body) => this.create(key, body)));
+    await this.remove(key);
+    return created.filter(Boolean).length;
   }
 
   async remove(key: string): Promise<void> {

@@ -62,7 +62,7 @@ async function tryStore(settings: StoreSettings): Promise<string> {
   const key = `staging/.doctor/${randomUUID()}-published`;
   const body = Buffer.from("doctor");
   try {
-    await prepareForWriting(store);
+    await prepareForWriting(store, { alwaysRace: true });
     await store.stage(staged, [body]);
     await store.abortPromotions(key);
     await store.promote({ staged, bytes: body.length }, key, () => Promise.resolve());

@@ -24,7 +24,7 @@ export interface Platform {
 export async function openPlatform(settings: ServiceSettings, log: Logger): Promise<Platform> {
   const store = await openStore(settings.store);
   try {
-    await prepareForWriting(store);
+    await prepareForWriting(store, { alwaysRace: true });
     const keyring = await Keyring.open(store, settings);
     return {
       settings,

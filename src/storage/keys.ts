@@ -56,6 +56,7 @@ export const keys = {
   outbox: (id: string): string => `state/${id}/outbox/`,
   follower: (id: string, name: string): string => `state/${id}/followers/${name}.json`,
   probe: "state/.create-only.json",
+  race: (name: string): string => `staging/.probe/${name}`,
 };
 
 export function claimOfStaged(id: string, key: string): number {

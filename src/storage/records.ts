@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { StoreError } from "../lib/problem.js";
 import { STORE_FORMAT } from "../schema/stored/log.js";
 import { keys } from "./keys.js";
@@ -31,15 +32,25 @@ export function putRecord(store: ObjectStore, key: string, record: object): Prom
   return store.put(key, [encodeRecord(record)]);
 }
 
-/** Readies a store for writing, and refuses one on which two runs could both win the same log slot. */
-export async function prepareForWriting(store: ObjectStore): Promise<void> {
+/**
+ * Readies a store for writing, and refuses one on which two runs could both win the same log slot. Racing writes take
+ * many requests, so they are sent only to a new store, unless `alwaysRace` is set.
+ */
+export async function prepareForWriting(store: ObjectStore, { alwaysRace = false } = {}): Promise<void> {
   await store.prepare();
-  const probe = (): Promise<boolean> => store.create(keys.probe, encodeRecord({}));
-  if ((await probe()) && (await probe())) {
-    throw new StoreError(
-      "STORE_UNSAFE",
-      `${store.location} ignores create-only writes, so it cannot keep each record once`,
-      "Use a server that honours If-None-Match on PUT, such as a current MinIO or Amazon S3.",
-    );
+  // The probe's key is written after the race, so a store that failed the race is still new to the next run.
+  if (store.raceCreates && (alwaysRace || !(await store.stat(keys.probe)))) {
+    const winners = await store.raceCreates(keys.race(randomUUID()));
+    if (winners > 1) throw unsafeStore(store, `let ${winners} racing create-only writes of one key succeed`);
   }
+  const probe = (): Promise<boolean> => store.create(keys.probe, encodeRecord({}));
+  if ((await probe()) && (await probe())) throw unsafeStore(store, "ignores create-only writes");
+}
+
+function unsafeStore(store: ObjectStore, fault: string): StoreError {
+  return new StoreError(
+    "STORE_UNSAFE",
+    `${store.location} ${fault}, so it cannot keep each record once`,
+    "Use a server that honours If-None-Match on PUT, such as a current MinIO or Amazon S3.",
+  );
 }

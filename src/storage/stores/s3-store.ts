@@ -94,6 +94,10 @@ export class S3Store implements ObjectStore {
     return Buffer.isBuffer(body) ? this.client.create(key, body) : this.write(key, body, true);
   }
 
+  raceCreates(key: string): Promise<number> {
+    return this.client.raceCreates(key);
+  }
+
   remove(key: string): Promise<void> {
     return this.client.remove(key);
   }

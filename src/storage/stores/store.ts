@@ -46,6 +46,8 @@ export interface ObjectStore {
   put(key: string, body: Chunks): Promise<void>;
   /** Writes only if the key is free. False means it is taken, perhaps by a repeat of this very call. */
   create(key: string, body: Buffer | Chunks): Promise<boolean>;
+  /** Races creates of a new key, and counts the winners. A folder needs no such test, since a hard link is atomic. */
+  raceCreates?(key: string): Promise<number>;
   remove(key: string): Promise<void>;
   /** Removes every object under a prefix that ends in `/`. */
   removeAll(prefix: string): Promise<void>;

@@ -91,3 +91,40 @@ withServers(["minio"], "a store under a prefix", () => {
 test.each(["a//b", "/a", "../a", "a/./b", "a b", "a*", "a?x=1", "a".repeat(200)])("the prefix %s is refused", (path) => {
   expect(() => readSettings({ HARVESTER_STORE: `s3://data/${path}` })).toThrow("HARVESTER_STORE is not valid");
 });
+
+withServers(["minio"], "racing create-only writes", () => {
+  const isRace = (request) => request.includes("/staging/.probe/");
+
+  /** Acts as a server that checks for the key before it writes, with no lock: the writes of a race all find it free. */
+  function withoutLock({ method, url }) {
+    return method === "PUT" && isRace(url) ? "200" : undefined;
+  }
+
+  test("are sent to a new store only, and leave nothing", async () => {
+    const world = await newWorld("minio");
+    await world.upload("a.csv", csvOf(1));
+    const { requests, settings } = await watched(world);
+    expect((await world.run({}, { settings })).state).toBe("completed");
+    expect(requests.splice(0).some(isRace)).toBe(true);
+    expect((await world.run({}, { settings })).state).toBe("completed");
+    expect(requests.filter(isRace)).toEqual([]);
+    expect(await world.store.list("staging/")).toEqual([]);
+  });
+
+  test("that all win get a new store refused by every run, and a used one by doctor and a worker", async () => {
+    const world = await newWorld("minio");
+    await world.upload("a.csv", csvOf(1));
+    const { settings } = await watched(world, withoutLock);
+    for (let run = 0; run < 2; run++)
+      expect(codes((await world.run({}, { settings })).errors)).toEqual(["STORE_UNSAFE"]);
+    expect(await world.log()).toEqual([]);
+
+    expect((await world.run()).state).toBe("completed");
+    const env = { ...world.env, HARVESTER_MINIO_URL: settings.store.server.url.href };
+    for (const command of ["doctor", "worker"]) {
+      const { status, stdout, stderr } = await harvester([command], env);
+      expect(status).toBe(1);
+      expect(stdout + stderr).toContain("let 8 racing create-only writes");
+    }
+  });
+});
