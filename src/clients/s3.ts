@@ -58,7 +58,7 @@ export class S3Client {
   private reached = false;
 
   constructor(
-    private readonly settings: S3Settings,
+    readonly settings: S3Settings,
     readonly bucket: string,
     readonly prefix = "",
     agent?: http.Agent,

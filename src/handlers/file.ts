@@ -26,7 +26,7 @@ const HELD_BYTES = MIB;
 const HASHED_BYTES = 64 * MIB;
 
 export function inboxOf({ id, source }: Config, store: ObjectStore): Inbox {
-  const bucket = specOf(source).uploadBucket?.(source, id);
+  const bucket = specOf(source).uploadBucket?.(source, id, store.s3?.bucketPrefix);
   const own = bucket === undefined ? undefined : store.bucket(bucket);
   if (own && bucket === store.s3?.bucket) {
     throw new HarvesterError(

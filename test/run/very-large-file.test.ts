@@ -229,7 +229,7 @@ test("rejects from several parts are retried together", async () => {
 });
 
 test("every id has a bucket name of its own", () => {
-  const names = ["meters", "Meters", "a_b", "a-b", "x-", "x".repeat(100)].map(bucketFor);
+  const names = ["meters", "Meters", "a_b", "a-b", "x-", "x".repeat(100)].map((id) => bucketFor(id));
   expect([names[0], new Set(names).size, names.every((name) => BUCKET_NAME.test(name))]).toEqual([
     "harvester-meters",
     6,

@@ -10,6 +10,8 @@ export const SETTINGS = {
   HARVESTER_MINIO_ACCESS_KEY: "The S3 access key.",
   HARVESTER_MINIO_SECRET_KEY: "The S3 secret key.",
   HARVESTER_MINIO_REGION: "The bucket's region. Default: asked of the server.",
+  HARVESTER_BUCKET_PREFIX:
+    "How pipelines' own buckets are named: `acme-ingest` gives `acme-ingest-<id>`. Up to 30 lower-case letters, digits and hyphens. Default: `harvester`.",
   HARVESTER_RABBITMQ_URL: "Where feedback goes, such as `amqp://user:password@localhost:5672`. Default: nowhere.",
   HARVESTER_FEEDBACK_WAIT:
     "How long a finished run waits for a broker that it had reached and then lost. Default: `60s`.",

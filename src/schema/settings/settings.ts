@@ -9,6 +9,8 @@ export interface S3Settings {
   accessKey: string;
   secretKey: string;
   region?: string;
+  /** What the names of pipelines' own buckets start with, before a hyphen. */
+  bucketPrefix?: string;
 }
 
 /** An S3 store's `prefix` is empty or ends in `/`. */
@@ -122,7 +124,9 @@ function storeSettings(env: Environment): StoreSettings {
   if (!url || !/^https?:$/.test(url.protocol) || url.href !== `${url.origin}/`) throw invalid("HARVESTER_MINIO_URL");
   const accessKey = required("HARVESTER_MINIO_ACCESS_KEY");
   const secretKey = required("HARVESTER_MINIO_SECRET_KEY");
-  return { bucket, prefix, server: { url, accessKey, secretKey, region: env.HARVESTER_MINIO_REGION || undefined } };
+  const region = env.HARVESTER_MINIO_REGION || undefined;
+  const bucketPrefix = matching(env, "HARVESTER_BUCKET_PREFIX", /^[a-z0-9][a-z0-9-]{0,29}$/)?.replace(/-$/, "");
+  return { bucket, prefix, server: { url, accessKey, secretKey, region, bucketPrefix } };
 }
 
 function documentSettings(env: Environment): DocumentSettings {

@@ -55,9 +55,9 @@ export interface SourceSpec<Schema extends TObject = TObject, S = Static<Schema>
   /** The topic that it reads on the platform's own brokers. */
   platformTopic?(source: S): string;
   /** The keys that name a resource of the platform, each with the only value that a tenant may give. */
-  fixedForTenants?(pipelineId: string): Record<string, string>;
+  fixedForTenants?(pipelineId: string, bucketPrefix: string | undefined): Record<string, string>;
   /** The bucket that users upload to, where that is not the store. Uploads to it may come in parts. */
-  uploadBucket?(source: S, pipelineId: string): string;
+  uploadBucket?(source: S, pipelineId: string, bucketPrefix: string | undefined): string;
   usesSpark?(source: S): boolean;
   /** What the console's editor guesses the reading keys from. */
   guessesFrom?: "upload" | "reply";

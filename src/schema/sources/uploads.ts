@@ -5,6 +5,8 @@ import { BUCKET_NAME } from "../settings/settings.js";
 import { readingKeys, RECORD_FORMATS } from "./read-options.js";
 import type { SourceSpec } from "./spec.js";
 
+const MAX_BUCKET_LENGTH = 63;
+
 export const FileSource = section(
   {
     type: Type.Literal("file"),
@@ -26,7 +28,7 @@ export const VeryLargeFileSource = section(
       Type.String({
         pattern: BUCKET_NAME.source,
         description:
-          "The bucket that users upload to, created on first use. Default: `harvester-<id>`. A folder store uses `upload/<id>/`.",
+          "The bucket that users upload to, created on first use. Default: `harvester-<id>`, or as `HARVESTER_BUCKET_PREFIX` says. A folder store uses `upload/<id>/`.",
         examples: ["meter-exports"],
       }),
     ),
@@ -52,12 +54,13 @@ export const ExternalApiSource = section(
 
 /**
  * The pipeline's default bucket. An id that cannot be used in a bucket name gets a hash suffix, so that `Meters` and
- * `meters` do not collide, and the prefix `harvester0-`, so that it cannot collide with an id that is used unchanged.
+ * `meters` do not collide, and a `0` after the prefix, so that it cannot collide with an id that is used unchanged.
  */
-export function bucketFor(id: string): string {
-  if (BUCKET_NAME.test(`harvester-${id}`)) return `harvester-${id}`;
+export function bucketFor(id: string, prefix = "harvester"): string {
+  if (BUCKET_NAME.test(`${prefix}-${id}`)) return `${prefix}-${id}`;
   const digest = createHash("sha256").update(id).digest("hex").slice(0, 12);
-  return `harvester0-${id.toLowerCase().replaceAll("_", "-").slice(0, 39)}-${digest}`;
+  const room = MAX_BUCKET_LENGTH - `${prefix}0--${digest}`.length;
+  return `${prefix}0-${id.toLowerCase().replaceAll("_", "-").slice(0, room)}-${digest}`;
 }
 
 /** Uploads are in the platform's own store. They have no position: an edit of the config converts them again. */
@@ -81,8 +84,8 @@ export const veryLargeFileSpec: SourceSpec<typeof VeryLargeFileSource> = {
   ...uploads,
   schema: VeryLargeFileSource,
   extraKeys: ["output.part_size"],
-  fixedForTenants: (pipelineId) => ({ bucket: bucketFor(pipelineId) }),
-  uploadBucket: ({ bucket }, pipelineId) => bucket ?? bucketFor(pipelineId),
+  fixedForTenants: (pipelineId, bucketPrefix) => ({ bucket: bucketFor(pipelineId, bucketPrefix) }),
+  uploadBucket: ({ bucket }, pipelineId, bucketPrefix) => bucket ?? bucketFor(pipelineId, bucketPrefix),
   usesSpark: ({ engine }) => engine === "spark",
   guessesFrom: "upload",
 };

@@ -33,14 +33,14 @@ const KEY_FILES = [
  * Finds what a tenant's valid config asks for but is not allowed. Host names are checked later, on the IP address
  * connected to.
  */
-export function* tenantFaults(config: Config, { secret }: Pick<Settings, "secret">, trust: Trust): Generator<Fault> {
+export function* tenantFaults(config: Config, { secret, store }: Pick<Settings, "secret" | "store">, trust: Trust): Generator<Fault> {
   for (const at of KEY_FILES) {
     const value = valueAt(config, at) as string | undefined;
     if (value === undefined || value.includes("-----BEGIN") || solePlaceholder(value)) continue;
     yield { at, message: "cannot be a file's path", hint: "Give the PEM text itself, or a ${secret:NAME}." };
   }
   for (const reach of reachesOf(config, secret)) yield* reachFaults(config, reach, trust);
-  yield* platformFaults(config, trust);
+  yield* platformFaults(config, trust, "server" in store ? store.server.bucketPrefix : undefined);
   yield* targetFaults(config, trust);
   try {
     if (config.contract) compileContract(config.contract, { isLinear: true });
@@ -108,9 +108,9 @@ function hostHeaderFault(at: KeyPath): Fault {
   return { at, message: "cannot set the Host header", hint: "Put the host into the URL." };
 }
 
-function* platformFaults({ id, source }: Config, { allowTopics }: Trust): Generator<Fault> {
+function* platformFaults({ id, source }: Config, { allowTopics }: Trust, bucketPrefix: string | undefined): Generator<Fault> {
   const spec = specOf(source);
-  for (const [key, allowed] of Object.entries(spec.fixedForTenants?.(id) ?? {})) {
+  for (const [key, allowed] of Object.entries(spec.fixedForTenants?.(id, bucketPrefix) ?? {})) {
     const given = valueAt(source, [key]) ?? allowed;
     if (given !== allowed) yield { at: ["source", key], message: `can only be "${allowed}"`, hint: "Remove it." };
   }

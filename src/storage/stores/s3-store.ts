@@ -26,7 +26,7 @@ export class S3Store implements ObjectStore {
 
   constructor(readonly client: S3Client) {
     this.location = client.location;
-    this.s3 = { bucket: client.bucket, prefix: client.prefix };
+    this.s3 = { bucket: client.bucket, prefix: client.prefix, bucketPrefix: client.settings.bucketPrefix };
   }
 
   prepare(): Promise<void> {

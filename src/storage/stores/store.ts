@@ -18,6 +18,8 @@ export interface S3Place {
   bucket: string;
   /** What the server has in front of each of the store's keys. It is empty or ends in `/`. */
   prefix: string;
+  /** What the names of pipelines' own buckets start with, if the operator has set that. */
+  bucketPrefix?: string;
 }
 
 export interface ObjectStore {

@@ -1,6 +1,9 @@
 import { expect, onTestFinished, test } from "vitest";
 import { readSettings } from "../../../src/index.js";
 import { verify } from "../../../src/inspect/verify.js";
+import { readServiceSettings } from "../../../src/schema/settings/service-settings.js";
+import { bucketFor } from "../../../src/schema/sources/uploads.js";
+import { tenantFaults } from "../../../src/schema/tenancy/trust.js";
 import { openStore } from "../../../src/storage/stores/open-store.js";
 import { harvester } from "../../support/cli.js";
 import { httpProxy } from "../../support/faults.js";
@@ -126,5 +129,28 @@ withServers(["minio"], "racing create-only writes", () => {
       expect(status).toBe(1);
       expect(stdout + stderr).toContain("let 8 racing create-only writes");
     }
+  });
+});
+
+withServers(["minio"], "the prefix of pipelines' buckets", () => {
+  test("names the bucket that a run reads, and the only one that a tenant may give", async () => {
+    const world = await newWorld("minio", { HARVESTER_BUCKET_PREFIX: "acme-" });
+    const inbox = world.store.bucket(`acme-${world.id}`);
+    await inbox.prepare();
+    await inbox.put("a.csv", [Buffer.from(csvOf(3))]);
+    expect(await world.run(LARGE)).toMatchObject({ state: "completed", counts: { written: 3 } });
+
+    const settings = readServiceSettings(world.env);
+    const faultsOf = (bucket) => [
+      ...tenantFaults(world.config({ source: { ...LARGE.source, bucket } }), settings, settings.trust),
+    ];
+    expect(faultsOf(`acme-${world.id}`)).toEqual([]);
+    expect(faultsOf(`harvester-${world.id}`)).toMatchObject([{ message: `can only be "acme-${world.id}"` }]);
+    expect(() => readSettings({ ...world.env, HARVESTER_BUCKET_PREFIX: "Acme" })).toThrow("PREFIX is not valid");
+  });
+
+  test("leaves a long id a valid name", () => {
+    expect(bucketFor("x".repeat(100))).toMatch(/^harvester0-x{39}-[0-9a-f]{12}$/);
+    expect(bucketFor("x".repeat(100), "p".repeat(30))).toMatch(/^p{30}0-x{18}-[0-9a-f]{12}$/);
   });
 });
