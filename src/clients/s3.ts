@@ -30,9 +30,12 @@ const RACING_WRITES = 8;
 const RETRIES = { reached: 14, unreached: 3 };
 const TRANSIENT =
   /^(E(CONN|PIPE|TIMEDOUT|HOST|NET|AI_AGAIN).*|ConditionalRequestConflict|OperationAborted|SlowDown.*|InternalError|RequestTimeout|IncompleteBody)$/;
+/** Servers differ in how they refuse an expired session token. */
+const REFUSED_KEYS = /Token|InvalidAccessKeyId|AccessDenied/;
 const HINTS: [RegExp, string][] = [
   [/InvalidAccessKeyId|SignatureDoesNotMatch/, "Check HARVESTER_MINIO_ACCESS_KEY and HARVESTER_MINIO_SECRET_KEY."],
   [/AccessDenied/, "Check the access key and the secret key, and that they may read, write and list this bucket."],
+  [/InvalidToken/, "Temporary keys need their HARVESTER_MINIO_SESSION_TOKEN."],
   [/StorageFull|QuotaExceeded/, "Free some space on the server, then run again."],
   [/CERT|SELF_SIGNED/, "Name the server's CA certificate in NODE_EXTRA_CA_CERTS."],
 ];
@@ -64,7 +67,7 @@ export class S3Client {
     agent?: http.Agent,
     private readonly regions: Regions = new Map(),
   ) {
-    const { url, accessKey, secretKey, region } = settings;
+    const { url, accessKey, secretKey, sessionToken, region } = settings;
     const useSSL = url.protocol === "https:";
     const protocol = useSSL ? https : http;
     const request = (options: http.RequestOptions, onReply: (reply: IncomingMessage) => void): http.ClientRequest => {
@@ -85,6 +88,7 @@ export class S3Client {
       useSSL,
       accessKey,
       secretKey,
+      sessionToken,
       region,
       transport: { request: request as typeof http.request },
       transportAgent: this.agent,
@@ -118,9 +122,7 @@ export class S3Client {
   }
 
   failure(what: string, cause: unknown): StoreError {
-    const hint =
-      HINTS.find(([pattern]) => pattern.test(codeOf(cause) ?? ""))?.[1] ??
-      "Check that the server is up and that HARVESTER_MINIO_URL names its S3 port, then run again.";
+    const hint = this.hintFor(codeOf(cause) ?? "");
     const message = `Could not ${what} in ${this.location}: ${messageOf(cause) || codeOf(cause)}`;
     return new StoreError("STORE_FAILED", message, hint, { cause });
   }
@@ -279,6 +281,15 @@ export class S3Client {
     );
     // The package trims the keys that it parses.
     return page.uploads.filter((upload) => upload.key === objectName.trim()).map((upload) => upload.uploadId);
+  }
+
+  private hintFor(code: string): string {
+    if (this.settings.sessionToken && REFUSED_KEYS.test(code))
+      return "Check that HARVESTER_MINIO_SESSION_TOKEN has not expired, belongs to the two keys, and may use this bucket.";
+    return (
+      HINTS.find(([pattern]) => pattern.test(code))?.[1] ??
+      "Check that the server is up and that HARVESTER_MINIO_URL names its S3 port, then run again."
+    );
   }
 
   private send(

@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import { codeOf, messageOf, StoreError, UsageError } from "../lib/problem.js";
 import { Seal } from "../lib/seal.js";
 import type { ServiceSettings } from "../schema/settings/service-settings.js";
+import { requireSetting } from "../schema/settings/settings.js";
 import { serviceKeys } from "../storage/keys.js";
 import { encodeRecord, getRecord, putRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/stores/store.js";
@@ -23,6 +24,9 @@ export class Keyring {
 
   static async open(store: ObjectStore, settings: ServiceSettings): Promise<Keyring> {
     const { encryptionKeys } = settings;
+    // The default key is the S3 secret key, and a temporary one would be gone at the next start.
+    if ("server" in settings.store && settings.store.server.sessionToken)
+      requireSetting(encryptionKeys[0], "HARVESTER_ENCRYPTION_KEY", "a service with temporary S3 keys");
     const earlier = await getRecord<Sealed>(store, serviceKeys.dataKey);
     const fallback = await defaultKey(settings, !earlier && encryptionKeys.length === 0);
     const seals = [...encryptionKeys, ...(fallback ? [fallback] : [])].map((key) => new Seal(key));

@@ -54,7 +54,8 @@ export async function convertOnSpark(task: ConversionTask): Promise<Converted> {
     );
   }
   const { server, bucket, prefix } = settings.store;
-  const spark = new SparkSession(settings.spark, signal, [server.secretKey]);
+  const secrets = [server.secretKey, server.sessionToken].filter((secret) => secret !== undefined);
+  const spark = new SparkSession(settings.spark, signal, secrets);
   let reason: string;
   try {
     const access = s3aOptions(server, settings.spark);
@@ -76,16 +77,24 @@ export async function convertOnSpark(task: ConversionTask): Promise<Converted> {
 }
 
 function s3aOptions(
-  { url, accessKey, secretKey, region = "us-east-1" }: S3Settings,
+  { url, accessKey, secretKey, sessionToken, region = "us-east-1" }: S3Settings,
   { minioUrl }: SparkSettings,
 ): Record<string, string> {
-  return {
+  const options = {
     "fs.s3a.endpoint": minioUrl ?? url.origin,
     "fs.s3a.endpoint.region": region,
     "fs.s3a.path.style.access": "true",
     "fs.s3a.access.key": accessKey,
     "fs.s3a.secret.key": secretKey,
     "fs.s3a.aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
+  };
+  if (!sessionToken) return options;
+  return {
+    ...options,
+    "fs.s3a.session.token": sessionToken,
+    "fs.s3a.aws.credentials.provider": "org.apache.hadoop.fs.s3a.TemporaryAWSCredentialsProvider",
+    // Hadoop caches a bucket's file system with the first keys that it was given, and would use them after they expire.
+    "fs.s3a.impl.disable.cache": "true",
   };
 }
 

@@ -6,6 +6,7 @@ import { Services } from "../../scripts/services/services.js";
 import { verify } from "../../src/inspect/verify.js";
 import { harvester, until } from "../support/cli.js";
 import { tcpProxy } from "../support/faults.js";
+import { temporaryKeys } from "../support/s3.js";
 import { codes, csvOf, newWorld, scratchFolder, seededRandom, withServers } from "../support/world.js";
 
 const config = (engine, format, { source, output, ...rest } = {}) => ({
@@ -69,7 +70,7 @@ withServers(["minio", "spark"], "a cluster of two workers", () => {
   }
 
   test("a trailing minus in a column that an earlier file made a number, and then an empty report", async () => {
-    const world = await newWorld("minio-prefix", cluster);
+    const world = await newWorld("minio-prefix", { ...cluster, ...(await temporaryKeys()) });
     await world.uploadLarge("a.csv", "id,amt\n1,120\n");
     await world.run(config("local", "csv"));
     await world.uploadLarge("b.csv", "id,amt\n2,10\n3,30-\n");

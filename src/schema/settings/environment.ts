@@ -9,6 +9,8 @@ export const SETTINGS = {
   HARVESTER_MINIO_URL: "The address of MinIO or another S3 server, such as `http://localhost:9000`.",
   HARVESTER_MINIO_ACCESS_KEY: "The S3 access key.",
   HARVESTER_MINIO_SECRET_KEY: "The S3 secret key.",
+  HARVESTER_MINIO_SESSION_TOKEN:
+    "The session token, if those keys are temporary. `serve` and `worker` then need `HARVESTER_ENCRYPTION_KEY`.",
   HARVESTER_MINIO_REGION: "The bucket's region. Default: asked of the server.",
   HARVESTER_BUCKET_PREFIX:
     "How pipelines' own buckets are named: `acme-ingest` gives `acme-ingest-<id>`. Up to 30 lower-case letters, digits and hyphens. Default: `harvester`.",

@@ -8,6 +8,7 @@ export interface S3Settings {
   url: URL;
   accessKey: string;
   secretKey: string;
+  sessionToken?: string;
   region?: string;
   /** What the names of pipelines' own buckets start with, before a hyphen. */
   bucketPrefix?: string;
@@ -124,9 +125,10 @@ function storeSettings(env: Environment): StoreSettings {
   if (!url || !/^https?:$/.test(url.protocol) || url.href !== `${url.origin}/`) throw invalid("HARVESTER_MINIO_URL");
   const accessKey = required("HARVESTER_MINIO_ACCESS_KEY");
   const secretKey = required("HARVESTER_MINIO_SECRET_KEY");
+  const sessionToken = matching(env, "HARVESTER_MINIO_SESSION_TOKEN", /^[!-~]+$/);
   const region = env.HARVESTER_MINIO_REGION || undefined;
   const bucketPrefix = matching(env, "HARVESTER_BUCKET_PREFIX", /^[a-z0-9][a-z0-9-]{0,29}$/)?.replace(/-$/, "");
-  return { bucket, prefix, server: { url, accessKey, secretKey, region, bucketPrefix } };
+  return { bucket, prefix, server: { url, accessKey, secretKey, sessionToken, region, bucketPrefix } };
 }
 
 function documentSettings(env: Environment): DocumentSettings {

@@ -7,6 +7,7 @@ import { tenantFaults } from "../../../src/schema/tenancy/trust.js";
 import { openStore } from "../../../src/storage/stores/open-store.js";
 import { harvester } from "../../support/cli.js";
 import { httpProxy } from "../../support/faults.js";
+import { temporaryKeys } from "../../support/s3.js";
 import { codes, csvOf, newWorld, withServers } from "../../support/world.js";
 
 const LARGE = { source: { type: "very-large-file" } };
@@ -152,5 +153,28 @@ withServers(["minio"], "the prefix of pipelines' buckets", () => {
   test("leaves a long id a valid name", () => {
     expect(bucketFor("x".repeat(100))).toMatch(/^harvester0-x{39}-[0-9a-f]{12}$/);
     expect(bucketFor("x".repeat(100), "p".repeat(30))).toMatch(/^p{30}0-x{18}-[0-9a-f]{12}$/);
+  });
+});
+
+withServers(["minio"], "temporary keys", () => {
+  test("work with their session token, and a wrong one is named", async () => {
+    const world = await newWorld("minio", await temporaryKeys());
+    await world.upload("a.csv", csvOf(3));
+    expect(await world.run()).toMatchObject({ state: "completed", counts: { written: 3 } });
+
+    for (const token of ["", "wrong"]) {
+      const settings = readSettings({ ...world.env, HARVESTER_MINIO_SESSION_TOKEN: token });
+      expect((await world.run({}, { settings })).errors).toMatchObject([
+        { code: "STORE_FAILED", hint: expect.stringContaining("HARVESTER_MINIO_SESSION_TOKEN") },
+      ]);
+    }
+  });
+
+  test("are never what a service encrypts under", async () => {
+    const world = await newWorld("minio", await temporaryKeys());
+    const { status, stderr } = await harvester(["worker"], world.env);
+    expect(status).toBe(2);
+    expect(stderr).toContain("HARVESTER_ENCRYPTION_KEY is not set");
+    expect(await world.store.list("state/.service/")).toEqual([]);
   });
 });
