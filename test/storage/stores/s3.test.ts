@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { readSettings } from "../../../src/index.js";
 import { verify } from "../../../src/inspect/verify.js";
@@ -8,6 +9,7 @@ import { openStore } from "../../../src/storage/stores/open-store.js";
 import { harvester } from "../../support/cli.js";
 import { httpProxy } from "../../support/faults.js";
 import { temporaryKeys } from "../../support/s3.js";
+import { FILE_SOURCE, startServer } from "../../support/service.js";
 import { codes, csvOf, newWorld, withServers } from "../../support/world.js";
 
 const LARGE = { source: { type: "very-large-file" } };
@@ -176,5 +178,42 @@ withServers(["minio"], "temporary keys", () => {
     expect(status).toBe(2);
     expect(stderr).toContain("HARVESTER_ENCRYPTION_KEY is not set");
     expect(await world.store.list("state/.service/")).toEqual([]);
+  });
+});
+
+withServers(["minio"], "the policy in the docs", () => {
+  test("is enough for doctor, runs and uploads in parts, and opens nothing outside the prefix", async () => {
+    const world = await newWorld("minio");
+    const [, policy] = /```json([^`]+)```/.exec(readFileSync("docs/s3.md", "utf8"));
+    const env = {
+      ...world.env,
+      ...(await temporaryKeys(JSON.stringify(JSON.parse(policy)).replaceAll(":::lake", `:::${world.id}`))),
+      HARVESTER_STORE: `s3://${world.id}/ingest/prod`,
+      HARVESTER_BUCKET_PREFIX: "acme-ingest",
+      HARVESTER_ENCRYPTION_KEY: "a key that outlives the token",
+    };
+    expect(await harvester(["doctor"], env)).toMatchObject({ status: 0 });
+
+    const { ok, run } = await startServer(env);
+    const id = world.id.toUpperCase();
+    const at = `/v1/pipelines/${id}`;
+    await ok(`PUT ${at}`, { id, source: { ...FILE_SOURCE, ...LARGE.source } });
+    for (const rows of [2, 3]) {
+      const body = csvOf(rows);
+      const { upload_id, parts } = await ok(`POST ${at}/multipart-uploads`, { name: "a.csv", bytes: body.length });
+      await fetch(parts[0].url, { method: "PUT", body });
+      await ok(`POST ${at}/multipart-uploads/${upload_id}/complete`);
+      expect(await run(id)).toMatchObject({ state: "completed", counts: { written: rows } });
+    }
+    const abandoned = await ok(`POST ${at}/multipart-uploads`, { name: "b.csv", bytes: 5 });
+    await ok(`DELETE ${at}/multipart-uploads/${abandoned.upload_id}`);
+    await ok(`DELETE ${at}/uploads/a.csv`);
+
+    const store = await openStore(readSettings(env).store);
+    onTestFinished(() => store.close());
+    await store.client.startUpload("unfinished", "text/plain");
+    await store.abortPromotions("unfinished");
+    expect(await store.client.openUploads("unfinished")).toEqual([]);
+    await expect(store.bucket(world.id).put("outside", [])).rejects.toThrow("Access Denied");
   });
 });
