@@ -82,18 +82,21 @@ export class S3Client {
     };
     this.location = `s3://${bucket}${prefix && `/${prefix}`} at ${url.origin}`;
     this.agent = agent ?? new protocol.Agent({ keepAlive: true });
-    this.minio = new RegionCachingClient({
-      endPoint: url.hostname.replace(/^\[|\]$/g, ""),
-      port: Number(url.port) || undefined,
-      useSSL,
-      accessKey,
-      secretKey,
-      sessionToken,
-      region,
-      transport: { request: request as typeof http.request },
-      transportAgent: this.agent,
-      retryOptions: { disableRetry: true },
-    }, regions);
+    this.minio = new RegionCachingClient(
+      {
+        endPoint: url.hostname.replace(/^\[|\]$/g, ""),
+        port: Number(url.port) || undefined,
+        useSSL,
+        accessKey,
+        secretKey,
+        sessionToken,
+        region,
+        transport: { request: request as typeof http.request },
+        transportAgent: this.agent,
+        retryOptions: { disableRetry: true },
+      },
+      regions,
+    );
   }
 
   close(): void {
@@ -211,7 +214,13 @@ export class S3Client {
   }
 
   uploadPart(key: string, upload: string, part: number, body: Buffer): Promise<S3Part> {
-    const config = { bucketName: this.bucket, objectName: this.prefix + key, uploadID: upload, partNumber: part, headers: {} };
+    const config = {
+      bucketName: this.bucket,
+      objectName: this.prefix + key,
+      uploadID: upload,
+      partNumber: part,
+      headers: {},
+    };
     return this.retrying(`write ${key}`, () => this.minio.uploadPart(config, body));
   }
 
@@ -264,7 +273,10 @@ export class S3Client {
     const region = await this.retrying("find the region", () => this.minio.getBucketRegionAsync(this.bucket));
     const { minio } = new S3Client({ ...this.settings, url, region }, this.bucket);
     const sign = (part: number): Promise<string> =>
-      minio.presignedUrl("PUT", this.bucket, this.prefix + key, seconds, { partNumber: String(part), uploadId: upload });
+      minio.presignedUrl("PUT", this.bucket, this.prefix + key, seconds, {
+        partNumber: String(part),
+        uploadId: upload,
+      });
     return Promise.all(parts.map(sign));
   }
 

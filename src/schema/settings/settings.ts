@@ -15,7 +15,9 @@ export interface S3Settings {
 }
 
 /** An S3 store's `prefix` is empty or ends in `/`. */
-export type StoreSettings = ({ folder: string } | { bucket: string; prefix: string; server: S3Settings }) & { originals?: URL };
+export type StoreSettings = ({ folder: string } | { bucket: string; prefix: string; server: S3Settings }) & {
+  originals?: URL;
+};
 
 export interface SearchSettings {
   url: string;

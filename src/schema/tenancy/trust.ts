@@ -33,7 +33,11 @@ const KEY_FILES = [
  * Finds what a tenant's valid config asks for but is not allowed. Host names are checked later, on the IP address
  * connected to.
  */
-export function* tenantFaults(config: Config, { secret, store }: Pick<Settings, "secret" | "store">, trust: Trust): Generator<Fault> {
+export function* tenantFaults(
+  config: Config,
+  { secret, store }: Pick<Settings, "secret" | "store">,
+  trust: Trust,
+): Generator<Fault> {
   for (const at of KEY_FILES) {
     const value = valueAt(config, at) as string | undefined;
     if (value === undefined || value.includes("-----BEGIN") || solePlaceholder(value)) continue;
@@ -108,7 +112,11 @@ function hostHeaderFault(at: KeyPath): Fault {
   return { at, message: "cannot set the Host header", hint: "Put the host into the URL." };
 }
 
-function* platformFaults({ id, source }: Config, { allowTopics }: Trust, bucketPrefix: string | undefined): Generator<Fault> {
+function* platformFaults(
+  { id, source }: Config,
+  { allowTopics }: Trust,
+  bucketPrefix: string | undefined,
+): Generator<Fault> {
   const spec = specOf(source);
   for (const [key, allowed] of Object.entries(spec.fixedForTenants?.(id, bucketPrefix) ?? {})) {
     const given = valueAt(source, [key]) ?? allowed;

@@ -11,7 +11,10 @@ export class KeyAllocator {
   private readonly folders = new Set<string>();
 
   /** `storePrefix` counts towards the length of a key. */
-  constructor(private readonly state: PipelineState, private readonly storePrefix = "") {
+  constructor(
+    private readonly state: PipelineState,
+    private readonly storePrefix = "",
+  ) {
     for (const source of state.sources.values()) {
       for (const { key } of storedFilesOf(source)) this.reserve(key, source.name);
     }

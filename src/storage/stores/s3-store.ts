@@ -3,7 +3,14 @@ import { isTransient, type S3Client, s3Code, type S3Object, type S3Part, type S3
 import { copyInto } from "../../lib/chunks.js";
 import { MIB } from "../../lib/limits.js";
 import { HarvesterError } from "../../lib/problem.js";
-import { type Chunks, objectChanged, type ObjectInfo, type ObjectStore, type S3Place, type StagedRef } from "./store.js";
+import {
+  type Chunks,
+  objectChanged,
+  type ObjectInfo,
+  type ObjectStore,
+  type S3Place,
+  type StagedRef,
+} from "./store.js";
 
 /** Part of the store's format: a staged file's size says how many parts it has. */
 export const PART_BYTES = 16 * MIB;

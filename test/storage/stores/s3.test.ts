@@ -94,9 +94,12 @@ withServers(["minio"], "a store under a prefix", () => {
   });
 });
 
-test.each(["a//b", "/a", "../a", "a/./b", "a b", "a*", "a?x=1", "a".repeat(200)])("the prefix %s is refused", (path) => {
-  expect(() => readSettings({ HARVESTER_STORE: `s3://data/${path}` })).toThrow("HARVESTER_STORE is not valid");
-});
+test.each(["a//b", "/a", "../a", "a/./b", "a b", "a*", "a?x=1", "a".repeat(200)])(
+  "the prefix %s is refused",
+  (path) => {
+    expect(() => readSettings({ HARVESTER_STORE: `s3://data/${path}` })).toThrow("HARVESTER_STORE is not valid");
+  },
+);
 
 withServers(["minio"], "racing create-only writes", () => {
   const isRace = (request) => request.includes("/staging/.probe/");
