@@ -81,7 +81,7 @@ export class JobBroker {
     const consume = (queue: string, options: object, take: (message: ConsumeMessage) => void): Promise<unknown> =>
       channel.consume(queue, (message) => (message ? take(message) : lose(`${queue} was deleted`)), options);
     for (const name of [JOBS, DEAD_JOBS]) await declareQueue(link, name);
-    await declareFeedback(channel);
+    await declareFeedback(link);
     await channel.assertExchange(WAKE, "fanout", { durable: true });
     const { queue } = await channel.assertQueue("", { exclusive: true, maxLength: MAX_WAITING_EVENTS });
     await channel.bindQueue(queue, WAKE, "");

@@ -3,7 +3,7 @@ import { within } from "../lib/clock.js";
 import { stringifyExact } from "../lib/exact-json.js";
 import { HarvesterError, messageOf } from "../lib/problem.js";
 import { FEEDBACK_EXCHANGE, type FeedbackEvent } from "../schema/stored/events.js";
-import { publishConfirmed, REPLY_TIMEOUT_MS } from "./amqp.js";
+import { declareQueue, type Link, publishConfirmed, REPLY_TIMEOUT_MS } from "./amqp.js";
 import { KeptConnection } from "./kept-connection.js";
 
 const PROGRESS_LIFETIME_MS = 60_000;
@@ -20,7 +20,7 @@ export class FeedbackBroker {
   constructor(url: string) {
     const { protocol, host, pathname } = new URL(url);
     this.location = `${protocol}//${host}${pathname}`;
-    this.connection = new KeptConnection(url, ({ channel }) => this.setUp(channel));
+    this.connection = new KeptConnection(url, (link) => this.setUp(link));
   }
 
   /** Resolves once the broker has confirmed that it queued every event. */
@@ -32,10 +32,7 @@ export class FeedbackBroker {
       });
     } catch (cause) {
       const reason = messageOf(cause);
-      const hint = /ACCESS.REFUSED|ConnectionClose/.test(reason)
-        ? "Check the user, password and virtual host in HARVESTER_RABBITMQ_URL."
-        : "Check that RabbitMQ is up and that HARVESTER_RABBITMQ_URL names its AMQP port.";
-      throw new HarvesterError("BROKER_FAILED", `RabbitMQ at ${this.location} failed: ${reason}`, hint);
+      throw new HarvesterError("BROKER_FAILED", `RabbitMQ at ${this.location} failed: ${reason}`, hintFor(reason));
     }
   }
 
@@ -43,9 +40,9 @@ export class FeedbackBroker {
     return this.connection.close();
   }
 
-  private async setUp(channel: ConfirmChannel): Promise<void> {
-    await declareFeedback(channel);
-    channel.on("return", (message: Message) => this.returned.add(message.properties.messageId));
+  private async setUp(link: Link): Promise<void> {
+    await declareFeedback(link);
+    link.channel.on("return", (message: Message) => this.returned.add(message.properties.messageId));
     this.reached = true;
   }
 
@@ -69,8 +66,17 @@ export class FeedbackBroker {
   }
 }
 
-export async function declareFeedback(channel: ConfirmChannel): Promise<void> {
+function hintFor(reason: string): string {
+  if (/ACCESS.REFUSED|ConnectionClose/.test(reason))
+    return "Check the user, password and virtual host in HARVESTER_RABBITMQ_URL.";
+  if (reason.includes("message nacked"))
+    return `A queue that is bound to ${FEEDBACK_EXCHANGE} refuses messages. Check whether it has reached its length limit.`;
+  return "Check that RabbitMQ is up and that HARVESTER_RABBITMQ_URL names its AMQP port.";
+}
+
+export async function declareFeedback(link: Link): Promise<void> {
+  const { channel } = link;
   await channel.assertExchange(FEEDBACK_EXCHANGE, "topic", { durable: true });
-  await channel.assertQueue(FEEDBACK_EXCHANGE, { durable: true });
+  await declareQueue(link, FEEDBACK_EXCHANGE);
   await channel.bindQueue(FEEDBACK_EXCHANGE, FEEDBACK_EXCHANGE, "#");
 }
