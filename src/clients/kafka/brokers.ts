@@ -4,7 +4,7 @@ import type { KafkaSettings } from "../../schema/settings/settings.js";
 import { AddressRefused } from "../address-guard.js";
 import { bootstrap, type ClusterConnection } from "./bootstrap.js";
 import { rootCauseOf } from "./client.js";
-import { type FetchedPartition, fetchFrom, topicIdFrom } from "./wire.js";
+import { type FetchedPartition, fetchFrom, fetchVersionOf, topicIdFrom } from "./wire.js";
 
 /** The next offset of each partition. */
 export type Offsets = Map<number, number>;
@@ -43,6 +43,8 @@ export class KafkaBrokers {
       await cluster.refreshMetadata();
       const partitions = partitionsOf(cluster, topic);
       const [leader] = await leadersOf(cluster, topic, partitions.slice(0, 1));
+      // Refuse an unsupported broker before any offset is taken from it.
+      fetchVersionOf(leader!.broker);
       return { id: await topicIdFrom(leader!.broker, topic), partitions };
     });
   }
@@ -162,6 +164,7 @@ function leadersOf(cluster: Cluster, topic: string, partitions: number[]): Promi
 }
 
 function explain(error: unknown, { brokers, ssl }: KafkaSettings, topic?: string): HarvesterError {
+  if (error instanceof HarvesterError) return error;
   const cause = rootCauseOf(error);
   const where = brokers.join(", ");
   const reason = messageOf(cause).trim();

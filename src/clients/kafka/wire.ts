@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import type { Broker } from "kafkajs";
+import { HarvesterError } from "../../lib/problem.js";
 
 // All the code that depends on kafkajs internals, which is why its version is pinned. kafkajs's own fetch decoder can
 // let an aborted record through and overflows the stack on a large batch, and kafkajs cannot ask for a topic's id.
@@ -36,7 +37,8 @@ interface Encoder {
 }
 
 interface Inside {
-  versions: Record<number, { maxVersion: number } | undefined>;
+  brokerAddress: string;
+  versions: Record<number, { minVersion: number; maxVersion: number } | undefined>;
   connectionPool: {
     send<T>(call: { request: object; response: { decode(reply: Buffer): T; parse(reply: T): T } }): Promise<T>;
   };
@@ -46,11 +48,19 @@ const require = createRequire(import.meta.url);
 const inside = <T>(path: string): T => require(`kafkajs/src/${path}`) as T;
 const Decoder = inside<new (bytes: Buffer) => Decoder>("protocol/decoder");
 const Encoder = inside<new () => Encoder>("protocol/encoder");
-const fetchRequest = inside<(options: object) => object>("protocol/requests/fetch/v11/request");
+const fetchRequests = inside<{ protocol(choice: { version: number }): (options: object) => { request: object } }>(
+  "protocol/requests/fetch",
+);
 const { createErrorFromCode } = inside<{ createErrorFromCode: (code: number) => Error & { type: string } }>(
   "protocol/error",
 );
 
+const FETCH = 1;
+/** Kafka 0.11 brought this version, and with it the reading of committed messages only. */
+const OLDEST_FETCH = 4;
+const NEWEST_FETCH = 11;
+/** The version of Fetch from which a reply has each field. */
+const FETCH_SINCE = { logStartOffset: 5, session: 7, preferredReplica: 11 };
 const METADATA = 3;
 const FIRST_WITH_TOPIC_ID = 10;
 const PARTITION_BYTES = 1024 * 1024;
@@ -70,6 +80,20 @@ function send<T>(broker: Broker, request: object, decode: (reply: Decoder) => T)
   return (broker as unknown as Inside).connectionPool.send({ request, response });
 }
 
+/** The newest version of the Fetch request that both sides know. Throws if there is none. */
+export function fetchVersionOf(broker: Broker): number {
+  const { versions, brokerAddress } = broker as unknown as Inside;
+  const { minVersion, maxVersion } = versions[FETCH] ?? { minVersion: 0, maxVersion: 0 };
+  const isTooOld = maxVersion < OLDEST_FETCH;
+  if (!isTooOld && minVersion <= NEWEST_FETCH) return Math.min(maxVersion, NEWEST_FETCH);
+  const offer = `it offers Fetch versions ${minVersion} to ${maxVersion}, and Harvester needs one from ${OLDEST_FETCH} to ${NEWEST_FETCH}`;
+  throw new HarvesterError(
+    "KAFKA_VERSION_UNSUPPORTED",
+    `The Kafka broker at ${brokerAddress} is too ${isTooOld ? "old" : "new"}: ${offer}`,
+    isTooOld ? "Upgrade the brokers to Kafka 0.11 or newer." : "Upgrade Harvester.",
+  );
+}
+
 /** Reads committed messages from these offsets on. */
 export async function fetchFrom(
   broker: Broker,
@@ -82,7 +106,8 @@ export async function fetchFrom(
     fetchOffset: String(offset),
     maxBytes: PARTITION_BYTES,
   }));
-  const request = fetchRequest({
+  const version = fetchVersionOf(broker);
+  const { request } = fetchRequests.protocol({ version })({
     replicaId: -1,
     maxWaitTime: waitMs,
     minBytes: 1,
@@ -92,18 +117,19 @@ export async function fetchFrom(
   const { fetched } = await send(broker, request, (reply) => {
     const offset = (): number => Number(reply.readInt64().toString());
     const clientSideThrottleTime = reply.readInt32();
-    const code = reply.readInt16();
-    const _sessionId = reply.readInt32();
-    if (code !== 0) throw createErrorFromCode(code);
+    if (version >= FETCH_SINCE.session) {
+      const code = reply.readInt16();
+      const _sessionId = reply.readInt32();
+      if (code !== 0) throw createErrorFromCode(code);
+    }
     const readPartition = (): FetchedPartition => {
-      // The last two reads skip the last stable offset and the log start offset.
       const partition = reply.readInt32();
       const code = reply.readInt16();
       const highWatermark = offset();
       const _lastStableOffset = offset();
-      const _logStartOffset = offset();
+      if (version >= FETCH_SINCE.logStartOffset) offset();
       const aborted = reply.readArray(() => ({ producer: reply.readInt64().toString(), firstOffset: offset() }));
-      reply.readInt32();
+      if (version >= FETCH_SINCE.preferredReplica) reply.readInt32();
       const error = code === 0 ? undefined : createErrorFromCode(code).type;
       return { partition, error, highWatermark, aborted, batches: reply.readBytes() ?? Buffer.alloc(0) };
     };
