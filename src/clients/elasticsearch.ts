@@ -1,11 +1,14 @@
 import { setMaxListeners } from "node:events";
 import { readFileSync } from "node:fs";
+import { text } from "node:stream/consumers";
 import { Client, errors, HttpConnection, Transport } from "@elastic/elasticsearch";
 import { HarvesterError, messageOf } from "../lib/problem.js";
 import type { SearchSettings } from "../schema/settings/settings.js";
 import { Outage } from "./outage.js";
 
 const SETTING = "HARVESTER_ELASTICSEARCH_URL";
+export const BULK_PATH = "/_bulk";
+export const TOO_LARGE = 413;
 
 /** Without the product check and the vendor's media types, the client speaks to OpenSearch and to any recent Elasticsearch. */
 class PlainTransport extends Transport {
@@ -23,6 +26,29 @@ class PlainTransport extends Transport {
   }
 }
 
+type RequestArguments = Parameters<HttpConnection["request"]>;
+
+/**
+ * A server refuses a bulk that is too large by its `Content-Length`, while the body is still being sent. The client's
+ * own connection reports such an early reply as a lost connection, so a bulk's reply is read here.
+ */
+class BulkConnection extends HttpConnection {
+  override async request(params: RequestArguments[0], options: RequestArguments[1]): Promise<never> {
+    if (params.path !== BULK_PATH) return (await super.request(params, options)) as never;
+    const { statusCode, headers, body } = await super.request(params, { ...options, asStream: true });
+    if (statusCode === TOO_LARGE) {
+      // This also stops the upload.
+      body.destroy();
+      return { statusCode, headers: {}, body: "" } as never;
+    }
+    try {
+      return { statusCode, headers, body: await text(body) } as never;
+    } catch (error) {
+      throw new errors.ConnectionError(messageOf(error));
+    }
+  }
+}
+
 /** The signal ends the requests that are under way, which `close` would wait for. */
 export function openElasticsearch({ url, apiKey, caFile }: SearchSettings, signal: AbortSignal): Client {
   const client = new Client({
@@ -30,7 +56,7 @@ export function openElasticsearch({ url, apiKey, caFile }: SearchSettings, signa
     auth: apiKey === undefined ? undefined : { apiKey },
     tls: caFile === undefined ? undefined : { ca: readFileSync(caFile) },
     Transport: PlainTransport,
-    Connection: HttpConnection,
+    Connection: BulkConnection,
     requestTimeout: 120_000,
     maxRetries: 0,
   });

@@ -1,7 +1,14 @@
 import { randomUUID } from "node:crypto";
 import type { Client, estypes } from "@elastic/elasticsearch";
 import pRetry from "p-retry";
-import { incomplete, openElasticsearch, searchFailure, statusOf } from "../../clients/elasticsearch.js";
+import {
+  BULK_PATH,
+  incomplete,
+  openElasticsearch,
+  searchFailure,
+  statusOf,
+  TOO_LARGE,
+} from "../../clients/elasticsearch.js";
 import { Outage } from "../../clients/outage.js";
 import { MIB } from "../../lib/limits.js";
 import { HarvesterError } from "../../lib/problem.js";
@@ -14,6 +21,8 @@ export interface IndexChange {
   revision: number;
   json?: string;
 }
+
+type BulkItems = estypes.BulkResponse["items"];
 
 /** Servers refuse a request above 100 MB. */
 export const MAX_ENTRY_BYTES = 90 * MIB;
@@ -72,31 +81,7 @@ export class SearchIndex {
           `The index ${this.alias} was removed during the run`,
           "Run `harvester reindex`.",
         );
-      for (const index of indices) {
-        const lines = changes.map(({ id, revision, json }) => {
-          const target = { _index: writeAlias(index), _id: id, version: revision, version_type: "external_gte" };
-          return json === undefined
-            ? `${JSON.stringify({ delete: target })}\n`
-            : `${JSON.stringify({ index: target })}\n${json}\n`;
-        });
-        const request = {
-          method: "POST",
-          path: "/_bulk",
-          querystring: { require_alias: true },
-          bulkBody: lines.join(""),
-        };
-        const { items } = await this.client.transport.request<estypes.BulkResponse>(request, {
-          headers: { "content-type": "application/x-ndjson" },
-        });
-        if (items?.length !== changes.length) throw incomplete();
-        for (const { _id, status, error } of items.map((item) => (item.index ?? item.delete)!)) {
-          if (!error || status === 409) continue;
-          // Only a 400 is the entry's own fault. A full disk, for one, blocks writes with a 403 or a 429.
-          if (status !== 400)
-            throw new Outage("Elasticsearch", `${error.type}: ${error.reason}`, "the cluster's health");
-          refusals.set(_id!, String(error.reason ?? error.type).slice(0, 300));
-        }
-      }
+      for (const index of indices) await this.writeBulk(index, changes, refusals);
       return refusals;
     });
   }
@@ -143,6 +128,42 @@ export class SearchIndex {
     return this.client.close();
   }
 
+  /** Adds the refused entries to `refusals`. A bulk that is too large for the server is sent again in halves. */
+  private async writeBulk(index: string, changes: IndexChange[], refusals: Map<string, string>): Promise<void> {
+    const items = await this.sendBulk(index, changes).catch((error: unknown) => {
+      // A lone removal is tiny, and to skip it would leave its document searchable.
+      const isLoneRemoval = changes.length === 1 && changes[0]!.json === undefined;
+      if (statusOf(error) !== TOO_LARGE || isLoneRemoval) throw error;
+      return undefined;
+    });
+    if (items) return noteRefusals(items, refusals);
+    if (changes.length > 1) {
+      const half = Math.ceil(changes.length / 2);
+      await this.writeBulk(index, changes.slice(0, half), refusals);
+      await this.writeBulk(index, changes.slice(half), refusals);
+      return;
+    }
+    for (const { id, json } of changes) {
+      const bytes = Buffer.byteLength(json!);
+      refusals.set(id, `its entry of ${bytes} bytes is above the search server's limit for a request (HTTP 413)`);
+    }
+  }
+
+  private async sendBulk(index: string, changes: IndexChange[]): Promise<BulkItems> {
+    const lines = changes.map(({ id, revision, json }) => {
+      const target = { _index: writeAlias(index), _id: id, version: revision, version_type: "external_gte" };
+      return json === undefined
+        ? `${JSON.stringify({ delete: target })}\n`
+        : `${JSON.stringify({ index: target })}\n${json}\n`;
+    });
+    const request = { method: "POST", path: BULK_PATH, querystring: { require_alias: true }, bulkBody: lines.join("") };
+    const { items } = await this.client.transport.request<estypes.BulkResponse>(request, {
+      headers: { "content-type": "application/x-ndjson" },
+    });
+    if (items?.length !== changes.length) throw incomplete();
+    return items;
+  }
+
   private create(index: string): Promise<unknown> {
     return this.client.indices.create({
       index,
@@ -166,6 +187,15 @@ export class SearchIndex {
  */
 function writeAlias(index: string): string {
   return `${index}-write`;
+}
+
+function noteRefusals(items: BulkItems, refusals: Map<string, string>): void {
+  for (const { _id, status, error } of items.map((item) => (item.index ?? item.delete)!)) {
+    if (!error || status === 409) continue;
+    // Only a 400 is the entry's own fault. A full disk, for one, blocks writes with a 403 or a 429.
+    if (status !== 400) throw new Outage("Elasticsearch", `${error.type}: ${error.reason}`, "the cluster's health");
+    refusals.set(_id!, String(error.reason ?? error.type).slice(0, 300));
+  }
 }
 
 function unlessMissing(error: unknown): undefined {
