@@ -1,8 +1,8 @@
 import type { ConsumeMessage, Options } from "amqplib";
-import { tryWithin, within } from "../lib/clock.js";
+import { tryWithin } from "../lib/clock.js";
 import { messageOf } from "../lib/problem.js";
 import { ACTION_TYPES, type ActionType } from "../schema/documents/workflow.js";
-import { declareQueue, type Link, publishConfirmed, REPLY_TIMEOUT_MS } from "./amqp.js";
+import { declareQueue, type Link, publishConfirmed, REPLY_TIMEOUT_MS, replyWithin } from "./amqp.js";
 import { KeptConnection } from "./kept-connection.js";
 import { Outage } from "./outage.js";
 
@@ -16,14 +16,14 @@ export async function declareActionQueues(link: Link): Promise<void> {
 
 /** Resolves once the broker has confirmed the message. */
 export async function sendTo(
-  { channel }: Link,
+  link: Link,
   queue: string,
   body: Buffer | object,
   options?: Options.Publish,
 ): Promise<void> {
   const bytes = Buffer.isBuffer(body) ? body : Buffer.from(JSON.stringify(body));
-  const sending = publishConfirmed(channel, "", queue, bytes, { contentType: "application/json", ...options });
-  await within(REPLY_TIMEOUT_MS, sending);
+  const sending = publishConfirmed(link.channel, "", queue, bytes, { contentType: "application/json", ...options });
+  await replyWithin(link, REPLY_TIMEOUT_MS, sending);
 }
 
 /** The RabbitMQ client of document pipelines: sends tasks to workers, and messages to users' queues. */
@@ -70,11 +70,11 @@ export class ActionBroker {
     const { link } = this;
     try {
       if (!link) throw new Error(this.kept.failure);
-      if (!this.declared.has(queue)) await declareQueue(link, queue);
+      if (!this.declared.has(queue)) await replyWithin(link, REPLY_TIMEOUT_MS, declareQueue(link, queue));
       this.declared.add(queue);
       await sendTo(link, queue, body, { messageId });
       // The broker also confirms a message whose queue is gone.
-      await link.channel.checkQueue(queue);
+      await replyWithin(link, REPLY_TIMEOUT_MS, link.channel.checkQueue(queue));
     } catch (error) {
       throw new Outage("RabbitMQ", messageOf(error), "HARVESTER_RABBITMQ_URL");
     }

@@ -16,6 +16,17 @@ export interface Link {
   lost: AbortSignal;
   /** Drops the connection at once. */
   lose: (reason?: unknown) => void;
+  /** The broker's reason, such as "low on memory", while it has stopped reading from the connection. */
+  blockedBy?: string;
+}
+
+/** The broker has a memory or disk alarm, and takes no messages until that ends. */
+export class ConnectionBlocked extends Error {
+  override readonly name = "ConnectionBlocked";
+
+  constructor(reason: string) {
+    super(`the broker has blocked the connection (${reason})`);
+  }
 }
 
 /** `setUp` declares what the link needs. `signal` gives up on it before it is ready. */
@@ -31,7 +42,9 @@ export async function openLink(
     const options = { timeout: CONNECT_TIMEOUT_MS, noDelay: true, signal: lost.signal };
     const connection = (await connect(url, options)).on("error", lose).on("close", lose);
     const channel = (await connection.createConfirmChannel()).on("error", lose).on("close", lose);
-    const link = { connection, channel, lose, lost: lost.signal };
+    const link: Link = { connection, channel, lose, lost: lost.signal };
+    connection.on("blocked", (reason: string) => (link.blockedBy = reason));
+    connection.on("unblocked", () => (link.blockedBy = undefined));
     await setUp(link);
     return link;
   }
@@ -49,6 +62,15 @@ export async function openLink(
 export async function closeLink({ connection, lose, lost }: Link): Promise<void> {
   if (!lost.aborted) await tryWithin(CLOSE_TIMEOUT_MS, connection.close());
   lose();
+}
+
+/** Waits for the broker's reply. A block may be brief, so it is named as the cause only once the time is up. */
+export async function replyWithin<T>(link: Link, ms: number, reply: Promise<T>): Promise<T> {
+  try {
+    return await within(ms, reply);
+  } catch (error) {
+    throw link.blockedBy === undefined ? error : new ConnectionBlocked(link.blockedBy);
+  }
 }
 
 /** Resolves once the broker has the message, or has returned it. The exchange "" routes to the queue of that name. */

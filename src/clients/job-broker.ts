@@ -18,6 +18,8 @@ export interface Listeners {
   onWake(): void;
   onEvent?(body: Buffer): void;
   onChange(failure?: string): void;
+  /** Called with the broker's reason when it blocks the connection, and with none when the block ends. */
+  onBlockChange(reason?: string): void;
 }
 
 /** Jobs, wake-ups and live events, over one connection. */
@@ -39,6 +41,10 @@ export class JobBroker {
 
   get isConnected(): boolean {
     return this.channel !== undefined;
+  }
+
+  get isBlocked(): boolean {
+    return this.kept.link?.blockedBy !== undefined;
   }
 
   start(): Promise<void> {
@@ -80,6 +86,8 @@ export class JobBroker {
     const { listeners } = this;
     const consume = (queue: string, options: object, take: (message: ConsumeMessage) => void): Promise<unknown> =>
       channel.consume(queue, (message) => (message ? take(message) : lose(`${queue} was deleted`)), options);
+    link.connection.on("blocked", (reason: string) => listeners.onBlockChange(reason));
+    link.connection.on("unblocked", () => listeners.onBlockChange());
     for (const name of [JOBS, DEAD_JOBS]) await declareQueue(link, name);
     await declareFeedback(link);
     await channel.assertExchange(WAKE, "fanout", { durable: true });

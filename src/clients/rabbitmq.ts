@@ -1,9 +1,8 @@
 import type { ConfirmChannel, Message } from "amqplib";
-import { within } from "../lib/clock.js";
 import { stringifyExact } from "../lib/exact-json.js";
 import { HarvesterError, messageOf } from "../lib/problem.js";
 import { FEEDBACK_EXCHANGE, type FeedbackEvent } from "../schema/stored/events.js";
-import { declareQueue, type Link, publishConfirmed, REPLY_TIMEOUT_MS } from "./amqp.js";
+import { ConnectionBlocked, declareQueue, type Link, publishConfirmed, REPLY_TIMEOUT_MS, replyWithin } from "./amqp.js";
 import { KeptConnection } from "./kept-connection.js";
 
 const PROGRESS_LIFETIME_MS = 60_000;
@@ -26,13 +25,16 @@ export class FeedbackBroker {
   /** Resolves once the broker has confirmed that it queued every event. */
   async publish(events: FeedbackEvent[]): Promise<void> {
     try {
-      await this.connection.use(({ channel }) => {
-        const confirmations = events.map((event) => this.send(channel, event));
-        return within(REPLY_TIMEOUT_MS, Promise.all(confirmations));
+      await this.connection.use((link) => {
+        const confirmations = events.map((event) => this.send(link.channel, event));
+        return replyWithin(link, REPLY_TIMEOUT_MS, Promise.all(confirmations));
       });
     } catch (cause) {
-      const reason = messageOf(cause);
-      throw new HarvesterError("BROKER_FAILED", `RabbitMQ at ${this.location} failed: ${reason}`, hintFor(reason));
+      throw new HarvesterError(
+        "BROKER_FAILED",
+        `RabbitMQ at ${this.location} failed: ${messageOf(cause)}`,
+        hintFor(cause),
+      );
     }
   }
 
@@ -66,7 +68,9 @@ export class FeedbackBroker {
   }
 }
 
-function hintFor(reason: string): string {
+function hintFor(cause: unknown): string {
+  if (cause instanceof ConnectionBlocked) return "Free memory or disk space on RabbitMQ, so that its alarm ends.";
+  const reason = messageOf(cause);
   if (/ACCESS.REFUSED|ConnectionClose/.test(reason))
     return "Check the user, password and virtual host in HARVESTER_RABBITMQ_URL.";
   if (reason.includes("message nacked"))

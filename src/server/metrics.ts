@@ -88,7 +88,11 @@ export class Metrics {
     const unrecorded = caller.pipelines ? 0 : ((await this.link?.depth()) ?? 0);
     gauge("queue_depth", "Jobs that wait for a worker, in RabbitMQ or in the store.").set(waiting.length + unrecorded);
     gauge("jobs_running", "Jobs that a worker holds.").set(jobs.length - waiting.length);
-    if (this.link)
+    if (this.link) {
       gauge("rabbitmq_up", "Whether this server is connected to RabbitMQ.").set(Number(this.link.isConnected));
+      gauge("rabbitmq_blocked", "Whether RabbitMQ has blocked this server for lack of memory or disk.").set(
+        Number(this.link.isBlocked),
+      );
+    }
   }
 }

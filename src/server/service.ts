@@ -36,6 +36,8 @@ export async function startService(
         onWake: () => worker?.wake(),
         onEvent: serves ? (body) => events.hear(body) : undefined,
         onChange: (failure) => (failure ? log.warn({ failure }, "rabbitmq.down") : log.info("rabbitmq.connected")),
+        onBlockChange: (reason) =>
+          reason === undefined ? log.info("rabbitmq.unblocked") : log.warn({ reason }, "rabbitmq.blocked"),
       })
     : undefined;
   pipelines.onSchedule = () => scheduler.wake();

@@ -1,7 +1,6 @@
 import type { ConfirmChannel } from "amqplib";
-import { publishConfirmed } from "../../clients/amqp.js";
+import { publishConfirmed, replyWithin } from "../../clients/amqp.js";
 import { KeptConnection, withShortHeartbeat } from "../../clients/kept-connection.js";
-import { within } from "../../lib/clock.js";
 import { MIB } from "../../lib/limits.js";
 import { messageOf } from "../../lib/problem.js";
 import { type OutgoingEvent, type Sink, sizeOf, TargetRefused } from "./sink.js";
@@ -32,9 +31,9 @@ export class RabbitSink implements Sink {
     }
     const fitting = events.filter(({ id }) => !refused.has(id));
     try {
-      await this.connection.use(({ channel }) => {
-        const confirmations = fitting.map((event) => this.publish(channel, event));
-        return within(CONFIRM_TIMEOUT_MS, Promise.all(confirmations));
+      await this.connection.use((link) => {
+        const confirmations = fitting.map((event) => this.publish(link.channel, event));
+        return replyWithin(link, CONFIRM_TIMEOUT_MS, Promise.all(confirmations));
       });
       return refused;
     } catch (error) {
