@@ -25,7 +25,7 @@ export class RegionCachingClient extends Client {
 }
 
 /** A server that refuses the region of a signature names the right one. */
-function regionNamedBy(error: Error & { region?: string }): string {
+export function regionNamedBy(error: Error & { region?: string }): string {
   if (codeOf(error) === "AuthorizationHeaderMalformed" && error.region) return error.region;
   throw error;
 }

@@ -5,7 +5,7 @@ import type { Client } from "minio";
 import pRetry from "p-retry";
 import { codeOf, ignoring, messageOf, StoreError } from "../lib/problem.js";
 import type { S3Settings } from "../schema/settings/settings.js";
-import { RegionCachingClient, type Regions } from "./s3-regions.js";
+import { RegionCachingClient, regionNamedBy, type Regions } from "./s3-regions.js";
 
 export interface S3Object {
   key: string;
@@ -36,6 +36,7 @@ const HINTS: [RegExp, string][] = [
   [/InvalidAccessKeyId|SignatureDoesNotMatch/, "Check HARVESTER_MINIO_ACCESS_KEY and HARVESTER_MINIO_SECRET_KEY."],
   [/AccessDenied/, "Check the access key and the secret key, and that they may read, write and list this bucket."],
   [/InvalidToken/, "Temporary keys need their HARVESTER_MINIO_SESSION_TOKEN."],
+  [/AuthorizationHeaderMalformed/, "Set HARVESTER_MINIO_REGION to the bucket's region."],
   [/StorageFull|QuotaExceeded/, "Free some space on the server, then run again."],
   [/CERT|SELF_SIGNED/, "Name the server's CA certificate in NODE_EXTRA_CA_CERTS."],
 ];
@@ -133,7 +134,11 @@ export class S3Client {
   async ensureBucket(): Promise<void> {
     await this.retrying("open the bucket", async () => {
       if (await this.minio.bucketExists(this.bucket)) return;
-      await this.minio.makeBucket(this.bucket, this.minio.region).catch(ignoring("BucketAlreadyOwnedByYou"));
+      const make = (region?: string): Promise<void> =>
+        this.minio.makeBucket(this.bucket, region).catch(ignoring("BucketAlreadyOwnedByYou"));
+      if (this.settings.region) return make(this.settings.region);
+      // A bucket that is missing has no region to ask for.
+      await make().catch((error: Error) => make(regionNamedBy(error)));
     });
   }
 
