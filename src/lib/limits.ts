@@ -12,6 +12,9 @@ export const LIMITS = {
   /** A gzip file may expand to this size, or by `gzipRatio`, whichever is more. */
   gzipBytes: 256 * MIB,
   gzipRatio: 500,
+  /** A Parquet file may expand to this much JSON, or by `parquetRatio`, whichever is more. */
+  parquetBytes: 8192 * MIB,
+  parquetRatio: 20_000,
   /** Uncompressed size of the columns read from one Parquet row group. */
   rowGroupBytes: 2048 * MIB,
 } as const;

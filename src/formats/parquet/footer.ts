@@ -8,6 +8,7 @@ import { type Input, type ReadContext, truncated } from "../read-context.js";
 import { reportMissingFields } from "../unmatched.js";
 import { type Annotations, type RangeIndex, readAnnotations } from "./annotations.js";
 import { damaged, RANGE_INDEX } from "./block.js";
+import { ExpansionLimit } from "./expansion.js";
 import { columnsOf, type ParquetColumn } from "./schema.js";
 
 /** A column of the file, or a pandas range index, which is stored only in the footer. */
@@ -24,7 +25,7 @@ interface ParquetPlan {
 }
 
 /** Reads a file's footer, chooses its columns, and updates the inferred schema in `readContext.inferred`. */
-export async function planParquet(input: Input, readContext: ReadContext): Promise<ParquetPlan> {
+export async function planParquet(input: Input, readContext: ReadContext, expansion = new ExpansionLimit(input.size)): Promise<ParquetPlan> {
   const { options, fields, inferred, notify } = readContext;
   const metadata = await readMetadata(input);
   const pinned = Object.entries(options.columns ?? {}).filter(([, { type }]) => type === "string");
@@ -58,6 +59,7 @@ export async function planParquet(input: Input, readContext: ReadContext): Promi
     if (readContext.fieldsApplied || missing.length === wanted.length)
       reportMissingFields(missing, wanted, names, notify);
   }
+  expansion.checkFooter(metadata, columns);
   const binary = columns.filter(({ type }) => type === "binary").map(({ name }) => name);
   if (binary.length > 0) {
     notify(

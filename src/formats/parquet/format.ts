@@ -9,7 +9,7 @@ export const parquet: BinaryFormat = {
   async *read({ file, content }, readContext) {
     const { readParquet } = await import("./read-parquet.js");
     yield* content.gzipped
-      ? viaLocalCopy(content, (copy) => readParquet(copy, readContext))
-      : readParquet(file, readContext);
+      ? viaLocalCopy(content, (copy) => readParquet(copy, readContext, file.size))
+      : readParquet(file, readContext, file.size);
   },
 };

@@ -8,6 +8,7 @@ import { LF } from "../ascii.js";
 import { sinkOrigin } from "../json/record-sink.js";
 import type { Block, Input, ReadContext } from "../read-context.js";
 import { type Chunk, damaged, type ParquetJob, type ParquetResult, type ParquetSetup } from "./block.js";
+import { ExpansionLimit, rowCountOf } from "./expansion.js";
 import { planParquet } from "./footer.js";
 import { leafPathsOf } from "./schema.js";
 
@@ -35,10 +36,15 @@ const KERNEL_CODECS = new Set(["UNCOMPRESSED", "SNAPPY"]);
 /** Parquet expands to several times its size as JSON, so threads pay off at smaller file sizes. */
 const EXPANSION = 6;
 
-/** Fetches the chosen columns of each row group by range, and converts runs of its rows on the threads. */
-export async function* readParquet(input: Input, readContext: ReadContext): AsyncGenerator<Block> {
+/**
+ * Fetches the chosen columns of each row group by range, and converts runs of its rows on the threads. `storedBytes` is
+ * the file's size as it arrived, with any gzip wrapping.
+ */
+export async function* readParquet(input: Input, readContext: ReadContext, storedBytes: number): AsyncGenerator<Block> {
   const { tuning } = readContext;
-  const { metadata, columns, textColumns, annotations, rangeIndex } = await planParquet(input, readContext);
+  const expansion = new ExpansionLimit(storedBytes);
+  const { metadata, columns, textColumns, annotations, rangeIndex } = await planParquet(input, readContext, expansion);
+  const rowCount = rowCountOf(metadata);
   const chosen = columns.map(({ id, name }) => ({ id, name }));
   const setup: ParquetSetup = {
     kind: "parquet",
@@ -71,6 +77,11 @@ export async function* readParquet(input: Input, readContext: ReadContext): Asyn
       const outcome = await pending;
       if ("error" in outcome) throw outcome.error;
       const { lines, stepped, result } = outcome;
+      expansion.add({
+        rows: result.reached - job.from,
+        bytes: result.rejects.reduce((sum, { raw }) => sum + raw.length, lines.length),
+        rowsLeft: rowCount - job.rowsBefore - result.reached,
+      });
       if (result.reached < job.to) {
         const rest = { ...job, from: result.reached };
         queue.unshift({ job: rest, input: bytes, endsGroup, outcome: pool.run(setup, rest, bytes) });

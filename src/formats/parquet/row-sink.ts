@@ -14,6 +14,7 @@ export class RowSink {
   readonly rejects: Reject[] = [];
   /** What is wrong with the row that is being written. */
   private fault?: string;
+  private rejectedBytes = 0;
 
   /** `row` is the next row, and `end` the one at which the job ends. Both count from the row group's start. */
   constructor(
@@ -23,9 +24,9 @@ export class RowSink {
     readonly end: number,
   ) {}
 
-  /** A job ends early if its output grows too large. */
+  /** A job ends early if its output, rejects included, grows too large. */
   wantsMore(): boolean {
-    return this.row < this.end && this.out.length < MAX_OUTPUT;
+    return this.row < this.end && this.out.length + this.rejectedBytes < MAX_OUTPUT;
   }
 
   hasFault(): boolean {
@@ -51,6 +52,7 @@ export class RowSink {
     if (fault === undefined) return;
     const raw = out.bytes.toString("utf8", start, out.length - 1);
     this.rejects.push({ position: { record: this.rowsBefore + this.row }, reason: fault, raw, retryable: false });
+    this.rejectedBytes += raw.length;
     out.length = start;
     this.fault = undefined;
   }
