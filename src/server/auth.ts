@@ -35,7 +35,8 @@ export function byApiToken(token: string): Authenticate {
     });
 }
 
-export function byOidc({ issuer, audience }: OidcSettings): Authenticate {
+export function byOidc(settings: OidcSettings): Authenticate {
+  const { issuer, audience } = settings;
   let keys: Promise<JWTVerifyGetKey> | undefined;
   // The JWKS is discovered on first use, since the issuer may start later than this server.
   const keyOf: JWTVerifyGetKey = async (...token) => {
@@ -43,12 +44,9 @@ export function byOidc({ issuer, audience }: OidcSettings): Authenticate {
     keys.catch(() => (keys = undefined));
     return (await keys)(...token);
   };
-  return async (authorization) => {
-    const token = bearerIn(authorization);
+  async function verifiedClaims(token: string): Promise<JWTPayload> {
     try {
-      return callerOf(
-        (await jwtVerify(token, keyOf, { issuer, audience, requiredClaims: ["exp"], clockTolerance: 5 })).payload,
-      );
+      return (await jwtVerify(token, keyOf, { issuer, audience, requiredClaims: ["exp"], clockTolerance: 5 })).payload;
     } catch (error) {
       if (error instanceof errors.JOSEError && !ISSUER_FAULTS.includes(error.code))
         throw unauthorized(`The token is not valid: ${error.message}`);
@@ -58,7 +56,8 @@ export function byOidc({ issuer, audience }: OidcSettings): Authenticate {
         "Try again later. The operator should check HARVESTER_OIDC_ISSUER.",
       );
     }
-  };
+  }
+  return async (authorization) => callerOf(await verifiedClaims(bearerIn(authorization)), settings);
 }
 
 export function mayUse({ pipelines }: Caller, pipeline: string): boolean {
@@ -83,15 +82,29 @@ export function requireScope({ scopes }: Caller, scope: Scope): void {
     );
 }
 
-function callerOf(claims: JWTPayload): Caller {
-  const { sub, azp, pipelines, exp } = claims;
+function callerOf(claims: JWTPayload, settings: OidcSettings): Caller {
+  const { sub, azp, exp } = claims;
   return {
     name: sub ?? String(azp),
     scopes: rightsOf(claims),
-    // A malformed `pipelines` claim grants access to no pipeline.
-    pipelines: pipelines === undefined ? undefined : wordsIn(pipelines),
+    pipelines: pipelinesOf(claims, settings),
     expiresAt: exp! * 1000,
   };
+}
+
+/** Undefined stands for all pipelines. A malformed claim grants access to none. */
+function pipelinesOf(claims: JWTPayload, { pipelinesClaim, requiresPipelines }: OidcSettings): string[] | undefined {
+  const claim = claims[pipelinesClaim];
+  if (claim === undefined && requiresPipelines)
+    throw new HarvesterError(
+      "FORBIDDEN",
+      `The token lacks the claim ${pipelinesClaim}`,
+      "Have the issuer add it, with the ids of the pipelines that the token may use, or * for all.",
+    );
+  if (claim === undefined) return undefined;
+  const ids = wordsIn(claim);
+  // Where the claim cannot be left out, an administrator's token needs another way to name all pipelines.
+  return requiresPipelines && ids.includes("*") ? undefined : ids;
 }
 
 /** Scopes say what the client may do, and roles what the person may do. A token with both gets what both allow. */

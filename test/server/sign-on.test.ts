@@ -47,13 +47,14 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
     const [{ secret }] = await admin("GET", `/clients?clientId=${clientId}`);
     return grant(issuer, { grant_type: "client_credentials", client_id: clientId, client_secret: secret });
   }
-  async function signedOnWorld() {
+  async function signedOnWorld(env) {
     const world = await documentWorld({ kind: "minio" });
     const server = await startServer({
       ...world.env,
       HARVESTER_OIDC_ISSUER: issuer,
       HARVESTER_ALLOW_PUBLISH: "kafka:t",
       HARVESTER_RATE_LIMIT: "1000000",
+      ...env,
     });
     const [viewer, manager] = [
       { token: await tokenOf("harvester-viewer") },
@@ -281,7 +282,7 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
     }
 
     test("signs a manager in through Keycloak with PKCE, renews the token, and signs out", async () => {
-      const { url, ok, id } = await signedOnWorld();
+      const { url, ok, id } = await signedOnWorld({ HARVESTER_OIDC_CONSOLE_AUDIENCE: "harvester" });
       await ok(`PUT /v1/pipelines/${id}`, { source: FILE_SOURCE });
       const { page, role, press, see, drop, requests, inspect, user, enter } = await signIn(
         url,
@@ -296,6 +297,7 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
       expect(requests.find((line) => line.includes("/auth?"))).toMatch(
         /response_type=code&.*code_challenge_method=S256/,
       );
+      expect(requests.find((line) => line.includes("/auth?"))).toContain("&audience=harvester");
       expect(requests.filter((line) => line.endsWith("/token")).length).toBeGreaterThan(1);
 
       await admin("POST", `/users/${user.id}/logout`);

@@ -1,6 +1,7 @@
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
 import { expect, test } from "vitest";
 import { readServiceSettings } from "../../src/schema/settings/service-settings.js";
+import { byOidc } from "../../src/server/auth.js";
 import { Keyring } from "../../src/server/keyring.js";
 import { TICKET_SECONDS, ticketFor } from "../../src/server/rest/tickets.js";
 import { apiServer, reply } from "../support/api.js";
@@ -51,6 +52,46 @@ test("a token is checked for signature, issuer, audience, expiry and scope, and 
   const heard = await listen(server.url, ["/topic/runs"], await signed({ exp: now() + 3 }));
   await until(() => heard.isClosed);
   expect(heard.errors).toEqual(["UNAUTHORIZED"]);
+});
+
+test("the pipelines claim may have another name, and may be required", async () => {
+  const { publicKey, privateKey } = await generateKeyPair("ES256");
+  const issuer = await apiServer(async ({ path }) =>
+    path === "/keys" ? { keys: [await exportJWK(publicKey)] } : { issuer: issuer.url, jwks_uri: `${issuer.url}/keys` },
+  );
+  const signed = (claims) =>
+    new SignJWT({ iss: issuer.url, aud: "harvester", sub: "s", scope: "harvester:read", ...claims })
+      .setExpirationTime("10m")
+      .setProtectedHeader({ alg: "ES256" })
+      .sign(privateKey);
+  const oidcOf = (env) => readServiceSettings({ HARVESTER_OIDC_ISSUER: issuer.url, ...env }).oidc;
+  const named = { HARVESTER_OIDC_PIPELINES_CLAIM: "extn.pipelines" };
+  const required = { HARVESTER_OIDC_REQUIRE_PIPELINES: "true" };
+  for (const [env, claims, expected] of [
+    [{}, {}, "all"],
+    [{}, { pipelines: "*" }, ["*"]],
+    [required, {}, "FORBIDDEN"],
+    [required, { pipelines: null }, []],
+    [required, { pipelines: "a b" }, ["a", "b"]],
+    [required, { pipelines: ["*"] }, "all"],
+    [named, { "extn.pipelines": ["a"], pipelines: ["b"] }, ["a"]],
+    [named, { pipelines: ["b"] }, "FORBIDDEN"],
+    [{ ...named, HARVESTER_OIDC_REQUIRE_PIPELINES: "false" }, {}, "all"],
+  ]) {
+    const granted = await byOidc(oidcOf(env))(`Bearer ${await signed(claims)}`).then(
+      ({ pipelines }) => pipelines ?? "all",
+      ({ code }) => code,
+    );
+    expect({ env, claims, granted }).toEqual({ env, claims, granted: expected });
+  }
+  expect(() => oidcOf({ HARVESTER_OIDC_REQUIRE_PIPELINES: "yes" })).toThrow("HARVESTER_OIDC_REQUIRE_PIPELINES");
+
+  const server = await startServer((await newWorld("folder", { HARVESTER_OIDC_ISSUER: issuer.url, ...named })).env);
+  const refused = await server.call("GET /v1/pipelines", undefined, { token: await signed({}) });
+  expect(refused).toMatchObject({ status: 403, text: expect.stringContaining("lacks the claim extn.pipelines") });
+  const tenant = { token: await signed({ "extn.pipelines": ["a"] }) };
+  expect(await server.ok("GET /v1/session", undefined, tenant)).toMatchObject({ pipelines: ["a"] });
+  expect((await server.ok("GET /v1/sign-on")).oidc).not.toHaveProperty("audience");
 });
 
 test("a download link opens one file, for a minute, with the rights of its maker", async () => {

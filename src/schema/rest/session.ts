@@ -6,7 +6,7 @@ const Settings = Type.Array(Type.String());
 export const SignOn = section({
   oidc: Type.Optional(
     section(
-      { issuer: Type.String(), client_id: Type.String(), scope: Type.String() },
+      { issuer: Type.String(), client_id: Type.String(), scope: Type.String(), audience: Type.Optional(Type.String()) },
       { description: "Absent where the API token is used." },
     ),
   ),

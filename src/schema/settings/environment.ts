@@ -63,8 +63,14 @@ export const SETTINGS = {
   HARVESTER_OIDC_ISSUER:
     "The OpenID Connect issuer whose tokens are accepted, such as `https://sso.example.com/realms/harvester`.",
   HARVESTER_OIDC_AUDIENCE: "The audience that they must name. Default: `harvester`.",
+  HARVESTER_OIDC_PIPELINES_CLAIM:
+    "The claim that lists a token's pipelines, by its exact name, such as `extn.pipelines`. Default: `pipelines`.",
+  HARVESTER_OIDC_REQUIRE_PIPELINES:
+    "`true` refuses a token without that claim, and `false` lets it use all pipelines. Default: `true` if `HARVESTER_OIDC_PIPELINES_CLAIM` is set, else `false`.",
   HARVESTER_OIDC_CLIENT_ID: "The public client with which the console signs people in. Default: `harvester-console`.",
   HARVESTER_OIDC_SCOPES: "The scopes that the console asks for, with spaces between them. Default: `openid`.",
+  HARVESTER_OIDC_CONSOLE_AUDIENCE:
+    "The `audience` parameter that the console sends when it signs people in, for an issuer such as Auth0. Default: none.",
   HARVESTER_ENCRYPTION_KEY:
     "What stored credentials are encrypted under. To change it, give `NEW,OLD` for one start. Default: the S3 secret key, or a file beside a folder store.",
   HARVESTER_JOBS:

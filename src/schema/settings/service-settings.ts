@@ -14,9 +14,13 @@ export interface ConsulSettings {
 export interface OidcSettings {
   issuer: string;
   audience: string;
+  /** The name of the claim that lists a token's pipelines. */
+  pipelinesClaim: string;
+  requiresPipelines: boolean;
   /** The console's client, and what it asks for. */
   clientId: string;
   scopes: string;
+  consoleAudience?: string;
 }
 
 export interface ServiceSettings extends Settings {
@@ -60,8 +64,11 @@ export function readServiceSettings(env: Environment): ServiceSettings {
     oidc: issuerUrl && {
       issuer: env.HARVESTER_OIDC_ISSUER!,
       audience: env.HARVESTER_OIDC_AUDIENCE || "harvester",
+      pipelinesClaim: env.HARVESTER_OIDC_PIPELINES_CLAIM || "pipelines",
+      requiresPipelines: requiresPipelines(env),
       clientId: env.HARVESTER_OIDC_CLIENT_ID || "harvester-console",
       scopes: env.HARVESTER_OIDC_SCOPES || "openid",
+      consoleAudience: env.HARVESTER_OIDC_CONSOLE_AUDIENCE || undefined,
     },
     encryptionKeys: (env.HARVESTER_ENCRYPTION_KEY ?? "").split(",").filter(Boolean),
     jobsAtOnce: count("HARVESTER_JOBS", 4),
@@ -77,6 +84,12 @@ export function readServiceSettings(env: Environment): ServiceSettings {
       advertisedHost: env.HARVESTER_ADVERTISED_HOST || (["0.0.0.0", "::"].includes(host) ? hostname() : host),
     },
   };
+}
+
+/** A claim that the operator names is required by default, or a mistyped name would open every pipeline to every tenant. */
+function requiresPipelines(env: Environment): boolean {
+  const setting = matching(env, "HARVESTER_OIDC_REQUIRE_PIPELINES", /^(true|false)$/);
+  return setting ? setting === "true" : Boolean(env.HARVESTER_OIDC_PIPELINES_CLAIM);
 }
 
 function trustOf(env: Environment): Trust {

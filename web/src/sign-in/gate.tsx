@@ -57,7 +57,7 @@ function SignIn({ identity, refusal }: { identity: Identity; refusal: Error | nu
     onSuccess: () => queryClient.resetQueries({ predicate: ({ queryKey }) => queryKey[0] !== "identity" }),
   });
   if (refusal instanceof ApiError && refusal.status === 403) {
-    const hint = "Ask your administrator for the role harvester:read or harvester:write.";
+    const hint = `${refusal.message}. Ask your administrator for access.`;
     return (
       <>
         <Failure error={new ApiError(`${identity.name ?? "This account"} may not use Harvester`, hint)} />

@@ -7,7 +7,7 @@ import type { Identity } from "./types.js";
 const RENEW_SECONDS_BEFORE = 20;
 
 /** The authorization code flow, with PKCE. */
-export async function oidcIdentity({ issuer, client_id, scope }: NonNullable<SignOn["oidc"]>): Promise<Identity> {
+export async function oidcIdentity({ issuer, client_id, scope, audience }: NonNullable<SignOn["oidc"]>): Promise<Identity> {
   const manager = new UserManager({
     authority: issuer,
     client_id,
@@ -50,7 +50,7 @@ export async function oidcIdentity({ issuer, client_id, scope }: NonNullable<Sig
     token: () => (getting ??= currentToken().finally(() => (getting = undefined))),
     signIn: () =>
       manager
-        .signinRedirect({ state: location.pathname + location.search })
+        .signinRedirect({ state: location.pathname + location.search, extraQueryParams: audience ? { audience } : {} })
         .catch((error: Error) => Promise.reject(failed(error))),
     // Not every issuer has a way to end its own session.
     signOut: () => manager.signoutRedirect().catch(() => manager.removeUser().then(() => location.assign("/"))),
