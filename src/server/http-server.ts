@@ -3,12 +3,11 @@ import websocket from "@fastify/websocket";
 import Fastify, { type FastifyInstance } from "fastify";
 import { ConsulEntry } from "../clients/consul.js";
 import type { JobBroker } from "../clients/job-broker.js";
-import { tryWithin } from "../lib/clock.js";
 import { stringifyExact } from "../lib/exact-json.js";
 import { messageOf, UsageError } from "../lib/problem.js";
-import { keys } from "../storage/keys.js";
 import { byApiToken, byOidc } from "./auth.js";
 import { addConsole, isConsoleView } from "./console.js";
+import { ALIVE, Readiness, urlOf } from "./health.js";
 import { generatedToken } from "./keyring.js";
 import { LogViews } from "./log-views.js";
 import { Metrics } from "./metrics.js";
@@ -29,7 +28,6 @@ export interface HttpServer {
 
 const IDLE_TIMEOUT_MS = 300_000;
 const LINGER_MS = 10_000;
-const STORE_CHECK_MS = 3000;
 const REGISTER_EVERY_MS = 5000;
 const STOMP_PROTOCOLS = STOMP_VERSIONS.map((version) => `v${version.replace(".", "")}.stomp`);
 
@@ -87,26 +85,19 @@ export async function openHttpServer(platform: Platform, link?: JobBroker): Prom
       .type(metrics.contentType)
       .send(Buffer.from(await metrics.textFor(await authGuard.admit(request, "harvester:read")))),
   );
-  let isLeaving = false;
-  let storeCheck: Promise<unknown> | undefined;
-  app.get("/healthz", hidden, () => ({ status: "alive" }));
+  const readiness = new Readiness(store, link);
+  app.get("/healthz", hidden, () => ALIVE);
   app.get("/readyz", hidden, async (_, reply) => {
-    storeCheck ??= store.stat(keys.probe).finally(() => (storeCheck = undefined));
-    const probe = await tryWithin(STORE_CHECK_MS, storeCheck);
-    const state = probe ? "up" : "down";
-    const status = isLeaving ? "draining" : state === "up" ? "ready" : "unready";
-    // Jobs are accepted and run without RabbitMQ, so its state is reported but does not affect readiness.
-    return reply
-      .code(status === "ready" ? 200 : 503)
-      .send({ status, store: state, rabbitmq: link && (link.isConnected ? "up" : "down") });
+    const { code, body } = await readiness.check();
+    return reply.code(code).send(body);
   });
 
-  const { address, family, port } = await listen(app, platform);
-  const leaveConsul = stayInConsul(platform, port);
+  const address = await listen(app, platform);
+  const leaveConsul = stayInConsul(platform, address.port);
   return {
-    url: `http://${family === "IPv6" ? `[${address}]` : address}:${port}`,
+    url: urlOf(address),
     async leave() {
-      isLeaving = true;
+      readiness.isDraining = true;
       await leaveConsul();
     },
     async close(deadline) {

@@ -7,6 +7,7 @@ import { ACTION_TYPES, type ActionType } from "../schema/documents/workflow.js";
 import type { ServiceSettings } from "../schema/settings/service-settings.js";
 import { requireSetting } from "../schema/settings/settings.js";
 import { openStore } from "../storage/stores/open-store.js";
+import { type HealthServer, openHealthServer, Readiness } from "./health.js";
 import type { HttpServer } from "./http-server.js";
 import { takeIn } from "./jobs/intake.js";
 import { Scheduler } from "./jobs/scheduler.js";
@@ -16,6 +17,8 @@ import { openPlatform, type Platform } from "./platform.js";
 export interface Service {
   /** The HTTP server's URL. Absent for a worker. */
   url?: string;
+  /** Where a worker answers health checks, if it does. */
+  healthUrl?: string;
   /** Takes no more work, lets what is under way finish for a while, and hands the rest to other processes. */
   drain(): Promise<void>;
 }
@@ -47,12 +50,15 @@ export async function startService(
   };
 
   let httpServer: HttpServer | undefined;
+  let health: HealthServer | undefined;
   try {
-    // Listen first, so that a server which cannot bind its port takes no job.
-    httpServer = serves ? await (await import("./http-server.js")).openHttpServer(platform, link) : undefined;
+    // Listen first, so that a process which cannot bind its port takes no job.
+    if (serves) httpServer = await (await import("./http-server.js")).openHttpServer(platform, link);
+    else health = await openHealthServer(settings, new Readiness(store, link));
     await worker?.start();
   } catch (error) {
     await httpServer?.close(AbortSignal.abort());
+    health?.close();
     store.close();
     throw error;
   }
@@ -62,12 +68,15 @@ export async function startService(
 
   return {
     url: httpServer?.url,
+    healthUrl: health?.url,
     async drain() {
       const deadline = AbortSignal.timeout(settings.drainWaitMs);
+      health?.leave();
       scheduler.stop();
       await Promise.allSettled([httpServer?.leave(), link?.stopTakingJobs(), worker?.drain(deadline)]);
       await Promise.all([httpServer?.close(deadline), actions?.drain(deadline)]);
       await Promise.all([link?.close(), broker?.close()]);
+      health?.close();
       store.close();
     },
   };
@@ -85,7 +94,23 @@ export async function startActionService(settings: ServiceSettings, log: Logger,
     requireSetting(documents.tikaUrl, "HARVESTER_TIKA_URL", "extract and ocr");
   const store = await openStore(settings.store);
   const actions = await startActions({ settings, store, log }, [...new Set(named)] as ActionType[]);
-  return { drain: () => actions.drain(AbortSignal.timeout(settings.drainWaitMs)).finally(() => store.close()) };
+  let health: HealthServer | undefined;
+  async function drain(): Promise<void> {
+    health?.leave();
+    try {
+      await actions.drain(AbortSignal.timeout(settings.drainWaitMs));
+    } finally {
+      health?.close();
+      store.close();
+    }
+  }
+  try {
+    health = await openHealthServer(settings, new Readiness(store, actions));
+  } catch (error) {
+    await drain();
+    throw error;
+  }
+  return { healthUrl: health?.url, drain };
 }
 
 /** Starts a worker for the `named` actions. Default: every action whose server is configured in this process. */

@@ -25,7 +25,7 @@ async function runService(start: (settings: ServiceSettings, log: Logger) => Pro
   const log = await openLog();
   const stop = stopSignal();
   const service = await start(settings, log);
-  log.info({ url: service.url }, "service.started");
+  log.info({ url: service.url, health_url: service.healthUrl }, "service.started");
   if (service.url) say(`The console is at ${service.url}, and the API is described at ${service.url}/v1/docs`);
   if (service.url && !settings.oidc && !settings.apiToken) say("`harvester token` prints the bearer token.");
   if (!stop.aborted) await once(stop, "abort");

@@ -25,7 +25,11 @@ interface ParquetPlan {
 }
 
 /** Reads a file's footer, chooses its columns, and updates the inferred schema in `readContext.inferred`. */
-export async function planParquet(input: Input, readContext: ReadContext, expansion = new ExpansionLimit(input.size)): Promise<ParquetPlan> {
+export async function planParquet(
+  input: Input,
+  readContext: ReadContext,
+  expansion = new ExpansionLimit(input.size),
+): Promise<ParquetPlan> {
   const { options, fields, inferred, notify } = readContext;
   const metadata = await readMetadata(input);
   const pinned = Object.entries(options.columns ?? {}).filter(([, { type }]) => type === "string");

@@ -56,8 +56,11 @@ export const SETTINGS = {
     "The platform's topics that tenants' configs may read, such as `readings,public.*,tenant.{id}.*`. `{id}` is the pipeline's id. Default: none.",
   HARVESTER_ALLOW_PUBLISH:
     "Where tenants' configs may send, such as `queue:review.{id},kafka:events.*,rabbitmq:reviews,sns:arn:aws:sns:*:123456789012:{id}`. Default: nowhere.",
-  HARVESTER_HOST: "The address that `serve` listens on, such as `0.0.0.0`. Default: `127.0.0.1`.",
-  HARVESTER_PORT: "Its port; `0` takes a free one. Default: `8080`.",
+  HARVESTER_HOST:
+    "The address that `serve` and a worker's health checks listen on, such as `0.0.0.0`. Default: `127.0.0.1`.",
+  HARVESTER_PORT: "The port of `serve`; `0` takes a free one. Default: `8080`.",
+  HARVESTER_HEALTH_PORT:
+    "The port on which `worker` answers `/healthz` and `/readyz`, such as `8081`; `0` takes a free one. Default: none, and a worker opens no port.",
   HARVESTER_API_TOKEN:
     "The bearer token, where there is no `HARVESTER_OIDC_ISSUER`. Default: one that is made at the first start, and that `harvester token` prints.",
   HARVESTER_OIDC_ISSUER:

@@ -27,6 +27,7 @@ export interface ServiceSettings extends Settings {
   trust: Trust;
   host: string;
   port: number;
+  healthPort?: number;
   apiToken?: string;
   oidc?: OidcSettings;
   /** The current key comes first, then older keys. */
@@ -60,6 +61,7 @@ export function readServiceSettings(env: Environment): ServiceSettings {
     trust: trustOf(env),
     host,
     port: count("HARVESTER_PORT", 8080, 0, 65_535),
+    healthPort: env.HARVESTER_HEALTH_PORT ? count("HARVESTER_HEALTH_PORT", 0, 0, 65_535) : undefined,
     apiToken: matching(env, "HARVESTER_API_TOKEN", /^[!-~]+$/),
     oidc: issuerUrl && {
       issuer: env.HARVESTER_OIDC_ISSUER!,

@@ -12,7 +12,14 @@ export const sessionRoutes = [
     isPublic: true,
     reply: SignOn,
     handle: ({ settings: { oidc } }) =>
-      Promise.resolve({ oidc: oidc && { issuer: oidc.issuer, client_id: oidc.clientId, scope: oidc.scopes, audience: oidc.consoleAudience } }),
+      Promise.resolve({
+        oidc: oidc && {
+          issuer: oidc.issuer,
+          client_id: oidc.clientId,
+          scope: oidc.scopes,
+          audience: oidc.consoleAudience,
+        },
+      }),
   }),
 
   route({

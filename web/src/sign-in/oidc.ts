@@ -7,7 +7,12 @@ import type { Identity } from "./types.js";
 const RENEW_SECONDS_BEFORE = 20;
 
 /** The authorization code flow, with PKCE. */
-export async function oidcIdentity({ issuer, client_id, scope, audience }: NonNullable<SignOn["oidc"]>): Promise<Identity> {
+export async function oidcIdentity({
+  issuer,
+  client_id,
+  scope,
+  audience,
+}: NonNullable<SignOn["oidc"]>): Promise<Identity> {
   const manager = new UserManager({
     authority: issuer,
     client_id,

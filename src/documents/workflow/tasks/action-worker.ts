@@ -42,6 +42,10 @@ export class ActionWorker {
     );
   }
 
+  get isConnected(): boolean {
+    return this.kept.link !== undefined;
+  }
+
   start(): Promise<void> {
     return this.kept.start();
   }
