@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { StoreError } from "../lib/problem.js";
-import { STORE_FORMAT } from "../schema/stored/log.js";
+import { NEWEST_FORMAT } from "../schema/stored/log.js";
 import { keys } from "./keys.js";
 import type { ObjectStore } from "./stores/store.js";
 
+/** A record has format 1 unless it names another, as one must whose shape has changed since. */
 export function encodeRecord(record: object): Buffer {
-  return Buffer.from(`${JSON.stringify({ format: STORE_FORMAT, ...record })}\n`);
+  return Buffer.from(`${JSON.stringify({ format: 1, ...record })}\n`);
 }
 
 export function decodeRecord<T>(key: string, text: string): T {
@@ -16,8 +17,8 @@ export function decodeRecord<T>(key: string, text: string): T {
     throw new StoreError("STORE_DAMAGED", `${key} is not valid JSON`, "Restore it from a backup.", { cause });
   }
   const { format, ...record } = parsed;
-  if (format !== STORE_FORMAT) {
-    const message = `${key} has format ${JSON.stringify(format)}, and this version reads format ${STORE_FORMAT}`;
+  if (format !== 1 && format !== NEWEST_FORMAT) {
+    const message = `${key} has format ${JSON.stringify(format)}, and this version reads up to format ${NEWEST_FORMAT}`;
     throw new StoreError("STORE_FORMAT_UNKNOWN", message, "Upgrade Harvester.");
   }
   return record as T;

@@ -4,7 +4,7 @@ import type { Assumption, CsvTable, InferredSchema } from "./inferred-schema.js"
 import type { Counts, Notice, Receipt, StoredFile } from "./receipt.js";
 import type { Position } from "./reject.js";
 
-export const STORE_FORMAT = 1;
+export const NEWEST_FORMAT = 2;
 
 export interface Holder {
   host: string;

@@ -34,9 +34,9 @@ test("every stored record has a format, and an unknown one is refused by name", 
   const records = Object.values({ ...(await world.contents("state/")), ...(await world.contents("rejected/")) });
   expect(new Set(records.map((text) => JSON.parse(text).format))).toEqual(new Set([1]));
 
-  await world.store.put(`state/${world.id}/log/000000000004.json`, [Buffer.from('{"format":2}')]);
+  await world.store.put(`state/${world.id}/log/000000000004.json`, [Buffer.from('{"format":3}')]);
   expect((await world.run()).errors).toMatchObject([
-    { code: "STORE_FORMAT_UNKNOWN", message: expect.stringContaining("format 2") },
+    { code: "STORE_FORMAT_UNKNOWN", message: expect.stringContaining("format 3") },
   ]);
 });
 
