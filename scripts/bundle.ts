@@ -46,11 +46,11 @@ interface Bundle {
   groups: CodeSplittingGroup[];
 }
 
-/** Threads and child processes have bundles of their own, so that they load none of the main thread's code. */
+/** Threads and the sandbox have bundles of their own, so that they load none of the main thread's code. */
 const BUNDLES: Bundle[] = [
   {
     name: "main",
-    programs: ["cli/main"],
+    programs: ["cli/main", "cli/runner"],
     libraries: [
       "index",
       // Tests inject faults into these classes of the built program.
@@ -64,6 +64,7 @@ const BUNDLES: Bundle[] = [
     ],
   },
   { name: "thread", programs: ["workers/worker"], libraries: [], groups: [] },
+  { name: "watchdog", programs: ["server/runners/watchdog"], libraries: [], groups: [] },
   { name: "sandbox", programs: ["steps/expressions/child"], libraries: [], groups: [] },
 ];
 

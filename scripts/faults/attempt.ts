@@ -40,7 +40,9 @@ export class Attempt {
         this.onTurn?.(server, turn);
       };
     }
-    const child = (this.child = spawn(process.execPath, [MAIN, ...args], { env: { PATH: process.env.PATH, ...env } }));
+    // It leads a process group, so that a pause reaches a worker's runners too.
+    const child = spawn(process.execPath, [MAIN, ...args], { env: { PATH: process.env.PATH, ...env }, detached: true });
+    this.child = child;
     Attempt.running.add(child);
     const deadline = setTimeout(() => ((this.hasHung = true), this.signal("SIGKILL")), DEADLINE_MS);
     this.ended = Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]).then(
@@ -57,6 +59,8 @@ export class Attempt {
   }
 
   signal(name: NodeJS.Signals): void {
-    this.child.kill(name);
+    const isPausing = name === "SIGSTOP" || name === "SIGCONT";
+    if (isPausing && this.isAlive) process.kill(-this.child.pid!, name);
+    else this.child.kill(name);
   }
 }

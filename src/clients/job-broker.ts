@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ConfirmChannel, ConsumeMessage } from "amqplib";
 import { tryWithin } from "../lib/clock.js";
@@ -14,7 +15,7 @@ const RESEND_AFTER_MS = 1000;
 export interface Listeners {
   /** Called for one job at a time. If it rejects, the job goes to the back of the queue. */
   onJob(delivery: Delivery): Promise<void>;
-  /** Some process has changed the queue in the store. */
+  /** Another process has changed the queue in the store. */
   onWake(): void;
   onEvent?(body: Buffer): void;
   onChange(failure?: string): void;
@@ -26,6 +27,8 @@ export interface Listeners {
 export class JobBroker {
   private readonly kept: KeptConnection;
   private readonly stopping = new AbortController();
+  /** Marks the wake-ups that this process sends, so that it can ignore them. */
+  private readonly appId = randomUUID();
   private working: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -54,7 +57,7 @@ export class JobBroker {
   /** A lost wake-up only delays a job until the store is next polled. */
   wake(): void {
     try {
-      this.channel?.publish(WAKE, "", Buffer.alloc(0));
+      this.channel?.publish(WAKE, "", Buffer.alloc(0), { appId: this.appId });
     } catch {
       // The channel is closing.
     }
@@ -94,9 +97,10 @@ export class JobBroker {
     const { queue } = await channel.assertQueue("", { exclusive: true, maxLength: MAX_WAITING_EVENTS });
     await channel.bindQueue(queue, WAKE, "");
     if (listeners.onEvent) await channel.bindQueue(queue, FEEDBACK_EXCHANGE, "#");
-    await consume(queue, { noAck: true }, ({ fields, content }) =>
-      fields.exchange === WAKE ? listeners.onWake() : listeners.onEvent!(content),
-    );
+    await consume(queue, { noAck: true }, ({ fields, properties, content }) => {
+      if (fields.exchange !== WAKE) listeners.onEvent!(content);
+      else if (properties.appId !== this.appId) listeners.onWake();
+    });
     if (this.stopping.signal.aborted) return;
     await channel.prefetch(1);
     const released = AbortSignal.any([link.lost, this.stopping.signal]);

@@ -210,6 +210,17 @@ export class S3Client {
     await this.retrying(`remove ${key}`, () => this.send("DELETE", key, { ok: [200, 204] }).then(buffer));
   }
 
+  async removeMany(keys: string[]): Promise<void> {
+    if (keys.length === 0) return;
+    const names = keys.map((key) => this.prefix + key);
+    await this.retrying(`remove ${keys[0]}`, async () => {
+      // The reply is a 200 that lists the keys which were not removed.
+      const failures = (await this.minio.removeObjects(this.bucket, names)) as { Code?: string; Message?: string }[];
+      const failure = failures.find(({ Code }) => Code !== "NoSuchKey");
+      if (failure) throw Object.assign(new Error(failure.Message), { code: failure.Code });
+    });
+  }
+
   // Multipart uploads are managed here, because the minio package would resume any unfinished upload of the same key.
 
   startUpload(key: string, contentType: string): Promise<string> {

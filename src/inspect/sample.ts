@@ -21,8 +21,8 @@ export const SAMPLE_RECORDS = { default: 20, most: 1000 };
 const MAX_BYTES = 4 * MIB;
 const MAX_REMARKS = 20;
 const MAX_RAW_CHARACTERS = 10_000;
-const MAX_SECONDS = 60;
-const TIMED_OUT: Problem = {
+export const MAX_SECONDS = 60;
+export const TIMED_OUT: Problem = {
   code: "SAMPLE_TIMEOUT",
   message: `The source gave no whole sample in ${MAX_SECONDS} s`,
   hint: "Check that it answers, or sample a smaller file.",

@@ -26,8 +26,9 @@ export class EventHub {
     for (const listener of this.listeners) listener(event, text);
   }
 
-  /** Handles a RabbitMQ message. Anyone may publish to the exchange, so a message that is not an event is dropped. */
-  hear(body: Buffer): void {
+  /** Takes an event from a runner or RabbitMQ. Anyone may publish to the exchange, so what is no event is dropped. */
+  hear(body: Buffer | string): void {
+    if (this.listeners.size === 0) return;
     try {
       const event = JSON.parse(body.toString()) as FeedbackEvent;
       if ([event.id, event.type, event.data.pipeline].every((part) => typeof part === "string"))

@@ -1,5 +1,4 @@
 import type { Logger } from "pino";
-import { FeedbackBroker } from "../clients/rabbitmq.js";
 import type { ServiceSettings } from "../schema/settings/service-settings.js";
 import { prepareForWriting } from "../storage/records.js";
 import { openStore } from "../storage/stores/open-store.js";
@@ -8,6 +7,7 @@ import { EventHub } from "./event-hub.js";
 import { JobQueue } from "./jobs/queue.js";
 import { Keyring } from "./keyring.js";
 import { Pipelines } from "./pipelines.js";
+import { RunnerPool } from "./runners/runner-pool.js";
 
 /** What all parts of one server or worker share. */
 export interface Platform {
@@ -17,7 +17,7 @@ export interface Platform {
   pipelines: Pipelines;
   queue: JobQueue;
   events: EventHub;
-  broker?: FeedbackBroker;
+  runners: RunnerPool;
   log: Logger;
 }
 
@@ -34,7 +34,7 @@ export async function openPlatform(settings: ServiceSettings, log: Logger): Prom
       events: new EventHub(),
       pipelines: new Pipelines(store, keyring),
       queue: new JobQueue(store, keyring),
-      broker: settings.rabbitmqUrl ? new FeedbackBroker(settings.rabbitmqUrl) : undefined,
+      runners: new RunnerPool(settings, log),
     };
   } catch (error) {
     store.close();

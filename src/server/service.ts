@@ -1,6 +1,5 @@
 import type { Logger } from "pino";
 import { JobBroker } from "../clients/job-broker.js";
-import type { ActionWorker } from "../documents/workflow/tasks/action-worker.js";
 import { UsageError } from "../lib/problem.js";
 import { quote, quoteAll } from "../lib/words.js";
 import { ACTION_TYPES, type ActionType } from "../schema/documents/workflow.js";
@@ -9,10 +8,12 @@ import { requireSetting } from "../schema/settings/settings.js";
 import { openStore } from "../storage/stores/open-store.js";
 import { type HealthServer, openHealthServer, Readiness } from "./health.js";
 import type { HttpServer } from "./http-server.js";
+import { keepClearing } from "./jobs/clearing.js";
 import { takeIn } from "./jobs/intake.js";
 import { Scheduler } from "./jobs/scheduler.js";
 import { Worker } from "./jobs/worker.js";
-import { openPlatform, type Platform } from "./platform.js";
+import { openPlatform } from "./platform.js";
+import { keepActionsRunning } from "./runners/actions.js";
 
 export interface Service {
   /** The HTTP server's URL. Absent for a worker. */
@@ -30,7 +31,7 @@ export async function startService(
   { serves }: { serves: boolean },
 ): Promise<Service> {
   const platform = await openPlatform(settings, log);
-  const { store, queue, pipelines, events, broker } = platform;
+  const { store, queue, pipelines, events, runners } = platform;
   const worker = settings.jobsAtOnce > 0 ? new Worker(platform, () => link?.isConnected ?? false) : undefined;
   const scheduler = new Scheduler(platform);
   const link: JobBroker | undefined = settings.rabbitmqUrl
@@ -55,16 +56,20 @@ export async function startService(
     // Listen first, so that a process which cannot bind its port takes no job.
     if (serves) httpServer = await (await import("./http-server.js")).openHttpServer(platform, link);
     else health = await openHealthServer(settings, new Readiness(store, link));
+    if (worker) runners.warmUp();
     await worker?.start();
   } catch (error) {
+    await runners.close();
     await httpServer?.close(AbortSignal.abort());
     health?.close();
     store.close();
     throw error;
   }
   await link?.start();
-  const actions = worker && link && settings.documents.tikaUrl ? await startActions(platform) : undefined;
+  const drainActions =
+    worker && link && settings.documents.tikaUrl ? await keepActionsRunning(runners, log) : undefined;
   scheduler.start();
+  const stopClearing = keepClearing(platform);
 
   return {
     url: httpServer?.url,
@@ -73,9 +78,10 @@ export async function startService(
       const deadline = AbortSignal.timeout(settings.drainWaitMs);
       health?.leave();
       scheduler.stop();
+      stopClearing();
       await Promise.allSettled([httpServer?.leave(), link?.stopTakingJobs(), worker?.drain(deadline)]);
-      await Promise.all([httpServer?.close(deadline), actions?.drain(deadline)]);
-      await Promise.all([link?.close(), broker?.close()]);
+      await Promise.all([httpServer?.close(deadline), drainActions?.(deadline)]);
+      await Promise.all([link?.close(), runners.close()]);
       health?.close();
       store.close();
     },
@@ -93,7 +99,9 @@ export async function startActionService(settings: ServiceSettings, log: Logger,
   if (named.includes("extract") || named.includes("ocr"))
     requireSetting(documents.tikaUrl, "HARVESTER_TIKA_URL", "extract and ocr");
   const store = await openStore(settings.store);
-  const actions = await startActions({ settings, store, log }, [...new Set(named)] as ActionType[]);
+  const { ActionWorker } = await import("../documents/workflow/tasks/action-worker.js");
+  const actions = new ActionWorker([...new Set(named)] as ActionType[], { settings, store, log });
+  await actions.start();
   let health: HealthServer | undefined;
   async function drain(): Promise<void> {
     health?.leave();
@@ -111,18 +119,4 @@ export async function startActionService(settings: ServiceSettings, log: Logger,
     throw error;
   }
   return { healthUrl: health?.url, drain };
-}
-
-/** Starts a worker for the `named` actions. Default: every action whose server is configured in this process. */
-async function startActions(
-  parts: Pick<Platform, "settings" | "store" | "log">,
-  named?: ActionType[],
-): Promise<ActionWorker> {
-  const { ActionWorker } = await import("../documents/workflow/tasks/action-worker.js");
-  const worker = new ActionWorker(
-    named ?? ACTION_TYPES.filter((type) => type !== "speech" || parts.settings.documents.speech),
-    parts,
-  );
-  await worker.start();
-  return worker;
 }

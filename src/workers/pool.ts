@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { Worker } from "node:worker_threads";
 import { builtFile } from "../lib/built-file.js";
 import { HarvesterError } from "../lib/problem.js";
@@ -14,7 +15,14 @@ interface Thread {
 
 export type Outcome<Result> = Converted<Result> | { error: Error };
 
-/** Runs converters on worker threads that share the blocks' memory, or on the calling thread if `threads` is 0. */
+/** All pools of a process together have this many threads at most, unless one of them asks for more. */
+const SHARED_THREADS = Math.min(4, availableParallelism());
+let threadsInUse = 0;
+
+/**
+ * Runs converters on worker threads that share the blocks' memory. It gets fewer than `threads` while other pools have
+ * them, and with none it converts on the calling thread.
+ */
 export class Pool {
   /** How many blocks to have under way, so that no thread waits. */
   readonly depth: number;
@@ -22,6 +30,7 @@ export class Pool {
   private readonly spareInputs: Buffer[] = [];
   private readonly spareOutputs: ArrayBufferLike[] = [];
   private readonly spareStepped: ArrayBufferLike[] = [];
+  private isClosed = false;
   private local?: { setup: Setup; convert: Converter<unknown, unknown> };
 
   /** With `steps`, the threads also apply those to the records that they convert. A result must then have their `count`. */
@@ -30,8 +39,11 @@ export class Pool {
     blocksAThread: number,
     private readonly steps?: unknown[],
   ) {
-    this.threads = Array.from({ length: threads }, () => startThread(steps));
-    this.depth = threads * blocksAThread + 1;
+    const free = Math.max(threads, SHARED_THREADS) - threadsInUse;
+    const granted = Math.max(0, Math.min(threads, free));
+    this.threads = Array.from({ length: granted }, () => startThread(steps));
+    threadsInUse += granted;
+    this.depth = granted * blocksAThread + 1;
   }
 
   /** Memory for `size` bytes or more. New memory is larger by the factor `headroom`, so that later blocks fit too. */
@@ -77,6 +89,9 @@ export class Pool {
   }
 
   async close(): Promise<void> {
+    if (this.isClosed) return;
+    this.isClosed = true;
+    threadsInUse -= this.threads.length;
     await Promise.all(this.threads.map(({ worker }) => worker.terminate()));
   }
 

@@ -40,7 +40,13 @@ async function withLoader(code, chunks = CHUNKS) {
 }
 
 test("every chunk loads, and so does every package that it needs", async () => {
-  const programs = ["main.main.cjs", "thread.worker.cjs", "sandbox.child.cjs"];
+  const programs = [
+    "main.main.cjs",
+    "main.runner.cjs",
+    "thread.worker.cjs",
+    "watchdog.watchdog.cjs",
+    "sandbox.child.cjs",
+  ];
   const names = readdirSync(CHUNKS).filter((name) => name.endsWith(".cjs") && !programs.includes(name));
   const code = `console.log(${JSON.stringify(names)}.map((name) => loader.loadChunk("./" + name)).length)`;
   expect(await withLoader(code)).toBe(String(names.length));

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { planOf } from "../../src/server/jobs/plan.js";
+import { MAX_WAITING_JOBS, placesTakenBy, planOf } from "../../src/server/jobs/plan.js";
 
 /** Plans jobs that were submitted in the order of their ids here. By default each is a run of one pipeline. */
 function plan(jobsById) {
@@ -15,7 +15,7 @@ function plan(jobsById) {
   return planOf(jobs).map(({ job, action, lane }) => `${job.run_id}: ${action} (${lane})`);
 }
 
-const TAKEN = { number: 1, worker: "w", at: "2026-06-01T00:00:00Z", crashes: 0 };
+const TAKEN = { number: 1, worker: "w", at: "2026-06-01T00:00:00Z" };
 
 test("a pipeline's jobs run one at a time, beside those of other pipelines", () => {
   const steps = plan({ first: {}, second: { kind: "retry" }, other: { pipeline: "stock" } });
@@ -66,4 +66,14 @@ test.each([
 
 test("feedback is sent even if its job was cancelled", () => {
   expect(plan({ events: { kind: "feedback", isCancelled: true } })).toEqual(["events: run (chore)"]);
+});
+
+test("a job of a kind that this version does not know is left alone", () => {
+  expect(plan({ newer: { kind: "teleport" }, known: {} })).toEqual(["known: run (short)"]);
+});
+
+test("only so many waiting jobs give up their place, and an endless job never does", () => {
+  const waiting = (lane, count) => Array(count).fill({ lane, isWaiting: true });
+  const running = [...waiting("short", MAX_WAITING_JOBS + 2), ...waiting("endless", 3), { lane: "short" }];
+  expect(placesTakenBy(running)).toMatchObject({ short: 3, endless: 3 });
 });

@@ -198,9 +198,12 @@ withServers(["rabbitmq", "minio"], "200 jobs over three workers", () => {
       // A worker is struck while it waits for a page, so it surely holds a pipeline.
       if (query.page === "2" && isStrikeDue()) {
         const { holder } = currentRun((await CommitLog.open(store, `api-${query.first % 50}`)).state)?.claim ?? {};
-        const worker = workers.find(({ child }) => child.pid === holder?.pid);
-        if (worker && !victims.includes(worker) && isStrikeDue())
-          worker.child.kill(victims.push(worker) === 1 ? "SIGKILL" : "SIGSTOP");
+        const worker = workers.find(({ runners }) => runners().includes(holder?.pid));
+        if (worker && !victims.some(({ child }) => child === worker.child) && isStrikeDue()) {
+          victims.push({ ...worker, struck: worker.runners() });
+          if (victims.length === 1) worker.child.kill("SIGKILL");
+          else worker.pause();
+        }
       }
       await sleep(30);
       return query.page > 2 ? [] : rows(10, query.first * 20 + (query.page - 1) * 10);
@@ -219,18 +222,18 @@ withServers(["rabbitmq", "minio"], "200 jobs over three workers", () => {
     for (const job of jobs) await backend.publish(job);
 
     await until(() => victims.length === 2, "two workers to be struck");
-    const takenFrom = async ({ child }) => {
+    const takenFrom = async ({ struck }) => {
       const claims = Object.entries(await world.contents("state/"))
         .filter(([key]) => key.includes("/log/"))
         .map(([, text]) => JSON.parse(text))
         .filter(({ type }) => type === "claim");
       const resumed = new Set(claims.filter(({ job }) => job === "resumes").map(({ run_id }) => run_id));
       return claims.some(
-        ({ job, run_id, holder }) => job === "starts" && holder.pid === child.pid && resumed.has(run_id),
+        ({ job, run_id, holder }) => job === "starts" && struck.includes(holder.pid) && resumed.has(run_id),
       );
     };
     await until(async () => (await sleep(1000), takenFrom(victims[1])), "a takeover from the paused worker");
-    victims[1].child.kill("SIGCONT");
+    victims[1].resume();
     await until(() => new Set(finals().map(({ data }) => data.correlation_id)).size === 200, "every job's end");
     await until(() => isQueueEmpty(world));
     expect([await takenFrom(victims[0]), (await victims[1].stop()).status]).toEqual([true, 0]);

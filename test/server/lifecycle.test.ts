@@ -2,6 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { pino } from "pino";
 import { expect, test } from "vitest";
 import { readServiceSettings } from "../../src/schema/settings/service-settings.js";
+import { systemClock } from "../../src/lib/clock.js";
+import { attemptJob } from "../../src/server/jobs/attempt.js";
 import { HeldJob } from "../../src/server/jobs/held-job.js";
 import { runIdOf } from "../../src/server/jobs/job.js";
 import { openPlatform } from "../../src/server/platform.js";
@@ -36,7 +38,14 @@ onBothStores("a job whose worker dies at any write", (kind) => {
     const api = await apiServer(() => rows(3));
     const world = await newWorld(kind, { ...LOOPBACK, HARVESTER_LEASE: "200ms" });
     const platform = await openPlatform(readServiceSettings(world.env), pino({ enabled: false }));
-    const take = { number: 1, worker: "w", at: new Date().toISOString(), crashes: 0 };
+    const take = { number: 1, worker: "w", at: new Date().toISOString() };
+    // The attempts run in this process, so that the store can be made to hang at a chosen write.
+    function heldJob(job, number, store) {
+      const { signal } = new AbortController();
+      const context = { ...platform, store, signal, clock: systemClock, cancelled: signal, onEvent() {} };
+      const runners = { start: ({ input }) => ({ output: attemptJob(input, context) }) };
+      return new HeldJob(job, { ...take, number }, { ...platform, runners }, () => undefined);
+    }
     for (let fatal = 1, hasDied = true; hasDied; fatal += 2) {
       const id = `p${fatal}`;
       await world.store.put(`upload/${id}/a.csv`, [Buffer.from(csvOf(3))]);
@@ -48,9 +57,11 @@ onBothStores("a job whose worker dies at any write", (kind) => {
         const store = gatedStore(world.settings, (step) =>
           (writes += Number(!step.includes("lease"))) >= fatal ? new Promise(() => resolve(true)) : undefined,
         );
-        new HeldJob(job, take, { ...platform, store }).attempt().then(() => resolve(false));
+        heldJob(job, 1, store)
+          .attempt()
+          .then(() => resolve(false));
       });
-      const heir = new HeldJob(job, { ...take, number: 2 }, platform);
+      const heir = heldJob(job, 2, platform.store);
       await until(() => heir.attempt());
       const receipt = await receiptOf(world.store, id, job.run_id);
       const log = Object.values(await world.contents(`state/${id}/log/`)).map((text) => JSON.parse(text));

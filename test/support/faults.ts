@@ -6,7 +6,7 @@ import { S3Client } from "../../src/clients/s3.js";
 import { FolderStore } from "../../src/storage/stores/folder-store.js";
 import { S3Store } from "../../src/storage/stores/s3-store.js";
 
-const WRITES = /^(put|create|remove|stage|promote|startUpload|copyPart|completeUpload|abortUpload)$/;
+const WRITES = /^(put|create|remove|removeMany|stage|promote|startUpload|copyPart|completeUpload|abortUpload)$/;
 
 /** The real store, with `gate` awaited before and after each write. On S3 that is each request of a publish. */
 export function gatedStore({ store }, gate) {

@@ -1,3 +1,4 @@
+import { readdirSync, readFileSync } from "node:fs";
 import { Client } from "@stomp/stompjs";
 import { Ajv } from "ajv";
 import ajvFormats from "ajv-formats";
@@ -14,6 +15,24 @@ export const FILE_SOURCE = { type: "file", format: "csv" };
 const ajv = ajvFormats(new Ajv({ strict: false }));
 let openapi;
 
+/** The ids of a process's live children. */
+function childrenOf(parent) {
+  return readdirSync("/proc")
+    .filter((name) => /^\d+$/.test(name))
+    .map(Number)
+    .filter((pid) => parentOf(pid) === parent);
+}
+
+/** Undefined once the process has ended. */
+export function parentOf(pid) {
+  try {
+    const [, state, parent] = /.*\) (\S) (\d+)/s.exec(readFileSync(`/proc/${pid}/stat`, "latin1"));
+    return state === "Z" ? undefined : Number(parent);
+  } catch {
+    return undefined;
+  }
+}
+
 /** A `serve` or `worker` process, once it has started. */
 export async function startProcess(command, env, options) {
   const run = start([command].flat(), { HARVESTER_PORT: "0", HARVESTER_API_TOKEN: TOKEN, ...env }, options);
@@ -28,7 +47,20 @@ export async function startProcess(command, env, options) {
   ]);
   ended.catch(() => undefined);
   const stop = (signal = "SIGTERM") => (run.child.kill(signal), run.done);
-  return { ...run, stop, url: JSON.parse(line).url, log: () => log };
+  const runners = () => childrenOf(run.child.pid);
+  let paused = [];
+  function pause() {
+    run.child.kill("SIGSTOP");
+    paused = runners();
+    for (const pid of paused) process.kill(pid, "SIGSTOP");
+  }
+  function resume() {
+    for (const pid of paused.splice(0)) process.kill(pid, "SIGCONT");
+    run.child.kill("SIGCONT");
+  }
+  // A paused runner could not notice the death of its parent.
+  onTestFinished(resume);
+  return { ...run, stop, runners, pause, resume, url: JSON.parse(line).url, log: () => log };
 }
 
 /** A server, and a client that checks each reply against the server's own OpenAPI document. */

@@ -15,6 +15,7 @@ import { brokersIn } from "../../schema/tenancy/addresses.js";
 import type { SourceBatch, StreamContext } from "../stream-source.js";
 import { Consumer, type Flush, type Limits } from "./consumer.js";
 import { TopicCursor } from "./cursor.js";
+import { flushTurn } from "./flush-turns.js";
 import { GroupMirror } from "./group.js";
 
 /** Positions are kept by topic, so that a config which returns to an earlier topic reads no message twice. */
@@ -189,7 +190,7 @@ class TopicFeed {
       }
       const waits = new AbortController();
       await Promise.race([
-        sleepUntil(clock, Math.min(deadline, this.endTime, group.dueAt), waits.signal),
+        sleepUntil(clock, Math.min(deadline, this.endTime, group.dueAt), waits.signal, "deadline"),
         once(consumer.changes, "due", { signal: waits.signal }),
         once(signal, "abort", { signal: waits.signal }),
       ]).finally(() => waits.abort());
@@ -208,10 +209,17 @@ class TopicFeed {
     try {
       if (isCommitted() && flush.gaps.length === 0) return true;
       for (let hasLanded = false; ; await clock.sleep(RETRY_FLUSH_MS, signal)) {
-        yield {
-          ...this.sourceBatchOf(flush),
-          afterCommit: () => ((hasLanded = true), this.group.show(flush.position)),
+        const endTurn = await flushTurn(flush.spool.bytes);
+        const afterCommit = (): Promise<void> => {
+          hasLanded = true;
+          endTurn();
+          return this.group.show(flush.position);
         };
+        try {
+          yield { ...this.sourceBatchOf(flush), afterCommit };
+        } finally {
+          endTurn();
+        }
         if (hasLanded || this.isOver() || this.source.until || this.isLate) return hasLanded;
       }
     } finally {

@@ -79,6 +79,8 @@ export const SETTINGS = {
   HARVESTER_JOBS:
     "How many jobs a worker runs at once, beside endless ones. With `0`, a server runs no job at all. Default: `4`.",
   HARVESTER_ENDLESS_JOBS: "How many polling and Kafka pipelines a worker runs at once. Default: `100`.",
+  HARVESTER_JOB_MEMORY:
+    "The most memory that a process for jobs and samples may use, from `200MB`. Default: `2GB`, or half the memory of the machine or container if that is less.",
   HARVESTER_DRAIN_WAIT: "How long jobs and requests may go on after SIGTERM. Default: `20s`.",
   HARVESTER_MAX_BODY: "The most that pushed records or a sample may hold. Default: `16MB`.",
   HARVESTER_MAX_UPLOAD: "The most that an upload through the server may hold. Default: `100GB`.",

@@ -1,4 +1,4 @@
-import { hostname } from "node:os";
+import { hostname, totalmem } from "node:os";
 import { UsageError } from "../../lib/problem.js";
 import { bytesOf, SIZE } from "../../lib/units.js";
 import { type HostRule, hostRulesIn } from "../tenancy/addresses.js";
@@ -34,6 +34,7 @@ export interface ServiceSettings extends Settings {
   encryptionKeys: string[];
   jobsAtOnce: number;
   endlessJobsAtOnce: number;
+  jobMemoryBytes: number;
   drainWaitMs: number;
   maxBodyBytes: number;
   maxUploadBytes: number;
@@ -41,6 +42,8 @@ export interface ServiceSettings extends Settings {
   publicMinioUrl?: URL;
   consul?: ConsulSettings;
 }
+
+const JOB_MEMORY = { least: 200e6, usual: 2e9 };
 
 /** The settings of a run, and those of `serve` and `worker`. */
 export function readServiceSettings(env: Environment): ServiceSettings {
@@ -75,6 +78,7 @@ export function readServiceSettings(env: Environment): ServiceSettings {
     encryptionKeys: (env.HARVESTER_ENCRYPTION_KEY ?? "").split(",").filter(Boolean),
     jobsAtOnce: count("HARVESTER_JOBS", 4),
     endlessJobsAtOnce: count("HARVESTER_ENDLESS_JOBS", 100),
+    jobMemoryBytes: jobMemoryBytes(env),
     drainWaitMs: duration(env, "HARVESTER_DRAIN_WAIT", "20s", 0),
     maxBodyBytes: size("HARVESTER_MAX_BODY", "16MB"),
     maxUploadBytes: size("HARVESTER_MAX_UPLOAD", "100GB"),
@@ -86,6 +90,16 @@ export function readServiceSettings(env: Environment): ServiceSettings {
       advertisedHost: env.HARVESTER_ADVERTISED_HOST || (["0.0.0.0", "::"].includes(host) ? hostname() : host),
     },
   };
+}
+
+function jobMemoryBytes(env: Environment): number {
+  const setting = matching(env, "HARVESTER_JOB_MEMORY", SIZE);
+  if (setting === undefined) {
+    const available = Math.min(totalmem(), process.constrainedMemory() || Infinity);
+    return Math.max(JOB_MEMORY.least, Math.min(JOB_MEMORY.usual, Math.floor(available / 2)));
+  }
+  if (bytesOf(setting) < JOB_MEMORY.least) throw invalid("HARVESTER_JOB_MEMORY");
+  return bytesOf(setting);
 }
 
 /** A claim that the operator names is required by default, or a mistyped name would open every pipeline to every tenant. */

@@ -1,207 +1,205 @@
 import { type Backoff, backoffMs } from "../../lib/backoff.js";
-import { codeOf, HarvesterError, isTransientProblem, type Problem, toProblem } from "../../lib/problem.js";
-import { attendToDocuments, runValidated } from "../../pipeline/run-pipeline.js";
-import { FeedbackFollower } from "../../publish/feedback.js";
-import { retryRejects } from "../../run/retry.js";
-import { Postponed, runSession, type SessionOptions } from "../../run/session.js";
-import { feedbackEvent } from "../../schema/stored/events.js";
-import type { Receipt } from "../../schema/stored/receipt.js";
-import { CommitLog } from "../../storage/log/commit-log.js";
-import { type OpenRun, runWithId } from "../../storage/log/pipeline-state.js";
-import { fileReceipt, isFiled } from "../../storage/log/receipts.js";
-import { AlreadyServed } from "../../storage/log/writer.js";
+import { codeOf, isTransientProblem, type Problem, toProblem } from "../../lib/problem.js";
+import { UNIT_MS } from "../../lib/units.js";
+import { finishedEvent } from "../../schema/stored/events.js";
 import type { Platform } from "../platform.js";
-import { validateAgain } from "../tenant-config.js";
-import { claimsPipeline, type Job, type JobLease, type OpenJob, type Order } from "./job.js";
-import { UnclaimedJob } from "./unclaimed-job.js";
+import { Blame, type Death, RunnerDied } from "../runners/death.js";
+import type { StopReason, TaskNews } from "../runners/messages.js";
+import type { RunningTask } from "../runners/runner.js";
+import type { AttemptInput, AttemptResult } from "./attempt.js";
+import type { Job, JobLease, OpenJob, Order } from "./job.js";
+import { fileUnclaimed } from "./unclaimed-job.js";
+import { killsWorkers } from "./worker-deaths.js";
 
-const MAX_CRASHES = 5;
 const MAX_STORE_FAILURES = 5;
 const BUSY_PAUSE_MS = 500;
 const BACKOFF: Backoff = { firstMs: 500, maxMs: 30_000 };
 /** An attempt that ran this long has worked, so earlier failures no longer count. */
-const HEALTHY_ATTEMPT_MS = 300_000;
-const ABANDONED: Problem = {
-  code: "JOB_ABANDONED",
-  message: `${MAX_CRASHES} workers in a row died while they ran this job`,
-  hint: "Look at their logs and their memory limit, and submit the job again.",
-};
+const HEALTHY_ATTEMPT_MS = 5 * UNIT_MS.m;
+/** The longest covers a topic that is flushed daily. */
+const QUARANTINE_MS = { least: 10 * UNIT_MS.m, most: 25 * UNIT_MS.h };
 
-/** A job whose lease this worker holds. It is attempted as often as needed to reach exactly one final state. */
+/** One attempt, as the worker sees it. */
+interface Attempt {
+  startedAt: number;
+  task?: RunningTask;
+  stop?: StopReason;
+  isWaiting?: boolean;
+  hasStored?: boolean;
+}
+
+/** A job whose lease this worker holds. It is attempted in runners, as often as needed to reach exactly one final state. */
 export class HeldJob {
   notBefore = 0;
-  private stop?: AbortController;
+  private current?: Attempt;
   private isCancelled = false;
   private failures = 0;
   private failedRuns = 0;
   /** The non-transient error that ended an attempt before the receipt could be written. The next attempt reports it. */
   private fatal?: Problem;
+  private readonly blame = new Blame();
+  private quarantineMs = 0;
+  /** Set if runners die even of claiming the pipeline, so that the receipt must be written without a claim. */
+  private cannotClaim = false;
 
+  /** `onWait` is called when the job begins to wait. */
   constructor(
     readonly job: OpenJob,
-    readonly take: JobLease,
+    public take: JobLease,
     private readonly platform: Platform,
+    private readonly onWait: () => void,
   ) {}
+
+  /** Whether it sleeps, as for a Retry-After or a rate limit. */
+  get isWaiting(): boolean {
+    return this.current?.isWaiting ?? false;
+  }
 
   cancel(): void {
     if (!this.isCancelled) this.notBefore = 0;
     this.isCancelled = true;
-    this.stop?.abort();
+    this.stop("cancel");
   }
 
   /** Stops the attempt, and leaves the job open. */
   suspend(): void {
-    this.stop?.abort();
+    this.stop("suspend");
+  }
+
+  async updateLease(change: Partial<JobLease>): Promise<void> {
+    const take = { ...this.take, ...change };
+    await this.platform.queue.update(this.job, take);
+    this.take = take;
+  }
+
+  /** Clears an endless job of suspicion once it has run well for long enough. Other jobs end by themselves. */
+  async reviewSuspicion(): Promise<void> {
+    const { current, blame, job, take } = this;
+    if (job.kind !== "endless" || !current?.task) return;
+    const ageMs = Date.now() - current.startedAt;
+    if (take.deaths?.length && ageMs > HEALTHY_ATTEMPT_MS) await this.updateLease({ deaths: [], isOnTrial: false });
+    if (blame.quarantine !== undefined && ageMs > this.quarantineMs && current.task.runner.hasStayedSmall) {
+      blame.quarantine = undefined;
+      this.suspend();
+    }
   }
 
   /** Makes one attempt, and returns true if the job is now closed. Never rejects. */
   async attempt(): Promise<boolean> {
-    const { queue, log } = this.platform;
-    const { pipeline, run_id } = this.job;
-    const startedAt = Date.now();
-    const stop = (this.stop = new AbortController());
-    if (this.isCancelled) stop.abort();
+    const { queue } = this.platform;
+    const attempt: Attempt = { startedAt: Date.now(), stop: this.isCancelled ? "cancel" : undefined };
+    this.current = attempt;
     try {
-      await this.carryOut(stop.signal);
+      const result = await this.carryOut(attempt);
+      if (result.state !== "finished") {
+        this.postpone(attempt, result);
+        return false;
+      }
+      // Later jobs of the pipeline must not wait for a broker that is down.
+      if (result.owesFeedback) await queue.submit({ pipeline: this.job.pipeline, kind: "feedback" }, {});
       await queue.close(this.job, this.take);
       return true;
     } catch (error) {
-      const problems = error instanceof Postponed ? error.errors : [toProblem(error)];
-      const isWaiting = stop.signal.aborted || codeOf(error) === "PIPELINE_BUSY";
-      if (Date.now() - startedAt > HEALTHY_ATTEMPT_MS) {
-        this.failures = 0;
-        this.failedRuns = 0;
-      }
-      if (isWaiting) {
-        this.notBefore = Date.now() + BUSY_PAUSE_MS;
-      } else {
-        this.failures++;
-        this.notBefore = Date.now() + backoffMs(BACKOFF, this.failures);
-        log.warn({ pipeline, run_id, errors: problems }, "job.postponed");
-      }
+      if (error instanceof RunnerDied) this.noteDeath(attempt, error.death);
+      else this.postpone(attempt, { state: "failed", problems: [toProblem(error)] });
       return false;
     } finally {
-      this.stop = undefined;
+      this.current = undefined;
     }
   }
 
-  private async carryOut(signal: AbortSignal): Promise<void> {
-    const { store, queue, log } = this.platform;
-    const order = await queue.orderOf(this.job).catch((error: unknown): Order => {
+  private stop(reason: StopReason): void {
+    const { current } = this;
+    if (!current || current.stop === "cancel" || current.stop === reason) return;
+    current.stop = reason;
+    current.task?.stop(reason);
+  }
+
+  private async carryOut(attempt: Attempt): Promise<AttemptResult> {
+    const { queue, runners } = this.platform;
+    const { take, fatal } = this;
+    const order = await queue.orderToRun(this.job, take).catch((error: unknown): Order => {
       if (codeOf(error) !== "STORE_DAMAGED") throw error;
       return { problems: [toProblem(error)] };
     });
-    if (!order) return;
-    const job: Job = (await queue.job(this.job.run_id)) ?? this.job;
-    if (job.kind === "feedback") return this.deliver();
-    const receipt = await this.finish(job, order, signal);
-    if (receipt) {
-      // The commit log has the receipt, but if writing the receipt file failed, only the pipeline's next run would
-      // repair that.
-      if (!(await isFiled(store, receipt))) await fileReceipt(store, receipt);
-      const { pipeline, run_id, correlation_id, state, counts, errors } = receipt;
-      log.info({ pipeline, run_id, correlation_id, state, counts, errors: errors.slice(0, 5) }, "run.finished");
-    }
-    // Later jobs of the pipeline must not wait for a broker that is down.
-    await this.deliver().catch(() => queue.submit({ pipeline: job.pipeline, kind: "feedback" }, {}));
-  }
-
-  /** Runs the job and returns its receipt. Undefined if the job had already finished before the pipeline's last run. */
-  private async finish(
-    job: Job,
-    { config, only, limit, replay, problems }: Order,
-    signal: AbortSignal,
-  ): Promise<Receipt | undefined> {
-    const { take, platform } = this;
-    const unclaimed = new UnclaimedJob(job, take.at, platform, () => this.isCancelled);
-    if (job.kind === "refusal") return unclaimed.finish("failed", { errors: problems });
-    if (take.isWithdrawn) return unclaimed.finish("cancelled");
-    const validation = validateAgain(config, platform.settings);
-    const refusal =
-      problems?.[0] ?? this.fatal ?? (validation.ok ? undefined : validation.problems[0]) ?? (await this.abandonment());
-    if (refusal && !claimsPipeline(job.kind)) return unclaimed.finish("failed", { errors: [refusal] });
-    if (job.kind === "sample") return unclaimed.sample({ config, limit }, signal);
-    if (job.kind === "replay") return unclaimed.replay({ config, replay }, signal);
-
-    const { settings, store, broker, events } = platform;
-    const options: SessionOptions = {
-      settings: { ...settings, feedbackWaitMs: 0 },
-      store,
-      broker,
-      signal,
-      onEvent: (event) => events.tell(event),
-      job: {
-        run_id: job.run_id,
-        correlation_id: job.correlation_id,
-        isPostponed: (errors, run) => this.isPostponed(errors, run, signal),
-      },
+    if (!order) return { state: "finished", owesFeedback: false };
+    const job = order.job ?? (await queue.job(this.job.run_id)) ?? this.job;
+    if (this.cannotClaim && job.kind !== "feedback") return this.failUnclaimed(job);
+    const input: AttemptInput = {
+      job,
+      order,
+      fatal,
+      takenAt: take.at,
+      isWithdrawn: take.isWithdrawn,
+      killsWorkers: killsWorkers(take.deaths ?? []),
+      isLastTry: this.failedRuns + 1 >= MAX_STORE_FAILURES,
     };
-    try {
-      if (signal.aborted || refusal) {
-        return await runSession(job.pipeline, options, () =>
-          Promise.reject(
-            refusal ? new HarvesterError(refusal.code, refusal.message, refusal.hint) : (signal.reason as Error),
-          ),
-        );
-      }
-      if (job.kind === "retry") return await retryRejects(config!, options);
-      if (job.kind === "documents") return await attendToDocuments(config!, options);
-      return await runValidated(validation, { ...options, only });
-    } catch (error) {
-      if (error instanceof AlreadyServed) {
-        const { lastReceipt } = (await CommitLog.open(store, job.pipeline)).state;
-        return lastReceipt?.run_id === job.run_id ? lastReceipt : undefined;
-      }
-      if (error instanceof Postponed) await this.notePostponed(job, error.errors);
-      // A pipeline whose commit log is unreadable cannot be claimed, so the job fails without a claim.
-      else if (!["PIPELINE_BUSY", "STORE_FAILED"].includes(codeOf(error) ?? ""))
-        return unclaimed.finish("failed", { errors: [toProblem(error)] });
-      throw error;
+    attempt.task = runners.start(
+      { name: "job", input, owner: job.run_id, stop: attempt.stop, onNews: (news) => this.hear(attempt, news) },
+      {
+        group: job.kind === "endless" ? "endless" : "short",
+        pipeline: job.pipeline,
+        quarantine: this.blame.quarantine,
+      },
+    );
+    return (await attempt.task.output) as AttemptResult;
+  }
+
+  private async failUnclaimed(job: Job): Promise<AttemptResult> {
+    const { store, events, settings } = this.platform;
+    const receipt = await fileUnclaimed(store, job, this.take.at, "failed", { errors: [this.fatal!] });
+    events.tell(finishedEvent(receipt));
+    return { state: "finished", owesFeedback: settings.rabbitmqUrl !== undefined };
+  }
+
+  private hear(attempt: Attempt, news: TaskNews): void {
+    if (news.type === "event") {
+      attempt.hasStored ||= news.isFileReady;
+      this.platform.events.hear(news.json);
+    } else if (news.type === "waiting") {
+      attempt.isWaiting = news.isWaiting;
+      if (news.isWaiting) this.onWait();
     }
   }
 
-  /**
-   * Returns JOB_ABANDONED if the job keeps crashing workers. Endless jobs are exempt: they are always running, so every
-   * worker crash would count against them, whatever its cause.
-   */
-  private async abandonment(): Promise<Problem | undefined> {
-    const { job, take, platform } = this;
-    if (job.kind === "endless" || take.crashes < MAX_CRASHES) return undefined;
-    const run = runWithId((await CommitLog.open(platform.store, job.pipeline)).state, job.run_id);
-    return (run?.fruitlessClaims ?? MAX_CRASHES) >= MAX_CRASHES ? ABANDONED : undefined;
+  private postpone(attempt: Attempt, { state, problems }: Exclude<AttemptResult, { state: "finished" }>): void {
+    const { pipeline, run_id } = this.job;
+    if (Date.now() - attempt.startedAt > HEALTHY_ATTEMPT_MS) {
+      this.failures = 0;
+      this.failedRuns = 0;
+    }
+    if (state === "postponed") {
+      this.fatal ??= problems.find((problem) => problem.code !== "RUN_DISPLACED" && !isTransientProblem(problem));
+      if (problems.some(({ code }) => code === "STORE_FAILED")) this.failedRuns++;
+    }
+    if (attempt.stop || state === "busy") {
+      this.notBefore = Date.now() + BUSY_PAUSE_MS;
+      return;
+    }
+    this.backOff();
+    this.platform.log.warn({ pipeline, run_id, errors: problems }, "job.postponed");
   }
 
-  private isPostponed(errors: Problem[], run: OpenRun, signal: AbortSignal): boolean {
-    if (errors.length === 0) return signal.aborted && !this.isCancelled;
-    if (this.isCancelled || !errors.every(isTransientProblem)) return false;
-    // An outage does not end an endless job that has worked before.
-    if (this.job.kind === "endless" && (run.advanced ?? run.tally.totals.files > 0)) return true;
-    return errors.every(({ code }) => code === "STORE_FAILED") && ++this.failedRuns < MAX_STORE_FAILURES;
+  private noteDeath(attempt: Attempt, death: Death): void {
+    const { pipeline, run_id } = this.job;
+    const ageMs = Date.now() - attempt.startedAt;
+    // A job that has stored records for a long time gets a fresh start, even if it was alone.
+    const hasWorked = attempt.hasStored === true && ageMs > HEALTHY_ATTEMPT_MS;
+    if (hasWorked) this.blame.forgive();
+    const verdict = this.blame.add({ ...death, wasAlone: death.wasAlone && !hasWorked });
+    // The quarantine must outlast the time that the guilty job takes to kill a runner.
+    this.quarantineMs = Math.min(QUARANTINE_MS.most, Math.max(QUARANTINE_MS.least, 2 * ageMs));
+    this.platform.log.warn({ pipeline, run_id, cause: death.cause, code: verdict?.code }, "job.interrupted");
+    if (!verdict) return;
+    if (this.fatal) {
+      this.cannotClaim = true;
+      this.backOff();
+    }
+    this.fatal ??= verdict;
   }
 
-  private async notePostponed({ pipeline, run_id, correlation_id }: Job, errors: Problem[]): Promise<void> {
-    const { broker, events } = this.platform;
-    const told = errors.filter(({ code }) => code !== "RUN_DISPLACED");
-    this.fatal ??= told.find((problem) => !isTransientProblem(problem));
-    if (!told[0]) return;
-    const now = new Date();
-    const data = { pipeline, run_id, correlation_id, ...told[0], hint: `The job is tried again. ${told[0].hint}` };
-    const event = feedbackEvent("run.error", `postponed.${now.getTime()}`, now.toISOString(), data);
-    events.tell(event);
-    await broker?.publish([event]).catch(() => undefined);
-  }
-
-  /** Rejects if any of the pipeline's events remain unsent. */
-  private async deliver(): Promise<void> {
-    const { store, broker } = this.platform;
-    if (!broker) return;
-    const state = await CommitLog.open(store, this.job.pipeline).then(
-      (log) => log.state,
-      // The outbox does not need the log.
-      (error: unknown) => (codeOf(error) === "STORE_FAILED" ? Promise.reject(error as Error) : undefined),
-    );
-    const published = state?.unapplied ? state.lastCommit - 1 : (state?.head ?? 0);
-    const delay = await new FeedbackFollower(store, this.job.pipeline, broker).flush(published, 0);
-    if (delay) throw new HarvesterError(delay.code, delay.message, "");
+  private backOff(): void {
+    this.failures++;
+    this.notBefore = Date.now() + backoffMs(BACKOFF, this.failures);
   }
 }

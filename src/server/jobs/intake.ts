@@ -25,9 +25,11 @@ const UNREADABLE: Fault = {
 /**
  * A RabbitMQ message's delivery count. It is stored under the SHA-256 of the body until the message is acknowledged.
  */
-interface Deliveries {
+export interface Deliveries {
   run_id: string;
   count: number;
+  /** The time of the last one. */
+  at?: string;
 }
 
 interface JobKeys {
@@ -58,7 +60,8 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
   const body = hash("sha256", delivery.body);
   const deliveriesKey = serviceKeys.delivery(body);
   const earlier = delivery.isRedelivered ? await inStore(() => getRecord<Deliveries>(store, deliveriesKey)) : undefined;
-  const deliveries: Deliveries = { run_id: earlier?.run_id ?? randomUUID(), count: (earlier?.count ?? 0) + 1 };
+  const count = (earlier?.count ?? 0) + 1;
+  const deliveries: Deliveries = { run_id: earlier?.run_id ?? randomUUID(), count, at: new Date().toISOString() };
   // Count the delivery before parsing the message, since parsing may be what crashes the process.
   await inStore(() => putRecord(store, deliveriesKey, deliveries));
   const read: TenantConfig =
@@ -70,20 +73,23 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
   // The same config may be sent every night, so a message with no message id or correlation id is a duplicate only if
   // RabbitMQ marks it as redelivered.
   const run_id = name ? runIdOf(name, body) : deliveries.run_id;
-  const draft = { run_id, correlation_id, priority };
 
-  const isRepeat = (await inStore(() => queue.job(run_id))) !== undefined;
-  if (isRepeat) log.info({ run_id, correlation_id }, "job.repeated");
+  let isRepeat = true;
+  // A duplicate message is not prepared again, so it cannot overwrite a newer stored config.
+  async function prepare(): Promise<void> {
+    isRepeat = false;
+    if (read.ok && limit === undefined) await pipelines.put(read.config, read.earlier, correlation_id);
+  }
+  const draft = { run_id, correlation_id, priority, prepare };
   if (!read.ok) {
     const pipeline = read.id ?? NO_PIPELINE;
     await inStore(() => queue.submit({ ...draft, pipeline, kind: "refusal" }, { problems: read.problems }));
   } else {
     const { config } = read;
-    // A duplicate message must not overwrite a newer stored config.
-    if (!isRepeat && limit === undefined) await inStore(() => pipelines.put(config, read.earlier, correlation_id));
     const kind = limit === undefined ? runKindOf(config) : "sample";
     await inStore(() => queue.submit({ ...draft, pipeline: config.id, kind }, { config, limit }));
   }
+  if (isRepeat) log.info({ run_id, correlation_id }, "job.repeated");
   await delivery.ackOrDeadLetter(read.ok ? undefined : read.problems[0]!.message);
   await inStore(() => store.remove(deliveriesKey));
 }

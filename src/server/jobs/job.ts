@@ -2,16 +2,13 @@ import { hash } from "node:crypto";
 import type { Problem } from "../../lib/problem.js";
 import type { ReplayRequest } from "../../publish/replay.js";
 import { type Config, isEndless } from "../../schema/config/config.js";
+import { isKnownKind, JOB_KINDS, type JobKind } from "./kinds.js";
 
 export const MAX_PRIORITY = 9;
 /** The most that an AMQP property holds. */
 export const MAX_CORRELATION_BYTES = 255;
 
-/**
- * `endless` is the run of a polling or Kafka pipeline. `documents` carries out stored deletes and retries. `refusal`
- * reports a malformed job. `feedback` sends the events that a finished job could not.
- */
-export type JobKind = "run" | "endless" | "retry" | "documents" | "sample" | "replay" | "refusal" | "feedback";
+export type { JobKind };
 
 /** The permanent record of a job. */
 export interface Job {
@@ -25,8 +22,13 @@ export interface Job {
   sha256?: string;
 }
 
-/** A job's payload. It is stored encrypted, and deleted when the job is closed. */
+/**
+ * A job's payload. It is stored encrypted, and deleted when the job is closed. A member that no kind of job takes for
+ * itself, such as `only`, is passed on as an option of the run.
+ */
 export interface Order {
+  /** A copy of the job's record, which saves the worker a request. The queue adds it. */
+  job?: Job;
   config?: Config;
   /** The one upload to harvest. */
   only?: string;
@@ -41,11 +43,19 @@ export interface JobLease {
   number: number;
   worker: string;
   at: string;
-  /** How many workers in a row have died while holding the job. */
-  crashes: number;
+  /** The workers in a row that have died while holding the job. */
+  deaths?: WorkerDeath[];
+  /** If this worker dies now, the job is charged with it. */
+  isOnTrial?: boolean;
   /** The job was cancelled before any worker started it. */
   isWithdrawn?: boolean;
   isReleased?: boolean;
+}
+
+export interface WorkerDeath {
+  worker: string;
+  /** The job was on trial then. */
+  isCharged?: boolean;
 }
 
 export interface OpenJob extends Omit<Job, "correlation_id"> {
@@ -54,7 +64,7 @@ export interface OpenJob extends Omit<Job, "correlation_id"> {
 }
 
 export function claimsPipeline(kind: JobKind): boolean {
-  return ["run", "endless", "retry", "documents"].includes(kind);
+  return isKnownKind(kind) && JOB_KINDS[kind].claimsPipeline;
 }
 
 export function runKindOf(config: Config): JobKind {

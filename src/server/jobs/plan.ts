@@ -1,7 +1,5 @@
 import { claimsPipeline, type OpenJob } from "./job.js";
-
-/** Each lane has its own concurrency limit, so that no kind of job starves another. */
-export type Lane = "short" | "endless" | "sample" | "chore";
+import { isKnownKind, JOB_KINDS, type Lane } from "./kinds.js";
 
 export interface Step {
   job: OpenJob;
@@ -19,16 +17,11 @@ export function planOf(jobs: OpenJob[]): Step[] {
   const lines = new Map<string, OpenJob[]>();
   for (const job of jobs) {
     const { kind, pipeline, priority, isCancelled, take } = job;
+    if (!isKnownKind(kind)) continue;
     const needsClaim = claimsPipeline(kind) && (!isCancelled || (take && !take.isWithdrawn));
     if (needsClaim) (lines.get(pipeline) ?? lines.set(pipeline, []).get(pipeline)!).push(job);
     else if (isCancelled && kind !== "feedback") steps.push({ job, priority, action: "cancel", lane: "chore" });
-    else
-      steps.push({
-        job,
-        priority,
-        action: "run",
-        lane: kind === "sample" ? "sample" : kind === "replay" ? "short" : "chore",
-      });
+    else steps.push({ job, priority, action: "run", lane: JOB_KINDS[kind].lane });
   }
   for (const line of lines.values()) {
     const lastRun = line.findLastIndex(
@@ -41,16 +34,24 @@ export function planOf(jobs: OpenJob[]): Step[] {
     const priority = line.reduce((highest, job) => Math.max(highest, job.priority), 0);
     for (const [i, job] of line.entries()) {
       if (isEnding(job, i)) steps.push({ job, priority, action: "cancel", lane: "chore" });
-      else
-        steps.push({
-          job,
-          priority,
-          action: job === next ? "run" : "wait",
-          lane: job.kind === "endless" ? "endless" : "short",
-        });
+      else steps.push({ job, priority, action: job === next ? "run" : "wait", lane: JOB_KINDS[job.kind].lane });
     }
   }
   return steps.sort(
     (a, b) => b.priority - a.priority || Date.parse(a.job.submitted_at) - Date.parse(b.job.submitted_at),
   );
+}
+
+/** At most this many jobs of a worker wait without a place, since each keeps its run in memory. */
+export const MAX_WAITING_JOBS = 50;
+
+/** How many places of each lane the running jobs take. A short job that waits gives its place up. */
+export function placesTakenBy(running: { lane: Lane; isWaiting: boolean }[]): Record<Lane, number> {
+  const taken: Record<Lane, number> = { short: 0, endless: 0, sample: 0, chore: 0 };
+  let waiting = 0;
+  for (const { lane, isWaiting } of running) {
+    if (lane === "short" && isWaiting && waiting < MAX_WAITING_JOBS) waiting++;
+    else taken[lane]++;
+  }
+  return taken;
 }

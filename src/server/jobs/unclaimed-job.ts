@@ -11,7 +11,8 @@ import {
   type TallyPart,
 } from "../../schema/stored/receipt.js";
 import { fileReceipt } from "../../storage/log/receipts.js";
-import type { Platform } from "../platform.js";
+import type { ObjectStore } from "../../storage/stores/store.js";
+import type { TaskContext } from "../runners/task-context.js";
 import type { Job, Order } from "./job.js";
 
 /**
@@ -21,15 +22,14 @@ export class UnclaimedJob {
   constructor(
     private readonly job: Job,
     private readonly startedAt: string,
-    private readonly platform: Platform,
-    private readonly isCancelled: () => boolean,
+    private readonly context: TaskContext,
   ) {}
 
-  async sample({ config, limit }: Order, signal: AbortSignal): Promise<Receipt> {
-    const { settings, store, broker, events } = this.platform;
+  async sample({ config, limit }: Order): Promise<Receipt> {
+    const { settings, store, broker, signal, cancelled, onEvent } = this.context;
     const { pipeline, run_id, correlation_id } = this.job;
     const sample = await sampleOf(config!, { settings, store, signal, limit: limit! });
-    if (this.isCancelled()) return this.finish("cancelled");
+    if (cancelled.aborted) return this.finish("cancelled");
     signal.throwIfAborted();
     const event = feedbackEvent("sample.ready", "sample", new Date().toISOString(), {
       pipeline,
@@ -37,7 +37,7 @@ export class UnclaimedJob {
       correlation_id,
       ...sample,
     });
-    events.tell(event);
+    onEvent(event);
     await broker?.publish([event]);
     const notices = [{ code: "SAMPLE", message: "This was a sample, and nothing was stored." }];
     return this.finish(sample.errors.length > 0 ? "failed" : "completed", {
@@ -47,12 +47,14 @@ export class UnclaimedJob {
   }
 
   /** A replay that another worker takes over starts from the beginning, which only sends some events twice. */
-  async replay(order: Order, signal: AbortSignal): Promise<Receipt> {
+  async replay(order: Order): Promise<Receipt> {
+    const { settings, store, signal, cancelled } = this.context;
     const { describeReplayed, replay, stateOfReplay } = await import("../../publish/replay.js");
     const notices: Notice[] = [];
     try {
       const results = await replay(order.config!, order.replay!, {
-        ...this.platform,
+        settings,
+        store,
         signal,
         notify: (notice) => notices.push(notice),
       });
@@ -64,21 +66,31 @@ export class UnclaimedJob {
         errors: results.flatMap(({ errors }) => errors),
       });
     } catch (error) {
-      if (this.isCancelled()) return this.finish("cancelled");
+      if (cancelled.aborted) return this.finish("cancelled");
       if (signal.aborted || codeOf(error) === "STORE_FAILED") throw error;
       return this.finish("failed", { errors: [toProblem(error)] });
     }
   }
 
   async finish(state: RunState, told: TallyPart = {}): Promise<Receipt> {
-    const { store, events } = this.platform;
-    const { pipeline, run_id, correlation_id } = this.job;
-    const tally = emptyTally();
-    addToTally(tally, told);
-    const times = { started_at: this.startedAt, finished_at: new Date().toISOString() };
-    const receipt = await fileReceipt(store, { pipeline, run_id, correlation_id, state, ...times, ...tally });
-    await postReceipt(store, receipt);
-    events.tell(finishedEvent(receipt));
+    const receipt = await fileUnclaimed(this.context.store, this.job, this.startedAt, state, told);
+    this.context.onEvent(finishedEvent(receipt));
     return receipt;
   }
+}
+
+/** Files a job's receipt and puts it in the outbox. If the job has a receipt already, that one wins. */
+export async function fileUnclaimed(
+  store: ObjectStore,
+  { pipeline, run_id, correlation_id }: Job,
+  started_at: string,
+  state: RunState,
+  told: TallyPart,
+): Promise<Receipt> {
+  const tally = emptyTally();
+  addToTally(tally, told);
+  const times = { started_at, finished_at: new Date().toISOString() };
+  const receipt = await fileReceipt(store, { pipeline, run_id, correlation_id, state, ...times, ...tally });
+  await postReceipt(store, receipt);
+  return receipt;
 }

@@ -1,12 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import pMap from "p-map";
 import { Alarm } from "../../lib/alarm.js";
 import { toProblem } from "../../lib/problem.js";
 import { UNIT_MS } from "../../lib/units.js";
 import type { Platform } from "../platform.js";
 import { Heartbeat } from "./heartbeat.js";
 import { HeldJob } from "./held-job.js";
-import type { JobLease, OpenJob } from "./job.js";
-import { type Lane, planOf, type Step } from "./plan.js";
+import type { JobLease, OpenJob, WorkerDeath } from "./job.js";
+import type { Lane } from "./kinds.js";
+import { placesTakenBy, planOf, type Step } from "./plan.js";
+import { Trials } from "./trials.js";
+import { deathsAfter, startingRank } from "./worker-deaths.js";
 
 const LOOK_EVERY_MS = 1000;
 const OTHERS_AT_ONCE = { sample: 4, chore: 8 };
@@ -17,6 +21,7 @@ export class Worker {
   private readonly alarm = new Alarm();
   private readonly held = new Map<string, HeldJob>();
   private readonly active = new Map<HeldJob, { lane: Lane; done: Promise<void> }>();
+  private readonly trials = new Trials();
   private readonly limits: Record<Lane, number>;
   private open: OpenJob[] = [];
   /** Entries of the last listing that another worker has taken since, or that this one has closed. */
@@ -93,27 +98,44 @@ export class Worker {
   }
 
   private async dispatch(): Promise<void> {
+    const { trials, active } = this;
     const steps = planOf(this.open);
+    this.steerHeldJobs(steps);
+    await trials.review([...active.keys()]);
+    for (const held of active.keys()) await held.reviewSuspicion();
+    const busy = placesTakenBy([...active].map(([{ isWaiting }, { lane }]) => ({ lane, isWaiting })));
+    const rankOf = ({ job }: Step): number => startingRank(this.deathsOf(job));
+    for (const step of steps.filter(({ action }) => action !== "wait").sort((a, b) => rankOf(a) - rankOf(b))) {
+      const { job, action, lane } = step;
+      if (this.isDraining || busy[lane] >= this.limits[lane] || this.outdated.has(job)) continue;
+      if (job.kind === "feedback" && !this.isBrokerUp()) continue;
+      // A chore reads no source, so it needs no trial and does not disturb one.
+      const readsSource = lane !== "chore";
+      if (readsSource && trials.isUnderWay) continue;
+      const held = this.held.get(job.run_id) ?? (await this.take(step));
+      if (!held || active.has(held) || held.notBefore > Date.now()) continue;
+      if (action === "cancel") held.cancel();
+      if (readsSource) await trials.admit(held);
+      busy[lane]++;
+      active.set(held, { lane, done: this.attempt(held) });
+    }
+  }
+
+  /** Stops the jobs that are cancelled, that must make way, or that another worker has taken. */
+  private steerHeldJobs(steps: Step[]): void {
     const byId = new Map(steps.map((step) => [step.job.run_id, step]));
     for (const [id, held] of this.held) {
       const step = byId.get(id);
       const isLost = !step || (step.job.take?.number ?? 0) > held.take.number;
       if (isLost || (step.action === "wait" && step.lane === "endless")) held.suspend();
       else if (step.action === "cancel") held.cancel();
-      if (isLost && !this.active.has(held)) this.held.delete(id);
+      if (isLost && !this.active.has(held)) this.forget(held);
     }
-    const busy: Record<Lane, number> = { short: 0, endless: 0, sample: 0, chore: 0 };
-    for (const { lane } of this.active.values()) busy[lane]++;
-    for (const step of steps) {
-      const { job, action, lane } = step;
-      if (this.isDraining || action === "wait" || busy[lane] >= this.limits[lane] || this.outdated.has(job)) continue;
-      if (job.kind === "feedback" && !this.isBrokerUp()) continue;
-      const held = this.held.get(job.run_id) ?? (await this.take(step));
-      if (!held || this.active.has(held) || held.notBefore > Date.now()) continue;
-      if (action === "cancel") held.cancel();
-      busy[lane]++;
-      this.active.set(held, { lane, done: this.attempt(held) });
-    }
+  }
+
+  private deathsOf({ run_id, take }: OpenJob): WorkerDeath[] {
+    const held = this.held.get(run_id);
+    return held ? (held.take.deaths ?? []) : deathsAfter(take);
   }
 
   private async take({ job, action }: Step): Promise<HeldJob | undefined> {
@@ -126,20 +148,34 @@ export class Worker {
         number: (last?.number ?? 0) + 1,
         worker: heartbeat.name,
         at: new Date().toISOString(),
-        crashes: last ? last.crashes + Number(!last.isReleased) : 0,
+        deaths: await this.withoutStalls(deathsAfter(last)),
         isWithdrawn: last ? last.isWithdrawn : action === "cancel",
       };
       if (!(await platform.queue.take(job, take))) return void this.outdated.add(job);
       job.take = take;
     }
-    return this.held.set(job.run_id, new HeldJob(job, job.take!, platform)).get(job.run_id);
+    const held = new HeldJob(job, job.take!, platform, () => this.alarm.ring());
+    this.held.set(job.run_id, held);
+    return held;
+  }
+
+  /** A worker that is alive again had only stalled, which is no fault of its jobs. */
+  private async withoutStalls(deaths: WorkerDeath[]): Promise<WorkerDeath[]> {
+    const { heartbeat } = this;
+    const areAlive = await pMap(deaths, async ({ worker }) => worker === heartbeat.name || heartbeat.isAlive(worker));
+    return deaths.filter((_, i) => !areAlive[i]);
+  }
+
+  private forget(held: HeldJob): void {
+    this.held.delete(held.job.run_id);
+    this.trials.forget(held);
   }
 
   private async attempt(held: HeldJob): Promise<void> {
     const isClosed = await held.attempt();
     this.active.delete(held);
     if (isClosed) {
-      this.held.delete(held.job.run_id);
+      this.forget(held);
       for (const job of this.open) if (job.run_id === held.job.run_id) this.outdated.add(job);
       this.open = this.open.filter(({ run_id }) => run_id !== held.job.run_id);
     } else setTimeout(() => this.alarm.ring(), held.notBefore - Date.now() + 1).unref();

@@ -1,15 +1,22 @@
 import { type Static, Type } from "@sinclair/typebox";
-import { type Input, inputOf } from "../../formats/read-context.js";
-import { draftSource, SAMPLE_RECORDS, sampleOf } from "../../inspect/sample.js";
+import { MAX_SECONDS, SAMPLE_RECORDS, TIMED_OUT } from "../../inspect/sample.js";
+import { ExactJson } from "../../lib/exact-json.js";
+import { toProblem } from "../../lib/problem.js";
 import { Config } from "../../schema/config/config.js";
 import { masked } from "../../schema/config/masking.js";
 import { ConfigError } from "../../schema/config/validate.js";
 import { Draft, Sample } from "../../schema/rest/pipelines.js";
+import { TaskToBlame } from "../runners/death.js";
+import { inRunner } from "../runners/requests.js";
+import type { SentFile, TaskInput, TaskOutput } from "../runners/tasks.js";
 import { MAX_CONFIG_BYTES, validateAgain } from "../tenant-config.js";
 import { configIn } from "./pipelines.js";
 import { bodyBytes, type Call, formWithFile, isForm, route, whileConnected } from "./route.js";
 import { Bytes } from "./shapes.js";
 import { keyFor } from "./uploads.js";
+
+/** A sample keeps its own time limit. This later one is for a sample that is stuck in a loop. */
+const STUCK_MS = 1000 * (MAX_SECONDS + 5);
 
 const sampling = {
   limit: Type.Optional(Type.Integer({ minimum: 1, maximum: SAMPLE_RECORDS.most, default: SAMPLE_RECORDS.default })),
@@ -26,8 +33,8 @@ export const sampleRoutes = [
     formPart: "config",
     reply: Sample,
     async handle(call) {
-      const { config, input } = await configAndFileIn(call);
-      return sample(config, call, input);
+      const { config, file } = await configAndFileIn(call);
+      return sample(config, call, file);
     },
   }),
 
@@ -39,9 +46,8 @@ export const sampleRoutes = [
     formPart: "config",
     reply: Draft,
     async handle(call) {
-      const { config, input } = await configAndFileIn(call);
-      const { settings, store } = call;
-      const { source, notices } = await draftSource(config, { settings, store, input, signal: whileConnected(call) });
+      const { config, file } = await configAndFileIn(call);
+      const { source, notices } = await inTime(call, "draft", { config, file });
       return { source: masked({ ...config, source }).source, notices };
     },
   }),
@@ -60,23 +66,47 @@ export const sampleRoutes = [
       const validation = validateAgain(config, settings);
       if (!validation.ok) throw new ConfigError(validation.problems);
       const bytes = await bodyBytes(call, settings.maxBodyBytes, "HARVESTER_MAX_BODY");
-      return sample(config, call, bytes.length > 0 ? inputOf("sample", bytes) : undefined);
+      return sample(config, call, bytes.length > 0 ? { name: "sample", bytes } : undefined);
     },
   }),
 ];
 
-async function configAndFileIn(call: Call): Promise<{ config: Config; input?: Input }> {
+async function configAndFileIn(call: Call): Promise<{ config: Config; file?: SentFile }> {
   if (!isForm(call)) return configIn(call, await bodyBytes(call, MAX_CONFIG_BYTES));
   const { json, name, bytes } = await formWithFile(call, "config");
-  return { ...(await configIn(call, json)), input: inputOf(name, bytes) };
+  return { ...(await configIn(call, json)), file: { name, bytes } };
 }
 
-function sample(
+async function sample(
   config: Config,
   call: Call<{ limit?: number; upload?: string }>,
-  input?: Input,
+  file?: SentFile,
 ): Promise<Static<typeof Sample>> {
-  const { settings, store, query } = call;
-  const only = query.upload && keyFor("", query.upload);
-  return sampleOf(config, { settings, store, input, only, signal: whileConnected(call), limit: query.limit! });
+  const { limit, upload } = call.query;
+  const only = upload && keyFor("", upload);
+  try {
+    const { records, ...remarks } = await inTime(call, "preview", { config, file, only, limit: limit! });
+    return { records: records.map((text) => new ExactJson(text)), ...remarks };
+  } catch (error) {
+    if (!(error instanceof TaskToBlame)) throw error;
+    return { records: [], rejects: [], notices: [], errors: [toProblem(error)] };
+  }
+}
+
+async function inTime<Name extends "preview" | "draft">(
+  call: Call,
+  name: Name,
+  input: TaskInput<Name>,
+): Promise<TaskOutput<Name>> {
+  const stuck = new AbortController();
+  const timedOut = new TaskToBlame(TIMED_OUT.code, TIMED_OUT.message, TIMED_OUT.hint);
+  const timer = setTimeout(() => stuck.abort(timedOut), STUCK_MS);
+  try {
+    const output = await inRunner(call.runners, name, input, AbortSignal.any([whileConnected(call), stuck.signal]));
+    // A sample that was stopped gives what it had by then, and no error.
+    stuck.signal.throwIfAborted();
+    return output;
+  } finally {
+    clearTimeout(timer);
+  }
 }

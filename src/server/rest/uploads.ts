@@ -1,16 +1,17 @@
 import { createHash, randomUUID } from "node:crypto";
 import { Type } from "@sinclair/typebox";
-import { inputOf } from "../../formats/read-context.js";
 import { type Inbox, inboxOf } from "../../handlers/file.js";
-import { firstFault } from "../../inspect/sample.js";
-import { HarvesterError, messageOf } from "../../lib/problem.js";
+import { HarvesterError, messageOf, type Problem, toProblem } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import type { Config, Source } from "../../schema/config/config.js";
 import { Accepted, Upload } from "../../schema/rest/pipelines.js";
 import { sourceTypesWhere } from "../../schema/sources/registry.js";
 import { checkKey, foldersOf } from "../../storage/log/key-allocator.js";
+import { keyReused } from "../jobs/queue.js";
+import { TaskToBlame } from "../runners/death.js";
+import { inRunner } from "../runners/requests.js";
 import { openedPlace, uploadNameRedactor, withSealedNext } from "./redacted-names.js";
-import { bodyBytes, bodyChunks, type Call, route } from "./route.js";
+import { bodyBytes, bodyChunks, type Call, route, whileConnected } from "./route.js";
 import { checkCorrelationId, idempotency, jobKeys, keyedRunId, submit } from "./runs.js";
 import { Bytes, page, pageOf, paging } from "./shapes.js";
 
@@ -97,25 +98,34 @@ export const uploadRoutes = [
       const { store, prefix } = inboxFor(call, config, ["external-api"]);
       checkCorrelationId(query.correlation_id);
       const bytes = await bodyBytes(call, settings.maxBodyBytes, "HARVESTER_MAX_BODY");
-      const run_id = keyedRunId(call, "records") ?? randomUUID();
+      const keyedId = keyedRunId(call, "records");
+      const run_id = keyedId ?? randomUUID();
       const only = `pushed-${run_id}`;
       const sha256 = createHash("sha256").update(bytes).digest("hex");
-      const earlier = await call.queue.job(run_id);
       // Validate before storing: an unreadable body in the store would fail every later run too.
-      const fault = earlier ? undefined : await firstFault(config, inputOf("The body", bytes), call);
-      if (fault) throw new HarvesterError("RECORDS_INVALID", fault.message, `Nothing was stored. ${fault.hint}`);
-      const isSame = earlier
-        ? earlier.sha256 === sha256
-        : (await store.create(prefix + only, bytes)) || (await store.get(prefix + only))?.equals(bytes);
-      if (isSame) return submit(call, "run", { config, only }, { ...query, run_id, sha256 });
-      throw new HarvesterError(
-        "IDEMPOTENCY_KEY_REUSED",
-        "This Idempotency-Key came with another body before",
-        "Give each body a key of its own.",
-      );
+      const fault = await faultIn(call, config, bytes);
+      // A repeat gets its first reply, even if the config has changed since.
+      const isRefused = fault && !(keyedId && (await call.queue.job(keyedId)));
+      if (isRefused) throw new HarvesterError("RECORDS_INVALID", fault.message, `Nothing was stored. ${fault.hint}`);
+      async function prepare(): Promise<void> {
+        const isStored = (await store.create(prefix + only, bytes)) || (await store.get(prefix + only))?.equals(bytes);
+        if (!isStored) throw keyReused();
+      }
+      return submit(call, "run", { config, only }, { ...query, run_id, isNewId: !keyedId, sha256, prepare });
     },
   }),
 ];
+
+/** Why a run would fail these pushed records whole. */
+async function faultIn(call: Call, config: Config, bytes: Buffer): Promise<Problem | undefined> {
+  const file = { name: "The body", bytes };
+  try {
+    return await inRunner(call.runners, "checkRecords", { config, file }, whileConnected(call));
+  } catch (error) {
+    if (error instanceof TaskToBlame) return toProblem(error);
+    throw error;
+  }
+}
 
 /** Refuses a name that would lead out of its prefix. */
 export function keyFor(prefix: string, name: string): string {

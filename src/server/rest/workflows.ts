@@ -9,6 +9,7 @@ import { section } from "../../schema/config/building-blocks.js";
 import { ConfigError, problemsOf } from "../../schema/config/validate.js";
 import { Document } from "../../schema/rest/documents.js";
 import { type Kind, type RegistryEntry, VersionedRegistry } from "../../storage/versioned-registry.js";
+import { inRunner } from "../runners/requests.js";
 import { MAX_CONFIG_BYTES, MAX_CONFIG_SECONDS } from "../tenant-config.js";
 import { bodyBytes, type Call, formWithFile, isForm, route, type Route, whileConnected } from "./route.js";
 import { Bytes, page, pageOf, paging } from "./shapes.js";
@@ -31,12 +32,9 @@ export const workflowRoutes = [
       const form = isForm(call) ? await formWithFile(call, "workflow") : undefined;
       const plan = await planOf(store, form ? await entryIn(form.json, "workflow") : params.workflow);
       const bytes = form?.bytes ?? (await bodyBytes(call, settings.maxBodyBytes, "HARVESTER_MAX_BODY"));
-      const { tryWorkflow } = await import("../../documents/workflow/trial.js");
-      return {
-        documents: (await tryWorkflow(plan, form?.name ?? query.name!, bytes, settings, whileConnected(call))).map(
-          shownRecord,
-        ),
-      };
+      const file = { name: form?.name ?? query.name!, bytes };
+      const records = await inRunner(call.runners, "tryWorkflow", { plan, file }, whileConnected(call));
+      return { documents: records.map(shownRecord) };
     },
   }),
   ...routesOf("expression"),

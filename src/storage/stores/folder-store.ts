@@ -126,6 +126,10 @@ export class FolderStore implements ObjectStore {
     return this.guard(`remove ${key}`, () => fs.unlink(path).then(() => syncFolder(dirname(path)), ifMissing));
   }
 
+  async removeMany(keys: string[]): Promise<void> {
+    for (const key of keys) await this.remove(key);
+  }
+
   removeAll(prefix: string): Promise<void> {
     return this.guard(`remove ${prefix}`, () =>
       fs.rm(this.pathOf(prefix), { recursive: true, force: true, maxRetries: 3 }),

@@ -34,6 +34,10 @@ export function withOriginalsOnHdfs(store: ObjectStore, url: URL): ObjectStore {
     read: (object, start, end) => (isOriginal(object.key) ? read(object, start, end) : store.read(object, start, end)),
     remove: (key) => (isOriginal(key) ? hdfs.remove(pathOf(key)) : store.remove(key)),
     abortPromotions: (key) => (isOriginal(key) ? hdfs.remove(incoming(key), true) : store.abortPromotions(key)),
+    async removeMany(keys) {
+      for (const key of keys.filter(isOriginal)) await hdfs.remove(pathOf(key));
+      await store.removeMany(keys.filter((key) => !isOriginal(key)));
+    },
     async stat(key) {
       if (!isOriginal(key)) return store.stat(key);
       const status = await hdfs.status(pathOf(key));

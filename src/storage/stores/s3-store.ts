@@ -109,6 +109,10 @@ export class S3Store implements ObjectStore {
     return this.client.remove(key);
   }
 
+  removeMany(keys: string[]): Promise<void> {
+    return this.client.removeMany(keys);
+  }
+
   async removeAll(prefix: string): Promise<void> {
     await pMap(await this.list(prefix, true), ({ key }) => this.remove(key), { concurrency: 8 });
   }

@@ -51,6 +51,8 @@ export interface ObjectStore {
   /** Races creates of a new key, and counts the winners. A folder needs no such test, since a hard link is atomic. */
   raceCreates?(key: string): Promise<number>;
   remove(key: string): Promise<void>;
+  /** Removes these objects, in as few requests as it can. A failure may leave any of them. */
+  removeMany(keys: string[]): Promise<void>;
   /** Removes every object under a prefix that ends in `/`. */
   removeAll(prefix: string): Promise<void>;
 
