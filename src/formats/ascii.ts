@@ -53,3 +53,14 @@ export function leadingLines(
   for (let next; end < lines.length && fit(count + 1, (next = lines.indexOf(LF, end) + 1)); count++) end = next;
   return { count, end };
 }
+
+/** Gives lines, none of which is empty, by their index. Each search starts from the line before, so no table is kept. */
+export function lineFinder(lines: Buffer): (index: number) => string {
+  let current = 0;
+  let start = 0;
+  return (index) => {
+    for (; current < index; current++) start = lines.indexOf(LF, start) + 1;
+    for (; current > index; current--) start = lines.lastIndexOf(LF, start - 2) + 1;
+    return lines.toString("utf8", start, lines.indexOf(LF, start));
+  };
+}

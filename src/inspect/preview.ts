@@ -8,7 +8,6 @@ import type { Failure, PollEnd, SourceFile } from "../handlers/handler.js";
 import { handlerOf } from "../handlers/registry.js";
 import { type Problem, StoreError, toProblem, UsageError } from "../lib/problem.js";
 import { PLAIN_LINES } from "../outputs/output.js";
-import { storedReject } from "../outputs/staging.js";
 import { inferredUnder, newReadContext } from "../run/new-read-context.js";
 import { PartWriter } from "../run/part-writer.js";
 import { type Config, neverFailsWhole, readOptionsOf } from "../schema/config/config.js";
@@ -80,7 +79,6 @@ export async function preview(config: Config, options: PreviewOptions): Promise<
         stage: discard,
         output: PLAIN_LINES,
         maxRejects: config.max_rejects,
-        toStored: (reject, index) => storedReject(sample.name, index, reject),
       });
       try {
         await writer.write();

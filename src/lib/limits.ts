@@ -5,6 +5,8 @@ export const LIMITS = {
   recordBytes: 32 * MIB,
   nesting: 256,
   columns: 20_000,
+  /** Arrays and objects in the parts of one record that a contract looks at. */
+  contractContainers: 10_000_000,
   xmlPaths: 100_000,
   /** Characters that XML entities may add, beyond `entityRatio` times the text read so far. */
   entityCharacters: 4 * MIB,

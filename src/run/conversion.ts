@@ -36,6 +36,8 @@ export async function convertLocally(task: ConversionTask): Promise<Converted> {
     basis,
     signal: session.signal,
     onRecords,
+    // A second reading would repeat the calls of `enrich`.
+    countsFloods: !config.enrich,
     // Resuming requires deterministic steps: the same records must be rejected and skipped again.
     canResume: () => !config.enrich && !mayVary(config.filter) && !mayVary(config.transform),
     open(bookmark) {

@@ -1,5 +1,5 @@
 import { leadingLines } from "../formats/ascii.js";
-import type { Block } from "../formats/read-context.js";
+import { type Block, StartOver } from "../formats/read-context.js";
 import { stageLines } from "../outputs/output.js";
 import { OUTPUT_FORMATS } from "../outputs/output-formats.js";
 import { RejectFile, type Stager } from "../outputs/staging.js";
@@ -26,14 +26,26 @@ export interface PartOptions {
   /** With `partBytes`, a part ends when it is full. */
   output: Output;
   maxRejects?: Config["max_rejects"];
-  /** Gives a reject its id. `index` counts the rejects before it. */
-  toStored(reject: Reject, index: number): StoredReject;
+  /**
+   * Whether to stage nothing more after a flood of rejects, and only count the rest. The file then nearly always fails.
+   * If it does not, `FloodWithinLimit` is thrown.
+   */
+  countsFloods?: boolean;
+  /** Gives a reject its id. `index` counts the rejects before it. Without it, rejects are only counted. */
+  toStored?(reject: Reject, index: number): StoredReject;
   /** Called at the start of each part. Returns a predicate that says whether a block is that part's last. */
   endOfPart?(): (block: Block) => boolean;
   /** Is checked after each block. */
   signal?: AbortSignal;
   /** Called with the number of records as they are written, and once for the records in the resumed parts. */
   onRecords?(count: number): void;
+}
+
+/** The source must be read again from its start, without `countsFloods`. */
+export class FloodWithinLimit extends StartOver {
+  constructor() {
+    super(undefined);
+  }
 }
 
 /** The records of a block that no part holds yet. */
@@ -117,15 +129,16 @@ export class PartWriter implements StagedParts {
   }
 
   private async *linesOfPart(rejectFile: RejectFile): AsyncGenerator<Buffer, void> {
-    const { output, signal } = this.options;
+    const { output } = this.options;
     const { bytesPerFile, bytesPerRecord } = OUTPUT_FORMATS[output.format].framing;
     const isLastBlock = this.options.endOfPart?.();
     let room = (output.partBytes ?? Infinity) - bytesPerFile;
     let isEmpty = true;
     for (let isEnded = false; !isEnded;) {
       if (!this.unwritten) {
-        const next = await this.blocks.next();
-        signal?.throwIfAborted();
+        const hasCaughtUp = this.toPass.records === 0 && this.toPass.rejects === 0;
+        if (this.options.countsFloods && hasCaughtUp && this.limit.isFlooded) await this.countTheRest();
+        const next = await this.nextBlock();
         this.isAtEnd = next.done === true;
         if (next.done) return;
         this.unwritten = await this.openBlock(next.value, rejectFile);
@@ -150,6 +163,24 @@ export class PartWriter implements StagedParts {
     }
   }
 
+  private async nextBlock(): Promise<IteratorResult<Block, unknown>> {
+    const next = await this.blocks.next();
+    this.options.signal?.throwIfAborted();
+    return next;
+  }
+
+  private async countTheRest(): Promise<never> {
+    const { limit, options } = this;
+    for (let next = await this.nextBlock(); !next.done; next = await this.nextBlock()) {
+      const { count, rejects, skipped = 0 } = next.value;
+      limit.add(count, rejects);
+      limit.skipped += skipped;
+      options.onRecords?.(count);
+    }
+    limit.end();
+    throw new FloodWithinLimit();
+  }
+
   /** Writes a block's rejects and returns its records, skipping any that the resumed parts already hold. */
   private async openBlock(block: Block, rejectFile: RejectFile): Promise<Unwritten> {
     const { limit, toPass, options } = this;
@@ -161,7 +192,8 @@ export class PartWriter implements StagedParts {
     const rejects = block.rejects.slice(toPass.rejects);
     toPass.records -= passed.count;
     toPass.rejects -= block.rejects.length - rejects.length;
-    await rejectFile.add(rejects.map((reject, i) => options.toStored(reject, limit.rejected + i)));
+    if (options.toStored)
+      await rejectFile.add(rejects.map((reject, i) => options.toStored!(reject, limit.rejected + i)));
     limit.add(0, rejects);
     this.advanceResumePoint(passed.count, block.rejects.length);
     return { lines: block.lines.subarray(passed.end), count: block.count - passed.count };

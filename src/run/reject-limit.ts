@@ -5,6 +5,9 @@ import { recordsIn } from "../schema/stored/counts.js";
 import type { Pending } from "../schema/stored/log.js";
 import { describePosition, type Reject } from "../schema/stored/reject.js";
 
+/** From this many rejects on, staging them costs more than reading a file twice may. */
+const FLOOD = 100_000;
+
 /** Counts a file's records, and fails the file when too many are rejected. */
 export class RejectLimit {
   written: number;
@@ -30,16 +33,25 @@ export class RejectLimit {
     this.first ??= rejects[0] && { position: rejects[0].position, reason: rejects[0].reason };
   }
 
+  /** Whether there are very many rejects, and so many that the file would fail if it ended here. */
+  get isFlooded(): boolean {
+    return this.rejected >= FLOOD && this.rejected > this.allowedOf(this.written + this.rejected + this.skipped);
+  }
+
   /** Checks the limit. This waits for the end of the file, since a reader that starts over withdraws its rejects. */
   end({ skipped = 0, mayAllFail = false } = {}): void {
     const { max, written, rejected } = this;
     const read = written + rejected + skipped + this.skipped;
     if (rejected > 0 && written + this.skipped === 0 && !mayAllFail)
       throw this.exceeded("which is all of them", "Correct the data or the config.");
-    if (typeof max === "number" && rejected > max) throw this.exceeded(`more than max_rejects (${max})`);
-    if (typeof max === "number") return;
-    const allowed = max === undefined ? Math.max(10, read / 10) : (read * Number.parseFloat(max)) / 100;
-    if (rejected > allowed) throw this.exceeded(`more than max_rejects (${max ?? "10%"} of ${read})`);
+    if (rejected <= this.allowedOf(read)) return;
+    throw this.exceeded(`more than max_rejects (${typeof max === "number" ? max : `${max ?? "10%"} of ${read}`})`);
+  }
+
+  private allowedOf(read: number): number {
+    const { max } = this;
+    if (max === undefined) return Math.max(10, read / 10);
+    return typeof max === "number" ? max : (read * Number.parseFloat(max)) / 100;
   }
 
   private exceeded(

@@ -16,12 +16,13 @@ import { PartWriter, type StagedOutput } from "./part-writer.js";
 import type { Engine } from "./stage-source.js";
 
 export interface Retried extends StagedOutput {
-  /** The ids of the rejects that this retry has resolved. */
+  /** The ids of the first rejects that this retry has resolved. */
   consumed: string[];
   inference?: StoredInference;
 }
 
 const REJECTS_A_BLOCK = 1000;
+const MAX_IDS_LOGGED = 1000;
 
 /** A stored reject, and the record to retry for it, if there is one. */
 interface Candidate {
@@ -119,8 +120,8 @@ class RejectList {
       if (next.done) break;
       const reason = reasons.get(++this.read);
       const { reject, record } = next.value;
-      if (reason === undefined && record !== undefined) this.consumed.push(reject.id);
-      else rejects.push({ ...reject, reason: reason ?? reject.reason });
+      if (reason !== undefined || record === undefined) rejects.push({ ...reject, reason: reason ?? reject.reason });
+      else if (this.consumed.length < MAX_IDS_LOGGED) this.consumed.push(reject.id);
       if (rejects.length === REJECTS_A_BLOCK) yield { ...empty, rejects: rejects.splice(0) };
     }
     yield { ...empty, rejects };

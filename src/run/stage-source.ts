@@ -3,7 +3,7 @@ import { isStillStaged, storedReject } from "../outputs/staging.js";
 import { type Config, outputOf } from "../schema/config/config.js";
 import type { Pending } from "../schema/stored/log.js";
 import type { Steps } from "../steps/apply-steps.js";
-import { type PartOptions, PartWriter, type StagedParts } from "./part-writer.js";
+import { FloodWithinLimit, type PartOptions, PartWriter, type StagedParts } from "./part-writer.js";
 import type { Session } from "./session.js";
 
 /** The config, session and steps that process every source file or batch of a run. */
@@ -14,7 +14,7 @@ export interface Engine {
 }
 
 /** A file, or a batch of a stream. */
-export interface ResumableSource extends Pick<PartOptions, "endOfPart" | "signal" | "onRecords"> {
+export interface ResumableSource extends Pick<PartOptions, "countsFloods" | "endOfPart" | "signal" | "onRecords"> {
   name: string;
   /** A digest of everything the source's parts depend on. Pending parts with a different digest are not resumed. */
   basis: string;
@@ -41,6 +41,7 @@ export async function stageSource(
   const { name, basis } = source;
   const options: PartOptions = {
     signal: source.signal,
+    countsFloods: source.countsFloods,
     endOfPart: source.endOfPart?.bind(source),
     onRecords: source.onRecords?.bind(source),
     stage: session.stage,
@@ -74,6 +75,7 @@ export async function stageSource(
     } catch (error) {
       source.onRecords?.(-writer.limit.written);
       if (!(error instanceof StartOver) || !(resumed || readContext.mayStartOver)) throw error;
+      if (error instanceof FloodWithinLimit) options.countsFloods = false;
       resumed = undefined;
       bookmark = error.bookmark;
     }

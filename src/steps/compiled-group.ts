@@ -1,10 +1,12 @@
 import { type Block, RecordError } from "../formats/read-context.js";
 import type { Reject } from "../schema/stored/reject.js";
 import { OutputBuffer } from "../workers/output-buffer.js";
+import { BlockSlicer, inSourceOrder } from "./block-slices.js";
 import { KEPT } from "./compiled/compiled-step.js";
 import type { StepSetup } from "./compiled/compilers.js";
 import { Program, type ProgramResult } from "./compiled/program.js";
-import { inSourceOrder, type ReferenceGroup } from "./reference-group.js";
+import { recordAt, writeLine } from "./record-json.js";
+import type { ReferenceGroup } from "./reference-group.js";
 import { SKIPPED } from "./step.js";
 
 const FEW_REJECTS = 1000;
@@ -39,13 +41,21 @@ export class CompiledGroup {
   }
 
   async *apply(block: Block): AsyncGenerator<Block, void, undefined> {
-    const { lines, result } = this.runProgram(block);
+    const slicer = new BlockSlicer(block);
+    while (slicer.rest.count > 0) {
+      const { lines, result } = this.runProgram(slicer.rest);
+      yield await this.complete(slicer.take(result.verdicts.length, result.consumed), lines, result);
+    }
+  }
+
+  /** Merges the program's output, `lines`, with what the reference forms make of the deferred records. */
+  private async complete(block: Block, lines: Buffer, result: ProgramResult): Promise<Block> {
     const { verdicts } = result;
     const tombstones = new Set(block.tombstones);
     this.noteFindings(result);
 
     const { deferred } = result;
-    const texts = deferred.map(({ start, end }) => block.lines.toString("utf8", start, end));
+    const texts = deferred.map(({ start, end }) => recordAt(block.lines, start, end));
     const isTombstone = (i: number): boolean => tombstones.has(deferred[i]!.index);
     const results = texts.length > 0 ? await this.reference.resultsOf(texts, isTombstone) : [];
 
@@ -63,7 +73,7 @@ export class CompiledGroup {
         skipped++;
       } else {
         merged.append(lines, copiedTo, outputAt);
-        merged.write(`${stepResult}\n`);
+        writeLine(stepResult, merged);
         copiedTo = outputAt;
         verdicts[index] = KEPT;
         count++;
@@ -75,7 +85,7 @@ export class CompiledGroup {
 
     let inputIndexes: number[] | undefined;
     const keptIndexes = (): number[] => (inputIndexes ??= [...verdicts.keys()].filter((i) => verdicts[i] === KEPT));
-    yield {
+    return {
       lines: merged.length > 0 ? merged.contents() : lines,
       count,
       skipped,
@@ -87,7 +97,7 @@ export class CompiledGroup {
     };
   }
 
-  private runProgram(block: Block): { lines: Buffer; result: ProgramResult } {
+  private runProgram(block: Omit<Block, "origin">): { lines: Buffer; result: ProgramResult } {
     const { stepped } = block;
     if (stepped?.input === block.lines) return { lines: stepped.lines, result: stepped.result as ProgramResult };
     this.output.length = 0;

@@ -1,17 +1,22 @@
+import { JsonCursor } from "../formats/json/cursor.js";
 import { LazyRecord } from "../formats/json/lazy-record.js";
 import { RecordError } from "../formats/read-context.js";
+import { LIMITS } from "../lib/limits.js";
 import { HarvesterError } from "../lib/problem.js";
 import { TimeLimitPassed, withinTimeLimit } from "../lib/time-limit.js";
+import { formatCount } from "../lib/words.js";
 import { type Config, neverFailsWhole, readsMessages } from "../schema/config/config.js";
 import { compileContract } from "../schema/config/contract.js";
 import { recordParser } from "../schema/config/long-numbers.js";
 import { METADATA_KEY } from "../schema/sources/message.js";
 import { NotCompiled } from "./compiled/contract/check.js";
 import { CompiledContract, type ContractSetup } from "./compiled/contract/contract.js";
+import { partsSeenBy } from "./contract-parts.js";
+import { bytesOf, isLarge, type RecordJson } from "./record-json.js";
 import type { Step } from "./step.js";
 
 /** Gives each record back, or how it breaks the contract. */
-type Contract = (records: string[]) => (string | RecordError)[];
+type Contract = (records: RecordJson[]) => (RecordJson | RecordError)[];
 
 const MAX_SECONDS_A_BLOCK = 5;
 /** After this many timeouts, the rest of a stream's block is rejected unchecked, and waits for `rejects --retry`. */
@@ -54,8 +59,10 @@ function checkOf(config: Config, isTenants: boolean): Contract {
   const check = compileContract(contract!, { isLinear: isTenants });
   const parseRecord = recordParser(contract!);
   const ofMessages = readsMessages(config);
-  function checked(json: string): string | RecordError {
-    const { value, numbers } = parseRecord(json);
+  function checked(json: RecordJson): RecordJson | RecordError {
+    const seen = isLarge(json) ? partsSeenBy(contract!, bytesOf(json)) : json;
+    if (isLarge(seen) && new JsonCursor(bytesOf(seen)).skip() > LIMITS.contractContainers) return tooManyContainers();
+    const { value, numbers } = parseRecord(seen.toString());
     // A contract describes the producer's message, so the metadata that Harvester added is removed first.
     if (ofMessages) delete (value as Record<string, unknown>)[METADATA_KEY];
     const breach = check(value, numbers);
@@ -64,7 +71,7 @@ function checkOf(config: Config, isTenants: boolean): Contract {
   if (!isTenants) return (records) => records.map(checked);
 
   return (records) => {
-    const results: (string | RecordError)[] = [];
+    const results: (RecordJson | RecordError)[] = [];
     function checkTheRest(): void {
       while (results.length < records.length) results.push(checked(records[results.length]!));
     }
@@ -81,6 +88,11 @@ function checkOf(config: Config, isTenants: boolean): Contract {
     }
     return records.map((_, i) => results[i] ?? new RecordError("the contract was too slow for the records before it"));
   };
+}
+
+function tooManyContainers(): RecordError {
+  const limit = formatCount(LIMITS.contractContainers);
+  return new RecordError(`the contract would have to check more arrays and objects than the limit of ${limit}`);
 }
 
 function tooSlow(): HarvesterError {

@@ -14,6 +14,7 @@ import type { Context } from "../clients/session/context.js";
 import { Envelope, envelopeOf } from "../clients/session/envelope.js";
 import type { HttpSession } from "../clients/session/http-session.js";
 import { RequestBuilder, unsendable } from "../clients/session/request.js";
+import { JsonCursor } from "../formats/json/cursor.js";
 import { JsonDocument, valueIn } from "../formats/json/lookup.js";
 import { type JsonObject, type JsonTree, parseTree, stringifyTree } from "../formats/json/tree.js";
 import { DEFAULT_TUNING, RecordError } from "../formats/read-context.js";
@@ -45,15 +46,17 @@ export async function openEnricher(
   const health = (await store?.load()) ?? { probes: [], failures: 0 };
   const watch = new OutageWatch(config, health, { clock: context.clock, store, call: detailOf });
 
-  async function enriched(record: JsonTree | RecordError): Promise<JsonTree | RecordError> {
-    if (record instanceof RecordError) return record;
-    if (!(record instanceof Map)) return new RecordError(`it is not an object, so ${quote(into)} cannot be added`);
-    if (record.has(into)) return new RecordError(`it has ${quote(into)} already; choose another enrich.into`);
+  const usedKeys = new Set([into, ...names.map((name) => pathKeys(name.slice("record.".length))[0]!)]);
+
+  async function enriched(record: Buffer): Promise<Buffer | RecordError> {
+    const members = membersNamed(record, usedKeys);
+    if (!members) return new RecordError(`it is not an object, so ${quote(into)} cannot be added`);
+    if (members.has(into)) return new RecordError(`it has ${quote(into)} already; choose another enrich.into`);
     try {
-      const values = valuesOf(record, names);
-      record.set(into, await detailOf(values, watch.isLookingAhead ? 1 : undefined));
+      const values = valuesOf(members, names);
+      const detail = await detailOf(values, watch.isLookingAhead ? 1 : undefined);
       watch.succeeded(values);
-      return record;
+      return withMember(record, into, detail);
     } catch (error) {
       if (!isAboutOneCall(error)) throw error;
       await watch.failed(error);
@@ -64,6 +67,23 @@ export async function openEnricher(
   }
 
   return { enrich: (records) => pMap(records, enriched, { concurrency }), watch };
+}
+
+/** Parses only these members of a record. Undefined if it is not an object. */
+function membersNamed(record: Buffer, keys: Set<string>): JsonObject | undefined {
+  const cursor = new JsonCursor(record);
+  if (!cursor.isObject) return undefined;
+  const members: JsonObject = new Map();
+  cursor.eachMember((key) => {
+    if (keys.has(key)) members.set(key, parseTree(cursor.take().toString()));
+  });
+  return members;
+}
+
+function withMember(object: Buffer, key: string, value: JsonTree): Buffer {
+  const separator = object.length > "{}".length ? "," : "";
+  const end = `${separator}${JSON.stringify(key)}:${stringifyTree(value)}}`;
+  return Buffer.concat([object.subarray(0, -1), Buffer.from(end)]);
 }
 
 function valuesOf(record: JsonObject, names: string[]): RequestValues {

@@ -1,10 +1,11 @@
-import { type JsonObject, parseTree } from "../formats/json/tree.js";
+import { JsonCursor } from "../formats/json/cursor.js";
 import { type Notify, RecordError } from "../formats/read-context.js";
 import { quoteAll } from "../lib/words.js";
 import { literalKeysOf } from "../schema/config/expression.js";
 import { GAVE_NOTHING, GAVE_VALUE } from "./compiled/expressions/steps.js";
 import { planExpression } from "./expressions/planner.js";
 import type { Outcome, Sandbox } from "./expressions/sandbox.js";
+import type { RecordJson } from "./record-json.js";
 import { SKIPPED, type Stage, type Step, type StepResult } from "./step.js";
 
 export const filterStep: Step = ({ filter }, { sandbox }) => {
@@ -54,7 +55,7 @@ function transformStage(expression: string, keys: string[], sandbox: Sandbox, no
     apply: evaluator("transform", expression, sandbox, (result) => {
       if (!result?.startsWith("{"))
         return new RecordError(`transform gives ${result?.slice(0, 40) ?? "nothing"}, not an object`);
-      if (unseen.size > 0) for (const key of (parseTree(result) as JsonObject).keys()) unseen.delete(key);
+      if (unseen.size > 0) new JsonCursor(Buffer.from(result)).eachMember((key) => unseen.delete(key));
       return result;
     }),
     noteFound(found) {
@@ -72,8 +73,8 @@ function evaluator(
   name: string,
   expression: string,
   sandbox: Sandbox,
-  resultOf: (result: string | null, record: string) => StepResult,
-): (records: string[]) => Promise<StepResult[]> {
+  resultOf: (result: string | null, record: RecordJson) => StepResult,
+): (records: RecordJson[]) => Promise<StepResult[]> {
   return async (records) =>
     (await sandbox.evaluate([expression], records)).map((outcome: Outcome, i) =>
       Array.isArray(outcome)

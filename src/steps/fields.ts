@@ -1,13 +1,14 @@
+import { firstKeysOf, JsonCursor } from "../formats/json/cursor.js";
 import { selectorOf } from "../formats/json/select.js";
-import type { JsonTree } from "../formats/json/tree.js";
 import { type Notify, RecordError } from "../formats/read-context.js";
 import { reportMissingFields, reportRejectedForFields } from "../formats/unmatched.js";
+import { LIMITS } from "../lib/limits.js";
 import { formatPath, pathKeys } from "../lib/path.js";
 import { neverFailsWhole, readsMessages } from "../schema/config/config.js";
 import { METADATA_KEY } from "../schema/sources/message.js";
 import type { FieldsSetup } from "./compiled/fields.js";
-import type { Step, TreeStep } from "./step.js";
-import { treeStage } from "./tree-stage.js";
+import { pathStage } from "./path-stage.js";
+import type { Step, StepWithPaths } from "./step.js";
 
 /**
  * Applies `fields`. Keys that Harvester added (message metadata, `enrich.into`) are kept whole, unless a field selects
@@ -23,11 +24,11 @@ export const fieldsStep: Step = (config) => {
   const setup: FieldsSetup = { kind: "fields", fields, added, needsOne: neverFailsWhole(config) };
   return {
     setup,
-    open: ({ fieldsApplied, notify }) => (fieldsApplied ? undefined : treeStage(selection(setup, notify))),
+    open: ({ fieldsApplied, notify }) => (fieldsApplied ? undefined : pathStage(selection(setup, notify))),
   };
 };
 
-function selection({ fields, added, needsOne }: FieldsSetup, notify: Notify): TreeStep {
+function selection({ fields, added, needsOne }: FieldsSetup, notify: Notify): StepWithPaths {
   const paths = fields.map((field) => pathKeys(field));
   const selector = selectorOf([...fields, ...added]);
   let hasReported = false;
@@ -35,8 +36,8 @@ function selection({ fields, added, needsOne }: FieldsSetup, notify: Notify): Tr
     apply(record) {
       const kept = selector.select(record);
       if (kept === undefined) return new RecordError("it is a single value, and has no fields");
-      if (!needsOne || paths.some((path) => hasField(record, path, 0))) return kept;
-      if (!hasReported) reportRejectedForFields(fields, record instanceof Map ? [...record.keys()] : [], notify);
+      if (!needsOne || paths.some((path) => hasField(new JsonCursor(record), path, 0))) return kept;
+      if (!hasReported) reportRejectedForFields(fields, firstKeysOf(record, LIMITS.columns), notify);
       hasReported = true;
       return new RecordError("it has none of the fields");
     },
@@ -48,13 +49,21 @@ function selection({ fields, added, needsOne }: FieldsSetup, notify: Notify): Tr
 }
 
 /** A null or an empty list along the path counts as a match, since it holds no data that a misspelt name could lose. */
-function hasField(value: JsonTree, path: string[], depth: number): boolean {
-  if (depth === path.length || value === "null") return true;
-  if (typeof value === "string") return false;
-  if (Array.isArray(value)) {
-    const items = value.filter((item) => item !== "null");
-    return items.length === 0 || items.some((item) => hasField(item, path, depth));
+function hasField(cursor: JsonCursor, path: string[], depth: number): boolean {
+  if (depth === path.length || cursor.isNull) return true;
+  let isFound = false;
+  if (cursor.isObject) {
+    cursor.eachMember((key) => {
+      if (key === path[depth]) isFound = hasField(cursor, path, depth + 1);
+    });
+    return isFound;
   }
-  const member = value.get(path[depth]!);
-  return member !== undefined && hasField(member, path, depth + 1);
+  if (!cursor.isArray) return false;
+  let hasItems = false;
+  cursor.eachItem(() => {
+    if (cursor.isNull) return;
+    hasItems = true;
+    isFound ||= hasField(cursor, path, depth);
+  });
+  return isFound || !hasItems;
 }

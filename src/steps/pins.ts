@@ -1,13 +1,22 @@
-import type { JsonTree } from "../formats/json/tree.js";
+import { JsonCursor } from "../formats/json/cursor.js";
 import { type Notify, RecordError } from "../formats/read-context.js";
 import { reportMissingColumns } from "../formats/unmatched.js";
+import type { CellWriter } from "../formats/values/cells.js";
 import { leafWriter } from "../formats/values/leaf-writer.js";
 import { pathKeys } from "../lib/path.js";
 import { quote } from "../lib/words.js";
 import { readOptionsOf } from "../schema/config/config.js";
 import type { ColumnOptions } from "../schema/sources/read-options.js";
-import type { Step, TreeStep } from "./step.js";
-import { treeStage } from "./tree-stage.js";
+import { OutputBuffer } from "../workers/output-buffer.js";
+import { pathStage } from "./path-stage.js";
+import type { Step, StepWithPaths } from "./step.js";
+
+interface Pin {
+  path: string;
+  keys: string[];
+  write: CellWriter;
+  found: boolean;
+}
 
 /** Applies `source.columns` to records that are already JSON. */
 export const columnsStep: Step = (config) => {
@@ -15,44 +24,78 @@ export const columnsStep: Step = (config) => {
   if (!columns) return undefined;
   return {
     setup: { kind: "pins", columns },
-    open: ({ pinsApplied, notify }) => (pinsApplied ? undefined : treeStage(conversion(columns, notify))),
+    open: ({ pinsApplied, notify }) => (pinsApplied ? undefined : pathStage(conversion(columns, notify))),
   };
 };
 
-function conversion(columns: Record<string, ColumnOptions>, notify: Notify): TreeStep {
-  const pins = Object.entries(columns).map(([path, options]) => ({
+function conversion(columns: Record<string, ColumnOptions>, notify: Notify): StepWithPaths {
+  const pins = Object.entries(columns).map(([path, options]): Pin => ({
     path,
     keys: pathKeys(path),
     write: leafWriter(options),
     found: false,
   }));
 
-  function convert(value: JsonTree, pin: (typeof pins)[number], depth: number): JsonTree | RecordError {
-    if (Array.isArray(value)) {
-      const items = value.map((item) => convert(item, pin, depth));
-      return items.find((item) => item instanceof RecordError) ?? (items as JsonTree[]);
-    }
-    const key = pin.keys[depth];
-    pin.found ||= key === undefined;
-    if (typeof value === "string") return key !== undefined || value === "null" ? value : pin.write(value);
-    // An XML element with attributes has its value under #text, or none at all.
-    if (key === undefined && [...value.keys()].some((name) => !/^[@#]/.test(name)))
-      return new RecordError("it holds an object");
-    const member = value.get(key ?? "#text");
-    const converted = member === undefined ? undefined : convert(member, pin, depth + 1);
-    if (converted instanceof RecordError) return converted;
-    return converted === undefined ? value : value.set(key ?? "#text", converted);
-  }
-
   return {
     apply(record) {
+      let converted = record;
       for (const pin of pins) {
-        const result = convert(record, pin, 0);
+        const result = convert(converted, pin);
         if (result instanceof RecordError) return new RecordError(`${quote(pin.path)}: ${result.reason}`);
+        converted = result;
       }
-      return record;
+      return converted;
     },
     unmatched: () => pins.filter(({ found }) => !found).map(({ path }) => path),
     report: (unmatched, present) => reportMissingColumns(unmatched, present, notify),
   };
+}
+
+/** Converts the leaves that one pin names. A record in which none changes is not copied. */
+function convert(record: Buffer, pin: Pin): Buffer | RecordError {
+  const cursor = new JsonCursor(record);
+  let out: OutputBuffer | undefined;
+  let copiedTo = 0;
+  let firstError: RecordError | undefined;
+
+  function visit(depth: number): void {
+    if (cursor.isArray) return cursor.eachItem(() => visit(depth));
+    const wanted = pin.keys[depth];
+    pin.found ||= wanted === undefined;
+    if (cursor.isLeaf) {
+      if (wanted === undefined && !cursor.isNull) convertLeaf();
+    } else if (wanted === undefined && !isXmlValue(new JsonCursor(record, cursor.at))) {
+      firstError ??= new RecordError("it holds an object");
+    } else {
+      cursor.eachMember((key) => {
+        if (key === (wanted ?? "#text")) visit(depth + 1);
+      });
+    }
+  }
+
+  function convertLeaf(): void {
+    const start = cursor.at;
+    cursor.skip();
+    const leaf = record.toString("utf8", start, cursor.at);
+    const json = pin.write(leaf);
+    if (json instanceof RecordError) firstError ??= json;
+    if (json instanceof RecordError || json === leaf) return;
+    out ??= new OutputBuffer(new ArrayBuffer(2 * record.length));
+    out.append(record, copiedTo, start);
+    out.write(json);
+    copiedTo = cursor.at;
+  }
+
+  visit(0);
+  out?.append(record, copiedTo, record.length);
+  return firstError ?? out?.contents() ?? record;
+}
+
+/** An XML element with attributes has its value under #text, or none at all. */
+function isXmlValue(object: JsonCursor): boolean {
+  let hasChildren = false;
+  object.eachMember((key) => {
+    hasChildren ||= !/^[@#]/.test(key);
+  });
+  return !hasChildren;
 }

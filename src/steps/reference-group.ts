@@ -1,7 +1,14 @@
-import { linesOf } from "../formats/ascii.js";
-import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../formats/json/tree.js";
-import { type Block, BlockBuilder, RecordError } from "../formats/read-context.js";
-import type { Origin, Reject } from "../schema/stored/reject.js";
+import { LF } from "../formats/ascii.js";
+import { MAX_BLOCK_REJECTS } from "../formats/blocks/text-job.js";
+import { firstKeysOf } from "../formats/json/cursor.js";
+import { withNormalKeys } from "../formats/json/normal-keys.js";
+import { RepeatedKey } from "../formats/json/tree.js";
+import { type Block, RecordError } from "../formats/read-context.js";
+import { LIMITS } from "../lib/limits.js";
+import type { Reject } from "../schema/stored/reject.js";
+import { OutputBuffer } from "../workers/output-buffer.js";
+import { BlockSlicer, inSourceOrder } from "./block-slices.js";
+import { bytesOf, recordAt, type RecordJson, writeLine } from "./record-json.js";
 import { SKIPPED, type Stage, type StepResult } from "./step.js";
 
 /** What the steps have seen of one source file or batch, for their notices. */
@@ -13,62 +20,49 @@ export interface Seen {
   readonly present: Set<string>;
 }
 
-/** A record between two steps. It is parsed only when a step needs that, and an untouched record stays text. */
-type Item = StepResult | { tree: JsonTree };
-
 const MAX_KEYS_SAMPLED = 200;
 
 /** Steps that follow each other, in their reference forms. */
 export class ReferenceGroup {
+  private readonly output = new OutputBuffer();
+
   constructor(
     readonly stages: Stage[],
     private readonly seen: Seen,
   ) {}
 
   async *apply(block: Block): AsyncGenerator<Block, void, undefined> {
-    const lines = linesOf(block.lines);
-    const tombstones = new Set(block.tombstones);
-    const size = Math.min(lines.length, ...this.stages.map(({ sliceSize = Infinity }) => sliceSize));
-    let laterRejects = block.rejects;
-    for (let first = 0; first < lines.length; first += size) {
-      const results = await this.resultsOf(lines.slice(first, first + size), (i) => tombstones.has(first + i));
-      const next = new BlockBuilder();
-      const keptTombstones: number[] = [];
-      let kept = 0;
-      let skipped = first === 0 ? (block.skipped ?? 0) : 0;
-      for (const [i, result] of results.entries()) {
-        if (tombstones.has(first + i)) keptTombstones.push(kept);
-        if (result instanceof RecordError) {
-          next.reject(block.origin(first + i), result.reason);
-        } else if (result === SKIPPED) {
-          skipped++;
-        } else {
-          next.add(result, () => block.origin(first + i));
-          kept++;
-        }
+    const size = Math.min(MAX_BLOCK_REJECTS, ...this.stages.map(({ sliceSize = Infinity }) => sliceSize));
+    const slicer = new BlockSlicer(block);
+    while (slicer.rest.count > 0) {
+      const { lines } = slicer.rest;
+      const records: RecordJson[] = [];
+      let start = 0;
+      while (start < lines.length && records.length < size) {
+        const end = lines.indexOf(LF, start);
+        records.push(recordAt(lines, start, end));
+        start = end + 1;
       }
-      const slice = next.take();
-      // Each of the reader's rejects goes with the slice that covers its position, to keep slices in source order.
-      const sliceEnd = first + size < lines.length ? placeOf(block.origin(first + size)) : Infinity;
-      const rejects = inSourceOrder([...laterRejects.filter((reject) => placeOf(reject) < sliceEnd), ...slice.rejects]);
-      laterRejects = laterRejects.filter((reject) => placeOf(reject) >= sliceEnd);
-      const bookmark = first === 0 ? block.bookmark : undefined;
-      yield { ...slice, rejects, skipped, tombstones: keptTombstones, bookmark };
+      yield await this.applyToSlice(slicer.take(records.length, start), records);
     }
   }
 
-  async resultsOf(lines: string[], isTombstone: (index: number) => boolean): Promise<StepResult[]> {
-    const items: Item[] = [...lines];
+  async resultsOf(records: RecordJson[], isTombstone: (index: number) => boolean): Promise<StepResult[]> {
+    const results: StepResult[] = [...records];
     /** The indexes of the records that no step has rejected or skipped. */
-    let going = lines.flatMap((_, i) => (isTombstone(i) ? [] : i));
-    for (const stage of this.stages) {
-      const given = going.map((i) => items[i]!);
-      const results = await this.applyStage(stage, given);
-      for (const [n, i] of going.entries()) items[i] = results[n]!;
-      going = going.filter((i) => items[i] !== SKIPPED && !(items[i] instanceof RecordError));
+    let going = records.flatMap((_, i) => (isTombstone(i) ? [] : i));
+    async function advance(apply: (given: RecordJson[]) => StepResult[] | Promise<StepResult[]>): Promise<void> {
+      const made = await apply(going.map((i) => results[i] as RecordJson));
+      for (const [n, i] of going.entries()) results[i] = made[n]!;
+      going = going.filter((i) => results[i] !== SKIPPED && !(results[i] instanceof RecordError));
+    }
+    for (const [n, stage] of this.stages.entries()) {
+      if (stage.takes === "normal" && this.stages[n - 1]?.takes !== "normal")
+        await advance((given) => given.map((record) => this.normalOf(record)));
+      await advance((given) => (stage.takes === "text" ? stage.apply(given) : stage.apply(given.map(bytesOf))));
       if (going.length > 0) this.notePassed(stage);
     }
-    return items.map(textOfItem);
+    return results;
   }
 
   notePassed(stage: Stage): void {
@@ -80,37 +74,44 @@ export class ReferenceGroup {
     if (present.size < MAX_KEYS_SAMPLED) for (const key of keys) present.add(key);
   }
 
-  private async applyStage(stage: Stage, items: Item[]): Promise<Item[]> {
-    if (stage.takes === "text") return stage.apply(items.map(textOfItem) as string[]);
-    return (await stage.apply(items.map((item) => this.treeOf(item)))).map(itemOf);
+  private async applyToSlice(slice: Block, records: RecordJson[]): Promise<Block> {
+    const { output } = this;
+    const tombstones = new Set(slice.tombstones);
+    const results = await this.resultsOf(records, (i) => tombstones.has(i));
+    const kept: number[] = [];
+    const rejects: Reject[] = [];
+    let skipped = slice.skipped ?? 0;
+    output.length = 0;
+    for (const [i, result] of results.entries()) {
+      if (result instanceof RecordError) {
+        rejects.push({ ...slice.origin(i), reason: result.reason, retryable: true });
+      } else if (result === SKIPPED) {
+        skipped++;
+      } else {
+        writeLine(result, output);
+        kept.push(i);
+      }
+    }
+    return {
+      lines: output.contents(),
+      count: kept.length,
+      skipped,
+      rejects: inSourceOrder([...slice.rejects, ...rejects]),
+      tombstones: kept.flatMap((index, i) => (tombstones.has(index) ? i : [])),
+      bookmark: slice.bookmark,
+      origin: (index) => slice.origin(kept[index]!),
+    };
   }
 
-  private treeOf(item: Item): JsonTree | RecordError {
-    if (typeof item !== "string") return (item as { tree: JsonTree }).tree;
-    let record: JsonTree;
+  private normalOf(record: RecordJson): Buffer | RecordError {
+    let normal: Buffer;
     try {
-      record = parseTree(item);
+      normal = withNormalKeys(bytesOf(record));
     } catch (error) {
       if (error instanceof RepeatedKey) return new RecordError(error.message);
       throw error;
     }
-    if (record instanceof Map) this.notePresent(record.keys());
-    return record;
+    if (this.seen.present.size < MAX_KEYS_SAMPLED) this.notePresent(firstKeysOf(normal, LIMITS.columns));
+    return normal;
   }
-}
-
-export function inSourceOrder(rejects: Reject[]): Reject[] {
-  return rejects.toSorted((a, b) => placeOf(a) - placeOf(b));
-}
-
-function placeOf({ position }: Origin): number {
-  return position.record ?? position.line ?? position.offset ?? 0;
-}
-
-function itemOf(result: JsonTree | RecordError): Item {
-  return result instanceof RecordError ? result : { tree: result };
-}
-
-function textOfItem(item: Item): StepResult {
-  return typeof item === "object" && "tree" in item ? stringifyTree(item.tree) : item;
 }

@@ -1,17 +1,17 @@
-import type { JsonTree } from "../formats/json/tree.js";
 import type { ReadContext, RecordError } from "../formats/read-context.js";
 import type { Config } from "../schema/config/config.js";
 import type { StepSetup } from "./compiled/compilers.js";
 import type { Sandbox } from "./expressions/sandbox.js";
+import type { RecordJson } from "./record-json.js";
 
 /** A record that `filter` has left out. */
 export const SKIPPED = Symbol("skipped");
 
 /** A step's result for one record: its JSON, an error, or `SKIPPED`. */
-export type StepResult = string | RecordError | typeof SKIPPED;
+export type StepResult = RecordJson | RecordError | typeof SKIPPED;
 
 /** Returns the records in order, each with its reply added or replaced by the error of its call. */
-export type Enricher = (records: (JsonTree | RecordError)[]) => Promise<(JsonTree | RecordError)[]>;
+export type Enricher = (records: Buffer[]) => Promise<(Buffer | RecordError)[]>;
 
 /** The services that a run provides to its steps. */
 export interface StepServices {
@@ -31,7 +31,7 @@ export interface PreparedStep {
 }
 
 /** A step's reference form, at work on one file or batch. It gives one result for each record, in order. */
-export type Stage = (TextStage | TreeStage) & {
+export type Stage = (TextStage | NormalStage) & {
   /** The most records that it may be given at once. */
   sliceSize?: number;
   /** Whether the step only accepts or rejects records. Those it rejects still count as showing which fields exist. */
@@ -46,13 +46,13 @@ export type Stage = (TextStage | TreeStage) & {
 
 interface TextStage {
   takes: "text";
-  apply(records: string[]): StepResult[] | Promise<StepResult[]>;
+  apply(records: RecordJson[]): StepResult[] | Promise<StepResult[]>;
 }
 
-interface TreeStage {
-  takes: "trees";
-  /** A record that cannot be parsed comes as an error, and is given back as it is. */
-  apply(records: (JsonTree | RecordError)[]): (JsonTree | RecordError)[] | Promise<(JsonTree | RecordError)[]>;
+/** It takes and gives records with normal keys: each once, and in one spelling. See formats/json/normal-keys.ts. */
+interface NormalStage {
+  takes: "normal";
+  apply(records: Buffer[]): (Buffer | RecordError)[] | Promise<(Buffer | RecordError)[]>;
 }
 
 export interface StageSummary {
@@ -64,9 +64,9 @@ export interface StageSummary {
   present: string[];
 }
 
-/** Changes or refuses one record. */
-export interface TreeStep {
-  apply(record: JsonTree): JsonTree | RecordError;
+/** Changes or refuses one record, which has normal keys. */
+export interface StepWithPaths {
+  apply(record: Buffer): Buffer | RecordError;
   /** The paths that no record given to it has had. */
   unmatched(): string[];
   /** `present` are the keys at the top of the first records. */

@@ -31,6 +31,10 @@ export class OutputBuffer {
     this.length += copyInto(this.bytes, this.length, source.subarray(start, end));
   }
 
+  add(source: Buffer): void {
+    this.append(source, 0, source.length);
+  }
+
   write(text: string): void {
     this.reserve(3 * text.length);
     this.length += this.bytes.write(text, this.length);

@@ -46,7 +46,7 @@ export async function expectSameAsReference(keys, records, options = {}) {
 /** The records that reach a step's reference form. */
 export function watchReference() {
   const spy = vi.spyOn(ReferenceGroup.prototype, "resultsOf");
-  return () => spy.mock.calls.flatMap(([lines]) => lines);
+  return () => spy.mock.calls.flatMap(([lines]) => lines.map(String));
 }
 
 export const NAMES = ["a", "b", "c", "ä", "a long key of more than sixteen bytes", "1", "__proto__"];

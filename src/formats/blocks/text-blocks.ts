@@ -5,7 +5,7 @@ import type { Setup } from "../../workers/tasks.js";
 import { recordTooLarge, type Tuning } from "../read-context.js";
 import type { Text, TextPlace } from "../text.js";
 import { Backlog } from "./backlog.js";
-import { isFinal, MAX_WINDOW_BYTES, type TextJob, type TextResult } from "./text-job.js";
+import { isFinal, MAX_BLOCK_REJECTS, MAX_WINDOW_BYTES, type TextJob, type TextResult } from "./text-job.js";
 
 export interface Strategy<Job extends TextJob, Result extends TextResult> {
   blockBytes(offset: number): number;
@@ -48,9 +48,11 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
   let depth = 1;
   /** The text's last rows are left for a small final block. */
   let tail = usualTail;
+  /** Among many rejects, blocks are smaller. One that stops early wastes the blocks that were begun after it. */
+  let maxBytes = Infinity;
 
   async function submit(offset: number, firstLine?: number): Promise<void> {
-    const size = strategy.blockBytes(offset);
+    const size = Math.min(maxBytes, strategy.blockBytes(offset));
     const wanted = size + overlap;
     const { length, atEnd } = await source.reach(offset, wanted);
     const input = pool.takeInput(length, 1);
@@ -86,6 +88,7 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
         source.dropBefore(place.offset);
         overlap = usualOverlap;
         tail = usualTail;
+        maxBytes = Math.ceil((result.consumed * MAX_BLOCK_REJECTS) / (2 * result.rejects.length)) || Infinity;
         depth = Math.min(pool.depth, depth + 1);
         release(input, outcome);
         continue;

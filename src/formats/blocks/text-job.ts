@@ -25,6 +25,8 @@ export interface TextResult {
 
 /** A block stops early once its output reaches this size, as long column names over short cells can cause. */
 export const MAX_BLOCK_OUTPUT = LIMITS.recordBytes / 2;
+/** A block also stops early at about this many rejects. One for a line of two bytes takes hundreds in memory. */
+export const MAX_BLOCK_REJECTS = 8192;
 export const MAX_WINDOW_BYTES = 2 * LIMITS.recordBytes;
 
 export function isFinal({ atEnd, limit, length }: TextJob): boolean {

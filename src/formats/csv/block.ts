@@ -2,7 +2,14 @@ import type { CsvOptions } from "../../schema/sources/read-options.js";
 import type { Reject } from "../../schema/stored/reject.js";
 import type { Converter } from "../../workers/converter.js";
 import type { OutputBuffer } from "../../workers/output-buffer.js";
-import { isFinal, MAX_BLOCK_OUTPUT, MAX_WINDOW_BYTES, type TextJob, type TextResult } from "../blocks/text-job.js";
+import {
+  isFinal,
+  MAX_BLOCK_OUTPUT,
+  MAX_BLOCK_REJECTS,
+  MAX_WINDOW_BYTES,
+  type TextJob,
+  type TextResult,
+} from "../blocks/text-job.js";
 import { isBlankRow } from "./cell-heuristics.js";
 import { FastRows } from "./fast-rows.js";
 import type { Findings, OutputColumn, Watch } from "./findings.js";
@@ -118,6 +125,10 @@ class BlockRun {
     };
   }
 
+  private get isFull(): boolean {
+    return this.out.length >= MAX_BLOCK_OUTPUT || this.rejects.length >= MAX_BLOCK_REJECTS;
+  }
+
   /** Only the last block can hold a footer. */
   private readToEnd(): void {
     const { splitter, classifier } = this.tools;
@@ -132,14 +143,14 @@ class BlockRun {
     const { fast, classifier, origins } = this.tools;
     fast?.open(this.input, job, { findings, padded, origins });
     let slowRows = 1;
-    while (place.offset < job.limit && out.length < MAX_BLOCK_OUTPUT) {
+    while (place.offset < job.limit && !this.isFull) {
       const copied = fast && isClean(classifier.state) ? fast.run(place, classifier.state, out) : 0;
       this.decoded += copied;
       this.count += copied;
       this.hasContent ||= copied > 0;
       // Where irregular rows are the rule, csv-parse is given more of them at a time.
       slowRows = copied > 0 ? 1 : Math.min(MAX_SLOW_ROWS, 2 * slowRows);
-      if (place.offset >= job.limit || out.length >= MAX_BLOCK_OUTPUT) break;
+      if (place.offset >= job.limit || this.isFull) break;
       const rows = this.nextRows(place, slowRows, job.limit);
       rows.forEach((row, index) =>
         this.take(classifier.judge(row, () => rows[index + 1] ?? this.nextRows({ ...place }, 1)[0])),

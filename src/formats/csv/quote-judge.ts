@@ -21,15 +21,18 @@ export function quoteJudge({ dialect: { delimiter, quote }, width, usualCells, k
     cells.every(
       (cell, index) => !kinds[index] || isMissing(cell) || kindOf(cell.replaceAll(quote, "")) === kinds[index],
     );
+  function everyLine(text: string, holds: (cells: string[]) => boolean): boolean {
+    for (const [line] of text.matchAll(/[^\r\n]+/g)) if (!holds(cellsOf(line))) return false;
+    return true;
+  }
 
   return {
     isWholeRow: (line) => line !== "" && (delimiter === "" || isWide(cellsOf(line))),
     joinsRows(text, cellCount) {
-      const lines = text.split(/\r\n?|\n/).filter((line) => line !== "");
-      if (width < 2 || lines.length < 2 || !lines.every((line) => isWide(cellsOf(line)))) return "no";
+      if (width < 2 || !/[^\r\n][\r\n]+[^\r\n]/.test(text) || !everyLine(text, isWide)) return "no";
       if (!isWide(cellCount)) return "surely";
       // The row is valid CSV, and is read as such.
-      return lines.every((line) => fits(cellsOf(line))) ? "perhaps" : "no";
+      return everyLine(text, fits) ? "perhaps" : "no";
     },
   };
 }

@@ -85,18 +85,23 @@ export class RowScanner {
     }
   }
 
-  /** The row just scanned, with every cell quoted in the regular way. */
-  tidied(bytes: Buffer): string {
-    const { delimiter, trim } = this.dialect;
-    const quote = this.dialect.quote || '"';
+  /** The values of the row just scanned. */
+  cells(bytes: Buffer): string[] {
     const cells: string[] = [];
     for (let i = 0; i < this.spans.length; i += 3) {
-      let text = bytes.toString("utf8", this.spans[i], this.spans[i + 1]);
-      if (this.spans[i + 2]) text = this.unescaped(text);
-      else if (trim) text = text.trim();
-      cells.push(quote + text.split(quote).join(quote + quote) + quote);
+      const text = bytes.toString("utf8", this.spans[i], this.spans[i + 1]);
+      if (this.spans[i + 2]) cells.push(this.unescaped(text));
+      else cells.push(this.dialect.trim ? text.trim() : text);
     }
-    return cells.join(delimiter);
+    return cells;
+  }
+
+  /** The row just scanned, with every cell quoted in the regular way. */
+  tidied(bytes: Buffer): string {
+    const quote = this.dialect.quote || '"';
+    return this.cells(bytes)
+      .map((text) => quote + text.split(quote).join(quote + quote) + quote)
+      .join(this.dialect.delimiter);
   }
 
   /** The value of a quoted cell, given the text between its quotes. */

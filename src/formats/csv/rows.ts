@@ -78,16 +78,19 @@ export class RowSplitter {
       }
       const found = this.next(bytes, place, isLast);
       if (!found) break;
-      const { row, tidied } = found;
+      const { row, isUntidy } = found;
       rows.push(row);
-      const plainCells = row.flaw || tidied ? undefined : this.unquotedCells(row);
+      const plainCells = row.flaw ? undefined : this.cellsWithoutParser(row, isUntidy);
       if (plainCells) {
         row.cells = plainCells;
       } else if (!row.flaw) {
         let group = byWidth.get(this.scanner.cellCount);
         if (!group) byWidth.set(this.scanner.cellCount, (group = { rows: [], lines: [] }));
         group.rows.push(row);
-        group.lines.push(tidied ?? bytes.subarray(row.start, row.end), NEWLINE);
+        group.lines.push(
+          isUntidy ? Buffer.from(this.scanner.tidied(bytes)) : bytes.subarray(row.start, row.end),
+          NEWLINE,
+        );
       }
       place.line += 1 + (!row.flaw && this.scanner.multiline ? countLineBreaks(bytes, row.start, row.end) : 0);
       place.offset = nextLine(bytes, row.end);
@@ -102,8 +105,13 @@ export class RowSplitter {
     return rows;
   }
 
-  /** The cells of a row that has no quote in it. Such a row needs no parser, which is slow until V8 has optimised it. */
-  private unquotedCells(row: Row): string[] | undefined {
+  /**
+   * A row with no quote in it needs no parser, which is slow until V8 has optimised it. Nor is a very long row given to
+   * the parser, which would copy it several times.
+   */
+  private cellsWithoutParser(row: Row, isUntidy: boolean): string[] | undefined {
+    if (row.end - row.start > BYTES_A_BATCH) return this.scanner.cells(row.bytes);
+    if (isUntidy) return undefined;
     const { delimiter, quote } = this.dialect;
     const text = rawOf(row);
     if (text.includes(quote)) return undefined;
@@ -132,7 +140,7 @@ export class RowSplitter {
     bytes: Buffer,
     { offset: start, line }: RowStart,
     isLast: boolean,
-  ): { row: Row; tidied?: Buffer } | undefined {
+  ): { row: Row; isUntidy: boolean } | undefined {
     const { scanner, comment } = this;
     const row: Row = { cells: [], line, ended: true, bytes, start, end: start };
     const isComment = comment && bytes.subarray(start, start + comment.length).equals(comment);
@@ -156,7 +164,7 @@ export class RowSplitter {
     // The last byte may be half of a CRLF.
     if (!isLast && row.end >= bytes.length - 1) return undefined;
     row.ended = row.end < bytes.length;
-    return { row, tidied: shape === "untidy" && !row.flaw ? Buffer.from(scanner.tidied(bytes)) : undefined };
+    return { row, isUntidy: shape === "untidy" };
   }
 
   /**

@@ -1,5 +1,5 @@
 import type { Origin } from "../../schema/stored/reject.js";
-import { LF } from "../ascii.js";
+import { lineFinder } from "../ascii.js";
 
 /**
  * The places of a block's records, which are their lines or their numbers. A record's place is that of the one before
@@ -18,13 +18,12 @@ export function notePlace({ indexes, places }: Jumps, index: number, place: numb
 
 /** Makes `Block.origin`, which does no work until it is called. `firstLine` is given if the places are lines. */
 export function originsOf(lines: Buffer, jumps: Jumps, firstLine?: number): (index: number) => Origin {
-  const starts = [0];
+  const lineAt = lineFinder(lines);
   return (index) => {
-    while (starts.length <= index + 1) starts.push(lines.indexOf(LF, starts.at(-1)) + 1);
     const place = placeOf(jumps, index);
     return {
       position: firstLine === undefined ? { record: place } : { line: place + firstLine },
-      raw: lines.toString("utf8", starts[index], starts[index + 1]! - 1),
+      raw: lineAt(index),
     };
   };
 }

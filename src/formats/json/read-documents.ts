@@ -21,7 +21,7 @@ export async function* readDocuments(text: Text, readContext: ReadContext): Asyn
   } else {
     for await (const chunk of text.chunks()) yield* reader.take(chunk);
   }
-  yield reader.walk(true);
+  yield* reader.walk(true);
 }
 
 function convertAsList(text: Text, readContext: ReadContext): AsyncGenerator<TextBlock<ListResult>> {
@@ -65,7 +65,7 @@ class DocumentReader {
     // An unfinished record is rescanned only once its bytes have doubled or passed the limit, which keeps the scan time
     // of a long record linear.
     const { pending } = this.walker;
-    if (this.heldBytes > Math.min(pending, LIMITS.recordBytes - pending)) yield this.walk(false);
+    if (this.heldBytes > Math.min(pending, LIMITS.recordBytes - pending)) yield* this.walk(false);
   }
 
   /** Takes a block's output if the walker confirms the guess that it was converted on, and else its text. */
@@ -83,16 +83,19 @@ class DocumentReader {
     yield* this.take(chunk);
   }
 
-  walk(isLast: boolean): Block {
+  *walk(isLast: boolean): Generator<Block> {
     const { out, held } = this;
     out.length = 0;
     out.reserve(held[0]?.length ?? 0);
     this.held = [];
     this.heldBytes = 0;
     this.walker.feed(held, isLast);
-    this.walking.next();
-    this.sink.flush();
-    return this.blockOf(out.contents());
+    for (let wantsBytes = false; !wantsBytes; out.length = 0) {
+      this.walking.next();
+      wantsBytes = !this.sink.isFull;
+      this.sink.flush();
+      yield this.blockOf(out.contents());
+    }
   }
 
   private blockOf(lines: Buffer): Block {

@@ -1,6 +1,7 @@
 import type { Origin, Reject } from "../../schema/stored/reject.js";
 import type { OutputBuffer } from "../../workers/output-buffer.js";
 import { LF } from "../ascii.js";
+import { MAX_BLOCK_REJECTS } from "../blocks/text-job.js";
 import { type Jumps, notePlace } from "./origins.js";
 import { copyCompact } from "./scanner.js";
 
@@ -22,6 +23,11 @@ export class RecordSink {
     private readonly out: OutputBuffer,
     private readonly keepsOrigins: boolean,
   ) {}
+
+  /** Whether it is time for a `take`, since rejects take far more memory than their text. */
+  get isFull(): boolean {
+    return this.rejects.length >= MAX_BLOCK_REJECTS;
+  }
 
   add(source: Buffer, start: number, end: number, spaced: boolean): void {
     const { out, run } = this;

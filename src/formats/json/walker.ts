@@ -19,7 +19,7 @@ import type { RecordCopier } from "./record-copier.js";
 import type { RecordSink } from "./record-sink.js";
 import { INCOMPLETE, INVALID, JsonScanner, skipSpace, TOO_DEEP } from "./scanner.js";
 
-/** A step of the walk. It yields when it needs more bytes. */
+/** A step of the walk. It yields when it needs more bytes, and when a reject has filled the sink. */
 type Walk<T = void> = Generator<void, T>;
 
 const END = -1;
@@ -46,10 +46,10 @@ export class JsonWalker {
   ) {}
 
   /** Takes the records from one whole value. Returns what is wrong if the path is not in it. */
-  static readValue(value: Buffer, path: PathStep[], sink: RecordSink): string | undefined {
+  static walkValue(value: Buffer, path: PathStep[], sink: RecordSink): Walk<string | undefined> {
     const walker = new JsonWalker(path, sink);
     walker.feed([value], true);
-    return walker.search(0).next().value as string | undefined;
+    return walker.search(0);
   }
 
   /** How many bytes wait for the rest of their value. */
@@ -153,6 +153,7 @@ export class JsonWalker {
     if (!missing) return;
     const from = start - this.dropped.bytes;
     this.sink.reject(from >= 0 ? this.bytes.toString("utf8", from, this.at) : "", missing);
+    if (this.sink.isFull) yield;
   }
 
   private *record(): Walk {

@@ -1,7 +1,7 @@
 import type { Converted } from "../../workers/converter.js";
 import { type Outcome, Pool } from "../../workers/pool.js";
 import type { ReadContext } from "../read-context.js";
-import type { MessagesSetup } from "./json-values.js";
+import type { MessagesJob, MessagesResult, MessagesSetup } from "./json-values.js";
 import type { WriterOptions, Written } from "./record-writer.js";
 import type { SliceChunks } from "./slices.js";
 
@@ -18,24 +18,27 @@ export async function* convertJson(
   // Without steps, one thread keeps up with the main one, which hashes and writes.
   const threads = steps ? tuning.threads : Math.min(1, tuning.threads);
   const pool = new Pool(isLarge ? threads : 0, steps ? 2 : 4, steps);
-  async function convert(index: number): Promise<Outcome<Written>> {
+  async function convert(index: number, start = 0): Promise<Outcome<MessagesResult>> {
     const size = sizes[index]!;
     const input = pool.takeInput(size);
     try {
       await read(index, input);
-      return await pool.run<Written>(setup, size, input);
+      return await pool.run<MessagesResult>(setup, { start, end: size } satisfies MessagesJob, input);
     } catch (error) {
       return { error: error as Error };
     } finally {
       pool.returnInput(input);
     }
   }
-  const underWay: Promise<Outcome<Written>>[] = [];
+  const underWay: Promise<Outcome<MessagesResult>>[] = [];
   try {
-    for (let next = 0; next < sizes.length || underWay.length > 0;) {
+    for (let next = 0, current = 0; current < sizes.length;) {
       while (next < sizes.length && underWay.length < pool.depth) underWay.push(convert(next++));
       const outcome = await underWay.shift()!;
       if ("error" in outcome) throw outcome.error;
+      const { end } = outcome.result;
+      if (end < sizes[current]!) underWay.unshift(convert(current, end));
+      else current++;
       yield outcome;
       pool.recycle(outcome);
     }

@@ -13,7 +13,18 @@ import { JsonWalker } from "../json/walker.js";
 import { RecordError } from "../read-context.js";
 import { MessageCursor } from "./cursor.js";
 import { RecordWriter, type Values, type WriterOptions, type Written } from "./record-writer.js";
-import { slicesIn } from "./slices.js";
+import { sizeOfSlice, slicesIn } from "./slices.js";
+
+/** The slices from `start` to `end` of the input. */
+export interface MessagesJob {
+  start: number;
+  end: number;
+}
+
+export interface MessagesResult extends Written {
+  /** Where the converter stopped. That is before the job's end if there were many rejects. */
+  end: number;
+}
 
 export interface MessagesSetup extends WriterOptions {
   kind: "messages";
@@ -22,8 +33,8 @@ export interface MessagesSetup extends WriterOptions {
 
 const BOM = Buffer.from("\ufeff");
 
-/** Makes the converter for JSON messages. Its job argument is the byte length of the slices in the input. */
-export function messageConverter({ path, ...options }: MessagesSetup): Converter<number, Written> {
+/** Makes the converter for JSON messages. */
+export function messageConverter({ path, ...options }: MessagesSetup): Converter<MessagesJob, MessagesResult> {
   const scanned = jsonValues(path);
   const quick = new QuickCheck();
   // Small copies to and from shared memory go byte by byte, so records are assembled in thread-local buffers.
@@ -36,10 +47,13 @@ export function messageConverter({ path, ...options }: MessagesSetup): Converter
     compact.reserve(value.length);
     return [compact.bytes.subarray(0, copyCompact(value, 0, value.length, compact.bytes, 0))];
   }
-  return (length, input, out) => {
+  return ({ start, end }, input, out) => {
     lines.length = 0;
     const writer = new RecordWriter(lines, options);
-    for (const slice of slicesIn(quick.load(input.subarray(0, length)))) {
+    let at = start;
+    for (const slice of slicesIn(quick.load(input.subarray(start, end)))) {
+      if (writer.isFull) break;
+      at += sizeOfSlice(slice);
       if (slice.damage) writer.rejectBatch(slice);
       const mayClash = slice.records.includes(METADATA_KEY);
       for (const message = new MessageCursor(slice.records); !slice.damage && message.next();) {
@@ -48,7 +62,7 @@ export function messageConverter({ path, ...options }: MessagesSetup): Converter
       }
     }
     out.append(lines.bytes, 0, lines.length);
-    return writer.written;
+    return { ...writer.written, end: at };
   };
 }
 
@@ -68,7 +82,9 @@ export function jsonValues(recordsPath: string | undefined): (value: Buffer) => 
     if (!path) return [out.bytes.subarray(0, copyCompact(value, start, end, out.bytes, 0))];
 
     const sink = new RecordSink(out, false);
-    const missing = JsonWalker.readValue(value.subarray(start, end), path, sink) ?? sink.rejects[0]?.reason;
+    // The walk may stop at a full sink, since the first reject is enough.
+    const step = JsonWalker.walkValue(value.subarray(start, end), path, sink).next();
+    const missing = (step.done ? step.value : undefined) ?? sink.rejects[0]?.reason;
     sink.take();
     return missing === undefined ? splitLines(out.contents()) : new RecordError(missing);
   };

@@ -3,6 +3,7 @@ import { METADATA_KEY } from "../../schema/sources/message.js";
 import type { Origin, Reject } from "../../schema/stored/reject.js";
 import { type OutputBuffer, Snippets } from "../../workers/output-buffer.js";
 import { CLOSE_BRACE, LF, OPEN_BRACE } from "../ascii.js";
+import { MAX_BLOCK_REJECTS } from "../blocks/text-job.js";
 import { JsonDocument } from "../json/lookup.js";
 import { RecordError } from "../read-context.js";
 import type { MessageCursor } from "./cursor.js";
@@ -43,6 +44,10 @@ export class RecordWriter {
     private readonly out: OutputBuffer,
     private readonly options: WriterOptions,
   ) {}
+
+  get isFull(): boolean {
+    return this.written.rejects.length >= MAX_BLOCK_REJECTS;
+  }
 
   /** `mayClash` says that a value may have the key `_kafka` itself. */
   add(slice: Slice, message: MessageCursor, values: Values | null, mayClash: boolean): void {

@@ -42,6 +42,11 @@ export function writeSlice(
   out.append(records, 0, records.length);
 }
 
+/** How many bytes `writeSlice` writes. */
+export function sizeOfSlice({ records, damage = "" }: Slice): number {
+  return AT.end + Buffer.byteLength(damage) + records.length;
+}
+
 export function* slicesIn(bytes: Buffer): Generator<Slice> {
   for (let at = 0; at < bytes.length;) {
     const head = bytes.subarray(at, (at += AT.end));

@@ -27,26 +27,27 @@ export async function* convertXml(
       yield slicesIn(memory.subarray(0, size));
     }
   }
-  /** By the message's number. */
-  const unfit = new Map<number, RecordError>();
+  /** For each message. Those with the same fault share one error. */
+  const faults: (RecordError | undefined)[] = [];
+  const byReason = new Map<string, RecordError>();
   let known: KnownDocuments | undefined;
-  let number = 0;
   for await (const slices of allChunks()) {
     for (const { records, damage } of slices) {
-      for (const message = new MessageCursor(records); !damage && message.next(); number++) {
+      for (const message = new MessageCursor(records); !damage && message.next();) {
         const value = message.value();
         // A message that the kernel can read adds nothing to the shapes.
-        if (!value || known?.recordsOf(value)) continue;
-        const fault = await survey(value, context);
-        if (fault) unfit.set(number, fault);
-        else known = knownDocumentsOf(context);
+        const needsSurvey = value && !known?.recordsOf(value);
+        const fault = needsSurvey ? await survey(value, context) : undefined;
+        if (needsSurvey && !fault) known = knownDocumentsOf(context);
+        if (fault && !byReason.has(fault.reason)) byReason.set(fault.reason, fault);
+        faults.push(fault ? byReason.get(fault.reason) : undefined);
       }
     }
   }
 
   const valuesOf = valueReader(context);
   const out = new OutputBuffer();
-  number = 0;
+  let number = 0;
   for await (const slices of allChunks()) {
     const writer = new RecordWriter(out, options);
     for (const slice of slices) {
@@ -56,7 +57,7 @@ export async function* convertXml(
         writer.add(
           slice,
           message,
-          value && (unfit.get(number) ?? known?.recordsOf(value) ?? (await valuesOf(value))),
+          value && (faults[number] ?? known?.recordsOf(value) ?? (await valuesOf(value))),
           true,
         );
       }

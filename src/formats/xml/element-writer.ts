@@ -1,13 +1,16 @@
 import { LIMITS } from "../../lib/limits.js";
 import { recordTooLarge } from "../read-context.js";
+import { joinIfMany, TextList } from "../text-list.js";
 import type { Shape } from "./shapes.js";
 
 interface Frame {
   shape: Shape;
   attributes: string;
-  children?: Map<Shape, string>;
+  children?: Map<Shape, TextList>;
   /** Where this element's text, and its descendants', starts in `texts`. */
   firstText: number;
+  /** Where the part of that text starts that is still in small pieces. */
+  looseText: number;
   hasOwnWords: boolean;
   isNil: boolean;
 }
@@ -24,6 +27,7 @@ export class ElementWriter {
       attributes,
       children: undefined,
       firstText: this.texts.length,
+      looseText: this.texts.length,
       hasOwnWords: false,
       isNil,
     });
@@ -47,8 +51,11 @@ export class ElementWriter {
       this.texts = [];
       return json;
     }
-    const siblings = (parent.children ??= new Map<Shape, string>()).get(frame.shape);
-    parent.children.set(frame.shape, siblings === undefined ? json : `${siblings},${json}`);
+    parent.children ??= new Map();
+    let siblings = parent.children.get(frame.shape);
+    if (!siblings) parent.children.set(frame.shape, (siblings = new TextList(",")));
+    siblings.add(json);
+    parent.looseText = joinIfMany(this.texts, parent.looseText, "");
     return undefined;
   }
 
@@ -69,7 +76,10 @@ export class ElementWriter {
     // White space is only indentation if elements at this path have children anywhere. Otherwise it is a value.
     const isValue = frame.shape.children.size === 0 && this.texts.length > frame.firstText;
     if (frame.hasOwnWords || isValue) members += `,"#text":${this.textOf(frame)}`;
-    for (const [{ key, array }, json] of frame.children ?? []) members += array ? `,${key}[${json}]` : `,${key}${json}`;
+    for (const [{ key, array }, siblings] of frame.children ?? []) {
+      const json = siblings.toString();
+      members += array ? `,${key}[${json}]` : `,${key}${json}`;
+    }
     return `{${members.slice(1)}}`;
   }
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { MIB } from "../../lib/limits.js";
 import { OutputBuffer } from "../../workers/output-buffer.js";
-import { SPACE, splitLines } from "../ascii.js";
+import { lineFinder, SPACE } from "../ascii.js";
 import { convertText, type Strategy, type TextBlock } from "../blocks/text-blocks.js";
 import type { Block, ReadContext, Tuning } from "../read-context.js";
 import type { Text } from "../text.js";
@@ -148,14 +148,14 @@ export class FastPass {
     const counter = this.target?.counter ?? { decoded: 0 };
     const firstRecord = counter.decoded + 1;
     counter.decoded += recordLines.length;
-    let records: Buffer[] | undefined;
+    const lineAt = lineFinder(lines);
     return {
       lines,
       count: recordLines.length,
       rejects: [],
       origin: (index) => ({
         position: { line: firstLine + recordLines[index]!, record: firstRecord + index },
-        raw: (records ??= splitLines(lines))[index]!.toString(),
+        raw: lineAt(index),
       }),
     };
   }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { valueIn } from "../../formats/json/lookup.js";
-import { type Selector, selectorOf } from "../../formats/json/select.js";
+import { type Selection, selectionOf } from "../../formats/json/select.js";
 import { type JsonLeaf, type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { formatPath, pathKeys } from "../../lib/path.js";
 import type { Config } from "../../schema/config/config.js";
@@ -71,7 +71,7 @@ function fieldsThatCount({ fields, filter, transform }: Config): string[] | unde
 export class Deduplicator {
   private readonly prefix: string;
   private readonly keyPaths: string[][];
-  private readonly selector?: Selector;
+  private readonly selection?: Selection;
   /** The next occurrence number of each often repeated keyless record, so that the search need not start from zero. */
   private readonly repeats = new Map<string, number>();
 
@@ -85,14 +85,14 @@ export class Deduplicator {
     const { key, fields } = identity;
     this.prefix = prefixOf(identity);
     this.keyPaths = key.map((path) => pathKeys(path));
-    this.selector = fields.length > 0 ? selectorOf(fields) : undefined;
+    this.selection = fields.length > 0 ? selectionOf(fields).root : undefined;
   }
 
   meet({ record, cursor, mark, isAtToken, isInferred }: Meeting): Verdict {
     const asSent = (tree: JsonTree): JsonTree => (isInferred ? untyped(tree) : tree);
     const key = this.keyPaths.map((path) => asSent(valueIn(record, path) ?? "null"));
     if (key.every((value) => value === "null")) return this.meetByContent(canonical(asSent(record)), mark, isAtToken);
-    const version = canonical(asSent(this.selector?.select(record) ?? record));
+    const version = canonical(asSent((this.selection && selected(record, this.selection)) ?? record));
     return this.meetByKey(stringifyTree(key), cursor && (asSent(cursor) as JsonLeaf), version, mark);
   }
 
@@ -133,6 +133,19 @@ export class Deduplicator {
       return wasMet ? "repeat" : isKnown ? "stored" : "new";
     }
   }
+}
+
+/** The parts of a value that `fields` keeps. Undefined for a single value that stands where the paths go on. */
+function selected(value: JsonTree, selection: Selection): JsonTree | undefined {
+  if (selection.whole || value === "null") return value;
+  if (typeof value === "string") return undefined;
+  if (Array.isArray(value)) return value.map((item) => selected(item, selection) ?? "null");
+  const kept = new Map<string, JsonTree>();
+  for (const [key, below] of selection.children) {
+    const member = value.has(key) ? selected(value.get(key)!, below) : undefined;
+    if (member !== undefined) kept.set(key, member);
+  }
+  return kept;
 }
 
 /**

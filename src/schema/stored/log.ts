@@ -107,7 +107,7 @@ interface Publication {
   /** Earlier keys of the source that this overwrites or removes. */
   replaces: string[];
   counts: Counts;
-  /** The ids of the rejects that a retry turned into records. */
+  /** The ids of the first rejects that a retry turned into records. */
   consumed?: string[];
   /** How many rejects a retry took off the list, those that it put back included. */
   retried?: number;

@@ -1,4 +1,5 @@
 import { LF } from "../../formats/ascii.js";
+import { MAX_BLOCK_REJECTS } from "../../formats/blocks/text-job.js";
 import * as layout from "../../formats/json/index-layout.js";
 import { LazyRecord } from "../../formats/json/lazy-record.js";
 import { MIB } from "../../lib/limits.js";
@@ -22,6 +23,8 @@ const { INPUT, MAX_INPUT_BYTES, OUTPUT } = layout;
 const PIECE_BYTES = 32 * 1024;
 /** Once a block's output is this large, its other records are deferred, so that the reference's limits apply. */
 const MAX_OUTPUT_BYTES = 64 * MIB;
+/** A run stops after about this many records, since some memory is needed for each. */
+const MAX_RECORDS = 512 * 1024;
 
 /** Records as JSON Lines, as in a block. */
 export interface Lines {
@@ -39,7 +42,9 @@ export interface DeferredRecord {
 }
 
 export interface ProgramResult {
-  /** For each record of the input: `KEPT`, changed or not, `LEFT_OUT` or `DEFERRED`. */
+  /** How many bytes of the input the run has taken. */
+  consumed: number;
+  /** For each record that it has taken: `KEPT`, changed or not, `LEFT_OUT` or `DEFERRED`. */
   verdicts: Uint8Array;
   kept: number;
   leftOut: number;
@@ -61,11 +66,13 @@ export class Program {
     this.steps = setups.map((setup) => compileStep(setup, workspace));
   }
 
-  /** Appends the records that pass to `output`. */
+  /** Appends the records that pass to `output`. It stops early once it has taken or deferred many records. */
   run({ lines, count, tombstones }: Lines, output: OutputBuffer): ProgramResult {
-    const result: ProgramResult = { verdicts: new Uint8Array(count), kept: 0, leftOut: 0, deferred: [], findings: [] };
+    const verdicts = new Uint8Array(Math.min(count, MAX_RECORDS + PIECE_BYTES));
+    const result: ProgramResult = { consumed: 0, verdicts, kept: 0, leftOut: 0, deferred: [], findings: [] };
     const tombstoneSet = tombstones?.length ? new Set(tombstones) : undefined;
-    for (let start = 0; start < lines.length;) {
+    let start = 0;
+    while (start < lines.length && result.deferred.length < MAX_BLOCK_REJECTS && takenBy(result) < MAX_RECORDS) {
       const end = endOfPiece(lines, start);
       if (end - start <= MAX_INPUT_BYTES && output.length < MAX_OUTPUT_BYTES) {
         this.record.load(lines.subarray(start, end));
@@ -77,6 +84,8 @@ export class Program {
         start = lineEnd + 1;
       }
     }
+    result.consumed = start;
+    result.verdicts = verdicts.subarray(0, takenBy(result));
     result.findings = this.steps.map((step) => step.takeFindings?.());
     return result;
   }
@@ -91,7 +100,7 @@ export class Program {
     const { out } = this;
     out.at = OUTPUT;
     for (let start = INPUT; start < INPUT + length; start = this.lineEnd + 1) {
-      const index = result.kept + result.leftOut + result.deferred.length;
+      const index = takenBy(result);
       const verdict = this.runRecord(start, tombstones?.has(index) ?? false);
       if (verdict === KEPT) {
         result.kept++;
@@ -161,8 +170,12 @@ function endOfPiece(lines: Buffer, start: number): number {
   return end > start ? end : lines.indexOf(LF, start) + 1;
 }
 
+function takenBy({ kept, leftOut, deferred }: ProgramResult): number {
+  return kept + leftOut + deferred.length;
+}
+
 function defer(result: ProgramResult, start: number, end: number, outputAt: number): void {
-  const index = result.kept + result.leftOut + result.deferred.length;
+  const index = takenBy(result);
   result.verdicts[index] = DEFERRED;
   result.deferred.push({ index, start, end, outputAt });
 }

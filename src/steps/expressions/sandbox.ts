@@ -1,7 +1,9 @@
 import { type ChildProcess, fork } from "node:child_process";
+import { RepeatedKey } from "../../formats/json/tree.js";
 import { builtFile } from "../../lib/built-file.js";
 import { MIB } from "../../lib/limits.js";
 import { codeOf, HarvesterError, messageOf } from "../../lib/problem.js";
+import { bytesOf, isLarge, type RecordJson } from "../record-json.js";
 
 export interface Question {
   expressions: string[];
@@ -31,8 +33,34 @@ export class Sandbox {
     private readonly neverFailsWhole = false,
   ) {}
 
-  async evaluate(expressions: string[], lines: string[]): Promise<Outcome[]> {
-    if (expressions.length === 0) return lines.map(() => []);
+  async evaluate(expressions: string[], records: RecordJson[]): Promise<Outcome[]> {
+    if (expressions.length === 0) return records.map(() => []);
+    if (!records.some(isLarge)) return this.evaluateLines(expressions, records.map(String));
+
+    // Of a large record, the process gets only what the expressions read.
+    const { partsReadBy } = await import("./record-parts.js");
+    const failures = new Map<number, Outcome>();
+    const lines = records.flatMap((record, i) => {
+      try {
+        return String(isLarge(record) ? partsReadBy(expressions, bytesOf(record)) : record);
+      } catch (error) {
+        if (!(error instanceof RepeatedKey)) throw error;
+        failures.set(i, { failure: error.message, expression: 0 });
+        return [];
+      }
+    });
+    const outcomes = await this.evaluateLines(expressions, lines);
+    let next = 0;
+    return records.map((_, i) => failures.get(i) ?? outcomes[next++]!);
+  }
+
+  close(): void {
+    clearTimeout(this.idle);
+    this.child?.kill("SIGKILL");
+    this.child = undefined;
+  }
+
+  private async evaluateLines(expressions: string[], lines: string[]): Promise<Outcome[]> {
     clearTimeout(this.idle);
     const outcomes: Outcome[] = [];
     try {
@@ -51,12 +79,6 @@ export class Sandbox {
     } finally {
       this.idle = setTimeout(() => this.close(), IDLE_MS).unref();
     }
-  }
-
-  close(): void {
-    clearTimeout(this.idle);
-    this.child?.kill("SIGKILL");
-    this.child = undefined;
   }
 
   private overrun(failure: string): Outcome {

@@ -1,0 +1,43 @@
+import type { Block } from "../formats/read-context.js";
+import type { Origin, Reject } from "../schema/stored/reject.js";
+
+/** Cuts a block into slices, so that a step holds the results of only some of its records at a time. */
+export class BlockSlicer {
+  /** What no slice has yet. Only the first slice gets the block's resume token and its count of skipped records. */
+  rest: Omit<Block, "origin">;
+
+  constructor(private readonly block: Block) {
+    this.rest = block;
+  }
+
+  /** The next `count` records, which are the next `length` bytes. */
+  take(count: number, length: number): Block {
+    const { block, rest } = this;
+    const first = block.count - rest.count;
+    const origin = (index: number): Origin => block.origin(first + index);
+    // Each of the reader's rejects goes with the slice that covers its position, to keep slices in source order.
+    const end = count < rest.count && rest.rejects.length > 0 ? placeOf(origin(count)) : Infinity;
+    this.rest = {
+      lines: rest.lines.subarray(length),
+      count: rest.count - count,
+      rejects: rest.rejects.filter((reject) => placeOf(reject) >= end),
+      tombstones: rest.tombstones?.flatMap((index) => (index < count ? [] : index - count)),
+    };
+    return {
+      ...rest,
+      lines: rest.lines.subarray(0, length),
+      count,
+      rejects: rest.rejects.filter((reject) => placeOf(reject) < end),
+      tombstones: rest.tombstones?.filter((index) => index < count),
+      origin,
+    };
+  }
+}
+
+export function inSourceOrder(rejects: Reject[]): Reject[] {
+  return rejects.toSorted((a, b) => placeOf(a) - placeOf(b));
+}
+
+function placeOf({ position }: Origin): number {
+  return position.record ?? position.line ?? position.offset ?? 0;
+}
