@@ -1,7 +1,8 @@
-import { createHash } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { PassThrough } from "node:stream";
-import { digest } from "../lib/digest.js";
+import { digest, digestWithText } from "../lib/digest.js";
+import { jsonPiecesOf } from "../lib/json-pieces.js";
 import { MIB } from "../lib/limits.js";
 import { type Pending, type Staged, type StagedPart, stagedPartsOf } from "../schema/stored/log.js";
 import type { Reject, StoredReject } from "../schema/stored/reject.js";
@@ -46,7 +47,8 @@ export function storedReject(
   { position, reason, raw, retryable, ...more }: Reject,
   scope = source,
 ): StoredReject {
-  return { format: 1, id: digest([scope, index, position, raw]), source, position, reason, raw, retryable, ...more };
+  const id = raw.length > MIB ? digestWithText([scope, index, position], raw) : digest([scope, index, position, raw]);
+  return { format: 1, id, source, position, reason, raw, retryable, ...more };
 }
 
 /** Stages rejects beside the records, as they come. No file is made if there are none. */
@@ -65,8 +67,10 @@ export class RejectFile {
       this.staging.catch(() => undefined);
     }
     this.count += rejects.length;
-    if (this.lines.write(rejects.map((reject) => `${JSON.stringify(reject)}\n`).join(""))) return;
-    await Promise.race([once(this.lines, "drain").catch(() => this.staging), this.staging]);
+    for (const piece of piecesOf(rejects)) {
+      if (!this.lines.write(piece))
+        await Promise.race([once(this.lines, "drain").catch(() => this.staging), this.staging]);
+    }
   }
 
   async end(): Promise<StagedPart | undefined> {
@@ -77,4 +81,24 @@ export class RejectFile {
   async abandon(): Promise<void> {
     await this.end().catch(() => undefined);
   }
+}
+
+/** Rejects as JSON Lines, in pieces of about a megabyte. */
+function* piecesOf(rejects: StoredReject[]): Generator<string> {
+  let piece = "";
+  for (const reject of rejects) {
+    if (reject.raw.length > MIB) {
+      const mark = randomUUID();
+      const [before, after] = JSON.stringify({ ...reject, raw: mark }).split(`"${mark}"`);
+      yield `${piece}${before}`;
+      yield* jsonPiecesOf(reject.raw);
+      piece = `${after}\n`;
+    } else {
+      piece += `${JSON.stringify(reject)}\n`;
+    }
+    if (piece.length < MIB) continue;
+    yield piece;
+    piece = "";
+  }
+  if (piece !== "") yield piece;
 }

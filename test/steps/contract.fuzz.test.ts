@@ -1,6 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { validateConfig } from "../../src/index.js";
+import { compileContract } from "../../src/schema/config/contract.js";
+import { partsSeenBy } from "../../src/steps/contract-parts.js";
 import { slowPartOfContract } from "../../src/steps/contract.js";
 import { check } from "../support/fuzz.js";
 import { expectSameAsReference, FILE, jsonText, NAMES, runSteps, watchReference } from "../support/steps.js";
@@ -107,4 +109,21 @@ test.each([
   [{ $ref: "#/properties/a", properties: { a: {} } }, "the $ref #/properties/a"],
 ])("%j is left to ajv", (contract, part) => {
   expect(slowPartOfContract({ source: FILE, contract })).toBe(part);
+});
+
+test("a contract judges the parts of a record that it sees as it judges the whole", async () => {
+  let shortened = 0;
+  await check(
+    fc.property(root, fc.array(record, { minLength: 20, maxLength: 40 }), (contract, records) => {
+      fc.pre(validateConfig({ id: "test", source: FILE, contract }).ok);
+      const breachOf = compileContract(contract);
+      for (const json of records) {
+        const seen = partsSeenBy(contract, Buffer.from(json)).toString();
+        expect(breachOf(JSON.parse(seen))).toBe(breachOf(JSON.parse(json)));
+        if (seen.length < json.length) shortened++;
+      }
+    }),
+    40,
+  );
+  expect(shortened).toBeGreaterThan(50);
 });

@@ -20,7 +20,7 @@ interface Trial {
  */
 export function guessDialect(sample: Buffer, from: RowStart, options: CsvOptions): CsvDialect {
   const attempt = (dialect: CsvDialect): Trial => {
-    const all = sampleRows(sample, new RowSplitter(dialect, options.comment), from, SAMPLE_ROWS);
+    const all = sampleRows(sample, RowSplitter.forGuesses(dialect, options.comment), from, SAMPLE_ROWS);
     const content = all.filter((row) => !isBlankRow(row) && row.flaw !== "comment");
     const uncommented = content.filter((row) => !/^#\s/.test(rawOf(row)));
     const rows = uncommented.length > 0 ? uncommented : content;

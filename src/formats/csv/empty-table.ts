@@ -23,7 +23,7 @@ export function findEmptyTable(
     return undefined;
   const knownNames = new Set(known.map(({ name }) => foldName(name)));
   for (const delimiter of options.delimiter === undefined ? DELIMITERS : [options.delimiter]) {
-    const splitter = new RowSplitter({ delimiter, quote, escape, trim: false }, comment);
+    const splitter = RowSplitter.forGuesses({ delimiter, quote, escape, trim: false }, comment);
     const rows = sampleRows(text, splitter, from, MAX_ROWS);
     if (rows.length >= MAX_ROWS) continue;
     const last = rows.findLastIndex((row) => !isBlankRow(row) && !isNote(row));

@@ -13,7 +13,7 @@ import { isEmptyReport } from "./empty-report.js";
 import { findEmptyTable } from "./empty-table.js";
 import { countPreamble, doubtHeader, isHeader, isSubheader } from "./header.js";
 import { checkIsTable } from "./prose.js";
-import { rawOf, type Row, RowSplitter, type RowStart, sampleRows } from "./rows.js";
+import { GUESSED_CELL_BYTES, rawOf, type Row, RowSplitter, type RowStart, sampleRows } from "./rows.js";
 import type { Layout } from "./table-layout.js";
 
 type PassOver = (line: number, text: string) => void;
@@ -41,7 +41,8 @@ async function guessLayout(text: Text, readContext: ReadContext, passOver: PassO
   const dialect = guessDialect(sample, from, options);
 
   const splitter = new RowSplitter(dialect, options.comment);
-  const firstWidth = Math.max(1, ...sampleRows(sample, splitter, from, 5).map((row) => row.cells.length));
+  const firstRows = sampleRows(sample, RowSplitter.forGuesses(dialect, options.comment), from, 5);
+  const firstWidth = Math.max(1, ...firstRows.map((row) => row.cells.length));
   const sampled = sampleRows(sample, splitter, from, Math.min(SAMPLE_ROWS, Math.ceil(SAMPLE_CELLS / firstWidth) + 5));
   const afterBlank = new Set(sampled.filter((_, index) => index > 0 && isBlankRow(sampled[index - 1]!)));
   const rows = sampled.filter((row) => !isBlankRow(row));
@@ -94,7 +95,7 @@ async function guessLayout(text: Text, readContext: ReadContext, passOver: PassO
     endsEmpty:
       data.length >= 10 && data.filter((row) => !isEmpty(row.cells[names.length - 1])).length <= data.length / 10,
     topLines: above.map(rawOf),
-    sample: { rows: data.map((row) => row.cells), isWhole },
+    sample: { rows: data.map((row) => row.cells.map((cell) => cell.slice(0, GUESSED_CELL_BYTES))), isWhole },
   };
   checkIsTable(sample.subarray(from.offset), layout, readContext);
   return layout;

@@ -8,6 +8,8 @@ import { BACKSLASH, CR, LF, SPACE, TAB } from "../ascii.js";
  */
 export type Shape = "regular" | "untidy" | "open" | "unclosed" | "too-wide";
 
+const PIECE_LENGTH = 65_536;
+
 /** Finds where a row ends. csv-parse is not trusted with that, since one unclosed quote would swallow the rest. */
 export class RowScanner {
   /** After `scan`: where the row's line end stands, or the end of the bytes. */
@@ -20,12 +22,15 @@ export class RowScanner {
   private readonly delimiter: number;
   private readonly quote: number;
   private readonly escapes: RegExp;
+  /** Cuts a cell's text into pieces, and never inside an escape. */
+  private readonly pieces: RegExp;
 
   constructor(private readonly dialect: CsvDialect) {
     this.delimiter = dialect.delimiter === "" ? -1 : dialect.delimiter.charCodeAt(0);
     this.quote = dialect.quote === "" ? -1 : dialect.quote.charCodeAt(0);
     const code = `\\x${(dialect.quote || '"').charCodeAt(0).toString(16)}`;
     this.escapes = new RegExp(`${code}${code}${dialect.escape === "backslash" ? `|\\\\[\\\\${code}]` : ""}`, "g");
+    this.pieces = new RegExp(`(?:${this.escapes.source}|[^]){1,${PIECE_LENGTH}}`, "g");
   }
 
   get cellCount(): number {
@@ -85,11 +90,12 @@ export class RowScanner {
     }
   }
 
-  /** The values of the row just scanned. */
-  cells(bytes: Buffer): string[] {
+  /** The values of the row just scanned, each made from at most `maxBytes` of its text. */
+  cells(bytes: Buffer, maxBytes = Infinity): string[] {
     const cells: string[] = [];
     for (let i = 0; i < this.spans.length; i += 3) {
-      const text = bytes.toString("utf8", this.spans[i], this.spans[i + 1]);
+      const start = this.spans[i]!;
+      const text = bytes.toString("utf8", start, Math.min(start + maxBytes, this.spans[i + 1]!));
       if (this.spans[i + 2]) cells.push(this.unescaped(text));
       else cells.push(this.dialect.trim ? text.trim() : text);
     }
@@ -106,7 +112,10 @@ export class RowScanner {
 
   /** The value of a quoted cell, given the text between its quotes. */
   unescaped(text: string): string {
-    return text.replace(this.escapes, (pair) => pair[1]!);
+    const unescape = (piece: string): string => piece.replace(this.escapes, (pair) => pair[1]!);
+    if (text.length <= PIECE_LENGTH) return unescape(text);
+    // `replace` holds all its matches at once, so it is given a long text in pieces.
+    return text.search(this.escapes) < 0 ? text : text.match(this.pieces)!.map(unescape).join("");
   }
 
   private skipPadding(bytes: Buffer, from: number): number {

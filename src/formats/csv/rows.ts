@@ -36,6 +36,8 @@ export interface QuoteJudge {
   isWholeRow(line: string): boolean;
 }
 
+/** No guess about a table needs more of a cell. */
+export const GUESSED_CELL_BYTES = 256 * 1024;
 const ROWS_A_BATCH = 2000;
 const BYTES_A_BATCH = 256 * 1024;
 /** Stands in for the delimiter of a one-column file. Valid UTF-8 never holds this byte. */
@@ -52,6 +54,7 @@ export function originOf(row: Row): Origin {
 export class RowSplitter {
   /** The line number that rows' lines are relative to. Used in error messages. */
   firstLine = 0;
+  private maxCellBytes = Infinity;
   private readonly scanner: RowScanner;
   private readonly comment?: Buffer;
 
@@ -62,6 +65,13 @@ export class RowSplitter {
   ) {
     this.scanner = new RowScanner(dialect);
     this.comment = comment ? Buffer.from(comment) : undefined;
+  }
+
+  /** A splitter for rows that are only looked at, and not stored. It cuts very long cells short. */
+  static forGuesses(dialect: CsvDialect, comment?: string): RowSplitter {
+    const splitter = new RowSplitter(dialect, comment);
+    splitter.maxCellBytes = GUESSED_CELL_BYTES;
+    return splitter;
   }
 
   /** Reads a batch of whole rows from `place` on, and moves `place` past them. `isLast` says that no bytes follow. */
@@ -110,7 +120,7 @@ export class RowSplitter {
    * the parser, which would copy it several times.
    */
   private cellsWithoutParser(row: Row, isUntidy: boolean): string[] | undefined {
-    if (row.end - row.start > BYTES_A_BATCH) return this.scanner.cells(row.bytes);
+    if (row.end - row.start > BYTES_A_BATCH) return this.scanner.cells(row.bytes, this.maxCellBytes);
     if (isUntidy) return undefined;
     const { delimiter, quote } = this.dialect;
     const text = rawOf(row);
