@@ -1,7 +1,9 @@
 import fc from "fast-check";
 import { afterAll, expect, onTestFinished, test } from "vitest";
+import { parseAroundLongLists } from "../../src/formats/json/long-lists.js";
 import { withNormalKeys } from "../../src/formats/json/normal-keys.js";
 import { parseTree, stringifyTree } from "../../src/formats/json/tree.js";
+import { Deduplicator } from "../../src/handlers/api/deduplicator.js";
 import { digest } from "../../src/lib/digest.js";
 import { LIMITS, MIB } from "../../src/lib/limits.js";
 import { partsReadBy } from "../../src/steps/expressions/record-parts.js";
@@ -95,6 +97,30 @@ test("only the arrays and objects that a contract looks at count towards its lim
     "the contract would have to check more arrays and objects than the limit of 1,000",
   ]);
 });
+
+test.each([
+  [[], [], false],
+  [["id"], [], true],
+  [["id"], ["v.b"], false],
+  [["id"], ["v.b"], true],
+])(
+  "a long list stays text under the key %j and the fields %j, and is indexed as if parsed",
+  (key, fields, isInferred) => {
+    const json = recordWith(listOf('{"b":[1],"\\u0061":{"#text":2}},3,null', MIB / 32));
+    function indexed(record) {
+      const texts = [];
+      const meet = (...given) => {
+        texts.push(given);
+        return { wasMet: false, isKnown: false };
+      };
+      new Deduplicator({ number: 0, key, fields }, { meet }).meet({ record, mark: 0, isAtToken: false, isInferred });
+      return digest(texts);
+    }
+    const record = parseAroundLongLists(json);
+    expect(record.get("v")).toBeTypeOf("string");
+    expect(indexed(record)).toBe(indexed(parseTree(json)));
+  },
+);
 
 test("a large reject is stored whole, under the id that its text gives", async () => {
   const world = await newWorld();

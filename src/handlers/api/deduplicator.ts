@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { isLongList, mapLongList } from "../../formats/json/long-lists.js";
 import { valueIn } from "../../formats/json/lookup.js";
 import { type Selection, selectionOf } from "../../formats/json/select.js";
 import { type JsonLeaf, type JsonTree, stringifyTree } from "../../formats/json/tree.js";
@@ -89,6 +90,8 @@ export class Deduplicator {
   }
 
   meet({ record, cursor, mark, isAtToken, isInferred }: Meeting): Verdict {
+    // A single value, or a record that could not be parsed, is no long list even if it is written as a list.
+    if (typeof record === "string") return this.meetByContent(isInferred ? asText(record) : record, mark, isAtToken);
     const asSent = (tree: JsonTree): JsonTree => (isInferred ? untyped(tree) : tree);
     const key = this.keyPaths.map((path) => asSent(valueIn(record, path) ?? "null"));
     if (key.every((value) => value === "null")) return this.meetByContent(canonical(asSent(record)), mark, isAtToken);
@@ -138,8 +141,10 @@ export class Deduplicator {
 /** The parts of a value that `fields` keeps. Undefined for a single value that stands where the paths go on. */
 function selected(value: JsonTree, selection: Selection): JsonTree | undefined {
   if (selection.whole || value === "null") return value;
-  if (typeof value === "string") return undefined;
-  if (Array.isArray(value)) return value.map((item) => selected(item, selection) ?? "null");
+  const ofItem = (item: JsonTree): JsonTree => selected(item, selection) ?? "null";
+  if (typeof value === "string")
+    return isLongList(value) ? mapLongList(value, (item) => stringifyTree(ofItem(item))) : undefined;
+  if (Array.isArray(value)) return value.map(ofItem);
   const kept = new Map<string, JsonTree>();
   for (const [key, below] of selection.children) {
     const member = value.has(key) ? selected(value.get(key)!, below) : undefined;
@@ -153,15 +158,20 @@ function selected(value: JsonTree, selection: Selection): JsonTree | undefined {
  * object.
  */
 function untyped(tree: JsonTree): JsonTree {
-  if (typeof tree === "string") return tree === "null" || tree.startsWith('"') ? tree : `"${tree}"`;
+  if (typeof tree === "string")
+    return isLongList(tree) ? mapLongList(tree, (item) => stringifyTree(untyped(item))) : asText(tree);
   if (Array.isArray(tree)) return tree.length === 1 ? untyped(tree[0]!) : tree.map(untyped);
   if (tree.size === 1 && tree.has("#text")) return untyped(tree.get("#text")!);
   return new Map([...tree].map(([key, member]) => [key, untyped(member)]));
 }
 
+function asText(leaf: JsonLeaf): JsonLeaf {
+  return leaf === "null" || leaf.startsWith('"') ? leaf : `"${leaf}"`;
+}
+
 /** Serializes a tree with its keys sorted, so that key order does not affect comparison. */
 function canonical(tree: JsonTree): string {
-  if (typeof tree === "string") return tree;
+  if (typeof tree === "string") return isLongList(tree) ? mapLongList(tree, canonical) : tree;
   if (Array.isArray(tree)) return `[${tree.map(canonical).join()}]`;
   return `{${[...tree.keys()]
     .sort()

@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { LF } from "../../formats/ascii.js";
+import { parseAroundLongLists } from "../../formats/json/long-lists.js";
 import { scalarOf, valueIn } from "../../formats/json/lookup.js";
 import type { JsonTree } from "../../formats/json/tree.js";
 import type { Block } from "../../formats/read-context.js";
@@ -70,7 +71,7 @@ export class IncrementalFilter {
     const keyset = pagination?.type === "keyset" ? pathKeys(pagination.cursor_path) : undefined;
     const isInferred = reply.traits.infersTypes;
     const isNewLine = (line: string): boolean => {
-      const record = treeOf(line);
+      const record = treeOf(line, parseAroundLongLists);
       const isAtToken = keyset !== undefined && token !== undefined && valueIn(record, keyset) === token;
       return this.isNew({ record, isAtToken, isInferred }, unsafeFrom);
     };

@@ -143,9 +143,9 @@ function lastRecordOf(blocks: Block[]): JsonTree | undefined {
 }
 
 /** A record with two values for one key is left as it is, and counts as having no fields. */
-export function treeOf(line: string): JsonTree {
+export function treeOf(line: string, parse = parseTree): JsonTree {
   try {
-    return parseTree(line);
+    return parse(line);
   } catch (error) {
     if (error instanceof RepeatedKey) return line;
     throw error;

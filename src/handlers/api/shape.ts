@@ -59,7 +59,7 @@ export function knownShape(stored: ReplyShape | undefined, source: ApiSource): R
 
 /** Returns the known shape, extended by a poll's first page with records. */
 export function shapeWith(known: ReplyShape | undefined, reply: Envelope, page: Page, source: ApiSource): ReplyShape {
-  const records = sampleOf(page, RECORDS_SAMPLED).map(treeOf);
+  const records = sampleOf(page, RECORDS_SAMPLED).map((line) => treeOf(line));
   const names = fieldNamesOf(records);
   const ownNames = names.filter((name) => !isCommon(name));
   const kind = digestsOf(ownNames.length > 0 ? ownNames : names);
@@ -86,7 +86,7 @@ export function checkShape(reply: Envelope, page: Page, source: ApiSource, rules
   const { known } = rules;
   const lines = sampleOf(page, RECORDS_SAMPLED);
   const [first = ""] = lines;
-  const names = fieldNamesOf(lines.map(treeOf));
+  const names = fieldNamesOf(lines.map((line) => treeOf(line)));
   const isWhole = isWholeRecord(reply, source);
   if ((names.length === 0 && !isWhole) || (known && resembles(known, names))) return undefined;
 
