@@ -82,14 +82,14 @@ async function tryStore(settings: StoreSettings): Promise<string> {
 
 async function tryRabbitMq(url: string): Promise<string> {
   const broker = new FeedbackBroker(url);
-  await broker.publish([]).finally(() => broker.close());
+  await broker.check().finally(() => broker.close());
   return `${broker.location} has the feedback exchange and queue`;
 }
 
 async function tryKafka(kafka: KafkaSettings): Promise<string> {
   const { KafkaBrokers } = await import("../clients/kafka/brokers.js");
   const brokers = new KafkaBrokers(kafka);
-  const count = await brokers.countBrokers().finally(() => brokers.close());
+  const count = await brokers.checkBrokers().finally(() => brokers.close());
   return `${kafka.brokers.join(", ")} leads to ${plural(count, "broker")}`;
 }
 

@@ -1,5 +1,7 @@
 import { createRequire } from "node:module";
 import { expect, test, vi } from "vitest";
+import { checkServers } from "../../src/inspect/doctor.js";
+import { readServiceSettings } from "../../src/schema/settings/service-settings.js";
 import { numbered, topicWorld, upTo } from "../support/kafka.js";
 import { withServers } from "../support/world.js";
 
@@ -38,12 +40,17 @@ withServers(["kafka"], "a broker's Fetch versions", () => {
   test.each([
     [0, 3, "too old: it offers Fetch versions 0 to 3"],
     [12, 20, "too new: it offers Fetch versions 12 to 20"],
-  ])("from %i to %i fail a run at its start, by name", async (oldest, newest, words) => {
+  ])("from %i to %i fail a run at its start, and doctor, by name", async (oldest, newest, words) => {
     const world = await topicWorld();
     offerFetch(oldest, newest);
     expect(await world.run()).toMatchObject({
       state: "failed",
       errors: [{ code: "KAFKA_VERSION_UNSUPPORTED", message: expect.stringContaining(words) }],
+    });
+    const checks = await checkServers(readServiceSettings(world.env));
+    expect(checks.find(({ name }) => name === "kafka")).toMatchObject({
+      state: "failed",
+      detail: expect.stringContaining(words),
     });
   });
 });

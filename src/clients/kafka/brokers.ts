@@ -38,6 +38,15 @@ export class KafkaBrokers {
     return this.using(undefined, async (cluster) => (await cluster.metadata()).brokers.length);
   }
 
+  /** Connects to every broker, as a run may have to, and refuses one that is unsupported. Returns their number. */
+  checkBrokers(): Promise<number> {
+    return this.using(undefined, async (cluster) => {
+      const { brokers } = await cluster.metadata();
+      for (const { nodeId } of brokers) fetchVersionOf(await cluster.findBroker({ nodeId: String(nodeId) }));
+      return brokers.length;
+    });
+  }
+
   describe(topic: string): Promise<TopicFacts> {
     return this.using(topic, async (cluster) => {
       await cluster.refreshMetadata();

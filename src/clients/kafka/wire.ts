@@ -2,7 +2,7 @@ import { createRequire } from "node:module";
 import type { Broker } from "kafkajs";
 import { HarvesterError } from "../../lib/problem.js";
 
-// All the code that depends on kafkajs internals, which is why its version is pinned. kafkajs's own fetch decoder can
+// This file and client.ts depend on kafkajs internals, so its version is pinned. kafkajs's own fetch decoder can
 // let an aborted record through and overflows the stack on a large batch, and kafkajs cannot ask for a topic's id.
 
 export interface AbortedTransaction {
