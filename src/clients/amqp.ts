@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { promisify } from "node:util";
 import type { ChannelModel, ConfirmChannel, Options } from "amqplib";
 import { tryWithin, within } from "../lib/clock.js";
@@ -5,6 +6,7 @@ import { messageOf } from "../lib/problem.js";
 
 const CONNECT_TIMEOUT_MS = 5000;
 const CLOSE_TIMEOUT_MS = 1000;
+const NO_QUEUE = "harvester.nowhere";
 /** A broker that is short of disk or memory takes messages and never confirms them. */
 export const REPLY_TIMEOUT_MS = 15_000;
 
@@ -85,10 +87,39 @@ export async function publishConfirmed(
 }
 
 /** A queue that the platform has declared, perhaps with arguments of its own, is used as it is. */
-export async function declareQueue({ connection }: Link, queue: string): Promise<void> {
-  const probe = (await connection.createChannel()).on("error", () => undefined);
-  await probe.assertQueue(queue, { durable: true }).then(
-    () => probe.close(),
-    () => undefined,
-  );
+export async function declareQueue(link: Link, queue: string): Promise<void> {
+  await refusalOf(link, (channel) => channel.assertQueue(queue, { durable: true }));
+}
+
+/**
+ * An exchange of this type that the platform has declared, perhaps with arguments of its own, is used as it is. Returns
+ * false if the user may not declare it.
+ */
+export async function declareExchange(link: Link, exchange: string, type: "topic" | "fanout"): Promise<boolean> {
+  const refusal = await refusalOf(link, (channel) => channel.assertExchange(exchange, type, { durable: true }));
+  if (refusal?.message.includes("inequivalent arg 'type'")) throw refusal;
+  return !refusal?.message.includes("ACCESS_REFUSED");
+}
+
+/** Throws `ConnectionBlocked` if the broker has an alarm. It tells only those who publish, so this sends a byte to no queue. */
+export async function checkNotBlocked(link: Link): Promise<void> {
+  const publishing = refusalOf(link, (channel) => publishConfirmed(channel, "", NO_QUEUE, Buffer.from("?"), {}));
+  await replyWithin(link, REPLY_TIMEOUT_MS, Promise.race([publishing, once(link.connection, "blocked")]));
+  if (link.blockedBy !== undefined) throw new ConnectionBlocked(link.blockedBy);
+  if (link.lost.aborted) throw new Error(String(link.lost.reason));
+}
+
+/** Tries an action on a channel of its own, since a refusal closes the channel. */
+async function refusalOf(
+  { connection }: Link,
+  action: (channel: ConfirmChannel) => Promise<unknown>,
+): Promise<Error | undefined> {
+  const channel = (await connection.createConfirmChannel()).on("error", () => undefined);
+  try {
+    await action(channel);
+  } catch (error) {
+    return error as Error;
+  }
+  await channel.close();
+  return undefined;
 }

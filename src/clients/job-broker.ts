@@ -2,8 +2,7 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ConfirmChannel, ConsumeMessage } from "amqplib";
 import { tryWithin } from "../lib/clock.js";
-import { FEEDBACK_EXCHANGE } from "../schema/stored/events.js";
-import { declareQueue, type Link } from "./amqp.js";
+import { declareExchange, declareQueue, type Link } from "./amqp.js";
 import { DEAD_JOBS, type Delivery, JobDelivery, JOBS } from "./job-delivery.js";
 import { KeptConnection } from "./kept-connection.js";
 import { declareFeedback } from "./rabbitmq.js";
@@ -92,11 +91,13 @@ export class JobBroker {
     link.connection.on("blocked", (reason: string) => listeners.onBlockChange(reason));
     link.connection.on("unblocked", () => listeners.onBlockChange());
     for (const name of [JOBS, DEAD_JOBS]) await declareQueue(link, name);
-    await declareFeedback(link);
-    await channel.assertExchange(WAKE, "fanout", { durable: true });
+    const exchanges = await declareFeedback(link);
+    await declareExchange(link, WAKE, "fanout");
     const { queue } = await channel.assertQueue("", { exclusive: true, maxLength: MAX_WAITING_EVENTS });
     await channel.bindQueue(queue, WAKE, "");
-    if (listeners.onEvent) await channel.bindQueue(queue, FEEDBACK_EXCHANGE, "#");
+    if (listeners.onEvent) {
+      for (const exchange of exchanges) await channel.bindQueue(queue, exchange, "#");
+    }
     await consume(queue, { noAck: true }, ({ fields, properties, content }) => {
       if (fields.exchange !== WAKE) listeners.onEvent!(content);
       else if (properties.appId !== this.appId) listeners.onWake();

@@ -14,6 +14,11 @@ interface HealthReply {
   body: object;
 }
 
+interface BrokerState {
+  isConnected: boolean;
+  isBlocked: boolean;
+}
+
 /** The answer to `/healthz`. */
 export const ALIVE = { status: "alive" };
 
@@ -25,7 +30,7 @@ export class Readiness {
 
   constructor(
     private readonly store: ObjectStore,
-    private readonly rabbitmq?: { isConnected: boolean },
+    private readonly rabbitmq?: BrokerState,
   ) {}
 
   async check(): Promise<HealthReply> {
@@ -33,9 +38,14 @@ export class Readiness {
     const store = (await tryWithin(STORE_CHECK_MS, this.storeCheck)) ? "up" : "down";
     const status = this.isDraining ? "draining" : store === "up" ? "ready" : "unready";
     // Jobs are accepted and run without RabbitMQ, so its state is reported but does not affect readiness.
-    const rabbitmq = this.rabbitmq && (this.rabbitmq.isConnected ? "up" : "down");
+    const rabbitmq = this.rabbitmq && stateOf(this.rabbitmq);
     return { code: status === "ready" ? 200 : 503, body: { status, store, rabbitmq } };
   }
+}
+
+function stateOf({ isConnected, isBlocked }: BrokerState): string {
+  if (!isConnected) return "down";
+  return isBlocked ? "blocked" : "up";
 }
 
 export interface HealthServer {

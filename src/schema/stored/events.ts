@@ -6,6 +6,8 @@ import type { Notice, Receipt, StoredFile } from "./receipt.js";
 import type { Reject } from "./reject.js";
 
 export const FEEDBACK_EXCHANGE = "harvester.feedback";
+/** Gets every `run.progress`, and has no queue in which they could pile up. */
+export const PROGRESS_EXCHANGE = "harvester.progress";
 
 /** A pause that a server has asked for, or that comes before another try. */
 export interface Waiting {

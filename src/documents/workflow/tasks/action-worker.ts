@@ -46,6 +46,10 @@ export class ActionWorker {
     return this.kept.link !== undefined;
   }
 
+  get isBlocked(): boolean {
+    return this.kept.link?.blockedBy !== undefined;
+  }
+
   start(): Promise<void> {
     return this.kept.start();
   }
