@@ -5,14 +5,13 @@ import { readSettings } from "../src/schema/settings/settings.js";
 
 const [bucket = "", key = "", ...files] = process.argv.slice(2);
 const { store } = readSettings(process.env);
-if ("folder" in store) throw new Error("set the MinIO variables");
-const { url, accessKey, secretKey } = store.server;
+if ("folder" in store || store.server.keys === "aws") throw new Error("set the MinIO variables");
+const { url, keys } = store.server;
 const minio = new Client({
   endPoint: url.hostname,
   port: Number(url.port),
   useSSL: false,
-  accessKey,
-  secretKey,
+  ...keys,
   partSize: 16 * 2 ** 20,
 });
 

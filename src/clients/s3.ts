@@ -5,6 +5,7 @@ import type { Client } from "minio";
 import pRetry from "p-retry";
 import { codeOf, ignoring, messageOf, StoreError } from "../lib/problem.js";
 import type { S3Settings } from "../schema/settings/settings.js";
+import { AwsCredentialsMissing, awsKeys, awsProvider, type ExpiringKeys } from "./aws-credentials.js";
 import { RegionCachingClient, regionNamedBy, type Regions } from "./s3-regions.js";
 
 export interface S3Object {
@@ -31,7 +32,7 @@ const RETRIES = { reached: 14, unreached: 3 };
 const TRANSIENT =
   /^(E(CONN|PIPE|TIMEDOUT|HOST|NET|AI_AGAIN).*|ConditionalRequestConflict|OperationAborted|SlowDown.*|InternalError|RequestTimeout|IncompleteBody)$/;
 /** Servers differ in how they refuse an expired session token. */
-const REFUSED_KEYS = /Token|InvalidAccessKeyId|AccessDenied/;
+const REFUSED_KEYS = /Token|InvalidAccessKeyId|AccessDenied|SignatureDoesNotMatch/;
 const HINTS: [RegExp, string][] = [
   [/InvalidAccessKeyId|SignatureDoesNotMatch/, "Check HARVESTER_MINIO_ACCESS_KEY and HARVESTER_MINIO_SECRET_KEY."],
   [/AccessDenied/, "Check the access key and the secret key, and that they may read, write and list this bucket."],
@@ -68,7 +69,7 @@ export class S3Client {
     agent?: http.Agent,
     private readonly regions: Regions = new Map(),
   ) {
-    const { url, accessKey, secretKey, sessionToken, region } = settings;
+    const { url, keys, region } = settings;
     const useSSL = url.protocol === "https:";
     const protocol = useSSL ? https : http;
     const request = (options: http.RequestOptions, onReply: (reply: IncomingMessage) => void): http.ClientRequest => {
@@ -88,9 +89,7 @@ export class S3Client {
         endPoint: url.hostname.replace(/^\[|\]$/g, ""),
         port: Number(url.port) || undefined,
         useSSL,
-        accessKey,
-        secretKey,
-        sessionToken,
+        ...(keys === "aws" ? { credentialsProvider: awsProvider } : keys),
         region,
         transport: { request: request as typeof http.request },
         transportAgent: this.agent,
@@ -125,8 +124,10 @@ export class S3Client {
     }
   }
 
-  failure(what: string, cause: unknown): StoreError {
-    const hint = this.hintFor(codeOf(cause) ?? "");
+  failure(what: string, error: unknown): StoreError {
+    // The minio package wraps the error of a credentials provider.
+    const cause = error instanceof Error && error.cause instanceof AwsCredentialsMissing ? error.cause : error;
+    const hint = this.hintFor(cause);
     const message = `Could not ${what} in ${this.location}: ${messageOf(cause) || codeOf(cause)}`;
     return new StoreError("STORE_FAILED", message, hint, { cause });
   }
@@ -247,7 +248,11 @@ export class S3Client {
     };
     const query = `partNumber=${part}&uploadId=${encodeURIComponent(upload)}`;
     return this.retrying(`copy ${from}`, async () => {
-      const reply = await text(await this.send("PUT", key, { headers, query }));
+      const reply = await this.send("PUT", key, { headers, query }).then(text, async (error: unknown) => {
+        // SeaweedFS calls a missing source an invalid argument.
+        const isMissing = codeOf(error) === "InvalidArgument" && !(await this.stat(from));
+        throw isMissing ? Object.assign(new Error("it does not exist"), { code: "NoSuchKey" }) : error;
+      });
       const etag = /<ETag>(.+?)<\/ETag>/.exec(reply)?.[1]?.replace(/"|&quot;|&#34;/g, "");
       // A copy can fail after its 200 status has been sent.
       if (!etag) throw Object.assign(new Error("the copy broke off"), { code: "InternalError" });
@@ -278,22 +283,28 @@ export class S3Client {
     );
   }
 
-  /** Presigned URLs for uploading these parts. The signature covers the host, so they are signed for `url`. */
+  /**
+   * Presigned URLs for uploading these parts. The signature covers the host, so they are signed for `url`. They expire
+   * after `seconds`, or with the keys that signed them.
+   */
   async presignParts(
     key: string,
     upload: string,
     parts: number[],
     seconds: number,
     url = this.settings.url,
-  ): Promise<string[]> {
+  ): Promise<{ urls: string[]; expiresAt: Date }> {
     const region = await this.retrying("find the region", () => this.minio.getBucketRegionAsync(this.bucket));
-    const { minio } = new S3Client({ ...this.settings, url, region }, this.bucket);
+    const keys: ExpiringKeys =
+      this.settings.keys === "aws" ? await this.retrying(`sign ${key}`, awsKeys) : this.settings.keys;
+    const expiresAt = new Date(Math.min(Date.now() + seconds * 1000, keys.expiresAt?.getTime() ?? Infinity));
+    const { minio } = new S3Client({ url, keys, region }, this.bucket);
     const sign = (part: number): Promise<string> =>
       minio.presignedUrl("PUT", this.bucket, this.prefix + key, seconds, {
         partNumber: String(part),
         uploadId: upload,
       });
-    return Promise.all(parts.map(sign));
+    return { urls: await Promise.all(parts.map(sign)), expiresAt };
   }
 
   async abortUpload(key: string, upload: string): Promise<void> {
@@ -311,8 +322,14 @@ export class S3Client {
     return page.uploads.filter((upload) => upload.key === objectName.trim()).map((upload) => upload.uploadId);
   }
 
-  private hintFor(code: string): string {
-    if (this.settings.sessionToken && REFUSED_KEYS.test(code))
+  private hintFor(cause: unknown): string {
+    const { keys } = this.settings;
+    const code = codeOf(cause) ?? "";
+    if (cause instanceof AwsCredentialsMissing)
+      return "Give this machine, task or pod a role, or set S3 keys in place of HARVESTER_MINIO_CREDENTIALS.";
+    if (keys === "aws" && REFUSED_KEYS.test(code))
+      return "Check that the role from HARVESTER_MINIO_CREDENTIALS may use this bucket, and that its keys can be renewed.";
+    if (keys !== "aws" && keys.sessionToken && REFUSED_KEYS.test(code))
       return "Check that HARVESTER_MINIO_SESSION_TOKEN has not expired, belongs to the two keys, and may use this bucket.";
     return (
       HINTS.find(([pattern]) => pattern.test(code))?.[1] ??

@@ -4,7 +4,7 @@ import { resolve } from "node:path";
 import { codeOf, messageOf, StoreError, UsageError } from "../lib/problem.js";
 import { Seal } from "../lib/seal.js";
 import type { ServiceSettings } from "../schema/settings/service-settings.js";
-import { requireSetting } from "../schema/settings/settings.js";
+import { requireSetting, type S3Settings } from "../schema/settings/settings.js";
 import { serviceKeys } from "../storage/keys.js";
 import { encodeRecord, getRecord, putRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/stores/store.js";
@@ -25,7 +25,7 @@ export class Keyring {
   static async open(store: ObjectStore, settings: ServiceSettings): Promise<Keyring> {
     const { encryptionKeys } = settings;
     // The default key is the S3 secret key, and a temporary one would be gone at the next start.
-    if ("server" in settings.store && settings.store.server.sessionToken)
+    if ("server" in settings.store && !lastingSecretKey(settings.store.server))
       requireSetting(encryptionKeys[0], "HARVESTER_ENCRYPTION_KEY", "a service with temporary S3 keys");
     const earlier = await getRecord<Sealed>(store, serviceKeys.dataKey);
     const fallback = await defaultKey(settings, !earlier && encryptionKeys.length === 0);
@@ -68,9 +68,14 @@ export async function generatedToken(store: ObjectStore, keyring: Keyring): Prom
   return keyring.decrypt<string>((await getRecord<Sealed>(store, serviceKeys.token))!);
 }
 
+/** Undefined if the S3 keys are temporary, or may be. */
+function lastingSecretKey({ keys }: S3Settings): string | undefined {
+  return keys === "aws" || keys.sessionToken ? undefined : keys.secretKey;
+}
+
 /** The default encryption key: a secret that every process has, and that a copy of the store does not contain. */
 async function defaultKey({ store }: ServiceSettings, mayMake: boolean): Promise<string | undefined> {
-  if ("server" in store) return store.server.secretKey;
+  if ("server" in store) return lastingSecretKey(store.server);
   const file = `${resolve(store.folder)}.key`;
   try {
     if (mayMake) await writeFile(file, newSecret(), { flag: "wx", mode: 0o600, flush: true });

@@ -54,7 +54,8 @@ export async function convertOnSpark(task: ConversionTask): Promise<Converted> {
     );
   }
   const { server, bucket, prefix } = settings.store;
-  const secrets = [server.secretKey, server.sessionToken].filter((secret) => secret !== undefined);
+  const keys = server.keys === "aws" ? undefined : server.keys;
+  const secrets = [keys?.secretKey, keys?.sessionToken].filter((secret) => secret !== undefined);
   const spark = new SparkSession(settings.spark, signal, secrets);
   let reason: string;
   try {
@@ -77,13 +78,19 @@ export async function convertOnSpark(task: ConversionTask): Promise<Converted> {
 }
 
 function s3aOptions(
-  { url, accessKey, secretKey, sessionToken, region = "us-east-1" }: S3Settings,
+  { url, keys, region = "us-east-1" }: S3Settings,
   { minioUrl }: SparkSettings,
 ): Record<string, string> {
-  const options = {
+  const address = {
     "fs.s3a.endpoint": minioUrl ?? url.origin,
     "fs.s3a.endpoint.region": region,
     "fs.s3a.path.style.access": "true",
+  };
+  // A role's keys could expire in the middle of a query, so the cluster uses credentials of its own.
+  if (keys === "aws") return address;
+  const { accessKey, secretKey, sessionToken } = keys;
+  const options = {
+    ...address,
     "fs.s3a.access.key": accessKey,
     "fs.s3a.secret.key": secretKey,
     "fs.s3a.aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",

@@ -11,6 +11,8 @@ export const SETTINGS = {
   HARVESTER_MINIO_SECRET_KEY: "The S3 secret key.",
   HARVESTER_MINIO_SESSION_TOKEN:
     "The session token, if those keys are temporary. `serve` and `worker` then need `HARVESTER_ENCRYPTION_KEY`.",
+  HARVESTER_MINIO_CREDENTIALS:
+    "`keys`, or `aws` to take them from AWS's provider chain, such as a role's. With `aws`, set no access key, secret key or session token, and give `serve` and `worker` `HARVESTER_ENCRYPTION_KEY`. Default: `keys`.",
   HARVESTER_MINIO_REGION: "The bucket's region. Default: asked of the server.",
   HARVESTER_BUCKET_PREFIX:
     "How pipelines' own buckets are named: `acme-ingest` gives `acme-ingest-<id>`. Up to 30 lower-case letters, digits and hyphens. Default: `harvester`.",

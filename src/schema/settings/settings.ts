@@ -4,11 +4,16 @@ import { UsageError } from "../../lib/problem.js";
 import { brokersIn, type HostRule, parseUrl } from "../tenancy/addresses.js";
 import { duration, type Environment, invalid, matching, type SettingName, SETTINGS, webUrl } from "./environment.js";
 
-export interface S3Settings {
-  url: URL;
+export interface S3Keys {
   accessKey: string;
   secretKey: string;
   sessionToken?: string;
+}
+
+export interface S3Settings {
+  url: URL;
+  /** `aws` stands for the keys that AWS's provider chain gives, such as a role's. */
+  keys: S3Keys | "aws";
   region?: string;
   /** What the names of pipelines' own buckets start with, before a hyphen. */
   bucketPrefix?: string;
@@ -122,15 +127,29 @@ function storeSettings(env: Environment): StoreSettings {
   if (!BUCKET_NAME.test(bucket) || !KEY_PREFIX.test(prefix) || prefix.length > MAX_PREFIX_LENGTH)
     throw invalid("HARVESTER_STORE");
 
-  const required = (name: SettingName): string => requireSetting(env[name] || undefined, name, "an S3 store");
-  const url = parseUrl(required("HARVESTER_MINIO_URL"));
+  const url = parseUrl(requiredForS3(env, "HARVESTER_MINIO_URL"));
   if (!url || !/^https?:$/.test(url.protocol) || url.href !== `${url.origin}/`) throw invalid("HARVESTER_MINIO_URL");
-  const accessKey = required("HARVESTER_MINIO_ACCESS_KEY");
-  const secretKey = required("HARVESTER_MINIO_SECRET_KEY");
-  const sessionToken = matching(env, "HARVESTER_MINIO_SESSION_TOKEN", /^[!-~]+$/);
+  const keys = s3Keys(env);
   const region = env.HARVESTER_MINIO_REGION || undefined;
   const bucketPrefix = matching(env, "HARVESTER_BUCKET_PREFIX", /^[a-z0-9][a-z0-9-]{0,29}$/)?.replace(/-$/, "");
-  return { bucket, prefix, server: { url, accessKey, secretKey, sessionToken, region, bucketPrefix } };
+  return { bucket, prefix, server: { url, keys, region, bucketPrefix } };
+}
+
+function s3Keys(env: Environment): S3Settings["keys"] {
+  if (matching(env, "HARVESTER_MINIO_CREDENTIALS", /^(keys|aws)$/) === "aws") {
+    const given = [env.HARVESTER_MINIO_ACCESS_KEY, env.HARVESTER_MINIO_SECRET_KEY, env.HARVESTER_MINIO_SESSION_TOKEN];
+    if (given.some(Boolean)) throw invalid("HARVESTER_MINIO_CREDENTIALS");
+    return "aws";
+  }
+  return {
+    accessKey: requiredForS3(env, "HARVESTER_MINIO_ACCESS_KEY"),
+    secretKey: requiredForS3(env, "HARVESTER_MINIO_SECRET_KEY"),
+    sessionToken: matching(env, "HARVESTER_MINIO_SESSION_TOKEN", /^[!-~]+$/),
+  };
+}
+
+function requiredForS3(env: Environment, name: SettingName): string {
+  return requireSetting(env[name] || undefined, name, "an S3 store");
 }
 
 function documentSettings(env: Environment): DocumentSettings {

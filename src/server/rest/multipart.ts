@@ -142,13 +142,13 @@ async function planOf(
   client: S3Client,
   { settings }: Call,
 ): Promise<Static<typeof PartsPlan>> {
-  const expires_at = new Date(Date.now() + URL_SECONDS * 1000).toISOString();
-  const urls = await client.presignParts(
+  const { urls, expiresAt } = await client.presignParts(
     name,
     upload,
     parts.map(({ number }) => number),
     URL_SECONDS,
     settings.publicMinioUrl,
   );
+  const expires_at = expiresAt.toISOString();
   return { upload_id, name, bytes, expires_at, parts: parts.map((part, i) => ({ ...part, url: urls[i]! })) };
 }

@@ -72,8 +72,8 @@ withServers(["minio"], "a store under a prefix", () => {
     expect(await store.names("n/", "1", 1)).toEqual(["2"]);
 
     const upload = await client.startUpload("big", "text/plain");
-    const [url] = await client.presignParts("big", upload, [1], 60);
-    await fetch(url, { method: "PUT", body: "12345" });
+    const { urls } = await client.presignParts("big", upload, [1], 60);
+    await fetch(urls[0], { method: "PUT", body: "12345" });
     expect(await client.uploadedParts("big", upload)).toMatchObject([{ part: 1, size: 5 }]);
     await store.abortPromotions("big");
     expect(await client.uploadedParts("big", upload)).toBeUndefined();
