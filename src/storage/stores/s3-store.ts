@@ -147,11 +147,12 @@ export class S3Store implements ObjectStore {
   async promote(file: StagedRef, key: string, checkOwner: () => Promise<void>): Promise<boolean> {
     const pieces = piecesOf(file);
     const copyIn = async (upload: string): Promise<void> => {
-      // The upload is open before the owner check, so a run that takes over either aborts the upload or fails this
-      // check.
-      await checkOwner();
       const copy = (piece: S3Piece, i: number): Promise<S3Part> => this.client.copyPart(key, upload, i + 1, piece);
-      await this.client.completeUpload(key, upload, await pMap(pieces, copy, { concurrency: 4 }));
+      const parts = await pMap(pieces, copy, { concurrency: 4 });
+      // The upload is open before the owner check, so a run that takes over either aborts the upload or fails this
+      // check. No copy may follow the check: on SeaweedFS a copy brings an aborted upload back.
+      await checkOwner();
+      await this.client.completeUpload(key, upload, parts);
     };
     try {
       await this.client.retrying(`publish ${key}`, () => this.inUpload(key, copyIn));
