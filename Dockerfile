@@ -1,4 +1,4 @@
-ARG BASE=node:20.19-bookworm-slim
+ARG BASE=node:24.16.0-bookworm-slim
 
 FROM ${BASE} AS build
 WORKDIR /app

@@ -11,10 +11,10 @@ services:
 
   tika:
     # The full image has Tesseract.
-    image: apache/tika:3.2.3.0-full
+    image: apache/tika:3.3.2.0-full
 
   mongo:
-    image: mongo:8.0
+    image: mongo:8.0.23
     volumes: ["mongo:/data/db"]
 
   search:
@@ -26,7 +26,7 @@ services:
     volumes: ["search:/usr/share/opensearch/data"]
 
   kafka:
-    image: apache/kafka:4.0.0
+    image: apache/kafka:4.2.0
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller

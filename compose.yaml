@@ -19,7 +19,7 @@ services:
       rabbitmq: { condition: service_healthy }
 
   minio:
-    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
+    image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
     command: [server, /data, --console-address, ":9001"]
     environment:
       MINIO_ROOT_USER: harvester
@@ -30,7 +30,7 @@ services:
     healthcheck: { test: [CMD, mc, ready, local], interval: 5s, retries: 20 }
 
   rabbitmq:
-    image: rabbitmq:3.13-management
+    image: rabbitmq:4.2.5-management
     # RabbitMQ files its data under its host name.
     hostname: rabbitmq
     environment:

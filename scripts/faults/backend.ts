@@ -16,7 +16,7 @@ export class Backend {
     private readonly manage: (method: string) => Promise<Response>,
   ) {}
 
-  static async open(servers: Record<string, string>, name: string): Promise<Backend> {
+  static async open(servers: Record<string, string>, name: string, queueType: string): Promise<Backend> {
     const { origin, pathname, username, password } = new URL(servers.TEST_RABBITMQ_API_URL!);
     const headers = { authorization: `Basic ${btoa(`${username}:${password}`)}`, connection: "close" };
     const manage = (method: string): Promise<Response> =>
@@ -24,7 +24,8 @@ export class Backend {
     await manage("PUT");
     const backend = new Backend(`${servers.HARVESTER_RABBITMQ_URL}/${name}`, manage);
     const channel = await backend.channel();
-    for (const queue of [FEEDBACK, EVENTS, "harvester.jobs"]) await channel.assertQueue(queue, { durable: true });
+    const options = { durable: true, arguments: { "x-queue-type": queueType } };
+    for (const queue of [FEEDBACK, EVENTS, "harvester.jobs"]) await channel.assertQueue(queue, options);
     await channel.assertExchange(EVENTS, "fanout", { durable: true });
     await channel.bindQueue(EVENTS, EVENTS, "");
     return backend;

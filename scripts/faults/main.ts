@@ -5,7 +5,7 @@ import { Command, Option } from "commander";
 import pMap from "p-map";
 import { Services } from "../services/services.js";
 import { Attempt } from "./attempt.js";
-import { type Case, FAULT_KINDS, planCampaign, planCase, serversOf } from "./plan.js";
+import { type Case, FAULT_KINDS, planCampaign, planCase, S3_SERVERS, type S3Server, serversOf } from "./plan.js";
 import { playCase, type Result } from "./play.js";
 import { SOURCES } from "./sources.js";
 import { SmallDisk } from "./stores.js";
@@ -17,16 +17,17 @@ const options = new Command("npm run faults --")
   .option("--seed <number>", "chooses the cases, their faults and their moments", Number, 123)
   .option("--count <number>", "how many faults", Number, 36)
   .option("--case <numbers...>", "only these cases of the seed")
+  .addOption(new Option("--s3 <server>", "the S3 server of every case that has one").choices(S3_SERVERS))
   .addOption(new Option("--break <how>", "break the commit on purpose").choices(["position", "fence"]))
   .parse()
-  .opts<{ seed: number; count: number; case?: string[]; break?: string }>();
+  .opts<{ seed: number; count: number; case?: string[]; s3?: S3Server; break?: string }>();
 
 const root = mkdtempSync(join(tmpdir(), "harvester-faults-"));
 const services = new Services(join(root, "servers"), true);
 const canFillDisk = SmallDisk.canMountAt(root);
 const cases =
-  options.case?.map((number) => planCase(options.seed, Number(number), canFillDisk)) ??
-  planCampaign(options.seed, options.count, canFillDisk);
+  options.case?.map((number) => planCase(options.seed, Number(number), canFillDisk, options.s3)) ??
+  planCampaign(options.seed, options.count, canFillDisk, options.s3);
 const servers = [...new Set(cases.flatMap(serversOf))].filter((name) => name !== "api");
 const results = new Map<Case, Result>();
 
@@ -57,7 +58,9 @@ async function play(plan: Case): Promise<void> {
   );
   for (const text of result.findings) console.error(`  ${text}`);
   const broken = options.break ? ` --break ${options.break}` : "";
-  if (result.findings.length > 0) console.error(`  Again: npm run faults -- --seed ${seed}${broken} --case ${number}`);
+  const s3 = options.s3 ? ` --s3 ${options.s3}` : "";
+  if (result.findings.length > 0)
+    console.error(`  Again: npm run faults -- --seed ${seed}${s3}${broken} --case ${number}`);
 }
 
 function printCounts(): void {

@@ -14,6 +14,9 @@ export const FAULT_KINDS = [
 ] as const;
 export type FaultKind = (typeof FAULT_KINDS)[number];
 
+export const S3_SERVERS = ["minio", "seaweedfs"] as const;
+export type S3Server = (typeof S3_SERVERS)[number];
+
 export interface Fault {
   kind: FaultKind;
   /** The server that it strikes, or `process`, or `disk`. */
@@ -25,7 +28,9 @@ export interface Case {
   seed: number;
   number: number;
   source: string;
-  store: "folder" | "minio";
+  store: "folder" | S3Server;
+  /** The type of the queues that the backend declares. */
+  queues: "classic" | "quorum";
   /** `harvester run`, or a job over RabbitMQ for `harvester worker`. */
   via: "command" | "job";
   /** The runs with a fault poll for a few seconds, and so must get over it by themselves. */
@@ -35,18 +40,21 @@ export interface Case {
 
 const FAULTS_A_CASE = 4;
 
-export function planCase(seed: number, number: number, canFillDisk: boolean): Case {
+/** Without `s3`, every third case has SeaweedFS as its S3 server, if it has one. */
+export function planCase(seed: number, number: number, canFillDisk: boolean, s3?: S3Server): Case {
   const dice = new Dice(`${seed} ${number}`);
   const names = Object.keys(SOURCES);
   const source = names[(seed + number) % names.length]!;
-  const store = dice.weighted({ minio: 2, folder: 1 });
+  const s3Server = s3 ?? (number % 3 === 0 ? "seaweedfs" : "minio");
+  const store = dice.weighted({ s3: 2, folder: 1 }) === "s3" ? s3Server : "folder";
+  const queues = number % 2 === 0 ? "quorum" : "classic";
   const via = dice.weighted({ command: 2, job: 1 });
   const polls = dice.share() < 0.4 && SOURCES[source]!.polling !== undefined;
   const servers = serversOf({ source, store });
   // Such a case must run alone, so restarts are kept together.
   const restart = dice.share() < 0.15 ? 50 : 0;
   const faults = Array.from({ length: FAULTS_A_CASE }, (): Fault => {
-    const onStore = store === "minio" ? { "503": 4 } : { "full-disk": 8 };
+    const onStore = store === "folder" ? { "full-disk": 8 } : { "503": 4 };
     const kind = dice.weighted<FaultKind>({
       kill: 6,
       pause: 4,
@@ -60,7 +68,7 @@ export function planCase(seed: number, number: number, canFillDisk: boolean): Ca
     const targets: Partial<Record<FaultKind, string[]>> = {
       kill: ["process"],
       pause: ["process"],
-      "503": ["minio"],
+      "503": [store],
       "full-disk": ["disk"],
       restart: [...servers, ...SOURCES[source]!.servers].filter((name) => name !== "api"),
       // Tika has half an hour for a file.
@@ -69,14 +77,14 @@ export function planCase(seed: number, number: number, canFillDisk: boolean): Ca
     const target = dice.pick(targets[kind] ?? servers);
     return kind === "full-disk" && !canFillDisk ? { kind: "kill", target: "process" } : { kind, target };
   });
-  return { seed, number, source, store, via, polls, faults };
+  return { seed, number, source, store, queues, via, polls, faults };
 }
 
 export function serversOf({ source, store }: Pick<Case, "source" | "store">): string[] {
-  return [...(store === "minio" ? ["minio"] : []), "rabbitmq", ...SOURCES[source]!.servers];
+  return [...(store === "folder" ? [] : [store]), "rabbitmq", ...SOURCES[source]!.servers];
 }
 
 /** The first cases of a seed that hold this many faults. */
-export function planCampaign(seed: number, count: number, canFillDisk: boolean): Case[] {
-  return Array.from({ length: Math.ceil(count / FAULTS_A_CASE) }, (_, i) => planCase(seed, i + 1, canFillDisk));
+export function planCampaign(seed: number, count: number, canFillDisk: boolean, s3?: S3Server): Case[] {
+  return Array.from({ length: Math.ceil(count / FAULTS_A_CASE) }, (_, i) => planCase(seed, i + 1, canFillDisk, s3));
 }

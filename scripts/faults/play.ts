@@ -68,7 +68,7 @@ class Strike {
     await this.rig.submit(this.rig.plan.polls);
     const victim = (this.victim = await this.rig.start());
     let striking: Promise<void> | undefined;
-    const watched = target in victim.proxies ? target : "minio";
+    const watched = target in victim.proxies ? target : this.rig.plan.store;
     const wantsReply = kind === "cut-reply" || (kind !== "cut" && this.dice.share() < 0.5);
     this.aim(victim, watched, share, wantsReply, (turn) => (striking = this.strike(turn)));
     await this.rig.finish(victim);
@@ -116,7 +116,7 @@ class Strike {
         return proxy.silence();
       case "stall": {
         const release = proxy.stall();
-        return target === "minio" ? this.displace(release) : sleep(dice.between(500, 6000)).then(release);
+        return target === rig.plan.store ? this.displace(release) : sleep(dice.between(500, 6000)).then(release);
       }
       case "503": {
         let more = dice.between(0, 11);
@@ -139,7 +139,7 @@ class Strike {
     // With new rows the rival's files differ from the victim's, so that a late write shows.
     await Promise.all([sleep(LEASE_MS * 1.2), this.rig.grow(this.dice.share())]);
     const rival = await this.rig.start();
-    this.aim(rival, "minio", this.dice.share() * 1.3, this.dice.share() < 0.5, wake);
+    this.aim(rival, this.rig.plan.store, this.dice.share() * 1.3, this.dice.share() < 0.5, wake);
     // A job that the victim has yet to acknowledge waits for it.
     await Promise.race([this.rig.finish(rival), sleep(5 * LEASE_MS)]);
     wake();

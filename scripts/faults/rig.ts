@@ -9,10 +9,12 @@ import type { Case } from "./plan.js";
 import { TcpProxy } from "./proxy.js";
 import { isSound, jsonOf, type Row, rowOf } from "./rows.js";
 import { type OpenSource, SOURCES } from "./sources.js";
-import { folderStore, minioStore, type PlainStore, SmallDisk } from "./stores.js";
+import { folderStore, type PlainStore, s3Store, SmallDisk } from "./stores.js";
 
 export const LEASE_MS = 2000;
 const POLLING_MS = 6000;
+/** The setting that holds each S3 server's address. */
+const S3_URLS = { minio: "HARVESTER_MINIO_URL", seaweedfs: "TEST_SEAWEEDFS_URL" };
 
 export interface Ground {
   root: string;
@@ -52,8 +54,9 @@ export class Rig {
     const disk = join(folder, "disk");
     mkdirSync(disk);
     if (plan.faults.some(({ kind }) => kind === "full-disk")) rig.disk = new SmallDisk(disk);
-    const store = (rig.store = plan.store === "minio" ? await minioStore(servers, id) : folderStore(disk, id));
-    const backend = (rig.backend = await Backend.open(servers, id));
+    const store = (rig.store =
+      plan.store === "folder" ? folderStore(disk, id) : await s3Store(servers[S3_URLS[plan.store]]!, id));
+    const backend = (rig.backend = await Backend.open(servers, id, plan.queues));
     const behindProxy = async (name: string, port: number): Promise<number> =>
       (rig.sourceProxies[name] = await TcpProxy.open(port, name === "kafka")).port;
     rig.source = await SOURCES[plan.source]!.open({ id, folder, servers, store, backend, behindProxy });
@@ -106,7 +109,8 @@ export class Rig {
       return Object.assign(url, { port: proxies[name].port }).href;
     };
     env.HARVESTER_RABBITMQ_URL = await through("rabbitmq", this.backend.url);
-    if (this.plan.store === "minio") env.HARVESTER_MINIO_URL = await through("minio", servers.HARVESTER_MINIO_URL!);
+    const { store } = this.plan;
+    if (store !== "folder") env.HARVESTER_MINIO_URL = await through(store, servers[S3_URLS[store]]!);
     return new Attempt(
       this.plan.via === "job" ? ["worker"] : ["run", "--json", join(this.folder, "config.json")],
       env,

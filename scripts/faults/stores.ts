@@ -5,6 +5,7 @@ import { dirname, join, relative } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { Client } from "minio";
 import pMap from "p-map";
+import { PASSWORD, USER } from "../services/server.js";
 import type { Listing } from "./checker.js";
 
 /** A store as any other program sees it. */
@@ -37,22 +38,21 @@ export function writeWhole(path: string, content: string, scratch: string): void
   renameSync(join(scratch, "arriving"), path);
 }
 
-export async function minioStore(servers: Record<string, string>, id: string): Promise<PlainStore> {
-  const { HARVESTER_MINIO_URL = "", HARVESTER_MINIO_ACCESS_KEY = "", HARVESTER_MINIO_SECRET_KEY = "" } = servers;
-  const { hostname, port } = new URL(HARVESTER_MINIO_URL);
-  // A client of its own for each use, since MinIO may have restarted.
+export async function s3Store(url: string, id: string): Promise<PlainStore> {
+  const { hostname, port } = new URL(url);
+  // A client of its own for each use, since the server may have restarted.
   const client = (): Client =>
     new Client({
       endPoint: hostname,
       port: Number(port),
       useSSL: false,
       transportAgent: new Agent(),
-      accessKey: HARVESTER_MINIO_ACCESS_KEY,
-      secretKey: HARVESTER_MINIO_SECRET_KEY,
+      accessKey: USER,
+      secretKey: PASSWORD,
     });
   for (const bucket of [id, `harvester-${id}`]) await client().makeBucket(bucket);
   return {
-    env: { HARVESTER_STORE: `s3://${id}`, HARVESTER_MINIO_ACCESS_KEY, HARVESTER_MINIO_SECRET_KEY },
+    env: { HARVESTER_STORE: `s3://${id}`, HARVESTER_MINIO_ACCESS_KEY: USER, HARVESTER_MINIO_SECRET_KEY: PASSWORD },
     async upload(name, content, hasBucket) {
       await client().putObject(hasBucket ? `harvester-${id}` : id, hasBucket ? name : `upload/${id}/${name}`, content);
     },

@@ -15,8 +15,8 @@ import {
   requireJava,
 } from "./install.js";
 import { answers, AS_NOBODY, makeCertificate, run, type Server } from "./server.js";
+import { VERSIONS } from "./versions.js";
 
-const TIKA_VERSION = "3.3.2";
 // The shaded `hadoop-client-minicluster` does not answer WebHDFS.
 const HADOOP_JARS = ["common", "hdfs", "hdfs-client"].map((part) => `org.apache.hadoop:hadoop-${part}:3.4.2`);
 
@@ -27,8 +27,8 @@ function tikaJar(): string {
   requireJava();
   debianPackage("tesseract-ocr", "/usr/bin/tesseract");
   const folder = join(CACHE, "jars", "tika");
-  mavenJars([`org.apache.tika:tika-server-standard:${TIKA_VERSION}`], folder);
-  return join(folder, `tika-server-standard-${TIKA_VERSION}.jar`);
+  mavenJars([`org.apache.tika:tika-server-standard:${VERSIONS.tika}`], folder);
+  return join(folder, `tika-server-standard-${VERSIONS.tika}.jar`);
 }
 
 export const tika: Server = {
@@ -50,7 +50,7 @@ export const tika: Server = {
   settings: ({ ports }) => ({ HARVESTER_TIKA_URL: `http://127.0.0.1:${ports[0]}` }),
 };
 
-const mongod = (): string[] => condaProgram("mongodb=8.0.23", "mongod");
+const mongod = (): string[] => condaProgram(`mongodb=${VERSIONS.mongo}`, "mongod");
 
 export const mongo: Server = {
   portCount: 1,
@@ -91,7 +91,9 @@ export const mongo: Server = {
 
 function openSearchHome(): string {
   requireJava();
-  return dirname(dirname(findIn(condaPackages(["opensearch=2.19.1"], ["--no-deps"]), "config/opensearch.yml")));
+  return dirname(
+    dirname(findIn(condaPackages([`opensearch=${VERSIONS.search}`], ["--no-deps"]), "config/opensearch.yml")),
+  );
 }
 
 export const search: Server = {

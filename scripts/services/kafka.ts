@@ -3,10 +3,11 @@ import { join } from "node:path";
 import { KafkaBrokers } from "../../src/clients/kafka/brokers.js";
 import { debianPackage, mavenClassPath, requireJava } from "./install.js";
 import { makeCertificate, PASSWORD, type Place, run, type Server, USER } from "./server.js";
+import { VERSIONS } from "./versions.js";
 
 const JARS = [
-  "org.apache.kafka:kafka_2.13:4.2.0",
-  "org.apache.kafka:kafka-tools:4.2.0",
+  `org.apache.kafka:kafka_2.13:${VERSIONS.kafka}`,
+  `org.apache.kafka:kafka-tools:${VERSIONS.kafka}`,
   "org.slf4j:slf4j-simple:1.7.36",
 ];
 const LISTENERS = { PLAINTEXT: "PLAINTEXT", CONTROLLER: "PLAINTEXT", SASL: "SASL_SSL", MUTUAL: "SSL" };

@@ -7,7 +7,9 @@ import { hdfs, mongo, search, sftp, tika } from "./document-servers.js";
 import { postgres, sns } from "./event-servers.js";
 import { kafka } from "./kafka.js";
 import { consul, keycloak } from "./platform-servers.js";
+import { seaweedfs } from "./seaweedfs.js";
 import { answers, type Launch, PASSWORD, type Place, type Server, USER } from "./server.js";
+import { VERSIONS } from "./versions.js";
 import { speech } from "./whisper.js";
 
 // The versions that go with the Hadoop inside this Spark.
@@ -17,6 +19,16 @@ const S3A_JARS = [
   "software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.2.1",
 ];
 const amqpUrl = ({ ports }: Place): string => `amqp://${USER}:${PASSWORD}@127.0.0.1:${ports[0]}`;
+
+/** The start script, and a PATH that has its Erlang. The script in `bin` would switch to its package's folders. */
+function rabbitmqProgram(): { script: string; path: string } {
+  const { PATH = "" } = process.env;
+  // Erlang starts programs of its own, which qemu would not emulate, so Arm gets Debian's older release.
+  if (process.arch !== "x64")
+    return { script: debianPackage("rabbitmq-server", "/usr/lib/rabbitmq/bin/rabbitmq-server"), path: PATH };
+  const prefix = condaPackages([`rabbitmq-server=${VERSIONS.rabbitmq}`]);
+  return { script: join(prefix, "lib/rabbitmq/sbin/rabbitmq-server"), path: `${join(prefix, "bin")}:${PATH}` };
+}
 
 function sparkHome(): string {
   requireJava();
@@ -31,7 +43,7 @@ export const SERVERS: Record<string, Server> = {
     launches: ({ folder, ports }) => [
       {
         command: [
-          ...condaProgram("minio-server=2025.01.20.14.49.07", "minio"),
+          ...condaProgram(`minio-server=${VERSIONS.minio}`, "minio"),
           ...["server", "--quiet", "--address", `127.0.0.1:${ports[0]}`, join(folder, "data")],
         ],
         env: {
@@ -55,8 +67,7 @@ export const SERVERS: Record<string, Server> = {
   rabbitmq: {
     portCount: 4,
     launches({ folder, ports: [amqp, distribution, epmd, management] }) {
-      // The script on the PATH switches to the system's user and folders; this inner one does not.
-      const script = debianPackage("rabbitmq-server", "/usr/lib/rabbitmq/bin/rabbitmq-server");
+      const { script, path } = rabbitmqProgram();
       const config = [
         `listeners.tcp.1 = 127.0.0.1:${amqp}`,
         `default_user = ${USER}`,
@@ -66,12 +77,13 @@ export const SERVERS: Record<string, Server> = {
       ];
       writeFileSync(join(folder, "rabbitmq.conf"), `${config.join("\n")}\n`);
       writeFileSync(join(folder, "plugins"), "[rabbitmq_management].\n");
-      const erlang = { ERL_EPMD_ADDRESS: "127.0.0.1", ERL_EPMD_PORT: String(epmd) };
+      const erlang = { PATH: path, ERL_EPMD_ADDRESS: "127.0.0.1", ERL_EPMD_PORT: String(epmd) };
       const env = {
         ...erlang,
         RABBITMQ_NODENAME: "harvester@localhost",
         RABBITMQ_CONFIG_FILE: join(folder, "rabbitmq.conf"),
-        RABBITMQ_MNESIA_BASE: join(folder, "data"),
+        // A release cannot open the data of every earlier one.
+        RABBITMQ_MNESIA_BASE: join(folder, `data-${VERSIONS.rabbitmq}`),
         RABBITMQ_LOG_BASE: join(folder, "log"),
         RABBITMQ_ENABLED_PLUGINS_FILE: join(folder, "plugins"),
         RABBITMQ_DIST_PORT: String(distribution),
@@ -89,6 +101,7 @@ export const SERVERS: Record<string, Server> = {
     }),
   },
 
+  seaweedfs,
   kafka,
   tika,
   mongo,

@@ -10,6 +10,7 @@ withServers(["rabbitmq", "postgres"], "the fault campaign", () => {
     number: 1,
     source: "database",
     store: "folder",
+    queues: "quorum",
     via: "command",
     faults: [{ kind: "kill", target: "process" }],
   };

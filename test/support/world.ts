@@ -3,6 +3,7 @@ import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { describe, inject, onTestFinished } from "vitest";
+import { PASSWORD, USER } from "../../scripts/services/server.js";
 import { Services } from "../../scripts/services/services.js";
 import { inboxOf } from "../../src/handlers/file.js";
 import { readSettings, runPipeline } from "../../src/index.js";
@@ -42,14 +43,18 @@ export function scratchFile(name, content, folder = scratchFolder()) {
   return path;
 }
 
-/** An empty store of its own, with shorthands for one pipeline in it. `kind` is "folder", "minio" or "minio-prefix". */
+/** An empty store of its own, with shorthands for one pipeline in it. `kind` is "folder", "minio", "minio-prefix" or "seaweedfs". */
 export async function newWorld(kind = "folder", extraEnv = {}) {
   const id = `p-${randomUUID().slice(0, 8)}`;
-  const s3 = Object.entries(serverSettings).filter(([name]) => name.startsWith("HARVESTER_MINIO"));
+  const s3 = {
+    HARVESTER_MINIO_URL: kind === "seaweedfs" ? serverSettings.TEST_SEAWEEDFS_URL : serverSettings.HARVESTER_MINIO_URL,
+    HARVESTER_MINIO_ACCESS_KEY: USER,
+    HARVESTER_MINIO_SECRET_KEY: PASSWORD,
+  };
   const env = {
     ...(kind === "folder"
       ? { HARVESTER_STORE: scratchFolder() }
-      : { ...Object.fromEntries(s3), HARVESTER_STORE: `s3://${id}${kind === "minio-prefix" ? "/team/prod" : ""}` }),
+      : { ...s3, HARVESTER_STORE: `s3://${id}${kind === "minio-prefix" ? "/team/prod" : ""}` }),
     ...extraEnv,
   };
   const settings = readSettings(env);

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { buffer } from "node:stream/consumers";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { PART_BYTES } from "../../../src/storage/stores/s3-store.js";
 import { newWorld, onBothStores, withServers } from "../../support/world.js";
 
@@ -9,6 +9,7 @@ const owner = async () => {};
 
 onBothStores("the store contract", storeContract);
 withServers(["minio"], "the store contract, under a prefix", () => storeContract("minio-prefix"));
+withServers(["seaweedfs"], "the store contract, on SeaweedFS", () => storeContract("seaweedfs"));
 
 function storeContract(kind) {
   test("puts, gets, lists and removes", async () => {
@@ -85,6 +86,19 @@ function storeContract(kind) {
     expect([await store.isStaged(file), await store.list("s/")]).toEqual([false, []]);
   });
 
+  test("one of 4 racing creates of several parts wins", async () => {
+    const { store } = await newWorld(kind);
+    const bodies = Array.from({ length: 4 }, (_, i) => Buffer.alloc(PART_BYTES + 1, i));
+    const created = await Promise.all(bodies.map((body) => store.create("big", [body])));
+    expect(created.flatMap((isWinner, i) => (isWinner ? [i] : []))).toEqual([(await store.get("big"))[0]]);
+  });
+
+  test("lists names after a name", async () => {
+    const { store } = await newWorld(kind);
+    for (const key of ["n/1", "n/2", "n/3"]) await store.put(key, []);
+    expect(await store.names("n/", "1", 1)).toEqual(["2"]);
+  });
+
   test("a put of several parts is whole, and one whose source fails changes nothing", async () => {
     const { store } = await newWorld(kind);
     const content = randomBytes(PART_BYTES + 100);
@@ -95,5 +109,28 @@ function storeContract(kind) {
     }
     await expect(store.put("big", failing())).rejects.toThrow("source broke");
     expect((await store.get("big")).equals(content)).toBe(true);
+  });
+}
+
+for (const kind of ["minio", "seaweedfs"]) {
+  withServers([kind], "a promotion", () => {
+    test.each(["copyPart", "completeUpload"])(
+      "publishes nothing if a rival takes over just before %s",
+      async (step) => {
+        const { store } = await newWorld(kind);
+        const key = "out/a b+ü.json";
+        await store.stage("s/file", bytes("late"));
+        let isDisplaced = false;
+        const carryOut = store.client[step].bind(store.client);
+        vi.spyOn(store.client, step).mockImplementation(async (...args) => {
+          isDisplaced = true;
+          await store.abortPromotions(key);
+          return carryOut(...args);
+        });
+        const checkOwner = () => (isDisplaced ? Promise.reject(new Error("displaced")) : Promise.resolve());
+        await expect(store.promote({ staged: "s/file", bytes: 4 }, key, checkOwner)).rejects.toThrow("displaced");
+        expect(await store.get(key)).toBeUndefined();
+      },
+    );
   });
 }
