@@ -6,11 +6,14 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
+import { parseArgs } from "node:util";
 import { connect } from "amqplib";
 import { Services } from "../scripts/services/services.js";
 import type { Receipt } from "../src/schema/stored/receipt.js";
 import { median, printHeader, printMachine, printRow, startServer } from "./measure.js";
+import { countStoreRequests } from "./store-requests.js";
 
+const { values: options } = parseArgs({ options: { commits: { type: "string", default: "100000" } } });
 const JOBS = 300;
 const CSV = `meter,kwh\n${Array.from({ length: 100 }, (_, i) => `m${i},${i}.5\n`).join("")}`;
 const source = { type: "file", format: "csv" };
@@ -84,9 +87,13 @@ try {
   }
   const slowest = Math.max(...(await Promise.all((await prepared("burst")).map((id) => timed(id, publish)))));
   console.log(`\n${JOBS} jobs published at once: ${((1000 * JOBS) / slowest).toFixed(1)} a second`);
+  await stop();
+
+  console.log();
+  const finished = (id: string): Promise<Receipt> => new Promise((resolve) => waiting.set(id, resolve));
+  await countStoreRequests(services.settings(), Number(options.commits), finished);
   await connection.close();
 
-  await stop();
   url = await serve();
   const start = performance.now();
   const chunk = Buffer.alloc(1e6, "m1,1.5\n");

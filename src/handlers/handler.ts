@@ -21,12 +21,19 @@ export interface SourceFile {
   progress(): Pick<Progress, "bytes_done" | "bytes_total">;
 }
 
+export interface StoredSources {
+  size: number;
+  get(name: string): SourceRecord | undefined;
+  has(name: string): boolean;
+  values(): Iterable<SourceRecord>;
+}
+
 export interface HandlerContext extends Context {
   config: Config;
   /** Whether this version is harvested under the current config, or was deleted. */
   isHarvested: (name: string, version: string) => boolean;
   /** The source files committed so far, by name. */
-  stored: ReadonlyMap<string, SourceRecord>;
+  stored: StoredSources;
   /** For a preview or a re-read. The handler lists its source once, and moves or deletes nothing there. */
   isReadOnly?: boolean;
   /**

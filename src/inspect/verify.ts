@@ -2,15 +2,15 @@ import { digest } from "../lib/digest.js";
 import { codeOf, type Problem, toProblem } from "../lib/problem.js";
 import { plural } from "../lib/words.js";
 import { countRecords, type FileForm, formOf, PLAIN_LINES } from "../outputs/output.js";
-import { checkedBytes, publishedState } from "../outputs/read-stored.js";
+import { checkedBytes, publishedLog } from "../outputs/read-stored.js";
 import { recordsIn } from "../schema/stored/counts.js";
 import { type LogEntry, storedFilesOf } from "../schema/stored/log.js";
 import type { StoredFile } from "../schema/stored/receipt.js";
 import { keys } from "../storage/keys.js";
 import { toCheckpoint } from "../storage/log/checkpoint.js";
-import { CommitLog, requireEntry } from "../storage/log/commit-log.js";
-import { feedFiles } from "../storage/log/feed-files.js";
-import { applyEntry, emptyState, type PipelineState } from "../storage/log/pipeline-state.js";
+import { CommitLog, entriesBetween } from "../storage/log/commit-log.js";
+import { applyEntry, emptyState, indexesOf, type PipelineState } from "../storage/log/pipeline-state.js";
+import { loadSources, streamFilesOf, streamRejectsOf } from "../storage/log/stored-files.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 
 interface Verification {
@@ -26,12 +26,14 @@ const CONVERT_AGAIN = 'If it came from an upload, convert that again: see "Conve
 
 /** Replays the whole log, and checks the checkpoint and every stored file against it. */
 export async function verify(store: ObjectStore, id: string): Promise<Verification> {
-  const state = await publishedState(store, id);
+  const log = await publishedLog(store, id);
+  await log.migrate();
+  await Promise.all([loadSources(log), streamFilesOf(log), streamRejectsOf(log)]);
+  const { state } = log;
   const replayed = emptyState();
   const lostParts = new LostParts();
   let commits = 0;
-  while (replayed.head < state.head) {
-    const entry = await requireEntry(store, id, replayed.head + 1);
+  for await (const entry of entriesBetween(store, id, 1, state.head)) {
     if (entry.type === "commit") commits++;
     applyEntry(replayed, entry);
     lostParts.see(entry);
@@ -42,7 +44,8 @@ export async function verify(store: ObjectStore, id: string): Promise<Verificati
     problems.push({ code: "CHECKPOINT_DIFFERS", message, hint: "Delete it. The next run writes a new one." });
   }
 
-  const sources = [...replayed.sources.values(), { name: "", ...(await feedFiles(store, id, replayed)) }];
+  const stream = { name: "", files: [...replayed.streamFiles.values()], rejects: [...replayed.streamRejects.values()] };
+  const sources = [...replayed.sources.values(), stream];
   const files = sources.flatMap((source) => source.files);
   const others = sources.flatMap((source) => source.rejects);
   if (replayed.feed?.memory) others.push(replayed.feed.memory);
@@ -59,11 +62,13 @@ export async function verify(store: ObjectStore, id: string): Promise<Verificati
 
 /**
  * A digest of the state without the notices and errors of open runs, since those depend on the Harvester version that
- * wrote the checkpoint.
+ * wrote the checkpoint. How the indexes are cut into pages, and receipts into bundles, is left out too.
  */
 function stateDigest(state: PipelineState): string {
   const openRuns = state.openRuns.map((run) => ({ ...run, tally: { ...run.tally, notices: [], errors: [] } }));
-  return digest(toCheckpoint({ ...state, openRuns }));
+  const items = indexesOf(state).map((index) => [...index.values()].map(digest).sort());
+  const { sourceIndex, streamFiles, streamRejects, receipts, ...rest } = toCheckpoint({ ...state, openRuns });
+  return digest([rest, items, sourceIndex.count, sourceIndex.totals]);
 }
 
 /** Checks a file's size, its SHA-256 and its number of records. */

@@ -3,13 +3,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { linesOf } from "../formats/ascii.js";
 import { systemClock } from "../lib/clock.js";
 import { HarvesterError } from "../lib/problem.js";
-import type { HarvestedFile, Staged } from "../schema/stored/log.js";
+import type { Staged } from "../schema/stored/log.js";
 import type { StoredFile } from "../schema/stored/receipt.js";
 import type { StoredReject } from "../schema/stored/reject.js";
 import { CommitLog } from "../storage/log/commit-log.js";
-import { feedFiles, feedRejects } from "../storage/log/feed-files.js";
 import { liveRun } from "../storage/log/lease.js";
-import type { PipelineState } from "../storage/log/pipeline-state.js";
+import { dataFilesOf, loadSources, streamRejectsOf } from "../storage/log/stored-files.js";
 import { decodeRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 import { decodeOutput, wholeLines } from "./output.js";
@@ -23,12 +22,12 @@ export async function openExisting(store: ObjectStore, id: string): Promise<Comm
   throw new HarvesterError("PIPELINE_UNKNOWN", `No pipeline ${id} has run in ${store.location}`, hint);
 }
 
-/** The state at a moment when its last commit is published. */
-export async function publishedState(store: ObjectStore, id: string): Promise<PipelineState> {
+/** The log at a moment when its last commit is published. */
+export async function publishedLog(store: ObjectStore, id: string): Promise<CommitLog> {
   return whenPublished(await openExisting(store, id));
 }
 
-export async function whenPublished(log: CommitLog): Promise<PipelineState> {
+export async function whenPublished(log: CommitLog): Promise<CommitLog> {
   const { store, id } = log;
   for (const file of log.state.unapplied?.staged ?? []) {
     while (await store.isStaged(file)) {
@@ -40,20 +39,7 @@ export async function whenPublished(log: CommitLog): Promise<PipelineState> {
       await sleep(200);
     }
   }
-  return log.state;
-}
-
-/** The files under `harvest/` from the commits after number `after`, in commit order. */
-async function currentFiles(store: ObjectStore, id: string, after: number): Promise<HarvestedFile[]> {
-  const state = await publishedState(store, id);
-  return [...state.sources.values(), await feedFiles(store, id, state, after)]
-    .flatMap(({ files }) => files)
-    .filter(({ commit }) => commit > after)
-    .sort(inCommitOrder);
-}
-
-export function inCommitOrder(a: HarvestedFile, b: HarvestedFile): number {
-  return a.commit - b.commit || (a.key < b.key ? -1 : 1);
+  return log;
 }
 
 /** Streams a file, and fails if it is not what the log says. */
@@ -89,7 +75,7 @@ async function* withSha256(chunks: AsyncIterable<Buffer>, sha256: string, fault:
 
 /** The current records as JSON Lines, from the commits after number `after`. */
 export async function* currentRecords(store: ObjectStore, id: string, after = 0): AsyncGenerator<Buffer> {
-  const files = await currentFiles(store, id, after);
+  const files = await dataFilesOf(await publishedLog(store, id), after);
   if (files.some(({ content }) => content === "bytes")) {
     throw new HarvesterError(
       "NO_RECORDS",
@@ -112,24 +98,13 @@ export async function* rejectsIn(store: ObjectStore, files: StoredFile[]): Async
   }
 }
 
-/** The files of open rejects from the key `from` on, in key order. */
-export async function* rejectFiles(
-  store: ObjectStore,
-  id: string,
-  state: PipelineState,
-  from = "",
-): AsyncGenerator<StoredFile> {
-  const files = [...state.sources.values()].flatMap(({ rejects }) => rejects).filter(({ key }) => key >= from);
-  files.sort((a, b) => (a.key < b.key ? 1 : -1));
-  for await (const { rejects } of feedRejects(store, id, state, from)) {
-    for (const file of rejects) {
-      while (files.length > 0 && files.at(-1)!.key < file.key) yield files.pop()!;
-      yield file;
-    }
-  }
-  yield* files.reverse();
+/** The files of open rejects, in key order. */
+export async function rejectFiles(log: CommitLog): Promise<StoredFile[]> {
+  const ofSources = log.state.sources.totals.rejects > 0 ? [...(await loadSources(log)).values()] : [];
+  const sets = [...ofSources, ...(await streamRejectsOf(log))];
+  return sets.flatMap(({ rejects }) => rejects).sort((a, b) => (a.key < b.key ? -1 : 1));
 }
 
 export async function* currentRejects(store: ObjectStore, id: string): AsyncGenerator<StoredReject[]> {
-  for await (const file of rejectFiles(store, id, await publishedState(store, id))) yield* rejectsIn(store, [file]);
+  for (const file of await rejectFiles(await publishedLog(store, id))) yield* rejectsIn(store, [file]);
 }

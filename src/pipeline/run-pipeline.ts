@@ -2,6 +2,7 @@ import pMap from "p-map";
 import type { DocumentWork } from "../documents/sync/document-work.js";
 import { inboxOf } from "../handlers/file.js";
 import { handlerOf } from "../handlers/registry.js";
+import { digest } from "../lib/digest.js";
 import { UsageError } from "../lib/problem.js";
 import { withTargets } from "../publish/with-targets.js";
 import { type ConversionTask, type Converted, convertLocally } from "../run/conversion.js";
@@ -55,7 +56,9 @@ export async function runValidated(validation: Validation, options: RunOptions):
   return runSession(config.id, options, async (session) => {
     const { store, signal } = session;
     const last: LastConfig = { config: holdsCredentials(config) ? undefined : config, path: options.configPath };
-    await putRecord(store, keys.config(config.id), last);
+    const { carried } = session.writer;
+    if (carried.config !== digest(last)) await putRecord(store, keys.config(config.id), last);
+    carried.config = digest(last);
     const harvest = (): Promise<void> =>
       withSteps(config, session, async (steps, httpSession) => {
         // This run was taken over after its one API call was committed. A second call would duplicate the records.
@@ -108,7 +111,8 @@ async function withDocuments(
 }
 
 async function tellOfLeftDocuments({ id }: Config, { store, writer, notify }: Session): Promise<void> {
-  if (writer.state.sources.size === 0 || (await store.list(keys.plans(id))).length === 0) return;
+  if (writer.state.sources.size === 0 || writer.state.sources.ignoresOlderPages) return;
+  if ((await store.list(keys.plans(id))).length === 0) return;
   const message =
     'The config no longer has "documents". Those that it made stay searchable as they were, whatever becomes of their files. To update or delete them, put "documents" back.';
   notify({ code: "DOCUMENTS_LEFT", message });

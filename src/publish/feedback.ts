@@ -5,18 +5,28 @@ import { eventsOf, type FeedbackEvent, finishedEvent } from "../schema/stored/ev
 import type { Notice, Receipt } from "../schema/stored/receipt.js";
 import { keys } from "../storage/keys.js";
 import { requireEntry } from "../storage/log/commit-log.js";
+import { storedSummary } from "../storage/log/summary.js";
+import type { Writer } from "../storage/log/writer.js";
 import { getRecord, putRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 
 const EVENTS_A_BATCH = 200;
 
+/** The position of a follower that holds no claim. A run keeps its position in the pipeline's summary. */
 interface FollowerPosition {
   /** The last log entry whose events the broker confirmed. */
   delivered: number;
 }
 
-export async function deliveredUpTo(store: ObjectStore, id: string): Promise<number> {
-  return (await getRecord<FollowerPosition>(store, keys.follower(id, "feedback")))?.delivered ?? 0;
+async function deliveredUpTo(store: ObjectStore, id: string): Promise<number> {
+  const own = getRecord<FollowerPosition>(store, keys.follower(id, "feedback"));
+  const positions = await Promise.all([own, storedSummary(store, id)]);
+  return Math.max(...positions.map((position) => position?.delivered ?? 0));
+}
+
+/** How many log entries up to number `head`, and receipts in the outbox, RabbitMQ has not been told of. */
+export async function feedbackBacklog(store: ObjectStore, id: string, head: number): Promise<number> {
+  return Math.max(0, head - (await deliveredUpTo(store, id))) + (await store.list(keys.outbox(id))).length;
 }
 
 /** Puts a receipt in the outbox. For a run that has no entry in the log. */
@@ -33,6 +43,7 @@ export class FeedbackFollower extends Follower {
   private delivered?: number;
   private outboxSent = false;
   private progressing?: Promise<void>;
+  private writer?: Writer;
 
   constructor(
     private readonly store: ObjectStore,
@@ -40,6 +51,15 @@ export class FeedbackFollower extends Follower {
     private readonly broker: FeedbackBroker,
   ) {
     super();
+  }
+
+  /** Follows the run that has claimed the pipeline. */
+  attach(writer: Writer): void {
+    this.writer = writer;
+    // If the run before left events unsent, another process may have sent them since.
+    if (writer.carried.delivered !== writer.run.number - 1) return;
+    this.delivered = writer.carried.delivered;
+    this.outboxSent = true;
   }
 
   /** Starts to send everything up to this entry, which must be published. */
@@ -99,18 +119,25 @@ export class FeedbackFollower extends Follower {
 
   protected async catchUp(): Promise<void> {
     if (!this.outboxSent) await this.sendOutbox();
-    const { store, id, broker } = this;
+    const { store, id, broker, writer } = this;
     this.delivered ??= await deliveredUpTo(store, id);
     while (this.delivered < this.target) {
       const events: FeedbackEvent[] = [];
       let number: number = this.delivered;
       while (number < this.target && events.length < EVENTS_A_BATCH) {
         number++;
-        events.push(...eventsOf(id, number, await requireEntry(store, id, number)));
+        events.push(...eventsOf(id, number, await (writer?.log.entry(number) ?? requireEntry(store, id, number))));
       }
       await broker.publish(events);
-      await putRecord(store, keys.follower(id, "feedback"), { delivered: number } satisfies FollowerPosition);
+      await this.save(number);
       this.delivered = number;
     }
+  }
+
+  private async save(delivered: number): Promise<void> {
+    const { store, id, writer } = this;
+    if (!writer) return putRecord(store, keys.follower(id, "feedback"), { delivered } satisfies FollowerPosition);
+    writer.summary.delivered = delivered;
+    writer.summary.touch();
   }
 }

@@ -5,8 +5,8 @@ import { decodeOutput } from "../outputs/output.js";
 import { checkedBytes } from "../outputs/read-stored.js";
 import type { CommitContent, HarvestedFile, LogEntry } from "../schema/stored/log.js";
 import { keys } from "../storage/keys.js";
-import { feedFiles } from "../storage/log/feed-files.js";
-import type { PipelineState } from "../storage/log/pipeline-state.js";
+import type { CommitLog } from "../storage/log/commit-log.js";
+import { isCurrent, streamFilesOf } from "../storage/log/stored-files.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 
 export interface StoredRecord {
@@ -37,19 +37,15 @@ export function filesAddedBy(entry: LogEntry): AddedFile[] {
 
 /** A file's records after the first `skipped`. Undefined if it has been replaced, and was not kept. */
 export async function recordsOf(
-  store: ObjectStore,
-  id: string,
-  state: PipelineState,
+  log: CommitLog,
   file: AddedFile,
   skipped = 0,
 ): Promise<AsyncIterable<StoredRecord[]> | undefined> {
+  const { store, id } = log;
   // Stat the file before looking for its kept copy: the copy is made before the commit that replaces the file, so this
   // order cannot mistake the replacement for the original.
   const current = await store.stat(file.key);
-  const stands =
-    file.upload === undefined
-      ? file.commit >= (state.feed?.since ?? 0)
-      : state.sources.get(file.upload)?.files.some(({ key, commit }) => key === file.key && commit === file.commit);
+  const stands = await isCurrent(log, file, file.upload);
   const object = (await store.stat(keys.kept(id, file.commit, file.sha256))) ?? (stands ? current : undefined);
   if (!object && !stands) return undefined;
   if (object?.size !== file.bytes)
@@ -75,18 +71,11 @@ export async function recordsOf(
 }
 
 /** Copies the files that a commit is about to replace, if they were added at the entry `from` or later. */
-export async function keepReplaced(
-  store: ObjectStore,
-  id: string,
-  state: PipelineState,
-  { changes }: CommitContent,
-  from: number,
-): Promise<void> {
+export async function keepReplaced(log: CommitLog, { changes }: CommitContent, from: number): Promise<void> {
+  const { store, id, state } = log;
   for (const { feed, source, replaces } of changes) {
     if (replaces.length === 0 || feed === "append") continue;
-    const files = feed
-      ? (await feedFiles(store, id, state, from - 1)).files
-      : (state.sources.get(source.name)?.files ?? []);
+    const files = feed ? await streamFilesOf(log, from - 1) : (state.sources.get(source.name)?.files ?? []);
     const replaced = new Set(replaces);
     for (const file of files) {
       if (file.commit >= from && file.records > 0 && replaced.has(file.key))

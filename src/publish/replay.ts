@@ -2,7 +2,7 @@ import pRetry from "p-retry";
 import { HarvesterError, messageOf, type Problem, UsageError } from "../lib/problem.js";
 import { MOMENT, startTimeOf } from "../lib/units.js";
 import { plural, quote, quoteAll } from "../lib/words.js";
-import { publishedState } from "../outputs/read-stored.js";
+import { publishedLog } from "../outputs/read-stored.js";
 import type { Config } from "../schema/config/config.js";
 import { nameOfTarget, type Target } from "../schema/config/publish.js";
 import { LIST_LIMIT } from "../schema/stored/receipt.js";
@@ -46,7 +46,8 @@ export async function replay(
   const { id } = config;
   const { store, signal, notify } = context;
   const targets = targetsFor(config, request);
-  const state = await publishedState(store, id);
+  const log = await publishedLog(store, id);
+  const { state } = log;
   const first = await firstEntrySince(store, id, state, startTimeOf(request.since));
   const publishers = await Promise.all(targets.map((target) => EventPublisher.open(target, id, context)));
   const replaced = new Set<string>();
@@ -56,7 +57,7 @@ export async function replay(
     try {
       for (let entry = first; entry <= state.lastCommit; entry++) {
         for (const file of filesAddedBy(await requireEntry(store, id, entry))) {
-          const records = await recordsOf(store, id, state, file);
+          const records = await recordsOf(log, file);
           if (!records) replaced.add(`${entry} ${file.key}`);
           for await (const some of records ?? []) {
             const problems = await pRetry(() => publisher.send(some), { signal, retries: TRIES - 1, minTimeout: 250 });

@@ -4,7 +4,6 @@ import { Follower } from "../lib/follower.js";
 import { HarvesterError, messageOf, type Problem, StoreError } from "../lib/problem.js";
 import { plural } from "../lib/words.js";
 import { recordsIn } from "../schema/stored/counts.js";
-import { requireEntry } from "../storage/log/commit-log.js";
 import { savePosition, type TargetPosition } from "../storage/log/target-positions.js";
 import type { EventPublisher } from "./event-publisher.js";
 import { type AddedFile, filesAddedBy, recordsOf } from "./log-records.js";
@@ -50,7 +49,7 @@ export class TargetFollower extends Follower {
   }
 
   protected async catchUp(): Promise<void> {
-    const { store, writer } = this.run;
+    const { writer } = this.run;
     const start = this.position;
     for (let entry = start.entry; entry <= writer.published; entry++) {
       const offset = entry === start.entry ? start.offset : 0;
@@ -59,7 +58,7 @@ export class TargetFollower extends Follower {
         const isDue = writer.published - this.position.entry >= IDLE_ENTRIES || this.position.failure !== undefined;
         return isDue ? this.save({ entry: writer.published + 1, offset: 0 }) : undefined;
       }
-      const files = filesAddedBy(await requireEntry(store, this.id, entry));
+      const files = filesAddedBy(await writer.log.entry(entry));
       const total = recordsIn(files);
       let before = 0;
       for (const file of files) {
@@ -77,8 +76,8 @@ export class TargetFollower extends Follower {
     skipped: number,
     placeAfter: (done: number) => Pick<TargetPosition, "entry" | "offset">,
   ): Promise<void> {
-    const { store, writer, signal, notify } = this.run;
-    const records = await recordsOf(store, this.id, writer.state, file, skipped);
+    const { writer, signal, notify } = this.run;
+    const records = await recordsOf(writer.log, file, skipped);
     if (!records) {
       notify({
         code: "EVENTS_REPLACED",

@@ -10,7 +10,11 @@ export async function withTargets(
   work: () => Promise<void>,
 ): Promise<void> {
   const { store, batch } = run;
-  const positions = await positionsFor(id, publish.map(nameOfTarget), run);
+  const { carried, summary } = run.writer;
+  const isKnown = publish.length === 0 && carried.hasNoTargets;
+  const positions = isKnown ? [] : await positionsFor(id, publish.map(nameOfTarget), run);
+  carried.hasNoTargets = publish.length === 0;
+  summary.positions = () => positions;
   if (publish.length === 0) return work();
   const [{ EventPublisher }, { TargetFollower }, { dropKept, keepReplaced }] = await Promise.all([
     import("./event-publisher.js"),
@@ -22,11 +26,13 @@ export async function withTargets(
   const slowest = (): number => Math.min(...followers.map(({ position }) => position.entry));
   let droppedBefore = 0;
   async function tidy(): Promise<void> {
+    summary.touch();
     if (slowest() > droppedBefore) await dropKept(store, id, (droppedBefore = slowest()));
   }
   const followers = publishers.map((publisher, i) => new TargetFollower(id, publisher, positions[i]!, run, tidy));
+  summary.positions = () => followers.map(({ position }) => position);
   batch.watcher = {
-    before: (content) => keepReplaced(store, id, run.writer.state, content, slowest()),
+    before: (content) => keepReplaced(run.writer.log, content, slowest()),
     after: () => followers.forEach((follower) => follower.wake()),
   };
   try {

@@ -8,7 +8,7 @@ import { countsOf } from "../schema/stored/counts.js";
 import { type Advance, type Change, plainFile, type StagedPart, storedFilesOf } from "../schema/stored/log.js";
 import { keys } from "../storage/keys.js";
 import { checkBalance } from "../storage/log/balance.js";
-import { feedFiles } from "../storage/log/feed-files.js";
+import { streamFilesOf, streamRejectsOf } from "../storage/log/stored-files.js";
 import { encodeRecord } from "../storage/records.js";
 import type { StagedOutput } from "./part-writer.js";
 import type { Engine } from "./stage-source.js";
@@ -56,7 +56,8 @@ export class AppendPolicy {
     const { config, session } = this.engine;
     const parts = staged.parts.length > 0 ? staged.parts : [await stageEmpty(session.stage, outputOf(config))];
     const change = await this.append(name, { ...staged, parts });
-    const earlier = storedFilesOf({ name, ...(await feedFiles(session.store, config.id, session.writer.state)) });
+    const { log } = session.writer;
+    const earlier = [...(await streamFilesOf(log)), ...(await streamRejectsOf(log)).flatMap(storedFilesOf)];
     return { ...change, feed: "replace", replaces: earlier.map(({ key }) => key) };
   }
 

@@ -39,6 +39,11 @@ export class Batch {
     return this.writer.state.head + 1;
   }
 
+  /** Whether a notice or an error waits for the next commit. */
+  get hasWaiting(): boolean {
+    return this.waitingNotices.length + this.waitingErrors.length > 0;
+  }
+
   async add(outcome: Outcome): Promise<void> {
     const { content } = this;
     if (outcome.change) content.changes.push(outcome.change);

@@ -6,7 +6,7 @@ import type { Change, OutputSet } from "../schema/stored/log.js";
 import type { Notice, Receipt } from "../schema/stored/receipt.js";
 import { withSteps } from "../steps/with-steps.js";
 import { checkBalance } from "../storage/log/balance.js";
-import { feedRejects } from "../storage/log/feed-files.js";
+import { streamRejectsOf } from "../storage/log/stored-files.js";
 import { AppendPolicy } from "./append-policy.js";
 import type { StagedOutput } from "./part-writer.js";
 import { ReplacePolicy } from "./replace-policy.js";
@@ -22,8 +22,8 @@ export function retryRejects(config: Config, options: SessionOptions): Promise<R
 }
 
 async function retryAll(engine: Engine): Promise<void> {
-  const { config, session } = engine;
-  const { store, writer, batch, signal } = session;
+  const { session } = engine;
+  const { writer, batch, signal } = session;
   let retries = 0;
   async function retry(source: OutputSet, changeOf: (staged: StagedOutput) => Change | Promise<Change>): Promise<void> {
     const notices: Notice[] = [];
@@ -44,7 +44,7 @@ async function retryAll(engine: Engine): Promise<void> {
   for (const source of [...writer.state.sources.values()].filter(({ rejects }) => rejects.length > 0))
     await retry(source, (staged) => files.addRetried(source, staged));
   const stream = new AppendPolicy(engine);
-  for await (const source of feedRejects(store, config.id, writer.state)) {
+  for (const source of await streamRejectsOf(writer.log)) {
     // A stream's output files are named by commit number, so each retry needs a commit of its own.
     await batch.commit();
     await retry(source, (staged) => stream.append(source.name, staged));

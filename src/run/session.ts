@@ -37,6 +37,8 @@ export interface SessionOptions {
   tuning?: Partial<Tuning>;
   /** The scheduled time that the run is for. */
   due?: string;
+  /** For a run of one upload: a log entry at which that upload did not exist yet. Older files are then not looked up. */
+  newSince?: number;
   /** Makes it the run of a job, which keeps its id when another process takes it over. */
   job?: JobRun;
   /** Used in place of the broker that the settings name, and left open. */
@@ -101,7 +103,11 @@ export function runSession(
       if (error instanceof AlreadyServed || options.job) throw error;
       return run.failUnclaimed([toProblem(error)]);
     }
-    return run.carryOut(writer, work);
+    try {
+      return await run.carryOut(writer, work);
+    } finally {
+      await writer.close();
+    }
   });
 }
 
@@ -153,9 +159,13 @@ class Run {
       onEvent?.(event);
       follower?.progress(event);
     });
+    follower?.attach(writer);
     let cancelled = false;
     await this.attempt(async () => {
-      await writer.recover();
+      await writer.recover(this.options.newSince);
+      // Lists see a job in the queue. Any other run must show itself.
+      if (job) writer.summary.touch();
+      else void writer.summary.tryToWrite();
       for (const dead of writer.state.openRuns.filter((run) => run !== writer.run && !run.claim.job)) {
         await writer.finish(this.receiptOf(dead, { errors: [INTERRUPTED], state: "failed" }));
       }
@@ -192,7 +202,7 @@ class Run {
     });
     // Files that were complete before a failure or a cancellation are still committed.
     if (writer.canAppend) await this.attempt(() => batch.commit());
-    await writer.discardStaged().catch(() => undefined);
+    await writer.discardLeftovers().catch(() => undefined);
 
     if (job && (!writer.canAppend || job.isPostponed(this.errors, writer.run))) return this.postpone(writer);
 
@@ -206,7 +216,7 @@ class Run {
     };
     let receipt = receiptNow();
     if (writer.canAppend) await this.attempt(() => writer.finish(receipt));
-    if (job && writer.state.lastReceipt !== receipt) return this.postpone(writer);
+    if (job && (writer.state.lastReceipt !== receipt || !writer.isReceiptFiled)) return this.postpone(writer);
     await writer.release();
 
     if (writer.canAppend)

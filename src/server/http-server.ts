@@ -17,6 +17,7 @@ import { AuthGuard } from "./rest/auth-guard.js";
 import { DocumentServers } from "./rest/document-servers.js";
 import { sendProblem } from "./rest/problems.js";
 import { MAX_FRAME_BYTES, STOMP_VERSIONS, StompSession } from "./stomp.js";
+import { Summaries } from "./summaries.js";
 
 export interface HttpServer {
   url: string;
@@ -65,6 +66,7 @@ export async function openHttpServer(platform: Platform, link?: JobBroker): Prom
     : byApiToken(settings.apiToken ?? (await generatedToken(store, keyring)));
   const authGuard = await AuthGuard.open(app, authenticate, settings.requestsAMinute);
   const logs = new LogViews(store);
+  const summaries = new Summaries(platform, logs);
   const documents = new DocumentServers(settings.documents);
   await app.register(websocket, {
     options: {
@@ -72,14 +74,14 @@ export async function openHttpServer(platform: Platform, link?: JobBroker): Prom
       handleProtocols: (offered) => STOMP_PROTOCOLS.find((name) => offered.has(name)) ?? false,
     },
   });
-  await addApi(app, authGuard, { ...platform, logs, documents });
+  await addApi(app, authGuard, { ...platform, logs, summaries, documents });
 
   const hidden = { schema: { hide: true } };
   // A browser cannot set a header on a WebSocket, so the token may come in the CONNECT frame.
   app.get("/v1/events", { ...hidden, websocket: true }, (socket, request) => {
     new StompSession(socket, (authorization) => authGuard.admit(request, "harvester:read", authorization), events);
   });
-  const metrics = new Metrics(platform, logs, link);
+  const metrics = new Metrics(platform, summaries, link);
   app.get("/metrics", hidden, async (request, reply) =>
     reply
       .type(metrics.contentType)
@@ -93,6 +95,8 @@ export async function openHttpServer(platform: Platform, link?: JobBroker): Prom
   });
 
   const address = await listen(app, platform);
+  // A failure here is met again, and reported, by the first list or scrape.
+  const readingAhead = summaries.readAhead().catch(() => undefined);
   const leaveConsul = stayInConsul(platform, address.port);
   return {
     url: urlOf(address),
@@ -101,7 +105,8 @@ export async function openHttpServer(platform: Platform, link?: JobBroker): Prom
       await leaveConsul();
     },
     async close(deadline) {
-      await leaveConsul();
+      summaries.stop();
+      await Promise.all([leaveConsul(), readingAhead]);
       const sweep = setInterval(() => {
         if (!deadline.aborted) return app.server.closeIdleConnections();
         app.server.closeAllConnections();

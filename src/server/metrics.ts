@@ -1,10 +1,11 @@
 import pMap from "p-map";
 import { collectDefaultMetrics, Counter, Gauge, Registry } from "prom-client";
 import type { JobBroker } from "../clients/job-broker.js";
-import { pipelineIds, statusFrom } from "../inspect/status.js";
+import type { LiveSummary } from "../inspect/status.js";
 import { type Caller, mayUse } from "./auth.js";
-import type { LogViews } from "./log-views.js";
+import type { OpenJob } from "./jobs/job.js";
 import type { Platform } from "./platform.js";
+import type { Summaries } from "./summaries.js";
 
 /** A run reports progress every two seconds, so a lag figure older than this belongs to a run that has ended. */
 const LAG_LIFE_MS = 60_000;
@@ -17,7 +18,7 @@ export class Metrics {
 
   constructor(
     private readonly platform: Platform,
-    private readonly logs: LogViews,
+    private readonly summaries: Summaries,
     private readonly link?: JobBroker,
   ) {
     collectDefaultMetrics({ register: this.process });
@@ -28,11 +29,12 @@ export class Metrics {
 
   async textFor(caller: Caller): Promise<string> {
     const registry = new Registry();
-    await Promise.all([this.addPipelines(registry, caller), this.addQueue(registry, caller)]);
+    const jobs = await this.platform.queue.list();
+    await Promise.all([this.addPipelines(registry, caller, jobs), this.addQueue(registry, caller, jobs)]);
     return (caller.pipelines ? registry : Registry.merge([registry, this.process])).metrics();
   }
 
-  private async addPipelines(registry: Registry, caller: Caller): Promise<void> {
+  private async addPipelines(registry: Registry, caller: Caller, jobs: OpenJob[]): Promise<void> {
     const metric = (
       name: string,
       help: string,
@@ -52,16 +54,16 @@ export class Metrics {
     const events = new Counter(metric("events_total", "Events, by target and outcome.", "target", "outcome"));
     const failures = new Counter(metric("target_failures_total", "Tries to send that failed.", "target"));
     const waiting = new Gauge(metric("target_backlog", "Events that a target has yet to get.", "target"));
-    const add = async (pipeline: string): Promise<void> => {
-      const log = await this.logs.current(pipeline);
-      const status = await statusFrom(log);
-      const { lifetime } = log.state;
+    const hasFeedbackJob = new Set(jobs.filter(({ kind }) => kind === "feedback").map(({ pipeline }) => pipeline));
+    const add = async ([pipeline, status]: [string, LiveSummary]): Promise<void> => {
+      const { lifetime } = status;
       for (const outcome of ["written", "rejected", "skipped"] as const)
         records.inc({ pipeline, outcome }, lifetime[outcome]);
       bytes.inc({ pipeline }, lifetime.bytes);
-      rejects.set({ pipeline }, status.rejects);
+      rejects.set({ pipeline }, status.totals.rejects);
       if (status.last_success_at) success.set({ pipeline }, Date.parse(status.last_success_at) / 1000);
-      if (this.link) backlog.set({ pipeline }, status.feedback_backlog);
+      if (this.link)
+        backlog.set({ pipeline }, await this.summaries.backlogOf(pipeline, status, hasFeedbackJob.has(pipeline)));
       for (const { target, ...counts } of status.targets) {
         for (const outcome of ["sent", "rejected"] as const) events.inc({ pipeline, target, outcome }, counts[outcome]);
         failures.inc({ pipeline, target }, counts.failures);
@@ -71,19 +73,19 @@ export class Metrics {
       if (status.state !== "running" || !latest || Date.now() - latest.at > LAG_LIFE_MS) return;
       for (const [partition, offsets] of Object.entries(latest.lag)) lag.set({ pipeline, partition }, Number(offsets));
     };
-    const ids = (await pipelineIds(this.platform.store)).filter((id) => mayUse(caller, id));
+    const overview = await this.summaries.overview(jobs);
+    const ids = overview.ids.filter((id) => mayUse(caller, id));
     // One damaged log must not hide the others.
-    await pMap(ids, (id) => add(id).catch(() => this.platform.log.warn({ pipeline: id }, "metrics.unreadable")), {
-      concurrency: 8,
-    });
+    const found = await overview.summariesOf(ids, (pipeline) =>
+      this.platform.log.warn({ pipeline }, "metrics.unreadable"),
+    );
+    await pMap(found, add, { concurrency: 8 });
   }
 
-  private async addQueue(registry: Registry, caller: Caller): Promise<void> {
+  private async addQueue(registry: Registry, caller: Caller, open: OpenJob[]): Promise<void> {
     const gauge = (name: string, help: string): Gauge =>
       new Gauge({ name: `harvester_${name}`, help, registers: [registry] });
-    const jobs = (await this.platform.queue.list()).filter(
-      ({ pipeline, kind }) => kind !== "feedback" && mayUse(caller, pipeline),
-    );
+    const jobs = open.filter(({ pipeline, kind }) => kind !== "feedback" && mayUse(caller, pipeline));
     const waiting = jobs.filter(({ take }) => !take || take.isReleased);
     const unrecorded = caller.pipelines ? 0 : ((await this.link?.depth()) ?? 0);
     gauge("queue_depth", "Jobs that wait for a worker, in RabbitMQ or in the store.").set(waiting.length + unrecorded);

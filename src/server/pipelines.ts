@@ -22,17 +22,35 @@ export interface StoredSchedule {
   since: string;
 }
 
+interface Listed {
+  version: string;
+  stored?: StoredPipeline;
+}
+
 /** Tenants' configs. Each is encrypted whole, since any value in it may be a credential. */
 export class Pipelines {
   onSchedule?: () => void;
+  private listed = new Map<string, Listed>();
 
   constructor(
     private readonly store: ObjectStore,
     private readonly keyring: Keyring,
   ) {}
 
-  async ids(): Promise<string[]> {
-    return (await this.store.names(serviceKeys.pipelines, "", Infinity)).map((name) => name.replace(/\.json$/, ""));
+  /** A reader for each stored config, by id. It makes no request unless the config has changed since it was last read. */
+  async list(): Promise<Map<string, () => Promise<StoredPipeline | undefined>>> {
+    const readers = new Map<string, () => Promise<StoredPipeline | undefined>>();
+    const objects = await this.store.list(serviceKeys.pipelines);
+    const listed = new Map<string, Listed>();
+    for (const { key, version } of objects) {
+      const id = key.slice(serviceKeys.pipelines.length, -".json".length);
+      const known = this.listed.get(id);
+      const entry: Listed = known?.version === version ? known : { version };
+      listed.set(id, entry);
+      readers.set(id, async () => (entry.stored ??= await this.getIfSound(id)));
+    }
+    this.listed = listed;
+    return readers;
   }
 
   async has(id: string): Promise<boolean> {

@@ -54,15 +54,24 @@ export const keys = {
   lease: (id: string, claim: number): string => keys.staged(id, claim, "lease"),
   entry: (id: string, number: number): string => `state/${id}/log/${padded(number)}.json`,
   checkpoint: (id: string): string => `state/${id}/checkpoint.json`,
+  pages: (id: string): string => `state/${id}/index/`,
+  page: (id: string, name: string): string => `${keys.pages(id)}${name}.json`,
+  summaries: "state/.summaries/",
+  summary: (id: string): string => `${keys.summaries}${id}.json`,
   config: (id: string): string => `state/${id}/config.json`,
   receipt: (id: string, run: string): string => `state/${id}/receipts/${run}.json`,
   history: (id: string): string => `state/${id}/history/`,
+  receiptBundles: (id: string): string => `state/${id}/receipt-bundles/`,
   multipart: (id: string, upload: string): string => `state/${id}/multipart/${upload}.json`,
   outbox: (id: string): string => `state/${id}/outbox/`,
   follower: (id: string, name: string): string => `state/${id}/followers/${name}.json`,
   probe: "state/.create-only.json",
   race: (name: string): string => `staging/.probe/${name}`,
 };
+
+export function commitOfStreamKey(key: string): number {
+  return Number.parseInt(key.slice(key.lastIndexOf("/") + 1), 10);
+}
 
 export function claimOfStaged(id: string, key: string): number {
   return Number.parseInt(key.slice(keys.staging(id).length), 10);

@@ -6,6 +6,7 @@ import { readSettings } from "../../src/index.js";
 import { statusOf } from "../../src/inspect/status.js";
 import { StoreError } from "../../src/lib/problem.js";
 import { harvester, until } from "../support/cli.js";
+import { storedSummary } from "../../src/storage/log/summary.js";
 import { gatedStore, tcpProxy } from "../support/faults.js";
 import { codes, csvOf, hoursLater, newWorld, ownServers, serverSettings, withServers } from "../support/world.js";
 
@@ -103,7 +104,7 @@ withServers(["rabbitmq"], "feedback", () => {
     let ticks = 0;
     const store = gatedStore(world.settings, async (step) => {
       if (step.startsWith("before stage"))
-        await until(() => world.store.stat(`state/${world.id}/followers/feedback.json`));
+        await until(async () => (await storedSummary(world.store, world.id))?.delivered);
       if (step.startsWith("before stage")) await new Promise((resolve) => setTimeout(resolve, 500));
     });
     await world.run({}, { store, clock: { now: () => new Date(Date.now() + ticks++ * 3000) } });
@@ -142,7 +143,7 @@ withServers(["rabbitmq"], "feedback", () => {
     await world.upload("a.csv", csvOf(2));
     await world.run();
     const first = await eventsFor(world.id);
-    await world.store.remove(`state/${world.id}/followers/feedback.json`);
+    await world.store.remove(`state/.summaries/${world.id}.json`);
     await world.run();
     expect((await eventsFor(world.id)).slice(0, 3)).toEqual(first);
   });

@@ -39,8 +39,8 @@ export async function crashAtEveryWrite(play, stride = 1) {
     let writes = 0;
     await play(({ settings }) =>
       gatedStore(settings, (step) => {
-        // A crash after a write leaves the store as one before the next does. A timer renews the lease, out of order.
-        if (step.startsWith("before") && !step.includes("lease")) writes++;
+        // A crash after a write leaves the store as one before the next does. Timers write the lease and the summary.
+        if (step.startsWith("before") && !/lease|\.summaries/.test(step)) writes++;
         if (writes > crashAt) throw new Error("the process is dead");
       }),
     );

@@ -15,6 +15,7 @@ import { requireSetting, type Settings } from "../../schema/settings/settings.js
 import { CommitLog } from "../../storage/log/commit-log.js";
 import { foldersOf } from "../../storage/log/key-allocator.js";
 import { liveRun } from "../../storage/log/lease.js";
+import { loadSources } from "../../storage/log/stored-files.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
 import { describeDocument } from "../document-report.js";
 import { currentConfig, requireId, withStore } from "../inputs.js";
@@ -74,8 +75,8 @@ async function filterByName(
   pipeline: string,
   name: string,
 ): Promise<Filter<DocumentRecord>> {
-  const { state } = await CommitLog.open(store, pipeline);
-  const byTrueName = await filterByTrueName(catalog, state, pipeline, name);
+  const sources = await loadSources(await CommitLog.open(store, pipeline));
+  const byTrueName = await filterByTrueName(catalog, sources, pipeline, name);
   const filter = byTrueName ?? { pipeline, file_name: name };
   const records = await catalog.page({ ...filter, file_state: { $ne: "DELETED" } }, "", 2);
   if (byTrueName || records.length < 2) return filter;
@@ -125,16 +126,16 @@ interface Deletion {
 async function deletionById(catalog: Catalog, store: ObjectStore, id: string): Promise<Deletion> {
   const { pipeline, root, file_name, attrs } = await lookUp(catalog, store, id);
   if (root !== id) throw insideAnother(file_name, (await lookUp(catalog, store, root)).file_name);
-  const { state } = await openExisting(store, pipeline);
-  const source = sourceOfDocument(state, pipeline, id, attrs.sha256);
-  return { pipeline, request: source && deleteRequestFor(state, source.name) };
+  const sources = await loadSources(await openExisting(store, pipeline));
+  const source = sourceOfDocument(sources, pipeline, id, attrs.sha256);
+  return { pipeline, request: source && deleteRequestFor(sources, source.name) };
 }
 
 /** An unredacted name is looked up in the commit log, so that a delete can be requested without MongoDB. */
 async function deletionByName(catalog: Catalog, store: ObjectStore, pipeline: string, name: string): Promise<Deletion> {
-  const { state } = await openExisting(store, pipeline);
-  const isStored = (one: string): boolean => Boolean(state.sources.get(one)?.files.length);
-  if (isStored(name)) return { pipeline, request: deleteRequestFor(state, name) };
+  const sources = await loadSources(await openExisting(store, pipeline));
+  const isStored = (one: string): boolean => Boolean(sources.get(one)?.files.length);
+  if (isStored(name)) return { pipeline, request: deleteRequestFor(sources, name) };
   const holder = foldersOf(name).find(isStored);
   if (holder) throw insideAnother(name, holder);
   // Refuse a redacted name: it is not unique, so repeating the command would delete another document with that name.

@@ -77,7 +77,7 @@ async function take(
     return ignore("is not a delete with a file_name or a document_id");
   const source =
     typeof document_id === "string"
-      ? sourceOfDocument(writer.state, id, document_id)
+      ? sourceOfDocument(writer.state.sources, id, document_id)
       : writer.state.sources.get(file_name as string);
   const commit = source?.files[0]?.commit;
   if (!source || commit === undefined) return ignore("names no file of the pipeline");

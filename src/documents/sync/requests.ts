@@ -4,7 +4,7 @@ import type { Session } from "../../run/session.js";
 import { storedFilesOf } from "../../schema/stored/log.js";
 import { noCounts } from "../../schema/stored/receipt.js";
 import { keys } from "../../storage/keys.js";
-import type { PipelineState } from "../../storage/log/pipeline-state.js";
+import type { SourceIndex } from "../../storage/log/source-index.js";
 import { getRecord, putRecord } from "../../storage/records.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
 
@@ -29,7 +29,7 @@ export type Request =
   | { type: "adopt" };
 
 /** Undefined unless the log holds a file with this unredacted name. */
-export function deleteRequestFor({ sources }: PipelineState, name: string): Request | undefined {
+export function deleteRequestFor(sources: SourceIndex, name: string): Request | undefined {
   const source = sources.get(name);
   const file = source?.files[0];
   if (!file) return undefined;

@@ -2,7 +2,7 @@ import type { Filter } from "mongodb";
 import { digest } from "../../lib/digest.js";
 import type { OutputSet, SourceRecord } from "../../schema/stored/log.js";
 import { foldersOf } from "../../storage/log/key-allocator.js";
-import type { PipelineState } from "../../storage/log/pipeline-state.js";
+import type { SourceIndex } from "../../storage/log/source-index.js";
 import type { Catalog } from "../catalog/catalog.js";
 import type { DocumentRecord } from "../catalog/record.js";
 
@@ -15,7 +15,7 @@ export function documentIdOf(pipeline: string, { name, files: [file] }: OutputSe
 
 /** Undefined unless the log holds this very version. The content's hash, if it is known, shortens the search. */
 export function sourceOfDocument(
-  { sources }: PipelineState,
+  sources: SourceIndex,
   pipeline: string,
   id: string,
   sha256?: string,
@@ -33,7 +33,7 @@ export function sourceOfDocument(
  */
 export async function filterByTrueName(
   catalog: Catalog,
-  { sources }: PipelineState,
+  sources: SourceIndex,
   pipeline: string,
   name: string,
 ): Promise<Filter<DocumentRecord> | undefined> {

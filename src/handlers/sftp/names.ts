@@ -1,10 +1,10 @@
-import type { SourceRecord } from "../../schema/stored/log.js";
+import type { StoredSources } from "../handler.js";
 
 // The names in use for a server's files. A stored file is replaced only by a later version of the same file kept on the
 // server.
 
 export interface Known {
-  stored: ReadonlyMap<string, SourceRecord>;
+  stored: StoredSources;
   /** Names assigned in this poll, and perhaps not yet committed. */
   taken: ReadonlyMap<string, unknown>;
   pathOf(name: string): string;

@@ -3,9 +3,9 @@ import type { BatchResult, SourceBatch, StreamSource } from "../../handlers/stre
 import { digest } from "../../lib/digest.js";
 import { type Problem, StoreError, toProblem } from "../../lib/problem.js";
 import { checkedBytes, storedRecords } from "../../outputs/read-stored.js";
-import { neverFailsWhole } from "../../schema/config/config.js";
+import { isEndless, neverFailsWhole } from "../../schema/config/config.js";
 import type { Progress } from "../../schema/stored/events.js";
-import type { Change, CommitContent } from "../../schema/stored/log.js";
+import { type Change, type CommitContent, type IdlePolls, stagedFilesOf } from "../../schema/stored/log.js";
 import { AppendPolicy } from "../append-policy.js";
 import { inferredUnder, storedInferenceOf } from "../new-read-context.js";
 import type { StagedOutput } from "../part-writer.js";
@@ -58,7 +58,11 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
       // Pending parts continue from the stream's position, so a batch's commit also releases those of other names.
       const kept = commit.setback?.keepsPending ? sourceBatch.name : undefined;
       const releases = [...writer.state.pending.keys()].filter((name) => name !== kept);
-      await batch.commitAlone({ ...commit, errors, releases: releases.length > 0 ? releases : undefined });
+      const content = { ...commit, errors, releases: releases.length > 0 ? releases : undefined };
+      // A run's first poll is always committed: it may be the one that fixes where the stream starts.
+      const mayIdle = isEndless(config) && writer.run.advanced && !batch.hasWaiting;
+      const idlePoll = mayIdle ? asIdlePoll(content) : undefined;
+      await (idlePoll ? writer.recordIdlePoll(idlePoll) : batch.commitAlone(content));
       for (const problem of errors) session.onError?.(problem);
       if (commit.advance) await sourceBatch.afterCommit?.();
       await writer.discardLeftovers();
@@ -72,6 +76,13 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
   } finally {
     clearInterval(ticker);
   }
+}
+
+/** Undefined unless the commit would only move the position and count skipped records. */
+function asIdlePoll({ changes = [], advance, lessons, releases, errors }: Commit): Omit<IdlePolls, "at"> | undefined {
+  if (!advance || advance.memory !== undefined || lessons || releases || errors?.length) return undefined;
+  if (changes.some((change) => change.feed !== "append" || stagedFilesOf(change).length > 0)) return undefined;
+  return { position: advance.position, skipped: changes[0]?.counts.skipped ?? 0 };
 }
 
 /** Stages a batch, and gives the commit that stores it and moves the position past it. */

@@ -107,6 +107,8 @@ interface Publication {
   /** Earlier keys of the source that this overwrites or removes. */
   replaces: string[];
   counts: Counts;
+  /** The source file was not in the log before, so a reader can apply the change without loading the index. */
+  is_new?: true;
   /** The ids of the first rejects that a retry turned into records. */
   consumed?: string[];
   /** How many rejects a retry took off the list, those that it put back included. */
@@ -135,10 +137,22 @@ export interface StoredInference {
   learned: InferredSchema;
 }
 
+/** Polls that brought nothing. They get no entry of their own. */
+export interface IdlePolls {
+  /** The position after the last of them. */
+  position: Advance["position"];
+  /** The records that they read, all of which were skipped. */
+  skipped: number;
+  /** When the last of them ended. */
+  at: string;
+}
+
 interface Entry {
   run_id: string;
   correlation_id?: string;
   at: string;
+  /** The polls since the entry before. They count for the run that held the pipeline then. */
+  idle?: IdlePolls;
 }
 
 export interface ClaimEntry extends Entry {

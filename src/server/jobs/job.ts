@@ -32,6 +32,8 @@ export interface Order {
   config?: Config;
   /** The one upload to harvest. */
   only?: string;
+  /** A log entry at which that upload did not exist yet. */
+  newSince?: number;
   /** How many records a sample shows. */
   limit?: number;
   replay?: ReplayRequest;

@@ -11,6 +11,7 @@ import { section } from "../../schema/config/building-blocks.js";
 import { Document, SearchResult, State, StateChange } from "../../schema/rest/documents.js";
 import { Accepted, Upload } from "../../schema/rest/pipelines.js";
 import { requireSetting } from "../../schema/settings/settings.js";
+import { loadSources } from "../../storage/log/stored-files.js";
 import { mayUse, requirePipeline } from "../auth.js";
 import { guardOriginals } from "./files.js";
 import { type Call, download, route } from "./route.js";
@@ -44,7 +45,7 @@ export const documentRoutes = [
       requireSetting(settings.documents.tikaUrl, "HARVESTER_TIKA_URL", "documents");
       checkCorrelationId(query.correlation_id);
       const { store, key, isNew } = await placeFor(call, config, params.name);
-      const isHarvested = (await call.logs.current(params.id)).state.sources.get(params.name)?.files.length;
+      const isHarvested = (await loadSources(await call.logs.current(params.id))).get(params.name)?.files.length;
       const { chunks, summary } = measuredBody(call);
       const run = (): Promise<Static<typeof Accepted>> => submit(call, "run", { config, only: params.name }, query);
       if (isNew && !isHarvested && (await store.create(key, chunks))) return { ...(await run()), ...summary() };
@@ -101,8 +102,8 @@ export const documentRoutes = [
       const record = await uploadedDocumentOf(call);
       await guardOriginals(call, record.pipeline);
       // Check the commit log: a newer version of the file takes the same key before the catalog is updated.
-      const { state } = await call.logs.current(record.pipeline);
-      const current = sourceOfDocument(state, record.pipeline, record._id, record.attrs.sha256)?.files[0];
+      const sources = await loadSources(await call.logs.current(record.pipeline));
+      const current = sourceOfDocument(sources, record.pipeline, record._id, record.attrs.sha256)?.files[0];
       const object = current && (await call.store.stat(current.key));
       if (!object) throw unknown(call);
       return download(call, call.store, object, record.file_name);
@@ -117,9 +118,9 @@ export const documentRoutes = [
     async handle(call) {
       const record = await uploadedDocumentOf(call);
       await documentsConfig(call, record.pipeline);
-      const { state } = await call.logs.current(record.pipeline);
-      const source = sourceOfDocument(state, record.pipeline, record._id, record.attrs.sha256);
-      const request = source && deleteRequestFor(state, source.name);
+      const sources = await loadSources(await call.logs.current(record.pipeline));
+      const source = sourceOfDocument(sources, record.pipeline, record._id, record.attrs.sha256);
+      const request = source && deleteRequestFor(sources, source.name);
       if (!request) throw unknown(call);
       return ask(call, record.pipeline, request);
     },
@@ -204,8 +205,8 @@ async function nameFilter(call: Call<{ pipeline?: string; name?: string }>): Pro
   const { pipeline, name } = call.query;
   if (name === undefined) return {};
   if (pipeline === undefined || !call.caller.scopes.includes("harvester:write")) return { file_name: name };
-  const { state } = await call.logs.current(pipeline);
-  const byTrueName = await filterByTrueName(await call.documents.catalog(), state, pipeline, name);
+  const sources = await loadSources(await call.logs.current(pipeline));
+  const byTrueName = await filterByTrueName(await call.documents.catalog(), sources, pipeline, name);
   return byTrueName ? { $or: [{ file_name: name }, byTrueName] } : { file_name: name };
 }
 

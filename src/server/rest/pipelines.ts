@@ -1,6 +1,6 @@
 import { type Static, Type } from "@sinclair/typebox";
 import pMap from "p-map";
-import { pipelineIds, statusFrom } from "../../inspect/status.js";
+import { type LiveSummary, summaryFrom } from "../../inspect/status.js";
 import { digest } from "../../lib/digest.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { section } from "../../schema/config/building-blocks.js";
@@ -10,6 +10,8 @@ import { masked } from "../../schema/config/masking.js";
 import { isPipelineId } from "../../schema/config/pipeline-id.js";
 import { ConfigError } from "../../schema/config/validate.js";
 import { Pipeline } from "../../schema/rest/pipelines.js";
+import type { CommitLog } from "../../storage/log/commit-log.js";
+import { noTotals } from "../../storage/log/source-index.js";
 import { mayUse, requirePipeline } from "../auth.js";
 import { claimsPipeline, type OpenJob } from "../jobs/job.js";
 import type { StoredPipeline } from "../pipelines.js";
@@ -25,18 +27,21 @@ export const pipelineRoutes = [
     reply: pageOf(Pipeline),
     async handle(call) {
       const { after = "", limit } = call.query;
-      const [stored, run, jobs] = await Promise.all([call.pipelines.ids(), pipelineIds(call.store), call.queue.list()]);
-      const ids = [...new Set([...stored, ...run])].filter((id) => id > after && mayUse(call.caller, id)).sort();
-      const { items, next } = page(
-        ids.map((id) => [id, id]),
-        limit!,
-      );
-      return {
-        items: await pMap(items, async (id) => viewOf(id, await call.pipelines.getIfSound(id), jobs, call), {
-          concurrency: 8,
-        }),
-        next,
-      };
+      const { caller, pipelines, queue, summaries } = call;
+      const [configs, jobs] = await Promise.all([pipelines.list(), queue.list()]);
+      const overview = await summaries.overview(jobs);
+      const ids = [...new Set([...configs.keys(), ...overview.ids])].filter((id) => id > after && mayUse(caller, id));
+      ids.sort();
+      const entries: [string, Static<typeof Pipeline>][] = [];
+      // An id with neither a config nor a log is no pipeline, so a page may need more ids than it holds.
+      while (ids.length > 0 && entries.length <= limit!) {
+        const some = ids.splice(0, limit! + 1 - entries.length);
+        const found = await overview.summariesOf(some);
+        const stored = await pMap(some, (id) => configs.get(id)?.(), { concurrency: 8 });
+        for (const [i, id] of some.entries())
+          if (configs.has(id) || found.has(id)) entries.push([id, viewOf(id, stored[i], jobs, found.get(id))]);
+      }
+      return page(entries, limit!);
     },
   }),
 
@@ -61,7 +66,7 @@ export const pipelineRoutes = [
         else await queue.cancel(job);
       }
       void call.reply.code(earlier ? 200 : 201);
-      return viewOf(config.id, stored, jobs, call);
+      return viewOf(config.id, stored, jobs, await summaryIn(await call.logs.current(config.id)));
     },
   }),
 
@@ -70,8 +75,11 @@ export const pipelineRoutes = [
     summary: "Get a pipeline's config and state",
     reply: Pipeline,
     async handle(call) {
+      const { params, pipelines, queue } = call;
       await requireKnown(call);
-      return viewOf(call.params.id, await call.pipelines.get(call.params.id), await call.queue.list(), call);
+      const jobs = await queue.list();
+      const summary = await summaryIn(await call.logs.current(params.id));
+      return viewOf(params.id, await pipelines.get(params.id), jobs, summary);
     },
   }),
 
@@ -102,8 +110,14 @@ export const pipelineRoutes = [
 ];
 
 /** Throws unless the pipeline has a stored config or a commit log. */
-export async function requireKnown({ params: { id }, pipelines, logs }: Call): Promise<void> {
-  if ((await pipelines.has(id)) || (await logs.current(id)).state.head > 0) return;
+export async function requireKnown(call: Call): Promise<void> {
+  if (!(await call.pipelines.has(call.params.id))) await knownLog(call);
+}
+
+/** The pipeline's log. Throws unless it has entries, or the pipeline has a stored config. */
+export async function knownLog({ params: { id }, pipelines, logs }: Call): Promise<CommitLog> {
+  const log = await logs.current(id);
+  if (log.state.head > 0 || (await pipelines.has(id))) return log;
   throw new HarvesterError("PIPELINE_UNKNOWN", `There is no pipeline ${id}`, "GET /v1/pipelines lists them.");
 }
 
@@ -123,16 +137,18 @@ export async function configIn(
   return read;
 }
 
-async function viewOf(
+async function summaryIn(log: CommitLog): Promise<LiveSummary | undefined> {
+  return log.state.head > 0 ? summaryFrom(log) : undefined;
+}
+
+function viewOf(
   id: string,
   stored: StoredPipeline | undefined,
   jobs: OpenJob[],
-  { logs }: Call,
-): Promise<Static<typeof Pipeline>> {
-  const log = await logs.current(id);
-  const status = log.state.head > 0 ? await statusFrom(log) : undefined;
-  const { state = "new", files = 0, records = 0, bytes = 0, rejects = 0, last_commit = 0 } = { ...status };
-  const lastRunId = status?.last_receipt?.run_id;
+  status: LiveSummary | undefined,
+): Static<typeof Pipeline> {
+  const state = status?.state ?? "new";
+  const lastRunId = status?.last_run?.run_id;
   const isQueued = jobs.some(
     ({ pipeline, kind, run_id }) => pipeline === id && claimsPipeline(kind) && run_id !== lastRunId,
   );
@@ -149,10 +165,7 @@ async function viewOf(
     last_success_at: status?.last_success_at,
     next_run_at: nextRun ? new Date(nextRun).toISOString() : undefined,
     last_run_id: lastRunId,
-    last_commit,
-    files,
-    records,
-    bytes,
-    rejects,
+    last_commit: status?.last_commit ?? 0,
+    ...(status?.totals ?? noTotals()),
   };
 }

@@ -10,11 +10,13 @@ import type { Kind } from "../../storage/versioned-registry.js";
 import type { Caller } from "../auth.js";
 import type { LogViews } from "../log-views.js";
 import type { Platform } from "../platform.js";
+import type { Summaries } from "../summaries.js";
 import { MAX_CONFIG_BYTES } from "../tenant-config.js";
 import type { DocumentServers } from "./document-servers.js";
 
 export interface RestPlatform extends Platform {
   logs: LogViews;
+  summaries: Summaries;
   documents: DocumentServers;
 }
 

@@ -1,6 +1,6 @@
 import { type Static, Type } from "@sinclair/typebox";
 import pMap from "p-map";
-import { pipelineIds } from "../../inspect/status.js";
+import { idsWithState } from "../../inspect/status.js";
 import { HarvesterError, UsageError } from "../../lib/problem.js";
 import { targetsFor } from "../../publish/replay.js";
 import { section } from "../../schema/config/building-blocks.js";
@@ -20,7 +20,7 @@ import {
   runKindOf,
 } from "../jobs/job.js";
 import type { Draft } from "../jobs/queue.js";
-import { requireKnown } from "./pipelines.js";
+import { knownLog } from "./pipelines.js";
 import { receiptRedactor } from "./redacted-names.js";
 import { type Call, jsonBody, route, type Route } from "./route.js";
 import { page, pageOf, paging } from "./shapes.js";
@@ -82,7 +82,7 @@ export const runRoutes = [
     async handle(call) {
       const { queue, store, params, query } = call;
       const { after = `${OPEN}~`, limit = 0 } = query;
-      await requireKnown(call);
+      const { state } = await knownLog(call);
       const isAmongOpen = after.startsWith(OPEN);
       const placeOf = ({ submitted_at, run_id }: Job): string => OPEN + Date.parse(submitted_at) + run_id;
       const jobs = (isAmongOpen ? await queue.list() : [])
@@ -97,7 +97,11 @@ export const runRoutes = [
         ],
         { concurrency: 8 },
       );
-      const finished = await history(store, params.id, isAmongOpen ? "" : after, limit + 1);
+      const finished = await history(store, params.id, {
+        after: isAmongOpen ? "" : after,
+        limit: limit + 1,
+        recent: state.receipts,
+      });
       const isFinished = new Set(finished.map(([, { run_id }]) => run_id));
       const runs = page<Static<typeof Run>>(
         [...open.filter(([, { run_id }]) => !isFinished.has(run_id)), ...finished],
@@ -192,7 +196,7 @@ async function findRun(call: Call): Promise<{ job?: Job; run: Static<typeof Run>
   const job = await queue.job(params.run_id);
   if (job && mayUse(caller, job.pipeline)) return { job, run: await runOf(job, call) };
   // A run started from the command line has no job record, so search each pipeline for its receipt.
-  const ids = job ? [] : (await pipelineIds(store)).filter((id) => mayUse(caller, id));
+  const ids = job ? [] : (await idsWithState(store)).filter((id) => mayUse(caller, id));
   const run = (await pMap(ids, (id) => receiptOf(store, id, params.run_id), { concurrency: 8 })).find(Boolean);
   if (run) return { run };
   throw new HarvesterError(

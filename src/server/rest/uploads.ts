@@ -7,6 +7,7 @@ import type { Config, Source } from "../../schema/config/config.js";
 import { Accepted, Upload } from "../../schema/rest/pipelines.js";
 import { sourceTypesWhere } from "../../schema/sources/registry.js";
 import { checkKey, foldersOf } from "../../storage/log/key-allocator.js";
+import type { Order } from "../jobs/job.js";
 import { keyReused } from "../jobs/queue.js";
 import { TaskToBlame } from "../runners/death.js";
 import { inRunner } from "../runners/requests.js";
@@ -49,13 +50,10 @@ export const uploadRoutes = [
       const redact = caller.scopes.includes("harvester:write") ? undefined : await uploadNameRedactor(call, params.id);
       const after = (redact ? openedPlace(call, query.after) : query.after) ?? "";
       const { store, prefix } = inboxFor(call, await call.pipelines.configOf(call.params.id));
-      const uploads = (await store.list(prefix)).map(({ key, size }) => ({
-        name: key.slice(prefix.length),
-        bytes: size,
-      }));
-      const rest = uploads.filter(({ name }) => Buffer.compare(Buffer.from(name), Buffer.from(after)) > 0);
+      const objects = await store.listPage(prefix, after && prefix + after, query.limit! + 1);
+      const uploads = objects.map(({ key, size }) => ({ name: key.slice(prefix.length), bytes: size }));
       const listed = page(
-        rest.map((upload) => [upload.name, upload]),
+        uploads.map((upload) => [upload.name, upload]),
         query.limit!,
       );
       if (!redact) return listed;
@@ -107,11 +105,13 @@ export const uploadRoutes = [
       // A repeat gets its first reply, even if the config has changed since.
       const isRefused = fault && !(keyedId && (await call.queue.job(keyedId)));
       if (isRefused) throw new HarvesterError("RECORDS_INVALID", fault.message, `Nothing was stored. ${fault.hint}`);
+      const order: Order = { config, only };
       async function prepare(): Promise<void> {
-        const isStored = (await store.create(prefix + only, bytes)) || (await store.get(prefix + only))?.equals(bytes);
-        if (!isStored) throw keyReused();
+        const head = await call.logs.recentHead(params.id);
+        if (await store.create(prefix + only, bytes)) order.newSince = head;
+        else if (!(await store.get(prefix + only))?.equals(bytes)) throw keyReused();
       }
-      return submit(call, "run", { config, only }, { ...query, run_id, isNewId: !keyedId, sha256, prepare });
+      return submit(call, "run", order, { ...query, run_id, isNewId: !keyedId, sha256, prepare });
     },
   }),
 ];

@@ -1,41 +1,18 @@
-import type { ClaimEntry, Pending, SourceRecord, StagedFile, StoredInference } from "../../schema/stored/log.js";
-import type { Counts, Receipt, StoredFile, Tally } from "../../schema/stored/receipt.js";
-import type { PipelineState } from "./pipeline-state.js";
+import pMap from "p-map";
+import type { Checkpoint, FormatOneCheckpoint, PageRef } from "../../schema/stored/checkpoint.js";
+import { keys } from "../keys.js";
+import { getRecord, putRecord } from "../records.js";
+import type { ObjectStore } from "../stores/store.js";
+import type { Page, PagedIndex } from "./paged-index.js";
+import { emptyState, indexesOf, newIndexes, type PipelineState } from "./pipeline-state.js";
+import { bundleReceipts } from "./receipts.js";
 
-/**
- * `checkpoint.json`, as it is stored. These keys never change. When a field of `PipelineState` is renamed, the compiler
- * points to the two functions below.
- */
-export interface Checkpoint {
-  head: number;
-  lastClaim: number;
-  lastCommit: number;
-  openRuns: {
-    number: number;
-    claim: ClaimEntry;
-    started_at: string;
-    tally: Tally;
-    fruitlessClaims: number;
-    advanced?: true;
-  }[];
-  lifetime: Counts & { bytes: number };
-  unsettled?: { staged: StagedFile[]; removed: string[] };
-  feed?: {
-    position: Record<string, unknown>;
-    memory?: StoredFile;
-    since: number;
-    totals: { files: number; records: number; bytes: number; rejects: number };
-  };
-  served?: string;
-  pendingSources?: Pending[];
-  sources: SourceRecord[];
-  removedKeys: string[];
-  lessons?: StoredInference;
-  lastReceipt?: Receipt;
-  lastSuccessAt?: string;
-}
+const REQUESTS_AT_ONCE = 8;
 
-/** Every key must be named, also one that may be undefined, so that neither function can leave one out. */
+/** Thrown for a page that a newer checkpoint has replaced, or that was deleted. */
+export class PageGone extends Error {}
+
+/** Every key must be named, also one that may be undefined, so that neither direction can leave one out. */
 type Complete<T> = { [Key in keyof Required<T>]: T[Key] };
 
 export function toCheckpoint(state: PipelineState): Complete<Checkpoint> {
@@ -49,15 +26,21 @@ export function toCheckpoint(state: PipelineState): Complete<Checkpoint> {
     feed: state.feed,
     served: state.served,
     pendingSources: [...state.pending.values()],
-    sources: [...state.sources.values()],
-    removedKeys: [...state.removedKeys],
+    sourceIndex: state.sources.toStored(),
+    streamFiles: state.streamFiles.toStored(),
+    streamRejects: state.streamRejects.toStored(),
+    volume: state.volume,
+    receipts: state.receipts,
     lessons: state.inference,
     lastReceipt: state.lastReceipt,
     lastSuccessAt: state.lastSuccessAt,
   };
 }
 
-export function fromCheckpoint(checkpoint: Checkpoint): Complete<PipelineState> {
+function fromCheckpoint(checkpoint: Checkpoint | FormatOneCheckpoint): Complete<PipelineState> {
+  const current = "sources" in checkpoint ? undefined : checkpoint;
+  const indexes = newIndexes(current);
+  if ("sources" in checkpoint) for (const source of checkpoint.sources) indexes.sources.set(source, checkpoint.head);
   return {
     head: checkpoint.head,
     lastClaim: checkpoint.lastClaim,
@@ -68,10 +51,53 @@ export function fromCheckpoint(checkpoint: Checkpoint): Complete<PipelineState> 
     feed: checkpoint.feed,
     served: checkpoint.served,
     pending: new Map(checkpoint.pendingSources?.map((pending) => [pending.source, pending])),
-    sources: new Map(checkpoint.sources.map((source) => [source.name, source])),
-    removedKeys: new Set(checkpoint.removedKeys),
+    ...indexes,
+    volume: current?.volume ?? [],
+    receipts: current?.receipts ?? [],
+    isFromFormatOne: current === undefined,
     inference: checkpoint.lessons,
     lastReceipt: checkpoint.lastReceipt,
     lastSuccessAt: checkpoint.lastSuccessAt,
   };
+}
+
+export async function readCheckpoint(store: ObjectStore, id: string): Promise<PipelineState> {
+  const checkpoint = await getRecord<Checkpoint | FormatOneCheckpoint>(store, keys.checkpoint(id));
+  return checkpoint ? fromCheckpoint(checkpoint) : emptyState();
+}
+
+export async function readPage<Item>(store: ObjectStore, id: string, ref: PageRef): Promise<Page<Item>> {
+  const page = await getRecord<{ items: Item[] }>(store, keys.page(id, ref[0]));
+  if (!page) throw new PageGone();
+  return { ref, items: page.items };
+}
+
+/** Writes the new pages, then the checkpoint that names them, and only then removes the pages that it no longer names. */
+export async function writeCheckpoint(store: ObjectStore, id: string, state: PipelineState): Promise<void> {
+  const indexes = indexesOf(state);
+  const leavesLitter = indexes.some((index) => index.hasStalePages);
+  for (const index of indexes) await writePages(store, id, state, index);
+  state.receipts = await bundleReceipts(store, id, state.receipts);
+  await putRecord(store, keys.checkpoint(id), { format: 2, ...toCheckpoint(state) });
+  if (!leavesLitter) return;
+  const named = new Set(indexes.flatMap((index) => index.toStored().pages.map(([name]) => keys.page(id, name))));
+  // A page that was written at a later entry belongs to a run that has displaced this one.
+  const isLitter = (key: string): boolean =>
+    !named.has(key) && Number.parseInt(key.slice(keys.pages(id).length), 10) <= state.head;
+  const litter = (await store.list(keys.pages(id))).filter(({ key }) => isLitter(key));
+  await pMap(litter, ({ key }) => store.remove(key), { concurrency: REQUESTS_AT_ONCE });
+}
+
+async function writePages(
+  store: ObjectStore,
+  id: string,
+  state: PipelineState,
+  index: PagedIndex<unknown>,
+): Promise<void> {
+  const cut = index.planCut(state.head);
+  const write = ({ ref, items }: Page<unknown>): Promise<void> =>
+    putRecord(store, keys.page(id, ref[0]), { format: 2, items });
+  await pMap(cut.written, write, { concurrency: REQUESTS_AT_ONCE });
+  // A run looks up source files all the time, and a stream's files almost never.
+  index.applyCut(cut, index === state.sources.index);
 }

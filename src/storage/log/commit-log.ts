@@ -1,16 +1,21 @@
+import pLimit from "p-limit";
+import pMap, { pMapIterable } from "p-map";
 import { StoreError } from "../../lib/problem.js";
-import type { LogEntry } from "../../schema/stored/log.js";
-import { keys } from "../keys.js";
-import { decodeRecord, encodeRecord, getRecord } from "../records.js";
+import type { PageRef } from "../../schema/stored/checkpoint.js";
+import type { IdlePolls, LogEntry } from "../../schema/stored/log.js";
+import { commitOfStreamKey, keys } from "../keys.js";
+import { encodeRecord, getRecord } from "../records.js";
 import type { ObjectStore } from "../stores/store.js";
-import { type Checkpoint, fromCheckpoint, toCheckpoint } from "./checkpoint.js";
-import { applyEntry, emptyState, type PipelineState } from "./pipeline-state.js";
+import { PageGone, readCheckpoint, readPage, writeCheckpoint } from "./checkpoint.js";
+import { covers, PAGE_ITEMS, type PagedIndex } from "./paged-index.js";
+import { applyEntry, applyIdlePolls, emptyState, indexesOf, type PipelineState } from "./pipeline-state.js";
 
-export const CHECKPOINT_EVERY = 100;
-/** The next run reads the entries since the checkpoint one by one, so a run that ends leaves it fewer. */
-const CHECKPOINT_AT_END_EVERY = 10;
-/** Writing this many bytes of a checkpoint takes about as long as reading one entry in each of several runs. */
-const CHECKPOINT_BYTES_AN_ENTRY = 50_000;
+/** A reader fetches the entries since the checkpoint one by one. */
+const CHECKPOINT_EVERY = 8;
+/** A checkpoint lists the pending parts and the open runs' files. When those are many, it is written less often. */
+const LISTED_ITEMS_AN_ENTRY = 200;
+const READS_AT_ONCE = 16;
+const ENTRIES_KEPT = 4;
 
 function readEntry(store: ObjectStore, id: string, number: number): Promise<LogEntry | undefined> {
   return getRecord<LogEntry>(store, keys.entry(id, number));
@@ -23,72 +28,195 @@ export async function requireEntry(store: ObjectStore, id: string, number: numbe
   throw new StoreError("STORE_DAMAGED", `${keys.entry(id, number)} is missing`, "Restore it from a backup.");
 }
 
+/** The entries from number `first` to number `last`, which must exist. */
+export function entriesBetween(store: ObjectStore, id: string, first: number, last: number): AsyncIterable<LogEntry> {
+  function* numbers(): Generator<number> {
+    for (let number = first; number <= last; number++) yield number;
+  }
+  return pMapIterable(numbers(), (number) => requireEntry(store, id, number), { concurrency: READS_AT_ONCE });
+}
+
 /** A pipeline's log, and the state that its entries add up to. */
 export class CommitLog {
+  /** The empty polls since the last entry. They are in `state` already, and the next entry will carry them. */
+  idle?: IdlePolls;
   private checkpointed: number;
+  /** Once this process has appended, the state must never pass its own last entry. */
+  private isWriting = false;
+  /** The latest entries that this process has appended, by number. */
+  private readonly appended = new Map<number, LogEntry>();
+  /** Runs the steps that change the state one after another. */
+  private readonly inTurn = pLimit(1);
 
   private constructor(
     readonly store: ObjectStore,
     readonly id: string,
     readonly state: PipelineState,
-    private checkpointBytes: number,
   ) {
     this.checkpointed = state.head;
   }
 
   static async open(store: ObjectStore, id: string): Promise<CommitLog> {
-    const key = keys.checkpoint(id);
-    const bytes = await store.get(key);
-    const state = bytes ? fromCheckpoint(decodeRecord<Checkpoint>(key, bytes.toString())) : emptyState();
-    const log = new CommitLog(store, id, state, bytes?.length ?? 0);
+    const log = new CommitLog(store, id, await readCheckpoint(store, id));
     await log.catchUp();
     return log;
   }
 
-  async catchUp(): Promise<void> {
-    for (;;) {
-      const entry = await readEntry(this.store, this.id, this.state.head + 1);
-      if (!entry) return;
-      applyEntry(this.state, entry);
-    }
+  /** This log with the entries that have been added since, or a new one if the checkpoint is the shorter way there. */
+  async refreshed(): Promise<CommitLog> {
+    const { store, id, state } = this;
+    if (!(await this.hasSuccessor())) return this;
+    const hasGrown = indexesOf(state).some((index) => index.recentCount > 2 * PAGE_ITEMS);
+    if (this.isWriting || hasGrown || (await store.stat(keys.entry(id, state.head + CHECKPOINT_EVERY))))
+      return CommitLog.open(store, id);
+    await this.catchUp();
+    return this;
   }
 
   /**
    * Returns false if another writer has taken the next entry number. If this throws, the entry may or may not be in the
    * log.
    */
-  async append(entry: LogEntry): Promise<boolean> {
-    const key = keys.entry(this.id, this.state.head + 1);
-    const bytes = encodeRecord(entry);
-    while (!(await this.store.create(key, bytes))) {
-      // The key may hold this very entry, from a request whose reply was lost. If the key is empty, try the write
-      // again.
-      const found = await this.store.get(key);
-      if (found?.equals(bytes)) break;
-      if (found) return false;
-    }
-    applyEntry(this.state, entry);
-    return true;
+  append(entry: LogEntry): Promise<boolean> {
+    return this.withPages(async () => {
+      await this.loadPagesChangedBy(entry);
+      const key = keys.entry(this.id, this.state.head + 1);
+      const bytes = encodeRecord({ format: 2, idle: this.idle, ...entry });
+      while (!(await this.store.create(key, bytes))) {
+        // The key may hold this very entry, from a request whose reply was lost. If the key is empty, try the write
+        // again.
+        const found = await this.store.get(key);
+        if (found?.equals(bytes)) break;
+        if (found) return false;
+      }
+      this.isWriting = true;
+      this.idle = undefined;
+      applyEntry(this.state, entry);
+      this.appended.set(this.state.head, entry);
+      this.appended.delete(this.state.head - ENTRIES_KEPT);
+      return true;
+    });
+  }
+
+  /** An entry at or below the head. */
+  async entry(number: number): Promise<LogEntry> {
+    return this.appended.get(number) ?? requireEntry(this.store, this.id, number);
+  }
+
+  addIdlePoll(poll: IdlePolls): void {
+    applyIdlePolls(this.state, poll);
+    this.idle = { ...poll, skipped: poll.skipped + (this.idle?.skipped ?? 0) };
   }
 
   async hasSuccessor(): Promise<boolean> {
     return (await this.store.stat(keys.entry(this.id, this.state.head + 1))) !== undefined;
   }
 
-  /**
-   * A displaced run may overwrite a newer checkpoint with an older one. That is safe: `open` just replays more entries.
-   */
-  async checkpointIfDue(every = CHECKPOINT_EVERY): Promise<void> {
-    if (this.state.head - this.checkpointed < every) return;
-    const bytes = encodeRecord(toCheckpoint(this.state));
-    await this.store.put(keys.checkpoint(this.id), [bytes]);
-    this.checkpointed = this.state.head;
-    this.checkpointBytes = bytes.length;
+  /** Loads the chosen pages of one of the state's indexes. */
+  load<Item>(
+    indexOf: (state: PipelineState) => PagedIndex<Item>,
+    isWanted?: (page: PageRef) => boolean,
+  ): Promise<void> {
+    return this.withPages(() => this.loadPages(indexOf(this.state), isWanted));
   }
 
-  /** At a run's end a checkpoint is due sooner, unless it is large. */
-  checkpointAtEnd(): Promise<void> {
-    const every = CHECKPOINT_AT_END_EVERY + this.checkpointBytes / CHECKPOINT_BYTES_AN_ENTRY;
-    return this.checkpointIfDue(Math.min(every, CHECKPOINT_EVERY));
+  /**
+   * Runs `action`, which may read pages, while the state stands still. If a page is gone, the indexes are built anew and
+   * `action` runs again.
+   */
+  withPages<T>(action: () => Promise<T>): Promise<T> {
+    return this.inTurn(async () => {
+      for (let tries = 1; ; tries++) {
+        try {
+          return await action();
+        } catch (error) {
+          if (!(error instanceof PageGone)) throw error;
+          if (tries > 1 || this.isWriting) await this.replay();
+          else Object.assign(this.state, await readCheckpoint(this.store, this.id));
+          if (!this.isWriting) await this.readNewEntries().catch((error: unknown) => this.replayIfPageGone(error));
+        }
+      }
+    });
   }
+
+  /** Reads from the log what a checkpoint of format 1 lacks. */
+  migrate(): Promise<void> {
+    return this.inTurn(() => (this.state.isFromFormatOne ? this.replay() : undefined));
+  }
+
+  /**
+   * A displaced run may overwrite a newer checkpoint with an older one. That is safe: `open` just replays more entries.
+   * At a run's end, pages that are out of date are replaced at once, so that readers need not load them.
+   */
+  checkpointIfDue({ isAtEnd = false } = {}): Promise<void> {
+    return this.inTurn(async () => {
+      const { state } = this;
+      const every = CHECKPOINT_EVERY + (isAtEnd ? 0 : listedItemsOf(state) / LISTED_ITEMS_AN_ENTRY);
+      const isStale = isAtEnd && indexesOf(state).some((index) => index.hasStalePages);
+      const isDue = state.head - this.checkpointed >= Math.floor(every) || isStale;
+      // A checkpoint holds only what the log gives.
+      if (!isDue || this.idle || state.isFromFormatOne) return;
+      await writeCheckpoint(this.store, this.id, state);
+      this.checkpointed = state.head;
+    });
+  }
+
+  catchUp(): Promise<void> {
+    return this.withPages(() => this.readNewEntries());
+  }
+
+  private async readNewEntries(): Promise<void> {
+    for (;;) {
+      const entry = await readEntry(this.store, this.id, this.state.head + 1);
+      if (!entry) return;
+      await this.loadPagesChangedBy(entry);
+      applyEntry(this.state, entry);
+    }
+  }
+
+  private async loadPagesChangedBy(entry: LogEntry): Promise<void> {
+    if (entry.type !== "commit") return;
+    const { sources, streamRejects } = this.state;
+    for (const { feed, source, replaces, is_new } of entry.changes) {
+      if (!feed && !is_new && !sources.index.get(source.name)) await this.loadPages(sources.index);
+      if (feed !== "append") continue;
+      for (const key of replaces) await this.loadPages(streamRejects, (page) => covers(page, commitOfStreamKey(key)));
+    }
+  }
+
+  private async loadPages<Item>(
+    index: PagedIndex<Item>,
+    isWanted: (page: PageRef) => boolean = () => true,
+  ): Promise<void> {
+    const read = (ref: PageRef): ReturnType<typeof readPage<Item>> => readPage(this.store, this.id, ref);
+    const pages = await pMap(index.unloadedPages.filter(isWanted), read, { concurrency: READS_AT_ONCE });
+    for (const page of pages) index.load(page);
+  }
+
+  private async replayIfPageGone(error: unknown): Promise<void> {
+    if (!(error instanceof PageGone)) throw error;
+    await this.replay();
+    await this.readNewEntries();
+  }
+
+  /** Builds the indexes from the whole log. */
+  private async replay(): Promise<void> {
+    const { state } = this;
+    const replayed = emptyState();
+    for await (const entry of entriesBetween(this.store, this.id, 1, state.head)) applyEntry(replayed, entry);
+    state.sources.index.adopt(replayed.sources.index);
+    state.streamFiles.adopt(replayed.streamFiles);
+    state.streamRejects.adopt(replayed.streamRejects);
+    state.volume = replayed.volume;
+    state.receipts = replayed.receipts;
+    state.isFromFormatOne = false;
+    this.checkpointed = -Infinity;
+  }
+}
+
+function listedItemsOf({ pending, openRuns }: PipelineState): number {
+  const parts = [...pending.values()].map(({ parts }) => parts.length);
+  const listed = openRuns.map(({ tally }) => tally.files.length + tally.notices.length + tally.errors.length);
+  // An open run's lists are capped, and so count for less.
+  return [...parts, ...listed.map((count) => count / 10)].reduce((sum, count) => sum + count, 0);
 }

@@ -9,6 +9,8 @@ const MAX_SEGMENT_BYTES = 255;
 export class KeyAllocator {
   private readonly owners = new Map<string, string>();
   private readonly folders = new Set<string>();
+  /** The keys that were removed before this run. */
+  private readonly removedKeys: Set<string>;
 
   /** `storePrefix` counts towards the length of a key. */
   constructor(
@@ -18,7 +20,8 @@ export class KeyAllocator {
     for (const source of state.sources.values()) {
       for (const { key } of storedFilesOf(source)) this.reserve(key, source.name);
     }
-    for (const key of state.removedKeys) for (const folder of foldersOf(key)) this.folders.add(folder);
+    this.removedKeys = state.sources.removedKeys();
+    for (const key of this.removedKeys) for (const folder of foldersOf(key)) this.folders.add(folder);
   }
 
   /** `stem + extension`, or that with a generation suffix when the key was removed or is another source's. */
@@ -43,9 +46,11 @@ export class KeyAllocator {
   ): string[] {
     const blocker = foldersOf(stem).find((folder) => this.owners.has(folder));
     if (blocker) throw unusable(`its output would need ${blocker} as a folder, and that is a file's name`);
+    const removedByThisRun = new Set(this.state.sources.index.get(source)?.removed);
     const isFree = (key: string): boolean =>
-      !this.state.removedKeys.has(key) &&
+      !this.removedKeys.has(key) &&
       !this.folders.has(key) &&
+      !removedByThisRun.has(key) &&
       (!this.owners.has(key) || mayOverwrite(this.owners.get(key)!));
     for (let generation = 1; ; generation++) {
       const chosen = endings.map((ending) => `${stem}${generation === 1 ? "" : `.g${generation}`}${ending}`);

@@ -6,6 +6,7 @@ import type { Waiting } from "../../schema/stored/events.js";
 import type { Holder } from "../../schema/stored/log.js";
 import { keys } from "../keys.js";
 import { getRecord, putRecord } from "../records.js";
+import type { ObjectStore } from "../stores/store.js";
 import type { CommitLog } from "./commit-log.js";
 import { currentRun, type OpenRun } from "./pipeline-state.js";
 
@@ -25,19 +26,22 @@ export function hasDiedHere({ host, pid, started }: Holder): boolean {
 }
 
 /** The run that holds the pipeline now, if any. */
-export async function liveRun(
-  { store, id, state }: CommitLog,
-  clock: Clock,
-): Promise<(OpenRun & { waiting?: Waiting }) | undefined> {
+export async function liveRun({ store, id, state }: CommitLog, clock: Clock): Promise<OpenRun | undefined> {
   const run = currentRun(state);
-  if (!run) return undefined;
-  const { holder, at, lease_ms } = run.claim;
-  if (hasDiedHere(holder)) return undefined;
-  const lease = await getRecord<LeaseRecord>(store, keys.lease(id, run.number));
-  const expires = lease ? Date.parse(lease.expires_at) : Date.parse(at) + lease_ms;
-  const now = clock.now().getTime();
-  const waiting = lease?.waiting && Date.parse(lease.waiting.until) > now ? lease.waiting : undefined;
-  return now < expires ? { ...run, waiting } : undefined;
+  return run && (await leaseOf(store, id, run, clock)) && run;
+}
+
+/** Undefined if the run has died, or its lease has lapsed. */
+export async function leaseOf(
+  store: ObjectStore,
+  id: string,
+  { number, claim }: Pick<OpenRun, "number" | "claim">,
+  clock: Clock,
+): Promise<{ waiting?: Waiting } | undefined> {
+  if (hasDiedHere(claim.holder)) return undefined;
+  const lease = await getRecord<LeaseRecord>(store, keys.lease(id, number));
+  const expires = lease ? Date.parse(lease.expires_at) : Date.parse(claim.at) + claim.lease_ms;
+  return clock.now().getTime() < expires ? { waiting: lease?.waiting } : undefined;
 }
 
 export class Lease {
@@ -45,6 +49,8 @@ export class Lease {
   private readonly timer: NodeJS.Timeout;
   private renewal?: Promise<void>;
   private waiting?: Waiting;
+  /** A short run never renews the lease that its claim states. */
+  private isWritten = false;
 
   constructor(
     private readonly log: CommitLog,
@@ -66,7 +72,8 @@ export class Lease {
   async end(open: boolean): Promise<void> {
     clearInterval(this.timer);
     await this.renewal;
-    await (open ? this.expireAt(0) : this.log.store.remove(this.key).catch(() => undefined));
+    if (open) await this.expireAt(0);
+    else if (this.isWritten) await this.log.store.remove(this.key).catch(() => undefined);
   }
 
   private renew(): void {
@@ -75,6 +82,7 @@ export class Lease {
 
   /** A failed write only lets the lease lapse, so it is not an error. */
   private expireAt(time: number): Promise<void> {
+    this.isWritten = true;
     const record: LeaseRecord = { expires_at: new Date(time).toISOString(), waiting: this.waiting };
     return putRecord(this.log.store, this.key, record).catch(() => undefined);
   }

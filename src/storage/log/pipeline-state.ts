@@ -1,15 +1,17 @@
+import type { Checkpoint, CommitVolume, StreamRejects, Totals } from "../../schema/stored/checkpoint.js";
 import { bytesIn } from "../../schema/stored/counts.js";
 import {
   type Change,
   type ClaimEntry,
   type CommitEntry,
+  type HarvestedFile,
+  type IdlePolls,
   type LogEntry,
   type Pending,
   type PendingEntry,
   plainFile,
   removedKeysOf,
   shownFilesOf,
-  type SourceRecord,
   type StagedFile,
   stagedFilesOf,
   type StoredInference,
@@ -24,6 +26,17 @@ import {
   type StoredFile,
   type Tally,
 } from "../../schema/stored/receipt.js";
+import { type ItemShape, PagedIndex } from "./paged-index.js";
+import { noTotals, SourceIndex } from "./source-index.js";
+
+export const VOLUME_COMMITS = 60;
+const MAX_RECENT_RECEIPTS = 1000;
+/** A receipt that lists more than this is read by itself, so that checkpoints and bundles stay small. */
+const MAX_LINES_OF_BUNDLED_RECEIPT = 20;
+const STREAM_FILE: ItemShape<HarvestedFile | StreamRejects> = {
+  keyOf: ({ key }) => key,
+  commitsOf: ({ commit }) => [commit],
+};
 
 /** A run that has a claim and no receipt: it is still running, or it died. */
 export interface OpenRun {
@@ -38,16 +51,15 @@ export interface OpenRun {
   advanced?: true;
 }
 
-/** A stream's files are only counted here, since their number is unbounded. The log has their keys. */
 interface FeedState {
   position: Record<string, unknown>;
   memory?: StoredFile;
   /** The first commit whose files are still current. Those of earlier commits have been replaced. */
   since: number;
-  totals: { files: number; records: number; bytes: number; rejects: number };
+  totals: Totals;
 }
 
-/** The result of replaying the log. Its size grows with the pipeline's uploads, not with its commits. */
+/** The result of replaying the log. Files are listed in paged indexes, so that it can be opened without reading them all. */
 export interface PipelineState {
   /** The number of the last entry. */
   head: number;
@@ -66,9 +78,15 @@ export interface PipelineState {
   served?: string;
   /** The staged parts of unfinished source files and batches, by source name. */
   pending: Map<string, Pending>;
-  sources: Map<string, SourceRecord>;
-  /** Keys of deleted files. They are never reused, so that a displaced run's late delete cannot remove a newer file. */
-  removedKeys: Set<string>;
+  sources: SourceIndex;
+  streamFiles: PagedIndex<HarvestedFile>;
+  streamRejects: PagedIndex<StreamRejects>;
+  /** The latest commits that had changes. */
+  volume: CommitVolume[];
+  /** The latest receipts that are in no bundle. */
+  receipts: Receipt[];
+  /** It was read from a checkpoint of format 1, which lacks a stream's files, removed keys, `volume` and `receipts`. */
+  isFromFormatOne: boolean;
   inference?: StoredInference;
   lastReceipt?: Receipt;
   lastSuccessAt?: string;
@@ -82,12 +100,38 @@ export function emptyState(): PipelineState {
     openRuns: [],
     lifetime: { ...noCounts(), bytes: 0 },
     pending: new Map(),
-    sources: new Map(),
-    removedKeys: new Set(),
+    ...newIndexes(),
+    volume: [],
+    receipts: [],
+    isFromFormatOne: false,
   };
 }
 
+export function newIndexes(stored?: Checkpoint): Pick<PipelineState, "sources" | "streamFiles" | "streamRejects"> {
+  return {
+    sources: new SourceIndex(stored?.sourceIndex),
+    streamFiles: new PagedIndex<HarvestedFile>("files", STREAM_FILE, stored?.streamFiles),
+    streamRejects: new PagedIndex<StreamRejects>("rejects", STREAM_FILE, stored?.streamRejects),
+  };
+}
+
+export function indexesOf({ sources, streamFiles, streamRejects }: PipelineState): PagedIndex<unknown>[] {
+  return [sources.index, streamFiles, streamRejects];
+}
+
+export function totalsOf({ sources: { totals }, feed }: PipelineState): Totals {
+  const stream = feed?.totals ?? noTotals();
+  return {
+    files: totals.files + stream.files,
+    records: totals.records + stream.records,
+    bytes: totals.bytes + stream.bytes,
+    rejects: totals.rejects + stream.rejects,
+  };
+}
+
+/** The pages of the files that the entry replaces must be loaded. */
 export function applyEntry(state: PipelineState, entry: LogEntry): void {
+  if (entry.idle) applyIdlePolls(state, entry.idle);
   state.head++;
   if (entry.type === "pending" || entry.type === "commit") state.openRuns.at(-1)!.fruitlessClaims = 0;
   switch (entry.type) {
@@ -106,8 +150,26 @@ export function applyEntry(state: PipelineState, entry: LogEntry): void {
       state.openRuns = state.openRuns.filter((run) => run.claim.run_id !== entry.run_id);
       state.unapplied = undefined;
       state.lastReceipt = entry.receipt;
+      addReceipt(state, entry.receipt);
       if (entry.receipt.state === "completed") state.lastSuccessAt = entry.at;
   }
+}
+
+export function applyIdlePolls(state: PipelineState, { position, skipped, at }: IdlePolls): void {
+  const counts = { ...noCounts(), read: skipped, skipped };
+  const run = state.openRuns.at(-1)!;
+  addCounts(run.tally.counts, counts);
+  addCounts(state.lifetime, counts);
+  run.fruitlessClaims = 0;
+  const feed = feedOf(state);
+  feed.position = { ...feed.position, ...position };
+  state.lastSuccessAt = at;
+}
+
+function addReceipt({ receipts }: PipelineState, receipt: Receipt): void {
+  const { files, notices, errors } = receipt;
+  if (files.length + notices.length + errors.length <= MAX_LINES_OF_BUNDLED_RECEIPT) receipts.push(receipt);
+  if (receipts.length > MAX_RECENT_RECEIPTS) receipts.shift();
 }
 
 function openRun(state: PipelineState, claim: ClaimEntry): void {
@@ -159,13 +221,10 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
     addToTally(run.tally, { counts: change.counts, files: shownFilesOf(change) });
     addCounts(state.lifetime, change.counts);
     state.lifetime.bytes += bytesIn(change.files);
-    if (change.feed) {
-      addToFeed(feedOf(state), change, state.head);
-      continue;
-    }
-    state.sources.set(change.source.name, change.source);
-    for (const key of removedKeysOf(change)) state.removedKeys.add(key);
+    if (change.feed) addToStream(state, change);
+    else state.sources.set(change.source, state.head, removedKeysOf(change));
   }
+  if (changes.length > 0) addVolume(state, entry);
   if (!advance) return;
   const feed = feedOf(state);
   feed.position = { ...feed.position, ...advance.position };
@@ -180,15 +239,26 @@ function feedOf(state: PipelineState): FeedState {
   return (state.feed ??= { position: {}, since: state.head, totals: noTotals() });
 }
 
-function noTotals(): FeedState["totals"] {
-  return { files: 0, records: 0, bytes: 0, rejects: 0 };
+function addVolume({ volume, head }: PipelineState, { changes, at, run_id }: CommitEntry): void {
+  const counts = noCounts();
+  for (const change of changes) addCounts(counts, change.counts);
+  volume.push({ commit: head, at, run_id, counts, bytes: bytesIn(changes.flatMap(({ files }) => files)) });
+  if (volume.length > VOLUME_COMMITS) volume.shift();
 }
 
-function addToFeed(feed: FeedState, { feed: mode, files, counts, retried = 0 }: Change, number: number): void {
-  if (mode === "replace") {
-    feed.since = number;
+function addToStream(state: PipelineState, change: Change): void {
+  const { source, files, replaces, counts, retried = 0 } = change;
+  const { streamFiles, streamRejects, head } = state;
+  const feed = feedOf(state);
+  if (change.feed === "replace") {
+    feed.since = head;
     feed.totals = noTotals();
+    streamFiles.clear();
+    streamRejects.clear();
   }
+  for (const key of replaces) streamRejects.delete(key);
+  for (const file of source.files) streamFiles.set(file);
+  for (const file of source.rejects) streamRejects.set({ ...file, source: source.name, commit: head });
   const { totals } = feed;
   totals.files += files.length;
   totals.records += counts.written;

@@ -1,8 +1,14 @@
 import pMap from "p-map";
 import type { Receipt } from "../../schema/stored/receipt.js";
 import { keys } from "../keys.js";
-import { encodeRecord, getRecord } from "../records.js";
+import { encodeRecord, getRecord, putRecord } from "../records.js";
 import type { ObjectStore } from "../stores/store.js";
+
+const BUNDLED_RECEIPTS = 50;
+
+interface Bundle {
+  receipts: Receipt[];
+}
 
 export function receiptOf(store: ObjectStore, id: string, runId: string): Promise<Receipt | undefined> {
   return getRecord<Receipt>(store, keys.receipt(id, runId));
@@ -21,21 +27,47 @@ export async function isFiled(store: ObjectStore, receipt: Receipt): Promise<boo
   return (await store.stat(historyKey(receipt))) !== undefined;
 }
 
-/** Receipts, the latest first, each with the name to pass as `after` for the next page. */
+/** Receipts, the latest first, each with the name to pass as `after` for the next page. `recent` are known already. */
 export async function history(
   store: ObjectStore,
   id: string,
-  after: string,
-  limit: number,
+  { after, limit, recent }: { after: string; limit: number; recent: Receipt[] },
 ): Promise<[place: string, receipt: Receipt][]> {
+  const names = await store.names(keys.history(id), after, limit);
+  const known = new Map(recent.map((receipt) => [historyName(receipt), receipt]));
+  const firstUnknown = names.find((name) => !known.has(name));
+  if (firstUnknown !== undefined) {
+    // A bundle has the name of its earliest receipt, and an ending. So it sorts after each receipt that it holds.
+    const bundles = await store.names(keys.receiptBundles(id), firstUnknown, Math.ceil(limit / BUNDLED_RECEIPTS) + 1);
+    for (const bundle of bundles) {
+      const { receipts = [] } = (await getRecord<Bundle>(store, keys.receiptBundles(id) + bundle)) ?? {};
+      for (const receipt of receipts) known.set(historyName(receipt), receipt);
+      if (bundle > names.at(-1)!) break;
+    }
+  }
   const read = async (name: string): Promise<[string, Receipt]> => [
     name,
-    (await receiptOf(store, id, name.slice(name.indexOf("-") + 1)))!,
+    known.get(name) ?? (await receiptOf(store, id, name.slice(name.indexOf("-") + 1)))!,
   ];
-  return pMap(await store.names(keys.history(id), after, limit), read, { concurrency: 8 });
+  return pMap(names, read, { concurrency: 8 });
+}
+
+/** Stores copies of the receipts in full bundles, so that a page of history takes few requests. Returns the rest. */
+export async function bundleReceipts(store: ObjectStore, id: string, receipts: Receipt[]): Promise<Receipt[]> {
+  const rest = [...receipts];
+  while (rest.length >= BUNDLED_RECEIPTS) {
+    const bundle: Bundle = { receipts: rest.splice(0, BUNDLED_RECEIPTS) };
+    const earliest = bundle.receipts.map(historyName).sort().at(-1)!;
+    await putRecord(store, `${keys.receiptBundles(id)}${earliest}.json`, { format: 2, ...bundle });
+  }
+  return rest;
+}
+
+function historyKey(receipt: Receipt): string {
+  return keys.history(receipt.pipeline) + historyName(receipt);
 }
 
 /** Listings are in name order, so the name starts with an inverted timestamp to put the latest run first. */
-function historyKey({ pipeline, run_id, finished_at }: Receipt): string {
-  return `${keys.history(pipeline)}${9e15 - Date.parse(finished_at)}-${run_id}`;
+function historyName({ run_id, finished_at }: Receipt): string {
+  return `${9e15 - Date.parse(finished_at)}-${run_id}`;
 }

@@ -27,7 +27,7 @@ export async function targetPositions(store: ObjectStore, id: string): Promise<T
   const positions = [];
   for (const name of await store.names(keys.targets(id), "", Infinity))
     positions.push(await getRecord<TargetPosition>(store, keys.targets(id) + name));
-  return positions.filter((position) => position !== undefined).sort((a, b) => (a.target < b.target ? -1 : 1));
+  return positions.filter((position) => position !== undefined);
 }
 
 export function savePosition(store: ObjectStore, id: string, position: TargetPosition): Promise<void> {

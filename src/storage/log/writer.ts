@@ -5,6 +5,7 @@ import type { Waiting } from "../../schema/stored/events.js";
 import {
   type ClaimEntry,
   type CommitContent,
+  type IdlePolls,
   type LogEntry,
   type Pending,
   stagedPartsOf,
@@ -16,10 +17,15 @@ import type { ObjectStore } from "../stores/store.js";
 import { checkBalance } from "./balance.js";
 import { CommitLog } from "./commit-log.js";
 import { Lease, liveRun, thisHolder } from "./lease.js";
-import { type OpenRun, type PipelineState, runWithId } from "./pipeline-state.js";
+import { currentRun, type OpenRun, type PipelineState, runWithId } from "./pipeline-state.js";
 import { fileReceipt, isFiled } from "./receipts.js";
+import { loadSources, loadSourcesSince } from "./stored-files.js";
+import { storedSummary, SummaryWriter } from "./summary.js";
+import { type Carried, keepWarm, takeWarm } from "./warm-logs.js";
 
 const REQUESTS_AT_ONCE = 8;
+/** The stores that have been readied for jobs. A worker keeps its store open. */
+const prepared = new WeakSet<ObjectStore>();
 
 interface Claimant {
   run_id: string;
@@ -40,6 +46,7 @@ export class AlreadyServed extends Error {}
 /** The one writer of a pipeline: claim, recover, stage, commit, publish. docs/storage.md gives the reasons. */
 export class Writer {
   readonly run: OpenRun;
+  readonly summary: SummaryWriter;
   /** Log entries up to this number have their files promoted, so their events may be sent. */
   published = 0;
   /** False during a step and after a failed one, when the state of the log and of committed files is unknown. */
@@ -54,9 +61,13 @@ export class Writer {
   private readonly lease: Lease;
 
   private constructor(
-    private readonly log: CommitLog,
+    readonly log: CommitLog,
     private readonly claimant: Claimant,
+    readonly carried: Carried,
   ) {
+    this.summary = new SummaryWriter(log);
+    this.summary.delivered = carried.delivered;
+    if (carried.runs > 0) this.filed = log.state.lastReceipt;
     this.run = log.state.openRuns.at(-1)!;
     this.lease = new Lease(log, claimant.leaseMs, claimant.clock);
   }
@@ -64,9 +75,10 @@ export class Writer {
   /** Takes the pipeline, which fences every earlier writer. Call `recover` next. */
   static async claim(store: ObjectStore, id: string, claimant: Claimant): Promise<Writer> {
     const { run_id, leaseMs, clock, due, isJob } = claimant;
-    await prepareForWriting(store);
-    const log = await CommitLog.open(store, id);
-    for (; ; await log.catchUp()) {
+    if (!isJob || !prepared.has(store)) await prepareForWriting(store);
+    prepared.add(store);
+    const warm = await takeWarm(store, id);
+    for (let log = warm?.log ?? (await CommitLog.open(store, id)); ; log = await log.refreshed()) {
       const { state } = log;
       // Every receipt but the last has its own file, so these two checks find any finished run in the log read so far.
       if (isJob && (state.lastReceipt?.run_id === run_id || (await store.stat(keys.receipt(id, run_id)))))
@@ -75,6 +87,7 @@ export class Writer {
       if (live) throw busy(id, live);
       if (due !== undefined && due <= (state.served ?? "")) throw new AlreadyServed();
       const job = runWithId(state, run_id) ? "resumes" : isJob ? "starts" : undefined;
+      const summary = currentRun(state) && (await storedSummary(store, id));
       const claim: ClaimEntry = {
         type: "claim",
         ...stampOf(claimant),
@@ -82,10 +95,11 @@ export class Writer {
         lease_ms: leaseMs,
         due,
         job,
+        idle: summary?.entry === state.head ? summary.idle : undefined,
       };
       if (!(await log.append(claim))) continue;
       claimant.onPublished?.(state.head, claim);
-      return new Writer(log, claimant);
+      return new Writer(log, claimant, log === warm?.log ? warm.carried : { runs: 0 });
     }
   }
 
@@ -98,12 +112,23 @@ export class Writer {
     return this.steady;
   }
 
-  /** Promotes the files that an earlier run committed, and removes the staged files that it abandoned. */
-  async recover(): Promise<void> {
-    const { store } = this.log;
+  /** Whether the last receipt in the log has its own file too. */
+  get isReceiptFiled(): boolean {
+    return this.filed === this.state.lastReceipt;
+  }
+
+  /**
+   * Promotes the files that an earlier run committed, and removes the staged files that it abandoned. `newSince` is for
+   * a run that looks at one upload only, which did not exist yet at that log entry.
+   */
+  async recover(newSince?: number): Promise<void> {
+    const { log } = this;
+    const { store } = log;
+    await log.migrate();
+    await (newSince === undefined ? loadSources(log) : loadSourcesSince(log, newSince));
     await this.each(this.state.unapplied?.staged ?? [], ({ key }) => store.abortPromotions(key));
     await this.publish();
-    await this.sweep((claim) => claim < this.run.number);
+    if (this.carried.runs === 0) await this.sweep((claim) => claim < this.run.number);
     await this.fileLastReceipt();
     this.steady = true;
   }
@@ -116,7 +141,10 @@ export class Writer {
 
   async commit(content: CommitContent): Promise<void> {
     content.changes.forEach(checkBalance);
-    const entry: LogEntry = { type: "commit", ...stampOf(this.claimant), ...content };
+    const changes = content.changes.map((change) =>
+      change.feed || this.state.sources.has(change.source.name) ? change : { ...change, is_new: true as const },
+    );
+    const entry: LogEntry = { type: "commit", ...stampOf(this.claimant), ...content, changes };
     await this.append(entry);
     for (const { staged } of this.state.unapplied!.staged) this.uncommitted.delete(staged);
     if (content.releases?.length) this.hasReleased = true;
@@ -135,6 +163,13 @@ export class Writer {
     this.steady = true;
   }
 
+  /** Records a poll that brought nothing. It takes no log entry: the summary holds it until the next entry does. */
+  async recordIdlePoll(poll: Omit<IdlePolls, "at">): Promise<void> {
+    this.log.addIdlePoll({ ...poll, at: this.claimant.clock.now().toISOString() });
+    await this.summary.write();
+    await this.checkOwner();
+  }
+
   /** Records staged parts in the log as pending, so that cleanup spares them and a later run can resume. */
   async keep(pending: Pending, continues: boolean): Promise<void> {
     await this.append({ type: "pending", ...stampOf(this.claimant), continues, ...pending });
@@ -146,18 +181,23 @@ export class Writer {
   /** Records the receipt of this run, or of one that died. */
   async finish(receipt: Receipt): Promise<void> {
     await this.fileLastReceipt();
+    // This comes before the entry, after which another run may open the checkpoint. The next run makes up for a failure.
+    if (this.steady) await this.log.checkpointIfDue({ isAtEnd: true }).catch(() => undefined);
     const entry: LogEntry = { type: "finish", run_id: receipt.run_id, at: receipt.finished_at, receipt };
     await this.append(entry);
     this.published = this.state.head;
     this.steady = true;
-    // Failures are ignored: the log holds the receipt already, and the next run retries its file and the checkpoint.
-    const filing = fileReceipt(this.log.store, receipt).then(() => (this.filed = receipt));
-    await Promise.allSettled([filing, this.log.checkpointAtEnd()]);
+    // A failure is ignored: the log holds the receipt already, and the next run writes its file.
+    await this.fileOwnReceipt(receipt).catch(() => undefined);
     this.claimant.onPublished?.(this.state.head, entry);
   }
 
-  /** Removes what is staged and neither committed nor pending. */
-  async discardStaged(): Promise<void> {
+  /**
+   * Removes what is staged and neither committed nor pending. Makes no request unless something was left behind. Do not
+   * call it while staged files await their commit.
+   */
+  async discardLeftovers(): Promise<void> {
+    if (this.uncommitted.size === 0 && !this.hasReleased) return;
     // After a failed step, a staged file may belong to a commit that is not yet promoted, so delete nothing.
     if (!this.steady && !this.displaced) return;
     await this.sweep((claim, key) => claim <= this.run.number && key !== keys.lease(this.log.id, this.run.number));
@@ -166,33 +206,39 @@ export class Writer {
   }
 
   /**
-   * Cleans up staging between the polls of an endless run. Makes no request unless something was left behind. Do not
-   * call it while staged files await their commit.
-   */
-  async discardLeftovers(): Promise<void> {
-    if (this.uncommitted.size > 0 || this.hasReleased) await this.discardStaged();
-  }
-
-  /**
    * Throws if another run has taken over. Do not call it during an append: the new entry would look like a takeover.
    */
   async checkOwner(): Promise<void> {
-    if (await this.log.hasSuccessor()) throw displaced(this.log.id);
+    if (!(await this.log.hasSuccessor())) return;
+    this.steady = false;
+    this.displaced = true;
+    throw displaced(this.log.id);
   }
 
   /** Lets `harvester status` say why the run is idle. */
   showWaiting(waiting: Waiting): void {
     this.lease.showWaiting(waiting);
+    this.summary.waiting = waiting;
+    this.summary.touch();
   }
 
   async release(): Promise<void> {
     await this.lease.end(this.state.openRuns.includes(this.run) && !this.displaced);
   }
 
+  /** Writes the run's last summary. Call it after `release`, once the feedback has been sent. */
+  async close(): Promise<void> {
+    const { log, summary } = this;
+    await summary.end({ isDisplaced: this.displaced });
+    const hasEndedCleanly = this.steady && this.state.openRuns.length === 0 && this.isReceiptFiled;
+    if (this.claimant.isJob && hasEndedCleanly && this.uncommitted.size === 0)
+      keepWarm(log, { ...this.carried, delivered: summary.delivered });
+  }
+
   private async append(entry: LogEntry): Promise<void> {
     if (!this.steady) throw new Error("the log cannot be written after a failed step");
     this.steady = false;
-    if (await this.log.append(entry)) return;
+    if (await this.log.append(entry)) return this.summary.touch();
     this.displaced = true;
     throw displaced(this.log.id);
   }
@@ -218,6 +264,11 @@ export class Writer {
       ({ key }) => isLitter(claimOfStaged(id, key), key) && !isPending(key),
     );
     await this.each(litter, ({ key }) => store.remove(key));
+  }
+
+  private async fileOwnReceipt(receipt: Receipt): Promise<void> {
+    await fileReceipt(this.log.store, receipt);
+    this.filed = receipt;
   }
 
   private async fileLastReceipt(): Promise<void> {

@@ -91,6 +91,11 @@ export class FolderStore implements ObjectStore {
     return (await pMap(names ?? [], describe, { concurrency: 16 })).flat().sort(byKey);
   }
 
+  async listPage(prefix: string, after: string, limit: number): Promise<ObjectInfo[]> {
+    const isAfter = ({ key }: ObjectInfo): boolean => Buffer.compare(Buffer.from(key), Buffer.from(after)) > 0;
+    return (await this.list(prefix)).filter(isAfter).slice(0, limit);
+  }
+
   async names(prefix: string, after: string, limit: number): Promise<string[]> {
     const names = await this.guard(`list ${prefix}`, () => fs.readdir(this.pathOf(prefix)).catch(ifMissing));
     return (names ?? [])

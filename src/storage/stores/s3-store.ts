@@ -83,6 +83,13 @@ export class S3Store implements ObjectStore {
     return (await this.client.list(prefix, "")).filter(({ key }) => markers || !key.endsWith("/")).map(infoOf);
   }
 
+  async listPage(prefix: string, after: string, limit: number): Promise<ObjectInfo[]> {
+    const found = await this.client.list(prefix, "", { after, limit });
+    const objects = found.filter(({ key }) => !key.endsWith("/")).map(infoOf);
+    if (objects.length === found.length || found.length < limit) return objects;
+    return [...objects, ...(await this.listPage(prefix, found.at(-1)!.key, limit - objects.length))];
+  }
+
   async names(prefix: string, after: string, limit: number): Promise<string[]> {
     const found = await this.client.list(prefix, "", { after: after && prefix + after, limit });
     return found.map(({ key }) => key.slice(prefix.length));

@@ -39,6 +39,8 @@ export interface ObjectStore {
   read(object: ObjectInfo, start?: number, end?: number): AsyncIterable<Buffer>;
   /** Every object under a prefix that is empty or ends in `/`, in key order. `markers` adds those that only mark a folder. */
   list(prefix: string, markers?: boolean): Promise<ObjectInfo[]>;
+  /** Up to `limit` of the objects that `list` gives, from the first key after `after`. */
+  listPage(prefix: string, after: string, limit: number): Promise<ObjectInfo[]>;
   /** Up to `limit` names after `after`, in order, under a prefix that has no folders. */
   names(prefix: string, after: string, limit: number): Promise<string[]>;
   /** The names of the folders right under a prefix. */

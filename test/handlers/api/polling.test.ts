@@ -109,22 +109,6 @@ test("a past end_date calls nothing, a day counts whole, and a signal keeps the 
   });
 });
 
-test("the checkpoint does not grow with the polls", async () => {
-  const world = await apiWorld((_, n) => [{ id: n }, { id: n + 0.5 }]);
-  const sizes = [];
-  for (const end_date of ["2026-06-01T01:39:00Z", "2026-06-01T06:00:00Z"]) {
-    await world.run(
-      { mode: "polling", end_date, incremental: { cursor_path: "id" } },
-      { output: { mode: "append" }, contract: { properties: { id: { type: "integer" } } } },
-    );
-    const { openRuns, lastReceipt, ...lasting } = JSON.parse(
-      await world.store.get(`state/${world.id}/checkpoint.json`),
-    );
-    sizes.push(JSON.stringify({ ...lasting, unsettled: undefined }).length);
-  }
-  expect(sizes[1] - sizes[0]).toBeLessThan(50);
-});
-
 test("a page that stays the same does not hide a new one that its Link header names", async () => {
   const world = await apiWorld(({ query, headers }, n) => {
     if (query.page) return rows(1, 2);

@@ -8,8 +8,8 @@ const NAME_INVALID = expect.objectContaining({ code: "NAME_INVALID" });
 function allocatorWith({ live = {}, removed = [] } = {}) {
   const state = emptyState();
   for (const [name, keys] of Object.entries(live))
-    state.sources.set(name, { name, files: keys.map((key) => ({ key })), rejects: [] });
-  state.removedKeys = new Set(removed);
+    state.sources.set({ name, files: keys.map((key) => ({ key })), rejects: [] }, 1);
+  state.sources.set({ name: "gone.csv", files: [], rejects: [] }, 1, removed);
   return new KeyAllocator(state);
 }
 

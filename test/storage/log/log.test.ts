@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { readSettings } from "../../../src/index.js";
 import { verify } from "../../../src/inspect/verify.js";
+import { toCheckpoint } from "../../../src/storage/log/checkpoint.js";
 import { CommitLog } from "../../../src/storage/log/commit-log.js";
 import { FolderStore } from "../../../src/storage/stores/folder-store.js";
 import { gatedStore, httpProxy } from "../../support/faults.js";
@@ -21,10 +22,11 @@ test("a checkpoint equals a replay, and spares start-up the entries before it", 
   expect(reads.length).toBeLessThan(15);
 
   const key = `state/${world.id}/checkpoint.json`;
-  await world.store.put(key, [Buffer.from(String(await world.store.get(key)).replace(/"removedKeys":\[/, '$&"x",'))]);
+  await world.store.put(key, [Buffer.from(String(await world.store.get(key)).replace(/"removed":\[(?=")/, '$&"x",'))]);
   expect(codes((await verify(world.store, world.id)).problems)).toEqual(["CHECKPOINT_DIFFERS"]);
   await world.store.remove(key);
-  expect((await CommitLog.open(world.store, world.id)).state).toEqual(fromCheckpoint);
+  const replayed = (await CommitLog.open(world.store, world.id)).state;
+  expect(toCheckpoint(replayed)).toEqual(toCheckpoint(fromCheckpoint));
 });
 
 test("every stored record has a format, and an unknown one is refused by name", async () => {
@@ -32,7 +34,7 @@ test("every stored record has a format, and an unknown one is refused by name", 
   await world.upload("a.csv", "id,v\n1,a\n2,b,c\n");
   await world.run();
   const records = Object.values({ ...(await world.contents("state/")), ...(await world.contents("rejected/")) });
-  expect(new Set(records.map((text) => JSON.parse(text).format))).toEqual(new Set([1]));
+  expect(new Set(records.map((text) => JSON.parse(text).format))).toEqual(new Set([1, 2]));
 
   await world.store.put(`state/${world.id}/log/000000000004.json`, [Buffer.from('{"format":3}')]);
   expect((await world.run()).errors).toMatchObject([

@@ -1,0 +1,78 @@
+import type { ClaimEntry, HarvestedFile, Pending, SourceRecord, StagedFile, StoredInference } from "./log.js";
+import type { Counts, Receipt, StoredFile, Tally } from "./receipt.js";
+
+/** What a pipeline holds now. `rejects` counts records, and the others are of data files. */
+export interface Totals {
+  files: number;
+  records: number;
+  bytes: number;
+  rejects: number;
+}
+
+/** A page of an index, under `index/`. It is never changed, and holds files of the commits from `first` to `last`. */
+export type PageRef = [name: string, first: number, last: number];
+
+export interface StoredIndex<Item> {
+  pages: PageRef[];
+  /** The items that are in no page yet. */
+  recent: Item[];
+}
+
+export interface IndexedSource {
+  source: SourceRecord;
+  /** The last commit that changed the record. */
+  commit: number;
+  /** The keys of its deleted files. They are never reused, so that a displaced run's late delete cannot remove a newer file. */
+  removed?: string[];
+}
+
+/** A stream's file of open rejects. */
+export interface StreamRejects extends StoredFile {
+  /** The batch's name. */
+  source: string;
+  commit: number;
+}
+
+export interface CommitVolume {
+  commit: number;
+  at: string;
+  run_id: string;
+  counts: Counts;
+  bytes: number;
+}
+
+/** The keys that both formats of `checkpoint.json` have. */
+interface CheckpointBase {
+  head: number;
+  lastClaim: number;
+  lastCommit: number;
+  openRuns: {
+    number: number;
+    claim: ClaimEntry;
+    started_at: string;
+    tally: Tally;
+    fruitlessClaims: number;
+    advanced?: true;
+  }[];
+  lifetime: Counts & { bytes: number };
+  unsettled?: { staged: StagedFile[]; removed: string[] };
+  feed?: { position: Record<string, unknown>; memory?: StoredFile; since: number; totals: Totals };
+  served?: string;
+  pendingSources?: Pending[];
+  lessons?: StoredInference;
+  lastReceipt?: Receipt;
+  lastSuccessAt?: string;
+}
+
+export interface Checkpoint extends CheckpointBase {
+  sourceIndex: StoredIndex<IndexedSource> & { count: number; totals: Totals };
+  streamFiles: StoredIndex<HarvestedFile>;
+  streamRejects: StoredIndex<StreamRejects>;
+  volume: CommitVolume[];
+  receipts: Receipt[];
+}
+
+/** Format 1 lists every source file, and none of a stream's files. */
+export interface FormatOneCheckpoint extends CheckpointBase {
+  sources: SourceRecord[];
+}

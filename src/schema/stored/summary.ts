@@ -1,0 +1,33 @@
+import type { Problem } from "../../lib/problem.js";
+import type { Totals } from "./checkpoint.js";
+import type { Waiting } from "./events.js";
+import type { ClaimEntry, IdlePolls } from "./log.js";
+import type { Counts, RunState } from "./receipt.js";
+
+export interface TargetStatus {
+  target: string;
+  sent: number;
+  rejected: number;
+  failures: number;
+  failure?: string;
+  last_rejected: Problem[];
+  /** How many events the target has yet to receive. */
+  backlog: number;
+}
+
+/** What lists and metrics show of a pipeline. It holds only for the log entry that it names. */
+export interface Summary {
+  entry: number;
+  /** The run that made the last claim, unless it has finished. It may have died. */
+  run?: { number: number; claim: ClaimEntry; is_released?: boolean; waiting?: Waiting };
+  last_run?: { run_id: string; state: RunState };
+  last_commit: number;
+  last_success_at?: string;
+  totals: Totals;
+  lifetime: Counts & { bytes: number };
+  targets: TargetStatus[];
+  /** The last entry whose events RabbitMQ has confirmed. */
+  delivered?: number;
+  /** The empty polls since `entry`. The other figures include them. */
+  idle?: IdlePolls;
+}

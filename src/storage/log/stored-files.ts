@@ -1,0 +1,98 @@
+import type { PageRef } from "../../schema/stored/checkpoint.js";
+import { type HarvestedFile, type OutputSet, plainFile } from "../../schema/stored/log.js";
+import { readPage } from "./checkpoint.js";
+import type { CommitLog } from "./commit-log.js";
+import { covers, type PagedIndex, writtenAt } from "./paged-index.js";
+import type { SourceIndex } from "./source-index.js";
+
+// Looks up a pipeline's current files in the indexes of its state, and loads only the pages that can hold them.
+
+export function inCommitOrder(a: HarvestedFile, b: HarvestedFile): number {
+  return a.commit - b.commit || (a.key < b.key ? -1 : 1);
+}
+
+export async function loadSources(log: CommitLog): Promise<SourceIndex> {
+  await log.load(({ sources }) => sources.index);
+  return log.state.sources;
+}
+
+/** Loads what a run needs for an upload that did not exist yet at log entry `since`. */
+export async function loadSourcesSince(log: CommitLog, since: number): Promise<void> {
+  await log.load(
+    ({ sources }) => sources.index,
+    (page) => writtenAt(page) > since,
+  );
+  log.state.sources.ignoresOlderPages = true;
+}
+
+/** A stream's data files from the commits after number `after`, in commit order. */
+export async function streamFilesOf(log: CommitLog, after = 0): Promise<HarvestedFile[]> {
+  if (log.state.feed) await log.migrate();
+  await log.load(
+    ({ streamFiles }) => streamFiles,
+    ([, , last]) => last > after,
+  );
+  return [...log.state.streamFiles.values()].filter(({ commit }) => commit > after).sort(inCommitOrder);
+}
+
+/** The batches of a stream that have open rejects, in commit order. */
+export async function streamRejectsOf(log: CommitLog): Promise<OutputSet[]> {
+  if (!log.state.feed?.totals.rejects) return [];
+  await log.migrate();
+  await log.load(({ streamRejects }) => streamRejects);
+  const files = [...log.state.streamRejects.values()].sort((a, b) => (a.key < b.key ? -1 : 1));
+  return files.map((file) => ({ name: file.source, files: [], rejects: [plainFile(file)] }));
+}
+
+/** All data files from the commits after number `after`, in commit order. */
+export async function dataFilesOf(log: CommitLog, after = 0): Promise<HarvestedFile[]> {
+  await log.load(
+    ({ sources }) => sources.index,
+    ([, , last]) => last > after,
+  );
+  const ofSources = [...log.state.sources.index.values()].flatMap(({ source }) => source.files);
+  const files = [...ofSources.filter(({ commit }) => commit > after), ...(await streamFilesOf(log, after))];
+  return files.sort(inCommitOrder);
+}
+
+/** Whether a file that a commit added is still current. `upload` is its source file's name, if it has one. */
+export async function isCurrent(log: CommitLog, { key, commit }: HarvestedFile, upload?: string): Promise<boolean> {
+  const mayHoldIt = (page: PageRef): boolean => covers(page, commit);
+  if (upload === undefined) return commit >= (log.state.feed?.since ?? 0);
+  await log.load(({ sources }) => sources.index, mayHoldIt);
+  const files = log.state.sources.index.get(upload)?.source.files ?? [];
+  return files.some((file) => file.key === key && file.commit === commit);
+}
+
+export interface ListedFile {
+  file: HarvestedFile;
+  /** Absent for a stream's file. */
+  source?: OutputSet;
+}
+
+/** The first `count` data files after a place in commit order. The pages that it reads do not stay in memory. */
+export async function filesAfter(log: CommitLog, commit: number, key: string, count: number): Promise<ListedFile[]> {
+  if (log.state.feed) await log.migrate();
+  const isAfter = ({ file }: ListedFile): boolean => file.commit > commit || (file.commit === commit && file.key > key);
+  const firstOf = (files: ListedFile[]): ListedFile[] =>
+    files
+      .filter(isAfter)
+      .sort((a, b) => inCommitOrder(a.file, b.file))
+      .slice(0, count);
+
+  async function firstIn<Item>(index: PagedIndex<Item>, filesOf: (item: Item) => ListedFile[]): Promise<ListedFile[]> {
+    let found = firstOf([...index.values()].flatMap(filesOf));
+    const pages = index.unloadedPages.filter(([, , last]) => last >= commit).sort((a, b) => a[1] - b[1]);
+    for (const ref of pages) {
+      if (found.length === count && found.at(-1)!.file.commit < ref[1]) break;
+      const { items } = await readPage<Item>(log.store, log.id, ref);
+      found = firstOf([...found, ...items.flatMap(filesOf)]);
+    }
+    return found;
+  }
+  return log.withPages(async () => {
+    const { sources, streamFiles } = log.state;
+    const ofSources = await firstIn(sources.index, ({ source }) => source.files.map((file) => ({ file, source })));
+    return firstOf([...ofSources, ...(await firstIn(streamFiles, (file) => [{ file }]))]);
+  });
+}
