@@ -17,6 +17,6 @@ export const LIMITS = {
   /** A Parquet file may expand to this much JSON, or by `parquetRatio`, whichever is more. */
   parquetBytes: 8192 * MIB,
   parquetRatio: 20_000,
-  /** Uncompressed size of the columns read from one Parquet row group. */
-  rowGroupBytes: 2048 * MIB,
+  /** Uncompressed size of the Parquet pages that are read together: about one of each column, and its dictionary. */
+  parquetPageBytes: 2048 * MIB,
 } as const;

@@ -1,5 +1,6 @@
 // Turns plain values into JSON. A value that is rare for its type goes to the host, which has the reference writers.
 import {
+  BOOLEAN,
   CELL_BYTES,
   DATE,
   DOUBLE,
@@ -23,6 +24,9 @@ const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 /** `\u00`, in the order of memory. */
 const UNICODE_ESCAPE: u32 = 0x3030755c;
+/** `true` and `fals`, in the order of memory. */
+const TRUE: u32 = 0x65757274;
+const FALS: u32 = 0x736c6166;
 
 /**
  * Writes `count` values, which `skipValues` has found to lie inside their page, and a cell for each. Returns where the
@@ -80,9 +84,17 @@ function writeCommon(form: i32, start: i32, length: i32, digits: i32, zone: i32,
       return writeTimestamp(integer, digits, zone, out);
     case INT96:
       return writeInt96(start, zone, out);
+    case BOOLEAN:
+      return writeBoolean(load<u8>(start) != 0, out);
     default:
       return IRREGULAR;
   }
+}
+
+function writeBoolean(value: bool, out: i32): i32 {
+  store<u32>(out, value ? TRUE : FALS);
+  store<u8>(out, 0x65, 4); // e
+  return out + (value ? 4 : 5);
 }
 
 /** Copies sixteen bytes at a time, up to the first that needs an escape. */

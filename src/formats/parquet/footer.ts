@@ -7,9 +7,9 @@ import { alignColumns, distinctNames, foldName, matchNames, mergeColumns } from 
 import { type Input, type ReadContext, truncated } from "../read-context.js";
 import { reportMissingFields } from "../unmatched.js";
 import { type Annotations, type RangeIndex, readAnnotations } from "./annotations.js";
-import { damaged, RANGE_INDEX } from "./block.js";
+import { damaged } from "./damaged.js";
 import { ExpansionLimit } from "./expansion.js";
-import { columnsOf, type ParquetColumn } from "./schema.js";
+import { columnsOf, type ParquetColumn, RANGE_INDEX } from "./schema.js";
 
 /** A column of the file, or a pandas range index, which is stored only in the footer. */
 type PlannedColumn = Pick<ParquetColumn, "name" | "id" | "type" | "isAnnotated"> & Partial<Pick<ParquetColumn, "node">>;

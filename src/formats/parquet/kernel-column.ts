@@ -1,8 +1,8 @@
-import type { ColumnDecoder, DataReader } from "hyparquet/src/types.js";
 import { ensure, type Kernel, Region } from "./kernel-memory.js";
 import { type LoadedPage, PageLoader } from "./kernel-pages.js";
 import { KernelValues } from "./kernel-values.js";
-import { encodingOf, nextPage, type Page } from "./pages.js";
+import { type DataPage, encodingOf, isLarge, pageAt, type PageSource } from "./pages.js";
+import { type PlainBatch, PlainDictionary } from "./plain-values.js";
 import type { Leaf } from "./values.js";
 
 /** What the columns of a row group share. */
@@ -11,16 +11,20 @@ export interface Shared {
   scratch: Region;
   /** Holds a dictionary until it has been turned into JSON. */
   storedDictionary: Region;
+  /** Holds values that have been looked up in a shared dictionary. */
+  lookedUp: PlainBatch;
   nullCell: number;
   /** The cells of `false` and `true`. */
   booleanCells: number;
 }
 
 const INDEX_BYTES = 4;
+/** Each row of a batch gets its own copy of a value from a shared dictionary, so the values must be short. */
+const MAX_LOOKED_UP_BYTES = 1024;
 
 /**
  * A column with no nesting, decoded by the kernel a page at a time. Its methods throw for anything irregular, be it
- * damage or a value that rejects its row, and `FlatCursor` then takes over.
+ * damage, a large page or a value that rejects its row, and a cursor then takes over.
  */
 export class KernelColumn {
   /** The row of the group that comes next, and the row at which the loaded page ends. */
@@ -31,9 +35,8 @@ export class KernelColumn {
   private indexes = 0;
   private plain = 0;
   private plainEnd = 0;
-  /** The dictionary is turned into JSON when a page first needs it. */
-  private dictionaryPage?: Page;
-  private dictionary?: { cells: number; size: number };
+  /** The dictionary is turned into JSON when a page first needs it, unless the threads share it. */
+  private dictionary?: PlainDictionary | { cells: number; size: number };
   private readonly kernel: Kernel;
   private readonly loader: PageLoader;
   private readonly values: KernelValues;
@@ -41,28 +44,23 @@ export class KernelColumn {
 
   constructor(
     private readonly shared: Shared,
-    private readonly reader: DataReader,
-    private readonly decoder: ColumnDecoder,
+    private readonly source: PageSource,
     leaf: Leaf,
   ) {
     this.kernel = shared.kernel;
-    this.loader = new PageLoader(this.kernel, decoder, shared.scratch);
-    this.values = new KernelValues(this.kernel, decoder, leaf);
+    this.loader = new PageLoader(this.kernel, source.decoder, shared.scratch);
+    this.values = new KernelValues(this.kernel, source.decoder, leaf);
     this.indexRegion = new Region(this.kernel);
   }
 
   /** Moves forward to this row of the group. Returns how many rows its page has from there on. */
   seek(row: number): number {
-    while (row >= this.pageEnd) {
-      const page = nextPage(this.reader);
-      ensure(Number.isInteger(page.rows) && page.rows >= 0);
-      if (page.header.dictionary_page_header) {
-        ensure(!this.dictionaryPage && page.rows === 0);
-        this.dictionaryPage = page;
-      }
-      this.row = this.pageEnd;
-      this.pageEnd += page.rows;
-      if (row < this.pageEnd) this.load(page);
+    if (row >= this.pageEnd) {
+      const page = pageAt(this.source.chunk, row);
+      ensure(!isLarge(page));
+      this.row = page.firstRow;
+      this.pageEnd = page.firstRow + page.rows;
+      this.load(page);
     }
     if (row > this.row) this.skip(row - this.row);
     return this.pageEnd - row;
@@ -71,10 +69,31 @@ export class KernelColumn {
   /** Fills the cells of the next rows, which must lie in one page. The cells hold until the column is used again. */
   fill(rows: number, cells: number, stride: number): void {
     const count = this.countValues(rows);
-    if (this.indexes === 0) this.plain = this.values.write(this.plain, this.plainEnd, count);
-    const values = this.indexes === 0 ? this.values.cells : this.dictionary!.cells;
-    this.kernel.exports.placeCells(this.levels, this.indexes, values, this.shared.nullCell, rows, cells, stride);
+    const { dictionary } = this;
+    let indexes = 0;
+    let values: number;
+    if (this.indexes === 0) {
+      this.plain = this.values.write(this.plain, this.plainEnd, count);
+      values = this.values.cells;
+    } else if (dictionary instanceof PlainDictionary) {
+      values = this.lookUp(dictionary, count);
+    } else {
+      indexes = this.indexes;
+      values = dictionary!.cells;
+    }
+    this.kernel.exports.placeCells(this.levels, indexes, values, this.shared.nullCell, rows, cells, stride);
     this.advance(rows, count);
+  }
+
+  /** Writes the values of the next indexes. Returns the address of their cells. */
+  private lookUp(dictionary: PlainDictionary, count: number): number {
+    const { lookedUp, scratch } = this.shared;
+    const { view } = this.kernel;
+    lookedUp.reset(this.values.width);
+    for (let i = 0; i < count; i++) dictionary.addTo(lookedUp, view.getInt32(this.indexes + INDEX_BYTES * i, true));
+    const end = scratch.copy(lookedUp.out.contents());
+    this.values.write(scratch.start, end, count);
+    return this.values.cells;
   }
 
   private skip(rows: number): void {
@@ -93,9 +112,9 @@ export class KernelColumn {
     if (this.indexes !== 0) this.indexes += INDEX_BYTES * count;
   }
 
-  private load(page: Page): void {
+  private load(page: DataPage): void {
     const encoding = encodingOf(page);
-    if (this.decoder.type === "BOOLEAN") return this.loadBooleans(page, encoding);
+    if (this.source.decoder.type === "BOOLEAN") return this.loadBooleans(page, encoding);
     if (encoding === "PLAIN_DICTIONARY" || encoding === "RLE_DICTIONARY") return this.loadIndexes(page);
     const { levels, count, start, end } = this.loader.loadPlain(page, this.values.width);
     this.levels = levels;
@@ -105,15 +124,15 @@ export class KernelColumn {
     this.plainEnd = this.values.skip(start, end, count);
   }
 
-  private loadIndexes(page: Page): void {
-    const { size } = (this.dictionary ??= this.writeDictionary());
+  private loadIndexes(page: DataPage): void {
+    const { size } = (this.dictionary ??= this.readDictionary());
     const { count, start, end } = this.loadIndexed(page);
     ensure(start < end);
     ensure(this.kernel.exports.readIndexes(start + 1, end, this.kernel.bytes[start]!, count, size, this.indexes));
   }
 
   /** Booleans are read as indexes into a dictionary of two. */
-  private loadBooleans(page: Page, encoding: string): void {
+  private loadBooleans(page: DataPage, encoding: string): void {
     const { exports } = this.kernel;
     this.dictionary = { cells: this.shared.booleanCells, size: 2 };
     const { count, start, end } = this.loadIndexed(page);
@@ -123,16 +142,19 @@ export class KernelColumn {
     ensure(exports.readIndexes(start + 4, end, 1, count, 2, this.indexes));
   }
 
-  private loadIndexed(page: Page): LoadedPage {
+  private loadIndexed(page: DataPage): LoadedPage {
     const loaded = this.loader.load(page);
     this.levels = loaded.levels;
     this.indexes = this.indexRegion.reserveClaimed(INDEX_BYTES * loaded.count);
     return loaded;
   }
 
-  private writeDictionary(): { cells: number; size: number } {
-    ensure(this.dictionaryPage);
-    const { count, start, end } = this.loader.loadDictionary(this.dictionaryPage, this.shared.storedDictionary);
+  private readDictionary(): NonNullable<KernelColumn["dictionary"]> {
+    const { dictionary: page, sharesDictionary } = this.source.chunk;
+    ensure(page);
+    const shared = sharesDictionary ? new PlainDictionary(page, this.values.width) : undefined;
+    if (shared && shared.longest <= MAX_LOOKED_UP_BYTES) return shared;
+    const { count, start, end } = this.loader.loadDictionary(page, this.shared.storedDictionary);
     return { cells: this.values.writeDictionary(start, end, count), size: count };
   }
 }

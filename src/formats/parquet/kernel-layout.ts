@@ -27,6 +27,8 @@ export const DATE = 8;
 export const TIME = 9;
 export const TIMESTAMP = 10;
 export const INT96 = 11;
+/** A boolean that is stored as a whole byte. */
+export const BOOLEAN = 12;
 
 // What follows a timestamp.
 export const NO_ZONE = 0;

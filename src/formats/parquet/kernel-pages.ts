@@ -1,9 +1,8 @@
-import { brotliDecompressSync, gunzipSync } from "node:zlib";
-import { decompressPage } from "hyparquet/src/datapage.js";
-import type { ColumnDecoder, Compressors } from "hyparquet/src/types.js";
+import type { ColumnDecoder, CompressionCodec } from "hyparquet/src/types.js";
 import { SLACK_BYTES, VARIABLE_WIDTH } from "./kernel-layout.js";
 import { ensure, type Kernel, Region, regular } from "./kernel-memory.js";
-import { encodingOf, type Page } from "./pages.js";
+import { type DataPage, decompress, encodingOf, type Page } from "./pages.js";
+import { LENGTH_BYTES } from "./plain-values.js";
 
 /** A page in the kernel's memory. */
 export interface LoadedPage {
@@ -14,13 +13,6 @@ export interface LoadedPage {
   start: number;
   end: number;
 }
-
-const LENGTH_BYTES = 4;
-/** Node's own decompressors are several times faster than hyparquet's. */
-const NATIVE: Compressors = {
-  GZIP: (packed, size) => gunzipSync(packed, { maxOutputLength: size + 1 }),
-  BROTLI: (packed, size) => brotliDecompressSync(packed, { maxOutputLength: size + 1 }),
-};
 
 /** Brings one column's pages into the kernel's memory, each in the place of the one before. */
 export class PageLoader {
@@ -41,18 +33,18 @@ export class PageLoader {
     this.isOptional = decoder.element.repetition_type !== "REQUIRED";
   }
 
-  loadDictionary({ header, packed }: Page, target: Region): LoadedPage {
-    const end = this.decompress(packed, header.uncompressed_page_size, target);
+  loadDictionary({ header, packed, codec }: Page, target: Region): LoadedPage {
+    const end = this.decompress(packed, header.uncompressed_page_size, codec, target);
     return { levels: 0, count: header.dictionary_page_header!.num_values, start: target.start, end };
   }
 
   /** Leaves the values in their own encoding. */
-  load(page: Page): LoadedPage {
+  load(page: DataPage): LoadedPage {
     return page.header.data_page_header ? this.loadV1(page) : this.loadV2(page);
   }
 
   /** Lays the values out as plain ones of this width, whatever their encoding. */
-  loadPlain(page: Page, width: number): LoadedPage {
+  loadPlain(page: DataPage, width: number): LoadedPage {
     const loaded = this.load(page);
     const encoding = encodingOf(page);
     if (encoding === "PLAIN") return loaded;
@@ -94,8 +86,8 @@ export class PageLoader {
     return size;
   }
 
-  private loadV1({ header, packed, rows }: Page): LoadedPage {
-    const end = this.decompress(packed, header.uncompressed_page_size);
+  private loadV1({ header, packed, codec, rows }: DataPage): LoadedPage {
+    const end = this.decompress(packed, header.uncompressed_page_size, codec);
     const { start } = this.body;
     if (!this.isOptional) return { levels: 0, count: rows, start, end };
     ensure(header.data_page_header!.definition_level_encoding === "RLE");
@@ -104,7 +96,7 @@ export class PageLoader {
     return { ...this.readLevels(start + 4, levelsEnd, rows), start: levelsEnd, end };
   }
 
-  private loadV2({ header, packed, rows }: Page): LoadedPage {
+  private loadV2({ header, packed, codec, rows }: DataPage): LoadedPage {
     const v2 = header.data_page_header_v2!;
     const levelBytes = v2.definition_levels_byte_length;
     ensure(v2.repetition_levels_byte_length === 0 && levelBytes >= 0 && levelBytes <= packed.length);
@@ -117,7 +109,8 @@ export class PageLoader {
 
     const values = packed.subarray(levelBytes);
     const size = header.uncompressed_page_size - levelBytes;
-    const end = v2.is_compressed === false || size === 0 ? this.body.copy(values) : this.decompress(values, size);
+    const end =
+      v2.is_compressed === false || size === 0 ? this.body.copy(values) : this.decompress(values, size, codec);
     return { levels, count, start: this.body.start, end };
   }
 
@@ -128,9 +121,8 @@ export class PageLoader {
   }
 
   /** Fills `target`, and returns where the bytes end. */
-  private decompress(packed: Uint8Array, size: number, target = this.body): number {
-    const { codec, compressors } = this.decoder;
-    if (codec !== "SNAPPY") return target.copy(decompressPage(packed, size, codec, { ...compressors, ...NATIVE }));
+  private decompress(packed: Uint8Array, size: number, codec: CompressionCodec, target = this.body): number {
+    if (codec !== "SNAPPY") return target.copy(decompress(packed, size, codec));
     const start = target.reserveClaimed(size);
     const packedEnd = this.scratch.copy(packed);
     ensure(this.kernel.exports.unsnappy(this.scratch.start, packedEnd, start, start + size));

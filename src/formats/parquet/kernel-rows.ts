@@ -1,13 +1,13 @@
-import type { ColumnDecoder } from "hyparquet/src/types.js";
 import { copyInto } from "../../lib/chunks.js";
 import { LIMITS } from "../../lib/limits.js";
 import { OutputBuffer } from "../../workers/output-buffer.js";
-import type { Cursor } from "./flat-cursor.js";
+import type { Cursor } from "./cursor.js";
 import { KernelColumn, type Shared } from "./kernel-column.js";
 import { CELL_BYTES } from "./kernel-layout.js";
 import { type Kernel, Region } from "./kernel-memory.js";
 import { suitsKernel } from "./kernel-values.js";
-import { readerOf } from "./pages.js";
+import type { PageSource } from "./pages.js";
+import { PlainBatch } from "./plain-values.js";
 import type { RowSink } from "./row-sink.js";
 import type { Leaf } from "./values.js";
 
@@ -17,9 +17,9 @@ export interface GroupColumn {
   /** What comes before each value, such as `,"name":`. */
   key: string;
   /** Set for a column with no nesting. */
-  flat?: { bytes: Uint8Array; decoder: ColumnDecoder; leaf: Leaf };
-  /** The reference's reader for these rows of the group. */
-  openCursor(from: number, to: number): Cursor;
+  flat?: { source: PageSource; leaf: Leaf };
+  /** Reads the current job's rows from this one on. */
+  openCursor(from: number): Cursor;
 }
 
 /** Rows are written in batches whose cells and JSON stay in the processor's cache. */
@@ -29,7 +29,7 @@ const PIECE_BYTES = 64 * 1024;
 
 /**
  * Writes a row group's rows through the kernel, in any number of jobs that each start after the one before. A column
- * that the kernel does not decode, or no longer does, gets its cells from the reference's cursor.
+ * that the kernel does not decode, or no longer does, gets its cells from its cursor.
  */
 export class KernelRows {
   private readonly kernelColumns = new Map<number, KernelColumn>();
@@ -59,19 +59,20 @@ export class KernelRows {
       kernel,
       scratch: new Region(kernel),
       storedDictionary: new Region(kernel),
+      lookedUp: new PlainBatch(),
       nullCell: kernel.addTexts(["null"]),
       booleanCells: kernel.addTexts(["false", "true"]),
     };
     for (const [index, { flat }] of columns.entries()) {
-      if (flat && suitsKernel(flat.decoder, flat.leaf))
-        this.kernelColumns.set(index, new KernelColumn(shared, readerOf(flat.bytes), flat.decoder, flat.leaf));
+      if (flat && suitsKernel(flat.source.decoder, flat.leaf))
+        this.kernelColumns.set(index, new KernelColumn(shared, flat.source, flat.leaf));
     }
   }
 
   write(sink: RowSink): void {
     this.cursors.clear();
     for (const [index, column] of this.columns.entries())
-      if (!this.kernelColumns.has(index)) this.cursors.set(index, column.openCursor(sink.row, sink.end));
+      if (!this.kernelColumns.has(index)) this.cursors.set(index, column.openCursor(sink.row));
     while (sink.wantsMore()) {
       const rows = this.fillFromKernel(sink);
       if (this.cursors.size === 0) this.assemble(0, rows, sink);
@@ -89,14 +90,14 @@ export class KernelRows {
     return rows;
   }
 
-  /** Hands a column that throws to the reference, which gives its values or says what is wrong with it. */
+  /** Hands a column that throws to its cursor, which gives its values or says what is wrong with it. */
   private eachKernelColumn(sink: RowSink, action: (column: KernelColumn, index: number) => void): void {
     this.kernelColumns.forEach((column, index) => {
       try {
         action(column, index);
       } catch {
         this.kernelColumns.delete(index);
-        this.cursors.set(index, this.columns[index]!.openCursor(sink.row, sink.end));
+        this.cursors.set(index, this.columns[index]!.openCursor(sink.row));
       }
     });
   }
@@ -114,10 +115,9 @@ export class KernelRows {
         const rowStart = json.length;
         for (const [index, cursor] of cursors) {
           const start = json.length;
-          json.write(sink.valueOf(cursor, this.columns[index]!.name));
+          sink.writeValue(cursor, this.columns[index]!.name, json, rowStart, row - first);
           lengths.push(json.length - start);
         }
-        if (json.length - rowStart > LIMITS.recordBytes) throw sink.tooLarge(row - first);
       }
 
       let at = this.cursorJson.reserve(json.length);

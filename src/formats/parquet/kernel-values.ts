@@ -3,16 +3,16 @@ import { readPlain } from "hyparquet/src/plain.js";
 import type { ColumnDecoder } from "hyparquet/src/types.js";
 import * as layout from "./kernel-layout.js";
 import { ensure, type Host, type Kernel, Region, regular } from "./kernel-memory.js";
+import { widthOf } from "./plain-values.js";
 import type { Leaf } from "./values.js";
 
-const { BYTE_GROWTH, CELL_BYTES, IRREGULAR, VALUE_BYTES, VARIABLE_WIDTH } = layout;
+const { BYTE_GROWTH, CELL_BYTES, IRREGULAR, VALUE_BYTES } = layout;
 const MAX_SCALE = 38;
-const WIDTHS: Partial<Record<string, number>> = { INT32: 4, INT64: 8, FLOAT: 4, DOUBLE: 8, BYTE_ARRAY: VARIABLE_WIDTH };
 
 /** The kernel's writer for each form of leaf, by the physical types that suit the form. */
 const WRITERS: Record<NonNullable<Leaf["form"]>, Partial<Record<string, number>>> = {
   text: { BYTE_ARRAY: layout.TEXT, FIXED_LEN_BYTE_ARRAY: layout.TEXT },
-  boolean: {},
+  boolean: { BOOLEAN: layout.BOOLEAN },
   scaled: {
     INT32: layout.SCALED,
     INT64: layout.SCALED,
@@ -46,8 +46,8 @@ export class KernelValues implements Host {
     private readonly decoder: ColumnDecoder,
     private readonly leaf: Leaf,
   ) {
-    const { type, element } = decoder;
-    this.width = type === "FIXED_LEN_BYTE_ARRAY" ? element.type_length! : (WIDTHS[type] ?? VARIABLE_WIDTH);
+    const { type } = decoder;
+    this.width = widthOf(decoder)!;
     this.digits = leaf.digits ?? 0;
     const hasUsualScale = this.digits >= 0 && this.digits <= MAX_SCALE;
     this.writer = (hasUsualScale && leaf.form && WRITERS[leaf.form][type]) || layout.BY_HOST;
@@ -77,8 +77,8 @@ export class KernelValues implements Host {
     return cells;
   }
 
-  /** Returns where the JSON ends. */
-  private writeJson(start: number, end: number, count: number, region: Region, cells: number): number {
+  /** Writes values that are known to end at `end`, one after the other. Returns where the JSON ends. */
+  writeJson(start: number, end: number, count: number, region: Region, cells: number): number {
     const { kernel, writer, width, digits, zone } = this;
     const json = region.reserveClaimed(VALUE_BYTES * count + BYTE_GROWTH * (end - start));
     kernel.host = this;
@@ -107,8 +107,6 @@ export class KernelValues implements Host {
 }
 
 /** Whether the kernel can tell a column's values apart, and `KernelColumn` can write them. */
-export function suitsKernel({ type, element }: ColumnDecoder, leaf: Leaf): boolean {
-  if (type === "BOOLEAN") return leaf.form === "boolean";
-  if (type === "FIXED_LEN_BYTE_ARRAY") return Number.isInteger(element.type_length) && element.type_length! > 0;
-  return type in WIDTHS;
+export function suitsKernel(decoder: ColumnDecoder, leaf: Leaf): boolean {
+  return decoder.type === "BOOLEAN" ? leaf.form === "boolean" : widthOf(decoder) !== undefined;
 }

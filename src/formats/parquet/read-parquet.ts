@@ -1,43 +1,36 @@
-import type { RowGroup } from "hyparquet";
-import { copyInto, returnChunk } from "../../lib/chunks.js";
-import { LIMITS, MIB } from "../../lib/limits.js";
-import { HarvesterError } from "../../lib/problem.js";
+import { LIMITS } from "../../lib/limits.js";
 import { Coverage } from "../../schema/stored/coverage.js";
 import { type Outcome, Pool } from "../../workers/pool.js";
 import { LF } from "../ascii.js";
 import { sinkOrigin } from "../json/record-sink.js";
 import type { Block, Input, ReadContext } from "../read-context.js";
-import { type Chunk, damaged, type ParquetJob, type ParquetResult, type ParquetSetup } from "./block.js";
+import { Arena } from "./arena.js";
+import type { ParquetJob, ParquetResult, ParquetSetup } from "./block.js";
 import { ExpansionLimit, rowCountOf } from "./expansion.js";
 import { planParquet } from "./footer.js";
-import { leafPathsOf } from "./schema.js";
+import { GroupPages } from "./group-pages.js";
+import { storedColumnsOf } from "./schema.js";
 
 interface Queued {
   job: ParquetJob;
-  input: Buffer;
-  endsGroup: boolean;
+  /** The pages that no later job needs. */
+  spent: Uint8Array[];
   outcome: Promise<Outcome<ParquetResult>>;
-}
-
-interface Layout {
-  chunks: Chunk[];
-  ranges: [number, number][];
-  packedBytes: number;
-  plainBytes: number;
-  /** Whether any of the pages are decoded outside the kernel. */
-  isSlow: boolean;
 }
 
 /** A job gives about this many blocks' worth of records. Each thread decodes the pages that its jobs touch. */
 const BLOCKS_A_JOB = 6;
 /** Where pages are slow to decode, jobs share this many blocks' worth, so that few pages go to more than one thread. */
 const BLOCKS_UNDER_WAY = 120;
-const KERNEL_CODECS = new Set(["UNCOMPRESSED", "SNAPPY"]);
+/** A job ends early if it gives this many times what was planned, as when a dictionary holds long values. */
+const MAX_OVERSHOOT = 3;
+/** A job brings its own pages. */
+const NO_INPUT = Buffer.alloc(0);
 /** Parquet expands to several times its size as JSON, so threads pay off at smaller file sizes. */
 const EXPANSION = 6;
 
 /**
- * Fetches the chosen columns of each row group by range, and converts runs of its rows on the threads. `storedBytes` is
+ * Fetches the chosen columns by range, a few pages at a time, and converts runs of rows on the threads. `storedBytes` is
  * the file's size as it arrived, with any gzip wrapping.
  */
 export async function* readParquet(input: Input, readContext: ReadContext, storedBytes: number): AsyncGenerator<Block> {
@@ -55,12 +48,13 @@ export async function* readParquet(input: Input, readContext: ReadContext, store
     textColumns,
     fast: tuning.fastPath,
   };
-  const paths = leafPathsOf(metadata.schema);
   const ids = new Set(columns.map(({ id }) => id));
+  const stored = storedColumnsOf(metadata.schema).filter(({ topId }) => ids.has(topId));
   const keyBytes = columns.reduce((sum, { name }) => sum + name.length + 12, "{}\n".length);
   const threads = EXPANSION * input.size >= tuning.threadedBytes ? tuning.threads : 0;
   const steps = readContext.stepsForThreads?.(readContext);
   const pool = new Pool(threads, 1, steps);
+  const arena = new Arena(threads > 0);
   // The steps write each block again.
   const buffers = pool.depth * (steps ? 2 : 1);
   const slowJobBlocks = threads < 2 ? BLOCKS_A_JOB : Math.max(BLOCKS_A_JOB, BLOCKS_UNDER_WAY / buffers);
@@ -73,7 +67,7 @@ export async function* readParquet(input: Input, readContext: ReadContext, store
 
   async function* drain(keep: number): AsyncGenerator<Block> {
     while (queue.length > keep) {
-      const { job, input: bytes, endsGroup, outcome: pending } = queue.shift()!;
+      const { job, spent, outcome: pending } = queue.shift()!;
       const outcome = await pending;
       if ("error" in outcome) throw outcome.error;
       const { lines, stepped, result } = outcome;
@@ -84,9 +78,9 @@ export async function* readParquet(input: Input, readContext: ReadContext, store
       });
       if (result.reached < job.to) {
         const rest = { ...job, from: result.reached };
-        queue.unshift({ job: rest, input: bytes, endsGroup, outcome: pool.run(setup, rest, bytes) });
-      } else if (endsGroup) {
-        pool.returnInput(bytes);
+        queue.unshift({ job: rest, spent, outcome: pool.run(setup, rest, NO_INPUT) });
+      } else {
+        for (const bytes of spent) arena.free(bytes);
       }
       coverage.add({ start: job.rowsBefore + job.from, end: job.rowsBefore + result.reached });
       readContext.decoded += result.reached - job.from;
@@ -112,22 +106,18 @@ export async function* readParquet(input: Input, readContext: ReadContext, store
       const rowsBefore = rowsAfter;
       rowsAfter += rows;
       if (rows === 0 || rowsAfter <= firstRow) continue;
-      const { chunks, ranges, packedBytes, plainBytes, isSlow } = layOut(group, paths, ids, input.size);
-      const bytes = pool.takeInput(packedBytes);
-      let filled = 0;
-      for (const [start, end] of ranges)
-        for await (const part of input.bytes(start, end)) {
-          filled += copyInto(bytes, filled, part);
-          returnChunk(part);
-        }
+      const pages = new GroupPages(input, arena, group, stored);
+      await pages.open(rowsBefore, tuning.blockBytes);
 
-      const jobBytes = tuning.blockBytes * (isSlow ? slowJobBlocks : BLOCKS_A_JOB);
-      for (let from = Math.max(0, firstRow - rowsBefore), to; from < rows; from = to) {
-        const rowBytes = Math.max(lastRowBytes, plainBytes / rows + keyBytes);
+      const jobBytes = tuning.blockBytes * (pages.isSlow ? slowJobBlocks : BLOCKS_A_JOB);
+      const maxBytes = Math.min(MAX_OVERSHOOT * jobBytes, 2 * LIMITS.recordBytes);
+      for (let from = Math.max(0, firstRow - rowsBefore); from < rows;) {
+        const rowBytes = Math.max(lastRowBytes, pages.rowBytes + keyBytes);
         const jobsLeft = Math.ceil(((rows - from) * rowBytes) / jobBytes);
-        to = from + Math.ceil((rows - from) / jobsLeft);
-        const job = { rowsBefore, chunks, from, to, expectedBytes: (to - from) * rowBytes };
-        queue.push({ job, input: bytes, endsGroup: to === rows, outcome: pool.run(setup, job, bytes) });
+        const { to, chunks, spent } = await pages.next(from, from + Math.ceil((rows - from) / jobsLeft));
+        const job = { rowsBefore, chunks, from, to, expectedBytes: (to - from) * rowBytes, maxBytes };
+        queue.push({ job, spent, outcome: pool.run(setup, job, NO_INPUT) });
+        from = to;
         yield* drain(pool.depth - 1);
       }
     }
@@ -149,36 +139,4 @@ function originsOf(job: ParquetJob, { reached, rejects }: ParquetResult, lines: 
     origins.push(record, end);
   }
   return origins;
-}
-
-/** Where the chosen columns' bytes are in the file, and where they go in one buffer. */
-function layOut({ columns }: RowGroup, paths: string[][], ids: Set<string>, fileSize: number): Layout {
-  const chunks: Chunk[] = [];
-  const ranges: [number, number][] = [];
-  let packedBytes = 0;
-  let plainBytes = 0;
-  let isSlow = false;
-  for (const [index, path] of paths.entries()) {
-    if (!ids.has(path[0]!)) continue;
-    const meta = columns[index]?.meta_data ?? damaged(new Error("a column is missing from a row group"));
-    const start = Number(meta.dictionary_page_offset || meta.data_page_offset);
-    const length = Number(meta.total_compressed_size);
-    if (columns[index]!.file_path || start < 0 || length < 0 || start + length > fileSize)
-      damaged(new Error("a column lies outside the file"));
-    chunks.push({ path, codec: meta.codec, start: packedBytes, length });
-    if (ranges.at(-1)?.[1] === start) ranges.at(-1)![1] += length;
-    else ranges.push([start, start + length]);
-    packedBytes += length;
-    plainBytes += Number(meta.total_uncompressed_size);
-    if (path.length > 1 || !KERNEL_CODECS.has(meta.codec)) isSlow = true;
-  }
-  if (Math.max(packedBytes, plainBytes) > LIMITS.rowGroupBytes) {
-    const message = `a row group is larger than the limit of ${LIMITS.rowGroupBytes / MIB} MiB`;
-    throw new HarvesterError(
-      "ROW_GROUP_TOO_LARGE",
-      message,
-      "Export it with smaller row groups, or choose fewer fields.",
-    );
-  }
-  return { chunks, ranges, packedBytes, plainBytes, isSlow };
 }

@@ -4,10 +4,8 @@ import { quote } from "../../lib/words.js";
 import type { Reject } from "../../schema/stored/reject.js";
 import type { OutputBuffer } from "../../workers/output-buffer.js";
 import { recordTooLarge } from "../read-context.js";
-import type { Cursor } from "./flat-cursor.js";
+import { type Cursor, RecordTooLarge } from "./cursor.js";
 import { InvalidValue } from "./values.js";
-
-const MAX_OUTPUT = 2 * LIMITS.recordBytes;
 
 /** Keeps the account of the rows that one job writes to `out`. */
 export class RowSink {
@@ -22,26 +20,34 @@ export class RowSink {
     private readonly rowsBefore: number,
     public row: number,
     readonly end: number,
+    private readonly maxBytes: number,
   ) {}
 
   /** A job ends early if its output, rejects included, grows too large. */
   wantsMore(): boolean {
-    return this.row < this.end && this.out.length + this.rejectedBytes < MAX_OUTPUT;
+    return this.row < this.end && this.out.length + this.rejectedBytes < this.maxBytes;
   }
 
   hasFault(): boolean {
     return this.fault !== undefined;
   }
 
-  /** The cursor's next value. An invalid one is given as null, and rejects its row. */
-  valueOf(cursor: Cursor, columnName: string): string {
+  /**
+   * Adds the cursor's next value to the row that starts at `rowStart` in `out`, `rowsAhead` rows after the next. An
+   * invalid value is written as null, and rejects its row.
+   */
+  writeValue(cursor: Cursor, columnName: string, out: OutputBuffer, rowStart: number, rowsAhead = 0): void {
+    const start = out.length;
     try {
-      return cursor.next();
+      cursor.write(out);
     } catch (error) {
+      if (error instanceof RecordTooLarge) throw this.tooLarge(rowsAhead);
       if (!(error instanceof InvalidValue)) throw error;
       this.fault ??= `column ${quote(columnName)}: ${error.message}`;
-      return "null";
+      out.length = start;
+      out.write("null");
     }
+    if (out.length - rowStart > LIMITS.recordBytes) throw this.tooLarge(rowsAhead);
   }
 
   /** Ends the row that was written to `out` from `start` on. */
@@ -59,7 +65,10 @@ export class RowSink {
 
   /** The error for the next row, or for one this many rows after it. */
   tooLarge(rowsAhead = 0): HarvesterError {
-    const record = this.rowsBefore + this.row + rowsAhead + 1;
-    return recordTooLarge(`in row ${record}`, "Leave its largest columns out with fields.");
+    return rowTooLarge(this.rowsBefore + this.row + rowsAhead + 1);
   }
+}
+
+export function rowTooLarge(record: number): HarvesterError {
+  return recordTooLarge(`in row ${record}`, "Leave its largest columns out with fields.");
 }

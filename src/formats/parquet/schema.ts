@@ -4,17 +4,20 @@ import { foldName } from "../drift.js";
 import { nestedTooDeep, tooManyColumns } from "../read-context.js";
 import { annotatedLeaf } from "./annotated-values.js";
 import type { Annotation, Annotations } from "./annotations.js";
-import { InvalidValue, type Leaf, leafOf } from "./values.js";
+import type { MaxLevels } from "./pages.js";
+import type { Shape } from "./shape.js";
+import { type Leaf, leafOf } from "./values.js";
 
-type Write = (value: unknown) => string;
-type Struct = Record<string, unknown>;
+/** The id of a pandas range index, which is stored only in the footer. */
+export const RANGE_INDEX = "index";
+const TOP_LEVELS: MaxLevels = { repetition: 0, definition: 0 };
 
 export interface ParquetColumn {
   name: string;
   /** The column's numbered name in `plainSchema`. */
   id: string;
   type: string;
-  write: Write;
+  shape: Shape;
   /** Set for a column with no nesting. */
   leaf?: Leaf;
   node: SchemaTree;
@@ -22,11 +25,24 @@ export interface ParquetColumn {
   isAnnotated: boolean;
 }
 
+/** A leaf of the schema, which has a column chunk in each row group. */
+export interface StoredColumn {
+  /** The numbered names of the leaf, and of the top-level column that it is or belongs to. */
+  id: string;
+  topId: string;
+  /** The place of its chunk in a row group. */
+  index: number;
+  /** From the schema's root to the leaf, in `plainSchema`. */
+  schemaPath: SchemaTree[];
+  max: MaxLevels;
+  isNested: boolean;
+}
+
 type Schema = FileMetaData["schema"];
 
 /**
- * The schema with no annotations and with numbered names. hyparquet then gives physical values and plain nesting,
- * and cannot round a decimal, cut a timestamp or lose a key such as `__proto__`.
+ * The schema with no annotations and with numbered names. hyparquet then gives physical values, and cannot
+ * round a decimal or cut a timestamp.
  */
 export function plainSchema(schema: Schema): Schema {
   return schema.map(({ converted_type, logical_type, ...element }, index) => ({
@@ -37,11 +53,29 @@ export function plainSchema(schema: Schema): Schema {
   }));
 }
 
-/** The plain path of each column chunk in a row group. */
-export function leafPathsOf(schema: Schema): string[][] {
-  const under = (node: SchemaTree): string[][] =>
-    node.children.flatMap((child) => (child.children.length > 0 ? under(child) : [child.path]));
-  return under(parquetSchema({ schema: plainSchema(schema) }));
+export function storedColumnsOf(schema: Schema): StoredColumn[] {
+  const columns: StoredColumn[] = [];
+  function addLeaves(above: SchemaTree[], parentLevels: MaxLevels): void {
+    for (const node of above.at(-1)!.children) {
+      const schemaPath = [...above, node];
+      const max = levelsOf(node, parentLevels);
+      if (node.children.length > 0) {
+        addLeaves(schemaPath, max);
+        continue;
+      }
+      const isNested = node.path.length > 1 || max.repetition > 0;
+      columns.push({ id: node.element.name, topId: node.path[0]!, index: columns.length, schemaPath, max, isNested });
+    }
+  }
+  addLeaves([parquetSchema({ schema: plainSchema(schema) })], TOP_LEVELS);
+  return columns;
+}
+
+function levelsOf({ element }: SchemaTree, parent: MaxLevels): MaxLevels {
+  return {
+    repetition: parent.repetition + (element.repetition_type === "REPEATED" ? 1 : 0),
+    definition: parent.definition + (element.repetition_type === "REQUIRED" ? 0 : 1),
+  };
 }
 
 /** `textColumns` are the folded names of those whose binary values are text. */
@@ -63,25 +97,25 @@ export function columnsOf(
     return result;
   };
 
-  const field = (node: SchemaTree): Write => {
-    const write = single(node);
-    if (node.element.repetition_type === "REPEATED") return listOf(write);
-    return (value) => (value === null || value === undefined ? "null" : write(value));
-  };
-  const within = (child: SchemaTree, write: Write): Write => {
-    const id = idOf(child);
-    return (value) => write((value as Struct)[id]);
-  };
+  function field(node: SchemaTree, parentLevels: MaxLevels): Shape {
+    const levels = levelsOf(node, parentLevels);
+    const value = single(node, levels);
+    if (node.element.repetition_type === "REQUIRED") return value;
+    if (node.element.repetition_type === "REPEATED") return { kind: "list", levels, item: value };
+    return { kind: "nullable", levels, value };
+  }
 
-  function single(node: SchemaTree): Write {
+  /** One value of a field, which is not null. */
+  function single(node: SchemaTree, levels: MaxLevels): Shape {
     if (node.path.length > LIMITS.nesting) throw nestedTooDeep("in its schema");
-    if (node.children.length === 0) return leaf(node).write as Write;
+    if (node.children.length === 0) return { kind: "leaf", id: idOf(node), leaf: leaf(node), max: levels };
     const [repeated] = node.children;
     const group =
       node.children.length === 1 && repeated!.element.repetition_type === "REPEATED" ? groupType(node) : "struct";
     const [first, second] = repeated!.children;
+    const itemLevels = levelsOf(repeated!, levels);
     if (group === "map" && first && second)
-      return within(repeated!, mapOf(within(first, field(first)), within(second, field(second))));
+      return { kind: "map", levels: itemLevels, key: field(first, itemLevels), value: field(second, itemLevels) };
     if (group !== "struct") {
       // Older writers have no wrapper around a list's element.
       const isWrapper =
@@ -89,18 +123,16 @@ export function columnsOf(
         !second &&
         first.element.repetition_type !== "REPEATED" &&
         !/^array$|_tuple$/.test(repeated!.element.name);
-      return within(repeated!, listOf(isWrapper ? within(first, field(first)) : single(repeated!)));
+      const item = isWrapper ? field(first, itemLevels) : single(repeated!, itemLevels);
+      return { kind: "list", levels: itemLevels, item };
     }
-    const members = node.children.map((child) => ({
-      key: JSON.stringify(child.element.name),
-      write: within(child, field(child)),
-    }));
+    const members = node.children.map((child) => ({ name: child.element.name, value: field(child, levels) }));
     const annotation = annotationOf(node);
     if (annotation?.kind === "interval") {
-      members.push({ key: '"closed"', write: () => JSON.stringify(annotation.closed) });
+      members.push({ name: "closed", value: { kind: "constant", json: JSON.stringify(annotation.closed) } });
       annotated.add(node.path[0]!);
     }
-    return (value) => `{${members.map(({ key, write }) => `${key}:${write(value)}`).join(",")}}`;
+    return { kind: "struct", members };
   }
 
   return parquetSchema(metadata).children.map((node) => ({
@@ -112,7 +144,7 @@ export function columnsOf(
         : node.children.length > 0
           ? groupType(node)
           : leaf(node).type,
-    write: field(node),
+    shape: field(node, TOP_LEVELS),
     leaf: node.element.repetition_type === "REPEATED" || node.children.length > 0 ? undefined : leaf(node),
     node,
     isAnnotated: annotated.has(node.element.name),
@@ -122,21 +154,4 @@ export function columnsOf(
 export function groupType({ element }: SchemaTree): string {
   const annotation = element.logical_type?.type ?? element.converted_type ?? "";
   return annotation === "LIST" ? "list" : annotation.startsWith("MAP") ? "map" : "struct";
-}
-
-function listOf(item: Write): Write {
-  return (items) => `[${(items as unknown[]).map(item).join(",")}]`;
-}
-
-function mapOf(key: Write, value: Write): Write {
-  return (entries) => {
-    const members = new Map<string, string>();
-    for (const entry of entries as unknown[]) {
-      const json = key(entry);
-      const name = json.startsWith('"') ? json : JSON.stringify(json);
-      if (members.has(name)) throw new InvalidValue(`a map has the key ${name} twice`);
-      members.set(name, `${name}:${value(entry)}`);
-    }
-    return `{${[...members.values()].join(",")}}`;
-  };
 }

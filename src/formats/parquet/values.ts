@@ -100,7 +100,7 @@ export function leafOf(element: SchemaElement, binaryIsText: boolean): Leaf {
   return { type: "binary", write: (bytes: Uint8Array) => `"${bufferOf(bytes).toString("base64")}"` };
 }
 
-function bufferOf(bytes: Uint8Array): Buffer {
+export function bufferOf(bytes: Uint8Array): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
