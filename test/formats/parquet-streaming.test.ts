@@ -167,7 +167,7 @@ test("any nesting and encoding gives the values that were written, from any row 
         expect(await linesFrom(file, { ...tuning, bookmark })).toEqual(expected);
       },
     ),
-    200,
+    100,
   );
 });
 

@@ -24,6 +24,8 @@ const BLOCKS_A_JOB = 6;
 const BLOCKS_UNDER_WAY = 120;
 /** A job ends early if it gives this many times what was planned, as when a dictionary holds long values. */
 const MAX_OVERSHOOT = 3;
+/** The first job may give this much, so that `ExpansionLimit` has its sample before a preview stops. */
+const MAX_JOB_BYTES = 2 * LIMITS.recordBytes;
 /** A job brings its own pages. */
 const NO_INPUT = Buffer.alloc(0);
 /** Parquet expands to several times its size as JSON, so threads pay off at smaller file sizes. */
@@ -110,11 +112,12 @@ export async function* readParquet(input: Input, readContext: ReadContext, store
       await pages.open(rowsBefore, tuning.blockBytes);
 
       const jobBytes = tuning.blockBytes * (pages.isSlow ? slowJobBlocks : BLOCKS_A_JOB);
-      const maxBytes = Math.min(MAX_OVERSHOOT * jobBytes, 2 * LIMITS.recordBytes);
       for (let from = Math.max(0, firstRow - rowsBefore); from < rows;) {
         const rowBytes = Math.max(lastRowBytes, pages.rowBytes + keyBytes);
         const jobsLeft = Math.ceil(((rows - from) * rowBytes) / jobBytes);
         const { to, chunks, spent } = await pages.next(from, from + Math.ceil((rows - from) / jobsLeft));
+        const isFirst = rowsBefore + from === firstRow;
+        const maxBytes = isFirst ? MAX_JOB_BYTES : Math.min(MAX_OVERSHOOT * jobBytes, MAX_JOB_BYTES);
         const job = { rowsBefore, chunks, from, to, expectedBytes: (to - from) * rowBytes, maxBytes };
         queue.push({ job, spent, outcome: pool.run(setup, job, NO_INPUT) });
         from = to;
