@@ -12,6 +12,7 @@ import { inferredUnder, newReadContext } from "../run/new-read-context.js";
 import { PartWriter } from "../run/part-writer.js";
 import { type Config, neverFailsWhole, readOptionsOf } from "../schema/config/config.js";
 import type { Staged } from "../schema/stored/log.js";
+import type { InferredSchema } from "../schema/stored/inferred-schema.js";
 import { openSteps } from "../steps/with-steps.js";
 import { CommitLog } from "../storage/log/commit-log.js";
 
@@ -22,6 +23,8 @@ export interface PreviewOptions extends Context {
   only?: string;
   /** How many records will be looked at. Steps that call an API stop there. */
   limit?: number;
+  /** Used in place of the pipeline's inferred schema. */
+  inferred?: InferredSchema;
   onBlock?(block: Block, source: string): void | Promise<void>;
   /** Is asked before each block. True ends the preview. */
   hasEnough?(): boolean;
@@ -46,7 +49,7 @@ export async function preview(config: Config, options: PreviewOptions): Promise<
       "Its files are stored as they are.",
     );
   }
-  let inferred = inferredUnder(config, (await CommitLog.open(store, config.id)).state);
+  let inferred = options.inferred ?? inferredUnder(config, (await CommitLog.open(store, config.id)).state);
   const { steps, httpSession, close } = await openSteps(config, options);
   const redacted = <T extends { message: string }>(told: T): T => ({
     ...told,

@@ -12,6 +12,7 @@ import type { ApiSource } from "../schema/sources/api.js";
 import type { ReadOptions } from "../schema/sources/read-options.js";
 import { specOf } from "../schema/sources/registry.js";
 import type { Sample } from "../schema/stored/events.js";
+import type { InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { Notice } from "../schema/stored/receipt.js";
 import { guessReading } from "./draft-config.js";
 import { preview, type PreviewOptions } from "./preview.js";
@@ -97,13 +98,16 @@ export async function firstFault(
   input: Input,
   { settings, store }: Pick<Context, "settings" | "store">,
 ): Promise<Problem | undefined> {
-  let fault: Problem | undefined;
   const context = unwatched({ settings, store, signal: new AbortController().signal }, () => undefined);
-  await preview(
-    enrich ? { id: config.id, source: config.source, filter: config.filter, max_rejects: config.max_rejects } : config,
-    { ...context, input, onError: (problem) => (fault ??= problem) },
-  );
-  return fault;
+  const { id, source, filter, max_rejects } = config;
+  const tried = enrich ? { id, source, filter, max_rejects } : config;
+  async function faultUnder(inferred?: InferredSchema): Promise<Problem | undefined> {
+    let fault: Problem | undefined;
+    await preview(tried, { ...context, input, inferred, onError: (problem) => (fault ??= problem) });
+    return fault;
+  }
+  // Reading the pipeline's log takes requests, and what it has inferred only helps with an unclear encoding.
+  return (await faultUnder({})) && faultUnder();
 }
 
 /** A context that ignores wait notifications. */
