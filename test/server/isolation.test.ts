@@ -1,10 +1,11 @@
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
+import { DEAD_TASKS, queueOf } from "../../src/clients/action-broker.js";
 import { apiServer, reply, rows } from "../support/api.js";
 import { start, until } from "../support/cli.js";
-import { parentOf, startProcess, startServer } from "../support/service.js";
-import { codes, newWorld } from "../support/world.js";
+import { parentOf, rabbitBackend, startProcess, startServer } from "../support/service.js";
+import { codes, newWorld, withServers } from "../support/world.js";
 
 const BAD_JOBS = { nodeFlags: ["--import", resolve("test/support/bad-jobs.js")] };
 const ENV = { HARVESTER_ALLOW_HOSTS: "127.0.0.1", HARVESTER_RATE_LIMIT: "1000000", HARVESTER_JOB_MEMORY: "250MB" };
@@ -159,4 +160,21 @@ test("jobs that wait for a Retry-After or a rate limit give up their place, and 
   await until(() => calls("/slow") === 1);
   await sleep(300);
   expect(await server.ok(`GET /v1/runs/${queued}`)).toMatchObject({ state: "queued" });
+});
+
+withServers(["rabbitmq"], "a worker's workflow actions", () => {
+  test("run in a runner, which is replaced when it dies and drained with the worker", async () => {
+    const world = await newWorld();
+    const { url, channel } = await rabbitBackend(world.id);
+    const unusedTika = await apiServer(() => reply(500));
+    const env = { ...world.env, HARVESTER_RABBITMQ_URL: url, HARVESTER_TIKA_URL: unusedTika.url };
+    const worker = await startProcess("worker", env);
+    expect(await channel.checkQueue(queueOf("extract"))).toMatchObject({ consumerCount: 1 });
+    for (const pid of worker.runners()) process.kill(pid, "SIGKILL");
+    await until(() => worker.log().includes("actions.down"));
+    channel.sendToQueue(queueOf("extract"), Buffer.from("no task"));
+    const dead = await until(() => channel.get(DEAD_TASKS, { noAck: true }), "the task to be taken");
+    expect(JSON.parse(dead.content)).toMatchObject({ reason: { code: "TASK_INVALID" } });
+    expect(await worker.stop()).toMatchObject({ status: 0 });
+  });
 });

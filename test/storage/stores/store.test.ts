@@ -34,6 +34,15 @@ function storeContract(kind) {
     expect(await store.list("a/")).toMatchObject([{ key: "a/empty", size: 0 }]);
   });
 
+  test("removes many objects at once, whatever their names, and whether or not they exist", async () => {
+    const { store } = await newWorld(kind);
+    const keys = ["m/007", "m/a&b <c>", "m/Ünï 😀"];
+    for (const key of [...keys, "m/kept"]) await store.put(key, [Buffer.from("x")]);
+    await store.removeMany([]);
+    await store.removeMany([...keys, "m/missing"]);
+    expect(await store.list("m/")).toMatchObject([{ key: "m/kept" }]);
+  });
+
   test("keeps awkward names, in byte order", async () => {
     const { store } = await newWorld(kind);
     const names = [" lead", "007", "100%", "a b+c&d=e?f#g", "sub.x", "sub/deep/z", "trail ", "Ünï 😀"];
