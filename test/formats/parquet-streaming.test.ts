@@ -52,6 +52,8 @@ function runs(pairs) {
   return Buffer.from(writer.getBuffer());
 }
 
+const entriesIn = (pairs) => pairs.reduce((sum, [, count]) => sum + count, 0);
+
 function page(header, body) {
   const writer = new ByteWriter();
   serializeTCompactProtocol(writer, {
@@ -68,7 +70,7 @@ function fromLevels(elements, rows, pages) {
   const dataPages = pages.map(({ rep, def }) => {
     const sections = [rep, def].filter(Boolean).map(runs);
     const levels = sections.flatMap((bytes) => [Buffer.from(Uint32Array.of(bytes.length).buffer), bytes]);
-    const entries = def.reduce((sum, [, count]) => sum + count, 0);
+    const entries = entriesIn(def);
     const header = { field_5: { field_1: entries, field_2: 8, field_3: 3, field_4: 3 } };
     return page(header, Buffer.concat([...levels, Buffer.of(1), runs([[0, entries]])]));
   });
@@ -79,7 +81,7 @@ function fromLevels(elements, rows, pages) {
     encodings: [],
     path_in_schema: elements.map(({ name }) => name),
     codec: "UNCOMPRESSED",
-    num_values: 0n,
+    num_values: BigInt(entriesIn(pages.flatMap(({ def }) => def))),
     total_uncompressed_size: size,
     total_compressed_size: size,
     data_page_offset: 4n,

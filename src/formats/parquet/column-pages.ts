@@ -23,6 +23,8 @@ import type { StoredColumn } from "./schema.js";
 const MAX_HEADER_BYTES = 4 * LIMITS.recordBytes;
 /** A row that fills this many bytes of pages is too large for a record, even if its values are short as JSON. */
 const MAX_ROW_BYTES = 8 * LIMITS.recordBytes;
+/** Each page counts as this much more than its bytes, which limits how many tiny pages a job has. */
+const PAGE_OVERHEAD_BYTES = 8192;
 
 /** What the columns of a row group share. */
 export interface GroupMemory {
@@ -69,12 +71,12 @@ export class ColumnPages {
 
   /** Fetches the pages of the row `from`, and as many of those before `to` as its share of memory allows. */
   async load(from: number, to: number): Promise<void> {
-    let aheadBytes = this.pages.slice(1).reduce((sum, { packed }) => sum + packed.length, 0);
+    let aheadBytes = this.pages.slice(1).reduce((sum, page) => sum + costOf(page), 0);
     while (this.wholeRows <= from || (this.wholeRows < to && aheadBytes < this.plan.aheadBytes)) {
       if (this.isAtEnd) damaged(new Error("a column has fewer values than its row group has rows"));
       const page = await this.readPage(from);
       if (!page) continue;
-      if (this.pages.length > 0) aheadBytes += page.packed.length;
+      if (this.pages.length > 0) aheadBytes += costOf(page);
       this.pages.push(page);
     }
   }
@@ -155,6 +157,10 @@ export class ColumnPages {
       return checked(header, reader.bytesLeft);
     }
   }
+}
+
+function costOf({ packed }: Page): number {
+  return packed.length + PAGE_OVERHEAD_BYTES;
 }
 
 /** Also drops the statistics, which point into the reader's window and would take all of it to the threads. */

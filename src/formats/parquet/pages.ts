@@ -103,9 +103,16 @@ export function encodingOf({ header }: Page): string {
   return (header.data_page_header ?? header.data_page_header_v2)!.encoding;
 }
 
-/** The page in which this row starts. */
+/** The page in which this row starts, by binary search: some writers give each row a page of its own. */
 export function pageAt({ pages }: Chunk, row: number): DataPage {
-  return pages.find(({ firstRow, rows }) => row < firstRow + rows)!;
+  let low = 0;
+  for (let high = pages.length; low < high;) {
+    const middle = (low + high) >> 1;
+    const { firstRow, rows } = pages[middle]!;
+    if (row < firstRow + rows) high = middle;
+    else low = middle + 1;
+  }
+  return pages[low]!;
 }
 
 export function decompress(packed: Uint8Array, size: number, codec: CompressionCodec): Uint8Array {
