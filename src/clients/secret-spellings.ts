@@ -6,6 +6,8 @@ export const HIDDEN = "[hidden]";
 
 /** A longer value is a key or certificate, which is never sent. It would also be too large for a pattern. */
 const LONGEST_PATTERN = 8192;
+/** A character of three bytes is spelled with up to 15, as `%25E2%2582%25AC`. */
+const MAX_SPELLING_RATIO = 16;
 const XML_ENTITIES: Record<string, string> = { "&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos" };
 /** No letter or digit comes before, except as the end of an escape such as `\n` or `%3D`. */
 const WORD_START = String.raw`(?:(?<![A-Za-z0-9])|(?<=\\[nrt]|%[0-9A-F]{2}))`;
@@ -76,15 +78,31 @@ function spellingsOfMark(mark: string): string[] {
   return spellings;
 }
 
-/** Applies `change` to a body's text, and leaves every other byte as it is. Gives the same buffer if nothing changes. */
-export function changeText(body: Buffer, change: (text: string) => string): Buffer {
-  const firstZero = body.subarray(0, 64).indexOf(0);
-  const isUtf16 = firstZero >= 0 && body.length % 2 === 0;
+/** An edit of a text in which no replacement depends on more than `reach` characters around its place. */
+export interface TextChange {
+  change: (text: string) => string;
+  reach: number;
+}
+
+/** The most characters that a match of a secret's pattern can span, with what it looks at on both sides. */
+export function reachOf(secret: string): number {
+  return MAX_SPELLING_RATIO * Math.min(secret.length, LONGEST_PATTERN) + 256;
+}
+
+/**
+ * For a body with this start and size, a function that applies `change` to the text of any piece of it. That leaves
+ * every other byte as it is, and gives the same buffer if nothing changes.
+ */
+export function codecOf(start: Buffer, size: number): (piece: Buffer, change: TextChange["change"]) => Buffer {
+  const firstZero = start.indexOf(0);
+  const isUtf16 = firstZero >= 0 && size % 2 === 0;
   const isBigEndian = isUtf16 && firstZero % 2 === 0;
   const encoding = isUtf16 ? "utf16le" : "latin1";
-  const text = (isBigEndian ? Buffer.from(body).swap16() : body).toString(encoding);
-  const changed = change(text);
-  if (changed === text) return body;
-  const bytes = Buffer.from(changed, encoding);
-  return isBigEndian ? bytes.swap16() : bytes;
+  return (piece, change) => {
+    const text = (isBigEndian ? Buffer.from(piece).swap16() : piece).toString(encoding);
+    const changed = change(text);
+    if (changed === text) return piece;
+    const bytes = Buffer.from(changed, encoding);
+    return isBigEndian ? bytes.swap16() : bytes;
+  };
 }

@@ -4,7 +4,7 @@ import { codeOf, HarvesterError } from "../lib/problem.js";
 import { SECRET_NAME } from "../schema/config/http-call.js";
 import { fillTemplate, placeholdersIn, stringsIn } from "../schema/config/template.js";
 import type { Settings } from "../schema/settings/settings.js";
-import { changeText, HIDDEN, isDistinctive, patternOf, plainSpellingsOf } from "./secret-spellings.js";
+import { HIDDEN, isDistinctive, patternOf, plainSpellingsOf, reachOf, type TextChange } from "./secret-spellings.js";
 
 /** Hiding anything shorter would garble messages. */
 const SHORTEST = 4;
@@ -126,13 +126,16 @@ export class Secrets {
 
   /**
    * Hides the credentials that a reply repeats. This comes before any reader or step, since those could cut a secret
-   * up or respell it. Gives the same buffer if there are none.
+   * up or respell it. Undefined if there are no credentials.
    */
-  redactReply(body: Buffer): Buffer {
+  redactionOfData(): TextChange | undefined {
     const tokens = this.tokens.filter((token) => this.isTenant || isDistinctive(token));
     const secrets = longestFirst([...this.keptFromData, ...tokens]);
-    if (secrets.length === 0) return body;
-    return changeText(body, (text) => secrets.reduce((rest, secret) => this.hideInData(rest, secret), text));
+    if (secrets.length === 0) return undefined;
+    return {
+      change: (text) => secrets.reduce((rest, secret) => this.hideInData(rest, secret), text),
+      reach: reachOf(secrets[0]!),
+    };
   }
 
   private hideInData(text: string, secret: string): string {

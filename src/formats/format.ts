@@ -1,3 +1,4 @@
+import type { PathStep } from "../lib/path.js";
 import type { InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { Converted } from "../workers/converter.js";
 import type { Content } from "./content.js";
@@ -50,16 +51,23 @@ interface Nesting {
   membersMayRepeat: boolean;
 }
 
+export interface ReplyText {
+  text: Text;
+  /** Whether it is too large to be held. Its document is then abridged, but for the values at the `wanted` paths. */
+  isLarge: boolean;
+  wanted: PathStep[][];
+}
+
 /** What a format needs in order to be an API's `source.format`. */
 export interface ReplyTraits {
   /** Whether the types or shapes of values are inferred, and so may differ between two reads of one record. */
   infersTypes: boolean;
   /** The encoding of a reply whose headers name none. Default: found in the reply. */
   charset?: string;
-  /** Whether a reply that was sniffed as another format is of this one after all. */
-  accepts?(bytes: Buffer): boolean;
+  /** Whether a reply that was sniffed as another format is of this one after all, if `documentOf` can read it. */
+  isProvedByDocument?: boolean;
   /** The reply as one document, in which totals, links and errors are looked up. Undefined if it is not one. */
-  documentOf?(reply: { text: Text; bytes: Buffer }, recordsPath?: string): Promise<JsonDocument | undefined>;
+  documentOf?(reply: ReplyText, recordsPath?: string): Promise<JsonDocument | undefined>;
   /** Whether that document's fields are inside one root element. */
   hasRoot?: boolean;
   /** The key that holds the text of a value that also has attributes. */

@@ -3,9 +3,9 @@ import { stat } from "node:fs/promises";
 import { basename } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { MIB } from "../lib/limits.js";
+import { withScratchPath } from "../lib/scratch-file.js";
 import type { Content } from "./content.js";
 import type { Input } from "./read-context.js";
-import { withScratchPath } from "./scratch-file.js";
 
 export async function localInput(path: string): Promise<Input> {
   const { size } = await stat(path);

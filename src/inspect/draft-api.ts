@@ -1,7 +1,8 @@
 import { withoutParams } from "../clients/http/message.js";
+import { release, type SpooledReply } from "../clients/http/reply-body.js";
 import { countAt, signsIn } from "../clients/replies/signs.js";
 import type { Context } from "../clients/session/context.js";
-import { type Envelope, envelopeOf } from "../clients/session/envelope.js";
+import { type Envelope, envelopeOf, identifyReply } from "../clients/session/envelope.js";
 import { HttpSession } from "../clients/session/http-session.js";
 import { RequestBuilder } from "../clients/session/request.js";
 import { scalarOf, valueIn } from "../formats/json/lookup.js";
@@ -29,21 +30,33 @@ export async function draftApiConfig(
   id = "draft",
 ): Promise<Config & { source: ApiSource }> {
   const { records_path, pagination, ...source } = given;
-  const { url } = source;
   const validation = validateConfig({ id, source: { ...source, retry: { attempts: 2 } } });
   if (!validation.ok) throw new ConfigError(validation.problems);
   const httpSession = await HttpSession.open(validation.config, context);
   const answer = await httpSession
     .source!.client.call(new RequestBuilder(httpSession.secrets).build(source))
     .finally(() => httpSession.close());
-  const reply = await envelopeOf(answer);
-  const guess = await guessRecords(reply.format, reply.text, "");
+  return draftFrom(answer, source, httpSession, context).finally(() => release(answer));
+}
+
+async function draftFrom(
+  answer: SpooledReply,
+  source: ApiSource,
+  httpSession: HttpSession,
+  context: Context,
+): Promise<Config & { source: ApiSource }> {
+  const { url } = source;
+  const found = answer.body.size > 0 ? await identifyReply(answer) : undefined;
+  const guess = await guessRecords(found?.format ?? "other", found?.identity.text, "");
   // Pagination hints are found next to the list, so use the list's path even if the records will enclose the list.
   const { path } = guess.inner ?? guess.whole;
+  const listPath = path.length > 0 ? formatPath(path) : undefined;
+  // XML with no path is read as one record, which has a size limit.
+  const reply = await envelopeOf(answer, { records_path: guess.isLarge ? listPath : undefined });
   const draft: ApiSource = {
     ...source,
     format: reply.format === "json" ? undefined : reply.format,
-    records_path: path.length > 0 ? formatPath(path) : undefined,
+    records_path: listPath,
   };
   const { pathname, hostname } = httpSession.source!.home;
   const config = {

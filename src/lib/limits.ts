@@ -19,4 +19,10 @@ export const LIMITS = {
   parquetRatio: 20_000,
   /** Uncompressed size of the Parquet pages that are read together: about one of each column, and its dictionary. */
   parquetPageBytes: 2048 * MIB,
+  /** A larger reply of an API goes into a scratch file. */
+  replyInMemoryBytes: 4 * MIB,
+  /** How much of a reply is held in memory when no scratch file can take it. */
+  replyWithoutDiskBytes: 100 * MIB,
+  /** How much of each list in a larger reply is searched for signs of an error or of more pages. */
+  replyListBytes: MIB,
 } as const;

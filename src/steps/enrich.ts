@@ -1,5 +1,6 @@
 import pMap from "p-map";
 import { HttpError } from "../clients/http/message.js";
+import { release, type SpooledReply } from "../clients/http/reply-body.js";
 import { moreInWholeValue } from "../clients/replies/more-pages.js";
 import {
   checkErrorPath,
@@ -11,13 +12,14 @@ import {
 import { HIDDEN } from "../clients/secret-spellings.js";
 import { SECRET_IN_DATA } from "../clients/secrets.js";
 import type { Context } from "../clients/session/context.js";
-import { Envelope, envelopeOf } from "../clients/session/envelope.js";
+import { Envelope, envelopeOf, WHOLE } from "../clients/session/envelope.js";
 import type { HttpSession } from "../clients/session/http-session.js";
 import { RequestBuilder, unsendable } from "../clients/session/request.js";
 import { JsonCursor } from "../formats/json/cursor.js";
 import { JsonDocument, valueIn } from "../formats/json/lookup.js";
 import { type JsonObject, type JsonTree, parseTree, stringifyTree } from "../formats/json/tree.js";
 import { DEFAULT_TUNING, RecordError } from "../formats/read-context.js";
+import { MIB } from "../lib/limits.js";
 import { pathKeys } from "../lib/path.js";
 import { HarvesterError } from "../lib/problem.js";
 import { Seal } from "../lib/seal.js";
@@ -27,6 +29,9 @@ import { placeholdersIn, stringsIn } from "../schema/config/template.js";
 import { healthStore, type RequestValues } from "../storage/enrich-health.js";
 import { isAboutOneCall, OutageWatch } from "./enrich-outage.js";
 import type { Enricher } from "./step.js";
+
+/** Details may be far larger than their records, so only about this much is held at once. */
+const SLICE = { records: 256, bytes: 4 * MIB };
 
 /** With `remembers`, the service's health (probes and failure count) is stored for later runs. */
 export async function openEnricher(
@@ -45,6 +50,8 @@ export async function openEnricher(
   const store = remembers ? healthStore(context.store, config.id, seal) : undefined;
   const health = (await store?.load()) ?? { probes: [], failures: 0 };
   const watch = new OutageWatch(config, health, { clock: context.clock, store, call: detailOf });
+  /** The length of the largest detail in the last slice. Unknown before the first, which is therefore small. */
+  let largestDetail = Infinity;
 
   const usedKeys = new Set([into, ...names.map((name) => pathKeys(name.slice("record.".length))[0]!)]);
 
@@ -55,8 +62,10 @@ export async function openEnricher(
     try {
       const values = valuesOf(members, names);
       const detail = await detailOf(values, watch.isLookingAhead ? 1 : undefined);
+      const result = withMember(record, into, detail);
+      largestDetail = Math.max(largestDetail, result.length - record.length);
       watch.succeeded(values);
-      return withMember(record, into, detail);
+      return result;
     } catch (error) {
       if (!isAboutOneCall(error)) throw error;
       await watch.failed(error);
@@ -66,7 +75,14 @@ export async function openEnricher(
     }
   }
 
-  return { enrich: (records) => pMap(records, enriched, { concurrency }), watch };
+  const enrich: Enricher = {
+    apply(records) {
+      if (records.length > 0) largestDetail = 1;
+      return pMap(records, enriched, { concurrency });
+    },
+    sliceSize: () => Math.max(concurrency, Math.min(SLICE.records, Math.floor(SLICE.bytes / largestDetail))),
+  };
+  return { enrich, watch };
 }
 
 /** Parses only these members of a record. Undefined if it is not an object. */
@@ -107,11 +123,9 @@ function detailFetcher(
   const { redact } = secrets;
   let hasToldOfSecret = false;
 
-  return async (values, attempts) => {
-    const builder = new RequestBuilder(secrets, ({ name }) => parseTree(values[name]!), home);
-    const answer = await client.call(builder.build(call), attempts);
+  async function detailIn(answer: SpooledReply): Promise<JsonTree> {
     if (answer.status === 204) return "null";
-    let reply = await envelopeOf(answer);
+    let reply = await envelopeOf(answer, { paths: [value_path ?? WHOLE, error_path] });
     checkErrorPath(reply, error_path, redact);
     if (error_path === undefined) checkDetail(reply, value_path);
     if (reply.format === "xml" && reply.text)
@@ -134,6 +148,12 @@ function detailFetcher(
       notify(SECRET_IN_DATA);
     }
     return value;
+  }
+
+  return async (values, attempts) => {
+    const builder = new RequestBuilder(secrets, ({ name }) => parseTree(values[name]!), home);
+    const answer = await client.call(builder.build(call), attempts);
+    return detailIn(answer).finally(() => release(answer));
   };
 }
 

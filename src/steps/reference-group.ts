@@ -32,9 +32,9 @@ export class ReferenceGroup {
   ) {}
 
   async *apply(block: Block): AsyncGenerator<Block, void, undefined> {
-    const size = Math.min(MAX_BLOCK_REJECTS, ...this.stages.map(({ sliceSize = Infinity }) => sliceSize));
     const slicer = new BlockSlicer(block);
     while (slicer.rest.count > 0) {
+      const size = Math.min(MAX_BLOCK_REJECTS, ...this.stages.map((stage) => stage.sliceSize?.() ?? Infinity));
       const { lines } = slicer.rest;
       const records: RecordJson[] = [];
       let start = 0;

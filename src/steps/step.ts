@@ -10,8 +10,11 @@ export const SKIPPED = Symbol("skipped");
 /** A step's result for one record: its JSON, an error, or `SKIPPED`. */
 export type StepResult = RecordJson | RecordError | typeof SKIPPED;
 
-/** Returns the records in order, each with its reply added or replaced by the error of its call. */
-export type Enricher = (records: Buffer[]) => Promise<(Buffer | RecordError)[]>;
+export interface Enricher {
+  /** Returns the records in order, each with its reply added or replaced by the error of its call. */
+  apply: (records: Buffer[]) => Promise<(Buffer | RecordError)[]>;
+  sliceSize: () => number;
+}
 
 /** The services that a run provides to its steps. */
 export interface StepServices {
@@ -32,8 +35,8 @@ export interface PreparedStep {
 
 /** A step's reference form, at work on one file or batch. It gives one result for each record, in order. */
 export type Stage = (TextStage | NormalStage) & {
-  /** The most records that it may be given at once. */
-  sliceSize?: number;
+  /** The most records that it may be given at its next call. */
+  sliceSize?: () => number;
   /** Whether the step only accepts or rejects records. Those it rejects still count as showing which fields exist. */
   onlyJudges?: boolean;
   /** Is told of the `Findings.found` of the step's compiled form. */

@@ -1,8 +1,12 @@
+import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { redactBody } from "../../src/clients/http/redact-body.js";
+import { ReplyBody } from "../../src/clients/http/reply-body.js";
 import { Secrets } from "../../src/clients/secrets.js";
 import { sampleOf } from "../../src/inspect/sample.js";
+import { CHUNK_BYTES } from "../../src/lib/chunks.js";
 import { retryRejects } from "../../src/run/retry.js";
 import { apiServer, apiWorld, reply, rows } from "../support/api.js";
 import { serviceWorld } from "../support/service.js";
@@ -17,6 +21,15 @@ function secretsWith(value, trust) {
   const secrets = new Secrets({ secret: () => value, trust });
   secrets.require({ headers: { "x-key": "${secret:K}" } });
   return secrets;
+}
+
+/** A body of more than `memoryBytes` is redacted in pieces. */
+async function redacted(secrets, bytes, memoryBytes = Infinity) {
+  const redaction = secrets.redactionOfData();
+  if (!redaction) return bytes;
+  const body = await ReplyBody.from([bytes], memoryBytes);
+  const result = await redactBody(body, redaction);
+  return buffer(result.chunks()).finally(() => Promise.all([body.close(), result.close()]));
 }
 
 const SPELLINGS = {
@@ -35,41 +48,62 @@ const SPELLINGS = {
 
 test.each(Object.entries(SPELLINGS))(
   "a secret that is spelled as %s is hidden in a reply and a message",
-  (_, spell) => {
+  async (_, spell) => {
     const middle = fc.string({ unit: fc.constantFrom(..."aZ9/+=&<'\" \\%ü€-_"), minLength: 4, maxLength: 30 });
-    const property = fc.property(middle, (text) => {
+    const property = fc.asyncProperty(middle, async (text) => {
       const secret = `Zq7-${text}Mv3`;
       const said = `got (${spell(secret)})`;
-      expect(String(secretsWith(secret).redactReply(Buffer.from(said)))).toBe("got ([hidden])");
+      expect(String(await redacted(secretsWith(secret), Buffer.from(said)))).toBe("got ([hidden])");
       expect(secretsWith(secret).redact(said)).toBe("got ([hidden])");
     });
-    fc.assert(property, { seed: 1, numRuns: 50 });
+    await fc.assert(property, { seed: 1, numRuns: 50 });
   },
 );
 
-test("a secret is hidden inside base64 at any offset and in UTF-16, and other bytes stay", () => {
+test("a secret is hidden inside base64 at any offset and in UTF-16, and other bytes stay", async () => {
   const secrets = secretsWith(SECRET);
   for (const before of ["", "a:", "ab:", "abc:"]) {
     for (const encoding of ["base64", "base64url"])
-      expect(String(secrets.redactReply(Buffer.from(base64(before + SECRET, encoding))))).toMatch(
+      expect(String(await redacted(secrets, Buffer.from(base64(before + SECRET, encoding))))).toMatch(
         /^.{0,6}\[hidden\].{0,4}$/,
       );
   }
   const wide = (text) => Buffer.from(`\ufeffid,${text},é`, "utf16le");
-  expect(secrets.redactReply(wide(SECRET))).toEqual(wide("[hidden]"));
-  expect(secrets.redactReply(wide(SECRET).swap16())).toEqual(wide("[hidden]").swap16());
+  expect(await redacted(secrets, wide(SECRET))).toEqual(wide("[hidden]"));
+  expect(await redacted(secrets, wide(SECRET).swap16())).toEqual(wide("[hidden]").swap16());
   const western = (text) => Buffer.from(`é,${text},\xff`, "latin1");
-  expect(secrets.redactReply(western(SECRET))).toEqual(western("[hidden]"));
+  expect(await redacted(secrets, western(SECRET))).toEqual(western("[hidden]"));
 });
+
+test.each([
+  ["a secret", SECRET, `${encodeURIComponent(SECRET)},${SECRET}`, "latin1"],
+  ["a secret in UTF-16", SECRET, `${encodeURIComponent(SECRET)},${SECRET}`, "utf16le"],
+  ["a weak secret", "hush", "hushed,hush,ahush", "latin1"],
+  ["a secret number", "4711", '{"a":4711,"b":147110}', "latin1"],
+])(
+  "%s is hidden in a large reply as in a small one, wherever the pieces are cut",
+  async (_, secret, said, encoding) => {
+    const secrets = secretsWith(secret, {});
+    const characters = CHUNK_BYTES / Buffer.byteLength(" ", encoding);
+    for (let shift = 0; shift < 6; shift++) {
+      // The first piece is clean in one case, and is then copied as it is.
+      const start = (shift === 0 ? 2 : 1) * characters - 4000 + shift;
+      const bytes = Buffer.from(" ".repeat(start) + `${said} `.repeat(500), encoding);
+      const whole = await redacted(secrets, bytes);
+      expect(whole.includes("[hidden]", 0, encoding)).toBe(true);
+      expect((await redacted(secrets, bytes, 0)).equals(whole)).toBe(true);
+    }
+  },
+);
 
 test.each([
   ["hush", '{"a":"hush","b":"hushed"}', '{"a":"[hidden]","b":"hushed"}'],
   ["4711", '{"a":4711,"b":147110}', '{"a":"[hidden]","b":147110}'],
 ])(
   "the weak secret %s is hidden from a tenant as a whole word, and changes no other user's data",
-  (secret, body, hidden) => {
-    expect(String(secretsWith(secret, {}).redactReply(Buffer.from(body)))).toBe(hidden);
-    expect(String(secretsWith(secret).redactReply(Buffer.from(body)))).toBe(body);
+  async (secret, body, hidden) => {
+    expect(String(await redacted(secretsWith(secret, {}), Buffer.from(body)))).toBe(hidden);
+    expect(String(await redacted(secretsWith(secret), Buffer.from(body)))).toBe(body);
   },
 );
 

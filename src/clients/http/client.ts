@@ -5,6 +5,8 @@ import type { Waiting } from "../../schema/stored/events.js";
 import type { Secrets } from "../secrets.js";
 import { addressOf, HttpError, type HttpReply, type HttpRequest, withoutParams } from "./message.js";
 import { askedWaitMs, type Pacer } from "./pacing.js";
+import { redactBody } from "./redact-body.js";
+import { release, type SpooledReply } from "./reply-body.js";
 import { statusError, unfinishedError } from "./status.js";
 import type { Transport } from "./transport.js";
 
@@ -44,7 +46,8 @@ export class HttpClient {
     setMaxListeners(0, options.signal);
   }
 
-  async call(request: HttpRequest, attempts = this.options.retry.attempts): Promise<HttpReply> {
+  /** The caller must `release` the reply. */
+  async call(request: HttpRequest, attempts = this.options.retry.attempts): Promise<SpooledReply> {
     const { pacer, credentials, retry, clock, signal, secrets } = this.options;
     let mayRenew = true;
     for (let attempt = 1; ; attempt++) {
@@ -58,13 +61,14 @@ export class HttpClient {
       const reply = outcome instanceof HttpError ? undefined : outcome;
       if (reply && (reply.status < 300 || reply.status === 304))
         return this.options.isForTokens ? reply : this.asData(request, reply);
+      if (reply) await release(reply);
       if (reply?.status === 401 && this.isHome(reply.url) && mayRenew && credentials?.refused?.(sign)) {
         // Renewing the credentials does not use up an attempt.
         mayRenew = false;
         attempt--;
         continue;
       }
-      const failure = reply ? await statusError(reply, secrets.redact) : (outcome as HttpError);
+      const failure = reply ? await refusalOf(reply, secrets) : (outcome as HttpError);
       if (!failure.isTransient) throw this.failure(request, failure, reply);
       mayRenew = true;
 
@@ -81,11 +85,17 @@ export class HttpClient {
     }
   }
 
-  private asData(request: HttpRequest, reply: HttpReply): HttpReply {
-    const unfinished = unfinishedError(reply);
-    if (unfinished) throw this.failure(request, unfinished, reply);
-    const body = this.options.secrets.redactReply(reply.body);
-    return body === reply.body ? reply : { ...reply, body, unredactedBody: reply.body };
+  private async asData(request: HttpRequest, reply: SpooledReply): Promise<SpooledReply> {
+    try {
+      const unfinished = unfinishedError(reply);
+      if (unfinished) throw unfinished;
+      const redaction = this.options.secrets.redactionOfData();
+      const body = redaction ? await redactBody(reply.body, redaction) : reply.body;
+      return body === reply.body ? reply : { ...reply, body, unredactedBody: reply.body };
+    } catch (error) {
+      await release(reply);
+      throw error instanceof HttpError ? this.failure(request, error, reply) : error;
+    }
   }
 
   private checkWait(request: HttpRequest): void {
@@ -96,7 +106,7 @@ export class HttpClient {
     throw this.failure(request, new HttpError("HTTP_RATE_LIMITED", message, hint, { isTransient: true }));
   }
 
-  private async follow(first: HttpRequest, sign?: (request: HttpRequest) => HttpRequest): Promise<HttpReply> {
+  private async follow(first: HttpRequest, sign?: (request: HttpRequest) => HttpRequest): Promise<SpooledReply> {
     const { transport, signal, isForTokens } = this.options;
     let request = first;
     let hasLeft = false;
@@ -105,9 +115,10 @@ export class HttpClient {
       // an authenticated request.
       hasLeft ||= !this.isHome(request.url);
       const sent = hasLeft ? this.anonymous(request) : (sign?.(request) ?? request);
-      const reply = { ...(await transport.send(sent, isForTokens ? undefined : signal)), url: request.url };
+      const reply = { ...(await transport.download(sent, isForTokens ? undefined : signal)), url: request.url };
       const { location } = reply.headers;
       if (![301, 302, 303, 307, 308].includes(reply.status) || location === undefined) return reply;
+      await release(reply);
       const url = webAddress(location, request.url);
       if (!url) throw redirectError("redirects to something that is no HTTP address");
       // Clients customarily follow a 301 with a GET. That would drop the body, and the API would answer a different
@@ -134,7 +145,7 @@ export class HttpClient {
     return url.origin === this.options.home;
   }
 
-  private failure({ method, url }: HttpRequest, error: HttpError, reply?: HttpReply, attempts = 1): HttpError {
+  private failure({ method, url }: HttpRequest, error: HttpError, reply?: HttpReply<unknown>, attempts = 1): HttpError {
     const { secrets, home } = this.options;
     const message = `${method} ${addressOf(url)} ${error.message}${attempts > 1 ? ` (${attempts} tries)` : ""}`;
     const isAway = reply && !this.isHome(reply.url) && error.code === "HTTP_UNAUTHORIZED";
@@ -149,6 +160,11 @@ export function webAddress(text: string, base?: URL): URL | undefined {
   return url && /^https?:$/.test(url.protocol)
     ? Object.assign(url, { username: "", password: "", hash: "" })
     : undefined;
+}
+
+/** A large body is not searched for a message. */
+function refusalOf(reply: SpooledReply, { redact }: Secrets): Promise<HttpError> {
+  return statusError({ ...reply, body: reply.body.bytes ?? Buffer.alloc(0) }, redact);
 }
 
 function redirectError(message: string): HttpError {

@@ -10,14 +10,12 @@ export interface HttpRequest {
   body?: string | Buffer | Readable;
 }
 
-export interface HttpReply {
+export interface HttpReply<Body = Buffer> {
   status: number;
   /** Where it came from, after any redirects. */
   url: URL;
   headers: Partial<Record<string, string>>;
-  body: Buffer;
-  /** Set when secrets were hidden in `body`: the bytes as they came. Only for finding the next page. */
-  unredactedBody?: Buffer;
+  body: Body;
 }
 
 /** A call that has failed. Its message is free of secrets. */

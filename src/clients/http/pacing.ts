@@ -26,7 +26,7 @@ export class Pacer {
 /** Above this, a reset header is a Unix time and not a number of seconds. */
 const EPOCH_SECONDS = 1e9;
 
-function rateHeader({ headers }: HttpReply, part: string): string | undefined {
+function rateHeader({ headers }: HttpReply<unknown>, part: string): string | undefined {
   return headers[`x-ratelimit-${part}`] ?? headers[`x-rate-limit-${part}`] ?? headers[`ratelimit-${part}`];
 }
 
@@ -34,7 +34,7 @@ function rateHeader({ headers }: HttpReply, part: string): string | undefined {
  * Some APIs answer 403 for a spent quota. They send rate-limit headers with a real 403 too, so the remaining count
  * decides.
  */
-export function isRateLimited(reply: HttpReply): boolean {
+export function isRateLimited(reply: HttpReply<unknown>): boolean {
   const { status, headers } = reply;
   return (
     status === 429 ||
@@ -43,7 +43,7 @@ export function isRateLimited(reply: HttpReply): boolean {
 }
 
 /** How long the server asks the client to wait, by Retry-After or a rate-limit reset header. */
-export function askedWaitMs(reply: HttpReply, now: number): number | undefined {
+export function askedWaitMs(reply: HttpReply<unknown>, now: number): number | undefined {
   // Measure from the earlier of the local and the server's clock, so that clock skew never makes a request early.
   const until = (time: number): number => time - Math.min(now, Date.parse(reply.headers.date ?? "") + 999 || now);
   const retryAfter = reply.headers["retry-after"]?.trim();

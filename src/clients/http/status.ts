@@ -21,7 +21,7 @@ export async function statusError(reply: HttpReply, redact: (text: string) => st
 }
 
 /** For a 2xx whose body is not the data that was asked for, or is only a piece of it. */
-export function unfinishedError(reply: HttpReply): HttpError | undefined {
+export function unfinishedError(reply: HttpReply<unknown>): HttpError | undefined {
   const { status } = reply;
   if (status === 202) {
     const hint =

@@ -1,14 +1,16 @@
 import { lookup } from "node:dns/promises";
 import http from "node:http";
 import https from "node:https";
-import { promisify } from "node:util";
-import { brotliDecompress, unzip } from "node:zlib";
+import { addAbortSignal, pipeline, type Readable, type Transform } from "node:stream";
+import { createBrotliDecompress, createUnzip, type ZlibOptions } from "node:zlib";
 import axios, { type AxiosRequestConfig, type LookupAddressEntry } from "axios";
+import { MIB } from "../../lib/limits.js";
 import { codeOf, messageOf } from "../../lib/problem.js";
 import { destinationOf, type HostRule } from "../../schema/tenancy/addresses.js";
 import { AddressRefused, permittedAddresses } from "../address-guard.js";
 import type { TlsKeys } from "../secrets.js";
 import { HttpError, type HttpReply, type HttpRequest } from "./message.js";
+import { ReplyBody, type SpooledReply } from "./reply-body.js";
 
 export interface TransportOptions {
   timeoutMs: number;
@@ -22,13 +24,17 @@ export interface TransportOptions {
   allowHosts?: HostRule[];
 }
 
-const gunzip = promisify(unzip);
-const UNPACKERS = new Map([
-  ["gzip", gunzip],
-  ["x-gzip", gunzip],
-  ["deflate", gunzip],
-  ["br", promisify(brotliDecompress)],
+type Unpacker = (options: Pick<ZlibOptions, "chunkSize">) => Transform;
+
+const UNPACKERS = new Map<string, Unpacker>([
+  ["gzip", createUnzip],
+  ["x-gzip", createUnzip],
+  ["deflate", createUnzip],
+  ["br", createBrotliDecompress],
 ]);
+const GZIP_START = Buffer.of(0x1f, 0x8b);
+/** Their `Content-Length` may be that of a body which is not sent. */
+const BODILESS = [204, 304];
 
 /** The only user of axios: one request, and its reply as bytes. axios reads the usual proxy variables itself. */
 export class Transport {
@@ -39,7 +45,18 @@ export class Transport {
     this.httpsAgent = new https.Agent({ keepAlive: true, ...options.tls });
   }
 
-  async send({ method, url, headers, body }: HttpRequest, signal?: AbortSignal): Promise<HttpReply> {
+  /** Holds the reply in memory, whatever its size. */
+  async send(request: HttpRequest, signal?: AbortSignal): Promise<HttpReply> {
+    const reply = await this.download(request, signal, Infinity);
+    return { ...reply, body: reply.body.bytes! };
+  }
+
+  /** Resolves once the whole reply has come and is unpacked. One of more than `memoryBytes` is in a scratch file. */
+  async download(
+    { method, url, headers, body }: HttpRequest,
+    signal?: AbortSignal,
+    memoryBytes?: number,
+  ): Promise<SpooledReply> {
     const { httpAgent, httpsAgent } = this;
     const { timeoutMs, maxBytes } = this.options;
     signal?.throwIfAborted();
@@ -49,15 +66,14 @@ export class Transport {
     const timer = setTimeout(abort, timeoutMs);
     signal?.addEventListener("abort", abort);
     try {
-      const reply = await axios.request<Buffer>({
+      const reply = await axios.request<Readable>({
         method,
         url: url.href,
         headers: { "user-agent": "harvester", "accept-encoding": "gzip, br", ...headers },
         data: typeof body === "string" ? Buffer.from(body) : body,
         proxy: this.options.isDirect ? false : undefined,
         lookup: await this.checkedLookup(url),
-        responseType: "arraybuffer",
-        maxContentLength: maxBytes,
+        responseType: "stream",
         // axios would accept a truncated gzip stream as complete, and would forward custom headers on a redirect.
         decompress: false,
         maxRedirects: 0,
@@ -69,13 +85,21 @@ export class Transport {
       const got: HttpReply["headers"] = Object.fromEntries(
         Object.entries(reply.headers).map(([name, value]) => [name, String(value)]),
       );
-      const unpack = reply.data.length > 0 ? UNPACKERS.get(got["content-encoding"]?.toLowerCase() ?? "") : undefined;
-      let bytes = unpack ? await unpack(reply.data, { maxOutputLength: maxBytes }) : reply.data;
-      const isGzipFile = bytes[0] === 0x1f && bytes[1] === 0x8b;
-      if (isGzipFile && this.options.unpacksFiles) bytes = await gunzip(bytes, { maxOutputLength: maxBytes });
-      return { status: reply.status, url, headers: got, body: bytes };
+      const receive = (stream: Readable): Promise<ReplyBody> =>
+        ReplyBody.from(this.limited(addAbortSignal(deadline.signal, stream)), memoryBytes);
+      if (Number(got["content-length"]) > maxBytes && !BODILESS.includes(reply.status)) {
+        reply.data.destroy();
+        throw this.tooLarge();
+      }
+      let content = await receive(reply.data);
+      const unpacker = UNPACKERS.get(got["content-encoding"]?.toLowerCase() ?? "");
+      if (unpacker && content.size > 0) content = await unpack(content, unpacker, receive);
+      if (this.options.unpacksFiles && GZIP_START.equals(await content.head(2)))
+        content = await unpack(content, createUnzip, receive);
+      return { status: reply.status, url, headers: got, body: content };
     } catch (error) {
       signal?.throwIfAborted();
+      if (error instanceof HttpError) throw error;
       if (error instanceof AddressRefused) throw new HttpError(error.code, `is refused: ${error.message}`, error.hint);
       // The error itself is dropped, since it carries the request's headers.
       throw this.explain(deadline.signal.aborted ? "DEADLINE" : (codeOf(error) ?? ""), messageOf(error));
@@ -104,15 +128,25 @@ export class Transport {
     ];
   }
 
+  private async *limited(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+    let size = 0;
+    for await (const chunk of chunks) {
+      size += chunk.length;
+      if (size > this.options.maxBytes) throw this.tooLarge();
+      yield chunk;
+    }
+  }
+
+  private tooLarge(): HttpError {
+    const message = `gave a reply of more than ${this.options.maxBytes} bytes`;
+    return new HttpError("HTTP_REPLY_TOO_LARGE", message, "Ask for smaller pages, or raise max_reply_size, up to 1GB.");
+  }
+
   private explain(code: string, message: string): HttpError {
-    const { timeoutMs, maxBytes } = this.options;
+    const { timeoutMs } = this.options;
     if (code === "DEADLINE") {
       const hint = "Raise timeout, or ask for smaller pages.";
       return new HttpError("HTTP_TIMEOUT", `gave no whole reply in ${timeoutMs / 1000} s`, hint, { isTransient: true });
-    }
-    if (code === "ERR_BUFFER_TOO_LARGE" || message.includes("maxContentLength")) {
-      const hint = "Ask for smaller pages, or raise max_reply_size.";
-      return new HttpError("HTTP_REPLY_TOO_LARGE", `gave a reply of more than ${maxBytes} bytes`, hint);
     }
     if (/^(Z_|ERR__ERROR_)/.test(code)) {
       const hint = "The server was reached. Try again later, or tell those who publish the data.";
@@ -127,4 +161,16 @@ export class Transport {
     const hint = "Check the address, and that this machine can reach it. HTTPS_PROXY and HTTP_PROXY name a proxy.";
     return new HttpError("HTTP_UNREACHABLE", `failed: ${message || code}`, hint, { isTransient: true });
   }
+}
+
+/** Closes the packed body. */
+async function unpack(
+  packed: ReplyBody,
+  unpacker: Unpacker,
+  receive: (stream: Readable) => Promise<ReplyBody>,
+): Promise<ReplyBody> {
+  const stream = unpacker(packed.size > MIB / 16 ? { chunkSize: MIB / 4 } : {});
+  // A failure reaches `receive` through the stream, so the callback has nothing to do.
+  pipeline(packed.chunks(), stream, () => undefined);
+  return receive(stream).finally(() => packed.close());
 }

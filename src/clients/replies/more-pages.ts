@@ -92,7 +92,7 @@ export function moreInWholeValue(reply: Envelope, path: string | undefined): str
   if (flag) return `${formatPath(flag[0])} is true`;
 
   const [listKeys, list] = members.find(([keys, member]) => isPageOf(reply, keys, member, above)) ?? [[], undefined];
-  const count = Array.isArray(list) ? list.length : 0;
+  const count = Array.isArray(list) ? list.length + reply.document!.omittedAt(listKeys) : 0;
   const signs = signsIn(reply, listKeys.length > 0 ? formatPath(listKeys) : undefined, count);
   // Outside a paged list, `total`, `count` and `pages` may be data: a price, a stock level, a book's length.
   const isPaged = list === value || signs.page !== undefined || signs.offset !== undefined;

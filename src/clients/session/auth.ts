@@ -6,6 +6,7 @@ import type { ObjectStore } from "../../storage/stores/store.js";
 import { tokenVault } from "../../storage/token-vault.js";
 import type { Credentials, HttpClient } from "../http/client.js";
 import { addressOf, escapeComponent, HttpError, type HttpRequest, withParam } from "../http/message.js";
+import { release } from "../http/reply-body.js";
 import type { Secrets } from "../secrets.js";
 import { type Envelope, envelopeOf } from "./envelope.js";
 import { headerValue, RequestBuilder } from "./request.js";
@@ -76,7 +77,7 @@ function renewed(fetchToken: () => Promise<Token>, clock: Clock): Credentials {
 
 async function logIn(auth: Auth & { type: "login" }, context: AuthContext): Promise<Token> {
   const request = new RequestBuilder(context.secrets).build(auth);
-  const reply = await envelopeOf(await context.clientFor(request.url).call(request));
+  const reply = await ask(request, context);
   const token = tokenIn(reply, auth.token_path, context.secrets);
   const sign = auth.header
     ? inHeader(auth.header, token)
@@ -110,14 +111,17 @@ function oauth2(auth: Auth & { type: "oauth2" }, context: AuthContext): () => Pr
     for (const [name, value] of Object.entries(fields)) if (value) form.set(name, value);
     for (const [name, value] of Object.entries(auth.params ?? {})) form.set(name, secrets.fill(String(value)));
 
-    const reply = await envelopeOf(
-      await context.clientFor(url).call({ method: "POST", url, headers, body: form.toString() }),
-    );
+    const reply = await ask({ method: "POST", url, headers, body: form.toString() }, context);
     const successor = scalarOf(reply.get("refresh_token"));
     if (successor && successor !== refreshToken) await vault?.save(secrets.hideToken(successor));
     const token = tokenIn(reply, "access_token", secrets);
     return { sign: inHeader("authorization", `Bearer ${token}`), lifeMs: lifeOf(token, reply, undefined, clock) };
   };
+}
+
+async function ask(request: HttpRequest, context: AuthContext): Promise<Envelope> {
+  const answer = await context.clientFor(request.url).call(request);
+  return envelopeOf(answer).finally(() => release(answer));
 }
 
 function tokenIn(reply: Envelope, path: string, secrets: Secrets): string {

@@ -1,6 +1,6 @@
-import { contentOf, headOf } from "../../formats/content.js";
+import { type Content, contentOf, HEAD_BYTES } from "../../formats/content.js";
 import type { ReplyTraits } from "../../formats/format.js";
-import { identify } from "../../formats/identify.js";
+import { identify, type Identity } from "../../formats/identify.js";
 import type { JsonDocument } from "../../formats/json/lookup.js";
 import { type JsonTree, RepeatedKey } from "../../formats/json/tree.js";
 import type { Notify } from "../../formats/read-context.js";
@@ -12,11 +12,17 @@ import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api.js";
 import type { HttpReply } from "../http/message.js";
+import type { ReplyBody, SpooledReply } from "../http/reply-body.js";
 
 interface Expectation extends Pick<ApiSource, "format" | "encoding" | "records_path"> {
   /** The code page of the pipeline's earlier replies. */
   earlierEncoding?: string;
+  /** The configured paths that will be looked up. A large reply keeps their values, wherever they stand. */
+  paths?: (string | undefined)[];
 }
+
+/** Among the paths that will be looked up, it stands for the whole reply. */
+export const WHOLE = "";
 
 const HEADER = /^header:\s*(.+)/i;
 
@@ -30,13 +36,13 @@ export class Envelope {
   readonly traits: ReplyTraits;
 
   constructor(
-    reply: HttpReply,
+    reply: HttpReply<unknown>,
     readonly format: ReplyFormat,
     /** Undefined when there is no content. */
     readonly text?: Text,
-    /** Undefined for CSV, JSON Lines and broken JSON. */
+    /** Undefined for CSV, JSON Lines and broken JSON. That of a large reply is abridged. */
     readonly document?: JsonDocument,
-    private readonly spell: (key: string) => string = (key) => key,
+    private readonly spell?: (key: string) => string,
   ) {
     this.url = reply.url;
     this.status = reply.status;
@@ -93,12 +99,23 @@ export class Envelope {
   }
 
   stepsOf(path: string): PathStep[] {
-    return parsePath(path).map((step) => (step === EACH ? step : this.spell(step)));
+    return stepsOf(path, this.spell);
   }
 }
 
+function stepsOf(path: string, spell: (key: string) => string = (key) => key): PathStep[] {
+  return parsePath(path).map((step) => (step === EACH ? step : spell(step)));
+}
+
+async function contentOfBody(body: ReplyBody): Promise<Content> {
+  const { bytes, size } = body;
+  if (bytes) return contentOf(bytes);
+  const head = { bytes: await body.head(HEAD_BYTES), complete: size <= HEAD_BYTES };
+  return { gzipped: false, size, head, chunks: (start) => body.chunks(start) };
+}
+
 /** A file that is served as plain bytes or as gzip tells its format only by its name. */
-function announcedFormat({ headers, url }: HttpReply): ReplyFormat {
+function announcedFormat({ headers, url }: SpooledReply): ReplyFormat {
   const type = headers["content-type"] ?? "";
   if (/[/+]xml\b/i.test(type)) return "xml";
   if (/csv|tab-separated/i.test(type)) return "csv";
@@ -108,36 +125,44 @@ function announcedFormat({ headers, url }: HttpReply): ReplyFormat {
   return /\.xml(\.gz)?$/i.test(name) ? "xml" : "json";
 }
 
-export async function envelopeOf(
-  reply: HttpReply,
+/** Decodes a reply that has content, and finds out what it is. `format` is what it should be. */
+export async function identifyReply(
+  reply: SpooledReply,
   expected: Expectation = {},
   notify: Notify = () => undefined,
-): Promise<Envelope> {
-  const { body, headers } = reply;
-  const type = headers["content-type"] ?? "";
+): Promise<{ format: ReplyFormat; identity: Identity }> {
+  const type = reply.headers["content-type"] ?? "";
   const format = expected.format ?? announcedFormat(reply);
-  if (body.length === 0) return new Envelope(reply, format);
-
-  const traits = FORMATS[format].replies;
-  const charset = /charset="?([\w-]+)/i.exec(type)?.[1] ?? traits.charset ?? "";
+  const charset = /charset="?([\w-]+)/i.exec(type)?.[1] ?? FORMATS[format].replies.charset ?? "";
   // Many servers declare Latin-1 whatever they send, so the encoding of such a reply is detected, as for a file.
   const saysLatin1 = /^(iso-8859-1|(us-)?ascii)$/i.test(charset);
   const encoding = expected.encoding ?? (iconv().encodingExists(charset) && !saysLatin1 ? charset : undefined);
   const earlier = expected.earlierEncoding ?? (saysLatin1 ? "windows-1252" : undefined);
-  const { format: found, description, text } = await identify(contentOf(body), encoding, notify, earlier);
-  const isHtml = /html/i.test(type) && found === "xml" && !/^\s*<\?xml/.test(body.toString("latin1", 0, 100));
-  const bytes = text && (await headOf(text.chunks(), Infinity, true)).bytes;
-  if (!bytes || isHtml || (found !== format && !traits.accepts?.(bytes))) {
-    const hint =
-      text && !isHtml
-        ? `If that is the data, set format to "${found}".`
-        : "Check the URL. A sign-in page means that auth is wrong or missing.";
-    throw new HarvesterError(
-      "FORMAT_MISMATCH",
-      `the reply is ${isHtml ? "an HTML page" : description}, not ${format}`,
-      hint,
-    );
-  }
-  const document = await traits.documentOf?.({ text, bytes }, expected.records_path);
+  const content = await contentOfBody(reply.body);
+  const identity = await identify(content, encoding, notify, earlier);
+  const isDeclaredXml = /^\s*<\?xml/.test(content.head.bytes.toString("latin1", 0, 100));
+  const isHtml = /html/i.test(type) && identity.format === "xml" && !isDeclaredXml;
+  return { format, identity: isHtml ? { format: "other", description: "an HTML page" } : identity };
+}
+
+export async function envelopeOf(reply: SpooledReply, expected: Expectation = {}, notify?: Notify): Promise<Envelope> {
+  if (reply.body.size === 0) return new Envelope(reply, expected.format ?? announcedFormat(reply));
+  const { format, identity } = await identifyReply(reply, expected, notify);
+  const { text } = identity;
+  const traits = FORMATS[format].replies;
+  if (!text || (identity.format !== format && !traits.isProvedByDocument)) throw mismatch(format, identity);
+  const wanted = (expected.paths ?? []).flatMap((path) =>
+    path === undefined || HEADER.test(path) ? [] : [path === WHOLE ? [] : stepsOf(path, traits.spellKey)],
+  );
+  const isLarge = reply.body.bytes === undefined;
+  const document = await traits.documentOf?.({ text, isLarge, wanted }, expected.records_path);
+  if (identity.format !== format && !document) throw mismatch(format, identity);
   return new Envelope(reply, format, text, document, traits.spellKey);
+}
+
+function mismatch(expected: ReplyFormat, { format, description, text }: Identity): HarvesterError {
+  const hint = text
+    ? `If that is the data, set format to "${format}".`
+    : "Check the URL. A sign-in page means that auth is wrong or missing.";
+  return new HarvesterError("FORMAT_MISMATCH", `the reply is ${description}, not ${expected}`, hint);
 }

@@ -1,3 +1,4 @@
+import { headOf } from "../content.js";
 import type { MessageTraits, ReplyTraits, TextFormat } from "../format.js";
 import { isJsonLines } from "./lines.js";
 import { JsonDocument } from "./lookup.js";
@@ -26,8 +27,13 @@ export const json: TextFormat & { replies: ReplyTraits; messages: MessageTraits 
   replies: {
     infersTypes: false,
     charset: "utf-8",
-    accepts: (bytes) => JsonDocument.of(bytes) !== undefined,
-    documentOf: ({ bytes }) => Promise.resolve(JsonDocument.of(bytes)),
+    isProvedByDocument: true,
+    async documentOf({ text, isLarge, wanted }) {
+      if (!isLarge) return JsonDocument.of((await headOf(text.chunks(), Infinity, true)).bytes);
+      const { abridgeJson } = await import("./abridge.js");
+      const abridged = await abridgeJson(text.chunks(), wanted);
+      return abridged && JsonDocument.of(abridged.bytes, abridged.omitted);
+    },
     lines: { contentType: /(nd-?json|json-?l(ines)?)\b/i, path: /\.(ndjson|jsonl)(\.gz)?$/i },
   },
   messages: {

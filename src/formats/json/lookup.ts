@@ -1,4 +1,4 @@
-import { EACH, type PathStep } from "../../lib/path.js";
+import { EACH, formatPath, type PathStep } from "../../lib/path.js";
 import { CLOSE_BRACE, CLOSE_BRACKET, COMMA, OPEN_BRACE, OPEN_BRACKET } from "../ascii.js";
 import { WINDOW_BYTES } from "./copier-layout.js";
 import { RecordCopier } from "./record-copier.js";
@@ -16,14 +16,17 @@ export class JsonDocument {
   /** The top-level object's members. Cached, since finding one means scanning past the records. */
   private top?: [PathStep, number][];
 
-  private constructor(private readonly bytes: Buffer) {
+  private constructor(
+    private readonly bytes: Buffer,
+    private readonly omitted?: Map<string, number>,
+  ) {
     this.start = skipSpace(bytes, 0);
     if (bytes.length >= MIN_KERNEL_BYTES && bytes.length <= WINDOW_BYTES) this.copier = RecordCopier.for([]);
   }
 
-  /** Undefined unless the bytes are one JSON value. */
-  static of(bytes: Buffer): JsonDocument | undefined {
-    const document = new JsonDocument(bytes);
+  /** Undefined unless the bytes are one JSON value. `omitted` is given for an abridged document. */
+  static of(bytes: Buffer, omitted?: Map<string, number>): JsonDocument | undefined {
+    const document = new JsonDocument(bytes, omitted);
     const end = document.endOf(document.start);
     return end >= 0 && skipSpace(bytes, end) === bytes.length ? document : undefined;
   }
@@ -51,6 +54,15 @@ export class JsonDocument {
     const end = this.endOf(start);
     const compact = Buffer.allocUnsafe(end - start);
     return parseTree(compact.toString("utf8", 0, copyCompact(bytes, start, end, compact, 0)));
+  }
+
+  has(path: readonly PathStep[]): boolean {
+    return this.find(this.start, path) !== undefined;
+  }
+
+  /** How many elements the list at a path has lost through abridging. */
+  omittedAt(path: readonly PathStep[]): number {
+    return this.omitted?.get(formatPath(path)) ?? 0;
   }
 
   /** The keys of the object at a path. */

@@ -1,8 +1,10 @@
 import { XMLParser } from "fast-xml-parser";
 import { pathKeys } from "../../lib/path.js";
+import { headOf } from "../content.js";
+import type { ReplyText } from "../format.js";
 import { JsonDocument } from "../json/lookup.js";
 import { DEFAULT_TUNING } from "../read-context.js";
-import type { Text } from "../text.js";
+import { abridgeXml } from "./abridge.js";
 import { parseNil } from "./nil.js";
 import { surveyXml } from "./pass.js";
 import { localName, Shape } from "./shapes.js";
@@ -12,12 +14,14 @@ const GUARD = "\u0001";
 
 /** Checks that a reply is well-formed XML, and gives what lies around its records. */
 export async function xmlDocumentOf(
-  { text, bytes }: { text: Text; bytes: Buffer },
+  { text, isLarge, wanted }: ReplyText,
   recordsPath?: string,
 ): Promise<JsonDocument | undefined> {
   const path = recordsPath === undefined ? [] : pathKeys(recordsPath);
   await surveyXml(text, { top: new Shape(""), path }, DEFAULT_TUNING);
-  return JsonDocument.of(Buffer.from(xmlEnvelope(bytes.toString(), path)));
+  const abridged = isLarge ? await abridgeXml(text.chunks(), wanted) : undefined;
+  const { bytes } = abridged ?? (await headOf(text.chunks(), Infinity, true));
+  return JsonDocument.of(Buffer.from(xmlEnvelope(bytes.toString(), path)), abridged?.omitted);
 }
 
 /**

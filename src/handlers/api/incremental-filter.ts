@@ -66,7 +66,7 @@ export class IncrementalFilter {
   }
 
   /** Filters one page. A time cursor at or after `unsafeFrom` does not raise the high watermark. */
-  *filter({ page, reply, token }: Fetched, unsafeFrom: number): Generator<Block> {
+  async *filter({ page, reply, token }: Fetched, unsafeFrom: number): AsyncGenerator<Block> {
     const { pagination } = this.source;
     const keyset = pagination?.type === "keyset" ? pathKeys(pagination.cursor_path) : undefined;
     const isInferred = reply.traits.infersTypes;
@@ -76,15 +76,13 @@ export class IncrementalFilter {
       return this.isNew({ record, isAtToken, isInferred }, unsafeFrom);
     };
     const isQuick = this.rules.fastPath && !isInferred && this.deduplicators.length === 1;
-    let firstLines: Buffer | undefined;
-    for (const block of page.blocks) {
+    for await (const block of page.blocks()) {
       const kept = new KeptRecords(block);
       if (isQuick) this.filterDigested(block.lines, kept, isNewLine, unsafeFrom);
       else filterParsed(block.lines, kept, isNewLine);
       const rejects = block.rejects.filter(({ raw }) => this.isNewToAll((one) => one.meetByContent(raw, Infinity)));
       this.state.skipped += block.count - kept.count + block.rejects.length - rejects.length;
-      if (block.count > 0) firstLines ??= block.lines;
-      if (firstLines) this.checkPaths(firstLines);
+      if (block.count > 0) this.checkPaths(page.sample[0]!);
       yield kept.toBlock(rejects);
     }
   }
@@ -164,12 +162,12 @@ export class IncrementalFilter {
       if (!found.includes(path) && valueIn(record, keys) !== undefined) found.push(path);
   }
 
-  private checkPaths(firstLines: Buffer): void {
+  private checkPaths(firstRecord: string): void {
     const missing = [...this.paths.keys()].find((path) => !this.state.found.includes(path));
     if (missing === undefined) return;
     const [code, setting] =
       missing === this.cursorPath ? ["CURSOR_NOT_FOUND", "source.incremental.cursor_path"] : ["KEY_NOT_FOUND", "key"];
-    const sample = treeOf(firstLines.toString("utf8", 0, firstLines.indexOf(LF)));
+    const sample = treeOf(firstRecord);
     const keys = quoteAll(sample instanceof Map ? sample.keys() : []) || "none";
     throw new HarvesterError(
       code,

@@ -1,5 +1,6 @@
 import type { HttpClient } from "../../clients/http/client.js";
-import { HttpError, type HttpReply, type HttpRequest, withParam } from "../../clients/http/message.js";
+import { HttpError, type HttpRequest, withParam } from "../../clients/http/message.js";
+import type { SpooledReply } from "../../clients/http/reply-body.js";
 import { plainName, TROUBLE } from "../../clients/replies/wording.js";
 import type { Notify } from "../../formats/read-context.js";
 import { codeOf, messageOf } from "../../lib/problem.js";
@@ -12,7 +13,7 @@ const REFUSALS = [400, 401, 403, 404, 422];
 
 /** Reads the replies of one link. */
 export interface LinkReader<Read> {
-  read(reply: HttpReply): Promise<Read>;
+  read(reply: SpooledReply): Promise<Read>;
   /** Whether a reply that parsed is nevertheless not the next page. */
   isAstray(read: Read): boolean;
 }
@@ -56,7 +57,7 @@ export class NextLinks {
 }
 
 /** Reports query parameters dropped by a redirect that only respells the path, as from `/items` to `/items/`. */
-export function reportRedirect(request: HttpRequest, reply: HttpReply, notify: Notify): void {
+export function reportRedirect(request: HttpRequest, reply: SpooledReply, notify: Notify): void {
   const dropped = isSamePath(request.url, reply.url) ? droppedParams(request.url, reply.url) : [];
   if (dropped.length > 0) notify("API_QUERY_DROPPED", droppedMessage("A redirect", dropped));
 }

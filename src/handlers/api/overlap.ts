@@ -6,16 +6,15 @@ const RECORDS_COMPARED = 100;
 /**
  * Whether any of a page's first records is also on the previous page, a sign that the pages shifted or were reordered.
  */
-export function overlap(before: Page, page: Page): boolean {
-  const lines = page.blocks.find(({ count }) => count > 0)?.lines;
-  if (!lines) return false;
-  const firsts = lines.subarray(0, leadingLines(lines, (n) => n <= RECORDS_COMPARED).end);
+export async function overlap(before: Page, page: Page): Promise<boolean> {
+  const firsts = await firstRecordsOf(page);
+  if (!firsts) return false;
   const checksums = new Set<number>();
   forEachChecksum(firsts, (checksum) => checksums.add(checksum));
 
   // Only a line with a matching checksum is decoded and compared.
   const candidates = new Set<string>();
-  for (const { lines } of before.blocks) {
+  for await (const { lines } of before.blocks()) {
     forEachChecksum(lines, (checksum, start, end) => {
       if (checksums.has(checksum)) candidates.add(lines.toString("latin1", start, end));
     });
@@ -25,6 +24,13 @@ export function overlap(before: Page, page: Page): boolean {
     .toString("latin1")
     .split("\n")
     .some((line) => candidates.has(line));
+}
+
+async function firstRecordsOf(page: Page): Promise<Buffer | undefined> {
+  for await (const { lines, count } of page.blocks()) {
+    if (count > 0) return Buffer.from(lines.subarray(0, leadingLines(lines, (n) => n <= RECORDS_COMPARED).end));
+  }
+  return undefined;
 }
 
 function forEachChecksum(lines: Buffer, visit: (checksum: number, start: number, end: number) => void): void {

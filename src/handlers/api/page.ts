@@ -1,21 +1,24 @@
-import { createHash } from "node:crypto";
 import { serverWordsIn } from "../../clients/http/status.js";
 import { checkWholeReply, holdsNoData, saysNoData } from "../../clients/replies/reply-errors.js";
 import type { Envelope } from "../../clients/session/envelope.js";
-import { LF } from "../../formats/ascii.js";
 import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
 import { type Block, DEFAULT_TUNING, type ReadContext } from "../../formats/read-context.js";
 import { FORMATS } from "../../formats/registry.js";
 import { recordEncoding } from "../../formats/text.js";
+import { LIMITS } from "../../lib/limits.js";
 import { EACH } from "../../lib/path.js";
 import { codeOf, HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api.js";
 import type { Origin } from "../../schema/stored/reject.js";
+import { PageSummary } from "./page-summary.js";
 
-/** The records of one reply. Its blocks own their memory. */
+/** The records of one reply, which has been read to its end and found sound. */
 export interface Page {
-  blocks: Block[];
+  /** Starts anew on each call. A small page is held. A large one is read again, so its reply must still be open. */
+  blocks(): AsyncIterable<Block> | Iterable<Block>;
+  /** The first records, as JSON. */
+  sample: string[];
   /** The number of records, including rejects. */
   count: number;
   /** Whether the reply had no place for records at all, which `records_optional` allows. */
@@ -29,6 +32,10 @@ export interface Page {
 
 /** A larger reply is taken for data under another path, and is not searched for an error message. */
 const MAX_EXPLAINED_BYTES = 4096;
+/** A small reply is not held either if its records take this many times the memory that a reply may. */
+const MAX_GROWTH = 4;
+/** About how much memory a reject or a copied origin takes. */
+const ORIGIN_BYTES = 256;
 
 /** Parses a reply with the file reader for its format. The inferred schema is written back to `readContext`. */
 export async function readPage(
@@ -52,7 +59,7 @@ export async function readPage(
   }
   if (source.records_path === undefined) checkPlainList(reply);
   // The cursor and the key may be among the fields that are dropped later.
-  const own: ReadContext = {
+  const before: ReadContext = {
     ...readContext,
     options: { ...readContext.options, format },
     fields: undefined,
@@ -60,39 +67,48 @@ export async function readPage(
     tuning: { ...DEFAULT_TUNING, fastPath: readContext.tuning.fastPath },
     mayStartOver: false,
   };
-  const blocks: Block[] = [];
-  const hash = createHash("sha256");
-  let count = 0;
-  let lacksList = false;
+  const own = { ...before };
+  const input = text && !saysNone ? { text, name: "", isOneDocument: reply.document !== undefined } : undefined;
+  const read = (context: ReadContext): AsyncIterable<Block> | Block[] =>
+    input ? FORMATS[format].read(input, context) : [];
   const place = ({ position, raw }: Origin): Origin => ({
     position: { page: number, ...position },
     raw,
     table: own.table,
   });
+  const onPage = (block: Block): Block => ({
+    lines: block.lines,
+    count: block.count,
+    rejects: block.rejects.map((reject) => ({ ...reject, ...place(reject) })),
+    origin: (index) => place(block.origin(index)),
+  });
+  const summary = new PageSummary();
+  /** Undefined once the page has proved too large to hold. */
+  let held: Block[] | undefined = (text?.size ?? 0) <= LIMITS.replyInMemoryBytes ? [] : undefined;
+  let heldBytes = 0;
+  /** The resume token of the first block. With it, a reader need not infer the types again. */
+  let bookmark: unknown;
+  let lacksList = false;
+  async function* readAgain(): AsyncGenerator<Block> {
+    for await (const block of read({ ...before, bookmark, notify: () => undefined })) yield onPage(block);
+  }
   try {
-    const input = text && { text, name: "", isOneDocument: reply.document !== undefined };
-    const records = input && !saysNone ? FORMATS[format].read(input, own) : [];
-    for await (const block of records) {
+    for await (const block of read(own)) {
+      bookmark ??= block.bookmark;
+      await summary.add(block);
       const isOnlyBlock = reply.document && text!.head.complete;
-      const lines = isOnlyBlock ? block.lines : Buffer.from(block.lines);
-      // Origins point into memory that the reader reuses for its next block, so capture them now if one may follow.
-      const capturesOrigins = own.keepsOrigins && !isOnlyBlock;
-      const origins = capturesOrigins ? Array.from({ length: block.count }, (_, index) => block.origin(index)) : [];
-      blocks.push({
-        lines,
-        count: block.count,
-        rejects: block.rejects.map((reject) => ({ ...reject, ...place(reject) })),
-        origin: (index) => place(origins[index] ?? block.origin(index)),
-      });
-      hash.update(lines).update(block.rejects.map(({ raw }) => raw).join("\n"));
-      count += block.count + block.rejects.length;
+      const origins = block.rejects.length + (own.keepsOrigins && !isOnlyBlock ? block.count : 0);
+      heldBytes += block.lines.length + ORIGIN_BYTES * origins;
+      if (heldBytes > MAX_GROWTH * LIMITS.replyInMemoryBytes) held = undefined;
+      held?.push(onPage(isOnlyBlock ? block : copyOf(block, own.keepsOrigins)));
     }
-    if (count === 0 && text) await traits.checkEmpty?.(readContext.inferred, own);
+    if (summary.count === 0 && text) await traits.checkEmpty?.(readContext.inferred, own);
   } catch (error) {
     if (codeOf(error) !== "RECORDS_PATH_NOT_FOUND") throw error;
     if (!source.records_optional) throw withReason(error as HarvesterError, reply);
     lacksList = true;
   }
+  const { count, sample, lastLine } = summary;
   if (count === 0 && source.records_optional && source.records_path !== undefined)
     lacksList ||= reply.get(source.records_path) === "null";
   if (count > 0 || (traits.infersFromEmptyList && !lacksList)) {
@@ -100,8 +116,30 @@ export async function readPage(
     readContext.inferred = own.inferred;
     readContext.pinsApplied = own.pinsApplied;
   }
-  const digest = hash.digest("base64url").slice(0, 22);
-  return { blocks, count, decoded: own.decoded, lacksList, digest, lastRecord: () => lastRecordOf(blocks) };
+  return {
+    blocks: () => held ?? untilListLacks(readAgain()),
+    sample,
+    count,
+    decoded: own.decoded,
+    lacksList,
+    digest: summary.digest(),
+    lastRecord: () => lastLine && treeOf(lastLine.toString()),
+  };
+}
+
+/** A block that outlasts its reader's next one, which reuses the memory of the lines and of their origins. */
+function copyOf(block: Block, keepsOrigins: boolean): Block {
+  const origins = keepsOrigins ? Array.from({ length: block.count }, (_, index) => block.origin(index)) : [];
+  return { ...block, lines: Buffer.from(block.lines), origin: (index) => origins[index] ?? block.origin(index) };
+}
+
+/** A second reading meets the same lack of a list as the first, which `records_optional` has allowed. */
+async function* untilListLacks(blocks: AsyncIterable<Block>): AsyncGenerator<Block> {
+  try {
+    yield* blocks;
+  } catch (error) {
+    if (codeOf(error) !== "RECORDS_PATH_NOT_FOUND") throw error;
+  }
 }
 
 /**
@@ -135,11 +173,6 @@ function withReason(error: HarvesterError, { document, text }: Envelope): Harves
   const reason = serverWordsIn(JSON.parse(stringifyTree(document.get([])!)));
   if (reason) error.message += `. It says: ${quote(reason)}`;
   return error;
-}
-
-function lastRecordOf(blocks: Block[]): JsonTree | undefined {
-  const lines = blocks.findLast(({ count }) => count > 0)?.lines;
-  return lines && treeOf(lines.toString("utf8", lines.lastIndexOf(LF, -2) + 1, lines.length - 1));
 }
 
 /** A record with two values for one key is left as it is, and counts as having no fields. */

@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
-import { HttpError, type HttpReply } from "../../clients/http/message.js";
+import { HttpError } from "../../clients/http/message.js";
+import { release, type SpooledReply } from "../../clients/http/reply-body.js";
 import { checkEmptyPage, checkErrorPath, checkUsualSigns, holdsNoData } from "../../clients/replies/reply-errors.js";
 import { statusesInPlaceOfData } from "../../clients/replies/statuses.js";
 import { HIDDEN } from "../../clients/secret-spellings.js";
@@ -11,7 +12,7 @@ import type { Pagination } from "../../schema/sources/api.js";
 import type { ApiContext } from "./api-context.js";
 import { NextLinks, reportRedirect } from "./next-link.js";
 import { type Page, readPage } from "./page.js";
-import { nextPage, pageRequest, type PageToken } from "./pagination.js";
+import { nextPage, pageRequest, type PageToken, replyPathsOf } from "./pagination.js";
 import { afterPage, afterRepeat, isPastLastPage, type PaginationState, seemsAtEnd } from "./pagination-state.js";
 import type { PollRequests } from "./poll-requests.js";
 
@@ -35,6 +36,8 @@ export class Pages {
   /** After a page of JSON Lines, a page with one object is a list too, whatever its Content-Type. */
   private hasMetLines = false;
   private readonly links: NextLinks;
+  /** The replies that have not been released, the oldest first. */
+  private readonly answers: SpooledReply[] = [];
 
   constructor(
     private readonly api: ApiContext,
@@ -45,7 +48,23 @@ export class Pages {
     this.links = new NextLinks(api.connection.client);
   }
 
+  /** A page can be read until the one after the next is asked for. */
   async *read(readContext: ReadContext): AsyncGenerator<Fetched> {
+    try {
+      for await (const fetched of this.walkPages(readContext)) {
+        yield fetched;
+        await this.releaseAllBut(1);
+      }
+    } finally {
+      await this.releaseAllBut(0);
+    }
+  }
+
+  private async releaseAllBut(count: number): Promise<void> {
+    for (const answer of this.answers.splice(0, this.answers.length - count)) await release(answer);
+  }
+
+  private async *walkPages(readContext: ReadContext): AsyncGenerator<Fetched> {
     const { pagination } = this;
     while (!this.walk.end) {
       const { token } = this.walk;
@@ -80,7 +99,7 @@ export class Pages {
     const { token, pages } = this.walk;
     const { url, params } = pageRequest(this.pagination, token);
     const request = this.pollRequests.request(params, pages === 0);
-    const read = (answer: HttpReply): Promise<Fetched | undefined> => this.readAnswer(answer, readContext);
+    const read = (answer: SpooledReply): Promise<Fetched | undefined> => this.readAnswer(answer, readContext);
     const isAstray = (fetched?: Fetched): boolean => fetched !== undefined && this.isAstray(fetched);
     if (url) return this.links.follow(url, request, { read, isAstray }, readContext.notify);
     const answer = await connection.client.call(request);
@@ -95,13 +114,15 @@ export class Pages {
     return this.seen.has(page.digest) || (step.kind === "next" && step.token === token);
   }
 
-  private async readAnswer(answer: HttpReply, readContext: ReadContext): Promise<Fetched | undefined> {
+  private async readAnswer(answer: SpooledReply, readContext: ReadContext): Promise<Fetched | undefined> {
     const { source, secrets } = this.api;
     const { token, pages } = this.walk;
-    this.bytes += answer.body.length;
-    if (pages === 0) this.pollRequests.seeFirstReply(answer);
+    this.answers.push(answer);
+    this.bytes += answer.body.size;
+    if (pages === 0) await this.pollRequests.seeFirstReply(answer);
     if (this.pollRequests.isUnchanged) return undefined;
-    const expected = { ...source, earlierEncoding: readContext.inferred.encoding };
+    const paths = [source.error_path, ...replyPathsOf(this.pagination)];
+    const expected = { ...source, paths, earlierEncoding: readContext.inferred.encoding };
     const reply = await envelopeOf(answer, expected, readContext.notify);
     reply.isLines ||= this.hasMetLines;
     const { redact } = secrets;
@@ -114,11 +135,16 @@ export class Pages {
     this.hasMetLines ||= reply.traits.lines !== undefined && !reply.document && page.count > 1;
     if (page.count === 0) checkEmptyPage(reply, source, redact);
     const { unredactedBody } = answer;
-    if (unredactedBody && page.blocks.some(({ lines }) => lines.includes(HIDDEN)))
+    if (unredactedBody && (await hasHiddenSecret(page)))
       readContext.notify(SECRET_IN_DATA.code, SECRET_IN_DATA.message);
     const unredacted = unredactedBody ? await envelopeOf({ ...answer, body: unredactedBody }, expected) : reply;
     return { reply, unredacted, token, page, followsLastPage: seemsAtEnd(this.walk, this.pagination) };
   }
+}
+
+async function hasHiddenSecret(page: Page): Promise<boolean> {
+  for await (const { lines } of page.blocks()) if (lines.includes(HIDDEN)) return true;
+  return false;
 }
 
 function digestOf(token: string): string {

@@ -33,6 +33,13 @@ export function isToldInBody(pagination: Pagination): boolean {
   return !Object.values(pagination).some((value) => /^(header:|link-header$)/i.test(String(value)));
 }
 
+/** The paths that pagination looks up in a reply. */
+export function replyPathsOf(pagination: Pagination): (string | undefined)[] {
+  const checks = [pagination.total_path, pagination.has_more_path];
+  if (pagination.type === "cursor") return [...checks, pagination.cursor_path];
+  return pagination.type === "next-url" ? [...checks, pagination.next_path] : checks;
+}
+
 export function firstToken(pagination: Pagination): PageToken {
   if (pagination.type === "page") return String(pagination.start ?? 1);
   return pagination.type === "offset" ? String(pagination.start ?? 0) : undefined;

@@ -1,4 +1,5 @@
-import type { HttpReply, HttpRequest } from "../../clients/http/message.js";
+import type { HttpRequest } from "../../clients/http/message.js";
+import type { SpooledReply } from "../../clients/http/reply-body.js";
 import { type Param, RequestBuilder, type Values } from "../../clients/session/request.js";
 import { digest } from "../../lib/digest.js";
 import type { ApiContext } from "./api-context.js";
@@ -51,9 +52,9 @@ export class PollRequests {
     return { ...request, headers: { ...request.headers, ...conditionalHeaders(this.last) } };
   }
 
-  seeFirstReply(reply: HttpReply): void {
+  async seeFirstReply(reply: SpooledReply): Promise<void> {
     const { asked, last } = this;
-    if (asked !== undefined) this.validators = reply.status === 304 ? last : validatorsOf(reply, asked);
+    if (asked !== undefined) this.validators = reply.status === 304 ? last : await validatorsOf(reply, asked);
     this.isUnchanged = last !== undefined && isSameReply(last, this.validators);
   }
 }

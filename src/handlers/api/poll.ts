@@ -1,4 +1,6 @@
 import { randomInt } from "node:crypto";
+import { Readable } from "node:stream";
+import { finished } from "node:stream/promises";
 import { addressOf, HttpError } from "../../clients/http/message.js";
 import { doubtsAbout, lastWordOf } from "../../clients/replies/more-pages.js";
 import { cutShortSearch, errorsBesideData } from "../../clients/replies/reply-errors.js";
@@ -15,7 +17,7 @@ import type { BatchResult, Resumed, SourceBatch } from "../stream-source.js";
 import type { ApiContext } from "./api-context.js";
 import { identitiesOf, type Identity } from "./deduplicator.js";
 import { doubtAboutEmpty } from "./empty-reply.js";
-import { IncrementalFilter, isAtOrAfter } from "./incremental-filter.js";
+import { type FilteredPage, IncrementalFilter, isAtOrAfter } from "./incremental-filter.js";
 import { overlap } from "./overlap.js";
 import type { Page } from "./page.js";
 import { type Fetched, Pages } from "./pages.js";
@@ -178,7 +180,7 @@ export class Poll implements SourceBatch {
       number: randomInt(1, 2 ** 32),
       walk: newPaginationState(this.pagination),
       window: { start, end: [start, wholeSeconds(now)].sort()[1]! },
-      sifted: { skipped: 0, distinct: 0, changed: 0, found: [] },
+      sifted: noTotals(),
     };
   }
 
@@ -201,29 +203,28 @@ export class Poll implements SourceBatch {
     }
     pages.takeNotes();
     const needsSifting = this.movesOn || api.config.key || pagination.type === "keyset";
-    const { dedupeIndex, identities, start } = this;
-    const incrementalFilter = new IncrementalFilter(
-      api.source,
-      { dedupeIndex, identities, cursors: api.cursors, floor: start.floor, fastPath: readContext.tuning.fastPath },
-      place.sifted,
-    );
+    const incrementalFilter = this.newFilter(this.dedupeIndex, place.sifted, readContext);
 
     let before: Page | undefined;
     for await (const fetched of pages.read(readContext)) {
-      if (!api.config.key && pagination.type !== "keyset") place.overlaps ||= before && overlap(before, fetched.page);
+      if (!api.config.key && pagination.type !== "keyset")
+        place.overlaps ||= before && (await overlap(before, fetched.page));
       before = fetched.page;
       this.inspect(fetched, readContext.notify);
       if (pages.walk.pages === 1) this.inspectFirst(fetched);
       else if (pages.walk.end) place.lastWord = lastWordOf(fetched.reply, fetched.page.count, api.source);
       if (!needsSifting) place.sifted.distinct += fetched.page.count;
-      const blocks = needsSifting
-        ? incrementalFilter.filter(fetched, this.unsafeFrom(pages.walk))
-        : fetched.page.blocks;
-      if (api.isSample) return yield* this.sample([...blocks], readContext.notify);
-      yield* blocks;
+      if (api.isSample) return yield* this.sample(fetched, needsSifting ? incrementalFilter : undefined, readContext);
+      yield* needsSifting ? incrementalFilter.filter(fetched, this.unsafeFrom(pages.walk)) : fetched.page.blocks();
       if (!pages.walk.end) yield { ...new BlockBuilder().take(), bookmark: true };
     }
     reportDoubts(pages.walk, api.config, place, readContext.notify);
+  }
+
+  private newFilter(dedupeIndex: DedupeIndex, totals: FilteredPage, { tuning }: ReadContext): IncrementalFilter {
+    const { api, identities, start } = this;
+    const rules = { dedupeIndex, identities, cursors: api.cursors, floor: start.floor, fastPath: tuning.fastPath };
+    return new IncrementalFilter(api.source, rules, totals);
   }
 
   /**
@@ -270,11 +271,21 @@ export class Poll implements SourceBatch {
   }
 
   /** A preview has no final state such as "partial", so a problem that would make a run partial becomes a notice. */
-  private *sample(blocks: Block[], notify: Notify): Generator<Block, void> {
+  private async *sample(
+    fetched: Fetched,
+    filter: IncrementalFilter | undefined,
+    readContext: ReadContext,
+  ): AsyncGenerator<Block, void> {
     const { walk } = this.pages!;
+    const { notify } = readContext;
+    const unsafeFrom = this.unsafeFrom(walk);
+    // A preview may stop at any block, so the distinct records are counted in a pass of their own.
+    if (filter) await finished(Readable.from(filter.filter(fetched, unsafeFrom)).resume());
     const problem = walk.end?.kind === "done" ? shortfallOf(walk, this.pagination, this.place) : this.place.flaw;
     if (problem) notify(problem.code, `A run would be partial: ${problem.message}. ${problem.hint}`);
-    yield* blocks;
+    yield* filter
+      ? this.newFilter(new DedupeIndex(this.place.number), noTotals(), readContext).filter(fetched, unsafeFrom)
+      : fetched.page.blocks();
   }
 
   private inspectFirst({ reply, page }: Fetched): void {
@@ -295,6 +306,10 @@ export class Poll implements SourceBatch {
   private *remembered(keeps: (mark: number) => boolean): Generator<StoredApiStateLine> {
     for (const rows of this.dedupeIndex.lines(keeps)) yield { rows };
   }
+}
+
+function noTotals(): FilteredPage {
+  return { skipped: 0, distinct: 0, changed: 0, found: [] };
 }
 
 function wholeSeconds(time: number): string {

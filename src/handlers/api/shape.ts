@@ -10,7 +10,6 @@ import {
   TROUBLE,
 } from "../../clients/replies/wording.js";
 import type { Envelope } from "../../clients/session/envelope.js";
-import { leadingLines, linesOf } from "../../formats/ascii.js";
 import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { digest } from "../../lib/digest.js";
 import { HarvesterError } from "../../lib/problem.js";
@@ -49,7 +48,6 @@ export interface ShapeRules {
 
 export const SHAPE_HINT = 'If such replies are right, set "check_shape": false in the source.';
 
-const RECORDS_SAMPLED = 20;
 const NAMES_KEPT = 40;
 const KINDS_KEPT = 20;
 
@@ -59,7 +57,7 @@ export function knownShape(stored: ReplyShape | undefined, source: ApiSource): R
 
 /** Returns the known shape, extended by a poll's first page with records. */
 export function shapeWith(known: ReplyShape | undefined, reply: Envelope, page: Page, source: ApiSource): ReplyShape {
-  const records = sampleOf(page, RECORDS_SAMPLED).map((line) => treeOf(line));
+  const records = page.sample.map((line) => treeOf(line));
   const names = fieldNamesOf(records);
   const ownNames = names.filter((name) => !isCommon(name));
   const kind = digestsOf(ownNames.length > 0 ? ownNames : names);
@@ -84,7 +82,7 @@ export function shapeWith(known: ReplyShape | undefined, reply: Envelope, page: 
 export function checkShape(reply: Envelope, page: Page, source: ApiSource, rules: ShapeRules): string | undefined {
   if (page.count > 1 && !rules.replaces) return undefined;
   const { known } = rules;
-  const lines = sampleOf(page, RECORDS_SAMPLED);
+  const lines = page.sample;
   const [first = ""] = lines;
   const names = fieldNamesOf(lines.map((line) => treeOf(line)));
   const isWhole = isWholeRecord(reply, source);
@@ -186,11 +184,6 @@ function namesIn(record: JsonTree): string[] {
   const only = record.size === 1 ? record.get(key) : undefined;
   const isRoot = only instanceof Map && only.size > 0 && /^(\w+:)?(r|root|rsp|response|reply|\w+Response)$/i.test(key);
   return isRoot ? namesIn(only) : [...record.keys()];
-}
-
-function sampleOf({ blocks }: Page, count: number): string[] {
-  const lines = blocks.find((block) => block.count > 0)?.lines;
-  return lines ? linesOf(lines.subarray(0, leadingLines(lines, (n) => n <= count).end)) : [];
 }
 
 function digestsOf(names: string[], earlier: string[] = []): string[] {

@@ -1,5 +1,4 @@
-import { hash } from "node:crypto";
-import type { HttpReply } from "../../clients/http/message.js";
+import type { SpooledReply } from "../../clients/http/reply-body.js";
 
 /**
  * Cache validators (ETag, Last-Modified and a body hash), to detect that a reply has not changed since the last poll.
@@ -17,11 +16,11 @@ export interface Validators {
   content: string;
 }
 
-export function validatorsOf({ headers, body }: HttpReply, request: string): Validators | undefined {
+export async function validatorsOf({ headers, body }: SpooledReply, request: string): Promise<Validators | undefined> {
   const { etag, "last-modified": last_modified, date } = headers;
   if (!etag && !last_modified) return undefined;
   const is_settled = !(Date.parse(date ?? "") <= Date.parse(last_modified ?? ""));
-  return { request, etag, last_modified, is_settled, content: hash("sha256", body, "base64url") };
+  return { request, etag, last_modified, is_settled, content: await body.sha256() };
 }
 
 export function conditionalHeaders({ etag, last_modified, is_settled }: Validators): Record<string, string> {

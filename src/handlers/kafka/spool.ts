@@ -1,7 +1,7 @@
 import type { FileHandle } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { type Slice, type SliceChunks, writeSlice } from "../../formats/messages/slices.js";
-import { openScratchFile } from "../../formats/scratch-file.js";
+import { openScratchFile } from "../../lib/scratch-file.js";
 import { copyInto } from "../../lib/chunks.js";
 import { MIB } from "../../lib/limits.js";
 import { HarvesterError, messageOf } from "../../lib/problem.js";

@@ -6,7 +6,7 @@ import { sha256Of } from "../../formats/content.js";
 import { localInput } from "../../formats/local-input.js";
 import { Dataset } from "../../formats/partitions.js";
 import { readRecords } from "../../formats/read.js";
-import { withScratchPath } from "../../formats/scratch-file.js";
+import { withScratchPath } from "../../lib/scratch-file.js";
 import { globOf, type Matcher } from "../../lib/linear-regex.js";
 import { HarvesterError, StoreError, toProblem } from "../../lib/problem.js";
 import { millisecondsOf } from "../../lib/units.js";

@@ -1,7 +1,7 @@
 import { type Static, type TUnsafe, Type } from "@sinclair/typebox";
 import { byType, duration, oneOf, SCALAR, type Scalar, section, size, text } from "./building-blocks.js";
 
-export const CALL_DEFAULTS = { timeout: "60s", max_reply_size: "100MB", attempts: 5, delay: "500ms", max_wait: "1h" };
+export const CALL_DEFAULTS = { timeout: "60s", max_reply_size: "1GB", attempts: 5, delay: "500ms", max_wait: "1h" };
 
 /** Names of headers and parameters that hold credentials. */
 export const SECRET_NAME = /auth|token|key$|secret|pass|pwd|sig|cookie|session|credential|appid/i;

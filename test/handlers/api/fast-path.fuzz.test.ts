@@ -16,11 +16,12 @@ const joined = (...parts) => fc.tuple(...parts).map((texts) => texts.join(""));
 
 function pageOf(lines) {
   const bytes = Buffer.from(lines.map((line) => `${line}\n`).join(""));
-  return { blocks: [{ lines: bytes, count: lines.length, rejects: [], origin: (index) => ({ raw: lines[index] }) }] };
+  const block = { lines: bytes, count: lines.length, rejects: [], origin: (index) => ({ raw: lines[index] }) };
+  return { blocks: () => [block], sample: lines };
 }
 
 /** Plays polls of pages of lines, and returns all that the filter gives and stores. */
-function play(polls, { number = 0, key = ["id"], fields = [], incremental, pagination, floor, token }, fastPath) {
+async function play(polls, { number = 0, key = ["id"], fields = [], incremental, pagination, floor, token }, fastPath) {
   const cursors = incremental && new CursorRules(incremental);
   const results = [];
   let stored = [];
@@ -34,7 +35,7 @@ function play(polls, { number = 0, key = ["id"], fields = [], incremental, pagin
     try {
       for (const lines of pages) {
         const fetched = { page: pageOf(lines), reply: { traits: { infersTypes: false } }, token };
-        for (const block of filter.filter(fetched, Date.UTC(2026, 2, 2))) {
+        for await (const block of filter.filter(fetched, Date.UTC(2026, 2, 2))) {
           const origins = Array.from({ length: block.count }, (_, index) => `${block.origin(index).raw}\n`);
           expect(origins.join("") === block.lines.toString(), "each origin is that of its line").toBe(true);
           results.push({ lines: block.lines.toString(), state: structuredClone(state) });
@@ -50,8 +51,8 @@ function play(polls, { number = 0, key = ["id"], fields = [], incremental, pagin
   return results;
 }
 
-function expectSame(polls, options) {
-  expect(play(polls, options, true)).toEqual(play(polls, options, false));
+async function expectSame(polls, options) {
+  expect(await play(polls, options, true)).toEqual(await play(polls, options, false));
 }
 
 describe("the incremental filter gives the same with and without its fast path", () => {
@@ -100,14 +101,14 @@ describe("the incremental filter gives the same with and without its fast path",
     token: oneOf(undefined, "1"),
   });
 
-  test("for random records that come again and again", () => {
+  test("for random records that come again and again", async () => {
     const polls = fc
       .array(fc.oneof(usual, usual, value), { minLength: 1, maxLength: 10 })
       .chain((records) => fc.array(fc.array(fc.array(oneOf(...records)), { maxLength: 3 }), { maxLength: 3 }));
-    check(fc.property(polls, options, expectSame), 600);
+    await check(fc.asyncProperty(polls, options, expectSame), 600);
   });
 
-  test("for records that are long, deep, or have ever new keys", () => {
+  test("for records that are long, deep, or have ever new keys", async () => {
     const keysOf = (id, length) => Array.from({ length: 200 }, (_, i) => [`${id}-${i}`.padEnd(length, "x"), i]);
     const lines = [
       `{"id":1,"a":[${"1,".repeat(60_000)}1]}`,
@@ -118,9 +119,9 @@ describe("the incremental filter gives the same with and without its fast path",
       `{"id":3,"a":${"[".repeat(70)}${"]".repeat(70)}}`,
       ...Array.from({ length: 120 }, (_, id) => objectOf([["id", id], ...keysOf(id, id < 90 ? 1 : 300)])),
     ];
-    expectSame([[lines, lines]], {});
-    expectSame([[lines]], { key: [] });
-    expectSame([[lines]], { fields: ["a.b"] });
+    await expectSame([[lines, lines]], {});
+    await expectSame([[lines]], { key: [] });
+    await expectSame([[lines]], { fields: ["a.b"] });
   });
 });
 
@@ -178,14 +179,14 @@ test("a batch of messages of any lengths gets the digests that Node gives", () =
   check(fc.property(fc.array(message, { maxLength: 20 }), expectDigests), 50);
 });
 
-test("pages overlap only if a line is the same, whatever its checksum", () => {
+test("pages overlap only if a line is the same, whatever its checksum", async () => {
   // The last bytes of a line are not in its checksum.
   const lines = fc.array(
     oneOf('{"id":1}', '{"id":10}', '{"id":100}', '{"id":101}', '{"id":1001}', '{"id":1002}', "1", "2"),
   );
-  check(
-    fc.property(lines, lines, (before, now) => {
-      expect(overlap(pageOf(before), pageOf(now))).toBe(now.some((line) => before.includes(line)));
+  await check(
+    fc.asyncProperty(lines, lines, async (before, now) => {
+      expect(await overlap(pageOf(before), pageOf(now))).toBe(now.some((line) => before.includes(line)));
     }),
   );
 });

@@ -1,0 +1,190 @@
+import { LIMITS } from "../../lib/limits.js";
+import { EACH, formatPath, type PathStep } from "../../lib/path.js";
+import { type Abridged, Abridgement, MIN_ELEMENTS, MIN_KEYS } from "../abridgement.js";
+import { CLOSE_BRACE, CLOSE_BRACKET, COLON, COMMA, OPEN_BRACE, OPEN_BRACKET, QUOTE } from "../ascii.js";
+import { JsonDocument } from "./lookup.js";
+import { INCOMPLETE, JsonScanner, skipSpace } from "./scanner.js";
+import { textOf } from "./tree.js";
+
+const END = -1;
+const CUT_TEXT = '"..."';
+
+class NotJson extends Error {}
+
+/**
+ * Copies a large JSON value without the tails of its long lists and objects, and without its long strings. The values
+ * at the `wanted` paths are kept whole. Undefined unless the text is one JSON value.
+ */
+export async function abridgeJson(
+  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
+  wanted: PathStep[][] = [],
+): Promise<Abridged | undefined> {
+  try {
+    return await new JsonAbridger(chunks, wanted).document();
+  } catch (error) {
+    if (error instanceof NotJson) return undefined;
+    throw error;
+  }
+}
+
+class JsonAbridger {
+  private readonly out = new Abridgement();
+  private readonly scanner = new JsonScanner();
+  private readonly source: AsyncGenerator<Buffer>;
+  /** The wanted paths that no value has had so far. `[]` stands for the first element that has the rest of a path. */
+  private readonly missing: Set<PathStep[]>;
+  private bytes = Buffer.alloc(0);
+  private at = 0;
+  private isLast = false;
+
+  constructor(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, wanted: PathStep[][]) {
+    this.source = (async function* () {
+      yield* chunks;
+    })();
+    this.missing = new Set(wanted);
+  }
+
+  async document(): Promise<Abridged> {
+    await this.value([], true);
+    if ((await this.peek()) !== END) throw new NotJson();
+    return this.out.result();
+  }
+
+  /** Checks and passes the value ahead. It is written if `isKept`. */
+  private async value(path: PathStep[], isKept: boolean): Promise<void> {
+    const { out } = this;
+    const first = await this.peek();
+    const isContainer = first === OPEN_BRACE || first === OPEN_BRACKET;
+    const isWanted = this.missingUnder(path).some(({ length }) => length === path.length);
+    const whole = await this.take(isContainer && !isWanted ? out.allowance : LIMITS.recordBytes);
+    if (whole) {
+      this.find(path, whole);
+      if (isKept) out.write(whole.length > out.allowance && !isWanted ? CUT_TEXT : whole);
+      return;
+    }
+    if (isWanted || !isContainer) throw Abridgement.tooLarge();
+    if (path.length >= LIMITS.nesting) throw new NotJson();
+    await (first === OPEN_BRACE ? this.object(path, isKept) : this.list(path, isKept));
+  }
+
+  private async object(path: PathStep[], isKept: boolean): Promise<void> {
+    const { out } = this;
+    const start = out.length;
+    if (isKept) out.write("{");
+    for (let count = 0; await this.nextMember(count, CLOSE_BRACE); count++) {
+      const key = await this.key();
+      const below = [...path, textOf(key)];
+      const hasRoom = count < MIN_KEYS || out.length - start < out.allowance;
+      const keeps = isKept && (hasRoom || this.missingUnder(below).length > 0);
+      if (keeps) out.write(count > 0 ? `,${key}:` : `${key}:`);
+      await this.value(below, keeps);
+    }
+    if (isKept) out.write("}");
+  }
+
+  private async list(path: PathStep[], isKept: boolean): Promise<void> {
+    const { out } = this;
+    const below: PathStep[] = [...path, EACH];
+    const start = out.length;
+    let omitted = 0;
+    if (isKept) out.write("[");
+    for (let count = 0; await this.nextMember(count, CLOSE_BRACKET); count++) {
+      const hasRoom = isKept && (count < MIN_ELEMENTS || out.length - start < out.allowance);
+      const isSearched = this.missingUnder(below).length > 0;
+      if (!hasRoom) omitted += this.skipElements(below);
+      const { length } = out;
+      const missing = this.missing.size;
+      if (hasRoom || isSearched) out.write(count > 0 ? "," : "");
+      await this.value(below, hasRoom || isSearched);
+      if (hasRoom || this.missing.size < missing) continue;
+      out.cutTo(length);
+      omitted++;
+    }
+    if (!isKept) return;
+    out.write("]");
+    out.omit(formatPath(path), omitted);
+  }
+
+  /** Passes the elements that are at hand, each with its comma, up to one that has a wanted path. Counts them. */
+  private skipElements(path: PathStep[]): number {
+    const { bytes, scanner } = this;
+    const rests = this.missingUnder(path).map((wanted) => wanted.slice(path.length));
+    for (let count = 0; ; count++) {
+      const end = scanner.scan(bytes, this.at, bytes.length);
+      const next = end < 0 ? bytes.length : skipSpace(bytes, end);
+      if (bytes[next] !== COMMA) return count;
+      if (rests.some((rest) => JsonDocument.of(bytes.subarray(this.at, end))!.has(rest))) return count;
+      this.at = next + 1;
+    }
+  }
+
+  private missingUnder(path: PathStep[]): PathStep[][] {
+    return [...this.missing].filter((wanted) => path.every((step, depth) => step === wanted[depth]));
+  }
+
+  /** Notes the wanted paths that lead into a value. */
+  private find(path: PathStep[], value: Buffer): void {
+    for (const wanted of this.missingUnder(path)) {
+      if (JsonDocument.of(value)!.has(wanted.slice(path.length))) this.missing.delete(wanted);
+    }
+  }
+
+  /** Passes the opening bracket or the comma before a member. False at the closing bracket, which it passes too. */
+  private async nextMember(count: number, closer: number): Promise<boolean> {
+    if (count === 0) this.at++;
+    const byte = await this.peek();
+    if (count === 0 && byte !== closer) return true;
+    if (byte !== closer && byte !== COMMA) throw new NotJson();
+    this.at++;
+    return byte === COMMA;
+  }
+
+  /** Passes a key and its colon, and gives the key as JSON. */
+  private async key(): Promise<string> {
+    const key = (await this.peek()) === QUOTE ? await this.take(LIMITS.recordBytes) : undefined;
+    if (!key || (await this.peek()) !== COLON) throw new NotJson();
+    this.at++;
+    return key.toString();
+  }
+
+  /** Passes the value ahead and gives it, unless it is longer than `maxBytes`. */
+  private async take(maxBytes: number): Promise<Buffer | undefined> {
+    for (;;) {
+      const { bytes, at } = this;
+      const stop = Math.min(bytes.length, at + maxBytes + 1);
+      const end = this.scanner.scan(bytes, at, stop);
+      const isAtEnd = this.isLast && stop === bytes.length;
+      // A number at the very end may go on in the next chunk.
+      if (end >= 0 && (end < stop || isAtEnd)) {
+        this.at = end;
+        return bytes.subarray(at, end);
+      }
+      if (end < 0 && (end !== INCOMPLETE || isAtEnd)) throw new NotJson();
+      if (stop - at > maxBytes) return undefined;
+      await this.readOn();
+    }
+  }
+
+  private async peek(): Promise<number> {
+    while ((this.at = skipSpace(this.bytes, this.at)) === this.bytes.length) {
+      if (this.isLast) return END;
+      await this.readOn();
+    }
+    return this.bytes[this.at]!;
+  }
+
+  /** At least doubles the unread bytes, which keeps the time for a long value linear. */
+  private async readOn(): Promise<void> {
+    const unread = this.bytes.subarray(this.at);
+    const pieces: Buffer[] = [unread];
+    for (let added = 0; added <= unread.length && !this.isLast;) {
+      const next = await this.source.next();
+      this.isLast = next.done === true;
+      if (next.done) break;
+      pieces.push(next.value);
+      added += next.value.length;
+    }
+    this.bytes = Buffer.concat(pieces);
+    this.at = 0;
+  }
+}
