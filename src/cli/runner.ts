@@ -9,5 +9,7 @@ for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => undefined);
 // The parent has died. An ordinary exit would wait for busy threads.
 process.on("disconnect", () => process.kill(process.pid, "SIGKILL"));
 
-await hostTasks(readServiceSettings(process.env), await openLog());
+// The parent names itself: if it has died already, `process.ppid` is that of another process.
+const parent = Number(process.argv[2]);
+await hostTasks(readServiceSettings(process.env), await openLog(), parent);
 process.exit();

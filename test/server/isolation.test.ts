@@ -1,10 +1,10 @@
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { DEAD_TASKS, queueOf } from "../../src/clients/action-broker.js";
 import { apiServer, reply, rows } from "../support/api.js";
 import { start, until } from "../support/cli.js";
-import { parentOf, rabbitBackend, startProcess, startServer } from "../support/service.js";
+import { childrenOf, parentOf, rabbitBackend, startProcess, startServer } from "../support/service.js";
 import { codes, newWorld, withServers } from "../support/world.js";
 
 const BAD_JOBS = { nodeFlags: ["--import", resolve("test/support/bad-jobs.js")] };
@@ -107,6 +107,17 @@ test("runners die with their parent, even one that is stuck", async () => {
   expect(runners).toHaveLength(2);
   server.child.kill("SIGKILL");
   await until(() => runners.every((pid) => parentOf(pid) === undefined), "the runners to end");
+});
+
+test("a runner dies too if its parent died while it was starting", async () => {
+  const { child } = start(["worker"], (await newWorld()).env);
+  const runner = await until(() => childrenOf(child.pid)[0]);
+  process.kill(runner, "SIGSTOP");
+  onTestFinished(() => void (parentOf(runner) && process.kill(runner, "SIGKILL")));
+  child.kill("SIGKILL");
+  await until(() => child.signalCode);
+  process.kill(runner, "SIGCONT");
+  await until(() => parentOf(runner) === undefined, "the runner to end");
 });
 
 test("a polling job that kills every worker is given up, and a job that was always beside it is not", async () => {

@@ -16,7 +16,7 @@ const ajv = ajvFormats(new Ajv({ strict: false }));
 let openapi;
 
 /** The ids of a process's live children. */
-function childrenOf(parent) {
+export function childrenOf(parent) {
   return readdirSync("/proc")
     .filter((name) => /^\d+$/.test(name))
     .map(Number)

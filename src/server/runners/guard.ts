@@ -6,9 +6,9 @@ import { builtFile } from "../../lib/built-file.js";
 import type { WatchdogData } from "./messages.js";
 
 /** Puts this process and its children under a watchdog. Returns a function that gives the bytes they use. */
-export function guardThisProcess(capBytes: number): () => number {
+export function guardThisProcess(capBytes: number, parent: number): () => number {
   const memory = new Float64Array(new SharedArrayBuffer(Float64Array.BYTES_PER_ELEMENT));
-  const workerData: WatchdogData = { capBytes, parent: process.ppid, memory };
+  const workerData: WatchdogData = { capBytes, parent, memory };
   const watchdog = new Worker(builtFile("server/runners/watchdog.js"), { workerData, execArgv: [], env: {} });
   watchdog.unref();
 

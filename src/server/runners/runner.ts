@@ -73,7 +73,7 @@ export class Runner {
     private readonly log: Logger,
   ) {
     const heapLimit = `--max-old-space-size=${Math.floor((HEAP_SHARE * settings.jobMemoryBytes) / MIB)}`;
-    this.child = fork(builtFile("cli/runner.js"), {
+    this.child = fork(builtFile("cli/runner.js"), [String(process.pid)], {
       execArgv: [...process.execArgv.filter((flag) => !flag.startsWith("--inspect")), heapLimit],
       stdio: ["ignore", "pipe", "inherit", "ipc"],
       serialization: "advanced",

@@ -13,8 +13,8 @@ type Start = Extract<ToRunner, { type: "start" }>;
 type Task = (input: unknown, context: TaskContext) => Promise<unknown>;
 
 /** A runner's side: carries out the tasks that its parent sends. Resolves when the process should exit. */
-export async function hostTasks(settings: ServiceSettings, log: Logger): Promise<void> {
-  const memoryBytes = guardThisProcess(settings.jobMemoryBytes);
+export async function hostTasks(settings: ServiceSettings, log: Logger, parent: number): Promise<void> {
+  const memoryBytes = guardThisProcess(settings.jobMemoryBytes, parent);
   const store = await openStore(settings.store);
   const broker = settings.rabbitmqUrl ? new FeedbackBroker(settings.rabbitmqUrl) : undefined;
   const stoppers = new Map<number, (reason: StopReason) => void>();
