@@ -1,6 +1,8 @@
 export { type RunOptions, runPipeline } from "./pipeline/run-pipeline.js";
+export { type OperationOptions, runOperation } from "./pipeline/operations.js";
 export { runOnSchedule, type ScheduleOptions } from "./pipeline/schedule.js";
 export type { Config, Source } from "./schema/config/config.js";
+export type { Operation } from "./schema/lifecycle/operations.js";
 export type { FeedbackEvent, Progress } from "./schema/stored/events.js";
 export { HarvesterError, type Problem } from "./lib/problem.js";
 export type { Counts, Notice, Receipt, RunState, StoredFile } from "./schema/stored/receipt.js";

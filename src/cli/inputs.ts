@@ -7,7 +7,7 @@ import { hideCredentials } from "../lib/hide-credentials.js";
 import { MIB } from "../lib/limits.js";
 import { codeOf, messageOf, UsageError } from "../lib/problem.js";
 import { quote } from "../lib/words.js";
-import type { LastConfig } from "../pipeline/run-pipeline.js";
+import type { LastConfig } from "../pipeline/last-config.js";
 import type { Config } from "../schema/config/config.js";
 import { validateConfigText } from "../schema/config/config-text.js";
 import { isPipelineId } from "../schema/config/pipeline-id.js";
@@ -71,7 +71,7 @@ export function contextOf(store: ObjectStore, settings: Settings): Context {
  * Loads the config from the `named` file, or else from the last run's file as it is now, or else from that run's stored
  * copy.
  */
-export async function currentConfig(store: ObjectStore, id: string, named: string | undefined): Promise<Config> {
+export async function currentConfig(store: ObjectStore, id: string, named: string | undefined, hint = "Name its file with --config."): Promise<Config> {
   const last = await getRecord<LastConfig>(store, keys.config(id));
   const file = named ?? (last?.path !== undefined && existsSync(last.path) ? last.path : undefined);
   if (file !== undefined) {
@@ -85,7 +85,7 @@ export async function currentConfig(store: ObjectStore, id: string, named: strin
   }
   if (!last?.config) {
     const message = `The config of ${id} is not kept in the store, since it may hold credentials`;
-    throw new UsageError("USAGE", message, "Name its file with --config.");
+    throw new UsageError("USAGE", message, hint);
   }
   const validation = validateConfig(last.config);
   if (!validation.ok) throw new ConfigError(validation.problems);

@@ -3,12 +3,14 @@ import { codeOf, type Problem, toProblem, UsageError } from "../lib/problem.js";
 import { exitIfStopped } from "./process.js";
 import { EXIT, warnProblem } from "./terminal.js";
 import { addDocumentCommands } from "./usage/documents.js";
+import { addLifecycleCommands } from "./usage/lifecycle.js";
 import { addPipelineCommands } from "./usage/pipelines.js";
 import { program } from "./usage/program.js";
 import { addServiceCommands } from "./usage/service.js";
 import { addWorkflowCommands } from "./usage/workflows.js";
 
 addPipelineCommands();
+addLifecycleCommands();
 addDocumentCommands();
 addWorkflowCommands();
 addServiceCommands();

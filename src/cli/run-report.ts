@@ -128,13 +128,14 @@ async function logReporter(): Promise<Reporter> {
   };
 }
 
-function summaryOf({ pipeline, state, counts, files, totals, documents }: Receipt, store: StoreSettings): string {
+function summaryOf({ pipeline, operation, state, counts, files, totals, documents }: Receipt, store: StoreSettings): string {
   const root = "folder" in store ? store.folder.replace(/\/?$/, "/") : `s3://${store.bucket}/${store.prefix}`;
   const tally = (["read", "written", "rejected", "skipped"] as const).map(
     (name) => `${formatCount(counts[name])} ${name}`,
   );
+  const subject = operation ? `${pipeline} ${operation}` : pipeline;
   return [
-    `${pipeline} ${state}: ${tally.join(", ")}`,
+    operation && counts.read === 0 ? `${subject} ${state}` : `${subject} ${state}: ${tally.join(", ")}`,
     ...files
       .slice(0, FILES_SHOWN)
       .map(

@@ -45,7 +45,7 @@ export async function* uploadedFiles({
   signal,
   notify,
   isHarvested,
-  stored,
+  isPreview,
   pending = new Set(),
   only,
 }: HandlerContext): AsyncGenerator<SourceFile> {
@@ -62,14 +62,11 @@ export async function* uploadedFiles({
     const message = `Passed over, as files that a writer leaves beside its data: ${quoteAll(passedOver, 10)}.`;
     notify({ code: "MARKERS_PASSED_OVER", message });
   }
-  // Deleting the last document leaves a pipeline with no uploads.
-  if ((only === undefined ? uploads : found).length === 0 && !(config.documents && stored.size > 0)) {
+  if ((only === undefined ? uploads : found).length === 0) {
+    const message = `There are no files ${prefix && `under ${prefix} `}in ${store.location}`;
     const hint = "Put files there, or name them after the config: harvester run CONFIG FILE...";
-    throw new HarvesterError(
-      "NO_FILES",
-      `There are no files ${prefix && `under ${prefix} `}in ${store.location}`,
-      hint,
-    );
+    if (isPreview) throw new HarvesterError("NO_FILES", message, hint);
+    notify({ code: "NOTHING_NEW", message: `${message}. ${hint}` });
   }
   const dataset = new Dataset(uploads.map(nameOf));
   const due = uploads.filter((upload) => !isHarvested(nameOf(upload), upload.version));

@@ -36,6 +36,8 @@ export interface HandlerContext extends Context {
   stored: StoredSources;
   /** For a preview or a re-read. The handler lists its source once, and moves or deletes nothing there. */
   isReadOnly?: boolean;
+  /** For a preview, which has nothing to show if there is no file. */
+  isPreview?: boolean;
   /**
    * The source files that earlier runs left unfinished. They come first, since a schema inferred from other files would
    * invalidate their staged parts.

@@ -85,7 +85,8 @@ export class Harvest {
     if (this.worked) return;
     const converted = `Converted ${plural(this.sameResults, "file")} again, with the same result.`;
     const message = this.sameResults > 0 ? converted : "Everything was already harvested.";
-    session.notify({ code: "NOTHING_NEW", message });
+    const isTold = batch.waitingNotices.some(({ code }) => code === "NOTHING_NEW");
+    if (!isTold) session.notify({ code: "NOTHING_NEW", message });
   }
 
   private async addOrHold(attempt: Attempt): Promise<void> {

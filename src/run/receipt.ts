@@ -2,7 +2,7 @@ import type { Problem } from "../lib/problem.js";
 import { addToTally, type Notice, type Receipt, type RunState, type Tally } from "../schema/stored/receipt.js";
 import type { OpenRun } from "../storage/log/pipeline-state.js";
 
-export type RunNames = Pick<Receipt, "run_id" | "correlation_id">;
+export type RunNames = Pick<Receipt, "run_id" | "correlation_id" | "operation">;
 
 /** What the log knows of a run. */
 export type LoggedRun = Pick<OpenRun, "started_at" | "tally" | "advanced"> & { claim: RunNames };
@@ -22,6 +22,7 @@ export function buildReceipt(run: LoggedRun, end: RunEnd): Receipt {
     pipeline,
     run_id: run.claim.run_id,
     correlation_id: run.claim.correlation_id,
+    operation: run.claim.operation,
     state: state ?? stateOf(tally, run.advanced ?? Boolean(documents?.searchable)),
     started_at: run.started_at,
     finished_at,

@@ -7,6 +7,7 @@ import { type Problem, toProblem } from "../lib/problem.js";
 import { type Stager, stagerOf } from "../outputs/staging.js";
 import { FeedbackFollower, postReceipt } from "../publish/feedback.js";
 import type { DocumentCounts } from "../schema/documents/documents.js";
+import type { OperationType } from "../schema/lifecycle/operations.js";
 import { readSettings, type Settings } from "../schema/settings/settings.js";
 import { eventsOf, type FeedbackEvent, type Progress } from "../schema/stored/events.js";
 import { emptyTally, type Notice, type Receipt } from "../schema/stored/receipt.js";
@@ -39,6 +40,8 @@ export interface SessionOptions {
   due?: string;
   /** For a run of one upload: a log entry at which that upload did not exist yet. Older files are then not looked up. */
   newSince?: number;
+  /** Set for the run of an operation, such as a purge. */
+  operation?: OperationType;
   /** Makes it the run of a job, which keeps its id when another process takes it over. */
   job?: JobRun;
   /** Used in place of the broker that the settings name, and left open. */
@@ -143,7 +146,11 @@ class Run {
     private readonly options: SessionOptions,
     private readonly follower?: FeedbackFollower,
   ) {
-    this.names = { run_id: options.job?.run_id ?? randomUUID(), correlation_id: options.job?.correlation_id };
+    this.names = {
+      run_id: options.job?.run_id ?? randomUUID(),
+      correlation_id: options.job?.correlation_id,
+      operation: options.operation,
+    };
     this.clock = options.clock ?? systemClock;
     this.signal = options.signal ?? new AbortController().signal;
   }

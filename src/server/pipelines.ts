@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { digest } from "../lib/digest.js";
 import { HarvesterError, ignoring } from "../lib/problem.js";
 import type { Config } from "../schema/config/config.js";
@@ -11,6 +12,8 @@ export interface StoredPipeline {
   config: Config;
   created_at: string;
   updated_at: string;
+  /** Changes when the config does, and says nothing of its content. */
+  revision: string;
   /** The correlation id of the job that stored the config. The pipeline's scheduled runs carry it too. */
   correlation_id?: string;
 }
@@ -61,7 +64,8 @@ export class Pipelines {
     const record = await getRecord<Omit<StoredPipeline, "config"> & Sealed>(this.store, serviceKeys.pipeline(id));
     if (!record) return undefined;
     const { sealed, ...facts } = record;
-    return { ...facts, config: this.keyring.decrypt<Config>(record) };
+    // A record of format 1 has no revision.
+    return { ...facts, revision: facts.revision || digest(facts.updated_at), config: this.keyring.decrypt<Config>(record) };
   }
 
   /**
@@ -79,7 +83,9 @@ export class Pipelines {
 
   async put(config: Config, earlier: StoredPipeline | undefined, correlation_id?: string): Promise<StoredPipeline> {
     const updated_at = new Date().toISOString();
-    const facts = { created_at: earlier?.created_at ?? updated_at, updated_at, correlation_id };
+    const isSame = earlier !== undefined && digest(earlier.config) === digest(config);
+    const revision = isSame ? earlier.revision : randomUUID();
+    const facts = { created_at: earlier?.created_at ?? updated_at, updated_at, revision, correlation_id };
     await putRecord(this.store, serviceKeys.pipeline(config.id), { ...facts, ...this.keyring.encrypt(config) });
     if (config.schedule ?? earlier?.config.schedule) await this.setSchedule(config.id, config.schedule);
     return { ...facts, config };

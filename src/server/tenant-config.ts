@@ -6,7 +6,7 @@ import type { Config } from "../schema/config/config.js";
 import { readJsonText } from "../schema/config/config-text.js";
 import type { Fault } from "../schema/config/fault.js";
 import { unmask } from "../schema/config/masking.js";
-import { configFaults, validateConfig, type Validation, validationOf } from "../schema/config/validate.js";
+import { configFaults, type Locate, validateConfig, type Validation, validationOf } from "../schema/config/validate.js";
 import { tenantFaults } from "../schema/tenancy/trust.js";
 import type { StoredPipeline } from "./pipelines.js";
 import type { Platform } from "./platform.js";
@@ -16,28 +16,35 @@ export const MAX_CONFIG_SECONDS = 5;
 
 export type TenantConfig = Validation & { earlier?: StoredPipeline };
 
-/**
- * Checks a config that has come over REST or RabbitMQ, and finds the stored one of its id.
- * `prepare` sees it first, may change it, and may throw.
- */
-export async function readTenantConfig(
+interface Parsed {
+  value: unknown;
+  faults: Fault[];
+  locate?: Locate;
+}
+
+/** Parses a config that has come over REST or RabbitMQ. `prepare` sees it before `check`, may change it, and may throw. */
+export async function parseTenantJson(
   bytes: Buffer,
-  { settings, pipelines }: Platform,
   prepare: (value: Record<string, unknown>) => Fault[],
-): Promise<TenantConfig> {
-  let read: ReturnType<typeof readJsonText>;
+  check = configFaults,
+): Promise<Parsed> {
   try {
     if (bytes.length > MAX_CONFIG_BYTES) throw new Error(`it is larger than ${MAX_CONFIG_BYTES / MIB} MiB`);
     const text = await decodeText(bytes);
-    read = withinTimeLimit(MAX_CONFIG_SECONDS, () => readJsonText(text, "config", configFaults, prepare));
+    return withinTimeLimit(MAX_CONFIG_SECONDS, () => readJsonText(text, "config", check, prepare));
   } catch (error) {
     if (error instanceof HarvesterError && error.code === "FORBIDDEN") throw error;
     const reason = error instanceof RangeError ? "it is nested too deeply" : messageOf(error);
-    return validationOf(undefined, [
-      { at: [], message: `cannot be read: ${reason}`, hint: "Send one JSON object in UTF-8." },
-    ]);
+    const fault = { at: [], message: `cannot be read: ${reason}`, hint: "Send one JSON object in UTF-8." };
+    return { value: undefined, faults: [fault] };
   }
-  const { value, faults, locate } = read;
+}
+
+/** Applies the tenants' rules, and finds the stored config of the same id. */
+export async function checkTenantConfig(
+  { value, faults, locate }: Parsed,
+  { settings, pipelines }: Platform,
+): Promise<TenantConfig> {
   if (faults.length > 0) return validationOf(value, faults, locate);
   const config = value as Config;
   const earlier = await pipelines.getIfSound(config.id);

@@ -12,6 +12,7 @@ export const serviceKeys = {
   schedules: "state/.service/schedules/",
   schedule: (id: string): string => `${serviceKeys.schedules}${id}.json`,
   firings: "state/.service/fired/",
+  editLock: (id: string, number: number): string => `state/.service/edits/${id}.${number}.json`,
   fired: (id: string): string => `${serviceKeys.firings}${id}.json`,
   jobs: "state/.service/jobs/",
   job: (run: string): string => `${serviceKeys.jobs}${run}.json`,
@@ -69,6 +70,7 @@ export const keys = {
   race: (name: string): string => `staging/.probe/${name}`,
 };
 
+/** A stream's key starts with the number of the commit that first stored its records. */
 export function commitOfStreamKey(key: string): number {
   return Number.parseInt(key.slice(key.lastIndexOf("/") + 1), 10);
 }

@@ -63,13 +63,13 @@ export class VersionedRegistry<K extends Kind> {
    */
   async update(
     name: string,
-    change: (current?: RegistryEntry[K]) => RegistryEntry[K] | undefined,
+    change: (current?: RegistryEntry[K], version?: number) => RegistryEntry[K] | undefined,
   ): Promise<Version<RegistryEntry[K]>> {
     await this.store.prepare();
     for (;;) {
       const latest = await this.latest(name);
       const current = await this.get(name, latest);
-      const value = change(current?.value);
+      const value = change(current?.value, current?.version);
       if (current && digest([current.value]) === digest([value])) return current;
       const next = { name, version: latest + 1, stored_at: new Date().toISOString(), value: value! };
       if (await this.store.create(this.keyOf(name, next.version), encodeRecord(next))) return next;

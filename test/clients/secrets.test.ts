@@ -7,7 +7,7 @@ import { ReplyBody } from "../../src/clients/http/reply-body.js";
 import { Secrets } from "../../src/clients/secrets.js";
 import { sampleOf } from "../../src/inspect/sample.js";
 import { CHUNK_BYTES } from "../../src/lib/chunks.js";
-import { retryRejects } from "../../src/run/retry.js";
+import { retryRejects } from "../../src/pipeline/retry.js";
 import { apiServer, apiWorld, reply, rows } from "../support/api.js";
 import { serviceWorld } from "../support/service.js";
 import { codes, withServers } from "../support/world.js";

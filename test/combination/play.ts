@@ -4,7 +4,7 @@ import { runPipeline } from "../../src/index.js";
 import { statusOf } from "../../src/inspect/status.js";
 import { verify } from "../../src/inspect/verify.js";
 import { StoreError } from "../../src/lib/problem.js";
-import { retryRejects } from "../../src/run/retry.js";
+import { retryRejects } from "../../src/pipeline/retry.js";
 import { apiServer, reply } from "../support/api.js";
 import { until } from "../support/cli.js";
 import { rabbitExchange } from "../support/events.js";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { describe, expect, test } from "vitest";
-import { retryRejects } from "../../src/run/retry.js";
+import { retryRejects } from "../../src/pipeline/retry.js";
 import { harvester } from "../support/cli.js";
 import { read } from "../support/read.js";
 import { sftpWorld } from "../support/sftp.js";
@@ -170,7 +170,7 @@ test("writers' markers are passed over and named, and files with similar names a
 test("markers alone are no files, except under the format other", async () => {
   const world = await newWorld();
   await world.upload("_SUCCESS", "");
-  expect(codes((await world.run()).errors)).toEqual(["NO_FILES"]);
+  expect(await world.run()).toMatchObject({ state: "completed", notices: [{ message: expect.stringContaining("no files") }] });
   await world.run({ source: { format: "other" } });
   expect(Object.keys(await world.harvest())).toEqual(["_SUCCESS"]);
 });

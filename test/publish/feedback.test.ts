@@ -78,13 +78,14 @@ withServers(["rabbitmq"], "feedback", () => {
 
   test("a failed run reports, also on an invalid config", async () => {
     const world = await worldWithBroker();
-    await world.run();
+    await world.upload("a.xml", "<a><b></a>");
+    await world.run({ source: { format: "xml" } });
     expect((await harvester(["run", world.configFile({ feilds: [] })], world.env)).status).toBe(2);
 
     const events = await eventsFor(world.id);
     expect(types(events)).toEqual(["run.started", "run.finished", "run.finished"]);
     expect(events.slice(1).map(({ data }) => [data.state, ...codes(data.errors)])).toEqual([
-      ["failed", "NO_FILES"],
+      ["failed", "XML_INVALID"],
       ["failed", "CONFIG_INVALID"],
     ]);
   });

@@ -4,7 +4,7 @@ import * as textBlocks from "../../src/formats/blocks/text-blocks.js";
 import { verify } from "../../src/inspect/verify.js";
 import * as output from "../../src/outputs/output.js";
 import { RejectFile } from "../../src/outputs/staging.js";
-import { retryRejects } from "../../src/run/retry.js";
+import { retryRejects } from "../../src/pipeline/retry.js";
 import { runSession } from "../../src/run/session.js";
 import { noCounts } from "../../src/schema/stored/receipt.js";
 import * as applySteps from "../../src/steps/apply-steps.js";

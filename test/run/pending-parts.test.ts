@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { verify } from "../../src/inspect/verify.js";
 import { StoreError } from "../../src/lib/problem.js";
-import { retryRejects } from "../../src/run/retry.js";
+import { retryRejects } from "../../src/pipeline/retry.js";
 import { rabbitExchange } from "../support/events.js";
 import { gatedStore } from "../support/faults.js";
 import { codes, csvOf, hoursLater, newWorld, withServers } from "../support/world.js";

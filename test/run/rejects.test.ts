@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { verify } from "../../src/inspect/verify.js";
-import { retryRejects } from "../../src/run/retry.js";
+import { retryRejects } from "../../src/pipeline/retry.js";
 import { harvester } from "../support/cli.js";
 import { crashAtEveryWrite } from "../support/faults.js";
 import { codes, hoursLater, newWorld, onBothStores } from "../support/world.js";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { verify } from "../../src/inspect/verify.js";
-import { retryRejects } from "../../src/run/retry.js";
+import { retryRejects } from "../../src/pipeline/retry.js";
 import { apiServer, apiWorld, reply } from "../support/api.js";
 import { csvOf, newWorld } from "../support/world.js";
 

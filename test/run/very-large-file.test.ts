@@ -4,7 +4,7 @@ import { encode } from "iconv-lite";
 import { expect, test } from "vitest";
 import { verify } from "../../src/inspect/verify.js";
 import { StoreError } from "../../src/lib/problem.js";
-import { retryRejects } from "../../src/run/retry.js";
+import { retryRejects } from "../../src/pipeline/retry.js";
 import { BUCKET_NAME } from "../../src/schema/settings/settings.js";
 import { bucketFor } from "../../src/schema/sources/uploads.js";
 import { harvester, SLOW_STORE, start, until } from "../support/cli.js";
@@ -241,8 +241,8 @@ withServers(["minio"], "the pipeline's bucket", () => {
   test("is created on first use, and is never the store itself", async () => {
     const world = await newWorld("minio");
     const bucket = `${world.id}-in`;
-    expect((await world.run(large("1MB", { bucket }))).errors).toMatchObject([
-      { code: "NO_FILES", message: expect.stringContaining(bucket) },
+    expect((await world.run(large("1MB", { bucket }))).notices).toMatchObject([
+      { code: "NOTHING_NEW", message: expect.stringContaining(bucket) },
     ]);
     await world.store.bucket(bucket).put("2026/a.csv", [Buffer.from(csvOf(3))]);
     expect((await world.run(large("1MB", { bucket }))).files).toMatchObject([

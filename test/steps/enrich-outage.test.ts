@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { retryRejects } from "../../src/run/retry.js";
+import { retryRejects } from "../../src/pipeline/retry.js";
 import { validateConfig } from "../../src/schema/config/validate.js";
 import { apiServer, apiWorld, idsOf, reply, rows } from "../support/api.js";
 import { tableWorld } from "../support/events.js";

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { statusOf } from "../../src/inspect/status.js";
 import { verify } from "../../src/inspect/verify.js";
-import { retryRejects } from "../../src/run/retry.js";
+import { retryRejects } from "../../src/pipeline/retry.js";
 import { apiServer, apiWorld, idsOf, reply, rows } from "../support/api.js";
 import { harvester } from "../support/cli.js";
 import { codes, newWorld, onBothStores } from "../support/world.js";

@@ -1,7 +1,7 @@
 import jsonata from "jsonata";
 import { expect, onTestFinished, test } from "vitest";
 import { validateConfig } from "../../src/index.js";
-import { retryRejects } from "../../src/run/retry.js";
+import { retryRejects } from "../../src/pipeline/retry.js";
 import { Sandbox } from "../../src/steps/expressions/sandbox.js";
 import { apiServer, apiWorld, rows } from "../support/api.js";
 import { gatedStore } from "../support/faults.js";

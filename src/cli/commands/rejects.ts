@@ -1,6 +1,6 @@
 import { UsageError } from "../../lib/problem.js";
 import { currentRejects, openExisting } from "../../outputs/read-stored.js";
-import { retryRejects } from "../../run/retry.js";
+import { retryRejects } from "../../pipeline/retry.js";
 import { describePosition, type StoredReject } from "../../schema/stored/reject.js";
 import { currentConfig, requireId, withStore } from "../inputs.js";
 import { showRun } from "../run-report.js";

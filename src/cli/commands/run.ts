@@ -2,10 +2,11 @@ import { resolve } from "node:path";
 import { runValidated } from "../../pipeline/run-pipeline.js";
 import { runOnSchedule } from "../../pipeline/schedule.js";
 import { isEndless } from "../../schema/config/config.js";
-import { ConfigError } from "../../schema/config/validate.js";
+import { ConfigError, type Validation } from "../../schema/config/validate.js";
 import { readSettings } from "../../schema/settings/settings.js";
 import { readConfig } from "../inputs.js";
 import { showRun, watchRuns } from "../run-report.js";
+import { namesPipeline, storedConfig } from "../stored-config.js";
 import { EXIT, sayJson } from "../terminal.js";
 
 export async function run(
@@ -13,9 +14,10 @@ export async function run(
   files: string[],
   { json, once }: { json?: boolean; once?: boolean },
 ): Promise<void> {
-  const settings = readSettings(process.env);
-  const validation = await readConfig(configFile);
-  const options = { settings, files, configPath: resolve(configFile) };
+  const stored = (await namesPipeline(configFile)) ? await storedConfig(configFile) : undefined;
+  const settings = stored?.settings ?? readSettings(process.env);
+  const validation: Validation = stored ? { ok: true, config: stored.config } : await readConfig(configFile);
+  const options = { settings, files, configPath: stored ? stored.path : resolve(configFile) };
   const view = { json, store: settings.store, isEndless: validation.ok && isEndless(validation.config) };
   if (validation.ok && validation.config.schedule && !once) {
     await runOnSchedule(validation.config, { ...options, ...(await watchRuns({ ...view, isRepeated: true })) });

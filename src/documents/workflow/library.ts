@@ -47,6 +47,8 @@ export async function putEntry<K extends Kind>(
   kind: K,
   name: string,
   value: RegistryEntry[K],
+  /** May throw, if the version that would be replaced is not the expected one. */
+  checkVersion?: (version: number | undefined) => void,
 ): Promise<Version<RegistryEntry[K]>> {
   for (const [other, needed] of KINDS[kind].names(value)) {
     if (await new VersionedRegistry(store, other).get(needed)) continue;
@@ -54,7 +56,10 @@ export async function putEntry<K extends Kind>(
       problemsOf([{ at: [], message: `names the ${other} ${needed}, which is not stored`, hint: "Store that first." }]),
     );
   }
-  return new VersionedRegistry(store, kind).update(name, () => value);
+  return new VersionedRegistry(store, kind).update(name, (_, version) => {
+ checkVersion?.(version);
+ return value;
+ });
 }
 
 export async function removeEntry(store: ObjectStore, kind: Kind, name: string): Promise<void> {

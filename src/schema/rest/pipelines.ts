@@ -2,6 +2,7 @@ import { Type } from "@sinclair/typebox";
 import type { ExactJson } from "../../lib/exact-json.js";
 import { oneOf, section } from "../config/building-blocks.js";
 import type { Config } from "../config/config.js";
+import { OPERATION_TYPES } from "../lifecycle/operations.js";
 
 // What the routes give. The compiler checks each handler's result, and the console, against these.
 
@@ -63,6 +64,7 @@ export const Run = section(
     pipeline: Type.String(),
     run_id: Type.String(),
     correlation_id: Type.Optional(Type.String()),
+    operation: Type.Optional(oneOf(OPERATION_TYPES, { description: "Set if the run was that of an operation." })),
     state: RunState,
     started_at: Type.Optional(Time),
     finished_at: Type.Optional(Time),

@@ -1,3 +1,4 @@
+import type { Facts } from "./facts.js";
 import type { ClaimEntry, HarvestedFile, Pending, SourceRecord, StagedFile, StoredInference } from "./log.js";
 import type { Counts, Receipt, StoredFile, Tally } from "./receipt.js";
 
@@ -70,6 +71,7 @@ export interface Checkpoint extends CheckpointBase {
   streamRejects: StoredIndex<StreamRejects>;
   volume: CommitVolume[];
   receipts: Receipt[];
+  facts: Facts;
 }
 
 /** Format 1 lists every source file, and none of a stream's files. */

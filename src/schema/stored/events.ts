@@ -1,7 +1,7 @@
 import type { ExactJson } from "../../lib/exact-json.js";
 import type { Problem } from "../../lib/problem.js";
 import type { StateChange } from "../documents/documents.js";
-import { type LogEntry, shownFilesOf } from "./log.js";
+import { type Change, type LogEntry, type RemovalReason, shownFilesOf } from "./log.js";
 import type { Notice, Receipt, StoredFile } from "./receipt.js";
 import type { Reject } from "./reject.js";
 
@@ -46,6 +46,7 @@ interface EventData {
   "run.started": OfRun & { started_at: string };
   "run.progress": OfRun & Progress;
   "file.ready": OfRun & StoredFile & { source: string; commit: number; replaces: string[] };
+  "file.removed": OfRun & { key: string; reason: RemovalReason; commit: number };
   "run.error": OfRun & Problem;
   "document.state": StateChange;
   "sample.ready": OfRun & Sample;
@@ -91,6 +92,15 @@ export function finishedEvent(receipt: Receipt, name = "finished"): FeedbackEven
   return feedbackEvent("run.finished", name, receipt.finished_at, receipt);
 }
 
+function removalsOf(change: Change): { key: string; reason: RemovalReason }[] {
+  const { reason, replaces, shown } = change;
+  if (!reason) return [];
+  const overwritten = new Set(change.files.map(({ key }) => key));
+  return replaces.flatMap((key, i) =>
+    key.startsWith("rejected/") || overwritten.has(key) ? [] : { key: shown?.replaces[i] ?? key, reason },
+  );
+}
+
 export function eventsOf(pipeline: string, number: number, entry: LogEntry): FeedbackEvent[] {
   const run = { pipeline, run_id: entry.run_id, correlation_id: entry.correlation_id };
   switch (entry.type) {
@@ -108,9 +118,13 @@ export function eventsOf(pipeline: string, number: number, entry: LogEntry): Fee
         const replacedData = replaces.filter((key) => !key.startsWith("rejected/"));
         return shownFilesOf(change).map((file, i) => ({ ...file, source: name, replaces: i ? [] : replacedData }));
       });
+      const removals = entry.changes.flatMap(removalsOf);
       // A stream's run may not finish for months, so its errors are sent at once rather than only in the receipt.
       const errors = (entry.advance ?? entry.setback) ? entry.errors : [];
       return [
+        ...removals.map((removal, i) =>
+          feedbackEvent("file.removed", `${number}.removed.${i}`, entry.at, { ...run, ...removal, commit: number }),
+        ),
         ...files.map((file, i) =>
           feedbackEvent("file.ready", `${number}.${i}`, entry.at, { ...run, ...file, commit: number }),
         ),

@@ -1,5 +1,7 @@
 import type { Problem } from "../../lib/problem.js";
+import type { OperationType } from "../lifecycle/operations.js";
 import type { ReadOptions } from "../sources/read-options.js";
+import type { FactChanges } from "./facts.js";
 import type { Assumption, CsvTable, InferredSchema } from "./inferred-schema.js";
 import type { Counts, Notice, Receipt, StoredFile } from "./receipt.js";
 import type { Position } from "./reject.js";
@@ -100,12 +102,19 @@ export interface Pending {
 export type Change = Publication &
   ({ source: SourceRecord; feed?: undefined } | { source: OutputSet; feed: "append" | "replace" });
 
+export type RemovalReason = "removed" | "expired" | "erased" | "rebuilt" | "purged";
+
 interface Publication {
   /** Files to publish under `harvest/`. */
   files: StagedFile[];
   rejects: StagedFile[];
   /** Earlier keys of the source that this overwrites or removes. */
   replaces: string[];
+  /**
+   * Set if an operation or retention takes the keys in `replaces` away. Each data file that is not overwritten is then
+   * announced by `file.removed`. For a stream, `replaces` may then name any of its files.
+   */
+  reason?: RemovalReason;
   counts: Counts;
   /** The source file was not in the log before, so a reader can apply the change without loading the index. */
   is_new?: true;
@@ -163,6 +172,7 @@ export interface ClaimEntry extends Entry {
   due?: string;
   /** A job's run outlives its process: it stays open, and a later claim with its id goes on with it. */
   job?: "starts" | "resumes";
+  operation?: OperationType;
 }
 
 export interface CommitEntry extends Entry {
@@ -176,6 +186,7 @@ export interface CommitEntry extends Entry {
   setback?: { keepsPending: boolean };
   /** The sources whose pending parts this commit has used or given up. Those of all others stay. */
   releases?: string[];
+  facts?: FactChanges;
   notices: Notice[];
   errors: Problem[];
 }

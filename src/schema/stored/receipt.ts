@@ -1,5 +1,6 @@
 import type { Problem } from "../../lib/problem.js";
 import type { DocumentCounts } from "../documents/documents.js";
+import type { OperationType } from "../lifecycle/operations.js";
 
 /** Records, where `read = written + rejected + skipped`. */
 export interface Counts {
@@ -40,6 +41,8 @@ export interface Receipt extends Tally {
   run_id: string;
   /** The correlation id of the job that started the run. */
   correlation_id?: string;
+  /** Set if the run was that of an operation. */
+  operation?: OperationType;
   state: RunState;
   started_at: string;
   finished_at: string;

@@ -2,6 +2,7 @@ import { codeOf, HarvesterError, isTransientProblem, type Problem, toProblem } f
 import type { RunOptions } from "../../pipeline/run-pipeline.js";
 import { FeedbackFollower } from "../../publish/feedback.js";
 import { Postponed, runSession } from "../../run/session.js";
+import { READS_SOURCE } from "../../schema/lifecycle/operations.js";
 import { feedbackEvent } from "../../schema/stored/events.js";
 import type { Receipt } from "../../schema/stored/receipt.js";
 import { CommitLog } from "../../storage/log/commit-log.js";
@@ -79,10 +80,12 @@ class Attempt {
     if (kind === "refusal") return unclaimed.finish("failed", { errors: order.problems });
     if (input.isWithdrawn) return unclaimed.finish("cancelled");
     const validation = validateAgain(order.config, context.settings);
-    const invalidity = validation.ok ? undefined : validation.problems[0];
+    // An operation on what is stored is not held up by a config that is gone, or no longer valid.
+    const needsConfig = !order.operation || READS_SOURCE.includes(order.operation.type);
+    const invalidity = validation.ok || !needsConfig ? undefined : validation.problems[0];
     const refusal = order.problems?.[0] ?? input.fatal ?? invalidity ?? (await this.abandonment());
     const options = this.runOptions();
-    const work = (): Promise<Receipt> => WORK[kind]({ order, config: order.config!, validation, options, unclaimed });
+    const work = (): Promise<Receipt> => WORK[kind]({ pipeline: job.pipeline, order, config: order.config!, validation, options, unclaimed });
 
     if (!claimsPipeline(kind)) {
       if (refusal) return unclaimed.finish("failed", { errors: [refusal] });
@@ -97,10 +100,11 @@ class Attempt {
 
   private runOptions(): RunOptions {
     const { settings, store, broker, clock, signal, onEvent } = this.context;
-    const { config, job, limit, replay, problems, ...ofOrder } = this.input.order;
+    const { config, job, limit, replay, problems, operation, ...ofOrder } = this.input.order;
     const { run_id, correlation_id } = this.input.job;
     return {
       ...ofOrder,
+      operation: operation?.type,
       settings: { ...settings, feedbackWaitMs: 0 },
       store,
       broker,

@@ -1,18 +1,14 @@
 import { hash, randomUUID } from "node:crypto";
 import type { Delivery } from "../../clients/job-delivery.js";
-import { SAMPLE_RECORDS } from "../../inspect/sample.js";
 import { type Backoff, backoffMs } from "../../lib/backoff.js";
 import { messageOf, StoreError } from "../../lib/problem.js";
 import type { Fault } from "../../schema/config/fault.js";
-import { validationOf } from "../../schema/config/validate.js";
+import { problemsOf } from "../../schema/config/validate.js";
 import { serviceKeys } from "../../storage/keys.js";
 import { getRecord, putRecord } from "../../storage/records.js";
 import type { Platform } from "../platform.js";
-import { readTenantConfig, type TenantConfig } from "../tenant-config.js";
-import { MAX_CORRELATION_BYTES, MAX_PRIORITY, runIdOf, runKindOf } from "./job.js";
-
-/** The placeholder pipeline id for a job whose own is unreadable. No real id starts with an underscore. */
-const NO_PIPELINE = "_invalid";
+import { MAX_PRIORITY, runIdOf } from "./job.js";
+import { asCorrelationId, type JobKeys, readJobMessage, refusalOf } from "./job-message.js";
 
 const MAX_DELIVERIES = 10;
 const STORE_BACKOFF: Backoff = { firstMs: 250, maxMs: 5000 };
@@ -30,12 +26,6 @@ export interface Deliveries {
   count: number;
   /** The time of the last one. */
   at?: string;
-}
-
-interface JobKeys {
-  correlation_id?: string;
-  priority: number;
-  limit?: number;
 }
 
 /**
@@ -64,11 +54,11 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
   const deliveries: Deliveries = { run_id: earlier?.run_id ?? randomUUID(), count, at: new Date().toISOString() };
   // Count the delivery before parsing the message, since parsing may be what crashes the process.
   await inStore(() => putRecord(store, deliveriesKey, deliveries));
-  const read: TenantConfig =
+  const { pipeline, kind, order, stores } =
     deliveries.count > MAX_DELIVERIES
-      ? validationOf(undefined, [UNREADABLE])
-      : await inStore(() => readTenantConfig(delivery.body, platform, (value) => takeJobKeys(value, keys)));
-  const { correlation_id, priority, limit } = keys;
+      ? refusalOf({ problems: problemsOf([UNREADABLE]) })
+      : await inStore(() => readJobMessage(delivery.body, keys, platform));
+  const { correlation_id, priority } = keys;
   const name = delivery.messageId || correlation_id;
   // The same config may be sent every night, so a message with no message id or correlation id is a duplicate only if
   // RabbitMQ marks it as redelivered.
@@ -78,19 +68,11 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
   // A duplicate message is not prepared again, so it cannot overwrite a newer stored config.
   async function prepare(): Promise<void> {
     isRepeat = false;
-    if (read.ok && limit === undefined) await pipelines.put(read.config, read.earlier, correlation_id);
+    if (stores) await pipelines.put(stores.config, stores.earlier, correlation_id);
   }
-  const draft = { run_id, correlation_id, priority, prepare };
-  if (!read.ok) {
-    const pipeline = read.id ?? NO_PIPELINE;
-    await inStore(() => queue.submit({ ...draft, pipeline, kind: "refusal" }, { problems: read.problems }));
-  } else {
-    const { config } = read;
-    const kind = limit === undefined ? runKindOf(config) : "sample";
-    await inStore(() => queue.submit({ ...draft, pipeline: config.id, kind }, { config, limit }));
-  }
+  await inStore(() => queue.submit({ run_id, correlation_id, priority, prepare, pipeline, kind }, order));
   if (isRepeat) log.info({ run_id, correlation_id }, "job.repeated");
-  await delivery.ackOrDeadLetter(read.ok ? undefined : read.problems[0]!.message);
+  await delivery.ackOrDeadLetter(order.problems?.[0]!.message);
   await inStore(() => store.remove(deliveriesKey));
 }
 
@@ -108,31 +90,3 @@ async function holdUntilDone<T>(delivery: Delivery, log: Platform["log"], step: 
   }
 }
 
-/** Moves the keys that are the job's, and not the config's, from `value` into `keys`. */
-function takeJobKeys(value: Record<string, unknown>, keys: JobKeys): Fault[] {
-  const faults: Fault[] = [];
-  function take<T>(key: string, read: (given: unknown) => T | undefined, hint: string): T | undefined {
-    const given = value[key] ?? undefined;
-    delete value[key];
-    const taken = given === undefined ? undefined : read(given);
-    if (given !== undefined && taken === undefined) faults.push({ at: [key], message: "is not valid", hint });
-    return taken;
-  }
-  const within = (given: unknown, least: number, most: number): number | undefined =>
-    Number.isInteger(given) && Number(given) >= least && Number(given) <= most ? Number(given) : undefined;
-  const sampled = (given: unknown): number | undefined =>
-    typeof given === "boolean" ? Number(given) * SAMPLE_RECORDS.default : within(given, 1, SAMPLE_RECORDS.most);
-
-  keys.correlation_id =
-    take("correlation_id", asCorrelationId, `Give text of up to ${MAX_CORRELATION_BYTES} bytes.`) ??
-    keys.correlation_id;
-  keys.priority =
-    take("priority", (given) => within(given, 0, MAX_PRIORITY), `Give 0 to ${MAX_PRIORITY}.`) ?? keys.priority;
-  keys.limit = take("sample", sampled, `Give true, or up to ${SAMPLE_RECORDS.most} records.`) || undefined;
-  return faults;
-}
-
-function asCorrelationId(given: unknown): string | undefined {
-  const text = Number.isSafeInteger(given) ? String(given) : given;
-  return typeof text === "string" && text !== "" && Buffer.byteLength(text) <= MAX_CORRELATION_BYTES ? text : undefined;
-}

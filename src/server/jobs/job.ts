@@ -2,6 +2,7 @@ import { hash } from "node:crypto";
 import type { Problem } from "../../lib/problem.js";
 import type { ReplayRequest } from "../../publish/replay.js";
 import { type Config, isEndless } from "../../schema/config/config.js";
+import type { Operation } from "../../schema/lifecycle/operations.js";
 import { isKnownKind, JOB_KINDS, type JobKind } from "./kinds.js";
 
 export const MAX_PRIORITY = 9;
@@ -37,6 +38,7 @@ export interface Order {
   /** How many records a sample shows. */
   limit?: number;
   replay?: ReplayRequest;
+  operation?: Operation;
   problems?: Problem[];
 }
 

@@ -15,6 +15,9 @@ export const JOB_KINDS = {
   retry: { lane: "short", claimsPipeline: true },
   /** Carries out stored deletes and retries. */
   documents: { lane: "short", claimsPipeline: true },
+  operation: { lane: "short", claimsPipeline: true },
+  /** Reports what an operation that came without `yes` would have done. */
+  unconfirmed: { lane: "sample", claimsPipeline: false },
   sample: { lane: "sample", claimsPipeline: false },
   replay: { lane: "short", claimsPipeline: false },
   /** Reports a malformed job. */

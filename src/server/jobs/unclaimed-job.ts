@@ -1,6 +1,9 @@
 import { sampleOf } from "../../inspect/sample.js";
 import { codeOf, toProblem } from "../../lib/problem.js";
+import { confirmationNeeded } from "../../pipeline/operations.js";
 import { postReceipt } from "../../publish/feedback.js";
+import type { Config } from "../../schema/config/config.js";
+import type { Operation } from "../../schema/lifecycle/operations.js";
 import { feedbackEvent, finishedEvent } from "../../schema/stored/events.js";
 import {
   addToTally,
@@ -13,6 +16,7 @@ import {
 import { fileReceipt } from "../../storage/log/receipts.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
 import type { TaskContext } from "../runners/task-context.js";
+import { dryRunIn } from "./dry-run.js";
 import type { Job, Order } from "./job.js";
 
 /**
@@ -70,6 +74,17 @@ export class UnclaimedJob {
       if (signal.aborted || codeOf(error) === "STORE_FAILED") throw error;
       return this.finish("failed", { errors: [toProblem(error)] });
     }
+  }
+
+  /** Fails an operation that came without `yes`, with a receipt that says what it would have done. */
+  async refuseUnconfirmed(operation: Operation, config: Config | undefined): Promise<Receipt> {
+    const error = await dryRunIn({ id: this.job.pipeline, operation, config }, this.context).then(
+      confirmationNeeded,
+      (failure: unknown) => failure,
+    );
+    if (this.context.cancelled.aborted) return this.finish("cancelled");
+    this.context.signal.throwIfAborted();
+    return this.finish("failed", { errors: [toProblem(error)] });
   }
 
   async finish(state: RunState, told: TallyPart = {}): Promise<Receipt> {

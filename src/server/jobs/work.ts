@@ -1,5 +1,6 @@
 import { attendToDocuments, type RunOptions, runValidated } from "../../pipeline/run-pipeline.js";
-import { retryRejects } from "../../run/retry.js";
+import { runOperation } from "../../pipeline/operations.js";
+import { retryRejects } from "../../pipeline/retry.js";
 import type { Config } from "../../schema/config/config.js";
 import type { Validation } from "../../schema/config/validate.js";
 import type { Receipt } from "../../schema/stored/receipt.js";
@@ -8,6 +9,7 @@ import type { JobKind } from "./kinds.js";
 import type { UnclaimedJob } from "./unclaimed-job.js";
 
 interface Assignment {
+  pipeline: string;
   order: Order;
   /** The order's config, which has passed the operator's rules again. */
   config: Config;
@@ -28,6 +30,10 @@ export const WORK: Record<Exclude<JobKind, "refusal" | "feedback">, Work> = {
   endless: harvest,
   retry: ({ config, options }) => retryRejects(config, options),
   documents: ({ config, options }) => attendToDocuments(config, options),
+  operation: ({ pipeline, order, validation, options }) =>
+    runOperation(pipeline, order.operation!, { ...options, config: validation.ok ? validation.config : undefined }),
+  unconfirmed: ({ order, validation, unclaimed }) =>
+    unclaimed.refuseUnconfirmed(order.operation!, validation.ok ? validation.config : undefined),
   sample: ({ order, unclaimed }) => unclaimed.sample(order),
   replay: ({ order, unclaimed }) => unclaimed.replay(order),
 };

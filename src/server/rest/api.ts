@@ -11,6 +11,7 @@ import type { AuthGuard } from "./auth-guard.js";
 import { documentRoutes } from "./documents.js";
 import { fileRoutes } from "./files.js";
 import { multipartRoutes } from "./multipart.js";
+import { operationRoutes } from "./operations.js";
 import { pipelineRoutes } from "./pipelines.js";
 import type { Call, RestPlatform, Route } from "./route.js";
 import { runRoutes } from "./runs.js";
@@ -26,6 +27,7 @@ const GROUPS: Record<string, Route[]> = {
   Pipelines: [...pipelineRoutes, ...sampleRoutes],
   Uploads: [...uploadRoutes, ...multipartRoutes],
   Runs: [...runRoutes, ...fileRoutes],
+  Operations: operationRoutes,
   Documents: documentRoutes,
   Workflows: workflowRoutes,
 };

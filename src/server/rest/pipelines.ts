@@ -1,10 +1,9 @@
 import { type Static, Type } from "@sinclair/typebox";
 import pMap from "p-map";
 import { type LiveSummary, summaryFrom } from "../../inspect/status.js";
-import { digest } from "../../lib/digest.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { section } from "../../schema/config/building-blocks.js";
-import { Config, isEndless } from "../../schema/config/config.js";
+import { Config } from "../../schema/config/config.js";
 import { nextScheduled } from "../../schema/config/cron.js";
 import { masked } from "../../schema/config/masking.js";
 import { isPipelineId } from "../../schema/config/pipeline-id.js";
@@ -13,9 +12,12 @@ import { Pipeline } from "../../schema/rest/pipelines.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { noTotals } from "../../storage/log/source-index.js";
 import { mayUse, requirePipeline } from "../auth.js";
+import { withEditLock } from "../edit-lock.js";
 import { claimsPipeline, type OpenJob } from "../jobs/job.js";
+import { restartUnder } from "../jobs/restart.js";
 import type { StoredPipeline } from "../pipelines.js";
-import { MAX_CONFIG_BYTES, readTenantConfig } from "../tenant-config.js";
+import { checkTenantConfig, MAX_CONFIG_BYTES, parseTenantJson } from "../tenant-config.js";
+import { checkPreconditions, hasPrecondition, preconditions, setEtag } from "./preconditions.js";
 import { bodyBytes, type Call, route } from "./route.js";
 import { page, pageOf, paging } from "./shapes.js";
 
@@ -49,22 +51,24 @@ export const pipelineRoutes = [
     at: "PUT /v1/pipelines/{id}",
     summary: "Store a pipeline's config",
     description:
-      "This starts its schedule, and no run. A polling or Kafka run that is under way starts anew under a changed config. `[hidden]` keeps a stored credential.",
+      "This starts its schedule, and no run. A polling or Kafka run that is under way, or has failed, starts anew under a changed config. `[hidden]` keeps a stored credential.",
+    headers: preconditions,
     body: Config,
     statuses: [200, 201],
     reply: Pipeline,
     async handle(call) {
-      const { queue, pipelines, params } = call;
-      const { config, earlier } = await configIn(call, await bodyBytes(call, MAX_CONFIG_BYTES), params.id);
-      const stored = await pipelines.put(config, earlier, earlier?.correlation_id);
-      const jobs = await queue.list();
-      for (const job of jobs) {
-        if (job.pipeline !== config.id || job.kind !== "endless" || job.isCancelled) continue;
-        if (digest([(await queue.orderOf(job))?.config ?? config]) === digest([config])) continue;
-        const { correlation_id } = (await queue.job(job.run_id)) ?? {};
-        if (isEndless(config)) await queue.submit({ pipeline: config.id, kind: "endless", correlation_id }, { config });
-        else await queue.cancel(job);
+      const { queue, pipelines, params, store, settings } = call;
+      const bytes = await bodyBytes(call, MAX_CONFIG_BYTES);
+      async function edit(): Promise<{ earlier?: StoredPipeline; stored: StoredPipeline }> {
+        const { config, earlier } = await configIn(call, bytes, params.id);
+        checkPreconditions(call, earlier?.revision);
+        return { earlier, stored: await pipelines.put(config, earlier, earlier?.correlation_id) };
       }
+      const { earlier, stored } = await (hasPrecondition(call) ? withEditLock(store, params.id, settings.leaseMs, edit) : edit());
+      const { config, revision } = stored;
+      await restartUnder(config, revision !== earlier?.revision, await queue.list(), call);
+      const jobs = await queue.list();
+      setEtag(call, revision);
       void call.reply.code(earlier ? 200 : 201);
       return viewOf(config.id, stored, jobs, await summaryIn(await call.logs.current(config.id)));
     },
@@ -79,7 +83,9 @@ export const pipelineRoutes = [
       await requireKnown(call);
       const jobs = await queue.list();
       const summary = await summaryIn(await call.logs.current(params.id));
-      return viewOf(params.id, await pipelines.get(params.id), jobs, summary);
+      const stored = await pipelines.get(params.id);
+      if (stored) setEtag(call, stored.revision);
+      return viewOf(params.id, stored, jobs, summary);
     },
   }),
 
@@ -127,12 +133,13 @@ export async function configIn(
   bytes: Buffer,
   id?: string,
 ): Promise<{ config: Config; earlier?: StoredPipeline }> {
-  const read = await readTenantConfig(bytes, call, (value) => {
+  const parsed = await parseTenantJson(bytes, (value) => {
     if (id !== undefined && (value.id ??= id) !== id)
       return [{ at: ["id"], message: "differs from the id in the address", hint: "Leave it out." }];
     if (isPipelineId(value.id)) requirePipeline(call.caller, value.id);
     return [];
   });
+  const read = await checkTenantConfig(parsed, call);
   if (!read.ok) throw new ConfigError(read.problems);
   return read;
 }

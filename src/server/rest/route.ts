@@ -99,8 +99,8 @@ export async function formWithFile(call: Call, part: string): Promise<{ json: Bu
 }
 
 /** No body counts as `{}`. */
-export async function jsonBody<T extends TSchema>(call: Call, schema: T): Promise<Static<T>> {
-  const text = String(await bodyBytes(call, MAX_JSON_BYTES));
+export async function jsonBody<T extends TSchema>(call: Call, schema: T, maxBytes = MAX_JSON_BYTES): Promise<Static<T>> {
+  const text = String(await bodyBytes(call, maxBytes));
   const invalid = (why: string): UsageError =>
     new UsageError("USAGE", `The body ${why}`, "/v1/docs shows what the route takes.");
   let value: unknown;

@@ -11,6 +11,7 @@ import { Document } from "../../schema/rest/documents.js";
 import { type Kind, type RegistryEntry, VersionedRegistry } from "../../storage/versioned-registry.js";
 import { inRunner } from "../runners/requests.js";
 import { MAX_CONFIG_BYTES, MAX_CONFIG_SECONDS } from "../tenant-config.js";
+import { checkPreconditions, preconditions, setEtag } from "./preconditions.js";
 import { bodyBytes, type Call, formWithFile, isForm, route, type Route, whileConnected } from "./route.js";
 import { Bytes, page, pageOf, paging } from "./shapes.js";
 
@@ -70,22 +71,27 @@ function routesOf(kind: Kind): Route[] {
       at: `PUT ${one}`,
       summary: `Store a new version of one ${kind}`,
       description: "The same value makes no new version.",
+      headers: preconditions,
       body: schema,
       reply: Entry,
-      handle: async (call) =>
-        putEntry(
-          shared(call).store,
-          kind,
-          call.params[kind],
-          await entryIn(await bodyBytes(call, MAX_CONFIG_BYTES), kind),
-        ),
+      async handle(call) {
+        const { store, params } = shared(call);
+        const value = await entryIn(await bodyBytes(call, MAX_CONFIG_BYTES), kind);
+        const entry = await putEntry(store, kind, params[kind], value, (version) => checkPreconditions(call, version));
+        setEtag(call, entry.version);
+        return entry;
+      },
     }),
     route({
       at: `GET ${one}`,
       summary: `Get one ${kind}`,
       query: { version },
       reply: Entry,
-      handle: (call) => new VersionedRegistry(shared(call).store, kind).require(call.params[kind], call.query.version),
+      async handle(call) {
+        const entry = await new VersionedRegistry(shared(call).store, kind).require(call.params[kind], call.query.version);
+        setEtag(call, entry.version);
+        return entry;
+      },
     }),
     route({
       at: `DELETE ${one}`,

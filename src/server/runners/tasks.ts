@@ -8,6 +8,7 @@ import type { Config } from "../../schema/config/config.js";
 import { ACTION_TYPES } from "../../schema/documents/workflow.js";
 import type { Sample } from "../../schema/stored/events.js";
 import { attemptJob } from "../jobs/attempt.js";
+import { dryRunIn } from "../jobs/dry-run.js";
 import type { TaskContext } from "./task-context.js";
 
 /** A file that came in a request. */
@@ -19,6 +20,7 @@ export interface SentFile {
 /** All that a runner can be asked to do. Inputs and outputs cross by structured cloning, which drops classes. */
 export const TASKS = {
   job: attemptJob,
+  dryRun: dryRunIn,
 
   async preview(
     { config, file, only, limit }: { config: Config; file?: SentFile; only?: string; limit: number },

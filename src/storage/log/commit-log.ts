@@ -176,11 +176,14 @@ export class CommitLog {
 
   private async loadPagesChangedBy(entry: LogEntry): Promise<void> {
     if (entry.type !== "commit") return;
-    const { sources, streamRejects } = this.state;
-    for (const { feed, source, replaces, is_new } of entry.changes) {
+    const { sources, streamFiles, streamRejects } = this.state;
+    for (const { feed, source, replaces, is_new, reason } of entry.changes) {
       if (!feed && !is_new && !sources.index.get(source.name)) await this.loadPages(sources.index);
       if (feed !== "append") continue;
-      for (const key of replaces) await this.loadPages(streamRejects, (page) => covers(page, commitOfStreamKey(key)));
+      const commits = replaces.map(commitOfStreamKey);
+      const isChanged = (page: PageRef): boolean => commits.some((commit) => covers(page, commit));
+      await this.loadPages(streamRejects, isChanged);
+      if (reason) await this.loadPages(streamFiles, isChanged);
     }
   }
 

@@ -1,5 +1,6 @@
 import type { Checkpoint, CommitVolume, StreamRejects, Totals } from "../../schema/stored/checkpoint.js";
-import { bytesIn } from "../../schema/stored/counts.js";
+import { bytesIn, recordsIn } from "../../schema/stored/counts.js";
+import { type Facts, withChanges } from "../../schema/stored/facts.js";
 import {
   type Change,
   type ClaimEntry,
@@ -26,6 +27,7 @@ import {
   type StoredFile,
   type Tally,
 } from "../../schema/stored/receipt.js";
+import { commitOfStreamKey } from "../keys.js";
 import { type ItemShape, PagedIndex } from "./paged-index.js";
 import { noTotals, SourceIndex } from "./source-index.js";
 
@@ -85,6 +87,7 @@ export interface PipelineState {
   volume: CommitVolume[];
   /** The latest receipts that are in no bundle. */
   receipts: Receipt[];
+  facts: Facts;
   /** It was read from a checkpoint of format 1, which lacks a stream's files, removed keys, `volume` and `receipts`. */
   isFromFormatOne: boolean;
   inference?: StoredInference;
@@ -103,6 +106,7 @@ export function emptyState(): PipelineState {
     ...newIndexes(),
     volume: [],
     receipts: [],
+    facts: {},
     isFromFormatOne: false,
   };
 }
@@ -215,6 +219,7 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
     removed: [...changes.flatMap(removedKeysOf), ...(advance?.forgets ? [advance.forgets] : [])],
   };
   for (const source of entry.releases ?? []) state.pending.delete(source);
+  state.facts = withChanges(state.facts, entry.facts);
   state.inference = inference ?? state.inference;
   addToTally(run.tally, { notices, errors });
   for (const change of changes) {
@@ -247,7 +252,7 @@ function addVolume({ volume, head }: PipelineState, { changes, at, run_id }: Com
 }
 
 function addToStream(state: PipelineState, change: Change): void {
-  const { source, files, replaces, counts, retried = 0 } = change;
+  const { source, replaces, reason, retried = 0 } = change;
   const { streamFiles, streamRejects, head } = state;
   const feed = feedOf(state);
   if (change.feed === "replace") {
@@ -256,14 +261,25 @@ function addToStream(state: PipelineState, change: Change): void {
     streamFiles.clear();
     streamRejects.clear();
   }
-  for (const key of replaces) streamRejects.delete(key);
-  for (const file of source.files) streamFiles.set(file);
-  for (const file of source.rejects) streamRejects.set({ ...file, source: source.name, commit: head });
   const { totals } = feed;
-  totals.files += files.length;
-  totals.records += counts.written;
-  totals.bytes += bytesIn(files);
-  totals.rejects += counts.rejected - retried;
+  const count = (files: StoredFile[], sign: 1 | -1): void => {
+    totals.files += sign * files.length;
+    totals.records += sign * recordsIn(files);
+    totals.bytes += sign * bytesIn(files);
+  };
+  // A retry gives its own count, since a state from format 1 does not list the rejects that it takes away.
+  totals.rejects += recordsIn(source.rejects) - retried;
+  for (const key of replaces) {
+    const file = streamFiles.get(key);
+    if (file) count([file], -1);
+    if (reason) totals.rejects -= streamRejects.get(key)?.records ?? 0;
+    streamFiles.delete(key);
+    streamRejects.delete(key);
+  }
+  count(source.files, 1);
+  for (const file of source.files) streamFiles.set(file);
+  for (const file of source.rejects)
+    streamRejects.set({ ...file, source: source.name, commit: commitOfStreamKey(file.key) });
 }
 
 /** The run that made the last claim, unless it has finished. */

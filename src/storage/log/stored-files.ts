@@ -58,7 +58,11 @@ export async function dataFilesOf(log: CommitLog, after = 0): Promise<HarvestedF
 /** Whether a file that a commit added is still current. `upload` is its source file's name, if it has one. */
 export async function isCurrent(log: CommitLog, { key, commit }: HarvestedFile, upload?: string): Promise<boolean> {
   const mayHoldIt = (page: PageRef): boolean => covers(page, commit);
-  if (upload === undefined) return commit >= (log.state.feed?.since ?? 0);
+  if (upload === undefined) {
+    await log.migrate();
+    await log.load(({ streamFiles }) => streamFiles, mayHoldIt);
+    return log.state.streamFiles.get(key) !== undefined;
+  }
   await log.load(({ sources }) => sources.index, mayHoldIt);
   const files = log.state.sources.index.get(upload)?.source.files ?? [];
   return files.some((file) => file.key === key && file.commit === commit);

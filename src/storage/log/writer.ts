@@ -30,6 +30,7 @@ const prepared = new WeakSet<ObjectStore>();
 interface Claimant {
   run_id: string;
   correlation_id?: string;
+  operation?: ClaimEntry["operation"];
   leaseMs: number;
   clock: Clock;
   /** The scheduled time that the run is for. */
@@ -95,6 +96,7 @@ export class Writer {
         lease_ms: leaseMs,
         due,
         job,
+        operation: claimant.operation,
         idle: summary?.entry === state.head ? summary.idle : undefined,
       };
       if (!(await log.append(claim))) continue;
@@ -124,12 +126,14 @@ export class Writer {
   async recover(newSince?: number): Promise<void> {
     const { log } = this;
     const { store } = log;
+    const isMigrated = log.state.isFromFormatOne;
     await log.migrate();
     await (newSince === undefined ? loadSources(log) : loadSourcesSince(log, newSince));
     await this.each(this.state.unapplied?.staged ?? [], ({ key }) => store.abortPromotions(key));
     await this.publish();
     if (this.carried.runs === 0) await this.sweep((claim) => claim < this.run.number);
     await this.fileLastReceipt();
+    if (isMigrated) await log.checkpointIfDue();
     this.steady = true;
   }
 

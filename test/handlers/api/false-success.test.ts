@@ -1,7 +1,7 @@
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { draftSource, sampleOf } from "../../../src/inspect/sample.js";
-import { retryRejects } from "../../../src/run/retry.js";
+import { retryRejects } from "../../../src/pipeline/retry.js";
 import { apiWorld, reply, rows } from "../../support/api.js";
 import { codes } from "../../support/world.js";
 

@@ -3,7 +3,7 @@ import { encode } from "iconv-lite";
 import { expect, test } from "vitest";
 import { statusOf } from "../../../src/inspect/status.js";
 import { verify } from "../../../src/inspect/verify.js";
-import { retryRejects } from "../../../src/run/retry.js";
+import { retryRejects } from "../../../src/pipeline/retry.js";
 import { apiWorld, reply, rows } from "../../support/api.js";
 import { read } from "../../support/read.js";
 import { codes, onBothStores } from "../../support/world.js";

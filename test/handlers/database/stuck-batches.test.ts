@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { retryRejects } from "../../../src/run/retry.js";
+import { retryRejects } from "../../../src/pipeline/retry.js";
 import { readServiceSettings } from "../../../src/schema/settings/service-settings.js";
 import { tableWorld } from "../../support/events.js";
 import { topicWorld } from "../../support/kafka.js";

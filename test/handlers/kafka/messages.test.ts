@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { statusOf } from "../../../src/inspect/status.js";
-import { retryRejects } from "../../../src/run/retry.js";
+import { retryRejects } from "../../../src/pipeline/retry.js";
 import { apiServer } from "../../support/api.js";
 import { harvester } from "../../support/cli.js";
 import { numbered, topicWorld, upTo } from "../../support/kafka.js";

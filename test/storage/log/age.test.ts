@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { runPipeline } from "../../../src/index.js";
 import { statusOf } from "../../../src/inspect/status.js";
 import { verify } from "../../../src/inspect/verify.js";
-import { retryRejects } from "../../../src/run/retry.js";
+import { retryRejects } from "../../../src/pipeline/retry.js";
 import { CommitLog } from "../../../src/storage/log/commit-log.js";
 import { filesAfter } from "../../../src/storage/log/stored-files.js";
 import { apiWorld, rows } from "../../support/api.js";

@@ -1,27 +1,17 @@
 import { StoreError, toProblem } from "../lib/problem.js";
-import { withTargets } from "../publish/with-targets.js";
-import type { Config } from "../schema/config/config.js";
 import { recordsIn } from "../schema/stored/counts.js";
 import type { Change, OutputSet } from "../schema/stored/log.js";
-import type { Notice, Receipt } from "../schema/stored/receipt.js";
-import { withSteps } from "../steps/with-steps.js";
+import type { Notice } from "../schema/stored/receipt.js";
 import { checkBalance } from "../storage/log/balance.js";
 import { streamRejectsOf } from "../storage/log/stored-files.js";
 import { AppendPolicy } from "./append-policy.js";
 import type { StagedOutput } from "./part-writer.js";
 import { ReplacePolicy } from "./replace-policy.js";
 import { stageRetry } from "./retry-source.js";
-import { runSession, type SessionOptions } from "./session.js";
 import type { Engine } from "./stage-source.js";
 
-/** Puts every open reject through `config`. One commit adds those that pass and takes them off the list. */
-export function retryRejects(config: Config, options: SessionOptions): Promise<Receipt> {
-  return runSession(config.id, options, (session) =>
-    withTargets(config, session, () => withSteps(config, session, (steps) => retryAll({ config, session, steps }))),
-  );
-}
-
-async function retryAll(engine: Engine): Promise<void> {
+/** Puts every open reject through the steps. One commit adds those that pass and takes them off the list. */
+export async function retryAll(engine: Engine): Promise<void> {
   const { session } = engine;
   const { writer, batch, signal } = session;
   let retries = 0;

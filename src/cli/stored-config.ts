@@ -1,0 +1,58 @@
+import { existsSync, statSync } from "node:fs";
+import { resolve } from "node:path";
+import type { LastConfig } from "../pipeline/last-config.js";
+import type { Config } from "../schema/config/config.js";
+import { isPipelineId } from "../schema/config/pipeline-id.js";
+import { ConfigError } from "../schema/config/validate.js";
+import { readSettings, type Settings } from "../schema/settings/settings.js";
+import { keys, serviceKeys } from "../storage/keys.js";
+import { getRecord } from "../storage/records.js";
+import type { ObjectStore } from "../storage/stores/store.js";
+import { currentConfig, requireConfig, withStore } from "./inputs.js";
+
+export interface RunnableConfig {
+  config: Config;
+  /** For a tenant's config, these hold the operator's rules. */
+  settings: Settings;
+  /** The config's file. */
+  path?: string;
+}
+
+export async function hasStoredConfig(store: ObjectStore, id: string): Promise<boolean> {
+  return Boolean((await store.stat(serviceKeys.pipeline(id))) ?? (await store.stat(keys.config(id))));
+}
+
+/** Whether a command's argument is the id of a pipeline with a stored config. A file of that name comes first. */
+export async function namesPipeline(argument: string): Promise<boolean> {
+  if (!isPipelineId(argument) || statSync(argument, { throwIfNoEntry: false })?.isFile()) return false;
+  return withStore((store) => hasStoredConfig(store, argument));
+}
+
+export async function configOrId(argument: string): Promise<RunnableConfig> {
+  if (await namesPipeline(argument)) return storedConfig(argument);
+  return { config: await requireConfig(argument), settings: readSettings(process.env), path: resolve(argument) };
+}
+
+/** The config that a service stores for the pipeline, or else that of its last run. */
+export function storedConfig(id: string): Promise<RunnableConfig> {
+  return withStore(async (store, settings) => {
+    if (await store.stat(serviceKeys.pipeline(id))) return tenantConfig(store, id);
+    const { path } = (await getRecord<LastConfig>(store, keys.config(id))) ?? {};
+    const config = await currentConfig(store, id, undefined, "Name its file in place of the id.");
+    return { config, settings, path: path !== undefined && existsSync(path) ? path : undefined };
+  });
+}
+
+async function tenantConfig(store: ObjectStore, id: string): Promise<RunnableConfig> {
+  const [{ readServiceSettings }, { Keyring }, { Pipelines }, { validateAgain }] = await Promise.all([
+    import("../schema/settings/service-settings.js"),
+    import("../server/keyring.js"),
+    import("../server/pipelines.js"),
+    import("../server/tenant-config.js"),
+  ]);
+  const settings = readServiceSettings(process.env);
+  const pipelines = new Pipelines(store, await Keyring.open(store, settings));
+  const validation = validateAgain(await pipelines.configOf(id), settings);
+  if (!validation.ok) throw new ConfigError(validation.problems);
+  return { config: validation.config, settings };
+}

@@ -1,0 +1,72 @@
+import pMap from "p-map";
+import type { DocumentWork } from "../documents/sync/document-work.js";
+import { inboxOf } from "../handlers/file.js";
+import { handlerOf } from "../handlers/registry.js";
+import { type ConversionTask, type Converted, convertLocally } from "../run/conversion.js";
+import { Harvest } from "../run/harvest.js";
+import type { Session } from "../run/session.js";
+import { followStream } from "../run/stream/follow.js";
+import { uploadFile } from "../run/upload.js";
+import { type Config, httpCallOf, isEndless } from "../schema/config/config.js";
+import { specOf } from "../schema/sources/registry.js";
+import { withSteps } from "../steps/with-steps.js";
+import { keys } from "../storage/keys.js";
+
+export interface HarvestOptions {
+  /** Local files to upload first. */
+  files?: { name: string; path: string }[];
+  /** Harvests this upload alone. */
+  only?: string;
+}
+
+/** Reads what is new in the config's source, and commits it. */
+export function harvestSource(config: Config, session: Session, { files = [], only }: HarvestOptions): Promise<void> {
+  const { store, signal } = session;
+  const handler = handlerOf(config);
+  return withSteps(config, session, async (steps, httpSession) => {
+    // This run was taken over after its one API call was committed. A second call would duplicate the records.
+    if (session.writer.run.advanced && httpCallOf(config) && !isEndless(config)) return;
+    if ("stream" in handler) return followStream(await handler.stream(), { config, session, steps, httpSession });
+    await withDocuments(config, session, async (documents) => {
+      await documents?.takeRequests();
+      await documents?.checkWorkflow();
+      // Upload only after claiming the pipeline, so that files cannot change under another active run.
+      const inbox = inboxOf(config, store);
+      if (inbox.store !== store) await inbox.store.prepare();
+      await pMap(files, ({ name, path }) => uploadFile(inbox.store, inbox.prefix + name, path, signal), {
+        concurrency: 2,
+      });
+      const follow = documents && ((): Promise<void> => documents.catchUp());
+      await new Harvest(config, session, steps, convert).run(handler.files, only, follow);
+    });
+  });
+}
+
+async function convert(task: ConversionTask): Promise<Converted> {
+  const { source } = task.config;
+  const isOnSpark = specOf(source).usesSpark?.(source);
+  return isOnSpark ? (await import("../spark/engine.js")).convertOnSpark(task) : convertLocally(task);
+}
+
+export async function withDocuments(
+  config: Config,
+  session: Session,
+  work: (documents?: DocumentWork) => Promise<void>,
+): Promise<void> {
+  if (!config.documents) return tellOfLeftDocuments(config, session).then(() => work());
+  const documents = new (await import("../documents/sync/document-work.js")).DocumentWork(config, session);
+  try {
+    await work(documents);
+    await documents.catchUp();
+  } finally {
+    await documents.close();
+  }
+}
+
+async function tellOfLeftDocuments({ id }: Config, { store, writer, notify }: Session): Promise<void> {
+  if (writer.state.sources.size === 0 || writer.state.sources.ignoresOlderPages) return;
+  if ((await store.list(keys.plans(id))).length === 0) return;
+  const message =
+    'The config no longer has "documents". Those that it made stay searchable as they were, whatever becomes of their files. To update or delete them, put "documents" back.';
+  notify({ code: "DOCUMENTS_LEFT", message });
+}

@@ -1,0 +1,18 @@
+import { digest } from "../lib/digest.js";
+import type { Session } from "../run/session.js";
+import { type Config, holdsCredentials } from "../schema/config/config.js";
+import { keys } from "../storage/keys.js";
+import { putRecord } from "../storage/records.js";
+
+/** The config of the pipeline's last run. */
+export interface LastConfig {
+  /** Left out if it may hold credentials. */
+  config?: Config;
+  path?: string;
+}
+
+export async function storeLastConfig(config: Config, { store, writer }: Session, path?: string): Promise<void> {
+  const last: LastConfig = { config: holdsCredentials(config) ? undefined : config, path };
+  if (writer.carried.config !== digest(last)) await putRecord(store, keys.config(config.id), last);
+  writer.carried.config = digest(last);
+}
