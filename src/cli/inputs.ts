@@ -71,7 +71,12 @@ export function contextOf(store: ObjectStore, settings: Settings): Context {
  * Loads the config from the `named` file, or else from the last run's file as it is now, or else from that run's stored
  * copy.
  */
-export async function currentConfig(store: ObjectStore, id: string, named: string | undefined, hint = "Name its file with --config."): Promise<Config> {
+export async function currentConfig(
+  store: ObjectStore,
+  id: string,
+  named: string | undefined,
+  hint = "Name its file with --config.",
+): Promise<Config> {
   const last = await getRecord<LastConfig>(store, keys.config(id));
   const file = named ?? (last?.path !== undefined && existsSync(last.path) ? last.path : undefined);
   if (file !== undefined) {

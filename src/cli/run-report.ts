@@ -128,7 +128,10 @@ async function logReporter(): Promise<Reporter> {
   };
 }
 
-function summaryOf({ pipeline, operation, state, counts, files, totals, documents }: Receipt, store: StoreSettings): string {
+function summaryOf(
+  { pipeline, operation, state, counts, files, totals, documents }: Receipt,
+  store: StoreSettings,
+): string {
   const root = "folder" in store ? store.folder.replace(/\/?$/, "/") : `s3://${store.bucket}/${store.prefix}`;
   const tally = (["read", "written", "rejected", "skipped"] as const).map(
     (name) => `${formatCount(counts[name])} ${name}`,

@@ -119,7 +119,14 @@ async function samplesOf(
   if (input) return [{ name: input.name, records: (readContext) => readRecords(input, readContext) }];
   const handler = handlerOf(config);
   if ("files" in handler)
-    return handler.files({ ...options, config, isReadOnly: true, isPreview: true, isHarvested: () => false, stored: new Map() });
+    return handler.files({
+      ...options,
+      config,
+      isReadOnly: true,
+      isPreview: true,
+      isHarvested: () => false,
+      stored: new Map(),
+    });
   return (await handler.stream())({
     ...options,
     config,

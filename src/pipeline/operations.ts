@@ -58,10 +58,18 @@ export async function dryRunOperation(
 
 /** The refusal of an operation that was asked for without `yes`. */
 export function confirmationNeeded({ effects }: Impact): HarvesterError {
-  return new HarvesterError("CONFIRMATION_NEEDED", effects.join(" "), 'Nothing was changed. To do this, add "yes": true.');
+  return new HarvesterError(
+    "CONFIRMATION_NEEDED",
+    effects.join(" "),
+    'Nothing was changed. To do this, add "yes": true.',
+  );
 }
 
-async function specFor(id: string, operation: Operation, config: Config | undefined): Promise<OperationSpec<Operation>> {
+async function specFor(
+  id: string,
+  operation: Operation,
+  config: Config | undefined,
+): Promise<OperationSpec<Operation>> {
   const { type } = operation;
   const faults = [...operationFaults(JSON.parse(JSON.stringify(operation))), ...(config ? configFaults(config) : [])];
   if (faults.length > 0) throw new ConfigError(problemsOf(faults));

@@ -10,7 +10,12 @@ const PAUSE_MS = 50;
  * Runs conditional edits of one pipeline's config one after another, across servers. A lock that a dead server left is
  * passed over once it is `leaseMs` old, by taking the next number.
  */
-export async function withEditLock<T>(store: ObjectStore, id: string, leaseMs: number, edit: () => Promise<T>): Promise<T> {
+export async function withEditLock<T>(
+  store: ObjectStore,
+  id: string,
+  leaseMs: number,
+  edit: () => Promise<T>,
+): Promise<T> {
   const record = encodeRecord({ format: 2, holder: randomUUID(), at: new Date().toISOString() });
   let number = 1;
   for (;;) {

@@ -65,7 +65,11 @@ export class Pipelines {
     if (!record) return undefined;
     const { sealed, ...facts } = record;
     // A record of format 1 has no revision.
-    return { ...facts, revision: facts.revision || digest(facts.updated_at), config: this.keyring.decrypt<Config>(record) };
+    return {
+      ...facts,
+      revision: facts.revision || digest(facts.updated_at),
+      config: this.keyring.decrypt<Config>(record),
+    };
   }
 
   /**

@@ -170,7 +170,10 @@ test("writers' markers are passed over and named, and files with similar names a
 test("markers alone are no files, except under the format other", async () => {
   const world = await newWorld();
   await world.upload("_SUCCESS", "");
-  expect(await world.run()).toMatchObject({ state: "completed", notices: [{ message: expect.stringContaining("no files") }] });
+  expect(await world.run()).toMatchObject({
+    state: "completed",
+    notices: [{ message: expect.stringContaining("no files") }],
+  });
   await world.run({ source: { format: "other" } });
   expect(Object.keys(await world.harvest())).toEqual(["_SUCCESS"]);
 });

@@ -2,8 +2,14 @@ import type { Command } from "commander";
 import type * as Operations from "../commands/operations.js";
 import { command } from "./program.js";
 
-function operationCommand(name: keyof typeof Operations, usage: string, description: string, examples: string[]): Command {
-  const load = async (): Promise<(...args: never[]) => Promise<void>> => (await import("../commands/operations.js"))[name];
+function operationCommand(
+  name: keyof typeof Operations,
+  usage: string,
+  description: string,
+  examples: string[],
+): Command {
+  const load = async (): Promise<(...args: never[]) => Promise<void>> =>
+    (await import("../commands/operations.js"))[name];
   return command(`${name} ${usage}`, description, examples, load)
     .option("--dry-run", "only say what it would do")
     .option("--json", "print the receipt, or what it would do");

@@ -4,7 +4,12 @@ export function addPipelineCommands(): void {
   command(
     "run <config> [files...]",
     "upload the files, if any, then harvest what is new; an id stands for its stored config",
-    ["run meters.json june.csv july.csv", "run meters.json exports/", "run meters", "run meters.json --json > receipt.json"],
+    [
+      "run meters.json june.csv july.csv",
+      "run meters.json exports/",
+      "run meters",
+      "run meters.json --json > receipt.json",
+    ],
     async () => (await import("../commands/run.js")).run,
   )
     .option("--json", "print the receipt")

@@ -57,9 +57,9 @@ export async function putEntry<K extends Kind>(
     );
   }
   return new VersionedRegistry(store, kind).update(name, (_, version) => {
- checkVersion?.(version);
- return value;
- });
+    checkVersion?.(version);
+    return value;
+  });
 }
 
 export async function removeEntry(store: ObjectStore, kind: Kind, name: string): Promise<void> {

@@ -85,7 +85,8 @@ class Attempt {
     const invalidity = validation.ok || !needsConfig ? undefined : validation.problems[0];
     const refusal = order.problems?.[0] ?? input.fatal ?? invalidity ?? (await this.abandonment());
     const options = this.runOptions();
-    const work = (): Promise<Receipt> => WORK[kind]({ pipeline: job.pipeline, order, config: order.config!, validation, options, unclaimed });
+    const work = (): Promise<Receipt> =>
+      WORK[kind]({ pipeline: job.pipeline, order, config: order.config!, validation, options, unclaimed });
 
     if (!claimsPipeline(kind)) {
       if (refusal) return unclaimed.finish("failed", { errors: [refusal] });

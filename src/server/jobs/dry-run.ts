@@ -11,7 +11,8 @@ export function dryRunIn(
   { settings, store, signal, clock }: TaskContext,
 ): Promise<Impact> {
   const validation = validateAgain(config, settings);
-  if (!validation.ok && READS_SOURCE.includes(operation.type)) return Promise.reject(new ConfigError(validation.problems));
+  if (!validation.ok && READS_SOURCE.includes(operation.type))
+    return Promise.reject(new ConfigError(validation.problems));
   const ignore = (): void => undefined;
   const context = { settings, store, signal, clock, notify: ignore, onWait: ignore };
   return dryRunOperation(id, operation, { ...context, config: validation.ok ? validation.config : undefined });

@@ -89,4 +89,3 @@ async function holdUntilDone<T>(delivery: Delivery, log: Platform["log"], step: 
     }
   }
 }
-

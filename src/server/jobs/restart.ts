@@ -8,7 +8,12 @@ import type { Job, OpenJob } from "./job.js";
 const RECEIPTS_SEARCHED = 20;
 
 /** Has a polling or Kafka pipeline go on under a config that was just stored: one that is running, or one that has failed. */
-export async function restartUnder(config: Config, isChanged: boolean, jobs: OpenJob[], platform: Platform): Promise<void> {
+export async function restartUnder(
+  config: Config,
+  isChanged: boolean,
+  jobs: OpenJob[],
+  platform: Platform,
+): Promise<void> {
   const { queue } = platform;
   const restart = async ({ run_id }: Pick<Job, "run_id">): Promise<void> => {
     const { correlation_id } = (await queue.job(run_id)) ?? {};
@@ -25,9 +30,14 @@ export async function restartUnder(config: Config, isChanged: boolean, jobs: Ope
 }
 
 async function failedEndlessJob(id: string, { store, queue }: Platform): Promise<Job | undefined> {
-  for (const [, { run_id, state, operation }] of await history(store, id, { after: "", limit: RECEIPTS_SEARCHED, recent: [] })) {
+  for (const [, { run_id, state, operation }] of await history(store, id, {
+    after: "",
+    limit: RECEIPTS_SEARCHED,
+    recent: [],
+  })) {
     const job = operation ? undefined : await queue.job(run_id);
-    if (job?.kind === "endless" || job?.kind === "run") return job.kind === "endless" && state === "failed" ? job : undefined;
+    if (job?.kind === "endless" || job?.kind === "run")
+      return job.kind === "endless" && state === "failed" ? job : undefined;
   }
   return undefined;
 }

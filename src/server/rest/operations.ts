@@ -58,7 +58,9 @@ export const operationRoutes: Route[] = OPERATION_TYPES.map((type) => {
       // A repeated purge gets its first reply, though the pipeline is gone.
       const isRepeat = run_id !== undefined && (await queue.job(run_id)) !== undefined;
       if (!isRepeat) await requireKnown(call);
-      const config = READS_SOURCE.includes(type) ? await pipelines.configOf(id) : (await pipelines.getIfSound(id))?.config;
+      const config = READS_SOURCE.includes(type)
+        ? await pipelines.configOf(id)
+        : (await pipelines.getIfSound(id))?.config;
       if (query.dry_run || (NEEDS_YES.includes(type) && !yes)) {
         const impact = await inRunner(call.runners, "dryRun", { id, operation, config }, whileConnected(call));
         if (!query.dry_run) throw confirmationNeeded(impact);

@@ -64,7 +64,9 @@ export const pipelineRoutes = [
         checkPreconditions(call, earlier?.revision);
         return { earlier, stored: await pipelines.put(config, earlier, earlier?.correlation_id) };
       }
-      const { earlier, stored } = await (hasPrecondition(call) ? withEditLock(store, params.id, settings.leaseMs, edit) : edit());
+      const { earlier, stored } = await (hasPrecondition(call)
+        ? withEditLock(store, params.id, settings.leaseMs, edit)
+        : edit());
       const { config, revision } = stored;
       await restartUnder(config, revision !== earlier?.revision, await queue.list(), call);
       const jobs = await queue.list();

@@ -99,7 +99,11 @@ export async function formWithFile(call: Call, part: string): Promise<{ json: Bu
 }
 
 /** No body counts as `{}`. */
-export async function jsonBody<T extends TSchema>(call: Call, schema: T, maxBytes = MAX_JSON_BYTES): Promise<Static<T>> {
+export async function jsonBody<T extends TSchema>(
+  call: Call,
+  schema: T,
+  maxBytes = MAX_JSON_BYTES,
+): Promise<Static<T>> {
   const text = String(await bodyBytes(call, maxBytes));
   const invalid = (why: string): UsageError =>
     new UsageError("USAGE", `The body ${why}`, "/v1/docs shows what the route takes.");

@@ -173,7 +173,10 @@ export async function submit(
   options: Omit<Draft, "pipeline" | "kind"> = {},
 ): Promise<Static<typeof Accepted>> {
   checkCorrelationId(options.correlation_id);
-  return accepted(await call.queue.submit({ pipeline: order.config?.id ?? call.params.id, kind, ...options }, order), call);
+  return accepted(
+    await call.queue.submit({ pipeline: order.config?.id ?? call.params.id, kind, ...options }, order),
+    call,
+  );
 }
 
 export function checkCorrelationId(id = ""): void {

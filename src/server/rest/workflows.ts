@@ -88,7 +88,10 @@ function routesOf(kind: Kind): Route[] {
       query: { version },
       reply: Entry,
       async handle(call) {
-        const entry = await new VersionedRegistry(shared(call).store, kind).require(call.params[kind], call.query.version);
+        const entry = await new VersionedRegistry(shared(call).store, kind).require(
+          call.params[kind],
+          call.query.version,
+        );
         setEtag(call, entry.version);
         return entry;
       },
