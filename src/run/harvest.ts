@@ -15,6 +15,7 @@ import { checkBalance } from "../storage/log/balance.js";
 import { checkKey } from "../storage/log/key-allocator.js";
 import type { Outcome } from "./batch.js";
 import type { ConversionTask, Converted } from "./conversion.js";
+import { Duplicates } from "./duplicates.js";
 import { outputFingerprint } from "./fingerprint.js";
 import { inferredUnder, newReadContext, storedInferenceOf } from "./new-read-context.js";
 import { type FileIdentity, ReplacePolicy } from "./replace-policy.js";
@@ -29,6 +30,7 @@ export class Harvest {
   private readonly fingerprint: string;
   private readonly policy: ReplacePolicy;
   private readonly waiting: WaitingFiles;
+  private readonly duplicates: Duplicates;
   private inferred: InferredSchema;
   /** The digest of the latest inferred schema, whether committed or still waiting for a commit. */
   private inferenceDigest: string;
@@ -51,6 +53,7 @@ export class Harvest {
     const { state, run } = session.writer;
     this.fingerprint = outputFingerprint(config);
     this.policy = new ReplacePolicy({ config, session, steps });
+    this.duplicates = new Duplicates(state.sources);
     this.inferred = inferredUnder(config, state);
     this.inferenceDigest = digest(state.inference ?? storedInferenceOf(config, {}));
     this.waiting = new WaitingFiles(this.inferred, answersSetBy(readOptionsOf(config).csv));
@@ -281,11 +284,22 @@ export class Harvest {
   private outcomeOf(identity: FileIdentity, converted: Converted, notices: Notice[], table?: CsvTable): Outcome {
     const { policy } = this;
     const earlier = this.session.writer.state.sources.get(identity.name);
-    if (!earlier || !policy.isRepeat(earlier, converted))
-      return { change: policy.replace(identity, converted, table), notices };
+    if (!earlier || !policy.isRepeat(earlier, converted)) {
+      const change = policy.replace(identity, converted, table);
+      return { change, notices: [...notices, ...this.duplicateNotices(change.source as SourceRecord, earlier)] };
+    }
     // A source file with no content digest is converted on every fetch, so an identical result is not worth reporting.
     if (identity.content || !this.isUpToDate(earlier)) this.sameResults++;
     return { change: policy.keep(earlier, identity) };
+  }
+
+  /** A file that is only converted again was told of when it came. */
+  private duplicateNotices(source: SourceRecord, earlier: SourceRecord | undefined): Notice[] {
+    const other = this.duplicates.add(source);
+    if (other === undefined || earlier?.version === source.version) return [];
+    const shown = this.session.documents.names?.name(other) ?? other;
+    const message = `${source.name}: Its bytes are stored already as ${shown}, so its records are now there twice.`;
+    return [{ code: "DUPLICATE_UPLOAD", message, source: source.name }];
   }
 }
 

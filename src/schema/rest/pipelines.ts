@@ -69,7 +69,7 @@ export const Run = section(
     started_at: Type.Optional(Time),
     finished_at: Type.Optional(Time),
     counts: Counts,
-    files: Type.Array(StoredFile),
+    files: Type.Array(section({ ...StoredFile.properties, replaces: Type.Optional(Type.Array(Type.String())) })),
     notices: Type.Array(Remark),
     errors: Type.Array(Problem),
     totals: section({ files: Type.Integer(), notices: Type.Integer(), errors: Type.Integer() }),

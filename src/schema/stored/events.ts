@@ -1,7 +1,7 @@
 import type { ExactJson } from "../../lib/exact-json.js";
 import type { Problem } from "../../lib/problem.js";
 import type { StateChange } from "../documents/documents.js";
-import { type Change, type LogEntry, type RemovalReason, shownFilesOf } from "./log.js";
+import { type Change, type HarvestedFile, type LogEntry, type RemovalReason, shownFilesOf } from "./log.js";
 import type { Notice, Receipt, StoredFile } from "./receipt.js";
 import type { Reject } from "./reject.js";
 
@@ -42,11 +42,20 @@ export interface OfRun {
   correlation_id?: string;
 }
 
+interface ReadyFile extends StoredFile {
+  content?: HarvestedFile["content"];
+  source: string;
+  /** Counted from 1, among the files that the commit adds for this source. */
+  part: number;
+  parts: number;
+  replaces: string[];
+}
+
 interface EventData {
   "run.started": OfRun & { started_at: string };
   "run.progress": OfRun & Progress;
-  "file.ready": OfRun & StoredFile & { source: string; commit: number; replaces: string[] };
-  "file.removed": OfRun & { key: string; reason: RemovalReason; commit: number };
+  "file.ready": OfRun & ReadyFile & { bucket?: string; commit: number };
+  "file.removed": OfRun & { key: string; reason: RemovalReason | "replaced"; commit: number };
   "run.error": OfRun & Problem;
   "document.state": StateChange;
   "sample.ready": OfRun & Sample;
@@ -92,8 +101,23 @@ export function finishedEvent(receipt: Receipt, name = "finished"): FeedbackEven
   return feedbackEvent("run.finished", name, receipt.finished_at, receipt);
 }
 
-function removalsOf(change: Change): { key: string; reason: RemovalReason }[] {
-  const { reason, replaces, shown } = change;
+function readyFilesOf(change: Change): ReadyFile[] {
+  const { shown, source, files } = change;
+  const contents = new Map(source.files.map(({ key, content }) => [key, content]));
+  return shownFilesOf(change).map(({ replaces = [], ...file }, i) => ({
+    ...file,
+    content: contents.get(files[i]!.key),
+    source: shown?.name ?? source.name,
+    part: i + 1,
+    parts: files.length,
+    replaces,
+  }));
+}
+
+function removalsOf(change: Change): { key: string; reason: RemovalReason | "replaced" }[] {
+  const { replaces, shown } = change;
+  // Any other change names what it replaces in its first `file.ready`.
+  const reason = change.reason ?? (change.files.length === 0 ? "replaced" : undefined);
   if (!reason) return [];
   const overwritten = new Set(change.files.map(({ key }) => key));
   return replaces.flatMap((key, i) =>
@@ -113,11 +137,7 @@ export function eventsOf(pipeline: string, number: number, entry: LogEntry): Fee
     case "finish":
       return [finishedEvent(entry.receipt)];
     case "commit": {
-      const files = entry.changes.flatMap((change) => {
-        const { name, replaces } = change.shown ?? { name: change.source.name, replaces: change.replaces };
-        const replacedData = replaces.filter((key) => !key.startsWith("rejected/"));
-        return shownFilesOf(change).map((file, i) => ({ ...file, source: name, replaces: i ? [] : replacedData }));
-      });
+      const files = entry.changes.flatMap(readyFilesOf);
       const removals = entry.changes.flatMap(removalsOf);
       // A stream's run may not finish for months, so its errors are sent at once rather than only in the receipt.
       const errors = (entry.advance ?? entry.setback) ? entry.errors : [];
@@ -126,7 +146,7 @@ export function eventsOf(pipeline: string, number: number, entry: LogEntry): Fee
           feedbackEvent("file.removed", `${number}.removed.${i}`, entry.at, { ...run, ...removal, commit: number }),
         ),
         ...files.map((file, i) =>
-          feedbackEvent("file.ready", `${number}.${i}`, entry.at, { ...run, ...file, commit: number }),
+          feedbackEvent("file.ready", `${number}.${i}`, entry.at, { ...run, bucket: entry.bucket, ...file, commit: number }),
         ),
         ...errors.map((error, i) => feedbackEvent("run.error", `${number}.error.${i}`, entry.at, { ...run, ...error })),
       ];

@@ -3,7 +3,7 @@ import type { OperationType } from "../lifecycle/operations.js";
 import type { ReadOptions } from "../sources/read-options.js";
 import type { FactChanges } from "./facts.js";
 import type { Assumption, CsvTable, InferredSchema } from "./inferred-schema.js";
-import type { Counts, Notice, Receipt, StoredFile } from "./receipt.js";
+import type { Counts, Notice, Receipt, ReportedFile, StoredFile } from "./receipt.js";
 import type { Position } from "./reject.js";
 
 export const NEWEST_FORMAT = 2;
@@ -187,6 +187,8 @@ export interface CommitEntry extends Entry {
   /** The sources whose pending parts this commit has used or given up. Those of all others stay. */
   releases?: string[];
   facts?: FactChanges;
+  /** The bucket that the files were stored in. */
+  bucket?: string;
   notices: Notice[];
   errors: Problem[];
 }
@@ -227,8 +229,13 @@ export function stagedPartsOf({ parts, rejects, memos = [] }: Pending): Staged[]
 }
 
 /** The change's files as receipts and events list them. */
-export function shownFilesOf({ files, shown }: Change): StoredFile[] {
-  return files.map((file, i) => ({ ...plainFile(file), key: shown?.keys[i] ?? file.key }));
+export function shownFilesOf({ files, shown, replaces }: Change): ReportedFile[] {
+  const replaced = (shown?.replaces ?? replaces).filter((key) => !key.startsWith("rejected/"));
+  return files.map((file, i) => ({
+    ...plainFile(file),
+    key: shown?.keys[i] ?? file.key,
+    ...(i === 0 && replaced.length > 0 && { replaces: replaced }),
+  }));
 }
 
 export function plainFile({ key, records, bytes, sha256 }: StoredFile): StoredFile {

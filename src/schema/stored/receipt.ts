@@ -17,6 +17,11 @@ export interface StoredFile {
   sha256: string;
 }
 
+export interface ReportedFile extends StoredFile {
+  /** The earlier data files of its source. Only the source's first file lists them. */
+  replaces?: string[];
+}
+
 /** Something the user should know that lost no record. */
 export interface Notice {
   code: string;
@@ -29,7 +34,7 @@ export type RunState = "completed" | "partial" | "failed" | "cancelled";
 /** What a run has done so far. */
 export interface Tally {
   counts: Counts;
-  files: StoredFile[];
+  files: ReportedFile[];
   notices: Notice[];
   errors: Problem[];
   /** The full lengths of the lists. `files` keeps its first 1,000 entries, and the others their first and latest 500. */
@@ -71,7 +76,8 @@ export function addToTally(
   { counts = noCounts(), files = [], notices = [], errors = [] }: TallyPart,
 ): void {
   addCounts(tally.counts, counts);
-  tally.files.push(...files.slice(0, LIST_LIMIT - tally.files.length));
+  for (const file of files.slice(0, LIST_LIMIT - tally.files.length))
+    tally.files.push(file.replaces ? { ...file, replaces: file.replaces.slice(0, LIST_LIMIT) } : file);
   appendWithinLimit(tally.notices, notices);
   appendWithinLimit(tally.errors, errors);
   tally.totals.files += files.length;
