@@ -65,7 +65,10 @@ export async function verify(store: ObjectStore, id: string): Promise<Verificati
  * wrote the checkpoint. How the indexes are cut into pages, and receipts into bundles, is left out too.
  */
 function stateDigest(state: PipelineState): string {
-  const openRuns = state.openRuns.map((run) => ({ ...run, tally: { ...run.tally, files: [], notices: [], errors: [] } }));
+  const openRuns = state.openRuns.map((run) => ({
+    ...run,
+    tally: { ...run.tally, files: [], notices: [], errors: [] },
+  }));
   const items = indexesOf(state).map((index) => [...index.values()].map(digest).sort());
   const { sourceIndex, streamFiles, streamRejects, receipts, ...rest } = toCheckpoint({ ...state, openRuns });
   return digest([rest, items, sourceIndex.count, sourceIndex.totals]);

@@ -71,9 +71,16 @@ async function fileRemoved({ key, commit }) {
 /** Deletes a key's rows, unless this commit or a later one has been applied to it. Returns whether it did. */
 async function clear(key, commit) {
   const folder = `${key.split("/", 2).join("/")}/`;
-  const later = await database.query("SELECT FROM harvested_keys WHERE key IN ($1, $2) AND commit >= $3", [key, folder, commit]);
+  const later = await database.query("SELECT FROM harvested_keys WHERE key IN ($1, $2) AND commit >= $3", [
+    key,
+    folder,
+    commit,
+  ]);
   if (later.rowCount > 0) return false;
-  await database.query("INSERT INTO harvested_keys VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET commit = $2", [key, commit]);
+  await database.query("INSERT INTO harvested_keys VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET commit = $2", [
+    key,
+    commit,
+  ]);
   await database.query("DELETE FROM harvested_records WHERE key = $1", [key]);
   return true;
 }
@@ -94,7 +101,8 @@ async function load({ pipeline: id, bucket, key, sha256, content }) {
   let inserted = 0;
   const rows = [];
   async function insert() {
-    const sql = "INSERT INTO harvested_records SELECT $1, $2, $3 + n, r::json FROM unnest($4::text[]) WITH ORDINALITY AS t (r, n)";
+    const sql =
+      "INSERT INTO harvested_records SELECT $1, $2, $3 + n, r::json FROM unnest($4::text[]) WITH ORDINALITY AS t (r, n)";
     await database.query(sql, [id, key, inserted, rows]);
     inserted += rows.splice(0).length;
   }

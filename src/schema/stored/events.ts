@@ -146,7 +146,12 @@ export function eventsOf(pipeline: string, number: number, entry: LogEntry): Fee
           feedbackEvent("file.removed", `${number}.removed.${i}`, entry.at, { ...run, ...removal, commit: number }),
         ),
         ...files.map((file, i) =>
-          feedbackEvent("file.ready", `${number}.${i}`, entry.at, { ...run, bucket: entry.bucket, ...file, commit: number }),
+          feedbackEvent("file.ready", `${number}.${i}`, entry.at, {
+            ...run,
+            bucket: entry.bucket,
+            ...file,
+            commit: number,
+          }),
         ),
         ...errors.map((error, i) => feedbackEvent("run.error", `${number}.error.${i}`, entry.at, { ...run, ...error })),
       ];

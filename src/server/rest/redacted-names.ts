@@ -35,7 +35,11 @@ export async function receiptRedactor(
     const redact = nameRedactorOf(plans, {});
     return {
       ...run,
-      files: run.files.map((file) => ({ ...file, key: shownAgain(file.key, redact), replaces: file.replaces?.map((key) => shownAgain(key, redact)) })),
+      files: run.files.map((file) => ({
+        ...file,
+        key: shownAgain(file.key, redact),
+        replaces: file.replaces?.map((key) => shownAgain(key, redact)),
+      })),
       notices: run.notices.map((notice) => redactedRemark(notice, id, redact)),
       errors: run.errors.map((error) => redactedRemark(error, id, redact)),
     };

@@ -173,7 +173,8 @@ export function applyIdlePolls(state: PipelineState, { position, skipped, at }: 
 function addReceipt({ receipts }: PipelineState, receipt: Receipt): void {
   const { files, notices, errors } = receipt;
   const replaced = files.flatMap(({ replaces = [] }) => replaces);
-  if (files.length + replaced.length + notices.length + errors.length <= MAX_LINES_OF_BUNDLED_RECEIPT) receipts.push(receipt);
+  if (files.length + replaced.length + notices.length + errors.length <= MAX_LINES_OF_BUNDLED_RECEIPT)
+    receipts.push(receipt);
   if (receipts.length > MAX_RECENT_RECEIPTS) receipts.shift();
 }
 

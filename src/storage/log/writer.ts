@@ -148,7 +148,13 @@ export class Writer {
     const changes = content.changes.map((change) =>
       change.feed || this.state.sources.has(change.source.name) ? change : { ...change, is_new: true as const },
     );
-    const entry: LogEntry = { type: "commit", ...stampOf(this.claimant), ...content, changes, bucket: this.log.store.s3?.bucket };
+    const entry: LogEntry = {
+      type: "commit",
+      ...stampOf(this.claimant),
+      ...content,
+      changes,
+      bucket: this.log.store.s3?.bucket,
+    };
     await this.append(entry);
     for (const { staged } of this.state.unapplied!.staged) this.uncommitted.delete(staged);
     if (content.releases?.length) this.hasReleased = true;
