@@ -1,8 +1,20 @@
+import type { Expiry, Purged, Purging, Removing } from "./removal.js";
+
 /**
  * What a pipeline's life has established, apart from its files. A commit sets a fact by naming it in `facts`, and drops
  * it with `null`. Every checkpoint holds them all, so each must stay small.
  */
 export interface Facts {
+  /** The entries before this one have been overwritten, so whatever was derived from them before is void. */
+  scrubbed?: number;
+  removing?: Removing;
+  purging?: Purging;
+  purged?: Purged;
+  expiry?: Expiry;
+  /** The receipts of runs that finished before this time may have been deleted. */
+  receipts_gone_before?: string;
+  /** A stream's data file has been removed, or has expired. */
+  lost_batches?: true;
   /** When the pipeline was paused. */
   paused_at?: string;
 }

@@ -118,6 +118,8 @@ interface Publication {
   counts: Counts;
   /** The source file was not in the log before, so a reader can apply the change without loading the index. */
   is_new?: true;
+  /** The source file leaves the index. Its name, and so its keys, can never come again. */
+  is_forgotten?: true;
   /** The ids of the first rejects that a retry turned into records. */
   consumed?: string[];
   /** How many rejects a retry took off the list, those that it put back included. */

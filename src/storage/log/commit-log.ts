@@ -7,8 +7,16 @@ import { commitOfStreamKey, keys } from "../keys.js";
 import { encodeRecord, getRecord } from "../records.js";
 import type { ObjectStore } from "../stores/store.js";
 import { PageGone, readCheckpoint, readPage, writeCheckpoint } from "./checkpoint.js";
+import { dropDerived } from "./derived.js";
 import { covers, PAGE_ITEMS, type PagedIndex } from "./paged-index.js";
-import { applyEntry, applyIdlePolls, emptyState, indexesOf, type PipelineState } from "./pipeline-state.js";
+import {
+  applyEntry,
+  applyIdlePolls,
+  emptyState,
+  indexesOf,
+  type PipelineState,
+  replaceState,
+} from "./pipeline-state.js";
 
 /** A reader fetches the entries since the checkpoint one by one. */
 const CHECKPOINT_EVERY = 8;
@@ -132,11 +140,16 @@ export class CommitLog {
         } catch (error) {
           if (!(error instanceof PageGone)) throw error;
           if (tries > 1 || this.isWriting) await this.replay();
-          else Object.assign(this.state, await readCheckpoint(this.store, this.id));
+          else replaceState(this.state, await readCheckpoint(this.store, this.id));
           if (!this.isWriting) await this.readNewEntries().catch((error: unknown) => this.replayIfPageGone(error));
         }
       }
     });
+  }
+
+  /** Builds the whole state anew, from entries that have been overwritten. */
+  reload(): Promise<void> {
+    return this.inTurn(() => this.replayWhole());
   }
 
   /** Reads from the log what a checkpoint of format 1 lacks. */
@@ -171,7 +184,36 @@ export class CommitLog {
       if (!entry) return;
       await this.loadPagesChangedBy(entry);
       applyEntry(this.state, entry);
+      if (entry.type === "commit" && entry.facts?.scrubbed) await this.startAfterScrub();
     }
+  }
+
+  /** The state rests on entries that have been overwritten since, so it is read again. */
+  private async startAfterScrub(): Promise<void> {
+    const { store, id, state } = this;
+    const stored = await readCheckpoint(store, id);
+    if (stored.head >= state.head) {
+      replaceState(state, stored);
+      this.checkpointed = stored.head;
+      return;
+    }
+    // A displaced run has written it. A reader that may not delete leaves it to the next run.
+    if (stored.head > 0) await dropDerived(store, id, state.head).catch(() => undefined);
+    await this.replayWhole();
+  }
+
+  private async replayWhole(): Promise<void> {
+    const replayed = await this.replayed();
+    if (this.idle) applyIdlePolls(replayed, this.idle);
+    replaceState(this.state, replayed);
+    this.appended.clear();
+    this.checkpointed = -Infinity;
+  }
+
+  private async replayed(): Promise<PipelineState> {
+    const replayed = emptyState();
+    for await (const entry of entriesBetween(this.store, this.id, 1, this.state.head)) applyEntry(replayed, entry);
+    return replayed;
   }
 
   private async loadPagesChangedBy(entry: LogEntry): Promise<void> {
@@ -205,8 +247,7 @@ export class CommitLog {
   /** Builds the indexes from the whole log. */
   private async replay(): Promise<void> {
     const { state } = this;
-    const replayed = emptyState();
-    for await (const entry of entriesBetween(this.store, this.id, 1, state.head)) applyEntry(replayed, entry);
+    const replayed = await this.replayed();
     state.sources.index.adopt(replayed.sources.index);
     state.streamFiles.adopt(replayed.streamFiles);
     state.streamRejects.adopt(replayed.streamRejects);

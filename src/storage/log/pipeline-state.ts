@@ -141,6 +141,8 @@ export function applyEntry(state: PipelineState, entry: LogEntry): void {
   switch (entry.type) {
     case "claim":
       state.lastClaim = state.head;
+      if (state.facts.purged?.is_vacant && entry.operation !== "purge")
+        state.facts = { ...state.facts, purged: { ...state.facts.purged, is_vacant: undefined } };
       openRun(state, entry);
       break;
     case "pending":
@@ -215,6 +217,7 @@ function applyPending(state: PipelineState, entry: PendingEntry): void {
 function applyCommit(state: PipelineState, entry: CommitEntry): void {
   const { changes, lessons: inference, advance, notices, errors } = entry;
   const run = state.openRuns.at(-1)!;
+  if (entry.facts?.purged?.entry === state.head) resetForPurge(state);
   state.lastCommit = state.head;
   state.unapplied = {
     staged: [...changes.flatMap(stagedFilesOf), ...(advance?.memory ? [advance.memory] : [])],
@@ -222,6 +225,8 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
   };
   for (const source of entry.releases ?? []) state.pending.delete(source);
   state.facts = withChanges(state.facts, entry.facts);
+  const goneBefore = entry.facts?.receipts_gone_before;
+  if (goneBefore) state.receipts = state.receipts.filter(({ finished_at }) => finished_at >= goneBefore);
   state.inference = inference ?? state.inference;
   addToTally(run.tally, { notices, errors });
   for (const change of changes) {
@@ -229,6 +234,7 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
     addCounts(state.lifetime, change.counts);
     state.lifetime.bytes += bytesIn(change.files);
     if (change.feed) addToStream(state, change);
+    else if (change.is_forgotten) state.sources.delete(change.source.name);
     else state.sources.set(change.source, state.head, removedKeysOf(change));
   }
   if (changes.length > 0) addVolume(state, entry);
@@ -240,6 +246,35 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
   // Mark the scheduled time as done now. If the run died here, a repeat for that time would add the same records again.
   serve(state, run);
   if (errors.length === 0 && changes.every(({ counts }) => counts.rejected === 0)) state.lastSuccessAt = entry.at;
+}
+
+/** Only the log's numbers and the bare open runs outlast a purge. */
+function resetForPurge(state: PipelineState): void {
+  const { head, lastClaim, openRuns } = state;
+  const bareRuns = openRuns.map(({ number, claim, started_at }) => ({
+    number,
+    claim: { ...claim, idle: undefined },
+    started_at,
+    tally: emptyTally(),
+    fruitlessClaims: 0,
+  }));
+  replaceState(state, { ...emptyState(), head, lastClaim, openRuns: bareRuns });
+}
+
+/** Gives `state` the content of `other`. It stays the same object, as does each open run, since a writer holds them. */
+export function replaceState(state: PipelineState, other: PipelineState): void {
+  const openRuns = other.openRuns.map((run) => overwrite(runWithId(state, run.claim.run_id) ?? { ...run }, run));
+  overwrite(state, { ...other, openRuns });
+}
+
+function overwrite<T extends object>(target: T, content: T): T {
+  for (const key of Object.keys(target)) Reflect.deleteProperty(target, key);
+  return Object.assign(target, content);
+}
+
+/** False for an id that has never run, or not since its purge. */
+export function hasRun({ head, facts }: PipelineState): boolean {
+  return head > 0 && !facts.purged?.is_vacant;
 }
 
 function feedOf(state: PipelineState): FeedState {

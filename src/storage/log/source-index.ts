@@ -54,6 +54,13 @@ export class SourceIndex {
     this.index.set({ source, commit, removed: removed.length > 0 ? removed : undefined });
   }
 
+  /** The record's page must be loaded. */
+  delete(name: string): void {
+    const earlier = this.index.get(name);
+    if (earlier) this.count(earlier.source, -1);
+    this.index.delete(name);
+  }
+
   toStored(): Checkpoint["sourceIndex"] {
     return { ...this.index.toStored(), count: this.size, totals: this.totals };
   }

@@ -16,6 +16,7 @@ import { prepareForWriting } from "../records.js";
 import type { ObjectStore } from "../stores/store.js";
 import { checkBalance } from "./balance.js";
 import { CommitLog } from "./commit-log.js";
+import { dropDerived } from "./derived.js";
 import { Lease, liveRun, thisHolder } from "./lease.js";
 import { currentRun, type OpenRun, type PipelineState, runWithId } from "./pipeline-state.js";
 import { fileReceipt, isFiled } from "./receipts.js";
@@ -24,6 +25,8 @@ import { storedSummary, SummaryWriter } from "./summary.js";
 import { type Carried, keepWarm, takeWarm } from "./warm-logs.js";
 
 const REQUESTS_AT_ONCE = 8;
+/** A job that takes less than this from its receipt to its end does not look for a purge or an erase in between. */
+const QUICK_END_MS = 1000;
 /** The stores that have been readied for jobs. A worker keeps its store open. */
 const prepared = new WeakSet<ObjectStore>();
 
@@ -50,6 +53,11 @@ export class Writer {
   readonly summary: SummaryWriter;
   /** Log entries up to this number have their files promoted, so their events may be sent. */
   published = 0;
+  /** Called at the end if a purge or an erase has overtaken this run, to take back what it has written since. */
+  readonly onOvertaken: ((now: CommitLog) => Promise<void>)[] = [];
+  /** The receipts that this run has filed, or tried to. */
+  readonly filedRuns = new Set<string>();
+  private finishedAt = -Infinity;
   /** False during a step and after a failed one, when the state of the log and of committed files is unknown. */
   private steady = false;
   private displaced = false;
@@ -194,6 +202,7 @@ export class Writer {
     // This comes before the entry, after which another run may open the checkpoint. The next run makes up for a failure.
     if (this.steady) await this.log.checkpointIfDue({ isAtEnd: true }).catch(() => undefined);
     const entry: LogEntry = { type: "finish", run_id: receipt.run_id, at: receipt.finished_at, receipt };
+    this.finishedAt = performance.now();
     await this.append(entry);
     this.published = this.state.head;
     this.steady = true;
@@ -240,9 +249,24 @@ export class Writer {
   async close(): Promise<void> {
     const { log, summary } = this;
     await summary.end({ isDisplaced: this.displaced });
+    const isQuickJob = this.claimant.isJob && this.steady && performance.now() - this.finishedAt < QUICK_END_MS;
+    if (!isQuickJob) await this.tidyIfOvertaken().catch(() => undefined);
     const hasEndedCleanly = this.steady && this.state.openRuns.length === 0 && this.isReceiptFiled;
     if (this.claimant.isJob && hasEndedCleanly && this.uncommitted.size === 0)
       keepWarm(log, { ...this.carried, delivered: summary.delivered });
+  }
+
+  /** A run that was paused may have written copies of what has been purged or erased meanwhile. */
+  private async tidyIfOvertaken(): Promise<void> {
+    const { store, id } = this.log;
+    if (!(await this.log.hasSuccessor())) return;
+    const now = await CommitLog.open(store, id);
+    const { scrubbed = 0, purged } = now.state.facts;
+    const mark = Math.max(scrubbed, purged?.entry ?? 0);
+    if (mark <= this.state.head) return;
+    await dropDerived(store, id, mark);
+    if (((await storedSummary(store, id))?.entry ?? mark) < mark) await store.remove(keys.summary(id));
+    for (const tidy of this.onOvertaken) await tidy(now);
   }
 
   private async append(entry: LogEntry): Promise<void> {
@@ -277,6 +301,7 @@ export class Writer {
   }
 
   private async fileOwnReceipt(receipt: Receipt): Promise<void> {
+    this.filedRuns.add(receipt.run_id);
     await fileReceipt(this.log.store, receipt);
     this.filed = receipt;
   }
@@ -284,7 +309,7 @@ export class Writer {
   private async fileLastReceipt(): Promise<void> {
     const { store } = this.log;
     const receipt = this.state.lastReceipt;
-    if (receipt && receipt !== this.filed && !(await isFiled(store, receipt))) await fileReceipt(store, receipt);
+    if (receipt && receipt !== this.filed && !(await isFiled(store, receipt))) await this.fileOwnReceipt(receipt);
     this.filed = receipt;
   }
 

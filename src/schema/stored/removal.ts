@@ -1,0 +1,37 @@
+/** What a removal or a purge has to know of a pipeline, since it may be finished without a config. */
+export interface Whereabouts {
+  /** The bucket of the pipeline's own that holds its uploads. */
+  bucket?: string;
+  has_documents?: boolean;
+}
+
+/** A `remove` that is committed, and has yet to delete these uploads and their documents. */
+export interface Removing extends Whereabouts {
+  uploads: { name: string; version: string }[];
+}
+
+/** A purge that has begun. Whichever run comes next finishes it. */
+export interface Purging extends Whereabouts {
+  run_id: string;
+  /** Set once the commit that resets the state is in the log. */
+  is_reset?: true;
+}
+
+/** The pipeline's last purge. */
+export interface Purged {
+  /** The commit that reset the state. */
+  entry: number;
+  run_id: string;
+  /** Nothing has run under the id since. */
+  is_vacant?: true;
+}
+
+/** How far retention has got. */
+export interface Expiry {
+  /** The files of this entry and all before it have expired. */
+  through: number;
+  /** No file or receipt that is left is older than this. */
+  oldest_at: string;
+  /** When something last expired. */
+  passed_at?: string;
+}
