@@ -46,7 +46,7 @@ export function storedConfig(id: string): Promise<RunnableConfig> {
 async function tenantConfig(store: ObjectStore, id: string): Promise<RunnableConfig> {
   const [{ readServiceSettings }, { Keyring }, { Pipelines }, { validateAgain }] = await Promise.all([
     import("../schema/settings/service-settings.js"),
-    import("../server/keyring.js"),
+    import("../storage/keyring.js"),
     import("../server/pipelines.js"),
     import("../server/tenant-config.js"),
   ]);

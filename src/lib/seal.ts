@@ -1,4 +1,4 @@
-import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from "node:crypto";
+import { createCipheriv, createDecipheriv, createHmac, randomBytes, scryptSync } from "node:crypto";
 
 const IV_BYTES = 12;
 const TAG_BYTES = 16;
@@ -12,6 +12,11 @@ export class Seal {
   /** An identifier derived from the secret, which only holders of the secret can compute. */
   get name(): string {
     return this.material.toString("hex", 32);
+  }
+
+  /** A keyed digest of 128 bits. */
+  digest(text: string): string {
+    return createHmac("sha256", this.material).update(text).digest().toString("base64url", 0, 16);
   }
 
   encrypt(text: string): string {

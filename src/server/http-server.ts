@@ -8,7 +8,7 @@ import { messageOf, UsageError } from "../lib/problem.js";
 import { byApiToken, byOidc } from "./auth.js";
 import { addConsole, isConsoleView } from "./console.js";
 import { ALIVE, Readiness, urlOf } from "./health.js";
-import { generatedToken } from "./keyring.js";
+import { generatedToken } from "../storage/keyring.js";
 import { LogViews } from "./log-views.js";
 import { Metrics } from "./metrics.js";
 import type { Platform } from "./platform.js";

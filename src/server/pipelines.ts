@@ -6,7 +6,7 @@ import type { Schedule } from "../schema/config/cron.js";
 import { serviceKeys } from "../storage/keys.js";
 import { getRecord, putRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/stores/store.js";
-import type { Keyring, Sealed } from "./keyring.js";
+import type { Keyring, Sealed } from "../storage/keyring.js";
 
 export interface StoredPipeline {
   config: Config;

@@ -5,7 +5,7 @@ import { openStore } from "../storage/stores/open-store.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 import { EventHub } from "./event-hub.js";
 import { JobQueue } from "./jobs/queue.js";
-import { Keyring } from "./keyring.js";
+import { Keyring } from "../storage/keyring.js";
 import { Pipelines } from "./pipelines.js";
 import { RunnerPool } from "./runners/runner-pool.js";
 

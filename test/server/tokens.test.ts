@@ -2,7 +2,7 @@ import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
 import { expect, test } from "vitest";
 import { readServiceSettings } from "../../src/schema/settings/service-settings.js";
 import { byOidc } from "../../src/server/auth.js";
-import { Keyring } from "../../src/server/keyring.js";
+import { Keyring } from "../../src/storage/keyring.js";
 import { TICKET_SECONDS, ticketFor } from "../../src/server/rest/tickets.js";
 import { apiServer, reply } from "../support/api.js";
 import { until } from "../support/cli.js";

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { Logger } from "pino";
 import { UsageError } from "../../lib/problem.js";
 import { readServiceSettings, type ServiceSettings } from "../../schema/settings/service-settings.js";
-import { generatedToken, Keyring } from "../../server/keyring.js";
+import { generatedToken, Keyring } from "../../storage/keyring.js";
 import { type Service, startActionService, startService } from "../../server/service.js";
 import { prepareForWriting } from "../../storage/records.js";
 import { withStore } from "../inputs.js";

@@ -30,8 +30,6 @@ export interface ServiceSettings extends Settings {
   healthPort?: number;
   apiToken?: string;
   oidc?: OidcSettings;
-  /** The current key comes first, then older keys. */
-  encryptionKeys: string[];
   jobsAtOnce: number;
   endlessJobsAtOnce: number;
   jobMemoryBytes: number;
@@ -75,7 +73,6 @@ export function readServiceSettings(env: Environment): ServiceSettings {
       scopes: env.HARVESTER_OIDC_SCOPES || "openid",
       consoleAudience: env.HARVESTER_OIDC_CONSOLE_AUDIENCE || undefined,
     },
-    encryptionKeys: (env.HARVESTER_ENCRYPTION_KEY ?? "").split(",").filter(Boolean),
     jobsAtOnce: count("HARVESTER_JOBS", 4),
     endlessJobsAtOnce: count("HARVESTER_ENDLESS_JOBS", 100),
     jobMemoryBytes: jobMemoryBytes(env),

@@ -89,6 +89,8 @@ export interface Settings {
   threads: number;
   feedbackWaitMs: number;
   leaseMs: number;
+  /** The current key comes first, then older keys. */
+  encryptionKeys: string[];
   /** Set when configs come from tenants, and so must obey the operator's allowlists. */
   trust?: Trust;
   /** Looks up a secret. It is a function so that printing the settings prints no secret. */
@@ -115,6 +117,7 @@ export function readSettings(env: Environment): Settings {
     threads,
     feedbackWaitMs: duration(env, "HARVESTER_FEEDBACK_WAIT", "60s", 0),
     leaseMs: duration(env, "HARVESTER_LEASE", "30s", 100),
+    encryptionKeys: (env.HARVESTER_ENCRYPTION_KEY ?? "").split(",").filter(Boolean),
     secret: (name) => env[`HARVESTER_SECRET_${name}`],
   };
 }

@@ -5,7 +5,7 @@ import { serviceKeys } from "../../storage/keys.js";
 import { receiptOf } from "../../storage/log/receipts.js";
 import { encodeRecord, getRecord, putRecord } from "../../storage/records.js";
 import type { ObjectInfo, ObjectStore } from "../../storage/stores/store.js";
-import type { Keyring, Sealed } from "../keyring.js";
+import type { Keyring, Sealed } from "../../storage/keyring.js";
 import { claimsPipeline, type Job, type JobKind, type JobLease, type OpenJob, type Order } from "./job.js";
 import { JobRecords } from "./job-records.js";
 

@@ -1,6 +1,6 @@
 import { Type } from "@sinclair/typebox";
 import { type Caller, unauthorized } from "../auth.js";
-import type { Keyring } from "../keyring.js";
+import type { Keyring } from "../../storage/keyring.js";
 
 // A ticket is a short-lived credential in a download URL. A link cannot carry an Authorization header, and a file that
 // a page fetches itself has to fit into the browser's memory.

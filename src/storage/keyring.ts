@@ -3,11 +3,10 @@ import { readFile, writeFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { codeOf, messageOf, StoreError, UsageError } from "../lib/problem.js";
 import { Seal } from "../lib/seal.js";
-import type { ServiceSettings } from "../schema/settings/service-settings.js";
-import { requireSetting, type S3Settings } from "../schema/settings/settings.js";
-import { serviceKeys } from "../storage/keys.js";
-import { encodeRecord, getRecord, putRecord } from "../storage/records.js";
-import type { ObjectStore } from "../storage/stores/store.js";
+import { requireSetting, type S3Settings, type Settings } from "../schema/settings/settings.js";
+import { serviceKeys } from "./keys.js";
+import { encodeRecord, getRecord, putRecord } from "./records.js";
+import type { ObjectStore } from "./stores/store.js";
 
 export interface Sealed {
   sealed: string;
@@ -22,11 +21,11 @@ const newSecret = (): string => randomBytes(32).toString("base64url");
 export class Keyring {
   private constructor(private readonly seal: Seal) {}
 
-  static async open(store: ObjectStore, settings: ServiceSettings): Promise<Keyring> {
+  static async open(store: ObjectStore, settings: Settings): Promise<Keyring> {
     const { encryptionKeys } = settings;
     // The default key is the S3 secret key, and a temporary one would be gone at the next start.
     if ("server" in settings.store && !lastingSecretKey(settings.store.server))
-      requireSetting(encryptionKeys[0], "HARVESTER_ENCRYPTION_KEY", "a service with temporary S3 keys");
+      requireSetting(encryptionKeys[0], "HARVESTER_ENCRYPTION_KEY", "a service, or an erase, with temporary S3 keys");
     const earlier = await getRecord<Sealed>(store, serviceKeys.dataKey);
     const fallback = await defaultKey(settings, !earlier && encryptionKeys.length === 0);
     const seals = [...encryptionKeys, ...(fallback ? [fallback] : [])].map((key) => new Seal(key));
@@ -40,9 +39,14 @@ export class Keyring {
     }
     throw new UsageError(
       "KEY_DIFFERS",
-      `The credentials in ${store.location} are encrypted under another key`,
+      `The credentials and erasures in ${store.location} are encrypted under another key`,
       "Set HARVESTER_ENCRYPTION_KEY as on the other servers. If it was never set, give it NEW,OLD, where OLD is the former S3 secret key or the text of the store's .key file.",
     );
+  }
+
+  /** A digest that only a holder of the data key can compute. */
+  digest(text: string): string {
+    return this.seal.digest(text);
   }
 
   encrypt(value: unknown): Sealed {
@@ -74,7 +78,7 @@ function lastingSecretKey({ keys }: S3Settings): string | undefined {
 }
 
 /** The default encryption key: a secret that every process has, and that a copy of the store does not contain. */
-async function defaultKey({ store }: ServiceSettings, mayMake: boolean): Promise<string | undefined> {
+async function defaultKey({ store }: Settings, mayMake: boolean): Promise<string | undefined> {
   if ("server" in store) return lastingSecretKey(store.server);
   const file = `${resolve(store.folder)}.key`;
   try {
