@@ -40,7 +40,12 @@ export async function showRun(view: View, run: (hooks: Hooks) => Promise<Receipt
   const hooks = await watchRuns(view);
   const receipt = await run(hooks);
   hooks.onReceipt(receipt);
-  process.exitCode = EXIT[receipt.state];
+  process.exitCode = exitStatusOf(receipt);
+}
+
+/** A refused edit is a fault of the config, like one that is not valid. */
+export function exitStatusOf({ state, errors }: Receipt): number {
+  return errors.some(({ code }) => code === "CONFIG_CHANGED") ? EXIT.usage : EXIT[state];
 }
 
 /** Returns the hooks that display runs as they go, and cancel them on SIGINT or SIGTERM. */

@@ -1,3 +1,4 @@
+import { checkRetry } from "../lifecycle/changes/check.js";
 import { managedSession } from "../lifecycle/managed-session.js";
 import { withTargets } from "../publish/with-targets.js";
 import { retryAll } from "../run/retry-all.js";
@@ -8,7 +9,8 @@ import { withSteps } from "../steps/with-steps.js";
 
 /** Puts every open reject through `config`. One commit adds those that pass and takes them off the list. */
 export function retryRejects(config: Config, options: SessionOptions): Promise<Receipt> {
-  return managedSession(config.id, options, (session) =>
-    withTargets(config, session, () => withSteps(config, session, (steps) => retryAll({ config, session, steps }))),
-  );
+  return managedSession(config.id, options, async (session) => {
+    await checkRetry(config, session);
+    await withTargets(config, session, () => withSteps(config, session, (steps) => retryAll({ config, session, steps })));
+  });
 }

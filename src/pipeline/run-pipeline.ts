@@ -1,4 +1,5 @@
 import { UsageError } from "../lib/problem.js";
+import { checkChanges, commitBaseline } from "../lifecycle/changes/check.js";
 import { managedSession } from "../lifecycle/managed-session.js";
 import { withTargets } from "../publish/with-targets.js";
 import { reportFailure, type SessionOptions } from "../run/session.js";
@@ -38,8 +39,13 @@ export async function runValidated(validation: Validation, options: RunOptions):
   }
   const files = await findLocalFiles(options.files ?? []);
   return managedSession(config.id, options, async (session) => {
+    if ((await checkChanges(config, session)) === "rebuild")
+      throw new UsageError("CONFIG_CHANGED", "This version cannot rebuild", 'Set "on_change" to "continue".');
     await storeLastConfig(config, session, options.configPath);
-    await withTargets(config, session, () => harvestSource(config, session, { files, only: options.only }));
+    await withTargets(config, session, async () => {
+      await harvestSource(config, session, { files, only: options.only });
+      await commitBaseline(session);
+    });
   });
 }
 

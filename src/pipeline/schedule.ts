@@ -1,6 +1,7 @@
 import { sleepUntil, systemClock } from "../lib/clock.js";
 import { StoreError, toProblem } from "../lib/problem.js";
 import { UNIT_MS } from "../lib/units.js";
+import { changeRefusal } from "../lifecycle/changes/edits.js";
 import type { Config } from "../schema/config/config.js";
 import { nextDue } from "../schema/config/cron.js";
 import { validateConfig } from "../schema/config/validate.js";
@@ -28,16 +29,20 @@ const RETRY_MS = UNIT_MS.m;
 /**
  * Runs a pipeline at the times of its `schedule`, one run after another, until the signal aborts. The log records which
  * scheduled times have had their run, and all missed times share one catch-up run. `files` get a run at once.
+ * An edit that is refused ends the schedule with a failed receipt.
  */
 export async function runOnSchedule(config: Config, { files = [], ...options }: ScheduleOptions): Promise<void> {
   const { signal, clock = systemClock, settings = readSettings({}) } = options;
   const validation = validateConfig(config);
+  let isRefused = false;
   const run = async (more: RunOptions): Promise<void> => {
     const receipt = await runValidated(validation, { ...options, ...more });
+    isRefused = receipt.errors.some(({ code }) => code === "CONFIG_CHANGED");
     options.onReceipt?.(receipt);
   };
   if (!validation.ok || !config.schedule) return run({ files });
   if (files.length > 0) await run({ files });
+  if (isRefused) return;
 
   const store = options.store ?? (await openStore(settings.store));
   try {
@@ -46,6 +51,8 @@ export async function runOnSchedule(config: Config, { files = [], ...options }: 
     for (;;) {
       try {
         const log = await CommitLog.open(store, config.id);
+        // A refused edit is reported now, and not at the next scheduled time.
+        if (await changeRefusal(config, log, clock.now())) return await run({});
         const due = nextDue(config.schedule, since, log.state.served);
         // The same scheduled time comes up again if its run could not claim the pipeline.
         const start = due <= lastTried ? clock.now().getTime() + RETRY_MS : due;

@@ -21,6 +21,8 @@ export class Batch {
   watcher?: { before(content: CommitContent): Promise<void>; after(): void };
   /** Notices that belong to no source file. They go into the next commit, or else into the receipt. */
   readonly waitingNotices: Notice[] = [];
+  /** What makes an edited config the baseline. It goes into the next commit that has changes or moves the position. */
+  baseline?: Pick<CommitContent, "facts" | "notices">;
   private readonly waitingErrors: Problem[] = [];
   private content = emptyContent();
   private outcomes = 0;
@@ -82,6 +84,11 @@ export class Batch {
       notices: [...(content.notices ?? []), ...this.waitingNotices],
       errors: [...(content.errors ?? []), ...this.waitingErrors.splice(0)],
     };
+    if (this.baseline && (whole.advance ?? whole.changes.length > 0)) {
+      whole.facts = { ...this.baseline.facts, ...whole.facts };
+      whole.notices.unshift(...this.baseline.notices);
+      this.baseline = undefined;
+    }
     await this.watcher?.before(whole);
     await this.writer.commit(whole);
     this.waitingNotices.splice(0, noticesTaken);

@@ -4,8 +4,9 @@ import { runOnSchedule } from "../../pipeline/schedule.js";
 import { isEndless } from "../../schema/config/config.js";
 import { ConfigError, type Validation } from "../../schema/config/validate.js";
 import { readSettings } from "../../schema/settings/settings.js";
+import type { Receipt } from "../../schema/stored/receipt.js";
 import { readConfig } from "../inputs.js";
-import { showRun, watchRuns } from "../run-report.js";
+import { exitStatusOf, showRun, watchRuns } from "../run-report.js";
 import { namesPipeline, storedConfig } from "../stored-config.js";
 import { EXIT, sayJson } from "../terminal.js";
 
@@ -20,8 +21,13 @@ export async function run(
   const options = { settings, files, configPath: stored ? stored.path : resolve(configFile) };
   const view = { json, store: settings.store, isEndless: validation.ok && isEndless(validation.config) };
   if (validation.ok && validation.config.schedule && !once) {
-    await runOnSchedule(validation.config, { ...options, ...(await watchRuns({ ...view, isRepeated: true })) });
-    process.exitCode = EXIT.cancelled;
+    const hooks = await watchRuns({ ...view, isRepeated: true });
+    const onReceipt = (receipt: Receipt): void => {
+      hooks.onReceipt(receipt);
+      process.exitCode = exitStatusOf(receipt);
+    };
+    await runOnSchedule(validation.config, { ...options, ...hooks, onReceipt });
+    if (hooks.signal.aborted) process.exitCode = EXIT.cancelled;
     return;
   }
   try {

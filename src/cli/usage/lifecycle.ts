@@ -16,6 +16,13 @@ function operationCommand(
 }
 
 export function addLifecycleCommands(): void {
+  command(
+    "plan <config>",
+    "say what this config changes, and what a run would skip, repeat or reshape",
+    ["plan readings.json", "plan readings.json --json"],
+    async () => (await import("../commands/plan.js")).plan,
+  ).option("--json", "print JSON");
+
   operationCommand("backfill", "<config>", "add what lies before the range that was read", [
     "backfill readings.json --from 2026-01-01",
   ]).requiredOption("--from <value>", "the cursor value or the time to go back to");

@@ -197,7 +197,8 @@ export class Poll implements SourceBatch {
     this.dedupeIndex = new DedupeIndex(place.number);
     for (const stateDeltas of [this.movesOn ? api.sourceState() : [], resumed?.stateDeltas ?? []]) {
       for await (const stateDelta of stateDeltas as AsyncIterable<StoredApiStateLine>) {
-        this.dedupeIndex.load(stateDelta.rows);
+        // The state that another type of source left behind has no rows.
+        this.dedupeIndex.load(stateDelta.rows ?? "");
         pages.note(stateDelta.pages ?? []);
       }
     }

@@ -18,6 +18,8 @@ import type { TableRows } from "./table-rows.js";
 interface TablePosition {
   /** A digest of the table, cursor and key. The position is valid only while those stay the same. */
   basis: string;
+  /** The cursor's column, and then the key's. */
+  order?: string[];
   types?: RowPositionTypes;
   floor?: RowPosition;
   top?: Top;
@@ -243,19 +245,23 @@ export class IncrementalScan {
     const { source, context } = this;
     const table = await Table.open(database, source, context.config.key);
     const basis = digest([source.table, source.cursor, table.key]);
-    const earlier = context.position() as SameShape<StoredTablePosition, TablePosition> | undefined;
-    if (earlier && earlier.basis !== basis) throw unusable();
+    const order = [source.cursor, ...table.key];
+    const committed = context.position() as SameShape<StoredTablePosition, TablePosition> | undefined;
+    const isEdited = committed !== undefined && committed.basis !== basis;
+    const earlier = isEdited ? this.carriedOver(committed, order) : committed;
+    const keepsPlaces = !isEdited || isDeepStrictEqual(committed.order, order);
     const { types } = table.facts;
-    this.isRespelled = !isDeepStrictEqual(earlier?.types ?? types, types);
+    this.isRespelled = isEdited || !isDeepStrictEqual(earlier?.types ?? types, types);
     for await (const { places = [], gaps = [] } of context.sourceState() as AsyncIterable<StoredTableStateLine>) {
-      for (const place of this.isRespelled ? await table.respell(places).catch(unlessOtherKey) : places)
+      const kept = keepsPlaces ? places : [];
+      for (const place of this.isRespelled ? await table.respell(kept).catch(unlessOtherKey) : kept)
         this.stored.add(place);
-      if (table.facts.isNumbered) this.gaps.list.push(...gaps);
+      if (table.facts.isNumbered && earlier) this.gaps.list.push(...gaps);
     }
     const { floor, top: before, marks = [] } = earlier ?? {};
     this.unmet = new Set(this.stored);
     this.reached = floor;
-    this.position = { basis, types, floor, top: before, marks };
+    this.position = { basis, order, types, floor, top: before, marks };
 
     const { top: highest, hasFallen, problem, notice } = await lookAtTop(table, source.cursor, floor, before);
     const top = highest?.cursor;
@@ -268,6 +274,18 @@ export class IncrementalScan {
     const horizon = await new HorizonFinder(database, table, source, context, floor).find(top, marks);
     this.position.marks = horizon.marks;
     return { table, top, horizon };
+  }
+
+  /** What still holds of a position in another table, or by another cursor or key. Undefined to start over. */
+  private carriedOver(position: TablePosition, order: string[]): TablePosition | undefined {
+    const { basis, floor, top } = position;
+    if (!floor && !top) return undefined;
+    if (this.context.config.on_change !== "continue") throw unusable();
+    if (isDeepStrictEqual(position.order, order)) return { basis, floor, marks: [] };
+    if (position.order?.[0] === order[0]) return { basis, floor: floor?.slice(0, 1), marks: [] };
+    const message = "The stored position is not of this cursor, so this run starts from the beginning.";
+    this.context.notify({ code: "CURSOR_RESET", message });
+    return undefined;
   }
 
   private result(changesState: boolean): BatchResult {
@@ -296,7 +314,7 @@ function integerCursorOf(place: string): bigint {
 }
 
 function unusable(): HarvesterError {
-  const hint = "Change them back, or give the pipeline a new id.";
+  const hint = 'Change them back, run `harvester rebuild`, or set "on_change" to "continue".';
   return new HarvesterError(
     "POSITION_UNUSABLE",
     "the pipeline has read another table, or by another cursor or key",

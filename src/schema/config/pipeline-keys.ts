@@ -42,6 +42,13 @@ export const pipelineKeys = {
   publish: Type.Optional(
     Type.Array(Target, { maxItems: 20, description: "[Targets](#targets) that get each stored record as an event." }),
   ),
+  on_change: Type.Optional(
+    oneOf(["refuse", "continue", "rebuild"], {
+      description:
+        "What a run does after an [edit](lifecycle.md#edits) that would skip or repeat records: fail with `CONFIG_CHANGED`, go on from the position, or rebuild.",
+      default: "refuse",
+    }),
+  ),
   schedule: Type.Optional(Schedule),
   documents: Type.Optional(Documents),
   contract: Type.Optional(

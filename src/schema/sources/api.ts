@@ -7,6 +7,7 @@ import { callKeys } from "../config/http-call.js";
 import type { PipelineKeys } from "../config/pipeline-keys.js";
 import { placeholdersIn, solePlaceholder, stringsIn, usesPlaceholder } from "../config/template.js";
 import { readingKeys } from "./read-options.js";
+import { headerScope, parameterScope, urlScope } from "./request-scope.js";
 import { DEFAULT_INTERVAL, momentFaults, pollingFaults } from "./shared-rules.js";
 import type { Scope, SourceSpec } from "./spec.js";
 
@@ -169,23 +170,26 @@ export function usesWindow({ url, headers, query, body }: ApiSource): boolean {
   return usesPlaceholder([url, headers, query, body], /^window\./);
 }
 
-/**
- * The config keys that a stored position is valid for. Headers and `auth` are left out, so that a credential can be
- * rotated.
- */
+function asksSinceLastRun(source: ApiSource): boolean {
+  return usesPlaceholder(source, /^window\.start$/);
+}
+
 function apiScope(source: ApiSource, { key, filter }: PipelineKeys): Scope {
-  const { url, query, body, records_path, window_start, incremental } = source;
-  const hasPosition = incremental !== undefined || key !== undefined || usesWindow(source);
-  if (!hasPosition) return {};
+  const { url, headers, query, body, records_path, window_start = "latest", incremental, pagination } = source;
+  const hasWindow = asksSinceLastRun(source);
+  if (!incremental && !hasWindow) return {};
+  const sizeName = pagination?.type === "none" ? undefined : pagination?.limit_param;
   return {
-    "source.url": url,
-    "source.query": query,
-    "source.body": body,
+    "source.url": urlScope(url, sizeName),
+    "source.headers": headerScope(headers),
+    "source.query": parameterScope(query, sizeName),
+    "source.body": parameterScope(body, sizeName),
     "source.records_path": records_path,
-    "source.window_start": window_start,
+    "source.window_start": hasWindow ? window_start : undefined,
     "source.incremental.cursor_path": incremental?.cursor_path,
     "source.incremental.param": incremental?.param,
     "source.incremental.initial": incremental?.initial,
+    "source.incremental.lookback": incremental?.lookback,
     key,
     filter,
   };
@@ -201,11 +205,10 @@ function* apiFaults(source: ApiSource, { output, schedule }: PipelineKeys): Gene
   if (source.window_start && !usesWindow(source)) {
     yield fault("source.window_start", "has no effect", "Put ${window.start} into the URL, query or body.");
   }
-  const asksSinceLastRun = usesPlaceholder(source, /^window\.start$/);
-  if (!source.window_start && mode !== "polling" && asksSinceLastRun) {
+  if (!source.window_start && mode !== "polling" && asksSinceLastRun(source)) {
     yield fault("source.window_start", "is missing", "Add the time at which the first window starts.");
   }
-  if (output?.mode === "replace" && (incremental ?? asksSinceLastRun)) {
+  if (output?.mode === "replace" && (incremental ?? asksSinceLastRun(source))) {
     const hint = "Remove it, or ask the API for all records on every run.";
     yield fault("output.mode", "would replace all records by the new ones alone", hint);
   }

@@ -62,7 +62,7 @@ export const sftpSpec: SourceSpec<typeof SftpSource> = {
     "source.host": host,
     "source.port": port,
     "source.username": username,
-    "source.directory": directory,
+    "source.directory": posix.join(directory, "."),
   }),
   isEndless: ({ mode }) => mode === "polling",
   takesUploads: false,

@@ -30,7 +30,7 @@ export interface SourceSpec<Schema extends TObject = TObject, S = Static<Schema>
   credentialPaths: string[];
   /**
    * The config keys, including steps such as `filter`, that decide which records a stored position covers. Empty if the
-   * source has no position.
+   * source has no position. Credentials are left out. A start of `latest` stands for the time of the first run.
    */
   scope(source: S, pipeline: PipelineKeys): Scope;
   /** Whether a run goes on until its `end_date`, or until it is stopped. */

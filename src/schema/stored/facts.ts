@@ -1,4 +1,5 @@
 import type { Expiry, Purged, Purging, Removing } from "./removal.js";
+import type { StoredScope } from "./scope.js";
 
 /**
  * What a pipeline's life has established, apart from its files. A commit sets a fact by naming it in `facts`, and drops
@@ -15,6 +16,8 @@ export interface Facts {
   receipts_gone_before?: string;
   /** A stream's data file has been removed, or has expired. */
   lost_batches?: true;
+  /** The config that the position belongs to. */
+  scope?: StoredScope;
   /** When the pipeline was paused. */
   paused_at?: string;
 }

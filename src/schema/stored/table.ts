@@ -1,6 +1,7 @@
 /** A table pipeline's position, in a commit's `advance.position`. */
 export interface StoredTablePosition {
   basis: string;
+  order?: string[];
   types?: [type: number, modifier: number][];
   floor?: string[];
   top?: { cursor: string; relation: string | null; file: string | null; witness?: string };

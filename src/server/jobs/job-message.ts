@@ -1,5 +1,7 @@
 import { SAMPLE_RECORDS } from "../../inspect/sample.js";
-import type { Problem } from "../../lib/problem.js";
+import { digest } from "../../lib/digest.js";
+import { codeOf, type Problem, toProblem } from "../../lib/problem.js";
+import { changeRefusal } from "../../lifecycle/changes/edits.js";
 import { type Config, isEndless } from "../../schema/config/config.js";
 import type { Fault } from "../../schema/config/fault.js";
 import { isPipelineId } from "../../schema/config/pipeline-id.js";
@@ -7,6 +9,7 @@ import { configFaults } from "../../schema/config/validate.js";
 import { operationFaults } from "../../schema/lifecycle/operation-rules.js";
 import { NEEDS_YES, type Operation, READS_SOURCE } from "../../schema/lifecycle/operations.js";
 import { keys as pipelineKeys } from "../../storage/keys.js";
+import { CommitLog } from "../../storage/log/commit-log.js";
 import type { StoredPipeline } from "../pipelines.js";
 import type { Platform } from "../platform.js";
 import { checkTenantConfig, parseTenantJson } from "../tenant-config.js";
@@ -46,9 +49,28 @@ export async function readJobMessage(body: Buffer, keys: JobKeys, platform: Plat
   const { config, earlier } = read;
   const asked = askedOf(config.id, config, keys);
   if (asked.kind === "sample" || asked.kind === "unconfirmed") return asked;
+  const refusal = await refusedEdit(config, earlier, keys, platform);
+  if (refusal) return refusalOf({ id: config.id, problems: [refusal] });
   // A job for one run leaves the stored schedule. Only a PUT takes it away.
   const schedule = config.schedule ?? (isEndless(config) ? undefined : earlier?.config.schedule);
   return { ...asked, stores: { config: schedule ? { ...config, schedule } : config, earlier } };
+}
+
+/** The job's run would be refused too, but by then its config would have taken the place of one that works. */
+async function refusedEdit(
+  config: Config,
+  earlier: StoredPipeline | undefined,
+  { operation }: JobKeys,
+  { store }: Platform,
+): Promise<Problem | undefined> {
+  const replacesAll = operation?.type === "rebuild" || operation?.type === "purge";
+  if (replacesAll || (earlier && digest(earlier.config) === digest(config))) return undefined;
+  // The run reports a log that cannot be read.
+  const log = await CommitLog.open(store, config.id).catch((error: unknown) => {
+    if (codeOf(error) === "STORE_FAILED") throw error;
+  });
+  const refusal = log && (await changeRefusal(config, log, new Date(), operation?.type === "backfill"));
+  return refusal ? toProblem(refusal) : undefined;
 }
 
 function isReference(value: unknown): value is { id: string } {

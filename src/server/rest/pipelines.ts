@@ -2,12 +2,15 @@ import { type Static, Type } from "@sinclair/typebox";
 import pMap from "p-map";
 import { type LiveSummary, summaryFrom } from "../../inspect/status.js";
 import { HarvesterError } from "../../lib/problem.js";
+import { changeRefusal } from "../../lifecycle/changes/edits.js";
+import { planOf } from "../../lifecycle/changes/plan.js";
 import { section } from "../../schema/config/building-blocks.js";
 import { Config } from "../../schema/config/config.js";
 import { nextScheduled } from "../../schema/config/cron.js";
 import { masked } from "../../schema/config/masking.js";
 import { isPipelineId } from "../../schema/config/pipeline-id.js";
 import { ConfigError } from "../../schema/config/validate.js";
+import { Plan } from "../../schema/lifecycle/plan.js";
 import { Pipeline } from "../../schema/rest/pipelines.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { noTotals } from "../../storage/log/source-index.js";
@@ -51,17 +54,28 @@ export const pipelineRoutes = [
     at: "PUT /v1/pipelines/{id}",
     summary: "Store a pipeline's config",
     description:
-      "This starts its schedule, and no run. A polling or Kafka run that is under way, or has failed, starts anew under a changed config. `[hidden]` keeps a stored credential.",
+      "This starts its schedule, and no run. A polling or Kafka run that is under way, or has failed, starts anew under a changed config. `[hidden]` keeps a stored credential. An edit that would skip or repeat records gets 409, unless `on_change` allows it.",
+    query: { dry_run: Type.Optional(Type.Boolean({ description: "Store nothing, and say what the config changes." })) },
     headers: preconditions,
     body: Config,
     statuses: [200, 201],
-    reply: Pipeline,
+    reply: Type.Union([Pipeline, Plan]),
     async handle(call) {
       const { queue, pipelines, params, store, settings } = call;
       const bytes = await bodyBytes(call, MAX_CONFIG_BYTES);
-      async function edit(): Promise<{ earlier?: StoredPipeline; stored: StoredPipeline }> {
+      async function read(): Promise<{ config: Config; earlier?: StoredPipeline; log: CommitLog }> {
         const { config, earlier } = await configIn(call, bytes, params.id);
         checkPreconditions(call, earlier?.revision);
+        return { config, earlier, log: await call.logs.current(config.id) };
+      }
+      if (call.query.dry_run) {
+        const { config, log } = await read();
+        return planOf(config, log, new Date());
+      }
+      async function edit(): Promise<{ earlier?: StoredPipeline; stored: StoredPipeline }> {
+        const { config, earlier, log } = await read();
+        const refusal = await changeRefusal(config, log, new Date());
+        if (refusal) throw refusal;
         return { earlier, stored: await pipelines.put(config, earlier, earlier?.correlation_id) };
       }
       const { earlier, stored } = await (hasPrecondition(call)

@@ -1,0 +1,68 @@
+import { digest } from "../../lib/digest.js";
+import type { Session } from "../../run/session.js";
+import { type Config, isEndless } from "../../schema/config/config.js";
+import type { Edit } from "../../schema/lifecycle/plan.js";
+import type { Notice } from "../../schema/stored/receipt.js";
+import { scopeFacts, scopeOf, START_KEYS } from "./scope.js";
+
+/**
+ * Compares the config with the baseline before a run stores anything, and throws `CONFIG_CHANGED` if it is refused.
+ * Otherwise the config becomes the baseline with the next commit that stores records or moves the position.
+ */
+export async function checkChanges(config: Config, session: Session): Promise<"run" | "rebuild"> {
+  const { writer, batch, clock } = session;
+  if (isBaseline(config, session)) return "run";
+  let edits: Edit[] = [];
+  if (writer.state.facts.scope) {
+    const { actionFor, configChanged, editsOf } = await import("./edits.js");
+    edits = await editsOf(config, writer.log, clock.now());
+    const action = actionFor(edits, config);
+    if (action === "refuse") throw configChanged(edits);
+    if (action === "rebuild") return action;
+  }
+  batch.baseline = { facts: await scopeFacts(config, session), notices: edits.map(noticeOf) };
+  if (isEndless(config)) await commitBaseline(session);
+  return "run";
+}
+
+/** Commits the baseline by itself, since a run that finds no new file makes no commit that would carry it. */
+export async function commitBaseline({ batch, writer }: Session): Promise<void> {
+  if (!batch.baseline || writer.state.sources.size === 0) return;
+  await batch.commit();
+  const { baseline } = batch;
+  batch.baseline = undefined;
+  if (baseline) await batch.commitAlone(baseline);
+}
+
+/** A retry reads no source and moves no position, so of the edits that are refused only another type of source matters. */
+export function checkRetry(config: Config, session: Session): Promise<void> {
+  return checkBesideRuns(config, session, (key) => key === "source.type");
+}
+
+/** A back-fill is the way to read what an earlier start asks for. It needs the rest of the scope as it was. */
+export function checkBackfill(config: Config, session: Session): Promise<void> {
+  return checkBesideRuns(config, session, (key) => !START_KEYS.includes(key));
+}
+
+/** For work that adds records, and leaves the baseline to the next run. */
+async function checkBesideRuns(
+  config: Config,
+  session: Session,
+  matters: (key: string) => boolean,
+): Promise<void> {
+  if (isBaseline(config, session)) return;
+  const { configChanged, editsOf, isRisky } = await import("./edits.js");
+  const edits = await editsOf(config, session.writer.log, session.clock.now());
+  const refused = edits.filter((edit) => isRisky(edit) && edit.keys.some(matters));
+  if (refused.length > 0 && config.on_change !== "continue") throw configChanged(refused);
+  for (const edit of edits) if (!isRisky(edit)) session.notify(noticeOf(edit));
+}
+
+function isBaseline(config: Config, { writer, clock }: Session): boolean {
+  const stored = writer.state.facts.scope;
+  return stored !== undefined && digest(stored) === digest(scopeOf(config, stored, clock.now()));
+}
+
+function noticeOf({ effect, message }: Edit): Notice {
+  return { code: effect === "reshape" ? "EARLIER_FILES_DIFFER" : "CONFIG_CONTINUED", message };
+}
