@@ -11,6 +11,8 @@ import { withSteps } from "../steps/with-steps.js";
 export function retryRejects(config: Config, options: SessionOptions): Promise<Receipt> {
   return managedSession(config.id, options, async (session) => {
     await checkRetry(config, session);
-    await withTargets(config, session, () => withSteps(config, session, (steps) => retryAll({ config, session, steps })));
+    await withTargets(config, session, () =>
+      withSteps(config, session, (steps) => retryAll({ config, session, steps })),
+    );
   });
 }

@@ -45,11 +45,7 @@ export function checkBackfill(config: Config, session: Session): Promise<void> {
 }
 
 /** For work that adds records, and leaves the baseline to the next run. */
-async function checkBesideRuns(
-  config: Config,
-  session: Session,
-  matters: (key: string) => boolean,
-): Promise<void> {
+async function checkBesideRuns(config: Config, session: Session, matters: (key: string) => boolean): Promise<void> {
   if (isBaseline(config, session)) return;
   const { configChanged, editsOf, isRisky } = await import("./edits.js");
   const edits = await editsOf(config, session.writer.log, session.clock.now());

@@ -22,7 +22,10 @@ export const CONSEQUENCES = {
     "reading never goes back behind the position, so records that came too late for the old value are not read. The new value takes effect as the cursor moves on",
   ],
   widerConditions: ["skip", "records that were passed over before the position are not read again"],
-  otherShape: ["reshape", "earlier files stay as they are, and so differ from new ones. `harvester rebuild` makes them alike"],
+  otherShape: [
+    "reshape",
+    "earlier files stay as they are, and so differ from new ones. `harvester rebuild` makes them alike",
+  ],
   otherFileShape: [
     "reshape",
     "only files that are still on the server are converted again. The output of the others stays as it is, and so differs",

@@ -98,7 +98,8 @@ function positionSwitches({ before, after, state }: Comparison): Edit[] {
     [WINDOW, "${window.start}"],
   ] as const) {
     if (key in after.reads && !(key in before.reads)) edits.push(editOf([name], "was added", CONSEQUENCES.newPosition));
-    if (key in before.reads && !(key in after.reads)) edits.push(editOf([name], "was removed", CONSEQUENCES.noPosition));
+    if (key in before.reads && !(key in after.reads))
+      edits.push(editOf([name], "was removed", CONSEQUENCES.noPosition));
   }
   return edits;
 }

@@ -46,7 +46,8 @@ function verdictOf(action: Plan["action"], { state }: CommitLog): string[] {
 
 function baselineEffects({ id }: Config, { state }: CommitLog): string[] {
   if (state.facts.scope) return [];
-  if (!state.feed && state.sources.size === 0) return [`${id} has stored nothing yet, so a run starts from the beginning.`];
+  if (!state.feed && state.sources.size === 0)
+    return [`${id} has stored nothing yet, so a run starts from the beginning.`];
   return [`The store does not say which config ${id} last ran with. The next run takes its config as the baseline.`];
 }
 
@@ -89,7 +90,9 @@ async function uploadNames(config: Config, log: CommitLog): Promise<Set<string>>
 function replaceEffects({ output }: Config, { state }: CommitLog): string[] {
   const { files = 0, records = 0 } = state.feed?.totals ?? {};
   if (output?.mode !== "replace" || files === 0) return [];
-  return [`output.mode is replace, so a complete run replaces ${plural(records, "record")} in ${plural(files, "file")}.`];
+  return [
+    `output.mode is replace, so a complete run replaces ${plural(records, "record")} in ${plural(files, "file")}.`,
+  ];
 }
 
 async function targetEffects({ id, publish = [] }: Config, { store, state }: CommitLog): Promise<string[]> {
@@ -104,6 +107,8 @@ async function targetEffects({ id, publish = [] }: Config, { store, state }: Com
       effects.push(`The target ${target} is put back, and first gets the ${unsent} that it has missed.`);
   }
   for (const name of wanted.filter((one) => !known.some(({ target }) => target === one)))
-    effects.push(`The target ${name} is new, and gets records from now on. \`harvester replay\` sends it earlier ones.`);
+    effects.push(
+      `The target ${name} is new, and gets records from now on. \`harvester replay\` sends it earlier ones.`,
+    );
   return effects;
 }

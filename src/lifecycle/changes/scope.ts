@@ -73,7 +73,8 @@ function shapeOf(config: Config): Scope {
 }
 
 function digestsOf(values: Scope, secret: string): Record<string, string> {
-  const keyed = (value: unknown): string => createHmac("sha256", secret).update(digest(value)).digest("hex").slice(0, 16);
+  const keyed = (value: unknown): string =>
+    createHmac("sha256", secret).update(digest(value)).digest("hex").slice(0, 16);
   const digests: Record<string, string> = {};
   for (const [key, value] of Object.entries(values)) {
     if (value === undefined) continue;

@@ -120,7 +120,10 @@ export const databaseSpec: SourceSpec<typeof DatabaseSource> = {
   check: databaseFaults,
   destinations: ({ url }, locate) => [[["url"], locate(url)]],
   credentialPaths: ["url", "tls.key"],
-  scope: ({ url, table, cursor, where, lookback, lookback_rows = DATABASE_DEFAULTS.lookback_rows }, { key, filter }) => ({
+  scope: (
+    { url, table, cursor, where, lookback, lookback_rows = DATABASE_DEFAULTS.lookback_rows },
+    { key, filter },
+  ) => ({
     "source.url": withoutLoginAndQuery(url),
     "source.table": table,
     "source.cursor": cursor,
@@ -138,7 +141,10 @@ export const databaseSpec: SourceSpec<typeof DatabaseSource> = {
 
 /** The URL as part of the scope: a new password or `sslmode` still reads the same rows. */
 function withoutLoginAndQuery(url: string): string {
-  return url.replace(/^\w+:\/\/.*@/, "").replace(/\?.*/, "").replace(":5432/", "/");
+  return url
+    .replace(/^\w+:\/\/.*@/, "")
+    .replace(/\?.*/, "")
+    .replace(":5432/", "/");
 }
 
 function* databaseFaults(source: DatabaseSource, { schedule }: PipelineKeys): Generator<Fault> {
