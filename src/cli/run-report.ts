@@ -29,7 +29,7 @@ interface View {
 }
 
 type Hooks = Required<
-  Pick<ScheduleOptions, "signal" | "onProgress" | "onError" | "onNotice" | "onReceipt" | "onSleep">
+  Pick<ScheduleOptions, "signal" | "onProgress" | "onError" | "onNotice" | "onWaiting" | "onReceipt" | "onSleep">
 >;
 
 const FILES_SHOWN = 10;
@@ -77,6 +77,7 @@ export async function watchRuns({ json, store, isRepeated, isEndless }: View): P
       addToTally(shown, { notices: [notice] });
       reporter.notice(notice);
     },
+    onWaiting: (notice) => reporter.notice(notice),
     onSleep: (until) => reporter.sleep(until),
     onReceipt(receipt) {
       const errors = without(shown.errors, receipt.errors);

@@ -55,6 +55,8 @@ export interface Failure {
 /** Marks the end of a poll. Everything yielded before it is committed before the handler is asked for its next item. */
 export interface PollEnd {
   isPollEnd: true;
+  /** The names of the files that the source has now. A failed file that is not among them is gone. */
+  present?: string[];
 }
 
 /** Yields the source files that still need harvesting. The caller commits and reports them. */

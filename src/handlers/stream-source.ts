@@ -55,6 +55,10 @@ export interface StreamContext extends Context {
   sourceState(): AsyncIterable<object>;
   /** Registers the callback that reports the stream's progress from now on. */
   track(progress: () => Omit<Progress, "records">): void;
+  /** For a source that has no polls: tells that it has answered, which ends an earlier failure. Await it between batches. */
+  onConnected?: () => Promise<void>;
+  /** Tells the code of an outage that the source waits out by itself, and undefined at its end. */
+  onOutage?: (code: string | undefined) => void;
   /** For a preview: only the first few records are wanted, and nothing is committed. */
   isSample?: boolean;
 }

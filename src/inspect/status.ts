@@ -4,6 +4,7 @@ import { openExisting } from "../outputs/read-stored.js";
 import { feedbackBacklog } from "../publish/feedback.js";
 import type { Totals } from "../schema/stored/checkpoint.js";
 import type { Waiting } from "../schema/stored/events.js";
+import type { Health } from "../schema/stored/health.js";
 import type { Receipt } from "../schema/stored/receipt.js";
 import type { Summary, TargetStatus } from "../schema/stored/summary.js";
 import { keys } from "../storage/keys.js";
@@ -12,7 +13,9 @@ import { leaseOf } from "../storage/log/lease.js";
 import { currentRun } from "../storage/log/pipeline-state.js";
 import { storedSummary, summaryOf } from "../storage/log/summary.js";
 import { targetPositions } from "../storage/log/target-positions.js";
+import { unclaimedFailureOf } from "../storage/log/unclaimed-failure.js";
 import type { ObjectStore } from "../storage/stores/store.js";
+import { healthOf } from "./health.js";
 
 /** A summary, and whether its run is alive. */
 export interface LiveSummary extends Summary {
@@ -24,6 +27,8 @@ export interface LiveSummary extends Summary {
 
 export interface PipelineStatus extends Totals, Pick<LiveSummary, "state" | "waiting"> {
   pipeline: string;
+  health: Health;
+  last_record_at?: string;
   last_commit: number;
   last_success_at?: string;
   /** Log entries and receipts that RabbitMQ has not been told of. */
@@ -44,13 +49,16 @@ export async function pipelineIds(store: ObjectStore): Promise<string[]> {
 
 export async function statusOf(store: ObjectStore, id: string): Promise<PipelineStatus> {
   const log = await openExisting(store, id);
-  const { state, waiting, last_commit, last_success_at, totals, targets, entry } = await summaryFrom(log);
+  const summary = await summaryFrom(log);
+  const { state, waiting, last_commit, last_success_at, totals, targets, entry } = summary;
   return {
     pipeline: id,
     state,
+    health: healthOf({ ...summary, unclaimed_failure: await unclaimedFailureOf(store, id) }),
     waiting,
     last_commit,
     last_success_at,
+    last_record_at: summary.signs.last_record_at,
     ...totals,
     feedback_backlog: await feedbackBacklog(store, id, entry),
     targets,
@@ -68,6 +76,8 @@ export async function summaryFrom({ store, id, state }: CommitLog): Promise<Live
   // Empty polls are in the stored summary alone.
   const hasIdlePolls = stored?.idle !== undefined && stored.entry === fromLog.entry;
   const summary = hasIdlePolls ? { ...stored, targets: fromLog.targets } : fromLog;
+  // Only the run itself knows that it has let go, or what holds it up.
+  if (stored?.run && stored.run.number === summary.run?.number) summary.run = stored.run;
   const lease = summary.run && (await leaseOf(store, id, summary.run, systemClock));
   return withLiveness(summary, lease);
 }

@@ -1,6 +1,7 @@
 import pMap from "p-map";
 import type { DocumentWork } from "../documents/sync/document-work.js";
 import { inboxOf } from "../handlers/file.js";
+import type { Handler } from "../handlers/handler.js";
 import { handlerOf } from "../handlers/registry.js";
 import { type ConversionTask, type Converted, convertLocally } from "../run/conversion.js";
 import { Harvest } from "../run/harvest.js";
@@ -17,10 +18,16 @@ export interface HarvestOptions {
   files?: { name: string; path: string }[];
   /** Harvests this upload alone. */
   only?: string;
+  /** Whether a file is left to another run. */
+  isLeftOut?: (name: string) => boolean;
 }
 
 /** Reads what is new in the config's source, and commits it. */
-export function harvestSource(config: Config, session: Session, { files = [], only }: HarvestOptions): Promise<void> {
+export function harvestSource(
+  config: Config,
+  session: Session,
+  { files = [], only, isLeftOut }: HarvestOptions,
+): Promise<void> {
   const { store, signal } = session;
   const handler = handlerOf(config);
   return withSteps(config, session, async (steps, httpSession) => {
@@ -37,9 +44,15 @@ export function harvestSource(config: Config, session: Session, { files = [], on
         concurrency: 2,
       });
       const follow = documents && ((): Promise<void> => documents.catchUp());
-      await new Harvest(config, session, steps, convert).run(handler.files, only, follow);
+      await new Harvest(config, session, steps, convert).run(without(handler.files, isLeftOut), only, follow);
     });
   });
+}
+
+function without(handler: Handler, isLeftOut: HarvestOptions["isLeftOut"]): Handler {
+  if (!isLeftOut) return handler;
+  return (context) =>
+    handler({ ...context, isHarvested: (name, version) => isLeftOut(name) || context.isHarvested(name, version) });
 }
 
 async function convert(task: ConversionTask): Promise<Converted> {

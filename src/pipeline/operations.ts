@@ -27,7 +27,8 @@ const SPECS: { [Type in OperationType]?: () => Promise<OperationSpec<OperationOf
 
   // erase
 
-  // pause
+  pause: async () => (await import("../lifecycle/pause.js")).pause,
+  resume: async () => (await import("./resume.js")).resumeAndHarvest,
 };
 
 export interface OperationOptions extends SessionOptions {

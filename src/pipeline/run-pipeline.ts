@@ -2,14 +2,15 @@ import { UsageError } from "../lib/problem.js";
 import { checkChanges, commitBaseline } from "../lifecycle/changes/check.js";
 import { managedSession } from "../lifecycle/managed-session.js";
 import { withTargets } from "../publish/with-targets.js";
-import { reportFailure, type SessionOptions } from "../run/session.js";
+import { reportFailure, type Session, type SessionOptions } from "../run/session.js";
 import { findLocalFiles } from "../run/upload.js";
-import type { Config } from "../schema/config/config.js";
+import { type Config, isEndless } from "../schema/config/config.js";
 import { ConfigError, validateConfig, type Validation } from "../schema/config/validate.js";
 import { specOf } from "../schema/sources/registry.js";
 import type { Receipt } from "../schema/stored/receipt.js";
-import { harvestSource, withDocuments } from "./harvest-source.js";
+import { type HarvestOptions, harvestSource, withDocuments } from "./harvest-source.js";
 import { storeLastConfig } from "./last-config.js";
+import { readingOf } from "./reading.js";
 
 export interface RunOptions extends SessionOptions {
   /** Local files or folders to upload first. */
@@ -31,21 +32,37 @@ export async function runPipeline(config: Config, options: RunOptions = {}): Pro
 export async function runValidated(validation: Validation, options: RunOptions): Promise<Receipt> {
   if (!validation.ok) {
     const { id, problems } = validation;
-    throw new ConfigError(problems, id === undefined ? undefined : await reportFailure(id, options, problems));
+    throw new ConfigError(
+      problems,
+      id === undefined ? undefined : await reportFailure(id, { ...options, reads: {} }, problems),
+    );
   }
   const { config } = validation;
   if (!specOf(config.source).takesUploads && options.files?.length) {
     throw new UsageError("USAGE", `The source "${config.source.type}" takes no files`, "Name only the config.");
   }
   const files = await findLocalFiles(options.files ?? []);
-  return managedSession(config.id, options, async (session) => {
-    if ((await checkChanges(config, session)) === "rebuild")
-      throw new UsageError("CONFIG_CHANGED", "This version cannot rebuild", 'Set "on_change" to "continue".');
-    await storeLastConfig(config, session, options.configPath);
-    await withTargets(config, session, async () => {
-      await harvestSource(config, session, { files, only: options.only });
-      await commitBaseline(session);
-    });
+  const kind = { reads: readingOf(config, options.only), isEndless: isEndless(config) };
+  return managedSession(config.id, { ...options, ...kind }, (session) =>
+    runInSession(config, session, { files, only: options.only }, () =>
+      storeLastConfig(config, session, options.configPath),
+    ),
+  );
+}
+
+/** The work of a run, once it holds the pipeline. `onAccepted` is called once the config has passed the check for edits. */
+export async function runInSession(
+  config: Config,
+  session: Session,
+  options: HarvestOptions,
+  onAccepted?: () => Promise<void>,
+): Promise<void> {
+  if ((await checkChanges(config, session)) === "rebuild")
+    throw new UsageError("CONFIG_CHANGED", "This version cannot rebuild", 'Set "on_change" to "continue".');
+  await onAccepted?.();
+  await withTargets(config, session, async () => {
+    await harvestSource(config, session, options);
+    await commitBaseline(session);
   });
 }
 

@@ -9,6 +9,7 @@ import { readSettings } from "../schema/settings/settings.js";
 import type { Receipt } from "../schema/stored/receipt.js";
 import { keys } from "../storage/keys.js";
 import { CommitLog } from "../storage/log/commit-log.js";
+import { PAUSED_LOOK_MS, pausedAt } from "../storage/log/paused.js";
 import { AlreadyServed } from "../storage/log/writer.js";
 import { encodeRecord, getRecord } from "../storage/records.js";
 import { openStore } from "../storage/stores/open-store.js";
@@ -58,6 +59,7 @@ export async function runOnSchedule(config: Config, { files = [], ...options }: 
         const start = due <= lastTried ? clock.now().getTime() + RETRY_MS : due;
         if (start > clock.now().getTime()) options.onSleep?.(new Date(start));
         await sleepUntil(clock, start, signal);
+        if (await waitOutPause(store, config.id, options)) continue;
         lastTried = due;
         await run({ due: new Date(due).toISOString() });
       } catch (error) {
@@ -72,6 +74,16 @@ export async function runOnSchedule(config: Config, { files = [], ...options }: 
   } finally {
     if (!options.store) store.close();
   }
+}
+
+/** Returns whether the pipeline was paused. The scheduled time stays due meanwhile. */
+async function waitOutPause(store: ObjectStore, id: string, { signal, onWaiting }: ScheduleOptions): Promise<boolean> {
+  if (!(await pausedAt(store, id))) return false;
+  const message = `Pipeline ${id} is paused. Its schedule goes on after \`harvester resume ${id}\`.`;
+  onWaiting?.({ code: "PIPELINE_PAUSED", message });
+  do await systemClock.sleep(PAUSED_LOOK_MS, signal);
+  while (await pausedAt(store, id));
+  return true;
 }
 
 /** When the schedule was first started. The first call stores that time. */

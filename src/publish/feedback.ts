@@ -35,6 +35,11 @@ export function postReceipt(store: ObjectStore, receipt: Receipt): Promise<void>
   return putRecord(store, `${keys.outbox(pipeline)}${finished_at.replace(/\D/g, "")}-${run_id}.json`, receipt);
 }
 
+/** Puts an event in the outbox that no log entry stands for. */
+export function postEvent(store: ObjectStore, event: FeedbackEvent): Promise<void> {
+  return putRecord(store, `${keys.outbox(event.subject)}${event.id}.json`, { format: 2, event });
+}
+
 /**
  * Sends the log's events and the outbox to RabbitMQ, at least once. Runs in the background and never blocks the run.
  */
@@ -65,6 +70,12 @@ export class FeedbackFollower extends Follower {
   /** Starts to send everything up to this entry, which must be published. */
   advance(target: number): void {
     this.target = Math.max(this.target, target);
+    this.wake();
+  }
+
+  /** Starts to send what has been put into the outbox since it was last emptied. */
+  revisitOutbox(): void {
+    this.outboxSent = false;
     this.wake();
   }
 
@@ -110,8 +121,8 @@ export class FeedbackFollower extends Follower {
   private async sendOutbox(): Promise<void> {
     const { store, id, broker } = this;
     for (const { key } of await store.list(keys.outbox(id))) {
-      const receipt = await getRecord<Receipt>(store, key);
-      if (receipt) await broker.publish([finishedEvent(receipt)]);
+      const posted = await getRecord<Receipt | { event: FeedbackEvent }>(store, key);
+      if (posted) await broker.publish(["event" in posted ? posted.event : finishedEvent(posted)]);
       await store.remove(key);
     }
     this.outboxSent = true;

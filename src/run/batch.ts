@@ -1,5 +1,6 @@
 import type { Clock } from "../lib/clock.js";
 import type { Problem } from "../lib/problem.js";
+import type { SourceReport } from "../schema/stored/health.js";
 import type { Change, CommitContent, StoredInference } from "../schema/stored/log.js";
 import { appendWithinLimit, LIST_LIMIT, type Notice } from "../schema/stored/receipt.js";
 import type { Writer } from "../storage/log/writer.js";
@@ -59,6 +60,15 @@ export class Batch {
   release(source: string): void {
     (this.content.releases ??= []).push(source);
     this.outcomes++;
+  }
+
+  /** Makes the next commit tell this of the source's health. */
+  report({ files, poll }: SourceReport): void {
+    const report = (this.content.source_report ??= {});
+    if (files) Object.assign((report.files ??= {}), files);
+    if (poll !== undefined) report.poll = poll;
+    // A report on a file goes with that file's outcome, and so does not bring the commit nearer.
+    this.outcomes ||= 1;
   }
 
   /** Queues an error for the next commit. For background work, which must not commit by itself. */

@@ -1,6 +1,6 @@
 import { answersSetBy } from "../formats/csv/locale-inference.js";
 import type { ReadContext } from "../formats/read-context.js";
-import type { Handler, HandlerContext, SourceFile } from "../handlers/handler.js";
+import type { Handler, HandlerContext, PollEnd, SourceFile } from "../handlers/handler.js";
 import { digest } from "../lib/digest.js";
 import { type Problem, StoreError, toProblem } from "../lib/problem.js";
 import { plural } from "../lib/words.js";
@@ -21,6 +21,7 @@ import { inferredUnder, newReadContext, storedInferenceOf } from "./new-read-con
 import { type FileIdentity, ReplacePolicy } from "./replace-policy.js";
 import { fetchAgain, goneProblem, type Refetched } from "./second-reading.js";
 import type { Session } from "./session.js";
+import { SourceReporter } from "./source-reporter.js";
 import { type Attempt, WaitingFiles } from "./waiting-files.js";
 
 const PROGRESS_MS = 100;
@@ -31,6 +32,7 @@ export class Harvest {
   private readonly policy: ReplacePolicy;
   private readonly waiting: WaitingFiles;
   private readonly duplicates: Duplicates;
+  private readonly reporter: SourceReporter;
   private inferred: InferredSchema;
   /** The digest of the latest inferred schema, whether committed or still waiting for a commit. */
   private inferenceDigest: string;
@@ -54,6 +56,7 @@ export class Harvest {
     this.fingerprint = outputFingerprint(config);
     this.policy = new ReplacePolicy({ config, session, steps });
     this.duplicates = new Duplicates(state.sources);
+    this.reporter = new SourceReporter(session);
     this.inferred = inferredUnder(config, state);
     this.inferenceDigest = digest(state.inference ?? storedInferenceOf(config, {}));
     this.waiting = new WaitingFiles(this.inferred, answersSetBy(readOptionsOf(config).csv));
@@ -79,10 +82,11 @@ export class Harvest {
     };
     for await (const item of handler(context)) {
       if ("error" in item) await this.fail(item.error);
-      else if ("isPollEnd" in item) await this.endPoll(handler, context, follow);
+      else if ("isPollEnd" in item) await this.endPoll(item, handler, context, follow);
       else await this.addOrHold(await this.take(item));
     }
     await this.endWaiting(handler, context);
+    if (!isEndless(config)) this.reporter.endUploads();
     // A run over all uploads has seen every file that still exists, so any remaining pending parts are obsolete.
     if (only === undefined) for (const name of pending.keys()) batch.release(name);
     if (this.worked) return;
@@ -100,9 +104,15 @@ export class Harvest {
    * Commits everything from a poll, then calls `follow`. An endless run reports a failure of `follow` and tries it
    * again.
    */
-  private async endPoll(handler: Handler, context: HandlerContext, follow?: () => Promise<void>): Promise<void> {
+  private async endPoll(
+    { present }: PollEnd,
+    handler: Handler,
+    context: HandlerContext,
+    follow?: () => Promise<void>,
+  ): Promise<void> {
     const { batch, writer, signal } = this.session;
     await this.endWaiting(handler, context);
+    this.reporter.endPoll(present);
     await batch.commit();
     await writer.discardLeftovers();
     try {
@@ -126,6 +136,7 @@ export class Harvest {
   private async fail(given: Problem): Promise<void> {
     const error = this.session.documents.names?.remark(given) ?? given;
     this.worked = true;
+    this.reporter.failure(given);
     this.session.onError?.(error);
     await this.session.batch.add({ error });
   }
@@ -136,6 +147,7 @@ export class Harvest {
     this.worked ||= outcome.error !== undefined || outcome.change?.files.length !== 0;
     if (outcome.error) this.failed.add(name);
     else this.failed.delete(name);
+    this.reporter.file(name, outcome.error);
     if (writer.state.pending.has(name)) batch.release(name);
     if (outcome.error && this.earlierErrors.has(outcome.error.message)) return;
     await batch.add({ ...outcome, inference: this.takeUnsavedInference() });

@@ -10,13 +10,21 @@ import type { DocumentCounts } from "../schema/documents/documents.js";
 import type { OperationType } from "../schema/lifecycle/operations.js";
 import { readSettings, type Settings } from "../schema/settings/settings.js";
 import { eventsOf, type FeedbackEvent, type Progress } from "../schema/stored/events.js";
-import { emptyTally, type Notice, type Receipt } from "../schema/stored/receipt.js";
-import type { OpenRun } from "../storage/log/pipeline-state.js";
-import { fileReceipt } from "../storage/log/receipts.js";
+import type { Reading } from "../schema/stored/health.js";
+import { emptyTally, type Notice, type Receipt, type RunState } from "../schema/stored/receipt.js";
+import { keys } from "../storage/keys.js";
+import { watchAskings } from "../storage/log/asking.js";
+import { pipelinePaused } from "../storage/log/paused.js";
+import type { OpenRun, PipelineState } from "../storage/log/pipeline-state.js";
+import { isPresent, Presence } from "../storage/log/presence.js";
+import { fileReceipt, receiptOf } from "../storage/log/receipts.js";
+import { noteUnclaimedFailure } from "../storage/log/unclaimed-failure.js";
 import { AlreadyServed, Writer } from "../storage/log/writer.js";
 import { openStore } from "../storage/stores/open-store.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 import { Batch } from "./batch.js";
+import { FreshnessWatch } from "./freshness-watch.js";
+import { type Claimer, claimOrAsk, RunClosed, standBy } from "./making-way.js";
 import type { NameRedactor } from "./name-redactor.js";
 import { ProgressReporter } from "./progress.js";
 import { buildReceipt, type LoggedRun, type RunEnd, type RunNames, withNotice } from "./receipt.js";
@@ -42,6 +50,12 @@ export interface SessionOptions {
   newSince?: number;
   /** Set for the run of an operation, such as a purge. */
   operation?: OperationType;
+  /** Set for a run that harvests. Only such a run bears on health, and is stopped by a pause. */
+  reads?: Reading;
+  /** The run makes way for operations, and stands by while the pipeline is paused. Its work is then called again. */
+  isEndless?: boolean;
+  /** Called when the run begins to wait for another run, or for `resume`. */
+  onWaiting?: (notice: Notice) => void;
   /** Makes it the run of a job, which keeps its id when another process takes it over. */
   job?: JobRun;
   /** Used in place of the broker that the settings name, and left open. */
@@ -53,6 +67,8 @@ export interface SessionOptions {
 interface JobRun {
   run_id: string;
   correlation_id?: string;
+  /** Whether the job is to wait, in place of being refused, if the pipeline was paused at this time. */
+  waitsOut?(pausedAt: string): boolean;
   /** Whether a run that stopped, because of these errors or a signal, should be resumed later. */
   isPostponed(errors: Problem[], run: OpenRun): boolean;
 }
@@ -90,28 +106,7 @@ export function runSession(
   options: SessionOptions,
   work: (session: Session) => Promise<void>,
 ): Promise<Receipt> {
-  return withRun(id, options, async (run) => {
-    let writer: Writer;
-    try {
-      const { due, job, onEvent } = options;
-      writer = await Writer.claim(run.store, id, {
-        ...run.names,
-        due,
-        isJob: job !== undefined,
-        leaseMs: run.settings.leaseMs,
-        clock: run.clock,
-        onPublished: onEvent && ((number, entry) => eventsOf(id, number, entry).forEach(onEvent)),
-      });
-    } catch (error) {
-      if (error instanceof AlreadyServed || options.job) throw error;
-      return run.failUnclaimed([toProblem(error)]);
-    }
-    try {
-      return await run.carryOut(writer, work);
-    } finally {
-      await writer.close();
-    }
-  });
+  return withRun(id, options, (run) => run.carryOut(work));
 }
 
 /** Reports a run that cannot start. */
@@ -133,16 +128,18 @@ async function withRun(id: string, options: SessionOptions, action: (run: Run) =
 }
 
 class Run {
-  readonly names: RunNames;
-  readonly clock: Clock;
+  private readonly names: RunNames;
+  private readonly clock: Clock;
   private readonly signal: AbortSignal;
   private readonly errors: Problem[] = [];
   private readonly documents: Session["documents"] = {};
+  /** Shows that the run is alive while it has made way. */
+  private readonly standby: Presence;
 
   constructor(
     private readonly id: string,
-    readonly settings: Settings,
-    readonly store: ObjectStore,
+    private readonly settings: Settings,
+    private readonly store: ObjectStore,
     private readonly options: SessionOptions,
     private readonly follower?: FeedbackFollower,
   ) {
@@ -153,10 +150,82 @@ class Run {
     };
     this.clock = options.clock ?? systemClock;
     this.signal = options.signal ?? new AbortController().signal;
+    this.standby = new Presence(store, keys.standby(id, this.names.run_id), settings.leaseMs);
   }
 
-  async carryOut(writer: Writer, work: (session: Session) => Promise<void>): Promise<Receipt> {
+  async carryOut(work: (session: Session) => Promise<void>): Promise<Receipt> {
+    const { job, operation } = this.options;
+    let writer: Writer | undefined;
+    try {
+      writer = await (operation ? claimOrAsk(this.claimer) : this.claim((state) => this.admitJob(state)));
+    } catch (error) {
+      if (error instanceof AlreadyServed || job) throw error;
+      return this.failUnclaimed([toProblem(error)]);
+    }
+    if (!writer && job) throw new Postponed([]);
+    if (!writer) return this.failUnclaimed([], "cancelled");
+    for (;;) {
+      try {
+        const receipt = await this.underClaim(writer, work);
+        if (receipt) return receipt;
+      } finally {
+        await writer.close();
+      }
+      const next = await this.claimAgain(writer.run);
+      if (!(next instanceof Writer)) return next;
+      writer = next;
+    }
+  }
+
+  private get claimer(): Claimer {
+    const { store, id, signal, names, settings, options } = this;
+    const claim: Claimer["claim"] = (admit) => this.claim(admit);
+    return { store, id, signal, claim, runId: names.run_id, leaseMs: settings.leaseMs, onWaiting: options.onWaiting };
+  }
+
+  private claim(admit?: (state: PipelineState) => void): Promise<Writer> {
+    const { due, job, onEvent, reads = false } = this.options;
+    return Writer.claim(this.store, this.id, {
+      ...this.names,
+      due,
+      reads,
+      admit,
+      isJob: job !== undefined,
+      leaseMs: this.settings.leaseMs,
+      clock: this.clock,
+      onPublished: onEvent && ((number, entry) => eventsOf(this.id, number, entry).forEach(onEvent)),
+    });
+  }
+
+  /** A job that is to wait out a pause takes no claim, so that it leaves nothing in the log meanwhile. */
+  private admitJob({ facts: { paused_at } }: PipelineState): void {
+    const { job, isEndless } = this.options;
+    if (paused_at && !isEndless && job?.waitsOut?.(paused_at)) throw pipelinePaused(this.id, paused_at);
+  }
+
+  /** Gives a receipt if the run ends while it stands by. The log then has that receipt, or gets one from the next run. */
+  private async claimAgain(run: OpenRun): Promise<Writer | Receipt> {
+    const { job } = this.options;
+    try {
+      // A job that is stopped now is finished by its next attempt.
+      const writer = await standBy(this.claimer, { claimsToEnd: !job });
+      if (writer) return writer;
+      if (job) throw new Postponed([]);
+      return this.receiptOf(run, { errors: [], state: "cancelled" });
+    } catch (error) {
+      if (job) throw error instanceof RunClosed ? new AlreadyServed() : error;
+      if (!(error instanceof RunClosed)) return this.receiptOf(run, { errors: [toProblem(error)], state: "failed" });
+      const filed = await receiptOf(this.store, this.id, this.names.run_id);
+      return filed ?? this.receiptOf(run, { errors: [], state: "cancelled" });
+    } finally {
+      await this.standby.end();
+    }
+  }
+
+  /** Undefined if the run has made way, and is still open. */
+  private async underClaim(writer: Writer, work: (session: Session) => Promise<void>): Promise<Receipt | undefined> {
     const { store, signal, follower } = this;
+    const { reads, isEndless = false } = this.options;
     const { job, broker, onEvent, onError, onNotice, onProgress } = this.options;
     const batch = new Batch(writer, this.clock, ({ notices }) => {
       follower?.advance(writer.published);
@@ -168,15 +237,20 @@ class Run {
     });
     follower?.attach(writer);
     let cancelled = false;
+    const asked = new AbortController();
+    const stopWatching = isEndless ? watchAskings(store, this.id, () => asked.abort()) : undefined;
+    const workSignal = isEndless ? AbortSignal.any([signal, asked.signal]) : signal;
+    const freshness = this.watchFreshness(writer);
     await this.attempt(async () => {
       await writer.recover(this.options.newSince);
       // Lists see a job in the queue. Any other run must show itself.
       if (job) writer.summary.touch();
       else void writer.summary.tryToWrite();
-      for (const dead of writer.state.openRuns.filter((run) => run !== writer.run && !run.claim.job)) {
-        await writer.finish(this.receiptOf(dead, { errors: [INTERRUPTED], state: "failed" }));
-      }
+      await this.finishDeadRuns(writer);
       follower?.advance(writer.published);
+      const { paused_at } = writer.state.facts;
+      if (paused_at && isEndless) return asked.abort();
+      if (paused_at && reads && !signal.aborted) throw pipelinePaused(this.id, paused_at);
       const stage = stagerOf(store, () => writer.newStagingKey());
       // Notices are deduplicated, since each poll would repeat them.
       const told = new RecentMessages();
@@ -193,7 +267,7 @@ class Run {
         writer,
         batch,
         stage,
-        signal,
+        signal: workSignal,
         notify,
         clock,
         broker,
@@ -203,14 +277,24 @@ class Run {
         onWait: (waiting) => reporter.wait(waiting),
         progress: (now) => reporter.report(now),
       }).catch((error: unknown) => {
-        if (!signal.aborted || !writer.canAppend) throw error;
+        if (!workSignal.aborted || !writer.canAppend) throw error;
         cancelled = true;
       });
     });
+    stopWatching?.();
+    cancelled ||= asked.signal.aborted;
     // Files that were complete before a failure or a cancellation are still committed.
     if (writer.canAppend) await this.attempt(() => batch.commit());
     await writer.discardLeftovers().catch(() => undefined);
 
+    await freshness?.end();
+
+    if (asked.signal.aborted && !signal.aborted && this.errors.length === 0) {
+      // No receipt will hold these notices unless the log does.
+      if (batch.hasWaiting) await this.attempt(() => batch.commitAlone({}));
+      if (this.errors.length === 0) return this.makeWay(writer);
+    }
+    writer.summary.failure = this.errors[0]?.code;
     if (job && (!writer.canAppend || job.isPostponed(this.errors, writer.run))) return this.postpone(writer);
 
     const notices = [...batch.waitingNotices, ...reporter.notices()];
@@ -236,20 +320,53 @@ class Run {
   }
 
   /** With no claim there is no log entry, so the receipt goes through the outbox. */
-  async failUnclaimed(errors: Problem[]): Promise<Receipt> {
+  async failUnclaimed(errors: Problem[], state: RunState = "failed"): Promise<Receipt> {
     const { store, follower } = this;
     const started_at = this.clock.now().toISOString();
-    const receipt = this.receiptOf({ claim: this.names, started_at, tally: emptyTally() }, { errors, state: "failed" });
+    const receipt = this.receiptOf({ claim: this.names, started_at, tally: emptyTally() }, { errors, state });
     try {
       await store.prepare();
       await postReceipt(store, await fileReceipt(store, receipt));
+      if (this.options.reads) await noteUnclaimedFailure(store, receipt);
     } catch {
       return withNotice(receipt, await follower?.sendUnrecorded(receipt));
     }
     return withNotice(receipt, await follower?.flush(0, 0, this.signal));
   }
 
+  /** A job's run outlives its process, and a run that stands by is alive. Any other open run has died. */
+  private async finishDeadRuns(writer: Writer): Promise<void> {
+    for (const other of writer.state.openRuns.filter((run) => run !== writer.run && !run.claim.job)) {
+      if (await isPresent(this.store, keys.standby(this.id, other.claim.run_id))) continue;
+      await writer.finish(this.receiptOf(other, { errors: [INTERRUPTED], state: "failed" }));
+    }
+  }
+
+  /** The service watches the pipelines of its jobs. */
+  private watchFreshness(writer: Writer): FreshnessWatch | undefined {
+    const { job, reads, isEndless = false, onEvent, onError } = this.options;
+    if (job || reads?.freshness_ms === undefined) return undefined;
+    return new FreshnessWatch(writer, this.clock, isEndless, (event, problem) => {
+      this.follower?.revisitOutbox();
+      onEvent?.(event);
+      onError?.(problem);
+    });
+  }
+
+  private async makeWay(writer: Writer): Promise<undefined> {
+    await this.follower?.flush(writer.published, 0, this.signal);
+    if (!this.options.job) await this.standby.begin();
+    await writer.makeWay();
+    return undefined;
+  }
+
   private async postpone(writer: Writer): Promise<never> {
+    const [error] = this.errors;
+    // An endless job is tried again and again, and must look as failing during each try too.
+    if (error && this.options.isEndless && writer.canAppend && !writer.state.health.failure) {
+      const content = { changes: [], notices: [], errors: [], source_report: { poll: error.code } };
+      await writer.commit(content).catch(() => undefined);
+    }
     await writer.release();
     await this.follower?.flush(writer.published, 0, this.signal);
     throw new Postponed(this.errors);

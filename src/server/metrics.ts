@@ -1,9 +1,12 @@
 import pMap from "p-map";
 import { collectDefaultMetrics, Counter, Gauge, Registry } from "prom-client";
 import type { JobBroker } from "../clients/job-broker.js";
+import { healthOf } from "../inspect/health.js";
 import type { LiveSummary } from "../inspect/status.js";
+import { HEALTH_STATES } from "../schema/stored/health.js";
 import { type Caller, mayUse } from "./auth.js";
 import type { OpenJob } from "./jobs/job.js";
+import { evidenceOf } from "./pipeline-health.js";
 import type { Platform } from "./platform.js";
 import type { Summaries } from "./summaries.js";
 
@@ -49,6 +52,9 @@ export class Metrics {
     const bytes = new Counter(metric("bytes_total", "Bytes of the data files committed."));
     const rejects = new Gauge(metric("rejects", "Rejects that are open."));
     const success = new Gauge(metric("last_success_timestamp_seconds", "When a run or poll last had no fault."));
+    const lastRecord = new Gauge(metric("last_record_timestamp_seconds", "When a new record was last stored."));
+    const sourceFailures = new Counter(metric("source_failures_total", "Polls, runs and files that have failed."));
+    const health = new Gauge(metric("health", "1 for the pipeline's state of health, and 0 for the others.", "state"));
     const backlog = new Gauge(metric("feedback_backlog", "Log entries that RabbitMQ has not been told of."));
     const lag = new Gauge(metric("kafka_lag", "Offsets that a running pipeline has yet to read.", "partition"));
     const events = new Counter(metric("events_total", "Events, by target and outcome.", "target", "outcome"));
@@ -56,12 +62,14 @@ export class Metrics {
     const waiting = new Gauge(metric("target_backlog", "Events that a target has yet to get.", "target"));
     const hasFeedbackJob = new Set(jobs.filter(({ kind }) => kind === "feedback").map(({ pipeline }) => pipeline));
     const add = async ([pipeline, status]: [string, LiveSummary]): Promise<void> => {
-      const { lifetime } = status;
+      const { lifetime, signs } = status;
       for (const outcome of ["written", "rejected", "skipped"] as const)
         records.inc({ pipeline, outcome }, lifetime[outcome]);
       bytes.inc({ pipeline }, lifetime.bytes);
       rejects.set({ pipeline }, status.totals.rejects);
       if (status.last_success_at) success.set({ pipeline }, Date.parse(status.last_success_at) / 1000);
+      if (signs.last_record_at) lastRecord.set({ pipeline }, Date.parse(signs.last_record_at) / 1000);
+      sourceFailures.inc({ pipeline }, signs.source_failures);
       if (this.link)
         backlog.set({ pipeline }, await this.summaries.backlogOf(pipeline, status, hasFeedbackJob.has(pipeline)));
       for (const { target, ...counts } of status.targets) {
@@ -73,13 +81,22 @@ export class Metrics {
       if (status.state !== "running" || !latest || Date.now() - latest.at > LAG_LIFE_MS) return;
       for (const [partition, offsets] of Object.entries(latest.lag)) lag.set({ pipeline, partition }, Number(offsets));
     };
-    const overview = await this.summaries.overview(jobs);
+    const [overview, configs] = await Promise.all([this.summaries.overview(jobs), this.platform.pipelines.list()]);
     const ids = overview.ids.filter((id) => mayUse(caller, id));
+    const unreadable = new Set<string>();
     // One damaged log must not hide the others.
-    const found = await overview.summariesOf(ids, (pipeline) =>
-      this.platform.log.warn({ pipeline }, "metrics.unreadable"),
-    );
+    const found = await overview.summariesOf(ids, (pipeline) => {
+      unreadable.add(pipeline);
+      this.platform.log.warn({ pipeline }, "metrics.unreadable");
+    });
     await pMap(found, add, { concurrency: 8 });
+    const addHealth = async (pipeline: string): Promise<void> => {
+      const stored = await configs.get(pipeline)?.();
+      const now = healthOf(evidenceOf(stored, found.get(pipeline), await overview.unclaimedFailureOf(pipeline)));
+      for (const state of HEALTH_STATES) health.set({ pipeline, state }, Number(state === now.state));
+    };
+    const configured = [...configs.keys()].filter((id) => mayUse(caller, id) && !unreadable.has(id));
+    await pMap(new Set([...found.keys(), ...configured]), addHealth, { concurrency: 8 });
   }
 
   private async addQueue(registry: Registry, caller: Caller, open: OpenJob[]): Promise<void> {

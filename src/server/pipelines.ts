@@ -33,6 +33,8 @@ interface Listed {
 /** Tenants' configs. Each is encrypted whole, since any value in it may be a credential. */
 export class Pipelines {
   onSchedule?: () => void;
+  /** Called when a config with `freshness` is stored. */
+  onFreshness?: () => void;
   private listed = new Map<string, Listed>();
 
   constructor(
@@ -92,6 +94,7 @@ export class Pipelines {
     const facts = { created_at: earlier?.created_at ?? updated_at, updated_at, revision, correlation_id };
     await putRecord(this.store, serviceKeys.pipeline(config.id), { ...facts, ...this.keyring.encrypt(config) });
     if (config.schedule ?? earlier?.config.schedule) await this.setSchedule(config.id, config.schedule);
+    if (config.freshness !== undefined && !isSame) this.onFreshness?.();
     return { ...facts, config };
   }
 

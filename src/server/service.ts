@@ -14,6 +14,7 @@ import { Scheduler } from "./jobs/scheduler.js";
 import { Worker } from "./jobs/worker.js";
 import { openPlatform } from "./platform.js";
 import { keepActionsRunning } from "./runners/actions.js";
+import { StaleWatcher } from "./stale-watcher.js";
 
 export interface Service {
   /** The HTTP server's URL. Absent for a worker. */
@@ -34,6 +35,7 @@ export async function startService(
   const { store, queue, pipelines, events, runners } = platform;
   const worker = settings.jobsAtOnce > 0 ? new Worker(platform, () => link?.isConnected ?? false) : undefined;
   const scheduler = new Scheduler(platform);
+  const staleWatcher = new StaleWatcher(platform);
   const link: JobBroker | undefined = settings.rabbitmqUrl
     ? new JobBroker(settings.rabbitmqUrl, {
         onJob: (delivery) => takeIn(delivery, platform),
@@ -45,6 +47,7 @@ export async function startService(
       })
     : undefined;
   pipelines.onSchedule = () => scheduler.wake();
+  pipelines.onFreshness = () => staleWatcher.wake();
   queue.onChange = () => {
     worker?.wake();
     link?.wake();
@@ -69,6 +72,7 @@ export async function startService(
   const drainActions =
     worker && link && settings.documents.tikaUrl ? await keepActionsRunning(runners, log) : undefined;
   scheduler.start();
+  staleWatcher.start();
   const stopClearing = keepClearing(platform);
 
   return {
@@ -78,6 +82,7 @@ export async function startService(
       const deadline = AbortSignal.timeout(settings.drainWaitMs);
       health?.leave();
       scheduler.stop();
+      staleWatcher.stop();
       stopClearing();
       await Promise.allSettled([httpServer?.leave(), link?.stopTakingJobs(), worker?.drain(deadline)]);
       await Promise.all([httpServer?.close(deadline), drainActions?.(deadline)]);

@@ -2,10 +2,12 @@ import pMap from "p-map";
 import { idsWithState, type LiveSummary, summaryFrom, withLiveness } from "../inspect/status.js";
 import { systemClock } from "../lib/clock.js";
 import { feedbackBacklog } from "../publish/feedback.js";
+import type { UnclaimedFailure } from "../schema/stored/health.js";
 import type { Summary } from "../schema/stored/summary.js";
 import { keys } from "../storage/keys.js";
 import { leaseOf } from "../storage/log/lease.js";
 import { storedSummary } from "../storage/log/summary.js";
+import { unclaimedFailureOf } from "../storage/log/unclaimed-failure.js";
 import { Heartbeat } from "./jobs/heartbeat.js";
 import { claimsPipeline, type OpenJob } from "./jobs/job.js";
 import type { LogViews } from "./log-views.js";
@@ -33,11 +35,14 @@ export interface Overview {
   ids: string[];
   /** The summaries of some ids. An id with no log is left out, and `onUnreadable` is told of a damaged one. */
   summariesOf(ids: string[], onUnreadable?: (id: string) => void): Promise<Map<string, LiveSummary>>;
+  /** It makes a request only if the failure is new. */
+  unclaimedFailureOf(id: string): Promise<UnclaimedFailure | undefined>;
 }
 
 /** Every pipeline's summary. One listing gives their versions, and only those that have changed are read again. */
 export class Summaries {
   private readonly known = new Map<string, Known>();
+  private readonly failures = new Map<string, { version: string; failure?: UnclaimedFailure }>();
   private readonly workers: Heartbeat;
   private checks = 0;
   private isStopped = false;
@@ -54,6 +59,7 @@ export class Summaries {
     const overview = await this.overview([]);
     const reads: (() => Promise<unknown>)[] = [
       ...overview.ids.map((id) => () => overview.summariesOf([id], () => undefined)),
+      ...overview.ids.map((id) => () => overview.unclaimedFailureOf(id)),
       ...(await this.platform.pipelines.list()).values(),
     ];
     await pMap(reads, (read) => (this.isStopped ? undefined : read()), { concurrency: READS_AT_ONCE });
@@ -91,7 +97,11 @@ export class Summaries {
       await pMap(logged, read, { concurrency: READS_AT_ONCE });
       return found;
     };
-    return { ids, summariesOf };
+    return {
+      ids,
+      summariesOf,
+      unclaimedFailureOf: (id) => this.failureOf(id, versions.get(keys.unclaimedFailure(id))),
+    };
   }
 
   /** How much RabbitMQ has yet to be told. `hasJob` says that a job is waiting to tell it. */
@@ -101,6 +111,14 @@ export class Summaries {
     const backlog = await feedbackBacklog(this.platform.store, id, entry);
     if (known && backlog === 0) known.deliveredAt = entry;
     return backlog;
+  }
+
+  private async failureOf(id: string, version: string | undefined): Promise<UnclaimedFailure | undefined> {
+    const { failures } = this;
+    if (version === undefined) failures.delete(id);
+    else if (failures.get(id)?.version !== version)
+      failures.set(id, { version, failure: await unclaimedFailureOf(this.platform.store, id) });
+    return failures.get(id)?.failure;
   }
 
   private longestUnchecked(ids: string[]): Set<string> {
@@ -119,7 +137,7 @@ export class Summaries {
     let known = this.known.get(id);
     if (!known || known.version !== version) {
       const summary = version === undefined ? undefined : await storedSummary(store, id);
-      if (!summary) return this.fromLog(id, version);
+      if (!summary?.signs) return this.fromLog(id, version);
       known = { version, summary, checkedAt: known?.checkedAt ?? 0 };
       this.known.set(id, known);
     }

@@ -3,6 +3,9 @@ const padded = (number: number): string => String(number).padStart(12, "0");
 /** Keys that are kept in HDFS. */
 export const ORIGINALS = "originals/";
 
+/** What the names of pushed uploads start with. */
+export const PUSHED = "pushed-";
+
 /** What the service keeps. No pipeline's id starts with a dot. */
 export const serviceKeys = {
   dataKey: "state/.service/key.json",
@@ -59,6 +62,12 @@ export const keys = {
   page: (id: string, name: string): string => `${keys.pages(id)}${name}.json`,
   summaries: "state/.summaries/",
   summary: (id: string): string => `${keys.summaries}${id}.json`,
+  /** It lies beside the summaries, so that their listing shows it. */
+  unclaimedFailure: (id: string): string => `${keys.summaries}${id}.failure`,
+  staleness: (id: string): string => `state/${id}/stale.json`,
+  askings: "state/.asking/",
+  asking: (id: string, run: string): string => `${keys.askings}${id}.${run}.json`,
+  standby: (id: string, run: string): string => `state/${id}/standby/${run}.json`,
   config: (id: string): string => `state/${id}/config.json`,
   receipt: (id: string, run: string): string => `state/${id}/receipts/${run}.json`,
   history: (id: string): string => `state/${id}/history/`,

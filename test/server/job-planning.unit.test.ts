@@ -77,3 +77,14 @@ test("only so many waiting jobs give up their place, and an endless job never do
   const running = [...waiting("short", MAX_WAITING_JOBS + 2), ...waiting("endless", 3), { lane: "short" }];
   expect(placesTakenBy(running)).toMatchObject({ short: 3, endless: 3 });
 });
+
+test("a pause goes before the runs that wait, and after earlier operations", () => {
+  expect(plan({ push: {}, pause: { kind: "pause" } })).toEqual(["push: wait (short)", "pause: run (chore)"]);
+  const steps = plan({ push: {}, resume: { kind: "operation" }, pause: { kind: "pause" } });
+  expect(steps).toEqual(["push: wait (short)", "resume: run (short)", "pause: wait (chore)"]);
+});
+
+test("a run that waits out a pause holds up no operation", () => {
+  const steps = plan({ push: { take: { ...TAKEN, isPaused: true } }, next: {}, resume: { kind: "operation" } });
+  expect(steps).toEqual(["push: wait (short)", "next: wait (short)", "resume: run (short)"]);
+});

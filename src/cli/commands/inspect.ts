@@ -22,13 +22,23 @@ export function status(id: string | undefined, { json }: { json?: boolean }): Pr
     if (json) return sayJson(id === undefined ? all : all[0]);
     if (all.length === 0) return say(`No pipeline has run in ${store.location}`);
 
-    const header = ["PIPELINE", "STATE", "FILES", "RECORDS", "SIZE", "REJECTS", "COMMIT", "LAST SUCCESS"];
-    const rows = all.map(({ pipeline, state, files, records, bytes, rejects, last_commit, last_success_at }) =>
-      [pipeline, state, files, records, formatBytes(bytes), rejects, last_commit, last_success_at ?? "never"].map(
-        String,
-      ),
+    const header = ["PIPELINE", "STATE", "HEALTH", "FILES", "RECORDS", "SIZE", "REJECTS", "COMMIT", "LAST SUCCESS"];
+    const rows = all.map(({ pipeline, state, health, files, records, bytes, rejects, last_commit, last_success_at }) =>
+      [
+        pipeline,
+        state,
+        health.state,
+        files,
+        records,
+        formatBytes(bytes),
+        rejects,
+        last_commit,
+        last_success_at ?? "never",
+      ].map(String),
     );
     say(table([header, ...rows]));
+    for (const { pipeline, health } of all)
+      if (health.state !== "ok") say(`${pipeline} is ${health.state}. ${health.reason}`);
     const targets = all.flatMap(({ pipeline, targets }) =>
       targets.map(({ target, backlog, sent, rejected, failure = "" }) =>
         [pipeline, target, backlog, sent, rejected, failure].map(String),

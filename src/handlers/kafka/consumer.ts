@@ -1,6 +1,5 @@
 import { EventEmitter, once } from "node:events";
 import type { KafkaBrokers, Offsets } from "../../clients/kafka/brokers.js";
-import type { Context } from "../../clients/session/context.js";
 import { type Batch, batchesOf } from "../../formats/messages/batches.js";
 import { MessageCursor } from "../../formats/messages/cursor.js";
 import { type Backoff, backoffMs } from "../../lib/backoff.js";
@@ -8,6 +7,7 @@ import { sleepUntil, unlessCancelled } from "../../lib/clock.js";
 import { HarvesterError, messageOf, type Problem } from "../../lib/problem.js";
 import { UNIT_MS } from "../../lib/units.js";
 import type { TopicPosition } from "../../schema/stored/topic.js";
+import type { StreamContext } from "../stream-source.js";
 import type { TopicCursor } from "./cursor.js";
 import { CHUNK_BYTES, Spool } from "./spool.js";
 
@@ -50,7 +50,7 @@ export class Consumer {
     private readonly brokers: KafkaBrokers,
     private readonly cursor: TopicCursor,
     private readonly limits: Limits,
-    private readonly context: Context,
+    private readonly context: StreamContext,
   ) {}
 
   /**
@@ -113,6 +113,7 @@ export class Consumer {
         if (failures > 0 || clock.now().getTime() - this.refreshedAt >= REFRESH_MS) await this.refresh();
         isBusy = await this.fetch(isBusy ? 0 : IDLE_WAIT_MS);
         failures = 0;
+        if (this.outage) this.context.onOutage?.(undefined);
         this.outage = undefined;
       } catch (error) {
         const now = clock.now().getTime();
@@ -121,6 +122,8 @@ export class Consumer {
         const hasTimedOut = this.target !== undefined && now - failingSince > CATCH_UP_TIMEOUT_MS;
         if (signal.aborted || !shouldRetry(error) || hasTimedOut) throw error;
         this.outage = error as Error;
+        // One failed fetch may only mean that a partition has a new leader.
+        if (failures > 1) this.context.onOutage?.("KAFKA_UNREACHABLE");
         const until = now + backoffMs(BACKOFF, failures);
         onWait({ until: new Date(until).toISOString(), reason: messageOf(error) });
         await sleepUntil(clock, until, signal);

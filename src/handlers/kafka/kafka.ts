@@ -110,6 +110,7 @@ class TopicFeed {
     await consumer.connect();
     // Commit the starting offsets at once. Otherwise `latest` would resolve to later offsets after a crash.
     if (!(yield* this.flush())) return;
+    await context.onConnected?.();
     await this.group.show(this.committed!);
     consumer.start();
     for (let isLast = false; !isLast;) {

@@ -33,11 +33,13 @@ export async function* sftpFiles(context: HandlerContext): AsyncGenerator<Source
   const isPolling = source.mode === "polling" && !context.isReadOnly;
   /** The version last tried, by file name. A failed file is not retried until it changes, or until the next run. */
   const tried = new Map<string, string>();
+  /** The name that a file was last read under, where that is not its own. */
+  const renamed = new Map<string, string>();
   for await (const _tick of isPolling ? ticks(source, context, "the folder was not read") : [0]) {
     let sftp: Sftp | undefined;
     try {
       sftp = await Sftp.connect(login, context.signal, context.settings.trust?.allowHosts);
-      yield* new Visit(sftp, source, context, tried).run();
+      yield* new Visit(sftp, source, context, tried, renamed).run();
     } catch (error) {
       if (!isPolling || error instanceof StoreError || context.signal.aborted) throw error;
       yield { error: toProblem(error) };
@@ -78,6 +80,7 @@ class Visit {
     private readonly source: SftpSource,
     private readonly context: HandlerContext,
     private readonly tried: Map<string, string>,
+    private readonly renamed: Map<string, string>,
   ) {
     const { directory, move_to = "harvested", pattern = "*" } = source;
     this.moveTo = posix.join(move_to.startsWith("/") ? "" : directory, move_to, ".");
@@ -115,11 +118,12 @@ class Visit {
         yield { error: toProblem(error, file.name) };
       }
     }
-    yield { isPollEnd: true };
+    yield { isPollEnd: true, present: listed.flatMap(({ name }) => [name, this.renamed.get(name) ?? name]) };
     if (!this.clears || context.isReadOnly) return;
     for (const [name, file] of this.fetched) {
       if (!context.isHarvested(name, file.version)) continue;
       tried.delete(file.name);
+      this.renamed.delete(file.name);
       if (await this.isUnchanged(file)) await this.clear(file);
     }
   }
@@ -152,6 +156,8 @@ class Visit {
       });
     this.tried.set(file.name, file.version);
     this.fetched.set(input.name, file);
+    if (input.name === file.name) this.renamed.delete(file.name);
+    else this.renamed.set(file.name, input.name);
     yield {
       name: input.name,
       version: file.version,

@@ -41,9 +41,26 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
     tracked = progress;
     report();
   };
+  async function onConnected(): Promise<void> {
+    if (writer.run.claim.reads && writer.state.health.failure)
+      await batch.commitAlone({ source_report: { poll: null } });
+  }
+  function onOutage(code: string | undefined): void {
+    writer.summary.failure = code;
+    writer.summary.touch();
+  }
   const ticker = setInterval(report, PROGRESS_MS);
   try {
-    for await (const sourceBatch of feed({ ...session, config, httpSession, position, sourceState, track })) {
+    for await (const sourceBatch of feed({
+      ...session,
+      config,
+      httpSession,
+      position,
+      sourceState,
+      track,
+      onConnected,
+      onOutage,
+    })) {
       source = new BatchSource(sourceBatch, engine);
       let commit: Commit;
       try {

@@ -1,6 +1,6 @@
 import { type Static, type TObject, Type } from "@sinclair/typebox";
 import { Documents } from "../documents/documents.js";
-import { oneOf, section, size } from "./building-blocks.js";
+import { duration, oneOf, section, size } from "./building-blocks.js";
 import { Schedule } from "./cron.js";
 import { Enrich } from "./http-call.js";
 import { expression, Target } from "./publish.js";
@@ -50,6 +50,9 @@ export const pipelineKeys = {
     }),
   ),
   schedule: Type.Optional(Schedule),
+  freshness: Type.Optional(
+    duration("With no new record for this long, the pipeline is [`stale`](lifecycle.md#health). Default: never."),
+  ),
   documents: Type.Optional(Documents),
   contract: Type.Optional(
     Type.Unsafe<Record<string, unknown>>({

@@ -3,6 +3,7 @@ import type { ExactJson } from "../../lib/exact-json.js";
 import { oneOf, section } from "../config/building-blocks.js";
 import type { Config } from "../config/config.js";
 import { OPERATION_TYPES } from "../lifecycle/operations.js";
+import { HEALTH_STATES } from "../stored/health.js";
 
 // What the routes give. The compiler checks each handler's result, and the console, against these.
 
@@ -132,6 +133,10 @@ export const Pipeline = section({
   state: oneOf(["new", "queued", "running", "interrupted", "completed", "partial", "failed", "cancelled"], {
     description: "That of its current run, or else of its last.",
   }),
+  health: section(
+    { state: oneOf(HEALTH_STATES, {}), reason: Type.String() },
+    { description: "Whether data is arriving and whole." },
+  ),
   config: Type.Optional(
     Type.Unsafe<Config>({
       type: "object",
@@ -141,6 +146,7 @@ export const Pipeline = section({
   created_at: Type.Optional(Time),
   updated_at: Type.Optional(Time),
   last_success_at: Type.Optional(Time),
+  last_record_at: Type.Optional(Time),
   next_run_at: Type.Optional(Time),
   last_run_id: Type.Optional(Type.String()),
   last_commit: Type.Integer(),

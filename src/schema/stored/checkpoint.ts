@@ -1,4 +1,5 @@
 import type { Facts } from "./facts.js";
+import type { LoggedHealth } from "./health.js";
 import type { ClaimEntry, HarvestedFile, Pending, SourceRecord, StagedFile, StoredInference } from "./log.js";
 import type { Counts, Receipt, StoredFile, Tally } from "./receipt.js";
 
@@ -72,6 +73,7 @@ export interface Checkpoint extends CheckpointBase {
   volume: CommitVolume[];
   receipts: Receipt[];
   facts: Facts;
+  health: LoggedHealth;
 }
 
 /** Format 1 lists every source file, and none of a stream's files. */

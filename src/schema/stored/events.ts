@@ -129,7 +129,7 @@ export function eventsOf(pipeline: string, number: number, entry: LogEntry): Fee
   const run = { pipeline, run_id: entry.run_id, correlation_id: entry.correlation_id };
   switch (entry.type) {
     case "claim":
-      return entry.job === "resumes"
+      return entry.job === "resumes" || entry.returns
         ? []
         : [feedbackEvent("run.started", "started", entry.at, { ...run, started_at: entry.at })];
     case "pending":

@@ -2,6 +2,7 @@ import type { Problem } from "../../lib/problem.js";
 import type { OperationType } from "../lifecycle/operations.js";
 import type { ReadOptions } from "../sources/read-options.js";
 import type { FactChanges } from "./facts.js";
+import type { Reading, SourceReport } from "./health.js";
 import type { Assumption, CsvTable, InferredSchema } from "./inferred-schema.js";
 import type { Counts, Notice, Receipt, ReportedFile, StoredFile } from "./receipt.js";
 import type { Position } from "./reject.js";
@@ -175,6 +176,10 @@ export interface ClaimEntry extends Entry {
   /** A job's run outlives its process: it stays open, and a later claim with its id goes on with it. */
   job?: "starts" | "resumes";
   operation?: OperationType;
+  /** The run had made way, and goes on. */
+  returns?: true;
+  /** False for a run that does not harvest, such as a retry or an operation. Entries of format 1 do not say. */
+  reads?: Reading | false;
 }
 
 export interface CommitEntry extends Entry {
@@ -189,6 +194,7 @@ export interface CommitEntry extends Entry {
   /** The sources whose pending parts this commit has used or given up. Those of all others stay. */
   releases?: string[];
   facts?: FactChanges;
+  source_report?: SourceReport;
   /** The bucket that the files were stored in. */
   bucket?: string;
   notices: Notice[];

@@ -1,6 +1,7 @@
 import type { Problem } from "../../lib/problem.js";
 import type { Totals } from "./checkpoint.js";
 import type { Waiting } from "./events.js";
+import type { HealthSigns } from "./health.js";
 import type { ClaimEntry, IdlePolls } from "./log.js";
 import type { Counts, RunState } from "./receipt.js";
 
@@ -19,13 +20,21 @@ export interface TargetStatus {
 export interface Summary {
   entry: number;
   /** The run that made the last claim, unless it has finished. It may have died. */
-  run?: { number: number; claim: ClaimEntry; is_released?: boolean; waiting?: Waiting };
+  run?: {
+    number: number;
+    claim: ClaimEntry;
+    is_released?: boolean;
+    waiting?: Waiting;
+    /** The code of what holds the run up, or has stopped it, and is not in the log. */
+    failure?: string;
+  };
   last_run?: { run_id: string; state: RunState };
   last_commit: number;
   last_success_at?: string;
   totals: Totals;
   lifetime: Counts & { bytes: number };
   targets: TargetStatus[];
+  signs: HealthSigns;
   /** The last entry whose events RabbitMQ has confirmed. */
   delivered?: number;
   /** The empty polls since `entry`. The other figures include them. */

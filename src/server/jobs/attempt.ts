@@ -1,4 +1,5 @@
 import { codeOf, HarvesterError, isTransientProblem, type Problem, toProblem } from "../../lib/problem.js";
+import { readingOf } from "../../pipeline/reading.js";
 import type { RunOptions } from "../../pipeline/run-pipeline.js";
 import { FeedbackFollower } from "../../publish/feedback.js";
 import { Postponed, runSession } from "../../run/session.js";
@@ -11,7 +12,7 @@ import { fileReceipt, isFiled } from "../../storage/log/receipts.js";
 import { AlreadyServed } from "../../storage/log/writer.js";
 import type { TaskContext } from "../runners/task-context.js";
 import { validateAgain } from "../tenant-config.js";
-import { claimsPipeline, type Job, type Order } from "./job.js";
+import { claimsPipeline, isRun, type Job, type Order } from "./job.js";
 import { UnclaimedJob } from "./unclaimed-job.js";
 import { WORK } from "./work.js";
 import { ABANDONED, MAX_WORKER_DEATHS } from "./worker-deaths.js";
@@ -31,9 +32,10 @@ export interface AttemptInput {
   isLastTry?: boolean;
 }
 
-/** `busy`: another run holds the pipeline. `postponed`: the run began and stopped. `failed`: any other failure. */
+/** `busy`: another run holds the pipeline. `paused`: the job waits for `resume`. `postponed`: the run began and stopped. `failed`: any other failure. */
 export type AttemptResult =
-  { state: "finished"; owesFeedback: boolean } | { state: "busy" | "postponed" | "failed"; problems: Problem[] };
+  | { state: "finished"; owesFeedback: boolean }
+  | { state: "busy" | "paused" | "postponed" | "failed"; problems: Problem[] };
 
 /** Makes one attempt to bring a job to its receipt. It runs in a runner, and never touches the queue. */
 export async function attemptJob(input: AttemptInput, context: TaskContext): Promise<AttemptResult> {
@@ -41,6 +43,7 @@ export async function attemptJob(input: AttemptInput, context: TaskContext): Pro
     return { state: "finished", owesFeedback: await new Attempt(input, context).carryOut() };
   } catch (error) {
     if (error instanceof Postponed) return { state: "postponed", problems: error.errors };
+    if (codeOf(error) === "PIPELINE_PAUSED") return { state: "paused", problems: [] };
     return { state: codeOf(error) === "PIPELINE_BUSY" ? "busy" : "failed", problems: [toProblem(error)] };
   }
 }
@@ -96,13 +99,17 @@ class Attempt {
     const reason = refusal
       ? new HarvesterError(refusal.code, refusal.message, refusal.hint)
       : (context.signal.reason as Error);
-    return this.underClaim(() => runSession(job.pipeline, options, () => Promise.reject(reason)));
+    const ending = { ...options, job: { ...options.job!, waitsOut: undefined } };
+    return this.underClaim(() => runSession(job.pipeline, ending, () => Promise.reject(reason)));
   }
 
   private runOptions(): RunOptions {
-    const { settings, store, broker, clock, signal, onEvent } = this.context;
+    const { settings, store, broker, clock, signal, onEvent, log } = this.context;
     const { config, job, limit, replay, problems, operation, ...ofOrder } = this.input.order;
-    const { run_id, correlation_id } = this.input.job;
+    const { pipeline, run_id, correlation_id, kind, submitted_at } = this.input.job;
+    // A push is accepted at any time, and so was any run that came before the pause.
+    const waitsOut = (pausedAt: string): boolean =>
+      isRun(kind) && (ofOrder.only !== undefined || submitted_at <= pausedAt);
     return {
       ...ofOrder,
       operation: operation?.type,
@@ -112,7 +119,9 @@ class Attempt {
       clock,
       signal,
       onEvent,
-      job: { run_id, correlation_id, isPostponed: (errors, run) => this.isPostponed(errors, run) },
+      reads: isRun(kind) ? readingOf(config ?? {}, ofOrder.only) : undefined,
+      onWaiting: ({ code }) => log.info({ pipeline, run_id, code }, "job.waiting"),
+      job: { run_id, correlation_id, waitsOut, isPostponed: (errors, run) => this.isPostponed(errors, run) },
     };
   }
 
@@ -125,7 +134,7 @@ class Attempt {
       if (error instanceof AlreadyServed) return this.earlierReceipt();
       if (error instanceof Postponed) await this.notePostponed(error.errors);
       // A pipeline whose commit log is unreadable cannot be claimed, so the job fails without a claim.
-      else if (!["PIPELINE_BUSY", "STORE_FAILED"].includes(codeOf(error) ?? ""))
+      else if (!["PIPELINE_BUSY", "PIPELINE_PAUSED", "STORE_FAILED"].includes(codeOf(error) ?? ""))
         return this.unclaimed.finish("failed", { errors: [toProblem(error)] });
       throw error;
     }

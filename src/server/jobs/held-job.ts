@@ -2,6 +2,7 @@ import { type Backoff, backoffMs } from "../../lib/backoff.js";
 import { codeOf, isTransientProblem, type Problem, toProblem } from "../../lib/problem.js";
 import { UNIT_MS } from "../../lib/units.js";
 import { finishedEvent } from "../../schema/stored/events.js";
+import { PAUSED_LOOK_MS, pausedAt } from "../../storage/log/paused.js";
 import type { Platform } from "../platform.js";
 import { Blame, type Death, RunnerDied } from "../runners/death.js";
 import type { StopReason, TaskNews } from "../runners/messages.js";
@@ -91,6 +92,7 @@ export class HeldJob {
     this.current = attempt;
     try {
       const result = await this.carryOut(attempt);
+      if (result.state === "paused" && !this.take.isPaused) await this.updateLease({ isPaused: true });
       if (result.state !== "finished") {
         this.postpone(attempt, result);
         return false;
@@ -116,7 +118,11 @@ export class HeldJob {
   }
 
   private async carryOut(attempt: Attempt): Promise<AttemptResult> {
-    const { queue, runners } = this.platform;
+    const { queue, runners, store } = this.platform;
+    if (this.take.isPaused && !this.isCancelled) {
+      if (await pausedAt(store, this.job.pipeline)) return { state: "paused", problems: [] };
+      await this.updateLease({ isPaused: false });
+    }
     const { take, fatal } = this;
     const order = await queue.orderToRun(this.job, take).catch((error: unknown): Order => {
       if (codeOf(error) !== "STORE_DAMAGED") throw error;
@@ -172,8 +178,8 @@ export class HeldJob {
       this.fatal ??= problems.find((problem) => problem.code !== "RUN_DISPLACED" && !isTransientProblem(problem));
       if (problems.some(({ code }) => code === "STORE_FAILED")) this.failedRuns++;
     }
-    if (attempt.stop || state === "busy") {
-      this.notBefore = Date.now() + BUSY_PAUSE_MS;
+    if (attempt.stop || state === "busy" || state === "paused") {
+      this.notBefore = Date.now() + (state === "paused" ? PAUSED_LOOK_MS : BUSY_PAUSE_MS);
       return;
     }
     this.backOff();

@@ -13,7 +13,7 @@ import { CommitLog } from "../../storage/log/commit-log.js";
 import type { StoredPipeline } from "../pipelines.js";
 import type { Platform } from "../platform.js";
 import { checkTenantConfig, parseTenantJson } from "../tenant-config.js";
-import { type JobKind, MAX_CORRELATION_BYTES, MAX_PRIORITY, type Order, runKindOf } from "./job.js";
+import { type JobKind, MAX_CORRELATION_BYTES, MAX_PRIORITY, operationKindOf, type Order, runKindOf } from "./job.js";
 
 /** The placeholder pipeline id for a job whose own is unreadable. No real id starts with an underscore. */
 const NO_PIPELINE = "_invalid";
@@ -89,7 +89,7 @@ function askedOf(pipeline: string, config: Config | undefined, { operation: give
   if (!given) return { pipeline, kind: limit === undefined ? runKindOf(config!) : "sample", order: { config, limit } };
   const { yes, ...operation } = given;
   const lacksYes = NEEDS_YES.includes(operation.type) && !yes;
-  return { pipeline, kind: lacksYes ? "unconfirmed" : "operation", order: { config, operation } };
+  return { pipeline, kind: lacksYes ? "unconfirmed" : operationKindOf(operation), order: { config, operation } };
 }
 
 /** Moves the keys that are the job's, and not the config's, from `value` into `keys`. */

@@ -54,6 +54,8 @@ export interface JobLease {
   /** The job was cancelled before any worker started it. */
   isWithdrawn?: boolean;
   isReleased?: boolean;
+  /** The job waits for `resume`, so the pipeline's jobs that are not runs go first. */
+  isPaused?: boolean;
 }
 
 export interface WorkerDeath {
@@ -73,6 +75,15 @@ export function claimsPipeline(kind: JobKind): boolean {
 
 export function runKindOf(config: Config): JobKind {
   return isEndless(config) ? "endless" : "run";
+}
+
+export function operationKindOf({ type }: Operation): JobKind {
+  return type === "pause" ? "pause" : "operation";
+}
+
+/** Whether such a job harvests the pipeline's source. */
+export function isRun(kind: JobKind): boolean {
+  return kind === "run" || kind === "endless";
 }
 
 /** A deterministic UUID, so that a job which is submitted twice, by any process, is one job. */

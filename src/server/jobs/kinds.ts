@@ -16,6 +16,8 @@ export const JOB_KINDS = {
   /** Carries out stored deletes and retries. */
   documents: { lane: "short", claimsPipeline: true },
   operation: { lane: "short", claimsPipeline: true },
+  /** The operation `pause`. It goes before the pipeline's runs, and waits for no other pipeline's. */
+  pause: { lane: "chore", claimsPipeline: true },
   /** Reports what an operation that came without `yes` would have done. */
   unconfirmed: { lane: "sample", claimsPipeline: false },
   sample: { lane: "sample", claimsPipeline: false },

@@ -1,4 +1,4 @@
-import { claimsPipeline, type OpenJob } from "./job.js";
+import { claimsPipeline, isRun, type OpenJob } from "./job.js";
 import { isKnownKind, JOB_KINDS, type Lane } from "./kinds.js";
 
 export interface Step {
@@ -24,13 +24,11 @@ export function planOf(jobs: OpenJob[]): Step[] {
     else steps.push({ job, priority, action: "run", lane: JOB_KINDS[kind].lane });
   }
   for (const line of lines.values()) {
-    const lastRun = line.findLastIndex(
-      ({ kind, isCancelled }) => !isCancelled && (kind === "run" || kind === "endless"),
-    );
+    const lastRun = line.findLastIndex(({ kind, isCancelled }) => !isCancelled && isRun(kind));
     const isEnding = ({ kind, isCancelled }: OpenJob, i: number): boolean =>
       isCancelled || (kind === "endless" && i < lastRun);
     // A job that is being cancelled must claim the pipeline to write its receipt, so no other job starts until then.
-    const next = line.some(isEnding) ? undefined : (line.find(({ kind }) => kind !== "endless") ?? line[0]);
+    const next = line.some(isEnding) ? undefined : nextOf(line);
     const priority = line.reduce((highest, job) => Math.max(highest, job.priority), 0);
     for (const [i, job] of line.entries()) {
       if (isEnding(job, i)) steps.push({ job, priority, action: "cancel", lane: "chore" });
@@ -40,6 +38,14 @@ export function planOf(jobs: OpenJob[]): Step[] {
   return steps.sort(
     (a, b) => b.priority - a.priority || Date.parse(a.job.submitted_at) - Date.parse(b.job.submitted_at),
   );
+}
+
+function nextOf(line: OpenJob[]): OpenJob | undefined {
+  const isPaused = line.some(({ take }) => take?.isPaused);
+  // Operations keep their order, since one of those before a pause may be a resume.
+  const isUrgent = isPaused || line.some(({ kind }) => kind === "pause");
+  const first = isUrgent ? line.find(({ kind }) => !isRun(kind)) : undefined;
+  return first ?? line.find(({ kind }) => kind !== "endless") ?? line[0];
 }
 
 /** At most this many jobs of a worker wait without a place, since each keeps its run in memory. */

@@ -1,8 +1,9 @@
 import { Alarm } from "../../lib/alarm.js";
 import { digest } from "../../lib/digest.js";
-import { toProblem } from "../../lib/problem.js";
+import { ignoring, toProblem } from "../../lib/problem.js";
 import { nextDue } from "../../schema/config/cron.js";
 import { serviceKeys } from "../../storage/keys.js";
+import { PAUSED_LOOK_MS, pausedAt } from "../../storage/log/paused.js";
 import { receiptOf } from "../../storage/log/receipts.js";
 import { getRecord, putRecord } from "../../storage/records.js";
 import type { StoredSchedule } from "../pipelines.js";
@@ -18,6 +19,8 @@ interface Entry extends StoredSchedule {
   version: string;
   last?: Fired;
   due: number;
+  /** When it was last found paused. */
+  foundPausedAt?: number;
 }
 
 /**
@@ -83,12 +86,18 @@ export class Scheduler {
 
   private async fire(id: string, entry: Entry): Promise<void> {
     const { store, pipelines, queue } = this.platform;
+    if (Date.now() < (entry.foundPausedAt ?? 0) + PAUSED_LOOK_MS) return;
     // Wait for the last scheduled run to finish. All the times that fall due meanwhile share one run after it.
     if (entry.last && !(await receiptOf(store, id, entry.last.run_id))) return;
     const { config, correlation_id } = (await pipelines.get(id)) ?? {};
     if (!config || digest([config.schedule]) !== digest([entry.schedule])) {
       this.entries.delete(id);
       return pipelines.setSchedule(id, config?.schedule);
+    }
+    // The time stays due. A log that cannot be read is left to the job, whose receipt reports it.
+    if (await pausedAt(store, id).catch(ignoring("STORE_DAMAGED", "STORE_FORMAT_UNKNOWN"))) {
+      entry.foundPausedAt = Date.now();
+      return;
     }
     const draft = { run_id: runIdOf(id, entry.due), pipeline: id, kind: runKindOf(config), correlation_id };
     const { run_id, submitted_at } = await queue.submit(draft, { config });

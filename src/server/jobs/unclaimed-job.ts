@@ -3,6 +3,7 @@ import { codeOf, toProblem } from "../../lib/problem.js";
 import { confirmationNeeded } from "../../pipeline/operations.js";
 import { postReceipt } from "../../publish/feedback.js";
 import type { Config } from "../../schema/config/config.js";
+import { isPipelineId } from "../../schema/config/pipeline-id.js";
 import type { Operation } from "../../schema/lifecycle/operations.js";
 import { feedbackEvent, finishedEvent } from "../../schema/stored/events.js";
 import {
@@ -14,10 +15,11 @@ import {
   type TallyPart,
 } from "../../schema/stored/receipt.js";
 import { fileReceipt } from "../../storage/log/receipts.js";
+import { noteUnclaimedFailure } from "../../storage/log/unclaimed-failure.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
 import type { TaskContext } from "../runners/task-context.js";
 import { dryRunIn } from "./dry-run.js";
-import type { Job, Order } from "./job.js";
+import { isRun, type Job, type Order } from "./job.js";
 
 /**
  * Job work that needs no claim on the pipeline. The receipt is not in the commit log, and is sent through the outbox.
@@ -97,7 +99,7 @@ export class UnclaimedJob {
 /** Files a job's receipt and puts it in the outbox. If the job has a receipt already, that one wins. */
 export async function fileUnclaimed(
   store: ObjectStore,
-  { pipeline, run_id, correlation_id }: Job,
+  { pipeline, run_id, correlation_id, kind }: Job,
   started_at: string,
   state: RunState,
   told: TallyPart,
@@ -107,5 +109,6 @@ export async function fileUnclaimed(
   const times = { started_at, finished_at: new Date().toISOString() };
   const receipt = await fileReceipt(store, { pipeline, run_id, correlation_id, state, ...times, ...tally });
   await postReceipt(store, receipt);
+  if (isRun(kind) || (kind === "refusal" && isPipelineId(pipeline))) await noteUnclaimedFailure(store, receipt);
   return receipt;
 }

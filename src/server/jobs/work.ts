@@ -23,6 +23,8 @@ interface Assignment {
 type Work = (assignment: Assignment) => Promise<Receipt>;
 
 const harvest: Work = ({ validation, options }) => runValidated(validation, options);
+const operate: Work = ({ pipeline, order, validation, options }) =>
+  runOperation(pipeline, order.operation!, { ...options, config: validation.ok ? validation.config : undefined });
 
 /** What each kind of job does, in a runner. The two that are left out have no config. */
 export const WORK: Record<Exclude<JobKind, "refusal" | "feedback">, Work> = {
@@ -30,8 +32,8 @@ export const WORK: Record<Exclude<JobKind, "refusal" | "feedback">, Work> = {
   endless: harvest,
   retry: ({ config, options }) => retryRejects(config, options),
   documents: ({ config, options }) => attendToDocuments(config, options),
-  operation: ({ pipeline, order, validation, options }) =>
-    runOperation(pipeline, order.operation!, { ...options, config: validation.ok ? validation.config : undefined }),
+  operation: operate,
+  pause: operate,
   unconfirmed: ({ order, validation, unclaimed }) =>
     unclaimed.refuseUnconfirmed(order.operation!, validation.ok ? validation.config : undefined),
   sample: ({ order, unclaimed }) => unclaimed.sample(order),

@@ -11,6 +11,7 @@ import {
   READS_SOURCE,
 } from "../../schema/lifecycle/operations.js";
 import { Accepted } from "../../schema/rest/pipelines.js";
+import { operationKindOf } from "../jobs/job.js";
 import { inRunner } from "../runners/requests.js";
 import { requireKnown } from "./pipelines.js";
 import { jsonBody, route, type Route, whileConnected } from "./route.js";
@@ -67,7 +68,7 @@ export const operationRoutes: Route[] = OPERATION_TYPES.map((type) => {
         void call.reply.code(200);
         return impact;
       }
-      return submit(call, "operation", { config, operation }, { correlation_id, priority, run_id });
+      return submit(call, operationKindOf(operation), { config, operation }, { correlation_id, priority, run_id });
     },
   });
 });

@@ -1,5 +1,6 @@
 import { type Static, Type } from "@sinclair/typebox";
 import pMap from "p-map";
+import { healthOf } from "../../inspect/health.js";
 import { type LiveSummary, summaryFrom } from "../../inspect/status.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { changeRefusal } from "../../lifecycle/changes/edits.js";
@@ -12,12 +13,15 @@ import { isPipelineId } from "../../schema/config/pipeline-id.js";
 import { ConfigError } from "../../schema/config/validate.js";
 import { Plan } from "../../schema/lifecycle/plan.js";
 import { Pipeline } from "../../schema/rest/pipelines.js";
+import type { UnclaimedFailure } from "../../schema/stored/health.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { noTotals } from "../../storage/log/source-index.js";
+import { unclaimedFailureOf } from "../../storage/log/unclaimed-failure.js";
 import { mayUse, requirePipeline } from "../auth.js";
 import { withEditLock } from "../edit-lock.js";
 import { claimsPipeline, type OpenJob } from "../jobs/job.js";
 import { restartUnder } from "../jobs/restart.js";
+import { evidenceOf } from "../pipeline-health.js";
 import type { StoredPipeline } from "../pipelines.js";
 import { checkTenantConfig, MAX_CONFIG_BYTES, parseTenantJson } from "../tenant-config.js";
 import { checkPreconditions, hasPrecondition, preconditions, setEtag } from "./preconditions.js";
@@ -44,7 +48,8 @@ export const pipelineRoutes = [
         const found = await overview.summariesOf(some);
         const stored = await pMap(some, (id) => configs.get(id)?.(), { concurrency: 8 });
         for (const [i, id] of some.entries())
-          if (configs.has(id) || found.has(id)) entries.push([id, viewOf(id, stored[i], jobs, found.get(id))]);
+          if (configs.has(id) || found.has(id))
+            entries.push([id, viewOf(id, stored[i], jobs, found.get(id), await overview.unclaimedFailureOf(id))]);
       }
       return page(entries, limit!);
     },
@@ -86,7 +91,13 @@ export const pipelineRoutes = [
       const jobs = await queue.list();
       setEtag(call, revision);
       void call.reply.code(earlier ? 200 : 201);
-      return viewOf(config.id, stored, jobs, await summaryIn(await call.logs.current(config.id)));
+      return viewOf(
+        config.id,
+        stored,
+        jobs,
+        await summaryIn(await call.logs.current(config.id)),
+        await unclaimedFailureOf(store, config.id),
+      );
     },
   }),
 
@@ -101,7 +112,7 @@ export const pipelineRoutes = [
       const summary = await summaryIn(await call.logs.current(params.id));
       const stored = await pipelines.get(params.id);
       if (stored) setEtag(call, stored.revision);
-      return viewOf(params.id, stored, jobs, summary);
+      return viewOf(params.id, stored, jobs, summary, await unclaimedFailureOf(call.store, params.id));
     },
   }),
 
@@ -169,6 +180,7 @@ function viewOf(
   stored: StoredPipeline | undefined,
   jobs: OpenJob[],
   status: LiveSummary | undefined,
+  unclaimedFailure: UnclaimedFailure | undefined,
 ): Static<typeof Pipeline> {
   const state = status?.state ?? "new";
   const lastRunId = status?.last_run?.run_id;
@@ -180,13 +192,15 @@ function viewOf(
   return {
     id,
     state: isQueued && state !== "running" ? "queued" : state,
+    health: healthOf(evidenceOf(stored, status, unclaimedFailure)),
     waiting: status?.waiting,
     targets: status?.targets ?? [],
     config: stored && masked(stored.config),
     created_at: stored?.created_at,
     updated_at: stored?.updated_at,
     last_success_at: status?.last_success_at,
-    next_run_at: nextRun ? new Date(nextRun).toISOString() : undefined,
+    last_record_at: status?.signs.last_record_at,
+    next_run_at: nextRun && !status?.signs.paused_at ? new Date(nextRun).toISOString() : undefined,
     last_run_id: lastRunId,
     last_commit: status?.last_commit ?? 0,
     ...(status?.totals ?? noTotals()),

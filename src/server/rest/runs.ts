@@ -1,12 +1,13 @@
 import { type Static, Type } from "@sinclair/typebox";
 import pMap from "p-map";
 import { idsWithState } from "../../inspect/status.js";
-import { HarvesterError, UsageError } from "../../lib/problem.js";
+import { HarvesterError, ignoring, UsageError } from "../../lib/problem.js";
 import { targetsFor } from "../../publish/replay.js";
 import { section } from "../../schema/config/building-blocks.js";
 import type { Config } from "../../schema/config/config.js";
 import { Accepted, Run } from "../../schema/rest/pipelines.js";
 import { emptyTally } from "../../schema/stored/receipt.js";
+import { pausedAt, pipelinePaused } from "../../storage/log/paused.js";
 import { runWithId } from "../../storage/log/pipeline-state.js";
 import { history, receiptOf } from "../../storage/log/receipts.js";
 import { mayUse } from "../auth.js";
@@ -155,9 +156,18 @@ function starting<Body extends typeof JobOptions | typeof ReplayOptions>(
       const config = await call.pipelines.configOf(call.params.id);
       const options = await jsonBody(call, body);
       const { correlation_id, priority } = options;
-      return submit(call, ...orderOf(config, options), { correlation_id, priority, run_id: keyedRunId(call, purpose) });
+      const [kind, order] = orderOf(config, options);
+      const run_id = keyedRunId(call, purpose);
+      if (kind === "run") await refuseIfPaused(call, run_id);
+      return submit(call, kind, order, { correlation_id, priority, run_id });
     },
   });
+}
+
+/** A repeat gets its first reply. A log that cannot be read is left to the job, whose receipt reports it. */
+async function refuseIfPaused({ store, queue, params }: Call, runId: string | undefined): Promise<void> {
+  const since = await pausedAt(store, params.id).catch(ignoring("STORE_DAMAGED", "STORE_FORMAT_UNKNOWN"));
+  if (since && !(runId && (await queue.job(runId)))) throw pipelinePaused(params.id, since);
 }
 
 function replayOrder(config: Config, { since, target }: Static<typeof ReplayOptions>): [JobKind, Order] {

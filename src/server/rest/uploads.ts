@@ -6,6 +6,8 @@ import { quote } from "../../lib/words.js";
 import type { Config, Source } from "../../schema/config/config.js";
 import { Accepted, Upload } from "../../schema/rest/pipelines.js";
 import { sourceTypesWhere } from "../../schema/sources/registry.js";
+import { fileIdOf } from "../../schema/stored/health.js";
+import { PUSHED } from "../../storage/keys.js";
 import { checkKey, foldersOf } from "../../storage/log/key-allocator.js";
 import type { Order } from "../jobs/job.js";
 import { keyReused } from "../jobs/queue.js";
@@ -69,7 +71,8 @@ export const uploadRoutes = [
     statuses: [204],
     async handle(call) {
       const { id, name } = call.params;
-      const { store, prefix } = inboxFor(call, await call.pipelines.configOf(id));
+      const config = await call.pipelines.configOf(id);
+      const { store, prefix } = inboxFor(call, config);
       if (!(await store.stat(keyFor(prefix, name))))
         throw new HarvesterError(
           "UPLOAD_UNKNOWN",
@@ -77,6 +80,9 @@ export const uploadRoutes = [
           `GET /v1/pipelines/${id}/uploads lists them.`,
         );
       await store.remove(prefix + name);
+      // Only a run can tell the log that a failed file is gone.
+      if (fileIdOf(name) in (await call.logs.current(id)).state.health.failed_files)
+        await call.queue.submit({ pipeline: id, kind: "run" }, { config, only: name });
     },
   }),
 
@@ -98,7 +104,7 @@ export const uploadRoutes = [
       const bytes = await bodyBytes(call, settings.maxBodyBytes, "HARVESTER_MAX_BODY");
       const keyedId = keyedRunId(call, "records");
       const run_id = keyedId ?? randomUUID();
-      const only = `pushed-${run_id}`;
+      const only = PUSHED + run_id;
       const sha256 = createHash("sha256").update(bytes).digest("hex");
       // Validate before storing: an unreadable body in the store would fail every later run too.
       const fault = await faultIn(call, config, bytes);

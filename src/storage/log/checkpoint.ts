@@ -3,6 +3,7 @@ import type { Checkpoint, FormatOneCheckpoint, PageRef } from "../../schema/stor
 import { keys } from "../keys.js";
 import { getRecord, putRecord } from "../records.js";
 import type { ObjectStore } from "../stores/store.js";
+import { healthFromLastRun } from "./logged-health.js";
 import type { Page, PagedIndex } from "./paged-index.js";
 import { emptyState, indexesOf, newIndexes, type PipelineState } from "./pipeline-state.js";
 import { bundleReceipts } from "./receipts.js";
@@ -32,6 +33,7 @@ export function toCheckpoint(state: PipelineState): Complete<Checkpoint> {
     volume: state.volume,
     receipts: state.receipts,
     facts: state.facts,
+    health: state.health,
     lessons: state.inference,
     lastReceipt: state.lastReceipt,
     lastSuccessAt: state.lastSuccessAt,
@@ -56,6 +58,9 @@ function fromCheckpoint(checkpoint: Checkpoint | FormatOneCheckpoint): Complete<
     volume: current?.volume ?? [],
     receipts: current?.receipts ?? [],
     facts: current?.facts ?? {},
+    health:
+      current?.health ??
+      healthFromLastRun(checkpoint.lastReceipt, checkpoint.lastSuccessAt, checkpoint.feed !== undefined),
     isFromFormatOne: current === undefined,
     inference: checkpoint.lessons,
     lastReceipt: checkpoint.lastReceipt,

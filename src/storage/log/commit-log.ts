@@ -253,6 +253,7 @@ export class CommitLog {
     state.streamRejects.adopt(replayed.streamRejects);
     state.volume = replayed.volume;
     state.receipts = replayed.receipts;
+    if (state.isFromFormatOne) state.health = replayed.health;
     state.isFromFormatOne = false;
     this.checkpointed = -Infinity;
   }

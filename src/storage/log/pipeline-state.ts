@@ -1,6 +1,7 @@
 import type { Checkpoint, CommitVolume, StreamRejects, Totals } from "../../schema/stored/checkpoint.js";
 import { bytesIn, recordsIn } from "../../schema/stored/counts.js";
 import { type Facts, withChanges } from "../../schema/stored/facts.js";
+import type { LoggedHealth } from "../../schema/stored/health.js";
 import {
   type Change,
   type ClaimEntry,
@@ -28,6 +29,7 @@ import {
   type Tally,
 } from "../../schema/stored/receipt.js";
 import { commitOfStreamKey } from "../keys.js";
+import { noHealth, noteClaim, noteCommit, noteFinish, noteGoodPoll } from "./logged-health.js";
 import { type ItemShape, PagedIndex } from "./paged-index.js";
 import { noTotals, SourceIndex } from "./source-index.js";
 
@@ -88,6 +90,7 @@ export interface PipelineState {
   /** The latest receipts that are in no bundle. */
   receipts: Receipt[];
   facts: Facts;
+  health: LoggedHealth;
   /** It was read from a checkpoint of format 1, which lacks a stream's files, removed keys, `volume` and `receipts`. */
   isFromFormatOne: boolean;
   inference?: StoredInference;
@@ -107,6 +110,7 @@ export function emptyState(): PipelineState {
     volume: [],
     receipts: [],
     facts: {},
+    health: noHealth(),
     isFromFormatOne: false,
   };
 }
@@ -144,6 +148,7 @@ export function applyEntry(state: PipelineState, entry: LogEntry): void {
       if (state.facts.purged?.is_vacant && entry.operation !== "purge")
         state.facts = { ...state.facts, purged: { ...state.facts.purged, is_vacant: undefined } };
       openRun(state, entry);
+      noteClaim(state.health, entry);
       break;
     case "pending":
       applyPending(state, entry);
@@ -152,13 +157,20 @@ export function applyEntry(state: PipelineState, entry: LogEntry): void {
       applyCommit(state, entry);
       break;
     case "finish":
-      if (ranToItsEnd(entry.receipt)) serve(state, runWithId(state, entry.run_id));
+      endRun(state, entry.receipt);
       state.openRuns = state.openRuns.filter((run) => run.claim.run_id !== entry.run_id);
       state.unapplied = undefined;
       state.lastReceipt = entry.receipt;
       addReceipt(state, entry.receipt);
       if (entry.receipt.state === "completed") state.lastSuccessAt = entry.at;
   }
+}
+
+function endRun(state: PipelineState, receipt: Receipt): void {
+  const run = runWithId(state, receipt.run_id);
+  if (!run) return;
+  if (ranToItsEnd(receipt)) serve(state, run);
+  noteFinish(state.health, receipt, run, state.feed !== undefined);
 }
 
 export function applyIdlePolls(state: PipelineState, { position, skipped, at }: IdlePolls): void {
@@ -170,6 +182,7 @@ export function applyIdlePolls(state: PipelineState, { position, skipped, at }: 
   const feed = feedOf(state);
   feed.position = { ...feed.position, ...position };
   state.lastSuccessAt = at;
+  noteGoodPoll(state.health, at);
 }
 
 function addReceipt({ receipts }: PipelineState, receipt: Receipt): void {
@@ -197,7 +210,7 @@ function serve(state: PipelineState, run: OpenRun | undefined): void {
 }
 
 function ranToItsEnd({ state, errors }: Receipt): boolean {
-  return state !== "cancelled" && !errors.some(({ code }) => code === "RUN_INTERRUPTED");
+  return state !== "cancelled" && !errors.some(({ code }) => code === "RUN_INTERRUPTED" || code === "PIPELINE_PAUSED");
 }
 
 function applyPending(state: PipelineState, entry: PendingEntry): void {
@@ -227,6 +240,7 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
   state.facts = withChanges(state.facts, entry.facts);
   const goneBefore = entry.facts?.receipts_gone_before;
   if (goneBefore) state.receipts = state.receipts.filter(({ finished_at }) => finished_at >= goneBefore);
+  noteCommit(state.health, entry, run.claim);
   state.inference = inference ?? state.inference;
   addToTally(run.tally, { notices, errors });
   for (const change of changes) {

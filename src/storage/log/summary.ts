@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import { ignoring } from "../../lib/problem.js";
 import type { Waiting } from "../../schema/stored/events.js";
+import type { HealthSigns } from "../../schema/stored/health.js";
 import type { Summary } from "../../schema/stored/summary.js";
 import { keys } from "../keys.js";
 import { getRecord, putRecord } from "../records.js";
@@ -31,6 +32,19 @@ export function summaryOf(state: PipelineState, positions: TargetPosition[]): Su
     totals: totalsOf(state),
     lifetime: { ...state.lifetime },
     targets: targets.sort((a, b) => (a.target < b.target ? -1 : 1)),
+    signs: signsOf(state, positions),
+  };
+}
+
+export function signsOf({ health, facts, lifetime, volume }: PipelineState, positions: TargetPosition[]): HealthSigns {
+  const codes = Object.values(health.failed_files);
+  const behind = positions.filter(({ passed, is_removed }) => !is_removed && passed < lifetime.written);
+  const firstUnsent = Math.min(...behind.map(({ entry }) => entry));
+  return {
+    ...health,
+    paused_at: facts.paused_at,
+    failed_files: codes.length > 0 ? { count: codes.length, code: codes.at(-1)! } : undefined,
+    unsent_since: volume.find(({ commit, counts }) => commit >= firstUnsent && counts.written > 0)?.at,
   };
 }
 
@@ -40,6 +54,10 @@ export class SummaryWriter {
   positions?: () => TargetPosition[];
   delivered?: number;
   waiting?: Waiting;
+  /** The code of what holds the run up, or has stopped it, and is not in the log. */
+  failure?: string;
+  /** The run has let go of the pipeline, and has not died. */
+  isReleased = false;
   private timer?: NodeJS.Timeout;
   private hasEnded = false;
   private readonly inTurn = pLimit(1);
@@ -63,7 +81,12 @@ export class SummaryWriter {
       // The run may have no broker, or may not have reached it yet. The position of an earlier run must then stay.
       this.delivered ??= await this.earlierDelivered();
       const summary = summaryOf(state, this.positions());
-      const run = summary.run && { ...summary.run, is_released: this.hasEnded, waiting: this.waiting };
+      const run = summary.run && {
+        ...summary.run,
+        is_released: this.hasEnded || this.isReleased,
+        waiting: this.waiting,
+        failure: this.failure,
+      };
       const { delivered, log } = this;
       await putRecord(store, keys.summary(id), { format: 2, ...summary, run, delivered, idle: log.idle });
     });
@@ -81,6 +104,7 @@ export class SummaryWriter {
 
   /** A run that has been displaced must leave the summary to its successor. */
   async end({ isDisplaced }: { isDisplaced: boolean }): Promise<void> {
+    if (this.hasEnded) return;
     this.hasEnded = true;
     clearTimeout(this.timer);
     await (isDisplaced ? this.inTurn(() => undefined) : this.tryToWrite());

@@ -34,6 +34,9 @@ interface Claimant {
   run_id: string;
   correlation_id?: string;
   operation?: ClaimEntry["operation"];
+  reads?: ClaimEntry["reads"];
+  /** Sees the state that the claim would follow, and may throw to prevent the claim. */
+  admit?: (state: PipelineState) => void;
   leaseMs: number;
   clock: Clock;
   /** The scheduled time that the run is for. */
@@ -92,10 +95,11 @@ export class Writer {
       // Every receipt but the last has its own file, so these two checks find any finished run in the log read so far.
       if (isJob && (state.lastReceipt?.run_id === run_id || (await store.stat(keys.receipt(id, run_id)))))
         throw new AlreadyServed();
+      claimant.admit?.(state);
       const live = await liveRun(log, clock);
       if (live) throw busy(id, live);
       if (due !== undefined && due <= (state.served ?? "")) throw new AlreadyServed();
-      const job = runWithId(state, run_id) ? "resumes" : isJob ? "starts" : undefined;
+      const isOpen = runWithId(state, run_id) !== undefined;
       const summary = currentRun(state) && (await storedSummary(store, id));
       const claim: ClaimEntry = {
         type: "claim",
@@ -103,7 +107,9 @@ export class Writer {
         holder: thisHolder(),
         lease_ms: leaseMs,
         due,
-        job,
+        job: isJob ? (isOpen ? "resumes" : "starts") : undefined,
+        returns: (isOpen && !isJob) || undefined,
+        reads: claimant.reads,
         operation: claimant.operation,
         idle: summary?.entry === state.head ? summary.idle : undefined,
       };
@@ -242,7 +248,17 @@ export class Writer {
   }
 
   async release(): Promise<void> {
-    await this.lease.end(this.state.openRuns.includes(this.run) && !this.displaced);
+    const isOpen = this.state.openRuns.includes(this.run) && !this.displaced;
+    this.summary.isReleased = true;
+    // An open run with no lease looks dead, unless its summary says otherwise.
+    if (isOpen && this.steady) await this.summary.tryToWrite();
+    await this.lease.end(isOpen);
+  }
+
+  /** Releases the claim of a run that goes on later. The summary comes first, since another run is waiting to write it. */
+  async makeWay(): Promise<void> {
+    await this.summary.end({ isDisplaced: this.displaced });
+    await this.lease.end(true);
   }
 
   /** Writes the run's last summary. Call it after `release`, once the feedback has been sent. */

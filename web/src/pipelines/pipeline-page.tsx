@@ -111,11 +111,12 @@ export function PipelinePage({ id, tab }: { id: string; tab?: string }): ReactNo
 }
 
 function Summary({ pipeline }: { pipeline: Pipeline }): ReactNode {
-  const { config, last_success_at, next_run_at, records, files, bytes, rejects, waiting, targets } = pipeline;
+  const { config, health, last_success_at, next_run_at, records, files, bytes, rejects, waiting, targets } = pipeline;
   return (
     <div className="card stack">
       <Facts
         facts={[
+          ["Health", <Badge state={health.state} />],
           ["Source", sourceName(config)],
           ["Last success", <Ago time={last_success_at} otherwise="Never" />],
           ["Next run", <Ago time={next_run_at} otherwise="Not scheduled" />],
@@ -125,6 +126,7 @@ function Summary({ pipeline }: { pipeline: Pipeline }): ReactNode {
           ["Recent volume", <Volume pipeline={pipeline} />],
         ]}
       />
+      {health.state !== "ok" && <p className="note warn">{health.reason}</p>}
       {waiting && <p className="note warn">It waits: {waiting.reason}</p>}
       {targets.map(({ target, sent, backlog, rejected, failure }) => (
         <p key={target} className={failure ? "note warn" : "note plain"}>

@@ -15,6 +15,14 @@ import { Volume } from "./volume.js";
 const COLUMNS: Column<Pipeline>[] = [
   { name: "Pipeline", cell: ({ id }) => <Link href={path`/pipelines/${id}`}>{id}</Link> },
   { name: "State", cell: ({ state }) => <Badge state={state} /> },
+  {
+    name: "Health",
+    cell: ({ health }) => (
+      <>
+        <Badge state={health.state} /> {health.state !== "ok" && health.reason}
+      </>
+    ),
+  },
   { name: "Source", cell: ({ config }) => sourceName(config) },
   { name: "Last success", cell: ({ last_success_at }) => <Ago time={last_success_at} otherwise="Never" /> },
   { name: "Next run", cell: ({ next_run_at }) => <Ago time={next_run_at} /> },

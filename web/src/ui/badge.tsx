@@ -11,6 +11,10 @@ const TONES: Record<string, string> = {
   partial: "warn",
   interrupted: "warn",
   failed: "bad",
+  ok: "good",
+  degraded: "warn",
+  stale: "warn",
+  failing: "bad",
 };
 
 export function Badge({ state }: { state: string }): ReactNode {
