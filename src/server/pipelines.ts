@@ -66,12 +66,9 @@ export class Pipelines {
     const record = await getRecord<Omit<StoredPipeline, "config"> & Sealed>(this.store, serviceKeys.pipeline(id));
     if (!record) return undefined;
     const { sealed, ...facts } = record;
+    const config = this.keyring.decrypt<Config>(record);
     // A record of format 1 has no revision.
-    return {
-      ...facts,
-      revision: facts.revision || digest(facts.updated_at),
-      config: this.keyring.decrypt<Config>(record),
-    };
+    return { ...facts, revision: facts.revision || digest(facts.updated_at), config };
   }
 
   /**

@@ -1,14 +1,16 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { runOperation } from "../../src/index.js";
+import { readSettings, runOperation } from "../../src/index.js";
 import { healthOf } from "../../src/inspect/health.js";
 import { statusOf } from "../../src/inspect/status.js";
 import { retryRejects } from "../../src/pipeline/retry.js";
 import { apiWorld, reply, rows } from "../support/api.js";
 import { start, until } from "../support/cli.js";
+import { tcpProxy } from "../support/faults.js";
+import { topicWorld } from "../support/kafka.js";
 import { sftpWorld } from "../support/sftp.js";
-import { codes, csvOf, hoursLater, newWorld, withServers } from "../support/world.js";
+import { codes, csvOf, hoursLater, newWorld, serverSettings, withServers } from "../support/world.js";
 
 const BAD = 'id,name\n1,"secret';
 const health = async (world) => (await statusOf(world.store, world.id)).health;
@@ -157,5 +159,48 @@ withServers(["sftp"], "an SFTP poller", () => {
     expect(await stateOf(world)).toBe("degraded");
     rmSync(join(directory, "bad.csv"));
     await becomes("ok");
+  });
+});
+
+withServers(["kafka"], "Kafka", () => {
+  async function proxiedWorld() {
+    const world = await topicWorld();
+    const proxy = await tcpProxy(`kafka://${serverSettings.HARVESTER_KAFKA_BROKERS}`, true);
+    const settings = readSettings({ ...world.env, HARVESTER_KAFKA_BROKERS: new URL(proxy.url).host });
+    return { world, proxy, settings };
+  }
+
+  test("a topic is failing while its brokers are down, and well again with no message", async () => {
+    const { world, proxy, settings } = await proxiedWorld();
+    await world.run();
+    proxy.down = true;
+    await world.run({}, {}, { settings });
+    expect(await stateOf(world)).toBe("failing");
+    proxy.down = false;
+    await world.follow({}, {}, { settings });
+    await until(async () => (await stateOf(world)) === "ok");
+    proxy.down = true;
+    proxy.cut();
+    await until(async () => (await health(world)).reason.includes("KAFKA_UNREACHABLE"));
+    proxy.down = false;
+    await until(async () => (await stateOf(world)) === "ok");
+  });
+});
+
+withServers(["rabbitmq"], "a target", () => {
+  test("that could not be reached degrades its pipeline until it has caught up", async () => {
+    const proxy = await tcpProxy(serverSettings.HARVESTER_RABBITMQ_URL);
+    const world = await newWorld("folder", { HARVESTER_RABBITMQ_URL: proxy.url });
+    const publish = [{ type: "rabbitmq", exchange: "amq.topic" }];
+    await world.upload("a.csv", csvOf(2));
+    proxy.down = true;
+    await world.run({ publish });
+    expect(await health(world)).toEqual({
+      state: "degraded",
+      reason: expect.stringContaining("has yet to get 2 events"),
+    });
+    proxy.down = false;
+    await world.run({ publish });
+    expect(await stateOf(world)).toBe("ok");
   });
 });

@@ -51,6 +51,8 @@ onBothStores("a store of format 1", (kind) => {
       expect(await linesOf(store, id)).toEqual(lines);
     }
     expect(await cli("rejects", "files")).toContain("009,3 kWh");
+    const states = JSON.parse(await cli("status", "--json")).map(({ pipeline, health }) => [pipeline, health.state]);
+    expect(Object.fromEntries(states)).toMatchObject({ api: "ok", files: "degraded", parts: "ok", topic: "ok" });
 
     await store.put("upload/files/b.csv", [Buffer.from("meter,kwh\n10,4\n")]);
     const files = {
