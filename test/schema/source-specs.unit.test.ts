@@ -28,6 +28,10 @@ describe("scope", () => {
     [incrementalApi, { body: { site: "north" } }, "source.body"],
     [incrementalApi, { incremental: { cursor_path: "id", param: "since" } }, "source.incremental.cursor_path"],
     [{ ...api, query: { from: "${window.start}" } }, { window_start: "2020-01-01" }, "source.window_start"],
+    [incrementalApi, { url: `${api.url}?author=ann` }, "source.url"],
+    [incrementalApi, { query: { account: "3f2a9c1e-77b0-4d11-9a55-0c1d2e3f4a5b" } }, "source.query"],
+    [incrementalApi, { query: { project_key: "ABC" } }, "source.query"],
+    [{ ...incrementalApi, body: "token=a&site=north" }, { body: "token=a&site=south" }, "source.body"],
     [kafka, { topic: "meters" }, "source.topic"],
     [externalKafka, { start: "latest" }, "source.start"],
     [database, { url: "postgres://reader:old@example.com:5433/other" }, "source.url"],
@@ -49,6 +53,12 @@ describe("scope", () => {
 
   test.each([
     [incrementalApi, { auth: { type: "bearer", token: "new" }, mode: "polling", interval: "5m" }],
+    [incrementalApi, { url: "https://ann:new@example.com/readings?apiKey=new&$top=5" }],
+    [incrementalApi, { url: `${api.url}?X-Amz-Date=2&X-Amz-Signature=new` }],
+    [incrementalApi, { query: { key: "new", securityToken: "${secret:NEW}" }, body: { auth: { user: "new" } } }],
+    [incrementalApi, { query: { n: 5 }, pagination: { type: "page", limit: 5, limit_param: "n" } }],
+    [{ ...incrementalApi, body: '<q><Password>a</Password></q>' }, { body: '<q><Password>b</Password></q>' }],
+    [sftp, { directory: "/out/", pattern: "*.csv", recursive: true }],
     [kafka, { ...externalKafka, start: "earliest", until: "caught-up" }],
     [database, { url: "postgres://other:new@example.com:5433/app?sslmode=require", batch_size: 10 }],
     [sftp, { password: "new", port: 22, after: "delete" }],
@@ -61,7 +71,7 @@ describe("scope", () => {
   });
 
   test("of an API holds the key by which stored records are known", () => {
-    expect(scopeOf({ source: api, key: ["id"] })).toMatchObject({ key: ["id"], "source.url": api.url });
+    expect(scopeOf({ source: incrementalApi, key: ["id"] })).toMatchObject({ key: ["id"], "source.url": api.url });
   });
 
   test("leaves placeholders unexpanded", () => {
