@@ -36,7 +36,7 @@ export function isEarlier(key: string, a: Bound, b: Bound, { source }: Config): 
   if (isBeginning(b)) return false;
   if (isBeginning(a)) return true;
   if (key !== "source.incremental.initial") return startTimeOf(String(a)) < startTimeOf(String(b));
-  const rules = new CursorRules((source as ApiSource).incremental!);
+  const rules = new CursorRules((source as ApiSource).incremental ?? { cursor_path: "" });
   try {
     return isBefore(rules.read(JSON.stringify(a)), rules.read(JSON.stringify(b)));
   } catch (error) {
@@ -62,6 +62,13 @@ export function withEarliestStarts(scope: StoredScope, config: Config, state: Pi
     if (stored === undefined) delete bounds[key];
     else bounds[key] = stored;
   }
+  return { ...scope, bounds };
+}
+
+/** The baseline once a back-fill has read from `from` on. */
+export function reachingBackTo(from: string, scope: StoredScope, config: Config): StoredScope {
+  const bounds = { ...scope.bounds };
+  for (const key of START_KEYS) if (hasStart(scope, key) && isEarlier(key, from, bounds[key], config)) bounds[key] = from;
   return { ...scope, bounds };
 }
 

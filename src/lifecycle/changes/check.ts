@@ -44,6 +44,16 @@ export function checkBackfill(config: Config, session: Session): Promise<void> {
   return checkBesideRuns(config, session, (key) => !START_KEYS.includes(key));
 }
 
+/** After a whole back-fill, the config may start at `from` too. */
+export async function noteBackfill(from: string, config: Config, { writer, batch }: Session): Promise<void> {
+  const stored = writer.state.facts.scope;
+  if (!stored || writer.run.tally.totals.errors > 0) return;
+  const scope = (await import("./bounds.js")).reachingBackTo(from, stored, config);
+  if (digest(scope) === digest(stored)) return;
+  await batch.commit();
+  await batch.commitAlone({ facts: { scope } });
+}
+
 /** For work that adds records, and leaves the baseline to the next run. */
 async function checkBesideRuns(config: Config, session: Session, matters: (key: string) => boolean): Promise<void> {
   if (isBaseline(config, session)) return;

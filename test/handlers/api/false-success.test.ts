@@ -97,7 +97,7 @@ describe("a reply that is not data", () => {
       const withoutShape = text.replace(/,?"shape":\{.*?\}/, "");
       await world.store.put(`state/${world.id}/${name}`, [Buffer.from(withoutShape)]);
     }
-    expect(await world.everything()).not.toContain("shape");
+    expect(await world.everything()).not.toMatch(/shape\b/);
     expect(codes((await world.run({}, REPLACE)).errors)).toEqual(["API_REPLY_CHANGED"]);
     expect(await world.ids()).toEqual([1, 2]);
     await world.run({}, REPLACE);

@@ -88,7 +88,7 @@ test("a field that is not kept is no change, and a longer lookback brings nothin
     { id: 2, at: 9, served: n },
   ]);
   await world.run(since(), { ...KEY, fields: ["id"] });
-  await world.run(since({ lookback: 100 }), { ...KEY, fields: ["id"] });
+  await world.run(since({ lookback: 100 }), { ...KEY, fields: ["id"], on_change: "continue" });
   expect(await world.ids()).toEqual([1, 2]);
 });
 
@@ -105,7 +105,7 @@ test("whichever way key and fields change between runs, capped ones too, no reco
     const last = { ...steps.at(-1), added: 0, cap: 1000 };
     for (const { key, fields, added, cap } of [...steps, last, last]) {
       for (let i = 0; i < added; i++) records.push({ id: records.length, at: 1, v: "a" });
-      await world.run({ ...since(), pagination: { type: "offset", max_requests: cap } }, { key, fields });
+      await world.run({ ...since(), pagination: { type: "offset", max_requests: cap } }, { key, fields, on_change: "continue" });
     }
     expect((await world.ids()).sort((a, b) => a - b)).toEqual(records.map(({ id }) => id));
   });
@@ -115,7 +115,7 @@ test("whichever way key and fields change between runs, capped ones too, no reco
 test("a corrected key lets a record in that the old one took for a repeat", async () => {
   const world = await apiWorld((_, n) => [1, 2].slice(0, n).map((line) => ({ id: 1, line, at: 1 })));
   await world.run(since(), { ...KEY, fields: ["id"] });
-  await world.run(since(), { key: ["id", "line"] });
+  await world.run(since(), { key: ["id", "line"], on_change: "continue" });
   expect(await world.lines()).toEqual(['{"id":1}', '{"id":1,"line":2,"at":1}']);
 });
 

@@ -191,9 +191,9 @@ withServers(["postgres"], "a table", () => {
       await errorsOf({ where: { rev: { not: null } } }),
       await errorsOf({ cursor: "id" }),
       await world.ids(),
-    ]).toEqual([["CURSOR_NULL"], [], ["POSITION_UNUSABLE"], [1, 2]]);
+    ]).toEqual([["CURSOR_NULL"], [], ["CONFIG_CHANGED"], [1, 2]]);
     await world.sql("TRUNCATE t; INSERT INTO t VALUES (9, 1)");
-    expect(await errorsOf()).toEqual(["CURSOR_FELL"]);
+    expect(await errorsOf({ where: { rev: { not: null } } })).toEqual(["CURSOR_FELL"]);
   });
 
   test("says so when a small table starts anew, and tells that from a deleted row", async () => {
@@ -285,7 +285,7 @@ withServers(["postgres"], "a table", () => {
       "CREATE TABLE t (id int PRIMARY KEY, rev int, s text); INSERT INTO t VALUES (1, 1, 'x'), (2, 2, 'y'), (3, 3, 'x')",
     );
     for (const where of [undefined, { s: "x" }, undefined, { s: "y" }, { s: "x" }])
-      expect((await world.run({ where })).errors).toEqual([]);
+      expect((await world.run({ where }, { on_change: "continue" })).errors).toEqual([]);
     expect(await world.ids()).toEqual([1, 2, 3]);
   });
 

@@ -105,7 +105,7 @@ withServers(["postgres"], "a batch that is read ahead", () => {
     proxy.cut();
     expect(codes((await running).errors)).toEqual(["DATABASE_UNREACHABLE"]);
     await world.sql("CREATE OR REPLACE FUNCTION stall(id int) RETURNS text LANGUAGE sql RETURN ''");
-    await world.run(source, { key });
+    await world.run({ ...source, url: proxy.url }, { key });
     expect(await world.ids()).toEqual([1, 2, 3, 4, 5, 6]);
   });
 

@@ -133,7 +133,7 @@ withServers(["kafka"], "messages", () => {
     await world.run();
     await retryRejects(world.config(source), { settings: world.settings });
     await world.produce(["<m><r>4</r></m>"]);
-    await world.run(source);
+    await world.run(source, { on_change: "continue" });
     expect((await world.records()).map(({ r }) => r)).toEqual([["1"], ["2", "3"], ["4"]]);
   });
 

@@ -77,13 +77,14 @@ withServers(["sftp"], "the sftp source", () => {
 
   test("loses no delivery and reads no archive when after or directory changes", async () => {
     const world = await sftpWorld();
-    const deliver = (name, rows, source) => (world.put(name, csvOf(rows), rows), world.run(source));
+    const run = (source) => world.run(source, {}, { on_change: "continue" });
+    const deliver = (name, rows, source) => (world.put(name, csvOf(rows), rows), run(source));
     await deliver("a.csv", 1, { after: "move", recursive: true });
     await deliver("a.csv", 2, { after: "delete", recursive: true });
     expect(codes((await deliver("a.csv", 3, { recursive: true })).notices)).toEqual(["NAME_TAKEN"]);
     await deliver("new/a.csv", 4, { directory: join(world.directory, "new") });
     await deliver("new/a.csv", 5, { directory: join(world.directory, "new") });
-    expect(codes((await world.run()).notices)).toEqual(["NOTHING_NEW"]);
+    expect(codes((await run()).notices)).toEqual(["CONFIG_CONTINUED", "NOTHING_NEW"]);
     const sizes = Object.entries(await world.harvest()).map(([name, text]) => [name, JSON.parse(text).length]);
     expect(Object.fromEntries(sizes)).toEqual({
       "a.csv.json": 1,
