@@ -1,6 +1,6 @@
 import type { Context } from "../clients/session/context.js";
 import { HarvesterError, UsageError } from "../lib/problem.js";
-import { checkBackfill } from "../lifecycle/changes/check.js";
+import { checkBackfill, noteBackfill } from "../lifecycle/changes/check.js";
 import { managedSession } from "../lifecycle/managed-session.js";
 import type { OperationSpec } from "../lifecycle/operation.js";
 import type { SessionOptions } from "../run/session.js";
@@ -45,6 +45,7 @@ export async function runOperation(id: string, operation: Operation, options: Op
   return managedSession(id, { ...sessionOptions, operation: operation.type }, async (session) => {
     if (operation.type === "backfill") await checkBackfill(config!, session);
     await spec.carryOut(operation, session, config);
+    if (operation.type === "backfill") await noteBackfill(operation.from, config!, session);
     if (READS_SOURCE.includes(operation.type)) await storeLastConfig(config!, session, configPath);
   });
 }
