@@ -181,7 +181,8 @@ describe("an API's edit", () => {
     await world.run(...filtered);
     let entries = 0;
     const store = gatedStore(world.settings, async (step) => {
-      if (/^before create .*\/log\//.test(step) && ++entries === 2) await world.run(...filtered, { clock: hoursLater(1) });
+      if (/^before create .*\/log\//.test(step) && ++entries === 2)
+        await world.run(...filtered, { clock: hoursLater(1) });
     });
     expect(codes((await world.run({ incremental }, CONTINUE, { store })).errors)).toContain("RUN_DISPLACED");
     expect((await world.plan({ incremental })).action).toBe("refuse");
@@ -240,7 +241,10 @@ test("PUT refuses an edit with 409, and its dry run stores nothing", async () =>
   const source = { type: "api", url, incremental };
   await world.ok(`PUT ${world.at}`, { source, filter: "even" });
   await world.run(world.id);
-  expect(await world.call(`PUT ${world.at}`, { source })).toMatchObject({ status: 409, json: { code: "CONFIG_CHANGED" } });
+  expect(await world.call(`PUT ${world.at}`, { source })).toMatchObject({
+    status: 409,
+    json: { code: "CONFIG_CHANGED" },
+  });
   expect(await world.ok(`PUT ${world.at}?dry_run=true`, { source, ...CONTINUE })).toMatchObject({
     action: "continue",
     edits: [{ keys: ["filter"] }],

@@ -57,7 +57,7 @@ describe("scope", () => {
     [incrementalApi, { url: `${api.url}?X-Amz-Date=2&X-Amz-Signature=new` }],
     [incrementalApi, { query: { key: "new", securityToken: "${secret:NEW}" }, body: { auth: { user: "new" } } }],
     [incrementalApi, { query: { n: 5 }, pagination: { type: "page", limit: 5, limit_param: "n" } }],
-    [{ ...incrementalApi, body: '<q><Password>a</Password></q>' }, { body: '<q><Password>b</Password></q>' }],
+    [{ ...incrementalApi, body: "<q><Password>a</Password></q>" }, { body: "<q><Password>b</Password></q>" }],
     [sftp, { directory: "/out/", pattern: "*.csv", recursive: true }],
     [kafka, { ...externalKafka, start: "earliest", until: "caught-up" }],
     [database, { url: "postgres://other:new@example.com:5433/app?sslmode=require", batch_size: 10 }],

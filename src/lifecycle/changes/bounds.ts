@@ -68,7 +68,8 @@ export function withEarliestStarts(scope: StoredScope, config: Config, state: Pi
 /** The baseline once a back-fill has read from `from` on. */
 export function reachingBackTo(from: string, scope: StoredScope, config: Config): StoredScope {
   const bounds = { ...scope.bounds };
-  for (const key of START_KEYS) if (hasStart(scope, key) && isEarlier(key, from, bounds[key], config)) bounds[key] = from;
+  for (const key of START_KEYS)
+    if (hasStart(scope, key) && isEarlier(key, from, bounds[key], config)) bounds[key] = from;
   return { ...scope, bounds };
 }
 

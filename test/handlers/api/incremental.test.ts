@@ -105,7 +105,10 @@ test("whichever way key and fields change between runs, capped ones too, no reco
     const last = { ...steps.at(-1), added: 0, cap: 1000 };
     for (const { key, fields, added, cap } of [...steps, last, last]) {
       for (let i = 0; i < added; i++) records.push({ id: records.length, at: 1, v: "a" });
-      await world.run({ ...since(), pagination: { type: "offset", max_requests: cap } }, { key, fields, on_change: "continue" });
+      await world.run(
+        { ...since(), pagination: { type: "offset", max_requests: cap } },
+        { key, fields, on_change: "continue" },
+      );
     }
     expect((await world.ids()).sort((a, b) => a - b)).toEqual(records.map(({ id }) => id));
   });
