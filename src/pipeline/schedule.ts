@@ -1,7 +1,6 @@
 import { sleepUntil, systemClock } from "../lib/clock.js";
 import { StoreError, toProblem } from "../lib/problem.js";
 import { UNIT_MS } from "../lib/units.js";
-import { changeRefusal } from "../lifecycle/changes/edits.js";
 import type { Config } from "../schema/config/config.js";
 import { nextDue } from "../schema/config/cron.js";
 import { validateConfig } from "../schema/config/validate.js";
@@ -45,6 +44,7 @@ export async function runOnSchedule(config: Config, { files = [], ...options }: 
   if (files.length > 0) await run({ files });
   if (isRefused) return;
 
+  const { changeRefusal } = await import("../lifecycle/changes/edits.js");
   const store = options.store ?? (await openStore(settings.store));
   try {
     const since = await firstStart(store, config.id, clock.now());
