@@ -114,8 +114,8 @@ function columnsOf(
 }
 
 /** The names in `fields`, if the reader has chosen its columns by them. */
-function appliedFields({ fields, fieldsApplied }: ReadContext): string[] | undefined {
-  return fieldsApplied ? fields?.map(columnName) : undefined;
+function appliedFields({ fields, fieldsApplied, extraFields = [] }: ReadContext): string[] | undefined {
+  return fieldsApplied ? fields?.map(columnName).concat(extraFields) : undefined;
 }
 
 function columnName(path: string): string {

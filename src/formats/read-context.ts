@@ -79,6 +79,8 @@ export interface ReadContext {
    * rejects are slow, so a reader that can start over should learn the final types before it yields more.
    */
   doubtsTypes?: boolean;
+  /** Set by the steps: columns that a reader which applies `fields` itself must keep too, if the file has them. */
+  extraFields?: string[];
   /** Set by a reader that has applied `fields`, or `options.columns`, itself. */
   fieldsApplied?: boolean;
   pinsApplied?: boolean;

@@ -8,6 +8,10 @@ export function managedSession(
   work: (session: Session) => Promise<void>,
 ): Promise<Receipt> {
   return runSession(id, options, async (session) => {
+    session.writer.onOvertaken.push(async (now) => (await import("./erase/session.js")).tidyAfterErase(now, session));
+    // A purge needs no key, and takes the erasures away too.
+    if (session.writer.state.facts.erasures && options.operation !== "purge" && !session.writer.state.facts.purging)
+      await (await import("./erase/session.js")).resumeErasures(session);
     await work(session);
   });
 }

@@ -25,7 +25,7 @@ const SPECS: { [Type in OperationType]?: () => Promise<OperationSpec<OperationOf
 
   // remove
 
-  // erase
+  erase: async () => (await import("../lifecycle/erase/erase.js")).erase,
 
   pause: async () => (await import("../lifecycle/pause.js")).pause,
   resume: async () => (await import("./resume.js")).resumeAndHarvest,
@@ -57,7 +57,10 @@ export async function dryRunOperation(
   context: Context & { config?: Config },
 ): Promise<Impact> {
   const spec = await specFor(id, operation, context.config);
-  return spec.dryRun(operation, { ...context, log: await CommitLog.open(context.store, id) });
+  const log = await CommitLog.open(context.store, id);
+  if (log.state.facts.erasures && READS_SOURCE.includes(operation.type))
+    await (await import("../lifecycle/erase/session.js")).uncover(log, context.settings);
+  return spec.dryRun(operation, { ...context, log });
 }
 
 /** The refusal of an operation that was asked for without `yes`. */

@@ -1,13 +1,15 @@
 import { linesOf } from "../formats/ascii.js";
 import { digest } from "../lib/digest.js";
 import { HarvesterError } from "../lib/problem.js";
-import { decodeOutput } from "../outputs/output.js";
+import { wholeLines } from "../outputs/output.js";
 import { checkedBytes } from "../outputs/read-stored.js";
 import type { CommitContent, HarvestedFile, LogEntry } from "../schema/stored/log.js";
-import { keys } from "../storage/keys.js";
+import type { Erasures } from "../steps/erased/erasures.js";
+import { keys, NUMBERED } from "../storage/keys.js";
 import type { CommitLog } from "../storage/log/commit-log.js";
-import { isCurrent, streamFilesOf } from "../storage/log/stored-files.js";
+import { currentFormOf, streamFilesOf } from "../storage/log/stored-files.js";
 import type { ObjectStore } from "../storage/stores/store.js";
+import { blanked, numberedLinesOf } from "./numbered-lines.js";
 
 export interface StoredRecord {
   /** The id of the record's event. It is derived from the log, so it is the same on every redelivery. */
@@ -26,8 +28,10 @@ export interface AddedFile extends HarvestedFile {
 
 const RECORDS_AT_ONCE = 500;
 
+/** Rewritten files are left out, since their records were added before. */
 export function filesAddedBy(entry: LogEntry): AddedFile[] {
-  return (entry.type === "commit" ? entry.changes : []).flatMap(({ feed, source, files }) => {
+  return (entry.type === "commit" ? entry.changes : []).flatMap(({ feed, source, files, originals }) => {
+    if (originals) return [];
     const added = new Set(files.map(({ key }) => key));
     return source.files
       .filter(({ key }) => added.has(key))
@@ -35,39 +39,54 @@ export function filesAddedBy(entry: LogEntry): AddedFile[] {
   });
 }
 
-/** A file's records after the first `skipped`. Undefined if it has been replaced, and was not kept. */
+/**
+ * A file's records after the first `skipped`, less those that were erased. Undefined if it has been replaced, and was not
+ * kept.
+ */
 export async function recordsOf(
   log: CommitLog,
   file: AddedFile,
-  skipped = 0,
+  { skipped = 0, erasures }: { skipped?: number; erasures?: Erasures },
 ): Promise<AsyncIterable<StoredRecord[]> | undefined> {
-  const { store, id } = log;
-  // Stat the file before looking for its kept copy: the copy is made before the commit that replaces the file, so this
-  // order cannot mistake the replacement for the original.
-  const current = await store.stat(file.key);
-  const stands = await isCurrent(log, file, file.upload);
-  const object = (await store.stat(keys.kept(id, file.commit, file.sha256))) ?? (stands ? current : undefined);
-  if (!object && !stands) return undefined;
-  if (object?.size !== file.bytes)
-    throw new HarvesterError(
-      "FILE_DIFFERS",
-      `${file.key} is missing, or is not what the log says`,
-      "Restore it from a backup.",
-    );
-  const prefix = digest([id, file.commit, file.key, file.sha256]);
+  const blocks = await linesOfAdded(log, file);
+  if (!blocks) return undefined;
+  const prefix = digest([log.id, file.commit, file.key, file.sha256]);
   return (async function* () {
     let number = 0;
-    for await (const block of decodeOutput(store.read(object), file)) {
-      const lines = linesOf(block);
+    for await (const block of blocks) {
+      // An erase may be unfinished, or a displaced run may have kept a copy from before it.
+      const lines = linesOf(erasures ? blanked(block, erasures.find(block)) : block);
       for (let first = Math.max(0, skipped - number); first < lines.length; first += RECORDS_AT_ONCE) {
         const before = number + first;
-        yield lines
+        const records = lines
           .slice(first, first + RECORDS_AT_ONCE)
-          .map((json, i) => ({ id: `${prefix}-${before + i + 1}`, json, file: file.key, number: before + i + 1 }));
+          .map((json, i) => ({ id: `${prefix}-${before + i + 1}`, json, file: file.key, number: before + i + 1 }))
+          .filter(({ json }) => json !== "");
+        if (records.length > 0) yield records;
       }
       number += lines.length;
     }
   })();
+}
+
+/** Numbered lines from the file's kept copy, or else from its current form. */
+async function linesOfAdded(log: CommitLog, file: AddedFile): Promise<AsyncIterable<Buffer> | undefined> {
+  const { store, id, state } = log;
+  // Stat the file before looking for its kept copy: the copy is made before the commit that replaces the file, so this
+  // order cannot mistake the replacement for the original.
+  const atOwnKey = await store.stat(file.key);
+  const current = await currentFormOf(log, file, file.upload);
+  const object = current?.original ? await store.stat(current.key) : atOwnKey;
+  const keptKey = keys.kept(id, file.commit, file.sha256);
+  const numbered = state.facts.erasures && (await store.stat(keptKey + NUMBERED));
+  if (numbered) return wholeLines(store.read(numbered));
+  const kept = await store.stat(keptKey);
+  const form = kept ? file : current;
+  if (!form) return undefined;
+  const stored = kept ?? object;
+  if (stored?.size === form.bytes) return numberedLinesOf(log, form, store.read(stored));
+  const message = `${form.key} is missing, or is not what the log says`;
+  throw new HarvesterError("FILE_DIFFERS", message, "Restore it from a backup.");
 }
 
 /** Copies the files that a commit is about to replace, if they were added at the entry `from` or later. */
@@ -78,8 +97,11 @@ export async function keepReplaced(log: CommitLog, { changes }: CommitContent, f
     const files = feed ? await streamFilesOf(log, from - 1) : (state.sources.get(source.name)?.files ?? []);
     const replaced = new Set(replaces);
     for (const file of files) {
-      if (file.commit >= from && file.records > 0 && replaced.has(file.key))
-        await store.put(keys.kept(id, file.commit, file.sha256), checkedBytes(store, file));
+      const { records, sha256 } = file.original ?? file;
+      if (file.commit < from || records === 0 || !replaced.has(file.key)) continue;
+      const key = keys.kept(id, file.commit, sha256);
+      if (file.original) await store.put(key + NUMBERED, numberedLinesOf(log, file));
+      else await store.put(key, checkedBytes(store, file));
     }
   }
 }

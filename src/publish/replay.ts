@@ -6,6 +6,7 @@ import { publishedLog } from "../outputs/read-stored.js";
 import type { Config } from "../schema/config/config.js";
 import { nameOfTarget, type Target } from "../schema/config/publish.js";
 import { LIST_LIMIT } from "../schema/stored/receipt.js";
+import { loadErasures } from "../steps/erased/erasure-list.js";
 import { requireEntry } from "../storage/log/commit-log.js";
 import type { PipelineState } from "../storage/log/pipeline-state.js";
 import type { ObjectStore } from "../storage/stores/store.js";
@@ -48,6 +49,8 @@ export async function replay(
   const targets = targetsFor(config, request);
   const log = await publishedLog(store, id);
   const { state } = log;
+  const fact = state.facts.erasures;
+  const erasures = fact && (await loadErasures(log, fact, context.settings));
   const first = await firstEntrySince(store, id, state, startTimeOf(request.since));
   const publishers = await Promise.all(targets.map((target) => EventPublisher.open(target, id, context)));
   const replaced = new Set<string>();
@@ -57,7 +60,7 @@ export async function replay(
     try {
       for (let entry = first; entry <= state.lastCommit; entry++) {
         for (const file of filesAddedBy(await requireEntry(store, id, entry))) {
-          const records = await recordsOf(log, file);
+          const records = await recordsOf(log, file, { erasures });
           if (!records) replaced.add(`${entry} ${file.key}`);
           for await (const some of records ?? []) {
             const problems = await pRetry(() => publisher.send(some), { signal, retries: TRIES - 1, minTimeout: 250 });

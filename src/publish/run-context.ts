@@ -1,5 +1,6 @@
 import type { Problem } from "../lib/problem.js";
 import type { CommitContent } from "../schema/stored/log.js";
+import type { Erasures } from "../steps/erased/erasures.js";
 import type { Writer } from "../storage/log/writer.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 import type { PublisherContext } from "./event-publisher.js";
@@ -8,6 +9,7 @@ import type { PublisherContext } from "./event-publisher.js";
 export interface RunContext extends PublisherContext {
   store: ObjectStore;
   writer: Writer;
+  erasures?: Erasures;
   batch: {
     watcher?: { before(content: CommitContent): Promise<void>; after(): void };
     addLater(error: Problem): void;

@@ -76,8 +76,8 @@ export class TargetFollower extends Follower {
     skipped: number,
     placeAfter: (done: number) => Pick<TargetPosition, "entry" | "offset">,
   ): Promise<void> {
-    const { writer, signal, notify } = this.run;
-    const records = await recordsOf(writer.log, file, skipped);
+    const { writer, signal, notify, erasures } = this.run;
+    const records = await recordsOf(writer.log, file, { skipped, erasures });
     if (!records) {
       notify({
         code: "EVENTS_REPLACED",
@@ -85,23 +85,30 @@ export class TargetFollower extends Follower {
       });
       return this.save({ ...placeAfter(file.records), passed: this.position.passed + file.records - skipped });
     }
+    // Erased records leave gaps in the numbers, and count as passed.
+    let done = skipped;
     for await (const some of records) {
       signal.throwIfAborted();
       const problems = await unlessCancelled(signal, this.publisher.send(some));
       const { passed, sent, rejected, last_rejected } = this.position;
+      const { number } = some.at(-1)!;
       await this.save({
-        ...placeAfter(some.at(-1)!.number),
-        passed: passed + some.length,
+        ...placeAfter(number),
+        passed: passed + number - done,
         sent: sent + some.length - problems.length,
         rejected: rejected + problems.length,
         last_rejected: [...last_rejected, ...problems].slice(-REJECTS_KEPT),
       });
+      done = number;
       problems.forEach((problem) => this.report(problem));
     }
+    if (done < file.records)
+      await this.save({ ...placeAfter(file.records), passed: this.position.passed + file.records - done });
   }
 
   private async save(changes: Partial<TargetPosition>): Promise<void> {
-    const position = { ...this.position, failure: undefined, ...changes };
+    const unmasked = { ...this.position, failure: undefined, ...changes };
+    const position = this.run.erasures?.maskPosition(unmasked) ?? unmasked;
     await savePosition(this.run.store, this.id, position);
     this.position = position;
     await this.onSaved();

@@ -24,7 +24,8 @@ export class AppendPolicy {
 
   /** The stream position that the last commit stored for the handler. */
   get position(): unknown {
-    return this.engine.session.writer.state.feed?.position[this.positionName];
+    const { state, cover } = this.engine.session.writer.log;
+    return cover.unseal(state.feed?.position[this.positionName]);
   }
 
   async append(name: string, staged: StagedOutput): Promise<StreamChange> {
@@ -71,7 +72,7 @@ export class AppendPolicy {
     let records = 0;
     const encode = (record: object): Buffer => {
       records++;
-      return encodeRecord(record);
+      return encodeRecord(session.writer.log.cover.seal(record));
     };
     const staged = await session.stage(Readable.from(sourceState).map(encode));
     return {

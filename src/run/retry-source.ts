@@ -37,6 +37,7 @@ export async function stageRetry(
   notices: Notice[],
 ): Promise<Retried> {
   const { store, stage, signal } = session;
+  const { cover } = session.writer.log;
   const inferred = inferredUnder(config, session.writer.state);
   const readContext = newReadContext(config, source.name, { partitions: inferred.partitions }, (notice) =>
     notices.push(notice),
@@ -67,10 +68,12 @@ export async function stageRetry(
     for await (const { reject, record } of all()) {
       number++;
       if (record !== undefined)
-        yield { position: { ...reject.position, record: number }, raw: record, table: reject.table };
+        yield { position: { ...reject.position, record: number }, raw: record, table: cover.unseal(reject.table) };
     }
   }
-  const records = source.table ? rereadCsv(retryable, source.table, readContext) : asBlocks(retryable(), readContext);
+  const records = source.table
+    ? rereadCsv(retryable, cover.unseal(source.table), readContext)
+    : asBlocks(retryable(), readContext);
   const isUpload = "version" in source;
   const blocks = steps(isUpload ? withPartitionColumns(source.name, records, readContext) : records, readContext);
 

@@ -6,6 +6,7 @@ import { type Clock, systemClock } from "../lib/clock.js";
 import { type Problem, toProblem } from "../lib/problem.js";
 import { type Stager, stagerOf } from "../outputs/staging.js";
 import { FeedbackFollower, postReceipt } from "../publish/feedback.js";
+import type { Config } from "../schema/config/config.js";
 import type { DocumentCounts } from "../schema/documents/documents.js";
 import type { OperationType } from "../schema/lifecycle/operations.js";
 import { readSettings, type Settings } from "../schema/settings/settings.js";
@@ -21,6 +22,8 @@ import { fileReceipt, receiptOf } from "../storage/log/receipts.js";
 import { noteUnclaimedFailure } from "../storage/log/unclaimed-failure.js";
 import { AlreadyServed, Writer } from "../storage/log/writer.js";
 import { openStore } from "../storage/stores/open-store.js";
+import type { Steps } from "../steps/apply-steps.js";
+import type { Erasures } from "../steps/erased/erasures.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 import { Batch } from "./batch.js";
 import { FreshnessWatch } from "./freshness-watch.js";
@@ -86,6 +89,10 @@ export interface Session extends Context, Pick<SessionOptions, "broker" | "onEve
   writer: Writer;
   batch: Batch;
   stage: Stager;
+  /** Set if the pipeline has erased values. */
+  erasures?: Erasures;
+  /** Wraps the config's steps, so that they skip the records with those values. */
+  guard?: (steps: Steps, config: Config) => Steps;
   progress: (progress: Progress) => void;
   /** The counts are for the receipt. `names` is set when the pipeline redacts. */
   documents: { counts?: DocumentCounts; names?: NameRedactor };
@@ -303,7 +310,9 @@ class Run {
     const { errors, documents } = this;
     const receiptNow = (): Receipt => {
       const state = errors.length > 0 ? "failed" : cancelled ? "cancelled" : undefined;
-      return this.receiptOf(writer.run, { errors, notices, state, documents: documents.counts });
+      return writer.log.cover.receipt(
+        this.receiptOf(writer.run, { errors, notices, state, documents: documents.counts }),
+      );
     };
     let receipt = receiptNow();
     if (writer.canAppend) await this.attempt(() => writer.finish(receipt));

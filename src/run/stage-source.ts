@@ -83,7 +83,7 @@ export async function stageSource(
 }
 
 async function usablePending(source: ResumableSource, { writer, store }: Session): Promise<Pending | undefined> {
-  const pending = writer.state.pending.get(source.name);
+  const pending = writer.log.cover.unseal(writer.state.pending.get(source.name));
   if (pending?.basis !== source.basis || !source.canResume(pending)) return undefined;
   return (await isStillStaged(store, pending)) ? pending : undefined;
 }

@@ -36,11 +36,15 @@ export async function openSteps(
 
 export async function withSteps(
   config: Config,
-  context: Context,
+  context: Context & { guard?: (steps: Steps, config: Config) => Steps },
   work: (steps: Steps, httpSession?: HttpSession) => Promise<void>,
 ): Promise<void> {
   const { steps, httpSession, close } = await openSteps(config, context, true);
-  await work(steps, httpSession).finally(close);
+  try {
+    await work(context.guard?.(steps, config) ?? steps, httpSession);
+  } finally {
+    close();
+  }
 }
 
 /** Fails a batch whose last records were rejected only because the service of `enrich` is down. */

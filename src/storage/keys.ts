@@ -6,6 +6,9 @@ export const ORIGINALS = "originals/";
 /** What the names of pushed uploads start with. */
 export const PUSHED = "pushed-";
 
+/** The ending of a kept file that is stored as numbered lines. */
+export const NUMBERED = ".numbered";
+
 /** What the service keeps. No pipeline's id starts with a dot. */
 export const serviceKeys = {
   dataKey: "state/.service/key.json",
@@ -42,6 +45,9 @@ export const keys = {
   targets: (id: string): string => `state/${id}/targets/`,
   keptFiles: (id: string): string => `state/${id}/kept/`,
   kept: (id: string, commit: number, sha256: string): string => `${keys.keptFiles(id)}${padded(commit)}-${sha256}`,
+  erasures: (id: string): string => `state/${id}/erasures/`,
+  erasureListName: (claim: number, commit: number): string => `${padded(claim)}-${padded(commit)}`,
+  erasureList: (id: string, name: string): string => `${keys.erasures(id)}${name}.json`,
   tasks: (id: string): string => `state/${id}/tasks/`,
   plans: (id: string): string => `state/${id}/workflows/`,
   plan: (id: string, digest: string): string => `state/${id}/workflows/${digest}.json`,
@@ -69,6 +75,7 @@ export const keys = {
   asking: (id: string, run: string): string => `${keys.askings}${id}.${run}.json`,
   standby: (id: string, run: string): string => `state/${id}/standby/${run}.json`,
   config: (id: string): string => `state/${id}/config.json`,
+  receipts: (id: string): string => `state/${id}/receipts/`,
   receipt: (id: string, run: string): string => `state/${id}/receipts/${run}.json`,
   history: (id: string): string => `state/${id}/history/`,
   receiptBundles: (id: string): string => `state/${id}/receipt-bundles/`,

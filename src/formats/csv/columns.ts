@@ -58,7 +58,7 @@ export function resolveColumns(names: string[], delimiter: string, readContext: 
     column.rules = { thousands, nullValues, strip: asList(pin.strip), pinned: pinnedPlan(pin)?.pinned ?? false };
   });
 
-  const chosen = find(fields ?? [], all);
+  const chosen = find(fields ? [...fields, ...(readContext.extraFields ?? [])] : [], all);
   // The key is spelt as in `fields`, so that it is the same whatever case a file uses.
   for (const match of chosen) if (match) match.column.key = match.name;
   const folders = (readContext.partitionKeys ?? []).map((name) => ({ name }));

@@ -52,11 +52,12 @@ export async function planParquet(
   let columns = all;
   if (fields) {
     const wanted = [...new Set(fields.map((field) => pathKeys(field)[0] ?? ""))];
+    const kept = [...wanted, ...(readContext.extraFields ?? [])];
     const indexes = matchNames(
-      wanted,
+      kept,
       all.map(({ name }) => name),
     );
-    columns = wanted.flatMap((name, i) => (indexes[i] === undefined ? [] : [{ ...all[indexes[i]]!, name }]));
+    columns = kept.flatMap((name, i) => (indexes[i] === undefined ? [] : [{ ...all[indexes[i]]!, name }]));
     readContext.fieldsApplied = fields.every((field) => pathKeys(field).length === 1);
     const inFolders = matchNames(wanted, readContext.partitionKeys ?? []);
     const missing = wanted.filter((_, i) => indexes[i] === undefined && inFolders[i] === undefined);

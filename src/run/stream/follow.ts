@@ -26,7 +26,9 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
   const redact = (text: string): string => httpSession?.secrets.redact(text) ?? text;
   async function* sourceState(): AsyncGenerator<object> {
     const file = writer.state.feed?.memory;
-    if (file) for await (const some of storedRecords<object>(file.key, checkedBytes(store, file))) yield* some;
+    if (file)
+      for await (const some of storedRecords<object>(file.key, checkedBytes(store, file)))
+        yield* writer.log.cover.unseal(some);
   }
   const policy = new AppendPolicy(engine);
   const position = (): unknown => policy.position;

@@ -74,6 +74,14 @@ export const Run = section(
     notices: Type.Array(Remark),
     errors: Type.Array(Problem),
     totals: section({ files: Type.Integer(), notices: Type.Integer(), errors: Type.Integer() }),
+    erased: Type.Optional(
+      section({
+        records: Type.Integer(),
+        rejects: Type.Integer(),
+        uploads: Type.Array(Type.String(), { description: "The source files that still hold the values." }),
+        targets: Type.Array(Type.String(), { description: "The targets that had received some of the records." }),
+      }),
+    ),
     documents: Type.Optional(
       section({ searchable: Type.Integer(), skipped: Type.Integer(), failed: Type.Integer(), deleted: Type.Integer() }),
     ),

@@ -1,6 +1,7 @@
 import type { ExactJson } from "../../lib/exact-json.js";
 import type { Problem } from "../../lib/problem.js";
 import type { StateChange } from "../documents/documents.js";
+import type { Original } from "./erasures.js";
 import { type Change, type HarvestedFile, type LogEntry, type RemovalReason, shownFilesOf } from "./log.js";
 import type { Notice, Receipt, StoredFile } from "./receipt.js";
 import type { Reject } from "./reject.js";
@@ -49,6 +50,8 @@ interface ReadyFile extends StoredFile {
   part: number;
   parts: number;
   replaces: string[];
+  /** Set for a rewritten file. Its records are not new: they come from these files. */
+  originals?: Pick<Original, "commit" | "key" | "at">[];
 }
 
 interface EventData {
@@ -111,6 +114,7 @@ function readyFilesOf(change: Change): ReadyFile[] {
     part: i + 1,
     parts: files.length,
     replaces,
+    originals: change.originals?.[files[i]!.key]?.map(({ commit, key, at }) => ({ commit, key, at })),
   }));
 }
 

@@ -1,3 +1,4 @@
+import type { ErasureFact } from "./erasures.js";
 import type { Expiry, Purged, Purging, Removing } from "./removal.js";
 import type { StoredScope } from "./scope.js";
 
@@ -8,6 +9,7 @@ import type { StoredScope } from "./scope.js";
 export interface Facts {
   /** The entries before this one have been overwritten, so whatever was derived from them before is void. */
   scrubbed?: number;
+  erasures?: ErasureFact;
   removing?: Removing;
   purging?: Purging;
   purged?: Purged;

@@ -1,6 +1,7 @@
 import type { Problem } from "../../lib/problem.js";
 import type { OperationType } from "../lifecycle/operations.js";
 import type { ReadOptions } from "../sources/read-options.js";
+import type { Erased, Original, OriginalRef } from "./erasures.js";
 import type { FactChanges } from "./facts.js";
 import type { Reading, SourceReport } from "./health.js";
 import type { Assumption, CsvTable, InferredSchema } from "./inferred-schema.js";
@@ -21,6 +22,8 @@ export interface HarvestedFile extends StoredFile {
   commit: number;
   content: "json" | "jsonl" | "bytes";
   gzip: boolean;
+  /** Set for a rewritten file, whose `commit` is then that of its original. */
+  original?: OriginalRef;
 }
 
 /** The stored output files of one source file, or of one batch of a stream. */
@@ -116,6 +119,8 @@ interface Publication {
    * announced by `file.removed`. For a stream, `replaces` may then name any of its files.
    */
   reason?: RemovalReason;
+  /** Set if the files are rewritten ones, and so hold no new record: by each one's key, where its records come from. */
+  originals?: Record<string, Original[]>;
   counts: Counts;
   /** The source file was not in the log before, so a reader can apply the change without loading the index. */
   is_new?: true;
@@ -194,6 +199,8 @@ export interface CommitEntry extends Entry {
   /** The sources whose pending parts this commit has used or given up. Those of all others stay. */
   releases?: string[];
   facts?: FactChanges;
+  /** What this commit adds to the account of an erase. */
+  erased?: Erased;
   source_report?: SourceReport;
   /** The bucket that the files were stored in. */
   bucket?: string;

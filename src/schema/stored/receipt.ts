@@ -1,6 +1,7 @@
 import type { Problem } from "../../lib/problem.js";
 import type { DocumentCounts } from "../documents/documents.js";
 import type { OperationType } from "../lifecycle/operations.js";
+import type { Erased } from "./erasures.js";
 
 /** Records, where `read = written + rejected + skipped`. */
 export interface Counts {
@@ -39,6 +40,8 @@ export interface Tally {
   errors: Problem[];
   /** The full lengths of the lists. `files` keeps its first 1,000 entries, and the others their first and latest 500. */
   totals: { files: number; notices: number; errors: number };
+  /** Set if the run has erased values. Its lists keep their first 1,000 entries. */
+  erased?: Erased;
 }
 
 export interface Receipt extends Tally {
@@ -73,7 +76,7 @@ export function addCounts(total: Counts, part: Counts): void {
 
 export function addToTally(
   tally: Tally,
-  { counts = noCounts(), files = [], notices = [], errors = [] }: TallyPart,
+  { counts = noCounts(), files = [], notices = [], errors = [], erased }: TallyPart,
 ): void {
   addCounts(tally.counts, counts);
   for (const file of files.slice(0, LIST_LIMIT - tally.files.length))
@@ -83,6 +86,18 @@ export function addToTally(
   tally.totals.files += files.length;
   tally.totals.notices += notices.length;
   tally.totals.errors += errors.length;
+  if (erased) tally.erased = sumOfErased(erased, tally.erased);
+}
+
+function sumOfErased(more: Erased, before: Erased | undefined): Erased {
+  const joined = (name: "uploads" | "targets"): string[] =>
+    [...new Set([...(before?.[name] ?? []), ...more[name]])].slice(0, LIST_LIMIT);
+  return {
+    records: (before?.records ?? 0) + more.records,
+    rejects: (before?.rejects ?? 0) + more.rejects,
+    uploads: joined("uploads"),
+    targets: joined("targets"),
+  };
 }
 
 /** A full list loses its middle. Its first entries show how trouble began, and its latest how a long run is doing now. */

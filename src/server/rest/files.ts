@@ -11,7 +11,7 @@ import { Commit, DataFile, Reject } from "../../schema/rest/pipelines.js";
 import { keys } from "../../storage/keys.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { VOLUME_COMMITS } from "../../storage/log/pipeline-state.js";
-import { filesAfter, type ListedFile, loadSources } from "../../storage/log/stored-files.js";
+import { filesAfter, type ListedFile, loadSources, sortKeyOf } from "../../storage/log/stored-files.js";
 import { VersionedRegistry } from "../../storage/versioned-registry.js";
 import { requireScope } from "../auth.js";
 import { knownLog } from "./pipelines.js";
@@ -34,9 +34,12 @@ export const fileRoutes = [
       const [commit, key] = placeIn(redact ? openedPlace(call, query.after) : query.after);
       const files = await filesAfter(await publishedLog(call), commit, key, query.limit! + 1);
       const entryOf = ({ file, source }: ListedFile): [string, Static<typeof DataFile>] => {
-        const { content, gzip, ...facts } = file;
+        const { content, gzip, original, ...facts } = file;
         const shown = redact ? shownKey(file.key, source && documentIdOf(params.id, source), redact) : file.key;
-        return [`${file.commit}:${file.key}`, { name: shown.split("/").slice(2).join("/"), ...facts, key: shown }];
+        return [
+          `${file.commit}:${sortKeyOf(file)}`,
+          { name: shown.split("/").slice(2).join("/"), ...facts, key: shown },
+        ];
       };
       const listed = page(files.map(entryOf), query.limit!);
       return redact ? withSealedNext(call, listed) : listed;

@@ -7,6 +7,7 @@ import { commitOfStreamKey, keys } from "../keys.js";
 import { encodeRecord, getRecord } from "../records.js";
 import type { ObjectStore } from "../stores/store.js";
 import { PageGone, readCheckpoint, readPage, writeCheckpoint } from "./checkpoint.js";
+import { NO_COVER } from "./cover.js";
 import { dropDerived } from "./derived.js";
 import { covers, PAGE_ITEMS, type PagedIndex } from "./paged-index.js";
 import {
@@ -48,6 +49,8 @@ export function entriesBetween(store: ObjectStore, id: string, first: number, la
 export class CommitLog {
   /** The empty polls since the last entry. They are in `state` already, and the next entry will carry them. */
   idle?: IdlePolls;
+  /** `state` is as the log has it, so positions and resume tokens must be read through `cover.unseal`. */
+  cover = NO_COVER;
   private checkpointed: number;
   /** Once this process has appended, the state must never pass its own last entry. */
   private isWriting = false;

@@ -242,11 +242,11 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
   if (goneBefore) state.receipts = state.receipts.filter(({ finished_at }) => finished_at >= goneBefore);
   noteCommit(state.health, entry, run.claim);
   state.inference = inference ?? state.inference;
-  addToTally(run.tally, { notices, errors });
+  addToTally(run.tally, { notices, errors, erased: entry.erased });
   for (const change of changes) {
     addToTally(run.tally, { counts: change.counts, files: shownFilesOf(change) });
     addCounts(state.lifetime, change.counts);
-    state.lifetime.bytes += bytesIn(change.files);
+    state.lifetime.bytes += newBytesOf(change);
     if (change.feed) addToStream(state, change);
     else if (change.is_forgotten) state.sources.delete(change.source.name);
     else state.sources.set(change.source, state.head, removedKeysOf(change));
@@ -256,6 +256,8 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
   const feed = feedOf(state);
   feed.position = { ...feed.position, ...advance.position };
   if (advance.memory !== undefined) feed.memory = advance.memory ? plainFile(advance.memory) : undefined;
+  // An erase rewrites the source state, and has read nothing.
+  if (Object.keys(advance.position).length === 0) return;
   run.advanced = true;
   // Mark the scheduled time as done now. If the run died here, a repeat for that time would add the same records again.
   serve(state, run);
@@ -291,6 +293,10 @@ export function hasRun({ head, facts }: PipelineState): boolean {
   return head > 0 && !facts.purged?.is_vacant;
 }
 
+function newBytesOf({ files, originals }: Change): number {
+  return originals ? 0 : bytesIn(files);
+}
+
 function feedOf(state: PipelineState): FeedState {
   return (state.feed ??= { position: {}, since: state.head, totals: noTotals() });
 }
@@ -298,7 +304,13 @@ function feedOf(state: PipelineState): FeedState {
 function addVolume({ volume, head }: PipelineState, { changes, at, run_id }: CommitEntry): void {
   const counts = noCounts();
   for (const change of changes) addCounts(counts, change.counts);
-  volume.push({ commit: head, at, run_id, counts, bytes: bytesIn(changes.flatMap(({ files }) => files)) });
+  volume.push({
+    commit: head,
+    at,
+    run_id,
+    counts,
+    bytes: changes.reduce((sum, change) => sum + newBytesOf(change), 0),
+  });
   if (volume.length > VOLUME_COMMITS) volume.shift();
 }
 

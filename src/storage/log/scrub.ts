@@ -1,6 +1,6 @@
 import pMap from "p-map";
 import type { FactChanges } from "../../schema/stored/facts.js";
-import type { LogEntry } from "../../schema/stored/log.js";
+import type { CommitContent, LogEntry } from "../../schema/stored/log.js";
 import { keys } from "../keys.js";
 import { putRecord } from "../records.js";
 import { type CommitLog, requireEntry } from "./commit-log.js";
@@ -36,11 +36,15 @@ export async function scrubEntries(
  * Builds the writer's state anew from the scrubbed log, and removes the checkpoint, pages and bundles. Then it commits
  * `facts`, with a mark that makes every reader give up what it has from before. No change may be waiting for a commit.
  */
-export async function endScrub(writer: Writer, facts: FactChanges = {}): Promise<void> {
+export async function endScrub(
+  writer: Writer,
+  facts: FactChanges = {},
+  more: Partial<CommitContent> = {},
+): Promise<void> {
   const { log } = writer;
   await log.reload();
   const mark = log.state.head + 1;
   await dropDerived(log.store, log.id, mark);
-  await writer.commit({ changes: [], notices: [], errors: [], facts: { ...facts, scrubbed: mark } });
+  await writer.commit({ changes: [], notices: [], errors: [], ...more, facts: { ...facts, scrubbed: mark } });
   await loadSources(log);
 }

@@ -7,8 +7,13 @@ import type { SourceIndex } from "./source-index.js";
 
 // Looks up a pipeline's current files in the indexes of its state, and loads only the pages that can hold them.
 
+/** A rewritten file keeps its original's place among the files of their commit. */
+export function sortKeyOf(file: HarvestedFile): string {
+  return file.original?.key ?? file.key;
+}
+
 export function inCommitOrder(a: HarvestedFile, b: HarvestedFile): number {
-  return a.commit - b.commit || (a.key < b.key ? -1 : 1);
+  return a.commit - b.commit || (sortKeyOf(a) < sortKeyOf(b) ? -1 : 1);
 }
 
 export async function loadSources(log: CommitLog): Promise<SourceIndex> {
@@ -55,17 +60,25 @@ export async function dataFilesOf(log: CommitLog, after = 0): Promise<HarvestedF
   return files.sort(inCommitOrder);
 }
 
-/** Whether a file that a commit added is still current. `upload` is its source file's name, if it has one. */
-export async function isCurrent(log: CommitLog, { key, commit }: HarvestedFile, upload?: string): Promise<boolean> {
+/**
+ * A file that a commit added, as it is now: the file itself, or its rewritten form. Undefined if it is gone. `upload` is
+ * its source file's name, if it has one.
+ */
+export async function currentFormOf(
+  log: CommitLog,
+  { key, commit }: HarvestedFile,
+  upload?: string,
+): Promise<HarvestedFile | undefined> {
   const mayHoldIt = (page: PageRef): boolean => covers(page, commit);
+  const isIt = (file: HarvestedFile): boolean => file.commit === commit && sortKeyOf(file) === key;
   if (upload === undefined) {
     await log.migrate();
     await log.load(({ streamFiles }) => streamFiles, mayHoldIt);
-    return log.state.streamFiles.get(key) !== undefined;
+    const { streamFiles } = log.state;
+    return streamFiles.get(key) ?? [...streamFiles.values()].find(isIt);
   }
   await log.load(({ sources }) => sources.index, mayHoldIt);
-  const files = log.state.sources.index.get(upload)?.source.files ?? [];
-  return files.some((file) => file.key === key && file.commit === commit);
+  return log.state.sources.index.get(upload)?.source.files.find(isIt);
 }
 
 export interface ListedFile {
@@ -77,7 +90,8 @@ export interface ListedFile {
 /** The first `count` data files after a place in commit order. The pages that it reads do not stay in memory. */
 export async function filesAfter(log: CommitLog, commit: number, key: string, count: number): Promise<ListedFile[]> {
   if (log.state.feed) await log.migrate();
-  const isAfter = ({ file }: ListedFile): boolean => file.commit > commit || (file.commit === commit && file.key > key);
+  const isAfter = ({ file }: ListedFile): boolean =>
+    file.commit > commit || (file.commit === commit && sortKeyOf(file) > key);
   const firstOf = (files: ListedFile[]): ListedFile[] =>
     files
       .filter(isAfter)

@@ -1,6 +1,7 @@
 import { keys } from "../keys.js";
 import type { ObjectStore } from "../stores/store.js";
 import type { CommitLog } from "./commit-log.js";
+import { NO_COVER } from "./cover.js";
 import { indexesOf } from "./pipeline-state.js";
 
 const MAX_PIPELINES = 64;
@@ -30,6 +31,7 @@ export function keepWarm(log: CommitLog, carried: Carried): void {
   const { store, id, state } = log;
   for (const index of indexesOf(state)) index.unload();
   state.sources.ignoresOlderPages = false;
+  log.cover = NO_COVER;
   const kept = byStore.get(store) ?? new Map<string, Warm>();
   byStore.set(store, kept);
   kept.set(id, {

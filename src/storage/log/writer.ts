@@ -162,13 +162,13 @@ export class Writer {
     const changes = content.changes.map((change) =>
       change.feed || this.state.sources.has(change.source.name) ? change : { ...change, is_new: true as const },
     );
-    const entry: LogEntry = {
+    const entry = this.log.cover.entry<LogEntry>({
       type: "commit",
       ...stampOf(this.claimant),
       ...content,
       changes,
       bucket: this.log.store.s3?.bucket,
-    };
+    });
     await this.append(entry);
     for (const { staged } of this.state.unapplied!.staged) this.uncommitted.delete(staged);
     if (content.releases?.length) this.hasReleased = true;
@@ -189,14 +189,15 @@ export class Writer {
 
   /** Records a poll that brought nothing. It takes no log entry: the summary holds it until the next entry does. */
   async recordIdlePoll(poll: Omit<IdlePolls, "at">): Promise<void> {
-    this.log.addIdlePoll({ ...poll, at: this.claimant.clock.now().toISOString() });
+    const position = this.log.cover.seal(poll.position);
+    this.log.addIdlePoll({ ...poll, position, at: this.claimant.clock.now().toISOString() });
     await this.summary.write();
     await this.checkOwner();
   }
 
   /** Records staged parts in the log as pending, so that cleanup spares them and a later run can resume. */
   async keep(pending: Pending, continues: boolean): Promise<void> {
-    await this.append({ type: "pending", ...stampOf(this.claimant), continues, ...pending });
+    await this.append(this.log.cover.entry({ type: "pending", ...stampOf(this.claimant), continues, ...pending }));
     this.published = this.state.head;
     await this.log.checkpointIfDue();
     this.steady = true;

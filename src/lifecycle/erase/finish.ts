@@ -1,0 +1,118 @@
+import { Readable } from "node:stream";
+import { plural } from "../../lib/words.js";
+import { checkedBytes, storedRecords } from "../../outputs/read-stored.js";
+import type { Session } from "../../run/session.js";
+import type { Config } from "../../schema/config/config.js";
+import type { Erased } from "../../schema/stored/erasures.js";
+import type { Change, CommitContent } from "../../schema/stored/log.js";
+import type { Erasures } from "../../steps/erased/erasures.js";
+import { LONG_VALUE } from "../../steps/erased/value-set.js";
+import { keys } from "../../storage/keys.js";
+import { endScrub, scrubEntries } from "../../storage/log/scrub.js";
+import { loadSources } from "../../storage/log/stored-files.js";
+import { encodeRecord } from "../../storage/records.js";
+import { scrubKeptFiles, scrubReceipts, scrubTargetPositions } from "./copies.js";
+import { coverOf } from "./cover.js";
+import { findHolders, type Holder } from "./holders.js";
+import { noticesOf, targetsReached } from "./report.js";
+import { Rewriter } from "./rewrite.js";
+import { uploadsHolding } from "./uploads.js";
+
+const HOLDERS_A_COMMIT = 200;
+const NOTHING: Erased = { records: 0, rejects: 0, uploads: [], targets: [] };
+
+/** Does all that follows an erase's first commit. It looks at what is stored now, so after a crash it does the rest. */
+export async function finishErase(session: Session, config: Config | undefined): Promise<void> {
+  const { store, writer, signal, batch } = session;
+  const { log, state } = writer;
+  const erasures = session.erasures!.latest();
+  const { list, commit: began } = state.facts.erasures!;
+  await writer.discardLeftovers();
+  await removeOlderLists(session, list);
+
+  const { holders, others } = await findHolders(log, erasures, signal);
+  const rewriter = new Rewriter(session, erasures, began);
+  for (let first = 0; first < holders.length; first += HOLDERS_A_COMMIT)
+    await rewrite(holders.slice(first, first + HOLDERS_A_COMMIT), rewriter, session);
+  await scrubKeptFiles(log, erasures, async (commit) => {
+    const facts = withEarliest(session, [commit]);
+    if (facts) await batch.commitAlone({ facts });
+  });
+  await sealSourceState(session, erasures);
+
+  const rewritten = [...(await loadSources(log)).index.values()].filter(({ commit }) => commit > began);
+  const known = new Set(rewritten.map(({ source }) => source.name));
+  const uploads = await uploadsHolding(log, erasures.values, known, { config, signal });
+  const targets = await targetsReached(log, state.facts.erasures!.unfinished!.earliest);
+
+  const cover = coverOf(erasures, { isPast: true });
+  let entries = 0;
+  await scrubEntries(log, (entry) => {
+    const lessened = cover.entry(entry);
+    if (erasures.values.isIn(JSON.stringify(lessened), LONG_VALUE)) entries++;
+    return lessened;
+  });
+  await scrubReceipts(log, erasures);
+  await scrubTargetPositions(log, erasures);
+  await store.remove(keys.enrichHealth(log.id));
+  // The summary has copies of the targets' positions.
+  writer.summary.positions = undefined;
+  await writer.summary.write();
+
+  const isInConfig = config && erasures.values.isIn(JSON.stringify(config), LONG_VALUE);
+  const { records, rejects } = writer.run.tally.erased ?? NOTHING;
+  const done = { code: "ERASED", message: `Erased ${plural(records, "record")} and ${plural(rejects, "reject")}.` };
+  await endScrub(
+    writer,
+    { erasures: { list, commit: began } },
+    {
+      erased: { ...NOTHING, uploads, targets },
+      notices: [done, ...noticesOf({ uploads, targets }, { others, entries, isInConfig })],
+    },
+  );
+}
+
+async function rewrite(holders: Holder[], rewriter: Rewriter, session: Session): Promise<void> {
+  const changes: Change[] = [];
+  const erased = { ...NOTHING };
+  for (const holder of holders) {
+    changes.push(await rewriter.changeOf(holder));
+    erased.records += holder.records;
+    erased.rejects += holder.rejects;
+  }
+  const commits = holders.flatMap(({ files }) => files.map(({ commit }) => commit));
+  await session.batch.commitAlone({ changes, erased, facts: withEarliest(session, commits) });
+}
+
+/** Notes that records of these commits are erased. Undefined if an earlier commit is noted already. */
+function withEarliest({ writer }: Session, commits: number[]): CommitContent["facts"] {
+  const fact = writer.state.facts.erasures!;
+  const before = fact.unfinished!.earliest ?? Infinity;
+  const earliest = commits.reduce((least, commit) => Math.min(least, commit), before);
+  return earliest < before ? { erasures: { ...fact, unfinished: { earliest } } } : undefined;
+}
+
+/** A table's source state holds the keys of its latest rows. */
+async function sealSourceState({ store, writer, batch, stage }: Session, erasures: Erasures): Promise<void> {
+  const file = writer.state.feed?.memory;
+  if (!file) return;
+  const lines: Buffer[] = [];
+  let hasChanged = false;
+  for await (const some of storedRecords<object>(file.key, checkedBytes(store, file))) {
+    for (const line of some) {
+      lines.push(encodeRecord(erasures.seal(line)));
+      hasChanged ||= !lines.at(-1)!.equals(encodeRecord(line));
+    }
+  }
+  if (!hasChanged) return;
+  const staged = await stage(Readable.from(lines));
+  const memory = { key: keys.sourceState(writer.log.id, batch.number), records: lines.length, ...staged };
+  await batch.commitAlone({ advance: { position: {}, memory, forgets: file.key } });
+}
+
+/** A list's name starts with its run's claim, so a displaced run never removes the list of a later one. */
+async function removeOlderLists({ store, writer }: Session, current: string): Promise<void> {
+  const { id } = writer.log;
+  const older = (await store.list(keys.erasures(id))).filter(({ key }) => key < keys.erasureList(id, current));
+  if (older.length > 0) await store.removeMany(older.map(({ key }) => key));
+}

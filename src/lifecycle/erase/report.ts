@@ -1,0 +1,48 @@
+import { plural, quoteAll } from "../../lib/words.js";
+import type { Erased } from "../../schema/stored/erasures.js";
+import type { Notice } from "../../schema/stored/receipt.js";
+import type { CommitLog } from "../../storage/log/commit-log.js";
+import { targetPositions } from "../../storage/log/target-positions.js";
+
+/** Where an erase leaves a value, apart from uploads and targets. */
+export interface Remains {
+  /** Records that hold it in another field. */
+  others: number;
+  /** Log entries that hold it in a name or an id. */
+  entries?: number;
+  isInConfig?: boolean;
+}
+
+/** The targets that have been sent records of commit number `earliest` or later. */
+export async function targetsReached({ store, id }: CommitLog, earliest: number | undefined): Promise<string[]> {
+  if (earliest === undefined) return [];
+  return (await targetPositions(store, id))
+    .filter(({ entry, offset, sent }) => sent > 0 && (entry > earliest || (entry === earliest && offset > 0)))
+    .map(({ target }) => target)
+    .sort();
+}
+
+/** What the user has yet to see to. */
+export function noticesOf({ uploads, targets }: Pick<Erased, "uploads" | "targets">, remains: Remains): Notice[] {
+  const { others, entries = 0, isInConfig } = remains;
+  const notices: Notice[] = [];
+  if (uploads.length > 0) {
+    const message = `Still in ${plural(uploads.length, "source file")}: ${quoteAll(uploads)}. No run stores it from there. Upload such a file again without it, or remove it.`;
+    notices.push({ code: "ERASED_IN_UPLOADS", message });
+  }
+  if (targets.length > 0) {
+    const message = `Sent already to ${quoteAll(targets)}. Harvester cannot take it back from there.`;
+    notices.push({ code: "ERASED_AT_TARGETS", message });
+  }
+  if (others > 0) {
+    const message = `Still in ${plural(others, "record")}, in another field or within a longer text. To take those out, erase by their own field and value.`;
+    notices.push({ code: "ERASED_IN_OTHER_FIELDS", message });
+  }
+  if (entries > 0) {
+    const message =
+      "Still in the log, as part of a file's name, a correlation id or a config. Only a purge takes those out.";
+    notices.push({ code: "ERASED_IN_NAMES", message });
+  }
+  if (isInConfig) notices.push({ code: "ERASED_IN_CONFIG", message: "Still in the config. Take it out there." });
+  return notices;
+}

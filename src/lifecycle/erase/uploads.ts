@@ -1,0 +1,57 @@
+import pMap from "p-map";
+import { openContent } from "../../formats/content.js";
+import { inboxOf } from "../../handlers/file.js";
+import { StoreError } from "../../lib/problem.js";
+import type { Config } from "../../schema/config/config.js";
+import { specOf } from "../../schema/sources/registry.js";
+import { textsOf } from "../../steps/erased/readings.js";
+import { LONG_VALUE, type ValueSet } from "../../steps/erased/value-set.js";
+import { keys } from "../../storage/keys.js";
+import type { CommitLog } from "../../storage/log/commit-log.js";
+import { loadSources } from "../../storage/log/stored-files.js";
+import type { ObjectInfo, ObjectStore } from "../../storage/stores/store.js";
+
+const UPLOADS_AT_ONCE = 8;
+/** Chunks overlap by more than the longest value takes in any encoding. */
+const OVERLAP_BYTES = 8192;
+
+/** The names of the source files that still hold a value. `known` are those whose output held one. */
+export async function uploadsHolding(
+  log: CommitLog,
+  values: ValueSet,
+  known: Set<string>,
+  { config, signal }: { config?: Config; signal: AbortSignal },
+): Promise<string[]> {
+  const sources = await loadSources(log);
+  const { store, prefix } = config ? inboxOf(config, log.store) : { store: log.store, prefix: keys.uploads(log.id) };
+  const uploads = new Map((await store.list(prefix)).map((upload) => [upload.key.slice(prefix.length), upload]));
+  async function isHolder([name, upload]: [string, ObjectInfo]): Promise<string[]> {
+    const isHarvested = sources.get(name)?.version === upload.version;
+    if (isHarvested && known.has(name)) return [name];
+    // In a harvested file whose field never had a short value, the same text means something else.
+    return (await holds(store, upload, values, isHarvested ? LONG_VALUE : 1)) ? [name] : [];
+  }
+  const found = await pMap(uploads, isHolder, { concurrency: UPLOADS_AT_ONCE, signal });
+  // Files on an SFTP server, or in a bucket that only the config names, cannot be looked at.
+  const isAllListed = config !== undefined && specOf(config.source).takesUploads;
+  const unseen = isAllListed ? [] : [...known].filter((name) => !uploads.has(name));
+  return [...found.flat(), ...unseen].sort();
+}
+
+/** An upload that cannot be read to its end may hold a value. */
+async function holds(store: ObjectStore, upload: ObjectInfo, values: ValueSet, minLength: number): Promise<boolean> {
+  if (upload.size === 0 || values.longest < minLength) return false;
+  try {
+    const bytes = (start?: number, end?: number): AsyncIterable<Buffer> => store.read(upload, start, end);
+    const content = await openContent({ name: upload.key, size: upload.size, bytes });
+    let window = Buffer.alloc(0);
+    for await (const chunk of content.chunks()) {
+      window = Buffer.concat([window.subarray(-OVERLAP_BYTES), chunk]);
+      if (textsOf(window).some((text) => values.isIn(text, minLength))) return true;
+    }
+    return false;
+  } catch (error) {
+    if (error instanceof StoreError) throw error;
+    return true;
+  }
+}

@@ -1,0 +1,59 @@
+/** The fact that a pipeline has erased values. */
+export interface ErasureFact {
+  /** The name of the `ErasureList` under `erasures/`. */
+  list: string;
+  /** The commit that began the latest erase. */
+  commit: number;
+  /** Set until that erase is complete. `earliest` is the first commit whose records it has taken out so far. */
+  unfinished?: { earliest?: number };
+}
+
+/** A value's keyed digest, its length, and a 32-bit hash that spares computing the digest of most other texts. */
+export type ValueDigest = [digest: string, length: number, hint: number];
+
+/** The values that were erased by one field. */
+export interface ErasedField {
+  field: string;
+  /** The path in the source's records that the field came from. Null if it was computed, and absent if that is unknown. */
+  source_field?: string | null;
+  /** The output fingerprint of the config at the time, if it was known. */
+  config?: string;
+  values: ValueDigest[];
+}
+
+/** It is stored encrypted. */
+export interface ErasureList {
+  fields: ErasedField[];
+  /** What the latest erase was given. These values are in `fields` too. */
+  latest: ErasedField;
+}
+
+/** What an erase has done, for its receipt. */
+export interface Erased {
+  records: number;
+  rejects: number;
+  /** The uploads that still hold the values. */
+  uploads: string[];
+  /** The targets that had received some of the records. */
+  targets: string[];
+}
+
+/** A file as its own commit stored it, and which of its records a rewritten file holds, in order. */
+export interface Original {
+  commit: number;
+  key: string;
+  sha256: string;
+  /** The time of that commit. */
+  at: string;
+  /** Counted from 0. The end is not included. */
+  ranges: [start: number, end: number][];
+}
+
+/** What the index keeps of a rewritten file's original. The ranges may be many, and so stay in the log. */
+export interface OriginalRef {
+  key: string;
+  sha256: string;
+  records: number;
+  /** The log entry that lists the `Original`. */
+  listed_in: number;
+}

@@ -1,0 +1,108 @@
+import type { ErasedField, ErasureList } from "../../schema/stored/erasures.js";
+import type { Reject } from "../../schema/stored/reject.js";
+import type { TargetPosition } from "../../storage/log/target-positions.js";
+import { FieldFinder, isValue } from "./field-finder.js";
+import { holds, mapTexts, maskMessage, maskRemark } from "./masking.js";
+import { textsOf } from "./readings.js";
+import { type DigestOf, LONG_VALUE, ValueSet } from "./value-set.js";
+
+/** What erasures need of the store's keyring. */
+export interface DataKey {
+  digest: DigestOf;
+  encrypt(value: unknown): { sealed: string };
+  tryDecrypt<T>(record: { sealed: string }): T | undefined;
+}
+
+export interface SoughtField extends Omit<ErasedField, "values"> {
+  values: ValueSet;
+  /** Looks in the stored field. */
+  finder: FieldFinder;
+}
+
+const SEALED = "sealed:";
+/** Longer texts in a source's state are blocks of digests. */
+const MAX_SEALED_LENGTH = 16_384;
+
+/** The values that a pipeline has erased, and what follows from them for records, rejects and state. */
+export class Erasures {
+  readonly values: ValueSet;
+  readonly fields: SoughtField[];
+
+  constructor(
+    readonly list: ErasureList,
+    private readonly key: DataKey,
+  ) {
+    const digestOf: DigestOf = (text) => key.digest(text);
+    const all = list.fields.flatMap(({ values }) => values);
+    this.values = new ValueSet(all, digestOf);
+    this.fields = list.fields.map((erased) => {
+      const values = new ValueSet(erased.values, digestOf);
+      return { ...erased, values, finder: new FieldFinder(erased.field, values) };
+    });
+  }
+
+  /** Only the values of the latest erase. */
+  latest(): Erasures {
+    const { latest } = this.list;
+    return new Erasures({ fields: [latest], latest }, this.key);
+  }
+
+  /** Where the erased records start, among stored JSON Lines. */
+  find(lines: Buffer): Set<number> {
+    return new Set(this.fields.flatMap(({ finder }) => [...finder.find(lines).starts]));
+  }
+
+  /** What may be stored of a reject. Undefined if its raw text holds an erased value. */
+  screen<T extends Reject>(reject: T): T | undefined {
+    const { raw, raw_base64, metadata, table } = reject;
+    const texts = raw_base64 === undefined ? [raw] : [raw, ...textsOf(Buffer.from(raw_base64, "base64"))];
+    // A message's metadata is mostly numbers, which say nothing about its record.
+    const metadataTexts = metadata?.match(/"(?:[^"\\]|\\.)*"(?!:)/g) ?? [];
+    const isErased = (field: SoughtField): boolean =>
+      metadataTexts.some((text) => field.values.isIn(text)) || texts.some((text) => isAbout(text, field));
+    if (this.fields.some(isErased)) return undefined;
+    return { ...reject, reason: maskMessage(reject.reason, this.values), ...(table && { table: this.seal(table) }) };
+  }
+
+  maskPosition(position: TargetPosition): TargetPosition {
+    return {
+      ...position,
+      failure: position.failure && maskMessage(position.failure, this.values),
+      last_rejected: position.last_rejected.map((problem) => maskRemark(problem, this.values)),
+    };
+  }
+
+  /** Encrypts the texts that hold an erased value, in state that a later run cannot do without, such as a cursor. */
+  seal<T>(state: T): T {
+    return mapTexts(state, (text) => {
+      if (text.length > MAX_SEALED_LENGTH || !holds(text, this.values)) return text;
+      // Hexadecimal digits form one token, so that no short value is ever found in them.
+      return SEALED + Buffer.from(this.key.encrypt(text).sealed, "base64").toString("hex");
+    });
+  }
+
+  unseal<T>(state: T): T {
+    return mapTexts(state, (text) => {
+      if (!text.startsWith(SEALED)) return text;
+      const sealed = Buffer.from(text.slice(SEALED.length), "hex").toString("base64");
+      return this.key.tryDecrypt<string>({ sealed }) ?? text;
+    });
+  }
+}
+
+/** A short value in a reject's text does not count if the reject is a record whose field has another value. */
+function isAbout(raw: string, { values, field, source_field }: SoughtField): boolean {
+  if (values.isIn(raw, LONG_VALUE)) return true;
+  if (!values.isIn(raw)) return false;
+  const record = compactJsonOf(raw);
+  const leaves = record ? new FieldFinder(source_field ?? field, values).leavesOf(record) : [];
+  return leaves.length === 0 || leaves.some((leaf) => isValue(leaf, values));
+}
+
+function compactJsonOf(text: string): Buffer | undefined {
+  try {
+    return Buffer.from(JSON.stringify(JSON.parse(text)));
+  } catch {
+    return undefined;
+  }
+}

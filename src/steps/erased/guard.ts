@@ -1,0 +1,145 @@
+import { LF, splitLines } from "../../formats/ascii.js";
+import { matchNames } from "../../formats/drift.js";
+import { JsonCursor } from "../../formats/json/cursor.js";
+import type { Block, ReadContext } from "../../formats/read-context.js";
+import { pathKeys } from "../../lib/path.js";
+import { HarvesterError } from "../../lib/problem.js";
+import { quote } from "../../lib/words.js";
+import { type Config, readOptionsOf } from "../../schema/config/config.js";
+import { OutputBuffer } from "../../workers/output-buffer.js";
+import type { Steps } from "../apply-steps.js";
+import { sourceFieldOf, storedFieldsOf } from "./copies.js";
+import type { Erasures, SoughtField } from "./erasures.js";
+import { FieldFinder, findInAnyField } from "./field-finder.js";
+
+/** Where one erased field is looked for under the present config. */
+interface Watch {
+  erased: SoughtField;
+  sourceField?: string;
+  /** Looks in the source's records, so that no edit of the steps hides the field, and `enrich` never sends the value. */
+  before?: FieldFinder;
+  after: FieldFinder[];
+  /** Whether the config is not the one that the values were erased under. */
+  isEdited: boolean;
+}
+
+/** Skips the records and rejects that hold an erased value. `fingerprint` is the config's output fingerprint. */
+export function guarded(steps: Steps, erasures: Erasures, config: Config, fingerprint: string): Steps {
+  if (readOptionsOf(config).format === "other") {
+    throw new HarvesterError(
+      "ERASED_VALUES",
+      'The pipeline has erased values, and the format "other" would store the files that hold them as they are',
+      "Use another pipeline for these files.",
+    );
+  }
+  const watches = erasures.fields.map((erased) => watchOf(erased, config, fingerprint));
+
+  return async function* (blocks, readContext) {
+    const seen = new Set<Watch>();
+    const extraFields = columnsLeftOut(watches, readContext);
+    readContext.extraFields = extraFields;
+    function search(watch: Watch, finder: FieldFinder, { lines }: Block): number[] {
+      const { starts, hasField } = finder.find(lines);
+      if (hasField) seen.add(watch);
+      return [...starts];
+    }
+    async function* screened(): AsyncGenerator<Block> {
+      for await (const block of blocks) {
+        const starts = watches.flatMap((watch) => (watch.before ? search(watch, watch.before, block) : []));
+        const kept = skipping(block, new Set(starts));
+        const hasExtraFields = readContext.fieldsApplied && extraFields.length > 0;
+        yield hasExtraFields ? { ...kept, lines: withoutKeys(kept.lines, extraFields) } : kept;
+      }
+    }
+    for await (const block of steps(screened(), readContext)) {
+      const starts = watches.flatMap((watch) => {
+        const found = watch.after.flatMap((finder) => search(watch, finder, block));
+        if (seen.has(watch) || !watch.isEdited || block.count === 0) return found;
+        readContext.notify("ERASED_FIELD_MISSING", missingFieldMessage(watch));
+        return [...findInAnyField(block.lines, watch.erased.values)];
+      });
+      const kept = skipping(block, new Set(starts));
+      const rejects = block.rejects.flatMap((reject) => erasures.screen(reject) ?? []);
+      yield { ...kept, rejects, skipped: (kept.skipped ?? 0) + block.rejects.length - rejects.length };
+    }
+  };
+}
+
+function watchOf(erased: SoughtField, config: Config, fingerprint: string): Watch {
+  const { field, values, source_field } = erased;
+  const { transform, fields, enrich } = config;
+  const sourceField =
+    source_field === undefined ? (sourceFieldOf(field, transform) ?? field) : (source_field ?? undefined);
+  const copies = sourceField === undefined ? [] : storedFieldsOf(sourceField, transform);
+  // Without these steps, the source's records have the fields that are stored.
+  const looksBefore = sourceField !== undefined && (transform ?? fields ?? enrich) !== undefined;
+  const isTable = readOptionsOf(config).format === "csv";
+  return {
+    erased,
+    sourceField,
+    before: looksBefore ? new FieldFinder(sourceField, values, isTable) : undefined,
+    after: [...new Set([field, ...copies])].map((path) => new FieldFinder(path, values, isTable)),
+    isEdited: erased.config !== fingerprint,
+  };
+}
+
+function missingFieldMessage({ erased }: Watch): string {
+  return `Values were erased by the field ${quote(erased.field)}, which its records lack. Those of 8 characters or more are skipped in any field. If the field has a new name, erase the values by that name too.`;
+}
+
+/** The erased columns that the reader of a table would leave out for `fields`, before they could be looked at. */
+function columnsLeftOut(watches: Watch[], { fields, fileName }: ReadContext): string[] {
+  if (!fields || fileName === undefined) return [];
+  const chosen = fields.flatMap((field) => [field, ...pathKeys(field).slice(0, 1)]);
+  const needed = watches.flatMap(({ sourceField }) => (sourceField ? columnsOf(sourceField) : []));
+  return [...new Set(needed)].filter((name) => matchNames([name], [...new Set(chosen)])[0] === undefined);
+}
+
+function columnsOf(path: string): string[] {
+  const keys = pathKeys(path);
+  return keys.length > 1 ? [keys[0]!, path] : keys;
+}
+
+function withoutKeys(lines: Buffer, keys: string[]): Buffer {
+  const out = new OutputBuffer();
+  out.reserve(lines.length);
+  for (const record of splitLines(lines)) {
+    const cursor = new JsonCursor(record);
+    const opening = out.length;
+    // Each member is copied with the brace or comma before it.
+    let separator = 0;
+    cursor.eachMember((key) => {
+      cursor.skip();
+      if (!keys.includes(key)) out.append(record, separator, cursor.at);
+      separator = cursor.at;
+    });
+    if (out.length === opening) out.write("{");
+    out.bytes.write("{", opening);
+    out.write("}\n");
+  }
+  return out.contents();
+}
+
+/** The block without the records that start at these offsets, which then count as skipped. */
+function skipping(block: Block, starts: Set<number>): Block {
+  if (starts.size === 0) return block;
+  const { lines } = block;
+  const kept: Buffer[] = [];
+  const indexes: number[] = [];
+  for (let index = 0, start = 0, end; start < lines.length; index++, start = end) {
+    end = lines.indexOf(LF, start) + 1;
+    if (starts.has(start)) continue;
+    kept.push(lines.subarray(start, end));
+    indexes.push(index);
+  }
+  const tombstones = new Set(block.tombstones);
+  return {
+    lines: Buffer.concat(kept),
+    count: indexes.length,
+    rejects: block.rejects,
+    skipped: (block.skipped ?? 0) + starts.size,
+    tombstones: block.tombstones && indexes.flatMap((index, i) => (tombstones.has(index) ? i : [])),
+    bookmark: block.bookmark,
+    origin: (index) => block.origin(indexes[index]!),
+  };
+}

@@ -1,0 +1,98 @@
+import type { ValueDigest } from "../../schema/stored/erasures.js";
+import { readingsOf } from "./readings.js";
+import { isWholeToken, isWordEdge } from "./tokens.js";
+
+export type DigestOf = (text: string) => string;
+
+export interface Span {
+  start: number;
+  end: number;
+}
+
+/** A value of at least this length seldom means anything else where it turns up outside its field. */
+export const LONG_VALUE = 8;
+
+const MULTIPLIER = 0x01000193;
+const FILTER_BITS = 20;
+
+export function valueDigestOf(value: string, digestOf: DigestOf): ValueDigest {
+  return [digestOf(value), value.length, hintOf(value)];
+}
+
+/** A polynomial hash, so that the hash of any part of a text follows from those of its prefixes. */
+function hintOf(text: string): number {
+  let hint = 0;
+  for (let i = 0; i < text.length; i++) hint = (Math.imul(hint, MULTIPLIER) + text.charCodeAt(i)) | 0;
+  return hint;
+}
+
+function filterBitOf(hint: number): number {
+  return Math.imul(hint, 0x9e3779b1) >>> (32 - FILTER_BITS);
+}
+
+/** Finds values of which only the digests are known. The time that it takes does not grow with their number. */
+export class ValueSet {
+  private readonly digests: Set<string>;
+  private readonly hints: Set<number>;
+  /** A bit for each hint, which is quicker to look up than the set. */
+  private readonly filter = new Uint8Array(2 ** FILTER_BITS / 8);
+  /** The values' lengths, ascending, each with `MULTIPLIER` to that power. */
+  private readonly lengths: { length: number; power: number }[];
+
+  constructor(
+    values: ValueDigest[],
+    private readonly digestOf: DigestOf,
+  ) {
+    this.digests = new Set(values.map(([digest]) => digest));
+    this.hints = new Set(values.map(([, , hint]) => hint));
+    for (const hint of this.hints) this.filter[filterBitOf(hint) >>> 3]! |= 1 << (filterBitOf(hint) & 7);
+    const lengths = [...new Set(values.map(([, length]) => length))].sort((a, b) => a - b);
+    this.lengths = lengths.map((length) => ({ length, power: hintOf(`\x01${"\0".repeat(length)}`) }));
+  }
+
+  get longest(): number {
+    return this.lengths.at(-1)?.length ?? 0;
+  }
+
+  /** Whether the text is one of the values. */
+  has(text: string): boolean {
+    return this.mayHave(hintOf(text)) && this.digests.has(this.digestOf(text));
+  }
+
+  /** Whether the text holds a value as a whole token, also behind the escapes of JSON, CSV, XML or a URL. */
+  isIn(text: string, minLength = 1): boolean {
+    if (minLength > this.longest) return false;
+    for (const reading of readingsOf(text))
+      if (this.spansIn(reading, minLength).some((span) => isWholeToken(reading, span))) return true;
+    return false;
+  }
+
+  /** Where values stand in the text as it is, other than in the middle of a word. In the order of their ends. */
+  spansIn(text: string, minLength = 1): Span[] {
+    const lengths = this.lengths.filter(({ length }) => length >= minLength && length <= text.length);
+    const spans: Span[] = [];
+    if (lengths.length === 0) return spans;
+    // The hashes of the latest prefixes, in a ring that is longer than any value.
+    const ring = new Int32Array(2 ** (32 - Math.clz32(lengths.at(-1)!.length)));
+    const mask = ring.length - 1;
+    let prefix = 0;
+    for (let end = 1; end <= text.length; end++) {
+      prefix = (Math.imul(prefix, MULTIPLIER) + text.charCodeAt(end - 1)) | 0;
+      ring[end & mask] = prefix;
+      if (!isWordEdge(text, end)) continue;
+      for (let i = 0; i < lengths.length; i++) {
+        const { length, power } = lengths[i]!;
+        const start = end - length;
+        if (start < 0) break;
+        if (!this.mayHave((prefix - Math.imul(ring[start & mask]!, power)) | 0)) continue;
+        if (isWordEdge(text, start) && this.has(text.slice(start, end))) spans.push({ start, end });
+      }
+    }
+    return spans;
+  }
+
+  private mayHave(hint: number): boolean {
+    const bit = filterBitOf(hint);
+    return (this.filter[bit >>> 3]! & (1 << (bit & 7))) !== 0 && this.hints.has(hint);
+  }
+}

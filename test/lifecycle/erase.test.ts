@@ -1,0 +1,326 @@
+import { existsSync } from "node:fs";
+import { gzipSync } from "node:zlib";
+import { expect, test } from "vitest";
+import { readSettings } from "../../src/index.js";
+import { retryRejects } from "../../src/pipeline/retry.js";
+import { CommitLog } from "../../src/storage/log/commit-log.js";
+import { apiWorld } from "../support/api.js";
+import {
+  ANNA,
+  dryRunErase,
+  erase,
+  expectOnlyIn,
+  jsonLines,
+  keysHolding,
+  storedIds,
+  storedRecords,
+} from "../support/erasing.js";
+import { tableWorld } from "../support/events.js";
+import { crashAtEveryWrite, gatedStore } from "../support/faults.js";
+import { codes, hoursLater, newWorld, onBothStores, withServers } from "../support/world.js";
+
+const PEOPLE = `id,mail,city\n1,bob@example.org,Rome\n2,${ANNA},Oslo\n3,jo.${ANNA.replace("org", "net")},Bern\n`;
+const JSON_SOURCE = { format: "json" };
+const stateOf = async ({ store, id }) => (await CommitLog.open(store, id)).state;
+
+/** The value is in a record, in a reject, in the error of a failed file, and in an upload that was never harvested. */
+async function peopleWorld(kind, config) {
+  const world = await newWorld(kind);
+  await world.upload("a.csv", `${PEOPLE}4,${ANNA},Oslo,extra\n5,eve@example.org,Lyon,extra\n`);
+  await world.upload("b.csv", "id,mail,city\n6,tim@example.org,Graz\n");
+  await world.upload("bad.csv", `id,mail,city\n${ANNA},7,Oslo\n`);
+  const first = await world.run({ source: { columns: { id: { type: "integer" } } }, ...config });
+  expect(JSON.stringify(first.errors)).toContain(ANNA);
+  await world.upload("late.csv.gz", gzipSync(`id,mail,city\n8,${ANNA},Oslo\n9,kim@example.org,Turin\n`));
+  const run = (more, options) =>
+    world.run({ source: { columns: { id: { type: "integer" } } }, ...config, ...more }, options);
+  return { ...world, run };
+}
+const HOLDERS = ["a.csv", "bad.csv", "late.csv.gz"];
+
+onBothStores("erasing from files", (kind) => {
+  test("leaves the value only in the uploads that the receipt names, and no later run brings it back", async () => {
+    const world = await peopleWorld(kind, { output: { compression: "gzip" } });
+    const before = await stateOf(world);
+    const events = [];
+    const receipt = await erase(world, "mail", [ANNA], { onEvent: (event) => events.push(event) });
+
+    expect(receipt).toMatchObject({
+      state: "completed",
+      counts: { read: 0, written: 0 },
+      erased: { records: 1, rejects: 1, uploads: HOLDERS, targets: [] },
+    });
+    expect(codes(receipt.notices)).toEqual(["ERASED", "ERASED_IN_UPLOADS"]);
+    expect(JSON.stringify([receipt, events])).not.toContain(ANNA);
+    await expectOnlyIn(world, ANNA, HOLDERS);
+    expect(await storedIds(world)).toEqual([1, 3, 6]);
+    expect((await world.rejects()).map(({ raw }) => raw)).toEqual(["5,eve@example.org,Lyon,extra"]);
+    expect((await stateOf(world)).lifetime).toEqual(before.lifetime);
+    const key = `harvest/${world.id}/a.csv.json.gz`;
+    expect(events.filter(({ type }) => type.startsWith("file."))).toMatchObject([
+      { type: "file.removed", data: { key, reason: "erased" } },
+      { type: "file.ready", data: { records: 2, replaces: [key], originals: [{ key, commit: before.lastCommit }] } },
+    ]);
+
+    const again = await world.run({ output: { format: "jsonl" } });
+    expect(again.counts).toMatchObject({ written: 4, rejected: 1, skipped: 4 });
+    await retryRejects(world.config(), { settings: world.settings });
+    expect(await storedIds(world)).toEqual([1, 3, 6, 9]);
+    await expectOnlyIn(world, ANNA, HOLDERS);
+  });
+});
+
+test("a dry run counts the same, and stores nothing, not even a key", async () => {
+  const world = await peopleWorld();
+  const before = await world.contents("");
+  const impact = await dryRunErase(world, "mail", [ANNA]);
+  expect(impact).toMatchObject({ files: 1, records: 1, rejects: 1 });
+  expect(impact.effects.join()).toContain('"a.csv", "bad.csv", "late.csv.gz"');
+  expect(await world.contents("")).toEqual(before);
+  expect(existsSync(`${world.env.HARVESTER_STORE}.key`)).toBe(false);
+});
+
+test("parts keep their order through two erases, and only those with a value are rewritten", async () => {
+  const world = await newWorld();
+  const ids = Array.from({ length: 60 }, (_, i) => i + 1);
+  await world.uploadLarge("a.csv", `id,text\n${ids.map((id) => `${id},${"x".repeat(50_000)}\n`).join("")}`);
+  await world.run({ source: { type: "very-large-file" }, output: { part_size: "1MB" } });
+  const before = Object.keys(await world.harvest());
+  await erase(world, "id", ["2", "59"]);
+  expect((await erase(world, "id", ["3", "2"])).erased).toMatchObject({ records: 1, uploads: ["a.csv"] });
+  expect(await storedIds(world)).toEqual(ids.filter((id) => ![2, 3, 59].includes(id)));
+  const after = Object.keys(await world.harvest());
+  expect(after.filter((key) => before.includes(key))).toHaveLength(before.length - 2);
+  expect(await world.store.list(`state/${world.id}/erasures/`)).toHaveLength(1);
+});
+
+test("a short value takes only its own records and rejects", async () => {
+  const world = await newWorld();
+  const contract = { properties: { qty: { type: "string" } } };
+  const records = [
+    { id: 17, qty: "1" },
+    { id: "17", qty: "2" },
+    { id: 170, qty: "17" },
+    { id: 17, qty: 3 },
+    { id: 5, qty: 17 },
+  ];
+  await world.upload("a.jsonl", `${jsonLines(...records)}{"id":17,"cut\n{"id":117,"day":"2026-06-17","cut\n`);
+  await world.run({ source: JSON_SOURCE, contract });
+  expect((await erase(world, "id", ["17"])).erased).toMatchObject({ records: 2, rejects: 2 });
+  expect(await storedIds(world)).toEqual([170]);
+  expect((await world.rejects()).map(({ position }) => position.line)).toEqual([5, 7]);
+});
+
+test.each([
+  ["drops the column", {}, "mail", { fields: ["city", "id"] }],
+  ["drops it beside a folder's column", {}, "mail", { fields: ["day", "id"] }],
+  ["renames it", {}, "mail", { transform: '{"id": id, "to": mail}' }],
+  ["drops the transform that named it", { transform: '{"id": id, "to": mail}' }, "to", { fields: ["id"] }],
+  ["renames it again", { transform: '{"id": id, "to": mail}' }, "to", { transform: '{"id": id, "who": mail}' }],
+  [
+    "renames a computed field",
+    { transform: '{"id": id, "to": mail & ""}' },
+    "to",
+    { transform: '{"id": id, "a": mail}' },
+  ],
+])("the record stays out after an edit that %s", async (_, before, field, after) => {
+  const world = await newWorld();
+  await world.upload("day=1/a.csv", PEOPLE);
+  await world.run(before);
+  await erase(world, field, [ANNA]);
+  expect((await world.run(after)).counts).toMatchObject({ read: 3, written: 2, skipped: 1 });
+  const records = await storedRecords(world);
+  expect(records.map(({ id }) => id)).toEqual([1, 3]);
+  if (after.fields) expect(Object.keys(records[0])).toEqual(after.fields);
+  await expectOnlyIn(world, ANNA, ["day=1/a.csv"]);
+});
+
+test("a source's field that only shares the stored field's name is not taken for it", async () => {
+  const world = await newWorld();
+  const config = { source: JSON_SOURCE, transform: '{"id": customer, "order": id}' };
+  await world.upload("a.jsonl", jsonLines({ id: 1, customer: 17 }));
+  await world.run(config);
+  await erase(world, "id", ["17"]);
+  await world.upload("b.jsonl", jsonLines({ id: 17, customer: 2 }, { id: 3, customer: 17 }));
+  await world.run(config);
+  expect(await storedRecords(world)).toEqual([{ id: 2, order: 17 }]);
+});
+
+test("a value that became a column's name leaves the inferred schema and the table of the rejects", async () => {
+  const world = await newWorld();
+  await world.upload("a.csv", `id,${ANNA}\n1,x\n2,y,z\n`);
+  await world.run({ fields: ["id"] });
+  await world.upload("b.csv", `id,mail\n3,${ANNA}\n`);
+  await world.store.remove(`upload/${world.id}/a.csv`);
+  await world.run();
+  await erase(world, "mail", [ANNA]);
+  await expectOnlyIn(world, ANNA, ["b.csv"]);
+  expect(await retryRejects(world.config({ fields: ["id"] }), { settings: world.settings })).toMatchObject({
+    counts: { read: 1, rejected: 1 },
+    errors: [],
+  });
+  await expectOnlyIn(world, ANNA, ["b.csv"]);
+});
+
+test("the receipt says where a value stays that is not the field's", async () => {
+  const world = await newWorld();
+  await world.upload(`${ANNA}.d/a.csv`, PEOPLE);
+  await world.upload(`for ${ANNA} b.csv`, `id,mail,city\n7,x,near ${ANNA}\n`);
+  await world.run();
+  const { notices, erased } = await erase(world, "mail", [ANNA]);
+  expect(codes(notices)).toEqual(["ERASED", "ERASED_IN_UPLOADS", "ERASED_IN_OTHER_FIELDS", "ERASED_IN_NAMES"]);
+  expect(erased.uploads).toEqual(["[erased].d/a.csv", "for [erased] b.csv"]);
+});
+
+test("what cannot be erased is refused, and nothing is remembered", async () => {
+  const [world, other] = [await newWorld(), await newWorld()];
+  await world.upload("a.csv", PEOPLE);
+  await other.upload("a.csv", PEOPLE);
+  await world.run();
+  await other.run({ source: { format: "other" } });
+  expect(codes((await erase(world, "email", [ANNA])).errors)).toEqual(["FIELD_UNKNOWN"]);
+  expect((await erase(other, "mail", [ANNA])).errors).toMatchObject([
+    { code: "ERASE_UNSUPPORTED", hint: expect.stringContaining("harvester remove") },
+  ]);
+  expect((await stateOf(world)).facts.erasures).toBeUndefined();
+
+  await erase(world, "mail", [ANNA]);
+  expect(codes((await world.run({ source: { format: "other" } })).errors)).toEqual(["ERASED_VALUES"]);
+});
+
+test("without the key a pipeline with erasures stores nothing, and thousands of them leave the checkpoint small", async () => {
+  const world = await newWorld("folder", { HARVESTER_ENCRYPTION_KEY: "first" });
+  await world.upload("a.csv", PEOPLE);
+  await world.run();
+  for (const round of [1, 2, 3])
+    await erase(
+      world,
+      "mail",
+      [...Array(1000).keys()].map((i) => `${round}.${i}@example.org`),
+    );
+  expect((await world.store.stat(`state/${world.id}/checkpoint.json`)).size).toBeLessThan(10_000);
+
+  await world.upload("b.csv", "id,mail,city\n4,1.999@example.org,Rome\n5,4.1@example.org,Rome\n");
+  const settings = readSettings({ ...world.env, HARVESTER_ENCRYPTION_KEY: "second" });
+  expect(codes((await world.run({}, { settings })).errors)).toEqual(["KEY_DIFFERS"]);
+  expect((await world.run()).counts).toMatchObject({ written: 1, skipped: 1 });
+});
+
+/** An API whose cursor is the value, since its record is the last. */
+async function cursorWorld() {
+  const records = [{ id: 1, mail: "al@example.org" }];
+  const world = await apiWorld(({ query }) => records.filter(({ mail }) => mail >= (query.from ?? "")));
+  const source = {
+    query: { from: "${cursor}" },
+    incremental: { cursor_path: "mail", cursor_format: "text", initial: "a" },
+  };
+  const run = (options) => world.run(source, { key: ["id"], contract: { required: ["id"] } }, options);
+  await run();
+  records.push({ id: 2, mail: "amy@example.org" }, { id: 3, mail: ANNA }, { mail: ANNA });
+  await run();
+  return { ...world, records, run };
+}
+
+test("a stream goes on from a cursor that was erased, and its file keeps its commit", async () => {
+  const world = await cursorWorld();
+  const [, second] = Object.keys(await world.harvest());
+  expect((await erase(world, "mail", [ANNA])).erased).toMatchObject({ records: 1, rejects: 1, uploads: [] });
+  await expectOnlyIn(world, ANNA, []);
+  expect(Object.keys(await world.harvest())[1]).toMatch(new RegExp(`^${second.slice(0, 12)}\\.e\\d+\\.json$`));
+
+  world.records.push({ id: 4, mail: ANNA });
+  expect((await world.run()).counts).toMatchObject({ written: 0, rejected: 0 });
+  expect(world.requests.at(-1).query.from).toBe(ANNA);
+  await expectOnlyIn(world, ANNA, []);
+  world.records.push({ id: 5, mail: "zoe@example.org" });
+  await world.run();
+  expect(await storedIds(world)).toEqual([1, 2, 5]);
+});
+
+withServers(["postgres"], "erasing from a table", () => {
+  test("a key that is the value leaves the position and the source state, and no row is read twice", async () => {
+    const world = await tableWorld("CREATE TABLE t (mail text PRIMARY KEY, id int, at timestamptz DEFAULT now())");
+    const run = () => world.run({ cursor: "at", lookback: "1h" });
+    await world.sql(`INSERT INTO t VALUES ('al@example.org', 1), ('${ANNA}', 2)`);
+    await run();
+    expect((await keysHolding(world, ANNA)).join()).toContain("/memory/");
+    await erase(world, "mail", [ANNA]);
+    await expectOnlyIn(world, ANNA, []);
+
+    await world.sql("INSERT INTO t VALUES ('zoe@example.org', 3)");
+    expect((await run()).counts).toMatchObject({ read: 1, written: 1 });
+    await world.sql("UPDATE t SET at = now() WHERE id = 2");
+    expect((await run()).counts).toMatchObject({ read: 1, skipped: 1 });
+    expect(await world.ids()).toEqual([1, 3]);
+    await expectOnlyIn(world, ANNA, []);
+  });
+});
+
+const CASES = {
+  files: { make: () => peopleWorld(), uploads: HOLDERS, ids: [1, 3, 6, 9] },
+  "a stream": { make: cursorWorld, uploads: [], ids: [1, 2] },
+};
+
+test.each(Object.keys(CASES))("after a crash at any write, the next run finishes the erase of %s", async (name) => {
+  const { make, uploads, ids } = CASES[name];
+  await crashAtEveryWrite(async (dying) => {
+    const world = await make();
+    await erase(world, "mail", [ANNA], { store: dying(world) }).catch(() => undefined);
+    const later = { clock: hoursLater(1), store: world.store };
+    if (!(await stateOf(world)).facts.erasures) await erase(world, "mail", [ANNA], later);
+    await world.run(...(name === "files" ? [{}, later] : [later]));
+    expect(await storedIds(world)).toEqual(ids);
+    await expectOnlyIn(world, ANNA, uploads);
+    const accounts = (await world.log()).flatMap(({ receipt }) => receipt?.erased ?? []);
+    expect(accounts.reduce((sum, { records, rejects }) => sum + records + rejects, 0)).toBe(2);
+    expect(accounts.flatMap((account) => account.uploads)).toEqual(uploads);
+  });
+});
+
+/** Plays a case with `start` paused before each of its writes in turn, while `overtake` runs. */
+async function pauseAtEveryWrite(make, start, overtake, check) {
+  let step = 0;
+  for (; ; step++) {
+    const world = await make();
+    let wake, onPause;
+    const woken = new Promise((resolve) => (wake = resolve));
+    const paused = new Promise((resolve) => (onPause = resolve));
+    let writes = 0;
+    const store = gatedStore(world.settings, async (name) => {
+      if (!name.startsWith("before") || /lease/.test(name) || writes++ < step) return;
+      onPause(name);
+      await woken;
+    });
+    const sleeper = start(world, { store });
+    const pausedAt = await Promise.race([paused, sleeper.then(() => undefined)]);
+    if (!pausedAt) break;
+    await overtake(world, { clock: hoursLater(1), store: world.store });
+    wake();
+    await sleeper;
+    await check(world).catch((error) => Promise.reject(new Error(`Paused ${pausedAt}`, { cause: error })));
+  }
+  expect(step).toBeGreaterThan(5);
+}
+
+test("a run that wakes after an erase brings nothing back", () =>
+  pauseAtEveryWrite(
+    () => peopleWorld(),
+    (world, options) => world.run({ output: { format: "jsonl" } }, options),
+    (world, options) => erase(world, "mail", [ANNA], options),
+    (world) => expectOnlyIn(world, ANNA, HOLDERS),
+  ));
+
+test("nor does an erase that wakes after another", () =>
+  pauseAtEveryWrite(
+    async () => {
+      const world = await newWorld();
+      await world.upload("a.csv", PEOPLE);
+      await world.upload("b.csv", `id,mail,city\n${ANNA},7,Oslo\n`);
+      await world.upload("c.csv", "id,mail,city\nbob@example.org,7,Oslo\n");
+      await world.run({ source: { columns: { id: { type: "integer" } } } });
+      return world;
+    },
+    (world, options) => erase(world, "mail", ["bob@example.org"], options),
+    (world, options) => erase(world, "mail", [ANNA], options),
+    (world) => expectOnlyIn(world, ANNA, ["a.csv", "b.csv"]),
+  ));
