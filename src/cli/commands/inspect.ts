@@ -22,18 +22,18 @@ export function status(id: string | undefined, { json }: { json?: boolean }): Pr
     if (json) return sayJson(id === undefined ? all : all[0]);
     if (all.length === 0) return say(`No pipeline has run in ${store.location}`);
 
-    const header = ["PIPELINE", "STATE", "HEALTH", "FILES", "RECORDS", "SIZE", "REJECTS", "COMMIT", "LAST SUCCESS"];
+    const header = ["PIPELINE", "STATE", "FILES", "RECORDS", "SIZE", "REJECTS", "COMMIT", "LAST SUCCESS", "HEALTH"];
     const rows = all.map(({ pipeline, state, health, files, records, bytes, rejects, last_commit, last_success_at }) =>
       [
         pipeline,
         state,
-        health.state,
         files,
         records,
         formatBytes(bytes),
         rejects,
         last_commit,
         last_success_at ?? "never",
+        health.state,
       ].map(String),
     );
     say(table([header, ...rows]));
