@@ -53,7 +53,7 @@ interface Nesting {
 
 export interface ReplyText {
   text: Text;
-  /** Whether it is too large to be held. Its document is then abridged, but for the values at the `wanted` paths. */
+  /** Whether it is too large to be held. Its document is then abridged, but still has the `wanted` paths. */
   isLarge: boolean;
   wanted: PathStep[][];
 }

@@ -12,12 +12,12 @@ import {
 import { HIDDEN } from "../clients/secret-spellings.js";
 import { SECRET_IN_DATA } from "../clients/secrets.js";
 import type { Context } from "../clients/session/context.js";
-import { Envelope, envelopeOf, WHOLE } from "../clients/session/envelope.js";
+import { Envelope, envelopeOf } from "../clients/session/envelope.js";
 import type { HttpSession } from "../clients/session/http-session.js";
 import { RequestBuilder, unsendable } from "../clients/session/request.js";
 import { JsonCursor } from "../formats/json/cursor.js";
 import { JsonDocument, valueIn } from "../formats/json/lookup.js";
-import { type JsonObject, type JsonTree, parseTree, stringifyTree } from "../formats/json/tree.js";
+import { type JsonObject, parseTree, stringifyTree } from "../formats/json/tree.js";
 import { DEFAULT_TUNING, RecordError } from "../formats/read-context.js";
 import { MIB } from "../lib/limits.js";
 import { pathKeys } from "../lib/path.js";
@@ -96,9 +96,9 @@ function membersNamed(record: Buffer, keys: Set<string>): JsonObject | undefined
   return members;
 }
 
-function withMember(object: Buffer, key: string, value: JsonTree): Buffer {
+function withMember(object: Buffer, key: string, json: string): Buffer {
   const separator = object.length > "{}".length ? "," : "";
-  const end = `${separator}${JSON.stringify(key)}:${stringifyTree(value)}}`;
+  const end = `${separator}${JSON.stringify(key)}:${json}}`;
   return Buffer.concat([object.subarray(0, -1), Buffer.from(end)]);
 }
 
@@ -117,15 +117,16 @@ function detailFetcher(
   { enrich }: Config,
   { secrets, enrich: connection }: HttpSession,
   { notify }: Context,
-): (values: RequestValues, attempts?: number) => Promise<JsonTree> {
+): (values: RequestValues, attempts?: number) => Promise<string> {
   const { value_path, error_path, pagination } = enrich!;
   const { call, client, home } = connection!;
   const { redact } = secrets;
   let hasToldOfSecret = false;
 
-  async function detailIn(answer: SpooledReply): Promise<JsonTree> {
+  async function detailIn(answer: SpooledReply): Promise<string> {
     if (answer.status === 204) return "null";
-    let reply = await envelopeOf(answer, { paths: [value_path ?? WHOLE, error_path] });
+    let reply = await envelopeOf(answer, { paths: [value_path, error_path] });
+    const isAbridged = reply.format === "json" && answer.body.bytes === undefined;
     checkErrorPath(reply, error_path, redact);
     if (error_path === undefined) checkDetail(reply, value_path);
     if (reply.format === "xml" && reply.text)
@@ -143,11 +144,14 @@ function detailFetcher(
       const advice = 'Set enrich.pagination to {"type": "none"} to keep the first, or ask for a larger page';
       throw refusal(`the reply is one page of several: ${more}. ${advice}`);
     }
-    if (answer.unredactedBody && !hasToldOfSecret && stringifyTree(value).includes(HIDDEN)) {
+    // Abridging leaves a single value at `value_path` whole.
+    const isWhole = !isAbridged || (typeof value === "string" && value_path !== undefined);
+    const detail = isWhole ? stringifyTree(value) : await reply.unabridged(value_path);
+    if (answer.unredactedBody && !hasToldOfSecret && detail.includes(HIDDEN)) {
       hasToldOfSecret = true;
       notify(SECRET_IN_DATA);
     }
-    return value;
+    return detail;
   }
 
   return async (values, attempts) => {

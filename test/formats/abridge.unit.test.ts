@@ -32,9 +32,11 @@ test("abridged JSON has the wanted values, the top keys, and the length of a top
   const property = fc.asyncProperty(value, paths, chunkSize, fc.nat(1), async (data, wanted, size, indent) => {
     const bytes = Buffer.from(JSON.stringify(data, null, indent));
     const whole = JsonDocument.of(bytes);
-    const abridged = await abridgeJson(chunksOf(bytes, size), wanted);
+    const abridged = await abridgeJson(chunksOf(bytes, size), wanted, { keepsWhole: true });
     const document = JsonDocument.of(abridged.bytes, abridged.omitted);
     expect(wanted.map((path) => document.get(path))).toEqual(wanted.map((path) => whole.get(path)));
+    const located = JsonDocument.of((await abridgeJson(chunksOf(bytes, size), wanted)).bytes);
+    expect(wanted.map((path) => located.has(path))).toEqual(wanted.map((path) => whole.has(path)));
     expect(document.keys()).toEqual(whole.keys());
     if (Array.isArray(data)) expect(document.get([]).length + document.omittedAt([])).toBe(data.length);
   });

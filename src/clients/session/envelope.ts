@@ -1,7 +1,9 @@
 import { type Content, contentOf, HEAD_BYTES } from "../../formats/content.js";
 import type { ReplyTraits } from "../../formats/format.js";
 import { identify, type Identity } from "../../formats/identify.js";
-import type { JsonDocument } from "../../formats/json/lookup.js";
+import { abridgeJson } from "../../formats/json/abridge.js";
+import { JsonDocument } from "../../formats/json/lookup.js";
+import { withNormalKeys } from "../../formats/json/normal-keys.js";
 import { type JsonTree, RepeatedKey } from "../../formats/json/tree.js";
 import type { Notify } from "../../formats/read-context.js";
 import { FORMATS, type ReplyFormat } from "../../formats/registry.js";
@@ -20,9 +22,6 @@ interface Expectation extends Pick<ApiSource, "format" | "encoding" | "records_p
   /** The configured paths that will be looked up. A large reply keeps their values, wherever they stand. */
   paths?: (string | undefined)[];
 }
-
-/** Among the paths that will be looked up, it stands for the whole reply. */
-export const WHOLE = "";
 
 const HEADER = /^header:\s*(.+)/i;
 
@@ -85,21 +84,32 @@ export class Envelope {
     }
   }
 
+  /** For a large JSON reply: the value at a path, or else the whole reply, as JSON text that is not abridged. */
+  async unabridged(path?: string): Promise<string> {
+    const steps = path === undefined ? [] : this.stepsOf(path);
+    const { bytes } = (await abridgeJson(this.text!.chunks(), [steps], { keepsWhole: true }))!;
+    return refusingRepeats(() => withNormalKeys(JsonDocument.of(bytes)!.jsonAt(steps)!).toString());
+  }
+
   private at(steps: PathStep[]): JsonTree | undefined {
-    try {
-      return this.document?.get(steps);
-    } catch (error) {
-      if (!(error instanceof RepeatedKey)) throw error;
-      throw new HarvesterError(
-        "JSON_INVALID",
-        `the reply has the key ${quote(error.key)} twice`,
-        "Tell the API's makers.",
-      );
-    }
+    return refusingRepeats(() => this.document?.get(steps));
   }
 
   stepsOf(path: string): PathStep[] {
     return stepsOf(path, this.spell);
+  }
+}
+
+function refusingRepeats<Value>(read: () => Value): Value {
+  try {
+    return read();
+  } catch (error) {
+    if (!(error instanceof RepeatedKey)) throw error;
+    throw new HarvesterError(
+      "JSON_INVALID",
+      `the reply has the key ${quote(error.key)} twice`,
+      "Tell the API's makers.",
+    );
   }
 }
 
@@ -152,7 +162,7 @@ export async function envelopeOf(reply: SpooledReply, expected: Expectation = {}
   const traits = FORMATS[format].replies;
   if (!text || (identity.format !== format && !traits.isProvedByDocument)) throw mismatch(format, identity);
   const wanted = (expected.paths ?? []).flatMap((path) =>
-    path === undefined || HEADER.test(path) ? [] : [path === WHOLE ? [] : stepsOf(path, traits.spellKey)],
+    path === undefined || HEADER.test(path) ? [] : [stepsOf(path, traits.spellKey)],
   );
   const isLarge = reply.body.bytes === undefined;
   const document = await traits.documentOf?.({ text, isLarge, wanted }, expected.records_path);

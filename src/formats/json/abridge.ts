@@ -13,14 +13,15 @@ class NotJson extends Error {}
 
 /**
  * Copies a large JSON value without the tails of its long lists and objects, and without its long strings. The values
- * at the `wanted` paths are kept whole. Undefined unless the text is one JSON value.
+ * at the `wanted` paths stay, wherever they stand, and with `keepsWhole` they are not abridged either. Undefined unless the text is one JSON value.
  */
 export async function abridgeJson(
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
   wanted: PathStep[][] = [],
+  { keepsWhole = false } = {},
 ): Promise<Abridged | undefined> {
   try {
-    return await new JsonAbridger(chunks, wanted).document();
+    return await new JsonAbridger(chunks, wanted, keepsWhole).document();
   } catch (error) {
     if (error instanceof NotJson) return undefined;
     throw error;
@@ -37,7 +38,11 @@ class JsonAbridger {
   private at = 0;
   private isLast = false;
 
-  constructor(chunks: AsyncIterable<Buffer> | Iterable<Buffer>, wanted: PathStep[][]) {
+  constructor(
+    chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
+    wanted: PathStep[][],
+    private readonly keepsWhole: boolean,
+  ) {
     this.source = (async function* () {
       yield* chunks;
     })();
@@ -55,14 +60,17 @@ class JsonAbridger {
     const { out } = this;
     const first = await this.peek();
     const isContainer = first === OPEN_BRACE || first === OPEN_BRACKET;
-    const isWanted = this.missingUnder(path).some(({ length }) => length === path.length);
-    const whole = await this.take(isContainer && !isWanted ? out.allowance : LIMITS.recordBytes);
+    const found = this.missingUnder(path).filter(({ length }) => length === path.length);
+    for (const wanted of found) this.missing.delete(wanted);
+    const isWanted = found.length > 0;
+    const mayEnter = isContainer && !(isWanted && this.keepsWhole);
+    const whole = await this.take(mayEnter ? out.allowance : LIMITS.recordBytes);
     if (whole) {
       this.find(path, whole);
       if (isKept) out.write(whole.length > out.allowance && !isWanted ? CUT_TEXT : whole);
       return;
     }
-    if (isWanted || !isContainer) throw Abridgement.tooLarge();
+    if (!mayEnter) throw Abridgement.tooLarge();
     if (path.length >= LIMITS.nesting) throw new NotJson();
     await (first === OPEN_BRACE ? this.object(path, isKept) : this.list(path, isKept));
   }

@@ -48,12 +48,18 @@ export class JsonDocument {
 
   /** `[]` stands for the first element that has the rest of the path. */
   get(path: readonly PathStep[]): JsonTree | undefined {
+    const json = this.jsonAt(path);
+    return json && parseTree(json.toString());
+  }
+
+  /** Like `get`, but gives compact JSON. */
+  jsonAt(path: readonly PathStep[]): Buffer | undefined {
     const { bytes } = this;
     const start = this.find(this.start, path);
     if (start === undefined) return undefined;
     const end = this.endOf(start);
     const compact = Buffer.allocUnsafe(end - start);
-    return parseTree(compact.toString("utf8", 0, copyCompact(bytes, start, end, compact, 0)));
+    return compact.subarray(0, copyCompact(bytes, start, end, compact, 0));
   }
 
   has(path: readonly PathStep[]): boolean {
