@@ -13,6 +13,7 @@ import { deleteRequestFor, leaveRequest } from "../../../src/documents/sync/requ
 import { runPipeline } from "../../../src/index.js";
 import { verify } from "../../../src/inspect/verify.js";
 import { openExisting } from "../../../src/outputs/read-stored.js";
+import { loadSources } from "../../../src/storage/log/stored-files.js";
 import { openStore } from "../../../src/storage/stores/open-store.js";
 import { harvester, start, until } from "../../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld, zipOf } from "../../support/documents.js";
@@ -36,7 +37,7 @@ const traces = async (world) => [
 ];
 
 const requestDelete = async ({ store, id }, name) =>
-  leaveRequest(store, id, deleteRequestFor((await openExisting(store, id)).state, name));
+  leaveRequest(store, id, deleteRequestFor(await loadSources(await openExisting(store, id)), name));
 
 withServers([...DOCUMENT_SERVERS, "minio"], "deletes", () => {
   test.each(["folder", "minio"])(
