@@ -46,13 +46,16 @@ function* cases(): Generator<Case> {
   yield parquet("Parquet with vectors", "vectors");
   yield parquet("Parquet that expands to 1 TB", "expands");
 
-  const records = Array.from({ length: 1_500_000 }, (_, n) => `{"id":${n},"site":{"city":"Graz"},"kwh":${n}.25,"ok":1}`);
+  const records = Array.from(
+    { length: 1_500_000 },
+    (_, n) => `{"id":${n},"site":{"city":"Graz"},"kwh":${n}.25,"ok":1}`,
+  );
   largeReply = Buffer.from(`{"items":[${records.join()}]}`);
   const source = { type: "api", url: `${apiUrl}/large`, records_path: "items" };
   yield { title: "An API reply, with `fields`", config: { source, fields: ["id", "site.city"] }, bytes: largeReply };
 
   const json = { type: "file", format: "json" };
-  const broken = Buffer.concat([Buffer.from('{"id":1}\n'.repeat(100)), Buffer.alloc(40e6, '{"id":\n')]);
+  const broken = Buffer.concat([Buffer.from('{"id":1}\n'.repeat(100)), Buffer.alloc(40e6, "{id:1}}\n")]);
   yield { title: "Broken lines", config: { source: json }, bytes: broken };
   const record = Buffer.from(`{"id":1,"skip":2,"v":[${"1,".repeat(16.5e6)}1]}\n`);
   yield { title: "One record, with `fields`", config: { source: json, fields: ["id", "v"] }, bytes: record };

@@ -59,7 +59,7 @@ export class FeedbackFollower extends Follower {
     // If the run before left events unsent, another process may have sent them since.
     if (writer.carried.delivered !== writer.run.number - 1) return;
     this.delivered = writer.carried.delivered;
-    this.outboxSent = true;
+    this.outboxSent = writer.carried.runs > 0;
   }
 
   /** Starts to send everything up to this entry, which must be published. */

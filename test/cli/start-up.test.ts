@@ -28,7 +28,7 @@ test("--help loads only the parser of the command line", async () => {
 
 test("a small CSV run on a folder loads no client", async () => {
   expect(await packagesOf("run", "config/examples/file-csv.json", "config/examples/data/readings.csv")).toEqual(
-    "@sinclair/typebox commander csv-parse fastest-levenshtein jsonc-parser p-map pino".split(" "),
+    "@sinclair/typebox commander csv-parse fastest-levenshtein jsonc-parser p-limit p-map pino".split(" "),
   );
 });
 

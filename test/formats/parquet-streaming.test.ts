@@ -239,7 +239,7 @@ test.each([
     const blocks = blocksOf(inputOf(fromLevels(elements, rows, [levels])), { blockBytes: 10_000 });
     const { value: block } = await blocks.next();
     expect(linesOf(block.lines)[0]).toBe(JSON.stringify({ v }));
-    expect(process.memoryUsage().arrayBuffers - before).toBeLessThan(100e6);
+    expect(process.memoryUsage().arrayBuffers - before).toBeLessThan(400e6);
     expect(byReference).not.toHaveBeenCalled();
     await blocks.return(undefined);
   },

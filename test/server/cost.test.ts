@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { addRuns } from "../../bench/long-log.js";
 import { runPipeline } from "../../src/index.js";
+import { apiServer } from "../support/api.js";
 import { until } from "../support/cli.js";
 import { gatedStore, httpProxy } from "../support/faults.js";
 import { FILE_SOURCE, serviceWorld, startServer } from "../support/service.js";
@@ -55,6 +56,16 @@ withServers(["minio"], "store requests", () => {
     expect(times).toEqual([...new Set(times)].sort().reverse());
     expect(times).toHaveLength(111);
   });
+});
+
+test("a running poller's receipt counts the records that its empty polls have skipped", async () => {
+  const api = await apiServer(() => [{ id: 1 }]);
+  const { at, id, ok, submit } = await serviceWorld("folder", { HARVESTER_ALLOW_HOSTS: "127.0.0.1" });
+  const incremental = { cursor_path: "id" };
+  await ok(`PUT ${at}`, { source: { type: "api", url: api.url, mode: "polling", interval: "100ms", incremental } });
+  const runId = await submit(id);
+  await until(async () => (await ok(`GET /v1/runs/${runId}`)).counts.skipped > 2);
+  expect(await ok(`GET ${at}`)).toMatchObject({ state: "running", last_commit: 2, records: 1 });
 });
 
 test("a list is right about a run that died before it wrote its summary, and about one that is running", async () => {

@@ -121,8 +121,12 @@ function changeOf(
   { config, session }: Engine,
 ): Promise<Change> {
   if (config.output?.mode !== "replace" || isUnchanged) return policy.append(name, staged);
+  // A poll that would put one empty file in the place of another has brought nothing.
+  const { files = 0, records = 0, rejects = 0 } = session.writer.state.feed?.totals ?? {};
+  const staysEmpty = files > 0 && records + rejects === 0 && staged.counts.written + staged.counts.rejected === 0;
+  if (staysEmpty && isEndless(config) && session.writer.run.advanced) return policy.append(name, staged);
   if (missing.length === 0) return policy.replaceAll(name, staged);
-  if (!session.writer.state.feed?.totals.files) return policy.append(name, staged);
+  if (files === 0) return policy.append(name, staged);
   // An incomplete batch must not replace the earlier files, and appending it would duplicate records. Skip it.
   const { read, written, rejected, skipped } = staged.counts;
   const counts = { read, written: 0, rejected: 0, skipped: skipped + written + rejected };

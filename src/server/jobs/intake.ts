@@ -23,7 +23,8 @@ const UNREADABLE: Fault = {
 };
 
 /**
- * A RabbitMQ message's delivery count. It is stored under the SHA-256 of the body until the message is acknowledged.
+ * A RabbitMQ message's delivery count, and its run id if it has no id of its own. It is stored under the SHA-256 of the
+ * body until the message is acknowledged. The first delivery of a message with an id needs no such record.
  */
 export interface Deliveries {
   run_id: string;
@@ -60,10 +61,11 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
   const body = hash("sha256", delivery.body);
   const deliveriesKey = serviceKeys.delivery(body);
   const earlier = delivery.isRedelivered ? await inStore(() => getRecord<Deliveries>(store, deliveriesKey)) : undefined;
-  const count = (earlier?.count ?? 0) + 1;
+  const count = delivery.isRedelivered ? (earlier?.count ?? 1) + 1 : 1;
   const deliveries: Deliveries = { run_id: earlier?.run_id ?? randomUUID(), count, at: new Date().toISOString() };
-  // Count the delivery before parsing the message, since parsing may be what crashes the process.
-  await inStore(() => putRecord(store, deliveriesKey, deliveries));
+  const saveDeliveries = (): Promise<void> => inStore(() => putRecord(store, deliveriesKey, deliveries));
+  // Count a repeated delivery before parsing the message, since parsing may be what crashes the process.
+  if (delivery.isRedelivered) await saveDeliveries();
   const read: TenantConfig =
     deliveries.count > MAX_DELIVERIES
       ? validationOf(undefined, [UNREADABLE])
@@ -73,6 +75,7 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
   // The same config may be sent every night, so a message with no message id or correlation id is a duplicate only if
   // RabbitMQ marks it as redelivered.
   const run_id = name ? runIdOf(name, body) : deliveries.run_id;
+  if (!name && !delivery.isRedelivered) await saveDeliveries();
 
   let isRepeat = true;
   // A duplicate message is not prepared again, so it cannot overwrite a newer stored config.
@@ -91,7 +94,7 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
   }
   if (isRepeat) log.info({ run_id, correlation_id }, "job.repeated");
   await delivery.ackOrDeadLetter(read.ok ? undefined : read.problems[0]!.message);
-  await inStore(() => store.remove(deliveriesKey));
+  if (!name || delivery.isRedelivered) await inStore(() => store.remove(deliveriesKey));
 }
 
 /** Retries a step for as long as the store is unavailable. The step must be idempotent. */

@@ -1,3 +1,4 @@
+import type { Logger } from "pino";
 import type { HeldJob } from "./held-job.js";
 import { isSuspect, trialMs } from "./worker-deaths.js";
 
@@ -5,6 +6,8 @@ import { isSuspect, trialMs } from "./worker-deaths.js";
 export class Trials {
   private current?: { held: HeldJob; until: number };
   private readonly passed = new WeakSet<HeldJob>();
+
+  constructor(private readonly log: Logger) {}
 
   /** No other job may start while this is true. */
   get isUnderWay(): boolean {
@@ -18,6 +21,9 @@ export class Trials {
     if (!isSuspect(deaths) || this.passed.has(held)) return;
     await held.updateLease({ isOnTrial: true });
     this.current = { held, until: Date.now() + trialMs(deaths) };
+    const { pipeline, run_id } = held.job;
+    const until = new Date(this.current.until).toISOString();
+    this.log.warn({ pipeline, run_id, worker_deaths: deaths.length, others_wait_until: until }, "job.on_trial");
   }
 
   /** A job stays on trial past its time for as long as it is the only one that runs. */

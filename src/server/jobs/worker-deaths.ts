@@ -10,7 +10,7 @@ export const MAX_WORKER_DEATHS = 5;
 const DEATHS_OF_A_SUSPECT = 2;
 const MAX_CHARGES = 3;
 const FIRST_TRIAL_MS = 1000;
-const LONGEST_TRIAL_MS = 600_000;
+const LONGEST_TRIAL_MS = 30_000;
 const DEATHS_KEPT = 16;
 
 export const ABANDONED: Problem = {

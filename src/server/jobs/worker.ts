@@ -21,7 +21,7 @@ export class Worker {
   private readonly alarm = new Alarm();
   private readonly held = new Map<string, HeldJob>();
   private readonly active = new Map<HeldJob, { lane: Lane; done: Promise<void> }>();
-  private readonly trials = new Trials();
+  private readonly trials: Trials;
   private readonly limits: Record<Lane, number>;
   private open: OpenJob[] = [];
   /** Entries of the last listing that another worker has taken since, or that this one has closed. */
@@ -35,6 +35,7 @@ export class Worker {
     private readonly isBrokerUp: () => boolean,
   ) {
     const { store, settings } = platform;
+    this.trials = new Trials(platform.log);
     this.heartbeat = new Heartbeat(store, settings.leaseMs);
     this.limits = { short: settings.jobsAtOnce, endless: settings.endlessJobsAtOnce, ...OTHERS_AT_ONCE };
   }

@@ -6,9 +6,10 @@ import { targetsFor } from "../../publish/replay.js";
 import { section } from "../../schema/config/building-blocks.js";
 import type { Config } from "../../schema/config/config.js";
 import { Accepted, Run } from "../../schema/rest/pipelines.js";
-import { emptyTally } from "../../schema/stored/receipt.js";
-import { runWithId } from "../../storage/log/pipeline-state.js";
+import { addCounts, emptyTally, noCounts } from "../../schema/stored/receipt.js";
+import { currentRun, runWithId } from "../../storage/log/pipeline-state.js";
 import { history, receiptOf } from "../../storage/log/receipts.js";
+import { storedSummary } from "../../storage/log/summary.js";
 import { mayUse } from "../auth.js";
 import {
   type Job,
@@ -212,7 +213,14 @@ async function runOf({ pipeline, run_id, correlation_id }: Job, { store, logs }:
   const { state } = await logs.current(pipeline);
   const open = runWithId(state, run_id);
   if (state.lastReceipt?.run_id === run_id) return state.lastReceipt;
-  if (open) return { pipeline, run_id, correlation_id, state: "running", started_at: open.started_at, ...open.tally };
+  if (open) {
+    const { head } = state;
+    const tally = structuredClone(open.tally);
+    const summary = open.advanced && open === currentRun(state) ? await storedSummary(store, pipeline) : undefined;
+    const skipped = summary?.entry === head ? (summary.idle?.skipped ?? 0) : 0;
+    addCounts(tally.counts, { ...noCounts(), read: skipped, skipped });
+    return { pipeline, run_id, correlation_id, state: "running", started_at: open.started_at, ...tally };
+  }
   // Look for the receipt again: since the first lookup, this run and a later one may both have finished.
   return (
     (await receiptOf(store, pipeline, run_id)) ?? { pipeline, run_id, correlation_id, state: "queued", ...emptyTally() }

@@ -81,7 +81,7 @@ export interface PipelineState {
   sources: SourceIndex;
   streamFiles: PagedIndex<HarvestedFile>;
   streamRejects: PagedIndex<StreamRejects>;
-  /** The latest commits that had changes. */
+  /** The latest commits for which records were read. */
   volume: CommitVolume[];
   /** The latest receipts that are in no bundle. */
   receipts: Receipt[];
@@ -224,7 +224,7 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
     if (change.feed) addToStream(state, change);
     else state.sources.set(change.source, state.head, removedKeysOf(change));
   }
-  if (changes.length > 0) addVolume(state, entry);
+  if (changes.some(({ counts }) => counts.read > 0)) addVolume(state, entry);
   if (!advance) return;
   const feed = feedOf(state);
   feed.position = { ...feed.position, ...advance.position };

@@ -9,7 +9,7 @@ const MAX_RUNS_CARRIED = 20;
 
 /** What a run knows from the run before it, if that was in this process and no other came between. */
 export interface Carried {
-  /** How many runs in a row have handed this on. 0 means that nothing is known. */
+  /** How many runs in a row have handed this on. */
   runs: number;
   /** The digest of the last run's config, as it is stored. */
   config?: string;
@@ -24,6 +24,11 @@ interface Warm {
 }
 
 const byStore = new WeakMap<ObjectStore, Map<string, Warm>>();
+
+/** What a run knows by the number of its claim alone. */
+export function coldStart(claim: number): Carried {
+  return claim === 1 ? { runs: 0, hasNoTargets: true, delivered: 0 } : { runs: 0 };
+}
 
 /** Keeps the log of a job that has finished cleanly, so that the pipeline's next job need not read it again. */
 export function keepWarm(log: CommitLog, carried: Carried): void {

@@ -21,7 +21,7 @@ import { currentRun, type OpenRun, type PipelineState, runWithId } from "./pipel
 import { fileReceipt, isFiled } from "./receipts.js";
 import { loadSources, loadSourcesSince } from "./stored-files.js";
 import { storedSummary, SummaryWriter } from "./summary.js";
-import { type Carried, keepWarm, takeWarm } from "./warm-logs.js";
+import { type Carried, coldStart, keepWarm, takeWarm } from "./warm-logs.js";
 
 const REQUESTS_AT_ONCE = 8;
 /** The stores that have been readied for jobs. A worker keeps its store open. */
@@ -99,7 +99,7 @@ export class Writer {
       };
       if (!(await log.append(claim))) continue;
       claimant.onPublished?.(state.head, claim);
-      return new Writer(log, claimant, log === warm?.log ? warm.carried : { runs: 0 });
+      return new Writer(log, claimant, log === warm?.log ? warm.carried : coldStart(state.head));
     }
   }
 
@@ -128,7 +128,7 @@ export class Writer {
     await (newSince === undefined ? loadSources(log) : loadSourcesSince(log, newSince));
     await this.each(this.state.unapplied?.staged ?? [], ({ key }) => store.abortPromotions(key));
     await this.publish();
-    if (this.carried.runs === 0) await this.sweep((claim) => claim < this.run.number);
+    if (this.carried.runs === 0 && this.run.number > 1) await this.sweep((claim) => claim < this.run.number);
     await this.fileLastReceipt();
     this.steady = true;
   }

@@ -114,6 +114,16 @@ test("polls that bring nothing leave no object, and their records are still coun
   expect((await verify(world.store, world.id)).problems).toEqual([]);
 });
 
+test("an empty reply replaces the records once, and not at every poll", async () => {
+  const world = await apiWorld((_, n) => (n === 1 ? rows(1) : []));
+  const receipt = await world.run(
+    { mode: "polling", end_date: "2026-06-01T00:20:00Z" },
+    { output: { mode: "replace" } },
+  );
+  expect(receipt.files.map(({ records }) => records)).toEqual([1, 0]);
+  expect((await world.log()).map(({ type }) => type)).toEqual(["claim", "commit", "commit", "finish"]);
+});
+
 test("after a kill, the window goes on from the last empty poll", async () => {
   let isDead = false;
   const world = await apiWorld((_, n) => ((isDead = n === 6), n === 1 ? rows(1) : []));
