@@ -16,7 +16,7 @@ async function quorumWorld() {
   const outage = { refuses: undefined, refused: 0 };
   const store = await httpProxy(serverSettings.HARVESTER_MINIO_URL, ({ method, url }) => {
     if (!outage.refuses?.test(`${method} ${url}`)) return undefined;
-    if (method === "PUT" && /deliver|queue/.test(url)) outage.refused++;
+    if (/\/(deliveries|pipelines|queue)\/[^/]/.test(url)) outage.refused++;
     // A refusal fails at once, as an outage does after its retries.
     return "403";
   });

@@ -7,7 +7,7 @@ import { CommitLog } from "../../../src/storage/log/commit-log.js";
 import { filesAfter } from "../../../src/storage/log/stored-files.js";
 import { apiWorld, rows } from "../../support/api.js";
 import { gatedStore } from "../../support/faults.js";
-import { codes, hoursLater, newWorld } from "../../support/world.js";
+import { codes, fakeClock, hoursLater, newWorld } from "../../support/world.js";
 
 const pagesOf = async (world) => (await world.store.list(`state/${world.id}/index/`)).map(({ key }) => key);
 
@@ -33,7 +33,8 @@ async function manyUploads() {
   const world = await newWorld();
   const names = Array.from({ length: 600 }, (_, n) => `${String(n).padStart(3, "0")}.csv`);
   await Promise.all(names.map((name, n) => world.upload(name, `n\n${n}\n`)));
-  await world.run();
+  // With a clock that stands still, 200 files share each commit.
+  await world.run({}, { clock: fakeClock() });
   // These runs take the log past a checkpoint.
   await world.run();
   await world.run();
