@@ -85,6 +85,8 @@ export class Pipelines {
   }
 
   async put(config: Config, earlier: StoredPipeline | undefined, correlation_id?: string): Promise<StoredPipeline> {
+    // A backend may send the same config with every job. Only scheduled runs use the stored correlation id.
+    if (earlier && !config.schedule && digest(earlier.config) === digest(config)) return earlier;
     const updated_at = new Date().toISOString();
     const isSame = earlier !== undefined && digest(earlier.config) === digest(config);
     const revision = isSame ? earlier.revision : randomUUID();

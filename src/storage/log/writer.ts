@@ -22,7 +22,7 @@ import { currentRun, type OpenRun, type PipelineState, runWithId } from "./pipel
 import { fileReceipt, isFiled } from "./receipts.js";
 import { loadSources, loadSourcesSince } from "./stored-files.js";
 import { storedSummary, SummaryWriter } from "./summary.js";
-import { type Carried, keepWarm, takeWarm } from "./warm-logs.js";
+import { type Carried, coldStart, keepWarm, takeWarm } from "./warm-logs.js";
 
 const REQUESTS_AT_ONCE = 8;
 /** A job that takes less than this from its receipt to its end does not look for a purge or an erase in between. */
@@ -115,7 +115,7 @@ export class Writer {
       };
       if (!(await log.append(claim))) continue;
       claimant.onPublished?.(state.head, claim);
-      return new Writer(log, claimant, log === warm?.log ? warm.carried : { runs: 0 });
+      return new Writer(log, claimant, log === warm?.log ? warm.carried : coldStart(state.head));
     }
   }
 
@@ -145,7 +145,7 @@ export class Writer {
     await (newSince === undefined ? loadSources(log) : loadSourcesSince(log, newSince));
     await this.each(this.state.unapplied?.staged ?? [], ({ key }) => store.abortPromotions(key));
     await this.publish();
-    if (this.carried.runs === 0) await this.sweep((claim) => claim < this.run.number);
+    if (this.carried.runs === 0 && this.run.number > 1) await this.sweep((claim) => claim < this.run.number);
     await this.fileLastReceipt();
     if (isMigrated) await log.checkpointIfDue();
     this.steady = true;

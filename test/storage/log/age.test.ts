@@ -7,7 +7,7 @@ import { CommitLog } from "../../../src/storage/log/commit-log.js";
 import { filesAfter } from "../../../src/storage/log/stored-files.js";
 import { apiWorld, rows } from "../../support/api.js";
 import { gatedStore } from "../../support/faults.js";
-import { codes, hoursLater, newWorld } from "../../support/world.js";
+import { codes, fakeClock, hoursLater, newWorld } from "../../support/world.js";
 
 const pagesOf = async (world) => (await world.store.list(`state/${world.id}/index/`)).map(({ key }) => key);
 
@@ -33,7 +33,8 @@ async function manyUploads() {
   const world = await newWorld();
   const names = Array.from({ length: 600 }, (_, n) => `${String(n).padStart(3, "0")}.csv`);
   await Promise.all(names.map((name, n) => world.upload(name, `n\n${n}\n`)));
-  await world.run();
+  // With a clock that stands still, 200 files share each commit.
+  await world.run({}, { clock: fakeClock() });
   // These runs take the log past a checkpoint.
   await world.run();
   await world.run();
@@ -112,6 +113,16 @@ test("polls that bring nothing leave no object, and their records are still coun
   expect((await world.store.list("")).length).toBeLessThan(15);
   expect((await CommitLog.open(world.store, world.id)).state.lifetime).toMatchObject(receipt.counts);
   expect((await verify(world.store, world.id)).problems).toEqual([]);
+});
+
+test("an empty reply replaces the records once, and not at every poll", async () => {
+  const world = await apiWorld((_, n) => (n === 1 ? rows(1) : []));
+  const receipt = await world.run(
+    { mode: "polling", end_date: "2026-06-01T00:20:00Z" },
+    { output: { mode: "replace" } },
+  );
+  expect(receipt.files.map(({ records }) => records)).toEqual([1, 0]);
+  expect((await world.log()).map(({ type }) => type)).toEqual(["claim", "commit", "commit", "finish"]);
 });
 
 test("after a kill, the window goes on from the last empty poll", async () => {
