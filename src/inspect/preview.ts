@@ -8,11 +8,16 @@ import type { Failure, PollEnd, SourceFile } from "../handlers/handler.js";
 import { handlerOf } from "../handlers/registry.js";
 import { type Problem, StoreError, toProblem, UsageError } from "../lib/problem.js";
 import { PLAIN_LINES } from "../outputs/output.js";
+import { outputFingerprint } from "../run/fingerprint.js";
 import { inferredUnder, newReadContext } from "../run/new-read-context.js";
 import { PartWriter } from "../run/part-writer.js";
 import { type Config, neverFailsWhole, readOptionsOf } from "../schema/config/config.js";
 import type { Staged } from "../schema/stored/log.js";
 import type { InferredSchema } from "../schema/stored/inferred-schema.js";
+import type { Notice } from "../schema/stored/receipt.js";
+import { loadErasures } from "../steps/erased/erasure-list.js";
+import { guarded } from "../steps/erased/guard.js";
+import { maskRemark } from "../steps/erased/masking.js";
 import { openSteps } from "../steps/with-steps.js";
 import { CommitLog } from "../storage/log/commit-log.js";
 
@@ -49,12 +54,16 @@ export async function preview(config: Config, options: PreviewOptions): Promise<
       "Its files are stored as they are.",
     );
   }
-  let inferred = options.inferred ?? inferredUnder(config, (await CommitLog.open(store, config.id)).state);
-  const { steps, httpSession, close } = await openSteps(config, options);
-  const redacted = <T extends { message: string }>(told: T): T => ({
-    ...told,
-    message: httpSession?.secrets.redact(told.message) ?? told.message,
-  });
+  const log = options.inferred ? undefined : await CommitLog.open(store, config.id);
+  let inferred = options.inferred ?? inferredUnder(config, log!.state);
+  const fact = log?.state.facts.erasures;
+  const erasures = fact && (await loadErasures(log, fact, settings));
+  const { steps: allSteps, httpSession, close } = await openSteps(config, options);
+  const steps = erasures ? guarded(allSteps, erasures, config, outputFingerprint(config)) : allSteps;
+  const redacted = <T extends Notice>(told: T): T => {
+    const remark = { ...told, message: httpSession?.secrets.redact(told.message) ?? told.message };
+    return erasures ? maskRemark(remark, erasures.values) : remark;
+  };
   let hasEnough = false;
   async function* shown(blocks: AsyncIterable<Block>, source: string): AsyncGenerator<Block> {
     for await (const block of blocks) {

@@ -7,6 +7,7 @@ import type { Config } from "../schema/config/config.js";
 import { nameOfTarget, type Target } from "../schema/config/publish.js";
 import { LIST_LIMIT } from "../schema/stored/receipt.js";
 import { loadErasures } from "../steps/erased/erasure-list.js";
+import { maskRemark } from "../steps/erased/masking.js";
 import { requireEntry } from "../storage/log/commit-log.js";
 import type { PipelineState } from "../storage/log/pipeline-state.js";
 import type { ObjectStore } from "../storage/stores/store.js";
@@ -78,7 +79,7 @@ export async function replay(
     } finally {
       await publisher.close();
     }
-    return result;
+    return erasures ? { ...result, errors: result.errors.map((error) => maskRemark(error, erasures.values)) } : result;
   }
   const results = await Promise.all(publishers.map(replayTo));
   if (replaced.size > 0)

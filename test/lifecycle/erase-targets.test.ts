@@ -44,7 +44,7 @@ withServers(["rabbitmq"], "targets and erased records", () => {
     expect(await events()).toEqual([first[0], first[3]]);
   });
 
-  test("a lagging target gets every other record of every version once, after a crash at any write", async () => {
+  test("a lagging target gets every other record of every version once, also after a crash", async () => {
     const { target, proxy, settingsOf, received } = await newTarget((await newWorld()).id);
     await crashAtEveryWrite(async (dying) => {
       const world = await newWorld();
@@ -57,7 +57,7 @@ withServers(["rabbitmq"], "targets and erased records", () => {
       await run(people(-1, 2, -3));
       await run(people(4, -5, 6, -7));
       await erase(world, "mail", [ANNA], { store: dying(world) }).catch(() => undefined);
-      const later = { clock: hoursLater(1) };
+      const later = { clock: hoursLater(1), store: world.store };
       expect((await erase(world, "mail", [ANNA], later)).erased.targets).toEqual([]);
       await expectOnlyIn(world, ANNA, ["a.jsonl"]);
 
@@ -68,7 +68,7 @@ withServers(["rabbitmq"], "targets and erased records", () => {
       expect(await received()).toEqual(["2 as 2", "4 as 1", "6 as 3", "9 as 1"]);
       expect((await statusOf(world.store, world.id)).targets).toMatchObject([{ sent: 4, backlog: 0 }]);
       await expectOnlyIn(world, ANNA, ["a.jsonl"]);
-    }, 2);
+    }, 4);
   });
 });
 

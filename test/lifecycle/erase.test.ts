@@ -1,7 +1,9 @@
 import { existsSync } from "node:fs";
 import { gzipSync } from "node:zlib";
+import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
 import { readSettings } from "../../src/index.js";
+import { sampleOf } from "../../src/inspect/sample.js";
 import { retryRejects } from "../../src/pipeline/retry.js";
 import { CommitLog } from "../../src/storage/log/commit-log.js";
 import { apiWorld } from "../support/api.js";
@@ -17,6 +19,7 @@ import {
 } from "../support/erasing.js";
 import { tableWorld } from "../support/events.js";
 import { crashAtEveryWrite, gatedStore } from "../support/faults.js";
+import { topicWorld } from "../support/kafka.js";
 import { codes, hoursLater, newWorld, onBothStores, withServers } from "../support/world.js";
 
 const PEOPLE = `id,mail,city\n1,bob@example.org,Rome\n2,${ANNA},Oslo\n3,jo.${ANNA.replace("org", "net")},Bern\n`;
@@ -83,8 +86,8 @@ test("a dry run counts the same, and stores nothing, not even a key", async () =
 test("parts keep their order through two erases, and only those with a value are rewritten", async () => {
   const world = await newWorld();
   const ids = Array.from({ length: 60 }, (_, i) => i + 1);
-  await world.uploadLarge("a.csv", `id,text\n${ids.map((id) => `${id},${"x".repeat(50_000)}\n`).join("")}`);
-  await world.run({ source: { type: "very-large-file" }, output: { part_size: "1MB" } });
+  await world.uploadLarge("a.csv", `id,text\n${ids.map((id) => `${id},${"x".repeat(50)}\n`).join("")}`);
+  await world.run({ source: { type: "very-large-file" }, output: { part_size: "1KB" } });
   const before = Object.keys(await world.harvest());
   await erase(world, "id", ["2", "59"]);
   expect((await erase(world, "id", ["3", "2"])).erased).toMatchObject({ records: 1, uploads: ["a.csv"] });
@@ -133,6 +136,28 @@ test.each([
   expect(records.map(({ id }) => id)).toEqual([1, 3]);
   if (after.fields) expect(Object.keys(records[0])).toEqual(after.fields);
   await expectOnlyIn(world, ANNA, ["day=1/a.csv"]);
+});
+
+test("nor does it return from a Parquet file without the column, or in a preview", async () => {
+  const world = await newWorld();
+  const columnData = [
+    { name: "id", data: [1, 2], type: "INT32" },
+    { name: "mail", data: [ANNA, "bob@example.org"], type: "STRING" },
+  ];
+  await world.upload("a.parquet", Buffer.from(parquetWriteBuffer({ columnData })));
+  await world.run({ source: { format: "parquet" } });
+  expect((await erase(world, "mail", [ANNA])).erased.uploads).toEqual(["a.parquet"]);
+  const edit = { source: { format: "parquet" }, fields: ["id"] };
+  const { settings, store } = world;
+  const sample = await sampleOf(world.config(edit), {
+    settings,
+    store,
+    signal: new AbortController().signal,
+    limit: 9,
+  });
+  expect(sample.records.map(({ text }) => text)).toEqual(['{"id":2}']);
+  await world.run(edit);
+  expect(await storedRecords(world)).toEqual([{ id: 2 }]);
 });
 
 test("a source's field that only shares the stored field's name is not taken for it", async () => {
@@ -252,6 +277,22 @@ withServers(["postgres"], "erasing from a table", () => {
     await world.sql("UPDATE t SET at = now() WHERE id = 2");
     expect((await run()).counts).toMatchObject({ read: 1, skipped: 1 });
     expect(await world.ids()).toEqual([1, 3]);
+    await expectOnlyIn(world, ANNA, []);
+  });
+});
+
+withServers(["kafka"], "erasing from a topic", () => {
+  test("by the message's key takes its records, its tombstones and the messages that were rejected", async () => {
+    const world = await topicWorld();
+    const messages = [`${ANNA}|{"n":1}`, 'bob|{"n":2}', `${ANNA}|not JSON`, `${ANNA}|`, "bob|"];
+    const round = async () => {
+      await world.produce(messages, "-K", "|", "-Z");
+      return world.run({}, { transform: '{"n": n, "_kafka": _kafka}' });
+    };
+    await round();
+    expect((await erase(world, "_kafka.key", [ANNA])).erased).toMatchObject({ records: 2, rejects: 1 });
+    expect((await round()).counts).toEqual({ read: 5, written: 2, rejected: 0, skipped: 3 });
+    expect((await world.records()).map(({ _kafka }) => _kafka.offset)).toEqual([1, 4, 6, 9]);
     await expectOnlyIn(world, ANNA, []);
   });
 });

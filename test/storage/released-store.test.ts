@@ -9,6 +9,7 @@ import { runPipeline } from "../../src/index.js";
 import { verify } from "../../src/inspect/verify.js";
 import { currentRecords } from "../../src/outputs/read-stored.js";
 import { apiServer, reply } from "../support/api.js";
+import { erase, keysHolding } from "../support/erasing.js";
 import { harvester } from "../support/cli.js";
 import { tableWorld } from "../support/events.js";
 import { topicWorld } from "../support/kafka.js";
@@ -43,6 +44,26 @@ onBothStores("a store of format 1", (kind) => {
     const cli = async (...args) => (await harvester(args, world.env)).stdout.trim();
     return { ...world, cli, run: (config) => runPipeline(config, { settings: world.settings }) };
   }
+
+  test("can have values erased from its records, rejects and position", async () => {
+    const world = await storedWorld();
+    const { store, run } = world;
+    expect((await erase({ ...world, id: "files" }, "meter", ["007", "009"])).erased).toMatchObject({
+      records: 1,
+      rejects: 1,
+      uploads: ["a.csv"],
+    });
+    expect(await keysHolding(world, "009,3 kWh")).toEqual(["upload/files/a.csv"]);
+    expect(await linesOf(store, "files")).toEqual([RECORDS.files[1]]);
+
+    expect((await erase({ ...world, id: "api" }, "at", ["7"])).erased.records).toBe(1);
+    const api = await apiServer(() => reply(200, `[${RECORDS.api[1]},{"id":2,"at":8}]`));
+    const source = { type: "api", url: api.url, incremental: { cursor_path: "at", param: "since" } };
+    await run({ id: "api", key: ["id"], source });
+    expect(api.requests[0].query.since).toBe("7");
+    expect(await linesOf(store, "api")).toEqual([RECORDS.api[0], '{"id":2,"at":8}']);
+    for (const id of ["files", "api"]) expect((await verify(store, id)).problems).toEqual([]);
+  });
 
   test("has all of its records, and its pipelines go on from where they were", async () => {
     const { cli, run, store } = await storedWorld();

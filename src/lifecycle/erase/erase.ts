@@ -38,7 +38,7 @@ export const erase: OperationSpec<Erase> = {
     const fact = log.state.facts.erasures;
     await checkErasable(operation, log, config, fact && (await loadErasures(log, fact, settings)));
     const latest = erasedFieldOf(operation, config, DRY_RUN_KEY);
-    const erasures = new Erasures({ fields: [latest], latest }, DRY_RUN_KEY);
+    const erasures = new Erasures({ fields: [latest], latest }, DRY_RUN_KEY, operation.values);
 
     const { holders, others } = await findHolders(log, erasures, signal);
     const files = holders.flatMap((holder) => holder.files);
@@ -69,7 +69,7 @@ export const erase: OperationSpec<Erase> = {
     const releases = [...state.pending.keys()];
     await batch.commitAlone({ facts: { erasures: { list: name, commit: batch.number, unfinished: {} } }, releases });
     await applyErasures(session);
-    await finishErase(session, config);
+    await finishErase(session, config, operation.values);
   },
 };
 

@@ -22,10 +22,10 @@ const HOLDERS_A_COMMIT = 200;
 const NOTHING: Erased = { records: 0, rejects: 0, uploads: [], targets: [] };
 
 /** Does all that follows an erase's first commit. It looks at what is stored now, so after a crash it does the rest. */
-export async function finishErase(session: Session, config: Config | undefined): Promise<void> {
+export async function finishErase(session: Session, config?: Config, values?: string[]): Promise<void> {
   const { store, writer, signal, batch } = session;
   const { log, state } = writer;
-  const erasures = session.erasures!.latest();
+  const erasures = session.erasures!.latest(values);
   const { list, commit: began } = state.facts.erasures!;
   await writer.discardLeftovers();
   await removeOlderLists(session, list);

@@ -33,7 +33,7 @@ export async function resumeErasures(session: Session): Promise<void> {
   await scrubTargetPositions(log, session.erasures!);
   if (!state.facts.erasures!.unfinished) return;
   const { finishErase } = await import("./finish.js");
-  await finishErase(session, undefined).catch((error: unknown) => {
+  await finishErase(session).catch((error: unknown) => {
     // A damaged file holds the erase up, and `remove` is the way to be rid of that file.
     if (codeOf(error) !== "FILE_DIFFERS" || session.writer.run.claim.operation !== "remove") throw error;
   });

@@ -77,7 +77,7 @@ export const SETTINGS = {
   HARVESTER_OIDC_CONSOLE_AUDIENCE:
     "The `audience` parameter that the console sends when it signs people in, for an issuer such as Auth0. Default: none.",
   HARVESTER_ENCRYPTION_KEY:
-    "What stored credentials are encrypted under. To change it, give `NEW,OLD` for one start. Default: the S3 secret key, or a file beside a folder store.",
+    "What stored credentials and the digests of erased values are encrypted under. To change it, give `NEW,OLD` for one start. Default: the S3 secret key, or a file beside a folder store.",
   HARVESTER_JOBS:
     "How many jobs a worker runs at once, beside endless ones. With `0`, a server runs no job at all. Default: `4`.",
   HARVESTER_ENDLESS_JOBS: "How many polling and Kafka pipelines a worker runs at once. Default: `100`.",

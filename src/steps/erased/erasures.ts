@@ -28,13 +28,15 @@ export class Erasures {
   readonly values: ValueSet;
   readonly fields: SoughtField[];
 
+  /** `plain` are all the values themselves, if they are at hand. */
   constructor(
     readonly list: ErasureList,
     private readonly key: DataKey,
+    plain?: string[],
   ) {
     const digestOf: DigestOf = (text) => key.digest(text);
     const all = list.fields.flatMap(({ values }) => values);
-    this.values = new ValueSet(all, digestOf);
+    this.values = new ValueSet(all, digestOf, plain);
     this.fields = list.fields.map((erased) => {
       const values = new ValueSet(erased.values, digestOf);
       return { ...erased, values, finder: new FieldFinder(erased.field, values) };
@@ -42,9 +44,9 @@ export class Erasures {
   }
 
   /** Only the values of the latest erase. */
-  latest(): Erasures {
+  latest(plain?: string[]): Erasures {
     const { latest } = this.list;
-    return new Erasures({ fields: [latest], latest }, this.key);
+    return new Erasures({ fields: [latest], latest }, this.key, plain);
   }
 
   /** Where the erased records start, among stored JSON Lines. */
@@ -57,7 +59,7 @@ export class Erasures {
     const { raw, raw_base64, metadata, table } = reject;
     const texts = raw_base64 === undefined ? [raw] : [raw, ...textsOf(Buffer.from(raw_base64, "base64"))];
     // A message's metadata is mostly numbers, which say nothing about its record.
-    const metadataTexts = metadata?.match(/"(?:[^"\\]|\\.)*"(?!:)/g) ?? [];
+    const metadataTexts = metadata?.match(/"(?:[^"\\]|\\.)*":?/g)?.filter((text) => !text.endsWith(":")) ?? [];
     const isErased = (field: SoughtField): boolean =>
       metadataTexts.some((text) => field.values.isIn(text)) || texts.some((text) => isAbout(text, field));
     if (this.fields.some(isErased)) return undefined;

@@ -13,9 +13,9 @@ export function* readingsOf(text: string): Generator<string> {
   // A message quotes a row of JSON by escaping it once more.
   for (let depth = 0; depth <= 2; depth++) {
     yield reading;
-    if (/[^:,[{]""/.test(reading)) yield reading.replaceAll('""', '"');
-    if (/&#?\w+;/.test(reading)) yield decodeXML(reading);
-    if (/%[0-9a-f]{2}/i.test(reading)) yield unescapeUrl(reading);
+    if (reading.includes('""')) yield reading.replaceAll('""', '"');
+    if (reading.includes("&") && /&#?\w+;/.test(reading)) yield decodeXML(reading);
+    if (reading.includes("%") && /%[0-9a-f]{2}/i.test(reading)) yield unescapeUrl(reading);
     const unescaped = unescapeJson(reading);
     if (unescaped === reading) return;
     reading = unescaped;

@@ -14,6 +14,8 @@ export const LONG_VALUE = 8;
 
 const MULTIPLIER = 0x01000193;
 const FILTER_BITS = 20;
+/** For more values, one search for each takes longer than one pass for all. */
+const MAX_SOUGHT_PLAIN = 16;
 
 export function valueDigestOf(value: string, digestOf: DigestOf): ValueDigest {
   return [digestOf(value), value.length, hintOf(value)];
@@ -39,9 +41,11 @@ export class ValueSet {
   /** The values' lengths, ascending, each with `MULTIPLIER` to that power. */
   private readonly lengths: { length: number; power: number }[];
 
+  /** `plain` are the values themselves. While an erase has them, it can pass over most text far sooner. */
   constructor(
     values: ValueDigest[],
     private readonly digestOf: DigestOf,
+    private readonly plain?: string[],
   ) {
     this.digests = new Set(values.map(([digest]) => digest));
     this.hints = new Set(values.map(([, , hint]) => hint));
@@ -71,7 +75,9 @@ export class ValueSet {
   spansIn(text: string, minLength = 1): Span[] {
     const lengths = this.lengths.filter(({ length }) => length >= minLength && length <= text.length);
     const spans: Span[] = [];
-    if (lengths.length === 0) return spans;
+    const { plain } = this;
+    const isAbsent = plain && plain.length <= MAX_SOUGHT_PLAIN && !plain.some((value) => text.includes(value));
+    if (lengths.length === 0 || isAbsent) return spans;
     // The hashes of the latest prefixes, in a ring that is longer than any value.
     const ring = new Int32Array(2 ** (32 - Math.clz32(lengths.at(-1)!.length)));
     const mask = ring.length - 1;
