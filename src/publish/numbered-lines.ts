@@ -21,7 +21,10 @@ export async function* numberedLinesOf(
   bytes: AsyncIterable<Buffer> = checkedBytes(log.store, file),
 ): AsyncGenerator<Buffer> {
   const blocks = decodeOutput(bytes, file);
-  if (!file.original) return yield* blocks;
+  if (!file.original) {
+    yield* blocks;
+    return;
+  }
   const { ranges } = await originalOf(log, file);
   let number = 0;
   let range = 0;

@@ -37,7 +37,10 @@ export async function scrubKeptFiles(
 }
 
 async function* keptLines(log: CommitLog, object: ObjectInfo, commit: number): AsyncGenerator<Buffer> {
-  if (object.key.endsWith(NUMBERED)) return yield* wholeLines(log.store.read(object));
+  if (object.key.endsWith(NUMBERED)) {
+    yield* wholeLines(log.store.read(object));
+    return;
+  }
   const file = filesAddedBy(await log.entry(commit)).find(({ sha256 }) => object.key.endsWith(sha256));
   if (file) yield* decodeOutput(log.store.read(object), file);
 }
