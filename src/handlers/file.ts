@@ -25,8 +25,14 @@ export interface Inbox {
 const HELD_BYTES = MIB;
 const HASHED_BYTES = 64 * MIB;
 
-export function inboxOf({ id, source }: Config, store: ObjectStore): Inbox {
-  const bucket = specOf(source).uploadBucket?.(source, id, store.s3?.bucketPrefix);
+/** The bucket that users upload to, if that is not the store. */
+export function uploadBucketOf({ id, source }: Config, { s3 }: ObjectStore): string | undefined {
+  return s3 && specOf(source).uploadBucket?.(source, id, s3.bucketPrefix);
+}
+
+export function inboxOf(config: Config, store: ObjectStore): Inbox {
+  const { id } = config;
+  const bucket = uploadBucketOf(config, store);
   const own = bucket === undefined ? undefined : store.bucket(bucket);
   if (own && bucket === store.s3?.bucket) {
     throw new HarvesterError(

@@ -9,7 +9,7 @@ import { DEFAULT_INTERVAL } from "../schema/sources/shared-rules.js";
  */
 export async function* ticks(
   { interval = DEFAULT_INTERVAL, end_date }: { interval?: string; end_date?: string },
-  { clock, signal, notify }: Context,
+  { clock, signal, notify, upkeep }: Context,
   ifTooLate: string,
 ): AsyncGenerator<void> {
   const intervalMs = millisecondsOf(interval);
@@ -19,6 +19,7 @@ export async function* ticks(
     notify({ code: "END_DATE_PASSED", message: `source.end_date, ${end_date}, has passed, so ${ifTooLate}.` });
   for (let turn = 0; start + turn * intervalMs < endTime;) {
     await sleepUntil(clock, start + turn * intervalMs, signal);
+    await upkeep?.runIfDue();
     yield;
     turn = Math.max(turn + 1, Math.ceil((clock.now().getTime() - start) / intervalMs));
   }

@@ -7,10 +7,9 @@ import type { Waiting } from "../schema/stored/events.js";
 import type { Health } from "../schema/stored/health.js";
 import type { Receipt } from "../schema/stored/receipt.js";
 import type { Summary, TargetStatus } from "../schema/stored/summary.js";
-import { keys } from "../storage/keys.js";
-import type { CommitLog } from "../storage/log/commit-log.js";
+import { CommitLog } from "../storage/log/commit-log.js";
 import { leaseOf } from "../storage/log/lease.js";
-import { currentRun } from "../storage/log/pipeline-state.js";
+import { currentRun, hasRun } from "../storage/log/pipeline-state.js";
 import { storedSummary, summaryOf } from "../storage/log/summary.js";
 import { targetPositions } from "../storage/log/target-positions.js";
 import { unclaimedFailureOf } from "../storage/log/unclaimed-failure.js";
@@ -43,7 +42,7 @@ export async function idsWithState(store: ObjectStore): Promise<string[]> {
 }
 
 export async function pipelineIds(store: ObjectStore): Promise<string[]> {
-  const ifRun = async (id: string): Promise<string[]> => ((await store.stat(keys.entry(id, 1))) ? [id] : []);
+  const ifRun = async (id: string): Promise<string[]> => (hasRun((await CommitLog.open(store, id)).state) ? [id] : []);
   return (await pMap(await idsWithState(store), ifRun, { concurrency: 16 })).flat();
 }
 

@@ -1,3 +1,4 @@
+import { HarvesterError } from "../lib/problem.js";
 import { runSession, type Session, type SessionOptions } from "../run/session.js";
 import type { Receipt } from "../schema/stored/receipt.js";
 
@@ -8,10 +9,22 @@ export function managedSession(
   work: (session: Session) => Promise<void>,
 ): Promise<Receipt> {
   return runSession(id, options, async (session) => {
-    session.writer.onOvertaken.push(async (now) => (await import("./erase/session.js")).tidyAfterErase(now, session));
+    const { writer } = session;
+    writer.onOvertaken.push(async (now) => (await import("./erase/session.js")).tidyAfterErase(now, session));
+    writer.onOvertaken.push(async (now) => (await import("./purge/overtaken.js")).undoAfterPurge(session, now));
+    if (writer.state.facts.purging) {
+      // Only a run that someone has just started begins a new life. Any other was meant for the pipeline that is gone.
+      const isVacant = writer.run.claim.job !== undefined || options.operation !== undefined;
+      await (await import("./purge/purge.js")).finishPurge(session, { isVacant });
+      if (options.operation === "purge") return;
+      if (isVacant)
+        throw new HarvesterError("PIPELINE_PURGED", `${id} has been purged`, "Store a config to start anew.");
+    }
     // A purge needs no key, and takes the erasures away too.
-    if (session.writer.state.facts.erasures && options.operation !== "purge" && !session.writer.state.facts.purging)
+    if (writer.state.facts.erasures && options.operation !== "purge")
       await (await import("./erase/session.js")).resumeErasures(session);
+    if (writer.state.facts.removing && options.operation !== "purge")
+      await (await import("./remove/remove.js")).finishRemoval(session);
     await work(session);
   });
 }

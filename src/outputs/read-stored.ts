@@ -8,6 +8,7 @@ import type { StoredFile } from "../schema/stored/receipt.js";
 import type { StoredReject } from "../schema/stored/reject.js";
 import { CommitLog } from "../storage/log/commit-log.js";
 import { liveRun } from "../storage/log/lease.js";
+import { hasRun } from "../storage/log/pipeline-state.js";
 import { dataFilesOf, loadSources, streamRejectsOf } from "../storage/log/stored-files.js";
 import { decodeRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/stores/store.js";
@@ -17,7 +18,7 @@ import { decodeOutput, wholeLines } from "./output.js";
 
 export async function openExisting(store: ObjectStore, id: string): Promise<CommitLog> {
   const log = await CommitLog.open(store, id);
-  if (log.state.head > 0) return log;
+  if (hasRun(log.state)) return log;
   const hint = "`harvester status` lists the pipelines. Check HARVESTER_STORE if it is not among them.";
   throw new HarvesterError("PIPELINE_UNKNOWN", `No pipeline ${id} has run in ${store.location}`, hint);
 }
@@ -48,7 +49,7 @@ export async function* checkedBytes(store: ObjectStore, { key, bytes, sha256 }: 
     new HarvesterError(
       "FILE_DIFFERS",
       `${key} ${how}`,
-      "If a run was replacing it, try again. Otherwise restore it from a backup.",
+      "If a run was replacing it, try again. Otherwise restore it from a backup, or give it up with `harvester remove ID KEY`.",
     );
   const object = await store.stat(key);
   if (!object) throw differs("is missing");

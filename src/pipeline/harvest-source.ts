@@ -1,6 +1,6 @@
 import pMap from "p-map";
 import type { DocumentWork } from "../documents/sync/document-work.js";
-import { inboxOf } from "../handlers/file.js";
+import { type Inbox, inboxOf } from "../handlers/file.js";
 import type { Handler } from "../handlers/handler.js";
 import { handlerOf } from "../handlers/registry.js";
 import { type ConversionTask, type Converted, convertLocally } from "../run/conversion.js";
@@ -12,6 +12,7 @@ import { type Config, httpCallOf, isEndless } from "../schema/config/config.js";
 import { specOf } from "../schema/sources/registry.js";
 import { withSteps } from "../steps/with-steps.js";
 import { keys } from "../storage/keys.js";
+import { CommitLog } from "../storage/log/commit-log.js";
 
 export interface HarvestOptions {
   /** Local files to upload first. */
@@ -23,12 +24,16 @@ export interface HarvestOptions {
 }
 
 /** Reads what is new in the config's source, and commits it. */
-export function harvestSource(
+export async function harvestSource(
   config: Config,
-  session: Session,
+  given: Session,
   { files = [], only, isLeftOut }: HarvestOptions,
 ): Promise<void> {
-  const { store, signal } = session;
+  const upkeep = config.retention && new (await import("../lifecycle/retention.js")).Retention(config, given);
+  // This comes first, so that a source that fails does not keep old data alive.
+  await upkeep?.runIfDue();
+  const session = upkeep ? { ...given, upkeep } : given;
+  const { store } = session;
   const handler = handlerOf(config);
   return withSteps(config, session, async (steps, httpSession) => {
     // This run was taken over after its one API call was committed. A second call would duplicate the records.
@@ -40,9 +45,7 @@ export function harvestSource(
       // Upload only after claiming the pipeline, so that files cannot change under another active run.
       const inbox = inboxOf(config, store);
       if (inbox.store !== store) await inbox.store.prepare();
-      await pMap(files, ({ name, path }) => uploadFile(inbox.store, inbox.prefix + name, path, signal), {
-        concurrency: 2,
-      });
+      await pMap(files, ({ name, path }) => upload(inbox, name, path, session), { concurrency: 2 });
       const follow = documents && ((): Promise<void> => documents.catchUp());
       await new Harvest(config, session, steps, convert).run(without(handler.files, isLeftOut), only, follow);
     });
@@ -53,6 +56,22 @@ function without(handler: Handler, isLeftOut: HarvestOptions["isLeftOut"]): Hand
   if (!isLeftOut) return handler;
   return (context) =>
     handler({ ...context, isHarvested: (name, version) => isLeftOut(name) || context.isHarvested(name, version) });
+}
+
+/** A file that arrives after a purge has overtaken the run is taken back. */
+async function upload(
+  { store, prefix }: Inbox,
+  name: string,
+  path: string,
+  { writer, signal }: Session,
+): Promise<void> {
+  await writer.checkOwner();
+  await uploadFile(store, prefix + name, path, signal);
+  await writer.checkOwner().catch(async (error: unknown) => {
+    const { facts } = (await CommitLog.open(writer.log.store, writer.log.id)).state;
+    if (facts.purging ?? facts.purged?.is_vacant) await store.remove(prefix + name);
+    throw error;
+  });
 }
 
 async function convert(task: ConversionTask): Promise<Converted> {

@@ -1,3 +1,4 @@
+import { uploadBucketOf } from "../handlers/file.js";
 import { digest } from "../lib/digest.js";
 import type { Session } from "../run/session.js";
 import { type Config, holdsCredentials } from "../schema/config/config.js";
@@ -9,10 +10,13 @@ export interface LastConfig {
   /** Left out if it may hold credentials. */
   config?: Config;
   path?: string;
+  /** The bucket of its own that holds its uploads. A purge needs that, even without the config. */
+  bucket?: string;
 }
 
 export async function storeLastConfig(config: Config, { store, writer }: Session, path?: string): Promise<void> {
-  const last: LastConfig = { config: holdsCredentials(config) ? undefined : config, path };
+  const bucket = uploadBucketOf(config, store);
+  const last: LastConfig = { config: holdsCredentials(config) ? undefined : config, path, bucket };
   if (writer.carried.config !== digest(last)) await putRecord(store, keys.config(config.id), last);
   writer.carried.config = digest(last);
 }

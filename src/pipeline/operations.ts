@@ -23,7 +23,8 @@ import { storeLastConfig } from "./last-config.js";
 const SPECS: { [Type in OperationType]?: () => Promise<OperationSpec<OperationOf<Type>>> } = {
   // backfill
 
-  // remove
+  remove: async () => (await import("../lifecycle/remove/remove.js")).removeSpec,
+  purge: async () => (await import("../lifecycle/purge/purge.js")).purgeSpec,
 
   erase: async () => (await import("../lifecycle/erase/erase.js")).erase,
 

@@ -86,13 +86,14 @@ async function linesOfAdded(log: CommitLog, file: AddedFile): Promise<AsyncItera
   const stored = kept ?? object;
   if (stored?.size === form.bytes) return numberedLinesOf(log, form, store.read(stored));
   const message = `${form.key} is missing, or is not what the log says`;
-  throw new HarvesterError("FILE_DIFFERS", message, "Restore it from a backup.");
+  throw new HarvesterError("FILE_DIFFERS", message, "Restore it from a backup, or give it up with `harvester remove`.");
 }
 
 /** Copies the files that a commit is about to replace, if they were added at the entry `from` or later. */
 export async function keepReplaced(log: CommitLog, { changes }: CommitContent, from: number): Promise<void> {
   const { store, id, state } = log;
-  for (const { feed, source, replaces } of changes) {
+  for (const { feed, source, replaces, reason } of changes) {
+    if (reason === "expired") continue;
     if (replaces.length === 0 || feed === "append") continue;
     const files = feed ? await streamFilesOf(log, from - 1) : (state.sources.get(source.name)?.files ?? []);
     const replaced = new Set(replaces);
@@ -110,4 +111,19 @@ export async function keepReplaced(log: CommitLog, { changes }: CommitContent, f
 export async function dropKept(store: ObjectStore, id: string, from: number): Promise<void> {
   for (const name of await store.names(keys.keptFiles(id), "", Infinity))
     if (Number.parseInt(name, 10) < from) await store.remove(keys.keptFiles(id) + name);
+}
+
+/** Removes the copies of these uploads' earlier output. */
+export async function dropKeptOf(log: CommitLog, uploads: Set<string>): Promise<void> {
+  const { store, id } = log;
+  const names = await store.names(keys.keptFiles(id), "", Infinity);
+  for (const commit of new Set(names.map((name) => Number.parseInt(name, 10)))) {
+    const files = filesAddedBy(await log.entry(commit));
+    const isTakenBack = ({ upload }: AddedFile): boolean => upload !== undefined && uploads.has(upload);
+    // Two uploads of one commit with equal output share a copy.
+    const needed = new Set(files.filter((file) => !isTakenBack(file)).map(({ sha256 }) => sha256));
+    const doomed = files.filter(({ sha256 }) => !needed.has(sha256));
+    const copies = doomed.map(({ sha256 }) => keys.kept(id, commit, sha256));
+    await store.removeMany(copies.flatMap((key) => [key, key + NUMBERED]));
+  }
 }

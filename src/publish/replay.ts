@@ -9,7 +9,7 @@ import { LIST_LIMIT } from "../schema/stored/receipt.js";
 import { loadErasures } from "../steps/erased/erasure-list.js";
 import { maskRemark } from "../steps/erased/masking.js";
 import { requireEntry } from "../storage/log/commit-log.js";
-import type { PipelineState } from "../storage/log/pipeline-state.js";
+import { firstEntrySince } from "../storage/log/finished-jobs.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 import { EventPublisher, type PublisherContext } from "./event-publisher.js";
 import { filesAddedBy, recordsOf } from "./log-records.js";
@@ -52,7 +52,7 @@ export async function replay(
   const { state } = log;
   const fact = state.facts.erasures;
   const erasures = fact && (await loadErasures(log, fact, context.settings));
-  const first = await firstEntrySince(store, id, state, startTimeOf(request.since));
+  const first = await firstEntrySince(log, startTimeOf(request.since), state.lastCommit);
   const publishers = await Promise.all(targets.map((target) => EventPublisher.open(target, id, context)));
   const replaced = new Set<string>();
 
@@ -85,7 +85,7 @@ export async function replay(
   if (replaced.size > 0)
     notify({
       code: "EVENTS_REPLACED",
-      message: `${plural(replaced.size, "file")} of that time had been replaced, and only what replaced them is sent.`,
+      message: `${plural(replaced.size, "file")} of that time had been replaced or removed, and only what is stored now is sent.`,
     });
   return results;
 }
@@ -97,20 +97,4 @@ export function describeReplayed({ target, sent, rejected }: Replayed): string {
 export function stateOfReplay(results: Replayed[]): "completed" | "partial" | "failed" {
   if (results.every(({ errors }) => errors.length === 0)) return "completed";
   return results.some(({ sent }) => sent > 0) ? "partial" : "failed";
-}
-
-async function firstEntrySince(
-  store: ObjectStore,
-  id: string,
-  { lastCommit }: PipelineState,
-  time: number,
-): Promise<number> {
-  let low = 1;
-  let high = lastCommit + 1;
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (Date.parse((await requireEntry(store, id, middle)).at) < time) low = middle + 1;
-    else high = middle;
-  }
-  return low;
 }

@@ -81,7 +81,7 @@ export class TargetFollower extends Follower {
     if (!records) {
       notify({
         code: "EVENTS_REPLACED",
-        message: `${file.key} was replaced while ${this.publisher.name} was not in the config, so its events are not sent.`,
+        message: `${file.key} was removed before ${this.publisher.name} got it, or replaced while that was not in the config, so its events are not sent.`,
       });
       return this.save({ ...placeAfter(file.records), passed: this.position.passed + file.records - skipped });
     }

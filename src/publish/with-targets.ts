@@ -59,6 +59,10 @@ async function positionsFor(id: string, names: string[], { store, writer }: RunC
     failures: 0,
     last_rejected: [],
   };
+  // A run that a purge has displaced may have left its position. The target then starts with the id's new life.
+  const purgedAt = writer.state.facts.purged?.entry ?? 0;
+  for (const { target, entry } of known.values())
+    if (entry <= purgedAt) known.set(target, { target, ...start, entry: purgedAt + 1, passed: 0 });
   for (const target of new Set([...known.keys(), ...names])) {
     const is_removed = !names.includes(target);
     if (known.get(target)?.is_removed === is_removed) continue;

@@ -250,8 +250,11 @@ export class Harvest {
         modified_at: sourceFile.modifiedAt,
         ...sourceFile.whereabouts,
       };
+      if (earlier?.deleted && earlier.version === identity.version)
+        return { name, outcome: () => ({ change: this.policy.keep(earlier, identity) }) };
       const isUnchanged =
         earlier !== undefined &&
+        !earlier.deleted &&
         (identity.content ? earlier.content === identity.content : earlier.version === identity.version);
       if (isUnchanged && identity.content && this.isUpToDate(earlier))
         return { name, outcome: () => ({ change: this.policy.keep(earlier, identity) }) };
@@ -296,7 +299,7 @@ export class Harvest {
   private outcomeOf(identity: FileIdentity, converted: Converted, notices: Notice[], table?: CsvTable): Outcome {
     const { policy } = this;
     const earlier = this.session.writer.state.sources.get(identity.name);
-    if (!earlier || !policy.isRepeat(earlier, converted)) {
+    if (!earlier || earlier.deleted || !policy.isRepeat(earlier, converted)) {
       const change = policy.replace(identity, converted, table);
       return { change, notices: [...notices, ...this.duplicateNotices(change.source as SourceRecord, earlier)] };
     }

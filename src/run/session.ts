@@ -70,6 +70,7 @@ export interface SessionOptions {
 interface JobRun {
   run_id: string;
   correlation_id?: string;
+  submitted_at?: string;
   /** Whether the job is to wait, in place of being refused, if the pipeline was paused at this time. */
   waitsOut?(pausedAt: string): boolean;
   /** Whether a run that stopped, because of these errors or a signal, should be resumed later. */
@@ -93,6 +94,8 @@ export interface Session extends Context, Pick<SessionOptions, "broker" | "onEve
   erasures?: Erasures;
   /** Wraps the config's steps, so that they skip the records with those values. */
   guard?: (steps: Steps, config: Config) => Steps;
+  /** Sends the events so far, if RabbitMQ takes them now. */
+  flushFeedback: () => Promise<unknown>;
   progress: (progress: Progress) => void;
   /** The counts are for the receipt. `names` is set when the pipeline redacts. */
   documents: { counts?: DocumentCounts; names?: NameRedactor };
@@ -198,6 +201,7 @@ class Run {
       reads,
       admit,
       isJob: job !== undefined,
+      submitted_at: job?.submitted_at,
       leaseMs: this.settings.leaseMs,
       clock: this.clock,
       onPublished: onEvent && ((number, entry) => eventsOf(this.id, number, entry).forEach(onEvent)),
@@ -281,6 +285,7 @@ class Run {
         onEvent,
         onError,
         documents: this.documents,
+        flushFeedback: async () => follower?.flush(writer.published, 0, signal),
         onWait: (waiting) => reporter.wait(waiting),
         progress: (now) => reporter.report(now),
       }).catch((error: unknown) => {

@@ -68,3 +68,23 @@ export async function uploadFile(store: ObjectStore, key: string, path: string, 
   if (stored?.size === input.size && (await sha256Of(store.read(stored))) === (await sha256Of(bytes()))) return;
   await store.put(key, bytes());
 }
+
+/** Identifies the upload that was harvested. With `sha256`, any upload with the same bytes matches too. */
+export interface KnownUpload {
+  version: string;
+  sha256?: string;
+}
+
+/** Removes an upload, unless another has taken its name. `checkOwner` is asked last, so a displaced run removes none. */
+export async function removeUpload(
+  store: ObjectStore,
+  key: string,
+  { version, sha256 }: KnownUpload,
+  checkOwner?: () => Promise<void>,
+): Promise<void> {
+  const upload = await store.stat(key);
+  if (!upload) return;
+  if (upload.version !== version && (!sha256 || sha256 !== (await sha256Of(store.read(upload))))) return;
+  await checkOwner?.();
+  await store.remove(key);
+}

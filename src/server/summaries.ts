@@ -88,7 +88,7 @@ export class Summaries {
       const read = async (id: string): Promise<void> => {
         try {
           const summary = await this.current(id, versions.get(keys.summary(id)), held.get(id), spotChecked.has(id));
-          if (summary) found.set(id, summary);
+          if (summary && !summary.is_purged) found.set(id, summary);
         } catch (error) {
           if (!onUnreadable) throw error;
           onUnreadable(id);

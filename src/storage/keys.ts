@@ -31,6 +31,9 @@ export const serviceKeys = {
   worker: (name: string): string => `${serviceKeys.workers}${name}.json`,
 };
 
+/** A name under `serviceKeys.queue`: time, run id, pipeline, kind and priority, and perhaps a mark with a take's number. */
+export const QUEUE_ENTRY = /^(\d+)\.([\w-]+)\.([\w-]+)\.(\w+)\.(\d)(?:\.(cancel|take-(\d+)))?$/;
+
 /** Where everything of a pipeline lives in the store. */
 export const keys = {
   uploads: (id: string): string => `upload/${id}/`,
@@ -41,7 +44,9 @@ export const keys = {
   feedRejects: (id: string, commit: number): string => `${keys.rejected(id)}${padded(commit)}.jsonl`,
   sourceState: (id: string, commit: number): string => `state/${id}/memory/${padded(commit)}.jsonl`,
   originals: (id: string): string => `${ORIGINALS}${id}/`,
-  texts: (id: string, upload: string): string => `state/${id}/texts/${upload}/`,
+  state: (id: string): string => `state/${id}/`,
+  allTexts: (id: string): string => `state/${id}/texts/`,
+  texts: (id: string, upload: string): string => `${keys.allTexts(id)}${upload}/`,
   targets: (id: string): string => `state/${id}/targets/`,
   keptFiles: (id: string): string => `state/${id}/kept/`,
   kept: (id: string, commit: number, sha256: string): string => `${keys.keptFiles(id)}${padded(commit)}-${sha256}`,
@@ -59,10 +64,13 @@ export const keys = {
   schedule: (id: string): string => `state/${id}/schedule.json`,
   enrichHealth: (id: string): string => `state/${id}/enrich-health.json`,
   token: (name: string): string => `state/.tokens/${name}.json`,
+  tokenUsers: "state/.token-users/",
+  tokenUser: (name: string, id: string): string => `${keys.tokenUsers}${name}.${id}`,
   staging: (id: string): string => `staging/${id}/`,
   staged: (id: string, claim: number, name: string): string => `staging/${id}/${padded(claim)}-${name}`,
   lease: (id: string, claim: number): string => keys.staged(id, claim, "lease"),
-  entry: (id: string, number: number): string => `state/${id}/log/${padded(number)}.json`,
+  log: (id: string): string => `state/${id}/log/`,
+  entry: (id: string, number: number): string => `${keys.log(id)}${padded(number)}.json`,
   checkpoint: (id: string): string => `state/${id}/checkpoint.json`,
   pages: (id: string): string => `state/${id}/index/`,
   page: (id: string, name: string): string => `${keys.pages(id)}${name}.json`,
@@ -79,9 +87,11 @@ export const keys = {
   receipt: (id: string, run: string): string => `state/${id}/receipts/${run}.json`,
   history: (id: string): string => `state/${id}/history/`,
   receiptBundles: (id: string): string => `state/${id}/receipt-bundles/`,
-  multipart: (id: string, upload: string): string => `state/${id}/multipart/${upload}.json`,
+  multiparts: (id: string): string => `state/${id}/multipart/`,
+  multipart: (id: string, upload: string): string => `${keys.multiparts(id)}${upload}.json`,
   outbox: (id: string): string => `state/${id}/outbox/`,
-  follower: (id: string, name: string): string => `state/${id}/followers/${name}.json`,
+  followers: (id: string): string => `state/${id}/followers/`,
+  follower: (id: string, name: string): string => `${keys.followers(id)}${name}.json`,
   probe: "state/.create-only.json",
   race: (name: string): string => `staging/.probe/${name}`,
 };

@@ -6,6 +6,7 @@ import { showRun } from "../run-report.js";
 import { configOrId, hasStoredConfig, type RunnableConfig, storedConfig } from "../stored-config.js";
 import { EXIT, say, sayJson, warn } from "../terminal.js";
 import { CommitLog } from "../../storage/log/commit-log.js";
+import { hasRun } from "../../storage/log/pipeline-state.js";
 
 interface Flags {
   yes?: boolean;
@@ -48,7 +49,9 @@ async function onSource(argument: string, operation: Operation, flags: Flags): P
 
 async function onStored(id: string, operation: Operation, flags: Flags): Promise<void> {
   await withStore(async (store) => {
-    if ((await CommitLog.open(store, requireId(id))).state.head > 0 || (await hasStoredConfig(store, id))) return;
+    const { state } = await CommitLog.open(store, requireId(id));
+    // A purge may be repeated. Any other operation would bring a purged id back into the lists.
+    if ((operation.type === "purge" ? state.head > 0 : hasRun(state)) || (await hasStoredConfig(store, id))) return;
     const hint = "`harvester status` lists the pipelines. Check HARVESTER_STORE if it is not among them.";
     throw new HarvesterError("PIPELINE_UNKNOWN", `There is no pipeline ${id} in ${store.location}`, hint);
   });

@@ -15,6 +15,7 @@ interface AuthContext {
   secrets: Secrets;
   clock: Clock;
   store: ObjectStore;
+  pipeline: string;
   /** A client with no credentials of its own, for the call that gives a token. */
   clientFor(url: URL): HttpClient;
 }
@@ -90,7 +91,7 @@ function oauth2(auth: Auth & { type: "oauth2" }, context: AuthContext): () => Pr
   const clientId = secrets.fill(auth.client_id);
   const clientSecret = auth.client_secret && secrets.hideCredential(secrets.fill(auth.client_secret));
   const firstToken = auth.refresh_token && secrets.hideCredential(secrets.fill(auth.refresh_token));
-  const vault = firstToken ? tokenVault(store, firstToken) : undefined;
+  const vault = firstToken ? tokenVault(store, firstToken, context.pipeline) : undefined;
   const { url } = new RequestBuilder(secrets).build({ url: auth.token_url });
 
   return async () => {

@@ -4,6 +4,12 @@ import type { Waiting } from "../../schema/stored/events.js";
 import type { Notice } from "../../schema/stored/receipt.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
 
+/** Work that an endless run does as time passes. A source calls it while it waits, when nothing awaits a commit. */
+export interface Upkeep {
+  readonly dueAt: number;
+  runIfDue(): Promise<void>;
+}
+
 /** The context that every call to an external system is given. */
 export interface Context {
   settings: Settings;
@@ -13,4 +19,5 @@ export interface Context {
   /** Adds a notice that belongs to no file. */
   notify: (notice: Notice) => void;
   onWait: (waiting: Waiting) => void;
+  upkeep?: Upkeep;
 }

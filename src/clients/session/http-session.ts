@@ -36,12 +36,15 @@ export class HttpSession {
   enrich?: Connection;
   private readonly transports: Transport[] = [];
 
-  private constructor(private readonly context: Context) {
+  private constructor(
+    private readonly context: Context,
+    private readonly pipeline: string,
+  ) {
     this.secrets = new Secrets(context.settings);
   }
 
   static async open(config: Config, context: Context): Promise<HttpSession> {
-    const httpSession = new HttpSession(context);
+    const httpSession = new HttpSession(context, config.id);
     const { enrich } = config;
     const sourceCall = httpCallOf(config);
     if (sourceCall) httpSession.source = await httpSession.connect(sourceCall, httpSession.homeOf(sourceCall));
@@ -69,7 +72,7 @@ export class HttpSession {
   }
 
   private async connect(call: Call, home: URL, shared?: Connection): Promise<Connection> {
-    const { secrets, context } = this;
+    const { secrets, context, pipeline } = this;
     const { clock, signal, store } = context;
     secrets.require(call);
     this.hideLiterals(call, home);
@@ -94,7 +97,9 @@ export class HttpSession {
     const clientFor = ({ origin }: URL): HttpClient =>
       new HttpClient({ ...common, home: origin, pacer: new Pacer(clock, 0), isForTokens: true });
     const auth = call.auth ?? authInUrl(home);
-    const credentials = auth ? credentialsOf(auth, { secrets, clock, store, clientFor }) : shared?.credentials;
+    const credentials = auth
+      ? credentialsOf(auth, { secrets, clock, store, pipeline, clientFor })
+      : shared?.credentials;
     const gapMs = rate_limit ? millisecondsOf(rate_limit.per ?? "1s") / rate_limit.requests : 0;
     const pacer = shared && !rate_limit ? shared.pacer : new Pacer(clock, gapMs);
     return {

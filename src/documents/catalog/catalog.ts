@@ -1,4 +1,4 @@
-import type { AnyBulkWriteOperation, Collection, Filter, MongoClient } from "mongodb";
+import type { AnyBulkWriteOperation, Collection, Db, Filter, MongoClient } from "mongodb";
 import { mongoFailure, openMongo } from "../../clients/mongo.js";
 import { GRACE_MS, tryWithin } from "../../lib/clock.js";
 import type { StateChange } from "../../schema/documents/documents.js";
@@ -43,6 +43,7 @@ const WITHOUT_TEXT = {
 export class Catalog {
   private isClosed = false;
   private readonly client: MongoClient;
+  private readonly db: Db;
   private readonly files: Collection<DocumentRecord>;
   private readonly states: Collection<StoredChange>;
   private readonly claims: Collection<Claim & { _id: string }>;
@@ -54,6 +55,7 @@ export class Catalog {
   ) {
     this.client = openMongo(url);
     const db = this.client.db(/^[^/]*\/\/[^/]*\/[^?]/.test(url) ? undefined : "harvester");
+    this.db = db;
     this.files = db.collection("processed_files");
     this.states = db.collection("file_states");
     this.claims = db.collection("pipeline_claims");
@@ -227,6 +229,22 @@ export class Catalog {
           : { updateOne: { filter: { _id, revision }, update: { $set: { file_state, reason }, $unset: { due: "" } } } },
       ),
     );
+  }
+
+  /** Deletes a pipeline's records and their history of states. `guard` is asked after each batch has been found. */
+  async purge(pipeline: string, guard: () => Promise<void>): Promise<void> {
+    for (const name of [this.files.collectionName, this.states.collectionName]) {
+      const collection = this.db.collection<{ _id: string; pipeline: string }>(name);
+      for (;;) {
+        const found = await this.call(() =>
+          collection.find({ pipeline }, { projection: { _id: 1 }, limit: 1000 }).toArray(),
+        );
+        await guard();
+        if (found.length === 0) break;
+        await this.call(() => collection.deleteMany({ _id: { $in: found.map(({ _id }) => _id) } }));
+      }
+    }
+    await this.call(() => this.claims.deleteOne({ _id: pipeline }));
   }
 
   async addChanges(changes: StoredChange[]): Promise<void> {

@@ -116,15 +116,8 @@ export class DocumentFollower {
    * ends it sooner.
    */
   async follow(originals: Original[], shouldPause: () => boolean): Promise<void> {
-    const { catalog, options } = this;
-    await this.takeRecords();
-    const known = await catalog.roots(options.run.pipeline);
-    const live = new Set(originals.map(({ id }) => id));
-    // A displaced run has a stale view of the commit log, and would mistake new documents for deleted ones.
-    await options.checkOwner();
-    await options.store.removeAll(keys.tasks(options.run.pipeline));
-    const gone = [...known.keys()].filter((id) => !live.has(id));
-    if (gone.length > 0) await catalog.markDeleted({ root: { $in: gone } });
+    const { options } = this;
+    const known = await this.markGone(originals);
 
     const due = originals.filter(({ id }) => known.get(id) !== false);
     for (let first = 0; first < due.length && !shouldPause(); first += REGISTERED_AT_ONCE) {
@@ -149,6 +142,12 @@ export class DocumentFollower {
     // Clean up again: a worker may have stored a task payload just as the task was abandoned, or just before it died.
     await options.checkOwner();
     await options.store.removeAll(keys.tasks(options.run.pipeline));
+  }
+
+  /** Deletes all other documents, and reads none. */
+  async dropAllBut(originals: Original[]): Promise<void> {
+    await this.markGone(originals);
+    await this.indexDue({ file_state: "DELETED" });
   }
 
   /** Marks the source files that contain these documents for re-extraction. */
@@ -182,6 +181,20 @@ export class DocumentFollower {
     await this.indexing?.catch(() => undefined);
     await unlessCancelled(this.options.retryPolicy.signal, this.announcer.close()).catch(() => undefined);
     await Promise.all([this.toolbox.close(), this.catalog.close(), this.index.close()]);
+  }
+
+  /** Marks the documents that have no original as deleted. Returns the catalog's `roots` from before. */
+  private async markGone(originals: Original[]): Promise<Map<string, boolean>> {
+    const { catalog, options } = this;
+    await this.takeRecords();
+    const known = await catalog.roots(options.run.pipeline);
+    const live = new Set(originals.map(({ id }) => id));
+    // A displaced run has a stale view of the commit log, and would mistake new documents for deleted ones.
+    await options.checkOwner();
+    await options.store.removeAll(keys.tasks(options.run.pipeline));
+    const gone = [...known.keys()].filter((id) => !live.has(id));
+    if (gone.length > 0) await catalog.markDeleted({ root: { $in: gone } });
+    return known;
   }
 
   private async takeRecords(): Promise<void> {
@@ -276,13 +289,13 @@ export class DocumentFollower {
     this.indexing.catch(() => undefined);
   }
 
-  private async indexDue(): Promise<void> {
+  private async indexDue(which: Filter<DocumentRecord> = {}): Promise<void> {
     const { catalog, index } = this;
     const { store, run } = this.options;
     const parts = { catalog, index, store };
     // An index that was lost is filled again.
     await index.ensure(() => fillIndex(parts));
-    for await (const due of catalog.find({ pipeline: run.pipeline, due: "index" }, true)) {
+    for await (const due of catalog.find({ ...which, pipeline: run.pipeline, due: "index" }, true)) {
       const records = await indexRecords(due, parts);
       await index.refresh();
       for (const record of records)

@@ -1,18 +1,11 @@
-import { sha256Of } from "../../formats/content.js";
 import { digest } from "../../lib/digest.js";
 import type { Session } from "../../run/session.js";
-import { storedFilesOf } from "../../schema/stored/log.js";
-import { noCounts } from "../../schema/stored/receipt.js";
+import { takeFromSource } from "../../run/taking-out.js";
+import { type KnownUpload, removeUpload } from "../../run/upload.js";
 import { keys } from "../../storage/keys.js";
 import type { SourceIndex } from "../../storage/log/source-index.js";
 import { getRecord, putRecord } from "../../storage/records.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
-
-/** Identifies the upload that was harvested. With `sha256`, any upload with the same bytes matches too. */
-interface KnownUpload {
-  version: string;
-  sha256?: string;
-}
 
 /** What another process asks of whichever run holds the pipeline. */
 export type Request =
@@ -48,12 +41,6 @@ export async function leaveRequest(store: ObjectStore, id: string, request: Requ
   return key;
 }
 
-async function removeUpload(store: ObjectStore, key: string, { version, sha256 }: KnownUpload): Promise<void> {
-  const upload = await store.stat(key);
-  if (upload && (upload.version === version || (sha256 && sha256 === (await sha256Of(store.read(upload))))))
-    await store.remove(key);
-}
-
 export async function requestsFor(store: ObjectStore, id: string): Promise<Map<string, Request>> {
   const requests = new Map<string, Request>();
   for (const { key } of await store.list(keys.requests(id))) {
@@ -68,16 +55,13 @@ export async function requestsFor(store: ObjectStore, id: string): Promise<Map<s
  * that no run harvests that version again.
  */
 export async function commitDelete(
-  { writer, batch }: Session,
+  { writer, batch, documents }: Session,
   { name, commit }: Request & { type: "delete" },
   mayStayAtSource: boolean,
 ): Promise<void> {
   const earlier = writer.state.sources.get(name);
   if (earlier?.files[0]?.commit !== commit) return;
-  const { config, kept_at } = earlier;
-  const version = mayStayAtSource ? earlier.version : "";
-  const source = { name, version, config, kept_at, files: [], rejects: [], deleted: true as const };
-  const replaces = storedFilesOf(earlier).map(({ key }) => key);
-  await batch.add({ change: { source, files: [], rejects: [], replaces, counts: noCounts() } });
+  const change = takeFromSource(earlier, "removed", { isUploadGone: !mayStayAtSource });
+  await batch.add((await documents.names?.outcome({ change })) ?? { change });
   await batch.commit();
 }

@@ -5,6 +5,7 @@ import type { Session } from "../../run/session.js";
 import type { Config } from "../../schema/config/config.js";
 import type { Change } from "../../schema/stored/log.js";
 import type { Notice } from "../../schema/stored/receipt.js";
+import type { CommitLog } from "../../storage/log/commit-log.js";
 import { nameRedactorOf, type Redact, shownKey } from "../redaction/names.js";
 import { keptPlans, type Plan, planOf } from "../workflow/plan.js";
 import { documentIdOf } from "./sources.js";
@@ -42,24 +43,10 @@ export class UploadNames implements NameRedactor {
     const { change, notices, error } = outcome;
     return {
       ...outcome,
-      change: change && this.withShownNames(change),
+      change: change && withShownNames(this.session.writer.log, change, this.redact),
       notices: notices?.map((notice) => this.remark(notice)),
       error: error && this.remark(error),
     };
-  }
-
-  private withShownNames(change: Change): Change {
-    const { id } = this.config;
-    const { source, files, replaces } = change;
-    const name = this.redact(source.name);
-    if (name === source.name) return change;
-    const earlier = this.session.writer.state.sources.get(source.name);
-    const shown = {
-      name,
-      keys: files.map(({ key }) => shownKey(key, documentIdOf(id, source), this.redact)),
-      replaces: replaces.map((key) => shownKey(key, earlier && documentIdOf(id, earlier), this.redact)),
-    };
-    return { ...change, shown };
   }
 
   /**
@@ -75,6 +62,25 @@ export class UploadNames implements NameRedactor {
       return keptPlans(session.store, config.id);
     }
   }
+}
+
+function withShownNames({ id, state }: CommitLog, change: Change, redact: Redact): Change {
+  const { source, files, replaces } = change;
+  const name = redact(source.name);
+  if (name === source.name) return change;
+  const earlier = state.sources.get(source.name);
+  const shown = {
+    name,
+    keys: files.map(({ key }) => shownKey(key, documentIdOf(id, source), redact)),
+    replaces: replaces.map((key) => shownKey(key, earlier && documentIdOf(id, earlier), redact)),
+  };
+  return { ...change, shown };
+}
+
+/** Gives changes their redacted names without a config, by every workflow that the pipeline has used. */
+export async function withKeptRedaction(log: CommitLog, changes: Change[]): Promise<Change[]> {
+  const redact = nameRedactorOf(await keptPlans(log.store, log.id), "unread");
+  return changes.map((change) => withShownNames(log, change, redact));
 }
 
 /**

@@ -181,8 +181,9 @@ class TopicFeed {
   /** Waits until the buffer must be flushed. The age limit fires even if no further message arrives. */
   private async due(): Promise<void> {
     const { consumer, group } = this;
-    const { clock, signal } = this.context;
+    const { clock, signal, upkeep } = this.context;
     for (;;) {
+      await upkeep?.runIfDue();
       const deadline = (consumer.dirtySince ?? Infinity) + this.maxAgeMs;
       if (this.isOver() || consumer.isFull || clock.now().getTime() >= deadline) return;
       if (clock.now().getTime() >= group.dueAt) {
@@ -191,7 +192,12 @@ class TopicFeed {
       }
       const waits = new AbortController();
       await Promise.race([
-        sleepUntil(clock, Math.min(deadline, this.endTime, group.dueAt), waits.signal, "deadline"),
+        sleepUntil(
+          clock,
+          Math.min(deadline, this.endTime, group.dueAt, upkeep?.dueAt ?? Infinity),
+          waits.signal,
+          "deadline",
+        ),
         once(consumer.changes, "due", { signal: waits.signal }),
         once(signal, "abort", { signal: waits.signal }),
       ]).finally(() => waits.abort());

@@ -53,6 +53,12 @@ export const pipelineKeys = {
   freshness: Type.Optional(
     duration("With no new record for this long, the pipeline is [`stale`](lifecycle.md#health). Default: never."),
   ),
+  retention: Type.Optional(
+    section(
+      { max_age: duration("Data files, rejects and receipts that are older are removed, as are the files' uploads.") },
+      { description: "How long the pipeline [keeps](lifecycle.md#retention) what it stores. Default: for ever." },
+    ),
+  ),
   documents: Type.Optional(Documents),
   contract: Type.Optional(
     Type.Unsafe<Record<string, unknown>>({

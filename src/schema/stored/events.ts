@@ -143,6 +143,9 @@ export function eventsOf(pipeline: string, number: number, entry: LogEntry): Fee
     case "commit": {
       const files = entry.changes.flatMap(readyFilesOf);
       const removals = entry.changes.flatMap(removalsOf);
+      if (entry.facts?.purged?.entry === number) removals.push({ key: `harvest/${pipeline}/`, reason: "purged" });
+      if (entry.facts?.purged?.entry === number && entry.facts.purging?.has_documents)
+        removals.push({ key: `originals/${pipeline}/`, reason: "purged" });
       // A stream's run may not finish for months, so its errors are sent at once rather than only in the receipt.
       const errors = (entry.advance ?? entry.setback) ? entry.errors : [];
       return [

@@ -46,7 +46,7 @@ export interface SourceRecord extends OutputSet {
   kept_at?: string;
   /** The folder on the server that the source file is moved to. That folder is then never read. */
   moved_to?: string;
-  /** This version was deleted, and is not to be harvested again. */
+  /** Output of this version was removed or has expired, so it is not to be harvested again. */
   deleted?: true;
   /** What a CSV file's own values did not decide. */
   assumptions?: Assumption[];

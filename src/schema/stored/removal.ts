@@ -1,3 +1,5 @@
+import type { Totals } from "./checkpoint.js";
+
 /** What a removal or a purge has to know of a pipeline, since it may be finished without a config. */
 export interface Whereabouts {
   /** The bucket of the pipeline's own that holds its uploads. */
@@ -7,14 +9,17 @@ export interface Whereabouts {
 
 /** A `remove` that is committed, and has yet to delete these uploads and their documents. */
 export interface Removing extends Whereabouts {
-  uploads: { name: string; version: string }[];
+  /** One that is no longer in the store has no `version`. */
+  uploads: { name: string; version?: string }[];
 }
 
 /** A purge that has begun. Whichever run comes next finishes it. */
 export interface Purging extends Whereabouts {
   run_id: string;
-  /** Set once the commit that resets the state is in the log. */
-  is_reset?: true;
+  /** What the pipeline held. */
+  totals: Totals;
+  /** The step that is due. The commit that ends the first resets the state. */
+  next: "announce" | "delete" | "cancel";
 }
 
 /** The pipeline's last purge. */
@@ -32,6 +37,6 @@ export interface Expiry {
   through: number;
   /** No file or receipt that is left is older than this. */
   oldest_at: string;
-  /** When something last expired. */
-  passed_at?: string;
+  /** When the last pass began. */
+  passed_at: string;
 }

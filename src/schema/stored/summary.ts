@@ -30,6 +30,8 @@ export interface Summary {
   };
   last_run?: { run_id: string; state: RunState };
   last_commit: number;
+  /** Nothing has run since its purge, so lists leave it out. */
+  is_purged?: true;
   last_success_at?: string;
   totals: Totals;
   lifetime: Counts & { bytes: number };

@@ -121,7 +121,13 @@ class Attempt {
       onEvent,
       reads: isRun(kind) ? readingOf(config ?? {}, ofOrder.only) : undefined,
       onWaiting: ({ code }) => log.info({ pipeline, run_id, code }, "job.waiting"),
-      job: { run_id, correlation_id, waitsOut, isPostponed: (errors, run) => this.isPostponed(errors, run) },
+      job: {
+        run_id,
+        correlation_id,
+        submitted_at,
+        waitsOut,
+        isPostponed: (errors, run) => this.isPostponed(errors, run),
+      },
     };
   }
 

@@ -1,11 +1,13 @@
 import { randomUUID } from "node:crypto";
 import pMap from "p-map";
 import { HarvesterError } from "../../lib/problem.js";
-import { serviceKeys } from "../../storage/keys.js";
+import { QUEUE_ENTRY, serviceKeys } from "../../storage/keys.js";
 import { receiptOf } from "../../storage/log/receipts.js";
 import { encodeRecord, getRecord, putRecord } from "../../storage/records.js";
 import type { ObjectInfo, ObjectStore } from "../../storage/stores/store.js";
 import type { Keyring, Sealed } from "../../storage/keyring.js";
+import { CommitLog } from "../../storage/log/commit-log.js";
+import { hasFinishEntry, mayHaveLostReceipt } from "../../storage/log/finished-jobs.js";
 import { claimsPipeline, type Job, type JobKind, type JobLease, type OpenJob, type Order } from "./job.js";
 import { JobRecords } from "./job-records.js";
 
@@ -19,7 +21,6 @@ export interface Draft
 
 type Entry = Omit<Job, "correlation_id">;
 
-const ENTRY = /^(\d+)\.([\w-]+)\.([\w-]+)\.(\w+)\.(\d)(?:\.(cancel|take-(\d+)))?$/;
 const ORDERS_REMEMBERED = 256;
 
 /**
@@ -70,6 +71,11 @@ export class JobQueue {
     return job;
   }
 
+  /** Whether the job is queued or running. */
+  async isOpen(job: Entry): Promise<boolean> {
+    return (await this.store.stat(keyOf(job))) !== undefined;
+  }
+
   async cancel(job: Entry): Promise<void> {
     await putRecord(this.store, `${keyOf(job)}.cancel`, {});
     this.onChange?.();
@@ -83,7 +89,7 @@ export class JobQueue {
     const goneTakes = new Set(this.ownTakes.keys());
     for (const object of await this.store.list(serviceKeys.queue)) {
       const [, time, run_id = "", pipeline = "", kind, priority, mark, take] =
-        ENTRY.exec(object.key.slice(serviceKeys.queue.length)) ?? [];
+        QUEUE_ENTRY.exec(object.key.slice(serviceKeys.queue.length)) ?? [];
       const job = jobs.get(run_id);
       goneTakes.delete(object.key);
       if (time === undefined) continue;
@@ -157,7 +163,10 @@ export class JobQueue {
 
   /** The entry is looked for first, since a job that ends meanwhile gets its receipt before it loses its entry. */
   private async wasQueued(job: Job): Promise<boolean> {
-    return Boolean((await this.store.stat(keyOf(job))) ?? (await receiptOf(this.store, job.pipeline, job.run_id)));
+    if ((await this.isOpen(job)) || (await receiptOf(this.store, job.pipeline, job.run_id))) return true;
+    const log = await CommitLog.open(this.store, job.pipeline);
+    // Only a job that claims the pipeline leaves its end in the log.
+    return mayHaveLostReceipt(log.state, job) && (!claimsPipeline(job.kind) || (await hasFinishEntry(log, job)));
   }
 
   private remember(runId: string, order: Order): void {

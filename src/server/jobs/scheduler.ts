@@ -88,7 +88,11 @@ export class Scheduler {
     const { store, pipelines, queue } = this.platform;
     if (Date.now() < (entry.foundPausedAt ?? 0) + PAUSED_LOOK_MS) return;
     // Wait for the last scheduled run to finish. All the times that fall due meanwhile share one run after it.
-    if (entry.last && !(await receiptOf(store, id, entry.last.run_id))) return;
+    if (entry.last && !(await receiptOf(store, id, entry.last.run_id))) {
+      // Its receipt may have expired.
+      const last = await queue.job(entry.last.run_id);
+      if (last && (await queue.isOpen(last))) return;
+    }
     const { config, correlation_id } = (await pipelines.get(id)) ?? {};
     if (!config || digest([config.schedule]) !== digest([entry.schedule])) {
       this.entries.delete(id);

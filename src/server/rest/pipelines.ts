@@ -15,6 +15,7 @@ import { Plan } from "../../schema/lifecycle/plan.js";
 import { Pipeline } from "../../schema/rest/pipelines.js";
 import type { UnclaimedFailure } from "../../schema/stored/health.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
+import { hasRun } from "../../storage/log/pipeline-state.js";
 import { noTotals } from "../../storage/log/source-index.js";
 import { unclaimedFailureOf } from "../../storage/log/unclaimed-failure.js";
 import { mayUse, requirePipeline } from "../auth.js";
@@ -150,7 +151,7 @@ export async function requireKnown(call: Call): Promise<void> {
 /** The pipeline's log. Throws unless it has entries, or the pipeline has a stored config. */
 export async function knownLog({ params: { id }, pipelines, logs }: Call): Promise<CommitLog> {
   const log = await logs.current(id);
-  if (log.state.head > 0 || (await pipelines.has(id))) return log;
+  if (hasRun(log.state) || (await pipelines.has(id))) return log;
   throw new HarvesterError("PIPELINE_UNKNOWN", `There is no pipeline ${id}`, "GET /v1/pipelines lists them.");
 }
 
@@ -172,7 +173,7 @@ export async function configIn(
 }
 
 async function summaryIn(log: CommitLog): Promise<LiveSummary | undefined> {
-  return log.state.head > 0 ? summaryFrom(log) : undefined;
+  return hasRun(log.state) ? summaryFrom(log) : undefined;
 }
 
 function viewOf(

@@ -7,6 +7,7 @@ import { section } from "../../schema/config/building-blocks.js";
 import type { Config } from "../../schema/config/config.js";
 import { Accepted, Run } from "../../schema/rest/pipelines.js";
 import { addCounts, emptyTally, noCounts } from "../../schema/stored/receipt.js";
+import { mayHaveLostReceipt } from "../../storage/log/finished-jobs.js";
 import { pausedAt, pipelinePaused } from "../../storage/log/paused.js";
 import { currentRun, runWithId } from "../../storage/log/pipeline-state.js";
 import { history, receiptOf } from "../../storage/log/receipts.js";
@@ -206,9 +207,18 @@ function accepted({ pipeline, run_id, correlation_id }: Job, { reply }: Call): S
 }
 
 async function findRun(call: Call): Promise<{ job?: Job; run: Static<typeof Run> }> {
-  const { queue, store, caller, params } = call;
+  const { queue, store, caller, params, logs } = call;
   const job = await queue.job(params.run_id);
-  if (job && mayUse(caller, job.pipeline)) return { job, run: await runOf(job, call) };
+  if (job && mayUse(caller, job.pipeline)) {
+    const run = await runOf(job, call);
+    const isOld = run.state === "queued" && mayHaveLostReceipt((await logs.current(job.pipeline)).state, job);
+    if (!isOld || (await queue.isOpen(job))) return { job, run };
+    // It may have finished since the first look.
+    const filed = await receiptOf(store, job.pipeline, job.run_id);
+    if (filed) return { job, run: filed };
+    const hint = "Receipts go with retention.max_age, and with a purge. The job does not run again.";
+    throw new HarvesterError("RECEIPT_GONE", `The run ${job.run_id} has ended, and its receipt was deleted`, hint);
+  }
   // A run started from the command line has no job record, so search each pipeline for its receipt.
   const ids = job ? [] : (await idsWithState(store)).filter((id) => mayUse(caller, id));
   const run = (await pMap(ids, (id) => receiptOf(store, id, params.run_id), { concurrency: 8 })).find(Boolean);

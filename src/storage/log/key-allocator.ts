@@ -52,7 +52,8 @@ export class KeyAllocator {
       !this.folders.has(key) &&
       !removedByThisRun.has(key) &&
       (!this.owners.has(key) || mayOverwrite(this.owners.get(key)!));
-    for (let generation = 1; ; generation++) {
+    // A purge has forgotten which keys were used. None had a generation as high as its entry's number.
+    for (let generation = (this.state.facts.purged?.entry ?? 0) + 1; ; generation++) {
       const chosen = endings.map((ending) => `${stem}${generation === 1 ? "" : `.g${generation}`}${ending}`);
       if (!chosen.every(isFree)) continue;
       for (const key of chosen) checkKey(this.storePrefix + key);

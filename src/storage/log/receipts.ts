@@ -5,6 +5,7 @@ import { encodeRecord, getRecord, putRecord } from "../records.js";
 import type { ObjectStore } from "../stores/store.js";
 
 const BUNDLED_RECEIPTS = 50;
+const END_OF_TIME = 9e15;
 
 interface Bundle {
   receipts: Receipt[];
@@ -45,11 +46,12 @@ export async function history(
       if (bundle > names.at(-1)!) break;
     }
   }
-  const read = async (name: string): Promise<[string, Receipt]> => [
-    name,
-    known.get(name) ?? (await receiptOf(store, id, name.slice(name.indexOf("-") + 1)))!,
-  ];
-  return pMap(names, read, { concurrency: 8 });
+  const read = async (name: string): Promise<[string, Receipt][]> => {
+    // A receipt that is just expiring has only its name left.
+    const receipt = known.get(name) ?? (await receiptOf(store, id, runIdIn(name)));
+    return receipt ? [[name, receipt]] : [];
+  };
+  return (await pMap(names, read, { concurrency: 8 })).flat();
 }
 
 /** Stores copies of the receipts in full bundles, so that a page of history takes few requests. Returns the rest. */
@@ -63,11 +65,29 @@ export async function bundleReceipts(store: ObjectStore, id: string, receipts: R
   return rest;
 }
 
+/** The history's names of up to `limit` receipts of runs that had finished by this time. */
+export function receiptsUpTo(store: ObjectStore, id: string, time: number, limit: number): Promise<string[]> {
+  return time < 0 ? Promise.resolve([]) : store.names(keys.history(id), String(END_OF_TIME - time), limit);
+}
+
+/** Removes the receipts with these names in the history, and the bundles that hold any of them or an older one. */
+export async function removeReceipts(store: ObjectStore, id: string, names: string[]): Promise<void> {
+  const bundles = await store.names(keys.receiptBundles(id), [...names].sort()[0]!, Infinity);
+  await store.removeMany(bundles.map((name) => keys.receiptBundles(id) + name));
+  // The history goes last, since it is how the others are found.
+  await store.removeMany(names.map((name) => keys.receipt(id, runIdIn(name))));
+  await store.removeMany(names.map((name) => keys.history(id) + name));
+}
+
+function runIdIn(historyName: string): string {
+  return historyName.slice(historyName.indexOf("-") + 1);
+}
+
 function historyKey(receipt: Receipt): string {
   return keys.history(receipt.pipeline) + historyName(receipt);
 }
 
 /** Listings are in name order, so the name starts with an inverted timestamp to put the latest run first. */
-function historyName({ run_id, finished_at }: Receipt): string {
-  return `${9e15 - Date.parse(finished_at)}-${run_id}`;
+export function historyName({ run_id, finished_at }: Receipt): string {
+  return `${END_OF_TIME - Date.parse(finished_at)}-${run_id}`;
 }

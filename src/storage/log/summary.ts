@@ -28,6 +28,7 @@ export function summaryOf(state: PipelineState, positions: TargetPosition[]): Su
     run: run && { number: run.number, claim: run.claim },
     last_run: receipt && { run_id: receipt.run_id, state: receipt.state },
     last_commit: state.lastCommit,
+    is_purged: state.facts.purged?.is_vacant,
     last_success_at: state.lastSuccessAt,
     totals: totalsOf(state),
     lifetime: { ...state.lifetime },

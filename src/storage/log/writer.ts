@@ -17,9 +17,10 @@ import type { ObjectStore } from "../stores/store.js";
 import { checkBalance } from "./balance.js";
 import { CommitLog } from "./commit-log.js";
 import { dropDerived } from "./derived.js";
+import { hasFinishEntry, mayHaveLostReceipt } from "./finished-jobs.js";
 import { Lease, liveRun, thisHolder } from "./lease.js";
 import { currentRun, type OpenRun, type PipelineState, runWithId } from "./pipeline-state.js";
-import { fileReceipt, isFiled } from "./receipts.js";
+import { fileReceipt, historyName, isFiled, removeReceipts } from "./receipts.js";
 import { loadSources, loadSourcesSince } from "./stored-files.js";
 import { storedSummary, SummaryWriter } from "./summary.js";
 import { type Carried, coldStart, keepWarm, takeWarm } from "./warm-logs.js";
@@ -43,6 +44,8 @@ interface Claimant {
   due?: string;
   /** `run_id` belongs to a job, which another process may have begun or finished. */
   isJob?: boolean;
+  /** When the job was submitted. */
+  submitted_at?: string;
   /** Called with each of this writer's log entries, once its files are in place and its events may be sent. */
   onPublished?: (number: number, entry: LogEntry) => void;
 }
@@ -59,7 +62,7 @@ export class Writer {
   /** Called at the end if a purge or an erase has overtaken this run, to take back what it has written since. */
   readonly onOvertaken: ((now: CommitLog) => Promise<void>)[] = [];
   /** The receipts that this run has filed, or tried to. */
-  readonly filedRuns = new Set<string>();
+  private readonly filedHere = new Set<Receipt>();
   private finishedAt = -Infinity;
   /** False during a step and after a failed one, when the state of the log and of committed files is unknown. */
   private steady = false;
@@ -96,6 +99,7 @@ export class Writer {
       if (isJob && (state.lastReceipt?.run_id === run_id || (await store.stat(keys.receipt(id, run_id)))))
         throw new AlreadyServed();
       claimant.admit?.(state);
+      if (await hasEndedLongAgo(log, claimant)) throw new AlreadyServed();
       const live = await liveRun(log, clock);
       if (live) throw busy(id, live);
       if (due !== undefined && due <= (state.served ?? "")) throw new AlreadyServed();
@@ -283,6 +287,8 @@ export class Writer {
     if (mark <= this.state.head) return;
     await dropDerived(store, id, mark);
     if (((await storedSummary(store, id))?.entry ?? mark) < mark) await store.remove(keys.summary(id));
+    const late = [...this.filedHere].filter(({ run_id }) => run_id !== purged?.run_id).map(historyName);
+    if (purged && purged.entry > this.state.head && late.length > 0) await removeReceipts(store, id, late);
     for (const tidy of this.onOvertaken) await tidy(now);
   }
 
@@ -318,7 +324,7 @@ export class Writer {
   }
 
   private async fileOwnReceipt(receipt: Receipt): Promise<void> {
-    this.filedRuns.add(receipt.run_id);
+    this.filedHere.add(receipt);
     await fileReceipt(this.log.store, receipt);
     this.filed = receipt;
   }
@@ -333,6 +339,13 @@ export class Writer {
   private async each<T>(items: T[], action: (item: T) => Promise<void>): Promise<void> {
     await pMap(items, action, { concurrency: REQUESTS_AT_ONCE });
   }
+}
+
+/** Whether the claimant is a job that has finished, and whose receipt has been deleted since. */
+async function hasEndedLongAgo(log: CommitLog, { run_id, submitted_at }: Claimant): Promise<boolean> {
+  if (submitted_at === undefined || runWithId(log.state, run_id)) return false;
+  const job = { run_id, submitted_at };
+  return mayHaveLostReceipt(log.state, job) && hasFinishEntry(log, job);
 }
 
 function stampOf({ run_id, correlation_id, clock }: Claimant): Pick<LogEntry, "run_id" | "correlation_id" | "at"> {

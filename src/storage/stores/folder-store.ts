@@ -141,6 +141,12 @@ export class FolderStore implements ObjectStore {
     );
   }
 
+  async removeEmptyFolders(prefix: string): Promise<void> {
+    for (const name of await this.folders(prefix)) await this.removeEmptyFolders(`${prefix}${name}/`);
+    const unlessInUse = ignoring("ENOENT", "ENOTDIR", "ENOTEMPTY", "EEXIST");
+    await this.guard(`remove ${prefix}`, () => fs.rmdir(this.pathOf(prefix)).catch(unlessInUse));
+  }
+
   async stage(key: string, body: Chunks): Promise<void> {
     await this.write(key, body);
     await this.guard(`write ${key}`, () => syncFolder(dirname(this.pathOf(key))));

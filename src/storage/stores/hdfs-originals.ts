@@ -29,11 +29,20 @@ export function withOriginalsOnHdfs(store: ObjectStore, url: URL): ObjectStore {
     }
   }
 
+  async function removeEmptyFolders(path: string): Promise<void> {
+    for (const { pathSuffix, type } of await hdfs.list(path))
+      if (type !== "FILE") await removeEmptyFolders(`${path}/${pathSuffix}`);
+    if ((await hdfs.list(path)).length === 0) await hdfs.remove(path);
+  }
+
   const routed: Partial<ObjectStore> = {
     list: (prefix, markers) => (isOriginal(prefix) ? list(prefix) : store.list(prefix, markers)),
     read: (object, start, end) => (isOriginal(object.key) ? read(object, start, end) : store.read(object, start, end)),
     remove: (key) => (isOriginal(key) ? hdfs.remove(pathOf(key)) : store.remove(key)),
     abortPromotions: (key) => (isOriginal(key) ? hdfs.remove(incoming(key), true) : store.abortPromotions(key)),
+    async removeEmptyFolders(prefix) {
+      await (isOriginal(prefix) ? removeEmptyFolders(pathOf(prefix)) : store.removeEmptyFolders?.(prefix));
+    },
     async removeMany(keys) {
       for (const key of keys.filter(isOriginal)) await hdfs.remove(pathOf(key));
       await store.removeMany(keys.filter((key) => !isOriginal(key)));

@@ -57,6 +57,8 @@ export interface ObjectStore {
   removeMany(keys: string[]): Promise<void>;
   /** Removes every object under a prefix that ends in `/`. */
   removeAll(prefix: string): Promise<void>;
+  /** Removes the folders at and under a prefix that hold no object. S3 has none. */
+  removeEmptyFolders?(prefix: string): Promise<void>;
 
   /** Writes a file for `promote`. It may become several objects whose keys start with `key`. */
   stage(key: string, body: Chunks): Promise<void>;

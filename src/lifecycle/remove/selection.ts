@@ -1,0 +1,98 @@
+import type { Inbox } from "../../handlers/file.js";
+import { ignoring, UsageError } from "../../lib/problem.js";
+import { quoteAll } from "../../lib/words.js";
+import { takeFromSource, takeFromStream } from "../../run/taking-out.js";
+import { type Change, type SourceRecord, storedFilesOf } from "../../schema/stored/log.js";
+import type { StoredFile } from "../../schema/stored/receipt.js";
+import type { Removing } from "../../schema/stored/removal.js";
+import { keys } from "../../storage/keys.js";
+import type { CommitLog } from "../../storage/log/commit-log.js";
+import { checkKey } from "../../storage/log/key-allocator.js";
+import { loadSources, streamFilesOf, streamRejectsOf } from "../../storage/log/stored-files.js";
+
+/** What the names of a `remove` stand for. */
+export interface Selection {
+  changes: Change[];
+  /** The source files that are taken back whole. */
+  uploads: Removing["uploads"];
+  /** Those of them that are half converted. */
+  releases: string[];
+  files: StoredFile[];
+  rejects: StoredFile[];
+}
+
+interface Listed {
+  file: StoredFile;
+  /** Absent for a stream's file. */
+  source?: SourceRecord;
+}
+
+/** A name is first tried as an upload's, and then as a stored file's. Throws if any name is neither. */
+export async function select(names: string[], log: CommitLog, inbox: Inbox): Promise<Selection> {
+  const { id, state } = log;
+  const sources = await loadSources(log);
+  const stored = await storedByKey(log);
+  const uploads: Selection["uploads"] = [];
+  const chosen = new Map<string, Listed>();
+  const unknown: string[] = [];
+  // A stream's pending parts have `memos`, and are no upload.
+  const isHalfDone = (name: string): boolean => state.pending.has(name) && !state.pending.get(name)!.memos;
+  for (const name of new Set(names)) {
+    const version = await versionOf(inbox, name);
+    const source = sources.get(name);
+    const files = [name, keys.harvest(id) + name, keys.originals(id) + name].flatMap((key) => stored.get(key) ?? []);
+    const isLive = source !== undefined && (!source.deleted || storedFilesOf(source).length > 0);
+    if (version !== undefined || isLive || isHalfDone(name)) {
+      uploads.push({ name, version });
+      for (const file of source ? storedFilesOf(source) : []) chosen.set(file.key, { file, source });
+    } else if (files[0]) chosen.set(files[0].file.key, files[0]);
+    else if (!source) unknown.push(name);
+  }
+  if (unknown.length > 0) {
+    throw new UsageError(
+      "FILE_UNKNOWN",
+      `Pipeline ${id} has no upload or data file ${quoteAll(unknown)}`,
+      `Nothing was removed. Give an upload's name, or a data file's name or key under ${keys.harvest(id)}.`,
+    );
+  }
+  const whole = uploads.map(({ name }) => name);
+  const files = [...chosen.values()].map(({ file }) => file);
+  const isRejects = ({ key }: StoredFile): boolean => key.startsWith(keys.rejected(id));
+  return {
+    changes: changesOf([...chosen.values()], new Set(whole.flatMap((name) => sources.get(name) ?? []))),
+    uploads,
+    releases: whole.filter(isHalfDone),
+    files: files.filter((file) => !isRejects(file)),
+    rejects: files.filter(isRejects),
+  };
+}
+
+function changesOf(chosen: Listed[], whole: Set<SourceRecord>): Change[] {
+  const keysOf = new Map<SourceRecord | undefined, string[]>([...whole].map((source) => [source, []]));
+  for (const { file, source } of chosen) {
+    if (!keysOf.has(source)) keysOf.set(source, []);
+    keysOf.get(source)!.push(file.key);
+  }
+  return [...keysOf].map(([source, taken]) => {
+    if (!source) return takeFromStream(taken, "removed");
+    // Only a file that was fetched from a server has a time of its own. It may still be there.
+    const isUploadGone = whole.has(source) && source.modified_at === undefined && source.kept_at === undefined;
+    return takeFromSource(source, "removed", { isUploadGone, keys: taken });
+  });
+}
+
+async function storedByKey(log: CommitLog): Promise<Map<string, Listed>> {
+  const ofStream = [...(await streamFilesOf(log)), ...(await streamRejectsOf(log)).flatMap(storedFilesOf)];
+  const stored = new Map<string, Listed>(ofStream.map((file) => [file.key, { file }]));
+  for (const source of log.state.sources.values())
+    for (const file of storedFilesOf(source)) stored.set(file.key, { file, source });
+  return stored;
+}
+
+async function versionOf({ store, prefix }: Inbox, name: string): Promise<string | undefined> {
+  async function look(): Promise<string | undefined> {
+    checkKey(prefix + name);
+    return (await store.stat(prefix + name))?.version;
+  }
+  return look().catch(ignoring("NAME_INVALID"));
+}
