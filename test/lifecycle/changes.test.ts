@@ -221,6 +221,19 @@ test("a plan names the uploads that are converted again and the new targets, and
   expect((await world.run({ fields: ["id"] })).files).toHaveLength(2);
 });
 
+test("a plan says what a new retention removes, as the run then does", async () => {
+  const world = await newWorld();
+  await world.upload("old.csv", csvOf(3));
+  await world.run({}, { clock: hoursLater(-48) });
+  await world.upload("new.csv", csvOf(2));
+  await world.run();
+  const effectsOf = async (max_age) => (await planIn(world, world.config({ retention: { max_age } }))).effects;
+  expect(await effectsOf("3d")).toEqual([expect.stringContaining("No data file is that old")]);
+  expect(await effectsOf("1d")).toEqual([expect.stringContaining("removes 1 data file with 3 records")]);
+  await world.run({ retention: { max_age: "1d" } });
+  expect(await world.lines()).toHaveLength(2);
+});
+
 test("the command line shows a plan, and exits 2 for a refused edit", async () => {
   const world = await countingWorld();
   await world.run({ incremental }, { filter: "even" });

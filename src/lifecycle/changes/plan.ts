@@ -11,6 +11,7 @@ import { totalsOf } from "../../storage/log/pipeline-state.js";
 import { loadSources } from "../../storage/log/stored-files.js";
 import { targetPositions } from "../../storage/log/target-positions.js";
 import { actionFor, editsOf, isRisky, WAYS_ON } from "./edits.js";
+import { expiryEffects } from "./expiry-plan.js";
 import { changedKeys, scopeOf } from "./scope.js";
 
 const NAMES_SHOWN = 5;
@@ -26,6 +27,7 @@ export async function planOf(config: Config, log: CommitLog, now: Date): Promise
     ...(await conversionEffects(config, log, now)),
     ...replaceEffects(config, log),
     ...(await targetEffects(config, log)),
+    ...(await expiryEffects(config.retention?.max_age, log, now)),
   ];
   if (effects.length === 0) effects.push("Nothing is skipped, repeated or reshaped.");
   return { pipeline: config.id, action, edits, effects: [...effects, ...verdictOf(action, log)] };

@@ -1,0 +1,28 @@
+import { millisecondsOf } from "../../lib/units.js";
+import { plural } from "../../lib/words.js";
+import { recordsIn } from "../../schema/stored/counts.js";
+import { type CommitLog, requireEntry } from "../../storage/log/commit-log.js";
+import { dataFilesOf } from "../../storage/log/stored-files.js";
+
+/** What `retention.max_age` removes in the next run. Nothing is said of a retention that is at work and has nothing due. */
+export async function expiryEffects(maxAge: string | undefined, log: CommitLog, now: Date): Promise<string[]> {
+  if (maxAge === undefined) return [];
+  const through = await lastEntryUpTo(now.getTime() - millisecondsOf(maxAge), log);
+  const files = through === 0 ? [] : (await dataFilesOf(log)).filter(({ commit }) => commit <= through);
+  const rule = `retention.max_age is ${maxAge}`;
+  if (files.length === 0) return log.state.facts.expiry ? [] : [`${rule}. No data file is that old yet.`];
+  const data = `${plural(files.length, "data file")} with ${plural(recordsIn(files), "record")}`;
+  return [`${rule}, so a run removes ${data} for good, and the uploads, rejects and receipts that are as old.`];
+}
+
+/** A binary search of the log. 0 if every entry is later. */
+async function lastEntryUpTo(time: number, { store, id, state }: CommitLog): Promise<number> {
+  let low = 0;
+  let high = state.head;
+  while (low < high) {
+    const middle = Math.ceil((low + high) / 2);
+    if (Date.parse((await requireEntry(store, id, middle)).at) <= time) low = middle;
+    else high = middle - 1;
+  }
+  return low;
+}
