@@ -115,6 +115,12 @@ export class DedupeIndex {
     }
   }
 
+  count(counts: (mark: number) => boolean): number {
+    let count = 0;
+    for (let row = 0; row < this.size; row++) if (counts(this.view.getFloat64(row * ROW_BYTES + MARK, true))) count++;
+    return count;
+  }
+
   /** The rows that were met since the last call. */
   *takeChanges(): Generator<string> {
     const places = this.touched.splice(0);

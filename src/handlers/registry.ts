@@ -1,17 +1,26 @@
 import type { Config, Source } from "../schema/config/config.js";
 import { uploadedFiles } from "./file.js";
 import type { Handler } from "./handler.js";
+import type { Spans } from "./span.js";
 import type { StreamSource } from "./stream-source.js";
 
-const kafka = { stream: async (): Promise<StreamSource> => (await import("./kafka/kafka.js")).kafkaStream };
+export interface StreamHandler {
+  stream(): Promise<StreamSource>;
+  spans(): Promise<Spans>;
+}
+
+const kafka: StreamHandler = {
+  stream: async () => (await import("./kafka/kafka.js")).kafkaStream,
+  spans: async () => (await import("./kafka/spans.js")).topicSpans,
+};
 
 /** A stream's code is loaded on demand, with the client that it needs. */
-const HANDLERS: Record<Source["type"], { files: Handler } | { stream: () => Promise<StreamSource> }> = {
+const HANDLERS: Record<Source["type"], { files: Handler } | StreamHandler> = {
   file: { files: uploadedFiles },
   "very-large-file": { files: uploadedFiles },
   "external-api": { files: uploadedFiles },
-  api: { stream: async () => (await import("./api/api.js")).apiStream },
-  database: { stream: async () => (await import("./database/database.js")).databaseStream },
+  api: { stream: async () => (await import("./api/api.js")).apiStream, spans: async () => (await import("./api/spans.js")).apiSpans },
+  database: { stream: async () => (await import("./database/database.js")).databaseStream, spans: async () => (await import("./database/spans.js")).tableSpans },
   sftp: {
     async *files(context) {
       yield* (await import("./sftp/sftp.js")).sftpFiles(context);

@@ -4,6 +4,8 @@ import type { Block, ReadContext } from "../formats/read-context.js";
 import type { Problem } from "../lib/problem.js";
 import type { Config } from "../schema/config/config.js";
 import type { Progress } from "../schema/stored/events.js";
+import type { ReadRange } from "../schema/stored/read-range.js";
+import type { SpanEnd } from "./span.js";
 
 /**
  * A batch: one pass through an API's pages, one flush of a topic, or one set of table rows. It is stored as one file,
@@ -38,6 +40,10 @@ export interface BatchResult {
   skipped: number;
   /** Problems that explain why records of the source may be missing. */
   missing: Problem[];
+  /** The batch stopped at a limit, and the next goes on from there. Nothing else is `missing`. */
+  isUnfinished?: boolean;
+  /** Where the range that was read starts, once this batch is stored. Undefined leaves that as it is. */
+  range?: ReadRange;
   /** The source said that nothing has changed. */
   isUnchanged?: boolean;
   /**
@@ -53,6 +59,9 @@ export interface StreamContext extends Context {
   /** The position and the source state of the last commit. Both change between batches. */
   position(): unknown;
   sourceState(): AsyncIterable<object>;
+  range?(): ReadRange | undefined;
+  /** For a back-fill or a rebuild, which reads up to `end` or up to now, whatever the config says of polling. */
+  side?: { end?: SpanEnd };
   /** Registers the callback that reports the stream's progress from now on. */
   track(progress: () => Omit<Progress, "records">): void;
   /** For a source that has no polls: tells that it has answered, which ends an earlier failure. Await it between batches. */

@@ -18,7 +18,7 @@ export interface TakenOutBatch {
   commit: number;
   reason: "removed" | "expired";
   records: number;
-  /** The stream's position before that commit. Undefined if it had none. */
+  /** The stream's position before that commit. Undefined if it had none, and for a rebuild's file. */
   before?: Advance["position"];
   /** The position after it. It equals `before` for a file that moved none, such as a retry's. */
   after?: Advance["position"];
@@ -41,14 +41,23 @@ export async function takenOutBatches(log: CommitLog): Promise<TakenOutBatch[]> 
     if (entry.type !== "commit") continue;
     const before = position;
     if (entry.advance) position = { ...position, ...entry.advance.position };
-    for (const { files, replaces, reason } of entry.changes.filter(({ feed }) => feed)) {
+    const changes = entry.changes.filter(({ feed }) => feed);
+    // A rebuild's files reach back to the start of the range.
+    const isRebuild = changes.some(({ reason }) => reason === "rebuilt");
+    for (const { files, replaces, reason } of changes) {
+      const originals = new Map<number, Omit<TakenOutBatch, "reason">>();
       for (const key of replaces) {
         const batch = added.get(key);
         if (batch && (reason === "removed" || reason === "expired")) taken.push({ ...batch, reason });
+        if (batch) originals.set(batch.commit, batch);
         added.delete(key);
       }
-      for (const { key, records } of files)
-        added.set(key, { commit: commitOfStreamKey(key), records, before, after: position });
+      for (const { key, records } of files) {
+        const commit = commitOfStreamKey(key);
+        // A file that is rewritten keeps the positions of its original.
+        const positions = originals.get(commit) ?? { before: isRebuild ? undefined : before, after: position };
+        added.set(key, { ...positions, commit, records });
+      }
     }
   }
   return taken.sort((a, b) => a.commit - b.commit);

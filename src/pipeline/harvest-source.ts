@@ -74,7 +74,7 @@ async function upload(
   });
 }
 
-async function convert(task: ConversionTask): Promise<Converted> {
+export async function convert(task: ConversionTask): Promise<Converted> {
   const { source } = task.config;
   const isOnSpark = specOf(source).usesSpark?.(source);
   return isOnSpark ? (await import("../spark/engine.js")).convertOnSpark(task) : convertLocally(task);

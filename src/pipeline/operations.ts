@@ -21,7 +21,8 @@ import { storeLastConfig } from "./last-config.js";
 
 /** Each operation's code is loaded when it is asked for. */
 const SPECS: { [Type in OperationType]?: () => Promise<OperationSpec<OperationOf<Type>>> } = {
-  // backfill
+  backfill: async () => (await import("./backfill.js")).backfill,
+  rebuild: async () => (await import("./rebuild.js")).rebuild,
 
   remove: async () => (await import("../lifecycle/remove/remove.js")).removeSpec,
   purge: async () => (await import("../lifecycle/purge/purge.js")).purgeSpec,

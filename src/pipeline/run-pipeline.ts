@@ -8,6 +8,7 @@ import { type Config, isEndless } from "../schema/config/config.js";
 import { ConfigError, validateConfig, type Validation } from "../schema/config/validate.js";
 import { specOf } from "../schema/sources/registry.js";
 import type { Receipt } from "../schema/stored/receipt.js";
+import { SIDE_TRACK } from "../schema/stored/side-track.js";
 import { type HarvestOptions, harvestSource, withDocuments } from "./harvest-source.js";
 import { storeLastConfig } from "./last-config.js";
 import { readingOf } from "./reading.js";
@@ -57,10 +58,16 @@ export async function runInSession(
   options: HarvestOptions,
   onAccepted?: () => Promise<void>,
 ): Promise<void> {
-  if ((await checkChanges(config, session)) === "rebuild")
-    throw new UsageError("CONFIG_CHANGED", "This version cannot rebuild", 'Set "on_change" to "continue".');
-  await onAccepted?.();
+  const hasSideTrack = (): boolean => session.writer.state.pending.has(SIDE_TRACK);
+  if (hasSideTrack()) await (await import("./finish-side-track.js")).finishSideTrack(config, session);
+  const needsRebuild = (await checkChanges(config, session)) === "rebuild";
+  if (!needsRebuild) await onAccepted?.();
   await withTargets(config, session, async () => {
+    if (needsRebuild) {
+      await (await import("./rebuild.js")).rebuildSource(config, session, {});
+      await onAccepted?.();
+    }
+    if (hasSideTrack()) await (await import("./finish-side-track.js")).giveUpSideTrack(session);
     await harvestSource(config, session, options);
     await commitBaseline(session);
   });

@@ -2,18 +2,28 @@ import { Readable } from "node:stream";
 import type { BatchResult } from "../handlers/stream-source.js";
 import { extensionOf, harvestedFile, PLAIN_LINES, stageEmpty, stageJoined } from "../outputs/output.js";
 import { stagedBytes } from "../outputs/read-stored.js";
-import { type Output, outputOf } from "../schema/config/config.js";
+import { type Config, type Output, outputOf } from "../schema/config/config.js";
 import { specOf } from "../schema/sources/registry.js";
 import { countsOf } from "../schema/stored/counts.js";
-import { type Advance, type Change, plainFile, type StagedPart, storedFilesOf } from "../schema/stored/log.js";
+import { type Advance, type Change, type HarvestedFile, plainFile, type StagedFile, type StagedPart, storedFilesOf } from "../schema/stored/log.js";
 import { keys } from "../storage/keys.js";
 import { checkBalance } from "../storage/log/balance.js";
+import type { CommitLog } from "../storage/log/commit-log.js";
 import { streamFilesOf, streamRejectsOf } from "../storage/log/stored-files.js";
 import { encodeRecord } from "../storage/records.js";
-import type { StagedOutput } from "./part-writer.js";
+import type { StagedOutput, StagedParts } from "./part-writer.js";
 import type { Engine } from "./stage-source.js";
 
 type StreamChange = Extract<Change, { feed: "append" | "replace" }>;
+
+/** The key of a stream's position among those in the log. */
+export function positionNameOf({ source }: Config): string {
+  return specOf(source).positionName ?? source.type;
+}
+
+export function livePositionOf(config: Config, { state, cover }: CommitLog): unknown {
+  return cover.unseal(state.feed?.position[positionNameOf(config)]);
+}
 
 /**
  * The commit policy for streams. A batch becomes at most one file of records and one of rejects, named by the number of
@@ -24,23 +34,27 @@ export class AppendPolicy {
 
   /** The stream position that the last commit stored for the handler. */
   get position(): unknown {
-    const { state, cover } = this.engine.session.writer.log;
-    return cover.unseal(state.feed?.position[this.positionName]);
+    return livePositionOf(this.engine.config, this.engine.session.writer.log);
   }
 
-  async append(name: string, staged: StagedOutput): Promise<StreamChange> {
+  async append(name: string, staged: StagedOutput, addedBy?: HarvestedFile["added_by"]): Promise<StreamChange> {
+    return this.appendParts(name, { ...staged, ...(await this.join(staged)) }, addedBy);
+  }
+
+  /** Makes a file of each part. Several get numbers after the commit's, which keep their order. */
+  appendParts(name: string, staged: StagedOutput, addedBy?: HarvestedFile["added_by"]): StreamChange {
     const { config, session } = this.engine;
     const output = outputOf(config);
     const commit = session.batch.number;
-    const dataKey = keys.feedFile(config.id, commit, extensionOf(output));
-    const rejectsKey = keys.feedRejects(config.id, commit);
-    const files = (await this.joined(staged.parts, output)).map((file) => ({ key: dataKey, ...file }));
-    const rejects = (await this.joined(staged.rejects, PLAIN_LINES)).map((file) => ({ key: rejectsKey, ...file }));
+    const named = (parts: StagedPart[], keyOf: (part: string) => string): StagedFile[] =>
+      parts.map((part, i) => ({ key: keyOf(parts.length > 1 ? `.part-${String(i + 1).padStart(6, "0")}` : ""), ...part }));
+    const files = named(staged.parts, (part) => keys.feedFile(config.id, commit, part + extensionOf(output)));
+    const rejects = named(staged.rejects, (part) => keys.feedRejects(config.id, commit, part));
     const change: StreamChange = {
       feed: "append",
       source: {
         name,
-        files: files.map((file) => harvestedFile(file, commit, output)),
+        files: files.map((file) => ({ ...harvestedFile(file, commit, output), ...(addedBy && { added_by: addedBy }) })),
         rejects: rejects.map(plainFile),
       },
       files,
@@ -64,27 +78,36 @@ export class AppendPolicy {
 
   /** Stages the source's state, if it has changed, for the commit that moves its position. */
   async advance({ position, sourceState }: BatchResult): Promise<Advance> {
+    return this.advanceTo(position, await this.stageState(sourceState));
+  }
+
+  /** An undefined `state` keeps the stored source state, and null clears it. */
+  advanceTo(position: unknown, state: StagedPart | null | undefined): Advance {
     const { config, session } = this.engine;
-    const advance = { position: { [this.positionName]: position } };
+    const advance = { position: { [positionNameOf(config)]: position } };
     const forgets = session.writer.state.feed?.memory?.key;
-    if (sourceState === undefined || (sourceState === null && !forgets)) return advance;
-    if (sourceState === null) return { ...advance, memory: sourceState, forgets };
+    if (state === undefined || (state === null && !forgets)) return advance;
+    const memory = state && { key: keys.sourceState(config.id, session.batch.number), ...state };
+    return { ...advance, memory, forgets };
+  }
+
+  async stageState(sourceState: BatchResult["sourceState"]): Promise<StagedPart | null | undefined> {
+    if (!sourceState) return sourceState;
     let records = 0;
     const encode = (record: object): Buffer => {
       records++;
-      return encodeRecord(session.writer.log.cover.seal(record));
+      return encodeRecord(this.engine.session.writer.log.cover.seal(record));
     };
-    const staged = await session.stage(Readable.from(sourceState).map(encode));
-    return {
-      ...advance,
-      forgets,
-      memory: { key: keys.sourceState(config.id, session.batch.number), records, ...staged },
-    };
+    const staged = await this.engine.session.stage(Readable.from(sourceState).map(encode));
+    return { records, ...staged };
   }
 
-  private get positionName(): string {
-    const { source } = this.engine.config;
-    return specOf(source).positionName ?? source.type;
+  /** At most one part of records, and one of rejects. */
+  async join({ parts, rejects }: StagedParts): Promise<StagedParts> {
+    return {
+      parts: await this.joined(parts, outputOf(this.engine.config)),
+      rejects: await this.joined(rejects, PLAIN_LINES),
+    };
   }
 
   private async joined(parts: StagedPart[], output: Output): Promise<StagedPart[]> {

@@ -64,17 +64,19 @@ export class ReplacePolicy {
     const { stem, extension } = this.outputName(`${name}.retry-${session.batch.number}`);
     const rejects = this.named(staged.rejects, name, keys.rejected(config.id) + name, ".jsonl", false);
     const files = this.named(staged.parts, name, keys.harvest(config.id) + stem, extension, false);
-    return this.changeOf(source, { ...staged, files, rejects, replaces: [] });
+    return this.changeOf(source, { ...staged, files, rejects, replaces: [] }, "retry");
   }
 
   private changeOf(
     source: SourceRecord,
     { files, rejects, replaces, counts }: Pick<Change, "files" | "rejects" | "replaces" | "counts">,
+    addedBy?: HarvestedFile["added_by"],
   ): Change {
     const { config, session } = this.engine;
     const added = files.map((file) => ({
       ...harvestedFile(file, session.batch.number, outputOf(config)),
       content: this.content,
+      ...(addedBy && { added_by: addedBy }),
     }));
     // The table is kept only to read the rejects again.
     const table = rejects.length > 0 ? source.table : undefined;

@@ -37,7 +37,7 @@ export async function retryAll(engine: Engine): Promise<void> {
   for (const source of await streamRejectsOf(writer.log)) {
     // A stream's output files are named by commit number, so each retry needs a commit of its own.
     await batch.commit();
-    await retry(source, (staged) => stream.append(source.name, staged));
+    await retry(source, (staged) => stream.append(source.name, staged, "retry"));
   }
   if (retries === 0) session.notify({ code: "NOTHING_NEW", message: "There are no rejects." });
 }

@@ -86,7 +86,7 @@ export async function* batchesOf({ partition, highWatermark, batches, aborted }:
       throw new HarvesterError(
         "KAFKA_FORMAT_UNSUPPORTED",
         message,
-        "Set source.start to a later time, under a new id.",
+        "Run `harvester rebuild --from` with a later time.",
       );
     }
     const attributes = bytes.readInt16BE(AT.attributes);

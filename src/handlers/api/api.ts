@@ -26,7 +26,7 @@ export async function* apiStream(context: StreamContext): AsyncGenerator<SourceB
     hasWindow: usesWindow(source),
     seal: sealOf(source, context),
   };
-  if (source.mode !== "polling" || context.isSample) return yield new Poll(api);
+  if (source.mode !== "polling" || context.isSample || context.side) return yield new Poll(api);
   for await (const _tick of ticks(source, context, "the API was not called")) yield new Poll(api);
 }
 

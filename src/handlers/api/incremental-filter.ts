@@ -9,6 +9,7 @@ import { codeOf, HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api.js";
 import type { DedupeIndex } from "../dedupe-index.js";
+import type { SpanEnd } from "../span.js";
 import { type Cursor, type CursorRules, isBefore } from "./cursor.js";
 import { Deduplicator, type Identity, type Meeting, type Tally, type Verdict } from "./deduplicator.js";
 import { KeptRecords } from "./kept-records.js";
@@ -23,6 +24,8 @@ export interface FilteredPage extends Tally {
   skipped: number;
   /** The high watermark: the greatest cursor seen that is safe to resume from. */
   highest?: string;
+  /** Whether a record had exactly the cursor that was asked for. */
+  metFloor?: true;
   /** The key and cursor paths that at least one record has had. */
   found: string[];
 }
@@ -33,6 +36,8 @@ interface FilterRules {
   cursors?: CursorRules;
   /** The low watermark. Records with an earlier cursor are older than what was asked for, and are skipped. */
   floor?: Cursor;
+  /** Records beyond the end of a back-fill's or rebuild's span are skipped. */
+  end?: SpanEnd["cursor"];
   fastPath: boolean;
 }
 
@@ -47,6 +52,8 @@ export class IncrementalFilter {
   private readonly countsKeys: boolean;
   private digester?: RecordDigester;
   private highest?: Cursor;
+  private readonly ceiling?: Cursor;
+  private readonly keepsUnplaced: boolean;
 
   constructor(
     private readonly source: ApiSource,
@@ -63,6 +70,8 @@ export class IncrementalFilter {
       ...earlier.map((identity) => new Deduplicator(identity, rules.dedupeIndex)),
     ];
     this.highest = state.highest === undefined ? undefined : rules.cursors!.read(state.highest);
+    this.ceiling = rules.end && rules.cursors!.read(rules.end.value);
+    this.keepsUnplaced = rules.end?.keepsUnplaced ?? true;
   }
 
   /** Filters one page. A time cursor at or after `unsafeFrom` does not raise the high watermark. */
@@ -118,6 +127,7 @@ export class IncrementalFilter {
   /** Undefined if the record must be parsed. */
   private isNewByDigests({ cursor, digests }: DigestedRecord, unsafeFrom: number): boolean | undefined {
     if (this.state.found.length < this.paths.size) return undefined;
+    if (!cursor && !this.keepsUnplaced) return undefined;
     if (cursor && !this.admits(cursor, unsafeFrom)) return false;
     const verdict = digests && this.deduplicators[0]!.meetFirst(digests, markOf(cursor));
     return verdict && verdict === "new";
@@ -127,24 +137,32 @@ export class IncrementalFilter {
     this.noteFound(record);
     const leaf = this.cursorKeys && valueIn(record, this.cursorKeys);
     const cursor = scalarOf(leaf) === undefined ? undefined : this.rules.cursors!.read(leaf as string);
-    if (cursor && !this.admits(cursor, unsafeFrom)) return false;
+    if (!this.admits(cursor, unsafeFrom)) return false;
     const mark = markOf(cursor);
     return this.isNewToAll((one) => one.meet({ record, cursor: cursor?.leaf, mark, isAtToken, isInferred }));
   }
 
-  /** Counts a record below the low watermark, and returns false for it. Any other may raise the high watermark. */
-  private admits(cursor: Cursor, unsafeFrom: number): boolean {
+  /** Counts a record outside the range that is wanted, and returns false for it. Any other may raise the high watermark. */
+  private admits(cursor: Cursor | undefined, unsafeFrom: number): boolean {
     const { floor } = this.rules;
-    if (floor && isBefore(cursor, floor)) {
+    if (cursor ? (floor && isBefore(cursor, floor)) || this.isPastEnd(cursor) : !this.keepsUnplaced) {
       this.state.distinct++;
       return false;
     }
+    if (!cursor) return true;
+    if (floor && !isBefore(floor, cursor)) this.state.metFloor = true;
     const isSafe = !(cursor.kind === "time" && cursor.rough >= unsafeFrom);
     if (isSafe && (!this.highest || isBefore(this.highest, cursor))) {
       this.highest = cursor;
       this.state.highest = cursor.leaf;
     }
     return true;
+  }
+
+  private isPastEnd(cursor: Cursor): boolean {
+    const { ceiling } = this;
+    if (!ceiling) return false;
+    return this.rules.end!.isIncluded ? isBefore(ceiling, cursor) : !isBefore(cursor, ceiling);
   }
 
   /**

@@ -33,6 +33,8 @@ export class PollRequests {
     this.since = param && floor ? [{ name: param, value: values({ name: "cursor" })! }] : [];
     // Never skip an unchanged reply if `enrich` details could change behind it, or if each poll asks for a new window.
     if (source.mode !== "polling" || (config.enrich && !cursors) || hasWindow) return;
+    // A poll with an end stores only a part of its reply.
+    if (api.side?.end) return;
     this.asked = digest([
       seal.name,
       floor?.leaf,

@@ -25,6 +25,7 @@ import { isToldInBody } from "./pagination.js";
 import { newPaginationState, type PaginationState } from "./pagination-state.js";
 import { PollRequests } from "./poll-requests.js";
 import { advanced, type ApiPosition, type Start, startOf } from "./position.js";
+import { rangeAfter, wholeSeconds } from "./range.js";
 import { checkShape, knownShape, type ReplyShape, SHAPE_HINT, shapeWith } from "./shape.js";
 import { type Findings, reportDoubts, shortfallOf } from "./verdict.js";
 
@@ -113,14 +114,16 @@ export class Poll implements SourceBatch {
     const { isUnchanged, validators } = this.pollRequests;
     if (isUnchanged) return { position: { ...this.position, validators }, skipped, missing: [], isUnchanged };
     const shortfall = shortfallOf(this.pages!.walk, this.pagination, place);
-    return { skipped, movesOn, ...(shortfall ? this.incomplete(shortfall) : this.complete()) };
+    const firstWindow = this.position.window_end === undefined ? place.window.start : undefined;
+    const range = rangeAfter(this.api, { start: this.start, metFloor: place.sifted.metFloor, firstWindow });
+    return { skipped, movesOn, range, ...(shortfall ? this.incomplete(shortfall) : this.complete()) };
   }
 
   /**
    * Ends an incomplete poll. The cursor and the window do not advance, and the whole dedupe index is kept, so that the
    * next poll stores no record twice.
    */
-  private incomplete(shortfall: Problem): Pick<BatchResult, "position" | "sourceState" | "missing"> {
+  private incomplete(shortfall: Problem): Pick<BatchResult, "position" | "sourceState" | "missing" | "isUnfinished"> {
     const { api, position, place, movesOn } = this;
     const { walk } = this.pages!;
     const next: PollProgress = {
@@ -140,6 +143,7 @@ export class Poll implements SourceBatch {
         shape: this.shape,
       } satisfies ApiPosition,
       sourceState: movesOn ? this.remembered(() => true) : null,
+      isUnfinished: unfinished !== undefined,
       missing: [
         unfinished ? { ...shortfall, hint: `The next run or poll goes on from there. ${shortfall.hint}` } : shortfall,
       ],
@@ -179,7 +183,7 @@ export class Poll implements SourceBatch {
     return {
       number: randomInt(1, 2 ** 32),
       walk: newPaginationState(this.pagination),
-      window: { start, end: [start, wholeSeconds(now)].sort()[1]! },
+      window: { start, end: [start, this.api.side?.end?.window ?? wholeSeconds(now)].sort()[1]! },
       sifted: noTotals(),
     };
   }
@@ -224,7 +228,7 @@ export class Poll implements SourceBatch {
 
   private newFilter(dedupeIndex: DedupeIndex, totals: FilteredPage, { tuning }: ReadContext): IncrementalFilter {
     const { api, identities, start } = this;
-    const rules = { dedupeIndex, identities, cursors: api.cursors, floor: start.floor, fastPath: tuning.fastPath };
+    const rules = { dedupeIndex, identities, cursors: api.cursors, floor: start.floor, end: api.side?.end?.cursor, fastPath: tuning.fastPath };
     return new IncrementalFilter(api.source, rules, totals);
   }
 
@@ -311,10 +315,6 @@ export class Poll implements SourceBatch {
 
 function noTotals(): FilteredPage {
   return { skipped: 0, distinct: 0, changed: 0, found: [] };
-}
-
-function wholeSeconds(time: number): string {
-  return new Date(time).toISOString().replace(/\.\d+/, "");
 }
 
 /** Whether the error is a permanent refusal: the server understood the request, and a retry will not help. */

@@ -15,7 +15,7 @@ import { IncrementalScan } from "./incremental-scan.js";
 export async function* databaseStream(context: StreamContext): AsyncGenerator<SourceBatch, void, undefined> {
   const source = context.config.source as DatabaseSource;
   const login = await loginOf(source, context.settings);
-  const isPolling = source.mode === "polling" && !context.isSample;
+  const isPolling = source.mode === "polling" && !context.isSample && !context.side;
   context.track(() => ({ source: source.table, bytes_done: 0 }));
   for await (const _tick of isPolling ? ticks(source, context, "the table was not read") : [0]) {
     const scan = new IncrementalScan(login, context);
@@ -27,7 +27,7 @@ export async function* databaseStream(context: StreamContext): AsyncGenerator<So
   }
 }
 
-async function loginOf(
+export async function loginOf(
   { url: template, tls, timeout = DATABASE_DEFAULTS.timeout }: DatabaseSource,
   settings: Settings,
 ): Promise<PostgresLogin> {

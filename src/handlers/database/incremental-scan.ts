@@ -5,11 +5,13 @@ import { digest } from "../../lib/digest.js";
 import { codeOf, HarvesterError, type Problem } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import { DATABASE_DEFAULTS, type DatabaseSource, MAX_WINDOW_ROWS } from "../../schema/sources/database.js";
+import type { TableStart } from "../../schema/stored/read-range.js";
 import type { SameShape } from "../../schema/stored/same-shape.js";
 import type { StoredTablePosition, StoredTableStateLine } from "../../schema/stored/table.js";
 import type { BatchResult, SourceBatch, StreamContext } from "../stream-source.js";
 import { Gaps } from "./gaps.js";
 import { type Horizon, HorizonFinder, type Mark } from "./horizon.js";
+import { startAfterScan } from "./range.js";
 import { lookAtTop } from "./resets.js";
 import { type RowPosition, type RowPositionTypes, Table, type Top } from "./table.js";
 import type { TableRows } from "./table-rows.js";
@@ -65,6 +67,7 @@ export class IncrementalScan {
   private database?: Postgres;
   private course?: Course;
   private position!: TablePosition;
+  private start?: TableStart;
   private reached?: RowPosition;
   private missing: Problem[] = [];
   private isRespelled = false;
@@ -244,7 +247,7 @@ export class IncrementalScan {
   private async plot(database: Postgres): Promise<Course> {
     const { source, context } = this;
     const table = await Table.open(database, source, context.config.key);
-    const basis = digest([source.table, source.cursor, table.key]);
+    const basis = basisOf(source, table);
     const order = [source.cursor, ...table.key];
     const committed = context.position() as SameShape<StoredTablePosition, TablePosition> | undefined;
     const isEdited = committed !== undefined && committed.basis !== basis;
@@ -262,14 +265,17 @@ export class IncrementalScan {
     this.unmet = new Set(this.stored);
     this.reached = floor;
     this.position = { basis, order, types, floor, top: before, marks };
+    this.start = await startAfterScan(source, table, context.range?.(), floor);
 
     const { top: highest, hasFallen, problem, notice } = await lookAtTop(table, source.cursor, floor, before);
-    const top = highest?.cursor;
+    const end = context.side?.end?.top;
+    const top = highest && end !== undefined && (await table.isBefore(end, highest.cursor)) ? end : highest?.cursor;
     if (problem) this.missing.push(problem);
     if (notice) context.notify(notice);
     if (highest && !hasFallen) this.position.top = highest;
     if (await table.hasUnplaced(floor)) this.missing.push(unplaced(source));
     if (hasFallen) return { table, hasFallen };
+    if (floor && end !== undefined && (await table.isBefore(end, floor[0]!))) return { table, hasFallen: true };
     if (top === undefined || context.isSample) return { table, top };
     const horizon = await new HorizonFinder(database, table, source, context, floor).find(top, marks);
     this.position.marks = horizon.marks;
@@ -297,10 +303,15 @@ export class IncrementalScan {
     return {
       position: structuredClone(this.position),
       sourceState: changesState ? sourceState : undefined,
+      range: { table: this.start },
       skipped: 0,
       missing: this.missing.splice(0),
     };
   }
+}
+
+export function basisOf({ table, cursor }: DatabaseSource, { key }: Table): string {
+  return digest([table, cursor, key]);
 }
 
 function inLines<T>(items: T[]): T[][] {

@@ -19,7 +19,7 @@ export async function lookAtTop(table: Table, cursor: string, floor?: RowPositio
   const read = before?.cursor ?? floor?.[0];
   if (isBelowFloor || (isLower && isRewritten)) {
     const message = `its highest ${cursor} is ${top.cursor}, and rows up to ${read} have been read, so new ones would be missed`;
-    const hint = "If the table was emptied or restored, give the pipeline a new id.";
+    const hint = "If the table was emptied or restored, run `harvester rebuild`.";
     return { hasFallen: true, problem: { code: "CURSOR_FELL", message, hint } };
   }
   const isSame = !isRewritten && top.cursor === before?.cursor;
@@ -27,9 +27,9 @@ export async function lookAtTop(table: Table, cursor: string, floor?: RowPositio
   if (isRewritten && (await table.hasOtherRowsAt(before!))) {
     const message = `it was rewritten, and has another row at ${cursor} ${read} than the one that was read, so new rows up to there would be missed`;
     const hint =
-      "If it was emptied and filled anew, give the pipeline a new id. If only that row or the columns changed, nothing is missing.";
+      "If it was emptied and filled anew, run `harvester rebuild`. If only that row or the columns changed, nothing is missing.";
     return { top, problem: { code: "TABLE_REWRITTEN", message, hint } };
   }
-  const message = `The highest ${cursor} was ${read} and is now ${top.cursor}. That is right if rows were deleted. If the table was reset, give the pipeline a new id.`;
+  const message = `The highest ${cursor} was ${read} and is now ${top.cursor}. That is right if rows were deleted. If the table was reset, run \`harvester rebuild\`.`;
   return { top, notice: isLower ? { code: "CURSOR_LOWER", message } : undefined };
 }

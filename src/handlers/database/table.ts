@@ -6,6 +6,7 @@ import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import { COMPARISONS, type DatabaseSource, type Test } from "../../schema/sources/database.js";
+import type { TableStart } from "../../schema/stored/read-range.js";
 import type { Gap } from "./gaps.js";
 import { type Column, layoutOf, RowConverter, type RowLayout } from "./row-converter.js";
 import { blockOfJson, type TableRows } from "./table-rows.js";
@@ -212,6 +213,20 @@ export class Table {
     const values = new Values();
     const grouping = `GROUP BY ${this.cursor} HAVING count(*) > 1 LIMIT 1`;
     return (await this.select("1", this.bounds(values, after), values, grouping)).length > 0;
+  }
+
+  /** Compares two values as the cursor's column would. */
+  async isBefore(one: string, other: string): Promise<boolean> {
+    const typed = `COALESCE((SELECT ${this.cursor} FROM ${this.from} LIMIT 0), $1)`;
+    return (await this.database.rows(`SELECT ${typed} < $2`, [one, other]))[0]![0] === "t";
+  }
+
+  /** Counts the rows from `start` up to the cursor `top`, whether or not they match `where`. */
+  async countBetween(start: TableStart, top: string): Promise<number> {
+    const values = new Values();
+    const tests = [`${this.cursor} <= ${values.of(top)}`];
+    if (start.from !== undefined) tests.push(`${this.cursor} ${start.is_included ? ">=" : ">"} ${values.of(start.from)}`);
+    return Number((await this.select("count(*)", tests, values))[0]![0]);
   }
 
   async hasMoreThan(count: number, after?: RowPosition): Promise<boolean> {

@@ -21,8 +21,8 @@ export interface Flush {
 export interface Limits {
   topic: string;
   maxBytes: number;
-  /** Where to stop: at the topic's current end, or before the first message at or after a timestamp. */
-  until?: "latest" | number;
+  /** Where to stop: at the topic's current end, before the first message at or after a timestamp, or before these offsets. */
+  until?: "latest" | number | Offsets;
 }
 
 const IDLE_WAIT_MS = 500;
@@ -139,13 +139,13 @@ export class Consumer {
   }
 
   private ceilingOf(partition: number): number {
-    return typeof this.limits.until === "number" ? (this.target!.get(partition) ?? 0) : Infinity;
+    return (this.limits.until ?? "latest") === "latest" ? Infinity : (this.target!.get(partition) ?? 0);
   }
 
   private async refresh(): Promise<void> {
     const { topic, until } = this.limits;
     if (await this.cursor.refresh()) this.target = undefined;
-    if (until) this.target ??= await this.brokers.offsets(topic, until);
+    if (until) this.target ??= until instanceof Map ? until : await this.brokers.offsets(topic, until);
     this.refreshedAt = this.context.clock.now().getTime();
     if (this.cursor.hasGaps) this.changes.emit("due");
   }

@@ -10,11 +10,12 @@ import { bytesOf, endTimeOf, millisecondsOf, startTimeOf, UNIT_MS } from "../../
 import { asList } from "../../schema/config/building-blocks.js";
 import { type KafkaSettings, requireSetting, type Settings } from "../../schema/settings/settings.js";
 import { DEFAULT_FLUSH_BYTES, FLUSH_AGES, type TopicSource } from "../../schema/sources/kafka.js";
+import type { ReadRange } from "../../schema/stored/read-range.js";
 import type { TopicPosition } from "../../schema/stored/topic.js";
 import { brokersIn } from "../../schema/tenancy/addresses.js";
 import type { SourceBatch, StreamContext } from "../stream-source.js";
 import { Consumer, type Flush, type Limits } from "./consumer.js";
-import { TopicCursor } from "./cursor.js";
+import { offsetsOf, TopicCursor } from "./cursor.js";
 import { flushTurn } from "./flush-turns.js";
 import { GroupMirror } from "./group.js";
 
@@ -35,7 +36,11 @@ export async function* kafkaStream(context: StreamContext): AsyncGenerator<Sourc
   }
 }
 
-async function connectionOf(source: TopicSource, settings: Settings): Promise<KafkaSettings> {
+export function positionIn(positions: unknown, topic: string): TopicPosition | undefined {
+  return positions && Object.hasOwn(positions, topic) ? (positions as Positions)[topic] : undefined;
+}
+
+export async function connectionOf(source: TopicSource, settings: Settings): Promise<KafkaSettings> {
   if (source.type === "kafka") return requireSetting(settings.kafka, "HARVESTER_KAFKA_BROKERS", 'the source "kafka"');
   const { brokers, ssl, sasl } = source;
   const secrets = new Secrets(settings);
@@ -55,7 +60,8 @@ class TopicFeed {
   private readonly brokers: KafkaBrokers;
   private readonly cursor: TopicCursor;
   private readonly consumer: Consumer;
-  private readonly group: GroupMirror;
+  /** Absent on a side track, whose offsets are not the pipeline's. */
+  private readonly group?: GroupMirror;
   private readonly maxAgeMs: number;
   private readonly endTime: number;
   /**
@@ -73,15 +79,18 @@ class TopicFeed {
     const { topic, until, flush = {}, processing = "hourly", group_id = `harvester-${context.config.id}` } = source;
     const maxBytes = bytesOf(flush.max_bytes ?? DEFAULT_FLUSH_BYTES);
     const endTime = endTimeOf(source.end_date);
-    this.isLate = endTime <= context.clock.now().getTime();
-    this.endTime = context.isSample || this.isLate ? Infinity : endTime;
+    const { side } = context;
+    const endOffsets = side?.end?.offsets && offsetsOf({ offsets: side.end.offsets });
+    this.isLate = !endOffsets && endTime <= context.clock.now().getTime();
+    this.endTime = context.isSample || side || this.isLate ? Infinity : endTime;
+    const ownEnd = this.isLate ? endTime : (until ?? side) && "latest";
     const limits: Limits = context.isSample
       ? { topic, until: "latest", maxBytes: MIB }
-      : { topic, until: this.isLate ? endTime : until && "latest", maxBytes };
+      : { topic, until: endOffsets ?? ownEnd, maxBytes };
     this.brokers = new KafkaBrokers(connection);
     this.cursor = new TopicCursor(this.brokers, source, this.committed);
     this.consumer = new Consumer(this.brokers, this.cursor, limits, context);
-    this.group = new GroupMirror(connection, { topic, group: group_id }, context);
+    if (!side) this.group = new GroupMirror(connection, { topic, group: group_id }, context);
     this.maxAgeMs = millisecondsOf(flush.max_age ?? FLUSH_AGES[processing]);
   }
 
@@ -111,7 +120,7 @@ class TopicFeed {
     // Commit the starting offsets at once. Otherwise `latest` would resolve to later offsets after a crash.
     if (!(yield* this.flush())) return;
     await context.onConnected?.();
-    await this.group.show(this.committed!);
+    await this.group?.show(this.committed!);
     consumer.start();
     for (let isLast = false; !isLast;) {
       await this.due();
@@ -119,7 +128,7 @@ class TopicFeed {
       if (isLast) consumer.stop();
       if (!(yield* this.flush())) return;
     }
-    await this.group.finish(this.committed!);
+    await this.group?.finish(this.committed!);
     context.signal.throwIfAborted();
     const failure = consumer.outcome?.failure ?? consumer.outage;
     if (failure) throw failure;
@@ -161,7 +170,7 @@ class TopicFeed {
   async close(): Promise<void> {
     this.consumer.stop();
     this.brokers.close();
-    this.group.close();
+    this.group?.close();
     await this.consumer.take().spool.close();
   }
 
@@ -170,7 +179,7 @@ class TopicFeed {
   }
 
   private get committed(): TopicPosition | undefined {
-    return Object.hasOwn(this.positions, this.source.topic) ? this.positions[this.source.topic] : undefined;
+    return positionIn(this.positions, this.source.topic);
   }
 
   private isOver(): boolean {
@@ -186,7 +195,7 @@ class TopicFeed {
       await upkeep?.runIfDue();
       const deadline = (consumer.dirtySince ?? Infinity) + this.maxAgeMs;
       if (this.isOver() || consumer.isFull || clock.now().getTime() >= deadline) return;
-      if (clock.now().getTime() >= group.dueAt) {
+      if (group && clock.now().getTime() >= group.dueAt) {
         await group.show(this.committed!);
         continue;
       }
@@ -194,7 +203,7 @@ class TopicFeed {
       await Promise.race([
         sleepUntil(
           clock,
-          Math.min(deadline, this.endTime, group.dueAt, upkeep?.dueAt ?? Infinity),
+          Math.min(deadline, this.endTime, group?.dueAt ?? Infinity, upkeep?.dueAt ?? Infinity),
           waits.signal,
           "deadline",
         ),
@@ -217,10 +226,10 @@ class TopicFeed {
       if (isCommitted() && flush.gaps.length === 0) return true;
       for (let hasLanded = false; ; await clock.sleep(RETRY_FLUSH_MS, signal)) {
         const endTurn = await flushTurn(flush.spool.bytes);
-        const afterCommit = (): Promise<void> => {
+        const afterCommit = async (): Promise<void> => {
           hasLanded = true;
           endTurn();
-          return this.group.show(flush.position);
+          await this.group?.show(flush.position);
         };
         try {
           yield { ...this.sourceBatchOf(flush), afterCommit };
@@ -242,7 +251,11 @@ class TopicFeed {
       async *records(readContext) {
         yield* readMessages(await spool.chunks(), readContext, source.metadata ?? true, (count) => (skipped += count));
       },
-      result: () => ({ position: { ...this.positions, [source.topic]: position }, skipped, missing: gaps }),
+      result: () => ({ position: { ...this.positions, [source.topic]: position }, skipped, missing: gaps, range: this.committed ? undefined : this.rangeFrom(position) }),
     };
+  }
+
+  private rangeFrom(first: TopicPosition): ReadRange {
+    return { topics: { ...this.context.range?.()?.topics, [this.source.topic]: first } };
   }
 }

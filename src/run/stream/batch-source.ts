@@ -44,9 +44,11 @@ export class BatchSource implements ResumableSource {
   constructor(
     private readonly sourceBatch: SourceBatch,
     private readonly engine: Engine,
+    /** For a batch on a side track. */
+    private readonly side?: { basis: string; inferred?: InferredSchema },
   ) {
     this.name = sourceBatch.name;
-    this.basis = outputFingerprint(engine.config);
+    this.basis = side?.basis ?? outputFingerprint(engine.config);
   }
 
   onRecords(count: number): void {
@@ -62,7 +64,7 @@ export class BatchSource implements ResumableSource {
     const { config, session } = this.engine;
     const saved = resumed?.resume.bookmark as StoredBookmark | undefined;
     this.notices = [...(saved?.notices ?? [])];
-    const inferred = saved?.learned ?? inferredUnder(config, session.writer.state);
+    const inferred = saved?.learned ?? this.side?.inferred ?? inferredUnder(config, session.writer.state);
     const notify = (notice: Notice): void => void this.notices.push(notice);
     const readContext = newReadContext(config, this.name, inferred, notify, { tuning: session.tuning });
     readContext.decoded = resumed?.read ?? 0;

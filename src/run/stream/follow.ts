@@ -1,20 +1,21 @@
 import type { HttpSession } from "../../clients/session/http-session.js";
 import type { BatchResult, SourceBatch, StreamSource } from "../../handlers/stream-source.js";
 import { digest } from "../../lib/digest.js";
-import { type Problem, StoreError, toProblem } from "../../lib/problem.js";
+import { StoreError, toProblem } from "../../lib/problem.js";
 import { checkedBytes, storedRecords } from "../../outputs/read-stored.js";
-import { isEndless, neverFailsWhole } from "../../schema/config/config.js";
-import type { Progress } from "../../schema/stored/events.js";
+import { isEndless } from "../../schema/config/config.js";
 import { type Change, type CommitContent, type IdlePolls, stagedFilesOf } from "../../schema/stored/log.js";
+import type { ReadRange } from "../../schema/stored/read-range.js";
+import type { CommitLog } from "../../storage/log/commit-log.js";
 import { AppendPolicy } from "../append-policy.js";
 import { inferredUnder, storedInferenceOf } from "../new-read-context.js";
 import type { StagedOutput } from "../part-writer.js";
-import { type Engine, stageSource } from "../stage-source.js";
+import type { Engine } from "../stage-source.js";
 import { BatchSource } from "./batch-source.js";
+import { about, stageBatch } from "./stage-batch.js";
+import { StreamTicker } from "./ticker.js";
 
 type Commit = Partial<CommitContent>;
-
-const PROGRESS_MS = 250;
 
 /**
  * Commits each batch that a stream yields, with the position after it. A failed batch is reported, and the stream
@@ -22,27 +23,14 @@ const PROGRESS_MS = 250;
  */
 export async function followStream(feed: StreamSource, engine: Engine & { httpSession?: HttpSession }): Promise<void> {
   const { config, session, httpSession } = engine;
-  const { store, writer, batch, signal } = session;
+  const { writer, batch, signal } = session;
   const redact = (text: string): string => httpSession?.secrets.redact(text) ?? text;
-  async function* sourceState(): AsyncGenerator<object> {
-    const file = writer.state.feed?.memory;
-    if (file)
-      for await (const some of storedRecords<object>(file.key, checkedBytes(store, file)))
-        yield* writer.log.cover.unseal(some);
-  }
+  const sourceState = (): AsyncIterable<object> => liveSourceState(writer.log);
   const policy = new AppendPolicy(engine);
   const position = (): unknown => policy.position;
 
-  let tracked: (() => Omit<Progress, "records">) | undefined;
-  let source: BatchSource | undefined;
-  const report = (): void => {
-    const records = writer.run.tally.counts.written + (source?.written ?? 0);
-    if (tracked) session.progress({ records, ...tracked() });
-  };
-  const track = (progress: typeof tracked): void => {
-    tracked = progress;
-    report();
-  };
+  const range = (): ReadRange | undefined => writer.state.facts.range;
+
   async function onConnected(): Promise<void> {
     if (writer.run.claim.reads && writer.state.health.failure)
       await batch.commitAlone({ source_report: { poll: null } });
@@ -51,19 +39,12 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
     writer.summary.failure = code;
     writer.summary.touch();
   }
-  const ticker = setInterval(report, PROGRESS_MS);
+  const ticker = new StreamTicker(session, () => writer.run.tally.counts.written);
+  const { track } = ticker;
   try {
-    for await (const sourceBatch of feed({
-      ...session,
-      config,
-      httpSession,
-      position,
-      sourceState,
-      track,
-      onConnected,
-      onOutage,
-    })) {
-      source = new BatchSource(sourceBatch, engine);
+    for await (const sourceBatch of feed({ ...session, config, httpSession, position, range, sourceState, track, onConnected, onOutage })) {
+      const source = new BatchSource(sourceBatch, engine);
+      ticker.source = source;
       let commit: Commit;
       try {
         commit = await commitOf(sourceBatch, source, policy, engine);
@@ -73,7 +54,7 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
       }
       const errors = (commit.errors ?? []).map((problem) => about(sourceBatch, problem, redact));
       for (const notice of source.notices) session.notify({ ...notice, message: redact(notice.message) });
-      source = undefined;
+      ticker.source = undefined;
       // Pending parts continue from the stream's position, so a batch's commit also releases those of other names.
       const kept = commit.setback?.keepsPending ? sourceBatch.name : undefined;
       const releases = [...writer.state.pending.keys()].filter((name) => name !== kept);
@@ -93,13 +74,18 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
       session.notify({ code: "NOTHING_NEW", message });
     }
   } finally {
-    clearInterval(ticker);
+    ticker.stop();
   }
 }
 
+export async function* liveSourceState({ store, state, cover }: CommitLog): AsyncGenerator<object> {
+  const file = state.feed?.memory;
+  if (file) for await (const some of storedRecords<object>(file.key, checkedBytes(store, file))) yield* cover.unseal(some);
+}
+
 /** Undefined unless the commit would only move the position and count skipped records. */
-function asIdlePoll({ changes = [], advance, lessons, releases, errors }: Commit): Omit<IdlePolls, "at"> | undefined {
-  if (!advance || advance.memory !== undefined || lessons || releases || errors?.length) return undefined;
+function asIdlePoll({ changes = [], advance, lessons, releases, facts, errors }: Commit): Omit<IdlePolls, "at"> | undefined {
+  if (!advance || advance.memory !== undefined || lessons || releases || facts || errors?.length) return undefined;
   if (changes.some((change) => change.feed !== "append" || stagedFilesOf(change).length > 0)) return undefined;
   return { position: advance.position, skipped: changes[0]?.counts.skipped ?? 0 };
 }
@@ -112,18 +98,17 @@ async function commitOf(
   engine: Engine,
 ): Promise<Commit> {
   const { config, session } = engine;
-  const { writer, readContext } = await stageSource(source, engine);
-  const result = sourceBatch.result();
-  if (!neverFailsWhole(config)) writer.limit.end({ skipped: result.skipped, mayAllFail: result.movesOn });
-  const staged = writer.result(readContext.decoded);
-  staged.counts.skipped += result.skipped;
+  const { staged, result, inferred } = await stageBatch(sourceBatch, source, engine);
   const change = await changeOf(sourceBatch.name, staged, result, policy, engine);
   const wasHeldBack = change.counts.written < staged.counts.written;
-  const hasNewSchema = digest(readContext.inferred) !== digest(inferredUnder(config, session.writer.state));
+  const hasNewSchema = digest(inferred) !== digest(inferredUnder(config, session.writer.state));
+  const { range } = result;
+  const hasNewRange = range && digest(range) !== digest(session.writer.state.facts.range ?? {});
   return {
+    facts: hasNewRange ? { range } : undefined,
     changes: change.counts.read > 0 || change.files.length > 0 ? [change] : [],
     advance: await policy.advance(result),
-    lessons: hasNewSchema ? storedInferenceOf(config, readContext.inferred) : undefined,
+    lessons: hasNewSchema ? storedInferenceOf(config, inferred) : undefined,
     errors: result.missing.map((problem) =>
       wasHeldBack
         ? { ...problem, message: `${problem.message}. The earlier files stand, and these records are skipped` }
@@ -150,14 +135,4 @@ function changeOf(
   const { read, written, rejected, skipped } = staged.counts;
   const counts = { read, written: 0, rejected: 0, skipped: skipped + written + rejected };
   return policy.append(name, { parts: [], rejects: [], counts });
-}
-
-/** Attributes a problem to a batch, and redacts it, since its text may quote a reply that holds a secret. */
-function about({ name }: SourceBatch, { code, message, hint }: Problem, redact: (text: string) => string): Problem {
-  return {
-    code,
-    message: redact(message.includes(name) && name.includes("/") ? message : `${name}: ${message}`),
-    hint: redact(hint),
-    source: name,
-  };
 }

@@ -27,7 +27,7 @@ export interface StoredApiResumeToken {
   window: { start: string; end: string };
   startedAt?: number;
   shape?: StoredReplyShape;
-  sifted: { skipped: number; distinct: number; changed: number; highest?: string; found: string[] };
+  sifted: { skipped: number; distinct: number; changed: number; highest?: string; metFloor?: true; found: string[] };
   doubts?: { more?: string; unread?: string; total?: StoredCount; pages?: StoredCount };
   lastWord?: { more?: string; total?: number };
   flaw?: { code: string; message: string; hint: string; source?: string };

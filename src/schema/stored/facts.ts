@@ -1,4 +1,5 @@
 import type { ErasureFact } from "./erasures.js";
+import type { ReadRange } from "./read-range.js";
 import type { Expiry, Purged, Purging, Removing } from "./removal.js";
 import type { StoredScope } from "./scope.js";
 
@@ -20,6 +21,7 @@ export interface Facts {
   lost_batches?: true;
   /** The config that the position belongs to. */
   scope?: StoredScope;
+  range?: ReadRange;
   /** When the pipeline was paused. */
   paused_at?: string;
 }

@@ -24,6 +24,8 @@ export interface HarvestedFile extends StoredFile {
   gzip: boolean;
   /** Set for a rewritten file, whose `commit` is then that of its original. */
   original?: OriginalRef;
+  /** Its records may be older than those of earlier commits, so they never outrank live ones as the latest of a key. */
+  added_by?: "backfill" | "retry";
 }
 
 /** The stored output files of one source file, or of one batch of a stream. */

@@ -319,6 +319,7 @@ function addToStream(state: PipelineState, change: Change): void {
   const { streamFiles, streamRejects, head } = state;
   const feed = feedOf(state);
   if (change.feed === "replace") {
+    if (reason === "rebuilt") feed.position = {};
     feed.since = head;
     feed.totals = noTotals();
     streamFiles.clear();
