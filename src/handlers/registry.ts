@@ -19,8 +19,14 @@ const HANDLERS: Record<Source["type"], { files: Handler } | StreamHandler> = {
   file: { files: uploadedFiles },
   "very-large-file": { files: uploadedFiles },
   "external-api": { files: uploadedFiles },
-  api: { stream: async () => (await import("./api/api.js")).apiStream, spans: async () => (await import("./api/spans.js")).apiSpans },
-  database: { stream: async () => (await import("./database/database.js")).databaseStream, spans: async () => (await import("./database/spans.js")).tableSpans },
+  api: {
+    stream: async () => (await import("./api/api.js")).apiStream,
+    spans: async () => (await import("./api/spans.js")).apiSpans,
+  },
+  database: {
+    stream: async () => (await import("./database/database.js")).databaseStream,
+    spans: async () => (await import("./database/spans.js")).tableSpans,
+  },
   sftp: {
     async *files(context) {
       yield* (await import("./sftp/sftp.js")).sftpFiles(context);

@@ -48,7 +48,12 @@ export async function backfillSource(config: Config, session: Session, { from }:
   );
 }
 
-async function spanBefore(from: string, config: Config, log: CommitLog, context: Context): Promise<EarlierSpan | string> {
+async function spanBefore(
+  from: string,
+  config: Config,
+  log: CommitLog,
+  context: Context,
+): Promise<EarlierSpan | string> {
   const spans = await streamHandlerOf(config).spans();
   const spanContext = spanContextOf(config, log, context);
   if (spanContext.position !== undefined) return spans.before(from, spanContext);
@@ -62,7 +67,10 @@ async function spanBefore(from: string, config: Config, log: CommitLog, context:
 function streamHandlerOf(config: Config): StreamHandler {
   const handler = handlerOf(config);
   if ("stream" in handler) return handler;
-  throw backfillUnsupported("files have no order, and a run reads each one", "Add the older files, and run the pipeline.");
+  throw backfillUnsupported(
+    "files have no order, and a run reads each one",
+    "Add the older files, and run the pipeline.",
+  );
 }
 
 function nothingBefore(reason: string): string {

@@ -15,12 +15,16 @@ export async function finishSideTrack(config: Config, session: Session): Promise
   if (is_stopped || itsConfig !== configDigestOf(config)) return;
   try {
     await withTargets(config, session, () =>
-      operation.type === "backfill" ? backfillSource(config, session, operation) : rebuildSource(config, session, operation),
+      operation.type === "backfill"
+        ? backfillSource(config, session, operation)
+        : rebuildSource(config, session, operation),
     );
   } catch (error) {
     if (error instanceof StoreError || session.signal.aborted) throw error;
     const problem = toProblem(error);
-    await session.batch.add({ error: { ...problem, message: `The ${operation.type} of an earlier run was not finished. ${problem.message}` } });
+    await session.batch.add({
+      error: { ...problem, message: `The ${operation.type} of an earlier run was not finished. ${problem.message}` },
+    });
     await session.batch.commit();
   }
 }

@@ -5,7 +5,15 @@ import { stagedBytes } from "../outputs/read-stored.js";
 import { type Config, type Output, outputOf } from "../schema/config/config.js";
 import { specOf } from "../schema/sources/registry.js";
 import { countsOf } from "../schema/stored/counts.js";
-import { type Advance, type Change, type HarvestedFile, plainFile, type StagedFile, type StagedPart, storedFilesOf } from "../schema/stored/log.js";
+import {
+  type Advance,
+  type Change,
+  type HarvestedFile,
+  plainFile,
+  type StagedFile,
+  type StagedPart,
+  storedFilesOf,
+} from "../schema/stored/log.js";
 import { keys } from "../storage/keys.js";
 import { checkBalance } from "../storage/log/balance.js";
 import type { CommitLog } from "../storage/log/commit-log.js";
@@ -47,7 +55,10 @@ export class AppendPolicy {
     const output = outputOf(config);
     const commit = session.batch.number;
     const named = (parts: StagedPart[], keyOf: (part: string) => string): StagedFile[] =>
-      parts.map((part, i) => ({ key: keyOf(parts.length > 1 ? `.part-${String(i + 1).padStart(6, "0")}` : ""), ...part }));
+      parts.map((part, i) => ({
+        key: keyOf(parts.length > 1 ? `.part-${String(i + 1).padStart(6, "0")}` : ""),
+        ...part,
+      }));
     const files = named(staged.parts, (part) => keys.feedFile(config.id, commit, part + extensionOf(output)));
     const rejects = named(staged.rejects, (part) => keys.feedRejects(config.id, commit, part));
     const change: StreamChange = {

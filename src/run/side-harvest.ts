@@ -51,7 +51,8 @@ export class SideHarvest {
     const batch = new Batch(writer, session.clock, () => undefined);
     const sideSession = { ...session, writer, batch, notify: (notice: Notice) => this.tell(notice) };
     // The handler names a file by what is really stored.
-    const readOnly: Handler = (context) => handler({ ...context, stored: session.writer.state.sources, isReadOnly: true });
+    const readOnly: Handler = (context) =>
+      handler({ ...context, stored: session.writer.state.sources, isReadOnly: true });
     try {
       await new Harvest(config, sideSession, steps, convert).run(readOnly);
     } finally {

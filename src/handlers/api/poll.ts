@@ -228,7 +228,14 @@ export class Poll implements SourceBatch {
 
   private newFilter(dedupeIndex: DedupeIndex, totals: FilteredPage, { tuning }: ReadContext): IncrementalFilter {
     const { api, identities, start } = this;
-    const rules = { dedupeIndex, identities, cursors: api.cursors, floor: start.floor, end: api.side?.end?.cursor, fastPath: tuning.fastPath };
+    const rules = {
+      dedupeIndex,
+      identities,
+      cursors: api.cursors,
+      floor: start.floor,
+      end: api.side?.end?.cursor,
+      fastPath: tuning.fastPath,
+    };
     return new IncrementalFilter(api.source, rules, totals);
   }
 

@@ -25,7 +25,11 @@ export function rangeAfter(api: ApiContext, asked: Asked): ReadRange | undefined
   return range;
 }
 
-function cursorStartAfter(stored: CursorStart | undefined, { start, metFloor }: Asked, rules: CursorRules): CursorStart {
+function cursorStartAfter(
+  stored: CursorStart | undefined,
+  { start, metFloor }: Asked,
+  rules: CursorRules,
+): CursorStart {
   const path = rules.options.cursor_path;
   const asked: CursorStart = { path, from: start.floor?.leaf, is_included: metFloor ? true : undefined };
   if (stored?.path !== path) return start.cursor ? assumedStart(rules.options) : asked;

@@ -225,7 +225,8 @@ export class Table {
   async countBetween(start: TableStart, top: string): Promise<number> {
     const values = new Values();
     const tests = [`${this.cursor} <= ${values.of(top)}`];
-    if (start.from !== undefined) tests.push(`${this.cursor} ${start.is_included ? ">=" : ">"} ${values.of(start.from)}`);
+    if (start.from !== undefined)
+      tests.push(`${this.cursor} ${start.is_included ? ">=" : ">"} ${values.of(start.from)}`);
     return Number((await this.select("count(*)", tests, values))[0]![0]);
   }
 

@@ -251,7 +251,12 @@ class TopicFeed {
       async *records(readContext) {
         yield* readMessages(await spool.chunks(), readContext, source.metadata ?? true, (count) => (skipped += count));
       },
-      result: () => ({ position: { ...this.positions, [source.topic]: position }, skipped, missing: gaps, range: this.committed ? undefined : this.rangeFrom(position) }),
+      result: () => ({
+        position: { ...this.positions, [source.topic]: position },
+        skipped,
+        missing: gaps,
+        range: this.committed ? undefined : this.rangeFrom(position),
+      }),
     };
   }
 

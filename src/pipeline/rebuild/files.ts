@@ -12,7 +12,13 @@ import type { Engine } from "../../run/stage-source.js";
 import type { Config } from "../../schema/config/config.js";
 import type { OperationOf } from "../../schema/lifecycle/operations.js";
 import { recordsIn } from "../../schema/stored/counts.js";
-import { type Change, type SourceRecord, type StagedFile, type StagedPart, storedFilesOf } from "../../schema/stored/log.js";
+import {
+  type Change,
+  type SourceRecord,
+  type StagedFile,
+  type StagedPart,
+  storedFilesOf,
+} from "../../schema/stored/log.js";
 import type { FileChange, FilesProgress } from "../../schema/stored/side-track.js";
 import { withSteps } from "../../steps/with-steps.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
@@ -35,7 +41,14 @@ export async function outlookOfFiles(
   const listed = new Set<string>();
   const isHarvested = (name: string): boolean => Boolean(listed.add(name));
   // A handler asks about each file that it knows before it yields any.
-  for await (const _item of handler({ ...context, config, stored, isHarvested, isReadOnly: true, notify: () => undefined }))
+  for await (const _item of handler({
+    ...context,
+    config,
+    stored,
+    isHarvested,
+    isReadOnly: true,
+    notify: () => undefined,
+  }))
     break;
   const gone = withOutput(log).filter(({ name }) => !listed.has(name));
   const outlook = { description: "every file", gone };
@@ -43,7 +56,12 @@ export async function outlookOfFiles(
   if (ofStream > 0) return { ...outlook, loss: `the pipeline holds ${plural(ofStream, "record")} of another source` };
   if (gone.length === 0) return outlook;
   // Outside a run, nothing can redact the names of documents.
-  const names = config.documents ? "" : `: ${quoteAll(gone.map(({ name }) => name), NAMES_SHOWN)}`;
+  const names = config.documents
+    ? ""
+    : `: ${quoteAll(
+        gone.map(({ name }) => name),
+        NAMES_SHOWN,
+      )}`;
   return { ...outlook, loss: `the source no longer has ${gone.length} of the stored files${names}` };
 }
 
@@ -80,7 +98,9 @@ export function rebuildFiles(
     withDocuments(config, session, async (documents) => {
       await documents?.takeRequests();
       await documents?.checkWorkflow();
-      await SideTrack.run<FilesProgress>(config, session, operation, (track) => rebuildOn(track, { config, session, steps }));
+      await SideTrack.run<FilesProgress>(config, session, operation, (track) =>
+        rebuildOn(track, { config, session, steps }),
+      );
     }),
   );
 }

@@ -63,7 +63,13 @@ export async function rebuildStream(
   operation: OperationOf<"rebuild">,
 ): Promise<void> {
   const { log } = session.writer;
-  const { span, checked, rest, expected, loss: foreseen } = await outlookOfStream(handler, config, log, session, operation);
+  const {
+    span,
+    checked,
+    rest,
+    expected,
+    loss: foreseen,
+  } = await outlookOfStream(handler, config, log, session, operation);
   const feed = await handler.stream();
   await withSteps(config, session, (steps, httpSession) =>
     SideTrack.run<StreamProgress>(config, session, operation, async (track) => {

@@ -41,7 +41,9 @@ export async function swap(
 ): Promise<void> {
   const before = totalsOf(session.writer.state).records;
   const written = recordsIn(content.changes.flatMap(({ files }) => files));
-  const notices = [{ code: REBUILT, message: `The output had ${plural(before, "record")}. The rebuild stored ${written}.` }];
+  const notices = [
+    { code: REBUILT, message: `The output had ${plural(before, "record")}. The rebuild stored ${written}.` },
+  ];
   if (loss) notices.push({ code: "REBUILT_WITH_LOSS", message: `As allowed, records were given up, since ${loss}.` });
   await track.commit({ ...content, notices, facts: { ...(await scopeFacts(config, session)), ...content.facts } });
 }
@@ -56,7 +58,10 @@ export async function streamRemoval(log: CommitLog, name: string): Promise<Chang
 /** Takes away the output of a source file that is gone. If the file comes back, it counts as new. */
 export function fileRemoval(source: SourceRecord): Change {
   const { content, table, assumptions, ...rest } = source;
-  return { ...removalOf(storedFilesOf(source)), source: { ...rest, version: "", deleted: true, files: [], rejects: [] } };
+  return {
+    ...removalOf(storedFilesOf(source)),
+    source: { ...rest, version: "", deleted: true, files: [], rejects: [] },
+  };
 }
 
 function removalOf(files: { key: string }[]): Pick<Change, "files" | "rejects" | "replaces" | "reason" | "counts"> {

@@ -42,7 +42,17 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
   const ticker = new StreamTicker(session, () => writer.run.tally.counts.written);
   const { track } = ticker;
   try {
-    for await (const sourceBatch of feed({ ...session, config, httpSession, position, range, sourceState, track, onConnected, onOutage })) {
+    for await (const sourceBatch of feed({
+      ...session,
+      config,
+      httpSession,
+      position,
+      range,
+      sourceState,
+      track,
+      onConnected,
+      onOutage,
+    })) {
       const source = new BatchSource(sourceBatch, engine);
       ticker.source = source;
       let commit: Commit;
@@ -84,7 +94,14 @@ export async function* liveSourceState({ store, state, cover }: CommitLog): Asyn
 }
 
 /** Undefined unless the commit would only move the position and count skipped records. */
-function asIdlePoll({ changes = [], advance, lessons, releases, facts, errors }: Commit): Omit<IdlePolls, "at"> | undefined {
+function asIdlePoll({
+  changes = [],
+  advance,
+  lessons,
+  releases,
+  facts,
+  errors,
+}: Commit): Omit<IdlePolls, "at"> | undefined {
   if (!advance || advance.memory !== undefined || lessons || releases || facts || errors?.length) return undefined;
   if (changes.some((change) => change.feed !== "append" || stagedFilesOf(change).length > 0)) return undefined;
   return { position: advance.position, skipped: changes[0]?.counts.skipped ?? 0 };

@@ -66,7 +66,11 @@ export class SpanReader {
     });
     try {
       for await (const sourceBatch of batches) {
-        await this.keep(sourceBatch, await this.stage(sourceBatch, ticker, isLeftOut ? skipAll : this.engine.steps), isLeftOut);
+        await this.keep(
+          sourceBatch,
+          await this.stage(sourceBatch, ticker, isLeftOut ? skipAll : this.engine.steps),
+          isLeftOut,
+        );
         await sourceBatch.afterCommit?.();
       }
     } finally {
@@ -107,7 +111,11 @@ export class SpanReader {
     }
   }
 
-  private async keep(sourceBatch: SourceBatch, { staged, result, inferred }: StagedBatch, isLeftOut = false): Promise<void> {
+  private async keep(
+    sourceBatch: SourceBatch,
+    { staged, result, inferred }: StagedBatch,
+    isLeftOut = false,
+  ): Promise<void> {
     const problem = result.missing[0] && this.about(sourceBatch, result.missing[0]);
     if (problem && !result.isUnfinished) {
       const message = `Nothing was changed, since records may be missing (${problem.code}). ${problem.message}`;
