@@ -69,13 +69,14 @@ export function backfillUnsupported(why: string, hint: string): HarvesterError {
 
 /** For a log of format 1, which does not say where its range starts: the first position that `pick` accepts. */
 export async function firstInLog<T>(
-  { store, id, state }: CommitLog,
+  { store, id, state, cover }: CommitLog,
   pick: (positions: Record<string, unknown>, claim: ClaimEntry) => T | undefined,
 ): Promise<T | undefined> {
   let claim: ClaimEntry | undefined;
   for await (const entry of entriesBetween(store, id, 1, state.head)) {
     if (entry.type === "claim") claim = entry;
-    const found = entry.type === "commit" && entry.advance ? pick(entry.advance.position, claim!) : undefined;
+    const found =
+      entry.type === "commit" && entry.advance ? pick(cover.unseal(entry.advance.position), claim!) : undefined;
     if (found !== undefined) return found;
   }
   return undefined;

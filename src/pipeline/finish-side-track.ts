@@ -1,4 +1,5 @@
 import { StoreError, toProblem } from "../lib/problem.js";
+import { noteBackfill } from "../lifecycle/changes/check.js";
 import { withTargets } from "../publish/with-targets.js";
 import type { Session } from "../run/session.js";
 import { configDigestOf, dropSideTrack, sideTrackOf } from "../run/side-track.js";
@@ -11,7 +12,7 @@ import { rebuildSource } from "./rebuild.js";
  * run goes on with its own work.
  */
 export async function finishSideTrack(config: Config, session: Session): Promise<void> {
-  const { operation, is_stopped, config: itsConfig } = sideTrackOf(session.writer.state)!;
+  const { operation, is_stopped, config: itsConfig } = sideTrackOf(session.writer.log)!;
   if (is_stopped || itsConfig !== configDigestOf(config)) return;
   try {
     await withTargets(config, session, () =>
@@ -19,6 +20,7 @@ export async function finishSideTrack(config: Config, session: Session): Promise
         ? backfillSource(config, session, operation)
         : rebuildSource(config, session, operation),
     );
+    if (operation.type === "backfill") await noteBackfill(operation.from, config, session);
   } catch (error) {
     if (error instanceof StoreError || session.signal.aborted) throw error;
     const problem = toProblem(error);
@@ -31,7 +33,7 @@ export async function finishSideTrack(config: Config, session: Session): Promise
 
 /** Call this before a run stores anything beside an unfinished back-fill or rebuild. */
 export async function giveUpSideTrack(session: Session): Promise<void> {
-  const { operation } = sideTrackOf(session.writer.state)!;
+  const { operation } = sideTrackOf(session.writer.log)!;
   const message = `An unfinished ${operation.type} was given up. It had changed nothing, and can be started again.`;
   session.notify({ code: "OPERATION_GIVEN_UP", message });
   await dropSideTrack(session);

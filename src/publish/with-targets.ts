@@ -41,6 +41,7 @@ export async function withTargets(
     try {
       if (run.writer.canAppend) await batch.commit();
     } finally {
+      batch.watcher = undefined;
       await Promise.all(followers.map((follower) => follower.finish()));
       await dropKept(store, id, slowest()).catch(() => undefined);
     }

@@ -5,7 +5,7 @@ import type { Config } from "../schema/config/config.js";
 import { masked } from "../schema/config/masking.js";
 import { type CommitContent, type Pending, stagedPartsOf } from "../schema/stored/log.js";
 import { SIDE_TRACK, type SideOperation, type StoredSideTrack } from "../schema/stored/side-track.js";
-import type { PipelineState } from "../storage/log/pipeline-state.js";
+import type { CommitLog } from "../storage/log/commit-log.js";
 import { outputFingerprint } from "./fingerprint.js";
 import type { Session } from "./session.js";
 
@@ -72,7 +72,7 @@ export class SideTrack<Progress> {
     const earlier = writer.state.pending.get(SIDE_TRACK);
     const continues = earlier?.basis === this.basis && (await isStillStaged(store, earlier));
     if (earlier && !continues) await dropSideTrack(this.session);
-    if (continues) this.progress = sideTrackOf(writer.state)!.progress as Progress;
+    if (continues) this.progress = sideTrackOf(writer.log)!.progress as Progress;
     await this.keep({ parts: [], rejects: [] }, continues);
   }
 
@@ -92,8 +92,8 @@ export class SideTrack<Progress> {
   }
 }
 
-export function sideTrackOf({ pending }: PipelineState): StoredSideTrack | undefined {
-  return pending.get(SIDE_TRACK)?.resume.bookmark as StoredSideTrack | undefined;
+export function sideTrackOf({ state, cover }: CommitLog): StoredSideTrack | undefined {
+  return cover.unseal(state.pending.get(SIDE_TRACK)?.resume.bookmark) as StoredSideTrack | undefined;
 }
 
 export async function dropSideTrack({ batch, writer }: Session): Promise<void> {

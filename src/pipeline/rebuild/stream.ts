@@ -38,7 +38,7 @@ export async function outlookOfStream(
 ): Promise<StreamOutlook> {
   const spanContext = spanContextOf(config, log, context);
   const span = await (await handler.spans()).whole(from, spanContext);
-  const past = legsPast(await takenOutBatches(log), span, positionNameOf(config));
+  const past = legsPast(log.cover.unseal(await takenOutBatches(log)), span, positionNameOf(config));
   const liveEnd = spanContext.position === undefined ? undefined : span.endAt?.(spanContext.position);
   const now = context.clock.now();
   const hasEnded = "end_date" in config.source && endTimeOf(config.source.end_date) <= now.getTime();

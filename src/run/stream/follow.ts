@@ -90,7 +90,8 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
 
 export async function* liveSourceState({ store, state, cover }: CommitLog): AsyncGenerator<object> {
   const file = state.feed?.memory;
-  if (file) for await (const some of storedRecords<object>(file.key, checkedBytes(store, file))) yield* cover.unseal(some);
+  if (file)
+    for await (const some of storedRecords<object>(file.key, checkedBytes(store, file))) yield* cover.unseal(some);
 }
 
 /** Undefined unless the commit would only move the position and count skipped records. */

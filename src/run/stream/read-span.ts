@@ -12,7 +12,7 @@ import { addCounts, noCounts } from "../../schema/stored/receipt.js";
 import type { StreamProgress } from "../../schema/stored/side-track.js";
 import type { Steps } from "../../steps/apply-steps.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
-import { AppendPolicy, positionNameOf } from "../append-policy.js";
+import { AppendPolicy, livePositionOf } from "../append-policy.js";
 import { storedInferenceOf } from "../new-read-context.js";
 import type { SideTrack } from "../side-track.js";
 import type { Engine } from "../stage-source.js";
@@ -29,7 +29,7 @@ export interface Leg {
 }
 
 export function spanContextOf(config: Config, log: CommitLog, context: Context): SpanContext {
-  const position = log.state.feed?.position[positionNameOf(config)];
+  const position = livePositionOf(config, log);
   return { ...context, config, log, position, sourceState: () => liveSourceState(log) };
 }
 
@@ -144,7 +144,7 @@ export class SpanReader {
     const { memory } = this.progress;
     if (!memory) return;
     for await (const some of storedRecords<object>(memory.staged, stagedBytes(this.engine.session.store, memory)))
-      yield* some;
+      yield* this.engine.session.writer.log.cover.unseal(some);
   }
 
   private about(sourceBatch: SourceBatch, problem: Problem): Problem {
