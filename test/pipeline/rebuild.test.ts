@@ -1,8 +1,9 @@
 import { describe, expect, test } from "vitest";
-import { runPipeline } from "../../src/index.js";
+import { readSettings, runPipeline } from "../../src/index.js";
 import { apiServer, apiWorld, reply, rows } from "../support/api.js";
-import { tableWorld } from "../support/events.js";
-import { crashAtEveryWrite, gatedStore } from "../support/faults.js";
+import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
+import { rabbitExchange, tableWorld } from "../support/events.js";
+import { crashAtEveryWrite, gatedStore, tcpProxy } from "../support/faults.js";
 import { numbered, topicWorld, upTo } from "../support/kafka.js";
 import { sftpWorld } from "../support/sftp.js";
 import { expectTidy, foresee, operate } from "../support/side-track.js";
@@ -27,12 +28,17 @@ async function cursorWorld(polls, rest, kind) {
   return { ...world, data };
 }
 
-async function uploadWorld(kind) {
-  const world = await newWorld(kind);
-  await world.upload("a.csv", "id\n1\n2,extra\n");
-  await world.upload("b.csv", "id\n3\n");
-  await world.run();
-  return world;
+async function uploadWorld() {
+  const world = await newWorld();
+  const source = { format: "json" };
+  await world.upload("a.jsonl", '{"id":1}\n{"id":\n');
+  await world.upload("b.jsonl", '{"id":3}\n');
+  await world.run({ source });
+  return {
+    ...world,
+    config: (rest) => world.config({ source, ...rest }),
+    run: (rest) => world.run({ source, ...rest }),
+  };
 }
 
 onBothStores("one commit", (kind) => {
@@ -153,19 +159,19 @@ describe("uploads", () => {
   test("are refused if one is gone or unreadable, and a new one that fails stops nothing", async () => {
     const world = await uploadWorld();
     const config = world.config(MARKED);
-    await world.upload("a.csv", Buffer.from([0x1f, 0x8b, 8, 0]));
+    await world.upload("a.jsonl", Buffer.from([0x1f, 0x8b, 8, 0]));
     expect(await failureOf(operate(world, config, LOSSY))).toEqual(["READ_INCOMPLETE"]);
-    await world.store.remove(`upload/${world.id}/a.csv`);
-    await expect(foresee(world, config, REBUILD)).rejects.toThrow('"a.csv"');
+    await world.store.remove(`upload/${world.id}/a.jsonl`);
+    await expect(foresee(world, config, REBUILD)).rejects.toThrow('"a.jsonl"');
     expect(await failureOf(operate(world, config, REBUILD))).toEqual(["REBUILD_WOULD_LOSE"]);
     expect(await world.lines()).toEqual(['{"id":1}', '{"id":3}']);
     await expectTidy(world);
 
-    await world.upload("c.csv", Buffer.from([0x1f, 0x8b, 8, 0]));
-    expect(await operate(world, config, LOSSY)).toMatchObject({ state: "partial", errors: [{ source: "c.csv" }] });
+    await world.upload("c.jsonl", Buffer.from([0x1f, 0x8b, 8, 0]));
+    expect(await operate(world, config, LOSSY)).toMatchObject({ state: "partial", errors: [{ source: "c.jsonl" }] });
     expect(await world.lines()).toEqual(marked([3]));
     expect(await world.rejects()).toEqual([]);
-    await world.upload("a.csv", "id\n1\n");
+    await world.upload("a.jsonl", '{"id":1}\n');
     await world.run(MARKED);
     expect(await world.lines()).toEqual(marked([3, 1]));
     await expectTidy(world);
@@ -179,6 +185,114 @@ describe("uploads", () => {
     expect(await operate(world, config, REBUILD, { signal: stop.signal })).toMatchObject({ state: "cancelled" });
     expect(await operate(world, config, REBUILD)).toMatchObject({ counts: { written: 2, rejected: 1 } });
     expect(details.requests.map(({ query }) => query.id)).toEqual(["1", "3", "3"]);
+    await expectTidy(world);
+  });
+});
+
+describe("what was taken out stays out", () => {
+  const remove = (world, name) => operate(world, undefined, { type: "remove", names: [name] });
+  const dataKeys = async (world) => Object.keys(await world.harvest()).map((name) => `harvest/${world.id}/${name}`);
+
+  test.each([
+    [0, [3, 4, 5, 6]],
+    [1, [1, 2, 5, 6]],
+    [2, [1, 2, 3, 4]],
+  ])("file %i of an API", async (index, left) => {
+    const world = await cursorWorld([
+      [1, 2],
+      [3, 4],
+      [5, 6],
+    ]);
+    expect(await failureOf(remove(world, (await dataKeys(world))[index]))).toEqual([]);
+    const otherCursor = world.config({ incremental: { cursor_path: "at" } });
+    expect(await failureOf(operate(world, otherCursor, LOSSY))).toEqual(["REBUILD_WOULD_RESTORE"]);
+    for (const _time of [1, 2])
+      expect(await failureOf(operate(world, world.config(BY_ID, MARKED), REBUILD))).toEqual([]);
+    world.data.ids.push(7);
+    await world.run(BY_ID, MARKED);
+    expect(await world.lines()).toEqual(marked([...left, 7]));
+  });
+
+  test("expired files, whether or not the source still has their records", async () => {
+    const kept = { retention: { max_age: "1d" } };
+    const world = await cursorWorld([[1, 2]], kept);
+    world.clock.time += 3 * 86_400_000;
+    world.data.ids = [2, 3];
+    await world.run(BY_ID, kept);
+    expect(await failureOf(operate(world, world.config(BY_ID, { ...kept, ...MARKED }), REBUILD))).toEqual([]);
+    expect(await world.lines()).toEqual(marked([3]));
+  });
+
+  test("an erased cursor, and a removed upload", async () => {
+    const world = await cursorWorld([]);
+    const source = { incremental: { cursor_path: "id", cursor_format: "text" } };
+    world.data.answer = () => [{ id: "ann@example.com" }, { id: "bob@example.com" }];
+    await world.run(source);
+    await operate(world, undefined, { type: "erase", field: "id", values: ["bob@example.com"] });
+    expect(await failureOf(operate(world, world.config(source), REBUILD))).toEqual([]);
+    expect(await world.ids()).toEqual(["ann@example.com"]);
+    expect(await world.everything()).not.toContain("bob@");
+
+    const uploads = await uploadWorld();
+    await remove(uploads, `harvest/${uploads.id}/a.jsonl.json`);
+    expect(await failureOf(operate(uploads, uploads.config(MARKED), REBUILD))).toEqual([]);
+    expect(await uploads.lines()).toEqual(marked([3]));
+  });
+
+  withServers(["postgres", "kafka"], "of a table and a topic", () => {
+    test("the middle file", async () => {
+      const table = await tableWorld();
+      const topic = await topicWorld();
+      for (const first of [0, 2, 4]) {
+        await table.sql(`INSERT INTO t SELECT n, n FROM generate_series(${first}, ${first + 1}) n`);
+        await topic.produce(numbered(2, first));
+        await table.run();
+        await topic.run();
+      }
+      for (const world of [table, topic]) {
+        await remove(world, (await dataKeys(world))[1]);
+        expect(await failureOf(operate(world, world.config(), REBUILD))).toEqual([]);
+        await world.run();
+      }
+      expect(await table.ids()).toEqual([0, 1, 4, 5]);
+      expect(await topic.numbers()).toEqual([0, 1, 4, 5]);
+    });
+  });
+});
+
+withServers(["rabbitmq"], "a target", () => {
+  test("that lags gets the old records, and then the back-filled and the rebuilt ones", async () => {
+    const world = await cursorWorld([]);
+    const rabbit = await rabbitExchange(world.id);
+    const proxy = await tcpProxy(rabbit.url);
+    const source = { incremental: { ...BY_ID.incremental, initial: 2 } };
+    Object.assign(world.settings, readSettings({ ...world.env, HARVESTER_RABBITMQ_URL: proxy.url }), {
+      feedbackWaitMs: 0,
+    });
+    const publish = [rabbit.target];
+    world.data.ids = [1, 2];
+    proxy.down = true;
+    await world.run(source, { publish });
+    await operate(world, world.config(source, { publish }), { type: "backfill", from: "1" });
+    await operate(world, world.config(source, { publish, ...MARKED }), REBUILD);
+    expect(await rabbit.received()).toEqual([]);
+    proxy.down = false;
+    await world.run(source, { publish, ...MARKED });
+    expect((await rabbit.received()).map(({ body }) => body)).toEqual(['{"id":2}', '{"id":1}', ...marked([1, 2])]);
+  });
+});
+
+withServers(DOCUMENT_SERVERS, "documents", () => {
+  test("stay searchable, less those whose upload is gone", async () => {
+    const world = await documentWorld();
+    await world.upload("a.txt", "apples");
+    await world.upload("b.txt", "pears");
+    await world.run();
+    await world.store.remove(`upload/${world.id}/b.txt`);
+    expect(await failureOf(operate(world, world.config(), LOSSY))).toEqual([]);
+    expect((await world.records()).map(({ file_name, file_state }) => [file_name, file_state])).toEqual([
+      ["a.txt", "SAVED"],
+    ]);
     await expectTidy(world);
   });
 });
@@ -292,9 +406,10 @@ withServers(["kafka"], "a topic", () => {
     expect(await failureOf(operate(world, endless, REBUILD))).toEqual([]);
     expect(await world.numbers()).toEqual(upTo(5, 2));
 
-    await world.administer((admin) =>
-      admin.deleteTopicRecords({ topic: world.topic, partitions: [{ partition: 0, offset: "4" }] }),
-    );
+    await world.administer(async (admin) => {
+      await admin.fetchTopicOffsets(world.topic);
+      await admin.deleteTopicRecords({ topic: world.topic, partitions: [{ partition: 0, offset: "4" }] });
+    });
     expect(await failureOf(operate(world, endless, REBUILD))).toEqual(["REBUILD_WOULD_LOSE"]);
     await operate(world, endless, LOSSY);
     await world.produce(numbered(1, 7));

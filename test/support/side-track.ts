@@ -7,7 +7,7 @@ export function operate(world, config, operation, options = {}) {
   const given = {
     settings: world.settings,
     clock: world.clock,
-    config: JSON.parse(JSON.stringify(config)),
+    config: config && JSON.parse(JSON.stringify(config)),
     ...options,
   };
   return runOperation(world.id, operation, given);
