@@ -65,9 +65,9 @@ export class SideHarvest {
     const { writer } = this.engine.session;
     const own: Partial<Writer> = { state: this.state, commit: (content) => this.keep(content) };
     return new Proxy(writer, {
-      get(_, name: keyof Writer) {
-        const member = own[name] ?? writer[name];
-        return typeof member === "function" ? member.bind(writer) : member;
+      get(_, name) {
+        const member: unknown = Reflect.get(name in own ? own : writer, name);
+        return member instanceof Function ? (member.bind(writer) as unknown) : member;
       },
     });
   }
