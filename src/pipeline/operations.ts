@@ -86,5 +86,5 @@ async function specFor(
     throw new UsageError("USAGE", "That is not the id of the pipeline", 'Give the "id" from its config.');
   if (!config && READS_SOURCE.includes(type))
     throw new UsageError("USAGE", `A ${type} reads the source, and so needs the config`, "Give the pipeline's config.");
-  return (await SPECS[type]!()) as OperationSpec<Operation>;
+  return SPECS[type]!();
 }
