@@ -190,7 +190,7 @@ withServers(["minio"], "purge, in the service", () => {
     const world = await serviceWorld("minio");
     const { ok, call, at, finished } = world;
     const purged = async (path) => finished((await ok(`POST ${path}/purge`, { yes: true })).run_id);
-    await ok(`PUT ${at}`, { source: { type: "external-api" }, schedule: "0 0 1 1 *" });
+    await ok(`PUT ${at}`, { source: { type: "external-api" }, schedule: { cron: "0 0 1 1 *" } });
     const push = () => ok(`POST ${at}/records`, { [SECRET]: 1 }, { headers: { "idempotency-key": "k" } });
     const { run_id } = await push();
     await finished(run_id);
