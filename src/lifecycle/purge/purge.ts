@@ -2,7 +2,6 @@ import { plural } from "../../lib/words.js";
 import type { Session } from "../../run/session.js";
 import { takeFromSource, takeFromStream } from "../../run/taking-out.js";
 import type { OperationOf } from "../../schema/lifecycle/operations.js";
-import type { Totals } from "../../schema/stored/checkpoint.js";
 import type { Change } from "../../schema/stored/log.js";
 import type { Purging } from "../../schema/stored/removal.js";
 import { totalsOf } from "../../storage/log/pipeline-state.js";
@@ -97,6 +96,6 @@ async function removeDataFiles({ writer, batch }: Session, purging: Purging): Pr
   if (some.length > 0) await batch.commitAlone({ changes: some });
 }
 
-function describe({ files, records, rejects }: Totals): string {
+function describe({ files, records, rejects }: Purging["totals"]): string {
   return `${plural(files, "data file")} with ${plural(records, "record")}, and ${plural(rejects, "reject")}`;
 }

@@ -44,7 +44,7 @@ export async function select(names: string[], log: CommitLog, inbox: Inbox): Pro
     const isLive = source !== undefined && (!source.deleted || storedFilesOf(source).length > 0);
     if (version !== undefined || isLive || isHalfDone(name)) {
       uploads.push({ name, version });
-      for (const file of source ? storedFilesOf(source) : []) chosen.set(file.key, { file, source });
+      if (source) for (const file of storedFilesOf(source)) chosen.set(file.key, { file, source });
     } else if (files[0]) chosen.set(files[0].file.key, files[0]);
     else if (!source) unknown.push(name);
   }

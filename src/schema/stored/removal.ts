@@ -1,5 +1,3 @@
-import type { Totals } from "./checkpoint.js";
-
 /** What a removal or a purge has to know of a pipeline, since it may be finished without a config. */
 export interface Whereabouts {
   /** The bucket of the pipeline's own that holds its uploads. */
@@ -17,7 +15,7 @@ export interface Removing extends Whereabouts {
 export interface Purging extends Whereabouts {
   run_id: string;
   /** What the pipeline held. */
-  totals: Totals;
+  totals: { files: number; records: number; rejects: number };
   /** The step that is due. The commit that ends the first resets the state. */
   next: "announce" | "delete" | "cancel";
 }
