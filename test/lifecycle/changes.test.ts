@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { runOnSchedule, runPipeline } from "../../src/index.js";
+import { runOnSchedule, runOperation, runPipeline } from "../../src/index.js";
 import { verify } from "../../src/inspect/verify.js";
 import { planOf } from "../../src/lifecycle/changes/plan.js";
 import { retryRejects } from "../../src/pipeline/retry.js";
@@ -135,6 +135,31 @@ describe("an API's edit", () => {
     expect(world.requests.at(-1).query.since).toBe("12");
     expect((await world.run(longer)).state).toBe("completed");
     expect(await world.ids()).toEqual([10, 11, 12, 13, 14, 15]);
+  });
+
+  test("under rebuild replaces all output, once", async () => {
+    const world = await countingWorld();
+    await world.run({ incremental }, { filter: "even" });
+    expect((await world.plan({ incremental }, { on_change: "rebuild" })).action).toBe("rebuild");
+    expect((await world.run({ incremental }, { on_change: "rebuild" })).state).toBe("completed");
+    expect(await world.run({ incremental })).toMatchObject({ state: "completed", files: [] });
+    expect(await world.ids()).toEqual([10, 11, 12, 13, 14]);
+  });
+
+  test("of an earlier start goes ahead once a back-fill has read from there, which no other edit does", async () => {
+    const world = await countingWorld();
+    const [earlier] = edited({ initial: 8 });
+    const backfill = (source) =>
+      runOperation(
+        world.id,
+        { type: "backfill", from: "8" },
+        { settings: world.settings, config: world.config(source) },
+      );
+    await world.run({ incremental });
+    expect(codes((await backfill({ ...earlier, query: { site: 2 } })).errors)).toEqual(["CONFIG_CHANGED"]);
+    expect((await backfill(earlier)).counts.written).toBe(2);
+    expect((await world.run(earlier)).state).toBe("completed");
+    expect((await world.plan(...edited({ initial: 7 }))).action).toBe("refuse");
   });
 
   test("ends a schedule at once", async () => {
