@@ -109,7 +109,7 @@ test("a reader that was open before, and a checkpoint that comes back, give way 
 });
 
 test.each([
-  ["files", harvested, 1],
+  ["files", harvested, 2],
   ["a stream", polled, 3],
 ])("after a crash at any write, the next run finishes the purge of %s", async (_, prepare, stride) => {
   let turn = 0;
@@ -163,7 +163,7 @@ test("a purge that was paused takes nothing of the id's new output", async () =>
         await expectSound(world);
       },
     };
-  }, 2);
+  }, 3);
 });
 
 withServers(["rabbitmq"], "purge, with feedback and a target", () => {

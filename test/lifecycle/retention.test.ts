@@ -8,7 +8,7 @@ import { apiWorld, rows } from "../support/api.js";
 import { until } from "../support/cli.js";
 import { crashAtEveryWrite } from "../support/faults.js";
 import { numbered, topicWorld } from "../support/kafka.js";
-import { expectSound, namesUnder, pauseAtEveryWrite, removalEvents, uploadsOf } from "../support/removal.js";
+import { expectSound, namesUnder, operate, pauseAtEveryWrite, removalEvents, uploadsOf } from "../support/removal.js";
 import { codes, csvOf, fakeClock, hoursLater, newWorld, onBothStores, withServers } from "../support/world.js";
 
 const DAY = { retention: { max_age: "1d" } };
@@ -44,6 +44,18 @@ onBothStores("retention", (kind) => {
     await world.run({ fields: ["id", "name"] }, { clock: hoursLater(26) });
     await expectExpired(world);
   });
+});
+
+test("a file that an erase has rewritten keeps its age", async () => {
+  const world = await apiWorld((_, n) => (n === 1 ? rows(2) : []));
+  await world.run({}, DAY);
+  world.clock.time += 20 * UNIT_MS.h;
+  await operate(world, { type: "erase", field: "id", values: ["1"] });
+  expect(await world.ids()).toEqual([2]);
+  world.clock.time += 5 * UNIT_MS.h;
+  await world.run({}, DAY);
+  expect(await world.harvest()).toEqual({});
+  await expectSound(world);
 });
 
 test("a run with nothing due makes the requests of a pipeline without retention", async () => {

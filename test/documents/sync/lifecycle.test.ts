@@ -13,6 +13,7 @@ import { deleteRequestFor, leaveRequest } from "../../../src/documents/sync/requ
 import { runPipeline } from "../../../src/index.js";
 import { verify } from "../../../src/inspect/verify.js";
 import { openExisting } from "../../../src/outputs/read-stored.js";
+import { eventsOf } from "../../../src/schema/stored/events.js";
 import { loadSources } from "../../../src/storage/log/stored-files.js";
 import { openStore } from "../../../src/storage/stores/open-store.js";
 import { harvester, start, until } from "../../support/cli.js";
@@ -241,6 +242,18 @@ withServers([...DOCUMENT_SERVERS, "hdfs"], "originals on HDFS", () => {
       404,
       [],
     ]);
+    const removals = (await world.log()).flatMap((entry, i) => eventsOf(world.id, i + 1, entry));
+    expect(removals.filter(({ type }) => type === "file.removed")).toMatchObject([
+      { data: { key: `originals/${world.id}/${name}`, reason: "removed" } },
+    ]);
+
+    await world.add({ "folder/b.txt": "word" });
+    await world.run();
+    const folder = `/harvester/${world.id}`;
+    expect((await fromHdfs({ file_hdfs_path: `${folder}/folder/b.txt` })).status).toBe(200);
+    await world.cli("purge", world.id, "--yes");
+    const status = await fetch(`${new URL(url).origin}/webhdfs/v1${folder}?op=GETFILESTATUS`);
+    expect(status.status).toBe(404);
   });
 });
 
