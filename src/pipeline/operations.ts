@@ -1,6 +1,7 @@
 import type { Context } from "../clients/session/context.js";
 import { HarvesterError, UsageError } from "../lib/problem.js";
 import { checkBackfill, noteBackfill } from "../lifecycle/changes/check.js";
+import { uncovered } from "../lifecycle/erase/uncovered.js";
 import { managedSession } from "../lifecycle/managed-session.js";
 import type { OperationSpec } from "../lifecycle/operation.js";
 import type { SessionOptions } from "../run/session.js";
@@ -60,8 +61,7 @@ export async function dryRunOperation(
 ): Promise<Impact> {
   const spec = await specFor(id, operation, context.config);
   const log = await CommitLog.open(context.store, id);
-  if (log.state.facts.erasures && READS_SOURCE.includes(operation.type))
-    await (await import("../lifecycle/erase/session.js")).uncover(log, context.settings);
+  if (READS_SOURCE.includes(operation.type)) await uncovered(log, context.settings);
   return spec.dryRun(operation, { ...context, log });
 }
 

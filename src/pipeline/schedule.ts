@@ -1,6 +1,7 @@
 import { sleepUntil, systemClock } from "../lib/clock.js";
 import { StoreError, toProblem } from "../lib/problem.js";
 import { UNIT_MS } from "../lib/units.js";
+import { uncovered } from "../lifecycle/erase/uncovered.js";
 import type { Config } from "../schema/config/config.js";
 import { nextDue } from "../schema/config/cron.js";
 import { validateConfig } from "../schema/config/validate.js";
@@ -53,7 +54,7 @@ export async function runOnSchedule(config: Config, { files = [], ...options }: 
       try {
         const log = await CommitLog.open(store, config.id);
         // A refused edit is reported now, and not at the next scheduled time.
-        if (await changeRefusal(config, log, clock.now())) return await run({});
+        if (await changeRefusal(config, await uncovered(log, settings), clock.now())) return await run({});
         const due = nextDue(config.schedule, since, log.state.served);
         // The same scheduled time comes up again if its run could not claim the pipeline.
         const start = due <= lastTried ? clock.now().getTime() + RETRY_MS : due;

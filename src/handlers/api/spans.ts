@@ -73,7 +73,7 @@ async function windowBefore(from: string, source: ApiSource, context: SpanContex
     source,
     position: { window_end: window },
     end: { window: start },
-    range: { ...context.log.state.facts.range, window },
+    range: { ...context.log.range, window },
     description: `from ${window} to ${start}`,
     isOneBatch: true,
   };
@@ -134,7 +134,7 @@ function startingAt(start: CursorStart, source: ApiSource): Pick<Span, "source" 
 }
 
 function cursorStartOf(incremental: Incremental, { log }: SpanContext): CursorStart {
-  const stored = log.state.facts.range?.cursor;
+  const stored = log.range?.cursor;
   return stored?.path === incremental.cursor_path ? stored : assumedStart(incremental);
 }
 
@@ -173,7 +173,7 @@ function windowFrom(from: string): string {
 
 async function firstWindowOf(source: ApiSource, context: SpanContext): Promise<string | undefined> {
   if (livePositionOf(context).window_end === undefined) return undefined;
-  const known = context.log.state.facts.range?.window ?? windowOf(source.window_start);
+  const known = context.log.range?.window ?? windowOf(source.window_start);
   if (known !== undefined) return known;
   return firstInLog(context.log, (positions, claim) => {
     const end = (positions.api as StoredApiPosition | undefined)?.window_end;

@@ -14,7 +14,7 @@ import { Table } from "./table.js";
 export const tableSpans: Spans = {
   before: (from, context) =>
     withTable(context, async (table, source) => {
-      const end = storedStart(source, context.log.state.facts.range) ?? (await configuredStart(source, table));
+      const end = storedStart(source, context.log.range) ?? (await configuredStart(source, table));
       if (end.from === undefined) return `The table was read from its lowest ${source.cursor}.`;
       const start = await startFrom(from, source, table);
       if (!(await startsEarlier(start, end, table)))
@@ -27,7 +27,7 @@ export const tableSpans: Spans = {
     withTable(context, async (table, source) => {
       const { state } = context.log;
       const configured = await configuredStart(source, table);
-      const read = storedStart(source, state.facts.range) ?? configured;
+      const read = storedStart(source, context.log.range) ?? configured;
       const earliest = (await startsEarlier(configured, read, table)) ? configured : read;
       const start = from === undefined ? earliest : await startFrom(from, source, table);
       const description = start.from === undefined ? "the whole table" : `from ${source.cursor} ${start.from}`;

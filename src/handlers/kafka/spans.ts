@@ -30,7 +30,7 @@ export const topicSpans: Spans = {
     const count = distance(start, end);
     if (count === 0) return `From ${from} on, the topic has no message before those that were read.`;
     const span = startingAt(id, start, context);
-    span.range.topics = { ...context.log.state.facts.range?.topics, ...span.range.topics };
+    span.range.topics = { ...context.log.range?.topics, ...span.range.topics };
     return { ...span, end: { offsets: Object.fromEntries(end) }, description: `${count} offsets from ${from} on` };
   },
 
@@ -89,7 +89,7 @@ async function survey(at: "earliest" | "latest" | number, context: SpanContext):
 
 /** A run commits a topic's first offsets before it reads a message. */
 async function firstPositionOf(topic: string, { log }: SpanContext): Promise<TopicPosition | undefined> {
-  return positionIn(log.state.facts.range?.topics, topic) ?? firstInLog(log, ({ kafka }) => positionIn(kafka, topic));
+  return positionIn(log.range?.topics, topic) ?? firstInLog(log, ({ kafka }) => positionIn(kafka, topic));
 }
 
 function startingAt(id: string | undefined, offsets: Offsets, { config }: SpanContext): Omit<Span, "description"> {

@@ -51,8 +51,12 @@ export function isLonger(a: Bound, b: Bound): boolean {
 }
 
 /** A later start changes nothing that was read, so the baseline keeps the earlier one, to which the config may return. */
-export function withEarliestStarts(scope: StoredScope, config: Config, state: PipelineState): StoredScope {
-  const earlier = state.facts.scope!;
+export function withEarliestStarts(
+  scope: StoredScope,
+  earlier: StoredScope,
+  config: Config,
+  state: PipelineState,
+): StoredScope {
   if (earlier.kind !== scope.kind) return scope;
   const bounds = { ...scope.bounds };
   for (const key of START_KEYS) {

@@ -13,7 +13,7 @@ export async function checkChanges(config: Config, session: Session): Promise<"r
   const { writer, batch, clock } = session;
   if (isBaseline(config, session)) return "run";
   let edits: Edit[] = [];
-  if (writer.state.facts.scope) {
+  if (writer.log.scope) {
     const { actionFor, configChanged, editsOf } = await import("./edits.js");
     edits = await editsOf(config, writer.log, clock.now());
     const action = actionFor(edits, config);
@@ -46,7 +46,7 @@ export function checkBackfill(config: Config, session: Session): Promise<void> {
 
 /** After a whole back-fill, the config may start at `from` too. */
 export async function noteBackfill(from: string, config: Config, { writer, batch }: Session): Promise<void> {
-  const stored = writer.state.facts.scope;
+  const stored = writer.log.scope;
   if (!stored || writer.run.tally.totals.errors > 0) return;
   const scope = (await import("./bounds.js")).reachingBackTo(from, stored, config);
   if (digest(scope) === digest(stored)) return;
@@ -65,7 +65,7 @@ async function checkBesideRuns(config: Config, session: Session, matters: (key: 
 }
 
 function isBaseline(config: Config, { writer, clock }: Session): boolean {
-  const stored = writer.state.facts.scope;
+  const stored = writer.log.scope;
   return stored !== undefined && digest(stored) === digest(scopeOf(config, stored, clock.now()));
 }
 

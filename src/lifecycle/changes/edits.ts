@@ -22,7 +22,7 @@ interface Comparison {
 /** How the config differs from the pipeline's baseline, in the ways that bear on what is stored. */
 export async function editsOf(config: Config, log: CommitLog, now: Date): Promise<Edit[]> {
   const { state } = log;
-  const before = state.facts.scope;
+  const before = log.scope;
   if (!before || !(holdsRecords(state) || hasPosition(state, before.kind))) return [];
   const comparison = { before, after: scopeOf(config, before, now), config, state };
   if (before.kind !== comparison.after.kind)

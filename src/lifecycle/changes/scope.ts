@@ -17,11 +17,11 @@ export const CONDITION_KEYS = ["filter", "source.where"];
 
 /** The facts that make this config the baseline. For a commit after which all output is of this config. */
 export async function scopeFacts(config: Config, { writer, clock }: Session): Promise<FactChanges> {
-  const { state } = writer;
-  const scope = scopeOf(config, state.facts.scope, clock.now());
-  if (!state.facts.scope) return { scope };
+  const earlier = writer.log.scope;
+  const scope = scopeOf(config, earlier, clock.now());
+  if (!earlier) return { scope };
   const { withEarliestStarts } = await import("./bounds.js");
-  return { scope: withEarliestStarts(scope, config, state) };
+  return { scope: withEarliestStarts(scope, earlier, config, writer.state) };
 }
 
 /** The config's scope, under the key of `earlier`. */

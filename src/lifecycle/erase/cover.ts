@@ -1,3 +1,4 @@
+import type { FactChanges } from "../../schema/stored/facts.js";
 import type { Change, CommitEntry, LogEntry, PendingEntry } from "../../schema/stored/log.js";
 import type { Tally } from "../../schema/stored/receipt.js";
 import type { Erasures } from "../../steps/erased/erasures.js";
@@ -27,12 +28,22 @@ export function coverOf(erasures: Erasures, { isPast = false } = {}): Cover {
     return { ...given, source } as Change;
   }
 
+  function sealedFacts(facts: FactChanges): FactChanges {
+    const { range, scope } = facts;
+    return {
+      ...facts,
+      ...(range && { range: seal(range) }),
+      ...(scope && { scope: { ...scope, bounds: seal(scope.bounds) } }),
+    };
+  }
+
   function commit(given: CommitEntry): CommitEntry {
-    const { changes, lessons, advance } = given;
+    const { changes, lessons, advance, facts } = given;
     return {
       ...told(given),
       changes: changes.map(change),
       ...(lessons && { lessons: { ...lessons, learned: maskNames(lessons.learned) } }),
+      ...(facts && { facts: sealedFacts(facts) }),
       ...(advance && { advance: { ...advance, position: seal(advance.position) } }),
     };
   }

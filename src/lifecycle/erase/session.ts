@@ -1,7 +1,6 @@
 import { codeOf } from "../../lib/problem.js";
 import { outputFingerprint } from "../../run/fingerprint.js";
 import type { Session } from "../../run/session.js";
-import type { Settings } from "../../schema/settings/settings.js";
 import { loadErasures } from "../../steps/erased/erasure-list.js";
 import { guarded } from "../../steps/erased/guard.js";
 import { keys } from "../../storage/keys.js";
@@ -17,12 +16,6 @@ export async function applyErasures(session: Session): Promise<void> {
   session.erasures = erasures;
   session.guard = (steps, config) => guarded(steps, erasures, config, outputFingerprint(config));
   log.cover = coverOf(erasures);
-}
-
-/** For a reader that holds no claim, and needs the positions that an erase has encrypted. */
-export async function uncover(log: CommitLog, settings: Settings): Promise<void> {
-  const fact = log.state.facts.erasures;
-  if (fact) log.cover = coverOf(await loadErasures(log, fact, settings));
 }
 
 /** Readies a run of a pipeline that has erased values, and finishes an erase that was interrupted. */

@@ -29,7 +29,7 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
   const policy = new AppendPolicy(engine);
   const position = (): unknown => policy.position;
 
-  const range = (): ReadRange | undefined => writer.state.facts.range;
+  const range = (): ReadRange | undefined => writer.log.range;
 
   async function onConnected(): Promise<void> {
     if (writer.run.claim.reads && writer.state.health.failure)
@@ -121,7 +121,7 @@ async function commitOf(
   const wasHeldBack = change.counts.written < staged.counts.written;
   const hasNewSchema = digest(inferred) !== digest(inferredUnder(config, session.writer.state));
   const { range } = result;
-  const hasNewRange = range && digest(range) !== digest(session.writer.state.facts.range ?? {});
+  const hasNewRange = range && digest(range) !== digest(session.writer.log.range ?? {});
   return {
     facts: hasNewRange ? { range } : undefined,
     changes: change.counts.read > 0 || change.files.length > 0 ? [change] : [],

@@ -2,6 +2,7 @@ import { SAMPLE_RECORDS } from "../../inspect/sample.js";
 import { digest } from "../../lib/digest.js";
 import { codeOf, type Problem, toProblem } from "../../lib/problem.js";
 import { changeRefusal } from "../../lifecycle/changes/edits.js";
+import { uncovered } from "../../lifecycle/erase/uncovered.js";
 import { type Config, isEndless } from "../../schema/config/config.js";
 import type { Fault } from "../../schema/config/fault.js";
 import { isPipelineId } from "../../schema/config/pipeline-id.js";
@@ -61,14 +62,16 @@ async function refusedEdit(
   config: Config,
   earlier: StoredPipeline | undefined,
   { operation }: JobKeys,
-  { store }: Platform,
+  { store, settings }: Platform,
 ): Promise<Problem | undefined> {
   const replacesAll = operation?.type === "rebuild" || operation?.type === "purge";
   if (replacesAll || (earlier && digest(earlier.config) === digest(config))) return undefined;
   // The run reports a log that cannot be read.
-  const log = await CommitLog.open(store, config.id).catch((error: unknown) => {
-    if (codeOf(error) === "STORE_FAILED") throw error;
-  });
+  const log = await CommitLog.open(store, config.id)
+    .then((opened) => uncovered(opened, settings))
+    .catch((error: unknown) => {
+      if (codeOf(error) === "STORE_FAILED") throw error;
+    });
   const refusal = log && (await changeRefusal(config, log, new Date(), operation?.type === "backfill"));
   return refusal ? toProblem(refusal) : undefined;
 }

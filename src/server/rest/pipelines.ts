@@ -5,6 +5,7 @@ import { type LiveSummary, summaryFrom } from "../../inspect/status.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { changeRefusal } from "../../lifecycle/changes/edits.js";
 import { planOf } from "../../lifecycle/changes/plan.js";
+import { uncovered } from "../../lifecycle/erase/uncovered.js";
 import { section } from "../../schema/config/building-blocks.js";
 import { Config } from "../../schema/config/config.js";
 import { nextScheduled } from "../../schema/config/cron.js";
@@ -72,7 +73,7 @@ export const pipelineRoutes = [
       async function read(): Promise<{ config: Config; earlier?: StoredPipeline; log: CommitLog }> {
         const { config, earlier } = await configIn(call, bytes, params.id);
         checkPreconditions(call, earlier?.revision);
-        return { config, earlier, log: await call.logs.current(config.id) };
+        return { config, earlier, log: await uncovered(await call.logs.current(config.id), settings) };
       }
       if (call.query.dry_run) {
         const { config, log } = await read();

@@ -3,6 +3,8 @@ import pMap, { pMapIterable } from "p-map";
 import { StoreError } from "../../lib/problem.js";
 import type { PageRef } from "../../schema/stored/checkpoint.js";
 import type { IdlePolls, LogEntry } from "../../schema/stored/log.js";
+import type { ReadRange } from "../../schema/stored/read-range.js";
+import type { StoredScope } from "../../schema/stored/scope.js";
 import { commitOfStreamKey, keys } from "../keys.js";
 import { encodeRecord, getRecord } from "../records.js";
 import type { ObjectStore } from "../stores/store.js";
@@ -107,6 +109,17 @@ export class CommitLog {
       this.appended.delete(this.state.head - ENTRIES_KEPT);
       return true;
     });
+  }
+
+  /** Where the range that a stream has read starts. */
+  get range(): ReadRange | undefined {
+    return this.cover.unseal(this.state.facts.range);
+  }
+
+  /** The baseline that an edited config is compared with. */
+  get scope(): StoredScope | undefined {
+    const { scope } = this.state.facts;
+    return scope && { ...scope, bounds: this.cover.unseal(scope.bounds) };
   }
 
   /** An entry at or below the head. */
