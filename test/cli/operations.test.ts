@@ -1,0 +1,34 @@
+import { expect, test } from "vitest";
+import { apiServer } from "../support/api.js";
+import { harvester } from "../support/cli.js";
+import { serviceWorld } from "../support/service.js";
+import { csvOf, newWorld } from "../support/world.js";
+
+test("an operation changes nothing without --yes, and an id stands for the last config", async () => {
+  const world = await newWorld();
+  const cli = (...args) => harvester(args, world.env);
+  expect(await cli("purge", world.id, "--yes")).toMatchObject({ status: 1, stderr: expect.stringContaining("PIPELINE_UNKNOWN") });
+  await world.upload("a.csv", csvOf(2));
+  await cli("run", world.configFile({ fields: ["name"] }));
+  await world.upload("b.csv", csvOf(1, "b"));
+  expect((await cli("run", world.id)).status).toBe(0);
+  const lines = ['{"name":"r1"}', '{"name":"r2"}', '{"name":"b1"}'];
+  expect(await world.lines()).toEqual(lines);
+
+  const entries = (await world.log()).length;
+  const unconfirmed = [["purge"], ["rebuild"], ["erase", "--field", "name", "--value", "r1", "--value", "b1"]];
+  const replies = await Promise.all(unconfirmed.map((args) => cli(args[0], world.id, ...args.slice(1), "--json")));
+  expect(replies.map(({ status, stdout }) => [status, JSON.parse(stdout).records])).toEqual([[2, 3], [2, 3], [2, 2]]);
+  expect((await cli("remove", world.id, "a.csv", "--dry-run")).status).toBe(0);
+  expect([await world.lines(), (await world.log()).length]).toEqual([lines, entries]);
+});
+
+test("a service's config is run by its id, under the tenants' rules", async () => {
+  const api = await apiServer(() => [{ n: 1 }]);
+  const world = await serviceWorld("folder", { HARVESTER_ALLOW_HOSTS: "127.0.0.1" });
+  await world.ok(`PUT ${world.at}`, { source: { type: "api", url: api.url } });
+  expect((await harvester(["run", world.id], { ...world.env, HARVESTER_ALLOW_HOSTS: "" })).status).not.toBe(0);
+  expect(api.requests).toEqual([]);
+  expect((await harvester(["run", world.id], world.env)).status).toBe(0);
+  expect(await world.lines()).toEqual(['{"n":1}']);
+});
