@@ -24,6 +24,14 @@ export const FEATURES = {
   cancel: OFF_OR_ON,
   retry: OFF_OR_ON,
   replace: OFF_OR_ON,
+  stall: OFF_OR_ON,
+  backfill: OFF_OR_ON,
+  erase: OFF_OR_ON,
+  pause: OFF_OR_ON,
+  expire: OFF_OR_ON,
+  remove: OFF_OR_ON,
+  rebuild: OFF_OR_ON,
+  purge: OFF_OR_ON,
 };
 
 const FORMATS_OF = {
@@ -33,12 +41,16 @@ const FORMATS_OF = {
   database: ["json"],
 };
 const CAN_REPLACE = ["file", "very-large-file", "sftp", "api-replace"];
+const CAN_BACKFILL = ["api", "kafka"];
 const CANDIDATES_A_CASE = 200;
 
 /** It also judges a part of a case, such as a pair. */
-function isPossible({ source, format, replace }) {
+function isPossible({ source, format, replace, backfill, remove }) {
   if (source === undefined) return true;
   if (format !== undefined && FORMATS_OF[source]?.includes(format) === false) return false;
+  if (backfill && !CAN_BACKFILL.includes(source)) return false;
+  // Each run of such an API stores all of it anew.
+  if (remove && source === "api-replace") return false;
   return !replace || CAN_REPLACE.includes(source);
 }
 

@@ -24,6 +24,9 @@ export class Model {
   /** By id: the records that were stored at the end of some run, and those that may have been stored at any time. */
   everStored = new Map();
   maybeStored = new Map();
+  /** The ids of the rows that were erased, or whose records were removed or have expired. */
+  erased = new Set();
+  takenAway = new Set();
 
   constructor(features) {
     this.features = features;
@@ -53,6 +56,42 @@ export class Model {
     this.noteStored();
   }
 
+  /** The rows that were delivered so far lie before the source's start. */
+  passOver() {
+    this.beforeStart = this.waiting;
+    this.waiting = new Map();
+  }
+
+  backfill() {
+    this.waiting = this.beforeStart;
+    this.run();
+  }
+
+  erase(ids) {
+    for (const id of ids) this.erased.add(id);
+    for (const entry of this.entries()) if (this.erased.has(entry.row.values.id)) entry.fate = "skipped";
+  }
+
+  /** Takes away a delivery with its rejects, or only some records. */
+  remove({ name, ids = this.finished.get(name).map(({ row }) => row.values.id) }) {
+    for (const id of ids) this.takenAway.add(id);
+    for (const entry of this.entries()) if (this.takenAway.has(entry.row.values.id)) entry.fate = "skipped";
+  }
+
+  /** All that is stored has grown too old. An API that is read whole gives it again at once. */
+  expire() {
+    if (this.features.source !== "api-replace") for (const name of this.finished.keys()) this.remove({ name });
+  }
+
+  rebuild() {
+    for (const entry of this.entries()) entry.fate = this.fateOf(entry.row);
+    this.noteStored();
+  }
+
+  purge() {
+    this.finished.clear();
+  }
+
   records() {
     return this.entries("written").map(({ row }) => this.recordOf(row));
   }
@@ -76,6 +115,7 @@ export class Model {
 
   fateOf({ values, isBroken }, isRetry = false) {
     const { filter, enrich, contract } = this.features;
+    if (this.erased.has(values.id) || this.takenAway.has(values.id)) return "skipped";
     if (isBroken) return "rejected";
     if (filter && values.site === "s0") return "skipped";
     if (enrich && !hasDetail(values.n, this.retries)) return "rejected";

@@ -1,6 +1,6 @@
 import { gunzipSync } from "node:zlib";
 import { expect } from "vitest";
-import { runPipeline } from "../../src/index.js";
+import { runOperation, runPipeline } from "../../src/index.js";
 import { statusOf } from "../../src/inspect/status.js";
 import { verify } from "../../src/inspect/verify.js";
 import { StoreError } from "../../src/lib/problem.js";
@@ -30,16 +30,37 @@ export function serversOf({ source, store, publish }) {
 /** Plays a history that the seed draws from the case's features, and compares the store with the model after each whole run. */
 export async function play(features, seed) {
   const pipeline = await Pipeline.open(features, seededRandom(seed));
-  await pipeline.deliver("a", SMALL);
-  await pipeline.deliver("b", LARGE);
-  await pipeline.run();
+  await pipeline.start(LARGE);
+  if (features.backfill) await pipeline.backfill();
   if (features.retry) await pipeline.retry();
+  if (features.erase) await pipeline.erase();
 
   await pipeline.deliver("c", SMALL);
   if (features.replace) await pipeline.deliver(pipeline.pick(["a", "b"]), SMALL);
+  if (features.pause) await pipeline.pause();
+  if (features.expire) pipeline.growOld();
   if (features.publish === "refused") await pipeline.runWithNoExchange();
   await pipeline.run();
   if (features.retry) await pipeline.retry();
+  if (features.remove) await pipeline.remove();
+  if (features.rebuild) await pipeline.rebuild();
+  if (features.purge) await pipeline.purge();
+}
+
+/**
+ * Plays a short history again and again, with one operation at its end. Each time the operation stalls one write later.
+ * That is a crash for the attempt that takes over, and afterwards the stalled one wakes.
+ */
+export async function playStallingAtEveryWrite(features, operation) {
+  let stalls = 0;
+  for (; ; stalls++) {
+    const pipeline = await Pipeline.open(features, seededRandom(1));
+    await pipeline.start(SMALL);
+    pipeline.stallAt = stalls;
+    await pipeline[operation]();
+    if (!pipeline.hasStalled) break;
+  }
+  expect(stalls).toBeGreaterThan(3);
 }
 
 function written(form, expression) {
@@ -49,6 +70,8 @@ function written(form, expression) {
 class Pipeline {
   rowCount = 0;
   attempts = 0;
+  hours = 0;
+  sleepers = [];
 
   static async open(features, random) {
     const model = new Model(features);
@@ -69,11 +92,12 @@ class Pipeline {
     const { features, opened, details, rabbit } = this;
     const config = {
       id: this.world.id,
-      source: { ...opened.source },
+      source: { ...opened.source, ...this.range?.source },
       output: { ...opened.output, format: features.output, compression: features.gzip ? "gzip" : "none" },
     };
     // A topic or a table has no such limit.
     if (!["kafka", "database"].includes(features.source)) config.max_rejects = "100%";
+    if (features.expire) config.retention = { max_age: "1d" };
     if (features.pins) config.source.columns = { kwh: { type: "number" } };
     if (features.filter) config.filter = written(features.filter, "site != 's0'");
     if (features.enrich) config.enrich = { url: `${details.url}/\${record.id}`, into: "detail", concurrency: 16 };
@@ -92,6 +116,79 @@ class Pipeline {
     const rows = Array.from({ length: count }, (_, i) => rowOf(++this.rowCount, isBroken(i)));
     await this.opened.deliver(name, rows);
     this.model.deliver(name, rows);
+  }
+
+  /** The first two deliveries and their run. */
+  async start(size) {
+    await this.deliver("a", SMALL);
+    if (this.features.backfill) {
+      this.range = this.opened.startAt(this.rowCount + 1);
+      this.model.passOver();
+      await runPipeline(this.config(false), this.options());
+    }
+    await this.deliver("b", size);
+    await this.run();
+  }
+
+  async operate(operation) {
+    const { id } = this.world;
+    return this.untilWhole((options) => runOperation(id, operation, { ...options, config: this.config(false) }));
+  }
+
+  async backfill() {
+    const receipt = await this.operate({ type: "backfill", from: this.range.from });
+    this.model.backfill();
+    await this.check(receipt);
+  }
+
+  /** Of a stored record, of a reject, and of a row that is yet to come. */
+  async erase() {
+    const { model } = this;
+    const values = [this.pick(model.records()).id, this.pick(model.rejectedIds()), `r${this.rowCount + 2}`].filter(Boolean);
+    const receipt = await this.operate({ type: "erase", field: "id", values });
+    model.erase(values);
+    await this.check(receipt);
+  }
+
+  async pause() {
+    await this.check(await this.operate({ type: "pause" }));
+    expect(codes((await runPipeline(this.config(false), this.options())).errors)).toEqual(["PIPELINE_PAUSED"]);
+    await this.check(await this.operate({ type: "resume" }));
+  }
+
+  growOld() {
+    this.hours += 48;
+    this.model.expire();
+  }
+
+  async expire() {
+    this.growOld();
+    await this.run();
+  }
+
+  /** A file's output with its rejects, or a stream's last data file. */
+  async remove() {
+    const isStream = !["file", "very-large-file", "sftp"].includes(this.features.source);
+    const { key } = (await this.world.store.list(`harvest/${this.world.id}/`)).at(-1);
+    const name = isStream ? key.split("/")[2] : [...this.model.finished.keys()].sort().at(-1);
+    const ids = isStream ? (await this.recordsIn(key)).map(({ id }) => id) : undefined;
+    const receipt = await this.operate({ type: "remove", names: [name] });
+    this.model.remove({ name, ids });
+    // An attempt that was stopped late has removed it already.
+    await this.check({ errors: receipt.errors.filter(({ code }) => !/_UNKNOWN$/.test(code)) });
+  }
+
+  async rebuild() {
+    const receipt = await this.operate({ type: "rebuild" });
+    this.model.rebuild();
+    await this.check(receipt);
+  }
+
+  async purge() {
+    const receipt = await this.operate({ type: "purge" });
+    this.model.purge();
+    await this.check(receipt);
+    expect(JSON.stringify(await this.world.contents(""))).not.toMatch(/\br\d+\b/);
   }
 
   async run() {
@@ -122,28 +219,46 @@ class Pipeline {
     return {
       settings: { ...this.world.settings, rabbitmqUrl: this.rabbit?.url },
       // A killed attempt's lease has lapsed by the next one's clock.
-      clock: hoursLater(++this.attempts / 60),
+      clock: hoursLater(this.hours + ++this.attempts / 60),
       tuning: { blockBytes: this.pick(BLOCK_BYTES), ...(this.features.threads && { threads: 2, threadedBytes: 0 }) },
     };
   }
 
-  /** Kills or cancels attempts, each after more writes than the last, until one comes to its end. */
+  /** Kills, cancels or stalls attempts, each after more writes than the last, until one comes to its end. */
   async untilWhole(attempt) {
-    const faults = ["kill", "cancel"].filter((fault) => this.features[fault]);
-    for (let limit = 3 + this.random() * 6; ; limit *= 1.5 + this.random()) {
-      const fault = this.pick(faults);
-      const cancel = new AbortController();
-      let writes = 0;
-      const store = gatedStore(this.world.settings, async (step) => {
-        if (step.startsWith("before") && !step.includes("lease")) writes++;
-        if (writes > limit && fault === "kill") throw new StoreError("CRASH", "the process is dead", "");
-        if (writes > limit && fault === "cancel") cancel.abort();
-        if (fault && step.startsWith("before stage")) await this.letTargetCatchUp(() => writes > limit);
-      });
-      const receipt = await attempt({ ...this.options(), store, signal: cancel.signal });
-      if (fault === undefined || writes <= limit) return receipt;
-      expect(codes(receipt.errors).filter((code) => code !== "CRASH" && code !== "EVENT_REJECTED")).toEqual([]);
+    const faults = ["kill", "cancel", "stall"].filter((fault) => this.features[fault]);
+    if (this.stallAt !== undefined) {
+      const receipt = await this.attemptWith("stall", this.stallAt, attempt);
+      this.hasStalled = receipt === undefined;
+      return receipt ?? attempt(this.options());
     }
+    for (let limit = 3 + this.random() * 6; ; limit *= 1.5 + this.random()) {
+      const receipt = await this.attemptWith(this.pick(faults), limit, attempt);
+      if (receipt) return receipt;
+    }
+  }
+
+  /** Returns the receipt, unless the fault has struck. */
+  async attemptWith(fault, limit, attempt) {
+    const cancel = new AbortController();
+    const [stalled, woken] = [deferred(), deferred()];
+    let writes = 0;
+    const store = gatedStore(this.world.settings, async (step) => {
+      // Timers write the lease and the summary.
+      if (step.startsWith("before") && !/lease|\.summaries/.test(step)) writes++;
+      if (writes > limit && fault === "kill") throw new StoreError("CRASH", "the process is dead", "");
+      if (writes > limit && fault === "cancel") cancel.abort();
+      if (writes > limit && fault === "stall") {
+        stalled.resolve();
+        await woken.promise;
+      }
+      if (fault && step.startsWith("before stage")) await this.letTargetCatchUp(() => writes > limit);
+    });
+    const running = attempt({ ...this.options(), store, signal: cancel.signal });
+    const receipt = await Promise.race([running, stalled.promise]);
+    if (fault === undefined || writes <= limit) return receipt;
+    if (fault === "stall") this.sleepers.push({ wake: woken.resolve, running });
+    else expect(codes(receipt.errors).filter((code) => code !== "CRASH" && code !== "EVENT_REJECTED")).toEqual([]);
   }
 
   /** A target is slower than a small file's parts. This has it work, and tell of its errors, between two of them. */
@@ -154,27 +269,39 @@ class Pipeline {
     await until(async () => isStopped() || (await statusOf(world.store, world.id)).targets[0].backlog === 0);
   }
 
+  /** Compares before and after the stalled attempts have woken. */
   async check(receipt) {
-    const { world, model } = this;
     expect(receipt.errors.filter(({ code }) => code !== "EVENT_REJECTED")).toEqual([]);
+    await this.compare();
+    const sleepers = this.sleepers.splice(0);
+    for (const { wake, running } of sleepers) {
+      wake();
+      await running;
+    }
+    if (sleepers.length > 0) await this.compare();
+    expect(await this.world.store.list("staging/")).toEqual([]);
+  }
+
+  async compare() {
+    const { world, model } = this;
     expect(byId(await this.storedRecords())).toEqual(byId(model.records()));
     const rejectedIds = (await world.rejects()).map(({ raw }) => /r\d+/.exec(raw)[0]);
     expect(rejectedIds.sort()).toEqual(model.rejectedIds().sort());
     expect(await verify(world.store, world.id)).toMatchObject({ records: model.records().length, problems: [] });
-    expect(await world.store.list("staging/")).toEqual([]);
     if (this.rabbit) await this.checkEvents();
   }
 
   /** As a reader that knows nothing of Harvester gets them. */
   async storedRecords() {
     const records = [];
-    for (const { key } of await this.world.store.list(`harvest/${this.world.id}/`)) {
-      const bytes = await this.world.store.get(key);
-      const text = String(key.endsWith(".gz") ? gunzipSync(bytes) : bytes);
-      const isArray = this.features.output === "json";
-      records.push(...(isArray ? JSON.parse(text) : text.split("\n").slice(0, -1).map(JSON.parse)));
-    }
+    for (const { key } of await this.world.store.list(`harvest/${this.world.id}/`)) records.push(...(await this.recordsIn(key)));
     return records;
+  }
+
+  async recordsIn(key) {
+    const bytes = await this.world.store.get(key);
+    const text = String(key.endsWith(".gz") ? gunzipSync(bytes) : bytes);
+    return this.features.output === "json" ? JSON.parse(text) : text.split("\n").slice(0, -1).map(JSON.parse);
   }
 
   async checkEvents() {
@@ -183,10 +310,15 @@ class Pipeline {
     const sent = [...events.values()].map((body) => JSON.parse(body));
     expect(sent).toEqual(sent.map(({ id }) => model.maybeStored.get(id)));
     const ids = sent.map(({ id }) => id);
-    // Each run of such an API stores its records anew, and so sends them anew.
-    const distinctIds = this.features.source === "api-replace" ? [...new Set(ids)] : ids;
+    // A rebuild, and each run of such an API, stores its records anew, and so sends them anew.
+    const distinctIds = this.features.source === "api-replace" || this.features.rebuild ? [...new Set(ids)] : ids;
     expect(distinctIds.sort()).toEqual(model.publishedIds().sort());
   }
+}
+
+function deferred() {
+  let resolve;
+  return { promise: new Promise((settle) => (resolve = settle)), resolve };
 }
 
 function byId(records) {

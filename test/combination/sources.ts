@@ -74,6 +74,7 @@ async function api({ source: kind, format, store }) {
     source: { type: "api", url, ...readOptions(format), pagination: { type: "page" }, incremental },
     output: kind === "api" ? {} : { mode: "replace" },
     deliver: (name, rows) => deliveries.set(name, rows),
+    startAt: (n) => ({ source: { incremental: { ...incremental, initial: n } }, from: "1" }),
   };
 }
 
@@ -84,6 +85,7 @@ async function kafka({ format, store }) {
     world,
     source: world.config({ ...readOptions(format), metadata: false, flush: { max_bytes: "20KB" } }).source,
     deliver: (_, rows) => world.produce(rows.map(messageOf)),
+    startAt: () => ({ source: { start: "latest" }, from: "2000-01-01" }),
   };
 }
 
@@ -99,7 +101,10 @@ async function database({ store }) {
   };
 }
 
-/** Each gives a store, its part of the config, and a way to hand the source some rows under a name. */
+/**
+ * Each gives a store, its part of the config, and a way to hand the source some rows under a name. `startAt` gives the keys
+ * that pass over the rows before number `n`, and the value that a back-fill of those takes.
+ */
 export const SOURCES = {
   file: { servers: [], open: uploads },
   "very-large-file": { servers: [], open: uploads },

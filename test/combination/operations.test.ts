@@ -1,0 +1,19 @@
+import { test } from "vitest";
+import { FEATURES } from "./features.js";
+import { playStallingAtEveryWrite } from "./play.js";
+
+const PLAIN = Object.fromEntries(Object.entries(FEATURES).map(([name, values]) => [name, values[0]]));
+const WITH_STEPS = { ...PLAIN, format: "csv", filter: "compiled", contract: true, badRecords: true, gzip: true };
+
+test.each([
+  ["backfill", "api"],
+  ["rebuild", "api"],
+  ["rebuild", "file"],
+  ["erase", "api"],
+  ["erase", "file"],
+  ["expire", "api"],
+  ["remove", "file"],
+  ["purge", "file"],
+])("%s of the source %s holds, whichever write it stalls at", (operation, source) =>
+  playStallingAtEveryWrite({ ...WITH_STEPS, source, [operation]: true }, operation),
+);
