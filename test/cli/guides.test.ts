@@ -52,6 +52,8 @@ async function follow(name, env) {
 
 test("the open-data guide works as written", () => follow("open-data", {}));
 
+test("the operator's guide works as written", () => follow("operator", {}));
+
 withServers(["minio", "kafka"], "the meters guide", () => {
   test("works as written", async () =>
     follow("meters", {
