@@ -61,7 +61,7 @@ withServers(["rabbitmq"], "a job on the queue", () => {
     const jobs = {
       "not JSON": "\u0000{nope",
       "no object": "[]",
-      "no source": JSON.stringify({ id }),
+      "no source": JSON.stringify({ id, fields: ["a"] }),
       "bad priority": JSON.stringify({ id, source: FILE_SOURCE, priority: "high" }),
       private: JSON.stringify({ id, source: { type: "api", url: "http://127.0.0.2:1/" } }),
       deep: "[".repeat(100_000),
