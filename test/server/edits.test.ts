@@ -44,18 +44,16 @@ test("a lock that a dead server has left holds up no edit for good", async () =>
 
 test("a corrected config restarts a polling pipeline that had failed, and not one that was cancelled", async () => {
   const api = await apiServer((_, n) => [{ n }]);
-  const world = await serviceWorld("folder", { HARVESTER_ALLOW_HOSTS: "127.0.0.1" });
+  const world = await serviceWorld("folder", { HARVESTER_ALLOW_HOSTS: "127.0.0.1", HARVESTER_SECRET_MISSPELLED_HOSTS: "127.0.0.1" });
   const source = { type: "api", url: api.url, mode: "polling", interval: "1h" };
   const open = async () => (await world.ok(`GET ${world.at}/runs`)).items.filter(({ finished_at }) => !finished_at);
-  await world.ok(`PUT ${world.at}`, { source });
-  // A store that the run cannot read makes it fail.
-  await world.store.put(`state/${world.id}/targets/broken.json`, [Buffer.from("{")]);
+  const wrong = { source: { ...source, auth: { type: "bearer", token: "${secret:MISSPELLED}" } } };
+  await world.ok(`PUT ${world.at}`, wrong);
   expect(await world.run(world.id, { correlation_id: "mine" })).toMatchObject({ state: "failed" });
-  await world.store.removeAll(`state/${world.id}/targets/`);
 
-  await world.ok(`PUT ${world.at}`, { source });
+  await world.ok(`PUT ${world.at}`, wrong);
   expect(await open()).toEqual([]);
-  await world.ok(`PUT ${world.at}`, { source: { ...source, timeout: "5s" } });
+  await world.ok(`PUT ${world.at}`, { source });
   await until(async () => (await world.ok(`GET ${world.at}`)).records === 1);
   const [run] = await open();
   expect(run).toMatchObject({ state: "running", correlation_id: "mine" });
