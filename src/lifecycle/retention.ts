@@ -127,24 +127,30 @@ export class Retention implements Upkeep {
   }
 
   private isSourceDue({ source, commit }: IndexedSource, through: number): boolean {
-    const hasUpload = specOf(this.config.source).takesUploads && source.version !== "";
-    return (source.files[0]?.commit ?? commit) <= through && (hasUpload || storedFilesOf(source).length > 0);
+    const hasPush = this.isPush(source.name) && source.version !== "";
+    return (source.files[0]?.commit ?? commit) <= through && (hasPush || storedFilesOf(source).length > 0);
   }
 
-  /** Deletes the upload, and gives the change. The files that a later retry has added wait for their own time. */
+  private isPush(name: string): boolean {
+    return specOf(this.config.source).takesUploads && PUSH.test(name);
+  }
+
+  /**
+   * Gives the change. An upload is its user's and stays, but a push's is only Harvester's copy of the request, and is
+   * deleted. The files that a later retry has added wait for their own time.
+   */
   private async expireSource({ source }: IndexedSource, through: number): Promise<Change> {
     const { store, writer } = this.session;
-    const { takesUploads } = specOf(this.config.source);
-    if (takesUploads && source.version !== "") {
+    const isPush = this.isPush(source.name);
+    if (isPush && source.version !== "") {
       const inbox = inboxOf(this.config, store);
       const known = { version: source.version, sha256: source.content };
       await removeUpload(inbox.store, inbox.prefix + source.name, known, () => writer.checkOwner());
     }
     const files = source.files.filter(({ commit }) => commit <= through);
     const keys = [...files, ...source.rejects].map(({ key }) => key);
-    const change = takeFromSource(source, "expired", { isUploadGone: takesUploads, keys });
-    const isForgotten = takesUploads && PUSH.test(source.name) && files.length === source.files.length;
-    return isForgotten ? { ...change, is_forgotten: true } : change;
+    const change = takeFromSource(source, "expired", { isUploadGone: isPush, keys });
+    return isPush && files.length === source.files.length ? { ...change, is_forgotten: true } : change;
   }
 }
 

@@ -21,15 +21,12 @@ import { CommitLog } from "../storage/log/commit-log.js";
 import { storeLastConfig } from "./last-config.js";
 
 /** Each operation's code is loaded when it is asked for. */
-const SPECS: { [Type in OperationType]?: () => Promise<OperationSpec<OperationOf<Type>>> } = {
+const SPECS: { [Type in OperationType]: () => Promise<OperationSpec<OperationOf<Type>>> } = {
   backfill: async () => (await import("./backfill.js")).backfill,
   rebuild: async () => (await import("./rebuild.js")).rebuild,
-
   remove: async () => (await import("../lifecycle/remove/remove.js")).removeSpec,
   purge: async () => (await import("../lifecycle/purge/purge.js")).purgeSpec,
-
   erase: async () => (await import("../lifecycle/erase/erase.js")).erase,
-
   pause: async () => (await import("../lifecycle/pause.js")).pause,
   resume: async () => (await import("./resume.js")).resumeAndHarvest,
 };
@@ -86,5 +83,5 @@ async function specFor(
     throw new UsageError("USAGE", "That is not the id of the pipeline", 'Give the "id" from its config.');
   if (!config && READS_SOURCE.includes(type))
     throw new UsageError("USAGE", `A ${type} reads the source, and so needs the config`, "Give the pipeline's config.");
-  return SPECS[type]!();
+  return SPECS[type]();
 }

@@ -187,6 +187,7 @@ class Pipeline {
   async purge() {
     const receipt = await this.operate({ type: "purge" });
     this.model.purge();
+    this.isPurged = true;
     await this.check(receipt);
     expect(JSON.stringify(await this.world.contents(""))).not.toMatch(/\br\d+\b/);
   }
@@ -287,7 +288,9 @@ class Pipeline {
     expect(byId(await this.storedRecords())).toEqual(byId(model.records()));
     const rejectedIds = (await world.rejects()).map(({ raw }) => /r\d+/.exec(raw)[0]);
     expect(rejectedIds.sort()).toEqual(model.rejectedIds().sort());
-    expect(await verify(world.store, world.id)).toMatchObject({ records: model.records().length, problems: [] });
+    const verified = expect(verify(world.store, world.id));
+    if (this.isPurged) await verified.rejects.toMatchObject({ code: "PIPELINE_UNKNOWN" });
+    else await verified.resolves.toMatchObject({ records: model.records().length, problems: [] });
     if (this.rabbit) await this.checkEvents();
   }
 

@@ -27,13 +27,13 @@ async function aged(kind) {
 
 async function expectExpired(world, step) {
   const left = [await world.lines(), await world.rejects(), await uploadsOf(world)];
-  expect(left, step).toEqual([YOUNG, [], ["young.csv"]]);
+  expect(left, step).toEqual([YOUNG, [], ["old.csv", "young.csv"]]);
   expect(await receiptsOf(world)).not.toContain(`${world.first.run_id}.json`);
   await expectSound(world);
 }
 
 onBothStores("retention", (kind) => {
-  test("removes old files with their uploads, rejects and receipts, and no edit brings them back", async () => {
+  test("removes old files with their rejects and receipts, and no edit brings them back", async () => {
     const world = await aged(kind);
     const { removed, onEvent } = removalEvents();
     const receipt = await world.run(DAY, { clock: hoursLater(25), onEvent });
@@ -120,7 +120,7 @@ test("many files expire in several commits, from the pages of the index", async 
   const sizes = (await world.log()).map(({ changes = [] }) => changes.filter(({ reason }) => reason).length);
   expect(sizes.filter(Boolean).length).toBeGreaterThan(1);
   expect(Math.max(...sizes)).toBeLessThan(700);
-  expect([await world.harvest(), await uploadsOf(world)]).toEqual([{}, []]);
+  expect(await world.harvest()).toEqual({});
   await expectSound(world);
 });
 

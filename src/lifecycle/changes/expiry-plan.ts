@@ -12,7 +12,7 @@ export async function expiryEffects(maxAge: string | undefined, log: CommitLog, 
   const rule = `retention.max_age is ${maxAge}`;
   if (files.length === 0) return log.state.facts.expiry ? [] : [`${rule}. No data file is that old yet.`];
   const data = `${plural(files.length, "data file")} with ${plural(recordsIn(files), "record")}`;
-  return [`${rule}, so a run removes ${data} for good, and the uploads, rejects and receipts that are as old.`];
+  return [`${rule}, so a run removes ${data} for good, and the rejects and receipts that are as old.`];
 }
 
 /** A binary search of the log. 0 if every entry is later. */
