@@ -7,7 +7,10 @@ import { csvOf, newWorld } from "../support/world.js";
 test("an operation changes nothing without --yes, and an id stands for the last config", async () => {
   const world = await newWorld();
   const cli = (...args) => harvester(args, world.env);
-  expect(await cli("purge", world.id, "--yes")).toMatchObject({ status: 1, stderr: expect.stringContaining("PIPELINE_UNKNOWN") });
+  expect(await cli("purge", world.id, "--yes")).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining("PIPELINE_UNKNOWN"),
+  });
   await world.upload("a.csv", csvOf(2));
   await cli("run", world.configFile({ fields: ["name"] }));
   await world.upload("b.csv", csvOf(1, "b"));
@@ -18,7 +21,11 @@ test("an operation changes nothing without --yes, and an id stands for the last 
   const entries = (await world.log()).length;
   const unconfirmed = [["purge"], ["rebuild"], ["erase", "--field", "name", "--value", "r1", "--value", "b1"]];
   const replies = await Promise.all(unconfirmed.map((args) => cli(args[0], world.id, ...args.slice(1), "--json")));
-  expect(replies.map(({ status, stdout }) => [status, JSON.parse(stdout).records])).toEqual([[2, 3], [2, 3], [2, 2]]);
+  expect(replies.map(({ status, stdout }) => [status, JSON.parse(stdout).records])).toEqual([
+    [2, 3],
+    [2, 3],
+    [2, 2],
+  ]);
   expect((await cli("remove", world.id, "a.csv", "--dry-run")).status).toBe(0);
   expect([await world.lines(), (await world.log()).length]).toEqual([lines, entries]);
 });

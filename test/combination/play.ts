@@ -144,7 +144,9 @@ class Pipeline {
   /** Of a stored record, of a reject, and of a row that is yet to come. */
   async erase() {
     const { model } = this;
-    const values = [this.pick(model.records()).id, this.pick(model.rejectedIds()), `r${this.rowCount + 2}`].filter(Boolean);
+    const values = [this.pick(model.records()).id, this.pick(model.rejectedIds()), `r${this.rowCount + 2}`].filter(
+      Boolean,
+    );
     const receipt = await this.operate({ type: "erase", field: "id", values });
     model.erase(values);
     await this.check(receipt);
@@ -297,7 +299,8 @@ class Pipeline {
   /** As a reader that knows nothing of Harvester gets them. */
   async storedRecords() {
     const records = [];
-    for (const { key } of await this.world.store.list(`harvest/${this.world.id}/`)) records.push(...(await this.recordsIn(key)));
+    for (const { key } of await this.world.store.list(`harvest/${this.world.id}/`))
+      records.push(...(await this.recordsIn(key)));
     return records;
   }
 

@@ -17,7 +17,10 @@ test("a receipt names what a file replaces, and an upload that is there under an
     { code: "DUPLICATE_UPLOAD", source: "a copy.csv", message: expect.stringContaining("already as a.csv") },
   ]);
   const converted = await world.run({ output: { format: "jsonl" } });
-  expect(converted.files[1]).toMatchObject({ key: `harvest/${world.id}/a.csv.jsonl`, replaces: [`harvest/${world.id}/a.csv.json`] });
+  expect(converted.files[1]).toMatchObject({
+    key: `harvest/${world.id}/a.csv.jsonl`,
+    replaces: [`harvest/${world.id}/a.csv.json`],
+  });
   expect(codes(converted.notices)).not.toContain("DUPLICATE_UPLOAD");
 });
 
@@ -40,7 +43,8 @@ withServers(["minio", "rabbitmq", "postgres"], "the example loader", () => {
       if (loader.child.exitCode !== null) throw new Error((await loader.done).stderr);
       for (const id of ["files", "feed"]) {
         let stored = "";
-        if ((await store.list(`harvest/${id}/`)).length > 0) for await (const lines of currentRecords(store, id)) stored += lines;
+        if ((await store.list(`harvest/${id}/`)).length > 0)
+          for await (const lines of currentRecords(store, id)) stored += lines;
         const rows = await database.sql("SELECT record::text FROM harvested_records WHERE pipeline = $1", [id]);
         expect(rows.map(({ record }) => record).sort()).toEqual(stored.split("\n").slice(0, -1).sort());
       }
@@ -71,7 +75,10 @@ withServers(["minio", "rabbitmq", "postgres"], "the example loader", () => {
     const api = await apiServer(({ query }, _, reply) => {
       reply.writeHead(200, { "content-type": "application/json" }).end(`[${rows.slice(query.since - 1)}]`);
     });
-    const feed = { id: "feed", source: { type: "api", url: api.url, incremental: { cursor_path: "id", param: "since", initial: 3 } } };
+    const feed = {
+      id: "feed",
+      source: { type: "api", url: api.url, incremental: { cursor_path: "id", param: "since", initial: 3 } },
+    };
     await step(runPipeline(feed, { settings }));
     await step(runOperation("feed", { type: "backfill", from: "1" }, { settings, config: feed }));
     await step(runOperation("feed", { type: "rebuild" }, { settings, config: feed }));

@@ -39,12 +39,17 @@ test("a lock that a dead server has left holds up no edit for good", async () =>
   const first = await world.call(`PUT ${world.at}`, { source: FILE_SOURCE });
   const lock = JSON.stringify({ format: 2, at: "2026-01-01T00:00:00Z" });
   await world.store.put(`state/.service/edits/${world.id}.1.json`, [Buffer.from(lock)]);
-  expect((await world.call(`PUT ${world.at}`, { source: FILE_SOURCE, fields: ["a"] }, matching(first))).status).toBe(200);
+  expect((await world.call(`PUT ${world.at}`, { source: FILE_SOURCE, fields: ["a"] }, matching(first))).status).toBe(
+    200,
+  );
 });
 
 test("a corrected config restarts a polling pipeline that had failed, and not one that was cancelled", async () => {
   const api = await apiServer((_, n) => [{ n }]);
-  const world = await serviceWorld("folder", { HARVESTER_ALLOW_HOSTS: "127.0.0.1", HARVESTER_SECRET_MISSPELLED_HOSTS: "127.0.0.1" });
+  const world = await serviceWorld("folder", {
+    HARVESTER_ALLOW_HOSTS: "127.0.0.1",
+    HARVESTER_SECRET_MISSPELLED_HOSTS: "127.0.0.1",
+  });
   const source = { type: "api", url: api.url, mode: "polling", interval: "1h" };
   const open = async () => (await world.ok(`GET ${world.at}/runs`)).items.filter(({ finished_at }) => !finished_at);
   const wrong = { source: { ...source, auth: { type: "bearer", token: "${secret:MISSPELLED}" } } };
@@ -68,7 +73,8 @@ withServers(["rabbitmq"], "a job", () => {
   test("may name only an id, and leaves the stored schedule", async () => {
     const backend = await rabbitBackend(`edits-${Date.now()}`);
     const world = await serviceWorld("folder", { HARVESTER_RABBITMQ_URL: backend.url });
-    const job = (correlation_id, more) => backend.publish({ id: world.id, correlation_id, ...more }).then(() => backend.finished(correlation_id));
+    const job = (correlation_id, more) =>
+      backend.publish({ id: world.id, correlation_id, ...more }).then(() => backend.finished(correlation_id));
     expect(codes((await job("early")).errors)).toEqual(["PIPELINE_UNKNOWN"]);
 
     const schedule = { cron: "0 0 29 2 *" };

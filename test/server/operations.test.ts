@@ -10,7 +10,10 @@ test("every operation works over REST, beside a polling run", async () => {
   const world = await serviceWorld("folder", { HARVESTER_ALLOW_HOSTS: "127.0.0.1" });
   const { at, call, ok, finished } = world;
   const incremental = { cursor_path: "id", param: "since", initial: 4 };
-  await ok(`PUT ${at}`, { key: ["id"], source: { type: "api", url: api.url, incremental, mode: "polling", interval: "200ms" } });
+  await ok(`PUT ${at}`, {
+    key: ["id"],
+    source: { type: "api", url: api.url, incremental, mode: "polling", interval: "200ms" },
+  });
   const polling = await world.submit(world.id);
   const ids = async () => (await world.lines()).map((line) => JSON.parse(line).id).sort();
   const carryOut = async (type, body, options) => {
@@ -64,12 +67,19 @@ withServers(["rabbitmq"], "an operation as a job", () => {
     await world.ok(`DELETE ${world.at}`);
 
     const erase = { type: "erase", field: "name", values: ["r2"] };
-    expect((await job("typo", { operation: { ...erase, type: "earse" } })).errors).toMatchObject([{ path: "operation.type" }]);
+    expect((await job("typo", { operation: { ...erase, type: "earse" } })).errors).toMatchObject([
+      { path: "operation.type" },
+    ]);
     expect(codes((await job("unsure", { operation: erase })).errors)).toEqual(["CONFIRMATION_NEEDED"]);
     expect(await world.lines()).toHaveLength(3);
-    expect(await job("sure", { operation: { ...erase, yes: true } })).toMatchObject({ operation: "erase", state: "completed" });
+    expect(await job("sure", { operation: { ...erase, yes: true } })).toMatchObject({
+      operation: "erase",
+      state: "completed",
+    });
     expect(await world.lines()).toHaveLength(2);
-    expect(codes((await job("rebuild", { operation: { type: "rebuild", yes: true } })).errors)).toEqual(["PIPELINE_UNKNOWN"]);
+    expect(codes((await job("rebuild", { operation: { type: "rebuild", yes: true } })).errors)).toEqual([
+      "PIPELINE_UNKNOWN",
+    ]);
     expect((await job("purge", { operation: { type: "purge", yes: true } })).state).toBe("completed");
     expect(await world.store.list(`upload/${world.id}/`)).toEqual([]);
   });

@@ -55,7 +55,9 @@ export const pipelineKeys = {
   ),
   retention: Type.Optional(
     section(
-      { max_age: duration("Data files, rejects and receipts that are older are removed. Uploads stay, but for pushes.") },
+      {
+        max_age: duration("Data files, rejects and receipts that are older are removed. Uploads stay, but for pushes."),
+      },
       { description: "How long the pipeline [keeps](lifecycle.md#retention) what it stores. Default: for ever." },
     ),
   ),
