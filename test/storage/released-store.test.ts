@@ -5,7 +5,7 @@ import pMap from "p-map";
 import { expect, test } from "vitest";
 import { KafkaBrokers } from "../../src/clients/kafka/brokers.js";
 import { inboxOf } from "../../src/handlers/file.js";
-import { runPipeline } from "../../src/index.js";
+import { runOperation, runPipeline } from "../../src/index.js";
 import { verify } from "../../src/inspect/verify.js";
 import { currentRecords } from "../../src/outputs/read-stored.js";
 import { apiServer, reply } from "../support/api.js";
@@ -14,9 +14,10 @@ import { harvester } from "../support/cli.js";
 import { tableWorld } from "../support/events.js";
 import { topicWorld } from "../support/kafka.js";
 import { startServer } from "../support/service.js";
-import { newWorld, onBothStores, withServers } from "../support/world.js";
+import { codes, newWorld, onBothStores, withServers } from "../support/world.js";
 
-// samples/format-1.zip is a store as users have it. Never make it anew: a later format gets a file beside it, and a migration.
+// samples/format-1.zip and format-2.zip are stores as users have them. Never make them anew: a later format gets a file
+// beside them, and a migration.
 // samples/format-1-lost-rows.zip holds what version 0.1.0 left when it lost the start of a file, or rejects in a retry.
 
 const RECORDS = {
@@ -132,6 +133,37 @@ onBothStores("a store of format 1", (kind) => {
     expect((await finished("2f55b7c2-52a3-42ef-a448-443306ad14b4")).state).toBe("completed");
     expect(await cli("cat", "tenant")).toBe('{"n":1.50}');
   });
+});
+
+test("a store of format 2 has its records, and keeps what its operations have done", async () => {
+  const { store, settings, env } = await newWorld("folder", { HARVESTER_ENCRYPTION_KEY: "fixture-key" });
+  await unpack("format-2", store);
+  const people = Array.from({ length: 261 }, (_, i) => i + 1).filter((n) => n !== 260);
+  const records = {
+    files: people.map((n) => `{"n":${n},"who":"person-${n}"}`),
+    api: ['{"id":3}', '{"id":4}', '{"id":2}'],
+    again: ['{"n":2}'],
+  };
+  for (const [id, lines] of Object.entries(records)) {
+    expect((await verify(store, id)).problems).toEqual([]);
+    expect(await linesOf(store, id)).toEqual(lines);
+  }
+
+  const files = { id: "files", source: { type: "file", format: "csv" } };
+  expect(codes((await runPipeline(files, { settings })).errors)).toEqual(["PIPELINE_PAUSED"]);
+  await runOperation("files", { type: "resume" }, { settings });
+  await store.put("upload/files/late.csv", [Buffer.from("n,who\n260,person-260\n300,person-300\n")]);
+  expect((await runPipeline(files, { settings })).counts).toMatchObject({ written: 1, skipped: 1 });
+
+  const api = await apiServer(() => [{ id: 4 }, { id: 5 }]);
+  const feed = { id: "api", source: { type: "api", url: api.url, incremental: { cursor_path: "id", param: "since" } } };
+  expect(codes((await runPipeline(feed, { settings })).errors)).toEqual(["CONFIG_CHANGED"]);
+  expect((await runPipeline({ ...feed, on_change: "continue" }, { settings })).counts.written).toBe(1);
+  expect(api.requests[0].query).toEqual({ since: "4" });
+
+  const { ok } = await startServer(env);
+  const archived = await ok("GET /v1/runs/6bf931e2-a0b9-41ae-8372-99a1f3ce68d7");
+  expect(archived.files).toMatchObject([{ key: "harvest/again/new.csv.g8.json" }]);
 });
 
 withServers(["kafka"], "a topic pipeline in a store of format 1", () => {

@@ -8,7 +8,7 @@ import type { StoredScope } from "../../schema/stored/scope.js";
 import type { StoredTablePosition } from "../../schema/stored/table.js";
 import type { TopicPosition } from "../../schema/stored/topic.js";
 import type { PipelineState } from "../../storage/log/pipeline-state.js";
-import { START_KEYS } from "./scope.js";
+import { START_KEYS } from "./config-keys.js";
 
 type Bound = string | number | undefined;
 

@@ -3,7 +3,8 @@ import type { Session } from "../../run/session.js";
 import { type Config, isEndless } from "../../schema/config/config.js";
 import type { Edit } from "../../schema/lifecycle/plan.js";
 import type { Notice } from "../../schema/stored/receipt.js";
-import { scopeFacts, scopeOf, START_KEYS } from "./scope.js";
+import { START_KEYS } from "./config-keys.js";
+import { scopeFacts, scopeOf } from "./scope.js";
 
 /**
  * Compares the config with the baseline before a run stores anything, and throws `CONFIG_CHANGED` if it is refused.

@@ -7,7 +7,8 @@ import { type PipelineState, totalsOf } from "../../storage/log/pipeline-state.j
 import { loadSources } from "../../storage/log/stored-files.js";
 import { hasPosition, hasStart, isEarlier, isLonger } from "./bounds.js";
 import { type Consequence, CONSEQUENCES, consequenceOf } from "./consequences.js";
-import { changedKeys, CONDITION_KEYS, LOOKBACK_KEYS, scopeOf, START_KEYS, UPLOADS } from "./scope.js";
+import { CONDITION_KEYS, LOOKBACK_KEYS, START_KEYS } from "./config-keys.js";
+import { changedKeys, scopeOf, UPLOADS } from "./scope.js";
 
 const CURSOR = "source.incremental.cursor_path";
 const WINDOW = "source.window_start";

@@ -7,13 +7,9 @@ import { parameterScope, urlScope } from "../../schema/sources/request-scope.js"
 import type { Scope } from "../../schema/sources/spec.js";
 import type { FactChanges } from "../../schema/stored/facts.js";
 import type { StoredScope } from "../../schema/stored/scope.js";
+import { CONDITION_KEYS, LOOKBACK_KEYS, START_KEYS } from "./config-keys.js";
 
 export const UPLOADS = "uploads";
-/** Where the first run starts. */
-export const START_KEYS = ["source.incremental.initial", "source.window_start", "source.start"];
-export const LOOKBACK_KEYS = ["source.incremental.lookback", "source.lookback", "source.lookback_rows"];
-/** Each is a list of conditions that a record must all meet. Their digests are joined by spaces. */
-export const CONDITION_KEYS = ["filter", "source.where"];
 
 /** The facts that make this config the baseline. For a commit after which all output is of this config. */
 export async function scopeFacts(config: Config, { writer, clock }: Session): Promise<FactChanges> {
