@@ -99,7 +99,7 @@ export async function countStoreRequests(
   } finally {
     await stop();
     store.close();
-    await proxy.close();
+    proxy.close();
   }
 }
 

@@ -1,20 +1,17 @@
 import type { Context } from "../clients/session/context.js";
-import type { Block } from "../formats/read-context.js";
 import { handlerOf, type StreamHandler } from "../handlers/registry.js";
 import { backfillUnsupported, type EarlierSpan } from "../handlers/span.js";
-import { digest } from "../lib/digest.js";
 import { HarvesterError } from "../lib/problem.js";
 import { plural } from "../lib/words.js";
 import type { OperationSpec } from "../lifecycle/operation.js";
-import { rejectFiles, rejectsIn } from "../outputs/read-stored.js";
 import { withTargets } from "../publish/with-targets.js";
 import type { Session } from "../run/session.js";
 import { SideTrack } from "../run/side-track.js";
+import { skippingOpenRejects } from "../run/stream/known-rejects.js";
 import { SpanReader, spanContextOf } from "../run/stream/read-span.js";
 import type { Config } from "../schema/config/config.js";
 import type { OperationOf } from "../schema/lifecycle/operations.js";
 import type { StreamProgress } from "../schema/stored/side-track.js";
-import type { Steps } from "../steps/apply-steps.js";
 import { withSteps } from "../steps/with-steps.js";
 import type { CommitLog } from "../storage/log/commit-log.js";
 
@@ -51,23 +48,6 @@ export async function backfillSource(config: Config, session: Session, { from }:
       });
     }),
   );
-}
-
-/**
- * A request by cursor also brings the range that was read. A broken record has no cursor to tell it by, so it is skipped
- * if it is an open reject already.
- */
-async function skippingOpenRejects(steps: Steps, log: CommitLog): Promise<Steps> {
-  const known = new Set<string>();
-  for await (const rejects of rejectsIn(log.store, await rejectFiles(log)))
-    for (const { raw, retryable } of rejects) if (!retryable) known.add(digest(raw));
-  async function* skipping(blocks: AsyncIterable<Block>): AsyncGenerator<Block> {
-    for await (const block of blocks) {
-      const rejects = block.rejects.filter(({ raw }) => !known.has(digest(raw)));
-      yield { ...block, rejects, skipped: (block.skipped ?? 0) + block.rejects.length - rejects.length };
-    }
-  }
-  return known.size === 0 ? steps : (blocks, readContext) => steps(skipping(blocks), readContext);
 }
 
 async function spanBefore(

@@ -5,7 +5,7 @@ import { retryRejects } from "../../src/pipeline/retry.js";
 import { harvester } from "../support/cli.js";
 import { read } from "../support/read.js";
 import { sftpWorld } from "../support/sftp.js";
-import { codes, csvOf, newWorld, scratchFile, scratchFolder, withServers } from "../support/world.js";
+import { csvOf, newWorld, scratchFile, scratchFolder, withServers } from "../support/world.js";
 
 const parquetOf = (columns) =>
   Buffer.from(parquetWriteBuffer({ columnData: Object.entries(columns).map(([name, data]) => ({ name, data })) }));

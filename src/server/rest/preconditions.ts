@@ -23,7 +23,7 @@ export function checkPreconditions({ request: { headers } }: Call, revision: str
   const names = (header: string): boolean =>
     revision !== undefined &&
     header.split(",").some((tag) => ["*", String(revision)].includes(tag.trim().replace(/^W\/|"/g, "")));
-  const [match, noneMatch] = [headers["if-match"], headers["if-none-match"]];
+  const { "if-match": match, "if-none-match": noneMatch } = headers;
   if ((match === undefined || names(match)) && (noneMatch === undefined || !names(noneMatch))) return;
   throw editConflict(revision === undefined ? "It is not stored" : `What is stored now has the ETag "${revision}"`);
 }

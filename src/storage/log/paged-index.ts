@@ -115,7 +115,9 @@ export class PagedIndex<Item> {
   /** Plans the pages for a checkpoint at log entry `head`. Nothing changes until `applyCut`. */
   planCut(head: number): Cut<Item> {
     const rests = new Map([...this.changed].map((page): [PageRef, Item[]] => [page, []]));
-    for (const { item, page } of rests.size > 0 ? this.paged.values() : []) rests.get(page)?.push(item);
+    if (rests.size > 0) {
+      for (const { item, page } of this.paged.values()) rests.get(page)?.push(item);
+    }
     const groups = [...rests.values()].filter((items) => items.length > 0);
 
     const firstCommit = (item: Item): number => this.shape.commitsOf(item)[0]!;
