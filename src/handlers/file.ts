@@ -52,6 +52,7 @@ export async function* uploadedFiles({
   notify,
   isHarvested,
   isPreview,
+  settings,
   pending = new Set(),
   only,
 }: HandlerContext): AsyncGenerator<SourceFile> {
@@ -72,7 +73,8 @@ export async function* uploadedFiles({
     const message = `There are no files ${prefix && `under ${prefix} `}in ${store.location}`;
     const hint = "Put files there, or name them after the config: harvester run CONFIG FILE...";
     if (isPreview) throw new HarvesterError("NO_FILES", message, hint);
-    notify({ code: "NOTHING_NEW", message: `${message}. ${hint}` });
+    // A tenant has no command line, and no need to know where the store is.
+    notify({ code: "NOTHING_NEW", message: settings.trust ? "There are no uploads." : `${message}. ${hint}` });
   }
   const dataset = new Dataset(uploads.map(nameOf));
   const due = uploads.filter((upload) => !isHarvested(nameOf(upload), upload.version));

@@ -8,7 +8,7 @@ export function managedSession(
   options: SessionOptions,
   work: (session: Session) => Promise<void>,
 ): Promise<Receipt> {
-  return runSession(id, options, async (session) => {
+  async function managed(session: Session): Promise<void> {
     const { writer } = session;
     writer.onOvertaken.push(async (now) => (await import("./erase/session.js")).tidyAfterErase(now, session));
     writer.onOvertaken.push(async (now) => (await import("./purge/overtaken.js")).undoAfterPurge(session, now));
@@ -26,5 +26,15 @@ export function managedSession(
     if (writer.state.facts.removing && options.operation !== "purge")
       await (await import("./remove/remove.js")).finishRemoval(session);
     await work(session);
-  });
+  }
+  return runSession(id, options, (session) => managed(session).finally(() => tellOfUnfinished(session)));
+}
+
+/** A cancel or a failure does not take back an operation that has begun to remove data. */
+function tellOfUnfinished({ writer, notify }: Session): void {
+  const { erasures, removing, purging } = writer.state.facts;
+  const operation = purging ? "purge" : erasures?.unfinished ? "erase" : removing && "removal";
+  if (!operation) return;
+  const message = `The ${operation} has begun, and cannot be taken back. The pipeline's next run of any kind finishes it.`;
+  notify({ code: "OPERATION_UNFINISHED", message });
 }

@@ -1,8 +1,10 @@
 import { expect, test } from "vitest";
+import { runOperation } from "../../src/index.js";
 import { apiServer } from "../support/api.js";
 import { harvester } from "../support/cli.js";
+import { gatedStore } from "../support/faults.js";
 import { serviceWorld } from "../support/service.js";
-import { csvOf, newWorld } from "../support/world.js";
+import { codes, csvOf, newWorld } from "../support/world.js";
 
 test("an operation changes nothing without --yes, and an id stands for the last config", async () => {
   const world = await newWorld();
@@ -28,6 +30,19 @@ test("an operation changes nothing without --yes, and an id stands for the last 
   ]);
   expect((await cli("remove", world.id, "a.csv", "--dry-run")).status).toBe(0);
   expect([await world.lines(), (await world.log()).length]).toEqual([lines, entries]);
+});
+
+test("an erase that is cancelled half way says that the next run finishes it", async () => {
+  const world = await newWorld();
+  for (const name of ["a.csv", "b.csv"]) await world.upload(name, csvOf(2));
+  await world.run();
+  const cancel = new AbortController();
+  const store = gatedStore(world.settings, (step) => step.includes("/erasures/") && cancel.abort());
+  const options = { settings: world.settings, store, signal: cancel.signal };
+  const receipt = await runOperation(world.id, { type: "erase", field: "name", values: ["r1"] }, options);
+  expect([receipt.state, codes(receipt.notices)]).toEqual(["cancelled", ["OPERATION_UNFINISHED"]]);
+  expect(codes((await world.run()).notices)).not.toContain("OPERATION_UNFINISHED");
+  expect(await world.lines()).toHaveLength(2);
 });
 
 test("a service's config is run by its id, under the tenants' rules", async () => {

@@ -54,6 +54,26 @@ test("every operation works over REST, beside a polling run", async () => {
   expect(JSON.stringify(await world.contents(""))).not.toContain("person-");
 });
 
+test("a key stands for one request, and starts clean after a purge", async () => {
+  const { at, call, ok, finished, lines } = await serviceWorld("folder");
+  const keyed = { headers: { "idempotency-key": "same" } };
+  const post = async (route, body) => finished((await ok(`POST ${at}/${route}`, body, keyed)).run_id);
+  const config = { source: { type: "external-api" } };
+  const people = [{ who: "anna" }, { who: "bob" }];
+  await ok(`PUT ${at}`, config);
+  await post("records", people);
+  const erase = (who) => ({ field: "who", values: [who], yes: true });
+  expect((await post("erase", erase("anna"))).run_id).toBe((await post("erase", erase("anna"))).run_id);
+  expect((await call(`POST ${at}/erase`, erase("bob"), keyed)).json.code).toBe("IDEMPOTENCY_KEY_REUSED");
+
+  await post("purge", { yes: true });
+  await ok(`PUT ${at}`, config);
+  expect((await post("records", people)).run_id).toBe((await post("records", people)).run_id);
+  await post("erase", erase("bob"));
+  await ok(`POST ${at}/purge`, { yes: true }, keyed);
+  expect(await lines()).toEqual(['{"who":"anna"}']);
+});
+
 withServers(["rabbitmq"], "an operation as a job", () => {
   test("needs its yes, and no config", async () => {
     const backend = await rabbitBackend(`operations-${Date.now()}`);

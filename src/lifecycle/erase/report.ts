@@ -27,7 +27,7 @@ export function noticesOf({ uploads, targets }: Pick<Erased, "uploads" | "target
   const { others, entries = 0, isInConfig } = remains;
   const notices: Notice[] = [];
   if (uploads.length > 0) {
-    const message = `Still in ${plural(uploads.length, "source file")}: ${quoteAll(uploads)}. No run stores it from there. Upload such a file again without it, or remove it.`;
+    const message = `Still in ${plural(uploads.length, "source file")}: ${quoteAll(uploads)}. No run stores it from there. Upload such a file again without it, or delete the upload, which leaves its other records stored.`;
     notices.push({ code: "ERASED_IN_UPLOADS", message });
   }
   if (targets.length > 0) {

@@ -80,7 +80,9 @@ export async function rebuildStream(
       const reader = new SpanReader(feed, span, track, engine);
       for (const [number, leg] of checked.entries()) await reader.readLeg(number, leg);
       const { given } = reader.progress;
-      if (given < expected) loss ??= `the source gave ${plural(given, "record")} where the pipeline holds ${expected}`;
+      const apart = checked.length > 1 ? ", apart from the range of what was removed or has expired," : "";
+      if (given < expected)
+        loss ??= `the source gave ${plural(given, "record")}${apart} where the pipeline holds ${expected}`;
       if (loss && !operation.allow_loss) throw wouldLose(loss);
       for (const [number, leg] of rest.entries()) await reader.readLeg(checked.length + number, leg);
 

@@ -27,7 +27,7 @@ export function wouldLose(loss: string): HarvesterError {
   return new HarvesterError(
     "REBUILD_WOULD_LOSE",
     `A rebuild would lose records, since ${loss}`,
-    "Nothing was changed. To rebuild from what the source has now, run `harvester rebuild` with --allow-loss.",
+    "Nothing was changed. To rebuild from what the source has now, rebuild with --allow-loss, or in a request with allow_loss.",
   );
 }
 

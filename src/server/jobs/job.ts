@@ -19,7 +19,7 @@ export interface Job {
   priority: number;
   submitted_at: string;
   correlation_id?: string;
-  /** The SHA-256 of the records that were pushed with the job. */
+  /** The SHA-256 of the records that were pushed with the job, or a keyed digest of its operation. */
   sha256?: string;
 }
 

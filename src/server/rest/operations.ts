@@ -1,4 +1,5 @@
 import { type TObject, Type } from "@sinclair/typebox";
+import { digest } from "../../lib/digest.js";
 import { confirmationNeeded } from "../../pipeline/operations.js";
 import { section } from "../../schema/config/building-blocks.js";
 import {
@@ -11,11 +12,12 @@ import {
   READS_SOURCE,
 } from "../../schema/lifecycle/operations.js";
 import { Accepted } from "../../schema/rest/pipelines.js";
-import { operationKindOf } from "../jobs/job.js";
+import { type Job, operationKindOf } from "../jobs/job.js";
 import { inRunner } from "../runners/requests.js";
+import { idempotency, keyedRunId, underKey } from "./idempotency.js";
 import { requireKnown } from "./pipelines.js";
 import { jsonBody, route, type Route, whileConnected } from "./route.js";
-import { idempotency, jobKeys, keyedRunId, submit } from "./runs.js";
+import { accepted, jobKeys, queueJob } from "./runs.js";
 
 const SUMMARIES: Record<OperationType, string> = {
   backfill: "Add what lies before the range that was read",
@@ -57,7 +59,7 @@ export const operationRoutes: Route[] = OPERATION_TYPES.map((type) => {
       const operation = { type, ...given } as Operation;
       const run_id = keyedRunId(call, type);
       // A repeated purge gets its first reply, though the pipeline is gone.
-      const isRepeat = run_id !== undefined && (await queue.job(run_id)) !== undefined;
+      const isRepeat = type === "purge" && run_id !== undefined && (await queue.job(run_id)) !== undefined;
       if (!isRepeat) await requireKnown(call);
       const config = READS_SOURCE.includes(type)
         ? await pipelines.configOf(id)
@@ -68,7 +70,17 @@ export const operationRoutes: Route[] = OPERATION_TYPES.map((type) => {
         void call.reply.code(200);
         return impact;
       }
-      return submit(call, operationKindOf(operation), { config, operation }, { correlation_id, priority, run_id });
+      // The job's record outlives an erase, so the digest that tells a repeat from another request is a keyed one.
+      const sha256 = run_id && call.keyring.digest(digest(operation));
+      const queueAs = (as: string | undefined): Promise<Job> =>
+        queueJob(
+          call,
+          operationKindOf(operation),
+          { config, operation },
+          { correlation_id, priority, run_id: as, sha256 },
+        );
+      // A purge that is sent again late must not take the pipeline's next life.
+      return accepted(await (type === "purge" ? queueAs(run_id) : underKey(call, type, queueAs)), call);
     },
   });
 });

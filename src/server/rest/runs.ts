@@ -13,16 +13,9 @@ import { currentRun, runWithId } from "../../storage/log/pipeline-state.js";
 import { history, receiptOf } from "../../storage/log/receipts.js";
 import { storedSummary } from "../../storage/log/summary.js";
 import { mayUse } from "../auth.js";
-import {
-  type Job,
-  type JobKind,
-  MAX_CORRELATION_BYTES,
-  MAX_PRIORITY,
-  type Order,
-  runIdOf,
-  runKindOf,
-} from "../jobs/job.js";
+import { type Job, type JobKind, MAX_CORRELATION_BYTES, MAX_PRIORITY, type Order, runKindOf } from "../jobs/job.js";
 import type { Draft } from "../jobs/queue.js";
+import { idempotency, underKey } from "./idempotency.js";
 import { knownLog } from "./pipelines.js";
 import { receiptRedactor } from "./redacted-names.js";
 import { type Call, jsonBody, route, type Route } from "./route.js";
@@ -32,15 +25,6 @@ export const jobKeys = {
   correlation_id: Type.Optional(Type.String({ minLength: 1, description: "Comes back on every event of the run." })),
   priority: Type.Optional(
     Type.Integer({ minimum: 0, maximum: MAX_PRIORITY, description: "Higher goes first. Default: 0." }),
-  ),
-};
-export const idempotency = {
-  "idempotency-key": Type.Optional(
-    Type.String({
-      minLength: 1,
-      maxLength: 255,
-      description: "A repeat with this key gets the first reply, and adds nothing.",
-    }),
   ),
 };
 
@@ -159,9 +143,11 @@ function starting<Body extends typeof JobOptions | typeof ReplayOptions>(
       const options = await jsonBody(call, body);
       const { correlation_id, priority } = options;
       const [kind, order] = orderOf(config, options);
-      const run_id = keyedRunId(call, purpose);
-      if (kind === "run") await refuseIfPaused(call, run_id);
-      return submit(call, kind, order, { correlation_id, priority, run_id });
+      async function queueAs(run_id: string | undefined): Promise<Job> {
+        if (kind === "run") await refuseIfPaused(call, run_id);
+        return queueJob(call, kind, order, { correlation_id, priority, run_id });
+      }
+      return accepted(await underKey(call, purpose, queueAs), call);
     },
   });
 }
@@ -178,17 +164,20 @@ function replayOrder(config: Config, { since, target }: Static<typeof ReplayOpti
   return ["replay", { config, replay: { since, target } }];
 }
 
+type JobDraft = Omit<Draft, "pipeline" | "kind">;
+
 export async function submit(
   call: Call,
   kind: JobKind,
   order: Order,
-  options: Omit<Draft, "pipeline" | "kind"> = {},
+  options?: JobDraft,
 ): Promise<Static<typeof Accepted>> {
+  return accepted(await queueJob(call, kind, order, options), call);
+}
+
+export function queueJob(call: Call, kind: JobKind, order: Order, options: JobDraft = {}): Promise<Job> {
   checkCorrelationId(options.correlation_id);
-  return accepted(
-    await call.queue.submit({ pipeline: order.config?.id ?? call.params.id, kind, ...options }, order),
-    call,
-  );
+  return call.queue.submit({ pipeline: order.config?.id ?? call.params.id, kind, ...options }, order);
 }
 
 export function checkCorrelationId(id = ""): void {
@@ -196,12 +185,7 @@ export function checkCorrelationId(id = ""): void {
     throw new UsageError("USAGE", "correlation_id is too long", `Give up to ${MAX_CORRELATION_BYTES} bytes.`);
 }
 
-export function keyedRunId({ params, request }: Call, purpose: string): string | undefined {
-  const key = request.headers["idempotency-key"] as string | undefined;
-  return key && runIdOf(params.id, purpose, key);
-}
-
-function accepted({ pipeline, run_id, correlation_id }: Job, { reply }: Call): Static<typeof Accepted> {
+export function accepted({ pipeline, run_id, correlation_id }: Job, { reply }: Call): Static<typeof Accepted> {
   void reply.header("location", `/v1/runs/${run_id}`);
   return { pipeline, run_id, correlation_id };
 }
@@ -242,7 +226,8 @@ async function runOf({ pipeline, run_id, correlation_id }: Job, { store, logs }:
     const summary = open.advanced && open === currentRun(state) ? await storedSummary(store, pipeline) : undefined;
     const skipped = summary?.entry === head ? (summary.idle?.skipped ?? 0) : 0;
     addCounts(tally.counts, { ...noCounts(), read: skipped, skipped });
-    return { pipeline, run_id, correlation_id, state: "running", started_at: open.started_at, ...tally };
+    const { started_at, claim } = open;
+    return { pipeline, run_id, correlation_id, operation: claim.operation, state: "running", started_at, ...tally };
   }
   // Look for the receipt again: since the first lookup, this run and a later one may both have finished.
   return (

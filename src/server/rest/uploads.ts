@@ -9,13 +9,14 @@ import { sourceTypesWhere } from "../../schema/sources/registry.js";
 import { fileIdOf } from "../../schema/stored/health.js";
 import { PUSHED } from "../../storage/keys.js";
 import { checkKey, foldersOf } from "../../storage/log/key-allocator.js";
-import type { Order } from "../jobs/job.js";
+import type { Job, Order } from "../jobs/job.js";
 import { keyReused } from "../jobs/queue.js";
 import { TaskToBlame } from "../runners/death.js";
 import { inRunner } from "../runners/requests.js";
+import { idempotency, keyedRunId, underKey } from "./idempotency.js";
 import { openedPlace, uploadNameRedactor, withSealedNext } from "./redacted-names.js";
 import { bodyBytes, bodyChunks, type Call, route, whileConnected } from "./route.js";
-import { checkCorrelationId, idempotency, jobKeys, keyedRunId, submit } from "./runs.js";
+import { accepted, checkCorrelationId, jobKeys, queueJob, submit } from "./runs.js";
 import { Bytes, page, pageOf, paging } from "./shapes.js";
 
 const TAKE_UPLOADS = sourceTypesWhere((spec) => spec.takesUploads);
@@ -103,21 +104,23 @@ export const uploadRoutes = [
       checkCorrelationId(query.correlation_id);
       const bytes = await bodyBytes(call, settings.maxBodyBytes, "HARVESTER_MAX_BODY");
       const keyedId = keyedRunId(call, "records");
-      const run_id = keyedId ?? randomUUID();
-      const only = PUSHED + run_id;
       const sha256 = createHash("sha256").update(bytes).digest("hex");
       // Validate before storing: an unreadable body in the store would fail every later run too.
       const fault = await faultIn(call, config, bytes);
-      // A repeat gets its first reply, even if the config has changed since.
-      const isRefused = fault && !(keyedId && (await call.queue.job(keyedId)));
-      if (isRefused) throw new HarvesterError("RECORDS_INVALID", fault.message, `Nothing was stored. ${fault.hint}`);
-      const order: Order = { config, only };
-      async function prepare(): Promise<void> {
-        const head = await call.logs.recentHead(params.id);
-        if (await store.create(prefix + only, bytes)) order.newSince = head;
-        else if (!(await store.get(prefix + only))?.equals(bytes)) throw keyReused();
+      async function queueAs(run_id: string = randomUUID()): Promise<Job> {
+        // A repeat gets its first reply, even if the config has changed since.
+        const isRefused = fault && !(keyedId && (await call.queue.job(run_id)));
+        if (isRefused) throw new HarvesterError("RECORDS_INVALID", fault.message, `Nothing was stored. ${fault.hint}`);
+        const only = PUSHED + run_id;
+        const order: Order = { config, only };
+        async function prepare(): Promise<void> {
+          const head = await call.logs.recentHead(params.id);
+          if (await store.create(prefix + only, bytes)) order.newSince = head;
+          else if (!(await store.get(prefix + only))?.equals(bytes)) throw keyReused();
+        }
+        return queueJob(call, "run", order, { ...query, run_id, isNewId: !keyedId, sha256, prepare });
       }
-      return submit(call, "run", order, { ...query, run_id, isNewId: !keyedId, sha256, prepare });
+      return accepted(await underKey(call, "records", queueAs), call);
     },
   }),
 ];
