@@ -45,7 +45,9 @@ export async function showRun(view: View, run: (hooks: Hooks) => Promise<Receipt
 
 /** A refused edit is a fault of the config, like one that is not valid. */
 export function exitStatusOf({ state, errors }: Receipt): number {
-  return errors.some(({ code }) => code === "CONFIG_CHANGED") ? EXIT.usage : EXIT[state];
+  return errors.some(({ code }) => code === "CONFIG_CHANGED" || code === "CONFIG_SUPERSEDED")
+    ? EXIT.usage
+    : EXIT[state];
 }
 
 /** Returns the hooks that display runs as they go, and cancel them on SIGINT or SIGTERM. */

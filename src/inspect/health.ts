@@ -28,6 +28,7 @@ export function healthOf(evidence: Evidence, now = Date.now()): Health {
 }
 
 function failureOf({ signs, run, state, unclaimed_failure: unclaimed }: Evidence): string | undefined {
+  if (signs.unfinished && state !== "running") return `The ${signs.unfinished} is half done. The next run finishes it.`;
   const reading = run?.claim.reads === false ? undefined : run;
   if (reading?.failure) return `The current run cannot go on: ${reading.failure}.`;
   if (reading && state === "interrupted" && !reading.is_released)

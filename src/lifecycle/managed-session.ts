@@ -1,5 +1,6 @@
 import { HarvesterError } from "../lib/problem.js";
 import { runSession, type Session, type SessionOptions } from "../run/session.js";
+import { unfinishedOperation } from "../schema/stored/facts.js";
 import type { Receipt } from "../schema/stored/receipt.js";
 
 /** A session that first finishes what an operation left half done. Every kind of run goes through this. */
@@ -32,8 +33,7 @@ export function managedSession(
 
 /** A cancel or a failure does not take back an operation that has begun to remove data. */
 function tellOfUnfinished({ writer, notify }: Session): void {
-  const { erasures, removing, purging } = writer.state.facts;
-  const operation = purging ? "purge" : erasures?.unfinished ? "erase" : removing && "removal";
+  const operation = unfinishedOperation(writer.state.facts);
   if (!operation) return;
   const message = `The ${operation} has begun, and cannot be taken back. The pipeline's next run of any kind finishes it.`;
   notify({ code: "OPERATION_UNFINISHED", message });

@@ -20,6 +20,8 @@ export interface RunOptions extends SessionOptions {
   configPath?: string;
   /** Harvests this upload alone. */
   only?: string;
+  /** For a run of a schedule that this process keeps: when it read the config. */
+  scheduledSince?: string;
 }
 
 /**
@@ -44,11 +46,14 @@ export async function runValidated(validation: Validation, options: RunOptions):
   }
   const files = await findLocalFiles(options.files ?? []);
   const kind = { reads: readingOf(config, options.only), isEndless: isEndless(config) };
-  return managedSession(config.id, { ...options, ...kind }, (session) =>
-    runInSession(config, session, { files, only: options.only }, () =>
-      storeLastConfig(config, session, options.configPath),
-    ),
-  );
+  return managedSession(config.id, { ...options, ...kind }, async (session) => {
+    const { state, run } = session.writer;
+    const readAt = kind.isEndless ? (options.job?.submitted_at ?? run.started_at) : options.scheduledSince;
+    if (readAt !== undefined && state.facts.rebuilt)
+      (await import("../lifecycle/changes/superseded.js")).checkNotSuperseded(config, session, readAt);
+    const onAccepted = (): Promise<void> => storeLastConfig(config, session, options.configPath);
+    await runInSession(config, session, { files, only: options.only }, onAccepted);
+  });
 }
 
 /** The work of a run, once it holds the pipeline. `onAccepted` is called once the config has passed the check for edits. */

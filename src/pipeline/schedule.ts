@@ -35,10 +35,11 @@ const RETRY_MS = UNIT_MS.m;
 export async function runOnSchedule(config: Config, { files = [], ...options }: ScheduleOptions): Promise<void> {
   const { signal, clock = systemClock, settings = readSettings({}) } = options;
   const validation = validateConfig(config);
+  const scheduledSince = clock.now().toISOString();
   let isRefused = false;
   const run = async (more: RunOptions): Promise<void> => {
-    const receipt = await runValidated(validation, { ...options, ...more });
-    isRefused = receipt.errors.some(({ code }) => code === "CONFIG_CHANGED");
+    const receipt = await runValidated(validation, { ...options, scheduledSince, ...more });
+    isRefused = receipt.errors.some(({ code }) => code === "CONFIG_CHANGED" || code === "CONFIG_SUPERSEDED");
     options.onReceipt?.(receipt);
   };
   if (!validation.ok || !config.schedule) return run({ files });
@@ -63,6 +64,7 @@ export async function runOnSchedule(config: Config, { files = [], ...options }: 
         if (await waitOutPause(store, config.id, options)) continue;
         lastTried = due;
         await run({ due: new Date(due).toISOString() });
+        if (isRefused) return;
       } catch (error) {
         if (error instanceof AlreadyServed) continue;
         if (!(error instanceof StoreError)) throw error;

@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
-import { runOperation } from "../../src/index.js";
+import { runOperation, runPipeline } from "../../src/index.js";
+import { statusOf } from "../../src/inspect/status.js";
 import { apiServer } from "../support/api.js";
-import { harvester } from "../support/cli.js";
+import { harvester, until } from "../support/cli.js";
 import { gatedStore } from "../support/faults.js";
 import { serviceWorld } from "../support/service.js";
 import { codes, csvOf, newWorld } from "../support/world.js";
@@ -41,8 +42,37 @@ test("an erase that is cancelled half way says that the next run finishes it", a
   const options = { settings: world.settings, store, signal: cancel.signal };
   const receipt = await runOperation(world.id, { type: "erase", field: "name", values: ["r1"] }, options);
   expect([receipt.state, codes(receipt.notices)]).toEqual(["cancelled", ["OPERATION_UNFINISHED"]]);
+  expect((await statusOf(world.store, world.id)).health.state).toBe("failing");
   expect(codes((await world.run()).notices)).not.toContain("OPERATION_UNFINISHED");
   expect(await world.lines()).toHaveLength(2);
+});
+
+/** A polling run that has stored the API's three records. */
+async function polling(more) {
+  const api = await apiServer(() => [{ id: 1 }, { id: 2 }, { id: 3 }]);
+  const world = await newWorld();
+  const source = { type: "api", url: api.url, mode: "polling", interval: "100ms", incremental: { cursor_path: "id" } };
+  const config = { id: world.id, source, ...more };
+  const running = runPipeline(config, { settings: world.settings });
+  await until(() => api.requests.length > 2);
+  return { ...world, config, running };
+}
+
+test("a polling run does not go on under its old config after a rebuild under another", async () => {
+  const { id, config, settings, running, lines } = await polling({ filter: "id != 1", on_change: "rebuild" });
+  await runOperation(id, { type: "rebuild" }, { settings, config: { ...config, filter: "id != 2" } });
+  expect(codes((await running).errors)).toEqual(["CONFIG_SUPERSEDED"]);
+  expect(await lines()).toEqual(['{"id":1}', '{"id":3}']);
+});
+
+test("a polling run that a purge ends keeps its counts", async () => {
+  const { id, settings, running } = await polling();
+  await runOperation(id, { type: "purge" }, { settings });
+  expect(await running).toMatchObject({
+    state: "cancelled",
+    counts: { written: 3 },
+    notices: [{ code: "PIPELINE_PURGED" }],
+  });
 });
 
 test("a service's config is run by its id, under the tenants' rules", async () => {

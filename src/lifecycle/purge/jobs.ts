@@ -1,17 +1,23 @@
 import { buildReceipt, type LoggedRun } from "../../run/receipt.js";
 import type { Session } from "../../run/session.js";
 import { emptyTally } from "../../schema/stored/receipt.js";
+import type { Purging } from "../../schema/stored/removal.js";
 import { QUEUE_ENTRY, serviceKeys } from "../../storage/keys.js";
 import { hasFinishEntry, type SubmittedJob } from "../../storage/log/finished-jobs.js";
 import { getRecord } from "../../storage/records.js";
 
 /** Ends the pipeline's other open runs and its queued jobs as cancelled. The run that began the purge has completed. */
-export async function endOtherRuns({ store, writer, clock }: Session, purgeRunId: string): Promise<void> {
+export async function endOtherRuns({ store, writer, clock }: Session, purging: Purging): Promise<void> {
   const { log } = writer;
   function end(run: LoggedRun): Promise<void> {
-    const state = run.claim.run_id === purgeRunId ? "completed" : "cancelled";
+    const isPurge = run.claim.run_id === purging.run_id;
+    const tally = { ...run.tally, counts: purging.open_counts?.[run.claim.run_id] ?? run.tally.counts };
+    const notices = isPurge ? [] : [{ code: "PIPELINE_PURGED", message: "It ended because the pipeline was purged." }];
+    const state = isPurge ? "completed" : "cancelled";
     const finished_at = clock.now().toISOString();
-    return writer.finish(buildReceipt(run, { pipeline: log.id, finished_at, errors: [], state }));
+    return writer.finish(
+      buildReceipt({ ...run, tally }, { pipeline: log.id, finished_at, errors: [], notices, state }),
+    );
   }
   for (const run of log.state.openRuns.filter((open) => open !== writer.run)) await end(run);
 

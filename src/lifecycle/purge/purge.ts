@@ -37,7 +37,9 @@ export const purgeSpec: OperationSpec<OperationOf<"purge">> = {
     // The job was taken over after its last commit.
     if (writer.state.facts.purged?.run_id === run_id) return;
     const whereabouts = await whereaboutsOf(session, writer.log.id, config);
-    const purging: Purging = { ...whereabouts, run_id, totals: totalsOf(writer.state), next: "announce" };
+    const others = writer.state.openRuns.filter((run) => run !== writer.run);
+    const open_counts = Object.fromEntries(others.map(({ claim, tally }) => [claim.run_id, { ...tally.counts }]));
+    const purging: Purging = { ...whereabouts, run_id, totals: totalsOf(writer.state), open_counts, next: "announce" };
     await batch.commitAlone({ facts: { purging } });
     await finishPurge(session, { isVacant: true });
   },
@@ -70,7 +72,7 @@ export async function finishPurge(session: Session, { isVacant }: { isVacant: bo
     }
     await batch.commitAlone({ facts: { purging: { ...purging, next: "cancel" } } });
   }
-  await endOtherRuns(session, run_id);
+  await endOtherRuns(session, purging);
   await endScrub(writer, { purging: null, purged: { ...purged, is_vacant: isVacant || undefined } });
   notify({ code: "PURGED", message: `Deleted everything that ${log.id} had stored: ${describe(purging.totals)}.` });
 }

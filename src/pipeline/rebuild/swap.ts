@@ -1,6 +1,7 @@
 import { HarvesterError } from "../../lib/problem.js";
 import { plural } from "../../lib/words.js";
 import { scopeFacts } from "../../lifecycle/changes/scope.js";
+import { rebuiltFact } from "../../lifecycle/changes/superseded.js";
 import type { Session } from "../../run/session.js";
 import type { SideTrack } from "../../run/side-track.js";
 import type { Config } from "../../schema/config/config.js";
@@ -45,7 +46,8 @@ export async function swap(
     { code: REBUILT, message: `The output had ${plural(before, "record")}. The rebuild stored ${written}.` },
   ];
   if (loss) notices.push({ code: "REBUILT_WITH_LOSS", message: `As allowed, records were given up, since ${loss}.` });
-  await track.commit({ ...content, notices, facts: { ...(await scopeFacts(config, session)), ...content.facts } });
+  const facts = { ...(await scopeFacts(config, session)), rebuilt: rebuiltFact(config, session), ...content.facts };
+  await track.commit({ ...content, notices, facts });
 }
 
 /** Takes all of a stream's files and its positions away. */

@@ -1,7 +1,7 @@
 import type { ErasureFact } from "./erasures.js";
 import type { ReadRange } from "./read-range.js";
 import type { Expiry, Purged, Purging, Removing } from "./removal.js";
-import type { StoredScope } from "./scope.js";
+import type { Rebuilt, StoredScope } from "./scope.js";
 
 /**
  * What a pipeline's life has established, apart from its files. A commit sets a fact by naming it in `facts`, and drops
@@ -21,6 +21,7 @@ export interface Facts {
   lost_batches?: true;
   /** The config that the position belongs to. */
   scope?: StoredScope;
+  rebuilt?: Rebuilt;
   range?: ReadRange;
   /** When the pipeline was paused. */
   paused_at?: string;
@@ -32,4 +33,11 @@ export function withChanges(facts: Facts, changes: FactChanges = {}): Facts {
   const given = Object.entries(changes).filter(([, value]) => value !== undefined);
   const merged = Object.entries({ ...facts, ...Object.fromEntries(given) });
   return Object.fromEntries(merged.filter(([, value]) => value !== null));
+}
+
+/** The operation that has begun to remove data, and that the next run finishes if its own does not. */
+export function unfinishedOperation({ purging, erasures, removing }: Facts): "purge" | "erase" | "removal" | undefined {
+  if (purging) return "purge";
+  if (erasures?.unfinished) return "erase";
+  return removing && "removal";
 }

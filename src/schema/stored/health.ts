@@ -52,6 +52,8 @@ export interface LoggedHealth {
 /** What a summary holds for health. */
 export interface HealthSigns extends Omit<LoggedHealth, "failed_files"> {
   paused_at?: string;
+  /** An operation that has begun to remove data, and has not ended. */
+  unfinished?: string;
   failed_files?: { count: number; code: string };
   /** The time of the oldest commit that some target has yet to get. */
   unsent_since?: string;

@@ -1,3 +1,5 @@
+import type { Counts } from "./receipt.js";
+
 /** What a removal or a purge has to know of a pipeline, since it may be finished without a config. */
 export interface Whereabouts {
   /** The bucket of the pipeline's own that holds its uploads. */
@@ -16,6 +18,8 @@ export interface Purging extends Whereabouts {
   run_id: string;
   /** What the pipeline held. */
   totals: { files: number; records: number; rejects: number };
+  /** The counts of the other open runs, by run id. Emptied entries no longer give them. */
+  open_counts?: Record<string, Counts>;
   /** The step that is due. The commit that ends the first resets the state. */
   next: "announce" | "delete" | "cancel";
 }

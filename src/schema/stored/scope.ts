@@ -11,3 +11,11 @@ export interface StoredScope {
   /** By config key, the starts and look-backs themselves, since the direction of their change matters. */
   bounds: Record<string, string | number>;
 }
+
+/** The pipeline's last rebuild. */
+export interface Rebuilt {
+  started_at: string;
+  /** A digest of its config. */
+  config: string;
+  is_job: boolean;
+}

@@ -9,6 +9,7 @@ import { getRecord, putRecord } from "../../storage/records.js";
 import type { Platform } from "../platform.js";
 import { MAX_PRIORITY, runIdOf } from "./job.js";
 import { asCorrelationId, type JobKeys, readJobMessage, refusalOf } from "./job-message.js";
+import { restartUnder } from "./restart.js";
 
 const MAX_DELIVERIES = 10;
 const STORE_BACKOFF: Backoff = { firstMs: 250, maxMs: 5000 };
@@ -74,6 +75,9 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
     if (stores) await pipelines.put(stores.config, stores.earlier, correlation_id);
   }
   await inStore(() => queue.submit({ run_id, correlation_id, priority, prepare, pipeline, kind }, order));
+  // A polling run makes way for the operation, and must then go on under the config that came with it.
+  if (stores && order.operation && !isRepeat)
+    await inStore(async () => restartUnder(stores.config, false, await queue.list(), platform));
   if (isRepeat) log.info({ run_id, correlation_id }, "job.repeated");
   await delivery.ackOrDeadLetter(order.problems?.[0]!.message);
   if (!name || delivery.isRedelivered) await inStore(() => store.remove(deliveriesKey));

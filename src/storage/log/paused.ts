@@ -18,6 +18,6 @@ export function pipelinePaused(id: string, since: string): HarvesterError {
   return new HarvesterError(
     "PIPELINE_PAUSED",
     `Pipeline ${id} has been paused since ${since}`,
-    `Let it go on with \`harvester resume ${id}\`, or POST /v1/pipelines/${id}/resume.`,
+    `Nothing was read or uploaded. Let it go on with \`harvester resume ${id}\`, or POST /v1/pipelines/${id}/resume.`,
   );
 }

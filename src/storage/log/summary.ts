@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import { ignoring } from "../../lib/problem.js";
 import type { Waiting } from "../../schema/stored/events.js";
+import { unfinishedOperation } from "../../schema/stored/facts.js";
 import type { HealthSigns } from "../../schema/stored/health.js";
 import type { Summary } from "../../schema/stored/summary.js";
 import { keys } from "../keys.js";
@@ -44,6 +45,7 @@ export function signsOf({ health, facts, lifetime, volume }: PipelineState, posi
   return {
     ...health,
     paused_at: facts.paused_at,
+    unfinished: unfinishedOperation(facts),
     failed_files: codes.length > 0 ? { count: codes.length, code: codes.at(-1)! } : undefined,
     unsent_since: volume.find(({ commit, counts }) => commit >= firstUnsent && counts.written > 0)?.at,
   };
