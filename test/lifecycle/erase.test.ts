@@ -4,6 +4,7 @@ import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
 import { readSettings } from "../../src/index.js";
 import { sampleOf } from "../../src/inspect/sample.js";
+import { runOperation } from "../../src/pipeline/operations.js";
 import { retryRejects } from "../../src/pipeline/retry.js";
 import { CommitLog } from "../../src/storage/log/commit-log.js";
 import { apiWorld } from "../support/api.js";
@@ -136,6 +137,77 @@ test.each([
   expect(records.map(({ id }) => id)).toEqual([1, 3]);
   if (after.fields) expect(Object.keys(records[0])).toEqual(after.fields);
   await expectOnlyIn(world, ANNA, ["day=1/a.csv"]);
+});
+
+const SPELLED = "id,mail\n1,Anna@Example.org\n2,bob@example.org\n";
+const COMPUTED = '{"id": id, "mail": $lowercase(mail) & ""}';
+
+test.each([
+  ["respelled", '{"id": id, "mail": $trim($lowercase(mail))}', [{ fields: ["id"] }]],
+  ["computed", COMPUTED, []],
+  ["computed by a rare function", '{"id": id, "mail": $map([mail], function($m) { $lowercase($m) })[0]}', []],
+])("a field that transform %s keeps its record out under every later transform", async (_, transform, more) => {
+  const world = await newWorld();
+  await world.upload("a.csv", SPELLED);
+  await world.run({ transform });
+  expect((await erase(world, "mail", [ANNA])).erased.records).toBe(1);
+  for (const edit of [{ transform: '{"id": id, "to": mail}' }, {}, { transform: '{"id": id, "mail": "x"}' }, ...more]) {
+    const { counts, notices } = await world.run(edit);
+    expect(counts).toMatchObject({ read: 2, written: 1, skipped: 1 });
+    expect(codes(notices)).not.toContain("ERASED_FIELD_MISSING");
+    expect(await storedIds(world)).toEqual([2]);
+  }
+});
+
+test("rejects and errors lose the source's spelling of a value too", async () => {
+  const world = await newWorld();
+  const config = {
+    source: { columns: { id: { type: "integer" } } },
+    transform: '{"id": id, "mail": $lowercase(mail)}',
+  };
+  await world.upload("a.csv", `${SPELLED}3,Anna@Example.org,extra\n`);
+  await world.upload("b.csv", "id,mail\nAnna@Example.org,x\n");
+  await world.run(config);
+  expect((await erase(world, "mail", [ANNA])).erased).toMatchObject({ records: 1, rejects: 1 });
+  await expectOnlyIn(world, "Anna@Example.org", ["a.csv", "b.csv"]);
+  await world.run({ source: config.source });
+  await expectOnlyIn(world, "Anna@Example.org", ["a.csv", "b.csv"]);
+});
+
+test("an edit is refused if the erased field cannot be computed, and a record that it fails for is told of", async () => {
+  const world = await newWorld();
+  await world.upload("a.csv", SPELLED);
+  await world.run({ transform: COMPUTED });
+  await erase(world, "mail", [ANNA]);
+  expect(codes((await world.run({ fields: ["id"] })).errors)).toEqual(["ERASED_FIELD_COMPUTED"]);
+  expect(await storedIds(world)).toEqual([2]);
+
+  await world.upload("b.jsonl", jsonLines({ id: 3, mail: { home: ANNA } }, { id: 4, mail: 5 }));
+  await world.store.remove(`upload/${world.id}/a.csv`);
+  const { counts, notices } = await world.run({ source: JSON_SOURCE });
+  expect(counts).toMatchObject({ written: 1, skipped: 1 });
+  expect(codes(notices)).toContain("ERASED_FIELD_MISSING");
+});
+
+test("the receipt names the fields in which a value stays", async () => {
+  const world = await newWorld();
+  await world.upload("a.jsonl", jsonLines({ who: ANNA }, { mail: ANNA }, { cc: [{ to: `to ${ANNA}` }], n: 1 }));
+  await world.run({ source: JSON_SOURCE });
+  const expected = 'Still in 2 records, at "cc.to", "mail". To take those out, erase by each such field too';
+  expect((await dryRunErase(world, "who", [ANNA])).effects.join()).toContain(expected);
+  const { notices } = await erase(world, "who", [ANNA]);
+  expect(notices.find(({ code }) => code === "ERASED_IN_OTHER_FIELDS").message).toContain(expected);
+});
+
+test("a rewritten file's key has one generation", async () => {
+  const world = await newWorld();
+  await world.upload("a.csv", PEOPLE);
+  await world.run();
+  await runOperation(world.id, { type: "purge" }, { settings: world.settings });
+  await world.upload("a.csv", PEOPLE);
+  await world.run();
+  await erase(world, "mail", [ANNA]);
+  expect(Object.keys(await world.harvest())).toEqual([expect.stringMatching(/a\.csv\.e\d+\.g\d+\.json$/)]);
 });
 
 test("nor does it return from a Parquet file without the column, or in a preview", async () => {
@@ -313,8 +385,11 @@ test.each(Object.keys(CASES))("after a crash at any write, the next run finishes
     expect(await storedIds(world)).toEqual(ids);
     await expectOnlyIn(world, ANNA, uploads);
     const accounts = (await world.log()).flatMap(({ receipt }) => receipt?.erased ?? []);
-    expect(accounts.reduce((sum, { records, rejects }) => sum + records + rejects, 0)).toBe(2);
-    expect(accounts.flatMap((account) => account.uploads)).toEqual(uploads);
+    expect(accounts).toEqual([{ records: 1, rejects: 1, uploads, targets: [] }]);
+    const notices = (await world.log()).flatMap(({ receipt }) => receipt?.notices ?? []);
+    expect(notices.filter(({ code }) => code === "ERASED")).toMatchObject([
+      { message: "Erased 1 record and 1 reject." },
+    ]);
   });
 });
 

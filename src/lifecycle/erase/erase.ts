@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { splitLines } from "../../formats/ascii.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { plural, quote } from "../../lib/words.js";
@@ -8,7 +9,7 @@ import { type Config, readOptionsOf } from "../../schema/config/config.js";
 import type { OperationOf } from "../../schema/lifecycle/operations.js";
 import type { ErasedField, ErasureList } from "../../schema/stored/erasures.js";
 import type { HarvestedFile } from "../../schema/stored/log.js";
-import { sourceFieldOf } from "../../steps/erased/copies.js";
+import { respellingsOf, sourceFieldOf } from "../../steps/erased/copies.js";
 import { keyringOf, loadErasures } from "../../steps/erased/erasure-list.js";
 import { type DataKey, Erasures } from "../../steps/erased/erasures.js";
 import { FieldFinder } from "../../steps/erased/field-finder.js";
@@ -80,14 +81,26 @@ async function lastConfigOf({ store, id }: CommitLog): Promise<Config | undefine
 function erasedFieldOf({ field, values }: Erase, config: Config | undefined, key: DataKey): ErasedField {
   return {
     field,
-    source_field: config && (sourceFieldOf(field, config.transform) ?? null),
+    ...(config && derivationOf(field, config)),
     config: config && outputFingerprint(config),
     values: [...new Set(values)].map((value) => valueDigestOf(value, (text) => key.digest(text))),
   };
 }
 
+type Derivation = Pick<ErasedField, "source_field" | "respellings" | "computed">;
+
+/** How a stored field comes from the source's records, so that they can be told after any edit. */
+function derivationOf(field: string, { transform, enrich }: Config): Derivation {
+  if (transform === undefined) return { source_field: field };
+  const sourceField = sourceFieldOf(field, transform);
+  if (sourceField !== undefined) return { source_field: sourceField, respellings: respellingsOf(field, transform) };
+  const readsEnrich = enrich !== undefined && transform.includes(enrich.into);
+  return { source_field: null, computed: { transform, reads_enrich: readsEnrich } };
+}
+
 function listWith({ fields }: Pick<ErasureList, "fields"> = { fields: [] }, latest: ErasedField): ErasureList {
-  const same = fields.find(({ field, source_field }) => field === latest.field && source_field === latest.source_field);
+  const identity = (one: ErasedField): unknown[] => [one.field, one.source_field, one.respellings, one.computed];
+  const same = fields.find((other) => isDeepStrictEqual(identity(other), identity(latest)));
   const byDigest = new Map([...(same?.values ?? []), ...latest.values].map((value) => [value[0], value]));
   const merged = { ...(same ?? latest), values: [...byDigest.values()] };
   return { fields: [...fields.filter((other) => other !== same), merged], latest };

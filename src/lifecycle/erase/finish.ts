@@ -35,15 +35,16 @@ export async function finishErase(session: Session, config?: Config, values?: st
   for (let first = 0; first < holders.length; first += HOLDERS_A_COMMIT)
     await rewrite(holders.slice(first, first + HOLDERS_A_COMMIT), rewriter, session);
   await scrubKeptFiles(log, erasures, async (commit) => {
-    const facts = withEarliest(session, [commit]);
-    if (facts) await batch.commitAlone({ facts });
+    const isEarliest = commit < (state.facts.erasures!.unfinished!.earliest ?? Infinity);
+    if (isEarliest) await batch.commitAlone({ facts: withProgress(session, [commit], NOTHING) });
   });
   await sealSourceState(session, erasures);
 
   const rewritten = [...(await loadSources(log)).index.values()].filter(({ commit }) => commit > began);
   const known = new Set(rewritten.map(({ source }) => source.name));
   const uploads = await uploadsHolding(log, erasures.values, known, { config, signal });
-  const targets = await targetsReached(log, state.facts.erasures!.unfinished!.earliest);
+  const { earliest, records = 0, rejects = 0 } = state.facts.erasures!.unfinished!;
+  const targets = await targetsReached(log, earliest);
 
   const cover = coverOf(erasures, { isPast: true });
   let entries = 0;
@@ -60,13 +61,15 @@ export async function finishErase(session: Session, config?: Config, values?: st
   await writer.summary.write();
 
   const isInConfig = config && erasures.values.isIn(JSON.stringify(config), LONG_VALUE);
-  const { records, rejects } = writer.run.tally.erased ?? NOTHING;
-  const done = { code: "ERASED", message: `Erased ${plural(records, "record")} and ${plural(rejects, "reject")}.` };
+  // This run may have finished an interrupted erase before it began its own.
+  const before = writer.run.tally.erased ?? NOTHING;
+  const message = `Erased ${plural(before.records + records, "record")} and ${plural(before.rejects + rejects, "reject")}.`;
+  const done = { code: "ERASED", message };
   await endScrub(
     writer,
     { erasures: { list, commit: began } },
     {
-      erased: { ...NOTHING, uploads, targets },
+      erased: { records, rejects, uploads, targets },
       notices: [done, ...noticesOf({ uploads, targets }, { others, entries, isInConfig })],
     },
   );
@@ -81,15 +84,20 @@ async function rewrite(holders: Holder[], rewriter: Rewriter, session: Session):
     erased.rejects += holder.rejects;
   }
   const commits = holders.flatMap(({ files }) => files.map(({ commit }) => commit));
-  await session.batch.commitAlone({ changes, erased, facts: withEarliest(session, commits) });
+  await session.batch.commitAlone({ changes, facts: withProgress(session, commits, erased) });
 }
 
-/** Notes that records of these commits are erased. Undefined if an earlier commit is noted already. */
-function withEarliest({ writer }: Session, commits: number[]): CommitContent["facts"] {
+/** Notes that records of these commits are erased. The run that completes the erase reports the sums. */
+function withProgress({ writer }: Session, commits: number[], erased: Erased): CommitContent["facts"] {
   const fact = writer.state.facts.erasures!;
-  const before = fact.unfinished!.earliest ?? Infinity;
+  const { earliest: before = Infinity, records = 0, rejects = 0 } = fact.unfinished!;
   const earliest = commits.reduce((least, commit) => Math.min(least, commit), before);
-  return earliest < before ? { erasures: { ...fact, unfinished: { earliest } } } : undefined;
+  const unfinished = {
+    ...(earliest < Infinity && { earliest }),
+    records: records + erased.records,
+    rejects: rejects + erased.rejects,
+  };
+  return { erasures: { ...fact, unfinished } };
 }
 
 /** A table's source state holds the keys of its latest rows. */

@@ -1,5 +1,7 @@
 import pMap from "p-map";
 import { splitLines } from "../../formats/ascii.js";
+import { JsonCursor } from "../../formats/json/cursor.js";
+import { formatPath } from "../../lib/path.js";
 import { decodeOutput } from "../../outputs/output.js";
 import { checkedBytes, rejectsIn } from "../../outputs/read-stored.js";
 import { blanked } from "../../publish/numbered-lines.js";
@@ -22,10 +24,16 @@ export interface Holder {
   rejects: number;
 }
 
+/** The records that hold a long value somewhere else than in the field. They stay. */
+export interface Others {
+  records: number;
+  /** The paths at which they hold it. */
+  fields: Set<string>;
+}
+
 export interface Survey {
   holders: Holder[];
-  /** How many records hold a long value somewhere else than in the field. They stay. */
-  others: number;
+  others: Others;
 }
 
 const FILES_AT_ONCE = 8;
@@ -33,14 +41,13 @@ const FILES_AT_ONCE = 8;
 /** Reads every data file and every file of rejects once. */
 export async function findHolders(log: CommitLog, erasures: Erasures, signal: AbortSignal): Promise<Survey> {
   const { store } = log;
-  let others = 0;
+  const others: Others = { records: 0, fields: new Set() };
   async function search(set: OutputSet, source?: SourceRecord): Promise<Holder[]> {
     const holder: Holder = { source, name: set.name, files: [], rejectFiles: [], records: 0, rejects: 0 };
     for (const file of set.files) {
-      const found = await searchRecords(store, file, erasures, signal);
-      if (found.records > 0) holder.files.push(file);
-      holder.records += found.records;
-      others += found.others;
+      const records = await searchRecords(store, file, erasures, others, signal);
+      if (records > 0) holder.files.push(file);
+      holder.records += records;
     }
     for (const file of set.rejects) {
       const found = await searchRejects(store, file, erasures);
@@ -56,22 +63,37 @@ export async function findHolders(log: CommitLog, erasures: Erasures, signal: Ab
   return { holders: [...ofSources, ...ofStream].flat(), others };
 }
 
+/** Counts the records to erase, and adds those that stay with a value to `others`. */
 async function searchRecords(
   store: ObjectStore,
   file: HarvestedFile,
   erasures: Erasures,
+  others: Others,
   signal: AbortSignal,
-): Promise<{ records: number; others: number }> {
-  const found = { records: 0, others: 0 };
+): Promise<number> {
+  let records = 0;
   const mentions = (lines: Buffer): boolean => erasures.values.isIn(lines.toString(), LONG_VALUE);
   for await (const lines of decodeOutput(checkedBytes(store, file), file)) {
     signal.throwIfAborted();
     const starts = erasures.find(lines);
     const rest = blanked(lines, starts);
-    found.records += starts.size;
-    if (mentions(rest)) found.others += splitLines(rest).filter(mentions).length;
+    records += starts.size;
+    if (!mentions(rest)) continue;
+    for (const record of splitLines(rest).filter(mentions)) {
+      others.records++;
+      eachLeaf(new JsonCursor(record), [], (leaf, path) => {
+        if (mentions(leaf)) others.fields.add(formatPath(path));
+      });
+    }
   }
-  return found;
+  return records;
+}
+
+/** A list adds nothing to the path, as in the field of an erase. */
+function eachLeaf(cursor: JsonCursor, path: string[], visit: (leaf: Buffer, path: string[]) => void): void {
+  if (cursor.isLeaf) visit(cursor.take(), path);
+  else if (cursor.isArray) cursor.eachItem(() => eachLeaf(cursor, path, visit));
+  else cursor.eachMember((key) => eachLeaf(cursor, [...path, key], visit));
 }
 
 /** A file is also a holder if only a reject's reason or header has the value. */

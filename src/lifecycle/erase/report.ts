@@ -3,11 +3,11 @@ import type { Erased } from "../../schema/stored/erasures.js";
 import type { Notice } from "../../schema/stored/receipt.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { targetPositions } from "../../storage/log/target-positions.js";
+import type { Others } from "./holders.js";
 
 /** Where an erase leaves a value, apart from uploads and targets. */
 export interface Remains {
-  /** Records that hold it in another field. */
-  others: number;
+  others: Others;
   /** Log entries that hold it in a name or an id. */
   entries?: number;
   isInConfig?: boolean;
@@ -34,8 +34,9 @@ export function noticesOf({ uploads, targets }: Pick<Erased, "uploads" | "target
     const message = `Sent already to ${quoteAll(targets)}. Harvester cannot take it back from there.`;
     notices.push({ code: "ERASED_AT_TARGETS", message });
   }
-  if (others > 0) {
-    const message = `Still in ${plural(others, "record")}, in another field or within a longer text. To take those out, erase by their own field and value.`;
+  if (others.records > 0) {
+    const where = others.fields.size > 0 ? `at ${quoteAll([...others.fields].sort())}` : "as a field's name";
+    const message = `Still in ${plural(others.records, "record")}, ${where}. To take those out, erase by each such field too, with its whole value as \`cat\` shows it.`;
     notices.push({ code: "ERASED_IN_OTHER_FIELDS", message });
   }
   if (entries > 0) {

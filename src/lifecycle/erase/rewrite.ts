@@ -14,8 +14,8 @@ import type { Erasures } from "../../steps/erased/erasures.js";
 import { KeyAllocator } from "../../storage/log/key-allocator.js";
 import type { Holder } from "./holders.js";
 
-/** What an earlier erase has added to a key. */
-const ERASE_SUFFIX = /\.e\d+$/;
+/** What an earlier erase and the key's generation have added to it. */
+const SUFFIXES = /(\.e\d+)?(\.g\d+)?$/;
 
 interface Rewritten {
   staged: StagedFile;
@@ -118,7 +118,7 @@ export class Rewriter {
   }
 
   private newKey(source: string, key: string, extension: string): string {
-    const stem = key.slice(0, -extension.length).replace(ERASE_SUFFIX, "");
+    const stem = key.slice(0, -extension.length).replace(SUFFIXES, "");
     const choose = (start: string): string => this.keyAllocator.choose(source, `${start}.e${this.began}`, extension);
     try {
       return choose(stem);

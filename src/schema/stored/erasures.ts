@@ -4,18 +4,25 @@ export interface ErasureFact {
   list: string;
   /** The commit that began the latest erase. */
   commit: number;
-  /** Set until that erase is complete. `earliest` is the first commit whose records it has taken out so far. */
-  unfinished?: { earliest?: number };
+  /** Set until that erase is complete. It counts what is gone so far. `earliest` is the first commit that lost records. */
+  unfinished?: { earliest?: number; records?: number; rejects?: number };
 }
 
 /** A value's keyed digest, its length, and a 32-bit hash that spares computing the digest of most other texts. */
 export type ValueDigest = [digest: string, length: number, hint: number];
+
+/** A function of `transform` that only changes how a value is spelled. */
+export type Respelling = "string" | "number" | "lowercase" | "uppercase" | "trim";
 
 /** The values that were erased by one field. */
 export interface ErasedField {
   field: string;
   /** The path in the source's records that the field came from. Null if it was computed, and absent if that is unknown. */
   source_field?: string | null;
+  /** What `transform` did to the value of `source_field`, in order. */
+  respellings?: Respelling[];
+  /** Set if `transform` computed the field in another way. */
+  computed?: { transform: string; reads_enrich: boolean };
   /** The output fingerprint of the config at the time, if it was known. */
   config?: string;
   values: ValueDigest[];

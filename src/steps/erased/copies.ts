@@ -1,20 +1,25 @@
 import { formatPath, pathKeys } from "../../lib/path.js";
 import { type Node, parseExpression } from "../../schema/config/expression.js";
+import type { Respelling } from "../../schema/stored/erasures.js";
+import { isRespelling } from "./respellings.js";
 
 /** A part of what `transform` gives, and the part of the source's record that it is a copy of, if it is one. */
 interface Copy {
   to: string[];
   from?: string[];
+  respellings?: Respelling[];
 }
-
-/** These give an erased value again when they are given it. */
-const RESPELLINGS = new Set(["string", "number", "lowercase", "uppercase", "trim"]);
 
 /** The path in the source's records that a stored field is a copy of. Undefined if `transform` computes or lacks it. */
 export function sourceFieldOf(field: string, transform: string | undefined): string | undefined {
   if (transform === undefined) return field;
   const from = origin(pathKeys(field), copiesOf(transform));
   return from && formatPath(from);
+}
+
+/** What `transform` does to the source's value that a stored field is a copy of. */
+export function respellingsOf(field: string, transform: string): Respelling[] | undefined {
+  return copyAt(pathKeys(field), copiesOf(transform))?.respellings;
 }
 
 /** The stored fields that are copies of a path in the source's records. */
@@ -29,8 +34,12 @@ export function storedFieldsOf(sourceField: string, transform: string | undefine
 }
 
 /** A later copy overwrites an earlier one. */
+function copyAt(path: string[], copies: Copy[]): Copy | undefined {
+  return copies.findLast(({ to }) => startsWith(path, to));
+}
+
 function origin(path: string[], copies: Copy[]): string[] | undefined {
-  const copy = copies.findLast(({ to }) => startsWith(path, to));
+  const copy = copyAt(path, copies);
   return copy?.from && [...copy.from, ...path.slice(copy.to.length)];
 }
 
@@ -64,7 +73,11 @@ function copiesIn(node: Node, to: string[], context: string[]): Copy[] {
   if (type === "function") {
     const name = (node.procedure as Node).value as string;
     const [first = {}] = node.arguments as Node[];
-    if (RESPELLINGS.has(name)) return copiesIn(first, to, context);
+    if (isRespelling(name))
+      return copiesIn(first, to, context).map((copy) => ({
+        ...copy,
+        respellings: [...(copy.respellings ?? []), name],
+      }));
     if (name === "merge" && first.value === "[")
       return (first.expressions as Node[]).flatMap((part) => copiesIn(part, to, context));
   }

@@ -1,4 +1,4 @@
-import type { ErasedField, ErasureList } from "../../schema/stored/erasures.js";
+import type { ErasedField, ErasureList, Respelling } from "../../schema/stored/erasures.js";
 import type { Reject } from "../../schema/stored/reject.js";
 import type { TargetPosition } from "../../storage/log/target-positions.js";
 import { FieldFinder, isValue } from "./field-finder.js";
@@ -14,8 +14,9 @@ export interface DataKey {
 }
 
 export interface SoughtField extends Omit<ErasedField, "values"> {
+  /** Also knows the values as the source spells them. */
   values: ValueSet;
-  /** Looks in the stored field. */
+  /** Looks in the stored field, for the values as they were given. */
   finder: FieldFinder;
 }
 
@@ -36,10 +37,10 @@ export class Erasures {
   ) {
     const digestOf: DigestOf = (text) => key.digest(text);
     const all = list.fields.flatMap(({ values }) => values);
-    this.values = new ValueSet(all, digestOf, plain);
+    this.values = new ValueSet(all, digestOf, plain, list.fields.flatMap(respellingsIn));
     this.fields = list.fields.map((erased) => {
-      const values = new ValueSet(erased.values, digestOf);
-      return { ...erased, values, finder: new FieldFinder(erased.field, values) };
+      const values = new ValueSet(erased.values, digestOf, undefined, respellingsIn(erased));
+      return { ...erased, values, finder: new FieldFinder(erased.field, new ValueSet(erased.values, digestOf)) };
     });
   }
 
@@ -90,6 +91,10 @@ export class Erasures {
       return this.key.tryDecrypt<string>({ sealed }) ?? text;
     });
   }
+}
+
+function respellingsIn({ respellings }: ErasedField): Respelling[][] {
+  return respellings ? [respellings] : [];
 }
 
 /** A short value in a reject's text does not count if the reject is a record whose field has another value. */

@@ -5,9 +5,11 @@ import type { Block, ReadContext } from "../../formats/read-context.js";
 import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
-import { type Config, readOptionsOf } from "../../schema/config/config.js";
+import { type Config, neverFailsWhole, readOptionsOf } from "../../schema/config/config.js";
 import { OutputBuffer } from "../../workers/output-buffer.js";
 import type { Steps } from "../apply-steps.js";
+import { Sandbox } from "../expressions/sandbox.js";
+import { ComputedField, needsRecomputing } from "./computed-field.js";
 import { sourceFieldOf, storedFieldsOf } from "./copies.js";
 import type { Erasures, SoughtField } from "./erasures.js";
 import { FieldFinder, findInAnyField } from "./field-finder.js";
@@ -19,6 +21,8 @@ interface Watch {
   /** Looks in the source's records, so that no edit of the steps hides the field, and `enrich` never sends the value. */
   before?: FieldFinder;
   after: FieldFinder[];
+  /** Whether the field has to be computed as it was at the erase. */
+  isRecomputed: boolean;
   /** Whether the config is not the one that the values were erased under. */
   isEdited: boolean;
 }
@@ -43,8 +47,25 @@ export function guarded(steps: Steps, erasures: Erasures, config: Config, finger
       if (hasField) seen.add(watch);
       return [...starts];
     }
+    async function* withoutComputed(watch: Watch, given: AsyncIterable<Block>): AsyncGenerator<Block> {
+      const sandbox = new Sandbox(undefined, neverFailsWhole(config));
+      try {
+        const computed = new ComputedField(watch.erased, config, sandbox);
+        for await (const block of given) {
+          const { starts, hasField, hasFailed } = await computed.find(block, readContext);
+          if (hasField) seen.add(watch);
+          if (hasFailed) readContext.notify("ERASED_FIELD_MISSING", missingFieldMessage(watch));
+          const inAnyField = hasFailed ? findInAnyField(block.lines, watch.erased.values) : [];
+          yield skipping(block, new Set([...starts, ...inAnyField]));
+        }
+      } finally {
+        sandbox.close();
+      }
+    }
     async function* screened(): AsyncGenerator<Block> {
-      for await (const block of blocks) {
+      let given = blocks;
+      for (const watch of watches) if (watch.isRecomputed) given = withoutComputed(watch, given);
+      for await (const block of given) {
         const starts = watches.flatMap((watch) => (watch.before ? search(watch, watch.before, block) : []));
         const kept = skipping(block, new Set(starts));
         const hasExtraFields = readContext.fieldsApplied && extraFields.length > 0;
@@ -79,12 +100,13 @@ function watchOf(erased: SoughtField, config: Config, fingerprint: string): Watc
     sourceField,
     before: looksBefore ? new FieldFinder(sourceField, values, isTable) : undefined,
     after: [...new Set([field, ...copies])].map((path) => new FieldFinder(path, values, isTable)),
+    isRecomputed: needsRecomputing(erased, config),
     isEdited: erased.config !== fingerprint,
   };
 }
 
 function missingFieldMessage({ erased }: Watch): string {
-  return `Values were erased by the field ${quote(erased.field)}, which its records lack. Those of 8 characters or more are skipped in any field. If the field has a new name, erase the values by that name too.`;
+  return `Values were erased by the field ${quote(erased.field)}, which some of its records lack. Those of 8 characters or more are skipped in any field. If the field has a new name, erase the values by that name too.`;
 }
 
 /** The erased columns that the reader of a table would leave out for `fields`, before they could be looked at. */

@@ -1,5 +1,6 @@
-import type { ValueDigest } from "../../schema/stored/erasures.js";
+import type { Respelling, ValueDigest } from "../../schema/stored/erasures.js";
 import { readingsOf } from "./readings.js";
+import { respelled } from "./respellings.js";
 import { isWholeToken, isWordEdge } from "./tokens.js";
 
 export type DigestOf = (text: string) => string;
@@ -41,11 +42,15 @@ export class ValueSet {
   /** The values' lengths, ascending, each with `MULTIPLIER` to that power. */
   private readonly lengths: { length: number; power: number }[];
 
-  /** `plain` are the values themselves. While an erase has them, it can pass over most text far sooner. */
+  /**
+   * `plain` are the values themselves. While an erase has them, it can pass over most text far sooner. A text also
+   * counts if one of the lists in `respellings` turns it into a value.
+   */
   constructor(
     values: ValueDigest[],
     private readonly digestOf: DigestOf,
     private readonly plain?: string[],
+    private readonly respellings: Respelling[][] = [],
   ) {
     this.digests = new Set(values.map(([digest]) => digest));
     this.hints = new Set(values.map(([, , hint]) => hint));
@@ -60,14 +65,16 @@ export class ValueSet {
 
   /** Whether the text is one of the values. */
   has(text: string): boolean {
-    return this.mayHave(hintOf(text)) && this.digests.has(this.digestOf(text));
+    return this.hasExactly(text) || this.respellings.some((list) => this.hasExactly(respelled(text, list)));
   }
 
   /** Whether the text holds a value as a whole token, also behind the escapes of JSON, CSV, XML or a URL. */
   isIn(text: string, minLength = 1): boolean {
     if (minLength > this.longest) return false;
-    for (const reading of readingsOf(text))
-      if (this.spansIn(reading, minLength).some((span) => isWholeToken(reading, span))) return true;
+    for (const reading of readingsOf(text)) {
+      for (const spelling of new Set([reading, ...this.respellings.map((list) => respelled(reading, list))]))
+        if (this.spansIn(spelling, minLength).some((span) => isWholeToken(spelling, span))) return true;
+    }
     return false;
   }
 
@@ -91,10 +98,14 @@ export class ValueSet {
         const start = end - length;
         if (start < 0) break;
         if (!this.mayHave((prefix - Math.imul(ring[start & mask]!, power)) | 0)) continue;
-        if (isWordEdge(text, start) && this.has(text.slice(start, end))) spans.push({ start, end });
+        if (isWordEdge(text, start) && this.hasExactly(text.slice(start, end))) spans.push({ start, end });
       }
     }
     return spans;
+  }
+
+  private hasExactly(text: string): boolean {
+    return this.mayHave(hintOf(text)) && this.digests.has(this.digestOf(text));
   }
 
   private mayHave(hint: number): boolean {
