@@ -28,10 +28,26 @@ export interface EarlierSpan extends Span {
 export interface WholeSpan extends Span {
   /** The end at a position that was committed. Undefined for one of another cursor. Absent if the source has no position. */
   endAt?: (position: unknown) => SpanEnd | undefined;
+  /** Present with `endAt`, unless no position can be of this config. */
+  scale?: Scale;
   /** Says what was read that the source can no longer give, if that is known before reading. */
   loss?: string;
   /** How many stored records lie beyond the live position. */
   storedPastEnd?: number;
+}
+
+/** Places the records of earlier commits in a span. */
+export interface Scale {
+  /** The end just before a range's start. Undefined if it has none, or is of another cursor. */
+  endBefore(range: ReadRange): SpanEnd | undefined;
+  /** The ends just before and just after the records of the commit that stored `position`, if it names them. */
+  endsAround?(position: unknown): [SpanEnd, SpanEnd] | undefined;
+  /** The same for those of its records that lie ahead of the clock, which `endsAround` leaves out. */
+  endsAhead?(position: unknown): [SpanEnd, SpanEnd] | undefined;
+  /** The end just before the records that a poll from `position` may still find. Absent if that is `endAt`. */
+  endBeforeTies?(position: unknown): SpanEnd | undefined;
+  /** A number for each end, which is greater for a later end. */
+  ranks(ends: SpanEnd[]): number[] | Promise<number[]>;
 }
 
 export interface SpanEnd {
@@ -41,6 +57,8 @@ export interface SpanEnd {
   offsets?: Record<string, number>;
   /** A table's last cursor. */
   top?: string;
+  /** Whether a table's rows at `top` lie beyond the end. */
+  isTopExcluded?: boolean;
 }
 
 export interface SpanContext extends Context {

@@ -1,4 +1,5 @@
 import type { Advance, SourceRecord } from "../schema/stored/log.js";
+import type { ReadRange } from "../schema/stored/read-range.js";
 import { type CommitLog, entriesBetween } from "../storage/log/commit-log.js";
 import { commitOfStreamKey } from "../storage/keys.js";
 
@@ -12,16 +13,31 @@ export function isTakenOut(source: SourceRecord): boolean {
   return source.deleted === true;
 }
 
-/** A stream's data file that was removed or has expired. */
-export interface TakenOutBatch {
+/** How far a stream had been read. */
+export interface Reach {
+  position?: Advance["position"];
+  range?: ReadRange;
+}
+
+/** The commit that read some records from their source. */
+export interface Reading {
+  commit: number;
+  by: "run" | "backfill" | "rebuild";
+  before: Reach;
+  after: Reach;
+}
+
+/** A data file that a stream has, or has lost to a removal or to retention. */
+export interface StreamBatch {
   /** The commit that added it. */
   commit: number;
-  reason: "removed" | "expired";
   records: number;
-  /** The stream's position before that commit. Undefined if it had none, and for a rebuild's file. */
-  before?: Advance["position"];
-  /** The position after it. It equals `before` for a file that moved none, such as a retry's. */
-  after?: Advance["position"];
+  /** For a retry's file, those of the rejects that it was made from. */
+  readings: Reading[];
+  /** Absent if it is still stored. */
+  reason?: "removed" | "expired";
+  /** The commit that took it out. */
+  takenAt?: number;
 }
 
 /** Whether a stream has ever lost a data file to a removal or to retention. It takes no request. */
@@ -29,36 +45,46 @@ export function hasTakenOutBatches({ state }: CommitLog): boolean {
   return state.facts.lost_batches === true;
 }
 
-/** A stream's removed and expired data files, in commit order. If there are any, this reads the whole log. */
-export async function takenOutBatches(log: CommitLog): Promise<TakenOutBatch[]> {
+/** A stream's data files in commit order, from the whole log. Empty, at no cost, unless some were taken out. */
+export async function batchHistory(log: CommitLog): Promise<StreamBatch[]> {
   if (!hasTakenOutBatches(log)) return [];
-  const { store, id, state } = log;
-  const added = new Map<string, Omit<TakenOutBatch, "reason">>();
-  const taken: TakenOutBatch[] = [];
-  let position: Advance["position"] | undefined;
-  for await (const entry of entriesBetween(store, id, (state.facts.purged?.entry ?? 0) + 1, state.head)) {
-    if (entry.idle) position = { ...position, ...entry.idle.position };
+  const { store, id, state, cover } = log;
+  const stored = new Map<string, StreamBatch>();
+  const taken: StreamBatch[] = [];
+  /** By the commit that added files or rejects. */
+  const readingsOf = new Map<number, Reading[]>();
+  let reach: Reach = {};
+  let number = state.facts.purged?.entry ?? 0;
+  for await (const entry of entriesBetween(store, id, number + 1, state.head)) {
+    number++;
+    if (entry.idle) reach = { ...reach, position: { ...reach.position, ...cover.unseal(entry.idle.position) } };
     if (entry.type !== "commit") continue;
-    const before = position;
-    if (entry.advance) position = { ...position, ...entry.advance.position };
+    const before = reach;
+    reach = {
+      position: { ...reach.position, ...cover.unseal(entry.advance?.position) },
+      range: cover.unseal(entry.facts?.range) ?? reach.range,
+    };
     const changes = entry.changes.filter(({ feed }) => feed);
-    // A rebuild's files reach back to the start of the range.
     const isRebuild = changes.some(({ reason }) => reason === "rebuilt");
+    const by = isRebuild ? "rebuild" : entry.advance ? "run" : "backfill";
+    const isRead = entry.advance !== undefined || Boolean(entry.facts?.range);
+    // A commit that has read nothing, such as a retry's, makes its files from those that it replaces.
+    const sources = isRead ? [] : changes.flatMap(({ replaces }) => replaces.map(commitOfStreamKey));
+    const inherited = [...new Set(sources)].flatMap((commit) => readingsOf.get(commit) ?? []);
+    const own: Reading = { commit: number, by: isRead ? by : "rebuild", before, after: reach };
+    readingsOf.set(number, inherited.length > 0 ? [...new Set(inherited)] : [own]);
     for (const { files, replaces, reason } of changes) {
-      const originals = new Map<number, Omit<TakenOutBatch, "reason">>();
       for (const key of replaces) {
-        const batch = added.get(key);
-        if (batch && (reason === "removed" || reason === "expired")) taken.push({ ...batch, reason });
-        if (batch) originals.set(batch.commit, batch);
-        added.delete(key);
+        const batch = stored.get(key);
+        if (batch && (reason === "removed" || reason === "expired")) taken.push({ ...batch, reason, takenAt: number });
+        stored.delete(key);
       }
       for (const { key, records } of files) {
+        // A file that is rewritten keeps the commit of its original in its key.
         const commit = commitOfStreamKey(key);
-        // A file that is rewritten keeps the positions of its original.
-        const positions = originals.get(commit) ?? { before: isRebuild ? undefined : before, after: position };
-        added.set(key, { ...positions, commit, records });
+        stored.set(key, { commit, records, readings: readingsOf.get(commit) ?? [own] });
       }
     }
   }
-  return taken.sort((a, b) => a.commit - b.commit);
+  return [...taken, ...stored.values()].sort((a, b) => a.commit - b.commit);
 }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { hasTakenOutBatches, takenOutBatches } from "../../src/lifecycle/removed.js";
+import { batchHistory, hasTakenOutBatches } from "../../src/lifecycle/removed.js";
 import { dryRunOperation } from "../../src/pipeline/operations.js";
 import { CommitLog } from "../../src/storage/log/commit-log.js";
 import { apiWorld, rows } from "../support/api.js";
@@ -98,8 +98,10 @@ test("a stream's file is removed by its key, and a rebuild is told of it", async
   await remove(world, [`harvest/${world.id}/${world.first}`]);
   await world.run();
   expect(await world.ids()).toEqual([2, 3]);
-  expect(await takenOutBatches(await CommitLog.open(world.store, world.id))).toMatchObject([
+  expect(await batchHistory(await CommitLog.open(world.store, world.id))).toMatchObject([
     { commit: Number.parseInt(world.first, 10), reason: "removed", records: 1 },
+    { records: 1 },
+    { records: 1 },
   ]);
   await expectSound(world);
 });

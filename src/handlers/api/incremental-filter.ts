@@ -8,6 +8,7 @@ import { pathKeys } from "../../lib/path.js";
 import { codeOf, HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api.js";
+import type { StoredExtents } from "../../schema/stored/api.js";
 import type { DedupeIndex } from "../dedupe-index.js";
 import type { SpanEnd } from "../span.js";
 import { type Cursor, type CursorRules, isBefore } from "./cursor.js";
@@ -26,6 +27,7 @@ export interface FilteredPage extends Tally {
   highest?: string;
   /** Whether a record had exactly the cursor that was asked for. */
   metFloor?: true;
+  extents?: StoredExtents;
   /** The key and cursor paths that at least one record has had. */
   found: string[];
 }
@@ -41,6 +43,8 @@ interface FilterRules {
   fastPath: boolean;
 }
 
+const EXTENT_KINDS = ["usual", "ahead"] as const;
+
 type LineTest = (line: string) => boolean;
 
 /** Drops the records that are stored already, counts the distinct ones, and finds the next cursor. */
@@ -52,6 +56,7 @@ export class IncrementalFilter {
   private readonly countsKeys: boolean;
   private digester?: RecordDigester;
   private highest?: Cursor;
+  private readonly extents: Partial<Record<keyof StoredExtents, [lowest: Cursor, highest: Cursor]>> = {};
   private readonly ceiling?: Cursor;
   private readonly keepsUnplaced: boolean;
 
@@ -70,6 +75,10 @@ export class IncrementalFilter {
       ...earlier.map((identity) => new Deduplicator(identity, rules.dedupeIndex)),
     ];
     this.highest = state.highest === undefined ? undefined : rules.cursors!.read(state.highest);
+    for (const kind of EXTENT_KINDS) {
+      const extent = state.extents?.[kind];
+      if (extent) this.extents[kind] = [rules.cursors!.read(extent[0]), rules.cursors!.read(extent[1])];
+    }
     this.ceiling = rules.end && rules.cursors!.read(rules.end.value);
     this.keepsUnplaced = rules.end?.keepsUnplaced ?? true;
   }
@@ -92,6 +101,7 @@ export class IncrementalFilter {
       const rejects = block.rejects.filter(({ raw }) => this.isNewToAll((one) => one.meetByContent(raw, Infinity)));
       this.state.skipped += block.count - kept.count + block.rejects.length - rejects.length;
       if (block.count > 0) this.checkPaths(page.sample[0]!);
+      this.saveExtents();
       yield kept.toBlock(rejects);
     }
   }
@@ -130,6 +140,7 @@ export class IncrementalFilter {
     if (!cursor && !this.keepsUnplaced) return undefined;
     if (cursor && !this.admits(cursor, unsafeFrom)) return false;
     const verdict = digests && this.deduplicators[0]!.meetFirst(digests, markOf(cursor));
+    if (cursor && verdict === "new") this.widenExtent(cursor, unsafeFrom);
     return verdict && verdict === "new";
   }
 
@@ -139,7 +150,22 @@ export class IncrementalFilter {
     const cursor = scalarOf(leaf) === undefined ? undefined : this.rules.cursors!.read(leaf as string);
     if (!this.admits(cursor, unsafeFrom)) return false;
     const mark = markOf(cursor);
-    return this.isNewToAll((one) => one.meet({ record, cursor: cursor?.leaf, mark, isAtToken, isInferred }));
+    const isNew = this.isNewToAll((one) => one.meet({ record, cursor: cursor?.leaf, mark, isAtToken, isInferred }));
+    if (cursor && isNew) this.widenExtent(cursor, unsafeFrom);
+    return isNew;
+  }
+
+  private saveExtents(): void {
+    for (const kind of EXTENT_KINDS) {
+      const extent = this.extents[kind];
+      if (extent) this.state.extents = { ...this.state.extents, [kind]: [extent[0].leaf, extent[1].leaf] };
+    }
+  }
+
+  private widenExtent(cursor: Cursor, unsafeFrom: number): void {
+    const extent = (this.extents[isAhead(cursor, unsafeFrom) ? "ahead" : "usual"] ??= [cursor, cursor]);
+    if (isBefore(extent[1], cursor)) extent[1] = cursor;
+    else if (isBefore(cursor, extent[0])) extent[0] = cursor;
   }
 
   /** Counts a record outside the range that is wanted, and returns false for it. Any other may raise the high watermark. */
@@ -151,7 +177,7 @@ export class IncrementalFilter {
     }
     if (!cursor) return true;
     if (floor && !isBefore(floor, cursor)) this.state.metFloor = true;
-    const isSafe = !(cursor.kind === "time" && cursor.rough >= unsafeFrom);
+    const isSafe = !isAhead(cursor, unsafeFrom);
     if (isSafe && (!this.highest || isBefore(this.highest, cursor))) {
       this.highest = cursor;
       this.state.highest = cursor.leaf;
@@ -193,6 +219,10 @@ export class IncrementalFilter {
       `Correct ${setting}.`,
     );
   }
+}
+
+function isAhead(cursor: Cursor, unsafeFrom: number): boolean {
+  return cursor.kind === "time" && cursor.rough >= unsafeFrom;
 }
 
 function filterParsed(lines: Buffer, kept: KeptRecords, isNewLine: LineTest): void {

@@ -137,6 +137,7 @@ export class Poll implements SourceBatch {
     return {
       position: {
         cursor: position.cursor,
+        extents: place.sifted.extents,
         identities,
         window_end,
         unfinished,
@@ -158,6 +159,7 @@ export class Poll implements SourceBatch {
     const isOnePage = pages === 1 && (records === 0 || isToldInBody(this.pagination));
     const position: ApiPosition = {
       cursor: before.cursor,
+      extents: place.sifted.extents,
       window_end: hasWindow ? place.window.end : before.window_end,
       validators: isOnePage ? this.pollRequests.validators : undefined,
       shape: this.shape,

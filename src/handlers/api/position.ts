@@ -1,6 +1,7 @@
 import type { Notify } from "../../formats/read-context.js";
 import { quote } from "../../lib/words.js";
 import type { Incremental } from "../../schema/sources/api.js";
+import type { StoredExtents } from "../../schema/stored/api.js";
 import { type Cursor, type CursorRules, isBefore } from "./cursor.js";
 import type { Identity } from "./deduplicator.js";
 import type { ReplyShape } from "./shape.js";
@@ -13,6 +14,7 @@ export interface ApiPosition {
    * the dedupe index.
    */
   cursor?: { path: string; value: string; floor: string };
+  extents?: StoredExtents;
   /** The identities under which the dedupe index holds records, the newest first. */
   identities?: Identity[];
   /** Where the last complete window ended. */

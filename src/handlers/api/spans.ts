@@ -11,6 +11,7 @@ import {
   firstInLog,
   fromInvalid,
   type EarlierSpan,
+  type Scale,
   type Span,
   type SpanEnd,
   type SpanContext,
@@ -24,6 +25,10 @@ const JSON_NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?$/;
 /** A first window that ends this soon after its run's claim is taken for that of the run's first poll. */
 const FIRST_POLL_MS = 10_000;
 const USE_REBUILD = "Run `harvester rebuild --from` instead.";
+const WINDOW_SCALE: Scale = {
+  endBefore: ({ window }) => (window === undefined ? undefined : { window }),
+  ranks: (ends) => ends.map(({ window }) => Date.parse(window!)),
+};
 
 /** An API that has both a time window and a cursor goes back by its window. */
 export const apiSpans: Spans = {
@@ -56,7 +61,7 @@ export const apiSpans: Spans = {
     if (!asksFor(source, "end")) return { ...byWindow, endAt: span.endAt ?? (() => undefined) };
     // With no cursor, only a poll that was incomplete leaves a dedupe index, and its records lie after the live position.
     const storedPastEnd = span.storedPastEnd ?? (await countRemembered(context, () => true));
-    return { ...byWindow, endAt: windowEndAt, storedPastEnd };
+    return { ...byWindow, endAt: windowEndAt, scale: WINDOW_SCALE, storedPastEnd };
   },
 };
 
@@ -110,8 +115,38 @@ async function wholeByCursor(from: string | undefined, source: ApiSource, contex
       const value = cursorIn(position, rules);
       return value === undefined ? undefined : { cursor: { value, isIncluded: true, keepsUnplaced: true } };
     },
+    scale: cursorScale(rules),
     // A record is stored without raising the cursor if it changed during a walk, or if its poll was incomplete.
     storedPastEnd: await countRemembered(context, (mark) => mark > liveMark && mark < Infinity),
+  };
+}
+
+function cursorScale(rules: CursorRules): Scale {
+  function endOf(value: string | undefined, isIncluded: boolean, keepsUnplaced: boolean): SpanEnd | undefined {
+    return value !== undefined && readable(value, rules) ? { cursor: { value, isIncluded, keepsUnplaced } } : undefined;
+  }
+  function endsOf(extent: [string, string] | undefined): [SpanEnd, SpanEnd] | undefined {
+    const start = endOf(extent?.[0], false, true);
+    const end = endOf(extent?.[1], true, true);
+    return start && end && [start, end];
+  }
+  return {
+    endBefore: ({ cursor }) =>
+      cursor?.path === rules.options.cursor_path ? endOf(cursor.from, !cursor.is_included, false) : undefined,
+    endsAround: (position) => endsOf((position as StoredApiPosition).extents?.usual),
+    endsAhead: (position) => endsOf((position as StoredApiPosition).extents?.ahead),
+    endBeforeTies: (position) => endOf((position as StoredApiPosition).cursor?.floor, false, true),
+    ranks(ends) {
+      const cursors = ends.map(({ cursor }) => rules.read(cursor!.value));
+      const compare = (a: Cursor, b: Cursor): number => Number(isBefore(b, a)) - Number(isBefore(a, b));
+      const sorted = cursors.toSorted(compare);
+      const ranks = new Map<Cursor, number>();
+      for (const [index, cursor] of sorted.entries()) {
+        const previous = sorted[index - 1];
+        ranks.set(cursor, previous && !isBefore(previous, cursor) ? ranks.get(previous)! : index);
+      }
+      return ends.map(({ cursor }, index) => 2 * ranks.get(cursors[index]!)! + Number(cursor!.isIncluded));
+    },
   };
 }
 

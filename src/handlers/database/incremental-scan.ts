@@ -25,6 +25,8 @@ interface TablePosition {
   types?: RowPositionTypes;
   floor?: RowPosition;
   top?: Top;
+  /** The cursors of the last batch's first and last row. By these a rebuild leaves a removed file out. */
+  extent?: [lowest: string, highest: string];
   marks: Mark[];
 }
 
@@ -42,6 +44,8 @@ interface Batch {
   count: number;
   isLast: boolean;
   changesState: boolean;
+  /** The places of its first and its last row. */
+  ends?: [first: string, last: string];
 }
 
 const SAMPLED_ROWS = 1000;
@@ -92,7 +96,7 @@ export class IncrementalScan {
     return {
       name: this.source.table,
       records: (readContext) => this.read(batch, readContext),
-      result: () => this.result(batch.changesState || this.gaps.hasChanged || this.isRespelled),
+      result: () => this.result(batch, batch.changesState || this.gaps.hasChanged || this.isRespelled),
       afterCommit: () => Promise.resolve(void (this.hasMore = !batch.isLast)),
     };
   }
@@ -157,6 +161,7 @@ export class IncrementalScan {
           fresh.push(index);
           batch.count++;
         }
+        noteEnds(batch, rows.places, fresh);
         yield rows.block(fresh, batch.count - fresh.length + 1);
         if (!batch.isLast) break;
       }
@@ -213,6 +218,7 @@ export class IncrementalScan {
         if (!isAboveFloor) lastBelowFloor = place;
         last = place;
       }
+      noteEnds(batch, places, fresh);
       yield rows.block(fresh, batch.count - fresh.length + 1);
       if (!isAtTop) break;
     }
@@ -268,13 +274,14 @@ export class IncrementalScan {
     this.start = await startAfterScan(source, table, context.range?.(), floor);
 
     const { top: highest, hasFallen, problem, notice } = await lookAtTop(table, source.cursor, floor, before);
-    const end = context.side?.end?.top;
+    const { top: edge, isTopExcluded } = context.side?.end ?? {};
+    const end = isTopExcluded ? await table.cursorBefore(edge!) : edge;
     const top = highest && end !== undefined && (await table.isBefore(end, highest.cursor)) ? end : highest?.cursor;
     if (problem) this.missing.push(problem);
     if (notice) context.notify(notice);
     if (highest && !hasFallen) this.position.top = highest;
     if (await table.hasUnplaced(floor)) this.missing.push(unplaced(source));
-    if (hasFallen) return { table, hasFallen };
+    if (hasFallen || (isTopExcluded && end === undefined)) return { table, hasFallen: true };
     if (floor && end !== undefined && (await table.isBefore(end, floor[0]!))) return { table, hasFallen: true };
     if (top === undefined || context.isSample) return { table, top };
     const horizon = await new HorizonFinder(database, table, source, context, floor).find(top, marks);
@@ -294,14 +301,14 @@ export class IncrementalScan {
     return undefined;
   }
 
-  private result(changesState: boolean): BatchResult {
+  private result({ ends }: Batch, changesState: boolean): BatchResult {
     const lines: StoredTableStateLine[] = [
       ...inLines([...this.stored]).map((places) => ({ places })),
       ...inLines(this.gaps.list).map((gaps) => ({ gaps })),
     ];
     const sourceState = lines.length > 0 ? lines : null;
     return {
-      position: structuredClone(this.position),
+      position: { ...structuredClone(this.position), ...(ends && { extent: ends.map(cursorOf) }) },
       sourceState: changesState ? sourceState : undefined,
       range: { table: this.start },
       skipped: 0,
@@ -312,6 +319,14 @@ export class IncrementalScan {
 
 export function basisOf({ table, cursor }: DatabaseSource, { key }: Table): string {
   return digest([table, cursor, key]);
+}
+
+function noteEnds(batch: Batch, places: string[], fresh: number[]): void {
+  if (fresh.length > 0) batch.ends = [batch.ends?.[0] ?? places[fresh[0]!]!, places[fresh.at(-1)!]!];
+}
+
+function cursorOf(place: string): string {
+  return (JSON.parse(place) as RowPosition)[0]!;
 }
 
 function inLines<T>(items: T[]): T[][] {

@@ -4,7 +4,7 @@ import { plural } from "../../lib/words.js";
 import type { DatabaseSource } from "../../schema/sources/database.js";
 import type { TableStart } from "../../schema/stored/read-range.js";
 import type { StoredTablePosition } from "../../schema/stored/table.js";
-import { fromInvalid, type Span, type SpanContext, type SpanEnd, type Spans } from "../span.js";
+import { fromInvalid, type Scale, type Span, type SpanContext, type SpanEnd, type Spans } from "../span.js";
 import { loginOf } from "./database.js";
 import { basisOf } from "./incremental-scan.js";
 import { configuredStart, cursorTestsOf, startsEarlier, storedStart } from "./range.js";
@@ -36,7 +36,7 @@ export const tableSpans: Spans = {
         const stored = position as StoredTablePosition | undefined;
         return stored?.top && stored.basis === basis ? { top: stored.top.cursor } : undefined;
       }
-      const span = { ...startingAt(start, source), description, endAt };
+      const span = { ...startingAt(start, source), description, endAt, scale: scaleOf(source, context) };
 
       const top = endAt(context.position)?.top;
       if (top === undefined) return span;
@@ -48,6 +48,27 @@ export const tableSpans: Spans = {
       return { ...span, loss: `${found}, and the pipeline holds ${stored}. The others were changed or deleted` };
     }),
 };
+
+function scaleOf(source: DatabaseSource, context: SpanContext): Scale {
+  return {
+    endBefore(range) {
+      const start = storedStart(source, range);
+      return start?.from === undefined ? undefined : { top: start.from, isTopExcluded: start.is_included };
+    },
+    endsAround(position) {
+      const { extent } = position as StoredTablePosition;
+      return extent && [{ top: extent[0], isTopExcluded: true }, { top: extent[1] }];
+    },
+    endBeforeTies(position) {
+      const { floor } = position as StoredTablePosition;
+      return floor && { top: floor[0], isTopExcluded: floor.length > 1 };
+    },
+    async ranks(ends) {
+      const ranks = await withTable(context, (table) => table.ranksOf(ends.map(({ top }) => top!)));
+      return ends.map(({ isTopExcluded }, index) => 2 * ranks[index]! + (isTopExcluded ? 0 : 1));
+    },
+  };
+}
 
 async function withTable<T>(
   { config, settings, signal }: SpanContext,

@@ -221,6 +221,21 @@ export class Table {
     return (await this.database.rows(`SELECT ${typed} < $2`, [one, other]))[0]![0] === "t";
   }
 
+  /** For each of these cursors, its place among them. Equal ones share a place. */
+  async ranksOf(cursors: string[]): Promise<number[]> {
+    const list = `{${cursors.map((cursor) => `"${cursor.replace(/["\\]/g, "\\$&")}"`).join(",")}}`;
+    const typed = `COALESCE((SELECT ARRAY[${this.cursor}] FROM ${this.from} LIMIT 0), $1)`;
+    const query = `SELECT rank() OVER (ORDER BY v) FROM unnest(${typed}) WITH ORDINALITY AS u(v, i) ORDER BY i`;
+    return (await this.database.rows(query, [list])).map(([rank]) => Number(rank));
+  }
+
+  /** The highest cursor of any row that lies before `cursor`. */
+  async cursorBefore(cursor: string): Promise<string | undefined> {
+    const values = new Values();
+    const tests = [`${this.cursor} < ${values.of(cursor)}`];
+    return (await this.select(this.cursor, tests, values, `ORDER BY ${this.cursor} DESC LIMIT 1`))[0]?.[0] ?? undefined;
+  }
+
   /** Counts the rows from `start` up to the cursor `top`, whether or not they match `where`. */
   async countBetween(start: TableStart, top: string): Promise<number> {
     const values = new Values();

@@ -3,7 +3,7 @@ import { unlessCancelled } from "../../lib/clock.js";
 import { MOMENT, startTimeOf } from "../../lib/units.js";
 import type { TopicSource } from "../../schema/sources/kafka.js";
 import type { TopicPosition } from "../../schema/stored/topic.js";
-import { firstInLog, fromInvalid, type Span, type SpanContext, type SpanEnd, type Spans } from "../span.js";
+import { firstInLog, fromInvalid, type Scale, type Span, type SpanContext, type SpanEnd, type Spans } from "../span.js";
 import { offsetsOf } from "./cursor.js";
 import { connectionOf, positionIn } from "./kafka.js";
 
@@ -45,11 +45,15 @@ export const topicSpans: Spans = {
       const end = mapOffsets(latest, (partition, last) => Math.min(last, offsets.get(partition) ?? 0));
       return { offsets: Object.fromEntries(end) };
     }
+    const scale: Scale = {
+      endBefore: ({ topics }) => topics && endAt(topics),
+      ranks: (ends) => ends.map(({ offsets }) => Object.values(offsets!).reduce((sum, offset) => sum + offset, 0)),
+    };
     // The records of another topic are only counted.
     if (!read) return { ...startingAt(id, wanted, context), description: `from ${from ?? configured}` };
     if (isRecreated) {
       const span = startingAt(id, from === undefined ? earliest : wanted, context);
-      return { ...span, description, endAt, loss: "the topic was deleted and made anew" };
+      return { ...span, description, endAt, scale, loss: "the topic was deleted and made anew" };
     }
     const first = mapOffsets(earliest, (partition) => read.first.get(partition) ?? 0);
     const live = mapOffsets(earliest, (partition) => read.live.get(partition) ?? 0);
@@ -61,6 +65,7 @@ export const topicSpans: Spans = {
     return {
       ...startingAt(id, start, context),
       endAt,
+      scale,
       description,
       loss: gone > 0 ? `the brokers have deleted ${gone} of the offsets that were read` : undefined,
     };

@@ -1,10 +1,11 @@
 import type { Context } from "../../clients/session/context.js";
 import type { StreamHandler } from "../../handlers/registry.js";
 import type { WholeSpan } from "../../handlers/span.js";
+import { HarvesterError } from "../../lib/problem.js";
 import { endTimeOf } from "../../lib/units.js";
 import { plural } from "../../lib/words.js";
 import { scopeOf } from "../../lifecycle/changes/scope.js";
-import { takenOutBatches } from "../../lifecycle/removed.js";
+import { batchHistory } from "../../lifecycle/removed.js";
 import { AppendPolicy, positionNameOf } from "../../run/append-policy.js";
 import type { Session } from "../../run/session.js";
 import { SideTrack } from "../../run/side-track.js";
@@ -17,10 +18,14 @@ import { withSteps } from "../../steps/with-steps.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { totalsOf } from "../../storage/log/pipeline-state.js";
 import { loadSources } from "../../storage/log/stored-files.js";
-import { legsPast } from "./legs.js";
+import { type Detour, detourOf } from "./legs.js";
 import { fileRemoval, type Outlook, type RebuildOptions, streamRemoval, swap, wouldLose } from "./swap.js";
 
-interface StreamOutlook extends Outlook {
+const SHARED_RANGE =
+  "some that are still stored lie in the same range as records that were removed or have expired. " +
+  "A rebuild cannot tell them apart, and leaves that whole range out";
+
+interface StreamOutlook extends Outlook, Pick<Detour, "takesStored"> {
   span: WholeSpan;
   /** These must give at least `expected` records. They end at the live position, so that newer records hide no loss. */
   checked: Leg[];
@@ -34,11 +39,13 @@ export async function outlookOfStream(
   config: Config,
   log: CommitLog,
   context: Context,
-  { from }: RebuildOptions,
+  { from, allow_loss }: RebuildOptions,
 ): Promise<StreamOutlook> {
   const spanContext = spanContextOf(config, log, context);
   const span = await (await handler.spans()).whole(from, spanContext);
-  const past = legsPast(log.cover.unseal(await takenOutBatches(log)), span, positionNameOf(config));
+  const { legs: past, takesStored } = await detourOf(await batchHistory(log), span, positionNameOf(config));
+  const removalLoss = takesStored === "surely" ? SHARED_RANGE : undefined;
+  if (removalLoss && !allow_loss) throw wouldLoseByRemoval(removalLoss);
   const liveEnd = spanContext.position === undefined ? undefined : span.endAt?.(spanContext.position);
   const now = context.clock.now();
   const hasEnded = "end_date" in config.source && endTimeOf(config.source.end_date) <= now.getTime();
@@ -49,7 +56,8 @@ export async function outlookOfStream(
     span,
     description: span.description + (past.length > 0 ? ", less what was removed or has expired" : ""),
     // What the source has lost may be what was removed here.
-    loss: past.length > 0 ? undefined : span.loss,
+    loss: past.length > 0 ? removalLoss : span.loss,
+    takesStored,
     checked: [...past, { end: liveEnd }],
     expected: isCounted ? 0 : records + rejects - ((liveEnd && span.storedPastEnd) ?? 0),
     rest: liveEnd && !(hasEnded && liveEnd.window) ? [{}] : [],
@@ -68,6 +76,7 @@ export async function rebuildStream(
     checked,
     rest,
     expected,
+    takesStored,
     loss: foreseen,
   } = await outlookOfStream(handler, config, log, session, operation);
   const feed = await handler.stream();
@@ -80,6 +89,10 @@ export async function rebuildStream(
       const reader = new SpanReader(feed, span, track, engine);
       for (const [number, leg] of checked.entries()) await reader.readLeg(number, leg);
       const { given } = reader.progress;
+      if (given < expected && takesStored) {
+        loss ??= `${expected - given} of the ${expected} that are stored were not found. It seems that ${SHARED_RANGE}`;
+        if (!operation.allow_loss) throw wouldLoseByRemoval(loss);
+      }
       const apart = checked.length > 1 ? ", apart from the range of what was removed or has expired," : "";
       if (given < expected)
         loss ??= `the source gave ${plural(given, "record")}${apart} where the pipeline holds ${expected}`;
@@ -98,6 +111,14 @@ export async function rebuildStream(
       await swap(track, config, session, content, loss);
     }),
   );
+}
+
+function wouldLoseByRemoval(loss: string): HarvesterError {
+  const { code, message } = wouldLose(loss);
+  const hint =
+    "Nothing was changed. To keep those stored records, do not rebuild. " +
+    "Allowing loss (--allow-loss, or allow_loss in a request) gives them up for good.";
+  return new HarvesterError(code, message, hint);
 }
 
 function hasNewWhere(config: Config, { state }: CommitLog, now: Date): boolean {

@@ -1,6 +1,7 @@
 /** An API pipeline's position, in a commit's `advance.position`. */
 export interface StoredApiPosition {
   cursor?: { path: string; value: string; floor: string };
+  extents?: StoredExtents;
   identities?: { number: number; key: string[]; fields: string[] }[];
   window_end?: string;
   /** A `StoredApiResumeToken`, encrypted. */
@@ -8,6 +9,12 @@ export interface StoredApiPosition {
   validators?: { request: string; etag?: string; last_modified?: string; is_settled: boolean; content: string };
   shape?: StoredReplyShape;
 }
+
+/**
+ * The lowest and the highest cursor of a poll's new records. By these a rebuild leaves a removed file out. Those `ahead`
+ * of the clock are kept apart, since one far in the future would stretch the range over all later files.
+ */
+export type StoredExtents = Partial<Record<"usual" | "ahead", [lowest: string, highest: string]>>;
 
 /** Where a poll goes on. It is stored as encrypted JSON, in `resume.bookmark` or in the position's `unfinished`. */
 export interface StoredApiResumeToken {
@@ -27,7 +34,15 @@ export interface StoredApiResumeToken {
   window: { start: string; end: string };
   startedAt?: number;
   shape?: StoredReplyShape;
-  sifted: { skipped: number; distinct: number; changed: number; highest?: string; metFloor?: true; found: string[] };
+  sifted: {
+    skipped: number;
+    distinct: number;
+    changed: number;
+    highest?: string;
+    metFloor?: true;
+    extents?: StoredExtents;
+    found: string[];
+  };
   doubts?: { more?: string; unread?: string; total?: StoredCount; pages?: StoredCount };
   lastWord?: { more?: string; total?: number };
   flaw?: { code: string; message: string; hint: string; source?: string };

@@ -5,6 +5,8 @@ export interface StoredTablePosition {
   types?: [type: number, modifier: number][];
   floor?: string[];
   top?: { cursor: string; relation: string | null; file: string | null; witness?: string };
+  /** The cursors of the first and the last row of the commit that led here. */
+  extent?: [lowest: string, highest: string];
   marks: { cursor: string; open: string[]; seenAt?: number }[];
 }
 
