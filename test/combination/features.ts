@@ -45,8 +45,9 @@ const CAN_BACKFILL = ["api", "kafka"];
 const CANDIDATES_A_CASE = 200;
 
 /** It also judges a part of a case, such as a pair. */
-function isPossible({ source, format, replace, backfill, remove }) {
-  if (source === undefined) return true;
+function isPossible(features) {
+  const { source, format, replace, backfill, remove } = features;
+  if (source === undefined) return FEATURES.source.some((each) => isPossible({ ...features, source: each }));
   if (format !== undefined && FORMATS_OF[source]?.includes(format) === false) return false;
   if (backfill && !CAN_BACKFILL.includes(source)) return false;
   // Each run of such an API stores all of it anew.

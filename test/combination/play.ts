@@ -34,10 +34,10 @@ export async function play(features, seed) {
   if (features.backfill) await pipeline.backfill();
   if (features.retry) await pipeline.retry();
   if (features.erase) await pipeline.erase();
+  if (features.pause) await pipeline.pause();
 
   await pipeline.deliver("c", SMALL);
   if (features.replace) await pipeline.deliver(pipeline.pick(["a", "b"]), SMALL);
-  if (features.pause) await pipeline.pause();
   if (features.expire) pipeline.growOld();
   if (features.publish === "refused") await pipeline.runWithNoExchange();
   await pipeline.run();
