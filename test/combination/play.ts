@@ -19,6 +19,10 @@ const SMALL = { least: 10, most: 60 };
 /** The smaller cuts a delivery into many blocks, and the larger leaves blocks of several slices. */
 const BLOCK_BYTES = [2000, 40_000];
 
+/** An attempt that is stopped late has met the refusal that the last attempt will be judged by. */
+const STOPPED_WITH = ["CRASH", "EVENT_REJECTED", "FILE_UNKNOWN", "REBUILD_WOULD_LOSE"];
+const OF_FILES = ["file", "very-large-file", "sftp"];
+
 export function serversOf({ source, store, publish }) {
   return [
     ...SOURCES[source].servers,
@@ -170,7 +174,7 @@ class Pipeline {
 
   /** A file's output with its rejects, or a stream's last data file. */
   async remove() {
-    const isStream = !["file", "very-large-file", "sftp"].includes(this.features.source);
+    const isStream = !OF_FILES.includes(this.features.source);
     const { key } = (await this.world.store.list(`harvest/${this.world.id}/`)).at(-1);
     const name = isStream ? key.split("/")[2] : [...this.model.finished.keys()].sort().at(-1);
     const ids = isStream ? (await this.recordsIn(key)).map(({ id }) => id) : undefined;
@@ -182,6 +186,10 @@ class Pipeline {
 
   async rebuild() {
     const receipt = await this.operate({ type: "rebuild" });
+    // A stream's removed file is known only by its range. If that holds rejects or retried records too, nothing changes.
+    const { source, remove } = this.features;
+    const mayRefuse = remove && !OF_FILES.includes(source);
+    if (mayRefuse && codes(receipt.errors).includes("REBUILD_WOULD_LOSE")) return this.check({ errors: [] });
     this.model.rebuild();
     await this.check(receipt);
   }
@@ -261,7 +269,7 @@ class Pipeline {
     const receipt = await Promise.race([running, stalled.promise]);
     if (fault === undefined || writes <= limit) return receipt;
     if (fault === "stall") this.sleepers.push({ wake: woken.resolve, running });
-    else expect(codes(receipt.errors).filter((code) => code !== "CRASH" && code !== "EVENT_REJECTED")).toEqual([]);
+    else expect(codes(receipt.errors).filter((code) => !STOPPED_WITH.includes(code))).toEqual([]);
   }
 
   /** A target is slower than a small file's parts. This has it work, and tell of its errors, between two of them. */

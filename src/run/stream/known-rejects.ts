@@ -11,7 +11,7 @@ import type { CommitLog } from "../../storage/log/commit-log.js";
 export async function skippingOpenRejects(steps: Steps, log: CommitLog): Promise<Steps> {
   const known = new Set<string>();
   for await (const rejects of rejectsIn(log.store, await rejectFiles(log)))
-    for (const { raw, retryable } of rejects) if (!retryable) known.add(digest(raw));
+    for (const { raw } of rejects) known.add(digest(raw));
   async function* skipping(blocks: AsyncIterable<Block>): AsyncGenerator<Block> {
     for await (const block of blocks) {
       const rejects = block.rejects.filter(({ raw }) => !known.has(digest(raw)));
