@@ -16,7 +16,7 @@ import { inRunner } from "../runners/requests.js";
 import { idempotency, keyedRunId, underKey } from "./idempotency.js";
 import { openedPlace, uploadNameRedactor, withSealedNext } from "./redacted-names.js";
 import { bodyBytes, bodyChunks, type Call, route, whileConnected } from "./route.js";
-import { accepted, checkCorrelationId, jobKeys, queueJob, submit } from "./runs.js";
+import { accepted, checkCorrelationId, jobKeys, queueJob } from "./runs.js";
 import { Bytes, page, pageOf, paging } from "./shapes.js";
 
 const TAKE_UPLOADS = sourceTypesWhere((spec) => spec.takesUploads);
