@@ -75,6 +75,8 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
     const configs = {
       [files]: { source: FILE_SOURCE },
       [spare]: { source: FILE_SOURCE },
+      [`${id}o`]: { source: FILE_SOURCE },
+      [`${id}x`]: { source: FILE_SOURCE },
       [pushes]: { source: { type: "external-api" } },
       [`${id}t`]: { source: FILE_SOURCE, publish: [{ type: "kafka", topic: "t" }] },
       [large]: { source: { type: "very-large-file", format: "csv" } },
@@ -137,6 +139,13 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
       "GET /v1/pipelines/{id}/files/{name}": { name: "a.csv.json" },
       "POST /v1/pipelines/{id}/documents/{name}": { id: archive, name: "c.txt", body: "text" },
       "POST /v1/pipelines/{id}/replay": { id: `${id}t`, body: { since: "2026-01-01" } },
+      "POST /v1/pipelines/{id}/backfill": { id: `${id}o`, body: { from: "1" } },
+      "POST /v1/pipelines/{id}/rebuild": { id: `${id}o`, body: { yes: true } },
+      "POST /v1/pipelines/{id}/remove": { id: `${id}o`, body: { names: ["a.csv"] } },
+      "POST /v1/pipelines/{id}/erase": { id: `${id}o`, body: { field: "id", values: ["1"], yes: true } },
+      "POST /v1/pipelines/{id}/pause": { id: `${id}o` },
+      "POST /v1/pipelines/{id}/resume": { id: `${id}o` },
+      "POST /v1/pipelines/{id}/purge": { id: `${id}x`, body: { yes: true } },
       "POST /v1/pipelines/{id}/reprocess": { id: archive },
       ...Object.fromEntries(
         Object.entries(stored).flatMap(([kind, body]) => [
