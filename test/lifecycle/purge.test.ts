@@ -186,7 +186,7 @@ withServers(["rabbitmq"], "purge, with feedback and a target", () => {
 });
 
 withServers(["minio"], "purge, in the service", () => {
-  test("ends jobs, keeps their keys known, and clears a deleted pipeline's bucket", async () => {
+  test("ends jobs, frees their keys, and clears a deleted pipeline's bucket", async () => {
     const world = await serviceWorld("minio");
     const { ok, call, at, finished } = world;
     const purged = async (path) => finished((await ok(`POST ${path}/purge`, { yes: true })).run_id);
@@ -198,8 +198,8 @@ withServers(["minio"], "purge, in the service", () => {
     expect((await call(`GET ${at}`)).status).toBe(404);
     expect((await call(`GET /v1/runs/${run_id}`)).json).toMatchObject({ status: 410, code: "RECEIPT_GONE" });
     await ok(`PUT ${at}`, { source: { type: "external-api" } });
-    expect(await push()).toMatchObject({ run_id });
     expect([(await ok(`GET ${at}`)).state, await uploadsOf(world)]).toEqual(["new", []]);
+    expect((await finished((await push()).run_id)).counts.written).toBe(1);
 
     const api = await apiServer(() => [{ [SECRET]: randomUUID() }]);
     const endless = `${world.id}-e`;
@@ -250,7 +250,10 @@ withServers(DOCUMENT_SERVERS, "documents", () => {
 
     const { documents, ...withoutServers } = world.settings;
     const refused = await purge(world, { settings: { ...withoutServers, documents: {} } });
-    expect([codes(refused.errors), await uploadsOf(world)]).toEqual([["SETTING_MISSING"], [`${SECRET}.txt`]]);
+    expect([codes(refused.errors), await uploadsOf(world)]).toEqual([
+      ["SETTING_MISSING"],
+      ["old.txt", `${SECRET}.txt`],
+    ]);
     expect((await purge(world)).state).toBe("completed");
     await expectGone(world);
     for (const collection of await world.db.collections()) expect(await collection.find().toArray()).toEqual([]);

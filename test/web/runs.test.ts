@@ -77,9 +77,10 @@ withServers(["chromium"], "the console's run views", () => {
     await eventually(() => rowsOf("Files")).toHaveLength(2);
     await inspect("pipeline-files");
     await follow("Pipelines", role("navigation", "Sections"));
-    await eventually(async () => (await rowsOf("Pipelines"))[0]?.slice(0, 7)).toEqual([
+    await eventually(async () => (await rowsOf("Pipelines"))[0]?.slice(0, 8)).toEqual([
       "readings",
       "completed",
+      "ok",
       "Files",
       "just now",
       expect.stringMatching(/^(in|within) /),
