@@ -163,7 +163,9 @@ test("writers' markers are passed over and named, and files with similar names a
   expect(errors).toEqual([]);
   expect(Object.keys(await world.harvest())).toEqual(LOOKALIKES.map((name) => `${name}.json`));
   expect((await recordsOf(world)).at(-1)).toMatchObject({ day: 1 });
-  expect(notices).toMatchObject([{ code: "MARKERS_PASSED_OVER", message: expect.stringContaining("_temporary/0/") }]);
+  expect(notices.filter(({ code }) => code !== "DUPLICATE_UPLOAD")).toMatchObject([
+    { code: "MARKERS_PASSED_OVER", message: expect.stringContaining("_temporary/0/") },
+  ]);
   expect((await world.run()).errors).toEqual([]);
 });
 

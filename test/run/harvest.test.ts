@@ -167,13 +167,13 @@ test("a file of another type fails by name, and the others go on", async () => {
   ]);
 });
 
-test("no files is an error that says where it looked", async () => {
+test("no files is nothing new, and the notice says where it looked", async () => {
   const world = await newWorld();
-  const { state, errors } = await world.run();
-  expect([state, errors[0].message]).toEqual([
-    "failed",
-    `There are no files under upload/${world.id}/ in ${world.env.HARVESTER_STORE}`,
-  ]);
+  const where = `There are no files under upload/${world.id}/ in ${world.env.HARVESTER_STORE}`;
+  expect(await world.run()).toMatchObject({
+    state: "completed",
+    notices: [{ code: "NOTHING_NEW", message: expect.stringContaining(where) }],
+  });
 });
 
 test("external-api reads the stored JSON files", async () => {

@@ -72,7 +72,11 @@ withServers(DOCUMENT_SERVERS, "an upload's name", () => {
     expect(await world.found("9999 OR 078051120 OR 219099999 OR jane OR 0142")).toEqual([]);
     expect(receipt).toMatchObject({
       errors: [{ code: "DOCUMENT_LOCKED", source: "locked [SSN].pdf" }],
-      notices: [{ code: "DOCUMENT_SKIPPED", source: "empty [SSN].txt" }],
+      notices: [
+        { code: "DUPLICATE_UPLOAD", source: "invoice [SSN].txt" },
+        { code: "DUPLICATE_UPLOAD", source: "[EMAIL]/tax_[SSN].txt" },
+        { code: "DOCUMENT_SKIPPED", source: "empty [SSN].txt" },
+      ],
     });
     expect(receipt.files.map(({ key }) => key)).toContain(`harvest/${world.id}/IMG_20260613_120000.txt`);
     const { _id, attrs } = (await world.byName())["[SSN].txt"];
