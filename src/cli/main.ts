@@ -6,11 +6,13 @@ import { addDocumentCommands } from "./usage/documents.js";
 import { addLifecycleCommands } from "./usage/lifecycle.js";
 import { addPipelineCommands } from "./usage/pipelines.js";
 import { program } from "./usage/program.js";
+import { addSearchCommands } from "./usage/search.js";
 import { addServiceCommands } from "./usage/service.js";
 import { addWorkflowCommands } from "./usage/workflows.js";
 
 addPipelineCommands();
 addLifecycleCommands();
+addSearchCommands();
 addDocumentCommands();
 addWorkflowCommands();
 addServiceCommands();

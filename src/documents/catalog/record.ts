@@ -106,6 +106,9 @@ export interface DocumentRecord {
    */
   fields?: Fields;
   fields_key?: string;
+  /** The tags and fields that users gave to the source file. Its members have them too. */
+  tags?: string[];
+  user_fields?: Record<string, string>;
 }
 
 /**

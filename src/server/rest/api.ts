@@ -16,6 +16,7 @@ import { pipelineRoutes } from "./pipelines.js";
 import type { Call, RestPlatform, Route } from "./route.js";
 import { runRoutes } from "./runs.js";
 import { sampleRoutes } from "./samples.js";
+import { searchRoutes } from "./search.js";
 import { sessionRoutes } from "./session.js";
 import { Bytes, PATH_PARAMETERS } from "./shapes.js";
 import { callerOfTicket, Ticket } from "./tickets.js";
@@ -29,6 +30,7 @@ const GROUPS: Record<string, Route[]> = {
   Runs: [...runRoutes, ...fileRoutes],
   Operations: operationRoutes,
   Documents: documentRoutes,
+  Search: searchRoutes,
   Workflows: workflowRoutes,
 };
 

@@ -2,19 +2,18 @@ import { type Static, Type } from "@sinclair/typebox";
 import type { Filter } from "mongodb";
 import { type DocumentRecord, shownRecord } from "../../documents/catalog/record.js";
 import { wholeRecord } from "../../documents/catalog/texts.js";
-import { search } from "../../documents/search/search.js";
 import { deleteRequestFor, leaveRequest, type Request } from "../../documents/sync/requests.js";
 import { filterByTrueName, sourceOfDocument } from "../../documents/sync/sources.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import { section } from "../../schema/config/building-blocks.js";
-import { Document, SearchResult, State, StateChange } from "../../schema/rest/documents.js";
+import { Document, State, StateChange } from "../../schema/rest/documents.js";
 import { Accepted, Upload } from "../../schema/rest/pipelines.js";
 import { requireSetting } from "../../schema/settings/settings.js";
 import { loadSources } from "../../storage/log/stored-files.js";
-import { mayUse, requirePipeline } from "../auth.js";
+import { mayUse } from "../auth.js";
 import { guardOriginals } from "./files.js";
-import { type Call, download, route } from "./route.js";
+import { type Call, download, pipelineFilter, route } from "./route.js";
 import { checkCorrelationId, jobKeys, submit } from "./runs.js";
 import { Bytes, page, pageOf, paging, PATH_PARAMETERS } from "./shapes.js";
 import { measuredBody, placeFor } from "./uploads.js";
@@ -166,39 +165,7 @@ export const documentRoutes = [
       );
     },
   }),
-
-  route({
-    at: "GET /v1/search",
-    summary: "Search the documents",
-    query: {
-      q: Type.Optional(
-        Type.String({ description: 'Words, `"phrases"`, `prefix*`, `OR` and `-excluded`. Default: all documents.' }),
-      ),
-      pipeline: filters.pipeline,
-      type: Type.Optional(Type.String({ description: "A media type or an extension." })),
-      author: Type.Optional(Type.String()),
-      field: Type.Optional(
-        Type.Array(Type.String(), { maxItems: 20, description: "`NAME=VALUE`, of a field that a workflow has set." }),
-      ),
-      since: Type.Optional(Type.String({ description: "Made on or after this day or time." })),
-      until: Type.Optional(Type.String({ description: "Made up to the end of this day, or before this time." })),
-      limit: Type.Optional({ ...paging.limit, default: 10 }),
-      after: paging.after,
-    },
-    reply: SearchResult,
-    async handle(call) {
-      const { q = "", pipeline, ...options } = call.query;
-      const pipelines = pipelineFilter(call)?.$in;
-      return search(await call.documents.index(), q, { ...options, pipelines });
-    },
-  }),
 ];
-
-function pipelineFilter({ caller, query: { pipeline } }: Call<{ pipeline?: string }>): { $in: string[] } | undefined {
-  if (pipeline === undefined) return caller.pipelines && { $in: caller.pipelines };
-  requirePipeline(caller, pipeline);
-  return { $in: [pipeline] };
-}
 
 /** Filters by name. A read-only caller matches only redacted names, and so cannot test guesses at an unredacted one. */
 async function nameFilter(call: Call<{ pipeline?: string; name?: string }>): Promise<Filter<DocumentRecord>> {

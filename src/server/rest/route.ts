@@ -7,7 +7,7 @@ import { escapeComponent } from "../../clients/http/message.js";
 import { HarvesterError, UsageError } from "../../lib/problem.js";
 import type { ObjectInfo, ObjectStore } from "../../storage/stores/store.js";
 import type { Kind } from "../../storage/versioned-registry.js";
-import type { Caller } from "../auth.js";
+import { type Caller, requirePipeline } from "../auth.js";
 import type { LogViews } from "../log-views.js";
 import type { Platform } from "../platform.js";
 import type { Summaries } from "../summaries.js";
@@ -53,6 +53,16 @@ const MAX_JSON_BYTES = 64 * 1024;
 
 export function route<Query extends TProperties, Reply extends TSchema>(definition: Route<Query, Reply>): Route {
   return definition;
+}
+
+/** The pipelines that a list covers: the one in the query, or else all that the caller may use. */
+export function pipelineFilter({
+  caller,
+  query: { pipeline },
+}: Call<{ pipeline?: string }>): { $in: string[] } | undefined {
+  if (pipeline === undefined) return caller.pipelines && { $in: caller.pipelines };
+  requirePipeline(caller, pipeline);
+  return { $in: [pipeline] };
 }
 
 export function isForm({ request }: Call): boolean {

@@ -2,6 +2,7 @@ import type { Static } from "@sinclair/typebox";
 import type { Workflow } from "../../../src/schema/documents/workflow.js";
 import type * as documents from "../../../src/schema/rest/documents.js";
 import type * as pipelines from "../../../src/schema/rest/pipelines.js";
+import type * as search from "../../../src/schema/rest/search.js";
 import type * as session from "../../../src/schema/rest/session.js";
 
 export type { Config, Source } from "../../../src/schema/config/config.js";
@@ -21,7 +22,7 @@ export type Run = Static<typeof pipelines.Run>;
 export type Sample = Static<typeof pipelines.Sample>;
 export type Upload = Static<typeof pipelines.Upload>;
 export type Document = Static<typeof documents.Document>;
-export type SearchResult = Static<typeof documents.SearchResult>;
+export type SearchResult = Static<typeof search.SearchResult>;
 export type Session = Static<typeof session.Session>;
 export type SignOn = Static<typeof session.SignOn>;
 
