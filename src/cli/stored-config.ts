@@ -4,11 +4,11 @@ import type { LastConfig } from "../pipeline/last-config.js";
 import type { Config } from "../schema/config/config.js";
 import { isPipelineId } from "../schema/config/pipeline-id.js";
 import { ConfigError } from "../schema/config/validate.js";
-import { readSettings, type Settings } from "../schema/settings/settings.js";
+import type { Settings } from "../schema/settings/settings.js";
 import { keys, serviceKeys } from "../storage/keys.js";
 import { getRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/stores/store.js";
-import { currentConfig, requireConfig, withStore } from "./inputs.js";
+import { currentConfig, requireConfig } from "./inputs.js";
 
 export interface RunnableConfig {
   config: Config;
@@ -22,25 +22,27 @@ export async function hasStoredConfig(store: ObjectStore, id: string): Promise<b
   return Boolean((await store.stat(serviceKeys.pipeline(id))) ?? (await store.stat(keys.config(id))));
 }
 
-/** Whether a command's argument is the id of a pipeline with a stored config. A file of that name comes first. */
-export async function namesPipeline(argument: string): Promise<boolean> {
-  if (!isPipelineId(argument) || statSync(argument, { throwIfNoEntry: false })?.isFile()) return false;
-  return withStore((store) => hasStoredConfig(store, argument));
+/** The stored config of the pipeline that a command's argument names, if any. A file of that name comes first. */
+export async function namedPipeline(
+  argument: string,
+  store: ObjectStore,
+  settings: Settings,
+): Promise<RunnableConfig | undefined> {
+  if (!isPipelineId(argument) || statSync(argument, { throwIfNoEntry: false })?.isFile()) return undefined;
+  return (await hasStoredConfig(store, argument)) ? storedConfig(argument, store, settings) : undefined;
 }
 
-export async function configOrId(argument: string): Promise<RunnableConfig> {
-  if (await namesPipeline(argument)) return storedConfig(argument);
-  return { config: await requireConfig(argument), settings: readSettings(process.env), path: resolve(argument) };
+export async function configOrId(argument: string, store: ObjectStore, settings: Settings): Promise<RunnableConfig> {
+  const stored = await namedPipeline(argument, store, settings);
+  return stored ?? { config: await requireConfig(argument), settings, path: resolve(argument) };
 }
 
 /** The config that a service stores for the pipeline, or else that of its last run. */
-export function storedConfig(id: string): Promise<RunnableConfig> {
-  return withStore(async (store, settings) => {
-    if (await store.stat(serviceKeys.pipeline(id))) return tenantConfig(store, id);
-    const { path } = (await getRecord<LastConfig>(store, keys.config(id))) ?? {};
-    const config = await currentConfig(store, id, undefined, "Name its file in place of the id.");
-    return { config, settings, path: path !== undefined && existsSync(path) ? path : undefined };
-  });
+export async function storedConfig(id: string, store: ObjectStore, settings: Settings): Promise<RunnableConfig> {
+  if (await store.stat(serviceKeys.pipeline(id))) return tenantConfig(store, id);
+  const { path } = (await getRecord<LastConfig>(store, keys.config(id))) ?? {};
+  const config = await currentConfig(store, id, undefined, "Name its file in place of the id.");
+  return { config, settings, path: path !== undefined && existsSync(path) ? path : undefined };
 }
 
 async function tenantConfig(store: ObjectStore, id: string): Promise<RunnableConfig> {

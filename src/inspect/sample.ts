@@ -111,6 +111,6 @@ export async function firstFault(
 }
 
 /** A context that ignores wait notifications. */
-function unwatched(given: Pick<Context, "settings" | "store" | "signal">, notify: Context["notify"]): Context {
+export function unwatched(given: Pick<Context, "settings" | "store" | "signal">, notify: Context["notify"]): Context {
   return { ...given, clock: systemClock, notify, onWait: () => undefined };
 }

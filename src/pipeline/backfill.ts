@@ -3,6 +3,7 @@ import { handlerOf, type StreamHandler } from "../handlers/registry.js";
 import { backfillUnsupported, type EarlierSpan } from "../handlers/span.js";
 import { HarvesterError } from "../lib/problem.js";
 import { plural } from "../lib/words.js";
+import { checkBackfill, noteBackfill } from "../lifecycle/changes/check.js";
 import type { OperationSpec } from "../lifecycle/operation.js";
 import { withTargets } from "../publish/with-targets.js";
 import type { Session } from "../run/session.js";
@@ -17,6 +18,7 @@ import type { CommitLog } from "../storage/log/commit-log.js";
 
 export const backfill: OperationSpec<OperationOf<"backfill">> = {
   async dryRun({ from }, context) {
+    await checkBackfill(context.config!, context.log, context);
     const span = await spanBefore(from, context.config!, context.log, context);
     const effect =
       typeof span === "string"
@@ -24,8 +26,11 @@ export const backfill: OperationSpec<OperationOf<"backfill">> = {
         : `It reads ${span.description}, and adds those records. The live position stays.`;
     return { files: 0, records: 0, rejects: 0, effects: [effect] };
   },
-  carryOut: (operation, session, config) =>
-    withTargets(config!, session, () => backfillSource(config!, session, operation)),
+  async carryOut(operation, session, config) {
+    await checkBackfill(config!, session.writer.log, session);
+    await withTargets(config!, session, () => backfillSource(config!, session, operation));
+    await noteBackfill(operation.from, config!, session);
+  },
 };
 
 /** Reads what lies before the range that was read. One commit adds it and extends the range. */

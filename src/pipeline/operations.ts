@@ -1,6 +1,5 @@
 import type { Context } from "../clients/session/context.js";
 import { HarvesterError, UsageError } from "../lib/problem.js";
-import { checkBackfill, noteBackfill } from "../lifecycle/changes/check.js";
 import { uncovered } from "../lifecycle/erase/uncovered.js";
 import { managedSession } from "../lifecycle/managed-session.js";
 import type { OperationSpec } from "../lifecycle/operation.js";
@@ -43,9 +42,7 @@ export async function runOperation(id: string, operation: Operation, options: Op
   const { config, configPath, ...sessionOptions } = options;
   const spec = await specFor(id, operation, config);
   return managedSession(id, { ...sessionOptions, operation: operation.type }, async (session) => {
-    if (operation.type === "backfill") await checkBackfill(config!, session);
     await spec.carryOut(operation, session, config);
-    if (operation.type === "backfill") await noteBackfill(operation.from, config!, session);
     if (READS_SOURCE.includes(operation.type)) await storeLastConfig(config!, session, configPath);
   });
 }

@@ -85,10 +85,10 @@ export class Pipelines {
   }
 
   async put(config: Config, earlier: StoredPipeline | undefined, correlation_id?: string): Promise<StoredPipeline> {
-    // A backend may send the same config with every job. Only scheduled runs use the stored correlation id.
-    if (earlier && !config.schedule && digest(earlier.config) === digest(config)) return earlier;
-    const updated_at = new Date().toISOString();
     const isSame = earlier !== undefined && digest(earlier.config) === digest(config);
+    // A backend may send the same config with every job. Only scheduled runs use the stored correlation id.
+    if (isSame && !config.schedule) return earlier;
+    const updated_at = new Date().toISOString();
     const revision = isSame ? earlier.revision : randomUUID();
     const facts = { created_at: earlier?.created_at ?? updated_at, updated_at, revision, correlation_id };
     await putRecord(this.store, serviceKeys.pipeline(config.id), { ...facts, ...this.keyring.encrypt(config) });

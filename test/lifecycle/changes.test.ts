@@ -1,7 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { runOnSchedule, runOperation, runPipeline } from "../../src/index.js";
+import { unwatched } from "../../src/inspect/sample.js";
 import { verify } from "../../src/inspect/verify.js";
 import { planOf } from "../../src/lifecycle/changes/plan.js";
+import { dryRunOperation } from "../../src/pipeline/operations.js";
 import { retryRejects } from "../../src/pipeline/retry.js";
 import { CommitLog } from "../../src/storage/log/commit-log.js";
 import { apiWorld, reply } from "../support/api.js";
@@ -156,7 +158,13 @@ describe("an API's edit", () => {
         { settings: world.settings, config: world.config(source) },
       );
     await world.run({ incremental });
-    expect(codes((await backfill({ ...earlier, query: { site: 2 } })).errors)).toEqual(["CONFIG_CHANGED"]);
+    const context = unwatched({ ...world, signal: new AbortController().signal }, () => undefined);
+    const dryRun = (source) =>
+      dryRunOperation(world.id, { type: "backfill", from: "8" }, { ...context, config: world.config(source) });
+    const otherSite = { ...earlier, query: { site: 2 } };
+    await expect(dryRun(otherSite)).rejects.toMatchObject({ code: "CONFIG_CHANGED" });
+    expect(codes((await backfill(otherSite)).errors)).toEqual(["CONFIG_CHANGED"]);
+    expect((await dryRun(earlier)).effects).toEqual([expect.stringContaining("adds those records")]);
     expect((await backfill(earlier)).counts.written).toBe(2);
     expect((await world.run(earlier)).state).toBe("completed");
     expect((await world.plan(...edited({ initial: 7 }))).action).toBe("refuse");

@@ -5,9 +5,9 @@ import { isEndless } from "../../schema/config/config.js";
 import { ConfigError, type Validation } from "../../schema/config/validate.js";
 import { readSettings } from "../../schema/settings/settings.js";
 import type { Receipt } from "../../schema/stored/receipt.js";
-import { readConfig } from "../inputs.js";
+import { readConfig, withStore } from "../inputs.js";
 import { exitStatusOf, showRun, watchRuns } from "../run-report.js";
-import { namesPipeline, storedConfig } from "../stored-config.js";
+import { namedPipeline } from "../stored-config.js";
 import { EXIT, sayJson } from "../terminal.js";
 
 export async function run(
@@ -15,7 +15,7 @@ export async function run(
   files: string[],
   { json, once }: { json?: boolean; once?: boolean },
 ): Promise<void> {
-  const stored = (await namesPipeline(configFile)) ? await storedConfig(configFile) : undefined;
+  const stored = await withStore((store, settings) => namedPipeline(configFile, store, settings));
   const settings = stored?.settings ?? readSettings(process.env);
   const validation: Validation = stored ? { ok: true, config: stored.config } : await readConfig(configFile);
   const options = { settings, files, configPath: stored ? stored.path : resolve(configFile) };

@@ -1,8 +1,10 @@
+import type { Context } from "../../clients/session/context.js";
 import { digest } from "../../lib/digest.js";
 import type { Session } from "../../run/session.js";
 import { type Config, isEndless } from "../../schema/config/config.js";
 import type { Edit } from "../../schema/lifecycle/plan.js";
 import type { Notice } from "../../schema/stored/receipt.js";
+import type { CommitLog } from "../../storage/log/commit-log.js";
 import { START_KEYS } from "./config-keys.js";
 import { scopeFacts, scopeOf } from "./scope.js";
 
@@ -12,7 +14,7 @@ import { scopeFacts, scopeOf } from "./scope.js";
  */
 export async function checkChanges(config: Config, session: Session): Promise<"run" | "rebuild"> {
   const { writer, batch, clock } = session;
-  if (isBaseline(config, session)) return "run";
+  if (isBaseline(config, writer.log, clock.now())) return "run";
   let edits: Edit[] = [];
   if (writer.log.scope) {
     const { actionFor, configChanged, editsOf } = await import("./edits.js");
@@ -37,12 +39,12 @@ export async function commitBaseline({ batch, writer }: Session): Promise<void> 
 
 /** A retry reads no source and moves no position, so of the edits that are refused only another type of source matters. */
 export function checkRetry(config: Config, session: Session): Promise<void> {
-  return checkBesideRuns(config, session, (key) => key === "source.type");
+  return checkBesideRuns(config, session.writer.log, session, (key) => key === "source.type");
 }
 
 /** A back-fill is the way to read what an earlier start asks for. It needs the rest of the scope as it was. */
-export function checkBackfill(config: Config, session: Session): Promise<void> {
-  return checkBesideRuns(config, session, (key) => !START_KEYS.includes(key));
+export function checkBackfill(config: Config, log: CommitLog, context: Context): Promise<void> {
+  return checkBesideRuns(config, log, context, (key) => !START_KEYS.includes(key));
 }
 
 /** After a whole back-fill, the config may start at `from` too. */
@@ -56,18 +58,22 @@ export async function noteBackfill(from: string, config: Config, { writer, batch
 }
 
 /** For work that adds records, and leaves the baseline to the next run. */
-async function checkBesideRuns(config: Config, session: Session, matters: (key: string) => boolean): Promise<void> {
-  if (isBaseline(config, session)) return;
+async function checkBesideRuns(
+  config: Config,
+  log: CommitLog,
+  context: Context,
+  matters: (key: string) => boolean,
+): Promise<void> {
+  if (isBaseline(config, log, context.clock.now())) return;
   const { configChanged, editsOf, isRisky } = await import("./edits.js");
-  const edits = await editsOf(config, session.writer.log, session.clock.now());
+  const edits = await editsOf(config, log, context.clock.now());
   const refused = edits.filter((edit) => isRisky(edit) && edit.keys.some(matters));
   if (refused.length > 0 && config.on_change !== "continue") throw configChanged(refused);
-  for (const edit of edits) if (!isRisky(edit)) session.notify(noticeOf(edit));
+  for (const edit of edits) if (!isRisky(edit)) context.notify(noticeOf(edit));
 }
 
-function isBaseline(config: Config, { writer, clock }: Session): boolean {
-  const stored = writer.log.scope;
-  return stored !== undefined && digest(stored) === digest(scopeOf(config, stored, clock.now()));
+function isBaseline(config: Config, { scope }: CommitLog, now: Date): boolean {
+  return scope !== undefined && digest(scope) === digest(scopeOf(config, scope, now));
 }
 
 function noticeOf({ effect, message }: Edit): Notice {

@@ -1,3 +1,4 @@
+import { unwatched } from "../../inspect/sample.js";
 import { dryRunOperation } from "../../pipeline/operations.js";
 import type { Config } from "../../schema/config/config.js";
 import { ConfigError } from "../../schema/config/validate.js";
@@ -8,12 +9,11 @@ import { validateAgain } from "../tenant-config.js";
 /** Says what an operation would do. It runs in a runner, since it may read all that a pipeline holds. */
 export function dryRunIn(
   { id, operation, config }: { id: string; operation: Operation; config?: Config },
-  { settings, store, signal, clock }: TaskContext,
+  { settings, store, signal }: TaskContext,
 ): Promise<Impact> {
   const validation = validateAgain(config, settings);
   if (!validation.ok && READS_SOURCE.includes(operation.type))
     return Promise.reject(new ConfigError(validation.problems));
-  const ignore = (): void => undefined;
-  const context = { settings, store, signal, clock, notify: ignore, onWait: ignore };
+  const context = unwatched({ settings, store, signal }, () => undefined);
   return dryRunOperation(id, operation, { ...context, config: validation.ok ? validation.config : undefined });
 }

@@ -76,8 +76,7 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
   }
   await inStore(() => queue.submit({ run_id, correlation_id, priority, prepare, pipeline, kind }, order));
   // A polling run makes way for the operation, and must then go on under the config that came with it.
-  if (stores && order.operation && !isRepeat)
-    await inStore(async () => restartUnder(stores.config, false, await queue.list(), platform));
+  if (stores && order.operation && !isRepeat) await inStore(() => restartUnder(stores.config, false, platform));
   if (isRepeat) log.info({ run_id, correlation_id }, "job.repeated");
   await delivery.ackOrDeadLetter(order.problems?.[0]!.message);
   if (!name || delivery.isRedelivered) await inStore(() => store.remove(deliveriesKey));

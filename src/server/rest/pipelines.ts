@@ -68,7 +68,7 @@ export const pipelineRoutes = [
     statuses: [200, 201],
     reply: Type.Union([Pipeline, Plan]),
     async handle(call) {
-      const { queue, pipelines, params, store, settings } = call;
+      const { pipelines, params, store, settings } = call;
       const bytes = await bodyBytes(call, MAX_CONFIG_BYTES);
       async function read(): Promise<{ config: Config; earlier?: StoredPipeline; log: CommitLog }> {
         const { config, earlier } = await configIn(call, bytes, params.id);
@@ -89,8 +89,7 @@ export const pipelineRoutes = [
         ? withEditLock(store, params.id, settings.leaseMs, edit)
         : edit());
       const { config, revision } = stored;
-      await restartUnder(config, revision !== earlier?.revision, await queue.list(), call);
-      const jobs = await queue.list();
+      const jobs = await restartUnder(config, revision !== earlier?.revision, call);
       setEtag(call, revision);
       void call.reply.code(earlier ? 200 : 201);
       return viewOf(
