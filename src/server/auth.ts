@@ -4,25 +4,32 @@ import { keysUrlOf } from "../clients/oidc.js";
 import { HarvesterError, messageOf } from "../lib/problem.js";
 import type { OidcSettings } from "../schema/settings/service-settings.js";
 
-export type Scope = "harvester:read" | "harvester:write";
+export const ALL_SCOPES = ["harvester:read", "harvester:upload", "harvester:write"] as const;
+
+export type Scope = (typeof ALL_SCOPES)[number];
 
 /** Whoever holds a valid token. */
 export interface Caller {
   name: string;
+  /** A name that people know, since `name` is often an opaque id. */
+  displayName?: string;
   scopes: Scope[];
   /** The pipelines that the caller may use. Absent if the caller may use all of them. */
   pipelines?: string[];
   expiresAt?: number;
+  /** The request came with a download link that this caller had asked for. */
+  isByLink?: true;
 }
 
 /** Takes an `Authorization` header. */
 export type Authenticate = (authorization: string | undefined) => Promise<Caller>;
 
-const ALL_SCOPES: Scope[] = ["harvester:read", "harvester:write"];
 /**
  * An unknown signing key refetches the JWKS, at most once per cooldown. A revoked key works until the cache expires.
  */
 const KEY_CACHE = { cooldownDuration: 1000, cacheMaxAge: 300_000 };
+/** The claims that may name a person or a client, the best first. */
+const NAME_CLAIMS = ["preferred_username", "upn", "email", "name", "client_id", "azp"];
 const ISSUER_FAULTS = ["ERR_JOSE_GENERIC", "ERR_JWKS_TIMEOUT", "ERR_JWKS_INVALID"];
 
 export function byApiToken(token: string): Authenticate {
@@ -31,7 +38,7 @@ export function byApiToken(token: string): Authenticate {
     Promise.resolve(authorization).then((header) => {
       const given = hash("sha256", bearerIn(header), "buffer");
       if (!timingSafeEqual(given, expected)) throw unauthorized("The token is wrong");
-      return { name: "api-token", scopes: ALL_SCOPES };
+      return { name: "api-token", scopes: [...ALL_SCOPES] };
     });
 }
 
@@ -73,11 +80,13 @@ export function requirePipeline(caller: Caller, pipeline: string): void {
     );
 }
 
-export function requireScope({ scopes }: Caller, scope: Scope): void {
-  if (!scopes.includes(scope))
+/** Of several scopes, one is enough. */
+export function requireScope({ scopes }: Caller, needed: Scope | Scope[]): void {
+  const enough = [needed].flat();
+  if (!enough.some((scope) => scopes.includes(scope)))
     throw new HarvesterError(
       "FORBIDDEN",
-      `The token lacks the scope or role ${scope}`,
+      `The token lacks the scope or role ${enough.join(" or ")}`,
       "Use one that has it. If a token has both scopes and roles, both must allow it.",
     );
 }
@@ -86,6 +95,7 @@ function callerOf(claims: JWTPayload, settings: OidcSettings): Caller {
   const { sub, azp, exp } = claims;
   return {
     name: sub ?? String(azp),
+    displayName: NAME_CLAIMS.map((claim) => claims[claim]).find((value) => typeof value === "string"),
     scopes: rightsOf(claims),
     pipelines: pipelinesOf(claims, settings),
     expiresAt: exp! * 1000,
@@ -119,9 +129,9 @@ function rightsOf({ scope, scp, roles }: JWTPayload): Scope[] {
   return byScope.filter((right) => byRole.includes(right));
 }
 
-/** The right to write includes the right to read. */
+/** The right to write includes the rights to read and to upload. */
 function rightsNamedIn(names: unknown[]): Scope[] {
-  return names.includes("harvester:write") ? ALL_SCOPES : ALL_SCOPES.filter((right) => names.includes(right));
+  return ALL_SCOPES.filter((right) => names.includes(right) || names.includes("harvester:write"));
 }
 
 function wordsIn(claim: unknown): string[] {

@@ -57,6 +57,9 @@ export const keys = {
   plans: (id: string): string => `state/${id}/workflows/`,
   plan: (id: string, digest: string): string => `state/${id}/workflows/${digest}.json`,
   redacts: (id: string): string => `state/${id}/redacts.json`,
+  auditKey: (id: string): string => `state/${id}/audit-key.json`,
+  /** Audit entries wait here until they are moved into MongoDB. */
+  auditInbox: "state/.audit/",
   shelf: (kind: string): string => `state/.${kind}s/`,
   shelved: (kind: string, name: string, version: number): string =>
     `${keys.shelf(kind)}${name}/${padded(version)}.json`,

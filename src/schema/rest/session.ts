@@ -13,7 +13,7 @@ export const SignOn = section({
 });
 
 export const Session = section({
-  scopes: Type.Array(oneOf(["harvester:read", "harvester:write"], {})),
+  scopes: Type.Array(oneOf(["harvester:read", "harvester:upload", "harvester:write"], {})),
   pipelines: Type.Optional(Type.Array(Type.String(), { description: "Absent for a token that may use all." })),
   missing: section(
     { documents: Settings, search: Settings, extraction: Settings, kafka: Settings, parts: Settings },

@@ -13,7 +13,7 @@ import { fileRoutes } from "./files.js";
 import { multipartRoutes } from "./multipart.js";
 import { operationRoutes } from "./operations.js";
 import { pipelineRoutes } from "./pipelines.js";
-import type { Call, RestPlatform, Route } from "./route.js";
+import { type Call, type RestPlatform, type Route, scopesOf } from "./route.js";
 import { runRoutes } from "./runs.js";
 import { sampleRoutes } from "./samples.js";
 import { searchRoutes } from "./search.js";
@@ -74,7 +74,7 @@ export async function addApi(app: FastifyInstance, authGuard: AuthGuard, platfor
   for (const [tag, routes] of Object.entries(GROUPS)) {
     for (const route of routes) {
       const [method, path] = route.at.split(" ") as [string, string];
-      const scope: Scope = method === "GET" ? "harvester:read" : "harvester:write";
+      const scopes = scopesOf(route);
       const isDownload = route.reply === Bytes;
       const names = [...path.matchAll(/\{(\w+)\}/g)].map(([, name]) => name as keyof Call["params"]);
       const schema = {
@@ -83,7 +83,7 @@ export async function addApi(app: FastifyInstance, authGuard: AuthGuard, platfor
         headers: Type.Object(route.headers ?? {}),
       };
       const url = path.replace(/\{(\w+)\}/g, ":$1");
-      documented.set(schema, { url, schema: { ...schema, ...operationOf(route, scope), tags: [tag] } });
+      documented.set(schema, { url, schema: { ...schema, ...operationOf(route, scopes), tags: [tag] } });
       app.route({
         method,
         url: url.replace(/:name$/, "*"),
@@ -92,8 +92,8 @@ export async function addApi(app: FastifyInstance, authGuard: AuthGuard, platfor
           if (route.isPublic) return authGuard.count(request);
           const { ticket } = request.query as { ticket?: unknown };
           const caller = await (isDownload && typeof ticket === "string"
-            ? authGuard.admitAs(request, scope, () => callerOfTicket(ticket, request.url, platform.keyring))
-            : authGuard.admit(request, scope));
+            ? authGuard.admitAs(request, scopes, () => callerOfTicket(ticket, request.url, platform.keyring))
+            : authGuard.admit(request, scopes));
           const params = request.params as Partial<Call["params"]> & { "*"?: string };
           params.name = params["*"];
           if (params.id !== undefined) requirePipeline(caller, params.id);
@@ -112,7 +112,7 @@ export async function addApi(app: FastifyInstance, authGuard: AuthGuard, platfor
 
 function operationOf(
   { summary, description = "", body, formPart, isPublic, statuses = [200], reply }: Route,
-  scope: Scope,
+  scopes: Scope[],
 ): FastifySchema {
   const content = (
     schema: TSchema,
@@ -130,7 +130,7 @@ function operationOf(
   ]);
   return {
     summary,
-    description: isPublic ? description : `${description} Needs the scope \`${scope}\`.`.trim(),
+    description: isPublic ? description : `${description} Needs the scope \`${scopes.join("` or `")}\`.`.trim(),
     security: isPublic ? [] : [{ bearer: [] }],
     ...(body && { body: { content: { ...content(body).content, ...form?.content } } }),
     response: {

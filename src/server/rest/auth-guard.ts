@@ -28,11 +28,19 @@ export class AuthGuard {
     return new AuthGuard(app, authenticate, requestsAMinute);
   }
 
-  admit(request: FastifyRequest, scope: Scope, authorization = request.headers.authorization): Promise<Caller> {
+  admit(
+    request: FastifyRequest,
+    scope: Scope | Scope[],
+    authorization = request.headers.authorization,
+  ): Promise<Caller> {
     return this.admitAs(request, scope, () => this.authenticate(authorization));
   }
 
-  async admitAs(request: FastifyRequest, scope: Scope, identify: () => Caller | Promise<Caller>): Promise<Caller> {
+  async admitAs(
+    request: FastifyRequest,
+    scope: Scope | Scope[],
+    identify: () => Caller | Promise<Caller>,
+  ): Promise<Caller> {
     try {
       this.callers.set(request, await identify());
     } finally {

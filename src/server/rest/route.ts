@@ -7,7 +7,7 @@ import { escapeComponent } from "../../clients/http/message.js";
 import { HarvesterError, UsageError } from "../../lib/problem.js";
 import type { ObjectInfo, ObjectStore } from "../../storage/stores/store.js";
 import type { Kind } from "../../storage/versioned-registry.js";
-import { type Caller, requirePipeline } from "../auth.js";
+import { type Caller, requirePipeline, type Scope } from "../auth.js";
 import type { LogViews } from "../log-views.js";
 import type { Platform } from "../platform.js";
 import type { Summaries } from "../summaries.js";
@@ -29,12 +29,17 @@ export interface Call<Query = unknown> extends RestPlatform {
   reply: FastifyReply;
 }
 
-/** A GET needs the scope `harvester:read`, and any other method `harvester:write`. */
 export interface Route<Query extends TProperties = TProperties, Reply extends TSchema = TSchema> {
   /** Such as `GET /v1/pipelines/{id}`. A `{name}` comes last, and may hold slashes. */
   at: `${"GET" | "PUT" | "POST" | "DELETE"} /v1/${string}`;
   summary: string;
   description?: string;
+  /**
+   * The scope that it needs. Of several, one is enough. Default: `harvester:read` for a GET, and else `harvester:write`.
+   * `harvester:write` includes the others. A route with `harvester:upload` must ask for `harvester:write` with
+   * `requireScope` before it overwrites anything, and must reply with nothing of what is stored.
+   */
+  scope?: Scope | Scope[];
   query?: Query;
   headers?: TProperties;
   body?: TSchema;
@@ -53,6 +58,10 @@ const MAX_JSON_BYTES = 64 * 1024;
 
 export function route<Query extends TProperties, Reply extends TSchema>(definition: Route<Query, Reply>): Route {
   return definition;
+}
+
+export function scopesOf({ at, scope }: Route): Scope[] {
+  return [scope ?? (at.startsWith("GET ") ? "harvester:read" : "harvester:write")].flat();
 }
 
 /** The pipelines that a list covers: the one in the query, or else all that the caller may use. */

@@ -21,6 +21,7 @@ export function ticketFor(caller: Caller, path: string, keyring: Keyring, now = 
 
 export function callerOfTicket(sealed: string, url: string, keyring: Keyring): Caller {
   const admission = keyring.tryDecrypt<Admission>({ sealed });
-  if (admission && admission.path === url.split("?")[0] && Date.now() < admission.until) return admission.caller;
+  if (admission && admission.path === url.split("?")[0] && Date.now() < admission.until)
+    return { ...admission.caller, isByLink: true };
   throw unauthorized("The link has lapsed, or is for another file");
 }
