@@ -1,56 +1,58 @@
-import { Catalog } from "../../documents/catalog/catalog.js";
-import { fillIndex } from "../../documents/search/indexer.js";
-import { search as searchIndex, type SearchOptions } from "../../documents/search/search.js";
+import { search as searchIndex, type SearchOptions, type SearchResult } from "../../documents/search/search.js";
 import { SearchIndex } from "../../documents/search/search-index.js";
 import { snippetParts } from "../../lib/snippet.js";
 import { plural } from "../../lib/words.js";
-import { readSettings, requireSetting, type Settings } from "../../schema/settings/settings.js";
-import { withStore } from "../inputs.js";
-import { EXIT, printable, say, sayJson, warn } from "../terminal.js";
+import { readSettings, requireSetting } from "../../schema/settings/settings.js";
+import { printable, say, sayJson } from "../terminal.js";
 
-function indexOf({ documents }: Settings): SearchIndex {
-  return new SearchIndex(requireSetting(documents.search, "HARVESTER_ELASTICSEARCH_URL", "search"));
-}
+const COUNTS_SHOWN = 10;
 
 export async function search(
   words: string[],
   { json, pipeline, ...options }: SearchOptions & { json?: boolean; pipeline?: string },
 ): Promise<void> {
-  const index = indexOf(readSettings(process.env));
+  const { documents } = readSettings(process.env);
+  const index = new SearchIndex(requireSetting(documents.search, "HARVESTER_ELASTICSEARCH_URL", "search"));
   // The shell has taken the quotes off a phrase among several words.
   const query = words.map((word) => (words.length > 1 && /^[^"]*\s[^"]*$/.test(word) ? `"${word}"` : word)).join(" ");
   const result = await searchIndex(index, query, {
     ...options,
     pipelines: pipeline === undefined ? undefined : [pipeline],
   }).finally(() => index.close());
-  if (json) return sayJson(result);
+  return json ? sayJson(result) : printResult(result);
+}
+
+function printResult(result: SearchResult): void {
+  const { total, hits, match, suggestion, next } = result;
   const [bold, plain] = process.stdout.isTTY ? ["\x1b[1m", "\x1b[22m"] : ["[", "]"];
-  for (const { id, pipeline, file_name, snippets, snippet_pages } of result.hits) {
-    say(`${pipeline}  ${file_name}  ${id}`);
+  if (match === "some") say("No document has every word. These have some:");
+  for (const { id, pipeline, file_name, date, tags, partial, snippets, snippet_pages } of hits) {
+    const marks = [...tags.map((tag) => `#${tag}`), ...(partial ? ["(partly read)"] : [])];
+    say([pipeline, file_name, id, date.slice(0, 10), ...marks].join("  "));
     for (const [i, snippet] of snippets.entries()) {
       const parts = snippetParts(snippet).map(printable);
       const text = parts.map((part, n) => (n % 2 ? bold + part + plain : part)).join("");
       process.stdout.write(`    ${snippet_pages[i] === null ? "" : `page ${snippet_pages[i]}: `}${text}\n`);
     }
   }
-  const types = Object.entries(result.types).map(([type, count]) => `${count} ${type}`);
-  say(plural(result.total, "document") + (types.length > 0 ? `; by type: ${types.join(", ")}` : ""));
-  if (result.next && result.total > result.hits.length) say(`For more, add --after ${result.next}`);
+  const types = listed(result.types);
+  say(plural(total, "document") + (types && `; by type: ${types}`));
+  for (const [name, counts] of Object.entries({
+    tag: result.tags,
+    language: result.languages,
+    year: Object.fromEntries(Object.entries(result.years).map(([year, count]) => [`in ${year}`, count])),
+    pipeline: result.pipelines,
+  })) {
+    if (Object.keys(counts).length > 1) say(`By ${name}: ${listed(counts)}`);
+  }
+  if (suggestion !== undefined) say(`Did you mean: ${suggestion}`);
+  if (next && total > hits.length) say(`For more, add --after ${next}`);
 }
 
-export function reindex(): Promise<void> {
-  return withStore(async (store, settings) => {
-    const catalog = new Catalog(requireSetting(settings.documents.mongoUrl, "HARVESTER_MONGO_URL", "reindex"));
-    const index = indexOf(settings);
-    try {
-      await index.rebuild(async (name) => {
-        const { indexed, refused } = await fillIndex({ catalog, index, store }, name);
-        for (const { file_name, reason } of refused) warn(`${file_name}: ${reason!.message}`);
-        if (refused.length > 0) process.exitCode = EXIT.partial;
-        say(`${plural(indexed, "document")} indexed`);
-      });
-    } finally {
-      await Promise.all([catalog.close(), index.close()]);
-    }
-  });
+function listed(counts: Record<string, number>): string {
+  const commonest = Object.entries(counts).sort(([, a], [, b]) => b - a);
+  return commonest
+    .slice(0, COUNTS_SHOWN)
+    .map(([value, count]) => `${count} ${value}`)
+    .join(", ");
 }

@@ -1,86 +1,172 @@
-import type { estypes } from "@elastic/elasticsearch";
 import { UsageError } from "../../lib/problem.js";
-import { SEAM_CHARACTERS } from "./index-entry.js";
+import { SEAM_CHARACTERS } from "./index-definition.js";
+import { SCRIPTS } from "./languages.js";
 
-type Query = estypes.QueryDslQueryContainer;
+const FIELDS = ["from", "to", "title"] as const;
+export type Field = (typeof FIELDS)[number];
 
-interface Term {
+export interface Term {
+  kind: "word" | "phrase" | "prefix";
   text: string;
-  isPrefix: boolean;
+  /** Where it must stand. Default: anywhere in the document. */
+  field?: Field;
+  /** Where its text starts in the query. */
+  at: number;
 }
 
-/** A document must have a term of each group, and none of those that are excluded. */
-interface ParsedQuery {
-  groups: Term[][];
-  excluded: Term[];
+export type Clause = Term | { kind: "and" | "or"; clauses: Clause[] } | { kind: "not"; clause: Clause };
+
+/** A document matches if it has all the words, and meets all the conditions. */
+export interface ParsedQuery {
+  /** The plain words, which a partial match may lack. */
+  words: Term[];
+  /** What the query asks for with an operator, quotes or a field. */
+  conditions: Clause[];
 }
 
-const MAX_TERMS = 32;
-const TOKEN = /(-?)(?:["“”„]([^"“”„]*)["“”]?|([^\s"“”„]+))/g;
+type Token = Term | { kind: "AND" | "OR" | "NOT" | "(" | ")" };
+
+/** The most terms that are looked up one by one. Past it, plain words are prose, and are looked up as one text. */
+export const MAX_TERMS = 32;
+const MAX_CHARACTERS = 4000;
+const MAX_WORDS = 400;
+const MAX_DEPTH = 5;
+
+const FIELD = String.raw`(?:(${FIELDS.join("|")}):\s?(?=\S))?`;
+const TOKEN = new RegExp(String.raw`(-?)(?:(\()|${FIELD}(?:["“”„]([^"“”„]*)["“”]?|([^\s"“”„]+)))`, "gid");
+const UNSPACED = SCRIPTS.cjk + SCRIPTS.thai;
+const WORD_OR_SIGN = new RegExp(String.raw`[${UNSPACED}\p{Extended_Pictographic}]|[^${UNSPACED}\p{P}\p{S}\s]+`, "gu");
 
 /**
- * Parses a search query. Any text is valid syntax: no character is special to the server, and an unclosed quote runs to
- * the end.
+ * Parses a search query. Any text is valid syntax: no character is special to the server, and an unclosed quote or
+ * bracket runs to the end.
  */
 export function parseQuery(query: string): ParsedQuery {
-  const parsed: ParsedQuery = { groups: [], excluded: [] };
-  let joins = false;
-  for (const [, minus, phrase, word] of query.matchAll(TOKEN)) {
-    const term = { text: phrase ?? word!.replace(/\*+$/, ""), isPrefix: word?.endsWith("*") ?? false };
-    const isOr = word === "OR" && !minus && parsed.groups.length > 0;
-    if (!isOr && !/[\p{L}\p{N}\p{Extended_Pictographic}]/u.test(term.text)) continue;
-    if (minus) parsed.excluded.push(term);
-    else if (!isOr && joins) parsed.groups.at(-1)!.push(term);
-    else if (!isOr) parsed.groups.push([term]);
-    joins = isOr;
+  if (query.length > MAX_CHARACTERS || sizeOf(query) > MAX_WORDS)
+    throw tooLong(`A query can have ${MAX_CHARACTERS} characters and ${MAX_WORDS} words`);
+  const tokens = tokensOf(query);
+  const isProse = tokens.filter((token) => "text" in token).length > MAX_TERMS;
+  const parsed: ParsedQuery = { words: [], conditions: [] };
+  for (const { clause, isRequired } of new Parser(tokens).all(0)) {
+    // In prose, quotation marks are punctuation.
+    const isWord = clause.kind === "word" || (isProse && clause.kind === "phrase");
+    if (isWord && !clause.field && !isRequired) parsed.words.push(clause);
+    else parsed.conditions.push(clause);
   }
-  if (query.length <= SEAM_CHARACTERS && parsed.groups.flat().length + parsed.excluded.length <= MAX_TERMS)
-    return parsed;
-  throw new UsageError(
-    "QUERY_TOO_LONG",
-    `A query can have ${SEAM_CHARACTERS} characters and ${MAX_TERMS} terms`,
-    "Shorten it.",
-  );
+  const terms = parsed.conditions.flatMap((clause) => termsOf(clause, { withExcluded: true }));
+  if (terms.length > MAX_TERMS || terms.reduce((sum, { text }) => sum + text.length, 0) > SEAM_CHARACTERS)
+    throw tooLong(
+      `A query's phrases, prefixes and operators can cover ${MAX_TERMS} terms of ${SEAM_CHARACTERS} characters in all`,
+    );
+  return parsed;
 }
 
-function inField(field: string, { text, isPrefix }: Term): Query {
-  return isPrefix
-    ? { match_bool_prefix: { [field]: { query: text, operator: "and" } } }
-    : { match_phrase: { [field]: text } };
+/** About how many terms the server makes of a text. Where words have no spaces, each letter counts. */
+export function sizeOf(text: string): number {
+  return text.match(WORD_OR_SIGN)?.length ?? 0;
 }
 
-function anyOf(should: Query[]): Query {
-  return should.length === 1 ? should[0]! : { bool: { should } };
+export function termsOf(clause: Clause, options = { withExcluded: false }): Term[] {
+  if ("text" in clause) return [clause];
+  if (clause.kind === "not") return options.withExcluded ? termsOf(clause.clause, options) : [];
+  return clause.clauses.flatMap((inner) => termsOf(inner, options));
 }
 
-function inParts(query: Query): estypes.QueryDslNestedQuery {
-  return { path: "parts", score_mode: "max", query };
+function tokensOf(query: string): Token[] {
+  const tokens: Token[] = [];
+  for (const match of query.matchAll(TOKEN)) {
+    const [, minus, bracket, fieldName, phrase, typed = ""] = match;
+    const closers = closersOf(typed);
+    const word = typed.slice(0, typed.length - closers);
+    const term: Term = {
+      kind: phrase !== undefined ? "phrase" : word.endsWith("*") ? "prefix" : "word",
+      text: phrase ?? word.replace(/\*+$/, ""),
+      field: fieldName?.toLowerCase() as Field | undefined,
+      at: (match.indices![4] ?? match.indices![5])?.[0] ?? 0,
+    };
+    if ((word === "AND" || word === "OR" || word === "NOT") && !minus && !fieldName) {
+      tokens.push({ kind: word });
+    } else if (bracket || /[\p{L}\p{N}\p{Extended_Pictographic}]/u.test(term.text)) {
+      if (minus) tokens.push({ kind: "NOT" });
+      tokens.push(bracket ? { kind: "(" } : term);
+    }
+    for (let i = 0; i < closers; i++) tokens.push({ kind: ")" });
+  }
+  return tokens;
 }
 
-function inDocument(term: Term): Query {
-  const fields =
-    !term.isPrefix && /[^\p{Script=Latin}\p{N}]/u.test(term.text) ? ["parts.text", "parts.seam"] : ["parts.text"];
-  return anyOf([{ nested: inParts(anyOf(fields.map((field) => inField(field, term)))) }, inField("names", term)]);
+/** How many brackets at a word's end close a group. That of `401(k)` belongs to the word. */
+function closersOf(word: string): number {
+  const unopened = word.split(")").length - word.split("(").length;
+  return /\)[.,;:?!]*$/.test(word) ? Math.max(0, unopened) : 0;
 }
 
-export function serverQuery({ groups, excluded }: ParsedQuery, filter: Query[]): Query {
-  const highlight: estypes.SearchHighlight = {
-    fields: { "parts.text": { number_of_fragments: 2, fragment_size: 160 } },
-    encoder: "html",
-    pre_tags: ["<mark>"],
-    post_tags: ["</mark>"],
-  };
-  const inner_hits = { size: 3, _source: false, docvalue_fields: ["parts.page"], highlight };
-  const snippets =
-    groups.length > 0
-      ? [{ nested: { ...inParts(anyOf(groups.flat().map((term) => inField("parts.text", term)))), inner_hits } }]
-      : [];
-  return {
-    bool: {
-      must: groups.map((terms) => anyOf(terms.map(inDocument))),
-      must_not: excluded.map(inDocument),
-      should: snippets,
-      filter,
-    },
-  };
+interface Item {
+  clause: Clause;
+  /** Whether an `AND` stands beside it. */
+  isRequired: boolean;
+}
+
+/** `NOT` binds tightest, then `OR`, then `AND`. An operator with nothing to work on is passed over. */
+class Parser {
+  private at = 0;
+
+  constructor(private readonly tokens: Token[]) {}
+
+  all(depth: number): Item[] {
+    if (depth > MAX_DEPTH) throw tooLong(`A query's brackets can be ${MAX_DEPTH} deep`);
+    const items: Item[] = [];
+    let isRequired = false;
+    while (this.at < this.tokens.length) {
+      if (this.take(")")) {
+        if (depth > 0) break;
+      } else if (this.take("AND")) {
+        isRequired = true;
+        if (items.length > 0) items.at(-1)!.isRequired = true;
+      } else {
+        for (const item of this.any(depth)) items.push({ ...item, isRequired: item.isRequired || isRequired });
+        isRequired = false;
+      }
+    }
+    return items;
+  }
+
+  private any(depth: number): Item[] {
+    const choices: Item[][] = [];
+    do {
+      const items = this.one(depth);
+      if (items.length > 0) choices.push(items);
+    } while (this.take("OR"));
+    if (choices.length <= 1) return choices.flat();
+    return [{ clause: { kind: "or", clauses: choices.map(joined) }, isRequired: true }];
+  }
+
+  private one(depth: number): Item[] {
+    let isNegated = false;
+    while (this.take("NOT")) isNegated = !isNegated;
+    const items = this.take("(") ? this.all(depth + 1) : this.term();
+    if (!isNegated || items.length === 0) return items;
+    return [{ clause: { kind: "not", clause: joined(items) }, isRequired: true }];
+  }
+
+  private term(): Item[] {
+    const token = this.tokens[this.at];
+    if (!token || !("text" in token)) return [];
+    this.at++;
+    return [{ clause: token, isRequired: false }];
+  }
+
+  private take(kind: Token["kind"]): boolean {
+    if (this.tokens[this.at]?.kind !== kind) return false;
+    this.at++;
+    return true;
+  }
+}
+
+function joined(items: Item[]): Clause {
+  return items.length === 1 ? items[0]!.clause : { kind: "and", clauses: items.map(({ clause }) => clause) };
+}
+
+function tooLong(message: string): UsageError {
+  return new UsageError("QUERY_TOO_LONG", message, "Shorten it.");
 }

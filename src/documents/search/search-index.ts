@@ -13,7 +13,8 @@ import { Outage } from "../../clients/outage.js";
 import { MIB } from "../../lib/limits.js";
 import { HarvesterError } from "../../lib/problem.js";
 import type { SearchSettings } from "../../schema/settings/settings.js";
-import { INDEX_DEFINITION } from "./index-entry.js";
+import { INDEX_FORMAT, indexDefinition } from "./index-definition.js";
+import type { LanguageKey } from "./languages.js";
 
 /** An entry to write, or with no `json` to remove. */
 export interface IndexChange {
@@ -51,20 +52,20 @@ export class SearchIndex {
     return `${"distribution" in version ? "OpenSearch" : "Elasticsearch"} ${version.number}`;
   }
 
-  /** Makes and fills the index if there is none. Searches get its alias last, so a crash cannot leave it half full. */
-  async ensure(fill?: () => Promise<unknown>): Promise<void> {
-    const { client, alias } = this;
-    if ((await this.call(() => this.indicesOf(alias))).length > 0) return;
+  /**
+   * Makes and fills the index if there is none, or if it has an earlier format. Searches get the new index last, so they
+   * never find it half full, and an earlier one answers until then.
+   */
+  async ensure(fill?: (index: string) => Promise<unknown>): Promise<void> {
+    if (await this.isCurrent()) return;
     // The name is fixed, so that two runs make the same one.
-    const index = `${alias}-first`;
-    await this.call(() =>
-      this.create(index).catch((error: unknown) => {
-        if (!String(error).includes("resource_already_exists")) throw error;
-      }),
-    );
-    await fill?.();
-    await this.refresh(index);
-    await this.call(() => client.indices.putAlias({ index, name: alias }));
+    const index = `${this.alias}-format-${INDEX_FORMAT}`;
+    try {
+      await this.build(index, fill);
+    } catch (error) {
+      // A reindex may have finished first, and removed this index.
+      if (!(await this.isCurrent())) throw error;
+    }
   }
 
   /**
@@ -81,7 +82,12 @@ export class SearchIndex {
           `The index ${this.alias} was removed during the run`,
           "Run `harvester reindex`.",
         );
-      for (const index of indices) await this.writeBulk(index, changes, refusals);
+      try {
+        for (const index of indices) await this.writeBulk(index, changes, refusals);
+      } catch (error) {
+        // An index that is being filled does not come back once another has been swapped in.
+        throw only && String(error).includes("index_not_found") ? overtaken() : error;
+      }
       return refusals;
     });
   }
@@ -103,29 +109,51 @@ export class SearchIndex {
     return this.call(() => pRetry(ask, { shouldRetry, retries: 6, minTimeout: 50 }).catch(unlessMissing));
   }
 
-  /** Fills a new index while runs write to both, and then swaps it in, in one step. */
-  async rebuild(fill: (index: string) => Promise<void>): Promise<void> {
-    const { client, alias, targets } = this;
-    const index = `${alias}-${randomUUID().slice(0, 8)}`;
-    await this.call(() => this.create(index));
-    await fill(index);
-    await this.refresh(index);
-    await this.call(async () => {
-      const current = await this.indicesOf(targets);
-      if (!current.includes(index))
-        throw new HarvesterError(
-          "INDEX_MISSING",
-          "Another reindex finished first",
-          "Its index is in use. Nothing needs doing.",
-        );
-      const removals = current.filter((other) => other !== index).map((other) => ({ remove_index: { index: other } }));
-      await client.indices.updateAliases({ actions: [{ add: { index, alias } }, ...removals] });
-    });
+  /** For each query, whether any document matches it. */
+  async areFound(queries: estypes.QueryDslQueryContainer[]): Promise<boolean[]> {
+    if (queries.length === 0) return [];
+    const searches = queries.flatMap((query) => [{}, { query, size: 0, terminate_after: 1 }]);
+    const { responses } = await this.call(() => this.client.msearch({ index: this.alias, searches }));
+    return responses.map(
+      (response) => "hits" in response && (response.hits.total as estypes.SearchTotalHits).value > 0,
+    );
+  }
+
+  /** The languages that the index has text in, the commonest first. The server caches the answer until a write. */
+  async languages(): Promise<LanguageKey[]> {
+    const reply = await this.search({ size: 0, aggs: { forms: { terms: { field: "forms", size: 100 } } } });
+    const forms = reply?.aggregations?.forms as { buckets: { key: LanguageKey }[] } | undefined;
+    return forms?.buckets.map(({ key }) => key) ?? [];
+  }
+
+  /** False if searches have no index, or one of an earlier format. */
+  async isCurrent(): Promise<boolean> {
+    const request = { index: this.alias, filter_path: "*.mappings._meta,*.mappings.dynamic" };
+    const found = await this.call(() => this.client.indices.getMapping(request).catch(unlessMissing));
+    return Object.values(found ?? {}).some(({ mappings }) => Number(mappings._meta?.format) >= INDEX_FORMAT);
+  }
+
+  rebuild(fill: (index: string) => Promise<void>): Promise<void> {
+    return this.build(`${this.alias}-${randomUUID().slice(0, 8)}`, fill);
   }
 
   close(): Promise<void> {
     this.closing.abort();
     return this.client.close();
+  }
+
+  /** Fills a new index while runs write to both, and then swaps it in, in one step. */
+  private async build(index: string, fill?: (index: string) => Promise<unknown>): Promise<void> {
+    const { client, alias, targets } = this;
+    await this.call(() => this.create(index));
+    await fill?.(index);
+    await this.refresh(index);
+    await this.call(async () => {
+      const current = await this.indicesOf(targets);
+      if (!current.includes(index)) throw overtaken();
+      const removals = current.filter((other) => other !== index).map((other) => ({ remove_index: { index: other } }));
+      await client.indices.updateAliases({ actions: [{ add: { index, alias } }, ...removals] });
+    });
   }
 
   /** Adds the refused entries to `refusals`. A bulk that is too large for the server is sent again in halves. */
@@ -164,11 +192,11 @@ export class SearchIndex {
     return items;
   }
 
-  private create(index: string): Promise<unknown> {
-    return this.client.indices.create({
-      index,
-      aliases: { [this.targets]: {}, [writeAlias(index)]: {} },
-      ...INDEX_DEFINITION,
+  /** Does nothing if the index exists. */
+  private async create(index: string): Promise<void> {
+    const aliases = { [this.targets]: {}, [writeAlias(index)]: {} };
+    await this.client.indices.create({ index, aliases, ...indexDefinition() }).catch((error: unknown) => {
+      if (!String(error).includes("resource_already_exists")) throw error;
     });
   }
 
@@ -187,6 +215,14 @@ export class SearchIndex {
  */
 function writeAlias(index: string): string {
   return `${index}-write`;
+}
+
+function overtaken(): HarvesterError {
+  return new HarvesterError(
+    "INDEX_MISSING",
+    "Another reindex finished first",
+    "Its index is in use. Nothing needs doing.",
+  );
 }
 
 function noteRefusals(items: BulkItems, refusals: Map<string, string>): void {

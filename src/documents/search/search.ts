@@ -1,120 +1,149 @@
 import type { estypes } from "@elastic/elasticsearch";
+import type { Static } from "@sinclair/typebox";
 import { UsageError } from "../../lib/problem.js";
-import { endTimeOf, MOMENT, startTimeOf } from "../../lib/units.js";
-import { quote } from "../../lib/words.js";
-import { SEAM_CHARACTERS } from "./index-entry.js";
-import { parseQuery, serverQuery } from "./query.js";
+import type * as schema from "../../schema/rest/search.js";
+import { filtersOf, type SearchFilters, typeFilterOf } from "./filters.js";
+import type { Entry } from "./index-entry.js";
+import type { LanguageKey } from "./languages.js";
+import { cursorOf, ORDERS, placeOf, type Sort } from "./order.js";
+import { type ParsedQuery, parseQuery } from "./query.js";
 import type { SearchIndex } from "./search-index.js";
+import { type Query, queryForAll, queryForSome, type ServerQuery } from "./server-query.js";
+import { similarTo } from "./similar.js";
+import { type Snippet, snippetsOf } from "./snippets.js";
+import { suggestionFor } from "./suggestion.js";
 
-export interface SearchOptions {
-  /** Default: all. */
-  pipelines?: string[];
-  /** A media type, or an extension. */
-  type?: string;
-  author?: string;
-  /** Each is `NAME=VALUE`, of a field that a workflow has set. */
-  field?: string[];
-  since?: string;
-  until?: string;
+export interface SearchOptions extends SearchFilters {
+  /** With `all`, there are no partial matches. */
+  match?: "all" | "some";
+  /** Default: `relevance`, or `date` when there is nothing to rank by. */
+  sort?: Sort;
+  /** The id of a document that the hits must be like. */
+  similar?: string;
+  /** The pipelines in which that document may lie. Default: all. */
+  readable?: string[];
   limit?: number;
   /** The `next` of the page before. */
   after?: string;
+  /** With `false`, hits have no snippets, which is quicker. */
+  snippets?: boolean;
 }
 
-interface Hit {
-  id: string;
-  pipeline: string;
-  file_name: string;
-  type: string;
-  /** That of the first snippet. Null for a format with no pages. */
-  page: number | null;
-  /** HTML in which only `<mark>` is markup. */
-  snippets: string[];
-  snippet_pages: (number | null)[];
-}
+export type SearchResult = Static<typeof schema.SearchResult>;
 
-export interface SearchResult {
-  total: number;
-  hits: Hit[];
-  /** How many documents of each type match, whatever type was asked for. */
-  types: Record<string, number>;
-  next?: string;
-}
+const SHOWN = [
+  "pipeline",
+  "file_name",
+  "type",
+  "title",
+  "author",
+  "date",
+  "size",
+  "tags",
+  "language",
+  "partial",
+] as const;
+type Shown = Pick<Entry, (typeof SHOWN)[number]>;
+type Reply = estypes.SearchResponse<Shown>;
 
+/** Each count of the result, and the field that it counts. */
+const FACETS = { types: "type", tags: "tags", languages: "language", years: "year", pipelines: "pipeline" };
+const MAX_FACET_VALUES = 200;
 const MAX_LIMIT = 1000;
+const FEWEST_WORDS_FOR_SOME = 3;
 
 export async function search(index: SearchIndex, query: string, options: SearchOptions = {}): Promise<SearchResult> {
-  const { type, limit = 10, after } = options;
+  const { limit = 10, after, similar } = options;
   if (limit > MAX_LIMIT)
     throw new UsageError("USAGE", `A page holds at most ${MAX_LIMIT} hits`, "Get the rest with --after.");
   const parsed = parseQuery(query);
+  const filter = filtersOf(options);
+  const hasTerms = parsed.words.length + parsed.conditions.length > 0;
+  const sort = options.sort ?? (hasTerms || similar !== undefined ? "relevance" : "date");
+  const search_after = after === undefined ? undefined : placeOf(sort, after);
+  const must: Query[] = similar === undefined ? [] : [await similarTo(index, similar, options.readable)];
   // A query of only punctuation matches nothing. An empty query, or `*`, matches everything.
-  const isVoid = parsed.groups.length + parsed.excluded.length === 0 && !/^[\s*]*$/.test(query);
-  const reply = await index.search<Pick<Hit, "pipeline" | "file_name" | "type">>({
-    query: isVoid ? { match_none: {} } : serverQuery(parsed, filtersOf(options)),
-    post_filter:
-      type === undefined
-        ? undefined
-        : {
-            term: type.includes("/")
-              ? { type: type.toLowerCase() }
-              : { extension: type.toLowerCase().replace(/^\./, "") },
-          },
-    aggs: { types: { terms: { field: "type", size: 200 } } },
-    _source: ["pipeline", "file_name", "type"],
-    size: limit,
-    track_total_hits: true,
-    sort: ["_score", { id: "asc" }],
-    search_after: after === undefined ? undefined : placeOf(after),
-    // Replicas score a little differently, which would shuffle the pages.
-    preference: "harvester",
-  });
-  if (!reply) return { total: 0, hits: [], types: {} };
-  const { hits, total } = reply.hits;
-  const buckets = (reply.aggregations!.types as { buckets: { key: string; doc_count: number }[] }).buckets;
+  if (!hasTerms && !/^[\s*]*$/.test(query)) must.push({ match_none: {} });
+  const ask = ({ documents }: ServerQuery): Promise<Reply | undefined> =>
+    index.search<Shown>({
+      query: { bool: { must: [documents, ...must], filter } },
+      post_filter: typeFilterOf(options),
+      aggs: Object.fromEntries(
+        Object.entries(FACETS).map(([name, field]) => [name, { terms: { field, size: MAX_FACET_VALUES } }]),
+      ),
+      _source: [...SHOWN],
+      size: limit,
+      track_total_hits: true,
+      sort: ORDERS[sort],
+      search_after,
+      // Replicas score a little differently, which would shuffle the pages.
+      preference: "harvester",
+    });
+
+  const languages = hasTerms ? await index.languages() : [];
+  async function pageOf(asked: ServerQuery, reply: Reply | undefined, match: "all" | "some"): Promise<SearchResult> {
+    const hits = reply?.hits.hits ?? [];
+    const ids = options.snippets === false ? [] : hits.map(({ _id }) => _id!);
+    const snippets = await snippetsOf(index, ids, asked);
+    return {
+      total: totalOf(reply),
+      match,
+      hits: hits.map(({ _id, _source }) => hitOf(_id!, _source!, snippets.get(_id!) ?? [])),
+      ...facetsOf(reply),
+      next: hits.length === limit && limit > 0 ? cursorOf(sort, hits.at(-1)!.sort!) : undefined,
+    };
+  }
+  async function partialMatches(): Promise<SearchResult> {
+    const some = queryForSome(parsed, languages, await languagesOfQuestion(parsed));
+    return pageOf(some, await ask(some), "some");
+  }
+
+  const all = queryForAll(parsed, languages);
+  const complete = await pageOf(all, await ask(all), "all");
+  if (complete.total > 0 || !hasTerms) return complete;
+  const mayBePartial = options.match !== "all" && wordCountOf(parsed) >= FEWEST_WORDS_FOR_SOME;
+  const [partial, suggestion] = await Promise.all([
+    mayBePartial ? partialMatches() : undefined,
+    after === undefined ? suggestionFor(index, query, parsed, { filter, languages }) : undefined,
+  ]);
+  return { ...(partial?.total ? partial : complete), suggestion };
+}
+
+/** Chinese, Japanese and Thai have no spaces to count by. */
+function wordCountOf({ words }: ParsedQuery): number {
+  const segmenter = new Intl.Segmenter("en", { granularity: "word" });
+  const countIn = (text: string): number =>
+    /^[\0-\u0dff]*$/.test(text) ? 1 : [...segmenter.segment(text)].filter(({ isWordLike }) => isWordLike).length;
+  return words.reduce((sum, { text }) => sum + countIn(text), 0);
+}
+
+async function languagesOfQuestion({ words }: ParsedQuery): Promise<LanguageKey[]> {
+  const { detectLanguages } = await import("./detection.js");
+  return detectLanguages(words.map(({ text }) => text).join(" ")).forms;
+}
+
+function hitOf(id: string, shown: Shown, snippets: Snippet[]): SearchResult["hits"][number] {
+  const { date, tags = [], partial = false, ...rest } = shown;
   return {
-    total: (total as estypes.SearchTotalHits).value,
-    hits: hits.map(({ _id, _source, inner_hits }) => {
-      const found = (inner_hits?.parts?.hits.hits ?? []).flatMap(({ fields, highlight }) => {
-        const page = (fields?.["parts.page"] as number[] | undefined)?.[0] ?? null;
-        return (highlight?.["parts.text"] ?? []).map((snippet) => ({
-          page,
-          snippet: snippet.replace(/\s+/g, " ").trim(),
-        }));
-      });
-      return {
-        id: _id!,
-        ..._source!,
-        page: found[0]?.page ?? null,
-        snippets: found.map(({ snippet }) => snippet),
-        snippet_pages: found.map(({ page }) => page),
-      };
-    }),
-    types: Object.fromEntries(buckets.map(({ key, doc_count }) => [key, doc_count])),
-    next: hits.length === limit && limit > 0 ? hits.at(-1)!.sort!.join("_") : undefined,
+    id,
+    ...rest,
+    date: new Date(date).toISOString(),
+    tags,
+    partial,
+    page: snippets[0]?.page ?? null,
+    snippets: snippets.map(({ html }) => html),
+    snippet_pages: snippets.map(({ page }) => page),
   };
 }
 
-function filtersOf({ pipelines, field = [], author, since, until }: SearchOptions): estypes.QueryDslQueryContainer[] {
-  for (const moment of [since, until]) {
-    if (moment === undefined || (MOMENT.test(moment) && !Number.isNaN(startTimeOf(moment)))) continue;
-    throw new UsageError("USAGE", `${quote(moment)} is not a date`, "Write 2027-01-31, or 2027-01-31T18:00:00Z.");
-  }
-  if (field.some((pair) => !pair.includes("=")))
-    throw new UsageError("USAGE", "A field filter has no value", "Write it as language=de.");
-  const range = { gte: since && startTimeOf(since), lt: until && endTimeOf(until) };
-  return [
-    ...(pipelines ? [{ terms: { pipeline: pipelines } }] : []),
-    ...field.map((pair) => ({ term: { fields: pair } })),
-    ...(author === undefined
-      ? []
-      : [{ match: { author: { query: author.slice(0, SEAM_CHARACTERS / 3), operator: "and" as const } } }]),
-    ...((since ?? until) ? [{ range: { date: range } }] : []),
-  ];
+function totalOf(reply: Reply | undefined): number {
+  return (reply?.hits.total as estypes.SearchTotalHits | undefined)?.value ?? 0;
 }
 
-function placeOf(after: string): [number, string] {
-  const [, score, id] = /^(\d{1,9}(?:\.\d+)?(?:e-\d+)?)_([\da-f]+)$/.exec(after) ?? [];
-  if (id) return [Number(score), id];
-  throw new UsageError("USAGE", `${quote(after)} is not a place in the results`, "Give the `next` of the page before.");
+function facetsOf(reply: Reply | undefined): Pick<SearchResult, keyof typeof FACETS> {
+  const countsOf = (name: string): [string, Record<string, number>] => {
+    const facet = reply?.aggregations?.[name] as { buckets: { key: string; doc_count: number }[] } | undefined;
+    return [name, Object.fromEntries((facet?.buckets ?? []).map(({ key, doc_count }) => [key, doc_count]))];
+  };
+  return Object.fromEntries(Object.keys(FACETS).map(countsOf)) as Pick<SearchResult, keyof typeof FACETS>;
 }

@@ -293,8 +293,8 @@ export class DocumentFollower {
     const { catalog, index } = this;
     const { store, run } = this.options;
     const parts = { catalog, index, store };
-    // An index that was lost is filled again.
-    await index.ensure(() => fillIndex(parts));
+    // An index that was lost, or that has an earlier format, is filled again.
+    await index.ensure((name) => fillIndex(parts, name));
     for await (const due of catalog.find({ ...which, pipeline: run.pipeline, due: "index" }, true)) {
       const records = await indexRecords(due, parts);
       await index.refresh();

@@ -1,6 +1,7 @@
 import { Type } from "@sinclair/typebox";
 import { search } from "../../documents/search/search.js";
-import { SearchResult } from "../../schema/rest/search.js";
+import { oneOf } from "../../schema/config/building-blocks.js";
+import { MATCHES, searchFilters, SearchResult, SORTS } from "../../schema/rest/search.js";
 import { pipelineFilter, route } from "./route.js";
 import { paging, PATH_PARAMETERS } from "./shapes.js";
 
@@ -10,16 +11,16 @@ export const searchRoutes = [
     summary: "Search the documents",
     query: {
       q: Type.Optional(
-        Type.String({ description: 'Words, `"phrases"`, `prefix*`, `OR` and `-excluded`. Default: all documents.' }),
+        Type.String({
+          description:
+            'Words or a question, `"phrases"`, `prefix*`, `AND`, `OR`, `NOT`, `-excluded`, `from:`, `to:` and `title:`. Default: all documents.',
+        }),
       ),
       pipeline: Type.Optional(PATH_PARAMETERS.id),
-      type: Type.Optional(Type.String({ description: "A media type or an extension." })),
-      author: Type.Optional(Type.String()),
-      field: Type.Optional(
-        Type.Array(Type.String(), { maxItems: 20, description: "`NAME=VALUE`, of a field that a workflow has set." }),
-      ),
-      since: Type.Optional(Type.String({ description: "Made on or after this day or time." })),
-      until: Type.Optional(Type.String({ description: "Made up to the end of this day, or before this time." })),
+      ...searchFilters,
+      similar: Type.Optional({ ...PATH_PARAMETERS.document_id, description: "The hits must be like this document." }),
+      match: Type.Optional(oneOf([...MATCHES], { description: "`all` gives no partial matches." })),
+      sort: Type.Optional(oneOf([...SORTS], { description: "Default: `relevance`, or with no query `date`." })),
       limit: Type.Optional({ ...paging.limit, default: 10 }),
       after: paging.after,
     },
@@ -27,7 +28,7 @@ export const searchRoutes = [
     async handle(call) {
       const { q = "", pipeline, ...options } = call.query;
       const pipelines = pipelineFilter(call)?.$in;
-      return search(await call.documents.index(), q, { ...options, pipelines });
+      return search(await call.documents.index(), q, { ...options, pipelines, readable: call.caller.pipelines });
     },
   }),
 ];

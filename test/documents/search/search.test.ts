@@ -75,6 +75,11 @@ withServers(DOCUMENT_SERVERS, "search", () => {
       `"${"a ".repeat(149)}"`,
       "a* OR ".repeat(32),
       "a".repeat(299) + "*",
+      "a".repeat(4000),
+      "語".repeat(400),
+      "a-".repeat(400),
+      Array.from({ length: 400 }, (_, i) => `w${i}`).join(" "),
+      Array.from({ length: 32 }, (_, i) => `wörd-${i}x`).join(" "),
     ];
     const property = fc.asyncProperty(
       queries,
@@ -85,7 +90,7 @@ withServers(DOCUMENT_SERVERS, "search", () => {
       numRuns: 300,
       examples: longest.map((query) => [query]),
     });
-    expect(await world.cli("search", "a".repeat(301))).toMatchObject({
+    expect(await world.cli("search", `${"a".repeat(301)}*`)).toMatchObject({
       status: 2,
       stderr: expect.stringContaining("QUERY_TOO_LONG"),
     });
@@ -132,7 +137,7 @@ withServers(DOCUMENT_SERVERS, "search", () => {
     const world = await documentWorld();
     await world.add({ "a.txt": "word", "b.txt": "word too" });
     await world.run();
-    await fetch(`${world.env.HARVESTER_ELASTICSEARCH_URL}/${world.id}-first`, { method: "DELETE" });
+    await fetch(`${world.env.HARVESTER_ELASTICSEARCH_URL}/${world.id}-format-2`, { method: "DELETE" });
     expect((await world.search("word")).total).toBe(0);
     await expect(world.index.ensure(() => Promise.reject(new Error("crash")))).rejects.toThrow("crash");
     await world.run();

@@ -1,0 +1,124 @@
+import type { estypes } from "@elastic/elasticsearch";
+import { LANGUAGE_KEYS, type LanguageKey, languageOf } from "./languages.js";
+import { INNER_MARK, UMLAUTS } from "./spellings.js";
+
+type Analyzer = estypes.AnalysisCustomAnalyzer;
+
+/** The least length of a word that is looked for inside compounds. */
+export const SHORTEST_COMPOUND_PART = 4;
+const SHORTEST_COMPOUND = 7;
+const LONGEST_COMPOUND = 40;
+
+/** The servers' own English list has 33 words, and lacks those that questions are made of. */
+const MORE_ENGLISH_STOP_WORDS = `
+  i me my we us our you your he him his she her its them those itself themselves
+  what which who whom whose when where why how whether
+  am were been being has have had having do does did would should could shall might must
+  about from than so also any some each other both very only just because while nor s t
+`;
+
+/** What Korean writes onto a noun, and Japanese after one. A query's word is looked up without it. */
+const CJK_ENDING = [
+  String.raw`(?<=\p{IsHangul}{2})(?:에서|에게|으로|부터|까지|처럼|보다|입니다|이다|[은는이가을를의에로와과도만들]){1,3}?(?=\s|$)`,
+  String.raw`(?<=[\p{IsHan}\p{IsKatakana}ー]{2})(?:\p{IsHiragana}+|ー)(?=\s|$)`,
+].join("|");
+
+function codePoints(first: number, count: number): string[] {
+  return Array.from({ length: count }, (_, i) => String.fromCodePoint(first + i));
+}
+
+function rule(from: string, to: string): string {
+  const escaped = (text: string): string =>
+    text.replace(/[^\p{L}]/gu, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return `${escaped(from)}=>${escaped(to)}`;
+}
+
+/** What every analyzer does to the text before it splits words. One mapping is much quicker than patterns. */
+function cleaningRules(): string[] {
+  // `asciifolding` knows Latin letters only. These are the Greek ones.
+  const bare = (letter: string): string => letter.normalize("NFD").replace(/\p{M}/gu, "");
+  const greek = [...codePoints(0x370, 0x100), ...codePoints(0x1f00, 0x100)].filter(
+    (letter) => /\p{L}/u.test(letter) && bare(letter) !== letter,
+  );
+  const combiningMarks = codePoints(0x300, 0x70);
+  return [
+    ...greek.map((letter) => rule(letter, bare(letter))),
+    rule("ς", "σ"),
+    ...[...combiningMarks, "\u00ad"].map((mark) => rule(mark, "")),
+    // The tokenizer would keep `12,34` and `l'eau` whole, and neither half could be found.
+    ...[...".,:;'’_"].map((mark) => rule(mark, " ")),
+  ];
+}
+
+function analyzer(char_filter: string[], filter: string[], tokenizer = "standard"): Analyzer {
+  return { type: "custom", char_filter, tokenizer, filter };
+}
+
+function analyzersOf(key: LanguageKey): Record<string, Analyzer> {
+  const { stopWords, stemmer, leftover, normalizers = [], tokenizer, hasCompounds } = languageOf(key);
+  const first = [key === "tr" ? "turkish_lowercase" : "lowercase", "decimal_digit"];
+  if (stopWords) first.push(`${key}_stop`);
+  const forms = [...first, ...normalizers];
+  if (stemmer) forms.push(`${key}_stemmer`);
+  if (leftover) forms.push(`${key}_leftover`);
+  forms.push("asciifolding");
+  const analyzers: Record<string, Analyzer> = { [`${key}_forms`]: analyzer(["cleaned_lines"], forms, tokenizer) };
+  if (key === "cjk") analyzers.cjk_query = analyzer(["cleaned", "cjk_ending"], forms);
+  if (hasCompounds)
+    analyzers[`${key}_compound_part`] = analyzer(
+      ["cleaned"],
+      [...first, "german_normalization", "asciifolding", "compound_part_length", "compound_part_ending"],
+    );
+  return analyzers;
+}
+
+function filtersOf(key: LanguageKey): Record<string, estypes.AnalysisTokenFilter> {
+  const { stopWords, stemmer, leftover } = languageOf(key);
+  const more = key === "en" ? MORE_ENGLISH_STOP_WORDS.trim().split(/\s+/) : [];
+  return {
+    ...(stopWords && { [`${key}_stop`]: { type: "stop", stopwords: [`_${stopWords}_`, ...more] } }),
+    ...(stemmer && { [`${key}_stemmer`]: { type: "stemmer", language: stemmer } }),
+    ...(leftover && { [`${key}_leftover`]: { type: "pattern_replace", pattern: leftover, replacement: "" } }),
+  };
+}
+
+export function analysis(): estypes.IndicesIndexSettingsAnalysis {
+  const cleaning = cleaningRules();
+  const folding = ["lowercase", "decimal_digit", "asciifolding"];
+  return {
+    char_filter: {
+      cleaned: { type: "mapping", mappings: cleaning },
+      cleaned_lines: { type: "mapping", mappings: [...cleaning, ...[..."-‐\u00ad"].map((h) => rule(`${h}\n`, ""))] },
+      inner_marks: { type: "pattern_replace", pattern: INNER_MARK, replacement: "" },
+      umlauts: { type: "mapping", mappings: Object.entries(UMLAUTS).map(([from, to]) => rule(from, to)) },
+      cjk_ending: { type: "pattern_replace", pattern: CJK_ENDING, replacement: "" },
+    },
+    filter: {
+      ...Object.fromEntries(LANGUAGE_KEYS.flatMap((key) => Object.entries(filtersOf(key)))),
+      turkish_lowercase: { type: "lowercase", language: "turkish" },
+      compound_length: { type: "length", min: SHORTEST_COMPOUND },
+      compound_starts: { type: "edge_ngram", min_gram: SHORTEST_COMPOUND_PART, max_gram: LONGEST_COMPOUND },
+      compound_part_length: { type: "length", min: SHORTEST_COMPOUND_PART },
+      // A stemmer would cut too deep: "Zähler" would become "zahl", which is in "bezahlen".
+      compound_part_ending: { type: "pattern_replace", pattern: "(?<=.{6})(?:e[nrs]?|ar|[ns])$", replacement: "" },
+    },
+    analyzer: {
+      folded: analyzer(["cleaned"], folding),
+      respelled: analyzer(["inner_marks", "umlauts", "cleaned"], folding),
+      // Every end of a long word. The servers ship no dictionary with which to split it.
+      compound_ends: analyzer(
+        ["cleaned_lines"],
+        [
+          "compound_length",
+          "lowercase",
+          "german_normalization",
+          "asciifolding",
+          "reverse",
+          "compound_starts",
+          "reverse",
+        ],
+      ),
+      ...Object.fromEntries(LANGUAGE_KEYS.flatMap((key) => Object.entries(analyzersOf(key)))),
+    },
+  };
+}

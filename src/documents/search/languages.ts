@@ -1,0 +1,103 @@
+/** Each script's letters, as the inside of a character class. */
+export const SCRIPTS = {
+  latin: String.raw`\p{Script=Latin}`,
+  cyrillic: String.raw`\p{Script=Cyrillic}`,
+  greek: String.raw`\p{Script=Greek}`,
+  armenian: String.raw`\p{Script=Armenian}`,
+  arabic: String.raw`\p{Script=Arabic}`,
+  devanagari: String.raw`\p{Script=Devanagari}`,
+  bengali: String.raw`\p{Script=Bengali}`,
+  thai: String.raw`\p{Script=Thai}`,
+  cjk: String.raw`\p{Script=Han}\p{Script=Hiragana}\p{Script=Katakana}\p{Script=Hangul}ーｰ`,
+};
+
+export type Script = keyof typeof SCRIPTS;
+
+/** How a language's word forms are found. Every name is of a part that both Elasticsearch and OpenSearch ship. */
+export interface Language {
+  script: Script;
+  /** The name of its list of stop words. */
+  stopWords?: string;
+  stemmer?: string;
+  /** The token filters that come before the stemmer. */
+  normalizers?: string[];
+  /** A pattern for what the stemmer leaves on some of a word's forms. */
+  leftover?: string;
+  tokenizer?: string;
+  /** Whether it writes compounds as one word. */
+  hasCompounds?: true;
+}
+
+function latin(name: string, more: Partial<Language> = {}): Language {
+  return { script: "latin", stopWords: name, stemmer: name, ...more };
+}
+
+/** By ISO 639-1 code, but for `cjk`, which serves Chinese, Japanese and Korean. A script's first is its default. */
+export const LANGUAGES = {
+  en: latin("english"),
+  de: latin("german", { stemmer: "light_german", normalizers: ["german_normalization"], hasCompounds: true }),
+  fr: latin("french", { stemmer: "light_french" }),
+  es: latin("spanish", { stemmer: "light_spanish" }),
+  it: latin("italian", { stemmer: "light_italian" }),
+  pt: latin("portuguese", { stemmer: "light_portuguese" }),
+  nl: latin("dutch", { hasCompounds: true }),
+  sv: latin("swedish", { hasCompounds: true }),
+  da: latin("danish", { hasCompounds: true }),
+  no: latin("norwegian", { hasCompounds: true }),
+  fi: latin("finnish", { hasCompounds: true }),
+  et: latin("estonian", { hasCompounds: true }),
+  hu: latin("hungarian", { hasCompounds: true }),
+  cs: latin("czech"),
+  ro: latin("romanian"),
+  tr: latin("turkish"),
+  lt: latin("lithuanian"),
+  lv: latin("latvian"),
+  ca: latin("catalan"),
+  eu: latin("basque"),
+  ms: latin("indonesian"),
+  ru: { script: "cyrillic", stopWords: "russian", stemmer: "russian" },
+  bg: { script: "cyrillic", stopWords: "bulgarian", stemmer: "bulgarian" },
+  el: { script: "greek", stopWords: "greek", stemmer: "greek", leftover: "(?<=.{3})ι$" },
+  hy: { script: "armenian", stopWords: "armenian", stemmer: "armenian" },
+  ar: { script: "arabic", stopWords: "arabic", stemmer: "arabic", normalizers: ["arabic_normalization"] },
+  fa: { script: "arabic", stopWords: "persian", normalizers: ["arabic_normalization", "persian_normalization"] },
+  hi: {
+    script: "devanagari",
+    stopWords: "hindi",
+    stemmer: "hindi",
+    normalizers: ["indic_normalization", "hindi_normalization"],
+  },
+  bn: {
+    script: "bengali",
+    stopWords: "bengali",
+    stemmer: "bengali",
+    normalizers: ["indic_normalization", "bengali_normalization"],
+  },
+  th: { script: "thai", stopWords: "thai", tokenizer: "thai" },
+  cjk: { script: "cjk", normalizers: ["cjk_width", "cjk_bigram"] },
+} satisfies Record<string, Language>;
+
+export type LanguageKey = keyof typeof LANGUAGES;
+
+export const LANGUAGE_KEYS = Object.keys(LANGUAGES) as LanguageKey[];
+
+const LETTER_OF = Object.fromEntries(
+  Object.entries(SCRIPTS).map(([script, letters]) => [script, new RegExp(`[${letters}]`, "u")]),
+) as Record<Script, RegExp>;
+
+export function languageOf(key: LanguageKey): Language {
+  return LANGUAGES[key];
+}
+
+/** Undefined for a language whose forms the servers do not know. */
+export function languageKeyOf(code: string): LanguageKey | undefined {
+  return ["zh", "ja", "ko"].includes(code) ? "cjk" : LANGUAGE_KEYS.find((key) => key === code);
+}
+
+export function hasScript(text: string, script: Script): boolean {
+  return LETTER_OF[script].test(text);
+}
+
+export function defaultLanguageOf(script: Script): LanguageKey {
+  return LANGUAGE_KEYS.find((key) => LANGUAGES[key].script === script)!;
+}
