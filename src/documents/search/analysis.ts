@@ -55,12 +55,11 @@ function analyzer(char_filter: string[], filter: string[], tokenizer = "standard
 }
 
 function analyzersOf(key: LanguageKey): Record<string, Analyzer> {
-  const { stopWords, stemmer, leftover, normalizers = [], tokenizer, hasCompounds } = languageOf(key);
+  const { stopWords, stemmer, normalizers = [], tokenizer, hasCompounds } = languageOf(key);
   const first = [key === "tr" ? "turkish_lowercase" : "lowercase", "decimal_digit"];
   if (stopWords) first.push(`${key}_stop`);
   const forms = [...first, ...normalizers];
   if (stemmer) forms.push(`${key}_stemmer`);
-  if (leftover) forms.push(`${key}_leftover`);
   forms.push("asciifolding");
   const analyzers: Record<string, Analyzer> = { [`${key}_forms`]: analyzer(["cleaned_lines"], forms, tokenizer) };
   if (key === "cjk") analyzers.cjk_query = analyzer(["cleaned", "cjk_ending"], forms);
@@ -73,12 +72,11 @@ function analyzersOf(key: LanguageKey): Record<string, Analyzer> {
 }
 
 function filtersOf(key: LanguageKey): Record<string, estypes.AnalysisTokenFilter> {
-  const { stopWords, stemmer, leftover } = languageOf(key);
+  const { stopWords, stemmer } = languageOf(key);
   const more = key === "en" ? MORE_ENGLISH_STOP_WORDS.trim().split(/\s+/) : [];
   return {
     ...(stopWords && { [`${key}_stop`]: { type: "stop", stopwords: [`_${stopWords}_`, ...more] } }),
     ...(stemmer && { [`${key}_stemmer`]: { type: "stemmer", language: stemmer } }),
-    ...(leftover && { [`${key}_leftover`]: { type: "pattern_replace", pattern: leftover, replacement: "" } }),
   };
 }
 
@@ -96,6 +94,8 @@ export function analysis(): estypes.IndicesIndexSettingsAnalysis {
     filter: {
       ...Object.fromEntries(LANGUAGE_KEYS.flatMap((key) => Object.entries(filtersOf(key)))),
       turkish_lowercase: { type: "lowercase", language: "turkish" },
+      // The stemmer gives τιμολόγιο another stem than its other forms.
+      greek_neuter: { type: "pattern_replace", pattern: "(?<=.{3})ιο$", replacement: "ια" },
       compound_length: { type: "length", min: SHORTEST_COMPOUND },
       compound_starts: { type: "edge_ngram", min_gram: SHORTEST_COMPOUND_PART, max_gram: LONGEST_COMPOUND },
       compound_part_length: { type: "length", min: SHORTEST_COMPOUND_PART },

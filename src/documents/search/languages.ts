@@ -13,7 +13,7 @@ export const SCRIPTS = {
 
 export type Script = keyof typeof SCRIPTS;
 
-/** How a language's word forms are found. Every name is of a part that both Elasticsearch and OpenSearch ship. */
+/** How a language's word forms are found, with the parts that both Elasticsearch and OpenSearch ship. */
 export interface Language {
   script: Script;
   /** The name of its list of stop words. */
@@ -21,8 +21,6 @@ export interface Language {
   stemmer?: string;
   /** The token filters that come before the stemmer. */
   normalizers?: string[];
-  /** A pattern for what the stemmer leaves on some of a word's forms. */
-  leftover?: string;
   tokenizer?: string;
   /** Whether it writes compounds as one word. */
   hasCompounds?: true;
@@ -57,7 +55,7 @@ export const LANGUAGES = {
   ms: latin("indonesian"),
   ru: { script: "cyrillic", stopWords: "russian", stemmer: "russian" },
   bg: { script: "cyrillic", stopWords: "bulgarian", stemmer: "bulgarian" },
-  el: { script: "greek", stopWords: "greek", stemmer: "greek", leftover: "(?<=.{3})ι$" },
+  el: { script: "greek", stopWords: "greek", stemmer: "greek", normalizers: ["greek_neuter"] },
   hy: { script: "armenian", stopWords: "armenian", stemmer: "armenian" },
   ar: { script: "arabic", stopWords: "arabic", stemmer: "arabic", normalizers: ["arabic_normalization"] },
   fa: { script: "arabic", stopWords: "persian", normalizers: ["arabic_normalization", "persian_normalization"] },

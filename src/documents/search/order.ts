@@ -14,7 +14,7 @@ export const ORDERS: Record<Sort, estypes.SortCombinations[]> = {
 };
 
 /** The `next` that leads past a hit with these sort values. */
-export function cursorOf(sort: Sort, values: estypes.SortResults): string {
+export function cursorOf(sort: Sort, values: unknown[]): string {
   return Buffer.from(JSON.stringify([sort, ...values])).toString("base64url");
 }
 
