@@ -2,6 +2,7 @@ import { CommanderError } from "commander";
 import { codeOf, type Problem, toProblem, UsageError } from "../lib/problem.js";
 import { exitIfStopped } from "./process.js";
 import { EXIT, warnProblem } from "./terminal.js";
+import { addAuditCommand } from "./usage/audit.js";
 import { addDocumentCommands } from "./usage/documents.js";
 import { addLifecycleCommands } from "./usage/lifecycle.js";
 import { addPipelineCommands } from "./usage/pipelines.js";
@@ -14,6 +15,7 @@ addPipelineCommands();
 addLifecycleCommands();
 addSearchCommands();
 addDocumentCommands();
+addAuditCommand();
 addWorkflowCommands();
 addServiceCommands();
 

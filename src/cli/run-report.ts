@@ -6,6 +6,7 @@ import type { StoreSettings } from "../schema/settings/settings.js";
 import type { Progress } from "../schema/stored/events.js";
 import { addToTally, emptyTally, type Notice, type Receipt } from "../schema/stored/receipt.js";
 import { ORIGINALS } from "../storage/keys.js";
+import { commandActor } from "./audited.js";
 import { openLog, stopSignal } from "./process.js";
 import { progressLine } from "./progress-bar.js";
 import { EXIT, say, sayJson, warn, warnNotice, warnProblem } from "./terminal.js";
@@ -29,7 +30,10 @@ interface View {
 }
 
 type Hooks = Required<
-  Pick<ScheduleOptions, "signal" | "onProgress" | "onError" | "onNotice" | "onWaiting" | "onReceipt" | "onSleep">
+  Pick<
+    ScheduleOptions,
+    "actor" | "signal" | "onProgress" | "onError" | "onNotice" | "onWaiting" | "onReceipt" | "onSleep"
+  >
 >;
 
 const FILES_SHOWN = 10;
@@ -61,6 +65,7 @@ export async function watchRuns({ json, store, isRepeated, isEndless }: View): P
    */
   let shown = emptyTally();
   return {
+    actor: commandActor(),
     signal: stopSignal(),
     onProgress(progress) {
       startedAt ??= Date.now();

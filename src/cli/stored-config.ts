@@ -5,6 +5,7 @@ import type { Config } from "../schema/config/config.js";
 import { isPipelineId } from "../schema/config/pipeline-id.js";
 import { ConfigError } from "../schema/config/validate.js";
 import type { Settings } from "../schema/settings/settings.js";
+import type { Pipelines } from "../server/pipelines.js";
 import { keys, serviceKeys } from "../storage/keys.js";
 import { getRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/stores/store.js";
@@ -45,15 +46,22 @@ export async function storedConfig(id: string, store: ObjectStore, settings: Set
   return { config, settings, path: path !== undefined && existsSync(path) ? path : undefined };
 }
 
-async function tenantConfig(store: ObjectStore, id: string): Promise<RunnableConfig> {
-  const [{ readServiceSettings }, { Keyring }, { Pipelines }, { validateAgain }] = await Promise.all([
-    import("../schema/settings/service-settings.js"),
+/** The configs that a service has stored. */
+export async function servicePipelines(store: ObjectStore, settings: Settings): Promise<Pipelines> {
+  const [{ Keyring }, { Pipelines }] = await Promise.all([
     import("../storage/keyring.js"),
     import("../server/pipelines.js"),
+  ]);
+  return new Pipelines(store, await Keyring.open(store, settings));
+}
+
+async function tenantConfig(store: ObjectStore, id: string): Promise<RunnableConfig> {
+  const [{ readServiceSettings }, { validateAgain }] = await Promise.all([
+    import("../schema/settings/service-settings.js"),
     import("../server/tenant-config.js"),
   ]);
   const settings = readServiceSettings(process.env);
-  const pipelines = new Pipelines(store, await Keyring.open(store, settings));
+  const pipelines = await servicePipelines(store, settings);
   const validation = validateAgain(await pipelines.configOf(id), settings);
   if (!validation.ok) throw new ConfigError(validation.problems);
   return { config: validation.config, settings };

@@ -1,4 +1,5 @@
 import {
+  type Db,
   MongoBulkWriteError,
   MongoClient,
   MongoError,
@@ -22,6 +23,11 @@ export function openMongo(url: string): MongoClient {
   } catch {
     throw new UsageError("SETTING_INVALID", `${SETTING} is not valid`, SETTINGS[SETTING]);
   }
+}
+
+/** The database that the URL names, or else `harvester`. */
+export function databaseOf(client: MongoClient, url: string): Db {
+  return client.db(/^[^/]*\/\/[^/]*\/[^?]/.test(url) ? undefined : "harvester");
 }
 
 export function mongoFailure(error: unknown): unknown {

@@ -13,6 +13,7 @@ import { specOf } from "../schema/sources/registry.js";
 import { withSteps } from "../steps/with-steps.js";
 import { keys } from "../storage/keys.js";
 import { CommitLog } from "../storage/log/commit-log.js";
+import { auditedRuns } from "./audited.js";
 
 export interface HarvestOptions {
   /** Local files to upload first. */
@@ -29,6 +30,7 @@ export async function harvestSource(
   given: Session,
   { files = [], only, isLeftOut }: HarvestOptions,
 ): Promise<void> {
+  if (config.documents) (await auditedRuns()).auditCommits(config, given);
   const upkeep = config.retention && new (await import("../lifecycle/retention.js")).Retention(config, given);
   // This comes first, so that a source that fails does not keep old data alive.
   await upkeep?.runIfDue();
@@ -46,7 +48,7 @@ export async function harvestSource(
       const inbox = inboxOf(config, store);
       if (inbox.store !== store) await inbox.store.prepare();
       await pMap(files, ({ name, path }) => upload(inbox, name, path, session), { concurrency: 2 });
-      const follow = documents && ((): Promise<void> => documents.catchUp());
+      const follow = documents && ((): Promise<void> => catchUp(documents, session));
       await new Harvest(config, session, steps, convert).run(without(handler.files, isLeftOut), only, follow);
     });
   });
@@ -86,13 +88,19 @@ export async function withDocuments(
   work: (documents?: DocumentWork) => Promise<void>,
 ): Promise<void> {
   if (!config.documents) return tellOfLeftDocuments(config, session).then(() => work());
+  (await auditedRuns()).auditCommits(config, session);
   const documents = new (await import("../documents/sync/document-work.js")).DocumentWork(config, session);
   try {
     await work(documents);
-    await documents.catchUp();
+    await catchUp(documents, session);
   } finally {
     await documents.close();
   }
+}
+
+async function catchUp(documents: DocumentWork, session: Session): Promise<void> {
+  await documents.catchUp();
+  await (await auditedRuns()).fileAuditIfDue(session);
 }
 
 async function tellOfLeftDocuments({ id }: Config, { store, writer, notify }: Session): Promise<void> {

@@ -17,6 +17,7 @@ import {
 } from "../schema/lifecycle/operations.js";
 import type { Receipt } from "../schema/stored/receipt.js";
 import { CommitLog } from "../storage/log/commit-log.js";
+import { auditConfig, auditedRuns } from "./audited.js";
 import { storeLastConfig } from "./last-config.js";
 
 /** Each operation's code is loaded when it is asked for. */
@@ -42,6 +43,10 @@ export async function runOperation(id: string, operation: Operation, options: Op
   const { config, configPath, ...sessionOptions } = options;
   const spec = await specFor(id, operation, config);
   return managedSession(id, { ...sessionOptions, operation: operation.type }, async (session) => {
+    if (operation.type === "rebuild" && config!.documents) {
+      await auditConfig(config!, session);
+      await (await auditedRuns()).auditOperation(session, config, "rebuild");
+    }
     await spec.carryOut(operation, session, config);
     if (READS_SOURCE.includes(operation.type)) await storeLastConfig(config!, session, configPath);
   });

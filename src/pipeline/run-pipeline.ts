@@ -9,6 +9,7 @@ import { ConfigError, validateConfig, type Validation } from "../schema/config/v
 import { specOf } from "../schema/sources/registry.js";
 import type { Receipt } from "../schema/stored/receipt.js";
 import { SIDE_TRACK } from "../schema/stored/side-track.js";
+import { auditConfig } from "./audited.js";
 import { type HarvestOptions, harvestSource, withDocuments } from "./harvest-source.js";
 import { storeLastConfig } from "./last-config.js";
 import { readingOf } from "./reading.js";
@@ -66,6 +67,7 @@ export async function runInSession(
   const hasSideTrack = (): boolean => session.writer.state.pending.has(SIDE_TRACK);
   if (hasSideTrack()) await (await import("./finish-side-track.js")).finishSideTrack(config, session);
   const needsRebuild = (await checkChanges(config, session)) === "rebuild";
+  await auditConfig(config, session);
   if (!needsRebuild) await onAccepted?.();
   await withTargets(config, session, async () => {
     if (needsRebuild) {
@@ -80,5 +82,8 @@ export async function runInSession(
 
 /** A run that harvests nothing, and carries out the deletes and retries that were asked for. */
 export function attendToDocuments(config: Config, options: SessionOptions): Promise<Receipt> {
-  return managedSession(config.id, options, (session) => withDocuments(config, session, () => Promise.resolve()));
+  return managedSession(config.id, options, async (session) => {
+    await auditConfig(config, session);
+    await withDocuments(config, session, () => Promise.resolve());
+  });
 }

@@ -20,6 +20,8 @@ const MAX_AGE_MS = 2000;
 export class Batch {
   /** Hooks that are called before and after each commit. */
   watcher?: { before(content: CommitContent): Promise<void>; after(): void };
+  /** Puts changes on record before they are committed. It is set for a pipeline with documents. */
+  audit?: (changes: Change[]) => Promise<void>;
   /** Notices that belong to no source file. They go into the next commit, or else into the receipt. */
   readonly waitingNotices: Notice[] = [];
   /** What makes an edited config the baseline. It goes into the next commit that has changes or moves the position. */
@@ -99,6 +101,7 @@ export class Batch {
       whole.notices.unshift(...this.baseline.notices);
       this.baseline = undefined;
     }
+    await this.audit?.(whole.changes);
     await this.watcher?.before(whole);
     await this.writer.commit(whole);
     this.waitingNotices.splice(0, noticesTaken);

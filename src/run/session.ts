@@ -7,6 +7,7 @@ import { type Problem, toProblem } from "../lib/problem.js";
 import { type Stager, stagerOf } from "../outputs/staging.js";
 import { FeedbackFollower, postReceipt } from "../publish/feedback.js";
 import type { Config } from "../schema/config/config.js";
+import { type Actor, LIBRARY_ACTOR } from "../schema/documents/audit.js";
 import type { DocumentCounts } from "../schema/documents/documents.js";
 import type { OperationType } from "../schema/lifecycle/operations.js";
 import { readSettings, type Settings } from "../schema/settings/settings.js";
@@ -47,6 +48,8 @@ export interface SessionOptions {
   /** Used in place of the store that the settings name, and left open. */
   store?: ObjectStore;
   tuning?: Partial<Tuning>;
+  /** Who has started the run, for the audit. */
+  actor?: Actor;
   /** The scheduled time that the run is for. */
   due?: string;
   /** For a run of one upload: a log entry at which that upload did not exist yet. Older files are then not looked up. */
@@ -86,6 +89,7 @@ export class Postponed extends Error {
 
 /** What a run's work is given once it holds the pipeline. */
 export interface Session extends Context, Pick<SessionOptions, "broker" | "onEvent" | "onError"> {
+  actor: Actor;
   tuning: Tuning;
   writer: Writer;
   batch: Batch;
@@ -272,6 +276,7 @@ class Run {
       const { settings, clock } = this;
       const tuning = { ...DEFAULT_TUNING, threads: settings.threads, ...this.options.tuning };
       await work({
+        actor: this.options.actor ?? LIBRARY_ACTOR,
         settings,
         tuning,
         store,

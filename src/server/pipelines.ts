@@ -1,8 +1,11 @@
 import { randomUUID } from "node:crypto";
+import { isAudited, isAuditedUnder, recordConfig } from "../documents/audit/configs.js";
+import { recordAct } from "../documents/audit/record.js";
 import { digest } from "../lib/digest.js";
 import { HarvesterError, ignoring } from "../lib/problem.js";
 import type { Config } from "../schema/config/config.js";
 import type { Schedule } from "../schema/config/cron.js";
+import type { Actor } from "../schema/documents/audit.js";
 import { serviceKeys } from "../storage/keys.js";
 import { getRecord, putRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/stores/store.js";
@@ -84,10 +87,18 @@ export class Pipelines {
     throw new HarvesterError("PIPELINE_UNKNOWN", `No config is stored for ${id}`, `PUT one to /v1/pipelines/${id}.`);
   }
 
-  async put(config: Config, earlier: StoredPipeline | undefined, correlation_id?: string): Promise<StoredPipeline> {
+  async put(
+    config: Config,
+    earlier: StoredPipeline | undefined,
+    actor: Actor,
+    correlation_id?: string,
+  ): Promise<StoredPipeline> {
     const isSame = earlier !== undefined && digest(earlier.config) === digest(config);
     // A backend may send the same config with every job. Only scheduled runs use the stored correlation id.
     if (isSame && !config.schedule) return earlier;
+    const hadDocuments = earlier?.config.documents !== undefined;
+    if (!isSame && (hadDocuments || (await isAuditedUnder(this.store, config))))
+      await recordConfig(this.store, actor, config);
     const updated_at = new Date().toISOString();
     const revision = isSame ? earlier.revision : randomUUID();
     const facts = { created_at: earlier?.created_at ?? updated_at, updated_at, revision, correlation_id };
@@ -97,7 +108,9 @@ export class Pipelines {
     return { ...facts, config };
   }
 
-  async remove(id: string): Promise<void> {
+  async remove(id: string, actor: Actor): Promise<void> {
+    if (await isAudited(this.store, id, (await this.getIfSound(id))?.config))
+      await recordAct(this.store, actor, { action: "unconfigure", pipeline: id });
     await this.store.remove(serviceKeys.pipeline(id));
     await this.setSchedule(id, undefined);
   }

@@ -58,6 +58,7 @@ export const keys = {
   plan: (id: string, digest: string): string => `state/${id}/workflows/${digest}.json`,
   redacts: (id: string): string => `state/${id}/redacts.json`,
   auditKey: (id: string): string => `state/${id}/audit-key.json`,
+  auditedConfig: (id: string): string => `state/${id}/audited-config.json`,
   /** Audit entries wait here until they are moved into MongoDB. */
   auditInbox: "state/.audit/",
   shelf: (kind: string): string => `state/.${kind}s/`,

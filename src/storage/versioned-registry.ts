@@ -28,6 +28,8 @@ export class VersionedRegistry<K extends Kind> {
   constructor(
     private readonly store: ObjectStore,
     private readonly kind: K,
+    /** Is awaited before a new version is stored. That of a delete has no `value`. */
+    private readonly beforeChange?: (next: Version<RegistryEntry[K] | undefined>) => Promise<void>,
   ) {}
 
   async list(): Promise<Version<RegistryEntry[K]>[]> {
@@ -72,6 +74,7 @@ export class VersionedRegistry<K extends Kind> {
       const value = change(current?.value, current?.version);
       if (current && digest([current.value]) === digest([value])) return current;
       const next = { name, version: latest + 1, stored_at: new Date().toISOString(), value: value! };
+      await this.beforeChange?.(next);
       if (await this.store.create(this.keyOf(name, next.version), encodeRecord(next))) return next;
     }
   }

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { basename } from "node:path";
+import { auditedRegistry } from "../../documents/audit/configs.js";
 import { shownRecord } from "../../documents/catalog/record.js";
 import { parseEntry, putEntry, removeEntry } from "../../documents/workflow/library.js";
 import { planOf } from "../../documents/workflow/plan.js";
@@ -10,6 +11,7 @@ import { bytesOf } from "../../lib/units.js";
 import { DOCUMENT_DEFAULTS } from "../../schema/documents/documents.js";
 import { NAME, type Workflow } from "../../schema/documents/workflow.js";
 import { type Kind, type RegistryEntry, VersionedRegistry } from "../../storage/versioned-registry.js";
+import { commandActor } from "../audited.js";
 import { describeDocument } from "../document-report.js";
 import { requireFile, withStore } from "../inputs.js";
 import { EXIT, say, sayJson, table, warn } from "../terminal.js";
@@ -36,7 +38,7 @@ export function commandsOf(kind: Kind): Record<"list" | "show" | "remove", Comma
       }),
     show: (name: string, { at }: { at?: number }) =>
       withStore(async (store) => sayJson((await new VersionedRegistry(store, kind).require(name, at)).value)),
-    remove: (name: string) => withStore((store) => removeEntry(store, kind, name)),
+    remove: (name: string) => withStore((store) => removeEntry(store, kind, name, commandActor())),
   };
 }
 
@@ -53,7 +55,7 @@ export async function putExpression(
   await put("expression", name, parseEntry("expression", JSON.stringify({ pattern, ignore_case, replacement })));
   await withStore(async (store) => {
     for (const tag of tags)
-      await new VersionedRegistry(store, "tag").update(tag, (current) => ({
+      await auditedRegistry(store, "tag", commandActor()).update(tag, (current) => ({
         ...current,
         expressions: [...new Set([...(current?.expressions ?? []), name])],
       }));
@@ -93,7 +95,7 @@ async function workflowIn(file: string): Promise<Workflow> {
 
 function put<K extends Kind>(kind: K, name: string, value: RegistryEntry[K]): Promise<void> {
   return withStore(async (store) =>
-    say(`${kind} ${name} is at version ${(await putEntry(store, kind, name, value)).version}`),
+    say(`${kind} ${name} is at version ${(await putEntry(store, kind, name, value, commandActor())).version}`),
   );
 }
 

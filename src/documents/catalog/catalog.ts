@@ -1,5 +1,5 @@
 import type { AnyBulkWriteOperation, Collection, Db, Filter, MongoClient } from "mongodb";
-import { mongoFailure, openMongo } from "../../clients/mongo.js";
+import { databaseOf, mongoFailure, openMongo } from "../../clients/mongo.js";
 import { GRACE_MS, tryWithin } from "../../lib/clock.js";
 import type { StateChange } from "../../schema/documents/documents.js";
 import type { DocumentRecord, WorkflowVersion } from "./record.js";
@@ -54,7 +54,7 @@ export class Catalog {
     private readonly attempt: <T>(action: () => Promise<T>) => Promise<T> = (action) => action(),
   ) {
     this.client = openMongo(url);
-    const db = this.client.db(/^[^/]*\/\/[^/]*\/[^?]/.test(url) ? undefined : "harvester");
+    const db = databaseOf(this.client, url);
     this.db = db;
     this.files = db.collection("processed_files");
     this.states = db.collection("file_states");

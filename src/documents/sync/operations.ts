@@ -5,15 +5,19 @@ import { MessageCursor } from "../../formats/messages/cursor.js";
 import { TopicCursor } from "../../handlers/kafka/cursor.js";
 import { codeOf } from "../../lib/problem.js";
 import type { Session } from "../../run/session.js";
+import type { Actor } from "../../schema/documents/audit.js";
 import type { KafkaSettings } from "../../schema/settings/settings.js";
 import type { TopicPosition } from "../../schema/stored/topic.js";
 import { keys } from "../../storage/keys.js";
 import { requireEntry } from "../../storage/log/commit-log.js";
 import { getRecord, putRecord } from "../../storage/records.js";
+import { recordAct } from "../audit/record.js";
 import { leaveRequest } from "./requests.js";
-import { sourceOfDocument } from "./sources.js";
+import { documentIdOf, sourceOfDocument } from "./sources.js";
 
 const OPERATIONS_TOPIC = "files-processed-operations";
+/** A message carries no token, so the audit can name only its topic. */
+const TOPIC_ACTOR: Actor = { actor: OPERATIONS_TOPIC, via: "kafka" };
 
 /** Turns the deletes that the operations topic has for this pipeline into requests. */
 export async function takeOperations(kafka: KafkaSettings, id: string, session: Session): Promise<void> {
@@ -83,6 +87,11 @@ async function take(
   if (!source || commit === undefined) return ignore("names no file of the pipeline");
   if (Date.parse((await requireEntry(store, id, commit)).at) > sentAt)
     return ignore("is older than the file that has this name now");
+  const documentsToDelete = [{ id: documentIdOf(id, source), name: source.name }];
+  const { run_id } = writer.run.claim;
+  // A message may be read twice, and a document is deleted once.
+  const act = { pipeline: id, documents: documentsToDelete, run_id, repeatKey: OPERATIONS_TOPIC };
+  await recordAct(store, TOPIC_ACTOR, { action: "delete", ...act });
   // Match the upload by version only, not by hash: the same bytes may have been uploaded again after the message.
   await leaveRequest(store, id, { type: "delete", name: source.name, commit, upload: { version: source.version } });
 }

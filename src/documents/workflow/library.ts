@@ -4,10 +4,12 @@ import { readJsonText } from "../../schema/config/config-text.js";
 import type { Fault } from "../../schema/config/fault.js";
 import { schemaChecker } from "../../schema/config/schema-faults.js";
 import { ConfigError, problemsOf } from "../../schema/config/validate.js";
+import { type Actor, LIBRARY_ACTOR } from "../../schema/documents/audit.js";
 import { actionsOf, Expression, Tag, Workflow } from "../../schema/documents/workflow.js";
 import { patternFaults, workflowFaults } from "../../schema/documents/workflow-rules.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
 import { type Kind, type RegistryEntry, type Version, VersionedRegistry } from "../../storage/versioned-registry.js";
+import { auditedRegistry } from "../audit/configs.js";
 
 // Stored workflows, expressions and tags. None may refer to an entry that does not exist.
 
@@ -47,6 +49,7 @@ export async function putEntry<K extends Kind>(
   kind: K,
   name: string,
   value: RegistryEntry[K],
+  actor = LIBRARY_ACTOR,
   /** May throw, if the version that would be replaced is not the expected one. */
   checkVersion?: (version: number | undefined) => void,
 ): Promise<Version<RegistryEntry[K]>> {
@@ -56,14 +59,14 @@ export async function putEntry<K extends Kind>(
       problemsOf([{ at: [], message: `names the ${other} ${needed}, which is not stored`, hint: "Store that first." }]),
     );
   }
-  return new VersionedRegistry(store, kind).update(name, (_, version) => {
+  return auditedRegistry(store, kind, actor).update(name, (_, version) => {
     checkVersion?.(version);
     return value;
   });
 }
 
-export async function removeEntry(store: ObjectStore, kind: Kind, name: string): Promise<void> {
-  const registry = new VersionedRegistry(store, kind);
+export async function removeEntry(store: ObjectStore, kind: Kind, name: string, actor: Actor): Promise<void> {
+  const registry = auditedRegistry(store, kind, actor);
   await registry.require(name);
   async function refuseIfUsedBy<K extends Kind>(other: K): Promise<void> {
     for (const user of await new VersionedRegistry(store, other).list()) {

@@ -26,5 +26,6 @@ export async function undoAfterPurge(session: Session, now: CommitLog): Promise<
     await store.removeEmptyFolders?.(folder);
   await guard();
   await store.removeMany([keys.config(id), keys.enrichHealth(id), keys.redacts(id), keys.staleness(id)]);
+  await store.removeMany([keys.auditKey(id), keys.auditedConfig(id)]);
   if (documents.counts) await (await import("../../documents/sync/removal.js")).purgeDocuments(session, id, guard);
 }

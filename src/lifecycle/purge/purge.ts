@@ -1,3 +1,4 @@
+import { auditOperation } from "../../documents/sync/audited-runs.js";
 import { plural } from "../../lib/words.js";
 import type { Session } from "../../run/session.js";
 import { takeFromSource, takeFromStream } from "../../run/taking-out.js";
@@ -37,6 +38,7 @@ export const purgeSpec: OperationSpec<OperationOf<"purge">> = {
     // The job was taken over after its last commit.
     if (writer.state.facts.purged?.run_id === run_id) return;
     const whereabouts = await whereaboutsOf(session, writer.log.id, config);
+    await auditOperation(session, config, "purge");
     const others = writer.state.openRuns.filter((run) => run !== writer.run);
     const open_counts = Object.fromEntries(others.map(({ claim, tally }) => [claim.run_id, { ...tally.counts }]));
     const purging: Purging = { ...whereabouts, run_id, totals: totalsOf(writer.state), open_counts, next: "announce" };

@@ -1,4 +1,5 @@
 import pMap from "p-map";
+import { auditOperation } from "../../documents/sync/audited-runs.js";
 import { StoreError, toProblem } from "../../lib/problem.js";
 import { plural } from "../../lib/words.js";
 import { dropKeptOf } from "../../publish/log-records.js";
@@ -30,6 +31,8 @@ export const removeSpec: OperationSpec<OperationOf<"remove">> = {
     const selection = await select(names, log, inboxAt(whereabouts, store, log.id));
     const { changes, uploads, releases } = selection;
     const isOfSources = uploads.length > 0 || changes.some(({ feed }) => !feed);
+    const ofFiles = changes.filter(({ feed }) => !feed).map(({ source }) => source);
+    await auditOperation(session, config, "remove", [...new Set([...uploads, ...ofFiles].map(({ name }) => name))]);
     await batch.commitAlone({
       changes: await shownChanges(log, whereabouts, changes),
       releases,

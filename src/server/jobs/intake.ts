@@ -1,9 +1,10 @@
 import { hash, randomUUID } from "node:crypto";
-import type { Delivery } from "../../clients/job-delivery.js";
+import { type Delivery, JOBS } from "../../clients/job-delivery.js";
 import { type Backoff, backoffMs } from "../../lib/backoff.js";
 import { messageOf, StoreError } from "../../lib/problem.js";
 import type { Fault } from "../../schema/config/fault.js";
 import { problemsOf } from "../../schema/config/validate.js";
+import type { Actor } from "../../schema/documents/audit.js";
 import { serviceKeys } from "../../storage/keys.js";
 import { getRecord, putRecord } from "../../storage/records.js";
 import type { Platform } from "../platform.js";
@@ -12,6 +13,8 @@ import { asCorrelationId, type JobKeys, readJobMessage, refusalOf } from "./job-
 import { restartUnder } from "./restart.js";
 
 const MAX_DELIVERIES = 10;
+/** A message carries no token, so the audit can name only its queue. */
+const QUEUE_ACTOR: Actor = { actor: JOBS, via: "rabbitmq" };
 const STORE_BACKOFF: Backoff = { firstMs: 250, maxMs: 5000 };
 const UNREADABLE: Fault = {
   at: [],
@@ -72,8 +75,9 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
   // A duplicate message is not prepared again, so it cannot overwrite a newer stored config.
   async function prepare(): Promise<void> {
     isRepeat = false;
-    if (stores) await pipelines.put(stores.config, stores.earlier, correlation_id);
+    if (stores) await pipelines.put(stores.config, stores.earlier, QUEUE_ACTOR, correlation_id);
   }
+  if (order.operation) order.actor = QUEUE_ACTOR;
   await inStore(() => queue.submit({ run_id, correlation_id, priority, prepare, pipeline, kind }, order));
   // A polling run makes way for the operation, and must then go on under the config that came with it.
   if (stores && order.operation && !isRepeat) await inStore(() => restartUnder(stores.config, false, platform));

@@ -2,6 +2,7 @@ import { hash } from "node:crypto";
 import type { Problem } from "../../lib/problem.js";
 import type { ReplayRequest } from "../../publish/replay.js";
 import { type Config, isEndless } from "../../schema/config/config.js";
+import type { Actor } from "../../schema/documents/audit.js";
 import type { Operation } from "../../schema/lifecycle/operations.js";
 import { isKnownKind, JOB_KINDS, type JobKind } from "./kinds.js";
 
@@ -39,6 +40,8 @@ export interface Order {
   limit?: number;
   replay?: ReplayRequest;
   operation?: Operation;
+  /** Who has asked for the operation. */
+  actor?: Actor;
   problems?: Problem[];
 }
 

@@ -7,6 +7,7 @@ import { packageVersion } from "../../lib/built-file.js";
 import { section } from "../../schema/config/building-blocks.js";
 import { ProblemDetails } from "../../schema/rest/pipelines.js";
 import { requirePipeline, type Scope } from "../auth.js";
+import { auditRoutes } from "./audit.js";
 import type { AuthGuard } from "./auth-guard.js";
 import { documentRoutes } from "./documents.js";
 import { fileRoutes } from "./files.js";
@@ -31,6 +32,7 @@ const GROUPS: Record<string, Route[]> = {
   Operations: operationRoutes,
   Documents: documentRoutes,
   Search: searchRoutes,
+  Audit: auditRoutes,
   Workflows: workflowRoutes,
 };
 

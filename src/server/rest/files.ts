@@ -1,5 +1,7 @@
 import { type Static, Type } from "@sinclair/typebox";
+import { isAudited } from "../../documents/audit/configs.js";
 import { documentIdIn, shownKey } from "../../documents/redaction/names.js";
+import { pipelineNameRedactor } from "../../documents/redaction/pipeline-names.js";
 import { documentIdOf, sourceOfDocument } from "../../documents/sync/sources.js";
 import { MIB } from "../../lib/limits.js";
 import { HarvesterError, UsageError } from "../../lib/problem.js";
@@ -8,12 +10,14 @@ import { rejectFiles, rejectsIn, whenPublished } from "../../outputs/read-stored
 import { section } from "../../schema/config/building-blocks.js";
 import { actionsOf, isRedaction } from "../../schema/documents/workflow.js";
 import { Commit, DataFile, Reject } from "../../schema/rest/pipelines.js";
+import type { SourceRecord } from "../../schema/stored/log.js";
 import { keys } from "../../storage/keys.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { VOLUME_COMMITS } from "../../storage/log/pipeline-state.js";
 import { filesAfter, type ListedFile, loadSources, sortKeyOf } from "../../storage/log/stored-files.js";
 import { VersionedRegistry } from "../../storage/versioned-registry.js";
 import { requireScope } from "../auth.js";
+import { audit } from "./audited.js";
 import { knownLog } from "./pipelines.js";
 import { openedPlace, uploadNameRedactor, withSealedNext } from "./redacted-names.js";
 import { type Call, download, route } from "./route.js";
@@ -54,13 +58,18 @@ export const fileRoutes = [
     async handle(call) {
       const { store, settings, params } = call;
       await guardOriginals(call, params.id);
-      const redact = await uploadNameRedactor(call, params.id);
+      const config = (await call.pipelines.get(params.id))?.config;
+      const [redact, hasDocuments] = await Promise.all([
+        pipelineNameRedactor(store, params.id, config),
+        isAudited(store, params.id, config),
+      ]);
       const documentId = redact && documentIdIn(params.name);
       const source =
         documentId && sourceOfDocument(await loadSources(await call.logs.current(params.id)), params.id, documentId);
       const object =
         (await store.stat(source ? source.files[0]!.key : keyFor(keys.harvest(params.id), params.name))) ??
         (settings.store.originals && (await store.stat(keys.originals(params.id) + params.name)));
+      if (object && hasDocuments) await auditDownload(call, object.key);
       if (object) return download(call, store, object, redact?.(source ? source.name : params.name) ?? params.name);
       throw new HarvesterError(
         "FILE_UNKNOWN",
@@ -119,6 +128,17 @@ export async function guardOriginals({ caller, store, pipelines }: Call, id: str
     typeof workflow === "string" ? (await new VersionedRegistry(store, "workflow").get(workflow))?.value : workflow;
   if ((await store.stat(keys.redacts(id))) ?? (current && actionsOf(current).some(isRedaction)))
     requireScope(caller, "harvester:write");
+}
+
+async function auditDownload(call: Call, key: string): Promise<void> {
+  const { id: pipeline, name } = call.params;
+  const sources = await loadSources(await call.logs.current(pipeline));
+  const isStoredAtKey = ({ files }: SourceRecord): boolean => files.some((file) => file.key === key);
+  // A key differs from its file's name only if that name was used before.
+  const named = sources.get(name);
+  const source = named && isStoredAtKey(named) ? named : [...sources.values()].find(isStoredAtKey);
+  const document = source ? { id: documentIdOf(pipeline, source), name: source.name } : { name };
+  await audit(call, { action: "download", pipeline, documents: [document] });
 }
 
 async function publishedLog(call: Call): Promise<CommitLog> {

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { type Static, Type } from "@sinclair/typebox";
-import type { S3Client } from "../../clients/s3.js";
+import { type S3Client, s3Code } from "../../clients/s3.js";
 import { MIB } from "../../lib/limits.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quoteAll } from "../../lib/words.js";
@@ -13,7 +13,7 @@ import { getRecord, putRecord } from "../../storage/records.js";
 import { S3Store } from "../../storage/stores/s3-store.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
 import { type Call, jsonBody, route } from "./route.js";
-import { placeFor } from "./uploads.js";
+import { mayNotReplace, mayReplace, placeFor, refuseUnlessAllowed } from "./uploads.js";
 
 const PART_BYTES = 64 * MIB;
 const MAX_PARTS = 10_000;
@@ -37,13 +37,15 @@ export const multipartRoutes = [
   route({
     at: "POST /v1/pipelines/{id}/multipart-uploads",
     summary: "Start an upload that goes straight to a very-large-file pipeline's bucket",
+    scope: "harvester:upload",
     body: Start,
     statuses: [201],
     reply: PartsPlan,
     async handle(call) {
       const config = await call.pipelines.configOf(call.params.id);
       const { name, bytes } = await jsonBody(call, Start);
-      const { store, bucket } = await placeFor(call, config, name, HAVE_UPLOAD_BUCKETS);
+      const { store, bucket, isNew } = await placeFor(call, config, name, HAVE_UPLOAD_BUCKETS);
+      await refuseUnlessAllowed(call, name, isNew);
       const client = clientOf(store);
       const upload = await client.startUpload(name, "application/octet-stream");
       const multipart = { upload_id: randomUUID(), name, bytes, bucket: bucket!, upload };
@@ -55,6 +57,7 @@ export const multipartRoutes = [
   route({
     at: "POST /v1/pipelines/{id}/multipart-uploads/{upload_id}/resume",
     summary: "Get new addresses for the parts that are missing",
+    scope: "harvester:upload",
     reply: PartsPlan,
     async handle(call) {
       const { multipart, client, missing } = await progressOf(call);
@@ -66,6 +69,7 @@ export const multipartRoutes = [
     at: "POST /v1/pipelines/{id}/multipart-uploads/{upload_id}/complete",
     summary: "Join the parts into the upload",
     description: "The next run harvests it. A part that is missing or has another size gets 409.",
+    scope: "harvester:upload",
     statuses: [201],
     reply: Upload,
     async handle(call) {
@@ -79,7 +83,14 @@ export const multipartRoutes = [
           "Send them, and complete again.",
         );
       }
-      await client.retrying(`write ${name}`, () => client.completeUpload(name, upload, sent));
+      const mustBeNew = !mayReplace(call);
+      // The name may have been taken since the start.
+      if (mustBeNew) await refuseUnlessAllowed(call, name, !(await client.stat(name)));
+      await client
+        .retrying(`write ${name}`, () => client.completeUpload(name, upload, sent, mustBeNew))
+        .catch((error: unknown) => {
+          throw s3Code(error) === "PreconditionFailed" ? mayNotReplace(name) : error;
+        });
       await call.store.remove(key);
       return { name, bytes };
     },
@@ -88,6 +99,7 @@ export const multipartRoutes = [
   route({
     at: "DELETE /v1/pipelines/{id}/multipart-uploads/{upload_id}",
     summary: "Give up an upload, and free its parts",
+    scope: "harvester:upload",
     statuses: [204],
     async handle(call) {
       const { multipart, client, key } = await progressOf(call);

@@ -14,6 +14,7 @@ import {
 import { Accepted } from "../../schema/rest/pipelines.js";
 import { type Job, operationKindOf } from "../jobs/job.js";
 import { inRunner } from "../runners/requests.js";
+import { actorOf } from "./audited.js";
 import { idempotency, keyedRunId, underKey } from "./idempotency.js";
 import { requireKnown } from "./pipelines.js";
 import { jsonBody, route, type Route, whileConnected } from "./route.js";
@@ -76,7 +77,7 @@ export const operationRoutes: Route[] = OPERATION_TYPES.map((type) => {
         queueJob(
           call,
           operationKindOf(operation),
-          { config, operation },
+          { config, operation, actor: actorOf(call) },
           { correlation_id, priority, run_id: as, sha256 },
         );
       // A purge that is sent again late must not take the pipeline's next life.

@@ -26,6 +26,7 @@ import { restartUnder } from "../jobs/restart.js";
 import { evidenceOf } from "../pipeline-health.js";
 import type { StoredPipeline } from "../pipelines.js";
 import { checkTenantConfig, MAX_CONFIG_BYTES, parseTenantJson } from "../tenant-config.js";
+import { actorOf } from "./audited.js";
 import { checkPreconditions, hasPrecondition, preconditions, setEtag } from "./preconditions.js";
 import { bodyBytes, type Call, route } from "./route.js";
 import { page, pageOf, paging } from "./shapes.js";
@@ -83,7 +84,7 @@ export const pipelineRoutes = [
         const { config, earlier, log } = await read();
         const refusal = await changeRefusal(config, log, new Date());
         if (refusal) throw refusal;
-        return { earlier, stored: await pipelines.put(config, earlier, earlier?.correlation_id) };
+        return { earlier, stored: await pipelines.put(config, earlier, actorOf(call), earlier?.correlation_id) };
       }
       const { earlier, stored } = await (hasPrecondition(call)
         ? withEditLock(store, params.id, settings.leaseMs, edit)
@@ -125,7 +126,7 @@ export const pipelineRoutes = [
     async handle(call) {
       const { pipelines, queue, params } = call;
       await requireKnown(call);
-      await pipelines.remove(params.id);
+      await pipelines.remove(params.id, actorOf(call));
       for (const job of await queue.list()) if (job.pipeline === params.id) await queue.cancel(job);
     },
   }),

@@ -1,27 +1,17 @@
 import type { Static } from "@sinclair/typebox";
 import { nameRedactorOf, type Redact, shownAgain } from "../../documents/redaction/names.js";
+import { earlierRedactions, pipelineNameRedactor } from "../../documents/redaction/pipeline-names.js";
 import { redactedRemark } from "../../documents/sync/upload-names.js";
-import { keptPlans, type Plan, planOf, redacts } from "../../documents/workflow/plan.js";
-import { ignoring, UsageError } from "../../lib/problem.js";
+import { UsageError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import type { Run } from "../../schema/rest/pipelines.js";
-import { keys } from "../../storage/keys.js";
 import type { Call } from "./route.js";
 
 // The store and the log hold uploads' true names. Routes that list them redact the names as they reply.
 
-/** The workflows under which the pipeline has redacted. */
-async function earlierRedactions({ store }: Call, id: string): Promise<Plan[]> {
-  return (await store.stat(keys.redacts(id))) ? (await keptPlans(store, id)).filter(redacts) : [];
-}
-
 /** Undefined unless the pipeline redacts, or ever has. */
-export async function uploadNameRedactor(call: Call, id: string): Promise<Redact | undefined> {
-  const plans = await earlierRedactions(call, id);
-  const workflow = (await call.pipelines.get(id))?.config.documents?.workflow;
-  const current = await planOf(call.store, workflow).catch(ignoring("WORKFLOW_UNKNOWN"));
-  if (current && redacts(current) && !plans.some(({ digest }) => digest === current.digest)) plans.push(current);
-  return plans.length > 0 ? nameRedactorOf(plans, "unread") : undefined;
+export async function uploadNameRedactor({ store, pipelines }: Call, id: string): Promise<Redact | undefined> {
+  return pipelineNameRedactor(store, id, (await pipelines.get(id))?.config);
 }
 
 /** Redacts receipts that were written before the pipeline began to redact. Later runs redact their own receipts. */
@@ -29,7 +19,7 @@ export async function receiptRedactor(
   call: Call,
   id: string,
 ): Promise<(run: Static<typeof Run>) => Static<typeof Run>> {
-  const plans = await earlierRedactions(call, id);
+  const plans = await earlierRedactions(call.store, id);
   if (plans.length === 0) return (run) => run;
   return (run) => {
     const redact = nameRedactorOf(plans, {});

@@ -6,13 +6,14 @@ import { targetsFor } from "../../publish/replay.js";
 import { section } from "../../schema/config/building-blocks.js";
 import type { Config } from "../../schema/config/config.js";
 import { Accepted, Run } from "../../schema/rest/pipelines.js";
+import { specOf } from "../../schema/sources/registry.js";
 import { addCounts, emptyTally, noCounts } from "../../schema/stored/receipt.js";
 import { mayHaveLostReceipt } from "../../storage/log/finished-jobs.js";
 import { pausedAt, pipelinePaused } from "../../storage/log/paused.js";
 import { currentRun, runWithId } from "../../storage/log/pipeline-state.js";
 import { history, receiptOf } from "../../storage/log/receipts.js";
 import { storedSummary } from "../../storage/log/summary.js";
-import { mayUse } from "../auth.js";
+import { mayUse, requireScope } from "../auth.js";
 import { type Job, type JobKind, MAX_CORRELATION_BYTES, MAX_PRIORITY, type Order, runKindOf } from "../jobs/job.js";
 import type { Draft } from "../jobs/queue.js";
 import { idempotency, underKey } from "./idempotency.js";
@@ -44,7 +45,9 @@ export const runRoutes = [
   starting("run", JobOptions, (config) => [runKindOf(config), { config }], {
     at: "POST /v1/pipelines/{id}/runs",
     summary: "Run a pipeline",
-    description: "A pipeline's runs go one after another. A new one ends a polling or Kafka run that is under way.",
+    description:
+      "A pipeline's runs go one after another. A new one ends a polling or Kafka run that is under way. `harvester:upload` is enough only for a pipeline that takes uploads.",
+    scope: "harvester:upload",
     isBodyOptional: true,
   }),
 
@@ -101,9 +104,15 @@ export const runRoutes = [
   route({
     at: "GET /v1/runs/{run_id}",
     summary: "Get a run's receipt, as far as it has come",
+    description: "Without `harvester:read` it has the state, the counts and the errors' codes, and names no file.",
+    scope: ["harvester:read", "harvester:upload"],
     reply: Run,
     async handle(call) {
-      const { run } = await findRun(call);
+      const { job, run } = await findRun(call);
+      if (!call.caller.scopes.includes("harvester:read")) {
+        if (job?.kind !== "run") requireScope(call.caller, "harvester:read");
+        return outcomeOf(run);
+      }
       const redactReceipt = await receiptRedactor(call, run.pipeline);
       return redactReceipt(run);
     },
@@ -140,6 +149,7 @@ function starting<Body extends typeof JobOptions | typeof ReplayOptions>(
     reply: Accepted,
     async handle(call) {
       const config = await call.pipelines.configOf(call.params.id);
+      if (!specOf(config.source).takesUploads) requireScope(call.caller, "harvester:write");
       const options = await jsonBody(call, body);
       const { correlation_id, priority } = options;
       const [kind, order] = orderOf(config, options);
@@ -188,6 +198,18 @@ export function checkCorrelationId(id = ""): void {
 export function accepted({ pipeline, run_id, correlation_id }: Job, { reply }: Call): Static<typeof Accepted> {
   void reply.header("location", `/v1/runs/${run_id}`);
   return { pipeline, run_id, correlation_id };
+}
+
+/** How a run went, with none of users' text. A run also takes the uploads of other callers. */
+function outcomeOf(run: Static<typeof Run>): Static<typeof Run> {
+  const { pipeline, run_id, correlation_id, state, started_at, finished_at, counts, totals, documents } = run;
+  const errors = run.errors.map(({ code }) => ({
+    code,
+    message: "The token may not read this error's message",
+    hint: "Get the run with a token that has harvester:read.",
+  }));
+  const names = { pipeline, run_id, correlation_id };
+  return { ...names, state, started_at, finished_at, counts, totals, documents, errors, files: [], notices: [] };
 }
 
 async function findRun(call: Call): Promise<{ job?: Job; run: Static<typeof Run> }> {

@@ -25,6 +25,7 @@ export const sessionRoutes = [
   route({
     at: "GET /v1/session",
     summary: "Find out what this token and this server can do",
+    scope: ["harvester:read", "harvester:upload"],
     reply: Session,
     handle({ caller: { scopes, pipelines }, settings }) {
       const { tikaUrl, mongoUrl, search } = settings.documents;

@@ -1,5 +1,6 @@
 import { createHash, randomUUID } from "node:crypto";
 import { Type } from "@sinclair/typebox";
+import { isAuditedUnder } from "../../documents/audit/configs.js";
 import { type Inbox, inboxOf } from "../../handlers/file.js";
 import { HarvesterError, messageOf, type Problem, toProblem } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
@@ -7,12 +8,15 @@ import type { Config, Source } from "../../schema/config/config.js";
 import { Accepted, Upload } from "../../schema/rest/pipelines.js";
 import { sourceTypesWhere } from "../../schema/sources/registry.js";
 import { fileIdOf } from "../../schema/stored/health.js";
+import { storedFilesOf } from "../../schema/stored/log.js";
 import { PUSHED } from "../../storage/keys.js";
 import { checkKey, foldersOf } from "../../storage/log/key-allocator.js";
+import { loadSources } from "../../storage/log/stored-files.js";
 import type { Job, Order } from "../jobs/job.js";
 import { keyReused } from "../jobs/queue.js";
 import { TaskToBlame } from "../runners/death.js";
 import { inRunner } from "../runners/requests.js";
+import { audit } from "./audited.js";
 import { idempotency, keyedRunId, underKey } from "./idempotency.js";
 import { openedPlace, uploadNameRedactor, withSealedNext } from "./redacted-names.js";
 import { bodyBytes, bodyChunks, type Call, route, whileConnected } from "./route.js";
@@ -25,18 +29,21 @@ export const uploadRoutes = [
   route({
     at: "PUT /v1/pipelines/{id}/uploads/{name}",
     summary: "Upload a file",
-    description: "It replaces an upload of this name, whole or not at all. The next run harvests it.",
+    description:
+      "It replaces an upload of this name, whole or not at all, which needs `harvester:write`. The next run harvests it.",
+    scope: "harvester:upload",
     body: Bytes,
     statuses: [201, 200],
     reply: Upload,
     async handle(call) {
-      const { store, key, isNew } = await placeFor(
-        call,
-        await call.pipelines.configOf(call.params.id),
-        call.params.name,
-      );
+      const { id: pipeline, name } = call.params;
+      const config = await call.pipelines.configOf(pipeline);
+      const { store, key, isNew } = await placeFor(call, config, name);
+      await refuseUnlessAllowed(call, name, isNew);
       const { chunks, summary } = measuredBody(call);
-      await store.put(key, chunks);
+      const body = (await isAuditedUnder(call.store, config)) ? auditedAtEnd(call, chunks, isNew) : chunks;
+      if (mayReplace(call)) await store.put(key, body);
+      else if (!(await store.create(key, body))) throw mayNotReplace(name);
       void call.reply.code(isNew ? 201 : 200);
       return summary();
     },
@@ -80,6 +87,8 @@ export const uploadRoutes = [
           `There is no upload ${quote(name)}`,
           `GET /v1/pipelines/${id}/uploads lists them.`,
         );
+      if (await isAuditedUnder(call.store, config))
+        await audit(call, { action: "withdraw", pipeline: id, documents: [{ name }] });
       await store.remove(prefix + name);
       // Only a run can tell the log that a failed file is gone.
       if (fileIdOf(name) in (await call.logs.current(id)).state.health.failed_files)
@@ -124,6 +133,36 @@ export const uploadRoutes = [
     },
   }),
 ];
+
+/** Records the upload once its last byte has come, and before it is stored. A body that is cut off leaves no entry. */
+async function* auditedAtEnd(call: Call, chunks: AsyncIterable<Buffer>, isNew: boolean): AsyncGenerator<Buffer> {
+  const { id: pipeline, name } = call.params;
+  yield* chunks;
+  const action = isNew && !(await isHarvested(call, name)) ? "upload" : "replace";
+  await audit(call, { action, pipeline, documents: [{ name }] });
+}
+
+export function mayReplace({ caller }: Call): boolean {
+  return caller.scopes.includes("harvester:write");
+}
+
+/** A file whose upload is gone may still have its output, which a new upload of that name would replace. */
+export async function refuseUnlessAllowed(call: Call, name: string, isNew: boolean): Promise<void> {
+  if (!mayReplace(call) && (!isNew || (await isHarvested(call, name)))) throw mayNotReplace(name);
+}
+
+export function mayNotReplace(name: string): HarvesterError {
+  return new HarvesterError(
+    "FORBIDDEN",
+    `${quote(name)} exists, and the token may only add files`,
+    "Choose another name, or use a token with harvester:write.",
+  );
+}
+
+async function isHarvested({ logs, params }: Call, name: string): Promise<boolean> {
+  const source = (await loadSources(await logs.current(params.id))).get(name);
+  return source !== undefined && storedFilesOf(source).length > 0;
+}
 
 /** Why a run would fail these pushed records whole. */
 async function faultIn(call: Call, config: Config, bytes: Buffer): Promise<Problem | undefined> {

@@ -11,6 +11,7 @@ import { Document } from "../../schema/rest/documents.js";
 import { type Kind, type RegistryEntry, VersionedRegistry } from "../../storage/versioned-registry.js";
 import { inRunner } from "../runners/requests.js";
 import { MAX_CONFIG_BYTES, MAX_CONFIG_SECONDS } from "../tenant-config.js";
+import { actorOf } from "./audited.js";
 import { checkPreconditions, preconditions, setEtag } from "./preconditions.js";
 import { bodyBytes, type Call, formWithFile, isForm, route, type Route, whileConnected } from "./route.js";
 import { Bytes, page, pageOf, paging } from "./shapes.js";
@@ -77,7 +78,9 @@ function routesOf(kind: Kind): Route[] {
       async handle(call) {
         const { store, params } = shared(call);
         const value = await entryIn(await bodyBytes(call, MAX_CONFIG_BYTES), kind);
-        const entry = await putEntry(store, kind, params[kind], value, (version) => checkPreconditions(call, version));
+        const entry = await putEntry(store, kind, params[kind], value, actorOf(call), (version) =>
+          checkPreconditions(call, version),
+        );
         setEtag(call, entry.version);
         return entry;
       },
@@ -101,7 +104,7 @@ function routesOf(kind: Kind): Route[] {
       summary: `Delete one ${kind}`,
       description: "One that a stored workflow or tag names gets 409.",
       statuses: [204],
-      handle: (call) => removeEntry(shared(call).store, kind, call.params[kind]),
+      handle: (call) => removeEntry(shared(call).store, kind, call.params[kind], actorOf(call)),
     }),
   ];
 }

@@ -18,12 +18,19 @@ async function connect(): Promise<Identity> {
   return identity;
 }
 
+/** A token that may only upload has a session, but every page of the console reads. */
+async function openSession(): Promise<Session> {
+  const session = await call<Session>("GET", "/session");
+  if (session.scopes.includes("harvester:read")) return session;
+  throw new ApiError("It may only upload, over REST, and the console needs harvester:read", "", 403);
+}
+
 /** Shows the console to one who is signed in, and the sign-in to anyone else. */
 export function Gate({ children }: { children: (identity: Identity) => ReactNode }): ReactNode {
   const identity = useQuery({ queryKey: ["identity"], queryFn: connect, staleTime: Infinity });
   const session = useQuery({
     queryKey: SESSION,
-    queryFn: async () => ((await bearer.token()) ? call<Session>("GET", "/session") : null),
+    queryFn: async () => ((await bearer.token()) ? openSession() : null),
     enabled: identity.isSuccess,
     staleTime: Infinity,
   });
