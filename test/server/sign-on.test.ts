@@ -69,6 +69,20 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
     return { ...server, id: world.id, viewer, manager, ok, addDocument };
   }
 
+  test("the realm's uploader adds a file and reads nothing, and the audit knows it by name", async () => {
+    const { call, ok, finished, id } = await signedOnWorld();
+    const uploader = { token: await tokenOf("harvester-uploader") };
+    const at = `/v1/pipelines/${id}`;
+    await ok(`PUT ${at}`, DOCUMENTS);
+    expect((await call(`PUT ${at}/uploads/a.txt`, "word", uploader)).status).toBe(201);
+    const { run_id } = (await call(`POST ${at}/runs`, undefined, uploader)).json;
+    expect(await finished(run_id, uploader)).toMatchObject({ state: "completed", documents: { searchable: 1 } });
+    expect((await call(`GET ${at}/files/a.txt`, undefined, uploader)).status).toBe(403);
+    expect((await ok("GET /v1/audit?action=upload")).items).toMatchObject([
+      { actor: decodeJwt(uploader.token).sub, actor_name: "service-account-harvester-uploader" },
+    ]);
+  });
+
   test("on every route no token gets 401, a viewer's write 403, and a manager 2xx", async () => {
     const { call, ok, finished, openapi, id, viewer, manager, addDocument } = await signedOnWorld();
     const [files, pushes, large, archive, endless, spare] = ["f", "p", "l", "a", "e", "s"].map((letter) => id + letter);
@@ -165,7 +179,8 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
       const statuses = [];
       for (const caller of [{ token: "" }, { token: TOKEN }, viewer, manager])
         statuses.push((await call(request, values.body, caller)).status);
-      expect(`${route} ${statuses}`).toMatch(route.startsWith("GET") ? / 401,401,200,200$/ : / 401,401,403,20\d$/);
+      const isForViewers = route.startsWith("GET") && route !== "GET /v1/audit";
+      expect(`${route} ${statuses}`).toMatch(isForViewers ? / 401,401,200,200$/ : / 401,401,403,20\d$/);
     }
   });
 
@@ -356,6 +371,7 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
       await inspect("viewer");
 
       await (await signIn(url, "/", `${id}-none`, [])).see(`${id}-none may not use Harvester`);
+      await (await signIn(url, "/", `${id}-up`, ["harvester:upload"])).see("It may only upload");
     });
   });
 

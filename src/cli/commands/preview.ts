@@ -1,3 +1,4 @@
+import { recordPreview } from "../../documents/audit/previews.js";
 import { leadingLines } from "../../formats/ascii.js";
 import { localInput } from "../../formats/local-input.js";
 import type { Block } from "../../formats/read-context.js";
@@ -6,6 +7,7 @@ import type { Problem } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import { uploadNameOf } from "../../run/upload.js";
 import { describePosition } from "../../schema/stored/reject.js";
+import { commandActor } from "../audited.js";
 import { contextOf, requireConfig, requireFile, withStore } from "../inputs.js";
 import { emit, EXIT, warn, warnProblem } from "../terminal.js";
 
@@ -38,15 +40,16 @@ export async function preview(
     }
   }
 
-  await withStore((store, settings) =>
-    previewBlocks(config, {
+  await withStore(async (store, settings) => {
+    if (!input) await recordPreview(store, commandActor(), config);
+    await previewBlocks(config, {
       ...contextOf(store, settings),
       input,
       limit,
       onError,
       onBlock,
       hasEnough: () => left === 0,
-    }),
-  );
+    });
+  });
   process.exitCode = failed ? EXIT.failed : rejected > 0 ? EXIT.partial : EXIT.completed;
 }

@@ -1,5 +1,6 @@
 import { hash, randomUUID } from "node:crypto";
 import { type Delivery, JOBS } from "../../clients/job-delivery.js";
+import { recordPreview } from "../../documents/audit/previews.js";
 import { type Backoff, backoffMs } from "../../lib/backoff.js";
 import { messageOf, StoreError } from "../../lib/problem.js";
 import type { Fault } from "../../schema/config/fault.js";
@@ -75,6 +76,7 @@ async function record(delivery: Delivery, platform: Platform): Promise<void> {
   // A duplicate message is not prepared again, so it cannot overwrite a newer stored config.
   async function prepare(): Promise<void> {
     isRepeat = false;
+    if (kind === "sample") await recordPreview(store, QUEUE_ACTOR, order.config!);
     if (stores) await pipelines.put(stores.config, stores.earlier, QUEUE_ACTOR, correlation_id);
   }
   if (order.operation) order.actor = QUEUE_ACTOR;

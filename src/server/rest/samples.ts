@@ -1,4 +1,5 @@
 import { type Static, Type } from "@sinclair/typebox";
+import { recordPreview } from "../../documents/audit/previews.js";
 import { MAX_SECONDS, SAMPLE_RECORDS, TIMED_OUT } from "../../inspect/sample.js";
 import { ExactJson } from "../../lib/exact-json.js";
 import { toProblem } from "../../lib/problem.js";
@@ -10,6 +11,7 @@ import { TaskToBlame } from "../runners/death.js";
 import { inRunner } from "../runners/requests.js";
 import type { SentFile, TaskInput, TaskOutput } from "../runners/tasks.js";
 import { MAX_CONFIG_BYTES, validateAgain } from "../tenant-config.js";
+import { actorOf } from "./audited.js";
 import { configIn } from "./pipelines.js";
 import { bodyBytes, type Call, formWithFile, isForm, route, whileConnected } from "./route.js";
 import { Bytes } from "./shapes.js";
@@ -84,6 +86,7 @@ async function sample(
 ): Promise<Static<typeof Sample>> {
   const { limit, upload } = call.query;
   const only = upload && keyFor("", upload);
+  if (!file) await recordPreview(call.store, actorOf(call), config, only);
   try {
     const { records, ...remarks } = await inTime(call, "preview", { config, file, only, limit: limit! });
     return { records: records.map((text) => new ExactJson(text)), ...remarks };
