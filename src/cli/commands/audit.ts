@@ -1,7 +1,10 @@
 import { type AuditQuery, listAudit } from "../../documents/audit/list.js";
 import { AuditTrail } from "../../documents/audit/trail.js";
+import { UsageError } from "../../lib/problem.js";
+import { quote } from "../../lib/words.js";
 import type { LastConfig } from "../../pipeline/last-config.js";
 import type { Config } from "../../schema/config/config.js";
+import { AUDIT_ACTIONS } from "../../schema/documents/audit.js";
 import type { AuditEntry } from "../../schema/rest/audit.js";
 import { requireSetting, type Settings } from "../../schema/settings/settings.js";
 import { keys, serviceKeys } from "../../storage/keys.js";
@@ -19,6 +22,12 @@ interface Options extends Omit<AuditQuery, "pipelines" | "document_id"> {
 const PAGE_ENTRIES = 1000;
 
 export function list(pipeline: string | undefined, { document, json, limit, ...filters }: Options): Promise<void> {
+  if (filters.action !== undefined && !AUDIT_ACTIONS.includes(filters.action))
+    throw new UsageError(
+      "USAGE",
+      `${quote(filters.action)} is not an action`,
+      `Use one of: ${AUDIT_ACTIONS.join(", ")}.`,
+    );
   const query = { ...filters, pipelines: pipeline === undefined ? undefined : [requireId(pipeline)] };
   return withStore(async (store, settings) => {
     const trail = new AuditTrail(requireSetting(settings.documents.mongoUrl, "HARVESTER_MONGO_URL", "the audit"));

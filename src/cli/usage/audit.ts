@@ -1,5 +1,3 @@
-import { Option } from "commander";
-import { AUDIT_ACTIONS } from "../../schema/documents/audit.js";
 import { command, wholeNumber } from "./program.js";
 
 export function addAuditCommand(): void {
@@ -10,7 +8,7 @@ export function addAuditCommand(): void {
     async () => (await import("../commands/audit.js")).list,
   )
     .option("--actor <name>", "a token's subject or name, or a user of the operating system")
-    .addOption(new Option("--action <action>", "only this action").choices(AUDIT_ACTIONS))
+    .option("--action <action>", "such as upload, download or delete")
     .option("--document <id>", "only this document's")
     .option("--name <name>", "only those of the file with this true name")
     .option("--since <date>", "from this day or time on")

@@ -235,7 +235,10 @@ withServers(DOCUMENT_SERVERS, "without a server", () => {
     const first = await world.cli("audit", world.id, "--name", "a.txt", "--limit", "1");
     expect(first.stdout).toMatch(new RegExp(`^\\S+Z  remove +cli +${username}  ${world.id}  [\\da-f]{24}  a.txt\n$`));
     const after = /--after (\S+)/.exec(first.stderr)[1];
-    expect((await world.cli("audit", world.id, "--name", "a.txt", "--after", after)).stdout).toMatch(/^\S+Z  harvest /);
+    expect((await world.cli("audit", world.id, "--name", "a.txt", "--after", after)).stdout).toMatch(
+      /^\S+Z {2}harvest /,
+    );
+    expect((await world.cli("audit", "--action", "uploads")).stderr).toContain("is not an action");
     expect((await harvester(["audit"], { ...world.env, HARVESTER_MONGO_URL: "" })).stderr).toContain("MONGO_URL");
   });
 
