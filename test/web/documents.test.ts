@@ -48,8 +48,10 @@ withServers(["chromium", ...DOCUMENT_SERVERS], "the console", () => {
     ]);
 
     await follow("Search");
-    await field("Words").fill("turbine");
+    await field("Words").fill("turbnie");
     await page.keyboard.press("Enter");
+    await see("Nothing was found");
+    await follow("turbine");
     await see("2 documents");
     const results = role("list", "Results");
     await see(`A turbine <mark>hums</mark> & ${MARKUP} &lt;`, results);

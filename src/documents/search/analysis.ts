@@ -1,5 +1,5 @@
 import type { estypes } from "@elastic/elasticsearch";
-import { LANGUAGE_KEYS, type LanguageKey, languageOf } from "./languages.js";
+import { ENGLISH_STOP_WORDS, LANGUAGE_KEYS, type LanguageKey, languageOf } from "./languages.js";
 import { INNER_MARK, UMLAUTS } from "./spellings.js";
 
 type Analyzer = estypes.AnalysisCustomAnalyzer;
@@ -8,14 +8,6 @@ type Analyzer = estypes.AnalysisCustomAnalyzer;
 export const SHORTEST_COMPOUND_PART = 4;
 const SHORTEST_COMPOUND = 7;
 const LONGEST_COMPOUND = 40;
-
-/** The servers' own English list has 33 words, and lacks those that questions are made of. */
-const MORE_ENGLISH_STOP_WORDS = `
-  i me my we us our you your he him his she her its them those itself themselves
-  what which who whom whose when where why how whether
-  am were been being has have had having do does did would should could shall might must
-  about from than so also any some each other both very only just because while nor s t
-`;
 
 /** What Korean writes onto a noun, and Japanese after one. A query's word is looked up without it. */
 const CJK_ENDING = [
@@ -73,9 +65,9 @@ function analyzersOf(key: LanguageKey): Record<string, Analyzer> {
 
 function filtersOf(key: LanguageKey): Record<string, estypes.AnalysisTokenFilter> {
   const { stopWords, stemmer } = languageOf(key);
-  const more = key === "en" ? MORE_ENGLISH_STOP_WORDS.trim().split(/\s+/) : [];
+  const stopwords = key === "en" ? [...ENGLISH_STOP_WORDS] : `_${stopWords}_`;
   return {
-    ...(stopWords && { [`${key}_stop`]: { type: "stop", stopwords: [`_${stopWords}_`, ...more] } }),
+    ...(stopWords && { [`${key}_stop`]: { type: "stop", stopwords } }),
     ...(stemmer && { [`${key}_stemmer`]: { type: "stemmer", language: stemmer } }),
   };
 }

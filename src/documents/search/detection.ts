@@ -16,7 +16,7 @@ const LEAST_SHARE = 0.15;
 /** A language is certain if its score is this far ahead of the next. */
 const CLEAR_LEAD = 0.05;
 /** A text of a few words may fit several languages, and is cheap to index under each. */
-const SHORT_CHARACTERS = 100;
+const SHORT_CHARACTERS = 40;
 const MAX_LANGUAGES = 3;
 
 export function detectLanguages(text: string): Detected {

@@ -79,6 +79,15 @@ export type LanguageKey = keyof typeof LANGUAGES;
 
 export const LANGUAGE_KEYS = Object.keys(LANGUAGES) as LanguageKey[];
 
+/** Used in place of the servers' own English list, which lacks the words that questions are made of. */
+export const ENGLISH_STOP_WORDS = new Set(
+  `a an the this that these those such any some each other both no not nor very only just also so then there
+  i me my we us our you your he him his she her it its they them their itself themselves s t
+  what which who whom whose when where why how whether and or but if as because while than
+  am is are was were be been being has have had having do does did will would should could shall might must
+  about at by for from in into of on to with`.split(/\s+/),
+);
+
 const LETTER_OF = Object.fromEntries(
   Object.entries(SCRIPTS).map(([script, letters]) => [script, new RegExp(`[${letters}]`, "u")]),
 ) as Record<Script, RegExp>;

@@ -77,7 +77,7 @@ function tokensOf(query: string): Token[] {
   for (const match of query.matchAll(TOKEN)) {
     const [, minus, bracket, fieldName, phrase, typed = ""] = match;
     const closers = closersOf(typed);
-    const word = typed.slice(0, typed.length - closers);
+    const word = closers > 0 ? typed.replace(new RegExp(String.raw`\){1,${closers}}[.,;:?!]*$`), "") : typed;
     const term: Term = {
       kind: phrase !== undefined ? "phrase" : word.endsWith("*") ? "prefix" : "word",
       text: phrase ?? word.replace(/\*+$/, ""),

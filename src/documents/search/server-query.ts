@@ -1,6 +1,6 @@
 import type { estypes } from "@elastic/elasticsearch";
 import { SHORTEST_COMPOUND_PART } from "./analysis.js";
-import { hasScript, type LanguageKey, languageOf } from "./languages.js";
+import { ENGLISH_STOP_WORDS, hasScript, type LanguageKey, languageOf } from "./languages.js";
 import { type Clause, MAX_TERMS, type ParsedQuery, sizeOf, type Term, termsOf } from "./query.js";
 import { mayBeRespelled, otherSpellingsOf } from "./spellings.js";
 
@@ -25,7 +25,7 @@ const EXACT_SCORE = 1000;
 const SECOND_PLACE_SHARE = 0.004;
 const COMPOUND_WEIGHT = 0.3;
 const NAME_WEIGHT = 0.3;
-/** In a partial match, the weight of languages other than the question's, whose stop words they do not drop. */
+/** In a partial match, the weight of languages other than the question's. */
 const OTHER_LANGUAGE_WEIGHT = 0.5;
 
 /** Documents with every word. `present` are the languages that the index has text in, the commonest first. */
@@ -53,15 +53,17 @@ export function queryForSome(
   const ordered = [...present].sort((a, b) => Number(own.includes(b)) - Number(own.includes(a)));
   const languages = languagesForText(text, ordered, conditions);
   const weightOf = (key: LanguageKey): number => (own.includes(key) ? 1 : OTHER_LANGUAGE_WEIGHT);
+  const foreignText = textOf(words.filter(isNoStopWord));
+  const textIn = (key: LanguageKey): string => (own.includes(key) ? text : foreignText);
   const inLanguage = (key: LanguageKey): Query => {
-    const should = [match(`parts.in.${key}`, text)];
+    const should = [match(`parts.in.${key}`, textIn(key))];
     if (languageOf(key).hasCompounds && sizeOf(text) <= MAX_TERMS)
-      should.push(match(`parts.in.${key}.compounds`, text, { boost: COMPOUND_WEIGHT }));
+      should.push(match(`parts.in.${key}.compounds`, textIn(key), { boost: COMPOUND_WEIGHT }));
     return { bool: { should, boost: weightOf(key) } };
   };
   // An index of an earlier format has no languages.
   const parts = present.length > 0 ? bestOf(languages.map(inLanguage)) : match("parts.text", text);
-  const names = languages.map((key) => match(`names_in.${key}`, text, { boost: NAME_WEIGHT * weightOf(key) }));
+  const names = languages.map((key) => match(`names_in.${key}`, textIn(key), { boost: NAME_WEIGHT * weightOf(key) }));
   const should = [inParts(parts), bestOf(names)];
   const filter = filtersOf(conditions, languages);
   return { documents: { bool: { should, minimum_should_match: 1, filter } }, parts, languages };
@@ -74,6 +76,15 @@ export function queryForWord(word: Term, present: LanguageKey[]): Query {
 
 export function inParts(query: Query): Query {
   return { nested: { path: "parts", score_mode: "max", query } };
+}
+
+/**
+ * A language's analyzer drops only its own stop words. Another language's would be rare in its documents, and so weigh
+ * much: "die" in English, or "the" in German. Most such words are short, or English.
+ */
+function isNoStopWord({ text }: Term): boolean {
+  const word = text.toLowerCase().replace(/\p{P}/gu, "");
+  return !/^[a-z]{1,3}$/.test(word) && !ENGLISH_STOP_WORDS.has(word);
 }
 
 function isProse(words: Term[], conditions: Clause[]): boolean {

@@ -1,6 +1,6 @@
 import { degrees, PDFDocument } from "pdf-lib";
 import { expect, test } from "vitest";
-import { INDEX_DEFINITION } from "../../../src/documents/search/index-entry.js";
+import { analysis } from "../../../src/documents/search/analysis.js";
 import { DOCUMENT_SERVERS, documentWorld, mailOf, pdfOf, sample, zipOf } from "../../support/documents.js";
 import { everythingIn, ruleOf, through } from "../../support/workflows.js";
 import { serverSettings, withServers } from "../../support/world.js";
@@ -78,7 +78,7 @@ withServers(DOCUMENT_SERVERS, "the detectors are given", () => {
 });
 
 withServers(["search"], "with the index's own analyzer", () => {
-  const { char_filter, analyzer } = INDEX_DEFINITION.settings.analysis;
+  const { char_filter, analyzer } = analysis();
   const { type, ...folded } = analyzer.folded;
 
   /** The words that the index makes of each line. */

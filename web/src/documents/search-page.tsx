@@ -12,7 +12,24 @@ import { Page } from "../ui/page.js";
 import { Empty, Failure, Loading, More, NeedsSettings } from "../ui/states.js";
 import { pipelineOptions, useArchives } from "./archives.js";
 
-const BLANK = { q: "", pipeline: "", type: "", author: "", field: "", since: "", until: "" };
+const BLANK = {
+  q: "",
+  similar: "",
+  pipeline: "",
+  type: "",
+  tag: "",
+  language: "",
+  author: "",
+  field: "",
+  since: "",
+  until: "",
+  sort: "",
+};
+const ORDERS: [string, string][] = [
+  ["", "Best match"],
+  ["date", "Newest"],
+  ["name", "Name"],
+];
 type Question = typeof BLANK;
 type Binding = Pick<FieldProps, "value" | "onChange">;
 
@@ -30,10 +47,22 @@ function Search(): ReactNode {
   const first = results.data?.pages[0];
   return (
     <>
-      <SearchForm question={question} types={first?.types ?? {}} onAsk={ask} />
+      <SearchForm question={question} result={first} onAsk={ask} />
       <div className="card stack">
         <Failure error={results.error} retry={results.refetch} />
         {results.isPending && <Loading>Searching…</Loading>}
+        {first?.suggestion !== undefined && (
+          <p>
+            Did you mean{" "}
+            <Link href={withQuery("/search", { ...question, q: first.suggestion })}>{first.suggestion}</Link>?
+          </p>
+        )}
+        {question.similar && (
+          <p>
+            Only documents like <Link href={path`/documents/${question.similar}`}>this one</Link> are shown.{" "}
+            <Link href={withQuery("/search", { ...question, similar: "" })}>Show all</Link>
+          </p>
+        )}
         {first?.total === 0 && (
           <Empty title="Nothing was found">
             <p>Try fewer words or filters.</p>
@@ -42,6 +71,7 @@ function Search(): ReactNode {
         {first && first.total > 0 && (
           <>
             <h2 aria-live="polite">{counted(first.total, "document")}</h2>
+            {first.match === "some" && <p>No document has every word. These have some of them.</p>}
             <ul className="hits" aria-label="Results">
               {results.data!.pages.flatMap(({ hits }) => hits.map((hit) => <Hit key={hit.id} hit={hit} />))}
             </ul>
@@ -55,11 +85,11 @@ function Search(): ReactNode {
 
 function SearchForm({
   question,
-  types,
+  result,
   onAsk,
 }: {
   question: Question;
-  types: SearchResult["types"];
+  result?: SearchResult;
   onAsk: (question: Question) => void;
 }): ReactNode {
   const archives = useArchives().data;
@@ -76,10 +106,18 @@ function SearchForm({
     value: draft[key],
     onChange: (value: string) => onAsk({ ...draft, [key]: value }),
   });
-  const typeOptions = Object.entries(types).map(([type, number]): [string, string] => [
-    type,
-    `${type} (${count(number)})`,
-  ]);
+  const counting = (
+    key: keyof Question,
+    counts: Record<string, number> = {},
+  ): Binding & Pick<FieldProps, "options"> => {
+    // The chosen value stays in the list when nothing has it.
+    const chosen = draft[key] ? { [draft[key]]: 0 } : {};
+    const options = Object.entries({ ...chosen, ...counts }).map(([value, number]): [string, string] => [
+      value,
+      `${value} (${count(number)})`,
+    ]);
+    return { ...choosing(key), options: [["", "All"], ...options] };
+  };
   return (
     <form className="card stack" role="search" onSubmit={(event) => (event.preventDefault(), onAsk(draft))}>
       <div className="asking">
@@ -88,18 +126,21 @@ function SearchForm({
       </div>
       <div className="fields">
         <Field label="Pipeline" options={pipelineOptions(archives)} {...choosing("pipeline")} />
-        <Field label="Type" options={[["", "All"], ...typeOptions]} {...choosing("type")} />
+        <Field label="Type" {...counting("type", result?.types)} />
+        <Field label="Tag" {...counting("tag", result?.tags)} />
+        <Field label="Language" {...counting("language", result?.languages)} />
         <Field label="Author" {...typing("author")} />
-        <Field label="Workflow field" placeholder="language=de" {...typing("field")} />
+        <Field label="Field" placeholder="customer=north" {...typing("field")} />
         <Field label="Made from" type="date" {...typing("since")} />
         <Field label="Made up to" type="date" {...typing("until")} />
+        <Field label="Order" options={ORDERS} {...choosing("sort")} />
       </div>
     </form>
   );
 }
 
 function Hit({
-  hit: { id, file_name, pipeline, type, page, snippets, snippet_pages },
+  hit: { id, file_name, pipeline, type, date, tags, partial, page, snippets, snippet_pages },
 }: {
   hit: SearchResult["hits"][number];
 }): ReactNode {
@@ -110,7 +151,8 @@ function Hit({
         <Link href={at(page)}>{file_name}</Link>
       </h3>
       <small className="muted">
-        {pipeline} · {type}
+        {[pipeline, type, date.slice(0, 10), ...tags, ...(partial ? ["partly read"] : [])].join(" · ")} ·{" "}
+        <Link href={withQuery("/search", { similar: id })}>Similar</Link>
       </small>
       {snippets.map((snippet, index) => (
         <p key={index}>
