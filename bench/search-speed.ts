@@ -10,7 +10,15 @@ import { random, word, words } from "./words.js";
 
 const INDEXED = 100_000;
 const QUERIES = 200;
-const LANGUAGES = ["en", "en", "en", "de", "fr"];
+const ENGLISH = "the of and which with that this have from what is a";
+/** Short words of a language, which stand between the invented ones and so give a document its language. */
+const LANGUAGES = [
+  ENGLISH,
+  ENGLISH,
+  ENGLISH,
+  "der die und nicht mit sich auch wird für über",
+  "les des une pour dans qui avec sont cette être",
+].map((list) => list.split(" "));
 
 const idOf = (number: number): string => number.toString(16).padStart(24, "0");
 const partNumber = (number: number): string => `AB-${number}-X`;
@@ -33,7 +41,11 @@ const KINDS: Record<string, () => [query: string, options?: SearchOptions]> = {
 
 function changeOf(number: number): IndexChange {
   const name = `${number}.pdf`;
-  const pages = [words(150), words(150), `${words(149)} ${partNumber(number)}`];
+  const short = LANGUAGES[number % LANGUAGES.length]!;
+  const anyShort = (): string => short[Math.floor(random() * short.length)]!;
+  const page = (): string =>
+    Array.from({ length: 50 }, () => `${anyShort()} ${words(2)} ${anyShort()} ${word()}`).join(" ");
+  const pages = [page(), page(), `${page()} ${partNumber(number)}`];
   const page_starts = [0, pages[0]!.length + 1, pages[0]!.length + pages[1]!.length + 2];
   const modified_at = new Date(1.5e12 + 3e6 * number);
   const record = {
@@ -42,7 +54,6 @@ function changeOf(number: number): IndexChange {
     file_name: name,
     attrs: { name, mime_type: "application/pdf", extension: "pdf", size: 30_000, modified_at },
     metadata: { title: words(5), raw: [] },
-    fields: { language: LANGUAGES[number % LANGUAGES.length] },
     tags: [`tag-${number % 50}`],
     warnings: [],
     document: { page_starts },

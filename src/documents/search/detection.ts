@@ -19,26 +19,41 @@ const CLEAR_LEAD = 0.05;
 const SHORT_CHARACTERS = 40;
 const MAX_LANGUAGES = 3;
 
+interface Verdict {
+  best: string;
+  second?: string;
+  isCertain: boolean;
+}
+
 export function detectLanguages(text: string): Detected {
-  const votes = new Map<string, number>();
   const samples = Math.min(MAX_SAMPLES, Math.ceil(text.length / SAMPLE_CHARACTERS));
-  let guesses: string[] = [];
-  for (let sample = 0; sample < samples; sample++) {
+  const verdicts = Array.from({ length: samples }, (_, sample) => {
     const start = Math.floor((sample * text.length) / samples);
-    const found = eld.detect(text.slice(start, start + SAMPLE_CHARACTERS));
-    const [first, second] = Object.entries(found.getScores()).sort(([, a], [, b]) => b - a);
-    if (!first) continue;
-    if (guesses.length === 0) guesses = second ? [first[0], second[0]] : [first[0]];
-    if (found.isReliable() && first[1] - (second?.[1] ?? 0) >= CLEAR_LEAD)
-      votes.set(first[0], (votes.get(first[0]) ?? 0) + 1);
-  }
-  const certain = [...votes]
-    .sort(([, a], [, b]) => b - a)
-    .filter(([, count], place) => place === 0 || count >= LEAST_SHARE * samples)
-    .map(([code]) => code);
-  const likely = certain.length > 0 ? certain : guesses.slice(0, 1);
-  const codes = text.length < SHORT_CHARACTERS ? [...guesses, "en"] : likely;
+    return verdictOn(text.slice(start, start + SAMPLE_CHARACTERS));
+  }).filter((verdict) => verdict !== undefined);
+  const certain = commonest(verdicts.filter(({ isCertain }) => isCertain))
+    .filter(({ count }, place) => place === 0 || count >= LEAST_SHARE * samples)
+    .map(({ code }) => code);
+  // Languages as close as Danish and Norwegian are seldom certain, but one of them leads in most samples.
+  const leading = commonest(verdicts).find(({ count }) => 2 * count > samples)?.code;
+  const code = certain[0] ?? (samples > 1 ? leading : undefined);
+  const codes = certain.length > 0 ? certain : [leading];
+  if (text.length < SHORT_CHARACTERS) codes.push(verdicts[0]?.second, "en");
   // English is the default: its stemmer leaves most words of other languages as they are.
-  const forms = new Set(codes.map((code) => languageKeyOf(code) ?? "en"));
-  return { code: certain[0], forms: forms.size > 0 ? [...forms].slice(0, MAX_LANGUAGES) : ["en"] };
+  const forms = new Set(codes.map((one) => languageKeyOf(one ?? "en") ?? "en"));
+  return { code, forms: [...forms].slice(0, MAX_LANGUAGES) };
+}
+
+function verdictOn(sample: string): Verdict | undefined {
+  const found = eld.detect(sample);
+  const [first, second] = Object.entries(found.getScores()).sort(([, a], [, b]) => b - a);
+  if (!first) return undefined;
+  const isCertain = found.isReliable() && first[1] - (second?.[1] ?? 0) >= CLEAR_LEAD;
+  return { best: first[0], second: second?.[0], isCertain };
+}
+
+function commonest(verdicts: Verdict[]): { code: string; count: number }[] {
+  const counts = new Map<string, number>();
+  for (const { best } of verdicts) counts.set(best, (counts.get(best) ?? 0) + 1);
+  return [...counts].map(([code, count]) => ({ code, count })).sort((a, b) => b.count - a.count);
 }
