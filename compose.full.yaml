@@ -10,7 +10,7 @@ services:
     depends_on: [tika, mongo, search, kafka]
 
   tika:
-    # The full image has Tesseract.
+    # The full image has Tesseract, with English, German and a few more languages.
     image: apache/tika:3.3.2.0-full
 
   mongo:

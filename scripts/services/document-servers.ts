@@ -26,6 +26,7 @@ const LOG4J =
 function tikaJar(): string {
   requireJava();
   debianPackage("tesseract-ocr", "/usr/bin/tesseract");
+  debianPackage("tesseract-ocr-deu", "/usr/share/tesseract-ocr/5/tessdata/deu.traineddata");
   const folder = join(CACHE, "jars", "tika");
   mavenJars([`org.apache.tika:tika-server-standard:${VERSIONS.tika}`], folder);
   return join(folder, `tika-server-standard-${VERSIONS.tika}.jar`);

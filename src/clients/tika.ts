@@ -8,12 +8,22 @@ import { Outage } from "./outage.js";
 /** Tika's metadata of one file, with its XHTML under `X-TIKA:content`. */
 export type Parsed = Partial<Record<string, string | string[]>>;
 
-interface ParseOptions {
+export interface ParseOptions {
   embedded: boolean;
-  /** The languages, if OCR is to be used. */
-  ocr?: string;
   /** The media type to read it as. */
   type?: string;
+  /** Without it, a PDF's text that runs up or across a page comes in pieces of a few letters. */
+  detectsAngles?: boolean;
+  /** A PDF's pictures, as embedded files: only their sizes and pages, or their content too. */
+  pdfPictures?: "listed" | "read";
+  /** With it, the text of pictures comes as hOCR. */
+  ocr?: {
+    languages: string;
+    /** Which pages of a PDF are drawn and read: those that have no text, or all. */
+    pages: "empty" | "all";
+    /** Whether a page is drawn with the text that can be had without OCR. */
+    drawsText: boolean;
+  };
 }
 
 /** The server went away during a request. This file may have crashed it, or another file, or neither. */
@@ -23,6 +33,9 @@ export class Dropped extends Outage {}
 const TIMEOUT_MS = 30 * 60_000;
 const MAX_REPLY_BYTES = 500 * MIB;
 const NO_OCR = { "x-tika-pdfocrstrategy": "no_ocr", "x-tika-ocrskipocr": "true" };
+
+/** Eight by eight white pixels, as a portable pixmap. */
+const BLANK_IMAGE = Buffer.concat([Buffer.from("P6\n8 8\n255\n"), Buffer.alloc(8 * 8 * 3, 255)]);
 
 export class Tika {
   private readonly transport = new Transport({
@@ -53,14 +66,22 @@ export class Tika {
     return (await this.send("GET", "parsers", { accept: "application/json" })).body.includes("TesseractOCRParser");
   }
 
+  /** Tesseract passes over a missing language in silence if it is given several, so each must be tried alone. */
+  async hasOcrLanguage(language: string): Promise<boolean> {
+    const ocr = { languages: language, pages: "empty", drawsText: true } as const;
+    const [parsed] = await this.parse(BLANK_IMAGE, { embedded: false, ocr });
+    return !/Failed loading language|Invalid language/.test(String(parsed?.["X-TIKA:EXCEPTION:container_exception"]));
+  }
+
   /** The file first, then whatever is embedded in it. No name is sent: without `type`, the content decides. */
-  async parse(bytes: Buffer, { embedded, ocr, type }: ParseOptions): Promise<Parsed[]> {
+  async parse(bytes: Buffer, { embedded, type, detectsAngles, pdfPictures, ocr }: ParseOptions): Promise<Parsed[]> {
     const headers = {
-      // Otherwise text that runs up or across a page comes in pieces of a few letters.
-      "x-tika-pdfdetectangles": "true",
+      ...(detectsAngles && { "x-tika-pdfdetectangles": "true" }),
+      ...(pdfPictures === "listed" && { "x-tika-pdfextractinlineimagemetadataonly": "true" }),
+      ...(pdfPictures === "read" && { "x-tika-pdfextractinlineimages": "true" }),
       ...(type && { "content-type": type }),
       ...(!embedded && { maxembeddedresources: "0" }),
-      ...(ocr === undefined ? NO_OCR : { "x-tika-pdfocrstrategy": "auto", "x-tika-ocrlanguage": ocr }),
+      ...(ocr ? ocrHeaders(ocr) : NO_OCR),
     };
     const { status, body } = await this.send("PUT", "rmeta/xml", headers, bytes);
     if (status !== 200) throw unreadable(`Tika answered ${status}`);
@@ -107,6 +128,15 @@ export class Tika {
     if (reply.status > 501) throw away(`it answered ${reply.status}`);
     return reply;
   }
+}
+
+function ocrHeaders({ languages, pages, drawsText }: NonNullable<ParseOptions["ocr"]>): Record<string, string> {
+  return {
+    "x-tika-ocrlanguage": languages,
+    "x-tika-ocroutputtype": "hocr",
+    "x-tika-pdfocrstrategy": pages === "all" ? "ocr_and_text_extraction" : "auto",
+    "x-tika-pdfocrrenderingstrategy": drawsText ? "all" : "no_text",
+  };
 }
 
 /** A fault of one file. */

@@ -1,23 +1,17 @@
 import { unzipSync } from "fflate";
 import { patiently, type RetryPolicy } from "../../clients/outage.js";
-import { Dropped, type Parsed, Tika, Unreadable } from "../../clients/tika.js";
+import { Dropped, type Parsed, type ParseOptions, Tika, Unreadable } from "../../clients/tika.js";
 import { HarvesterError } from "../../lib/problem.js";
 import type { Remark } from "../../schema/documents/documents.js";
 import type { DocumentSettings } from "../../schema/settings/settings.js";
 import type { Metadata } from "../catalog/record.js";
+import { isCutOff } from "./cut-off.js";
 import { preparedMarkup } from "./markup.js";
 import { correctedType, MAIL_TYPE, MAILBOX_TYPE, messageIn } from "./media-type.js";
-import {
-  checkParsed,
-  hasEmbedded,
-  isContainer,
-  metadataOf,
-  pagesWithoutText,
-  type Text,
-  textOf,
-  typeOf,
-  warningsOf,
-} from "./parsed.js";
+import { isScannable, NO_OCR_NEED, type OcrNeed, ocrNeedOf, ocrWarningsOf, unreadImageWarnings } from "./ocr-need.js";
+import { checkParsed, hasEmbedded, isContainer, metadataOf, typeOf, warningsOf } from "./parsed.js";
+import { isPdf, type PdfSurvey, surveyPdf, UNSURVEYED } from "./pdf-survey.js";
+import { type Text, textOf } from "./text.js";
 
 export interface Extraction extends Text {
   type: string;
@@ -25,8 +19,20 @@ export interface Extraction extends Text {
   warnings: Remark[];
   /** The languages, if OCR was used. */
   ocr?: string;
-  /** Set if the document needs OCR. `pages` is empty for an image. */
-  unscanned?: { pages: number[]; hasEmbedded: boolean };
+  /** Set if the document needs OCR. */
+  unscanned?: OcrNeed;
+  /** It has pages or pictures, so that OCR can be forced on it. */
+  isScannable?: boolean;
+}
+
+interface ScanOptions {
+  type: string;
+  extension: string;
+  need?: OcrNeed;
+  /** Default: those of the settings. */
+  languages?: string;
+  /** Read every page and picture, whatever the need. */
+  isForced?: boolean;
 }
 
 interface Member {
@@ -39,7 +45,8 @@ interface Member {
  * flight.
  */
 const CRASHES_ALONE = 2;
-const OCR_IMAGE = /^image\/(png|jpeg|tiff|gif|bmp|webp|jp2|jpx|x-portable-pixmap)$/;
+/** Tika reads all of a file's pictures in one request, and gives up on a request after five minutes. */
+const MAX_PICTURES = 100;
 /** Tika puts this before a name that an archive has twice. */
 const RANDOM_PREFIX = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}-/;
 
@@ -63,38 +70,67 @@ export class Extractor {
 
   /** `isSkipped` is asked as soon as the type is known. */
   async extract(bytes: Buffer, extension: string, isSkipped: (type: string) => boolean): Promise<Extraction> {
-    const parse = (content: Buffer, embedded: boolean, type?: string): Promise<Parsed[]> =>
-      this.ask(this.tika, () => this.tika.parse(content, { embedded, type }));
     // Archive members are read one by one later, under limits. Only a PDF is parsed with its embedded files at once,
     // since its plain parse does not show whether it has any.
-    const isPdf = bytes.toString("latin1", 0, 5) === "%PDF-";
-    let all = await parse(bytes, isPdf);
+    const survey = surveyOf(bytes);
+    const parse = (content: Buffer, embedded: boolean, type?: string): Promise<Parsed[]> =>
+      this.ask(this.tika, () =>
+        this.tika.parse(content, {
+          embedded,
+          type,
+          detectsAngles: survey.mayHaveTurnedText,
+          pdfPictures: survey.mayHavePictures ? "listed" : undefined,
+        }),
+      );
+    let all = await parse(bytes, isPdf(bytes));
     const corrected = correctedType(typeOf(all[0]!), bytes, extension);
     if (corrected) all = await parse(corrected === MAIL_TYPE ? messageIn(bytes) : bytes, false, corrected);
     const markup = preparedMarkup(typeOf(all[0]!), bytes, extension);
     if (markup) all = await parse(markup, false);
     const type = typeOf(all[0]!);
-    if (isSkipped(type)) return extractionOf(all);
+    if (isSkipped(type)) return extractionOf(all, bytes);
     try {
       checkParsed(all[0]!);
     } catch (error) {
       throw Object.assign(error as Unreadable, { type });
     }
-    if (!isPdf && !isContainer(type) && hasEmbedded(all[0]!)) all = await parse(markup ?? bytes, true);
-    const pages = all.flatMap(pagesWithoutText);
-    const needsOcr = pages.length > 0 || OCR_IMAGE.test(type);
-    return { ...extractionOf(all), unscanned: needsOcr ? { pages, hasEmbedded: isPdf || all.length > 1 } : undefined };
+    if (!isPdf(bytes) && !isContainer(type) && hasEmbedded(all[0]!)) all = await parse(markup ?? bytes, true);
+    const extraction = extractionOf(all, bytes);
+    const unscanned = ocrNeedOf(all, survey.textLayers, /\S/.test(extraction.text));
+    return { ...extraction, unscanned, isScannable: isScannable(all) };
   }
 
-  /** Reads the file again, with OCR for the pages that need it. */
-  async scan(bytes: Buffer, embedded: boolean, ocr = this.settings.ocrLanguages): Promise<Extraction> {
-    const { ocrTika } = this;
-    if (!(await this.ask(ocrTika, () => this.once("hasOcr", () => ocrTika.version().then(() => ocrTika.hasOcr())))))
-      throw new Unreadable("OCR_NEEDED", "Tika has no Tesseract");
+  /** Reads the file again, with OCR for the pages and pictures that need it. */
+  async scan(bytes: Buffer, options: ScanOptions): Promise<Extraction> {
+    const { type, extension, need = NO_OCR_NEED, languages = this.settings.ocrLanguages, isForced = false } = options;
+    await this.checkOcr(languages);
+    const hasTooMany = need.pictures > MAX_PICTURES && !isForced;
+    if (hasTooMany && type !== "application/pdf") throw new Unreadable("OCR_NEEDED", tooManyPictures(need));
+    const request: ParseOptions = {
+      embedded: true,
+      // Tesseract reads WebP, but Tika hands it only the types on its own list.
+      type: type === "image/webp" ? "image/ocr-png" : undefined,
+      detectsAngles: surveyOf(bytes).mayHaveTurnedText,
+      pdfPictures: need.pictures > 0 && !hasTooMany ? "read" : undefined,
+      ocr: {
+        languages,
+        pages: isForced || need.drawsAllPages ? "all" : "empty",
+        drawsText: isForced || need.hasUnmappedText || !need.drawsAllPages,
+      },
+    };
+    const content = preparedMarkup(type, bytes, extension) ?? bytes;
     try {
-      const all = await this.ask(ocrTika, () => ocrTika.parse(bytes, { embedded, ocr }));
+      const all = await this.ask(this.ocrTika, () => this.ocrTika.parse(content, request));
       checkParsed(all[0]!);
-      return { ...extractionOf(all), ocr };
+      if (request.type) all[0] = { ...all[0], "Content-Type": type };
+      const extraction = extractionOf(all, bytes);
+      extraction.warnings.push(...ocrWarningsOf(all, need));
+      if (hasTooMany)
+        extraction.warnings.push({
+          code: "OCR_NEEDED",
+          message: `A picture in it needs OCR, and ${tooManyPictures(need)}`,
+        });
+      return { ...extraction, ocr: languages, isScannable: true };
     } catch (error) {
       if (!(error instanceof Unreadable)) throw error;
       throw new Unreadable("OCR_NEEDED", `that failed: ${error.message.replace(/^it cannot be read as \S+ /, "")}`);
@@ -117,6 +153,20 @@ export class Extractor {
   close(): void {
     this.tika.close();
     this.ocrTika.close();
+  }
+
+  private async checkOcr(languages: string): Promise<void> {
+    const { ocrTika } = this;
+    if (!(await this.ask(ocrTika, () => this.once("hasOcr", () => ocrTika.version().then(() => ocrTika.hasOcr())))))
+      throw new Unreadable("OCR_NEEDED", "Tika has no Tesseract");
+    for (const language of languages.split("+")) {
+      const check = async (): Promise<void> => {
+        if (await ocrTika.hasOcrLanguage(language)) return;
+        const fix = `Install it on Tika's server; Debian's package is tesseract-ocr-${language.replaceAll("_", "-")}`;
+        throw new Unreadable("OCR_NEEDED", `Tika's Tesseract lacks the language ${language}. ${fix}`);
+      };
+      await this.ask(ocrTika, () => this.once(`language ${language}`, check));
+    }
   }
 
   /** Caches the result of `ask` under `name`. A failure is not cached, since a worker keeps running after an outage. */
@@ -159,14 +209,23 @@ export class Extractor {
   }
 }
 
-function extractionOf(all: Parsed[]): Extraction {
+/** Any other file may embed a PDF. */
+function surveyOf(bytes: Buffer): PdfSurvey {
+  return isPdf(bytes) ? surveyPdf(bytes) : UNSURVEYED;
+}
+
+function tooManyPictures({ pictures }: OcrNeed): string {
+  return `it has ${pictures} pictures. More than ${MAX_PICTURES} are read only if the action ocr has "force"`;
+}
+
+function extractionOf(all: Parsed[], bytes: Buffer): Extraction {
+  const own = all[0]!;
+  const type = typeOf(own);
   const text = textOf(all);
-  return {
-    type: typeOf(all[0]!),
-    ...text,
-    metadata: metadataOf(all[0]!, text.pageStarts.length),
-    warnings: warningsOf(all),
-  };
+  const warnings = [...warningsOf(all), ...unreadImageWarnings(own)];
+  if (isCutOff(bytes, type))
+    warnings.unshift({ code: "CUT_OFF", message: "It stops before its end, so some of its content may be missing" });
+  return { type, ...text, metadata: metadataOf(own, text.pageStarts.length), warnings };
 }
 
 class Suspect extends HarvesterError {}

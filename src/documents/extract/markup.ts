@@ -1,7 +1,8 @@
 import { type Edit, edited } from "../redaction/finders/matches.js";
 import { labelIn } from "../redaction/finders/personal-data.js";
 
-// Tika drops XML and HTML tags. So what the tags say about a number, such as its label, is first copied into the text.
+// Tika drops XML and HTML tags. So what the tags hold, such as attributes and the labels of numbers, is first copied
+// into the text.
 
 const XML_TYPE = /^(?!application\/xhtml).*[/+]xml$/;
 const HTML_TYPE = /^(?:text\/html|application\/xhtml\+xml)$/;
@@ -13,6 +14,11 @@ const TOKEN =
 const NUMBER_AHEAD = /(?:\s*<!\[CDATA\[)?[^<]{0,200}?\d{3}/y;
 /** As in `<field name="ssn">`. */
 const NAMING_ATTRIBUTE = /\b(?:name|type|key|id|label|kind)\s*=\s*["']([^"']{1,64})["']/gi;
+const ATTRIBUTE = /(?<=\s)([^\s=]+)\s*=\s*(?:"([^"]*)"|'([^']*)')/g;
+/** Attributes that are about the markup, and not about its content. */
+const MARKUP_ATTRIBUTE = /^(?:xmlns(?::|$)|xml:|xsi:)/;
+/** Their attributes are coordinates and links. */
+const DRAWING_OR_FEED = /\/(?:svg|rss|atom)\+xml$/;
 const MAX_CACHED_NAMES = 10_000;
 
 /** Tags with no space on either side. */
@@ -27,13 +33,13 @@ const ZERO_WIDTH_SPACE = "&#8203;";
 
 /** The file rewritten for Tika. Undefined if it needs no rewriting. */
 export function preparedMarkup(type: string, bytes: Buffer, extension: string): Buffer | undefined {
-  if (XML_TYPE.test(type)) return rewritten(bytes, withLabels);
+  if (XML_TYPE.test(type)) return rewritten(bytes, (xml) => withTagsAsText(xml, !DRAWING_OR_FEED.test(type)));
   if (!HTML_TYPE.test(type)) return undefined;
   return rewritten(bytes, (markup) => {
     const root = rootOf(markup);
     const claimsXml = DECLARATION.test(markup) || extension === "xml";
     if (!root || !claimsXml || /(?:^|:)html$/i.test(root[2]!)) return withNumbersApart(markup);
-    return withLabels(withNeutralRoot(markup, root.index));
+    return withTagsAsText(withNeutralRoot(markup, root.index), true);
   });
 }
 
@@ -58,8 +64,11 @@ function withNeutralRoot(xml: string, rootAt: number): string {
   return DECLARATION.test(xml) ? wrapped : wrapped.replace(BYTE_ORDER_MARK, '$&<?xml version="1.0"?>');
 }
 
-/** `<ssn>219099999</ssn>` becomes `<ssn>ssn: 219099999</ssn>`. An element with no label takes its parent's. */
-function withLabels(xml: string): string {
+/**
+ * `<ssn>219099999</ssn>` becomes `<ssn>ssn: 219099999</ssn>`. An element with no label takes its parent's. The values
+ * of its attributes go into a line before it.
+ */
+function withTagsAsText(xml: string, copiesAttributes: boolean): string {
   const openLabels: (string | undefined)[] = [];
   const labelsByName = new Map<string, string | undefined>();
   const labelOf = (name: string): string | undefined => {
@@ -71,7 +80,7 @@ function withLabels(xml: string): string {
   };
   const edits: Edit[] = [];
   for (const { index, 0: tag, 1: slash, 2: name, 3: attributes } of xml.matchAll(TOKEN)) {
-    if (name === undefined || attributes!.endsWith("/")) continue;
+    if (name === undefined) continue;
     if (slash) {
       openLabels.pop();
       continue;
@@ -79,12 +88,35 @@ function withLabels(xml: string): string {
     let ownLabel = labelOf(name);
     if (attributes) for (const found of attributes.matchAll(NAMING_ATTRIBUTE)) ownLabel ??= labelOf(found[1]!);
     const label = ownLabel ?? openLabels.at(-1);
-    openLabels.push(ownLabel);
     const end = index + tag.length;
+    const isEmpty = attributes!.endsWith("/");
+    const values = copiesAttributes && attributes ? attributeLine(attributes, label, labelOf) : "";
+    // No text may stand outside the root.
+    if (values && openLabels.length > 0) edits.push({ start: index, end: index, text: values });
+    else if (values && isEmpty) edits.push({ start: end - "/>".length, end, text: `>${values}</${name}>` });
+    else if (values) edits.push({ start: end, end, text: values });
+    if (isEmpty) continue;
+    openLabels.push(ownLabel);
     NUMBER_AHEAD.lastIndex = end;
     if (label && NUMBER_AHEAD.test(xml)) edits.push({ start: end, end, text: `${inAscii(label)}: ` });
   }
   return edited(xml, edits);
+}
+
+function attributeLine(
+  attributes: string,
+  elementLabel: string | undefined,
+  labelOf: (name: string) => string | undefined,
+): string {
+  let line = "";
+  for (const [, name, doubleQuoted, singleQuoted] of attributes.matchAll(ATTRIBUTE)) {
+    const value = (doubleQuoted ?? singleQuoted!).trim();
+    // A value that only labels the element would be taken for the heading of a column.
+    if (!value || value === elementLabel || MARKUP_ATTRIBUTE.test(name!)) continue;
+    const label = /\d{3}/.test(value) ? (labelOf(name!) ?? elementLabel) : undefined;
+    line += `${label ? `${inAscii(label)}: ` : ""}${value.replaceAll(">", "&gt;")} `;
+  }
+  return line && `\n${line}\n`;
 }
 
 function inAscii(text: string): string {

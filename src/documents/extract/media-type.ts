@@ -2,10 +2,11 @@ import { MIB } from "../../lib/limits.js";
 import { UNKNOWN_TYPE } from "../catalog/record.js";
 
 export const MAIL_TYPE = "message/rfc822";
+export const OUTLOOK_TYPE = "application/vnd.ms-outlook";
 export const MAILBOX_TYPE = "application/mbox";
 
 /** What Tika takes an e-mail for when it does not know the first header. */
-const MISTAKEN_FOR_MAIL = /^(?:text\/.*|message\/.*|application\/(?:xhtml\+xml|xml|octet-stream))$/;
+const MISTAKEN_FOR_MAIL = /^(?:text\/.*|message\/.*|multipart\/.*|application\/(?:xhtml\+xml|xml|octet-stream))$/;
 /** Tika gives this type to any text with a mail header in its second line, and decodes none of it. */
 const APPLE_MAIL_TYPE = "message/x-emlx";
 const TEXT_EXTENSIONS = ["txt", "text", "csv", "tsv", "log", "md"];

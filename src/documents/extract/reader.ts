@@ -15,6 +15,7 @@ import { type Plan, redacts, uses } from "../workflow/plan.js";
 import { start } from "../workflow/rules/engine.js";
 import { isSkipped, type Redacted, skipped, type Work } from "../workflow/work.js";
 import type { Extraction, Extractor } from "./extractor.js";
+import { finalWarningsOf } from "./gaps.js";
 import { isContainer } from "./parsed.js";
 
 export interface ReaderParts {
@@ -176,7 +177,7 @@ export class DocumentReader {
     };
     if (reason) return { ...always, reason: scrubbed(reason), warnings: [], metadata: undefined };
     const metadata = withShortNames(record.metadata ?? { raw: [] });
-    const warnings = record.warnings.map(scrubbed);
+    const warnings = [...record.warnings, ...finalWarningsOf(work)].map(scrubbed);
     // A record with truncated values counts as altered, so that they are not copied to a document that is yet to be
     // redacted.
     const isWhole =

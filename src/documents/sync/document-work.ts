@@ -19,6 +19,13 @@ const HINTS: Record<string, string> = {
     "The original is kept, and nothing of it is indexed. Remove the cause, and run `harvester documents retry`.",
   DOCUMENT_LOCKED: "The original is kept. Upload a copy with no password under the same name.",
   DOCUMENT_TOO_LARGE: "The original is kept. Raise documents.max_size, and run `harvester documents retry`.",
+  CUT_OFF: "What is there is searchable. Upload the whole file under the same name.",
+  PART_LOCKED: "The rest of it is searchable. Upload a copy with no password under the same name.",
+  PICTURE_NOT_READ: "The rest of it is searchable. Upload a copy whose pictures are PNG, JPEG or TIFF.",
+  OCR_UNCERTAIN:
+    "Upload a clear, upright scan under the same name, or add its language to HARVESTER_OCR_LANGUAGES and run `harvester documents retry`.",
+  NO_TEXT:
+    "It is found by its name and metadata only. If such files are expected, add their type to documents.skip_types.",
 };
 
 /** A run's work on its documents: carries out the stored requests, then has the follower catch up with the log. */
@@ -151,7 +158,9 @@ export class DocumentWork {
           this.outcomes.push({
             error: {
               ...named(warning),
-              hint: "The rest of it is searchable. Remove the cause, and run `harvester documents retry`.",
+              hint:
+                HINTS[warning.code] ??
+                "The rest of it is searchable. Remove the cause, and run `harvester documents retry`.",
             },
           });
         }

@@ -49,6 +49,7 @@ export async function twinOf(
   { steps }: Plan,
   { catalog, store, ocrLanguages }: KeeperParts,
 ): Promise<Extraction | undefined> {
+  if (steps.some(({ action }) => action.type === "ocr" && action.force)) return undefined;
   const at = steps.findIndex(({ action }) => action.type === "ocr");
   const { opens, action } = steps[at]!;
   const scansAtOnce = !opens && !action.when && steps[at - 1]?.action.type === "extract" && action.type === "ocr";

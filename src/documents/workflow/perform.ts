@@ -2,6 +2,7 @@ import { Unreadable } from "../../clients/tika.js";
 import { HarvesterError, messageOf } from "../../lib/problem.js";
 import { TimeLimitPassed, withinTimeLimit } from "../../lib/time-limit.js";
 import { type Action, type ActionType, isRedaction } from "../../schema/documents/workflow.js";
+import { MAIL_TYPE, OUTLOOK_TYPE } from "../extract/media-type.js";
 import { boilerplate } from "./actions/boilerplate.js";
 import { drop } from "./actions/drop.js";
 import { entities } from "./actions/entities.js";
@@ -46,7 +47,7 @@ export function dueAction({ plan, progress, reason }: Work): Action | undefined 
 /** Goes to the first step that applies, or from a step to the next. */
 export function moveOn(work: Work): void {
   const { plan, progress, inherited } = work;
-  const next = (): Work["progress"] => advance(plan.steps, progress, (field) => readField(work, field), inherited);
+  const next = (): Work["progress"] => advance(plan.steps, progress, (field) => testedValues(work, field), inherited);
   const hasPatterns = plan.steps.some(({ opens, action }) => opens?.when ?? action.when);
   try {
     work.progress = hasPatterns ? withinTimeLimit(MAX_SECONDS, next) : next();
@@ -73,6 +74,7 @@ export async function perform(work: Work, tools: Tools): Promise<void> {
   for (let attempt = 1; ; attempt++) {
     try {
       const note = await act(action, work, tools);
+      work.hasText ||= /\S/.test(work.text);
       const hasChanged = work.text !== text || work.record.metadata !== metadata;
       if (ADD_TEXT.includes(action.type) && hasChanged) await redactAgain(work);
       // Removing text, such as a page footer, can join the two halves of a number, so look for entities again.
@@ -108,6 +110,12 @@ export async function redactAgain(work: Work, only?: ActionType): Promise<void> 
     const { action } = work.plan.steps[step]!;
     if (only === undefined || action.type === only) await act(action, work, {} as Tools);
   }
+}
+
+/** An Outlook message also passes as an e-mail, so that one rule covers all mail. */
+function testedValues(work: Work, field: string): unknown[] {
+  const values = readField(work, field);
+  return field === "attrs.mime_type" && values[0] === OUTLOOK_TYPE ? [OUTLOOK_TYPE, MAIL_TYPE] : values;
 }
 
 function removesText(action: Action): boolean {

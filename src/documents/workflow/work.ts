@@ -35,6 +35,9 @@ export interface Work {
   /** `unscanned` is what `extract` left for OCR. `ocr` is the languages that OCR was done in. */
   unscanned?: Extraction["unscanned"];
   ocr?: string;
+  isScannable?: boolean;
+  /** Some text was read, even if a later action has removed it all. */
+  hasText?: boolean;
   isExtracted?: boolean;
   /** The text or metadata is no longer what the file holds. */
   isAltered?: boolean;

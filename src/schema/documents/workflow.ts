@@ -62,7 +62,13 @@ function action<Name extends string, Keys extends TProperties>(
 export const Action = byType(
   [
     action("extract", "Gets the type, text and metadata from Tika.", {}),
-    action("ocr", "Reads an image, or the pages that have no text. Its text takes the place of the earlier one.", {
+    action("ocr", "Reads an image, scanned pages and large pictures. Its text takes the place of the earlier one.", {
+      force: Type.Optional(
+        Type.Boolean({
+          description: "Read every page and picture, even those that seem to need no OCR.",
+          default: false,
+        }),
+      ),
       languages: Type.Optional(
         Type.String({
           pattern: "^[\\w/]+(\\+[\\w/]+)*$",

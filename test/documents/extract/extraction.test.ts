@@ -91,7 +91,8 @@ withServers(DOCUMENT_SERVERS, "extraction", () => {
     await world.run();
     expect([main.calls.map(({ isOcr }) => isOcr), ocr.calls.map(({ isOcr }) => isOcr)]).toEqual([
       [false, false],
-      [true],
+      // The first asks whether Tesseract has the language.
+      [true, true],
     ]);
     expect((await world.byName())["c.pdf"].document.content.trim().split("\n")).toEqual(sentences);
     expect((await world.search('"number 30"')).hits.map(({ page }) => page)).toEqual([30, 30, 30]);
@@ -183,7 +184,7 @@ withServers(DOCUMENT_SERVERS, "extraction", () => {
       ),
     ).toEqual([
       "FAILED DOCUMENT_CORRUPT",
-      "SAVED PART_UNREADABLE",
+      "SAVED CUT_OFF",
       ...["TOO_LARGE", "LOCKED", "CRASHES_TIKA"].map((code) => `FAILED DOCUMENT_${code}`),
       "SAVED undefined",
     ]);

@@ -28,6 +28,11 @@ describe("the detectors find", () => {
     ["ofﬁce@example.com, jo\u0308rg@example.de, 4111 1111\n\n\n\n1111 1111", "[EMAIL], [EMAIL], [CARD]"],
     // Columns
     [
+      "Sheet\nName;Budget 2025/2026;Phone\nJane;40000;7135550142",
+      "Sheet\nName;Budget 2025/2026;Phone\nJane;40000;[PHONE]",
+    ],
+    ["Sheet\nSSN;219099999\nPhone;7135550142", "Sheet\nSSN;[SSN]\nPhone;[PHONE]"],
+    [
       "name,phone,ssn\nJane Doe,7135550142,219099999\nJohn Roe,7135550143,078051120",
       "name,phone,ssn\nJane Doe,[PHONE],[SSN]\nJohn Roe,[PHONE],[SSN]",
     ],

@@ -182,6 +182,8 @@ describe("boilerplate", () => {
     ["Is it ready?\n", "Thanks, Dispatch", ""],
     ["Send it to:\nNorth Depot\n1 Harbour Road", "", ""],
     ["We need these.\n- Fuses\n- Relays", "", ""],
+    ["They are packed.\nSent from the depot at noon, with the invoice.", "", ""],
+    ["They are packed.\n", "Sent from my Android phone, please excuse typos.", ""],
     ["It works now.\nThanks!", "", ""],
     ["See below.\nOn Monday, Depot wrote:\n> first line", "", ""],
     ["Hello,\nBest wishes are not enough to fix the pump.", "", ""],

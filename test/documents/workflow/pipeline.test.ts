@@ -78,7 +78,8 @@ withServers(DOCUMENT_SERVERS, "a workflow", () => {
       ],
     );
     expect(await world.run({ workflow })).toMatchObject({
-      state: "completed",
+      state: "partial",
+      errors: [{ code: "OCR_NEEDED", source: "scan.pdf" }],
       documents: { searchable: 2, skipped: 2 },
     });
     expect([

@@ -21,6 +21,7 @@ const MAX_HEADER_WORDS = 20;
 const MAX_LINES_WITHOUT_NUMBER = 2;
 const NUMBER = /\d{3}/;
 const LONG_NUMBER = /\d{5}|\d{3}[^\w\t;,|]\d{3}/;
+const SPREADSHEET_ROW = /\S;\S/;
 const LONE_NUMBER = /^"?[\d.]+"?$/;
 
 /** `HomePhone` and `employeeSSN` as separate words. `iPhone` is one. */
@@ -36,8 +37,10 @@ export function* cellsBelow(text: string, heading: RegExp): Generator<Cell> {
   let header: Header | undefined;
   let linesWithoutNumber = 0;
   for (const { index, 0: line } of text.matchAll(/.+/g)) {
-    // A header may contain a year. A longer number marks a data row, except in the first line.
-    const mayBeHeader = index === 0 || !LONG_NUMBER.test(line);
+    // A header may contain a year. A longer number marks a data row, except in the first line and in a spreadsheet's
+    // first row of its width.
+    const hasNoData = index === 0 || !LONG_NUMBER.test(line);
+    const mayBeHeader = hasNoData || (SPREADSHEET_ROW.test(line) && !(header && alignedCells(line, header)));
     const found = mayBeHeader ? headerIn(line, heading) : undefined;
     if (found) {
       // A data row that contains a heading's word, such as "mobile", can look like a header, so keep the table's
@@ -46,7 +49,7 @@ export function* cellsBelow(text: string, heading: RegExp): Generator<Cell> {
       const columns = new Set([...(isSameTable ? header!.columns : []), ...found.columns]);
       header = { ...found, columns: [...columns].sort((a, b) => a - b) };
       linesWithoutNumber = 0;
-      continue;
+      if (hasNoData) continue;
     }
     if (!header) continue;
     const isInTable = linesWithoutNumber <= MAX_LINES_WITHOUT_NUMBER;
@@ -64,7 +67,7 @@ export function* cellsBelow(text: string, heading: RegExp): Generator<Cell> {
         yield { start: index + start, end: index + end, isAligned: true, row };
       }
     } else if (isInTable || LONE_NUMBER.test(line)) {
-      // A spreadsheet's text has one cell a line, and none for an empty cell.
+      // The text of a table in a letter or a web page has one cell a line, and none for an empty cell.
       yield { ...row, isAligned: false, row };
     }
   }

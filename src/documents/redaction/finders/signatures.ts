@@ -20,6 +20,9 @@ const SIGN_OFF = new RegExp(
 const ONLY_THANKS = new RegExp(`^(?:${THANKS})[.!]*$`, "iu");
 const DEVICE =
   /^(sent (from|via|with|using) |get outlook for|von (meinem|unterwegs).{0,50}gesendet|(gesendet|diese nachricht wurde) (von|mit) |envoyé (de|depuis|à partir de) |enviado (desde|do|de|del) |inviato da|verstuurd vanaf|verzonden (vanaf|met)|outlook (für|pour|para) )/i;
+const DEVICE_NAME =
+  /phone|pad\b|android|galaxy|samsung|blackberry|pixel|huawei|xperia|mobil|móvil|handy|tablet|device|gerät|outlook|mail|windows|\bapp\b|unterwegs/i;
+const MAX_NOTE_WORDS = 6;
 const DELIMITER = /^(--|—|__)$/;
 const POSTSCRIPT = /^p\.? ?(p\.? ?)?[sd]\b/i;
 const LEGAL =
@@ -65,14 +68,14 @@ function signatureIn(lines: string[]): [first: number, end: number] {
 function firstLineOf(lines: string[]): number | undefined {
   const delimiter = lines.findLastIndex((line, i) => i > 0 && i < lines.length - 1 && DELIMITER.test(line));
   let from = delimiter > 0 ? delimiter : lines.length;
-  while (from > 1 && (isShort(lines[from - 1]!) || isSignOff(lines[from - 1]!) || DEVICE.test(lines[from - 1]!)))
+  while (from > 1 && (isShort(lines[from - 1]!) || isSignOff(lines[from - 1]!) || isDeviceNote(lines[from - 1]!)))
     from--;
   const tail = lines.map((line, i) => ({ line, i })).slice(from);
   const isAlone = (i: number): boolean => i === lines.length - 1;
   const signOff = tail.findLast(({ line, i }) => isSignOff(line) && !(isAlone(i) && ONLY_THANKS.test(line)));
   // With no sign-off, a name must follow a finished sentence. After a colon it would start an address or a list.
   const name = tail.find(({ line, i }) => {
-    const rest = lines.slice(i + 1).filter((other) => !DEVICE.test(other));
+    const rest = lines.slice(i + 1).filter((other) => !isDeviceNote(other));
     const isPlaced =
       /[.!?)…"]$/.test(lines[i - 1]!) &&
       !LIST_ITEM.test(lines[i - 1]!) &&
@@ -85,10 +88,18 @@ function firstLineOf(lines: string[]): number | undefined {
       (rest.length < 3 ? !rest.some((other) => LIST_ITEM.test(other)) : rest.some((other) => CONTACT.test(other)))
     );
   });
-  const marks = [delimiter, signOff?.i ?? name?.i, tail.find(({ line }) => DEVICE.test(line))?.i].filter(
+  const marks = [delimiter, signOff?.i ?? name?.i, tail.find(({ line }) => isDeviceNote(line))?.i].filter(
     (i): i is number => i !== undefined && i > 0,
   );
   return marks.length > 0 ? Math.min(...marks) : undefined;
+}
+
+/** A line such as "Sent from my iPhone". A sentence of the message may start with the same words. */
+function isDeviceNote(line: string): boolean {
+  if (!DEVICE.test(line)) return false;
+  const [firstClause = ""] = line.split(/[,;.] /);
+  if (DEVICE_NAME.test(firstClause)) return true;
+  return line.split(" ").length <= MAX_NOTE_WORDS && !line.endsWith(".");
 }
 
 function isSignOff(line: string): boolean {

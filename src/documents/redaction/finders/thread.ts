@@ -11,6 +11,7 @@ export interface Line extends Span {
 }
 
 const MAX_HEADER_CHARACTERS = 300;
+const MAX_HEADERS = 6;
 const MAX_DEPTH = 50;
 const SEPARATOR =
   /^(-{2,} ?(original message|forwarded message|urspr[üu]ngliche nachricht|original-?nachricht|weitergeleitete nachricht|message d['’]origine|message (transf[ée]r[ée]|original)|mensaje (original|reenviado)|messaggio (originale|inoltrato)|mensagem (original|encaminhada)|oorspronkelijk bericht) ?-{2,}|begin forwarded message:|anfang der weitergeleiteten nachricht:)$/i;
@@ -42,8 +43,14 @@ export function threadLines(content: string): Line[] {
   });
   const headOf = (i: number): string =>
     lines[i] && lines[i].text.length <= MAX_HEADER_CHARACTERS ? lines[i].text : "";
-  const startsBlock = (i: number): boolean =>
-    FROM.test(headOf(i)) && HEADER.test(headOf(i + 1)) && [2, 3].some((more) => HEADER.test(headOf(i + more)));
+  /** Mail programs quote the headers in any order. A timetable has Date, From and To too, so it takes four then. */
+  function startsBlock(i: number): boolean {
+    if (!HEADER.test(headOf(i)) || !HEADER.test(headOf(i + 1))) return false;
+    if (FROM.test(headOf(i))) return [2, 3].some((more) => HEADER.test(headOf(i + more)));
+    const headers: string[] = [];
+    for (let at = i; at < i + MAX_HEADERS && HEADER.test(headOf(at)); at++) headers.push(headOf(at));
+    return headers.length >= 4 && headers.some((header) => FROM.test(header));
+  }
 
   /** How many lines from here introduce an earlier message. */
   function headerAt(i: number): number {

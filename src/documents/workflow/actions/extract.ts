@@ -23,7 +23,8 @@ export const extract: Act<"extract"> = async (_, work, tools) => {
   return `${found.type}, ${plural(work.text.length, "character")}${twin ? ", as read before" : ""}`;
 };
 
-export function takeExtraction(work: Work, { text, pageStarts, unscanned, ocr, metadata, warnings }: Extraction): void {
-  Object.assign(work, { text, pageStarts, unscanned, ocr, isExtracted: true });
+export function takeExtraction(work: Work, extraction: Extraction): void {
+  const { text, pageStarts, unscanned, isScannable, ocr, metadata, warnings } = extraction;
+  Object.assign(work, { text, pageStarts, unscanned, isScannable, ocr, isExtracted: true });
   Object.assign(work.record, { metadata, warnings });
 }

@@ -1,0 +1,64 @@
+import { MAIL_TYPE } from "./media-type.js";
+
+// Tika reads as much of a truncated file as it can, and often says nothing. Most formats show where they end.
+
+/** A ZIP's end record may be followed by a comment of 64 KiB. */
+const TAIL_BYTES = 66_000;
+const TAR_BLOCK = 512;
+
+/** Whether the file stops before the end that its format calls for. */
+export function isCutOff(bytes: Buffer, type: string): boolean {
+  if (type === "application/pdf") return isPdfCutOff(bytes);
+  if (bytes.toString("latin1", 0, 4) === "PK\x03\x04") return !bytes.subarray(-TAIL_BYTES).includes("PK\x05\x06");
+  switch (type) {
+    case MAIL_TYPE:
+      return isMailCutOff(bytes);
+    case "text/html":
+      return isHtmlCutOff(bytes);
+    case "application/rtf":
+      return !/\}[\s\0]*$/.test(bytes.subarray(-1024).toString("latin1"));
+    case "application/x-tar":
+    case "application/x-gtar":
+      return bytes.subarray(-TAR_BLOCK).some((byte) => byte !== 0) || bytes.length % TAR_BLOCK !== 0;
+    case "image/png":
+      return bytes.lastIndexOf("IEND") < 0;
+    case "image/jpeg":
+      return isJpegCutOff(bytes);
+    case "image/webp":
+      return bytes.length < 8 || bytes.length < bytes.readUInt32LE(4) + 8;
+    default:
+      return false;
+  }
+}
+
+/** A PDF that was updated, or laid out for the web, has earlier end marks too. Objects follow those. */
+function isPdfCutOff(pdf: Buffer): boolean {
+  const end = pdf.lastIndexOf("%%EOF");
+  return end < 0 || /\d\s+obj\b/.test(pdf.toString("latin1", end, end + 4096));
+}
+
+/** A message of several parts ends with its boundary and two hyphens. */
+function isMailCutOff(mail: Buffer): boolean {
+  const [headers = ""] = mail
+    .toString("latin1", 0, TAIL_BYTES)
+    .trimStart()
+    .split(/\r?\n\r?\n/, 1);
+  const [type = ""] = /^content-type:\s*multipart\/.*(?:\r?\n[ \t].*)*/im.exec(headers) ?? [];
+  const boundary = /\bboundary\s*=\s*(?:"([^"\r\n]+)"|([^\s;"]+))/i.exec(type);
+  return boundary !== null && mail.lastIndexOf(`--${boundary[1] ?? boundary[2]}--`, undefined, "latin1") < 0;
+}
+
+/** HTML may leave out its end tags, so only a page that wrote `</head>` is expected to write the others. */
+function isHtmlCutOff(bytes: Buffer): boolean {
+  const html = bytes.toString("latin1");
+  return /<\/head>\s*<body\b/i.test(html) && !/<\/(?:body|html)\s*>/i.test(html);
+}
+
+/** The segments before the image data are skipped, since a thumbnail in them has an end mark of its own. */
+function isJpegCutOff(jpeg: Buffer): boolean {
+  const startOfScan = 0xda;
+  let at = 2;
+  while (at + 4 <= jpeg.length && jpeg[at] === 0xff && jpeg[at + 1] !== startOfScan)
+    at += jpeg[at + 1] === 0xff ? 1 : 2 + jpeg.readUInt16BE(at + 2);
+  return !jpeg.includes(Buffer.from([0xff, 0xd9]), at);
+}
