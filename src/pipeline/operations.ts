@@ -43,7 +43,7 @@ export async function runOperation(id: string, operation: Operation, options: Op
   const { config, configPath, ...sessionOptions } = options;
   const spec = await specFor(id, operation, config);
   return managedSession(id, { ...sessionOptions, operation: operation.type }, async (session) => {
-    if (operation.type === "rebuild" && config!.documents) {
+    if (operation.type === "rebuild") {
       await auditConfig(config!, session);
       await (await auditedRuns()).auditOperation(session, config, "rebuild");
     }
