@@ -371,7 +371,7 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
       await inspect("viewer");
 
       await (await signIn(url, "/", `${id}-none`, [])).see(`${id}-none may not use Harvester`);
-      await (await signIn(url, "/", `${id}-up`, ["harvester:upload"])).see("It may only upload");
+      await (await signIn(url, "/", `${id}-up`, ["harvester:upload"])).see(/It may only upload/);
     });
   });
 

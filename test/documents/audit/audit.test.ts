@@ -11,6 +11,7 @@ import { DOCUMENT_SERVERS, documentWorld } from "../../support/documents.js";
 import { crashAtEveryWrite, httpProxy, tcpProxy } from "../../support/faults.js";
 import { namesUnder, operate, placesOf, uploadsOf } from "../../support/removal.js";
 import { FILE_SOURCE, rabbitBackend, serviceWorld, startServer } from "../../support/service.js";
+import { sftpWorld } from "../../support/sftp.js";
 import { tokenIssuer } from "../../support/tokens.js";
 import { ruleOf } from "../../support/workflows.js";
 import { csvOf, hoursLater, scratchFile, serverSettings, withServers } from "../../support/world.js";
@@ -349,6 +350,22 @@ withServers([...DOCUMENT_SERVERS, "kafka"], "over Kafka", () => {
     const { run_id } = await world.run();
     expect(await reader(world).entries({ action: "delete" })).toMatchObject([
       { via: "kafka", actor: "files-processed-operations", document_id, name: "a.txt", run_id },
+    ]);
+  });
+});
+
+withServers([...DOCUMENT_SERVERS, "sftp"], "from SFTP", () => {
+  test("a file is recorded once, by the run that takes it", async () => {
+    const base = await documentWorld();
+    const world = await sftpWorld(base);
+    const run = () => world.run({ format: "other" }, {}, { documents: {} });
+    world.put("a.txt", "word");
+    const { run_id } = await run();
+    await run();
+    const [{ _id: document_id }] = await base.records();
+    expect(await reader(base).entries()).toMatchObject([
+      { action: "configure", via: "library" },
+      { action: "harvest", name: "a.txt", detail: "source sftp", document_id, run_id },
     ]);
   });
 });
