@@ -2,6 +2,9 @@ import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { degrees, PDFDocument, setTextRenderingMode, TextRenderingMode } from "pdf-lib";
 import { expect, test } from "vitest";
+import { READER_VERSION } from "../../../src/documents/catalog/record.js";
+import { planOf } from "../../../src/documents/workflow/plan.js";
+import { digest } from "../../../src/lib/digest.js";
 import { DOCUMENT_SERVERS, documentWorld, mailOf, pdfOf, sample, zipOf } from "../../support/documents.js";
 import { everythingIn, ruleOf } from "../../support/workflows.js";
 import { codes, withServers } from "../../support/world.js";
@@ -150,6 +153,23 @@ withServers(DOCUMENT_SERVERS, "all of a document's text is found, or the documen
     const never = { type: "ocr", when: { field: "attrs.size", less_than: 1 } };
     const { marks } = await read(samples("note.png"), { workflow: ruleOf(never) });
     expect(marks).toEqual({ "note.png": "OCR_NEEDED" });
+  });
+
+  test("a reprocess reads again what an earlier reader has read, and copies none of its text", async () => {
+    const { world, records } = await read({ "a.pdf": sample("stamped-scan.pdf"), "b.pdf": sample("stamped-scan.pdf") });
+    const { steps, expressions, tags } = await planOf(world.store);
+    const digestUnder = (reader) => digest([{}, { steps, expressions, tags }, reader]);
+    expect(records["a.pdf"].workflow.digest).toBe(digestUnder(READER_VERSION));
+    const earlier = {
+      "workflow.digest": digestUnder(READER_VERSION - 1),
+      "document.reader": READER_VERSION - 1,
+      "document.content": "ACME",
+    };
+    await world.db.collection("processed_files").updateMany({}, { $set: earlier });
+    expect((await world.cli("documents", "reprocess", world.id)).status).toBe(0);
+    expect((await world.records()).map(({ document }) => document.content)).toEqual(
+      Array(2).fill(expect.stringContaining("warehouse")),
+    );
   });
 
   test("a file that is cut off fails or is marked, and the whole one is not", async () => {

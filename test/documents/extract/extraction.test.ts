@@ -17,7 +17,8 @@ const VIDEO = Buffer.concat([
 async function watchedTika(fault = () => undefined) {
   const calls = [];
   const { url } = await httpProxy(serverSettings.HARVESTER_TIKA_URL, (request) => {
-    if (request.method === "PUT") calls.push({ path: request.url, isOcr: "x-tika-ocrlanguage" in request.headers });
+    if (request.method === "PUT")
+      calls.push({ headers: request.headers, isOcr: "x-tika-ocrlanguage" in request.headers });
     return fault(request);
   });
   return { url, calls };
@@ -94,6 +95,8 @@ withServers(DOCUMENT_SERVERS, "extraction", () => {
       // The first asks whether Tesseract has the language.
       [true, true],
     ]);
+    // Each of these would have Tika go over every page once more.
+    expect(Object.keys(main.calls[0].headers).join()).not.toMatch(/detectangles|inlineimage/);
     expect((await world.byName())["c.pdf"].document.content.trim().split("\n")).toEqual(sentences);
     expect((await world.search('"number 30"')).hits.map(({ page }) => page)).toEqual([30, 30, 30]);
   });
