@@ -9,6 +9,7 @@ import type { Session } from "../run/session.js";
 import { followStream } from "../run/stream/follow.js";
 import { uploadFile } from "../run/upload.js";
 import { type Config, httpCallOf, isEndless } from "../schema/config/config.js";
+import type { LabelChange } from "../schema/documents/labels.js";
 import { specOf } from "../schema/sources/registry.js";
 import { withSteps } from "../steps/with-steps.js";
 import { keys } from "../storage/keys.js";
@@ -18,6 +19,7 @@ import { auditedRuns } from "./audited.js";
 export interface HarvestOptions {
   /** Local files to upload first. */
   files?: { name: string; path: string }[];
+  labels?: LabelChange;
   /** Harvests this upload alone. */
   only?: string;
   /** Whether a file is left to another run. */
@@ -28,7 +30,7 @@ export interface HarvestOptions {
 export async function harvestSource(
   config: Config,
   given: Session,
-  { files = [], only, isLeftOut }: HarvestOptions,
+  { files = [], labels, only, isLeftOut }: HarvestOptions,
 ): Promise<void> {
   if (config.documents) (await auditedRuns()).auditCommits(config, given);
   const upkeep = config.retention && new (await import("../lifecycle/retention.js")).Retention(config, given);
@@ -47,6 +49,7 @@ export async function harvestSource(
       // Upload only after claiming the pipeline, so that files cannot change under another active run.
       const inbox = inboxOf(config, store);
       if (inbox.store !== store) await inbox.store.prepare();
+      await documents?.beforeUploads(files, labels);
       await pMap(files, ({ name, path }) => upload(inbox, name, path, session), { concurrency: 2 });
       const follow = documents && ((): Promise<void> => catchUp(documents, session));
       await new Harvest(config, session, steps, convert).run(without(handler.files, isLeftOut), only, follow);

@@ -6,6 +6,7 @@ import { reportFailure, type Session, type SessionOptions } from "../run/session
 import { findLocalFiles } from "../run/upload.js";
 import { type Config, isEndless } from "../schema/config/config.js";
 import { ConfigError, validateConfig, type Validation } from "../schema/config/validate.js";
+import type { LabelChange } from "../schema/documents/labels.js";
 import { specOf } from "../schema/sources/registry.js";
 import type { Receipt } from "../schema/stored/receipt.js";
 import { SIDE_TRACK } from "../schema/stored/side-track.js";
@@ -17,6 +18,8 @@ import { readingOf } from "./reading.js";
 export interface RunOptions extends SessionOptions {
   /** Local files or folders to upload first. */
   files?: string[];
+  /** For a pipeline of documents: tags and fields for `files`. A file that is replaced keeps those that it has. */
+  labels?: LabelChange;
   /** The config's file. A retry of rejects reads the config from there again. */
   configPath?: string;
   /** Harvests this upload alone. */
@@ -45,6 +48,10 @@ export async function runValidated(validation: Validation, options: RunOptions):
   if (!specOf(config.source).takesUploads && options.files?.length) {
     throw new UsageError("USAGE", `The source "${config.source.type}" takes no files`, "Name only the config.");
   }
+  if (options.labels && !config.documents) {
+    const hint = 'Give the config "format": "other" and "documents": {}, or leave them out.';
+    throw new UsageError("USAGE", "Only documents have tags and fields", hint);
+  }
   const files = await findLocalFiles(options.files ?? []);
   const kind = { reads: readingOf(config, options.only), isEndless: isEndless(config) };
   return managedSession(config.id, { ...options, ...kind }, async (session) => {
@@ -53,7 +60,7 @@ export async function runValidated(validation: Validation, options: RunOptions):
     if (readAt !== undefined && state.facts.rebuilt)
       (await import("../lifecycle/changes/superseded.js")).checkNotSuperseded(config, session, readAt);
     const onAccepted = (): Promise<void> => storeLastConfig(config, session, options.configPath);
-    await runInSession(config, session, { files, only: options.only }, onAccepted);
+    await runInSession(config, session, { files, labels: options.labels, only: options.only }, onAccepted);
   });
 }
 

@@ -7,7 +7,7 @@ import { codeOf, messageOf, UsageError } from "../lib/problem.js";
 import { checkKey } from "../storage/log/key-allocator.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 
-interface LocalFile {
+export interface LocalFile {
   path: string;
   /** Its name under `upload/<id>/`. */
   name: string;

@@ -53,6 +53,10 @@ export const keys = {
   erasures: (id: string): string => `state/${id}/erasures/`,
   erasureListName: (claim: number, commit: number): string => `${padded(claim)}-${padded(commit)}`,
   erasureList: (id: string, name: string): string => `${keys.erasures(id)}${name}.json`,
+  labels: (id: string): string => `state/${id}/labels/`,
+  labelShard: (id: string, shard: string): string => `${keys.labels(id)}${shard}/`,
+  labelVersion: (id: string, shard: string, version: number): string =>
+    `${keys.labelShard(id, shard)}${padded(version)}.json`,
   tasks: (id: string): string => `state/${id}/tasks/`,
   plans: (id: string): string => `state/${id}/workflows/`,
   plan: (id: string, digest: string): string => `state/${id}/workflows/${digest}.json`,

@@ -77,6 +77,11 @@ withServers(["chromium", ...DOCUMENT_SERVERS], "the console", () => {
     await see("The turbine at the north site was inspected in June.");
     await see("Grid Office", role("region", "Metadata"));
     expect((await rowsOf("Steps"))[0]).toContain("extract");
+    await field("A tag, or NAME=VALUE").fill(MARKUP.replaceAll("=", " "));
+    await press("Add");
+    await eventually(async () => (await rowsOf("Tags and fields")).map(([text]) => text)).toEqual([
+      MARKUP.replaceAll("=", " "),
+    ]);
     await inspect("document");
     await press("Previous");
     await see("Annual report of the grid office");

@@ -85,7 +85,7 @@ export async function test(named: string, file: string, { json }: { json?: boole
     ),
   );
   if (json) sayJson({ documents: records.map(shownRecord) });
-  else say(records.map(describeDocument).join("\n\n\n"));
+  else say(records.map(shownRecord).map(describeDocument).join("\n\n\n"));
   if (records.some(({ file_state }) => file_state === "FAILED")) process.exitCode = EXIT.failed;
 }
 

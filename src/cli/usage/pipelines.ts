@@ -8,11 +8,14 @@ export function addPipelineCommands(): void {
       "run meters.json june.csv july.csv",
       "run meters.json exports/",
       "run meters",
+      "run archive.json scans/ --tag invoices --field customer=Acme",
       "run meters.json --json > receipt.json",
     ],
     async () => (await import("../commands/run.js")).run,
   )
     .option("--json", "print the receipt")
+    .option("--tag <tag>", "for documents: a tag for the files; may be given again", collected)
+    .option("--field <name=value>", "for documents: a field for the files; may be given again", collected)
     .option("--once", "run now and end, whatever the config's schedule");
 
   command(

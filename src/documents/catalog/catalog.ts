@@ -1,7 +1,8 @@
-import type { AnyBulkWriteOperation, Collection, Db, Filter, MongoClient } from "mongodb";
+import type { AnyBulkWriteOperation, Collection, Db, Filter, MongoClient, Sort } from "mongodb";
 import { databaseOf, mongoFailure, openMongo } from "../../clients/mongo.js";
 import { GRACE_MS, tryWithin } from "../../lib/clock.js";
 import type { StateChange } from "../../schema/documents/documents.js";
+import type { Labels } from "../../schema/documents/labels.js";
 import type { DocumentRecord, WorkflowVersion } from "./record.js";
 
 export type Target = "rabbitmq" | "kafka";
@@ -30,6 +31,16 @@ export interface Claim {
   run_id: string;
 }
 
+interface StoredClaim extends Claim {
+  _id: string;
+  /** The version of each shard of labels that the records have. */
+  label_versions?: Record<string, number>;
+}
+
+/** Keeps a list of ids far below the size limit of a command. */
+const IDS_AT_ONCE = 1000;
+const LIVE = { file_state: { $ne: "DELETED" } } as const;
+
 const WITHOUT_TEXT = {
   "document.content": 0,
   "document.page_starts": 0,
@@ -46,7 +57,7 @@ export class Catalog {
   private readonly db: Db;
   private readonly files: Collection<DocumentRecord>;
   private readonly states: Collection<StoredChange>;
-  private readonly claims: Collection<Claim & { _id: string }>;
+  private readonly claims: Collection<StoredClaim>;
 
   /** `attempt` runs each call, and may wait out an outage. */
   constructor(
@@ -65,11 +76,17 @@ export class Catalog {
     return this.call(async () => {
       await this.files.createIndexes([
         { key: { pipeline: 1, due: 1, _id: 1 } },
-        { key: { pipeline: 1, file_name: 1 } },
+        // Each order of a list, within a pipeline and across all.
+        ...["file_name", "attrs.modified_at", "attrs.harvested_at"].flatMap((key) => [
+          { key: { pipeline: 1, [key]: 1, _id: 1 } },
+          { key: { [key]: 1, _id: 1 } },
+        ]),
+        { key: { tags: 1 }, sparse: true },
+        { key: { "warnings.code": 1 }, sparse: true },
         { key: { pipeline: 1, _id: 1 } },
         { key: { root: 1 } },
         { key: { parent: 1 }, sparse: true },
-        { key: { "attrs.sha256": 1 } },
+        { key: { "attrs.sha256": 1, pipeline: 1, file_state: 1 } },
       ]);
       await this.states.createIndexes([
         { key: { pipeline: 1, unsent: 1, time: 1 } },
@@ -81,12 +98,18 @@ export class Catalog {
   }
 
   /** The claim of the run that last worked on the pipeline's records. */
-  lastClaim(pipeline: string): Promise<Claim | null> {
+  lastClaim(pipeline: string): Promise<StoredClaim | null> {
     return this.call(() => this.claims.findOne({ _id: pipeline }));
   }
 
   async recordClaim(pipeline: string, claim: Claim): Promise<void> {
     await this.call(() => this.claims.updateOne({ _id: pipeline }, { $set: claim }, { upsert: true }));
+  }
+
+  /** Without `versions`, nothing is known of the labels that the records have. */
+  async recordLabelVersions(pipeline: string, label_versions?: Record<string, number>): Promise<void> {
+    const update = label_versions ? { $set: { label_versions } } : { $unset: { label_versions: "" as const } };
+    await this.call(() => this.claims.updateOne({ _id: pipeline }, update));
   }
 
   get(filter: Filter<DocumentRecord>): Promise<DocumentRecord | null> {
@@ -109,13 +132,28 @@ export class Catalog {
     }
   }
 
-  /** Up to `limit` records after an id, without their bulky parts. */
-  page(filter: Filter<DocumentRecord>, after: string, limit: number): Promise<DocumentRecord[]> {
-    return this.call(() =>
-      this.files
-        .find({ ...filter, _id: { $gt: after } }, { sort: { _id: 1 }, limit, projection: WITHOUT_TEXT })
-        .toArray(),
-    );
+  /** The first records in this order: up to `limit`, and up to the 16 MB of one reply. */
+  sorted(filter: Filter<DocumentRecord>, sort: Sort, limit: number, withText = false): Promise<DocumentRecord[]> {
+    const options = { sort, limit, batchSize: limit, singleBatch: true, allowDiskUse: true };
+    return this.call(() => this.files.find(filter, { ...options, projection: withText ? {} : WITHOUT_TEXT }).toArray());
+  }
+
+  /** The records with these ids that are not deleted, in batches and without their bulky parts. */
+  async *withIds(ids: string[]): AsyncGenerator<DocumentRecord[]> {
+    for (const some of inBatches(ids))
+      yield await this.call(() =>
+        this.files.find({ _id: { $in: some }, ...LIVE }, { projection: WITHOUT_TEXT }).toArray(),
+      );
+  }
+
+  /** How many documents have each of these SHA-256 hashes, in these pipelines. Default: in all. */
+  countByContent(hashes: string[], pipelines?: string[]): Promise<Map<string, number>> {
+    return this.countBy("attrs.sha256", hashes, { pipeline: pipelines && { $in: pipelines } });
+  }
+
+  /** How many documents each of these source files gives: its own, and its members'. */
+  countByRoot(roots: string[]): Promise<Map<string, number>> {
+    return this.countBy("root", roots);
   }
 
   /** Maps the id of each of a pipeline's source files to whether the file is yet to be read. */
@@ -146,9 +184,41 @@ export class Catalog {
     );
   }
 
-  /** Updates the stored record's `file_name` and `attrs` from this record. */
-  async renameRecord({ _id, file_name, attrs }: DocumentRecord): Promise<void> {
-    await this.call(() => this.files.updateOne({ _id }, { $set: { file_name, attrs } }));
+  /** Updates the stored record's `file_name`, `attrs` and labels from this record. */
+  async renameRecord(record: DocumentRecord): Promise<void> {
+    const { _id, file_name, attrs } = record;
+    const { $set, $unset } = labelUpdateOf(record);
+    await this.call(() => this.files.updateOne({ _id }, { $set: { ...$set, file_name, attrs }, $unset }));
+  }
+
+  /**
+   * Gives source files and their members new labels, and makes them due for the index. Members with no time of their own
+   * get their file's new time. The file's record changes last, so that a crash leaves it different from the store.
+   */
+  async relabel(changes: { before: DocumentRecord; after: DocumentRecord }[]): Promise<void> {
+    const raise = { $inc: { revision: 1 } };
+    await this.write(
+      changes.flatMap(({ before, after }) => {
+        const { $set, $unset } = labelUpdateOf(after);
+        const own = { _id: after._id, ...LIVE };
+        const members = { root: after._id, parent: { $exists: true }, ...LIVE };
+        const time = { "attrs.modified_at": after.attrs.modified_at };
+        const due = "reindex" as const;
+        return [
+          // A member that is read again takes its revision from its file's, which must never fall behind.
+          { updateOne: { filter: own, update: raise } },
+          {
+            updateMany: {
+              filter: { ...members, "attrs.modified_at": before.attrs.modified_at },
+              update: { $set: time },
+            },
+          },
+          { updateMany: { filter: members, update: { $set: { ...$set, due }, $unset, ...raise } } },
+          { updateOne: { filter: own, update: { $set: { ...$set, ...time, due }, $unset, ...raise } } },
+        ];
+      }),
+      true,
+    );
   }
 
   /** Replaces the names in these documents' state history. */
@@ -202,10 +272,15 @@ export class Catalog {
   async markDeleted(filter: Filter<DocumentRecord>): Promise<void> {
     const update = {
       $set: { file_state: "DELETED", due: "index" },
-      $unset: { "document.content": "", metadata: "", reason: "", fields: "", trace: "" },
+      $unset: { "document.content": "", metadata: "", reason: "", fields: "", trace: "", tags: "", user_fields: "" },
       $inc: { revision: 1 },
     } as const;
     await this.call(() => this.files.updateMany({ ...filter, file_state: { $ne: "DELETED" } }, update));
+  }
+
+  /** Like `markDeleted`, for these source files and their members. */
+  async markFilesDeleted(roots: string[]): Promise<void> {
+    for (const some of inBatches(roots)) await this.markDeleted({ root: { $in: some } });
   }
 
   /** Marks the source files that contain these documents for re-extraction, and returns how many there are. */
@@ -281,8 +356,21 @@ export class Catalog {
     await tryWithin(GRACE_MS, this.client.close());
   }
 
-  private async write(operations: AnyBulkWriteOperation<DocumentRecord>[]): Promise<void> {
-    if (operations.length > 0) await this.call(() => this.files.bulkWrite(operations, { ordered: false }));
+  private async countBy(key: string, values: string[], filter = {}): Promise<Map<string, number>> {
+    const counts = new Map<string, number>();
+    for (const some of inBatches(values)) {
+      const stages = [
+        { $match: { [key]: { $in: some }, ...filter, ...LIVE } },
+        { $group: { _id: `$${key}`, count: { $sum: 1 } } },
+      ];
+      const groups = await this.call(() => this.files.aggregate<{ _id: string; count: number }>(stages).toArray());
+      for (const { _id, count } of groups) counts.set(_id, count);
+    }
+    return counts;
+  }
+
+  private async write(operations: AnyBulkWriteOperation<DocumentRecord>[], ordered = false): Promise<void> {
+    if (operations.length > 0) await this.call(() => this.files.bulkWrite(operations, { ordered }));
   }
 
   private call<T>(action: () => Promise<T>): Promise<T> {
@@ -297,4 +385,16 @@ export class Catalog {
       }
     });
   }
+}
+
+function* inBatches(ids: string[]): Generator<string[]> {
+  for (let first = 0; first < ids.length; first += IDS_AT_ONCE) yield ids.slice(first, first + IDS_AT_ONCE);
+}
+
+/** The client leaves out what is undefined. */
+function labelUpdateOf({ tags, user_fields }: Labels): { $set: Labels; $unset: { tags?: ""; user_fields?: "" } } {
+  return {
+    $set: { tags, user_fields },
+    $unset: { tags: tags ? undefined : "", user_fields: user_fields ? undefined : "" },
+  };
 }

@@ -87,8 +87,11 @@ export interface DocumentRecord {
   /** A member's path in its parent. */
   path?: string;
   file_state: FileState;
-  /** The next step. It is updated in the same write as the rest of the record, so a crash loses no work. */
-  due?: "extract" | "index";
+  /**
+   * The next step. It is updated in the same write as the rest of the record, so a crash loses no work. `reindex`
+   * follows a change of labels, which is no change of state.
+   */
+  due?: "extract" | "index" | "reindex";
   /** Grows with each change, and is the version in the index. */
   revision: number;
   /** Why the document failed or was skipped. */
@@ -154,7 +157,15 @@ export function isSearchable({ file_state, reason, document }: DocumentRecord): 
   return file_state !== "DELETED" && reason === undefined && document !== undefined;
 }
 
+/** Whether the document is searchable, but some of its content is not. */
+export function isPartial({ file_state, reason, warnings }: DocumentRecord): boolean {
+  return file_state === "SAVED" && reason === undefined && warnings.length > 0;
+}
+
+export type ShownRecord = Omit<DocumentRecord, "_id" | "format" | "due" | "revision"> & { id: string; partial?: true };
+
 /** The record without what only Harvester needs. */
-export function shownRecord({ _id, format, due, revision, ...record }: DocumentRecord): { id: string } & typeof record {
-  return { id: _id, ...record };
+export function shownRecord(stored: DocumentRecord): ShownRecord {
+  const { _id, format, due, revision, ...record } = stored;
+  return { id: _id, ...record, partial: isPartial(stored) || undefined };
 }

@@ -16,6 +16,7 @@ import { start } from "../workflow/rules/engine.js";
 import { isSkipped, type Redacted, skipped, type Work } from "../workflow/work.js";
 import type { Extraction, Extractor } from "./extractor.js";
 import { finalWarningsOf } from "./gaps.js";
+import { memberTimesOf } from "./member-times.js";
 import { isContainer } from "./parsed.js";
 
 export interface ReaderParts {
@@ -231,10 +232,12 @@ export class DocumentReader {
     state.members -= taken.length;
     state.bytes -= taken.reduce((sum, member) => sum + member.bytes.length, 0);
 
+    const timeOf = memberTimesOf(bytes, parent.attrs.mime_type);
     for (const [index, member] of taken.entries()) {
       const sha256 = hash("sha256", member.bytes);
       const { path } = member;
-      const attrs = { ...parent.attrs, ...namingOf(path), size: member.bytes.length, sha256 };
+      const modified_at = timeOf(path) ?? parent.attrs.modified_at;
+      const attrs = { ...parent.attrs, ...namingOf(path), size: member.bytes.length, sha256, modified_at };
       const place = {
         _id: digest([parent._id, index, sha256]),
         parent: parent._id,

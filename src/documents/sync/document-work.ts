@@ -2,14 +2,17 @@ import type { Filter } from "mongodb";
 import { messageOf, StoreError } from "../../lib/problem.js";
 import type { Outcome } from "../../run/batch.js";
 import type { Session } from "../../run/session.js";
+import type { LocalFile } from "../../run/upload.js";
 import type { Config } from "../../schema/config/config.js";
+import type { LabelChange } from "../../schema/documents/labels.js";
 import { specOf } from "../../schema/sources/registry.js";
 import { keys } from "../../storage/keys.js";
 import type { DocumentRecord } from "../catalog/record.js";
 import { outcomeOf } from "../search/indexer.js";
 import { DocumentFollower } from "./follower.js";
+import { beforeLocalUploads } from "./local-uploads.js";
 import { originalsOf } from "./originals.js";
-import { commitDelete, type Request, requestsFor } from "./requests.js";
+import { commitDeletes, type Request, requestsFor } from "./requests.js";
 import { UploadNames } from "./upload-names.js";
 
 const LOOK_EVERY_MS = 1000;
@@ -55,6 +58,7 @@ export class DocumentWork {
       claim: writer.run.number,
       audience: { broker, onEvent, kafka: settings.kafka },
       retryPolicy: { clock, signal, onWait, waitMs: settings.documents.outageWaitMs },
+      sources: () => writer.state.sources,
       checkOwner: () => writer.checkOwner(),
       onIndexed: (records) => this.count(records),
     });
@@ -66,6 +70,11 @@ export class DocumentWork {
    */
   async checkWorkflow(): Promise<void> {
     await this.follower.currentPlan();
+  }
+
+  /** Call this before these local files are uploaded. */
+  beforeUploads(files: LocalFile[], labels?: LabelChange): Promise<void> {
+    return beforeLocalUploads(this.session, files, labels);
   }
 
   /** Carries out the stored requests. Deletes must precede any upload, which may have the same name and bytes. */
@@ -84,8 +93,7 @@ export class DocumentWork {
     }
     this.hasRequests = false;
     const requests = await requestsFor(store, config.id);
-    for (const request of requests.values())
-      if (request.type === "delete") await commitDelete(session, request, !specOf(config.source).takesUploads);
+    await commitDeletes(session, [...requests.values()], !specOf(config.source).takesUploads);
     if ([...requests.values()].some(({ type }) => type === "adopt")) await this.follower.adopt();
     for (const [key, request] of requests) {
       if (request.type === "retry") await this.follower.reopen(documentsToRetry(request));

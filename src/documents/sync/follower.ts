@@ -9,8 +9,10 @@ import { requireSetting, type Settings } from "../../schema/settings/settings.js
 import type { OfRun } from "../../schema/stored/events.js";
 import type { Notice } from "../../schema/stored/receipt.js";
 import { keys } from "../../storage/keys.js";
+import type { SourceIndex } from "../../storage/log/source-index.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
 import { Catalog, REMOVED_NAME, stateNamesOf } from "../catalog/catalog.js";
+import type { FileLabels } from "../catalog/label-store.js";
 import { checkOwnRecords } from "../catalog/ownership.js";
 import type { DocumentRecord } from "../catalog/record.js";
 import { removeTexts } from "../catalog/texts.js";
@@ -23,10 +25,14 @@ import { WorkflowRunner } from "../workflow/runner.js";
 import { Toolbox } from "../workflow/toolbox.js";
 import { Announcer, type Audience } from "./announcer.js";
 import { keeperOf, type KeeperParts, twinOf } from "./keeper.js";
+import { hasSameLabels, LabelFollower } from "./label-follower.js";
+import { redactingPlans } from "./upload-names.js";
 
 /** A source file that the commit log currently lists. */
 export interface Original {
   id: string;
+  /** Its true name. */
+  name: string;
   size: number;
   /** Builds the document's initial record, with unredacted names and nothing from its content. */
   describe(): Promise<DocumentRecord>;
@@ -43,6 +49,8 @@ interface FollowerOptions {
   settings: Settings;
   store: ObjectStore;
   retryPolicy: RetryPolicy;
+  /** The source files as the log lists them now. */
+  sources: () => SourceIndex;
   /** Throws once another run has taken over. */
   checkOwner(): Promise<void>;
   /** Called with the records that have reached a final state. */
@@ -67,6 +75,7 @@ export class DocumentFollower {
   private readonly plans = new Map<string, Promise<Plan | undefined>>();
   private readonly reader: DocumentReader;
   private readonly announcer: Announcer;
+  private readonly labels: LabelFollower;
   private readonly stopping = new AbortController();
   private prepared?: Promise<unknown>;
   private indexing?: Promise<void>;
@@ -89,6 +98,15 @@ export class DocumentFollower {
     this.keeping = { catalog: this.catalog, store, ocrLanguages };
     const hasRedacted = async (): Promise<boolean> => Boolean(await store.stat(keys.redacts(run.pipeline)));
     this.announcer = new Announcer(this.catalog, { ...run, now, redacts: hasRedacted }, audience);
+    this.labels = new LabelFollower(
+      { store, pipeline: run.pipeline, sources: options.sources },
+      {
+        catalog: this.catalog,
+        checkOwner: () => options.checkOwner(),
+        currentPlans: () => redactingPlans(store, run.pipeline, documents),
+        pinnedPlan: (record) => this.pinnedPlan(record),
+      },
+    );
     this.reader = new DocumentReader(
       {
         now,
@@ -118,6 +136,7 @@ export class DocumentFollower {
   async follow(originals: Original[], shouldPause: () => boolean): Promise<void> {
     const { options } = this;
     const known = await this.markGone(originals);
+    await this.labels.catchUp(() => this.indexDue());
 
     const due = originals.filter(({ id }) => known.get(id) !== false);
     for (let first = 0; first < due.length && !shouldPause(); first += REGISTERED_AT_ONCE) {
@@ -146,6 +165,8 @@ export class DocumentFollower {
 
   /** Deletes all other documents, and reads none. */
   async dropAllBut(originals: Original[]): Promise<void> {
+    // This comes first, since it needs no server. It also covers uploads that were removed before any run stored them.
+    await this.labels.sweep();
     await this.markGone(originals);
     await this.indexDue({ file_state: "DELETED" });
   }
@@ -163,13 +184,10 @@ export class DocumentFollower {
     if (redacts(plan)) await this.redactDeletedNames(plan);
   }
 
-  /**
-   * Records this run's claim in MongoDB, which makes this store the owner of the pipeline's records, whichever store
-   * was before.
-   */
-  adopt(): Promise<void> {
-    const { run, claim } = this.options;
-    return this.catalog.recordClaim(run.pipeline, { number: claim, run_id: run.run_id });
+  /** Makes this store the owner of the pipeline's records, whichever store was before. */
+  async adopt(): Promise<void> {
+    await this.catalog.recordLabelVersions(this.options.run.pipeline, undefined);
+    await this.recordClaim();
   }
 
   announce(): Promise<Notice[]> {
@@ -193,14 +211,20 @@ export class DocumentFollower {
     await options.checkOwner();
     await options.store.removeAll(keys.tasks(options.run.pipeline));
     const gone = [...known.keys()].filter((id) => !live.has(id));
-    if (gone.length > 0) await catalog.markDeleted({ root: { $in: gone } });
+    if (gone.length > 0) await this.labels.sweep();
+    await catalog.markFilesDeleted(gone);
     return known;
   }
 
   private async takeRecords(): Promise<void> {
     await (this.prepared ??= this.catalog.prepare());
     await checkOwnRecords(this.catalog, this.options.store, this.options.run.pipeline);
-    await this.adopt();
+    await this.recordClaim();
+  }
+
+  private recordClaim(): Promise<void> {
+    const { run, claim } = this.options;
+    return this.catalog.recordClaim(run.pipeline, { number: claim, run_id: run.run_id });
   }
 
   private async read(original: Original, record: DocumentRecord, plan: Plan): Promise<void> {
@@ -245,18 +269,23 @@ export class DocumentFollower {
     return this.plans.get(workflow!.digest)!;
   }
 
-  /** The records that are yet to be read, by id. Their names are redacted as those of unread files. */
+  /** The records that are yet to be read, by id. Their names and labels are redacted as those of unread files. */
   private async register(originals: Original[], plan: Plan): Promise<Map<string, DocumentRecord>> {
     const { name, version, digest } = plan;
     const described = await pMap(originals, (original) => original.describe(), { concurrency: 8 });
     const redact = nameRedactorOf([plan], "unread");
-    await this.catalog.register(described.map((record) => withRedactedNames(record, redact)));
+    const labels = await this.labels.get(originals.map((original) => original.name));
+    await this.catalog.register(
+      described.map((record) =>
+        this.labels.labelled(withRedactedNames(record, redact), labels.get(record.file_name), [plan]),
+      ),
+    );
     await this.options.checkOwner();
     const named = new Map(described.map((record) => [record._id, record]));
     await this.catalog.pin([...named.keys()], { name, version, digest });
     const records = new Map<string, DocumentRecord>();
     for await (const stored of this.catalog.find({ root: { $in: [...named.keys()] }, due: "extract" })) {
-      const some = await pMap(stored, (record) => this.renamed(record, named.get(record._id)!, plan), {
+      const some = await pMap(stored, (record) => this.renamed(record, named.get(record._id)!, labels, plan), {
         concurrency: 8,
       });
       await this.announcer.add(some);
@@ -266,14 +295,19 @@ export class DocumentFollower {
   }
 
   /**
-   * Redacts a stored record's names afresh, since a record that is read again may have been named under another
-   * workflow.
+   * Redacts a stored record's names and labels afresh, since a record that is read again may have got them under
+   * another workflow.
    */
-  private async renamed(stored: DocumentRecord, named: DocumentRecord, current: Plan): Promise<DocumentRecord> {
+  private async renamed(
+    stored: DocumentRecord,
+    named: DocumentRecord,
+    labels: Map<string, FileLabels>,
+    current: Plan,
+  ): Promise<DocumentRecord> {
     const plan = (await this.pinnedPlan(stored)) ?? current;
     const shown = withRedactedNames(named, nameRedactorOf([plan], "unread"));
-    if (shown.file_name === stored.file_name) return stored;
-    const record = withNamesOf(shown, stored);
+    const record = this.labels.labelled(withNamesOf(shown, stored), labels.get(named.file_name), [plan, current]);
+    if (shown.file_name === stored.file_name && hasSameLabels(record, stored)) return stored;
     await this.catalog.renameStates([record._id], stateNamesOf(record));
     await this.catalog.renameRecord(record);
     return record;
@@ -295,14 +329,17 @@ export class DocumentFollower {
     const parts = { catalog, index, store };
     // An index that was lost, or that has an earlier format, is filled again.
     await index.ensure((name) => fillIndex(parts, name));
-    for await (const due of catalog.find({ ...which, pipeline: run.pipeline, due: "index" }, true)) {
+    const filter: Filter<DocumentRecord> = { ...which, pipeline: run.pipeline, due: { $in: ["index", "reindex"] } };
+    for await (const due of catalog.find(filter, true)) {
       const records = await indexRecords(due, parts);
       await index.refresh();
       for (const record of records)
         if (record.file_state === "DELETED" && !record.parent) await removeTexts(store, record);
-      await this.announcer.add(records);
+      // New labels are neither announced nor counted, unless the index now refuses the document.
+      const changed = records.filter((record, i) => record.due === "index" || record.file_state !== due[i]!.file_state);
+      await this.announcer.add(changed);
       await catalog.markIndexed(records);
-      this.options.onIndexed(records);
+      if (changed.length > 0) this.options.onIndexed(changed);
     }
   }
 }

@@ -27,7 +27,7 @@ export function keeperOf(
   const texts = new Set<string | undefined>();
   const wasReadBefore = upload.attrs.md5 !== undefined;
   return async (given, text) => {
-    const record = await withContent(store, given, text);
+    const record = await withContent(store, { ...given, tags: upload.tags, user_fields: upload.user_fields }, text);
     ids.push(record._id);
     texts.add(record.document?.content_key).add(record.fields_key);
     // An earlier extraction may have left other members, and names and texts that this one has redacted.

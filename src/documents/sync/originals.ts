@@ -40,6 +40,6 @@ export function originalsOf(pipeline: string, { store, writer, settings }: Sessi
     };
     const read: Original["read"] = async (maxBytes) =>
       (await headOf(checkedBytes(store, file), file.bytes > maxBytes ? Math.min(MIB, maxBytes) : Infinity)).bytes;
-    return [{ id, size: file.bytes, describe, read }];
+    return [{ id, name, size: file.bytes, describe, read }];
   });
 }

@@ -29,6 +29,7 @@ export async function dropRemovedDocuments(session: Session): Promise<void> {
     claim: writer.run.number,
     audience: { broker, onEvent, kafka: settings.kafka },
     retryPolicy: retryPolicyOf(session),
+    sources: () => writer.state.sources,
     checkOwner: () => writer.checkOwner(),
     onIndexed(records) {
       const counts = (session.documents.counts ??= { searchable: 0, skipped: 0, failed: 0, deleted: 0 });

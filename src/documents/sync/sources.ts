@@ -1,6 +1,6 @@
 import type { Filter } from "mongodb";
 import { digest } from "../../lib/digest.js";
-import type { OutputSet, SourceRecord } from "../../schema/stored/log.js";
+import type { HarvestedFile, OutputSet, SourceRecord } from "../../schema/stored/log.js";
 import { foldersOf } from "../../storage/log/key-allocator.js";
 import type { SourceIndex } from "../../storage/log/source-index.js";
 import type { Catalog } from "../catalog/catalog.js";
@@ -44,4 +44,32 @@ export async function filterByTrueName(
     if (upload) return { root, file_name: upload.file_name + name.slice(uploadName.length) };
   }
   return undefined;
+}
+
+/** Where a document's bytes are: in a stored file, and for a member down these steps. */
+export interface OriginalPlace {
+  file: HarvestedFile;
+  /** The outermost container first. Each step takes the member with this hash. */
+  steps: { containerType: string; sha256: string }[];
+}
+
+/**
+ * Undefined unless the log holds the very version that the document was read from. A newer version takes the same key
+ * before the catalog is updated.
+ */
+export async function placeOfOriginal(
+  catalog: Catalog,
+  sources: SourceIndex,
+  record: DocumentRecord,
+): Promise<(OriginalPlace & { sourceName: string }) | undefined> {
+  const steps: OriginalPlace["steps"] = [];
+  let outer = record;
+  while (outer.parent !== undefined) {
+    const container = await catalog.get({ _id: outer.parent });
+    if (!container) return undefined;
+    steps.unshift({ containerType: container.attrs.mime_type, sha256: outer.attrs.sha256 });
+    outer = container;
+  }
+  const source = sourceOfDocument(sources, record.pipeline, outer._id, outer.attrs.sha256);
+  return source && { file: source.files[0]!, steps, sourceName: source.name };
 }

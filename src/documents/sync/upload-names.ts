@@ -3,9 +3,11 @@ import type { Outcome } from "../../run/batch.js";
 import type { NameRedactor } from "../../run/name-redactor.js";
 import type { Session } from "../../run/session.js";
 import type { Config } from "../../schema/config/config.js";
+import type { Documents } from "../../schema/documents/documents.js";
 import type { Change } from "../../schema/stored/log.js";
 import type { Notice } from "../../schema/stored/receipt.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
+import type { ObjectStore } from "../../storage/stores/store.js";
 import { nameRedactorOf, type Redact, shownKey } from "../redaction/names.js";
 import { keptPlans, type Plan, planOf } from "../workflow/plan.js";
 import { documentIdOf } from "./sources.js";
@@ -26,7 +28,10 @@ export class UploadNames implements NameRedactor {
   /** Loads the workflow as it is stored now. */
   async refresh(): Promise<void> {
     if (Date.now() - this.loadedAt < PLAN_LASTS_MS) return;
-    this.redact = nameRedactorOf(await this.plans(), "unread");
+    this.redact = nameRedactorOf(
+      await redactingPlans(this.session.store, this.config.id, this.config.documents!),
+      "unread",
+    );
     this.loadedAt = Date.now();
   }
 
@@ -48,19 +53,18 @@ export class UploadNames implements NameRedactor {
       error: error && this.remark(error),
     };
   }
+}
 
-  /**
-   * The current workflow's plan, or the pipeline's kept plans if that cannot be loaded. A delete must work without the
-   * workflow; the run fails later if it does need the workflow.
-   */
-  private async plans(): Promise<Plan[]> {
-    const { config, session } = this;
-    try {
-      return [await planOf(session.store, config.documents!.workflow)];
-    } catch (error) {
-      if (error instanceof StoreError) throw error;
-      return keptPlans(session.store, config.id);
-    }
+/**
+ * The current workflow's plan, or the pipeline's kept plans if that cannot be loaded. A delete must work without the
+ * workflow; the run fails later if it does need the workflow.
+ */
+export async function redactingPlans(store: ObjectStore, pipeline: string, { workflow }: Documents): Promise<Plan[]> {
+  try {
+    return [await planOf(store, workflow)];
+  } catch (error) {
+    if (error instanceof StoreError) throw error;
+    return keptPlans(store, pipeline);
   }
 }
 

@@ -56,6 +56,10 @@ export type Documents = Static<typeof Documents>;
 /** `PROCESSED` means in progress. */
 export type FileState = "PROCESSED" | "SAVED" | "DELETED" | "FAILED";
 
+/** The orders of a list of documents: by name, or the latest first by the file's own time or by when it was added. */
+export const LIST_ORDERS = ["name", "date", "added"] as const;
+export type ListOrder = (typeof LIST_ORDERS)[number];
+
 export interface Remark {
   code: string;
   message: string;

@@ -1,11 +1,53 @@
-import { Type } from "@sinclair/typebox";
+import { type Static, type TUnsafe, Type } from "@sinclair/typebox";
 import { oneOf, section } from "../config/building-blocks.js";
 import { Remark } from "./pipelines.js";
 
 const Time = Type.Unsafe<Date | string>({ type: "string", format: "date-time" });
-export const State = oneOf(["PROCESSED", "SAVED", "FAILED", "DELETED"], {
+const State = oneOf(["PROCESSED", "SAVED", "FAILED", "DELETED"], {
   description: "`PROCESSED` means in progress.",
 });
+
+/** The query keys that lists and exports share. */
+export const listFilterKeys = {
+  state: Type.Optional(State),
+  tag: Type.Optional(Type.Array(Type.String(), { description: "Only those with this tag. It may be given again." })),
+  partial: Type.Optional(Type.Boolean({ description: "Only those that are searchable in part, or only the others." })),
+};
+
+const Strings = Type.Array(Type.String());
+const userFields = (description: string): TUnsafe<Record<string, string>> =>
+  Type.Unsafe({ type: "object", additionalProperties: { type: "string" }, description });
+
+export const LabelEdit = Type.Partial(
+  section({
+    tags: Type.Array(Type.String(), { description: "Tags to add." }),
+    fields: userFields("Fields to set."),
+    remove_tags: Strings,
+    remove_fields: Strings,
+    clear: Type.Boolean({ description: "First remove all tags and fields." }),
+  }),
+);
+
+const MatchedFileList = Type.Array(
+  section({
+    id: Type.String(),
+    file_name: Type.String(),
+    documents: Type.Integer({ description: "The file's own, and those of its members." }),
+    matching: Type.Integer({ description: "How many of these match." }),
+  }),
+  { description: "The first 1,000, by name." },
+);
+
+/** What a bulk delete takes. */
+export const MatchedFiles = section({
+  files: Type.Integer(),
+  documents: Type.Integer(),
+  spared_files: Type.Integer({ description: "Archives and e-mails that stay, since only a part of each matches." }),
+  effects: Strings,
+  deleted: MatchedFileList,
+  spared: MatchedFileList,
+});
+export type MatchedFiles = Static<typeof MatchedFiles>;
 
 export const Document = section({
   workflow: Type.Optional(
@@ -33,6 +75,12 @@ export const Document = section({
   file_state: State,
   reason: Type.Optional(Remark),
   warnings: Type.Array(Remark),
+  partial: Type.Optional(Type.Boolean({ description: "It is searchable, but `warnings` say what of it is not." })),
+  tags: Type.Optional(Strings),
+  user_fields: Type.Optional(userFields("The fields that users have given to it.")),
+  copies: Type.Optional(
+    Type.Integer({ description: "How many other documents, in pipelines that the caller may use, have its bytes." }),
+  ),
   root: Type.String({ description: "The id of the uploaded file." }),
   parent: Type.Optional(Type.String()),
   path: Type.Optional(Type.String()),

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import type { DocumentRecord } from "../../documents/catalog/record.js";
+import type { MemberOrder } from "../../documents/sync/member-bytes.js";
 import type { Plan } from "../../documents/workflow/plan.js";
 import { type Input, inputOf } from "../../formats/read-context.js";
 import { draftSource, firstFault, sampleOf } from "../../inspect/sample.js";
@@ -50,6 +51,10 @@ export const TASKS = {
   ): Promise<DocumentRecord[]> {
     const { tryWorkflow } = await import("../../documents/workflow/trial.js");
     return tryWorkflow(plan, file.name, file.bytes, settings, signal);
+  },
+
+  async member(order: MemberOrder, context: TaskContext): Promise<Buffer> {
+    return (await import("../../documents/sync/member-bytes.js")).memberBytes(order, context);
   },
 
   /** Works on every action of workflows whose server is configured, until it is suspended. A cancel ends its drain. */

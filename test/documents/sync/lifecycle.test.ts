@@ -9,7 +9,8 @@ import { kcat } from "../../../scripts/services/kafka.js";
 import { produce } from "../../../src/clients/kafka/producer.js";
 import { mongoFailure } from "../../../src/clients/mongo.js";
 import { Catalog } from "../../../src/documents/catalog/catalog.js";
-import { deleteRequestFor, leaveRequest } from "../../../src/documents/sync/requests.js";
+import { editLabels } from "../../../src/documents/sync/labelling.js";
+import { deletionOf, leaveRequest } from "../../../src/documents/sync/requests.js";
 import { runPipeline } from "../../../src/index.js";
 import { verify } from "../../../src/inspect/verify.js";
 import { openExisting } from "../../../src/outputs/read-stored.js";
@@ -38,7 +39,10 @@ const traces = async (world) => [
 ];
 
 const requestDelete = async ({ store, id }, name) =>
-  leaveRequest(store, id, deleteRequestFor(await loadSources(await openExisting(store, id)), name));
+  leaveRequest(store, id, {
+    type: "delete",
+    ...deletionOf((await loadSources(await openExisting(store, id))).get(name)),
+  });
 
 withServers([...DOCUMENT_SERVERS, "minio"], "deletes", () => {
   test.each(["folder", "minio"])(
@@ -87,15 +91,22 @@ withServers([...DOCUMENT_SERVERS, "minio"], "deletes", () => {
     expect(codes((await runPipeline(config, { settings: world.settings })).notices)).toContain("DOCUMENTS_LEFT");
   });
 
-  test("hold, whichever write a crash comes at", async () => {
+  test.each(["one file", "many"])("of %s hold, whichever write a crash comes at", async (kind) => {
     await crashAtEveryWrite(async (dyingStore) => {
       const world = await documentWorld();
-      await world.add({ "a.txt": "word" });
-      await world.run();
-      await requestDelete(world, "a.txt");
+      const files = (kind === "many" ? ["a.txt", "b.txt"] : ["a.txt"]).map((name) => scratchFile(name, "word"));
+      await world.run({}, { files, labels: { tags: ["plum"] } });
+      const sources = await loadSources(await openExisting(world.store, world.id));
+      if (kind === "many")
+        await leaveRequest(world.store, world.id, {
+          type: "delete-many",
+          files: [...sources.values()].map(deletionOf),
+        });
+      else await requestDelete(world, "a.txt");
       await world.run({}, { store: dyingStore(world) });
       await world.run({}, { clock: hoursLater(1) });
       expect(await traces(world)).toEqual([[], [], {}, {}]);
+      expect(JSON.stringify(await world.contents("state/"))).not.toContain("plum");
     });
   });
 
@@ -292,6 +303,7 @@ withServers(DOCUMENT_SERVERS, "a run of 500 documents", () => {
     const file = world.configFile();
     const read = () => world.db.collection("processed_files").countDocuments({ document: { $exists: true } });
     const names = [];
+    const tagged = (all) => all.filter((name) => /^\d*0\.zip$/.test(name));
     for (const [round, server] of [undefined, "tika", "mongo", "search", undefined].entries()) {
       for (let i = 100 * round; i < 100 * (round + 1); i += 4) {
         await world.add({
@@ -300,6 +312,8 @@ withServers(DOCUMENT_SERVERS, "a run of 500 documents", () => {
         });
         names.push(`${i}.txt`, `${i}.zip`, `${i}.zip/a.txt`, `${i}.zip/b.txt`);
       }
+      // Files that are yet to be stored, being read or searchable all get this round's tag.
+      for (const name of tagged(names)) await editLabels(world.store, world.id, name, { tags: [`round-${round}`] });
       const run = start(["run", file, "--json"], world.env);
       await until(async () => (await read()) > 100 * round + 5);
       if (!server) {
@@ -325,5 +339,12 @@ withServers(DOCUMENT_SERVERS, "a run of 500 documents", () => {
       records.map(({ _id }) => _id).sort(),
     );
     expect((await world.search("common")).total).toBe(375);
+    const withMembers = (zips) => zips.flatMap((zip) => [zip, `${zip}/a.txt`, `${zip}/b.txt`]).sort();
+    for (const round of [0, 1, 2, 3, 4]) {
+      const expected = withMembers(tagged(names.slice(0, 100 * (round + 1))));
+      expect(await world.found("", { tag: [`round-${round}`] })).toEqual(expected);
+    }
+    const saved = (await world.states()).filter(({ file_state }) => file_state === "SAVED");
+    expect(saved).toHaveLength(records.length);
   });
 });

@@ -17,7 +17,9 @@ export function uploadFile({ id, source }: Config, file: File, { missing }: Sess
 }
 
 export function addDocument(id: string, file: File): Promise<Accepted> {
-  return transfer(file, (sending) => send("POST", path`/pipelines/${id}/documents/${file.name}`, file, sending));
+  const modified_at = new Date(file.lastModified).toISOString();
+  const address = path`/pipelines/${id}/documents/${file.name}?modified_at=${modified_at}`;
+  return transfer(file, (sending) => send("POST", address, file, sending));
 }
 
 async function send<Reply>(method: string, address: string, file: File, sending: Sending): Promise<Reply> {

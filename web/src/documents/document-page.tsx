@@ -1,8 +1,8 @@
 import type { ReactNode } from "react";
 import { Link, useLocation } from "wouter";
-import { ApiError, call, path } from "../api/client.js";
+import { call, path } from "../api/client.js";
 import { useAction, useLive, usePages, useVersioned } from "../api/queries.js";
-import type { Accepted, Document, Page as PageOf, Run } from "../api/types.js";
+import type { Accepted, Document, Page as PageOf } from "../api/types.js";
 import { useSession } from "../sign-in/session.js";
 import { DeleteButton, DownloadButton } from "../ui/buttons.js";
 import { useAddressQuery } from "../ui/hooks.js";
@@ -10,9 +10,9 @@ import { Page, Section } from "../ui/page.js";
 import { Failure, Listed, Loaded } from "../ui/states.js";
 import { Metadata, Text, Trace, Troubles } from "./contents.js";
 import { DocumentTable } from "./document-table.js";
+import { Labels } from "./labels.js";
+import { succeeded } from "./runs.js";
 import { DocumentState } from "./state.js";
-
-const POLL_MS = 500;
 
 export function DocumentPage({ id }: { id: string }): ReactNode {
   const query = useLive<Document>(path`/documents/${id}?text=false`);
@@ -58,24 +58,22 @@ function Actions({ document: { id, root, file_name, pipeline } }: { document: Do
           Read again
         </button>
       )}
-      {id === root && (
-        <DownloadButton address={`${address}/original`} name={file_name}>
-          Download
-        </DownloadButton>
-      )}
+      <DownloadButton address={`${address}/original`} name={file_name}>
+        Download
+      </DownloadButton>
     </>
   );
 }
 
-/** A delete is a run, and nothing is gone until it has ended. */
-async function succeeded({ run_id }: Accepted): Promise<void> {
-  for (;;) {
-    const { state, finished_at, errors } = await call<Run>("GET", path`/runs/${run_id}`);
-    if (state === "failed" || state === "cancelled")
-      throw new ApiError(errors[0]?.message ?? `Its run was ${state}`, errors[0]?.hint ?? "");
-    if (finished_at) return;
-    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-  }
+function Copies({ id }: { id: string }): ReactNode {
+  const copies = usePages<PageOf<Document>>(path`/documents?copies_of=${id}`);
+  return (
+    <Section title="Copies">
+      <Listed query={copies} empty={null}>
+        {(items) => <DocumentTable label="Documents with the same bytes" documents={items} />}
+      </Listed>
+    </Section>
+  );
 }
 
 function Contents({ document }: { document: Document }): ReactNode {
@@ -107,6 +105,8 @@ function Contents({ document }: { document: Document }): ReactNode {
               </Listed>
             </Section>
           )}
+          {document.copies && <Copies id={id} />}
+          <Labels document={document} />
           <Trace document={document} aside={version} />
         </div>
         <Metadata document={{ ...document, fields: whole.data?.fields ?? document.fields }} />

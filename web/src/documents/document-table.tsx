@@ -10,10 +10,13 @@ const COLUMNS: Column<Document>[] = [
   {
     name: "Name",
     look: "wraps",
-    cell: ({ id, file_name, reason }) => (
+    cell: ({ id, file_name, reason, partial, warnings, tags, copies }) => (
       <>
         <Link href={path`/documents/${id}`}>{file_name}</Link>
         {reason && <p className="muted">{reason.message}</p>}
+        {partial && <p className="muted">{warnings[0]!.message}</p>}
+        {tags && <p className="muted">Tags: {tags.join(", ")}</p>}
+        {copies && <p className="muted">Stored {copies + 1} times</p>}
       </>
     ),
   },
@@ -21,6 +24,7 @@ const COLUMNS: Column<Document>[] = [
   { name: "Pipeline", cell: ({ pipeline }) => pipeline },
   { name: "Type", cell: ({ attrs }) => <span title={attrs.mime_type}>{attrs.extension || attrs.mime_type}</span> },
   { name: "Size", look: "number", cell: ({ attrs }) => size(attrs.size) },
+  { name: "Changed", cell: ({ attrs }) => <Ago time={attrs.modified_at} /> },
   { name: "Added", cell: ({ attrs }) => <Ago time={attrs.harvested_at} /> },
 ];
 

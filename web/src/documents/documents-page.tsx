@@ -12,7 +12,14 @@ import { Adding } from "./adding.js";
 import { pipelineOptions, useArchives } from "./archives.js";
 import { DocumentTable } from "./document-table.js";
 
-const STATES = Object.entries({ "": "All", PROCESSED: "Being read", SAVED: "Saved", FAILED: "Failed" });
+const STATES = Object.entries({
+  "": "All",
+  PROCESSED: "Being read",
+  SAVED: "Saved",
+  partial: "Partly read",
+  FAILED: "Failed",
+});
+const ORDERS = Object.entries({ added: "Last added first", date: "Last changed first", name: "By name" });
 
 export function DocumentsPage(): ReactNode {
   const { documents: lacking } = useSession().missing;
@@ -25,9 +32,10 @@ export function DocumentsPage(): ReactNode {
 
 function Documents(): ReactNode {
   const { mayWrite } = useSession();
-  const [{ pipeline = "", state = "" }, change] = useAddressQuery();
+  const [{ pipeline = "", state = "", tag = "", sort = "added" }, change] = useAddressQuery();
   const archives = useArchives();
-  const documents = usePages<PageOf<Document>>(withQuery("/documents", { pipeline, state }), 50);
+  const inState = state === "partial" ? { partial: "true" } : { state };
+  const documents = usePages<PageOf<Document>>(withQuery("/documents", { pipeline, ...inState, tag, sort }), 50);
   return (
     <>
       {mayWrite && (
@@ -51,8 +59,19 @@ function Documents(): ReactNode {
             onChange={(id) => change({ pipeline: id })}
           />
           <Field label="State" value={state} options={STATES} onChange={(value) => change({ state: value })} />
+          <Field label="Tag" value={tag} onChange={(value) => change({ tag: value })} />
+          <Field label="Order" value={sort} options={ORDERS} onChange={(value) => change({ sort: value })} />
         </div>
-        <Listed query={documents} empty={<Empty title={state ? "No document is in that state" : "No documents yet"} />}>
+        <Listed
+          query={documents}
+          empty={
+            <Empty
+              title={
+                tag ? "No such document has that tag" : state ? "No document is in that state" : "No documents yet"
+              }
+            />
+          }
+        >
           {(items) => <DocumentTable label="Documents" documents={items} />}
         </Listed>
       </Section>
