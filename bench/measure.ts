@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { cpus, totalmem } from "node:os";
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
@@ -45,6 +45,20 @@ export async function startServer(settings: NodeJS.ProcessEnv): Promise<{ server
 
 export function residentMb(pid: number): number {
   return (Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))![1]) * 1024) / 1e6;
+}
+
+/** The CPU seconds so far of the processes in these groups, with those of the children that they have waited for. */
+export function cpuOfGroups(groups: number[]): number {
+  let ticks = 0;
+  for (const pid of readdirSync("/proc").filter((name) => /^\d+$/.test(name))) {
+    const stat = existsSync(`/proc/${pid}`) ? readFileSync(`/proc/${pid}/stat`, "utf8") : "";
+    const fields = stat
+      .slice(stat.lastIndexOf(")") + 2)
+      .split(" ")
+      .map(Number);
+    if (groups.includes(fields[2]!)) ticks += fields.slice(11, 15).reduce((sum, part) => sum + part);
+  }
+  return ticks / 100;
 }
 
 export function median(values: number[]): number {

@@ -92,6 +92,11 @@ export class Services {
     return this.instance(name)?.processes.every(isAlive) ?? false;
   }
 
+  /** The process groups of a server, each led by a process that was started here. */
+  groupsOf(name: string): number[] {
+    return this.instance(name)?.processes.map(({ pid }) => pid) ?? [];
+  }
+
   /** The settings of every server that is up. */
   settings(): Record<string, string> {
     const up = Object.entries(SERVERS).filter(([name]) => this.isUp(name));
