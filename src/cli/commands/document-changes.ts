@@ -66,7 +66,7 @@ export function removeMatching(pipeline: string, query: string | undefined, flag
     const index = new SearchIndex(requireSetting(settings.documents.search, "HARVESTER_ELASTICSEARCH_URL", "search"));
     const { impact, files } = await selectMatching(
       { pipeline, query: query ?? "", filters, wholeFiles },
-      { catalog, index, sources: () => loadSources(log) },
+      { catalog, index, store, sources: () => loadSources(log) },
     ).finally(() => index.close());
     if (yes && !dryRun && files.length > 0) {
       warn(impact.effects.join(" "));

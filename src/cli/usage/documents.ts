@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { LIST_ORDERS } from "../../schema/documents/documents.js";
+import type { ListOrder } from "../../schema/documents/documents.js";
 import type * as Changes from "../commands/document-changes.js";
 import type * as Documents from "../commands/documents.js";
 import { collected, command, program } from "./program.js";
@@ -31,7 +31,7 @@ function addReadingCommands(documents: Command): void {
     .option("--copies-of <id>", "only the others with this document's bytes")
     .addOption(
       new Option("--sort <order>", "by name, or the latest first by the file's own time or by when it was added")
-        .choices(LIST_ORDERS)
+        .choices(["name", "date", "added"] satisfies ListOrder[])
         .default("name"),
     )
     .option("--json", "print JSON Lines");

@@ -72,6 +72,17 @@ export class LabelStore {
     return found;
   }
 
+  /** The names of the files whose labels have changed since the shards had these versions. */
+  async changedSince(seen: Record<string, number>): Promise<Set<string>> {
+    const names = new Set<string>();
+    for (const [shard, version] of await this.versions()) {
+      if (version === seen[shard]) continue;
+      for (const { name, changed_in } of (await this.read(shard)).entries.values())
+        if (changed_in > (seen[shard] ?? 0)) names.add(name);
+    }
+    return names;
+  }
+
   async read(shard: string): Promise<Shard> {
     for (let version = await this.highest(shard); ;) {
       if (version === 0) return { version, entries: new Map() };

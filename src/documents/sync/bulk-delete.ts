@@ -2,7 +2,9 @@ import { UsageError } from "../../lib/problem.js";
 import { formatCount, plural } from "../../lib/words.js";
 import type { MatchedFiles } from "../../schema/rest/documents.js";
 import type { SourceIndex } from "../../storage/log/source-index.js";
+import type { ObjectStore } from "../../storage/stores/store.js";
 import type { Catalog } from "../catalog/catalog.js";
+import { LabelStore } from "../catalog/label-store.js";
 import type { DocumentRecord } from "../catalog/record.js";
 import type { SearchFilters } from "../search/filters.js";
 import { search } from "../search/search.js";
@@ -24,6 +26,13 @@ export interface Selection {
   files: (Deletion & { id: string })[];
 }
 
+interface Parts {
+  catalog: Catalog;
+  index: SearchIndex;
+  store: ObjectStore;
+  sources: () => Promise<SourceIndex>;
+}
+
 /** The most documents that one bulk delete may match. */
 const MAX_MATCHES = 100_000;
 /** By date, since scores change while documents are indexed, which would shuffle the pages. */
@@ -32,18 +41,25 @@ const EVERY_MATCH = { match: "all", sort: "date", snippets: false, limit: 1000 }
 const MAX_LISTED = 1000;
 
 /** Finds the source files that a bulk delete takes, and changes nothing. */
-export async function selectMatching(
-  order: BulkDelete,
-  { catalog, index, sources }: { catalog: Catalog; index: SearchIndex; sources: () => Promise<SourceIndex> },
-): Promise<Selection> {
+export async function selectMatching(order: BulkDelete, { catalog, index, store, sources }: Parts): Promise<Selection> {
+  // The index may still match these files by a tag that has been removed.
+  const seen = (await catalog.lastClaim(order.pipeline))?.label_versions ?? {};
+  const relabelled = await new LabelStore(store, order.pipeline).changedSince(seen);
+  const changing = new Set<string>();
+  for await (const records of catalog.find({ pipeline: order.pipeline, due: "reindex" }))
+    for (const { root } of records) changing.add(root);
+
   const matches = new Map<string, number>();
   for await (const records of catalog.withIds(await matchingIds(order, index)))
     for (const { root } of records) matches.set(root, (matches.get(root) ?? 0) + 1);
   const sizes = await catalog.countByRoot([...matches.keys()]);
   const deletions = new Map<string, Deletion>();
+  let waiting = 0;
   for (const source of (await sources()).values()) {
     const id = documentIdOf(order.pipeline, source);
-    if (id !== undefined && matches.has(id)) deletions.set(id, deletionOf(source));
+    if (id === undefined || !matches.has(id)) continue;
+    if (relabelled.has(source.name) || changing.has(id)) waiting++;
+    else deletions.set(id, deletionOf(source));
   }
 
   const taken: MatchedFiles["deleted"] = [];
@@ -57,7 +73,7 @@ export async function selectMatching(
   for await (const records of catalog.withIds([...deletions.keys()]))
     for (const file of records.map(describe))
       (order.wholeFiles || file.matching === file.documents ? taken : spared).push(file);
-  return { impact: impactOf(taken, spared), files: taken.map(({ id }) => ({ id, ...deletions.get(id)! })) };
+  return { impact: impactOf(taken, spared, waiting), files: taken.map(({ id }) => ({ id, ...deletions.get(id)! })) };
 }
 
 async function matchingIds({ pipeline, query, filters }: BulkDelete, index: SearchIndex): Promise<string[]> {
@@ -81,12 +97,14 @@ async function matchingIds({ pipeline, query, filters }: BulkDelete, index: Sear
   return [...ids];
 }
 
-function impactOf(deleted: MatchedFiles["deleted"], spared: MatchedFiles["spared"]): MatchedFiles {
+function impactOf(deleted: MatchedFiles["deleted"], spared: MatchedFiles["spared"], waiting: number): MatchedFiles {
   const documents = deleted.reduce((sum, file) => sum + file.documents, 0);
   const unmatched = deleted.reduce((sum, file) => sum + file.documents - file.matching, 0);
   const effects = [`This deletes ${plural(deleted.length, "file")} with ${plural(documents, "document")}.`];
   if (unmatched > 0) effects.push(`Among them: ${plural(unmatched, "document")} that the query does not match.`);
   if (spared.length > 0) effects.push(`It spares ${plural(spared.length, "file")} of which only a part matches.`);
+  if (waiting > 0)
+    effects.push(`It leaves ${plural(waiting, "file")} with changed tags or fields, until a run has indexed those.`);
   const listed = (files: typeof deleted): typeof deleted =>
     files.sort((a, b) => (a.file_name < b.file_name ? -1 : 1)).slice(0, MAX_LISTED);
   const counts = { files: deleted.length, documents, spared_files: spared.length };

@@ -64,6 +64,7 @@ export const documentChangeRoutes = [
         {
           catalog: await call.documents.catalog(),
           index: await call.documents.index(),
+          store: call.store,
           sources: () => sourcesOf(call, pipeline),
         },
       );

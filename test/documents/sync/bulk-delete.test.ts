@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { editLabels } from "../../../src/documents/sync/labelling.js";
 import { DOCUMENT_SERVERS, documentWorld, mailOf, zipOf } from "../../support/documents.js";
 import { scratchFile, scratchFolder, withServers } from "../../support/world.js";
 
@@ -38,6 +39,16 @@ withServers(DOCUMENT_SERVERS, "a delete by a query", () => {
       ["b.txt"],
       ["b.txt"],
     ]);
+  });
+
+  test("leaves a file whose tag is removed, while the index still has that tag", async () => {
+    const world = await documentWorld();
+    const files = ["a.txt", "b.txt"].map((name) => scratchFile(name, "word"));
+    await world.cli("run", world.configFile(), ...files, "--tag", "old");
+    await editLabels(world.store, world.id, "a.txt", { remove_tags: ["old"] });
+    const { stderr } = await world.cli("documents", "delete-matching", world.id, "--tag", "old", "--yes");
+    expect(stderr).toContain("It leaves 1 file");
+    expect(await names(world)).toEqual(["a.txt"]);
   });
 
   test("takes more than a page of hits in a few commits", async () => {
