@@ -9,8 +9,8 @@ export interface Detected {
 }
 
 /** The detector looks only at the start of its input, so it is given samples from end to end. */
-const SAMPLE_CHARACTERS = 250;
-const MAX_SAMPLES = 12;
+const SAMPLE_CHARACTERS = 160;
+const MAX_SAMPLES = 8;
 /** A further language counts from this share of the samples. */
 const LEAST_SHARE = 0.15;
 /** A language is certain if its score is this far ahead of the next. */
