@@ -20,6 +20,7 @@ import type { CommitLog } from "../../storage/log/commit-log.js";
 import { dataFilesOf } from "../../storage/log/stored-files.js";
 import { getRecord, putRecord } from "../../storage/records.js";
 import type { OperationSpec } from "../operation.js";
+import { hasMadeDocuments } from "../remove/whereabouts.js";
 import { finishErase } from "./finish.js";
 import { findHolders } from "./holders.js";
 import { noticesOf, targetsReached } from "./report.js";
@@ -49,10 +50,13 @@ export const erase: OperationSpec<Erase> = {
     const uploads = await uploadsHolding(log, erasures.values, known, { config, signal });
     const earliest = files.reduce((least, { commit }) => Math.min(least, commit), Infinity);
     const targets = await targetsReached(log, earliest);
+    const hadDocuments = await hasMadeDocuments(log.store, log.id);
     const effects = [
       `This would erase ${plural(records, "record")} from ${plural(files.length, "data file")}, and ${plural(rejects, "reject")}. It cannot be undone.`,
       `No later run would store a record whose ${quote(operation.field)} has such a value.`,
-      ...noticesOf({ uploads, targets }, { others }).map(({ message }) => maskMessage(message, erasures.values)),
+      ...noticesOf({ uploads, targets }, { others, hadDocuments }).map(({ message }) =>
+        maskMessage(message, erasures.values),
+      ),
     ];
     return { files: files.length, records, rejects, effects };
   },

@@ -11,6 +11,7 @@ import { keys } from "../../storage/keys.js";
 import { endScrub, scrubEntries } from "../../storage/log/scrub.js";
 import { loadSources } from "../../storage/log/stored-files.js";
 import { encodeRecord } from "../../storage/records.js";
+import { hasMadeDocuments } from "../remove/whereabouts.js";
 import { scrubKeptFiles, scrubReceipts, scrubTargetPositions } from "./copies.js";
 import { coverOf } from "./cover.js";
 import { findHolders, type Holder } from "./holders.js";
@@ -61,6 +62,7 @@ export async function finishErase(session: Session, config?: Config, values?: st
   await writer.summary.write();
 
   const isInConfig = config && erasures.values.isIn(JSON.stringify(config), LONG_VALUE);
+  const hadDocuments = await hasMadeDocuments(store, log.id);
   // This run may have finished an interrupted erase before it began its own.
   const before = writer.run.tally.erased ?? NOTHING;
   const message = `Erased ${plural(before.records + records, "record")} and ${plural(before.rejects + rejects, "reject")}.`;
@@ -70,7 +72,7 @@ export async function finishErase(session: Session, config?: Config, values?: st
     { erasures: { list, commit: began } },
     {
       erased: { records, rejects, uploads, targets },
-      notices: [done, ...noticesOf({ uploads, targets }, { others, entries, isInConfig })],
+      notices: [done, ...noticesOf({ uploads, targets }, { others, entries, isInConfig, hadDocuments })],
     },
   );
 }

@@ -11,6 +11,8 @@ export interface Remains {
   /** Log entries that hold it in a name or an id. */
   entries?: number;
   isInConfig?: boolean;
+  /** An earlier config made documents, which an erase does not search. */
+  hadDocuments: boolean;
 }
 
 /** The targets that have been sent records of commit number `earliest` or later. */
@@ -24,7 +26,7 @@ export async function targetsReached({ store, id }: CommitLog, earliest: number 
 
 /** What the user has yet to see to. */
 export function noticesOf({ uploads, targets }: Pick<Erased, "uploads" | "targets">, remains: Remains): Notice[] {
-  const { others, entries = 0, isInConfig } = remains;
+  const { others, entries = 0, isInConfig, hadDocuments } = remains;
   const notices: Notice[] = [];
   if (uploads.length > 0) {
     const message = `Still in ${plural(uploads.length, "source file")}: ${quoteAll(uploads)}. No run stores it from there. Upload such a file again without it, or delete the upload, which leaves its other records stored.`;
@@ -43,6 +45,11 @@ export function noticesOf({ uploads, targets }: Pick<Erased, "uploads" | "target
     const message =
       "Still in the log, as part of a file's name, a correlation id or a config. Only a purge takes those out.";
     notices.push({ code: "ERASED_IN_NAMES", message });
+  }
+  if (hadDocuments) {
+    const message =
+      "An earlier config made documents, and any that are left in MongoDB and the search index may still hold it. Find them with `harvester search`, and take their files back with `harvester remove`.";
+    notices.push({ code: "ERASED_IN_DOCUMENTS", message });
   }
   if (isInConfig) notices.push({ code: "ERASED_IN_CONFIG", message: "Still in the config. Take it out there." });
   return notices;

@@ -22,7 +22,7 @@ export async function whereaboutsOf(
   const bucket = known ? uploadBucketOf(known, store) : last?.bucket;
   // Such a config was refused, and the bucket is not the pipeline's.
   const isOwn = bucket !== store.s3?.bucket;
-  const has_documents = (await store.names(keys.plans(id), "", 1)).length > 0;
+  const has_documents = await hasMadeDocuments(store, id);
   if (has_documents) {
     requireSetting(settings.documents.mongoUrl, "HARVESTER_MONGO_URL", "a pipeline with documents");
     requireSetting(settings.documents.search, "HARVESTER_ELASTICSEARCH_URL", "a pipeline with documents");
@@ -43,4 +43,9 @@ export async function shownChanges(
 ): Promise<Change[]> {
   if (!has_documents) return changes;
   return (await import("../../documents/sync/upload-names.js")).withKeptRedaction(log, changes);
+}
+
+/** Whether any config since the last purge has made documents. */
+export async function hasMadeDocuments(store: ObjectStore, id: string): Promise<boolean> {
+  return (await store.names(keys.plans(id), "", 1)).length > 0;
 }
