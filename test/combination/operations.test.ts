@@ -1,4 +1,5 @@
 import { test } from "vitest";
+import { withServers } from "../support/world.js";
 import { FEATURES } from "./features.js";
 import { playStallingAtEveryWrite } from "./play.js";
 
@@ -17,3 +18,8 @@ test.each([
 ])("%s of the source %s holds, whichever write it stalls at", (operation, source) =>
   playStallingAtEveryWrite({ ...WITH_STEPS, source, [operation]: true }, operation),
 );
+
+withServers(["minio", "postgres"], "on MinIO", () => {
+  test("erase of a table holds, whichever write it stalls at", () =>
+    playStallingAtEveryWrite({ ...PLAIN, source: "database", store: "minio", erase: true }, "erase"));
+});
