@@ -18,8 +18,8 @@ import { keys } from "../storage/keys.js";
 import { watchAskings } from "../storage/log/asking.js";
 import { pipelinePaused } from "../storage/log/paused.js";
 import type { OpenRun, PipelineState } from "../storage/log/pipeline-state.js";
-import { isPresent, Presence } from "../storage/log/presence.js";
-import { fileReceipt, receiptOf } from "../storage/log/receipts.js";
+import { isPresent } from "../storage/log/presence.js";
+import { fileReceipt } from "../storage/log/receipts.js";
 import { noteUnclaimedFailure } from "../storage/log/unclaimed-failure.js";
 import { AlreadyServed, Writer } from "../storage/log/writer.js";
 import { openStore } from "../storage/stores/open-store.js";
@@ -28,11 +28,12 @@ import type { Erasures } from "../steps/erased/erasures.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 import { Batch } from "./batch.js";
 import { FreshnessWatch } from "./freshness-watch.js";
-import { type Claimer, claimOrAsk, RunClosed, standBy } from "./making-way.js";
+import { type Claimer, claimOrAsk } from "./making-way.js";
 import type { NameRedactor } from "./name-redactor.js";
 import { ProgressReporter } from "./progress.js";
 import { buildReceipt, type LoggedRun, type RunEnd, type RunNames, withNotice } from "./receipt.js";
 import { RecentMessages } from "./recent-messages.js";
+import { Standby, standByAsJob } from "./standby.js";
 
 export interface SessionOptions {
   /** Default: a folder store at `./harvester-data`, and no broker. */
@@ -147,8 +148,8 @@ class Run {
   private readonly signal: AbortSignal;
   private readonly errors: Problem[] = [];
   private readonly documents: Session["documents"] = {};
-  /** Shows that the run is alive while it has made way. */
-  private readonly standby: Presence;
+  /** Absent for a job. */
+  private readonly standby?: Standby;
 
   constructor(
     private readonly id: string,
@@ -164,7 +165,7 @@ class Run {
     };
     this.clock = options.clock ?? systemClock;
     this.signal = options.signal ?? new AbortController().signal;
-    this.standby = new Presence(store, keys.standby(id, this.names.run_id), settings.leaseMs);
+    this.standby = options.job ? undefined : new Standby(this.claimer);
   }
 
   async carryOut(work: (session: Session) => Promise<void>): Promise<Receipt> {
@@ -218,23 +219,11 @@ class Run {
     if (paused_at && !isEndless && job?.waitsOut?.(paused_at)) throw pipelinePaused(this.id, paused_at);
   }
 
-  /** Gives a receipt if the run ends while it stands by. The log then has that receipt, or gets one from the next run. */
   private async claimAgain(run: OpenRun): Promise<Writer | Receipt> {
-    const { job } = this.options;
-    try {
-      // A job that is stopped now is finished by its next attempt.
-      const writer = await standBy(this.claimer, { claimsToEnd: !job });
-      if (writer) return writer;
-      if (job) throw new Postponed([]);
-      return this.receiptOf(run, { errors: [], state: "cancelled" });
-    } catch (error) {
-      if (job) throw error instanceof RunClosed ? new AlreadyServed() : error;
-      if (!(error instanceof RunClosed)) return this.receiptOf(run, { errors: [toProblem(error)], state: "failed" });
-      const filed = await receiptOf(this.store, this.id, this.names.run_id);
-      return filed ?? this.receiptOf(run, { errors: [], state: "cancelled" });
-    } finally {
-      await this.standby.end();
-    }
+    if (this.standby) return this.standby.claimAgain((state, errors) => this.receiptOf(run, { errors, state }));
+    const writer = await standByAsJob(this.claimer);
+    if (!writer) throw new Postponed([]);
+    return writer;
   }
 
   /** Undefined if the run has made way, and is still open. */
@@ -374,7 +363,7 @@ class Run {
 
   private async makeWay(writer: Writer): Promise<undefined> {
     await this.follower?.flush(writer.published, 0, this.signal);
-    if (!this.options.job) await this.standby.begin();
+    await this.standby?.begin();
     await writer.makeWay();
     return undefined;
   }
