@@ -13,7 +13,9 @@ import type { Receipt } from "../src/schema/stored/receipt.js";
 import { median, printHeader, printMachine, printRow, startServer } from "./measure.js";
 import { countStoreRequests } from "./store-requests.js";
 
-const { values: options } = parseArgs({ options: { commits: { type: "string", default: "100000" } } });
+const { values: options } = parseArgs({
+  options: { commits: { type: "string", default: "100000" }, "jobs-only": { type: "boolean" } },
+});
 const JOBS = 300;
 const CSV = `meter,kwh\n${Array.from({ length: 100 }, (_, i) => `m${i},${i}.5\n`).join("")}`;
 const source = { type: "file", format: "csv" };
@@ -33,10 +35,26 @@ async function stop(): Promise<void> {
   if (server?.kill()) await once(server, "close");
 }
 
+async function timeLargeUpload(): Promise<void> {
+  const url = await serve();
+  const start = performance.now();
+  const chunk = Buffer.alloc(1e6, "m1,1.5\n");
+  const upload = request(`${url}/v1/pipelines/burst-0/uploads/large.csv`, { method: "PUT", headers });
+  const [[reply]] = (await Promise.all([
+    once(upload, "response"),
+    pipeline(Readable.from(Array<Buffer>(2000).fill(chunk)), upload),
+  ])) as [[Readable & { statusCode: number }], void];
+  if (reply.resume().statusCode !== 201) throw new Error(`the upload got ${reply.statusCode}`);
+  const peakMb = (Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${server!.pid}/status`, "utf8"))![1]) * 1024) / 1e6;
+  console.log(
+    `A 2 GB upload into MinIO: ${((performance.now() - start) / 1000).toFixed(1)} s, ${peakMb.toFixed(0)} MB at the peak`,
+  );
+}
+
 try {
   printMachine();
   await Promise.all([services.up("minio"), services.up("rabbitmq")]);
-  let url = await serve();
+  const url = await serve();
   async function call(method: string, path: string, body: string): Promise<void> {
     const reply = await fetch(`${url}/v1/pipelines/${path}`, { method, headers, body });
     if (!reply.ok) throw new Error(await reply.text());
@@ -89,24 +107,13 @@ try {
   console.log(`\n${JOBS} jobs published at once: ${((1000 * JOBS) / slowest).toFixed(1)} a second`);
   await stop();
 
-  console.log();
-  const finished = (id: string): Promise<Receipt> => new Promise((resolve) => waiting.set(id, resolve));
-  await countStoreRequests(services.settings(), Number(options.commits), finished);
+  if (!options["jobs-only"]) {
+    console.log();
+    const finished = (id: string): Promise<Receipt> => new Promise((resolve) => waiting.set(id, resolve));
+    await countStoreRequests(services.settings(), Number(options.commits), finished);
+    await timeLargeUpload();
+  }
   await connection.close();
-
-  url = await serve();
-  const start = performance.now();
-  const chunk = Buffer.alloc(1e6, "m1,1.5\n");
-  const upload = request(`${url}/v1/pipelines/burst-0/uploads/large.csv`, { method: "PUT", headers });
-  const [[reply]] = (await Promise.all([
-    once(upload, "response"),
-    pipeline(Readable.from(Array<Buffer>(2000).fill(chunk)), upload),
-  ])) as [[Readable & { statusCode: number }], void];
-  if (reply.resume().statusCode !== 201) throw new Error(`the upload got ${reply.statusCode}`);
-  const peakMb = (Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${server!.pid}/status`, "utf8"))![1]) * 1024) / 1e6;
-  console.log(
-    `A 2 GB upload into MinIO: ${((performance.now() - start) / 1000).toFixed(1)} s, ${peakMb.toFixed(0)} MB at the peak`,
-  );
 } finally {
   await stop();
   await Promise.all([services.down("minio"), services.down("rabbitmq")]);

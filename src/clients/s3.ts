@@ -1,6 +1,7 @@
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
-import { buffer, text } from "node:stream/consumers";
+import { text } from "node:stream/consumers";
+import { finished } from "node:stream/promises";
 import type { Client } from "minio";
 import pRetry from "p-retry";
 import { codeOf, ignoring, messageOf, StoreError } from "../lib/problem.js";
@@ -45,6 +46,13 @@ const HINTS: [RegExp, string][] = [
 export function isTransient(error: unknown): boolean {
   // The minio package reports a 5xx reply by this message alone.
   return TRANSIENT.test(codeOf(error) ?? "") || messageOf(error).includes("Retryable HTTP status");
+}
+
+/** `buffer` of node:stream/consumers goes through a Blob, which costs several times as much for a small reply. */
+async function bodyOf(reply: IncomingMessage): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  await finished(reply.on("data", (chunk: Buffer) => chunks.push(chunk)));
+  return Buffer.concat(chunks);
 }
 
 /** The S3 error code behind a failed call. */
@@ -145,7 +153,7 @@ export class S3Client {
 
   get(key: string): Promise<Buffer | undefined> {
     return this.retrying(`read ${key}`, () =>
-      this.send("GET", key).then(buffer, ignoring("NoSuchKey", "NoSuchBucket")),
+      this.send("GET", key).then(bodyOf, ignoring("NoSuchKey", "NoSuchBucket")),
     );
   }
 
@@ -187,14 +195,14 @@ export class S3Client {
   }
 
   async put(key: string, body: Buffer): Promise<void> {
-    await this.retrying(`write ${key}`, () => this.send("PUT", key, { body }).then(buffer));
+    await this.retrying(`write ${key}`, () => this.send("PUT", key, { body }).then(bodyOf));
   }
 
   /** Returns false if the key exists. After a retry, this call's own first attempt may have created it. */
   async create(key: string, body: Buffer): Promise<boolean> {
     const request = { body, headers: { "if-none-match": "*" } };
     const reply = await this.retrying(`write ${key}`, () =>
-      this.send("PUT", key, request).then(buffer, ignoring("PreconditionFailed")),
+      this.send("PUT", key, request).then(bodyOf, ignoring("PreconditionFailed")),
     );
     return reply !== undefined;
   }
@@ -208,7 +216,7 @@ export class S3Client {
   }
 
   async remove(key: string): Promise<void> {
-    await this.retrying(`remove ${key}`, () => this.send("DELETE", key, { ok: [200, 204] }).then(buffer));
+    await this.retrying(`remove ${key}`, () => this.send("DELETE", key, { ok: [200, 204] }).then(bodyOf));
   }
 
   async removeMany(keys: string[]): Promise<void> {

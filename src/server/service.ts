@@ -48,8 +48,8 @@ export async function startService(
     : undefined;
   pipelines.onSchedule = () => scheduler.wake();
   pipelines.onFreshness = () => staleWatcher.wake();
-  queue.onChange = () => {
-    worker?.wake();
+  queue.onChange = (change) => {
+    worker?.wake(change);
     link?.wake();
   };
 

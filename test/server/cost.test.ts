@@ -4,7 +4,7 @@ import { runPipeline } from "../../src/index.js";
 import { apiServer } from "../support/api.js";
 import { until } from "../support/cli.js";
 import { gatedStore, httpProxy } from "../support/faults.js";
-import { FILE_SOURCE, serviceWorld, startServer } from "../support/service.js";
+import { FILE_SOURCE, rabbitBackend, serviceWorld, startServer } from "../support/service.js";
 import { csvOf, hoursLater, newWorld, withServers } from "../support/world.js";
 
 const PUSHED = { source: { type: "external-api" } };
@@ -55,6 +55,37 @@ withServers(["minio"], "store requests", () => {
     const times = (await allPages(`${world.at}/runs`, 40)).map(({ finished_at }) => finished_at);
     expect(times).toEqual([...new Set(times)].sort().reverse());
     expect(times).toHaveLength(111);
+  });
+});
+
+withServers(["minio", "rabbitmq"], "small jobs that come at once", () => {
+  test("take 25 requests each, and few listings of the queue", async () => {
+    const world = await newWorld("minio");
+    const backend = await rabbitBackend(world.id);
+    const requests = [];
+    const proxy = await httpProxy(world.env.HARVESTER_MINIO_URL, ({ url }) => void requests.push(url));
+    const env = { HARVESTER_MINIO_URL: proxy.url, HARVESTER_RABBITMQ_URL: backend.url, HARVESTER_JOBS: "1" };
+    const { ok } = await startServer({ ...world.env, ...env });
+    const ids = Array.from({ length: 30 }, (_, n) => `small-${n}`);
+    for (const id of ids) {
+      await ok(`PUT /v1/pipelines/${id}`, { source: FILE_SOURCE });
+      await world.store.put(`upload/${id}/a.csv`, [Buffer.from(csvOf(2))]);
+    }
+    requests.length = 0;
+    const startedAt = Date.now();
+    for (const id of ids) {
+      const job = { id, source: FILE_SOURCE, correlation_id: id };
+      backend.channel.sendToQueue("harvester.jobs", Buffer.from(JSON.stringify(job)));
+    }
+    await until(async () => (await world.store.list("state/.summaries/")).length === ids.length);
+    await until(async () => (await world.store.list("state/.service/queue/")).length === 0);
+
+    const count = (pattern) => requests.filter((url) => pattern.test(decodeURIComponent(url))).length;
+    // A run that takes over a second writes its summary more than once.
+    const ofJobs = count(/^(?!.*\.summaries).*(small-|\/jobs\/|\/archive\/|\?delete)/);
+    expect(ofJobs / ids.length + 1).toBe(25);
+    const seconds = (Date.now() - startedAt) / 1000;
+    expect(count(/prefix=.*\/queue\//)).toBeLessThan(ids.length / 3 + seconds);
   });
 });
 

@@ -28,7 +28,8 @@ const ORDERS_REMEMBERED = 256;
  * and cancel marker use that key as their prefix, so one listing shows the whole queue.
  */
 export class JobQueue {
-  onChange?: () => void;
+  /** `isLastInLine` says that the change is only a new run, which every earlier one goes before. */
+  onChange?: (change?: { isLastInLine: boolean }) => void;
   private lastTime = 0;
   /** A cache of job leases, by object key and version. */
   private takes = new Map<string, JobLease>();
@@ -67,7 +68,7 @@ export class JobQueue {
     const order = { ...given, job };
     if (await this.store.create(keyOf(job), encodeRecord(this.keyring.encrypt(order))))
       this.remember(job.run_id, order);
-    this.onChange?.();
+    this.onChange?.({ isLastInLine: job.kind === "run" && job.priority === 0 });
     return job;
   }
 

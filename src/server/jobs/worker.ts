@@ -13,6 +13,8 @@ import { Trials } from "./trials.js";
 import { deathsAfter, startingRank } from "./worker-deaths.js";
 
 const LOOK_EVERY_MS = 1000;
+/** With this many jobs in wait for each place, the worker has a backlog. */
+const BACKLOG_A_PLACE = 2;
 const OTHERS_AT_ONCE = { sample: 4, chore: 8 };
 
 /** Takes jobs from the queue in the store, up to each lane's limit. It also takes over the jobs of dead workers. */
@@ -27,6 +29,9 @@ export class Worker {
   /** Entries of the last listing that another worker has taken since, or that this one has closed. */
   private readonly outdated = new WeakSet<OpenJob>();
   private hasNews = true;
+  /** A run has joined the end of the queue. It cannot start during a backlog, so it is no reason for a listing then. */
+  private hasGrown = false;
+  private hasBacklog = false;
   private isDraining = false;
   private looping?: Promise<void>;
 
@@ -45,8 +50,9 @@ export class Worker {
     this.looping = this.loop();
   }
 
-  wake(): void {
-    this.hasNews = true;
+  wake({ isLastInLine = false } = {}): void {
+    if (isLastInLine) this.hasGrown = true;
+    else this.hasNews = true;
     this.alarm.ring();
   }
 
@@ -75,12 +81,14 @@ export class Worker {
     // last listing.
     let listedAt = 0;
     let cost = 0;
-    const nextLook = (): number => listedAt + (this.hasNews ? 3 * cost : Math.max(LOOK_EVERY_MS, 10 * cost));
+    const isDue = (): boolean => this.hasNews || (this.hasGrown && !this.hasBacklog);
+    const nextLook = (): number => listedAt + (isDue() ? 3 * cost : Math.max(LOOK_EVERY_MS, 10 * cost));
     for (; !this.isDraining; await this.alarm.sleep(nextLook() - Date.now())) {
       try {
         if (Date.now() >= nextLook()) {
           const start = Date.now();
           this.hasNews = false;
+          this.hasGrown = false;
           const closed = new Set(this.held.keys());
           const listed = await this.platform.queue.list();
           for (const id of this.held.keys()) closed.delete(id);
@@ -94,6 +102,7 @@ export class Worker {
         listedAt = Date.now();
         cost = 0;
         this.hasNews = false;
+        this.hasGrown = false;
       }
     }
   }
@@ -120,6 +129,8 @@ export class Worker {
       busy[lane]++;
       active.set(held, { lane, done: this.attempt(held) });
     }
+    const waiting = steps.filter(({ job, action, lane }) => lane === "short" && action !== "wait" && !job.take);
+    this.hasBacklog = busy.short >= this.limits.short && waiting.length >= BACKLOG_A_PLACE * this.limits.short;
   }
 
   /** Stops the jobs that are cancelled, that must make way, or that another worker has taken. */
