@@ -77,7 +77,7 @@ export async function startServer(env, options) {
     });
     const text = await reply.text();
     const type = reply.headers.get("content-type")?.split(";")[0];
-    const json = /json/.test(type) ? JSON.parse(text) : undefined;
+    const json = /[/+]json/.test(type) ? JSON.parse(text) : undefined;
     const operation = Object.entries(openapi.paths).find(
       ([pattern, item]) =>
         item[method.toLowerCase()] &&
