@@ -1,5 +1,5 @@
 import type { estypes } from "@elastic/elasticsearch";
-import { ENGLISH_STOP_WORDS, LANGUAGE_KEYS, type LanguageKey, languageOf } from "./languages.js";
+import { ENGLISH_STOP_WORDS, KOREAN_PARTICLES, LANGUAGE_KEYS, type LanguageKey, languageOf } from "./languages.js";
 import { INNER_MARK, UMLAUTS } from "./spellings.js";
 
 type Analyzer = estypes.AnalysisCustomAnalyzer;
@@ -11,7 +11,7 @@ const LONGEST_COMPOUND = 40;
 
 /** What Korean writes onto a noun, and Japanese after one. A query's word is looked up without it. */
 const CJK_ENDING = [
-  String.raw`(?<=\p{IsHangul}{2})(?:에서|에게|으로|부터|까지|처럼|보다|입니다|이다|[은는이가을를의에로와과도만들]){1,3}?(?=\s|$)`,
+  String.raw`(?<=\p{IsHangul}{2})(?:${KOREAN_PARTICLES.join("|")}){1,3}?(?=\s|$)`,
   String.raw`(?<=[\p{IsHan}\p{IsKatakana}ー]{2})(?:\p{IsHiragana}+|ー)(?=\s|$)`,
 ].join("|");
 
@@ -52,6 +52,7 @@ function analyzersOf(key: LanguageKey): Record<string, Analyzer> {
   if (stopWords) first.push(`${key}_stop`);
   const forms = [...first, ...normalizers];
   if (stemmer) forms.push(`${key}_stemmer`);
+  if (key === "tr") forms.push("turkish_last_vowel");
   forms.push("asciifolding");
   const analyzers: Record<string, Analyzer> = { [`${key}_forms`]: analyzer(["cleaned_lines"], forms, tokenizer) };
   if (key === "cjk") analyzers.cjk_query = analyzer(["cleaned", "cjk_ending"], forms);
@@ -65,7 +66,7 @@ function analyzersOf(key: LanguageKey): Record<string, Analyzer> {
 
 function filtersOf(key: LanguageKey): Record<string, estypes.AnalysisTokenFilter> {
   const { stopWords, stemmer } = languageOf(key);
-  const stopwords = key === "en" ? [...ENGLISH_STOP_WORDS] : `_${stopWords}_`;
+  const stopwords = key === "en" ? [...ENGLISH_STOP_WORDS] : [`_${stopWords}_`];
   return {
     ...(stopWords && { [`${key}_stop`]: { type: "stop", stopwords } }),
     ...(stemmer && { [`${key}_stemmer`]: { type: "stemmer", language: stemmer } }),
@@ -86,8 +87,11 @@ export function analysis(): estypes.IndicesIndexSettingsAnalysis {
     filter: {
       ...Object.fromEntries(LANGUAGE_KEYS.flatMap((key) => Object.entries(filtersOf(key)))),
       turkish_lowercase: { type: "lowercase", language: "turkish" },
+      // The stemmer takes the last vowel off "fatura", and leaves it on "faturaları".
+      turkish_last_vowel: { type: "pattern_replace", pattern: "(?<=.{4})[aeıiouöü]$", replacement: "" },
       // The stemmer gives τιμολόγιο another stem than its other forms.
       greek_neuter: { type: "pattern_replace", pattern: "(?<=.{3})ιο$", replacement: "ια" },
+      letters_and_digits: { type: "word_delimiter_graph", split_on_case_change: false },
       compound_length: { type: "length", min: SHORTEST_COMPOUND },
       compound_starts: { type: "edge_ngram", min_gram: SHORTEST_COMPOUND_PART, max_gram: LONGEST_COMPOUND },
       compound_part_length: { type: "length", min: SHORTEST_COMPOUND_PART },
@@ -97,6 +101,7 @@ export function analysis(): estypes.IndicesIndexSettingsAnalysis {
     analyzer: {
       folded: analyzer(["cleaned"], folding),
       respelled: analyzer(["inner_marks", "umlauts", "cleaned"], folding),
+      pieces: analyzer(["cleaned"], ["letters_and_digits", ...folding]),
       // Every end of a long word. The servers ship no dictionary with which to split it.
       compound_ends: analyzer(
         ["cleaned_lines"],

@@ -1,7 +1,7 @@
 import { UsageError } from "../../lib/problem.js";
 import { endTimeOf, MOMENT, startTimeOf } from "../../lib/units.js";
 import { quote } from "../../lib/words.js";
-import type { Query } from "./server-query.js";
+import type { Query } from "./clauses.js";
 
 export interface SearchFilters {
   /** Default: all. */

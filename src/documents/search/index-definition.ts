@@ -35,6 +35,7 @@ function forEachLanguage(property: (key: LanguageKey) => Property): Property {
 
 export function indexDefinition(): Pick<estypes.IndicesCreateRequest, "settings" | "mappings"> {
   const respelled = { type: "text", analyzer: "respelled" } as const;
+  const pieces = { type: "text", analyzer: "pieces" } as const;
   return {
     settings: {
       auto_expand_replicas: "0-1",
@@ -61,7 +62,7 @@ export function indexDefinition(): Pick<estypes.IndicesCreateRequest, "settings"
         tags: { type: "keyword" },
         partial: { type: "boolean" },
         fields: { type: "keyword", ignore_above: 2000 },
-        names: { ...EXACT, fields: { respelled } },
+        names: { ...EXACT, fields: { respelled, pieces } },
         names_in: forEachLanguage(formsIn),
         title: EXACT,
         title_in: forEachLanguage(formsIn),
@@ -70,7 +71,13 @@ export function indexDefinition(): Pick<estypes.IndicesCreateRequest, "settings"
         to: EXACT,
         parts: {
           type: "nested",
-          properties: { page: { type: "integer" }, in: forEachLanguage(partIn), text: EXACT, seam: EXACT, respelled },
+          properties: {
+            page: { type: "integer" },
+            in: forEachLanguage(partIn),
+            text: EXACT,
+            seam: EXACT,
+            respelled: { ...respelled, fields: { pieces } },
+          },
         },
       },
     },

@@ -3,7 +3,7 @@ import type { DocumentRecord, Metadata } from "../catalog/record.js";
 import { detectLanguages } from "./detection.js";
 import { SEAM_CHARACTERS } from "./index-definition.js";
 import { defaultLanguageOf, type LanguageKey, languageKeyOf, languageOf, type Script, SCRIPTS } from "./languages.js";
-import { passagesToRespell, wholeWordsIn } from "./spellings.js";
+import { passagesToRespell, wholeWordsIn, wordSplitAt } from "./spellings.js";
 
 type ByLanguage = Partial<Record<LanguageKey, string[]>>;
 
@@ -121,10 +121,11 @@ function partsOf(text: string, pageStarts: number[], forms: LanguageKey[]): Part
     while (page < pageStarts.length && pageStarts[page]! <= at) page++;
     const end = cutAt(text, at, Math.min(pageStarts[page] ?? Infinity, text.length));
     const own = text.slice(at, end);
-    // A phrase, or a word with a hyphen, may run across the cut.
+    // A phrase may run across the cut.
     const seam = end < text.length ? wholeWordsIn(text, end - SEAM_CHARACTERS, end + SEAM_CHARACTERS) : undefined;
     const respelled = isRespelled ? passagesToRespell(own, { withUmlauts }) : [];
-    if (seam && /[-‐\u00ad]\n$/.test(own)) respelled.push(seam);
+    const splitWord = wordSplitAt(text, end);
+    if (splitWord) respelled.push(splitWord);
     parts.push({
       page: pageStarts.length > 0 ? Math.max(1, page) : undefined,
       in: byLanguage(own, forms),

@@ -88,6 +88,12 @@ export const ENGLISH_STOP_WORDS = new Set(
   about at by for from in into of on to with`.split(/\s+/),
 );
 
+/** What Korean writes onto a noun. */
+export const KOREAN_PARTICLES = [
+  ..."에서 에게 으로 부터 까지 처럼 보다 입니다 이다".split(" "),
+  ..."은는이가을를의에로와과도만들",
+];
+
 const LETTER_OF = Object.fromEntries(
   Object.entries(SCRIPTS).map(([script, letters]) => [script, new RegExp(`[${letters}]`, "u")]),
 ) as Record<Script, RegExp>;

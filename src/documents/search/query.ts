@@ -2,8 +2,17 @@ import { UsageError } from "../../lib/problem.js";
 import { SEAM_CHARACTERS } from "./index-definition.js";
 import { SCRIPTS } from "./languages.js";
 
-const FIELDS = ["from", "to", "title"] as const;
-export type Field = (typeof FIELDS)[number];
+export type Field = "from" | "to" | "title";
+
+const FIELDS: Record<string, Field> = {
+  from: "from",
+  author: "from",
+  to: "to",
+  cc: "to",
+  bcc: "to",
+  title: "title",
+  subject: "title",
+};
 
 export interface Term {
   kind: "word" | "phrase" | "prefix";
@@ -24,7 +33,7 @@ export interface ParsedQuery {
   conditions: Clause[];
 }
 
-type Token = Term | { kind: "AND" | "OR" | "NOT" | "(" | ")" };
+type Token = Term | { kind: "AND" | "OR" | "NOT" | ")" } | { kind: "("; field?: Field };
 
 /** The most terms that are looked up one by one. Past it, plain words are prose, and are looked up as one text. */
 export const MAX_TERMS = 32;
@@ -32,8 +41,8 @@ const MAX_CHARACTERS = 4000;
 const MAX_WORDS = 400;
 const MAX_DEPTH = 5;
 
-const FIELD = String.raw`(?:(${FIELDS.join("|")}):\s?(?=\S))?`;
-const TOKEN = new RegExp(String.raw`(-?)(?:(\()|${FIELD}(?:["“”„]([^"“”„]*)["“”]?|([^\s"“”„]+)))`, "gid");
+const FIELD = String.raw`(?:(${Object.keys(FIELDS).join("|")}):\s?(?=\S))?`;
+const TOKEN = new RegExp(String.raw`(-?)${FIELD}(?:(\()|["“”„]([^"“”„]*)["“”]?|([^\s"“”„]+))`, "gid");
 const UNSPACED = SCRIPTS.cjk + SCRIPTS.thai;
 const WORD_OR_SIGN = new RegExp(String.raw`[${UNSPACED}\p{Extended_Pictographic}]|[^${UNSPACED}\p{P}\p{S}\s]+`, "gu");
 
@@ -75,20 +84,20 @@ export function termsOf(clause: Clause, options = { withExcluded: false }): Term
 function tokensOf(query: string): Token[] {
   const tokens: Token[] = [];
   for (const match of query.matchAll(TOKEN)) {
-    const [, minus, bracket, fieldName, phrase, typed = ""] = match;
+    const [, minus, fieldName, bracket, phrase, typed = ""] = match;
     const closers = closersOf(typed);
     const word = closers > 0 ? typed.replace(new RegExp(String.raw`\){1,${closers}}[.,;:?!]*$`), "") : typed;
     const term: Term = {
       kind: phrase !== undefined ? "phrase" : word.endsWith("*") ? "prefix" : "word",
       text: phrase ?? word.replace(/\*+$/, ""),
-      field: fieldName?.toLowerCase() as Field | undefined,
+      field: FIELDS[fieldName?.toLowerCase() ?? ""],
       at: (match.indices![4] ?? match.indices![5])?.[0] ?? 0,
     };
     if ((word === "AND" || word === "OR" || word === "NOT") && !minus && !fieldName) {
       tokens.push({ kind: word });
     } else if (bracket || /[\p{L}\p{N}\p{Extended_Pictographic}]/u.test(term.text)) {
       if (minus) tokens.push({ kind: "NOT" });
-      tokens.push(bracket ? { kind: "(" } : term);
+      tokens.push(bracket ? { kind: "(", field: term.field } : term);
     }
     for (let i = 0; i < closers; i++) tokens.push({ kind: ")" });
   }
@@ -144,16 +153,20 @@ class Parser {
   private one(depth: number): Item[] {
     let isNegated = false;
     while (this.take("NOT")) isNegated = !isNegated;
-    const items = this.take("(") ? this.all(depth + 1) : this.term();
+    const items = this.termOrGroup(depth);
     if (!isNegated || items.length === 0) return items;
     return [{ clause: { kind: "not", clause: joined(items) }, isRequired: true }];
   }
 
-  private term(): Item[] {
+  private termOrGroup(depth: number): Item[] {
     const token = this.tokens[this.at];
-    if (!token || !("text" in token)) return [];
+    if (!token || !("field" in token)) return [];
     this.at++;
-    return [{ clause: token, isRequired: false }];
+    if (token.kind !== "(") return [{ clause: token, isRequired: false }];
+    const items = this.all(depth + 1);
+    for (const term of items.flatMap(({ clause }) => termsOf(clause, { withExcluded: true })))
+      term.field ??= token.field;
+    return items;
   }
 
   private take(kind: Token["kind"]): boolean {

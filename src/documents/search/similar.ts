@@ -1,9 +1,9 @@
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
+import { inParts, type Query } from "./clauses.js";
 import type { Entry } from "./index-entry.js";
 import type { LanguageKey } from "./languages.js";
 import type { SearchIndex } from "./search-index.js";
-import { inParts, type Query } from "./server-query.js";
 
 /** A long document is judged by this many of its parts, from end to end. */
 const MAX_PARTS = 10;

@@ -1,7 +1,8 @@
 import type { estypes } from "@elastic/elasticsearch";
+import { inParts } from "./clauses.js";
 import { languageOf } from "./languages.js";
 import type { SearchIndex } from "./search-index.js";
-import { inParts, type ServerQuery } from "./server-query.js";
+import type { ServerQuery } from "./server-query.js";
 
 export interface Snippet {
   /** Null for a format with no pages. */
@@ -26,7 +27,7 @@ export async function snippetsOf(
   }
   fields["parts.in.*.exact"] = { require_field_match: false };
   fields["parts.text"] = {};
-  fields["parts.respelled"] = {};
+  fields["parts.respelled*"] = {};
   const highlight: estypes.SearchHighlight = {
     fields,
     number_of_fragments: 2,
@@ -55,9 +56,11 @@ function snippetsIn({ fields, highlight = {} }: estypes.SearchHit): Snippet[] {
         .toLowerCase()
         .match(/<mark>[^<]*/g),
     ).size;
+  // A respelled passage is shorter than a snippet.
+  const isPassage = (field: string): boolean => field.startsWith("parts.respelled");
   const ordered = Object.entries(highlight).sort(
     ([a, aSnippets], [b, bSnippets]) =>
-      marked(bSnippets) - marked(aSnippets) || Number(a === "parts.respelled") - Number(b === "parts.respelled"),
+      marked(bSnippets) - marked(aSnippets) || Number(isPassage(a)) - Number(isPassage(b)),
   );
   return (ordered[0]?.[1] ?? []).map((snippet) => ({ page, html: snippet.replace(/\s+/g, " ").trim() }));
 }

@@ -55,7 +55,8 @@ function explain(error: unknown): [number, Problem] {
       error,
     ];
   const { statusCode = 500, message, validation } = error as FastifyError;
-  const extra = validation?.[0]?.params.additionalProperty as string | undefined;
+  const params = validation?.[0]?.params as { additionalProperty?: string; allowedValues?: string[] } | undefined;
+  const extra = params?.additionalProperty ?? params?.allowedValues?.join(", ");
   if (statusCode < 500)
     return [
       statusCode,

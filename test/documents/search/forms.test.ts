@@ -5,6 +5,8 @@ import { withServers } from "../../support/world.js";
 const TEXTS = {
   "en.txt": "Both invoices were paid last week, and Mr Müller has sent an e-mail about the spare part AB-1234-X.",
   "en-plain.txt": "Ms Koehler is ordering the seal ZK77810 and the filter 4711-0815, which costs 3.50 in her email.",
+  "codes.txt": "O'Brien has tested the pump ZX9000B to ISO9001, and will charge us 1,250.00 or 2400 for the work.",
+  "tr.txt": "Geçen ayın faturaları bugün muhasebe bölümüne gönderildi ve ödemeler yarın yapılacak.",
   "de.txt": "Die Verträge liegen bei Herrn Schroeder. Der Stromzähler im Rathaus wird morgen früh getauscht.",
   "de-other.txt": "Wir bezahlen die Mietverträge und lesen danach den Zählerstand ab, wie es der Berater sagte.",
   "nl.txt": "De huurovereenkomst is gisteren door beide partijen getekend en de facturen zijn al betaald.",
@@ -13,7 +15,7 @@ const TEXTS = {
   "el.txt": "Το τιμολόγιο στάλθηκε χθες στον πελάτη και θα πληρωθεί την επόμενη εβδομάδα.",
   "ru.txt": "Мы отправили договоры поставщику вчера вечером и теперь ждём подписи директора.",
   "ar.txt": "أرسلنا الفاتورة إلى العميل أمس وسوف يتم توقيع العقود في الأسبوع القادم",
-  "ko.txt": "어제 근로계약서를 고객에게 보냈습니다. 청구서는 다음 주에 보냅니다.",
+  "ko.txt": "어제 근로계약서를 고객에게 보냈습니다. 청구서는 다음 주에 책을 넣어 보냅니다.",
   "ja.txt": "昨日、データベースシステムの契約書を更新しました。サーバは来週届きます。",
   "th.txt": "เราได้ส่งสัญญาให้ลูกค้าเมื่อวานนี้และจะชำระเงินในสัปดาห์หน้า",
   "mixed.txt":
@@ -42,6 +44,17 @@ const CASES = [
   ["zk.778.10", ["en-plain.txt"], "ZK77810"],
   ["47110815", ["en-plain.txt"], "4711-0815"],
   ["350", []],
+  ["ISO 9001", ["codes.txt"]],
+  ["ZX 9000 B", ["codes.txt"]],
+  ["ZX9000", ["codes.txt"]],
+  ["AB12*", ["en.txt"]],
+  ["OBrien 1250.00 2,400", ["codes.txt"]],
+  ["1250", ["codes.txt"]],
+  ["Miete", ["de-other.txt"], "Mietverträge"],
+  ["Strom-Zähler", ["de.txt"], "Stromzähler"],
+  ["fatura", ["tr.txt"], "faturaları"],
+  ["책", ["ko.txt"], "책을"],
+  ["reimburs*", ["hyphen.pdf"]],
   ["email", ["en-plain.txt", "en.txt"], "email"],
   ["e-mail", ["en.txt", "en-plain.txt"]],
   ["cheval journal", ["fr.txt"], "chevaux"],
@@ -84,6 +97,7 @@ withServers(DOCUMENT_SERVERS, "word forms", () => {
       if (!isRight || !isMarked || match !== "all") wrong.push({ query, found, marks, match });
     }
     expect(wrong).toEqual([]);
+    expect((await world.search("too")).hits).toMatchObject([{ snippet_pages: [2] }]);
     expect((await world.search("")).languages).toMatchObject({ de: 2, el: 1, ko: 1, ja: 1, th: 1, ar: 1 });
   });
 

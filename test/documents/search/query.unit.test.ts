@@ -26,6 +26,7 @@ test.each([
     "",
     'from=ann@example.com title="annual report" not to=depot',
   ],
+  ["subject:(a OR b) c -cc:(d e)", "c", "(title=a or title=b) not (to=d and to=e)"],
   ["re:budget to:", "re:budget to:", ""],
   ["OR a AND", "", "a"],
   ['a ) ( "b', "a", '"b"'],

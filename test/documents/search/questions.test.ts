@@ -131,6 +131,7 @@ withServers(DOCUMENT_SERVERS, "search", () => {
     expect(await everyPage(`similar=${_id}`)).not.toContain("canteen.txt");
     const next = (await ok("GET /v1/search?limit=1&sort=name")).next;
     expect((await call(`GET /v1/search?after=${next}`)).json.code).toBe("USAGE");
+    expect((await call("GET /v1/search?sort=size")).json.detail).toContain("relevance, date, name");
     expect((await call(`GET /v1/search?similar=${"0".repeat(24)}`)).status).toBe(404);
   });
 
@@ -194,6 +195,6 @@ withServers(DOCUMENT_SERVERS, "search", () => {
         if (count <= 32) await expect(world.search(terms.join(" OR "))).resolves.toHaveProperty("total");
       }
     const mixed = `${many(32, "wö-#1").join(" OR ")} word ${many(300, "w#").join(" ")}`;
-    await expect(world.search(mixed)).resolves.toHaveProperty("total");
+    await expect(world.search(mixed)).rejects.toMatchObject({ code: "QUERY_TOO_LONG" });
   });
 });
