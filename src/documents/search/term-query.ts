@@ -1,7 +1,7 @@
 import { SHORTEST_COMPOUND_PART } from "./analysis.js";
 import { anyOf, bestOf, inParts, phrase, type Query } from "./clauses.js";
 import { hasScript, KOREAN_PARTICLES, type LanguageKey, languageOf } from "./languages.js";
-import { type Clause, type Term, termsOf } from "./query.js";
+import { type Clause, MAX_TERMS, sizeOf, type Term, termsOf } from "./query.js";
 import { mayHaveMarks, otherSpellingsOf } from "./spellings.js";
 
 // Where and in which forms each term of a query is looked up.
@@ -102,6 +102,7 @@ function spellingsOf({ kind, text }: Term, field: string): Query[] {
 
 /** The term in the documents' words without their marks, and among the pieces of their part numbers. */
 function respellingsOf(term: Term, respelled: string, pieces: string): Query[] {
+  if (sizeOf(term.text) > MAX_TERMS) return [];
   const queries = mayHaveMarks(term.text) ? [exactly(respelled, term)] : [];
   return term.kind === "prefix" ? queries : [...queries, phrase(pieces, term.text)];
 }
