@@ -1,6 +1,6 @@
 import { codeOf, HarvesterError } from "../lib/problem.js";
 import type { Format, RecordFormat } from "../schema/sources/read-options.js";
-import { WESTERN } from "./code-page.js";
+import { WESTERN } from "../lib/code-page.js";
 import type { Content } from "./content.js";
 import type { Notify } from "./read-context.js";
 import { FORMATS } from "./registry.js";

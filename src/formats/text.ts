@@ -1,9 +1,10 @@
 import { isAscii, isUtf8 } from "node:buffer";
+import { detectEncoding, isPlainlyUtf8 } from "../lib/code-page.js";
 import { iconv } from "../lib/iconv.js";
 import { HarvesterError } from "../lib/problem.js";
 import { LF } from "./ascii.js";
-import { detectEncoding, isPlainlyUtf8, sampleOf } from "./code-page.js";
 import { type Content, contentOf, type Head, HEAD_BYTES, headOf } from "./content.js";
+import { sampleOf } from "./encoding-sample.js";
 import { type Notify, type ReadContext, StartOver } from "./read-context.js";
 import { singleByteTranscoder } from "./single-byte.js";
 

@@ -1,7 +1,7 @@
 import { iconv } from "../../lib/iconv.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
-import { WESTERN } from "../code-page.js";
+import { WESTERN } from "../../lib/code-page.js";
 
 const DECLARATION = /^\s*<\?xml\s[^>]*?encoding\s*=\s*["']([^"']+)["']/;
 

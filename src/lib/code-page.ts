@@ -1,9 +1,8 @@
-import { isAscii, isUtf8 } from "node:buffer";
-import { iconv } from "../lib/iconv.js";
-import { MIB } from "../lib/limits.js";
-import { HarvesterError } from "../lib/problem.js";
-import { quote } from "../lib/words.js";
-import { type Content, headOf } from "./content.js";
+import { isUtf8 } from "node:buffer";
+import { iconv } from "./iconv.js";
+import { MIB } from "./limits.js";
+import { HarvesterError } from "./problem.js";
+import { quote } from "./words.js";
 
 export const WESTERN = "windows-1252";
 
@@ -22,7 +21,7 @@ const NO_LEAD = 1.25;
 /** The two-byte characters of UTF-8 outside everyday Latin, Greek and Cyrillic. */
 const RARE_LETTER = /[\u0250-\u036f\u0450-\u07ff]/;
 
-const OTHER_ALPHABET = /[\p{sc=Cyrillic}\p{sc=Greek}\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Thai}]/u;
+export const OTHER_ALPHABET = /[\p{sc=Cyrillic}\p{sc=Greek}\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Thai}]/u;
 
 export interface Detection {
   encoding: string;
@@ -101,32 +100,24 @@ const VALUE_END = /[\0-\x1f,;"<>]/;
 const SAMPLE_BYTES = 16 * 1024;
 const ASCII_SAMPLE_BYTES = 256;
 /** How much is searched for the sample, from the first chunk that is not ASCII. */
-const SEARCHED_BYTES = 4 * MIB;
+export const SEARCHED_BYTES = 4 * MIB;
 
 /**
  * What the detector is given: a file's distinct values that are not ASCII, one a line, and a few that are. It scores a
  * language, so given a whole export it would judge the English of the other columns, and call Polish names windows-1252.
+ * `start` is the start of the file, and `bytes` the part to search, which is `complete` if it reaches the file's end.
  */
-export async function sampleOf(content: Content): Promise<Buffer> {
-  const { bytes, complete } = await headOf(afterLeadingAscii(content), SEARCHED_BYTES);
+export function sampleFrom(start: Buffer, bytes: Buffer, complete: boolean): Buffer {
   const values = bytes.toString("latin1").split(VALUE_END);
   // The last value may be cut inside a character.
   if (!complete && values.length > 1) values.pop();
-  const firstValues = content.head.bytes.toString("latin1", 0, SAMPLE_BYTES).split(VALUE_END);
+  const firstValues = start.toString("latin1", 0, SAMPLE_BYTES).split(VALUE_END);
   const asciiWords = firstValues.filter((value) => /[a-z]/i.test(value) && !isNonAscii(value));
   const sample = [
     ...firstDistinct(values.filter(isNonAscii), SAMPLE_BYTES),
     ...firstDistinct(asciiWords, ASCII_SAMPLE_BYTES).filter(({ length }) => length < ASCII_SAMPLE_BYTES),
   ];
   return Buffer.from(`\n${sample.join("\n")}\n`, "latin1");
-}
-
-async function* afterLeadingAscii(content: Content): AsyncGenerator<Buffer> {
-  let hasBegun = false;
-  for await (const chunk of content.chunks()) {
-    hasBegun ||= !isAscii(chunk);
-    if (hasBegun) yield chunk;
-  }
 }
 
 function firstDistinct(values: string[], maxLength: number): string[] {
