@@ -12,6 +12,12 @@ describe("the detectors find", () => {
     ["jane.doe\n@example.com, jane@example.\ncom, jane@exam-\nple.com", "[EMAIL], [EMAIL], [EMAIL]"],
     ["jane.doe @ example.com, jane [at] example.com, [ann|bob]@example.com", "[EMAIL], [EMAIL], [EMAIL]"],
     ["Ask jane@example.com.\nthen wait", "Ask [EMAIL].\nthen wait"],
+    ["<bounce+jane.doe=example.org@list.example>, SRS0=a1=TT=example.org=jane@fwd.example", "<[EMAIL]>, [EMAIL]"],
+    [`jane.doe-${"7".repeat(70)}=example.org-news@list.example`, "[EMAIL]"],
+    [
+      "?email=jane.doe@example.com smtp.mailfrom=b-jane=example.org@list.example",
+      "?email=[EMAIL] smtp.mailfrom=[EMAIL]",
+    ],
     // Phone numbers
     ["Julie Example\n503) 555-0104", "Julie Example\n[PHONE]"],
     ["713_555_0142, 713 555\n0143, 713 - 555 - 0144, 713·555·0145", "[PHONE], [PHONE], [PHONE], [PHONE]"],

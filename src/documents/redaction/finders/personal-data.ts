@@ -36,6 +36,13 @@ const spanOf = ({ index, 0: text }: RegExpExecArray): Span => ({ start: index, e
 const MAILBOX = /[\p{L}\p{N}_][\p{L}\p{N}._%+'-]{0,63}$/u;
 /** Several mailboxes that share a domain, as the authors of papers write them: `{ann, bob}@example.com`. */
 const MAILBOX_GROUP = /[{[(][\p{L}\p{N}._%+'\s,;|/-]{1,250}[}\])]$/u;
+/** The run of characters before an `@` that a bounce address may have. */
+const LONG_MAILBOX = /(?<![\p{L}\p{N}._%+'=-])[\p{L}\p{N}._%+'=-]{1,252}$/u;
+/** A bounce address holds another: `bounce+jane=example.com`, or `SRS0=hash=time=example.com=jane`. */
+const HOLDS_ADDRESS = /=(?:[\p{L}\p{N}-]{1,63}\.){1,8}\p{L}{2,24}(?:$|[-+=_])/u;
+/** As in `email=jane.doe@example.com`, where the address starts after the sign. */
+const ADDRESS_KEY =
+  /^(?:[a-z]{1,12}[._-])?(?:e?mail|mailfrom|address|user|username|to|from|b?cc|sender|recipient|login|id)=/i;
 const GROUP_REACH = 252;
 const AT = /@|%40|[[({]at[\])}]/giu;
 const DOMAIN_PART = String.raw`[\p{L}\p{N}][\p{L}\p{N}-]{0,62}`;
@@ -54,13 +61,21 @@ function* emails(text: string): Generator<Span> {
     if (!domain || /\.(png|jpe?g|gif|svg|webp)$/i.test(domain[0])) continue;
     const mailboxEnd = /\s/.test(text.charAt(index - 1)) ? index - 1 : index;
     const before = text.slice(Math.max(0, mailboxEnd - GROUP_REACH), mailboxEnd);
-    const [mailbox] = MAILBOX.exec(before.slice(-64)) ?? MAILBOX_GROUP.exec(before) ?? [];
+    const mailbox = bounceMailboxOf(before) ?? (MAILBOX.exec(before.slice(-64)) ?? MAILBOX_GROUP.exec(before))?.[0];
     if (!mailbox) continue;
     // "Buy @ example.com" is no address, and "jane.doe @ example.com" is one.
     const isApart = at === "@" && mailboxEnd < index;
     if (isApart && !/\p{L}[._,]\s?\p{L}/u.test(mailbox)) continue;
     yield { start: mailboxEnd - mailbox.length, end: spanOf(domain).end };
   }
+}
+
+function bounceMailboxOf(before: string): string | undefined {
+  if (!before.includes("=")) return undefined;
+  const mailbox = LONG_MAILBOX.exec(before)?.[0]
+    .replace(ADDRESS_KEY, "")
+    .replace(/^['=.-]+/, "");
+  return mailbox && HOLDS_ADDRESS.test(mailbox) ? mailbox : undefined;
 }
 
 const SSN =
