@@ -8,7 +8,7 @@ export const UNKNOWN_TYPE = "application/octet-stream";
  * Raise it when a file would be read or redacted differently. `reprocess` then takes every document again, and no text
  * of an earlier version is copied.
  */
-export const READER_VERSION = 4;
+export const READER_VERSION = 5;
 /** The length limit for a title or an author. */
 const MAX_NAME_CHARACTERS = 4000;
 

@@ -1,3 +1,6 @@
+import { promisify } from "node:util";
+import { gunzip } from "node:zlib";
+import { isGifCutOff, isJpegCutOff, isTiffCutOff } from "./cut-off-images.js";
 import { MAIL_TYPE } from "./media-type.js";
 
 // Tika reads as much of a truncated file as it can, and often says nothing. Most formats show where they end.
@@ -24,11 +27,27 @@ export function isCutOff(bytes: Buffer, type: string): boolean {
       return bytes.lastIndexOf("IEND") < 0;
     case "image/jpeg":
       return isJpegCutOff(bytes);
+    case "image/tiff":
+      return isTiffCutOff(bytes);
+    case "image/gif":
+      return isGifCutOff(bytes);
+    case "image/bmp":
+      return bytes.length < 6 || bytes.length < bytes.readUInt32LE(2);
+    case "application/x-xz":
+      return !/YZ\0*$/.test(bytes.subarray(-1024).toString("latin1"));
     case "image/webp":
       return bytes.length < 8 || bytes.length < bytes.readUInt32LE(4) + 8;
     default:
       return false;
   }
+}
+
+/** A gzip file has no end mark, so it must be unpacked to tell. Past `maxBytes` it counts as whole. */
+export function isGzipCutOff(gzip: Buffer, maxBytes: number): Promise<boolean> {
+  return promisify(gunzip)(gzip, { maxOutputLength: Math.max(1, maxBytes) }).then(
+    () => false,
+    (error: NodeJS.ErrnoException) => error.code === "Z_BUF_ERROR",
+  );
 }
 
 /** A PDF that was updated, or laid out for the web, has earlier end marks too. Objects follow those. */
@@ -48,17 +67,13 @@ function isMailCutOff(mail: Buffer): boolean {
   return boundary !== null && mail.lastIndexOf(`--${boundary[1] ?? boundary[2]}--`, undefined, "latin1") < 0;
 }
 
-/** HTML may leave out its end tags, so only a page that wrote `</head>` is expected to write the others. */
+/**
+ * HTML may leave out its end tags. So a page counts as cut only if it stops inside a tag, if it wrote `</head>` and
+ * not the others, or if it opens with both `<html>` and `<body>` and stops in the middle of a line.
+ */
 function isHtmlCutOff(bytes: Buffer): boolean {
   const html = bytes.toString("latin1");
-  return /<\/head>\s*<body\b/i.test(html) && !/<\/(?:body|html)\s*>/i.test(html);
-}
-
-/** The segments before the image data are skipped, since a thumbnail in them has an end mark of its own. */
-function isJpegCutOff(jpeg: Buffer): boolean {
-  const startOfScan = 0xda;
-  let at = 2;
-  while (at + 4 <= jpeg.length && jpeg[at] === 0xff && jpeg[at + 1] !== startOfScan)
-    at += jpeg[at + 1] === 0xff ? 1 : 2 + jpeg.readUInt16BE(at + 2);
-  return !jpeg.includes(Buffer.from([0xff, 0xd9]), at);
+  if (/<\/(?:body|html)\s*>/i.test(html)) return false;
+  if (/<\/head>\s*<body\b/i.test(html) || /^<\/?[a-z][^>]*$/i.test(html.slice(html.lastIndexOf("<")))) return true;
+  return /<html\b[^<>]*>\s*<body\b/i.test(html) && !/[>\n]$/.test(html.slice(-1));
 }

@@ -6,11 +6,16 @@ import type { Remark } from "../../schema/documents/documents.js";
 import type { DocumentSettings } from "../../schema/settings/settings.js";
 import type { Metadata } from "../catalog/record.js";
 import { isCutOff } from "./cut-off.js";
+import { inUtf8 } from "./encoding.js";
+import { withAllAlternatives, withMissingParagraphs } from "./mail-parts.js";
 import { preparedMarkup } from "./markup.js";
 import { correctedType, MAIL_TYPE, MAILBOX_TYPE, messageIn } from "./media-type.js";
+import { howToInstall, missingLanguageWarning, otherLanguagesIn } from "./ocr-languages.js";
 import { isScannable, NO_OCR_NEED, type OcrNeed, ocrNeedOf, ocrWarningsOf, unreadImageWarnings } from "./ocr-need.js";
-import { checkParsed, hasEmbedded, isContainer, metadataOf, typeOf, warningsOf } from "./parsed.js";
+import { checkParsed, hasEmbedded, isContainer, metadataOf, typeOf, valuesOf, warningsOf } from "./parsed.js";
 import { isPdf, type PdfSurvey, surveyPdf, UNSURVEYED } from "./pdf-survey.js";
+import { isPicture } from "./pictures.js";
+import { withSlidesInOrder } from "./slides.js";
 import { type Text, textOf } from "./text.js";
 
 export interface Extraction extends Text {
@@ -47,6 +52,8 @@ interface Member {
 const CRASHES_ALONE = 2;
 /** Tika reads all of a file's pictures in one request, and gives up on a request after five minutes. */
 const MAX_PICTURES = 100;
+/** What Tesseract says of an image that it cannot decode. */
+const UNDECODABLE = /Error in pixRead|Error in (?:gifToPix|findFileFormat)|cannot be read!/;
 /** Tika puts this before a name that an archive has twice. */
 const RANDOM_PREFIX = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}-/;
 
@@ -73,8 +80,8 @@ export class Extractor {
     // Archive members are read one by one later, under limits. Only a PDF is parsed with its embedded files at once,
     // since its plain parse does not show whether it has any.
     const survey = surveyOf(bytes);
-    const parse = (content: Buffer, embedded: boolean, type?: string): Promise<Parsed[]> =>
-      this.ask(this.tika, () =>
+    const parse = async (content: Buffer, embedded: boolean, type?: string): Promise<Parsed[]> => {
+      const parsed = await this.ask(this.tika, () =>
         this.tika.parse(content, {
           embedded,
           type,
@@ -82,11 +89,14 @@ export class Extractor {
           pdfPictures: survey.mayHavePictures ? "listed" : undefined,
         }),
       );
+      return withSlidesInOrder(parsed, bytes);
+    };
     let all = await parse(bytes, isPdf(bytes));
     const corrected = correctedType(typeOf(all[0]!), bytes, extension);
     if (corrected) all = await parse(corrected === MAIL_TYPE ? messageIn(bytes) : bytes, false, corrected);
-    const markup = preparedMarkup(typeOf(all[0]!), bytes, extension);
-    if (markup) all = await parse(markup, false);
+    const recoded = await inUtf8(typeOf(all[0]!), bytes, valuesOf(all[0]!, "Content-Encoding")[0]);
+    const prepared = preparedMarkup(typeOf(all[0]!), recoded?.bytes ?? bytes, extension) ?? recoded?.bytes;
+    if (prepared) all = await parse(prepared, false, recoded && typeOf(all[0]!));
     const type = typeOf(all[0]!);
     if (isSkipped(type)) return extractionOf(all, bytes);
     try {
@@ -94,8 +104,11 @@ export class Extractor {
     } catch (error) {
       throw Object.assign(error as Unreadable, { type });
     }
-    if (!isPdf(bytes) && !isContainer(type) && hasEmbedded(all[0]!)) all = await parse(markup ?? bytes, true);
+    if (!isPdf(bytes) && !isContainer(type) && hasEmbedded(all[0]!)) all = await parse(prepared ?? bytes, true);
+    const mixed = type === MAIL_TYPE ? withAllAlternatives(messageIn(bytes)) : undefined;
+    if (mixed) all[0] = withMissingParagraphs(all[0]!, (await parse(mixed, false, MAIL_TYPE))[0]!);
     const extraction = extractionOf(all, bytes);
+    if (recoded?.warning) extraction.warnings.push(recoded.warning);
     const unscanned = ocrNeedOf(all, survey.textLayers, /\S/.test(extraction.text));
     return { ...extraction, unscanned, isScannable: isScannable(all) };
   }
@@ -106,33 +119,49 @@ export class Extractor {
     await this.checkOcr(languages);
     const hasTooMany = need.pictures > MAX_PICTURES && !isForced;
     if (hasTooMany && type !== "application/pdf") throw new Unreadable("OCR_NEEDED", tooManyPictures(need));
-    const request: ParseOptions = {
-      embedded: true,
-      // Tesseract reads WebP, but Tika hands it only the types on its own list.
-      type: type === "image/webp" ? "image/ocr-png" : undefined,
-      detectsAngles: surveyOf(bytes).mayHaveTurnedText,
-      pdfPictures: need.pictures > 0 && !hasTooMany ? "read" : undefined,
-      ocr: {
-        languages,
-        pages: isForced || need.drawsAllPages ? "all" : "empty",
-        drawsText: isForced || need.hasUnmappedText || !need.drawsAllPages,
-      },
-    };
-    const content = preparedMarkup(type, bytes, extension) ?? bytes;
-    try {
+    const recoded = await inUtf8(type, bytes);
+    const content = preparedMarkup(type, recoded?.bytes ?? bytes, extension) ?? recoded?.bytes ?? bytes;
+    const readIn = async (chosen: string): Promise<Parsed[]> => {
+      const request: ParseOptions = {
+        embedded: true,
+        // Tesseract reads WebP, but Tika hands it only the types on its own list.
+        type: type === "image/webp" ? "image/ocr-png" : undefined,
+        detectsAngles: surveyOf(bytes).mayHaveTurnedText,
+        pdfPictures: need.pictures > 0 && !hasTooMany ? "read" : undefined,
+        ocr: {
+          languages: chosen,
+          pages: isForced || need.drawsAllPages ? "all" : "empty",
+          drawsText: isForced || need.hasUnmappedText || !need.drawsAllPages,
+        },
+      };
       const all = await this.ask(this.ocrTika, () => this.ocrTika.parse(content, request));
+      if (isPicture(type) && UNDECODABLE.test(valuesOf(all[0]!, "X-TIKA:EXCEPTION:container_exception").join()))
+        throw new Unreadable("PICTURE_NOT_READ", "OCR cannot decode it, so it may be damaged");
       checkParsed(all[0]!);
       if (request.type) all[0] = { ...all[0], "Content-Type": type };
+      return withSlidesInOrder(all, bytes);
+    };
+    try {
+      let all = await readIn(languages);
+      const others = otherLanguagesIn(all, languages);
+      const installed: string[] = [];
+      for (const language of others) if (await this.hasOcrLanguage(language)) installed.push(language);
+      const used = [...installed, languages].join("+");
+      if (installed.length > 0) all = await readIn(used);
       const extraction = extractionOf(all, bytes);
       extraction.warnings.push(...ocrWarningsOf(all, need));
+      extraction.warnings.push(
+        ...others.filter((language) => !installed.includes(language)).map(missingLanguageWarning),
+      );
+      if (recoded?.warning) extraction.warnings.push(recoded.warning);
       if (hasTooMany)
         extraction.warnings.push({
           code: "OCR_NEEDED",
           message: `A picture in it needs OCR, and ${tooManyPictures(need)}`,
         });
-      return { ...extraction, ocr: languages, isScannable: true };
+      return { ...extraction, ocr: used, isScannable: true };
     } catch (error) {
-      if (!(error instanceof Unreadable)) throw error;
+      if (!(error instanceof Unreadable) || error.code === "PICTURE_NOT_READ") throw error;
       throw new Unreadable("OCR_NEEDED", `that failed: ${error.message.replace(/^it cannot be read as \S+ /, "")}`);
     }
   }
@@ -160,13 +189,17 @@ export class Extractor {
     if (!(await this.ask(ocrTika, () => this.once("hasOcr", () => ocrTika.version().then(() => ocrTika.hasOcr())))))
       throw new Unreadable("OCR_NEEDED", "Tika has no Tesseract");
     for (const language of languages.split("+")) {
-      const check = async (): Promise<void> => {
-        if (await ocrTika.hasOcrLanguage(language)) return;
-        const fix = `Install it on Tika's server; Debian's package is tesseract-ocr-${language.replaceAll("_", "-")}`;
-        throw new Unreadable("OCR_NEEDED", `Tika's Tesseract lacks the language ${language}. ${fix}`);
-      };
-      await this.ask(ocrTika, () => this.once(`language ${language}`, check));
+      if (await this.hasOcrLanguage(language)) continue;
+      throw new Unreadable("OCR_NEEDED", `Tika's Tesseract lacks the language ${language}. ${howToInstall(language)}`);
     }
+  }
+
+  /** Only a language that is there is remembered, since a missing one may be installed while a worker runs. */
+  private async hasOcrLanguage(language: string): Promise<boolean> {
+    const name = `language ${language}`;
+    const isThere = await this.ask(this.ocrTika, () => this.once(name, () => this.ocrTika.hasOcrLanguage(language)));
+    if (!isThere) this.facts.delete(name);
+    return isThere;
   }
 
   /** Caches the result of `ask` under `name`. A failure is not cached, since a worker keeps running after an outage. */

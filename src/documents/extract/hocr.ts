@@ -5,6 +5,10 @@ const LINE = new RegExp(String.raw`<span class="ocr_\w+"[^>]*>(?:\s*${WORD.sourc
 const TERM = /[\p{L}\p{N}]+/gu;
 /** Out of 100. Clean print gets over 90, and text that is upside down or mirrored about 40. */
 const LEAST_CONFIDENCE = 55;
+/** A signature, a logo or a photo on a page yields shorter lines, and fewer. */
+const FULL_LINE_CHARACTERS = 15;
+const FEWEST_IN_DOUBTFUL_LINES = 40;
+const PAGE_START = '<div class="ocr_page"';
 
 interface Word {
   /** Escaped, as in XHTML. */
@@ -19,7 +23,7 @@ function wordsIn(xhtml: string): Word[] {
   }));
 }
 
-function termsOf(text: string): string[] {
+export function termsOf(text: string): string[] {
   return text.toLowerCase().match(TERM) ?? [];
 }
 
@@ -40,16 +44,38 @@ export function withOcrLines(page: string): string {
   });
 }
 
-/** Whether OCR was unsure of a page or picture. Fewer letters and digits than `fewestCharacters` are taken for specks. */
+/**
+ * Whether OCR was unsure of a page or picture, or of some full lines in it. Fewer letters and digits than
+ * `fewestCharacters` are taken for specks.
+ */
 export function isUncertain(xhtml: string, fewestCharacters: number): boolean {
-  return xhtml.split('<div class="ocr_page"').some((page) => {
-    let characters = 0;
-    let confidence = 0;
-    for (const word of wordsIn(page)) {
-      const { length } = termsOf(word.text).join("");
-      characters += length;
-      confidence += length * word.confidence;
-    }
-    return characters >= fewestCharacters && confidence / characters < LEAST_CONFIDENCE;
+  return xhtml.split(PAGE_START).some((page) => {
+    const words = wordsIn(page);
+    if (charactersIn(words) >= fewestCharacters && isDoubtful(words)) return true;
+    const doubtful = linesIn(page).filter((line) => charactersIn(line) >= FULL_LINE_CHARACTERS && isDoubtful(line));
+    return charactersIn(doubtful.flat()) >= FEWEST_IN_DOUBTFUL_LINES;
   });
+}
+
+/** The text of each page or picture that OCR read, without its doubtful lines. */
+export function legibleTextsOf(xhtml: string): string[] {
+  return xhtml.split(PAGE_START).map((page) =>
+    linesIn(page)
+      .filter((line) => !isDoubtful(line))
+      .flatMap((line) => line.map(({ text }) => text))
+      .join(" "),
+  );
+}
+
+function linesIn(xhtml: string): Word[][] {
+  return (xhtml.match(LINE) ?? []).map(wordsIn);
+}
+
+function charactersIn(words: Word[]): number {
+  return words.reduce((sum, { text }) => sum + termsOf(text).join("").length, 0);
+}
+
+function isDoubtful(words: Word[]): boolean {
+  const confidence = words.reduce((sum, word) => sum + charactersIn([word]) * word.confidence, 0);
+  return confidence / charactersIn(words) < LEAST_CONFIDENCE;
 }

@@ -28,6 +28,11 @@ export function correctedType(detected: string, bytes: Buffer, extension: string
   return bytes.subarray(0, TEXT_SAMPLE_BYTES).includes(0) ? undefined : "text/plain";
 }
 
+/** Whether it is macOS's `._name`, with another file's attributes, or Windows' cache of previews. */
+export function isClutter(type: string, name: string): boolean {
+  return type === "multipart/appledouble" || (type === "application/x-tika-msoffice" && /^thumbs\.db$/i.test(name));
+}
+
 /** A plain-text memo may start with To and From too, so an e-mail also needs a MIME header or an e-mail extension. */
 function isMail(message: Buffer, extension: string): boolean {
   const headers = headersOf(message);

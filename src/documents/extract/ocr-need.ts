@@ -2,7 +2,7 @@ import type { Parsed } from "../../clients/tika.js";
 import type { Remark } from "../../schema/documents/documents.js";
 import { hasOcrText, isUncertain } from "./hocr.js";
 import { isThumbnail, rawOf, typeOf, valuesOf } from "./parsed.js";
-import { FEWEST_PIXELS, isPicture, isReadByTesseract, pixelsOf } from "./pictures.js";
+import { FEWEST_PIXELS, fitsLine, isPicture, isReadByTesseract, pixelsOf, sizeOf } from "./pictures.js";
 import { bodyOf, pageOf, partsOf, scannedPageTest } from "./text.js";
 
 // Decides what of a file needs OCR, and judges afterwards whether OCR has read that.
@@ -31,7 +31,7 @@ const FEWEST_CHARACTERS = 10;
 /** A stamp, a fax header or a footer has no more. */
 const MAX_STAMP_CHARACTERS = 300;
 /** How many doubtful characters OCR must find before they count as text. A photo yields more by chance than paper does. */
-const FEWEST_DOUBTFUL = { image: 1, page: 15, picture: 40 };
+export const FEWEST_DOUBTFUL = { image: 1, page: 15, picture: 40 };
 const FEWEST_STRIPS = 4;
 const MAX_SHORT_PAGES = 50;
 const MAX_LISTED_PAGES = 50;
@@ -147,7 +147,7 @@ function picturesOf([own, ...embedded]: Parsed[]): Picture[] {
   return pictures.map(({ parsed, page, pixels }) => ({
     parsed,
     page,
-    isLarge: (pixelsByPage.get(page) ?? pixels) >= FEWEST_PIXELS,
+    isLarge: (pixelsByPage.get(page) ?? pixels) >= FEWEST_PIXELS || fitsLine(sizeOf(rawOf(parsed))),
   }));
 }
 

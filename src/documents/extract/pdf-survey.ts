@@ -1,6 +1,6 @@
 import { constants, inflateSync } from "node:zlib";
 import { MIB } from "../../lib/limits.js";
-import { FEWEST_PIXELS } from "./pictures.js";
+import { FEWEST_PIXELS, fitsLine } from "./pictures.js";
 
 // Tika goes over each page once more to find the angles of its text, and once more to list its pictures. A quick look
 // at a PDF's streams shows that most files need neither.
@@ -31,6 +31,8 @@ const DRAWING_OPERATOR = new RegExp(
 );
 /** In square points: about 6 by 3 cm. Pictures that take less of a page are logos, however many pixels they have. */
 const LEAST_AREA = 15_000;
+/** In points: 10 cm. A picture this wide may be a line of text, however low it is. */
+const LEAST_WIDTH = 283;
 /** A form or a pattern is drawn at a scale that another stream sets. */
 const NESTED = /\/BBox\b/;
 const INVISIBLE_TEXT = /Tr(?<=\b3\s+Tr)/;
@@ -52,6 +54,7 @@ export function surveyPdf(pdf: Buffer): PdfSurvey {
   let textLayers = 0;
   let hasInlinePicture = false;
   let pixels = 0;
+  let hasRoomForLine = false;
   const drawings: { content: string; isNested: boolean }[] = [];
   let room = MAX_SURVEYED_BYTES;
   for (const { objects, stream } of partsOf(pdf)) {
@@ -60,7 +63,11 @@ export function surveyPdf(pdf: Buffer): PdfSurvey {
     const before = objects.toString("latin1");
     const dictionary = before.slice(Math.max(0, before.lastIndexOf("obj")));
     const isPicture = PICTURE.test(dictionary);
-    if (isPicture) pixels += sideOf(dictionary, "Width") * sideOf(dictionary, "Height");
+    if (isPicture) {
+      const size = { width: sideOf(dictionary, "Width"), height: sideOf(dictionary, "Height") };
+      pixels += size.width * size.height;
+      hasRoomForLine ||= fitsLine(size);
+    }
     const content = !stream || isPicture || DRAWS_NOTHING.test(dictionary) ? "" : decoded(stream, dictionary, room);
     if (content === undefined) return { ...UNSURVEYED, textLayers };
     room -= content.length;
@@ -73,22 +80,27 @@ export function surveyPdf(pdf: Buffer): PdfSurvey {
     if (/\sDo\b/.test(content)) drawings.push({ content, isNested: NESTED.test(dictionary) });
   }
   const hasLargePicture =
-    pixels >= FEWEST_PIXELS && drawings.some(({ content, isNested }) => isNested || drawnArea(content) >= LEAST_AREA);
+    (pixels >= FEWEST_PIXELS || hasRoomForLine) &&
+    drawings.some(({ content, isNested }) => isNested || drawsLarge(content));
   return { mayHaveTurnedText, mayHavePictures: hasInlinePicture || hasLargePicture, textLayers };
 }
 
-/** The area of a page's pictures. Each is a unit square, scaled by the determinants of the matrices in force. */
-function drawnArea(content: string): number {
-  const saved: number[] = [];
-  let scale = 1;
+/** Whether a page's pictures are large. Each is a unit square, scaled by the matrices in force. */
+function drawsLarge(content: string): boolean {
+  const unit = { area: 1, width: 1 };
+  const saved: (typeof unit)[] = [];
+  let scale = unit;
   let area = 0;
-  for (const [operator, a, b, c, d] of content.matchAll(DRAWING_OPERATOR)) {
+  for (const [operator, ...operands] of content.matchAll(DRAWING_OPERATOR)) {
     if (operator === "q") saved.push(scale);
-    else if (operator === "Q") scale = saved.pop() ?? 1;
-    else if (operator === "cm") scale *= Math.abs(Number(a) * Number(d) - Number(b) * Number(c));
-    else area += scale;
+    else if (operator === "Q") scale = saved.pop() ?? unit;
+    else if (operator === "cm") {
+      const [a, b, c, d] = operands.map(Number) as [number, number, number, number];
+      scale = { area: scale.area * Math.abs(a * d - b * c), width: scale.width * Math.hypot(a, b) };
+    } else if (scale.width >= LEAST_WIDTH) return true;
+    else area += scale.area;
   }
-  return Number.isNaN(area) ? Infinity : area;
+  return Number.isNaN(area) || area >= LEAST_AREA;
 }
 
 /** Each stream, with the objects between it and the stream before. The last of those is its dictionary. */

@@ -14,8 +14,10 @@ import { moveOn, redactAgain } from "../workflow/perform.js";
 import { type Plan, redacts, uses } from "../workflow/plan.js";
 import { start } from "../workflow/rules/engine.js";
 import { isSkipped, type Redacted, skipped, type Work } from "../workflow/work.js";
+import { isGzipCutOff } from "./cut-off.js";
 import type { Extraction, Extractor } from "./extractor.js";
-import { finalWarningsOf } from "./gaps.js";
+import { finalWarningsOf, stepWarningsOf } from "./gaps.js";
+import { inlineTestOf } from "./mail-parts.js";
 import { memberTimesOf } from "./member-times.js";
 import { isContainer } from "./parsed.js";
 
@@ -75,6 +77,7 @@ export class DocumentReader {
     depth: number,
     above: Redacted,
     state: ExtractionState,
+    isInline = false,
   ): Promise<void> {
     const { sha256 } = given.attrs;
     const keep = (work: Work): Promise<void> => {
@@ -84,7 +87,8 @@ export class DocumentReader {
     // Files with the same SHA-256 take turns. A container is unpacked after its turn, to avoid a deadlock: it may hold
     // a copy of another container that is waiting for this one.
     const turn = (this.underWay.get(sha256) ?? Promise.resolve()).then(async () => {
-      const work = await this.parts.run(await this.begin(given, bytes, above, state.plan), bytes);
+      const begun = await this.begin(given, bytes, above, state.plan);
+      const work = await this.parts.run({ ...begun, isInline }, bytes);
       return work.isExtracted && !work.reason && isContainer(work.record.attrs.mime_type) ? work : keep(work);
     });
     const ended = turn
@@ -178,14 +182,17 @@ export class DocumentReader {
     };
     if (reason) return { ...always, reason: scrubbed(reason), warnings: [], metadata: undefined };
     const metadata = withShortNames(record.metadata ?? { raw: [] });
-    const warnings = [...record.warnings, ...finalWarningsOf(work)].map(scrubbed);
+    const stepWarnings = stepWarningsOf(work);
+    const warnings = [...stepWarnings, ...finalWarningsOf(work)].map(scrubbed);
     // A record with truncated values counts as altered, so that they are not copied to a document that is yet to be
     // redacted.
     const isWhole =
       metadata.title === record.metadata?.title &&
       metadata.author === record.metadata?.author &&
       warnings.every(({ message }) => message.length < MAX_MESSAGE_CHARACTERS);
-    const isAsRead = work.isExtracted && !work.isAltered && !work.unscanned && isWhole;
+    // A copy of an inline picture that is attached elsewhere needs the warnings that were left out here.
+    const hasAllWarnings = stepWarnings.length === record.warnings.length;
+    const isAsRead = work.isExtracted && !work.isAltered && !work.unscanned && isWhole && hasAllWarnings;
     return {
       ...always,
       fields,
@@ -223,7 +230,13 @@ export class DocumentReader {
         if (!(error instanceof Unreadable)) throw error;
       });
     if (!members) {
-      warn(`Its members are locked or damaged, or pass documents.max_size (${max_size})`);
+      const otherWarnings = parent.warnings.filter(({ code }) => code !== "CUT_OFF");
+      const isCutOff =
+        otherWarnings.length < parent.warnings.length ||
+        (parent.attrs.mime_type === "application/gzip" && (await isGzipCutOff(bytes, state.bytes)));
+      const message = "It stops before its end, so its members cannot be unpacked";
+      if (isCutOff) parent.warnings = [{ code: "CUT_OFF", message }, ...otherWarnings];
+      else warn(`Its members are locked or damaged, or pass documents.max_size (${max_size})`);
       return [];
     }
     if (members.length > state.members)
@@ -233,6 +246,7 @@ export class DocumentReader {
     state.bytes -= taken.reduce((sum, member) => sum + member.bytes.length, 0);
 
     const timeOf = memberTimesOf(bytes, parent.attrs.mime_type);
+    const isInline = inlineTestOf(bytes, parent.attrs.mime_type);
     for (const [index, member] of taken.entries()) {
       const sha256 = hash("sha256", member.bytes);
       const { path } = member;
@@ -245,7 +259,14 @@ export class DocumentReader {
         file_name: `${parent.file_name}/${path}`,
       };
       // The parent's revision has grown with each retry, so this one's does too.
-      await this.take({ ...parent, ...place, attrs }, member.bytes, depth + 1, redacted, state);
+      await this.take(
+        { ...parent, ...place, attrs },
+        member.bytes,
+        depth + 1,
+        redacted,
+        state,
+        isInline(path, member.bytes),
+      );
     }
     return members.map(({ path }) => path);
   }

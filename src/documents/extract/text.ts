@@ -115,7 +115,7 @@ function withoutTags(xhtml: string): string {
   );
 }
 
-function plainText(xhtml: string): string {
+export function plainText(xhtml: string): string {
   return withoutTags(withOcrLines(xhtml))
     .replace(/&(?:#(\d+)|(\w+));/g, (whole, code?: string, name?: string) =>
       code ? String.fromCodePoint(Number(code)) : (ENTITIES[name!] ?? whole),

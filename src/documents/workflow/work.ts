@@ -38,6 +38,8 @@ export interface Work {
   isScannable?: boolean;
   /** Some text was read, even if a later action has removed it all. */
   hasText?: boolean;
+  /** An e-mail shows it in its body. */
+  isInline?: boolean;
   isExtracted?: boolean;
   /** The text or metadata is no longer what the file holds. */
   isAltered?: boolean;

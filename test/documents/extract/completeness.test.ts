@@ -4,6 +4,7 @@ import { degrees, PDFDocument, setTextRenderingMode, TextRenderingMode } from "p
 import { expect, test } from "vitest";
 import { READER_VERSION } from "../../../src/documents/catalog/record.js";
 import { planOf } from "../../../src/documents/workflow/plan.js";
+import { iconv } from "../../../src/lib/iconv.js";
 import { digest } from "../../../src/lib/digest.js";
 import { DOCUMENT_SERVERS, documentWorld, mailOf, pdfOf, sample, zipOf } from "../../support/documents.js";
 import { everythingIn, ruleOf } from "../../support/workflows.js";
@@ -48,6 +49,15 @@ const samples = (...names) => Object.fromEntries(names.map((name) => [name, samp
 const cut = (content, bytes) => Buffer.from(content).subarray(0, -bytes);
 const withInlinePicture = (name) =>
   `<html><body><p>See below.</p><img src="data:image/png;base64,${sample(name).toString("base64")}"></body></html>`;
+
+/** An e-mail of the given parts, each a pair of headers and content. */
+function multipart(subtype, ...parts) {
+  const encoded = parts.map(
+    ([headers, content]) =>
+      `--b\n${headers}\nContent-Transfer-Encoding: base64\n\n${Buffer.from(content).toString("base64").replace(/.{76}/g, "$&\n")}\n`,
+  );
+  return `From: a@example.com\nMIME-Version: 1.0\nContent-Type: multipart/${subtype}; boundary=b\n\n${encoded.join("")}--b--\n`;
+}
 
 withServers(DOCUMENT_SERVERS, "all of a document's text is found, or the document is marked", () => {
   test("a scan is read whatever stamp it has, and a picture beside text is read once, on its page", async () => {
@@ -182,6 +192,8 @@ withServers(DOCUMENT_SERVERS, "all of a document's text is found, or the documen
       "a.xml": '<?xml version="1.0"?><list><item>one</item><item>two</item></list>',
       "a.html": "<html><head></head><body><p>A paragraph with some words.</p></body></html>",
       "a.rtf": String.raw`{\rtf1\ansi A paragraph with some more words.\par}`,
+      "b.html": "<html><body><p>A paragraph with some words.</p></body></html>",
+      "c.html": '<!doctype html><title>Links</title><p>See <a href="https://example.com/a/b">it</a>',
       ...samples("note.png", "note.jpg", "reply.msg"),
     };
     const short = Object.entries(whole).map(([name, content]) => [
@@ -193,6 +205,129 @@ withServers(DOCUMENT_SERVERS, "all of a document's text is found, or the documen
     for (const [name] of short)
       expect([name, marks[name]]).toEqual([name, expect.stringMatching(/CUT_OFF|CORRUPT|MEMBERS_NOT_READ/)]);
     expect([marks["cut-short.pdf"], texts["cut-short.pdf"]]).toEqual(["CUT_OFF", expect.stringContaining("turbine")]);
+  });
+
+  test("a cut image or gzip file is said to be cut off", async () => {
+    const whole = {
+      ...samples("fax.tif", "note.gif"),
+      "a.txt.gz": gzipSync(Array.from({ length: 9000 }, (_, i) => `word${i}`).join(" ")),
+    };
+    const short = Object.entries(whole).map(([name, bytes]) => [
+      `cut-${name}`,
+      cut(bytes, Math.ceil(bytes.length / 4)),
+    ]);
+    const { marks } = await read({ ...whole, ...Object.fromEntries(short) });
+    expect(marks).toMatchObject({
+      "fax.tif": "",
+      "note.gif": "",
+      "a.txt.gz": "",
+      "cut-fax.tif": expect.stringMatching(/^CUT_OFF/),
+      "cut-note.gif": "CUT_OFF,PICTURE_NOT_READ",
+      "cut-a.txt.gz": "CUT_OFF",
+    });
+  });
+
+  test("slides are in the order of the show, with their notes and pictures", async () => {
+    const slides = ["Topic 12\nRemark 12", "Topic 1", "Topic 2\nRemark 2", "Topic 3"];
+    for (let topic = 4; topic < 12; topic++) slides.push(`Topic ${topic}`);
+    const pagesOf = ({ document: { content, page_starts } }) =>
+      page_starts.map((start, i) => content.slice(start, page_starts[i + 1]).trim());
+    const never = { workflow: ruleOf({ type: "ocr", when: { field: "attrs.size", less_than: 1 } }) };
+    const plain = await read(samples("twelve-slides.pptx"), never);
+    expect(pagesOf(plain.records["twelve-slides.pptx"])).toEqual(slides);
+    const scanned = await read(samples("twelve-slides.pptx"));
+    expect(pagesOf(scanned.records["twelve-slides.pptx"])).toEqual(slides.with(3, `Topic 3\n${NOTE}`));
+  });
+
+  test("text is read in its encoding, however short it is and however late that shows", async () => {
+    const russian = "Счётчики будут заменены в начале июня, просим обеспечить доступ в подвал.";
+    const cases = {
+      "short.txt": ["Süße Äpfel", "windows-1252"],
+      "short.csv": ["Ort;Maß\nLübeck;Größe", "windows-1252"],
+      "price.txt": ["Café: 3 €", "windows-1252"],
+      "signs.txt": ["25 °C ± 2", "windows-1252"],
+      "late.txt": [`${PROSE.repeat(200)}Zählerstände in Łódź`, "utf-8"],
+      "late-1252.txt": [`${PROSE.repeat(200)}Zählerstände für März`, "windows-1252"],
+      "1251.txt": [russian, "windows-1251"],
+      "koi8.txt": [russian, "koi8-r"],
+      "wide.txt": ["\ufeffSüße Äpfel", "utf-16le"],
+    };
+    const files = Object.entries(cases).map(([name, [text, encoding]]) => [name, iconv().encode(text, encoding)]);
+    const { receipt, texts } = await read({
+      ...Object.fromEntries(files),
+      "page.html": Buffer.from("<html><body><p>Süße Äpfel</p></body></html>", "latin1"),
+    });
+    for (const [name, [text]] of Object.entries(cases))
+      expect([name, texts[name]?.slice(-100)]).toEqual([name, text.replace("\ufeff", "").slice(-100)]);
+    expect([texts["page.html"], receipt.state]).toEqual(["Süße Äpfel", "completed"]);
+  });
+
+  test("text that fits several encodings is marked", async () => {
+    const { marks } = await read({ "towns.txt": iconv().encode("Kırşehir", "windows-1254") });
+    expect(marks).toEqual({ "towns.txt": "ENCODING_AMBIGUOUS" });
+  });
+
+  test("a screenshot or a strip of text is no logo", async () => {
+    const { receipt, texts } = await read({
+      ...samples("screenshot.docx"),
+      "strip.pdf": await pdfWith({ text: PROSE, pictures: ["strip.png"], scale: 0.4 }),
+    });
+    expect(receipt.state).toBe("completed");
+    expect(texts).toEqual({
+      "screenshot.docx": expect.stringContaining("Check the gasket."),
+      "strip.pdf": expect.stringContaining("spare turbine blades"),
+    });
+  });
+
+  test("what only the plain-text alternative of an e-mail says is kept, and nothing twice", async () => {
+    const html = '<p>The <b>boxes</b> have <a href="https://example.com/track">left</a>.</p><ol><li>Sign</li></ol>';
+    const plain = "The *boxes* have left <https://example.com/track>.\n\n1. Sign\n[image: logo.png]\n";
+    const mail = (text) =>
+      multipart("alternative", ["Content-Type: text/plain", text], ["Content-Type: text/html", html]);
+    const { texts } = await read({ "same.eml": mail(plain), "more.eml": mail(`${plain}\nThe gate code is heron.\n`) });
+    expect(texts).toEqual({
+      "same.eml": "The boxes have left.\nSign",
+      "more.eml": "The boxes have left.\nSign\nThe gate code is heron.",
+    });
+  });
+
+  test("a scan in another language is read again in it, or marked, as is one that is partly upside down", async () => {
+    const { marks, texts, records } = await read(samples("german-letter.png", "spanish-letter.png", "half-turned.png"));
+    expect(marks).toEqual({
+      "german-letter.png": "",
+      "spanish-letter.png": "OCR_UNCERTAIN",
+      "half-turned.png": "OCR_UNCERTAIN",
+    });
+    expect(texts["german-letter.png"]).toContain("Wir bestätigen die Kündigung für das nächste Jahr.");
+    expect(records["german-letter.png"].document.ocr).toBe("deu+eng");
+    expect(records["spanish-letter.png"].warnings[0].message).toMatch(/tesseract-ocr-spa.*HARVESTER_OCR_LANGUAGES/);
+  });
+
+  test("an operating system's files, and a logo in an e-mail's body, get no warning; an attached picture does", async () => {
+    const blank = Buffer.concat([Buffer.from("P6\n400 400\n255\n"), Buffer.alloc(3 * 400 * 400, 255)]);
+    const mail = (disposition, picture) =>
+      multipart(
+        "related",
+        ["Content-Type: text/html", '<p>Regards</p><img src="cid:a">'],
+        [`Content-Type: image/png\nContent-ID: <a>\nContent-Disposition: ${disposition}; filename=a.png`, picture],
+      );
+    const attributes = Buffer.concat([Buffer.from("0005160700020000", "hex"), Buffer.alloc(74)]);
+    const { marks } = await read({
+      "mac.zip": zipOf({ "a.txt": "A member.", "__MACOSX/._a.txt": attributes }),
+      "1-logo.eml": mail("inline", blank),
+      "2-logo.eml": mail("attachment", blank),
+      "1-banner.eml": mail("inline", sample("specks.png")),
+      "2-banner.eml": mail("attachment", sample("specks.png")),
+      "scan.eml": mail("inline", sample("upside-down.png")),
+    });
+    expect(marks).toMatchObject({
+      "mac.zip/__MACOSX/._a.txt": "SKIPPED",
+      "1-logo.eml/a.png": "",
+      "2-logo.eml/a.png": "NO_TEXT",
+      "1-banner.eml/a.png": "",
+      "2-banner.eml/a.png": "OCR_UNCERTAIN",
+      "scan.eml/a.png": "OCR_UNCERTAIN",
+    });
   });
 
   test("a file with no text is marked, but not a blank logo or part in an e-mail", async () => {

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { deflateSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { isCutOff } from "../../../src/documents/extract/cut-off.js";
@@ -23,6 +24,8 @@ test.each([
   ["a logo", pictureOf("/Width 200/Height 100"), PLAIN],
   ["a logo of many pixels", pictureOf(LARGE, "q 9 0 0 9 0 0 cm Q .1 0 0 .1 0 0 cm 1000 0 0 300 0 0 cm /P Do"), PLAIN],
   ["a scan in strips", pictureOf(LARGE, "q 600 0 0 8 0 0 cm /P Do Q ".repeat(100)), PICTURED],
+  ["one line of a scan", pictureOf("/Width 900/Height 40", "400 0 0 18 0 0 cm /P Do"), PICTURED],
+  ["a rule across the page", pictureOf("/Width 900/Height 2", "400 0 0 1 0 0 cm /P Do"), PLAIN],
   ["a picture in a form", pictureOf(LARGE, "/P Do", "/Subtype/Form/BBox[0 0 1 1]"), PICTURED],
   ["a page that is not turned", pdfOf("<</Rotate 0>>", "/Type/ObjStm"), PLAIN],
   ["sideways text", pdfOf("BT 0 1 -1 0 40 780 Tm ET"), TURNED],
@@ -48,4 +51,14 @@ test.each([
   ["%PDF-1.4\n%%EOF\n2 0 obj\n<</Length", true],
 ])("whether %j is cut off", (pdf, expected) => {
   expect(isCutOff(Buffer.from(pdf), "application/pdf")).toBe(expected);
+});
+
+test.each([
+  ["fax.tif", "image/tiff"],
+  ["note.gif", "image/gif"],
+])("%s is cut off wherever it is cut before its last bytes", (name, type) => {
+  const whole = readFileSync(`test/documents/samples/${name}`);
+  expect(isCutOff(whole, type)).toBe(false);
+  const lengths = Array.from({ length: whole.length - 32 }, (_, i) => i + 8);
+  expect(lengths.filter((length) => !isCutOff(whole.subarray(0, length), type))).toEqual([]);
 });

@@ -2,6 +2,7 @@ import { Unreadable } from "../../../clients/tika.js";
 import { plural } from "../../../lib/words.js";
 import { UNKNOWN_TYPE } from "../../catalog/record.js";
 import type { Extraction } from "../../extract/extractor.js";
+import { isClutter } from "../../extract/media-type.js";
 import { type Act, isSkipped, skipped, type Work } from "../work.js";
 
 export const extract: Act<"extract"> = async (_, work, tools) => {
@@ -19,6 +20,7 @@ export const extract: Act<"extract"> = async (_, work, tools) => {
   work.twin = undefined;
   if (isSkipped(found.type, skipTypes)) work.reason = skipped(`${found.type} is in documents.skip_types`);
   else if (found.type === UNKNOWN_TYPE) work.reason = skipped("it is of no known type");
+  else if (isClutter(found.type, record.attrs.name)) work.reason = skipped("it is an operating system's own file");
   else takeExtraction(work, found);
   return `${found.type}, ${plural(work.text.length, "character")}${twin ? ", as read before" : ""}`;
 };

@@ -20,7 +20,8 @@ export const ocr: Act<"ocr"> = async ({ languages, force = false }, work, tools)
   } catch (error) {
     if (!(error instanceof Unreadable)) throw error;
     const message = `${describeNeed(need ?? NO_OCR_NEED)}, and ${error.message}`;
-    record.warnings.unshift({ code: "OCR_NEEDED", message });
+    if (error.code === "PICTURE_NOT_READ") record.warnings.push({ code: error.code, message: error.message });
+    else record.warnings.unshift({ code: "OCR_NEEDED", message });
     return "it could not be done";
   }
 };
