@@ -4,6 +4,7 @@ import type { DocumentRecord } from "../src/documents/catalog/record.js";
 import { entryOf } from "../src/documents/search/index-entry.js";
 import { search, type SearchOptions } from "../src/documents/search/search.js";
 import { type IndexChange, SearchIndex } from "../src/documents/search/search-index.js";
+import { digest } from "../src/lib/digest.js";
 import { readSettings } from "../src/schema/settings/settings.js";
 import { printHeader, printRow } from "./measure.js";
 import { random, word, words } from "./words.js";
@@ -20,7 +21,7 @@ const LANGUAGES = [
   "les des une pour dans qui avec sont cette être",
 ].map((list) => list.split(" "));
 
-const idOf = (number: number): string => number.toString(16).padStart(24, "0");
+const idOf = (number: number): string => digest(number);
 const partNumber = (number: number): string => `AB-${number}-X`;
 const anyDocument = (): number => Math.floor(random() * INDEXED);
 

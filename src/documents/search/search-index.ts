@@ -23,6 +23,12 @@ export interface IndexChange {
   json?: string;
 }
 
+export interface IndexOverview {
+  documents: number;
+  /** The languages that the index has text in, the commonest first. */
+  languages: LanguageKey[];
+}
+
 type BulkItems = estypes.BulkResponse["items"];
 
 /** Servers refuse a request above 100 MB. */
@@ -114,16 +120,15 @@ export class SearchIndex {
     if (queries.length === 0) return [];
     const searches = queries.flatMap((query) => [{}, { query, size: 0, terminate_after: 1 }]);
     const { responses } = await this.call(() => this.client.msearch({ index: this.alias, searches }));
-    return responses.map(
-      (response) => "hits" in response && (response.hits.total as estypes.SearchTotalHits).value > 0,
-    );
+    return responses.map((response) => "hits" in response && totalOf(response) > 0);
   }
 
-  /** The languages that the index has text in, the commonest first. The server caches the answer until a write. */
-  async languages(): Promise<LanguageKey[]> {
-    const reply = await this.search({ size: 0, aggs: { forms: { terms: { field: "forms", size: 100 } } } });
+  /** The server caches the answer until the next write. */
+  async overview(): Promise<IndexOverview> {
+    const aggs = { forms: { terms: { field: "forms", size: 100 } } };
+    const reply = await this.search({ size: 0, track_total_hits: true, aggs });
     const forms = reply?.aggregations?.forms as { buckets: { key: LanguageKey }[] } | undefined;
-    return forms?.buckets.map(({ key }) => key) ?? [];
+    return { documents: totalOf(reply), languages: forms?.buckets.map(({ key }) => key) ?? [] };
   }
 
   /** False if searches have no index, or one of an earlier format. */
@@ -207,6 +212,10 @@ export class SearchIndex {
   private call<T>(action: () => Promise<T>): Promise<T> {
     return this.attempt(() => action().catch((error: unknown) => Promise.reject(searchFailure(error) as Error)));
   }
+}
+
+export function totalOf(reply: Pick<estypes.SearchResponse, "hits"> | undefined): number {
+  return (reply?.hits.total as estypes.SearchTotalHits | undefined)?.value ?? 0;
 }
 
 /**

@@ -3,12 +3,13 @@ import type { Static } from "@sinclair/typebox";
 import { UsageError } from "../../lib/problem.js";
 import type * as schema from "../../schema/rest/search.js";
 import type { Query } from "./clauses.js";
+import { withoutCommonWords } from "./common-words.js";
 import { filtersOf, type SearchFilters, typeFilterOf } from "./filters.js";
 import type { Entry } from "./index-entry.js";
 import type { LanguageKey } from "./languages.js";
 import { cursorOf, ORDERS, placeOf, type Sort } from "./order.js";
 import { type ParsedQuery, parseQuery } from "./query.js";
-import type { SearchIndex } from "./search-index.js";
+import { type SearchIndex, totalOf } from "./search-index.js";
 import { queryForAll, queryForSome, type ServerQuery } from "./server-query.js";
 import { similarTo } from "./similar.js";
 import { type Snippet, snippetsOf } from "./snippets.js";
@@ -81,7 +82,8 @@ export async function search(index: SearchIndex, query: string, options: SearchO
       preference: "harvester",
     });
 
-  const languages = hasTerms ? await index.languages() : [];
+  const overview = hasTerms ? await index.overview() : { documents: 0, languages: [] };
+  const { languages } = overview;
   async function pageOf(asked: ServerQuery, reply: Reply | undefined, match: "all" | "some"): Promise<SearchResult> {
     const hits = reply?.hits.hits ?? [];
     const ids = options.snippets === false ? [] : hits.map(({ _id }) => _id!);
@@ -95,7 +97,8 @@ export async function search(index: SearchIndex, query: string, options: SearchO
     };
   }
   async function partialMatches(): Promise<SearchResult> {
-    const some = queryForSome(parsed, languages, await languagesOfQuestion(parsed));
+    const words = await withoutCommonWords(index, parsed.words, overview);
+    const some = queryForSome({ ...parsed, words }, languages, await languagesOfQuestion(parsed));
     return pageOf(some, await ask(some), "some");
   }
 
@@ -135,10 +138,6 @@ function hitOf(id: string, shown: Shown, snippets: Snippet[]): SearchResult["hit
     snippets: snippets.map(({ html }) => html),
     snippet_pages: snippets.map(({ page }) => page),
   };
-}
-
-function totalOf(reply: Reply | undefined): number {
-  return (reply?.hits.total as estypes.SearchTotalHits | undefined)?.value ?? 0;
 }
 
 function facetsOf(reply: Reply | undefined): Pick<SearchResult, keyof typeof FACETS> {

@@ -2,7 +2,7 @@ import { UsageError } from "../../lib/problem.js";
 import { anyOf, bestOf, inParts, match, type Query } from "./clauses.js";
 import { ENGLISH_STOP_WORDS, hasScript, type LanguageKey, languageOf } from "./languages.js";
 import { type Clause, MAX_TERMS, type ParsedQuery, sizeOf, type Term, termsOf } from "./query.js";
-import { anyTermInPart, queryOf } from "./term-query.js";
+import { anyTermInPart, filterOf, rankingOf } from "./term-query.js";
 
 /** What is asked of the server: the documents, and the parts in them that give the snippets. */
 export interface ServerQuery {
@@ -25,11 +25,10 @@ export function queryForAll(parsed: ParsedQuery, present: LanguageKey[]): Server
   const clauses = [...words, ...conditions];
   return fitted(parsed, present, (languages) => {
     if (allTerms(clauses).length > MAX_TERMS) return queryForProse(parsed, languages);
-    const must = clauses.map((clause) => queryOf(clause, languages));
-    const parts = anyTermInPart(clauses, languages);
-    // Terms that share a page count for more.
-    const should = parts && clauses.length > 1 ? [inParts(parts)] : [];
-    return { documents: { bool: { must, should } }, parts, languages };
+    const terms = clauses.flatMap((clause) => termsOf(clause));
+    const filter = clauses.map((clause) => filterOf(clause, languages));
+    const documents = { bool: { filter, should: rankingOf(terms, languages) } };
+    return { documents, parts: anyTermInPart(terms, languages), languages };
   });
 }
 
@@ -37,7 +36,7 @@ export function queryForAll(parsed: ParsedQuery, present: LanguageKey[]): Server
 function queryForProse({ words, conditions }: ParsedQuery, languages: LanguageKey[]): ServerQuery {
   const fields = ["parts.text", ...languages.map((key) => `parts.in.${key}`)];
   const parts = anyOf(fields.map((field) => match(field, textOf(words), { operator: "and" })));
-  const filter = conditions.map((clause) => queryOf(clause, languages));
+  const filter = conditions.map((clause) => filterOf(clause, languages));
   return { documents: { bool: { must: inParts(parts), filter } }, parts, languages };
 }
 
@@ -62,7 +61,7 @@ export function queryForSome(parsed: ParsedQuery, present: LanguageKey[], own: L
     const parts = present.length > 0 ? bestOf(languages.map(inText)) : match("parts.text", text);
     const names = languages.map((key) => match(`names_in.${key}`, textIn(key), { boost: NAME_WEIGHT * weightOf(key) }));
     const should = [inParts(parts), bestOf(names)];
-    const filter = parsed.conditions.map((clause) => queryOf(clause, languages));
+    const filter = parsed.conditions.map((clause) => filterOf(clause, languages));
     return { documents: { bool: { should, minimum_should_match: 1, filter } }, parts, languages };
   });
 }

@@ -3,7 +3,7 @@ import type { Query } from "./clauses.js";
 import type { LanguageKey } from "./languages.js";
 import { MAX_TERMS, type ParsedQuery, type Term, termsOf } from "./query.js";
 import type { SearchIndex } from "./search-index.js";
-import { queryOf } from "./term-query.js";
+import { filterOf } from "./term-query.js";
 
 const FEWEST_LETTERS = 4;
 /** From this length, a word may hold two slips. */
@@ -23,7 +23,7 @@ export async function suggestionFor(
   { filter, languages }: { filter: Query[]; languages: LanguageKey[] },
 ): Promise<string | undefined> {
   const areFound = (terms: Term[]): Promise<boolean[]> =>
-    index.areFound(terms.map((term) => ({ bool: { filter: [...filter, queryOf(term, languages)] } })));
+    index.areFound(terms.map((term) => ({ bool: { filter: [...filter, filterOf(term, languages)] } })));
   const terms = [...words, ...conditions.flatMap((clause) => termsOf(clause))];
   if (terms.length > MAX_TERMS) return undefined;
   const typed = terms.flatMap(spelledWordIn);

@@ -1,73 +1,81 @@
 import { SHORTEST_COMPOUND_PART } from "./analysis.js";
 import { anyOf, bestOf, inParts, phrase, type Query } from "./clauses.js";
 import { hasScript, KOREAN_PARTICLES, type LanguageKey, languageOf } from "./languages.js";
-import { type Clause, MAX_TERMS, sizeOf, type Term, termsOf } from "./query.js";
+import { type Clause, MAX_TERMS, sizeOf, type Term } from "./query.js";
 import { mayHaveMarks, otherSpellingsOf } from "./spellings.js";
 
 // Where and in which forms each term of a query is looked up.
 
-/** Added for each term that stands there as it was typed. No score for relevance comes near it. */
+/** Added for each term that a document has as it was typed. No score for relevance comes near it. */
 const EXACT_SCORE = 1000;
-/** A term that is both in the text and in a name scores as the better of the two, and this share of the other. */
-const SECOND_PLACE_SHARE = 0.004;
 /** Below the score of all but the commonest words. */
 const COMPOUND_SCORE = 0.03;
 
-export function queryOf(clause: Clause, languages: LanguageKey[], isExcluded = false): Query {
-  if ("text" in clause) return inDocument(clause, languages, isExcluded);
-  if (clause.kind === "not") return { bool: { must_not: queryOf(clause.clause, languages, !isExcluded) } };
-  const inner = clause.clauses.map((one) => queryOf(one, languages, isExcluded));
-  return clause.kind === "or" ? anyOf(inner) : { bool: { must: inner } };
+/** The documents that meet a clause. It is meant as a filter. */
+export function filterOf(clause: Clause, languages: LanguageKey[], isExcluded = false): Query {
+  if ("text" in clause) return anyOf(placesOf(clause, languages, isExcluded));
+  if (clause.kind === "not") return { bool: { must_not: filterOf(clause.clause, languages, !isExcluded) } };
+  const inner = clause.clauses.map((one) => filterOf(one, languages, isExcluded));
+  return clause.kind === "or" ? anyOf(inner) : { bool: { filter: inner } };
 }
 
-/** An excluded word takes its forms with it, and no compounds: a guess must not hide a document. */
-function inDocument(term: Term, languages: LanguageKey[], isExcluded: boolean): Query {
-  const { field } = term;
-  if (field === "title") return ranked(term, ["title"], formsOf(term, "title_in", languages));
-  if (field) {
-    const fields = field === "from" ? ["from", "author"] : ["to"];
-    return ranked(
-      term,
-      fields,
-      fields.flatMap((name) => spellingsOf(term, name)),
-    );
+/**
+ * What ranks the documents that have passed the filters: how many terms they have as typed, and then their best page
+ * and their names. Scoring is most of a search's cost, so it leaves the rare spellings out.
+ */
+export function rankingOf(terms: Term[], languages: LanguageKey[]): Query[] {
+  function scoreOf(term: Term, exactField: string, folder: string): Query {
+    const forms = formsOf(term, folder, languages);
+    return forms.length > 0 ? bestOf(forms) : exactly(exactField, term);
   }
-  const mayCrossPages = term.kind !== "prefix" && /[^\p{Script=Latin}\p{N}]/u.test(term.text);
-  const text = ranked(term, mayCrossPages ? ["parts.text", "parts.seam"] : ["parts.text"], [
-    ...variantsInPart(term, languages),
-    ...(isExcluded ? [] : compoundsOf(term, languages)),
-  ]);
-  const names = ranked(
-    term,
-    ["names"],
-    [
-      ...formsOf(term, "names_in", languages),
-      ...spellingsOf(term, "names"),
-      ...respellingsOf(term, "names.respelled", "names.pieces"),
-    ],
-  );
-  return { dis_max: { queries: [inParts(text), names], tie_breaker: SECOND_PLACE_SHARE } };
+  const inText = terms.filter(({ field }) => !field);
+  const inTitle = terms.filter(({ field }) => field === "title");
+  return [
+    ...terms.map((term) => ({ constant_score: { filter: anyOf(exactPlacesOf(term)), boost: EXACT_SCORE } })),
+    ...(inText.length > 0 ? [inParts(anyOf(inText.map((term) => scoreOf(term, "parts.text", "parts.in"))))] : []),
+    ...inText.map((term) => scoreOf(term, "names", "names_in")),
+    ...inTitle.map((term) => scoreOf(term, "title", "title_in")),
+  ];
 }
 
-/** Matches the term as it was typed, in any of the fields, or else one of its variants, which ranks lower. */
-function ranked(term: Term, fields: string[], variants: Query[]): Query {
-  const exact = anyOf(fields.map((field) => exactly(field, term)));
-  const asTyped: Query = { constant_score: { filter: exact, boost: EXACT_SCORE } };
-  // The server gives every match of a prefix the same score.
-  if (term.kind === "prefix") return anyOf([asTyped, ...variants]);
-  return anyOf([asTyped, bestOf([exact, ...variants])]);
-}
-
-/** Parts with any of the terms that the clauses ask to be in the text. */
-export function anyTermInPart(clauses: Clause[], languages: LanguageKey[]): Query | undefined {
-  const terms = clauses.flatMap((clause) => termsOf(clause)).filter(({ field }) => !field);
-  if (terms.length === 0) return undefined;
+/** The parts that have any of the terms, for snippets. */
+export function anyTermInPart(terms: Term[], languages: LanguageKey[]): Query | undefined {
+  const inText = terms.filter(({ field }) => !field);
+  if (inText.length === 0) return undefined;
   return anyOf(
-    terms.flatMap((term) => [
+    inText.flatMap((term) => [
       exactly("parts.text", term),
       bestOf([...variantsInPart(term, languages), ...compoundsOf(term, languages)]),
     ]),
   );
+}
+
+function exactFieldsOf({ field }: Term): string[] {
+  return field === "from" ? ["from", "author"] : [field ?? "names"];
+}
+
+function exactlyInPart(term: Term): Query[] {
+  const mayCrossPages = term.kind !== "prefix" && /[^\p{Script=Latin}\p{N}]/u.test(term.text);
+  return (mayCrossPages ? ["parts.text", "parts.seam"] : ["parts.text"]).map((field) => exactly(field, term));
+}
+
+function exactPlacesOf(term: Term): Query[] {
+  const inNames = exactFieldsOf(term).map((field) => exactly(field, term));
+  return term.field ? inNames : [inParts(anyOf(exactlyInPart(term))), ...inNames];
+}
+
+/** An excluded word takes its forms with it, and no compounds: a guess must not hide a document. */
+function placesOf(term: Term, languages: LanguageKey[], isExcluded: boolean): Query[] {
+  const inNames = exactFieldsOf(term).flatMap((field) => [exactly(field, term), ...spellingsOf(term, field)]);
+  if (term.field === "title") return [...inNames, ...formsOf(term, "title_in", languages)];
+  if (term.field) return inNames;
+  const compounds = isExcluded ? [] : compoundsOf(term, languages);
+  return [
+    inParts(anyOf([...exactlyInPart(term), ...variantsInPart(term, languages), ...compounds])),
+    ...inNames,
+    ...formsOf(term, "names_in", languages),
+    ...respellingsOf(term, "names.respelled", "names.pieces"),
+  ];
 }
 
 function variantsInPart(term: Term, languages: LanguageKey[]): Query[] {

@@ -1,7 +1,10 @@
 import { PDFDocument } from "pdf-lib";
 import { expect, test } from "vitest";
+import { withoutCommonWords } from "../../../src/documents/search/common-words.js";
 import { entryOf } from "../../../src/documents/search/index-entry.js";
 import { LANGUAGE_KEYS } from "../../../src/documents/search/languages.js";
+import { parseQuery } from "../../../src/documents/search/query.js";
+import { digest } from "../../../src/lib/digest.js";
 import { DOCUMENT_SERVERS, documentWorld, pdfOf } from "../../support/documents.js";
 import { startServer } from "../../support/service.js";
 import { ruleOf } from "../../support/workflows.js";
@@ -133,6 +136,26 @@ withServers(DOCUMENT_SERVERS, "search", () => {
     expect((await call(`GET /v1/search?after=${next}`)).json.code).toBe("USAGE");
     expect((await call("GET /v1/search?sort=size")).json.detail).toContain("relevance, date, name");
     expect((await call(`GET /v1/search?similar=${"0".repeat(24)}`)).status).toBe(404);
+  });
+
+  test("in a large index a question leaves out its commonest words, and no telling one", async () => {
+    const world = await documentWorld();
+    await world.add({ "a.txt": "word" });
+    await world.run();
+    const record = (await world.byName())["a.txt"];
+    const changes = Array.from({ length: 1000 }, (_, i) => {
+      const text = `The report of the depot says that ${i % 10 === 0 ? "valves, seals and pumps" : "all"} are well.`;
+      return { id: digest(i), revision: 1, json: JSON.stringify(entryOf({ ...record, _id: digest(i) }, text)) };
+    });
+    await world.index.write(changes);
+    await world.index.refresh();
+    const { words } = parseQuery("which depot reports valves seals pumps or gaskets");
+    const kept = async (maxPostings) =>
+      (await withoutCommonWords(world.index, words, await world.index.overview(), maxPostings))
+        .map(({ text }) => text)
+        .join(" ");
+    expect(await kept(5000)).toBe("which depot reports valves seals pumps or gaskets");
+    expect(await kept(500)).toBe("which valves seals pumps or gaskets");
   });
 
   test("another tenant's words and documents show in no suggestion, count or comparison", async () => {
