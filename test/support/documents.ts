@@ -56,6 +56,9 @@ export async function documentWorld({ kind, env = {}, servers = serverSettings }
   Object.assign(world.settings, readSettings(world.env));
   const [mongo, index] = [new MongoClient(mongoUrl), new SearchIndex(readSettings(own).documents.search)];
   onTestFinished(() => Promise.all([mongo.close(), index.close()]));
+  // Each index keeps its analyzers in the server's memory.
+  const indices = `${HARVESTER_ELASTICSEARCH_URL}/${world.id}-*`;
+  onTestFinished(() => fetch(indices, { method: "DELETE" }).catch(() => undefined));
   const changes = (documents = {}) => ({ source: { format: "other" }, documents });
   const records = () => mongo.db().collection("processed_files").find().sort({ file_name: 1 }).toArray();
   return {

@@ -5,14 +5,15 @@ import { MAIL_TYPE } from "./media-type.js";
 
 // Tika reads as much of a truncated file as it can, and often says nothing. Most formats show where they end.
 
-/** A ZIP's end record may be followed by a comment of 64 KiB. */
-const TAIL_BYTES = 66_000;
+const ZIP_END_BYTES = 22;
+const ZIP64_LOCATOR_BYTES = 20;
+const MAIL_HEADER_BYTES = 66_000;
 const TAR_BLOCK = 512;
 
 /** Whether the file stops before the end that its format calls for. */
 export function isCutOff(bytes: Buffer, type: string): boolean {
   if (type === "application/pdf") return isPdfCutOff(bytes);
-  if (bytes.toString("latin1", 0, 4) === "PK\x03\x04") return !bytes.subarray(-TAIL_BYTES).includes("PK\x05\x06");
+  if (bytes.toString("latin1", 0, 4) === "PK\x03\x04") return isZipCutOff(bytes);
   switch (type) {
     case MAIL_TYPE:
       return isMailCutOff(bytes);
@@ -50,6 +51,16 @@ export function isGzipCutOff(gzip: Buffer, maxBytes: number): Promise<boolean> {
   );
 }
 
+/** A member that is a ZIP has an end record too, but its offsets do not fit the file around it. */
+function isZipCutOff(zip: Buffer): boolean {
+  const hasAt = (at: number, signature: string): boolean => zip.toString("latin1", at, at + 4) === signature;
+  const end = zip.lastIndexOf("PK\x05\x06");
+  if (end < ZIP64_LOCATOR_BYTES || end + ZIP_END_BYTES > zip.length) return true;
+  const locator = end - ZIP64_LOCATOR_BYTES;
+  if (hasAt(locator, "PK\x06\x07")) return !hasAt(Number(zip.readBigUInt64LE(locator + 8)), "PK\x06\x06");
+  return !hasAt(zip.readUInt32LE(end + 16), "PK\x01\x02");
+}
+
 /** A PDF that was updated, or laid out for the web, has earlier end marks too. Objects follow those. */
 function isPdfCutOff(pdf: Buffer): boolean {
   const end = pdf.lastIndexOf("%%EOF");
@@ -59,7 +70,7 @@ function isPdfCutOff(pdf: Buffer): boolean {
 /** A message of several parts ends with its boundary and two hyphens. */
 function isMailCutOff(mail: Buffer): boolean {
   const [headers = ""] = mail
-    .toString("latin1", 0, TAIL_BYTES)
+    .toString("latin1", 0, MAIL_HEADER_BYTES)
     .trimStart()
     .split(/\r?\n\r?\n/, 1);
   const [type = ""] = /^content-type:\s*multipart\/.*(?:\r?\n[ \t].*)*/im.exec(headers) ?? [];

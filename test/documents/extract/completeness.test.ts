@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
+import { zipSync } from "fflate";
 import { degrees, PDFDocument, setTextRenderingMode, TextRenderingMode } from "pdf-lib";
 import { expect, test } from "vitest";
 import { READER_VERSION } from "../../../src/documents/catalog/record.js";
@@ -205,6 +206,13 @@ withServers(DOCUMENT_SERVERS, "all of a document's text is found, or the documen
     for (const [name] of short)
       expect([name, marks[name]]).toEqual([name, expect.stringMatching(/CUT_OFF|CORRUPT|MEMBERS_NOT_READ/)]);
     expect([marks["cut-short.pdf"], texts["cut-short.pdf"]]).toEqual(["CUT_OFF", expect.stringContaining("turbine")]);
+  });
+
+  test("a cut ZIP is not taken for whole because a ZIP inside it is", async () => {
+    const members = { "inner.zip": zipOf({ "a.txt": "Inside." }), "b.txt": Buffer.from("Lost words.") };
+    const whole = Buffer.from(zipSync(members, { level: 0 }));
+    const { marks } = await read({ "cut.zip": whole.subarray(0, whole.indexOf("b.txt") - 10), "whole.zip": whole });
+    expect(marks).toMatchObject({ "cut.zip": "CUT_OFF", "whole.zip": "" });
   });
 
   test("a cut image or gzip file is said to be cut off", async () => {
