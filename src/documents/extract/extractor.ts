@@ -91,7 +91,8 @@ export class Extractor {
       );
       return withSlidesInOrder(parsed, bytes);
     };
-    let all = await parse(bytes, isPdf(bytes));
+    // Naming the type spares Tika its detection, which is a tenth of its work on a PDF.
+    let all = await (isPdf(bytes) ? parse(bytes, true, "application/pdf") : parse(bytes, false));
     const corrected = correctedType(typeOf(all[0]!), bytes, extension);
     if (corrected) all = await parse(corrected === MAIL_TYPE ? messageIn(bytes) : bytes, false, corrected);
     const recoded = await inUtf8(typeOf(all[0]!), bytes, valuesOf(all[0]!, "Content-Encoding")[0]);

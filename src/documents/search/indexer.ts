@@ -1,3 +1,4 @@
+import pMap from "p-map";
 import { MIB } from "../../lib/limits.js";
 import type { DocumentCounts } from "../../schema/documents/documents.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
@@ -13,7 +14,9 @@ interface IndexParts {
   store: ObjectStore;
 }
 
-const BULK_BYTES = 5 * MIB;
+const BULK_BYTES = 2 * MIB;
+/** The server indexes each bulk on one thread. */
+const BULKS_AT_ONCE = 2;
 
 /** Writes these records to the search index, and returns each with its resulting state. */
 export async function indexRecords(
@@ -22,21 +25,30 @@ export async function indexRecords(
   only?: string,
 ): Promise<DocumentRecord[]> {
   const refusals = new Map<string, string>();
-  const bulk: IndexChange[] = [];
-  let bytes = 0;
-  async function send(): Promise<void> {
-    if (bulk.length > 0) for (const [id, why] of await index.write(bulk.splice(0), only)) refusals.set(id, why);
-    bytes = 0;
+  async function* bulks(): AsyncGenerator<IndexChange[]> {
+    let bulk: IndexChange[] = [];
+    let bytes = 0;
+    for (const record of records) {
+      const json = isSearchable(record) ? JSON.stringify(entryOf(record, await textOfRecord(store, record))) : undefined;
+      const size = Buffer.byteLength(json ?? "");
+      if (size > MAX_ENTRY_BYTES) {
+        refusals.set(record._id, `its text is above ${MAX_ENTRY_BYTES / MIB} MiB`);
+        continue;
+      }
+      if (bulk.length > 0 && bytes + size > BULK_BYTES) {
+        yield bulk;
+        bulk = [];
+        bytes = 0;
+      }
+      bulk.push({ id: record._id, revision: record.revision, json });
+      bytes += size;
+    }
+    if (bulk.length > 0) yield bulk;
   }
-  for (const record of records) {
-    const json = isSearchable(record) ? JSON.stringify(entryOf(record, await textOfRecord(store, record))) : undefined;
-    const size = Buffer.byteLength(json ?? "");
-    if (bytes + size > BULK_BYTES) await send();
-    if (size > MAX_ENTRY_BYTES) refusals.set(record._id, `its text is above ${MAX_ENTRY_BYTES / MIB} MiB`);
-    else bulk.push({ id: record._id, revision: record.revision, json });
-    bytes += size;
+  async function send(bulk: IndexChange[]): Promise<void> {
+    for (const [id, why] of await index.write(bulk, only)) refusals.set(id, why);
   }
-  await send();
+  await pMap(bulks(), send, { concurrency: BULKS_AT_ONCE });
   return records.map((record) => {
     const refusal = refusals.get(record._id);
     const reason =
