@@ -13,6 +13,7 @@ import { words } from "./words.js";
 
 const SERVERS = ["tika", "mongo", "search"];
 const PAGES = 10;
+const ROUNDS = 3;
 const chosen = (name: string): boolean => process.argv.length === 2 || process.argv.includes(name);
 const root = mkdtempSync(join(tmpdir(), "harvester-bench-"));
 const store = join(root, "store");
@@ -34,13 +35,9 @@ const html = (): string => `<html><body><p>${words(1000)}</p></body></html>`;
 const mail = (): string =>
   `From: office@example.com\r\nTo: depot@example.com\r\nSubject: June\r\nMessage-ID: <1@example.com>\r\n\r\n${words(300)}\r\n`;
 
-const WORKLOADS: Record<
-  string,
-  { files: number; rounds: number; kinds: (() => Promise<Uint8Array> | Buffer | string)[] }
-> = {
+const WORKLOADS: Record<string, { files: number; kinds: (() => Promise<Uint8Array> | Buffer | string)[] }> = {
   mixed: {
     files: 400,
-    rounds: 3,
     kinds: [
       textPdf,
       html,
@@ -48,7 +45,7 @@ const WORKLOADS: Record<
       ...["letter.docx", "stock.xlsx", "slides.pptx", "scanned.pdf", "photo.png"].map(sample),
     ],
   },
-  "text PDFs": { files: 600, rounds: 3, kinds: [textPdf] },
+  "text PDFs": { files: 600, kinds: [textPdf] },
 };
 
 async function makeFiles(workload: string, folder: string): Promise<string[]> {
@@ -93,17 +90,17 @@ async function harvest(id: string, files: number, env: Record<string, string>): 
 }
 
 async function extraction(workload: string, env: Record<string, string>): Promise<void> {
-  const { files, rounds } = WORKLOADS[workload]!;
+  const { files } = WORKLOADS[workload]!;
   const alone: Cost[] = [];
   const whole: Cost[] = [];
   // Each round has new files, since Harvester does not read the same content twice.
-  for (let round = 0; round < rounds; round++) {
+  for (let round = 0; round < ROUNDS; round++) {
     const id = `${workload.replace(" ", "-")}-${round}`;
     const paths = await makeFiles(workload, join(store, "upload", id));
     alone.push(await costOf(() => sendToTika(paths, env)));
     whole.push(await costOf(() => harvest(id, files, env)));
   }
-  // The earlier rounds warm the servers.
+  // The first round warms the servers.
   const quicker = (costs: Cost[]): Cost => costs.slice(-2).sort((a, b) => a.wall - b.wall)[0]!;
   for (const [name, { wall, cpu }] of Object.entries({ "Tika alone": quicker(alone), Harvester: quicker(whole) })) {
     const share = `${((100 * quicker(alone).wall) / wall).toFixed(0)}%`;

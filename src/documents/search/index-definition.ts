@@ -9,7 +9,8 @@ export const INDEX_FORMAT = 2;
 /** How much text on each side of a cut between parts is indexed again: the longest phrase that a query can hold. */
 export const SEAM_CHARACTERS = 300;
 
-const EXACT = { type: "text", analyzer: "folded" } as const;
+/** Ranking goes by the forms. The other fields keep no lengths, which are a tenth of the cost of indexing. */
+const EXACT = { type: "text", analyzer: "folded", norms: false } as const;
 
 function formsIn(key: LanguageKey): estypes.MappingTextProperty {
   return { type: "text", analyzer: `${key}_forms`, search_analyzer: key === "cjk" ? "cjk_query" : undefined };
@@ -34,8 +35,8 @@ function forEachLanguage(property: (key: LanguageKey) => Property): Property {
 }
 
 export function indexDefinition(): Pick<estypes.IndicesCreateRequest, "settings" | "mappings"> {
-  const respelled = { type: "text", analyzer: "respelled" } as const;
-  const pieces = { type: "text", analyzer: "pieces" } as const;
+  const respelled = { ...EXACT, analyzer: "respelled" } as const;
+  const pieces = { ...EXACT, analyzer: "pieces" } as const;
   return {
     settings: {
       auto_expand_replicas: "0-1",

@@ -29,7 +29,9 @@ export async function indexRecords(
     let bulk: IndexChange[] = [];
     let bytes = 0;
     for (const record of records) {
-      const json = isSearchable(record) ? JSON.stringify(entryOf(record, await textOfRecord(store, record))) : undefined;
+      const json = isSearchable(record)
+        ? JSON.stringify(entryOf(record, await textOfRecord(store, record)))
+        : undefined;
       const size = Buffer.byteLength(json ?? "");
       if (size > MAX_ENTRY_BYTES) {
         refusals.set(record._id, `its text is above ${MAX_ENTRY_BYTES / MIB} MiB`);

@@ -77,6 +77,8 @@ export class DocumentFollower {
   private readonly announcer: Announcer;
   private readonly labels: LabelFollower;
   private readonly stopping = new AbortController();
+  /** How many documents have the content of each file that is being read. One with no copy needs no search for a twin. */
+  private copies = new Map<string, number>();
   private prepared?: Promise<unknown>;
   private indexing?: Promise<void>;
   private indexedAt = 0;
@@ -112,7 +114,8 @@ export class DocumentFollower {
         now,
         extractor: () => this.toolbox.extractor(),
         run: (work, bytes) => this.runner.run(work, bytes),
-        twinOf: (record, plan) => twinOf(record, plan, this.keeping),
+        twinOf: async (record, plan) =>
+          this.copies.get(record.attrs.sha256) === 1 && !record.parent ? undefined : twinOf(record, plan, this.keeping),
       },
       documents,
     );
@@ -143,6 +146,7 @@ export class DocumentFollower {
       const some = due.slice(first, first + REGISTERED_AT_ONCE);
       const plan = await this.currentPlan();
       const records = await this.register(some, plan);
+      this.copies = await this.catalog.countByContent([...records.values()].map(({ attrs }) => attrs.sha256));
       const read = async (original: Original): Promise<void> => {
         const record = records.get(original.id);
         if (record && !shouldPause()) await this.read(original, record, (await this.pinnedPlan(record)) ?? plan);
