@@ -23,7 +23,9 @@ export function filterOf(clause: Clause, languages: LanguageKey[], isExcluded = 
  * What ranks the documents that have passed the filters: how many terms they have as typed, and then their best page
  * and their names. Scoring is most of a search's cost, so it leaves the rare spellings out.
  */
-export function rankingOf(terms: Term[], languages: LanguageKey[]): Query[] {
+export function rankingOf(all: Term[], languages: LanguageKey[]): Query[] {
+  // A term as long as a sentence has few hits to rank, and may take many clauses.
+  const terms = all.filter(({ text }) => sizeOf(text) <= MAX_TERMS);
   function scoreOf(term: Term, exactField: string, folder: string): Query {
     const forms = formsOf(term, folder, languages);
     return forms.length > 0 ? bestOf(forms) : exactly(exactField, term);
