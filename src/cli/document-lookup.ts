@@ -15,6 +15,8 @@ import { requireId, withStore } from "./inputs.js";
 
 // A command names a document by its id, or by its pipeline and its name.
 
+const MAX_IDS_SHOWN = 5;
+
 export function withCatalog<T>(
   action: (catalog: Catalog, store: ObjectStore, settings: Settings) => Promise<T>,
 ): Promise<T> {
@@ -46,9 +48,14 @@ async function filterByName(
   const sources = await loadSources(await CommitLog.open(store, pipeline));
   const byTrueName = await filterByTrueName(catalog, sources, pipeline, name);
   const filter = byTrueName ?? { pipeline, file_name: name };
-  const records = await catalog.sorted({ ...filter, file_state: { $ne: "DELETED" } }, { _id: 1 }, 2);
-  if (byTrueName || records.length < 2) return filter;
-  throw redactedName(`Several documents are shown as ${quote(name)}`);
+  const records = await catalog.sorted({ ...filter, file_state: { $ne: "DELETED" } }, { _id: 1 }, MAX_IDS_SHOWN);
+  if (records.length < 2) return filter;
+  const ids = records.map(({ _id }) => _id).join(", ");
+  throw new HarvesterError(
+    "DOCUMENT_UNKNOWN",
+    `Several documents are shown as ${quote(name)}`,
+    `Give an id, such as ${ids}.`,
+  );
 }
 
 interface SourceFile {
@@ -79,7 +86,11 @@ async function sourceByName(catalog: Catalog, store: ObjectStore, pipeline: stri
   if (holder) throw insideAnother(name, holder);
   // Refuse a redacted name: it is not unique, so repeating a delete would take another document with that name.
   if (await catalog.get({ pipeline, file_name: name, file_state: { $ne: "DELETED" } }))
-    throw redactedName(`${quote(name)} is no upload's true name`);
+    throw new HarvesterError(
+      "DOCUMENT_UNKNOWN",
+      `${quote(name)} is no upload's true name`,
+      "Give its true name, or its id, which `harvester documents list` shows.",
+    );
   throw unknownDocument(name);
 }
 
@@ -88,14 +99,6 @@ export function unknownDocument(name: string): HarvesterError {
     "DOCUMENT_UNKNOWN",
     `There is no document ${quote(name)}`,
     "`harvester documents list` shows ids and names.",
-  );
-}
-
-function redactedName(message: string): HarvesterError {
-  return new HarvesterError(
-    "DOCUMENT_UNKNOWN",
-    message,
-    "Give its true name, or its id, which `harvester documents list` shows.",
   );
 }
 

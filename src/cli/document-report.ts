@@ -2,6 +2,7 @@ import type { ListedRecord } from "../documents/catalog/listing.js";
 import { formatBytes } from "../lib/units.js";
 import { formatCount } from "../lib/words.js";
 import type { MatchedFiles } from "../schema/rest/documents.js";
+import type { Labels } from "../schema/documents/labels.js";
 import { printable, table } from "./terminal.js";
 
 const MAX_FIELD_CHARACTERS = 300;
@@ -88,4 +89,9 @@ export function describeDocument(record: ListedRecord): string {
   return [table(rows), steps.length > 0 && table(steps), record.document?.content?.replaceAll("\t", " ")]
     .filter(Boolean)
     .join("\n\n");
+}
+
+export function describeLabels({ tags = [], user_fields = {} }: Labels): string {
+  const fields = Object.entries(user_fields).map(([name, value]) => `${name}=${value}`);
+  return `Tags: ${tags.join(", ") || "none"}\nFields: ${fields.join(", ") || "none"}`;
 }

@@ -8,14 +8,14 @@ import { systemClock } from "../../lib/clock.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { openExisting } from "../../outputs/read-stored.js";
 import { attendToDocuments } from "../../pipeline/run-pipeline.js";
-import { checkedChange, labelChangeOf } from "../../schema/documents/labels.js";
+import { checkedChange, describeChange, labelChangeOf } from "../../schema/documents/labels.js";
 import { requireSetting, type Settings } from "../../schema/settings/settings.js";
 import { liveRun } from "../../storage/log/lease.js";
 import { loadSources } from "../../storage/log/stored-files.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
 import { audit } from "../audited.js";
 import { lookUp, lookUpSource, withCatalog } from "../document-lookup.js";
-import { describeMatches } from "../document-report.js";
+import { describeLabels, describeMatches } from "../document-report.js";
 import { currentConfig, requireId, withStore } from "../inputs.js";
 import { showRun } from "../run-report.js";
 import { EXIT, say, sayJson, warn } from "../terminal.js";
@@ -44,7 +44,10 @@ export function tag(first: string, name: string | undefined, flags: LabelFlags):
     const { pipeline, source } = await lookUpSource(catalog, store, first, name);
     const documents = [{ id: documentIdOf(pipeline, source), name: source.name }];
     const edit = (): Promise<void> => editLabels(store, pipeline, source.name, change);
-    await ask({ action: "tag", pipeline, documents }, { type: "relabel" }, { ...flags, store, settings }, edit);
+    const act = { action: "tag" as const, pipeline, documents, detail: describeChange(change) };
+    await ask(act, { type: "relabel" }, { ...flags, store, settings }, edit);
+    const record = flags.json ? null : await catalog.get({ _id: documents[0]!.id });
+    if (record) say(describeLabels(record));
   });
 }
 

@@ -14,7 +14,7 @@ import { emit, say, sayJson, warn } from "../terminal.js";
 // The commands that read documents.
 
 interface FilterFlags {
-  state?: string;
+  state?: FileState;
   tag?: string[];
   partial?: boolean;
 }
@@ -72,5 +72,5 @@ export function exportAll(pipeline: string, flags: FilterFlags): Promise<void> {
 
 function listOptionsOf(pipeline: string | undefined, { state, tag, partial }: FilterFlags): ListOptions {
   const pipelines = pipeline === undefined ? undefined : [pipeline];
-  return { pipelines, state: state?.toUpperCase() as FileState | undefined, tag, partial };
+  return { pipelines, state, tag, partial };
 }

@@ -1,11 +1,18 @@
-import { type Command, Option } from "commander";
-import type { ListOrder } from "../../schema/documents/documents.js";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { FileState, ListOrder } from "../../schema/documents/documents.js";
 import type * as Changes from "../commands/document-changes.js";
 import type * as Documents from "../commands/documents.js";
 import { collected, command, program } from "./program.js";
 import { withSearchFilters } from "./search.js";
 
 const CONFIG_HELP = "the pipeline's config (default: the file of the last run)";
+
+function fileState(text: string): FileState {
+  const states: FileState[] = ["PROCESSED", "SAVED", "FAILED", "DELETED"];
+  const state = states.find((one) => one === text.toUpperCase());
+  if (state) return state;
+  throw new InvalidArgumentError(`Give one of ${states.join(", ")}.`);
+}
 
 export function addDocumentCommands(): void {
   const documents = program.command("documents").description("list, show, tag, export, delete or reread documents");
@@ -18,7 +25,7 @@ function addReadingCommands(documents: Command): void {
     command(usage, description, examples, async () => (await import("../commands/documents.js"))[action], documents);
   const withFilters = (listing: Command): Command =>
     listing
-      .option("--state <state>", "PROCESSED, SAVED or FAILED")
+      .option("--state <state>", "PROCESSED, SAVED, FAILED or DELETED", fileState)
       .option("--tag <tag>", "only those with this tag; may be given again", collected)
       .option("--partial", "only those that are searchable in part");
 

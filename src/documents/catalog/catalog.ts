@@ -146,6 +146,10 @@ export class Catalog {
       );
   }
 
+  count(filter: Filter<DocumentRecord>): Promise<number> {
+    return this.call(() => this.files.countDocuments({ ...filter, ...LIVE }));
+  }
+
   /** How many documents have each of these SHA-256 hashes, in these pipelines. Default: in all. */
   countByContent(hashes: string[], pipelines?: string[]): Promise<Map<string, number>> {
     return this.countBy("attrs.sha256", hashes, { pipeline: pipelines && { $in: pipelines } });

@@ -1,5 +1,6 @@
 import type { Filter } from "mongodb";
 import { messageOf, StoreError } from "../../lib/problem.js";
+import { plural } from "../../lib/words.js";
 import type { Outcome } from "../../run/batch.js";
 import type { Session } from "../../run/session.js";
 import type { LocalFile } from "../../run/upload.js";
@@ -22,7 +23,8 @@ const HINTS: Record<string, string> = {
     "The original is kept, and nothing of it is indexed. Remove the cause, and run `harvester documents retry`.",
   DOCUMENT_LOCKED: "The original is kept. Upload a copy with no password under the same name.",
   DOCUMENT_TOO_LARGE: "The original is kept. Raise documents.max_size, and run `harvester documents retry`.",
-  CUT_OFF: "What is there is searchable. Upload the whole file under the same name.",
+  CUT_OFF: "Upload the whole file under the same name.",
+  ENCODING_AMBIGUOUS: "Save it as UTF-8, and upload it under the same name.",
   PART_LOCKED: "The rest of it is searchable. Upload a copy with no password under the same name.",
   PICTURE_NOT_READ: "The rest of it is searchable. Upload a copy whose pictures are PNG, JPEG or TIFF.",
   OCR_UNCERTAIN:
@@ -40,6 +42,7 @@ export class DocumentWork {
   /** What the follower has caught up with, and whether a retry has given it more. */
   private followed?: number;
   private hasRequests = false;
+  private isToldOfUnredacted = false;
 
   constructor(
     private readonly config: Config,
@@ -124,7 +127,17 @@ export class DocumentWork {
       clearInterval(timer);
       if (writer.canAppend) for (const outcome of this.outcomes.splice(0)) await batch.add(outcome);
     }
+    if (!this.isToldOfUnredacted) await this.tellOfUnredacted();
     for (const notice of await follower.announce()) this.session.notify(notice);
+  }
+
+  /** It reads all the pipeline's records, so a run does it once. */
+  private async tellOfUnredacted(): Promise<void> {
+    const count = await this.follower.countUnredacted();
+    this.isToldOfUnredacted = true;
+    if (count === 0) return;
+    const message = `The workflow redacts, but ${plural(count, "document")} went through another version of it, and may show what it would hide. Run \`harvester documents reprocess ${this.config.id}\`.`;
+    this.session.notify({ code: "REPROCESS_NEEDED", message });
   }
 
   close(): Promise<void> {

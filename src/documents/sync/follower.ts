@@ -188,6 +188,13 @@ export class DocumentFollower {
     if (redacts(plan)) await this.redactDeletedNames(plan);
   }
 
+  /** How many documents have not gone through the current workflow, if that redacts. */
+  async countUnredacted(): Promise<number> {
+    const plan = await this.currentPlan();
+    if (!redacts(plan)) return 0;
+    return this.catalog.count({ pipeline: this.options.run.pipeline, "workflow.digest": { $ne: plan.digest } });
+  }
+
   /** Makes this store the owner of the pipeline's records, whichever store was before. */
   async adopt(): Promise<void> {
     await this.catalog.recordLabelVersions(this.options.run.pipeline, undefined);

@@ -1,9 +1,9 @@
 import pMap from "p-map";
 import { digest } from "../../lib/digest.js";
-import { type Labels, labelsFrom } from "../../schema/documents/labels.js";
 import type { Catalog } from "../catalog/catalog.js";
 import { type FileLabels, LabelStore, type Shard, SHARDS_AT_ONCE } from "../catalog/label-store.js";
 import type { DocumentRecord } from "../catalog/record.js";
+import { redactedLabels } from "../redaction/labels.js";
 import { nameRedactorOf, type Redact } from "../redaction/names.js";
 import type { Plan } from "../workflow/plan.js";
 import { isNameInUse, type PipelineFiles } from "./labelling.js";
@@ -133,16 +133,4 @@ export function hasSameLabels(a: DocumentRecord, b: DocumentRecord): boolean {
   const digestOf = ({ tags, user_fields, attrs }: DocumentRecord): string =>
     digest([tags, user_fields, attrs.modified_at]);
   return digestOf(a) === digestOf(b);
-}
-
-/** What a redaction removes whole is left out. */
-function redactedLabels({ tags = [], user_fields = {} }: Labels, redact: Redact): Labels {
-  // A replacement may hold a dot or a dollar sign, which MongoDB takes for a path or an operator in a key.
-  const fields = Object.entries(user_fields).map(
-    ([name, value]) => [redact(name).replace(/[.$]/g, "_"), redact(value).trim()] as const,
-  );
-  return labelsFrom(
-    tags.map((tag) => redact(tag).trim()).filter(Boolean),
-    fields.filter(([name, value]) => name && value),
-  );
 }

@@ -3,6 +3,9 @@ import { keys } from "../../storage/keys.js";
 import type { SourceIndex } from "../../storage/log/source-index.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
 import { type FileLabels, LabelStore } from "../catalog/label-store.js";
+import { withTrueRemovals } from "../redaction/labels.js";
+import { nameRedactorOf } from "../redaction/names.js";
+import { earlierRedactions } from "../redaction/pipeline-names.js";
 
 // What uploads, edits and deletes do to the labels in the store. Any process may; `LabelFollower` then updates MongoDB.
 
@@ -59,8 +62,17 @@ export async function labelNewUpload(
   );
 }
 
-export function editLabels(store: ObjectStore, pipeline: string, name: string, change: LabelChange): Promise<void> {
-  return new LabelStore(store, pipeline).update([name], (_, current) => relabelled(current, change));
+/** A redacted tag or field is removed by its true value, or by the one that is shown. */
+export async function editLabels(
+  store: ObjectStore,
+  pipeline: string,
+  name: string,
+  change: LabelChange,
+): Promise<void> {
+  const redact = nameRedactorOf(await earlierRedactions(store, pipeline), "unread");
+  await new LabelStore(store, pipeline).update([name], (_, current) =>
+    relabelled(current, withTrueRemovals(change, current ?? {}, redact)),
+  );
 }
 
 /** Drops the labels of files that are deleted. Where a new upload has taken the name, they are that upload's. */

@@ -1,5 +1,5 @@
 import { UsageError } from "../../lib/problem.js";
-import { quote } from "../../lib/words.js";
+import { plural, quote } from "../../lib/words.js";
 
 /** What users have given to a source file: its tags, and fields of their own. */
 export interface Labels {
@@ -17,7 +17,6 @@ export interface LabelChange {
   fields?: Record<string, string>;
 }
 
-/** A field is indexed as `NAME=VALUE`, of which the index takes 500 characters. */
 export const LABEL_LIMITS = { tags: 50, tagLength: 100, fields: 30, nameLength: 64, valueLength: 400 };
 
 const FIELD_NAME = /^\p{L}[\p{L}\p{N}_-]*$/u;
@@ -53,6 +52,26 @@ export function checkedChange(change: LabelChange): LabelChange {
   }
   changedLabels({}, change);
   return change;
+}
+
+/** What a change asks for, in counts, so that the audit holds none of its text. */
+export function describeChange({
+  clear,
+  tags = [],
+  fields = {},
+  remove_tags = [],
+  remove_fields = [],
+}: LabelChange): string {
+  const counted = (verb: string, { length }: unknown[], noun: string): string | false =>
+    length > 0 && `${verb} ${plural(length, noun)}`;
+  const steps = [
+    clear && "clear",
+    counted("remove", remove_tags, "tag"),
+    counted("remove", remove_fields, "field"),
+    counted("add", tags, "tag"),
+    counted("set", Object.keys(fields), "field"),
+  ];
+  return steps.filter(Boolean).join(", ");
 }
 
 /** Throws if the result has too many tags or fields. */

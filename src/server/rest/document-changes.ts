@@ -3,7 +3,7 @@ import { selectMatching } from "../../documents/sync/bulk-delete.js";
 import { editLabels } from "../../documents/sync/labelling.js";
 import { deletionOf } from "../../documents/sync/requests.js";
 import { HarvesterError } from "../../lib/problem.js";
-import { checkedChange } from "../../schema/documents/labels.js";
+import { checkedChange, describeChange } from "../../schema/documents/labels.js";
 import { LabelEdit, MatchedFiles } from "../../schema/rest/documents.js";
 import { Accepted } from "../../schema/rest/pipelines.js";
 import { searchFilters } from "../../schema/rest/search.js";
@@ -23,7 +23,8 @@ export const documentChangeRoutes = [
       const { name } = source;
       const change = checkedChange(await jsonBody(call, LabelEdit));
       const edit = (): Promise<void> => editLabels(call.store, pipeline, name, change);
-      return ask(call, { action: "tag", pipeline, documents: [{ id, name }] }, { type: "relabel" }, edit);
+      const act = { action: "tag" as const, pipeline, documents: [{ id, name }], detail: describeChange(change) };
+      return ask(call, act, { type: "relabel" }, edit);
     },
   }),
 

@@ -1,6 +1,3 @@
-import { basename } from "node:path/posix";
-import { Readable } from "node:stream";
-import { escapeComponent } from "../../clients/http/message.js";
 import { exportLines } from "../../documents/catalog/export.js";
 import { listFilter } from "../../documents/catalog/listing.js";
 import { placeOfOriginal } from "../../documents/sync/sources.js";
@@ -10,7 +7,7 @@ import { audit } from "./audited.js";
 import { documentOf, sourcesOf, unknownDocument } from "./document-calls.js";
 import { guardOriginals } from "./files.js";
 import { requireKnown } from "./pipelines.js";
-import { type Call, download, route, whileConnected } from "./route.js";
+import { attachment, download, route, whileConnected } from "./route.js";
 import { Bytes } from "./shapes.js";
 
 export const documentDownloadRoutes = [
@@ -58,10 +55,3 @@ export const documentDownloadRoutes = [
     },
   }),
 ];
-
-/** So that no browser runs what a user stored. */
-function attachment({ reply }: Call, name: string, type: string, content: Buffer[] | AsyncIterable<string>): Readable {
-  const escaped = escapeComponent(basename(name)).replace(/['()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);
-  void reply.type(type).header("content-disposition", `attachment; filename*=UTF-8''${escaped}`);
-  return Readable.from(content, { objectMode: false });
-}

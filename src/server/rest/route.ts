@@ -147,12 +147,19 @@ export function whileConnected({ reply }: Call): AbortSignal {
   return gone.signal;
 }
 
-/** Always as an attachment, so that no browser runs what a user stored. */
-export function download({ reply }: Call, store: ObjectStore, object: ObjectInfo, name: string): Readable {
+export function download(call: Call, store: ObjectStore, object: ObjectInfo, name: string): Readable {
+  void call.reply.header("content-length", object.size);
+  return attachment(call, name, "application/octet-stream", store.read(object));
+}
+
+/** Whatever users have stored is sent as an attachment, so that no browser runs it. */
+export function attachment(
+  { reply }: Call,
+  name: string,
+  type: string,
+  content: Iterable<Buffer> | AsyncIterable<Buffer | string>,
+): Readable {
   const escaped = escapeComponent(basename(name)).replace(/['()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);
-  void reply.type("application/octet-stream").headers({
-    "content-length": object.size,
-    "content-disposition": `attachment; filename*=UTF-8''${escaped}`,
-  });
-  return Readable.from(store.read(object), { objectMode: false });
+  void reply.type(type).header("content-disposition", `attachment; filename*=UTF-8''${escaped}`);
+  return Readable.from(content, { objectMode: false });
 }

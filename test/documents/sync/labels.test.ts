@@ -149,10 +149,13 @@ withServers(DOCUMENT_SERVERS, "tags and fields", () => {
     const SECRETS = /jane\.doe|078-05-1120|2025550143|john@/;
     await upload(world, "a.zip", zipOf({ "1.txt": "Write to jane.doe@example.com" }), labels);
     expect(await everywhere()).toMatch(SECRETS);
+    expect((await world.run(REDACTING)).notices).toContainEqual(
+      expect.objectContaining({ code: "REPROCESS_NEEDED", message: expect.stringContaining("2 documents") }),
+    );
     await world.cli("documents", "reprocess", world.id, "--config", world.configFile(REDACTING));
     await upload(world, "b.txt", "word", labels, {}, REDACTING);
     await editLabels(world.store, world.id, "b.txt", { fields: { owner: "john@example.com" } });
-    await world.run(REDACTING);
+    expect(JSON.stringify((await world.run(REDACTING)).notices)).not.toContain("REPROCESS_NEEDED");
     expect(await everywhere()).not.toMatch(SECRETS);
     expect(await labelsOf(world)).toMatchObject({
       "a.zip/1.txt": { tags: ["[EMAIL]", "kept"], user_fields: { ssn: "[SSN]" } },
@@ -163,6 +166,19 @@ withServers(DOCUMENT_SERVERS, "tags and fields", () => {
     await editLabels(world.store, world.id, "b.txt", { tags: ["more"] });
     await world.run();
     expect((await labelsOf(world))["b.txt"].tags).toEqual(["[EMAIL]", "kept", "more"]);
+  });
+
+  test("are removed by their redacted values too, and fields whose names become equal both stay", async () => {
+    const world = await documentWorld();
+    const fields = { "n_219-09-9999": "x", "n_219-09-9998": "y" };
+    await upload(world, "a.txt", "word", { tags: ["jane.doe@example.com", "kept"], fields }, {}, REDACTING);
+    expect((await labelsOf(world))["a.txt"].user_fields).toEqual({ "n_[SSN]": "x", "n_[SSN]_2": "y" });
+    const removal = ["--remove-tag", "[EMAIL]", "--remove-field", "n_[SSN]", "--config", world.configFile(REDACTING)];
+    const { stdout } = await world.cli("documents", "tag", world.id, "a.txt", ...removal);
+    expect(stdout).toContain("Tags: kept\nFields: n_[SSN]=y");
+    expect((await world.cli("audit", world.id, "--action", "tag", "--json")).stdout).toContain(
+      "remove 1 tag, remove 1 field",
+    );
   });
 });
 

@@ -76,6 +76,21 @@ withServers(["mongo"], "a list of documents", () => {
 });
 
 withServers(DOCUMENT_SERVERS, "the commands", () => {
+  test("a mistyped state and a name that two members share are refused", async () => {
+    const world = await documentWorld();
+    const zip = zipOf({ "a.txt": "first", "b.txt": "second" }).toString("latin1").replaceAll("b.txt", "a.txt");
+    await world.add({ "box.zip": Buffer.from(zip, "latin1") });
+    await world.run();
+    for (const command of ["list", "export"])
+      expect(await world.cli("documents", command, world.id, "--state", "SAVE")).toMatchObject({
+        status: 2,
+        stderr: expect.stringContaining("SAVED"),
+      });
+    const { stdout, stderr } = await world.cli("documents", "download", world.id, "box.zip/a.txt");
+    const members = (await world.records()).filter(({ parent }) => parent);
+    expect([stdout, ...members.map(({ _id }) => stderr.includes(_id))]).toEqual(["", true, true]);
+  });
+
   test("list marks and filters what is partly read, tagged or stored twice, and download gives a member", async () => {
     const world = await documentWorld();
     const config = world.configFile({ max_members: 1 });
