@@ -14,6 +14,12 @@ export const LIMITS = {
   /** A gzip file may expand to this size, or by `gzipRatio`, whichever is more. */
   gzipBytes: 256 * MIB,
   gzipRatio: 500,
+  /** The members of a ZIP archive may expand to this size together, or by `zipRatio`, whichever is more. */
+  zipBytes: 256 * MIB,
+  zipRatio: 500,
+  zipMembers: 50_000,
+  /** An archive in an archive is at depth 2. */
+  zipDepth: 3,
   /** A Parquet file may expand to this much JSON, or by `parquetRatio`, whichever is more. */
   parquetBytes: 8192 * MIB,
   parquetRatio: 20_000,
