@@ -4,6 +4,7 @@ import { isChosen, isNamed } from "./options.js";
 
 printMachine();
 await import("./conversion.js");
+if (isChosen("excel")) await import("./excel.js");
 if (isChosen("table")) await import("./database.js");
 if (isChosen("api")) await import("./api.js");
 if (isNamed("polls")) await import("./polls.js");

@@ -38,6 +38,8 @@ export interface TextFormat extends FormatTraits {
 
 export interface BinaryFormat extends FormatTraits {
   isText: false;
+  /** Whether `read` is given content that starts with `head` although it failed `sniff`, if the config names the format. */
+  mayAccept?(head: Buffer): boolean;
   /** `content` is the file's bytes, unpacked if they are gzipped. */
   read(input: { file: Input; content: Content }, readContext: ReadContext): AsyncIterable<Block>;
 }

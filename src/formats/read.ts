@@ -19,7 +19,7 @@ async function* readFormat(input: Input, readContext: ReadContext): AsyncGenerat
   const identity = await identify(content, encoding, notify, inferred.encoding, tuning.fastPath);
   const declared = FORMATS[format as RecordFormat];
   if (!declared.isText) {
-    if (identity.format !== format) throw wrongFormat(format, identity);
+    if (identity.format !== format && !declared.mayAccept?.(content.head.bytes)) throw wrongFormat(format, identity);
     yield* declared.read({ file: input, content }, readContext);
     return;
   }

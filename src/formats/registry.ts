@@ -2,6 +2,7 @@ import type { ApiSource } from "../schema/sources/api.js";
 import type { TopicSource } from "../schema/sources/kafka.js";
 import type { RecordFormat } from "../schema/sources/read-options.js";
 import { csv } from "./csv/format.js";
+import { excel } from "./excel/format.js";
 import type { BinaryFormat, MessageTraits, ReplyTraits, TextFormat } from "./format.js";
 import { json } from "./json/format.js";
 import { parquet } from "./parquet/format.js";
@@ -19,4 +20,4 @@ type Formats = Record<RecordFormat, TextFormat | BinaryFormat> &
  * In the order in which they are sniffed. Any text may be CSV, so that comes last.
  * A reader that needs a large library is imported when it is first used.
  */
-export const FORMATS = { parquet, xml, json, csv } satisfies Formats;
+export const FORMATS = { parquet, excel, xml, json, csv } satisfies Formats;

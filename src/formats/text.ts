@@ -156,7 +156,7 @@ export async function decodeText(bytes: Buffer): Promise<string> {
   return (await headOf(text.chunks(), Infinity)).bytes.toString();
 }
 
-async function* without(firstBytes: number, chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+export async function* without(firstBytes: number, chunks: AsyncIterable<Buffer> | Buffer[]): AsyncGenerator<Buffer> {
   let left = firstBytes;
   for await (const chunk of chunks) {
     if (chunk.length > left) yield chunk.subarray(left);
@@ -183,7 +183,7 @@ function decoderFor(encoding: string, fastPath: boolean): Decoder {
 }
 
 /** UTF-8 needs only checking, which is many times faster than decoding. */
-function utf8Checker(): Decoder {
+export function utf8Checker(): Decoder {
   let carried: Buffer = NOTHING;
   return (chunk) => {
     const bytes = carried.length > 0 ? Buffer.concat([carried, chunk ?? NOTHING]) : (chunk ?? NOTHING);

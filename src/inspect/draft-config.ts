@@ -9,11 +9,12 @@ import { newReadContext } from "../run/new-read-context.js";
 import { RejectLimit } from "../run/reject-limit.js";
 import type { Config } from "../schema/config/config.js";
 import { pipelineIdFrom } from "../schema/config/pipeline-id.js";
-import type { ColumnOptions, CsvOptions, ReadOptions } from "../schema/sources/read-options.js";
+import { type ColumnOptions, type CsvOptions, isReadAsCsv, type ReadOptions } from "../schema/sources/read-options.js";
 import type { FileSource } from "../schema/sources/uploads.js";
 import type { InferredColumn } from "../schema/stored/inferred-schema.js";
 import type { Notice } from "../schema/stored/receipt.js";
 import { chooseRecords, guessRecords } from "./draft/records-path.js";
+import { guessSheet } from "./draft/sheet.js";
 
 const PINS: Record<string, ColumnOptions["type"]> = {
   string: "string",
@@ -26,9 +27,13 @@ const PINS: Record<string, ColumnOptions["type"]> = {
 export async function guessReading(
   input: Input,
   notify: (notice: Notice) => void,
-  encoding?: string,
+  { encoding, excel }: Partial<ReadOptions> = {},
 ): Promise<ReadOptions> {
-  const { format, text } = await identify(await openContent(input), encoding, () => undefined);
+  const content = await openContent(input);
+  const { format, text } = await identify(content, encoding, () => undefined);
+  const needsSheet = format === "excel" && excel?.sheet === undefined && !content.gzipped;
+  const sheet = needsSheet ? await guessSheet(input, notify) : undefined;
+  if (sheet !== undefined) return { format, excel: { sheet } };
   const guess = await guessRecords(format, text, input.name);
   const whyNotWhole = guess.isLarge ? "The file is too large to be one record" : undefined;
   const { records_path, notices } = chooseRecords(guess, whyNotWhole);
@@ -49,7 +54,7 @@ export async function draftConfig(input: Input, onNotice: (notice: Notice) => vo
   const limit = new RejectLimit(undefined);
   for await (const { count, rejects } of readRecords(input, readContext)) limit.add(count, rejects);
   limit.end();
-  if (source.format !== "csv") return config;
+  if (!isReadAsCsv(source.format)) return config;
   const columns = readContext.inferred.columns ?? [];
   source.csv = conventionsOf(columns, guesses);
   source.columns = Object.fromEntries(columns.map(pinOf));

@@ -89,7 +89,7 @@ async function guessedSource(config: Config, context: Context, input?: Input): P
   const { records_path, ...rest } = source as ReadOptions;
   const uploads = uploadedFiles({ ...context, config, isHarvested: () => false, stored: new Map() });
   const file = input ?? ((await uploads.next()).value as SourceFile).input;
-  return { ...rest, ...(await guessReading(file, context.notify, rest.encoding)) } as Source;
+  return { ...rest, ...(await guessReading(file, context.notify, rest)) } as Source;
 }
 
 /** Why a run would fail this whole file, as far as that shows without calling `enrich`. */

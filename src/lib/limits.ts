@@ -25,6 +25,10 @@ export const LIMITS = {
   parquetRatio: 20_000,
   /** Uncompressed size of the Parquet pages that are read together: about one of each column, and its dictionary. */
   parquetPageBytes: 2048 * MIB,
+  /** The texts that a workbook's cells share, which are held in memory. */
+  sharedStringBytes: 256 * MIB,
+  /** Each of a workbook's lists of sheets, relationships and styles. */
+  workbookPartBytes: 64 * MIB,
   /** A larger reply of an API goes into a scratch file. */
   replyInMemoryBytes: 4 * MIB,
   /** How much of a reply is held in memory when no scratch file can take it. */

@@ -3,7 +3,7 @@ import { storedProofs } from "../formats/csv/proofs.js";
 import { foldName } from "../formats/drift.js";
 import { digest } from "../lib/digest.js";
 import { pathKeys } from "../lib/path.js";
-import type { CsvOptions, ReadOptions } from "../schema/sources/read-options.js";
+import { type CsvOptions, isReadAsCsv, type ReadOptions } from "../schema/sources/read-options.js";
 import type { InferredColumn, InferredSchema, Proof } from "../schema/stored/inferred-schema.js";
 import type { StoredInference } from "../schema/stored/log.js";
 
@@ -19,7 +19,7 @@ export function inferenceUnder(
   now: ReadOptions,
   { settings, options, learned: stored }: StoredInference,
 ): InferredSchema {
-  const hasCsvSchema = now.format === "csv" && (stored.columns ?? stored.proofs) !== undefined;
+  const hasCsvSchema = isReadAsCsv(now.format) && (stored.columns ?? stored.proofs) !== undefined;
   const inferred = hasCsvSchema ? { ...stored, proofs: proofsUnder(now, stored) } : stored;
   if (settings === digest(now)) return inferred;
   const before = options ?? settingsWithDigest(settings, now);
@@ -85,6 +85,7 @@ class Edit {
 
   bearsOnNames(): boolean {
     const { before, now, inferred } = this;
+    if (differ(before.excel?.sheet, now.excel?.sheet)) return true;
     // Setting an option to the value that was already detected is not a change.
     const found: CsvOptions = { delimiter: inferred.delimiter, header: inferred.header };
     if (BEAR_ON_NAMES.some((key) => this.changes(key) && differ(before.csv?.[key] ?? found[key], now.csv?.[key])))

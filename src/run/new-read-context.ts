@@ -1,5 +1,6 @@
 import { DEFAULT_TUNING, type ReadContext } from "../formats/read-context.js";
 import { type Config, httpCallOf, needsWholeRecords, readOptionsOf, readsMessages } from "../schema/config/config.js";
+import { isReadAsCsv } from "../schema/sources/read-options.js";
 import type { InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { StoredInference } from "../schema/stored/log.js";
 import type { Notice } from "../schema/stored/receipt.js";
@@ -38,7 +39,7 @@ export function newReadContext(
   const readsReplies = httpCallOf(config) !== undefined;
   // The CSV file reader applies `fields` and `source.columns` itself. For all other data, steps apply them, and may
   // reject records.
-  const isCsvFile = options.format === "csv" && !readsReplies;
+  const isCsvFile = isReadAsCsv(options.format) && !readsReplies;
   const hasColumnSteps = !isCsvFile && (config.fields !== undefined || options.columns !== undefined);
   const keepsOrigins = isWhole || Boolean(config.contract) || hasColumnSteps;
   return {

@@ -7,6 +7,7 @@ import { type Block, BlockBuilder, type ReadContext, RecordError } from "../form
 import { HarvesterError } from "../lib/problem.js";
 import { rejectsIn } from "../outputs/read-stored.js";
 import { type Config, outputOf, readsMessages } from "../schema/config/config.js";
+import { isReadAsCsv } from "../schema/sources/read-options.js";
 import { specOf } from "../schema/sources/registry.js";
 import type { OutputSet, StoredInference } from "../schema/stored/log.js";
 import type { Notice } from "../schema/stored/receipt.js";
@@ -43,7 +44,7 @@ export async function stageRetry(
     notices.push(notice),
   );
   const { format } = readContext.options;
-  if ("version" in source && (format === "other" || (format === "csv") !== (source.table !== undefined))) {
+  if ("version" in source && (format === "other" || isReadAsCsv(format) !== (source.table !== undefined))) {
     throw new HarvesterError(
       "FORMAT_MISMATCH",
       "its rejects are of another format than the config's",

@@ -7,7 +7,7 @@ const EXPRESSION = [false, "compiled", "slow"];
 /** A case has one value of each. A new feature is a line here, a rule in model.ts, and its keys in play.ts or sources.ts. */
 export const FEATURES = {
   source: ["file", "very-large-file", "sftp", "api", "api-replace", "kafka", "database"],
-  format: ["csv", "jsonl", "json", "xml", "parquet"],
+  format: ["csv", "jsonl", "json", "xml", "parquet", "excel"],
   store: ["folder", "minio"],
   pins: OFF_OR_ON,
   threads: OFF_OR_ON,

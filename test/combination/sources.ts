@@ -3,6 +3,7 @@ import { apiServer, reply } from "../support/api.js";
 import { tableWorld } from "../support/events.js";
 import { topicWorld } from "../support/kafka.js";
 import { sftpWorld } from "../support/sftp.js";
+import { workbookOf } from "../support/workbook.js";
 import { newWorld } from "../support/world.js";
 
 const COLUMNS = ["n", "id", "site", "kwh"];
@@ -24,6 +25,7 @@ const ENCODERS = {
   jsonl: (rows) => (rows.length > 0 ? rows.map((row) => `${jsonOf(row)}\n`).join("") : "[]"),
   json: (rows) => `[${rows.map(jsonOf).join()}]`,
   xml: (rows) => `<rows>${rows.map(xmlOf).join("")}</rows>`,
+  excel: (rows) => workbookOf({ Rows: [COLUMNS, ...rows.map(({ values }) => COLUMNS.map((name) => values[name]))] }),
   parquet(rows) {
     const columnData = COLUMNS.map((name) => ({ name, data: rows.map(({ values }) => values[name]) }));
     return Buffer.from(parquetWriteBuffer({ columnData, rowGroupSize: 280 }));

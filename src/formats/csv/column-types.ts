@@ -142,8 +142,9 @@ function explainText(profile: Profile, allowed: number, notify: Notify): boolean
   const examples = examplesWhere(profile, (traits) => !(traits & bit)).map(
     ({ line, text }) => `${quote(text, 60)} on line ${line}`,
   );
-  const cause =
-    inFamily === total ? `its ${family}s are not all written the same way` : `not every value is a ${family}`;
+  let cause = `not every value is a ${family}`;
+  if (inFamily === total) cause = `its ${family}s are not all written the same way`;
+  if (having(t.TEXT_CELL) > 0) cause = `some cells hold text and not a ${family}`;
   const advice = "To reject such rows instead, pin its type in source.columns";
   notify("COLUMN_MIXED", ` is kept as text, because ${cause}: ${examples.join(", ")}. ${advice}.`);
   return true;

@@ -1,7 +1,7 @@
 import { parsePath } from "../../lib/path.js";
 import { asList } from "../../schema/config/building-blocks.js";
 import type { ColumnOptions } from "../../schema/sources/read-options.js";
-import type { Assumption, InferredColumn } from "../../schema/stored/inferred-schema.js";
+import type { Assumption, CsvDialect, InferredColumn } from "../../schema/stored/inferred-schema.js";
 import { alignColumns, foldName, matchNames } from "../drift.js";
 import type { ReadContext } from "../read-context.js";
 import { pinnedPlan } from "../values/cells.js";
@@ -35,7 +35,7 @@ export interface ColumnSet {
   missingPins: string[];
 }
 
-export function resolveColumns(names: string[], delimiter: string, readContext: ReadContext): ColumnSet {
+export function resolveColumns(names: string[], { delimiter, isSheet }: CsvDialect, readContext: ReadContext): ColumnSet {
   const { options, fields, inferred } = readContext;
   const historyOf = columnHistory(delimiter, readContext);
   const { thousands, null_values: nullValues } = options.csv ?? {};
@@ -43,7 +43,7 @@ export function resolveColumns(names: string[], delimiter: string, readContext: 
     ...column,
     ...historyOf(column.name, column.known),
     key: fields ? undefined : column.name,
-    rules: { thousands, nullValues, strip: [], pinned: false },
+    rules: { thousands, nullValues, strip: [], pinned: false, isSheet },
   }));
 
   const pins = Object.entries(options.columns ?? {});
@@ -55,7 +55,7 @@ export function resolveColumns(names: string[], delimiter: string, readContext: 
     const column = pinned[i]?.column;
     if (!column) return;
     column.pin = pin;
-    column.rules = { thousands, nullValues, strip: asList(pin.strip), pinned: pinnedPlan(pin)?.pinned ?? false };
+    column.rules = { ...column.rules, strip: asList(pin.strip), pinned: pinnedPlan(pin)?.pinned ?? false };
   });
 
   const chosen = find(fields ? [...fields, ...(readContext.extraFields ?? [])] : [], all);

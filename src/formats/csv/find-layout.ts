@@ -7,6 +7,7 @@ import { countLineBreaks, CR, LF, lineEnd, nextLine } from "../ascii.js";
 import { type Head, headOf } from "../content.js";
 import { type Notify, type ReadContext, tooManyColumns } from "../read-context.js";
 import type { Text } from "../text.js";
+import { unmarkText } from "../values/sheet-cells.js";
 import { columnKinds, extentOf, hasNoValues, isBlankRow, isEmpty, mostCommon } from "./cell-heuristics.js";
 import { guessDialect } from "./dialect.js";
 import { isEmptyReport } from "./empty-report.js";
@@ -22,23 +23,23 @@ const SAMPLE_ROWS = 300;
 const SAMPLE_CELLS = 100_000;
 const MIN_SAMPLE_LINES = 10;
 
-export async function findLayout(text: Text, readContext: ReadContext, passOver: PassOver): Promise<Layout> {
+export async function findLayout(text: Text, readContext: ReadContext, passOver: PassOver, known?: CsvDialect): Promise<Layout> {
   const notices: Parameters<Notify>[] = [];
   const notify: Notify = (...notice) => notices.push(notice);
-  const layout = await guessLayout(text, { ...readContext, notify }, passOver);
+  const layout = await guessLayout(text, { ...readContext, notify }, passOver, known);
   // Notices are held until here, so that none is sent for a file that turns out not to be a table.
   for (const notice of notices) readContext.notify(...notice);
   return layout;
 }
 
-async function guessLayout(text: Text, readContext: ReadContext, passOver: PassOver): Promise<Layout> {
-  const options = { ...readContext.options.csv };
+async function guessLayout(text: Text, readContext: ReadContext, passOver: PassOver, known?: CsvDialect): Promise<Layout> {
+  const options = { ...readContext.options.csv, ...known };
   const { bytes: sample, complete } = await sampleOf(text, options.skip_rows ?? 0);
   const from = skipTopLines(sample, options, passOver);
   const empty = complete ? findEmptyTable(sample, from, options, readContext.inferred.columns) : undefined;
   if (empty) Object.assign(options, { delimiter: empty.delimiter, header: true });
   else if (complete && isEmptyReport(sample.subarray(from.offset), readContext)) return noTable(sample, from, passOver);
-  const dialect = guessDialect(sample, from, options);
+  const dialect = known ?? guessDialect(sample, from, options);
 
   const splitter = new RowSplitter(dialect, options.comment);
   const firstRows = sampleRows(sample, RowSplitter.forGuesses(dialect, options.comment), from, 5);
@@ -61,7 +62,7 @@ async function guessLayout(text: Text, readContext: ReadContext, passOver: PassO
   };
   const top = rows.splice(0, countTop());
   for (const row of top) passOver(row.line, rawOf(row));
-  const header = takeHeader(rows, options, readContext, passOver);
+  const header = takeHeader(rows, options, dialect, readContext, passOver);
   const above = [...top, ...header.rows];
 
   // Stop the sample at a second table, so that its rows do not affect this table's layout.
@@ -97,7 +98,7 @@ async function guessLayout(text: Text, readContext: ReadContext, passOver: PassO
     topLines: above.map(rawOf),
     sample: { rows: data.map((row) => row.cells.map((cell) => cell.slice(0, GUESSED_CELL_BYTES))), isWhole },
   };
-  checkIsTable(sample.subarray(from.offset), layout, readContext);
+  if (!dialect.isSheet) checkIsTable(sample.subarray(from.offset), layout, readContext);
   return layout;
 }
 
@@ -167,6 +168,7 @@ function surplusComments(sample: Buffer, { comment }: CsvOptions): number {
 function takeHeader(
   rows: Row[],
   { header, header_rows }: CsvOptions,
+  { isSheet }: CsvDialect,
   { inferred }: ReadContext,
   passOver: PassOver,
 ): { rows: Row[]; names?: string[] } {
@@ -190,7 +192,8 @@ function takeHeader(
   const width = Math.max(...taken.map((row) => row.cells.length));
   const names = Array.from({ length: width }, (_, index) =>
     taken
-      .map((row) => row.cells[index]?.trim())
+      .map((row) => row.cells[index] ?? "")
+      .map((cell) => (isSheet ? unmarkText(cell) : cell).trim())
       .filter((cell) => !isEmpty(cell))
       .join(" "),
   );

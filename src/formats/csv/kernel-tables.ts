@@ -2,6 +2,7 @@ import { LIMITS } from "../../lib/limits.js";
 import { foldName } from "../drift.js";
 import type { ColumnPlan } from "../values/cells.js";
 import { MONTHS } from "../values/dates.js";
+import { TEXT_MARK } from "../values/sheet-cells.js";
 import { type Kind, kindOf } from "./cell-heuristics.js";
 import type { OutputColumn, Watch } from "./findings.js";
 import * as at from "./kernel-layout.js";
@@ -98,6 +99,7 @@ function actionOf({ type, formats, strip }: ColumnPlan, watched: boolean): numbe
 
 /** The decimal mark and the thousands mark that the kernel may read. */
 function marksOf(plan?: ColumnPlan): (string | undefined)[] {
+  if (plan?.type === "number" && plan.isSheet) return [".", undefined];
   if (plan?.type !== "number" || !plan.decimal) return [undefined, undefined];
   const other = plan.decimal === "." ? "," : ".";
   return [plan.decimal, (plan.thousands ?? other) === other ? other : undefined];
@@ -114,6 +116,7 @@ function writeByteTables(image: Buffer, { dialect }: Layout, nullValues: string[
     dialect.quote,
   ]);
   const opensNull = firstBytes(nullValues.length > 0 ? [...nullValues, ...escapes] : []);
+  const opensMarked = firstBytes(dialect.isSheet ? [TEXT_MARK] : []);
   const ends = firstBytes(["\n", "\r", dialect.delimiter]);
 
   for (let byte = 0; byte < 256; byte++) {
@@ -121,7 +124,7 @@ function writeByteTables(image: Buffer, { dialect }: Layout, nullValues: string[
     // Characters with any other first byte may be white space.
     const isFilled = /[!-~\xc3-\xe0\xe4-\xee\xf0-\xff]/.test(character);
     const spaceMatters = nullValues.length > 0 || dialect.trim || /[ \t]/.test(character);
-    const needsString = opensNull.has(byte) || (!isFilled && spaceMatters);
+    const needsString = opensNull.has(byte) || opensMarked.has(byte) || (!isFilled && spaceMatters);
     image[at.ENDS_CELL + byte] = Number(ends.has(byte));
     image[at.LOOKS + byte] =
       (isFilled ? at.LOOKS_FILLED : 0) |

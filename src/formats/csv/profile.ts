@@ -1,5 +1,6 @@
 import { stripMarks } from "../values/cells.js";
-import { BOOLEAN, DATE, isNullWord, NUMBER, SHORT_YEAR, TIME, traitsOf } from "../values/traits.js";
+import { isMarked, isStoredValue } from "../values/sheet-cells.js";
+import { BOOLEAN, DATE, isNullWord, NUMBER, POINT, SHORT_YEAR, TEXT_CELL, TIME, traitsOf } from "../values/traits.js";
 
 interface Example {
   line: number;
@@ -29,6 +30,7 @@ export interface ValueRules {
   nullValues?: string[];
   strip: string[];
   pinned: boolean;
+  isSheet?: true;
 }
 
 const MAX_EXAMPLES = 3;
@@ -52,11 +54,22 @@ export function observe(
     seen.nullLike = true;
     return undefined;
   }
-  const traits = traitsOf(stripMarks(text, rules.strip), rules.thousands, rules.pinned);
+  const traits = traitsOfCell(cell, text, rules);
   let group = seen[rows].find((each) => each.traits === traits);
   if (!group) seen[rows].push((group = { traits, count: 0, examples: [] }));
   if (group.count++ < MAX_EXAMPLES) group.examples.push({ line, text: text.slice(0, 200) });
   return group;
+}
+
+/** `text` is the cell, trimmed. */
+function traitsOfCell(cell: string, text: string, { strip, thousands, pinned, isSheet }: ValueRules): number {
+  if (isSheet && isStoredValue(cell)) {
+    // A stored number is the same under either decimal mark, and proves neither.
+    const traits = traitsOf(text, "", pinned);
+    return traits & POINT ? traits | NUMBER : traits;
+  }
+  const traits = traitsOf(stripMarks(text, strip), thousands, pinned);
+  return isSheet && !pinned && traits !== 0 && isMarked(cell) ? TEXT_CELL : traits;
 }
 
 /** Merges two profiles. Line numbers in `later` are relative to `firstLine`. */

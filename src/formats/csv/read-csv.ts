@@ -1,3 +1,4 @@
+import type { CsvDialect } from "../../schema/stored/inferred-schema.js";
 import { lineEnd, nextLine } from "../ascii.js";
 import { convertAndCount, type TextBookmark } from "../blocks/counted-text.js";
 import { shiftLines, type Strategy, type TextBlock } from "../blocks/text-blocks.js";
@@ -31,10 +32,11 @@ const USUAL_GROWTH = 3;
 /**
  * Writes records under the types that the rows so far show, while it surveys the rest. Nearly always those types hold,
  * and one pass is enough. If a later value changes what was written, a second pass starts over under the final types.
+ * `dialect` is given for text that Harvester has written itself.
  */
-export async function* readCsv(text: Text, readContext: ReadContext): AsyncGenerator<Block> {
+export async function* readCsv(text: Text, readContext: ReadContext, dialect?: CsvDialect): AsyncGenerator<Block> {
   const notes: RowNotes = [];
-  const layout = await findLayout(text, readContext, (line, raw) => notePassedOver(notes, line, raw));
+  const layout = await findLayout(text, readContext, (line, raw) => notePassedOver(notes, line, raw), dialect);
   const table = new Table(layout, readContext);
   const start = { place: layout.start, decoded: 0, state: { seenData: false, followsBlank: false }, padded: [] };
   let bookmark = (readContext.bookmark as CsvBookmark | undefined) ?? {

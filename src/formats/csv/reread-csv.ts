@@ -1,3 +1,4 @@
+import { Readable } from "node:stream";
 import type { CsvTable } from "../../schema/stored/inferred-schema.js";
 import type { Origin } from "../../schema/stored/reject.js";
 import { type Block, BlockBuilder, type ReadContext } from "../read-context.js";
@@ -14,11 +15,15 @@ export async function* rereadCsv(
   stored: CsvTable,
   readContext: ReadContext,
 ): AsyncGenerator<Block> {
+  if (stored.isInRejects) {
+    for await (const origin of rejects()) yield* rereadCsv(() => Readable.from([origin]), origin.table!, readContext);
+    return;
+  }
   const options = readContext.options.csv ?? {};
   const { delimiter, quote, escape, trim } = { ...stored.dialect, ...options };
   const names = Array.isArray(options.header) ? options.header : stored.columns.map((column) => column?.name ?? "");
   const layout: Layout = {
-    dialect: { delimiter, quote, escape, trim },
+    dialect: { delimiter, quote, escape, trim, isSheet: stored.dialect.isSheet },
     start: { offset: 0, line: 1 },
     names,
     hasHeader: true,

@@ -5,6 +5,7 @@ import type { DateOrder, DecimalMark } from "../../schema/stored/inferred-schema
 import { RecordError } from "../read-context.js";
 import { dateReader, readDate, readTime } from "./dates.js";
 import { numberReader } from "./numbers.js";
+import { isMarked, isStoredValue, NO_RESULT, unmarkText } from "./sheet-cells.js";
 import { isNullWord, MAX_TYPED_LENGTH } from "./traits.js";
 
 /** How a column's text becomes JSON. */
@@ -21,6 +22,7 @@ export interface ColumnPlan {
   nullValues?: string[];
   /** Set under a strict pin when nothing in the column shows that `12E345` or `2-` is a number. */
   refusesCodes?: true;
+  isSheet?: true;
 }
 
 export type CellWriter = (cell: string) => string | RecordError;
@@ -32,6 +34,26 @@ export function pinnedPlan({ type, format, strip, strict }: ColumnOptions): Colu
 }
 
 export function cellWriter(plan: ColumnPlan): CellWriter {
+  return plan.isSheet ? sheetCellWriter(plan) : textWriter(plan);
+}
+
+/** A workbook's numbers and dates need no settings. Its text is converted only by a pin, as that of CSV would be. */
+function sheetCellWriter(plan: ColumnPlan): CellWriter {
+  const writeText = textWriter(plan);
+  const formats = plan.formats && [...plan.formats, "iso"];
+  const writeStored = textWriter({ ...plan, decimal: ".", thousands: "", formats });
+  const takesText = plan.type === "string" || plan.pinned || formats !== undefined;
+  return (cell) => {
+    if (cell === NO_RESULT) return new RecordError("its formula has no stored result; open the workbook and save it");
+    if (!isMarked(cell)) return isStoredValue(cell) ? writeStored(cell) : writeText(cell);
+    const text = unmarkText(cell);
+    const json = writeText(text);
+    if (takesText || json === "null" || json instanceof RecordError) return json;
+    return new RecordError(`${quote(text)} is a text cell; to convert it, pin the column's type without "strict"`);
+  };
+}
+
+function textWriter(plan: ColumnPlan): CellWriter {
   const { type, pinned, strip = [], nullValues } = plan;
   const isListedNull = (text: string): boolean => nullValues?.includes(text) ?? false;
   if (type === "string") {

@@ -27,6 +27,8 @@ export const SIGNED_EXPONENT = 8192;
 export const NEUTRAL = 16384;
 /** `1.250,00`, which cannot be a list as `38,40` can. */
 export const GROUPED_WITH_COMMA = 32768;
+/** A workbook's text cell that would otherwise have some of these traits. */
+export const TEXT_CELL = 65536;
 
 export const NUMBER = POINT | COMMA;
 export const DATE = DMY | MDY;

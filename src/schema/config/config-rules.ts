@@ -25,6 +25,7 @@ import { publishFaults } from "./publish-rules.js";
 
 const KEY_FORMATS: [KeyPath, Format[]][] = [
   [["source", "csv"], formatsThatTake("csv")],
+  [["source", "excel"], formatsThatTake("excel")],
   [["source", "xml"], formatsThatTake("xml")],
   [["source", "records_path"], formatsThatTake("records_path")],
   [["source", "encoding"], formatsThatTake("encoding")],
@@ -87,7 +88,7 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
   if (partSize && bytesOf(partSize) < 1000) {
     yield { at: ["output", "part_size"], message: "is too small", hint: "Give at least 1KB." };
   }
-  if (csv && isSound("source", "csv")) yield* csvFaults(csv);
+  if (csv && isSound("source", "csv")) yield* csvFaults(csv, format);
   for (const [name, column] of Object.entries(columns ?? {})) {
     if (isSound("source", "columns", name)) yield* columnFaults(name, column);
   }
@@ -110,7 +111,11 @@ function* contractFaults(contract: Record<string, unknown>): Generator<Fault> {
   }
 }
 
-function* csvFaults(csv: CsvOptions): Generator<Fault> {
+function* csvFaults(csv: CsvOptions, format: Format): Generator<Fault> {
+  for (const key of ["delimiter", "quote", "escape", "trim"] as const) {
+    if (format === "excel" && csv[key] !== undefined)
+      yield { at: ["source", "csv", key], message: 'has no effect on the format "excel"', hint: "Remove it." };
+  }
   const clash = (key: string, other: string): Fault => ({
     at: ["source", "csv", key],
     message: `contradicts csv.${other}`,

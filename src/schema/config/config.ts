@@ -43,8 +43,8 @@ export function outputOf({ source, output = {} }: Config): Output {
 }
 
 export function readOptionsOf({ source }: Config): ReadOptions {
-  const { format = "json", records_path, encoding, csv, xml, columns } = source as Partial<ReadOptions>;
-  return { format, records_path, encoding, csv, xml, columns };
+  const { format = "json", records_path, encoding, csv, excel, xml, columns } = source as Partial<ReadOptions>;
+  return { format, records_path, encoding, csv, excel, xml, columns };
 }
 
 /** A config that may hold a credential is never stored in plain text. Any header of `enrich` may be one. */

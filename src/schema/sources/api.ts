@@ -112,6 +112,8 @@ const Incremental = section(
   { description: "Ask only for what is new or changed." },
 );
 
+const { excel, ...replyReadingKeys } = readingKeys;
+
 export const ApiSource = section(
   {
     type: Type.Literal("api"),
@@ -121,7 +123,7 @@ export const ApiSource = section(
         description: "What replies hold. Default: JSON, unless their `Content-Type` or file name says XML or CSV.",
       }),
     ),
-    ...readingKeys,
+    ...replyReadingKeys,
     records_optional: Type.Optional(
       Type.Boolean({
         description: "For an API that leaves out `records_path` when it has no records.",

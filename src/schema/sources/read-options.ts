@@ -81,7 +81,22 @@ const CsvOptions = section(
       }),
     ),
   },
-  { description: "Settings for CSV. Each replaces a guess." },
+  { description: "Settings for CSV, and for the table in a workbook's sheet. Each replaces a guess." },
+);
+
+const ExcelOptions = section(
+  {
+    sheet: Type.Optional(
+      Type.Unsafe<string | number>({
+        type: ["string", "integer"],
+        minLength: 1,
+        minimum: 1,
+        description: 'A sheet\'s name, its number from 1, or `"*"` for all. Default: the only sheet that has data.',
+        examples: ["Orders", 2, "*"],
+      }),
+    ),
+  },
+  { description: "Settings for Excel workbooks." },
 );
 
 const XmlOptions = section(
@@ -140,6 +155,7 @@ export const readingKeys = {
     }),
   ),
   csv: Type.Optional(CsvOptions),
+  excel: Type.Optional(ExcelOptions),
   xml: Type.Optional(XmlOptions),
   columns: Type.Optional(
     Type.Unsafe<Record<string, ColumnOptions>>({
@@ -159,12 +175,18 @@ const FORMAT_OPTIONS = {
   json: ["encoding", "records_path"],
   xml: ["encoding", "records_path", "xml"],
   parquet: [],
+  excel: ["csv", "excel"],
 } satisfies Record<string, ReadingKey[]>;
 
 export const RECORD_FORMATS = Object.keys(FORMAT_OPTIONS) as RecordFormat[];
 
 export function formatsThatTake(key: ReadingKey): RecordFormat[] {
   return RECORD_FORMATS.filter((format) => FORMAT_OPTIONS[format].some((option) => option === key));
+}
+
+/** Whether the format's rows go through the CSV reader, which applies `fields` and `columns` itself. */
+export function isReadAsCsv(format: Format): boolean {
+  return formatsThatTake("csv").some((each) => each === format);
 }
 
 type ReadingKey = keyof typeof readingKeys;

@@ -64,6 +64,8 @@ export interface CsvDialect {
   quote: string;
   escape: "double" | "backslash";
   trim: boolean;
+  /** The text was made from a workbook's sheet, and its text cells are marked. */
+  isSheet?: true;
 }
 
 /** What it takes to read a CSV file's rejected rows again without the file. */
@@ -71,4 +73,6 @@ export interface CsvTable {
   dialect: CsvDialect;
   /** In the file's order; null for a column that has neither name nor values. */
   columns: (InferredColumn | null)[];
+  /** The file had several sheets, so each reject has a table of its own. */
+  isInRejects?: true;
 }

@@ -4,6 +4,8 @@ import type { CsvTable } from "./inferred-schema.js";
 export interface Position {
   /** The reply that it was in, counted from 1. */
   page?: number;
+  /** Its sheet, counted from 1, if several of a workbook were read. */
+  sheet?: number;
   partition?: number;
   offset?: number;
   line?: number;
@@ -14,7 +16,7 @@ export interface Origin {
   position: Position;
   /** The record as the source had it. XML and Parquet records are given as JSON. */
   raw: string;
-  /** How to parse a rejected CSV row again, since the reply that it came from is not kept. */
+  /** How to parse a rejected CSV row again, if it came from a reply or from one of several sheets. */
   table?: CsvTable;
   /** Set when `raw` is a whole Kafka message: the message's `_kafka` metadata, as JSON. */
   metadata?: string;
@@ -35,7 +37,8 @@ export interface StoredReject extends Reject {
   source: string;
 }
 
-export function describePosition({ page, partition, offset, line, record }: Position): string {
+export function describePosition({ page, sheet, partition, offset, line, record }: Position): string {
   if (offset !== undefined) return `partition ${partition}, offset ${offset}`;
+  if (sheet !== undefined) return `sheet ${sheet}, line ${line}`;
   return (page === undefined ? "" : `page ${page}, `) + (line === undefined ? `record ${record}` : `line ${line}`);
 }

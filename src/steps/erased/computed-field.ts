@@ -9,7 +9,7 @@ import type { SoughtField } from "./erasures.js";
 import type { Found } from "./field-finder.js";
 
 /** The readers of these formats leave out the columns that `fields` does not name. */
-const TABLE_FORMATS = ["csv", "parquet"];
+const TABLE_FORMATS = ["csv", "excel", "parquet"];
 
 /** Whether `transform` computed the field at the erase, and has been edited since. Throws if it cannot be run again. */
 export function needsRecomputing({ field, computed }: SoughtField, config: Config): boolean {

@@ -6,6 +6,7 @@ import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import { type Config, neverFailsWhole, readOptionsOf } from "../../schema/config/config.js";
+import { isReadAsCsv } from "../../schema/sources/read-options.js";
 import { OutputBuffer } from "../../workers/output-buffer.js";
 import type { Steps } from "../apply-steps.js";
 import { Sandbox } from "../expressions/sandbox.js";
@@ -94,7 +95,7 @@ function watchOf(erased: SoughtField, config: Config, fingerprint: string): Watc
   const copies = sourceField === undefined ? [] : storedFieldsOf(sourceField, transform);
   // Without these steps, the source's records have the fields that are stored.
   const looksBefore = sourceField !== undefined && (transform ?? fields ?? enrich) !== undefined;
-  const isTable = readOptionsOf(config).format === "csv";
+  const isTable = isReadAsCsv(readOptionsOf(config).format);
   return {
     erased,
     sourceField,

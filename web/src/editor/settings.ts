@@ -31,7 +31,7 @@ const format = (names: Record<string, string>): Setting => ({
   label: "Format",
   options: choice(names),
 });
-const FILE_FORMATS: Record<RecordFormat, string> = { csv: "CSV", json: "JSON", xml: "XML", parquet: "Parquet" };
+const FILE_FORMATS: Record<RecordFormat, string> = { csv: "CSV", json: "JSON", xml: "XML", parquet: "Parquet", excel: "Excel" };
 const fileFormat = format({ ...FILE_FORMATS, other: "Other: keep as it is" });
 
 const recordsPath: Setting = {
@@ -56,6 +56,7 @@ const reading: Setting[] = [
     },
     { at: "source.csv.skip_rows", label: "Lines to skip", holds: "number", placeholder: FOUND },
   ]),
+  { at: "source.excel.sheet", label: "Sheet's name", placeholder: FOUND, when: is("source.format", "excel") },
 ];
 
 const auth: Setting[] = [
