@@ -27,6 +27,11 @@ export function unmarkText(cell: string): string {
   return isMarked(cell) ? cell.slice(1).replace(ESCAPED, (escaped) => BREAK_OF[escaped] ?? escaped[1]!) : cell;
 }
 
+/** A row of a sheet, with the line breaks that its cells had. */
+export function withLineBreaks(row: string): string {
+  return row.replace(/[\u2028\u2029]/g, (separator) => BREAK_OF[separator]!);
+}
+
 /** Whether a cell is written as a stored number, date or time is. No decimal mark or date format bears on those. */
 export function isStoredValue(cell: string): boolean {
   return /^-?\d[\d.e+:T-]*$/.test(cell);

@@ -1,5 +1,6 @@
 import { unescape as unescapeUrl } from "node:querystring";
 import { decodeXML } from "entities/decode";
+import { TEXT_MARK, withLineBreaks } from "../../formats/values/sheet-cells.js";
 
 const JSON_ESCAPE = /\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])/g;
 
@@ -14,6 +15,7 @@ export function* readingsOf(text: string): Generator<string> {
   for (let depth = 0; depth <= 2; depth++) {
     yield reading;
     if (reading.includes('""')) yield reading.replaceAll('""', '"');
+    if (reading.includes(TEXT_MARK)) yield withLineBreaks(reading).replaceAll('""', '"');
     if (reading.includes("&") && /&#?\w+;/.test(reading)) yield decodeXML(reading);
     if (reading.includes("%") && /%[0-9a-f]{2}/i.test(reading)) yield unescapeUrl(reading);
     const unescaped = unescapeJson(reading);
