@@ -1,5 +1,15 @@
 // A workbook of up to a million rows, beside openpyxl in read-only mode and python-calamine.
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { pythonWith } from "../scripts/services/install.js";
@@ -8,7 +18,7 @@ import { HARVESTER, measure, printHeader, printRow, type Usage } from "./measure
 import { OPTIONS } from "./options.js";
 import { generate, WORKLOADS } from "./workloads.js";
 
-const PACKAGES = ["openpyxl==3.1.5", "python-calamine==CALAMINE", "xlsxwriter==3.3.8", "orjson==3.13.0"];
+const PACKAGES = ["openpyxl==3.1.5", "python-calamine==0.12.0", "xlsxwriter==3.3.8", "orjson==3.13.0"];
 const MAX_ROWS = 1_000_000;
 
 const rows = Math.min(MAX_ROWS, Math.max(...OPTIONS.sizes));

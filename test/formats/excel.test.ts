@@ -4,13 +4,28 @@ import { harvester } from "../support/cli.js";
 import { workbookOf } from "../support/workbook.js";
 import { newWorld, scratchFile, withServers } from "../support/world.js";
 
-const MAY = [["id", "code", "kwh"], [1, "007", 1.234], [2, "12", "2,5 kWh"]];
-const JUNE = [["kwh", "code", "id"], ["4,5 kWh", "a\nb", 3], [5, "13", 4]];
+const MAY = [
+  ["id", "code", "kwh"],
+  [1, "007", 1.234],
+  [2, "12", "2,5 kWh"],
+];
+const JUNE = [
+  ["kwh", "code", "id"],
+  ["4,5 kWh", "a\nb", 3],
+  [5, "13", 4],
+];
 
 withServers([], "a workbook", () => {
   test.each([
     ["May", [{ line: 3 }], ['{"code":"12","kwh":2.5}']],
-    ["*", [{ sheet: 1, line: 3 }, { sheet: 2, line: 2 }], ['{"code":"12","kwh":2.5}', '{"code":"a\\nb","kwh":4.5}']],
+    [
+      "*",
+      [
+        { sheet: 1, line: 3 },
+        { sheet: 2, line: 2 },
+      ],
+      ['{"code":"12","kwh":2.5}', '{"code":"a\\nb","kwh":4.5}'],
+    ],
   ])("has the rejects of the sheet %s retried under their own header", async (sheet, positions, retried) => {
     const world = await newWorld();
     await world.upload("readings.xlsx", workbookOf({ May: MAY, June: JUNE }));
@@ -27,6 +42,17 @@ withServers([], "a workbook", () => {
 
     await retryRejects(world.config(configOf({ strip: "kWh" }, { decimal: "," })), { settings: world.settings });
     expect((await world.lines()).toSorted()).toEqual([...before, ...retried].toSorted());
+  });
+
+  test("loses the reject of an erased text that has a line break", async () => {
+    const world = await newWorld();
+    const rows = [["address", "kwh"], ["1 Mill Lane\nKiel", 1], ["1 Mill Lane\nKiel", "x"], ["2 Quay", "y"], ["3 Quay", 2]];
+    await world.upload("readings.xlsx", workbookOf({ Sheet1: rows }));
+    const changes = { source: { format: "excel", columns: { kwh: { type: "number" } } }, max_rejects: 10 };
+    await world.run(changes);
+    expect(await world.rejects()).toHaveLength(2);
+    await erase(world, changes, "address", ["1 Mill Lane\nKiel"]);
+    expect((await world.rejects()).map(({ raw }) => raw)).toEqual(["2 Quay,y"]);
   });
 
   test("gets a config from init, which names a sheet and works in a preview", async () => {

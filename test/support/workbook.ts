@@ -24,7 +24,10 @@ export function rowsXml(rows) {
  * A workbook with these sheets, each given as rows or as their XML. `formats` are the ids or codes of the styles from 1 on,
  * `strings` the content of each shared string, and `edit` changes each part.
  */
-export function workbookOf(sheets, { formats = [], strings = [], settings = "", below = "", edit = (xml) => xml } = {}) {
+export function workbookOf(
+  sheets,
+  { formats = [], strings = [], settings = "", below = "", edit = (xml) => xml } = {},
+) {
   const names = Object.keys(sheets);
   const idOf = (format, i) => (typeof format === "number" ? format : 164 + i);
   const codes = formats.map((format, i) =>
@@ -45,7 +48,8 @@ export function workbookOf(sheets, { formats = [], strings = [], settings = "", 
   };
   Object.values(sheets).forEach((rows, i) => {
     const data = typeof rows === "string" ? rows : rowsXml(rows);
-    parts[`xl/worksheets/sheet${i}.xml`] = `<worksheet xmlns="${MAIN}"><sheetData>${data}</sheetData>${below}</worksheet>`;
+    parts[`xl/worksheets/sheet${i}.xml`] =
+      `<worksheet xmlns="${MAIN}"><sheetData>${data}</sheetData>${below}</worksheet>`;
   });
   const files = Object.entries(parts).map(([path, xml]) => [path, Buffer.from(edit(xml, path))]);
   return Buffer.from(zipSync(Object.fromEntries(files), { mtime: "2026-06-01", level: 1 }));

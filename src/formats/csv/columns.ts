@@ -35,7 +35,11 @@ export interface ColumnSet {
   missingPins: string[];
 }
 
-export function resolveColumns(names: string[], { delimiter, isSheet }: CsvDialect, readContext: ReadContext): ColumnSet {
+export function resolveColumns(
+  names: string[],
+  { delimiter, isSheet }: CsvDialect,
+  readContext: ReadContext,
+): ColumnSet {
   const { options, fields, inferred } = readContext;
   const historyOf = columnHistory(delimiter, readContext);
   const { thousands, null_values: nullValues } = options.csv ?? {};

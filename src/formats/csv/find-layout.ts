@@ -23,7 +23,12 @@ const SAMPLE_ROWS = 300;
 const SAMPLE_CELLS = 100_000;
 const MIN_SAMPLE_LINES = 10;
 
-export async function findLayout(text: Text, readContext: ReadContext, passOver: PassOver, known?: CsvDialect): Promise<Layout> {
+export async function findLayout(
+  text: Text,
+  readContext: ReadContext,
+  passOver: PassOver,
+  known?: CsvDialect,
+): Promise<Layout> {
   const notices: Parameters<Notify>[] = [];
   const notify: Notify = (...notice) => notices.push(notice);
   const layout = await guessLayout(text, { ...readContext, notify }, passOver, known);
@@ -32,7 +37,12 @@ export async function findLayout(text: Text, readContext: ReadContext, passOver:
   return layout;
 }
 
-async function guessLayout(text: Text, readContext: ReadContext, passOver: PassOver, known?: CsvDialect): Promise<Layout> {
+async function guessLayout(
+  text: Text,
+  readContext: ReadContext,
+  passOver: PassOver,
+  known?: CsvDialect,
+): Promise<Layout> {
   const options = { ...readContext.options.csv, ...known };
   const { bytes: sample, complete } = await sampleOf(text, options.skip_rows ?? 0);
   const from = skipTopLines(sample, options, passOver);

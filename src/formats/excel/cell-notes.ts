@@ -6,7 +6,7 @@ const NOTICES = {
   noResult: [
     "EXCEL_NO_RESULT",
     "formula",
-    "had no stored result; to get one, open the workbook in a spreadsheet program and save it",
+    "had no stored result; to get one, recalculate the workbook in a spreadsheet program and save it",
   ],
   zero: [
     "EXCEL_ZERO_RESULT",

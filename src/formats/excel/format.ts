@@ -21,6 +21,8 @@ export const excel: BinaryFormat = {
   describe: () => "an Excel workbook",
   async *read({ file, content }, readContext) {
     const { readExcel } = await import("./read-excel.js");
-    yield* content.gzipped ? viaLocalCopy(content, (copy) => readExcel(copy, readContext)) : readExcel(file, readContext);
+    yield* content.gzipped
+      ? viaLocalCopy(content, (copy) => readExcel(copy, readContext))
+      : readExcel(file, readContext);
   },
 };

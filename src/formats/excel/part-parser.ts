@@ -93,7 +93,11 @@ export async function parsePart(part: ArchiveEntry, handler: PartHandler): Promi
 }
 
 /** For the parts that describe the workbook, whose content is held in memory. */
-export function parseSmallPart(part: ArchiveEntry, open: PartHandler["open"], close?: PartHandler["close"]): Promise<void> {
+export function parseSmallPart(
+  part: ArchiveEntry,
+  open: PartHandler["open"],
+  close?: PartHandler["close"],
+): Promise<void> {
   if (part.size > LIMITS.workbookPartBytes)
     throw tooLarge(`${quote(part.path)} is larger than the limit of ${LIMITS.workbookPartBytes / MIB} MiB`);
   return parsePart(part, { open, close });

@@ -80,6 +80,6 @@ async function survey(
 /** Such a row would be passed over as blank, and so could not be rejected. */
 function checkHasValue({ number, cells }: SheetRow): void {
   if (cells.some((cell) => cell !== NO_RESULT && cell.trim() !== "") || !cells.includes(NO_RESULT)) return;
-  const hint = "Open the workbook in a spreadsheet program and save it, which stores the results.";
+  const hint = "Recalculate the workbook in a spreadsheet program and save it, which stores the results.";
   throw new HarvesterError("EXCEL_NO_RESULT", `row ${number} has only formulas with no stored result`, hint);
 }

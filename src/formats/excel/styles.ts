@@ -17,7 +17,9 @@ const BUILT_IN: [TimeStyle, number[]][] = [
 /** The style of each cell format, by the index that cells give. */
 export async function readStyles(part: ArchiveEntry | undefined): Promise<NumberStyle[]> {
   if (!part) return [];
-  const styles = new Map<number, NumberStyle>(BUILT_IN.flatMap(([style, ids]) => ids.map((id) => [id, style] as const)));
+  const styles = new Map<number, NumberStyle>(
+    BUILT_IN.flatMap(([style, ids]) => ids.map((id) => [id, style] as const)),
+  );
   const formatIds: number[] = [];
   // Both elements also occur in other lists, which cells do not refer to.
   let list: string | undefined;

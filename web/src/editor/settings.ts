@@ -31,7 +31,13 @@ const format = (names: Record<string, string>): Setting => ({
   label: "Format",
   options: choice(names),
 });
-const FILE_FORMATS: Record<RecordFormat, string> = { csv: "CSV", json: "JSON", xml: "XML", parquet: "Parquet", excel: "Excel" };
+const FILE_FORMATS: Record<RecordFormat, string> = {
+  csv: "CSV",
+  json: "JSON",
+  xml: "XML",
+  parquet: "Parquet",
+  excel: "Excel",
+};
 const fileFormat = format({ ...FILE_FORMATS, other: "Other: keep as it is" });
 
 const recordsPath: Setting = {
