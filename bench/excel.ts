@@ -40,7 +40,7 @@ async function makeWorkbook(): Promise<void> {
 
 function harvest(): Promise<Usage> {
   const config = join(root, "config.json");
-  writeFileSync(config, JSON.stringify({ id: "bench", source: { type: "file", format: "excel" } }));
+  writeFileSync(config, JSON.stringify({ id: "bench", source: { type: "very-large-file", format: "excel" } }));
   rmSync(store, { recursive: true, force: true });
   mkdirSync(join(store, "upload/bench"), { recursive: true });
   symlinkSync(workbook, join(store, "upload/bench/input.xlsx"));

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { retryRejects } from "../../src/pipeline/retry.js";
 import { harvester } from "../support/cli.js";
+import { erase } from "../support/erasing.js";
 import { workbookOf } from "../support/workbook.js";
 import { newWorld, scratchFile, withServers } from "../support/world.js";
 
@@ -46,12 +47,18 @@ withServers([], "a workbook", () => {
 
   test("loses the reject of an erased text that has a line break", async () => {
     const world = await newWorld();
-    const rows = [["address", "kwh"], ["1 Mill Lane\nKiel", 1], ["1 Mill Lane\nKiel", "x"], ["2 Quay", "y"], ["3 Quay", 2]];
+    const rows = [
+      ["address", "kwh"],
+      ["1 Mill Lane\nKiel", 1],
+      ["1 Mill Lane\nKiel", "x"],
+      ["2 Quay", "y"],
+      ["3 Quay", 2],
+    ];
     await world.upload("readings.xlsx", workbookOf({ Sheet1: rows }));
     const changes = { source: { format: "excel", columns: { kwh: { type: "number" } } }, max_rejects: 10 };
     await world.run(changes);
     expect(await world.rejects()).toHaveLength(2);
-    await erase(world, changes, "address", ["1 Mill Lane\nKiel"]);
+    await erase(world, "address", ["1 Mill Lane\nKiel"]);
     expect((await world.rejects()).map(({ raw }) => raw)).toEqual(["2 Quay,y"]);
   });
 

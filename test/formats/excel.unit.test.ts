@@ -43,7 +43,11 @@ describe("the same table", () => {
       '{"meter":"007","site":"Köln","day":"2026-06-13","read at":"2026-06-13T08:00:01","shift":"06:30:00","kwh":1.1,"count":12,"estimated":true,"note":"say \\"hi\\", twice"}',
     );
     expect(expected.lines).toHaveLength(4);
-    expect(await excel(sample(name))).toMatchObject({ lines: expected.lines, codes: ["CSV_LINES_PASSED_OVER"], rejects: [] });
+    expect(await excel(sample(name))).toMatchObject({
+      lines: expected.lines,
+      codes: ["CSV_LINES_PASSED_OVER"],
+      rejects: [],
+    });
   });
 
   const ROWS = [

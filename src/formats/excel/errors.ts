@@ -1,5 +1,8 @@
 import { HarvesterError } from "../../lib/problem.js";
 
+/** The container of Office 97-2003, which also wraps a workbook that is locked with a password. */
+export const COMPOUND_START = "\xd0\xcf\x11\xe0";
+
 export function damaged(detail: string): HarvesterError {
   const hint = "Open it in a spreadsheet program, and save it again as .xlsx.";
   return new HarvesterError("FILE_DAMAGED", `the workbook is damaged: ${detail}`, hint);

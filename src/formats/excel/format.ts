@@ -1,9 +1,8 @@
 import type { BinaryFormat } from "../format.js";
 import { viaLocalCopy } from "../local-input.js";
+import { COMPOUND_START } from "./errors.js";
 
 const ZIP_START = "PK\x03\x04";
-/** The container of Office 97-2003, which also wraps a workbook that is locked with a password. */
-export const COMPOUND_START = "\xd0\xcf\x11\xe0";
 /** Where an entry's name stands in its local header. */
 const NAME_OFFSET = 30;
 const PACKAGE_PART = /^(?:\[Content_Types\]\.xml|_rels\/|docProps\/|customXml\/|xl\/)/;

@@ -44,7 +44,8 @@ function sheetCellWriter(plan: ColumnPlan): CellWriter {
   const writeStored = textWriter({ ...plan, decimal: ".", thousands: "", formats });
   const takesText = plan.type === "string" || plan.pinned || formats !== undefined;
   return (cell) => {
-    if (cell === NO_RESULT) return new RecordError("its formula has no stored result; recalculate the workbook and save it");
+    if (cell === NO_RESULT)
+      return new RecordError("its formula has no stored result; recalculate the workbook and save it");
     if (!isMarked(cell)) return isStoredValue(cell) ? writeStored(cell) : writeText(cell);
     const text = unmarkText(cell);
     const json = writeText(text);
