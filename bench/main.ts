@@ -8,4 +8,5 @@ if (isChosen("excel")) await import("./excel.js");
 if (isChosen("table")) await import("./database.js");
 if (isChosen("api")) await import("./api.js");
 if (isNamed("polls")) await import("./polls.js");
+if (isChosen("url")) await import("./url.js");
 if (isChosen("ways-in")) await import("./ways-in.js");

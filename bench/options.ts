@@ -8,6 +8,7 @@ const { values, positionals } = parseArgs({
     repeats: { type: "string", default: "3" },
     seed: { type: "string", default: "20260613" },
     inputs: { type: "string" },
+    "url-size": { type: "string", default: "2GB" },
     cpu: { type: "boolean" },
   },
 });
@@ -21,6 +22,8 @@ export const OPTIONS = {
   seed: Number(values.seed),
   /** A folder that keeps the generated files for the next time. */
   inputs: values.inputs,
+  /** The size of the larger file at a URL. */
+  urlSize: values["url-size"],
   /** Whether ratios are of CPU time, which is steadier than wall time on a busy machine. */
   cpu: values.cpu ?? false,
 };

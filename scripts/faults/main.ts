@@ -5,7 +5,7 @@ import { Command, Option } from "commander";
 import pMap from "p-map";
 import { Services } from "../services/services.js";
 import { Attempt } from "./attempt.js";
-import { type Case, FAULT_KINDS, planCampaign, planCase, S3_SERVERS, type S3Server, serversOf } from "./plan.js";
+import { type Case, FAULT_KINDS, planCampaign, planCase, S3_SERVERS, type S3Server, serverBehind, serversOf } from "./plan.js";
 import { playCase, type Result } from "./play.js";
 import { SOURCES } from "./sources.js";
 import { SmallDisk } from "./stores.js";
@@ -28,7 +28,7 @@ const canFillDisk = SmallDisk.canMountAt(root);
 const cases =
   options.case?.map((number) => planCase(options.seed, Number(number), canFillDisk, options.s3)) ??
   planCampaign(options.seed, options.count, canFillDisk, options.s3);
-const servers = [...new Set(cases.flatMap(serversOf))].filter((name) => name !== "api");
+const servers = [...new Set(cases.flatMap(serversOf).map(serverBehind))].filter((name) => name !== "api");
 const results = new Map<Case, Result>();
 
 async function cleanUp(): Promise<void> {

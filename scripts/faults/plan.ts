@@ -40,11 +40,24 @@ export interface Case {
 
 const FAULTS_A_CASE = 4;
 
+/** Sources that take turns at one place in the round, which keeps the round short. */
+const ALTERNATES: Record<string, string> = { "external-api": "url", kafka: "s3" };
+
+function sourceAt(turn: number): string {
+  const round = Object.keys(SOURCES).filter((name) => !Object.values(ALTERNATES).includes(name));
+  const name = round[turn % round.length]!;
+  return Math.floor(turn / round.length) % 2 === 0 ? (ALTERNATES[name] ?? name) : name;
+}
+
+/** The server behind a fault's target. A source's bucket is on MinIO, behind a proxy of its own. */
+export function serverBehind(target: string): string {
+  return target === "bucket" ? "minio" : target;
+}
+
 /** Without `s3`, every third case has SeaweedFS as its S3 server, if it has one. */
 export function planCase(seed: number, number: number, canFillDisk: boolean, s3?: S3Server): Case {
   const dice = new Dice(`${seed} ${number}`);
-  const names = Object.keys(SOURCES);
-  const source = names[(seed + number) % names.length]!;
+  const source = sourceAt(seed + number);
   const s3Server = s3 ?? (number % 3 === 0 ? "seaweedfs" : "minio");
   const store = dice.weighted({ s3: 2, folder: 1 }) === "s3" ? s3Server : "folder";
   const queues = number % 2 === 0 ? "quorum" : "classic";

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Attempt } from "./attempt.js";
 import { finding } from "./checker.js";
 import { Dice } from "./dice.js";
-import type { Case, Fault } from "./plan.js";
+import { type Case, type Fault, serverBehind } from "./plan.js";
 import type { Turn } from "./proxy.js";
 import { type Ground, LEASE_MS, Rig } from "./rig.js";
 
@@ -124,7 +124,7 @@ class Strike {
         return turn!.refuse();
       }
       case "restart":
-        return this.ground.restart(target);
+        return this.ground.restart(serverBehind(target));
       case "full-disk": {
         victim.signal("SIGSTOP");
         const free = rig.disk!.fill();

@@ -65,11 +65,11 @@ export class Rig {
 
   /** Gives the source new rows. A source of files also gets a new version of the one that `share` picks, if any. */
   async grow(share: number): Promise<void> {
-    const { rowsABatch, replaces } = SOURCES[this.plan.source]!;
+    const { rowsABatch, replaces, isOneFile } = SOURCES[this.plan.source]!;
     const put = async (batch: number, version: number): Promise<void> => {
       const rows = Array.from({ length: rowsABatch }, (_, i) => rowOf(batch * rowsABatch + i + 1, version));
       await this.source.add(rows, batch);
-      this.former.push(...(this.batches[batch] ?? []));
+      this.former.push(...(isOneFile ? this.batches.flat() : (this.batches[batch] ?? [])));
       this.batches[batch] = rows;
     };
     const count = this.batches.length;

@@ -9,10 +9,12 @@ import { Kafka, logLevel } from "kafkajs";
 import { MongoClient } from "mongodb";
 import pg from "pg";
 import { kcat } from "../services/kafka.js";
+import { rangeReply } from "../services/ranges.js";
+import { PASSWORD, USER } from "../services/server.js";
 import { type Backend, EVENTS } from "./backend.js";
 import { finding, repeated } from "./checker.js";
 import { csvOf, jsonLinesOf, jsonOf, PINS, type Row } from "./rows.js";
-import { type PlainStore, writeWhole } from "./stores.js";
+import { type PlainStore, s3Store, writeWhole } from "./stores.js";
 
 export interface Site {
   id: string;
@@ -39,6 +41,8 @@ interface SourceKind {
   servers: string[];
   rowsABatch: number;
   replaces?: true;
+  /** Each new batch makes a new version of all rows. */
+  isOneFile?: true;
   /** The keys that make it go on until its `end_date`. */
   polling?: object;
   open(site: Site): Promise<OpenSource>;
@@ -179,6 +183,46 @@ async function sftp(site: Site): Promise<OpenSource> {
   };
 }
 
+async function bucket(site: Site): Promise<OpenSource> {
+  const url = site.servers.HARVESTER_MINIO_URL!;
+  const id = `${site.id}-partner`;
+  const partner = await s3Store(url, id);
+  const source = {
+    type: "s3",
+    url: await proxied(site, "bucket", url),
+    bucket: id,
+    prefix: `upload/${id}/`,
+    access_key: USER,
+    secret_key: PASSWORD,
+    ...CSV,
+  };
+  return {
+    config: { source, output: { part_size: "100KB" } },
+    add: (rows, batch) => partner.upload(`${batch}.csv`, csvOf(rows)),
+  };
+}
+
+/** One file that holds all batches, on a server that gives ranges. */
+async function fileAtUrl(site: Site): Promise<OpenSource> {
+  const batches: Row[][] = [];
+  let file = { bytes: Buffer.alloc(0), version: 0 };
+  const server = createServer((request, reply) => {
+    const { status, headers, start, end } = rangeReply(request.headers, file.bytes.length, `"${file.version}"`);
+    reply.writeHead(status, headers).end(file.bytes.subarray(start, end));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const url = await proxied(site, "api", `http://127.0.0.1:${(server.address() as AddressInfo).port}/rows.csv`);
+  return {
+    config: { source: { type: "url", url, timeout: "5s", ...CSV }, output: { part_size: "100KB" } },
+    add(rows, batch) {
+      batches[batch] = rows;
+      file = { bytes: Buffer.from(csvOf(batches.flat())), version: file.version + 1 };
+      return Promise.resolve();
+    },
+    close: () => server.close(),
+  };
+}
+
 async function documents(site: Site): Promise<OpenSource> {
   const { id, servers, store } = site;
   const mongoUrl = servers.HARVESTER_MONGO_URL!.replace(/harvester$/, id);
@@ -255,5 +299,7 @@ export const SOURCES: Record<string, SourceKind> = {
   },
   database: { servers: ["postgres"], rowsABatch: 150, polling: POLLING, open: database },
   sftp: { servers: ["sftp"], rowsABatch: 200, polling: POLLING, open: sftp },
+  s3: { servers: ["bucket"], rowsABatch: 3000, replaces: true, polling: POLLING, open: bucket },
+  url: { servers: ["api"], rowsABatch: 1000, replaces: true, isOneFile: true, polling: POLLING, open: fileAtUrl },
   documents: { servers: ["tika", "mongo", "search"], rowsABatch: 3, open: documents },
 };

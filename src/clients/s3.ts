@@ -13,6 +13,8 @@ export interface S3Object {
   key: string;
   size: number;
   etag: string;
+  /** Only a listing gives it. */
+  modified?: Date;
 }
 
 export interface S3Part {
@@ -66,7 +68,9 @@ export function s3Code(error: unknown): string | undefined {
  */
 export class S3Client {
   readonly location: string;
-  private readonly minio: Client;
+  protected readonly minio: Client;
+  /** Ends the retries of a client that has one. */
+  protected readonly signal?: AbortSignal;
   private readonly agent: http.Agent;
   private reached = false;
 
@@ -125,6 +129,7 @@ export class S3Client {
         maxTimeout: 5000,
         maxRetryTime: 3 * IDLE_TIMEOUT_MS,
         randomize: true,
+        signal: this.signal,
         shouldRetry: ({ error }) => isTransient(error),
       });
     } catch (error) {
@@ -160,7 +165,13 @@ export class S3Client {
   /** Opens bytes `start` up to `end`. With `etag`, fails with PreconditionFailed if the object has changed. */
   open(key: string, start: number, end: number, etag: string): Promise<IncomingMessage> {
     const headers = { range: `bytes=${start}-${end - 1}`, "if-match": `"${etag}"` };
-    return this.retrying(`read ${key}`, () => this.send("GET", key, { headers, ok: [200, 206] }));
+    return this.retrying(`read ${key}`, async () => {
+      const reply = await this.send("GET", key, { headers, ok: [200, 206] });
+      // Not every server obeys If-Match.
+      if (reply.headers.etag?.includes(etag) !== false) return reply;
+      reply.destroy();
+      throw Object.assign(new Error("it has changed"), { code: "PreconditionFailed" });
+    });
   }
 
   stat(key: string): Promise<S3Object | undefined> {
@@ -183,10 +194,11 @@ export class S3Client {
       const page = await this.retrying(`list ${prefix}`, () =>
         this.minio.listObjectsQuery(this.bucket, this.prefix + prefix, marker, options).catch(ignoring("NoSuchBucket")),
       );
-      const objects = (page?.objects ?? []).map(({ name, prefix, size = 0, etag = "" }) => ({
+      const objects = (page?.objects ?? []).map(({ name, prefix, size = 0, etag = "", lastModified }) => ({
         key: (name ?? prefix)!.slice(this.prefix.length),
         size,
         etag,
+        modified: lastModified,
       }));
       found.push(...objects.sort((a, b) => Buffer.compare(Buffer.from(a.key), Buffer.from(b.key))));
       more = page?.isTruncated === true && found.length < limit;

@@ -32,6 +32,16 @@ const HANDLERS: Record<Source["type"], { files: Handler } | StreamHandler> = {
       yield* (await import("./sftp/sftp.js")).sftpFiles(context);
     },
   },
+  s3: {
+    async *files(context) {
+      yield* (await import("./s3/s3.js")).s3Files(context);
+    },
+  },
+  url: {
+    async *files(context) {
+      yield* (await import("./url/url.js")).urlFiles(context);
+    },
+  },
   kafka,
   "external-kafka": kafka,
 };

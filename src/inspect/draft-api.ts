@@ -8,6 +8,7 @@ import { RequestBuilder } from "../clients/session/request.js";
 import { scalarOf, valueIn } from "../formats/json/lookup.js";
 import { type Page, readPage } from "../handlers/api/page.js";
 import { formatPath, pathKeys } from "../lib/path.js";
+import { matchesAny } from "../lib/words.js";
 import { newReadContext } from "../run/new-read-context.js";
 import type { Config } from "../schema/config/config.js";
 import { pipelineIdFrom } from "../schema/config/pipeline-id.js";
@@ -22,6 +23,10 @@ const PARAMS = {
   offset: /^[_$]?(offset|skip|start|start_?(at|index)|page\[offset\]|resultOffset)$/i,
   limit: /^[_$]?(limit|top|size|per_?page|page_?size|max_?results|page\[(size|limit)\]|resultRecordCount)$/i,
 };
+
+export function hasPageParameter({ searchParams }: URL): boolean {
+  return [...searchParams.keys()].some((name) => matchesAny(name, Object.values(PARAMS)));
+}
 
 /** Drafts a config for an API from its first reply. Any given `records_path` and `pagination` are guessed anew. */
 export async function draftApiConfig(

@@ -39,6 +39,8 @@ export class Harvest {
   private unsavedInference?: StoredInference;
   /** The files whose last conversion in this run has failed. */
   private readonly failed = new Set<string>();
+  /** The files whose server went away while they were read. They keep their pending parts. */
+  private readonly interrupted = new Set<string>();
   /** Error messages that this run logged before it was taken over, so that they are not logged twice. */
   private readonly earlierErrors: Set<string>;
   private worked: boolean;
@@ -88,7 +90,7 @@ export class Harvest {
     await this.endWaiting(handler, context);
     if (!isEndless(config)) this.reporter.endUploads();
     // A run over all uploads has seen every file that still exists, so any remaining pending parts are obsolete.
-    if (only === undefined) for (const name of pending.keys()) batch.release(name);
+    if (only === undefined) for (const name of pending.keys()) if (!this.interrupted.has(name)) batch.release(name);
     if (this.worked) return;
     const converted = `Converted ${plural(this.sameResults, "file")} again, with the same result.`;
     const message = this.sameResults > 0 ? converted : "Everything was already harvested.";
@@ -148,7 +150,8 @@ export class Harvest {
     if (outcome.error) this.failed.add(name);
     else this.failed.delete(name);
     this.reporter.file(name, outcome.error);
-    if (writer.state.pending.has(name)) batch.release(name);
+    if (outcome.error?.code === "READ_INTERRUPTED") this.interrupted.add(name);
+    else if (writer.state.pending.has(name)) batch.release(name);
     if (outcome.error && this.earlierErrors.has(outcome.error.message)) return;
     await batch.add({ ...outcome, inference: this.takeUnsavedInference() });
     if (outputOf(this.config).partBytes) await batch.commit();

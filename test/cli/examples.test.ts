@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { harvester, until } from "../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
 import { topicWorld } from "../support/kafka.js";
+import { bucketWorld, urlWorld } from "../support/remote.js";
 import { scratchFile, scratchFolder, serverSettings, withServers } from "../support/world.js";
 
 const EXAMPLES = {
@@ -87,6 +88,26 @@ test("every API example gets all records from the demo API, and so does what ini
     expect([name, JSON.parse(draft).source.pagination.type]).toEqual([name, config.source.pagination.type]);
     expect([name, await run(draft)]).toMatchObject([name, { state: "completed", counts: { written: 45 } }]);
   }
+});
+
+withServers(["minio"], "the examples of remote files", () => {
+  test.each(readdirSync("config/examples/remote"))("%s reads its sample from a server", async (name) => {
+    const config = JSON.parse(readFileSync(`config/examples/remote/${name}`, "utf8"));
+    const sample = readFileSync("config/examples/data/readings.csv");
+    const world = await (config.source.type === "s3" ? bucketWorld() : urlWorld());
+    await (config.source.type === "s3" ? world.put("readings.csv", sample) : world.put(sample));
+    const { url, bucket, access_key, secret_key } = world.config().source;
+    Object.assign(config.source, { url, bucket, mode: undefined, interval: undefined });
+    const env = {
+      ...world.env,
+      HARVESTER_SECRET_PARTNER_ACCESS_KEY: access_key,
+      HARVESTER_SECRET_PARTNER_SECRET_KEY: secret_key,
+      HARVESTER_SECRET_PARTNER_TOKEN: "a-token",
+    };
+    expect((await harvester(["validate", `config/examples/remote/${name}`])).status).toBe(0);
+    const { stdout } = await harvester(["run", scratchFile("config.json", config), "--json"], env);
+    expect(JSON.parse(stdout)).toMatchObject({ state: "completed", notices: [], counts: { written: 24 } });
+  });
 });
 
 withServers(["kafka"], "the Kafka examples", () => {

@@ -6,7 +6,7 @@ const EXPRESSION = [false, "compiled", "slow"];
 
 /** A case has one value of each. A new feature is a line here, a rule in model.ts, and its keys in play.ts or sources.ts. */
 export const FEATURES = {
-  source: ["file", "very-large-file", "sftp", "api", "api-replace", "kafka", "database"],
+  source: ["file", "very-large-file", "sftp", "s3", "url", "api", "api-replace", "kafka", "database"],
   format: ["csv", "jsonl", "json", "xml", "parquet", "excel"],
   store: ["folder", "minio"],
   pins: OFF_OR_ON,
@@ -34,13 +34,17 @@ export const FEATURES = {
   purge: OFF_OR_ON,
 };
 
+/** The sources of remote files differ from uploads only in how they get bytes, so each takes a share of the formats. */
 const FORMATS_OF = {
+  sftp: ["csv", "json"],
+  s3: ["jsonl", "parquet"],
+  url: ["csv", "xml"],
   api: ["csv", "jsonl", "json", "xml"],
   "api-replace": ["csv", "jsonl", "json", "xml"],
   kafka: ["json", "xml"],
   database: ["json"],
 };
-const CAN_REPLACE = ["file", "very-large-file", "sftp", "api-replace"];
+const CAN_REPLACE = ["file", "very-large-file", "sftp", "s3", "url", "api-replace"];
 const CAN_BACKFILL = ["api", "kafka"];
 const CANDIDATES_A_CASE = 200;
 

@@ -21,14 +21,15 @@ const BLOCK_BYTES = [2000, 40_000];
 
 /** An attempt that is stopped late has met the refusal that the last attempt will be judged by. */
 const STOPPED_WITH = ["CRASH", "EVENT_REJECTED", "FILE_UNKNOWN", "REBUILD_WOULD_LOSE"];
-const OF_FILES = ["file", "very-large-file", "sftp"];
+const OF_FILES = ["file", "very-large-file", "sftp", "s3", "url"];
 
 export function serversOf({ source, store, publish }) {
-  return [
+  const servers = [
     ...SOURCES[source].servers,
     ...(store === "minio" ? ["minio"] : []),
     ...(publish === "none" ? [] : ["rabbitmq"]),
   ];
+  return [...new Set(servers)];
 }
 
 /** Plays a history that the seed draws from the case's features, and compares the store with the model after each whole run. */
@@ -112,7 +113,8 @@ class Pipeline {
     return JSON.parse(JSON.stringify(config));
   }
 
-  async deliver(name, { least, most }) {
+  async deliver(given, { least, most }) {
+    const name = this.opened.onlyName ?? given;
     const count = least + Math.floor(this.random() * (most - least));
     const mayBreak = this.features.badRecords && takesBrokenRows(this.features);
     // One broken row stands near the end, after most of what the steps reject.

@@ -2,6 +2,7 @@ import { parquetWriteBuffer } from "hyparquet-writer";
 import { apiServer, reply } from "../support/api.js";
 import { tableWorld } from "../support/events.js";
 import { topicWorld } from "../support/kafka.js";
+import { bucketWorld, urlWorld } from "../support/remote.js";
 import { sftpWorld } from "../support/sftp.js";
 import { workbookOf } from "../support/workbook.js";
 import { newWorld } from "../support/world.js";
@@ -63,6 +64,28 @@ async function sftp({ format, store }) {
   };
 }
 
+async function s3({ format, store }) {
+  const world = await bucketWorld(await newWorld(store));
+  return {
+    world,
+    source: world.config(readOptions(format)).source,
+    output: { part_size: "4KB" },
+    deliver: (name, rows) => world.put(name, ENCODERS[format](rows)),
+  };
+}
+
+/** A plain server gives neither ranges nor validators. */
+async function url({ format, store, gzip }) {
+  const world = await urlWorld({ name: "a", isPlain: gzip }, await newWorld(store));
+  return {
+    world,
+    source: world.config(readOptions(format)).source,
+    output: { part_size: "8KB" },
+    onlyName: "a",
+    deliver: (_, rows) => world.put(ENCODERS[format](rows)),
+  };
+}
+
 async function api({ source: kind, format, store }) {
   const deliveries = new Map();
   const { url } = await apiServer(({ query: { page, since = 0 } }) => {
@@ -105,12 +128,15 @@ async function database({ store }) {
 
 /**
  * Each gives a store, its part of the config, and a way to hand the source some rows under a name. `startAt` gives the keys
- * that pass over the rows before number `n`, and the value that a back-fill of those takes.
+ * that pass over the rows before number `n`, and the value that a back-fill of those takes. A source of one file has
+ * `onlyName`, and each delivery replaces the last.
  */
 export const SOURCES = {
   file: { servers: [], open: uploads },
   "very-large-file": { servers: [], open: uploads },
   sftp: { servers: ["sftp"], open: sftp },
+  s3: { servers: ["minio"], open: s3 },
+  url: { servers: [], open: url },
   api: { servers: [], open: api },
   "api-replace": { servers: [], open: api },
   kafka: { servers: ["kafka"], open: kafka },

@@ -12,6 +12,8 @@ const kafka = { type: "kafka", topic: "readings" };
 const externalKafka = { ...kafka, type: "external-kafka", brokers: ["a.example.com:9092", "b.example.com:9093"] };
 const database = { type: "database", url: "postgres://reader:old@example.com:5433/app", table: "t", cursor: "id" };
 const sftp = { type: "sftp", host: "example.com", username: "reader", password: "old", directory: "/out" };
+const s3 = { type: "s3", bucket: "exports", prefix: "out/", access_key: "old", secret_key: "old" };
+const url = { type: "url", url: "https://example.com/a.csv" };
 
 describe("scope", () => {
   const scopeOf = (config) => specOf(config.source).scope(config.source, config);
@@ -40,6 +42,11 @@ describe("scope", () => {
     [database, { where: { site: "north" } }, "source.where"],
     [sftp, { host: "other.example.com" }, "source.host"],
     [sftp, { directory: "/other" }, "source.directory"],
+    [s3, { url: "https://minio.example.com" }, "source.url"],
+    [s3, { bucket: "other" }, "source.bucket"],
+    [s3, { prefix: "in/" }, "source.prefix"],
+    [url, { url: "https://example.com/b.csv" }, "source.url"],
+    [url, { query: { year: 2026 } }, "source.query"],
   ])("of %j changes with %j", (source, edit, key) => {
     expect(keysChangedBy(source, edit)).toEqual([key]);
   });
@@ -62,6 +69,8 @@ describe("scope", () => {
     [kafka, { ...externalKafka, start: "earliest", until: "caught-up" }],
     [database, { url: "postgres://other:new@example.com:5433/app?sslmode=require", batch_size: 10 }],
     [sftp, { password: "new", port: 22, after: "delete" }],
+    [s3, { url: "https://s3.amazonaws.com/", prefix: "out/2026-", secret_key: "new", region: "eu-west-1" }],
+    [url, { url: `${url.url}?X-Amz-Date=2&X-Amz-Signature=new`, auth: { type: "bearer", token: "new" } }],
   ])("of %j stays with %j", (source, edit) => {
     expect(keysChangedBy(source, edit)).toEqual([]);
   });
@@ -102,6 +111,8 @@ describe("credentials", () => {
     { ...externalKafka, sasl: { mechanism: "plain", username: "reader", password: "old" }, ssl: { key: "old" } },
     { ...database, tls: { key: "old" } },
     { ...sftp, private_key: "old", passphrase: "old" },
+    { ...s3, session_token: "old" },
+    { ...url, url: `${url.url}?sig=old`, headers: { door: "old" }, auth: { type: "bearer", token: "old" } },
   ])("of a $type source are hidden, and keep its config from being stored", (source) => {
     expect(JSON.stringify(masked({ id: "a", source }))).not.toContain("old");
     expect(holdsCredentials({ id: "a", source })).toBe(true);
@@ -122,6 +133,8 @@ test.each([
   [externalKafka, ["a.example.com:9092", "b.example.com:9093"]],
   [database, ["example.com:5433"]],
   [sftp, ["example.com:22"]],
+  [s3, ["s3.amazonaws.com:443"]],
+  [{ ...url, auth: { type: "login", url: "http://id.example.com/" } }, ["example.com:443", "id.example.com:80"]],
 ])("the destinations of %j are %j", (source, expected) => {
   const [{ destinations }] = reachesOf({ id: "a", source }, () => undefined);
   expect(destinations.map(([, { host, port }]) => `${host}:${port}`)).toEqual(expected);

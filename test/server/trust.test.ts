@@ -99,6 +99,9 @@ test("a tenant's config names no path, bucket, topic, group or secret that is no
     [kafka(["a.example:9092"]), ""],
     [kafka("a.example:9092,evil.example:9092", { ssl: { cert: "cert.pem" } }), "source.ssl.cert source.sasl.password"],
     [{ ...SFTP, host: "evil.example", password: key, private_key: "id_rsa" }, "source.private_key source.password"],
+    [{ type: "s3", url: "https://a.example", secret_key: key }, ""],
+    [{ type: "s3", secret_key: key }, "source.secret_key"],
+    [{ type: "url", url: "https://evil.example/a.csv", headers: { k: key } }, "source.headers.k"],
     [{ type: "very-large-file", bucket: "harvester-meters" }, ""],
     [{ type: "very-large-file", bucket: "harvester-other" }, "source.bucket"],
     [{ type: "kafka", topic: "public.a" }, ""],
@@ -166,6 +169,9 @@ test.each(["localhost", "127.0.0.1"])(
         source: { type: "external-kafka", topic: "t", brokers: `${host}:${door.port}`, until: "caught-up", ssl: true },
       },
       { source: { ...SFTP, host, port: door.port } },
+      { source: { type: "s3", url: closed, bucket: "exports", format: "csv" } },
+      { source: call(closed, { type: "url", format: "csv" }) },
+      { source: call(`${open}/moved`, { type: "url", format: "csv" }) },
     ]) {
       const world = await newWorld();
       await world.upload("a.csv", csvOf(1));
@@ -176,7 +182,7 @@ test.each(["localhost", "127.0.0.1"])(
         0,
       ]);
     }
-    expect(api.requests.length).toBe(3);
+    expect(api.requests.length).toBe(4);
   },
 );
 

@@ -11,12 +11,13 @@ const STARTERS = new Map([
     'Start from {"id": "app", "source": {"type": "database", "url": "postgres://USER:${secret:DB_PASSWORD}@HOST/DATABASE", "table": "TABLE", "cursor": "COLUMN"}}, and set HARVESTER_SECRET_DB_PASSWORD. See docs/database.md.',
   ],
   ["sftp", "Start from the config in docs/sftp.md, and set HARVESTER_SECRET_SFTP_PASSWORD."],
+  ["s3", "Start from the config in docs/remote-files.md."],
   ["kafka", "Start from a config in docs/kafka.md."],
 ]);
 
 export async function init(sample: string, { header = [] }: { header?: string[] }): Promise<void> {
   const scheme = /^(?:jdbc:)?([a-z][\w+.-]+):\/\//i.exec(sample)?.[1]?.toLowerCase();
-  if (scheme === "http" || scheme === "https") return initApi(sample, header);
+  if (scheme === "http" || scheme === "https") return initHttp(sample, header);
   if (scheme !== undefined) throw notDrafted(scheme);
   const input = await localInput(await requireFile(sample));
   try {
@@ -27,13 +28,15 @@ export async function init(sample: string, { header = [] }: { header?: string[] 
   }
 }
 
-async function initApi(url: string, headerLines: string[]): Promise<void> {
+async function initHttp(url: string, headerLines: string[]): Promise<void> {
   const { draftApiConfig } = await import("../../inspect/draft-api.js");
+  const { draftUrlConfig } = await import("../../inspect/draft-url.js");
   const { withSecretsNamed } = await import("../../inspect/draft/secrets.js");
   const headers = headerLines.length > 0 ? Object.fromEntries(headerLines.map(nameAndValue)) : undefined;
-  const draft = await withStore((store, settings) =>
-    draftApiConfig({ type: "api", url, headers }, contextOf(store, settings)),
-  );
+  const draft = await withStore(async (store, settings) => {
+    const context = contextOf(store, settings);
+    return (await draftUrlConfig({ url, headers }, context)) ?? draftApiConfig({ type: "api", url, headers }, context);
+  });
   const { source, notices } = withSecretsNamed(draft.id, draft.source);
   notices.forEach(warnNotice);
   sayJson({ ...draft, source });

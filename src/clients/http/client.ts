@@ -8,6 +8,7 @@ import { askedWaitMs, type Pacer } from "./pacing.js";
 import { redactBody } from "./redact-body.js";
 import { release, type SpooledReply } from "./reply-body.js";
 import { statusError, unfinishedError } from "./status.js";
+import type { StreamedReply } from "./streamed-body.js";
 import type { Transport } from "./transport.js";
 
 export interface Credentials {
@@ -35,9 +36,15 @@ export interface ClientOptions {
   onWait(waiting: Waiting): void;
 }
 
+type Sign = (request: HttpRequest) => HttpRequest;
+
+/** What redirects and retries need of a reply. `bytes` has a short body. */
+type AnyReply = HttpReply<{ readonly bytes?: Buffer; close(): Promise<void> }>;
+type Send<Reply> = (request: HttpRequest) => Promise<Reply>;
+
 const MAX_REDIRECTS = 10;
 const MAX_BACKOFF_MS = 60_000;
-const PUBLIC_HEADERS = /^(accept|accept-language|user-agent|if-none-match|if-modified-since)$/;
+const PUBLIC_HEADERS = /^(accept|accept-language|accept-encoding|user-agent|if-none-match|if-modified-since|range|if-range)$/;
 
 /** Calls one API with its credentials, pace and retries. It resolves only with a 2xx or a 304. */
 export class HttpClient {
@@ -48,20 +55,39 @@ export class HttpClient {
 
   /** The caller must `release` the reply. */
   async call(request: HttpRequest, attempts = this.options.retry.attempts): Promise<SpooledReply> {
-    const { pacer, credentials, retry, clock, signal, secrets } = this.options;
+    const { transport, signal, isForTokens } = this.options;
+    const send: Send<SpooledReply> = (sent) => transport.download(sent, isForTokens ? undefined : signal);
+    const reply = await this.retrying(request, send, attempts);
+    return isForTokens ? reply : this.asData(request, reply);
+  }
+
+  /** Resolves once the headers have come. The body is the caller's to read, check and retry. */
+  open(request: HttpRequest): Promise<StreamedReply> {
+    const { transport, signal, retry } = this.options;
+    return this.retrying(request, (sent) => transport.open(sent, signal), retry.attempts);
+  }
+
+  /** Waits before the next try at a body that has broken off `failures` times. Throws if there is to be none. */
+  async pauseAfter(request: HttpRequest, failure: HttpError, failures: number): Promise<void> {
+    if (!failure.isTransient) throw this.failure(request, failure);
+    if (failures >= this.options.retry.attempts) throw this.failure(request, failure, undefined, failures);
+    await this.backOff(request, failure, failures);
+  }
+
+  private async retrying<Reply extends AnyReply>(request: HttpRequest, send: Send<Reply>, attempts: number): Promise<Reply> {
+    const { pacer, credentials, clock, signal, secrets } = this.options;
     let mayRenew = true;
     for (let attempt = 1; ; attempt++) {
       this.checkWait(request);
-      let sign: ((request: HttpRequest) => HttpRequest) | undefined;
+      let sign: Sign | undefined;
       await pacer.turn(signal, async () => (sign = await credentials?.current()));
-      const outcome = await this.follow(request, sign).catch((error: unknown) => {
+      const outcome = await this.follow(request, send, sign).catch((error: unknown) => {
         if (error instanceof HttpError) return error;
         throw error;
       });
       const reply = outcome instanceof HttpError ? undefined : outcome;
-      if (reply && (reply.status < 300 || reply.status === 304))
-        return this.options.isForTokens ? reply : this.asData(request, reply);
-      if (reply) await release(reply);
+      if (reply && (reply.status < 300 || reply.status === 304)) return reply;
+      await reply?.body.close();
       if (reply?.status === 401 && this.isHome(reply.url) && mayRenew && credentials?.refused?.(sign)) {
         // Renewing the credentials does not use up an attempt.
         mayRenew = false;
@@ -77,12 +103,17 @@ export class HttpClient {
       if (asked) pacer.closedUntil = Math.max(pacer.closedUntil, now + asked);
       if (attempt >= attempts) throw this.failure(request, failure, reply, attempt);
       this.checkWait(request);
-      const pause = backoffMs({ firstMs: retry.delayMs, maxMs: MAX_BACKOFF_MS }, attempt);
-      const jitter = 0.5 + Math.random() / 2;
-      const until = now + Math.max(asked ?? 0, pause * jitter);
-      this.options.onWait({ until: new Date(until).toISOString(), reason: this.failure(request, failure).message });
-      await sleepUntil(clock, until, signal);
+      await this.backOff(request, failure, attempt, asked);
     }
+  }
+
+  private async backOff(request: HttpRequest, failure: HttpError, attempt: number, askedMs = 0): Promise<void> {
+    const { retry, clock, signal } = this.options;
+    const pause = backoffMs({ firstMs: retry.delayMs, maxMs: MAX_BACKOFF_MS }, attempt);
+    const jitter = 0.5 + Math.random() / 2;
+    const until = clock.now().getTime() + Math.max(askedMs, pause * jitter);
+    this.options.onWait({ until: new Date(until).toISOString(), reason: this.failure(request, failure).message });
+    await sleepUntil(clock, until, signal);
   }
 
   private async asData(request: HttpRequest, reply: SpooledReply): Promise<SpooledReply> {
@@ -106,8 +137,7 @@ export class HttpClient {
     throw this.failure(request, new HttpError("HTTP_RATE_LIMITED", message, hint, { isTransient: true }));
   }
 
-  private async follow(first: HttpRequest, sign?: (request: HttpRequest) => HttpRequest): Promise<SpooledReply> {
-    const { transport, signal, isForTokens } = this.options;
+  private async follow<Reply extends AnyReply>(first: HttpRequest, send: Send<Reply>, sign?: Sign): Promise<Reply> {
     let request = first;
     let hasLeft = false;
     for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
@@ -115,10 +145,10 @@ export class HttpClient {
       // an authenticated request.
       hasLeft ||= !this.isHome(request.url);
       const sent = hasLeft ? this.anonymous(request) : (sign?.(request) ?? request);
-      const reply = { ...(await transport.download(sent, isForTokens ? undefined : signal)), url: request.url };
+      const reply = { ...(await send(sent)), url: request.url };
       const { location } = reply.headers;
       if (![301, 302, 303, 307, 308].includes(reply.status) || location === undefined) return reply;
-      await release(reply);
+      await reply.body.close();
       const url = webAddress(location, request.url);
       if (!url) throw redirectError("redirects to something that is no HTTP address");
       // Clients customarily follow a 301 with a GET. That would drop the body, and the API would answer a different
@@ -145,12 +175,13 @@ export class HttpClient {
     return url.origin === this.options.home;
   }
 
-  private failure({ method, url }: HttpRequest, error: HttpError, reply?: HttpReply<unknown>, attempts = 1): HttpError {
+  /** The error as it is reported: with the request, and without secrets. */
+  failure({ method, url }: HttpRequest, error: HttpError, reply?: HttpReply<unknown>, attempts = 1): HttpError {
     const { secrets, home } = this.options;
     const message = `${method} ${addressOf(url)} ${error.message}${attempts > 1 ? ` (${attempts} tries)` : ""}`;
     const isAway = reply && !this.isHome(reply.url) && error.code === "HTTP_UNAUTHORIZED";
     const hint = isAway ? `Credentials go only to ${home}, and this led to ${reply.url.origin}.` : error.hint;
-    return new HttpError(error.code, secrets.redact(message), secrets.redact(hint), error.facts);
+    return new HttpError(error.code, secrets.redact(message), secrets.redact(hint), { ...error.facts, isFinal: true });
   }
 }
 
@@ -163,7 +194,7 @@ export function webAddress(text: string, base?: URL): URL | undefined {
 }
 
 /** A large body is not searched for a message. */
-function refusalOf(reply: SpooledReply, { redact }: Secrets): Promise<HttpError> {
+function refusalOf(reply: AnyReply, { redact }: Secrets): Promise<HttpError> {
   return statusError({ ...reply, body: reply.body.bytes ?? Buffer.alloc(0) }, redact);
 }
 

@@ -26,7 +26,8 @@ export class HttpError extends HarvesterError {
     code: string,
     message: string,
     hint: string,
-    readonly facts: { status?: number; isTransient?: boolean } = {},
+    /** `isFinal` marks a failure that has had all its tries. */
+    readonly facts: { status?: number; isTransient?: boolean; isFinal?: boolean } = {},
   ) {
     super(code, message, hint);
   }

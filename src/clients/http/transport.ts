@@ -11,6 +11,7 @@ import { AddressRefused, permittedAddresses } from "../address-guard.js";
 import type { TlsKeys } from "../secrets.js";
 import { HttpError, type HttpReply, type HttpRequest } from "./message.js";
 import { ReplyBody, type SpooledReply } from "./reply-body.js";
+import { StreamedBody, type StreamedReply } from "./streamed-body.js";
 
 export interface TransportOptions {
   timeoutMs: number;
@@ -53,11 +54,10 @@ export class Transport {
 
   /** Resolves once the whole reply has come and is unpacked. One of more than `memoryBytes` is in a scratch file. */
   async download(
-    { method, url, headers, body }: HttpRequest,
+    request: HttpRequest,
     signal?: AbortSignal,
     memoryBytes?: number,
   ): Promise<SpooledReply> {
-    const { httpAgent, httpsAgent } = this;
     const { timeoutMs, maxBytes } = this.options;
     signal?.throwIfAborted();
     // axios's own time-out starts anew with each byte. `AbortSignal.any` would leak on a signal that lives for months.
@@ -66,52 +66,92 @@ export class Transport {
     const timer = setTimeout(abort, timeoutMs);
     signal?.addEventListener("abort", abort);
     try {
-      const reply = await axios.request<Readable>({
-        method,
-        url: url.href,
-        headers: { "user-agent": "harvester", "accept-encoding": "gzip, br", ...headers },
-        data: typeof body === "string" ? Buffer.from(body) : body,
-        proxy: this.options.isDirect ? false : undefined,
-        lookup: await this.checkedLookup(url),
-        responseType: "stream",
-        // axios would accept a truncated gzip stream as complete, and would forward custom headers on a redirect.
-        decompress: false,
-        maxRedirects: 0,
-        validateStatus: null,
-        signal: deadline.signal,
-        httpAgent,
-        httpsAgent,
-      });
-      const got: HttpReply["headers"] = Object.fromEntries(
-        Object.entries(reply.headers).map(([name, value]) => [name, String(value)]),
-      );
+      const reply = await this.request(request, deadline.signal);
+      const got = reply.headers;
       const receive = (stream: Readable): Promise<ReplyBody> =>
         ReplyBody.from(this.limited(addAbortSignal(deadline.signal, stream)), memoryBytes);
       if (Number(got["content-length"]) > maxBytes && !BODILESS.includes(reply.status)) {
-        reply.data.destroy();
+        reply.body.destroy();
         throw this.tooLarge();
       }
-      let content = await receive(reply.data);
-      const unpacker = UNPACKERS.get(got["content-encoding"]?.toLowerCase() ?? "");
+      let content = await receive(reply.body);
+      const unpacker = unpackerOf(reply);
       if (unpacker && content.size > 0) content = await unpack(content, unpacker, receive);
       if (this.options.unpacksFiles && GZIP_START.equals(await content.head(2)))
         content = await unpack(content, createUnzip, receive);
-      return { status: reply.status, url, headers: got, body: content };
+      return { ...reply, body: content };
     } catch (error) {
       signal?.throwIfAborted();
-      if (error instanceof HttpError) throw error;
-      if (error instanceof AddressRefused) throw new HttpError(error.code, `is refused: ${error.message}`, error.hint);
-      // The error itself is dropped, since it carries the request's headers.
-      throw this.explain(deadline.signal.aborted ? "DEADLINE" : (codeOf(error) ?? ""), messageOf(error));
+      throw this.failure(error, deadline.signal.aborted ? "DEADLINE" : undefined);
     } finally {
       clearTimeout(timer);
       signal?.removeEventListener("abort", abort);
     }
   }
 
+  /**
+   * Resolves once the headers have come, and for a failure its message too. The body has no limit of size or time: the
+   * time-out applies to each wait for the server.
+   */
+  async open(request: HttpRequest, signal: AbortSignal): Promise<StreamedReply> {
+    signal.throwIfAborted();
+    const stop = new AbortController();
+    const abort = (): void => stop.abort();
+    const onClose = (): void => signal.removeEventListener("abort", abort);
+    signal.addEventListener("abort", abort);
+    const awaiting = async <T>(waiting: Promise<T>): Promise<T> => {
+      const timer = setTimeout(abort, this.options.timeoutMs);
+      try {
+        return await waiting;
+      } catch (error) {
+        onClose();
+        signal.throwIfAborted();
+        throw this.failure(error, stop.signal.aborted ? "SILENCE" : undefined);
+      } finally {
+        clearTimeout(timer);
+      }
+    };
+    const reply = await awaiting(this.request(request, stop.signal));
+    const { headers, status } = reply;
+    const unpacker = unpackerOf(reply);
+    const showsItsEnd = Boolean(unpacker ?? headers["content-length"] ?? headers["transfer-encoding"]);
+    const body = new StreamedBody(addAbortSignal(stop.signal, reply.body), { unpacker, showsItsEnd, awaiting, onClose });
+    if (status >= 400) await body.hold();
+    return { ...reply, body };
+  }
+
   close(): void {
     this.httpAgent.destroy();
     this.httpsAgent.destroy();
+  }
+
+  private async request({ method, url, headers, body }: HttpRequest, signal: AbortSignal): Promise<HttpReply<Readable>> {
+    const { httpAgent, httpsAgent } = this;
+    const reply = await axios.request<Readable>({
+      method,
+      url: url.href,
+      headers: { "user-agent": "harvester", "accept-encoding": "gzip, br", ...headers },
+      data: typeof body === "string" ? Buffer.from(body) : body,
+      proxy: this.options.isDirect ? false : undefined,
+      lookup: await this.checkedLookup(url),
+      responseType: "stream",
+      // axios would accept a truncated gzip stream as complete, and would forward custom headers on a redirect.
+      decompress: false,
+      maxRedirects: 0,
+      validateStatus: null,
+      signal,
+      httpAgent,
+      httpsAgent,
+    });
+    const got = Object.fromEntries(Object.entries(reply.headers).map(([name, value]) => [name, String(value)]));
+    return { status: reply.status, url, headers: got, body: reply.data };
+  }
+
+  private failure(error: unknown, timeout?: "DEADLINE" | "SILENCE"): HttpError {
+    if (error instanceof HttpError) return error;
+    if (error instanceof AddressRefused) return new HttpError(error.code, `is refused: ${error.message}`, error.hint);
+    // The error itself is dropped, since it carries the request's headers.
+    return this.explain(timeout ?? codeOf(error) ?? "", messageOf(error));
   }
 
   /**
@@ -148,6 +188,10 @@ export class Transport {
       const hint = "Raise timeout, or ask for smaller pages.";
       return new HttpError("HTTP_TIMEOUT", `gave no whole reply in ${timeoutMs / 1000} s`, hint, { isTransient: true });
     }
+    if (code === "SILENCE") {
+      const problem = `sent nothing for ${timeoutMs / 1000} s`;
+      return new HttpError("HTTP_TIMEOUT", problem, "Raise timeout, or try again later.", { isTransient: true });
+    }
     if (/^(Z_|ERR__ERROR_)/.test(code)) {
       const hint = "The server was reached. Try again later, or tell those who publish the data.";
       const problem = `gave packed data that is cut short or damaged: ${message}`;
@@ -161,6 +205,10 @@ export class Transport {
     const hint = "Check the address, and that this machine can reach it. HTTPS_PROXY and HTTP_PROXY name a proxy.";
     return new HttpError("HTTP_UNREACHABLE", `failed: ${message || code}`, hint, { isTransient: true });
   }
+}
+
+function unpackerOf({ headers }: HttpReply<unknown>): Unpacker | undefined {
+  return UNPACKERS.get(headers["content-encoding"]?.toLowerCase() ?? "");
 }
 
 /** Closes the packed body. */

@@ -57,6 +57,13 @@ export class HttpSession {
     return httpSession;
   }
 
+  /** For a source that makes a call of its own, and whose replies are not read as an API's. */
+  static async ofCall(call: Call, pipeline: string, context: Context): Promise<HttpSession> {
+    const httpSession = new HttpSession(context, pipeline);
+    httpSession.source = await httpSession.connect(call, httpSession.homeOf(call));
+    return httpSession;
+  }
+
   close(): void {
     for (const transport of this.transports) transport.close();
   }

@@ -1,8 +1,7 @@
 import { unescape } from "node:querystring";
-import { SECRET_NAME } from "../../schema/config/http-call.js";
+import { type Call, SECRET_NAME } from "../../schema/config/http-call.js";
 import { hasLiteral, looksLikeKey } from "../../schema/config/masking.js";
 import { placeholdersIn } from "../../schema/config/template.js";
-import type { ApiSource } from "../../schema/sources/api.js";
 import type { Notice } from "../../schema/stored/receipt.js";
 
 /** Headers known to hold no credential. Any other header may hold one, whatever its name. */
@@ -28,7 +27,7 @@ class SecretNames {
 }
 
 /** A draft is printed, saved and shared, so it names its credentials and does not hold them. */
-export function withSecretsNamed(id: string, source: ApiSource): { source: ApiSource; notices: Notice[] } {
+export function withSecretsNamed<Source extends Call>(id: string, source: Source): { source: Source; notices: Notice[] } {
   // Secret names start with the pipeline's id, so that a secret set for another API is never sent to this one.
   const names = new SecretNames(id);
   const [, scheme, login, address, query = ""] = URL_PARTS.exec(source.url)!;
@@ -42,7 +41,7 @@ export function withSecretsNamed(id: string, source: ApiSource): { source: ApiSo
   return { source: { ...source, url, headers, auth }, notices };
 }
 
-function basicAuthOf(login: string, names: SecretNames): ApiSource["auth"] {
+function basicAuthOf(login: string, names: SecretNames): Call["auth"] {
   const [user = "", ...rest] = login.split(":");
   const password = rest.join(":");
   // Some APIs take their key as the user name, beside an empty or a dummy password.
@@ -66,7 +65,7 @@ function queryWithSecrets(query: string, names: SecretNames): string {
   });
 }
 
-function headersWithSecrets(headers: NonNullable<ApiSource["headers"]>, names: SecretNames): ApiSource["headers"] {
+function headersWithSecrets(headers: NonNullable<Call["headers"]>, names: SecretNames): Call["headers"] {
   const entries = Object.entries(headers).map(([name, given]) => {
     const value = String(given);
     if (PLAIN_HEADER.test(name) || !hasLiteral(value) || placeholdersIn(value).length > 0) return [name, value];
@@ -74,5 +73,5 @@ function headersWithSecrets(headers: NonNullable<ApiSource["headers"]>, names: S
     const meaning = scheme ? `what follows "${scheme.trim()}" in the header ${name}` : `the header ${name}`;
     return [name, scheme + names.placeholder(name.replace(/^x-/i, ""), meaning)];
   });
-  return Object.fromEntries(entries) as ApiSource["headers"];
+  return Object.fromEntries(entries) as Call["headers"];
 }

@@ -68,6 +68,11 @@ const BY_KEY: Record<string, Consequence> = {
   ],
   sftp: OTHER_SERVER,
   "sftp source.directory": OTHER_FOLDER,
+  s3: OTHER_SERVER,
+  url: [
+    "skip-or-repeat",
+    "the file is known by the last part of the URL's path, so it takes the place of a stored one of that name, and otherwise stands beside it",
+  ],
 };
 
 export function consequenceOf(kind: string, key: string): Consequence {

@@ -36,8 +36,9 @@ export interface Output {
   partBytes?: number;
 }
 
-export function outputOf({ source, output = {} }: Config): Output {
-  const inParts = specOf(source).extraKeys.includes("output.part_size");
+export function outputOf(config: Config): Output {
+  const { source, output = {} } = config;
+  const inParts = specOf(source).extraKeys.includes("output.part_size") && readOptionsOf(config).format !== "other";
   const { format = inParts ? "jsonl" : "json", compression = "none", part_size = DEFAULT_PART_SIZE } = output;
   return { format, compression, partBytes: inParts ? bytesOf(part_size) : undefined };
 }

@@ -84,7 +84,7 @@ export const pipelineKeys = {
         format: Type.Optional(
           oneOf(["json", "jsonl"], {
             description:
-              "An array with one record a line, or JSON Lines. Default: `json`, and `jsonl` for `very-large-file`.",
+              "An array with one record a line, or JSON Lines. Default: `json`, and `jsonl` for output in parts.",
           }),
         ),
         compression: Type.Optional(oneOf(["none", "gzip"], { description: "`gzip` adds `.gz`.", default: "none" })),
@@ -96,7 +96,7 @@ export const pipelineKeys = {
         ),
         part_size: Type.Optional(
           size(
-            "For `very-large-file`: the most that one part holds, before compression. At least `1KB`.",
+            "For `very-large-file`, `s3` and `url`: the most that one part holds, before compression. At least `1KB`.",
             DEFAULT_PART_SIZE,
           ),
         ),

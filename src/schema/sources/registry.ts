@@ -2,9 +2,11 @@ import type { Static, TObject } from "@sinclair/typebox";
 import { apiSpec } from "./api.js";
 import { databaseSpec } from "./database.js";
 import { externalKafkaSpec, kafkaSpec } from "./kafka.js";
+import { s3Spec } from "./s3.js";
 import { sftpSpec } from "./sftp.js";
 import type { SourceSpec } from "./spec.js";
 import { externalApiSpec, fileSpec, veryLargeFileSpec } from "./uploads.js";
+import { urlSpec } from "./url.js";
 
 /** Every source type, in the order of the config reference. */
 export const SOURCE_SPECS = [
@@ -16,6 +18,8 @@ export const SOURCE_SPECS = [
   externalKafkaSpec,
   databaseSpec,
   sftpSpec,
+  s3Spec,
+  urlSpec,
 ];
 
 type AnySource = Static<(typeof SOURCE_SPECS)[number]["schema"]>;

@@ -1,4 +1,6 @@
+import { Type } from "@sinclair/typebox";
 import { millisecondsOf, startTimeOf, UNIT_MS } from "../../lib/units.js";
+import { duration, moment, oneOf } from "../config/building-blocks.js";
 import type { Schedule } from "../config/cron.js";
 import type { Fault, KeyPath } from "../config/fault.js";
 
@@ -6,6 +8,13 @@ import type { Fault, KeyPath } from "../config/fault.js";
 
 export const DEFAULT_INTERVAL = "1m";
 const MIN_INTERVAL_MS = 10;
+
+/** The keys of a source of files that can be polled. */
+export const lookingKeys = {
+  mode: Type.Optional(oneOf(["once", "polling"], { description: "Whether to keep looking.", default: "once" })),
+  interval: Type.Optional(duration("The time from one look to the next.", DEFAULT_INTERVAL)),
+  end_date: Type.Optional(moment("When polling ends: a time with its zone, or the last day, in UTC. Default: never.")),
+};
 
 export function* pollingFaults(
   source: { mode?: "once" | "polling"; interval?: string; end_date?: string },

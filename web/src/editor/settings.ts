@@ -234,6 +234,26 @@ export const SETTINGS: Record<Kind, Partial<Record<Group, Setting[]>>> = {
     reading: [fileFormat, ...reading],
     timing: polling,
   },
+  s3: {
+    source: [
+      { at: "source.url", label: "Server", placeholder: "https://s3.amazonaws.com", isWide: true },
+      { at: "source.bucket", label: "Bucket" },
+      { at: "source.prefix", label: "Prefix", placeholder: "outgoing/" },
+      { at: "source.region", label: "Region", placeholder: FOUND },
+      { at: "source.access_key", label: "Access key", placeholder: SECRET, help: "Empty for a public bucket." },
+      { at: "source.secret_key", label: "Secret key", placeholder: SECRET },
+    ],
+    reading: [fileFormat, ...reading],
+    timing: polling,
+  },
+  url: {
+    source: [
+      { at: "source.url", label: "URL", placeholder: "https://data.example.com/readings.csv", isWide: true },
+      ...auth,
+    ],
+    reading: [fileFormat, ...reading],
+    timing: polling,
+  },
   documents: {
     source: [
       { at: "documents.workflow", label: "Workflow", help: "A stored one. Without it: extract, OCR and index." },
@@ -248,7 +268,7 @@ export function settingsOf(kind: Kind | undefined, config: unknown, group?: Grou
 
 /** What a pipeline of this kind starts from. */
 export function blankConfig(kind: Kind, id = ""): string {
-  const hasFormat = kind === "file" || kind === "very-large-file" || kind === "sftp";
+  const hasFormat = ["file", "very-large-file", "sftp", "s3", "url"].includes(kind);
   const config =
     kind === "documents"
       ? { id, source: { type: "file", format: "other" }, documents: {} }

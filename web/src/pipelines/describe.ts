@@ -11,6 +11,8 @@ export const KINDS: Record<Kind, string> = {
   "external-kafka": "Other Kafka",
   database: "PostgreSQL",
   sftp: "SFTP folder",
+  s3: "S3 bucket",
+  url: "File at a URL",
   "external-api": "Pushed records",
   documents: "Documents",
 };
@@ -24,6 +26,8 @@ const TAKES_FILES: Record<Kind, boolean> = {
   "external-kafka": false,
   database: false,
   sftp: false,
+  s3: false,
+  url: false,
   "external-api": true,
   documents: false,
 };
