@@ -5,7 +5,16 @@ import { Command, Option } from "commander";
 import pMap from "p-map";
 import { Services } from "../services/services.js";
 import { Attempt } from "./attempt.js";
-import { type Case, FAULT_KINDS, planCampaign, planCase, S3_SERVERS, type S3Server, serverBehind, serversOf } from "./plan.js";
+import {
+  type Case,
+  FAULT_KINDS,
+  planCampaign,
+  planCase,
+  S3_SERVERS,
+  type S3Server,
+  serverBehind,
+  serversOf,
+} from "./plan.js";
 import { playCase, type Result } from "./play.js";
 import { SOURCES } from "./sources.js";
 import { SmallDisk } from "./stores.js";

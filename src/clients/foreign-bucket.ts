@@ -40,7 +40,12 @@ export class ForeignBucket extends S3Client {
     allowHosts?: HostRule[],
   ) {
     const { Agent } = settings.url.protocol === "https:" ? https : http;
-    super(settings, bucket, "", new Agent({ keepAlive: true, lookup: allowHosts && lookupFor(settings.url, allowHosts) }));
+    super(
+      settings,
+      bucket,
+      "",
+      new Agent({ keepAlive: true, lookup: allowHosts && lookupFor(settings.url, allowHosts) }),
+    );
     signal.addEventListener("abort", this.onAbort);
   }
 

@@ -24,6 +24,7 @@ export interface RemoteFile extends Pick<SourceFile, "version" | "modifiedAt" | 
 export class Polls {
   /** The version last tried, by file name. A failed file is not retried until it changes, or until the next run. */
   private readonly tried = new Map<string, string>();
+  private readonly unharvested = new Set<string>();
 
   constructor(private readonly context: HandlerContext) {}
 
@@ -46,7 +47,16 @@ export class Polls {
   }
 
   isDue(name: string, version: string): boolean {
-    return !this.context.isHarvested(name, version) && this.tried.get(name) !== version;
+    if (this.context.isHarvested(name, version)) return false;
+    this.unharvested.add(name);
+    return this.tried.get(name) !== version;
+  }
+
+  /** A file that has gone back to its stored version no longer counts as failed, so it is not among `present`. */
+  end(): PollEnd {
+    const present = [...this.unharvested];
+    this.unharvested.clear();
+    return { isPollEnd: true, present };
   }
 
   /** Yields the file. Returns false if an outage cut its reading short; the next poll then goes on with it. */

@@ -30,7 +30,11 @@ export async function draftUrlConfig(
     for await (const { input } of new Downloads(source, httpSession, context.notify).fetch({ isDue: () => true })) {
       const draft = await draftConfig(input, context.notify);
       const { type, ...reading } = draft.source;
-      return { ...draft, id: pipelineIdFrom(input.name), source: { type: "url", url, headers, ...reading } as UrlSource };
+      return {
+        ...draft,
+        id: pipelineIdFrom(input.name),
+        source: { type: "url", url, headers, ...reading } as UrlSource,
+      };
     }
     return undefined;
   } finally {

@@ -14,7 +14,8 @@ export function largeCsv(tag = "a") {
 }
 
 function pipelineOf(world, given) {
-  const config = (source, rest) => JSON.parse(JSON.stringify({ id: world.id, source: { ...given, ...source }, ...rest }));
+  const config = (source, rest) =>
+    JSON.parse(JSON.stringify({ id: world.id, source: { ...given, ...source }, ...rest }));
   const { settings } = world;
   const run = (source, rest, options) => runPipeline(config(source, rest), { settings, ...options });
   return {
@@ -22,7 +23,8 @@ function pipelineOf(world, given) {
     config,
     run,
     operate: (operation, source) => runOperation(world.id, operation, { settings, config: config(source) }),
-    outputs: async () => (await world.store.list(`harvest/${world.id}/`)).map(({ key }) => key.split("/").slice(2).join("/")),
+    outputs: async () =>
+      (await world.store.list(`harvest/${world.id}/`)).map(({ key }) => key.split("/").slice(2).join("/")),
     ids: async () => (await world.lines()).map((line) => JSON.parse(line).id),
     health: async () => (await statusOf(world.store, world.id)).health,
     /** Polls once for each step, and takes that step before the poll. */
@@ -67,11 +69,13 @@ export async function bucketWorld(base) {
  * in `site.ignores` has no effect.
  */
 export async function urlWorld({ name = "a.csv", isPlain = false } = {}, base) {
-  const site = { bytes: Buffer.alloc(0) };
+  const site = { bytes: Buffer.alloc(0), validator: '""' };
   const { url, requests } = await apiServer((request, number, outgoing) => {
     const { bytes, validator } = site;
     const plain = { status: 200, headers: {}, start: 0, end: bytes.length };
-    const planned = isPlain ? plain : rangeReply({ ...request.headers, [site.ignores]: undefined }, bytes.length, validator);
+    const planned = isPlain
+      ? plain
+      : rangeReply({ ...request.headers, [site.ignores]: undefined }, bytes.length, validator);
     const own = site.before?.(request, planned, outgoing);
     if (own) return own;
     const body = bytes.subarray(planned.start, planned.end);

@@ -44,7 +44,8 @@ type Send<Reply> = (request: HttpRequest) => Promise<Reply>;
 
 const MAX_REDIRECTS = 10;
 const MAX_BACKOFF_MS = 60_000;
-const PUBLIC_HEADERS = /^(accept|accept-language|accept-encoding|user-agent|if-none-match|if-modified-since|range|if-range)$/;
+const PUBLIC_HEADERS =
+  /^(accept|accept-language|accept-encoding|user-agent|if-none-match|if-modified-since|range|if-range)$/;
 
 /** Calls one API with its credentials, pace and retries. It resolves only with a 2xx or a 304. */
 export class HttpClient {
@@ -74,7 +75,11 @@ export class HttpClient {
     await this.backOff(request, failure, failures);
   }
 
-  private async retrying<Reply extends AnyReply>(request: HttpRequest, send: Send<Reply>, attempts: number): Promise<Reply> {
+  private async retrying<Reply extends AnyReply>(
+    request: HttpRequest,
+    send: Send<Reply>,
+    attempts: number,
+  ): Promise<Reply> {
     const { pacer, credentials, clock, signal, secrets } = this.options;
     let mayRenew = true;
     for (let attempt = 1; ; attempt++) {

@@ -53,11 +53,7 @@ export class Transport {
   }
 
   /** Resolves once the whole reply has come and is unpacked. One of more than `memoryBytes` is in a scratch file. */
-  async download(
-    request: HttpRequest,
-    signal?: AbortSignal,
-    memoryBytes?: number,
-  ): Promise<SpooledReply> {
+  async download(request: HttpRequest, signal?: AbortSignal, memoryBytes?: number): Promise<SpooledReply> {
     const { timeoutMs, maxBytes } = this.options;
     signal?.throwIfAborted();
     // axios's own time-out starts anew with each byte. `AbortSignal.any` would leak on a signal that lives for months.
@@ -115,7 +111,12 @@ export class Transport {
     const { headers, status } = reply;
     const unpacker = unpackerOf(reply);
     const showsItsEnd = Boolean(unpacker ?? headers["content-length"] ?? headers["transfer-encoding"]);
-    const body = new StreamedBody(addAbortSignal(stop.signal, reply.body), { unpacker, showsItsEnd, awaiting, onClose });
+    const body = new StreamedBody(addAbortSignal(stop.signal, reply.body), {
+      unpacker,
+      showsItsEnd,
+      awaiting,
+      onClose,
+    });
     if (status >= 400) await body.hold();
     return { ...reply, body };
   }
@@ -125,7 +126,10 @@ export class Transport {
     this.httpsAgent.destroy();
   }
 
-  private async request({ method, url, headers, body }: HttpRequest, signal: AbortSignal): Promise<HttpReply<Readable>> {
+  private async request(
+    { method, url, headers, body }: HttpRequest,
+    signal: AbortSignal,
+  ): Promise<HttpReply<Readable>> {
     const { httpAgent, httpsAgent } = this;
     const reply = await axios.request<Readable>({
       method,

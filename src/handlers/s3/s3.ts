@@ -74,8 +74,7 @@ class BucketReader {
     const { polls } = this;
     const { pending = new Set() } = this.context;
     const files = await this.list();
-    const names = files.map(({ name }) => name);
-    const dataset = new Dataset(names);
+    const dataset = new Dataset(files.map(({ name }) => name));
     const due = files.filter(({ name, etag }) => polls.isDue(name, etag));
     due.sort((a, b) => Number(pending.has(b.name)) - Number(pending.has(a.name)));
     const total = due.reduce((sum, { size }) => sum + size, 0);
@@ -86,7 +85,7 @@ class BucketReader {
       // If the server is down, this ends the poll, and each further file does not wait for it in turn.
       if (!wasRead) await this.reporting(this.bucket.list(this.prefix, "", { limit: 1 }));
     }
-    yield { isPollEnd: true, present: names };
+    yield polls.end();
   }
 
   private async list(): Promise<Listed[]> {

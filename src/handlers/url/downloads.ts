@@ -121,7 +121,9 @@ export class Downloads {
   /** The ETag of the stored version, if that needs no reading. */
   private etagOf({ earlier, isDue }: Known): string | undefined {
     const start = `${this.address} etag `;
-    return earlier?.version.startsWith(start) && !isDue(earlier.version) ? earlier.version.slice(start.length) : undefined;
+    return earlier?.version.startsWith(start) && !isDue(earlier.version)
+      ? earlier.version.slice(start.length)
+      : undefined;
   }
 }
 

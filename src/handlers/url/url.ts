@@ -17,7 +17,7 @@ export async function* urlFiles(context: HandlerContext): AsyncGenerator<Item> {
     const earlier = stored.get(name);
     for await (const file of downloads.fetch({ earlier, isDue: (version) => polls.isDue(name, version) }))
       yield* polls.offer(file);
-    yield { isPollEnd: true, present: [name] };
+    yield polls.end();
   }
 
   try {

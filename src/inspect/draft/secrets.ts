@@ -27,7 +27,10 @@ class SecretNames {
 }
 
 /** A draft is printed, saved and shared, so it names its credentials and does not hold them. */
-export function withSecretsNamed<Source extends Call>(id: string, source: Source): { source: Source; notices: Notice[] } {
+export function withSecretsNamed<Source extends Call>(
+  id: string,
+  source: Source,
+): { source: Source; notices: Notice[] } {
   // Secret names start with the pipeline's id, so that a secret set for another API is never sent to this one.
   const names = new SecretNames(id);
   const [, scheme, login, address, query = ""] = URL_PARTS.exec(source.url)!;

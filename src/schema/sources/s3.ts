@@ -7,6 +7,7 @@ import { solePlaceholder } from "../config/template.js";
 import { BUCKET_NAME } from "../settings/settings.js";
 import { parseUrl } from "../tenancy/addresses.js";
 import { readingKeys } from "./read-options.js";
+import { selectionKeys } from "./selection.js";
 import { lookingKeys, momentFaults, pollingFaults } from "./shared-rules.js";
 import type { SourceSpec } from "./spec.js";
 import { FileSource } from "./uploads.js";
@@ -41,6 +42,7 @@ export const S3Source = section(
     secret_key: Type.Optional(text("Its secret key.", "${secret:S3_SECRET_KEY}")),
     session_token: Type.Optional(text("The token of temporary keys.")),
     format: FileSource.properties.format,
+    ...selectionKeys,
     ...readingKeys,
     ...lookingKeys,
   },

@@ -6,6 +6,7 @@ import { type Call, CALL_DEFAULTS, callKeys } from "../config/http-call.js";
 import type { PipelineKeys } from "../config/pipeline-keys.js";
 import { readingKeys } from "./read-options.js";
 import { headerScope, parameterScope, urlScope } from "./request-scope.js";
+import { selectionKeys } from "./selection.js";
 import { lookingKeys, momentFaults, pollingFaults } from "./shared-rules.js";
 import type { Scope, SourceSpec } from "./spec.js";
 import { FileSource } from "./uploads.js";
@@ -21,9 +22,13 @@ export const UrlSource = section(
     url: text("The file's address, with `http://` or `https://`.", "https://data.example.com/readings.csv"),
     timeout: Type.Optional(duration("The longest that the server may be silent.", CALL_DEFAULTS.timeout)),
     max_reply_size: Type.Optional(
-      size("The largest file that is copied into `TMPDIR`. One that is read in place has no limit.", DEFAULT_MAX_COPY_SIZE),
+      size(
+        "The largest file that is copied into `TMPDIR`. One that is read in place has no limit.",
+        DEFAULT_MAX_COPY_SIZE,
+      ),
     ),
     format: FileSource.properties.format,
+    ...selectionKeys,
     ...readingKeys,
     ...lookingKeys,
   },

@@ -73,7 +73,10 @@ export class S3Store implements ObjectStore {
         if (!isTransient(error)) throw this.client.failure(`read ${key}`, error);
       }
       if (at < end && ++stalls > RESUMES_WITHOUT_PROGRESS) {
-        throw this.client.failure(`read ${key}`, Object.assign(new Error("the download keeps breaking off"), { code: "ECONNRESET" }));
+        throw this.client.failure(
+          `read ${key}`,
+          Object.assign(new Error("the download keeps breaking off"), { code: "ECONNRESET" }),
+        );
       }
     }
   }

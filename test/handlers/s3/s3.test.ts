@@ -60,7 +60,9 @@ withServers(["minio"], "a bucket", () => {
     await world.put("a.csv", csvOf(1));
     const front = await frontOfMinio();
     const unsigned = await world.run({ url: front.url, access_key: undefined, secret_key: undefined });
-    expect(unsigned.errors).toMatchObject([{ code: "BUCKET_FAILED", hint: expect.stringContaining("source.access_key") }]);
+    expect(unsigned.errors).toMatchObject([
+      { code: "BUCKET_FAILED", hint: expect.stringContaining("source.access_key") },
+    ]);
     expect(front.requests.filter(({ headers }) => headers.authorization)).toEqual([]);
 
     const { bucket } = world.config().source;

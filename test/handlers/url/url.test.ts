@@ -102,7 +102,8 @@ describe("a download that breaks", () => {
   test("is tried again after a silence", async () => {
     const world = await urlWorld();
     world.put(csvOf(9000));
-    world.site.before = (_, planned) => void (planned.status === 200 && Object.assign(planned, { cutAt: 99, hangs: true }));
+    world.site.before = (_, planned) =>
+      void (planned.status === 200 && Object.assign(planned, { cutAt: 99, hangs: true }));
     expect(await world.run({ timeout: "500ms" })).toMatchObject({ state: "completed", counts: { written: 9000 } });
   });
 
@@ -111,7 +112,10 @@ describe("a download that breaks", () => {
     world.put(csvOf(9000));
     world.site.before = (_, planned) => void (planned.cutAt = 5000);
     const { state, errors } = await world.run();
-    expect({ state, errors }).toMatchObject({ state: "failed", errors: [{ message: expect.stringMatching(/5 tries/) }] });
+    expect({ state, errors }).toMatchObject({
+      state: "failed",
+      errors: [{ message: expect.stringMatching(/5 tries/) }],
+    });
     expect(await world.outputs()).toEqual([]);
   });
 
@@ -147,20 +151,23 @@ describe("a download that breaks", () => {
 });
 
 describe("a file that changes while it is read is never stored mixed", () => {
-  test.each(["obeys If-Range", "ignores If-Range", "overwrites it under an open reply"])("on a server that %s", async (kind) => {
-    const world = await urlWorld();
-    world.put(LARGE, '"v1"');
-    world.site.before = (_, planned) => {
-      if (!isLongRange(planned) && planned.headers.etag === '"v1"') return;
-      world.put(largeCsv("b"), '"v2"');
-      if (planned.headers.etag === '"v1"' && !kind.startsWith("overwrites")) planned.cutAt = 3e6;
-    };
-    if (kind.startsWith("ignores")) world.site.ignores = "if-range";
-    expect(codes((await world.run()).errors)).toEqual(["FILE_CHANGED"]);
-    expect(await world.outputs()).toEqual([]);
-    world.site.before = undefined;
-    expect(await world.run()).toMatchObject({ state: "completed", counts: { written: LARGE_ROWS } });
-  });
+  test.each(["obeys If-Range", "ignores If-Range", "overwrites it under an open reply"])(
+    "on a server that %s",
+    async (kind) => {
+      const world = await urlWorld();
+      world.put(LARGE, '"v1"');
+      world.site.before = (_, planned) => {
+        if (!isLongRange(planned) && planned.headers.etag === '"v1"') return;
+        world.put(largeCsv("b"), '"v2"');
+        if (planned.headers.etag === '"v1"' && !kind.startsWith("overwrites")) planned.cutAt = 3e6;
+      };
+      if (kind.startsWith("ignores")) world.site.ignores = "if-range";
+      expect(codes((await world.run()).errors)).toEqual(["FILE_CHANGED"]);
+      expect(await world.outputs()).toEqual([]);
+      world.site.before = undefined;
+      expect(await world.run()).toMatchObject({ state: "completed", counts: { written: LARGE_ROWS } });
+    },
+  );
 
   test("a small one is fetched anew, and stored under its new version", async () => {
     const world = await urlWorld();
