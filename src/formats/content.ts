@@ -39,9 +39,10 @@ export async function openContent(input: Input): Promise<Content> {
       chunks: stored,
     };
   }
-  const head = await headOf(gunzip(stored()), HEAD_BYTES);
-  if (!head.complete) await checkExpansion(start.bytes);
-  return { gzipped: true, size: 4 * input.size, head, chunks: () => (head.complete ? [head.bytes] : gunzip(stored())) };
+  const unpacked = (): AsyncGenerator<Buffer> => gunzip(stored(), LIMITS.gzipBytes, input.expansionLimit);
+  const head = await headOf(unpacked(), HEAD_BYTES);
+  if (!head.complete) await checkExpansion(start.bytes, input.expansionLimit);
+  return { gzipped: true, size: 4 * input.size, head, chunks: () => (head.complete ? [head.bytes] : unpacked()) };
 }
 
 export function contentOf(bytes: Buffer): Content {
@@ -49,8 +50,8 @@ export function contentOf(bytes: Buffer): Content {
 }
 
 /** Refuses a gzip bomb early, by inflating only the file's first bytes. Inflating is far quicker than parsing. */
-async function checkExpansion(start: Buffer): Promise<void> {
-  await finished(Readable.from(gunzip([start])).resume()).catch((error: unknown) => {
+async function checkExpansion(start: Buffer, maxBytes?: number): Promise<void> {
+  await finished(Readable.from(gunzip([start], LIMITS.gzipBytes, maxBytes)).resume()).catch((error: unknown) => {
     if (codeOf(error) !== "FILE_TRUNCATED") throw error;
   });
 }
@@ -78,6 +79,7 @@ export async function headOf(
 export async function* gunzip(
   packed: AsyncIterable<Buffer> | Iterable<Buffer>,
   freeBytes: number = LIMITS.gzipBytes,
+  maxBytes = Infinity,
 ): AsyncGenerator<Buffer> {
   const inflater = createGunzip({ chunkSize: MIB / 4 });
   let expanded = 0;
@@ -85,7 +87,7 @@ export async function* gunzip(
     // A failure reaches the loop through the stream, so the callback has nothing to do.
     for await (const chunk of pipeline(packed, inflater, () => undefined) as AsyncIterable<Buffer>) {
       expanded += chunk.length;
-      if (expanded > Math.max(freeBytes, inflater.bytesWritten * LIMITS.gzipRatio)) {
+      if (expanded > maxBytes || expanded > Math.max(freeBytes, inflater.bytesWritten * LIMITS.gzipRatio)) {
         const message = `it expands past the limit of ${LIMITS.gzipRatio} times its size`;
         throw new HarvesterError("GZIP_TOO_LARGE", message, "If the data is real, upload it uncompressed.");
       }

@@ -16,7 +16,10 @@ export async function localInput(path: string): Promise<Input> {
 }
 
 /** Runs `read` on a temporary copy, for content that must be read by range and cannot be. */
-export function viaLocalCopy<T>(content: Content, read: (input: Input) => AsyncIterable<T>): AsyncGenerator<T> {
+export function viaLocalCopy<T>(
+  content: Pick<Content, "chunks">,
+  read: (input: Input) => AsyncIterable<T>,
+): AsyncGenerator<T> {
   return withScratchPath(async function* (path) {
     await pipeline(content.chunks(), createWriteStream(path));
     yield* read(await localInput(path));

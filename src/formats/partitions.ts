@@ -37,10 +37,15 @@ export function innermostPartitionFolders(folders: string[]): string[] {
 export class Dataset {
   private textKeys?: Set<string>;
 
-  constructor(private readonly paths: string[] = []) {}
+  /** `outer` is the source's files, where `paths` are the members of one of them. */
+  constructor(
+    private readonly paths: string[] = [],
+    private readonly outer?: Dataset,
+  ) {}
 
   /** As in pyarrow, a key is an integer if all its values are integers of 32 bits. */
   typeOf(key: string, value: string): PartitionType {
+    if (this.outer?.typeOf(key, value) === "string") return "string";
     this.textKeys ??= new Set(
       this.paths
         .flatMap(partitionsOf)

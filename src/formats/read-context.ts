@@ -10,6 +10,8 @@ import type { Stepped } from "../workers/converter.js";
 export interface Input {
   name: string;
   size: number;
+  /** For a member of an archive: its share of the bytes that the archive may expand to, if it is packed itself. */
+  expansionLimit?: number;
   bytes(start?: number, end?: number): AsyncIterable<Buffer>;
 }
 

@@ -11,7 +11,7 @@ import { specOf } from "../schema/sources/registry.js";
 import { unaccounted } from "../schema/stored/coverage.js";
 import { keys } from "../storage/keys.js";
 import type { ObjectInfo, ObjectStore } from "../storage/stores/store.js";
-import type { HandlerContext, SourceFile } from "./handler.js";
+import { type HandlerContext, HASHED_BYTES, type SourceFile } from "./handler.js";
 import { isWriterMarker } from "./writer-markers.js";
 
 /** Where users put a pipeline's files. */
@@ -21,9 +21,8 @@ export interface Inbox {
   bucket?: string;
 }
 
-/** An upload up to `HELD_BYTES` is fetched once and kept in memory. One up to `HASHED_BYTES` gets a content hash. */
+/** An upload up to `HELD_BYTES` is fetched once and kept in memory. */
 const HELD_BYTES = MIB;
-const HASHED_BYTES = 64 * MIB;
 
 /** The bucket that users upload to, if that is not the store. */
 export function uploadBucketOf({ id, source }: Config, { s3 }: ObjectStore): string | undefined {
@@ -51,6 +50,7 @@ export async function* uploadedFiles({
   signal,
   notify,
   isHarvested,
+  isSelected = () => true,
   isPreview,
   settings,
   pending = new Set(),
@@ -76,8 +76,9 @@ export async function* uploadedFiles({
     // A tenant has no command line, and no need to know where the store is.
     notify({ code: "NOTHING_NEW", message: settings.trust ? "There are no uploads." : `${message}. ${hint}` });
   }
-  const dataset = new Dataset(uploads.map(nameOf));
-  const due = uploads.filter((upload) => !isHarvested(nameOf(upload), upload.version));
+  const selected = uploads.filter((upload) => isSelected(nameOf(upload)));
+  const dataset = new Dataset(selected.map(nameOf));
+  const due = selected.filter((upload) => !isHarvested(nameOf(upload), upload.version));
   due.sort((a, b) => Number(pending.has(nameOf(b))) - Number(pending.has(nameOf(a))));
   const total = due.reduce((sum, { size }) => sum + size, 0);
   let done = 0;

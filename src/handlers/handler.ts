@@ -1,14 +1,22 @@
 import type { Context } from "../clients/session/context.js";
 import type { Block, Input, ReadContext } from "../formats/read-context.js";
+import { MIB } from "../lib/limits.js";
 import type { Problem } from "../lib/problem.js";
 import type { Config } from "../schema/config/config.js";
 import type { Progress } from "../schema/stored/events.js";
 import type { SourceRecord } from "../schema/stored/log.js";
 
+/** A file in a store or an archive gets a content hash up to this size. */
+export const HASHED_BYTES = 64 * MIB;
+
 /** One source file. Its output is committed whole or not at all. */
 export interface SourceFile {
   /** The file's identity in the pipeline: a later source file of this name replaces its output. */
   name: string;
+  /** Set if it is stored under another name than it has at the source. */
+  nameAtSource?: string;
+  /** For a member of a ZIP: the name of the outermost archive. */
+  archive?: string;
   version: string;
   modifiedAt?: string;
   whereabouts?: Pick<SourceRecord, "kept_at" | "moved_to">;
@@ -32,6 +40,11 @@ export interface HandlerContext extends Context {
   config: Config;
   /** Whether this version is harvested under the current config, or was deleted. */
   isHarvested: (name: string, version: string) => boolean;
+  /**
+   * Whether `pattern` and `exclude` take a file of this name, or may take a member of it. Those left out are counted.
+   * Unless `mayOpenAnyArchive`, which is the default, a pattern must name an archive for it to be opened.
+   */
+  isSelected?: (name: string, mayOpenAnyArchive?: boolean) => boolean;
   /** The source files committed so far, by name. */
   stored: StoredSources;
   /** For a preview or a re-read. The handler lists its source once, and moves or deletes nothing there. */
@@ -50,6 +63,8 @@ export interface HandlerContext extends Context {
 /** A file or a poll that has failed. The handler goes on after it. */
 export interface Failure {
   error: Problem;
+  /** For a member of a ZIP: the name of the outermost archive. */
+  archive?: string;
 }
 
 /** Marks the end of a poll. Everything yielded before it is committed before the handler is asked for its next item. */
@@ -59,5 +74,29 @@ export interface PollEnd {
   present?: string[];
 }
 
+/** Comes in place of a ZIP. Its listing, its members and its end follow. */
+export interface ArchiveStart {
+  archiveStart: Pick<SourceRecord, "name" | "version" | "content" | "modified_at" | "kept_at" | "moved_to">;
+}
+
+/** The names of all the files in a ZIP, or in a ZIP inside it. It comes before the first of them. */
+export interface ArchiveListing {
+  archiveListing: { name: string; names: string[] };
+}
+
+export type Member = Pick<SourceFile, "name" | "version">;
+
+/** The archive is harvested once all of `members` are. */
+export interface ArchiveEnd {
+  archiveEnd: { name: string; members: Member[] };
+}
+
+/** A source's own handler yields no archive items: `unwrapping` adds them. */
+export type HandlerItem = SourceFile | Failure | PollEnd | ArchiveStart | ArchiveListing | ArchiveEnd;
+
+export function isSourceFile(item: HandlerItem): item is SourceFile {
+  return "records" in item;
+}
+
 /** Yields the source files that still need harvesting. The caller commits and reports them. */
-export type Handler = (context: HandlerContext) => AsyncIterable<SourceFile | Failure | PollEnd>;
+export type Handler = (context: HandlerContext) => AsyncIterable<HandlerItem>;

@@ -1,4 +1,5 @@
 import type { Config, Source } from "../schema/config/config.js";
+import { unwrapping } from "./archives/unwrap.js";
 import { uploadedFiles } from "./file.js";
 import type { Handler } from "./handler.js";
 import type { Spans } from "./span.js";
@@ -15,7 +16,7 @@ const kafka: StreamHandler = {
 };
 
 /** A stream's code is loaded on demand, with the client that it needs. */
-const HANDLERS: Record<Source["type"], { files: Handler } | StreamHandler> = {
+const HANDLERS: Record<Source["type"], { files: Handler; selectsItself?: true } | StreamHandler> = {
   file: { files: uploadedFiles },
   "very-large-file": { files: uploadedFiles },
   "external-api": { files: uploadedFiles },
@@ -28,6 +29,7 @@ const HANDLERS: Record<Source["type"], { files: Handler } | StreamHandler> = {
     spans: async () => (await import("./database/spans.js")).tableSpans,
   },
   sftp: {
+    selectsItself: true,
     async *files(context) {
       yield* (await import("./sftp/sftp.js")).sftpFiles(context);
     },
@@ -46,6 +48,7 @@ const HANDLERS: Record<Source["type"], { files: Handler } | StreamHandler> = {
   "external-kafka": kafka,
 };
 
-export function handlerOf({ source }: Config): (typeof HANDLERS)[Source["type"]] {
-  return HANDLERS[source.type];
+export function handlerOf({ source }: Config): { files: Handler } | StreamHandler {
+  const handler = HANDLERS[source.type];
+  return "files" in handler ? { files: unwrapping(handler.files, handler) } : handler;
 }

@@ -4,7 +4,9 @@ import type { HttpSession } from "../clients/session/http-session.js";
 import { leadingLines } from "../formats/ascii.js";
 import { readRecords } from "../formats/read.js";
 import { type Block, DEFAULT_TUNING, type Input } from "../formats/read-context.js";
-import type { Failure, PollEnd, SourceFile } from "../handlers/handler.js";
+import { isZip } from "../formats/zip/signature.js";
+import { givenFiles } from "../handlers/given-files.js";
+import type { HandlerItem, SourceFile } from "../handlers/handler.js";
 import { handlerOf } from "../handlers/registry.js";
 import { type Problem, StoreError, toProblem, UsageError } from "../lib/problem.js";
 import { PLAIN_LINES } from "../outputs/output.js";
@@ -22,7 +24,9 @@ import { openSteps } from "../steps/with-steps.js";
 import { CommitLog } from "../storage/log/commit-log.js";
 
 export interface PreviewOptions extends Context {
-  /** A file to read in place of the config's source. */
+  /** Files to read in place of the config's source, as a run would read them there. */
+  files?: Input[];
+  /** Records to read in place of the config's source. It is not unwrapped, and no pattern applies to it. */
   input?: Input;
   /** Reads this upload alone. */
   only?: string;
@@ -76,11 +80,8 @@ export async function preview(config: Config, options: PreviewOptions): Promise<
   }
   try {
     for await (const sample of await samplesOf(config, options, httpSession)) {
-      if ("isPollEnd" in sample) continue;
-      if ("error" in sample) {
-        options.onError(sample.error);
-        continue;
-      }
+      if ("error" in sample) options.onError(sample.error);
+      if (!("records" in sample)) continue;
       const readContext = newReadContext(config, sample.name, inferred, (notice) => options.notify(redacted(notice)), {
         tuning: { ...DEFAULT_TUNING, threads: settings.threads },
       });
@@ -113,6 +114,11 @@ export async function preview(config: Config, options: PreviewOptions): Promise<
   }
 }
 
+/** How one file is given to `preview`. It was chosen by hand, so `pattern` applies only if it is an archive. */
+export async function asSample(file: Input): Promise<Pick<PreviewOptions, "files" | "input">> {
+  return (await isZip(file)) ? { files: [file], input: undefined } : { input: file };
+}
+
 async function discard(chunks: AsyncIterable<Buffer>): Promise<Staged> {
   let bytes = 0;
   for await (const chunk of chunks) bytes += chunk.length;
@@ -123,10 +129,10 @@ async function samplesOf(
   config: Config,
   options: PreviewOptions,
   httpSession?: HttpSession,
-): Promise<AsyncIterable<Sample | Failure | PollEnd> | Sample[]> {
-  const { input } = options;
+): Promise<AsyncIterable<Sample | HandlerItem> | Sample[]> {
+  const { input, files } = options;
   if (input) return [{ name: input.name, records: (readContext) => readRecords(input, readContext) }];
-  const handler = handlerOf(config);
+  const handler = files ? { files: givenFiles(files) } : handlerOf(config);
   if ("files" in handler)
     return handler.files({
       ...options,

@@ -1,8 +1,11 @@
 import type { Context } from "../clients/session/context.js";
 import { linesOf } from "../formats/ascii.js";
 import type { Input } from "../formats/read-context.js";
+import { isZip } from "../formats/zip/signature.js";
+import { unwrapping } from "../handlers/archives/unwrap.js";
 import { uploadedFiles } from "../handlers/file.js";
-import type { SourceFile } from "../handlers/handler.js";
+import { givenFiles } from "../handlers/given-files.js";
+import { isSourceFile } from "../handlers/handler.js";
 import { systemClock } from "../lib/clock.js";
 import { ExactJson } from "../lib/exact-json.js";
 import { MIB } from "../lib/limits.js";
@@ -15,7 +18,7 @@ import type { Sample } from "../schema/stored/events.js";
 import type { InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { Notice } from "../schema/stored/receipt.js";
 import { guessReading } from "./draft-config.js";
-import { preview, type PreviewOptions } from "./preview.js";
+import { asSample, preview, type PreviewOptions } from "./preview.js";
 
 export const SAMPLE_RECORDS = { default: 20, most: 1000 };
 
@@ -43,6 +46,7 @@ export async function sampleOf(config: Config, options: SampleOptions): Promise<
   try {
     await preview(config, {
       ...unwatched({ ...options, signal }, (notice) => keep(notices, notice)),
+      ...(options.input && (await asSample(options.input))),
       onError: (problem) => signal.aborted || keep(errors, problem),
       hasEnough: () => records.length === options.limit || bytes > MAX_BYTES || signal.aborted,
       onBlock(block, source) {
@@ -87,9 +91,15 @@ async function guessedSource(config: Config, context: Context, input?: Input): P
     return draft.source;
   }
   const { records_path, ...rest } = source as ReadOptions;
-  const uploads = uploadedFiles({ ...context, config, isHarvested: () => false, stored: new Map() });
-  const file = input ?? ((await uploads.next()).value as SourceFile).input;
-  return { ...rest, ...(await guessReading(file, context.notify, rest)) } as Source;
+  const guessFrom = async (file: Input): Promise<Source> =>
+    ({ ...rest, ...(await guessReading(file, context.notify, rest)) }) as Source;
+  if (input && !(await isZip(input))) return guessFrom(input);
+  const handler = input ? givenFiles([input]) : unwrapping(uploadedFiles);
+  for await (const item of handler({ ...context, config, isHarvested: () => false, stored: new Map() })) {
+    if ("error" in item) throw new HarvesterError(item.error.code, item.error.message, item.error.hint);
+    if (isSourceFile(item)) return guessFrom(item.input);
+  }
+  throw new HarvesterError("NO_FILES", "There is no file to guess from", "Upload one, or check source.pattern.");
 }
 
 /** Why a run would fail this whole file, as far as that shows without calling `enrich`. */

@@ -57,3 +57,18 @@ export function globOf(glob: string, { ignoreCase = false } = {}): Matcher {
   const compiled = re2().compile(pattern, re2().DOTALL | (ignoreCase ? re2().CASE_INSENSITIVE : 0));
   return { test: (text) => compiled.matches(text) };
 }
+
+const PATH_WILDCARDS = new Map([
+  ["**/", "(?:.*/)?"],
+  ["**", ".*"],
+  ["*", "[^/]*"],
+  ["?", "[^/]"],
+]);
+
+/** Matches whole paths in any letter case. `*` and `?` stay within a folder, and `**` goes through any number. */
+export function pathGlobOf(glob: string): Matcher {
+  const relative = glob.replace(/^\.?\//, "");
+  const pattern = relative.replace(/\*\*\/?|[*?]|[^*?]+/g, (part) => PATH_WILDCARDS.get(part) ?? re2().quote(part));
+  const compiled = re2().compile(pattern, re2().DOTALL | re2().CASE_INSENSITIVE);
+  return { test: (text) => compiled.matches(text) };
+}

@@ -13,7 +13,7 @@ import type { IndexedSource, PageRef } from "../schema/stored/checkpoint.js";
 import { recordsIn } from "../schema/stored/counts.js";
 import { type Change, type LogEntry, stagedFilesOf, storedFilesOf } from "../schema/stored/log.js";
 import type { Notice, StoredFile } from "../schema/stored/receipt.js";
-import { PUSHED } from "../storage/keys.js";
+import { PUSH } from "../storage/keys.js";
 import { entriesBetween } from "../storage/log/commit-log.js";
 import { receiptsUpTo, removeReceipts } from "../storage/log/receipts.js";
 import { shownChanges } from "./remove/whereabouts.js";
@@ -23,8 +23,6 @@ const PER_COMMIT = 500;
 const RECEIPTS_AT_ONCE = 1000;
 /** Passes are this share of `max_age` apart, within these limits, so that a busy pipeline does not get one for each run. */
 const GAP = { share: 0.01, leastMs: UNIT_MS.s, mostMs: UNIT_MS.h };
-/** A push is named by its job, which never runs again. So the index need not remember its keys. */
-const PUSH = new RegExp(`^${PUSHED}[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`);
 
 /** The entries that one commit expires. */
 interface Span {
@@ -131,6 +129,7 @@ export class Retention implements Upkeep {
     return (source.files[0]?.commit ?? commit) <= through && (hasPush || storedFilesOf(source).length > 0);
   }
 
+  /** A push is named by its job, which never runs again. So the index need not remember its keys. */
   private isPush(name: string): boolean {
     return specOf(this.config.source).takesUploads && PUSH.test(name);
   }

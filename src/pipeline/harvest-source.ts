@@ -82,7 +82,10 @@ async function upload(
 export async function convert(task: ConversionTask): Promise<Converted> {
   const { source } = task.config;
   const isOnSpark = specOf(source).usesSpark?.(source);
-  return isOnSpark ? (await import("../spark/engine.js")).convertOnSpark(task) : convertLocally(task);
+  if (!isOnSpark) return convertLocally(task);
+  if (task.sourceFile.archive === undefined) return (await import("../spark/engine.js")).convertOnSpark(task);
+  const message = "It was converted locally, because Spark cannot read inside a ZIP.";
+  return { ...(await convertLocally(task)), notice: { code: "SPARK_NOT_USED", message } };
 }
 
 export async function withDocuments(

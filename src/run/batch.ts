@@ -8,6 +8,8 @@ import type { Writer } from "../storage/log/writer.js";
 /** The result of processing one source file. */
 export interface Outcome {
   change?: Change;
+  /** Members of an archive that leave in the same commit. */
+  retired?: Change[];
   inference?: StoredInference;
   notices?: Notice[];
   error?: Problem;
@@ -51,6 +53,7 @@ export class Batch {
 
   async add(outcome: Outcome): Promise<void> {
     const { content } = this;
+    for (const change of outcome.retired ?? []) content.changes.push(change);
     if (outcome.change) content.changes.push(outcome.change);
     if (outcome.error) content.errors.push(outcome.error);
     content.notices.push(...(outcome.notices ?? []));

@@ -1,5 +1,5 @@
 import { digest } from "../lib/digest.js";
-import { type Config, outputOf, readOptionsOf } from "../schema/config/config.js";
+import { type Config, outputOf, readOptionsOf, selectionOf } from "../schema/config/config.js";
 
 /** Covers the keys that shape a file's output. When it changes, every upload is converted again. */
 export function outputFingerprint(config: Config): string {
@@ -14,6 +14,11 @@ export function outputFingerprint(config: Config): string {
     config.filter,
     config.transform,
   ]);
+}
+
+/** When this changes, each archive is opened again, since it may have members that were left out before. */
+export function archiveFingerprint(config: Config): string {
+  return digest([outputFingerprint(config), selectionOf(config)]);
 }
 
 /** A digest of the read options. While it is unchanged, the whole inferred schema stays valid. */

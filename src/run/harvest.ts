@@ -1,6 +1,6 @@
 import { answersSetBy } from "../formats/csv/locale-inference.js";
 import type { ReadContext } from "../formats/read-context.js";
-import type { Handler, HandlerContext, PollEnd, SourceFile } from "../handlers/handler.js";
+import type { ArchiveStart, Handler, HandlerContext, PollEnd, SourceFile } from "../handlers/handler.js";
 import { digest } from "../lib/digest.js";
 import { type Problem, StoreError, toProblem } from "../lib/problem.js";
 import { plural } from "../lib/words.js";
@@ -13,10 +13,11 @@ import type { Steps } from "../steps/apply-steps.js";
 import { keys } from "../storage/keys.js";
 import { checkBalance } from "../storage/log/balance.js";
 import { checkKey } from "../storage/log/key-allocator.js";
+import { Archives } from "./archives.js";
 import type { Outcome } from "./batch.js";
 import type { ConversionTask, Converted } from "./conversion.js";
 import { Duplicates } from "./duplicates.js";
-import { outputFingerprint } from "./fingerprint.js";
+import { archiveFingerprint, outputFingerprint } from "./fingerprint.js";
 import { inferredUnder, newReadContext, storedInferenceOf } from "./new-read-context.js";
 import { type FileIdentity, ReplacePolicy } from "./replace-policy.js";
 import { fetchAgain, goneProblem, type Refetched } from "./second-reading.js";
@@ -29,7 +30,11 @@ const PROGRESS_MS = 100;
 /** Takes each source file that the config's handler yields through the steps and into a commit. */
 export class Harvest {
   private readonly fingerprint: string;
-  private readonly policy: ReplacePolicy;
+  private readonly archiveFingerprint: string;
+  private policy: ReplacePolicy;
+  private readonly archives: Archives;
+  /** The archive of each member that is taken, and not yet in a commit. */
+  private readonly archiveOf = new Map<string, string>();
   private readonly waiting: WaitingFiles;
   private readonly duplicates: Duplicates;
   private readonly reporter: SourceReporter;
@@ -56,6 +61,8 @@ export class Harvest {
   ) {
     const { state, run } = session.writer;
     this.fingerprint = outputFingerprint(config);
+    this.archiveFingerprint = archiveFingerprint(config);
+    this.archives = new Archives(() => state.sources, this.archiveFingerprint);
     this.policy = new ReplacePolicy({ config, session, steps });
     this.duplicates = new Duplicates(state.sources);
     this.reporter = new SourceReporter(session);
@@ -83,11 +90,15 @@ export class Harvest {
       },
     };
     for await (const item of handler(context)) {
-      if ("error" in item) await this.fail(item.error);
+      if ("error" in item) await this.fail(item.error, item.archive);
       else if ("isPollEnd" in item) await this.endPoll(item, handler, context, follow);
+      else if ("archiveStart" in item) await this.startArchive(item);
+      else if ("archiveListing" in item) await this.retire(this.archives.list(item));
+      else if ("archiveEnd" in item) this.archives.end(item);
       else await this.addOrHold(await this.take(item));
     }
     await this.endWaiting(handler, context);
+    await this.completeArchives(context);
     if (!isEndless(config)) this.reporter.endUploads();
     // A run over all uploads has seen every file that still exists, so any remaining pending parts are obsolete.
     if (only === undefined) for (const name of pending.keys()) if (!this.interrupted.has(name)) batch.release(name);
@@ -96,6 +107,35 @@ export class Harvest {
     const message = this.sameResults > 0 ? converted : "Everything was already harvested.";
     const isTold = batch.waitingNotices.some(({ code }) => code === "NOTHING_NEW");
     if (!isTold) session.notify({ code: "NOTHING_NEW", message });
+  }
+
+  private async startArchive(item: ArchiveStart): Promise<void> {
+    const { config, session, steps } = this;
+    const { name } = item.archiveStart;
+    const change = this.archives.start(item);
+    this.reporter.file(name, undefined);
+    await session.batch.add({ change });
+    if (!change.replaces.includes(keys.harvest(config.id) + name)) return;
+    // The archive was stored as it is, and its key must be gone before it can be its members' folder.
+    await session.batch.commit();
+    this.policy = new ReplacePolicy({ config, session, steps });
+  }
+
+  private async retire(outcome: Outcome): Promise<void> {
+    if (!outcome.retired) return;
+    this.noteRetired(outcome);
+    await this.session.batch.add(outcome);
+  }
+
+  private noteRetired({ retired = [] }: Outcome): void {
+    this.worked ||= retired.length > 0;
+    for (const { source } of retired) this.duplicates.add(source as SourceRecord);
+  }
+
+  private async completeArchives({ isHarvested }: HandlerContext): Promise<void> {
+    const { batch } = this.session;
+    if (this.archives.hasEnded) await batch.commit();
+    for (const change of this.archives.complete(isHarvested)) await batch.add({ change });
   }
 
   private async addOrHold(attempt: Attempt): Promise<void> {
@@ -114,6 +154,7 @@ export class Harvest {
   ): Promise<void> {
     const { batch, writer, signal } = this.session;
     await this.endWaiting(handler, context);
+    await this.completeArchives(context);
     this.reporter.endPoll(present);
     await batch.commit();
     await writer.discardLeftovers();
@@ -128,17 +169,19 @@ export class Harvest {
   }
 
   private isUpToDate(source: SourceRecord): boolean {
-    return source.config === this.fingerprint && this.disproofOf(source) === undefined;
+    const fingerprint = source.is_archive ? this.archiveFingerprint : this.fingerprint;
+    return source.config === fingerprint && this.disproofOf(source) === undefined;
   }
 
   private disproofOf({ assumptions = [] }: SourceRecord): string | undefined {
     return this.waiting.proofs.disproofOf(assumptions);
   }
 
-  private async fail(given: Problem): Promise<void> {
+  private async fail(given: Problem, archive?: string): Promise<void> {
     const error = this.session.documents.names?.remark(given) ?? given;
     this.worked = true;
-    this.reporter.failure(given);
+    this.reporter.failure(given, archive);
+    if (given.source !== undefined && this.earlierErrors.has(error.message) && !isEndless(this.config)) return;
     this.session.onError?.(error);
     await this.session.batch.add({ error });
   }
@@ -149,11 +192,17 @@ export class Harvest {
     this.worked ||= outcome.error !== undefined || outcome.change?.files.length !== 0;
     if (outcome.error) this.failed.add(name);
     else this.failed.delete(name);
-    this.reporter.file(name, outcome.error);
+    const archive = this.archiveOf.get(name) ?? (outcome.error && writer.state.sources.get(name)?.archive);
+    this.archiveOf.delete(name);
+    if (archive === undefined) this.reporter.file(name, outcome.error);
+    else this.reporter.member(archive, outcome.error);
     if (outcome.error?.code === "READ_INTERRUPTED") this.interrupted.add(name);
     else if (writer.state.pending.has(name)) batch.release(name);
     if (outcome.error && this.earlierErrors.has(outcome.error.message)) return;
-    await batch.add({ ...outcome, inference: this.takeUnsavedInference() });
+    const superseded = outcome.change ? this.archives.supersede(outcome.change.source as SourceRecord) : {};
+    this.noteRetired(superseded);
+    const notices = [...(superseded.notices ?? []), ...(outcome.notices ?? [])];
+    await batch.add({ ...superseded, ...outcome, notices, inference: this.takeUnsavedInference() });
     if (outputOf(this.config).partBytes) await batch.commit();
   }
 
@@ -210,6 +259,7 @@ export class Harvest {
 
   private async take(sourceFile: SourceFile): Promise<Attempt> {
     this.session.signal.throwIfAborted();
+    if (sourceFile.archive !== undefined) this.archiveOf.set(sourceFile.name, sourceFile.archive);
     // This file's pending parts will depend on the schema inferred from a waiting file, so log that schema first.
     const { batch } = this.session;
     if (this.unsavedInference) await batch.add({ inference: this.takeUnsavedInference() });
@@ -223,7 +273,8 @@ export class Harvest {
     const { config, session, steps } = this;
     const { name } = sourceFile;
     const earlier = session.writer.state.sources.get(name);
-    const inferred = earlier && session.writer.state.sources.size === 1 ? withoutMixed(this.inferred) : this.inferred;
+    const isOnlyFile = earlier && session.writer.state.sources.size === (earlier.archive === undefined ? 1 : 2);
+    const inferred = isOnlyFile ? withoutMixed(this.inferred) : this.inferred;
     let assumedBefore = this.waiting.toReadAgain.get(name);
     let readContext: ReadContext | undefined;
     let notices: Notice[] = [];
@@ -251,6 +302,7 @@ export class Harvest {
         config: this.fingerprint,
         content: await sourceFile.sha256(),
         modified_at: sourceFile.modifiedAt,
+        archive: sourceFile.archive,
         ...sourceFile.whereabouts,
       };
       if (earlier?.deleted && earlier.version === identity.version)
@@ -315,6 +367,8 @@ export class Harvest {
   private duplicateNotices(source: SourceRecord, earlier: SourceRecord | undefined): Notice[] {
     const other = this.duplicates.add(source);
     if (other === undefined || earlier?.version === source.version) return [];
+    // The archive whose name this file takes loses its members in the same commit.
+    if (earlier?.is_archive && other.startsWith(`${source.name}/`)) return [];
     const shown = this.session.documents.names?.name(other) ?? other;
     const message = `${source.name}: Its bytes are stored already as ${shown}, so its records are now there twice.`;
     return [{ code: "DUPLICATE_UPLOAD", message, source: source.name }];

@@ -1,4 +1,5 @@
-import type { Handler, HandlerContext, SourceFile } from "../handlers/handler.js";
+import { withArchives } from "../handlers/archives/unwrap.js";
+import { type Handler, type HandlerContext, isSourceFile, type SourceFile } from "../handlers/handler.js";
 import { HarvesterError, type Problem, StoreError, toProblem } from "../lib/problem.js";
 
 /** The result of fetching a source file again. With neither `sourceFile` nor `error`, the file no longer exists. */
@@ -19,20 +20,27 @@ export async function* fetchAgain(
   onError: (error: Problem) => Promise<void>,
 ): AsyncGenerator<Refetched> {
   const due = new Set(names);
+  const wanted = withArchives(due);
   const items = handler({
     ...context,
     only: undefined,
     pending: undefined,
     isReadOnly: true,
-    isHarvested: (name) => !due.has(name),
+    isHarvested: (name) => !wanted.has(name),
     notify: () => undefined,
   });
   try {
     for await (const item of items) {
-      if ("isPollEnd" in item) continue;
-      const refetched =
-        "error" in item ? { name: item.error.source ?? "", ...item } : { name: item.name, sourceFile: item };
-      if (due.delete(refetched.name)) yield refetched;
+      if (isSourceFile(item) && due.delete(item.name)) yield { name: item.name, sourceFile: item };
+      if ("error" in item) {
+        // The members of an archive that cannot be read are not gone.
+        const { source = "" } = item.error;
+        for (const name of due) {
+          if (name !== source && !name.startsWith(`${source}/`)) continue;
+          due.delete(name);
+          yield { name, error: item.error };
+        }
+      }
       if (due.size === 0) break;
     }
   } catch (error) {

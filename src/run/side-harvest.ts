@@ -91,7 +91,7 @@ export class SideHarvest {
     const { source } = change;
     this.state.sources.set(source, 0);
     // A change with no files only gives a new version to the output before it.
-    const output = stagedFilesOf(change).length > 0 ? change : this.changes.get(source.name);
+    const output = stagedFilesOf(change).length > 0 || source.is_archive ? change : this.changes.get(source.name);
     if (output) this.changes.set(source.name, { ...output, source });
   }
 

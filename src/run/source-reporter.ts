@@ -19,8 +19,13 @@ export class SourceReporter {
     this.session.batch.report({ files: { [id]: error.code } });
   }
 
-  failure(error: Problem): void {
-    if (error.source !== undefined) return this.file(error.source, error);
+  /** A member's failure is told as its archive's, since that is the file which a user corrects or removes. */
+  member(archive: string, error: Problem | undefined): void {
+    if (error || !this.failed.has(fileIdOf(archive))) this.file(archive, error);
+  }
+
+  failure(error: Problem, archive?: string): void {
+    if (error.source !== undefined) return this.file(archive ?? error.source, error);
     this.hasPollFailed = true;
     if (this.reads) this.session.batch.report({ poll: error.code });
   }

@@ -6,10 +6,11 @@ import { noCounts } from "../schema/stored/receipt.js";
 /**
  * Takes these keys from a source file's output. The record keeps its version, so that no run converts that version again.
  * If its upload is deleted it keeps none, since the same bytes uploaded anew may have the same version.
+ * With no `reason`, the keys are announced as replaced.
  */
 export function takeFromSource(
   earlier: SourceRecord,
-  reason: RemovalReason,
+  reason: RemovalReason | undefined,
   { isUploadGone, keys = storedFilesOf(earlier).map(({ key }) => key) }: { isUploadGone: boolean; keys?: string[] },
 ): Change {
   const taken = new Set(keys);

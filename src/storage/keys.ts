@@ -5,6 +5,8 @@ export const ORIGINALS = "originals/";
 
 /** What the names of pushed uploads start with. */
 export const PUSHED = "pushed-";
+/** The whole name of a push, which is named by its job. */
+export const PUSH = new RegExp(`^${PUSHED}[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`);
 
 /** The ending of a kept file that is stored as numbered lines. */
 export const NUMBERED = ".numbered";

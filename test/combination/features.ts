@@ -9,6 +9,7 @@ export const FEATURES = {
   source: ["file", "very-large-file", "sftp", "s3", "url", "api", "api-replace", "kafka", "database"],
   format: ["csv", "jsonl", "json", "xml", "parquet", "excel"],
   store: ["folder", "minio"],
+  zip: OFF_OR_ON,
   pins: OFF_OR_ON,
   threads: OFF_OR_ON,
   filter: EXPRESSION,
@@ -45,14 +46,16 @@ const FORMATS_OF = {
   database: ["json"],
 };
 const CAN_REPLACE = ["file", "very-large-file", "sftp", "s3", "url", "api-replace"];
+export const OF_FILES = ["file", "very-large-file", "sftp", "s3", "url"];
 const CAN_BACKFILL = ["api", "kafka"];
 const CANDIDATES_A_CASE = 200;
 
 /** It also judges a part of a case, such as a pair. */
 function isPossible(features) {
-  const { source, format, replace, backfill, remove } = features;
+  const { source, format, replace, backfill, remove, zip } = features;
   if (source === undefined) return FEATURES.source.some((each) => isPossible({ ...features, source: each }));
   if (format !== undefined && FORMATS_OF[source]?.includes(format) === false) return false;
+  if (zip && !OF_FILES.includes(source)) return false;
   if (backfill && !CAN_BACKFILL.includes(source)) return false;
   // Each run of such an API stores all of it anew.
   if (remove && source === "api-replace") return false;

@@ -10,6 +10,7 @@ import { until } from "../support/cli.js";
 import { rabbitExchange } from "../support/events.js";
 import { gatedStore } from "../support/faults.js";
 import { codes, hoursLater, seededRandom } from "../support/world.js";
+import { OF_FILES } from "./features.js";
 import { hasDetail, Model, refusedEnding, rowOf } from "./model.js";
 import { SOURCES, takesBrokenRows } from "./sources.js";
 
@@ -21,7 +22,6 @@ const BLOCK_BYTES = [2000, 40_000];
 
 /** An attempt that is stopped late has met the refusal that the last attempt will be judged by. */
 const STOPPED_WITH = ["CRASH", "EVENT_REJECTED", "FILE_UNKNOWN", "REBUILD_WOULD_LOSE"];
-const OF_FILES = ["file", "very-large-file", "sftp", "s3", "url"];
 
 export function serversOf({ source, store, publish }) {
   const servers = [

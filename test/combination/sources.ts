@@ -6,6 +6,7 @@ import { bucketWorld, urlWorld } from "../support/remote.js";
 import { sftpWorld } from "../support/sftp.js";
 import { workbookOf } from "../support/workbook.js";
 import { newWorld } from "../support/world.js";
+import { zipOf } from "../support/zip.js";
 
 const COLUMNS = ["n", "id", "site", "kwh"];
 const ROWS_A_PAGE = 12;
@@ -33,6 +34,11 @@ const ENCODERS = {
   },
 };
 
+function fileOf({ format, zip }, rows) {
+  const content = ENCODERS[format](rows);
+  return zip ? zipOf({ member: content }) : content;
+}
+
 function readOptions(format) {
   if (format === "xml") return { format, records_path: "rows.row" };
   return { format: format === "jsonl" ? "json" : format };
@@ -43,24 +49,24 @@ export function takesBrokenRows({ source, format }) {
   return source === "kafka" || format === "csv" || format === "jsonl";
 }
 
-async function uploads({ source: type, format, store }) {
+async function uploads({ source: type, format, store, zip }) {
   const world = await newWorld(store);
   const upload = type === "file" ? world.upload : world.uploadLarge;
   return {
     world,
     source: { type, ...readOptions(format) },
     output: type === "file" ? {} : { part_size: "4KB" },
-    deliver: (name, rows) => upload(name, ENCODERS[format](rows)),
+    deliver: (name, rows) => upload(name, fileOf({ format, zip }, rows)),
   };
 }
 
-async function sftp({ format, store }) {
+async function sftp({ format, store, zip }) {
   const world = await sftpWorld(await newWorld(store));
   let day = 0;
   return {
     world,
     source: world.config(readOptions(format)).source,
-    deliver: (name, rows) => world.put(name, ENCODERS[format](rows), ++day),
+    deliver: (name, rows) => world.put(name, fileOf({ format, zip }, rows), ++day),
   };
 }
 

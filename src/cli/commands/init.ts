@@ -1,7 +1,9 @@
-import { localInput } from "../../formats/local-input.js";
+import { basename, resolve } from "node:path";
 import { draftConfig } from "../../inspect/draft-config.js";
+import { draftFilesConfig } from "../../inspect/draft-files.js";
 import { toProblem, UsageError } from "../../lib/problem.js";
-import { contextOf, requireFile, withStore } from "../inputs.js";
+import { contextOf, withStore } from "../inputs.js";
+import { requireSample } from "../sample-files.js";
 import { EXIT, sayJson, warnNotice, warnProblem } from "../terminal.js";
 
 /** How to start a config for a source that `init` cannot sample. */
@@ -19,11 +21,13 @@ export async function init(sample: string, { header = [] }: { header?: string[] 
   const scheme = /^(?:jdbc:)?([a-z][\w+.-]+):\/\//i.exec(sample)?.[1]?.toLowerCase();
   if (scheme === "http" || scheme === "https") return initHttp(sample, header);
   if (scheme !== undefined) throw notDrafted(scheme);
-  const input = await localInput(await requireFile(sample));
+  const { files, input } = await requireSample(sample);
+  const name = basename(resolve(sample));
   try {
-    sayJson(await draftConfig(input, warnNotice));
+    if (input) sayJson(await draftConfig({ ...input, name }, warnNotice));
+    else sayJson(await withStore((store, settings) => draftFilesConfig(name, files!, contextOf(store, settings))));
   } catch (error) {
-    warnProblem(toProblem(error, input.name));
+    warnProblem(toProblem(error, input && name));
     process.exitCode = EXIT.failed;
   }
 }

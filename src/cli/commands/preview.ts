@@ -1,14 +1,13 @@
 import { recordPreview } from "../../documents/audit/previews.js";
 import { leadingLines } from "../../formats/ascii.js";
-import { localInput } from "../../formats/local-input.js";
 import type { Block } from "../../formats/read-context.js";
 import { preview as previewBlocks } from "../../inspect/preview.js";
 import type { Problem } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
-import { uploadNameOf } from "../../run/upload.js";
 import { describePosition } from "../../schema/stored/reject.js";
 import { commandActor } from "../audited.js";
-import { contextOf, requireConfig, requireFile, withStore } from "../inputs.js";
+import { contextOf, requireConfig, withStore } from "../inputs.js";
+import { requireSample } from "../sample-files.js";
 import { emit, EXIT, warn, warnProblem } from "../terminal.js";
 
 const REJECTS_SHOWN = 20;
@@ -19,8 +18,7 @@ export async function preview(
   { limit }: { limit: number },
 ): Promise<void> {
   const config = await requireConfig(configFile);
-  const input =
-    sample === undefined ? undefined : { ...(await localInput(await requireFile(sample))), name: uploadNameOf(sample) };
+  const given = sample === undefined ? {} : await requireSample(sample);
   let left = limit || Infinity;
   let rejected = 0;
   let failed = false;
@@ -41,10 +39,10 @@ export async function preview(
   }
 
   await withStore(async (store, settings) => {
-    if (!input) await recordPreview(store, commandActor(), config);
+    if (sample === undefined) await recordPreview(store, commandActor(), config);
     await previewBlocks(config, {
       ...contextOf(store, settings),
-      input,
+      ...given,
       limit,
       onError,
       onBlock,

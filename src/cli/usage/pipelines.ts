@@ -27,7 +27,7 @@ export function addPipelineCommands(): void {
 
   command(
     "init <file-or-url>",
-    "print a config that reads this file, URL or API",
+    "print a config that reads this file, folder, ZIP, URL or API",
     ["init readings.csv > meters.json", "init https://api.example.com/v1/readings -H 'X-API-Key: ${secret:KEY}'"],
     async () => (await import("../commands/init.js")).init,
   ).option("-H, --header <header>", "a request header; may be given again", collected);

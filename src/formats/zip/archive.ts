@@ -15,6 +15,8 @@ export interface ArchiveEntry {
   /** Its size once expanded. */
   size: number;
   crc32: number;
+  /** Its share of what the archive may expand to. */
+  expansionLimit: number;
   /** Whether it is a symbolic link, whose content is only the path of its target. */
   isLink: boolean;
   /**
@@ -33,6 +35,8 @@ const FILE_TYPE_BITS = 0o170000;
 const LINK_TYPE = 0o120000;
 /** Headers and small entries are served from one read of this size. */
 const WINDOW_BYTES = MIB / 2;
+/** More than an entry's own header usually takes beside its name. */
+const HEADER_BYTES = 256;
 
 /** How many bytes the entries of an archive of this size may have together. */
 export function expansionLimit(archiveBytes: number): number {
@@ -43,7 +47,10 @@ export function expansionLimit(archiveBytes: number): number {
  * Lists an archive's files, without its folders. Only the directory at its end is read. An entry cannot give more than
  * the size that it states there, so a bomb is refused before anything is expanded. There is nothing to close.
  */
-export async function openArchive(input: Input, maxBytes = expansionLimit(input.size)): Promise<ArchiveEntry[]> {
+export async function openArchive(
+  input: Input,
+  maxBytes = input.expansionLimit ?? expansionLimit(input.size),
+): Promise<ArchiveEntry[]> {
   const reader = new WindowReader(input);
   const options = { autoClose: false, decodeStrings: false, validateEntrySizes: false };
   const zip = await reader.explaining(yauzl.fromRandomAccessReaderPromise(reader, input.size, options));
@@ -66,6 +73,7 @@ export async function openArchive(input: Input, maxBytes = expansionLimit(input.
       path: pathOf(entry),
       size: entry.uncompressedSize,
       crc32: entry.crc32,
+      expansionLimit: (maxBytes * entry.compressedSize) / input.size,
       isLink: ((entry.externalFileAttributes >>> 16) & FILE_TYPE_BITS) === LINK_TYPE,
       chunks: () => checked(expand(entry, zip, reader), entry),
     }))
@@ -93,8 +101,13 @@ async function* expand(entry: Entry, zip: ZipFile, reader: WindowReader): AsyncG
   if (entry.isEncrypted()) throw locked();
   if (method !== STORED && method !== DEFLATED) {
     const message = `it is packed with ${OTHER_METHODS[method] ?? `method ${method}`}, which cannot be read`;
-    throw new HarvesterError("ZIP_UNSUPPORTED", message, "Pack it with Deflate, the usual method, or upload it as it is.");
+    throw new HarvesterError(
+      "ZIP_UNSUPPORTED",
+      message,
+      "Pack it with Deflate, the usual method, or upload it as it is.",
+    );
   }
+  await reader.prefetch(entry.relativeOffsetOfLocalHeader, entry.fileNameLength + entry.compressedSize + HEADER_BYTES);
   const { fileDataStart } = await reader.explaining(zip.readLocalFileHeaderPromise(entry, { minimal: true }));
   if (entry.compressedSize === 0) return;
   const packed = reader.chunks(fileDataStart, entry.compressedSize);
@@ -156,16 +169,24 @@ class WindowReader extends yauzl.RandomAccessReader {
     );
   }
 
+  /** Reads an entry's header, and a small entry's data with it. It reads ahead only if entries are read in order. */
+  async prefetch(start: number, length: number): Promise<void> {
+    const { window } = this;
+    const isNext = start >= window.start && start <= window.start + window.bytes.length;
+    const isSmall = length <= WINDOW_BYTES;
+    await this.range(start, isSmall ? length : HEADER_BYTES, isSmall && isNext ? WINDOW_BYTES : 0);
+  }
+
   /** Shorter than `length` only at the input's end. */
-  async range(start: number, length: number): Promise<Buffer> {
+  async range(start: number, length: number, windowBytes = WINDOW_BYTES): Promise<Buffer> {
     const { size } = this.input;
     if (start >= size) return Buffer.alloc(0);
     const end = Math.min(start + length, size);
     let { window } = this;
     if (start < window.start || end > window.start + window.bytes.length) {
       // A window at the end reaches back, since the directory lies before the record that points to it.
-      const from = Math.max(0, Math.min(start, size - WINDOW_BYTES));
-      const to = Math.min(size, Math.max(end, from + WINDOW_BYTES));
+      const from = Math.max(0, Math.min(start, size - windowBytes));
+      const to = Math.min(size, Math.max(end, from + windowBytes));
       window = { start: from, bytes: await buffer(this.input.bytes(from, to)) };
       this.window = window;
     }

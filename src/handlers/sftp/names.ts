@@ -1,4 +1,5 @@
 import type { StoredSources } from "../handler.js";
+import { numbered } from "../numbered-name.js";
 
 // The names in use for a server's files. A stored file is replaced only by a later version of the same file kept on the
 // server.
@@ -32,8 +33,4 @@ export function deliveryName(name: string, content: string, known: Known): strin
   while (stored.has(name) && stored.has(numbered(name, number + 1))) number++;
   while (!isFree(numbered(name, number))) number++;
   return numbered(name, number);
-}
-
-export function numbered(name: string, number: number): string {
-  return number === 1 ? name : name.replace(/(?<=[^/])(\.[^/.]+(\.gz)?)?$/, (ending) => `~${number}${ending}`);
 }

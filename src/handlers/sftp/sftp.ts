@@ -7,14 +7,15 @@ import { localInput } from "../../formats/local-input.js";
 import { Dataset } from "../../formats/partitions.js";
 import { readRecords } from "../../formats/read.js";
 import { withScratchPath } from "../../lib/scratch-file.js";
-import { globOf, type Matcher } from "../../lib/linear-regex.js";
 import { HarvesterError, StoreError, toProblem } from "../../lib/problem.js";
 import { millisecondsOf } from "../../lib/units.js";
+import { plural, quoteAll } from "../../lib/words.js";
 import { DEFAULT_SETTLE, type SftpSource } from "../../schema/sources/sftp.js";
 import type { Failure, HandlerContext, PollEnd, SourceFile } from "../handler.js";
+import { numbered } from "../numbered-name.js";
 import { ticks } from "../polling.js";
 import { isWriterMarker } from "../writer-markers.js";
-import { deliveryName, keptName, type Known, numbered } from "./names.js";
+import { deliveryName, keptName, type Known } from "./names.js";
 
 /** A remote file as a listing showed it. Its name is relative to the source's directory. */
 interface Remote {
@@ -35,11 +36,13 @@ export async function* sftpFiles(context: HandlerContext): AsyncGenerator<Source
   const tried = new Map<string, string>();
   /** The name that a file was last read under, where that is not its own. */
   const renamed = new Map<string, string>();
+  /** The linked folders that a notice has named. */
+  const knownLinks = new Set<string>();
   for await (const _tick of isPolling ? ticks(source, context, "the folder was not read") : [0]) {
     let sftp: Sftp | undefined;
     try {
       sftp = await Sftp.connect(login, context.signal, context.settings.trust?.allowHosts);
-      yield* new Visit(sftp, source, context, tried, renamed).run();
+      yield* new Visit(sftp, source, context, tried, renamed, knownLinks).run();
     } catch (error) {
       if (!isPolling || error instanceof StoreError || context.signal.aborted) throw error;
       yield { error: toProblem(error) };
@@ -70,7 +73,8 @@ class Visit {
   private readonly moveTo: string;
   /** Where files are moved to, now or under an earlier config. */
   private readonly archives = new Set<string>();
-  private readonly pattern: Matcher;
+  /** The symbolic links to folders that this poll is the first to find. */
+  private readonly newLinks: string[] = [];
   /** The files downloaded in this poll, by the name that each is stored under. */
   private readonly fetched = new Map<string, Remote>();
   private readonly known: Known;
@@ -81,10 +85,10 @@ class Visit {
     private readonly context: HandlerContext,
     private readonly tried: Map<string, string>,
     private readonly renamed: Map<string, string>,
+    private readonly knownLinks: Set<string>,
   ) {
-    const { directory, move_to = "harvested", pattern = "*" } = source;
+    const { directory, move_to = "harvested" } = source;
     this.moveTo = posix.join(move_to.startsWith("/") ? "" : directory, move_to, ".");
-    this.pattern = globOf(pattern, { ignoreCase: true });
     this.known = { stored: context.stored, taken: this.fetched, pathOf: (name) => this.pathOf({ name }) };
     if (source.after === "move") this.archives.add(this.moveTo);
     for (const { moved_to } of context.stored.values()) if (moved_to !== undefined) this.archives.add(moved_to);
@@ -93,6 +97,7 @@ class Visit {
   async *run(): AsyncGenerator<SourceFile | Failure | PollEnd> {
     const { context, source, tried } = this;
     const listed = await this.list("");
+    this.tellOfLinks();
     const dataset = new Dataset(listed.map(({ name }) => name));
     // A file that is to be moved or deleted is always downloaded first: size and time do not prove that its bytes are
     // stored.
@@ -160,6 +165,7 @@ class Visit {
     else this.renamed.set(file.name, input.name);
     yield {
       name: input.name,
+      nameAtSource: file.name,
       version: file.version,
       modifiedAt: file.modifiedAt,
       input,
@@ -181,13 +187,26 @@ class Visit {
       const path = this.pathOf({ name });
       if (UNFINISHED.test(filename)) continue;
       if (isWriterMarker(attrs.isDirectory() ? `${name}/` : name, this.context.config)) continue;
-      // Symbolic links to folders are not followed, since they could form a cycle.
       if (attrs.isDirectory() && source.recursive && !this.archives.has(path)) found.push(await this.list(`${name}/`));
       const stats = attrs.isSymbolicLink() ? await sftp.stat(path) : attrs;
-      if (stats?.isFile() && this.pattern.test(filename))
+      const isLinkedFolder = attrs.isSymbolicLink() && stats?.isDirectory() && !this.archives.has(path);
+      if (isLinkedFolder && source.recursive && !this.knownLinks.has(name)) this.newLinks.push(name);
+      // Looking into an archive would download it, and then move or delete it, so a pattern must name it.
+      if (stats?.isFile() && this.context.isSelected?.(name, false))
         found.push([{ name, version: versionOf(stats), modifiedAt: new Date(1000 * stats.mtime).toISOString() }]);
     }
     return found.flat().sort((a, b) => (a.name < b.name ? -1 : 1));
+  }
+
+  /** A link to a folder is not followed. It could form a cycle, give a file two names, or let `after` act elsewhere. */
+  private tellOfLinks(): void {
+    const { newLinks, context } = this;
+    if (newLinks.length === 0) return;
+    for (const name of newLinks) this.knownLinks.add(name);
+    // A pipeline of documents may redact its files' names.
+    const names = context.config.documents ? "" : `: ${quoteAll(newLinks.sort(), 10)}`;
+    const message = `${plural(newLinks.length, "linked folder")} not read${names}. To read one, make it the source.directory of a pipeline.`;
+    context.notify({ code: "LINKS_NOT_FOLLOWED", message });
   }
 
   private keptName({ name }: Remote): string | undefined {

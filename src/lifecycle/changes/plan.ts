@@ -1,4 +1,5 @@
 import { inboxOf } from "../../handlers/file.js";
+import { Selection } from "../../handlers/selection.js";
 import { isWriterMarker } from "../../handlers/writer-markers.js";
 import { plural, quoteAll } from "../../lib/words.js";
 import { outputFingerprint } from "../../run/fingerprint.js";
@@ -6,6 +7,7 @@ import type { Config } from "../../schema/config/config.js";
 import { nameOfTarget } from "../../schema/config/publish.js";
 import type { Plan } from "../../schema/lifecycle/plan.js";
 import { specOf } from "../../schema/sources/registry.js";
+import type { SourceRecord } from "../../schema/stored/log.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { totalsOf } from "../../storage/log/pipeline-state.js";
 import { loadSources } from "../../storage/log/stored-files.js";
@@ -61,17 +63,22 @@ async function conversionEffects(config: Config, log: CommitLog, now: Date): Pro
   if (log.state.sources.size === 0 || (scope ? scope.kind !== after.kind : !takesUploads)) return [];
   const fingerprint = outputFingerprint(config);
   const sources = [...(await loadSources(log)).values()];
-  const stale = sources.filter((source) => source.config !== fingerprint && !source.deleted);
+  const stale = sources.filter((source) => source.config !== fingerprint && !source.deleted && !source.is_archive);
   if (stale.length === 0) return [];
   const uploads = takesUploads ? await uploadNames(config, log) : undefined;
-  const again = stale.filter(({ name, kept_at }) => (uploads ? uploads.has(name) : kept_at !== undefined));
+  const selection = new Selection(config);
+  const isAtSource = ({ name, archive, kept_at }: SourceRecord): boolean =>
+    uploads ? uploads.has(archive ?? name) : kept_at !== undefined;
+  const isSelected = ({ name, archive }: SourceRecord): boolean =>
+    selection.takes(name, archive === undefined ? [] : [archive]);
+  const again = stale.filter((source) => isAtSource(source) && isSelected(source));
   const keys = scope ? changedKeys(scope.shapes, after.shapes) : [];
   const effects = keys.length > 0 && again.length > 0 ? [`${keys.join(", ")} changed.`] : [];
   if (again.length > 0) {
     const names = namesOf(again, config);
     effects.push(`A run converts ${plural(again.length, "file")} again${names}, and replaces the output that differs.`);
   }
-  const gone = stale.filter(({ name, files }) => uploads && !uploads.has(name) && files.length > 0);
+  const gone = stale.filter((source) => uploads && !isAtSource(source) && source.files.length > 0);
   if (gone.length > 0)
     effects.push(`The output of ${plural(gone.length, "file")} that is no longer among the uploads stays as it is.`);
   return effects;

@@ -1,6 +1,9 @@
 import pMap from "p-map";
 import { openContent } from "../../formats/content.js";
+import type { Input } from "../../formats/read-context.js";
+import { isZip } from "../../formats/zip/signature.js";
 import { inboxOf } from "../../handlers/file.js";
+import { LIMITS } from "../../lib/limits.js";
 import { StoreError } from "../../lib/problem.js";
 import type { Config } from "../../schema/config/config.js";
 import { specOf } from "../../schema/sources/registry.js";
@@ -15,14 +18,15 @@ const UPLOADS_AT_ONCE = 8;
 /** Chunks overlap by more than the longest value takes in any encoding. */
 const OVERLAP_BYTES = 8192;
 
-/** The names of the source files that still hold a value. `known` are those whose output held one. */
+/** The names of the source files that still hold a value. `knownSources` are those whose output held one. */
 export async function uploadsHolding(
   log: CommitLog,
   values: ValueSet,
-  known: Set<string>,
+  knownSources: Set<string>,
   { config, signal }: { config?: Config; signal: AbortSignal },
 ): Promise<string[]> {
   const sources = await loadSources(log);
+  const known = new Set([...knownSources].map((name) => sources.get(name)?.archive ?? name));
   const { store, prefix } = config ? inboxOf(config, log.store) : { store: log.store, prefix: keys.uploads(log.id) };
   const uploads = new Map((await store.list(prefix)).map((upload) => [upload.key.slice(prefix.length), upload]));
   async function isHolder([name, upload]: [string, ObjectInfo]): Promise<string[]> {
@@ -43,15 +47,29 @@ async function holds(store: ObjectStore, upload: ObjectInfo, values: ValueSet, m
   if (upload.size === 0 || values.longest < minLength) return false;
   try {
     const bytes = (start?: number, end?: number): AsyncIterable<Buffer> => store.read(upload, start, end);
-    const content = await openContent({ name: upload.key, size: upload.size, bytes });
-    let window = Buffer.alloc(0);
-    for await (const chunk of content.chunks()) {
-      window = Buffer.concat([window.subarray(-OVERLAP_BYTES), chunk]);
-      if (textsOf(window).some((text) => values.isIn(text, minLength))) return true;
-    }
-    return false;
+    const input = { name: upload.key, size: upload.size, bytes };
+    return await hasText(input, (text) => values.isIn(text, minLength));
   } catch (error) {
     if (error instanceof StoreError) throw error;
     return true;
   }
+}
+
+async function hasText(input: Input, isWanted: (text: string) => boolean, depth = 0): Promise<boolean> {
+  if (await isZip(input)) {
+    // The innermost archive may hold a workbook, which is one more.
+    if (depth > LIMITS.zipDepth) return true;
+    const { openArchive } = await import("../../formats/zip/archive.js");
+    const { entryInput } = await import("../../formats/zip/entry-input.js");
+    for (const entry of await openArchive(input))
+      if (await hasText(entryInput(entry.path, entry), isWanted, depth + 1)) return true;
+    return false;
+  }
+  const content = await openContent(input);
+  let window = Buffer.alloc(0);
+  for await (const chunk of content.chunks()) {
+    window = Buffer.concat([window.subarray(-OVERLAP_BYTES), chunk]);
+    if (textsOf(window).some(isWanted)) return true;
+  }
+  return false;
 }

@@ -44,7 +44,7 @@ export async function select(names: string[], log: CommitLog, inbox: Inbox): Pro
     const isLive = source !== undefined && (!source.deleted || storedFilesOf(source).length > 0);
     if (version !== undefined || isLive || isHalfDone(name)) {
       uploads.push({ name, version });
-      if (source) for (const file of storedFilesOf(source)) chosen.set(file.key, { file, source });
+      for (const member of source?.is_archive ? membersOf(name, log) : []) uploads.push({ name: member });
     } else if (files[0]) chosen.set(files[0].file.key, files[0]);
     else if (!source) unknown.push(name);
   }
@@ -55,11 +55,13 @@ export async function select(names: string[], log: CommitLog, inbox: Inbox): Pro
       `Nothing was removed. Give an upload's name, or a data file's name or key under ${keys.harvest(id)}.`,
     );
   }
-  const whole = uploads.map(({ name }) => name);
+  const whole = [...new Set(uploads.map(({ name }) => name))];
+  const wholeSources = whole.flatMap((name) => sources.get(name) ?? []);
+  for (const source of wholeSources) for (const file of storedFilesOf(source)) chosen.set(file.key, { file, source });
   const files = [...chosen.values()].map(({ file }) => file);
   const isRejects = ({ key }: StoredFile): boolean => key.startsWith(keys.rejected(id));
   return {
-    changes: changesOf([...chosen.values()], new Set(whole.flatMap((name) => sources.get(name) ?? []))),
+    changes: changesOf([...chosen.values()], new Set(wholeSources)),
     uploads,
     releases: whole.filter(isHalfDone),
     files: files.filter((file) => !isRejects(file)),
@@ -67,7 +69,14 @@ export async function select(names: string[], log: CommitLog, inbox: Inbox): Pro
   };
 }
 
+/** An archive's members, the half-converted ones included. */
+function membersOf(archive: string, { state }: CommitLog): string[] {
+  const stored = [...state.sources.values()].filter((source) => source.archive === archive).map(({ name }) => name);
+  return [...stored, ...[...state.pending.keys()].filter((name) => name.startsWith(`${archive}/`))];
+}
+
 function changesOf(chosen: Listed[], whole: Set<SourceRecord>): Change[] {
+  const wholeNames = new Set([...whole].map(({ name }) => name));
   const keysOf = new Map<SourceRecord | undefined, string[]>([...whole].map((source) => [source, []]));
   for (const { file, source } of chosen) {
     if (!keysOf.has(source)) keysOf.set(source, []);
@@ -76,7 +85,8 @@ function changesOf(chosen: Listed[], whole: Set<SourceRecord>): Change[] {
   return [...keysOf].map(([source, taken]) => {
     if (!source) return takeFromStream(taken, "removed");
     // Only a file that was fetched from a server has a time of its own. It may still be there.
-    const isUploadGone = whole.has(source) && source.modified_at === undefined && source.kept_at === undefined;
+    const isUploadGone =
+      wholeNames.has(source.archive ?? source.name) && source.modified_at === undefined && source.kept_at === undefined;
     return takeFromSource(source, "removed", { isUploadGone, keys: taken });
   });
 }

@@ -50,7 +50,7 @@ export async function outlookOfFiles(
     notify: () => undefined,
   }))
     break;
-  const gone = withOutput(log).filter(({ name }) => !listed.has(name));
+  const gone = withOutput(log).filter(({ name, archive }) => !listed.has(archive ?? name));
   const outlook = { description: "every file", gone };
   const ofStream = log.state.feed?.totals.records ?? 0;
   if (ofStream > 0) return { ...outlook, loss: `the pipeline holds ${plural(ofStream, "record")} of another source` };
@@ -73,17 +73,25 @@ export function rebuildFiles(
 ): Promise<void> {
   const { log } = session.writer;
   async function rebuildOn(track: SideTrack<FilesProgress>, engine: Engine): Promise<void> {
-    const { gone, loss: foreseen } = await outlookOfFiles(handler, config, log, session, operation);
+    const { gone: unlisted, loss: foreseen } = await outlookOfFiles(handler, config, log, session, operation);
     if (foreseen && !operation.allow_loss) throw wouldLose(foreseen);
     const { changes, errors } = await new SideHarvest(track, engine).run(handler, convert);
 
+    // Only reading an archive shows which of its members are gone. One with a member that failed has no version.
+    const isLacking = ({ name, archive }: SourceRecord): boolean =>
+      archive !== undefined && !changes.has(name) && Boolean(changes.get(archive)?.source.version);
+    const lacking = withOutput(log).filter(isLacking);
+    const gone = [...unlisted, ...lacking];
     const goneNames = new Set(gone.map(({ name }) => name));
     const expected = withOutput(log).filter(({ name }) => !goneNames.has(name));
     const shown = (name: string): string => session.documents.names?.name(name) ?? name;
     const unread = expected.find(({ name }) => !changes.has(name));
-    if (unread) throw incomplete(shown(unread.name), errors);
+    if (unread) throw incomplete(shown(unread.name), errors, unread.archive);
     const shorter = expected.find((source) => changes.get(source.name)!.counts.read < recordsIn(storedFilesOf(source)));
-    const loss = foreseen ?? (shorter && `${shown(shorter.name)} now has fewer records than are stored of it`);
+    const loss =
+      foreseen ??
+      (lacking[0] && `its archive no longer gives ${shown(lacking[0].name)}`) ??
+      (shorter && `${shown(shorter.name)} now has fewer records than are stored of it`);
     if (loss && !operation.allow_loss) throw wouldLose(loss);
 
     const policy = new ReplacePolicy(engine);
@@ -117,8 +125,9 @@ function replacement({ source, files, rejects, counts }: FileChange, policy: Rep
   return { ...policy.replace(identity, staged, table), reason: "rebuilt" };
 }
 
-function incomplete(name: string, errors: Problem[]): HarvesterError {
-  const error = errors.find(({ source }) => source === name);
+function incomplete(name: string, errors: Problem[], archive?: string): HarvesterError {
+  const isOfArchive = ({ source }: Problem): boolean => archive !== undefined && `${source}/`.startsWith(`${archive}/`);
+  const error = errors.find(({ source }) => source === name) ?? errors.find(isOfArchive);
   return new HarvesterError(
     "READ_INCOMPLETE",
     `Nothing was changed, since a stored file could not be read again. ${error?.message ?? `${name} was changed or removed meanwhile`}`,

@@ -2,6 +2,7 @@ import { type Static, Type } from "@sinclair/typebox";
 import { bytesOf } from "../../lib/units.js";
 import type { ReadOptions } from "../sources/read-options.js";
 import { SOURCE_SPECS, specOf } from "../sources/registry.js";
+import type { SelectionOptions } from "../sources/selection.js";
 import { byType, section } from "./building-blocks.js";
 import type { Call } from "./http-call.js";
 import { PIPELINE_ID } from "./pipeline-id.js";
@@ -46,6 +47,11 @@ export function outputOf(config: Config): Output {
 export function readOptionsOf({ source }: Config): ReadOptions {
   const { format = "json", records_path, encoding, csv, excel, xml, columns } = source as Partial<ReadOptions>;
   return { format, records_path, encoding, csv, excel, xml, columns };
+}
+
+export function selectionOf({ source }: Config): SelectionOptions {
+  const { pattern, exclude } = source as SelectionOptions;
+  return { pattern, exclude };
 }
 
 /** A config that may hold a credential is never stored in plain text. Any header of `enrich` may be one. */

@@ -5,7 +5,8 @@ import { textOrList } from "../config/building-blocks.js";
 export const selectionKeys = {
   pattern: Type.Optional(
     textOrList({
-      description: "[Which files](files.md#choosing-files) to take: a glob or several, in any letter case. Default: all.",
+      description:
+        "[Which files](files.md#choosing-files) to take: a glob or several, in any letter case. Default: all.",
       examples: ["*.csv"],
     }),
   ),

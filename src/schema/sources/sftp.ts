@@ -5,6 +5,7 @@ import { placeholderFaults } from "../config/call-rules.js";
 import type { Fault } from "../config/fault.js";
 import type { PipelineKeys } from "../config/pipeline-keys.js";
 import { readingKeys } from "./read-options.js";
+import { selectionKeys } from "./selection.js";
 import { DEFAULT_INTERVAL, momentFaults, pollingFaults } from "./shared-rules.js";
 import type { SourceSpec } from "./spec.js";
 import { FileSource } from "./uploads.js";
@@ -25,7 +26,7 @@ export const SftpSource = section(
       description: "The server's public key, as `ssh-keyscan HOST` prints it, or its `SHA256:` fingerprint.",
     }),
     directory: text("The folder to read.", "/outgoing"),
-    pattern: Type.Optional(text("Which names to take, with `*` and `?`, in any letter case. Default: all.", "*.csv")),
+    ...selectionKeys,
     recursive: Type.Optional(Type.Boolean({ description: "Read the folders below it too.", default: false })),
     format: FileSource.properties.format,
     ...readingKeys,

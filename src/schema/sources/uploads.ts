@@ -3,6 +3,7 @@ import { Type } from "@sinclair/typebox";
 import { oneOf, section } from "../config/building-blocks.js";
 import { BUCKET_NAME } from "../settings/settings.js";
 import { readingKeys, RECORD_FORMATS } from "./read-options.js";
+import { selectionKeys } from "./selection.js";
 import type { SourceSpec } from "./spec.js";
 
 const MAX_BUCKET_LENGTH = 63;
@@ -13,6 +14,7 @@ export const FileSource = section(
     format: oneOf([...RECORD_FORMATS, "other"], {
       description: "What every upload holds. `json` covers JSON Lines; `other` is stored byte for byte.",
     }),
+    ...selectionKeys,
     ...readingKeys,
   },
   { description: "Every file under `upload/<id>/`." },
@@ -33,6 +35,7 @@ export const VeryLargeFileSource = section(
       }),
     ),
     engine: Type.Optional(oneOf(["local", "spark"], { description: "Where files are converted.", default: "local" })),
+    ...selectionKeys,
     ...readingKeys,
   },
   {
@@ -45,6 +48,7 @@ export const ExternalApiSource = section(
   {
     type: Type.Literal("external-api"),
     format: Type.Optional(oneOf(["json"], { description: "Always JSON or JSON Lines.", default: "json" })),
+    ...selectionKeys,
     records_path: readingKeys.records_path,
     encoding: readingKeys.encoding,
     columns: readingKeys.columns,

@@ -48,6 +48,10 @@ export interface SourceRecord extends OutputSet {
   kept_at?: string;
   /** The folder on the server that the source file is moved to. That folder is then never read. */
   moved_to?: string;
+  /** For a member of a ZIP: the name of the outermost archive. */
+  archive?: string;
+  /** A ZIP, whose members have the output. Its `version` is empty until all of them are committed. */
+  is_archive?: true;
   /** Output of this version was removed or has expired, so it is not to be harvested again. */
   deleted?: true;
   /** What a CSV file's own values did not decide. */

@@ -161,6 +161,7 @@ export function mayNotReplace(name: string): HarvesterError {
 
 async function isHarvested({ logs, params }: Call, name: string): Promise<boolean> {
   const source = (await loadSources(await logs.current(params.id))).get(name);
+  if (source?.is_archive) return !source.deleted;
   return source !== undefined && storedFilesOf(source).length > 0;
 }
 
