@@ -11,6 +11,8 @@ const MARKER_FILES = [
   /^_(started|committed)_(vacuum)?\d+$/,
   // What Amazon EMR writes in place of a folder
   /_\$folder\$$/,
+  // What Office keeps beside a workbook while it is open
+  /^~\$.+\.xls[xm]$/i,
   // File managers
   /^(\.DS_Store|\._.+|Thumbs\.db|desktop\.ini)$/,
 ];

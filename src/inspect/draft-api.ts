@@ -8,12 +8,12 @@ import { RequestBuilder } from "../clients/session/request.js";
 import { scalarOf, valueIn } from "../formats/json/lookup.js";
 import { type Page, readPage } from "../handlers/api/page.js";
 import { formatPath, pathKeys } from "../lib/path.js";
-import { matchesAny } from "../lib/words.js";
+import { matchesAny, quote } from "../lib/words.js";
 import { newReadContext } from "../run/new-read-context.js";
-import type { Config } from "../schema/config/config.js";
 import { pipelineIdFrom } from "../schema/config/pipeline-id.js";
 import { ConfigError, validateConfig } from "../schema/config/validate.js";
 import type { ApiSource, Pagination } from "../schema/sources/api.js";
+import type { Doubt, Draft } from "./draft/doubt.js";
 import { chooseRecords, guessRecords, type RecordsGuess } from "./draft/records-path.js";
 
 /** Pagination types that work without a list of records. The others find the last page by counting its records. */
@@ -24,16 +24,18 @@ const PARAMS = {
   limit: /^[_$]?(limit|top|size|per_?page|page_?size|max_?results|page\[(size|limit)\]|resultRecordCount)$/i,
 };
 
+const USUAL_PARAMS: Record<string, string[]> = {
+  page_param: ["page", "page_number"],
+  offset_param: ["offset", "skip"],
+  cursor_param: ["cursor", "after"],
+};
+
 export function hasPageParameter({ searchParams }: URL): boolean {
   return [...searchParams.keys()].some((name) => matchesAny(name, Object.values(PARAMS)));
 }
 
 /** Drafts a config for an API from its first reply. Any given `records_path` and `pagination` are guessed anew. */
-export async function draftApiConfig(
-  given: ApiSource,
-  context: Context,
-  id = "draft",
-): Promise<Config & { source: ApiSource }> {
+export async function draftApiConfig(given: ApiSource, context: Context, id = "draft"): Promise<Draft<ApiSource>> {
   const { records_path, pagination, ...source } = given;
   const validation = validateConfig({ id, source: { ...source, retry: { attempts: 2 } } });
   if (!validation.ok) throw new ConfigError(validation.problems);
@@ -49,7 +51,7 @@ async function draftFrom(
   source: ApiSource,
   httpSession: HttpSession,
   context: Context,
-): Promise<Config & { source: ApiSource }> {
+): Promise<Draft<ApiSource>> {
   const { url } = source;
   const found = answer.body.size > 0 ? await identifyReply(answer) : undefined;
   const guess = await guessRecords(found?.format ?? "other", found?.identity.text, "");
@@ -74,8 +76,10 @@ async function draftFrom(
   const page = await readPage(reply, answer.status, 1, draft, readContext);
 
   draft.pagination = paginationOf(reply, page, draft);
+  const doubts: Doubt[] = [];
   if (guess.inner) {
-    const { records_path, notices } = chooseRecords(guess, whyNotWhole(guess, draft.pagination));
+    const { records_path, notices, ...choice } = chooseRecords(guess, whyNotWhole(guess, draft.pagination));
+    doubts.push(...choice.doubts.map((doubt) => ({ ...doubt, reason: httpSession.secrets.redact(doubt.reason) })));
     for (const { code, message } of notices) readContext.notify(code, message);
     // The total counts the list's items, so it does not apply when the records are something else.
     if (draft.pagination && records_path !== draft.records_path) draft.pagination.total_path = undefined;
@@ -95,7 +99,31 @@ async function draftFrom(
       `The reply shows no further pages. If the API has more than these ${page.count} records, add source.pagination.`,
     );
   }
-  return config;
+  const hasList = draft.records_path !== undefined || page.count > 1;
+  doubts.push(...paginationDoubts(draft.pagination, reply.url, hasList));
+  return { config, doubts };
+}
+
+/** A link to the next page leaves no doubt, and nor does a parameter that the URL has. */
+function paginationDoubts(pagination: Pagination | undefined, url: URL, hasList: boolean): Doubt[] {
+  const key = "source.pagination";
+  const byPage = { type: "page", page_param: "page" };
+  const byOffset = { type: "offset", offset_param: "offset" };
+  if (!pagination) {
+    const reason =
+      "The reply shows no further pages, so only this one is read. If there are more, see the API's manual.";
+    return hasList ? [{ key, reason, alternatives: [byPage, byOffset] }] : [];
+  }
+  const position = Object.entries(pagination).find(([name]) => /^(page|offset|cursor)_param$/.test(name));
+  if (!position) return [];
+  const [paramKey, param] = position as [string, string];
+  if (url.searchParams.has(param)) return [];
+  const reason = `The reply shows further pages, but not how to ask for them. The parameter ${quote(param)} is a guess: see the API's manual.`;
+  const renamed = USUAL_PARAMS[paramKey]!.map((name) => ({ ...pagination, [paramKey]: name }));
+  const { total_path, has_more_path } = pagination;
+  const otherTypes = [byPage, byOffset].filter(({ type }) => hasList && type !== pagination.type);
+  const retyped = pagination.type === "cursor" ? [] : otherTypes.map((one) => ({ ...one, total_path, has_more_path }));
+  return [{ key, reason, alternatives: [...renamed, ...retyped] }];
 }
 
 function whyNotWhole({ isLarge }: RecordsGuess, pagination: Pagination | undefined): string | undefined {

@@ -1,89 +1,143 @@
 import type { Static } from "@sinclair/typebox";
 import { openContent } from "../formats/content.js";
+import type { Sheet } from "../formats/excel/workbook.js";
 import { identify } from "../formats/identify.js";
 import { readRecords } from "../formats/read.js";
 import type { Input } from "../formats/read-context.js";
-import { formatPath } from "../lib/path.js";
-import { quote } from "../lib/words.js";
+import { HarvesterError, toProblem } from "../lib/problem.js";
+import { plural, quote } from "../lib/words.js";
 import { newReadContext } from "../run/new-read-context.js";
 import { RejectLimit } from "../run/reject-limit.js";
-import type { Config } from "../schema/config/config.js";
 import { pipelineIdFrom } from "../schema/config/pipeline-id.js";
-import { type ColumnOptions, type CsvOptions, isReadAsCsv, type ReadOptions } from "../schema/sources/read-options.js";
+import { isReadAsCsv, type ReadOptions } from "../schema/sources/read-options.js";
 import type { FileSource } from "../schema/sources/uploads.js";
-import type { InferredColumn } from "../schema/stored/inferred-schema.js";
+import type { InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { Notice } from "../schema/stored/receipt.js";
+import { describePosition } from "../schema/stored/reject.js";
+import type { Doubt, Draft } from "./draft/doubt.js";
+import { appliesTo, doubtsIn } from "./draft/reader-doubts.js";
 import { chooseRecords, guessRecords } from "./draft/records-path.js";
 import { guessSheet } from "./draft/sheet.js";
+import { conventionsOf, headerDoubts, otherDelimiters, pinOf } from "./draft/table.js";
 
-const PINS: Record<string, ColumnOptions["type"]> = {
-  string: "string",
-  number: "number",
-  boolean: "boolean",
-  date: "datetime",
-};
+type Notify = (notice: Notice) => void;
+export type FileDraft = Draft<Static<typeof FileSource>> & { sheet?: Sheet };
 
 /** The format of a file, and where its records are. */
 export async function guessReading(
   input: Input,
-  notify: (notice: Notice) => void,
+  notify: Notify,
   { encoding, excel }: Partial<ReadOptions> = {},
-): Promise<ReadOptions> {
+): Promise<{ options: ReadOptions; doubts: Doubt[]; sheet?: Sheet }> {
   const content = await openContent(input);
   const { format, text } = await identify(content, encoding, () => undefined);
-  const needsSheet = format === "excel" && excel?.sheet === undefined && !content.gzipped;
-  const sheet = needsSheet ? await guessSheet(input, notify) : undefined;
-  if (sheet !== undefined) return { format, excel: { sheet } };
+  if (format === "excel" && excel?.sheet === undefined && !content.gzipped) {
+    const { sheet, doubt } = await guessSheet(input, notify);
+    if (doubt) return { options: { format, excel: { sheet: sheet!.name } }, doubts: [doubt], sheet };
+    return { options: { format }, doubts: [], sheet };
+  }
   const guess = await guessRecords(format, text, input.name);
   const whyNotWhole = guess.isLarge ? "The file is too large to be one record" : undefined;
-  const { records_path, notices } = chooseRecords(guess, whyNotWhole);
+  const { records_path, notices, doubts } = chooseRecords(guess, whyNotWhole);
   for (const { code, message } of notices) notify({ code, message: `${input.name}: ${message}`, source: input.name });
-  return records_path === undefined ? { format } : { format, records_path };
+  return { options: records_path === undefined ? { format } : { format, records_path }, doubts };
 }
 
 /** Drafts a config for a sample file, and reads the whole file with that config to prove that it works. */
-export async function draftConfig(input: Input, onNotice: (notice: Notice) => void): Promise<Config> {
-  const source: Static<typeof FileSource> = { type: "file", ...(await guessReading(input, onNotice)) };
-  const config = { id: pipelineIdFrom(input.name), source };
-  if (source.format === "other") return config;
-  const guesses: string[] = [];
-  const readContext = newReadContext(config, input.name, {}, (notice) => {
-    if (notice.code === "COLUMN_READING_GUESSED") guesses.push(notice.message);
-    onNotice(notice);
-  });
+export async function draftConfig(input: Input, notify: Notify): Promise<FileDraft> {
+  const draft = await draftInAnyEncoding(input, notify);
+  return { ...draft, doubts: draft.doubts.filter((doubt) => appliesTo(draft.config.source.format, doubt)) };
+}
+
+async function draftInAnyEncoding(input: Input, notify: Notify): Promise<FileDraft> {
+  try {
+    return await draftInEncoding(input, undefined, notify);
+  } catch (error) {
+    const doubt = doubtsOfError(error, input).find(({ key }) => key === "source.encoding");
+    if (!doubt) throw error;
+    // Any of the candidates shows the format and the types. The draft names none, so a run stops as this read did.
+    const draft = await draftInEncoding(input, doubt.alternatives[0] as string, notify).catch(() => {
+      throw error;
+    });
+    const stop = stopOf(error, input, notify);
+    return { ...draft, doubts: [...stop, ...draft.doubts] };
+  }
+}
+
+async function draftInEncoding(input: Input, encoding: string | undefined, notify: Notify): Promise<FileDraft> {
+  const { options, doubts, sheet } = await guessReading(input, notify, { encoding });
+  const config: FileDraft["config"] = { id: pipelineIdFrom(input.name), source: { type: "file", ...options } };
+  if (options.format === "other") return { config, doubts };
+
+  const onNotice = (notice: Notice): void => {
+    doubts.push(...doubtsIn(notice.message.slice(`${input.name}: `.length), input.name));
+    notify(notice);
+  };
+  let trial: Trial;
+  try {
+    trial = await tryReading(input, { ...options, encoding }, onNotice);
+  } catch (error) {
+    const keys = doubtsOfError(error, input)
+      .filter((doubt) => appliesTo(options.format, doubt))
+      .map(({ key }) => key);
+    if (keys.length === 0 || keys.includes("source.encoding")) throw error;
+    return { config, doubts: [...doubts, ...stopOf(error, input, notify)], sheet };
+  }
+  const { inferred, limit } = trial;
+  if (limit.first) {
+    const { position, reason } = limit.first;
+    const message = `${input.name}: ${plural(limit.rejected, "record")} would be rejected. The first is ${describePosition(position)}: ${reason}.`;
+    onNotice({ code: "SAMPLE_HAS_REJECTS", message, source: input.name });
+  }
+  if (!isReadAsCsv(options.format)) return { config, doubts, sheet };
+
+  doubts.push(...headerDoubts(inferred, input.name));
+  if (options.format === "csv") doubts.push(...(await delimiterDoubts(input, { ...options, encoding }, inferred)));
+  const columns = inferred.columns ?? [];
+  // Under another delimiter, what looks like a decimal comma is none.
+  const isSplitDoubted = doubts.some(({ key }) => key === "source.csv.delimiter");
+  const conventions = conventionsOf(isSplitDoubted ? [] : columns, doubts, input.name);
+  config.source.csv = conventions.csv;
+  config.source.columns = Object.fromEntries(columns.map(pinOf));
+  return { config, doubts: conventions.doubts, sheet };
+}
+
+interface Trial {
+  inferred: InferredSchema;
+  limit: RejectLimit;
+}
+
+/** Reads the whole file, and throws if a run would fail it. */
+async function tryReading(input: Input, options: ReadOptions, notify: Notify): Promise<Trial> {
+  const readContext = newReadContext({ id: "draft", source: { type: "file", ...options } }, input.name, {}, notify);
   const limit = new RejectLimit(undefined);
   for await (const { count, rejects } of readRecords(input, readContext)) limit.add(count, rejects);
   limit.end();
-  if (!isReadAsCsv(source.format)) return config;
-  const columns = readContext.inferred.columns ?? [];
-  source.csv = conventionsOf(columns, guesses);
-  source.columns = Object.fromEntries(columns.map(pinOf));
-  return config;
+  return { inferred: readContext.inferred, limit };
 }
 
-/**
- * The date order and decimal mark on which the sample's columns agree, for later files that do not show their own.
- * One that was only guessed is left out, since a setting would silence the guess's notice and overrule later evidence.
- */
-function conventionsOf(columns: InferredColumn[], guesses: string[]): CsvOptions | undefined {
-  const isGuessed = ({ name }: InferredColumn): boolean =>
-    guesses.some((message) => message.includes(`Column ${quote(name)}`));
-  function agreed<Key extends "date_order" | "decimal">(key: Key): InferredColumn[Key] {
-    const showing = columns.filter((column) => column[key] !== undefined);
-    const answers = new Set(showing.map((column) => column[key]));
-    return answers.size === 1 && !showing.every(isGuessed) ? showing[0]![key] : undefined;
+/** Another delimiter is an alternative if it, too, splits every row into the header's columns. */
+async function delimiterDoubts(input: Input, options: ReadOptions, found: InferredSchema): Promise<Doubt[]> {
+  const doubts: Doubt[] = [];
+  for (const delimiter of otherDelimiters(found)) {
+    let hasNotice = false;
+    const notify = ({ code }: Notice): void => void (hasNotice ||= code.startsWith("CSV_"));
+    const trial = await tryReading(input, { ...options, csv: { delimiter } }, notify).catch(() => undefined);
+    if (!trial || hasNotice || trial.limit.rejected > 0 || (trial.inferred.columns?.length ?? 0) < 2) continue;
+    const reason = `${input.name}: The rows are split at ${quote(found.delimiter ?? "")}, but ${quote(delimiter)} splits them evenly too.`;
+    doubts.push({ key: "source.csv.delimiter", reason, alternatives: [delimiter] });
   }
-  const conventions = { date_order: agreed("date_order"), decimal: agreed("decimal") };
-  return (conventions.date_order ?? conventions.decimal) ? conventions : undefined;
+  return doubts;
 }
 
-/**
- * Pins a column's type. Numbers and booleans are `strict`, so that a type inferred from one sample never alters a later
- * value. A column whose type the sample left undecided gets no pin.
- */
-function pinOf({ name, type }: InferredColumn): [string, ColumnOptions] {
-  return [
-    /^"|\[\]$/.test(name) ? formatPath([name]) : name,
-    { type: PINS[type ?? ""], strict: type === "number" || type === "boolean" || undefined },
-  ];
+function doubtsOfError(error: unknown, input: Input): Doubt[] {
+  return error instanceof HarvesterError ? doubtsIn(`${error.message}. ${error.hint}`, input.name) : [];
+}
+
+/** Tells of an error that a setting would end, and gives its doubts. */
+function stopOf(error: unknown, input: Input, notify: Notify): Doubt[] {
+  const { code, message, hint } = toProblem(error, input.name);
+  const warning = `Until this is settled, a run fails the file with ${code}.`;
+  notify({ code, message: `${message}. ${hint} ${warning}`, source: input.name });
+  return doubtsOfError(error, input).map((doubt) => ({ ...doubt, reason: `${doubt.reason} ${warning}` }));
 }

@@ -1,20 +1,18 @@
 import { posix } from "node:path";
-import type { Static } from "@sinclair/typebox";
 import type { Context } from "../clients/session/context.js";
 import { openContent } from "../formats/content.js";
 import { identify } from "../formats/identify.js";
 import type { Input } from "../formats/read-context.js";
 import { givenFiles } from "../handlers/given-files.js";
 import { isSourceFile } from "../handlers/handler.js";
-import { HarvesterError, type Problem, toProblem } from "../lib/problem.js";
+import { WESTERN } from "../lib/code-page.js";
+import { codeOf, HarvesterError, type Problem, toProblem } from "../lib/problem.js";
 import { plural, quoteAll } from "../lib/words.js";
 import type { Config } from "../schema/config/config.js";
 import { pipelineIdFrom } from "../schema/config/pipeline-id.js";
-import type { ColumnOptions, Format } from "../schema/sources/read-options.js";
-import type { FileSource } from "../schema/sources/uploads.js";
-import { draftConfig } from "./draft-config.js";
-
-type Source = Static<typeof FileSource>;
+import type { Format } from "../schema/sources/read-options.js";
+import { draftConfig, type FileDraft, guessReading } from "./draft-config.js";
+import { mergeDrafts } from "./draft/merge.js";
 
 /** This many files are read whole. Of the others, only the format is looked at. */
 const SAMPLE_FILES = 20;
@@ -27,8 +25,9 @@ const PROSE = /^(read_?me|licen[cs]e|changelog)\b|\.md$/i;
  * Drafts one config for a folder's files or a ZIP's members, in the format that most of them have. A file that cannot be
  * read is told of, and only fails the draft if no other can be read.
  */
-export async function draftFilesConfig(name: string, files: Input[], context: Context): Promise<Config> {
+export async function draftFilesConfig(name: string, files: Input[], context: Context): Promise<FileDraft> {
   const id = pipelineIdFrom(name);
+  const quiet: Context = { ...context, notify: () => undefined };
   const problems = new Map<string | undefined, Problem>();
   async function eachFile(context: Context, use: (input: Input) => Promise<void>): Promise<void> {
     const config: Config = { id, source: { type: "file", format: "csv" } };
@@ -41,35 +40,78 @@ export async function draftFilesConfig(name: string, files: Input[], context: Co
 
   const formats = new Map<string, Format>();
   await eachFile(context, async (input) => void formats.set(input.name, await formatOf(input)));
-  const format = commonestOf([...formats.values()]);
-  if (format === "other") return { id, source: { type: "file", format } };
+  const [format, ...otherFormats] = byCommonness([...formats.values()]);
   const names = [...formats.keys()];
-  const sampled = new Set(names.filter((one) => formats.get(one) === format).slice(0, SAMPLE_FILES));
-  const drafts: Source[] = [];
-  await eachFile({ ...context, notify: () => undefined }, async (input) => {
-    if (sampled.has(input.name)) drafts.push((await draftConfig(input, context.notify)).source as Source);
+  const namesIn = (wanted: Format | undefined): string[] => names.filter((one) => formats.get(one) === wanted);
+  const namesBesides = (wanted: Format | undefined): string[] => names.filter((one) => formats.get(one) !== wanted);
+  /** The format `other` keeps every file. */
+  const sourceFor = (one: Format): FileDraft["config"]["source"] => ({
+    type: "file",
+    format: one,
+    exclude: one === "other" ? undefined : globsFor(namesBesides(one), namesIn(one)),
+  });
+  // A README beside the data leaves no doubt about what is meant.
+  const rivals = otherFormats.filter((one) => !namesIn(one).every(isProse));
+  async function formatDoubts(choice: string): Promise<FileDraft["doubts"]> {
+    if (rivals.length === 0) return [];
+    const alternatives = rivals.map(sourceFor);
+    const byFirstFile = new Map(alternatives.map((source) => [namesIn(source.format)[0], source]));
+    await eachFile(quiet, async (input) => {
+      const source = byFirstFile.get(input.name);
+      if (source && source.format !== "other")
+        source.records_path = (await guessReading(input, quiet.notify)).options.records_path;
+    });
+    const reason = `The files have several formats, and a pipeline reads one. ${choice} Each of the other formats has its source below this one.`;
+    return [{ key: "source", reason, alternatives }];
+  }
+  if (format === "other")
+    return {
+      config: { id, source: sourceFor(format) },
+      doubts: await formatDoubts("The draft stores all as they are."),
+    };
+
+  const sampled = new Set(namesIn(format).slice(0, SAMPLE_FILES));
+  const drafts: FileDraft[] = [];
+  await eachFile(quiet, async (input) => {
+    if (sampled.has(input.name)) drafts.push(await draftConfig(input, context.notify));
   });
   if (drafts.length === 0) throw nothingRead([...problems.values()]);
   for (const { code, message, hint, source } of problems.values())
     context.notify({ code, message: `${message}. ${hint}`, source });
 
-  const others = names.filter((one) => formats.get(one) !== format);
-  if (others.length === 0) return { id, source: merged(drafts) };
+  const { source, doubts } = mergeDrafts(drafts);
+  const others = namesBesides(format);
+  if (others.length === 0) return { config: { id, source }, doubts };
   const message = `The draft is for the ${format} files. source.exclude leaves out ${plural(others.length, "other file")}: ${quoteAll(others, 10)}.`;
   context.notify({ code: "FORMATS_MIXED", message });
-  const taken = names.filter((one) => formats.get(one) === format);
-  return { id, source: { ...merged(drafts), exclude: globsFor(others, taken) } };
+  return {
+    config: { id, source: { ...source, ...sourceFor(format!) } },
+    doubts: [...(await formatDoubts(`The draft is for the ${format} files.`)), ...doubts],
+  };
+}
+
+function isProse(name: string): boolean {
+  return PROSE.test(posix.basename(name));
 }
 
 async function formatOf(input: Input): Promise<Format> {
-  if (PROSE.test(posix.basename(input.name))) return "other";
-  return (await identify(await openContent(input), undefined, () => undefined)).format;
+  if (isProse(input.name)) return "other";
+  const content = await openContent(input);
+  const formatIn = async (encoding?: string): Promise<Format> =>
+    (await identify(content, encoding, () => undefined)).format;
+  try {
+    return await formatIn();
+  } catch (error) {
+    // The format is the same in each of the code pages that the file may be in.
+    if (codeOf(error) === "ENCODING_AMBIGUOUS") return formatIn(WESTERN);
+    throw error;
+  }
 }
 
-function commonestOf(formats: Format[]): Format | undefined {
+function byCommonness(formats: Format[]): Format[] {
   const scoreOf = (format: Format): number =>
     formats.filter((one) => one === format).length * (format === "other" ? 1 : WEIGHT_OF_DATA);
-  return [...new Set(formats)].sort((a, b) => scoreOf(b) - scoreOf(a))[0];
+  return [...new Set(formats)].sort((a, b) => scoreOf(b) - scoreOf(a));
 }
 
 /** Names files by their extension, where no file that is taken has it. */
@@ -82,28 +124,6 @@ function globsFor(leftOut: string[], taken: string[]): string[] {
     return takenNames.has(posix.basename(name).toLowerCase()) ? `./${name}` : posix.basename(name);
   }
   return [...new Set(leftOut.map(globFor))];
-}
-
-/** The first file's draft, with only the pins and conventions that no other file contradicts. */
-function merged(drafts: Source[]): Source {
-  const [first] = drafts as [Source];
-  if (drafts.length === 1 || !first.columns) return first;
-  const pins = new Map<string, ColumnOptions[]>();
-  for (const [name, pin] of drafts.flatMap(({ columns = {} }) => Object.entries(columns)))
-    pins.set(name, [...(pins.get(name) ?? []), pin]);
-  const columns = [...pins].map(([name, all]): [string, ColumnOptions] => {
-    const type = agreed(all.map((pin) => pin.type));
-    return [name, all.find((pin) => type !== undefined && pin.type === type) ?? {}];
-  });
-  const date_order = agreed(drafts.map(({ csv }) => csv?.date_order));
-  const decimal = agreed(drafts.map(({ csv }) => csv?.decimal));
-  const csv = (date_order ?? decimal) ? { date_order, decimal } : undefined;
-  return { ...first, csv, columns: Object.fromEntries(columns) };
-}
-
-function agreed<T>(answers: (T | undefined)[]): T | undefined {
-  const given = new Set(answers.filter((answer) => answer !== undefined));
-  return given.size === 1 ? [...given][0] : undefined;
 }
 
 function nothingRead([problem]: Problem[]): HarvesterError {

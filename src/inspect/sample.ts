@@ -88,11 +88,11 @@ async function guessedSource(config: Config, context: Context, input?: Input): P
   if (guessesFrom === "reply") {
     const { draftApiConfig } = await import("./draft-api.js");
     const draft = await draftApiConfig(source as ApiSource, context, id);
-    return draft.source;
+    return draft.config.source;
   }
   const { records_path, ...rest } = source as ReadOptions;
   const guessFrom = async (file: Input): Promise<Source> =>
-    ({ ...rest, ...(await guessReading(file, context.notify, rest)) }) as Source;
+    ({ ...rest, ...(await guessReading(file, context.notify, rest)).options }) as Source;
   if (input && !(await isZip(input))) return guessFrom(input);
   const handler = input ? givenFiles([input]) : unwrapping(uploadedFiles);
   for await (const item of handler({ ...context, config, isHarvested: () => false, stored: new Map() })) {

@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync } from "node:fs";
+import { parse as parseJsonc } from "jsonc-parser";
 import { expect, test } from "vitest";
 import { progressLine } from "../../src/cli/progress-bar.js";
 import { StoreError } from "../../src/lib/problem.js";
@@ -200,7 +201,7 @@ test.each([
   ],
   ["scan.csv", "%PDF-1.7\n", { source: { format: "other" } }],
 ])("init drafts a config for %s", async (name, content, config) => {
-  expect(JSON.parse((await harvester(["init", scratchFile(name, content)])).stdout)).toMatchObject(config);
+  expect(parseJsonc((await harvester(["init", scratchFile(name, content)])).stdout)).toMatchObject(config);
 });
 
 withServers(["minio", "rabbitmq"], "doctor", () => {

@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
+import { parse as parseJsonc } from "jsonc-parser";
 import { expect, onTestFinished, test } from "vitest";
 import { harvester, until } from "../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
@@ -85,7 +86,7 @@ test("every API example gets all records from the demo API, and so does what ini
     ]);
     if (!name.startsWith("pagination-")) continue;
     const draft = (await harvester(["init", config.source.url], { HARVESTER_STORE: scratchFolder() })).stdout;
-    expect([name, JSON.parse(draft).source.pagination.type]).toEqual([name, config.source.pagination.type]);
+    expect([name, parseJsonc(draft).source.pagination.type]).toEqual([name, config.source.pagination.type]);
     expect([name, await run(draft)]).toMatchObject([name, { state: "completed", counts: { written: 45 } }]);
   }
 });

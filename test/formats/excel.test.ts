@@ -1,3 +1,4 @@
+import { parse as parseJsonc } from "jsonc-parser";
 import { expect, test } from "vitest";
 import { retryRejects } from "../../src/pipeline/retry.js";
 import { harvester } from "../support/cli.js";
@@ -65,7 +66,7 @@ withServers([], "a workbook", () => {
   test("gets a config from init, which names a sheet and works in a preview", async () => {
     const file = scratchFile("readings.xlsx", workbookOf({ May: MAY.slice(0, 2), June: JUNE }));
     const { stdout, stderr } = await harvester(["init", file]);
-    expect(JSON.parse(stdout).source).toMatchObject({
+    expect(parseJsonc(stdout).source).toMatchObject({
       format: "excel",
       excel: { sheet: "May" },
       columns: { code: { type: "string" }, kwh: { type: "number" } },

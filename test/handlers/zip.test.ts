@@ -3,6 +3,7 @@ import { mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { parquetWriteBuffer } from "hyparquet-writer";
+import { parse as parseJsonc } from "jsonc-parser";
 import { describe, expect, test } from "vitest";
 import { statusOf } from "../../src/inspect/status.js";
 import { StoreError } from "../../src/lib/problem.js";
@@ -334,7 +335,7 @@ test.each(["folder", "ZIP"])("init drafts a config from a %s, and preview reads 
   for (const [name, text] of Object.entries(files)) scratchFile(name, text, folder);
   const path = kind === "ZIP" ? scratchFile("june.zip", zipOf(files)) : folder;
   const { env } = await newWorld();
-  const config = JSON.parse((await harvester(["init", path], env)).stdout);
+  const config = parseJsonc((await harvester(["init", path], env)).stdout);
   const columns = { id: { type: "number", strict: true }, code: {} };
   expect(config).toEqual({ id: "june", source: { type: "file", format: "csv", columns, exclude: ["*.txt", "*.pdf"] } });
   const { stdout } = await harvester(["preview", scratchFile("config.json", config), path], env);

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
+import { parse } from "jsonc-parser";
 import { expect, test } from "vitest";
 import { draftConfig, guessReading } from "../../src/inspect/draft-config.js";
 import { apiServer, reply } from "../support/api.js";
@@ -12,8 +13,8 @@ const sample = (name) => readFileSync(`test/inspect/samples/${name}`, "utf8");
 
 async function draftOf(content, name = "sample") {
   const notices = [];
-  const { source } = await draftConfig(inputOf(content, name), (notice) => notices.push(notice));
-  return { source, notices };
+  const { config } = await draftConfig(inputOf(content, name), (notice) => notices.push(notice));
+  return { source: config.source, notices };
 }
 
 /** What one run of these files stores under the draft of the first. */
@@ -138,7 +139,7 @@ test("the start of a gzipped file is enough for a guess", async () => {
   const items = Array.from({ length: 100_000 }, (_, id) => ({ id, note: "x".repeat(20) }));
   const gzipped = gzipSync(JSON.stringify({ items }));
   const start = inputOf(gzipped.subarray(0, gzipped.length - 100), "a.json.gz");
-  expect(await guessReading(start, () => undefined)).toMatchObject({ format: "json", records_path: "items" });
+  expect((await guessReading(start, () => undefined)).options).toMatchObject({ format: "json", records_path: "items" });
 });
 
 test("an API's draft keeps what belongs to the records, on every page", async () => {
@@ -149,11 +150,11 @@ test("an API's draft keeps what belongs to the records, on every page", async ()
   });
   const { env } = await newWorld();
   const init = (path) => harvester(["init", api.url + path], env);
-  expect(JSON.parse((await init("/series")).stdout).source).toMatchObject({ records_path: "Doc.TimeSeries" });
+  expect(parse((await init("/series")).stdout).source).toMatchObject({ records_path: "Doc.TimeSeries" });
   expect((await init("/numbered")).stderr).toMatch(/RECORDS_LACK_DATA.*"meter"/);
 
   const world = await newWorld();
-  const { source } = JSON.parse((await init("/linked")).stdout);
+  const { source } = parse((await init("/linked")).stdout);
   expect(await world.run({ source: { format: undefined, ...source } })).toMatchObject({ state: "completed" });
   expect((await world.lines()).map((line) => JSON.parse(line))).toMatchObject([
     { meter: "m1", readings: ROWS },
@@ -164,7 +165,7 @@ test("an API's draft keeps what belongs to the records, on every page", async ()
 test("an API that counts in Content-Range is drafted with offsets", async () => {
   const api = await apiServer(() => reply(206, JSON.stringify(ROWS), { "content-range": "0-1/12" }));
   const { stdout } = await harvester(["init", api.url], (await newWorld()).env);
-  expect(JSON.parse(stdout).source.pagination).toMatchObject({ type: "offset", total_path: "header:Content-Range" });
+  expect(parse(stdout).source.pagination).toMatchObject({ type: "offset", total_path: "header:Content-Range" });
 });
 
 test("the console's draft chooses as init does", async () => {

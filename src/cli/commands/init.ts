@@ -1,10 +1,12 @@
 import { basename, resolve } from "node:path";
 import { draftConfig } from "../../inspect/draft-config.js";
 import { draftFilesConfig } from "../../inspect/draft-files.js";
+import type { Draft } from "../../inspect/draft/doubt.js";
+import { draftText } from "../../inspect/draft/draft-text.js";
 import { toProblem, UsageError } from "../../lib/problem.js";
 import { contextOf, withStore } from "../inputs.js";
 import { requireSample } from "../sample-files.js";
-import { EXIT, sayJson, warnNotice, warnProblem } from "../terminal.js";
+import { EXIT, say, warnNotice, warnProblem } from "../terminal.js";
 
 /** How to start a config for a source that `init` cannot sample. */
 const STARTERS = new Map([
@@ -24,8 +26,8 @@ export async function init(sample: string, { header = [] }: { header?: string[] 
   const { files, input } = await requireSample(sample);
   const name = basename(resolve(sample));
   try {
-    if (input) sayJson(await draftConfig({ ...input, name }, warnNotice));
-    else sayJson(await withStore((store, settings) => draftFilesConfig(name, files!, contextOf(store, settings))));
+    if (input) sayDraft(await draftConfig({ ...input, name }, warnNotice));
+    else sayDraft(await withStore((store, settings) => draftFilesConfig(name, files!, contextOf(store, settings))));
   } catch (error) {
     warnProblem(toProblem(error, input && name));
     process.exitCode = EXIT.failed;
@@ -33,17 +35,16 @@ export async function init(sample: string, { header = [] }: { header?: string[] 
 }
 
 async function initHttp(url: string, headerLines: string[]): Promise<void> {
-  const { draftApiConfig } = await import("../../inspect/draft-api.js");
-  const { draftUrlConfig } = await import("../../inspect/draft-url.js");
-  const { withSecretsNamed } = await import("../../inspect/draft/secrets.js");
+  const { draftHttpConfig } = await import("../../inspect/draft-url.js");
   const headers = headerLines.length > 0 ? Object.fromEntries(headerLines.map(nameAndValue)) : undefined;
-  const draft = await withStore(async (store, settings) => {
-    const context = contextOf(store, settings);
-    return (await draftUrlConfig({ url, headers }, context)) ?? draftApiConfig({ type: "api", url, headers }, context);
-  });
-  const { source, notices } = withSecretsNamed(draft.id, draft.source);
-  notices.forEach(warnNotice);
-  sayJson({ ...draft, source });
+  sayDraft(await withStore((store, settings) => draftHttpConfig({ url, headers }, contextOf(store, settings))));
+}
+
+function sayDraft(draft: Draft): void {
+  say(draftText(draft));
+  const keys = [...new Set(draft.doubts.map(({ key }) => key))];
+  const message = `Check ${keys.join(", ")}: the draft's comments give the doubts and the alternatives.`;
+  if (keys.length > 0) warnNotice({ code: "DRAFT_HAS_DOUBTS", message });
 }
 
 /** The error for an unsupported URL. It shows only the scheme, since a password may be anywhere in the rest. */

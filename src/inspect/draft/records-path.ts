@@ -8,6 +8,7 @@ import { HarvesterError, StoreError } from "../../lib/problem.js";
 import { quoteAll } from "../../lib/words.js";
 import type { Format } from "../../schema/sources/read-options.js";
 import type { Notice } from "../../schema/stored/receipt.js";
+import type { Doubt } from "./doubt.js";
 import { dataIn } from "./envelope.js";
 
 /** One possible `records_path`. An empty path makes the document one record. */
@@ -24,10 +25,13 @@ export interface RecordsGuess {
   whole: RecordsChoice;
   /** The longest list inside those records, if they are not a list themselves. */
   inner?: RecordsChoice;
+  /** The other lists inside those records, longest first. */
+  otherLists?: RecordsChoice[];
   /** Whether the document is over the limit for one record. Only its start was looked at. */
   isLarge: boolean;
 }
 
+const MAX_OTHER_LISTS = 10;
 const NO_PATH: RecordsGuess = { whole: { path: [], envelope: [], lostData: [] }, isLarge: false };
 
 interface OutlinedPath {
@@ -49,10 +53,11 @@ export async function guessRecords(format: Format, text: Text | undefined, name:
   // A lone XML element may repeat in the next file. A lone JSON object cannot, and the root element cannot.
   const mayRepeat = nesting.membersMayRepeat && path.length > 1;
   const lists = listsUnder({ path, outline });
-  const [longest] = lists.sort((a, b) => b.outline.count - a.outline.count);
+  const [longest, ...others] = lists.sort((a, b) => b.outline.count - a.outline.count);
   return {
     whole: choiceOf(top, mayRepeat ? path : []),
     inner: longest && choiceOf(top, longest.path),
+    otherLists: others.slice(0, MAX_OTHER_LISTS).map((list) => choiceOf(top, list.path)),
     isLarge: !complete,
   };
 }
@@ -114,13 +119,16 @@ function choiceOf(top: Outline, path: string[]): RecordsChoice {
 
 /** Says what a draft takes as its records. `whyNotWhole` is the reason to take the inner list, which leaves out data. */
 export function chooseRecords(
-  { whole, inner }: RecordsGuess,
+  { whole, inner, otherLists = [] }: RecordsGuess,
   whyNotWhole?: string,
-): { records_path?: string; notices: Notice[] } {
+): { records_path?: string; notices: Notice[]; doubts: Doubt[] } {
+  const lists = inner ? [inner, ...otherLists].map(({ path }) => formatPath(path)) : [];
+  const doubtsOf = (reason: string): Doubt[] => [{ key: "source.records_path", reason, alternatives: lists }];
   if (inner && whyNotWhole) {
     const records_path = formatPath(inner.path);
     const message = `${whyNotWhole}, so the records are taken from ${records_path}. That leaves out ${quoteAll(inner.lostData)}. Check that the records do not need it.`;
-    if (inner.lostData.length > 0) return { records_path, notices: [{ code: "RECORDS_LACK_DATA", message }] };
+    if (inner.lostData.length > 0)
+      return { records_path, notices: [{ code: "RECORDS_LACK_DATA", message }], doubts: doubtsOf(message) };
     return chooseRecords({ whole: inner, isLarge: false });
   }
   const records_path = whole.path.length > 0 ? formatPath(whole.path) : undefined;
@@ -134,6 +142,7 @@ export function chooseRecords(
     const list = formatPath(inner.path);
     const message = `Each ${records_path ?? "document"} is one record, because the items of ${list} would lack ${quoteAll(inner.lostData)}. If they do not need that, set source.records_path to ${list}.`;
     notices.push({ code: "RECORDS_KEPT_WHOLE", message });
+    return { records_path, notices, doubts: doubtsOf(message) };
   }
-  return { records_path, notices };
+  return { records_path, notices, doubts: [] };
 }

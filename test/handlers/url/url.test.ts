@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { parquetWriteBuffer } from "hyparquet-writer";
+import { parse as parseJsonc } from "jsonc-parser";
 import { describe, expect, test } from "vitest";
 import { fileNameOf } from "../../../src/handlers/url/downloads.js";
 import { validateConfig } from "../../../src/schema/config/validate.js";
@@ -339,7 +340,7 @@ test.each([
     request.headers["x-door"] === "hunter-three" ? void Object.assign(planned.headers, headers) : reply(401);
   const { stdout, stderr } = await harvester(["init", world.url, "-H", "X-Door: hunter-three"], world.env);
   expect(stdout + stderr).not.toContain("hunter");
-  expect(JSON.parse(stdout).source).toMatchObject(source);
+  expect(parseJsonc(stdout).source).toMatchObject(source);
   const env = { ...world.env, [/HARVESTER_SECRET_\w+/.exec(stderr)[0]]: "hunter-three" };
   const run = await harvester(["run", scratchFile("draft.json", stdout), "--json"], env);
   expect(JSON.parse(run.stdout)).toMatchObject({ state: "completed", counts: { written } });

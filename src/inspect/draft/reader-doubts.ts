@@ -1,0 +1,50 @@
+import { type Format, formatsThatTake, readingKeys } from "../../schema/sources/read-options.js";
+import type { Doubt } from "./doubt.js";
+
+// A reader that guesses, or refuses to, names the setting that decides the matter. That makes its notice, error or
+// reject a doubt at that key.
+
+const SETTING = /\b(?:source\.)?(csv\.\w+|excel\.sheet|(?<=source\.)encoding)\b/g;
+const QUOTED = /"(?:[^"\\]|\\.)*"/g;
+/** The value that a message proposes, as in `set csv.header to true`. */
+const PROPOSED = /^ to (true|false|\d+|"(?:[^"\\]|\\.)*")/;
+const ENCODING_NAME = /\b(?:windows-\d+|shift_jis|euc-\w+|gb18030|big5)\b/g;
+const SECOND_HEADER = /header is on line (\d+)/;
+
+/** The values that a setting may have, given the message that names it. */
+const ALTERNATIVES: Record<string, (message: string) => unknown[]> = {
+  encoding: (message) => [...(message.match(ENCODING_NAME) ?? []), "windows-1252", "windows-1250"],
+  "excel.sheet": () => [1, "*"],
+  "csv.date_order": () => ["dmy", "mdy"],
+  "csv.decimal": () => [".", ","],
+  "csv.delimiter": () => ["", " ", ":", "~", "^"],
+  "csv.quote": () => ['"', "'"],
+  "csv.escape": () => ["double", "backslash"],
+  "csv.trim": () => [true, false],
+  "csv.header": () => [true, false],
+  "csv.one_table": () => [true],
+  "csv.skip_rows": (message) =>
+    SECOND_HEADER.exec(message)
+      ?.slice(1)
+      .map((line) => Number(line) - 1) ?? [],
+};
+
+/** Whether a source of this format takes the doubt's key. A message may show a bit of the file that only looks like one. */
+export function appliesTo(format: Format, { key }: Doubt): boolean {
+  const [, section, setting] = key.split(".") as [string, keyof typeof readingKeys, string?];
+  if (section === "csv" && !Object.hasOwn(readingKeys.csv.properties, setting!)) return false;
+  return formatsThatTake(section).some((one) => one === format);
+}
+
+/** A doubt for each setting that the message names. `fileName` is what the reason starts with. */
+export function doubtsIn(message: string, fileName: string): Doubt[] {
+  // What is in quotes may be the user's text, and so names no setting.
+  const ownWords = message.replace(QUOTED, (text) => "_".repeat(text.length));
+  return [...ownWords.matchAll(SETTING)].map(({ 0: whole, 1: setting, index }) => {
+    const proposed = PROPOSED.exec(message.slice(index + whole.length))?.[1];
+    const known = ALTERNATIVES[setting!]?.(message);
+    const isOnlyValue = proposed !== undefined && (known === undefined || setting!.startsWith("csv."));
+    const alternatives = isOnlyValue ? [JSON.parse(proposed) as unknown] : (known ?? []);
+    return { key: `source.${setting}`, reason: `${fileName}: ${message}`, alternatives };
+  });
+}
