@@ -20,6 +20,8 @@ import { chooseRecords, guessRecords } from "./draft/records-path.js";
 import { guessSheet } from "./draft/sheet.js";
 import { conventionsOf, headerDoubts, otherDelimiters, pinOf } from "./draft/table.js";
 
+const SPREADSHEET = /\.(xls[xmb]?|ods)$/i;
+
 type Notify = (notice: Notice) => void;
 export type FileDraft = Draft<Static<typeof FileSource>> & { sheet?: Sheet };
 
@@ -46,6 +48,7 @@ export async function guessReading(
 /** Drafts a config for a sample file, and reads the whole file with that config to prove that it works. */
 export async function draftConfig(input: Input, notify: Notify): Promise<FileDraft> {
   const draft = await draftInAnyEncoding(input, notify);
+  if (draft.config.source.format === "other") return { ...draft, doubts: await spreadsheetDoubts(input, notify) };
   return { ...draft, doubts: draft.doubts.filter((doubt) => appliesTo(draft.config.source.format, doubt)) };
 }
 
@@ -128,6 +131,20 @@ async function delimiterDoubts(input: Input, options: ReadOptions, found: Inferr
     doubts.push({ key: "source.csv.delimiter", reason, alternatives: [delimiter] });
   }
   return doubts;
+}
+
+/** For a file that is drafted as `other`: a spreadsheet that cannot be read was hardly meant to be stored whole. */
+export async function spreadsheetDoubts(input: Input, notify: Notify): Promise<Doubt[]> {
+  if (!SPREADSHEET.test(input.name)) return [];
+  try {
+    await tryReading(input, { format: "excel" }, () => undefined);
+    return [];
+  } catch (error) {
+    const { code, message, hint } = toProblem(error, input.name);
+    const reason = `${message}. ${hint} The draft stores it as it is, with no records.`;
+    notify({ code, message: reason, source: input.name });
+    return [{ key: "source.format", reason, alternatives: ["excel"] }];
+  }
 }
 
 function doubtsOfError(error: unknown, input: Input): Doubt[] {

@@ -11,7 +11,7 @@ import { plural, quoteAll } from "../lib/words.js";
 import type { Config } from "../schema/config/config.js";
 import { pipelineIdFrom } from "../schema/config/pipeline-id.js";
 import type { Format } from "../schema/sources/read-options.js";
-import { draftConfig, type FileDraft, guessReading } from "./draft-config.js";
+import { draftConfig, type FileDraft, guessReading, spreadsheetDoubts } from "./draft-config.js";
 import { mergeDrafts } from "./draft/merge.js";
 
 /** This many files are read whole. Of the others, only the format is looked at. */
@@ -64,11 +64,14 @@ export async function draftFilesConfig(name: string, files: Input[], context: Co
     const reason = `The files have several formats, and a pipeline reads one. ${choice} Each of the other formats has its source below this one.`;
     return [{ key: "source", reason, alternatives }];
   }
-  if (format === "other")
-    return {
-      config: { id, source: sourceFor(format) },
-      doubts: await formatDoubts("The draft stores all as they are."),
-    };
+  if (format === "other") {
+    const doubts = await formatDoubts("The draft stores all as they are.");
+    const documents = new Set(namesIn(format).slice(0, SAMPLE_FILES));
+    await eachFile(quiet, async (input) => {
+      if (documents.has(input.name)) doubts.push(...(await spreadsheetDoubts(input, context.notify)));
+    });
+    return { config: { id, source: sourceFor(format) }, doubts };
+  }
 
   const sampled = new Set(namesIn(format).slice(0, SAMPLE_FILES));
   const drafts: FileDraft[] = [];

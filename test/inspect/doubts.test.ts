@@ -86,6 +86,18 @@ test("one file's decimal mark is not set for another that leaves it in doubt", a
   expect(alternativesOf(text)).toHaveLength(2);
 });
 
+test("a title, or a column of codes, raises no doubt", async () => {
+  const text = await textOf({ "a.csv": "Orders of May\n\ncode,name\n12E345,ann\n13E346,bob\n" });
+  expect(Object.keys(JSON.parse(text).source.columns)).toEqual(["code", "name"]);
+});
+
+test.each([1, 2])("%i spreadsheets that cannot be read are kept whole, with the way out", async (count) => {
+  const ods = zipOf({ mimetype: "application/vnd.oasis.opendocument.spreadsheet", "content.xml": "<a/>" });
+  const text = await textOf(Object.fromEntries(["a.ods", "b.ods"].slice(0, count).map((name) => [name, ods])));
+  expectAllValid(text);
+  expect(text).toMatch(/OpenDocument[^]*\.xlsx[^]*"format": "other",\n *\/\/ "format": "excel",/);
+});
+
 test("a draft with no doubt is plain JSON, also beside a README and an open workbook's owner file", async () => {
   const text = await textOf({ "a.xlsx": sheets({ May: 1 }), "~$a.xlsx": "\x03ann", "README.md": "Hello" });
   expect(JSON.parse(text).source).toMatchObject({ format: "excel", exclude: ["*.md"] });

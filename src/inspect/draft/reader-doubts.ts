@@ -36,15 +36,17 @@ export function appliesTo(format: Format, { key }: Doubt): boolean {
   return formatsThatTake(section).some((one) => one === format);
 }
 
-/** A doubt for each setting that the message names. `fileName` is what the reason starts with. */
+/** A doubt for each setting that the message names, if there is a value to offer. `fileName` is what the reason starts with. */
 export function doubtsIn(message: string, fileName: string): Doubt[] {
   // What is in quotes may be the user's text, and so names no setting.
   const ownWords = message.replace(QUOTED, (text) => "_".repeat(text.length));
-  return [...ownWords.matchAll(SETTING)].map(({ 0: whole, 1: setting, index }) => {
+  return [...ownWords.matchAll(SETTING)].flatMap(({ 0: whole, 1: setting, index }) => {
     const proposed = PROPOSED.exec(message.slice(index + whole.length))?.[1];
     const known = ALTERNATIVES[setting!]?.(message);
     const isOnlyValue = proposed !== undefined && (known === undefined || setting!.startsWith("csv."));
     const alternatives = isOnlyValue ? [JSON.parse(proposed) as unknown] : (known ?? []);
-    return { key: `source.${setting}`, reason: `${fileName}: ${message}`, alternatives };
+    return alternatives.length > 0
+      ? [{ key: `source.${setting}`, reason: `${fileName}: ${message}`, alternatives }]
+      : [];
   });
 }

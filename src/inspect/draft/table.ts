@@ -62,7 +62,7 @@ export function disagreement(convention: Convention, subject: string): Doubt {
 
 /** The readers take such a table to have a header, and give no notice of it. */
 export function headerDoubts({ columns = [], header }: InferredSchema, fileName: string): Doubt[] {
-  const isAllText = columns.length > 0 && columns.every(({ type }) => type === "string");
+  const isAllText = columns.length > 0 && columns.every(({ type, mixed }) => type === "string" && !mixed);
   if (header === false || !isAllText) return [];
   const reason = `${fileName}: Every column is text, so the first row, with ${quote(columns[0]!.name, 40)}, may be a record. It is taken as the header.`;
   return [{ key: "source.csv.header", reason, alternatives: [false] }];
