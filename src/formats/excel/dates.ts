@@ -2,8 +2,8 @@ import type { TimeStyle } from "./styles.js";
 
 const DAY_MS = 86_400_000;
 /** 1 January 1970 as a serial number of each epoch. */
-const UNIX_DAY = 25_569;
-const UNIX_DAY_1904 = 24_107;
+export const UNIX_DAY = 25_569;
+export const UNIX_DAY_1904 = 24_107;
 /** The 1900 epoch counts 29 February 1900, which did not exist. */
 const FALSE_LEAP_DAY = 60;
 /** Under a format with no date, fewer days than these are a sum of hours, and more are a date that is not shown. */

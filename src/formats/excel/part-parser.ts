@@ -18,7 +18,7 @@ export interface PartHandler {
 
 /** Extensions, the alternatives to a `Fallback`, and the pronunciation of Japanese text. */
 const IGNORED = new Set(["extLst", "Choice", "rPh"]);
-const SLICE_BYTES = 64 * 1024;
+const SLICE_BYTES = 256 * 1024;
 
 /** Parses one XML part of a workbook. */
 export class PartParser {
@@ -73,13 +73,13 @@ export class PartParser {
   }
 }
 
-/** A part's text, in slices small enough for the limits to be checked between them. */
-export async function* textOf(part: ArchiveEntry): AsyncGenerator<string> {
+/** A part's UTF-8, in slices of whole characters that are small enough for the limits to be checked between them. */
+export async function* slicesOf(part: ArchiveEntry): AsyncGenerator<Buffer> {
   const wholeCharacters = utf8Checker();
   try {
     for await (const chunk of part.chunks()) {
       for (let at = 0; at < chunk.length; at += SLICE_BYTES)
-        yield wholeCharacters(chunk.subarray(at, at + SLICE_BYTES))[0]!.toString();
+        yield wholeCharacters(chunk.subarray(at, at + SLICE_BYTES))[0]!;
     }
   } catch (error) {
     throw codeOf(error) === "ENCODING_INVALID" ? damaged(`${quote(part.path)} is not UTF-8`) : error;
@@ -88,7 +88,7 @@ export async function* textOf(part: ArchiveEntry): AsyncGenerator<string> {
 
 export async function parsePart(part: ArchiveEntry, handler: PartHandler): Promise<void> {
   const parser = new PartParser(part.path, handler);
-  for await (const text of textOf(part)) parser.write(text);
+  for await (const slice of slicesOf(part)) parser.write(slice.toString());
   parser.end();
 }
 

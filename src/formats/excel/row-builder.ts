@@ -4,6 +4,7 @@ import { NO_RESULT } from "../values/sheet-cells.js";
 import { CellNotes, type Oddity } from "./cell-notes.js";
 import { Calendar } from "./dates.js";
 import { damaged, tooLarge } from "./errors.js";
+import { MAX_COLUMNS, MAX_ROWS } from "./kernel-layout.js";
 import type { NumberStyle } from "./styles.js";
 import { textCell } from "./text-cell.js";
 import type { Workbook } from "./workbook.js";
@@ -27,8 +28,6 @@ export interface SheetRow {
   hasResults: boolean;
 }
 
-const MAX_COLUMNS = 16_384;
-const MAX_ROWS = 1_048_576;
 /** How much text one slice of XML may give, by referring to shared strings or by leaving cells out. */
 const MAX_PENDING_LENGTH = 4 * LIMITS.recordBytes;
 const BOOLEANS: Record<string, string> = { 0: "FALSE", 1: "TRUE", false: "FALSE", true: "TRUE" };
@@ -41,12 +40,13 @@ const EXACT_DIGITS = 15;
 /** Turns stored cells into rows of CSV cells. */
 export class RowBuilder {
   readonly notes = new CellNotes();
+  /** The number of the last row that was opened. */
+  row = 0;
   private hasResults = false;
   private readonly calendar: Calendar;
   private rows: SheetRow[] = [];
   private cells: string[] = [];
   private pendingLength = 0;
-  private row = 0;
   private column = 0;
 
   /** Without `trustsZero`, a formula's 0 counts as no result. Libraries that calculate nothing store that. */
@@ -93,6 +93,13 @@ export class RowBuilder {
     this.rows = [];
     if (rows.length > 0) this.pendingLength = 0;
     return rows;
+  }
+
+  /** One cell of a row that the kernel writes. */
+  cellAt(row: number, column: number, stored: StoredCell): string {
+    this.row = row;
+    this.column = column;
+    return this.cellOf(stored);
   }
 
   private cellOf({ type = "n", style, hasFormula, value }: StoredCell): string {

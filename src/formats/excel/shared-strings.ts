@@ -1,27 +1,27 @@
 import { LIMITS, MIB } from "../../lib/limits.js";
+import { growTo } from "../kernel.js";
 import type { ArchiveEntry } from "../zip/archive.js";
 import { tooLarge } from "./errors.js";
+import { PAGES_AT, STRINGS_A_PAGE, STRINGS_AT } from "./kernel-layout.js";
 import { parsePart } from "./part-parser.js";
 import { textCell } from "./text-cell.js";
 
-const STRINGS_A_PAGE = 1024;
-/** What a string costs beside its bytes. */
-const OFFSET_BYTES = Uint32Array.BYTES_PER_ELEMENT;
+const ADDRESS_BYTES = 4;
+/** The kernel copies 16 bytes at a time. */
+const OVERREAD_BYTES = 16;
 
-interface Page {
-  bytes: Buffer;
-  /** Where each string starts, and where the last ends. */
-  offsets: Uint32Array;
-}
-
-/** The texts that cells refer to by number, as CSV cells. They are kept as bytes, which take less room than strings. */
+/** The texts that cells refer to by number, as CSV cells. They are kept as bytes, in the memory of the workbook's kernel. */
 export class SharedStrings {
-  private readonly pages: Page[] = [];
-  private pending: Buffer[] = [];
+  count = 0;
+  private pending: string[] = [];
   private size = 0;
+  private end = STRINGS_AT;
+  private bytes = Buffer.alloc(0);
 
-  static async read(part: ArchiveEntry | undefined): Promise<SharedStrings> {
-    const strings = new SharedStrings();
+  private constructor(private readonly memory: WebAssembly.Memory) {}
+
+  static async read(part: ArchiveEntry | undefined, memory: WebAssembly.Memory): Promise<SharedStrings> {
+    const strings = new SharedStrings(memory);
     if (!part) return strings;
     let text = "";
     let isInText = false;
@@ -46,27 +46,35 @@ export class SharedStrings {
   }
 
   get(index: number): string | undefined {
-    const page = this.pages[Math.floor(index / STRINGS_A_PAGE)];
-    const at = index % STRINGS_A_PAGE;
-    const end = page?.offsets[at + 1];
-    return end === undefined ? undefined : page!.bytes.toString("utf8", page!.offsets[at], end);
+    if (!Number.isInteger(index) || index < 0 || index >= this.count) return undefined;
+    const { bytes } = this;
+    const page = bytes.readUInt32LE(PAGES_AT + ADDRESS_BYTES * Math.floor(index / STRINGS_A_PAGE));
+    const at = page + ADDRESS_BYTES * (index % STRINGS_A_PAGE);
+    return bytes.toString("utf8", bytes.readUInt32LE(at), bytes.readUInt32LE(at + ADDRESS_BYTES));
   }
 
   private add(cell: string): void {
-    const bytes = Buffer.from(cell);
-    this.size += bytes.length + OFFSET_BYTES;
+    this.size += Buffer.byteLength(cell) + ADDRESS_BYTES;
     if (this.size > LIMITS.sharedStringBytes)
       throw tooLarge(`its shared strings are larger than the limit of ${LIMITS.sharedStringBytes / MIB} MiB`);
-    if (this.pending.push(bytes) === STRINGS_A_PAGE) this.closePage();
+    if (this.pending.push(cell) === STRINGS_A_PAGE) this.closePage();
   }
 
   private closePage(): void {
-    const offsets = new Uint32Array(this.pending.length + 1);
-    this.pending.forEach(({ length }, index) => (offsets[index + 1] = offsets[index]! + length));
-    // A page has memory of its own, since a slice of Node's pool would keep the whole slab alive.
-    const bytes = Buffer.allocUnsafeSlow(offsets.at(-1)!);
-    this.pending.forEach((string, index) => string.copy(bytes, offsets[index]));
-    this.pages.push({ bytes, offsets });
+    const { pending, end: page } = this;
+    const pageIndex = this.count / STRINGS_A_PAGE;
+    growTo(this.memory, STRINGS_AT + this.size + ADDRESS_BYTES * (pageIndex + 1) + OVERREAD_BYTES);
+    const bytes = Buffer.from(this.memory.buffer);
+    bytes.writeUInt32LE(page, PAGES_AT + ADDRESS_BYTES * pageIndex);
+    let end = page + ADDRESS_BYTES * (pending.length + 1);
+    bytes.writeUInt32LE(end, page);
+    for (const [index, cell] of pending.entries()) {
+      end += bytes.write(cell, end);
+      bytes.writeUInt32LE(end, page + ADDRESS_BYTES * (index + 1));
+    }
+    this.bytes = bytes;
+    this.end = end;
+    this.count += pending.length;
     this.pending = [];
   }
 }

@@ -7,6 +7,7 @@ import { type ArchiveEntry, expansionLimit, openArchive } from "../zip/archive.j
 import { COMPOUND_START, compoundFileError, damaged, otherKind } from "./errors.js";
 import { type Attributes, isTrue, parseSmallPart } from "./part-parser.js";
 import { SharedStrings } from "./shared-strings.js";
+import { SheetKernel } from "./sheet-kernel.js";
 import { type NumberStyle, readStyles } from "./styles.js";
 
 export interface Sheet {
@@ -19,6 +20,7 @@ export interface Sheet {
 
 export interface Workbook {
   sheets: Sheet[];
+  kernel: SheetKernel;
   strings: SharedStrings;
   styles: NumberStyle[];
   is1904: boolean;
@@ -101,10 +103,15 @@ export async function openWorkbook(input: Input): Promise<Workbook> {
     const relationship = related.find(({ kind }) => kind === wanted);
     return relationship && parts.has(relationship.path) ? parts.get(relationship.path) : undefined;
   };
+  const kernel = new SheetKernel();
+  const strings = await SharedStrings.read(partOf("sharedStrings"), kernel.memory);
+  const styles = await readStyles(partOf("styles"));
+  kernel.configure({ stringCount: strings.count, styles, is1904, awaitsCalculation });
   return {
     sheets,
-    strings: await SharedStrings.read(partOf("sharedStrings")),
-    styles: await readStyles(partOf("styles")),
+    kernel,
+    strings,
+    styles,
     is1904,
     awaitsCalculation,
     maxTextLength: expansionLimit(input.size),
