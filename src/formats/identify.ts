@@ -17,6 +17,9 @@ export interface Identity {
 const SNIFF_BYTES = 8192;
 // eslint-disable-next-line no-control-regex
 const CONTROL = /[\0-\x08\x0e-\x19]/g;
+/** A ZIP, or a file of Office 97-2003. Packed bytes can pass for text in some code page. */
+// eslint-disable-next-line no-control-regex
+const CONTAINER_START = /^(?:PK\x03\x04|\xd0\xcf\x11\xe0)/;
 const HTML_START = /^\s*(?:<!--[^]*?-->\s*)?<(?:!doctype\s+html|html[\s>])/i;
 
 /** `encoding` is the one that the config or a reply's header names, and `earlier` that of the pipeline's earlier files. */
@@ -30,6 +33,8 @@ export async function identify(
   const { bytes } = content.head;
   const binary = sniff(bytes, { isText: false });
   if (binary) return binary;
+  if (CONTAINER_START.test(bytes.toString("latin1", 0, 4)))
+    return { format: "other", description: (await describeBinary(bytes)) ?? "binary data" };
   let text: Text;
   try {
     const named = encoding ?? declaredEncoding(bytes);

@@ -107,6 +107,7 @@ describe("text", () => {
     const { values, said } = await column([1.5, 2, "3"]);
     expect(values).toEqual(["1.5", "2", "3"]);
     expect(said).toContain('some cells hold text and not a number: "3" on line 4');
+    expect((await column([1.5, "2", "3", "4"])).codes).toEqual(["COLUMN_MIXED"]);
   });
 
   test("has its escapes decoded", async () => {
@@ -239,7 +240,54 @@ describe("a formula", () => {
     ];
     const sum = { xml: "><f>SUM(B2:B3)</f><v></v>" };
     expect(await sheet([...rows, ["Total", sum]])).toMatchObject({ lines: { length: 2 }, rejects: [] });
-    await expect(sheet([...rows, [sum, sum]])).rejects.toMatchObject({ code: "EXCEL_NO_RESULT" });
+    const other = { xml: "><f>B3*2</f><v></v>" };
+    await expect(sheet([...rows, [other, other]])).rejects.toMatchObject({ code: "EXCEL_NO_RESULT" });
+    expect((await sheet([[other], ...rows], { csv: { skip_rows: 1 } })).lines).toHaveLength(2);
+  });
+
+  test.each([
+    ["SUM(B2:B3)", 5],
+    ["SUM($B$2:B3)", ""],
+    ["SUBTOTAL(109,Table1[kwh])", 5],
+  ])("%s with no label is a total, and no record", async (formula, result) => {
+    const rows = [
+      ["site", "kwh"],
+      ["a", 2],
+      ["b", 3],
+      [null, { xml: `><f>${formula}</f><v>${result}</v>` }],
+    ];
+    const records = [
+      { site: "a", kwh: 2 },
+      { site: "b", kwh: 3 },
+    ];
+    expect(await sheet(rows)).toMatchObject({
+      records,
+      rejects: [],
+      codes: expect.arrayContaining(["EXCEL_TOTAL_ROWS"]),
+    });
+    expect(await sheet(rows, { csv: { skip_footer: 1 } })).toMatchObject({ records, rejects: [] });
+  });
+
+  test("that sums another column, or stands beside a value, gives a record", async () => {
+    const sum = (range) => ({ xml: `><f>SUM(${range})</f><v>2</v>` });
+    const { records } = await sheet([
+      ["a", "b"],
+      [1, 2],
+      [null, sum("A2:A2")],
+      [7, sum("B2:B2")],
+    ]);
+    expect(records).toEqual([
+      { a: 1, b: 2 },
+      { a: null, b: 2 },
+      { a: 7, b: 2 },
+    ]);
+  });
+
+  test.each([0, null])("with no result leaves all of its array without one, where the cells hold %s", async (rest) => {
+    const cells = [{ xml: '><f t="array" ref="B2:B4">A2:A4*2</f><v>0</v>' }, rest, rest, 9];
+    const { records, rejects } = await column(cells, {}, { settings: '<calcPr fullCalcOnLoad="1"/>' });
+    expect(records).toEqual([{ n: 4, v: 9 }]);
+    expect(rejects.map(({ position }) => position.line)).toEqual([2, 3, 4]);
   });
 
   test("may give 0 beside other results, with a notice if the workbook awaits calculation", async () => {
@@ -252,6 +300,7 @@ describe("a formula", () => {
 test("an error cell is its text, and #N/A is null among numbers", async () => {
   const error = (text) => stored(text, ' t="e"');
   expect(await column([1, error("#N/A")])).toMatchObject({ values: [1, null], codes: ["EXCEL_ERROR_CELLS"] });
+  expect(await column([1, stored("NaN")])).toMatchObject({ values: [1, null], codes: ["EXCEL_ERROR_CELLS"] });
   expect((await column([1, error("#DIV/0!")])).values).toEqual(["1", "#DIV/0!"]);
 });
 
@@ -316,6 +365,7 @@ describe("a file is refused", () => {
     ["cut inside its sheet", () => edited("</sheetData></worksheet>", ""), "FILE_DAMAGED", "not well-formed"],
     ["out of order", () => edited('<row r="2"', '<row r="1"'), "FILE_DAMAGED", 'row "1" follows row 1'],
     ["short of a string", () => edited("><v>1", ' t="s"><v>1'), "FILE_DAMAGED", "the value of A2"],
+    ["short of its styles", () => edited("/xl/styles.xml", "/xl/gone.xml"), "FILE_DAMAGED", "lacks the part"],
     ["too wide", () => edited("A2", "XFE2"), "FILE_DAMAGED", "from A to XFD"],
   ])("if it is %s", async (_, content, code, words) => {
     await expect(excel(content())).rejects.toMatchObject({ code, message: expect.stringContaining(words) });

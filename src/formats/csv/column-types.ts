@@ -138,13 +138,14 @@ function explainText(profile: Profile, allowed: number, notify: Notify): boolean
       .map((bit) => ({ family, bit, inFamily: having(bits), count: having(bit) })),
   );
   const { family, bit, count, inFamily } = readings.sort((a, b) => b.inFamily - a.inFamily || b.count - a.count)[0]!;
-  if (inFamily * 2 < total || count === total) return false;
+  const hasTextCells = inFamily > 0 && having(t.TEXT_CELL) > 0;
+  if ((inFamily * 2 < total && !hasTextCells) || count === total) return false;
   const examples = examplesWhere(profile, (traits) => !(traits & bit)).map(
     ({ line, text }) => `${quote(text, 60)} on line ${line}`,
   );
   let cause = `not every value is a ${family}`;
   if (inFamily === total) cause = `its ${family}s are not all written the same way`;
-  if (having(t.TEXT_CELL) > 0) cause = `some cells hold text and not a ${family}`;
+  if (hasTextCells) cause = `some cells hold text and not a ${family}`;
   const advice = "To reject such rows instead, pin its type in source.columns";
   notify("COLUMN_MIXED", ` is kept as text, because ${cause}: ${examples.join(", ")}. ${advice}.`);
   return true;

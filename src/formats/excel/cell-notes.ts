@@ -15,7 +15,8 @@ const NOTICES = {
   ],
   noDate: ["EXCEL_NOT_A_DATE", "cell", "had a date's format and a number that is no date, which is read as a number"],
   padded: ["EXCEL_PADDED_NUMBERS", "number", "had a format that adds leading zeros, which are no part of the value"],
-  merged: ["EXCEL_MERGED_ROWS", "merged range", "spanned several rows, and gave a value only in the first"],
+  merged: ["EXCEL_MERGED_ROWS", "merged range", "spanned several rows, and its value is not repeated in each"],
+  total: ["EXCEL_TOTAL_ROWS", "row", "had only formulas, with a sum of the cells above, and gave no record"],
 } as const;
 
 export type Oddity = keyof typeof NOTICES;

@@ -16,10 +16,12 @@ export async function sheetsWithData(workbook: Workbook, sheets = workbook.sheet
 export async function chooseSheets(workbook: Workbook, wanted: string | number | undefined): Promise<Sheet[]> {
   const named = wanted === undefined || wanted === EVERY_SHEET ? undefined : findSheet(workbook.sheets, wanted);
   const sheets = await sheetsWithData(workbook, named && [named]);
-  if (sheets.length === 0) {
-    const message = named ? `its sheet ${quote(named.name)} is empty` : "all its sheets are empty";
-    throw new HarvesterError("FILE_EMPTY", message, "Upload it again, or remove it.");
+  if (named && sheets.length === 0) {
+    const hint = `Upload it again, or correct source.excel.sheet. Its sheets are ${listOf(workbook.sheets)}.`;
+    throw new HarvesterError("FILE_EMPTY", `its sheet ${quote(named.name)} is empty`, hint);
   }
+  if (sheets.length === 0)
+    throw new HarvesterError("FILE_EMPTY", "all its sheets are empty", "Upload it again, or remove it.");
   if (wanted === undefined && sheets.length > 1) {
     const hint = 'Set source.excel.sheet to a name, to a number from 1, or to "*" for all of them.';
     throw new HarvesterError("EXCEL_SHEET_AMBIGUOUS", `several sheets have data: ${listOf(sheets)}`, hint);
@@ -35,7 +37,11 @@ function findSheet(sheets: Sheet[], wanted: string | number): Sheet {
       : sheets[matchNames([wanted], names)[0] ?? -1];
   if (sheet) return sheet;
   const message = `it has no sheet ${JSON.stringify(wanted)}, only ${listOf(sheets)}`;
-  throw new HarvesterError("EXCEL_SHEET_MISSING", message, "Correct source.excel.sheet.");
+  throw new HarvesterError(
+    "EXCEL_SHEET_MISSING",
+    message,
+    "Correct source.excel.sheet. A name goes in quotes; a number counts the tabs from 1.",
+  );
 }
 
 export function listOf(sheets: Sheet[]): string {

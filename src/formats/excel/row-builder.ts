@@ -4,7 +4,9 @@ import { NO_RESULT } from "../values/sheet-cells.js";
 import { CellNotes, type Oddity } from "./cell-notes.js";
 import { Calendar } from "./dates.js";
 import { damaged, tooLarge } from "./errors.js";
+import { type Formula, sumsItsColumn, UncalculatedRanges } from "./formulas.js";
 import { MAX_COLUMNS, MAX_ROWS } from "./kernel-layout.js";
+import { columnOf, lettersOf } from "./references.js";
 import type { NumberStyle } from "./styles.js";
 import { textCell } from "./text-cell.js";
 import type { Workbook } from "./workbook.js";
@@ -15,7 +17,7 @@ export interface StoredCell {
   reference?: string;
   type?: string;
   style?: string;
-  hasFormula: boolean;
+  formula?: Formula;
   value?: string;
 }
 
@@ -26,12 +28,16 @@ export interface SheetRow {
   cells: string[];
   /** Whether a formula up to here has had a result other than 0. */
   hasResults: boolean;
+  /** Whether it has only formulas, and one of them adds up its column. */
+  isTotal: boolean;
 }
 
 /** How much text one slice of XML may give, by referring to shared strings or by leaving cells out. */
 const MAX_PENDING_LENGTH = 4 * LIMITS.recordBytes;
 const BOOLEANS: Record<string, string> = { 0: "FALSE", 1: "TRUE", false: "FALSE", true: "TRUE" };
 const NUMBER = /^[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?$/i;
+/** What libraries store for a value that Excel has no number for. */
+const NOT_FINITE = /^[-+]?(?:nan|inf|infinity)$/i;
 const INTEGER = /^(?:0|-?[1-9]\d*)$/;
 const SHORT_DECIMAL = /^-?(?:[1-9]\d*\.|0\.(?!0{6}))\d*[1-9]$/;
 /** A double tells apart all numbers of this many digits. */
@@ -48,6 +54,9 @@ export class RowBuilder {
   private cells: string[] = [];
   private pendingLength = 0;
   private column = 0;
+  private hasSum = false;
+  private hasConstant = false;
+  private readonly uncalculated = new UncalculatedRanges();
 
   /** Without `trustsZero`, a formula's 0 counts as no result. Libraries that calculate nothing store that. */
   constructor(
@@ -57,12 +66,19 @@ export class RowBuilder {
     this.calendar = new Calendar(workbook.is1904);
   }
 
+  /** Whether the next row's cells may depend on an earlier row. */
+  get isInsideRange(): boolean {
+    return this.uncalculated.reachBelow(this.row);
+  }
+
   openRow(given: string | undefined): void {
     const number = given === undefined ? this.row + 1 : Number(given);
     if (!Number.isInteger(number) || number <= this.row || number > this.row + MAX_ROWS)
       throw damaged(`row ${quote(given!)} follows row ${this.row}`);
     this.row = number;
     this.column = 0;
+    this.hasSum = false;
+    this.hasConstant = false;
   }
 
   addCell(stored: StoredCell): void {
@@ -74,6 +90,13 @@ export class RowBuilder {
     const cell = this.cellOf(stored);
     if (cell === "") return;
     if (column <= cells.length && cells[column - 1] !== "") throw damaged(`it has two cells at ${this.reference()}`);
+    if (stored.formula) this.hasSum ||= sumsItsColumn(stored.formula, this.row, column);
+    else this.hasConstant = true;
+    this.setCell(column, cell);
+  }
+
+  private setCell(column: number, cell: string): void {
+    const { cells } = this;
     this.pendingLength += cell.length + 8 * Math.max(0, column - cells.length);
     if (this.pendingLength > MAX_PENDING_LENGTH)
       throw tooLarge(`the rows up to ${this.row} expand past the limit of ${MAX_PENDING_LENGTH / MIB} MiB at a time`);
@@ -83,7 +106,9 @@ export class RowBuilder {
 
   closeRow(): void {
     if (this.cells.length === 0) return;
-    this.rows.push({ number: this.row, cells: this.cells, hasResults: this.hasResults });
+    for (const column of this.uncalculated.columnsIn(this.row)) this.setCell(column, NO_RESULT);
+    const isTotal = this.hasSum && !this.hasConstant;
+    this.rows.push({ number: this.row, cells: this.cells, hasResults: this.hasResults, isTotal });
     this.cells = [];
   }
 
@@ -102,18 +127,20 @@ export class RowBuilder {
     return this.cellOf(stored);
   }
 
-  private cellOf({ type = "n", style, hasFormula, value }: StoredCell): string {
+  private cellOf({ type = "n", style, formula, value }: StoredCell): string {
     const isText = type === "str" || type === "inlineStr";
     const text = isText ? value : value?.trim() || undefined;
-    if (hasFormula && !this.isResult(text)) {
+    if (formula && !this.isResult(text)) {
+      this.uncalculated.add(formula);
       this.note("noResult");
       return NO_RESULT;
     }
     if (text === undefined) return "";
     if (isText) return textCell(text);
     const cell = this.valueOf(type, text, this.workbook.styles[Number(style ?? 0)] ?? "plain");
-    if (cell === undefined) throw damaged(`the value of ${this.reference()} is not of its type ${quote(type)}`);
-    return cell;
+    if (cell !== undefined) return cell;
+    const fault = type === "s" ? "is a text that the workbook lacks" : `is not of its type ${quote(type)}`;
+    throw damaged(`the value of ${this.reference()} ${fault}`);
   }
 
   private isResult(text: string | undefined): boolean {
@@ -127,7 +154,7 @@ export class RowBuilder {
   private valueOf(type: string, text: string, style: NumberStyle): string | undefined {
     switch (type) {
       case "n":
-        return this.numberOf(text, style);
+        return NOT_FINITE.test(text) ? this.valueOf("e", text, style) : this.numberOf(text, style);
       case "s":
         return this.workbook.strings.get(Number(text));
       case "b":
@@ -169,20 +196,4 @@ function shortestDigits(text: string): string | undefined {
   if (!NUMBER.test(text) || !Number.isFinite(number)) return undefined;
   // Written out, so large a number would end in zeros that were never stored.
   return Math.abs(number) >= 10 ** EXACT_DIGITS ? number.toExponential() : String(number);
-}
-
-/** Counts from 1, and gives 0 if the reference starts with no letter. */
-function columnOf(reference: string): number {
-  let column = 0;
-  for (let at = 0; at < reference.length; at++) {
-    const letter = (reference.charCodeAt(at) | 0x20) - 0x60;
-    if (letter < 1 || letter > 26) break;
-    column = 26 * column + letter;
-  }
-  return column;
-}
-
-function lettersOf(column: number): string {
-  const last = String.fromCharCode(0x41 + ((column - 1) % 26));
-  return column > 26 ? lettersOf(Math.floor((column - 1) / 26)) + last : last;
 }

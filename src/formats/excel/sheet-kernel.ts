@@ -23,7 +23,7 @@ interface Place {
 
 /** Spells the cells that the kernel cannot. */
 interface CellSpeller {
-  cellAt(row: number, column: number, cell: { type: string; style: string; hasFormula: false; value: string }): string;
+  cellAt(row: number, column: number, cell: { type: string; style: string; value: string }): string;
 }
 
 const TYPES: Record<number, string> = {
@@ -81,10 +81,18 @@ export class SheetKernel {
     };
   }
 
-  private writeCell(row: number, column: number, type: number, style: number, start: number, end: number, out: number): number {
+  private writeCell(
+    row: number,
+    column: number,
+    type: number,
+    style: number,
+    start: number,
+    end: number,
+    out: number,
+  ): number {
     const xml = this.bytes.toString("utf8", start, end);
     const value = xml.includes("&") ? decodeXML(xml) : xml;
-    const cell = this.speller!.cellAt(row, column, { type: TYPES[type]!, style: String(style), hasFormula: false, value });
+    const cell = this.speller!.cellAt(row, column, { type: TYPES[type]!, style: String(style), value });
     return out + this.bytes.write(cell, out);
   }
 }

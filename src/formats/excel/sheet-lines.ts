@@ -12,6 +12,14 @@ const ROW_END = "row>";
 const MAX_HELD_BYTES = MIB / 8;
 const CHUNK_BYTES = MIB / 4;
 
+export interface LineOptions {
+  width: number;
+  fastPath: boolean;
+  skipRows: number;
+  /** Whether the config counts the rows of the footer, so that a total must keep its line. */
+  countsFooter: boolean;
+}
+
 /**
  * Writes a sheet as lines of CSV. saxes reads every sheet, and gives every error. The kernel spares it the rows that are
  * spelt as the usual programs spell them, and writes the same lines.
@@ -26,7 +34,7 @@ export class SheetLines {
     private readonly workbook: Workbook,
     private readonly sheet: Sheet,
     private readonly builder: RowBuilder,
-    private readonly options: { width: number; fastPath: boolean },
+    private readonly options: LineOptions,
   ) {
     this.parser = new SheetParser(sheet, builder);
   }
@@ -62,9 +70,10 @@ export class SheetLines {
     let at = 0;
     for (let rowEnd; (rowEnd = xml.indexOf(ROW_END, at)) >= 0;) {
       const place = { at, row: this.builder.row, line: this.lastLine };
-      const copied = this.parser.isBetweenRows
-        ? this.workbook.kernel.copyRows(xml, place, this.options.width, this.builder)
-        : undefined;
+      const copied =
+        this.parser.isBetweenRows && !this.builder.isInsideRange
+          ? this.workbook.kernel.copyRows(xml, place, this.options.width, this.builder)
+          : undefined;
       if (copied && copied.at > at) {
         at = copied.at;
         this.builder.row = copied.row;
@@ -83,18 +92,26 @@ export class SheetLines {
   private *parse(xml: Buffer): Generator<Buffer> {
     this.parser.xml.write(xml.toString());
     for (const row of this.builder.take()) {
-      checkHasValue(row);
+      const cells = this.cellsOf(row);
+      if (!cells) continue;
       const blankLines = "\n".repeat(row.number - this.lastLine - 1);
-      const padding = ",".repeat(Math.max(0, this.options.width - row.cells.length));
+      const padding = ",".repeat(Math.max(0, this.options.width - cells.length));
       this.lastLine = row.number;
-      yield Buffer.from(`${blankLines}${row.cells.join(",")}${padding}\n`);
+      yield Buffer.from(`${blankLines}${cells.join(",")}${padding}\n`);
     }
   }
-}
 
-/** Such a row would be passed over as blank, and so could not be rejected. */
-function checkHasValue({ number, cells }: SheetRow): void {
-  if (cells.some((cell) => cell !== NO_RESULT && cell.trim() !== "") || !cells.includes(NO_RESULT)) return;
-  const hint = "Recalculate the workbook in a spreadsheet program and save it, which stores the results.";
-  throw new HarvesterError("EXCEL_NO_RESULT", `row ${number} has only formulas with no stored result`, hint);
+  /** Undefined for a row that is passed over. As CSV, nothing would show that a row with no label is a total. */
+  private cellsOf({ number, cells, isTotal }: SheetRow): string[] | undefined {
+    if (isTotal && !this.options.countsFooter) {
+      this.builder.notes.add("total", () => `row ${number}`);
+      return undefined;
+    }
+    const lacksResults = cells.includes(NO_RESULT) && cells.every((cell) => cell === NO_RESULT || cell.trim() === "");
+    if (!lacksResults || number <= this.options.skipRows) return cells;
+    if (isTotal) return ["Total"];
+    // Such a row would be passed over as blank, and so could not be rejected.
+    const hint = "Recalculate the workbook in a spreadsheet program and save it, which stores the results.";
+    throw new HarvesterError("EXCEL_NO_RESULT", `row ${number} has only formulas with no stored result`, hint);
+  }
 }

@@ -1,6 +1,7 @@
 import { LIMITS, MIB } from "../../lib/limits.js";
 import { tooLarge } from "./errors.js";
 import { type Attributes, type PartHandler, PartParser, slicesOf } from "./part-parser.js";
+import { rangeOf } from "./references.js";
 import type { RowBuilder, SheetRow, StoredCell } from "./row-builder.js";
 import type { Sheet } from "./workbook.js";
 
@@ -21,6 +22,7 @@ export class SheetParser implements PartHandler {
   private isInData = false;
   private hasClosedRow = false;
   private isInValue = false;
+  private isInFormula = false;
   private cell?: StoredCell;
 
   constructor(
@@ -39,7 +41,8 @@ export class SheetParser implements PartHandler {
     const { cell, builder } = this;
     this.hasClosedRow = false;
     if (cell) {
-      cell.hasFormula ||= name === "f";
+      this.isInFormula = name === "f";
+      if (this.isInFormula) cell.formula = { text: "", arrayRange: t === "array" ? ref : undefined };
       // A cell with an inline string may repeat that string as its value.
       if (name === "is") cell.value = "";
       this.isInValue = name === "t" || (name === "v" && cell.value === undefined);
@@ -48,14 +51,15 @@ export class SheetParser implements PartHandler {
       this.isInData = true;
     } else if (this.isInData) {
       if (name === "row") builder.openRow(r);
-      if (name === "c") this.cell = { reference: r, type: t, style: s, hasFormula: false, value: undefined };
+      if (name === "c") this.cell = { reference: r, type: t, style: s, value: undefined };
     } else if (name === "mergeCell") {
-      const [, top, bottom] = /^[A-Z]{1,3}(\d{1,7}):[A-Z]{1,3}(\d{1,7})$/.exec(ref) ?? [];
-      if (top !== bottom) builder.notes.add("merged", () => ref);
+      const range = rangeOf(ref);
+      if (range && range.top !== range.bottom) builder.notes.add("merged", () => ref);
     }
   }
 
   text(text: string): void {
+    if (this.isInFormula) this.cell!.formula!.text = text;
     if (!this.isInValue) return;
     this.cell!.value += text;
     if (this.cell!.value!.length > LIMITS.recordBytes)
@@ -64,6 +68,7 @@ export class SheetParser implements PartHandler {
 
   close(name: string): void {
     this.isInValue = false;
+    this.isInFormula = false;
     this.hasClosedRow = name === "row" && this.isInData && !this.cell;
     if (this.hasClosedRow) this.builder.closeRow();
     if (name === "sheetData") this.isInData = false;

@@ -21,12 +21,21 @@ export async function hasData(workbook: Workbook, sheet: Sheet): Promise<boolean
 }
 
 /** A sheet as CSV in which each line's number is its row's. Each read parses the sheet anew, so nothing is held. */
-export async function sheetText(workbook: Workbook, sheet: Sheet, { tuning, notify }: ReadContext): Promise<Text> {
+export async function sheetText(
+  workbook: Workbook,
+  sheet: Sheet,
+  { tuning, notify, options }: ReadContext,
+): Promise<Text> {
   const { width, hasResults } = await survey(workbook, sheet);
 
   async function* csv(): AsyncGenerator<Buffer> {
     const builder = new RowBuilder(workbook, hasResults);
-    const lines = new SheetLines(workbook, sheet, builder, { width, fastPath: tuning.fastPath });
+    const lines = new SheetLines(workbook, sheet, builder, {
+      width,
+      fastPath: tuning.fastPath,
+      skipRows: options.csv?.skip_rows ?? 0,
+      countsFooter: options.csv?.skip_footer !== undefined,
+    });
     let length = 0;
     for await (const chunk of lines.chunks()) {
       length += chunk.length;
@@ -48,10 +57,7 @@ export async function sheetText(workbook: Workbook, sheet: Sheet, { tuning, noti
 }
 
 /** What the first rows show. The size that a sheet states is often wrong, so the width comes from its cells. */
-async function survey(
-  workbook: Workbook,
-  sheet: Sheet,
-): Promise<{ width: number; hasResults: boolean }> {
+async function survey(workbook: Workbook, sheet: Sheet): Promise<{ width: number; hasResults: boolean }> {
   const builder = new RowBuilder(workbook, true);
   let width = 0;
   let hasResults = false;

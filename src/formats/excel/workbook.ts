@@ -99,9 +99,12 @@ export async function openWorkbook(input: Input): Promise<Workbook> {
     if (!relationship) throw damaged(`it lacks the part of the sheet ${quote(name)}`);
     return [{ name, number: index + 1, isHidden: state !== "visible", part: parts.get(relationship.path) }];
   });
+  // Some writers refer to shared strings that they never write. Without its styles, a date would read as a number.
   const partOf = (wanted: string): ArchiveEntry | undefined => {
     const relationship = related.find(({ kind }) => kind === wanted);
-    return relationship && parts.has(relationship.path) ? parts.get(relationship.path) : undefined;
+    return relationship && (wanted === "styles" || parts.has(relationship.path))
+      ? parts.get(relationship.path)
+      : undefined;
   };
   const kernel = new SheetKernel();
   const strings = await SharedStrings.read(partOf("sharedStrings"), kernel.memory);

@@ -39,6 +39,8 @@ export let at = 0;
 /** The row's `r`, or 0 if it has none. */
 export let rowNumber = 0;
 export let cellCount = 0;
+/** Whether a formula in the row is a sum. */
+export let hasSum = false;
 /** Whether this row's tags start with `x:`, as those of Microsoft's Open XML SDK do. */
 let hasPrefix = false;
 
@@ -49,6 +51,7 @@ export function cellAt(index: i32): Cell {
 export function readRow(from: i32): bool {
   at = from;
   cellCount = 0;
+  hasSum = false;
   rowNumber = 0;
   hasPrefix = load<u8>(at, 2) == COLON;
   if (!take(hasPrefix ? "<x:row" : "<row")) return false;
@@ -117,6 +120,7 @@ function skipFormula(): bool {
   while (skipAttribute());
   if (takeEmptyEnd()) return true;
   if (!take(">")) return false;
+  if (isNext("SUM(") || isNext("SUBTOTAL(")) hasSum = true;
   skipText();
   return take(hasPrefix ? "</x:f>" : "</f>");
 }

@@ -19,7 +19,7 @@ import {
 } from "../excel/kernel-layout";
 import { FIRST_DAY, LAST_DAY, writeDay, writeSeconds } from "./iso-text";
 import { writeCell } from "./sheet-host";
-import { at, Cell, cellAt, cellCount, readRow, rowNumber } from "./sheet-xml";
+import { at, Cell, cellAt, cellCount, hasSum, readRow, rowNumber } from "./sheet-xml";
 
 const LF = 0x0a;
 const SPACE = 0x20;
@@ -71,17 +71,23 @@ export function copyRows(from: i32, row: i32, line: i32, width: i32): void {
 /** Checks all that could stop the row, since the host's notes on a cell cannot be taken back. */
 function canWrite(number: i32, width: i32): bool {
   let bytes = i64(number - lastLine) + width;
+  let mayBeTotal = hasSum;
   for (let index = 0; index < cellCount; index++) {
     const cell = cellAt(index);
     if (cell.style >= MAX_STYLES || (cell.hasFormula && !hasResult(cell))) return false;
     bytes += MAX_GROWTH * (cell.end - cell.start) + MAX_VALUE_BYTES;
-    if (cell.type != SHARED_CELL) continue;
-    const string = sharedString(cell);
-    if (string == IRREGULAR) return false;
-    bytes += load<i32>(string, 4) - load<i32>(string);
+    if (cell.type == SHARED_CELL) {
+      const string = sharedString(cell);
+      if (string == IRREGULAR) return false;
+      const length = load<i32>(string, 4) - load<i32>(string);
+      bytes += length;
+      if (!cell.hasFormula && length > 0) mayBeTotal = false;
+    } else if (!cell.hasFormula && load<i8>(cell.start) > SPACE && cell.end > cell.start) {
+      mayBeTotal = false;
+    }
   }
   if (cellCount > 0) bytes += cellAt(cellCount - 1).column;
-  return bytes <= OUTPUT_AT + OUTPUT_BYTES - outputEnd;
+  return !mayBeTotal && bytes <= OUTPUT_AT + OUTPUT_BYTES - outputEnd;
 }
 
 function hasResult(cell: Cell): bool {
