@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { draftConfig } from "../../src/inspect/draft-config.js";
 import { draftFilesConfig } from "../../src/inspect/draft-files.js";
 import { draftText } from "../../src/inspect/draft/draft-text.js";
+import { doubtsIn } from "../../src/inspect/draft/reader-doubts.js";
 import { validateConfigText } from "../../src/schema/config/config-text.js";
 import { readConfig, withValue } from "../../web/src/editor/config-text.js";
 import { apiServer, reply } from "../support/api.js";
@@ -122,6 +123,11 @@ test("a file or a column that is named like a setting raises no doubt about it",
     '// "date_order": "dmy",',
     '// "date_order": "mdy",',
   ]);
+});
+
+test("each value that a reader's message proposes is an alternative", () => {
+  const doubts = doubtsIn("To join them, set csv.header_rows to 3. If they are records, set it to 1.", "a.csv");
+  expect(doubts).toMatchObject([{ key: "source.csv.header_rows", alternatives: [3, 1] }]);
 });
 
 test("REST and the console's editor take a draft with comments", async () => {

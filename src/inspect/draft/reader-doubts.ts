@@ -6,8 +6,8 @@ import type { Doubt } from "./doubt.js";
 
 const SETTING = /\b(?:source\.)?(csv\.\w+|excel\.sheet|(?<=source\.)encoding)\b/g;
 const QUOTED = /"(?:[^"\\]|\\.)*"/g;
-/** The value that a message proposes, as in `set csv.header to true`. */
-const PROPOSED = /^ to (true|false|\d+|"(?:[^"\\]|\\.)*")/;
+/** The values that follow a setting's name, as in `set csv.header_rows to 3. If not, set it to 1`. */
+const PROPOSED = /(?:^|\bset it) to (true|false|\d+|"(?:[^"\\]|\\.)*")/g;
 const ENCODING_NAME = /\b(?:windows-\d+|shift_jis|euc-\w+|gb18030|big5)\b/g;
 const SECOND_HEADER = /header is on line (\d+)/;
 
@@ -41,10 +41,11 @@ export function doubtsIn(message: string, fileName: string): Doubt[] {
   // What is in quotes may be the user's text, and so names no setting.
   const ownWords = message.replace(QUOTED, (text) => "_".repeat(text.length));
   return [...ownWords.matchAll(SETTING)].flatMap(({ 0: whole, 1: setting, index }) => {
-    const proposed = PROPOSED.exec(message.slice(index + whole.length))?.[1];
-    const known = ALTERNATIVES[setting!]?.(message);
-    const isOnlyValue = proposed !== undefined && (known === undefined || setting!.startsWith("csv."));
-    const alternatives = isOnlyValue ? [JSON.parse(proposed) as unknown] : (known ?? []);
+    const proposals = message.slice(index + whole.length).matchAll(PROPOSED);
+    const proposed = [...proposals].map(([, value]) => JSON.parse(value!) as unknown);
+    // The messages about an encoding or a sheet propose several values in one phrase.
+    const isProposed = proposed.length > 0 && setting!.startsWith("csv.");
+    const alternatives = isProposed ? proposed : (ALTERNATIVES[setting!]?.(message) ?? []);
     return alternatives.length > 0
       ? [{ key: `source.${setting}`, reason: `${fileName}: ${message}`, alternatives }]
       : [];
