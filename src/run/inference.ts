@@ -10,7 +10,7 @@ import type { StoredInference } from "../schema/stored/log.js";
 // A config edit discards only the parts of the inferred schema that it affects. docs/csv.md tabulates the rules.
 
 /** The settings that decide which row is the header, and how it is split. */
-const BEAR_ON_NAMES = ["delimiter", "quote", "header", "header_rows", "skip_rows", "comment"] as const;
+const BEAR_ON_NAMES = ["delimiter", "widths", "quote", "header", "header_rows", "skip_rows", "comment"] as const;
 /** The settings that decide which cells are a column's values. */
 const BEAR_ON_TYPES = ["escape", "skip_footer", "one_table", "null_values", "thousands"] as const;
 

@@ -1,4 +1,4 @@
-import { isBlankRow } from "../formats/csv/cell-heuristics.js";
+import { isBlankRow, mayBeNames } from "../formats/csv/cell-heuristics.js";
 import { quoteJudge } from "../formats/csv/quote-judge.js";
 import { MAX_FOOTER_ROWS, RowClassifier, valueColumnsOf, type Verdict } from "../formats/csv/row-classifier.js";
 import { type Row, RowSplitter } from "../formats/csv/rows.js";
@@ -76,7 +76,12 @@ export function judgeLocal(
       continue;
     }
     const plainRow = { ...rows[0]!, flaw: undefined, cells: Array<string>(layout.commonCells).fill("0") };
-    rows.forEach((row, i) => verdicts.push(classifier.judge(row, () => rows[i + 1] ?? plainRow)));
+    const plainRowAfter = (row: Row): Row => {
+      // Whether a full row of names is a header depends on which cells the row below fills.
+      if (row.cells.length >= layout.width && mayBeNames(row)) throw new NotForSpark("it may hold a second table");
+      return plainRow;
+    };
+    rows.forEach((row, i) => verdicts.push(classifier.judge(row, () => rows[i + 1] ?? plainRowAfter(row))));
     const { otherTable, followsBlank } = classifier.state;
     if (otherTable ?? (followsBlank && valueColumnsOf(layout).length === 0))
       throw new NotForSpark("it may hold a second table");

@@ -1,3 +1,4 @@
+import { isAligned } from "../formats/csv/aligned-cells.js";
 import { findLayout } from "../formats/csv/find-layout.js";
 import type { Findings, OutputColumn } from "../formats/csv/findings.js";
 import { RowClassifier, type Verdict } from "../formats/csv/row-classifier.js";
@@ -94,8 +95,11 @@ export async function planCsv(job: SparkJob, source: Text): Promise<SparkPlan> {
   };
 }
 
-function checkSuits({ readContext }: SparkJob, source: Text, { dialect, commonCells, width }: Layout): void {
+function checkSuits({ readContext }: SparkJob, source: Text, layout: Layout): void {
+  const { dialect, commonCells, width } = layout;
   if (!UTF8.test(source.encoding() ?? "utf-8")) throw new NotForSpark("it is not UTF-8");
+  if (isAligned(dialect)) throw new NotForSpark("it is fixed-width or space-aligned text");
+  if (layout.hasRecordTypes) throw new NotForSpark("it has several record types");
   if (dialect.trim || dialect.escape === "backslash" || !dialect.quote)
     throw new NotForSpark("its cells are padded, escaped with backslashes, or never quoted");
   if (!dialect.delimiter || commonCells < width)

@@ -1,3 +1,4 @@
+import { foldName } from "../drift.js";
 import * as traits from "../values/traits.js";
 import type { Row } from "./rows.js";
 
@@ -11,6 +12,24 @@ const PLACEHOLDER =
 // Old DOS tools end a file with Ctrl-Z.
 // eslint-disable-next-line no-control-regex
 const BLANK = /^[\s\x1a]*$/;
+
+const RULE = /^[-=+\s]*[-=]{2}[-=+\s]*$/;
+
+/** `# note`, `// note` or a mark alone. `#1001` and `#id` are none. */
+export function isCommentLine(line: string): boolean {
+  return /^(?:#+|\/\/)(?:\s|$)/.test(line);
+}
+
+/** A comment in the first cell alone, as in a row that a spreadsheet has padded. */
+export function isCommentCell(row: Row): boolean {
+  return extentOf(row.cells) === 1 && isCommentLine(row.cells[0]!.trimStart());
+}
+
+/** A row of dashes or equals signs. */
+export function isRule(row: Row): boolean {
+  const cells = filledCells(row);
+  return cells.length > 0 && (cells.every((cell) => RULE.test(cell)) || RULE.test(cells.join("")));
+}
 
 export function isEmpty(cell: string | undefined): boolean {
   return !cell || BLANK.test(cell);
@@ -48,6 +67,15 @@ export function isLabel(cell: string | undefined): boolean {
 
 export function hasNoValues(row: Row): boolean {
   return row.cells.every((cell) => isEmpty(cell) || kindOf(cell) === undefined);
+}
+
+/** Whether a row could be a header: two or more different labels, with no gap between them. */
+export function mayBeNames(row: Row): boolean {
+  const names = row.cells.slice(
+    row.cells.findIndex((cell) => !isEmpty(cell)),
+    extentOf(row.cells),
+  );
+  return names.length > 1 && names.every(isLabel) && new Set(names.map(foldName)).size === names.length;
 }
 
 /** The kind that most of each column's values have. */

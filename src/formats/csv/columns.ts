@@ -1,13 +1,14 @@
 import { parsePath } from "../../lib/path.js";
 import { asList } from "../../schema/config/building-blocks.js";
 import type { ColumnOptions } from "../../schema/sources/read-options.js";
-import type { Assumption, CsvDialect, InferredColumn } from "../../schema/stored/inferred-schema.js";
+import type { Assumption, InferredColumn } from "../../schema/stored/inferred-schema.js";
 import { alignColumns, foldName, matchNames } from "../drift.js";
 import type { ReadContext } from "../read-context.js";
 import { pinnedPlan } from "../values/cells.js";
 import type { Answers } from "./locale-inference.js";
 import type { ValueRules } from "./profile.js";
 import { Proofs } from "./proofs.js";
+import type { Layout } from "./table-layout.js";
 
 /** A column of the file, with what the config and the earlier files say about it. */
 export interface Column {
@@ -37,7 +38,7 @@ export interface ColumnSet {
 
 export function resolveColumns(
   names: string[],
-  { delimiter, isSheet }: CsvDialect,
+  { dialect: { delimiter, isSheet }, hasRecordTypes }: Layout,
   readContext: ReadContext,
 ): ColumnSet {
   const { options, fields, inferred } = readContext;
@@ -47,6 +48,7 @@ export function resolveColumns(
     ...column,
     ...historyOf(column.name, column.known),
     key: fields ? undefined : column.name,
+    pin: hasRecordTypes && { type: "string" },
     rules: { thousands, nullValues, strip: [], pinned: false, isSheet },
   }));
 

@@ -1,6 +1,7 @@
 import type { CsvOptions } from "../../schema/sources/read-options.js";
 import type { CsvDialect } from "../../schema/stored/inferred-schema.js";
-import { filledCells, hasNoValues, isBlankRow, kindOf, mostCommon } from "./cell-heuristics.js";
+import { alignedDialect, WHITESPACE } from "./aligned-cells.js";
+import { filledCells, hasNoValues, isBlankRow, isCommentLine, kindOf, mostCommon } from "./cell-heuristics.js";
 import { rawOf, type Row, RowSplitter, type RowStart, sampleRows } from "./rows.js";
 
 // On a tie the comma loses, since it is the one that also turns up inside values.
@@ -19,10 +20,11 @@ interface Trial {
  * most regular result.
  */
 export function guessDialect(sample: Buffer, from: RowStart, options: CsvOptions): CsvDialect {
+  if (options.widths || options.delimiter === WHITESPACE) return alignedDialect(options.widths, options.quote);
   const attempt = (dialect: CsvDialect): Trial => {
     const all = sampleRows(sample, RowSplitter.forGuesses(dialect, options.comment), from, SAMPLE_ROWS);
     const content = all.filter((row) => !isBlankRow(row) && row.flaw !== "comment");
-    const uncommented = content.filter((row) => !/^#\s/.test(rawOf(row)));
+    const uncommented = content.filter((row) => !isCommentLine(rawOf(row)));
     const rows = uncommented.length > 0 ? uncommented : content;
     return { dialect, rows, score: scoreOf(rows) };
   };

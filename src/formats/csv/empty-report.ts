@@ -20,9 +20,9 @@ const DETAIL = /^\p{L}[\p{L} ]*:[\s,;|]|^page \d+ of \d+$|^\W*end of report\W*$/
 
 /** Whether `text`, a whole file, is a title and notes with no table. Fails a file that may as well be one column. */
 export function isEmptyReport(text: Buffer, readContext: ReadContext): boolean {
-  const { delimiter, header } = readContext.options.csv ?? {};
+  const { delimiter, header, widths } = readContext.options.csv ?? {};
   const isDeclared = delimiter === "" || header === false || (Array.isArray(header) && header.length === 1);
-  if (isDeclared || text.length > MAX_BYTES) return false;
+  if (isDeclared || widths || text.length > MAX_BYTES) return false;
   const lines = text
     .toString()
     .split(/\r*\n|\r/)

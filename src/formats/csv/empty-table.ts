@@ -21,6 +21,7 @@ export function findEmptyTable(
   const { header, header_rows, skip_rows, comment, quote = '"', escape = "double" } = options;
   if (header === false || Array.isArray(header) || header_rows !== undefined || skip_rows !== undefined)
     return undefined;
+  if (options.widths) return undefined;
   const knownNames = new Set(known.map(({ name }) => foldName(name)));
   for (const delimiter of options.delimiter === undefined ? DELIMITERS : [options.delimiter]) {
     const splitter = RowSplitter.forGuesses({ delimiter, quote, escape, trim: false }, comment);

@@ -1,10 +1,13 @@
 import { copyInto } from "../../lib/chunks.js";
+import type { CsvDialect } from "../../schema/stored/inferred-schema.js";
 import type { OutputBuffer } from "../../workers/output-buffer.js";
 import { LF, SPACE, TAB } from "../ascii.js";
 import { MAX_BLOCK_OUTPUT, type TextJob } from "../blocks/text-job.js";
 import { foldName } from "../drift.js";
 import { growTo, loadKernel } from "../kernel.js";
 import { type CellWriter, cellWriter } from "../values/cells.js";
+import { AlignedBlock, type AlignedKernel, kernelDialect } from "./aligned-block.js";
+import { isAligned } from "./aligned-cells.js";
 import { kindOf } from "./cell-heuristics.js";
 import type { Findings, OutputColumn, Watch } from "./findings.js";
 import * as at from "./kernel-layout.js";
@@ -18,8 +21,7 @@ import { fitsKind } from "./row-work.js";
 import type { QuoteJudge, RowStart } from "./rows.js";
 import type { Layout } from "./table-layout.js";
 
-interface Kernel {
-  memory: WebAssembly.Memory;
+interface Kernel extends AlignedKernel {
   rowCount: { value: number };
   line: { value: number };
   outEnd: { value: number };
@@ -56,7 +58,9 @@ interface OpenBlock extends Accounts {
   inputAt: number;
   originsAt: number;
   outAt: number;
-  limit: number;
+  /** The address before which a row must start. */
+  limitAt: number;
+  aligned?: AlignedBlock;
 }
 
 /** Longer rows go to csv-parse, which bounds the room that one row can need. */
@@ -90,13 +94,18 @@ export class FastRows {
   private readonly firstCells: Set<string>;
   private readonly tables: KernelTables;
   private readonly columns: Column[];
+  private readonly dialect: CsvDialect;
   private readonly scanner: RowScanner;
   private memory: Buffer = Buffer.alloc(0);
   private block!: OpenBlock;
   /** The group that each of the kernel's counters adds to. */
   private readonly groups = new Map<number, Group>();
 
-  static suits({ usualCells, dialect }: Layout, output: OutputColumn[]): boolean {
+  static suits(layout: Layout, output: OutputColumn[]): boolean {
+    const { usualCells, width } = layout;
+    const { widths } = layout.dialect;
+    if (widths && (widths.length < width || widths.length > usualCells)) return false;
+    const dialect = kernelDialect(layout.dialect);
     // These could be taken for part of a number or a date.
     if (/[\w.:/+ -]/.test(dialect.delimiter + dialect.quote)) return false;
     return output.length > 0 && output.every(({ index }) => index < usualCells);
@@ -109,7 +118,8 @@ export class FastRows {
     private readonly judge: QuoteJudge,
   ) {
     this.firstCells = firstCellsOf(layout);
-    this.scanner = new RowScanner(layout.dialect);
+    this.dialect = kernelDialect(layout.dialect);
+    this.scanner = new RowScanner(this.dialect);
     this.tables = kernelTables(layout, output, watch, this.firstCells);
     const writers = new Map(output.map(({ index, plan }) => [index, cellWriter(plan)]));
     const rules = new Map(watch.columns.map((column) => [column.index, column.rules]));
@@ -119,33 +129,37 @@ export class FastRows {
   /** Hands the kernel a block. */
   open(input: Buffer, job: TextJob, accounts: Accounts): void {
     const { image, flags, rowOverhead } = this.tables;
-    const { dialect, width } = this.layout;
-    const length = Math.min(job.length, job.limit + MAX_OVERHANG);
+    const { dialect, layout } = this;
+    const text = input.subarray(0, Math.min(job.length, job.limit + MAX_OVERHANG));
     const inputAt = image.length;
+    kernel ??= loadKernel("rows", IMPORTS) as Kernel;
+    const aligned = isAligned(layout.dialect) ? new AlignedBlock(kernel, text, inputAt, layout) : undefined;
+    const { length } = aligned ?? text;
     const originsAt = 64 * Math.ceil((inputAt + length) / 64 + 1);
     const outAt = originsAt + ORIGINS_BYTES;
-    kernel ??= loadKernel("rows", IMPORTS) as Kernel;
     // eslint-disable-next-line @typescript-eslint/no-this-alias
     host = this;
     growTo(kernel.memory, outAt + PIECE_BYTES + rowOverhead + 6 * length);
     this.memory = Buffer.from(kernel.memory.buffer);
     image.copy(this.memory);
-    this.memory[inputAt + copyInto(this.memory, inputAt, input.subarray(0, length))] = LF;
-    kernel.configure(this.columns.length, width, byteOf(dialect.delimiter), byteOf(dialect.quote), flags);
+    if (!aligned) copyInto(this.memory, inputAt, text);
+    this.memory[inputAt + length] = LF;
+    kernel.configure(this.columns.length, layout.width, byteOf(dialect.delimiter), byteOf(dialect.quote), flags);
     kernel.openBlock(inputAt, inputAt + length, originsAt);
-    this.block = { ...accounts, inputAt, originsAt, outAt, limit: job.limit };
+    const limitAt = aligned ? aligned.addressOf(aligned.lineFrom(job.limit)) : inputAt + job.limit;
+    this.block = { ...accounts, inputAt, originsAt, outAt, limitAt, aligned };
     this.groups.clear();
   }
 
   /** Moves `place` past the regular rows ahead, and returns how many there were. */
   run(place: RowStart, state: ClassifierState, out: OutputBuffer): number {
-    const { inputAt, outAt, limit } = this.block;
+    const { inputAt, outAt, limitAt, aligned } = this.block;
     kernel!.followsBlank.value = Number(state.followsBlank);
     let count = 0;
     for (let length = PIECE_BYTES; length >= PIECE_BYTES && out.length < MAX_BLOCK_OUTPUT;) {
-      place.offset =
-        kernel!.copyRows(inputAt + place.offset, inputAt + limit, place.line, outAt, outAt + PIECE_BYTES) - inputAt;
+      const stop = kernel!.copyRows(this.addressOf(place), limitAt, place.line, outAt, outAt + PIECE_BYTES);
       place.line = kernel!.line.value;
+      place.offset = aligned ? aligned.offsetOf(place.line) : stop - inputAt;
       count += kernel!.rowCount.value;
       this.accountForRows();
       length = kernel!.outEnd.value - outAt;
@@ -163,7 +177,11 @@ export class FastRows {
 
   /** True only if this many rows surely follow, not counting blank rows and comments. */
   hasRowsAhead(place: RowStart, count: number): boolean {
-    return kernel!.hasRowsAhead(this.block.inputAt + place.offset, count) !== 0;
+    return kernel!.hasRowsAhead(this.addressOf(place), count) !== 0;
+  }
+
+  private addressOf({ offset, line }: RowStart): number {
+    return this.block.aligned?.addressOf(line) ?? this.block.inputAt + offset;
   }
 
   /** Takes the origins and the notes of the rows that the kernel has just copied. */
@@ -171,6 +189,7 @@ export class FastRows {
     const { inputAt, originsAt, findings, padded, origins } = this.block;
     const { rowCount, blankRows, firstBlankLine, shortRows, firstShortRow, surplusRows, firstSurplusRow } = kernel!;
     const listed = new Int32Array(this.memory.buffer, originsAt, 3 * rowCount.value);
+    if (origins) this.block.aligned?.restoreOrigins(listed);
     origins?.add(listed);
     if (blankRows.value > 0) noteBlankRows(findings.notes, firstBlankLine.value, blankRows.value);
     const rowAt = (index: number): { line: number; raw: string } => {
@@ -226,7 +245,7 @@ export class FastRows {
 
   private textOf(start: number, end: number): string {
     const { memory } = this;
-    const { quote, trim } = this.layout.dialect;
+    const { quote, trim } = this.dialect;
     let open = start;
     while (open < end && (memory[open] === SPACE || memory[open] === TAB)) open++;
     if (memory[open] === byteOf(quote)) {

@@ -8,20 +8,35 @@ import { type Head, headOf } from "../content.js";
 import { type Notify, type ReadContext, tooManyColumns } from "../read-context.js";
 import type { Text } from "../text.js";
 import { unmarkText } from "../values/sheet-cells.js";
-import { columnKinds, extentOf, hasNoValues, isBlankRow, isEmpty, mostCommon } from "./cell-heuristics.js";
+import { isAligned } from "./aligned-cells.js";
+import { countAlignedPreamble, guessAligned } from "./aligned-layout.js";
+import {
+  columnKinds,
+  extentOf,
+  filledCells,
+  hasNoValues,
+  isBlankRow,
+  isCommentLine,
+  isEmpty,
+  mostCommon,
+} from "./cell-heuristics.js";
 import { guessDialect } from "./dialect.js";
 import { isEmptyReport } from "./empty-report.js";
 import { findEmptyTable } from "./empty-table.js";
-import { countPreamble, doubtHeader, isHeader, isSubheader } from "./header.js";
+import { countPreamble, countSubheaders, doubtHeader, isHeader } from "./header.js";
 import { checkIsTable } from "./prose.js";
+import { findRecordTypes } from "./record-types.js";
 import { GUESSED_CELL_BYTES, rawOf, type Row, RowSplitter, type RowStart, sampleRows } from "./rows.js";
 import type { Layout } from "./table-layout.js";
+import { countRowsAboveMainTable, ownRows } from "./tables.js";
 
 type PassOver = (line: number, text: string) => void;
 
 const SAMPLE_ROWS = 300;
 const SAMPLE_CELLS = 100_000;
 const MIN_SAMPLE_LINES = 10;
+/** A table with a smaller share of filled cells is sparse. */
+const DENSE_SHARE = 0.75;
 
 export async function findLayout(
   text: Text,
@@ -49,7 +64,7 @@ async function guessLayout(
   const empty = complete ? findEmptyTable(sample, from, options, readContext.inferred.columns) : undefined;
   if (empty) Object.assign(options, { delimiter: empty.delimiter, header: true });
   else if (complete && isEmptyReport(sample.subarray(from.offset), readContext)) return noTable(sample, from, passOver);
-  const dialect = known ?? guessDialect(sample, from, options);
+  const dialect = known ?? findDialect(sample, from, options, readContext);
 
   const splitter = new RowSplitter(dialect, options.comment);
   const firstRows = sampleRows(sample, RowSplitter.forGuesses(dialect, options.comment), from, 5);
@@ -60,32 +75,36 @@ async function guessLayout(
   if (rows[0]?.flaw === "too-wide") throw tooManyColumns();
 
   const followsBlank = (row: Row): boolean => afterBlank.has(row);
-  const comments = Math.max(
-    0,
-    rows.findIndex((row) => row.flaw !== "comment"),
-  );
+  const ofRecordTypes = empty ? undefined : findRecordTypes(sample, from, rows, dialect, readContext);
+  if (ofRecordTypes) return ofRecordTypes;
+
   const countTop = (): number => {
     if (empty) return rows.findIndex((row) => row.line === empty.headerLine);
-    return options.skip_rows === undefined
-      ? countPreamble(rows, followsBlank, options.comment === undefined)
-      : comments;
+    if (options.skip_rows !== undefined)
+      return Math.max(
+        0,
+        rows.findIndex((row) => row.flaw !== "comment"),
+      );
+    const titles = isAligned(dialect)
+      ? countAlignedPreamble(rows, followsBlank, dialect)
+      : countPreamble(rows, followsBlank, options.comment === undefined);
+    if (options.one_table || options.header === false || Array.isArray(options.header)) return titles;
+    return titles + countRowsAboveMainTable(rows.slice(titles), followsBlank, readContext);
   };
   const top = rows.splice(0, countTop());
   for (const row of top) passOver(row.line, rawOf(row));
+  const isComment = (row: Row): boolean =>
+    options.comment === undefined && row.cells.length === 1 && isCommentLine(rawOf(row));
   const header = takeHeader(rows, options, dialect, readContext, passOver);
   const above = [...top, ...header.rows];
 
-  // Stop the sample at a second table, so that its rows do not affect this table's layout.
-  const nextTable = rows.findIndex(
-    (row, index) => index > 0 && followsBlank(row) && hasNoValues(row) && !hasNoValues(rows[0]!),
-  );
-  const data = (nextTable < 0 ? rows : rows.slice(0, nextTable)).filter((row) => !row.flaw);
+  const data = ownRows(rows, followsBlank).filter((row) => !row.flaw && (dialect.delimiter === "" || !isComment(row)));
   const usual = mostCommon(data.map((row) => row.cells.length)).value ?? 1;
   const kinds = columnKinds(data.slice(0, 100));
   const names = header.names ?? namesWithoutHeader(usual, kinds, readContext);
   const quotedHeader = header.rows.some((row) => rawOf(row).startsWith('"'));
   if (header.names) explainSpareColumn(names, usual, data, quotedHeader, readContext.notify);
-  if (header.rows.length > 0 && options.header === undefined) doubtHeader(names, kinds, readContext);
+  if (header.rows.length > 0 && options.header === undefined) doubtHeader(names, data, kinds, readContext);
   reportDialect(dialect, names, options, readContext.notify);
 
   const last = above.at(-1);
@@ -103,6 +122,7 @@ async function guessLayout(
     commonCells: data.length > 0 ? usual : names.length,
     usualCells: Math.max(usual, names.length),
     kinds,
+    isSparse: data.reduce((sum, row) => sum + filledCells(row).length, 0) < DENSE_SHARE * data.length * names.length,
     endsEmpty:
       data.length >= 10 && data.filter((row) => !isEmpty(row.cells[names.length - 1])).length <= data.length / 10,
     topLines: above.map(rawOf),
@@ -110,6 +130,12 @@ async function guessLayout(
   };
   if (!dialect.isSheet) checkIsTable(sample.subarray(from.offset), layout, readContext);
   return layout;
+}
+
+function findDialect(sample: Buffer, from: RowStart, options: CsvOptions, readContext: ReadContext): CsvDialect {
+  const dialect = guessDialect(sample, from, options);
+  if (options.delimiter !== undefined || options.widths || !["", ","].includes(dialect.delimiter)) return dialect;
+  return guessAligned(sample, from, dialect.delimiter, readContext) ?? dialect;
 }
 
 /** The layout of an empty report: skips every line, and gives a table with no rows whose header is the title. */
@@ -167,11 +193,14 @@ function skipTopLines(sample: Buffer, options: CsvOptions, passOver: PassOver): 
  */
 function surplusComments(sample: Buffer, { comment }: CsvOptions): number {
   const isComment = (line: string): boolean =>
-    comment === undefined ? /^#(?:[#\s]|$)/.test(line) : comment !== "" && line.startsWith(comment);
-  let lines = 0;
-  for (let at = 0; at < sample.length && isComment(sample.toString("utf8", at, lineEnd(sample, at))); lines++)
-    at = nextLine(sample, lineEnd(sample, at));
-  return Math.max(0, lines - 5);
+    comment === undefined ? /^#(?:[#\s]|[,;]*$)/.test(line) : comment !== "" && line.startsWith(comment);
+  let lastComment = 0;
+  for (let at = 0, line = 1; at < sample.length; at = nextLine(sample, lineEnd(sample, at)), line++) {
+    const text = sample.toString("utf8", at, lineEnd(sample, at));
+    if (isComment(text)) lastComment = line;
+    else if (/[^,;\s]/.test(text)) break;
+  }
+  return Math.max(0, lastComment - 5);
 }
 
 /** Removes the header's rows from `rows`. */
@@ -179,7 +208,7 @@ function takeHeader(
   rows: Row[],
   { header, header_rows }: CsvOptions,
   { isSheet }: CsvDialect,
-  { inferred }: ReadContext,
+  { inferred, notify }: ReadContext,
   passOver: PassOver,
 ): { rows: Row[]; names?: string[] } {
   const [first, ...below] = rows;
@@ -208,9 +237,15 @@ function takeHeader(
       .join(" "),
   );
   const unused = given ? [...taken] : [];
-  if (header_rows === undefined && rows[0] && isSubheader(rows[0], rows.slice(1))) {
-    unused.push(rows[0]);
-    taken.push(rows.shift()!);
+  const subheaders = header_rows === undefined ? rows.splice(0, countSubheaders(rows)) : [];
+  unused.push(...subheaders);
+  taken.push(...subheaders);
+  if (subheaders.length > 1) {
+    const what = `The ${subheaders.length} rows under the header seem to describe the columns, and are passed over.`;
+    notify(
+      "CSV_HEADER_ROWS",
+      `${what} To join them into the names, set csv.header_rows to ${taken.length}. If they are records, set it to 1.`,
+    );
   }
   for (const row of unused) passOver(row.line, rawOf(row));
   return { rows: taken, names: given ?? names };
@@ -256,14 +291,18 @@ function explainSpareColumn(names: string[], usual: number, data: Row[], quotedH
   notify("CSV_HEADER_SHORT", `${counts} If the header lacks a separator, values stand under the wrong names.`);
 }
 
-function reportDialect(
-  { delimiter, quote: mark, escape, trim }: CsvDialect,
-  names: string[],
-  options: CsvOptions,
-  notify: Notify,
-): void {
+function reportDialect(dialect: CsvDialect, names: string[], options: CsvOptions, notify: Notify): void {
+  const { delimiter, quote: mark, escape, trim, widths } = dialect;
   const guessed = (what: string, setting: string): void =>
     notify("CSV_DIALECT_GUESSED", `${what} If not, set csv.${setting}.`);
+  if (isAligned(dialect)) {
+    if (options.delimiter !== undefined || options.widths) return;
+    const found = widths
+      ? `Columns seem to have the widths [${widths.join(", ")}].`
+      : "Spaces seem to separate the cells.";
+    guessed(found, 'widths, or set csv.delimiter to "" for one column');
+    return;
+  }
   if (options.delimiter === undefined && delimiter === "" && /[\s:~^,;|]/.test(names[0] ?? "")) {
     guessed(
       "No comma, semicolon, tab or pipe separates the cells, so the file is taken to have one column.",

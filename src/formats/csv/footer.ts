@@ -1,5 +1,8 @@
+import { foldName } from "../drift.js";
 import { numberReader } from "../values/numbers.js";
-import { filledCells, isEmpty, isLabel, kindOf } from "./cell-heuristics.js";
+import { isAligned } from "./aligned-cells.js";
+import { extentOf, filledCells, hasNoValues, isBlankRow, isEmpty, isLabel, isRule, kindOf } from "./cell-heuristics.js";
+import { misfits } from "./header.js";
 import { rawOf, type Row } from "./rows.js";
 import type { Layout } from "./table-layout.js";
 
@@ -11,6 +14,8 @@ const CLOSING_NOTE =
   /^\W*(?:end of (?:report|file|data|list|table|export|statement)|(?:report |file )?(?:generated|exported|printed|created) (?:on|at|by|from|with|\d)|(?:generated|exported|printed|sources?|notes?|rows|records|count|total[\w ]*)\s*:|page \d+ of|\d+ (?:rows?|records?)\b|total (?:rows|records)|copyright )|^\s*(?:©|\*\*\*|---|===|```|#\s)/i;
 const NO_ROWS =
   /^\W*(?:there (?:are|is|were|was) )?(?:no|keine) (?:\w+ )?(?:data|rows|records|results|entries|daten)\b/i;
+/** `temp: air temperature`, `TG = daily mean`, or a heading such as `Legend:`. */
+const LEGEND = /^\s*([^:=]{1,40}?)\s*(?::|\s=)(?:\s|$)/;
 
 export function isClosingNote(row: Row): boolean {
   return CLOSING_NOTE.test(rawOf(row)) || (filledCells(row).length === 1 && saysNoRows(rawOf(row)));
@@ -24,6 +29,7 @@ export function saysNoRows(line: string): boolean {
 /** Whether a row at the end of the file is a total or a closing note, and no record. */
 export function isFooter(row: Row, followsBlank: boolean, layout: Layout): boolean {
   if (row.flaw) return false;
+  if (isAligned(layout.dialect) && isRule(row)) return true;
   const filled = filledCells(row);
   const at = row.cells.findIndex((cell) => !isEmpty(cell));
   const label = row.cells[at]?.trim() ?? "";
@@ -45,6 +51,37 @@ export function isFooter(row: Row, followsBlank: boolean, layout: Layout): boole
   const words = label.split(/\s+/).length;
   if (!inTypedColumn) return words > 1 && followsBlank;
   return isShort ? words > 1 || followsBlank : words > 3 || (words > 1 && followsBlank);
+}
+
+/** Whether `rows[index]` is in a paragraph of notes below the table, such as a legend. */
+export function isInClosingNotes(rows: Row[], index: number, layout: Layout): boolean {
+  if (layout.width === 1) return false;
+  const names = new Set(layout.names.map(foldName));
+  const explainsColumn = (note: string): boolean =>
+    names.has(foldName(LEGEND.exec(note)?.[1] ?? note)) && LEGEND.test(note);
+  const notes: string[] = [];
+  for (let at = index; at >= 0; at--) {
+    if (isBlankRow(rows[at]!)) return notes.length > 0;
+    const note = noteIn(rows[at]!, layout);
+    if (note === undefined) break;
+    notes.push(note);
+  }
+  return notes.some(explainsColumn);
+}
+
+/** A row's text, if the row is a line of words and not of cells. */
+function noteIn(row: Row, { dialect, kinds, width }: Layout): string | undefined {
+  const [first = "", ...rest] = row.cells.slice(0, extentOf(row.cells));
+  if (row.flaw || !isLabel(first)) return undefined;
+  const isShort = row.cells.length < width;
+  if (rest.length === 0)
+    return LEGEND.test(first) || first.trim().split(/\s+/).length > (isShort ? 1 : 3) ? first : undefined;
+  const line = rawOf(row).trim();
+  const isOutOfPlace = row.cells.length !== width || misfits(row, kinds) > 0;
+  const isWords = isAligned(dialect)
+    ? 2 * row.cells.filter(isLabel).length > filledCells(row).length && (LEGEND.test(line) || !/ {2}/.test(line))
+    : hasNoValues(row) && LEGEND.test(first) && rest.every((cell) => cell.startsWith(" ") || dialect.trim);
+  return isWords && isOutOfPlace ? line : undefined;
 }
 
 /** Whether a row that is kept as a record has a total's label. */

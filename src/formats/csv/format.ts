@@ -3,6 +3,9 @@ import type { ReplyTraits, TextFormat } from "../format.js";
 import { checkEmptyCsv } from "./empty-reply.js";
 import { readCsv } from "./read-csv.js";
 
+/** Valid JSON, but no record. */
+const SINGLE_VALUE = /^\s*(?:-?\d[\d.eE+-]*|true|false|null|"[^"\n]*")\s*$/;
+
 export const csv: TextFormat & { replies: ReplyTraits } = {
   isText: true,
   isTable: true,
@@ -12,6 +15,8 @@ export const csv: TextFormat & { replies: ReplyTraits } = {
       .toString()
       .trimStart()
       .split(/[\r\n]/);
+    if (SINGLE_VALUE.test(head.toString()))
+      return `only the value ${quote(firstLine.trim(), 40)}, with no record around it`;
     return `CSV or plain text, which starts with ${quote(firstLine, 40)}`;
   },
   read: ({ text }, readContext) => readCsv(text, readContext),

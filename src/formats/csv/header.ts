@@ -7,8 +7,11 @@ import {
   extentOf,
   filledCells,
   hasNoValues,
+  isCommentCell,
+  isCommentLine,
   isLabel,
   isMissing,
+  isRule,
   isYear,
   type Kind,
   kindOf,
@@ -20,23 +23,27 @@ import { rawOf, type Row } from "./rows.js";
 
 const MAX_PREAMBLE_ROWS = 100;
 const ROWS_AS_EVIDENCE = 20;
+const MAX_SUBHEADERS = 5;
+/** So many numbers that count up by one are seldom a record's values. */
+const LONG_SERIES = 6;
 const BRACKETED = /^\s*(?:[([].*[)\]]|-)?\s*$/;
 const UNIT =
   /^(?:[%€$£]|°[CF]?|EUR|USD|GBP|CHF|[kMGmµcdh]?(?:Wh?|VAr?h?|V|A|g|m[²³23]?|[lL]|s|Pa|Hz|J|N|bar|t)|min|h|pcs|ppm)(?:\/\S+)?$/;
 const DETAIL = /export|generat|creat|updat|date|report|source|author|rows|period|unit|version|title/i;
-const RULE = /^[-=+\s]*[-=]{2}[-=+\s]*$/;
+const UNITS_LABEL = /^\W*(?:units?|einheit(?:en)?|unités?|eenheid)\W*$/i;
 
 type FollowsBlank = (row: Row) => boolean;
 
 /** How many rows of titles, comments and export details stand above the table. */
 export function countPreamble(rows: Row[], followsBlank: FollowsBlank, hashComments: boolean): number {
   const isComment = (row: Row): boolean => row.flaw === "comment" || (hashComments && /^(?:#|\/\/)/.test(rawOf(row)));
-  const table = rows.filter((row) => !row.flaw && !(isComment(row) && /^(?:#+|\/\/)(?:\s|$)/.test(rawOf(row))));
+  const table = rows.filter((row) => !row.flaw && !(isComment(row) && isCommentLine(rawOf(row))));
   const width = mostCommon(table.slice(-Math.ceil(table.length / 2)).map((row) => row.cells.length)).value ?? 1;
 
   const isPreamble = (index: number): boolean => {
     const row = rows[index]!;
     const below = rows.slice(index + 1, index + 1 + MAX_PREAMBLE_ROWS);
+    if (hashComments && width > 1 && isCommentCell(row)) return true;
     if (isComment(row)) return !isPartOfTable(row, below, width);
     if (row.flaw) return rawOf(row).split(/[,;|\t]/).length < width;
     if (width === 1 && row.cells.length === 1)
@@ -74,7 +81,7 @@ export function countPreamble(rows: Row[], followsBlank: FollowsBlank, hashComme
 
 /** `#id,name`, `# of items,name` and `#1001,Ann` are as wide as the table, and no other header follows them. */
 function isPartOfTable(row: Row, below: Row[], width: number): boolean {
-  const [next, ...rest] = below;
+  const [next, ...rest] = below.filter((other) => rawOf(other).trim() !== "#");
   if (row.flaw || row.cells.length !== width || !next || namesTypedColumns(next, rest)) return false;
   if (!/^(?:#+|\/\/)\s/.test(rawOf(row))) return true;
   const isProse = width === 1 || row.cells.slice(1).some((cell) => cell.startsWith(" "));
@@ -93,8 +100,8 @@ function opensTable(row: Row, below: Row[], followsBlank: FollowsBlank): boolean
 }
 
 /** Whether a row holds names, years or dates, and some of them stand over values of another kind. */
-function namesTypedColumns(row: Row, below: Row[]): boolean {
-  if (!hasNoValues(row)) return isLabel(filledCells(row)[0]) && votesFor(row, below, 0) > 1;
+export function namesTypedColumns(row: Row, below: Row[]): boolean {
+  if (!hasNoValues(row)) return isLabel(filledCells(row)[0]) && (votesFor(row, below, 0) > 1 || isSeries(row, below));
   return columnKinds(below.slice(0, ROWS_AS_EVIDENCE)).some((kind, index) => kind && isLabel(row.cells[index]));
 }
 
@@ -103,8 +110,32 @@ export function isHeader(row: Row, below: Row[], inferred: InferredColumn[] = []
   const cells = filledCells(row);
   if (cells.filter((cell) => known.has(foldName(cell))).length * 2 >= cells.length) return true;
 
+  if (inferredHeader && isSeries(row, below)) return true;
   const votes = votesFor(row, below, 0.5);
   return votes === 0 ? inferredHeader && hasNoValues(row) : votes > 0;
+}
+
+/** Whether a row is labels and then years, months or hours in even steps, while no row below counts like that. */
+function isSeries(row: Row, below: Row[]): boolean {
+  const from = row.cells.findIndex((cell) => kindOf(cell));
+  const to = row.cells.findLastIndex((cell) => kindOf(cell)) + 1;
+  const stepOf = ({ cells }: Row): number | undefined => {
+    const numbers = cells.slice(from, to).map((cell) => (/^\s*\d+\s*$/.test(cell) ? Number(cell) : NaN));
+    const step = numbers[1]! - numbers[0]!;
+    return step && numbers.every((number, i) => number === numbers[0]! + i * step) ? step : undefined;
+  };
+  const step = from > 0 ? stepOf(row) : undefined;
+  const sample = below.slice(0, ROWS_AS_EVIDENCE);
+  if (
+    step === undefined ||
+    sample.length === 0 ||
+    sample.filter((other) => stepOf(other) === step).length * 2 >= sample.length
+  )
+    return false;
+  const series = row.cells.slice(from, to);
+  if (series.every(isYear)) return Math.abs(step) === 1 || (series.length > 2 && step % 5 === 0);
+  const namesValues = columnKinds(sample).some((kind, index) => kind && isLabel(row.cells[index]));
+  return step === 1 && series.length >= (namesValues ? 3 : LONG_SERIES);
 }
 
 /** Each column votes for a header if its first cell is unlike the cells below, and against if it is like them. */
@@ -129,13 +160,25 @@ function votesFor(row: Row, below: Row[], overNothing: number): number {
 }
 
 /** Gives a notice if the header may really be a record, since none of its names is above a typed column. */
-export function doubtHeader(names: string[], kinds: (Kind | undefined)[], { inferred, notify }: ReadContext): void {
+export function doubtHeader(
+  names: string[],
+  data: Row[],
+  kinds: (Kind | undefined)[],
+  { inferred, notify }: ReadContext,
+): void {
   const { columns = [] } = inferred;
+  if (alignColumns(names, columns).some(({ known }) => known)) return;
   const typed = kinds.flatMap((kind, index) => (kind ? index : []));
-  if (typed.some((index) => !isMissing(names[index])) || alignColumns(names, columns).some(({ known }) => known))
-    return;
   const doubt = (code: string, why: string): void =>
     notify(code, `The first row is taken as a header, but ${why}. If it is a record, set csv.header to the names.`);
+  const named = typed.filter((index) => !isMissing(names[index]));
+  const isLikeValues = (index: number): boolean =>
+    kindOf(names[index]!) === "number" &&
+    (!isYear(names[index]!) || data.some(({ cells }) => isYear(cells[index] ?? "")));
+  if (named.length > 0) {
+    if (named.every(isLikeValues)) doubt("CSV_HEADER_GUESSED", "has numbers like those below it");
+    return;
+  }
   // R and pandas leave their first column, the row index, unnamed.
   const unnamed = typed.find((index) => index > 0 || names[0] !== "");
   if (columns.length === names.length) doubt("CSV_HEADER_NEW", "shares no name with earlier files");
@@ -146,15 +189,50 @@ export function doubtHeader(names: string[], kinds: (Kind | undefined)[], { infe
     );
 }
 
-/** A row under the header that holds units or a rule of dashes. */
-export function isSubheader(row: Row, below: Row[]): boolean {
-  if (row.flaw || !hasNoValues(row)) return false;
-  if (filledCells(row).every((cell) => RULE.test(cell))) return true;
-  const kinds = columnKinds(below.slice(0, ROWS_AS_EVIDENCE));
+/** How many of the rows right under the header describe the columns: units, rules of dashes, or other names. */
+export function countSubheaders(rows: Row[]): number {
+  const top = rows.slice(0, MAX_SUBHEADERS);
+  const firstValues = top.findIndex((row) => row.flaw || !hasNoValues(row));
+  const candidates = firstValues < 0 ? top : top.slice(0, firstValues);
+  const below = rows.slice(candidates.length, candidates.length + ROWS_AS_EVIDENCE);
+  const kinds = columnKinds(below);
+  const describes = (row: Row, index: number): boolean => {
+    if (isRule(row) && !row.cells.some((cell) => cell.trim() === "-")) return true;
+    return holdsUnits(row, kinds) || holdsNames(row, kinds, below, index > 0);
+  };
+  const first = candidates.findIndex((row, index) => !describes(row, index));
+  // A row between two rows of names is no record either.
+  const lastNames = candidates.findLastIndex((row) => holdsNames(row, kinds, below, false));
+  return Math.max(first < 0 ? candidates.length : first, lastNames === first + 1 && first >= 0 ? lastNames + 1 : 0);
+}
+
+function holdsUnits(row: Row, kinds: (Kind | undefined)[]): boolean {
   if (row.cells.length > 1 && row.cells.every((cell) => /^\s*-?\s*$/.test(cell))) return kinds.some(Boolean);
   const isUnit = (cell: string, index: number): boolean =>
-    BRACKETED.test(cell) || (kinds[index] !== undefined && UNIT.test(cell.trim()));
+    BRACKETED.test(cell) ||
+    (index === 0 && UNITS_LABEL.test(cell)) ||
+    (kinds[index] !== undefined && UNIT.test(cell.trim()));
   return row.cells.some((cell, index) => kinds[index] && !isMissing(cell)) && row.cells.every(isUnit);
+}
+
+/** Whether a row has words over the typed columns, and no record below has such words, as it would have `absent`. */
+function holdsNames(row: Row, kinds: (Kind | undefined)[], below: Row[], isUnderSubheader: boolean): boolean {
+  const overValues = row.cells.filter((cell, index) => kinds[index] && isLabel(cell));
+  const isLikeRecord = (cell: string, index: number): boolean =>
+    isLabel(cell) &&
+    below.some(
+      ({ cells: { [index]: other = "" } }) =>
+        other === cell || (patternOf(cell) !== undefined && patternOf(other) === patternOf(cell)),
+    );
+  if (row.cells.some(isLikeRecord)) return false;
+  if (isUnderSubheader && overValues.length > 0 && overValues.length === filledCells(row).length) return true;
+  const isMost = 2 * overValues.length > kinds.filter(Boolean).length;
+  return overValues.length >= 3 && isMost && (new Set(overValues).size > 1 || UNIT.test(overValues[0]!.trim()));
+}
+
+/** How many of a row's cells are not of their columns' kinds. */
+export function misfits({ cells }: Row, kinds: (Kind | undefined)[]): number {
+  return cells.filter((cell, index) => kinds[index] && !isMissing(cell) && kindOf(cell) !== kinds[index]).length;
 }
 
 /** The form of a code, an address or a link, which a column's name does not have. */

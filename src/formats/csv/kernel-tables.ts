@@ -1,8 +1,10 @@
 import { LIMITS } from "../../lib/limits.js";
+import type { CsvDialect } from "../../schema/stored/inferred-schema.js";
 import { foldName } from "../drift.js";
 import type { ColumnPlan } from "../values/cells.js";
 import { MONTHS } from "../values/dates.js";
 import { TEXT_MARK } from "../values/sheet-cells.js";
+import { kernelDialect } from "./aligned-block.js";
 import { type Kind, kindOf } from "./cell-heuristics.js";
 import type { OutputColumn, Watch } from "./findings.js";
 import * as at from "./kernel-layout.js";
@@ -34,7 +36,8 @@ export function kernelTables(
   watch: Watch,
   firstCells: Set<string>,
 ): KernelTables {
-  const { usualCells, names, kinds, dialect } = layout;
+  const { usualCells, names, kinds } = layout;
+  const dialect = kernelDialect(layout.dialect);
   const written = new Map(
     output.map(({ index, key, plan }, i) => [index, { plan, key: `${i === 0 ? "{" : ","}${JSON.stringify(key)}:` }]),
   );
@@ -50,7 +53,7 @@ export function kernelTables(
 
   let keyAt = at.COLUMNS + usualCells * at.COLUMN_BYTES + (usualCells + 1) * at.WATCHED_CELL_BYTES;
   const image = Buffer.alloc(keyAt + keyBytes);
-  writeByteTables(image, layout, nullValues ?? [], firstCells);
+  writeByteTables(image, dialect, nullValues ?? [], firstCells);
   [...MONTHS, ...WEEKDAYS].forEach((word, i) => image.write(word.slice(0, 3), at.DATE_WORDS + 4 * i));
   image.writeInt32LE(Buffer.from(layout.comment ?? "")[0] ?? -1, at.COMMENT_BYTE);
   order.forEach((index, place) => {
@@ -105,7 +108,7 @@ function marksOf(plan?: ColumnPlan): (string | undefined)[] {
   return [plan.decimal, (plan.thousands ?? other) === other ? other : undefined];
 }
 
-function writeByteTables(image: Buffer, { dialect }: Layout, nullValues: string[], firstCells: Set<string>): void {
+function writeByteTables(image: Buffer, dialect: CsvDialect, nullValues: string[], firstCells: Set<string>): void {
   const firstBytes = (texts: string[]): Set<number | undefined> => new Set(texts.map((text) => Buffer.from(text)[0]));
   const initials = [...firstCells].map((cell) => cell.normalize("NFD")[0] ?? dialect.delimiter);
   const escapes = dialect.escape === "backslash" ? ["\\"] : [];

@@ -2,6 +2,8 @@ import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import { foldName } from "../drift.js";
 import type { ReadContext } from "../read-context.js";
+import { isAligned } from "./aligned-cells.js";
+import { isCommentLine } from "./cell-heuristics.js";
 import { saysNoRows } from "./footer.js";
 import type { Layout } from "./table-layout.js";
 
@@ -18,7 +20,6 @@ const SENTENCE_END = /[.!?:]["')”]?$/;
 const TITLE_OF_PROSE =
   /^\W*(?:read ?me|(?:\S+ ){1,4}licen[cs]e(?: \(.*\))?)\W*$|^(?:copyright|hello|hi|dear|hallo)[ ,]/i;
 const MAIL_HEADER = /^(?:from|to|subject|date|sent|cc): /i;
-const COMMENT = /^(?:#+|\/\/)(?:\s|$)/;
 const MARKDOWN = /^(?:#{1,6} \S|[-*] \S|```|={3,}$|-{3,}$)/;
 
 /** Fails a file that is prose. `text` is its start, from the first line that `skip_rows` leaves. */
@@ -43,9 +44,9 @@ function isExpected(
 ): boolean {
   // A reply with no rows is checked by the API handler instead, and a file that says "No data" is an empty table.
   if (sample.rows.length === 0 && (fileName === undefined || saysNoRows(names.join(" ")))) return true;
-  const { delimiter, header } = options.csv ?? {};
-  const isOneColumn = delimiter === "" || (Array.isArray(header) && header.length === 1);
-  if (isOneColumn && !NAME_OF_PROSE.test(fileName ?? "")) return true;
+  const { delimiter, header, widths } = options.csv ?? {};
+  const isDeclared = widths !== undefined || delimiter === "" || (Array.isArray(header) && header.length === 1);
+  if (isDeclared && !NAME_OF_PROSE.test(fileName ?? "")) return true;
   if (!hasHeader || Array.isArray(header)) return false;
   const expected = [
     ...(inferred.columns ?? []).map(({ name }) => name),
@@ -58,7 +59,7 @@ function isExpected(
 }
 
 function isProse(lines: string[], layout: Layout, { inferred, fileName = "" }: ReadContext): boolean {
-  const filled = lines.filter((line) => line !== "" && !COMMENT.test(line));
+  const filled = lines.filter((line) => line !== "" && !isCommentLine(line));
   const sentences = filled.filter(isSentence);
   const isNamedProse = NAME_OF_PROSE.test(fileName);
   const { delimiter } = layout.dialect;
@@ -70,7 +71,7 @@ function isProse(lines: string[], layout: Layout, { inferred, fileName = "" }: R
     return false;
   // What is left is prose, or one column of sentences. Such a column has a name, and then one value a line.
   const expectsColumns = (inferred.columns?.length ?? 0) > 1;
-  const body = lines.slice(lines.findIndex((line) => !COMMENT.test(line)));
+  const body = lines.slice(lines.findIndex((line) => !isCommentLine(line)));
   return expectsColumns || !isColumnName(body[0]!) || hasParagraphs(body) || isWrapped(body);
 }
 
@@ -84,6 +85,7 @@ function isMarkdown([first = "", ...rest]: string[]): boolean {
 /** Whether the rows split evenly, and not at the commas of sentences. */
 function hasColumns(lines: string[], { names, kinds, dialect, sample, hasHeader }: Layout): boolean {
   if (names.length < 2) return false;
+  if (isAligned(dialect)) return sample.rows.every((cells) => cells.length === names.length) && sample.rows.length > 0;
   const { rows } = sample;
   const split = rows.filter((cells) => cells.length > 1);
   const hasPlainHeader = hasHeader && names.every((name) => name === "" || isColumnName(name));

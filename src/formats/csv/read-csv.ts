@@ -192,15 +192,18 @@ class CsvPass implements Strategy<CsvJob, CsvResult> {
 
   private blockOf({ result, lines, stepped, input, place, decoded }: TextBlock<CsvResult> & TextBookmark): Block {
     const { count, rejects, origins } = result;
+    const { dialect } = this.table.layout;
+    // An erase needs the widths, to find a value in a reject whose cells touch.
+    const table = dialect.widths && { table: { dialect, columns: [] } };
     return {
       lines,
       stepped,
       count,
-      rejects: shiftLines(rejects, place.line),
+      rejects: shiftLines(rejects, place.line).map((reject) => ({ ...reject, ...table })),
       bookmark: { ...this.before, place, decoded } satisfies CsvBookmark,
       origin: (index) => {
         const [start, end, line] = origins!.subarray(3 * index, 3 * index + 3);
-        return { position: { line: line! + place.line }, raw: input.toString("utf8", start, end) };
+        return { position: { line: line! + place.line }, raw: input.toString("utf8", start, end), ...table };
       },
     };
   }

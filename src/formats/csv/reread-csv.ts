@@ -1,7 +1,9 @@
 import { Readable } from "node:stream";
-import type { CsvTable } from "../../schema/stored/inferred-schema.js";
+import type { CsvOptions } from "../../schema/sources/read-options.js";
+import type { CsvDialect, CsvTable } from "../../schema/stored/inferred-schema.js";
 import type { Origin } from "../../schema/stored/reject.js";
 import { type Block, BlockBuilder, type ReadContext } from "../read-context.js";
+import { alignedDialect, isAligned, WHITESPACE } from "./aligned-cells.js";
 import { extentOf, type Kind } from "./cell-heuristics.js";
 import { RowClassifier, type Verdict } from "./row-classifier.js";
 import { emptyFindings, RecordWriter, surveyRow } from "./row-work.js";
@@ -20,10 +22,9 @@ export async function* rereadCsv(
     return;
   }
   const options = readContext.options.csv ?? {};
-  const { delimiter, quote, escape, trim } = { ...stored.dialect, ...options };
   const names = Array.isArray(options.header) ? options.header : stored.columns.map((column) => column?.name ?? "");
   const layout: Layout = {
-    dialect: { delimiter, quote, escape, trim, isSheet: stored.dialect.isSheet },
+    dialect: dialectUnder(options, stored.dialect),
     start: { offset: 0, line: 1 },
     names,
     hasHeader: true,
@@ -70,4 +71,12 @@ export async function* rereadCsv(
     if (block.isFull) yield block.take();
   }
   yield block.take();
+}
+
+/** The file's dialect, with what the config now says in place of what was found or said then. */
+function dialectUnder(options: CsvOptions, stored: CsvDialect): CsvDialect {
+  if (options.widths || options.delimiter === WHITESPACE) return alignedDialect(options.widths, options.quote);
+  if (isAligned(stored) && options.delimiter === undefined) return stored;
+  const { delimiter, quote, escape, trim } = { ...stored, ...options };
+  return { delimiter, quote, escape, trim, isSheet: stored.isSheet };
 }

@@ -2,8 +2,21 @@ import { LIMITS } from "../../lib/limits.js";
 import { plural } from "../../lib/words.js";
 import type { CsvOptions } from "../../schema/sources/read-options.js";
 import { foldName } from "../drift.js";
-import { extentOf, filledCells, hasNoValues, isBlankRow, isLabel, isYear } from "./cell-heuristics.js";
-import { hasTotalLabel, isFooter } from "./footer.js";
+import { isAligned } from "./aligned-cells.js";
+import {
+  extentOf,
+  filledCells,
+  hasNoValues,
+  isBlankRow,
+  isCommentCell,
+  isCommentLine,
+  isLabel,
+  isRule,
+  isYear,
+  mayBeNames,
+} from "./cell-heuristics.js";
+import { hasTotalLabel, isFooter, isInClosingNotes } from "./footer.js";
+import { misfits } from "./header.js";
 import { rawOf, type Row, RowSplitter, sampleRows } from "./rows.js";
 import type { Layout } from "./table-layout.js";
 
@@ -21,7 +34,7 @@ export interface ClassifierState {
   otherTable?: { line: number; cells: number };
 }
 
-export const MAX_FOOTER_ROWS = 8;
+export const MAX_FOOTER_ROWS = 20;
 
 /** What the first cell of a repeated title or header may be, folded. */
 export function firstCellsOf(layout: Layout): Set<string> {
@@ -58,6 +71,7 @@ export class RowClassifier {
   private readonly topLines: Set<string>;
   private readonly firstCells: Set<string>;
   private readonly valueColumns: number[];
+  private readonly opensWithComments: boolean;
 
   constructor(
     private readonly layout: Layout,
@@ -68,6 +82,7 @@ export class RowClassifier {
     this.topLines = new Set(layout.topLines);
     this.firstCells = firstCellsOf(layout);
     this.valueColumns = valueColumnsOf(layout);
+    this.opensWithComments = topCellsOf(layout).some((cells) => extentOf(cells) === 1 && isCommentLine(cells[0]!));
   }
 
   /** Starts on rows that count their lines from `firstLine`. */
@@ -99,12 +114,30 @@ export class RowClassifier {
     for (let index = held.length - 1; index >= 0; index--) {
       const row = held[index]!;
       if (isBlankRow(row) || row.flaw === "comment") continue;
-      const followsBlank = index > 0 && isBlankRow(held[index - 1]!);
       if (footerRows === undefined && hasTotalLabel(row)) row.doubt = "total";
-      if (footerRows === undefined ? !isFooter(row, followsBlank, this.layout) : footer.size >= footerRows) break;
+      if (footerRows === undefined ? !this.isFooterAt(index) : footer.size >= footerRows) break;
       footer.add(row);
     }
     return held.map((row, index) => (footer.has(row) ? { row, is: "passed" } : this.judge(row, () => held[index + 1])));
+  }
+
+  private isFooterAt(index: number): boolean {
+    const { held, layout } = this;
+    const followsBlank = index > 0 && isBlankRow(held[index - 1]!);
+    return (
+      this.isComment(held[index]!) ||
+      isFooter(held[index]!, followsBlank, layout) ||
+      isInClosingNotes(held, index, layout)
+    );
+  }
+
+  /** Whether a row is a comment, though the config names no mark. */
+  private isComment(row: Row): boolean {
+    const { comment, dialect, width } = this.layout;
+    if (comment !== undefined || width === 1) return false;
+    const line = rawOf(row);
+    if (line.startsWith("#") && isCommentLine(line) && (row.cells.length < width || isAligned(dialect))) return true;
+    return this.opensWithComments && /^"?#/.test(line) && isCommentCell(row);
   }
 
   judge(row: Row, next: () => Row | undefined): Verdict {
@@ -133,6 +166,8 @@ export class RowClassifier {
     if (row.flaw === "comment") return { row, is: "passed" };
     if (row.flaw === "too-wide") return reject(`it has more cells than the limit of ${LIMITS.columns}`, false);
     if (row.flaw && !state.otherTable) return reject("a quote opens a cell and does not close it");
+
+    if (!state.otherTable && this.isComment(row)) return { row, is: "passed" };
 
     const count = row.cells.length;
     const isShort = count < layout.width;
@@ -166,10 +201,16 @@ export class RowClassifier {
 
     const cells = (): string => `it has ${plural(count, "cell")}, and the table has ${plural(layout.width, "column")}`;
     const isShifted = layout.endsEmpty && count > layout.usualCells && extentOf(row.cells) === layout.names.length;
-    if (isShifted || extentOf(row.cells) > layout.names.length) return reject(cells(), !isShifted);
+    if (isShifted || extentOf(row.cells) > layout.names.length)
+      return reject(layout.dialect.widths ? "it goes on after the last of csv.widths" : cells(), !isShifted);
     if (!isShort) return { row, is: count > layout.usualCells ? "surplus" : "full" };
-    if (layout.comment === undefined && /^#\s/.test(rawOf(row))) return { row, is: "passed" };
     if (!row.ended) return reject(`${cells()}; with no line end, the file may be cut short`, false);
+    if (isAligned(layout.dialect)) {
+      if (isRule(row)) return { row, is: "passed" };
+      // Unlike a separator, spaces do not show which cell is missing.
+      const why = layout.dialect.widths ? "it does not keep to the columns of the first rows" : cells();
+      return reject(`${why}; csv.widths says where each cell stands`);
+    }
     this.namedLines ||= state.openQuoteLine !== undefined;
     if (state.openQuoteLine !== undefined)
       return reject(`${cells()}; it may be the rest of the cell left open on line ${state.openQuoteLine}`, false);
@@ -205,15 +246,28 @@ export class RowClassifier {
     const shared = names.filter((name) => this.headerNames.has(name)).length;
     const count = row.cells.length;
     const isUsual = this.isUsual(count);
-    if ((followsBlank || !isUsual) && shared >= 2 && shared * 2 >= names.length) return true;
+    const hasKnownNames = shared >= 2 && shared * 2 >= names.length;
+    if ((followsBlank || !isUsual) && hasKnownNames) return true;
+    if (!hasKnownNames && !mayBeNames(row)) return false;
 
     if (isUsual) {
       const overValues = row.cells.filter((cell, index) => kinds[index] && /^\s*\p{L}/u.test(cell)).length;
-      if (followsBlank || shared > 0) return overValues > 0 || (shared === names.length && shared > 2);
-      return overValues === kinds.filter(Boolean).length && overValues >= Math.min(3, width);
+      if (hasKnownNames) return overValues > 0 || (shared === names.length && shared > 2);
+      const overAllValues = overValues === kinds.filter(Boolean).length && overValues >= Math.min(3, width);
+      const standsOut = followsBlank || shared > 0 ? overValues > 0 : overAllValues;
+      return standsOut && !this.tableGoesOn(row, followsBlank, next());
     }
     const below = next();
+    if (count < width && this.layout.isSparse && this.tableGoesOn(row, followsBlank, below)) return false;
     const headsRows = below ? below.cells.length === count : followsBlank;
     return headsRows && (followsBlank || (below !== undefined && !hasNoValues(below)));
+  }
+
+  /** Whether the row below a row of only text belongs to this table, so that the text is no header. */
+  private tableGoesOn(row: Row, followsBlank: boolean, below: Row | undefined): boolean {
+    const { kinds, isSparse } = this.layout;
+    if (below && misfits(below, kinds) > 0) return false;
+    const hasUnnamedCell = below !== undefined && extentOf(below.cells) > extentOf(row.cells);
+    return hasUnnamedCell || (isSparse === true && !followsBlank);
   }
 }

@@ -1,6 +1,7 @@
 import { LIMITS } from "../../lib/limits.js";
 import type { CsvDialect } from "../../schema/stored/inferred-schema.js";
-import { BACKSLASH, CR, LF, SPACE, TAB } from "../ascii.js";
+import { BACKSLASH, CR, LF, lineEnd, SPACE, TAB } from "../ascii.js";
+import { addAlignedSpans, isAligned } from "./aligned-cells.js";
 
 /**
  * `regular` rows are RFC 4180, but for quotes inside unquoted cells. `untidy` ones can be made so by `tidied`.
@@ -38,6 +39,7 @@ export class RowScanner {
   }
 
   scan(bytes: Buffer, start: number): Shape {
+    if (isAligned(this.dialect)) return this.scanAligned(bytes, start);
     const { delimiter, quote, spans } = this;
     const backslash = this.dialect.escape === "backslash" ? BACKSLASH : -1;
     const length = bytes.length;
@@ -88,6 +90,13 @@ export class RowScanner {
       this.end = at;
       if (bytes[at] !== delimiter) return untidy ? "untidy" : "regular";
     }
+  }
+
+  private scanAligned(bytes: Buffer, start: number): Shape {
+    this.end = lineEnd(bytes, start);
+    this.spans.length = 0;
+    addAlignedSpans(bytes, { start, end: this.end }, this.dialect, this.spans, LIMITS.columns);
+    return this.cellCount > LIMITS.columns ? "too-wide" : "untidy";
   }
 
   /** The values of the row just scanned, each made from at most `maxBytes` of its text. */

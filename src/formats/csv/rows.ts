@@ -2,8 +2,9 @@ import { parse } from "csv-parse/sync";
 import { LIMITS } from "../../lib/limits.js";
 import type { CsvDialect } from "../../schema/stored/inferred-schema.js";
 import type { Origin } from "../../schema/stored/reject.js";
-import { countLineBreaks, CR, LF, lineEnd, nextLine } from "../ascii.js";
+import { countLineBreaks, CR, LF, lineEnd, nextLine, SPACE } from "../ascii.js";
 import { recordTooLarge, truncated } from "../read-context.js";
+import { isAligned } from "./aligned-cells.js";
 import { RowScanner } from "./row-scanner.js";
 
 export interface Row {
@@ -120,7 +121,8 @@ export class RowSplitter {
    * the parser, which would copy it several times.
    */
   private cellsWithoutParser(row: Row, isUntidy: boolean): string[] | undefined {
-    if (row.end - row.start > BYTES_A_BATCH) return this.scanner.cells(row.bytes, this.maxCellBytes);
+    if (row.end - row.start > BYTES_A_BATCH || isAligned(this.dialect))
+      return this.scanner.cells(row.bytes, this.maxCellBytes);
     if (isUntidy) return undefined;
     const { delimiter, quote } = this.dialect;
     const text = rawOf(row);
@@ -130,7 +132,7 @@ export class RowSplitter {
 
   /** Collapses consecutive lines of only delimiters into one row, since a spreadsheet may end in a million of them. */
   private blankRun(bytes: Buffer, place: RowStart, limit: number): Row | undefined {
-    const delimiter = this.dialect.delimiter.charCodeAt(0);
+    const delimiter = isAligned(this.dialect) ? SPACE : this.dialect.delimiter.charCodeAt(0);
     const { offset: start, line } = place;
     let end = start;
     for (let at = start; place.offset < limit; at = place.offset) {

@@ -13,6 +13,10 @@ export interface Layout {
   hasHeader: boolean;
   /** The file has only a title and notes, and the title stands in for the names. */
   isEmptyReport?: true;
+  /** Each row's first cell names its type, and the types have different cells. All columns are text. */
+  hasRecordTypes?: true;
+  /** Many cells are empty, so a row with no values is not unusual. */
+  isSparse?: boolean;
   /** A row with fewer cells is short. */
   width: number;
   /** The most cells that an ordinary row has, counting empty ones at its end. */

@@ -27,7 +27,7 @@ export class Table {
   ) {
     readContext.fieldsApplied = readContext.fields !== undefined;
     readContext.pinsApplied = true;
-    this.columns = resolveColumns(distinctNames(layout.names), layout.dialect, readContext);
+    this.columns = resolveColumns(distinctNames(layout.names), layout, readContext);
   }
 
   noFindings(notes: RowNotes): Findings {

@@ -28,6 +28,8 @@ import {
   mayOpenTop,
 } from "./row-checks";
 
+export { alignedLineCount, configureAligned, delimitLines } from "./aligned-lines";
+
 const IRREGULAR = -1;
 const HASH = 0x23;
 const CLOSING = 0x0a7d;
@@ -283,6 +285,7 @@ function copyOtherCell(column: i32, cell: i32, out: i32, quoted: bool): i32 {
 
 /** True only if the classifier would take the row as a record, and have no doubt of it. */
 function isRecord(start: i32, end: i32, looks: i32): bool {
+  if (byteAt(start + <i32>(byteAt(start) == dialect.quote)) == HASH && !holdsValue(start, false)) return false;
   const isShort = row.cellCount < tableWidth;
   const isPlainData = (looks & (looks & at.HAS_VALUES ? at.LOOKS_TYPED : at.LOOKS_FILLED)) != 0;
   const isUsual = !isShort && row.cellCount <= columnCount;

@@ -112,7 +112,7 @@ function* contractFaults(contract: Record<string, unknown>): Generator<Fault> {
 }
 
 function* csvFaults(csv: CsvOptions, format: Format): Generator<Fault> {
-  for (const key of ["delimiter", "quote", "escape", "trim"] as const) {
+  for (const key of ["delimiter", "widths", "quote", "escape", "trim"] as const) {
     if (format === "excel" && csv[key] !== undefined)
       yield { at: ["source", "csv", key], message: 'has no effect on the format "excel"', hint: "Remove it." };
   }
@@ -122,6 +122,17 @@ function* csvFaults(csv: CsvOptions, format: Format): Generator<Fault> {
     hint: "Change or remove one of the two.",
   });
   if (csv.delimiter && csv.delimiter === (csv.quote ?? '"')) yield clash("delimiter", "quote");
+  if (csv.widths && csv.delimiter !== undefined) yield clash("delimiter", "widths");
+  if (csv.widths && csv.quote) yield clash("quote", "widths");
+  if (csv.widths && Array.isArray(csv.header) && csv.header.length !== csv.widths.length) {
+    const message = `has ${csv.header.length} names, and csv.widths has ${csv.widths.length} widths`;
+    yield { at: ["source", "csv", "header"], message, hint: "Give one name for each width." };
+  }
+  if (csv.widths || csv.delimiter === "whitespace") {
+    const aligning = csv.widths ? "widths" : "delimiter";
+    if (csv.trim === false) yield clash("trim", aligning);
+    if (csv.escape === "backslash") yield clash("escape", aligning);
+  }
   if (csv.decimal && csv.decimal === csv.thousands) yield clash("thousands", "decimal");
   if (csv.header_rows && csv.header === false) yield clash("header_rows", "header");
 }

@@ -5,9 +5,18 @@ const CsvOptions = section(
   {
     delimiter: Type.Optional(
       Type.String({
-        pattern: "^[\\t -~]?$",
-        description: 'The character between cells, or `""` for one column. Default: comma, semicolon, tab or pipe.',
-        examples: [";", "\t"],
+        pattern: "^(?:[\\t -~]?|whitespace)$",
+        description:
+          'The character between cells, `"whitespace"` for any run of spaces and tabs, or `""` for one column. Default: found in the file.',
+        examples: [";", "\t", "whitespace"],
+      }),
+    ),
+    widths: Type.Optional(
+      Type.Array(Type.Integer({ minimum: 1, maximum: 1_000_000 }), {
+        minItems: 1,
+        maxItems: 1000,
+        description: "For fixed-width text: how many characters each column has, with its padding.",
+        examples: [[5, 9, 7]],
       }),
     ),
     quote: Type.Optional(

@@ -58,8 +58,12 @@ export interface Assumption {
 }
 
 export interface CsvDialect {
-  /** Empty for one column. */
+  /** Empty for one column, and `whitespace` for aligned text, with or without `widths`. */
   delimiter: string;
+  /** Each cell's width in characters, in fixed-width text. */
+  widths?: number[];
+  /** The widths were found in the file. The last cell then runs to the line's end, and no word may span two cells. */
+  hasGuessedWidths?: true;
   /** Empty when cells are never quoted. */
   quote: string;
   escape: "double" | "backslash";

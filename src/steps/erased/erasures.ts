@@ -1,3 +1,4 @@
+import { withCellsApart } from "../../formats/csv/aligned-cells.js";
 import type { ErasedField, ErasureList, Respelling } from "../../schema/stored/erasures.js";
 import type { Reject } from "../../schema/stored/reject.js";
 import type { TargetPosition } from "../../storage/log/target-positions.js";
@@ -59,6 +60,7 @@ export class Erasures {
   screen<T extends Reject>(reject: T): T | undefined {
     const { raw, raw_base64, metadata, table } = reject;
     const texts = raw_base64 === undefined ? [raw] : [raw, ...textsOf(Buffer.from(raw_base64, "base64"))];
+    if (table?.dialect.widths) texts.push(withCellsApart(raw, table.dialect.widths));
     // A message's metadata is mostly numbers, which say nothing about its record.
     const metadataTexts = metadata?.match(/"(?:[^"\\]|\\.)*":?/g)?.filter((text) => !text.endsWith(":")) ?? [];
     const isErased = (field: SoughtField): boolean =>

@@ -52,7 +52,7 @@ const reading: Setting[] = [
     {
       at: "source.csv.delimiter",
       label: "Separator",
-      options: choice({ "": FOUND, ",": "Comma", ";": "Semicolon", "\t": "Tab", "|": "Bar" }),
+      options: choice({ "": FOUND, ",": "Comma", ";": "Semicolon", "\t": "Tab", "|": "Bar", whitespace: "Spaces" }),
     },
     { at: "source.csv.decimal", label: "Decimal mark", options: choice({ "": FOUND, ".": "Point", ",": "Comma" }) },
     {
