@@ -24,6 +24,8 @@ export interface SourceFile {
   sha256(): Promise<string | undefined>;
   /** The file's raw bytes. */
   input: Input;
+  /** Set once its server has failed to give bytes of this version. An archive's further members are then not tried. */
+  readError?(): unknown;
   records(readContext: ReadContext): AsyncIterable<Block>;
   /** How much of the source has been read. */
   progress(): Pick<Progress, "bytes_done" | "bytes_total">;

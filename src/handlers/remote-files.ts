@@ -65,11 +65,13 @@ export class Polls {
     const { name, size } = file.input;
     const { before, total } = among ?? { before: 0, total: size };
     const { signal } = this.context;
+    let readError: unknown;
     function failure(error: unknown): unknown {
       const isOutage = error instanceof HarvesterError && error.isTransient;
       // An HTTP server that refuses a range has given this version before, and may do so again.
       if (isOutage || error instanceof HttpError) tried.delete(name);
-      return isOutage ? new HarvesterError("READ_INTERRUPTED", error.message, error.hint) : error;
+      readError = isOutage ? new HarvesterError("READ_INTERRUPTED", error.message, error.hint) : error;
+      return readError;
     }
     let at = 0;
     const input: Input = {
@@ -93,6 +95,7 @@ export class Polls {
       ...file,
       name,
       input,
+      readError: () => readError,
       whereabouts: { kept_at: name },
       sha256: () => file.sha256().catch((error: unknown) => Promise.reject(failure(error) as Error)),
       records: (readContext) => readRecords(input, readContext, dataset),

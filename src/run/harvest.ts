@@ -12,7 +12,7 @@ import type { Notice } from "../schema/stored/receipt.js";
 import type { Steps } from "../steps/apply-steps.js";
 import { keys } from "../storage/keys.js";
 import { checkBalance } from "../storage/log/balance.js";
-import { checkKey } from "../storage/log/key-allocator.js";
+import { checkKey, foldersOf } from "../storage/log/key-allocator.js";
 import { Archives } from "./archives.js";
 import type { Outcome } from "./batch.js";
 import type { ConversionTask, Converted } from "./conversion.js";
@@ -44,7 +44,7 @@ export class Harvest {
   private unsavedInference?: StoredInference;
   /** The files whose last conversion in this run has failed. */
   private readonly failed = new Set<string>();
-  /** The files whose server went away while they were read. They keep their pending parts. */
+  /** The files whose server went away while they were read. They and their members keep their pending parts. */
   private readonly interrupted = new Set<string>();
   /** Error messages that this run logged before it was taken over, so that they are not logged twice. */
   private readonly earlierErrors: Set<string>;
@@ -101,12 +101,16 @@ export class Harvest {
     await this.completeArchives(context);
     if (!isEndless(config)) this.reporter.endUploads();
     // A run over all uploads has seen every file that still exists, so any remaining pending parts are obsolete.
-    if (only === undefined) for (const name of pending.keys()) if (!this.interrupted.has(name)) batch.release(name);
+    if (only === undefined) for (const name of pending.keys()) if (!this.mayResume(name)) batch.release(name);
     if (this.worked) return;
     const converted = `Converted ${plural(this.sameResults, "file")} again, with the same result.`;
     const message = this.sameResults > 0 ? converted : "Everything was already harvested.";
     const isTold = batch.waitingNotices.some(({ code }) => code === "NOTHING_NEW");
     if (!isTold) session.notify({ code: "NOTHING_NEW", message });
+  }
+
+  private mayResume(name: string): boolean {
+    return [name, ...foldersOf(name)].some((one) => this.interrupted.has(one));
   }
 
   private async startArchive(item: ArchiveStart): Promise<void> {
@@ -181,6 +185,7 @@ export class Harvest {
     const error = this.session.documents.names?.remark(given) ?? given;
     this.worked = true;
     this.reporter.failure(given, archive);
+    if (given.code === "READ_INTERRUPTED") this.interrupted.add(archive ?? given.source!);
     if (given.source !== undefined && this.earlierErrors.has(error.message) && !isEndless(this.config)) return;
     this.session.onError?.(error);
     await this.session.batch.add({ error });

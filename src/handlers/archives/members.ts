@@ -62,7 +62,9 @@ export async function* unwrapArchive(
   const walk = new ArchiveWalk(file, content ?? version, unwrapContext);
   yield { archiveStart: { name, version, content, modified_at: modifiedAt, ...whereabouts } };
   yield* walk.through({ name, path: file.nameAtSource ?? name, archives: [] }, entries);
-  yield { archiveEnd: { name, members: walk.members } };
+  const readError = file.readError?.();
+  if (readError) yield failureOf(readError, name, unwrapContext.context);
+  else yield { archiveEnd: { name, members: walk.members } };
   return true;
 }
 
@@ -109,7 +111,10 @@ class ArchiveWalk {
       this.unwrapContext.dataset,
     );
     const leftOut = new Set(names);
-    for (const member of selected) if (yield* this.take(member, member.entry, dataset)) leftOut.delete(member.name);
+    for (const member of selected) {
+      if (yield* this.take(member, member.entry, dataset)) leftOut.delete(member.name);
+      if (this.archive.readError?.()) return;
+    }
     const shortNames = [...leftOut].map((name) => name.slice(parent.name.length + 1));
     if (leftOut.size > 0) context.notify(selection.noticeOf(shortNames, parent.name));
   }
