@@ -26,17 +26,18 @@ const options = new Command("npm run faults --")
   .option("--seed <number>", "chooses the cases, their faults and their moments", Number, 123)
   .option("--count <number>", "how many faults", Number, 36)
   .option("--case <numbers...>", "only these cases of the seed")
+  .addOption(new Option("--source <names...>", "only the cases of these sources").choices(Object.keys(SOURCES)))
   .addOption(new Option("--s3 <server>", "the S3 server of every case that has one").choices(S3_SERVERS))
   .addOption(new Option("--break <how>", "break the commit on purpose").choices(["position", "fence"]))
   .parse()
-  .opts<{ seed: number; count: number; case?: string[]; s3?: S3Server; break?: string }>();
+  .opts<{ seed: number; count: number; case?: string[]; source?: string[]; s3?: S3Server; break?: string }>();
 
 const root = mkdtempSync(join(tmpdir(), "harvester-faults-"));
 const services = new Services(join(root, "servers"), true);
 const canFillDisk = SmallDisk.canMountAt(root);
 const cases =
   options.case?.map((number) => planCase(options.seed, Number(number), canFillDisk, options.s3)) ??
-  planCampaign(options.seed, options.count, canFillDisk, options.s3);
+  planCampaign(options.seed, options.count, canFillDisk, options.s3, options.source);
 const servers = [...new Set(cases.flatMap(serversOf).map(serverBehind))].filter((name) => name !== "api");
 const results = new Map<Case, Result>();
 

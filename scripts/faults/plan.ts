@@ -97,7 +97,17 @@ export function serversOf({ source, store }: Pick<Case, "source" | "store">): st
   return [...(store === "folder" ? [] : [store]), "rabbitmq", ...SOURCES[source]!.servers];
 }
 
-/** The first cases of a seed that hold this many faults. */
-export function planCampaign(seed: number, count: number, canFillDisk: boolean, s3?: S3Server): Case[] {
-  return Array.from({ length: Math.ceil(count / FAULTS_A_CASE) }, (_, i) => planCase(seed, i + 1, canFillDisk, s3));
+/** The first cases of a seed, of these sources, that hold this many faults. */
+export function planCampaign(
+  seed: number,
+  count: number,
+  canFillDisk: boolean,
+  s3?: S3Server,
+  sources = Object.keys(SOURCES),
+): Case[] {
+  const cases: Case[] = [];
+  for (let number = 1; cases.length * FAULTS_A_CASE < count; number++) {
+    if (sources.includes(sourceAt(seed + number))) cases.push(planCase(seed, number, canFillDisk, s3));
+  }
+  return cases;
 }
