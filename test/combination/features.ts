@@ -38,7 +38,7 @@ export const FEATURES = {
 /** The sources of remote files differ from uploads only in how they get bytes, so each takes a share of the formats. */
 const FORMATS_OF = {
   sftp: ["csv", "json"],
-  s3: ["jsonl", "parquet"],
+  s3: ["jsonl", "parquet", "excel"],
   url: ["csv", "xml"],
   api: ["csv", "jsonl", "json", "xml"],
   "api-replace": ["csv", "jsonl", "json", "xml"],

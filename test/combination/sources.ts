@@ -70,25 +70,25 @@ async function sftp({ format, store, zip }) {
   };
 }
 
-async function s3({ format, store }) {
+async function s3({ format, store, zip }) {
   const world = await bucketWorld(await newWorld(store));
   return {
     world,
     source: world.config(readOptions(format)).source,
     output: { part_size: "4KB" },
-    deliver: (name, rows) => world.put(name, ENCODERS[format](rows)),
+    deliver: (name, rows) => world.put(name, fileOf({ format, zip }, rows)),
   };
 }
 
 /** A plain server gives neither ranges nor validators. */
-async function url({ format, store, gzip }) {
+async function url({ format, store, gzip, zip }) {
   const world = await urlWorld({ name: "a", isPlain: gzip }, await newWorld(store));
   return {
     world,
     source: world.config(readOptions(format)).source,
     output: { part_size: "8KB" },
     onlyName: "a",
-    deliver: (_, rows) => world.put(ENCODERS[format](rows)),
+    deliver: (_, rows) => world.put(fileOf({ format, zip }, rows)),
   };
 }
 
