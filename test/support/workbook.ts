@@ -36,6 +36,7 @@ export function workbookOf(
   const styles = [0, ...formats.map(idOf)].map((id) => `<xf numFmtId="${id}"/>`);
   const tabs = names.map((name, i) => `<sheet name="${escaped(name)}" sheetId="${i + 1}" r:id="s${i}"/>`);
   const parts = {
+    "[Content_Types].xml": "<Types/>",
     "_rels/.rels": relationships([["w", "officeDocument", "xl/workbook.xml"]]),
     "xl/workbook.xml": `<workbook xmlns="${MAIN}" xmlns:r="${RELATED}">${settings}<sheets>${tabs.join("")}</sheets></workbook>`,
     "xl/_rels/workbook.xml.rels": relationships([
