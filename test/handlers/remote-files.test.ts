@@ -11,8 +11,7 @@ const MEMBER = Buffer.from(`id,text\n1,${"a".repeat(1e6)}\n`);
 const STORED = { method: 0 };
 
 /** Over 16 MiB, and so read in place. */
-const manyMembers = () =>
-  zipOf(Array.from({ length: MEMBERS }, (_, i) => [`${i + 10}.csv`, MEMBER, STORED]));
+const manyMembers = () => zipOf(Array.from({ length: MEMBERS }, (_, i) => [`${i + 10}.csv`, MEMBER, STORED]));
 const isInSecondHalf = ({ status, start, end }) => status === 206 && start > 10e6 && start < 19e6 && end - start > 1;
 
 describe("a ZIP that is read in place", () => {
