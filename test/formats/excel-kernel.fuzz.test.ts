@@ -11,7 +11,7 @@ const STRINGS = ["North", "", "007", 'a,"b"', "é\n", "x".repeat(20_000)].map((t
 const FORMATS = [14, 22, 21, 46, "00000"];
 
 const text = fc.string({
-  unit: fc.constantFrom(...'0 1 a é , " _x000D_ &amp; &lt; &#65; \n \r'.split(" "), " "),
+  unit: fc.constantFrom(...'0 1 a a True fAlse - \u00a0 é , " _x000D_ &amp; &lt; &#65; \n \r'.split(" "), " "),
   maxLength: 4,
 });
 const serial = fc
@@ -99,6 +99,33 @@ test("the kernel writes the lines and notices that the row builder writes", asyn
   });
   await check(property, 200);
   expect(rowsBuilt.true).toBeLessThan(rowsBuilt.false / 2);
+});
+
+test("the kernel gives each decimal the shortest digits of the nearest double", async () => {
+  const digits = fc.stringMatching(/^[1-9]\d{14,17}$/);
+  const decimal = fc.oneof(
+    fc.tuple(digits, fc.integer({ min: 1, max: 14 })).map(([all, at]) => `${all.slice(0, at)}.${all.slice(at)}`),
+    fc.tuple(digits, fc.integer({ min: 1, max: 7 })).map(([all, scale]) => `-${all[0]}.${all.slice(1)}E-${scale}`),
+    fc.integer({ min: 1 }).map((cents) => (cents / 100).toPrecision(17)),
+  );
+  const property = fc.asyncProperty(fc.array(decimal, { minLength: 1000, maxLength: 1000 }), async (decimals) => {
+    const xml = decimals.map((value) => `<row><c><v>${value}</v></c></row>`).join("");
+    const { lines } = await linesOf(await openWorkbook(inputOf(workbookOf({ Sheet1: xml }))), true, true);
+    expect(lines.trimEnd().split("\n")).toEqual(decimals.map((value) => `${Number(value)},,,`));
+  });
+  await check(property, 10);
+});
+
+test("shared strings are the same with and without saxes", async () => {
+  const property = fc.asyncProperty(fc.array(text), async (texts) => {
+    const stringsOf = async (attribute) => {
+      const strings = texts.map((value) => `<t${attribute}>${value}</t>`);
+      const workbook = await openWorkbook(inputOf(workbookOf({ Sheet1: "" }, { strings })));
+      return texts.map((_, index) => workbook.strings.get(index));
+    };
+    expect(await stringsOf("")).toEqual(await stringsOf(' unusual=""'));
+  });
+  await check(property, 50);
 });
 
 test("rows cross the slices of a long sheet, and one is longer than a slice", async () => {

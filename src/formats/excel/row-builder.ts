@@ -39,7 +39,6 @@ const NUMBER = /^[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?$/i;
 /** What libraries store for a value that Excel has no number for. */
 const NOT_FINITE = /^[-+]?(?:nan|inf|infinity)$/i;
 const INTEGER = /^(?:0|-?[1-9]\d*)$/;
-const SHORT_DECIMAL = /^-?(?:[1-9]\d*\.|0\.(?!0{6}))\d*[1-9]$/;
 /** A double tells apart all numbers of this many digits. */
 const EXACT_DIGITS = 15;
 
@@ -191,7 +190,7 @@ export class RowBuilder {
 
 /** The fewest digits that give the same double. A whole number that is stored with all its digits keeps them. */
 function shortestDigits(text: string): string | undefined {
-  if (INTEGER.test(text) || (text.length <= EXACT_DIGITS && SHORT_DECIMAL.test(text))) return text;
+  if (INTEGER.test(text)) return text;
   const number = Number(text);
   if (!NUMBER.test(text) || !Number.isFinite(number)) return undefined;
   // Written out, so large a number would end in zeros that were never stored.

@@ -1,11 +1,18 @@
+import { decodeXML } from "entities";
 import { LIMITS, MIB } from "../../lib/limits.js";
 import { growTo } from "../kernel.js";
 import type { ArchiveEntry } from "../zip/archive.js";
 import { tooLarge } from "./errors.js";
 import { PAGES_AT, STRINGS_A_PAGE, STRINGS_AT } from "./kernel-layout.js";
-import { parsePart } from "./part-parser.js";
+import { PartParser, slicesOf } from "./part-parser.js";
 import { textCell } from "./text-cell.js";
 
+const STRING_END = "</si>";
+/** A string in one piece, with nothing that XML forbids or changes. saxes is spared these. */
+const PLAIN_STRING =
+  // eslint-disable-next-line no-control-regex
+  /<si><t(?: xml:space="preserve")?>([^<>\0-\x08\x0b-\x1f\ufffe\uffff]*)<\/t><\/si>/y;
+const OTHER_REFERENCE = /&(?!(?:amp|lt|gt|quot|apos);)/;
 const ADDRESS_BYTES = 4;
 /** The kernel copies 16 bytes at a time. */
 const OVERREAD_BYTES = 16;
@@ -25,9 +32,11 @@ export class SharedStrings {
     if (!part) return strings;
     let text = "";
     let isInText = false;
-    await parsePart(part, {
+    let hasClosedString = false;
+    const parser = new PartParser(part.path, {
       open(name) {
         isInText = name === "t";
+        hasClosedString = false;
       },
       text(piece) {
         if (isInText) text += piece;
@@ -36,11 +45,23 @@ export class SharedStrings {
       },
       close(name) {
         isInText = false;
-        if (name !== "si") return;
+        hasClosedString = name === "si";
+        if (!hasClosedString) return;
         strings.add(textCell(text));
         text = "";
       },
     });
+    for await (const slice of slicesOf(part)) {
+      const xml = slice.toString();
+      for (let at = 0; at < xml.length;) {
+        if (hasClosedString && parser.isAfterTag) at = strings.addPlain(xml, at);
+        const stringEnd = xml.indexOf(STRING_END, at);
+        const end = stringEnd < 0 ? xml.length : stringEnd + STRING_END.length;
+        parser.write(xml.slice(at, end));
+        at = end;
+      }
+    }
+    parser.end();
     strings.closePage();
     return strings;
   }
@@ -51,6 +72,20 @@ export class SharedStrings {
     const page = bytes.readUInt32LE(PAGES_AT + ADDRESS_BYTES * Math.floor(index / STRINGS_A_PAGE));
     const at = page + ADDRESS_BYTES * (index % STRINGS_A_PAGE);
     return bytes.toString("utf8", bytes.readUInt32LE(at), bytes.readUInt32LE(at + ADDRESS_BYTES));
+  }
+
+  /** Adds the plain strings from `start` on, and returns where they end. */
+  private addPlain(xml: string, start: number): number {
+    let at = start;
+    for (;;) {
+      PLAIN_STRING.lastIndex = at;
+      const text = PLAIN_STRING.exec(xml)?.[1];
+      if (text === undefined) return at;
+      const hasReference = text.includes("&");
+      if (hasReference && OTHER_REFERENCE.test(text)) return at;
+      at = PLAIN_STRING.lastIndex;
+      this.add(textCell(hasReference ? decodeXML(text) : text));
+    }
   }
 
   private add(cell: string): void {

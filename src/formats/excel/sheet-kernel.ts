@@ -8,10 +8,10 @@ interface Exports {
   memory: WebAssembly.Memory;
   configure(stringCount: number, unixDay: number, awaitsCalculation: boolean): void;
   copyRows(from: number, row: number, line: number, width: number): void;
-  inputEnd: WebAssembly.Global;
-  outputEnd: WebAssembly.Global;
-  lastRow: WebAssembly.Global;
-  lastLine: WebAssembly.Global;
+  inputEnd: { value: number };
+  outputEnd: { value: number };
+  lastRow: { value: number };
+  lastLine: { value: number };
 }
 
 /** An offset in a sheet's XML, the last row before it, and the last that had a value. */

@@ -2,7 +2,7 @@
 import { IN_UTC, IN_ZONE, IRREGULAR } from "../parquet/kernel-layout";
 import { FIRST_DAY, LAST_DAY, writeDay, writeSeconds } from "./iso-text";
 import { zoneOffset } from "./parquet-host";
-import { powerOfTen, writePadded } from "./parquet-numbers";
+import { powerOfTen, writePadded } from "./number-text";
 
 const QUOTE = 0x22;
 const DOT = 0x2e;

@@ -17,7 +17,7 @@ import {
   VARIABLE_WIDTH,
 } from "../parquet/kernel-layout";
 import { writeValue } from "./parquet-host";
-import { writeDouble, writeFloat, writeScaled, writeScaledBytes, writeTrimmed, writeUnsigned } from "./parquet-numbers";
+import { writeDouble, writeFloat, writeScaled, writeScaledBytes, writeTrimmed, writeUnsigned } from "./number-text";
 import { writeDate, writeInt96, writeTime, writeTimestamp } from "./parquet-times";
 
 const QUOTE = 0x22;

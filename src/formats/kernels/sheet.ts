@@ -17,7 +17,10 @@ import {
   STRINGS_A_PAGE,
   STYLES_AT,
 } from "../excel/kernel-layout";
+import { IRREGULAR } from "../parquet/kernel-layout";
 import { FIRST_DAY, LAST_DAY, writeDay, writeSeconds } from "./iso-text";
+import { writeDouble } from "./number-text";
+import { readDouble } from "./read-double";
 import { writeCell } from "./sheet-host";
 import { at, Cell, cellAt, cellCount, hasSum, readRow, rowNumber } from "./sheet-xml";
 
@@ -28,11 +31,14 @@ const MINUS = 0x2d;
 const DOT = 0x2e;
 const ZERO = 0x30;
 const UPPER_T = 0x54;
-const IRREGULAR = -1;
 const DAY_MS: i64 = 86_400_000;
 /** Up to here the 1900 epoch is off by its false leap day. */
 const LAST_ODD_DAY = 60;
-const EXACT_DIGITS = 15;
+/** From here on, a number that is not whole is written with an exponent. */
+const MAX_PLAIN_NUMBER: f64 = 1e15;
+const MAX_SERIAL: f64 = 1e7;
+const LOWER_TRUE: u32 = 0x65757274;
+const LOWER_FALS: u32 = 0x736c6166;
 /** A cell's text grows by less than this many times, plus the bytes of a date and time. */
 const MAX_GROWTH = 3;
 const MAX_VALUE_BYTES = 64;
@@ -94,8 +100,12 @@ function hasResult(cell: Cell): bool {
   const first = load<i8>(cell.start);
   const length = cell.end - cell.start;
   if (awaitsCalculation && length == 1 && first == ZERO) return false;
-  if (cell.type == STRING_CELL || cell.type == INLINE_CELL) return true;
+  if (isText(cell)) return true;
   return length > 0 && first > SPACE && load<i8>(cell.end - 1) > SPACE;
+}
+
+function isText(cell: Cell): bool {
+  return cell.type == STRING_CELL || cell.type == INLINE_CELL;
 }
 
 function writeRow(number: i32, width: i32): void {
@@ -121,10 +131,11 @@ function writeValue(cell: Cell, out: i32): i32 {
     return copy(load<i32>(string), load<i32>(string, 4), out);
   }
   if (cell.type == BOOLEAN_CELL && cell.end == cell.start + 1) return writeBoolean(load<u8>(cell.start), out);
+  if (isText(cell)) return isPlainText(cell.start, cell.end) ? copy(cell.start, cell.end, out) : IRREGULAR;
   const style = load<u8>(STYLES_AT + cell.style);
   if (cell.type != NUMBER_CELL || style == OTHER_STYLE) return IRREGULAR;
   if (style != PLAIN_STYLE) return writeSerial(cell.start, cell.end, style == DATE_STYLE, out);
-  return isShortest(cell.start, cell.end) ? copy(cell.start, cell.end, out) : IRREGULAR;
+  return writeNumber(cell.start, cell.end, out);
 }
 
 /** The address of the string's address. */
@@ -146,34 +157,35 @@ function writeBoolean(digit: i32, out: i32): i32 {
   return out + word.length;
 }
 
-/** A whole number, or a decimal that is short enough to be a double's shortest digits, with no needless zero. */
-function isShortest(start: i32, end: i32): bool {
-  const first = start + i32(load<u8>(start) == MINUS);
-  const point = afterDigits(first);
-  const isBelowOne = load<u8>(first) == ZERO;
-  if (point == first || (isBelowOne && point > first + 1)) return false;
-  if (point == end) return !isBelowOne || first == start;
-  if (load<u8>(point) != DOT || afterDigits(point + 1) != end || end - start > EXACT_DIGITS) return false;
-  // Below 0.000001, a number has an exponent.
-  const isTiny = isBelowOne && load<u32>(point, 1) == 0x30303030;
-  return end > point + 1 && load<u8>(end - 1) != ZERO && !isTiny;
+/** A whole number keeps its digits. */
+function writeNumber(start: i32, end: i32, out: i32): i32 {
+  const isNegative = load<u8>(start) == MINUS;
+  const first = start + i32(isNegative);
+  const isWhole = afterDigits(first) == end && end > first;
+  if (isWhole && (load<u8>(first) != ZERO || end == start + 1)) return copy(start, end, out);
+  const size = readDouble(first, end);
+  if (!(size > 0 && size < MAX_PLAIN_NUMBER)) return IRREGULAR;
+  return writeDouble(isNegative ? -size : size, out);
+}
+
+/** Text that needs no decoding, no quotes and no mark: it starts with a letter, has no digit, and is no boolean. */
+function isPlainText(start: i32, end: i32): bool {
+  const word = load<u32>(start) | 0x20202020;
+  if (u32((word & 0xff) - 0x61) >= 26 || word == LOWER_TRUE || word == LOWER_FALS) return false;
+  for (let next = start; next < end; next++) {
+    const byte = i32(load<u8>(next));
+    const isLetter = u32((byte | 0x20) - 0x61) < 26 || (byte >= 0x80 && byte < 0xe0);
+    if (!isLetter && byte != SPACE && byte != DOT && byte != MINUS) return false;
+  }
+  return true;
 }
 
 /** A date, or a date and time in whole seconds. */
 function writeSerial(start: i32, end: i32, hidesTime: bool, out: i32): i32 {
-  const point = afterDigits(start);
-  if (point == start || point > start + 7) return IRREGULAR;
-  if (point < end && (load<u8>(point) != DOT || afterDigits(point + 1) != end)) return IRREGULAR;
-  let digits: i64 = 0;
-  let scale: f64 = 1;
-  for (let next = start; next < min(end, start + 19); next++) {
-    if (next != point) digits = 10 * digits + load<u8>(next) - ZERO;
-    if (next > point) scale *= 10;
-  }
-  const unrounded = (f64(digits) / scale) * f64(DAY_MS);
-  const ms = i64(nearest(unrounded));
-  // This division may be off by a few hundredths of a millisecond, which must not decide the rounding.
-  if (abs(unrounded - f64(ms)) > 0.25 || ms % 1000 != 0) return IRREGULAR;
+  const serial = readDouble(start, end);
+  if (!(serial < MAX_SERIAL)) return IRREGULAR;
+  const ms = i64(Math.round(serial * f64(DAY_MS)));
+  if (ms % 1000 != 0) return IRREGULAR;
   const day = ms / DAY_MS;
   if (day <= LAST_ODD_DAY || day - unixDay > LAST_DAY) return IRREGULAR;
   // The day's writer starts with one byte, so it is given the one that is there.

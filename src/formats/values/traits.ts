@@ -50,8 +50,9 @@ export function traitsOf(text: string, thousands?: string, pinned = false): numb
   // A code such as M-001; a month or weekday has three letters.
   if (/^[a-z]{1,2}[^a-z]/i.test(text)) return 0;
 
-  const point = numberReader(".", thousands)(text);
-  const comma = numberReader(",", thousands)(text);
+  const mayBeNumber = !/[a-df-z]/i.test(text);
+  const point = mayBeNumber ? numberReader(".", thousands)(text) : undefined;
+  const comma = mayBeNumber ? numberReader(",", thousands)(text) : undefined;
   if (point || comma) {
     const fits = (number: typeof point): boolean => number !== undefined && (pinned || !number.identifier);
     const readings = (fits(point) ? POINT : 0) | (fits(comma) ? COMMA : 0);

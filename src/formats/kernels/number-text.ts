@@ -1,4 +1,4 @@
-// Numbers as formats/parquet/values.ts spells them. Each writer returns where its output ends, or `IRREGULAR`.
+// Numbers as JSON. Each writer returns where its output ends, or `IRREGULAR`.
 import { IRREGULAR } from "../parquet/kernel-layout";
 
 const MINUS = 0x2d;
@@ -9,7 +9,7 @@ const TEN_TO_8: u64 = 100_000_000;
 /** The largest power of ten in 64 bits. */
 const MAX_POWER = 19;
 /** The largest power of ten that a double holds exactly. */
-const MAX_EXACT_POWER = 22;
+export const MAX_EXACT_POWER = 22;
 /** 128 bits have at most 39 digits. */
 const WIDE_DIGITS = 40;
 
@@ -29,7 +29,7 @@ function fillPowers(): void {
   }
 }
 
-function powerOfFive(exponent: i32): u64 {
+export function powerOfFive(exponent: i32): u64 {
   return load<u64>(8 * exponent, POWERS_OF_FIVE);
 }
 
@@ -37,7 +37,7 @@ export function powerOfTen(exponent: i32): u64 {
   return powerOfFive(exponent) << exponent;
 }
 
-function doublePower(exponent: i32): f64 {
+export function doublePower(exponent: i32): f64 {
   return load<f64>(8 * exponent, DOUBLE_POWERS);
 }
 
