@@ -40,6 +40,8 @@ const HANDLERS: Record<Source["type"], { files: Handler; selectsItself?: true } 
     },
   },
   url: {
+    // Its one file is always fetched, since an address such as `/download` does not show that it gives a ZIP.
+    selectsItself: true,
     async *files(context) {
       yield* (await import("./url/url.js")).urlFiles(context);
     },

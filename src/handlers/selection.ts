@@ -57,7 +57,7 @@ export class Selection {
     return this.unwraps && ZIP_NAME.test(path) && !this.isExcluded(path);
   }
 
-  private isExcluded(path: string): boolean {
+  isExcluded(path: string): boolean {
     return this.excludes.some((glob) => glob.test(path));
   }
 }

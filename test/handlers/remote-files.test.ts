@@ -56,10 +56,29 @@ describe("a ZIP that is read in place", () => {
 test.each([
   ["a bucket", bucketWorld, (world, bytes) => world.put("a.zip", bytes)],
   ["a URL", () => urlWorld({ name: "a.zip" }), (world, bytes) => world.put(bytes)],
+  ["a URL that does not end in .zip", () => urlWorld({ name: "download" }), (world, bytes) => world.put(bytes)],
 ])("a wider pattern takes more members of an unchanged ZIP from %s", async (_, open, put) => {
   const world = await open();
   await put(world, zipOf({ "a.csv": csvOf(2), "b.csv": csvOf(3), "notes.txt": "no table" }));
   const first = await world.run({ pattern: "a.csv" });
   expect(first).toMatchObject({ state: "completed", counts: { written: 2 }, notices: [{ code: "FILES_LEFT_OUT" }] });
   expect(await world.run({ pattern: "*.csv" })).toMatchObject({ state: "completed", counts: { written: 3 } });
+});
+
+test.each([
+  ["a.csv", csvOf(2), { pattern: "*.json" }],
+  ["a.zip", zipOf({ "a.csv": csvOf(2) }), { exclude: "*.zip" }],
+])("%s at a URL can be left out whole", async (name, content, selection) => {
+  const world = await urlWorld({ name });
+  world.put(content);
+  expect(codes((await world.run(selection)).notices)).toContain("FILES_LEFT_OUT");
+  expect(await world.outputs()).toEqual([]);
+});
+
+test("a bucket's folder that is left out does not decide a partition's type", async () => {
+  const world = await bucketWorld();
+  await world.put("month=1/a.csv", "id\n7\n");
+  await world.put("month=old/a.csv", "id\n8\n");
+  expect(await world.run({ exclude: "month=old/**" })).toMatchObject({ notices: [{ code: "FILES_LEFT_OUT" }] });
+  expect(await world.lines()).toEqual(['{"id":7,"month":1}']);
 });

@@ -69,7 +69,8 @@ class Poll {
     if (holder !== undefined && listed.has(holder)) return yield failureOf(nameClash(), file.name, context);
     let isArchive: boolean;
     try {
-      isArchive = readOptionsOf(context.config).format !== "other" && (await isZip(file.input));
+      const mayOpen = readOptionsOf(context.config).format !== "other" && !selection.isExcluded(path);
+      isArchive = mayOpen && (await isZip(file.input));
     } catch (error) {
       return yield failureOf(error, file.name, context);
     }

@@ -99,7 +99,8 @@ class BucketReader {
       .map((object) => ({ ...object, name: object.key.slice(folder.length) }));
     if (this.isFirstPoll) this.tellOf(found);
     this.isFirstPoll = false;
-    return found.filter(({ name }) => !isWriterMarker(name, context.config));
+    const { config, isSelected = () => true } = context;
+    return found.filter(({ name }) => !isWriterMarker(name, config) && isSelected(name));
   }
 
   private tellOf(found: Listed[]): void {
