@@ -33,7 +33,7 @@ function pipelineOf(world, given) {
       const { time, sleep } = clock;
       let next = 0;
       clock.sleep = async (ms, signal) => {
-        if (ms > 30 * 60_000) await steps[++next]();
+        if (clock.time + ms >= time + (next + 1) * 3_600_000) await steps[++next]();
         return sleep(ms, signal);
       };
       const end_date = new Date(time + (steps.length - 0.5) * 3_600_000).toISOString();
