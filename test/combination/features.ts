@@ -7,7 +7,7 @@ const EXPRESSION = [false, "compiled", "slow"];
 /** A case has one value of each. A new feature is a line here, a rule in model.ts, and its keys in play.ts or sources.ts. */
 export const FEATURES = {
   source: ["file", "very-large-file", "sftp", "s3", "url", "api", "api-replace", "kafka", "database"],
-  format: ["csv", "jsonl", "json", "xml", "parquet", "excel"],
+  format: ["csv", "jsonl", "json", "xml", "parquet", "excel", "fixed"],
   store: ["folder", "minio"],
   zip: OFF_OR_ON,
   pins: OFF_OR_ON,
@@ -40,7 +40,7 @@ const FORMATS_OF = {
   sftp: ["csv", "json"],
   s3: ["jsonl", "parquet", "excel"],
   url: ["csv", "xml"],
-  api: ["csv", "jsonl", "json", "xml"],
+  api: ["csv", "jsonl", "json", "xml", "fixed"],
   "api-replace": ["csv", "jsonl", "json", "xml"],
   kafka: ["json", "xml"],
   database: ["json"],

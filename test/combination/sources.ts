@@ -9,9 +9,11 @@ import { newWorld } from "../support/world.js";
 import { zipOf } from "../support/zip.js";
 
 const COLUMNS = ["n", "id", "site", "kwh"];
+const WIDTHS = [8, 9, 7, 11];
 const ROWS_A_PAGE = 12;
 const CONTENT_TYPES = {
   csv: "text/csv",
+  fixed: "text/plain",
   jsonl: "application/x-ndjson",
   json: "application/json",
   xml: "application/xml",
@@ -19,11 +21,14 @@ const CONTENT_TYPES = {
 
 const jsonOf = ({ values, isBroken }) => (isBroken ? `{"id":"${values.id}",]` : JSON.stringify(values));
 const csvLineOf = ({ values, isBroken }) => `${Object.values(values).join()}${isBroken ? ",one too many" : ""}\n`;
+const fixedOf = (cells) => cells.map((cell, i) => String(cell).padEnd(WIDTHS[i])).join("");
+const fixedLineOf = ({ values, isBroken }) => `${fixedOf(Object.values(values))}${isBroken ? "one too many" : ""}\n`;
 const xmlOf = ({ values, isBroken }) =>
   `<row>${COLUMNS.map((name) => `<${name}>${values[name]}</${name}>`).join("")}${isBroken ? "" : "</row>"}`;
 
 const ENCODERS = {
   csv: (rows) => `${COLUMNS.join()}\n${rows.map(csvLineOf).join("")}`,
+  fixed: (rows) => `${fixedOf(COLUMNS)}\n${rows.map(fixedLineOf).join("")}`,
   jsonl: (rows) => (rows.length > 0 ? rows.map((row) => `${jsonOf(row)}\n`).join("") : "[]"),
   json: (rows) => `[${rows.map(jsonOf).join()}]`,
   xml: (rows) => `<rows>${rows.map(xmlOf).join("")}</rows>`,
@@ -41,12 +46,13 @@ function fileOf({ format, zip }, rows) {
 
 function readOptions(format) {
   if (format === "xml") return { format, records_path: "rows.row" };
+  if (format === "fixed") return { format: "csv", csv: { widths: WIDTHS } };
   return { format: format === "jsonl" ? "json" : format };
 }
 
 /** Elsewhere a broken record breaks the whole file or reply, or cannot be written at all. */
 export function takesBrokenRows({ source, format }) {
-  return source === "kafka" || format === "csv" || format === "jsonl";
+  return source === "kafka" || ["csv", "fixed", "jsonl"].includes(format);
 }
 
 async function uploads({ source: type, format, store, zip }) {

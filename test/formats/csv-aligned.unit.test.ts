@@ -61,6 +61,20 @@ describe("with no settings", () => {
     expect(codes).toContain("CSV_DIALECT_GUESSED");
   });
 
+  test.each([
+    [
+      "units with gaps",
+      "Mill\nyyyy  mm  tmax  rain  sun\n          degC    mm  hours\n1853   1   8.4  62.8  1.5\n1853   2   3.2  29.3  2.5\n",
+    ],
+    [
+      "names out of line",
+      "yyyy mm tmax rain sun\n---- --\n1853    1   8.4  62.8  Dim\n1853    2   3.2  29.3  Very bright\n1853    3   3.2  29.3  Fair\n",
+    ],
+  ])("a header is found with %s", async (_, content) => {
+    const { records, rejects } = await csv(content);
+    expect([records[0], rejects]).toMatchObject([{ yyyy: 1853, mm: 1, tmax: 8.4, rain: 62.8 }, []]);
+  });
+
   test("a commented header names the columns", async () => {
     const { records } = await csv("# Buoy 7\n# YY  MM  WSPD\n# yr  mo  m/s\n2026   1   5.5\n2026   2   6.5\n");
     expect(records[0]).toEqual({ YY: 2026, MM: 1, WSPD: 5.5 });
@@ -98,6 +112,11 @@ test("between spaces, a row with a cell too few or too many is rejected as it wa
       { position: { line: 6 }, raw: "40004 Old Mill 1.5" },
     ],
   ]);
+});
+
+test("the last name may be longer than its width", async () => {
+  const { records } = await csv("id  site name  kwh used\n 1  Old Mill   5.5\n", { csv: { widths: [4, 11, 3] } });
+  expect(records).toEqual([{ id: 1, "site name": "Old Mill", "kwh used": 5.5 }]);
 });
 
 test("widths count characters, and cut cells that touch", async () => {

@@ -22,10 +22,11 @@ describe("rows under the header", () => {
 
   test.each([
     "Units,V,W,A,\n",
+    "Units,V,W,A,Grid tied\n",
     "Units,V,W,A,\n[0],ac_voltage,ac_power,max_current,kind\n",
     "Name,Spannung,Leistung,Strom,Art\n,V,W,A,\n",
     "TS,Volts DC,Watt,Amp,\n,,Avg,Avg,\n",
-    "text,integer,float,float,text\n",
+    "text,integer,float,float,Grid tied\n",
   ])("%j are no records", async (above) => {
     const { records, said } = await table(HEADER + above + ROWS);
     expect(records).toHaveLength(30);
@@ -33,12 +34,25 @@ describe("rows under the header", () => {
     expect(said).toContain(above.split("\n")[0]);
   });
 
-  test.each(["Spare,absent,absent,absent,None yet\n", "Spare,off,low,trace,Grid tied\n"])(
-    "%j is one",
-    async (first) => {
-      expect((await table(HEADER + first + ROWS)).records).toHaveLength(31);
-    },
+  test.each(["Spare,absent,absent,absent,None yet\n", "Spare,off,low,trace,Other\n"])("%j is one", async (first) => {
+    expect((await table(HEADER + first + ROWS)).records).toHaveLength(31);
+  });
+});
+
+test("a logger's wider line of details is no header", async () => {
+  const { records } = await table(
+    "TOA5,Mill,CR1000,1234,Std,Hourly\nsite,n,volts\nTS,RN,Volts\n,,Min\nA,0,12.5\nB,1,12.6\n",
   );
+  expect(records).toEqual([
+    { site: "A", n: 0, volts: 12.5 },
+    { site: "B", n: 1, volts: 12.6 },
+  ]);
+});
+
+test("a table is found under more lines of text than it has rows", async () => {
+  const text = "Source: the institute\nStations move, see the notes\n\nTG = mean (0.1 C), daily\nTN = lowest\n";
+  const { records } = await csv(`${text}\nSTN,DAY,TG\n260,1,55\n260,2,-5\n`);
+  expect(records.at(0)).toEqual({ STN: 260, DAY: 1, TG: 55 });
 });
 
 describe("a small table above the main one", () => {
@@ -61,6 +75,7 @@ describe("a small table above the main one", () => {
   test("is passed over in a later file whose main table is smaller", async () => {
     const { inferred } = await csv(SMALL + main(48));
     expect((await table(SMALL + main(2) + LEGEND, { inferred })).records).toHaveLength(2);
+    expect((await table(SMALL + main(0) + LEGEND, { inferred })).records).toEqual([]);
     expect((await table(SMALL + main(2), { columns: { temp: { type: "number" } } })).records).toHaveLength(2);
   });
 
@@ -79,6 +94,7 @@ describe("a small table above the main one", () => {
   test.each([
     LEGEND,
     "temp: air temperature\nwind: speed\n",
+    "\nLegend\nQ = quality flag\n",
     `\nLegend:\n${numbered(14, (i) => `Q${i} = quality flag`)}`,
   ])("the legend %j is no records", async (legend) => {
     expect((await table(SMALL + main(48) + legend, { csv: { skip_rows: 14 } })).records).toHaveLength(48);
@@ -175,6 +191,11 @@ describe("a row of only text in a sparse table", () => {
       expect(records).toHaveLength(6);
     },
   );
+
+  test("nor is it the header of a main table", async () => {
+    const { records } = await table(`${TOP}Farm,closed,moved,sold,gone\n${BOTTOM.repeat(20)}`);
+    expect(records).toHaveLength(44);
+  });
 
   test("nor where rows leave off their empty cells", async () => {
     const { records, rejects } = await csv("site,state,n,note\nMill,open,1\nQuay\nFarm,closed\nPier,4\nYard,open,2\n");

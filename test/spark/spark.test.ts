@@ -231,6 +231,8 @@ withServers(["minio", "spark"], "a cluster of two workers", () => {
     ["a.csv.gz", "csv", gzipSync(csvOf(5)), "gzip"],
     ["late.csv", "csv", Buffer.from(`${csvOf(150_000)}1,café\n`, "latin1"), "not UTF-8"],
     ["open.csv", "csv", `${csvOf(5)}6,"open\n${lines(500, (i) => `${i},x\n`)}`, "quote"],
+    ["aligned.txt", "csv", `id  kwh\n${lines(5, (i) => `${i}   1.5\n`)}`, "aligned"],
+    ["types.csv", "csv", "H,2026-03-01\nD,Mill,5\nD,Quay,6\nT,2\n", "record types"],
     ["_hidden.csv", "csv", csvOf(5), "Spark"],
     [
       "nanos.parquet",

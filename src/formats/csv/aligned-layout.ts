@@ -23,7 +23,7 @@ const SAMPLE_BYTES = 256 * 1024;
 const MAX_HEADER_ROWS = 4;
 /** The share of the rows that must keep to a layout. The others are damaged. */
 const REGULAR_SHARE = 0.9;
-const WIDE_GAP = /\S {2,}\S/;
+const WIDE_GAP = /\S\s{2,}\S/;
 
 /**
  * The dialect of space-aligned text, if the sample can hardly be anything else. `delimiter` is the one that was found,
@@ -49,9 +49,11 @@ export function guessAligned(
   const body = bodyOf(rows);
   if (body.length === 0) return isExpected && delimiter === "" ? byWords : undefined;
   const above = rows.slice(0, rows.indexOf(body[0]!)).filter((row) => !isRule(row) && !isCommentLine(rawOf(row)));
-  const header = above.at(-1);
-  if (header ? isSeparated(header) : body.some(isSeparated)) return undefined;
   const { value: width = 0, count: regular } = mostCommon(body.map((row) => row.cells.length));
+  // A row of units under the header may have gaps.
+  const isFullHeader = (row: Row): boolean => row.cells.length === width && WIDE_GAP.test(rawOf(row));
+  const header = above.slice(-2).findLast(isFullHeader) ?? above.at(-1);
+  if (header ? isSeparated(header) : body.some(isSeparated)) return undefined;
   const isRegular = regular >= REGULAR_SHARE * body.length && (isExpected || showsColumns(body, header, width));
   const isNamed = !header || header.cells.length === width;
   const widths = widthsOf(body, header) ?? (isRegular ? undefined : widthsOf(body));
@@ -152,7 +154,7 @@ interface Span {
 
 /**
  * How many rows stand above an aligned table's header. Any title splits into cells here, so the table is found from
- * below: its first record, and then the rows of names on top of that. Removes the `#` before a header's names.
+ * below: its first record, and then the rows of names on top of that. Corrects the cells of those rows.
  */
 export function countAlignedPreamble(rows: Row[], followsBlank: (row: Row) => boolean, dialect: CsvDialect): number {
   const isComment = (row: Row): boolean => row.flaw === "comment" || isCommentLine(rawOf(row));
@@ -175,13 +177,33 @@ export function countAlignedPreamble(rows: Row[], followsBlank: (row: Row) => bo
   for (let at = firstRow - 1; at >= Math.max(0, firstRow - MAX_HEADER_ROWS); at--) {
     const row = rows[at]!;
     if (isRule(row) || rawOf(row).trim() === "#") continue;
-    if (!dialect.widths && row.cells[0] === "#" && row.cells.length === width! + 1) row.cells.shift();
-    const hasHeader = top < firstRow;
-    if (row.cells.length !== width || 2 * filledCells(row).length <= width) break;
-    if (hasHeader && (followsBlank(rows[at + 1]!) || isTitleOver(row, rows[top]!))) break;
+    if (hasNoValues(row)) row.cells = namesIn(row, width!, dialect);
+    const mayBeHeader = row.cells.length === width && 2 * filledCells(row).length > width;
+    const isRightAbove = rows.slice(at + 1, top).every((between) => isRule(between) || isComment(between));
+    if (top === firstRow && !mayBeHeader && !followsBlank(rows[at + 1]!) && !followsBlank(row)) continue;
+    if (!mayBeHeader) break;
+    const mayBeTitle = top < firstRow || !isRightAbove;
+    if (mayBeTitle && (followsBlank(rows[at + 1]!) || isTitleOver(row, rows[top]!))) break;
     top = at;
   }
   return top;
+}
+
+/** A header's cells. Its names may stand after a `#`, or not keep to the widths of the columns. */
+function namesIn(row: Row, width: number, { widths }: CsvDialect): string[] {
+  const words = rawOf(row).trim().replace(/^#\s+/, "").split(/\s+/);
+  const overhang =
+    widths && row.cells.length > width ? [...rawOf(row)].slice(sum(widths.slice(0, -1))).join("") : undefined;
+  // The last name may be longer than its column.
+  if (words.length !== width)
+    return overhang && WIDE_GAP.test(rawOf(row)) ? [...row.cells.slice(0, width - 1), overhang.trim()] : row.cells;
+  if (!widths) return row.cells[0] === "#" || /\u00a0/.test(rawOf(row)) ? words : row.cells;
+  const cutsWords = filledCells(row).join(" ").split(/\s+/).length > width;
+  return cutsWords || row.cells.length !== width ? words : row.cells;
+}
+
+function sum(numbers: number[]): number {
+  return numbers.reduce((total, number) => total + number, 0);
 }
 
 /** A title has single spaces where the header is padded, or has values, or fewer cells. */

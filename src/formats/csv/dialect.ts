@@ -73,6 +73,7 @@ function splitsIntoColumns({ dialect, rows }: Trial): boolean {
   if (first.cells.length > 1 || rows.some((row) => row.flaw === "too-wide")) return true;
   const split = rest.filter((row) => row.cells.length > 1);
   const { width, share } = regularity(rest.slice(rest.indexOf(split[0]!)));
+  if (endsInTable(rest)) return true;
   if (split.length === 0 || share < 0.5) return false;
   if (dialect.delimiter !== ",") return split.length > 1;
   // Under a one-cell line, `12,5` and `Smith, Ann` are values, unless a header of that width says otherwise.
@@ -80,6 +81,14 @@ function splitsIntoColumns({ dialect, rows }: Trial): boolean {
   const confirmed = hasNoValues(split[0]!) && !split.every(hasNoValues);
   const prose = split.every((row) => row.cells.slice(1).every((cell) => cell.startsWith(" ")));
   return confirmed || (split.length > 1 && (!prose || width > 3));
+}
+
+/** Whether the last rows are alike and hold several values each, however much text stands above them. */
+function endsInTable(rows: Row[]): boolean {
+  const last = rows.slice(-2);
+  const isRecord = (row: Row): boolean =>
+    row.cells.length === last[0]!.cells.length && row.cells.filter(kindOf).length > 2 && !kindOf(rawOf(row));
+  return last.length === 2 && last.every(isRecord);
 }
 
 /** Rows that are damaged, or keep a quote at the start of a cell. */

@@ -18,6 +18,7 @@ import {
   isBlankRow,
   isCommentLine,
   isEmpty,
+  isRule,
   mostCommon,
 } from "./cell-heuristics.js";
 import { guessDialect } from "./dialect.js";
@@ -240,7 +241,7 @@ function takeHeader(
   const subheaders = header_rows === undefined ? rows.splice(0, countSubheaders(rows)) : [];
   unused.push(...subheaders);
   taken.push(...subheaders);
-  if (subheaders.length > 1) {
+  if (subheaders.filter((row) => !isRule(row)).length > 1) {
     const what = `The ${subheaders.length} rows under the header seem to describe the columns, and are passed over.`;
     notify(
       "CSV_HEADER_ROWS",

@@ -43,7 +43,10 @@ export function isFooter(row: Row, followsBlank: boolean, layout: Layout): boole
   }
 
   const isShort = row.cells.length < layout.width;
-  if (CLOSING_NOTE.test(rawOf(row))) return isShort || inTypedColumn || filled.length === 1;
+  if (CLOSING_NOTE.test(rawOf(row)))
+    return (
+      isShort || inTypedColumn || filled.length === 1 || (isAligned(layout.dialect) && misfits(row, layout.kinds) > 0)
+    );
   if (filled.length > 1 || at > 0) return false;
   if (saysNoRows(label) && layout.sample.rows.every((cells) => cells.filter((cell) => !isEmpty(cell)).length < 2))
     return true;
@@ -62,11 +65,18 @@ export function isInClosingNotes(rows: Row[], index: number, layout: Layout): bo
   const notes: string[] = [];
   for (let at = index; at >= 0; at--) {
     if (isBlankRow(rows[at]!)) return notes.length > 0;
-    const note = noteIn(rows[at]!, layout);
+    const note = noteIn(rows[at]!, layout) ?? headingAt(rows, at, layout);
     if (note === undefined) break;
     notes.push(note);
   }
   return notes.some(explainsColumn);
+}
+
+/** A single word such as `Legend`, if a legend's line follows it. */
+function headingAt(rows: Row[], index: number, layout: Layout): string | undefined {
+  const [{ cells }, below] = [rows[index]!, rows[index + 1]];
+  const isHeading = extentOf(cells) === 1 && isLabel(cells[0]) && below && LEGEND.test(noteIn(below, layout) ?? "");
+  return isHeading ? cells[0] : undefined;
 }
 
 /** A row's text, if the row is a line of words and not of cells. */

@@ -15,6 +15,7 @@ import {
   isYear,
   type Kind,
   kindOf,
+  mayBeNames,
   mostCommon,
 } from "./cell-heuristics.js";
 import { rawOf, type Row } from "./rows.js";
@@ -29,6 +30,8 @@ const LONG_SERIES = 6;
 const BRACKETED = /^\s*(?:[([].*[)\]]|-)?\s*$/;
 const UNIT =
   /^(?:[%€$£]|°[CF]?|EUR|USD|GBP|CHF|[kMGmµcdh]?(?:Wh?|VAr?h?|V|A|g|m[²³23]?|[lL]|s|Pa|Hz|J|N|bar|t)|min|h|pcs|ppm)(?:\/\S+)?$/;
+const TECHNICAL =
+  /^(?:[([].+[)\]]|[a-z]+(?:_[a-z\d]+)+|deg ?[CFT]?|days|hours|int(?:eger)?|float|double|decimal|string)$/;
 const DETAIL = /export|generat|creat|updat|date|report|source|author|rows|period|unit|version|title/i;
 const UNITS_LABEL = /^\W*(?:units?|einheit(?:en)?|unités?|eenheid)\W*$/i;
 
@@ -57,6 +60,7 @@ export function countPreamble(rows: Row[], followsBlank: FollowsBlank, hashComme
         /\s/.test(rawOf(row).trim())
       );
     if (opensTable(row, below, followsBlank)) return false;
+    if (isWiderThanTable(row, below)) return true;
 
     const filled = filledCells(row).length;
     if (filled === 1 && row.cells.length === 1) return below.some((other) => other.cells.length > 1);
@@ -86,6 +90,20 @@ function isPartOfTable(row: Row, below: Row[], width: number): boolean {
   if (!/^(?:#+|\/\/)\s/.test(rawOf(row))) return true;
   const isProse = width === 1 || row.cells.slice(1).some((cell) => cell.startsWith(" "));
   return !rawOf(next).startsWith("# ") && (!isProse || namesTypedColumns(row, below));
+}
+
+/** A logger's line of details, which has values, and more cells than the header under it and its records. */
+function isWiderThanTable(row: Row, [header, ...records]: Row[]): boolean {
+  if (!header || hasNoValues(row) || !mayBeNames(header)) return false;
+  const width = extentOf(header.cells);
+  const isNarrow = extentOf(row.cells) > width && records.every(({ cells }) => extentOf(cells) <= width);
+  return (
+    isNarrow &&
+    namesTypedColumns(
+      header,
+      records.filter((record) => !hasNoValues(record)),
+    )
+  );
 }
 
 /** Whether the rows right under this one form a column of like values, as export details do not. */
@@ -196,14 +214,26 @@ export function countSubheaders(rows: Row[]): number {
   const candidates = firstValues < 0 ? top : top.slice(0, firstValues);
   const below = rows.slice(candidates.length, candidates.length + ROWS_AS_EVIDENCE);
   const kinds = columnKinds(below);
-  const describes = (row: Row, index: number): boolean => {
-    if (isRule(row) && !row.cells.some((cell) => cell.trim() === "-")) return true;
-    return holdsUnits(row, kinds) || holdsNames(row, kinds, below, index > 0);
-  };
-  const first = candidates.findIndex((row, index) => !describes(row, index));
-  // A row between two rows of names is no record either.
-  const lastNames = candidates.findLastIndex((row) => holdsNames(row, kinds, below, false));
-  return Math.max(first < 0 ? candidates.length : first, lastNames === first + 1 && first >= 0 ? lastNames + 1 : 0);
+  const describes = (row: Row): boolean =>
+    (isRule(row) && !row.cells.some((cell) => cell.trim() === "-")) ||
+    holdsUnits(row, kinds) ||
+    new Set(row.cells.filter((cell, index) => kinds[index] && (isTechnical(cell) || UNIT.test(cell)))).size > 1 ||
+    (wordsOverValues(row, kinds, below) > 2 && row.cells.some((cell) => isTechnical(cell)));
+  let count = 0;
+  for (const [index, row] of candidates.entries()) {
+    const words = wordsOverValues(row, kinds, below);
+    const hasOnlyWords = words > 0 && words === filledCells(row).length;
+    // Plain words, such as `low` and `high`, are a record's unless a row that describes the columns is below them.
+    if (describes(row) || (index > 0 && hasOnlyWords)) count = index + 1;
+    else if (words === 0) break;
+  }
+  return count;
+}
+
+/** A unit, a type or a name for programs. */
+function isTechnical(cell: string): boolean {
+  const text = cell.trim();
+  return (text.length > 1 && UNIT.test(text)) || UNITS_LABEL.test(text) || TECHNICAL.test(text);
 }
 
 function holdsUnits(row: Row, kinds: (Kind | undefined)[]): boolean {
@@ -215,19 +245,13 @@ function holdsUnits(row: Row, kinds: (Kind | undefined)[]): boolean {
   return row.cells.some((cell, index) => kinds[index] && !isMissing(cell)) && row.cells.every(isUnit);
 }
 
-/** Whether a row has words over the typed columns, and no record below has such words, as it would have `absent`. */
-function holdsNames(row: Row, kinds: (Kind | undefined)[], below: Row[], isUnderSubheader: boolean): boolean {
-  const overValues = row.cells.filter((cell, index) => kinds[index] && isLabel(cell));
-  const isLikeRecord = (cell: string, index: number): boolean =>
-    isLabel(cell) &&
-    below.some(
-      ({ cells: { [index]: other = "" } }) =>
-        other === cell || (patternOf(cell) !== undefined && patternOf(other) === patternOf(cell)),
-    );
-  if (row.cells.some(isLikeRecord)) return false;
-  if (isUnderSubheader && overValues.length > 0 && overValues.length === filledCells(row).length) return true;
-  const isMost = 2 * overValues.length > kinds.filter(Boolean).length;
-  return overValues.length >= 3 && isMost && (new Set(overValues).size > 1 || UNIT.test(overValues[0]!.trim()));
+/** How many words a row has over typed columns. None count if the row is like a record below in some other cell. */
+function wordsOverValues(row: Row, kinds: (Kind | undefined)[], below: Row[]): number {
+  const isLikeRecord = (cell: string, index: number): boolean => {
+    const pattern = patternOf(cell) ?? cell;
+    return isLabel(cell) && below.some(({ cells }) => (patternOf(cells[index] ?? "") ?? cells[index]) === pattern);
+  };
+  return row.cells.some(isLikeRecord) ? 0 : row.cells.filter((cell, index) => kinds[index] && isLabel(cell)).length;
 }
 
 /** How many of a row's cells are not of their columns' kinds. */

@@ -1,7 +1,16 @@
 import { plural, quoteAll } from "../../lib/words.js";
 import { foldName } from "../drift.js";
 import type { ReadContext } from "../read-context.js";
-import { extentOf, filledCells, hasNoValues, isCommentLine, mayBeNames } from "./cell-heuristics.js";
+import {
+  extentOf,
+  filledCells,
+  hasNoValues,
+  isCommentLine,
+  isMissing,
+  type Kind,
+  kindOf,
+  mayBeNames,
+} from "./cell-heuristics.js";
 import { namesTypedColumns } from "./header.js";
 import { rawOf, type Row } from "./rows.js";
 
@@ -23,7 +32,7 @@ export function ownRows(rows: Row[], followsBlank: (row: Row) => boolean): Row[]
 function endOfTable(rows: Row[], followsBlank: (row: Row) => boolean): number {
   const firstValues = rows.findIndex((row) => !hasNoValues(row));
   if (firstValues < 0) return rows.length;
-  const width = extentOf(rows[firstValues]!.cells);
+  const width = Math.max(extentOf(rows[0]!.cells), extentOf(rows[firstValues]!.cells));
   const end = rows.findIndex((row, index) => {
     if (index <= firstValues || !mayBeNames(row) || isCommentLine(rawOf(row))) return false;
     const below = rows.slice(index + 1, index + 1 + ROWS_AS_EVIDENCE);
@@ -31,9 +40,23 @@ function endOfTable(rows: Row[], followsBlank: (row: Row) => boolean): number {
     const block = gap < 0 ? below : below.slice(0, gap);
     const names = extentOf(row.cells);
     if (block.some((other) => extentOf(other.cells) > names)) return false;
-    return followsBlank(row) || (names !== width && namesTypedColumns(row, block));
+    return (
+      followsBlank(row) ||
+      (namesTypedColumns(row, block) && (names !== width || differInKinds(rows.slice(0, index), block)))
+    );
   });
   return end < 0 ? rows.length : end;
+}
+
+/** Whether the records of two tables have different kinds of value in some column. */
+function differInKinds(a: Row[], b: Row[]): boolean {
+  const kindsOf = (rows: Row[], index: number): (Kind | undefined)[] =>
+    rows.flatMap(({ cells }) => (isMissing(cells[index]) ? [] : [kindOf(cells[index]!)]));
+  const [first, second] = [a, b].map((rows) => rows.filter((row) => !hasNoValues(row)).slice(0, ROWS_AS_EVIDENCE));
+  return (second![0]?.cells ?? []).some((_, index) => {
+    const [before, after] = [kindsOf(first!, index), kindsOf(second!, index)];
+    return before.length > 0 && after.length > 0 && !after.some((kind) => before.includes(kind));
+  });
 }
 
 /**
@@ -59,13 +82,20 @@ export function countRowsAboveMainTable(
   // A table with the first one's names holds more of the same records, so neither is a mere preface.
   const others = later.filter((table) => !isAmong(namesOf(first), table));
   const sizeOf = (table: Row[]): number => table.filter((row) => !hasNoValues(row)).length;
-  const [largest] = others.toSorted((a, b) => sizeOf(b) - sizeOf(a));
+  // Below a row of only text, the first table may simply go on.
+  const isUnlike = (table: Row[]): boolean =>
+    extentOf(table[0]!.cells) > extentOf(first[0]!.cells) || differInKinds(first, table);
+  const [largest] = others.filter(isUnlike).toSorted((a, b) => sizeOf(b) - sizeOf(a));
   const above = (table: Row[]): Row[] => rows.slice(0, rows.indexOf(table[0]!));
   const isFarLarger = (table: Row[]): boolean =>
     sizeOf(table) >= Math.max(MIN_MAIN_ROWS, MAIN_TABLE_FACTOR * sizeOf(above(table)));
 
   if (expected.length > 0 && isAmong(expected, first)) return 0;
-  const named = expected.length > 0 ? others.find((table) => isAmong(expected, table)) : undefined;
+  // The expected table may have no rows this time, so that only its names show where it starts.
+  const namedAt = rows.findIndex(
+    (row) => expected.length > 0 && mayBeNames(row) && isAmong(expected, [row]) && !isAmong(namesOf(first), [row]),
+  );
+  const named = namedAt > 0 ? rows.slice(namedAt) : undefined;
   const main = named ?? (largest && inferred.header !== false && isFarLarger(largest) ? largest : undefined);
   if (!main) return 0;
   const { line } = first[0]!;
