@@ -74,7 +74,8 @@ export function isInClosingNotes(rows: Row[], index: number, layout: Layout): bo
 
 /** A single word such as `Legend`, if a legend's line follows it. */
 function headingAt(rows: Row[], index: number, layout: Layout): string | undefined {
-  const [{ cells }, below] = [rows[index]!, rows[index + 1]];
+  const { cells } = rows[index]!;
+  const below = rows[index + 1];
   const isHeading = extentOf(cells) === 1 && isLabel(cells[0]) && below && LEGEND.test(noteIn(below, layout) ?? "");
   return isHeading ? cells[0] : undefined;
 }

@@ -54,7 +54,8 @@ function differInKinds(a: Row[], b: Row[]): boolean {
     rows.flatMap(({ cells }) => (isMissing(cells[index]) ? [] : [kindOf(cells[index]!)]));
   const [first, second] = [a, b].map((rows) => rows.filter((row) => !hasNoValues(row)).slice(0, ROWS_AS_EVIDENCE));
   return (second![0]?.cells ?? []).some((_, index) => {
-    const [before, after] = [kindsOf(first!, index), kindsOf(second!, index)];
+    const before = kindsOf(first!, index);
+    const after = kindsOf(second!, index);
     return before.length > 0 && after.length > 0 && !after.some((kind) => before.includes(kind));
   });
 }
