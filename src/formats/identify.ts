@@ -12,6 +12,8 @@ export interface Identity {
   format: Format;
   description: string;
   text?: Text;
+  /** For an archive or a compressed file that is not unpacked. */
+  isPacked?: boolean;
 }
 
 const SNIFF_BYTES = 8192;
@@ -20,6 +22,8 @@ const CONTROL = /[\0-\x08\x0e-\x19]/g;
 /** A ZIP, or a file of Office 97-2003. Packed bytes can pass for text in some code page. */
 // eslint-disable-next-line no-control-regex
 const CONTAINER_START = /^(?:PK\x03\x04|\xd0\xcf\x11\xe0)/;
+/** A ZIP gets this far only inside gzip, or in a message. */
+const PACKED_TYPES = ["zip", "7z", "rar", "tar", "cab", "bz2", "xz", "zst", "lz", "lz4", "Z"];
 const HTML_START = /^\s*(?:<!--[^]*?-->\s*)?<(?:!doctype\s+html|html[\s>])/i;
 
 /** `encoding` is the one that the config or a reply's header names, and `earlier` that of the pipeline's earlier files. */
@@ -34,7 +38,7 @@ export async function identify(
   const binary = sniff(bytes, { isText: false });
   if (binary) return binary;
   if (CONTAINER_START.test(bytes.toString("latin1", 0, 4)))
-    return { format: "other", description: (await describeBinary(bytes)) ?? "binary data" };
+    return (await identifyBinary(bytes)) ?? { format: "other", description: "binary data" };
   let text: Text;
   try {
     const named = encoding ?? declaredEncoding(bytes);
@@ -42,13 +46,13 @@ export async function identify(
     const isRoutine = encoding === undefined && named === WESTERN;
     text = await openText(content, named, isRoutine ? () => undefined : notify, earlier, fastPath);
   } catch (error) {
-    const description = codeOf(error)?.startsWith("ENCODING_") && looksBinary(bytes) && (await describeBinary(bytes));
-    if (!description) throw error;
-    return { format: "other", description };
+    const known = codeOf(error)?.startsWith("ENCODING_") && looksBinary(bytes) && (await identifyBinary(bytes));
+    if (!known) throw error;
+    return known;
   }
   if (looksBinary(text.head.bytes)) {
-    const description = (await describeBinary(bytes)) ?? "binary data, or text that needs source.encoding";
-    return { format: "other", description };
+    const description = "binary data, or text that needs source.encoding";
+    return (await identifyBinary(bytes)) ?? { format: "other", description };
   }
   const start = text.head.bytes.toString("utf8", 0, SNIFF_BYTES);
   if (text.head.complete && start.trim() === "" && text.head.bytes.toString().trim() === "") {
@@ -66,12 +70,17 @@ function sniff(bytes: Buffer, { isText }: { isText: boolean }): Identity | undef
   return format && { format, description: FORMATS[format].describe(head) };
 }
 
-export function wrongFormat(declared: Format, { format, description }: Identity): HarvesterError {
+export function wrongFormat(declared: Format, { format, description, isPacked }: Identity): HarvesterError {
+  const message = `it is ${description}, not ${declared}`;
+  if (isPacked) {
+    const hint = "Send its content unpacked. A file can also come in gzip or in a ZIP, but not as a ZIP in gzip.";
+    return new HarvesterError("FORMAT_MISMATCH", message, hint);
+  }
   const hint =
     format === "other"
       ? `Export it as ${declared}, or keep it as it is in a pipeline with the format "other".`
       : `Remove it from this pipeline's uploads, or set source.format to "${format}".`;
-  return new HarvesterError("FORMAT_MISMATCH", `it is ${description}, not ${declared}`, hint);
+  return new HarvesterError("FORMAT_MISMATCH", message, hint);
 }
 
 function looksBinary(bytes: Buffer): boolean {
@@ -80,11 +89,14 @@ function looksBinary(bytes: Buffer): boolean {
   return /^(%PDF-|\{\\rtf)/.test(start) || (controls > 2 && controls > start.length / 20);
 }
 
-async function describeBinary(bytes: Buffer): Promise<string | undefined> {
+/** Names binary content that no format reads, by its first bytes. */
+export async function identifyBinary(bytes: Buffer): Promise<Identity | undefined> {
   const { fileTypeFromBuffer } = await import("file-type");
   const type = await fileTypeFromBuffer(bytes).catch(() => undefined);
   // The UTF-16 byte-order mark looks like the start of these audio formats.
   if (type?.ext === "mp1" || type?.ext === "mp2") return undefined;
-  if (type?.ext === "cfb") return "an older Office file (.xls or .doc)";
-  return type && `a file of type ${type.ext}`;
+  if (type?.ext === "cfb") return { format: "other", description: "an older Office file (.xls or .doc)" };
+  return (
+    type && { format: "other", description: `a file of type ${type.ext}`, isPacked: PACKED_TYPES.includes(type.ext) }
+  );
 }

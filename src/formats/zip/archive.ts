@@ -7,6 +7,7 @@ import { LIMITS, MIB } from "../../lib/limits.js";
 import { codeOf, HarvesterError, messageOf } from "../../lib/problem.js";
 import { formatCount } from "../../lib/words.js";
 import { type Input, truncated } from "../read-context.js";
+import { END_BYTES, END_SIGNATURE, isSplit } from "./signature.js";
 
 /** One file in a ZIP archive. */
 export interface ArchiveEntry {
@@ -31,10 +32,12 @@ const DEFLATED = 8;
 const OTHER_METHODS: Record<number, string> = { 9: "Deflate64", 12: "bzip2", 14: "LZMA", 93: "Zstandard", 95: "xz" };
 const UTF8_FLAG = 0x800;
 const DIRECTORY_SIGNATURE = 0x02014b50;
+const PADDING = Buffer.from("\0\r\n \x1a");
 const FILE_TYPE_BITS = 0o170000;
 const LINK_TYPE = 0o120000;
 /** Headers and small entries are served from one read of this size. */
 const WINDOW_BYTES = MIB / 2;
+const MIN_HEADER_BYTES = 30;
 /** More than an entry's own header usually takes beside its name. */
 const HEADER_BYTES = 256;
 
@@ -53,7 +56,8 @@ export async function openArchive(
 ): Promise<ArchiveEntry[]> {
   const reader = new WindowReader(input);
   const options = { autoClose: false, decodeStrings: false, validateEntrySizes: false };
-  const zip = await reader.explaining(yauzl.fromRandomAccessReaderPromise(reader, input.size, options));
+  const size = await unpaddedSize(reader, input.size);
+  const zip = await reader.explaining(yauzl.fromRandomAccessReaderPromise(reader, size, options));
   if (zip.entryCount > LIMITS.zipMembers) throw tooManyMembers();
   const entries = await reader.explaining(entriesOf(zip));
   // Some writers let the count of entries wrap around at 65,536, which would hide the rest.
@@ -66,8 +70,7 @@ export async function openArchive(
     const message = `it expands past the limit of ${LIMITS.zipRatio} times its size`;
     throw new HarvesterError("ZIP_TOO_LARGE", message, "If the data is real, upload it uncompressed.");
   }
-  const packed = entries.reduce((sum, entry) => sum + entry.compressedSize, 0);
-  if (packed > input.size) throw damaged("its ZIP entries overlap");
+  if (overlap(entries, size)) throw damaged("its ZIP entries overlap");
   return entries
     .map((entry) => ({
       path: pathOf(entry),
@@ -85,6 +88,28 @@ export function tooManyMembers(): HarvesterError {
   return new HarvesterError("ZIP_TOO_LARGE", message, "Split it into several archives.");
 }
 
+/** A tape's blocks, a pipe from bsdtar and a transfer in text mode all add bytes after an archive, which yauzl refuses. */
+async function unpaddedSize(reader: WindowReader, size: number): Promise<number> {
+  const start = Math.max(0, size - WINDOW_BYTES);
+  const tail = await reader.range(start, size - start);
+  const at = tail.lastIndexOf(END_SIGNATURE);
+  if (at < 0 || at + END_BYTES > tail.length) return size;
+  const commentBytes = tail.readUInt16LE(at + END_BYTES - 2);
+  const end = at + END_BYTES + commentBytes;
+  const isPadded = end < tail.length && tail.subarray(end).every((byte) => PADDING.includes(byte));
+  return isPadded ? start + end : size;
+}
+
+/** Whether an entry's data reaches into the next entry, or past the archive's end. */
+function overlap(entries: Entry[], size: number): boolean {
+  let end = 0;
+  for (const entry of entries.toSorted((a, b) => a.relativeOffsetOfLocalHeader - b.relativeOffsetOfLocalHeader)) {
+    if (entry.relativeOffsetOfLocalHeader < end) return true;
+    end = entry.relativeOffsetOfLocalHeader + MIN_HEADER_BYTES + entry.compressedSize;
+  }
+  return end > size;
+}
+
 async function entriesOf(zip: ZipFile): Promise<Entry[]> {
   const entries: Entry[] = [];
   for await (const entry of zip.eachEntry()) entries.push(entry);
@@ -96,16 +121,13 @@ function pathOf({ fileNameRaw, extraFields }: Entry): string {
   return yauzl.getFileNameLowLevel(isUtf8(fileNameRaw) ? UTF8_FLAG : 0, fileNameRaw, extraFields, false);
 }
 
-async function* expand(entry: Entry, zip: ZipFile, reader: WindowReader): AsyncGenerator<Buffer> {
+async function* expand(entry: Entry, zip: ZipFile, reader: WindowReader): AsyncGenerator<Buffer, void> {
   const method = entry.compressionMethod;
   if (entry.isEncrypted()) throw locked();
   if (method !== STORED && method !== DEFLATED) {
     const message = `it is packed with ${OTHER_METHODS[method] ?? `method ${method}`}, which cannot be read`;
-    throw new HarvesterError(
-      "ZIP_UNSUPPORTED",
-      message,
-      "Pack it with Deflate, the usual method, or upload it as it is.",
-    );
+    const hint = "Pack it with Deflate, the usual method, or deliver the file outside the archive.";
+    throw new HarvesterError("ZIP_UNSUPPORTED", message, hint);
   }
   await reader.prefetch(entry.relativeOffsetOfLocalHeader, entry.fileNameLength + entry.compressedSize + HEADER_BYTES);
   const { fileDataStart } = await reader.explaining(zip.readLocalFileHeaderPromise(entry, { minimal: true }));
@@ -141,6 +163,10 @@ function damaged(message: string): HarvesterError {
 
 function locked(): HarvesterError {
   return new HarvesterError("ZIP_LOCKED", "it is locked with a password", "Pack it again without a password.");
+}
+
+function split(): HarvesterError {
+  return new HarvesterError("ZIP_UNSUPPORTED", "it is one part of a split archive", "Pack it as one file.");
 }
 
 /** Gives yauzl its many small reads from few reads of the input. */
@@ -193,7 +219,7 @@ class WindowReader extends yauzl.RandomAccessReader {
     return window.bytes.subarray(start - window.start, end - window.start);
   }
 
-  async *chunks(start: number, length: number): AsyncGenerator<Buffer> {
+  async *chunks(start: number, length: number): AsyncGenerator<Buffer, void> {
     if (length <= WINDOW_BYTES) yield Buffer.from(await this.range(start, length));
     else yield* this.input.bytes(start, start + length);
   }
@@ -205,11 +231,12 @@ class WindowReader extends yauzl.RandomAccessReader {
     } catch (error) {
       if (error === this.inputError) throw error;
       const message = messageOf(error);
-      if (message.startsWith("End of central directory")) throw truncated("its ZIP directory is missing");
-      if (message.startsWith("strong encryption")) throw locked();
-      if (message.startsWith("multi-disk")) {
-        throw new HarvesterError("ZIP_UNSUPPORTED", "it is one part of a split archive", "Pack it as one file.");
+      if (message.startsWith("End of central directory")) {
+        throw (await isSplit(this.input)) ? split() : truncated("its ZIP directory is missing");
       }
+      if (message.startsWith("Invalid comment length")) throw damaged("it is cut short, or other data follows its end");
+      if (message.startsWith("strong encryption")) throw locked();
+      if (message.startsWith("multi-disk")) throw split();
       throw damaged(`its ZIP structure is damaged: ${message}`);
     }
   }

@@ -1,12 +1,28 @@
 import { buffer } from "node:stream/consumers";
 import type { Input } from "../read-context.js";
 
-/** An archive's first entry, an empty archive's end, and the first part of a split archive. */
-const SIGNATURES = ["504b0304", "504b0506", "504b0708"];
+const FIRST_ENTRY = "504b0304";
+const END_RECORD = "504b0506";
+const SPLIT_ARCHIVE = "504b0708";
 const SIGNATURE_BYTES = 4;
 
-/** Whether the input starts as a ZIP does. So does a workbook. */
+/** The record that ends an archive, without its comment. An empty archive has nothing else. */
+export const END_BYTES = 22;
+export const END_SIGNATURE = Buffer.from(END_RECORD, "hex");
+export const ZIP_NAME = /\.zip$/i;
+
+/** Whether the input starts as a ZIP does. So does a workbook. The last part of a split archive only ends as one. */
 export async function isZip(input: Input): Promise<boolean> {
-  if (input.size < SIGNATURE_BYTES) return false;
-  return SIGNATURES.includes((await buffer(input.bytes(0, SIGNATURE_BYTES))).toString("hex"));
+  if ([FIRST_ENTRY, END_RECORD, SPLIT_ARCHIVE].includes(await signatureAt(0, input))) return true;
+  return ZIP_NAME.test(input.name) && (await signatureAt(input.size - END_BYTES, input)) === END_RECORD;
+}
+
+/** Whether the input starts as the first part of a split archive does. */
+export async function isSplit(input: Input): Promise<boolean> {
+  return (await signatureAt(0, input)) === SPLIT_ARCHIVE;
+}
+
+async function signatureAt(start: number, input: Input): Promise<string> {
+  const end = start + SIGNATURE_BYTES;
+  return start < 0 || end > input.size ? "" : (await buffer(input.bytes(start, end))).toString("hex");
 }
