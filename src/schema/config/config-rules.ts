@@ -12,10 +12,11 @@ import {
   RECORD_FORMATS,
 } from "../sources/read-options.js";
 import { sourceTypesWhere, specOf } from "../sources/registry.js";
+import { selectionFaults } from "../sources/selection.js";
 import { EXTRA_KEYS } from "../sources/spec.js";
 import { asList } from "./building-blocks.js";
 import { enrichFaults } from "./call-rules.js";
-import { type Config, readOptionsOf } from "./config.js";
+import { type Config, readOptionsOf, selectionOf } from "./config.js";
 import { compileContract } from "./contract.js";
 import { nextScheduled, type Schedule } from "./cron.js";
 import { dateFormatFault, NAMED_DATE_FORMATS } from "./date-format.js";
@@ -58,6 +59,8 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
   const { format, records_path, encoding, csv, columns } = readOptionsOf(config);
 
   if (isSound("source")) yield* spec.check(source, config);
+  for (const key of ["pattern", "exclude"] as const)
+    if (isSound("source", key)) yield* selectionFaults(key, selectionOf(config));
   const stream = spec.unstoppableStream;
   if (stream && config.max_rejects !== undefined && !config.enrich) {
     const hint = `Remove it. Rejects never stop a ${stream}.`;
