@@ -7,6 +7,17 @@ export function failureOf(error: unknown, name: string, { signal }: HandlerConte
   return { error: toProblem(error, name), archive };
 }
 
+/** A README or an empty file among the data cannot be taken out of a partner's archive, but it can be left out. */
+export async function* hintingAtExclude<T>(blocks: AsyncIterable<T>): AsyncGenerator<T> {
+  try {
+    yield* blocks;
+  } catch (error) {
+    if (!(error instanceof HarvesterError) || !["FORMAT_MISMATCH", "FILE_EMPTY"].includes(error.code)) throw error;
+    const hint = `If this member is not wanted, name it in source.exclude. Otherwise: ${error.hint}`;
+    throw new HarvesterError(error.code, error.message, hint);
+  }
+}
+
 /** Some buckets can hold both `june.zip` and `june.zip/a.csv`. */
 export function nameClash(): HarvesterError {
   const message = "a file and a member of an archive both have this name";

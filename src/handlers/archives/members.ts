@@ -1,22 +1,25 @@
 import { sha256Of } from "../../formats/content.js";
 import { Dataset } from "../../formats/partitions.js";
 import { readRecords } from "../../formats/read.js";
-import type { Input } from "../../formats/read-context.js";
+import type { Block, Input } from "../../formats/read-context.js";
 import { FORMATS } from "../../formats/registry.js";
 import { type ArchiveEntry, openArchive, tooManyMembers } from "../../formats/zip/archive.js";
 import { entryInput, withRandomAccess } from "../../formats/zip/entry-input.js";
+import { withInnerEntries } from "../../formats/zip/nested.js";
 import { isZip } from "../../formats/zip/signature.js";
-import { LIMITS } from "../../lib/limits.js";
+import { LIMITS, MIB } from "../../lib/limits.js";
 import { HarvesterError } from "../../lib/problem.js";
-import { quoteAll } from "../../lib/words.js";
-import { readOptionsOf } from "../../schema/config/config.js";
+import { plural } from "../../lib/words.js";
+import { type Config, readOptionsOf } from "../../schema/config/config.js";
 import type { RecordFormat } from "../../schema/sources/read-options.js";
 import { checkKey } from "../../storage/log/key-allocator.js";
 import { HASHED_BYTES, type HandlerContext, type HandlerItem, type Member, type SourceFile } from "../handler.js";
+import { namesInNotice } from "../names-in-notice.js";
 import type { Selection } from "../selection.js";
 import { isWriterMarker } from "../writer-markers.js";
-import { failureOf, nameClash } from "./failures.js";
+import { failureOf, hintingAtExclude, nameClash } from "./failures.js";
 import { memberNames } from "./names.js";
+import { memberVersion } from "./versions.js";
 
 export interface UnwrapContext {
   context: HandlerContext;
@@ -39,8 +42,10 @@ interface Named {
 /** Office's and OpenDocument's files are ZIPs too, and have one of these at their root. */
 const DOCUMENT_MANIFESTS = ["[Content_Types].xml", "mimetype"];
 const DOCUMENT_NAME = /\.(xls[xmb]|docx|pptx|od[stp])$/i;
-/** What Office leaves beside a file that is open. */
-const OWNER_FILE = /(^|\/)~\$[^/]*$/;
+/** What Office and LibreOffice leave beside a file that is open. */
+const LOCK_FILE = /(^|\/)(~\$[^/]*|\.~lock\.[^/]*#)$/;
+/** An archive up to this size is cheap to read twice, so its inner members are counted before any is converted. */
+const PRECOUNTED_BYTES = 16 * MIB;
 
 /** Yields a ZIP's members. Returns false, with nothing yielded, for a document such as a workbook. */
 export async function* unwrapArchive(
@@ -48,15 +53,17 @@ export async function* unwrapArchive(
   unwrapContext: UnwrapContext,
 ): AsyncGenerator<HandlerItem, boolean> {
   const { name, version, modifiedAt, whereabouts } = file;
+  const { context } = unwrapContext;
   let entries: ArchiveEntry[] | undefined;
   let content: string | undefined;
   try {
-    entries = await entriesOf(file.input);
+    entries = await entriesOf(file.input, context.config);
     if (!entries) return false;
+    if (file.input.size <= PRECOUNTED_BYTES) await checkMemberCount(entries, context.signal);
     checkKey(name);
     content = await file.sha256();
   } catch (error) {
-    yield failureOf(error, name, unwrapContext.context);
+    yield failureOf(error, name, context);
     return true;
   }
   const walk = new ArchiveWalk(file, content ?? version, unwrapContext);
@@ -68,13 +75,23 @@ export async function* unwrapArchive(
   return true;
 }
 
-/** Undefined for a document. */
-async function entriesOf(input: Input): Promise<ArchiveEntry[] | undefined> {
+/** An archive's entries without its clutter. Undefined for a document. */
+async function entriesOf(input: Input, config: Config): Promise<ArchiveEntry[] | undefined> {
   if (DOCUMENT_NAME.test(input.name)) return undefined;
   const entries = await openArchive(input);
   if (entries.some(({ path }) => DOCUMENT_MANIFESTS.includes(path))) return undefined;
-  if (entries.length > 0) return entries;
-  throw new HarvesterError("FILE_EMPTY", "the archive is empty", "Upload it again, or remove it.");
+  const files = entries.filter(({ path }) => !isWriterMarker(path, config) && !LOCK_FILE.test(path));
+  if (files.some(({ isLink }) => !isLink)) return files;
+  const message = entries.length === 0 ? "the archive is empty" : "the archive has only marker files or links";
+  throw new HarvesterError("FILE_EMPTY", message, "Upload it again, or remove it.");
+}
+
+async function checkMemberCount(entries: ArchiveEntry[], signal: AbortSignal): Promise<void> {
+  let count = 0;
+  for await (const _entry of withInnerEntries(entries, signal)) {
+    count++;
+    if (count > LIMITS.zipMembers) throw tooManyMembers();
+  }
 }
 
 /** One pass through an archive, and through the archives in it. */
@@ -92,7 +109,7 @@ class ArchiveWalk {
   async *through(parent: Named, allEntries: ArchiveEntry[]): AsyncGenerator<HandlerItem> {
     const { context, selection } = this.unwrapContext;
     this.entriesSeen += allEntries.length;
-    const entries = this.withoutClutter(parent.name, allEntries);
+    const entries = this.withoutLinks(parent.name, allEntries);
     const archives = [...parent.archives, parent.path];
     const found = memberNames(entries.map(({ path }) => path)).map((name, index) => ({
       name: `${parent.name}/${name}`,
@@ -123,7 +140,7 @@ class ArchiveWalk {
   private async *take(member: Named, entry: ArchiveEntry, dataset: Dataset): AsyncGenerator<HandlerItem, boolean> {
     const { context, selection, listed } = this.unwrapContext;
     const { name, path, archives } = member;
-    const version = this.versionOf(name, entry);
+    const version = memberVersion(entry, this.archiveVersion, context.stored.get(name));
     if (!context.isHarvested(name, version)) {
       const input = entryInput(name, entry, context.signal);
       let item: HandlerItem;
@@ -146,7 +163,7 @@ class ArchiveWalk {
     if (DOCUMENT_NAME.test(member.name)) return false;
     let isArchive = false;
     const walkCopy = async function* (this: ArchiveWalk, copy: Input): AsyncGenerator<HandlerItem> {
-      const entries = await entriesOf(copy);
+      const entries = await entriesOf(copy, this.unwrapContext.context.config);
       if (!entries) return;
       if (member.archives.length >= LIMITS.zipDepth) throw nestedTooDeep();
       if (this.entriesSeen + entries.length > LIMITS.zipMembers) throw tooManyMembers();
@@ -170,29 +187,18 @@ class ArchiveWalk {
       input,
       sha256: async () => (input.size <= HASHED_BYTES ? sha256Of(input.bytes()) : undefined),
       records(readContext) {
-        if (isText) return readRecords(forReader, readContext, dataset);
-        return withRandomAccess(forReader, (copy) => readRecords(copy, readContext, dataset));
+        const read = (from: Input): AsyncIterable<Block> => readRecords(from, readContext, dataset);
+        return hintingAtExclude(isText ? read(forReader) : withRandomAccess(forReader, read));
       },
       progress: () => archive.progress(),
     };
   }
 
-  /**
-   * A CRC is too weak to prove a member unchanged, so each version of the archive gives its members a new one. But a
-   * member that was removed or has expired keeps its version, and so does not return with the archive's next.
-   */
-  private versionOf(name: string, { size, crc32 }: ArchiveEntry): string {
-    const stamp = `${size}-${crc32}-`;
-    const earlier = this.unwrapContext.context.stored.get(name);
-    return earlier?.deleted && earlier.version.startsWith(stamp) ? earlier.version : stamp + this.archiveVersion;
-  }
-
-  private withoutClutter(archive: string, entries: ArchiveEntry[]): ArchiveEntry[] {
+  private withoutLinks(archive: string, files: ArchiveEntry[]): ArchiveEntry[] {
     const { config, notify } = this.unwrapContext.context;
-    const files = entries.filter(({ path }) => !isWriterMarker(path, config) && !OWNER_FILE.test(path));
     const links = files.filter(({ isLink }) => isLink).map(({ path }) => path);
     if (links.length > 0) {
-      const message = `${archive}: Passed over, as symbolic links: ${quoteAll(links, 10)}.`;
+      const message = `${archive}: Passed over ${plural(links.length, "symbolic link")}${namesInNotice(links, config)}.`;
       notify({ code: "LINKS_NOT_FOLLOWED", message, source: archive });
     }
     return files.filter(({ isLink }) => !isLink);

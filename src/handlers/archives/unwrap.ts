@@ -62,7 +62,7 @@ class Poll {
     return isSelected;
   }
 
-  async *unwrap(file: SourceFile): AsyncGenerator<HandlerItem> {
+  async *unwrap(file: SourceFile): AsyncGenerator<HandlerItem, void, void> {
     const { context, selection, listed } = this;
     const path = file.nameAtSource ?? file.name;
     const holder = context.stored.get(file.name)?.archive;
@@ -86,7 +86,11 @@ class Poll {
 
   /** Polls that leave the same files out give one notice. */
   end(): void {
-    const notice = this.leftOut.size > 0 ? this.selection.noticeOf([...this.leftOut]) : undefined;
+    const leftOut = [...this.leftOut];
+    const notice = leftOut.length > 0 ? this.selection.noticeOf(leftOut) : undefined;
+    // Only a source that opens no archive unasked leaves out one that a pattern may take from.
+    if (notice && leftOut.some((name) => this.selection.mayTakeFrom(name) && !this.listed.has(name)))
+      notice.message += ' To read the files in a ZIP too, add a pattern such as "*.zip/*.csv".';
     if (notice && notice.message !== this.lastNotice) this.context.notify(notice);
     this.lastNotice = notice?.message ?? this.lastNotice;
     this.listed.clear();

@@ -18,6 +18,17 @@ export function keptName(name: string, known: Known): string | undefined {
   return undefined;
 }
 
+/** The name of the file's last delivery, or its own if it has had none. */
+export function lastDeliveryName(name: string, { stored }: Known): string {
+  return numbered(name, lastNumber(name, stored));
+}
+
+function lastNumber(name: string, stored: StoredSources): number {
+  let number = 1;
+  while (stored.has(name) && stored.has(numbered(name, number + 1))) number++;
+  return number;
+}
+
 /**
  * The name to store a newly delivered file under. It must not replace the only copy of an earlier delivery, so it
  * becomes `name~2`, unless the bytes are the same.
@@ -29,8 +40,7 @@ export function deliveryName(name: string, content: string, known: Known): strin
     const isAnotherFile = candidate !== name && earlier?.kept_at === known.pathOf(candidate);
     return !taken.has(candidate) && (!earlier || (earlier.content === content && !isAnotherFile));
   };
-  let number = 1;
-  while (stored.has(name) && stored.has(numbered(name, number + 1))) number++;
+  let number = lastNumber(name, stored);
   while (!isFree(numbered(name, number))) number++;
   return numbered(name, number);
 }

@@ -6,16 +6,18 @@ import { sha256Of } from "../../formats/content.js";
 import { localInput } from "../../formats/local-input.js";
 import { Dataset } from "../../formats/partitions.js";
 import { readRecords } from "../../formats/read.js";
+import type { Input } from "../../formats/read-context.js";
 import { withScratchPath } from "../../lib/scratch-file.js";
 import { HarvesterError, StoreError, toProblem } from "../../lib/problem.js";
 import { millisecondsOf } from "../../lib/units.js";
-import { plural, quoteAll } from "../../lib/words.js";
+import { plural } from "../../lib/words.js";
 import { DEFAULT_SETTLE, type SftpSource } from "../../schema/sources/sftp.js";
 import type { Failure, HandlerContext, PollEnd, SourceFile } from "../handler.js";
+import { namesInNotice } from "../names-in-notice.js";
 import { numbered } from "../numbered-name.js";
 import { ticks } from "../polling.js";
 import { isWriterMarker } from "../writer-markers.js";
-import { deliveryName, keptName, type Known } from "./names.js";
+import { deliveryName, keptName, type Known, lastDeliveryName } from "./names.js";
 
 /** A remote file as a listing showed it. Its name is relative to the source's directory. */
 interface Remote {
@@ -36,7 +38,7 @@ export async function* sftpFiles(context: HandlerContext): AsyncGenerator<Source
   const tried = new Map<string, string>();
   /** The name that a file was last read under, where that is not its own. */
   const renamed = new Map<string, string>();
-  /** The linked folders that a notice has named. */
+  /** The links that a notice has named. */
   const knownLinks = new Set<string>();
   for await (const _tick of isPolling ? ticks(source, context, "the folder was not read") : [0]) {
     let sftp: Sftp | undefined;
@@ -73,8 +75,8 @@ class Visit {
   private readonly moveTo: string;
   /** Where files are moved to, now or under an earlier config. */
   private readonly archives = new Set<string>();
-  /** The symbolic links to folders that this poll is the first to find. */
-  private readonly newLinks: string[] = [];
+  /** The symbolic links to folders, and those to nothing, that this poll is the first to find. */
+  private readonly newLinks = { toFolders: [] as string[], broken: [] as string[] };
   /** The files downloaded in this poll, by the name that each is stored under. */
   private readonly fetched = new Map<string, Remote>();
   private readonly known: Known;
@@ -124,9 +126,12 @@ class Visit {
       }
     }
     yield { isPollEnd: true, present: listed.flatMap(({ name }) => [name, this.renamed.get(name) ?? name]) };
-    if (!this.clears || context.isReadOnly) return;
+    if (!this.clears || context.isReadOnly || this.fetched.size === 0) return;
+    const withMembers = new Set([...context.stored.values()].map(({ archive }) => archive));
     for (const [name, file] of this.fetched) {
       if (!context.isHarvested(name, file.version)) continue;
+      // An archive of which nothing was taken stays, like any other file that is left out.
+      if (context.stored.get(name)?.is_archive && !withMembers.has(name)) continue;
       tried.delete(file.name);
       this.renamed.delete(file.name);
       if (await this.isUnchanged(file)) await this.clear(file);
@@ -152,7 +157,8 @@ class Visit {
       });
     const local = await localInput(copy);
     const content = await sha256Of(local.bytes());
-    const input = { ...local, name: this.keptName(file) ?? deliveryName(file.name, content, this.known) };
+    const earlierName = this.keptName(file) ?? (await this.correctedName(file, local));
+    const input = { ...local, name: earlierName ?? deliveryName(file.name, content, this.known) };
     if (!this.clears && input.name !== file.name && !this.context.stored.has(input.name))
       this.context.notify({
         code: "NAME_TAKEN",
@@ -179,6 +185,21 @@ class Visit {
     };
   }
 
+  /**
+   * An archive that was stored only in part has stayed on the server. A file in its place is its correction, and no
+   * other delivery, if it has every member that was stored.
+   */
+  private async correctedName(file: Remote, input: Input): Promise<string | undefined> {
+    const { stored, signal } = this.context;
+    const name = lastDeliveryName(file.name, this.known);
+    const earlier = stored.get(name);
+    const isUnfinished = earlier?.is_archive && earlier.version === "";
+    if (!this.clears || !isUnfinished || this.fetched.has(name)) return undefined;
+    const members = [...stored.values()].filter(({ archive, deleted }) => archive === name && !deleted);
+    const { hasMembers } = await import("../archives/versions.js");
+    return (await hasMembers(input, members, signal)) ? name : undefined;
+  }
+
   private async list(below: string): Promise<Remote[]> {
     const { sftp, source } = this;
     const found: Remote[][] = [];
@@ -189,9 +210,8 @@ class Visit {
       if (isWriterMarker(attrs.isDirectory() ? `${name}/` : name, this.context.config)) continue;
       if (attrs.isDirectory() && source.recursive && !this.archives.has(path)) found.push(await this.list(`${name}/`));
       const stats = attrs.isSymbolicLink() ? await sftp.stat(path) : attrs;
-      const isLinkedFolder = attrs.isSymbolicLink() && stats?.isDirectory() && !this.archives.has(path);
-      if (isLinkedFolder && source.recursive && !this.knownLinks.has(name)) this.newLinks.push(name);
-      // Looking into an archive would download it, and then move or delete it, so a pattern must name it.
+      if (attrs.isSymbolicLink()) this.noteLink(name, stats);
+      // A backup beside the files that `*.csv` is for must not be stored again, moved or deleted.
       if (stats?.isFile() && this.context.isSelected?.(name, false))
         found.push([{ name, version: versionOf(stats), modifiedAt: new Date(1000 * stats.mtime).toISOString() }]);
     }
@@ -199,14 +219,26 @@ class Visit {
   }
 
   /** A link to a folder is not followed. It could form a cycle, give a file two names, or let `after` act elsewhere. */
+  private noteLink(name: string, target: Stats | undefined): void {
+    const { knownLinks, newLinks } = this;
+    if (target?.isFile() || knownLinks.has(name)) return;
+    if (!target) newLinks.broken.push(name);
+    else if (target.isDirectory() && this.source.recursive && !this.archives.has(this.pathOf({ name })))
+      newLinks.toFolders.push(name);
+  }
+
   private tellOfLinks(): void {
-    const { newLinks, context } = this;
-    if (newLinks.length === 0) return;
-    for (const name of newLinks) this.knownLinks.add(name);
-    // A pipeline of documents may redact its files' names.
-    const names = context.config.documents ? "" : `: ${quoteAll(newLinks.sort(), 10)}`;
-    const message = `${plural(newLinks.length, "linked folder")} not read${names}. To read one, make it the source.directory of a pipeline.`;
-    context.notify({ code: "LINKS_NOT_FOLLOWED", message });
+    const { toFolders, broken } = this.newLinks;
+    this.tellOf(toFolders, "linked folder", "To read one, make it the source.directory of a pipeline.");
+    this.tellOf(broken, "broken link", "The server shows nothing where such a link leads.");
+  }
+
+  private tellOf(links: string[], noun: string, advice: string): void {
+    const { config, notify } = this.context;
+    if (links.length === 0) return;
+    for (const name of links) this.knownLinks.add(name);
+    const message = `${plural(links.length, noun)} not read${namesInNotice(links.sort(), config)}. ${advice}`;
+    notify({ code: "LINKS_NOT_FOLLOWED", message });
   }
 
   private keptName({ name }: Remote): string | undefined {
