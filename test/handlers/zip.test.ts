@@ -5,6 +5,7 @@ import { gzipSync } from "node:zlib";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { parse as parseJsonc } from "jsonc-parser";
 import { describe, expect, test } from "vitest";
+import { validateConfig } from "../../src/index.js";
 import { statusOf } from "../../src/inspect/status.js";
 import { StoreError } from "../../src/lib/problem.js";
 import { retryRejects } from "../../src/pipeline/retry.js";
@@ -30,6 +31,15 @@ const [A, B, C] = [csvOf(1, "a"), csvOf(2, "b"), csvOf(3, "c")];
 const outputs = async (world) => Object.keys(await world.harvest());
 const failures = ({ errors }) => Object.fromEntries(errors.map(({ source, code }) => [source, code]));
 const healthOf = async (world) => (await statusOf(world.store, world.id)).health.state;
+
+const halfFull = () => zipOf(Array(25_000).fill(["a", "", { method: 0 }]));
+
+/** It starts in the middle of a stored member, and its end record has the number of its disk. */
+function lastPart() {
+  const part = zipOf([["b.csv", csvOf(2000), { method: 0 }]]).subarray(100);
+  part.writeUInt16LE(1, part.length - 18);
+  return part;
+}
 
 async function worldWith(files, kind) {
   const world = await newWorld(kind);
@@ -130,13 +140,51 @@ describe("a ZIP", () => {
     ["a bomb", () => zipOf([["a.csv", A, { size: 4e9 }]]), "ZIP_TOO_LARGE"],
     ["too many members", () => zipOf(Array(50_001).fill(["a", "", { method: 0 }])), "ZIP_TOO_LARGE"],
     ["a cut one", () => zipOf({ "b.csv": B }).subarray(0, -30), "FILE_TRUNCATED"],
+    ["the last part of a split one", lastPart, "ZIP_UNSUPPORTED"],
     ["an empty one", () => zipOf({}), "FILE_EMPTY"],
+    ["one of only clutter", () => zipOf({ "__MACOSX/._a.csv": "x", ".~lock.a.csv#": ",me,pc;" }), "FILE_EMPTY"],
+    [
+      "one with overlapping members",
+      () =>
+        zipOf([
+          ["b.csv", B],
+          ["c.csv", B, { offset: 0 }],
+        ]),
+      "FILE_DAMAGED",
+    ],
+    ["one with data after its end", () => Buffer.concat([zipOf({ "b.csv": B }), Buffer.from(C)]), "FILE_DAMAGED"],
+    [
+      "a split one",
+      () => Buffer.concat([Buffer.from("PK\x07\x08"), zipOf({ "b.csv": B }).subarray(0, 40)]),
+      "ZIP_UNSUPPORTED",
+    ],
+    [
+      "one with too many inner members",
+      () => zipOf({ "b.csv": B, "x.zip": halfFull(), "y.zip": halfFull() }),
+      "ZIP_TOO_LARGE",
+    ],
   ])("keeps its output when %s takes its name", async (_, bytes, code) => {
     const world = await worldWith({ "a.csv": A });
     await world.run();
     await world.upload("june.zip", bytes());
     expect(failures(await world.run())).toEqual({ "june.zip": code });
     expect(await outputs(world)).toEqual(["june.zip/a.csv.json"]);
+  });
+
+  test.each(["\r\n", "\0".repeat(10_240)])("is read with padding after its end (%#)", async (padding) => {
+    const world = await newWorld();
+    await world.upload("june.zip", Buffer.concat([zipOf({ "b.csv": B }), Buffer.from(padding)]));
+    expect(await world.run()).toMatchObject({ state: "completed", counts: { written: 2 } });
+  });
+
+  test("says what to do about a member that is no data, and about other packing", async () => {
+    const world = await worldWith({ "a.csv": A, "empty.csv": "", "notes.pdf": "%PDF-1.4" });
+    await world.upload("z.zip.gz", gzipSync(zipOf({ "b.csv": B })));
+    expect((await world.run()).errors).toMatchObject([
+      { code: "FILE_EMPTY", hint: expect.stringContaining("source.exclude") },
+      { code: "FORMAT_MISMATCH", hint: expect.stringContaining("source.exclude") },
+      { code: "FORMAT_MISMATCH", hint: expect.stringContaining("Send its content unpacked") },
+    ]);
   });
 
   test("shares its limit on expansion among the archives and gzip files in it", async () => {
@@ -218,6 +266,15 @@ describe("the lifecycle of a ZIP", () => {
     await expectSound(world);
   });
 
+  test("an inner archive is removed by its name, and stays out", async () => {
+    const world = await worldWith({ "a.csv": A, "in.zip": zipOf({ "b.csv": B, "c.csv": C }) });
+    await world.run();
+    expect((await operate(world, { type: "remove", names: ["june.zip/in.zip"] })).errors).toEqual([]);
+    await world.run({ fields: ["id"] });
+    expect(await outputs(world)).toEqual(["june.zip/a.csv.json"]);
+    await expectSound(world);
+  });
+
   test("expired members do not return with a version that has more", async () => {
     const world = await worldWith({ "a.csv": A });
     const config = { retention: { max_age: "1d" } };
@@ -233,7 +290,12 @@ describe("the lifecycle of a ZIP", () => {
     await world.run();
     await world.upload("new.zip", zipOf({ "in.zip": zipOf(holding) }));
     await world.upload("clean.zip", zipOf({ "a.csv": A }));
-    expect((await erase(world, "mail", [ANNA])).erased).toMatchObject({ records: 1, uploads: ["june.zip", "new.zip"] });
+    await world.upload("named.zip", zipOf({ [`${ANNA}.csv`]: A }));
+    await world.upload("packed.zip.gz", gzipSync(zipOf(holding)));
+    const large = zipOf({ "a.bin": randomBytes(5e6), ...holding });
+    await world.upload("wide.zip", zipOf([["in.zip", large, { method: 0 }]]));
+    const uploads = ["june.zip", "named.zip", "new.zip", "packed.zip.gz", "wide.zip"];
+    expect((await erase(world, "mail", [ANNA])).erased).toMatchObject({ records: 1, uploads });
   });
 
   test("a member's rejects are retried, and leave with it", async () => {
@@ -273,11 +335,25 @@ describe("pattern and exclude", () => {
     [{ pattern: "*.zip" }, MEMBERS],
     [{ pattern: ["*.zip/*.txt", "?.csv"], exclude: "old/**" }, ["a.CSV", ...MEMBERS]],
     [{ pattern: "**/old/*" }, ["old/c.csv"]],
+    [{ pattern: "old/" }, ["old/c.csv"]],
+    [{ exclude: "old" }, ["a.CSV", "b.txt", ...MEMBERS]],
+    [{ exclude: "./old/" }, ["a.CSV", "b.txt", ...MEMBERS]],
     [{ exclude: ["*.zip", "a.*"] }, ["b.txt", "old/c.csv"]],
   ])("%j takes %j", async (source, names) => {
     const world = await filledWorld();
     expect((await world.run({ source })).state).toBe("completed");
     expect(await outputs(world)).toEqual(names.map((name) => `${name}.json`));
+  });
+
+  test("match a name as macOS spells it", async () => {
+    const world = await worldWith({ "cafe\u0301.csv": A, "e\u0301te\u0301/b.csv": B, "c.csv": C });
+    const receipt = await world.run({ source: { pattern: ["caf\u00e9.csv", "*.zip/\u00e9t\u00e9/*"] } });
+    expect(receipt.files.map(({ records }) => records)).toEqual([1, 2]);
+  });
+
+  test.each(["*.{csv,tsv}", "day-[0-9].csv", "drafts\\*"])("refuse %s, which would be taken literally", (glob) => {
+    const checked = validateConfig({ id: "a", source: { type: "file", format: "csv", exclude: ["*.txt", glob] } });
+    expect(checked.problems).toMatchObject([{ message: expect.stringContaining("only *, ** and ? are wildcards") }]);
   });
 
   test("count what they leave out, and an edit converts no stored file again", async () => {
@@ -309,16 +385,42 @@ withServers(["sftp"], "on an SFTP server", () => {
     expect(readdirSync(world.directory)).toEqual([]);
   });
 
-  test("a ZIP that no pattern names is not touched, and a linked folder is named", async () => {
+  test.each([
+    ["has the stored members is its correction", { "a.csv": A, "in.zip": zipOf({ "b.csv": B }) }, "export.zip", 6],
+    ["lacks a stored member is another delivery", { "a.csv": A }, "export~2.zip", 7],
+  ])("after a ZIP that was stored in part, one that %s", async (_, members, name, records) => {
+    const world = await sftpWorld();
+    world.put("export.zip", zipOf({ "a.csv": A, "in.zip": zipOf({ "b.csv": B }), "c.csv": "" }));
+    expect((await world.run({ after: "delete" })).state).toBe("partial");
+    world.put("export.zip", zipOf({ ...members, "c.csv": C }), 16);
+    expect((await world.run({ after: "delete" })).state).toBe("completed");
+    expect(await world.outputs()).toContain(`${name}/c.csv.json`);
+    expect(await world.lines()).toHaveLength(records);
+    expect(readdirSync(world.directory)).toEqual([]);
+  });
+
+  test("a ZIP of which nothing was taken is not deleted", async () => {
+    const world = await sftpWorld();
+    world.put("export.zip", zipOf({ "b.tsv": B }));
+    await world.run({ after: "delete", pattern: "*.zip/*.csv" });
+    expect(readdirSync(world.directory)).toEqual(["export.zip"]);
+    await world.run({ after: "delete", pattern: "*.zip/*.tsv" });
+    expect(await world.outputs()).toEqual(["export.zip/b.tsv.json"]);
+    expect(readdirSync(world.directory)).toEqual([]);
+  });
+
+  test("a ZIP that no pattern names is not touched, and links that are not read are named", async () => {
     const world = await sftpWorld();
     world.put("backup.zip", zipOf({ "a.csv": A }));
     world.put("b[1].csv", B);
     mkdirSync(join(world.directory, "deep"));
     symlinkSync(world.directory, join(world.directory, "deep/loop"));
+    symlinkSync("nowhere", join(world.directory, "gone.csv"));
     const { notices } = await world.run({ pattern: "*[1].csv", after: "delete", recursive: true });
     expect(notices).toMatchObject([
       { code: "LINKS_NOT_FOLLOWED", message: expect.stringContaining('"deep/loop"') },
-      { code: "FILES_LEFT_OUT", message: expect.stringContaining('"backup.zip"') },
+      { code: "LINKS_NOT_FOLLOWED", message: expect.stringContaining('1 broken link not read: "gone.csv"') },
+      { code: "FILES_LEFT_OUT", message: expect.stringContaining('"backup.zip". To read the files in a ZIP') },
     ]);
     expect(await world.outputs()).toEqual(["b[1].csv.json"]);
   });

@@ -12,7 +12,7 @@ function fields(...pairs) {
 
 /**
  * Writes a ZIP from `{name: content}`, or from a list of `[name, content, overrides]`. The overrides give what a usual
- * writer would not: a wrong `crc` or `size`, `flags`, a `method`, or a Unix `mode`.
+ * writer would not: a wrong `crc`, `size` or `offset`, `flags`, a `method`, or a Unix `mode`.
  */
 export function zipOf(files) {
   const [bodies, directory] = [[], []];
@@ -23,7 +23,7 @@ export function zipOf(files) {
     const packed = method === 8 ? deflateRawSync(data) : data;
     const shared = fields([2, 20], [2, flags], [2, method], [4, 0x210000], [4, crc], [4, packed.length], [4, size]);
     const lengths = fields([2, name.length], [2, 0]);
-    const place = fields([6, 0], [4, mode * 0x10000], [4, offset]);
+    const place = fields([6, 0], [4, mode * 0x10000], [4, overrides.offset ?? offset]);
     directory.push(Buffer.concat([fields([4, 0x02014b50], [2, 0x314]), shared, lengths, place, name]));
     bodies.push(Buffer.concat([fields([4, 0x04034b50]), shared, lengths, name, packed]));
     offset += bodies.at(-1).length;

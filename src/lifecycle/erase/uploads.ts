@@ -1,6 +1,8 @@
 import pMap from "p-map";
 import { openContent } from "../../formats/content.js";
+import { identifyBinary } from "../../formats/identify.js";
 import type { Input } from "../../formats/read-context.js";
+import { entryInput, withRandomAccess } from "../../formats/zip/entry-input.js";
 import { isZip } from "../../formats/zip/signature.js";
 import { inboxOf } from "../../handlers/file.js";
 import { LIMITS } from "../../lib/limits.js";
@@ -42,7 +44,7 @@ export async function uploadsHolding(
   return [...found.flat(), ...unseen].sort();
 }
 
-/** An upload that cannot be read to its end may hold a value. */
+/** An upload that cannot be unpacked, or read to its end, may hold a value. */
 async function holds(store: ObjectStore, upload: ObjectInfo, values: ValueSet, minLength: number): Promise<boolean> {
   if (upload.size === 0 || values.longest < minLength) return false;
   try {
@@ -59,17 +61,29 @@ async function hasText(input: Input, isWanted: (text: string) => boolean, depth 
   if (await isZip(input)) {
     // The innermost archive may hold a workbook, which is one more.
     if (depth > LIMITS.zipDepth) return true;
-    const { openArchive } = await import("../../formats/zip/archive.js");
-    const { entryInput } = await import("../../formats/zip/entry-input.js");
-    for (const entry of await openArchive(input))
-      if (await hasText(entryInput(entry.path, entry), isWanted, depth + 1)) return true;
+    if (depth === 0) return hasTextInArchive(input, isWanted, depth);
+    const results = withRandomAccess(input, async function* (copy) {
+      yield await hasTextInArchive(copy, isWanted, depth);
+    });
+    for await (const isFound of results) if (isFound) return true;
     return false;
   }
   const content = await openContent(input);
+  if ((await identifyBinary(content.head.bytes))?.isPacked) return true;
   let window = Buffer.alloc(0);
   for await (const chunk of content.chunks()) {
     window = Buffer.concat([window.subarray(-OVERLAP_BYTES), chunk]);
     if (textsOf(window).some(isWanted)) return true;
+  }
+  return false;
+}
+
+async function hasTextInArchive(input: Input, isWanted: (text: string) => boolean, depth: number): Promise<boolean> {
+  const { openArchive } = await import("../../formats/zip/archive.js");
+  for (const entry of await openArchive(input)) {
+    // In `anna@example.org.csv`, the value is no whole token until the extension is taken off.
+    const names = [entry.path, entry.path.replace(/\.\w+$/, "")];
+    if (names.some(isWanted) || (await hasText(entryInput(entry.path, entry), isWanted, depth + 1))) return true;
   }
   return false;
 }

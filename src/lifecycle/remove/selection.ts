@@ -44,9 +44,14 @@ export async function select(names: string[], log: CommitLog, inbox: Inbox): Pro
     const isLive = source !== undefined && (!source.deleted || storedFilesOf(source).length > 0);
     if (version !== undefined || isLive || isHalfDone(name)) {
       uploads.push({ name, version });
-      for (const member of source?.is_archive ? membersOf(name, log) : []) uploads.push({ name: member });
+      if (source?.is_archive) for (const member of membersOf(name, log)) uploads.push({ name: member });
     } else if (files[0]) chosen.set(files[0].file.key, files[0]);
-    else if (!source) unknown.push(name);
+    else {
+      // An inner archive has no record of its own.
+      const inside = membersUnder(name, log);
+      for (const member of inside) uploads.push({ name: member });
+      if (!source && inside.length === 0) unknown.push(name);
+    }
   }
   if (unknown.length > 0) {
     throw new UsageError(
@@ -73,6 +78,13 @@ export async function select(names: string[], log: CommitLog, inbox: Inbox): Pro
 function membersOf(archive: string, { state }: CommitLog): string[] {
   const stored = [...state.sources.values()].filter((source) => source.archive === archive).map(({ name }) => name);
   return [...stored, ...[...state.pending.keys()].filter((name) => name.startsWith(`${archive}/`))];
+}
+
+/** The stored members of an inner archive, or of a folder in an archive. */
+function membersUnder(path: string, { state }: CommitLog): string[] {
+  const isInside = ({ name, archive, deleted }: SourceRecord): boolean =>
+    archive !== undefined && !deleted && path.startsWith(`${archive}/`) && name.startsWith(`${path}/`);
+  return [...state.sources.values()].filter(isInside).map(({ name }) => name);
 }
 
 function changesOf(chosen: Listed[], whole: Set<SourceRecord>): Change[] {

@@ -22,7 +22,7 @@ withServers(["sftp"], "the sftp source", () => {
         .split("\n"),
     ).toHaveLength(4);
     expect((await world.run(source)).counts.written).toBe(4);
-    expect(codes((await world.run(source)).notices)).toEqual(["NOTHING_NEW"]);
+    expect(codes((await world.run(source)).notices)).toEqual(["FILES_LEFT_OUT", "NOTHING_NEW"]);
     world.put("old.csv", csvOf(1), 1);
     world.put("a.CSV", csvOf(3), 2);
     expect((await world.run(source)).counts.written).toBe(4);
