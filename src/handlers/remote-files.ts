@@ -31,8 +31,8 @@ export class Polls {
   /** Runs `poll` once, or at each interval. A poll that fails is then reported, and the next one follows. */
   async *run(
     source: { mode?: "once" | "polling"; interval?: string; end_date?: string },
-    poll: () => AsyncIterable<Item>,
-  ): AsyncGenerator<Item> {
+    poll: () => AsyncIterable<Item, void>,
+  ): AsyncGenerator<Item, void> {
     const { context } = this;
     if (source.mode !== "polling" || context.isReadOnly) return yield* poll();
     for await (const _tick of ticks(source, context, "the source was not read")) {
@@ -60,7 +60,7 @@ export class Polls {
   }
 
   /** Yields the file. Returns false if an outage cut its reading short; the next poll then goes on with it. */
-  async *offer({ among, ...file }: RemoteFile, dataset?: Dataset): AsyncGenerator<SourceFile, boolean> {
+  *offer({ among, ...file }: RemoteFile, dataset?: Dataset): Generator<SourceFile, boolean> {
     const { tried } = this;
     const { name, size } = file.input;
     const { before, total } = among ?? { before: 0, total: size };

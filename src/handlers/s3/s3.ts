@@ -118,9 +118,9 @@ class BucketReader {
 
   private remoteFile(object: Listed): RemoteFile {
     const { name, size, etag, modified } = object;
-    const read = (start: number, end: number): AsyncGenerator<Buffer> => this.read(object, start, end);
+    const read = (start: number, end: number): AsyncGenerator<Buffer, void> => this.read(object, start, end);
     let held: Buffer | undefined;
-    async function* bytes(start = 0, end = size): AsyncGenerator<Buffer> {
+    async function* bytes(start = 0, end = size): AsyncGenerator<Buffer, void> {
       if (size > FETCHED_BYTES) return yield* read(start, end);
       held ??= await buffer(read(0, size));
       yield held.subarray(start, end);
