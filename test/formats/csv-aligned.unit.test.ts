@@ -86,6 +86,7 @@ describe("with no settings", () => {
     "Taken at\n2026-01-01 10:00\n2026-01-02 11:00\n",
     "Street and number\n12 Mill Road\n14 Quay Lane\n",
     "Net amount\n1 234,50\n2 345,75\n",
+    "Address\n17 Quay  Lane 8\n83 Quay  Lane 4\n",
     "Size\n5 kg\n10  kg\n",
   ])("%j stays one column", async (content) => {
     expect((await csv(content)).records.map((record) => Object.keys(record).length)).toEqual([1, 1]);

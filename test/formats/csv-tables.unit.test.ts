@@ -39,6 +39,10 @@ describe("rows under the header", () => {
   });
 });
 
+test("words above the numbers of a single column are its values", async () => {
+  expect((await csv("level\nlow\nabsent\n1\n5\n4\n")).records).toHaveLength(5);
+});
+
 test("a logger's wider line of details is no header", async () => {
   const { records } = await table(
     "TOA5,Mill,CR1000,1234,Std,Hourly\nsite,n,volts\nTS,RN,Volts\n,,Min\nA,0,12.5\nB,1,12.6\n",
@@ -70,6 +74,11 @@ describe("a small table above the main one", () => {
     const { records, codes } = await table(content);
     expect([records.length, records[47]]).toEqual([48, { time: "T47:00", temp: 47.5, wind: 2.1 }]);
     expect(codes).toContain("CSV_TABLE_CHOSEN");
+  });
+
+  test("as wide and with no gap, is told apart by its kinds of value", async () => {
+    const { records } = await table(`source,lat,lon\nSat,50.5,8.25\nyear,day,sun\n${"2026,1,0\n".repeat(12)}`);
+    expect([records.length, records[0]]).toEqual([12, { year: 2026, day: 1, sun: 0 }]);
   });
 
   test("is passed over in a later file whose main table is smaller", async () => {

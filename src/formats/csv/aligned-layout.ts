@@ -52,11 +52,17 @@ export function guessAligned(
   const { value: width = 0, count: regular } = mostCommon(body.map((row) => row.cells.length));
   // A row of units under the header may have gaps.
   const isFullHeader = (row: Row): boolean => row.cells.length === width && WIDE_GAP.test(rawOf(row));
-  const header = above.slice(-2).findLast(isFullHeader) ?? above.at(-1);
+  const names = above.filter(hasNoValues);
+  const header = names.slice(-2).findLast(isFullHeader) ?? names.at(-1);
   if (header ? isSeparated(header) : body.some(isSeparated)) return undefined;
   const isRegular = regular >= REGULAR_SHARE * body.length && (isExpected || showsColumns(body, header, width));
   const isNamed = !header || header.cells.length === width;
-  const widths = widthsOf(body, header) ?? (isRegular ? undefined : widthsOf(body));
+  const namedWidths = widthsOf(body, header);
+  // A line that names no columns may be the header of one column of addresses, and a comma may be a separator.
+  const hasOtherReading = header ? !namedWidths && !isFullHeader(header) : delimiter !== "";
+  const isAmbiguous = hasOtherReading && columnKinds(body).filter(Boolean).length < 3;
+  if (isAmbiguous && !isExpected && !(header && isNamed && isRegular)) return undefined;
+  const widths = namedWidths ?? (isRegular ? undefined : widthsOf(body));
   // Names and values may all have two words, as `site name` and `North Ridge` do.
   const hasPhrases = (row: Row): boolean =>
     rawOf(row).trim().split(/ {2,}/).length === widths?.length && widths.length < width;

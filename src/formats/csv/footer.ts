@@ -85,8 +85,9 @@ function noteIn(row: Row, { dialect, kinds, width }: Layout): string | undefined
   const [first = "", ...rest] = row.cells.slice(0, extentOf(row.cells));
   if (row.flaw || !isLabel(first)) return undefined;
   const isShort = row.cells.length < width;
-  if (rest.length === 0)
-    return LEGEND.test(first) || first.trim().split(/\s+/).length > (isShort ? 1 : 3) ? first : undefined;
+  // In a padded row, words in a column of text may be a record's only value.
+  const standsOut = isShort || kinds[0] !== undefined || /[.!]\s*$/.test(first);
+  if (rest.length === 0) return LEGEND.test(first) || (standsOut && /\S\s+\S/.test(first)) ? first : undefined;
   const line = rawOf(row).trim();
   const isOutOfPlace = row.cells.length !== width || misfits(row, kinds) > 0;
   const isWords = isAligned(dialect)

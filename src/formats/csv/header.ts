@@ -9,6 +9,7 @@ import {
   hasNoValues,
   isCommentCell,
   isCommentLine,
+  isEmpty,
   isLabel,
   isMissing,
   isRule,
@@ -208,8 +209,9 @@ export function doubtHeader(
 }
 
 /** How many of the rows right under the header describe the columns: units, rules of dashes, or other names. */
-export function countSubheaders(rows: Row[]): number {
-  const top = rows.slice(0, MAX_SUBHEADERS);
+export function countSubheaders(rows: Row[], max = MAX_SUBHEADERS): number {
+  // In a single column, more words than one are its values.
+  const top = rows.slice(0, rows.every(({ cells }) => cells.length < 2) ? 1 : max);
   const firstValues = top.findIndex((row) => row.flaw || !hasNoValues(row));
   const candidates = firstValues < 0 ? top : top.slice(0, firstValues);
   const below = rows.slice(candidates.length, candidates.length + ROWS_AS_EVIDENCE);
@@ -222,12 +224,13 @@ export function countSubheaders(rows: Row[]): number {
   let count = 0;
   for (const [index, row] of candidates.entries()) {
     const words = wordsOverValues(row, kinds, below);
-    const hasOnlyWords = words > 0 && words === filledCells(row).length;
+    const hasOnlyWords = words > 0 && words === filledCells(row).length && isEmpty(row.cells[0]);
     // Plain words, such as `low` and `high`, are a record's unless a row that describes the columns is below them.
     if (describes(row) || (index > 0 && hasOnlyWords)) count = index + 1;
-    else if (words === 0) break;
+    else if (words < 2) break;
   }
-  return count;
+  // The other candidates are records, and so are evidence too.
+  return count > 0 && count < candidates.length ? countSubheaders(rows, count) : count;
 }
 
 /** A unit, a type or a name for programs. */

@@ -69,7 +69,9 @@ function typesOf(rows: Row[]): Map<string, Row[]> | undefined {
   const isRegular = 3 * lengths.reduce((sum, { count }) => sum + count, 0) > 2 * rows.length;
   const hasHeader = hasNoValues(rows[0]!) && 2 * lengthOf(rows[0]!) > Math.max(...rows.map(lengthOf));
   const isKey = types.size === rows.length && ![...types.keys()].every((code) => /^(?:\d00|[A-Z]+)$/.test(code));
-  return isRegular && !hasHeader && !isKey && new Set(lengths.map(({ value }) => value)).size > 1 ? types : undefined;
+  const usual = lengths.map(({ value }) => value!);
+  const differ = Math.max(...usual) - Math.min(...usual) >= (isPadded ? 2 : 1);
+  return isRegular && differ && !hasHeader && !isKey ? types : undefined;
 }
 
 /** Whether two types have different kinds of value at the same place, which the rows of one table do not. */

@@ -2,6 +2,7 @@ import { plural, quoteAll } from "../../lib/words.js";
 import { foldName } from "../drift.js";
 import type { ReadContext } from "../read-context.js";
 import {
+  columnKinds,
   extentOf,
   filledCells,
   hasNoValues,
@@ -11,7 +12,7 @@ import {
   kindOf,
   mayBeNames,
 } from "./cell-heuristics.js";
-import { namesTypedColumns } from "./header.js";
+import { misfits, namesTypedColumns } from "./header.js";
 import { rawOf, type Row } from "./rows.js";
 
 // Divides a file's first rows into tables, and chooses the one to read. `rows` are never blank.
@@ -19,6 +20,8 @@ import { rawOf, type Row } from "./rows.js";
 /** A later table must have this many times the rows of the first, to be taken for the main one by its size. */
 const MAIN_TABLE_FACTOR = 3;
 const MIN_MAIN_ROWS = 10;
+/** Fewer words over numbers, in a row as wide as the table, are stray values. */
+const MIN_NAMES_OVER_VALUES = 3;
 const ROWS_AS_EVIDENCE = 20;
 
 /** The rows of the table at `rows[0]`, up to the first that may be a note or another table's. They decide its layout. */
@@ -40,10 +43,9 @@ function endOfTable(rows: Row[], followsBlank: (row: Row) => boolean): number {
     const block = gap < 0 ? below : below.slice(0, gap);
     const names = extentOf(row.cells);
     if (block.some((other) => extentOf(other.cells) > names)) return false;
-    return (
-      followsBlank(row) ||
-      (namesTypedColumns(row, block) && (names !== width || differInKinds(rows.slice(0, index), block)))
-    );
+    if (followsBlank(row)) return true;
+    if (names !== width) return namesTypedColumns(row, block);
+    return misfits(row, columnKinds(block)) >= MIN_NAMES_OVER_VALUES && differInKinds(rows.slice(0, index), block);
   });
   return end < 0 ? rows.length : end;
 }
