@@ -38,6 +38,8 @@ export interface StreamBatch {
   reason?: "removed" | "expired";
   /** The commit that took it out. */
   takenAt?: number;
+  /** Set for a removed file if rejects that were read with its records are still open. */
+  hasOpenRejects?: boolean;
 }
 
 /** Whether a stream has ever lost a data file to a removal or to retention. It takes no request. */
@@ -51,6 +53,7 @@ export async function batchHistory(log: CommitLog): Promise<StreamBatch[]> {
   const { store, id, state, cover } = log;
   const stored = new Map<string, StreamBatch>();
   const taken: StreamBatch[] = [];
+  const rejectKeys = new Set<string>();
   /** By the commit that added files or rejects. */
   const readingsOf = new Map<number, Reading[]>();
   let reach: Reach = {};
@@ -73,12 +76,14 @@ export async function batchHistory(log: CommitLog): Promise<StreamBatch[]> {
     const inherited = [...new Set(sources)].flatMap((commit) => readingsOf.get(commit) ?? []);
     const own: Reading = { commit: number, by: isRead ? by : "rebuild", before, after: reach };
     readingsOf.set(number, inherited.length > 0 ? [...new Set(inherited)] : [own]);
-    for (const { files, replaces, reason } of changes) {
+    for (const { files, rejects, replaces, reason } of changes) {
       for (const key of replaces) {
         const batch = stored.get(key);
         if (batch && (reason === "removed" || reason === "expired")) taken.push({ ...batch, reason, takenAt: number });
         stored.delete(key);
+        rejectKeys.delete(key);
       }
+      for (const { key } of rejects) rejectKeys.add(key);
       for (const { key, records } of files) {
         // A file that is rewritten keeps the commit of its original in its key.
         const commit = commitOfStreamKey(key);
@@ -86,5 +91,8 @@ export async function batchHistory(log: CommitLog): Promise<StreamBatch[]> {
       }
     }
   }
+  const withRejects = new Set([...rejectKeys].flatMap((key) => readingsOf.get(commitOfStreamKey(key)) ?? []));
+  for (const batch of taken)
+    if (batch.reason === "removed" && batch.readings.some((one) => withRejects.has(one))) batch.hasOpenRejects = true;
   return [...taken, ...stored.values()].sort((a, b) => a.commit - b.commit);
 }

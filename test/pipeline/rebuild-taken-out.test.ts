@@ -131,6 +131,23 @@ describe("what was taken out stays out", () => {
     expect(await world.ids()).toEqual([10, 11, 12, 14, 15]);
   });
 
+  test("open rejects in a removed file's range are not given up unasked, whatever a filter leaves out", async () => {
+    const steps = { filter: "id != 1", contract: { properties: { id: { not: { const: 4 } } } }, max_rejects: "100%" };
+    const world = await cursorWorld(
+      [
+        [1, 2],
+        [3, 4, 5],
+      ],
+      steps,
+    );
+    await remove(world, (await dataKeys(world))[1]);
+    const config = world.config(BY_ID, steps);
+    expect(await failureOf(operate(world, config, REBUILD))).toEqual(["REBUILD_WOULD_LOSE"]);
+    expect((await world.rejects()).length).toBe(1);
+    expect(await failureOf(operate(world, config, LOSSY))).toEqual([]);
+    expect(await failureOf(operate(world, config, REBUILD))).toEqual([]);
+  });
+
   test("a retry's file takes only the batch that its rejects came from", async () => {
     const world = await cursorWorld([[1, 2], [3, 4], [5]], { contract: { properties: { id: { not: { const: 4 } } } } });
     await retryRejects(world.config(BY_ID), { settings: world.settings, clock: world.clock });

@@ -133,7 +133,7 @@ class BucketReader {
     };
   }
 
-  private async *read({ key, size, etag }: Listed, start: number, end: number): AsyncGenerator<Buffer> {
+  private async *read({ key, size, etag }: Listed, start: number, end: number): AsyncGenerator<Buffer, void> {
     let length = 0;
     try {
       for await (const chunk of this.store.read({ key, size, version: etag }, start, end)) {

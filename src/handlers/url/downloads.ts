@@ -22,7 +22,7 @@ const MAX_NAME_BYTES = 150;
 /** What the pipeline has of the file. */
 export interface Known {
   earlier?: Pick<SourceRecord, "version" | "content" | "deleted">;
-  isDue(version: string): boolean;
+  isDue: (version: string) => boolean;
 }
 
 /**

@@ -111,7 +111,9 @@ function overlapOf(placed: Placed[], gaps: Stretch[], rank: Rank): Detour["takes
   let overlap: Detour["takesStored"];
   for (const { start, end, isTight, batch, reading } of placed) {
     // A later rebuild has left the same gaps.
-    if (batch.reason || batch.records === 0 || (reading.by === "rebuild" && reading.commit > lastTakenAt)) continue;
+    if (reading.by === "rebuild" && reading.commit > lastTakenAt) continue;
+    const holdsRecords = batch.reason ? batch.hasOpenRejects : batch.records > 0;
+    if (!holdsRecords) continue;
     for (const gap of gaps) {
       if (rank(end) <= rank(gap.start) || rank(start) >= rank(gap.end)) continue;
       const startsInside = rank(start) >= rank(gap.start);
