@@ -47,7 +47,8 @@ def with_openpyxl(source: str, target: str) -> None:
 def with_calamine(source: str, target: str) -> None:
     from python_calamine import CalamineWorkbook
 
-    write(iter(CalamineWorkbook.from_path(source).get_sheet_by_index(0).iter_rows()), target)
+    sheet = CalamineWorkbook.from_path(source).get_sheet_by_index(0, load_merged_cells=False)
+    write(iter(sheet.iter_rows()), target)
 
 
 {"make": make, "openpyxl": with_openpyxl, "calamine": with_calamine}[sys.argv[1]](*sys.argv[2:])

@@ -202,6 +202,11 @@ test.each([
   [{ header: ["x", "y"] }, "a,b\n1,2\n", { x: 1, y: 2 }],
   [{ header: ["x", "y"], header_rows: 1 }, "a,b\nc,d\n", { x: "c", y: "d" }],
   [{ header_rows: 2 }, "Site,Energy\n,kWh\nMill,2\n", { Site: "Mill", "Energy kWh": 2 }],
+  [
+    { header_rows: 2 },
+    "Sales\nArea,Q1,,Q2,\n,qty,sum,n,net\nN,1,2,3,4\n",
+    { Area: "N", "Q1 qty": 1, sum: 2, "Q2 n": 3, net: 4 },
+  ],
   [{ skip_rows: 3 }, 'x,y\n\n"1,2\na,b\n3,4\n', { a: 3, b: 4 }],
   [{ skip_footer: 2 }, "a,b\n1,2\n3,4\n\n5,6\n", { a: 1, b: 2 }],
   [{ skip_footer: 0 }, "a,b\nTotal,\n", { a: "Total", b: null }],

@@ -24,7 +24,7 @@ import {
 import { guessDialect } from "./dialect.js";
 import { isEmptyReport } from "./empty-report.js";
 import { findEmptyTable } from "./empty-table.js";
-import { countPreamble, countSubheaders, doubtHeader, isHeader } from "./header.js";
+import { countPreamble, countSubheaders, doubtHeader, isHeader, withoutHeaderRows } from "./header.js";
 import { checkIsTable } from "./prose.js";
 import { findRecordTypes } from "./record-types.js";
 import { GUESSED_CELL_BYTES, rawOf, type Row, RowSplitter, type RowStart, sampleRows } from "./rows.js";
@@ -86,9 +86,10 @@ async function guessLayout(
         0,
         rows.findIndex((row) => row.flaw !== "comment"),
       );
-    const titles = isAligned(dialect)
+    const preamble = isAligned(dialect)
       ? countAlignedPreamble(rows, followsBlank, dialect)
       : countPreamble(rows, followsBlank, options.comment === undefined);
+    const titles = withoutHeaderRows(preamble, rows, options.header_rows);
     if (options.one_table || options.header === false || Array.isArray(options.header)) return titles;
     return titles + countRowsAboveMainTable(rows.slice(titles), followsBlank, readContext);
   };

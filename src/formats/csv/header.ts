@@ -134,6 +134,17 @@ export function isHeader(row: Row, below: Row[], inferred: InferredColumn[] = []
   return votes === 0 ? inferredHeader && hasNoValues(row) : votes > 0;
 }
 
+/**
+ * How many of the `preamble` rows lie above a header of several rows. Its upper rows are sparse, as a title is, where
+ * they name groups of columns. That shows in a last row which is data.
+ */
+export function withoutHeaderRows(preamble: number, rows: Row[], headerRows = 1): number {
+  let titles = preamble;
+  const endsInData = (last: number): boolean => last < rows.length && !isHeader(rows[last]!, rows.slice(last + 1));
+  while (titles > 0 && titles + headerRows - 1 > preamble && endsInData(titles + headerRows - 1)) titles--;
+  return titles;
+}
+
 /** Whether a row is labels and then years, months or hours in even steps, while no row below counts like that. */
 function isSeries(row: Row, below: Row[]): boolean {
   const from = row.cells.findIndex((cell) => kindOf(cell));
