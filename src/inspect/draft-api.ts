@@ -6,7 +6,7 @@ import { type Envelope, envelopeOf, identifyReply } from "../clients/session/env
 import { HttpSession } from "../clients/session/http-session.js";
 import { RequestBuilder } from "../clients/session/request.js";
 import { scalarOf, valueIn } from "../formats/json/lookup.js";
-import { type Page, readPage } from "../handlers/api/page.js";
+import { type Page, readPage } from "../clients/replies/page.js";
 import { formatPath, pathKeys } from "../lib/path.js";
 import { matchesAny, quote } from "../lib/words.js";
 import { newReadContext } from "../run/new-read-context.js";

@@ -14,9 +14,9 @@ import type { SpanEnd } from "../span.js";
 import { type Cursor, type CursorRules, isBefore } from "./cursor.js";
 import { Deduplicator, type Identity, type Meeting, type Tally, type Verdict } from "./deduplicator.js";
 import { KeptRecords } from "./kept-records.js";
-import { treeOf } from "./page.js";
+import { treeOf } from "../../clients/replies/page.js";
 import type { Fetched } from "./pages.js";
-import { isByNumber } from "./pagination.js";
+import { isByNumber } from "../../clients/replies/pagination.js";
 import { quickCursor } from "./quick-cursor.js";
 import { type DigestedRecord, RecordDigester } from "./record-digester.js";
 

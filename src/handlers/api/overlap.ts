@@ -1,5 +1,5 @@
 import { leadingLines, LF } from "../../formats/ascii.js";
-import type { Page } from "./page.js";
+import type { Page } from "../../clients/replies/page.js";
 
 const RECORDS_COMPARED = 100;
 

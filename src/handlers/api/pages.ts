@@ -10,10 +10,10 @@ import type { ReadContext } from "../../formats/read-context.js";
 import { codeOf, HarvesterError } from "../../lib/problem.js";
 import type { Pagination } from "../../schema/sources/api.js";
 import type { ApiContext } from "./api-context.js";
-import { NextLinks, reportRedirect } from "./next-link.js";
-import { type Page, readPage } from "./page.js";
-import { nextPage, pageRequest, type PageToken, replyPathsOf } from "./pagination.js";
-import { afterPage, afterRepeat, isPastLastPage, type PaginationState, seemsAtEnd } from "./pagination-state.js";
+import { NextLinks, reportRedirect } from "../../clients/replies/next-link.js";
+import { type Page, readPage } from "../../clients/replies/page.js";
+import { nextPage, pageRequest, type PageToken, replyPathsOf } from "../../clients/replies/pagination.js";
+import { afterPage, afterRepeat, isPastLastPage, type PaginationState, seemsAtEnd } from "../../clients/replies/pagination-state.js";
 import type { PollRequests } from "./poll-requests.js";
 
 export interface Fetched {

@@ -16,21 +16,22 @@ import { DedupeIndex } from "../dedupe-index.js";
 import type { BatchResult, Resumed, SourceBatch } from "../stream-source.js";
 import type { ApiContext } from "./api-context.js";
 import { identitiesOf, type Identity } from "./deduplicator.js";
-import { doubtAboutEmpty } from "./empty-reply.js";
+import { doubtAboutEmpty } from "../../clients/replies/empty-reply.js";
 import { type FilteredPage, IncrementalFilter, isAtOrAfter } from "./incremental-filter.js";
 import { overlap } from "./overlap.js";
-import type { Page } from "./page.js";
+import type { Page } from "../../clients/replies/page.js";
 import { type Fetched, Pages } from "./pages.js";
-import { isToldInBody } from "./pagination.js";
-import { newPaginationState, type PaginationState } from "./pagination-state.js";
+import { isToldInBody } from "../../clients/replies/pagination.js";
+import { newPaginationState, type PaginationState } from "../../clients/replies/pagination-state.js";
 import { PollRequests } from "./poll-requests.js";
 import { advanced, type ApiPosition, type Start, startOf } from "./position.js";
 import { rangeAfter, wholeSeconds } from "./range.js";
-import { checkShape, knownShape, type ReplyShape, SHAPE_HINT, shapeWith } from "./shape.js";
-import { type Findings, reportDoubts, shortfallOf } from "./verdict.js";
+import { checkShape, knownShape, type ReplyShape, SHAPE_HINT, shapeWith } from "../../clients/replies/shape.js";
+import { type Findings, reportDoubts, shortfallOf } from "../../clients/replies/verdict.js";
 
 /** The state needed to resume pagination from a page, except for the dedupe index. */
 interface PollProgress extends Findings {
+  sifted: FilteredPage;
   /** A random id that tells this pagination pass's rows in the dedupe index from those of earlier passes. */
   number: number;
   walk: PaginationState;

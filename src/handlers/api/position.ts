@@ -4,7 +4,7 @@ import type { Incremental } from "../../schema/sources/api.js";
 import type { StoredExtents } from "../../schema/stored/api.js";
 import { type Cursor, type CursorRules, isBefore } from "./cursor.js";
 import type { Identity } from "./deduplicator.js";
-import type { ReplyShape } from "./shape.js";
+import type { ReplyShape } from "../../clients/replies/shape.js";
 import type { Validators } from "./unchanged.js";
 
 /** The position that an API pipeline commits, from which its next poll starts. */

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { valueIn } from "../../../src/formats/json/lookup.js";
 import { parseTree } from "../../../src/formats/json/tree.js";
-import { firstToken, nextPage, pageRequest } from "../../../src/handlers/api/pagination.js";
+import { firstToken, nextPage, pageRequest } from "../../../src/clients/replies/pagination.js";
 import { pathKeys } from "../../../src/lib/path.js";
 
 const DONE = { kind: "done" };

@@ -1,7 +1,7 @@
-import type { HttpClient } from "../../clients/http/client.js";
-import { HttpError, type HttpRequest, withParam } from "../../clients/http/message.js";
-import type { SpooledReply } from "../../clients/http/reply-body.js";
-import { plainName, TROUBLE } from "../../clients/replies/wording.js";
+import type { HttpClient } from "../http/client.js";
+import { HttpError, type HttpRequest, withParam } from "../http/message.js";
+import type { SpooledReply } from "../http/reply-body.js";
+import { plainName, TROUBLE } from "./wording.js";
 import type { Notify } from "../../formats/read-context.js";
 import { codeOf, messageOf } from "../../lib/problem.js";
 import { quoteAll } from "../../lib/words.js";

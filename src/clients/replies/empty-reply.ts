@@ -1,7 +1,7 @@
-import { type Redact, saysSuccess } from "../../clients/replies/reply-errors.js";
-import { changedStatuses, type Status, statusesIn, statusesInPlaceOfData } from "../../clients/replies/statuses.js";
-import { NAMES, NO_ERROR, NOTHING, plainName, saysNone, SUCCESS, TROUBLE } from "../../clients/replies/wording.js";
-import type { Envelope } from "../../clients/session/envelope.js";
+import { type Redact, saysSuccess } from "./reply-errors.js";
+import { changedStatuses, type Status, statusesIn, statusesInPlaceOfData } from "./statuses.js";
+import { NAMES, NO_ERROR, NOTHING, plainName, saysNone, SUCCESS, TROUBLE } from "./wording.js";
+import type { Envelope } from "../session/envelope.js";
 import { type JsonTree, textOf } from "../../formats/json/tree.js";
 import { formatPath } from "../../lib/path.js";
 import type { Problem } from "../../lib/problem.js";

@@ -1,7 +1,7 @@
-import { webAddress } from "../../clients/http/client.js";
-import { isYes, linkIn, nextInLinkHeader } from "../../clients/replies/signs.js";
-import type { Envelope } from "../../clients/session/envelope.js";
-import type { Param } from "../../clients/session/request.js";
+import { webAddress } from "../http/client.js";
+import { isYes, linkIn, nextInLinkHeader } from "./signs.js";
+import type { Envelope } from "../session/envelope.js";
+import type { Param } from "../session/request.js";
 import { valueIn } from "../../formats/json/lookup.js";
 import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { pathKeys } from "../../lib/path.js";

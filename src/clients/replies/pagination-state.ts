@@ -1,4 +1,4 @@
-import { countAt } from "../../clients/replies/signs.js";
+import { countAt } from "./signs.js";
 import { DEFAULT_MAX_REQUESTS, type Pagination } from "../../schema/sources/api.js";
 import { firstToken, isByNumber, nextPage, type PageFacts, type PageToken } from "./pagination.js";
 

@@ -1,6 +1,6 @@
-import { serverWordsIn } from "../../clients/http/status.js";
-import { checkWholeReply, holdsNoData, saysNoData } from "../../clients/replies/reply-errors.js";
-import type { Envelope } from "../../clients/session/envelope.js";
+import { serverWordsIn } from "../http/status.js";
+import { checkWholeReply, holdsNoData, saysNoData } from "./reply-errors.js";
+import type { Envelope } from "../session/envelope.js";
 import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
 import { type Block, DEFAULT_TUNING, type ReadContext } from "../../formats/read-context.js";
 import { FORMATS } from "../../formats/registry.js";

@@ -1,16 +1,22 @@
-import type { Doubts, LastWord } from "../../clients/replies/more-pages.js";
+import type { Doubts, LastWord } from "./more-pages.js";
 import type { Notify } from "../../formats/read-context.js";
 import type { Problem } from "../../lib/problem.js";
 import { plural, quote } from "../../lib/words.js";
 import type { Config } from "../../schema/config/config.js";
 import type { ApiSource, Pagination } from "../../schema/sources/api.js";
-import type { FilteredPage } from "./incremental-filter.js";
 import { isByNumber } from "./pagination.js";
 import { maxRequestsOf, type PaginationState } from "./pagination-state.js";
 
+interface RecordCounts {
+  /** The records that came for the first time in this walk. */
+  distinct: number;
+  /** The records that came again with other values. */
+  changed: number;
+}
+
 /** What a poll's records and replies have shown about its completeness. */
 export interface Findings {
-  sifted: FilteredPage;
+  sifted: RecordCounts;
   doubts?: Doubts;
   lastWord?: LastWord;
   /** The first reply that had errors beside its records, or had no records for an unclear reason. */
@@ -74,7 +80,7 @@ function endedEarly(
 function knownShortfall(
   { end, total, records, pages }: PaginationState,
   pagination: Pagination,
-  { distinct, changed }: Pick<FilteredPage, "distinct" | "changed">,
+  { distinct, changed }: RecordCounts,
 ): Problem | undefined {
   const got = total ? `${distinct} of ${total.first} records` : plural(distinct, "record");
   if (end?.kind === "capped") {
@@ -112,7 +118,7 @@ function knownShortfall(
 function missedFirstPage(
   walk: PaginationState,
   pagination: Pagination,
-  { distinct }: FilteredPage,
+  { distinct }: RecordCounts,
   doubts: Doubts = {},
 ): Problem | undefined {
   if (pagination.type !== "page" || pagination.start !== undefined || walk.records === 0) return undefined;

@@ -1,5 +1,5 @@
-import { saysSuccess, tellsOfFailure } from "../../clients/replies/reply-errors.js";
-import { shortDigest, statusesIn } from "../../clients/replies/statuses.js";
+import { saysSuccess, tellsOfFailure } from "./reply-errors.js";
+import { shortDigest, statusesIn } from "./statuses.js";
 import {
   isEnvelopeKey,
   NAMES,
@@ -8,8 +8,8 @@ import {
   REFUSAL_NAME,
   saysWell,
   TROUBLE,
-} from "../../clients/replies/wording.js";
-import type { Envelope } from "../../clients/session/envelope.js";
+} from "./wording.js";
+import type { Envelope } from "../session/envelope.js";
 import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { digest } from "../../lib/digest.js";
 import { HarvesterError } from "../../lib/problem.js";
