@@ -2,11 +2,16 @@ import { randomInt } from "node:crypto";
 import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { addressOf, HttpError } from "../../clients/http/message.js";
+import { doubtAboutEmpty } from "../../clients/replies/empty-reply.js";
 import { doubtsAbout, lastWordOf } from "../../clients/replies/more-pages.js";
+import type { Page } from "../../clients/replies/page.js";
+import { newPaginationState, type PaginationState } from "../../clients/replies/pagination-state.js";
 import { cutShortSearch, errorsBesideData } from "../../clients/replies/reply-errors.js";
+import { checkShape, knownShape, type ReplyShape, SHAPE_HINT, shapeWith } from "../../clients/replies/shape.js";
 import { statusesIn, withStatuses } from "../../clients/replies/statuses.js";
+import { reportDoubts, shortfallOf } from "../../clients/replies/verdict.js";
 import { type Block, BlockBuilder, type Notify, type ReadContext, StartOver } from "../../formats/read-context.js";
-import { type Problem, toProblem } from "../../lib/problem.js";
+import { toProblem } from "../../lib/problem.js";
 import { UNIT_MS } from "../../lib/units.js";
 import type { Pagination } from "../../schema/sources/api.js";
 import type { StoredApiPosition, StoredApiResumeToken, StoredApiStateLine } from "../../schema/stored/api.js";
@@ -16,31 +21,13 @@ import { DedupeIndex } from "../dedupe-index.js";
 import type { BatchResult, Resumed, SourceBatch } from "../stream-source.js";
 import type { ApiContext } from "./api-context.js";
 import { identitiesOf, type Identity } from "./deduplicator.js";
-import { doubtAboutEmpty } from "../../clients/replies/empty-reply.js";
-import { type FilteredPage, IncrementalFilter, isAtOrAfter } from "./incremental-filter.js";
+import { type FilteredPage, IncrementalFilter } from "./incremental-filter.js";
 import { overlap } from "./overlap.js";
-import type { Page } from "../../clients/replies/page.js";
 import { type Fetched, Pages } from "./pages.js";
-import { isToldInBody } from "../../clients/replies/pagination.js";
-import { newPaginationState, type PaginationState } from "../../clients/replies/pagination-state.js";
 import { PollRequests } from "./poll-requests.js";
-import { advanced, type ApiPosition, type Start, startOf } from "./position.js";
-import { rangeAfter, wholeSeconds } from "./range.js";
-import { checkShape, knownShape, type ReplyShape, SHAPE_HINT, shapeWith } from "../../clients/replies/shape.js";
-import { type Findings, reportDoubts, shortfallOf } from "../../clients/replies/verdict.js";
-
-/** The state needed to resume pagination from a page, except for the dedupe index. */
-interface PollProgress extends Findings {
-  sifted: FilteredPage;
-  /** A random id that tells this pagination pass's rows in the dedupe index from those of earlier passes. */
-  number: number;
-  walk: PaginationState;
-  window: { start: string; end: string };
-  /** When the first page was served, by the server's clock if it sent a Date header. */
-  startedAt?: number;
-  /** The reply shape, set once this pass has read a page with records. */
-  shape?: ReplyShape;
-}
+import { resultOf } from "./poll-result.js";
+import { type ApiPosition, type PollProgress, type Start, startOf } from "./position.js";
+import { wholeSeconds } from "./range.js";
 
 /** One poll of the API, with all its pages, as one batch. */
 export class Poll implements SourceBatch {
@@ -110,74 +97,13 @@ export class Poll implements SourceBatch {
   }
 
   result(): BatchResult {
-    const { place, movesOn } = this;
-    const { skipped } = place.sifted;
+    const { api, pagination, position, start, movesOn, identities, dedupeIndex, shape } = this;
     const { isUnchanged, validators } = this.pollRequests;
-    if (isUnchanged) return { position: { ...this.position, validators }, skipped, missing: [], isUnchanged };
-    const shortfall = shortfallOf(this.pages!.walk, this.pagination, place);
-    const firstWindow = this.position.window_end === undefined ? place.window.start : undefined;
-    const range = rangeAfter(this.api, { start: this.start, metFloor: place.sifted.metFloor, firstWindow });
-    return { skipped, movesOn, range, ...(shortfall ? this.incomplete(shortfall) : this.complete()) };
-  }
-
-  /**
-   * Ends an incomplete poll. The cursor and the window do not advance, and the whole dedupe index is kept, so that the
-   * next poll stores no record twice.
-   */
-  private incomplete(shortfall: Problem): Pick<BatchResult, "position" | "sourceState" | "missing" | "isUnfinished"> {
-    const { api, position, place, movesOn } = this;
-    const { walk } = this.pages!;
-    const next: PollProgress = {
-      ...place,
-      walk: { ...walk, requests: 0, end: undefined },
-      sifted: { ...place.sifted, skipped: 0 },
-    };
-    const unfinished = movesOn && walk.end?.kind === "capped" ? api.seal.encrypt(JSON.stringify(next)) : undefined;
-    const window_end = api.hasWindow ? place.window.start : position.window_end;
-    const identities = movesOn ? this.identities : undefined;
-    return {
-      position: {
-        cursor: position.cursor,
-        extents: place.sifted.extents,
-        identities,
-        window_end,
-        unfinished,
-        shape: this.shape,
-      } satisfies ApiPosition,
-      sourceState: movesOn ? this.remembered(() => true) : null,
-      isUnfinished: unfinished !== undefined,
-      missing: [
-        unfinished ? { ...shortfall, hint: `The next run or poll goes on from there. ${shortfall.hint}` } : shortfall,
-      ],
-    };
-  }
-
-  private complete(): Pick<BatchResult, "position" | "sourceState" | "missing"> {
-    const { position: before, place, start } = this;
-    const { cursors, source, hasWindow } = this.api;
-    const { pages, records } = this.pages!.walk;
-    // Cache validators are kept only for a one-page result: an unchanged first page says nothing of later pages.
-    const isOnePage = pages === 1 && (records === 0 || isToldInBody(this.pagination));
-    const position: ApiPosition = {
-      cursor: before.cursor,
-      extents: place.sifted.extents,
-      window_end: hasWindow ? place.window.end : before.window_end,
-      validators: isOnePage ? this.pollRequests.validators : undefined,
-      shape: this.shape,
-    };
-    if (!cursors) return { position, sourceState: null, missing: [] };
-    const { highest, skipped } = place.sifted;
-    const { cursor, floor } = advanced(start, highest === undefined ? undefined : cursors.read(highest), cursors);
-    if (cursor) position.cursor = { path: source.incremental!.cursor_path, value: cursor.leaf, floor: floor!.leaf };
-    // Older identities can go: this pass has indexed every record that may come again under the newest identity.
-    position.identities = this.identities.slice(0, 1);
-    const isSame =
-      records === skipped && cursor?.leaf === start.cursor?.leaf && !before.unfinished && this.identities.length === 1;
-    return {
-      position,
-      sourceState: isSame ? undefined : this.remembered((mark) => !floor || isAtOrAfter(mark, floor)),
-      missing: [],
-    };
+    const { skipped } = this.place.sifted;
+    if (isUnchanged) return { position: { ...position, validators }, skipped, missing: [], isUnchanged };
+    const place = { ...this.place, walk: this.pages!.walk };
+    const before = position;
+    return resultOf({ api, pagination, before, start, place, movesOn, identities, dedupeIndex, shape, validators });
   }
 
   private newPlace(): PollProgress {
@@ -316,10 +242,6 @@ export class Poll implements SourceBatch {
    */
   private unsafeFrom({ pages }: PaginationState): number {
     return this.place.startedAt! + (pages > 1 ? 0 : UNIT_MS.d);
-  }
-
-  private *remembered(keeps: (mark: number) => boolean): Generator<StoredApiStateLine> {
-    for (const rows of this.dedupeIndex.lines(keeps)) yield { rows };
   }
 }
 

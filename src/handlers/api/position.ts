@@ -1,10 +1,13 @@
+import type { PaginationState } from "../../clients/replies/pagination-state.js";
+import type { ReplyShape } from "../../clients/replies/shape.js";
+import type { Findings } from "../../clients/replies/verdict.js";
 import type { Notify } from "../../formats/read-context.js";
 import { quote } from "../../lib/words.js";
 import type { Incremental } from "../../schema/sources/api.js";
 import type { StoredExtents } from "../../schema/stored/api.js";
 import { type Cursor, type CursorRules, isBefore } from "./cursor.js";
 import type { Identity } from "./deduplicator.js";
-import type { ReplyShape } from "../../clients/replies/shape.js";
+import type { FilteredPage } from "./incremental-filter.js";
 import type { Validators } from "./unchanged.js";
 
 /** The position that an API pipeline commits, from which its next poll starts. */
@@ -22,6 +25,19 @@ export interface ApiPosition {
   /** The encrypted resume token of a poll that `max_requests` cut short. */
   unfinished?: string;
   validators?: Validators;
+  shape?: ReplyShape;
+}
+
+/** The state needed to resume pagination from a page, except for the dedupe index. */
+export interface PollProgress extends Findings {
+  sifted: FilteredPage;
+  /** A random id that tells this pagination pass's rows in the dedupe index from those of earlier passes. */
+  number: number;
+  walk: PaginationState;
+  window: { start: string; end: string };
+  /** When the first page was served, by the server's clock if it sent a Date header. */
+  startedAt?: number;
+  /** The reply shape, set once this pass has read a page with records. */
   shape?: ReplyShape;
 }
 
