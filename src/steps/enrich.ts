@@ -20,7 +20,7 @@ import { JsonDocument, valueIn } from "../formats/json/lookup.js";
 import { type JsonObject, parseTree, stringifyTree } from "../formats/json/tree.js";
 import { DEFAULT_TUNING, RecordError } from "../formats/read-context.js";
 import { MIB } from "../lib/limits.js";
-import { pathKeys } from "../lib/path.js";
+import { firstKeysIn, pathKeys } from "../lib/path.js";
 import { HarvesterError } from "../lib/problem.js";
 import { Seal } from "../lib/seal.js";
 import { quote, quoteAll } from "../lib/words.js";
@@ -53,7 +53,7 @@ export async function openEnricher(
   /** The length of the largest detail in the last slice. Unknown before the first, which is therefore small. */
   let largestDetail = Infinity;
 
-  const usedKeys = new Set([into, ...names.map((name) => pathKeys(name.slice("record.".length))[0]!)]);
+  const usedKeys = new Set([into, ...names.flatMap((name) => firstKeysIn(name.slice("record.".length)))]);
 
   async function enriched(record: Buffer): Promise<Buffer | RecordError> {
     const members = membersNamed(record, usedKeys);

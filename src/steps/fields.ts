@@ -1,9 +1,10 @@
 import { firstKeysOf, JsonCursor } from "../formats/json/cursor.js";
+import { visitIndexed } from "../formats/json/indexes.js";
 import { selectorOf } from "../formats/json/select.js";
 import { type Notify, RecordError } from "../formats/read-context.js";
 import { reportMissingFields, reportRejectedForFields } from "../formats/unmatched.js";
 import { LIMITS } from "../lib/limits.js";
-import { formatPath, pathKeys } from "../lib/path.js";
+import { firstKeysIn, formatPath, hasIndex, pathKeys } from "../lib/path.js";
 import { neverFailsWhole, readsMessages } from "../schema/config/config.js";
 import { METADATA_KEY } from "../schema/sources/message.js";
 import type { FieldsSetup } from "./compiled/fields.js";
@@ -18,12 +19,12 @@ import type { Step, StepWithPaths } from "./step.js";
 export const fieldsStep: Step = (config) => {
   const { fields, enrich } = config;
   if (!fields) return undefined;
-  const chosen = new Set(fields.map((field) => pathKeys(field)[0]));
+  const chosen = new Set(fields.flatMap(firstKeysIn));
   const addedKeys = [...(readsMessages(config) ? [METADATA_KEY] : []), ...(enrich ? [enrich.into] : [])];
   const added = addedKeys.filter((key) => !chosen.has(key)).map((key) => formatPath([key]));
   const setup: FieldsSetup = { kind: "fields", fields, added, needsOne: neverFailsWhole(config) };
   return {
-    setup,
+    setup: fields.some(hasIndex) ? undefined : setup,
     open: ({ fieldsApplied, notify }) => (fieldsApplied ? undefined : pathStage(selection(setup, notify))),
   };
 };
@@ -52,6 +53,7 @@ function selection({ fields, added, needsOne }: FieldsSetup, notify: Notify): St
 function hasField(cursor: JsonCursor, path: string[], depth: number): boolean {
   if (depth === path.length || cursor.isNull) return true;
   let isFound = false;
+  if (visitIndexed(cursor, path[depth], () => (isFound ||= hasField(cursor, path, depth + 1)))) return isFound;
   if (cursor.isObject) {
     cursor.eachMember((key) => {
       if (key === path[depth]) isFound = hasField(cursor, path, depth + 1);

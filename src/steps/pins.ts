@@ -1,9 +1,10 @@
 import { JsonCursor } from "../formats/json/cursor.js";
+import { visitIndexed } from "../formats/json/indexes.js";
 import { type Notify, RecordError } from "../formats/read-context.js";
 import { reportMissingColumns } from "../formats/unmatched.js";
 import type { CellWriter } from "../formats/values/cells.js";
 import { leafWriter } from "../formats/values/leaf-writer.js";
-import { pathKeys } from "../lib/path.js";
+import { hasIndex, pathKeys } from "../lib/path.js";
 import { quote } from "../lib/words.js";
 import { readOptionsOf } from "../schema/config/config.js";
 import type { ColumnOptions } from "../schema/sources/read-options.js";
@@ -23,7 +24,7 @@ export const columnsStep: Step = (config) => {
   const { columns } = readOptionsOf(config);
   if (!columns) return undefined;
   return {
-    setup: { kind: "pins", columns },
+    setup: Object.keys(columns).some(hasIndex) ? undefined : { kind: "pins", columns },
     open: ({ pinsApplied, notify }) => (pinsApplied ? undefined : pathStage(conversion(columns, notify))),
   };
 };
@@ -59,8 +60,9 @@ function convert(record: Buffer, pin: Pin): Buffer | RecordError {
   let firstError: RecordError | undefined;
 
   function visit(depth: number): void {
-    if (cursor.isArray) return cursor.eachItem(() => visit(depth));
     const wanted = pin.keys[depth];
+    if (visitIndexed(cursor, wanted, () => visit(depth + 1))) return;
+    if (cursor.isArray) return cursor.eachItem(() => visit(depth));
     pin.found ||= wanted === undefined;
     if (cursor.isLeaf) {
       if (wanted === undefined && !cursor.isNull) convertLeaf();

@@ -2,11 +2,11 @@ import { serverWordsIn } from "../http/status.js";
 import { checkWholeReply, holdsNoData, saysNoData } from "./reply-errors.js";
 import type { Envelope } from "../session/envelope.js";
 import { type JsonTree, parseTree, RepeatedKey, stringifyTree } from "../../formats/json/tree.js";
+import { wrappedListIndex } from "../../formats/json/wrapped-list.js";
 import { type Block, DEFAULT_TUNING, type ReadContext } from "../../formats/read-context.js";
 import { FORMATS } from "../../formats/registry.js";
 import { recordEncoding } from "../../formats/text.js";
 import { LIMITS } from "../../lib/limits.js";
-import { EACH } from "../../lib/path.js";
 import { codeOf, HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api.js";
@@ -151,19 +151,14 @@ function meansNone(reply: Envelope, { records_optional }: ApiSource): boolean {
   return saysNoData(reply) && holdsNoData(reply);
 }
 
-/** Refuses `[{"page": 1, "total": 12}, [records]]` and `[[records], 12]`, whose elements are not themselves records. */
+/** Refuses a list whose elements are not themselves records. */
 function checkPlainList({ document }: Envelope): void {
-  const marks = document?.elementMarks(4) ?? [];
-  if (!document || marks.length < 2 || marks.length > 3) return;
-  const lists = marks.filter((mark) => mark === "[").length;
-  const hasRecords = lists === 1 && document.keys([EACH, EACH]).length > 0;
-  const pageKeys = document.keys([EACH]).filter((key) => /^(pages?|per_?page|total)$/i.test(key));
-  const isEmptyPage = pageKeys.length > 1 && (lists === 1 || marks.includes("n"));
-  if (!hasRecords && !isEmptyPage) return;
+  const index = document && wrappedListIndex(document);
+  if (index === undefined) return;
   throw new HarvesterError(
     "API_REPLY_WRAPPED",
     "the reply is a list that holds the records in one element, and other facts beside them",
-    'records_path cannot name one element of a list. Ask the API for XML or CSV. If each element is a record, set records_path to "[]".',
+    `Set records_path to "[${index}]". If each element is a record, set it to "[]".`,
   );
 }
 

@@ -2,7 +2,7 @@ import { escapeUTF8 } from "entities/escape";
 import { validateHeaderValue } from "node:http";
 import { scalarOf } from "../../formats/json/lookup.js";
 import { type JsonObject, type JsonTree, stringifyTree, textOf } from "../../formats/json/tree.js";
-import { pathKeys } from "../../lib/path.js";
+import { type Index, indexedKey, pathKeys } from "../../lib/path.js";
 import { quote } from "../../lib/words.js";
 import type { RequestTemplate } from "../../schema/config/http-call.js";
 import { fillTemplate, type Placeholder, solePlaceholder } from "../../schema/config/template.js";
@@ -139,9 +139,20 @@ export function headerValue(name: string, value: string): string {
 }
 
 function setIn(object: JsonObject, [key, ...rest]: string[], value: JsonTree): void {
+  const { name, indexes = [] } = object.has(key!) ? {} : (indexedKey(key!) ?? {});
+  const list = name === undefined ? undefined : object.get(name);
+  if (Array.isArray(list)) return setItem(list, indexes, rest, value);
   if (rest.length === 0) return void object.set(key!, value);
   if (!(object.get(key!) instanceof Map)) object.set(key!, new Map());
   setIn(object.get(key!) as JsonObject, rest, value);
+}
+
+function setItem(list: JsonTree[], [index, ...inner]: Index[], rest: string[], value: JsonTree): void {
+  if (typeof index !== "number" || index > list.length)
+    throw unsendable("a parameter of pagination names an element that the body's list does not have");
+  if (inner.length > 0) return setItem(Array.isArray(list[index]) ? list[index] : (list[index] = []), inner, rest, value);
+  if (rest.length === 0) return void (list[index] = value);
+  setIn(list[index] instanceof Map ? list[index] : (list[index] = new Map()), rest, value);
 }
 
 export function unsendable(reason: string): HttpError {

@@ -1,5 +1,5 @@
 import { LIMITS } from "../../lib/limits.js";
-import { EACH, formatPath, type PathStep } from "../../lib/path.js";
+import { EACH, formatPath, type PathStep, withIndexes } from "../../lib/path.js";
 import { type Abridged, Abridgement, MIN_ELEMENTS, MIN_KEYS } from "../abridgement.js";
 import { CLOSE_BRACE, CLOSE_BRACKET, COLON, COMMA, OPEN_BRACE, OPEN_BRACKET, QUOTE } from "../ascii.js";
 import { JsonDocument } from "./lookup.js";
@@ -8,6 +8,9 @@ import { textOf } from "./tree.js";
 
 const END = -1;
 const CUT_TEXT = '"..."';
+
+/** A path in which an element of a list has its number. */
+type Route = (PathStep | number)[];
 
 class NotJson extends Error {}
 
@@ -28,12 +31,22 @@ export async function abridgeJson(
   }
 }
 
+/** A key such as `results[0]` may be a member's name, or name an element. */
+function routesOf(path: PathStep[]): Route[] {
+  const indexed = withIndexes(path);
+  return indexed.some((step) => typeof step === "number") ? [path, indexed] : [path];
+}
+
+function isSameStep(step: Route[number], wanted: Route[number] | undefined): boolean {
+  return step === wanted || (wanted === EACH && typeof step === "number");
+}
+
 class JsonAbridger {
   private readonly out = new Abridgement();
   private readonly scanner = new JsonScanner();
   private readonly source: AsyncGenerator<Buffer>;
   /** The wanted paths that no value has had so far. `[]` stands for the first element that has the rest of a path. */
-  private readonly missing: Set<PathStep[]>;
+  private readonly missing: Set<Route>;
   private bytes = Buffer.alloc(0);
   private at = 0;
   private isLast = false;
@@ -46,7 +59,7 @@ class JsonAbridger {
     this.source = (async function* () {
       yield* chunks;
     })();
-    this.missing = new Set(wanted);
+    this.missing = new Set(wanted.flatMap(routesOf));
   }
 
   async document(): Promise<Abridged> {
@@ -56,7 +69,7 @@ class JsonAbridger {
   }
 
   /** Checks and passes the value ahead. It is written if `isKept`. */
-  private async value(path: PathStep[], isKept: boolean): Promise<void> {
+  private async value(path: Route, isKept: boolean): Promise<void> {
     const { out } = this;
     const first = await this.peek();
     const isContainer = first === OPEN_BRACE || first === OPEN_BRACKET;
@@ -75,7 +88,7 @@ class JsonAbridger {
     await (first === OPEN_BRACE ? this.object(path, isKept) : this.list(path, isKept));
   }
 
-  private async object(path: PathStep[], isKept: boolean): Promise<void> {
+  private async object(path: Route, isKept: boolean): Promise<void> {
     const { out } = this;
     const start = out.length;
     if (isKept) out.write("{");
@@ -90,14 +103,17 @@ class JsonAbridger {
     if (isKept) out.write("}");
   }
 
-  private async list(path: PathStep[], isKept: boolean): Promise<void> {
+  private async list(path: Route, isKept: boolean): Promise<void> {
     const { out } = this;
-    const below: PathStep[] = [...path, EACH];
+    // The elements up to one that is wanted by its number all stay, or else that number would name another.
+    const numbers = this.missingUnder(path).map((wanted) => wanted[path.length]);
+    const minElements = Math.max(MIN_ELEMENTS, ...numbers.map((step) => (typeof step === "number" ? step + 1 : 0)));
     const start = out.length;
     let omitted = 0;
     if (isKept) out.write("[");
     for (let count = 0; await this.nextMember(count, CLOSE_BRACKET); count++) {
-      const hasRoom = isKept && (count < MIN_ELEMENTS || out.length - start < out.allowance);
+      const below: Route = [...path, count < minElements ? count : EACH];
+      const hasRoom = isKept && (count < minElements || out.length - start < out.allowance);
       const isSearched = this.missingUnder(below).length > 0;
       if (!hasRoom) omitted += this.skipElements(below);
       const { length } = out;
@@ -110,11 +126,11 @@ class JsonAbridger {
     }
     if (!isKept) return;
     out.write("]");
-    out.omit(formatPath(path), omitted);
+    out.omit(formatPath(path.map((step) => (typeof step === "number" ? `[${step}]` : step))), omitted);
   }
 
   /** Passes the elements that are at hand, each with its comma, up to one that has a wanted path. Counts them. */
-  private skipElements(path: PathStep[]): number {
+  private skipElements(path: Route): number {
     const { bytes, scanner } = this;
     const rests = this.missingUnder(path).map((wanted) => wanted.slice(path.length));
     for (let count = 0; ; count++) {
@@ -126,12 +142,12 @@ class JsonAbridger {
     }
   }
 
-  private missingUnder(path: PathStep[]): PathStep[][] {
-    return [...this.missing].filter((wanted) => path.every((step, depth) => step === wanted[depth]));
+  private missingUnder(path: Route): Route[] {
+    return [...this.missing].filter((wanted) => path.every((step, depth) => isSameStep(step, wanted[depth])));
   }
 
   /** Notes the wanted paths that lead into a value. */
-  private find(path: PathStep[], value: Buffer): void {
+  private find(path: Route, value: Buffer): void {
     for (const wanted of this.missingUnder(path)) {
       if (JsonDocument.of(value)!.has(wanted.slice(path.length))) this.missing.delete(wanted);
     }

@@ -1,6 +1,7 @@
-import { EACH, formatPath, type PathStep } from "../../lib/path.js";
+import { EACH, formatPath, type Index, indexedKey, type PathStep } from "../../lib/path.js";
 import { CLOSE_BRACE, CLOSE_BRACKET, COMMA, OPEN_BRACE, OPEN_BRACKET } from "../ascii.js";
 import { WINDOW_BYTES } from "./copier-layout.js";
+import { indexesFor } from "./indexes.js";
 import { RecordCopier } from "./record-copier.js";
 import { copyCompact, JsonScanner, skipSpace } from "./scanner.js";
 import { type JsonTree, parseTree, textOf } from "./tree.js";
@@ -62,7 +63,7 @@ export class JsonDocument {
     return compact.subarray(0, copyCompact(bytes, start, end, compact, 0));
   }
 
-  has(path: readonly PathStep[]): boolean {
+  has(path: readonly (PathStep | number)[]): boolean {
     return this.find(this.start, path) !== undefined;
   }
 
@@ -111,13 +112,21 @@ export class JsonDocument {
     return end ?? scanner.scan(bytes, start, bytes.length);
   }
 
-  private find(start: number, [step, ...rest]: readonly PathStep[]): number | undefined {
+  private find(start: number, [step, ...rest]: readonly (PathStep | number)[]): number | undefined {
     if (step === undefined) return start;
+    const indexed = typeof step === "string" ? indexedKey(step) : undefined;
+    if (indexed && indexed.name === undefined && this.bytes[start] === OPEN_BRACKET)
+      return this.find(start, [...indexed.indexes, ...rest]);
+    let position = 0;
+    let list: number | undefined;
     for (const [key, at] of this.members(start)) {
-      const found = key === step ? this.find(at, rest) : undefined;
-      if (found !== undefined) return found;
+      const isNamed = key === step || (key === EACH && position++ === step);
+      const found = isNamed ? this.find(at, rest) : undefined;
+      if (found !== undefined || (isNamed && (indexed || typeof step === "number"))) return found;
+      if (key === indexed?.name) list = at;
     }
-    return undefined;
+    if (list === undefined) return undefined;
+    return this.find(list, [...indexesFor(this.bytes[list] === OPEN_BRACKET, indexed!.indexes), ...rest]);
   }
 }
 
@@ -130,10 +139,28 @@ export function valueIn(record: JsonTree, keys: readonly string[]): JsonTree | u
     Array.isArray(value) && value.length === 1 ? value[0] : value;
   let value: JsonTree | undefined = record;
   for (const key of keys) {
-    const parent = single(value);
-    value = parent instanceof Map ? parent.get(key) : undefined;
+    const parent: JsonTree | undefined = single(value);
+    value = (parent instanceof Map ? parent.get(key) : undefined) ?? indexedIn(value, parent, key);
   }
   return value instanceof Map && value.has("#text") ? value.get("#text") : value;
+}
+
+/** What a key with indexes names in `value`. `parent` is that value, unwrapped if it is a list of one. */
+function indexedIn(value: JsonTree | undefined, parent: JsonTree | undefined, key: string): JsonTree | undefined {
+  const indexed = indexedKey(key);
+  if (!indexed) return undefined;
+  if (indexed.name === undefined) return itemIn(value, indexed.indexes);
+  const member = parent instanceof Map ? parent.get(indexed.name) : undefined;
+  return itemIn(member, indexesFor(Array.isArray(member), indexed.indexes));
+}
+
+function itemIn(value: JsonTree | undefined, [index, ...rest]: Index[]): JsonTree | undefined {
+  if (index === undefined) return value;
+  // `parseAroundLongLists` leaves a long list as text.
+  const list = typeof value === "string" && value.startsWith("[") ? parseTree(value) : value;
+  if (!Array.isArray(list)) return undefined;
+  if (index === EACH) return list.length === 1 ? itemIn(list[0], rest) : undefined;
+  return itemIn(list[index], rest);
 }
 
 /** A string, number or boolean as text. Undefined for null, for empty text, and for lists and objects. */

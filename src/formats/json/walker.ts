@@ -1,7 +1,7 @@
 import { LIMITS, MIB } from "../../lib/limits.js";
-import { EACH, formatPath, type PathStep } from "../../lib/path.js";
+import { EACH, formatPath, type Index, indexedKey, type PathStep } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
-import { quote, quoteAll } from "../../lib/words.js";
+import { plural, quote, quoteAll } from "../../lib/words.js";
 import {
   CLOSE_BRACE,
   CLOSE_BRACKET,
@@ -15,6 +15,8 @@ import {
   QUOTE,
 } from "../ascii.js";
 import { nestedTooDeep, recordTooLarge, truncated } from "../read-context.js";
+import { indexesFor } from "./indexes.js";
+import { JsonDocument } from "./lookup.js";
 import type { RecordCopier } from "./record-copier.js";
 import type { RecordSink } from "./record-sink.js";
 import { INCOMPLETE, INVALID, JsonScanner, skipSpace, TOO_DEEP } from "./scanner.js";
@@ -37,13 +39,17 @@ export class JsonWalker {
   /** The start of the array element being searched, kept for its reject. */
   private element?: number;
   private readonly scanner = new JsonScanner();
+  /** For each step of the path that has indexes: those, and their list's name. */
+  private readonly indexed: ReturnType<typeof indexedKey>[];
 
   /** With a `copier`, the walk only handles what that leaves. */
   constructor(
     private readonly path: PathStep[],
     private readonly sink: RecordSink,
     private readonly copier?: RecordCopier,
-  ) {}
+  ) {
+    this.indexed = path.map((step) => (step === EACH ? undefined : indexedKey(step)));
+  }
 
   /** Takes the records from one whole value. Returns what is wrong if the path is not in it. */
   static walkValue(value: Buffer, path: PathStep[], sink: RecordSink): Walk<string | undefined> {
@@ -97,13 +103,16 @@ export class JsonWalker {
   /** Takes the records from the value ahead. Returns what is wrong if the path is not in it. */
   private *search(depth: number): Walk<string | undefined> {
     const step = this.path[depth];
+    const indexed = this.indexed[depth];
     const first = yield* this.peek();
-    if (step === undefined && (first === OPEN_BRACE || this.path[depth - 1] === EACH)) {
+    if (indexed && indexed.name === undefined && first === OPEN_BRACKET) {
+      return yield* this.searchItems(depth, indexed.indexes);
+    } else if (step === undefined && (first === OPEN_BRACE || this.path[depth - 1] === EACH)) {
       yield* this.record();
     } else if (first === OPEN_BRACKET && typeof step !== "string") {
       for (let more = yield* this.open(CLOSE_BRACKET); more; more = yield* this.next(CLOSE_BRACKET)) {
         if (this.copier) yield* this.copyElements(this.copier, depth + 1);
-        yield* depth + 1 >= this.path.length ? this.record() : this.searchElement(depth + 1);
+        yield* depth + 1 >= this.path.length ? this.record() : this.searchElement(this.search(depth + 1));
       }
     } else if (first === OPEN_BRACE && typeof step === "string") {
       return yield* this.searchObject(depth, step);
@@ -113,11 +122,11 @@ export class JsonWalker {
       if (first === LOWER_N && step === undefined && !this.path.includes(EACH)) return undefined;
       const found =
         first === OPEN_BRACKET
-          ? "an array (step into it with [])"
+          ? "an array (step into it with [], or with an index such as [0])"
           : first === OPEN_BRACE
             ? "an object"
             : "a single value";
-      return `${this.nameOf(depth)} is ${found}, where records_path needs ${step === undefined ? "records" : step === EACH ? "an array" : "an object"}`;
+      return `${this.nameOf(depth)} is ${found}, where records_path needs ${step === undefined ? "records" : step === EACH || (indexed && !indexed.name) ? "an array" : "an object"}`;
     }
     return undefined;
   }
@@ -136,20 +145,56 @@ export class JsonWalker {
   private *searchObject(depth: number, wanted: string): Walk<string | undefined> {
     const keys: string[] = [];
     let outcome: { missing?: string } | undefined;
+    const indexed = this.indexed[depth] && !(yield* this.hasKeyAhead(wanted)) ? this.indexed[depth] : undefined;
     for (let more = yield* this.open(CLOSE_BRACE); more; more = yield* this.next(CLOSE_BRACE)) {
       const key = yield* this.key();
       if (keys.length < MAX_KEYS_LISTED) keys.push(key);
-      if (key === wanted) outcome = { missing: yield* this.search(depth + 1) };
-      else yield* this.skip(depth + 1);
+      if (key === wanted) {
+        if (outcome && indexed) throw keyBesideList(wanted);
+        outcome = { missing: yield* this.search(depth + 1) };
+      } else if (key === indexed?.name && !outcome) {
+        const isList = (yield* this.peek()) === OPEN_BRACKET;
+        outcome = { missing: yield* this.searchItems(depth, indexesFor(isList, indexed.indexes)) };
+      } else {
+        yield* this.skip(depth + 1);
+      }
     }
     if (outcome) return outcome.missing;
-    return `${this.nameOf(depth)} has no key ${quote(wanted)}; its keys are: ${quoteAll(keys) || "none"}`;
+    return `${this.nameOf(depth)} has no key ${quote(indexed?.name ?? wanted)}; its keys are: ${quoteAll(keys) || "none"}`;
   }
 
-  private *searchElement(depth: number): Walk {
+  /** Whether the object ahead has a key. One of more than a megabyte is not searched. */
+  private *hasKeyAhead(key: string): Walk<boolean> {
+    const end = yield* this.value(MIB);
+    if (end === undefined || end - this.at > MIB) return false;
+    const object = this.bytes.subarray(this.at, end);
+    return object.includes(']"') && JsonDocument.of(object)!.keys().includes(key);
+  }
+
+  /** Follows the indexes of the path's step at `depth` into the list ahead. */
+  private *searchItems(depth: number, [index, ...rest]: Index[]): Walk<string | undefined> {
+    if (index === undefined) return yield* this.search(depth + 1);
+    if ((yield* this.peek()) !== OPEN_BRACKET) {
+      yield* this.skip(depth + 1);
+      return `${this.nameOf(depth + 1)} is not there, since that is no array`;
+    }
+    let count = 0;
+    let missing: string | undefined;
+    for (let more = yield* this.open(CLOSE_BRACKET); more; more = yield* this.next(CLOSE_BRACKET)) {
+      if (index === EACH) yield* this.searchElement(this.searchItems(depth, rest));
+      else if (index === count) missing = yield* this.searchItems(depth, rest);
+      else yield* this.skip(depth + 1);
+      count++;
+    }
+    if (index === EACH || index < count) return missing;
+    return `${this.nameOf(depth + 1)} is not there: the array has ${plural(count, "element")}, and the first is [0]`;
+  }
+
+  /** Rejects the element ahead if `search` does not find the path in it. */
+  private *searchElement(search: Walk<string | undefined>): Walk {
     yield* this.peek();
     const start = (this.element = this.dropped.bytes + this.at);
-    const missing = yield* this.search(depth);
+    const missing = yield* search;
     if (!missing) return;
     const from = start - this.dropped.bytes;
     this.sink.reject(from >= 0 ? this.bytes.toString("utf8", from, this.at) : "", missing);
@@ -247,4 +292,9 @@ export class JsonWalker {
     const hint = "Correct it there. JSON allows no comments, no comma after the last item, and no NaN.";
     return new HarvesterError("JSON_INVALID", message, hint);
   }
+}
+
+function keyBesideList(key: string): HarvesterError {
+  const message = `an object of more than 1 MiB has the key ${quote(key)}, after a list of which that could name an element`;
+  return new HarvesterError("RECORDS_PATH_NOT_FOUND", message, "Rename one of the two, or put that key first.");
 }

@@ -1,3 +1,4 @@
+import { indexedKey } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { OutputBuffer } from "../../workers/output-buffer.js";
 import { splitLines } from "../ascii.js";
@@ -86,7 +87,8 @@ async function survey(value: Buffer, { readContext, textOf }: MessageContext): P
 }
 
 function knownDocumentsOf({ readContext }: MessageContext): KnownDocuments | undefined {
-  if (!readContext.tuning.fastPath) return undefined;
+  // The kernel counts no siblings.
+  if (!readContext.tuning.fastPath || recordsPathOf(readContext).some(indexedKey)) return undefined;
   return new KnownDocuments(readContext.inferred.elements, recordsPathOf(readContext));
 }
 

@@ -1,6 +1,6 @@
 import { buffer } from "node:stream/consumers";
 import { type AsyncBuffer, type FileMetaData, parquetMetadataAsync } from "hyparquet";
-import { pathKeys } from "../../lib/path.js";
+import { listName, pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quoteAll } from "../../lib/words.js";
 import { alignColumns, distinctNames, foldName, matchNames, mergeColumns } from "../drift.js";
@@ -51,14 +51,18 @@ export async function planParquet(
 
   let columns = all;
   if (fields) {
-    const wanted = [...new Set(fields.map((field) => pathKeys(field)[0] ?? ""))];
+    const firstKeys = fields.map((field) => pathKeys(field)[0] ?? "");
+    const named = matchNames(firstKeys, [...all.map(({ name }) => name), ...(readContext.partitionKeys ?? [])]);
+    const isList = (key: string): boolean => all.some(({ name }) => name === listName(key));
+    const columnNames = firstKeys.map((key, i) => (named[i] === undefined && isList(key) ? listName(key) : key));
+    const wanted = [...new Set(columnNames)];
     const kept = [...wanted, ...(readContext.extraFields ?? [])];
     const indexes = matchNames(
       kept,
       all.map(({ name }) => name),
     );
     columns = kept.flatMap((name, i) => (indexes[i] === undefined ? [] : [{ ...all[indexes[i]]!, name }]));
-    readContext.fieldsApplied = fields.every((field) => pathKeys(field).length === 1);
+    readContext.fieldsApplied = fields.every((field, i) => pathKeys(field).length === 1 && columnNames[i] === firstKeys[i]);
     const inFolders = matchNames(wanted, readContext.partitionKeys ?? []);
     const missing = wanted.filter((_, i) => indexes[i] === undefined && inFolders[i] === undefined);
     if (readContext.fieldsApplied || missing.length === wanted.length)

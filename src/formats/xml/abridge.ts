@@ -1,4 +1,4 @@
-import { EACH, formatPath, type PathStep } from "../../lib/path.js";
+import { EACH, formatPath, type PathStep, withIndexes } from "../../lib/path.js";
 import { type Abridged, Abridgement, MIN_ELEMENTS, MIN_KEYS } from "../abridgement.js";
 import { localName } from "./shapes.js";
 
@@ -20,7 +20,7 @@ interface Element {
 
 /**
  * Copies a large document without the tails of its long runs of like-named elements, and without its long texts. A
- * run that a `wanted` path searches with `[]` is kept whole. The document must have passed `surveyXml`.
+ * run that a `wanted` path searches with `[]` or an index is kept whole. The document must have passed `surveyXml`.
  */
 export async function abridgeXml(
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
@@ -41,7 +41,8 @@ class XmlAbridger {
   private omittedDepth = 0;
   private unread = "";
 
-  constructor(wanted: PathStep[][]) {
+  constructor(paths: PathStep[][]) {
+    const wanted = paths.map((path) => withIndexes(path).map((step) => (typeof step === "number" ? EACH : step)));
     const lists = wanted.filter((path) => path.includes(EACH)).map((path) => path.slice(0, path.indexOf(EACH)));
     this.searched = new Set(lists.map(formatPath));
     this.wantedNames = new Set(wanted.flat());

@@ -1,5 +1,5 @@
 import { XMLParser } from "fast-xml-parser";
-import { pathKeys } from "../../lib/path.js";
+import { listName, pathKeys } from "../../lib/path.js";
 import { headOf } from "../content.js";
 import type { ReplyText } from "../format.js";
 import { JsonDocument } from "../json/lookup.js";
@@ -38,7 +38,7 @@ export function xmlEnvelope(xml: string, recordsPath: string[]): string {
     ignoreDeclaration: true,
     ignorePiTags: true,
     transformTagName: (name) => (name.startsWith(GUARD) ? name : GUARD + name),
-    stopNodes: recordsPath.length > 1 ? [recordsPath.map((name) => GUARD + localName(name)).join(".")] : [],
+    stopNodes: recordsPath.length > 1 ? [recordsPath.map((name) => GUARD + localName(listName(name))).join(".")] : [],
   });
   return JSON.stringify(parser.parse(xml), withNulls).replaceAll(JSON.stringify(GUARD).slice(0, -1), '"');
 }

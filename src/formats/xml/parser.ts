@@ -1,6 +1,7 @@
 import { StringDecoder } from "node:string_decoder";
 import { SaxesParser, type SaxesTagPlain } from "saxes";
 import { LIMITS } from "../../lib/limits.js";
+import { indexedKey, listName } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { nestedTooDeep, recordTooLarge, truncated } from "../read-context.js";
 import { ElementWriter, jsonOf } from "./element-writer.js";
@@ -34,6 +35,12 @@ export interface Extent {
 export const SLICE_BYTES = 64 * 1024;
 export const GREATER = 0x3e;
 
+/** Which of the like-named children a step such as `series[1]` takes. XML has no lists in lists, so `a[0][1]` takes none. */
+export function elementIndexOf(step: string): number | undefined {
+  const indexes = indexedKey(step)?.indexes;
+  return indexes && (indexes.length === 1 ? (indexes[0] as number) : Infinity);
+}
+
 /** Reads one document with saxes. It is the reference for the kernel, and gives every error. */
 export class XmlParser {
   /** Grows whenever an element adds a shape or changes one. */
@@ -49,6 +56,8 @@ export class XmlParser {
   private readonly shapes: Shape[];
   private readonly numbers = [0];
   private readonly recordDepth: number;
+  /** For each step of the path: its element's name, its index, and how many of them the open parent has had. */
+  private readonly steps: { name: string; index?: number; count: number }[];
   private elements = 0;
   /** How many of the open elements lie on the path. */
   private matched = 0;
@@ -71,6 +80,7 @@ export class XmlParser {
     const { saxes } = this;
     this.writer = onRecord && new ElementWriter();
     this.shapes = [options.top];
+    this.steps = options.path.map((step) => ({ name: listName(step), index: elementIndexOf(step), count: 0 }));
     this.recordDepth = Math.max(1, options.path.length);
     for (const [, shape] of options.top.descendants()) Object.assign(shape, { count: 0, lastParent: -1 });
 
@@ -164,7 +174,6 @@ export class XmlParser {
   }
 
   private open(tag: SaxesTagPlain): void {
-    const { path } = this.options;
     const depth = this.shapes.length;
     const isNil = this.mayBeNil && this.readNil(tag);
     if (depth > LIMITS.nesting) throw nestedTooDeep(`on line ${this.line}`);
@@ -175,11 +184,21 @@ export class XmlParser {
     if (!this.isInRecord) {
       this.held = { position: this.position, line: this.line };
       this.tagEnd = this.saxes.position;
-      if (this.matched === depth - 1 && (path.length === 0 || matchesStep(tag.name, path[this.matched]!)))
-        this.matched++;
+      if (this.matched === depth - 1 && this.isOnPath(tag.name)) this.matched++;
     }
     if (this.isInRecord) this.writer?.open(shape, this.attributes, isNil);
     this.attributes = "";
+  }
+
+  /** Says whether an element that opens is the path's next step, and counts it. */
+  private isOnPath(name: string): boolean {
+    const step = this.steps[this.matched];
+    if (!step) return true;
+    if (!matchesStep(name, step.name)) return false;
+    if (step.index !== undefined && step.count++ !== step.index) return false;
+    const next = this.steps[this.matched + 1];
+    if (next) next.count = 0;
+    return true;
   }
 
   /** Says whether an element is nil, and keeps only its attributes that are data. */

@@ -1,3 +1,4 @@
+import { indexedKey } from "../../lib/path.js";
 import { type Block, BlockBuilder, type Tuning } from "../read-context.js";
 import type { Text } from "../text.js";
 import type { RecordTarget } from "./fast-pass.js";
@@ -13,8 +14,9 @@ export async function* xmlPass(
   tuning: Tuning,
   target?: RecordTarget,
 ): AsyncGenerator<Block> {
-  // The kernel reads the children of an element, so the root element cannot be its record.
-  if (tuning.fastPath && options.path.length > 1 && text.size * SMALL_TEXT_RATIO >= tuning.blockBytes) {
+  // The kernel reads the children of an element, so the root element cannot be its record. It counts no siblings.
+  const suitsKernel = options.path.length > 1 && !options.path.some(indexedKey);
+  if (tuning.fastPath && suitsKernel && text.size * SMALL_TEXT_RATIO >= tuning.blockBytes) {
     const { FastPass } = await import("./fast-pass.js");
     yield* new FastPass(options, target).read(text, tuning);
     return;

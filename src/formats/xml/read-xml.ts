@@ -1,10 +1,10 @@
 import { formatPath, pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
-import { quote, quoteAll } from "../../lib/words.js";
+import { plural, quote, quoteAll } from "../../lib/words.js";
 import type { InferredElement } from "../../schema/stored/inferred-schema.js";
 import { type Block, type Notify, type ReadContext, StartOver } from "../read-context.js";
 import type { Text } from "../text.js";
-import type { XmlPassOptions } from "./parser.js";
+import { elementIndexOf, type XmlPassOptions } from "./parser.js";
 import { surveyXml, xmlPass } from "./pass.js";
 import { follow, Shape } from "./shapes.js";
 
@@ -72,7 +72,12 @@ function checkPath(top: Shape, path: string[]): void {
   for (const [depth, step] of path.entries()) {
     const parents = follow([top], path.slice(0, depth));
     const matches = follow(parents, [step]);
-    if (present(matches).length > 0) continue;
+    const count = matches.reduce((sum, shape) => sum + shape.count, 0);
+    if (count > (elementIndexOf(step) ?? 0)) continue;
+    if (count > 0) {
+      const message = `${quote(formatPath(path.slice(0, depth + 1)))} is not there: that name has ${plural(count, "element")}, and the first is [0]`;
+      throw new HarvesterError("RECORDS_PATH_NOT_FOUND", message, "Correct source.records_path.");
+    }
     const others = present(parents.flatMap((parent) => [...parent.children.values()]));
     // No records is not an error if their parent element is empty, or if an earlier file had records at this path.
     if (depth > 0 && depth === path.length - 1 && (others.length === 0 || matches.length > 0)) return;

@@ -1,3 +1,4 @@
+import { listName } from "../../lib/path.js";
 import { LIMITS } from "../../lib/limits.js";
 import { HarvesterError } from "../../lib/problem.js";
 import type { InferredElement } from "../../schema/stored/inferred-schema.js";
@@ -89,7 +90,7 @@ export class Shape {
 export function follow(from: Shape[], path: string[]): Shape[] {
   const step = (shapes: Shape[], name: string): Shape[] =>
     shapes.flatMap((shape) => [...shape.children.values()].filter((child) => matchesStep(child.name, name)));
-  return path.reduce(step, from);
+  return path.map(listName).reduce(step, from);
 }
 
 /** A step with no prefix matches an element under any prefix. */

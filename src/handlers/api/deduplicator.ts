@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { isLongList, mapLongList } from "../../formats/json/long-lists.js";
 import { valueIn } from "../../formats/json/lookup.js";
-import { type Selection, selectionOf } from "../../formats/json/select.js";
+import { type Selection, comparedSelectionOf } from "../../formats/json/select.js";
 import { type JsonLeaf, type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { formatPath, pathKeys } from "../../lib/path.js";
 import type { Config } from "../../schema/config/config.js";
@@ -86,7 +86,7 @@ export class Deduplicator {
     const { key, fields } = identity;
     this.prefix = prefixOf(identity);
     this.keyPaths = key.map((path) => pathKeys(path));
-    this.selection = fields.length > 0 ? selectionOf(fields).root : undefined;
+    this.selection = fields.length > 0 ? comparedSelectionOf(fields) : undefined;
   }
 
   meet({ record, cursor, mark, isAtToken, isInferred }: Meeting): Verdict {

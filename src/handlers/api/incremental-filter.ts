@@ -4,7 +4,7 @@ import { parseAroundLongLists } from "../../formats/json/long-lists.js";
 import { scalarOf, valueIn } from "../../formats/json/lookup.js";
 import type { JsonTree } from "../../formats/json/tree.js";
 import type { Block } from "../../formats/read-context.js";
-import { pathKeys } from "../../lib/path.js";
+import { hasIndex, pathKeys } from "../../lib/path.js";
 import { codeOf, HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
 import type { ApiSource } from "../../schema/sources/api.js";
@@ -93,7 +93,8 @@ export class IncrementalFilter {
       const isAtToken = keyset !== undefined && token !== undefined && valueIn(record, keyset) === token;
       return this.isNew({ record, isAtToken, isInferred }, unsafeFrom);
     };
-    const isQuick = this.rules.fastPath && !isInferred && this.deduplicators.length === 1;
+    const hasIndexes = [...this.paths.keys()].some(hasIndex);
+    const isQuick = this.rules.fastPath && !isInferred && this.deduplicators.length === 1 && !hasIndexes;
     for await (const block of page.blocks()) {
       const kept = new KeptRecords(block);
       if (isQuick) this.filterDigested(block.lines, kept, isNewLine, unsafeFrom);

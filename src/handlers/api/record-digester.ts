@@ -1,7 +1,7 @@
 import * as ascii from "../../formats/ascii.js";
 import * as layout from "../../formats/json/index-layout.js";
 import { ABSENT, type JsonNode, LazyRecord, ROOT } from "../../formats/json/lazy-record.js";
-import { type Selection, selectionOf } from "../../formats/json/select.js";
+import { type Selection, comparedSelectionOf } from "../../formats/json/select.js";
 import { pathKeys } from "../../lib/path.js";
 import { DIGEST_WORDS } from "../dedupe-index.js";
 import { BatchHasher, MAX_BATCHED_BYTES } from "./batch-hasher.js";
@@ -70,7 +70,7 @@ export class RecordDigester {
     const { key, fields } = rules.identity;
     this.prefix = prefixOf(rules.identity);
     this.keyPaths = key.map((path) => pathKeys(path));
-    this.selection = fields.length > 0 ? selectionOf(fields).root : undefined;
+    this.selection = fields.length > 0 ? comparedSelectionOf(fields) : undefined;
   }
 
   /** Takes checked, compact JSON Lines in batches. A batch's digests are valid only during its visit. */

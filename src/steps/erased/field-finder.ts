@@ -1,8 +1,9 @@
 import { COLON, LF, QUOTE } from "../../formats/ascii.js";
 import { foldName } from "../../formats/drift.js";
 import { endOfLeaf, JsonCursor } from "../../formats/json/cursor.js";
+import { visitIndexed } from "../../formats/json/indexes.js";
 import { textOf } from "../../formats/json/tree.js";
-import { pathKeys } from "../../lib/path.js";
+import { indexedKey, listName, pathKeys } from "../../lib/path.js";
 import { LONG_VALUE, type ValueSet } from "./value-set.js";
 
 /** What a search of some JSON Lines has found. */
@@ -31,7 +32,8 @@ export class FieldFinder {
   ) {
     const keys = pathKeys(field);
     const paths = keys.length === 1 ? [keys] : [keys, [field]].filter((path) => path.length > 0);
-    const names = paths.map((path) => patternOf(path.at(-1)!)).join("|");
+    const lastKeys = paths.flatMap((path) => [path.at(-1)!, listName(path.findLast(isNamed) ?? path.at(-1)!)]);
+    const names = [...new Set(lastKeys)].map(patternOf).join("|");
     this.member = new RegExp(`"(?:${names})":${PLAIN_LEAF}`, "gi");
     this.normal = ignoresCase ? foldName : (key) => key;
     this.paths = paths.map((path) => path.map(this.normal));
@@ -57,6 +59,7 @@ export class FieldFinder {
   leavesOf(record: Buffer): string[] {
     const leaves: string[] = [];
     const collect = (cursor: JsonCursor, path: string[], depth: number): void => {
+      if (visitIndexed(cursor, path[depth], () => collect(cursor, path, depth + 1))) return;
       if (cursor.isArray) return cursor.eachItem(() => collect(cursor, path, depth));
       if (cursor.isLeaf) return depth === path.length ? void leaves.push(cursor.take().toString()) : undefined;
       if (depth === path.length) return;
@@ -67,6 +70,12 @@ export class FieldFinder {
     for (const path of this.paths) collect(new JsonCursor(record), path, 0);
     return leaves;
   }
+}
+
+/** False for a step that is only an index, such as `[0]`. */
+function isNamed(key: string): boolean {
+  const indexed = indexedKey(key);
+  return !indexed || indexed.name !== undefined;
 }
 
 /** Where the records start that have a long value in any field. */

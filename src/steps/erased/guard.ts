@@ -2,7 +2,7 @@ import { LF, splitLines } from "../../formats/ascii.js";
 import { matchNames } from "../../formats/drift.js";
 import { JsonCursor } from "../../formats/json/cursor.js";
 import type { Block, ReadContext } from "../../formats/read-context.js";
-import { pathKeys } from "../../lib/path.js";
+import { firstKeysIn, pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import { type Config, neverFailsWhole, readOptionsOf } from "../../schema/config/config.js";
@@ -113,14 +113,14 @@ function missingFieldMessage({ erased }: Watch): string {
 /** The erased columns that the reader of a table would leave out for `fields`, before they could be looked at. */
 function columnsLeftOut(watches: Watch[], { fields, fileName }: ReadContext): string[] {
   if (!fields || fileName === undefined) return [];
-  const chosen = fields.flatMap((field) => [field, ...pathKeys(field).slice(0, 1)]);
+  const chosen = fields.flatMap((field) => [field, ...firstKeysIn(field)]);
   const needed = watches.flatMap(({ sourceField }) => (sourceField ? columnsOf(sourceField) : []));
   return [...new Set(needed)].filter((name) => matchNames([name], [...new Set(chosen)])[0] === undefined);
 }
 
 function columnsOf(path: string): string[] {
   const keys = pathKeys(path);
-  return keys.length > 1 ? [keys[0]!, path] : keys;
+  return keys.length > 1 ? [...firstKeysIn(path), path] : firstKeysIn(path);
 }
 
 function withoutKeys(lines: Buffer, keys: string[]): Buffer {
