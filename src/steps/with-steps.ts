@@ -4,6 +4,7 @@ import type { HttpSession } from "../clients/session/http-session.js";
 import { type Config, httpCallOf, neverFailsWhole, readsMessages } from "../schema/config/config.js";
 import { compileSteps, type Steps } from "./apply-steps.js";
 import type { OutageWatch } from "./enrich-outage.js";
+import type { ReplyEvaluator } from "./expressions/reply-evaluator.js";
 
 /** The steps, and the HTTP calls that they share with the source. Each client is loaded only if it is needed. */
 export async function openSteps(
@@ -18,6 +19,13 @@ export async function openSteps(
     callsHttp || config.enrich
       ? await (await import("../clients/session/http-session.js")).HttpSession.open(config, context)
       : undefined;
+  let evaluator: Promise<ReplyEvaluator> | undefined;
+  if (httpSession) {
+    httpSession.evaluate = async (...question) => {
+      evaluator ??= import("./expressions/reply-evaluator.js").then((loaded) => new loaded.ReplyEvaluator(context.signal));
+      return (await evaluator).isTrue(...question);
+    };
+  }
   const enricher =
     config.enrich && (await (await import("./enrich.js")).openEnricher(config, httpSession!, context, isRun));
   const sandbox =
@@ -30,6 +38,7 @@ export async function openSteps(
   const close = (): void => {
     httpSession?.close();
     sandbox?.close();
+    void evaluator?.then((opened) => opened.close());
   };
   return { httpSession, steps, close };
 }

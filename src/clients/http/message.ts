@@ -26,8 +26,8 @@ export class HttpError extends HarvesterError {
     code: string,
     message: string,
     hint: string,
-    /** `isFinal` marks a failure that has had all its tries. */
-    readonly facts: { status?: number; isTransient?: boolean; isFinal?: boolean } = {},
+    /** `isFinal` marks a failure that has had all its tries. `reply` is the one with the status, which is not redacted. */
+    readonly facts: { status?: number; isTransient?: boolean; isFinal?: boolean; reply?: HttpReply } = {},
   ) {
     super(code, message, hint);
   }

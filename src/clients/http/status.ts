@@ -13,7 +13,7 @@ export async function statusError(reply: HttpReply, redact: (text: string) => st
   const said = redact(await explanationOf(reply));
   const message = `answered ${status} ${STATUS_CODES[status] ?? ""}`.trim() + (said && `: ${quote(said)}`);
   const fail = (code: string, hint: string, isTransient = false): HttpError =>
-    new HttpError(code, message, hint, { status, isTransient });
+    new HttpError(code, message, hint, { status, isTransient, reply });
   if (isRateLimited(reply)) return fail("HTTP_RATE_LIMITED", "Set rate_limit to what the API allows.", true);
   if (status === 408 || status >= 500) return fail("HTTP_STATUS", "Try again later, or raise retry.attempts.", true);
   if (status === 401 || status === 403) return fail("HTTP_UNAUTHORIZED", "Check auth, and what it may read.");

@@ -127,6 +127,19 @@ export async function readPage(
   };
 }
 
+/** For a reading that inherits no inferred schema, leaves none, and gives no notices. */
+export function plainReadContext(options: Partial<ReadContext["options"]>): ReadContext {
+  return {
+    options: { ...options, format: options.format ?? "json" },
+    inferred: {},
+    notify: () => undefined,
+    tuning: DEFAULT_TUNING,
+    keepsOrigins: false,
+    decoded: 0,
+    mayStartOver: false,
+  };
+}
+
 /** A block that outlasts its reader's next one, which reuses the memory of the lines and of their origins. */
 function copyOf(block: Block, keepsOrigins: boolean): Block {
   const origins = keepsOrigins ? Array.from({ length: block.count }, (_, index) => block.origin(index)) : [];

@@ -28,6 +28,12 @@ export function isByNumber(pagination: Pagination | undefined): boolean {
   return pagination?.type === "page" || pagination?.type === "offset";
 }
 
+/** Whether a page is asked for only once the page before it has said that it holds more. */
+export function namesNextPage(pagination: Pagination): boolean {
+  const isNamed = pagination.type === "cursor" || pagination.type === "next-url" || pagination.type === "link-header";
+  return isNamed && !pagination.stop_on_empty;
+}
+
 /** Whether pagination depends only on a reply's body, and on no header. */
 export function isToldInBody(pagination: Pagination): boolean {
   return !Object.values(pagination).some((value) => /^(header:|link-header$)/i.test(String(value)));

@@ -29,11 +29,16 @@ export interface Connection {
   credentials?: Credentials;
 }
 
+/** Whether the expression under a config's `key` is true for a reply's JSON. No value counts as false. */
+export type Evaluate = (key: string, expression: string, json: string) => Promise<boolean>;
+
 /** The HTTP calls of one run. An `enrich` on the source's origin shares its token, pace, headers and settings. */
 export class HttpSession {
   readonly secrets: Secrets;
   source?: Connection;
   enrich?: Connection;
+  /** Set by whoever opens the run's steps, since expressions are theirs. */
+  evaluate!: Evaluate;
   private readonly transports: Transport[] = [];
 
   private constructor(

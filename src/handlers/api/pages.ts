@@ -1,18 +1,19 @@
 import { hash } from "node:crypto";
 import { HttpError } from "../../clients/http/message.js";
 import { release, type SpooledReply } from "../../clients/http/reply-body.js";
+import { Conditions } from "../../clients/replies/conditions.js";
 import { checkEmptyPage, checkErrorPath, checkUsualSigns, holdsNoData } from "../../clients/replies/reply-errors.js";
 import { statusesInPlaceOfData } from "../../clients/replies/statuses.js";
 import { HIDDEN } from "../../clients/secret-spellings.js";
 import { SECRET_IN_DATA } from "../../clients/secrets.js";
-import { type Envelope, envelopeOf } from "../../clients/session/envelope.js";
+import { Envelope, envelopeOf } from "../../clients/session/envelope.js";
 import type { ReadContext } from "../../formats/read-context.js";
 import { codeOf, HarvesterError } from "../../lib/problem.js";
 import type { Pagination } from "../../schema/sources/api.js";
 import type { ApiContext } from "./api-context.js";
 import { NextLinks, reportRedirect } from "../../clients/replies/next-link.js";
 import { type Page, readPage } from "../../clients/replies/page.js";
-import { nextPage, pageRequest, type PageToken, replyPathsOf } from "../../clients/replies/pagination.js";
+import { namesNextPage, nextPage, pageRequest, type PageToken, replyPathsOf } from "../../clients/replies/pagination.js";
 import { afterPage, afterRepeat, isPastLastPage, type PaginationState, seemsAtEnd } from "../../clients/replies/pagination-state.js";
 import type { PollRequests } from "./poll-requests.js";
 
@@ -36,6 +37,7 @@ export class Pages {
   /** After a page of JSON Lines, a page with one object is a list too, whatever its Content-Type. */
   private hasMetLines = false;
   private readonly links: NextLinks;
+  private readonly conditions: Conditions;
   /** The replies that have not been released, the oldest first. */
   private readonly answers: SpooledReply[] = [];
 
@@ -46,6 +48,7 @@ export class Pages {
     public walk: PaginationState,
   ) {
     this.links = new NextLinks(api.connection.client);
+    this.conditions = new Conditions(api.source, api.httpSession!);
   }
 
   /** A page can be read until the one after the next is asked for. */
@@ -70,7 +73,7 @@ export class Pages {
       const { token } = this.walk;
       let fetched: Fetched | undefined;
       try {
-        fetched = await this.fetch(readContext);
+        fetched = await this.fetch(readContext).catch((error: unknown) => this.emptyPageIn(error, readContext));
       } catch (error) {
         if (!(error instanceof HttpError && isPastLastPage(this.walk, pagination, error.facts.status)))
           throw onPage(error, this.walk);
@@ -123,7 +126,15 @@ export class Pages {
     if (this.pollRequests.isUnchanged) return undefined;
     const paths = [source.error_path, ...replyPathsOf(this.pagination)];
     const expected = { ...source, paths, earlierEncoding: readContext.inferred.encoding };
-    const reply = await envelopeOf(answer, expected, readContext.notify);
+    const reply = await envelopeOf(answer, expected, readContext.notify).catch(async (error: unknown) => {
+      if (codeOf(error) === "FORMAT_MISMATCH" && (await this.conditions.meansNoData(answer))) return undefined;
+      throw error;
+    });
+    if (!reply) return this.emptyPage(answer, readContext);
+    const { unredactedBody } = answer;
+    const unredacted = unredactedBody ? await envelopeOf({ ...answer, body: unredactedBody }, expected) : reply;
+    if (await this.conditions.meansNoData(answer, reply))
+      return { ...(await this.emptyPage(answer, readContext)), unredacted };
     reply.isLines ||= this.hasMetLines;
     const { redact } = secrets;
     checkErrorPath(reply, source.error_path, redact);
@@ -134,11 +145,26 @@ export class Pages {
     });
     this.hasMetLines ||= reply.traits.lines !== undefined && !reply.document && page.count > 1;
     if (page.count === 0) checkEmptyPage(reply, source, redact);
-    const { unredactedBody } = answer;
     if (unredactedBody && (await hasHiddenSecret(page)))
       readContext.notify(SECRET_IN_DATA.code, SECRET_IN_DATA.message);
-    const unredacted = unredactedBody ? await envelopeOf({ ...answer, body: unredactedBody }, expected) : reply;
     return { reply, unredacted, token, page, followsLastPage: seemsAtEnd(this.walk, this.pagination) };
+  }
+
+  /** Throws the error again, unless `empty_when` says that its reply means "no data". */
+  private async emptyPageIn(error: unknown, readContext: ReadContext): Promise<Fetched> {
+    // A cursor or link that has expired is refused with the same statuses.
+    const isPromised = this.walk.pages > 0 && namesNextPage(this.pagination);
+    const answer = isPromised ? undefined : await this.conditions.noDataIn(error);
+    if (!answer) throw error;
+    return this.emptyPage(answer, readContext);
+  }
+
+  /** Stands for a reply that means "no data", as a 204 does. Its words are searched for no sign of an error. */
+  private async emptyPage(answer: SpooledReply, readContext: ReadContext): Promise<Fetched> {
+    const { walk } = this;
+    const reply = new Envelope(answer, "json");
+    const page = await readPage(reply, 204, walk.pages + 1, this.api.source, readContext);
+    return { reply, unredacted: reply, token: walk.token, page, followsLastPage: seemsAtEnd(walk, this.pagination) };
   }
 }
 

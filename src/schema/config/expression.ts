@@ -59,7 +59,8 @@ export function mayVary(text = ""): boolean {
   return /\$(now|millis|random|shuffle)\b/.test(text);
 }
 
-export function* expressionFaults(text: string, at: KeyPath): Generator<Fault> {
+/** `variables` are those that Harvester binds for this expression. */
+export function* expressionFaults(text: string, at: KeyPath, variables: string[] = []): Generator<Fault> {
   let nodes: Node[];
   try {
     nodes = nodesOf(parseExpression(text));
@@ -79,7 +80,7 @@ export function* expressionFaults(text: string, at: KeyPath): Generator<Fault> {
           : []),
     ...[focus, index],
   ]);
-  const known = new Set(["", "$", ...FUNCTIONS, ...declared]);
+  const known = new Set(["", "$", ...FUNCTIONS, ...declared, ...variables]);
   for (const name of new Set(
     nodes.flatMap(({ type, value }) => (type === "variable" && !known.has(value) ? (value as string) : [])),
   )) {

@@ -2,9 +2,11 @@ import { type Static, Type } from "@sinclair/typebox";
 import { byType, duration, moment, oneOf, section, text } from "../config/building-blocks.js";
 import { CALL_CREDENTIAL_PATHS, callDestinations, callFaults, TIME_FORMATS } from "../config/call-rules.js";
 import { dateFormatFault } from "../config/date-format.js";
+import { expressionFaults } from "../config/expression.js";
 import type { Fault } from "../config/fault.js";
 import { callKeys } from "../config/http-call.js";
 import type { PipelineKeys } from "../config/pipeline-keys.js";
+import { expression } from "../config/publish.js";
 import { placeholdersIn, solePlaceholder, stringsIn, usesPlaceholder } from "../config/template.js";
 import { readingKeys } from "./read-options.js";
 import { headerScope, parameterScope, urlScope } from "./request-scope.js";
@@ -130,6 +132,15 @@ export const ApiSource = section(
         default: false,
       }),
     ),
+    empty_when: Type.Optional(
+      expression(
+        "An expression that is true for a reply that [means no data](api.md#saying-what-a-reply-means), also under a status such as 400 or 404.",
+        "$status = 404",
+      ),
+    ),
+    error_when: Type.Optional(
+      expression("An expression that is true for a reply that is an error. It is tested first.", "status != 'OK'"),
+    ),
     check_shape: Type.Optional(
       Type.Boolean({
         description:
@@ -201,6 +212,8 @@ function* apiFaults(source: ApiSource, { output, schedule }: PipelineKeys): Gene
   const { incremental, pagination, mode, body } = source;
   yield* callFaults(source, ["source"], [...(incremental ? ["cursor"] : []), "window.start", "window.end"]);
   yield* momentFaults(source, ["end_date", "window_start"]);
+  for (const key of ["empty_when", "error_when"] as const)
+    if (source[key] !== undefined) yield* expressionFaults(source[key], ["source", key], ["status"]);
   if (incremental) yield* incrementalFaults(incremental, source);
 
   yield* pollingFaults(source, schedule);
