@@ -104,12 +104,13 @@ export class DedupeIndex {
     }
   }
 
-  *lines(keeps: (mark: number) => boolean): Generator<string> {
+  *lines(keeps: (mark: number, wasMet: boolean) => boolean): Generator<string> {
     for (let first = 0; first < this.size; first += ROWS_A_LINE) {
       const end = Math.min(first + ROWS_A_LINE, this.size) * ROW_BYTES;
       const kept: number[] = [];
       for (let at = first * ROW_BYTES; at < end; at += ROW_BYTES) {
-        if (keeps(this.view.getFloat64(at + MARK, true))) kept.push(at);
+        const wasMet = this.view.getUint32(at + WALK, true) === this.walk;
+        if (keeps(this.view.getFloat64(at + MARK, true), wasMet)) kept.push(at);
       }
       if (kept.length > 0) yield this.encode(kept);
     }

@@ -16,7 +16,7 @@ export interface Span {
   range: ReadRange;
   /** Completes "It reads", as in "from 2026-01-01". */
   description: string;
-  /** Whether one batch reads all up to an end. Reading up to it again could then repeat records. */
+  /** Whether one batch, or one series with `hasMore`, reads all up to an end. Reading up to it again could then repeat records. */
   isOneBatch?: boolean;
 }
 
@@ -44,6 +44,8 @@ export interface Scale {
   endsAround?(position: unknown): [SpanEnd, SpanEnd] | undefined;
   /** The same for those of its records that lie ahead of the clock, which `endsAround` leaves out. */
   endsAhead?(position: unknown): [SpanEnd, SpanEnd] | undefined;
+  /** The end after all that was read up to `position`, if that lies beyond `endAt`. */
+  furthestEnd?(position: unknown): SpanEnd | undefined;
   /** The end just before the records that a poll from `position` may still find. Absent if that is `endAt`. */
   endBeforeTies?(position: unknown): SpanEnd | undefined;
   /** A number for each end, which is greater for a later end. */

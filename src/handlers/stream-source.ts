@@ -42,6 +42,8 @@ export interface BatchResult {
   missing: Problem[];
   /** The batch stopped at a limit, and the next goes on from there. Nothing else is `missing`. */
   isUnfinished?: boolean;
+  /** The batch is one of a series that reads up to an end, and not the last. */
+  hasMore?: boolean;
   /** Where the range that was read starts, once this batch is stored. Undefined leaves that as it is. */
   range?: ReadRange;
   /** The source said that nothing has changed. */

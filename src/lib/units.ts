@@ -14,6 +14,13 @@ export function millisecondsOf(duration: string): number {
   return Math.round(Number(number) * UNIT_MS[unit as keyof typeof UNIT_MS]);
 }
 
+export const SIGNED_DURATION = new RegExp(`^[+-]?${DURATION.source.slice(1)}`);
+
+export function signedMillisecondsOf(duration: string): number {
+  const length = millisecondsOf(duration.replace(/^[+-]/, ""));
+  return duration.startsWith("-") ? -length : length;
+}
+
 /** A day, or a time with its zone. A time without one would mean something else on each machine. */
 export const MOMENT = /^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d))?$/;
 

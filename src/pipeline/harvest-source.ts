@@ -41,7 +41,7 @@ export async function harvestSource(
   const handler = handlerOf(config);
   return withSteps(config, session, async (steps, httpSession) => {
     // This run was taken over after its one API call was committed. A second call would duplicate the records.
-    if (session.writer.run.advanced && httpCallOf(config) && !isEndless(config)) return;
+    if (session.writer.run.advanced && commitsOneCall(config)) return;
     if ("stream" in handler) return followStream(await handler.stream(), { config, session, steps, httpSession });
     await withDocuments(config, session, async (documents) => {
       await documents?.takeRequests();
@@ -55,6 +55,11 @@ export async function harvestSource(
       await new Harvest(config, session, steps, convert).run(without(handler.files, isLeftOut), only, follow);
     });
   });
+}
+
+function commitsOneCall(config: Config): boolean {
+  const { source } = config;
+  return httpCallOf(config) !== undefined && !isEndless(config) && !specOf(source).commitsInSteps?.(source);
 }
 
 function without(handler: Handler, isLeftOut: HarvestOptions["isLeftOut"]): Handler {

@@ -4,8 +4,9 @@ import type { Seal } from "../../lib/seal.js";
 import type { ApiSource } from "../../schema/sources/api.js";
 import type { StreamContext } from "../stream-source.js";
 import type { CursorRules } from "./cursor.js";
+import type { NextStep } from "./position.js";
 
-/** What stays the same for all of a run's polls. */
+/** What one batch is read with. */
 export interface ApiContext extends StreamContext {
   source: ApiSource;
   /** Where the first window starts. */
@@ -15,4 +16,13 @@ export interface ApiContext extends StreamContext {
   cursors?: CursorRules;
   hasWindow: boolean;
   seal: Seal;
+  /** When the poll began. All its windows end by this time. */
+  polledAt: number;
+  /** Set for each window of a poll but the first. */
+  step?: NextStep;
+}
+
+/** Whether the source is incremental (by cursor or time window), so that the next poll asks only for newer records. */
+export function movesOn({ cursors, hasWindow, config }: ApiContext): boolean {
+  return (cursors !== undefined || hasWindow) && config.output?.mode !== "replace";
 }

@@ -10,24 +10,40 @@ import type { ApiContext } from "./api-context.js";
 import { CursorRules } from "./cursor.js";
 import { identitiesOf } from "./deduplicator.js";
 import { Poll } from "./poll.js";
+import type { NextStep } from "./position.js";
+import { offsetOf } from "./window.js";
 
-/** Yields one batch per poll, with all its pages. Unless the mode is "polling", there is only one poll. */
+/** Yields one batch per poll, or per window of a poll, with all its pages. Unless the mode is "polling", there is only one poll. */
 export async function* apiStream(context: StreamContext): AsyncGenerator<SourceBatch, void, undefined> {
   const { config, clock, httpSession } = context;
   const source = config.source as ApiSource;
   const intervalMs = millisecondsOf(source.interval ?? DEFAULT_INTERVAL);
+  const startedAt = clock.now().getTime();
+  const intervalAgo = startedAt - intervalMs + Math.min(0, offsetOf({ source }));
   const api: ApiContext = {
     ...context,
     source,
-    windowStart: source.window_start ? startTimeOf(source.window_start) : clock.now().getTime() - intervalMs,
+    windowStart: source.window_start ? startTimeOf(source.window_start) : intervalAgo,
     connection: httpSession!.source!,
     secrets: httpSession!.secrets,
     cursors: source.incremental && new CursorRules(source.incremental),
     hasWindow: usesWindow(source),
     seal: sealOf(source, context),
+    polledAt: startedAt,
   };
-  if (source.mode !== "polling" || context.isSample || context.side) return yield new Poll(api);
-  for await (const _tick of ticks(source, context, "the API was not called")) yield new Poll(api);
+  if (source.mode !== "polling" || context.isSample || context.side) return yield* batchesOfPoll(api);
+  for await (const _tick of ticks(source, context, "the API was not called"))
+    yield* batchesOfPoll({ ...api, polledAt: clock.now().getTime() });
+}
+
+/** A window that fails or is incomplete ends the poll, so that the position never passes it. */
+function* batchesOfPoll(api: ApiContext): Generator<SourceBatch, void, undefined> {
+  let step: NextStep | undefined;
+  do {
+    const poll: Poll = new Poll({ ...api, step });
+    yield poll;
+    step = poll.isCommitted ? poll.nextStep : undefined;
+  } while (step);
 }
 
 /**

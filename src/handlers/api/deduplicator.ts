@@ -16,6 +16,11 @@ export interface Identity {
   fields: string[];
 }
 
+export interface ScopedIdentity extends Identity {
+  /** Keeps the rows of one open window apart from those of others. */
+  scope?: string;
+}
+
 export interface Tally {
   /** The number of records seen, not counting repeats. */
   distinct: number;
@@ -56,8 +61,8 @@ export function identitiesOf(config: Config, stored: Identity[] = []): Identity[
   return isDeepStrictEqual(now, last) ? stored : [{ ...now, number: last.number + 1 }, ...stored];
 }
 
-export function prefixOf({ number }: Identity): string {
-  return number === 0 ? "" : `${number}: `;
+export function prefixOf({ number, scope }: ScopedIdentity): string {
+  return (scope === undefined ? "" : `${scope}: `) + (number === 0 ? "" : `${number}: `);
 }
 
 /** The source fields that affect what is stored. Undefined if any field may. */
@@ -78,7 +83,7 @@ export class Deduplicator {
 
   /** `countsKeys` also counts distinct keys. It doubles the dedupe index, so set it only where that count is needed. */
   constructor(
-    identity: Identity,
+    identity: ScopedIdentity,
     private readonly dedupeIndex: DedupeIndex,
     private readonly tally: Tally = { distinct: 0, changed: 0 },
     private readonly countsKeys = false,

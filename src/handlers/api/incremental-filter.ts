@@ -12,7 +12,7 @@ import type { StoredExtents } from "../../schema/stored/api.js";
 import type { DedupeIndex } from "../dedupe-index.js";
 import type { SpanEnd } from "../span.js";
 import { type Cursor, type CursorRules, isBefore } from "./cursor.js";
-import { Deduplicator, type Identity, type Meeting, type Tally, type Verdict } from "./deduplicator.js";
+import { Deduplicator, type Meeting, type ScopedIdentity, type Tally, type Verdict } from "./deduplicator.js";
 import { KeptRecords } from "./kept-records.js";
 import { treeOf } from "../../clients/replies/page.js";
 import type { Fetched } from "./pages.js";
@@ -34,12 +34,14 @@ export interface FilteredPage extends Tally {
 
 interface FilterRules {
   dedupeIndex: DedupeIndex;
-  identities: Identity[];
+  identities: ScopedIdentity[];
   cursors?: CursorRules;
   /** The low watermark. Records with an earlier cursor are older than what was asked for, and are skipped. */
   floor?: Cursor;
   /** Records beyond the end of a back-fill's or rebuild's span are skipped. */
   end?: SpanEnd["cursor"];
+  /** The mark of a record with no cursor, or of a reject. By default it stays in the dedupe index forever. */
+  unplacedMark?: number;
   fastPath: boolean;
 }
 
@@ -65,7 +67,7 @@ export class IncrementalFilter {
     private readonly rules: FilterRules,
     readonly state: FilteredPage,
   ) {
-    const [current, ...earlier] = rules.identities as [Identity, ...Identity[]];
+    const [current, ...earlier] = rules.identities as [ScopedIdentity, ...ScopedIdentity[]];
     this.cursorPath = source.incremental?.cursor_path;
     this.paths = new Map(current.key.concat(this.cursorPath ?? []).map((path) => [path, pathKeys(path)]));
     this.cursorKeys = this.cursorPath === undefined ? undefined : this.paths.get(this.cursorPath);
@@ -99,7 +101,9 @@ export class IncrementalFilter {
       const kept = new KeptRecords(block);
       if (isQuick) this.filterDigested(block.lines, kept, isNewLine, unsafeFrom);
       else filterParsed(block.lines, kept, isNewLine);
-      const rejects = block.rejects.filter(({ raw }) => this.isNewToAll((one) => one.meetByContent(raw, Infinity)));
+      const rejects = block.rejects.filter(({ raw }) =>
+        this.isNewToAll((one) => one.meetByContent(raw, this.markOf(undefined))),
+      );
       this.state.skipped += block.count - kept.count + block.rejects.length - rejects.length;
       if (block.count > 0) this.checkPaths(page.sample[0]!);
       this.saveExtents();
@@ -140,7 +144,7 @@ export class IncrementalFilter {
     if (this.state.found.length < this.paths.size) return undefined;
     if (!cursor && !this.keepsUnplaced) return undefined;
     if (cursor && !this.admits(cursor, unsafeFrom)) return false;
-    const verdict = digests && this.deduplicators[0]!.meetFirst(digests, markOf(cursor));
+    const verdict = digests && this.deduplicators[0]!.meetFirst(digests, this.markOf(cursor));
     if (cursor && verdict === "new") this.widenExtent(cursor, unsafeFrom);
     return verdict && verdict === "new";
   }
@@ -150,10 +154,15 @@ export class IncrementalFilter {
     const leaf = this.cursorKeys && valueIn(record, this.cursorKeys);
     const cursor = scalarOf(leaf) === undefined ? undefined : this.rules.cursors!.read(leaf as string);
     if (!this.admits(cursor, unsafeFrom)) return false;
-    const mark = markOf(cursor);
+    const mark = this.markOf(cursor);
     const isNew = this.isNewToAll((one) => one.meet({ record, cursor: cursor?.leaf, mark, isAtToken, isInferred }));
     if (cursor && isNew) this.widenExtent(cursor, unsafeFrom);
     return isNew;
+  }
+
+  private markOf(cursor: Cursor | undefined): number {
+    // A record with no cursor may come in any later reply.
+    return cursor ? markOf(cursor) : (this.rules.unplacedMark ?? Infinity);
   }
 
   private saveExtents(): void {
@@ -247,9 +256,7 @@ function validCursor(leaf: string, cursors: CursorRules): Cursor | undefined {
  * A cursor as one number for the dedupe index. Times and numbers keep their order; text is hashed, so only equality
  * holds.
  */
-function markOf(cursor: Cursor | undefined): number {
-  // A record with no cursor may come in any later reply, so it stays in the dedupe index forever.
-  if (!cursor) return Infinity;
+function markOf(cursor: Cursor): number {
   return cursor.kind === "text" ? hash("sha256", cursor.order as string, "buffer").readUIntLE(0, 6) : cursor.rough;
 }
 

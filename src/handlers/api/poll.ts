@@ -19,24 +19,24 @@ import type { SameShape } from "../../schema/stored/same-shape.js";
 import { CommitLog } from "../../storage/log/commit-log.js";
 import { DedupeIndex } from "../dedupe-index.js";
 import type { BatchResult, Resumed, SourceBatch } from "../stream-source.js";
-import type { ApiContext } from "./api-context.js";
+import { type ApiContext, movesOn } from "./api-context.js";
 import { identitiesOf, type Identity } from "./deduplicator.js";
 import { type FilteredPage, IncrementalFilter } from "./incremental-filter.js";
 import { overlap } from "./overlap.js";
 import { type Fetched, Pages } from "./pages.js";
 import { PollRequests } from "./poll-requests.js";
 import { resultOf } from "./poll-result.js";
-import { type ApiPosition, type PollProgress, type Start, startOf } from "./position.js";
-import { wholeSeconds } from "./range.js";
+import { type ApiPosition, type NextStep, type PollProgress, type Start, startOf } from "./position.js";
+import { dedupeScopeOf, nextWindow, offsetOf, stepAfter } from "./window.js";
 
 /** One poll of the API, with all its pages, as one batch. */
 export class Poll implements SourceBatch {
   readonly name: string;
+  isCommitted = false;
+  /** Set by `result` if the poll has more windows. */
+  nextStep?: NextStep;
   private readonly pagination: Pagination;
   private readonly position: ApiPosition;
-  /**
-   * Whether the source is incremental (by cursor or time window), so that the next poll asks only for newer records.
-   */
   private readonly movesOn: boolean;
   private readonly identities: Identity[];
   private start: Start = {};
@@ -50,12 +50,13 @@ export class Poll implements SourceBatch {
     this.name = api.secrets.redact(addressOf(api.connection.home));
     this.pagination = api.source.pagination ?? { type: "none" };
     this.position = (api.position() as SameShape<StoredApiPosition, ApiPosition> | undefined) ?? {};
-    this.movesOn = api.cursors !== undefined || api.hasWindow;
+    this.movesOn = movesOn(api);
     this.identities = identitiesOf(api.config, this.movesOn ? this.position.identities : []);
     api.track(() => ({
       source: this.name,
       bytes_done: this.pages?.bytes ?? 0,
       requests: this.pages?.walk.requests ?? 0,
+      window: api.hasWindow && this.pages ? { start: this.place.window.start, end: this.place.window.end } : undefined,
     }));
   }
 
@@ -65,8 +66,8 @@ export class Poll implements SourceBatch {
     this.replacesList = await this.replacesListOfNoShape();
     const sealed = (resumed?.bookmark as string | undefined) ?? this.position.unfinished;
     const saved = sealed === undefined ? undefined : seal.decrypt(sealed);
-    if (saved !== undefined) {
-      const place: PollProgress = JSON.parse(saved) as SameShape<StoredApiResumeToken, PollProgress>;
+    const place = saved === undefined ? saved : (JSON.parse(saved) as SameShape<StoredApiResumeToken, PollProgress>);
+    if (place && this.isOfThisWindow(place)) {
       try {
         return yield* this.walkFrom(place, readContext, resumed);
       } catch (error) {
@@ -97,22 +98,33 @@ export class Poll implements SourceBatch {
   }
 
   result(): BatchResult {
-    const { api, pagination, position, start, movesOn, identities, dedupeIndex, shape } = this;
+    const { api, pagination, position, start, identities, dedupeIndex, shape } = this;
     const { isUnchanged, validators } = this.pollRequests;
     const { skipped } = this.place.sifted;
     if (isUnchanged) return { position: { ...position, validators }, skipped, missing: [], isUnchanged };
     const place = { ...this.place, walk: this.pages!.walk };
     const before = position;
-    return resultOf({ api, pagination, before, start, place, movesOn, identities, dedupeIndex, shape, validators });
+    const result = resultOf({ api, pagination, before, start, place, identities, dedupeIndex, shape, validators });
+    this.nextStep = result.hasMore ? stepAfter(api, before, place.window) : undefined;
+    return result;
+  }
+
+  afterCommit(): Promise<void> {
+    this.isCommitted = true;
+    return Promise.resolve();
+  }
+
+  /** A poll starts at the position, even if the last one stopped in an open window beyond it. */
+  private isOfThisWindow({ window }: PollProgress): boolean {
+    const start = this.api.step?.from ?? this.position.window_end;
+    return !this.api.hasWindow || start === undefined || start === window.start;
   }
 
   private newPlace(): PollProgress {
-    const now = this.api.clock.now().getTime();
-    const start = this.position.window_end ?? wholeSeconds(this.api.windowStart);
     return {
       number: randomInt(1, 2 ** 32),
       walk: newPaginationState(this.pagination),
-      window: { start, end: [start, this.api.side?.end?.window ?? wholeSeconds(now)].sort()[1]! },
+      window: nextWindow(this.api, this.position),
       sifted: noTotals(),
     };
   }
@@ -157,9 +169,12 @@ export class Poll implements SourceBatch {
 
   private newFilter(dedupeIndex: DedupeIndex, totals: FilteredPage, { tuning }: ReadContext): IncrementalFilter {
     const { api, identities, start } = this;
+    const { window } = this.place;
+    const scope = dedupeScopeOf(api, this.position, window);
     const rules = {
       dedupeIndex,
-      identities,
+      identities: identities.map((identity) => ({ ...identity, scope })),
+      unplacedMark: api.hasWindow && !api.cursors ? Date.parse(window.end) : undefined,
       cursors: api.cursors,
       floor: start.floor,
       end: api.side?.end?.cursor,
@@ -238,10 +253,13 @@ export class Poll implements SourceBatch {
   /**
    * The time from which a record's timestamp must not become the cursor. After page 1 that is the poll's start, since a
    * record on an earlier page may have changed meanwhile. On page 1 it is a day later, since a cursor far in the future
-   * would hide every record until then.
+   * would hide every record until then. If windows reach ahead, it is always the poll's start, since records for
+   * an earlier time may yet be published.
    */
   private unsafeFrom({ pages }: PaginationState): number {
-    return this.place.startedAt! + (pages > 1 ? 0 : UNIT_MS.d);
+    const startedAt = this.place.startedAt!;
+    if (offsetOf(this.api) > 0) return Math.min(startedAt, this.api.polledAt);
+    return startedAt + (pages > 1 ? 0 : UNIT_MS.d);
   }
 }
 

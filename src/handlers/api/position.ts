@@ -10,6 +10,19 @@ import type { Identity } from "./deduplicator.js";
 import type { FilteredPage } from "./incremental-filter.js";
 import type { Validators } from "./unchanged.js";
 
+export interface Window {
+  start: string;
+  end: string;
+  /** Set for a window that is open, since it ends in the future: when it was asked for. */
+  openAt?: string;
+}
+
+/** The way on from a window that was not its poll's last. */
+export interface NextStep {
+  /** Where the next window starts, if that lies beyond the position, which an open window holds back. */
+  from?: string;
+}
+
 /** The position that an API pipeline commits, from which its next poll starts. */
 export interface ApiPosition {
   /**
@@ -22,6 +35,14 @@ export interface ApiPosition {
   identities?: Identity[];
   /** Where the last complete window ended. */
   window_end?: string;
+  /** Set if a window that was open or incomplete has reached beyond `window_end`: the latest end of those. */
+  asked_until?: string;
+  /** The starts of the open windows that have a scope of their own in the dedupe index. */
+  open_starts?: string[];
+  /** The window that this commit's records came from, unless it is the one from the last `window_end` to this. */
+  window_read?: [start: string, end: string];
+  /** The high watermark of a series of windows. It becomes the cursor with the last of them. */
+  highest?: { path: string; value: string };
   /** The encrypted resume token of a poll that `max_requests` cut short. */
   unfinished?: string;
   validators?: Validators;
@@ -34,7 +55,7 @@ export interface PollProgress extends Findings {
   /** A random id that tells this pagination pass's rows in the dedupe index from those of earlier passes. */
   number: number;
   walk: PaginationState;
-  window: { start: string; end: string };
+  window: Window;
   /** When the first page was served, by the server's clock if it sent a Date header. */
   startedAt?: number;
   /** The reply shape, set once this pass has read a page with records. */
@@ -68,6 +89,6 @@ export function advanced(start: Start, highest: Cursor | undefined, rules: Curso
   return { cursor, floor: cursor ? laterOf(rules.floorOf(cursor), start.floor) : start.floor };
 }
 
-function laterOf(a: Cursor | undefined, b: Cursor | undefined): Cursor | undefined {
+export function laterOf(a: Cursor | undefined, b: Cursor | undefined): Cursor | undefined {
   return !a || (b && isBefore(a, b)) ? b : a;
 }

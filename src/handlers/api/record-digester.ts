@@ -7,7 +7,7 @@ import { DIGEST_WORDS } from "../dedupe-index.js";
 import { BatchHasher, MAX_BATCHED_BYTES } from "./batch-hasher.js";
 import { CanonicalWriter } from "./canonical-writer.js";
 import type { Cursor } from "./cursor.js";
-import { type Identity, prefixOf, type RecordDigests } from "./deduplicator.js";
+import { prefixOf, type RecordDigests, type ScopedIdentity } from "./deduplicator.js";
 
 const { CLOSE_BRACKET, COMMA, LF, OPEN_BRACKET } = ascii;
 const { ARRAY, INPUT, NULL, OBJECT, OUTPUT, OUTPUT_END } = layout;
@@ -32,7 +32,7 @@ export interface DigestedRecord {
 }
 
 export interface DigestRules {
-  identity: Identity;
+  identity: ScopedIdentity;
   countsKeys: boolean;
   cursorKeys?: string[];
   /** Undefined for a value that is no valid cursor. */

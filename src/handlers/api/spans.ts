@@ -1,7 +1,6 @@
 import { codeOf } from "../../lib/problem.js";
 import { millisecondsOf, MOMENT, startTimeOf } from "../../lib/units.js";
-import { usesPlaceholder } from "../../schema/config/template.js";
-import type { ApiSource, Incremental } from "../../schema/sources/api.js";
+import { type ApiSource, asksFor, type Incremental } from "../../schema/sources/api.js";
 import { DEFAULT_INTERVAL } from "../../schema/sources/shared-rules.js";
 import type { StoredApiPosition, StoredApiStateLine } from "../../schema/stored/api.js";
 import type { CursorStart } from "../../schema/stored/read-range.js";
@@ -27,6 +26,14 @@ const FIRST_POLL_MS = 10_000;
 const USE_REBUILD = "Run `harvester rebuild --from` instead.";
 const WINDOW_SCALE: Scale = {
   endBefore: ({ window }) => (window === undefined ? undefined : { window }),
+  endsAround(position) {
+    const read = (position as StoredApiPosition).window_read;
+    return read && [{ window: read[0] }, { window: read[1] }];
+  },
+  furthestEnd(position) {
+    const window = (position as StoredApiPosition).asked_until;
+    return window === undefined ? undefined : { window };
+  },
   ranks: (ends) => ends.map(({ window }) => Date.parse(window!)),
 };
 
@@ -59,8 +66,10 @@ export const apiSpans: Spans = {
       description: `from ${window ?? "one interval ago"}`,
     };
     if (!asksFor(source, "end")) return { ...byWindow, endAt: span.endAt ?? (() => undefined) };
-    // With no cursor, only a poll that was incomplete leaves a dedupe index, and its records lie after the live position.
-    const storedPastEnd = span.storedPastEnd ?? (await countRemembered(context, () => true));
+    // Any record in the dedupe index may be of a window that was open or incomplete, and so lie after the live position.
+    const isAskedAhead = livePositionOf(context).asked_until !== undefined;
+    const storedPastEnd =
+      (isAskedAhead ? undefined : span.storedPastEnd) ?? (await countRemembered(context, () => true));
     return { ...byWindow, endAt: windowEndAt, scale: WINDOW_SCALE, storedPastEnd };
   },
 };
@@ -222,8 +231,4 @@ async function firstWindowOf(source: ApiSource, context: SpanContext): Promise<s
 
 function livePositionOf({ position }: SpanContext): StoredApiPosition {
   return position ?? {};
-}
-
-function asksFor({ url, headers, query, body }: ApiSource, edge: "start" | "end"): boolean {
-  return usesPlaceholder([url, headers, query, body], new RegExp(`^window\\.${edge}$`));
 }

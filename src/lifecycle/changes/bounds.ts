@@ -17,8 +17,8 @@ export function hasPosition({ feed, sources }: PipelineState, kind: string, key 
   const position = feed?.position[kind];
   if (position === undefined) return sources.size > 0;
   if (kind === "api") {
-    const { cursor, window_end, unfinished } = position as StoredApiPosition;
-    if (key.startsWith("source.incremental.")) return Boolean(cursor ?? unfinished);
+    const { cursor, highest, window_end, unfinished } = position as StoredApiPosition;
+    if (key.startsWith("source.incremental.")) return Boolean(cursor ?? highest ?? unfinished);
     return Boolean(key === "source.window_start" ? window_end : (cursor ?? window_end ?? unfinished));
   }
   if (kind === "kafka") {

@@ -73,7 +73,7 @@ function usualStretchOf({ by, before, after }: Reading, span: WholeSpan, name: s
   const end = endAt!(after.position![name]);
   if (!end || !scale) return undefined;
   const rangeStart = after.range && scale.endBefore(after.range);
-  if (by === "rebuild") return { start: rangeStart, end };
+  if (by === "rebuild") return { start: rangeStart, end: scale.furthestEnd?.(after.position![name]) ?? end };
   if (by === "backfill") return { start: rangeStart, end: (before.range && scale.endBefore(before.range)) ?? end };
 
   const earlier = before.position?.[name];

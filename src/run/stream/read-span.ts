@@ -126,7 +126,7 @@ export class SpanReader {
     const next = structuredClone(this.progress);
     addCounts(next.counts, staged.counts);
     if (!isLeftOut) next.given += staged.counts.read - result.skipped;
-    if (this.span.isOneBatch && !problem) next.leg++;
+    if (this.span.isOneBatch && !problem && !result.hasMore) next.leg++;
     next.batches++;
     next.name = sourceBatch.name;
     next.position = result.position;

@@ -1,4 +1,5 @@
 import { type Static, Type } from "@sinclair/typebox";
+import { millisecondsOf, SIGNED_DURATION, signedMillisecondsOf, UNIT_MS } from "../../lib/units.js";
 import { byType, duration, moment, oneOf, section, text } from "../config/building-blocks.js";
 import { CALL_CREDENTIAL_PATHS, callDestinations, callFaults, TIME_FORMATS } from "../config/call-rules.js";
 import { dateFormatFault } from "../config/date-format.js";
@@ -154,6 +155,19 @@ export const ApiSource = section(
       moment("When polling ends: a time with its zone, or the last day, in UTC. Default: never."),
     ),
     window_start: Type.Optional(moment("The first `${window.start}`. Default when polling: one `interval` ago.")),
+    window_step: Type.Optional(
+      Type.String({
+        ...duration("The longest [window](api-fan-out.md#windows) of one request. Default: no limit."),
+        examples: ["1d", "6h"],
+      }),
+    ),
+    window_offset: Type.Optional(
+      Type.String({
+        pattern: SIGNED_DURATION.source,
+        description: "Moves the last `${window.end}` away from now: ahead, or with a minus back.",
+        examples: ["1d", "-2h"],
+      }),
+    ),
     pagination: Type.Optional(Pagination),
     incremental: Type.Optional(Incremental),
   },
@@ -163,6 +177,8 @@ export const ApiSource = section(
 export type ApiSource = Static<typeof ApiSource>;
 export type Pagination = Static<typeof Pagination>;
 export type Incremental = Static<typeof Incremental>;
+
+const MAX_WINDOW_DAYS = 36_500;
 
 const fault = (key: string, message: string, hint: string): Fault => ({ at: key.split("."), message, hint });
 
@@ -176,11 +192,16 @@ export const apiSpec: SourceSpec<typeof ApiSource> = {
   takesUploads: false,
   extraKeys: ["output.mode", "key"],
   httpCall: (source) => source,
+  commitsInSteps: ({ window_step }) => window_step !== undefined,
   guessesFrom: "reply",
 };
 
 export function usesWindow({ url, headers, query, body }: ApiSource): boolean {
   return usesPlaceholder([url, headers, query, body], /^window\./);
+}
+
+export function asksFor({ url, headers, query, body }: ApiSource, edge: "start" | "end"): boolean {
+  return usesPlaceholder([url, headers, query, body], new RegExp(`^window\\.${edge}$`));
 }
 
 function asksSinceLastRun(source: ApiSource): boolean {
@@ -223,6 +244,7 @@ function* apiFaults(source: ApiSource, { output, schedule }: PipelineKeys): Gene
   if (!source.window_start && mode !== "polling" && asksSinceLastRun(source)) {
     yield fault("source.window_start", "is missing", "Add the time at which the first window starts.");
   }
+  yield* windowFaults(source);
   if (output?.mode === "replace" && (incremental ?? asksSinceLastRun(source))) {
     const hint = "Remove it, or ask the API for all records on every run.";
     yield fault("output.mode", "would replace all records by the new ones alone", hint);
@@ -234,6 +256,24 @@ function* apiFaults(source: ApiSource, { output, schedule }: PipelineKeys): Gene
   if (pagination.limit_param && !pagination.limit) {
     yield fault("source.pagination.limit", "is missing", "Add the page size, or remove limit_param.");
   }
+}
+
+function* windowFaults(source: ApiSource): Generator<Fault> {
+  const { window_step, window_offset } = source;
+  if (window_step !== undefined) {
+    const stepMs = millisecondsOf(window_step);
+    if (!asksFor(source, "start") || !asksFor(source, "end")) {
+      const hint = "Put ${window.start} and ${window.end} into the URL, query or body.";
+      yield fault("source.window_step", "needs both ends of the window in the request", hint);
+    }
+    if (stepMs === 0 || stepMs % UNIT_MS.s !== 0 || stepMs > MAX_WINDOW_DAYS * UNIT_MS.d)
+      yield fault("source.window_step", "is out of range", `Give whole seconds, from 1s to ${MAX_WINDOW_DAYS}d.`);
+  }
+  if (window_offset === undefined) return;
+  if (!asksFor(source, "end"))
+    yield fault("source.window_offset", "has no effect", "Put ${window.end} into the URL, query or body.");
+  if (Math.abs(signedMillisecondsOf(window_offset)) > MAX_WINDOW_DAYS * UNIT_MS.d)
+    yield fault("source.window_offset", "is out of range", `Give at most ${MAX_WINDOW_DAYS}d.`);
 }
 
 function* incrementalFaults(incremental: Incremental, { url, headers, query, body }: ApiSource): Generator<Fault> {

@@ -43,6 +43,8 @@ export interface SourceSpec<Schema extends TObject = TObject, S = Static<Schema>
 
   /** The HTTP call whose replies are read. `enrich` shares its session. */
   httpCall?(source: S): Call;
+  /** Whether one round of its HTTP calls is several commits, so that a run which has made one may not be done. */
+  commitsInSteps?(source: S): boolean;
   /** For a source of messages. `metadata` says whether each record gets the message's metadata. */
   messageOptions?(source: S): { metadata: boolean };
   /**

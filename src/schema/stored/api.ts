@@ -4,6 +4,10 @@ export interface StoredApiPosition {
   extents?: StoredExtents;
   identities?: { number: number; key: string[]; fields: string[] }[];
   window_end?: string;
+  asked_until?: string;
+  open_starts?: string[];
+  window_read?: [start: string, end: string];
+  highest?: { path: string; value: string };
   /** A `StoredApiResumeToken`, encrypted. */
   unfinished?: string;
   validators?: { request: string; etag?: string; last_modified?: string; is_settled: boolean; content: string };
@@ -31,7 +35,7 @@ export interface StoredApiResumeToken {
     total?: { first: number; greatest: number };
     end?: { kind: "done" | "capped" } | { kind: "stuck"; why: string };
   };
-  window: { start: string; end: string };
+  window: { start: string; end: string; openAt?: string };
   startedAt?: number;
   shape?: StoredReplyShape;
   sifted: {

@@ -24,6 +24,8 @@ export interface Progress {
   /** Absent for a source whose size is not known. */
   bytes_total?: number;
   requests?: number;
+  /** The time window that an API is being asked for. */
+  window?: { start: string; end: string };
   /** By partition, the offsets that are yet to be read. */
   lag?: Record<string, number>;
   waiting?: Waiting;
