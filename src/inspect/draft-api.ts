@@ -14,6 +14,7 @@ import { pipelineIdFrom } from "../schema/config/pipeline-id.js";
 import { ConfigError, validateConfig } from "../schema/config/validate.js";
 import type { ApiSource, Pagination } from "../schema/sources/api.js";
 import type { Doubt, Draft } from "./draft/doubt.js";
+import { protocolOf } from "./draft/protocols.js";
 import { chooseRecords, guessRecords, type RecordsGuess } from "./draft/records-path.js";
 
 /** Pagination types that work without a list of records. The others find the last page by counting its records. */
@@ -65,6 +66,8 @@ async function draftFrom(
     format: reply.format === "json" ? undefined : reply.format,
     records_path: listPath,
   };
+  const protocol = protocolOf(reply, source, signsIn(reply, listPath, 0));
+  Object.assign(draft, protocol, { empty_when: source.empty_when ?? protocol?.empty_when });
   const { pathname, hostname } = httpSession.source!.home;
   const config = {
     id: pipelineIdFrom(httpSession.secrets.redact(pathname).split("/").findLast(Boolean) ?? hostname),
@@ -73,11 +76,13 @@ async function draftFrom(
   const readContext = newReadContext(config, config.id, {}, (notice) =>
     context.notify({ ...notice, message: httpSession.secrets.redact(notice.message) }),
   );
-  const page = await readPage(reply, answer.status, 1, draft, readContext);
+  // A protocol's reply may have no list yet.
+  const reading = { ...draft, records_optional: draft.records_optional ?? protocol?.records_path !== undefined };
+  const page = await readPage(reply, answer.status, 1, reading, readContext);
 
-  draft.pagination = paginationOf(reply, page, draft);
+  draft.pagination ??= paginationOf(reply, page, draft);
   const doubts: Doubt[] = [];
-  if (guess.inner) {
+  if (guess.inner && !protocol?.records_path) {
     const { records_path, notices, ...choice } = chooseRecords(guess, whyNotWhole(guess, draft.pagination));
     doubts.push(...choice.doubts.map((doubt) => ({ ...doubt, reason: httpSession.secrets.redact(doubt.reason) })));
     for (const { code, message } of notices) readContext.notify(code, message);
@@ -100,7 +105,7 @@ async function draftFrom(
     );
   }
   const hasList = draft.records_path !== undefined || page.count > 1;
-  doubts.push(...paginationDoubts(draft.pagination, reply.url, hasList));
+  if (!protocol) doubts.push(...paginationDoubts(draft.pagination, reply.url, hasList));
   return { config, doubts };
 }
 
@@ -164,8 +169,10 @@ function paginationOf(reply: Envelope, page: Page, { records_path }: ApiSource):
   }
   if (offsetParam ?? signs.offset)
     return { type: "offset", offset_param: offsetParam ?? lastKey(signs.offset!), ...size, ...checks };
+  if (limitParam === "$top" || limitParam === "$limit")
+    return { type: "offset", offset_param: limitParam === "$top" ? "$skip" : "$offset", ...size, ...checks };
   // `Content-Range` counts records, not pages, which suggests offset pagination.
-  if (signs.total === "header:Content-Range" && countAt(reply, signs.total)! > page.count)
+  if (signs.total === "header:Content-Range")
     return { type: "offset", offset_param: "offset", ...size, ...checks };
   if (signs.hasMore && scalarOf(valueIn(page.lastRecord() ?? "null", ["id"])))
     return { type: "keyset", cursor_path: "id", cursor_param: "starting_after", ...size, ...checks };

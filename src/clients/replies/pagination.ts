@@ -1,4 +1,5 @@
 import { webAddress } from "../http/client.js";
+import { type HttpRequest, withoutParams } from "../http/message.js";
 import { isYes, linkIn, nextInLinkHeader } from "./signs.js";
 import type { Envelope } from "../session/envelope.js";
 import type { Param } from "../session/request.js";
@@ -69,6 +70,13 @@ export function pageRequest(pagination: Pagination, token: PageToken): { url?: U
     case "link-header":
       return { url: token === undefined ? undefined : new URL(JSON.parse(token) as string), params: limit };
   }
+}
+
+/** Some APIs, such as those of OAI-PMH, refuse a cursor that comes with the query that it stands for. */
+export function withKeptParams(request: HttpRequest, pagination: Pagination, token: PageToken): HttpRequest {
+  if (pagination.type !== "cursor" || !pagination.keep_params || token === undefined) return request;
+  const kept = [...pagination.keep_params, pagination.cursor_param ?? "cursor"];
+  return { ...request, url: withoutParams(request.url, (name) => !kept.includes(name)) };
 }
 
 export function nextPage(pagination: Pagination, token: PageToken, facts: PageFacts): Step {

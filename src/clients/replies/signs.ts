@@ -1,7 +1,7 @@
 import LinkHeader from "http-link-header";
 import { scalarOf } from "../../formats/json/lookup.js";
 import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
-import { EACH, formatPath, type PathStep } from "../../lib/path.js";
+import { EACH, formatPath, indexedKey, listName, type PathStep } from "../../lib/path.js";
 import { contentRangeOf } from "../http/message.js";
 import type { Envelope } from "../session/envelope.js";
 import { plainName } from "./wording.js";
@@ -40,6 +40,8 @@ const OTHER_CURSOR = /^(endcursor|after|cursor|offset|scrollid)$/;
 const OTHER_NEXT = /^(next(offset|start|startindex|record|recordposition|pagenumber|id)?|lastevaluatedkey|continue)$/;
 const PAGE_COUNT = /^(totalpages|pagecount|pages|nbpages|numpages|numberofpages)$/;
 const NEXT_HEADER = /^(next(page|cursor|token|pagetoken|url|link|offset|range)?|continuation(token)?|sforcelocator)$/;
+const DEFAULT_LIMIT = 1000;
+const MAX_ENVELOPE_ELEMENTS = 3;
 const CONTENT_RANGE = "header:Content-Range";
 
 export function isMoreFlag(key: string): boolean {
@@ -66,7 +68,8 @@ export function signsIn(reply: Envelope, recordsPath: string | undefined, count:
     hasMore: inBody(HAS_MORE) ?? inBody(/^more$/) ?? inBody(/^truncated$/, isSet) ?? inHeaders(HAS_MORE),
     notLast: inBody(IS_LAST, (path) => /^"?false"?$/i.test(textAt(reply, path))),
     nextUrl,
-    cursor: inBody(NEXT_CURSOR, isCursor) ?? inBody(OTHER_CURSOR, isCursor),
+    // A bucket's listing repeats the token that it was asked with, before the next one.
+    cursor: inBody(NEXT_CURSOR, (path) => /next/i.test(path) && isCursor(path)) ?? inBody(NEXT_CURSOR, isCursor) ?? inBody(OTHER_CURSOR, isCursor),
     linkHeader: nextInLinkHeader(reply) !== undefined,
     page: inBody(/^(page|currentpage|pagenumber|pageindex|number)$/, isCount),
     morePages:
@@ -77,7 +80,8 @@ export function signsIn(reply: Envelope, recordsPath: string | undefined, count:
       inBody(OTHER_NEXT, (path) => countAt(reply, path)! > 0 || (/(key|continue)$/i.test(path) && isSet(path))) ??
       inHeaders(NEXT_HEADER, isSet) ??
       inHeaders(/^pagination$/, (path) => /"has_?next\w*":\s*true/i.test(scalarOf(reply.get(path)) ?? "")) ??
-      (isPartialContent(reply) ? "its status, 206," : undefined),
+      (isPartialContent(reply) ? "its status, 206," : undefined) ??
+      (isAtDefaultLimit(reply, count) ? `its size, ${DEFAULT_LIMIT} rows,` : undefined),
     pageCount: inBody(PAGE_COUNT, isCount) ?? inHeaders(PAGE_COUNT, isCount),
     offset: inBody(/^(offset|skip|start|startat|startindex)$/, isCount),
   };
@@ -98,8 +102,9 @@ function pathsAround(reply: Envelope, recordsPath: string | undefined): Named[] 
   const start: PathStep[] = steps[0] === EACH ? [EACH] : [];
   const below = (path: string[]): string[][] =>
     (reply.document?.keys([...start, ...path]) ?? []).flatMap((key) => {
-      const here = [...path, key];
-      const isOnPath = key === records[path.length];
+      const step = records[path.length];
+      const isOnPath = step !== undefined && (key === step || key === listName(step));
+      const here = [...path, isOnPath ? step : key];
       if (isOnPath && here.length === records.length) return [];
       const isWrapper = path.length < records.length + 2 && WRAPPER.test(plainName(key));
       return isOnPath || isWrapper ? [here, ...below(here)] : [here];
@@ -107,7 +112,15 @@ function pathsAround(reply: Envelope, recordsPath: string | undefined): Named[] 
   // With a path such as `[].lines`, each element's fields describe that element, not the page, unless it is the only
   // one.
   if (records.length === 0 || (start.length > 0 && reply.document?.elementMarks(2).length !== 1)) return [];
-  return below([]).map((path) => [plainName(path.at(-1)!), formatPath([...start, ...path])]);
+  const named = (path: string[]): Named => [plainName(path.at(-1)!), formatPath([...start, ...path])];
+  const isInTopList = start.length === 0 && indexedKey(records[0]!) !== undefined && !reply.document?.isObject;
+  if (!isInTopList) return below([]).map(named);
+  // As in `[{"total": 12}, [records]]` and `[[records], 12]`.
+  return (reply.document?.elementMarks(MAX_ENVELOPE_ELEMENTS) ?? []).flatMap((mark, position): Named[] => {
+    const element = `[${position}]`;
+    if (element === records[0]) return records.length > 1 ? below([element]).map(named) : [];
+    return mark === "{" ? below([element]).map(named) : [["count", element]];
+  });
 }
 
 function headersOf({ headers }: Envelope): Named[] {
@@ -120,6 +133,14 @@ function headersOf({ headers }: Envelope): Named[] {
 function isPartialContent(reply: Envelope): boolean {
   const { first, last = 0, total } = contentRangeOf(reply) ?? {};
   return reply.status === 206 && !(first === 0 && last + 1 === total);
+}
+
+/** Socrata, and PostgREST as it is often hosted, cut a reply at this size with no other sign. */
+function isAtDefaultLimit(reply: Envelope, count: number): boolean {
+  const range = contentRangeOf(reply);
+  const mayCut = reply.headers["x-soda2-fields"] !== undefined || (range !== undefined && range.total === undefined);
+  const hasOwnLimit = ["limit", "$limit"].some((name) => Number(reply.url.searchParams.get(name)) === count);
+  return mayCut && count === DEFAULT_LIMIT && !hasOwnLimit;
 }
 
 /** A `link` with no relation is the reply's own address. */

@@ -68,7 +68,12 @@ export class Envelope {
     if (header) return Object.hasOwn(this.headers, header) ? JSON.stringify(this.headers[header]) : undefined;
     const steps = this.stepsOf(path);
     const { textKey } = this.traits;
-    return (textKey ? this.at([...steps, textKey]) : undefined) ?? this.at(steps);
+    return (textKey ? this.at([...steps, textKey]) : undefined) ?? this.at(steps) ?? this.dottedKey(path);
+  }
+
+  /** OData's `@odata.nextLink` is one key, and is seldom written in quotes. */
+  private dottedKey(path: string): JsonTree | undefined {
+    return /^@?odata\./.test(path) ? this.at([path]) : undefined;
   }
 
   whole(): JsonTree | undefined {

@@ -13,7 +13,7 @@ import type { Pagination } from "../../schema/sources/api.js";
 import type { ApiContext } from "./api-context.js";
 import { NextLinks, reportRedirect } from "../../clients/replies/next-link.js";
 import { type Page, readPage } from "../../clients/replies/page.js";
-import { namesNextPage, nextPage, pageRequest, type PageToken, replyPathsOf } from "../../clients/replies/pagination.js";
+import { namesNextPage, nextPage, pageRequest, type PageToken, replyPathsOf, withKeptParams } from "../../clients/replies/pagination.js";
 import { afterPage, afterRepeat, isPastLastPage, type PaginationState, seemsAtEnd } from "../../clients/replies/pagination-state.js";
 import type { PollRequests } from "./poll-requests.js";
 
@@ -101,7 +101,7 @@ export class Pages {
     const { connection } = this.api;
     const { token, pages } = this.walk;
     const { url, params } = pageRequest(this.pagination, token);
-    const request = this.pollRequests.request(params, pages === 0);
+    const request = withKeptParams(this.pollRequests.request(params, pages === 0), this.pagination, token);
     const read = (answer: SpooledReply): Promise<Fetched | undefined> => this.readAnswer(answer, readContext);
     const isAstray = (fetched?: Fetched): boolean => fetched !== undefined && this.isAstray(fetched);
     if (url) return this.links.follow(url, request, { read, isAstray }, readContext.notify);

@@ -1,4 +1,8 @@
+import { headOf } from "../../formats/content.js";
+import { JsonDocument } from "../../formats/json/lookup.js";
+import { wrappedListIndex } from "../../formats/json/wrapped-list.js";
 import type { Outline } from "../../formats/outline.js";
+import { LIMITS } from "../../lib/limits.js";
 
 // Tells a document's envelope, which is about the delivery, from its data. Whatever is not known here counts as data:
 // a draft that keeps too much can be narrowed later, and one that keeps too little loses data for good.
@@ -66,6 +70,18 @@ export function localName({ name }: Outline): string {
 export function dataIn(parent: Outline): Outline[] {
   const records = recordsOfStandard(parent);
   return records ?? [...parent.children.values()].filter((child) => !isEnvelope(child, parent));
+}
+
+/** For JSON such as `[{"page": 1, "total": 12}, [records]]`: the path to the records, and the elements beside them. */
+export async function wrappedRecords(
+  chunks: AsyncIterable<Buffer>,
+): Promise<{ path: string[]; envelope: string[] } | undefined> {
+  const { bytes, complete } = await headOf(chunks, LIMITS.recordBytes);
+  const document = complete ? JsonDocument.of(bytes) : undefined;
+  const index = document && wrappedListIndex(document);
+  if (index === undefined) return undefined;
+  const elements = document!.elementMarks(Infinity).map((_, position) => `[${position}]`);
+  return { path: [elements[index]!], envelope: elements.filter((_, position) => position !== index) };
 }
 
 /** In these standards, what stands beside the list describes the collection and not its members. */

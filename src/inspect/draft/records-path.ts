@@ -9,7 +9,7 @@ import { quoteAll } from "../../lib/words.js";
 import type { Format } from "../../schema/sources/read-options.js";
 import type { Notice } from "../../schema/stored/receipt.js";
 import type { Doubt } from "./doubt.js";
-import { dataIn } from "./envelope.js";
+import { dataIn, wrappedRecords } from "./envelope.js";
 
 /** One possible `records_path`. An empty path makes the document one record. */
 export interface RecordsChoice {
@@ -41,6 +41,8 @@ interface OutlinedPath {
 
 /** Finds where a document has its records. Only a format that nests has a path to them. */
 export async function guessRecords(format: Format, text: Text | undefined, name: string): Promise<RecordsGuess> {
+  const wrapped = format === "json" && text ? await wrappedRecords(readableChunks(text)) : undefined;
+  if (wrapped) return { whole: { ...wrapped, lostData: [] }, isLarge: false };
   const entry = format === "other" ? undefined : FORMATS[format];
   const nesting = entry?.isText ? entry.nesting : undefined;
   if (!text || !nesting || nesting.isList?.({ text, name })) return NO_PATH;

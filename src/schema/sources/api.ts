@@ -66,6 +66,12 @@ const Pagination = byType(
       type: Type.Literal("cursor"),
       cursor_path: text("Where the reply has the next page's cursor.", "meta.next_cursor", "header:X-Next-Cursor"),
       cursor_param: Type.Optional(text("The parameter that takes it. Default: `cursor`.")),
+      keep_params: Type.Optional(
+        Type.Array(Type.String(), {
+          description: "The only other query parameters that are sent with a cursor. Default: all.",
+          examples: [["verb"]],
+        }),
+      ),
       ...sizeKeys,
       ...walkKeys,
     }),
