@@ -74,6 +74,15 @@ export const JOBS: Record<string, Job> = {
     steps: { fields: ["id", "device.meter", "reading.kwh", "tags"] },
     target: duckdb(1),
   },
+  explode: {
+    title: "JSON Lines with `explode`, ten records from each line",
+    input: "series",
+    source: JSON_FORMAT,
+    steps: { explode: "points" },
+    peers: ["DuckDB", "Polars"],
+    target: duckdb(1),
+    share: 0.1,
+  },
   document: {
     title: "JSON with `records_path`; the peers read JSON Lines",
     input: "document",

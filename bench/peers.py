@@ -17,8 +17,9 @@ QUERIES = {
     "contract": ("*", CONTRACT),
     "fields": (FIELDS, None),
     "jsonl-fields": (FIELDS, None),
+    "explode": ("id, meter, site, day, unnest(points) AS points", None),
 }
-JSON_JOBS = ("jsonl", "jsonl-fields", "nested-fields", "document")
+JSON_JOBS = ("jsonl", "jsonl-fields", "nested-fields", "explode", "document")
 
 
 def query(job: str, table: str, nested_fields: str = "") -> str:
@@ -57,6 +58,8 @@ def with_polars(job: str, source: str, target: str, threads: int) -> None:
         device = polars.struct(polars.col("device").struct.field("meter")).alias("device")
         reading = polars.struct(polars.col("reading").struct.field("kwh")).alias("reading")
         frame = frame.select("id", device, reading, "tags")
+    elif job == "explode":
+        frame = frame.explode("points")
     elif job in QUERIES:
         frame = frame.sql(query(job, "self"))
     frame.sink_ndjson(target)

@@ -128,6 +128,15 @@ export const WORKLOADS = {
       return `{${id},"device":{${meter},${site},${tariff}},${day},${ts},"reading":{${kwh},${voltage},${estimated}},${price},${tags},${note}}\n`;
     },
   },
+  /** Each row has ten points. */
+  series: {
+    head: "",
+    row(r, index) {
+      const [id, meter, site, day] = narrowMembers(r, index);
+      const points = Array.from({ length: 10 }, (_, i) => `{"position":${i + 1},"kwh":${r.decimal(500, 2)}}`);
+      return `{${id},${meter},${site},${day},"points":[${points.join(",")}]}\n`;
+    },
+  },
   xml: {
     head: '<?xml version="1.0" encoding="UTF-8"?>\n<readings>\n',
     row(r, index) {

@@ -25,6 +25,8 @@ export interface Block {
   skipped?: number;
   /** The records that only mark a deletion, by index. No step applies to them. */
   tombstones?: number[];
+  /** Set by a retry for records that `explode` has made. The steps up to it are not applied again. */
+  isExploded?: boolean;
   /** A resume token: plain data from which a reader can yield this block again, and those after it. */
   bookmark?: unknown;
   /** What a thread has made of `lines` with `ReadContext.stepsForThreads`. */
@@ -72,10 +74,19 @@ export interface ReadContext {
   /** What the last conversion of these same bytes assumed. */
   readonly assumedBefore?: Assumption[];
   /**
-   * How many records the reader has decoded from the source's start, the bad ones included. It is the receipt's `read`.
+   * How many records the reader has decoded from the source's start, the bad ones included.
    * It does not travel with the blocks, so a block that is lost on its way leaves the counts out of balance.
    */
   decoded: number;
+  /**
+   * How many more records than parents `explode` has given. With `decoded`, it makes the receipt's `read`, and it too
+   * does not travel with the blocks. A parent is added once its last block has been taken.
+   */
+  addedByExplode: number;
+  /** The paths of `explode`, at which a single element and a list give the same records. */
+  readonly explodes?: string[];
+  /** Set by those who wrap the steps. It sees the source's records, or with `explode` those that it makes of them. */
+  screen?: (records: AsyncIterable<Block>) => AsyncIterable<Block>;
   /**
    * Set by the steps when they reject many of the records. Those may be written under types that will not hold, and
    * rejects are slow, so a reader that can start over should learn the final types before it yields more.

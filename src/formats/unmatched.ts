@@ -27,6 +27,12 @@ export function reportMissingColumns(missing: string[], present: string[], notif
   }
 }
 
+/** `miss` says where the first record left the path. */
+export function reportMissingList(path: string, miss: { key: string; present: string[] } | "single value", notify: Notify): void {
+  const hint = miss === "single value" ? " A value that is no list is kept as it is." : suggest(miss.key, miss.present);
+  notify("LIST_NOT_FOUND", `explode names ${quote(path)}, where no record has a list.${hint}`);
+}
+
 function suggest(name: string, present: string[]): string {
   const guess = nearest(name, present);
   return guess === undefined ? "" : ` Did you mean ${quote(guess)}?`;

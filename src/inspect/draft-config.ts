@@ -30,7 +30,7 @@ export async function guessReading(
   input: Input,
   notify: Notify,
   { encoding, excel }: Partial<ReadOptions> = {},
-): Promise<{ options: ReadOptions; doubts: Doubt[]; sheet?: Sheet }> {
+): Promise<{ options: ReadOptions; explode?: string; doubts: Doubt[]; sheet?: Sheet }> {
   const content = await openContent(input);
   const { format, text } = await identify(content, encoding, () => undefined);
   if (format === "excel" && excel?.sheet === undefined && !content.gzipped) {
@@ -40,9 +40,9 @@ export async function guessReading(
   }
   const guess = await guessRecords(format, text, input.name);
   const whyNotWhole = guess.isLarge ? "The file is too large to be one record" : undefined;
-  const { records_path, notices, doubts } = chooseRecords(guess, whyNotWhole);
+  const { records_path, explode, notices, doubts } = chooseRecords(guess, whyNotWhole);
   for (const { code, message } of notices) notify({ code, message: `${input.name}: ${message}`, source: input.name });
-  return { options: records_path === undefined ? { format } : { format, records_path }, doubts };
+  return { options: records_path === undefined ? { format } : { format, records_path }, explode, doubts };
 }
 
 /** Drafts a config for a sample file, and reads the whole file with that config to prove that it works. */
@@ -68,8 +68,9 @@ async function draftInAnyEncoding(input: Input, notify: Notify): Promise<FileDra
 }
 
 async function draftInEncoding(input: Input, encoding: string | undefined, notify: Notify): Promise<FileDraft> {
-  const { options, doubts, sheet } = await guessReading(input, notify, { encoding });
+  const { options, explode, doubts, sheet } = await guessReading(input, notify, { encoding });
   const config: FileDraft["config"] = { id: pipelineIdFrom(input.name), source: { type: "file", ...options } };
+  if (explode) config.explode = explode;
   if (options.format === "other") return { config, doubts };
 
   const onNotice = (notice: Notice): void => {

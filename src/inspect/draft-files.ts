@@ -12,7 +12,7 @@ import type { Config } from "../schema/config/config.js";
 import { pipelineIdFrom } from "../schema/config/pipeline-id.js";
 import type { Format } from "../schema/sources/read-options.js";
 import { draftConfig, type FileDraft, guessReading, spreadsheetDoubts } from "./draft-config.js";
-import { mergeDrafts } from "./draft/merge.js";
+import { agreed, mergeDrafts } from "./draft/merge.js";
 
 /** This many files are read whole. Of the others, only the format is looked at. */
 const SAMPLE_FILES = 20;
@@ -83,12 +83,13 @@ export async function draftFilesConfig(name: string, files: Input[], context: Co
     context.notify({ code, message: `${message}. ${hint}`, source });
 
   const { source, doubts } = mergeDrafts(drafts);
+  const explode = agreed(drafts.map(({ config }) => config.source.records_path === source.records_path ? config.explode : undefined));
   const others = namesBesides(format);
-  if (others.length === 0) return { config: { id, source }, doubts };
+  if (others.length === 0) return { config: { id, source, explode }, doubts };
   const message = `The draft is for the ${format} files. source.exclude leaves out ${plural(others.length, "other file")}: ${quoteAll(others, 10)}.`;
   context.notify({ code: "FORMATS_MIXED", message });
   return {
-    config: { id, source: { ...source, ...sourceFor(format!) } },
+    config: { id, source: { ...source, ...sourceFor(format!) }, explode },
     doubts: [...(await formatDoubts(`The draft is for the ${format} files.`)), ...doubts],
   };
 }

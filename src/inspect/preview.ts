@@ -85,9 +85,11 @@ export async function preview(config: Config, options: PreviewOptions): Promise<
       const readContext = newReadContext(config, sample.name, inferred, (notice) => options.notify(redacted(notice)), {
         tuning: { ...DEFAULT_TUNING, threads: settings.threads },
       });
-      let blocks = sample.records(readContext);
-      if (config.enrich && options.limit)
-        blocks = first(config.filter ? Math.max(FILTERED_SAMPLE, options.limit) : options.limit, blocks);
+      const blocks = sample.records(readContext);
+      if (config.enrich && options.limit) {
+        const count = config.filter ? Math.max(FILTERED_SAMPLE, options.limit) : options.limit;
+        readContext.screen = (records) => first(count, records);
+      }
       const writer = new PartWriter(shown(steps(blocks, readContext), sample.name), {
         stage: discard,
         output: PLAIN_LINES,

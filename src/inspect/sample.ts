@@ -109,8 +109,8 @@ export async function firstFault(
   { settings, store }: Pick<Context, "settings" | "store">,
 ): Promise<Problem | undefined> {
   const context = unwatched({ settings, store, signal: new AbortController().signal }, () => undefined);
-  const { id, source, filter, max_rejects } = config;
-  const tried = enrich ? { id, source, filter, max_rejects } : config;
+  const { id, source, explode, filter, max_rejects } = config;
+  const tried = enrich ? { id, source, explode, filter, max_rejects } : config;
   async function faultUnder(inferred?: InferredSchema): Promise<Problem | undefined> {
     let fault: Problem | undefined;
     await preview(tried, { ...context, input, inferred, onError: (problem) => (fault ??= problem) });

@@ -7,6 +7,8 @@ export const LIMITS = {
   columns: 20_000,
   /** Arrays and objects in the parts of one record that a contract looks at. */
   contractContainers: 10_000_000,
+  /** The records that `explode` makes of one parent, together. */
+  explodedBytes: 2048 * MIB,
   xmlPaths: 100_000,
   /** Characters that XML entities may add, beyond `entityRatio` times the text read so far. */
   entityCharacters: 4 * MIB,

@@ -44,7 +44,7 @@ export async function isStillStaged(store: ObjectStore, pending: Pending): Promi
 export function storedReject(
   source: string,
   index: number,
-  { position, reason, raw, retryable, ...more }: Reject,
+  { position, reason, raw, retryable, sequence, ...more }: Reject,
   scope = source,
 ): StoredReject {
   const id = raw.length > MIB ? digestWithText([scope, index, position], raw) : digest([scope, index, position, raw]);

@@ -52,7 +52,7 @@ export async function convertLocally(task: ConversionTask): Promise<Converted> {
     onRecords(-writer.limit.written);
     throw error;
   }
-  const converted = writer.result(readContext.decoded);
+  const converted = writer.result(readContext);
   // A file with no records still has an output, which replaces that of its earlier version.
   if (converted.parts.length === 0) converted.parts.push(await stageEmpty(session.stage, outputOf(config)));
   return converted;

@@ -1,5 +1,5 @@
 import { digest } from "../lib/digest.js";
-import { type Config, outputOf, readOptionsOf, selectionOf } from "../schema/config/config.js";
+import { type Config, explodePathsOf, outputOf, readOptionsOf, selectionOf } from "../schema/config/config.js";
 
 /** Covers the keys that shape a file's output. When it changes, every upload is converted again. */
 export function outputFingerprint(config: Config): string {
@@ -13,6 +13,8 @@ export function outputFingerprint(config: Config): string {
     enrich,
     config.filter,
     config.transform,
+    // Only where it is set, so that the digests of all other configs stay as they are stored.
+    ...explodePathsOf(config),
   ]);
 }
 

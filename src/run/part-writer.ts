@@ -1,5 +1,5 @@
 import { leadingLines } from "../formats/ascii.js";
-import { type Block, StartOver } from "../formats/read-context.js";
+import { type Block, type ReadContext, StartOver } from "../formats/read-context.js";
 import { stageLines } from "../outputs/output.js";
 import { OUTPUT_FORMATS } from "../outputs/output-formats.js";
 import { RejectFile, type Stager } from "../outputs/staging.js";
@@ -35,6 +35,8 @@ export interface PartOptions {
   toStored?(reject: Reject, index: number): StoredReject;
   /** Called at the start of each part. Returns a predicate that says whether a block is that part's last. */
   endOfPart?(): (block: Block) => boolean;
+  /** For the resume points. */
+  readContext?: Pick<ReadContext, "addedByExplode">;
   /** Is checked after each block. */
   signal?: AbortSignal;
   /** Called with the number of records as they are written, and once for the records in the resumed parts. */
@@ -81,7 +83,7 @@ export class PartWriter implements StagedParts {
     this.limit = new RejectLimit(options.maxRejects, resumed);
     this.covered = resumed?.read ?? 0;
     this.toPass = { records: resumed?.resume.records ?? 0, rejects: resumed?.resume.rejects ?? 0 };
-    this.resumePoint = { bookmark, records: 0, rejects: 0, skipped: this.limit.skipped };
+    this.resumePoint = this.resumePointAt(bookmark);
     options.onRecords?.(this.limit.written);
   }
 
@@ -100,9 +102,10 @@ export class PartWriter implements StagedParts {
     }
   }
 
-  /** `read` is the reader's own count. */
-  result(read: number): StagedOutput {
+  /** Takes the counts that the reader and `explode` have kept themselves. */
+  result({ decoded, addedByExplode }: Pick<ReadContext, "decoded" | "addedByExplode">): StagedOutput {
     const { parts, rejects, limit } = this;
+    const read = decoded + addedByExplode;
     return { parts, rejects, counts: countsOf(parts, rejects, { read, skipped: limit.skipped }) };
   }
 
@@ -185,7 +188,7 @@ export class PartWriter implements StagedParts {
   private async openBlock(block: Block, rejectFile: RejectFile): Promise<Unwritten> {
     const { limit, toPass, options } = this;
     if (block.bookmark !== undefined && toPass.records === 0 && toPass.rejects === 0)
-      this.resumePoint = { bookmark: block.bookmark, records: 0, rejects: 0, skipped: limit.skipped };
+      this.resumePoint = this.resumePointAt(block.bookmark);
     limit.skipped += block.skipped ?? 0;
 
     const passed = leadingLines(block.lines, (records) => records <= toPass.records);
@@ -197,6 +200,11 @@ export class PartWriter implements StagedParts {
     limit.add(0, rejects);
     this.advanceResumePoint(passed.count, block.rejects.length);
     return { lines: block.lines.subarray(passed.end), count: block.count - passed.count };
+  }
+
+  private resumePointAt(bookmark: unknown): Pending["resume"] {
+    const added = this.options.readContext?.addedByExplode;
+    return { bookmark, records: 0, rejects: 0, skipped: this.limit.skipped, ...(added && { added }) };
   }
 
   private advanceResumePoint(records: number, rejects: number): void {

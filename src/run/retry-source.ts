@@ -11,7 +11,7 @@ import { isReadAsCsv } from "../schema/sources/read-options.js";
 import { specOf } from "../schema/sources/registry.js";
 import type { OutputSet, StoredInference } from "../schema/stored/log.js";
 import type { Notice } from "../schema/stored/receipt.js";
-import type { Origin, StoredReject } from "../schema/stored/reject.js";
+import type { Origin, Reject, StoredReject } from "../schema/stored/reject.js";
 import { inferredUnder, newReadContext, storedInferenceOf } from "./new-read-context.js";
 import { PartWriter, type StagedOutput } from "./part-writer.js";
 import type { Engine } from "./stage-source.js";
@@ -88,7 +88,7 @@ export async function stageRetry(
   });
   await writer.write();
   const inference = readsMessages(config) ? storedInferenceOf(config, ofMessages.inferred) : undefined;
-  return { ...writer.result(list.read), consumed: list.consumed, inference };
+  return { ...writer.result({ decoded: list.read, addedByExplode: readContext.addedByExplode }), consumed: list.consumed, inference };
 }
 
 /** Matches the stored rejects with the blocks that the steps produce from them. Both come in the same order. */
@@ -96,6 +96,8 @@ class RejectList {
   /** How many rejects have been taken from the list. */
   read = 0;
   readonly consumed: string[] = [];
+  /** The reject that was taken last. If it is a parent, later blocks may hold more of its records. */
+  private latest?: StoredReject;
 
   constructor(private readonly candidates: AsyncGenerator<Candidate>) {}
 
@@ -103,33 +105,49 @@ class RejectList {
   async *withRemainingRejects(blocks: AsyncIterable<Block>): AsyncGenerator<Block> {
     try {
       for await (const block of blocks) {
-        const reasons = new Map(block.rejects.map(({ position, reason }) => [position.record!, reason]));
-        const lastPassed = block.count > 0 ? block.origin(block.count - 1).position.record! : 0;
-        const lastRejected = block.rejects.at(-1)?.position.record ?? 0;
-        yield* this.remainingUpTo(Math.max(lastPassed, lastRejected), reasons);
+                const lastPassed = block.count > 0 ? block.origin(block.count - 1).position.record! : 0;
+        yield* this.remainingUpTo(lastPassed, block.rejects);
         yield { ...block, rejects: [] };
       }
-      yield* this.remainingUpTo(Infinity, new Map());
+      yield* this.remainingUpTo(Infinity, []);
     } finally {
       await this.candidates.return(undefined);
     }
   }
 
-  /** A reject stays if the steps have given it a new reason, or if it was not retried. */
-  private async *remainingUpTo(last: number, reasons: Map<number, string>): AsyncGenerator<Block> {
+  /** A reject stays if the steps have rejected it again, or if it was not retried. */
+  private async *remainingUpTo(lastPassed: number, rejectedAgain: Reject[]): AsyncGenerator<Block> {
     const empty = new BlockBuilder().take();
     const rejects: StoredReject[] = [];
+    const last = Math.max(lastPassed, rejectedAgain.at(-1)?.position.record ?? 0);
+    const again = new Map<number, Reject[]>();
+    for (const reject of rejectedAgain) {
+      const number = reject.position.record!;
+      if (!again.has(number)) again.set(number, []);
+      again.get(number)!.push(reject);
+    }
+    for (const anew of again.get(this.read) ?? []) rejects.push(renewed(this.latest!, anew));
     while (this.read < last) {
       const next = await this.candidates.next();
       if (next.done) break;
-      const reason = reasons.get(++this.read);
       const { reject, record } = next.value;
-      if (reason !== undefined || record === undefined) rejects.push({ ...reject, reason: reason ?? reject.reason });
-      else if (this.consumed.length < MAX_IDS_LOGGED) this.consumed.push(reject.id);
-      if (rejects.length === REJECTS_A_BLOCK) yield { ...empty, rejects: rejects.splice(0) };
+      this.latest = reject;
+      const remaining = (again.get(++this.read) ?? []).map((anew) => renewed(reject, anew));
+      if (record === undefined) remaining.push(reject);
+      for (const one of remaining) rejects.push(one);
+      const isResolved = !remaining.some(({ id }) => id === reject.id);
+      if (isResolved && this.consumed.length < MAX_IDS_LOGGED) this.consumed.push(reject.id);
+      if (rejects.length >= REJECTS_A_BLOCK) yield { ...empty, rejects: rejects.splice(0) };
     }
     yield { ...empty, rejects };
   }
+}
+
+/** The stored reject with its new reason. A parent that has now been exploded gives way to its rejected records. */
+function renewed(stored: StoredReject, { position: { element }, raw, reason }: Reject): StoredReject {
+  if (element === stored.position.element) return { ...stored, reason };
+  const { format, id, source, position } = stored;
+  return { format, id: `${id}-${element}`, source, position: { ...position, element }, reason, raw, retryable: true };
 }
 
 /**
@@ -153,10 +171,16 @@ async function reopened(reject: StoredReject, { source }: Config, readContext: R
 
 async function* asBlocks(records: AsyncIterable<Origin>, readContext: ReadContext): AsyncGenerator<Block> {
   const block = new BlockBuilder();
+  let isExploded = false;
+  const take = (): Block => ({ ...block.take(), isExploded });
   for await (const origin of records) {
+    if (isExploded !== (origin.position.element !== undefined)) {
+      yield take();
+      isExploded = !isExploded;
+    }
     if (origin.table) {
       // The records before this row go first, which keeps the blocks in the list's order.
-      yield block.take();
+      yield take();
       readContext.pinsApplied = true;
       // A row of a CSV reply brings its own header and types.
       yield* rereadCsv(() => Readable.from([origin]), origin.table, {
@@ -167,7 +191,7 @@ async function* asBlocks(records: AsyncIterable<Origin>, readContext: ReadContex
     } else {
       block.add(origin.raw, () => origin);
     }
-    if (block.isFull) yield block.take();
+    if (block.isFull) yield take();
   }
-  yield block.take();
+  yield take();
 }

@@ -54,7 +54,8 @@ export async function stageSource(
   for (;;) {
     const { readContext, blocks } = source.open(bookmark, resumed);
     readContext.unmatched = resumed?.unmatched;
-    const writer = new PartWriter(steps(blocks, readContext), options, { bookmark, resumed });
+    readContext.addedByExplode = resumed?.resume.added ?? 0;
+    const writer = new PartWriter(steps(blocks, readContext), { ...options, readContext }, { bookmark, resumed });
     let continues = resumed !== undefined;
     const keep = async (staged: StagedParts): Promise<void> => {
       const pending: Pending = {

@@ -148,6 +148,7 @@ class SparkConversion {
     if (format !== "csv" && format !== "parquet") throw new NotForSpark("Spark is used for CSV and Parquet only");
     if (config.contract) throw new NotForSpark("Spark cannot check a contract");
     if (session.erasures) throw new NotForSpark("Spark cannot leave out erased values");
+    if (config.explode) throw new NotForSpark("Spark cannot explode records");
     if (config.enrich) throw new NotForSpark("Spark cannot enrich records");
     if (config.filter ?? config.transform) throw new NotForSpark("Spark cannot run expressions");
     if (output.format !== "jsonl") throw new NotForSpark("Spark writes JSON Lines only");

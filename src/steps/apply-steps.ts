@@ -2,10 +2,12 @@ import type { Block, ReadContext } from "../formats/read-context.js";
 import type { Config } from "../schema/config/config.js";
 import type { Settings } from "../schema/settings/settings.js";
 import { CompiledGroup, Programs } from "./compiled-group.js";
+import type { GroupSetup } from "./compiled/chain.js";
 import type { StepSetup } from "./compiled/compilers.js";
+import { ExplodeGroup } from "./explode-group.js";
 import { ReferenceGroup, type Seen } from "./reference-group.js";
 import { STEPS } from "./registry.js";
-import type { PreparedStep, Stage, StepServices } from "./step.js";
+import type { ExplodeStage, PreparedStep, Stage, StageTraits, StepServices } from "./step.js";
 
 export type Steps = (blocks: AsyncIterable<Block>, readContext: ReadContext) => AsyncIterable<Block>;
 
@@ -25,25 +27,36 @@ export function compileSteps(
     // The records of a reader with a copy of the context, or with columns yet to be added, are not the steps' input.
     readContext.stepsForThreads = (asker) =>
       asker === readContext && !readContext.partitionKeys ? open().leadingSetups : undefined;
-    for await (const block of blocks) {
+    async function* exploded(): AsyncGenerator<Block> {
+      for await (const block of blocks) {
+        if (block.count === 0 || block.isExploded) yield block;
+        else yield* open().applyUpToExplode(block);
+      }
+    }
+    const records = config.explode === undefined ? blocks : exploded();
+    for await (const block of readContext.screen?.(records) ?? records) {
       if (block.count === 0) yield block;
-      else yield* open().apply(block);
+      else yield* open().applyAfterExplode(block);
     }
     open().report();
   };
 }
 
+type Group = CompiledGroup | ReferenceGroup | ExplodeGroup;
+
 interface OpenStep {
-  stage: Stage;
+  stage: Stage | ExplodeStage;
   setup?: StepSetup;
 }
 
 /** The steps and their state for one source file or batch. */
 class Pass {
-  private readonly stages: Stage[];
+  private readonly stages: StageTraits[];
   /** The stages that are configured with paths. `ReadContext.unmatched` has a list for each. */
-  private readonly pathStages: Stage[];
-  private readonly groups: (CompiledGroup | ReferenceGroup)[];
+  private readonly pathStages: StageTraits[];
+  private readonly groups: Group[];
+  /** The first group that takes exploded records. Without `explode`, it is the first of all. */
+  private readonly afterExplode: number;
   private readonly seen: Seen;
 
   constructor(
@@ -60,40 +73,53 @@ class Pass {
     const lastChanging = this.stages.findLast(({ onlyJudges }) => !onlyJudges);
     this.seen = { lastChanging, hasPassed: false, present: new Set() };
     this.groups = groupsOf(steps).map((group) => {
+      const first = group[0]!.stage;
+      if (first.takes === "parent") return new ExplodeGroup(first, programs, this.seen, readContext);
       const reference = new ReferenceGroup(
-        group.map(({ stage }) => stage),
+        group.map(({ stage }) => stage as Stage),
         this.seen,
       );
       const setups = group.flatMap(({ setup }) => setup ?? []);
       return setups.length > 0 ? new CompiledGroup(setups, programs, reference) : reference;
     });
+    this.afterExplode = this.groups.findIndex((group) => group instanceof ExplodeGroup) + 1;
   }
 
-  /** The compiled steps that come before any other. */
-  get leadingSetups(): StepSetup[] | undefined {
-    const [first] = this.groups;
-    return first instanceof CompiledGroup ? first.setups : undefined;
-  }
-
-  /** Takes a block through the groups from `from` on. */
-  async *apply(block: Block, from = 0): AsyncGenerator<Block, void, undefined> {
-    const group = this.groups[from];
-    if (group && block.count > 0) {
-      for await (const result of group.apply(block)) {
-        // With a second group, starting over could repeat the calls of `enrich`.
-        if (group instanceof CompiledGroup && this.groups.length === 1)
-          this.readContext.doubtsTypes = group.rejectsMany;
-        yield* this.apply(result, from + 1);
-      }
-      return;
+  /** The compiled groups that come before any other. */
+  get leadingSetups(): GroupSetup[] | undefined {
+    const setups: GroupSetup[] = [];
+    for (const group of this.groups) {
+      if (group instanceof ReferenceGroup || !this.readContext.tuning.fastPath) break;
+      setups.push(group instanceof ExplodeGroup ? group.stage.setup : group.setups);
     }
+    return setups.length > 0 ? setups : undefined;
+  }
+
+  applyUpToExplode(block: Block): AsyncGenerator<Block, void, undefined> {
+    return this.apply(block, 0, this.afterExplode);
+  }
+
+  async *applyAfterExplode(block: Block): AsyncGenerator<Block, void, undefined> {
     const { readContext } = this;
-    const earlier = readContext.unmatched;
-    if (this.seen.hasPassed)
-      readContext.unmatched = this.pathStages.map((stage, i) =>
-        stage.unmatched!().filter((path) => earlier?.[i]?.includes(path) ?? true),
-      );
-    yield block;
+    for await (const result of this.apply(block, this.afterExplode, this.groups.length)) {
+      const earlier = readContext.unmatched;
+      if (this.seen.hasPassed)
+        readContext.unmatched = this.pathStages.map((stage, i) =>
+          stage.unmatched!().filter((path) => earlier?.[i]?.includes(path) ?? true),
+        );
+      yield result;
+    }
+  }
+
+  /** Takes a block through the groups from `from` up to `to`. */
+  private async *apply(block: Block, from: number, to: number): AsyncGenerator<Block, void, undefined> {
+    if (from === to || block.count === 0) return yield block;
+    const group = this.groups[from]!;
+    for await (const result of group.apply(block)) {
+      // With a second group, starting over could repeat the calls of `enrich`.
+      if (group instanceof CompiledGroup && this.groups.length === 1) this.readContext.doubtsTypes = group.rejectsMany;
+      yield* this.apply(result, from + 1, to);
+    }
   }
 
   report(): void {
@@ -106,13 +132,18 @@ class Pass {
   }
 }
 
-/** Cuts the steps into runs that all have a compiled form, or all have none. */
+/** Cuts the steps into runs that all have a compiled form, or all have none. `explode` stands alone. */
 function groupsOf(steps: OpenStep[]): OpenStep[][] {
   const groups: OpenStep[][] = [];
   for (const step of steps) {
     const last = groups.at(-1);
-    if (last && (last[0]!.setup === undefined) === (step.setup === undefined)) last.push(step);
+    if (last && formOf(last[0]!) === formOf(step)) last.push(step);
     else groups.push([step]);
   }
   return groups;
+}
+
+function formOf({ stage, setup }: OpenStep): string {
+  if (stage.takes === "parent") return "explode";
+  return setup === undefined ? "reference" : "compiled";
 }

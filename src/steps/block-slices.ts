@@ -16,18 +16,19 @@ export class BlockSlicer {
     const first = block.count - rest.count;
     const origin = (index: number): Origin => block.origin(first + index);
     // Each of the reader's rejects goes with the slice that covers its position, to keep slices in source order.
-    const end = count < rest.count && rest.rejects.length > 0 ? placeOf(origin(count)) : Infinity;
+    const next = count < rest.count && rest.rejects.length > 0 ? origin(count) : undefined;
+    const isInSlice = (reject: Reject): boolean => next === undefined || comesBefore(reject, next);
     this.rest = {
       lines: rest.lines.subarray(length),
       count: rest.count - count,
-      rejects: rest.rejects.filter((reject) => placeOf(reject) >= end),
+      rejects: rest.rejects.filter((reject) => !isInSlice(reject)),
       tombstones: rest.tombstones?.flatMap((index) => (index < count ? [] : index - count)),
     };
     return {
       ...rest,
       lines: rest.lines.subarray(0, length),
       count,
-      rejects: rest.rejects.filter((reject) => placeOf(reject) < end),
+      rejects: rest.rejects.filter(isInSlice),
       tombstones: rest.tombstones?.filter((index) => index < count),
       origin,
     };
@@ -35,7 +36,17 @@ export class BlockSlicer {
 }
 
 export function inSourceOrder(rejects: Reject[]): Reject[] {
-  return rejects.toSorted((a, b) => placeOf(a) - placeOf(b));
+  return rejects.toSorted(compareOrigins);
+}
+
+export function comesBefore(a: Origin, b: Origin): boolean {
+  return compareOrigins(a, b) < 0;
+}
+
+/** A resumed read passes over rejects by their number, so their order must not depend on where slices end. */
+function compareOrigins(a: Origin, b: Origin): number {
+  const LAST = Number.MAX_SAFE_INTEGER;
+  return placeOf(a) - placeOf(b) || (a.sequence ?? LAST) - (b.sequence ?? LAST);
 }
 
 function placeOf({ position }: Origin): number {

@@ -2,8 +2,10 @@ import { type Block, RecordError } from "../formats/read-context.js";
 import type { Reject } from "../schema/stored/reject.js";
 import { OutputBuffer } from "../workers/output-buffer.js";
 import { BlockSlicer, inSourceOrder } from "./block-slices.js";
+import { doneByThread, type GroupRun } from "./compiled/chain.js";
 import { KEPT } from "./compiled/compiled-step.js";
 import type { StepSetup } from "./compiled/compilers.js";
+import { Exploder, type ExplodeSetup } from "./compiled/explode.js";
 import { Program, type ProgramResult } from "./compiled/program.js";
 import { recordAt, writeLine } from "./record-json.js";
 import type { ReferenceGroup } from "./reference-group.js";
@@ -14,11 +16,16 @@ const FEW_REJECTS = 1000;
 /** A run's programs on its own thread. Each is compiled when it is first needed, and serves all files or batches. */
 export class Programs {
   private readonly byKinds = new Map<string, Program>();
+  private compiledExplode?: Exploder;
 
   get(setups: StepSetup[]): Program {
     const kinds = setups.map(({ kind }) => kind).join();
     if (!this.byKinds.has(kinds)) this.byKinds.set(kinds, new Program(setups));
     return this.byKinds.get(kinds)!;
+  }
+
+  exploder(setup: ExplodeSetup): Exploder {
+    return (this.compiledExplode ??= new Exploder(setup));
   }
 }
 
@@ -43,13 +50,13 @@ export class CompiledGroup {
   async *apply(block: Block): AsyncGenerator<Block, void, undefined> {
     const slicer = new BlockSlicer(block);
     while (slicer.rest.count > 0) {
-      const { lines, result } = this.runProgram(slicer.rest);
-      yield await this.complete(slicer.take(result.verdicts.length, result.consumed), lines, result);
+      const run = this.runProgram(slicer.rest);
+      yield await this.complete(slicer.take(run.result.verdicts.length, run.result.consumed), run);
     }
   }
 
   /** Merges the program's output, `lines`, with what the reference forms make of the deferred records. */
-  private async complete(block: Block, lines: Buffer, result: ProgramResult): Promise<Block> {
+  private async complete(block: Block, { lines, result, stepped }: GroupRun<ProgramResult>): Promise<Block> {
     const { verdicts } = result;
     const tombstones = new Set(block.tombstones);
     this.noteFindings(result);
@@ -87,6 +94,7 @@ export class CompiledGroup {
     const keptIndexes = (): number[] => (inputIndexes ??= [...verdicts.keys()].filter((i) => verdicts[i] === KEPT));
     return {
       lines: merged.length > 0 ? merged.contents() : lines,
+      stepped,
       count,
       skipped,
       rejects: inSourceOrder([...block.rejects, ...rejects]),
@@ -97,9 +105,9 @@ export class CompiledGroup {
     };
   }
 
-  private runProgram(block: Omit<Block, "origin">): { lines: Buffer; result: ProgramResult } {
-    const { stepped } = block;
-    if (stepped?.input === block.lines) return { lines: stepped.lines, result: stepped.result as ProgramResult };
+  private runProgram(block: Omit<Block, "origin">): GroupRun<ProgramResult> {
+    const done = doneByThread<ProgramResult>(block);
+    if (done) return done;
     this.output.length = 0;
     const result = this.programs.get(this.setups).run(block, this.output);
     return { lines: this.output.contents(), result };

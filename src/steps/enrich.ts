@@ -186,6 +186,7 @@ async function xmlDocument({ text }: Envelope): Promise<JsonDocument | undefined
     tuning: DEFAULT_TUNING,
     keepsOrigins: false,
     decoded: 0,
+    addedByExplode: 0,
     mayStartOver: false,
   };
   for await (const { lines } of readXml(text!, reading)) if (lines.length > 0) return JsonDocument.of(lines);

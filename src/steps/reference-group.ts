@@ -9,11 +9,11 @@ import type { Reject } from "../schema/stored/reject.js";
 import { OutputBuffer } from "../workers/output-buffer.js";
 import { BlockSlicer, inSourceOrder } from "./block-slices.js";
 import { bytesOf, recordAt, type RecordJson, writeLine } from "./record-json.js";
-import { SKIPPED, type Stage, type StepResult } from "./step.js";
+import { SKIPPED, type Stage, type StageTraits, type StepResult } from "./step.js";
 
 /** What the steps have seen of one source file or batch, for their notices. */
 export interface Seen {
-  readonly lastChanging?: Stage;
+  readonly lastChanging?: StageTraits;
   /** Whether a record has come out of `lastChanging`. */
   hasPassed: boolean;
   /** The keys at the top of the first records. */

@@ -1,4 +1,5 @@
 import { contractStep } from "./contract.js";
+import { explodeStep } from "./explode.js";
 import { filterStep, transformStep } from "./expression-steps.js";
 import { fieldsStep } from "./fields.js";
 import { columnsStep } from "./pins.js";
@@ -9,4 +10,4 @@ const enrichStep: Step = (_config, { enrich }) =>
   enrich && { setup: undefined, open: () => ({ takes: "normal", ...enrich }) };
 
 /** In the order in which they apply. A step that shapes the output must also join `outputFingerprint`. */
-export const STEPS: Step[] = [columnsStep, filterStep, enrichStep, transformStep, fieldsStep, contractStep];
+export const STEPS: Step[] = [columnsStep, explodeStep, filterStep, enrichStep, transformStep, fieldsStep, contractStep];

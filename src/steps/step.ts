@@ -1,6 +1,7 @@
 import type { ReadContext, RecordError } from "../formats/read-context.js";
 import type { Config } from "../schema/config/config.js";
 import type { StepSetup } from "./compiled/compilers.js";
+import type { ExplodeSetup, PathFindings } from "./compiled/explode.js";
 import type { Sandbox } from "./expressions/sandbox.js";
 import type { RecordJson } from "./record-json.js";
 
@@ -30,11 +31,13 @@ export interface PreparedStep {
   /** What the step's compiled form is made from. Undefined if it has none, as when an expression uses a rare function. */
   setup: StepSetup | undefined;
   /** Is called once for each file or batch. Undefined if the reader has done the step's work itself. */
-  open(readContext: ReadContext): Stage | undefined;
+  open(readContext: ReadContext): Stage | ExplodeStage | undefined;
 }
 
 /** A step's reference form, at work on one file or batch. It gives one result for each record, in order. */
-export type Stage = (TextStage | NormalStage) & {
+export type Stage = (TextStage | NormalStage) & StageTraits;
+
+export interface StageTraits {
   /** The most records that it may be given at its next call. */
   sliceSize?: () => number;
   /** Whether the step only accepts or rejects records. Those it rejects still count as showing which fields exist. */
@@ -45,7 +48,7 @@ export type Stage = (TextStage | NormalStage) & {
   unmatched?(): string[];
   /** Gives its notices, after the last record. */
   report?(summary: StageSummary): void;
-};
+}
 
 interface TextStage {
   takes: "text";
@@ -56,6 +59,29 @@ interface TextStage {
 interface NormalStage {
   takes: "normal";
   apply(records: Buffer[]): (Buffer | RecordError)[] | Promise<(Buffer | RecordError)[]>;
+}
+
+/** The reference form of `explode`, which gives several records for one. Its compiled form is fused with no other. */
+export interface ExplodeStage extends StageTraits {
+  takes: "parent";
+  setup: ExplodeSetup;
+  explode(parent: Buffer): Explosion | RecordError;
+  /** Is told what the compiled form has seen in these parents. */
+  noteFindings(findings: PathFindings[], parents: Buffer): void;
+}
+
+/** The records of one parent. They are made as they are asked for. */
+export interface Explosion {
+  count: number;
+  siblings: Iterable<Siblings>;
+}
+
+/** Records that differ in one value. Each is `head`, one of `elements`, and `tail`. */
+export interface Siblings {
+  head: Buffer;
+  /** JSON values, joined by commas. */
+  elements: Buffer;
+  tail: Buffer;
 }
 
 export interface StageSummary {

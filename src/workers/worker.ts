@@ -1,14 +1,14 @@
 import { on } from "node:events";
 import { parentPort, workerData } from "node:worker_threads";
 import { HarvesterError, messageOf } from "../lib/problem.js";
-import type { StepSetup } from "../steps/compiled/compilers.js";
+import type { GroupSetup } from "../steps/compiled/chain.js";
 import type { Lines } from "../steps/compiled/program.js";
 import type { Converter } from "./converter.js";
 import { OutputBuffer } from "./output-buffer.js";
 import { converterFor, type Made, type Reply, type Request } from "./tasks.js";
 
-const steps = workerData as StepSetup[] | undefined;
-const program = steps && new (await import("../steps/compiled/program.js")).Program(steps);
+const steps = workerData as GroupSetup[] | undefined;
+const chain = steps && new (await import("../steps/compiled/chain.js")).Chain(steps);
 let converter: Promise<Converter<unknown, unknown>> | undefined;
 
 for await (const [request] of on(parentPort!, "message") as AsyncIterable<[Request]>) {
@@ -20,10 +20,10 @@ for await (const [request] of on(parentPort!, "message") as AsyncIterable<[Reque
     const output = new OutputBuffer(request.output);
     const result = convert(request.job, Buffer.from(request.input), output);
     reply = { converted: made(result, output, request.output) };
-    if (program && request.steppedOutput) {
+    if (chain && request.steppedOutput) {
       const { count, tombstones } = result as Omit<Lines, "lines">;
       const stepped = new OutputBuffer(request.steppedOutput);
-      const account = program.run({ lines: output.contents(), count, tombstones }, stepped);
+      const account = chain.run({ lines: output.contents(), count, tombstones }, stepped);
       reply.stepped = made(account, stepped, request.steppedOutput);
     }
   } catch (error) {

@@ -12,6 +12,7 @@ export const FEATURES = {
   zip: OFF_OR_ON,
   pins: OFF_OR_ON,
   threads: OFF_OR_ON,
+  explode: OFF_OR_ON,
   filter: EXPRESSION,
   enrich: OFF_OR_ON,
   transform: EXPRESSION,
@@ -47,11 +48,13 @@ const FORMATS_OF = {
 };
 const CAN_REPLACE = ["file", "very-large-file", "sftp", "s3", "url", "api-replace"];
 export const OF_FILES = ["file", "very-large-file", "sftp", "s3", "url"];
+const TABLE_FORMATS = ["csv", "excel", "fixed"];
 const CAN_BACKFILL = ["api", "kafka"];
 const CANDIDATES_A_CASE = 200;
 
 /** It also judges a part of a case, such as a pair. */
 function isPossible(features) {
+  if (features.explode && TABLE_FORMATS.includes(features.format)) return false;
   const { source, format, replace, backfill, remove, zip } = features;
   if (source === undefined) return FEATURES.source.some((each) => isPossible({ ...features, source: each }));
   if (format !== undefined && FORMATS_OF[source]?.includes(format) === false) return false;

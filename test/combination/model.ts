@@ -7,6 +7,14 @@ export function rowOf(n, isBroken) {
   return { values: { n, id: `r${n}`, site, kwh: n + 0.25 }, isBroken };
 }
 
+/** The list that a row has under `explode`. */
+export function phasesOf(n) {
+  return ["L1", "L2", "L3"].slice(0, n % 4);
+}
+
+/** Tells the records of one row apart. */
+export const keyOf = ({ id, phase }) => (phase ? `${id} ${phase}` : id);
+
 /** The detail service has lost half of the records, and finds most of them again before each retry. */
 export function hasDetail(n, retries) {
   return n % [2, 6, 30][Math.min(retries, 2)] !== 0;
@@ -21,7 +29,7 @@ export class Model {
   waiting = new Map();
   /** By delivery: each row with its fate. */
   finished = new Map();
-  /** By id: the records that were stored at the end of some run, and those that may have been stored at any time. */
+  /** By key: the records that were stored at the end of some run, and those that may have been stored at any time. */
   everStored = new Map();
   maybeStored = new Map();
   /** The ids of the rows that were erased, or whose records were removed or have expired. */
@@ -35,7 +43,7 @@ export class Model {
   /** A delivery with an earlier one's name replaces it. */
   deliver(name, rows) {
     this.waiting.set(name, rows);
-    for (const row of rows) this.maybeStored.set(row.values.id, this.recordOf(row));
+    for (const record of rows.flatMap((row) => this.recordsOf(row))) this.maybeStored.set(keyOf(record), record);
   }
 
   /** A run has come to its end. */
@@ -93,16 +101,16 @@ export class Model {
   }
 
   records() {
-    return this.entries("written").map(({ row }) => this.recordOf(row));
+    return this.entries("written").flatMap(({ row }) => this.recordsOf(row));
   }
 
   rejectedIds() {
-    return this.entries("rejected").map(({ row }) => row.values.id);
+    return this.entries("rejected").flatMap(({ row }) => (row.isBroken ? [row.values] : this.recordsOf(row)).map(({ id }) => id));
   }
 
-  /** The ids of the records that the target must have had. */
+  /** The keys of the records that the target must have had. */
   publishedIds() {
-    return [...this.everStored.values()].filter(({ site }) => site !== "closed").map(({ id }) => id);
+    return [...this.everStored.values()].filter(({ site }) => site !== "closed").map(keyOf);
   }
 
   entries(fate) {
@@ -110,7 +118,7 @@ export class Model {
   }
 
   noteStored() {
-    for (const record of this.records()) this.everStored.set(record.id, record);
+    for (const record of this.records()) this.everStored.set(keyOf(record), record);
   }
 
   fateOf({ values, isBroken }, isRetry = false) {
@@ -121,6 +129,13 @@ export class Model {
     if (enrich && !hasDetail(values.n, this.retries)) return "rejected";
     if (contract && values.id.endsWith(refusedEnding(isRetry))) return "rejected";
     return "written";
+  }
+
+  recordsOf(row) {
+    const record = this.recordOf(row);
+    if (!this.features.explode) return [record];
+    const phases = phasesOf(row.values.n);
+    return (phases.length > 0 ? phases : [null]).map((phase) => ({ ...record, phase }));
   }
 
   recordOf({ values }) {

@@ -11,7 +11,7 @@ import { rabbitExchange } from "../support/events.js";
 import { gatedStore } from "../support/faults.js";
 import { codes, hoursLater, seededRandom } from "../support/world.js";
 import { OF_FILES } from "./features.js";
-import { hasDetail, Model, refusedEnding, rowOf } from "./model.js";
+import { hasDetail, keyOf, Model, phasesOf, refusedEnding, rowOf } from "./model.js";
 import { SOURCES, takesBrokenRows } from "./sources.js";
 
 /** Half of a large delivery is more than the 256 records that are enriched at once. */
@@ -104,10 +104,12 @@ class Pipeline {
     if (!["kafka", "database"].includes(features.source)) config.max_rejects = "100%";
     if (features.expire) config.retention = { max_age: "1d" };
     if (features.pins) config.source.columns = { kwh: { type: "number" } };
+    if (features.explode) config.explode = "phase";
     if (features.filter) config.filter = written(features.filter, "site != 's0'");
     if (features.enrich) config.enrich = { url: `${details.url}/\${record.id}`, into: "detail", concurrency: 16 };
     if (features.transform) config.transform = written(features.transform, "$merge([$, {'loud': $uppercase(id)}])");
     if (features.fields) config.fields = ["id", "site", "kwh", ...(features.transform ? ["loud"] : [])];
+    if (features.fields && features.explode) config.fields.push("phase");
     if (features.contract) config.contract = { properties: { id: { not: { pattern: `${refusedEnding(isRetry)}$` } } } };
     if (rabbit) config.publish = [{ ...rabbit.target, routing_key: "site = 'closed' ? $error('closed') : site" }];
     return JSON.parse(JSON.stringify(config));
@@ -120,6 +122,7 @@ class Pipeline {
     // One broken row stands near the end, after most of what the steps reject.
     const isBroken = (i) => mayBreak && (i === count - 3 || i % 211 === 100);
     const rows = Array.from({ length: count }, (_, i) => rowOf(++this.rowCount, isBroken(i)));
+    if (this.features.explode) for (const { values } of rows) values.phase = phasesOf(values.n);
     await this.opened.deliver(name, rows);
     this.model.deliver(name, rows);
   }
@@ -324,8 +327,8 @@ class Pipeline {
     const { model } = this;
     const events = new Map((await this.rabbit.received()).map(({ headers, body }) => [headers.event_id, body]));
     const sent = [...events.values()].map((body) => JSON.parse(body));
-    expect(sent).toEqual(sent.map(({ id }) => model.maybeStored.get(id)));
-    const ids = sent.map(({ id }) => id);
+    expect(sent).toEqual(sent.map((record) => model.maybeStored.get(keyOf(record))));
+    const ids = sent.map(keyOf);
     // A rebuild, and each run of such an API, stores its records anew, and so sends them anew.
     const distinctIds = this.features.source === "api-replace" || this.features.rebuild ? [...new Set(ids)] : ids;
     expect(distinctIds.sort()).toEqual(model.publishedIds().sort());
@@ -338,5 +341,5 @@ function deferred() {
 }
 
 function byId(records) {
-  return records.toSorted((a, b) => a.id.slice(1) - b.id.slice(1));
+  return records.toSorted((a, b) => a.id.slice(1) - b.id.slice(1) || keyOf(a).localeCompare(keyOf(b)));
 }

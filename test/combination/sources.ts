@@ -23,8 +23,9 @@ const jsonOf = ({ values, isBroken }) => (isBroken ? `{"id":"${values.id}",]` : 
 const csvLineOf = ({ values, isBroken }) => `${Object.values(values).join()}${isBroken ? ",one too many" : ""}\n`;
 const fixedOf = (cells) => cells.map((cell, i) => String(cell).padEnd(WIDTHS[i])).join("");
 const fixedLineOf = ({ values, isBroken }) => `${fixedOf(Object.values(values))}${isBroken ? "one too many" : ""}\n`;
+const elementsOf = ([name, value]) => [value].flat().map((one) => `<${name}>${one}</${name}>`);
 const xmlOf = ({ values, isBroken }) =>
-  `<row>${COLUMNS.map((name) => `<${name}>${values[name]}</${name}>`).join("")}${isBroken ? "" : "</row>"}`;
+  `<row>${Object.entries(values).flatMap(elementsOf).join("")}${isBroken ? "" : "</row>"}`;
 
 const ENCODERS = {
   csv: (rows) => `${COLUMNS.join()}\n${rows.map(csvLineOf).join("")}`,
@@ -34,7 +35,7 @@ const ENCODERS = {
   xml: (rows) => `<rows>${rows.map(xmlOf).join("")}</rows>`,
   excel: (rows) => workbookOf({ Rows: [COLUMNS, ...rows.map(({ values }) => COLUMNS.map((name) => values[name]))] }),
   parquet(rows) {
-    const columnData = COLUMNS.map((name) => ({ name, data: rows.map(({ values }) => values[name]) }));
+    const columnData = Object.keys(rows[0].values).map((name) => ({ name, data: rows.map(({ values }) => values[name]) }));
     return Buffer.from(parquetWriteBuffer({ columnData, rowGroupSize: 280 }));
   },
 };
@@ -126,8 +127,9 @@ async function kafka({ format, store }) {
   };
 }
 
-async function database({ store }) {
-  const world = await tableWorld("CREATE TABLE t (n int PRIMARY KEY, id text, site text, kwh numeric)", {
+async function database({ store, explode }) {
+  const columns = `n int PRIMARY KEY, id text, site text, kwh numeric${explode ? ", phase jsonb" : ""}`;
+  const world = await tableWorld(`CREATE TABLE t (${columns})`, {
     kind: store,
   });
   const insert = "INSERT INTO t SELECT * FROM json_populate_recordset(null::t, $1)";

@@ -175,7 +175,7 @@ test("the console's draft chooses as init does", async () => {
   await ok(`PUT ${at}/uploads/a.xml`, sample("series-one.xml"));
   const { source, notices } = await ok("POST /v1/draft", config);
   expect(source).toMatchObject({ records_path: "Doc.TimeSeries" });
-  expect(codes(notices)).toContain("RECORDS_KEPT_WHOLE");
+  expect(codes(notices)).toContain("SERIES_FOUND");
 });
 
 const MARCH = "Date;Text;Amount\n13/03/2026;rent;-1.250,00\n28/03/2026;pay;2.400,50\n";

@@ -39,7 +39,7 @@ test.each(["jsonl", "json"])("parts of %s are as full as their size allows, and 
   const writer = new PartWriter(blocksFrom(0, 5), optionsOf(stage, 100, format));
   await writer.write();
 
-  const { parts, counts } = writer.result(50);
+  const { parts, counts } = writer.result({ decoded: 50, addedByExplode: 0 });
   expect(counts).toEqual({ read: 50, written: 38, rejected: 7, skipped: 5 });
   for (const { bytes } of parts.slice(0, -1)) expect(100 - bytes).toSatisfy((room) => room >= 0 && room <= LINE_BYTES);
   expect(() => checkBalance({ counts, files: parts })).not.toThrow();
@@ -55,7 +55,7 @@ test("a record that is larger than a part gets one to itself", async () => {
 test("with no records it stages no file", async () => {
   const writer = new PartWriter(blocksFrom(0, 0), optionsOf(memoryStage().stage));
   await writer.write();
-  expect(writer.result(0)).toMatchObject({ parts: [], rejects: [] });
+  expect(writer.result({ decoded: 0, addedByExplode: 0 })).toMatchObject({ parts: [], rejects: [] });
 });
 
 test("a stream's parts end after the blocks that it chooses", async () => {
@@ -82,7 +82,7 @@ test("resumed after any part, it gives the same files and counts", async () => {
     await writer.write();
     expect(textsOf(writer.parts)).toEqual(textsOf(whole.parts));
     expect(textsOf(writer.rejects)).toEqual(textsOf(whole.rejects));
-    expect(writer.result(50).counts).toEqual(whole.result(50).counts);
+    expect(writer.result({ decoded: 50, addedByExplode: 0 }).counts).toEqual(whole.result(50).counts);
     expect(writer.parts.map(({ covers }) => covers)).toEqual(whole.parts.map(({ covers }) => covers));
   }
 });

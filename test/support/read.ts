@@ -32,10 +32,10 @@ export function textInChunks(content, sizes) {
 
 export async function collect(
   format,
-  { fields, contract, inferred = {}, name = "sample", tuning, ...source },
+  { fields, explode, contract, inferred = {}, name = "sample", tuning, ...source },
   blocksOf,
 ) {
-  const config = { id: "test", source: { type: "file", format, ...source }, fields, contract };
+  const config = { id: "test", source: { type: "file", format, ...source }, fields, explode, contract };
   const validation = validateConfig(JSON.parse(JSON.stringify(config)));
   if (!validation.ok) throw new Error(validation.problems[0].message);
   let notices, reading, blocks, rejects;

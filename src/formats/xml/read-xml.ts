@@ -124,8 +124,10 @@ function declareShapes(top: Shape, path: string[], { options }: ReadContext, not
   }
 }
 
-function reportDrift(top: Shape, path: string[], { inferred, notify }: ReadContext): void {
+function reportDrift(top: Shape, path: string[], { inferred, notify, explodes = [] }: ReadContext): void {
   if (!inferred.elements) return;
+  const isExploded = (steps: string[]): boolean =>
+    explodes.map(pathKeys).some((keys) => steps.every((step, depth) => step === keys[depth]));
   const added: string[] = [];
   for (const record of follow([top], path)) {
     for (const [steps, shape] of record.descendants()) {
@@ -133,6 +135,7 @@ function reportDrift(top: Shape, path: string[], { inferred, notify }: ReadConte
       if (!shape.inherited) added.push(name);
       for (const trait of ["array", "object"] as const) {
         if (!shape[trait] || shape.inherited?.[trait] !== false) continue;
+        if (trait === "array" && isExploded(steps)) continue;
         const advice = `To have it so from the start, add it to xml.${trait}s`;
         notify("DRIFT_SHAPE", `${quote(name)} is now an ${trait}, and was not before. ${advice}.`);
       }

@@ -44,6 +44,7 @@ export class PollRequests {
       config.output,
       config.filter,
       config.transform,
+      ...[config.explode ?? []].flat(),
     ]);
     this.last = stored?.request === this.asked ? stored : undefined;
   }

@@ -49,7 +49,7 @@ function mergePins(sources: Source[]): Source["columns"] {
   return columns.length > 0 ? Object.fromEntries(columns) : undefined;
 }
 
-function agreed<T>(answers: (T | undefined)[]): T | undefined {
+export function agreed<T>(answers: (T | undefined)[]): T | undefined {
   const given = new Set(answers.filter((answer) => answer !== undefined));
   return given.size === 1 ? [...given][0] : undefined;
 }

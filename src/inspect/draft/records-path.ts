@@ -10,6 +10,7 @@ import type { Format } from "../../schema/sources/read-options.js";
 import type { Notice } from "../../schema/stored/receipt.js";
 import type { Doubt } from "./doubt.js";
 import { dataIn, wrappedRecords } from "./envelope.js";
+import { seriesIn } from "./series.js";
 
 /** One possible `records_path`. An empty path makes the document one record. */
 export interface RecordsChoice {
@@ -27,6 +28,8 @@ export interface RecordsGuess {
   inner?: RecordsChoice;
   /** The other lists inside those records, longest first. */
   otherLists?: RecordsChoice[];
+  /** The path of a series inside the records of `whole`, from one of those. */
+  series?: string[];
   /** Whether the document is over the limit for one record. Only its start was looked at. */
   isLarge: boolean;
 }
@@ -45,19 +48,25 @@ export async function guessRecords(format: Format, text: Text | undefined, name:
   if (wrapped) return { whole: { ...wrapped, lostData: [] }, isLarge: false };
   const entry = format === "other" ? undefined : FORMATS[format];
   const nesting = entry?.isText ? entry.nesting : undefined;
-  if (!text || !nesting || nesting.isList?.({ text, name })) return NO_PATH;
+  if (!text || !nesting) return NO_PATH;
+  if (nesting.isList?.({ text, name }))
+    return { ...NO_PATH, series: seriesIn(await nesting.outline(text.head.bytes.toString())) };
   // Read as much as a record may hold, since data that belongs to the records may follow their list.
   const { bytes, complete } = await headOf(readableChunks(text), LIMITS.recordBytes);
   const top = await nesting.outline(bytes.toString());
   const { path, outline } = deepestWholePlace(top);
-  if (outline.isList) return { whole: choiceOf(top, path), isLarge: !complete };
+  if (outline.isList) return { whole: choiceOf(top, path), series: seriesIn(outline), isLarge: !complete };
 
   // A lone XML element may repeat in the next file. A lone JSON object cannot, and the root element cannot.
   const mayRepeat = nesting.membersMayRepeat && path.length > 1;
   const lists = listsUnder({ path, outline });
   const [longest, ...others] = lists.sort((a, b) => b.outline.count - a.outline.count);
+  const series = seriesIn(outline);
+  // With no path, an XML record is what the root element holds.
+  const fromRecord = mayRepeat ? [] : path.slice(nesting.membersMayRepeat ? 1 : 0);
   return {
     whole: choiceOf(top, mayRepeat ? path : []),
+    series: series && [...fromRecord, ...series],
     inner: longest && choiceOf(top, longest.path),
     otherLists: others.slice(0, MAX_OTHER_LISTS).map((list) => choiceOf(top, list.path)),
     isLarge: !complete,
@@ -121,9 +130,9 @@ function choiceOf(top: Outline, path: string[]): RecordsChoice {
 
 /** Says what a draft takes as its records. `whyNotWhole` is the reason to take the inner list, which leaves out data. */
 export function chooseRecords(
-  { whole, inner, otherLists = [] }: RecordsGuess,
+  { whole, inner, otherLists = [], series }: RecordsGuess,
   whyNotWhole?: string,
-): { records_path?: string; notices: Notice[]; doubts: Doubt[] } {
+): { records_path?: string; explode?: string; notices: Notice[]; doubts: Doubt[] } {
   const lists = inner ? [inner, ...otherLists].map(({ path }) => formatPath(path)) : [];
   const doubtsOf = (reason: string): Doubt[] => [{ key: "source.records_path", reason, alternatives: lists }];
   if (inner && whyNotWhole) {
@@ -140,9 +149,15 @@ export function chooseRecords(
     const message = `The records are taken from ${records_path}${envelope}. If the document is one record, remove source.records_path.`;
     notices.push({ code: "RECORDS_PATH_GUESSED", message });
   }
+  if (series) {
+    const explode = formatPath(series);
+    const message = `The records hold a series. With explode set to ${explode}, each of its points is a record that keeps all around it. Without explode, the records stay whole.`;
+    notices.push({ code: "SERIES_FOUND", message });
+    return { records_path, explode, notices, doubts: [] };
+  }
   if (inner) {
     const list = formatPath(inner.path);
-    const message = `Each ${records_path ?? "document"} is one record, because the items of ${list} would lack ${quoteAll(inner.lostData)}. If they do not need that, set source.records_path to ${list}.`;
+    const message = `Each ${records_path ?? "document"} is one record, because the items of ${list} would lack ${quoteAll(inner.lostData)}. If they do not need that, set source.records_path to ${list}. If they do, explode makes a record of each.`;
     notices.push({ code: "RECORDS_KEPT_WHOLE", message });
     return { records_path, notices, doubts: doubtsOf(message) };
   }

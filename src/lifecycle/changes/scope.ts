@@ -1,7 +1,7 @@
 import { createHmac, randomBytes } from "node:crypto";
 import { digest } from "../../lib/digest.js";
 import type { Session } from "../../run/session.js";
-import { type Config, outputOf, readOptionsOf } from "../../schema/config/config.js";
+import { type Config, explodePathsOf, outputOf, readOptionsOf } from "../../schema/config/config.js";
 import { specOf } from "../../schema/sources/registry.js";
 import { parameterScope, urlScope } from "../../schema/sources/request-scope.js";
 import type { Scope } from "../../schema/sources/spec.js";
@@ -52,6 +52,7 @@ function shapeOf(config: Config): Scope {
     "source.metadata": specOf(source).messageOptions?.(source).metadata,
     "source.join": "join" in source ? source.join : undefined,
     fields,
+    explode: config.explode && explodePathsOf(config),
     filter,
     transform,
     contract,

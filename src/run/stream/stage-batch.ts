@@ -17,7 +17,7 @@ export async function stageBatch(sourceBatch: SourceBatch, source: BatchSource, 
   const { writer, readContext } = await stageSource(source, engine);
   const result = sourceBatch.result();
   if (!neverFailsWhole(engine.config)) writer.limit.end({ skipped: result.skipped, mayAllFail: result.movesOn });
-  const staged = writer.result(readContext.decoded);
+  const staged = writer.result(readContext);
   staged.counts.skipped += result.skipped;
   return { staged, result, inferred: readContext.inferred };
 }

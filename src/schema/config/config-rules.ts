@@ -1,5 +1,5 @@
 import { iconv } from "../../lib/iconv.js";
-import { tryParsePath } from "../../lib/path.js";
+import { EACH, tryParsePath } from "../../lib/path.js";
 import { messageOf } from "../../lib/problem.js";
 import { bytesOf } from "../../lib/units.js";
 import { quote } from "../../lib/words.js";
@@ -36,6 +36,8 @@ const KEY_FORMATS: [KeyPath, Format[]][] = [
   [["max_rejects"], RECORD_FORMATS],
   [["output"], RECORD_FORMATS],
   [["enrich"], RECORD_FORMATS],
+  // The cells of a table hold no lists.
+  [["explode"], RECORD_FORMATS.filter((format) => !formatsThatTake("csv").includes(format))],
   [["filter"], RECORD_FORMATS],
   [["transform"], RECORD_FORMATS],
   [["publish"], RECORD_FORMATS],
@@ -50,6 +52,7 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
   if (config.contract && isSound("contract")) yield* contractFaults(config.contract);
   if (config.schedule && isSound("schedule")) yield* scheduleFaults(config.schedule);
   if (config.enrich && isSound("enrich")) yield* enrichFaults(config.enrich, callsHttp);
+  if (config.explode && isSound("explode")) yield* explodeFaults(config.explode);
   for (const key of ["filter", "transform"] as const)
     if (config[key] && isSound(key)) yield* expressionFaults(config[key], [key]);
   if (config.publish && isSound("publish")) yield* publishFaults(config.publish, spec?.platformTopic?.(source));
@@ -102,6 +105,16 @@ function* formatKeyFaults(config: Config, format: Format): Generator<Fault> {
     if (valueAt(config, at) === undefined || formats.includes(format)) continue;
     const hint = `Remove it, or change source.format. It applies to: ${formats.join(", ")}.`;
     yield { at, message: `has no effect on the format "${format}"`, hint };
+  }
+}
+
+function* explodeFaults(explode: string | string[]): Generator<Fault> {
+  for (const [index, path] of [explode].flat().entries()) {
+    const steps = tryParsePath(path);
+    if (typeof steps?.[0] === "string" && steps.every((step) => typeof step === "string" || step === EACH)) continue;
+    const hint = 'Join keys with dots, as in series.points, and "quote" a key that holds a dot.';
+    const at = Array.isArray(explode) ? ["explode", index] : ["explode"];
+    yield { at, message: `${quote(path)} is not a path of keys`, hint };
   }
 }
 

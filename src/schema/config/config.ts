@@ -80,7 +80,11 @@ export function neverFailsWhole({ source }: Config): boolean {
   return specOf(source).unstoppableStream !== undefined;
 }
 
+export function explodePathsOf({ explode = [] }: Config): string[] {
+  return [explode].flat();
+}
+
 /** Whether a step needs more of a record than `fields` keeps. */
-export function needsWholeRecords({ filter, enrich, transform }: Config): boolean {
-  return Boolean(filter ?? enrich ?? transform);
+export function needsWholeRecords({ explode, filter, enrich, transform }: Config): boolean {
+  return Boolean(explode ?? filter ?? enrich ?? transform);
 }

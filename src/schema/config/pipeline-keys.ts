@@ -26,6 +26,13 @@ export const pipelineKeys = {
       examples: [["id"]],
     }),
   ),
+  explode: Type.Optional(
+    Type.Union([Type.String({ minLength: 1 }), Type.Array(Type.String({ minLength: 1 }), { minItems: 1, maxItems: 10 })], {
+      description:
+        "A path, or several in turn. [Each element of that list becomes a record](explode.md), with the element in the list's place.",
+      examples: ["readings", ["lines", "lines.taxes"]],
+    }),
+  ),
   filter: Type.Optional(
     expression(
       "A JSONata [expression](events.md#expressions). A record for which it is not true is skipped.",

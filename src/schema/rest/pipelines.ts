@@ -105,6 +105,7 @@ export const Reject = section({
       offset: Type.Integer(),
       line: Type.Integer(),
       record: Type.Integer(),
+      element: Type.Integer(),
     }),
   ),
   reason: Type.String(),

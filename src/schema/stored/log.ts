@@ -97,9 +97,10 @@ export interface Pending {
   memos?: Staged[];
   /**
    * Reading resumes at the resume token `bookmark`, and passes over the `records` and `rejects` after it that the parts
-   * already hold. `skipped` counts the records skipped before the token.
+   * already hold. `skipped` counts the records skipped before the token, and `added` is
+   * `ReadContext.addedByExplode` there.
    */
-  resume: { bookmark?: unknown; records: number; rejects: number; skipped?: number };
+  resume: { bookmark?: unknown; records: number; rejects: number; skipped?: number; added?: number };
   /** For each step, the paths that no record so far has had. */
   unmatched?: string[][];
   firstReject?: { position: Position; reason: string };

@@ -10,16 +10,20 @@ export interface Position {
   offset?: number;
   line?: number;
   record?: number;
+  /** For a record that `explode` has made: its number among those of its parent, from 1. The rest is the parent's. */
+  element?: number;
 }
 
 export interface Origin {
   position: Position;
-  /** The record as the source had it. XML and Parquet records are given as JSON. */
+  /** The record as the source had it. XML and Parquet records are given as JSON, and so are exploded ones. */
   raw: string;
   /** How to parse a rejected CSV row again, if it came from a reply or from one of several sheets. */
   table?: CsvTable;
   /** Set when `raw` is a whole Kafka message: the message's `_kafka` metadata, as JSON. */
   metadata?: string;
+  /** Orders exploded records, whose parents may share a position. It is not stored. */
+  sequence?: number;
 }
 
 export interface Reject extends Origin {
@@ -37,7 +41,12 @@ export interface StoredReject extends Reject {
   source: string;
 }
 
-export function describePosition({ page, sheet, partition, offset, line, record }: Position): string {
+export function describePosition(position: Position): string {
+  const { element } = position;
+  return describePlace(position) + (element === undefined ? "" : `, element ${element}`);
+}
+
+function describePlace({ page, sheet, partition, offset, line, record }: Position): string {
   if (offset !== undefined) return `partition ${partition}, offset ${offset}`;
   if (sheet !== undefined) return `sheet ${sheet}, line ${line}`;
   return (page === undefined ? "" : `page ${page}, `) + (line === undefined ? `record ${record}` : `line ${line}`);

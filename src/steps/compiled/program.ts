@@ -20,7 +20,7 @@ import { StepOutput } from "./step-output.js";
 const { INPUT, MAX_INPUT_BYTES, OUTPUT } = layout;
 
 /** Lines are taken in pieces that stay in the processor's cache. */
-const PIECE_BYTES = 32 * 1024;
+export const PIECE_BYTES = 32 * 1024;
 /** Once a block's output is this large, its other records are deferred, so that the reference's limits apply. */
 const MAX_OUTPUT_BYTES = 64 * MIB;
 /** A run stops after about this many records, since some memory is needed for each. */
@@ -60,6 +60,8 @@ export class Program {
   private readonly steps: CompiledStep[];
   /** Where the LF of the record in hand is. */
   private lineEnd = 0;
+  /** How much the output held before this run. */
+  private outputStart = 0;
 
   constructor(setups: StepSetup[]) {
     const workspace = { record: this.record, out: this.out };
@@ -71,16 +73,17 @@ export class Program {
     const verdicts = new Uint8Array(Math.min(count, MAX_RECORDS + PIECE_BYTES));
     const result: ProgramResult = { consumed: 0, verdicts, kept: 0, leftOut: 0, deferred: [], findings: [] };
     const tombstoneSet = tombstones?.length ? new Set(tombstones) : undefined;
+    this.outputStart = output.length;
     let start = 0;
     while (start < lines.length && result.deferred.length < MAX_BLOCK_REJECTS && takenBy(result) < MAX_RECORDS) {
       const end = endOfPiece(lines, start);
-      if (end - start <= MAX_INPUT_BYTES && output.length < MAX_OUTPUT_BYTES) {
+      if (end - start <= MAX_INPUT_BYTES && output.length - this.outputStart < MAX_OUTPUT_BYTES) {
         this.record.load(lines.subarray(start, end));
         this.runPiece(start, end - start, result, output, tombstoneSet);
         start = end;
       } else {
         const lineEnd = lines.indexOf(LF, start);
-        defer(result, start, lineEnd, output.length);
+        defer(result, start, lineEnd, output.length - this.outputStart);
         start = lineEnd + 1;
       }
     }
@@ -108,7 +111,8 @@ export class Program {
         result.verdicts[index] = LEFT_OUT;
         result.leftOut++;
       } else {
-        defer(result, offset + start - INPUT, offset + this.lineEnd - INPUT, output.length + out.at - OUTPUT);
+        const outputAt = output.length - this.outputStart + out.at - OUTPUT;
+        defer(result, offset + start - INPUT, offset + this.lineEnd - INPUT, outputAt);
       }
       if (out.at - OUTPUT > 4 * PIECE_BYTES) this.flush(output);
     }
@@ -165,7 +169,7 @@ export class Program {
 }
 
 /** A piece is one line, or the lines that end within `PIECE_BYTES`. */
-function endOfPiece(lines: Buffer, start: number): number {
+export function endOfPiece(lines: Buffer, start: number): number {
   const end = lines.lastIndexOf(LF, start + PIECE_BYTES) + 1;
   return end > start ? end : lines.indexOf(LF, start) + 1;
 }

@@ -30,14 +30,17 @@ export function needsRecomputing({ field, computed }: SoughtField, config: Confi
 /** Finds erased records among the source's, by running the `transform` that they were erased under. */
 export class ComputedField {
   private readonly steps: Steps;
+  /** Exploded records have been through `source.columns`. */
+  private readonly getsPinnedRecords: boolean;
 
   constructor(
     private readonly erased: SoughtField,
-    { id, source }: Config,
+    { id, source, explode }: Config,
     sandbox: Sandbox,
   ) {
     const config = { id, source, transform: erased.computed!.transform } as Config;
     this.steps = compileSteps(config, { trust: undefined }, { sandbox });
+    this.getsPinnedRecords = explode !== undefined;
   }
 
   /** `hasFailed` is set if that `transform` fails for one of the records. */
@@ -48,7 +51,9 @@ export class ComputedField {
     async function* input(): AsyncGenerator<Block> {
       yield await Promise.resolve({ lines, count, tombstones, rejects: [], origin });
     }
-    for await (const result of this.steps(input(), { ...readContext, notify: () => undefined, unmatched: undefined })) {
+    const own: ReadContext = { ...readContext, notify: () => undefined, unmatched: undefined, screen: undefined };
+    if (this.getsPinnedRecords) own.pinsApplied = true;
+    for await (const result of this.steps(input(), own)) {
       const inResult = this.erased.finder.find(result.lines);
       found.hasField ||= inResult.hasField;
       found.hasFailed ||= result.rejects.length > 0;

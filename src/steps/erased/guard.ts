@@ -63,8 +63,8 @@ export function guarded(steps: Steps, erasures: Erasures, config: Config, finger
         sandbox.close();
       }
     }
-    async function* screened(): AsyncGenerator<Block> {
-      let given = blocks;
+    async function* screened(records: AsyncIterable<Block>): AsyncGenerator<Block> {
+      let given = records;
       for (const watch of watches) if (watch.isRecomputed) given = withoutComputed(watch, given);
       for await (const block of given) {
         const starts = watches.flatMap((watch) => (watch.before ? search(watch, watch.before, block) : []));
@@ -73,7 +73,10 @@ export function guarded(steps: Steps, erasures: Erasures, config: Config, finger
         yield hasExtraFields ? { ...kept, lines: withoutKeys(kept.lines, extraFields) } : kept;
       }
     }
-    for await (const block of steps(screened(), readContext)) {
+    // After `explode`, so that an erased element does not take its siblings with it.
+    const earlierScreen = readContext.screen;
+    readContext.screen = (records) => screened(earlierScreen?.(records) ?? records);
+    for await (const block of steps(blocks, readContext)) {
       const starts = watches.flatMap((watch) => {
         const found = watch.after.flatMap((finder) => search(watch, finder, block));
         if (seen.has(watch) || !watch.isEdited || block.count === 0) return found;

@@ -1,6 +1,7 @@
 import type Jsonata from "jsonata";
 import { type Node, parseExpression } from "../../schema/config/expression.js";
 import { fromBase64, toBase64 } from "../compiled/expressions/base64.js";
+import { withSeconds } from "../compiled/expressions/timestamps.js";
 import { LongNumber } from "./numbers.js";
 import { plainOf } from "./spelling.js";
 import { areEqual } from "./values.js";
@@ -44,6 +45,11 @@ const REPLACEMENTS: Record<string, (original: Implementation) => Implementation>
     if (text === undefined) throw new Error("$base64decode gives bytes that are not UTF-8 text");
     return text;
   },
+  toMillis: (original) =>
+    function (text, picture) {
+      const isIso = typeof text === "string" && picture === undefined;
+      return original.call(this, isIso ? withSeconds(text) : text, picture);
+    },
   distinct: () => (list) => {
     if (!Array.isArray(list) || list.length <= 1) return list;
     const kept: unknown[] = [];

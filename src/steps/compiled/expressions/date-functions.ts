@@ -2,6 +2,7 @@ import { DEFER } from "../compiled-step.js";
 import { type Builtin, unary } from "./builtin.js";
 import { integerOf, wholeNumber } from "./fractions.js";
 import { literalTextOf, type Plan } from "./plan.js";
+import { withSeconds } from "./timestamps.js";
 import type { Evaluation } from "./values.js";
 
 type Format = (evaluation: Evaluation, millis: number) => string;
@@ -57,7 +58,8 @@ function formatOf([picturePlan, zonePlan]: Plan[]): Format | undefined {
 // eslint-disable-next-line no-restricted-properties -- Node itself reads it, so it is no setting
 const SHARES_LOCAL_TIME = process.env.TZ === undefined;
 
-function millisOf(text: string): number {
+function millisOf(given: string): number {
+  const text = withSeconds(given);
   const match = TIMESTAMP.exec(text);
   const isLocal = match?.[1] !== undefined && match[3] === undefined;
   if (!match || (isLocal && !SHARES_LOCAL_TIME)) throw DEFER;

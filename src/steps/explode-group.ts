@@ -1,0 +1,143 @@
+import { LF, lineFinder } from "../formats/ascii.js";
+import { type Block, BlockBuilder, type ReadContext, RecordError } from "../formats/read-context.js";
+import { MIB } from "../lib/limits.js";
+import type { Origin, Position } from "../schema/stored/reject.js";
+import { OutputBuffer } from "../workers/output-buffer.js";
+import { BlockSlicer, comesBefore } from "./block-slices.js";
+import type { Programs } from "./compiled-group.js";
+import { doneByThread, type GroupRun } from "./compiled/chain.js";
+import { type ExplodeResult, tombstonesAfter } from "./compiled/explode.js";
+import { valuesIn } from "./explode.js";
+import type { Seen } from "./reference-group.js";
+import type { ExplodeStage, Explosion } from "./step.js";
+
+/** A block that is made on the run's own thread ends after about this much. */
+const BLOCK_BYTES = MIB;
+const LINE_END = Buffer.from("\n");
+
+/** Turns blocks of parents into blocks of exploded records. A parent that the compiled form defers may give many blocks. */
+export class ExplodeGroup {
+  private readonly output = new OutputBuffer();
+  /** How many records it has given. */
+  private given = 0;
+
+  constructor(
+    readonly stage: ExplodeStage,
+    private readonly programs: Programs,
+    private readonly seen: Seen,
+    private readonly readContext: ReadContext,
+  ) {}
+
+  *apply(block: Block): Generator<Block, void, undefined> {
+    const slicer = new BlockSlicer(block);
+    while (slicer.rest.count > 0) {
+      if (this.readContext.tuning.fastPath) {
+        const run = this.runCompiled(slicer.rest);
+        const { totals, consumed, defersNext } = run.result;
+        if (totals.length > 0) yield* this.compiledBlock(slicer.take(totals.length, consumed), run);
+        if (!defersNext) continue;
+      }
+      yield* this.referenceBlocks(slicer.take(1, slicer.rest.lines.indexOf(LF) + 1));
+    }
+  }
+
+  private runCompiled(parents: Omit<Block, "origin">): GroupRun<ExplodeResult> {
+    const done = doneByThread<ExplodeResult>(parents);
+    if (done) return done;
+    this.output.length = 0;
+    const result = this.programs.exploder(this.stage.setup).run(parents, this.output, BLOCK_BYTES);
+    return { lines: this.output.contents(), result };
+  }
+
+  private *compiledBlock(parents: Block, { lines, result, stepped }: GroupRun<ExplodeResult>): Generator<Block> {
+    const { totals, findings } = result;
+    const count = totals.at(-1)!;
+    this.stage.noteFindings(findings, parents.lines);
+    const positionOf = positionFinder(parents);
+    const origin = this.originsOf(lines, count, (index) => {
+      const parent = firstAbove(totals, index);
+      return { ...positionOf(parent), element: index - (totals[parent - 1] ?? 0) + 1 };
+    });
+    yield { ...parents, lines, count, stepped, origin, tombstones: tombstonesAfter(result, parents.tombstones) };
+    this.readContext.addedByExplode += count - parents.count;
+  }
+
+  /** `slice` holds one parent. Its resume token goes with the first block, and its rejects keep their places. */
+  private *referenceBlocks(slice: Block): Generator<Block> {
+    if (slice.tombstones?.length) {
+      const positionOf = positionFinder(slice);
+      return yield { ...slice, origin: this.originsOf(slice.lines, 1, () => ({ ...positionOf(0), element: 1 })) };
+    }
+    const source = slice.origin(0);
+    const before = slice.rejects.filter((reject) => comesBefore(reject, source));
+    const after = slice.rejects.filter((reject) => !comesBefore(reject, source));
+    const empty = new BlockBuilder().take();
+    yield { ...empty, rejects: before, skipped: slice.skipped, bookmark: slice.bookmark };
+
+    const explosion = this.stage.explode(slice.lines.subarray(0, -1));
+    if (explosion instanceof RecordError) {
+      after.unshift({ ...source, reason: explosion.reason, retryable: true });
+    } else {
+      yield* this.blocksOf(explosion, source.position);
+      this.readContext.addedByExplode += explosion.count - 1;
+    }
+    if (after.length > 0) yield { ...empty, rejects: after };
+  }
+
+  private *blocksOf({ siblings }: Explosion, position: Position): Generator<Block> {
+    const { output } = this;
+    let taken = 0;
+    let count = 0;
+    const take = (): Block => {
+      const first = taken + 1;
+      const lines = output.contents();
+      const origin = this.originsOf(lines, count, (index) => ({ ...position, element: first + index }));
+      const block = { lines, count, rejects: [], origin };
+      taken += count;
+      count = 0;
+      output.length = 0;
+      return block;
+    };
+    output.length = 0;
+    for (const { head, elements, tail } of siblings) {
+      const ending = Buffer.concat([tail, LINE_END]);
+      for (const element of valuesIn(elements)) {
+        output.add(head);
+        output.add(element);
+        output.add(ending);
+        count++;
+        if (output.length >= BLOCK_BYTES) yield take();
+      }
+    }
+    if (count > 0) yield take();
+  }
+
+  /** Counts a block as given, and makes its `origin`. */
+  private originsOf(lines: Buffer, count: number, positionOf: (index: number) => Position): (index: number) => Origin {
+    const first = this.given;
+    const lineAt = lineFinder(lines);
+    this.given += count;
+    this.seen.hasPassed ||= this.stage === this.seen.lastChanging;
+    return (index) => ({ position: positionOf(index), raw: lineAt(index), sequence: first + index });
+  }
+}
+
+/** It remembers the last answer, since an origin holds the text of the whole parent. */
+function positionFinder(parents: Block): (index: number) => Position {
+  let last: { index: number; position: Position } | undefined;
+  return (index) => {
+    if (last?.index !== index) last = { index, position: parents.origin(index).position };
+    return last.position;
+  };
+}
+
+function firstAbove(ascending: number[], value: number): number {
+  let low = 0;
+  let high = ascending.length - 1;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (ascending[middle]! > value) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
