@@ -28,7 +28,11 @@ export function reportMissingColumns(missing: string[], present: string[], notif
 }
 
 /** `miss` says where the first record left the path. */
-export function reportMissingList(path: string, miss: { key: string; present: string[] } | "single value", notify: Notify): void {
+export function reportMissingList(
+  path: string,
+  miss: { key: string; present: string[] } | "single value",
+  notify: Notify,
+): void {
   const hint = miss === "single value" ? " A value that is no list is kept as it is." : suggest(miss.key, miss.present);
   notify("LIST_NOT_FOUND", `explode names ${quote(path)}, where no record has a list.${hint}`);
 }

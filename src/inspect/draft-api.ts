@@ -82,13 +82,15 @@ async function draftFrom(
 
   draft.pagination ??= paginationOf(reply, page, draft);
   const doubts: Doubt[] = [];
-  if (guess.inner && !protocol?.records_path) {
+  let explode: string | undefined;
+  if ((guess.inner ?? guess.series) && !protocol?.records_path) {
     const { records_path, notices, ...choice } = chooseRecords(guess, whyNotWhole(guess, draft.pagination));
     doubts.push(...choice.doubts.map((doubt) => ({ ...doubt, reason: httpSession.secrets.redact(doubt.reason) })));
     for (const { code, message } of notices) readContext.notify(code, message);
     // The total counts the list's items, so it does not apply when the records are something else.
     if (draft.pagination && records_path !== draft.records_path) draft.pagination.total_path = undefined;
     draft.records_path = records_path;
+    explode = choice.explode;
   }
   if (draft.pagination) {
     const moved = Object.entries(draft.pagination).flatMap(([key, name]) => (key.endsWith("_param") ? [name] : []));
@@ -106,7 +108,7 @@ async function draftFrom(
   }
   const hasList = draft.records_path !== undefined || page.count > 1;
   if (!protocol) doubts.push(...paginationDoubts(draft.pagination, reply.url, hasList));
-  return { config, doubts };
+  return { config: { ...config, explode }, doubts };
 }
 
 /** A link to the next page leaves no doubt, and nor does a parameter that the URL has. */

@@ -83,7 +83,9 @@ export async function draftFilesConfig(name: string, files: Input[], context: Co
     context.notify({ code, message: `${message}. ${hint}`, source });
 
   const { source, doubts } = mergeDrafts(drafts);
-  const explode = agreed(drafts.map(({ config }) => config.source.records_path === source.records_path ? config.explode : undefined));
+  const explode = agreed(
+    drafts.map(({ config }) => (config.source.records_path === source.records_path ? config.explode : undefined)),
+  );
   const others = namesBesides(format);
   if (others.length === 0) return { config: { id, source, explode }, doubts };
   const message = `The draft is for the ${format} files. source.exclude leaves out ${plural(others.length, "other file")}: ${quoteAll(others, 10)}.`;

@@ -1,5 +1,12 @@
 import { DEFAULT_TUNING, type ReadContext } from "../formats/read-context.js";
-import { type Config, explodePathsOf, httpCallOf, needsWholeRecords, readOptionsOf, readsMessages } from "../schema/config/config.js";
+import {
+  type Config,
+  explodePathsOf,
+  httpCallOf,
+  needsWholeRecords,
+  readOptionsOf,
+  readsMessages,
+} from "../schema/config/config.js";
 import { isReadAsCsv } from "../schema/sources/read-options.js";
 import type { InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { StoredInference } from "../schema/stored/log.js";

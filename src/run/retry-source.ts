@@ -88,7 +88,11 @@ export async function stageRetry(
   });
   await writer.write();
   const inference = readsMessages(config) ? storedInferenceOf(config, ofMessages.inferred) : undefined;
-  return { ...writer.result({ decoded: list.read, addedByExplode: readContext.addedByExplode }), consumed: list.consumed, inference };
+  return {
+    ...writer.result({ decoded: list.read, addedByExplode: readContext.addedByExplode }),
+    consumed: list.consumed,
+    inference,
+  };
 }
 
 /** Matches the stored rejects with the blocks that the steps produce from them. Both come in the same order. */
@@ -105,7 +109,7 @@ class RejectList {
   async *withRemainingRejects(blocks: AsyncIterable<Block>): AsyncGenerator<Block> {
     try {
       for await (const block of blocks) {
-                const lastPassed = block.count > 0 ? block.origin(block.count - 1).position.record! : 0;
+        const lastPassed = block.count > 0 ? block.origin(block.count - 1).position.record! : 0;
         yield* this.remainingUpTo(lastPassed, block.rejects);
         yield { ...block, rejects: [] };
       }

@@ -97,7 +97,8 @@ class ReferenceExplode implements ExplodeStage {
     const groups = isObject ? this.walk(whole, path, 0) : [whole];
     if (number === this.paths.length - 1) return yield* groups;
     for (const { head, elements, tail } of groups)
-      for (const element of valuesIn(elements)) yield* this.siblingsIn(Buffer.concat([head, element, tail]), number + 1);
+      for (const element of valuesIn(elements))
+        yield* this.siblingsIn(Buffer.concat([head, element, tail]), number + 1);
   }
 
   /** `place.elements` is the one value that the first `depth` keys of the path lead to. */

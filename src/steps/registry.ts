@@ -10,4 +10,12 @@ const enrichStep: Step = (_config, { enrich }) =>
   enrich && { setup: undefined, open: () => ({ takes: "normal", ...enrich }) };
 
 /** In the order in which they apply. A step that shapes the output must also join `outputFingerprint`. */
-export const STEPS: Step[] = [columnsStep, explodeStep, filterStep, enrichStep, transformStep, fieldsStep, contractStep];
+export const STEPS: Step[] = [
+  columnsStep,
+  explodeStep,
+  filterStep,
+  enrichStep,
+  transformStep,
+  fieldsStep,
+  contractStep,
+];

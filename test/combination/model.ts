@@ -105,7 +105,9 @@ export class Model {
   }
 
   rejectedIds() {
-    return this.entries("rejected").flatMap(({ row }) => (row.isBroken ? [row.values] : this.recordsOf(row)).map(({ id }) => id));
+    return this.entries("rejected").flatMap(({ row }) =>
+      (row.isBroken ? [row.values] : this.recordsOf(row)).map(({ id }) => id),
+    );
   }
 
   /** The keys of the records that the target must have had. */

@@ -35,7 +35,10 @@ const ENCODERS = {
   xml: (rows) => `<rows>${rows.map(xmlOf).join("")}</rows>`,
   excel: (rows) => workbookOf({ Rows: [COLUMNS, ...rows.map(({ values }) => COLUMNS.map((name) => values[name]))] }),
   parquet(rows) {
-    const columnData = Object.keys(rows[0].values).map((name) => ({ name, data: rows.map(({ values }) => values[name]) }));
+    const columnData = Object.keys(rows[0].values).map((name) => ({
+      name,
+      data: rows.map(({ values }) => values[name]),
+    }));
     return Buffer.from(parquetWriteBuffer({ columnData, rowGroupSize: 280 }));
   },
 };

@@ -82,7 +82,9 @@ test("resumed after any part, it gives the same files and counts", async () => {
     await writer.write();
     expect(textsOf(writer.parts)).toEqual(textsOf(whole.parts));
     expect(textsOf(writer.rejects)).toEqual(textsOf(whole.rejects));
-    expect(writer.result({ decoded: 50, addedByExplode: 0 }).counts).toEqual(whole.result(50).counts);
+    expect(writer.result({ decoded: 50, addedByExplode: 0 }).counts).toEqual(
+      whole.result({ decoded: 50, addedByExplode: 0 }).counts,
+    );
     expect(writer.parts.map(({ covers }) => covers)).toEqual(whole.parts.map(({ covers }) => covers));
   }
 });

@@ -16,7 +16,11 @@ test("compiled explode gives what its reference gives, alone and among other ste
       paths,
       fc.array(jsonText.record, { minLength: 1, maxLength: 12 }),
       fc.constantFrom(undefined, { b: { type: "string" } }),
-      fc.constantFrom({}, { fields: ["a", "b", "c"] }, { contract: { properties: { a: { not: { type: "number" } } } } }),
+      fc.constantFrom(
+        {},
+        { fields: ["a", "b", "c"] },
+        { contract: { properties: { a: { not: { type: "number" } } } } },
+      ),
       fc.constantFrom(undefined, [0]),
       async (paths, records, columns, later, tombstones) => {
         const config = { source: { ...FILE, columns }, explode: paths.map(formatPath), ...later };
@@ -37,7 +41,12 @@ function exploded(value, [key, ...rest]) {
 }
 
 const { parent } = fc.letrec((tie) => ({
-  value: fc.oneof({ maxDepth: 4 }, fc.constantFrom(null, 1, "],"), tie("parent"), fc.array(tie("value"), { maxLength: 3 })),
+  value: fc.oneof(
+    { maxDepth: 4 },
+    fc.constantFrom(null, 1, "],"),
+    tie("parent"),
+    fc.array(tie("value"), { maxLength: 3 }),
+  ),
   parent: fc.dictionary(fc.constantFrom(...NAMES.slice(0, 4)), tie("value")),
 }));
 

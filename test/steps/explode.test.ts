@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { runOperation, runPipeline } from "../../src/index.js";
+import { draftApiConfig } from "../../src/inspect/draft-api.js";
 import { draftConfig } from "../../src/inspect/draft-config.js";
 import { draftFilesConfig } from "../../src/inspect/draft-files.js";
 import { unwatched } from "../../src/inspect/sample.js";
@@ -22,12 +23,22 @@ const numbers = (count) => Array.from({ length: count }, (_, i) => i + 1);
 const contextOf = (world) => unwatched({ ...world, signal: new AbortController().signal }, () => undefined);
 
 test.each([
-  ["digits", "a", '{"k":1.10,"a":[100.00,-0],"z":9007199254740993}', ['{"k":1.10,"a":100.00,"z":9007199254740993}', '{"k":1.10,"a":-0,"z":9007199254740993}']],
+  [
+    "digits",
+    "a",
+    '{"k":1.10,"a":[100.00,-0],"z":9007199254740993}',
+    ['{"k":1.10,"a":100.00,"z":9007199254740993}', '{"k":1.10,"a":-0,"z":9007199254740993}'],
+  ],
   ["an empty list", "a", '{"a":[],"k":1}', ['{"a":null,"k":1}']],
   ["no such key", "a.b", '{"a":{"k":1}}', ['{"a":{"k":1,"b":null}}']],
   ["a value that is no list", "a", '{"a":{"k":1}}', ['{"a":{"k":1}}']],
   ["a list on the way", "a.b", '{"a":[{"b":[1,2]},{"b":3}]}', ['{"a":{"b":1}}', '{"a":{"b":2}}', '{"a":{"b":3}}']],
-  ["two lists in turn", ["b", "a"], '{"a":[1,2],"b":[3,4]}', ['{"a":1,"b":3}', '{"a":2,"b":3}', '{"a":1,"b":4}', '{"a":2,"b":4}']],
+  [
+    "two lists in turn",
+    ["b", "a"],
+    '{"a":[1,2],"b":[3,4]}',
+    ['{"a":1,"b":3}', '{"a":2,"b":3}', '{"a":1,"b":4}', '{"a":2,"b":4}'],
+  ],
   ["a list of lists", "a", '{"a":[[1,2],[]]}', ['{"a":[1,2]}', '{"a":[]}']],
 ])("explode with %s", async (_, explode, record, lines) => {
   expect(await runSteps({ explode }, [record])).toMatchObject({ lines });
@@ -96,7 +107,7 @@ test.each([
   ["one parent", `{"data":{"meter":"m","readings":${POINTS}}}`, "data.readings"],
   ["a list of parents", `{"items":[{"meter":"m","readings":${POINTS}}]}`, "readings"],
   ["lines of parents", `{"meter":"m","readings":${POINTS}}\n`.repeat(2), "readings"],
-  ["a root element", '<m id="1"><unit>kWh</unit><v t="1">5</v><v t="2">6</v></m>', "v"],
+  ["a root element", '<m id="1"><unit>kWh</unit><v t="1">5</v><v t="2">6</v></m>', "m.v"],
   ["an order's lines", '{"order":1,"lines":[{"sku":"a","position":1,"qty":2},{"sku":"b","position":2,"qty":1}]}'],
   ["two lists", `{"meter":"m","readings":${POINTS},"alarms":[{"code":"a"}]}`],
 ])("the draft of %s", async (_, content, explode = undefined) => {
@@ -113,9 +124,21 @@ test("a folder of series is drafted with explode", async () => {
   expect(config.explode).toBe("Period.Point");
 });
 
+test("an API's series is drafted with explode", async () => {
+  const { url } = await apiServer(() => ({ items: [{ meter: "m", readings: JSON.parse(POINTS) }] }));
+  const { config } = await draftApiConfig({ type: "api", url }, contextOf(await newWorld()));
+  expect(config).toMatchObject({ source: { records_path: "items" }, explode: "readings" });
+});
+
 test("a retry starts after explode for an exploded record, and before it for a parent", async () => {
   const world = await newWorld();
-  await world.upload("a.json", jsonLines([{ day: "01.02.2026", a: [[1], [2]] }, { day: "soon", a: [3, [2], 4, [2]] }]));
+  await world.upload(
+    "a.json",
+    jsonLines([
+      { day: "01.02.2026", a: [[1], [2]] },
+      { day: "soon", a: [3, [2], 4, [2]] },
+    ]),
+  );
   const source = { ...JSON_SOURCE, columns: { day: { type: "date", format: "DD.MM.YYYY" } } };
   const contract = { properties: { a: { not: { const: [2] } } } };
   const strict = { source, explode: "a", contract };
@@ -125,7 +148,12 @@ test("a retry starts after explode for an exploded record, and before it for a p
   expect(parent.position).toEqual({ line: 2 });
 
   const retry = (keys) => retryRejects(world.config(keys), { settings: world.settings });
-  expect((await retry({ ...strict, source: JSON_SOURCE })).counts).toEqual({ read: 5, written: 2, rejected: 3, skipped: 0 });
+  expect((await retry({ ...strict, source: JSON_SOURCE })).counts).toEqual({
+    read: 5,
+    written: 2,
+    rejected: 3,
+    skipped: 0,
+  });
   const rejects = await world.rejects();
   expect(rejects.map(({ position }) => position)).toEqual([
     { line: 1, element: 2 },
@@ -140,7 +168,13 @@ test("a retry starts after explode for an exploded record, and before it for a p
 
 test("a retried parent whose records fill several blocks keeps each of their rejects", async () => {
   const world = await newWorld();
-  await world.upload("a.json", jsonLines([{ n: 1, a: [1] }, { n: "x", pad: "x".repeat(50_000), a: numbers(100) }]));
+  await world.upload(
+    "a.json",
+    jsonLines([
+      { n: 1, a: [1] },
+      { n: "x", pad: "x".repeat(50_000), a: numbers(100) },
+    ]),
+  );
   await world.run({ source: { ...JSON_SOURCE, columns: { n: { type: "integer" } } }, explode: "a" });
   const contract = { properties: { a: { not: { multipleOf: 10 } } } };
   const { counts } = await retryRejects(world.config({ source: JSON_SOURCE, explode: "a", contract }), world);
@@ -178,7 +212,9 @@ test("a run that is killed inside a parent goes on there", async () => {
     filter: "a % 5 != 0",
     contract: { properties: { a: { not: { const: 13 } } } },
   };
-  const expected = parents.flatMap((parent) => parent.a.filter((a) => a % 5 && a !== 13).map((a) => ({ ...parent, a })));
+  const expected = parents.flatMap((parent) =>
+    parent.a.filter((a) => a % 5 && a !== 13).map((a) => ({ ...parent, a })),
+  );
   let attempts = 0;
   await crashAtEveryWrite(async (dying) => {
     const world = await newWorld();
@@ -186,7 +222,9 @@ test("a run that is killed inside a parent goes on there", async () => {
     await world.run(keys, { store: dying(world), tuning: { blockBytes: 200 } });
     await world.run(keys, { clock: hoursLater(1), tuning: { blockBytes: 200, fastPath: ++attempts % 2 === 0 } });
     expect(await world.lines()).toEqual(expected.map((record) => JSON.stringify(record)));
-    expect((await world.rejects()).map(({ position }) => position)).toEqual(numbers(4).map((line) => ({ line, element: 13 })));
+    expect((await world.rejects()).map(({ position }) => position)).toEqual(
+      numbers(4).map((line) => ({ line, element: 13 })),
+    );
   }, 3);
 });
 
@@ -209,7 +247,10 @@ test.each([
 test("an API's total, key and cursor see the parents", async () => {
   const world = await newWorld();
   const items = numbers(3).map((id) => ({ id, a: [1, 2] }));
-  const { url } = await apiServer(({ query: { page } }) => ({ total: items.length, items: items.slice(2 * page - 2, 2 * page) }));
+  const { url } = await apiServer(({ query: { page } }) => ({
+    total: items.length,
+    items: items.slice(2 * page - 2, 2 * page),
+  }));
   const pagination = { type: "page", total_path: "total" };
   const source = { type: "api", url, records_path: "items", pagination, incremental: { cursor_path: "id" } };
   const run = () => runPipeline({ id: world.id, source, key: ["id"], explode: "a" }, { settings: world.settings });

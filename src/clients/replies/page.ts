@@ -136,6 +136,7 @@ export function plainReadContext(options: Partial<ReadContext["options"]>): Read
     tuning: DEFAULT_TUNING,
     keepsOrigins: false,
     decoded: 0,
+    addedByExplode: 0,
     mayStartOver: false,
   };
 }

@@ -62,11 +62,9 @@ export async function guessRecords(format: Format, text: Text | undefined, name:
   const lists = listsUnder({ path, outline });
   const [longest, ...others] = lists.sort((a, b) => b.outline.count - a.outline.count);
   const series = seriesIn(outline);
-  // With no path, an XML record is what the root element holds.
-  const fromRecord = mayRepeat ? [] : path.slice(nesting.membersMayRepeat ? 1 : 0);
   return {
     whole: choiceOf(top, mayRepeat ? path : []),
-    series: series && [...fromRecord, ...series],
+    series: series && (mayRepeat ? series : [...path, ...series]),
     inner: longest && choiceOf(top, longest.path),
     otherLists: others.slice(0, MAX_OTHER_LISTS).map((list) => choiceOf(top, list.path)),
     isLarge: !complete,

@@ -1,5 +1,5 @@
 import { iconv } from "../../lib/iconv.js";
-import { EACH, tryParsePath } from "../../lib/path.js";
+import { hasIndex, tryParsePath } from "../../lib/path.js";
 import { messageOf } from "../../lib/problem.js";
 import { bytesOf } from "../../lib/units.js";
 import { quote } from "../../lib/words.js";
@@ -110,9 +110,8 @@ function* formatKeyFaults(config: Config, format: Format): Generator<Fault> {
 
 function* explodeFaults(explode: string | string[]): Generator<Fault> {
   for (const [index, path] of [explode].flat().entries()) {
-    const steps = tryParsePath(path);
-    if (typeof steps?.[0] === "string" && steps.every((step) => typeof step === "string" || step === EACH)) continue;
-    const hint = 'Join keys with dots, as in series.points, and "quote" a key that holds a dot.';
+    if (typeof tryParsePath(path)?.[0] === "string" && !hasIndex(path)) continue;
+    const hint = 'Join keys with dots and no index, as in series.points, and "quote" a key that holds a dot.';
     const at = Array.isArray(explode) ? ["explode", index] : ["explode"];
     yield { at, message: `${quote(path)} is not a path of keys`, hint };
   }

@@ -27,7 +27,12 @@ export const pipelineKeys = {
     }),
   ),
   explode: Type.Optional(
-    Type.Union([Type.String({ minLength: 1 }), Type.Array(Type.String({ minLength: 1 }), { minItems: 1, maxItems: 10 })], {
+    Type.Unsafe<string | string[]>({
+      type: ["string", "array"],
+      minLength: 1,
+      items: Type.String({ minLength: 1 }),
+      minItems: 1,
+      maxItems: 10,
       description:
         "A path, or several in turn. [Each element of that list becomes a record](explode.md), with the element in the list's place.",
       examples: ["readings", ["lines", "lines.taxes"]],
