@@ -3,7 +3,8 @@ import { Call } from "../src/schema/config/http-call.js";
 import { Target, targetKeys } from "../src/schema/config/publish.js";
 import { Action, ConditionKeys, Rule } from "../src/schema/documents/workflow.js";
 import { SETTINGS } from "../src/schema/settings/environment.js";
-import { ApiSource, walkKeys } from "../src/schema/sources/api.js";
+import { Pagination, walkKeys } from "../src/schema/config/pagination.js";
+import { ApiSource } from "../src/schema/sources/api.js";
 import { KafkaSource } from "../src/schema/sources/kafka.js";
 
 interface Schema {
@@ -51,7 +52,7 @@ function referencePage(): string {
     "## Pagination",
     "Every type takes these keys. `none` takes only the two paths.",
     keyTable({ properties: walkKeys }, ""),
-    ...branchTables(ApiSource.properties.pagination, "pagination"),
+    ...branchTables(Pagination, "pagination"),
     "## Targets",
     "Each entry of `publish` takes these keys, and those of its type. [Events](events.md) explains them.",
     keyTable({ properties: targetKeys }, ""),

@@ -76,6 +76,8 @@ async function draftUrlConfig({ url, headers }: Address, context: Context): Prom
 /** Anything with a sign of pages is an API, since a `url` source would read only the first of them. */
 function isFile({ status, url, headers }: HttpReply<unknown>, asked: URL): boolean {
   if (status !== 200 || /rel="?next/.test(headers.link ?? "") || hasPageParameter(asked)) return false;
+  // PostgREST and Socrata give one page of a table, also as CSV.
+  if (headers["content-range"] !== undefined || headers["x-soda2-fields"] !== undefined) return false;
   const type = headers["content-type"] ?? "text/plain";
   const isDownload = /^\s*attachment/i.test(headers["content-disposition"] ?? "") || !REPLY_TYPE.test(type);
   return isDownload || FILE_NAME.test(asked.pathname) || FILE_NAME.test(url.pathname);

@@ -1,10 +1,11 @@
 import { digest } from "../lib/digest.js";
 import { type Config, explodePathsOf, outputOf, readOptionsOf, selectionOf } from "../schema/config/config.js";
+import { listScope } from "../schema/config/http-call.js";
 
 /** Covers the keys that shape a file's output. When it changes, every upload is converted again. */
 export function outputFingerprint(config: Config): string {
   const { url, method, query, body, into, value_path } = config.enrich ?? {};
-  const enrich = config.enrich && { url, method, query, body, into, value_path };
+  const enrich = config.enrich && { url, method, query, body, into, value_path, list: listScope(config.enrich) };
   return digest([
     readOptionsOf(config),
     config.fields,

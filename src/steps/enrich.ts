@@ -2,6 +2,7 @@ import pMap from "p-map";
 import { HttpError } from "../clients/http/message.js";
 import { release, type SpooledReply } from "../clients/http/reply-body.js";
 import { moreInWholeValue } from "../clients/replies/more-pages.js";
+import { plainReadContext } from "../clients/replies/page.js";
 import {
   checkErrorPath,
   checkStatusInPlaceOfData,
@@ -18,15 +19,17 @@ import { RequestBuilder, unsendable } from "../clients/session/request.js";
 import { JsonCursor } from "../formats/json/cursor.js";
 import { JsonDocument, valueIn } from "../formats/json/lookup.js";
 import { type JsonObject, parseTree, stringifyTree } from "../formats/json/tree.js";
-import { DEFAULT_TUNING, RecordError } from "../formats/read-context.js";
+import { RecordError } from "../formats/read-context.js";
 import { MIB } from "../lib/limits.js";
 import { firstKeysIn, pathKeys } from "../lib/path.js";
 import { HarvesterError } from "../lib/problem.js";
 import { Seal } from "../lib/seal.js";
 import { quote, quoteAll } from "../lib/words.js";
 import type { Config } from "../schema/config/config.js";
+import { keepsList } from "../schema/config/http-call.js";
 import { placeholdersIn, stringsIn } from "../schema/config/template.js";
 import { healthStore, type RequestValues } from "../storage/enrich-health.js";
+import { listFetcher } from "./enrich-list.js";
 import { isAboutOneCall, OutageWatch } from "./enrich-outage.js";
 import type { Enricher } from "./step.js";
 
@@ -45,7 +48,7 @@ export async function openEnricher(
     .flatMap(([text]) => placeholdersIn(text))
     .map(({ name }) => name)
     .filter((name) => name.startsWith("record."));
-  const detailOf = detailFetcher(config, httpSession, context);
+  const detailOf = (keepsList(config.enrich!) ? listFetcher : detailFetcher)(config, httpSession, context);
   const seal = new Seal(JSON.stringify([url, headers, query, body, auth]));
   const store = remembers ? healthStore(context.store, config.id, seal) : undefined;
   const health = (await store?.load()) ?? { probes: [], failures: 0 };
@@ -141,7 +144,7 @@ function detailFetcher(
     if (errors) throw new HttpError("API_ERROR", errors.message, errors.hint);
     const more = pagination ? undefined : moreInWholeValue(reply, value_path);
     if (more) {
-      const advice = 'Set enrich.pagination to {"type": "none"} to keep the first, or ask for a larger page';
+      const advice = 'Set enrich.pagination to read them all, or to {"type": "none"} to keep the first';
       throw refusal(`the reply is one page of several: ${more}. ${advice}`);
     }
     // Abridging leaves a single value at `value_path` whole.
@@ -179,16 +182,7 @@ function refusal(message: string): HarvesterError {
 /** Converts an XML reply to JSON, in the shape that the same XML would have if read from a file. */
 async function xmlDocument({ text }: Envelope): Promise<JsonDocument | undefined> {
   const { readXml } = await import("../formats/xml/read-xml.js");
-  const reading = {
-    options: { format: "xml" as const },
-    inferred: {},
-    notify: () => undefined,
-    tuning: DEFAULT_TUNING,
-    keepsOrigins: false,
-    decoded: 0,
-    addedByExplode: 0,
-    mayStartOver: false,
-  };
+  const reading = plainReadContext({ format: "xml" });
   for await (const { lines } of readXml(text!, reading)) if (lines.length > 0) return JsonDocument.of(lines);
   return undefined;
 }

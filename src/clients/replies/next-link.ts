@@ -25,7 +25,7 @@ export class NextLinks {
   /** Once a link has worked with the query restored, an error in a 200 reply is not blamed on the query. */
   private isQueryAccepted = false;
 
-  constructor(private readonly client: HttpClient) {}
+  constructor(private readonly client: Pick<HttpClient, "call">) {}
 
   /** `first` is the request for the first page. */
   async follow<Read>(link: URL, first: HttpRequest, reader: LinkReader<Read>, notify: Notify): Promise<Read> {

@@ -1,5 +1,5 @@
 import { countAt } from "./signs.js";
-import { DEFAULT_MAX_REQUESTS, type Pagination } from "../../schema/sources/api.js";
+import { DEFAULT_MAX_REQUESTS, type Pagination } from "../../schema/config/pagination.js";
 import { firstToken, isByNumber, nextPage, type PageFacts, type PageToken } from "./pagination.js";
 
 // The pagination state of one pass through an API's pages. The functions in this file are pure.

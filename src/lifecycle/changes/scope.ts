@@ -2,6 +2,7 @@ import { createHmac, randomBytes } from "node:crypto";
 import { digest } from "../../lib/digest.js";
 import type { Session } from "../../run/session.js";
 import { type Config, explodePathsOf, outputOf, readOptionsOf } from "../../schema/config/config.js";
+import { listScope } from "../../schema/config/http-call.js";
 import { specOf } from "../../schema/sources/registry.js";
 import { parameterScope, urlScope } from "../../schema/sources/request-scope.js";
 import type { Scope } from "../../schema/sources/spec.js";
@@ -61,7 +62,7 @@ function shapeOf(config: Config): Scope {
       parameterScope(enrich.query),
       parameterScope(enrich.body),
       enrich.into,
-      enrich.value_path,
+      enrich.value_path ?? listScope(enrich),
     ],
     "output.format": format,
     "output.compression": compression,

@@ -1,14 +1,18 @@
 import { validateHeaderName } from "node:http";
+import { tryParsePath } from "../../lib/path.js";
 import { bytesOf } from "../../lib/units.js";
 import { nearest, quote } from "../../lib/words.js";
 import { timeoutFaults, tlsFaults } from "../sources/shared-rules.js";
 import type { KeyedDestination, LocateUrl } from "../sources/spec.js";
 import { dateFormatFault } from "./date-format.js";
+import { expressionFaults } from "./expression.js";
 import type { Fault, KeyPath } from "./fault.js";
-import type { Call, Enrich, RequestTemplate } from "./http-call.js";
+import { type Call, type Enrich, keepsList, type RequestTemplate } from "./http-call.js";
+import { paginationFaults } from "./pagination.js";
 import { fillTemplate, type Placeholder, placeholdersIn, solePlaceholder, stringsIn } from "./template.js";
 
 export const TIME_FORMATS = ["iso", "unix", "unix-ms"];
+const CONDITIONS = ["empty_when", "error_when"] as const;
 const MAX_REPLY_BYTES = 1e9;
 
 /** Headers and parameters may hold credentials too. Masking finds those by their names and values. */
@@ -49,6 +53,7 @@ export function* callFaults(call: Call, at: KeyPath, names: string[]): Generator
 
 export function* enrichFaults(enrich: Enrich, hasApiSource: boolean): Generator<Fault> {
   yield* callFaults(enrich, ["enrich"], ["record.PATH"]);
+  yield* listFaults(enrich);
   const isFromRecord = (template: string): boolean => placeholdersIn(template).some(({ name }) => name !== "secret");
   const at = ["enrich", "url"];
   if (solePlaceholder(enrich.url) && isFromRecord(enrich.url)) {
@@ -57,6 +62,29 @@ export function* enrichFaults(enrich: Enrich, hasApiSource: boolean): Generator<
   } else if (isFromRecord(/^[^/]*(\/\/)?[^/?#]*/.exec(enrich.url)![0])) {
     yield { at, message: "takes its host from the record", hint: "Put record values after the host and a slash." };
   }
+}
+
+function* listFaults(enrich: Enrich): Generator<Fault> {
+  const { records_path, value_path } = enrich;
+  yield* paginationFaults(enrich, ["enrich"]);
+  yield* conditionFaults(enrich, ["enrich"]);
+  if (records_path !== undefined && !tryParsePath(records_path)) {
+    const hint = "Join keys with dots, as in data.items.";
+    yield { at: ["enrich", "records_path"], message: `${quote(records_path)} is not a path`, hint };
+  }
+  if (keepsList(enrich)) {
+    const hint = "Remove it, and name each page's items in enrich.records_path.";
+    if (value_path !== undefined) yield { at: ["enrich", "value_path"], message: "has no effect on a list", hint };
+    return;
+  }
+  for (const key of CONDITIONS) {
+    const hint = "Set enrich.records_path or enrich.pagination, or remove it.";
+    if (enrich[key] !== undefined) yield { at: ["enrich", key], message: "applies only to a list", hint };
+  }
+}
+
+export function* conditionFaults(call: Pick<Enrich, "empty_when" | "error_when">, at: KeyPath): Generator<Fault> {
+  for (const key of CONDITIONS) if (call[key] !== undefined) yield* expressionFaults(call[key], [...at, key], ["status"]);
 }
 
 function* requestFaults({ url, method, headers = {}, body }: RequestTemplate, at: KeyPath): Generator<Fault> {

@@ -1,5 +1,6 @@
 import { type Static, type TUnsafe, Type } from "@sinclair/typebox";
 import { byType, duration, oneOf, SCALAR, type Scalar, section, size, text } from "./building-blocks.js";
+import { Pagination } from "./pagination.js";
 
 export const CALL_DEFAULTS = { timeout: "60s", max_reply_size: "1GB", attempts: 5, delay: "500ms", max_wait: "1h" };
 
@@ -122,12 +123,19 @@ export const Enrich = section(
     url: text("The address, in which `${record.PATH}` is a value of the record.", "https://example.com/${record.id}"),
     into: text("The key that the reply is put under.", "detail"),
     value_path: Type.Optional(text("The part of the reply to keep. Default: all of it.", "data")),
-    pagination: Type.Optional(
-      section(
-        { type: oneOf(["none"], { description: "Keep the first page, though the reply speaks of more." }) },
-        { description: "Without it, a record whose reply has more pages is rejected.", examples: [{ type: "none" }] },
-      ),
+    records_path: Type.Optional(
+      text("Where each page has its items, which are [kept as one list](api.md#details-with-pages).", "comments"),
     ),
+    pagination: Type.Optional(
+      Type.Unsafe<Pagination>({
+        ...Pagination,
+        description: "How to get the detail's [next page](#pagination). Without it, a reply with more pages is rejected.",
+      }),
+    ),
+    empty_when: Type.Optional(
+      text("For a list: an expression that is true for a reply that means no items.", "$status = 404"),
+    ),
+    error_when: Type.Optional(text("For a list: an expression that is true for a reply that is an error.")),
     concurrency: Type.Optional(Type.Integer({ minimum: 1, maximum: 64, description: "Calls at once.", default: 4 })),
   },
   { description: "An HTTP call for each record. It takes the keys of an [HTTP call](#http-calls) too." },
@@ -138,3 +146,17 @@ export type Call = Static<typeof Call>;
 export type RequestTemplate = Pick<Call, keyof typeof requestKeys>;
 export type Auth = Static<typeof Auth>;
 export type Enrich = Static<typeof Enrich>;
+
+/** Whether the detail is the list of all its pages' items. A bare `{"type": "none"}` keeps the first reply as it is. */
+export function keepsList({ records_path, pagination }: Enrich): boolean {
+  const walksPages = pagination !== undefined && (pagination.type !== "none" || Object.keys(pagination).length > 1);
+  return records_path !== undefined || walksPages;
+}
+
+/** What decides the items of a detail's list. Undefined for any other detail. */
+export function listScope(enrich: Enrich): { records_path?: string; isFirstPage: boolean; start?: number } | undefined {
+  if (!keepsList(enrich)) return undefined;
+  const { records_path, pagination } = enrich;
+  const start = pagination && "start" in pagination ? pagination.start : undefined;
+  return { records_path, isFirstPage: pagination?.type === "none", start };
+}

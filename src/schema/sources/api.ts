@@ -1,11 +1,11 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { millisecondsOf, SIGNED_DURATION, signedMillisecondsOf, UNIT_MS } from "../../lib/units.js";
-import { byType, duration, moment, oneOf, section, text } from "../config/building-blocks.js";
-import { CALL_CREDENTIAL_PATHS, callDestinations, callFaults, TIME_FORMATS } from "../config/call-rules.js";
+import { duration, moment, oneOf, section, text } from "../config/building-blocks.js";
+import { CALL_CREDENTIAL_PATHS, callDestinations, callFaults, conditionFaults, TIME_FORMATS } from "../config/call-rules.js";
 import { dateFormatFault } from "../config/date-format.js";
-import { expressionFaults } from "../config/expression.js";
 import type { Fault } from "../config/fault.js";
 import { callKeys } from "../config/http-call.js";
+import { Pagination, paginationFaults } from "../config/pagination.js";
 import type { PipelineKeys } from "../config/pipeline-keys.js";
 import { expression } from "../config/publish.js";
 import { placeholdersIn, solePlaceholder, stringsIn, usesPlaceholder } from "../config/template.js";
@@ -14,85 +14,6 @@ import { headerScope, parameterScope, urlScope } from "./request-scope.js";
 import { DEFAULT_INTERVAL, momentFaults, pollingFaults } from "./shared-rules.js";
 import type { Scope, SourceSpec } from "./spec.js";
 
-export const DEFAULT_MAX_REQUESTS = 100_000;
-
-const place = Type.Optional(
-  oneOf(["query", "body"], { description: "Where the parameters go. In the body they are paths.", default: "query" }),
-);
-
-const totalKeys = {
-  total_path: Type.Optional(
-    text("Where the reply states how many records there are in all.", "meta.total", "header:X-Total-Count"),
-  ),
-  has_more_path: Type.Optional(text("Where the reply says whether more pages follow. Absent means no.", "has_more")),
-};
-
-export const walkKeys = {
-  max_requests: Type.Optional(
-    Type.Integer({ minimum: 1, description: "The most pages in one run or poll.", default: DEFAULT_MAX_REQUESTS }),
-  ),
-  ...totalKeys,
-  ignore_total: Type.Optional(
-    Type.Boolean({
-      description: "For an API whose `total` or page count is not that of the records asked for.",
-      default: false,
-    }),
-  ),
-  stop_on_empty: Type.Optional(
-    Type.Boolean({ description: "End at an empty page, though it names a next one.", default: false }),
-  ),
-};
-
-const limit = Type.Optional(Type.Integer({ minimum: 1, description: "The page size to ask for." }));
-const sizeKeys = { limit, limit_param: Type.Optional(text("Its parameter. Default: `limit`.")), in: place };
-
-const Pagination = byType(
-  [
-    section({
-      type: Type.Literal("page"),
-      page_param: Type.Optional(text("The page number's parameter. Default: `page`.")),
-      start: Type.Optional(Type.Integer({ minimum: 0, description: "The first page's number.", default: 1 })),
-      ...sizeKeys,
-      ...walkKeys,
-    }),
-    section({
-      type: Type.Literal("offset"),
-      offset_param: Type.Optional(text("The offset's parameter. Default: `offset`.")),
-      start: Type.Optional(Type.Integer({ minimum: 0, description: "The first record's offset.", default: 0 })),
-      ...sizeKeys,
-      ...walkKeys,
-    }),
-    section({
-      type: Type.Literal("cursor"),
-      cursor_path: text("Where the reply has the next page's cursor.", "meta.next_cursor", "header:X-Next-Cursor"),
-      cursor_param: Type.Optional(text("The parameter that takes it. Default: `cursor`.")),
-      keep_params: Type.Optional(
-        Type.Array(Type.String(), {
-          description: "The only other query parameters that are sent with a cursor. Default: all.",
-          examples: [["verb"]],
-        }),
-      ),
-      ...sizeKeys,
-      ...walkKeys,
-    }),
-    section({
-      type: Type.Literal("keyset"),
-      cursor_path: text("The field of a page's last record that the next page starts after.", "id"),
-      cursor_param: text("The parameter that takes it.", "starting_after"),
-      ...sizeKeys,
-      ...walkKeys,
-    }),
-    section({
-      type: Type.Literal("next-url"),
-      next_path: text("Where the reply has the next page's address, a link object, or a list of links.", "links.next"),
-      ...sizeKeys,
-      ...walkKeys,
-    }),
-    section({ type: Type.Literal("link-header"), ...sizeKeys, ...walkKeys }),
-    section({ type: Type.Literal("none"), ...totalKeys }),
-  ],
-  { description: "How to get the next page.", examples: [{ type: "page", page_param: "page" }] },
-);
 
 const Incremental = section(
   {
@@ -181,7 +102,7 @@ export const ApiSource = section(
 );
 
 export type ApiSource = Static<typeof ApiSource>;
-export type Pagination = Static<typeof Pagination>;
+export type { Pagination };
 export type Incremental = Static<typeof Incremental>;
 
 const MAX_WINDOW_DAYS = 36_500;
@@ -236,11 +157,10 @@ function apiScope(source: ApiSource, { key, filter }: PipelineKeys): Scope {
 }
 
 function* apiFaults(source: ApiSource, { output, schedule }: PipelineKeys): Generator<Fault> {
-  const { incremental, pagination, mode, body } = source;
+  const { incremental, mode } = source;
   yield* callFaults(source, ["source"], [...(incremental ? ["cursor"] : []), "window.start", "window.end"]);
   yield* momentFaults(source, ["end_date", "window_start"]);
-  for (const key of ["empty_when", "error_when"] as const)
-    if (source[key] !== undefined) yield* expressionFaults(source[key], ["source", key], ["status"]);
+  yield* conditionFaults(source, ["source"]);
   if (incremental) yield* incrementalFaults(incremental, source);
 
   yield* pollingFaults(source, schedule);
@@ -255,13 +175,7 @@ function* apiFaults(source: ApiSource, { output, schedule }: PipelineKeys): Gene
     const hint = "Remove it, or ask the API for all records on every run.";
     yield fault("output.mode", "would replace all records by the new ones alone", hint);
   }
-  if (!pagination || pagination.type === "none") return;
-  if (pagination.in === "body" && (typeof body === "string" || Array.isArray(body) || source.method === "GET")) {
-    yield fault("source.pagination.in", "needs a POST whose body is an object", "Change the body, or use the query.");
-  }
-  if (pagination.limit_param && !pagination.limit) {
-    yield fault("source.pagination.limit", "is missing", "Add the page size, or remove limit_param.");
-  }
+  yield* paginationFaults(source, ["source"]);
 }
 
 function* windowFaults(source: ApiSource): Generator<Fault> {
