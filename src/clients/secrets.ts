@@ -12,6 +12,10 @@ const SHORTEST = 4;
 const SHORTEST_START = 8;
 /** A run may renew tokens for months. Only the latest are hidden, since older ones have expired. */
 const TOKENS_KEPT = 20;
+/** Likewise for the parts of exports' links. This covers all exports that can be under way at once. */
+const LINK_PARTS_KEPT = 1000;
+/** A shorter segment or parameter of a link is taken for a name, and not for a signature. */
+const SHORTEST_SIGNATURE = 16;
 
 export const SECRET_IN_DATA = {
   code: "SECRET_IN_DATA",
@@ -30,6 +34,7 @@ export class Secrets {
   private readonly concealed = new Set<string>();
   private readonly keptFromData = new Set<string>();
   private readonly patterns = new Map<string, RegExp>();
+  private readonly linkParts = new Set<string>();
   private tokens: string[] = [];
 
   constructor(private readonly settings: Pick<Settings, "secret" | "trust">) {}
@@ -100,6 +105,18 @@ export class Secrets {
     if (value.length >= 2 * SHORTEST) this.concealed.add(value);
   }
 
+  /** Keeps what may be a link's signature out of messages. On a foreign origin, that may be the whole path. */
+  concealLink({ pathname, search, searchParams }: URL, isForeign: boolean): void {
+    const pieces = [...pathname.split("/"), ...search.split(/[&=]/), ...searchParams.values()];
+    const parts = pieces.filter((piece) => piece.length >= SHORTEST_SIGNATURE);
+    if (isForeign && pathname.length > 2 * SHORTEST) parts.push(pathname.slice(1));
+    for (const part of parts) {
+      this.linkParts.delete(part);
+      this.linkParts.add(part);
+    }
+    for (const oldest of this.linkParts) if (this.linkParts.size > LINK_PARTS_KEPT) this.linkParts.delete(oldest);
+  }
+
   isIn(text: string): boolean {
     return [...this.lasting, ...this.tokens].flatMap(plainSpellingsOf).some((secret) => text.includes(secret));
   }
@@ -111,6 +128,7 @@ export class Secrets {
       for (const spelling of longestFirst(plainSpellingsOf(secret))) rest = rest.replaceAll(spelling, HIDDEN);
       if (isDistinctive(secret) && !isPem(secret)) rest = rest.replace(this.patternOf(secret), HIDDEN);
     }
+    for (const part of longestFirst(this.linkParts)) rest = rest.replaceAll(part, HIDDEN);
     return rest;
   };
 

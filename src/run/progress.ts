@@ -38,7 +38,7 @@ export class ProgressReporter {
   }
 
   wait(waiting: Waiting): void {
-    Object.assign(this.waits, { count: this.waits.count + 1, last: waiting.reason });
+    if (waiting.kind !== "export") Object.assign(this.waits, { count: this.waits.count + 1, last: waiting.reason });
     // Many concurrent calls may report the same wait. Only the first is announced.
     const isNews = !this.isWaiting;
     if (isNews || waiting.until > this.waiting!.until) this.waiting = waiting;

@@ -1,13 +1,13 @@
 import { setMaxListeners } from "node:events";
 import { backoffMs } from "../../lib/backoff.js";
-import { type Clock, sleepUntil } from "../../lib/clock.js";
-import type { Waiting } from "../../schema/stored/events.js";
+import { sleepUntil } from "../../lib/clock.js";
 import type { Secrets } from "../secrets.js";
-import { addressOf, HttpError, type HttpReply, type HttpRequest, withoutParams } from "./message.js";
+import { type ExportAddress, ExportWait, type WaitOptions } from "./accepted.js";
+import { addressOf, type AnyReply, asStored, HttpError, type HttpReply, type HttpRequest, webAddress, withoutParams } from "./message.js";
 import { askedWaitMs, type Pacer } from "./pacing.js";
 import { redactBody } from "./redact-body.js";
 import { release, type SpooledReply } from "./reply-body.js";
-import { statusError, unfinishedError } from "./status.js";
+import { cutError, statusError } from "./status.js";
 import type { StreamedReply } from "./streamed-body.js";
 import type { Transport } from "./transport.js";
 
@@ -18,28 +18,22 @@ export interface Credentials {
   refused?(sign: unknown): boolean;
 }
 
-export interface ClientOptions {
+export interface ClientOptions extends WaitOptions {
   /** The one origin that gets the credentials, the body and the configured headers. */
   home: string;
   transport: Transport;
   pacer: Pacer;
   credentials?: Credentials;
   retry: { attempts: number; delayMs: number; maxWaitMs: number };
-  secrets: Secrets;
-  clock: Clock;
-  signal: AbortSignal;
   /**
    * Set for the calls that fetch tokens. Their replies are not redacted, and a cancel does not abort them, which could
    * lose a new token.
    */
   isForTokens?: boolean;
-  onWait(waiting: Waiting): void;
 }
 
 type Sign = (request: HttpRequest) => HttpRequest;
 
-/** What redirects and retries need of a reply. `bytes` has a short body. */
-type AnyReply = HttpReply<{ readonly bytes?: Buffer; close(): Promise<void> }>;
 type Send<Reply> = (request: HttpRequest) => Promise<Reply>;
 
 const MAX_REDIRECTS = 10;
@@ -54,18 +48,51 @@ export class HttpClient {
     setMaxListeners(0, options.signal);
   }
 
-  /** The caller must `release` the reply. */
+  /** Gives the data, and waits for it after a 202. The caller must `release` the reply. */
   async call(request: HttpRequest, attempts = this.options.retry.attempts): Promise<SpooledReply> {
-    const { transport, signal, isForTokens } = this.options;
-    const send: Send<SpooledReply> = (sent) => transport.download(sent, isForTokens ? undefined : signal);
-    const reply = await this.retrying(request, send, attempts);
-    return isForTokens ? reply : this.asData(request, reply);
+    let reply = await this.download(request, attempts);
+    if (this.options.isForTokens) return reply;
+    if (reply.status === 202) {
+      const wait = this.waitFor(request);
+      reply = await wait.result(await wait.accept(reply), (next) => this.download(next, attempts));
+    }
+    return this.asData(request, reply);
   }
 
-  /** Resolves once the headers have come. The body is the caller's to read, check and retry. */
-  open(request: HttpRequest): Promise<StreamedReply> {
+  /** The reply as it came, which may be a 202. The caller must `release` it. */
+  download(request: HttpRequest, attempts = this.options.retry.attempts): Promise<SpooledReply> {
+    const { transport, signal, isForTokens } = this.options;
+    return this.retrying(request, (sent) => transport.download(sent, isForTokens ? undefined : signal), attempts);
+  }
+
+  /** Like `call`, but resolves once the headers have come. The body is the caller's to read, check and retry. */
+  async open(request: HttpRequest): Promise<StreamedReply> {
+    const reply = await this.stream(request);
+    if (reply.status !== 202) return reply;
+    const wait = this.waitFor(request);
+    return this.openResult(wait, await wait.accept(reply));
+  }
+
+  /** Like `download`, but resolves once the headers have come. */
+  stream(request: HttpRequest): Promise<StreamedReply> {
     const { transport, signal, retry } = this.options;
     return this.retrying(request, (sent) => transport.open(sent, signal), retry.attempts);
+  }
+
+  /** Begins the wait for the export that a request has started. */
+  waitFor(start: HttpRequest): ExportWait {
+    return new ExportWait(start, this.options);
+  }
+
+  /** Waits for an export, and resolves once its result has begun to come. */
+  openResult(wait: ExportWait, address: ExportAddress): Promise<StreamedReply> {
+    const { transport, signal, retry } = this.options;
+    async function send(request: HttpRequest): Promise<StreamedReply> {
+      const reply = await transport.open(asStored(request), signal);
+      if (reply.status < 300) await reply.body.peek();
+      return reply;
+    }
+    return wait.result(address, (request) => this.retrying(request, send, retry.attempts));
   }
 
   /** Waits before the next try at a body that has broken off `failures` times. Throws if there is to be none. */
@@ -121,10 +148,11 @@ export class HttpClient {
     await sleepUntil(clock, until, signal);
   }
 
-  private async asData(request: HttpRequest, reply: SpooledReply): Promise<SpooledReply> {
+  /** Hides the secrets that a reply repeats. It releases the reply if it throws. */
+  async asData(request: HttpRequest, reply: SpooledReply): Promise<SpooledReply> {
     try {
-      const unfinished = unfinishedError(reply);
-      if (unfinished) throw unfinished;
+      const cut = cutError(reply);
+      if (cut) throw cut;
       const redaction = this.options.secrets.redactionOfData();
       const body = redaction ? await redactBody(reply.body, redaction) : reply.body;
       return body === reply.body ? reply : { ...reply, body, unredactedBody: reply.body };
@@ -144,13 +172,14 @@ export class HttpClient {
 
   private async follow<Reply extends AnyReply>(first: HttpRequest, send: Send<Reply>, sign?: Sign): Promise<Reply> {
     let request = first;
-    let hasLeft = false;
+    let hasLeft = first.isAnonymous ?? false;
+    let isSeeOther = false;
     for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
       // After a redirect to another origin, credentials stay off for the rest of the chain: that origin must not choose
       // an authenticated request.
       hasLeft ||= !this.isHome(request.url);
       const sent = hasLeft ? this.anonymous(request) : (sign?.(request) ?? request);
-      const reply = { ...(await send(sent)), url: request.url };
+      const reply = { ...(await send(sent)), url: request.url, isAnonymous: hasLeft, isSeeOther };
       const { location } = reply.headers;
       if (![301, 302, 303, 307, 308].includes(reply.status) || location === undefined) return reply;
       await reply.body.close();
@@ -159,6 +188,7 @@ export class HttpClient {
       // Clients customarily follow a 301 with a GET. That would drop the body, and the API would answer a different
       // query.
       if (reply.status === 301 && request.method === "POST") throw redirectError(`has moved to ${addressOf(url)}`);
+      isSeeOther ||= reply.status === 303;
       request = reply.status > 303 ? { ...request, url } : { method: "GET", url, headers: request.headers };
     }
     throw redirectError(`redirects more than ${MAX_REDIRECTS} times`);
@@ -188,14 +218,6 @@ export class HttpClient {
     const hint = isAway ? `Credentials go only to ${home}, and this led to ${reply.url.origin}.` : error.hint;
     return new HttpError(error.code, secrets.redact(message), secrets.redact(hint), { ...error.facts, isFinal: true });
   }
-}
-
-/** An address that a server gave. Any credentials in it are dropped. */
-export function webAddress(text: string, base?: URL): URL | undefined {
-  const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined;
-  return url && /^https?:$/.test(url.protocol)
-    ? Object.assign(url, { username: "", password: "", hash: "" })
-    : undefined;
 }
 
 /** A large body is not searched for a message. */

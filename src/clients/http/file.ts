@@ -1,9 +1,9 @@
 import { MIB } from "../../lib/limits.js";
 import { ignoring } from "../../lib/problem.js";
 import type { HttpClient } from "./client.js";
-import { contentRangeOf, HttpError, type HttpRequest } from "./message.js";
+import { asStored, contentRangeOf, HttpError, type HttpRequest, withHeaders } from "./message.js";
 import { ReplyBody } from "./reply-body.js";
-import { unfinishedError } from "./status.js";
+import { cutError } from "./status.js";
 import type { StreamedReply } from "./streamed-body.js";
 
 /** A longer read is followed by a check that the file was not overwritten meanwhile. */
@@ -44,15 +44,20 @@ export class HttpFile implements Description {
   }
 
   /** Asks for the file, and reads only the headers. Undefined if it still has `knownEtag`. */
-  static async open(client: HttpClient, given: HttpRequest, knownEtag?: string): Promise<HttpFile | undefined> {
-    // Ranges count the bytes as they are sent, so they must be sent as they are stored.
-    const request = withHeaders(given, { "accept-encoding": "identity" });
+  static async open(client: HttpClient, given: HttpRequest, knownEtag?: string, open = (request: HttpRequest): Promise<StreamedReply> => client.open(request)): Promise<HttpFile | undefined> {
+    const request = asStored(given);
     const isConditional = knownEtag !== undefined && request.method === "GET";
-    const reply = await client.open(isConditional ? withHeaders(request, { "if-none-match": knownEtag }) : request);
-    const refusal = unfinishedError(reply) ?? ([200, 203, 206].includes(reply.status) ? undefined : noFile(reply));
-    if (!refusal) return new HttpFile(client, request, reply);
+    const reply = await open(isConditional ? withHeaders(request, { "if-none-match": knownEtag }) : request);
+    if (!isConditional || reply.status !== 304) return HttpFile.of(client, request, reply);
     await reply.body.close();
-    if (isConditional && reply.status === 304) return undefined;
+    return undefined;
+  }
+
+  /** The file whose first reply has come. */
+  static async of(client: HttpClient, request: HttpRequest, reply: StreamedReply): Promise<HttpFile> {
+    const refusal = cutError(reply) ?? ([200, 203, 206].includes(reply.status) ? undefined : noFile(reply));
+    if (!refusal) return new HttpFile(client, asStored(reply.resultRequest ?? request), reply);
+    await reply.body.close();
     throw client.failure(request, refusal);
   }
 
@@ -144,7 +149,7 @@ export class HttpFile implements Description {
   /** Undefined if the server has this version, but does not send that range. */
   private async askForRange(start: number, end: number): Promise<StreamedReply | undefined> {
     const headers = { range: `bytes=${start}-${end - 1}`, "if-range": this.ifRange! };
-    const reply = await this.client.open(withHeaders(this.request, headers)).catch((error: unknown) => {
+    const reply = await this.client.stream(withHeaders(this.request, headers)).catch((error: unknown) => {
       // A server that ignores If-Range says this of a file that has become shorter.
       throw error instanceof HttpError && error.facts.status === 416 ? fileChanged() : error;
     });
@@ -173,10 +178,6 @@ function describe(reply: StreamedReply): Description {
     etag: etag && etag.length <= MAX_ETAG_LENGTH ? etag : undefined,
     lastModified: isSettled ? lastModified : undefined,
   };
-}
-
-function withHeaders(request: HttpRequest, headers: HttpRequest["headers"]): HttpRequest {
-  return { ...request, headers: { ...request.headers, ...headers } };
 }
 
 async function* limited(chunks: AsyncIterable<Buffer>, maxBytes: number): AsyncGenerator<Buffer> {

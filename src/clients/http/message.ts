@@ -8,6 +8,8 @@ export interface HttpRequest {
   /** Names are in lower case. */
   headers: Record<string, string>;
   body?: string | Buffer | Readable;
+  /** Whether it goes without credentials, even to their own origin. */
+  isAnonymous?: boolean;
 }
 
 export interface HttpReply<Body = Buffer> {
@@ -16,7 +18,16 @@ export interface HttpReply<Body = Buffer> {
   url: URL;
   headers: Partial<Record<string, string>>;
   body: Body;
+  /** Whether the request for it went without credentials, since it had led to another origin. */
+  isAnonymous?: boolean;
+  /** Whether a 303 led to it. */
+  isSeeOther?: boolean;
+  /** For the result of an export: the request that gives it again, without starting another export. */
+  resultRequest?: HttpRequest;
 }
+
+/** What redirects, retries and waits need of a reply. `bytes` has a short body. */
+export type AnyReply = HttpReply<{ readonly bytes?: Buffer; close(): Promise<void> }>;
 
 /** A call that has failed. Its message is free of secrets. */
 export class HttpError extends HarvesterError {
@@ -53,6 +64,23 @@ export function contentRangeOf({
 /** A URL for use in messages. The query is left out, since it may hold an API key. */
 export function addressOf({ origin, pathname }: URL): string {
   return origin + pathname;
+}
+
+/** An address that a server gave. Any credentials in it are dropped. */
+export function webAddress(text: string, base?: URL): URL | undefined {
+  const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined;
+  return url && /^https?:$/.test(url.protocol)
+    ? Object.assign(url, { username: "", password: "", hash: "" })
+    : undefined;
+}
+
+export function withHeaders(request: HttpRequest, headers: HttpRequest["headers"]): HttpRequest {
+  return { ...request, headers: { ...request.headers, ...headers } };
+}
+
+/** Ranges count the bytes as they are sent, so a file must be sent as it is stored. */
+export function asStored(request: HttpRequest): HttpRequest {
+  return withHeaders(request, { "accept-encoding": "identity" });
 }
 
 /** Keeps the other parameters as they were spelled, which `searchParams` does not. */

@@ -20,14 +20,9 @@ export async function statusError(reply: HttpReply, redact: (text: string) => st
   return fail("HTTP_STATUS", "Check the URL, query and body against the API's manual.");
 }
 
-/** For a 2xx whose body is not the data that was asked for, or is only a piece of it. */
-export function unfinishedError(reply: HttpReply<unknown>): HttpError | undefined {
+/** For a 206 whose body is only a piece of the data that was asked for. */
+export function cutError(reply: HttpReply<unknown>): HttpError | undefined {
   const { status } = reply;
-  if (status === 202) {
-    const hint =
-      "Harvester does not wait for work that an API has only begun. Call the address of the finished result.";
-    return new HttpError("API_REPLY_PENDING", "answered 202 Accepted: the data is not ready", hint, { status });
-  }
   const { unit, first, last = 0, total } = contentRangeOf(reply) ?? {};
   if (status !== 206 || unit !== "bytes" || (first === 0 && last + 1 === total)) return undefined;
   const message = `answered 206 with only a part of the content: ${quote(reply.headers["content-range"]!)}`;
@@ -39,10 +34,19 @@ async function explanationOf({ headers, body }: HttpReply): Promise<string> {
   if (body.length > MAX_PARSED_BYTES) return "";
   const text = body.toString().trim();
   if (/^<(!doctype html|html)/i.test(text)) return "";
+  const content = await parseDocument(body);
+  if (content !== undefined) return serverWordsIn(content);
+  return headers["content-type"]?.startsWith("text/plain") ? text : "";
+}
+
+/** A short body as JSON or XML. Undefined for any other. */
+export async function parseDocument(body: Buffer): Promise<unknown> {
+  if (body.length > MAX_PARSED_BYTES) return undefined;
+  const text = body.toString().trim();
   try {
-    return serverWordsIn(text.startsWith("<") ? await parseXml(text) : JSON.parse(text));
+    return text.startsWith("<") ? await parseXml(text) : JSON.parse(text);
   } catch {
-    return headers["content-type"]?.startsWith("text/plain") ? text : "";
+    return undefined;
   }
 }
 

@@ -19,11 +19,13 @@ const MAX_MESSAGE_BYTES = 64 * 1024;
 
 /** A body that is read once, as it comes. The time that its reader takes does not count against the server. */
 export class StreamedBody {
-  /** The start of the body, once `hold` has read it. */
+  /** The start of the body once `hold` has read it, or all of a short body after `peek`. */
   bytes?: Buffer;
   isClosed = false;
   readonly isPacked: boolean;
   readonly showsItsEnd: boolean;
+  private readonly unread = this.receive();
+  private readonly peeked: Buffer[] = [];
 
   constructor(
     private readonly stream: Readable,
@@ -36,6 +38,25 @@ export class StreamedBody {
   }
 
   async *chunks(): AsyncGenerator<Buffer> {
+    try {
+      yield* this.peeked.splice(0);
+      yield* this.unread;
+    } finally {
+      await this.close();
+    }
+  }
+
+  /** Reads a short body into `bytes`. `chunks` still gives the whole body, whatever its size. */
+  async peek(): Promise<void> {
+    for (let size = 0; size <= MAX_MESSAGE_BYTES; ) {
+      const next = await this.unread.next();
+      if (next.done) return void (this.bytes = Buffer.concat(this.peeked));
+      this.peeked.push(next.value);
+      size += next.value.length;
+    }
+  }
+
+  private async *receive(): AsyncGenerator<Buffer, void> {
     const { unpacker, awaiting } = this.options;
     // A failure reaches the loop through the stream, so the callback has nothing to do.
     const source = unpacker ? pipeline(this.stream, unpacker({ chunkSize: MIB / 4 }), () => undefined) : this.stream;
@@ -48,7 +69,6 @@ export class StreamedBody {
       }
     } finally {
       source.destroy();
-      await this.close();
     }
   }
 

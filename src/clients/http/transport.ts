@@ -117,7 +117,7 @@ export class Transport {
       awaiting,
       onClose,
     });
-    if (status >= 400) await body.hold();
+    if (status >= 400 || status === 202) await body.hold();
     return { ...reply, body };
   }
 

@@ -14,6 +14,8 @@ export const PROGRESS_EXCHANGE = "harvester.progress";
 export interface Waiting {
   until: string;
   reason: string;
+  /** Set for the wait for an export, which is no fault. */
+  kind?: "export";
 }
 
 export interface Progress {
