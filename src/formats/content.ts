@@ -31,7 +31,7 @@ export async function openContent(input: Input): Promise<Content> {
     const rest = Math.max(from, start.bytes.length);
     if (input.size > rest) yield* input.bytes(rest);
   }
-  if (start.bytes[0] !== 0x1f || start.bytes[1] !== 0x8b) {
+  if (!isGzip(start.bytes)) {
     return {
       gzipped: false,
       size: input.size,
@@ -43,6 +43,10 @@ export async function openContent(input: Input): Promise<Content> {
   const head = await headOf(unpacked(), HEAD_BYTES);
   if (!head.complete) await checkExpansion(start.bytes, input.expansionLimit);
   return { gzipped: true, size: 4 * input.size, head, chunks: () => (head.complete ? [head.bytes] : unpacked()) };
+}
+
+export function isGzip(head: Buffer): boolean {
+  return head[0] === 0x1f && head[1] === 0x8b;
 }
 
 export function contentOf(bytes: Buffer): Content {

@@ -8,7 +8,8 @@ import { json } from "./json/format.js";
 import { parquet } from "./parquet/format.js";
 import { xml } from "./xml/format.js";
 
-export type ReplyFormat = NonNullable<ApiSource["format"]>;
+/** The formats whose replies are text, in which totals, links and errors can be looked up. */
+export type ReplyFormat = Exclude<NonNullable<ApiSource["format"]>, "parquet" | "excel">;
 export type MessageFormat = NonNullable<TopicSource["format"]>;
 
 /** Every format that a config may name needs an entry, with the traits for each kind of source that takes it. */

@@ -5,6 +5,7 @@ import type { Problem } from "../lib/problem.js";
 import type { Config } from "../schema/config/config.js";
 import type { Progress } from "../schema/stored/events.js";
 import type { ReadRange } from "../schema/stored/read-range.js";
+import type { ExportVault } from "../storage/export-vault.js";
 import type { SpanEnd } from "./span.js";
 
 /**
@@ -58,6 +59,8 @@ export interface BatchResult {
 export interface StreamContext extends Context {
   config: Config;
   httpSession?: HttpSession;
+  /** Absent in a preview, which keeps nothing. */
+  exportVault?: ExportVault;
   /** The position and the source state of the last commit. Both change between batches. */
   position(): unknown;
   sourceState(): AsyncIterable<object>;

@@ -2,7 +2,7 @@ import { withoutParams } from "../clients/http/message.js";
 import { release, type SpooledReply } from "../clients/http/reply-body.js";
 import { countAt, signsIn } from "../clients/replies/signs.js";
 import type { Context } from "../clients/session/context.js";
-import { type Envelope, envelopeOf, identifyReply } from "../clients/session/envelope.js";
+import { type Envelope, envelopeOf, identifyReply, isFile } from "../clients/session/envelope.js";
 import { HttpSession } from "../clients/session/http-session.js";
 import { RequestBuilder } from "../clients/session/request.js";
 import { scalarOf, valueIn } from "../formats/json/lookup.js";
@@ -38,12 +38,20 @@ export function hasPageParameter({ searchParams }: URL): boolean {
 /** Drafts a config for an API from its first reply. Any given `records_path` and `pagination` are guessed anew. */
 export async function draftApiConfig(given: ApiSource, context: Context, id = "draft"): Promise<Draft<ApiSource>> {
   const { records_path, pagination, ...source } = given;
+  if (source.job) {
+    context.notify({ code: "EXPORT_NOT_GUESSED", message: "Nothing is guessed for a source with job. Preview it instead." });
+    return { config: { id, source: given }, doubts: [] };
+  }
   const validation = validateConfig({ id, source: { ...source, retry: { attempts: 2 } } });
   if (!validation.ok) throw new ConfigError(validation.problems);
   const httpSession = await HttpSession.open(validation.config, context);
   const answer = await httpSession
     .source!.client.call(new RequestBuilder(httpSession.secrets).build(source))
     .finally(() => httpSession.close());
+  if (answer.resultRequest) {
+    const message = "The API answered 202, and its export was waited for. Each run starts an export and waits likewise.";
+    context.notify({ code: "EXPORT_FOLLOWED", message });
+  }
   return draftFrom(answer, source, httpSession, context).finally(() => release(answer));
 }
 
@@ -54,6 +62,10 @@ async function draftFrom(
   context: Context,
 ): Promise<Draft<ApiSource>> {
   const { url } = source;
+  const { pathname, hostname } = httpSession.source!.home;
+  const id = pipelineIdFrom(httpSession.secrets.redact(pathname).split("/").findLast(Boolean) ?? hostname);
+  // A run tells the format of such a reply by its bytes.
+  if (await isFile(answer)) return { config: { id, source }, doubts: [] };
   const found = answer.body.size > 0 ? await identifyReply(answer) : undefined;
   const guess = await guessRecords(found?.format ?? "other", found?.identity.text, "");
   // Pagination hints are found next to the list, so use the list's path even if the records will enclose the list.
@@ -68,11 +80,7 @@ async function draftFrom(
   };
   const protocol = protocolOf(reply, source, signsIn(reply, listPath, 0));
   Object.assign(draft, protocol, { empty_when: source.empty_when ?? protocol?.empty_when });
-  const { pathname, hostname } = httpSession.source!.home;
-  const config = {
-    id: pipelineIdFrom(httpSession.secrets.redact(pathname).split("/").findLast(Boolean) ?? hostname),
-    source: draft,
-  };
+  const config = { id, source: draft };
   const readContext = newReadContext(config, config.id, {}, (notice) =>
     context.notify({ ...notice, message: httpSession.secrets.redact(notice.message) }),
   );

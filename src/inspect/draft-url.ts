@@ -56,7 +56,7 @@ async function draftUrlConfig({ url, headers }: Address, context: Context): Prom
   const httpSession = await HttpSession.ofCall(source, "draft", context);
   try {
     const request = new RequestBuilder(httpSession.secrets).build(source);
-    const reply = await httpSession.source!.client.open(request);
+    const reply = await httpSession.source!.client.stream(request);
     await reply.body.close();
     if (!isFile(reply, request.url)) return undefined;
     for await (const { input } of new Downloads(source, httpSession, context.notify).fetch({ isDue: () => true })) {

@@ -73,6 +73,8 @@ export const keys = {
   requests: (id: string): string => `state/${id}/requests/`,
   schedule: (id: string): string => `state/${id}/schedule.json`,
   enrichHealth: (id: string): string => `state/${id}/enrich-health.json`,
+  exports: (id: string): string => `state/${id}/exports/`,
+  export: (id: string, digest: string, lapsesAt: number): string => `${keys.exports(id)}${digest}.${lapsesAt}.json`,
   token: (name: string): string => `state/.tokens/${name}.json`,
   tokenUsers: "state/.token-users/",
   tokenUser: (name: string, id: string): string => `${keys.tokenUsers}${name}.${id}`,

@@ -5,7 +5,7 @@ import type { Waiting } from "../../schema/stored/events.js";
 import type { Secrets } from "../secrets.js";
 import { addressOf, type AnyReply, HttpError, type HttpReply, type HttpRequest, webAddress, withParam } from "./message.js";
 import { askedWaitMs } from "./pacing.js";
-import { jobSuggestedBy, statusPageOf } from "./status-page.js";
+import { jobSuggestedBy, type StatusPage, statusPageOf } from "./status-page.js";
 
 // An export is work that a server accepts, and finishes later.
 
@@ -96,6 +96,7 @@ export class ExportWait {
   async result<Reply extends AnyReply>(
     first: ExportAddress,
     send: (request: HttpRequest) => Promise<Reply>,
+    startsAtResult = false,
   ): Promise<Reply> {
     let address = first;
     let wasRunning = false;
@@ -104,8 +105,8 @@ export class ExportWait {
       const reply = await send(request);
       this.options.secrets.concealLink(reply.url, reply.url.origin !== this.start.url.origin);
       // What a 303 or a finished export points to is the result, whatever fields it has.
-      const isResult = reply.isSeeOther === true || links > 0;
-      const page = isResult && reply.status !== 202 ? undefined : await statusPageOf(reply.body.bytes, wasRunning);
+      const isResult = startsAtResult || reply.isSeeOther === true || links > 0;
+      const page: StatusPage | undefined = isResult && reply.status !== 202 ? undefined : await statusPageOf(reply.body.bytes, wasRunning);
       const isRunning = reply.status === 202 || page?.state === "running";
       const isPointer = page !== undefined || reply.status === 201 || reply.body.bytes?.length === 0;
       const next = (isPointer ? locationOf(reply) : undefined) ?? (page?.state === "done" ? addressFrom(page.link, reply) : undefined);
@@ -130,7 +131,7 @@ export class ExportWait {
   }
 
   failure(code: string, problem: string, hint: string, isTransient = false): HttpError {
-    return new HttpError(code, this.about(problem), hint, { isTransient, isFinal: true });
+    return new HttpError(code, this.about(this.withoutLinks(problem)), hint, { isTransient, isFinal: true });
   }
 
   private unclear(said: string): HttpError {
@@ -143,10 +144,22 @@ export class ExportWait {
   }
 
   /** A server's words may hold a signed link that was never followed. */
+  private withoutLinks(said: string): string {
+    return this.options.secrets.redact(said).replace(/(https?:\/\/[^/\s"]+)\/[^\s"]*/gi, "$1/…");
+  }
+
   private cut(said: string): string {
-    const words = this.options.secrets.redact(said).replace(/(https?:\/\/[^/\s"]+)\/[^\s"]*/gi, "$1/…");
+    const words = this.withoutLinks(said);
     return words.length > MAX_SAID ? quote(words, MAX_SAID) : words;
   }
+}
+
+/** Throws a failure again without its status. A 404 for an export that is lost must not pass for "no records". */
+export function asExportFailure(error: unknown): never {
+  if (!(error instanceof HttpError) || error.isTransient || error.facts.status === undefined) throw error;
+  const isRefusal = error.code === "HTTP_STATUS";
+  const hint = isRefusal ? "The export may have expired. The next run starts a new one." : error.hint;
+  throw new HttpError(isRefusal ? "EXPORT_FAILED" : error.code, error.message, hint, { isFinal: true });
 }
 
 export function locationOf(reply: HttpReply<unknown>): ExportAddress | undefined {

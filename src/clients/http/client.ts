@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import { backoffMs } from "../../lib/backoff.js";
 import { sleepUntil } from "../../lib/clock.js";
 import type { Secrets } from "../secrets.js";
-import { type ExportAddress, ExportWait, type WaitOptions } from "./accepted.js";
+import { asExportFailure, type ExportAddress, ExportWait, type WaitOptions } from "./accepted.js";
 import { addressOf, type AnyReply, asStored, HttpError, type HttpReply, type HttpRequest, webAddress, withoutParams } from "./message.js";
 import { askedWaitMs, type Pacer } from "./pacing.js";
 import { redactBody } from "./redact-body.js";
@@ -48,13 +48,17 @@ export class HttpClient {
     setMaxListeners(0, options.signal);
   }
 
+  get maxWaitMs(): number {
+    return this.options.retry.maxWaitMs;
+  }
+
   /** Gives the data, and waits for it after a 202. The caller must `release` the reply. */
   async call(request: HttpRequest, attempts = this.options.retry.attempts): Promise<SpooledReply> {
     let reply = await this.download(request, attempts);
     if (this.options.isForTokens) return reply;
     if (reply.status === 202) {
       const wait = this.waitFor(request);
-      reply = await wait.result(await wait.accept(reply), (next) => this.download(next, attempts));
+      reply = await wait.result(await wait.accept(reply), (next) => this.download(next, attempts)).catch(asExportFailure);
     }
     return this.asData(request, reply);
   }
@@ -66,11 +70,11 @@ export class HttpClient {
   }
 
   /** Like `call`, but resolves once the headers have come. The body is the caller's to read, check and retry. */
-  async open(request: HttpRequest): Promise<StreamedReply> {
+  async open(request: HttpRequest, keep?: (address: ExportAddress) => Promise<void>): Promise<StreamedReply> {
     const reply = await this.stream(request);
     if (reply.status !== 202) return reply;
     const wait = this.waitFor(request);
-    return this.openResult(wait, await wait.accept(reply));
+    return this.openResult(wait, await wait.accept(reply, keep));
   }
 
   /** Like `download`, but resolves once the headers have come. */
@@ -85,14 +89,14 @@ export class HttpClient {
   }
 
   /** Waits for an export, and resolves once its result has begun to come. */
-  openResult(wait: ExportWait, address: ExportAddress): Promise<StreamedReply> {
+  openResult(wait: ExportWait, address: ExportAddress, isResult = false): Promise<StreamedReply> {
     const { transport, signal, retry } = this.options;
     async function send(request: HttpRequest): Promise<StreamedReply> {
       const reply = await transport.open(asStored(request), signal);
       if (reply.status < 300) await reply.body.peek();
       return reply;
     }
-    return wait.result(address, (request) => this.retrying(request, send, retry.attempts));
+    return wait.result(address, (request) => this.retrying(request, send, retry.attempts), isResult);
   }
 
   /** Waits before the next try at a body that has broken off `failures` times. Throws if there is to be none. */
@@ -118,7 +122,7 @@ export class HttpClient {
         throw error;
       });
       const reply = outcome instanceof HttpError ? undefined : outcome;
-      if (reply && (reply.status < 300 || reply.status === 304)) return reply;
+      if (reply && (reply.status < 300 || reply.status === 304 || pointsToResult(request, reply))) return reply;
       await reply?.body.close();
       if (reply?.status === 401 && this.isHome(reply.url) && mayRenew && credentials?.refused?.(sign)) {
         // Renewing the credentials does not use up an attempt.
@@ -179,9 +183,10 @@ export class HttpClient {
       // an authenticated request.
       hasLeft ||= !this.isHome(request.url);
       const sent = hasLeft ? this.anonymous(request) : (sign?.(request) ?? request);
-      const reply = { ...(await send(sent)), url: request.url, isAnonymous: hasLeft, isSeeOther };
+      const reply: Reply = { ...(await send(sent)), url: request.url, isAnonymous: hasLeft, isSeeOther };
       const { location } = reply.headers;
       if (![301, 302, 303, 307, 308].includes(reply.status) || location === undefined) return reply;
+      if (pointsToResult(first, reply)) return reply;
       await reply.body.close();
       const url = webAddress(location, request.url);
       if (!url) throw redirectError("redirects to something that is no HTTP address");
@@ -218,6 +223,10 @@ export class HttpClient {
     const hint = isAway ? `Credentials go only to ${home}, and this led to ${reply.url.origin}.` : error.hint;
     return new HttpError(error.code, secrets.redact(message), secrets.redact(hint), { ...error.facts, isFinal: true });
   }
+}
+
+function pointsToResult({ stopsAtResult }: HttpRequest, { status, headers }: HttpReply<unknown>): boolean {
+  return stopsAtResult === true && (status === 302 || status === 303) && headers.location !== undefined;
 }
 
 /** A large body is not searched for a message. */

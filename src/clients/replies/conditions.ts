@@ -32,8 +32,7 @@ export class Conditions {
    */
   async meansNoData(answer: SpooledReply, reply?: Envelope): Promise<boolean> {
     if (!this.isSet) return false;
-    const document = (reply ?? (await anyEnvelopeOf(answer, this.source.encoding)))?.document;
-    const json = document?.jsonAt([])!.toString() ?? (await textOf(answer));
+    const json = await inputOf(answer, reply ?? (await anyEnvelopeOf(answer, this.source.encoding)));
     if (await this.isTrue("error_when", answer.status, json)) throw this.errorOf(answer, json);
     if (!(await this.isTrue("empty_when", answer.status, json))) return false;
     // A test such as `$count(data) = 0` is also true for a bad request and a sign-in page.
@@ -103,6 +102,8 @@ async function anyEnvelopeOf(answer: SpooledReply, encoding?: string): Promise<E
   return undefined;
 }
 
-async function textOf({ body }: SpooledReply): Promise<string> {
+/** What an expression is given of a reply, as JSON. */
+export async function inputOf({ body }: SpooledReply, reply: Envelope | undefined): Promise<string> {
+  if (reply?.document) return reply.document.jsonAt([])!.toString();
   return JSON.stringify((await body.head(MAX_TEXT_BYTES)).toString().trim());
 }

@@ -1,4 +1,3 @@
-import type { HttpClient } from "../http/client.js";
 import { HttpError, type HttpRequest, withParam } from "../http/message.js";
 import type { SpooledReply } from "../http/reply-body.js";
 import { plainName, TROUBLE } from "./wording.js";
@@ -25,7 +24,7 @@ export class NextLinks {
   /** Once a link has worked with the query restored, an error in a 200 reply is not blamed on the query. */
   private isQueryAccepted = false;
 
-  constructor(private readonly client: Pick<HttpClient, "call">) {}
+  constructor(private readonly client: { call(request: HttpRequest): Promise<SpooledReply> }) {}
 
   /** `first` is the request for the first page. */
   async follow<Read>(link: URL, first: HttpRequest, reader: LinkReader<Read>, notify: Notify): Promise<Read> {
@@ -58,7 +57,7 @@ export class NextLinks {
 
 /** Reports query parameters dropped by a redirect that only respells the path, as from `/items` to `/items/`. */
 export function reportRedirect(request: HttpRequest, reply: SpooledReply, notify: Notify): void {
-  const dropped = isSamePath(request.url, reply.url) ? droppedParams(request.url, reply.url) : [];
+  const dropped = !reply.resultRequest && isSamePath(request.url, reply.url) ? droppedParams(request.url, reply.url) : [];
   if (dropped.length > 0) notify("API_QUERY_DROPPED", droppedMessage("A redirect", dropped));
 }
 

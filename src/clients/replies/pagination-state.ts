@@ -20,6 +20,8 @@ export interface PaginationState {
    */
   looksLast?: boolean;
   emptyPages: number;
+  /** Under `source.job`: the id of the export whose result these pages are. */
+  exportId?: string;
   /** The first and the greatest total that a page stated. Records may be added during a walk. */
   total?: { first: number; greatest: number };
   end?: { kind: "done" | "capped" } | { kind: "stuck"; why: string };
@@ -49,6 +51,7 @@ export function afterPage(
   const stated = pagination.total_path === undefined ? undefined : countAt(page.reply, pagination.total_path);
   const now: PaginationState = {
     token: walk.token,
+    exportId: walk.exportId,
     pages: walk.pages + 1,
     requests: walk.requests + 1,
     records: walk.records + count,

@@ -1,5 +1,4 @@
-import { webAddress } from "../http/client.js";
-import { type HttpRequest, withoutParams } from "../http/message.js";
+import { type HttpRequest, webAddress, withoutParams } from "../http/message.js";
 import { isYes, linkIn, nextInLinkHeader } from "./signs.js";
 import type { Envelope } from "../session/envelope.js";
 import type { Param } from "../session/request.js";

@@ -8,6 +8,7 @@ import { type JsonTree, RepeatedKey } from "../../formats/json/tree.js";
 import type { Notify } from "../../formats/read-context.js";
 import { FORMATS, type ReplyFormat } from "../../formats/registry.js";
 import type { Text } from "../../formats/text.js";
+import { startsAsZip } from "../../formats/zip/signature.js";
 import { iconv } from "../../lib/iconv.js";
 import { EACH, parsePath, type PathStep } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
@@ -23,6 +24,7 @@ interface Expectation extends Pick<ApiSource, "format" | "encoding" | "records_p
   paths?: (string | undefined)[];
 }
 
+const SNIFFED_BYTES = 8192;
 const HEADER = /^header:\s*(.+)/i;
 
 /** A decoded reply of the expected format, with access to the values around its records (totals, links, errors). */
@@ -140,6 +142,17 @@ function announcedFormat({ headers, url }: SpooledReply): ReplyFormat {
   return /\.xml(\.gz)?$/i.test(name) ? "xml" : "json";
 }
 
+/** Whether a reply is a ZIP or of a binary format. It is then read as a file is, and has no envelope. */
+export async function isFile({ body }: SpooledReply): Promise<boolean> {
+  const head = await body.head(SNIFFED_BYTES);
+  return startsAsZip(head) || Object.values(FORMATS).some((format) => !format.isText && format.sniff(head));
+}
+
+/** Where a binary format is expected, a text can only be an error or a note. */
+function textFormatOf(reply: SpooledReply, { format }: Expectation): ReplyFormat {
+  return format && FORMATS[format].isText ? (format as ReplyFormat) : announcedFormat(reply);
+}
+
 /** Decodes a reply that has content, and finds out what it is. `format` is what it should be. */
 export async function identifyReply(
   reply: SpooledReply,
@@ -147,7 +160,7 @@ export async function identifyReply(
   notify: Notify = () => undefined,
 ): Promise<{ format: ReplyFormat; identity: Identity }> {
   const type = reply.headers["content-type"] ?? "";
-  const format = expected.format ?? announcedFormat(reply);
+  const format = textFormatOf(reply, expected);
   const charset = /charset="?([\w-]+)/i.exec(type)?.[1] ?? FORMATS[format].replies.charset ?? "";
   // Many servers declare Latin-1 whatever they send, so the encoding of such a reply is detected, as for a file.
   const saysLatin1 = /^(iso-8859-1|(us-)?ascii)$/i.test(charset);
@@ -161,7 +174,7 @@ export async function identifyReply(
 }
 
 export async function envelopeOf(reply: SpooledReply, expected: Expectation = {}, notify?: Notify): Promise<Envelope> {
-  if (reply.body.size === 0) return new Envelope(reply, expected.format ?? announcedFormat(reply));
+  if (reply.body.size === 0) return new Envelope(reply, textFormatOf(reply, expected));
   const { format, identity } = await identifyReply(reply, expected, notify);
   const { text } = identity;
   const traits = FORMATS[format].replies;

@@ -6,8 +6,7 @@ import { type Index, indexedKey, pathKeys } from "../../lib/path.js";
 import { quote } from "../../lib/words.js";
 import type { RequestTemplate } from "../../schema/config/http-call.js";
 import { fillTemplate, type Placeholder, solePlaceholder } from "../../schema/config/template.js";
-import { webAddress } from "../http/client.js";
-import { escapeComponent, HttpError, type HttpRequest, withParam } from "../http/message.js";
+import { escapeComponent, HttpError, type HttpRequest, webAddress, withParam } from "../http/message.js";
 import type { Secrets } from "../secrets.js";
 
 /**
@@ -46,7 +45,7 @@ export class RequestBuilder {
         [entry].flat().flatMap((item) => this.optionalText(String(item)) ?? []),
       );
     }
-    for (const { name, value, inBody } of params) if (!inBody) url = withParam(url, name, [textIn(value)]);
+    url = withQueryParams(url, params);
 
     const headers: Record<string, string> = {};
     for (const [name, entry] of Object.entries(template.headers ?? {})) {
@@ -127,6 +126,10 @@ export class RequestBuilder {
       ? JSON.stringify(this.secrets.named(placeholder.argument!))
       : this.values(placeholder);
   }
+}
+
+export function withQueryParams(url: URL, params: Param[]): URL {
+  return params.reduce((rest, { name, value, inBody }) => (inBody ? rest : withParam(rest, name, [textIn(value)])), url);
 }
 
 export function headerValue(name: string, value: string): string {

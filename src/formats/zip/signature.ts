@@ -4,6 +4,7 @@ import type { Input } from "../read-context.js";
 const FIRST_ENTRY = "504b0304";
 const END_RECORD = "504b0506";
 const SPLIT_ARCHIVE = "504b0708";
+const STARTS = [FIRST_ENTRY, END_RECORD, SPLIT_ARCHIVE];
 const SIGNATURE_BYTES = 4;
 
 /** The record that ends an archive, without its comment. An empty archive has nothing else. */
@@ -13,8 +14,12 @@ export const ZIP_NAME = /\.zip$/i;
 
 /** Whether the input starts as a ZIP does. So does a workbook. The last part of a split archive only ends as one. */
 export async function isZip(input: Input): Promise<boolean> {
-  if ([FIRST_ENTRY, END_RECORD, SPLIT_ARCHIVE].includes(await signatureAt(0, input))) return true;
+  if (STARTS.includes(await signatureAt(0, input))) return true;
   return ZIP_NAME.test(input.name) && (await signatureAt(input.size - END_BYTES, input)) === END_RECORD;
+}
+
+export function startsAsZip(head: Buffer): boolean {
+  return STARTS.includes(head.toString("hex", 0, SIGNATURE_BYTES));
 }
 
 /** Whether the input starts as the first part of a split archive does. */

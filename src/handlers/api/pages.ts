@@ -6,7 +6,7 @@ import { checkEmptyPage, checkErrorPath, checkUsualSigns, holdsNoData } from "..
 import { statusesInPlaceOfData } from "../../clients/replies/statuses.js";
 import { HIDDEN } from "../../clients/secret-spellings.js";
 import { SECRET_IN_DATA } from "../../clients/secrets.js";
-import { Envelope, envelopeOf } from "../../clients/session/envelope.js";
+import { Envelope, envelopeOf, isFile } from "../../clients/session/envelope.js";
 import type { ReadContext } from "../../formats/read-context.js";
 import { codeOf, HarvesterError } from "../../lib/problem.js";
 import type { Pagination } from "../../schema/sources/api.js";
@@ -15,6 +15,7 @@ import { NextLinks, reportRedirect } from "../../clients/replies/next-link.js";
 import { type Page, readPage } from "../../clients/replies/page.js";
 import { namesNextPage, nextPage, pageRequest, type PageToken, replyPathsOf, withKeptParams } from "../../clients/replies/pagination.js";
 import { afterPage, afterRepeat, isPastLastPage, type PaginationState, seemsAtEnd } from "../../clients/replies/pagination-state.js";
+import { Exports } from "./exports.js";
 import type { PollRequests } from "./poll-requests.js";
 
 export interface Fetched {
@@ -36,6 +37,7 @@ export class Pages {
   private unsaved: string[] = [];
   /** After a page of JSON Lines, a page with one object is a list too, whatever its Content-Type. */
   private hasMetLines = false;
+  private readonly exports: Exports;
   private readonly links: NextLinks;
   private readonly conditions: Conditions;
   /** The replies that have not been released, the oldest first. */
@@ -47,7 +49,8 @@ export class Pages {
     private readonly pollRequests: PollRequests,
     public walk: PaginationState,
   ) {
-    this.links = new NextLinks(api.connection.client);
+    this.exports = new Exports(api, pollRequests);
+    this.links = new NextLinks(this.exports);
     this.conditions = new Conditions(api.source, api.httpSession!);
   }
 
@@ -55,12 +58,23 @@ export class Pages {
   async *read(readContext: ReadContext): AsyncGenerator<Fetched> {
     try {
       for await (const fetched of this.walkPages(readContext)) {
+        if (this.isAtLastPage) await this.exports.markFetched();
         yield fetched;
         await this.releaseAllBut(1);
       }
+      if (this.isAtLastPage) await this.exports.markFetched();
+    } catch (error) {
+      await this.exports.failWith(error);
+      throw error;
     } finally {
       await this.releaseAllBut(0);
     }
+  }
+
+  /** A walk that `max_requests` has cut short goes on with the same export. */
+  private get isAtLastPage(): boolean {
+    const { end } = this.walk;
+    return end !== undefined && (end.kind !== "capped" || !(this.api.cursors ?? this.api.hasWindow));
   }
 
   private async releaseAllBut(count: number): Promise<void> {
@@ -98,14 +112,19 @@ export class Pages {
   }
 
   private async fetch(readContext: ReadContext): Promise<Fetched | undefined> {
-    const { connection } = this.api;
-    const { token, pages } = this.walk;
+    const { token, pages, exportId } = this.walk;
     const { url, params } = pageRequest(this.pagination, token);
-    const request = withKeptParams(this.pollRequests.request(params, pages === 0), this.pagination, token);
     const read = (answer: SpooledReply): Promise<Fetched | undefined> => this.readAnswer(answer, readContext);
     const isAstray = (fetched?: Fetched): boolean => fetched !== undefined && this.isAstray(fetched);
+    if (pages === 0) {
+      const first = await this.exports.first(params);
+      reportRedirect(this.pollRequests.request(params, true), first, readContext.notify);
+      if (this.exports.jobId) this.walk = { ...this.walk, exportId: this.exports.jobId };
+      return read(first);
+    }
+    const request = withKeptParams(await this.exports.later(params, exportId), this.pagination, token);
     if (url) return this.links.follow(url, request, { read, isAstray }, readContext.notify);
-    const answer = await connection.client.call(request);
+    const answer = await this.exports.call(request);
     reportRedirect(request, answer, readContext.notify);
     return read(answer);
   }
@@ -124,6 +143,7 @@ export class Pages {
     this.bytes += answer.body.size;
     if (pages === 0) await this.pollRequests.seeFirstReply(answer);
     if (this.pollRequests.isUnchanged) return undefined;
+    if (await isFile(answer)) return this.filePage(answer, readContext);
     const paths = [source.error_path, ...replyPathsOf(this.pagination)];
     const expected = { ...source, paths, earlierEncoding: readContext.inferred.encoding };
     const reply = await envelopeOf(answer, expected, readContext.notify).catch(async (error: unknown) => {
@@ -138,6 +158,10 @@ export class Pages {
     reply.isLines ||= this.hasMetLines;
     const { redact } = secrets;
     checkErrorPath(reply, source.error_path, redact);
+    if (reply.text && source.format !== undefined && source.format !== reply.format) {
+      checkUsualSigns(reply, redact);
+      throw new HarvesterError("FORMAT_MISMATCH", `the reply is text, not ${source.format}`, "Check the URL and source.format.");
+    }
     const page = await readPage(reply, answer.status, pages + 1, source, readContext).catch((error: unknown) => {
       const lacksList = codeOf(error) === "RECORDS_PATH_NOT_FOUND";
       if (lacksList && source.error_path === undefined && holdsNoData(reply)) checkUsualSigns(reply, redact);
@@ -148,6 +172,13 @@ export class Pages {
     if (unredactedBody && (await hasHiddenSecret(page)))
       readContext.notify(SECRET_IN_DATA.code, SECRET_IN_DATA.message);
     return { reply, unredacted, token, page, followsLastPage: seemsAtEnd(this.walk, this.pagination) };
+  }
+
+  private async filePage(answer: SpooledReply, readContext: ReadContext): Promise<Fetched> {
+    const { api, walk } = this;
+    const { FilePage } = await import("./file-page.js");
+    const { page, reply } = await new FilePage(answer, walk.pages + 1, api).read(readContext);
+    return { reply, unredacted: reply, token: walk.token, page, followsLastPage: seemsAtEnd(walk, this.pagination) };
   }
 
   /** Throws the error again, unless `empty_when` says that its reply means "no data". */

@@ -4,6 +4,7 @@ import { type Param, RequestBuilder, type Values } from "../../clients/session/r
 import { digest } from "../../lib/digest.js";
 import type { ApiContext } from "./api-context.js";
 import { type Cursor, spellTime, timeCursor } from "./cursor.js";
+import type { Window } from "./position.js";
 import { conditionalHeaders, isSameReply, type Validators, validatorsOf } from "./unchanged.js";
 
 /** Builds one poll's requests from the config, adding the cursor, the time window and conditional (ETag) headers. */
@@ -12,6 +13,7 @@ export class PollRequests {
   validators?: Validators;
   isUnchanged = false;
   private readonly builder: RequestBuilder;
+  private readonly values: Values;
   private readonly since: Param[];
   /** A digest of the request and config. Set only if an unchanged reply may be skipped. */
   private readonly asked?: string;
@@ -20,7 +22,7 @@ export class PollRequests {
   constructor(
     private readonly api: ApiContext,
     floor: Cursor | undefined,
-    window: { start: string; end: string },
+    readonly window: Window,
     stored: Validators | undefined,
   ) {
     const { source, config, secrets, seal, cursors, hasWindow } = api;
@@ -29,6 +31,7 @@ export class PollRequests {
       name === "cursor"
         ? floor && spellTime(floor, argument ?? param_format)
         : spellTime(timeCursor(name === "window.start" ? window.start : window.end), argument);
+    this.values = values;
     this.builder = new RequestBuilder(secrets, values);
     this.since = param && floor ? [{ name: param, value: values({ name: "cursor" })! }] : [];
     // Never skip an unchanged reply if `enrich` details could change behind it, or if each poll asks for a new window.
@@ -53,6 +56,19 @@ export class PollRequests {
     const request = this.builder.build(this.api.source, [...this.since, ...params]);
     if (!this.last || !isFirst || request.method !== "GET") return request;
     return { ...request, headers: { ...request.headers, ...conditionalHeaders(this.last) } };
+  }
+
+  /** The first request with its window's start for its end. It is the same whenever that window is asked for. */
+  requestForAnyWindowEnd(params: Param[]): HttpRequest {
+    const values: Values = (given) => this.values(given.name === "window.end" ? { ...given, name: "window.start" } : given);
+    return new RequestBuilder(this.api.secrets, values).build(this.api.source, [...this.since, ...params]);
+  }
+
+  /** Makes the poll's window that of an export which an earlier poll started. False if that reaches further. */
+  adoptWindow({ start, end, openAt }: Window): boolean {
+    const fits = start === this.window.start && end <= this.window.end;
+    if (fits) Object.assign(this.window, { end, openAt });
+    return fits;
   }
 
   async seeFirstReply(reply: SpooledReply): Promise<void> {

@@ -269,5 +269,5 @@ function noTotals(): FilteredPage {
 
 /** Whether the error is a permanent refusal: the server understood the request, and a retry will not help. */
 function isRefusal(error: unknown): boolean {
-  return error instanceof HttpError && !error.isTransient && /^(HTTP_STATUS|API_ERROR)$/.test(error.code);
+  return error instanceof HttpError && !error.isTransient && /^(HTTP_STATUS|API_ERROR|EXPORT_FAILED)$/.test(error.code);
 }

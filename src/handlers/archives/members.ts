@@ -76,7 +76,7 @@ export async function* unwrapArchive(
 }
 
 /** An archive's entries without its clutter. Undefined for a document. */
-async function entriesOf(input: Input, config: Config): Promise<ArchiveEntry[] | undefined> {
+export async function entriesOf(input: Input, config: Config): Promise<ArchiveEntry[] | undefined> {
   if (DOCUMENT_NAME.test(input.name)) return undefined;
   const entries = await openArchive(input);
   if (entries.some(({ path }) => DOCUMENT_MANIFESTS.includes(path))) return undefined;
@@ -214,7 +214,7 @@ function withoutFalsePartitions(name: string, archives: string[]): string {
     .join("/");
 }
 
-function nestedTooDeep(): HarvesterError {
+export function nestedTooDeep(): HarvesterError {
   const message = `archives are nested deeper than the limit of ${LIMITS.zipDepth}`;
   return new HarvesterError("ZIP_TOO_DEEP", message, "Put its files into the outer archive.");
 }

@@ -3,16 +3,20 @@ import { HttpFile } from "../../clients/http/file.js";
 import type { HttpRequest } from "../../clients/http/message.js";
 import { redactBody } from "../../clients/http/redact-body.js";
 import type { ReplyBody } from "../../clients/http/reply-body.js";
+import type { StreamedReply } from "../../clients/http/streamed-body.js";
 import { SECRET_IN_DATA } from "../../clients/secrets.js";
 import type { Context } from "../../clients/session/context.js";
 import type { HttpSession } from "../../clients/session/http-session.js";
 import { RequestBuilder } from "../../clients/session/request.js";
+import { endsExport, identityOf, openOrResume } from "../../clients/session/resume-export.js";
 import { sha256Of } from "../../formats/content.js";
 import { digest } from "../../lib/digest.js";
 import { HarvesterError } from "../../lib/problem.js";
+import { Seal } from "../../lib/seal.js";
 import { bytesOf } from "../../lib/units.js";
 import { DEFAULT_MAX_COPY_SIZE, fileScope, type UrlSource } from "../../schema/sources/url.js";
 import type { SourceRecord } from "../../schema/stored/log.js";
+import type { ExportVault } from "../../storage/export-vault.js";
 import { FETCHED_BYTES, type RemoteFile } from "../remote-files.js";
 import { checkIsFile } from "./not-a-file.js";
 
@@ -42,21 +46,39 @@ export class Downloads {
   private readonly request: HttpRequest;
   /** Starts each version that comes from headers, since two addresses may have the same ETag. */
   private readonly address: string;
+  private readonly seal: Seal;
 
   constructor(
     private readonly source: UrlSource,
     private readonly httpSession: HttpSession,
     private readonly notify: Context["notify"],
+    /** Absent if nothing may be stored. */
+    private readonly exportVault?: ExportVault,
   ) {
     this.name = fileNameOf(source);
     this.request = new RequestBuilder(httpSession.secrets).build(source);
+    this.seal = new Seal(JSON.stringify([identityOf(this.request), source.auth && httpSession.secrets.fill(JSON.stringify(source.auth))]));
     this.address = digest(fileScope(source)).slice(0, 8);
   }
 
   /** Yields the file if it is due. It can be read until the generator goes on. */
   async *fetch(known: Known): AsyncGenerator<RemoteFile> {
-    const file = await HttpFile.open(this.httpSession.source!.client, this.request, this.etagOf(known));
-    if (!file) return;
+    const { client } = this.httpSession.source!;
+    // Once the file is committed its version differs, so its export is never read again.
+    const identity = (): unknown => known.earlier?.version ?? null;
+    const slot = this.exportVault?.slot(this.seal, identity, client.maxWaitMs);
+    try {
+      const open = (request: HttpRequest): Promise<StreamedReply> => openOrResume(client, request, slot, this.notify);
+      const file = await HttpFile.open(client, this.request, this.etagOf(known), open);
+      if (file) yield* this.ifDue(file, known);
+    } catch (error) {
+      if (endsExport(error)) await slot?.remove();
+      throw error;
+    }
+    await slot?.remove();
+  }
+
+  private async *ifDue(file: HttpFile, known: Known): AsyncGenerator<RemoteFile> {
     try {
       const version = this.versionOf(file);
       if (version !== undefined && !known.isDue(version)) return;

@@ -1,5 +1,6 @@
 import { HttpSession } from "../../clients/session/http-session.js";
 import { fileCallOf, type UrlSource } from "../../schema/sources/url.js";
+import { ExportVault } from "../../storage/export-vault.js";
 import type { HandlerContext } from "../handler.js";
 import { type Item, Polls } from "../remote-files.js";
 import { Downloads, fileNameOf } from "./downloads.js";
@@ -11,7 +12,8 @@ export async function* urlFiles(context: HandlerContext): AsyncGenerator<Item> {
   const name = fileNameOf(source);
   const polls = new Polls(context);
   const httpSession = await HttpSession.ofCall(fileCallOf(source), config.id, context);
-  const downloads = new Downloads(source, httpSession, context.notify);
+  const exportVault = context.isReadOnly ? undefined : new ExportVault(context.store, config.id, context.clock);
+  const downloads = new Downloads(source, httpSession, context.notify, exportVault);
 
   async function* poll(): AsyncGenerator<Item> {
     const earlier = stored.get(name);

@@ -57,6 +57,7 @@ export async function finishErase(session: Session, config?: Config, values?: st
   await scrubReceipts(log, erasures);
   await scrubTargetPositions(log, erasures);
   await store.remove(keys.enrichHealth(log.id));
+  for (const { key } of await store.list(keys.exports(log.id))) await store.remove(key);
   // The summary has copies of the targets' positions.
   writer.summary.positions = undefined;
   await writer.summary.write();

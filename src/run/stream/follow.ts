@@ -6,6 +6,7 @@ import { checkedBytes, storedRecords } from "../../outputs/read-stored.js";
 import { isEndless } from "../../schema/config/config.js";
 import { type Change, type CommitContent, type IdlePolls, stagedFilesOf } from "../../schema/stored/log.js";
 import type { ReadRange } from "../../schema/stored/read-range.js";
+import { ExportVault } from "../../storage/export-vault.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { AppendPolicy } from "../append-policy.js";
 import { inferredUnder, storedInferenceOf } from "../new-read-context.js";
@@ -41,11 +42,13 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
   }
   const ticker = new StreamTicker(session, () => writer.run.tally.counts.written);
   const { track } = ticker;
+  const exportVault = new ExportVault(session.store, config.id, session.clock, () => writer.state.lastCommit);
   try {
     for await (const sourceBatch of feed({
       ...session,
       config,
       httpSession,
+      exportVault,
       position,
       range,
       sourceState,
@@ -75,6 +78,7 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
       await (idlePoll ? writer.recordIdlePoll(idlePoll) : batch.commitAlone(content));
       for (const problem of errors) session.onError?.(problem);
       if (commit.advance) await sourceBatch.afterCommit?.();
+      await exportVault.removeFetched();
       await writer.discardLeftovers();
     }
     const { counts, totals } = writer.run.tally;

@@ -11,6 +11,7 @@ import type { Change, HarvestedFile, StoredInference } from "../../schema/stored
 import { addCounts, noCounts } from "../../schema/stored/receipt.js";
 import type { StreamProgress } from "../../schema/stored/side-track.js";
 import type { Steps } from "../../steps/apply-steps.js";
+import { ExportVault } from "../../storage/export-vault.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { AppendPolicy, livePositionOf } from "../append-policy.js";
 import { storedInferenceOf } from "../new-read-context.js";
@@ -54,10 +55,12 @@ export class SpanReader {
     if (this.progress.leg > number) return;
     const { config, session, httpSession } = this.engine;
     const ticker = new StreamTicker(session, () => this.progress.counts.written);
+    const exportVault = new ExportVault(session.store, config.id, session.clock, () => session.writer.state.lastCommit);
     const batches = this.feed({
       ...session,
       config,
       httpSession,
+      exportVault,
       side: { end },
       position: () => this.progress.position,
       range: () => this.progress.range,
@@ -72,7 +75,12 @@ export class SpanReader {
           isLeftOut,
         );
         await sourceBatch.afterCommit?.();
+        await exportVault.removeFetched();
       }
+    } catch (error) {
+      // No commit follows that would void a result which could not be stored.
+      if (!(error instanceof StoreError || session.signal.aborted)) await exportVault.removeFetched();
+      throw error;
     } finally {
       ticker.stop();
     }

@@ -174,5 +174,5 @@ export const Pipeline = section({
       last_rejected: Type.Array(Problem),
     }),
   ),
-  waiting: Type.Optional(section({ until: Time, reason: Type.String() })),
+  waiting: Type.Optional(section({ until: Time, reason: Type.String(), kind: Type.Optional(oneOf(["export"], {})) })),
 });

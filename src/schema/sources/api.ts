@@ -9,8 +9,10 @@ import { Pagination, paginationFaults } from "../config/pagination.js";
 import type { PipelineKeys } from "../config/pipeline-keys.js";
 import { expression } from "../config/publish.js";
 import { placeholdersIn, solePlaceholder, stringsIn, usesPlaceholder } from "../config/template.js";
+import { Job, jobDestinations, jobFaults } from "./job.js";
 import { readingKeys } from "./read-options.js";
 import { headerScope, parameterScope, urlScope } from "./request-scope.js";
+import { selectionKeys } from "./selection.js";
 import { DEFAULT_INTERVAL, momentFaults, pollingFaults } from "./shared-rules.js";
 import type { Scope, SourceSpec } from "./spec.js";
 
@@ -42,18 +44,17 @@ const Incremental = section(
   { description: "Ask only for what is new or changed." },
 );
 
-const { excel, ...replyReadingKeys } = readingKeys;
-
 export const ApiSource = section(
   {
     type: Type.Literal("api"),
     ...callKeys,
     format: Type.Optional(
-      oneOf(["json", "xml", "csv"], {
-        description: "What replies hold. Default: JSON, unless their `Content-Type` or file name says XML or CSV.",
+      oneOf(["json", "xml", "csv", "parquet", "excel"], {
+        description: "What replies hold. Default: JSON, unless their `Content-Type` or file name says XML or CSV. Parquet, a workbook and the members of a ZIP are told by their bytes.",
       }),
     ),
-    ...replyReadingKeys,
+    ...readingKeys,
+    ...selectionKeys,
     records_optional: Type.Optional(
       Type.Boolean({
         description: "For an API that leaves out `records_path` when it has no records.",
@@ -97,6 +98,7 @@ export const ApiSource = section(
     ),
     pagination: Type.Optional(Pagination),
     incremental: Type.Optional(Incremental),
+    job: Type.Optional(Job),
   },
   { description: "An HTTP API, called once or polled. It takes the keys of an [HTTP call](#http-calls) too." },
 );
@@ -112,7 +114,7 @@ const fault = (key: string, message: string, hint: string): Fault => ({ at: key.
 export const apiSpec: SourceSpec<typeof ApiSource> = {
   schema: ApiSource,
   check: apiFaults,
-  destinations: callDestinations,
+  destinations: (source, locate) => [...callDestinations(source, locate), ...jobDestinations(source.job, locate)],
   credentialPaths: CALL_CREDENTIAL_PATHS,
   scope: apiScope,
   isEndless: ({ mode }) => mode === "polling",
@@ -161,6 +163,7 @@ function* apiFaults(source: ApiSource, { output, schedule }: PipelineKeys): Gene
   yield* callFaults(source, ["source"], [...(incremental ? ["cursor"] : []), "window.start", "window.end"]);
   yield* momentFaults(source, ["end_date", "window_start"]);
   yield* conditionFaults(source, ["source"]);
+  if (source.job) yield* jobFaults(source.job);
   if (incremental) yield* incrementalFaults(incremental, source);
 
   yield* pollingFaults(source, schedule);
@@ -176,6 +179,8 @@ function* apiFaults(source: ApiSource, { output, schedule }: PipelineKeys): Gene
     yield fault("output.mode", "would replace all records by the new ones alone", hint);
   }
   yield* paginationFaults(source, ["source"]);
+  if (source.job && source.pagination?.type !== "none" && source.pagination?.in === "body")
+    yield fault("source.pagination.in", "cannot be the body, since a job's result is fetched by GET", "Remove it.");
 }
 
 function* windowFaults(source: ApiSource): Generator<Fault> {

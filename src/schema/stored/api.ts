@@ -32,6 +32,7 @@ export interface StoredApiResumeToken {
     endsShort: boolean;
     looksLast?: boolean;
     emptyPages: number;
+    exportId?: string;
     total?: { first: number; greatest: number };
     end?: { kind: "done" | "capped" } | { kind: "stuck"; why: string };
   };

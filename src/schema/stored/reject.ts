@@ -4,6 +4,8 @@ import type { CsvTable } from "./inferred-schema.js";
 export interface Position {
   /** The reply that it was in, counted from 1. */
   page?: number;
+  /** Its file, if the reply was a ZIP. */
+  member?: string;
   /** Its sheet, counted from 1, if several of a workbook were read. */
   sheet?: number;
   partition?: number;
@@ -46,8 +48,9 @@ export function describePosition(position: Position): string {
   return describePlace(position) + (element === undefined ? "" : `, element ${element}`);
 }
 
-function describePlace({ page, sheet, partition, offset, line, record }: Position): string {
+function describePlace({ page, member, sheet, partition, offset, line, record }: Position): string {
   if (offset !== undefined) return `partition ${partition}, offset ${offset}`;
+  if (member !== undefined) return `${member}, ${describePlace({ sheet, line, record })}`;
   if (sheet !== undefined) return `sheet ${sheet}, line ${line}`;
   return (page === undefined ? "" : `page ${page}, `) + (line === undefined ? `record ${record}` : `line ${line}`);
 }

@@ -1,0 +1,104 @@
+import type { Clock } from "../lib/clock.js";
+import type { Seal } from "../lib/seal.js";
+import { UNIT_MS } from "../lib/units.js";
+import type { StoredExport } from "../schema/stored/export.js";
+import { keys } from "./keys.js";
+import { getRecord, putRecord } from "./records.js";
+import type { ObjectStore } from "./stores/store.js";
+
+interface ExportRecord {
+  /** A `StoredExport`, encrypted, since its address may be a credential. */
+  sealed: string;
+  /** The log's last commit when the result was fetched. Any later commit may hold its records. */
+  fetched_at_commit?: number;
+}
+
+/** The place of one request's export. */
+export interface ExportSlot {
+  load(): Promise<StoredExport | undefined>;
+  save(started: StoredExport): Promise<void>;
+  /** From now on the export is good only for a run that follows before the next commit. */
+  markFetched(): Promise<void>;
+  remove(): Promise<void>;
+}
+
+/** Beyond the time that it may be waited for. An older export would pass stale records off as fresh. */
+const RESUMED_WITHIN_MS = 12 * UNIT_MS.h;
+
+/** Keeps the exports that a pipeline has started and not yet stored, so that the next run starts none of them again. */
+export class ExportVault {
+  /** The objects' keys, by the digest of their request. It is listed once, since only the claim's holder writes them. */
+  private listing?: Promise<Map<string, string>>;
+  private readonly fetched = new Set<string>();
+
+  constructor(
+    private readonly store: ObjectStore,
+    private readonly pipeline: string,
+    private readonly clock: Clock,
+    private readonly lastCommit: () => number = () => 0,
+  ) {}
+
+  /** `request` says what the export is of. Neither it nor the seal is used unless there is an export. */
+  slot(seal: Seal, request: () => unknown, maxWaitMs: number): ExportSlot {
+    let name: string | undefined;
+    const nameOf = (): string => (name ??= seal.digest(JSON.stringify(request())));
+    let held: { key: string; record: ExportRecord } | undefined;
+    const remove = async (): Promise<void> => {
+      if (!held) return;
+      (await this.list()).delete(nameOf());
+      await this.store.remove(held.key);
+      held = undefined;
+    };
+    return {
+      remove,
+      load: async () => {
+        const listing = await this.list();
+        const key = listing.size > 0 ? listing.get(nameOf()) : undefined;
+        const record = key === undefined ? undefined : await getRecord<ExportRecord>(this.store, key);
+        if (!record) return undefined;
+        held = { key: key!, record };
+        const isUsed = (record.fetched_at_commit ?? this.lastCommit()) !== this.lastCommit();
+        const text = isUsed || this.hasLapsed(held.key) ? undefined : seal.decrypt(record.sealed);
+        if (text === undefined) await remove();
+        return text === undefined ? undefined : (JSON.parse(text) as StoredExport);
+      },
+      save: async (started) => {
+        const lapsesAt = this.clock.now().getTime() + maxWaitMs + RESUMED_WITHIN_MS;
+        const key = held?.key ?? keys.export(this.pipeline, nameOf(), Math.round(lapsesAt));
+        held = { key, record: { sealed: seal.encrypt(JSON.stringify(started)) } };
+        await putRecord(this.store, key, held.record);
+        (await this.list()).set(nameOf(), key);
+      },
+      markFetched: async () => {
+        if (!held) return;
+        await putRecord(this.store, held.key, { ...held.record, fetched_at_commit: this.lastCommit() });
+        (await this.list()).delete(nameOf());
+        this.fetched.add(held.key);
+      },
+    };
+  }
+
+  /** To be called once a batch is stored, or has failed. */
+  async removeFetched(): Promise<void> {
+    const done = [...this.fetched];
+    this.fetched.clear();
+    if (done.length > 0) await this.store.removeMany(done);
+  }
+
+  private list(): Promise<Map<string, string>> {
+    return (this.listing ??= this.listCurrent());
+  }
+
+  private async listCurrent(): Promise<Map<string, string>> {
+    const prefix = keys.exports(this.pipeline);
+    const all = (await this.store.list(prefix)).map(({ key }) => key);
+    const lapsed = all.filter((key) => this.hasLapsed(key));
+    if (lapsed.length > 0) await this.store.removeMany(lapsed);
+    const current = all.filter((key) => !this.hasLapsed(key));
+    return new Map(current.map((key) => [key.slice(prefix.length).split(".")[0]!, key]));
+  }
+
+  private hasLapsed(key: string): boolean {
+    return Number(key.split(".").at(-2)) <= this.clock.now().getTime();
+  }
+}
