@@ -105,12 +105,15 @@ export class Secrets {
     if (value.length >= 2 * SHORTEST) this.concealed.add(value);
   }
 
-  /** Keeps what may be a link's signature out of messages. On a foreign origin, that may be the whole path. */
-  concealLink({ pathname, search, searchParams }: URL, isForeign: boolean): void {
+  /**
+   * Keeps what may be a link's signature out of messages. On another origin, that may be the whole path. What the
+   * `configured` address has too is no signature.
+   */
+  concealLink({ origin, pathname, search, searchParams }: URL, configured: URL): void {
     const pieces = [...pathname.split("/"), ...search.split(/[&=]/), ...searchParams.values()];
     const parts = pieces.filter((piece) => piece.length >= SHORTEST_SIGNATURE);
-    if (isForeign && pathname.length > 2 * SHORTEST) parts.push(pathname.slice(1));
-    for (const part of parts) {
+    if (origin !== configured.origin && pathname.length > 2 * SHORTEST) parts.push(pathname.slice(1));
+    for (const part of parts.filter((each) => !configured.href.includes(each))) {
       this.linkParts.delete(part);
       this.linkParts.add(part);
     }

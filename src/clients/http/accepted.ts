@@ -62,13 +62,12 @@ export class ExportWait {
   requestFor({ url: text, isAnonymous }: ExportAddress): HttpRequest {
     const { start, options } = this;
     let url = new URL(text);
-    options.secrets.concealLink(url, url.origin !== start.url.origin);
     for (const [name, value] of start.url.searchParams) {
       const isMissing = url.origin === start.url.origin && !url.searchParams.has(name);
       if (isMissing && options.secrets.isIn(value)) url = withParam(url, name, [value]);
     }
     const headers = Object.fromEntries(Object.entries(start.headers).filter(([name]) => !OWN_HEADERS.test(name)));
-    return { method: "GET", url, headers, isAnonymous };
+    return { method: "GET", url, headers, isAnonymous, exportOf: start.url };
   }
 
   /**
@@ -103,7 +102,6 @@ export class ExportWait {
     for (let links = 0; links <= MAX_LINKS; ) {
       const request = this.requestFor(address);
       const reply = await send(request);
-      this.options.secrets.concealLink(reply.url, reply.url.origin !== this.start.url.origin);
       // What a 303 or a finished export points to is the result, whatever fields it has.
       const isResult = startsAtResult || reply.isSeeOther === true || links > 0;
       const page: StatusPage | undefined = isResult && reply.status !== 202 ? undefined : await statusPageOf(reply.body.bytes, wasRunning);

@@ -182,6 +182,7 @@ export class HttpClient {
       // After a redirect to another origin, credentials stay off for the rest of the chain: that origin must not choose
       // an authenticated request.
       hasLeft ||= !this.isHome(request.url);
+      if (first.exportOf) this.options.secrets.concealLink(request.url, first.exportOf);
       const sent = hasLeft ? this.anonymous(request) : (sign?.(request) ?? request);
       const reply: Reply = { ...(await send(sent)), url: request.url, isAnonymous: hasLeft, isSeeOther };
       const { location } = reply.headers;
@@ -216,8 +217,9 @@ export class HttpClient {
   }
 
   /** The error as it is reported: with the request, and without secrets. */
-  failure({ method, url }: HttpRequest, error: HttpError, reply?: HttpReply<unknown>, attempts = 1): HttpError {
+  failure({ method, url, exportOf }: HttpRequest, error: HttpError, reply?: HttpReply<unknown>, attempts = 1): HttpError {
     const { secrets, home } = this.options;
+    if (exportOf) secrets.concealLink(url, exportOf);
     const message = `${method} ${addressOf(url)} ${error.message}${attempts > 1 ? ` (${attempts} tries)` : ""}`;
     const isAway = reply && !this.isHome(reply.url) && error.code === "HTTP_UNAUTHORIZED";
     const hint = isAway ? `Credentials go only to ${home}, and this led to ${reply.url.origin}.` : error.hint;

@@ -10,6 +10,8 @@ export interface HttpRequest {
   body?: string | Buffer | Readable;
   /** Whether it goes without credentials, even to their own origin. */
   isAnonymous?: boolean;
+  /** For a request that follows an export: the address that started it. Its own address is kept out of messages. */
+  exportOf?: URL;
   /** For a job's status: a 302 or 303 is then the reply, so that the result behind it is not downloaded as one. */
   stopsAtResult?: boolean;
 }

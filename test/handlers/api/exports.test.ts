@@ -315,7 +315,7 @@ describe.each(STYLES)("an export of the style %s", (style) => {
     await world.cancelled(source, {}, 2);
     const { settings, store, clock } = world;
     const sample = await sampleOf(world.config(source), { settings, store, signal: new AbortController().signal, limit: 1 });
-    expect(sample).toMatchObject({ records: ['{"id":30}'], errors: [] });
+    expect(sample).toMatchObject({ records: [{ text: '{"id":30}' }], errors: [] });
     await runOperation(world.id, { type: "rebuild" }, { settings, clock, config: world.config(source) });
     expect(await world.ids()).toEqual([40, 41]);
     await runOperation(world.id, { type: "purge" }, { settings, clock, config: world.config(source) });
