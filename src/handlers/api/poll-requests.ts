@@ -2,9 +2,9 @@ import type { HttpRequest } from "../../clients/http/message.js";
 import type { SpooledReply } from "../../clients/http/reply-body.js";
 import { type Param, RequestBuilder, type Values } from "../../clients/session/request.js";
 import { digest } from "../../lib/digest.js";
+import type { StoredWindow } from "../../schema/stored/export.js";
 import type { ApiContext } from "./api-context.js";
 import { type Cursor, spellTime, timeCursor } from "./cursor.js";
-import type { Window } from "./position.js";
 import { conditionalHeaders, isSameReply, type Validators, validatorsOf } from "./unchanged.js";
 
 /** Builds one poll's requests from the config, adding the cursor, the time window and conditional (ETag) headers. */
@@ -22,7 +22,7 @@ export class PollRequests {
   constructor(
     private readonly api: ApiContext,
     floor: Cursor | undefined,
-    readonly window: Window,
+    readonly window: StoredWindow,
     stored: Validators | undefined,
   ) {
     const { source, config, secrets, seal, cursors, hasWindow } = api;
@@ -65,7 +65,7 @@ export class PollRequests {
   }
 
   /** Makes the poll's window that of an export which an earlier poll started. False if that reaches further. */
-  adoptWindow({ start, end, openAt }: Window): boolean {
+  adoptWindow({ start, end, openAt }: StoredWindow): boolean {
     const fits = start === this.window.start && end <= this.window.end;
     if (fits) Object.assign(this.window, { end, openAt });
     return fits;

@@ -1,3 +1,9 @@
+export interface StoredWindow {
+  start: string;
+  end: string;
+  openAt?: string;
+}
+
 /** An export that was started, and whose records are not stored yet. It is kept as encrypted JSON. */
 export interface StoredExport {
   /** Tells it from an earlier export of the same request. */
@@ -7,7 +13,7 @@ export interface StoredExport {
   /** For `source.job`: the values of the `${job.PATH}` placeholders, as JSON, by name. */
   values?: Record<string, string>;
   /** The window that it was started for. */
-  window?: { start: string; end: string; openAt?: string };
+  window?: StoredWindow;
   /** Its records are as of this time or later. */
   startedAt?: number;
 }
