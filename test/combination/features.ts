@@ -14,7 +14,8 @@ export const FEATURES = {
   threads: OFF_OR_ON,
   explode: OFF_OR_ON,
   filter: EXPRESSION,
-  enrich: OFF_OR_ON,
+  enrich: [false, true, "pages"],
+  envelope: OFF_OR_ON,
   transform: EXPRESSION,
   fields: OFF_OR_ON,
   contract: OFF_OR_ON,
@@ -58,6 +59,7 @@ function isPossible(features) {
   const { source, format, replace, backfill, remove, zip } = features;
   if (source === undefined) return FEATURES.source.some((each) => isPossible({ ...features, source: each }));
   if (format !== undefined && FORMATS_OF[source]?.includes(format) === false) return false;
+  if (features.envelope && !source.startsWith("api")) return false;
   if (zip && !OF_FILES.includes(source)) return false;
   if (backfill && !CAN_BACKFILL.includes(source)) return false;
   // Each run of such an API stores all of it anew.

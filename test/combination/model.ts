@@ -145,7 +145,7 @@ export class Model {
     const record = { ...values };
     if (format === "xml") record.n = String(values.n);
     if (format === "xml" && !pins) record.kwh = String(values.kwh);
-    if (enrich) record.detail = { of: values.id };
+    if (enrich) record.detail = enrich === "pages" ? ["first", { of: values.id }] : { of: values.id };
     if (transform) record.loud = values.id.toUpperCase();
     if (fields) delete record.n;
     return record;

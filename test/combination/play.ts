@@ -10,6 +10,7 @@ import { until } from "../support/cli.js";
 import { rabbitExchange } from "../support/events.js";
 import { gatedStore } from "../support/faults.js";
 import { codes, hoursLater, seededRandom } from "../support/world.js";
+import { DETAIL_PAGE_KEYS, inPages } from "./envelopes.js";
 import { OF_FILES } from "./features.js";
 import { hasDetail, keyOf, Model, phasesOf, refusedEnding, rowOf } from "./model.js";
 import { SOURCES, takesBrokenRows } from "./sources.js";
@@ -81,10 +82,11 @@ class Pipeline {
   static async open(features, random) {
     const model = new Model(features);
     const opened = await SOURCES[features.source].open(features);
-    const details = await apiServer(({ path }) => {
+    const detailOf = ({ path }) => {
       const id = path.slice(1);
       return hasDetail(Number(id.slice(1)), model.retries) ? { of: id } : reply(404);
-    });
+    };
+    const details = await apiServer(features.enrich === "pages" ? inPages(detailOf) : detailOf);
     const rabbit = features.publish === "none" ? undefined : await rabbitExchange(opened.world.id);
     return Object.assign(new Pipeline(), { features, random, model, opened, details, rabbit, world: opened.world });
   }
@@ -107,6 +109,7 @@ class Pipeline {
     if (features.explode) config.explode = "phase";
     if (features.filter) config.filter = written(features.filter, "site != 's0'");
     if (features.enrich) config.enrich = { url: `${details.url}/\${record.id}`, into: "detail", concurrency: 16 };
+    if (features.enrich === "pages") Object.assign(config.enrich, DETAIL_PAGE_KEYS);
     if (features.transform) config.transform = written(features.transform, "$merge([$, {'loud': $uppercase(id)}])");
     if (features.fields) config.fields = ["id", "site", "kwh", ...(features.transform ? ["loud"] : [])];
     if (features.fields && features.explode) config.fields.push("phase");

@@ -7,6 +7,7 @@ import { sftpWorld } from "../support/sftp.js";
 import { workbookOf } from "../support/workbook.js";
 import { newWorld } from "../support/world.js";
 import { zipOf } from "../support/zip.js";
+import { envelopeKeys, inEnvelope } from "./envelopes.js";
 
 const COLUMNS = ["n", "id", "site", "kwh"];
 const WIDTHS = [8, 9, 7, 11];
@@ -102,17 +103,18 @@ async function url({ format, store, gzip, zip }) {
   };
 }
 
-async function api({ source: kind, format, store }) {
+async function api({ source: kind, format, store, envelope }) {
   const deliveries = new Map();
-  const { url } = await apiServer(({ query: { page, since = 0 } }) => {
+  const answer = ({ query: { page, since = 0 } }) => {
     const rows = [...deliveries.values()].flat().filter(({ values }) => values.n >= since);
     const body = ENCODERS[format](rows.slice((page - 1) * ROWS_A_PAGE, page * ROWS_A_PAGE));
     return reply(200, body, { "content-type": CONTENT_TYPES[format] });
-  });
+  };
+  const { url } = await apiServer(envelope ? inEnvelope(format, answer, ENCODERS[format]([])) : answer);
   const incremental = kind === "api" ? { cursor_path: "n", param: "since" } : undefined;
   return {
     world: await newWorld(store),
-    source: { type: "api", url, ...readOptions(format), pagination: { type: "page" }, incremental },
+    source: { type: "api", url, ...readOptions(format), pagination: { type: "page" }, incremental, ...(envelope && envelopeKeys(format)) },
     output: kind === "api" ? {} : { mode: "replace" },
     deliver: (name, rows) => deliveries.set(name, rows),
     startAt: (n) => ({ source: { incremental: { ...incremental, initial: n } }, from: "1" }),
