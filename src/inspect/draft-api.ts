@@ -182,8 +182,7 @@ function paginationOf(reply: Envelope, page: Page, { records_path }: ApiSource):
   if (limitParam === "$top" || limitParam === "$limit")
     return { type: "offset", offset_param: limitParam === "$top" ? "$skip" : "$offset", ...size, ...checks };
   // `Content-Range` counts records, not pages, which suggests offset pagination.
-  if (signs.total === "header:Content-Range")
-    return { type: "offset", offset_param: "offset", ...size, ...checks };
+  if (signs.total === "header:Content-Range") return { type: "offset", offset_param: "offset", ...size, ...checks };
   if (signs.hasMore && scalarOf(valueIn(page.lastRecord() ?? "null", ["id"])))
     return { type: "keyset", cursor_path: "id", cursor_param: "starting_after", ...size, ...checks };
   const isShort = signs.total !== undefined && countAt(reply, signs.total)! > page.count;

@@ -1,4 +1,5 @@
 import { LF, lineFinder } from "../formats/ascii.js";
+import { JsonCursor } from "../formats/json/cursor.js";
 import { type Block, BlockBuilder, type ReadContext, RecordError } from "../formats/read-context.js";
 import { MIB } from "../lib/limits.js";
 import type { Origin, Position } from "../schema/stored/reject.js";
@@ -7,12 +8,13 @@ import { BlockSlicer, comesBefore } from "./block-slices.js";
 import type { Programs } from "./compiled-group.js";
 import { doneByThread, type GroupRun } from "./compiled/chain.js";
 import { type ExplodeResult, tombstonesAfter } from "./compiled/explode.js";
-import { valuesIn } from "./explode.js";
 import type { Seen } from "./reference-group.js";
 import type { ExplodeStage, Explosion } from "./step.js";
 
 /** A block that is made on the run's own thread ends after about this much. */
 const BLOCK_BYTES = MIB;
+/** Up to this length, a loop copies bytes sooner than a call does. */
+const SHORT_ELEMENT = 128;
 const LINE_END = Buffer.from("\n");
 
 /** Turns blocks of parents into blocks of exploded records. A parent that the compiled form defers may give many blocks. */
@@ -49,7 +51,10 @@ export class ExplodeGroup {
     return { lines: this.output.contents(), result };
   }
 
-  private *compiledBlock(parents: Block, { lines, result, stepped }: GroupRun<ExplodeResult>): Generator<Block> {
+  private *compiledBlock(
+    parents: Block,
+    { lines, result, stepped }: GroupRun<ExplodeResult>,
+  ): Generator<Block, void, void> {
     const { totals, findings } = result;
     const count = totals.at(-1)!;
     this.stage.noteFindings(findings, parents.lines);
@@ -63,7 +68,7 @@ export class ExplodeGroup {
   }
 
   /** `slice` holds one parent. Its resume token goes with the first block, and its rejects keep their places. */
-  private *referenceBlocks(slice: Block): Generator<Block> {
+  private *referenceBlocks(slice: Block): Generator<Block, void, void> {
     if (slice.tombstones?.length) {
       const positionOf = positionFinder(slice);
       return yield { ...slice, origin: this.originsOf(slice.lines, 1, () => ({ ...positionOf(0), element: 1 })) };
@@ -84,7 +89,7 @@ export class ExplodeGroup {
     if (after.length > 0) yield { ...empty, rejects: after };
   }
 
-  private *blocksOf({ siblings }: Explosion, position: Position): Generator<Block> {
+  private *blocksOf({ siblings }: Explosion, position: Position): Generator<Block, void, void> {
     const { output } = this;
     let taken = 0;
     let count = 0;
@@ -101,11 +106,9 @@ export class ExplodeGroup {
     output.length = 0;
     for (const { head, elements, tail } of siblings) {
       const ending = Buffer.concat([tail, LINE_END]);
-      for (const element of valuesIn(elements)) {
-        output.add(head);
-        output.add(element);
-        output.add(ending);
-        count++;
+      const cursor = new JsonCursor(elements);
+      while (cursor.at < elements.length) {
+        count += fillBlock(output, head, cursor, ending);
         if (output.length >= BLOCK_BYTES) yield take();
       }
     }
@@ -120,6 +123,28 @@ export class ExplodeGroup {
     this.seen.hasPassed ||= this.stage === this.seen.lastChanging;
     return (index) => ({ position: positionOf(index), raw: lineAt(index), sequence: first + index });
   }
+}
+
+/** Writes a record for each of the cursor's elements, until they end or the block is full. Returns how many. */
+function fillBlock(output: OutputBuffer, head: Buffer, cursor: JsonCursor, ending: Buffer): number {
+  const { json } = cursor;
+  let count = 0;
+  for (; cursor.at < json.length && output.length < BLOCK_BYTES; count++) {
+    const start = cursor.at;
+    cursor.skip();
+    const end = cursor.at;
+    // Past the comma.
+    cursor.at++;
+    output.reserve(head.length + end - start + ending.length);
+    const { bytes } = output;
+    bytes.set(head, output.length);
+    let at = output.length + head.length;
+    if (end - start > SHORT_ELEMENT) at += json.copy(bytes, at, start, end);
+    else for (let from = start; from < end; from++) bytes[at++] = json[from]!;
+    bytes.set(ending, at);
+    output.length = at + ending.length;
+  }
+  return count;
 }
 
 /** It remembers the last answer, since an origin holds the text of the whole parent. */

@@ -89,7 +89,7 @@ class ReferenceExplode implements ExplodeStage {
   }
 
   /** Applies the paths from the one with this number on. */
-  private *siblingsIn(record: Buffer, number: number): Generator<Siblings> {
+  private *siblingsIn(record: Buffer, number: number): Generator<Siblings, void, void> {
     const whole = { head: NOTHING, elements: record, tail: NOTHING };
     const path = this.paths[number]!;
     const { isObject } = new JsonCursor(record);
@@ -102,7 +102,7 @@ class ReferenceExplode implements ExplodeStage {
   }
 
   /** `place.elements` is the one value that the first `depth` keys of the path lead to. */
-  private *walk(place: Siblings, path: Path, depth: number): Generator<Siblings> {
+  private *walk(place: Siblings, path: Path, depth: number): Generator<Siblings, void, void> {
     const { head, elements: value, tail } = place;
     const cursor = new JsonCursor(value);
     const key = path.keys[depth];
@@ -152,7 +152,7 @@ function memberOf(object: Buffer, wanted: string): { start: number; end: number 
 }
 
 /** Each of some JSON values that are joined by commas. */
-export function* valuesIn(values: Buffer): Generator<Buffer> {
+function* valuesIn(values: Buffer): Generator<Buffer> {
   const cursor = new JsonCursor(values);
   do yield cursor.take();
   while (values[cursor.at++] === COMMA);

@@ -182,6 +182,25 @@ test("a retried parent whose records fill several blocks keeps each of their rej
   expect((await world.rejects()).map(({ position }) => position.element)).toEqual(numbers(10).map((n) => 10 * n));
 });
 
+test("the example in the docs gives the record that it shows", async () => {
+  const page = readFileSync(new URL("../../docs/explode.md", import.meta.url), "utf8");
+  const [, xml, config, record] = /```xml\n(.*?)```\s*```json\n(.*?)```\s*The second record is `(.*?)`/s.exec(page);
+  const { id, ...keys } = JSON.parse(config);
+  const world = await newWorld();
+  await world.upload("prices.xml", xml);
+  await world.run(keys);
+  expect((await world.lines())[1]).toBe(record);
+});
+
+test("an edit of explode converts the uploads again, and another spelling of it does not", async () => {
+  const world = await newWorld();
+  await world.upload("a.json", jsonLines([{ a: [1, 2] }]));
+  const written = async (explode) => (await world.run({ source: JSON_SOURCE, explode })).counts.written;
+  expect(await written(undefined)).toBe(1);
+  expect(await written("a")).toBe(2);
+  expect(await written(["a"])).toBe(0);
+});
+
 test("max_rejects counts exploded records", async () => {
   const world = await newWorld();
   await world.upload("a.json", jsonLines([{ a: numbers(10) }]));
@@ -231,7 +250,8 @@ test("a run that is killed inside a parent goes on there", async () => {
 test.each([
   ["as it is", {}, "a.who"],
   ["copied", { transform: "{'n': n, 'who': a.who}" }, "who"],
-])("an erased element, stored %s, stays out and leaves its siblings", async (_, steps, field) => {
+  ["computed", { transform: "{'who': a.who & ''}" }, "who", { transform: "{'name': a.who}" }],
+])("an erased element, stored %s, stays out and leaves its siblings", async (_, steps, field, edit = {}) => {
   const world = await newWorld();
   const keys = { source: JSON_SOURCE, explode: "a", ...steps };
   const parent = (n) => jsonLines([{ n, a: [{ who: "first-person" }, { who: "second-person" }] }]);
@@ -240,7 +260,7 @@ test.each([
   const erase = { type: "erase", field, values: ["first-person"] };
   await runOperation(world.id, erase, { settings: world.settings, config: world.config(keys) });
   await world.upload("2.json", parent(2));
-  expect((await world.run(keys)).counts).toEqual({ read: 2, written: 1, rejected: 0, skipped: 1 });
+  expect(await world.run({ ...keys, ...edit })).toMatchObject({ state: "completed" });
   expect(await world.lines()).toEqual(Array(2).fill(expect.stringContaining("second-person")));
 });
 

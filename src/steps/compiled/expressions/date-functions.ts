@@ -66,8 +66,16 @@ function millisOf(given: string): number {
   return Date.parse(text);
 }
 
+let lastParsed: { text: string; millis: number } | undefined;
+
+/** The records of one parent have the same start. */
+function rememberedMillisOf(text: string): number {
+  if (lastParsed?.text !== text) lastParsed = { text, millis: millisOf(text) };
+  return lastParsed.millis;
+}
+
 export const DATE_FUNCTIONS: Record<string, Builtin> = {
-  toMillis: unary((evaluation, value) => wholeNumber(millisOf(evaluation.text(value)))),
+  toMillis: unary((evaluation, value) => wholeNumber(rememberedMillisOf(evaluation.text(value)))),
   millis: { takes: [0, 0], compile: () => (evaluation) => wholeNumber(evaluation.now()) },
   fromMillis: {
     takes: [1, 3],
