@@ -101,6 +101,10 @@ export abstract class PageWalk {
     reply.isLines ||= this.hasMetLines;
     const { redact } = this.httpSession.secrets;
     checkErrorPath(reply, source.error_path, redact);
+    if (reply.text && source.format !== undefined && source.format !== reply.format) {
+      checkUsualSigns(reply, redact);
+      throw new HarvesterError("FORMAT_MISMATCH", `the reply is text, not ${source.format}`, "Check the URL and source.format.");
+    }
     const number = this.walk.pages + 1;
     const page = await readPage(reply, answer.status, number, source, readContext).catch((error: unknown) => {
       const lacksList = codeOf(error) === "RECORDS_PATH_NOT_FOUND";
