@@ -18,6 +18,8 @@ export interface Span {
   description: string;
   /** Whether one batch, or one series with `hasMore`, reads all up to an end. Reading up to it again could then repeat records. */
   isOneBatch?: boolean;
+  /** Whether it is added to what is stored, where a rebuild's span replaces that. */
+  isBackfill?: boolean;
 }
 
 export interface EarlierSpan extends Span {

@@ -45,6 +45,8 @@ export interface BatchResult {
   isUnfinished?: boolean;
   /** The batch is one of a series that reads up to an end, and not the last. */
   hasMore?: boolean;
+  /** For a rebuild: how many of its records the live stream cannot have stored. They make up for no lost ones. */
+  neverStored?: number;
   /** Where the range that was read starts, once this batch is stored. Undefined leaves that as it is. */
   range?: ReadRange;
   /** The source said that nothing has changed. */
@@ -66,7 +68,7 @@ export interface StreamContext extends Context {
   sourceState(): AsyncIterable<object>;
   range?(): ReadRange | undefined;
   /** For a back-fill or a rebuild, which reads up to `end` or up to now, whatever the config says of polling. */
-  side?: { end?: SpanEnd };
+  side?: { end?: SpanEnd; isBackfill: boolean; liveState(): AsyncIterable<object> };
   /** Registers the callback that reports the stream's progress from now on. */
   track(progress: () => Omit<Progress, "records">): void;
   /** For a source that has no polls: tells that it has answered, which ends an earlier failure. Await it between batches. */

@@ -37,4 +37,9 @@ export const LIMITS = {
   replyWithoutDiskBytes: 100 * MIB,
   /** How much of each list in a larger reply is searched for signs of an error or of more pages. */
   replyListBytes: MIB,
+  /** The items of `for_each`, and what is held of them: their values for the request, or all of each under `into`. */
+  items: 250_000,
+  itemListBytes: 128 * MIB,
+  /** More records of items that wait for their turn go into a scratch file. */
+  itemRecordsInMemoryBytes: 32 * MIB,
 } as const;

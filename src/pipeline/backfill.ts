@@ -41,7 +41,12 @@ export async function backfillSource(config: Config, session: Session, { from }:
   await withSteps(config, session, (steps, httpSession) =>
     SideTrack.run<StreamProgress>(config, session, { type: "backfill", from }, async (track) => {
       const spanSteps = span.end?.cursor ? await skippingOpenRejects(steps, session.writer.log) : steps;
-      const reader = new SpanReader(feed, span, track, { config, session, steps: spanSteps, httpSession });
+      const reader = new SpanReader(feed, { ...span, isBackfill: true }, track, {
+        config,
+        session,
+        steps: spanSteps,
+        httpSession,
+      });
       await reader.readLeg(0, { end: span.end });
       const { range, counts } = reader.progress;
       const message = `Read ${span.description}, and added ${plural(counts.written, "record")}.`;

@@ -4,6 +4,7 @@ import { rereadCsv } from "../formats/csv/reread-csv.js";
 import { messageTraitsOf, rereadMessage } from "../formats/messages/read-messages.js";
 import { withPartitionColumns } from "../formats/partition-columns.js";
 import { type Block, BlockBuilder, type ReadContext, RecordError } from "../formats/read-context.js";
+import { itemIn, recordWithItem, withItem } from "../formats/with-item.js";
 import { HarvesterError } from "../lib/problem.js";
 import { rejectsIn } from "../outputs/read-stored.js";
 import { type Config, outputOf, readsMessages } from "../schema/config/config.js";
@@ -69,12 +70,17 @@ export async function stageRetry(
     for await (const { reject, record } of all()) {
       number++;
       if (record !== undefined)
-        yield { position: { ...reject.position, record: number }, raw: record, table: cover.unseal(reject.table) };
+        yield {
+          position: { ...reject.position, record: number },
+          raw: record,
+          table: cover.unseal(reject.table),
+          item: reject.item,
+        };
     }
   }
   const records = source.table
     ? rereadCsv(retryable, cover.unseal(source.table), readContext)
-    : asBlocks(retryable(), readContext);
+    : asBlocks(retryable(), readContext, specOf(config.source).itemKey?.(config.source));
   const isUpload = "version" in source;
   const blocks = steps(isUpload ? withPartitionColumns(source.name, records, readContext) : records, readContext);
 
@@ -173,7 +179,12 @@ async function reopened(reject: StoredReject, { source }: Config, readContext: R
   }));
 }
 
-async function* asBlocks(records: AsyncIterable<Origin>, readContext: ReadContext): AsyncGenerator<Block> {
+/** `into` is the key under which the config now puts a record's item. */
+async function* asBlocks(
+  records: AsyncIterable<Origin>,
+  readContext: ReadContext,
+  into: string | undefined,
+): AsyncGenerator<Block> {
   const block = new BlockBuilder();
   let isExploded = false;
   const take = (): Block => ({ ...block.take(), isExploded });
@@ -182,18 +193,22 @@ async function* asBlocks(records: AsyncIterable<Origin>, readContext: ReadContex
       yield take();
       isExploded = !isExploded;
     }
+    const item = into === undefined || origin.item === undefined ? undefined : itemIn(origin.item);
     if (origin.table) {
       // The records before this row go first, which keeps the blocks in the list's order.
       yield take();
       readContext.pinsApplied = true;
       // A row of a CSV reply brings its own header and types.
-      yield* rereadCsv(() => Readable.from([origin]), origin.table, {
+      const rows = rereadCsv(() => Readable.from([origin]), origin.table, {
         ...readContext,
         fields: undefined,
         notify: () => undefined,
       });
+      for await (const row of rows) yield item === undefined ? row : withItem(row, into!, item);
     } else {
-      block.add(origin.raw, () => origin);
+      const record = item === undefined ? origin.raw : recordWithItem(origin.raw, into!, item);
+      if (record instanceof RecordError) block.reject(origin, record.reason);
+      else block.add(record, () => origin);
     }
     if (block.isFull) yield take();
   }

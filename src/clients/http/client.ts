@@ -3,7 +3,16 @@ import { backoffMs } from "../../lib/backoff.js";
 import { sleepUntil } from "../../lib/clock.js";
 import type { Secrets } from "../secrets.js";
 import { asExportFailure, type ExportAddress, ExportWait, type WaitOptions } from "./accepted.js";
-import { addressOf, type AnyReply, asStored, HttpError, type HttpReply, type HttpRequest, webAddress, withoutParams } from "./message.js";
+import {
+  addressOf,
+  type AnyReply,
+  asStored,
+  HttpError,
+  type HttpReply,
+  type HttpRequest,
+  webAddress,
+  withoutParams,
+} from "./message.js";
 import { askedWaitMs, type Pacer } from "./pacing.js";
 import { redactBody } from "./redact-body.js";
 import { release, type SpooledReply } from "./reply-body.js";
@@ -30,6 +39,8 @@ export interface ClientOptions extends WaitOptions {
    * lose a new token.
    */
   isForTokens?: boolean;
+  /** Is given each pause between two tries, and decides when the next try may start. */
+  aroundPause?: (pause: Promise<void>, failure: HttpError) => Promise<void>;
 }
 
 type Sign = (request: HttpRequest) => HttpRequest;
@@ -52,13 +63,21 @@ export class HttpClient {
     return this.options.retry.maxWaitMs;
   }
 
+  /** A client for one of several tasks, with the same credentials and pace. */
+  forTask({ attempts, ...own }: Pick<ClientOptions, "signal" | "aroundPause"> & { attempts?: number }): HttpClient {
+    const { retry } = this.options;
+    return new HttpClient({ ...this.options, ...own, retry: { ...retry, attempts: attempts ?? retry.attempts } });
+  }
+
   /** Gives the data, and waits for it after a 202. The caller must `release` the reply. */
   async call(request: HttpRequest, attempts = this.options.retry.attempts): Promise<SpooledReply> {
     let reply = await this.download(request, attempts);
     if (this.options.isForTokens) return reply;
     if (reply.status === 202) {
       const wait = this.waitFor(request);
-      reply = await wait.result(await wait.accept(reply), (next) => this.download(next, attempts)).catch(asExportFailure);
+      reply = await wait
+        .result(await wait.accept(reply), (next) => this.download(next, attempts))
+        .catch(asExportFailure);
     }
     return this.asData(request, reply);
   }
@@ -149,7 +168,8 @@ export class HttpClient {
     const jitter = 0.5 + Math.random() / 2;
     const until = clock.now().getTime() + Math.max(askedMs, pause * jitter);
     this.options.onWait({ until: new Date(until).toISOString(), reason: this.failure(request, failure).message });
-    await sleepUntil(clock, until, signal);
+    const waiting = sleepUntil(clock, until, signal);
+    await (this.options.aroundPause?.(waiting, failure) ?? waiting);
   }
 
   /** Hides the secrets that a reply repeats. It releases the reply if it throws. */
@@ -217,7 +237,12 @@ export class HttpClient {
   }
 
   /** The error as it is reported: with the request, and without secrets. */
-  failure({ method, url, exportOf }: HttpRequest, error: HttpError, reply?: HttpReply<unknown>, attempts = 1): HttpError {
+  failure(
+    { method, url, exportOf }: HttpRequest,
+    error: HttpError,
+    reply?: HttpReply<unknown>,
+    attempts = 1,
+  ): HttpError {
     const { secrets, home } = this.options;
     if (exportOf) secrets.concealLink(url, exportOf);
     const message = `${method} ${addressOf(url)} ${error.message}${attempts > 1 ? ` (${attempts} tries)` : ""}`;

@@ -11,6 +11,7 @@ import {
   stringsIn,
   usesPlaceholder,
 } from "../../schema/config/template.js";
+import { specOf } from "../../schema/sources/registry.js";
 import { type Credentials, HttpClient } from "../http/client.js";
 import { Pacer } from "../http/pacing.js";
 import { Transport } from "../http/transport.js";
@@ -32,10 +33,12 @@ export interface Connection {
 /** Whether the expression under a config's `key` is true for a reply's JSON. No value counts as false. */
 export type Evaluate = (key: string, expression: string, json: string) => Promise<boolean>;
 
-/** The HTTP calls of one run. An `enrich` on the source's origin shares its token, pace, headers and settings. */
+/** The HTTP calls of one run. Those on the source's origin share its token, pace, headers and settings. */
 export class HttpSession {
   readonly secrets: Secrets;
   source?: Connection;
+  /** For the call that lists the source's items. */
+  list?: Connection;
   enrich?: Connection;
   /** Set by whoever opens the run's steps, since expressions are theirs. */
   evaluate!: Evaluate;
@@ -53,12 +56,13 @@ export class HttpSession {
     const { enrich } = config;
     const sourceCall = httpCallOf(config);
     if (sourceCall) httpSession.source = await httpSession.connect(sourceCall, httpSession.homeOf(sourceCall));
+    const listCall = specOf(config.source).listCall?.(config.source);
+    if (listCall) httpSession.list = await httpSession.connectBeside(listCall, httpSession.homeOf(listCall));
     if (!enrich) return httpSession;
     const home = solePlaceholder(enrich.url)?.name.startsWith("record.")
       ? httpSession.source!.home
       : httpSession.homeOf(enrich);
-    const shared = httpSession.source?.home.origin === home.origin ? httpSession.source : undefined;
-    httpSession.enrich = await httpSession.connect(shared ? inheriting(enrich, shared.call) : enrich, home, shared);
+    httpSession.enrich = await httpSession.connectBeside(enrich, home);
     return httpSession;
   }
 
@@ -81,6 +85,11 @@ export class HttpSession {
       "The URL, once filled in, is not an HTTP address",
       "Check its secret.",
     );
+  }
+
+  private connectBeside(call: Call, home: URL): Promise<Connection> {
+    const shared = this.source?.home.origin === home.origin ? this.source : undefined;
+    return this.connect(shared ? inheriting(call, shared.call) : call, home, shared);
   }
 
   private async connect(call: Call, home: URL, shared?: Connection): Promise<Connection> {
@@ -135,7 +144,7 @@ export class HttpSession {
 
 function inheriting(call: Call, { headers = {}, timeout, max_reply_size, retry, tls }: Call): Call {
   const general = Object.entries(headers).filter(
-    ([name, value]) => !/^(content-type|accept)$/i.test(name) && !usesPlaceholder(value, /^(cursor|window)/),
+    ([name, value]) => !/^(content-type|accept)$/i.test(name) && !usesPlaceholder(value, /^(cursor|window|item)/),
   );
   const settings = Object.entries({ timeout, max_reply_size, retry, tls }).filter(([, value]) => value !== undefined);
   return { ...Object.fromEntries(settings), ...call, headers: { ...Object.fromEntries(general), ...call.headers } };

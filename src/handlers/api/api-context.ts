@@ -4,6 +4,7 @@ import type { Seal } from "../../lib/seal.js";
 import type { ApiSource } from "../../schema/sources/api.js";
 import type { StreamContext } from "../stream-source.js";
 import type { CursorRules } from "./cursor.js";
+import type { Item } from "./for-each/item.js";
 import type { NextStep } from "./position.js";
 
 /** What one batch is read with. */
@@ -20,6 +21,8 @@ export interface ApiContext extends StreamContext {
   polledAt: number;
   /** Set for each window of a poll but the first. */
   step?: NextStep;
+  /** Set for the walk of one item of `for_each`. The position and the source state are then that item's. */
+  item?: Item;
 }
 
 /** Whether the source is incremental (by cursor or time window), so that the next poll asks only for newer records. */

@@ -3,12 +3,14 @@ import { millisecondsOf, startTimeOf } from "../../lib/units.js";
 import { placeholdersIn, stringsIn } from "../../schema/config/template.js";
 import { usesWindow } from "../../schema/sources/api.js";
 import type { ApiSource } from "../../schema/sources/api.js";
+import { identifyingNames } from "../../schema/sources/for-each.js";
 import { DEFAULT_INTERVAL } from "../../schema/sources/shared-rules.js";
 import { ticks } from "../polling.js";
 import type { SourceBatch, StreamContext } from "../stream-source.js";
 import type { ApiContext } from "./api-context.js";
 import { CursorRules } from "./cursor.js";
 import { identitiesOf } from "./deduplicator.js";
+import { fanOutBatches } from "./for-each/fan-out.js";
 import { Poll } from "./poll.js";
 import type { NextStep } from "./position.js";
 import { offsetOf } from "./window.js";
@@ -38,6 +40,7 @@ export async function* apiStream(context: StreamContext): AsyncGenerator<SourceB
 
 /** A window that fails or is incomplete ends the poll, so that the position never passes it. */
 function* batchesOfPoll(api: ApiContext): Generator<SourceBatch, void, undefined> {
+  if (api.source.for_each) return yield* fanOutBatches(api);
   let step: NextStep | undefined;
   do {
     const poll: Poll = new Poll({ ...api, step });
@@ -52,7 +55,8 @@ function* batchesOfPoll(api: ApiContext): Generator<SourceBatch, void, undefined
  */
 function sealOf(source: ApiSource, { config, settings }: StreamContext): Seal {
   const { url, method, headers, query, body, auth, records_path, incremental } = source;
-  const request = [url, method, headers, query, body, auth, records_path, incremental, identitiesOf(config)];
+  const request: unknown[] = [url, method, headers, query, body, auth, records_path, incremental, identitiesOf(config)];
+  if (source.for_each) request.push([...identifyingNames(source), source.for_each.into ?? ""]);
   const secrets = [...stringsIn(request)]
     .flatMap(([text]) => placeholdersIn(text))
     .map(({ argument }) => settings.secret(argument ?? ""));

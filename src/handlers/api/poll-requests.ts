@@ -5,6 +5,7 @@ import { digest } from "../../lib/digest.js";
 import type { StoredWindow } from "../../schema/stored/export.js";
 import type { ApiContext } from "./api-context.js";
 import { type Cursor, spellTime, timeCursor } from "./cursor.js";
+import { requestValuesOf, valueOfItem } from "./for-each/item.js";
 import { conditionalHeaders, isSameReply, type Validators, validatorsOf } from "./unchanged.js";
 
 /** Builds one poll's requests from the config, adding the cursor, the time window and conditional (ETag) headers. */
@@ -25,19 +26,22 @@ export class PollRequests {
     readonly window: StoredWindow,
     stored: Validators | undefined,
   ) {
-    const { source, config, secrets, seal, cursors, hasWindow } = api;
+    const { source, config, secrets, seal, cursors, hasWindow, item } = api;
     const { param, param_format } = source.incremental ?? {};
-    const values: Values = ({ name, argument }) =>
-      name === "cursor"
-        ? floor && spellTime(floor, argument ?? param_format)
-        : spellTime(timeCursor(name === "window.start" ? window.start : window.end), argument);
+    const values: Values = ({ name, argument }) => {
+      if (name === "cursor") return floor && spellTime(floor, argument ?? param_format);
+      if (name.startsWith("item")) return valueOfItem(item!, name);
+      return spellTime(timeCursor(name === "window.start" ? window.start : window.end), argument);
+    };
     this.values = values;
-    this.builder = new RequestBuilder(secrets, values);
+    this.builder = new RequestBuilder(secrets, values, item && api.connection.home);
     this.since = param && floor ? [{ name: param, value: values({ name: "cursor" })! }] : [];
     // Never skip an unchanged reply if `enrich` details could change behind it, or if each poll asks for a new window.
     if (source.mode !== "polling" || (config.enrich && !cursors) || hasWindow) return;
     // A poll with an end stores only a part of its reply.
     if (api.side?.end) return;
+    // The records of an item that is skipped would be missing from the file that replaces them.
+    if (item && config.output?.mode === "replace") return;
     this.asked = digest([
       seal.name,
       floor?.leaf,
@@ -47,6 +51,7 @@ export class PollRequests {
       config.output,
       config.filter,
       config.transform,
+      ...(item ? [requestValuesOf(item)] : []),
       ...[config.explode ?? []].flat(),
     ]);
     this.last = stored?.request === this.asked ? stored : undefined;
@@ -60,7 +65,8 @@ export class PollRequests {
 
   /** The first request with its window's start for its end. It is the same whenever that window is asked for. */
   requestForAnyWindowEnd(params: Param[]): HttpRequest {
-    const values: Values = (given) => this.values(given.name === "window.end" ? { ...given, name: "window.start" } : given);
+    const values: Values = (given) =>
+      this.values(given.name === "window.end" ? { ...given, name: "window.start" } : given);
     return new RequestBuilder(this.api.secrets, values).build(this.api.source, [...this.since, ...params]);
   }
 

@@ -26,7 +26,7 @@ import { overlap } from "./overlap.js";
 import { type Fetched, Pages } from "./pages.js";
 import { PollRequests } from "./poll-requests.js";
 import { resultOf } from "./poll-result.js";
-import { type ApiPosition, type NextStep, type PollProgress, type Start, startOf } from "./position.js";
+import { type ApiPosition, type NextStep, type PollProgress, type Start, startOf, type Window } from "./position.js";
 import { dedupeScopeOf, nextWindow, offsetOf, stepAfter } from "./window.js";
 
 /** One poll of the API, with all its pages, as one batch. */
@@ -109,6 +109,10 @@ export class Poll implements SourceBatch {
     return result;
   }
 
+  get window(): Window {
+    return this.place.window;
+  }
+
   afterCommit(): Promise<void> {
     this.isCommitted = true;
     return Promise.resolve();
@@ -188,7 +192,8 @@ export class Poll implements SourceBatch {
    * that the API returned a list.
    */
   private async replacesListOfNoShape(): Promise<boolean> {
-    const { config, store } = this.api;
+    const { config, store, item } = this.api;
+    if (item) return false;
     if (config.output?.mode !== "replace" || this.position.shape || this.api.position() === undefined) return false;
     const totals = (await CommitLog.open(store, config.id)).state.feed?.totals;
     return totals !== undefined && totals.records > totals.files;

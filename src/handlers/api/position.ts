@@ -49,6 +49,8 @@ export interface ApiPosition {
   shape?: ReplyShape;
 }
 
+export type WindowPosition = Pick<ApiPosition, "window_end" | "asked_until" | "open_starts">;
+
 /** The state needed to resume pagination from a page, except for the dedupe index. */
 export interface PollProgress extends Findings {
   sifted: FilteredPage;

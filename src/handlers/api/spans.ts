@@ -205,9 +205,14 @@ function readable(leaf: string, rules: CursorRules): Cursor | undefined {
 }
 
 async function countRemembered(context: SpanContext, counts: (mark: number) => boolean): Promise<number> {
-  const index = new DedupeIndex(0);
-  for await (const { rows } of context.sourceState() as AsyncIterable<StoredApiStateLine>) index.load(rows ?? "");
-  return index.count(counts);
+  let count = 0;
+  for await (const { rows } of context.sourceState() as AsyncIterable<Partial<StoredApiStateLine>>) {
+    // An index for each line, since two items may have equal rows.
+    const index = new DedupeIndex(0);
+    index.load(rows ?? "");
+    count += index.count(counts);
+  }
+  return count;
 }
 
 function windowFrom(from: string): string {

@@ -1,15 +1,13 @@
 import { millisecondsOf, signedMillisecondsOf } from "../../lib/units.js";
 import { asksFor } from "../../schema/sources/api.js";
 import type { ApiContext } from "./api-context.js";
-import type { ApiPosition, NextStep, Window } from "./position.js";
+import type { NextStep, Window, WindowPosition } from "./position.js";
 import { wholeSeconds } from "./range.js";
 
 // Times are ISO 8601 texts in whole seconds of UTC, which sort as the times do.
 //
 // A window that ends after the time at which it is asked for is *open*: it may yet gain records. The position does not
 // pass it, so every poll asks for it again, and the dedupe index holds its records until it has been read closed.
-
-type WindowPosition = Pick<ApiPosition, "window_end" | "asked_until" | "open_starts">;
 
 export function offsetOf({ source }: Pick<ApiContext, "source">): number {
   return source.window_offset === undefined ? 0 : signedMillisecondsOf(source.window_offset);

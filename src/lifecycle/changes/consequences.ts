@@ -45,6 +45,10 @@ const OTHER_SERVER: Consequence = [
 const BY_KEY: Record<string, Consequence> = {
   api: ["skip", "the cursor or window stays, so what the new request has before it is not read"],
   "api key": ["skip", "records that the old key took for repeats are not read again. None is stored twice"],
+  "api source.for_each.key": [
+    "repeat",
+    "positions are kept by item, and an item that is told apart in another way starts from the beginning, so its records are stored again",
+  ],
   "api source.incremental.cursor_path": [
     "repeat",
     "the stored cursor is of another field, so reading starts from the beginning, and stores earlier records again",

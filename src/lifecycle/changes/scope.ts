@@ -52,6 +52,7 @@ function shapeOf(config: Config): Scope {
     ...(Object.fromEntries(reading) as Scope),
     "source.metadata": specOf(source).messageOptions?.(source).metadata,
     "source.join": "join" in source ? source.join : undefined,
+    "source.for_each.into": specOf(source).itemKey?.(source),
     fields,
     explode: config.explode && explodePathsOf(config),
     filter,

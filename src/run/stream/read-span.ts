@@ -61,7 +61,7 @@ export class SpanReader {
       config,
       httpSession,
       exportVault,
-      side: { end },
+      side: { end, isBackfill: this.span.isBackfill ?? false, liveState: () => liveSourceState(session.writer.log) },
       position: () => this.progress.position,
       range: () => this.progress.range,
       sourceState: () => this.sourceState(),
@@ -133,7 +133,7 @@ export class SpanReader {
     const memory = await policy.stageState(result.sourceState);
     const next = structuredClone(this.progress);
     addCounts(next.counts, staged.counts);
-    if (!isLeftOut) next.given += staged.counts.read - result.skipped;
+    if (!isLeftOut) next.given += staged.counts.read - result.skipped - (result.neverStored ?? 0);
     if (this.span.isOneBatch && !problem && !result.hasMore) next.leg++;
     next.batches++;
     next.name = sourceBatch.name;

@@ -84,7 +84,8 @@ function* listFaults(enrich: Enrich): Generator<Fault> {
 }
 
 export function* conditionFaults(call: Pick<Enrich, "empty_when" | "error_when">, at: KeyPath): Generator<Fault> {
-  for (const key of CONDITIONS) if (call[key] !== undefined) yield* expressionFaults(call[key], [...at, key], ["status"]);
+  for (const key of CONDITIONS)
+    if (call[key] !== undefined) yield* expressionFaults(call[key], [...at, key], ["status"]);
 }
 
 function* requestFaults({ url, method, headers = {}, body }: RequestTemplate, at: KeyPath): Generator<Fault> {
@@ -120,13 +121,13 @@ function placeholderFault({ name, argument }: Placeholder, names: string[]): Omi
     if (/^\w+$/.test(argument ?? "")) return undefined;
     return { message: "names no secret", hint: "Write ${secret:NAME}, which reads HARVESTER_SECRET_NAME." };
   }
-  if (!names.includes(name.replace(/^(record|job)\..+/, "$1.PATH"))) {
+  if (!names.includes(name.replace(/^(record|job|item)\..+/, "$1.PATH"))) {
     const guess = names.includes("record.PATH") ? `record.${name}` : nearest(name, names);
     const known = [...names, "secret:NAME"].map((each) => `\${${each}}`).join(", ");
     const hint = `${guess ? `Did you mean \${${guess}}? ` : ""}Here you can use ${known}. Write $\${ for a plain \${.`;
     return { message: `holds the unknown placeholder ${quote(name, 40)}`, hint };
   }
   if (argument === undefined) return undefined;
-  if (/^(record|job)\./.test(name)) return { message: "has a colon in a path", hint: 'Put that key in "quotes".' };
+  if (/^(record|job|item)\b/.test(name)) return { message: "has a colon in a path", hint: 'Put that key in "quotes".' };
   return dateFormatFault(argument, TIME_FORMATS);
 }

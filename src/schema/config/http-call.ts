@@ -7,6 +7,9 @@ export const CALL_DEFAULTS = { timeout: "60s", max_reply_size: "1GB", attempts: 
 /** Names of headers and parameters that hold credentials. */
 export const SECRET_NAME = /auth|token|key$|secret|pass|pwd|sig|cookie|session|credential|appid/i;
 
+/** Names of an item's members that hold credentials. A plain `key` is more often an id. */
+export const SECRET_MEMBER = /token|secret|passw|api_?key/i;
+
 function scalars(description: string): TUnsafe<Record<string, Scalar>> {
   return Type.Unsafe({ type: "object", additionalProperties: { type: SCALAR }, description });
 }
@@ -129,7 +132,8 @@ export const Enrich = section(
     pagination: Type.Optional(
       Type.Unsafe<Pagination>({
         ...Pagination,
-        description: "How to get the detail's [next page](#pagination). Without it, a reply with more pages is rejected.",
+        description:
+          "How to get the detail's [next page](#pagination). Without it, a reply with more pages is rejected.",
       }),
     ),
     empty_when: Type.Optional(

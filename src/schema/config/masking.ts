@@ -4,7 +4,7 @@ import { reachesOf } from "../tenancy/trust.js";
 import { CALL_CREDENTIAL_PATHS } from "./call-rules.js";
 import type { Config } from "./config.js";
 import { type Fault, valueAt } from "./fault.js";
-import { SECRET_NAME } from "./http-call.js";
+import { SECRET_MEMBER, SECRET_NAME } from "./http-call.js";
 import { fillTemplate, stringsIn } from "./template.js";
 
 type Replace = (credential: string) => string;
@@ -40,7 +40,7 @@ function replaceCredentials<Part>(part: Part, credentialPaths: string[], replace
       return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, visit(member, [...at, key])]));
     const path = at.join(".");
     const text = String(value);
-    if (/^((auth\.)?(token_)?|job\.\w+_)url$/.test(path)) return maskedUrl(text, replace);
+    if (/^((for_each\.)?(auth\.)?(token_)?|job\.\w+_)url$/.test(path)) return maskedUrl(text, replace);
     const isCredential = credentialPaths.includes(path) || looksLikeCredential(text, at);
     return isCredential && hasLiteral(text) ? replace(text) : value;
   }
@@ -70,6 +70,8 @@ export function* unmask(config: Config, stored: Config | undefined): Generator<F
 }
 
 function looksLikeCredential(text: string, at: string[]): boolean {
+  if (at[0] === "for_each")
+    return at[1] === "values" ? SECRET_MEMBER.test(at[2] ?? "") : looksLikeCredential(text, at.slice(1));
   const isInAuth = at[0] === "auth";
   const [part = "", ...names] = at.slice(isInAuth ? 1 : 0);
   if (part === "headers") return !PLAIN_HEADER.test(names[0]!);

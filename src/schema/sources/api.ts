@@ -1,7 +1,13 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { millisecondsOf, SIGNED_DURATION, signedMillisecondsOf, UNIT_MS } from "../../lib/units.js";
 import { duration, moment, oneOf, section, text } from "../config/building-blocks.js";
-import { CALL_CREDENTIAL_PATHS, callDestinations, callFaults, conditionFaults, TIME_FORMATS } from "../config/call-rules.js";
+import {
+  CALL_CREDENTIAL_PATHS,
+  callDestinations,
+  callFaults,
+  conditionFaults,
+  TIME_FORMATS,
+} from "../config/call-rules.js";
 import { dateFormatFault } from "../config/date-format.js";
 import type { Fault } from "../config/fault.js";
 import { callKeys } from "../config/http-call.js";
@@ -9,13 +15,13 @@ import { Pagination, paginationFaults } from "../config/pagination.js";
 import type { PipelineKeys } from "../config/pipeline-keys.js";
 import { expression } from "../config/publish.js";
 import { placeholdersIn, solePlaceholder, stringsIn, usesPlaceholder } from "../config/template.js";
+import { forEachFaults, forEachKeys, homeCallOf, identifyingNames, listCallOf } from "./for-each.js";
 import { Job, jobDestinations, jobFaults } from "./job.js";
 import { readingKeys } from "./read-options.js";
 import { headerScope, parameterScope, urlScope } from "./request-scope.js";
 import { selectionKeys } from "./selection.js";
 import { DEFAULT_INTERVAL, momentFaults, pollingFaults } from "./shared-rules.js";
-import type { Scope, SourceSpec } from "./spec.js";
-
+import type { KeyedDestination, LocateUrl, Scope, SourceSpec } from "./spec.js";
 
 const Incremental = section(
   {
@@ -44,23 +50,41 @@ const Incremental = section(
   { description: "Ask only for what is new or changed." },
 );
 
+const recordsOptional = Type.Optional(
+  Type.Boolean({ description: "For an API that leaves out `records_path` when it has no records.", default: false }),
+);
+
+const ForEach = section(
+  {
+    ...forEachKeys,
+    format: Type.Optional(oneOf(["json", "xml", "csv"], { description: "What the list's replies hold." })),
+    records_path: readingKeys.records_path,
+    records_optional: recordsOptional,
+    check_shape: Type.Optional(
+      Type.Boolean({ description: "Whether a list that is unlike the earlier ones is held back.", default: true }),
+    ),
+    pagination: Type.Optional(Pagination),
+  },
+  {
+    description:
+      "Makes the request once for [each item](api-fan-out.md#items): each of `values`, or each record of an [HTTP call](#http-calls), whose keys it then takes too.",
+    examples: [{ values: ["north", "south"], into: "zone" }],
+  },
+);
+
 export const ApiSource = section(
   {
     type: Type.Literal("api"),
     ...callKeys,
     format: Type.Optional(
       oneOf(["json", "xml", "csv", "parquet", "excel"], {
-        description: "What replies hold. Default: JSON, unless their `Content-Type` or file name says XML or CSV. Parquet, a workbook and the members of a ZIP are told by their bytes.",
+        description:
+          "What replies hold. Default: JSON, unless their `Content-Type` or file name says XML or CSV. Parquet, a workbook and the members of a ZIP are told by their bytes.",
       }),
     ),
     ...readingKeys,
     ...selectionKeys,
-    records_optional: Type.Optional(
-      Type.Boolean({
-        description: "For an API that leaves out `records_path` when it has no records.",
-        default: false,
-      }),
-    ),
+    records_optional: recordsOptional,
     empty_when: Type.Optional(
       expression(
         "An expression that is true for a reply that [means no data](api.md#saying-what-a-reply-means), also under a status such as 400 or 404.",
@@ -99,6 +123,7 @@ export const ApiSource = section(
     pagination: Type.Optional(Pagination),
     incremental: Type.Optional(Incremental),
     job: Type.Optional(Job),
+    for_each: Type.Optional(ForEach),
   },
   { description: "An HTTP API, called once or polled. It takes the keys of an [HTTP call](#http-calls) too." },
 );
@@ -114,16 +139,28 @@ const fault = (key: string, message: string, hint: string): Fault => ({ at: key.
 export const apiSpec: SourceSpec<typeof ApiSource> = {
   schema: ApiSource,
   check: apiFaults,
-  destinations: (source, locate) => [...callDestinations(source, locate), ...jobDestinations(source.job, locate)],
-  credentialPaths: CALL_CREDENTIAL_PATHS,
+  destinations: apiDestinations,
+  credentialPaths: [...CALL_CREDENTIAL_PATHS, ...CALL_CREDENTIAL_PATHS.map((path) => `for_each.${path}`)],
   scope: apiScope,
   isEndless: ({ mode }) => mode === "polling",
   takesUploads: false,
   extraKeys: ["output.mode", "key"],
-  httpCall: (source) => source,
+  httpCall: homeCallOf,
+  listCall: listCallOf,
+  itemKey: ({ for_each }) => for_each?.into,
   commitsInSteps: ({ window_step }) => window_step !== undefined,
   guessesFrom: "reply",
 };
+
+function apiDestinations(source: ApiSource, locate: LocateUrl): KeyedDestination[] {
+  const listCall = listCallOf(source);
+  const ofList = listCall ? callDestinations(listCall, locate) : [];
+  return [
+    ...callDestinations(homeCallOf(source), locate),
+    ...jobDestinations(source.job, locate),
+    ...ofList.map(([at, destination]): KeyedDestination => [["for_each", ...at], destination]),
+  ];
+}
 
 export function usesWindow({ url, headers, query, body }: ApiSource): boolean {
   return usesPlaceholder([url, headers, query, body], /^window\./);
@@ -134,7 +171,7 @@ export function asksFor({ url, headers, query, body }: ApiSource, edge: "start" 
 }
 
 function asksSinceLastRun(source: ApiSource): boolean {
-  return usesPlaceholder(source, /^window\.start$/);
+  return asksFor(source, "start");
 }
 
 function apiScope(source: ApiSource, { key, filter }: PipelineKeys): Scope {
@@ -153,6 +190,7 @@ function apiScope(source: ApiSource, { key, filter }: PipelineKeys): Scope {
     "source.incremental.param": incremental?.param,
     "source.incremental.initial": incremental?.initial,
     "source.incremental.lookback": incremental?.lookback,
+    "source.for_each.key": source.for_each && identifyingNames(source),
     key,
     filter,
   };
@@ -160,7 +198,16 @@ function apiScope(source: ApiSource, { key, filter }: PipelineKeys): Scope {
 
 function* apiFaults(source: ApiSource, { output, schedule }: PipelineKeys): Generator<Fault> {
   const { incremental, mode } = source;
-  yield* callFaults(source, ["source"], [...(incremental ? ["cursor"] : []), "window.start", "window.end"]);
+  yield* callFaults(
+    source,
+    ["source"],
+    [
+      ...(incremental ? ["cursor"] : []),
+      "window.start",
+      "window.end",
+      ...(source.for_each ? ["item", "item.PATH"] : []),
+    ],
+  );
   yield* momentFaults(source, ["end_date", "window_start"]);
   yield* conditionFaults(source, ["source"]);
   if (source.job) yield* jobFaults(source.job);
@@ -174,6 +221,8 @@ function* apiFaults(source: ApiSource, { output, schedule }: PipelineKeys): Gene
     yield fault("source.window_start", "is missing", "Add the time at which the first window starts.");
   }
   yield* windowFaults(source);
+  yield* forEachFaults(source);
+  if (source.for_each) yield* paginationFaults(source.for_each, ["source", "for_each"]);
   if (output?.mode === "replace" && (incremental ?? asksSinceLastRun(source))) {
     const hint = "Remove it, or ask the API for all records on every run.";
     yield fault("output.mode", "would replace all records by the new ones alone", hint);

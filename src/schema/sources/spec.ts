@@ -43,6 +43,10 @@ export interface SourceSpec<Schema extends TObject = TObject, S = Static<Schema>
 
   /** The HTTP call whose replies are read. `enrich` shares its session. */
   httpCall?(source: S): Call;
+  /** The HTTP call that lists the items for which the source makes its own. It shares the session too. */
+  listCall?(source: S): Call | undefined;
+  /** The key under which each record gets its item. */
+  itemKey?(source: S): string | undefined;
   /** Whether one round of its HTTP calls is several commits, so that a run which has made one may not be done. */
   commitsInSteps?(source: S): boolean;
   /** For a source of messages. `metadata` says whether each record gets the message's metadata. */

@@ -60,6 +60,35 @@ export interface StoredApiStateLine {
   pages?: string[];
 }
 
+/**
+ * One line of the source state under `for_each`. `item` is a digest of the item's key. Its first line has its position,
+ * with no window if that is the pipeline's, and any further lines have its dedupe index.
+ */
+export interface StoredApiItemLine {
+  item: string;
+  position?: StoredApiPosition;
+  rows?: string;
+}
+
+/** One line of a state delta under `for_each`. It is stored as encrypted JSON, in `sealed`. */
+export interface StoredApiItemDelta extends StoredApiItemLine {
+  isDone: boolean;
+  hasMore: boolean;
+}
+
+/** The resume token under `for_each`, which is stored as encrypted JSON. */
+export interface StoredApiItemsToken {
+  skipped: number;
+  /** In a rebuild: the records of items that the live stream has never read. */
+  ofNewItems: number;
+  coverage: StoredApiCoverage;
+}
+
+/** What the items that a batch has read so far add to the pipeline's position and range. */
+export interface StoredApiCoverage extends Pick<StoredApiPosition, "cursor" | "extents" | "window_read"> {
+  is_included?: true;
+}
+
 interface StoredReplyShape {
   request: string;
   isWhole: boolean;

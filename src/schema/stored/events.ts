@@ -26,6 +26,8 @@ export interface Progress {
   /** Absent for a source whose size is not known. */
   bytes_total?: number;
   requests?: number;
+  /** The items of `for_each`. */
+  items?: { done: number; total: number };
   /** The time window that an API is being asked for. */
   window?: { start: string; end: string };
   /** By partition, the offsets that are yet to be read. */

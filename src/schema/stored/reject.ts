@@ -24,6 +24,8 @@ export interface Origin {
   table?: CsvTable;
   /** Set when `raw` is a whole Kafka message: the message's `_kafka` metadata, as JSON. */
   metadata?: string;
+  /** Under `for_each.into`: a JSON object with the one member that the record gets, and that `raw` lacks. */
+  item?: string;
   /** Orders exploded records, whose parents may share a position. It is not stored. */
   sequence?: number;
 }

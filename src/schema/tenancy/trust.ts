@@ -24,6 +24,7 @@ const KEY_FILES = [
   ...["ca", "cert", "key"].flatMap((name) => [
     ["source", "tls", name],
     ["source", "ssl", name],
+    ["source", "for_each", "tls", name],
     ["enrich", "tls", name],
   ]),
   ["source", "private_key"],
@@ -90,6 +91,11 @@ function* reachFaults(config: Config, { at, destinations }: Reach, trust: Trust)
     const hint = "Use a public address, or have the operator add this one to HARVESTER_ALLOW_HOSTS.";
     yield { at: [...at, ...where], message: "is a private, loopback or link-local address", hint };
   }
+  yield* hostHeaderFaults(config, at);
+  yield* hostHeaderFaults(config, [...at, "for_each"]);
+}
+
+function* hostHeaderFaults(config: Config, at: KeyPath): Generator<Fault> {
   for (const headers of [
     [...at, "headers"],
     [...at, "auth", "headers"],

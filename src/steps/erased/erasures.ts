@@ -58,13 +58,15 @@ export class Erasures {
 
   /** What may be stored of a reject. Undefined if its raw text holds an erased value. */
   screen<T extends Reject>(reject: T): T | undefined {
-    const { raw, raw_base64, metadata, table } = reject;
+    const { raw, raw_base64, metadata, table, item } = reject;
     const texts = raw_base64 === undefined ? [raw] : [raw, ...textsOf(Buffer.from(raw_base64, "base64"))];
     if (table?.dialect.widths) texts.push(withCellsApart(raw, table.dialect.widths));
     // A message's metadata is mostly numbers, which say nothing about its record.
     const metadataTexts = metadata?.match(/"(?:[^"\\]|\\.)*":?/g)?.filter((text) => !text.endsWith(":")) ?? [];
     const isErased = (field: SoughtField): boolean =>
-      metadataTexts.some((text) => field.values.isIn(text)) || texts.some((text) => isAbout(text, field));
+      metadataTexts.some((text) => field.values.isIn(text)) ||
+      texts.some((text) => isAbout(text, field)) ||
+      (item !== undefined && isInItem(item, field));
     if (this.fields.some(isErased)) return undefined;
     return { ...reject, reason: maskMessage(reject.reason, this.values), ...(table && { table: this.seal(table) }) };
   }
@@ -106,6 +108,14 @@ function isAbout(raw: string, { values, field, source_field }: SoughtField): boo
   const record = compactJsonOf(raw);
   const leaves = record ? new FieldFinder(source_field ?? field, values).leavesOf(record) : [];
   return leaves.length === 0 || leaves.some((leaf) => isValue(leaf, values));
+}
+
+/** A short value counts only in the erased field. */
+function isInItem(item: string, { values, field, source_field }: SoughtField): boolean {
+  if (values.isIn(item, LONG_VALUE)) return true;
+  return new FieldFinder(source_field ?? field, values)
+    .leavesOf(Buffer.from(item))
+    .some((leaf) => isValue(leaf, values));
 }
 
 function compactJsonOf(text: string): Buffer | undefined {

@@ -37,13 +37,13 @@ test("each window is committed, and the run after a failure goes on at the windo
   expect(await world.ids()).toEqual(idsOf(days(7, 8, 9, 10)).slice(0, -1));
 });
 
-test("a run that is taken over reads its remaining windows, whichever write a crash comes at", async () => {
+test("every record is stored once, whichever write a crash comes at", async () => {
   await crashAtEveryWrite(async (dyingStore) => {
     const world = await worldOf((request) => within(days(9, 10, 11), request));
     const source = { ...DAILY, window_start: "2026-06-09", window_offset: "36h" };
-    await world.run(source, {}, { store: dyingStore(world), runId: "same" });
+    await world.run(source, {}, { store: dyingStore(world) });
     world.clock.time += HOUR;
-    expect((await world.run(source, {}, { runId: "same" })).state).toBe("completed");
+    expect((await world.run(source)).state).toBe("completed");
     expect(await world.ids()).toEqual(idsOf(days(9, 10, 11)));
     expect((await verify(world.store, world.id)).problems).toEqual([]);
   });
