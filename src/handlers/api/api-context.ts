@@ -5,7 +5,12 @@ import type { ApiSource } from "../../schema/sources/api.js";
 import type { StreamContext } from "../stream-source.js";
 import type { CursorRules } from "./cursor.js";
 import type { Item } from "./for-each/item.js";
-import type { NextStep } from "./position.js";
+
+/** The way on from a window that was not its poll's last. */
+export interface NextStep {
+  /** Where the next window starts, if that lies beyond the position, which an open window holds back. */
+  from?: string;
+}
 
 /** What one batch is read with. */
 export interface ApiContext extends StreamContext {

@@ -7,12 +7,11 @@ import { identifyingNames } from "../../schema/sources/for-each.js";
 import { DEFAULT_INTERVAL } from "../../schema/sources/shared-rules.js";
 import { ticks } from "../polling.js";
 import type { SourceBatch, StreamContext } from "../stream-source.js";
-import type { ApiContext } from "./api-context.js";
+import type { ApiContext, NextStep } from "./api-context.js";
 import { CursorRules } from "./cursor.js";
 import { identitiesOf } from "./deduplicator.js";
 import { fanOutBatches } from "./for-each/fan-out.js";
 import { Poll } from "./poll.js";
-import type { NextStep } from "./position.js";
 import { offsetOf } from "./window.js";
 
 /** Yields one batch per poll, or per window of a poll, with all its pages. Unless the mode is "polling", there is only one poll. */

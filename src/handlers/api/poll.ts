@@ -19,14 +19,14 @@ import type { SameShape } from "../../schema/stored/same-shape.js";
 import { CommitLog } from "../../storage/log/commit-log.js";
 import { DedupeIndex } from "../dedupe-index.js";
 import type { BatchResult, Resumed, SourceBatch } from "../stream-source.js";
-import { type ApiContext, movesOn } from "./api-context.js";
+import { type ApiContext, movesOn, type NextStep } from "./api-context.js";
 import { identitiesOf, type Identity } from "./deduplicator.js";
 import { type FilteredPage, IncrementalFilter } from "./incremental-filter.js";
 import { overlap } from "./overlap.js";
 import { type Fetched, Pages } from "./pages.js";
 import { PollRequests } from "./poll-requests.js";
 import { resultOf } from "./poll-result.js";
-import { type ApiPosition, type NextStep, type PollProgress, type Start, startOf, type Window } from "./position.js";
+import { type ApiPosition, type PollProgress, type Start, startOf, type Window } from "./position.js";
 import { dedupeScopeOf, nextWindow, offsetOf, stepAfter } from "./window.js";
 
 /** One poll of the API, with all its pages, as one batch. */

@@ -17,12 +17,6 @@ export interface Window {
   openAt?: string;
 }
 
-/** The way on from a window that was not its poll's last. */
-export interface NextStep {
-  /** Where the next window starts, if that lies beyond the position, which an open window holds back. */
-  from?: string;
-}
-
 /** The position that an API pipeline commits, from which its next poll starts. */
 export interface ApiPosition {
   /**

@@ -1,7 +1,7 @@
 import { millisecondsOf, signedMillisecondsOf } from "../../lib/units.js";
 import { asksFor } from "../../schema/sources/api.js";
-import type { ApiContext } from "./api-context.js";
-import type { NextStep, Window, WindowPosition } from "./position.js";
+import type { ApiContext, NextStep } from "./api-context.js";
+import type { Window, WindowPosition } from "./position.js";
 import { wholeSeconds } from "./range.js";
 
 // Times are ISO 8601 texts in whole seconds of UTC, which sort as the times do.

@@ -4,8 +4,8 @@ import { HarvesterError, type Problem, toProblem } from "../../../lib/problem.js
 import { formatCount, plural } from "../../../lib/words.js";
 import type { StoredApiItemDelta, StoredApiItemsToken } from "../../../schema/stored/api.js";
 import type { BatchResult, Resumed, SourceBatch } from "../../stream-source.js";
-import { type ApiContext, movesOn } from "../api-context.js";
-import type { ApiPosition, NextStep } from "../position.js";
+import { type ApiContext, movesOn, type NextStep } from "../api-context.js";
+import type { ApiPosition } from "../position.js";
 import { cover, coverWindow, positionOfItem, rangeOf } from "./coverage.js";
 import { ItemList } from "./item-list.js";
 import { ItemProblems } from "./item-problems.js";

@@ -8,9 +8,9 @@ import { HarvesterError, StoreError } from "../../../lib/problem.js";
 import type { Config } from "../../../schema/config/config.js";
 import type { InferredSchema } from "../../../schema/stored/inferred-schema.js";
 import type { BatchResult } from "../../stream-source.js";
-import type { ApiContext } from "../api-context.js";
+import type { ApiContext, NextStep } from "../api-context.js";
 import { Poll } from "../poll.js";
-import type { ApiPosition, NextStep, Window } from "../position.js";
+import type { ApiPosition, Window } from "../position.js";
 import type { Item } from "./item.js";
 import type { Spool, Spooled } from "./spool.js";
 
