@@ -37,7 +37,7 @@ export class Conditions {
     if (!(await this.isTrue("empty_when", answer.status, json))) return false;
     // A test such as `$count(data) = 0` is also true for a bad request and a sign-in page.
     const mayBeFault = answer.status >= 400 || !reply?.document;
-    if (mayBeFault && (await this.isTrue("empty_when", 0, "{}"))) return false;
+    if (mayBeFault && (await this.isTrue("empty_when", 0, json.startsWith('"') ? '""' : "{}"))) return false;
     if (reply) await this.refuseRecords(reply);
     return true;
   }

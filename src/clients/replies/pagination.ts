@@ -30,8 +30,9 @@ export function isByNumber(pagination: Pagination | undefined): boolean {
 
 /** Whether a page is asked for only once the page before it has said that it holds more. */
 export function namesNextPage(pagination: Pagination): boolean {
+  if (pagination.type === "none" || pagination.stop_on_empty) return false;
   const isNamed = pagination.type === "cursor" || pagination.type === "next-url" || pagination.type === "link-header";
-  return isNamed && !pagination.stop_on_empty;
+  return isNamed || pagination.has_more_path !== undefined;
 }
 
 /** Whether pagination depends only on a reply's body, and on no header. */

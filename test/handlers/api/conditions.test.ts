@@ -41,6 +41,7 @@ test.each([
   [reply(422, { code: 7 }), { empty_when: "$status = 422 and code = 7", records_path: "data" }],
   [acknowledgement(200, "none"), { empty_when: "$exists(Acknowledgement)", format: "csv" }],
   [reply(200, "Nichts.\n", { "content-type": "text/plain" }), { empty_when: "$ = 'Nichts.'" }],
+  [reply(200, "Nichts da", { "content-type": "text/csv" }), { empty_when: "$contains($, 'Nichts')" }],
   [{ total: 0 }, { empty_when: "$count(data) = 0", records_path: "data" }],
 ])("%j means no data under %j", async (answer, source) => {
   const world = await apiWorld(() => answer);
@@ -73,11 +74,12 @@ test("a refused sign-in is not the API's reply", async () => {
 
 test("a 404 ends numbered pages, but not at a page that a cursor has promised", async () => {
   const world = await apiWorld(({ query }) =>
-    query.page > 1 || query.cursor ? reply(404) : { data: rows(2), after: query.page ? undefined : "b" },
+    query.page > 1 || query.cursor ? reply(404) : { data: rows(2), weiter: true, after: query.page ? undefined : "b" },
   );
   const source = { records_path: "data", empty_when: "$status = 404" };
   const cursor = { type: "cursor", cursor_path: "after" };
   expect(await world.run({ ...source, pagination: { type: "page" } })).toMatchObject({ state: "completed" });
+  expect(await world.run({ ...source, pagination: { type: "page", has_more_path: "weiter" } })).toMatchObject({ state: "failed" });
   expect(await world.run({ ...source, pagination: cursor })).toMatchObject({ state: "failed" });
   expect(await world.run({ ...source, pagination: { ...cursor, stop_on_empty: true } })).toMatchObject({ state: "completed" });
 });

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { draftApiConfig } from "../../../src/inspect/draft-api.js";
 import { draftConfig } from "../../../src/inspect/draft-config.js";
+import { draftHttpConfig } from "../../../src/inspect/draft-url.js";
 import { apiWorld, idsOf, reply, rows } from "../../support/api.js";
 import { inputOf } from "../../support/read.js";
 
@@ -104,7 +105,8 @@ async function drafted(name, state) {
   const given = world.config(typeof first === "string" ? { url: `${world.url}/items${first}` } : first).source;
   const { settings, clock } = world;
   const context = { settings, clock, signal: new AbortController().signal, notify() {}, onWait() {} };
-  return { world, given, source: (await draftApiConfig(given, context)).config.source };
+  const { config } = await (given.body ? draftApiConfig(given, context) : draftHttpConfig({ url: given.url }, context));
+  return { world, given, source: config.source };
 }
 
 const idsIn = async (world) => (await world.lines()).map((line) => JSON.parse(line)).map(({ id, Key }) => Number(id ?? Key));
