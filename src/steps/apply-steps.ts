@@ -90,6 +90,7 @@ class Pass {
     const setups: GroupSetup[] = [];
     for (const group of this.groups) {
       if (group instanceof ReferenceGroup || !this.readContext.tuning.fastPath) break;
+      if (group instanceof ExplodeGroup && !group.stage.isCompiled) break;
       setups.push(group instanceof ExplodeGroup ? group.stage.setup : group.setups);
     }
     return setups.length > 0 ? setups : undefined;

@@ -33,7 +33,7 @@ export class ExplodeGroup {
   *apply(block: Block): Generator<Block, void, undefined> {
     const slicer = new BlockSlicer(block);
     while (slicer.rest.count > 0) {
-      if (this.readContext.tuning.fastPath) {
+      if (this.readContext.tuning.fastPath && this.stage.isCompiled) {
         const run = this.runCompiled(slicer.rest);
         const { totals, consumed, defersNext } = run.result;
         if (totals.length > 0) yield* this.compiledBlock(slicer.take(totals.length, consumed), run);

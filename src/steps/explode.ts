@@ -1,11 +1,12 @@
 import { COMMA, LF } from "../formats/ascii.js";
 import { firstKeysOf, JsonCursor } from "../formats/json/cursor.js";
+import { visitIndexed } from "../formats/json/indexes.js";
 import { withNormalKeys } from "../formats/json/normal-keys.js";
 import { RepeatedKey } from "../formats/json/tree.js";
 import { type Notify, RecordError } from "../formats/read-context.js";
 import { reportMissingList } from "../formats/unmatched.js";
 import { LIMITS, MIB } from "../lib/limits.js";
-import { pathKeys } from "../lib/path.js";
+import { hasIndex, indexedKey, pathKeys } from "../lib/path.js";
 import { explodePathsOf, readOptionsOf } from "../schema/config/config.js";
 import type { ExplodeSetup, PathFindings } from "./compiled/explode.js";
 import type { ExplodeStage, Explosion, Siblings, StageSummary, Step } from "./step.js";
@@ -31,12 +32,14 @@ export const explodeStep: Step = (config) => {
 
 class ReferenceExplode implements ExplodeStage {
   readonly takes = "parent";
+  readonly isCompiled: boolean;
   private readonly paths: Path[];
 
   constructor(
     readonly setup: ExplodeSetup,
     private readonly notify: Notify,
   ) {
+    this.isCompiled = !setup.paths.some(hasIndex);
     this.paths = setup.paths.map((text) => ({ text, keys: pathKeys(text), isFound: false }));
   }
 
@@ -121,9 +124,10 @@ class ReferenceExplode implements ExplodeStage {
       return yield place;
     }
 
-    const member = memberOf(value, key);
+    const member = memberOf(value, key) ?? elementOf(value, key);
     if (!member) {
       path.miss ??= { key, present: firstKeysOf(value, LIMITS.columns) };
+      if (indexedKey(key)) return yield place;
       const label = Buffer.from(`${value.length > 2 ? "," : ""}${JSON.stringify(key)}:`);
       const opened = Buffer.concat([head, value.subarray(0, -1), label]);
       return yield { head: opened, elements: NULL, tail: Buffer.concat([value.subarray(-1), tail]) };
@@ -149,6 +153,18 @@ function memberOf(object: Buffer, wanted: string): { start: number; end: number 
     member = { start, end: cursor.at };
   });
   return member;
+}
+
+/** Where the element is that a key such as `results[0]` names. */
+function elementOf(object: Buffer, key: string): { start: number; end: number } | undefined {
+  const cursor = new JsonCursor(object);
+  let element: { start: number; end: number } | undefined;
+  visitIndexed(cursor, key, () => {
+    const start = cursor.at;
+    cursor.skip();
+    element = { start, end: cursor.at };
+  });
+  return element;
 }
 
 /** Each of some JSON values that are joined by commas. */

@@ -65,6 +65,8 @@ interface NormalStage {
 export interface ExplodeStage extends StageTraits {
   takes: "parent";
   setup: ExplodeSetup;
+  /** The compiled form takes no path with an index. */
+  isCompiled: boolean;
   explode(parent: Buffer): Explosion | RecordError;
   /** Is told what the compiled form has seen in these parents. */
   noteFindings(findings: PathFindings[], parents: Buffer): void;

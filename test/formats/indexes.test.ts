@@ -79,6 +79,15 @@ test("fields and columns take cells of rows that are lists, and of Parquet's lis
   expect((await read("csv", "t[1],b\nx,y\n", { fields: ["t[1]"] })).records).toEqual([{ "t[1]": "x" }]);
 });
 
+test("explode takes the list in the element that an index names", async () => {
+  const parents = [{ r: [{ p: [0] }, { p: [1, 2] }] }, { r: [] }];
+  expect((await json(parents, { explode: "r[1].p" })).records).toEqual([
+    { r: [{ p: [0] }, { p: 1 }] },
+    { r: [{ p: [0] }, { p: 2 }] },
+    { r: [] },
+  ]);
+});
+
 test("an erased field may have an index", () => {
   const lines = Buffer.from('{"mail":["a","b"]}\n{"mail":["b","a"]}\n');
   expect([...new FieldFinder("mail[1]", new Set(["a"])).find(lines).starts]).toEqual([19]);

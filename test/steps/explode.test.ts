@@ -61,7 +61,7 @@ test("a path at which no record has a list is told of, with a hint", async () =>
 test.each([
   [{ format: "csv" }, "a", /has no effect on the format "csv"/],
   [JSON_SOURCE, ["a", "b..c"], /"b..c" is not a path of keys/],
-  [JSON_SOURCE, "a[0].b", /is not a path of keys/],
+  [JSON_SOURCE, "a[][0].b", /is not a path of keys/],
   [JSON_SOURCE, 7, /explode/],
 ])("explode is refused where it cannot work: %j %j", (source, explode, message) => {
   const { problems } = validateConfig({ id: "p", source: { type: "file", ...source }, explode });

@@ -1,5 +1,5 @@
 import { iconv } from "../../lib/iconv.js";
-import { hasIndex, tryParsePath } from "../../lib/path.js";
+import { EACH, indexedKey, pathKeys, tryParsePath } from "../../lib/path.js";
 import { messageOf } from "../../lib/problem.js";
 import { bytesOf } from "../../lib/units.js";
 import { quote } from "../../lib/words.js";
@@ -110,11 +110,17 @@ function* formatKeyFaults(config: Config, format: Format): Generator<Fault> {
 
 function* explodeFaults(explode: string | string[]): Generator<Fault> {
   for (const [index, path] of [explode].flat().entries()) {
-    if (typeof tryParsePath(path)?.[0] === "string" && !hasIndex(path)) continue;
-    const hint = 'Join keys with dots and no index, as in series.points, and "quote" a key that holds a dot.';
+    if (typeof tryParsePath(path)?.[0] === "string" && pathKeys(path).every(namesOneMember)) continue;
+    const hint = 'Join keys with dots, as in series.points or results[0].rows, and "quote" a key that holds a dot.';
     const at = Array.isArray(explode) ? ["explode", index] : ["explode"];
     yield { at, message: `${quote(path)} is not a path of keys`, hint };
   }
+}
+
+/** `results[0]` does. `[0]` and `rows[][0]` do not. */
+function namesOneMember(key: string): boolean {
+  const indexed = indexedKey(key);
+  return !indexed || (indexed.name !== undefined && !indexed.indexes.includes(EACH));
 }
 
 function* contractFaults(contract: Record<string, unknown>): Generator<Fault> {
