@@ -4,7 +4,6 @@ import { Target, targetKeys } from "../src/schema/config/publish.js";
 import { Action, ConditionKeys, Rule } from "../src/schema/documents/workflow.js";
 import { SETTINGS } from "../src/schema/settings/environment.js";
 import { Pagination, walkKeys } from "../src/schema/config/pagination.js";
-import { ApiSource } from "../src/schema/sources/api.js";
 import { KafkaSource } from "../src/schema/sources/kafka.js";
 
 interface Schema {

@@ -39,7 +39,10 @@ export function hasPageParameter({ searchParams }: URL): boolean {
 export async function draftApiConfig(given: ApiSource, context: Context, id = "draft"): Promise<Draft<ApiSource>> {
   const { records_path, pagination, ...source } = given;
   if (source.job) {
-    context.notify({ code: "EXPORT_NOT_GUESSED", message: "Nothing is guessed for a source with job. Preview it instead." });
+    context.notify({
+      code: "EXPORT_NOT_GUESSED",
+      message: "Nothing is guessed for a source with job. Preview it instead.",
+    });
     return { config: { id, source: given }, doubts: [] };
   }
   const validation = validateConfig({ id, source: { ...source, retry: { attempts: 2 } } });
@@ -49,7 +52,8 @@ export async function draftApiConfig(given: ApiSource, context: Context, id = "d
     .source!.client.call(new RequestBuilder(httpSession.secrets).build(source))
     .finally(() => httpSession.close());
   if (answer.resultRequest) {
-    const message = "The API answered 202, and its export was waited for. Each run starts an export and waits likewise.";
+    const message =
+      "The API answered 202, and its export was waited for. Each run starts an export and waits likewise.";
     context.notify({ code: "EXPORT_FOLLOWED", message });
   }
   return draftFrom(answer, source, httpSession, context).finally(() => release(answer));

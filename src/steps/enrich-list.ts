@@ -77,7 +77,10 @@ class DetailPages extends PageWalk {
       else if (this.walk.end) findings.lastWord = lastWordOf(reply, page.count, call);
       await items.add(fetched);
     }
-    const shortfall = shortfallOf(this.walk, pagination, { ...findings, sifted: { distinct: items.count, changed: 0 } });
+    const shortfall = shortfallOf(this.walk, pagination, {
+      ...findings,
+      sifted: { distinct: items.count, changed: 0 },
+    });
     if (shortfall) throw incomplete(`${shortfall.message}. ${shortfall.hint.replaceAll("source.", "enrich.")}`);
     if (findings.doubts?.unread && this.walk.pages === 1) throw incomplete(findings.doubts.unread);
     return items.toJson();
@@ -146,8 +149,10 @@ function checkPage({ reply, page, followsLastPage }: Fetched, call: ApiSource, r
   const flaw =
     page.count > 0
       ? errorsBesideData(reply, call.records_path, redact)
-      : (cutShortSearch(reply, redact) ?? doubtAboutEmpty(reply, page, call, { replaces: false, followsLastPage }, redact));
-  if (flaw) throw new HttpError("API_ERROR", flaw.message, "If this is data, set enrich.error_path to where real errors are.");
+      : (cutShortSearch(reply, redact) ??
+        doubtAboutEmpty(reply, page, call, { replaces: false, followsLastPage }, redact));
+  if (flaw)
+    throw new HttpError("API_ERROR", flaw.message, "If this is data, set enrich.error_path to where real errors are.");
 }
 
 function incomplete(reason: string): HarvesterError {

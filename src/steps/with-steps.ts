@@ -22,7 +22,9 @@ export async function openSteps(
   let evaluator: Promise<ReplyEvaluator> | undefined;
   if (httpSession) {
     httpSession.evaluate = async (...question) => {
-      evaluator ??= import("./expressions/reply-evaluator.js").then((loaded) => new loaded.ReplyEvaluator(context.signal));
+      evaluator ??= import("./expressions/reply-evaluator.js").then(
+        (loaded) => new loaded.ReplyEvaluator(context.signal),
+      );
       return (await evaluator).isTrue(...question);
     };
   }

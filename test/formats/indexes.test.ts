@@ -59,7 +59,13 @@ test.each([
   [["o[0].a"], { o: { a: 1 } }],
   [["k[0]"], { "k[0]": "named" }],
 ])("fields %j keeps an element at its index", async (fields, kept) => {
-  const record = { t: [{ a: 1, b: 2 }, { a: 3 }, { a: 5 }], m: [[1, 2], [3]], o: { a: 1, b: 2 }, k: [7], "k[0]": "named" };
+  const record = {
+    t: [{ a: 1, b: 2 }, { a: 3 }, { a: 5 }],
+    m: [[1, 2], [3]],
+    o: { a: 1, b: 2 },
+    k: [7],
+    "k[0]": "named",
+  };
   expect(await json([record], { fields })).toMatchObject({ lines: [JSON.stringify(kept)], codes: [] });
 });
 
@@ -75,7 +81,9 @@ test("fields and columns take cells of rows that are lists, and of Parquet's lis
     { name: "w[0]", data: ["named"] },
   ];
   const file = Buffer.from(parquetWriteBuffer({ columnData }));
-  expect((await read("parquet", file, { fields: ["v[1]", "w[0]"] })).records).toEqual([{ v: [null, 2], "w[0]": "named" }]);
+  expect((await read("parquet", file, { fields: ["v[1]", "w[0]"] })).records).toEqual([
+    { v: [null, 2], "w[0]": "named" },
+  ]);
   expect((await read("csv", "t[1],b\nx,y\n", { fields: ["t[1]"] })).records).toEqual([{ "t[1]": "x" }]);
 });
 

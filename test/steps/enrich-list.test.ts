@@ -16,7 +16,7 @@ const reasonsIn = async (world) => JSON.stringify(await world.rejects());
 function parentWorld(answer, count = 4, options) {
   return apiWorld((request) => {
     if (request.path === "/items") return rows(count);
-    const all = childrenOf(Number(request.path.slice(1))) ;
+    const all = childrenOf(Number(request.path.slice(1)));
     const from = (offset = 0) => {
       const end = Number(offset) + SIZE;
       return { data: all.slice(Number(offset), end), next: end < all.length ? String(end) : undefined };
@@ -57,7 +57,10 @@ test.each([
 
 test("XML pages are one list, and digits stay", async () => {
   const pages = ["<r><c><n>007</n></c><next>b</next></r>", "<r><c><n>9007199254740993</n></c><next/></r>"];
-  const world = await parentWorld(({ query }) => reply(200, pages[query.cursor ? 1 : 0], { "content-type": "text/xml" }), 1);
+  const world = await parentWorld(
+    ({ query }) => reply(200, pages[query.cursor ? 1 : 0], { "content-type": "text/xml" }),
+    1,
+  );
   const pagination = { type: "cursor", cursor_path: "r.next" };
   await world.run({}, { enrich: enrichOf(world, { records_path: "r.c", pagination }) });
   expect(await world.lines()).toEqual(['{"id":1,"list":[{"n":"007"},{"n":"9007199254740993"}]}']);
@@ -77,17 +80,30 @@ test.each([
   [byCursor, [first, { data: [], message: "Temporarily unavailable" }], "unavailable"],
   [byCursor, [first, { other: 1 }], "enrich.empty_when"],
   [{ ...byCursor, max_requests: 1 }, [first], "max_requests"],
-  [{ ...byCursor, total_path: "n" }, [{ ...first, n: 5 }, { data: rows(2, 3), n: 5 }], "4 of 5"],
+  [
+    { ...byCursor, total_path: "n" },
+    [
+      { ...first, n: 5 },
+      { data: rows(2, 3), n: 5 },
+    ],
+    "4 of 5",
+  ],
   [{ type: "page" }, [{ data: rows(2) }, { data: rows(2, 2) }, { data: [] }], "two pages"],
 ])("under %j, the pages %j are not stored as a list", async (pagination, pages, reason = "has_more_path") => {
   const world = await parentWorld(({ path }) => (path === "/1" ? pages.shift() : reply(204)), 2);
-  const receipt = await world.run({}, { enrich: enrichOf(world, { records_path: "data", pagination }), max_rejects: "100%" });
+  const receipt = await world.run(
+    {},
+    { enrich: enrichOf(world, { records_path: "data", pagination }), max_rejects: "100%" },
+  );
   expect(receipt.counts).toMatchObject({ written: 1, rejected: 1 });
   expect(await reasonsIn(world)).toContain(reason);
 });
 
 test("an endless list is rejected at the limit of a record's size", async () => {
-  const world = await parentWorld(({ path, query: { page } }) => (path === "/1" ? [{ page, text: "x".repeat(3e6) }] : []), 2);
+  const world = await parentWorld(
+    ({ path, query: { page } }) => (path === "/1" ? [{ page, text: "x".repeat(3e6) }] : []),
+    2,
+  );
   await world.run({}, { enrich: enrichOf(world, { pagination: { type: "page" } }), max_rejects: "100%" });
   expect(await reasonsIn(world)).toContain("32 MiB");
   expect(world.requests).toHaveLength(2 + 12);
@@ -108,7 +124,11 @@ test("every page has the source's rate limit and credentials, and a link to anot
     isLimited = false;
     return reply(429, "", { "retry-after": "30" });
   }, 1);
-  const source = { auth: { type: "bearer", token: "hush-hush" }, headers: { "X-Org": "7" }, rate_limit: { requests: 1 } };
+  const source = {
+    auth: { type: "bearer", token: "hush-hush" },
+    headers: { "X-Org": "7" },
+    rate_limit: { requests: 1 },
+  };
   const pagination = { type: "next-url", next_path: "link" };
   await world.run(source, { enrich: enrichOf(world, { records_path: "data", pagination }) });
   expect(await stored(world)).toEqual([{ id: 1, list: rows(3) }]);
@@ -121,7 +141,10 @@ test("a tenant's link to a host that is not allowed is not called", async () => 
   const other = await apiServer(() => ({ data: rows(1, 2) }));
   const world = await parentWorld(({ path }) => ({ data: rows(1), link: path === "/1" ? other.url : null }), 2);
   const enrich = enrichOf(world, { records_path: "data", pagination: { type: "next-url", next_path: "link" } });
-  const settings = { ...world.settings, trust: readServiceSettings({ ...world.env, HARVESTER_ALLOW_HOSTS: new URL(world.url).host }).trust };
+  const settings = {
+    ...world.settings,
+    trust: readServiceSettings({ ...world.env, HARVESTER_ALLOW_HOSTS: new URL(world.url).host }).trust,
+  };
   const receipt = await world.run({}, { enrich, max_rejects: "100%" }, { settings });
   expect(receipt.counts).toMatchObject({ written: 1, rejected: 1 });
   expect(world.requests).toHaveLength(3);
@@ -143,7 +166,12 @@ test("an outage on later pages holds the batch, and a rejected record's retry re
 });
 
 test("a list converts uploads again, and the first page alone keeps its stored digest", () => {
-  const of = (more) => outputFingerprint({ id: "a", source: { type: "file", format: "csv" }, enrich: enrichOf({ url: "http://a.test" }, more) });
+  const of = (more) =>
+    outputFingerprint({
+      id: "a",
+      source: { type: "file", format: "csv" },
+      enrich: enrichOf({ url: "http://a.test" }, more),
+    });
   expect(of({ pagination: { type: "none" } })).toBe(of({}));
   expect(new Set([{}, { pagination: { type: "page" } }, { records_path: "a" }].map(of)).size).toBe(3);
 });
@@ -153,6 +181,10 @@ test.each([
   [{ empty_when: "a" }, "only to a list"],
   [{ pagination: { type: "page", limit_param: "n" } }, "limit"],
 ])("%j is refused", (more, message) => {
-  const config = { id: "a", source: { type: "api", url: "http://a.test" }, enrich: enrichOf({ url: "http://a.test" }, more) };
+  const config = {
+    id: "a",
+    source: { type: "api", url: "http://a.test" },
+    enrich: enrichOf({ url: "http://a.test" }, more),
+  };
   expect(validateConfig(config).problems[0].message).toContain(message);
 });

@@ -57,7 +57,8 @@ export class NextLinks {
 
 /** Reports query parameters dropped by a redirect that only respells the path, as from `/items` to `/items/`. */
 export function reportRedirect(request: HttpRequest, reply: SpooledReply, notify: Notify): void {
-  const dropped = !reply.resultRequest && isSamePath(request.url, reply.url) ? droppedParams(request.url, reply.url) : [];
+  const dropped =
+    !reply.resultRequest && isSamePath(request.url, reply.url) ? droppedParams(request.url, reply.url) : [];
   if (dropped.length > 0) notify("API_QUERY_DROPPED", droppedMessage("A redirect", dropped));
 }
 

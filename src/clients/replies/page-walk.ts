@@ -96,14 +96,19 @@ export abstract class PageWalk {
     if (!reply) return this.emptyPage(answer, readContext);
     const { unredactedBody } = answer;
     const unredacted = unredactedBody ? await envelopeOf({ ...answer, body: unredactedBody }, expected) : reply;
-    if (await conditions.meansNoData(answer, reply)) return { ...(await this.emptyPage(answer, readContext)), unredacted };
+    if (await conditions.meansNoData(answer, reply))
+      return { ...(await this.emptyPage(answer, readContext)), unredacted };
 
     reply.isLines ||= this.hasMetLines;
     const { redact } = this.httpSession.secrets;
     checkErrorPath(reply, source.error_path, redact);
     if (reply.text && source.format !== undefined && source.format !== reply.format) {
       checkUsualSigns(reply, redact);
-      throw new HarvesterError("FORMAT_MISMATCH", `the reply is text, not ${source.format}`, "Check the URL and source.format.");
+      throw new HarvesterError(
+        "FORMAT_MISMATCH",
+        `the reply is text, not ${source.format}`,
+        "Check the URL and source.format.",
+      );
     }
     const number = this.walk.pages + 1;
     const page = await readPage(reply, answer.status, number, source, readContext).catch((error: unknown) => {
@@ -113,7 +118,8 @@ export abstract class PageWalk {
     });
     this.hasMetLines ||= reply.traits.lines !== undefined && !reply.document && page.count > 1;
     if (page.count === 0) checkEmptyPage(reply, source, redact);
-    if (unredactedBody && (await hasHiddenSecret(page))) readContext.notify(SECRET_IN_DATA.code, SECRET_IN_DATA.message);
+    if (unredactedBody && (await hasHiddenSecret(page)))
+      readContext.notify(SECRET_IN_DATA.code, SECRET_IN_DATA.message);
     return this.fetched(page, reply, unredacted);
   }
 

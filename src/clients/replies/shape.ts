@@ -1,14 +1,6 @@
 import { saysSuccess, tellsOfFailure } from "./reply-errors.js";
 import { shortDigest, statusesIn } from "./statuses.js";
-import {
-  isEnvelopeKey,
-  NAMES,
-  NOTHING,
-  plainName,
-  REFUSAL_NAME,
-  saysWell,
-  TROUBLE,
-} from "./wording.js";
+import { isEnvelopeKey, NAMES, NOTHING, plainName, REFUSAL_NAME, saysWell, TROUBLE } from "./wording.js";
 import type { Envelope } from "../session/envelope.js";
 import { type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { digest } from "../../lib/digest.js";

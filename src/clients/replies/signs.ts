@@ -69,7 +69,10 @@ export function signsIn(reply: Envelope, recordsPath: string | undefined, count:
     notLast: inBody(IS_LAST, (path) => /^"?false"?$/i.test(textAt(reply, path))),
     nextUrl,
     // A bucket's listing repeats the token that it was asked with, before the next one.
-    cursor: inBody(NEXT_CURSOR, (path) => /next/i.test(path) && isCursor(path)) ?? inBody(NEXT_CURSOR, isCursor) ?? inBody(OTHER_CURSOR, isCursor),
+    cursor:
+      inBody(NEXT_CURSOR, (path) => /next/i.test(path) && isCursor(path)) ??
+      inBody(NEXT_CURSOR, isCursor) ??
+      inBody(OTHER_CURSOR, isCursor),
     linkHeader: nextInLinkHeader(reply) !== undefined,
     page: inBody(/^(page|currentpage|pagenumber|pageindex|number)$/, isCount),
     morePages:

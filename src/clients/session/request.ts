@@ -129,7 +129,10 @@ export class RequestBuilder {
 }
 
 export function withQueryParams(url: URL, params: Param[]): URL {
-  return params.reduce((rest, { name, value, inBody }) => (inBody ? rest : withParam(rest, name, [textIn(value)])), url);
+  return params.reduce(
+    (rest, { name, value, inBody }) => (inBody ? rest : withParam(rest, name, [textIn(value)])),
+    url,
+  );
 }
 
 export function headerValue(name: string, value: string): string {
@@ -153,9 +156,10 @@ function setIn(object: JsonObject, [key, ...rest]: string[], value: JsonTree): v
 function setItem(list: JsonTree[], [index, ...inner]: Index[], rest: string[], value: JsonTree): void {
   if (typeof index !== "number" || index > list.length)
     throw unsendable("a parameter of pagination names an element that the body's list does not have");
-  if (inner.length > 0) return setItem(Array.isArray(list[index]) ? list[index] : (list[index] = []), inner, rest, value);
+  if (inner.length > 0)
+    return setItem(Array.isArray(list[index]) ? list[index] : (list[index] = []), inner, rest, value);
   if (rest.length === 0) return void (list[index] = value);
-  setIn(list[index] instanceof Map ? list[index] : (list[index] = new Map()), rest, value);
+  setIn(list[index] instanceof Map ? list[index] : (list[index] = new Map<string, JsonTree>()), rest, value);
 }
 
 export function unsendable(reason: string): HttpError {

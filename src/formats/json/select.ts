@@ -105,8 +105,8 @@ function routesIntoList(route: Route): Route[] {
   if (route.indexes.length > 0) return [route];
   const { selection, isInList } = route;
   const routes: Route[] = [];
-  for (const [key, child] of isInList ? [] : selection.children) {
-    const indexed = indexedKey(key);
+  for (const [key, child] of selection.children) {
+    const indexed = isInList ? undefined : indexedKey(key);
     if (indexed && indexed.name === undefined) routes.push({ selection: child, indexes: indexed.indexes });
   }
   if (routes.length < selection.children.size) routes.push({ selection, indexes: [EACH], isInList: true });

@@ -62,7 +62,9 @@ export async function planParquet(
       all.map(({ name }) => name),
     );
     columns = kept.flatMap((name, i) => (indexes[i] === undefined ? [] : [{ ...all[indexes[i]]!, name }]));
-    readContext.fieldsApplied = fields.every((field, i) => pathKeys(field).length === 1 && columnNames[i] === firstKeys[i]);
+    readContext.fieldsApplied = fields.every(
+      (field, i) => pathKeys(field).length === 1 && columnNames[i] === firstKeys[i],
+    );
     const inFolders = matchNames(wanted, readContext.partitionKeys ?? []);
     const missing = wanted.filter((_, i) => indexes[i] === undefined && inFolders[i] === undefined);
     if (readContext.fieldsApplied || missing.length === wanted.length)

@@ -17,7 +17,11 @@ const totalKeys = {
 
 export const walkKeys = {
   max_requests: Type.Optional(
-    Type.Integer({ minimum: 1, description: "The most pages in one run or poll, or for one record of `enrich`.", default: DEFAULT_MAX_REQUESTS }),
+    Type.Integer({
+      minimum: 1,
+      description: "The most pages in one run or poll, or for one record of `enrich`.",
+      default: DEFAULT_MAX_REQUESTS,
+    }),
   ),
   ...totalKeys,
   ignore_total: Type.Optional(

@@ -24,7 +24,9 @@ test.each([200, 400])("one envelope under a %i moves the window for no data, and
   };
   await world.run(source);
   expect(await runWith(acknowledgement(status, "No matching data found"))).toMatchObject({ state: "completed" });
-  expect(errorsOf(await runWith(acknowledgement(status, "Service unavailable")))).toMatch(/^API_ERROR.*Service unavailable/);
+  expect(errorsOf(await runWith(acknowledgement(status, "Service unavailable")))).toMatch(
+    /^API_ERROR.*Service unavailable/,
+  );
   expect(await runWith(acknowledgement(status, "Bad zone"))).toMatchObject({ state: "failed" });
   expect(await runWith(xml(200, "<Prices><Series><id>2</id></Series></Prices>"))).toMatchObject({ state: "completed" });
   const [first, empty, outage, unknown, last] = world.requests.map(({ query }) => query);
@@ -53,7 +55,11 @@ test.each([
   [reply(429, { none: true }), { empty_when: "none" }, "HTTP_RATE_LIMITED"],
   [reply(500, { none: true }), { empty_when: "none" }, "HTTP_STATUS"],
   [reply(400, { error: "bad date" }), { empty_when: "$count(data) = 0" }, "HTTP_STATUS"],
-  [reply(200, "<html>Sign in</html>", { "content-type": "text/html" }), { empty_when: "$count(data) = 0" }, "FORMAT_MISMATCH"],
+  [
+    reply(200, "<html>Sign in</html>", { "content-type": "text/html" }),
+    { empty_when: "$count(data) = 0" },
+    "FORMAT_MISMATCH",
+  ],
   [{ none: true, data: rows(1) }, { empty_when: "none", records_path: "data" }, "API_CONDITION_FAILED.*1 record"],
   [{ none: true, bad: true }, { empty_when: "none", error_when: "bad" }, "API_ERROR"],
   [{ bad: true, data: rows(2) }, { error_when: "bad", records_path: "data" }, "API_ERROR"],
@@ -79,9 +85,13 @@ test("a 404 ends numbered pages, but not at a page that a cursor has promised", 
   const source = { records_path: "data", empty_when: "$status = 404" };
   const cursor = { type: "cursor", cursor_path: "after" };
   expect(await world.run({ ...source, pagination: { type: "page" } })).toMatchObject({ state: "completed" });
-  expect(await world.run({ ...source, pagination: { type: "page", has_more_path: "weiter" } })).toMatchObject({ state: "failed" });
+  expect(await world.run({ ...source, pagination: { type: "page", has_more_path: "weiter" } })).toMatchObject({
+    state: "failed",
+  });
   expect(await world.run({ ...source, pagination: cursor })).toMatchObject({ state: "failed" });
-  expect(await world.run({ ...source, pagination: { ...cursor, stop_on_empty: true } })).toMatchObject({ state: "completed" });
+  expect(await world.run({ ...source, pagination: { ...cursor, stop_on_empty: true } })).toMatchObject({
+    state: "completed",
+  });
 });
 
 test("a page with no data may still lead to one that has some", async () => {
@@ -92,6 +102,9 @@ test("a page with no data may still lead to one that has some", async () => {
 });
 
 test("a wrong expression is refused with the config", () => {
-  const { problems } = validateConfig({ id: "a", source: { type: "api", url: "http://a.test", empty_when: "$code = 1" } });
+  const { problems } = validateConfig({
+    id: "a",
+    source: { type: "api", url: "http://a.test", empty_when: "$code = 1" },
+  });
   expect(problems[0].message).toContain("$code");
 });

@@ -75,7 +75,9 @@ const APIS = {
       let content = `<ListRecords>${elements("record", page)}${token}</ListRecords>`;
       if (all.length === 0) content = '<error code="noRecordsMatch">Keine</error>';
       if (resumptionToken && metadataPrefix) content = '<error code="badArgument">Exclusive</error>';
-      return xml(`<OAI-PMH xmlns="urn:oai"><responseDate>2026</responseDate><request verb="x">u</request>${content}</OAI-PMH>`);
+      return xml(
+        `<OAI-PMH xmlns="urn:oai"><responseDate>2026</responseDate><request verb="x">u</request>${content}</OAI-PMH>`,
+      );
     },
   ],
   "an S3 listing": ["?list-type=2", bucket],
@@ -89,7 +91,12 @@ const APIS = {
     },
   ],
   "a GraphQL connection": [
-    { body: { query: "query($c: String) { repo { issues(first: 4, after: $c) { nodes { id } } } }", variables: { o: 1 } } },
+    {
+      body: {
+        query: "query($c: String) { repo { issues(first: 4, after: $c) { nodes { id } } } }",
+        variables: { o: 1 },
+      },
+    },
     (all, { body }) => {
       const { c, o } = JSON.parse(body).variables;
       const { page, next } = pageOf(o === 1 ? all : [], c?.slice(1));
@@ -109,7 +116,8 @@ async function drafted(name, state) {
   return { world, given, source: config.source };
 }
 
-const idsIn = async (world) => (await world.lines()).map((line) => JSON.parse(line)).map(({ id, Key }) => Number(id ?? Key));
+const idsIn = async (world) =>
+  (await world.lines()).map((line) => JSON.parse(line)).map(({ id, Key }) => Number(id ?? Key));
 
 test.each(Object.keys(APIS))("the draft for %s reads every page, and an empty result", async (name) => {
   const state = { all: rows(12) };
@@ -138,11 +146,14 @@ test.each(["OAI-PMH", "an S3 listing"])("a draft from the one page of %s reads t
   }
 });
 
-test.each([{ "x-soda2-fields": "[]" }, { "content-range": "0-999/*" }])("1,000 rows under %j are partial", async (headers) => {
-  const world = await apiWorld(() => reply(200, rows(1000), headers));
-  expect(await world.run()).toMatchObject({ state: "partial", errors: [{ code: "API_MORE_PAGES" }] });
-  expect(await world.run({ query: { limit: 1000 } })).toMatchObject({ state: "completed" });
-});
+test.each([{ "x-soda2-fields": "[]" }, { "content-range": "0-999/*" }])(
+  "1,000 rows under %j are partial",
+  async (headers) => {
+    const world = await apiWorld(() => reply(200, rows(1000), headers));
+    expect(await world.run()).toMatchObject({ state: "partial", errors: [{ code: "API_MORE_PAGES" }] });
+    expect(await world.run({ query: { limit: 1000 } })).toMatchObject({ state: "completed" });
+  },
+);
 
 test("OData's keys need no quotes", async () => {
   const { world, given } = await drafted("OData", { all: rows(12) });
