@@ -3,6 +3,8 @@ import type { Seal } from "../lib/seal.js";
 import { UNIT_MS } from "../lib/units.js";
 import type { StoredExport } from "../schema/stored/export.js";
 import { keys } from "./keys.js";
+import { CommitLog } from "./log/commit-log.js";
+import type { Writer } from "./log/writer.js";
 import { getRecord, putRecord } from "./records.js";
 import type { ObjectStore } from "./stores/store.js";
 
@@ -35,7 +37,8 @@ export class ExportVault {
     private readonly store: ObjectStore,
     private readonly pipeline: string,
     private readonly clock: Clock,
-    private readonly lastCommit: () => number = () => 0,
+    /** Absent for a source of files, whose request names the stored version instead. */
+    private readonly writer?: Pick<Writer, "state" | "log" | "run">,
   ) {}
 
   /** `request` says what the export is of. Neither it nor the seal is used unless there is an export. */
@@ -68,6 +71,8 @@ export class ExportVault {
         held = { key, record: { sealed: seal.encrypt(JSON.stringify(started)) } };
         await putRecord(this.store, key, held.record);
         (await this.list()).set(nameOf(), key);
+        // A displaced run must not leave an export that is older than what its successor has stored.
+        if (await this.isDisplaced()) await remove();
       },
       markFetched: async () => {
         if (!held) return;
@@ -83,6 +88,17 @@ export class ExportVault {
     const done = [...this.fetched];
     this.fetched.clear();
     if (done.length > 0) await this.store.removeMany(done);
+  }
+
+  /** The run may be appending to the log meanwhile, so a newer entry alone proves nothing. */
+  private async isDisplaced(): Promise<boolean> {
+    const { writer, store, pipeline } = this;
+    if (!writer || !(await writer.log.hasSuccessor())) return false;
+    return (await CommitLog.open(store, pipeline)).state.lastClaim !== writer.run.number;
+  }
+
+  private lastCommit(): number {
+    return this.writer?.state.lastCommit ?? 0;
   }
 
   private list(): Promise<Map<string, string>> {

@@ -9,6 +9,7 @@ export const FEATURES = {
   source: ["file", "very-large-file", "sftp", "s3", "url", "api", "api-replace", "kafka", "database"],
   format: ["csv", "jsonl", "json", "xml", "parquet", "excel", "fixed"],
   store: ["folder", "minio"],
+  export: [false, "accepted", "job"],
   zip: OFF_OR_ON,
   pins: OFF_OR_ON,
   threads: OFF_OR_ON,
@@ -58,9 +59,15 @@ function isPossible(features) {
   if (features.explode && TABLE_FORMATS.includes(features.format)) return false;
   const { source, format, replace, backfill, remove, zip } = features;
   if (source === undefined) return FEATURES.source.some((each) => isPossible({ ...features, source: each }));
-  if (format !== undefined && FORMATS_OF[source]?.includes(format) === false) return false;
-  if (features.envelope && !source.startsWith("api")) return false;
-  if (zip && !OF_FILES.includes(source)) return false;
+  const isApi = ["api", "api-replace"].includes(source);
+  if (features.export && !isApi) return false;
+  // An export is a file, so it has every format and may be a ZIP.
+  const mayBeExport = isApi && features.export !== false;
+  if (!mayBeExport && format !== undefined && FORMATS_OF[source]?.includes(format) === false) return false;
+  if (zip && !mayBeExport && !OF_FILES.includes(source)) return false;
+  if (features.envelope && (features.export || !isApi)) return false;
+  if (features.envelope && format !== undefined && !FORMATS_OF[source].includes(format)) return false;
+  if (features.envelope && zip) return false;
   if (backfill && !CAN_BACKFILL.includes(source)) return false;
   // Each run of such an API stores all of it anew.
   if (remove && source === "api-replace") return false;

@@ -1,6 +1,8 @@
+import { gzipSync } from "node:zlib";
 import { parquetWriteBuffer } from "hyparquet-writer";
 import { apiServer, reply } from "../support/api.js";
 import { tableWorld } from "../support/events.js";
+import { exportServer } from "../support/exports.js";
 import { topicWorld } from "../support/kafka.js";
 import { bucketWorld, urlWorld } from "../support/remote.js";
 import { sftpWorld } from "../support/sftp.js";
@@ -121,6 +123,32 @@ async function api({ source: kind, format, store, envelope }) {
   };
 }
 
+/** Every fourth request is refused with a 429. A ZIP has the rows in two members. */
+async function exportApi({ source: kind, format, store, export: style, zip, gzip }) {
+  const deliveries = new Map();
+  function resultOf({ query: { since = 0 } }) {
+    const rows = [...deliveries.values()].flat().filter(({ values }) => values.n >= since);
+    if (rows.length === 0) return reply(204);
+    const halves = rows.length > 20 ? [rows.slice(0, 10), rows.slice(10)] : [rows];
+    const body = zip ? zipOf(halves.map((half, i) => [`part-${i}`, ENCODERS[format](half)])) : ENCODERS[format](rows);
+    return reply(200, gzip ? gzipSync(body) : body, { "content-type": CONTENT_TYPES[format] ?? "application/zip" });
+  }
+  const intercept = (_, n) => (n % 4 === 0 ? reply(429, "", { "retry-after": "0" }) : undefined);
+  const { source } = await exportServer(resultOf, { style, intercept });
+  const incremental = kind === "api" ? { cursor_path: "n", param: "since" } : undefined;
+  return {
+    world: await newWorld(store),
+    source: { ...source, ...readOptions(format), incremental, retry: { delay: "1ms" } },
+    output: kind === "api" ? {} : { mode: "replace" },
+    deliver: (name, rows) => deliveries.set(name, rows),
+    startAt: (n) => ({ source: { incremental: { ...incremental, initial: n } }, from: "1" }),
+  };
+}
+
+function apiOrExport(features) {
+  return features.export ? exportApi(features) : api(features);
+}
+
 async function kafka({ format, store }) {
   const world = await topicWorld({ kind: store, partitions: 2 });
   const messageOf = format === "xml" ? (row) => `<rows>${xmlOf(row)}</rows>` : jsonOf;
@@ -156,8 +184,8 @@ export const SOURCES = {
   sftp: { servers: ["sftp"], open: sftp },
   s3: { servers: ["minio"], open: s3 },
   url: { servers: [], open: url },
-  api: { servers: [], open: api },
-  "api-replace": { servers: [], open: api },
+  api: { servers: [], open: apiOrExport },
+  "api-replace": { servers: [], open: apiOrExport },
   kafka: { servers: ["kafka"], open: kafka },
   database: { servers: ["postgres"], open: database },
 };

@@ -42,7 +42,7 @@ export async function followStream(feed: StreamSource, engine: Engine & { httpSe
   }
   const ticker = new StreamTicker(session, () => writer.run.tally.counts.written);
   const { track } = ticker;
-  const exportVault = new ExportVault(session.store, config.id, session.clock, () => writer.state.lastCommit);
+  const exportVault = new ExportVault(session.store, config.id, session.clock, writer);
   try {
     for await (const sourceBatch of feed({
       ...session,

@@ -55,7 +55,7 @@ export class SpanReader {
     if (this.progress.leg > number) return;
     const { config, session, httpSession } = this.engine;
     const ticker = new StreamTicker(session, () => this.progress.counts.written);
-    const exportVault = new ExportVault(session.store, config.id, session.clock, () => session.writer.state.lastCommit);
+    const exportVault = new ExportVault(session.store, config.id, session.clock, session.writer);
     const batches = this.feed({
       ...session,
       config,
