@@ -18,6 +18,8 @@ interface ExportRecord {
 /** The place of one request's export. */
 export interface ExportSlot {
   load(): Promise<StoredExport | undefined>;
+  /** Whether the export is from an earlier run or poll. */
+  isInherited(): boolean;
   save(started: StoredExport): Promise<void>;
   /** From now on the export is good only for a run that follows before the next commit. */
   markFetched(): Promise<void>;
@@ -31,7 +33,9 @@ const RESUMED_WITHIN_MS = 12 * UNIT_MS.h;
 export class ExportVault {
   /** The objects' keys, by the digest of their request. It is listed once, since only the claim's holder writes them. */
   private listing?: Promise<Map<string, string>>;
-  private readonly fetched = new Set<string>();
+  private readonly fetched = new Map<string, string>();
+  /** The names of those that the current batch has started. It may read one twice, as under a new schema. */
+  private readonly started = new Set<string>();
 
   constructor(
     private readonly store: ObjectStore,
@@ -49,11 +53,13 @@ export class ExportVault {
     const remove = async (): Promise<void> => {
       if (!held) return;
       (await this.list()).delete(nameOf());
+      this.fetched.delete(nameOf());
       await this.store.remove(held.key);
       held = undefined;
     };
     return {
       remove,
+      isInherited: () => !this.started.has(nameOf()),
       load: async () => {
         const listing = await this.list();
         const key = listing.size > 0 ? listing.get(nameOf()) : undefined;
@@ -69,6 +75,7 @@ export class ExportVault {
         const lapsesAt = this.clock.now().getTime() + maxWaitMs + RESUMED_WITHIN_MS;
         const key = held?.key ?? keys.export(this.pipeline, nameOf(), Math.round(lapsesAt));
         held = { key, record: { sealed: seal.encrypt(JSON.stringify(started)) } };
+        this.started.add(nameOf());
         await putRecord(this.store, key, held.record);
         (await this.list()).set(nameOf(), key);
         // A displaced run must not leave an export that is older than what its successor has stored.
@@ -77,17 +84,19 @@ export class ExportVault {
       markFetched: async () => {
         if (!held) return;
         await putRecord(this.store, held.key, { ...held.record, fetched_at_commit: this.lastCommit() });
-        (await this.list()).delete(nameOf());
-        this.fetched.add(held.key);
+        this.fetched.set(nameOf(), held.key);
       },
     };
   }
 
   /** To be called once a batch is stored, or has failed. */
   async removeFetched(): Promise<void> {
-    const done = [...this.fetched];
+    this.started.clear();
+    if (this.fetched.size === 0) return;
+    const listing = await this.list();
+    for (const name of this.fetched.keys()) listing.delete(name);
+    await this.store.removeMany([...this.fetched.values()]);
     this.fetched.clear();
-    if (done.length > 0) await this.store.removeMany(done);
   }
 
   /** The run may be appending to the log meanwhile, so a newer entry alone proves nothing. */

@@ -25,7 +25,7 @@ export async function resumeOrStart<Result>(
     try {
       const result = await steps.resume(started);
       if (result !== undefined) {
-        notify({ code: "EXPORT_RESUMED", message: "An export that an earlier run or poll started was read." });
+        if (slot!.isInherited()) notify({ code: "EXPORT_RESUMED", message: "An export that an earlier run or poll started was read." });
         return result;
       }
     } catch (error) {

@@ -67,7 +67,8 @@ export class PollRequests {
   requestForAnyWindowEnd(params: Param[]): HttpRequest {
     const values: Values = (given) =>
       this.values(given.name === "window.end" ? { ...given, name: "window.start" } : given);
-    return new RequestBuilder(this.api.secrets, values).build(this.api.source, [...this.since, ...params]);
+    const { secrets, source, connection } = this.api;
+    return new RequestBuilder(secrets, values, connection.home).build(source, [...this.since, ...params]);
   }
 
   /** Makes the poll's window that of an export which an earlier poll started. False if that reaches further. */

@@ -297,6 +297,35 @@ describe.each(STYLES)("an export of the style %s", (style) => {
     expect(await world.ids()).toEqual(windows.flat());
   });
 
+  test("is started once for each item and window, across a cancel", async () => {
+    const csvOf = ({ query }) => file(`id,from\n${query.meter},${query.from}\n`, "text/csv");
+    const world = await exportWorld(csvOf, { style });
+    const values = ["a", "b", "c", "d", "e", "f"];
+    const source = { ...WINDOW, query: { ...WINDOW.query, meter: "${item}" }, window_step: "2d", for_each: { values } };
+    // The cancel comes once every export of the second window has been asked for its state.
+    const cancel = new AbortController();
+    const isWaiting = (job) => job.polls < 2;
+    world.api.server.on("request", () => world.jobs.length > 6 && world.jobs.every(isWaiting) && cancel.abort());
+    expect(await world.run(source, {}, { signal: cancel.signal })).toMatchObject({ state: "cancelled" });
+    expect(await world.run(source)).toMatchObject({ state: "completed" });
+    const asked = world.jobs.map(({ request: { query } }) => `${query.meter} ${query.from}`);
+    const stored = (await world.lines()).map((line) => Object.values(JSON.parse(line)).join(" "));
+    expect(asked.toSorted()).toEqual([...new Set(asked)].sort());
+    expect(stored.toSorted()).toEqual(asked.toSorted());
+    expect((await world.ids()).slice(0, 12)).toEqual([...values, ...values]);
+    expect(await world.kept()).toEqual([]);
+  });
+
+  test("that fails for one item holds up no other, and is started anew", async () => {
+    const intercept = ({ path }) => (path === "/jobs/1" ? { status: "failed", message: "disk full" } : undefined);
+    const world = await exportWorld(({ query }) => [{ id: query.meter, n: 1 }, { id: query.meter, n: 2 }], { style, intercept });
+    const source = { query: { meter: "${item}" }, for_each: { values: ["a", "b"] }, incremental: { cursor_path: "n" } };
+    const errors = [{ code: "EXPORT_FAILED", message: expect.stringContaining("disk full") }];
+    expect(await world.run(source)).toMatchObject({ state: "partial", counts: { written: 2 }, errors });
+    expect(await world.run(source)).toMatchObject({ state: "completed", counts: { written: 2 } });
+    expect((await world.ids()).sort()).toEqual(["a", "a", "b", "b"]);
+  });
+
   test("is made anew by each poll, for what is new or to replace all", async () => {
     const polling = { mode: "polling", interval: "1h", end_date: "2026-06-01T02:30:00Z" };
     for (const [source, rest] of [[{ incremental: { cursor_path: "id", param: "since" } }, {}], [{}, { output: { mode: "replace" } }]]) {
