@@ -116,7 +116,14 @@ async function api({ source: kind, format, store, envelope }) {
   const incremental = kind === "api" ? { cursor_path: "n", param: "since" } : undefined;
   return {
     world: await newWorld(store),
-    source: { type: "api", url, ...readOptions(format), pagination: { type: "page" }, incremental, ...(envelope && envelopeKeys(format)) },
+    source: {
+      type: "api",
+      url,
+      ...readOptions(format),
+      pagination: { type: "page" },
+      incremental,
+      ...(envelope && envelopeKeys(format)),
+    },
     output: kind === "api" ? {} : { mode: "replace" },
     deliver: (name, rows) => deliveries.set(name, rows),
     startAt: (n) => ({ source: { incremental: { ...incremental, initial: n } }, from: "1" }),

@@ -3,7 +3,15 @@ import { type Clock, sleepUntil } from "../../lib/clock.js";
 import { quote } from "../../lib/words.js";
 import type { Waiting } from "../../schema/stored/events.js";
 import type { Secrets } from "../secrets.js";
-import { addressOf, type AnyReply, HttpError, type HttpReply, type HttpRequest, webAddress, withParam } from "./message.js";
+import {
+  addressOf,
+  type AnyReply,
+  HttpError,
+  type HttpReply,
+  type HttpRequest,
+  webAddress,
+  withParam,
+} from "./message.js";
 import { askedWaitMs } from "./pacing.js";
 import { jobSuggestedBy, type StatusPage, statusPageOf } from "./status-page.js";
 
@@ -54,7 +62,11 @@ export class ExportWait {
       const message = `is not ready within retry.max_wait, ${retry.maxWaitMs / 1000} s${state}`;
       throw this.failure("EXPORT_NOT_READY", message, "Run again later, or raise retry.max_wait.", true);
     }
-    this.options.onWait({ until: new Date(until).toISOString(), reason: this.about(`is not ready${state}`), kind: "export" });
+    this.options.onWait({
+      until: new Date(until).toISOString(),
+      reason: this.about(`is not ready${state}`),
+      kind: "export",
+    });
     await sleepUntil(clock, until, signal);
   }
 
@@ -99,15 +111,18 @@ export class ExportWait {
   ): Promise<Reply> {
     let address = first;
     let wasRunning = false;
-    for (let links = 0; links <= MAX_LINKS; ) {
+    for (let links = 0; links <= MAX_LINKS;) {
       const request = this.requestFor(address);
       const reply = await send(request);
       // What a 303 or a finished export points to is the result, whatever fields it has.
       const isResult = startsAtResult || reply.isSeeOther === true || links > 0;
-      const page: StatusPage | undefined = isResult && reply.status !== 202 ? undefined : await statusPageOf(reply.body.bytes, wasRunning);
+      const page: StatusPage | undefined =
+        isResult && reply.status !== 202 ? undefined : await statusPageOf(reply.body.bytes, wasRunning);
       const isRunning = reply.status === 202 || page?.state === "running";
       const isPointer = page !== undefined || reply.status === 201 || reply.body.bytes?.length === 0;
-      const next = (isPointer ? locationOf(reply) : undefined) ?? (page?.state === "done" ? addressFrom(page.link, reply) : undefined);
+      const next =
+        (isPointer ? locationOf(reply) : undefined) ??
+        (page?.state === "done" ? addressFrom(page.link, reply) : undefined);
       if (!isRunning && !page && !next) return { ...reply, resultRequest: request };
       await reply.body.close();
       if (page?.state === "failed") throw this.failed(page.said);

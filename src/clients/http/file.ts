@@ -44,7 +44,12 @@ export class HttpFile implements Description {
   }
 
   /** Asks for the file, and reads only the headers. Undefined if it still has `knownEtag`. */
-  static async open(client: HttpClient, given: HttpRequest, knownEtag?: string, open = (request: HttpRequest): Promise<StreamedReply> => client.open(request)): Promise<HttpFile | undefined> {
+  static async open(
+    client: HttpClient,
+    given: HttpRequest,
+    knownEtag?: string,
+    open = (request: HttpRequest): Promise<StreamedReply> => client.open(request),
+  ): Promise<HttpFile | undefined> {
     const request = asStored(given);
     const isConditional = knownEtag !== undefined && request.method === "GET";
     const reply = await open(isConditional ? withHeaders(request, { "if-none-match": knownEtag }) : request);

@@ -3,9 +3,7 @@ import { parseDocument, serverWordsIn } from "./status.js";
 // An export's address may answer 200 with a page about the work, such as `{"status": "running"}`. That is never data.
 
 export type StatusPage =
-  | { state: "running" | "unclear"; said: string }
-  | { state: "failed"; said: string }
-  | { state: "done"; link: string };
+  { state: "running" | "unclear"; said: string } | { state: "failed"; said: string } | { state: "done"; link: string };
 
 /** One value of a page, with the path that leads to it. */
 export interface Field {
@@ -26,7 +24,8 @@ const RESULT_LINK = /^(download|result|results|file|export|output|signed|presign
 const ANY_LINK = /^(url|uri|link|href|location|download|result|file|output)$/;
 const DATA_NAME = /^(data|results?|items|records|rows|list|values?|response|payload)$/;
 const NO_DATA_LIST = /(files|urls|links|errors|warnings|parts|outputs?|chunks|fields|columns|messages)$/;
-const JOB_NAME = /^(id|\w*(job|export|task|operation)\w*|progress|percent\w*|eta|message|\w+(ed|es)at|\w*(status|state))$/;
+const JOB_NAME =
+  /^(id|\w*(job|export|task|operation)\w*|progress|percent\w*|eta|message|\w+(ed|es)at|\w*(status|state))$/;
 
 /** Undefined if the body is data. `wasRunning` says that this address has given a status page before. */
 export async function statusPageOf(body: Buffer | undefined, wasRunning: boolean): Promise<StatusPage | undefined> {

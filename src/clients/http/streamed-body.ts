@@ -48,7 +48,7 @@ export class StreamedBody {
 
   /** Reads a short body into `bytes`. `chunks` still gives the whole body, whatever its size. */
   async peek(): Promise<void> {
-    for (let size = 0; size <= MAX_MESSAGE_BYTES; ) {
+    for (let size = 0; size <= MAX_MESSAGE_BYTES;) {
       const next = await this.unread.next();
       if (next.done) return void (this.bytes = Buffer.concat(this.peeked));
       this.peeked.push(next.value);

@@ -25,7 +25,8 @@ export async function resumeOrStart<Result>(
     try {
       const result = await steps.resume(started);
       if (result !== undefined) {
-        if (slot!.isInherited()) notify({ code: "EXPORT_RESUMED", message: "An export that an earlier run or poll started was read." });
+        if (slot!.isInherited())
+          notify({ code: "EXPORT_RESUMED", message: "An export that an earlier run or poll started was read." });
         return result;
       }
     } catch (error) {
@@ -43,7 +44,12 @@ export async function resumeOrStart<Result>(
 }
 
 /** `HttpClient.open`, with the export of a 202 kept in `slot`. */
-export function openOrResume(client: HttpClient, request: HttpRequest, slot: ExportSlot | undefined, notify: Context["notify"]): Promise<StreamedReply> {
+export function openOrResume(
+  client: HttpClient,
+  request: HttpRequest,
+  slot: ExportSlot | undefined,
+  notify: Context["notify"],
+): Promise<StreamedReply> {
   const steps: ExportSteps<StreamedReply> = {
     resume: ({ address }) => client.openResult(client.waitFor(request), address),
     start: () => client.open(request, async (address) => slot?.save({ id: randomUUID(), address })),
@@ -60,5 +66,7 @@ export function endsExport(error: unknown): error is HarvesterError {
 /** What tells one request's export from another's. Conditional headers change from poll to poll, and do not count. */
 export function identityOf({ method, url, headers, body }: HttpRequest): string {
   const lasting = Object.entries(headers).filter(([name]) => !name.startsWith("if-"));
-  return createHash("sha256").update(JSON.stringify([method, url, lasting, body])).digest("hex");
+  return createHash("sha256")
+    .update(JSON.stringify([method, url, lasting, body]))
+    .digest("hex");
 }

@@ -63,7 +63,8 @@ export class Exports {
     if (!this.api.source.job) return this.pollRequests.request(params, false);
     if (!this.job) {
       const started = await this.jobSlot()?.load();
-      if (!started || started.id !== jobId) throw new HttpError("EXPORT_FAILED", "its export has expired", "Run again.");
+      if (!started || started.id !== jobId)
+        throw new HttpError("EXPORT_FAILED", "its export has expired", "Run again.");
       this.job = await this.resumeJob(started);
     }
     const request = this.job.wait.requestFor(this.job.result);
@@ -74,7 +75,11 @@ export class Exports {
 
   /** The reply to a request for a later page. */
   call(request: HttpRequest): Promise<SpooledReply> {
-    if (!this.job) return this.callOrResume(() => request, () => identityOf(request));
+    if (!this.job)
+      return this.callOrResume(
+        () => request,
+        () => identityOf(request),
+      );
     const { wait, result } = this.job;
     return this.download(wait, { url: request.url.href, isAnonymous: request.isAnonymous }, result.isCertain);
   }

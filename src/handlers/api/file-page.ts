@@ -44,7 +44,11 @@ export class FilePage {
   ) {
     // Hiding a secret in packed bytes would damage them, so it is hidden in the records.
     const body = answer.unredactedBody ?? answer.body;
-    this.whole = { name: "", size: body.size, bytes: (start, end) => body.chunks(start, Math.min(end ?? body.size, body.size)) };
+    this.whole = {
+      name: "",
+      size: body.size,
+      bytes: (start, end) => body.chunks(start, Math.min(end ?? body.size, body.size)),
+    };
     this.selection = new Selection(api.config);
     this.format = api.source.format;
   }
@@ -103,8 +107,15 @@ export class FilePage {
 
   private async *blocksOf({ input, dataset }: ResultFile, totals: ReadContext): AsyncGenerator<Block> {
     const format = (this.format ??= await formatOf(input, totals));
-    const notify: ReadContext["notify"] = (code, message) => totals.notify(code, dataset ? `${input.name}: ${message}` : message);
-    const own: ReadContext = { ...totals, options: { ...totals.options, format }, decoded: 0, pinsApplied: undefined, notify };
+    const notify: ReadContext["notify"] = (code, message) =>
+      totals.notify(code, dataset ? `${input.name}: ${message}` : message);
+    const own: ReadContext = {
+      ...totals,
+      options: { ...totals.options, format },
+      decoded: 0,
+      pinsApplied: undefined,
+      notify,
+    };
     const read = (from: Input): AsyncIterable<Block> => readRecords(from, own, dataset);
     const redaction = this.api.secrets.redactionOfData();
     const place = ({ position, raw, table = own.table }: Origin): Origin => ({
@@ -128,7 +139,12 @@ export class FilePage {
   }
 
   /** The input itself, or an archive's members in the order of their names. `archives` are those around the input. */
-  private async *filesIn(input: Input, archives: string[], leftOut: string[], around?: Dataset): AsyncGenerator<ResultFile> {
+  private async *filesIn(
+    input: Input,
+    archives: string[],
+    leftOut: string[],
+    around?: Dataset,
+  ): AsyncGenerator<ResultFile> {
     const { config, signal } = this.api;
     const entries = (await isZip(input)) ? await entriesOf(input, config) : undefined;
     if (!entries) {
@@ -142,10 +158,13 @@ export class FilePage {
     const members = memberNames(filled.map(({ path }) => path))
       .map((name, index) => entryInput(around ? `${input.name}/${name}` : name, filled[index]!, signal))
       .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
-    const dataset = new Dataset(members.map(({ name }) => name), around);
+    const dataset = new Dataset(
+      members.map(({ name }) => name),
+      around,
+    );
     const inner = [...archives, input.name];
     // Each is let go once it is read, since a small one holds its bytes.
-    for (let member; (member = members.shift()); ) {
+    for (let member; (member = members.shift());) {
       const walk = (from: Input): AsyncIterable<ResultFile> => this.filesIn(from, inner, leftOut, dataset);
       if (this.selection.isExcluded(member.name)) leftOut.push(member.name);
       else yield* (await isZip(member)) ? withRandomAccess(member, walk) : walk(member);

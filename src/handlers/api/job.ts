@@ -109,7 +109,9 @@ export class JobExport {
     if (answer.status === 202 || !(await this.isTrue("done_when", reply))) return undefined;
     if (result_url !== undefined) return { ...(await this.fill("result_url", reply)), isCertain: true };
     // With `records_path`, the reader itself refuses a status that has no records in it.
-    return location ? { ...location, isCertain: true } : { ...asked, isCertain: this.api.source.records_path !== undefined };
+    return location
+      ? { ...location, isCertain: true }
+      : { ...asked, isCertain: this.api.source.records_path !== undefined };
   }
 
   private async statusAddress(reply: JobReply, earlier?: ExportAddress): Promise<ExportAddress> {
@@ -119,7 +121,11 @@ export class JobExport {
     throw await this.lacking("Location header", reply, "Set source.job.status_url.");
   }
 
-  private async fill(key: "status_url" | "result_url", reply: JobReply, earlier?: ExportAddress): Promise<ExportAddress> {
+  private async fill(
+    key: "status_url" | "result_url",
+    reply: JobReply,
+    earlier?: ExportAddress,
+  ): Promise<ExportAddress> {
     const template = this.job[key]!;
     const missing = placeholdersIn(template).find((each) => isFromJob(each) && !(each.name in this.values));
     if (missing) throw await this.lacking(quote(pathOf(missing.name)), reply, `Correct source.job.${key}.`);
@@ -135,7 +141,11 @@ export class JobExport {
   private async lacking(what: string, reply: JobReply, hint: string): Promise<Error> {
     const keys = quoteAll(reply.document?.document?.keys() ?? []) || "no keys";
     const words = await wordsIn(reply);
-    return this.wait.failure("EXPORT_UNCLEAR", `gave a reply with no ${what}; it has ${keys}${words && `, and says: ${words}`}`, hint);
+    return this.wait.failure(
+      "EXPORT_UNCLEAR",
+      `gave a reply with no ${what}; it has ${keys}${words && `, and says: ${words}`}`,
+      hint,
+    );
   }
 
   private async isTrue(key: "done_when" | "failed_when", { answer, document }: JobReply): Promise<boolean> {
@@ -144,7 +154,10 @@ export class JobExport {
 
   private placeholderNames(): string[] {
     const { status_url = "", result_url = "" } = this.job;
-    return [status_url, result_url].flatMap(placeholdersIn).filter(isFromJob).map(({ name }) => name);
+    return [status_url, result_url]
+      .flatMap(placeholdersIn)
+      .filter(isFromJob)
+      .map(({ name }) => name);
   }
 }
 

@@ -57,7 +57,9 @@ export class Downloads {
   ) {
     this.name = fileNameOf(source);
     this.request = new RequestBuilder(httpSession.secrets).build(source);
-    this.seal = new Seal(JSON.stringify([identityOf(this.request), source.auth && httpSession.secrets.fill(JSON.stringify(source.auth))]));
+    this.seal = new Seal(
+      JSON.stringify([identityOf(this.request), source.auth && httpSession.secrets.fill(JSON.stringify(source.auth))]),
+    );
     this.address = digest(fileScope(source)).slice(0, 8);
   }
 

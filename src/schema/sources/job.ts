@@ -24,7 +24,10 @@ export const Job = section(
       ),
     ),
     result_url: Type.Optional(
-      text("Where the result is. Default: the last status reply's `Location`, or that reply itself.", "${job.download_url}"),
+      text(
+        "Where the result is. Default: the last status reply's `Location`, or that reply itself.",
+        "${job.download_url}",
+      ),
     ),
   },
   { description: "For a request that starts an [export](api-exports.md), which is waited for and then downloaded." },

@@ -46,7 +46,11 @@ async function exportWorld(resultOf = () => rows(3), options = {}) {
 
 describe("a 202", () => {
   test("is followed after each Retry-After, and the wait shows as no fault", async () => {
-    const world = await inTurn(accepted("/a", { "retry-after": "20" }), accepted("/b", { "retry-after": "7" }), rows(2));
+    const world = await inTurn(
+      accepted("/a", { "retry-after": "20" }),
+      accepted("/b", { "retry-after": "7" }),
+      rows(2),
+    );
     const [waits, places] = [[], []];
     const clock = reportingWaits(world.clock, (isWaiting) => places.push(isWaiting));
     const receipt = await world.run({ body: { all: true } }, {}, { clock, onProgress: (p) => waits.push(p.waiting) });
@@ -117,7 +121,10 @@ describe("a 202", () => {
   test("makes init draft from the result, or name a job where there is no Location", async () => {
     const followed = await apiWorld(({ path }) => (path === "/items" ? accepted() : { data: rows(3) }));
     const notices = [];
-    const context = { ...unwatched({ ...followed, signal: new AbortController().signal }, (n) => notices.push(n)), clock: followed.clock };
+    const context = {
+      ...unwatched({ ...followed, signal: new AbortController().signal }, (n) => notices.push(n)),
+      clock: followed.clock,
+    };
     const { config } = await draftHttpConfig({ url: `${followed.url}/items` }, context);
     expect(config.source).toMatchObject({ type: "api", url: `${followed.url}/items`, records_path: "data" });
     expect(codes(notices)).toContain("EXPORT_FOLLOWED");
@@ -134,14 +141,30 @@ describe("a job's result", () => {
   test.each([
     ["CSV", file("id\n1\n2\n3\n"), { format: "csv" }],
     ["JSON Lines in gzip", file(gzipSync('{"id":1}\n{"id":2}\n{"id":3}\n')), {}],
-    ["XML", file("<r><a><id>1</id></a><a><id>2</id></a><a><id>3</id></a></r>", "text/xml"), { records_path: "r.a", columns: { id: { type: "integer" } } }],
+    [
+      "XML",
+      file("<r><a><id>1</id></a><a><id>2</id></a><a><id>3</id></a></r>", "text/xml"),
+      { records_path: "r.a", columns: { id: { type: "integer" } } },
+    ],
     ["Parquet", file(parquetOf([1, 2, 3])), {}],
     ["Parquet in gzip", file(gzipSync(parquetOf([1, 2, 3]))), { format: "parquet" }],
     ["a workbook", file(sheet), { format: "excel", excel: { sheet: "Rows" } }],
     ["a zipped workbook", file(zipOf({ "a.xlsx": sheet })), {}],
-    ["parts in a ZIP", file(zipOf({ "p10.csv": "id\n3\n", "p2.csv.gz": gzipSync("id\n1\n2\n"), "p3.csv": "", _SUCCESS: "x" })), {}],
-    ["a ZIP in a ZIP", file(zipOf({ "a.zip": zipOf({ "a.parquet": parquetOf([1, 2]) }), "b.parquet": parquetOf([3]) })), {}],
-    ["a ZIP with a manifest", file(zipOf({ "about.txt": "Hello", "a.json": JSON.stringify({ data: rows(3) }) })), { pattern: "*.json", records_path: "data" }],
+    [
+      "parts in a ZIP",
+      file(zipOf({ "p10.csv": "id\n3\n", "p2.csv.gz": gzipSync("id\n1\n2\n"), "p3.csv": "", _SUCCESS: "x" })),
+      {},
+    ],
+    [
+      "a ZIP in a ZIP",
+      file(zipOf({ "a.zip": zipOf({ "a.parquet": parquetOf([1, 2]) }), "b.parquet": parquetOf([3]) })),
+      {},
+    ],
+    [
+      "a ZIP with a manifest",
+      file(zipOf({ "about.txt": "Hello", "a.json": JSON.stringify({ data: rows(3) }) })),
+      { pattern: "*.json", records_path: "data" },
+    ],
   ])("may be %s", async (_, result, source) => {
     const world = await exportWorld(() => result);
     expect(await world.run(source)).toMatchObject({ state: "completed", counts: { read: 3, written: 3 } });
@@ -151,7 +174,17 @@ describe("a job's result", () => {
   test.each([
     [file(zipOf({ "a.json": "[]", "b.csv": "id\n1\n" })), {}, "FORMAT_MISMATCH", "b.csv"],
     [file(zipOf({ "a.csv": "id\n1\n" })), { pattern: "*.tsv" }, "FILE_EMPTY", "a.csv"],
-    [file(zipOf([["a.csv", "id\n1\n"], ["b.csv", "id\n2\n", { crc: 1 }]])), {}, "FILE_DAMAGED", ""],
+    [
+      file(
+        zipOf([
+          ["a.csv", "id\n1\n"],
+          ["b.csv", "id\n2\n", { crc: 1 }],
+        ]),
+      ),
+      {},
+      "FILE_DAMAGED",
+      "",
+    ],
     [{ error: "link expired" }, { format: "parquet" }, "API_ERROR", "link expired"],
     [rows(2), { format: "parquet" }, "FORMAT_MISMATCH", "not parquet"],
     [reply(404), { empty_when: "$status = 404" }, "EXPORT_FAILED", "404"],
@@ -172,7 +205,11 @@ describe("a job's result", () => {
   });
 
   test("goes on by range where its download breaks", async () => {
-    const body = Buffer.from(`id\n${rows(40_000).map(({ id }) => id).join("\n")}\n`);
+    const body = Buffer.from(
+      `id\n${rows(40_000)
+        .map(({ id }) => id)
+        .join("\n")}\n`,
+    );
     const headers = { "content-type": "text/csv", etag: '"a"', "accept-ranges": "bytes" };
     const world = await apiWorld(({ path, headers: { range } }, _, outgoing) => {
       if (path === "/items") return accepted();
@@ -183,12 +220,19 @@ describe("a job's result", () => {
       outgoing.write(body.subarray(0, 150_000), () => outgoing.socket.end());
     });
     expect(await world.run()).toMatchObject({ state: "completed", counts: { written: 40_000 } });
-    expect(world.requests.map(({ path, headers }) => `${path} ${"range" in headers}`)).toEqual(["/items false", "/status false", "/status true"]);
+    expect(world.requests.map(({ path, headers }) => `${path} ${"range" in headers}`)).toEqual([
+      "/items false",
+      "/status false",
+      "/status true",
+    ]);
   });
 
   test("has pages, which are all of one export", async () => {
     let made = 0;
-    const paged = (first) => ({ query }) => (query.page > 3 ? [] : rows(2, first + 2 * (query.page - 1)));
+    const paged =
+      (first) =>
+      ({ query }) =>
+        query.page > 3 ? [] : rows(2, first + 2 * (query.page - 1));
     const world = await exportWorld(() => paged(100 * made++ + 1));
     const source = { pagination: { type: "page", max_requests: 2 }, incremental: { cursor_path: "id" } };
     expect(codes((await world.run(source)).errors)).toEqual(["API_REQUEST_CAP"]);
@@ -198,8 +242,15 @@ describe("a job's result", () => {
   });
 
   test("has pages, which start over if their export has expired", async () => {
-    const world = await exportWorld(() => ({ query }) => (query.page > 3 ? [] : rows(2, 2 * query.page - 1)));
-    const source = (max_requests) => ({ pagination: { type: "page", max_requests }, incremental: { cursor_path: "id" } });
+    const world = await exportWorld(
+      () =>
+        ({ query }) =>
+          query.page > 3 ? [] : rows(2, 2 * query.page - 1),
+    );
+    const source = (max_requests) => ({
+      pagination: { type: "page", max_requests },
+      incremental: { cursor_path: "id" },
+    });
     await world.run(source(2));
     world.jobs[0].isExpired = true;
     expect(await world.run(source(9))).toMatchObject({ state: "completed" });
@@ -212,12 +263,25 @@ describe("a job", () => {
   test.each([
     [{ done_when: "ok" }, [accepted(), { ok: false }, reply(303, "", { location: "/r" })], "/status /status /r"],
     [{ done_when: "ok" }, [accepted(), reply(200, { ok: true }, { location: "/r" })], "/status /r"],
-    [{ status_url: "${job.next}", done_when: "ok", result_url: "/r/${job.id}" }, [{ id: "a/b", next: "/1", ok: true }, { next: "/2" }, { ok: true }], "/1 /2 /r/a%2Fb"],
-    [{ status_url: "/s/${job.job.id}", done_when: "$ = 'DONE'", result_url: "/r" }, [file("<job><id>7</id></job>"), file("WAIT"), file("DONE")], "/s/7 /s/7 /r"],
+    [
+      { status_url: "${job.next}", done_when: "ok", result_url: "/r/${job.id}" },
+      [{ id: "a/b", next: "/1", ok: true }, { next: "/2" }, { ok: true }],
+      "/1 /2 /r/a%2Fb",
+    ],
+    [
+      { status_url: "/s/${job.job.id}", done_when: "$ = 'DONE'", result_url: "/r" },
+      [file("<job><id>7</id></job>"), file("WAIT"), file("DONE")],
+      "/s/7 /s/7 /r",
+    ],
   ])("finds its way by %j", async (job, answers, paths) => {
     const world = await inTurn(...answers, rows(2));
     expect(await world.run({ job })).toMatchObject({ state: "completed", counts: { written: 2 } });
-    expect(world.requests.slice(1).map(({ path }) => path).join(" ")).toBe(paths);
+    expect(
+      world.requests
+        .slice(1)
+        .map(({ path }) => path)
+        .join(" "),
+    ).toBe(paths);
   });
 
   test.each([
@@ -239,7 +303,10 @@ describe("a job", () => {
     [{ status_url: "/jobs/${id}" }, "unknown placeholder"],
     [{ done_when: "status ==" }, "is not JSONata"],
   ])("with %j is refused", (job, words) => {
-    const { problems } = validateConfig({ id: "a", source: { type: "api", url: "https://example.com", job: { ...JOB, ...job } } });
+    const { problems } = validateConfig({
+      id: "a",
+      source: { type: "api", url: "https://example.com", job: { ...JOB, ...job } },
+    });
     expect(problems).toMatchObject([{ message: expect.stringContaining(words) }]);
   });
 });
@@ -248,7 +315,7 @@ describe.each(STYLES)("an export of the style %s", (style) => {
   test("is started again by no run that follows a crash, and is never read once it is stored", async () => {
     await crashAtEveryWrite(async (dying) => {
       let made = 0;
-      const world = await exportWorld(() => [{ id: ++made }, { id: made }], { style, polls: 0, });
+      const world = await exportWorld(() => [{ id: ++made }, { id: made }], { style, polls: 0 });
       const source = style === "job" ? { job: { ...JOB, done_when: "true" } } : {};
       await world.run(source, {}, { store: dying(world) }).catch(() => undefined);
       const wasKept = world.api.requests.length > 1;
@@ -318,7 +385,13 @@ describe.each(STYLES)("an export of the style %s", (style) => {
 
   test("that fails for one item holds up no other, and is started anew", async () => {
     const intercept = ({ path }) => (path === "/jobs/1" ? { status: "failed", message: "disk full" } : undefined);
-    const world = await exportWorld(({ query }) => [{ id: query.meter, n: 1 }, { id: query.meter, n: 2 }], { style, intercept });
+    const world = await exportWorld(
+      ({ query }) => [
+        { id: query.meter, n: 1 },
+        { id: query.meter, n: 2 },
+      ],
+      { style, intercept },
+    );
     const source = { query: { meter: "${item}" }, for_each: { values: ["a", "b"] }, incremental: { cursor_path: "n" } };
     const errors = [{ code: "EXPORT_FAILED", message: expect.stringContaining("disk full") }];
     expect(await world.run(source)).toMatchObject({ state: "partial", counts: { written: 2 }, errors });
@@ -328,7 +401,10 @@ describe.each(STYLES)("an export of the style %s", (style) => {
 
   test("is made anew by each poll, for what is new or to replace all", async () => {
     const polling = { mode: "polling", interval: "1h", end_date: "2026-06-01T02:30:00Z" };
-    for (const [source, rest] of [[{ incremental: { cursor_path: "id", param: "since" } }, {}], [{}, { output: { mode: "replace" } }]]) {
+    for (const [source, rest] of [
+      [{ incremental: { cursor_path: "id", param: "since" } }, {}],
+      [{}, { output: { mode: "replace" } }],
+    ]) {
       let made = 0;
       const world = await exportWorld(() => reply(200, rows(++made + 1), { etag: '"same"' }), { style });
       expect(await world.run({ ...polling, ...source }, rest)).toMatchObject({ state: "completed" });
@@ -343,7 +419,12 @@ describe.each(STYLES)("an export of the style %s", (style) => {
     await world.run(source);
     await world.cancelled(source, {}, 2);
     const { settings, store, clock } = world;
-    const sample = await sampleOf(world.config(source), { settings, store, signal: new AbortController().signal, limit: 1 });
+    const sample = await sampleOf(world.config(source), {
+      settings,
+      store,
+      signal: new AbortController().signal,
+      limit: 1,
+    });
     expect(sample).toMatchObject({ records: [{ text: '{"id":30}' }], errors: [] });
     await runOperation(world.id, { type: "rebuild" }, { settings, clock, config: world.config(source) });
     expect(await world.ids()).toEqual([40, 41]);
@@ -362,7 +443,10 @@ describe.each(STYLES)("an export of the style %s", (style) => {
     expect(JSON.stringify([receipt, waits, await world.contents("")])).not.toContain(SIGNATURE);
     expect(JSON.stringify(await world.contents(`state/${world.id}/exports/`))).not.toContain("/jobs/");
     expect(JSON.stringify(world.files.requests)).not.toMatch(new RegExp(`${TOKEN}|north`));
-    const withCredentials = { query: { api_key: TOKEN }, headers: { authorization: `Bearer ${TOKEN}`, "x-team": "north" } };
+    const withCredentials = {
+      query: { api_key: TOKEN },
+      headers: { authorization: `Bearer ${TOKEN}`, "x-team": "north" },
+    };
     for (const request of world.api.requests) expect(request).toMatchObject(withCredentials);
   });
 
@@ -376,7 +460,9 @@ describe.each(STYLES)("an export of the style %s", (style) => {
 });
 
 test("a status on another origin cannot have credentials sent to an address of its choice", async () => {
-  const world = await exportWorld(undefined, { intercept: ({ path }) => (path === "/exports" ? accepted(away.url) : rows(2)) });
+  const world = await exportWorld(undefined, {
+    intercept: ({ path }) => (path === "/exports" ? accepted(away.url) : rows(2)),
+  });
   const away = await apiServer(() => ({ status: "done", download_url: `${world.api.url}/private` }));
   await world.run({ ...AUTH, job: undefined });
   await world.run({ ...AUTH, job: { ...JOB, status_url: undefined } });

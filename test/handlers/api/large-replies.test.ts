@@ -277,7 +277,8 @@ test.each([
 ])("a reply in %s that is held in memory keeps each of its %i records, in however many blocks", async (kind, count) => {
   const records = rows(count).map(({ id }) => ({ id: String(id), phase: ["L1", "L2", "L3"].slice(0, 1 + (id % 3)) }));
   const xmlOf = ({ id, phase }) => `<row><id>${id}</id>${phase.map((one) => `<phase>${one}</phase>`).join("")}</row>`;
-  const answer = kind === "XML" ? reply(200, `<rows>${records.map(xmlOf).join("")}</rows>`, XML) : { rows: { row: records } };
+  const answer =
+    kind === "XML" ? reply(200, `<rows>${records.map(xmlOf).join("")}</rows>`, XML) : { rows: { row: records } };
   const world = await apiWorld(() => answer);
   expect(await world.run({ records_path: "rows.row" })).toMatchObject({ state: "completed" });
   expect((await world.lines()).join()).toBe(JSON.stringify(records).slice(1, -1));
