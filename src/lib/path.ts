@@ -6,7 +6,8 @@ export type PathStep = string | typeof EACH;
 export type Index = number | typeof EACH;
 
 const SEGMENT = /(?:"((?:[^"\\]|\\["\\])*)"((?:\[\d*\])*\[\d+\])?|([^."][^.]*?)??)((?:\[\])*)(\.|$)/y;
-const INDEXES = /(?:\[\d*\])*\[\d+\]$/;
+/** The bound keeps the search linear in a long key, which may come from a reply. */
+const INDEXES = /(?:\[\d*\]){0,31}\[\d+\]$/;
 
 /**
  * Parses `data.items`, `tags[].name` or `"a.b".c`. Returns undefined for a malformed path. `results[0]` stays one key:
