@@ -13,7 +13,7 @@ import {
   withParam,
 } from "./message.js";
 import { askedWaitMs } from "./pacing.js";
-import { jobSuggestedBy, type StatusPage, statusPageOf } from "./status-page.js";
+import { bareStatusPageOf, jobSuggestedBy, type StatusPage, statusPageOf } from "./status-page.js";
 
 // An export is work that a server accepts, and finishes later.
 
@@ -114,12 +114,12 @@ export class ExportWait {
     for (let links = 0; links <= MAX_LINKS;) {
       const request = this.requestFor(address);
       const reply = await send(request);
-      // What a 303 or a finished export points to is the result, whatever fields it has.
+      const { bytes } = reply.body;
       const isResult = startsAtResult || reply.isSeeOther === true || links > 0;
       const page: StatusPage | undefined =
-        isResult && reply.status !== 202 ? undefined : await statusPageOf(reply.body.bytes, wasRunning);
+        isResult && reply.status !== 202 ? await bareStatusPageOf(bytes) : await statusPageOf(bytes, wasRunning);
       const isRunning = reply.status === 202 || page?.state === "running";
-      const isPointer = page !== undefined || reply.status === 201 || reply.body.bytes?.length === 0;
+      const isPointer = page !== undefined || reply.status === 201 || bytes?.length === 0;
       const next =
         (isPointer ? locationOf(reply) : undefined) ??
         (page?.state === "done" ? addressFrom(page.link, reply) : undefined);

@@ -21,7 +21,7 @@ interface Description {
 export interface CopyOptions {
   maxBytes: number;
   /** Whether these bytes are known to be the whole file. */
-  isKnown(copy: ReplyBody): Promise<boolean>;
+  isKnown: (copy: ReplyBody) => Promise<boolean>;
 }
 
 /** One version of a file on an HTTP server. Bytes of two versions are never joined. Its owner must call `close`. */

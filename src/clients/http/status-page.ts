@@ -49,6 +49,12 @@ export async function statusPageOf(body: Buffer | undefined, wasRunning: boolean
   return { state: "unclear", said: describe(done ?? states[0]!) };
 }
 
+/** For an address that should have the result, whose fields may be anything: a page that only tells of running work. */
+export async function bareStatusPageOf(body: Buffer | undefined): Promise<StatusPage | undefined> {
+  const page = await statusPageOf(body, true);
+  return page?.state === "running" && fieldsOf(await parseDocument(body!)).every(isJobField) ? page : undefined;
+}
+
 /** What a 202 with no `Location` suggests for `source.job`. */
 export async function jobSuggestedBy(body: Buffer | undefined): Promise<Record<string, string>> {
   const fields = fieldsOf(body && (await parseDocument(body)));
@@ -64,7 +70,7 @@ export async function jobSuggestedBy(body: Buffer | undefined): Promise<Record<s
 
 function fieldsOf(content: unknown, above: string[] = []): Field[] {
   if (!isObject(content) || above.length === MAX_DEPTH) return [];
-  const members = Object.entries(content);
+  const members = Object.entries(content as Record<string, unknown>);
   const own = members.map(([key, value]) => ({ path: [...above, key].join("."), name: lettersOf(key), value }));
   return [...own, ...members.flatMap(([key, value]) => fieldsOf(value, [...above, key]))];
 }

@@ -96,8 +96,8 @@ export async function readPage(
     for await (const block of read(own)) {
       bookmark ??= block.bookmark;
       await summary.add(block);
-      // A JSON document that is in memory is read as one block. XML of any size may give several.
-      const isOnlyBlock = format === "json" && reply.document && text!.head.complete;
+      // A JSON document that is in memory is read as one block, unless rejects end one early.
+      const isOnlyBlock = format === "json" && reply.document && text!.head.complete && block.rejects.length === 0;
       const origins = block.rejects.length + (own.keepsOrigins && !isOnlyBlock ? block.count : 0);
       heldBytes += block.lines.length + ORIGIN_BYTES * origins;
       if (heldBytes > MAX_GROWTH * LIMITS.replyInMemoryBytes) held = undefined;

@@ -7,6 +7,7 @@ import { sampleOf, unwatched } from "../../../src/inspect/sample.js";
 import { reportingWaits } from "../../../src/lib/clock.js";
 import { retryRejects } from "../../../src/pipeline/retry.js";
 import { readServiceSettings } from "../../../src/schema/settings/service-settings.js";
+import { reachesOf } from "../../../src/schema/tenancy/trust.js";
 import { apiServer, apiWorld, reply, rows } from "../../support/api.js";
 import { exportServer, JOB, SIGNATURE } from "../../support/exports.js";
 import { crashAtEveryWrite } from "../../support/faults.js";
@@ -87,6 +88,17 @@ describe("a 202", () => {
     const world = await inTurn(accepted(), answer);
     const errors = [{ code, message: expect.stringContaining(words) }];
     expect(await world.run({ empty_when: "$status = 404" })).toMatchObject({ state: "failed", errors });
+  });
+
+  test("does not take a bare status for the result that a 303 has promised", async () => {
+    const world = await inTurn(
+      accepted(),
+      reply(303, "", { location: "/next" }),
+      { id: 7, status: "running" },
+      rows(2),
+    );
+    await world.run();
+    expect(await world.ids()).toEqual([1, 2]);
   });
 
   test("takes a finished status that holds the records", async () => {
@@ -468,6 +480,16 @@ test("a status on another origin cannot have credentials sent to an address of i
   await world.run({ ...AUTH, job: { ...JOB, status_url: undefined } });
   const asked = world.api.requests.map(({ path, headers }) => `${path} ${"authorization" in headers}`);
   expect(asked).toEqual(["/exports true", "/private false", "/exports true", "/private false"]);
+});
+
+test("a host in a tenant's job is checked when the config is saved", () => {
+  const settings = readServiceSettings({ HARVESTER_STORE: "store", HARVESTER_ALLOW_HOSTS: "127.0.0.1:1" });
+  const job = { ...JOB, status_url: "http://127.0.0.1:2/jobs/${job.id}" };
+  const reaches = reachesOf({ id: "a", source: { type: "api", url: "http://127.0.0.1:1", job } }, settings.secret);
+  expect(reaches[0].destinations).toMatchObject([
+    [["url"], { port: 1 }],
+    [["job", "status_url"], { port: 2 }],
+  ]);
 });
 
 test("a secret inside a ZIP is hidden", async () => {
