@@ -380,11 +380,16 @@ describe.each(STYLES)("an export of the style %s", (style) => {
     const csvOf = ({ query }) => file(`id,from\n${query.meter},${query.from}\n`, "text/csv");
     const world = await exportWorld(csvOf, { style });
     const values = ["a", "b", "c", "d", "e", "f"];
-    const source = { ...WINDOW, query: { ...WINDOW.query, meter: "${item}" }, window_step: "2d", for_each: { values } };
+    const source = {
+      ...WINDOW,
+      query: { ...WINDOW.query, meter: "${item}" },
+      window_step: "2d",
+      for_each: { values, concurrency: 6 },
+    };
     // The cancel comes once every export of the second window has been asked for its state.
     const cancel = new AbortController();
     const isWaiting = (job) => job.polls < 2;
-    world.api.server.on("request", () => world.jobs.length > 6 && world.jobs.every(isWaiting) && cancel.abort());
+    world.api.server.on("request", () => world.jobs.length === 12 && world.jobs.every(isWaiting) && cancel.abort());
     expect(await world.run(source, {}, { signal: cancel.signal })).toMatchObject({ state: "cancelled" });
     expect(await world.run(source)).toMatchObject({ state: "completed" });
     const asked = world.jobs.map(({ request: { query } }) => `${query.meter} ${query.from}`);
