@@ -145,7 +145,7 @@ async function exportApi({ source: kind, format, store, export: style, zip, gzip
   const incremental = kind === "api" ? { cursor_path: "n", param: "since" } : undefined;
   return {
     world: await newWorld(store),
-    source: { ...source, ...readOptions(format), incremental, retry: { delay: "1ms" } },
+    source: { ...source, ...readOptions(format), incremental, retry: { delay: "1ms", attempts: 20 } },
     output: kind === "api" ? {} : { mode: "replace" },
     deliver: (name, rows) => deliveries.set(name, rows),
     startAt: (n) => ({ source: { incremental: { ...incremental, initial: n } }, from: "1" }),
