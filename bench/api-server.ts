@@ -24,11 +24,12 @@ export function readings(first: number, count: number): object[] {
 
 /** A JSON API on loopback. */
 export async function startApi(
-  answer: (query: URLSearchParams) => Buffer | string,
+  answer: (query: URLSearchParams) => Buffer | string | Promise<Buffer | string>,
 ): Promise<{ server: Server; url: string }> {
   const server = createServer((request, reply) => {
     reply.setHeader("content-type", "application/json");
-    reply.end(answer(new URL(request.url!, "http://bench").searchParams));
+    const body = answer(new URL(request.url!, "http://bench").searchParams);
+    void Promise.resolve(body).then((bytes) => reply.end(bytes));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   return { server, url: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };

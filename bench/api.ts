@@ -3,10 +3,10 @@ import assert from "node:assert/strict";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { pythonWith } from "../scripts/services/install.js";
 import type { Receipt } from "../src/schema/stored/receipt.js";
 import { readings, startApi } from "./api-server.js";
-import { HARVESTER, measure, printHeader, printRow, type Usage } from "./measure.js";
+import { type CountedRun as Run, runDlt } from "./dlt.js";
+import { HARVESTER, measure, printHeader, printRow } from "./measure.js";
 import { OPTIONS } from "./options.js";
 
 interface Walk {
@@ -15,10 +15,6 @@ interface Walk {
   keys?: object;
   /** The ratio to reach at the largest size. */
   target?: number;
-}
-
-interface Run extends Usage {
-  records: number;
 }
 
 const PAGE_SIZE = 1000;
@@ -64,21 +60,13 @@ async function harvest({ source, keys }: Walk): Promise<Run> {
   return { ...usage, records: (JSON.parse(usage.stdout) as Receipt).files[0]!.records };
 }
 
-async function runDlt(name: string): Promise<Run> {
-  const python = pythonWith(["dlt==1.31.0"]);
-  const env = { RUNTIME__DLTHUB_TELEMETRY: "false", DATA_WRITER__DISABLE_COMPRESSION: "true", HOME: root };
-  rmSync(store, { recursive: true, force: true });
-  const usage = await measure([python, "bench/dlt_api.py", name, url, store], env);
-  return { ...usage, records: Number(usage.stdout) };
-}
-
 /** The tools take turns, so that a slow spell of the machine hits them both. */
 async function compare(name: string, walk: Walk, size: number): Promise<void> {
   const ourRuns: Run[] = [];
   const theirRuns: Run[] = [];
   for (let round = 0; round < OPTIONS.repeats; round++) {
     ourRuns.push(await harvest(walk));
-    if (OPTIONS.peers?.includes("dlt") ?? true) theirRuns.push(await runDlt(name));
+    if (OPTIONS.peers?.includes("dlt") ?? true) theirRuns.push(await runDlt(["bench/dlt_api.py", name, url], store));
   }
   const [ours, theirs] = [ourRuns, theirRuns].map((runs) => runs.toSorted((a, b) => a.wall - b.wall)[0]) as [Run, Run?];
   const cells = [walk.title, `${ours.wall.toFixed(2)} s`, `${ours.cpu.toFixed(2)} s`, `${ours.peakMb.toFixed(0)} MB`];

@@ -7,6 +7,7 @@ await import("./conversion.js");
 if (isChosen("excel")) await import("./excel.js");
 if (isChosen("table")) await import("./database.js");
 if (isChosen("api")) await import("./api.js");
+if (isChosen("fan-out")) await import("./fan-out.js");
 if (isNamed("polls")) await import("./polls.js");
 if (isChosen("url")) await import("./url.js");
 if (isChosen("ways-in")) await import("./ways-in.js");
