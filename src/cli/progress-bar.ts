@@ -1,18 +1,20 @@
 import { formatBytes } from "../lib/units.js";
-import { plural } from "../lib/words.js";
+import { formatCount, plural } from "../lib/words.js";
 import type { Progress } from "../schema/stored/events.js";
 import { printable } from "./terminal.js";
 
 const BAR_WIDTH = 20;
 
 export function progressLine(
-  { source, records, bytes_done, bytes_total, requests, lag, waiting }: Progress,
+  { source, records, bytes_done, bytes_total, requests, items, window, lag, waiting }: Progress,
   elapsedMs: number,
   columns: number,
 ): string {
   const rate = (1000 * bytes_done) / Math.max(1, elapsedMs);
   const line = [
     ...(bytes_total === undefined ? [] : gauge(bytes_done, bytes_total, rate)),
+    ...(items === undefined ? [] : [`${formatCount(items.done)} of ${plural(items.total, "item")}`]),
+    ...(window === undefined ? [] : [`from ${window.start}`]),
     ...(requests === undefined ? [] : [plural(requests, "page")]),
     ...(lag === undefined
       ? []

@@ -17,6 +17,8 @@ export const FEATURES = {
   filter: EXPRESSION,
   enrich: [false, true, "pages"],
   envelope: OFF_OR_ON,
+  items: OFF_OR_ON,
+  windows: OFF_OR_ON,
   transform: EXPRESSION,
   fields: OFF_OR_ON,
   contract: OFF_OR_ON,
@@ -69,6 +71,8 @@ function isPossible(features) {
   if (features.envelope && format !== undefined && !FORMATS_OF[source].includes(format)) return false;
   if (features.envelope && zip) return false;
   if (backfill && !CAN_BACKFILL.includes(source)) return false;
+  if (features.items && !source.startsWith("api")) return false;
+  if (features.windows && source !== "api") return false;
   // Each run of such an API stores all of it anew.
   if (remove && source === "api-replace") return false;
   return !replace || CAN_REPLACE.includes(source);

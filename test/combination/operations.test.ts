@@ -19,6 +19,10 @@ test.each([
   playStallingAtEveryWrite({ ...WITH_STEPS, source, [operation]: true }, operation),
 );
 
+test.each(["backfill", "rebuild"])("%s of items in windows holds, whichever write it stalls at", (operation) =>
+  playStallingAtEveryWrite({ ...PLAIN, source: "api", items: true, windows: true, [operation]: true }, operation),
+);
+
 withServers(["minio", "postgres"], "on MinIO", () => {
   test("erase of a table holds, whichever write it stalls at", () =>
     playStallingAtEveryWrite({ ...PLAIN, source: "database", store: "minio", erase: true }, "erase"));

@@ -13,6 +13,7 @@ import { codes, hoursLater, seededRandom } from "../support/world.js";
 import { DETAIL_PAGE_KEYS, inPages } from "./envelopes.js";
 import { OF_FILES } from "./features.js";
 import { hasDetail, keyOf, Model, phasesOf, refusedEnding, rowOf } from "./model.js";
+import { slicesOf } from "./slices.js";
 import { SOURCES, takesBrokenRows } from "./sources.js";
 
 /** Half of a large delivery is more than the 256 records that are enriched at once. */
@@ -81,7 +82,8 @@ class Pipeline {
 
   static async open(features, random) {
     const model = new Model(features);
-    const opened = await SOURCES[features.source].open(features);
+    const slices = await slicesOf(features);
+    const opened = await slices.around(await SOURCES[features.source].open(features, slices));
     const detailOf = ({ path }) => {
       const id = path.slice(1);
       return hasDetail(Number(id.slice(1)), model.retries) ? { of: id } : reply(404);
@@ -211,9 +213,17 @@ class Pipeline {
   }
 
   async run() {
+    if (this.features.items && this.stallAt === undefined) await this.runWithItemDown();
     const receipt = await this.untilWhole((options) => runPipeline(this.config(false), options));
     this.model.run();
     await this.check(receipt);
+  }
+
+  /** The other items land, and the run after it must add just the rest. */
+  async runWithItemDown() {
+    const { errors } = await this.opened.withItemDown(() => runPipeline(this.config(false), this.options()));
+    const messages = errors.filter(({ code }) => code !== "EVENT_REJECTED").map(({ message }) => message);
+    expect(messages).toEqual([expect.stringContaining('item "1"')]);
   }
 
   async retry() {

@@ -105,10 +105,12 @@ async function url({ format, store, gzip, zip }) {
   };
 }
 
-async function api({ source: kind, format, store, envelope }) {
+async function api({ source: kind, format, store, envelope }, slices) {
   const deliveries = new Map();
-  const answer = ({ query: { page, since = 0 } }) => {
-    const rows = [...deliveries.values()].flat().filter(({ values }) => values.n >= since);
+  const answer = ({ query }) => {
+    const { page, since = 0 } = query;
+    const rows = slices.select([...deliveries.values()].flat(), query)?.filter(({ values }) => values.n >= since);
+    if (!rows) return reply(503);
     const body = ENCODERS[format](rows.slice((page - 1) * ROWS_A_PAGE, page * ROWS_A_PAGE));
     return reply(200, body, { "content-type": CONTENT_TYPES[format] });
   };
@@ -131,10 +133,12 @@ async function api({ source: kind, format, store, envelope }) {
 }
 
 /** Every fourth request is refused with a 429. A ZIP has the rows in two members. */
-async function exportApi({ source: kind, format, store, export: style, zip, gzip }) {
+async function exportApi({ source: kind, format, store, export: style, zip, gzip }, slices) {
   const deliveries = new Map();
-  function resultOf({ query: { since = 0 } }) {
-    const rows = [...deliveries.values()].flat().filter(({ values }) => values.n >= since);
+  function resultOf({ query }) {
+    const { since = 0 } = query;
+    const rows = slices.select([...deliveries.values()].flat(), query)?.filter(({ values }) => values.n >= since);
+    if (!rows) return reply(410);
     if (rows.length === 0) return reply(204);
     const halves = rows.length > 20 ? [rows.slice(0, 10), rows.slice(10)] : [rows];
     const body = zip ? zipOf(halves.map((half, i) => [`part-${i}`, ENCODERS[format](half)])) : ENCODERS[format](rows);
@@ -152,8 +156,8 @@ async function exportApi({ source: kind, format, store, export: style, zip, gzip
   };
 }
 
-function apiOrExport(features) {
-  return features.export ? exportApi(features) : api(features);
+function apiOrExport(features, slices) {
+  return features.export ? exportApi(features, slices) : api(features, slices);
 }
 
 async function kafka({ format, store }) {

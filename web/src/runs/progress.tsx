@@ -58,10 +58,12 @@ export function RunProgress({ run, readAt }: { run: Run; readAt: number }): Reac
 
 function Position({ progress }: { progress?: Progress }): ReactNode {
   if (!progress) return <progress aria-label="Progress" />;
-  const { source, records, bytes_done, bytes_total, requests, lag, waiting } = progress;
+  const { source, records, bytes_done, bytes_total, requests, items, window, lag, waiting } = progress;
   const parts = [
     counted(records, "record"),
     bytes_done > 0 && size(bytes_done) + (bytes_total ? ` of ${size(bytes_total)}` : ""),
+    items && `${counted(items.done, "item")} of ${items.total.toLocaleString("en-US")}`,
+    window && `from ${window.start}`,
     requests && counted(requests, "request"),
     lag &&
       `${counted(
