@@ -24,7 +24,17 @@ const hardCases = [
   // The reader's rejects lie among the slices in which a retry's records are enriched.
   { source: "file", format: "csv", enrich: true, badRecords: true, retry: true, replace: false },
   // Each item has windows of its own, and some of those are open while all else happens.
-  { source: "api", items: true, windows: true, kill: true, backfill: true, erase: true, rebuild: true, remove: false },
+  {
+    source: "api",
+    items: true,
+    windows: true,
+    kill: true,
+    backfill: true,
+    erase: true,
+    rebuild: true,
+    remove: false,
+    expire: false,
+  },
 ].map((given) => randomCase(seededRandom(SEED), given));
 const cases = [...hardCases, ...pairwiseCases(SEED), ...extraCases];
 

@@ -197,8 +197,9 @@ class Pipeline {
   async rebuild() {
     const receipt = await this.operate({ type: "rebuild" });
     // A stream's removed file is known only by its range. If that holds rejects or retried records too, nothing changes.
-    const { source, remove } = this.features;
-    const mayRefuse = remove && !OF_FILES.includes(source);
+    // Nor does it if an open window has gained records since its first ones, which have expired.
+    const { source, remove, windows, expire } = this.features;
+    const mayRefuse = (remove && !OF_FILES.includes(source)) || (windows && expire);
     if (mayRefuse && codes(receipt.errors).includes("REBUILD_WOULD_LOSE")) return this.check({ errors: [] });
     this.model.rebuild();
     await this.check(receipt);
