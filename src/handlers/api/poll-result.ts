@@ -115,7 +115,8 @@ function moveCursor({ api, before, start, place }: EndedPoll, position: ApiPosit
   const highest = laterOf(read(place.sifted.highest), earlier);
   const { cursor, floor } = advanced(start, highest, cursors);
   const isFrom = (mark: number, least: Cursor | undefined): boolean => !least || isAtOrAfter(mark, least);
-  if (!hasMore) {
+  // A rebuild reads its windows in several legs.
+  if (!hasMore && api.side?.end?.window === undefined) {
     if (cursor) position.cursor = { path, value: cursor.leaf, floor: floor!.leaf };
     return (mark) => isFrom(mark, floor);
   }

@@ -4,7 +4,7 @@ import { asList, SCALAR, text, textOrList } from "../config/building-blocks.js";
 import { callFaults } from "../config/call-rules.js";
 import { type Fault, valueAt } from "../config/fault.js";
 import { type Call, callKeys, type RequestTemplate } from "../config/http-call.js";
-import { placeholdersIn, stringsIn } from "../config/template.js";
+import { placeholdersIn, stringsIn, usesPlaceholder } from "../config/template.js";
 import { parseUrl } from "../tenancy/addresses.js";
 
 export const DEFAULT_ITEM_CONCURRENCY = 32;
@@ -114,6 +114,10 @@ export function* forEachFaults(source: WithForEach): Generator<Fault> {
 }
 
 function* valueFaults(source: WithForEach, values: unknown[]): Generator<Fault> {
+  if (usesPlaceholder(values, /^secret$/)) {
+    const hint = "Items are sent as they are written. Put the secret into the request, or under auth.";
+    yield { at: [...AT, "values"], message: "cannot hold a secret", hint };
+  }
   for (const name of new Set([...identifyingNames(source), ...itemNamesIn(source)])) {
     const keys = keysOfItemName(name);
     // A key with an index is looked up only when the item is read.

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { runOperation, runPipeline } from "../../../src/index.js";
+import { statusOf } from "../../../src/inspect/status.js";
 import { verify } from "../../../src/inspect/verify.js";
 import { retryRejects } from "../../../src/pipeline/retry.js";
 import { masked } from "../../../src/schema/config/masking.js";
@@ -114,6 +115,7 @@ describe("an item that fails", () => {
       state: "partial",
       errors: [{ code: "HTTP_STATUS", message: expect.stringContaining('item "b": page 2') }],
     });
+    expect((await statusOf(world.store, world.id)).health.state).not.toBe("ok");
     isDown = false;
     expect((await world.run(source)).state).toBe("completed");
     expect(await world.ids()).toEqual(["a1", "a2", "a3", "c1", "c2", "c3", ...later]);
@@ -347,7 +349,12 @@ describe("a list that a call gives", () => {
   test("gives a tenant no way to a host that is closed to it", async () => {
     const other = await apiServer(() => []);
     const world = await apiWorld(() => [{ url: other.url }]);
-    const trust = { allowHosts: hostRulesIn(new URL(world.url).host), hostsOfSecret: () => [], allowTopics: [], allowPublish: [] };
+    const trust = {
+      allowHosts: hostRulesIn(new URL(world.url).host),
+      hostsOfSecret: () => [],
+      allowTopics: [],
+      allowPublish: [],
+    };
     const settings = { ...world.settings, trust };
     const { errors } = await world.run({ url: "${item.url}", for_each: { url: world.url } }, {}, { settings });
     expect([errors[0].message, other.requests]).toEqual([expect.stringContaining("item"), []]);
@@ -433,6 +440,7 @@ test("a preview shows the first page of the first items with records", async () 
 test.each([
   [{ query: { m: "${item}" } }, /unknown placeholder/],
   [{ for_each: { values: [1] } }, /for_each.*no effect/],
+  [each(["${secret:A}"]), /cannot hold a secret/],
   [each(undefined), /names no items/],
   [each([1], { url: "https://example.com" }), /cannot stand beside values/],
   [{ ...each([{ id: 1 }, {}]), query: { m: "${item.id}" } }, /values.*has no value for/],

@@ -1,8 +1,10 @@
+import { randomUUID } from "node:crypto";
 import { expect, test } from "vitest";
 import { runOperation } from "../../../src/index.js";
 import { verify } from "../../../src/inspect/verify.js";
+import { StoreError } from "../../../src/lib/problem.js";
 import { apiWorld, reply } from "../../support/api.js";
-import { crashAtEveryWrite } from "../../support/faults.js";
+import { crashAtEveryWrite, gatedStore } from "../../support/faults.js";
 import { codes } from "../../support/world.js";
 
 const HOUR = 3_600_000;
@@ -47,6 +49,21 @@ test("every record is stored once, whichever write a crash comes at", async () =
     expect(await world.ids()).toEqual(idsOf(days(9, 10, 11)));
     expect((await verify(world.store, world.id)).problems).toEqual([]);
   });
+});
+
+test("a job's run that is taken over after its first window reads the rest", async () => {
+  let isDead = false;
+  const world = await worldOf((request, n) => {
+    isDead = n === 2;
+    return within(days(7, 8, 9), request);
+  });
+  const store = gatedStore(world.settings, () => {
+    if (isDead) throw new StoreError("CRASH", "the process is dead", "");
+  });
+  const job = { run_id: randomUUID(), isPostponed: (errors) => errors.length > 0 };
+  await expect(world.run(DAILY, {}, { store, job })).rejects.toThrow("postponed");
+  world.clock.time += HOUR;
+  expect(await world.run(DAILY, {}, { job })).toMatchObject({ state: "completed", counts: { written: 6 } });
 });
 
 test("a negative offset stays behind now, also in the first window of polling", async () => {
@@ -115,6 +132,19 @@ test("a late change in an early window hides no record of a later one, and both 
   await world.run(source);
   expect(await world.ids()).toEqual([1, 2, 3]);
   expect(world.requests.at(-1).query.since).toBe("2026-06-10T08:00:00Z");
+});
+
+test("a rebuild keeps a record of tomorrow that was changed before one of yesterday", async () => {
+  const records = [
+    { id: 1, ts: "2026-06-09T06:00:00Z", updated: "2026-06-10T08:00:00Z" },
+    { id: 2, ts: "2026-06-11T06:00:00Z", updated: "2026-06-08T00:00:00Z" },
+  ];
+  const world = await worldOf((request) => within(records, request));
+  const source = { ...DAILY, window_offset: "1d", incremental: { cursor_path: "updated" } };
+  await world.run(source);
+  expect((await operate(world, source, { type: "rebuild" })).errors).toEqual([]);
+  await world.run(source);
+  expect(await world.ids()).toEqual([1, 2]);
 });
 
 test("an incomplete window can be read again in shorter steps", async () => {

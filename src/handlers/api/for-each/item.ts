@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { unsendable } from "../../../clients/session/request.js";
 import { valueIn } from "../../../formats/json/lookup.js";
-import { type JsonTree, stringifyTree, textOf } from "../../../formats/json/tree.js";
+import { type JsonTree, parseTree, stringifyTree, textOf } from "../../../formats/json/tree.js";
 import { quote } from "../../../lib/words.js";
 import { SECRET_MEMBER } from "../../../schema/config/http-call.js";
 import type { ApiSource } from "../../../schema/sources/api.js";
@@ -42,11 +42,20 @@ export class ItemReader {
     }
     return {
       id: hash("sha256", JSON.stringify(texts), "base64url").slice(0, 22),
-      label: shown.length > 0 ? `item ${shown.join(" ")}` : `item number ${number}`,
-      values: Object.fromEntries(this.requested.map(([name, keys]) => [name, valueIn(record, keys)])),
+      label: shown.length > 0 ? copyOf(`item ${shown.join(" ")}`) : `item number ${number}`,
+      values: Object.fromEntries(this.requested.map(([name, keys]) => [name, copyOfTree(valueIn(record, keys))])),
       json: this.source.for_each!.into === undefined ? undefined : json,
     };
   }
+}
+
+/** A slice of a text keeps all of that text in memory, which here is a page of the list. */
+function copyOf(text: string): string {
+  return Buffer.from(text).toString();
+}
+
+function copyOfTree(tree: JsonTree | undefined): JsonTree | undefined {
+  return tree === undefined ? undefined : parseTree(copyOf(stringifyTree(tree)));
 }
 
 /** An address may be signed. */
