@@ -1,4 +1,4 @@
-import { type TSchema, Type } from "@sinclair/typebox";
+import { Type } from "@sinclair/typebox";
 import { pathKeys } from "../../lib/path.js";
 import { asList, SCALAR, text, textOrList } from "../config/building-blocks.js";
 import { callFaults } from "../config/call-rules.js";
@@ -17,7 +17,7 @@ const ownKeys = {
     Type.Unsafe<unknown[]>({
       type: "array",
       minItems: 1,
-      items: { type: [...SCALAR, "object"] } as unknown as TSchema,
+      items: { type: [...SCALAR, "object"] },
       description: "The items: texts, numbers or objects.",
       examples: [["north", "south"]],
     }),
@@ -125,7 +125,8 @@ function* valueFaults(source: WithForEach, values: unknown[]): Generator<Fault> 
     const index = values.findIndex((value) => (valueAt(value, keys) ?? null) === null);
     if (index < 0) continue;
     const hint = "Give each value as an object with that key, or use ${item} for a plain value.";
-    return yield { at: [...AT, "values", index], message: `has no value for \${${name}}`, hint };
+    yield { at: [...AT, "values", index], message: `has no value for \${${name}}`, hint };
+    return;
   }
   if (!leadingItemName(source.url)) return;
   const origins = originsOfValues(source);

@@ -430,6 +430,23 @@ test.each([
   },
 );
 
+test.each([
+  ["JSON", "application/json", undefined, (ids) => ids.map((id) => ({ id, text: id.repeat(20) }))],
+  ["CSV", "text/csv", undefined, (ids) => `id,text\n${ids.map((id) => `${id},${id.repeat(20)}\n`).join("")}`],
+  [
+    "XML",
+    "application/xml",
+    "all.r",
+    (ids) => `<all>${ids.map((id) => `<r><id>${id}</id><text>${id.repeat(20)}</text></r>`).join("")}</all>`,
+  ],
+])("%s replies of many blocks that are read at once keep their own records", async (_, type, records_path, encode) => {
+  const idsOf = (m) => numbers(m === "a" ? 36_000 : 9000).map((n) => m + n);
+  const world = await apiWorld(({ query: { m } }) => reply(200, encode(idsOf(m)), { "content-type": type }));
+  await world.run({ ...each([..."abc"], { into: "m" }), records_path }, { key: ["id"] });
+  const expected = [..."abc"].flatMap((m) => idsOf(m).map((id) => JSON.stringify({ id, text: id.repeat(20), m })));
+  expect((await world.lines()).join() === expected.join()).toBe(true);
+});
+
 test("a preview shows the first page of the first items with records", async () => {
   const world = await apiWorld((request) => readings(request, request.query.m === "a" ? 0 : 3));
   const file = world.configFile({ ...each([..."abcde"], { into: "m" }), ...PAGED });

@@ -34,8 +34,9 @@ export class Spool {
   }
 
   /** The block's lines must not be reused. */
-  async add({ lines, count, rejects, origin }: Block): Promise<Spooled> {
-    const origins = this.keepsOrigins ? Array.from({ length: count }, (_, index) => origin(index)) : [];
+  async add(given: Block): Promise<Spooled> {
+    const { lines, count, rejects } = given;
+    const origins = this.keepsOrigins ? Array.from({ length: count }, (_, index) => given.origin(index)) : [];
     const block: PlainBlock = { lines, count, rejects, origins };
     let bytes = lines.length;
     for (const { raw } of [...origins, ...rejects]) bytes += raw.length + ORIGIN_BYTES;
