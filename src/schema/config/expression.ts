@@ -45,10 +45,17 @@ export function literalKeysOf(text: string): string[] {
 /** The names of the fields that it reads, at any depth. Undefined if it may read others, as through `$` or `*`. */
 export function namesIn(text: string): string[] | undefined {
   const nodes = nodesOf(parseExpression(text));
-  const readsAny = ({ type = "", value, arguments: given }: Node): boolean =>
-    /^(wildcard|descendant|transform)$/.test(type) ||
-    (type === "variable" && /^(\$?|sift|each|lookup)$/.test(value as string)) ||
-    (type === "function" && (given as Node[]).length === 0);
+  // $sift, $each and $lookup read the whole context only if their first argument is left out.
+  const calledWithObject = new Set(
+    nodes.filter((node) => node.type === "function" && (node.arguments as Node[]).length === 2).map((call) => call.procedure),
+  );
+  const readsAny = (node: Node): boolean => {
+    const { type = "", value, arguments: given } = node;
+    if (type === "function") return (given as Node[]).length === 0;
+    if (type !== "variable") return /^(wildcard|descendant|parent|transform)$/.test(type);
+    if (value === "" || value === "$") return true;
+    return /^(sift|each|lookup)$/.test(value as string) && !calledWithObject.has(node);
+  };
   return nodes.some(readsAny)
     ? undefined
     : nodes.flatMap(({ type, value }) => (type === "name" ? (value as string) : []));
