@@ -47,7 +47,9 @@ export function namesIn(text: string): string[] | undefined {
   const nodes = nodesOf(parseExpression(text));
   // $sift, $each and $lookup read the whole context only if their first argument is left out.
   const calledWithObject = new Set(
-    nodes.filter((node) => node.type === "function" && (node.arguments as Node[]).length === 2).map((call) => call.procedure),
+    nodes
+      .filter((node) => node.type === "function" && (node.arguments as Node[]).length === 2)
+      .map((call) => call.procedure),
   );
   const readsAny = (node: Node): boolean => {
     const { type = "", value, arguments: given } = node;

@@ -127,6 +127,7 @@ test.each([
     { transform: '{"id": id, "now": state}', fields: ["id", "now"] },
     ['{"id":1,"now":"open"}', '{"id":1,"now":"paid"}'],
   ],
+  [{ transform: '{"due": $lookup({"open": 1, "paid": 0}, state)}' }, ['{"due":1}', '{"due":0}']],
   [{ filter: 'state = "paid" and id > 0', fields: ["id"] }, ['{"id":1}']],
 ])("under %j, a change counts in a field that the expression reads, and in no other", async (steps, lines) => {
   const world = await apiWorld((_, n) => [{ id: 1, at: 1, state: n === 1 ? "open" : "paid", served: n }]);
@@ -134,14 +135,18 @@ test.each([
   expect(await world.lines()).toEqual(lines);
 });
 
-test.each(["$", '$sift(function($v, $k) { $k = "v" })', '{"all": *}'])(
-  "under the transform %s any change counts",
-  async (transform) => {
-    const world = await apiWorld((_, n) => [{ id: 1, at: 1, v: Math.min(n, 2) }]);
-    for (let i = 0; i < 3; i++) await world.run(since(), { ...KEY, transform: `$merge([{"id": id}, ${transform}])` });
-    expect(await world.ids()).toEqual([1, 1]);
-  },
-);
+test.each([
+  "$",
+  '$sift(function($v, $k) { $k = "v" })',
+  '{"all": *}',
+  '{"v": $lookup("v")}',
+  '{"v": $lookup($, "v")}',
+  'id.{"all": %}',
+])("under the transform %s any change counts", async (transform) => {
+  const world = await apiWorld((_, n) => [{ id: 1, at: 1, v: Math.min(n, 2) }]);
+  for (let i = 0; i < 3; i++) await world.run(since(), { ...KEY, transform: `$merge([{"id": id}, ${transform}])` });
+  expect(await world.ids()).toEqual([1, 1]);
+});
 
 const xmlRecord = (id, more) => `<e><id>${id}</id><at>1</at>${more}</e>`;
 test.each([
