@@ -45,7 +45,7 @@ function referencePage(): string {
     keyTable(Config, ""),
     ...sources,
     "## HTTP calls",
-    "These keys go into an `api` or `url` source, or into `enrich`. [APIs](api.md) explains them.",
+    "These keys go into an `api` or `url` source, or into `enrich`. [API requests](api-requests.md) explains them.",
     keyTable(Call, ""),
     ...branchTables(Call.properties.auth, "auth"),
     "## Pagination",

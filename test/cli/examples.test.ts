@@ -1,8 +1,8 @@
-import { spawn } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { parse as parseJsonc } from "jsonc-parser";
-import { expect, onTestFinished, test } from "vitest";
-import { harvester, until } from "../support/cli.js";
+import { expect, test } from "vitest";
+import { harvester } from "../support/cli.js";
+import { startDemoApi } from "../support/demo-api.js";
 import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
 import { topicWorld } from "../support/kafka.js";
 import { bucketWorld, urlWorld } from "../support/remote.js";
@@ -64,16 +64,13 @@ test.each(Object.entries(EXAMPLES))(
 );
 
 test("every API example gets all records from the demo API, and so does what init drafts for its URL", async () => {
-  const demo = spawn(process.execPath, ["config/examples/api/demo-api.js", "0"]);
-  onTestFinished(() => void demo.kill());
-  let said = "";
-  demo.stdout.on("data", (data) => (said += data));
-  const [origin] = await until(() => /http:[^\s]+/.exec(said));
+  const origin = await startDemoApi();
   const run = async (config) => {
     const env = { HARVESTER_STORE: scratchFolder(), HARVESTER_SECRET_DEMO: "demo-secret" };
     return JSON.parse((await harvester(["run", scratchFile("config.json", config), "--json", "--once"], env)).stdout);
   };
-  const names = readdirSync("config/examples/api").filter((name) => name.endsWith(".json"));
+  // The recipes have tests of their own.
+  const names = readdirSync("config/examples/api").filter((name) => /^(?!recipe-).*\.json$/.test(name));
   expect(names.length).toBeGreaterThan(12);
   for (const name of names) {
     const config = JSON.parse(

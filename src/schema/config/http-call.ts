@@ -127,7 +127,10 @@ export const Enrich = section(
     into: text("The key that the reply is put under.", "detail"),
     value_path: Type.Optional(text("The part of the reply to keep. Default: all of it.", "data")),
     records_path: Type.Optional(
-      text("Where each page has its items, which are [kept as one list](api.md#details-with-pages).", "comments"),
+      text(
+        "Where each page has its items, which are [kept as one list](api-details.md#details-with-pages).",
+        "comments",
+      ),
     ),
     pagination: Type.Optional(
       Type.Unsafe<Pagination>({

@@ -86,7 +86,7 @@ export const pipelineKeys = {
       minimum: 0,
       pattern: "^(100|\\d{1,2}(\\.\\d+)?)%$",
       description:
-        "A file with more rejects than this count or share fails whole. Default: 10%, and at least 10. For a topic or table: how many [failed calls](api.md#when-the-detail-service-fails) of `enrich` are rejected without waiting.",
+        "A file with more rejects than this count or share fails whole. Default: 10%, and at least 10. For a topic or table: how many [failed calls](api-details.md#when-the-detail-service-fails) of `enrich` are rejected without waiting.",
       examples: [0, "25%"],
     }),
   ),

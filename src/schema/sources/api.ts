@@ -87,7 +87,7 @@ export const ApiSource = section(
     records_optional: recordsOptional,
     empty_when: Type.Optional(
       expression(
-        "An expression that is true for a reply that [means no data](api.md#saying-what-a-reply-means), also under a status such as 400 or 404.",
+        "An expression that is true for a reply that [means no data](api-replies.md#saying-what-a-reply-means), also under a status such as 400 or 404.",
         "$status = 404",
       ),
     ),
@@ -97,7 +97,7 @@ export const ApiSource = section(
     check_shape: Type.Optional(
       Type.Boolean({
         description:
-          "Whether a reply that is [unlike the earlier ones](api.md#replies-that-are-not-data) is held back.",
+          "Whether a reply that is [unlike the earlier ones](api-replies.md#replies-that-are-not-data) is held back.",
         default: true,
       }),
     ),
