@@ -1,5 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { market } from "../../config/examples/api/demo/market.js";
+import { apiWorld, reply } from "../support/api.js";
 import { harvester } from "../support/cli.js";
 import { startDemoApi } from "../support/demo-api.js";
 import { scratchFile, scratchFolder } from "../support/world.js";
@@ -107,6 +109,34 @@ test("the price recipe stores each price once with its time, up to the end of to
   // A market day may begin during the test.
   expect([before, marketDaysKnown()]).toContain(days);
   expect(records).toEqual(range(days).flatMap((i) => pricesOfDay(start - HOUR + i * DAY)));
+});
+
+test("the price recipe stores each price once as days pass, and a corrected series again", async () => {
+  const start = Date.parse("2026-12-28T00:00:00Z");
+  let corrected = (xml) => xml;
+  const answer = ({ query, at }) => {
+    const { status, type, body } = market(query, at);
+    return reply(status, corrected(body), { "content-type": type });
+  };
+  const world = await apiWorld(answer, { env: { HARVESTER_SECRET_DEMO: "demo-secret" } });
+  const { id, source, ...steps } = JSON.parse(examples.find(({ name }) => name === "recipe-prices.json").text);
+  const runAt = async (hours) => {
+    world.clock.time = start + hours * HOUR;
+    expect(await world.run({ ...source, url: world.url }, steps)).toMatchObject({ state: "completed" });
+    return (await world.lines()).map((line) => JSON.parse(line));
+  };
+  const pricesOfDays = (days) => range(days).flatMap((i) => pricesOfDay(start - HOUR + i * DAY));
+
+  expect(await runAt(6)).toEqual(pricesOfDays(2));
+  expect(await runAt(23.5)).toEqual(pricesOfDays(3));
+  expect(await runAt(30)).toEqual(pricesOfDays(3));
+  expect(await runAt(7 * 24 + 6)).toEqual(pricesOfDays(9));
+  expect(await runAt(8 * 24 + 6)).toEqual(pricesOfDays(10));
+
+  // The first price of tomorrow's hourly series.
+  corrected = (xml) => xml.replace(/(<start>2027-01-05T23:00Z.*?PT60M.*?)53\.20/, (_, before) => `${before}99.00`);
+  const [first, ...rest] = pricesOfDay(start - HOUR + 9 * DAY).filter(({ minutes }) => minutes === 60);
+  expect(await runAt(8 * 24 + 7)).toEqual([...pricesOfDays(10), { ...first, price: 99 }, ...rest]);
 });
 
 test.each([

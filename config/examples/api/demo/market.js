@@ -59,18 +59,18 @@ const acknowledgement = (status, text) =>
   document(status, "Acknowledgement_MarketDocument", `<Reason><code>999</code><text>${text}</text></Reason>`);
 
 /** Gives, whole, each market day that the request touches. Prices are known up to the end of tomorrow. */
-function market({ securityToken, in_Domain: zone, periodStart, periodEnd }) {
+export function market({ securityToken, in_Domain: zone, periodStart, periodEnd }, now) {
   if (securityToken !== SECRET) return undefined;
   const start = toTime(periodStart);
   const end = toTime(periodEnd);
   if (!(start < end)) return acknowledgement(400, "periodStart must be before periodEnd, both as yyyyMMddHHmm");
   if (end - start > 366 * DAY) return acknowledgement(400, "A request can cover one year at most");
   if (zone === ZONE_IN_MAINTENANCE) return acknowledgement(200, "The service is unavailable during maintenance");
-  const publishedUntil = startOfDay(Date.now()) + 2 * DAY;
+  const publishedUntil = startOfDay(now) + 2 * DAY;
   const days = [];
   for (let day = startOfDay(start); day < Math.min(end, publishedUntil); day += DAY) days.push(day);
   if (zone !== ZONE || days.length === 0) return acknowledgement(200, "No matching data found for day-ahead prices");
   return document(200, "Publication_MarketDocument", days.flatMap(periodsOfEachSeries).map(series).join(""));
 }
 
-export const MARKET = { "/market": market };
+export const MARKET = { "/market": (query) => market(query, Date.now()) };

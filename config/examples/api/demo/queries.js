@@ -58,9 +58,10 @@ const TREES = Array.from({ length: 2300 }, (_, i) => ({
 }));
 
 /** SODA 2.1: a bare list of 1,000 rows by default, numbers as text, no key for an empty cell, and system fields on request. */
-function socrata({ $select = "*", $where, $order, $limit = 1000, $offset = 0 }) {
+function socrata({ $select = "*", $where, $order, $limit = 1000, $offset = 0 }, _, response) {
   const since = /^:updated_at >= '([^']+)'$/.exec($where)?.[1];
   if ($where && !since) return json(400, { error: true, message: `Could not parse SoQL query: ${$where}` });
+  response.setHeader("x-soda2-fields", '["species","height_m"]');
   const matches = TREES.filter(({ system }) => isSince(system[":updated_at"], since));
   // Without $order, pages are not cut from one order.
   if (!$order && Number($offset) > 0) matches.reverse();
