@@ -39,6 +39,8 @@ export interface BatchResult {
   /** The source state to store beside the position. Undefined keeps the stored state, and null clears it. */
   sourceState?: Iterable<object> | null;
   skipped: number;
+  /** How many more records than it has decoded the source has given or skipped, by splitting parents for `explode`. */
+  added?: number;
   /** Problems that explain why records of the source may be missing. */
   missing: Problem[];
   /** The batch stopped at a limit, and the next goes on from there. Nothing else is `missing`. */

@@ -58,10 +58,10 @@ export class ExplodeGroup {
     const { totals, findings } = result;
     const count = totals.at(-1)!;
     this.stage.noteFindings(findings, parents.lines);
-    const positionOf = positionFinder(parents);
+    const originOf = originFinder(parents);
     const origin = this.originsOf(lines, count, (index) => {
       const parent = firstAbove(totals, index);
-      return { ...positionOf(parent), element: index - (totals[parent - 1] ?? 0) + 1 };
+      return elementPosition(originOf(parent), index - (totals[parent - 1] ?? 0));
     });
     yield { ...parents, lines, count, stepped, origin, tombstones: tombstonesAfter(result, parents.tombstones) };
     this.readContext.addedByExplode += count - parents.count;
@@ -70,8 +70,8 @@ export class ExplodeGroup {
   /** `slice` holds one parent. Its resume token goes with the first block, and its rejects keep their places. */
   private *referenceBlocks(slice: Block): Generator<Block, void, void> {
     if (slice.tombstones?.length) {
-      const positionOf = positionFinder(slice);
-      return yield { ...slice, origin: this.originsOf(slice.lines, 1, () => ({ ...positionOf(0), element: 1 })) };
+      const originOf = originFinder(slice);
+      return yield { ...slice, origin: this.originsOf(slice.lines, 1, () => elementPosition(originOf(0), 0)) };
     }
     const source = slice.origin(0);
     const before = slice.rejects.filter((reject) => comesBefore(reject, source));
@@ -83,20 +83,20 @@ export class ExplodeGroup {
     if (explosion instanceof RecordError) {
       after.unshift({ ...source, reason: explosion.reason, retryable: true });
     } else {
-      yield* this.blocksOf(explosion, source.position);
+      yield* this.blocksOf(explosion, source);
       this.readContext.addedByExplode += explosion.count - 1;
     }
     if (after.length > 0) yield { ...empty, rejects: after };
   }
 
-  private *blocksOf({ siblings }: Explosion, position: Position): Generator<Block, void, void> {
+  private *blocksOf({ siblings }: Explosion, parent: Origin): Generator<Block, void, void> {
     const { output } = this;
     let taken = 0;
     let count = 0;
     const take = (): Block => {
-      const first = taken + 1;
+      const first = taken;
       const lines = output.contents();
-      const origin = this.originsOf(lines, count, (index) => ({ ...position, element: first + index }));
+      const origin = this.originsOf(lines, count, (index) => elementPosition(parent, first + index));
       const block = { lines, count, rejects: [], origin };
       taken += count;
       count = 0;
@@ -147,12 +147,16 @@ function fillBlock(output: OutputBuffer, head: Buffer, cursor: JsonCursor, endin
   return count;
 }
 
+function elementPosition({ position, firstElement = 1 }: Origin, index: number): Position {
+  return { ...position, element: firstElement + index };
+}
+
 /** It remembers the last answer, since an origin holds the text of the whole parent. */
-function positionFinder(parents: Block): (index: number) => Position {
-  let last: { index: number; position: Position } | undefined;
+function originFinder(parents: Block): (index: number) => Origin {
+  let last: { index: number; origin: Origin } | undefined;
   return (index) => {
-    if (last?.index !== index) last = { index, position: parents.origin(index).position };
-    return last.position;
+    if (last?.index !== index) last = { index, origin: parents.origin(index) };
+    return last.origin;
   };
 }
 

@@ -30,7 +30,7 @@ export const explodeStep: Step = (config) => {
   return { setup: undefined, open: ({ notify }) => new ReferenceExplode(setup, notify) };
 };
 
-class ReferenceExplode implements ExplodeStage {
+export class ReferenceExplode implements ExplodeStage {
   readonly takes = "parent";
   readonly isCompiled: boolean;
   private readonly paths: Path[];
@@ -142,7 +142,7 @@ class ReferenceExplode implements ExplodeStage {
 }
 
 /** Where the value of an object's member is. Throws `RepeatedKey` if the object has the key twice. */
-function memberOf(object: Buffer, wanted: string): { start: number; end: number } | undefined {
+export function memberOf(object: Buffer, wanted: string): { start: number; end: number } | undefined {
   const cursor = new JsonCursor(object);
   let member: { start: number; end: number } | undefined;
   cursor.eachMember((key) => {
@@ -156,7 +156,7 @@ function memberOf(object: Buffer, wanted: string): { start: number; end: number 
 }
 
 /** Where the element is that a key such as `results[0]` names. */
-function elementOf(object: Buffer, key: string): { start: number; end: number } | undefined {
+export function elementOf(object: Buffer, key: string): { start: number; end: number } | undefined {
   const cursor = new JsonCursor(object);
   let element: { start: number; end: number } | undefined;
   visitIndexed(cursor, key, () => {
@@ -168,7 +168,7 @@ function elementOf(object: Buffer, key: string): { start: number; end: number } 
 }
 
 /** Each of some JSON values that are joined by commas. */
-function* valuesIn(values: Buffer): Generator<Buffer> {
+export function* valuesIn(values: Buffer): Generator<Buffer> {
   const cursor = new JsonCursor(values);
   do yield cursor.take();
   while (values[cursor.at++] === COMMA);

@@ -4,7 +4,8 @@ import { valueIn } from "../../formats/json/lookup.js";
 import { type Selection, comparedSelectionOf } from "../../formats/json/select.js";
 import { type JsonLeaf, type JsonTree, stringifyTree } from "../../formats/json/tree.js";
 import { formatPath, pathKeys } from "../../lib/path.js";
-import type { Config } from "../../schema/config/config.js";
+import { type Config, explodePathsOf } from "../../schema/config/config.js";
+import { namesElements } from "../../schema/config/element-key.js";
 import { namesIn } from "../../schema/config/expression.js";
 import type { DedupeIndex } from "../dedupe-index.js";
 
@@ -14,11 +15,15 @@ export interface Identity {
   key: string[];
   /** The fields that are compared to detect a changed record. Empty means all fields. */
   fields: string[];
+  /** The paths of `explode`. The index then holds each element, beside its parent. */
+  explode?: string[];
 }
 
 export interface ScopedIdentity extends Identity {
   /** Keeps the rows of one open window apart from those of others. */
   scope?: string;
+  /** For elements whose `key` is their parent's. */
+  isKeyShared?: boolean;
 }
 
 export interface Tally {
@@ -56,7 +61,8 @@ export interface RecordDigests {
 export function identitiesOf(config: Config, stored: Identity[] = []): Identity[] {
   const [last] = stored;
   const { key = [] } = config;
-  const now = { number: last?.number ?? 0, key, fields: (key.length > 0 && fieldsThatCount(config)) || [] };
+  const now: Identity = { number: last?.number ?? 0, key, fields: (key.length > 0 && fieldsThatCount(config)) || [] };
+  if (config.explode !== undefined) now.explode = explodePathsOf(config);
   if (!last) return [now];
   return isDeepStrictEqual(now, last) ? stored : [{ ...now, number: last.number + 1 }, ...stored];
 }
@@ -78,6 +84,7 @@ export class Deduplicator {
   private readonly prefix: string;
   private readonly keyPaths: string[][];
   private readonly selection?: Selection;
+  private readonly isKeyShared: boolean;
   /** The next occurrence number of each often repeated keyless record, so that the search need not start from zero. */
   private readonly repeats = new Map<string, number>();
 
@@ -88,9 +95,11 @@ export class Deduplicator {
     private readonly tally: Tally = { distinct: 0, changed: 0 },
     private readonly countsKeys = false,
   ) {
-    const { key, fields } = identity;
+    const { key, fields, explode = [], isKeyShared = false } = identity;
+    this.isKeyShared = isKeyShared;
     this.prefix = prefixOf(identity);
-    this.keyPaths = key.map((path) => pathKeys(path));
+    // A key that names elements does not identify their parents.
+    this.keyPaths = namesElements(key, explode) ? [] : key.map((path) => pathKeys(path));
     this.selection = fields.length > 0 ? comparedSelectionOf(fields) : undefined;
   }
 
@@ -102,6 +111,24 @@ export class Deduplicator {
     if (key.every((value) => value === "null")) return this.meetByContent(canonical(asSent(record)), mark, isAtToken);
     const version = canonical(asSent((this.selection && selected(record, this.selection)) ?? record));
     return this.meetByKey(stringifyTree(key), cursor && (asSent(cursor) as JsonLeaf), version, mark);
+  }
+
+  /**
+   * `meet` for a record that `explode` makes. An element that `key` names is the same under any cursor. Any other is told
+   * from its siblings by its content.
+   */
+  meetElement(meeting: Meeting): Verdict {
+    const { record, cursor = "null", mark, isInferred } = meeting;
+    if (!this.isKeyShared) return this.meet({ ...meeting, cursor: undefined, isAtToken: false });
+    const key = this.keyPaths.map((path) => valueIn(record, path) ?? "null");
+    const content = [key, cursor, (this.selection && selected(record, this.selection)) ?? record];
+    return this.meetByContent(canonical(isInferred ? untyped(content) : content), mark);
+  }
+
+  /** Indexes some values that are no record, and says whether only an earlier pass has met them. */
+  wasMetEarlier(values: JsonTree[], mark: number): boolean {
+    const { wasMet, isKnown } = this.dedupeIndex.meet(`${this.prefix}values ${canonical(values)}`, "", mark);
+    return isKnown && !wasMet;
   }
 
   /** The fast path of `meet`. Returns undefined, and changes nothing, if this pass has met the identity before. */

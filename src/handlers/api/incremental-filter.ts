@@ -3,7 +3,7 @@ import { LF } from "../../formats/ascii.js";
 import { parseAroundLongLists } from "../../formats/json/long-lists.js";
 import { scalarOf, valueIn } from "../../formats/json/lookup.js";
 import type { JsonTree } from "../../formats/json/tree.js";
-import type { Block } from "../../formats/read-context.js";
+import type { Block, Notify } from "../../formats/read-context.js";
 import { hasIndex, pathKeys } from "../../lib/path.js";
 import { codeOf, HarvesterError } from "../../lib/problem.js";
 import { quote, quoteAll } from "../../lib/words.js";
@@ -12,7 +12,8 @@ import type { StoredExtents } from "../../schema/stored/api.js";
 import type { DedupeIndex } from "../dedupe-index.js";
 import type { SpanEnd } from "../span.js";
 import { type Cursor, type CursorRules, isBefore } from "./cursor.js";
-import { Deduplicator, type Meeting, type ScopedIdentity, type Tally, type Verdict } from "./deduplicator.js";
+import { Deduplicator, type Meeting, type ScopedIdentity, type Verdict } from "./deduplicator.js";
+import { ElementFilter, type ElementJudge, type ElementTotals } from "./element-filter.js";
 import { KeptRecords } from "./kept-records.js";
 import { treeOf } from "../../clients/replies/page.js";
 import type { Fetched } from "./pages.js";
@@ -21,8 +22,7 @@ import { quickCursor } from "./quick-cursor.js";
 import { type DigestedRecord, RecordDigester } from "./record-digester.js";
 
 /** The incremental filter's running totals. They are plain data, so that they can go into a resume token. */
-export interface FilteredPage extends Tally {
-  skipped: number;
+export interface FilteredPage extends ElementTotals {
   /** The high watermark: the greatest cursor seen that is safe to resume from. */
   highest?: string;
   /** Whether a record had exactly the cursor that was asked for. */
@@ -43,10 +43,13 @@ interface FilterRules {
   /** The mark of a record with no cursor, or of a reject. By default it stays in the dedupe index forever. */
   unplacedMark?: number;
   fastPath: boolean;
+  /** Set if the records that `explode` makes are compared, and not their parents. */
+  elements?: { isWindowOpen: boolean; notify: Notify };
 }
 
 const EXTENT_KINDS = ["usual", "ahead"] as const;
 
+type Sighting = Omit<Meeting, "cursor" | "mark">;
 type LineTest = (line: string) => boolean;
 
 /** Drops the records that are stored already, counts the distinct ones, and finds the next cursor. */
@@ -56,6 +59,7 @@ export class IncrementalFilter {
   private readonly paths: Map<string, string[]>;
   private readonly deduplicators: Deduplicator[];
   private readonly countsKeys: boolean;
+  private readonly elementFilter?: ElementFilter;
   private digester?: RecordDigester;
   private highest?: Cursor;
   private readonly extents: Partial<Record<keyof StoredExtents, [lowest: Cursor, highest: Cursor]>> = {};
@@ -76,6 +80,9 @@ export class IncrementalFilter {
       new Deduplicator(current, rules.dedupeIndex, state, this.countsKeys),
       ...earlier.map((identity) => new Deduplicator(identity, rules.dedupeIndex)),
     ];
+    const { identities, dedupeIndex, elements } = rules;
+    if (elements)
+      this.elementFilter = new ElementFilter({ ...elements, identities, dedupeIndex, countsKeys: this.countsKeys }, state);
     this.highest = state.highest === undefined ? undefined : rules.cursors!.read(state.highest);
     for (const kind of EXTENT_KINDS) {
       const extent = state.extents?.[kind];
@@ -90,25 +97,44 @@ export class IncrementalFilter {
     const { pagination } = this.source;
     const keyset = pagination?.type === "keyset" ? pathKeys(pagination.cursor_path) : undefined;
     const isInferred = reply.traits.infersTypes;
-    const isNewLine = (line: string): boolean => {
-      const record = treeOf(line, parseAroundLongLists);
+    const sightingOf = (record: JsonTree): Sighting => {
       const isAtToken = keyset !== undefined && token !== undefined && valueIn(record, keyset) === token;
-      return this.isNew({ record, isAtToken, isInferred }, unsafeFrom);
+      return { record, isAtToken, isInferred };
     };
+    const isNewLine = (line: string): boolean => this.isNew(sightingOf(treeOf(line, parseAroundLongLists)), unsafeFrom);
     const hasIndexes = [...this.paths.keys()].some(hasIndex);
     const isQuick = this.rules.fastPath && !isInferred && this.deduplicators.length === 1 && !hasIndexes;
     for await (const block of page.blocks()) {
-      const kept = new KeptRecords(block);
-      if (isQuick) this.filterDigested(block.lines, kept, isNewLine, unsafeFrom);
-      else filterParsed(block.lines, kept, isNewLine);
+      let records: Block;
+      if (this.elementFilter) {
+        records = yield* this.elementFilter.filter(block, this.elementJudge(sightingOf, unsafeFrom));
+      } else {
+        const kept = new KeptRecords(block);
+        if (isQuick) this.filterDigested(block.lines, kept, isNewLine, unsafeFrom);
+        else filterParsed(block.lines, kept, isNewLine);
+        this.state.skipped += block.count - kept.count;
+        records = kept.toBlock();
+      }
       const rejects = block.rejects.filter(({ raw }) =>
         this.isNewToAll((one) => one.meetByContent(raw, this.markOf(undefined))),
       );
-      this.state.skipped += block.count - kept.count + block.rejects.length - rejects.length;
-      if (block.count > 0) this.checkPaths(page.sample[0]!);
+      this.state.skipped += block.rejects.length - rejects.length;
+      if (block.count > 0 && this.elementFilter?.hasSeenElement !== false) this.checkPaths(page.sample[0]!);
       this.saveExtents();
-      yield kept.toBlock(rejects);
+      yield { ...records, rejects };
     }
+  }
+
+  private elementJudge(sightingOf: (record: JsonTree) => Sighting, unsafeFrom: number): ElementJudge {
+    return {
+      meetingOf: (parent) => {
+        const cursor = this.cursorOf(parent);
+        // A parent whose cursors are in its elements is remembered for this pass only.
+        const mark = this.cursorKeys && !cursor ? -Infinity : this.markOf(cursor);
+        return { ...sightingOf(parent), cursor: cursor?.leaf, mark };
+      },
+      admits: (element, isNew) => this.judge(sightingOf(element), unsafeFrom, isNew) === true,
+    };
   }
 
   /** The fast path. `isNewLine` decides on the records that it leaves. */
@@ -143,21 +169,35 @@ export class IncrementalFilter {
   private isNewByDigests({ cursor, digests }: DigestedRecord, unsafeFrom: number): boolean | undefined {
     if (this.state.found.length < this.paths.size) return undefined;
     if (!cursor && !this.keepsUnplaced) return undefined;
-    if (cursor && !this.admits(cursor, unsafeFrom)) return false;
+    if (cursor && !this.admits(cursor, unsafeFrom)) {
+      this.state.distinct++;
+      return false;
+    }
     const verdict = digests && this.deduplicators[0]!.meetFirst(digests, this.markOf(cursor));
     if (cursor && verdict === "new") this.widenExtent(cursor, unsafeFrom);
     return verdict && verdict === "new";
   }
 
-  private isNew({ record, isAtToken, isInferred }: Omit<Meeting, "cursor" | "mark">, unsafeFrom: number): boolean {
+  private isNew(sighting: Sighting, unsafeFrom: number): boolean {
+    const isNew = this.judge(sighting, unsafeFrom, (meeting) => this.isNewToAll((one) => one.meet(meeting)));
+    if (isNew === undefined) this.state.distinct++;
+    return isNew === true;
+  }
+
+  /** Undefined for a record outside the range that is wanted. For any other, `isNewMeeting` decides. */
+  private judge(sighting: Sighting, unsafeFrom: number, isNewMeeting: (meeting: Meeting) => boolean): boolean | undefined {
+    const { record, isAtToken, isInferred } = sighting;
     this.noteFound(record);
-    const leaf = this.cursorKeys && valueIn(record, this.cursorKeys);
-    const cursor = scalarOf(leaf) === undefined ? undefined : this.rules.cursors!.read(leaf as string);
-    if (!this.admits(cursor, unsafeFrom)) return false;
-    const mark = this.markOf(cursor);
-    const isNew = this.isNewToAll((one) => one.meet({ record, cursor: cursor?.leaf, mark, isAtToken, isInferred }));
+    const cursor = this.cursorOf(record);
+    if (!this.admits(cursor, unsafeFrom)) return undefined;
+    const isNew = isNewMeeting({ record, cursor: cursor?.leaf, mark: this.markOf(cursor), isAtToken, isInferred });
     if (cursor && isNew) this.widenExtent(cursor, unsafeFrom);
     return isNew;
+  }
+
+  private cursorOf(record: JsonTree): Cursor | undefined {
+    const leaf = this.cursorKeys && valueIn(record, this.cursorKeys);
+    return scalarOf(leaf) === undefined ? undefined : this.rules.cursors!.read(leaf as string);
   }
 
   private markOf(cursor: Cursor | undefined): number {
@@ -178,13 +218,10 @@ export class IncrementalFilter {
     else if (isBefore(cursor, extent[0])) extent[0] = cursor;
   }
 
-  /** Counts a record outside the range that is wanted, and returns false for it. Any other may raise the high watermark. */
+  /** False for a record outside the range that is wanted. Any other may raise the high watermark. */
   private admits(cursor: Cursor | undefined, unsafeFrom: number): boolean {
     const { floor } = this.rules;
-    if (cursor ? (floor && isBefore(cursor, floor)) || this.isPastEnd(cursor) : !this.keepsUnplaced) {
-      this.state.distinct++;
-      return false;
-    }
+    if (cursor ? (floor && isBefore(cursor, floor)) || this.isPastEnd(cursor) : !this.keepsUnplaced) return false;
     if (!cursor) return true;
     if (floor && !isBefore(floor, cursor)) this.state.metFloor = true;
     const isSafe = !isAhead(cursor, unsafeFrom);

@@ -1,5 +1,4 @@
 import type { Block } from "../../formats/read-context.js";
-import type { Reject } from "../../schema/stored/reject.js";
 
 /** Gathers some of a block's records into a new block, without decoding them. */
 export class KeptRecords {
@@ -25,10 +24,10 @@ export class KeptRecords {
     else this.runs.push({ start, end: lineEnd + 1 });
   }
 
-  toBlock(rejects: Reject[]): Block {
+  toBlock(): Block {
     const { block, indexes } = this;
     const pieces = this.runs.map(({ start, end }) => block.lines.subarray(start, end));
     const lines = pieces.length === 1 ? pieces[0]! : Buffer.concat(pieces);
-    return { lines, count: indexes.length, rejects, origin: (index) => block.origin(indexes[index]!) };
+    return { lines, count: indexes.length, rejects: [], origin: (index) => block.origin(indexes[index]!) };
   }
 }

@@ -41,7 +41,7 @@ export function resultOf(poll: EndedPoll): BatchResult {
   const ending = shortfall ? incomplete(poll, shortfall) : complete(poll);
   const isPassed = ending.position.window_end === window.end;
   if (api.hasWindow && !isPassed && hasNewRecords(place)) ending.position.window_read = [window.start, window.end];
-  return { skipped: sifted.skipped, movesOn: movesOn(api), range, ...ending };
+  return { skipped: sifted.skipped, added: sifted.added, movesOn: movesOn(api), range, ...ending };
 }
 
 /**
@@ -54,7 +54,7 @@ function incomplete(poll: EndedPoll, shortfall: Problem): Ending {
   const next: PollProgress = {
     ...place,
     walk: { ...walk, requests: 0, end: undefined },
-    sifted: { ...place.sifted, skipped: 0 },
+    sifted: { ...place.sifted, skipped: 0, added: undefined },
   };
   const goesOn = movesOn(api) && walk.end?.kind === "capped" && api.step?.from === undefined;
   const unfinished = goesOn ? api.seal.encrypt(JSON.stringify(next)) : undefined;
@@ -133,7 +133,7 @@ function isOfOpenWindow({ window_end }: ApiPosition): Keeps {
 }
 
 function hasNewRecords({ walk, sifted }: PollProgress): boolean {
-  return walk.records !== sifted.skipped;
+  return walk.records + (sifted.added ?? 0) !== sifted.skipped;
 }
 
 function* remembered(dedupeIndex: DedupeIndex, keeps: Keeps): Generator<StoredApiStateLine> {

@@ -13,6 +13,7 @@ import { reportDoubts, shortfallOf } from "../../clients/replies/verdict.js";
 import { type Block, BlockBuilder, type Notify, type ReadContext, StartOver } from "../../formats/read-context.js";
 import { toProblem } from "../../lib/problem.js";
 import { UNIT_MS } from "../../lib/units.js";
+import { namesElements } from "../../schema/config/element-key.js";
 import type { Pagination } from "../../schema/sources/api.js";
 import type { StoredApiPosition, StoredApiResumeToken, StoredApiStateLine } from "../../schema/stored/api.js";
 import type { SameShape } from "../../schema/stored/same-shape.js";
@@ -171,10 +172,12 @@ export class Poll implements SourceBatch {
     reportDoubts(pages.walk, api.config, place, readContext.notify);
   }
 
-  private newFilter(dedupeIndex: DedupeIndex, totals: FilteredPage, { tuning }: ReadContext): IncrementalFilter {
+  private newFilter(dedupeIndex: DedupeIndex, totals: FilteredPage, { tuning, notify }: ReadContext): IncrementalFilter {
     const { api, identities, start } = this;
     const { window } = this.place;
     const scope = dedupeScopeOf(api, this.position, window);
+    const { key, explode } = identities[0]!;
+    const comparesElements = explode !== undefined && (this.movesOn || namesElements(key, explode));
     const rules = {
       dedupeIndex,
       identities: identities.map((identity) => ({ ...identity, scope })),
@@ -183,6 +186,7 @@ export class Poll implements SourceBatch {
       floor: start.floor,
       end: api.side?.end?.cursor,
       fastPath: tuning.fastPath,
+      elements: comparesElements ? { isWindowOpen: window.openAt !== undefined || this.position.asked_until !== undefined, notify } : undefined,
     };
     return new IncrementalFilter(api.source, rules, totals);
   }

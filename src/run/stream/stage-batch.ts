@@ -18,6 +18,7 @@ export async function stageBatch(sourceBatch: SourceBatch, source: BatchSource, 
   const result = sourceBatch.result();
   if (!neverFailsWhole(engine.config)) writer.limit.end({ skipped: result.skipped, mayAllFail: result.movesOn });
   const staged = writer.result(readContext);
+  staged.counts.read += result.added ?? 0;
   staged.counts.skipped += result.skipped;
   return { staged, result, inferred: readContext.inferred };
 }

@@ -9,6 +9,7 @@ import {
   TIME_FORMATS,
 } from "../config/call-rules.js";
 import { dateFormatFault } from "../config/date-format.js";
+import { elementCursorFaults } from "../config/element-key.js";
 import type { Fault } from "../config/fault.js";
 import { callKeys } from "../config/http-call.js";
 import { Pagination, paginationFaults } from "../config/pagination.js";
@@ -196,7 +197,7 @@ function apiScope(source: ApiSource, { key, filter }: PipelineKeys): Scope {
   };
 }
 
-function* apiFaults(source: ApiSource, { output, schedule }: PipelineKeys): Generator<Fault> {
+function* apiFaults(source: ApiSource, { output, schedule, key = [], explode = [] }: PipelineKeys): Generator<Fault> {
   const { incremental, mode } = source;
   yield* callFaults(
     source,
@@ -212,6 +213,7 @@ function* apiFaults(source: ApiSource, { output, schedule }: PipelineKeys): Gene
   yield* conditionFaults(source, ["source"]);
   if (source.job) yield* jobFaults(source.job);
   if (incremental) yield* incrementalFaults(incremental, source);
+  if (incremental) yield* elementCursorFaults(incremental.cursor_path, key, [explode].flat());
 
   yield* pollingFaults(source, schedule);
   if (source.window_start && !usesWindow(source)) {

@@ -2,7 +2,7 @@
 export interface StoredApiPosition {
   cursor?: { path: string; value: string; floor: string };
   extents?: StoredExtents;
-  identities?: { number: number; key: string[]; fields: string[] }[];
+  identities?: { number: number; key: string[]; fields: string[]; explode?: string[] }[];
   window_end?: string;
   asked_until?: string;
   open_starts?: string[];
@@ -41,6 +41,7 @@ export interface StoredApiResumeToken {
   shape?: StoredReplyShape;
   sifted: {
     skipped: number;
+    added?: number;
     distinct: number;
     changed: number;
     highest?: string;
@@ -79,6 +80,7 @@ export interface StoredApiItemDelta extends StoredApiItemLine {
 /** The resume token under `for_each`, which is stored as encrypted JSON. */
 export interface StoredApiItemsToken {
   skipped: number;
+  added?: number;
   /** In a rebuild: the records of items that the live stream has never read. */
   ofNewItems: number;
   coverage: StoredApiCoverage;

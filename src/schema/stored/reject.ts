@@ -28,6 +28,8 @@ export interface Origin {
   item?: string;
   /** Orders exploded records, whose parents may share a position. It is not stored. */
   sequence?: number;
+  /** For a parent from which earlier elements were taken out: the number that its first one had. It is not stored. */
+  firstElement?: number;
 }
 
 export interface Reject extends Origin {

@@ -108,7 +108,7 @@ class FanOut implements SourceBatch {
 
   result(): BatchResult {
     const { api, list, states } = this;
-    const { skipped, ofNewItems, coverage } = this.totals;
+    const { skipped, added, ofNewItems, coverage } = this.totals;
     const { is_included, ...covered } = coverage;
     const range = api.range!();
     const window = api.hasWindow ? states.leadingWindow({ window_end: range!.window, ...this.shared }) : undefined;
@@ -122,6 +122,7 @@ class FanOut implements SourceBatch {
       position,
       sourceState: states.toStore(position),
       skipped,
+      added,
       missing: [...ofList, ...this.problems.all()],
       isUnfinished: ofList.length === 0 && count > 0 && count === this.unfinishedItems,
       hasMore: this.steps.size > 0,
@@ -198,8 +199,10 @@ class FanOut implements SourceBatch {
     if (ending.missing.length === 0) this.done.add(id);
     if (ending.isUnfinished) this.unfinishedItems++;
     if (ending.nextStep) this.steps.set(id, ending.nextStep);
-    totals.skipped += ending.skipped;
-    if (this.liveIds?.has(id) === false) totals.ofNewItems += readContext.decoded - ending.skipped;
+    const { skipped, added = 0 } = ending;
+    totals.skipped += skipped;
+    if (added > 0) totals.added = (totals.added ?? 0) + added;
+    if (this.liveIds?.has(id) === false) totals.ofNewItems += readContext.decoded + added - skipped;
     cover(totals.coverage, api, start, ending);
     if (api.hasWindow && blocks.length > 0) coverWindow(totals.coverage, ending);
   }

@@ -5,7 +5,7 @@ import type { Block, ReadContext } from "../../../formats/read-context.js";
 import { withItem } from "../../../formats/with-item.js";
 import { pathKeys } from "../../../lib/path.js";
 import { HarvesterError, StoreError } from "../../../lib/problem.js";
-import type { Config } from "../../../schema/config/config.js";
+import { type Config, explodePathsOf } from "../../../schema/config/config.js";
 import type { InferredSchema } from "../../../schema/stored/inferred-schema.js";
 import type { BatchResult } from "../../stream-source.js";
 import type { ApiContext, NextStep } from "../api-context.js";
@@ -122,7 +122,7 @@ export class ItemWalk {
     const { item, position, rows, step } = this.start;
     return {
       ...api,
-      config: withoutItemKey(api.config, api.source.for_each!.into),
+      config: withoutItemPaths(api.config, api.source.for_each!.into),
       connection: { ...api.connection, client },
       item,
       step,
@@ -143,9 +143,12 @@ export class ItemWalk {
 
 async function* noLines(): AsyncGenerator<object> {}
 
-/** Records are deduplicated within their item, before they get it. So the paths of `key` into the item say nothing. */
-function withoutItemKey(config: Config, into: string | undefined): Config {
-  if (into === undefined || !config.key) return config;
-  const key = config.key.filter((path) => pathKeys(path)[0] !== into);
-  return { ...config, key: key.length > 0 ? key : undefined };
+/** Records are deduplicated within their item, before they get it. So paths into the item say nothing. */
+function withoutItemPaths(config: Config, into: string | undefined): Config {
+  if (into === undefined) return config;
+  const outsideItem = (paths: string[]): string[] | undefined => {
+    const outside = paths.filter((path) => pathKeys(path)[0] !== into);
+    return outside.length > 0 ? outside : undefined;
+  };
+  return { ...config, key: outsideItem(config.key ?? []), explode: outsideItem(explodePathsOf(config)) };
 }
