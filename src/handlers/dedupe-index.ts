@@ -10,6 +10,9 @@ const ROWS_A_LINE = 8192;
 /** The index uses the start of a SHA-256 digest, as this many 32-bit words. */
 export const DIGEST_WORDS = 3;
 
+/** The second half of the version in a row that stands for no stored record, such as a parent's under `explode`. */
+const AUXILIARY = -1;
+
 const scratch = new Int32Array(2 * DIGEST_WORDS);
 
 export function writeDigest(content: string | Buffer, words: Int32Array, target: number): void {
@@ -58,6 +61,14 @@ export class DedupeIndex {
     writeDigest(identity, scratch, 0);
     if (version !== "") writeDigest(version, scratch, DIGEST_WORDS);
     return this.meetDigests(scratch, 0, version === "" ? undefined : DIGEST_WORDS, mark);
+  }
+
+  /** Like `meet`, for a row that `count` leaves out. */
+  meetAuxiliary(identity: string, version: string, mark: number): Sighting {
+    writeDigest(identity, scratch, 0);
+    writeDigest(version, scratch, DIGEST_WORDS);
+    scratch[DIGEST_WORDS + 1] = AUXILIARY;
+    return this.meetDigests(scratch, 0, DIGEST_WORDS, mark);
   }
 
   /** Like `meet`, for the digests that start at these places in `words`. */
@@ -118,7 +129,10 @@ export class DedupeIndex {
 
   count(counts: (mark: number) => boolean): number {
     let count = 0;
-    for (let row = 0; row < this.size; row++) if (counts(this.view.getFloat64(row * ROW_BYTES + MARK, true))) count++;
+    for (let at = 0; at < this.size * ROW_BYTES; at += ROW_BYTES) {
+      const isRecord = this.view.getInt32(at + VERSION + 4, true) !== AUXILIARY;
+      if (isRecord && counts(this.view.getFloat64(at + MARK, true))) count++;
+    }
     return count;
   }
 

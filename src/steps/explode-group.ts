@@ -1,5 +1,6 @@
 import { LF, lineFinder } from "../formats/ascii.js";
 import { JsonCursor } from "../formats/json/cursor.js";
+import type { Explosion } from "../formats/json/exploder.js";
 import { type Block, BlockBuilder, type ReadContext, RecordError } from "../formats/read-context.js";
 import { MIB } from "../lib/limits.js";
 import type { Origin, Position } from "../schema/stored/reject.js";
@@ -9,7 +10,7 @@ import type { Programs } from "./compiled-group.js";
 import { doneByThread, type GroupRun } from "./compiled/chain.js";
 import { type ExplodeResult, tombstonesAfter } from "./compiled/explode.js";
 import type { Seen } from "./reference-group.js";
-import type { ExplodeStage, Explosion } from "./step.js";
+import type { ExplodeStage } from "./step.js";
 
 /** A block that is made on the run's own thread ends after about this much. */
 const BLOCK_BYTES = MIB;

@@ -1,3 +1,4 @@
+import type { Explosion } from "../formats/json/exploder.js";
 import type { ReadContext, RecordError } from "../formats/read-context.js";
 import type { Config } from "../schema/config/config.js";
 import type { StepSetup } from "./compiled/compilers.js";
@@ -70,20 +71,6 @@ export interface ExplodeStage extends StageTraits {
   explode(parent: Buffer): Explosion | RecordError;
   /** Is told what the compiled form has seen in these parents. */
   noteFindings(findings: PathFindings[], parents: Buffer): void;
-}
-
-/** The records of one parent. They are made as they are asked for. */
-export interface Explosion {
-  count: number;
-  siblings: Iterable<Siblings>;
-}
-
-/** Records that differ in one value. Each is `head`, one of `elements`, and `tail`. */
-export interface Siblings {
-  head: Buffer;
-  /** JSON values, joined by commas. */
-  elements: Buffer;
-  tail: Buffer;
 }
 
 export interface StageSummary {

@@ -111,7 +111,7 @@ test("the price recipe stores each price once with its time, up to the end of to
   expect(records).toEqual(range(days).flatMap((i) => pricesOfDay(start - HOUR + i * DAY)));
 });
 
-test("the price recipe stores each price once as days pass, and a corrected series again", async () => {
+test("the price recipe stores each price once as days pass, and a corrected price again", async () => {
   const start = Date.parse("2026-12-28T00:00:00Z");
   let corrected = (xml) => xml;
   const answer = ({ query, at }) => {
@@ -135,8 +135,8 @@ test("the price recipe stores each price once as days pass, and a corrected seri
 
   // The first price of tomorrow's hourly series.
   corrected = (xml) => xml.replace(/(<start>2027-01-05T23:00Z.*?PT60M.*?)53\.20/, (_, before) => `${before}99.00`);
-  const [first, ...rest] = pricesOfDay(start - HOUR + 9 * DAY).filter(({ minutes }) => minutes === 60);
-  expect(await runAt(8 * 24 + 7)).toEqual([...pricesOfDays(10), { ...first, price: 99 }, ...rest]);
+  const first = pricesOfDay(start - HOUR + 9 * DAY).find(({ minutes }) => minutes === 60);
+  expect(await runAt(8 * 24 + 7)).toEqual([...pricesOfDays(10), { ...first, price: 99 }]);
 });
 
 test.each([

@@ -28,6 +28,8 @@ const hardCases = [
     source: "api",
     items: true,
     windows: true,
+    format: "json",
+    explode: true,
     kill: true,
     backfill: true,
     erase: true,

@@ -85,6 +85,7 @@ export class Deduplicator {
   private readonly keyPaths: string[][];
   private readonly selection?: Selection;
   private readonly isKeyShared: boolean;
+  private readonly meetRow: DedupeIndex["meet"];
   /** The next occurrence number of each often repeated keyless record, so that the search need not start from zero. */
   private readonly repeats = new Map<string, number>();
 
@@ -97,6 +98,8 @@ export class Deduplicator {
   ) {
     const { key, fields, explode = [], isKeyShared = false } = identity;
     this.isKeyShared = isKeyShared;
+    this.meetRow =
+      explode.length > 0 ? dedupeIndex.meetAuxiliary.bind(dedupeIndex) : dedupeIndex.meet.bind(dedupeIndex);
     this.prefix = prefixOf(identity);
     // A key that names elements does not identify their parents.
     this.keyPaths = namesElements(key, explode) ? [] : key.map((path) => pathKeys(path));
@@ -127,7 +130,7 @@ export class Deduplicator {
 
   /** Indexes some values that are no record, and says whether only an earlier pass has met them. */
   wasMetEarlier(values: JsonTree[], mark: number): boolean {
-    const { wasMet, isKnown } = this.dedupeIndex.meet(`${this.prefix}values ${canonical(values)}`, "", mark);
+    const { wasMet, isKnown } = this.dedupeIndex.meetAuxiliary(`${this.prefix}values ${canonical(values)}`, "", mark);
     return isKnown && !wasMet;
   }
 
@@ -144,7 +147,7 @@ export class Deduplicator {
   /** Without a key, equal records are not duplicates: each is identified by its content and its occurrence number. */
   meetByContent(content: string, mark: number, isAtToken = false): Verdict {
     for (let nth = isAtToken ? 0 : (this.repeats.get(content) ?? 0); ; nth++) {
-      const { wasMet, isKnown } = this.dedupeIndex.meet(`${this.prefix}${nth} ${content}`, "", mark);
+      const { wasMet, isKnown } = this.meetRow(`${this.prefix}${nth} ${content}`, "", mark);
       // Some APIs start a page with the record that it was to start after.
       if (wasMet && isAtToken) return "repeat";
       if (wasMet) continue;
@@ -161,7 +164,7 @@ export class Deduplicator {
     const name = `${prefix}${key} ${cursor}`;
     // Counting through many versions would take quadratic time, so the third and later are identified by content.
     for (let nth = 0; ; nth++) {
-      const { wasMet, isKnown } = dedupeIndex.meet(`${name} ${nth < 2 ? nth : version}`, version, mark);
+      const { wasMet, isKnown } = this.meetRow(`${name} ${nth < 2 ? nth : version}`, version, mark);
       if (wasMet && !isKnown) continue;
       if (nth === 0 && !wasMet && !wasKeyMet) tally.distinct++;
       else if (!wasMet) tally.changed++;

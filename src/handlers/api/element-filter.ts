@@ -8,9 +8,9 @@ import { treeOf } from "../../clients/replies/page.js";
 import { pathKeys } from "../../lib/path.js";
 import { leadsInto, namesElements } from "../../schema/config/element-key.js";
 import type { Origin } from "../../schema/stored/reject.js";
-import { ParentSplitter } from "../../steps/split-parent.js";
 import type { DedupeIndex } from "../dedupe-index.js";
 import { Deduplicator, type Meeting, type ScopedIdentity, type Tally } from "./deduplicator.js";
+import { ParentSplitter } from "./parent-splitter.js";
 
 export interface ElementTotals extends Tally {
   skipped: number;

@@ -82,7 +82,10 @@ export class IncrementalFilter {
     ];
     const { identities, dedupeIndex, elements } = rules;
     if (elements)
-      this.elementFilter = new ElementFilter({ ...elements, identities, dedupeIndex, countsKeys: this.countsKeys }, state);
+      this.elementFilter = new ElementFilter(
+        { ...elements, identities, dedupeIndex, countsKeys: this.countsKeys },
+        state,
+      );
     this.highest = state.highest === undefined ? undefined : rules.cursors!.read(state.highest);
     for (const kind of EXTENT_KINDS) {
       const extent = state.extents?.[kind];
@@ -185,7 +188,11 @@ export class IncrementalFilter {
   }
 
   /** Undefined for a record outside the range that is wanted. For any other, `isNewMeeting` decides. */
-  private judge(sighting: Sighting, unsafeFrom: number, isNewMeeting: (meeting: Meeting) => boolean): boolean | undefined {
+  private judge(
+    sighting: Sighting,
+    unsafeFrom: number,
+    isNewMeeting: (meeting: Meeting) => boolean,
+  ): boolean | undefined {
     const { record, isAtToken, isInferred } = sighting;
     this.noteFound(record);
     const cursor = this.cursorOf(record);

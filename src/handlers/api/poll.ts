@@ -172,7 +172,11 @@ export class Poll implements SourceBatch {
     reportDoubts(pages.walk, api.config, place, readContext.notify);
   }
 
-  private newFilter(dedupeIndex: DedupeIndex, totals: FilteredPage, { tuning, notify }: ReadContext): IncrementalFilter {
+  private newFilter(
+    dedupeIndex: DedupeIndex,
+    totals: FilteredPage,
+    { tuning, notify }: ReadContext,
+  ): IncrementalFilter {
     const { api, identities, start } = this;
     const { window } = this.place;
     const scope = dedupeScopeOf(api, this.position, window);
@@ -186,7 +190,9 @@ export class Poll implements SourceBatch {
       floor: start.floor,
       end: api.side?.end?.cursor,
       fastPath: tuning.fastPath,
-      elements: comparesElements ? { isWindowOpen: window.openAt !== undefined || this.position.asked_until !== undefined, notify } : undefined,
+      elements: comparesElements
+        ? { isWindowOpen: window.openAt !== undefined || this.position.asked_until !== undefined, notify }
+        : undefined,
     };
     return new IncrementalFilter(api.source, rules, totals);
   }

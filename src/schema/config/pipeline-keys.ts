@@ -22,7 +22,7 @@ export const pipelineKeys = {
       minItems: 1,
       uniqueItems: true,
       description:
-        "For `api`: the fields that identify a record, as paths. For `database`: the columns; default: the primary key.",
+        "For `api`: the fields that identify a record, as paths, which may lead [into the elements of `explode`](explode.md#series-that-grow). For `database`: the columns; default: the primary key.",
       examples: [["id"]],
     }),
   ),

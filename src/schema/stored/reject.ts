@@ -28,7 +28,7 @@ export interface Origin {
   item?: string;
   /** Orders exploded records, whose parents may share a position. It is not stored. */
   sequence?: number;
-  /** For a parent from which earlier elements were taken out: the number that its first one had. It is not stored. */
+  /** For a parent from which earlier elements were taken out: the number that its first one had. */
   firstElement?: number;
 }
 

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { retryRejects, runOperation, validateConfig } from "../../../src/index.js";
+import { runOperation, validateConfig } from "../../../src/index.js";
 import { verify } from "../../../src/inspect/verify.js";
+import { retryRejects } from "../../../src/pipeline/retry.js";
 import { apiWorld, reply } from "../../support/api.js";
 import { crashAtEveryWrite } from "../../support/faults.js";
 import { codes } from "../../support/world.js";
@@ -44,7 +45,11 @@ describe.each([
       expect(await world.run(source, rest)).toMatchObject({ state: "completed", counts: { written: 0 } });
     }
     expect(await numbersOf(world)).toEqual([2, 3, 1, 4]);
-    const rebuild = runOperation(world.id, { type: "rebuild" }, { ...optionsOf(world), config: world.config(source, rest) });
+    const rebuild = runOperation(
+      world.id,
+      { type: "rebuild" },
+      { ...optionsOf(world), config: world.config(source, rest) },
+    );
     expect(await rebuild).toMatchObject({ state: "completed" });
     expect(await numbersOf(world)).toEqual([1, 2, 3, 4]);
   });
@@ -58,14 +63,37 @@ test("a corrected point is stored again, unless only a field that is not kept ha
     first = { ...first, ...change };
     await world.run(AHEAD, rest);
   }
-  expect((await recordsOf(world)).map(({ points }) => `${points.n}:${points.price}`)).toEqual(["1:5", "2:5", "1:6", "1:5"]);
+  expect((await recordsOf(world)).map(({ points }) => `${points.n}:${points.price}`)).toEqual([
+    "1:5",
+    "2:5",
+    "1:6",
+    "1:5",
+  ]);
 });
 
 test.each([
   ["equal values", "a", [{ a: [1, 1] }, { a: [1, 1, 1] }], [{ a: 1 }, { a: 1 }, { a: 1 }]],
-  ["lists", "a", [{ a: [[1, 2]] }, { a: [[1, 2], [3, 4]] }], [{ a: [1, 2] }, { a: [3, 4] }]],
+  [
+    "lists",
+    "a",
+    [
+      { a: [[1, 2]] },
+      {
+        a: [
+          [1, 2],
+          [3, 4],
+        ],
+      },
+    ],
+    [{ a: [1, 2] }, { a: [3, 4] }],
+  ],
   ["one path twice", ["a", "a"], [{ a: [[1]] }, { a: [[1, [2, 3]]] }], [{ a: 1 }, { a: [2, 3] }]],
-  ["a list on the way", "a.b", [{ a: [{ b: [1] }] }, { a: [{ b: [1] }, { b: [2] }] }], [{ a: { b: 1 } }, { a: { b: 2 } }]],
+  [
+    "a list on the way",
+    "a.b",
+    [{ a: [{ b: [1] }] }, { a: [{ b: [1] }, { b: [2] }] }],
+    [{ a: { b: 1 } }, { a: { b: 2 } }],
+  ],
   ["an index", "a[0].b", [{ a: [{ b: [1] }] }, { a: [{ b: [1, 2] }] }], [{ a: [{ b: 1 }] }, { a: [{ b: 2 }] }]],
 ])("a parent that grows gives each element once, with %s", async (_, explode, versions, records) => {
   let parent;
@@ -96,9 +124,15 @@ test("a cursor may be in the points, of which there may be none yet", async () =
 });
 
 test("a total counts parents, and one that a page repeats is skipped", async () => {
-  const pages = [[series([1, 2]), series([3])], [series([3]), series([4, 5])]];
+  const pages = [
+    [series([1, 2]), series([3])],
+    [series([3]), series([4, 5])],
+  ];
   const world = await worldOf(({ query }) => ({ total: 3, data: pages[query.page - 1] ?? [] }));
-  const receipt = await world.run({ records_path: "data", pagination: { type: "page", total_path: "total" } }, BY_POINT);
+  const receipt = await world.run(
+    { records_path: "data", pagination: { type: "page", total_path: "total" } },
+    BY_POINT,
+  );
   expect(receipt).toMatchObject({ state: "completed", counts: { read: 6, written: 5, skipped: 1 } });
 });
 
@@ -107,11 +141,22 @@ test("a point that source.columns rejects is rejected and retried alone", async 
   const contract = { properties: { points: { properties: { n: { maximum: 3 } } } } };
   await world.run({ ...AHEAD, columns: { "points.n": { type: "integer" } } }, { ...EXPLODE, contract });
   const rejects = await world.rejects();
-  expect(rejects.map(({ position }) => position.element)).toEqual([4, undefined]);
-  expect(JSON.stringify(rejects)).not.toContain("firstElement");
+  expect(rejects).toMatchObject([{ position: { element: 4 } }, { firstElement: 2 }]);
   await retryRejects(world.config(AHEAD, EXPLODE), optionsOf(world));
   await world.run(AHEAD, EXPLODE);
   expect(await numbersOf(world)).toEqual([1, 3, 4, "x"]);
+});
+
+test("a rebuild notices one lost point behind an open window", async () => {
+  let numbers = [1, 2];
+  const world = await worldOf(({ query }) => [series(query.from < "2026-06-10" ? numbers : [8, 9])]);
+  const source = { ...AHEAD, window_start: "2026-06-09" };
+  await world.run(source, EXPLODE);
+  numbers = [1];
+  const options = { ...optionsOf(world), config: world.config(source, EXPLODE) };
+  const outcome = await runOperation(world.id, { type: "rebuild" }, options).catch((error) => ({ errors: [error] }));
+  expect(outcome.errors).toMatchObject([{ hint: expect.stringContaining("--allow-loss") }]);
+  expect(await numbersOf(world)).toEqual([1, 2, 8, 9, 8, 9]);
 });
 
 test("adding or removing explode stores no parent again", async () => {

@@ -1,7 +1,7 @@
-import { JsonCursor } from "../formats/json/cursor.js";
-import { type Notify, RecordError } from "../formats/read-context.js";
-import { pathKeys } from "../lib/path.js";
-import { elementOf, memberOf, ReferenceExplode, valuesIn } from "./explode.js";
+import { JsonCursor } from "../../formats/json/cursor.js";
+import { elementOf, Exploder, memberOf, valuesIn } from "../../formats/json/exploder.js";
+import { type Notify, RecordError } from "../../formats/read-context.js";
+import { pathKeys } from "../../lib/path.js";
 
 const OPEN = Buffer.from("[");
 const CLOSE = Buffer.from("]");
@@ -15,18 +15,18 @@ export interface SplitElement {
 
 /** Shows a source the records that `explode` will make, so that it can pass on only some of them. */
 export class ParentSplitter {
-  private readonly stage: ReferenceExplode;
+  private readonly exploder: Exploder;
   private readonly lastPathFirst: string[][];
   private hasSplit = false;
 
   constructor(paths: string[], notify: Notify) {
-    this.stage = new ReferenceExplode({ kind: "explode", paths, takesSingleValues: true }, notify);
+    this.exploder = new Exploder(paths, true, notify);
     this.lastPathFirst = paths.map((path) => pathKeys(path)).reverse();
   }
 
   /** A parent that `explode` will reject is its own only element. */
-  *split(parent: Buffer): Generator<SplitElement> {
-    const explosion = this.stage.explode(parent);
+  *split(parent: Buffer): Generator<SplitElement, void, void> {
+    const explosion = this.exploder.explode(parent);
     if (explosion instanceof RecordError) return yield { record: parent, asParent: () => parent };
     const isOnly = explosion.count === 1;
     this.hasSplit ||= !isOnly;
@@ -40,7 +40,7 @@ export class ParentSplitter {
 
   /** A split parent has a list at every path, so the step itself can no longer tell of a wrong one. */
   report(): void {
-    if (this.hasSplit) this.stage.report({ hasPassed: true, present: [] });
+    if (this.hasSplit) this.exploder.report();
   }
 }
 
