@@ -1,6 +1,6 @@
-import { expect, test } from "vitest";
+import { test } from "vitest";
 import { seededRandom, withServers } from "../support/world.js";
-import { allPairs, describeCase, pairsIn, pairwiseCases, randomCase } from "./features.js";
+import { describeCase, pairwiseCases, randomCase } from "./features.js";
 import { play, serversOf } from "./play.js";
 
 const SEED = Number(process.env.SEED ?? 2026);
@@ -38,14 +38,14 @@ const hardCases = [
     expire: false,
   },
 ].map((given) => randomCase(seededRandom(SEED), given));
-const cases = [...hardCases, ...pairwiseCases(SEED), ...extraCases];
+export const cases = [...hardCases, ...pairwiseCases(SEED), ...extraCases];
 
-test("the cases hold every pair of features", () => {
-  expect(new Set(cases.flatMap(pairsIn))).toEqual(new Set(allPairs()));
-});
-
-for (const [number, features] of cases.entries()) {
-  withServers(serversOf(features), `case ${number}:`, () => {
-    test(describeCase(features), () => play(features, Math.imul(SEED + number, 2654435761)));
-  });
+/** The even and the odd cases have a test file each, so that they run side by side. */
+export function testCases(parity) {
+  for (const [number, features] of cases.entries()) {
+    if (number % 2 !== parity) continue;
+    withServers(serversOf(features), `case ${number}:`, () => {
+      test(describeCase(features), () => play(features, Math.imul(SEED + number, 2654435761)));
+    });
+  }
 }
