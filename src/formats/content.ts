@@ -93,14 +93,14 @@ export async function* gunzip(
       expanded += chunk.length;
       if (expanded > maxBytes || expanded > Math.max(freeBytes, inflater.bytesWritten * LIMITS.gzipRatio)) {
         const message = `it expands past the limit of ${LIMITS.gzipRatio} times its size`;
-        throw new HarvesterError("GZIP_TOO_LARGE", message, "If the data is real, upload it uncompressed.");
+        throw new HarvesterError("GZIP_TOO_LARGE", message, "If the data is real, deliver it uncompressed.");
       }
       yield chunk;
     }
   } catch (error) {
     if (codeOf(error) === "Z_BUF_ERROR") throw truncated("its gzip stream has no end");
     if (!codeOf(error)?.startsWith("Z_")) throw error;
-    throw new HarvesterError("FILE_DAMAGED", `its gzip stream is damaged: ${messageOf(error)}`, "Upload it again.");
+    throw new HarvesterError("FILE_DAMAGED", `its gzip stream is damaged: ${messageOf(error)}`, "Deliver it again.");
   }
 }
 

@@ -56,7 +56,7 @@ export async function identify(
   }
   const start = text.head.bytes.toString("utf8", 0, SNIFF_BYTES);
   if (text.head.complete && start.trim() === "" && text.head.bytes.toString().trim() === "") {
-    throw new HarvesterError("FILE_EMPTY", "the file is empty", "Upload it again, or remove it.");
+    throw new HarvesterError("FILE_EMPTY", "the file is empty", "Deliver it again, or remove it.");
   }
   if (HTML_START.test(start)) return { format: "other", description: "an HTML page" };
   return { ...sniff(text.head.bytes, { isText: true })!, text };
@@ -79,7 +79,7 @@ export function wrongFormat(declared: Format, { format, description, isPacked }:
   const hint =
     format === "other"
       ? `Export it as ${declared}, or keep it as it is in a pipeline with the format "other".`
-      : `Remove it from this pipeline's uploads, or set source.format to "${format}".`;
+      : `Remove it from this pipeline's files, or set source.format to "${format}".`;
   return new HarvesterError("FORMAT_MISMATCH", message, hint);
 }
 

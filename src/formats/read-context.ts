@@ -172,7 +172,7 @@ export function tooManyColumns(): HarvesterError {
 }
 
 export function truncated(detail: string): HarvesterError {
-  return new HarvesterError("FILE_TRUNCATED", `the file is cut short: ${detail}`, "Upload the whole file again.");
+  return new HarvesterError("FILE_TRUNCATED", `the file is cut short: ${detail}`, "Deliver the whole file again.");
 }
 
 export function inputOf(name: string, bytes: Buffer): Input {

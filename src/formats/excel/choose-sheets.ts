@@ -17,11 +17,11 @@ export async function chooseSheets(workbook: Workbook, wanted: string | number |
   const named = wanted === undefined || wanted === EVERY_SHEET ? undefined : findSheet(workbook.sheets, wanted);
   const sheets = await sheetsWithData(workbook, named && [named]);
   if (named && sheets.length === 0) {
-    const hint = `Upload it again, or correct source.excel.sheet. Its sheets are ${listOf(workbook.sheets)}.`;
+    const hint = `Deliver it again, or correct source.excel.sheet. Its sheets are ${listOf(workbook.sheets)}.`;
     throw new HarvesterError("FILE_EMPTY", `its sheet ${quote(named.name)} is empty`, hint);
   }
   if (sheets.length === 0)
-    throw new HarvesterError("FILE_EMPTY", "all its sheets are empty", "Upload it again, or remove it.");
+    throw new HarvesterError("FILE_EMPTY", "all its sheets are empty", "Deliver it again, or remove it.");
   if (wanted === undefined && sheets.length > 1) {
     const hint = 'Set source.excel.sheet to a name, to a number from 1, or to "*" for all of them.';
     throw new HarvesterError("EXCEL_SHEET_AMBIGUOUS", `several sheets have data: ${listOf(sheets)}`, hint);

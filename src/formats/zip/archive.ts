@@ -68,7 +68,7 @@ export async function openArchive(
   const expanded = entries.reduce((sum, entry) => sum + entry.uncompressedSize, 0);
   if (expanded > maxBytes) {
     const message = `it expands past the limit of ${LIMITS.zipRatio} times its size`;
-    throw new HarvesterError("ZIP_TOO_LARGE", message, "If the data is real, upload it uncompressed.");
+    throw new HarvesterError("ZIP_TOO_LARGE", message, "If the data is real, deliver it uncompressed.");
   }
   if (overlap(entries, size)) throw damaged("its ZIP entries overlap");
   return entries
@@ -158,7 +158,7 @@ async function* checked(chunks: AsyncIterable<Buffer>, entry: Entry): AsyncGener
 }
 
 function damaged(message: string): HarvesterError {
-  return new HarvesterError("FILE_DAMAGED", message, "Upload it again.");
+  return new HarvesterError("FILE_DAMAGED", message, "Deliver it again.");
 }
 
 function locked(): HarvesterError {

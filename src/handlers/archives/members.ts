@@ -83,7 +83,7 @@ export async function entriesOf(input: Input, config: Config): Promise<ArchiveEn
   const files = entries.filter(({ path }) => !isWriterMarker(path, config) && !LOCK_FILE.test(path));
   if (files.some(({ isLink }) => !isLink)) return files;
   const message = entries.length === 0 ? "the archive is empty" : "the archive has only marker files or links";
-  throw new HarvesterError("FILE_EMPTY", message, "Upload it again, or remove it.");
+  throw new HarvesterError("FILE_EMPTY", message, "Deliver it again, or remove it.");
 }
 
 async function checkMemberCount(entries: ArchiveEntry[], signal: AbortSignal): Promise<void> {
