@@ -34,6 +34,8 @@ export interface WholeSpan extends Span {
   scale?: Scale;
   /** Says what was read that the source can no longer give, if that is known before reading. */
   loss?: string;
+  /** Whether the source's rows were counted against the stored records, without regard to `where`. */
+  isCounted?: boolean;
   /** How many stored records lie beyond the live position. */
   storedPastEnd?: number;
 }

@@ -273,6 +273,22 @@ withServers(["postgres"], "a table", () => {
     await expectTidy(world);
   });
 
+  test("compares exploded records, and is refused for a lost row before and after `explode` is set", async () => {
+    const world = await tableWorld("CREATE TABLE t (id int PRIMARY KEY, rev int, tags int[])");
+    const exploded = world.config({}, { explode: "tags" });
+    await world.sql("INSERT INTO t SELECT n, n, ARRAY[1, 2] FROM generate_series(1, 4) n");
+    await world.run();
+    await world.sql("DELETE FROM t WHERE id = 1");
+    expect(await failureOf(operate(world, exploded, REBUILD))).toEqual(["REBUILD_WOULD_LOSE"]);
+    await operate(world, exploded, LOSSY);
+    expect(await failureOf(operate(world, exploded, REBUILD))).toEqual([]);
+    expect(await world.ids()).toEqual([2, 2, 3, 3, 4, 4]);
+    await world.sql("DELETE FROM t WHERE id = 2");
+    expect(await failureOf(operate(world, exploded, REBUILD))).toEqual(["REBUILD_WOULD_LOSE"]);
+    const narrower = world.config({ where: { id: { not: 3 } } }, { explode: "tags" });
+    expect(await failureOf(operate(world, narrower, REBUILD))).toEqual(["REBUILD_WOULD_LOSE"]);
+  });
+
   test("goes on after its last staged batch when it was killed", async () => {
     const world = await tableWorld();
     await world.sql("INSERT INTO t SELECT n, n FROM generate_series(1, 9) n");

@@ -39,13 +39,18 @@ export const tableSpans: Spans = {
       const span = { ...startingAt(start, source), description, endAt, scale: scaleOf(source, context) };
 
       const top = endAt(context.position)?.top;
-      if (top === undefined) return span;
+      // Rows cannot be compared with exploded records, which the rebuild counts as it reads them.
+      if (top === undefined || state.facts.scope?.shapes.explode !== undefined) return span;
       // Rows that `where` leaves out are counted too: like a narrower filter, that is no loss by the source.
       const left = await table.countBetween(read, top);
       const stored = state.feed!.totals.records + state.feed!.totals.rejects;
-      if (left >= stored) return span;
+      if (left >= stored) return { ...span, isCounted: true };
       const found = `up to ${source.cursor} ${top} the table has ${plural(left, "row")}`;
-      return { ...span, loss: `${found}, and the pipeline holds ${stored}. The others were changed or deleted` };
+      return {
+        ...span,
+        isCounted: true,
+        loss: `${found}, and the pipeline holds ${stored}. The others were changed or deleted`,
+      };
     }),
 };
 

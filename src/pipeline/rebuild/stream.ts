@@ -50,8 +50,7 @@ export async function outlookOfStream(
   const now = context.clock.now();
   const hasEnded = "end_date" in config.source && endTimeOf(config.source.end_date) <= now.getTime();
   const { records, rejects } = totalsOf(log.state);
-  // A table has been counted already, and without regard to `where`.
-  const isCounted = liveEnd && from === undefined && past.length === 0 && hasNewWhere(config, log, now);
+  const isCounted = span.isCounted && from === undefined && past.length === 0 && hasNewWhere(config, log, now);
   return {
     span,
     description: span.description + (past.length > 0 ? ", less what was removed or has expired" : ""),
