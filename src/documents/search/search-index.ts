@@ -110,6 +110,7 @@ export class SearchIndex {
     // A search fails if a rebuild removes its index under it. A moment later the alias leads to the new one.
     const shouldRetry = ({ error }: { error: Error }): boolean => {
       const status = statusOf(error) ?? 0;
+      if (status === 400) return error.message.includes("Analyzer is closed");
       return status >= 500 || (status === 404 && !error.message.includes(`[${this.alias}]`));
     };
     return this.call(() => pRetry(ask, { shouldRetry, retries: 6, minTimeout: 50 }).catch(unlessMissing));

@@ -59,6 +59,14 @@ test("a search outlasts the moment in which a rebuild has removed its index", as
   expect(await index.search({})).toEqual({ took: 1 });
 });
 
+test("a search is repeated if its index was closed under it, and not if its query is refused", async () => {
+  const refusal = (reason) => JSON.stringify({ error: { type: "query_shard_exception", root_cause: [{ reason }] } });
+  const closed = await indexThatAnswers(refusal("failed to create query: this Analyzer is closed"), [400]);
+  await expect(closed.search({})).resolves.toBeDefined();
+  const refused = await indexThatAnswers(refusal("too many clauses"), [400]);
+  await expect(refused.search({})).rejects.toMatchObject({ code: "SEARCH_REFUSED" });
+});
+
 test.each([1000, 2_000_000])(
   "a 413 above %i bytes splits the bulk, and refuses only what is too large alone",
   async (limit) => {
