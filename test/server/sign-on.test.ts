@@ -368,8 +368,9 @@ withServers(["keycloak", "minio", ...DOCUMENT_SERVERS], "with Keycloak and the s
         await see(text);
         const controls = await page
           .locator("main :is(button, .button, input, textarea:not([readonly]))")
-          .allTextContents();
-        expect([address, controls.filter((name) => name !== "Download")]).toEqual([address, []]);
+          .evaluateAll((all) => all.map((control) => (control.labels?.[0] ?? control).textContent));
+        // "Tag" only filters the list.
+        expect([address, controls.filter((name) => !["Download", "Tag"].includes(name))]).toEqual([address, []]);
       }
       expect(String((await download("a.txt")).bytes)).toBe("some words");
       await inspect("viewer");
