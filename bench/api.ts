@@ -6,7 +6,7 @@ import { join } from "node:path";
 import type { Receipt } from "../src/schema/stored/receipt.js";
 import { readings, startApi } from "./api-server.js";
 import { type CountedRun as Run, runDlt } from "./dlt.js";
-import { HARVESTER, measure, printHeader, printRow } from "./measure.js";
+import { HARVESTER, measure, printHeader, printRow, quickestOf } from "./measure.js";
 import { OPTIONS } from "./options.js";
 
 interface Walk {
@@ -68,7 +68,8 @@ async function compare(name: string, walk: Walk, size: number): Promise<void> {
     ourRuns.push(await harvest(walk));
     if (OPTIONS.peers?.includes("dlt") ?? true) theirRuns.push(await runDlt(["bench/dlt_api.py", name, url], store));
   }
-  const [ours, theirs] = [ourRuns, theirRuns].map((runs) => runs.toSorted((a, b) => a.wall - b.wall)[0]) as [Run, Run?];
+  const ours = quickestOf(ourRuns)!;
+  const theirs = quickestOf(theirRuns);
   const cells = [walk.title, `${ours.wall.toFixed(2)} s`, `${ours.cpu.toFixed(2)} s`, `${ours.peakMb.toFixed(0)} MB`];
   if (!theirs) return printRow([...cells, "", ""]);
 

@@ -20,7 +20,7 @@ import { readSettings } from "../src/schema/settings/settings.js";
 import { openStore } from "../src/storage/stores/open-store.js";
 import { assertAgree, sampleOf } from "./agreement.js";
 import { type Job, JOBS, type Peer, SMALL_TARGET, USUAL_PEERS } from "./jobs.js";
-import { HARVESTER, measure, printHeader, printRow, type Usage } from "./measure.js";
+import { HARVESTER, measure, printHeader, printRow, quickestOf, type Usage } from "./measure.js";
 import { isChosen, isNamed, OPTIONS } from "./options.js";
 import { generate, WORKLOADS } from "./workloads.js";
 
@@ -71,11 +71,6 @@ function shown({ wall, cpu, peakMb }: Usage): string[] {
   return [`${wall.toFixed(2)} s`, `${cpu.toFixed(2)} s`, `${peakMb.toFixed(0)} MB`];
 }
 
-/** The quickest, since all noise on a shared machine slows a run down. */
-function quickestOf(usages: Usage[]): Usage {
-  return usages.toSorted((a, b) => a.wall - b.wall)[0]!;
-}
-
 /** The tools take turns, so that a slow spell of the machine hits them all. */
 async function compare(name: string, job: Job, size: number): Promise<void> {
   const rows = Math.ceil(size * (job.share ?? 1));
@@ -95,9 +90,9 @@ async function compare(name: string, job: Job, size: number): Promise<void> {
     }
   }
 
-  const ours = quickestOf(ourRuns);
+  const ours = quickestOf(ourRuns)!;
   const figure = OPTIONS.cpu ? "cpu" : "wall";
-  const ratios = new Map([...theirRuns].map(([peer, runs]) => [peer, quickestOf(runs)[figure] / ours[figure]]));
+  const ratios = new Map([...theirRuns].map(([peer, runs]) => [peer, quickestOf(runs)![figure] / ours[figure]]));
   const isSmallTarget = name === SMALL_TARGET.job && size === SMALL_TARGET.rows;
   const target = isSmallTarget ? SMALL_TARGET : size >= 1e6 ? job.target : undefined;
   const cells = ALL_PEERS.map((peer) => {

@@ -7,7 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Receipt } from "../src/schema/stored/receipt.js";
 import { readings, startApi } from "./api-server.js";
 import { type CountedRun, runDlt } from "./dlt.js";
-import { HARVESTER, measure, printHeader, printRow } from "./measure.js";
+import { HARVESTER, measure, printHeader, printRow, quickestOf } from "./measure.js";
 import { OPTIONS } from "./options.js";
 
 const PARENTS = 1000;
@@ -61,10 +61,11 @@ async function compare(title: string, concurrency?: number): Promise<void> {
     if (hasPeer) theirRuns.push(await withDlt(concurrency));
   }
   for (const { records } of [...ourRuns, ...theirRuns]) assert.equal(records, parents * PAGES * PAGE_SIZE);
-  const [ours, theirs] = [ourRuns, theirRuns].map((runs) => runs.toSorted((a, b) => a.wall - b.wall)[0]);
-  const cells = [title, `${ours!.wall.toFixed(2)} s`, `${ours!.cpu.toFixed(2)} s`, `${ours!.peakMb.toFixed(0)} MB`];
+  const ours = quickestOf(ourRuns)!;
+  const theirs = quickestOf(theirRuns);
+  const cells = [title, `${ours.wall.toFixed(2)} s`, `${ours.cpu.toFixed(2)} s`, `${ours.peakMb.toFixed(0)} MB`];
   if (!theirs) return printRow([...cells, "", ""]);
-  const ratio = theirs.wall / ours!.wall;
+  const ratio = theirs.wall / ours.wall;
   const verdict = `${ratio.toFixed(2)}× (${ratio < TARGET ? "misses" : "target"} ${TARGET}×)`;
   printRow([...cells, `${theirs.wall.toFixed(2)} s`, verdict]);
 }

@@ -33,7 +33,12 @@ export async function quickest(folder: string, run: () => Promise<Usage>): Promi
     rmSync(folder, { recursive: true, force: true });
     runs.push(await run());
   }
-  return runs.sort((a, b) => a.wall - b.wall)[0]!;
+  return quickestOf(runs)!;
+}
+
+/** The quickest, since all noise on a shared machine slows a run down. Undefined if there is no run. */
+export function quickestOf<Run extends { wall: number }>(runs: Run[]): Run | undefined {
+  return runs.toSorted((a, b) => a.wall - b.wall)[0];
 }
 
 /** Starts `harvester serve`, with the token "bench". */
