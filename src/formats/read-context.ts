@@ -5,6 +5,7 @@ import type { ReadOptions } from "../schema/sources/read-options.js";
 import type { Assumption, CsvTable, InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { Origin, Reject } from "../schema/stored/reject.js";
 import type { Stepped } from "../workers/converter.js";
+import type { ConvertedRange, FileRange, RangeTasks } from "./ranges.js";
 
 /** Bytes that can be read more than once, whole or by range. */
 export interface Input {
@@ -69,6 +70,15 @@ export interface ReadContext {
   /** Whether the caller can discard the blocks that it has received, and so can handle `StartOver`. */
   readonly mayStartOver: boolean;
   readonly bookmark?: unknown;
+  /**
+   * Set for a task that converts only this part of the file. Its reader takes no bookmark, never throws `StartOver`,
+   * counts `decoded` from the range's start, and leaves the file's inferred schema to whoever joins the ranges.
+   */
+  readonly range?: FileRange;
+  /** Set by the reader at the end of `range`: where its records began and ended, and what they showed. Plain data. */
+  rangeFindings?: unknown;
+  /** Set to have `tasks` convert the file. The reader yields no blocks, and sets `converted` if the file can be split. */
+  readonly split?: { tasks: RangeTasks; converted?: ConvertedRange[] };
   /** Absent for replies and messages. */
   readonly fileName?: string;
   /** What the last conversion of these same bytes assumed. */

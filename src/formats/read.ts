@@ -13,6 +13,7 @@ export function readRecords(input: Input, readContext: ReadContext, dataset?: Da
 }
 
 async function* readFormat(input: Input, readContext: ReadContext): AsyncGenerator<Block> {
+  if (readContext.split) return;
   const { format, encoding } = readContext.options;
   const content = await openContent(input);
   const { notify, inferred, tuning } = readContext;
