@@ -1,5 +1,6 @@
 // Bundles src/ into dist/chunks/. Finding, reading and compiling a file for each module would be most of a small run.
 import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { isBuiltin } from "node:module";
 import { dirname, isAbsolute, join, posix, resolve } from "node:path";
 import { build, type CodeSplittingGroup, type OutputChunk } from "rolldown";
 import { requiredOnDemand, topLevelAwait } from "./bundle-plugins.js";
@@ -34,6 +35,20 @@ const BUNDLED_PACKAGES = [
   "eld",
 ];
 
+/** The packages of sources and targets that a task on Spark never loads, though its code may name them. */
+const NOT_ON_EXECUTORS = [
+  "@aws-sdk/client-sns",
+  "@elastic/elasticsearch",
+  "@node-rs/crc32",
+  "amqplib",
+  "kafkajs",
+  "kafkajs-snappy",
+  "lz4-napi",
+  "mongodb",
+  "pg",
+  "ssh2",
+];
+
 /** Each entry `x` is built from src/x.ts, and gets a small module dist/x.js that loads its chunk. */
 interface Bundle {
   /** Starts the names of its chunks. */
@@ -44,6 +59,8 @@ interface Bundle {
   libraries: string[];
   /** Without groups, the many lazy imports would split the code of a run into dozens of files. */
   groups: CodeSplittingGroup[];
+  /** Whether it is shipped to Spark's executors, which have no node_modules. It then holds all its packages. */
+  isShipped?: boolean;
 }
 
 /** Threads and the sandbox have bundles of their own, so that they load none of the main thread's code. */
@@ -63,9 +80,10 @@ const BUNDLES: Bundle[] = [
       group("run", ["cli/commands/run", "formats/csv/block"]),
     ],
   },
-  { name: "thread", programs: ["workers/worker"], libraries: [], groups: [] },
+  { name: "thread", programs: ["workers/worker"], libraries: [], groups: [], isShipped: true },
   { name: "watchdog", programs: ["server/runners/watchdog"], libraries: [], groups: [] },
-  { name: "sandbox", programs: ["steps/expressions/child"], libraries: [], groups: [] },
+  { name: "sandbox", programs: ["steps/expressions/child"], libraries: [], groups: [], isShipped: true },
+  { name: "executor", programs: ["spark/executor"], libraries: [], groups: [], isShipped: true },
 ];
 
 /** Makes one chunk of these modules and all that they import, less what an earlier group took. */
@@ -78,12 +96,12 @@ function sourceOf(module: string): string {
   return resolve("src", `${module}.ts`);
 }
 
-function isBundled(specifier: string): boolean {
-  return BUNDLED_PACKAGES.some((name) => specifier === name || specifier.startsWith(`${name}/`));
+function isIn(packages: string[], specifier: string): boolean {
+  return packages.some((name) => specifier === name || specifier.startsWith(`${name}/`));
 }
 
 /** Asked for each import. Only an import in src/ can be external. */
-function isExternal(specifier: string, importer = ""): boolean {
+function isExternal(isBundled: (specifier: string) => boolean, specifier: string, importer = ""): boolean {
   if (isAbsolute(specifier) || !importer.endsWith(".ts")) return false;
   // A chunk that `requiredOnDemand` has named.
   if (specifier.endsWith(".cjs")) return true;
@@ -94,11 +112,13 @@ function packageFolderOf(path: string): string | undefined {
   return /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path.replaceAll("\\", "/"))?.[0];
 }
 
-async function writeBundle({ name, programs, libraries, groups }: Bundle): Promise<OutputChunk[]> {
+async function writeBundle({ name, programs, libraries, groups, isShipped }: Bundle): Promise<OutputChunk[]> {
+  const isBundled = (specifier: string): boolean =>
+    isShipped ? !isBuiltin(specifier) && !isIn(NOT_ON_EXECUTORS, specifier) : isIn(BUNDLED_PACKAGES, specifier);
   const { output } = await build({
     input: [...programs, ...libraries].map(sourceOf),
     platform: "node",
-    external: isExternal,
+    external: (specifier, importer) => isExternal(isBundled, specifier, importer),
     makeAbsoluteExternalsRelative: false,
     // The CommonJS build of jsonc-parser hides its imports from a bundler.
     resolve: { mainFields: ["module", "main"] },

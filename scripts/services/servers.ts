@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { connect } from "amqplib";
-import { SparkSession } from "../../src/clients/spark.js";
+import { SparkConnection } from "../../src/clients/spark-connect.js";
 import { condaPackages, condaProgram, debianPackage, findIn, mavenJars, requireJava } from "./install.js";
 import { hdfs, mongo, search, sftp, tika } from "./document-servers.js";
 import { postgres, sns } from "./event-servers.js";
@@ -188,7 +188,7 @@ export const SERVERS: Record<string, Server> = {
         coresused: number;
       };
       if (coresused < 2) throw new Error("the workers have no executors yet");
-      const session = new SparkSession({ address: `127.0.0.1:${ports[0]}`, useSsl: false });
+      const session = new SparkConnection({ address: `127.0.0.1:${ports[0]}`, useSsl: false });
       await session.configure({}).finally(() => session.close());
     },
     settings: ({ ports }) => ({

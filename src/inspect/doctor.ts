@@ -23,7 +23,7 @@ export async function checkServers(settings: ServiceSettings): Promise<Check[]> 
     check("store", store, tryStore),
     check("rabbitmq", rabbitmqUrl, tryRabbitMq, "set HARVESTER_RABBITMQ_URL to send feedback"),
     check("kafka", kafka, tryKafka, 'set HARVESTER_KAFKA_BROKERS to use the source "kafka"'),
-    check("spark", spark, trySpark, 'set HARVESTER_SPARK_URL to use "engine": "spark"'),
+    check("spark", spark, (cluster) => trySpark(cluster, store), 'set HARVESTER_SPARK_URL to use "engine": "spark"'),
     check(
       "tika",
       documents.tikaUrl,
@@ -93,17 +93,23 @@ async function tryKafka(kafka: KafkaSettings): Promise<string> {
   return `${kafka.brokers.join(", ")} leads to ${plural(count, "broker")}`;
 }
 
-async function trySpark(spark: SparkSettings): Promise<string> {
-  const { SparkSession } = await import("../clients/spark.js");
-  const session = new SparkSession(spark, AbortSignal.timeout(120_000));
+/** Runs a task without an order, which starts the shipped engine on an executor and reaches the store from there. */
+async function trySpark(spark: SparkSettings, storeSettings: StoreSettings): Promise<string> {
+  const { openCluster } = await import("../spark/cluster.js");
+  const store = await openStore(storeSettings);
+  const cluster = openCluster({ spark, storeSettings, store, prefix: "staging/.doctor/" });
+  const timeout = AbortSignal.timeout(120_000);
   try {
-    await session.configure({});
-    // The query fails before Spark 4, and on a cluster without hadoop-aws.
-    const query = `SELECT version() AS version, is_valid_utf8(''), reflect('java.lang.Class', 'forName', 'org.apache.hadoop.fs.s3a.S3AFileSystem')`;
-    const [row] = await session.all<{ version: string }>(query);
-    return `${spark.address} runs Spark ${row!.version.split(" ")[0]} with S3 support`;
+    await store.prepare();
+    const node = (await cluster.run(undefined, timeout)) as string;
+    return `${spark.address} ran a task on Node ${node}, which reached the store`;
+  } catch (error) {
+    if (!timeout.aborted) throw error;
+    const hint = "Check that the cluster has an executor with a free core.";
+    throw new HarvesterError("SPARK_FAILED", `${spark.address} did not finish a task in two minutes`, hint);
   } finally {
-    await session.close();
+    await cluster.close();
+    store.close();
   }
 }
 

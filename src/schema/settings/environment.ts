@@ -46,6 +46,8 @@ export const SETTINGS = {
   HARVESTER_SPARK_URL:
     "The Spark Connect server, such as `sc://localhost:15002`. Add `/;use_ssl=true;token=…` where it needs them.",
   HARVESTER_SPARK_MINIO_URL: "MinIO's address as the Spark cluster sees it. Default: `HARVESTER_MINIO_URL`.",
+  HARVESTER_SPARK_NODE:
+    "The path of Node on Spark's executors. Default: Harvester ships its own, and uses `node` where that does not start.",
   HARVESTER_THREADS:
     "How many threads convert a large file; `0` converts on the main one. Default: one for each core, up to 4.",
   HARVESTER_LEASE: "How long a silent run keeps its pipeline before another may take over. Default: `30s`.",

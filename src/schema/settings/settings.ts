@@ -54,6 +54,8 @@ export interface SparkSettings {
   useSsl: boolean;
   token?: string;
   minioUrl?: string;
+  /** The command or path of Node on the executors. */
+  node?: string;
 }
 
 export const SASL_MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512"];
@@ -98,7 +100,7 @@ export interface Settings {
 }
 
 export const BUCKET_NAME = /^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$/;
-/** Only characters that need no escape in a URL, in a listing or in Spark's globs. */
+/** Only characters that need no escape in a URL or in a listing. */
 const KEY_PREFIX = /^([A-Za-z0-9][\w.-]*\/)*$/;
 const MAX_PREFIX_LENGTH = 200;
 
@@ -228,5 +230,6 @@ function sparkSettings(env: Environment): SparkSettings | undefined {
     useSsl: options.get("use_ssl") === "true",
     token: options.get("token") ?? undefined,
     minioUrl: webUrl(env, "HARVESTER_SPARK_MINIO_URL") && env.HARVESTER_SPARK_MINIO_URL,
+    node: env.HARVESTER_SPARK_NODE || undefined,
   };
 }
