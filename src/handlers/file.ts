@@ -43,6 +43,33 @@ export function inboxOf(config: Config, store: ObjectStore): Inbox {
   return own ? { store: own, prefix: "", bucket } : { store, prefix: keys.uploads(id) };
 }
 
+/** Reads one version of an upload. `onPosition` is told where each read has got to. */
+export function uploadInput(
+  store: ObjectStore,
+  upload: ObjectInfo,
+  name: string,
+  signal: AbortSignal,
+  onPosition?: (position: number) => void,
+): Input {
+  let held: Buffer | undefined;
+  return {
+    name,
+    size: upload.size,
+    async *bytes(start = 0, end = upload.size) {
+      if (upload.size <= HELD_BYTES) held ??= await buffer(store.read(upload));
+      let length = 0;
+      for await (const chunk of held ? [held.subarray(start, end)] : store.read(upload, start, end)) {
+        signal.throwIfAborted();
+        length += chunk.length;
+        onPosition?.(start + length);
+        yield chunk;
+      }
+      const wanted = Math.max(0, Math.min(end, upload.size) - start);
+      if (length !== wanted) throw unaccounted(`the store gave ${length} of the ${wanted} bytes asked for`);
+    },
+  };
+}
+
 /** Every new or changed file in the inbox, in name order. */
 export async function* uploadedFiles({
   config,
@@ -85,25 +112,8 @@ export async function* uploadedFiles({
 
   for (const upload of due) {
     const before = done;
-    let held: Buffer | undefined;
     let at = 0;
-    const input: Input = {
-      name: nameOf(upload),
-      size: upload.size,
-      async *bytes(start = 0, end = upload.size) {
-        if (upload.size <= HELD_BYTES) held ??= await buffer(store.read(upload));
-        at = start;
-        let length = 0;
-        for await (const chunk of held ? [held.subarray(start, end)] : store.read(upload, start, end)) {
-          signal.throwIfAborted();
-          at += chunk.length;
-          length += chunk.length;
-          yield chunk;
-        }
-        const wanted = Math.max(0, Math.min(end, upload.size) - start);
-        if (length !== wanted) throw unaccounted(`the store gave ${length} of the ${wanted} bytes asked for`);
-      },
-    };
+    const input = uploadInput(store, upload, nameOf(upload), signal, (position) => (at = position));
     yield {
       name: input.name,
       version: upload.version,
@@ -114,7 +124,8 @@ export async function* uploadedFiles({
         return sha256;
       },
       records: (readContext) => readRecords(input, readContext, dataset),
-      progress: () => ({ bytes_done: before + at, bytes_total: total }),
+      locator: { upload, readAs: input.name, dataset },
+      progress: (bytesRead = at) => ({ bytes_done: before + bytesRead, bytes_total: total }),
     };
     done += upload.size;
   }

@@ -1,13 +1,25 @@
 import type { Context } from "../clients/session/context.js";
+import type { Dataset } from "../formats/partitions.js";
 import type { Block, Input, ReadContext } from "../formats/read-context.js";
 import { MIB } from "../lib/limits.js";
 import type { Problem } from "../lib/problem.js";
 import type { Config } from "../schema/config/config.js";
 import type { Progress } from "../schema/stored/events.js";
 import type { SourceRecord } from "../schema/stored/log.js";
+import type { ObjectInfo } from "../storage/stores/store.js";
 
 /** A file in a store or an archive gets a content hash up to this size. */
 export const HASHED_BYTES = 64 * MIB;
+
+export interface Locator {
+  /** The object in the inbox. */
+  upload: ObjectInfo;
+  /** For a member: its index among the `entriesOf` each archive around it, outermost first. */
+  entries?: number[];
+  /** The name that its reader is given. */
+  readAs: string;
+  dataset: Dataset;
+}
 
 /** One source file. Its output is committed whole or not at all. */
 export interface SourceFile {
@@ -27,8 +39,10 @@ export interface SourceFile {
   /** Set once its server has failed to give bytes of this version. An archive's further members are then not tried. */
   readError?(): unknown;
   records(readContext: ReadContext): AsyncIterable<Block>;
-  /** How much of the source has been read. */
-  progress(): Pick<Progress, "bytes_done" | "bytes_total">;
+  /** For an upload, or a member of one: how another process finds it. */
+  locator?: Locator;
+  /** How much of the source has been read. `bytesRead` is for a file that another process reads. */
+  progress(bytesRead?: number): Pick<Progress, "bytes_done" | "bytes_total">;
 }
 
 export interface StoredSources {

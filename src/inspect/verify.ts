@@ -113,7 +113,7 @@ class LostParts {
   private readonly headless = new Set<string>();
 
   see(entry: LogEntry): void {
-    if (entry.type === "pending" && entry.continues && !entry.memos)
+    if (entry.type === "pending" && entry.continues && !entry.memos && !entry.tasks)
       for (const { staged } of entry.parts) this.laterParts.add(staged);
     if (entry.type !== "commit") return;
     for (const { files } of entry.changes) {

@@ -35,7 +35,7 @@ export function stagerOf(store: ObjectStore, newKey: () => string): Stager {
   };
 }
 
-export async function isStillStaged(store: ObjectStore, pending: Pending): Promise<boolean> {
+export async function isStillStaged(store: ObjectStore, pending: Pick<Pending, "parts" | "rejects" | "memos">): Promise<boolean> {
   for (const part of stagedPartsOf(pending)) if (!(await store.isStaged(part))) return false;
   return true;
 }

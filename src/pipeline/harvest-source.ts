@@ -3,9 +3,10 @@ import type { DocumentWork } from "../documents/sync/document-work.js";
 import { type Inbox, inboxOf } from "../handlers/file.js";
 import type { Handler } from "../handlers/handler.js";
 import { handlerOf } from "../handlers/registry.js";
-import { type ConversionTask, type Converted, convertLocally } from "../run/conversion.js";
+import { type Converter, convertLocally } from "../run/conversion.js";
 import { Harvest } from "../run/harvest.js";
 import type { Session } from "../run/session.js";
+import type { Engine } from "../run/stage-source.js";
 import { followStream } from "../run/stream/follow.js";
 import { uploadFile } from "../run/upload.js";
 import { type Config, httpCallOf, isEndless } from "../schema/config/config.js";
@@ -52,7 +53,8 @@ export async function harvestSource(
       await documents?.beforeUploads(files, labels);
       await pMap(files, ({ name, path }) => upload(inbox, name, path, session), { concurrency: 2 });
       const follow = documents && ((): Promise<void> => catchUp(documents, session));
-      await new Harvest(config, session, steps, convert).run(without(handler.files, isLeftOut), only, follow);
+      const converter = await openConverter({ config, session, steps });
+      await new Harvest(config, session, steps, converter).run(without(handler.files, isLeftOut), only, follow);
     });
   });
 }
@@ -84,13 +86,12 @@ async function upload(
   });
 }
 
-export async function convert(task: ConversionTask): Promise<Converted> {
-  const { source } = task.config;
-  const isOnSpark = specOf(source).usesSpark?.(source);
-  if (!isOnSpark) return convertLocally(task);
-  if (task.sourceFile.archive === undefined) return (await import("../spark/engine.js")).convertOnSpark(task);
-  const message = "It was converted locally, because Spark cannot read inside a ZIP.";
-  return { ...(await convertLocally(task)), notice: { code: "SPARK_NOT_USED", message } };
+export async function openConverter(engine: Engine): Promise<Converter> {
+  const { source, enrich } = engine.config;
+  if (!specOf(source).usesSpark?.(source)) return { convert: convertLocally };
+  if (!enrich) return new (await import("../spark/engine.js")).SparkConverter(engine);
+  const notice = { code: "SPARK_NOT_USED", message: "It was converted locally, because the config has enrich." };
+  return { convert: async (task) => ({ ...(await convertLocally(task)), notice }) };
 }
 
 export async function withDocuments(

@@ -1,5 +1,4 @@
 import { answersSetBy } from "../formats/csv/locale-inference.js";
-import type { ReadContext } from "../formats/read-context.js";
 import type { ArchiveStart, Handler, HandlerContext, PollEnd, SourceFile } from "../handlers/handler.js";
 import { digest } from "../lib/digest.js";
 import { type Problem, StoreError, toProblem } from "../lib/problem.js";
@@ -15,10 +14,12 @@ import { checkBalance } from "../storage/log/balance.js";
 import { checkKey, foldersOf } from "../storage/log/key-allocator.js";
 import { Archives } from "./archives.js";
 import type { Outcome } from "./batch.js";
-import type { ConversionTask, Converted } from "./conversion.js";
+import type { Converted, Converter } from "./conversion.js";
 import { Duplicates } from "./duplicates.js";
+import { type ConversionPlan, FileConversion } from "./file-conversion.js";
 import { archiveFingerprint, outputFingerprint } from "./fingerprint.js";
-import { inferredUnder, newReadContext, storedInferenceOf } from "./new-read-context.js";
+import { LookAhead } from "./look-ahead.js";
+import { inferredUnder, storedInferenceOf } from "./new-read-context.js";
 import { type FileIdentity, ReplacePolicy } from "./replace-policy.js";
 import { fetchAgain, goneProblem, type Refetched } from "./second-reading.js";
 import type { Session } from "./session.js";
@@ -26,6 +27,11 @@ import { SourceReporter } from "./source-reporter.js";
 import { type Attempt, WaitingFiles } from "./waiting-files.js";
 
 const PROGRESS_MS = 100;
+/** The errors of a server that went away. The file keeps its pending parts. */
+const INTERRUPTIONS = ["READ_INTERRUPTED", "SPARK_FAILED"];
+
+/** What is to be done with a source file: it keeps the output of `kept`, or is converted. */
+type Plan = { identity: FileIdentity } & ({ kept: SourceRecord } | (ConversionPlan & { disproof?: string }));
 
 /** Takes each source file that the config's handler yields through the steps and into a commit. */
 export class Harvest {
@@ -38,6 +44,7 @@ export class Harvest {
   private readonly waiting: WaitingFiles;
   private readonly duplicates: Duplicates;
   private readonly reporter: SourceReporter;
+  private readonly lookAhead?: LookAhead;
   private inferred: InferredSchema;
   /** The digest of the latest inferred schema, whether committed or still waiting for a commit. */
   private inferenceDigest: string;
@@ -57,7 +64,7 @@ export class Harvest {
     private readonly config: Config,
     private readonly session: Session,
     private readonly steps: Steps,
-    private readonly convert: (task: ConversionTask) => Promise<Converted>,
+    private readonly converter: Converter,
   ) {
     const { state, run } = session.writer;
     this.fingerprint = outputFingerprint(config);
@@ -71,10 +78,29 @@ export class Harvest {
     this.waiting = new WaitingFiles(this.inferred, answersSetBy(readOptionsOf(config).csv));
     this.earlierErrors = new Set(run.tally.errors.map(({ message }) => message));
     this.worked = run.tally.totals.files > 0;
+    this.lookAhead =
+      converter.sideBySide &&
+      new LookAhead(converter.sideBySide, readOptionsOf(config).format, {
+        inferred: () => this.inferred,
+        plan: (sourceFile, content) => {
+          const plan = this.planOf(sourceFile, content);
+          return "kept" in plan ? undefined : plan;
+        },
+        start: (sourceFile, plan) => this.start(sourceFile, plan),
+      });
   }
 
   /** `follow` is awaited after the commit that ends each poll. */
   async run(handler: Handler, only?: string, follow?: () => Promise<void>): Promise<void> {
+    try {
+      await this.takeAll(handler, only, follow);
+    } finally {
+      // The converter closes first, to log what the files that were started early have finished.
+      await this.converter.close?.().finally(() => this.lookAhead?.close());
+    }
+  }
+
+  private async takeAll(handler: Handler, only?: string, follow?: () => Promise<void>): Promise<void> {
     const { config, session } = this;
     const { batch, writer } = session;
     const { sources, pending } = writer.state;
@@ -89,7 +115,8 @@ export class Harvest {
         return source?.version === version && (source.deleted ?? this.isUpToDate(source));
       },
     };
-    for await (const item of handler(context)) {
+    const items = handler(context);
+    for await (const item of this.lookAhead?.through(items) ?? items) {
       if ("error" in item) await this.fail(item.error, item.archive);
       else if ("isPollEnd" in item) await this.endPoll(item, handler, context, follow);
       else if ("archiveStart" in item) await this.startArchive(item);
@@ -201,7 +228,7 @@ export class Harvest {
     this.archiveOf.delete(name);
     if (archive === undefined) this.reporter.file(name, outcome.error);
     else this.reporter.member(archive, outcome.error);
-    if (outcome.error?.code === "READ_INTERRUPTED") this.interrupted.add(name);
+    if (outcome.error && INTERRUPTIONS.includes(outcome.error.code)) this.interrupted.add(name);
     else if (writer.state.pending.has(name)) batch.release(name);
     if (outcome.error && this.earlierErrors.has(outcome.error.message)) return;
     const superseded = outcome.change ? this.archives.supersede(outcome.change.source as SourceRecord) : {};
@@ -274,67 +301,57 @@ export class Harvest {
     return attempt;
   }
 
-  private async attempt(sourceFile: SourceFile): Promise<Attempt> {
-    const { config, session, steps } = this;
-    const { name } = sourceFile;
-    const earlier = session.writer.state.sources.get(name);
-    const isOnlyFile = earlier && session.writer.state.sources.size === (earlier.archive === undefined ? 1 : 2);
+  /** `content` is the file's SHA-256, if it has one. Throws if the file's name cannot be stored. */
+  private planOf(sourceFile: SourceFile, content: string | undefined): Plan {
+    const { name, version, modifiedAt, archive, whereabouts } = sourceFile;
+    const { sources } = this.session.writer.state;
+    const earlier = sources.get(name);
+    const identity = { name, version, config: this.fingerprint, content, modified_at: modifiedAt, archive, ...whereabouts };
+    if (earlier?.deleted && earlier.version === version) return { identity, kept: earlier };
+    const isUnchanged =
+      earlier !== undefined && !earlier.deleted && (content ? earlier.content === content : earlier.version === version);
+    if (isUnchanged && content && this.isUpToDate(earlier)) return { identity, kept: earlier };
+    checkKey(keys.harvest(this.config.id) + name);
+
+    const isOnlyFile = earlier && sources.size === (earlier.archive === undefined ? 1 : 2);
     const inferred = isOnlyFile ? withoutMixed(this.inferred) : this.inferred;
-    let assumedBefore = this.waiting.toReadAgain.get(name);
-    let readContext: ReadContext | undefined;
-    let notices: Notice[] = [];
-    const open = (bookmark?: unknown): ReadContext => {
-      const now: Notice[] = (notices = []);
-      return (readContext = newReadContext(config, name, inferred, (notice) => now.push(notice), {
-        tuning: session.tuning,
-        mayStartOver: true,
-        bookmark,
-        assumedBefore,
-      }));
-    };
+    const assumedBefore = this.waiting.toReadAgain.get(name) ?? (isUnchanged ? earlier.assumptions : undefined);
+    const disproof = isUnchanged ? this.disproofOf(earlier) : undefined;
+    return { identity, inferred, assumedBefore, disproof, basis: digest([identity, { ...inferred, assumedBefore }]) };
+  }
+
+  private start(sourceFile: SourceFile, plan: ConversionPlan): FileConversion {
+    const { config, session, steps } = this;
+    return new FileConversion({ config, session, steps }, this.converter, sourceFile, plan);
+  }
+
+  private async attempt(sourceFile: SourceFile): Promise<Attempt> {
+    const { session } = this;
+    const { name } = sourceFile;
+    let conversion: FileConversion | undefined;
     const failure = (error: unknown): Outcome => {
       if (error instanceof StoreError || session.signal.aborted) throw error;
-      return { error: toProblem(error, name), notices };
+      return { error: toProblem(error, name), notices: conversion?.notices ?? [] };
     };
-    const shownName = session.documents.names?.name(name) ?? name;
-    const report = (): void => session.progress({ source: shownName, records: this.records, ...sourceFile.progress() });
+    const source = session.documents.names?.name(name) ?? name;
+    const report = (): void => {
+      const records = this.records + (conversion?.records ?? 0);
+      session.progress({ source, records, ...sourceFile.progress(conversion?.bytes) });
+    };
     const ticker = setInterval(report, PROGRESS_MS);
 
     try {
-      const identity = {
-        name,
-        version: sourceFile.version,
-        config: this.fingerprint,
-        content: await sourceFile.sha256(),
-        modified_at: sourceFile.modifiedAt,
-        archive: sourceFile.archive,
-        ...sourceFile.whereabouts,
-      };
-      if (earlier?.deleted && earlier.version === identity.version)
-        return { name, outcome: () => ({ change: this.policy.keep(earlier, identity) }) };
-      const isUnchanged =
-        earlier !== undefined &&
-        !earlier.deleted &&
-        (identity.content ? earlier.content === identity.content : earlier.version === identity.version);
-      if (isUnchanged && identity.content && this.isUpToDate(earlier))
-        return { name, outcome: () => ({ change: this.policy.keep(earlier, identity) }) };
-      if (isUnchanged) assumedBefore ??= earlier.assumptions;
-      const disproof = isUnchanged ? this.disproofOf(earlier) : undefined;
-      checkKey(keys.harvest(config.id) + name);
-      const basis = digest([identity, { ...inferred, assumedBefore }]);
-      const converted = await this.convert({
-        config,
-        session,
-        steps,
-        sourceFile,
-        basis,
-        open,
-        onRecords: (count) => (this.records += count),
-      });
+      const plan = this.planOf(sourceFile, await sourceFile.sha256());
+      const { identity } = plan;
+      if ("kept" in plan) return { name, outcome: () => ({ change: this.policy.keep(plan.kept, identity) }) };
+      conversion = this.lookAhead?.claim(sourceFile, plan) ?? this.start(sourceFile, plan);
+      this.lookAhead?.startLaterFiles();
+      const converted = await (this.converter.sideBySide?.waitFor(conversion.result) ?? conversion.result);
       report();
       checkBalance({ counts: converted.counts, files: converted.parts });
+      const { readContext, notices } = conversion;
       if (converted.notice) readContext?.notify(converted.notice.code, converted.notice.message);
-      if (disproof) readContext?.notify("READING_CORRECTED", `It is converted again, because ${disproof}.`);
+      if (plan.disproof) readContext?.notify("READING_CORRECTED", `It is converted again, because ${plan.disproof}.`);
       if (recordsIn(converted.parts) === 0 && converted.counts.skipped === 0)
         readContext?.notify("NO_RECORDS", "The file holds no records.");
       const assumptions = readContext?.assumptions;
@@ -350,9 +367,10 @@ export class Harvest {
     } catch (error) {
       const outcome = failure(error);
       const needsEncoding = outcome.error?.code === "ENCODING_AMBIGUOUS";
-      return { name, assumptions: readContext?.assumptions, needsEncoding, outcome: () => outcome };
+      return { name, assumptions: conversion?.readContext?.assumptions, needsEncoding, outcome: () => outcome };
     } finally {
       clearInterval(ticker);
+      this.records += conversion?.records ?? 0;
     }
   }
 

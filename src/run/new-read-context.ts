@@ -1,4 +1,4 @@
-import { DEFAULT_TUNING, type ReadContext } from "../formats/read-context.js";
+import { DEFAULT_TUNING, type Notify, type ReadContext } from "../formats/read-context.js";
 import {
   type Config,
   explodePathsOf,
@@ -31,15 +31,16 @@ export function newReadContext(
   config: Config,
   source: string,
   inferred: InferredSchema,
-  onNotice: (notice: Notice) => void,
-  how: Partial<Pick<ReadContext, "tuning" | "mayStartOver" | "bookmark" | "assumedBefore">> = {},
+  onNotice: (notice: Notice, given: Parameters<Notify>) => void,
+  how: Partial<Pick<ReadContext, "tuning" | "mayStartOver" | "bookmark" | "assumedBefore" | "range">> = {},
 ): ReadContext {
   // Notices are deduplicated, since each page of an API reply would repeat them.
   const told = new Set<string>();
   const notify = (code: string, message: string): void => {
     if (told.has(message) || told.size >= MAX_NOTICES_A_FILE) return;
-    if (told.add(message).size < MAX_NOTICES_A_FILE) onNotice({ code, message: `${source}: ${message}`, source });
-    else onNotice({ code: "MORE_NOTICES", message: `${source}: Further notices are left out.`, source });
+    const isLast = told.add(message).size === MAX_NOTICES_A_FILE;
+    const shown = isLast ? { code: "MORE_NOTICES", message: "Further notices are left out." } : { code, message };
+    onNotice({ ...shown, message: `${source}: ${shown.message}`, source }, [code, message]);
   };
   const options = readOptionsOf(config);
   const isWhole = needsWholeRecords(config);

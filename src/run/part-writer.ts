@@ -31,6 +31,11 @@ export interface PartOptions {
    * If it does not, `FloodWithinLimit` is thrown.
    */
   countsFloods?: boolean;
+  /**
+   * For one range of a file, whose limit is judged elsewhere. A flood then throws nothing, and sets `hasOnlyCounted`.
+   * With `isFlooded`, other ranges have had one, and nothing is staged at all.
+   */
+  ofRange?: { isFlooded: boolean };
   /** Gives a reject its id. `index` counts the rejects before it. Without it, rejects are only counted. */
   toStored?(reject: Reject, index: number): StoredReject;
   /** Called at the start of each part. Returns a predicate that says whether a block is that part's last. */
@@ -65,6 +70,8 @@ export class PartWriter implements StagedParts {
   resumePoint: Pending["resume"];
   /** How many of the source's records the parts so far stand for. */
   covered: number;
+  /** Whether records were counted in `limit`, and not staged. */
+  hasOnlyCounted = false;
   private readonly blocks: AsyncIterator<Block>;
   /** How many records and rejects to skip: the reader will yield them again, but the resumed parts hold them. */
   private readonly toPass: { records: number; rejects: number };
@@ -140,7 +147,8 @@ export class PartWriter implements StagedParts {
     for (let isEnded = false; !isEnded;) {
       if (!this.unwritten) {
         const hasCaughtUp = this.toPass.records === 0 && this.toPass.rejects === 0;
-        if (this.options.countsFloods && hasCaughtUp && this.limit.isFlooded) await this.countTheRest();
+        const isFlooded = this.limit.isFlooded || this.options.ofRange?.isFlooded;
+        if (this.options.countsFloods && hasCaughtUp && isFlooded) await this.countTheRest();
         const next = await this.nextBlock();
         this.isAtEnd = next.done === true;
         if (next.done) return;
@@ -172,7 +180,7 @@ export class PartWriter implements StagedParts {
     return next;
   }
 
-  private async countTheRest(): Promise<never> {
+  private async countTheRest(): Promise<void> {
     const { limit, options } = this;
     for (let next = await this.nextBlock(); !next.done; next = await this.nextBlock()) {
       const { count, rejects, skipped = 0 } = next.value;
@@ -180,6 +188,8 @@ export class PartWriter implements StagedParts {
       limit.skipped += skipped;
       options.onRecords?.(count);
     }
+    this.hasOnlyCounted = true;
+    if (options.ofRange) return;
     limit.end();
     throw new FloodWithinLimit();
   }

@@ -3,6 +3,7 @@ import { plural } from "../lib/words.js";
 import type { Config } from "../schema/config/config.js";
 import { recordsIn } from "../schema/stored/counts.js";
 import type { Pending } from "../schema/stored/log.js";
+import type { Counts } from "../schema/stored/receipt.js";
 import { describePosition, type Reject } from "../schema/stored/reject.js";
 
 /** From this many rejects on, staging them costs more than reading a file twice may. */
@@ -31,6 +32,14 @@ export class RejectLimit {
     this.written += written;
     this.rejected += rejects.length;
     this.first ??= rejects[0] && { position: rejects[0].position, reason: rejects[0].reason };
+  }
+
+  /** Adds the counts of the file's next range. */
+  addRange({ written, rejected, skipped }: Counts, first?: RejectLimit["first"]): void {
+    this.written += written;
+    this.rejected += rejected;
+    this.skipped += skipped;
+    this.first ??= first;
   }
 
   /** Whether there are very many rejects, and so many that the file would fail if it ended here. */

@@ -48,6 +48,8 @@ export interface SessionOptions {
   clock?: Clock;
   /** Used in place of the store that the settings name, and left open. */
   store?: ObjectStore;
+  /** Runs the tasks of the engine `spark` in place of the cluster that the settings name. */
+  cluster?: { run(order: unknown, signal?: AbortSignal): Promise<unknown>; slots(): Promise<number | undefined> };
   tuning?: Partial<Tuning>;
   /** Who has started the run, for the audit. */
   actor?: Actor;
@@ -89,7 +91,7 @@ export class Postponed extends Error {
 }
 
 /** What a run's work is given once it holds the pipeline. */
-export interface Session extends Context, Pick<SessionOptions, "broker" | "onEvent" | "onError"> {
+export interface Session extends Context, Pick<SessionOptions, "broker" | "cluster" | "onEvent" | "onError"> {
   actor: Actor;
   tuning: Tuning;
   writer: Writer;
@@ -276,6 +278,7 @@ class Run {
         notify,
         clock,
         broker,
+        cluster: this.options.cluster,
         onEvent,
         onError,
         documents: this.documents,

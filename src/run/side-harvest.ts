@@ -10,7 +10,7 @@ import { SourceIndex } from "../storage/log/source-index.js";
 import type { Writer } from "../storage/log/writer.js";
 import { encodeRecord } from "../storage/records.js";
 import { Batch } from "./batch.js";
-import type { ConversionTask, Converted } from "./conversion.js";
+import type { Converter } from "./conversion.js";
 import { Harvest } from "./harvest.js";
 import type { SideTrack } from "./side-track.js";
 import type { Engine } from "./stage-source.js";
@@ -40,7 +40,7 @@ export class SideHarvest {
   /** Gives the staged output of each file by its name, and the errors of those that failed. */
   async run(
     handler: Handler,
-    convert: (task: ConversionTask) => Promise<Converted>,
+    openConverter: (engine: Engine) => Promise<Converter>,
   ): Promise<{ changes: Map<string, FileChange>; errors: Problem[] }> {
     const { config, session, steps } = this.engine;
     for (const memo of this.track.staged.memos) {
@@ -54,7 +54,8 @@ export class SideHarvest {
     const readOnly: Handler = (context) =>
       handler({ ...context, stored: session.writer.state.sources, isReadOnly: true });
     try {
-      await new Harvest(config, sideSession, steps, convert).run(readOnly);
+      const converter = await openConverter({ config, session: sideSession, steps });
+      await new Harvest(config, sideSession, steps, converter).run(readOnly);
     } finally {
       if (session.writer.canAppend) await batch.commit();
     }

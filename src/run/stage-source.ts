@@ -13,8 +13,13 @@ export interface Engine {
   steps: Steps;
 }
 
+/** What staging needs of an engine. A task on Spark has no `writer`, and so no pending parts. */
+export interface StagingEngine extends Omit<Engine, "session"> {
+  session: Pick<Session, "stage" | "store"> & Partial<Pick<Session, "writer">>;
+}
+
 /** A file, or a batch of a stream. */
-export interface ResumableSource extends Pick<PartOptions, "countsFloods" | "endOfPart" | "signal" | "onRecords"> {
+export interface ResumableSource extends Pick<PartOptions, "countsFloods" | "ofRange" | "endOfPart" | "signal" | "onRecords"> {
   name: string;
   /** A digest of everything the source's parts depend on. Pending parts with a different digest are not resumed. */
   basis: string;
@@ -36,12 +41,13 @@ export interface ResumableSource extends Pick<PartOptions, "countsFloods" | "end
  */
 export async function stageSource(
   source: ResumableSource,
-  { config, session, steps }: Engine,
+  { config, session, steps }: StagingEngine,
 ): Promise<{ writer: PartWriter; readContext: ReadContext }> {
   const { name, basis } = source;
   const options: PartOptions = {
     signal: source.signal,
     countsFloods: source.countsFloods,
+    ofRange: source.ofRange,
     endOfPart: source.endOfPart?.bind(source),
     onRecords: source.onRecords?.bind(source),
     stage: session.stage,
@@ -67,7 +73,7 @@ export async function stageSource(
         unmatched: readContext.unmatched,
         firstReject: writer.limit.first,
       };
-      await session.writer.keep({ ...pending, ...(await source.save?.(pending)) }, continues);
+      await session.writer?.keep({ ...pending, ...(await source.save?.(pending)) }, continues);
       continues = true;
     };
     try {
@@ -83,8 +89,8 @@ export async function stageSource(
   }
 }
 
-async function usablePending(source: ResumableSource, { writer, store }: Session): Promise<Pending | undefined> {
-  const pending = writer.log.cover.unseal(writer.state.pending.get(source.name));
+async function usablePending(source: ResumableSource, { writer, store }: StagingEngine["session"]): Promise<Pending | undefined> {
+  const pending = writer?.log.cover.unseal(writer.state.pending.get(source.name));
   if (pending?.basis !== source.basis || !source.canResume(pending)) return undefined;
   return (await isStillStaged(store, pending)) ? pending : undefined;
 }

@@ -1,20 +1,19 @@
 import type { Block, ReadContext } from "../formats/read-context.js";
 import type { Config } from "../schema/config/config.js";
-import type { Settings } from "../schema/settings/settings.js";
 import { CompiledGroup, Programs } from "./compiled-group.js";
 import type { GroupSetup } from "./compiled/chain.js";
 import type { StepSetup } from "./compiled/compilers.js";
 import { ExplodeGroup } from "./explode-group.js";
-import { ReferenceGroup, type Seen } from "./reference-group.js";
+import { MAX_KEYS_SAMPLED, ReferenceGroup, type Seen } from "./reference-group.js";
 import { STEPS } from "./registry.js";
-import type { ExplodeStage, PreparedStep, Stage, StageTraits, StepServices } from "./step.js";
+import type { ExplodeStage, PreparedStep, Stage, StageTraits, StepFindings, StepServices } from "./step.js";
 
 export type Steps = (blocks: AsyncIterable<Block>, readContext: ReadContext) => AsyncIterable<Block>;
 
 /** The config's steps, in the registry's order. With none of them, blocks pass through unparsed. */
 export function compileSteps(
   config: Config,
-  { trust }: Pick<Settings, "trust">,
+  { trust }: { trust?: unknown },
   given: Omit<StepServices, "isTenants"> = {},
 ): Steps {
   const services = { ...given, isTenants: trust !== undefined };
@@ -38,8 +37,18 @@ export function compileSteps(
       if (block.count === 0) yield block;
       else yield* open().applyAfterExplode(block);
     }
-    open().report();
+    if (given.onFindings) given.onFindings(open().findings);
+    else open().report();
   };
+}
+
+/** Gives the notices, or throws the error, with which the steps end a file. `ranges` are in the file's order. */
+export function reportOnRanges(config: Config, readContext: ReadContext, ranges: StepFindings[]): void {
+  const prepared = STEPS.flatMap((step) => step(config, { isTenants: false }) ?? []);
+  const { fieldsApplied, pinsApplied } = ranges[0]!;
+  const pass = new Pass(prepared, new Programs(), { ...readContext, fieldsApplied, pinsApplied });
+  for (const findings of ranges) pass.merge(findings);
+  pass.report();
 }
 
 type Group = CompiledGroup | ReferenceGroup | ExplodeGroup;
@@ -101,15 +110,33 @@ class Pass {
   }
 
   async *applyAfterExplode(block: Block): AsyncGenerator<Block, void, undefined> {
-    const { readContext } = this;
     for await (const result of this.apply(block, this.afterExplode, this.groups.length)) {
-      const earlier = readContext.unmatched;
-      if (this.seen.hasPassed)
-        readContext.unmatched = this.pathStages.map((stage, i) =>
-          stage.unmatched!().filter((path) => earlier?.[i]?.includes(path) ?? true),
-        );
+      this.updateUnmatched();
       yield result;
     }
+  }
+
+  private updateUnmatched(): void {
+    if (!this.seen.hasPassed) return;
+    const earlier = this.readContext.unmatched;
+    this.readContext.unmatched = this.pathStages.map((stage, i) =>
+      stage.unmatched!().filter((path) => earlier?.[i]?.includes(path) ?? true),
+    );
+  }
+
+  get findings(): StepFindings {
+    const { fieldsApplied, pinsApplied } = this.readContext;
+    const { hasPassed, present } = this.seen;
+    const stages = this.stages.map((stage) => stage.saveFindings?.());
+    return { fieldsApplied, pinsApplied, hasPassed, present: [...present], stages };
+  }
+
+  merge({ hasPassed, present, stages }: StepFindings): void {
+    const { seen } = this;
+    seen.hasPassed ||= hasPassed;
+    if (seen.present.size < MAX_KEYS_SAMPLED) for (const key of present) seen.present.add(key);
+    for (const [i, stage] of this.stages.entries()) stage.mergeFindings?.(stages[i]);
+    this.updateUnmatched();
   }
 
   /** Takes a block through the groups from `from` up to `to`. */

@@ -26,6 +26,17 @@ class ReferenceExplode extends Exploder implements ExplodeStage {
     this.isCompiled = !setup.paths.some(hasIndex);
   }
 
+  saveFindings(): Exploder["paths"] {
+    return this.paths;
+  }
+
+  mergeFindings(paths: Exploder["paths"]): void {
+    for (const [i, path] of this.paths.entries()) {
+      path.isFound ||= paths[i]!.isFound;
+      path.miss ??= paths[i]!.miss;
+    }
+  }
+
   /** A parent that has missed a path is walked again, for the hint. */
   noteFindings(findings: PathFindings[], parents: Buffer): void {
     for (const [i, path] of this.paths.entries()) {

@@ -40,6 +40,11 @@ function filterStage(expression: string, sandbox: Sandbox, notify: Notify): Stag
       hadValue ||= found.includes(GAVE_VALUE);
       hadNoValue ||= found.includes(GAVE_NOTHING);
     },
+    saveFindings: () => ({ hadValue, hadNoValue }),
+    mergeFindings(other: { hadValue: boolean; hadNoValue: boolean }) {
+      hadValue ||= other.hadValue;
+      hadNoValue ||= other.hadNoValue;
+    },
     report() {
       if (hadValue || !hadNoValue) return;
       notify("FILTER_GIVES_NOTHING", "filter has no value for any record, so all are skipped. Check the names in it.");
@@ -60,6 +65,10 @@ function transformStage(expression: string, keys: string[], sandbox: Sandbox, no
     }),
     noteFound(found) {
       for (const key of found) unseen.delete(key);
+    },
+    saveFindings: () => [...unseen],
+    mergeFindings(unseenThere: string[]) {
+      for (const key of unseen) if (!unseenThere.includes(key)) unseen.delete(key);
     },
     report({ hasPassed }) {
       if (!hasPassed || unseen.size === 0) return;

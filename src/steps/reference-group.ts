@@ -20,7 +20,7 @@ export interface Seen {
   readonly present: Set<string>;
 }
 
-const MAX_KEYS_SAMPLED = 200;
+export const MAX_KEYS_SAMPLED = 200;
 
 /** Steps that follow each other, in their reference forms. */
 export class ReferenceGroup {

@@ -23,6 +23,16 @@ export interface StepServices {
   isTenants: boolean;
   enrich?: Enricher;
   sandbox?: Sandbox;
+  /** Set for one range of a file. It is called in place of the steps' reports, which need the whole file. */
+  onFindings?: (findings: StepFindings) => void;
+}
+
+/** What the steps have seen in one range of a file. Plain data. */
+export interface StepFindings extends Pick<StageSummary, "hasPassed" | "present"> {
+  fieldsApplied?: boolean;
+  pinsApplied?: boolean;
+  /** Each stage's `saveFindings`. */
+  stages: unknown[];
 }
 
 /** An entry of the registry of steps. It is called once a run, and gives undefined if the config does not use the step. */
@@ -47,6 +57,10 @@ export interface StageTraits {
   noteFound?(names: string[]): void;
   /** For a step that is given paths: those that no record so far has had. */
   unmatched?(): string[];
+  /** What `report` needs to know of the records so far, as plain data. */
+  saveFindings?(): unknown;
+  /** Takes the `saveFindings` of a later range of the same file. */
+  mergeFindings?(findings: unknown): void;
   /** Gives its notices, after the last record. */
   report?(summary: StageSummary): void;
 }

@@ -5,6 +5,7 @@ import { type Config, httpCallOf, neverFailsWhole, readsMessages } from "../sche
 import { compileSteps, type Steps } from "./apply-steps.js";
 import type { OutageWatch } from "./enrich-outage.js";
 import type { ReplyEvaluator } from "./expressions/reply-evaluator.js";
+import type { Sandbox } from "./expressions/sandbox.js";
 
 /** The steps, and the HTTP calls that they share with the source. Each client is loaded only if it is needed. */
 export async function openSteps(
@@ -30,10 +31,7 @@ export async function openSteps(
   }
   const enricher =
     config.enrich && (await (await import("./enrich.js")).openEnricher(config, httpSession!, context, isRun));
-  const sandbox =
-    (config.filter ?? config.transform)
-      ? new (await import("./expressions/sandbox.js")).Sandbox(context.signal, neverFailsWhole(config))
-      : undefined;
+  const sandbox = await openSandbox(config, context.signal);
   let steps = compileSteps(config, context.settings, { enrich: enricher?.enrich, sandbox });
   if (enricher) steps = watched(steps, enricher.watch);
   if (httpSession) steps = withRedactedRejects(steps, httpSession.secrets, callsHttp);
@@ -43,6 +41,12 @@ export async function openSteps(
     void evaluator?.then((opened) => opened.close());
   };
   return { httpSession, steps, close };
+}
+
+/** Undefined if the config has no expression. */
+export async function openSandbox(config: Config, signal: AbortSignal): Promise<Sandbox | undefined> {
+  if (!(config.filter ?? config.transform)) return undefined;
+  return new (await import("./expressions/sandbox.js")).Sandbox(signal, neverFailsWhole(config));
 }
 
 export async function withSteps(

@@ -1,7 +1,7 @@
 import { sha256Of } from "../../formats/content.js";
 import { Dataset } from "../../formats/partitions.js";
 import { readRecords } from "../../formats/read.js";
-import type { Block, Input } from "../../formats/read-context.js";
+import type { Block, Input, ReadContext } from "../../formats/read-context.js";
 import { FORMATS } from "../../formats/registry.js";
 import { type ArchiveEntry, openArchive, tooManyMembers } from "../../formats/zip/archive.js";
 import { entryInput, withRandomAccess } from "../../formats/zip/entry-input.js";
@@ -37,6 +37,8 @@ interface Named {
   path: string;
   /** The paths of the archives around it. */
   archives: string[];
+  /** See `Locator.entries`. */
+  indexes: number[];
 }
 
 /** Office's and OpenDocument's files are ZIPs too, and have one of these at their root. */
@@ -68,7 +70,7 @@ export async function* unwrapArchive(
   }
   const walk = new ArchiveWalk(file, content ?? version, unwrapContext);
   yield { archiveStart: { name, version, content, modified_at: modifiedAt, ...whereabouts } };
-  yield* walk.through({ name, path: file.nameAtSource ?? name, archives: [] }, entries);
+  yield* walk.through({ name, path: file.nameAtSource ?? name, archives: [], indexes: [] }, entries);
   const readError = file.readError?.();
   if (readError) yield failureOf(readError, name, unwrapContext.context);
   else yield { archiveEnd: { name, members: walk.members } };
@@ -111,10 +113,12 @@ class ArchiveWalk {
     this.entriesSeen += allEntries.length;
     const entries = this.withoutLinks(parent.name, allEntries);
     const archives = [...parent.archives, parent.path];
+    const indexOf = new Map(allEntries.map((entry, index) => [entry, index]));
     const found = memberNames(entries.map(({ path }) => path)).map((name, index) => ({
       name: `${parent.name}/${name}`,
       path: `${parent.path}/${name}`,
       archives,
+      indexes: [...parent.indexes, indexOf.get(entries[index]!)!],
       entry: entries[index]!,
     }));
     const names = found.map(({ name }) => name);
@@ -174,9 +178,8 @@ class ArchiveWalk {
     return isArchive;
   }
 
-  private sourceFileOf({ name, archives }: Named, version: string, input: Input, dataset: Dataset): SourceFile {
+  private sourceFileOf({ name, archives, indexes }: Named, version: string, input: Input, dataset: Dataset): SourceFile {
     const { archive } = this;
-    const { isText } = FORMATS[readOptionsOf(this.unwrapContext.context.config).format as RecordFormat];
     const forReader = { ...input, name: withoutFalsePartitions(name, archives) };
     return {
       name,
@@ -186,10 +189,8 @@ class ArchiveWalk {
       whereabouts: { kept_at: archive.whereabouts?.kept_at },
       input,
       sha256: async () => (input.size <= HASHED_BYTES ? sha256Of(input.bytes()) : undefined),
-      records(readContext) {
-        const read = (from: Input): AsyncIterable<Block> => readRecords(from, readContext, dataset);
-        return hintingAtExclude(isText ? read(forReader) : withRandomAccess(forReader, read));
-      },
+      records: (readContext) => memberRecords(forReader, readContext, dataset),
+      locator: archive.locator && { ...archive.locator, entries: indexes, readAs: forReader.name, dataset },
       progress: () => archive.progress(),
     };
   }
@@ -203,6 +204,12 @@ class ArchiveWalk {
     }
     return files.filter(({ isLink }) => !isLink);
   }
+}
+
+export function memberRecords(input: Input, readContext: ReadContext, dataset: Dataset): AsyncIterable<Block> {
+  const { isText } = FORMATS[readContext.options.format as RecordFormat];
+  const read = (from: Input): AsyncIterable<Block> => readRecords(from, readContext, dataset);
+  return hintingAtExclude(isText ? read(input) : withRandomAccess(input, read));
 }
 
 /** An archive such as `day=15.zip` is a file, and no `key=value` folder. */

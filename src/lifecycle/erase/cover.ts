@@ -49,10 +49,13 @@ export function coverOf(erasures: Erasures, { isPast = false } = {}): Cover {
   }
 
   function pending(given: PendingEntry): PendingEntry {
-    const { resume, firstReject } = given;
+    const { resume, firstReject, tasks } = given;
+    const hidden = <T>(state: T): T =>
+      isPast ? mapTexts(state, (text) => (holds(text, values) ? MASK : text)) : seal(state);
     return {
       ...given,
-      resume: isPast ? mapTexts(resume, (text) => (holds(text, values) ? MASK : text)) : seal(resume),
+      resume: hidden(resume),
+      ...(tasks && { tasks: hidden(tasks) }),
       ...(firstReject && { firstReject: { ...firstReject, reason: maskMessage(firstReject.reason, values) } }),
     };
   }

@@ -23,7 +23,7 @@ import type { FileChange, FilesProgress } from "../../schema/stored/side-track.j
 import { withSteps } from "../../steps/with-steps.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { loadSources } from "../../storage/log/stored-files.js";
-import { convert, withDocuments } from "../harvest-source.js";
+import { openConverter, withDocuments } from "../harvest-source.js";
 import { fileRemoval, type Outlook, type RebuildOptions, streamRemoval, swap, wouldLose } from "./swap.js";
 
 const NAMES_SHOWN = 5;
@@ -75,7 +75,7 @@ export function rebuildFiles(
   async function rebuildOn(track: SideTrack<FilesProgress>, engine: Engine): Promise<void> {
     const { gone: unlisted, loss: foreseen } = await outlookOfFiles(handler, config, log, session, operation);
     if (foreseen && !operation.allow_loss) throw wouldLose(foreseen);
-    const { changes, errors } = await new SideHarvest(track, engine).run(handler, convert);
+    const { changes, errors } = await new SideHarvest(track, engine).run(handler, openConverter);
 
     // Only reading an archive shows which of its members are gone. One with a member that failed has no version.
     const isLacking = ({ name, archive }: SourceRecord): boolean =>

@@ -64,7 +64,7 @@ export interface Staged {
   staged: string;
   bytes: number;
   sha256: string;
-  /** Written by an engine as one object, and not by the store in its own parts. */
+  /** Written by the Spark engine of an earlier version as one object, and not by the store in its own parts. */
   whole?: true;
 }
 
@@ -104,6 +104,14 @@ export interface Pending {
   /** For each step, the paths that no record so far has had. */
   unmatched?: string[][];
   firstReject?: { position: Position; reason: string };
+  /** For a file on Spark. `parts` and `rejects` are then all that these tasks have staged, in no order. */
+  tasks?: FinishedTask[];
+}
+
+export interface FinishedTask {
+  /** A digest of what the task was told. */
+  order: string;
+  report: unknown;
 }
 
 /**
@@ -246,7 +254,7 @@ export function removedKeysOf(change: Change): string[] {
   return change.replaces.filter((key) => !overwritten.has(key));
 }
 
-export function stagedPartsOf({ parts, rejects, memos = [] }: Pending): Staged[] {
+export function stagedPartsOf({ parts, rejects, memos = [] }: Pick<Pending, "parts" | "rejects" | "memos">): Staged[] {
   return [...parts, ...rejects, ...memos];
 }
 

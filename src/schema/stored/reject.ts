@@ -58,3 +58,9 @@ function describePlace({ page, member, sheet, partition, offset, line, record }:
   if (sheet !== undefined) return `sheet ${sheet}, line ${line}`;
   return (page === undefined ? "" : `page ${page}, `) + (line === undefined ? `record ${record}` : `line ${line}`);
 }
+
+/** Moves a reject down by the lines that precede its range of a file. */
+export function shiftedByLines<T extends { position: Position }>(reject: T, lines: number): T {
+  const { position } = reject;
+  return position.line === undefined ? reject : { ...reject, position: { ...position, line: position.line + lines } };
+}

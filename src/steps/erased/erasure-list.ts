@@ -17,11 +17,13 @@ export async function keyringOf(store: ObjectStore, settings: Settings): Promise
 
 export async function loadErasures(
   { store, id }: { store: ObjectStore; id: string },
-  { list: name }: ErasureFact,
+  { list }: ErasureFact,
   settings: Settings,
 ): Promise<Erasures> {
-  const key = keys.erasureList(id, name);
-  const keyring = await keyringOf(store, settings);
+  return readErasures(store, keys.erasureList(id, list), await keyringOf(store, settings));
+}
+
+export async function readErasures(store: ObjectStore, key: string, keyring: Keyring): Promise<Erasures> {
   const sealed = await getRecord<Sealed>(store, key);
   const list = sealed && keyring.tryDecrypt<ErasureList>(sealed);
   if (list) return new Erasures(list, keyring);

@@ -276,7 +276,7 @@ export class CommitLog {
 }
 
 function listedItemsOf({ pending, openRuns }: PipelineState): number {
-  const parts = [...pending.values()].map(({ parts }) => parts.length);
+  const parts = [...pending.values()].map(({ parts, tasks = [] }) => parts.length + tasks.length);
   const listed = openRuns.map(({ tally }) => tally.files.length + tally.notices.length + tally.errors.length);
   // An open run's lists are capped, and so count for less.
   return [...parts, ...listed.map((count) => count / 10)].reduce((sum, count) => sum + count, 0);

@@ -1,0 +1,116 @@
+import pLimit from "p-limit";
+import { HarvesterError } from "../lib/problem.js";
+import type { Session } from "../run/session.js";
+import type { Engine } from "../run/stage-source.js";
+import type { Config } from "../schema/config/config.js";
+import { keys } from "../storage/keys.js";
+import type { Cluster } from "./cluster.js";
+import type { Circumstances, TaskReport, Work } from "./orders.js";
+
+/** More tasks than slots are handed over, so that no slot waits for the run, and a cluster that scales sees a backlog. */
+const TASKS_A_SLOT = 4;
+const DEFAULT_SLOTS = 4;
+const RECOUNT_MS = 30_000;
+
+type Connection = NonNullable<Session["cluster"]> & Partial<Pick<Cluster, "close">>;
+
+/** Hands a run's tasks to the cluster, a bounded number at a time. It connects when it is first needed. */
+export class Dispatcher {
+  private readonly limit = pLimit(DEFAULT_SLOTS * TASKS_A_SLOT);
+  private readonly closed = new AbortController();
+  private readonly signal: AbortSignal;
+  private cluster?: Promise<Connection>;
+  private circumstances?: Promise<Circumstances>;
+  private counted?: { at: number; slots: Promise<number> };
+
+  constructor(private readonly engine: Engine) {
+    this.signal = AbortSignal.any([engine.session.signal, this.closed.signal]);
+  }
+
+  /** About how many tasks the cluster runs at once. */
+  slots(): Promise<number> {
+    if (!this.counted || performance.now() - this.counted.at > RECOUNT_MS)
+      this.counted = { at: performance.now(), slots: this.countSlots() };
+    return this.counted.slots;
+  }
+
+  /** `onlyCounts` is asked when the task leaves the queue. */
+  run(work: Work, given?: AbortSignal, onlyCounts?: () => Circumstances["onlyCounts"]): Promise<TaskReport> {
+    const signal = given ? AbortSignal.any([given, this.signal]) : this.signal;
+    return this.limit(async () => {
+      signal.throwIfAborted();
+      if (this.limit.pendingCount > 0) void this.slots();
+      const cluster = await this.connect();
+      const circumstances = await (this.circumstances ??= this.describeRun());
+      return (await cluster.run({ ...work, ...circumstances, onlyCounts: onlyCounts?.() }, signal)) as TaskReport;
+    });
+  }
+
+  async close(): Promise<void> {
+    this.closed.abort();
+    const cluster = await this.cluster?.catch(() => undefined);
+    if (cluster !== this.engine.session.cluster) await cluster?.close?.();
+  }
+
+  /** Throws if a setting is missing. */
+  check(): void {
+    const { settings, cluster } = this.engine.session;
+    if (cluster ?? (settings.spark && "server" in settings.store)) return;
+    throw new HarvesterError(
+      "SETTING_MISSING",
+      `the engine "spark" has no ${settings.spark ? "S3 store" : "cluster"}`,
+      'Set HARVESTER_SPARK_URL and an S3 store that the cluster can reach, or use "engine": "local".',
+    );
+  }
+
+  private connect(): Promise<Connection> {
+    return (this.cluster ??= this.open());
+  }
+
+  private async open(): Promise<Connection> {
+    const { settings, store, writer, cluster } = this.engine.session;
+    this.check();
+    if (cluster) return cluster;
+    const { openCluster } = await import("./open-cluster.js");
+    const prefix = `${writer.newStagingKey()}/`;
+    return openCluster({ spark: settings.spark!, storeSettings: settings.store, store, prefix });
+  }
+
+  private async countSlots(): Promise<number> {
+    // If the cluster cannot be reached, each file's tasks say so.
+    const counted = await this.connect()
+      .then((cluster) => cluster.slots())
+      .catch(() => undefined);
+    const slots = Math.max(counted ?? 0, DEFAULT_SLOTS);
+    this.limit.concurrency = slots * TASKS_A_SLOT;
+    return slots;
+  }
+
+  private async describeRun(): Promise<Circumstances> {
+    const { config, session } = this.engine;
+    const { threads, ...tuning } = session.tuning;
+    return {
+      config: keysOfConversion(config),
+      isTenants: session.settings.trust !== undefined,
+      tuning,
+      staging: session.writer.newStagingKey(),
+      erasures: session.erasures && (await this.lendDataKey()),
+    };
+  }
+
+  /** One half goes through the staging area, which is swept at the run's end, and the other with the orders. */
+  private async lendDataKey(): Promise<Circumstances["erasures"]> {
+    const { store, settings, writer } = this.engine.session;
+    const { keyringOf } = await import("../steps/erased/erasure-list.js");
+    const { wrapped, oneTimeKey } = (await keyringOf(store, settings)).lend();
+    const wrappedKeyAt = writer.newStagingKey();
+    await store.put(wrappedKeyAt, [wrapped]);
+    return { list: keys.erasureList(writer.log.id, writer.state.facts.erasures!.list), wrappedKeyAt, oneTimeKey };
+  }
+}
+
+/** The other keys, such as `publish`, may hold credentials. */
+function keysOfConversion(config: Config): Config {
+  const { id, source, explode, filter, transform, fields, contract, max_rejects, output } = config;
+  return { id, source, explode, filter, transform, fields, contract, max_rejects, output };
+}
