@@ -4,7 +4,7 @@ import type { Session } from "../run/session.js";
 import type { Engine } from "../run/stage-source.js";
 import type { Config } from "../schema/config/config.js";
 import { keys } from "../storage/keys.js";
-import type { Cluster } from "./cluster.js";
+import { type Cluster, openCluster } from "./cluster.js";
 import type { Circumstances, TaskReport, Work } from "./orders.js";
 
 /** More tasks than slots are handed over, so that no slot waits for the run, and a cluster that scales sees a backlog. */
@@ -71,7 +71,6 @@ export class Dispatcher {
     const { settings, store, writer, cluster } = this.engine.session;
     this.check();
     if (cluster) return cluster;
-    const { openCluster } = await import("./open-cluster.js");
     const prefix = `${writer.newStagingKey()}/`;
     return openCluster({ spark: settings.spark!, storeSettings: settings.store, store, prefix });
   }

@@ -1,4 +1,4 @@
-import { harvesterVersion } from "../lib/built-file.js";
+import { packageVersion } from "../lib/built-file.js";
 import { digest } from "../lib/digest.js";
 import { isStillStaged } from "../outputs/staging.js";
 import type { Session } from "../run/session.js";
@@ -17,7 +17,7 @@ export class FinishedTasks {
     basis: string,
   ) {
     // A report is read only by the version that wrote it.
-    this.basis = digest([basis, harvesterVersion()]);
+    this.basis = digest([basis, packageVersion()]);
     const { log, state } = session.writer;
     const tasks = this.isLogged ? log.cover.unseal(state.pending.get(source)!.tasks) : [];
     this.earlier = new Map(tasks?.map(({ order, report }) => [order, report]));
