@@ -15,6 +15,8 @@ export interface Head {
 /** An input's bytes with any gzip wrapping taken off. */
 export interface Content {
   gzipped: boolean;
+  /** The file that has these same bytes, if there is one. */
+  file?: Input;
   /** About how many bytes it has. */
   size: number;
   head: Head;
@@ -34,6 +36,7 @@ export async function openContent(input: Input): Promise<Content> {
   if (!isGzip(start.bytes)) {
     return {
       gzipped: false,
+      file: input,
       size: input.size,
       head: { bytes: start.bytes, complete: input.size <= HEAD_BYTES },
       chunks: stored,

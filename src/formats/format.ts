@@ -6,6 +6,7 @@ import type { JsonDocument } from "./json/lookup.js";
 import type { Values, WriterOptions, Written } from "./messages/record-writer.js";
 import type { SliceChunks } from "./messages/slices.js";
 import type { Outline } from "./outline.js";
+import type { ConvertedRange, RangeTasks } from "./ranges.js";
 import type { Block, Input, ReadContext } from "./read-context.js";
 import type { Text } from "./text.js";
 
@@ -27,8 +28,19 @@ interface FormatTraits {
   isTable: boolean;
 }
 
+/**
+ * For a format whose `read` takes `ReadContext.range`. It has `tasks` convert the file, and leaves in `readContext` what
+ * `read` would have inferred and told. Undefined if this file must be read from its start to its end.
+ */
+type Split<Source> = (
+  input: Source,
+  readContext: ReadContext,
+  tasks: RangeTasks,
+) => Promise<ConvertedRange[] | undefined>;
+
 export interface TextFormat extends FormatTraits {
   isText: true;
+  split?: Split<TextInput>;
   read(input: TextInput, readContext: ReadContext): AsyncIterable<Block>;
   /** Whether a file that was sniffed as plain text is of this format after all. */
   acceptsPlainText?(input: TextInput): boolean;
@@ -38,6 +50,7 @@ export interface TextFormat extends FormatTraits {
 
 export interface BinaryFormat extends FormatTraits {
   isText: false;
+  split?: Split<{ file: Input; content: Content }>;
   /** Whether `read` is given content that starts with `head` although it failed `sniff`, if the config names the format. */
   mayAccept?(head: Buffer): boolean;
   /** `content` is the file's bytes, unpacked if they are gzipped. */

@@ -13,15 +13,16 @@ export function readRecords(input: Input, readContext: ReadContext, dataset?: Da
 }
 
 async function* readFormat(input: Input, readContext: ReadContext): AsyncGenerator<Block> {
-  if (readContext.split) return;
   const { format, encoding } = readContext.options;
   const content = await openContent(input);
-  const { notify, inferred, tuning } = readContext;
+  const { notify, inferred, tuning, split } = readContext;
   const identity = await identify(content, encoding, notify, inferred.encoding, tuning.fastPath);
   const declared = FORMATS[format as RecordFormat];
   if (!declared.isText) {
     if (identity.format !== format && !declared.mayAccept?.(content.head.bytes)) throw wrongFormat(format, identity);
-    yield* declared.read({ file: input, content }, readContext);
+    const binaryInput = { file: input, content };
+    if (split) split.converted = await declared.split?.(binaryInput, readContext, split.tasks);
+    else yield* declared.read(binaryInput, readContext);
     return;
   }
   const { text } = identity;
@@ -30,6 +31,7 @@ async function* readFormat(input: Input, readContext: ReadContext): AsyncGenerat
   const isDeclared =
     identity.format === format || (identity.format === "csv" && declared.acceptsPlainText?.(textInput));
   if (!isDeclared) throw wrongFormat(format, identity);
-  yield* declared.read(textInput, readContext);
+  if (split) split.converted = await declared.split?.(textInput, readContext, split.tasks);
+  else yield* declared.read(textInput, readContext);
   recordEncoding(text, readContext);
 }

@@ -54,6 +54,10 @@ export function singleByteTranscoder(encoding: string): Transcoder | undefined {
   };
 }
 
+export function isSingleByte(encoding: string): boolean {
+  return tableOf(encoding) !== undefined;
+}
+
 /** Asks iconv-lite what each byte is by itself. */
 function tableOf(encoding: string): Buffer | undefined {
   const table = Buffer.alloc(INPUT_AT);

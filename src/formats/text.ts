@@ -5,7 +5,7 @@ import { HarvesterError } from "../lib/problem.js";
 import { LF } from "./ascii.js";
 import { type Content, contentOf, type Head, HEAD_BYTES, headOf } from "./content.js";
 import { sampleOf } from "./encoding-sample.js";
-import { type Notify, type ReadContext, StartOver } from "./read-context.js";
+import { type Input, type Notify, type ReadContext, StartOver } from "./read-context.js";
 import { singleByteTranscoder } from "./single-byte.js";
 
 /** A file's text as UTF-8 bytes, without a byte-order mark. */
@@ -19,6 +19,29 @@ export interface Text {
   encoding(): string | undefined;
   /** The detected code page, if the detection was clear. Known once the whole text has been read. */
   codePage(): string | undefined;
+  /** Absent unless the text can be read from the middle of a file. */
+  stored?: StoredText;
+  /** For a task's range: the offset at which no more records are begun. It is infinite until `chunks` has reached it. */
+  stop?(): number;
+}
+
+/** The file behind a text, for reading it in ranges. */
+export interface StoredText {
+  file: Input;
+  /** Where the text starts, after any byte-order mark. */
+  firstByte: number;
+  /** Decodes bytes that start at a line. */
+  decode(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer>;
+  /** Undefined while the bytes so far have left the encoding open. */
+  found(): FoundEncoding | undefined;
+  /** Takes over what a task has found, as if those bytes had been read here. */
+  adopt(found: FoundEncoding): void;
+}
+
+export interface FoundEncoding {
+  encoding: string;
+  codePage?: string;
+  notice?: Parameters<Notify>;
 }
 
 export interface TextPlace {
@@ -47,11 +70,23 @@ export async function openText(
   /** Undefined until the first bytes whose meaning depends on the encoding. */
   let encoding: string | undefined;
   let codePage: string | undefined;
+  let notice: Parameters<Notify> | undefined;
+
+  function tell(...told: Parameters<Notify>): void {
+    notice = told;
+    notify(...told);
+  }
+
+  function adopt(found: FoundEncoding): void {
+    if (encoding !== undefined) return;
+    ({ encoding, codePage } = found);
+    if (found.notice) tell(...found.notice);
+  }
 
   function useUtf8(): void {
     encoding = "utf-8";
     if (named === undefined || UTF8.test(named)) return;
-    notify("ENCODING_OVERRIDDEN", `It is plainly UTF-8, and was read as that and not as ${named}.`);
+    tell("ENCODING_OVERRIDDEN", `It is plainly UTF-8, and was read as that and not as ${named}.`);
   }
 
   async function detect(sample: Buffer): Promise<void> {
@@ -62,7 +97,7 @@ export async function openText(
     if (found.isClear) codePage = encoding;
     if (encoding.startsWith("utf-")) return;
     const message = `The file is not UTF-8 and was read as ${encoding}. If letters look wrong, set source.encoding.`;
-    notify("ENCODING_GUESSED", message);
+    tell("ENCODING_GUESSED", message);
   }
 
   /** `chunk` is the first that is not ASCII. */
@@ -75,10 +110,17 @@ export async function openText(
   }
 
   /** `from` is given when an earlier reading is resumed. */
-  async function* decoded(firstByte = 0, from?: TextPlace): AsyncGenerator<Buffer> {
+  function decoded(firstByte = 0, from?: TextPlace): AsyncGenerator<Buffer> {
+    return decodeChunks(content.chunks(firstByte), firstByte === 0, from);
+  }
+
+  async function* decodeChunks(
+    source: AsyncIterable<Buffer> | Iterable<Buffer>,
+    atStart = false,
+    from?: TextPlace,
+  ): AsyncGenerator<Buffer> {
     let decode: Decoder | undefined;
-    let atStart = firstByte === 0;
-    for await (const chunk of content.chunks(firstByte)) {
+    for await (const chunk of source) {
       // ASCII is the same in every candidate encoding, so detection waits for the first non-ASCII bytes.
       if (encoding === undefined && !isAscii(chunk)) await decide(chunk);
       if (!decode && encoding !== undefined) {
@@ -124,6 +166,13 @@ export async function openText(
     chunks,
     encoding: () => encoding ?? named,
     codePage: () => codePage,
+    stored: content.file && {
+      file: content.file,
+      firstByte: hasBom ? BOM.length : 0,
+      decode: decodeChunks,
+      found: () => (encoding === undefined ? undefined : { encoding, codePage, notice }),
+      adopt,
+    },
   };
 }
 

@@ -27,12 +27,14 @@ export async function* convertAndCount<Job extends TextJob, Result extends TextR
   const coverage = new Coverage("byte", from.place.offset);
   readContext.decoded = from.decoded;
   const steps = readContext.stepsForThreads?.(readContext);
+  let reached = from.place.offset;
   for await (const block of convertText({ ...text, chunks }, from.place, strategy, readContext.tuning, steps)) {
     const { place, result } = block;
-    coverage.add({ start: place.offset, end: place.offset + result.consumed });
+    reached = place.offset + result.consumed;
+    coverage.add({ start: place.offset, end: reached });
     const { decoded } = readContext;
     readContext.decoded += result.decoded;
     yield { ...block, decoded };
   }
-  coverage.expect(textEnd);
+  if (reached < (text.stop?.() ?? Infinity)) coverage.expect(textEnd);
 }

@@ -50,6 +50,7 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
   let tail = usualTail;
   /** Among many rejects, blocks are smaller. One that stops early wastes the blocks that were begun after it. */
   let maxBytes = Infinity;
+  const stop = (): number => text.stop?.() ?? Infinity;
 
   async function submit(offset: number, firstLine?: number): Promise<void> {
     const size = Math.min(maxBytes, strategy.blockBytes(offset));
@@ -57,10 +58,11 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
     const { length, atEnd } = await source.reach(offset, wanted);
     const input = pool.takeInput(length, 1);
     source.copy(offset, length, input);
-    const isRest = atEnd && (length <= 2 * tail || (offset === from.offset && length <= smallBytes));
-    const limit = isRest
-      ? length
-      : strategy.cut(input.subarray(0, length), atEnd ? Math.min(size, length - tail) : size);
+    const isSmallText = offset === from.offset && length <= smallBytes && stop() === Infinity;
+    const isRest = atEnd && (length <= 2 * tail || isSmallText);
+    const cut = (): number => strategy.cut(input.subarray(0, length), atEnd ? Math.min(size, length - tail) : size);
+    // The text's last rows are judged together, so the final block goes on past a range's stop.
+    const limit = isRest ? length : Math.min(cut(), stop() - offset);
     const job = strategy.job({ length, limit, atEnd, firstLine });
     queue.push({ offset, job, input, outcome: pool.run(strategy.setup(), job, input) });
   }
@@ -73,8 +75,10 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
   try {
     for (;;) {
       if (queue.length === 0) await submit(place.offset, place.line);
-      for (let last = queue.at(-1)!; queue.length < depth && !isFinal(last.job); last = queue.at(-1)!)
+      for (let last = queue.at(-1)!; queue.length < depth && !isFinal(last.job); last = queue.at(-1)!) {
+        if (last.offset + last.job.limit >= stop()) break;
         await submit(last.offset + last.job.limit);
+      }
 
       const { offset, job, input, outcome: pending } = queue.shift()!;
       const outcome = await pending;
@@ -84,6 +88,7 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
         const { result } = outcome;
         yield { ...outcome, input, place };
         if (isFinal(job) && result.consumed === job.length) return;
+        if (offset + result.consumed >= stop()) return;
         place = { offset: offset + result.consumed, line: place.line + result.lineCount, encoding: text.encoding() };
         source.dropBefore(place.offset);
         overlap = usualOverlap;
@@ -107,6 +112,10 @@ export async function* convertText<Job extends TextJob, Result extends TextResul
   } finally {
     await Promise.all([pool.close(), source.close()]);
   }
+}
+
+export function placeAfter({ place, result }: TextBlock<TextResult>): TextPlace {
+  return { offset: place.offset + result.consumed, line: place.line + result.lineCount };
 }
 
 export function shiftLines(rejects: Reject[], firstLine: number): Reject[] {

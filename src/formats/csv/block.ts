@@ -40,6 +40,8 @@ export interface CsvResult extends TextResult {
   state: ClassifierState;
   findings: Findings;
   padded: RowNotes;
+  /** Whether the reason of a reject may name a line. */
+  namesLines: boolean;
   /** Absent unless asked for. */
   origins?: Origins;
 }
@@ -120,6 +122,7 @@ class BlockRun {
       rejects,
       findings,
       padded,
+      namesLines: classifier.namedLines || job.state.otherTable !== undefined,
       origins: origins?.take(),
       wants,
     };

@@ -1,6 +1,7 @@
 import { quote } from "../../lib/words.js";
 import type { ReplyTraits, TextFormat } from "../format.js";
 import { checkEmptyCsv } from "./empty-reply.js";
+import { readCsvRange, splitCsv } from "./ranges.js";
 import { readCsv } from "./read-csv.js";
 
 /** Valid JSON, but no record. */
@@ -19,7 +20,9 @@ export const csv: TextFormat & { replies: ReplyTraits } = {
       return `only the value ${quote(firstLine.trim(), 40)}, with no record around it`;
     return `CSV or plain text, which starts with ${quote(firstLine, 40)}`;
   },
-  read: ({ text }, readContext) => readCsv(text, readContext),
+  read: ({ text }, readContext) =>
+    readContext.range ? readCsvRange(text, readContext.range, readContext) : readCsv(text, readContext),
+  split: ({ text }, readContext, tasks) => splitCsv(text, readContext, tasks),
   replies: {
     infersTypes: true,
     mayBeBlank: true,

@@ -1,33 +1,23 @@
 import type { CsvDialect } from "../../schema/stored/inferred-schema.js";
-import { lineEnd, nextLine } from "../ascii.js";
-import { convertAndCount, type TextBookmark } from "../blocks/counted-text.js";
-import { shiftLines, type Strategy, type TextBlock } from "../blocks/text-blocks.js";
-import type { TextJob } from "../blocks/text-job.js";
 import { type Block, type ReadContext, StartOver } from "../read-context.js";
-import type { Text, TextPlace } from "../text.js";
-import type { CsvJob, CsvResult, CsvSetup } from "./block.js";
+import type { Text } from "../text.js";
 import { findLayout } from "./find-layout.js";
-import type { Findings, OutputColumn } from "./findings.js";
-import { type ClassifierState, MAX_FOOTER_ROWS } from "./row-classifier.js";
-import { mergeNotes, notePassedOver, reportNotes, type RowNotes } from "./row-notes.js";
-import { RowScanner } from "./row-scanner.js";
-import { changesEarlierRows, sameOutput, Table } from "./table.js";
+import type { Findings } from "./findings.js";
+import { type CsvBookmark, CsvPass, startOf } from "./pass.js";
+import { notePassedOver, reportNotes, type RowNotes } from "./row-notes.js";
+import { Table } from "./table.js";
 
-/** The state needed to resume reading at the start of a block. */
-interface Progress {
-  state: ClassifierState;
-  findings: Findings;
-  /** Whether the findings are those of the whole file. */
-  complete: boolean;
-  output?: OutputColumn[];
-  padded: RowNotes;
+/** Finds the table in a text's head. `findings` has only the lines above its rows. */
+export async function openTable(
+  text: Text,
+  readContext: ReadContext,
+  dialect?: CsvDialect,
+): Promise<{ table: Table; findings: Findings }> {
+  const notes: RowNotes = [];
+  const layout = await findLayout(text, readContext, (line, raw) => notePassedOver(notes, line, raw), dialect);
+  const table = new Table(layout, readContext);
+  return { table, findings: table.noFindings(notes) };
 }
-
-type CsvBookmark = Progress & TextBookmark;
-
-const CUTS_TRIED = 50;
-/** Rows that expand by more than this factor as JSON are read in smaller blocks, to bound the memory in flight. */
-const USUAL_GROWTH = 3;
 
 /**
  * Writes records under the types that the rows so far show, while it surveys the rest. Nearly always those types hold,
@@ -35,15 +25,9 @@ const USUAL_GROWTH = 3;
  * `dialect` is given for text that Harvester has written itself.
  */
 export async function* readCsv(text: Text, readContext: ReadContext, dialect?: CsvDialect): AsyncGenerator<Block> {
-  const notes: RowNotes = [];
-  const layout = await findLayout(text, readContext, (line, raw) => notePassedOver(notes, line, raw), dialect);
-  const table = new Table(layout, readContext);
-  const start = { place: layout.start, decoded: 0, state: { seenData: false, followsBlank: false }, padded: [] };
-  let bookmark = (readContext.bookmark as CsvBookmark | undefined) ?? {
-    ...start,
-    findings: table.noFindings(notes),
-    complete: false,
-  };
+  const { table, findings: above } = await openTable(text, readContext, dialect);
+  const start = startOf(table.layout);
+  let bookmark = (readContext.bookmark as CsvBookmark | undefined) ?? { ...start, findings: above, complete: false };
 
   if (!bookmark.complete) {
     const pass = new CsvPass(table, readContext, bookmark);
@@ -68,152 +52,4 @@ export async function* readCsv(text: Text, readContext: ReadContext, dialect?: C
   const pass = new CsvPass(table, readContext, bookmark);
   yield* pass.blocks(text);
   reportNotes(pass.progress.padded, readContext.notify);
-}
-
-class CsvPass implements Strategy<CsvJob, CsvResult> {
-  progress: Progress;
-  /** Whether records were written under types that did not hold. */
-  isSpoilt = false;
-  readonly lookahead: number;
-  private before: Progress;
-  /** Whether the output columns are a guess from the layout's sample, which no block has confirmed yet. */
-  private isGuess = false;
-  private currentSetup?: CsvSetup;
-  private readonly scanner: RowScanner;
-  /** About how many times its own size a row takes as JSON. */
-  private readonly growth: number;
-
-  constructor(
-    private readonly table: Table,
-    private readonly readContext: ReadContext,
-    private readonly from: CsvBookmark,
-  ) {
-    this.progress = this.before = from;
-    const { names, sample } = table.layout;
-    const rowLength = sample.rows.reduce((sum, cells) => sum + cells.join().length + 1, 1) / (sample.rows.length || 1);
-    this.growth = Math.min(256, 1 + (names.join().length + 6 * names.length) / rowLength);
-    this.scanner = new RowScanner(table.layout.dialect);
-    this.lookahead = Math.ceil(3 * rowLength * (1 + (readContext.options.csv?.skip_footer ?? MAX_FOOTER_ROWS)));
-    if (from.output || !readContext.tuning.fastPath) return;
-    this.progress = { ...from, output: table.guessOutput(from.findings) };
-    this.isGuess = true;
-  }
-
-  async *blocks(text: Text): AsyncGenerator<Block> {
-    for await (const block of convertAndCount(text, this.from, this, this.readContext)) yield this.blockOf(block);
-  }
-
-  /** The first block is small, since it is converted again if it shows other types than were guessed. */
-  blockBytes(offset: number): number {
-    const blockBytes = Math.ceil(this.readContext.tuning.blockBytes * Math.min(1, USUAL_GROWTH / this.growth));
-    return offset === this.table.layout.start.offset ? Math.ceil(blockBytes / 32) : blockBytes;
-  }
-
-  /**
-   * Guesses a row boundary: the next line that scans as a row of the usual width, as a line inside a quoted cell seldom
-   * does.
-   */
-  cut(window: Buffer, from: number): number {
-    const first = nextLine(window, lineEnd(window, from));
-    for (
-      let at = first, tries = 0;
-      at < window.length && tries < CUTS_TRIED;
-      at = nextLine(window, lineEnd(window, at)), tries++
-    ) {
-      const shape = this.scanner.scan(window, at);
-      if ((shape === "regular" || shape === "untidy") && this.scanner.cellCount === this.table.layout.commonCells)
-        return at;
-    }
-    return first;
-  }
-
-  setup(): CsvSetup {
-    const { findings, complete, output } = this.progress;
-    const { options, tuning, keepsOrigins } = this.readContext;
-    const watch = complete ? { columns: [], unused: findings.unused } : this.table.watch(findings);
-    const last = this.currentSetup;
-    if (
-      last &&
-      last.output === output &&
-      last.watch.columns.length === watch.columns.length &&
-      last.watch.unused.length === watch.unused.length
-    )
-      return last;
-    const { layout } = this.table;
-    return (this.currentSetup = {
-      kind: "csv",
-      layout,
-      options: options.csv ?? {},
-      output,
-      watch,
-      fast: tuning.fastPath,
-      keepsOrigins,
-    });
-  }
-
-  job(window: TextJob): CsvJob {
-    const { state } = this.progress;
-    // For a block further ahead, guess that it starts in the current state. `accept` verifies the guess.
-    return {
-      ...window,
-      state: window.firstLine === undefined ? { ...state, seenData: true, openQuoteLine: undefined } : state,
-    };
-  }
-
-  accept(result: CsvResult, job: CsvJob, { line }: TextPlace): boolean {
-    const { progress, table } = this;
-    if (!sameState(job.state, progress.state)) return false;
-    let { findings } = progress;
-    if (!progress.complete) {
-      const merged = table.merge(findings, result.findings, line);
-      const mayChange = merged.isNews || this.isGuess || !progress.output;
-      this.isGuess = false;
-      if (mayChange && this.changeOutput(table.output(merged.findings))) return false;
-      findings = merged.findings;
-    }
-    this.before = progress;
-    this.progress = {
-      ...progress,
-      findings,
-      state: result.state,
-      padded: mergeNotes(progress.padded, result.padded, line),
-    };
-    return true;
-  }
-
-  /** Switches to these output columns. Returns false if they are unchanged. */
-  changeOutput(output: OutputColumn[]): boolean {
-    const { findings, output: earlier, state } = this.progress;
-    if (earlier && sameOutput(earlier, output)) return false;
-    this.isSpoilt ||= earlier !== undefined && state.seenData && changesEarlierRows(findings, earlier, output);
-    this.progress = { ...this.progress, output };
-    return true;
-  }
-
-  private blockOf({ result, lines, stepped, input, place, decoded }: TextBlock<CsvResult> & TextBookmark): Block {
-    const { count, rejects, origins } = result;
-    const { dialect } = this.table.layout;
-    // An erase needs the widths, to find a value in a reject whose cells touch.
-    const table = dialect.widths && { table: { dialect, columns: [] } };
-    return {
-      lines,
-      stepped,
-      count,
-      rejects: shiftLines(rejects, place.line).map((reject) => ({ ...reject, ...table })),
-      bookmark: { ...this.before, place, decoded } satisfies CsvBookmark,
-      origin: (index) => {
-        const [start, end, line] = origins!.subarray(3 * index, 3 * index + 3);
-        return { position: { line: line! + place.line }, raw: input.toString("utf8", start, end), ...table };
-      },
-    };
-  }
-}
-
-function sameState(a: ClassifierState, b: ClassifierState): boolean {
-  return (
-    a.seenData === b.seenData &&
-    a.followsBlank === b.followsBlank &&
-    a.openQuoteLine === b.openQuoteLine &&
-    a.otherTable?.line === b.otherTable?.line
-  );
 }

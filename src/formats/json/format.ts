@@ -3,7 +3,7 @@ import type { MessageTraits, ReplyTraits, TextFormat } from "../format.js";
 import { isJsonLines } from "./lines.js";
 import { JsonDocument } from "./lookup.js";
 import { readDocuments } from "./read-documents.js";
-import { readJson } from "./read-json.js";
+import { readJson, splitJson } from "./read-json.js";
 
 // Stricter than an opening bracket, since a CSV header may be `[id],[name]`.
 const JSON_START =
@@ -16,6 +16,7 @@ export const json: TextFormat & { replies: ReplyTraits; messages: MessageTraits 
   describe: () => "JSON",
   read: ({ text, name, isOneDocument }, readContext) =>
     isOneDocument ? readDocuments(text, readContext) : readJson(text, name, readContext),
+  split: ({ text, name }, _, tasks) => splitJson(text, name, tasks),
   // JSON Lines may open with a broken line.
   acceptsPlainText: ({ text, name }) => /^\s*\{"/m.test(text.head.bytes.toString()) && isJsonLines(text.head, name),
   nesting: {

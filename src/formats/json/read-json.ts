@@ -2,32 +2,57 @@ import { parsePath } from "../../lib/path.js";
 import { OutputBuffer } from "../../workers/output-buffer.js";
 import { lineEnd, nextLine } from "../ascii.js";
 import { convertAndCount, type TextBookmark } from "../blocks/counted-text.js";
-import { shiftLines, type Strategy } from "../blocks/text-blocks.js";
+import { RangeJoiner } from "../blocks/range-joiner.js";
+import { placeAfter, shiftLines, type Strategy } from "../blocks/text-blocks.js";
 import type { TextJob } from "../blocks/text-job.js";
+import { TextRange } from "../blocks/text-range.js";
+import type { ConvertedRange, FileRange, RangeTasks } from "../ranges.js";
 import type { Block, ReadContext } from "../read-context.js";
-import type { Text } from "../text.js";
+import type { Text, TextPlace } from "../text.js";
 import { isJsonLines, type LinesResult, type LinesSetup, walkLine } from "./lines.js";
 import { originsOf } from "./origins.js";
 import { readDocuments } from "./read-documents.js";
 import { RecordSink } from "./record-sink.js";
 
-export function readJson(text: Text, name: string, readContext: ReadContext): AsyncGenerator<Block> {
-  return isJsonLines(text.head, name) ? readLines(text, readContext) : readDocuments(text, readContext);
+const START: TextBookmark = { place: { offset: 0, line: 1 }, decoded: 0 };
+
+export function readJson(text: Text, name: string, readContext: ReadContext): AsyncIterable<Block> {
+  const { range, bookmark } = readContext;
+  if (range) return readRange(text, range, readContext);
+  if (!isJsonLines(text.head, name)) return readDocuments(text, readContext);
+  return readLines(text, (bookmark as TextBookmark | undefined) ?? START, readContext);
 }
 
-async function* readLines(text: Text, readContext: ReadContext): AsyncGenerator<Block> {
-  const { options, keepsOrigins, tuning, bookmark } = readContext;
+/** Only JSON Lines are split. A line leaves no state for the next. */
+export async function splitJson(text: Text, name: string, tasks: RangeTasks): Promise<ConvertedRange[] | undefined> {
+  return isJsonLines(text.head, name) ? RangeJoiner.open(text, START.place, null, tasks)?.join() : undefined;
+}
+
+async function* readRange(text: Text, range: FileRange, readContext: ReadContext): AsyncGenerator<Block> {
+  const part = await TextRange.open(text, range, { cut: startOfNextLine, stateAfter: () => null });
+  const end = part.isEmpty ? part.place : yield* readLines(part.text, { place: part.place, decoded: 0 }, readContext);
+  readContext.rangeFindings = part.findings(end, null);
+}
+
+function startOfNextLine(window: Buffer, from: number): number {
+  return nextLine(window, lineEnd(window, from));
+}
+
+/** Returns the place after the last line that it has read. */
+async function* readLines(text: Text, from: TextBookmark, readContext: ReadContext): AsyncGenerator<Block, TextPlace> {
+  const { options, keepsOrigins, tuning } = readContext;
   const setup: LinesSetup = { kind: "lines", path: options.records_path, keepsOrigins, fastPath: tuning.fastPath };
   const strategy: Strategy<TextJob, LinesResult> = {
     blockBytes: () => tuning.blockBytes,
-    cut: (window, from) => nextLine(window, lineEnd(window, from)),
+    cut: startOfNextLine,
     setup: () => setup,
     job: (window) => window,
     accept: () => true,
   };
-  const from = (bookmark as TextBookmark | undefined) ?? { place: { offset: 0, line: 1 }, decoded: 0 };
+  let end = from.place;
   for await (const block of convertAndCount(text, from, strategy, readContext)) {
     const { result, input, lines, stepped, place, decoded } = block;
+    end = placeAfter(block);
     yield {
       lines,
       stepped,
@@ -37,9 +62,9 @@ async function* readLines(text: Text, readContext: ReadContext): AsyncGenerator<
       origin: originsOf(lines, result.jumps, place.line),
     };
     if (!result.longLine) continue;
-    const { start, end } = result.longLine;
-    yield* readLongLine(input.subarray(start, end), place.line + result.lineCount - 1, readContext);
+    yield* readLongLine(input.subarray(result.longLine.start, result.longLine.end), end.line - 1, readContext);
   }
+  return end;
 }
 
 function* readLongLine(line: Buffer, number: number, readContext: ReadContext): Generator<Block> {

@@ -14,10 +14,11 @@ const SAMPLE_RATIO = 500;
  * rows, so the file's size alone sets no bound.
  */
 export class ExpansionLimit {
+  /** The JSON of the rows so far. */
+  bytes = 0;
   private readonly maxBytes: number;
   private readonly sampleBytes: number;
   private rows = 0;
-  private bytes = 0;
 
   /** `storedBytes` is the file's size as it arrived, with any gzip wrapping. */
   constructor(storedBytes: number) {

@@ -9,6 +9,7 @@ import type { ParquetJob, ParquetResult, ParquetSetup } from "./block.js";
 import { ExpansionLimit, rowCountOf } from "./expansion.js";
 import { planParquet } from "./footer.js";
 import { GroupPages } from "./group-pages.js";
+import type { RowsRead } from "./ranges.js";
 import { storedColumnsOf } from "./schema.js";
 
 interface Queued {
@@ -36,7 +37,7 @@ const EXPANSION = 6;
  * the file's size as it arrived, with any gzip wrapping.
  */
 export async function* readParquet(input: Input, readContext: ReadContext, storedBytes: number): AsyncGenerator<Block> {
-  const { tuning } = readContext;
+  const { tuning, range } = readContext;
   const expansion = new ExpansionLimit(storedBytes);
   const { metadata, columns, textColumns, annotations, rangeIndex } = await planParquet(input, readContext, expansion);
   const rowCount = rowCountOf(metadata);
@@ -63,9 +64,9 @@ export async function* readParquet(input: Input, readContext: ReadContext, store
   /** The JSON of a row in the last block. A dictionary can make it far more than the footer suggests. */
   let lastRowBytes = 0;
   const queue: Queued[] = [];
-  const firstRow = (readContext.bookmark as number | undefined) ?? 0;
+  const firstRow = range?.start ?? (readContext.bookmark as number | undefined) ?? 0;
   const coverage = new Coverage("record", firstRow);
-  readContext.decoded = firstRow;
+  readContext.decoded = range ? 0 : firstRow;
 
   async function* drain(keep: number): AsyncGenerator<Block> {
     while (queue.length > keep) {
@@ -104,6 +105,7 @@ export async function* readParquet(input: Input, readContext: ReadContext, store
   try {
     let rowsAfter = 0;
     for (const group of metadata.row_groups) {
+      if (rowsAfter === range?.end) break;
       const rows = Number(group.num_rows);
       const rowsBefore = rowsAfter;
       rowsAfter += rows;
@@ -126,6 +128,8 @@ export async function* readParquet(input: Input, readContext: ReadContext, store
     }
     yield* drain(0);
     coverage.expect(rowsAfter);
+    if (range)
+      readContext.rangeFindings = { start: firstRow, end: rowsAfter, bytes: expansion.bytes } satisfies RowsRead;
   } finally {
     await pool.close();
   }
