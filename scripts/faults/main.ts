@@ -39,6 +39,7 @@ const cases =
   options.case?.map((number) => planCase(options.seed, Number(number), canFillDisk, options.s3)) ??
   planCampaign(options.seed, options.count, canFillDisk, options.s3, options.source);
 const servers = [...new Set(cases.flatMap(serversOf).map(serverBehind))].filter((name) => name !== "api");
+if (cases.some(({ source }) => SOURCES[source]!.runsOnSpark)) servers.push("spark");
 const results = new Map<Case, Result>();
 
 async function cleanUp(): Promise<void> {

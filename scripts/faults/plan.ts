@@ -41,7 +41,7 @@ export interface Case {
 const FAULTS_A_CASE = 4;
 
 /** Sources that take turns at one place in the round, which keeps the round short. */
-const ALTERNATES: Record<string, string> = { "external-api": "url", kafka: "s3" };
+const ALTERNATES: Record<string, string> = { "external-api": "url", kafka: "s3", "very-large-file": "spark" };
 
 function sourceAt(turn: number): string {
   const round = Object.keys(SOURCES).filter((name) => !Object.values(ALTERNATES).includes(name));
@@ -59,7 +59,8 @@ export function planCase(seed: number, number: number, canFillDisk: boolean, s3?
   const dice = new Dice(`${seed} ${number}`);
   const source = sourceAt(seed + number);
   const s3Server = s3 ?? (number % 3 === 0 ? "seaweedfs" : "minio");
-  const store = dice.weighted({ s3: 2, folder: 1 }) === "s3" ? s3Server : "folder";
+  const isOnS3 = dice.weighted({ s3: 2, folder: 1 }) === "s3" || SOURCES[source]!.runsOnSpark;
+  const store = isOnS3 ? s3Server : "folder";
   const queues = number % 2 === 0 ? "quorum" : "classic";
   const via = dice.weighted({ command: 2, job: 1 });
   const polls = dice.share() < 0.4 && SOURCES[source]!.polling !== undefined;

@@ -54,12 +54,12 @@ export class Rig {
     const disk = join(folder, "disk");
     mkdirSync(disk);
     if (plan.faults.some(({ kind }) => kind === "full-disk")) rig.disk = new SmallDisk(disk);
-    const store = (rig.store =
-      plan.store === "folder" ? folderStore(disk, id) : await s3Store(servers[S3_URLS[plan.store]]!, id));
+    const storeUrl = plan.store === "folder" ? undefined : servers[S3_URLS[plan.store]]!;
+    const store = (rig.store = storeUrl === undefined ? folderStore(disk, id) : await s3Store(storeUrl, id));
     const backend = (rig.backend = await Backend.open(servers, id, plan.queues));
     const behindProxy = async (name: string, port: number): Promise<number> =>
       (rig.sourceProxies[name] = await TcpProxy.open(port, name === "kafka")).port;
-    rig.source = await SOURCES[plan.source]!.open({ id, folder, servers, store, backend, behindProxy });
+    rig.source = await SOURCES[plan.source]!.open({ id, folder, servers, store, storeUrl, backend, behindProxy });
     return rig;
   }
 

@@ -21,6 +21,8 @@ export interface Site {
   folder: string;
   servers: Record<string, string>;
   store: PlainStore;
+  /** The address of an S3 store, with no proxy. */
+  storeUrl?: string;
   backend: Backend;
   /** Gives the port of a proxy in front of that server. */
   behindProxy(name: string, port: number): Promise<number>;
@@ -41,6 +43,8 @@ interface SourceKind {
   servers: string[];
   rowsABatch: number;
   replaces?: true;
+  /** It needs the cluster, and so an S3 store. */
+  runsOnSpark?: true;
   /** Each new batch makes a new version of all rows. */
   isOneFile?: true;
   /** The keys that make it go on until its `end_date`. */
@@ -61,6 +65,13 @@ function uploads(
 ): SourceKind["open"] {
   return ({ store }) =>
     Promise.resolve({ config, add: (rows, batch) => store.upload(`${batch}.${extension}`, write(rows), hasBucket) });
+}
+
+/** Executors reach the store past the proxies, so their tasks go on when the run is cut off. */
+async function onSpark(site: Site): Promise<OpenSource> {
+  const config = { source: { type: "very-large-file", engine: "spark", ...CSV }, output: { part_size: "15KB" } };
+  const env = { HARVESTER_SPARK_URL: site.servers.HARVESTER_SPARK_URL!, HARVESTER_SPARK_MINIO_URL: site.storeUrl! };
+  return { ...(await uploads(config, "csv", csvOf, true)(site)), env };
 }
 
 async function api(site: Site): Promise<OpenSource> {
@@ -288,6 +299,13 @@ export const SOURCES: Record<string, SourceKind> = {
     rowsABatch: 3000,
     replaces: true,
     open: uploads({ source: { type: "very-large-file", ...CSV }, output: { part_size: "100KB" } }, "csv", csvOf, true),
+  },
+  spark: {
+    servers: [],
+    runsOnSpark: true,
+    rowsABatch: 3000,
+    replaces: true,
+    open: onSpark,
   },
   api: { servers: ["api"], rowsABatch: 200, polling: POLLING, open: api },
   kafka: { servers: ["kafka"], rowsABatch: 300, polling: CONSUMING, open: (site) => topic(site, "kafka") },

@@ -10,7 +10,6 @@ import type { Circumstances, TaskReport, Work } from "./orders.js";
 /** More tasks than slots are handed over, so that no slot waits for the run, and a cluster that scales sees a backlog. */
 const TASKS_A_SLOT = 4;
 const DEFAULT_SLOTS = 4;
-const RECOUNT_MS = 30_000;
 
 type Connection = NonNullable<Session["cluster"]> & Partial<Pick<Cluster, "close">>;
 
@@ -21,17 +20,9 @@ export class Dispatcher {
   private readonly signal: AbortSignal;
   private cluster?: Promise<Connection>;
   private circumstances?: Promise<Circumstances>;
-  private counted?: { at: number; slots: Promise<number> };
 
   constructor(private readonly engine: Engine) {
     this.signal = AbortSignal.any([engine.session.signal, this.closed.signal]);
-  }
-
-  /** About how many tasks the cluster runs at once. */
-  slots(): Promise<number> {
-    if (!this.counted || performance.now() - this.counted.at > RECOUNT_MS)
-      this.counted = { at: performance.now(), slots: this.countSlots() };
-    return this.counted.slots;
   }
 
   /** `onlyCounts` is asked when the task leaves the queue. */
@@ -75,7 +66,8 @@ export class Dispatcher {
     return openCluster({ spark: settings.spark!, storeSettings: settings.store, store, prefix });
   }
 
-  private async countSlots(): Promise<number> {
+  /** About how many tasks the cluster runs at once. The bound on tasks follows it. */
+  async slots(): Promise<number> {
     // If the cluster cannot be reached, each file's tasks say so.
     const counted = await this.connect()
       .then((cluster) => cluster.slots())

@@ -2,7 +2,6 @@ import { Dataset, type PartitionType } from "../formats/partitions.js";
 import { readRecords } from "../formats/read.js";
 import type { Input } from "../formats/read-context.js";
 import { entryInput, withRandomAccess } from "../formats/zip/entry-input.js";
-import { entriesOf, memberRecords } from "../handlers/archives/members.js";
 import { inboxOf, uploadInput } from "../handlers/file.js";
 import type { LocalTask } from "../run/conversion.js";
 import type { Config } from "../schema/config/config.js";
@@ -22,6 +21,7 @@ export async function withTaskFile<T>(
   if (entries.length === 0)
     return work({ name, input: outermost, records: (readContext) => readRecords(outermost, readContext, dataset) });
 
+  const { entriesOf, memberRecords } = await import("../handlers/archives/members.js");
   async function* inside(archive: Input, [index, ...deeper]: number[]): AsyncGenerator<T> {
     const entry = (await entriesOf(archive, config))![index!]!;
     if (deeper.length > 0)

@@ -9,6 +9,7 @@ const random = seededRandom(SEED + 1);
 const extraCases = Array.from({ length: Number(process.env.CASES ?? 0) }, () => randomCase(random));
 const KILLED_WITH_TARGET = {
   source: "very-large-file",
+  spark: false,
   publish: "taken",
   kill: true,
   cancel: false,
@@ -17,12 +18,28 @@ const KILLED_WITH_TARGET = {
   transform: false,
   retry: false,
 };
+const ON_SPARK = {
+  source: "very-large-file",
+  spark: true,
+  enrich: false,
+  zip: false,
+  badRecords: true,
+  kill: true,
+  cancel: true,
+  stall: true,
+  retry: true,
+  erase: true,
+  remove: true,
+  rebuild: true,
+};
 /** Each needs more than a pair of features to go wrong, and is a way in which rows can be lost. */
 const hardCases = [
   // A target's error is committed between two parts of a file, and then the run is killed.
   ...["csv", "jsonl", "parquet"].map((format) => ({ ...KILLED_WITH_TARGET, format })),
   // The reader's rejects lie among the slices in which a retry's records are enriched.
   { source: "file", format: "csv", enrich: true, badRecords: true, retry: true, replace: false },
+  // Tasks on Spark, which `enrich` would keep from it, meet every fault and operation.
+  ...["csv", "jsonl", "parquet"].map((format) => ({ ...ON_SPARK, format })),
   // Each item has windows of its own, and some of those are open while all else happens.
   {
     source: "api",

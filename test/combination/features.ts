@@ -10,6 +10,7 @@ export const FEATURES = {
   format: ["csv", "jsonl", "json", "xml", "parquet", "excel", "fixed"],
   store: ["folder", "minio"],
   export: [false, "accepted", "job"],
+  spark: OFF_OR_ON,
   zip: OFF_OR_ON,
   pins: OFF_OR_ON,
   threads: OFF_OR_ON,
@@ -70,6 +71,7 @@ function isPossible(features) {
   if (features.envelope && (features.export || !isApi)) return false;
   if (features.envelope && format !== undefined && !FORMATS_OF[source].includes(format)) return false;
   if (features.envelope && zip) return false;
+  if (features.spark && source !== "very-large-file") return false;
   if (backfill && !CAN_BACKFILL.includes(source)) return false;
   if (features.items && !source.startsWith("api")) return false;
   if (features.windows && source !== "api") return false;

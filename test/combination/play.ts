@@ -7,6 +7,7 @@ import { StoreError } from "../../src/lib/problem.js";
 import { retryRejects } from "../../src/pipeline/retry.js";
 import { apiServer, reply } from "../support/api.js";
 import { until } from "../support/cli.js";
+import { localCluster } from "../support/cluster.js";
 import { rabbitExchange } from "../support/events.js";
 import { gatedStore } from "../support/faults.js";
 import { codes, hoursLater, seededRandom } from "../support/world.js";
@@ -248,6 +249,7 @@ class Pipeline {
   options() {
     return {
       settings: { ...this.world.settings, rabbitmqUrl: this.rabbit?.url },
+      cluster: this.features.spark ? localCluster(this.world.settings) : undefined,
       // A killed attempt's lease has lapsed by the next one's clock.
       clock: hoursLater(this.hours + ++this.attempts / 60),
       tuning: { blockBytes: this.pick(BLOCK_BYTES), ...(this.features.threads && { threads: 2, threadedBytes: 0 }) },

@@ -62,12 +62,12 @@ export function takesBrokenRows({ source, format }) {
   return source === "kafka" || ["csv", "fixed", "jsonl"].includes(format);
 }
 
-async function uploads({ source: type, format, store, zip }) {
+async function uploads({ source: type, format, store, zip, spark }) {
   const world = await newWorld(store);
   const upload = type === "file" ? world.upload : world.uploadLarge;
   return {
     world,
-    source: { type, ...readOptions(format) },
+    source: { type, ...readOptions(format), ...(spark && { engine: "spark" }) },
     output: type === "file" ? {} : { part_size: "4KB" },
     deliver: (name, rows) => upload(name, fileOf({ format, zip }, rows)),
   };
