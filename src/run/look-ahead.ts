@@ -90,7 +90,7 @@ export class LookAhead {
   /** A pipeline's first file is sure to change an empty schema, unless nothing is inferred from its format. */
   private awaitsSchema({ name }: SourceFile, { columns, elements, partitions }: InferredSchema): boolean {
     if (!partitions && partitionsOf(name).length > 0) return true;
-    return this.format !== "json" && this.format !== "other" && !columns && !elements;
+    return this.format !== "json" && !columns && !elements;
   }
 
   private async startEarly(sourceFile: SourceFile, upcoming: Upcoming): Promise<void> {

@@ -15,7 +15,7 @@ type Connection = NonNullable<Session["cluster"]> & Partial<Pick<Cluster, "close
 
 /** Hands a run's tasks to the cluster, a bounded number at a time. It connects when it is first needed. */
 export class Dispatcher {
-  private readonly limit = pLimit(DEFAULT_SLOTS * TASKS_A_SLOT);
+  private readonly limit = pLimit(TASKS_A_SLOT);
   private readonly closed = new AbortController();
   private readonly signal: AbortSignal;
   private cluster?: Promise<Connection>;
@@ -72,7 +72,7 @@ export class Dispatcher {
     const counted = await this.connect()
       .then((cluster) => cluster.slots())
       .catch(() => undefined);
-    const slots = Math.max(counted ?? 0, DEFAULT_SLOTS);
+    const slots = counted ?? DEFAULT_SLOTS;
     this.limit.concurrency = slots * TASKS_A_SLOT;
     return slots;
   }

@@ -80,12 +80,10 @@ export class SparkConverter implements Converter, SideBySide {
 
   /** A later run takes pending files first. To keep their order, those before the last with news get an entry too. */
   private async logFinishedTasks(): Promise<void> {
-    const { batch, writer } = this.engine.session;
+    const { writer } = this.engine.session;
     const open = [...this.open.values()];
     const due = open.slice(0, open.findLastIndex(({ hasNews }) => hasNews) + 1);
     if (due.length === 0 || !writer.canAppend) return;
-    // An outcome in the batch holds the number of the next entry.
-    await batch.commit();
     for (const finished of due) await finished.log();
   }
 }

@@ -81,9 +81,8 @@ export class FileTasks {
 
   private async convertRanges(): Promise<ConvertedRange<Reported>[] | undefined> {
     const { config, sourceFile } = this.task;
-    const { partBytes } = outputOf(config);
+    const partBytes = outputOf(config).partBytes!;
     const { size } = sourceFile.input;
-    if (partBytes === undefined) return undefined;
     const most = Math.min(MAX_RANGE_BYTES, Math.max(PARTS_A_RANGE * partBytes, size / MIN_RANGES_OF_SMALL_PARTS));
     if (size <= most) return undefined;
     // The size does not depend on the cluster, so that a later run has the same ranges.

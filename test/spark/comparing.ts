@@ -7,7 +7,7 @@ import { zipOf } from "../support/zip.js";
 
 export const configOf = (engine, format, { source, output, ...rest } = {}) => ({
   source: { type: "very-large-file", format, engine, ...source },
-  output: { ...(format !== "other" && { part_size: "10KB" }), ...output },
+  output: { part_size: "10KB", ...output },
   ...rest,
 });
 export const lines = (count, row) => Array.from({ length: count }, (_, i) => row(i)).join("");

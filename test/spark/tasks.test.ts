@@ -57,14 +57,6 @@ test("a quoted line break across a range's edge, and a late value that retypes a
   expect(result.orders.length).toBeGreaterThan(2);
 });
 
-test("files of the format other are copied", async () => {
-  const world = await newWorld();
-  await world.uploadLarge("a.bin", "some bytes");
-  await world.uploadLarge("b.bin", "more bytes");
-  await world.run(configOf("spark", "other"), { cluster: localCluster(world.settings) });
-  expect(await world.harvest()).toEqual({ "a.bin": "some bytes", "b.bin": "more bytes" });
-});
-
 test("a file over a megabyte is hashed by a task", async () => {
   const files = { "a.csv": csvOf(90_000), "b.csv": csvOf(90_000) };
   const result = await onBoth("csv", files, { output: { part_size: "1MB" } });
@@ -97,14 +89,20 @@ test.each([
   expect(result.state).toBe(state);
 });
 
-test("after a flood of rejects, later ranges are only counted", async () => {
-  const flood = lines(400_000, (i) => `{"id":${i}}\n`);
-  const changes = { contract: { properties: { id: { maximum: 10 } } } };
+test.each([
+  ["30%", "partial"],
+  ["20%", "failed"],
+])("after a flood of rejects, later ranges are only counted: max_rejects %s", async (max_rejects, state) => {
+  const flood = lines(400_000, (i) => `{"id":${100_000 + i}}\n`);
+  const changes = { max_rejects, filter: "id < 202000 or id % 100 = 0", contract: { properties: { id: { minimum: 202_000 } } } };
   let turn = Promise.resolve();
   const around = (_order, attempt) => (turn = turn.then(attempt));
-  const result = await onBoth("json", { "a.jsonl": flood }, changes, { around });
-  expect(codes(result.errors)).toEqual(["TOO_MANY_REJECTS"]);
-  expect(result.orders.some(({ onlyCounts }) => onlyCounts === "always")).toBe(true);
+  const output = { part_size: "80KB" };
+  const result = await onBoth("json", { "a.jsonl": flood }, { ...changes, output }, { around, slots: 1 });
+  expect(result.state).toBe(state);
+  const counted = (when) => result.orders.filter(({ onlyCounts }) => onlyCounts === when).length;
+  expect(counted("always")).toBeGreaterThan(0);
+  expect(counted("never")).toBe(state === "partial" ? counted("always") : 0);
 });
 
 test("a file's own fault is the same error, and the other files land", async () => {
