@@ -9,5 +9,6 @@ if (isChosen("table")) await import("./database.js");
 if (isChosen("api")) await import("./api.js");
 if (isChosen("fan-out")) await import("./fan-out.js");
 if (isNamed("polls")) await import("./polls.js");
+if (isNamed("spark")) await import("./spark.js");
 if (isChosen("url")) await import("./url.js");
 if (isChosen("ways-in")) await import("./ways-in.js");

@@ -9,6 +9,7 @@ const { values, positionals } = parseArgs({
     seed: { type: "string", default: "20260613" },
     inputs: { type: "string" },
     "url-size": { type: "string", default: "2GB" },
+    "spark-rows": { type: "string", default: "20000000" },
     cpu: { type: "boolean" },
   },
 });
@@ -24,6 +25,8 @@ export const OPTIONS = {
   inputs: values.inputs,
   /** The size of the larger file at a URL. */
   urlSize: values["url-size"],
+  /** The rows of the file that `spark` converts. */
+  sparkRows: Number(values["spark-rows"]),
   /** Whether ratios are of CPU time, which is steadier than wall time on a busy machine. */
   cpu: values.cpu ?? false,
 };

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { connect } from "amqplib";
 import { SparkConnection } from "../../src/clients/spark-connect.js";
-import { condaPackages, condaProgram, debianPackage, findIn, mavenJars, requireJava } from "./install.js";
+import { condaPackages, condaProgram, debianPackage, findIn, requireJava } from "./install.js";
 import { hdfs, mongo, search, sftp, tika } from "./document-servers.js";
 import { postgres, sns } from "./event-servers.js";
 import { kafka } from "./kafka.js";
@@ -12,12 +12,6 @@ import { answers, type Launch, PASSWORD, type Place, type Server, USER } from ".
 import { VERSIONS } from "./versions.js";
 import { speech } from "./whisper.js";
 
-// The versions that go with the Hadoop inside this Spark.
-const S3A_JARS = [
-  "org.apache.hadoop:hadoop-aws:3.4.2",
-  "software.amazon.awssdk:bundle:2.29.52",
-  "software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.2.1",
-];
 const amqpUrl = ({ ports }: Place): string => `amqp://${USER}:${PASSWORD}@127.0.0.1:${ports[0]}`;
 
 /** The start script, and a PATH that has its Erlang. The script in `bin` would switch to its package's folders. */
@@ -30,11 +24,9 @@ function rabbitmqProgram(): { script: string; path: string } {
   return { script: join(prefix, "lib/rabbitmq/sbin/rabbitmq-server"), path: `${join(prefix, "bin")}:${PATH}` };
 }
 
-function sparkHome(): string {
+export function sparkHome(): string {
   requireJava();
-  const home = dirname(findIn(condaPackages(["pyspark=4.1.2"], ["--no-deps"]), "pyspark/jars"));
-  mavenJars(S3A_JARS, join(home, "jars"));
-  return home;
+  return dirname(findIn(condaPackages(["pyspark=4.1.2"], ["--no-deps"]), "pyspark/jars"));
 }
 
 export const SERVERS: Record<string, Server> = {
@@ -158,6 +150,10 @@ export const SERVERS: Record<string, Server> = {
         `connect.grpc.binding.port=${connectPort}`,
         `ui.port=${uiPort}`,
         "executor.memory=2g",
+        // Tests search the event log for credentials.
+        "eventLog.enabled=true",
+        `eventLog.dir=${folder}`,
+        "eventLog.compress=false",
       ];
       const connect = [
         "--master",
@@ -191,9 +187,10 @@ export const SERVERS: Record<string, Server> = {
       const session = new SparkConnection({ address: `127.0.0.1:${ports[0]}`, useSsl: false });
       await session.configure({}).finally(() => session.close());
     },
-    settings: ({ ports }) => ({
+    settings: ({ folder, ports }) => ({
       HARVESTER_SPARK_URL: `sc://127.0.0.1:${ports[0]}`,
       TEST_SPARK_UI_URL: `http://127.0.0.1:${ports[3]}`,
+      TEST_SPARK_FOLDER: folder,
     }),
   },
 };

@@ -69,6 +69,11 @@ export class SparkError extends HarvesterError {
   }
 }
 
+/** Whether the server has dropped the session. It refuses that session's id from then on. */
+export function hasSessionEnded(error: unknown): boolean {
+  return error instanceof SparkError && error.details.startsWith("[INVALID_HANDLE.SESSION_CLOSED]");
+}
+
 /** A connection to one session of a Spark Connect server. The server makes the session at its first use, and drops it when idle. */
 export class SparkConnection {
   private readonly client: grpc.Client;

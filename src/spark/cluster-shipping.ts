@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { type SparkConnection, SparkError } from "../clients/spark-connect.js";
+import pRetry from "p-retry";
+import { hasSessionEnded, type SparkConnection } from "../clients/spark-connect.js";
 import { builtFile } from "../lib/built-file.js";
 import { FAILURE_PREFIX } from "./cluster-wire.js";
 
@@ -17,8 +18,10 @@ const IS_SHIPPED = "harvester.shipped";
 const MAX_SESSIONS_A_DAY = 2000;
 
 const SESSION_OPTIONS = {
-  // The command has `${…}` only for the shell.
+  // Spark would fill in `${…}` in a query's text.
   "spark.sql.variable.substitute": "false",
+  // A cluster's own setting must not change how the command's string is read.
+  "spark.sql.parser.escapedStringLiterals": "false",
   // The cache would keep orders, and their keys, in the driver's memory.
   "spark.connect.session.planCache.enabled": "false",
 };
@@ -55,9 +58,12 @@ export async function shipEngine(
 
   if ((await spark.option(IS_SHIPPED)) !== "true") {
     const { zipSync } = await import("fflate");
-    // Runs may upload at once. Spark accepts a second artifact of one name if the bytes are the same, hence the fixed time.
-    await spark.addArtifact(`archives/${ARCHIVE}`, zipSync(files, { level: 0, mtime: "2000-01-01T00:00" }), signal);
-    if (shipsNode) await spark.addArtifact(`files/${NODE}`, await readFile(process.execPath), signal);
+    // Runs may upload at once. Spark fails one of two that store an artifact at the same moment, but accepts it
+    // afterwards if its bytes are the same. So the archive has a fixed time, and an upload is tried again.
+    const upload = (name: string, content: Uint8Array): Promise<void> =>
+      pRetry(() => spark.addArtifact(name, content, signal), { retries: 2, minTimeout: 500, signal });
+    await upload(`archives/${ARCHIVE}`, zipSync(files, { level: 0, mtime: "2000-01-01T00:00" }));
+    if (shipsNode) await upload(`files/${NODE}`, await readFile(process.execPath));
     await spark.configure({ [IS_SHIPPED]: "true" });
   }
   return commandOf(folder, node === undefined ? [`./${NODE}`, "node"] : [node]);
@@ -75,8 +81,7 @@ async function joinSession(spark: SparkConnection, build: string): Promise<strin
     try {
       return await spark.configure(SESSION_OPTIONS);
     } catch (error) {
-      const hasEnded = error instanceof SparkError && error.details.includes("SESSION_CLOSED");
-      if (!hasEnded || number === MAX_SESSIONS_A_DAY) throw error;
+      if (!hasSessionEnded(error) || number === MAX_SESSIONS_A_DAY) throw error;
     }
   }
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import pLimit from "p-limit";
-import { SparkConnection, SparkError } from "../clients/spark-connect.js";
+import { hasSessionEnded, SparkConnection, SparkError } from "../clients/spark-connect.js";
 import { HarvesterError } from "../lib/problem.js";
 import type { SparkSettings, StoreSettings } from "../schema/settings/settings.js";
 import type { ObjectStore } from "../storage/stores/store.js";
@@ -85,14 +85,22 @@ class SparkCluster implements Cluster {
     await this.spark.close();
   }
 
-  private shipped(): Promise<string> {
-    return (this.command ??= shipEngine(this.spark, this.options.spark.node, this.closer.signal));
+  /** Queries in the session that has the engine. If that has ended while the run did other work, it ships again. */
+  private async inSession<T>(query: (command: string) => Promise<T>): Promise<T> {
+    const ship = (): Promise<string> => shipEngine(this.spark, this.options.spark.node, this.closer.signal);
+    const command = (this.command ??= ship());
+    try {
+      return await query(await command);
+    } catch (error) {
+      if (!hasSessionEnded(error)) throw error;
+      if (this.command === command) this.command = ship();
+      return query(await this.command);
+    }
   }
 
   /** The plan of a range has as many splits as the cluster has cores, and asking for it runs no job. */
   private async countSlots(): Promise<number | undefined> {
-    await this.shipped();
-    const [plan = ""] = await this.spark.query("EXPLAIN SELECT id FROM range(1)", undefined, this.closer.signal);
+    const [plan = ""] = await this.inSession(() => this.spark.query("EXPLAIN SELECT id FROM range(1)", undefined, this.closer.signal));
     const slots = Number(/splits=(\d+)/.exec(plan)?.[1]) || undefined;
     this.limit.concurrency = Math.max(MIN_QUERIES, QUERIES_A_SLOT * (slots ?? 0));
     return slots;
@@ -101,18 +109,15 @@ class SparkCluster implements Cluster {
   private async runNow(order: unknown, signal: AbortSignal): Promise<unknown> {
     signal.throwIfAborted();
     const { store, prefix } = this.options;
-    const command = await this.shipped();
     // It only tunes the number of queries. A fault of the cluster shows in the task's own query.
     this.slots().catch(() => undefined);
 
     const id = randomUUID().replaceAll("-", "");
     const marker = `${prefix}task-${id}`;
     const input = { table: `task_${id}`, value: toLine({ store: this.executorsStore, marker, order }) };
-    const literal = `'${command.replaceAll(/['\\]/g, "\\$&")}'`;
-    const query = `SELECT TRANSFORM(value) USING ${literal} AS (report STRING) FROM ${input.table}`;
     await store.put(marker, [Buffer.alloc(0)]);
     try {
-      const [report] = await this.spark.query(query, input, signal);
+      const [report] = await this.inSession((command) => this.spark.query(transform(command, input.table), input, signal));
       if (!report) throw new SparkError("a task on Spark ended without a report", FAILED_TASK_HINT);
       return fromLine(report);
     } catch (error) {
@@ -122,6 +127,11 @@ class SparkCluster implements Cluster {
       await store.remove(marker).catch(() => undefined);
     }
   }
+}
+
+function transform(command: string, table: string): string {
+  const literal = `'${command.replaceAll(/['\\]/g, "\\$&")}'`;
+  return `SELECT TRANSFORM(value) USING ${literal} AS (report STRING) FROM ${table}`;
 }
 
 /** Spark wraps a task's standard error in its own account of the attempts. */

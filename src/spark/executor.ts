@@ -35,6 +35,9 @@ function stop(reason: string): void {
 
 // Node's own report of an uncaught error would print its properties, which may hold a request's headers.
 process.on("uncaughtException", fail);
+setInterval(() => {
+  if (process.ppid !== executorPid) stop("its executor has ended");
+}, WATCH_INTERVAL_MS);
 
 const store = await openStore(storeSettings);
 if (!(await store.stat(marker))) fail(`the run has stopped, or ${store.location} is not the run's store`);
@@ -49,9 +52,6 @@ async function watchMarker(): Promise<void> {
 }
 
 void watchMarker();
-setInterval(() => {
-  if (process.ppid !== executorPid) stop("its executor has ended");
-}, WATCH_INTERVAL_MS);
 
 const report =
   order === undefined

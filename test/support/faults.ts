@@ -72,6 +72,7 @@ export async function tcpProxy(url, advertisesItself = false) {
 export function httpProxy(url, choose) {
   const server = createHttpServer((incoming, outgoing) => {
     const fault = choose(incoming);
+    if (fault === "hang") return incoming.resume();
     if (fault === "drop") return incoming.resume().on("end", () => outgoing.destroy());
     if (/^\d+$/.test(fault)) return incoming.resume().on("end", () => outgoing.writeHead(Number(fault)).end());
     const { method, headers } = incoming;
