@@ -160,9 +160,17 @@ async function compare(env: Record<string, string>): Promise<void> {
     const own = quickestOf(runs.own)!;
     const speed = (wall: number): string => `${(local.wall / wall).toFixed(2)}×`;
     const verdict = large.wall <= 2 * local.wall && large.wall < own.wall ? "target" : "misses";
-    printHeader([`${megabytes(bytes)} of CSV with \`filter\` and \`transform\``, "Wall", "Speed beside the local engine"]);
+    printHeader([
+      `${megabytes(bytes)} of CSV with \`filter\` and \`transform\``,
+      "Wall",
+      "Speed beside the local engine",
+    ]);
     printRow(["The local engine", seconds(local.wall), speed(local.wall)]);
-    printRow(["Harvester on Spark", seconds(large.wall), `${speed(large.wall)} (${verdict} 0.5×, and ahead of Spark's job)`]);
+    printRow([
+      "Harvester on Spark",
+      seconds(large.wall),
+      `${speed(large.wall)} (${verdict} 0.5×, and ahead of Spark's job)`,
+    ]);
     printRow(["Spark's own job", seconds(own.wall), speed(own.wall)]);
 
     printHeader(["The run's own process", "Wall", "Tasks", "CPU", "Received", "Peak memory"]);
@@ -176,7 +184,14 @@ async function compare(env: Record<string, string>): Promise<void> {
 }
 
 function printOwnProcess(title: string, { wall, tasks, cpu, receivedBytes, peakMb }: Run): void {
-  printRow([title, seconds(wall), tasks, seconds(cpu), `${(receivedBytes / 1e6).toFixed(2)} MB`, `${peakMb.toFixed(0)} MB`]);
+  printRow([
+    title,
+    seconds(wall),
+    tasks,
+    seconds(cpu),
+    `${(receivedBytes / 1e6).toFixed(2)} MB`,
+    `${peakMb.toFixed(0)} MB`,
+  ]);
 }
 
 function seconds(time: number): string {

@@ -100,7 +100,9 @@ class SparkCluster implements Cluster {
 
   /** The plan of a range has as many splits as the cluster has cores, and asking for it runs no job. */
   private async countSlots(): Promise<number | undefined> {
-    const [plan = ""] = await this.inSession(() => this.spark.query("EXPLAIN SELECT id FROM range(1)", undefined, this.closer.signal));
+    const [plan = ""] = await this.inSession(() =>
+      this.spark.query("EXPLAIN SELECT id FROM range(1)", undefined, this.closer.signal),
+    );
     const slots = Number(/splits=(\d+)/.exec(plan)?.[1]) || undefined;
     this.limit.concurrency = Math.max(MIN_QUERIES, QUERIES_A_SLOT * (slots ?? 0));
     return slots;
@@ -117,7 +119,9 @@ class SparkCluster implements Cluster {
     const input = { table: `task_${id}`, value: toLine({ store: this.executorsStore, marker, order }) };
     await store.put(marker, [Buffer.alloc(0)]);
     try {
-      const [report] = await this.inSession((command) => this.spark.query(transform(command, input.table), input, signal));
+      const [report] = await this.inSession((command) =>
+        this.spark.query(transform(command, input.table), input, signal),
+      );
       if (!report) throw new SparkError("a task on Spark ended without a report", FAILED_TASK_HINT);
       return fromLine(report);
     } catch (error) {
@@ -136,6 +140,9 @@ function transform(command: string, table: string): string {
 
 /** Spark wraps a task's standard error in its own account of the attempts. */
 function withTasksReason(error: unknown): unknown {
-  const reason = error instanceof SparkError && error.details.split(FAILURE_PREFIX)[1]?.split("\n")[0];
+  if (!(error instanceof SparkError)) return error;
+  // Without the prefix, Node itself has failed, for instance for want of memory.
+  const crash = /Subprocess exited with status.*/s.exec(error.details)?.[0].replaceAll(/\s+/g, " ").slice(0, 1000);
+  const reason = error.details.split(FAILURE_PREFIX)[1]?.split("\n")[0] ?? crash;
   return reason ? new SparkError(`a task on Spark failed at each attempt: ${reason}`, FAILED_TASK_HINT) : error;
 }

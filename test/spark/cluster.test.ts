@@ -27,7 +27,7 @@ function clusterOf({ settings, store }, storeSettings = settings.store) {
 
 /** A path of Node that no other test's tasks have. It would break a command that took it for SQL or shell. */
 function ownNode() {
-  const path = join(scratchFolder(), "it's \\ \"$(exit 1)\" ${spark.app.id}; `node`");
+  const path = join(scratchFolder(), 'it\'s \\ "$(exit 1)" ${spark.app.id}; `node`');
   symlinkSync(process.execPath, path);
   return path;
 }
@@ -75,7 +75,11 @@ withServers(["minio", "spark"], "between a run and its executors", () => {
       return "hang";
     });
     const node = ownNode();
-    const world = await newWorld("minio", { ...spark, HARVESTER_SPARK_MINIO_URL: proxy.url, HARVESTER_SPARK_NODE: node });
+    const world = await newWorld("minio", {
+      ...spark,
+      HARVESTER_SPARK_MINIO_URL: proxy.url,
+      HARVESTER_SPARK_NODE: node,
+    });
     await world.uploadLarge("a.csv", csvOf(ROWS));
     return { world, gate, node };
   }
