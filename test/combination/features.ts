@@ -81,12 +81,15 @@ function isPossible(features) {
 }
 
 export function randomCase(random, given = {}) {
+  // Most draws are impossible, so they share one object.
+  const features = { ...FEATURES };
+  const entries = Object.entries(FEATURES);
   for (;;) {
-    const drawn = Object.entries(FEATURES).map(([name, values]) => [
-      name,
-      values[Math.floor(random() * values.length)],
-    ]);
-    const features = { ...Object.fromEntries(drawn), ...given };
+    for (const [name, values] of entries) features[name] = values[Math.floor(random() * values.length)];
+    Object.assign(features, given);
+    // Only one source has an engine, and few draws would fit otherwise.
+    if (given.spark) features.source = "very-large-file";
+    if (features.source !== "very-large-file") features.spark = false;
     if (isPossible(features)) return features;
   }
 }
