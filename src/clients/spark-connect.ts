@@ -154,7 +154,9 @@ export class SparkConnection {
     try {
       const values: string[] = [];
       for await (const { batch } of stream as AsyncIterable<{ batch?: { data: Uint8Array } }>) {
-        if (batch) values.push(...(tableFromIPC(new Uint8Array(batch.data)).getChildAt(0) as Iterable<string>));
+        // A command's result has no column.
+        const column = batch && tableFromIPC(new Uint8Array(batch.data)).getChildAt(0);
+        if (column) values.push(...(column as Iterable<string>));
       }
       return values;
     } catch (error) {
