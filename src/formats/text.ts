@@ -30,8 +30,8 @@ export interface StoredText {
   file: Input;
   /** Where the text starts, after any byte-order mark. */
   firstByte: number;
-  /** Decodes bytes that start at a line. */
-  decode(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer>;
+  /** Decodes bytes that start at a line. An encoding that is still open is found as if all before `sampleStart` were ASCII. */
+  decode(chunks: AsyncIterable<Buffer>, sampleStart: number): AsyncIterable<Buffer>;
   /** Undefined while the bytes so far have left the encoding open. */
   found(): FoundEncoding | undefined;
   /** Takes over what a task has found, as if those bytes had been read here. */
@@ -101,28 +101,27 @@ export async function openText(
   }
 
   /** `chunk` is the first that is not ASCII. */
-  async function decide(chunk: Buffer): Promise<void> {
-    if (named !== undefined && isPlainlyUtf8(await sampleOf(content))) useUtf8();
+  async function decide(chunk: Buffer, sampleStart?: number): Promise<void> {
+    if (named !== undefined && isPlainlyUtf8(await sampleOf(content, sampleStart))) useUtf8();
     else if (named !== undefined) encoding = named;
     // Nearly every file takes this branch, which avoids loading the slow-to-import detector.
     else if (startsAsUtf8(chunk)) useUtf8();
-    else await detect(await sampleOf(content));
+    else await detect(await sampleOf(content, sampleStart));
   }
 
   /** `from` is given when an earlier reading is resumed. */
   function decoded(firstByte = 0, from?: TextPlace): AsyncGenerator<Buffer> {
-    return decodeChunks(content.chunks(firstByte), firstByte === 0, from);
+    return decodeChunks(content.chunks(firstByte), { atStart: firstByte === 0, from });
   }
 
   async function* decodeChunks(
     source: AsyncIterable<Buffer> | Iterable<Buffer>,
-    atStart = false,
-    from?: TextPlace,
+    { atStart, from, sampleStart }: { atStart?: boolean; from?: TextPlace; sampleStart?: number },
   ): AsyncGenerator<Buffer> {
     let decode: Decoder | undefined;
     for await (const chunk of source) {
       // ASCII is the same in every candidate encoding, so detection waits for the first non-ASCII bytes.
-      if (encoding === undefined && !isAscii(chunk)) await decide(chunk);
+      if (encoding === undefined && !isAscii(chunk)) await decide(chunk, sampleStart);
       if (!decode && encoding !== undefined) {
         checkPlace(from);
         decode = decoderFor(encoding, fastPath && !content.head.complete);
@@ -169,7 +168,7 @@ export async function openText(
     stored: content.file && {
       file: content.file,
       firstByte: hasBom ? BOM.length : 0,
-      decode: decodeChunks,
+      decode: (source, sampleStart) => decodeChunks(source, { sampleStart }),
       found: () => (encoding === undefined ? undefined : { encoding, codePage, notice }),
       adopt,
     },

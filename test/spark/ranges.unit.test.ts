@@ -22,7 +22,11 @@ function withLateBytes(...lates) {
   return Buffer.concat([Buffer.from("id,text\n"), ...rows]);
 }
 
-const GERMAN = "Größere Bäume überall, schöne Grüße aus Köln".replace(",", "");
+function asciiRows(mebibytes) {
+  return `${"1,plain".padEnd(4095, " text")}\n`.repeat(256 * mebibytes);
+}
+
+const GERMAN = "Größere Bäume überall und schöne Grüße aus Köln";
 
 test.each([
   ["plain rows", (i) => `${i},a${i}`],
@@ -107,6 +111,21 @@ test("a code page that shows only late is found, and the run itself reads only t
   const result = await inRanges(withLateBytes(late, late));
   expect(result.notices.map(({ code }) => code)).toEqual(["ENCODING_GUESSED"]);
   expect(result).toMatchObject({ tasks: RANGES, ownBytes: MIB });
+});
+
+test("a range that takes a late code page for UTF-8 is redone", async () => {
+  const parts = ["id,text\n", asciiRows(2), `1,${GERMAN}\n`, asciiRows(7), "1,Ã©\n"];
+  const result = await inRanges(Buffer.from(parts.join(""), "latin1"));
+  expect(result.lines).toContain('{"id":1,"text":"Ã©"}');
+  expect(result.rounds).toBe(2);
+});
+
+test("a task does not read the file from its start to find a late code page", async () => {
+  const content = Buffer.from(`id,text\n${asciiRows(12)}2,${GERMAN}\n`, "latin1");
+  const { whole, split, taskBytes } = await readBothWays("csv", content, 7 * MIB);
+  expect(split.notices).toEqual(whole.notices);
+  expect(split.lines.at(-1)).toContain(GERMAN);
+  expect(taskBytes).toBeLessThan(2 * content.length);
 });
 
 test.each([

@@ -2,6 +2,7 @@ import { linesOf } from "../../src/formats/ascii.js";
 import { readRecords } from "../../src/formats/read.js";
 import { DEFAULT_TUNING, StartOver } from "../../src/formats/read-context.js";
 import { newReadContext } from "../../src/run/new-read-context.js";
+import { shiftedByLines } from "../../src/schema/stored/reject.js";
 import { convertInRanges } from "../../src/spark/ranges.js";
 import { compileSteps } from "../../src/steps/apply-steps.js";
 import { inputOf } from "./read.js";
@@ -10,7 +11,8 @@ const overTheWire = (value) => JSON.parse(JSON.stringify(value));
 
 /**
  * Reads content once from start to end, and once in ranges. `split` is undefined if it had to be one task. `tasks` are
- * the ranges that were run, `rounds` how often some were started together, and `ownBytes` what the run itself has read.
+ * the ranges that were run, `rounds` how often some were started together, `ownBytes` what the run itself has read,
+ * and `taskBytes` what the tasks have.
  */
 export async function readBothWays(format, content, rangeBytes, options = {}) {
   const { fields, contract, inferred = {}, name = "sample", tuning, ...source } = options;
@@ -24,10 +26,10 @@ export async function readBothWays(format, content, rangeBytes, options = {}) {
       ...how,
     });
 
-  async function convert(readContext) {
+  async function convert(readContext, from = input) {
     const blocks = [];
     const rejects = [];
-    for await (const block of steps(readRecords(input, readContext), readContext)) {
+    for await (const block of steps(readRecords(from, readContext), readContext)) {
       blocks.push(linesOf(block.lines));
       rejects.push(...block.rejects);
     }
@@ -45,36 +47,44 @@ export async function readBothWays(format, content, rangeBytes, options = {}) {
     }
   }
 
-  const work = { tasks: [], rounds: 0, ownBytes: 0 };
+  const work = { tasks: [], rounds: 0, ownBytes: 0, taskBytes: 0 };
   let running = 0;
   async function run(range) {
     work.tasks.push(range);
     if (running++ === 0) work.rounds++;
     try {
       const readContext = contextOf([], { range: overTheWire(range) });
-      return overTheWire({ ...(await convert(readContext)), rangeFindings: readContext.rangeFindings });
+      return overTheWire({
+        ...(await convert(readContext, counted("taskBytes"))),
+        rangeFindings: readContext.rangeFindings,
+      });
     } finally {
       running--;
     }
   }
 
-  async function* countedBytes(start, end) {
-    for await (const chunk of input.bytes(start, end)) {
-      work.ownBytes += chunk.length;
-      yield chunk;
+  function counted(counter) {
+    async function* bytes(start, end) {
+      for await (const chunk of input.bytes(start, end)) {
+        work[counter] += chunk.length;
+        yield chunk;
+      }
     }
+    return { ...input, bytes };
   }
 
   async function readSplit() {
     const notices = [];
     const readContext = contextOf(notices);
-    const sourceFile = { records: (context) => readRecords({ ...input, bytes: countedBytes }, context) };
+    const sourceFile = { records: (context) => readRecords(counted("ownBytes"), context) };
     const converted = await convertInRanges(sourceFile, readContext, { rangeBytes, run });
     if (!converted)
       return notices.length > 0 || readContext.inferred !== inferred ? { leftBehind: notices } : undefined;
     return {
       lines: converted.flatMap(({ report }) => report.lines),
-      rejects: converted.flatMap(({ report, lineShift }) => report.rejects.map((reject) => shift(reject, lineShift))),
+      rejects: converted.flatMap(({ report, lineShift }) =>
+        report.rejects.map((reject) => shiftedByLines(reject, lineShift)),
+      ),
       decoded: converted.reduce((sum, { report }) => sum + report.decoded, 0),
       ...foundIn(readContext),
       notices,
@@ -88,11 +98,6 @@ export async function readBothWays(format, content, rangeBytes, options = {}) {
 
 function foundIn({ inferred, table, assumptions }) {
   return { inferred, table, assumptions };
-}
-
-function shift(reject, lines) {
-  const { position } = reject;
-  return position.line === undefined ? reject : { ...reject, position: { ...position, line: position.line + lines } };
 }
 
 function failure(error) {

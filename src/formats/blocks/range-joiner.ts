@@ -19,6 +19,7 @@ export interface FinalTypes<Types, Findings> {
 interface Attempt<State, Findings> {
   /** Unknown if the task guessed it, and failed. */
   start?: Edge<State>;
+  encoding?: FoundEncoding;
   report?: RangeReport;
   findings?: Findings;
   error?: unknown;
@@ -29,10 +30,13 @@ interface Slot<State, Findings> {
   attempts: Attempt<State, Findings>[];
 }
 
-/** A range that must be read again, from `start`. */
-interface Due<State, Findings> {
-  slot: Slot<State, Findings>;
-  start: Edge<State>;
+interface Chain<State, Findings, Types> {
+  /** The attempts that follow each other up to the first gap. */
+  joined: JoinedRange<Findings>[];
+  /** The ranges that must be read again. */
+  due: { slot: Slot<State, Findings>; order: TextOrder<State, Types> }[];
+  /** Set if the first gap is an error that no wrong guess has caused. */
+  failed?: Attempt<State, Findings>;
 }
 
 /**
@@ -81,71 +85,64 @@ export class RangeJoiner<State, Findings extends TextFindings<State>, Types = ne
    * with `final`, it redoes those that were written under other types.
    */
   async join(final?: FinalTypes<Types, Findings>): Promise<JoinedRange<Findings>[] | undefined> {
-    const { slots, first } = this;
-    if (!final) await Promise.all(slots.map((slot, index) => this.attempt(slot, index === 0 ? { start: first } : {})));
-    for (let round = 0; round <= MAX_ROUNDS; round++) {
+    const { slots, first, stored } = this;
+    if (!final)
+      await Promise.all(
+        slots.map((slot, index) => this.attempt(slot, index === 0 ? { start: first, encoding: stored.found() } : {})),
+      );
+    for (let round = 0; ; round++) {
       const { joined, due, failed } = this.follow(final);
-      const isLate = this.stored.found() === undefined;
-      if (!hasOneEncoding(joined)) return undefined;
-      // Which error late bytes give, if any, depends on the bytes before them.
-      if (failed && isLate && codeOf(failed.error)?.startsWith("ENCODING_")) return undefined;
+      if (!canSplit(joined.find(({ findings }) => findings.encoding)?.findings.encoding)) return undefined;
+      // After a head of only ASCII, what mixed encodings give depends on how far apart they are.
+      if (failed && !stored.found() && codeOf(failed.error)?.startsWith("ENCODING_")) return undefined;
       if (failed) throw failed.error;
       if (due.length === 0) return this.conclude(joined);
-      if (round < MAX_ROUNDS)
-        await Promise.all(due.map(({ slot, start }) => this.attempt(slot, { start, types: final?.types })));
+      if (round === MAX_ROUNDS) return undefined;
+      await Promise.all(due.map(({ slot, order }) => this.attempt(slot, order)));
     }
-    return undefined;
   }
 
   private async attempt({ range, attempts }: Slot<State, Findings>, given: TextOrder<State, Types>): Promise<void> {
     try {
       const report = await this.tasks.run({ ...range, given });
       const findings = report.rangeFindings as Findings;
-      attempts.push({ start: findings.start, report, findings });
+      attempts.push({ start: findings.start, encoding: findings.encoding, report, findings });
     } catch (error) {
-      attempts.push({ start: given.start, error });
+      attempts.push({ start: given.start, encoding: given.encoding, error });
     }
   }
 
-  /**
-   * Follows the attempts from the file's start. `joined` are those up to the first gap, and `failed` is set if that gap is
-   * a certain error. Past a gap it goes on from where the range's last attempt ended, to find all that is `due` at once.
-   */
-  private follow(final?: FinalTypes<Types, Findings>): {
-    joined: JoinedRange<Findings>[];
-    due: Due<State, Findings>[];
-    failed?: Attempt<State, Findings>;
-  } {
-    const joined: JoinedRange<Findings>[] = [];
-    const due: Due<State, Findings>[] = [];
+  /** Follows the attempts from the file's start. Past a gap it goes on by guess, to find all that is due in one round. */
+  private follow(final?: FinalTypes<Types, Findings>): Chain<State, Findings, Types> {
+    const chain: Chain<State, Findings, Types> = { joined: [], due: [] };
     let edge: Edge<State> | undefined = this.first;
+    let encoding = this.stored.found();
     let knowsLine = true;
     for (const slot of this.slots) {
       const latest = slot.attempts.findLast(({ findings }) => findings)?.findings;
       const start: Edge<State> | undefined = edge ?? latest?.start;
-      // The range before has taken all records of this one.
+      // Either nothing is known yet, or the range before has taken all records of this one.
       if (!start || start.offset >= (latest?.stop ?? this.stored.file.size)) continue;
 
-      const fromHere: Attempt<State, Findings>[] = slot.attempts.filter(
-        (attempt) => attempt.start && isSamePlace(attempt.start, start),
+      const fromHere: Attempt<State, Findings>[] = slot.attempts.filter((attempt) => startsAt(attempt, start));
+      const valid: Attempt<State, Findings> | undefined = fromHere.find(
+        (attempt) =>
+          hadEncoding(attempt, encoding) &&
+          (!knowsLine || !namesLines(attempt) || attempt.start!.line === start.line) &&
+          (!final || !attempt.findings || final.fits(attempt.findings)),
       );
-      const knewLine = (attempt: Attempt<State, Findings>): boolean => !knowsLine || attempt.start!.line === start.line;
-      const usable: Attempt<State, Findings> | undefined = fromHere.find((attempt) => {
-        const { findings } = attempt;
-        return findings && (!findings.namesLines || knewLine(attempt)) && (final?.fits(findings) ?? true);
-      });
-      // An error's message names lines too.
-      const failed = fromHere.find((attempt) => !attempt.findings && knewLine(attempt));
-      if (!usable && !failed) due.push({ slot, start });
-      else if (due.length === 0 && !usable) return { joined, due, failed };
-      else if (due.length === 0) joined.push(joinedAt(start, usable!));
+      const hasNoGap = chain.due.length === 0;
+      if (!valid) chain.due.push({ slot, order: { start, encoding, types: final?.types } });
+      else if (hasNoGap && !valid.findings) return { ...chain, failed: valid };
+      else if (hasNoGap) chain.joined.push(joinedAt(start, valid));
 
-      const read: Findings | undefined = (usable ?? fromHere.findLast(({ findings }) => findings))?.findings;
-      knowsLine &&= read !== undefined;
+      const read: Findings | undefined = valid?.findings ?? fromHere.findLast(({ findings }) => findings)?.findings;
       const guide: Findings | undefined = read ?? latest;
+      knowsLine &&= read !== undefined;
+      encoding ??= guide?.encoding;
       edge = guide && { ...guide.end, line: start.line + guide.end.line - guide.start.line };
     }
-    return { joined, due };
+    return chain;
   }
 
   private conclude(joined: JoinedRange<Findings>[]): JoinedRange<Findings>[] {
@@ -163,16 +160,21 @@ function joinedAt<State, Findings>(edge: Edge<State>, attempt: Attempt<State, Fi
   return { report: attempt.report!, findings: attempt.findings!, lineShift: edge.line - attempt.start!.line };
 }
 
-function isSamePlace<State>(a: Edge<State>, b: Edge<State>): boolean {
-  return a.offset === b.offset && JSON.stringify(a.state) === JSON.stringify(b.state);
+function startsAt<State>({ start }: Attempt<State, unknown>, edge: Edge<State>): boolean {
+  return start?.offset === edge.offset && JSON.stringify(start.state) === JSON.stringify(edge.state);
+}
+
+/** An error's message names lines too. */
+function namesLines({ findings }: Attempt<unknown, TextFindings<unknown>>): boolean {
+  return findings === undefined || findings.namesLines === true;
+}
+
+/** After a head of only ASCII, a range finds the encoding by itself, and the first that finds one is right. */
+function hadEncoding({ findings, encoding }: Attempt<unknown, unknown>, known?: FoundEncoding): boolean {
+  const isOnlyAscii = findings !== undefined && encoding === undefined;
+  return known === undefined || isOnlyAscii || encoding?.encoding === known.encoding;
 }
 
 function canSplit(found?: FoundEncoding): boolean {
   return found === undefined || UTF8.test(found.encoding) || isSingleByte(found.encoding);
-}
-
-/** After a head of only ASCII, each range finds the encoding by itself. */
-function hasOneEncoding(joined: JoinedRange<TextFindings<unknown>>[]): boolean {
-  const [first, ...others] = joined.flatMap(({ findings }) => findings.encoding ?? []);
-  return canSplit(first) && others.every(({ encoding }) => encoding === first!.encoding);
 }

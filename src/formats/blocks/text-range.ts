@@ -15,6 +15,8 @@ export interface Edge<State> {
 export interface TextOrder<State, Types> {
   /** Without it, the task guesses where its first record starts, and calls that line 1. */
   start?: Edge<State>;
+  /** Set if the file's head or an earlier range has shown it. */
+  encoding?: FoundEncoding;
   /** Set once the whole file's types are known. */
   types?: Types;
 }
@@ -66,6 +68,7 @@ export class TextRange<State> {
   static async open<State>(text: Text, range: FileRange, guesser: EdgeGuesser<State>): Promise<TextRange<State>> {
     const stored = text.stored!;
     const given = range.given as TextOrder<State, unknown> | undefined;
+    if (given?.encoding) stored.adopt(given.encoding);
     const [start, stop] = await Promise.all([
       given?.start ?? guessEdge(stored, range.start, guesser),
       guessEdge(stored, range.end, guesser),
@@ -93,13 +96,13 @@ export class TextRange<State> {
   private async *chunks(): AsyncGenerator<Buffer> {
     const { stored, start, stop } = this;
     let offset = start.offset;
-    for await (const chunk of stored.decode(stored.file.bytes(start.offset, stop))) {
+    for await (const chunk of stored.decode(stored.file.bytes(start.offset, stop), start.offset)) {
       offset += chunk.length;
       yield chunk;
     }
     if (stop === stored.file.size) return;
     this.textStop = offset;
-    for await (const chunk of stored.decode(this.bytesAfterStop())) {
+    for await (const chunk of stored.decode(this.bytesAfterStop(), stop)) {
       // A chunk's memory may be used again.
       this.tail.push(Buffer.from(chunk));
       yield chunk;
