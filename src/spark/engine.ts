@@ -7,7 +7,7 @@ import { Dispatcher } from "./dispatcher.js";
 import { checked, fileRefOf, FileTasks } from "./file-tasks.js";
 import { FinishedTasks } from "./finished-tasks.js";
 
-/** How often finished tasks are logged. A killed run loses those since. */
+/** How often finished tasks are logged while the run waits for a file. A killed run loses those since. */
 const LOG_EVERY_MS = 2000;
 const FILES_A_SLOT = 2;
 /** The run has fetched a file of this size whole, to see whether it is a ZIP. */

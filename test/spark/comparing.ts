@@ -21,7 +21,7 @@ export async function resultOf(world, { state, counts, notices, errors }) {
   return {
     state,
     counts,
-    notices: notices.map(({ code, message }) => `${code} ${message}`).sort(),
+    notices: notices.map(({ code, message }) => `${code} ${message}`),
     errors,
     lines: await world.lines(),
     rejects: await world.rejects(),

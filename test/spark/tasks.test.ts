@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { HarvesterError } from "../../src/lib/problem.js";
+import { retryRejects } from "../../src/pipeline/retry.js";
 import { apiServer } from "../support/api.js";
 import { until } from "../support/cli.js";
 import { localCluster, twice } from "../support/cluster.js";
@@ -55,6 +56,16 @@ test("a quoted line break across a range's edge, and a late value that retypes a
   const result = await onBoth("csv", { "a.csv": QUOTED_AND_RETYPED });
   expect(JSON.parse(result.lines[1]).code).toBe("1");
   expect(result.orders.length).toBeGreaterThan(2);
+});
+
+test("a retry takes the rejects of a file's ranges", async () => {
+  const world = await newWorld();
+  const cluster = localCluster(world.settings);
+  await world.uploadLarge("a.csv", csvOfRows(5000));
+  const { counts } = await world.run(configOf("spark", "csv", { contract: STEPS.contract }), { cluster });
+  const retried = await retryRejects(world.config(configOf("spark", "csv")), { settings: world.settings });
+  expect([counts.rejected, retried.counts.written]).toEqual([24, 19]);
+  expect((await world.rejects()).map(({ position }) => position.line)).toEqual([901, 1801, 2701, 3601, 4501]);
 });
 
 test("a file over a megabyte is hashed by a task", async () => {
