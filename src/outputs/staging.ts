@@ -35,7 +35,10 @@ export function stagerOf(store: ObjectStore, newKey: () => string): Stager {
   };
 }
 
-export async function isStillStaged(store: ObjectStore, pending: Pick<Pending, "parts" | "rejects" | "memos">): Promise<boolean> {
+export async function isStillStaged(
+  store: ObjectStore,
+  pending: Pick<Pending, "parts" | "rejects" | "memos">,
+): Promise<boolean> {
   for (const part of stagedPartsOf(pending)) if (!(await store.isStaged(part))) return false;
   return true;
 }

@@ -306,10 +306,20 @@ export class Harvest {
     const { name, version, modifiedAt, archive, whereabouts } = sourceFile;
     const { sources } = this.session.writer.state;
     const earlier = sources.get(name);
-    const identity = { name, version, config: this.fingerprint, content, modified_at: modifiedAt, archive, ...whereabouts };
+    const identity = {
+      name,
+      version,
+      config: this.fingerprint,
+      content,
+      modified_at: modifiedAt,
+      archive,
+      ...whereabouts,
+    };
     if (earlier?.deleted && earlier.version === version) return { identity, kept: earlier };
     const isUnchanged =
-      earlier !== undefined && !earlier.deleted && (content ? earlier.content === content : earlier.version === version);
+      earlier !== undefined &&
+      !earlier.deleted &&
+      (content ? earlier.content === content : earlier.version === version);
     if (isUnchanged && content && this.isUpToDate(earlier)) return { identity, kept: earlier };
     checkKey(keys.harvest(this.config.id) + name);
 

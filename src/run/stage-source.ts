@@ -19,7 +19,10 @@ export interface StagingEngine extends Omit<Engine, "session"> {
 }
 
 /** A file, or a batch of a stream. */
-export interface ResumableSource extends Pick<PartOptions, "countsFloods" | "ofRange" | "endOfPart" | "signal" | "onRecords"> {
+export interface ResumableSource extends Pick<
+  PartOptions,
+  "countsFloods" | "ofRange" | "endOfPart" | "signal" | "onRecords"
+> {
   name: string;
   /** A digest of everything the source's parts depend on. Pending parts with a different digest are not resumed. */
   basis: string;
@@ -89,7 +92,10 @@ export async function stageSource(
   }
 }
 
-async function usablePending(source: ResumableSource, { writer, store }: StagingEngine["session"]): Promise<Pending | undefined> {
+async function usablePending(
+  source: ResumableSource,
+  { writer, store }: StagingEngine["session"],
+): Promise<Pending | undefined> {
   const pending = writer?.log.cover.unseal(writer.state.pending.get(source.name));
   if (pending?.basis !== source.basis || !source.canResume(pending)) return undefined;
   return (await isStillStaged(store, pending)) ? pending : undefined;

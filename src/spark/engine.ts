@@ -51,7 +51,8 @@ export class SparkConverter implements Converter, SideBySide {
     const end = (): void => ended.abort();
     converted.then(end, end);
     try {
-      while (await sleep(LOG_EVERY_MS, true, { signal: ended.signal }).catch(() => false)) await this.logFinishedTasks();
+      while (await sleep(LOG_EVERY_MS, true, { signal: ended.signal }).catch(() => false))
+        await this.logFinishedTasks();
       return await converted.catch(async (error: unknown) => {
         await this.logFinishedTasks();
         throw error;

@@ -133,8 +133,13 @@ export class FileTasks {
     return withOnePart(concatenated(outputs), task);
   }
 
-  private async outputOf({ report, lineShift }: ConvertedRange<Reported>, rejectsBefore: number): Promise<StagedOutput> {
-    const { parts, rejects, counts } = report.hasOnlyCounted ? checked(await this.run(report.work, () => "never")) : report;
+  private async outputOf(
+    { report, lineShift }: ConvertedRange<Reported>,
+    rejectsBefore: number,
+  ): Promise<StagedOutput> {
+    const { parts, rejects, counts } = report.hasOnlyCounted
+      ? checked(await this.run(report.work, () => "never"))
+      : report;
     checkBalance({ counts: counts!, files: parts });
     if (rejects.length === 0 || (rejectsBefore === 0 && lineShift === 0)) return { parts, rejects, counts: counts! };
     const source = this.task.sourceFile.name;

@@ -57,7 +57,8 @@ export interface Circumstances {
 
 export type TaskOrder = Work & Circumstances;
 
-export interface TaskReport extends StagedParts, RangeReport, Partial<Pick<ReadContext, "inferred" | "table" | "assumptions">> {
+export interface TaskReport
+  extends StagedParts, RangeReport, Partial<Pick<ReadContext, "inferred" | "table" | "assumptions">> {
   /** The file's own fault. */
   error?: Problem;
   sha256?: string;

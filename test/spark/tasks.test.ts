@@ -75,7 +75,10 @@ test("a file over a megabyte is hashed by a task", async () => {
   expect(result.orders.filter(({ kind }) => kind === "hash")).toHaveLength(2);
 });
 
-const lateOnly = lines(4000, (i) => `${JSON.stringify({ id: i, pad: "x".repeat(20), ...(i === 3990 && { late: [1, 2] }) })}\n`);
+const lateOnly = lines(
+  4000,
+  (i) => `${JSON.stringify({ id: i, pad: "x".repeat(20), ...(i === 3990 && { late: [1, 2] }) })}\n`,
+);
 
 test.each([
   [{ fields: ["late"] }, []],
@@ -105,7 +108,11 @@ test.each([
   ["20%", "failed"],
 ])("after a flood of rejects, later ranges are only counted: max_rejects %s", async (max_rejects, state) => {
   const flood = lines(400_000, (i) => `{"id":${100_000 + i}}\n`);
-  const changes = { max_rejects, filter: "id < 202000 or id % 100 = 0", contract: { properties: { id: { minimum: 202_000 } } } };
+  const changes = {
+    max_rejects,
+    filter: "id < 202000 or id % 100 = 0",
+    contract: { properties: { id: { minimum: 202_000 } } },
+  };
   let turn = Promise.resolve();
   const around = (_order, attempt) => (turn = turn.then(attempt));
   const output = { part_size: "80KB" };
@@ -144,51 +151,61 @@ test("files that change the inferred schema give what they give in turn", async 
   expect(noticeCodes(await onBoth("csv", files))).toContain("DRIFT_NEW_COLUMN");
 });
 
-test.each(["cancel", "outage"])("after its %s, the next run does only the unfinished tasks of each file", async (stop) => {
-  const files = { "a.jsonl": jsonLinesOfRows(10), "b.jsonl": jsonLinesOfRows(4000), "c.jsonl": jsonLinesOfRows(3000) };
-  const world = await newWorld();
-  for (const [name, content] of Object.entries(files)) await world.uploadLarge(name, content);
-  const [cancel, down] = [new AbortController(), new AbortController()];
-  const finished = [];
-  const first = localCluster(world.settings, {
-    async around({ file, range }, attempt, signal) {
-      if (range?.start === 0) {
-        await untilAborted(AbortSignal.any([signal, down.signal])).catch(() => undefined);
-        throw new HarvesterError("SPARK_FAILED", "the cluster is down", "");
-      }
-      const report = await attempt();
-      finished.push([file.name, range?.start].join());
-      return report;
-    },
-  });
-  const progress = [];
-  const onProgress = ({ bytes_done }) => progress.push(bytes_done);
-  const running = world.run(configOf("spark", "json"), { cluster: first, signal: cancel.signal, onProgress });
-  await until(async () => (await pendingEntries(world)).some(({ source }) => source === "c.jsonl"));
-  (stop === "cancel" ? cancel : down).abort();
-  expect(await running).toMatchObject({ state: stop === "cancel" ? "cancelled" : "partial", counts: { written: 10 } });
-  expect(progress.at(-1)).toBeGreaterThan(files["b.jsonl"].length / 2);
-  expect((await pendingEntries(world)).length).toBeLessThan(finished.length - 1);
+test.each(["cancel", "outage"])(
+  "after its %s, the next run does only the unfinished tasks of each file",
+  async (stop) => {
+    const files = {
+      "a.jsonl": jsonLinesOfRows(10),
+      "b.jsonl": jsonLinesOfRows(4000),
+      "c.jsonl": jsonLinesOfRows(3000),
+    };
+    const world = await newWorld();
+    for (const [name, content] of Object.entries(files)) await world.uploadLarge(name, content);
+    const [cancel, down] = [new AbortController(), new AbortController()];
+    const finished = [];
+    const first = localCluster(world.settings, {
+      async around({ file, range }, attempt, signal) {
+        if (range?.start === 0) {
+          await untilAborted(AbortSignal.any([signal, down.signal])).catch(() => undefined);
+          throw new HarvesterError("SPARK_FAILED", "the cluster is down", "");
+        }
+        const report = await attempt();
+        finished.push([file.name, range?.start].join());
+        return report;
+      },
+    });
+    const progress = [];
+    const onProgress = ({ bytes_done }) => progress.push(bytes_done);
+    const running = world.run(configOf("spark", "json"), { cluster: first, signal: cancel.signal, onProgress });
+    await until(async () => (await pendingEntries(world)).some(({ source }) => source === "c.jsonl"));
+    (stop === "cancel" ? cancel : down).abort();
+    expect(await running).toMatchObject({
+      state: stop === "cancel" ? "cancelled" : "partial",
+      counts: { written: 10 },
+    });
+    expect(progress.at(-1)).toBeGreaterThan(files["b.jsonl"].length / 2);
+    expect((await pendingEntries(world)).length).toBeLessThan(finished.length - 1);
 
-  // The second file's commit comes while the third one's tasks are only pending.
-  const stopAgain = new AbortController();
-  const second = localCluster(world.settings, {
-    around: ({ file }, attempt, signal) => (file?.name === "c.jsonl" ? untilAborted(signal) : attempt()),
-  });
-  const runningAgain = world.run(configOf("spark", "json"), { cluster: second, signal: stopAgain.signal });
-  await until(async () => (await world.log()).some(({ releases }) => releases?.includes("b.jsonl")));
-  stopAgain.abort();
-  await runningAgain;
-  const third = localCluster(world.settings);
-  const result = await resultOf(world, await world.run(configOf("spark", "json"), { cluster: third }));
+    // The second file's commit comes while the third one's tasks are only pending.
+    const stopAgain = new AbortController();
+    const second = localCluster(world.settings, {
+      around: ({ file }, attempt, signal) => (file?.name === "c.jsonl" ? untilAborted(signal) : attempt()),
+    });
+    const runningAgain = world.run(configOf("spark", "json"), { cluster: second, signal: stopAgain.signal });
+    await until(async () => (await world.log()).some(({ releases }) => releases?.includes("b.jsonl")));
+    stopAgain.abort();
+    await runningAgain;
+    const third = localCluster(world.settings);
+    const result = await resultOf(world, await world.run(configOf("spark", "json"), { cluster: third }));
 
-  const redone = [...second.orders, ...third.orders].filter(({ kind }) => kind === "convert");
-  expect(new Set(redone.map(({ file, range }) => `${file.name} ${range.start}`))).toEqual(
-    new Set(["b.jsonl 0", "c.jsonl 0"]),
-  );
-  const { lines: records, rejects } = await onBoth("json", files);
-  expect(result).toMatchObject({ lines: records, rejects });
-});
+    const redone = [...second.orders, ...third.orders].filter(({ kind }) => kind === "convert");
+    expect(new Set(redone.map(({ file, range }) => `${file.name} ${range.start}`))).toEqual(
+      new Set(["b.jsonl 0", "c.jsonl 0"]),
+    );
+    const { lines: records, rejects } = await onBoth("json", files);
+    expect(result).toMatchObject({ lines: records, rejects });
+  },
+);
 
 test("what an attempt stages after its run has ended is swept by the next claim", async () => {
   const world = await newWorld();

@@ -178,7 +178,12 @@ class ArchiveWalk {
     return isArchive;
   }
 
-  private sourceFileOf({ name, archives, indexes }: Named, version: string, input: Input, dataset: Dataset): SourceFile {
+  private sourceFileOf(
+    { name, archives, indexes }: Named,
+    version: string,
+    input: Input,
+    dataset: Dataset,
+  ): SourceFile {
     const { archive } = this;
     const forReader = { ...input, name: withoutFalsePartitions(name, archives) };
     return {
