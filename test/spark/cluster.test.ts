@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { chmodSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
+import { connect, createSecureServer } from "node:http2";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import * as grpc from "@grpc/grpc-js";
@@ -14,6 +15,7 @@ import { harvester, until } from "../support/cli.js";
 import { httpProxy } from "../support/faults.js";
 import { temporaryKeys } from "../support/s3.js";
 import { sharedSpark } from "../support/spark.js";
+import { certificate } from "../support/tls.js";
 import { csvOf, newWorld, scratchFile, scratchFolder, serverSettings, withServers } from "../support/world.js";
 
 const ROWS = 30_000;
@@ -42,6 +44,39 @@ function tasksOf(node) {
       return [];
     }
   });
+}
+
+/** Runs of one build share a session. This swaps each such id for one that no other test uses. */
+function useOwnSessions() {
+  const { configure } = SparkConnection.prototype;
+  const ownIds = new Map();
+  vi.spyOn(SparkConnection.prototype, "configure").mockImplementation(function (options) {
+    if (![...ownIds.values()].includes(this.sessionId)) {
+      if (!ownIds.has(this.sessionId)) ownIds.set(this.sessionId, randomUUID());
+      this.sessionId = ownIds.get(this.sessionId);
+    }
+    return configure.call(this, options);
+  });
+  return ownIds;
+}
+
+/** A gateway in front of Spark Connect, with TLS, that wants the token "open-sesame". */
+async function gatewayTo(sparkUrl) {
+  const { cert, key, certFile } = certificate();
+  const upstream = connect(sparkUrl.replace("sc:", "http:"));
+  const gateway = createSecureServer({ cert, key }, (request, reply) => {
+    if (request.headers.authorization !== "Bearer open-sesame") return void reply.writeHead(401).end();
+    const forwarded = upstream.request({ ...request.headers, ":scheme": "http" });
+    forwarded.on("response", ({ ":status": status, ...headers }) => reply.writeHead(status, headers));
+    forwarded.on("trailers", (trailers) => reply.addTrailers(trailers));
+    request.pipe(forwarded.on("error", () => reply.destroy())).pipe(reply);
+  });
+  onTestFinished(() => {
+    upstream.destroy();
+    gateway.close();
+  });
+  await once(gateway.listen(0, "127.0.0.1"), "listening");
+  return { url: `sc://127.0.0.1:${gateway.address().port}/;use_ssl=true`, certFile };
 }
 
 /** Ends a session, as the server does with one that has been idle. */
@@ -105,16 +140,7 @@ withServers(["minio", "spark"], "between a run and its executors", () => {
   });
 
   test("two runs ship a new build at once, and go on in another session when theirs has ended", async () => {
-    // A session's id comes from the build, so this gives one that no other test uses.
-    const { configure } = SparkConnection.prototype;
-    const ownIds = new Map();
-    vi.spyOn(SparkConnection.prototype, "configure").mockImplementation(function (options) {
-      if (![...ownIds.values()].includes(this.sessionId)) {
-        if (!ownIds.has(this.sessionId)) ownIds.set(this.sessionId, randomUUID());
-        this.sessionId = ownIds.get(this.sessionId);
-      }
-      return configure.call(this, options);
-    });
+    const ownIds = useOwnSessions();
     const world = await newWorld("minio", { ...spark, HARVESTER_SPARK_NODE: process.execPath });
     const clusters = [clusterOf(world), clusterOf(world)];
     const runOnBoth = () => Promise.all(clusters.map((cluster) => cluster.run(undefined)));
@@ -135,6 +161,39 @@ withServers(["minio", "spark"], "between a run and its executors", () => {
       message: expect.stringContaining(`no Node 20.19, 22.12 or later that starts (tried ${node})`),
       hint: expect.stringContaining("HARVESTER_SPARK_NODE"),
     });
+  });
+
+  test("where the shipped Node does not start, the executor's own is used", async () => {
+    useOwnSessions();
+    const { addArtifact } = SparkConnection.prototype;
+    const upload = vi
+      .spyOn(SparkConnection.prototype, "addArtifact")
+      .mockImplementation(function (name, content, signal) {
+        return addArtifact.call(this, name, name.startsWith("files/") ? content.subarray(0, 64) : content, signal);
+      });
+    const world = await newWorld("minio", spark);
+    expect(await clusterOf(world).run(undefined)).toMatch(/^v\d+/);
+    expect(upload.mock.calls.map(([name]) => name)).toContain("files/harvester-node");
+  });
+
+  test("a task whose Node crashes is tried again, and then fails with Node's words", async () => {
+    const node = executable(
+      `[ "$1" = --version ] && echo v24.0.0 && exit\necho >> "$0.tries"\nprintf 'FATAL\\nout of memory' >&2\nsleep 0.2\nexit 134`,
+    );
+    const world = await newWorld("minio", { ...spark, HARVESTER_SPARK_NODE: node });
+    await expect(clusterOf(world).run(undefined)).rejects.toThrow(/at each attempt: .*134.*FATAL out of memory/);
+    expect(statSync(`${node}.tries`).size).toBeGreaterThan(1);
+  });
+
+  test("Connect is reached with TLS and a token", async () => {
+    const { url, certFile } = await gatewayTo(spark.HARVESTER_SPARK_URL);
+    const world = await newWorld("minio");
+    const doctor = async (token) => {
+      const env = { ...world.env, HARVESTER_SPARK_URL: `${url};token=${token}`, NODE_EXTRA_CA_CERTS: certFile };
+      return (await harvester(["doctor"], env)).stdout;
+    };
+    expect(await doctor("open-sesame")).toMatch(/ok +spark/);
+    expect(await doctor("wrong")).toMatch(/failed +spark.*401/);
   });
 
   test("with a role, executors get keys of their own", async () => {
