@@ -83,7 +83,7 @@ const BUNDLES: Bundle[] = [
   { name: "thread", programs: ["workers/worker"], libraries: [], groups: [], isShipped: true },
   { name: "watchdog", programs: ["server/runners/watchdog"], libraries: [], groups: [] },
   { name: "sandbox", programs: ["steps/expressions/child"], libraries: [], groups: [], isShipped: true },
-  { name: "executor", programs: ["spark/executor"], libraries: [], groups: [], isShipped: true },
+  { name: "executor", programs: ["cli/executor"], libraries: [], groups: [], isShipped: true },
 ];
 
 /** Makes one chunk of these modules and all that they import, less what an earlier group took. */

@@ -6,7 +6,7 @@ import { hasSessionEnded, type SparkConnection } from "../clients/spark-connect.
 import { builtFile } from "../lib/built-file.js";
 import { FAILURE_PREFIX } from "./cluster-wire.js";
 
-const PROGRAM = "spark/executor.js";
+const PROGRAM = "cli/executor.js";
 const ENTRIES = [PROGRAM, "workers/worker.js", "steps/expressions/child.js"];
 /** The chunks of those entries. The build puts all the packages that they need into them. */
 const CHUNKS = /^(executor|thread|sandbox|load-chunk)\./;

@@ -3,9 +3,9 @@
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../lib/problem.js";
+import { FAILURE_PREFIX, fromLine, type TaskInput, toLine } from "../spark/cluster-wire.js";
+import { runTask } from "../spark/task.js";
 import { openStore } from "../storage/stores/open-store.js";
-import { FAILURE_PREFIX, fromLine, type TaskInput, toLine } from "./cluster-wire.js";
-import { runTask } from "./task.js";
 
 const WATCH_INTERVAL_MS = 1000;
 /** How long a stopped task has to end its own child processes. */
@@ -56,7 +56,7 @@ void watchMarker();
 const report =
   order === undefined
     ? process.version
-    : await runTask(order as never, { store: storeSettings, signal: stopper.signal, threads: THREADS }).catch(fail);
+    : await runTask(order, { store: storeSettings, signal: stopper.signal, threads: THREADS }).catch(fail);
 // A stopped task's report may tell of the stop as if it were a fault of the file.
 if (stopper.signal.aborted) fail(stopper.signal.reason);
 process.stdout.write(`${toLine(report)}\n`, () => process.exit(0));
