@@ -46,6 +46,7 @@ test("every chunk loads, and so does every package that it needs", async () => {
     "thread.worker.cjs",
     "watchdog.watchdog.cjs",
     "sandbox.child.cjs",
+    "executor.executor.cjs",
   ];
   const names = readdirSync(CHUNKS).filter((name) => name.endsWith(".cjs") && !programs.includes(name));
   const code = `console.log(${JSON.stringify(names)}.map((name) => loader.loadChunk("./" + name)).length)`;
