@@ -18,7 +18,7 @@ export class Dispatcher {
   private readonly limit = pLimit(TASKS_A_SLOT);
   private readonly closed = new AbortController();
   private readonly signal: AbortSignal;
-  private cluster?: Promise<Connection>;
+  private cluster?: Connection;
   private circumstances?: Promise<Circumstances>;
 
   constructor(private readonly engine: Engine) {
@@ -31,7 +31,7 @@ export class Dispatcher {
     return this.limit(async () => {
       signal.throwIfAborted();
       if (this.limit.pendingCount > 0) void this.slots();
-      const cluster = await this.connect();
+      const cluster = this.connect();
       const circumstances = await (this.circumstances ??= this.describeRun());
       return (await cluster.run({ ...work, ...circumstances, onlyCounts: onlyCounts?.() }, signal)) as TaskReport;
     });
@@ -39,8 +39,7 @@ export class Dispatcher {
 
   async close(): Promise<void> {
     this.closed.abort();
-    const cluster = await this.cluster?.catch(() => undefined);
-    if (cluster !== this.engine.session.cluster) await cluster?.close?.();
+    if (!this.engine.session.cluster) await this.cluster?.close?.();
   }
 
   /** Throws if a setting is missing. */
@@ -54,25 +53,27 @@ export class Dispatcher {
     );
   }
 
-  private connect(): Promise<Connection> {
-    return (this.cluster ??= this.open());
-  }
-
-  private async open(): Promise<Connection> {
+  private connect(): Connection {
     const { settings, store, writer, cluster } = this.engine.session;
     this.check();
-    if (cluster) return cluster;
-    const prefix = `${writer.newStagingKey()}/`;
-    return openCluster({ spark: settings.spark!, storeSettings: settings.store, store, prefix });
+    return (this.cluster ??=
+      cluster ??
+      openCluster({
+        spark: settings.spark!,
+        storeSettings: settings.store,
+        store,
+        prefix: `${writer.newStagingKey()}/`,
+      }));
   }
 
   /** About how many tasks the cluster runs at once. The bound on tasks follows it. */
   async slots(): Promise<number> {
-    // If the cluster cannot be reached, each file's tasks say so.
-    const counted = await this.connect()
-      .then((cluster) => cluster.slots())
-      .catch(() => undefined);
-    const slots = counted ?? DEFAULT_SLOTS;
+    let slots = DEFAULT_SLOTS;
+    try {
+      slots = (await this.connect().slots()) ?? slots;
+    } catch {
+      // If the cluster cannot be reached, each file's tasks say so.
+    }
     this.limit.concurrency = slots * TASKS_A_SLOT;
     return slots;
   }

@@ -43,7 +43,7 @@ export class SparkConverter implements Converter, SideBySide {
     // A failure is reported at the file's turn.
     const settled = sha256.catch(() => undefined);
     if (size <= HASHED_HERE_BYTES) await settled;
-    return { ...sourceFile, sha256: () => sha256 };
+    return { ...(sourceFile.archive === undefined ? sourceFile : withoutBytes(sourceFile)), sha256: () => sha256 };
   }
 
   async waitFor(converted: Promise<Converted>): Promise<Converted> {
@@ -87,4 +87,14 @@ export class SparkConverter implements Converter, SideBySide {
     if (due.length === 0 || !writer.canAppend) return;
     for (const finished of due) await finished.log();
   }
+}
+
+/** Lets go of a member's unpacked bytes. Its task unpacks them again. */
+function withoutBytes(member: SourceFile): SourceFile {
+  const { name, size } = member.input;
+  return { ...member, input: { name, size, bytes: refuseToRead }, records: refuseToRead };
+}
+
+function refuseToRead(): never {
+  throw new Error("a member of an archive is read by its task");
 }

@@ -24,8 +24,10 @@ export async function withTaskFile<T>(
   const { entriesOf, memberRecords } = await import("../handlers/archives/members.js");
   async function* inside(archive: Input, [index, ...deeper]: number[]): AsyncGenerator<T> {
     const entry = (await entriesOf(archive, config))![index!]!;
-    if (deeper.length > 0)
-      return yield* withRandomAccess(entryInput(entry.path, entry, signal), (inner) => inside(inner, deeper));
+    if (deeper.length > 0) {
+      yield* withRandomAccess(entryInput(entry.path, entry, signal), (inner) => inside(inner, deeper));
+      return;
+    }
     const input = entryInput(readAs, entry, signal);
     yield await work({ name, input, records: (readContext) => memberRecords(input, readContext, dataset) });
   }

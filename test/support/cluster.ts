@@ -6,7 +6,7 @@ const viaJson = (value) => JSON.parse(JSON.stringify(value));
  * Runs tasks in this process. `around(order, attempt, signal)` may make any number of attempts, wait, or throw.
  * `orders` are all that it was given.
  */
-export function localCluster(settings, { slots = 2, around = (_order, attempt, _signal) => attempt() } = {}) {
+export function localCluster(settings, { slots = 2, around = (_order, attempt) => attempt() } = {}) {
   const orders = [];
   return {
     orders,

@@ -10,7 +10,7 @@ import { isZip } from "../../formats/zip/signature.js";
 import { LIMITS, MIB } from "../../lib/limits.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { plural } from "../../lib/words.js";
-import { type Config, readOptionsOf } from "../../schema/config/config.js";
+import type { Config } from "../../schema/config/config.js";
 import type { RecordFormat } from "../../schema/sources/read-options.js";
 import { checkKey } from "../../storage/log/key-allocator.js";
 import { HASHED_BYTES, type HandlerContext, type HandlerItem, type Member, type SourceFile } from "../handler.js";
@@ -196,7 +196,7 @@ class ArchiveWalk {
       sha256: async () => (input.size <= HASHED_BYTES ? sha256Of(input.bytes()) : undefined),
       records: (readContext) => memberRecords(forReader, readContext, dataset),
       locator: archive.locator && { ...archive.locator, entries: indexes, readAs: forReader.name, dataset },
-      progress: () => archive.progress(),
+      progress: progressOf(archive),
     };
   }
 
@@ -209,6 +209,11 @@ class ArchiveWalk {
     }
     return files.filter(({ isLink }) => !isLink);
   }
+}
+
+/** A closure beside the member's input would keep its bytes in memory while it waits for its turn on Spark. */
+function progressOf(archive: SourceFile): SourceFile["progress"] {
+  return () => archive.progress();
 }
 
 export function memberRecords(input: Input, readContext: ReadContext, dataset: Dataset): AsyncIterable<Block> {
