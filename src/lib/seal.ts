@@ -2,12 +2,25 @@ import { createCipheriv, createDecipheriv, createHmac, randomBytes, scryptSync }
 
 const IV_BYTES = 12;
 const TAG_BYTES = 16;
+const MATERIAL_BYTES = 48;
+
+/** A random key for `Seal.ofKey`. */
+export function newSealKey(): string {
+  return randomBytes(MATERIAL_BYTES).toString("base64url");
+}
 
 /** Encrypts text for the store, under a key made from credentials that the store does not hold. */
 export class Seal {
   private derived?: Buffer;
 
   constructor(private readonly secret: string) {}
+
+  /** A key from `newSealKey` cannot be guessed, and so needs no slow derivation. */
+  static ofKey(key: string): Seal {
+    const seal = new Seal(key);
+    seal.derived = Buffer.from(key, "base64url");
+    return seal;
+  }
 
   /** An identifier derived from the secret, which only holders of the secret can compute. */
   get name(): string {
@@ -30,7 +43,7 @@ export class Seal {
 
   /** Derives the key material with scrypt, since the secret may be a guessable password. */
   private get material(): Buffer {
-    return (this.derived ??= scryptSync(this.secret, "harvester", 48));
+    return (this.derived ??= scryptSync(this.secret, "harvester", MATERIAL_BYTES));
   }
 }
 

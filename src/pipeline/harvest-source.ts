@@ -89,8 +89,13 @@ async function upload(
 export async function openConverter(engine: Engine): Promise<Converter> {
   const { source, enrich } = engine.config;
   if (!specOf(source).usesSpark?.(source)) return { convert: convertLocally };
-  if (!enrich) return new (await import("../spark/engine.js")).SparkConverter(engine);
-  const notice = { code: "SPARK_NOT_USED", message: "It was converted locally, because the config has enrich." };
+  const { erasures } = engine.session;
+  const needsDataKey = erasures !== undefined && erasures.list.key === undefined;
+  if (!enrich && !needsDataKey) return new (await import("../spark/engine.js")).SparkConverter(engine);
+  const reason = enrich
+    ? "the config has enrich"
+    : "its erased values need the store's data key, which no cluster gets";
+  const notice = { code: "SPARK_NOT_USED", message: `It was converted locally, because ${reason}.` };
   return { convert: async (task) => ({ ...(await convertLocally(task)), notice }) };
 }
 

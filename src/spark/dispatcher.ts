@@ -3,8 +3,8 @@ import { HarvesterError } from "../lib/problem.js";
 import type { Session } from "../run/session.js";
 import type { Engine } from "../run/stage-source.js";
 import type { Config } from "../schema/config/config.js";
-import { keys } from "../storage/keys.js";
 import { type Cluster, openCluster } from "./cluster.js";
+import { lendErasures } from "./lent-erasures.js";
 import type { Circumstances, TaskReport, Work } from "./orders.js";
 
 /** More tasks than slots are handed over, so that no slot waits for the run, and a cluster that scales sees a backlog. */
@@ -86,18 +86,8 @@ export class Dispatcher {
       isTenants: session.settings.trust !== undefined,
       tuning,
       staging: session.writer.newStagingKey(),
-      erasures: session.erasures && (await this.lendDataKey()),
+      erasures: session.erasures && (await lendErasures(session, session.erasures)),
     };
-  }
-
-  /** One half goes through the staging area, which is swept at the run's end, and the other with the orders. */
-  private async lendDataKey(): Promise<Circumstances["erasures"]> {
-    const { store, settings, writer } = this.engine.session;
-    const { keyringOf } = await import("../steps/erased/erasure-list.js");
-    const { wrapped, oneTimeKey } = (await keyringOf(store, settings)).lend();
-    const wrappedKeyAt = writer.newStagingKey();
-    await store.put(wrappedKeyAt, [wrapped]);
-    return { list: keys.erasureList(writer.log.id, writer.state.facts.erasures!.list), wrappedKeyAt, oneTimeKey };
   }
 }
 

@@ -41,6 +41,12 @@ export interface RenumberOrder {
 /** What a task is to do. Within one file's pending entry, equal work has equal results. */
 export type Work = HashOrder | ConvertOrder | RenumberOrder;
 
+/** Where the list of erased values is staged, and the key that decrypts it. */
+export interface LentErasures {
+  staged: string;
+  oneTimeKey: string;
+}
+
 /** What a task needs besides. */
 export interface Circumstances {
   /** Only the keys that a conversion reads. */
@@ -49,8 +55,7 @@ export interface Circumstances {
   tuning: Omit<Tuning, "threads">;
   /** What the keys of the task's staged files start with. */
   staging: string;
-  /** The key of the list of erased values, and the two halves of the data key. See `Keyring.lend`. */
-  erasures?: { list: string; wrappedKeyAt: string; oneTimeKey: string };
+  erasures?: LentErasures;
   /** When a range's records are only counted: from its start, or never. Default: after a flood of its own rejects. */
   onlyCounts?: "always" | "never";
 }

@@ -116,13 +116,9 @@ async function convert(order: ConvertOrder & Circumstances, attempt: Attempt): P
 
 async function withoutErased(steps: Steps, { config, erasures }: Circumstances, store: ObjectStore): Promise<Steps> {
   if (!erasures) return steps;
-  const { Keyring } = await import("../storage/keyring.js");
-  const { readErasures } = await import("../steps/erased/erasure-list.js");
+  const { borrowErasures } = await import("./lent-erasures.js");
   const { guarded } = await import("../steps/erased/guard.js");
-  const wrapped = await store.get(erasures.wrappedKeyAt);
-  const keyring = wrapped && Keyring.borrow(wrapped, erasures.oneTimeKey);
-  if (!keyring) throw new StoreError("RUN_DISPLACED", "The run of this task has ended", "Run the pipeline again.");
-  return guarded(steps, await readErasures(store, erasures.list, keyring), config, outputFingerprint(config));
+  return guarded(steps, await borrowErasures(store, erasures), config, outputFingerprint(config));
 }
 
 async function renumber(order: RenumberOrder, { store, stage, signal }: Attempt): Promise<StagedPart[]> {

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { readFile, writeFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { codeOf, messageOf, StoreError, UsageError } from "../lib/problem.js";
-import { decrypt, encrypt, Seal } from "../lib/seal.js";
+import { Seal } from "../lib/seal.js";
 import { requireSetting, type S3Settings, type Settings } from "../schema/settings/settings.js";
 import { serviceKeys } from "./keys.js";
 import { encodeRecord, getRecord, putRecord } from "./records.js";
@@ -19,16 +19,11 @@ const newSecret = (): string => randomBytes(32).toString("base64url");
  * Rotating the operator's key therefore takes one write.
  */
 export class Keyring {
-  private readonly seal: Seal;
+  private constructor(private readonly seal: Seal) {}
 
-  private constructor(private readonly dataKey: string) {
-    this.seal = new Seal(dataKey);
-  }
-
-  /** Opens the keyring that `lend` has wrapped. */
-  static borrow(wrapped: Buffer, oneTimeKey: string): Keyring | undefined {
-    const dataKey = decrypt(Buffer.from(oneTimeKey, "hex"), wrapped);
-    return dataKey && new Keyring(dataKey.toString());
+  /** A keyring for a key from `newSealKey`, which opens nothing else in the store. */
+  static ofKey(key: string): Keyring {
+    return new Keyring(Seal.ofKey(key));
   }
 
   static async open(store: ObjectStore, settings: Settings): Promise<Keyring> {
@@ -45,19 +40,13 @@ export class Keyring {
       const dataKey = seal.decrypt(sealed);
       if (dataKey === undefined) continue;
       if (seal !== seals[0]) await putRecord(store, serviceKeys.dataKey, { sealed: seals[0]!.encrypt(dataKey) });
-      return new Keyring(dataKey);
+      return new Keyring(new Seal(dataKey));
     }
     throw new UsageError(
       "KEY_DIFFERS",
       `The credentials and erasures in ${store.location} are encrypted under another key`,
       "Set HARVESTER_ENCRYPTION_KEY as on the other servers. If it was never set, give it NEW,OLD, where OLD is the former S3 secret key or the text of the store's .key file.",
     );
-  }
-
-  /** The data key for another process, in two halves. Each is useless alone, so they should take different ways. */
-  lend(): { wrapped: Buffer; oneTimeKey: string } {
-    const key = randomBytes(32);
-    return { wrapped: encrypt(key, Buffer.from(this.dataKey)), oneTimeKey: key.toString("hex") };
   }
 
   /** A digest that only a holder of the data key can compute. */

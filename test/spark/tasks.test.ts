@@ -2,6 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { HarvesterError } from "../../src/lib/problem.js";
 import { retryRejects } from "../../src/pipeline/retry.js";
+import { borrowErasures } from "../../src/spark/lent-erasures.js";
+import { Keyring } from "../../src/storage/keyring.js";
 import { apiServer } from "../support/api.js";
 import { until } from "../support/cli.js";
 import { localCluster, twice } from "../support/cluster.js";
@@ -239,6 +241,24 @@ test("tasks skip erased values, and their orders do not hold them", async () => 
   expect(counts).toEqual({ read: 4000, written: 3996, rejected: 0, skipped: 4 });
   expect(await keysHolding(world, ANNA)).toEqual([`upload/${world.id}/b.csv`]);
   expect(JSON.stringify(cluster.orders)).not.toContain(ANNA);
+});
+
+test("what tasks are lent for erased values opens nothing else in the store", async () => {
+  const world = await newWorld();
+  const executors = localCluster(world.settings);
+  let lent;
+  const run = async (order, signal) => {
+    if (order.erasures) lent = await borrowErasures(world.store, order.erasures);
+    return executors.run(order, signal);
+  };
+  await world.uploadLarge("a.csv", "id,email\n1,bo@example.org\n");
+  await world.run(configOf("spark", "csv"), { cluster: executors });
+  await erase(world, "email", [ANNA]);
+  await world.uploadLarge("b.csv", `id,email\n2,${ANNA}\n`);
+  await world.run(configOf("spark", "csv"), { cluster: { ...executors, run } });
+  const storedConfig = (await Keyring.open(world.store, world.settings)).encrypt("a credential");
+  expect(lent.values.isIn(ANNA)).toBe(true);
+  expect(Keyring.ofKey(lent.list.key).tryDecrypt(storedConfig)).toBeUndefined();
 });
 
 test("enrich stays local, with a notice", async () => {

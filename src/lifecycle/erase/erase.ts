@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { splitLines } from "../../formats/ascii.js";
 import { HarvesterError } from "../../lib/problem.js";
+import { newSealKey } from "../../lib/seal.js";
 import { plural, quote } from "../../lib/words.js";
 import { decodeOutput } from "../../outputs/output.js";
 import { checkedBytes, whenPublished } from "../../outputs/read-stored.js";
@@ -15,6 +16,7 @@ import { type DataKey, Erasures } from "../../steps/erased/erasures.js";
 import { FieldFinder } from "../../steps/erased/field-finder.js";
 import { maskMessage } from "../../steps/erased/masking.js";
 import { valueDigestOf, ValueSet } from "../../steps/erased/value-set.js";
+import { Keyring } from "../../storage/keyring.js";
 import { keys } from "../../storage/keys.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { dataFilesOf } from "../../storage/log/stored-files.js";
@@ -67,7 +69,9 @@ export const erase: OperationSpec<Erase> = {
     const config = given ?? (await lastConfigOf(log));
     await checkErasable(operation, log, config, session.erasures);
     const keyring = await keyringOf(store, settings);
-    const list = listWith(session.erasures?.list, erasedFieldOf(operation, config, keyring));
+    const earlier = session.erasures?.list ?? { key: newSealKey(), fields: [] };
+    const ownKeyring = earlier.key === undefined ? keyring : Keyring.ofKey(earlier.key);
+    const list = listWith(earlier, erasedFieldOf(operation, config, ownKeyring));
     const name = keys.erasureListName(writer.run.number, batch.number);
     await putRecord(store, keys.erasureList(log.id, name), { format: 2, ...keyring.encrypt(list) });
     // Pending parts may hold the values, and could not be resumed now that more records are skipped.
@@ -102,12 +106,12 @@ function derivationOf(field: string, { transform, enrich }: Config): Derivation 
   return { source_field: null, computed: { transform, reads_enrich: readsEnrich } };
 }
 
-function listWith({ fields }: Pick<ErasureList, "fields"> = { fields: [] }, latest: ErasedField): ErasureList {
+function listWith({ key, fields }: Omit<ErasureList, "latest">, latest: ErasedField): ErasureList {
   const identity = (one: ErasedField): unknown[] => [one.field, one.source_field, one.respellings, one.computed];
   const same = fields.find((other) => isDeepStrictEqual(identity(other), identity(latest)));
   const byDigest = new Map([...(same?.values ?? []), ...latest.values].map((value) => [value[0], value]));
   const merged = { ...(same ?? latest), values: [...byDigest.values()] };
-  return { fields: [...fields.filter((other) => other !== same), merged], latest };
+  return { key, fields: [...fields.filter((other) => other !== same), merged], latest };
 }
 
 async function checkErasable(

@@ -30,6 +30,8 @@ export interface ErasedField {
 
 /** It is stored encrypted. */
 export interface ErasureList {
+  /** The pipeline's own key, for its digests and its sealed state. A list without one uses the store's data key. */
+  key?: string;
   fields: ErasedField[];
   /** What the latest erase was given. These values are in `fields` too. */
   latest: ErasedField;

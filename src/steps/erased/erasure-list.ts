@@ -20,13 +20,11 @@ export async function loadErasures(
   { list }: ErasureFact,
   settings: Settings,
 ): Promise<Erasures> {
-  return readErasures(store, keys.erasureList(id, list), await keyringOf(store, settings));
-}
-
-export async function readErasures(store: ObjectStore, key: string, keyring: Keyring): Promise<Erasures> {
+  const keyring = await keyringOf(store, settings);
+  const key = keys.erasureList(id, list);
   const sealed = await getRecord<Sealed>(store, key);
-  const list = sealed && keyring.tryDecrypt<ErasureList>(sealed);
-  if (list) return new Erasures(list, keyring);
+  const stored = sealed && keyring.tryDecrypt<ErasureList>(sealed);
+  if (stored) return new Erasures(stored, stored.key === undefined ? keyring : Keyring.ofKey(stored.key));
   const hint = "Restore it and state/.service/key.json from a backup. Without them, erased values could return.";
   throw new StoreError("STORE_DAMAGED", `${key} is missing, or cannot be decrypted`, hint);
 }
