@@ -47,6 +47,11 @@ test("every error comes at once, with file, line, path and fix", () => {
   expect(problems[2].hint).toContain('Did you mean "jsonl"?');
 });
 
+test("a key of another type is told from one that no type has", () => {
+  expect(problemsOf({ engine: "spark" })[0].hint).toMatch(/^It is for the type "very-large-file"\. Use one of/);
+  expect(problemsOf({ motor: "spark" })[0].hint).toMatch(/^Use one of/);
+});
+
 test.each([
   ['{"id": "a",\n "source": {"type" "file"}}', 2, "not valid JSON: colon expected", "a"],
   ['{"id": "a", "source": {"type": "file", "format": "csv"},\n"id": "b"}', 1, "id appears twice", "b"],

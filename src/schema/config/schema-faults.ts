@@ -16,7 +16,7 @@ export function schemaChecker(schema: SchemaObject): (value: unknown) => Fault[]
     meta: false,
   }).compile(schema);
   return (value) =>
-    check(value) ? [] : check.errors!.flatMap((error) => explain(error, keyPathOf(error.instancePath, value)));
+    check(value) ? [] : check.errors!.flatMap((error) => explain(error, keyPathOf(error.instancePath, value), schema));
 }
 
 /**
@@ -30,18 +30,20 @@ function keyPathOf(pointer: string, root: unknown): KeyPath {
   return at;
 }
 
-function explain(error: ErrorObject, at: KeyPath): Fault[] {
+function explain(error: ErrorObject, at: KeyPath, root: SchemaObject): Fault[] {
   const schema = error.parentSchema as SchemaObject;
   const properties = (schema.properties ?? {}) as Record<string, SchemaObject>;
   const params = error.params as Record<string, string>;
-  const types = ((schema.oneOf ?? []) as unknown[]).map(
-    (branch) => valueAt(branch, ["properties", "type", "const"]) as string,
-  );
+  const types = ((schema.oneOf ?? []) as unknown[]).map(typeOf);
 
   switch (error.keyword) {
     case "additionalProperties": {
       const key = params.additionalProperty!;
-      return [{ at: [...at, key], message: "is not a known key", hint: choose(key, Object.keys(properties)) }];
+      const owners = unionWith(schema, root).filter((branch) => Object.hasOwn(branch.properties as object, key));
+      const elsewhere =
+        owners.length > 0 ? `It is for the type ${owners.map((one) => `"${typeOf(one)}"`).join(" or ")}. ` : "";
+      const hint = elsewhere + choose(key, Object.keys(properties));
+      return [{ at: [...at, key], message: "is not a known key", hint }];
     }
     case "required": {
       const key = params.missingProperty!;
@@ -62,6 +64,19 @@ function explain(error: ErrorObject, at: KeyPath): Fault[] {
     default:
       return [{ at, message: error.message ?? "is not valid", hint: usage(schema) }];
   }
+}
+
+function typeOf(branch: unknown): string {
+  return valueAt(branch, ["properties", "type", "const"]) as string;
+}
+
+/** The branches of the union by `type` that has this branch, or none if there is no such union. */
+function unionWith(branch: SchemaObject, within: unknown): SchemaObject[] {
+  if (typeof within !== "object" || within === null) return [];
+  const { discriminator, oneOf } = within as { discriminator?: object; oneOf?: SchemaObject[] };
+  if (discriminator && oneOf?.includes(branch)) return oneOf;
+  const unions = Object.values(within).map((part) => unionWith(branch, part));
+  return unions.find((union) => union.length > 0) ?? [];
 }
 
 function wrongChoice(at: KeyPath, given: unknown, known: string[]): Fault {

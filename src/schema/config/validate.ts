@@ -86,9 +86,10 @@ function reachedBy(value: unknown, schema: SchemaObject): SchemaObject {
   if (oneOf) {
     const branches = oneOf.map((branch) => {
       const type = valueAt(branch, ["properties", "type"]) as SchemaObject;
-      return type.const === valueAt(value, ["type"])
-        ? reachedBy(value, branch)
-        : { properties: { type }, required: ["type"] };
+      if (type.const === valueAt(value, ["type"])) return reachedBy(value, branch);
+      // These let the hint for an unknown key name the types that have it.
+      const usedKeys = Object.keys(branch.properties as object).filter((key) => valueAt(value, [key]) !== undefined);
+      return { properties: { ...Object.fromEntries(usedKeys.map((key) => [key, true])), type }, required: ["type"] };
     });
     return { ...schema, oneOf: branches };
   }
