@@ -36,6 +36,7 @@ export function endTimeOf(moment: string | undefined): number {
 }
 
 export function formatBytes(bytes: number): string {
-  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
+  // What would be rounded to 1000.0 takes the next unit.
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes / 0.99995)) / 3));
   return `${(bytes / 1000 ** power).toFixed(power === 0 ? 0 : 1)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
 }
