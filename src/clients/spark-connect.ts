@@ -204,8 +204,12 @@ export class SparkConnection {
     const text = details || message;
     const hint = UNREACHABLE.includes(code)
       ? "Check that Spark Connect is up and that HARVESTER_SPARK_URL names it."
-      : "Run `harvester doctor`. The cluster needs Spark 4, and its log has more.";
-    const reason = text.split("\n")[0]!.slice(0, 1000);
+      : "The cluster needs Spark 4, and its log has more. `harvester doctor` tries it with one task.";
+    // grpc-js ends a failed connection's account with a heading that has nothing under it.
+    const reason = text
+      .split("\n")[0]!
+      .replace(/ Resolution note: *$/, "")
+      .slice(0, 1000);
     return new SparkError(`Spark at ${this.settings.address} failed: ${reason}`, hint, text);
   }
 }

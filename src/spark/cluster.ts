@@ -2,11 +2,11 @@ import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import pLimit from "p-limit";
 import { hasSessionEnded, SparkConnection, SparkError } from "../clients/spark-connect.js";
-import { HarvesterError } from "../lib/problem.js";
 import type { SparkSettings, StoreSettings } from "../schema/settings/settings.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 import { shipEngine } from "./cluster-shipping.js";
 import { FAILURE_PREFIX, fromLine, type TaskInput, toLine } from "./cluster-wire.js";
+import { noS3Store } from "./missing-settings.js";
 
 /** Where tasks run. Orders and reports are plain JSON data. */
 export interface Cluster {
@@ -32,7 +32,7 @@ const QUERIES_A_SLOT = 2;
 const MIN_QUERIES = 8;
 const SLOTS_MAX_AGE_MS = 10_000;
 const FAILED_TASK_HINT =
-  "Run `harvester doctor`. Executors must reach the store at HARVESTER_SPARK_MINIO_URL, and HARVESTER_SPARK_NODE names their Node.";
+  "Executors need the store and Node, and `harvester doctor` tries both. Set HARVESTER_SPARK_MINIO_URL if they see the store at another address, or HARVESTER_SPARK_NODE to the path of their Node.";
 
 /** Connects at the first use. */
 export function openCluster(options: ClusterOptions): Cluster {
@@ -54,10 +54,7 @@ class SparkCluster implements Cluster {
 
   constructor(private readonly options: ClusterOptions) {
     const { spark, storeSettings } = options;
-    if ("folder" in storeSettings) {
-      const hint = 'Set an S3 store that the cluster can reach, or use "engine": "local".';
-      throw new HarvesterError("SETTING_MISSING", 'the engine "spark" has no S3 store', hint);
-    }
+    if ("folder" in storeSettings) throw noS3Store();
     const { bucket, prefix, server } = storeSettings;
     this.executorsStore = { bucket, prefix, server: { ...server, url: spark.minioUrl ?? server.url.href } };
     this.spark = new SparkConnection(spark);

@@ -1,10 +1,10 @@
 import pLimit from "p-limit";
-import { HarvesterError } from "../lib/problem.js";
 import type { Session } from "../run/session.js";
 import type { Engine } from "../run/stage-source.js";
 import type { Config } from "../schema/config/config.js";
 import { type Cluster, openCluster } from "./cluster.js";
 import { lendErasures } from "./lent-erasures.js";
+import { noCluster, noS3Store } from "./missing-settings.js";
 import type { Circumstances, TaskReport, Work } from "./orders.js";
 
 /** More tasks than slots are handed over, so that no slot waits for the run, and a cluster that scales sees a backlog. */
@@ -45,12 +45,9 @@ export class Dispatcher {
   /** Throws if a setting is missing. */
   check(): void {
     const { settings, cluster } = this.engine.session;
-    if (cluster ?? (settings.spark && "server" in settings.store)) return;
-    throw new HarvesterError(
-      "SETTING_MISSING",
-      `the engine "spark" has no ${settings.spark ? "S3 store" : "cluster"}`,
-      'Set HARVESTER_SPARK_URL and an S3 store that the cluster can reach, or use "engine": "local".',
-    );
+    if (cluster) return;
+    if (!settings.spark) throw noCluster();
+    if ("folder" in settings.store) throw noS3Store();
   }
 
   private connect(): Connection {

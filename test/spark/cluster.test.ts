@@ -163,6 +163,19 @@ withServers(["minio", "spark"], "between a run and its executors", () => {
     });
   });
 
+  test("a server that is not Spark is named, with what went wrong and no more", async () => {
+    const server = createServer().listen(0, "127.0.0.1");
+    onTestFinished(() => void server.close());
+    await once(server, "listening");
+    const address = `127.0.0.1:${server.address().port}`;
+    const world = await newWorld("minio", { HARVESTER_SPARK_URL: `sc://${address}` });
+    const error = await clusterOf(world)
+      .run(undefined)
+      .catch((error) => error);
+    expect(error.message).toContain(`Spark at ${address} failed: No connection established`);
+    expect(error.message).not.toContain("Resolution note");
+  });
+
   test("where the shipped Node does not start, the executor's own is used", async () => {
     useOwnSessions();
     const { addArtifact } = SparkConnection.prototype;

@@ -45,6 +45,14 @@ test("the engine spark says what it lacks", async () => {
   ]);
 });
 
+test("with a cluster and a folder store, the hint names only the store", async () => {
+  const world = await newWorld("folder", { HARVESTER_SPARK_URL: "sc://127.0.0.1:15002" });
+  await world.uploadLarge("a.csv", csvOf(1));
+  const { errors } = await world.run(configOf("spark", "csv"));
+  expect(errors).toMatchObject([{ code: "SETTING_MISSING", hint: expect.stringContaining("HARVESTER_STORE") }]);
+  expect(errors[0].hint).not.toContain("HARVESTER_SPARK_URL");
+});
+
 test.each(Object.keys(SAMPLES))("%s with steps, when every task runs twice at once", async (format) => {
   const [files, source] = SAMPLES[format];
   const result = await onBoth(format, files, { ...STEPS, source }, { around: twice });
