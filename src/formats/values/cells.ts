@@ -10,7 +10,7 @@ import { isNullWord, MAX_TYPED_LENGTH } from "./traits.js";
 
 /** How a column's text becomes JSON. */
 export interface ColumnPlan {
-  type: NonNullable<ColumnOptions["type"]> | "time";
+  type: Exclude<ColumnOptions["type"], "decimal" | "double" | undefined> | "time";
   /** Whether the config chose the type and lets it take more spellings, such as `007` and `yes`. */
   pinned: boolean;
   /** Absent when the decimal mark is undecided. A value that depends on the mark is then rejected. */
@@ -29,7 +29,7 @@ export type CellWriter = (cell: string) => string | RecordError;
 
 export function pinnedPlan({ type, format, strip, strict }: ColumnOptions): ColumnPlan | undefined {
   const formats = format === undefined ? undefined : asList(format);
-  const pinnedType = type ?? (formats && "datetime");
+  const pinnedType = type === "decimal" || type === "double" ? "number" : (type ?? (formats && "datetime"));
   return pinnedType && { type: pinnedType, pinned: !strict, formats, strip: asList(strip) };
 }
 

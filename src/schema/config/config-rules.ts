@@ -158,7 +158,22 @@ function* csvFaults(csv: CsvOptions, format: Format): Generator<Fault> {
   if (csv.header_rows && csv.header === false) yield clash("header_rows", "header");
 }
 
-function* columnFaults(name: string, { type, format }: ColumnOptions): Generator<Fault> {
+function* decimalFaults(name: string, { type, precision, scale }: ColumnOptions): Generator<Fault> {
+  const at = ["source", "columns", name];
+  if (type !== "decimal") {
+    const key = scale !== undefined ? "scale" : precision && "precision";
+    if (key) yield { at: [...at, key], message: 'is only for the type "decimal"', hint: 'Set "type": "decimal".' };
+  } else if (scale === undefined) {
+    yield { at, message: "is a decimal with no scale", hint: 'Give the digits after the point, as in "scale": 2.' };
+  } else if (precision !== undefined && scale > precision) {
+    const hint = "The precision counts all digits, those after the point included.";
+    yield { at: [...at, "scale"], message: "is greater than the precision", hint };
+  }
+}
+
+function* columnFaults(name: string, column: ColumnOptions): Generator<Fault> {
+  const { type, format } = column;
+  yield* decimalFaults(name, column);
   const at = ["source", "columns", name, "format"];
   if (format && type && type !== "date" && type !== "datetime") {
     yield { at, message: `has no effect on the type "${type}"`, hint: 'Remove it, or use "date" or "datetime".' };

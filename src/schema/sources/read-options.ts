@@ -126,8 +126,19 @@ const XmlOptions = section(
 
 const ColumnOptions = section({
   type: Type.Optional(
-    oneOf(["string", "integer", "number", "boolean", "date", "datetime"], {
-      description: "The type that every value must have. A record that breaks it is rejected.",
+    oneOf(["string", "integer", "number", "decimal", "double", "boolean", "date", "datetime"], {
+      description:
+        "The type that every value must have. A record that breaks it is rejected. `decimal` and `double` are numbers, and say how [Parquet](parquet.md#pins) stores them.",
+    }),
+  ),
+  precision: Type.Optional(
+    Type.Integer({ minimum: 1, maximum: 38, description: "For `decimal`: the most digits in all.", default: 38 }),
+  ),
+  scale: Type.Optional(
+    Type.Integer({
+      minimum: 0,
+      maximum: 38,
+      description: "For `decimal`, which needs it: the digits after the point.",
     }),
   ),
   format: Type.Optional(
