@@ -22,6 +22,7 @@ const BUNDLED_PACKAGES = [
   "fastest-levenshtein",
   "hyparquet",
   "hyparquet-compressors",
+  "hyparquet-writer",
   "iconv-lite",
   "jsonata",
   "jsonc-parser",

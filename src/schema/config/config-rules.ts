@@ -90,6 +90,10 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
     const hint = "Use a name such as utf-8, utf-16le, windows-1250 or shift_jis.";
     yield { at: ["source", "encoding"], message: `${quote(encoding)} is not a known encoding`, hint };
   }
+  if (isSound("output") && config.output?.compression === "snappy" && config.output.format !== "parquet") {
+    const hint = 'Use "gzip" for JSON, or set output.format to "parquet".';
+    yield { at: ["output", "compression"], message: 'is "snappy", which only Parquet takes', hint };
+  }
   const partSize = isSound("output") ? config.output?.part_size : undefined;
   if (partSize && bytesOf(partSize) < 1000) {
     yield { at: ["output", "part_size"], message: "is too small", hint: "Give at least 1KB." };

@@ -31,8 +31,8 @@ export const Config = section(
 export type Config = Static<typeof Config>;
 
 export interface Output {
-  format: "json" | "jsonl";
-  compression: "none" | "gzip";
+  format: "json" | "jsonl" | "parquet";
+  compression: "none" | "gzip" | "snappy";
   /** Set when the output is in parts. */
   partBytes?: number;
 }
@@ -40,7 +40,8 @@ export interface Output {
 export function outputOf(config: Config): Output {
   const { source, output = {} } = config;
   const inParts = specOf(source).extraKeys.includes("output.part_size") && readOptionsOf(config).format !== "other";
-  const { format = inParts ? "jsonl" : "json", compression = "none", part_size = DEFAULT_PART_SIZE } = output;
+  const { format = inParts ? "jsonl" : "json", part_size = DEFAULT_PART_SIZE } = output;
+  const compression = output.compression ?? (format === "parquet" ? "snappy" : "none");
   return { format, compression, partBytes: inParts ? bytesOf(part_size) : undefined };
 }
 

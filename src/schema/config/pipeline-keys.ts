@@ -94,12 +94,17 @@ export const pipelineKeys = {
     section(
       {
         format: Type.Optional(
-          oneOf(["json", "jsonl"], {
+          oneOf(["json", "jsonl", "parquet"], {
             description:
-              "An array with one record a line, or JSON Lines. Default: `json`, and `jsonl` for output in parts.",
+              "An array with one record a line, JSON Lines, or [Parquet](parquet.md). Default: `json`, and `jsonl` for output in parts.",
           }),
         ),
-        compression: Type.Optional(oneOf(["none", "gzip"], { description: "`gzip` adds `.gz`.", default: "none" })),
+        compression: Type.Optional(
+          oneOf(["none", "gzip", "snappy"], {
+            description:
+              "For JSON, `gzip` adds `.gz`. Parquet is compressed inside the file, and only it takes `snappy`. Default: `none`, and `snappy` for Parquet.",
+          }),
+        ),
         mode: Type.Optional(
           oneOf(["append", "replace"], {
             description: "For `api`: whether a complete run adds its file to the earlier ones, or replaces them.",
@@ -108,7 +113,7 @@ export const pipelineKeys = {
         ),
         part_size: Type.Optional(
           size(
-            "For `very-large-file`, `s3` and `url`: the most that one part holds, before compression. At least `1KB`.",
+            "For `very-large-file`, `s3` and `url`: the most that one part holds, before compression. For Parquet, about the stored size. At least `1KB`.",
             DEFAULT_PART_SIZE,
           ),
         ),

@@ -20,8 +20,11 @@ export interface Holder {
 export interface HarvestedFile extends StoredFile {
   /** The number of the log entry that added it. */
   commit: number;
-  content: "json" | "jsonl" | "bytes";
+  content: "json" | "jsonl" | "parquet" | "bytes";
+  /** Whether gzip is wrapped around the whole file, which it never is for Parquet. */
   gzip: boolean;
+  /** For Parquet: the digest of its column types. */
+  types?: string;
   /** Set for a rewritten file, whose `commit` is then that of its original. */
   original?: OriginalRef;
   /** Its records may be older than those of earlier commits, so they never outrank live ones as the latest of a key. */
@@ -72,6 +75,8 @@ export interface StagedPart extends Staged {
   records: number;
   /** For a part of a file: the range of source records that it covers, including rejected and skipped ones. */
   covers?: Range;
+  /** For Parquet: the digest of its column types. */
+  types?: string;
 }
 
 /** From `start` up to `end`, which is not included. Both count from 0. */
