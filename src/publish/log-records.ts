@@ -1,15 +1,17 @@
 import { linesOf } from "../formats/ascii.js";
 import { digest } from "../lib/digest.js";
-import { HarvesterError } from "../lib/problem.js";
-import { wholeLines } from "../outputs/output.js";
+import { codeOf } from "../lib/problem.js";
+import { OriginalReader } from "../outputs/original-reader.js";
+import { originalsOf } from "../outputs/originals.js";
+import { decodeOutput, wholeLines } from "../outputs/output.js";
 import { checkedBytes } from "../outputs/read-stored.js";
 import type { CommitContent, HarvestedFile, LogEntry } from "../schema/stored/log.js";
 import type { Erasures } from "../steps/erased/erasures.js";
 import { keys, NUMBERED } from "../storage/keys.js";
 import type { CommitLog } from "../storage/log/commit-log.js";
-import { currentFormOf, streamFilesOf } from "../storage/log/stored-files.js";
+import { streamFilesOf } from "../storage/log/stored-files.js";
 import type { ObjectStore } from "../storage/stores/store.js";
-import { blanked, numberedLinesOf } from "./numbered-lines.js";
+import { blanked, numberedLines } from "./numbered-lines.js";
 
 export interface StoredRecord {
   /** The id of the record's event. It is derived from the log, so it is the same on every redelivery. */
@@ -46,9 +48,9 @@ export function filesAddedBy(entry: LogEntry): AddedFile[] {
 export async function recordsOf(
   log: CommitLog,
   file: AddedFile,
-  { skipped = 0, erasures }: { skipped?: number; erasures?: Erasures },
+  { reader, skipped = 0, erasures }: { reader: OriginalReader; skipped?: number; erasures?: Erasures },
 ): Promise<AsyncIterable<StoredRecord[]> | undefined> {
-  const blocks = await linesOfAdded(log, file);
+  const blocks = await linesOfAdded(log, file, reader);
   if (!blocks) return undefined;
   const prefix = digest([log.id, file.commit, file.key, file.sha256]);
   return (async function* () {
@@ -69,40 +71,51 @@ export async function recordsOf(
   })();
 }
 
-/** Numbered lines from the file's kept copy, or else from its current form. */
-async function linesOfAdded(log: CommitLog, file: AddedFile): Promise<AsyncIterable<Buffer> | undefined> {
+/** Numbered lines from the file's kept copy, or else from the file that holds its records now. */
+async function linesOfAdded(
+  log: CommitLog,
+  file: AddedFile,
+  reader: OriginalReader,
+): Promise<AsyncIterable<Buffer> | undefined> {
   const { store, id, state } = log;
-  // Stat the file before looking for its kept copy: the copy is made before the commit that replaces the file, so this
+  const { lastCommit } = state;
+  // Open the file before looking for its kept copy: the copy is made before the commit that replaces the file, so this
   // order cannot mistake the replacement for the original.
-  const atOwnKey = await store.stat(file.key);
-  const current = await currentFormOf(log, file, file.upload);
-  const object = current?.original ? await store.stat(current.key) : atOwnKey;
+  const found = await reader.find(file, file.upload);
+  const current = found && reader.open(found);
+  await current?.catch(() => undefined);
   const keptKey = keys.kept(id, file.commit, file.sha256);
-  const numbered = state.facts.erasures && (await store.stat(keptKey + NUMBERED));
+  const mayBeNumbered = !found || state.facts.erasures || found.file.original;
+  const numbered = mayBeNumbered && (await store.stat(keptKey + NUMBERED));
   if (numbered) return wholeLines(store.read(numbered));
   const kept = await store.stat(keptKey);
-  const form = kept ? file : current;
-  if (!form) return undefined;
-  const stored = kept ?? object;
-  if (stored?.size === form.bytes) return numberedLinesOf(log, form, store.read(stored));
-  const message = `${form.key} is missing, or is not what the log says`;
-  throw new HarvesterError("FILE_DIFFERS", message, "Restore it from a backup, or give it up with `harvester remove`.");
+  if (kept?.size === file.bytes) return decodeOutput(store.read(kept), file);
+  try {
+    return current && numberedLines(found.original.ranges, await current);
+  } catch (error) {
+    const hasMoved = ["FILE_DIFFERS", "UPLOAD_CHANGED"].includes(codeOf(error) ?? "") && state.lastCommit > lastCommit;
+    if (hasMoved) return linesOfAdded(log, file, reader);
+    throw error;
+  }
 }
 
-/** Copies the files that a commit is about to replace, if they were added at the entry `from` or later. */
+/** Copies the originals that a commit is about to replace, if they were added at the entry `from` or later. */
 export async function keepReplaced(log: CommitLog, { changes }: CommitContent, from: number): Promise<void> {
   const { store, id, state } = log;
+  const reader = new OriginalReader(log);
   for (const { feed, source, replaces, reason } of changes) {
     if (reason === "expired") continue;
     if (replaces.length === 0 || feed === "append") continue;
     const files = feed ? await streamFilesOf(log, from - 1) : (state.sources.get(source.name)?.files ?? []);
     const replaced = new Set(replaces);
-    for (const file of files) {
-      const { records, sha256 } = file.original ?? file;
-      if (file.commit < from || records === 0 || !replaced.has(file.key)) continue;
-      const key = keys.kept(id, file.commit, sha256);
-      if (file.original) await store.put(key + NUMBERED, numberedLinesOf(log, file));
-      else await store.put(key, checkedBytes(store, file));
+    for (const file of files.filter(({ key }) => replaced.has(key))) {
+      for (const original of await originalsOf(log, file)) {
+        if (original.commit < from) continue;
+        const key = keys.kept(id, original.commit, original.sha256);
+        if (file.original)
+          await store.put(key + NUMBERED, numberedLines(original.ranges, await reader.open({ file, original })));
+        else if (file.records > 0) await store.put(key, checkedBytes(store, file));
+      }
     }
   }
 }

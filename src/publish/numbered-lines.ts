@@ -1,31 +1,15 @@
 import { LF } from "../formats/ascii.js";
-import { decodeOutput } from "../outputs/output.js";
-import { checkedBytes } from "../outputs/read-stored.js";
 import type { Original } from "../schema/stored/erasures.js";
-import type { HarvestedFile } from "../schema/stored/log.js";
-import type { CommitLog } from "../storage/log/commit-log.js";
 
 // Numbered lines are JSON Lines with an empty line in the place of each erased record. So every record keeps the number
 // that it had in its original file, and with it its event's id.
 
-/** The original of a rewritten file, from the commit that rewrote it. */
-async function originalOf(log: CommitLog, { key, original }: HarvestedFile): Promise<Original> {
-  const entry = await log.entry(original!.listed_in);
-  const changes = entry.type === "commit" ? entry.changes : [];
-  return changes.flatMap(({ originals }) => originals?.[key] ?? [])[0]!;
-}
-
-export async function* numberedLinesOf(
-  log: CommitLog,
-  file: HarvestedFile,
-  bytes: AsyncIterable<Buffer> = checkedBytes(log.store, file),
+/** Numbers what is left of an original, which `ranges` lists. */
+export async function* numberedLines(
+  ranges: Original["ranges"],
+  blocks: AsyncIterable<Buffer> | Buffer[],
 ): AsyncGenerator<Buffer> {
-  const blocks = decodeOutput(bytes, file);
-  if (!file.original) {
-    yield* blocks;
-    return;
-  }
-  const { ranges } = await originalOf(log, file);
+  if (ranges.length === 1 && ranges[0]![0] === 0) return yield* blocks;
   let number = 0;
   let range = 0;
   for await (const lines of blocks) {

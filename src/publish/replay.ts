@@ -2,6 +2,7 @@ import pRetry from "p-retry";
 import { HarvesterError, messageOf, type Problem, UsageError } from "../lib/problem.js";
 import { MOMENT, startTimeOf } from "../lib/units.js";
 import { plural, quote, quoteAll } from "../lib/words.js";
+import { OriginalReader } from "../outputs/original-reader.js";
 import { publishedLog } from "../outputs/read-stored.js";
 import type { Config } from "../schema/config/config.js";
 import { nameOfTarget, type Target } from "../schema/config/publish.js";
@@ -58,10 +59,11 @@ export async function replay(
 
   async function replayTo(publisher: EventPublisher): Promise<Replayed> {
     const result: Replayed = { target: publisher.name, sent: 0, rejected: 0, errors: [] };
+    const reader = new OriginalReader(log);
     try {
       for (let entry = first; entry <= state.lastCommit; entry++) {
         for (const file of filesAddedBy(await requireEntry(store, id, entry))) {
-          const records = await recordsOf(log, file, { erasures });
+          const records = await recordsOf(log, file, { reader, erasures });
           if (!records) replaced.add(`${entry} ${file.key}`);
           for await (const some of records ?? []) {
             const problems = await pRetry(() => publisher.send(some), { signal, retries: TRIES - 1, minTimeout: 250 });

@@ -3,6 +3,7 @@ import { unlessCancelled } from "../lib/clock.js";
 import { Follower } from "../lib/follower.js";
 import { HarvesterError, messageOf, type Problem, StoreError } from "../lib/problem.js";
 import { plural } from "../lib/words.js";
+import { OriginalReader } from "../outputs/original-reader.js";
 import { recordsIn } from "../schema/stored/counts.js";
 import { savePosition, type TargetPosition } from "../storage/log/target-positions.js";
 import type { EventPublisher } from "./event-publisher.js";
@@ -51,6 +52,7 @@ export class TargetFollower extends Follower {
   protected async catchUp(): Promise<void> {
     const { writer } = this.run;
     const start = this.position;
+    const reader = new OriginalReader(writer.log);
     for (let entry = start.entry; entry <= writer.published; entry++) {
       const offset = entry === start.entry ? start.offset : 0;
       // Most polls bring nothing, and their entries need not be read.
@@ -63,7 +65,7 @@ export class TargetFollower extends Follower {
       let before = 0;
       for (const file of files) {
         if (offset < before + file.records)
-          await this.sendFile(file, Math.max(0, offset - before), (done) =>
+          await this.sendFile(file, reader, Math.max(0, offset - before), (done) =>
             before + done === total ? { entry: entry + 1, offset: 0 } : { entry, offset: before + done },
           );
         before += file.records;
@@ -73,11 +75,12 @@ export class TargetFollower extends Follower {
 
   private async sendFile(
     file: AddedFile,
+    reader: OriginalReader,
     skipped: number,
     placeAfter: (done: number) => Pick<TargetPosition, "entry" | "offset">,
   ): Promise<void> {
     const { writer, signal, notify, erasures } = this.run;
-    const records = await recordsOf(writer.log, file, { skipped, erasures });
+    const records = await recordsOf(writer.log, file, { reader, skipped, erasures });
     if (!records) {
       notify({
         code: "EVENTS_REPLACED",

@@ -37,7 +37,7 @@ export async function finishErase(session: Session, config?: Config, values?: st
     await rewrite(holders.slice(first, first + HOLDERS_A_COMMIT), rewriter, session);
   await scrubKeptFiles(log, erasures, async (commit) => {
     const isEarliest = commit < (state.facts.erasures!.unfinished!.earliest ?? Infinity);
-    if (isEarliest) await batch.commitAlone({ facts: withProgress(session, [commit], NOTHING) });
+    if (isEarliest) await batch.commitAlone({ facts: withProgress(session, commit, NOTHING) });
   });
   await sealSourceState(session, erasures);
 
@@ -86,15 +86,14 @@ async function rewrite(holders: Holder[], rewriter: Rewriter, session: Session):
     erased.records += holder.records;
     erased.rejects += holder.rejects;
   }
-  const commits = holders.flatMap(({ files }) => files.map(({ commit }) => commit));
-  await session.batch.commitAlone({ changes, facts: withProgress(session, commits, erased) });
+  await session.batch.commitAlone({ changes, facts: withProgress(session, rewriter.firstLoss, erased) });
 }
 
-/** Notes that records of these commits are erased. The run that completes the erase reports the sums. */
-function withProgress({ writer }: Session, commits: number[], erased: Erased): CommitContent["facts"] {
+/** Notes that records of this commit and later ones are erased. The run that completes the erase reports the sums. */
+function withProgress({ writer }: Session, commit: number, erased: Erased): CommitContent["facts"] {
   const fact = writer.state.facts.erasures!;
   const { earliest: before = Infinity, records = 0, rejects = 0 } = fact.unfinished!;
-  const earliest = commits.reduce((least, commit) => Math.min(least, commit), before);
+  const earliest = Math.min(commit, before);
   const unfinished = {
     ...(earliest < Infinity && { earliest }),
     records: records + erased.records,

@@ -58,11 +58,12 @@ export interface Original {
   ranges: [start: number, end: number][];
 }
 
-/** What the index keeps of a rewritten file's original. The ranges may be many, and so stay in the log. */
+/** What the index keeps of a rewritten file's originals. They and their ranges may be many, and so stay in the log. */
 export interface OriginalRef {
+  /** That of the first. */
   key: string;
-  sha256: string;
-  records: number;
-  /** The log entry that lists the `Original`. */
+  /** The log entry that lists each `Original`. */
   listed_in: number;
+  /** Set if there are several. They are all the stream's files of one partition from the first to the last. */
+  joined?: { count: number; last_commit: number; first_at: string; last_at: string };
 }

@@ -25,7 +25,7 @@ export interface HarvestedFile extends StoredFile {
   gzip: boolean;
   /** For Parquet: the digest of its column types. */
   types?: string;
-  /** Set for a rewritten file, whose `commit` is then that of its original. */
+  /** Set for a rewritten file, whose `commit` is then that of its first original. */
   original?: OriginalRef;
   /** Its records may be older than those of earlier commits, so they never outrank live ones as the latest of a key. */
   added_by?: "backfill" | "retry";
@@ -126,7 +126,7 @@ export interface FinishedTask {
 export type Change = Publication &
   ({ source: SourceRecord; feed?: undefined } | { source: OutputSet; feed: "append" | "replace" });
 
-export type RemovalReason = "removed" | "expired" | "erased" | "rebuilt" | "purged";
+export type RemovalReason = "removed" | "expired" | "erased" | "rebuilt" | "purged" | "compacted";
 
 interface Publication {
   /** Files to publish under `harvest/`. */
@@ -271,6 +271,11 @@ export function shownFilesOf({ files, shown, replaces }: Change): ReportedFile[]
     key: shown?.keys[i] ?? file.key,
     ...(i === 0 && replaced.length > 0 && { replaces: replaced }),
   }));
+}
+
+/** The commit of the file's latest records. Only for a compacted file is that another than `commit`. */
+export function lastCommitOf({ commit, original }: Pick<HarvestedFile, "commit" | "original">): number {
+  return original?.joined?.last_commit ?? commit;
 }
 
 export function plainFile({ key, records, bytes, sha256 }: StoredFile): StoredFile {

@@ -8,6 +8,7 @@ import {
   type CommitEntry,
   type HarvestedFile,
   type IdlePolls,
+  lastCommitOf,
   type LogEntry,
   type Pending,
   type PendingEntry,
@@ -39,7 +40,7 @@ const MAX_RECENT_RECEIPTS = 1000;
 const MAX_LINES_OF_BUNDLED_RECEIPT = 20;
 const STREAM_FILE: ItemShape<HarvestedFile | StreamRejects> = {
   keyOf: ({ key }) => key,
-  commitsOf: ({ commit }) => [commit],
+  commitsOf: (file) => [file.commit, lastCommitOf(file)],
 };
 
 /** A run that has a claim and no receipt: it is still running, or it died. */
@@ -245,7 +246,9 @@ function applyCommit(state: PipelineState, entry: CommitEntry): void {
   state.inference = inference ?? state.inference;
   addToTally(run.tally, { notices, errors, erased: entry.erased });
   for (const change of changes) {
-    addToTally(run.tally, { counts: change.counts, files: shownFilesOf(change) });
+    // A receipt does not list the files that upkeep rewrites.
+    const isUpkeep = change.reason === "compacted" || change.reason === "expired";
+    addToTally(run.tally, { counts: change.counts, files: isUpkeep ? [] : shownFilesOf(change) });
     addCounts(state.lifetime, change.counts);
     state.lifetime.bytes += newBytesOf(change);
     if (change.feed) addToStream(state, change);

@@ -1,5 +1,6 @@
+import { posix } from "node:path";
 import type { PageRef } from "../../schema/stored/checkpoint.js";
-import { type HarvestedFile, type OutputSet, plainFile } from "../../schema/stored/log.js";
+import { type HarvestedFile, lastCommitOf, type OutputSet, plainFile } from "../../schema/stored/log.js";
 import { readPage } from "./checkpoint.js";
 import type { CommitLog } from "./commit-log.js";
 import { covers, type PagedIndex, writtenAt } from "./paged-index.js";
@@ -30,14 +31,14 @@ export async function loadSourcesSince(log: CommitLog, since: number): Promise<v
   log.state.sources.ignoresOlderPages = true;
 }
 
-/** A stream's data files from the commits after number `after`, in commit order. */
+/** A stream's data files that hold records of the commits after number `after`, in commit order. */
 export async function streamFilesOf(log: CommitLog, after = 0): Promise<HarvestedFile[]> {
   if (log.state.feed) await log.migrate();
   await log.load(
     ({ streamFiles }) => streamFiles,
     ([, , last]) => last > after,
   );
-  return [...log.state.streamFiles.values()].filter(({ commit }) => commit > after).sort(inCommitOrder);
+  return [...log.state.streamFiles.values()].filter((file) => lastCommitOf(file) > after).sort(inCommitOrder);
 }
 
 /** The batches of a stream that have open rejects, in commit order. */
@@ -61,24 +62,31 @@ export async function dataFilesOf(log: CommitLog, after = 0): Promise<HarvestedF
 }
 
 /**
- * A file that a commit added, as it is now: the file itself, or its rewritten form. Undefined if it is gone. `upload` is
- * its source file's name, if it has one.
+ * The files that may hold the records of one that a commit added: the file itself, its rewritten form, or a compacted file
+ * that reaches across its commit. `upload` is its source file's name, if it has one.
  */
-export async function currentFormOf(
+export async function filesThatMayHold(
   log: CommitLog,
-  { key, commit }: HarvestedFile,
+  { key, commit }: Pick<HarvestedFile, "key" | "commit">,
   upload?: string,
-): Promise<HarvestedFile | undefined> {
+): Promise<HarvestedFile[]> {
   const mayHoldIt = (page: PageRef): boolean => covers(page, commit);
   const isIt = (file: HarvestedFile): boolean => file.commit === commit && sortKeyOf(file) === key;
-  if (upload === undefined) {
-    await log.migrate();
-    await log.load(({ streamFiles }) => streamFiles, mayHoldIt);
-    const { streamFiles } = log.state;
-    return streamFiles.get(key) ?? [...streamFiles.values()].find(isIt);
+  if (upload !== undefined) {
+    await log.load(({ sources }) => sources.index, mayHoldIt);
+    return log.state.sources.index.get(upload)?.source.files.filter(isIt) ?? [];
   }
-  await log.load(({ sources }) => sources.index, mayHoldIt);
-  return log.state.sources.index.get(upload)?.source.files.find(isIt);
+  await log.migrate();
+  await log.load(({ streamFiles }) => streamFiles, mayHoldIt);
+  const { streamFiles } = log.state;
+  const itself = streamFiles.get(key);
+  if (itself) return [itself];
+  const reachesAcross = (file: HarvestedFile): boolean =>
+    file.original?.joined !== undefined &&
+    file.commit <= commit &&
+    commit <= lastCommitOf(file) &&
+    posix.dirname(sortKeyOf(file)) === posix.dirname(key);
+  return [...streamFiles.values()].filter((file) => isIt(file) || reachesAcross(file));
 }
 
 export interface ListedFile {
