@@ -63,6 +63,8 @@ export class StartOver extends Error {
 export interface ReadContext {
   readonly options: ReadOptions;
   readonly fields?: string[];
+  /** The pins that the source need not have a column for, since `transform` may give it. */
+  readonly computedPins?: string[];
   readonly notify: Notify;
   readonly tuning: Tuning;
   /** Whether a step may reject records. */

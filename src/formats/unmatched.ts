@@ -21,8 +21,9 @@ export function reportRejectedForFields(fields: string[], present: string[], not
   );
 }
 
-export function reportMissingColumns(missing: string[], present: string[], notify: Notify): void {
+export function reportMissingColumns(missing: string[], present: string[], notify: Notify, spared?: string[]): void {
   for (const name of missing) {
+    if (spared?.includes(name)) continue;
     notify("COLUMN_NOT_FOUND", `source.columns names ${quote(name)}, which no record has.${suggest(name, present)}`);
   }
 }

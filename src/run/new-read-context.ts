@@ -7,6 +7,7 @@ import {
   readOptionsOf,
   readsMessages,
 } from "../schema/config/config.js";
+import { computedPinsOf, outputPinsOf } from "../schema/config/output-pins.js";
 import { isReadAsCsv } from "../schema/sources/read-options.js";
 import type { InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { StoredInference } from "../schema/stored/log.js";
@@ -49,11 +50,12 @@ export function newReadContext(
   // reject records.
   const isCsvFile = isReadAsCsv(options.format) && !readsReplies;
   const hasColumnSteps = !isCsvFile && (config.fields !== undefined || options.columns !== undefined);
-  const keepsOrigins = isWhole || Boolean(config.contract) || hasColumnSteps;
+  const keepsOrigins = isWhole || Boolean(config.contract) || hasColumnSteps || outputPinsOf(config).length > 0;
   return {
     options,
     fileName: readsReplies || readsMessages(config) ? undefined : source,
     fields: isWhole ? undefined : config.fields,
+    computedPins: computedPinsOf(config),
     inferred,
     notify,
     keepsOrigins,

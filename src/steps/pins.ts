@@ -1,6 +1,6 @@
 import { JsonCursor } from "../formats/json/cursor.js";
 import { visitIndexed } from "../formats/json/indexes.js";
-import { type Notify, RecordError } from "../formats/read-context.js";
+import { type ReadContext, RecordError } from "../formats/read-context.js";
 import { reportMissingColumns } from "../formats/unmatched.js";
 import type { CellWriter } from "../formats/values/cells.js";
 import { leafWriter } from "../formats/values/leaf-writer.js";
@@ -25,11 +25,11 @@ export const columnsStep: Step = (config) => {
   if (!columns) return undefined;
   return {
     setup: Object.keys(columns).some(hasIndex) ? undefined : { kind: "pins", columns },
-    open: ({ pinsApplied, notify }) => (pinsApplied ? undefined : pathStage(conversion(columns, notify))),
+    open: (readContext) => (readContext.pinsApplied ? undefined : pathStage(conversion(columns, readContext))),
   };
 };
 
-function conversion(columns: Record<string, ColumnOptions>, notify: Notify): StepWithPaths {
+function conversion(columns: Record<string, ColumnOptions>, { notify, computedPins }: ReadContext): StepWithPaths {
   const pins = Object.entries(columns).map(([path, options]): Pin => ({
     path,
     keys: pathKeys(path),
@@ -48,7 +48,7 @@ function conversion(columns: Record<string, ColumnOptions>, notify: Notify): Ste
       return converted;
     },
     unmatched: () => pins.filter(({ found }) => !found).map(({ path }) => path),
-    report: (unmatched, present) => reportMissingColumns(unmatched, present, notify),
+    report: (unmatched, present) => reportMissingColumns(unmatched, present, notify, computedPins),
   };
 }
 

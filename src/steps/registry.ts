@@ -2,6 +2,7 @@ import { contractStep } from "./contract.js";
 import { explodeStep } from "./explode.js";
 import { filterStep, transformStep } from "./expression-steps.js";
 import { fieldsStep } from "./fields.js";
+import { fitStep } from "./fit.js";
 import { columnsStep } from "./pins.js";
 import type { Step } from "./step.js";
 
@@ -18,4 +19,5 @@ export const STEPS: Step[] = [
   transformStep,
   fieldsStep,
   contractStep,
+  fitStep,
 ];

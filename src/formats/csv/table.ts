@@ -133,7 +133,7 @@ export class Table {
     const names = used(columns.all, findings).map(({ name }) => name);
     if (!this.mayBeTitleAlone()) {
       if (readContext.fields) reportMissingFields(columns.missingFields, readContext.fields, names, notify);
-      reportMissingColumns(columns.missingPins, names, notify);
+      reportMissingColumns(columns.missingPins, names, notify, readContext.computedPins);
     }
     const kept = used(columns.kept, findings);
     const evidence = kept.map((column) => {
