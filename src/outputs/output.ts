@@ -5,8 +5,8 @@ import { gunzip } from "../formats/content.js";
 import { countLineEnds } from "../formats/line-ends.js";
 import { returnChunk } from "../lib/chunks.js";
 import type { Output } from "../schema/config/config.js";
-import { type HarvestedFile, plainFile, type StagedPart } from "../schema/stored/log.js";
-import type { StoredFile } from "../schema/stored/receipt.js";
+import { type HarvestedFile, plainFile, type StagedFile, type StagedPart } from "../schema/stored/log.js";
+import { LineageObserver } from "./lineage.js";
 import { OUTPUT_FORMATS, type OutputFormat } from "./output-formats.js";
 import type { Stager } from "./staging.js";
 
@@ -20,15 +20,20 @@ export function formOf({ format, compression }: Output): FileForm {
   return { content: format, gzip: compression === "gzip" };
 }
 
-export function harvestedFile(file: StoredFile, commit: number, output: Output): HarvestedFile {
-  return { ...plainFile(file), commit, ...formOf(output) };
+export function harvestedFile(file: StagedFile, commit: number, output: Output): HarvestedFile {
+  return { ...plainFile(file), commit, ...formOf(output), bare_sha256: file.bare_sha256 };
 }
 
 /** The form of a file of rejects. */
 export const PLAIN_LINES: Output = { format: "jsonl", compression: "none" };
 
 /** Stages blocks of JSON Lines as one output file. */
-export function stageLines(stage: Stager, lines: AsyncIterable<Buffer>, output: Output): Promise<StagedPart> {
+export async function stageLines(stage: Stager, lines: AsyncIterable<Buffer>, output: Output): Promise<StagedPart> {
+  if (output.lineage) {
+    const observer = new LineageObserver();
+    const part = await stageLines(stage, observer.through(lines), { ...output, lineage: undefined });
+    return { ...part, ...observer.result() };
+  }
   return stageEncoded(stage, OUTPUT_FORMATS[output.format].encode(lines), output);
 }
 
@@ -77,7 +82,7 @@ export function stageJoined(stage: Stager, files: OutputFile[], output: Output):
   async function* lines(): AsyncGenerator<Buffer> {
     for (const file of files) yield* decodeOutput(file.chunks(), formOf(output));
   }
-  if (output.compression === "gzip") return stageLines(stage, lines(), output);
+  if (output.compression === "gzip" || output.lineage) return stageLines(stage, lines(), output);
   return stageEncoded(stage, spliced(files, OUTPUT_FORMATS[output.format]), output);
 }
 

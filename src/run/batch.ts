@@ -24,6 +24,8 @@ export class Batch {
   watcher?: { before(content: CommitContent): Promise<void>; after(): void };
   /** Puts changes on record before they are committed. It is set for a pipeline with documents. */
   audit?: (changes: Change[]) => Promise<void>;
+  /** Puts the lineage of the changes in order before they are committed. */
+  sequencer?: { putInOrder(content: CommitContent): Promise<void> };
   /** Notices that belong to no source file. They go into the next commit, or else into the receipt. */
   readonly waitingNotices: Notice[] = [];
   /** What makes an edited config the baseline. It goes into the next commit that has changes or moves the position. */
@@ -104,6 +106,7 @@ export class Batch {
       whole.notices.unshift(...this.baseline.notices);
       this.baseline = undefined;
     }
+    await this.sequencer?.putInOrder(whole);
     await this.audit?.(whole.changes);
     await this.watcher?.before(whole);
     await this.writer.commit(whole);

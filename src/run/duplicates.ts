@@ -23,7 +23,7 @@ export class Duplicates {
     this.namesOfContent.get(this.contentOfName.get(name) ?? "")?.delete(name);
     if (recordsIn(files) === 0) return new Set();
     // A very large file has no hash of its own, and equal files in two partitions give different records.
-    const content = [sha256, ...files.map((file) => file.sha256)].join();
+    const content = [sha256, ...files.map((file) => file.bare_sha256 ?? file.sha256)].join();
     const names = this.namesOfContent.get(content) ?? new Set();
     this.contentOfName.set(name, content);
     this.namesOfContent.set(content, names.add(name));

@@ -50,7 +50,8 @@ export function newReadContext(
   // reject records.
   const isCsvFile = isReadAsCsv(options.format) && !readsReplies;
   const hasColumnSteps = !isCsvFile && (config.fields !== undefined || options.columns !== undefined);
-  const keepsOrigins = isWhole || Boolean(config.contract) || hasColumnSteps || outputPinsOf(config).length > 0;
+  const outputRejects = outputPinsOf(config).length > 0 || Boolean(config.output?.lineage);
+  const keepsOrigins = isWhole || Boolean(config.contract) || hasColumnSteps || outputRejects;
   return {
     options,
     fileName: readsReplies || readsMessages(config) ? undefined : source,

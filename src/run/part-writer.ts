@@ -1,5 +1,6 @@
 import { leadingLines } from "../formats/ascii.js";
 import { type Block, type ReadContext, StartOver } from "../formats/read-context.js";
+import type { Stamper } from "../outputs/lineage.js";
 import { stageLines } from "../outputs/output.js";
 import { OUTPUT_FORMATS } from "../outputs/output-formats.js";
 import { RejectFile, type Stager } from "../outputs/staging.js";
@@ -25,6 +26,8 @@ export interface PartOptions {
   stage: Stager;
   /** With `partBytes`, a part ends when it is full. */
   output: Output;
+  /** Adds lineage to the records. */
+  stamper?: Stamper;
   maxRejects?: Config["max_rejects"];
   /**
    * Whether to stage nothing more after a flood of rejects, and only count the rest. The file then nearly always fails.
@@ -139,8 +142,9 @@ export class PartWriter implements StagedParts {
   }
 
   private async *linesOfPart(rejectFile: RejectFile): AsyncGenerator<Buffer, void> {
-    const { output } = this.options;
-    const { bytesPerFile, bytesPerRecord } = OUTPUT_FORMATS[output.format].framing;
+    const { output, stamper } = this.options;
+    const { bytesPerFile, bytesPerRecord: framingPerRecord } = OUTPUT_FORMATS[output.format].framing;
+    const bytesPerRecord = framingPerRecord + (stamper?.bytesPerRecord ?? 0);
     const isLastBlock = this.options.endOfPart?.();
     let room = (output.partBytes ?? Infinity) - bytesPerFile;
     let isEmpty = true;
@@ -170,7 +174,8 @@ export class PartWriter implements StagedParts {
       this.options.onRecords?.(taken.count);
       room -= taken.end + taken.count * bytesPerRecord;
       isEmpty = false;
-      yield lines.subarray(0, taken.end);
+      const records = lines.subarray(0, taken.end);
+      yield stamper?.stamp(records, taken.count) ?? records;
     }
   }
 

@@ -1,4 +1,4 @@
-import { extensionOf, harvestedFile } from "../outputs/output.js";
+import { extensionOf, formOf, harvestedFile } from "../outputs/output.js";
 import { outputOf, readOptionsOf } from "../schema/config/config.js";
 import type { CsvTable } from "../schema/stored/inferred-schema.js";
 import {
@@ -31,10 +31,12 @@ export class ReplacePolicy {
     this.keyAllocator = new KeyAllocator(writer.state, store.s3?.prefix);
   }
 
-  /** Whether the staged output is byte-identical to the stored output. If so, it is not announced or counted as new. */
+  /** Whether the staged output is byte-identical to the stored output, but for its lineage. If so, it is not announced or counted as new. */
   isRepeat(earlier: SourceRecord, { parts, rejects }: StagedOutput): boolean {
-    const hashes = (files: { sha256: string }[]): string => files.map(({ sha256 }) => sha256).join();
+    const hashes = (files: { sha256: string; bare_sha256?: string }[]): string =>
+      files.map((file) => file.bare_sha256 ?? file.sha256).join();
     if (earlier.files[0]?.content !== this.content) return false;
+    if (earlier.files[0].gzip !== formOf(outputOf(this.engine.config)).gzip) return false;
     return hashes(storedFilesOf(earlier)) === hashes([...parts, ...rejects]);
   }
 

@@ -90,6 +90,7 @@ export async function stageRetry(
     signal,
     // A retry adds one file, whatever the size of the source's parts.
     output: { ...outputOf(config), partBytes: undefined },
+    stamper: config.output?.lineage ? session.sequencer.stamper(source.name, session.erasures, "retry") : undefined,
     toStored: (reject) => reject as StoredReject,
   });
   await writer.write();

@@ -33,6 +33,7 @@ import type { NameRedactor } from "./name-redactor.js";
 import { ProgressReporter } from "./progress.js";
 import { buildReceipt, type LoggedRun, type RunEnd, type RunNames, withNotice } from "./receipt.js";
 import { RecentMessages } from "./recent-messages.js";
+import { Sequencer } from "./sequencer.js";
 import { Standby, standByAsJob } from "./standby.js";
 
 export interface SessionOptions {
@@ -97,6 +98,7 @@ export interface Session extends Context, Pick<SessionOptions, "broker" | "clust
   writer: Writer;
   batch: Batch;
   stage: Stager;
+  sequencer: Sequencer;
   /** Set if the pipeline has erased values. */
   erasures?: Erasures;
   /** Wraps the config's steps, so that they skip the records with those values. */
@@ -258,6 +260,8 @@ class Run {
       if (paused_at && isEndless) return asked.abort();
       if (paused_at && reads && !signal.aborted) throw pipelinePaused(this.id, paused_at);
       const stage = stagerOf(store, () => writer.newStagingKey());
+      const sequencer = new Sequencer(writer, stage, this.clock);
+      batch.sequencer = sequencer;
       // Notices are deduplicated, since each poll would repeat them.
       const told = new RecentMessages();
       const notify = (given: Notice): void => {
@@ -274,6 +278,7 @@ class Run {
         writer,
         batch,
         stage,
+        sequencer,
         signal: workSignal,
         notify,
         clock,

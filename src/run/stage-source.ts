@@ -4,6 +4,7 @@ import { type Config, outputOf } from "../schema/config/config.js";
 import type { Pending } from "../schema/stored/log.js";
 import type { Steps } from "../steps/apply-steps.js";
 import { FloodWithinLimit, type PartOptions, PartWriter, type StagedParts } from "./part-writer.js";
+import type { Lane, Sequencer } from "./sequencer.js";
 import type { Session } from "./session.js";
 
 /** The config, session and steps that process every source file or batch of a run. */
@@ -15,7 +16,7 @@ export interface Engine {
 
 /** What staging needs of an engine. A task on Spark has no `writer`, and so no pending parts. */
 export interface StagingEngine extends Omit<Engine, "session"> {
-  session: Pick<Session, "stage" | "store"> & Partial<Pick<Session, "writer">>;
+  session: Pick<Session, "stage" | "store" | "erasures"> & Partial<Pick<Session, "writer">> & { sequencer: Pick<Sequencer, "stamper"> };
 }
 
 /** A file, or a batch of a stream. */
@@ -28,6 +29,7 @@ export interface ResumableSource extends Pick<
   basis: string;
   /** Keeps reject ids unique when many batches share one name. */
   rejectScope?: string;
+  lane?: Lane;
   canResume(pending: Pending): boolean;
   /**
    * Starts reading at a resume token, or from the start. If called again, only the last read's notices and inferred
@@ -55,6 +57,7 @@ export async function stageSource(
     onRecords: source.onRecords?.bind(source),
     stage: session.stage,
     output: outputOf(config),
+    stamper: config.output?.lineage ? session.sequencer.stamper(name, session.erasures, source.lane) : undefined,
     maxRejects: config.max_rejects,
     toStored: (reject, index) => storedReject(name, index, reject, source.rejectScope),
   };

@@ -4,7 +4,7 @@ import { MIB } from "../lib/limits.js";
 import type { ConversionTask, Converted, Converter, SideBySide } from "../run/conversion.js";
 import type { Engine } from "../run/stage-source.js";
 import { Dispatcher } from "./dispatcher.js";
-import { checked, fileRefOf, FileTasks } from "./file-tasks.js";
+import { checked, fileRefOf, FileTasks, SEQUENCES_A_BYTE } from "./file-tasks.js";
 import { FinishedTasks } from "./finished-tasks.js";
 
 /** How often finished tasks are logged while the run waits for a file. A killed run loses those since. */
@@ -19,6 +19,9 @@ export class SparkConverter implements Converter, SideBySide {
   private readonly dispatcher: Dispatcher;
   /** The conversions whose turn has not ended, in the order in which they started. */
   private readonly open = new Map<Promise<Converted>, FinishedTasks>();
+
+  /** The first of the sequence numbers that are reserved for a file. */
+  private readonly firstSequences = new WeakMap<SourceFile, number>();
 
   constructor(private readonly engine: Engine) {
     this.dispatcher = new Dispatcher(engine);
@@ -37,6 +40,13 @@ export class SparkConverter implements Converter, SideBySide {
   }
 
   async detach(sourceFile: SourceFile): Promise<SourceFile> {
+    const detached = await this.withHash(sourceFile);
+    // Files are detached in the order of their turns, and may start in another.
+    this.firstSequenceOf(detached);
+    return detached;
+  }
+
+  private async withHash(sourceFile: SourceFile): Promise<SourceFile> {
     const { size } = sourceFile.input;
     if (size > HASHED_BYTES) return sourceFile;
     const sha256 = size > HASHED_HERE_BYTES ? this.hashOnCluster(sourceFile) : sourceFile.sha256();
@@ -72,7 +82,16 @@ export class SparkConverter implements Converter, SideBySide {
 
   private async convertByTasks(task: ConversionTask, finished: FinishedTasks): Promise<Converted> {
     this.dispatcher.check();
-    return new FileTasks(task, this.dispatcher, finished).convert();
+    const firstSequence = finished.firstSequence ?? this.firstSequenceOf(task.sourceFile);
+    return new FileTasks(task, this.dispatcher, finished, firstSequence).convert();
+  }
+
+  /** Reserves the file's numbers at the first call. Undefined without lineage. */
+  private firstSequenceOf(sourceFile: SourceFile): number | undefined {
+    const { config, session } = this.engine;
+    if (config.output?.lineage && !this.firstSequences.has(sourceFile))
+      this.firstSequences.set(sourceFile, session.sequencer.reserve(SEQUENCES_A_BYTE * sourceFile.input.size));
+    return this.firstSequences.get(sourceFile);
   }
 
   private async hashOnCluster(sourceFile: SourceFile): Promise<string | undefined> {

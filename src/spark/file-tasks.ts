@@ -4,11 +4,14 @@ import type { ReadContext } from "../formats/read-context.js";
 import type { SourceFile } from "../handlers/handler.js";
 import { MIB } from "../lib/limits.js";
 import { HarvesterError } from "../lib/problem.js";
+import { sequencesIn } from "../outputs/lineage.js";
+import { formOf } from "../outputs/output.js";
 import { type ConversionTask, withOnePart } from "../run/conversion.js";
 import type { StagedOutput } from "../run/part-writer.js";
 import { RejectLimit } from "../run/reject-limit.js";
 import { outputOf } from "../schema/config/config.js";
 import { countsOf } from "../schema/stored/counts.js";
+import type { Lineage } from "../schema/stored/lineage.js";
 import type { StagedPart } from "../schema/stored/log.js";
 import { shiftedByLines } from "../schema/stored/reject.js";
 import { reportOnRanges } from "../steps/apply-steps.js";
@@ -22,6 +25,8 @@ import { convertInRanges } from "./ranges.js";
 const MAX_RANGE_BYTES = 128 * MIB;
 const PARTS_A_RANGE = 4;
 const MIN_RANGES_OF_SMALL_PARTS = 16;
+/** A task cannot know how many records precede it, so its numbers start at this multiple of its place in the file. */
+export const SEQUENCES_A_BYTE = 8;
 
 /** A range's report, with the work that gave it. */
 type Reported = TaskReport & { work: ConvertOrder };
@@ -44,6 +49,7 @@ export function checked(report: TaskReport): TaskReport {
 export class FileTasks {
   private readonly readContext: ReadContext;
   private readonly whole: ConvertOrder;
+  private readonly lineage?: Lineage;
   private readonly ended = new AbortController();
   private readonly signal: AbortSignal;
   /** The latest report on each range, by its start. */
@@ -56,7 +62,12 @@ export class FileTasks {
     private readonly task: ConversionTask,
     private readonly dispatcher: Dispatcher,
     private readonly finished: FinishedTasks,
+    /** Set for lineage. */
+    private readonly firstSequence?: number,
   ) {
+    const { sequencer, erasures } = task.session;
+    if (firstSequence !== undefined)
+      this.lineage = { ...sequencer.lineageOf(task.sourceFile.name, erasures), sequence: firstSequence };
     this.readContext = task.open();
     const { inferred, assumedBefore } = this.readContext;
     this.whole = { kind: "convert", file: fileRefOf(task.sourceFile), inferred, assumedBefore };
@@ -130,7 +141,24 @@ export class FileTasks {
     limit.end();
 
     const outputs = await Promise.all(ranges.map((range, i) => this.outputOf(range, rejectsBefore[i]!)));
+    if (this.lineage) await this.putInSequence(outputs);
     return withOnePart(concatenated(outputs), task);
+  }
+
+  /** Renumbers the ranges that follow one with more records than it had numbers for. */
+  private async putInSequence(outputs: StagedOutput[]): Promise<void> {
+    const { config, session } = this.task;
+    let last = -Infinity;
+    for (const output of outputs) {
+      const range = sequencesIn(output.parts);
+      if (!range) continue;
+      const shift = Math.max(0, last + 1 - range[0]);
+      last = range[1] + shift;
+      if (shift === 0) continue;
+      const parts: StagedPart[] = [];
+      for (const part of output.parts) parts.push(await session.sequencer.shifted(part, formOf(outputOf(config)), shift));
+      output.parts = parts;
+    }
   }
 
   private async outputOf(
@@ -150,9 +178,16 @@ export class FileTasks {
   private async run(work: Work, onlyCounts?: () => Circumstances["onlyCounts"]): Promise<TaskReport> {
     const earlier = await this.finished.find(work);
     if (earlier) return earlier;
-    const report = await this.dispatcher.run(work, this.signal, onlyCounts);
-    if (!report.error) this.finished.add(work, report);
+    const report = await this.dispatcher.run(this.withLineage(work), this.signal, onlyCounts);
+    if (!report.error) this.finished.add(work, { ...report, firstSequence: this.firstSequence });
     return report;
+  }
+
+  private withLineage(work: Work): Work {
+    const { lineage } = this;
+    if (!lineage || work.kind !== "convert") return work;
+    const sequence = lineage.sequence + SEQUENCES_A_BYTE * (work.range?.start ?? 0);
+    return { ...work, lineage: { ...lineage, sequence } };
   }
 }
 

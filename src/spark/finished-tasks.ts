@@ -27,6 +27,12 @@ export class FinishedTasks {
     return this.unlogged.length > 0;
   }
 
+  /** Where an earlier run has begun the file's sequence numbers. */
+  get firstSequence(): number | undefined {
+    const [report] = this.earlier.values();
+    return (report as TaskReport | undefined)?.firstSequence;
+  }
+
   /** The report of an earlier run's task, if its files are still staged. */
   async find(work: Work): Promise<TaskReport | undefined> {
     const report = this.earlier.get(digest(work)) as TaskReport | undefined;

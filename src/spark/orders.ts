@@ -4,6 +4,7 @@ import type { Locator } from "../handlers/handler.js";
 import type { Problem } from "../lib/problem.js";
 import type { StagedParts } from "../run/part-writer.js";
 import type { Config } from "../schema/config/config.js";
+import type { Lineage } from "../schema/stored/lineage.js";
 import type { Pending, StagedPart } from "../schema/stored/log.js";
 import type { Counts } from "../schema/stored/receipt.js";
 import type { StepFindings } from "../steps/step.js";
@@ -27,6 +28,8 @@ export interface ConvertOrder extends Pick<ReadContext, "inferred" | "assumedBef
   file: FileRef;
   /** Absent for the whole file. */
   range?: FileRange;
+  /** That of its first record. It is no part of what tells two works apart. */
+  lineage?: Lineage;
 }
 
 /** Gives a range's rejects their ids and lines in the whole file, which are known once all ranges before it are. */
@@ -74,4 +77,6 @@ export interface TaskReport
   steps?: StepFindings;
   /** The counts are whole, and the staged files are not. */
   hasOnlyCounted?: boolean;
+  /** Added by the run, with lineage: the first of the sequence numbers that it has reserved for the whole file. */
+  firstSequence?: number;
 }

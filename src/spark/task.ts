@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { sha256Of } from "../formats/content.js";
 import type { Notify, ReadContext } from "../formats/read-context.js";
 import { StoreError, toProblem } from "../lib/problem.js";
+import { Stamper } from "../outputs/lineage.js";
 import { stagedBytes, storedRecords } from "../outputs/read-stored.js";
 import { RejectFile, type Stager, stagerOf, storedReject } from "../outputs/staging.js";
 import { convertLocally, type LocalTask, stageFile } from "../run/conversion.js";
@@ -9,6 +10,7 @@ import { outputFingerprint } from "../run/fingerprint.js";
 import { newReadContext } from "../run/new-read-context.js";
 import type { Config } from "../schema/config/config.js";
 import type { StoreSettings } from "../schema/settings/settings.js";
+import type { Lineage } from "../schema/stored/lineage.js";
 import type { StagedPart } from "../schema/stored/log.js";
 import { shiftedByLines, type StoredReject } from "../schema/stored/reject.js";
 import { compileSteps, type Steps } from "../steps/apply-steps.js";
@@ -100,18 +102,27 @@ async function convert(order: ConvertOrder & Circumstances, attempt: Attempt): P
     };
   }
 
+  const session = { ...attempt, sequencer: { stamper: () => stamperFrom(order.lineage!) } };
   const sandbox = await openSandbox(config, signal);
   try {
     const onFindings = range && ((found: StepFindings): void => void (findings = found));
     const compiled = compileSteps(config, { trust: order.isTenants || undefined }, { sandbox, onFindings });
     const steps = await withoutErased(compiled, order, attempt.store);
     const report = await withTaskFile(file, attempt, (sourceFile) =>
-      stageAll({ config, steps, session: attempt, sourceFile, basis: "", signal, open, onRecords: () => undefined }),
+      stageAll({ config, steps, session, sourceFile, basis: "", signal, open, onRecords: () => undefined }),
     ).catch((error: unknown) => failureOf(error, signal));
     return { ...report, notices, assumptions: readContext?.assumptions };
   } finally {
     sandbox?.close();
   }
+}
+
+function stamperFrom(first: Lineage): Stamper {
+  let next = first.sequence;
+  return new Stamper(first, (count) => {
+    next += count;
+    return next - count;
+  });
 }
 
 async function withoutErased(steps: Steps, { config, erasures }: Circumstances, store: ObjectStore): Promise<Steps> {

@@ -4,6 +4,7 @@ import { CompiledGroup, Programs } from "./compiled-group.js";
 import type { GroupSetup } from "./compiled/chain.js";
 import type { StepSetup } from "./compiled/compilers.js";
 import { ExplodeGroup } from "./explode-group.js";
+import { withoutUnfitForLineage } from "./lineage-check.js";
 import { MAX_KEYS_SAMPLED, ReferenceGroup, type Seen } from "./reference-group.js";
 import { STEPS } from "./registry.js";
 import type { ExplodeStage, PreparedStep, Stage, StageTraits, StepFindings, StepServices } from "./step.js";
@@ -35,7 +36,8 @@ export function compileSteps(
     const records = config.explode === undefined ? blocks : exploded();
     for await (const block of readContext.screen?.(records) ?? records) {
       if (block.count === 0) yield block;
-      else yield* open().applyAfterExplode(block);
+      else if (!config.output?.lineage) yield* open().applyAfterExplode(block);
+      else for await (const result of open().applyAfterExplode(block)) yield withoutUnfitForLineage(result);
     }
     if (given.onFindings) given.onFindings(open().findings);
     else open().report();

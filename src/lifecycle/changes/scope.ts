@@ -68,6 +68,7 @@ function shapeOf(config: Config): Scope {
     "output.format": format,
     "output.compression": compression,
     "output.part_size": partBytes,
+    "output.lineage": outputOf(config).lineage,
   };
 }
 

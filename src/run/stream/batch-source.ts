@@ -10,6 +10,7 @@ import type { Notice } from "../../schema/stored/receipt.js";
 import { encodeRecord } from "../../storage/records.js";
 import { outputFingerprint } from "../fingerprint.js";
 import { inferredUnder, newReadContext } from "../new-read-context.js";
+import type { Lane } from "../sequencer.js";
 import type { Engine, ResumableSource } from "../stage-source.js";
 
 /** The resume token of a batch's pending parts, as the log stores it. */
@@ -34,6 +35,7 @@ const LARGE_WALK_RECORDS = 100_000;
 export class BatchSource implements ResumableSource {
   readonly name: string;
   readonly basis: string;
+  readonly lane?: Lane;
   readonly rejectScope = randomUUID();
   /** The notices of the latest read, including those saved with the parts that it resumed. */
   notices: Notice[] = [];
@@ -45,9 +47,10 @@ export class BatchSource implements ResumableSource {
     private readonly sourceBatch: SourceBatch,
     private readonly engine: Engine,
     /** For a batch on a side track. */
-    private readonly side?: { basis: string; inferred?: InferredSchema },
+    private readonly side?: { basis: string; inferred?: InferredSchema; lane?: Lane },
   ) {
     this.name = sourceBatch.name;
+    this.lane = side?.lane;
     this.basis = side?.basis ?? outputFingerprint(engine.config);
   }
 

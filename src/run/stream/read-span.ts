@@ -105,7 +105,8 @@ export class SpanReader {
     const { progress } = this;
     const engine = { ...this.engine, steps };
     const basis = digest([this.track.basis, progress.batches]);
-    const source = new BatchSource(sourceBatch, engine, { basis, inferred: progress.inferred });
+    const lane = this.span.isBackfill ? "backfill" : "live";
+    const source = new BatchSource(sourceBatch, engine, { basis, inferred: progress.inferred, lane });
     ticker.source = source;
     try {
       return await stageBatch(sourceBatch, source, engine);

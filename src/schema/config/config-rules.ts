@@ -32,6 +32,7 @@ const KEY_FORMATS: [KeyPath, Format[]][] = [
   [["source", "encoding"], formatsThatTake("encoding")],
   [["source", "columns"], RECORD_FORMATS],
   [["fields"], RECORD_FORMATS],
+  [["key"], RECORD_FORMATS],
   [["contract"], RECORD_FORMATS],
   [["max_rejects"], RECORD_FORMATS],
   [["output"], RECORD_FORMATS],

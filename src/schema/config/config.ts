@@ -35,6 +35,7 @@ export interface Output {
   compression: "none" | "gzip" | "snappy";
   /** Set when the output is in parts. */
   partBytes?: number;
+  lineage?: true;
 }
 
 export function outputOf(config: Config): Output {
@@ -42,7 +43,7 @@ export function outputOf(config: Config): Output {
   const inParts = specOf(source).extraKeys.includes("output.part_size") && readOptionsOf(config).format !== "other";
   const { format = inParts ? "jsonl" : "json", part_size = DEFAULT_PART_SIZE } = output;
   const compression = output.compression ?? (format === "parquet" ? "snappy" : "none");
-  return { format, compression, partBytes: inParts ? bytesOf(part_size) : undefined };
+  return { format, compression, partBytes: inParts ? bytesOf(part_size) : undefined, lineage: output.lineage || undefined };
 }
 
 export function readOptionsOf({ source }: Config): ReadOptions {

@@ -22,7 +22,7 @@ export const pipelineKeys = {
       minItems: 1,
       uniqueItems: true,
       description:
-        "For `api`: the fields that identify a record, as paths, which may lead [into the elements of `explode`](explode.md#series-that-grow). For `database`: the columns; default: the primary key.",
+        "The fields that identify a record, as paths, for [`cat --latest`](lineage.md#the-latest-record-of-each-key). An `api` also tells repeats by them, and they may lead [into the elements of `explode`](explode.md#series-that-grow). For `database`: the columns; default: the primary key.",
       examples: [["id"]],
     }),
   ),
@@ -103,6 +103,12 @@ export const pipelineKeys = {
           oneOf(["none", "gzip", "snappy"], {
             description:
               "For JSON, `gzip` adds `.gz`. Parquet is compressed inside the file, and only it takes `snappy`. Default: `none`, and `snappy` for Parquet.",
+          }),
+        ),
+        lineage: Type.Optional(
+          Type.Boolean({
+            description: "Adds [`_harvester`](lineage.md) to each record: its `source`, `run_id`, `at` and `sequence`.",
+            default: false,
           }),
         ),
         mode: Type.Optional(

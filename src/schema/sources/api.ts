@@ -145,7 +145,7 @@ export const apiSpec: SourceSpec<typeof ApiSource> = {
   scope: apiScope,
   isEndless: ({ mode }) => mode === "polling",
   takesUploads: false,
-  extraKeys: ["output.mode", "key"],
+  extraKeys: ["output.mode"],
   httpCall: homeCallOf,
   listCall: listCallOf,
   itemKey: ({ for_each }) => for_each?.into,

@@ -1,4 +1,5 @@
 import type { ErasureFact } from "./erasures.js";
+import type { SequenceFact } from "./lineage.js";
 import type { ReadRange } from "./read-range.js";
 import type { Expiry, Purged, Purging, Removing } from "./removal.js";
 import type { Rebuilt, StoredScope } from "./scope.js";
@@ -23,6 +24,7 @@ export interface Facts {
   scope?: StoredScope;
   rebuilt?: Rebuilt;
   range?: ReadRange;
+  sequence?: SequenceFact;
   /** When the pipeline was paused. */
   paused_at?: string;
 }

@@ -5,6 +5,7 @@ import type { Erased, Original, OriginalRef } from "./erasures.js";
 import type { FactChanges } from "./facts.js";
 import type { Reading, SourceReport } from "./health.js";
 import type { Assumption, CsvTable, InferredSchema } from "./inferred-schema.js";
+import type { StagedLineage } from "./lineage.js";
 import type { Counts, Notice, Receipt, ReportedFile, StoredFile } from "./receipt.js";
 import type { Position } from "./reject.js";
 
@@ -29,6 +30,8 @@ export interface HarvestedFile extends StoredFile {
   original?: OriginalRef;
   /** Its records may be older than those of earlier commits, so they never outrank live ones as the latest of a key. */
   added_by?: "backfill" | "retry";
+  /** Set if its records have lineage: their SHA-256 as JSON Lines, without it. */
+  bare_sha256?: string;
 }
 
 /** The stored output files of one source file, or of one batch of a stream. */
@@ -71,7 +74,7 @@ export interface Staged {
   whole?: true;
 }
 
-export interface StagedPart extends Staged {
+export interface StagedPart extends Staged, StagedLineage {
   records: number;
   /** For a part of a file: the range of source records that it covers, including rejected and skipped ones. */
   covers?: Range;
