@@ -1,5 +1,6 @@
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
+import { retryRejects } from "../../src/pipeline/retry.js";
 import { localCluster } from "../support/cluster.js";
 import { jsonLines, storedRecords } from "../support/erasing.js";
 import { codes, csvOf, newWorld } from "../support/world.js";
@@ -33,7 +34,6 @@ test("a record that cannot take lineage is rejected, and its retry ranks below a
     ['{"id":3,"_harvester":5}', "it has a field _harvester"],
     ['{"id":4,"\\u005fharvester":5}', "it has a field _harvester"],
   ]);
-  const { retryRejects } = await import("../../src/index.js");
   await retryRejects(world.config({ ...config, transform: '{"value": $}' }), { settings: world.settings });
   const retried = (await storedRecords(world)).slice(2);
   expect(retried.map(({ value }) => value)).toEqual([[2], { id: 3, _harvester: 5 }, { id: 4, _harvester: 5 }]);
