@@ -11,7 +11,7 @@ export interface Partition {
 export type PartitionType = "integer" | "string";
 
 const PARTITION_FOLDER = /^([^=]+)=(.*)$/s;
-const NULL_VALUE = "__HIVE_DEFAULT_PARTITION__";
+export const NULL_VALUE = "__HIVE_DEFAULT_PARTITION__";
 /** Writers pad months, days and hours to two digits. Any other leading zero belongs to a code. */
 const INTEGER = /^(0\d?|-?[1-9]\d*)$/;
 

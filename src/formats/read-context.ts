@@ -26,6 +26,8 @@ export interface Block {
   skipped?: number;
   /** The records that only mark a deletion, by index. No step applies to them. */
   tombstones?: number[];
+  /** For `output.partition_by`: each record's folders. They are found after the last step. */
+  partitions?: string[];
   /** Set by a retry for records that `explode` has made. The steps up to it are not applied again. */
   isExploded?: boolean;
   /** A resume token: plain data from which a reader can yield this block again, and those after it. */

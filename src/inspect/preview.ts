@@ -13,6 +13,7 @@ import { PLAIN_LINES } from "../outputs/output.js";
 import { outputFingerprint } from "../run/fingerprint.js";
 import { inferredUnder, newReadContext } from "../run/new-read-context.js";
 import { PartWriter } from "../run/part-writer.js";
+import { withPartitions } from "../run/partitioning.js";
 import { type Config, neverFailsWhole, readOptionsOf } from "../schema/config/config.js";
 import type { Staged } from "../schema/stored/log.js";
 import type { InferredSchema } from "../schema/stored/inferred-schema.js";
@@ -90,11 +91,14 @@ export async function preview(config: Config, options: PreviewOptions): Promise<
         const count = config.filter ? Math.max(FILTERED_SAMPLE, options.limit) : options.limit;
         readContext.screen = (records) => first(count, records);
       }
-      const writer = new PartWriter(shown(steps(blocks, readContext), sample.name), {
-        stage: discard,
-        output: PLAIN_LINES,
-        maxRejects: config.max_rejects,
-      });
+      const writer = new PartWriter(
+        shown(withPartitions(steps(blocks, readContext), config, readContext), sample.name),
+        {
+          stage: discard,
+          output: PLAIN_LINES,
+          maxRejects: config.max_rejects,
+        },
+      );
       try {
         await writer.write();
         if (hasEnough) return;

@@ -9,6 +9,8 @@ export const LIMITS = {
   contractContainers: 10_000_000,
   /** The records that `explode` makes of one parent, together. */
   explodedBytes: 2048 * MIB,
+  /** The partitions that one source file or batch may be stored in. */
+  partitions: 5000,
   xmlPaths: 100_000,
   /** Characters that XML entities may add, beyond `entityRatio` times the text read so far. */
   entityCharacters: 4 * MIB,

@@ -3,6 +3,7 @@ import type { BatchResult } from "../handlers/stream-source.js";
 import { extensionOf, harvestedFile, PLAIN_LINES, stageEmpty, stageJoined } from "../outputs/output.js";
 import { stagedBytes } from "../outputs/read-stored.js";
 import { type Config, type Output, outputOf } from "../schema/config/config.js";
+import { splitsRecords } from "../schema/config/partition-by.js";
 import { specOf } from "../schema/sources/registry.js";
 import { countsOf } from "../schema/stored/counts.js";
 import {
@@ -20,6 +21,7 @@ import type { CommitLog } from "../storage/log/commit-log.js";
 import { streamFilesOf, streamRejectsOf } from "../storage/log/stored-files.js";
 import { encodeRecord } from "../storage/records.js";
 import type { StagedOutput, StagedParts } from "./part-writer.js";
+import { placedAtCommit } from "./partitioning.js";
 import type { Engine } from "./stage-source.js";
 
 type StreamChange = Extract<Change, { feed: "append" | "replace" }>;
@@ -34,7 +36,7 @@ export function livePositionOf(config: Config, { state, cover }: CommitLog): unk
 }
 
 /**
- * The commit policy for streams. A batch becomes at most one file of records and one of rejects, named by the number of
+ * The commit policy for streams. A batch becomes at most one file of records for each partition, and one of rejects, named by the number of
  * the next commit, which also holds the position after the batch. So no other change may be queued for that commit.
  */
 export class AppendPolicy {
@@ -54,12 +56,16 @@ export class AppendPolicy {
     const { config, session } = this.engine;
     const output = outputOf(config);
     const commit = session.batch.number;
-    const named = (parts: StagedPart[], keyOf: (part: string) => string): StagedFile[] =>
+    const named = (parts: StagedPart[], keyOf: (part: string, index: number) => string): StagedFile[] =>
       parts.map((part, i) => ({
-        key: keyOf(parts.length > 1 ? `.part-${String(i + 1).padStart(6, "0")}` : ""),
+        key: keyOf(parts.length > 1 ? `.part-${String(i + 1).padStart(6, "0")}` : "", i),
         ...part,
       }));
-    const files = named(staged.parts, (part) => keys.feedFile(config.id, commit, part + extensionOf(output)));
+    const placed = placedAtCommit(staged.parts, output.partitionBy, session.clock.now());
+    const files = named(
+      placed.map(({ part }) => part),
+      (part, i) => keys.feedFile(config.id, commit, part + extensionOf(output), placed[i]!.folders),
+    );
     const rejects = named(staged.rejects, (part) => keys.feedRejects(config.id, commit, part));
     const change: StreamChange = {
       feed: "append",
@@ -113,7 +119,7 @@ export class AppendPolicy {
     return { records, ...staged };
   }
 
-  /** At most one part of records, and one of rejects. */
+  /** At most one part of records for each partition, and one of rejects. */
   async join({ parts, rejects }: StagedParts): Promise<StagedParts> {
     return {
       parts: await this.joined(parts, outputOf(this.engine.config)),
@@ -122,7 +128,7 @@ export class AppendPolicy {
   }
 
   private async joined(parts: StagedPart[], output: Output): Promise<StagedPart[]> {
-    if (parts.length < 2) return parts;
+    if (parts.length < 2 || splitsRecords(output.partitionBy)) return parts;
     const { stage, store } = this.engine.session;
     const files = parts.map((part) => ({ bytes: part.bytes, chunks: () => stagedBytes(store, part) }));
     return [await stageJoined(stage, files, output)];

@@ -8,6 +8,7 @@ import {
   readsMessages,
 } from "../schema/config/config.js";
 import { computedPinsOf, outputPinsOf } from "../schema/config/output-pins.js";
+import { splitsRecords } from "../schema/config/partition-by.js";
 import { isReadAsCsv } from "../schema/sources/read-options.js";
 import type { InferredSchema } from "../schema/stored/inferred-schema.js";
 import type { StoredInference } from "../schema/stored/log.js";
@@ -50,7 +51,7 @@ export function newReadContext(
   // reject records.
   const isCsvFile = isReadAsCsv(options.format) && !readsReplies;
   const hasColumnSteps = !isCsvFile && (config.fields !== undefined || options.columns !== undefined);
-  const outputRejects = outputPinsOf(config).length > 0 || Boolean(config.output?.lineage);
+  const outputRejects = outputPinsOf(config).length > 0 || Boolean(config.output?.lineage) || splitsRecords(config.output?.partition_by);
   const keepsOrigins = isWhole || Boolean(config.contract) || hasColumnSteps || outputRejects;
   return {
     options,

@@ -3,13 +3,17 @@ import { type Block, type ReadContext, StartOver } from "../formats/read-context
 import type { Stamper } from "../outputs/lineage.js";
 import { stageLines } from "../outputs/output.js";
 import { OUTPUT_FORMATS } from "../outputs/output-formats.js";
+import { PartitionSorter } from "../outputs/partitions/sorter.js";
 import { RejectFile, type Stager } from "../outputs/staging.js";
 import type { Config, Output } from "../schema/config/config.js";
+import { splitsRecords } from "../schema/config/partition-by.js";
 import { countsOf } from "../schema/stored/counts.js";
 import type { Pending, StagedPart } from "../schema/stored/log.js";
 import type { Counts } from "../schema/stored/receipt.js";
 import type { Reject, StoredReject } from "../schema/stored/reject.js";
+import type { ObjectStore } from "../storage/stores/store.js";
 import { RejectLimit } from "./reject-limit.js";
+import { stagePartition } from "./stage-partition.js";
 
 /** Staged files of records and of rejects. They get their keys from a commit policy. */
 export interface StagedParts {
@@ -24,6 +28,8 @@ export interface StagedOutput extends StagedParts {
 
 export interface PartOptions {
   stage: Stager;
+  /** For output in partitions, whose blocks come through `withPartitions`. */
+  store?: ObjectStore;
   /** With `partBytes`, a part ends when it is full. */
   output: Output;
   /** Adds lineage to the records. */
@@ -62,6 +68,7 @@ export class FloodWithinLimit extends StartOver {
 interface Unwritten {
   lines: Buffer;
   count: number;
+  partitions?: string[];
 }
 
 /** Cuts blocks into staged parts at record ends. Files, streams and retries all write their records through it. */
@@ -79,7 +86,11 @@ export class PartWriter implements StagedParts {
   /** How many records and rejects to skip: the reader will yield them again, but the resumed parts hold them. */
   private readonly toPass: { records: number; rejects: number };
   private unwritten?: Unwritten;
+  /** Those of the lines that `linesOfPart` has yielded last. */
+  private partitionsTaken?: string[];
   private isAtEnd = false;
+  /** For output in partitions. Until the last block, `parts` are then its spills. */
+  private readonly sorter?: PartitionSorter;
 
   /** `blocks` starts at the resume token `bookmark`. With `resumed`, that is the token of its resume point. */
   constructor(
@@ -94,17 +105,19 @@ export class PartWriter implements StagedParts {
     this.covered = resumed?.read ?? 0;
     this.toPass = { records: resumed?.resume.records ?? 0, rejects: resumed?.resume.rejects ?? 0 };
     this.resumePoint = this.resumePointAt(bookmark);
+    if (splitsRecords(options.output.partitionBy)) this.sorter = new PartitionSorter(options.store!, options.stage);
     options.onRecords?.(this.limit.written);
   }
 
   /** Writes all blocks. `onPart` is awaited after each part but the last. A part with no records has no file. */
   async write(onPart?: (staged: StagedParts) => Promise<void>): Promise<void> {
     try {
+      await this.sorter?.resume(this.parts);
       for (;;) {
         const staged = await this.stagePart();
         this.parts.push(...staged.parts);
         this.rejects.push(...staged.rejects);
-        if (this.isAtEnd) return;
+        if (this.isAtEnd) return await this.stagePartitions(staged.parts);
         await onPart?.(staged);
       }
     } finally {
@@ -124,6 +137,7 @@ export class PartWriter implements StagedParts {
     const rejectFile = new RejectFile(stage);
     const lines = this.linesOfPart(rejectFile);
     try {
+      if (this.sorter) return await this.sortPart(this.sorter, lines, rejectFile);
       const first = await lines.next();
       const part = first.done ? undefined : await stageLines(stage, startingWith(first.value, lines), output);
       const rejects = await rejectFile.end();
@@ -132,6 +146,36 @@ export class PartWriter implements StagedParts {
     } finally {
       await rejectFile.abandon();
     }
+  }
+
+  /** Takes a part's lines into the sorter. A part that is not the last is spilled whole, so that a run can resume from it. */
+  private async sortPart(
+    sorter: PartitionSorter,
+    lines: AsyncIterable<Buffer>,
+    rejectFile: RejectFile,
+  ): Promise<StagedParts> {
+    const parts: StagedPart[] = [];
+    for await (const some of lines) {
+      sorter.add(some, this.partitionsTaken!);
+      if (sorter.isFull) parts.push(await sorter.spill());
+    }
+    if (!this.isAtEnd && !sorter.isEmpty) parts.push(await sorter.spill());
+    this.coverRecordsSoFar();
+    const rejects = await rejectFile.end();
+    return { parts, rejects: rejects ? [rejects] : [] };
+  }
+
+  /** Puts each partition's files in the place of the spills. No log entry names the `lastSpills`, so they can go at once. */
+  private async stagePartitions(lastSpills: StagedPart[]): Promise<void> {
+    const { stage, store, output, signal } = this.options;
+    if (!this.sorter) return;
+    const parts = await this.sorter.drain((partition, lines) => {
+      signal?.throwIfAborted();
+      return stagePartition(stage, partition, lines, output);
+    });
+    this.parts.length = 0;
+    for (const part of parts.flat()) this.parts.push(part);
+    for (const spill of lastSpills) await store!.removeStaged(spill);
   }
 
   private coverRecordsSoFar(): StagedPart["covers"] {
@@ -159,13 +203,16 @@ export class PartWriter implements StagedParts {
         this.unwritten = await this.openBlock(next.value, rejectFile);
         isEnded = isLastBlock?.(next.value) ?? false;
       }
-      const { lines, count } = this.unwritten;
+      const { lines, count, partitions } = this.unwritten;
       const fits = (records: number, bytes: number): boolean =>
         // A record that is larger than a part gets one to itself.
         bytes + records * bytesPerRecord <= room || (isEmpty && records === 1);
       const taken = count === 0 || fits(count, lines.length) ? { count, end: lines.length } : leadingLines(lines, fits);
       this.unwritten =
-        taken.count < count ? { lines: lines.subarray(taken.end), count: count - taken.count } : undefined;
+        taken.count < count
+          ? { lines: lines.subarray(taken.end), count: count - taken.count, partitions: partitions?.slice(taken.count) }
+          : undefined;
+      this.partitionsTaken = partitions?.slice(0, taken.count);
       if (this.unwritten) isEnded = true;
       if (taken.count === 0) continue;
 
@@ -214,7 +261,11 @@ export class PartWriter implements StagedParts {
       await rejectFile.add(rejects.map((reject, i) => options.toStored!(reject, limit.rejected + i)));
     limit.add(0, rejects);
     this.advanceResumePoint(passed.count, block.rejects.length);
-    return { lines: block.lines.subarray(passed.end), count: block.count - passed.count };
+    return {
+      lines: block.lines.subarray(passed.end),
+      count: block.count - passed.count,
+      partitions: block.partitions?.slice(passed.count),
+    };
   }
 
   private resumePointAt(bookmark: unknown): Pending["resume"] {

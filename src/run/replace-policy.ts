@@ -1,4 +1,5 @@
 import { extensionOf, formOf, harvestedFile } from "../outputs/output.js";
+import { partitionOf, stemInPartition } from "../outputs/partitions/folders.js";
 import { outputOf, readOptionsOf } from "../schema/config/config.js";
 import type { CsvTable } from "../schema/stored/inferred-schema.js";
 import {
@@ -13,7 +14,9 @@ import {
 import { noCounts } from "../schema/stored/receipt.js";
 import { keys } from "../storage/keys.js";
 import { KeyAllocator } from "../storage/log/key-allocator.js";
+import { outputFingerprint } from "./fingerprint.js";
 import type { StagedOutput } from "./part-writer.js";
+import { placedAtCommit } from "./partitioning.js";
 import type { Engine } from "./stage-source.js";
 
 /** What the log says of a source file, less its output. */
@@ -35,7 +38,7 @@ export class ReplacePolicy {
   isRepeat(earlier: SourceRecord, { parts, rejects }: StagedOutput): boolean {
     const hashes = (files: { sha256: string; bare_sha256?: string }[]): string =>
       files.map((file) => file.bare_sha256 ?? file.sha256).join();
-    if (earlier.files[0]?.content !== this.content) return false;
+    if (earlier.files[0]?.content !== this.content || !this.staysInPlace(earlier, parts)) return false;
     if (earlier.files[0].gzip !== formOf(outputOf(this.engine.config)).gzip) return false;
     return hashes(storedFilesOf(earlier)) === hashes([...parts, ...rejects]);
   }
@@ -52,7 +55,9 @@ export class ReplacePolicy {
     const prefix = isOnHdfs ? keys.originals(config.id) : keys.harvest(config.id);
     const { stem, extension } = this.content === "bytes" ? splitName(name) : this.outputName(name);
     const isInParts = outputOf(config).partBytes !== undefined;
-    const files = this.named(staged.parts, name, prefix + stem, extension, isInParts);
+    const files =
+      this.inPartitions(staged.parts, name, stem) ??
+      this.named(staged.parts, name, prefix + stem, extension, isInParts);
     const rejects = this.named(staged.rejects, name, keys.rejected(config.id) + name, ".jsonl", isInParts);
     const earlier = session.writer.state.sources.get(name);
     const replaces = earlier ? storedFilesOf(earlier).map(({ key }) => key) : [];
@@ -65,7 +70,9 @@ export class ReplacePolicy {
     const { name } = source;
     const { stem, extension } = this.outputName(`${name}.retry-${session.batch.number}`);
     const rejects = this.named(staged.rejects, name, keys.rejected(config.id) + name, ".jsonl", false);
-    const files = this.named(staged.parts, name, keys.harvest(config.id) + stem, extension, false);
+    const files =
+      this.inPartitions(staged.parts, name, stem) ??
+      this.named(staged.parts, name, keys.harvest(config.id) + stem, extension, false);
     return this.changeOf(source, { ...staged, files, rejects, replaces: [] }, "retry");
   }
 
@@ -95,6 +102,25 @@ export class ReplacePolicy {
     return { stem, extension: extensionOf(outputOf(this.engine.config)) };
   }
 
+  /** Whether an edit of `partition_by` leaves the files in their folders. A later time of harvest alone moves none. */
+  private staysInPlace(earlier: SourceRecord, parts: StagedPart[]): boolean {
+    const { config, session } = this.engine;
+    if (earlier.config === outputFingerprint(config)) return true;
+    const placed = placedAtCommit(parts, outputOf(config).partitionBy, session.clock.now());
+    return earlier.files.every((file, i) => (partitionOf(file) ?? "") === placed[i]?.folders.slice(0, -1));
+  }
+
+  /** Undefined without `partition_by`. The files are numbered across all partitions. */
+  private inPartitions(parts: StagedPart[], source: string, stem: string): StagedFile[] | undefined {
+    const { config, session } = this.engine;
+    const output = outputOf(config);
+    if (!output.partitionBy) return undefined;
+    const placed = placedAtCommit(parts, output.partitionBy, session.clock.now());
+    const stems = placed.map(({ folders }) => keys.harvest(config.id) + folders + stemInPartition(stem));
+    const chosen = this.keyAllocator.chooseParts(source, stems, extensionOf(output));
+    return placed.map(({ part }, i) => ({ key: chosen[i]!, ...part }));
+  }
+
   private named(
     parts: StagedPart[],
     source: string,
@@ -104,7 +130,11 @@ export class ReplacePolicy {
   ): StagedFile[] {
     const { keyAllocator } = this;
     const chosen = isInParts
-      ? keyAllocator.chooseParts(source, stem, extension, parts.length)
+      ? keyAllocator.chooseParts(
+          source,
+          parts.map(() => stem),
+          extension,
+        )
       : parts.map(() => keyAllocator.choose(source, stem, extension));
     return parts.map((part, i) => ({ key: chosen[i]!, ...part }));
   }

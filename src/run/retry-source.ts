@@ -15,6 +15,7 @@ import type { Notice } from "../schema/stored/receipt.js";
 import type { Origin, Reject, StoredReject } from "../schema/stored/reject.js";
 import { inferredUnder, newReadContext, storedInferenceOf } from "./new-read-context.js";
 import { PartWriter, type StagedOutput } from "./part-writer.js";
+import { withPartitions } from "./partitioning.js";
 import type { Engine } from "./stage-source.js";
 
 export interface Retried extends StagedOutput {
@@ -85,8 +86,9 @@ export async function stageRetry(
   const blocks = steps(isUpload ? withPartitionColumns(source.name, records, readContext) : records, readContext);
 
   const list = new RejectList(all());
-  const writer = new PartWriter(list.withRemainingRejects(blocks), {
+  const writer = new PartWriter(list.withRemainingRejects(withPartitions(blocks, config, readContext, true)), {
     stage,
+    store,
     signal,
     // A retry adds one file, whatever the size of the source's parts.
     output: { ...outputOf(config), partBytes: undefined },

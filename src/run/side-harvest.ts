@@ -2,7 +2,7 @@ import { Readable } from "node:stream";
 import type { Handler } from "../handlers/handler.js";
 import type { Problem } from "../lib/problem.js";
 import { stagedBytes, storedRecords } from "../outputs/read-stored.js";
-import { type CommitContent, stagedFilesOf } from "../schema/stored/log.js";
+import { type CommitContent, stagedFilesOf, storedFilesOf } from "../schema/stored/log.js";
 import { appendWithinLimit, LIST_LIMIT, type Notice } from "../schema/stored/receipt.js";
 import type { FileChange, FilesProgress } from "../schema/stored/side-track.js";
 import type { PipelineState } from "../storage/log/pipeline-state.js";
@@ -91,8 +91,9 @@ export class SideHarvest {
   private note(change: FileChange): void {
     const { source } = change;
     this.state.sources.set(source, 0);
-    // A change with no files only gives a new version to the output before it.
-    const output = stagedFilesOf(change).length > 0 || source.is_archive ? change : this.changes.get(source.name);
+    // A change that keeps earlier files only gives them a new version.
+    const keepsFiles = stagedFilesOf(change).length === 0 && (storedFilesOf(source).length > 0 || source.deleted);
+    const output = keepsFiles && !source.is_archive ? this.changes.get(source.name) : change;
     if (output) this.changes.set(source.name, { ...output, source });
   }
 

@@ -5,6 +5,7 @@ import type { Pending } from "../schema/stored/log.js";
 import type { Steps } from "../steps/apply-steps.js";
 import { FloodWithinLimit, type PartOptions, PartWriter, type StagedParts } from "./part-writer.js";
 import type { Lane, Sequencer } from "./sequencer.js";
+import { withPartitions } from "./partitioning.js";
 import type { Session } from "./session.js";
 
 /** The config, session and steps that process every source file or batch of a run. */
@@ -56,6 +57,7 @@ export async function stageSource(
     endOfPart: source.endOfPart?.bind(source),
     onRecords: source.onRecords?.bind(source),
     stage: session.stage,
+    store: session.store,
     output: outputOf(config),
     stamper: config.output?.lineage ? session.sequencer.stamper(name, session.erasures, source.lane) : undefined,
     maxRejects: config.max_rejects,
@@ -67,7 +69,8 @@ export async function stageSource(
     const { readContext, blocks } = source.open(bookmark, resumed);
     readContext.unmatched = resumed?.unmatched;
     readContext.addedByExplode = resumed?.resume.added ?? 0;
-    const writer = new PartWriter(steps(blocks, readContext), { ...options, readContext }, { bookmark, resumed });
+    const records = withPartitions(steps(blocks, readContext), config, readContext);
+    const writer = new PartWriter(records, { ...options, readContext }, { bookmark, resumed });
     let continues = resumed !== undefined;
     const keep = async (staged: StagedParts): Promise<void> => {
       const pending: Pending = {

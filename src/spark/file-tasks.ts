@@ -2,12 +2,13 @@ import type { ConvertedRange, FileRange } from "../formats/ranges.js";
 import { partitionsOf } from "../formats/partitions.js";
 import type { ReadContext } from "../formats/read-context.js";
 import type { SourceFile } from "../handlers/handler.js";
-import { MIB } from "../lib/limits.js";
+import { LIMITS, MIB } from "../lib/limits.js";
 import { HarvesterError } from "../lib/problem.js";
 import { sequencesIn } from "../outputs/lineage.js";
 import { formOf } from "../outputs/output.js";
 import { type ConversionTask, withOnePart } from "../run/conversion.js";
 import type { StagedOutput } from "../run/part-writer.js";
+import { tooManyPartitions } from "../run/partitioning.js";
 import { RejectLimit } from "../run/reject-limit.js";
 import { outputOf } from "../schema/config/config.js";
 import { countsOf } from "../schema/stored/counts.js";
@@ -198,11 +199,16 @@ function concatenated(outputs: StagedOutput[]): StagedOutput {
   let skipped = 0;
   for (const output of outputs) {
     for (const part of output.parts)
-      parts.push({ ...part, covers: { start: parts.at(-1)?.covers!.end ?? 0, end: read + part.covers!.end } });
+      parts.push({
+        ...part,
+        covers: part.covers && { start: parts.at(-1)?.covers!.end ?? 0, end: read + part.covers.end },
+      });
     read += output.counts.read;
     skipped += output.counts.skipped;
   }
-  if (parts.length > 0) parts.at(-1)!.covers!.end = read;
+  // The parts of partitions cover no range.
+  if (parts.at(-1)?.covers) parts.at(-1)!.covers!.end = read;
+  if (new Set(parts.map(({ partition }) => partition)).size > LIMITS.partitions) throw tooManyPartitions();
   const rejects = outputs.flatMap((output) => output.rejects);
   return { parts, rejects, counts: countsOf(parts, rejects, { read, skipped }) };
 }

@@ -42,7 +42,8 @@ export const keys = {
   harvest: (id: string): string => `harvest/${id}/`,
   rejected: (id: string): string => `rejected/${id}/`,
   /** A stream's files are named by commit number, so that name order is commit order and no key is reused. */
-  feedFile: (id: string, commit: number, extension: string): string => keys.harvest(id) + padded(commit) + extension,
+  feedFile: (id: string, commit: number, extension: string, folders = ""): string =>
+    keys.harvest(id) + folders + padded(commit) + extension,
   feedRejects: (id: string, commit: number, part = ""): string => `${keys.rejected(id)}${padded(commit)}${part}.jsonl`,
   sourceState: (id: string, commit: number): string => `state/${id}/memory/${padded(commit)}.jsonl`,
   originals: (id: string): string => `${ORIGINALS}${id}/`,

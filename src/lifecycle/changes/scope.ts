@@ -69,6 +69,7 @@ function shapeOf(config: Config): Scope {
     "output.compression": compression,
     "output.part_size": partBytes,
     "output.lineage": outputOf(config).lineage,
+    "output.partition_by": config.output?.partition_by,
   };
 }
 

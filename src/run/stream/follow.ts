@@ -128,7 +128,7 @@ async function commitOf(
   const hasNewRange = range && digest(range) !== digest(session.writer.log.range ?? {});
   return {
     facts: hasNewRange ? { range } : undefined,
-    changes: change.counts.read > 0 || change.files.length > 0 ? [change] : [],
+    changes: change.counts.read > 0 || change.files.length + change.replaces.length > 0 ? [change] : [],
     advance: await policy.advance(result),
     lessons: hasNewSchema ? storedInferenceOf(config, inferred) : undefined,
     errors: result.missing.map((problem) =>

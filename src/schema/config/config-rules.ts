@@ -22,6 +22,7 @@ import { nextScheduled, type Schedule } from "./cron.js";
 import { dateFormatFault, NAMED_DATE_FORMATS } from "./date-format.js";
 import { expressionFaults } from "./expression.js";
 import { type Fault, type KeyPath, valueAt } from "./fault.js";
+import { partitionFaults } from "./partition-by.js";
 import { publishFaults } from "./publish-rules.js";
 
 const KEY_FORMATS: [KeyPath, Format[]][] = [
@@ -53,6 +54,7 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
   if (config.contract && isSound("contract")) yield* contractFaults(config.contract);
   if (config.schedule && isSound("schedule")) yield* scheduleFaults(config.schedule);
   if (config.enrich && isSound("enrich")) yield* enrichFaults(config.enrich, callsHttp);
+  if (config.output?.partition_by && isSound("output")) yield* partitionFaults(config.output.partition_by);
   if (config.explode && isSound("explode")) yield* explodeFaults(config.explode);
   for (const key of ["filter", "transform"] as const)
     if (config[key] && isSound(key)) yield* expressionFaults(config[key], [key]);

@@ -5,6 +5,7 @@ import { SOURCE_SPECS, specOf } from "../sources/registry.js";
 import type { SelectionOptions } from "../sources/selection.js";
 import { byType, section } from "./building-blocks.js";
 import type { Call } from "./http-call.js";
+import type { PartitionLevel } from "./partition-by.js";
 import { PIPELINE_ID } from "./pipeline-id.js";
 import { DEFAULT_PART_SIZE, pipelineKeys } from "./pipeline-keys.js";
 
@@ -36,6 +37,7 @@ export interface Output {
   /** Set when the output is in parts. */
   partBytes?: number;
   lineage?: true;
+  partitionBy?: PartitionLevel[];
 }
 
 export function outputOf(config: Config): Output {
@@ -43,7 +45,7 @@ export function outputOf(config: Config): Output {
   const inParts = specOf(source).extraKeys.includes("output.part_size") && readOptionsOf(config).format !== "other";
   const { format = inParts ? "jsonl" : "json", part_size = DEFAULT_PART_SIZE } = output;
   const compression = output.compression ?? (format === "parquet" ? "snappy" : "none");
-  return { format, compression, partBytes: inParts ? bytesOf(part_size) : undefined, lineage: output.lineage || undefined };
+  return { format, compression, partBytes: inParts ? bytesOf(part_size) : undefined, lineage: output.lineage || undefined, partitionBy: output.partition_by };
 }
 
 export function readOptionsOf({ source }: Config): ReadOptions {

@@ -3,6 +3,7 @@ import { Documents } from "../documents/documents.js";
 import { duration, oneOf, section, size } from "./building-blocks.js";
 import { Schedule } from "./cron.js";
 import { Enrich } from "./http-call.js";
+import { PartitionBy } from "./partition-by.js";
 import { expression, Target } from "./publish.js";
 
 export const DEFAULT_PART_SIZE = "256MB";
@@ -117,6 +118,7 @@ export const pipelineKeys = {
             default: "append",
           }),
         ),
+        partition_by: Type.Optional(PartitionBy),
         part_size: Type.Optional(
           size(
             "For `very-large-file`, `s3` and `url`: the most that one part holds, before compression. For Parquet, about the stored size. At least `1KB`.",

@@ -26,6 +26,8 @@ export interface HarvestedFile extends StoredFile {
   gzip: boolean;
   /** For Parquet: the digest of its column types. */
   types?: string;
+  /** Its folders are those of `output.partition_by`. `partitionOf` gives them. */
+  partitioned?: true;
   /** Set for a rewritten file, whose `commit` is then that of its first original. */
   original?: OriginalRef;
   /** Its records may be older than those of earlier commits, so they never outrank live ones as the latest of a key. */
@@ -78,6 +80,10 @@ export interface StagedPart extends Staged, StagedLineage {
   records: number;
   /** For a part of a file: the range of source records that it covers, including rejected and skipped ones. */
   covers?: Range;
+  /** Its records' folders, such as `day=2026-06-13/site=North`, less those that go by the time of harvest. */
+  partition?: string;
+  /** Set for a spill of `PartitionSorter`, which is pending and never published: the length of its first line. */
+  header_bytes?: number;
   /** For Parquet: the digest of its column types. */
   types?: string;
 }

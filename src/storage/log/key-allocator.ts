@@ -26,25 +26,25 @@ export class KeyAllocator {
 
   /** `stem + extension`, or that with a generation suffix when the key was removed or is another source's. */
   choose(source: string, stem: string, extension: string): string {
-    return this.firstFree(source, stem, [extension], (owner) => owner === source)[0]!;
+    return this.firstFree(source, [stem], [extension], (owner) => owner === source)[0]!;
   }
 
   /**
-   * Keys for a source file's numbered parts. No key in use is chosen, or a reader could see old and new parts side by
+   * Keys for a source file's numbered parts, one for each stem. No key in use is chosen, or a reader could see old and new parts side by
    * side.
    */
-  chooseParts(source: string, stem: string, extension: string, count: number): string[] {
-    const endings = Array.from({ length: count }, (_, i) => `.part-${String(i + 1).padStart(6, "0")}${extension}`);
-    return this.firstFree(source, stem, endings, () => false);
+  chooseParts(source: string, stems: string[], extension: string): string[] {
+    const endings = stems.map((_, i) => `.part-${String(i + 1).padStart(6, "0")}${extension}`);
+    return this.firstFree(source, stems, endings, () => false);
   }
 
   private firstFree(
     source: string,
-    stem: string,
+    stems: string[],
     endings: string[],
     mayOverwrite: (owner: string) => boolean,
   ): string[] {
-    const blocker = foldersOf(stem).find((folder) => this.owners.has(folder));
+    const blocker = stems.flatMap(foldersOf).find((folder) => this.owners.has(folder));
     if (blocker) throw unusable(`its output would need ${blocker} as a folder, and that is a file's name`);
     const removedByThisRun = new Set(this.state.sources.index.get(source)?.removed);
     const isFree = (key: string): boolean =>
@@ -54,7 +54,7 @@ export class KeyAllocator {
       (!this.owners.has(key) || mayOverwrite(this.owners.get(key)!));
     // A purge has forgotten which keys were used. None had a generation as high as its entry's number.
     for (let generation = (this.state.facts.purged?.entry ?? 0) + 1; ; generation++) {
-      const chosen = endings.map((ending) => `${stem}${generation === 1 ? "" : `.g${generation}`}${ending}`);
+      const chosen = endings.map((ending, i) => `${stems[i]}${generation === 1 ? "" : `.g${generation}`}${ending}`);
       if (!chosen.every(isFree)) continue;
       for (const key of chosen) checkKey(this.storePrefix + key);
       for (const key of chosen) this.reserve(key, source);

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { BigIntStats, Dirent } from "node:fs";
 import * as fs from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { dirname, join, posix, resolve } from "node:path";
 import pMap from "p-map";
 import { CHUNK_BYTES, takeChunk } from "../../lib/chunks.js";
 import { codeOf, HarvesterError, ignoring, messageOf, StoreError } from "../../lib/problem.js";
@@ -12,6 +12,8 @@ const SCRATCH = ".tmp";
 const SCRATCH_LIFETIME_MS = 24 * 3_600_000;
 /** ENOTDIR means that a part of the path is a file, so the key does not exist either. */
 const ifMissing = ignoring("ENOENT", "ENOTDIR");
+const unlessInUse = ignoring("ENOENT", "ENOTDIR", "ENOTEMPTY", "EEXIST");
+const PARTITION = /^harvest\/.*=[^/]*$/s;
 const HINTS: Record<string, string> = {
   ENOSPC: "Free some disk space, then run again.",
   EDQUOT: "Free some disk space, then run again.",
@@ -128,7 +130,15 @@ export class FolderStore implements ObjectStore {
 
   remove(key: string): Promise<void> {
     const path = this.pathOf(key);
-    return this.guard(`remove ${key}`, () => fs.unlink(path).then(() => syncFolder(dirname(path)), ifMissing));
+    return this.guard(`remove ${key}`, async () => {
+      await fs
+        .unlink(path)
+        .then(() => syncFolder(dirname(path)))
+        .catch(ifMissing);
+      // A partition goes with its last file, since its name is data too.
+      for (let folder = posix.dirname(key); PARTITION.test(folder); folder = posix.dirname(folder))
+        await fs.rmdir(this.pathOf(folder)).catch(unlessInUse);
+    });
   }
 
   async removeMany(keys: string[]): Promise<void> {
@@ -143,7 +153,6 @@ export class FolderStore implements ObjectStore {
 
   async removeEmptyFolders(prefix: string): Promise<void> {
     for (const name of await this.folders(prefix)) await this.removeEmptyFolders(`${prefix}${name}/`);
-    const unlessInUse = ignoring("ENOENT", "ENOTDIR", "ENOTEMPTY", "EEXIST");
     await this.guard(`remove ${prefix}`, () => fs.rmdir(this.pathOf(prefix)).catch(unlessInUse));
   }
 
@@ -156,9 +165,9 @@ export class FolderStore implements ObjectStore {
     return (await this.stat(staged)) !== undefined;
   }
 
-  async *readStaged({ staged }: StagedRef): AsyncGenerator<Buffer> {
+  async *readStaged({ staged }: StagedRef, start = 0, end = Infinity): AsyncGenerator<Buffer> {
     const object = await this.stat(staged);
-    if (object) yield* this.read(object);
+    if (object) yield* this.read(object, start, Math.min(end, object.size));
   }
 
   removeStaged({ staged }: StagedRef): Promise<void> {

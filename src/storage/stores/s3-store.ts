@@ -142,11 +142,13 @@ export class S3Store implements ObjectStore {
     return (await this.client.stat(piecesOf(file)[0]!.key)) !== undefined;
   }
 
-  async *readStaged(file: StagedRef): AsyncGenerator<Buffer> {
-    for (const { key } of piecesOf(file)) {
+  async *readStaged(file: StagedRef, start = 0, end = Infinity): AsyncGenerator<Buffer> {
+    for (const [i, { key }] of piecesOf(file).entries()) {
+      const offset = i * PART_BYTES;
+      if (end <= offset || start >= offset + PART_BYTES) continue;
       const object = await this.stat(key);
       if (!object) return;
-      yield* this.read(object);
+      yield* this.read(object, Math.max(0, start - offset), Math.min(end - offset, object.size));
     }
   }
 

@@ -63,8 +63,8 @@ export interface ObjectStore {
   /** Writes a file for `promote`. It may become several objects whose keys start with `key`. */
   stage(key: string, body: Chunks): Promise<void>;
   isStaged(file: StagedRef): Promise<boolean>;
-  /** Reads a file that `stage` wrote. The iteration ends early if part of the file is gone. */
-  readStaged(file: StagedRef): AsyncIterable<Buffer>;
+  /** Reads a file that `stage` wrote, from `start` up to `end`. The iteration ends early if part of the file is gone. */
+  readStaged(file: StagedRef, start?: number, end?: number): AsyncIterable<Buffer>;
   removeStaged(file: StagedRef): Promise<void>;
   /**
    * Moves a staged file to its final key, whole or not at all. False means that it is no longer staged.

@@ -34,13 +34,13 @@ describe("the key of a single file", () => {
 
 describe("the keys of parts", () => {
   test("are numbered from one", () => {
-    const keys = allocatorWith().chooseParts("a.csv", "out/a", ".jsonl", 2);
+    const keys = allocatorWith().chooseParts("a.csv", ["out/a", "out/a"], ".jsonl");
     expect(keys).toEqual(["out/a.part-000001.jsonl", "out/a.part-000002.jsonl"]);
   });
 
   test("all move to a new generation if one is live, even as the source's own", () => {
     const allocator = allocatorWith({ live: { "a.csv": ["out/a.part-000002.jsonl"] } });
-    const keys = allocator.chooseParts("a.csv", "out/a", ".jsonl", 2);
+    const keys = allocator.chooseParts("a.csv", ["out/a", "out/a"], ".jsonl");
     expect(keys).toEqual(["out/a.g2.part-000001.jsonl", "out/a.g2.part-000002.jsonl"]);
   });
 });
