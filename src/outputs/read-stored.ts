@@ -77,13 +77,7 @@ async function* withSha256(chunks: AsyncIterable<Buffer>, sha256: string, fault:
 /** The current records as JSON Lines, from the commits after number `after`. */
 export async function* currentRecords(store: ObjectStore, id: string, after = 0): AsyncGenerator<Buffer> {
   const files = await dataFilesOf(await publishedLog(store, id), after);
-  if (files.some(({ content }) => content === "bytes")) {
-    throw new HarvesterError(
-      "NO_RECORDS",
-      `Pipeline ${id} stores files as they are, not records`,
-      `Read them from harvest/${id}/.`,
-    );
-  }
+  if (files.some(({ content }) => content === "bytes")) throw noRecords(id);
   for (const file of files) yield* decodeOutput(checkedBytes(store, file), file);
 }
 
@@ -108,4 +102,9 @@ export async function rejectFiles(log: CommitLog): Promise<StoredFile[]> {
 
 export async function* currentRejects(store: ObjectStore, id: string): AsyncGenerator<StoredReject[]> {
   for (const file of await rejectFiles(await publishedLog(store, id))) yield* rejectsIn(store, [file]);
+}
+
+export function noRecords(id: string): HarvesterError {
+  const message = `Pipeline ${id} stores files as they are, not records`;
+  return new HarvesterError("NO_RECORDS", message, `Read them from harvest/${id}/.`);
 }

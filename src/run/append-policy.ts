@@ -78,6 +78,7 @@ export class AppendPolicy {
       rejects,
       replaces: [],
       counts: countsOf(files, rejects, staged.counts),
+      schema: staged.schema,
     };
     checkBalance(change);
     return change;

@@ -22,6 +22,8 @@ const MAX_AGE_MS = 2000;
 export class Batch {
   /** Hooks that are called before and after each commit. */
   watcher?: { before(content: CommitContent): Promise<void>; after(): void };
+  /** Adds the pipeline's widened schema, and the notices of its drift, to a commit. */
+  widenSchema?: (content: CommitContent) => Promise<void>;
   /** Puts changes on record before they are committed. It is set for a pipeline with documents. */
   audit?: (changes: Change[]) => Promise<void>;
   /** Puts the lineage of the changes in order before they are committed. */
@@ -107,6 +109,7 @@ export class Batch {
       this.baseline = undefined;
     }
     await this.sequencer?.putInOrder(whole);
+    await this.widenSchema?.(whole);
     await this.audit?.(whole.changes);
     await this.watcher?.before(whole);
     await this.writer.commit(whole);

@@ -1,6 +1,7 @@
 import { leadingLines } from "../formats/ascii.js";
 import { type Block, type ReadContext, StartOver } from "../formats/read-context.js";
 import type { Stamper } from "../outputs/lineage.js";
+import { SchemaObserver } from "../formats/record-schema/observer.js";
 import { stageLines } from "../outputs/output.js";
 import { OUTPUT_FORMATS } from "../outputs/output-formats.js";
 import { PartitionSorter } from "../outputs/partitions/sorter.js";
@@ -10,6 +11,7 @@ import { splitsRecords } from "../schema/config/partition-by.js";
 import { countsOf } from "../schema/stored/counts.js";
 import type { Pending, StagedPart } from "../schema/stored/log.js";
 import type { Counts } from "../schema/stored/receipt.js";
+import type { RecordSchema } from "../schema/stored/record-schema.js";
 import type { Reject, StoredReject } from "../schema/stored/reject.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 import { RejectLimit } from "./reject-limit.js";
@@ -24,6 +26,8 @@ export interface StagedParts {
 /** All that a file, a stream's batch or a retry has staged. */
 export interface StagedOutput extends StagedParts {
   counts: Counts;
+  /** Of the records. Absent if some were staged by a version that kept no schema. */
+  schema?: RecordSchema;
 }
 
 export interface PartOptions {
@@ -85,6 +89,7 @@ export class PartWriter implements StagedParts {
   private readonly blocks: AsyncIterator<Block>;
   /** How many records and rejects to skip: the reader will yield them again, but the resumed parts hold them. */
   private readonly toPass: { records: number; rejects: number };
+  private readonly observer?: SchemaObserver;
   private unwritten?: Unwritten;
   /** Those of the lines that `linesOfPart` has yielded last. */
   private partitionsTaken?: string[];
@@ -102,11 +107,17 @@ export class PartWriter implements StagedParts {
     this.parts = [...(resumed?.parts ?? [])];
     this.rejects = [...(resumed?.rejects ?? [])];
     this.limit = new RejectLimit(options.maxRejects, resumed);
+    if (resumed?.schema ?? this.parts.length === 0) this.observer = new SchemaObserver(resumed?.schema);
     this.covered = resumed?.read ?? 0;
     this.toPass = { records: resumed?.resume.records ?? 0, rejects: resumed?.resume.rejects ?? 0 };
     this.resumePoint = this.resumePointAt(bookmark);
     if (splitsRecords(options.output.partitionBy)) this.sorter = new PartitionSorter(options.store!, options.stage);
     options.onRecords?.(this.limit.written);
+  }
+
+  /** Covers every block that has been begun, and the resumed parts. */
+  get schema(): RecordSchema | undefined {
+    return this.observer?.schema;
   }
 
   /** Writes all blocks. `onPart` is awaited after each part but the last. A part with no records has no file. */
@@ -129,7 +140,7 @@ export class PartWriter implements StagedParts {
   result({ decoded, addedByExplode }: Pick<ReadContext, "decoded" | "addedByExplode">): StagedOutput {
     const { parts, rejects, limit } = this;
     const read = decoded + addedByExplode;
-    return { parts, rejects, counts: countsOf(parts, rejects, { read, skipped: limit.skipped }) };
+    return { parts, rejects, schema: this.schema, counts: countsOf(parts, rejects, { read, skipped: limit.skipped }) };
   }
 
   private async stagePart(): Promise<StagedParts> {
@@ -252,6 +263,7 @@ export class PartWriter implements StagedParts {
     if (block.bookmark !== undefined && toPass.records === 0 && toPass.rejects === 0)
       this.resumePoint = this.resumePointAt(block.bookmark);
     limit.skipped += block.skipped ?? 0;
+    this.observer?.observe(block.lines);
 
     const passed = leadingLines(block.lines, (records) => records <= toPass.records);
     const rejects = block.rejects.slice(toPass.rejects);

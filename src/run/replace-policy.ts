@@ -78,7 +78,7 @@ export class ReplacePolicy {
 
   private changeOf(
     source: SourceRecord,
-    { files, rejects, replaces, counts }: Pick<Change, "files" | "rejects" | "replaces" | "counts">,
+    { files, rejects, replaces, counts, schema }: Pick<Change, "files" | "rejects" | "replaces" | "counts" | "schema">,
     addedBy?: HarvestedFile["added_by"],
   ): Change {
     const { config, session } = this.engine;
@@ -90,7 +90,7 @@ export class ReplacePolicy {
     // The table is kept only to read the rejects again.
     const table = rejects.length > 0 ? source.table : undefined;
     const record = { ...source, files: [...source.files, ...added], rejects: rejects.map(plainFile), table };
-    return { source: record, files, rejects, replaces, counts };
+    return { source: record, files, rejects, replaces, counts, schema };
   }
 
   private get content(): HarvestedFile["content"] {

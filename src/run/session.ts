@@ -34,6 +34,7 @@ import { ProgressReporter } from "./progress.js";
 import { buildReceipt, type LoggedRun, type RunEnd, type RunNames, withNotice } from "./receipt.js";
 import { RecentMessages } from "./recent-messages.js";
 import { Sequencer } from "./sequencer.js";
+import { widenStoredSchema } from "./record-schema/widen-stored.js";
 import { Standby, standByAsJob } from "./standby.js";
 
 export interface SessionOptions {
@@ -239,6 +240,7 @@ class Run {
       follower?.advance(writer.published);
       for (const notice of notices) onNotice?.(notice);
     });
+    batch.widenSchema = (content) => widenStoredSchema(content, writer.log);
     const reporter = new ProgressReporter(this.id, writer, this.clock, onProgress, (event) => {
       onEvent?.(event);
       follower?.progress(event);

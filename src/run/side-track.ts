@@ -4,12 +4,13 @@ import { isStillStaged } from "../outputs/staging.js";
 import type { Config } from "../schema/config/config.js";
 import { masked } from "../schema/config/masking.js";
 import { type CommitContent, type Pending, stagedPartsOf } from "../schema/stored/log.js";
+import { widen } from "../schema/stored/record-schema.js";
 import { SIDE_TRACK, type SideOperation, type StoredSideTrack } from "../schema/stored/side-track.js";
 import type { CommitLog } from "../storage/log/commit-log.js";
 import { outputFingerprint } from "./fingerprint.js";
 import type { Session } from "./session.js";
 
-type Staging = Pick<Pending, "parts" | "rejects" | "memos">;
+type Staging = Pick<Pending, "parts" | "rejects" | "memos" | "schema">;
 
 /** After these, reading on would not help, so what is staged is given up. */
 const FINAL_ERRORS = ["REBUILD_WOULD_LOSE", "READ_INCOMPLETE"];
@@ -51,14 +52,16 @@ export class SideTrack<Progress> {
     }
   }
 
-  get staged(): Required<Staging> {
-    const { parts, rejects, memos = [] } = this.session.writer.state.pending.get(SIDE_TRACK)!;
-    return { parts, rejects, memos };
+  get staged(): Staging & Required<Pick<Staging, "memos">> {
+    const { parts, rejects, memos = [], schema } = this.session.writer.state.pending.get(SIDE_TRACK)!;
+    return { parts, rejects, memos, schema };
   }
 
   async add(staging: Staging, progress: Progress): Promise<void> {
     this.progress = progress;
-    await this.keep(staging, true);
+    const { parts, schema: earlier = parts.length === 0 ? {} : undefined } = this.staged;
+    const schema = earlier && staging.schema && widen(earlier, staging.schema);
+    await this.keep({ ...staging, schema }, true);
   }
 
   /** Stores the track's work. Other pending parts are released too, since the track may have used them. */
@@ -84,11 +87,14 @@ export class SideTrack<Progress> {
     else await this.keep({ parts: [], rejects: [] }, true, true);
   }
 
-  private keep({ parts, rejects, memos = [] }: Staging, continues: boolean, is_stopped?: true): Promise<void> {
+  private keep({ parts, rejects, memos = [], schema }: Staging, continues: boolean, is_stopped?: true): Promise<void> {
     const { operation, progress, basis } = this;
     const bookmark: StoredSideTrack = { operation, config: configDigestOf(this.config), is_stopped, progress };
     const resume = { bookmark, records: 0, rejects: 0 };
-    return this.session.writer.keep({ source: SIDE_TRACK, basis, parts, rejects, memos, read: 0, resume }, continues);
+    return this.session.writer.keep(
+      { source: SIDE_TRACK, basis, parts, rejects, memos, schema, read: 0, resume },
+      continues,
+    );
   }
 }
 

@@ -77,6 +77,7 @@ export async function stageSource(
         source: name,
         basis,
         ...staged,
+        schema: writer.schema,
         read: writer.covered,
         resume: writer.resumePoint,
         unmatched: readContext.unmatched,

@@ -14,6 +14,7 @@ import { outputOf } from "../schema/config/config.js";
 import { countsOf } from "../schema/stored/counts.js";
 import type { Lineage } from "../schema/stored/lineage.js";
 import type { StagedPart } from "../schema/stored/log.js";
+import { widenAll } from "../schema/stored/record-schema.js";
 import { shiftedByLines } from "../schema/stored/reject.js";
 import { reportOnRanges } from "../steps/apply-steps.js";
 import { checkBalance } from "../storage/log/balance.js";
@@ -125,7 +126,7 @@ export class FileTasks {
     readContext.assumptions = report.assumptions;
     const { parts, rejects, counts, inferred = readContext.inferred, table } = checked(report);
     Object.assign(readContext, { inferred, table });
-    return { parts, rejects, counts: counts! };
+    return { parts, rejects, counts: counts!, schema: report.schema };
   }
 
   private async join(ranges: ConvertedRange<Reported>[]): Promise<StagedOutput> {
@@ -166,14 +167,15 @@ export class FileTasks {
     { report, lineShift }: ConvertedRange<Reported>,
     rejectsBefore: number,
   ): Promise<StagedOutput> {
-    const { parts, rejects, counts } = report.hasOnlyCounted
+    const { parts, rejects, counts, schema } = report.hasOnlyCounted
       ? checked(await this.run(report.work, () => "never"))
       : report;
     checkBalance({ counts: counts!, files: parts });
-    if (rejects.length === 0 || (rejectsBefore === 0 && lineShift === 0)) return { parts, rejects, counts: counts! };
+    if (rejects.length === 0 || (rejectsBefore === 0 && lineShift === 0))
+      return { parts, rejects, counts: counts!, schema };
     const source = this.task.sourceFile.name;
     const renumbered = checked(await this.run({ kind: "renumber", source, rejects, rejectsBefore, lineShift }));
-    return { parts, rejects: renumbered.rejects, counts: counts! };
+    return { parts, rejects: renumbered.rejects, counts: counts!, schema };
   }
 
   private async run(work: Work, onlyCounts?: () => Circumstances["onlyCounts"]): Promise<TaskReport> {
@@ -210,5 +212,7 @@ function concatenated(outputs: StagedOutput[]): StagedOutput {
   if (parts.at(-1)?.covers) parts.at(-1)!.covers!.end = read;
   if (new Set(parts.map(({ partition }) => partition)).size > LIMITS.partitions) throw tooManyPartitions();
   const rejects = outputs.flatMap((output) => output.rejects);
-  return { parts, rejects, counts: countsOf(parts, rejects, { read, skipped }) };
+  const schemas = outputs.map(({ schema }) => schema);
+  const schema = schemas.includes(undefined) ? undefined : widenAll(schemas);
+  return { parts, rejects, schema, counts: countsOf(parts, rejects, { read, skipped }) };
 }

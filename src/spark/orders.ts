@@ -71,6 +71,7 @@ export interface TaskReport
   error?: Problem;
   sha256?: string;
   counts?: Counts;
+  schema?: Pending["schema"];
   notices?: Parameters<Notify>[];
   /** For a range. */
   firstReject?: Pending["firstReject"];

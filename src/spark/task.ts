@@ -90,8 +90,9 @@ async function convert(order: ConvertOrder & Circumstances, attempt: Attempt): P
     const floods = { countsFloods: onlyCounts !== "never", ofRange: { isFlooded: onlyCounts === "always" } };
     const { writer, readContext: read } = await stageFile(task, floods);
     const { limit, hasOnlyCounted } = writer;
-    const { parts, rejects, counts } = writer.result(read);
+    const { parts, rejects, counts, schema } = writer.result(read);
     return {
+      schema,
       parts,
       rejects,
       counts: hasOnlyCounted ? { ...counts, written: limit.written, rejected: limit.rejected } : counts,

@@ -68,7 +68,9 @@ class Place {
 
   private objectSchema(): ObjectSchema {
     const members = [...(this.members ?? [])];
-    const object = objectOf(members.map(([name, { place, count }]) => fieldOf(name, place.schema(), count < this.objects)));
+    const object = objectOf(
+      members.map(([name, { place, count }]) => fieldOf(name, place.schema(), count < this.objects)),
+    );
     return this.others ? { values: widen(valuesOf(object), this.others.schema()) } : object;
   }
 }
@@ -132,7 +134,7 @@ class Reader {
   private readString(place: Place): void {
     const quoted = this.readQuoted();
     if (place.string?.text) return;
-    const seen = stringSchemaOf(JSON.parse(quoted) as string);
+    const seen = stringSchemaOf(quoted.slice(1, -1));
     place.string = place.string ? widenString(place.string, seen) : seen;
   }
 

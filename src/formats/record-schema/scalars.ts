@@ -25,7 +25,7 @@ function clamped(digits: number): number {
   return Math.max(0, Math.min(MAX_DIGITS, digits));
 }
 
-/** The schema of one string. */
+/** The schema of one string, given as it stands between its quotes. So one with an escape is text. */
 export function stringSchemaOf(text: string): StringSchema {
   const [, year, month, day, time, fraction = "", zone] = TIME.exec(text) ?? [];
   if (!year || !isDay(Number(year), Number(month), Number(day))) return { text: true };

@@ -1,8 +1,10 @@
 import type { FactChanges } from "../../schema/stored/facts.js";
 import type { Change, CommitEntry, LogEntry, PendingEntry } from "../../schema/stored/log.js";
 import type { Tally } from "../../schema/stored/receipt.js";
+import type { RecordSchema } from "../../schema/stored/record-schema.js";
 import type { Erasures } from "../../steps/erased/erasures.js";
 import { holds, mapTexts, MASK, maskMessage, maskName, maskRemark } from "../../steps/erased/masking.js";
+import { withoutErasedKeys } from "../../steps/erased/schema-keys.js";
 import type { Cover } from "../../storage/log/cover.js";
 
 /** With `isPast`, the entries are from before the erase, so no run will resume from their pending parts. */
@@ -10,6 +12,7 @@ export function coverOf(erasures: Erasures, { isPast = false } = {}): Cover {
   const { values } = erasures;
   const seal = <T>(state: T): T => erasures.seal(state);
   const maskNames = <T>(data: T): T => mapTexts(data, (name) => maskName(name, values));
+  const maskKeys = (schema: RecordSchema): RecordSchema => withoutErasedKeys(schema, values);
 
   function told<T extends Pick<Tally, "notices" | "errors" | "erased">>(teller: T): T {
     return {
@@ -29,9 +32,12 @@ export function coverOf(erasures: Erasures, { isPast = false } = {}): Cover {
   }
 
   function sealedFacts(facts: FactChanges): FactChanges {
-    const { range, scope } = facts;
+    const { range, scope, schema } = facts;
     return {
       ...facts,
+      ...(schema && {
+        schema: { ...schema, schema: maskKeys(schema.schema), seen: schema.seen && maskKeys(schema.seen) },
+      }),
       ...(range && { range: seal(range) }),
       ...(scope && { scope: { ...scope, bounds: seal(scope.bounds) } }),
     };
@@ -49,12 +55,13 @@ export function coverOf(erasures: Erasures, { isPast = false } = {}): Cover {
   }
 
   function pending(given: PendingEntry): PendingEntry {
-    const { resume, firstReject, tasks } = given;
+    const { resume, firstReject, tasks, schema } = given;
     const hidden = <T>(state: T): T =>
       isPast ? mapTexts(state, (text) => (holds(text, values) ? MASK : text)) : seal(state);
     return {
       ...given,
       resume: hidden(resume),
+      ...(schema && { schema: maskKeys(schema) }),
       ...(tasks && { tasks: hidden(tasks) }),
       ...(firstReject && { firstReject: { ...firstReject, reason: maskMessage(firstReject.reason, values) } }),
     };

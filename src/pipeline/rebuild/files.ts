@@ -118,10 +118,10 @@ function withOutput({ state }: CommitLog): SourceRecord[] {
 }
 
 /** Gives a file's staged output its real keys. */
-function replacement({ source, files, rejects, counts }: FileChange, policy: ReplacePolicy): Change {
+function replacement({ source, files, rejects, counts, schema }: FileChange, policy: ReplacePolicy): Change {
   const { files: _files, rejects: _rejects, table, deleted, ...identity } = source;
   const unnamed = ({ key, ...part }: StagedFile): StagedPart => part;
-  const staged = { parts: files.map(unnamed), rejects: rejects.map(unnamed), counts };
+  const staged = { parts: files.map(unnamed), rejects: rejects.map(unnamed), counts, schema };
   return { ...policy.replace(identity, staged, table), reason: "rebuilt" };
 }
 

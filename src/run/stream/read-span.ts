@@ -91,8 +91,8 @@ export class SpanReader {
   /** Adds all that is staged to the stream. It must go into the next commit. */
   change(addedBy?: HarvestedFile["added_by"]): Change {
     const { name = this.engine.config.id, counts } = this.progress;
-    const { parts, rejects } = this.track.staged;
-    const staged = { parts, rejects, counts };
+    const { parts, rejects, schema } = this.track.staged;
+    const staged = { parts, rejects, schema, counts };
     return new AppendPolicy(this.engine).appendParts(name, staged, addedBy);
   }
 
@@ -142,7 +142,10 @@ export class SpanReader {
     next.range = result.range ?? next.range;
     next.inferred = inferred;
     if (memory !== undefined) next.memory = memory ?? undefined;
-    await this.track.add({ ...(await policy.join(staged)), memos: memory ? [memory] : [] }, next);
+    await this.track.add(
+      { ...(await policy.join(staged)), schema: staged.schema, memos: memory ? [memory] : [] },
+      next,
+    );
     this.progress = next;
     if (!problem) return;
     const hint = "Nothing was changed yet. Run the same command again, which goes on from there.";

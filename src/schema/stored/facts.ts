@@ -1,6 +1,7 @@
 import type { ErasureFact } from "./erasures.js";
 import type { SequenceFact } from "./lineage.js";
 import type { ReadRange } from "./read-range.js";
+import type { StoredSchema } from "./record-schema.js";
 import type { Expiry, Purged, Purging, Removing } from "./removal.js";
 import type { Rebuilt, StoredScope } from "./scope.js";
 
@@ -25,6 +26,7 @@ export interface Facts {
   rebuilt?: Rebuilt;
   range?: ReadRange;
   sequence?: SequenceFact;
+  schema?: StoredSchema;
   /** When the pipeline was paused. */
   paused_at?: string;
 }

@@ -7,6 +7,7 @@ import type { Reading, SourceReport } from "./health.js";
 import type { Assumption, CsvTable, InferredSchema } from "./inferred-schema.js";
 import type { StagedLineage } from "./lineage.js";
 import type { Counts, Notice, Receipt, ReportedFile, StoredFile } from "./receipt.js";
+import type { RecordSchema } from "./record-schema.js";
 import type { Position } from "./reject.js";
 
 export const NEWEST_FORMAT = 2;
@@ -107,6 +108,8 @@ export interface Pending {
   rejects: StagedPart[];
   /** How many of the source's records the parts stand for. */
   read: number;
+  /** Covers the records of all the parts so far. An entry that `continues` has it only if it has widened. */
+  schema?: RecordSchema;
   /** The state deltas that a stream's handler needs in order to resume. */
   memos?: Staged[];
   /**
@@ -151,6 +154,8 @@ interface Publication {
   /** Set if the files are rewritten ones, and so hold no new record: by each one's key, where its records come from. */
   originals?: Record<string, Original[]>;
   counts: Counts;
+  /** The schema of the new records in `files`. The log does not keep it, but the pipeline's, in the fact `schema`. */
+  schema?: RecordSchema;
   /** The source file was not in the log before, so a reader can apply the change without loading the index. */
   is_new?: true;
   /** The source file leaves the index. Its name, and so its keys, can never come again. */

@@ -224,6 +224,7 @@ function applyPending(state: PipelineState, entry: PendingEntry): void {
     ...added,
     parts: [...(earlier?.parts ?? []), ...added.parts],
     rejects: [...(earlier?.rejects ?? []), ...added.rejects],
+    schema: added.schema ?? earlier?.schema,
     memos: added.memos && [...(earlier?.memos ?? []), ...added.memos],
     tasks: added.tasks && [...(earlier?.tasks ?? []), ...added.tasks],
   });

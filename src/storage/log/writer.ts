@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import pMap from "p-map";
 import type { Clock } from "../../lib/clock.js";
 import { HarvesterError, StoreError } from "../../lib/problem.js";
@@ -163,7 +164,7 @@ export class Writer {
 
   async commit(content: CommitContent): Promise<void> {
     content.changes.forEach(checkBalance);
-    const changes = content.changes.map((change) =>
+    const changes = content.changes.map(({ schema, ...change }) =>
       change.feed || this.state.sources.has(change.source.name) ? change : { ...change, is_new: true as const },
     );
     const entry = this.log.cover.entry<LogEntry>({
@@ -201,7 +202,9 @@ export class Writer {
 
   /** Records staged parts in the log as pending, so that cleanup spares them and a later run can resume. */
   async keep(pending: Pending, continues: boolean): Promise<void> {
-    await this.append(this.log.cover.entry({ type: "pending", ...stampOf(this.claimant), continues, ...pending }));
+    const isKnown = continues && isDeepStrictEqual(pending.schema, this.state.pending.get(pending.source)?.schema);
+    const added = isKnown ? { ...pending, schema: undefined } : pending;
+    await this.append(this.log.cover.entry({ type: "pending", ...stampOf(this.claimant), continues, ...added }));
     this.published = this.state.head;
     await this.log.checkpointIfDue();
     this.steady = true;

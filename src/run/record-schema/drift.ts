@@ -1,0 +1,102 @@
+import { EACH, formatPath, type PathStep } from "../../lib/path.js";
+import { formatCount, quote, quoteAll } from "../../lib/words.js";
+import type { Notice } from "../../schema/stored/receipt.js";
+import {
+  MAX_FIELDS,
+  MAX_OPTIONAL_FIELDS,
+  type ObjectSchema,
+  type RecordSchema,
+  type ValueSchema,
+  widen,
+} from "../../schema/stored/record-schema.js";
+
+interface Drift {
+  code: "DRIFT_NEW_FIELD" | "DRIFT_MISSING_FIELD" | "DRIFT_RETYPED_FIELD" | "DRIFT_MAP";
+  path: PathStep[];
+  /** How a retyped field has changed. */
+  change?: string;
+}
+
+/** The notices with which readers of tables and of XML tell of the same change. */
+const READERS_CODES: Record<Drift["code"], string[]> = {
+  DRIFT_NEW_FIELD: ["DRIFT_NEW_COLUMN"],
+  DRIFT_MISSING_FIELD: ["DRIFT_MISSING_COLUMN"],
+  DRIFT_RETYPED_FIELD: ["DRIFT_RETYPED_COLUMN", "DRIFT_SHAPE"],
+  DRIFT_MAP: [],
+};
+const KINDS = { boolean: "a boolean", number: "a number", string: "a string", array: "a list", object: "an object" };
+const MAX_DESCRIBED = 20;
+
+/**
+ * Tells how the records of `source` depart from the earlier ones, unless a notice in `told` has. Each notice is of a
+ * step by which the schema widens, so none can come again.
+ */
+export function driftNotices(earlier: RecordSchema, added: RecordSchema, source: string, told: Notice[]): Notice[] {
+  const ofSource = told.filter((notice) => (notice.source ?? source) === source);
+  const drifts = [...driftsAt([], earlier, widen(earlier, added))].filter((drift) => !isTold(drift, ofSource));
+  const notices: Notice[] = [];
+  function tell(code: Drift["code"], messageOf: (found: Drift[]) => string): void {
+    const found = drifts.filter((drift) => drift.code === code);
+    if (found.length > 0) notices.push({ code, message: `${source}: ${messageOf(found)}`, source });
+  }
+  const paths = (found: Drift[]): string => quoteAll(found.map(({ path }) => formatPath(path)));
+  tell("DRIFT_NEW_FIELD", (found) => `Fields that earlier records lacked: ${paths(found)}.`);
+  tell(
+    "DRIFT_MISSING_FIELD",
+    (found) => `Fields that all earlier records had, and that are now missing: ${paths(found)}.`,
+  );
+  tell("DRIFT_RETYPED_FIELD", (found) => `The type has changed: ${described(found, "; ")}.`);
+  tell("DRIFT_MAP", (found) => {
+    const limits = `${formatCount(MAX_OPTIONAL_FIELDS)} optional keys, or ${formatCount(MAX_FIELDS)} in all`;
+    return `The schema no longer lists the keys of ${described(found, ", ")}: there are more than ${limits}.`;
+  });
+  return notices;
+}
+
+function described(drifts: Drift[], separator: string): string {
+  const shown = drifts.slice(0, MAX_DESCRIBED).map(({ path, change = "" }) => {
+    return (path.length === 0 ? "the record" : quote(formatPath(path))) + change;
+  });
+  const more = drifts.length - shown.length;
+  return shown.join(separator) + (more > 0 ? ` and ${formatCount(more)} more` : "");
+}
+
+/** A reader's list of columns may be cut short, and steps may rename them. So its notice stands for any top-level field. */
+function isTold({ code, path }: Drift, notices: Notice[]): boolean {
+  const keys = path.filter((step) => step !== EACH);
+  const namesIt = (message: string): boolean => keys.some((key) => message.includes(`${key}"`));
+  return notices.some(
+    (notice) => READERS_CODES[code].includes(notice.code) && (path.length === 1 || namesIt(notice.message)),
+  );
+}
+
+function kindsOf(schema: ValueSchema): string[] {
+  return Object.entries(KINDS).flatMap(([kind, name]) => (kind in schema ? name : []));
+}
+
+function* driftsAt(path: PathStep[], before: ValueSchema, after: ValueSchema): Generator<Drift> {
+  const known = kindsOf(before);
+  const added = kindsOf(after).filter((kind) => !known.includes(kind));
+  if (known.length > 0 && added.length > 0)
+    yield { code: "DRIFT_RETYPED_FIELD", path, change: ` was ${known.join(" or ")} and is now ${added.join(" or ")}` };
+  if (before.array) yield* driftsAt([...path, EACH], before.array.items, after.array!.items);
+  if (before.object) yield* driftsInObject(path, before.object, after.object!);
+}
+
+function* driftsInObject(path: PathStep[], before: ObjectSchema, after: ObjectSchema): Generator<Drift> {
+  if (!after.fields) {
+    if (before.fields) yield { code: "DRIFT_MAP", path };
+    else yield* driftsAt([...path, "*"], before.values, after.values);
+    return;
+  }
+  const known = new Map(before.fields!.map((field) => [field.name, field]));
+  for (const { name, optional, schema } of after.fields) {
+    const earlier = known.get(name);
+    if (!earlier) {
+      yield { code: "DRIFT_NEW_FIELD", path: [...path, name] };
+      continue;
+    }
+    if (optional && !earlier.optional) yield { code: "DRIFT_MISSING_FIELD", path: [...path, name] };
+    yield* driftsAt([...path, name], earlier.schema, schema);
+  }
+}
