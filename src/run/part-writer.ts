@@ -107,7 +107,8 @@ export class PartWriter implements StagedParts {
     this.parts = [...(resumed?.parts ?? [])];
     this.rejects = [...(resumed?.rejects ?? [])];
     this.limit = new RejectLimit(options.maxRejects, resumed);
-    if (resumed?.schema ?? this.parts.length === 0) this.observer = new SchemaObserver(resumed?.schema);
+    if (resumed?.schema ?? this.parts.length === 0)
+      this.observer = new SchemaObserver(resumed?.schema, options.stamper !== undefined);
     this.covered = resumed?.read ?? 0;
     this.toPass = { records: resumed?.resume.records ?? 0, rejects: resumed?.resume.rejects ?? 0 };
     this.resumePoint = this.resumePointAt(bookmark);
