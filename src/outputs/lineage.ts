@@ -15,6 +15,7 @@ export class Stamper {
   readonly bytesPerRecord: number;
   private readonly member: Snippets;
   private readonly out = new OutputBuffer();
+  private given?: StagedLineage["sequences"];
 
   /** `take` reserves so many consecutive sequence numbers, and returns the first. */
   constructor(
@@ -24,6 +25,11 @@ export class Stamper {
     const upToSequence = `${MEMBER_START}${JSON.stringify({ source, run_id, at }).slice(0, -1)},"sequence":`;
     this.member = new Snippets([upToSequence]);
     this.bytesPerRecord = ",".length + Buffer.byteLength(upToSequence) + MOST_DIGITS + "}".length;
+  }
+
+  /** The lowest and the highest number that it has given to a record. */
+  get sequences(): StagedLineage["sequences"] {
+    return this.given;
   }
 
   /** The result's memory is reused by the next call. */
@@ -38,6 +44,7 @@ export class Stamper {
     bytes.set(lines, start);
     let at = 0;
     let sequence = this.take(count);
+    this.given = [this.given?.[0] ?? sequence, sequence + count - 1];
     for (let i = 0; i < count; i++) {
       const closingBrace = bytes.indexOf(LF, start) - 1;
       bytes.copyWithin(at, start, closingBrace);

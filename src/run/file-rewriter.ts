@@ -7,6 +7,7 @@ import { digest } from "../lib/digest.js";
 import { codeOf } from "../lib/problem.js";
 import { byOriginal, recordsLeftOf, timedOriginalsOf } from "../outputs/originals.js";
 import { decodeOutput, extensionOf, stageLines } from "../outputs/output.js";
+import { fileNameIn, partitionOf } from "../outputs/partitions/folders.js";
 import { checkedBytes } from "../outputs/read-stored.js";
 import type { Output } from "../schema/config/config.js";
 import { unaccounted } from "../schema/stored/coverage.js";
@@ -21,6 +22,7 @@ import {
   type StagedPart,
 } from "../schema/stored/log.js";
 import { noCounts } from "../schema/stored/receipt.js";
+import { keys } from "../storage/keys.js";
 import { KeyAllocator } from "../storage/log/key-allocator.js";
 import type { Session } from "./session.js";
 
@@ -38,6 +40,8 @@ export interface Rewriting {
   keeps?: (original: Original) => boolean;
   /** The offsets at which the lines start that are to be left out. */
   drops?: (lines: Buffer) => Set<number>;
+  /** Where a file of this partition goes if it is left with no records. Default: it stays. */
+  movesEmptied?: (partition: string) => string;
   /** Stages the records of a new file. Default: in the form of `like`, the first file that they come from. */
   stage?: (lines: AsyncIterable<Buffer>, like: HarvestedFile) => Promise<StagedPart>;
 }
@@ -85,7 +89,7 @@ export class FileRewriter {
     const expected = originals.reduce((sum, original) => sum + recordsLeftOf(original), 0);
     if (part.records !== expected) throw unaccounted(`${expected} were to be rewritten, but ${part.records} were`);
     const first = originals[0]!;
-    const staged = { key: this.newKey(source, first.key, extensionOf(outputLike(like))), ...part };
+    const staged = { key: this.newKey(source, this.inPartition(first.key, like, part), extensionOf(outputLike(like))), ...part };
     const original = refOf(originals, session.batch.number);
     return {
       replaces: files.map(({ key }) => key),
@@ -127,6 +131,14 @@ export class FileRewriter {
       // The upload's name leaves no room for the suffix.
       return choose(`${key.split("/", 2).join("/")}/${digest(key)}`);
     }
+  }
+
+  /** An original's key, in the partition where its new file belongs. */
+  private inPartition(key: string, like: HarvestedFile, { records }: StagedPart): string {
+    const partition = partitionOf(like);
+    if (partition === undefined) return key;
+    const moved = records === 0 ? this.rewriting.movesEmptied?.(partition) : undefined;
+    return `${keys.harvest(this.session.writer.log.id)}${moved ?? partition}/${fileNameIn(key)}`;
   }
 
   /** The records that stay. It fills `kept` and `dropped` as it reads. */

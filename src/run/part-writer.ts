@@ -167,11 +167,12 @@ export class PartWriter implements StagedParts {
     rejectFile: RejectFile,
   ): Promise<StagedParts> {
     const parts: StagedPart[] = [];
+    const spill = async (): Promise<StagedPart> => ({ ...(await sorter.spill()), sequences: this.options.stamper?.sequences });
     for await (const some of lines) {
       sorter.add(some, this.partitionsTaken!);
-      if (sorter.isFull) parts.push(await sorter.spill());
+      if (sorter.isFull) parts.push(await spill());
     }
-    if (!this.isAtEnd && !sorter.isEmpty) parts.push(await sorter.spill());
+    if (!this.isAtEnd && !sorter.isEmpty) parts.push(await spill());
     this.coverRecordsSoFar();
     const rejects = await rejectFile.end();
     return { parts, rejects: rejects ? [rejects] : [] };

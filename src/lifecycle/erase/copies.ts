@@ -62,11 +62,11 @@ export async function scrubTargetPositions({ store, id }: CommitLog, erasures: E
 }
 
 /** The filed receipts, and those in the outbox. */
-export async function scrubReceipts({ store, id }: CommitLog, erasures: Erasures): Promise<void> {
+export async function scrubReceipts({ store, id }: CommitLog, erasures: Erasures, maskKeys = (receipt: Receipt): Receipt => receipt): Promise<void> {
   const cover = coverOf(erasures);
   async function scrub({ key }: ObjectInfo): Promise<void> {
     const receipt = await getRecord<Receipt>(store, key);
-    const masked = receipt && cover.receipt(receipt);
+    const masked = receipt && maskKeys(cover.receipt(receipt));
     if (masked && JSON.stringify(masked) !== JSON.stringify(receipt)) await putRecord(store, key, masked);
   }
   const objects = [...(await store.list(keys.receipts(id))), ...(await store.list(keys.outbox(id)))];

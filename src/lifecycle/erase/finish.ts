@@ -9,12 +9,13 @@ import type { Erasures } from "../../steps/erased/erasures.js";
 import { LONG_VALUE } from "../../steps/erased/value-set.js";
 import { keys } from "../../storage/keys.js";
 import { endScrub, scrubEntries } from "../../storage/log/scrub.js";
-import { loadSources } from "../../storage/log/stored-files.js";
+import { dataFilesOf, loadSources } from "../../storage/log/stored-files.js";
 import { encodeRecord } from "../../storage/records.js";
 import { hasMadeDocuments } from "../remove/whereabouts.js";
 import { scrubKeptFiles, scrubReceipts, scrubTargetPositions } from "./copies.js";
 import { coverOf } from "./cover.js";
 import { findHolders, type Holder } from "./holders.js";
+import { keyMasker } from "./partitions.js";
 import { noticesOf, targetsReached } from "./report.js";
 import { Rewriter } from "./rewrite.js";
 import { uploadsHolding } from "./uploads.js";
@@ -32,7 +33,7 @@ export async function finishErase(session: Session, config?: Config, values?: st
   await removeOlderLists(session, list);
 
   const { holders, others } = await findHolders(log, erasures, signal);
-  const rewriter = new Rewriter(session, erasures, began);
+  const rewriter = new Rewriter(session, erasures, began, await dataFilesOf(log));
   for (let first = 0; first < holders.length; first += HOLDERS_A_COMMIT)
     await rewrite(holders.slice(first, first + HOLDERS_A_COMMIT), rewriter, session);
   await scrubKeptFiles(log, erasures, async (commit) => {
@@ -48,13 +49,14 @@ export async function finishErase(session: Session, config?: Config, values?: st
   const targets = await targetsReached(log, earliest);
 
   const cover = coverOf(erasures, { isPast: true });
+  const maskKeys = keyMasker(await dataFilesOf(log), erasures.values);
   let entries = 0;
   await scrubEntries(log, (entry) => {
-    const lessened = cover.entry(entry);
+    const lessened = maskKeys(cover.entry(entry));
     if (erasures.values.isIn(JSON.stringify(lessened), LONG_VALUE)) entries++;
     return lessened;
   });
-  await scrubReceipts(log, erasures);
+  await scrubReceipts(log, erasures, maskKeys);
   await scrubTargetPositions(log, erasures);
   await store.remove(keys.enrichHealth(log.id));
   for (const { key } of await store.list(keys.exports(log.id))) await store.remove(key);

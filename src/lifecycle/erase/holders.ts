@@ -12,6 +12,7 @@ import { LONG_VALUE } from "../../steps/erased/value-set.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { loadSources, streamFilesOf, streamRejectsOf } from "../../storage/log/stored-files.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
+import { liesUnderValue } from "./partitions.js";
 
 /** The files of one source file, or one file of a stream, that hold an erased value. */
 export interface Holder {
@@ -46,7 +47,7 @@ export async function findHolders(log: CommitLog, erasures: Erasures, signal: Ab
     const holder: Holder = { source, name: set.name, files: [], rejectFiles: [], records: 0, rejects: 0 };
     for (const file of set.files) {
       const records = await searchRecords(store, file, erasures, others, signal);
-      if (records > 0) holder.files.push(file);
+      if (records > 0 || (file.records === 0 && liesUnderValue(file, erasures.values))) holder.files.push(file);
       holder.records += records;
     }
     for (const file of set.rejects) {

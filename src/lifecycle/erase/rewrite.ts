@@ -2,10 +2,11 @@ import { rejectsIn } from "../../outputs/read-stored.js";
 import { RejectFile } from "../../outputs/staging.js";
 import { FileRewriter, type Rewritten } from "../../run/file-rewriter.js";
 import type { Session } from "../../run/session.js";
-import { type Change, plainFile, type StagedFile } from "../../schema/stored/log.js";
+import { type Change, type HarvestedFile, plainFile, type StagedFile } from "../../schema/stored/log.js";
 import type { StoredFile } from "../../schema/stored/receipt.js";
 import type { Erasures } from "../../steps/erased/erasures.js";
 import type { Holder } from "./holders.js";
+import { partitionsForEmptied } from "./partitions.js";
 
 /** Stages files without their erased records and rejects, under new keys. */
 export class Rewriter {
@@ -18,9 +19,11 @@ export class Rewriter {
     private readonly session: Session,
     private readonly erasures: Erasures,
     began: number,
+    stored: HarvestedFile[],
   ) {
     const drops = (lines: Buffer): Set<number> => erasures.find(lines);
-    this.files = new FileRewriter(session, { reason: "erased", tag: `e${began}`, drops });
+    const movesEmptied = partitionsForEmptied(stored, erasures.values);
+    this.files = new FileRewriter(session, { reason: "erased", tag: `e${began}`, movesEmptied, drops });
   }
 
   /** The change embeds the next commit's number, so it must go into that commit. */

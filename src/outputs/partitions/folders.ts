@@ -24,10 +24,6 @@ export function folderOf(name: string, value: string): string {
   return `${name}=${Buffer.byteLength(spelt) > MAX_VALUE_BYTES ? `__LONG_${digest(value)}__` : spelt}`;
 }
 
-export function defaultPartitionOf(names: string[]): string {
-  return names.map((name) => folderOf(name, "")).join("/");
-}
-
 export function namesIn(partition: string): string[] {
   return partition.split("/").map((folder) => folder.slice(0, folder.indexOf("=")));
 }
@@ -51,12 +47,6 @@ export function stemInPartition(name: string): string {
   return Buffer.byteLength(stem) > MAX_STEM_BYTES ? digest(name) : stem;
 }
 
-/**
- * Where a file with no records goes: beside one of `others` that has these levels. Outside the partitions it would keep
- * readers from seeing them, and pandas stumbles over the default partition.
- */
-export function partitionForEmptyFile(names: string[], others: HarvestedFile[]): string {
-  const hasLevels = (partition?: string): boolean =>
-    partition !== undefined && namesIn(partition).join() === names.join();
-  return others.map(partitionOf).find(hasLevels) ?? defaultPartitionOf(names);
+export function fileNameIn(key: string): string {
+  return key.slice(key.lastIndexOf("/") + 1);
 }

@@ -338,7 +338,8 @@ function addToStream(state: PipelineState, change: Change): void {
   };
   // A retry gives its own count, since a state from format 1 does not list the rejects that it takes away.
   totals.rejects += recordsIn(source.rejects) - retried;
-  for (const key of replaces) {
+  for (const given of replaces) {
+    const key = listedKeyOf(given, streamFiles);
     const file = streamFiles.get(key);
     if (file) count([file], -1);
     if (reason) totals.rejects -= streamRejects.get(key)?.records ?? 0;
@@ -349,6 +350,17 @@ function addToStream(state: PipelineState, change: Change): void {
   for (const file of source.files) streamFiles.set(file);
   for (const file of source.rejects)
     streamRejects.set({ ...file, source: source.name, commit: commitOfStreamKey(file.key) });
+}
+
+/**
+ * While an erase takes a partition's name out of the log, one entry may have a key in its old form and another in its new.
+ * A stream's file names are unique without their folders.
+ */
+function listedKeyOf(key: string, streamFiles: PipelineState["streamFiles"]): string {
+  if (!key.includes("=") || streamFiles.get(key)) return key;
+  const name = key.slice(key.lastIndexOf("/"));
+  for (const file of streamFiles.values()) if (file.key.endsWith(name)) return file.key;
+  return key;
 }
 
 /** The run that made the last claim, unless it has finished. */
