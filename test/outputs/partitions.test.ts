@@ -1,29 +1,12 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { verify } from "../../src/inspect/verify.js";
 import { retryRejects } from "../../src/pipeline/retry.js";
 import { jsonLines } from "../support/erasing.js";
+import { by, DAY, idsByFolder, NONE, SITE } from "../support/partitions.js";
+import { expectSound } from "../support/removal.js";
 import { codes, fakeClock, newWorld, onBothStores, seededRandom } from "../support/world.js";
 
-const DAY = { name: "day", path: "ts", by: "day" };
-const SITE = { name: "site", path: "site" };
-const NONE = "__HIVE_DEFAULT_PARTITION__";
-const by = (levels, more = {}, source = {}) => ({
-  source: { format: "json", ...source },
-  ...more,
-  output: { format: "jsonl", partition_by: levels, ...more.output },
-});
-
-/** The ids of the stored records, by partition. */
-async function idsByFolder(world) {
-  const ids = {};
-  for (const [name, text] of Object.entries(await world.harvest()))
-    for (const [, id] of text.matchAll(/^\{"id":(\d+)/gm))
-      (ids[name.slice(0, name.lastIndexOf("/"))] ??= []).push(Number(id));
-  return ids;
-}
-const expectSound = async (world) => expect((await verify(world.store, world.id)).problems).toEqual([]);
 const foldersOnDisk = (world) => readdirSync(join(world.store.location, "harvest", world.id));
 
 onBothStores("partitions", (kind) => {
