@@ -21,7 +21,13 @@ export function formOf({ format, compression }: Output): FileForm {
 }
 
 export function harvestedFile(file: StagedFile, commit: number, output: Output): HarvestedFile {
-  return { ...plainFile(file), commit, ...formOf(output), bare_sha256: file.bare_sha256, partitioned: output.partitionBy && true };
+  return {
+    ...plainFile(file),
+    commit,
+    ...formOf(output),
+    bare_sha256: file.bare_sha256,
+    partitioned: output.partitionBy && true,
+  };
 }
 
 /** The form of a file of rejects. */

@@ -89,7 +89,10 @@ export class FileRewriter {
     const expected = originals.reduce((sum, original) => sum + recordsLeftOf(original), 0);
     if (part.records !== expected) throw unaccounted(`${expected} were to be rewritten, but ${part.records} were`);
     const first = originals[0]!;
-    const staged = { key: this.newKey(source, this.inPartition(first.key, like, part), extensionOf(outputLike(like))), ...part };
+    const staged = {
+      key: this.newKey(source, this.inPartition(first.key, like, part), extensionOf(outputLike(like))),
+      ...part,
+    };
     const original = refOf(originals, session.batch.number);
     return {
       replaces: files.map(({ key }) => key),

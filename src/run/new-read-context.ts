@@ -51,7 +51,8 @@ export function newReadContext(
   // reject records.
   const isCsvFile = isReadAsCsv(options.format) && !readsReplies;
   const hasColumnSteps = !isCsvFile && (config.fields !== undefined || options.columns !== undefined);
-  const outputRejects = outputPinsOf(config).length > 0 || Boolean(config.output?.lineage) || splitsRecords(config.output?.partition_by);
+  const outputRejects =
+    outputPinsOf(config).length > 0 || Boolean(config.output?.lineage) || splitsRecords(config.output?.partition_by);
   const keepsOrigins = isWhole || Boolean(config.contract) || hasColumnSteps || outputRejects;
   return {
     options,

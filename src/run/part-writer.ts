@@ -167,7 +167,10 @@ export class PartWriter implements StagedParts {
     rejectFile: RejectFile,
   ): Promise<StagedParts> {
     const parts: StagedPart[] = [];
-    const spill = async (): Promise<StagedPart> => ({ ...(await sorter.spill()), sequences: this.options.stamper?.sequences });
+    const spill = async (): Promise<StagedPart> => ({
+      ...(await sorter.spill()),
+      sequences: this.options.stamper?.sequences,
+    });
     for await (const some of lines) {
       sorter.add(some, this.partitionsTaken!);
       if (sorter.isFull) parts.push(await spill());

@@ -17,7 +17,8 @@ export interface Engine {
 
 /** What staging needs of an engine. A task on Spark has no `writer`, and so no pending parts. */
 export interface StagingEngine extends Omit<Engine, "session"> {
-  session: Pick<Session, "stage" | "store" | "erasures"> & Partial<Pick<Session, "writer">> & { sequencer: Pick<Sequencer, "stamper"> };
+  session: Pick<Session, "stage" | "store" | "erasures"> &
+    Partial<Pick<Session, "writer">> & { sequencer: Pick<Sequencer, "stamper"> };
 }
 
 /** A file, or a batch of a stream. */

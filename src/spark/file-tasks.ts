@@ -158,7 +158,8 @@ export class FileTasks {
       last = range[1] + shift;
       if (shift === 0) continue;
       const parts: StagedPart[] = [];
-      for (const part of output.parts) parts.push(await session.sequencer.shifted(part, formOf(outputOf(config)), shift));
+      for (const part of output.parts)
+        parts.push(await session.sequencer.shifted(part, formOf(outputOf(config)), shift));
       output.parts = parts;
     }
   }

@@ -65,7 +65,9 @@ test("a very large file goes on from its spills, and its lineage has no number t
   expect(await idsByFolder(world)).toEqual(bySite(1000, 20));
   const records = (await world.lines()).map((line) => JSON.parse(line)).sort((a, b) => a.id - b.id);
   expect(new Set(records.map(({ _harvester }) => _harvester.run_id)).size).toBe(2);
-  expect(records.filter((one, i) => i > 0 && one._harvester.sequence <= records[i - 1]._harvester.sequence)).toEqual([]);
+  expect(records.filter((one, i) => i > 0 && one._harvester.sequence <= records[i - 1]._harvester.sequence)).toEqual(
+    [],
+  );
   await expectTidy(world);
 });
 
@@ -83,7 +85,8 @@ test("a stream's pages, events, back-fill, edit, rebuild, removal and retention"
   const world = await apiWorld(since(inTurn(8, 2)));
   const source = { incremental: { ...BY_ID.incremental, initial: 4 } };
   const ready = [];
-  const onEvent = ({ type, data }) => type === "file.ready" && ready.push([data.key.split("/")[2], data.part, data.parts]);
+  const onEvent = ({ type, data }) =>
+    type === "file.ready" && ready.push([data.key.split("/")[2], data.part, data.parts]);
   await world.run(source, BY_SITE, { onEvent });
   expect(ready).toEqual([
     ["site=s0", 1, 2],
@@ -95,7 +98,7 @@ test("a stream's pages, events, back-fill, edit, rebuild, removal and retention"
   const renamed = { output: { partition_by: [{ ...SITE, name: "depot" }] }, retention: { max_age: "1d" } };
   const config = world.config(source, renamed);
   const plan = await planOf(config, await CommitLog.open(world.store, world.id), new Date());
-  expect(plan.edits).toMatchObject([{ key: "output.partition_by", effect: "reshape" }]);
+  expect(plan.edits).toMatchObject([{ keys: ["output.partition_by"], effect: "reshape" }]);
   expect((await operate(world, config, { type: "rebuild" })).errors).toEqual([]);
   expect(await idsByFolder(world)).toEqual({ "depot=s0": [0, 2, 4, 6], "depot=s1": [1, 3, 5, 7] });
 
@@ -156,7 +159,7 @@ test("an erase that is killed at any write leaves its value in no key of a strea
     expect([...(await keysHolding(world, ANNA)), ...(await placesOf(world, ANNA))]).toEqual([]);
     expect(await world.ids()).toEqual([1, 2]);
     await expectTidy(world);
-  });
+  }, 2);
 });
 
 withServers(["kafka"], "a topic", () => {

@@ -62,7 +62,11 @@ export async function scrubTargetPositions({ store, id }: CommitLog, erasures: E
 }
 
 /** The filed receipts, and those in the outbox. */
-export async function scrubReceipts({ store, id }: CommitLog, erasures: Erasures, maskKeys = (receipt: Receipt): Receipt => receipt): Promise<void> {
+export async function scrubReceipts(
+  { store, id }: CommitLog,
+  erasures: Erasures,
+  maskKeys: (receipt: Receipt) => Receipt,
+): Promise<void> {
   const cover = coverOf(erasures);
   async function scrub({ key }: ObjectInfo): Promise<void> {
     const receipt = await getRecord<Receipt>(store, key);

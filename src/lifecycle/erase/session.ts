@@ -6,8 +6,10 @@ import { guarded } from "../../steps/erased/guard.js";
 import { keys } from "../../storage/keys.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { scrubEntries } from "../../storage/log/scrub.js";
+import { dataFilesOf } from "../../storage/log/stored-files.js";
 import { scrubKeptFiles, scrubReceipts, scrubTargetPositions } from "./copies.js";
 import { coverOf } from "./cover.js";
+import { keyMasker } from "./partitions.js";
 
 /** Makes the session keep the pipeline's erased values out of all that it stores. */
 export async function applyErasures(session: Session): Promise<void> {
@@ -43,6 +45,7 @@ export async function tidyAfterErase(now: CommitLog, { writer, settings }: Sessi
   // Only a run that was itself erasing overwrites entries and receipts.
   if (!writer.state.facts.erasures?.unfinished) return;
   const cover = coverOf(erasures, { isPast: true });
-  await scrubEntries(now, (entry) => cover.entry(entry), writer.state.head);
-  await scrubReceipts(now, erasures);
+  const maskKeys = keyMasker(await dataFilesOf(now), erasures.values);
+  await scrubEntries(now, (entry) => maskKeys(cover.entry(entry)), writer.state.head);
+  await scrubReceipts(now, erasures, maskKeys);
 }

@@ -45,7 +45,13 @@ export function outputOf(config: Config): Output {
   const inParts = specOf(source).extraKeys.includes("output.part_size") && readOptionsOf(config).format !== "other";
   const { format = inParts ? "jsonl" : "json", part_size = DEFAULT_PART_SIZE } = output;
   const compression = output.compression ?? (format === "parquet" ? "snappy" : "none");
-  return { format, compression, partBytes: inParts ? bytesOf(part_size) : undefined, lineage: output.lineage || undefined, partitionBy: output.partition_by };
+  return {
+    format,
+    compression,
+    partBytes: inParts ? bytesOf(part_size) : undefined,
+    lineage: output.lineage || undefined,
+    partitionBy: output.partition_by,
+  };
 }
 
 export function readOptionsOf({ source }: Config): ReadOptions {
