@@ -1,3 +1,4 @@
+import { recordsLeftOf } from "../schema/stored/counts.js";
 import type { Advance, SourceRecord } from "../schema/stored/log.js";
 import type { ReadRange } from "../schema/stored/read-range.js";
 import { type CommitLog, entriesBetween } from "../storage/log/commit-log.js";
@@ -27,7 +28,7 @@ export interface Reading {
   after: Reach;
 }
 
-/** A data file that a stream has, or has lost to a removal or to retention. */
+/** A data file, as its own commit stored it, whose records a stream has, or has lost to a removal or to retention. */
 export interface StreamBatch {
   /** The commit that added it. */
   commit: number;
@@ -51,7 +52,8 @@ export function hasTakenOutBatches({ state }: CommitLog): boolean {
 export async function batchHistory(log: CommitLog): Promise<StreamBatch[]> {
   if (!hasTakenOutBatches(log)) return [];
   const { store, id, state, cover } = log;
-  const stored = new Map<string, StreamBatch>();
+  /** By a stored file's key, its originals. */
+  const stored = new Map<string, (StreamBatch & { key: string })[]>();
   const taken: StreamBatch[] = [];
   const rejectKeys = new Set<string>();
   /** By the commit that added files or rejects. */
@@ -76,23 +78,26 @@ export async function batchHistory(log: CommitLog): Promise<StreamBatch[]> {
     const inherited = [...new Set(sources)].flatMap((commit) => readingsOf.get(commit) ?? []);
     const own: Reading = { commit: number, by: isRead ? by : "rebuild", before, after: reach };
     readingsOf.set(number, inherited.length > 0 ? [...new Set(inherited)] : [own]);
-    for (const { files, rejects, replaces, reason } of changes) {
+    for (const { files, rejects, replaces, reason, originals = {} } of changes) {
+      const kept = new Set(Object.values(originals).flatMap((some) => some.map(({ key }) => key)));
       for (const key of replaces) {
-        const batch = stored.get(key);
-        if (batch && (reason === "removed" || reason === "expired")) taken.push({ ...batch, reason, takenAt: number });
+        const lost = stored.get(key)?.filter((batch) => !kept.has(batch.key)) ?? [];
+        if (reason === "removed" || reason === "expired")
+          for (const batch of lost) taken.push({ ...batch, reason, takenAt: number });
         stored.delete(key);
         rejectKeys.delete(key);
       }
       for (const { key } of rejects) rejectKeys.add(key);
-      for (const { key, records } of files) {
-        // A file that is rewritten keeps the commit of its original in its key.
+      const batchOf = (key: string, records: number): StreamBatch & { key: string } => {
         const commit = commitOfStreamKey(key);
-        stored.set(key, { commit, records, readings: readingsOf.get(commit) ?? [own] });
-      }
+        return { key, commit, records, readings: readingsOf.get(commit) ?? [own] };
+      };
+      for (const { key, records } of files)
+        stored.set(key, originals[key]?.map((one) => batchOf(one.key, recordsLeftOf(one))) ?? [batchOf(key, records)]);
     }
   }
   const withRejects = new Set([...rejectKeys].flatMap((key) => readingsOf.get(commitOfStreamKey(key)) ?? []));
   for (const batch of taken)
     if (batch.reason === "removed" && batch.readings.some((one) => withRejects.has(one))) batch.hasOpenRejects = true;
-  return [...taken, ...stored.values()].sort((a, b) => a.commit - b.commit);
+  return [...taken, ...[...stored.values()].flat()].sort((a, b) => a.commit - b.commit);
 }

@@ -11,11 +11,19 @@ import type { Config } from "../schema/config/config.js";
 import { specOf } from "../schema/sources/registry.js";
 import type { IndexedSource, PageRef } from "../schema/stored/checkpoint.js";
 import { recordsIn } from "../schema/stored/counts.js";
-import { type Change, type LogEntry, stagedFilesOf, storedFilesOf } from "../schema/stored/log.js";
+import {
+  type Change,
+  type HarvestedFile,
+  lastCommitOf,
+  type LogEntry,
+  stagedFilesOf,
+  storedFilesOf,
+} from "../schema/stored/log.js";
 import type { Notice, StoredFile } from "../schema/stored/receipt.js";
 import { PUSH } from "../storage/keys.js";
 import { entriesBetween } from "../storage/log/commit-log.js";
 import { receiptsUpTo, removeReceipts } from "../storage/log/receipts.js";
+import { trim } from "./compaction/trim.js";
 import { shownChanges } from "./remove/whereabouts.js";
 
 /** One commit expires the files of this many entries, or this many files and the rest of their entry. */
@@ -23,6 +31,8 @@ const PER_COMMIT = 500;
 const RECEIPTS_AT_ONCE = 1000;
 /** Passes are this share of `max_age` apart, within these limits, so that a busy pipeline does not get one for each run. */
 const GAP = { share: 0.01, leastMs: UNIT_MS.s, mostMs: UNIT_MS.h };
+/** A compacted file is rewritten without its expired originals once the first is overdue by this share of `max_age`. */
+const TRIM_SHARE = 0.01;
 
 /** The entries that one commit expires. */
 interface Span {
@@ -106,11 +116,20 @@ export class Retention implements Upkeep {
     const isDue = ({ commit }: { commit: number }): boolean => commit <= through;
 
     const dueSources = [...sources.index.values()].filter((indexed) => this.isSourceDue(indexed, through));
-    const streamData = [...streamFiles.values()].filter(isDue);
+    const streamData = [...streamFiles.values()].filter((file) => lastCommitOf(file) <= through);
+    const partlyDue = [...streamFiles.values()].filter((file) => isDue(file) && lastCommitOf(file) > through);
+    const isTrimmed = (file: HarvestedFile): boolean =>
+      !hasMore && this.trimTimeOf(file) + this.maxAgeMs <= now.getTime();
+    const trimmed = partlyDue.filter(isTrimmed);
+    const oldest = partlyDue
+      .filter((file) => !isTrimmed(file))
+      .reduce((least, file) => Math.min(least, this.trimTimeOf(file)), Date.parse(nextAt));
     const streamRejected = [...streamRejects.values()].filter(isDue);
     const changes = await pMap(dueSources, (indexed) => this.expireSource(indexed, through), { concurrency: 8 });
     const streamKeys = [...streamData, ...streamRejected].map(({ key }) => key);
     if (streamKeys.length > 0) changes.push(takeFromStream(streamKeys, "expired"));
+    const trims = await trim(this.session, trimmed, "expired", ({ commit }) => commit > through);
+    const trimmedRecords = recordsIn(trimmed) - recordsIn(trims.flatMap(({ files }) => files));
     if (through > after) await dropKept(store, log.id, through + 1);
 
     const files = [...dueSources.flatMap(({ source }) => source.files.filter(isDue)), ...streamData];
@@ -118,10 +137,18 @@ export class Retention implements Upkeep {
     // A pass that is cut short is due again at once.
     const passed_at = hasMore ? new Date(0).toISOString() : now.toISOString();
     await batch.commitAlone({
-      changes: await shownChanges(log, { has_documents: this.config.documents !== undefined }, changes),
-      notices: noticesOf(files, rejects),
-      facts: { expiry: { through, oldest_at: nextAt, passed_at }, lost_batches: streamData.length > 0 || undefined },
+      changes: await shownChanges(log, { has_documents: this.config.documents !== undefined }, [...changes, ...trims]),
+      notices: noticesOf(files, rejects, trimmedRecords),
+      facts: {
+        expiry: { through, oldest_at: new Date(oldest).toISOString(), passed_at },
+        lost_batches: streamData.length + trims.length > 0 || undefined,
+      },
     });
+  }
+
+  /** The time from which a compacted file's age counts, when only some of its originals are due. */
+  private trimTimeOf({ original }: HarvestedFile): number {
+    return Date.parse(original!.joined!.first_at) + TRIM_SHARE * this.maxAgeMs;
   }
 
   private isSourceDue({ source, commit }: IndexedSource, through: number): boolean {
@@ -154,13 +181,15 @@ export class Retention implements Upkeep {
 }
 
 function canExpire(entry: LogEntry): boolean {
-  if (entry.type === "commit") return entry.changes.some(({ reason }) => reason !== "expired");
+  if (entry.type === "commit")
+    return entry.changes.some(({ reason }) => reason !== "expired" && reason !== "compacted");
   return entry.type === "finish";
 }
 
-function noticesOf(files: StoredFile[], rejects: StoredFile[]): Notice[] {
-  if (files.length + rejects.length === 0) return [];
+function noticesOf(files: StoredFile[], rejects: StoredFile[], trimmedRecords: number): Notice[] {
+  if (files.length + rejects.length + trimmedRecords === 0) return [];
   const data = `${plural(files.length, "data file")} with ${plural(recordsIn(files), "record")}`;
-  const message = `Older than retention.max_age, and removed: ${data}, and ${plural(recordsIn(rejects), "reject")}.`;
+  const trimmed = trimmedRecords > 0 ? `, ${plural(trimmedRecords, "record")} of compacted files` : "";
+  const message = `Older than retention.max_age, and removed: ${data}${trimmed}, and ${plural(recordsIn(rejects), "reject")}.`;
   return [{ code: "EXPIRED", message }];
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { HarvesterError } from "../lib/problem.js";
 import { MIB } from "../lib/limits.js";
+import { codeOf, HarvesterError } from "../lib/problem.js";
 import type { HarvestedFile } from "../schema/stored/log.js";
 import type { CommitLog } from "../storage/log/commit-log.js";
 import { filesThatMayHold } from "../storage/log/stored-files.js";
@@ -111,4 +111,15 @@ export class OriginalReader {
       "Restore it from a backup, or give it up with `harvester remove`.",
     );
   }
+}
+
+export function isOfMissingFile(error: unknown): boolean {
+  return ["FILE_DIFFERS", "UPLOAD_CHANGED"].includes(codeOf(error) ?? "");
+}
+
+/** For a reader that holds no claim: whether a commit after number `since` may explain the error. It catches up with the log. */
+export async function hasMoved(log: CommitLog, error: unknown, since: number): Promise<boolean> {
+  if (!isOfMissingFile(error)) return false;
+  await log.catchUp();
+  return log.state.lastCommit > since;
 }

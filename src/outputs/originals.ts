@@ -1,4 +1,5 @@
 import { LF } from "../formats/ascii.js";
+import { recordsLeftOf } from "../schema/stored/counts.js";
 import type { Original } from "../schema/stored/erasures.js";
 import type { HarvestedFile } from "../schema/stored/log.js";
 import type { CommitLog } from "../storage/log/commit-log.js";
@@ -40,8 +41,4 @@ export async function* byOriginal<Listed extends OriginalRanges>(
       start = end;
     }
   }
-}
-
-export function recordsLeftOf({ ranges }: OriginalRanges): number {
-  return ranges.reduce((sum, [start, end]) => sum + end - start, 0);
 }

@@ -1,9 +1,11 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { linesOf } from "../formats/ascii.js";
+import { LF, linesOf } from "../formats/ascii.js";
+import { countLineEnds } from "../formats/line-ends.js";
 import { systemClock } from "../lib/clock.js";
 import { HarvesterError } from "../lib/problem.js";
-import type { Staged } from "../schema/stored/log.js";
+import { recordsLeftOf } from "../schema/stored/counts.js";
+import type { HarvestedFile, Staged } from "../schema/stored/log.js";
 import type { StoredFile } from "../schema/stored/receipt.js";
 import type { StoredReject } from "../schema/stored/reject.js";
 import { CommitLog } from "../storage/log/commit-log.js";
@@ -12,6 +14,8 @@ import { hasRun } from "../storage/log/pipeline-state.js";
 import { dataFilesOf, loadSources, streamRejectsOf } from "../storage/log/stored-files.js";
 import { decodeRecord } from "../storage/records.js";
 import type { ObjectStore } from "../storage/stores/store.js";
+import { hasMoved, OriginalReader } from "./original-reader.js";
+import { byOriginal, type OriginalRanges, originalsOf } from "./originals.js";
 import { decodeOutput, wholeLines } from "./output.js";
 
 // Reads what a pipeline has stored, without claiming the pipeline.
@@ -74,11 +78,70 @@ async function* withSha256(chunks: AsyncIterable<Buffer>, sha256: string, fault:
   if (hash.digest("hex") !== sha256) throw fault();
 }
 
+/** Some of a stored file's records, as JSON Lines, and the commit that added them. */
+export interface StoredBlock {
+  file: HarvestedFile;
+  commit: number;
+  lines: Buffer;
+}
+
+/**
+ * The records of these files, from the commits after number `after`. Where a compaction has taken a file away meanwhile,
+ * the rest of its records come from the file that has them now.
+ */
+export async function* storedBlocks(log: CommitLog, files: HarvestedFile[], after = 0): AsyncGenerator<StoredBlock> {
+  const reader = new OriginalReader(log);
+  const listedAt = log.state.lastCommit;
+  for (const file of files) {
+    const originals = await originalsOf(log, file);
+    let blocks = byOriginal(originals, decodeOutput(checkedBytes(log.store, file), file));
+    for (let done = 0, since = listedAt; ; since = log.state.lastCommit) {
+      try {
+        for await (const { original, lines } of blocks) {
+          done += countLineEnds(lines);
+          if (original.commit > after) yield { file, commit: original.commit, lines };
+        }
+        break;
+      } catch (error) {
+        if (originals.length === 0 || !(await hasMoved(log, error, since))) throw error;
+        blocks = movedBlocks(reader, file, originals, done, error);
+      }
+    }
+  }
+}
+
+/** The originals' records after the first `done`. Throws `fault` unless other files than `gone` hold them all. */
+async function* movedBlocks(
+  reader: OriginalReader,
+  gone: HarvestedFile,
+  originals: OriginalRanges[],
+  done: number,
+  fault: unknown,
+): AsyncGenerator<{ original: OriginalRanges; lines: Buffer }> {
+  if ((await reader.find(originals[0]!))?.file.key === gone.key) throw fault;
+  let skipped = done;
+  for (const original of originals) {
+    const records = recordsLeftOf(original);
+    if (skipped >= records) {
+      skipped -= records;
+      continue;
+    }
+    const found = await reader.find(original);
+    if (!found || recordsLeftOf(found.original) !== records) throw fault;
+    for await (const lines of await reader.open(found)) {
+      let start = 0;
+      for (; skipped > 0 && start < lines.length; skipped--) start = lines.indexOf(LF, start) + 1;
+      yield { original, lines: lines.subarray(start) };
+    }
+  }
+}
+
 /** The current records as JSON Lines, from the commits after number `after`. */
 export async function* currentRecords(store: ObjectStore, id: string, after = 0): AsyncGenerator<Buffer> {
-  const files = await dataFilesOf(await publishedLog(store, id), after);
+  const log = await publishedLog(store, id);
+  const files = await dataFilesOf(log, after);
   if (files.some(({ content }) => content === "bytes")) throw noRecords(id);
-  for (const file of files) yield* decodeOutput(checkedBytes(store, file), file);
+  for await (const { lines } of storedBlocks(log, files, after)) yield lines;
 }
 
 /** The records of a file of JSON Lines that Harvester wrote for itself. */

@@ -3,6 +3,7 @@ import type { DocumentWork } from "../documents/sync/document-work.js";
 import { type Inbox, inboxOf } from "../handlers/file.js";
 import type { Handler } from "../handlers/handler.js";
 import { handlerOf } from "../handlers/registry.js";
+import { upkeepOf } from "../lifecycle/upkeep.js";
 import { type Converter, convertLocally } from "../run/conversion.js";
 import { Harvest } from "../run/harvest.js";
 import type { Session } from "../run/session.js";
@@ -34,7 +35,7 @@ export async function harvestSource(
   { files = [], labels, only, isLeftOut }: HarvestOptions,
 ): Promise<void> {
   if (config.documents) (await auditedRuns()).auditCommits(config, given);
-  const upkeep = config.retention && new (await import("../lifecycle/retention.js")).Retention(config, given);
+  const upkeep = await upkeepOf(config, given);
   // This comes first, so that a source that fails does not keep old data alive.
   await upkeep?.runIfDue();
   const session = upkeep ? { ...given, upkeep } : given;

@@ -1,7 +1,6 @@
 import { linesOf } from "../formats/ascii.js";
 import { digest } from "../lib/digest.js";
-import { codeOf } from "../lib/problem.js";
-import { OriginalReader } from "../outputs/original-reader.js";
+import { isOfMissingFile, OriginalReader } from "../outputs/original-reader.js";
 import { originalsOf } from "../outputs/originals.js";
 import { decodeOutput, wholeLines } from "../outputs/output.js";
 import { checkedBytes } from "../outputs/read-stored.js";
@@ -93,8 +92,7 @@ async function linesOfAdded(
   try {
     return current && numberedLines(found.original.ranges, await current);
   } catch (error) {
-    const hasMoved = ["FILE_DIFFERS", "UPLOAD_CHANGED"].includes(codeOf(error) ?? "") && state.lastCommit > lastCommit;
-    if (hasMoved) return linesOfAdded(log, file, reader);
+    if (isOfMissingFile(error) && state.lastCommit > lastCommit) return linesOfAdded(log, file, reader);
     throw error;
   }
 }

@@ -2,7 +2,7 @@ import pRetry from "p-retry";
 import { HarvesterError, messageOf, type Problem, UsageError } from "../lib/problem.js";
 import { MOMENT, startTimeOf } from "../lib/units.js";
 import { plural, quote, quoteAll } from "../lib/words.js";
-import { OriginalReader } from "../outputs/original-reader.js";
+import { hasMoved, OriginalReader } from "../outputs/original-reader.js";
 import { publishedLog } from "../outputs/read-stored.js";
 import type { Config } from "../schema/config/config.js";
 import { nameOfTarget, type Target } from "../schema/config/publish.js";
@@ -13,7 +13,7 @@ import { requireEntry } from "../storage/log/commit-log.js";
 import { firstEntrySince } from "../storage/log/finished-jobs.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 import { EventPublisher, type PublisherContext } from "./event-publisher.js";
-import { filesAddedBy, recordsOf } from "./log-records.js";
+import { type AddedFile, filesAddedBy, recordsOf, type StoredRecord } from "./log-records.js";
 
 export interface ReplayRequest {
   /** Records that were committed from this time on. */
@@ -53,19 +53,36 @@ export async function replay(
   const { state } = log;
   const fact = state.facts.erasures;
   const erasures = fact && (await loadErasures(log, fact, context.settings));
-  const first = await firstEntrySince(log, startTimeOf(request.since), state.lastCommit);
+  const last = state.lastCommit;
+  const first = await firstEntrySince(log, startTimeOf(request.since), last);
   const publishers = await Promise.all(targets.map((target) => EventPublisher.open(target, id, context)));
   const replaced = new Set<string>();
+
+  /** Goes on in another file if a run compacts this one meanwhile. */
+  async function* recordsLeftIn(file: AddedFile, reader: OriginalReader): AsyncGenerator<StoredRecord[]> {
+    for (let skipped = 0; ;) {
+      const since = state.lastCommit;
+      try {
+        const records = await recordsOf(log, file, { reader, skipped, erasures });
+        if (!records) replaced.add(`${file.commit} ${file.key}`);
+        for await (const some of records ?? []) {
+          skipped = some.at(-1)!.number;
+          yield some;
+        }
+        return;
+      } catch (error) {
+        if (!(await hasMoved(log, error, since))) throw error;
+      }
+    }
+  }
 
   async function replayTo(publisher: EventPublisher): Promise<Replayed> {
     const result: Replayed = { target: publisher.name, sent: 0, rejected: 0, errors: [] };
     const reader = new OriginalReader(log);
     try {
-      for (let entry = first; entry <= state.lastCommit; entry++) {
+      for (let entry = first; entry <= last; entry++) {
         for (const file of filesAddedBy(await requireEntry(store, id, entry))) {
-          const records = await recordsOf(log, file, { reader, erasures });
-          if (!records) replaced.add(`${entry} ${file.key}`);
-          for await (const some of records ?? []) {
+          for await (const some of recordsLeftIn(file, reader)) {
             const problems = await pRetry(() => publisher.send(some), { signal, retries: TRIES - 1, minTimeout: 250 });
             result.sent += some.length - problems.length;
             result.rejected += problems.length;

@@ -103,7 +103,7 @@ export class Batch {
       notices: [...(content.notices ?? []), ...this.waitingNotices],
       errors: [...(content.errors ?? []), ...this.waitingErrors.splice(0)],
     };
-    if (this.baseline && (whole.advance ?? whole.changes.length > 0)) {
+    if (this.baseline && (whole.advance ?? whole.changes.some(({ reason }) => reason !== "compacted"))) {
       whole.facts = { ...this.baseline.facts, ...whole.facts };
       whole.notices.unshift(...this.baseline.notices);
       this.baseline = undefined;

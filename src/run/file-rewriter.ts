@@ -5,11 +5,12 @@ import { LF } from "../formats/ascii.js";
 import { countLineEnds } from "../formats/line-ends.js";
 import { digest } from "../lib/digest.js";
 import { codeOf } from "../lib/problem.js";
-import { byOriginal, recordsLeftOf, timedOriginalsOf } from "../outputs/originals.js";
+import { byOriginal, timedOriginalsOf } from "../outputs/originals.js";
 import { decodeOutput, extensionOf, stageLines } from "../outputs/output.js";
 import { fileNameIn, partitionOf } from "../outputs/partitions/folders.js";
 import { checkedBytes } from "../outputs/read-stored.js";
 import type { Output } from "../schema/config/config.js";
+import { recordsLeftOf } from "../schema/stored/counts.js";
 import { unaccounted } from "../schema/stored/coverage.js";
 import type { Original, OriginalRef } from "../schema/stored/erasures.js";
 import {

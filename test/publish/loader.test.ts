@@ -41,7 +41,7 @@ withServers(["minio", "rabbitmq", "postgres"], "the example loader", () => {
     async function compare({ run_id }) {
       await until(() => loader.child.exitCode !== null || output.includes(run_id), "the loader");
       if (loader.child.exitCode !== null) throw new Error((await loader.done).stderr);
-      for (const id of ["files", "feed"]) {
+      for (const id of ["files", "feed", "polls"]) {
         let stored = "";
         if ((await store.list(`harvest/${id}/`)).length > 0)
           for await (const lines of currentRecords(store, id)) stored += lines;
@@ -87,6 +87,21 @@ withServers(["minio", "rabbitmq", "postgres"], "the example loader", () => {
     await step(runPipeline({ ...feed, retention: { max_age: "1d" } }, { settings, clock: hoursLater(48) }));
     expect((await store.list("harvest/feed/")).length).toBe(1);
 
+    // Files are compacted twice over, and then lose records to an erase and to expiry.
+    const poller = await apiServer((_, n) => [{ id: n }, { id: -n }]);
+    const polls = { id: "polls", source: { type: "api", url: poller.url }, output: { compact_after: "1h" } };
+    const pollAt = (hours, rest) => step(runPipeline({ ...polls, ...rest }, { settings, clock: hoursLater(hours) }));
+    for (const hours of [0, 0, 2, 2, 4]) await pollAt(hours);
+    expect(await store.list("harvest/polls/")).toHaveLength(2);
+    if (pace === "keeps up") {
+      const fetched = await database.sql("SELECT FROM harvested_records WHERE key ~ '\\.c\\d+\\.json$'");
+      expect(fetched).toEqual([]);
+    }
+    const later = { settings, clock: hoursLater(4) };
+    await step(runOperation("polls", { type: "erase", field: "id", values: ["3"] }, later));
+    await pollAt(25, { retention: { max_age: "1d" } });
+    for (const hours of [25, 27]) await pollAt(hours);
+
     // A key that is used again, and then a purge whose pipeline starts anew.
     const small = { id: "files", source: { type: "file", format: "csv" } };
     await step(runOperation("files", { type: "purge" }, { settings }));
@@ -96,11 +111,12 @@ withServers(["minio", "rabbitmq", "postgres"], "the example loader", () => {
     }
     if (pace === "lags") startLoader();
     await compare(last);
-    expect(await database.sql("SELECT count(*)::int FROM harvested_records")).toEqual([{ count: 3 }]);
+    expect(await database.sql("SELECT count(*)::int FROM harvested_records")).toEqual([{ count: 3 + 11 }]);
 
     // Every event comes again, after the later ones.
-    for (const id of ["files", "feed"]) await store.remove(`state/.summaries/${id}.json`);
+    for (const id of ["files", "feed", "polls"]) await store.remove(`state/.summaries/${id}.json`);
     await runPipeline(small, { settings });
+    await runPipeline(polls, { settings, clock: hoursLater(27) });
     await compare(await runPipeline(feed, { settings, clock: hoursLater(48) }));
   });
 });

@@ -27,7 +27,10 @@ const storePrefix = (/^s3:\/\/[^/]+\/(.+?)\/?$/.exec(env.HARVESTER_STORE ?? "")?
 const database = new pg.Client(env.DATABASE_URL);
 await database.connect();
 await database.query(`
-  CREATE TABLE IF NOT EXISTS harvested_keys (key text PRIMARY KEY, commit bigint NOT NULL);
+  CREATE TABLE IF NOT EXISTS harvested_keys (
+    key text PRIMARY KEY, commit bigint NOT NULL, is_loaded boolean NOT NULL DEFAULT false, joined_into text
+  );
+  CREATE INDEX IF NOT EXISTS harvested_keys_joined_into ON harvested_keys (joined_into);
   CREATE TABLE IF NOT EXISTS harvested_records (
     pipeline text, key text, number bigint, record json NOT NULL, PRIMARY KEY (key, number)
   )`);
@@ -52,14 +55,35 @@ async function inTransaction(work) {
 }
 
 async function fileReady(file) {
+  if (file.reason === "compacted") return fileCompacted(file);
   for (const key of file.replaces) if (key !== file.key) await clear(key, file.commit);
-  if (!(await clear(file.key, file.commit))) return;
-  await database.query("SAVEPOINT cleared");
-  // A file that is gone or has other bytes was replaced or removed since, and the event for that is on its way.
-  if (!(await load(file))) await database.query("ROLLBACK TO cleared");
+  if (await clear(file.key, file.commit)) await reload(file);
 }
 
-async function fileRemoved({ key, commit }) {
+/** The rows of the joined files stay where they are, and count as the new file's from now on. */
+async function fileCompacted(file) {
+  const { key, commit, replaces } = file;
+  if (!(await advance(key, commit))) return;
+  const loaded = await database.query("SELECT FROM harvested_keys WHERE key = ANY ($1) AND is_loaded", [replaces]);
+  await database.query(
+    "INSERT INTO harvested_keys SELECT unnest($1::text[]), $2 ON CONFLICT (key) DO UPDATE SET commit = $2",
+    [replaces, commit],
+  );
+  const move = "UPDATE harvested_keys SET joined_into = $2 WHERE key = ANY ($1) OR joined_into = ANY ($1)";
+  await database.query(move, [replaces, key]);
+  await (loaded.rowCount === replaces.length ? markLoaded(key) : reload(file));
+}
+
+/** Puts the file's records in the place of its key's rows. */
+async function reload(file) {
+  await database.query("SAVEPOINT untouched");
+  await deleteRows(file.key);
+  // A file that is gone or has other bytes was replaced, compacted or removed since, and the event for that is on its way.
+  await ((await load(file)) ? markLoaded(file.key) : database.query("ROLLBACK TO untouched"));
+}
+
+async function fileRemoved({ key, commit, reason }) {
+  if (reason === "compacted") return;
   if (!key.endsWith("/")) return clear(key, commit);
   // A purge removes the whole folder. Its commit then stands for every key that was in it.
   const older = "SELECT key FROM harvested_keys WHERE starts_with(key, $1) AND commit < $2";
@@ -70,6 +94,13 @@ async function fileRemoved({ key, commit }) {
 
 /** Deletes a key's rows, unless this commit or a later one has been applied to it. Returns whether it did. */
 async function clear(key, commit) {
+  const isNews = await advance(key, commit);
+  if (isNews) await deleteRows(key);
+  return isNews;
+}
+
+/** Notes the commit as the key's latest. Returns false if it or a later one has been applied to the key. */
+async function advance(key, commit) {
   const folder = `${key.split("/", 2).join("/")}/`;
   const later = await database.query("SELECT FROM harvested_keys WHERE key IN ($1, $2) AND commit >= $3", [
     key,
@@ -77,12 +108,20 @@ async function clear(key, commit) {
     commit,
   ]);
   if (later.rowCount > 0) return false;
-  await database.query("INSERT INTO harvested_keys VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET commit = $2", [
-    key,
-    commit,
-  ]);
-  await database.query("DELETE FROM harvested_records WHERE key = $1", [key]);
+  await database.query(
+    "INSERT INTO harvested_keys VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET commit = $2, is_loaded = false",
+    [key, commit],
+  );
   return true;
+}
+
+async function deleteRows(key) {
+  const keys = "SELECT key FROM harvested_keys WHERE $1 IN (key, joined_into)";
+  await database.query(`DELETE FROM harvested_records WHERE key IN (${keys})`, [key]);
+}
+
+async function markLoaded(key) {
+  await database.query("UPDATE harvested_keys SET is_loaded = true WHERE key = $1", [key]);
 }
 
 /** Inserts a file's records. Returns false if the stored file is not the one that the event describes. */

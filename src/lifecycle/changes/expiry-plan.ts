@@ -1,6 +1,8 @@
+import pMap from "p-map";
 import { millisecondsOf } from "../../lib/units.js";
 import { plural } from "../../lib/words.js";
-import { recordsIn } from "../../schema/stored/counts.js";
+import { originalsOf } from "../../outputs/originals.js";
+import { recordsLeftOf } from "../../schema/stored/counts.js";
 import { type CommitLog, requireEntry } from "../../storage/log/commit-log.js";
 import { dataFilesOf } from "../../storage/log/stored-files.js";
 
@@ -11,7 +13,9 @@ export async function expiryEffects(maxAge: string | undefined, log: CommitLog, 
   const files = through === 0 ? [] : (await dataFilesOf(log)).filter(({ commit }) => commit <= through);
   const rule = `retention.max_age is ${maxAge}`;
   if (files.length === 0) return log.state.facts.expiry ? [] : [`${rule}. No data file is that old yet.`];
-  const data = `${plural(files.length, "data file")} with ${plural(recordsIn(files), "record")}`;
+  const originals = (await pMap(files, (file) => originalsOf(log, file), { concurrency: 8 })).flat();
+  const records = originals.reduce((sum, one) => sum + (one.commit <= through ? recordsLeftOf(one) : 0), 0);
+  const data = `${plural(files.length, "data file")} with ${plural(records, "record")}`;
   return [`${rule}, so a run removes ${data} for good, and the rejects and receipts that are as old.`];
 }
 

@@ -1,11 +1,13 @@
 import type { Inbox } from "../../handlers/file.js";
 import { ignoring, UsageError } from "../../lib/problem.js";
 import { quoteAll } from "../../lib/words.js";
+import { OriginalReader, type Whereabouts } from "../../outputs/original-reader.js";
 import { takeFromSource, takeFromStream } from "../../run/taking-out.js";
-import { type Change, type SourceRecord, storedFilesOf } from "../../schema/stored/log.js";
+import { recordsLeftOf } from "../../schema/stored/counts.js";
+import { type Change, type HarvestedFile, type SourceRecord, storedFilesOf } from "../../schema/stored/log.js";
 import type { StoredFile } from "../../schema/stored/receipt.js";
 import type { Removing } from "../../schema/stored/removal.js";
-import { keys } from "../../storage/keys.js";
+import { commitOfStreamKey, keys } from "../../storage/keys.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { checkKey } from "../../storage/log/key-allocator.js";
 import { loadSources, streamFilesOf, streamRejectsOf } from "../../storage/log/stored-files.js";
@@ -19,6 +21,8 @@ export interface Selection {
   releases: string[];
   files: StoredFile[];
   rejects: StoredFile[];
+  /** The compacted files that lose only some of their originals. Those are among `files`, and not in `changes`. */
+  trimmed: HarvestedFile[];
 }
 
 interface Listed {
@@ -35,6 +39,8 @@ export async function select(names: string[], log: CommitLog, inbox: Inbox): Pro
   const uploads: Selection["uploads"] = [];
   const chosen = new Map<string, Listed>();
   const unknown: string[] = [];
+  const reader = new OriginalReader(log);
+  const joined = new Map<string, Whereabouts>();
   // A stream's pending parts have `memos`, and are no upload.
   const isHalfDone = (name: string): boolean => state.pending.has(name) && !state.pending.get(name)!.memos;
   for (const name of new Set(names)) {
@@ -50,7 +56,10 @@ export async function select(names: string[], log: CommitLog, inbox: Inbox): Pro
       // An inner archive has no record of its own.
       const inside = membersUnder(name, log);
       for (const member of inside) uploads.push({ name: member });
-      if (!source && inside.length === 0) unknown.push(name);
+      const key = name.startsWith(keys.harvest(id)) ? name : keys.harvest(id) + name;
+      const found = state.feed && (await reader.find({ key, commit: commitOfStreamKey(key) }));
+      if (found) joined.set(key, found);
+      else if (!source && inside.length === 0) unknown.push(name);
     }
   }
   if (unknown.length > 0) {
@@ -63,7 +72,19 @@ export async function select(names: string[], log: CommitLog, inbox: Inbox): Pro
   const whole = [...new Set(uploads.map(({ name }) => name))];
   const wholeSources = whole.flatMap((name) => sources.get(name) ?? []);
   for (const source of wholeSources) for (const file of storedFilesOf(source)) chosen.set(file.key, { file, source });
-  const files = [...chosen.values()].map(({ file }) => file);
+  const trimmed = new Map<string, { file: HarvestedFile; originals: StoredFile[] }>();
+  for (const { file, original } of joined.values()) {
+    if (chosen.has(file.key)) continue;
+    const { originals = [] } = trimmed.get(file.key) ?? {};
+    originals.push({ key: original.key, sha256: original.sha256, records: recordsLeftOf(original), bytes: 0 });
+    trimmed.set(file.key, { file, originals });
+    if (originals.length < (file.original?.joined?.count ?? 1)) continue;
+    trimmed.delete(file.key);
+    chosen.set(file.key, { file });
+  }
+  const files = [...chosen.values()]
+    .map(({ file }) => file)
+    .concat([...trimmed.values()].flatMap(({ originals }) => originals));
   const isRejects = ({ key }: StoredFile): boolean => key.startsWith(keys.rejected(id));
   return {
     changes: changesOf([...chosen.values()], new Set(wholeSources)),
@@ -71,6 +92,7 @@ export async function select(names: string[], log: CommitLog, inbox: Inbox): Pro
     releases: whole.filter(isHalfDone),
     files: files.filter((file) => !isRejects(file)),
     rejects: files.filter(isRejects),
+    trimmed: [...trimmed.values()].map(({ file }) => file),
   };
 }
 

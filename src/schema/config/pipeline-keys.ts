@@ -119,6 +119,9 @@ export const pipelineKeys = {
           }),
         ),
         partition_by: Type.Optional(PartitionBy),
+        compact_after: Type.Optional(
+          duration("For `api`, `kafka` and `database`: [joins](compaction.md) small files once they are this old."),
+        ),
         part_size: Type.Optional(
           size(
             "For `very-large-file`, `s3` and `url`: the most that one part holds, before compression. For Parquet, about the stored size. At least `1KB`.",

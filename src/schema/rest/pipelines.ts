@@ -46,7 +46,16 @@ export const StoredFile = section({
   sha256: Type.String(),
 });
 
-export const DataFile = section({ name: Type.String(), ...StoredFile.properties, commit: Type.Integer() });
+export const DataFile = section({
+  name: Type.String(),
+  ...StoredFile.properties,
+  commit: Type.Integer(),
+  last_commit: Type.Optional(
+    Type.Integer({
+      description: "Set for a compacted file, which has the records of its partition from `commit` to this one.",
+    }),
+  ),
+});
 
 export const Upload = section({ name: Type.String(), bytes: Type.Integer(), sha256: Type.Optional(Type.String()) });
 

@@ -145,7 +145,7 @@ export const apiSpec: SourceSpec<typeof ApiSource> = {
   scope: apiScope,
   isEndless: ({ mode }) => mode === "polling",
   takesUploads: false,
-  extraKeys: ["output.mode"],
+  extraKeys: ["output.compact_after", "output.mode"],
   httpCall: homeCallOf,
   listCall: listCallOf,
   itemKey: ({ for_each }) => for_each?.into,

@@ -135,7 +135,7 @@ export const databaseSpec: SourceSpec<typeof DatabaseSource> = {
   }),
   isEndless: ({ mode }) => mode === "polling",
   takesUploads: false,
-  extraKeys: [],
+  extraKeys: ["output.compact_after"],
   unstoppableStream: "table",
 };
 

@@ -98,7 +98,7 @@ const topics = {
   }),
   isEndless: ({ until }) => until === undefined,
   takesUploads: false,
-  extraKeys: [],
+  extraKeys: ["output.compact_after"],
   messageOptions: ({ metadata = true }) => ({ metadata }),
   unstoppableStream: "topic",
   positionName: "kafka",

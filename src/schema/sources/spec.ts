@@ -5,7 +5,7 @@ import type { PipelineKeys } from "../config/pipeline-keys.js";
 import type { Destination } from "../tenancy/addresses.js";
 
 /** The keys outside `source` that only some sources take. */
-export const EXTRA_KEYS = ["output.part_size", "output.mode", "documents"] as const;
+export const EXTRA_KEYS = ["output.part_size", "output.mode", "output.compact_after", "documents"] as const;
 
 /** A host, with the key that names it, from `source` or `enrich` down. Undefined stands for an unreadable address. */
 export type KeyedDestination = [KeyPath, Destination | undefined];

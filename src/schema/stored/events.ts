@@ -1,9 +1,10 @@
 import type { ExactJson } from "../../lib/exact-json.js";
 import type { Problem } from "../../lib/problem.js";
 import type { StateChange } from "../documents/documents.js";
+import { recordsLeftOf } from "./counts.js";
 import type { Original } from "./erasures.js";
 import { type Change, type HarvestedFile, type LogEntry, type RemovalReason, shownFilesOf } from "./log.js";
-import type { Notice, Receipt, StoredFile } from "./receipt.js";
+import { LIST_LIMIT, type Notice, type Receipt, type StoredFile } from "./receipt.js";
 import type { Reject } from "./reject.js";
 
 export const FEEDBACK_EXCHANGE = "harvester.feedback";
@@ -56,8 +57,11 @@ interface ReadyFile extends StoredFile {
   part: number;
   parts: number;
   replaces: string[];
-  /** Set for a rewritten file. Its records are not new: they come from these files. */
-  originals?: Pick<Original, "commit" | "key" | "at">[];
+  /** Set for a rewritten file, whose records are not new: why it was written. */
+  reason?: RemovalReason;
+  /** The files with which its records first came, in order, and how many each gives. Only the first 1,000 are listed. */
+  originals?: (Pick<Original, "commit" | "key" | "at"> & { records: number })[];
+  total_originals?: number;
 }
 
 interface EventData {
@@ -120,8 +124,16 @@ function readyFilesOf(change: Change): ReadyFile[] {
     part: i + 1,
     parts: files.length,
     replaces,
-    originals: change.originals?.[files[i]!.key]?.map(({ commit, key, at }) => ({ commit, key, at })),
+    ...originsOf(change.reason, change.originals?.[files[i]!.key]),
   }));
+}
+
+function originsOf(reason: Change["reason"], originals: Original[] | undefined): Partial<ReadyFile> {
+  if (!originals) return {};
+  const listed = originals
+    .slice(0, LIST_LIMIT)
+    .map((one) => ({ commit: one.commit, key: one.key, at: one.at, records: recordsLeftOf(one) }));
+  return { reason, originals: listed, total_originals: originals.length };
 }
 
 function removalsOf(change: Change): { key: string; reason: RemovalReason | "replaced" }[] {

@@ -2,7 +2,7 @@ import type { ErasureFact } from "./erasures.js";
 import type { SequenceFact } from "./lineage.js";
 import type { ReadRange } from "./read-range.js";
 import type { StoredSchema } from "./record-schema.js";
-import type { Expiry, Purged, Purging, Removing } from "./removal.js";
+import type { Compacted, Expiry, Purged, Purging, Removing } from "./removal.js";
 import type { Rebuilt, StoredScope } from "./scope.js";
 
 /**
@@ -17,6 +17,7 @@ export interface Facts {
   purging?: Purging;
   purged?: Purged;
   expiry?: Expiry;
+  compacted?: Compacted;
   /** The receipts of runs that finished before this time may have been deleted. */
   receipts_gone_before?: string;
   /** A stream's data file has been removed, or has expired. */

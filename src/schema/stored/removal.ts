@@ -35,9 +35,19 @@ export interface Purged {
 
 /** How far retention has got. */
 export interface Expiry {
-  /** The files of this entry and all before it have expired. */
+  /** The files of this entry and all before it have expired, but for compacted ones that have later records too. */
   through: number;
   /** No file or receipt that is left is older than this. */
+  oldest_at: string;
+  /** When the last pass began. */
+  passed_at: string;
+}
+
+/** How far compaction has got. */
+export interface Compacted {
+  /** The files of this entry and all before it have been looked at. */
+  through: number;
+  /** No file of a later entry is older than this. */
   oldest_at: string;
   /** When the last pass began. */
   passed_at: string;

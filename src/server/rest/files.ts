@@ -42,7 +42,12 @@ export const fileRoutes = [
         const shown = redact ? shownKey(file.key, source && documentIdOf(params.id, source), redact) : file.key;
         return [
           `${file.commit}:${sortKeyOf(file)}`,
-          { name: shown.split("/").slice(2).join("/"), ...facts, key: shown },
+          {
+            name: shown.split("/").slice(2).join("/"),
+            ...facts,
+            key: shown,
+            last_commit: original?.joined?.last_commit,
+          },
         ];
       };
       const listed = page(files.map(entryOf), query.limit!);
