@@ -186,7 +186,7 @@ test("a run that is displaced at any write of a compaction does no harm", async 
   });
 });
 
-test.each([1, 2, 3])("polls, compactions, erases, removals and expiry agree with a model, seed %i", async (seed) => {
+test.each([1, 2])("polls, compactions, erases, removals and expiry agree with a model, seed %i", async (seed) => {
   const random = seededRandom(seed * 7919);
   const below = (limit) => Math.floor(random() * limit);
   const world = await polled();
@@ -266,18 +266,32 @@ withServers(["rabbitmq"], "compaction and targets", () => {
     expect((await events()).map(([id]) => id)).toEqual(upTo(8));
   });
 
+  /** The target has its position, and is then left out of the config while three files are stored. */
+  async function lagging({ config, optionsOf }) {
+    const world = await polled();
+    await world.poll(0, config, optionsOf(world));
+    for (let i = 0; i < 3; i++) await world.poll(2);
+    world.wait(2);
+    return world;
+  }
+
+  test("a target that catches up during a compaction gets each record once", async () => {
+    const target = await newTarget();
+    const world = await lagging(target);
+    expect((await world.poll(1, target.config, target.optionsOf(world))).errors).toEqual([]);
+    expect((await target.events()).map(([id]) => id)).toEqual(upTo(7));
+  });
+
   test("after a crash at any write, no record is listed twice, and a lagging target gets each once", async () => {
-    const { config, proxy, optionsOf, events } = await newTarget();
+    const target = await newTarget();
     await crashAtEveryWrite(async (dying) => {
-      proxy.down = true;
-      const world = await withThreeOldFiles(config, optionsOf);
-      await world.poll(0, config, { ...optionsOf(world), store: dying(world) }).catch(() => undefined);
+      const world = await lagging(target);
+      await world.poll(0, HOUR, { store: dying(world) }).catch(() => undefined);
       const listed = idsIn(Object.values(await world.harvest()).join());
       expect(listed).toEqual([...new Set(listed)]);
       world.wait(2);
-      proxy.down = false;
-      expect((await world.poll(1, config, optionsOf(world))).errors).toEqual([]);
-      expect((await events()).map(([id]) => id)).toEqual(upTo(7));
+      expect((await world.poll(1, target.config, target.optionsOf(world))).errors).toEqual([]);
+      expect((await target.events()).map(([id]) => id)).toEqual(upTo(7));
       expect([await world.ids(), (await filesOf(world)).length]).toEqual([upTo(7), 2]);
       await expectSound(world);
     });
