@@ -73,6 +73,8 @@ export interface ReadContext {
   readonly keepsOrigins: boolean;
   /** Whether the caller can discard the blocks that it has received, and so can handle `StartOver`. */
   readonly mayStartOver: boolean;
+  /** Whether the output needs the digits and dates in the records' schema, which a table's types do not tell. */
+  readonly measuresValues?: boolean;
   readonly bookmark?: unknown;
   /**
    * Set for a task that converts only this part of the file. Its reader takes no bookmark, never throws `StartOver`,

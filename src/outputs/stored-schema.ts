@@ -7,7 +7,7 @@ import { decodeOutput } from "./output.js";
 import { checkedBytes, noRecords } from "./read-stored.js";
 
 /** The schema in the log, if it is that of the current records. Otherwise `readSchema` must find it. */
-export function loggedSchema({ state }: CommitLog): RecordSchema | undefined {
+export function loggedSchema({ state }: Pick<CommitLog, "state">): RecordSchema | undefined {
   const stored = state.facts.schema;
   if (!stored) return totalsOf(state).records === 0 ? {} : undefined;
   return (stored.is_incomplete ?? stored.is_loose) ? undefined : stored.schema;

@@ -62,6 +62,7 @@ export function newReadContext(
     inferred,
     notify,
     keepsOrigins,
+    measuresValues: config.output?.format === "parquet",
     decoded: 0,
     addedByExplode: 0,
     explodes: explodePathsOf(config),

@@ -1,8 +1,6 @@
 import { compact, type ObjectSchema, type RecordSchema, type ValueSchema } from "./stored/record-schema.js";
 
 export interface JsonSchema {
-  $schema?: string;
-  title?: string;
   type?: string | string[];
   format?: "date" | "date-time";
   items?: JsonSchema;
@@ -11,8 +9,13 @@ export interface JsonSchema {
   additionalProperties?: JsonSchema;
 }
 
+export interface JsonSchemaDocument extends JsonSchema {
+  $schema: string;
+  title: string;
+}
+
 /** The document that `harvester schema` prints. It uses only keywords that mean the same in every later draft. */
-export function jsonSchemaDocument(pipeline: string, schema: RecordSchema): JsonSchema {
+export function jsonSchemaDocument(pipeline: string, schema: RecordSchema): JsonSchemaDocument {
   return { $schema: "http://json-schema.org/draft-07/schema#", title: pipeline, ...jsonSchemaOf(schema) };
 }
 

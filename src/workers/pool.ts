@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import { Worker } from "node:worker_threads";
+import { noteSchemaOf } from "../formats/record-schema/known.js";
 import { builtFile } from "../lib/built-file.js";
 import { HarvesterError } from "../lib/problem.js";
 import type { Converted, Converter } from "./converter.js";
@@ -76,6 +77,7 @@ export class Pool {
     const reply = thread.death ?? (await new Promise<Reply>((resolve) => thread.waiting.push(resolve)));
     if ("converted" in reply) {
       const { result, lines } = received(reply.converted, memory);
+      noteSchemaOf(lines, reply.converted.schema);
       const stepped = reply.stepped && { input: lines, ...received(reply.stepped, request.steppedOutput!) };
       return { result: result as Result, lines, stepped };
     }

@@ -1,8 +1,11 @@
+import type { FoundSchema } from "../formats/record-schema/known.js";
 import type { Converter } from "./converter.js";
 
 /** What all blocks of a file share. It is sent to each thread once. */
 export interface Setup {
   kind: keyof typeof CONVERTERS;
+  /** The reader knows the schema of the records. */
+  declaresSchema?: boolean;
 }
 
 const CONVERTERS = {
@@ -13,6 +16,13 @@ const CONVERTERS = {
   parquet: async () => (await import("../formats/parquet/block.js")).parquetConverter,
   xml: async () => (await import("../formats/xml/block.js")).xmlConverter,
 };
+
+const DECODERS = new Set<Setup["kind"]>(["csv", "lines", "list", "messages", "parquet", "xml"]);
+
+/** Whether a thread is to find the schema of the converter's output. */
+export function isObserved({ kind, declaresSchema }: Setup): boolean {
+  return DECODERS.has(kind) && !declaresSchema;
+}
 
 export async function converterFor(setup: Setup): Promise<Converter<unknown, unknown>> {
   const create = (await CONVERTERS[setup.kind]()) as (setup: Setup) => Converter<unknown, unknown>;
@@ -33,6 +43,7 @@ export interface Made {
   result: unknown;
   length: number;
   grown?: ArrayBufferLike;
+  schema?: FoundSchema;
 }
 
 export type Reply = { converted: Made; stepped?: Made } | { error: { code?: string; message: string; hint?: string } };

@@ -47,6 +47,13 @@ export function addPipelineCommands(): void {
   ).option("--after <commit>", "only files added after this commit, which `status` shows", wholeNumber);
 
   command(
+    "schema <id>",
+    "print the JSON Schema of a pipeline's records",
+    ["schema meters", "schema meters > meters.schema.json"],
+    async () => (await import("../commands/schema.js")).schema,
+  );
+
+  command(
     "status [id]",
     "show every pipeline, or one with its last receipt",
     ["status", "status meters --json"],

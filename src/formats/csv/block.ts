@@ -30,6 +30,7 @@ export interface CsvSetup {
   watch: Watch;
   fast: boolean;
   keepsOrigins: boolean;
+  declaresSchema?: boolean;
 }
 
 export interface CsvJob extends TextJob {

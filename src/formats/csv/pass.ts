@@ -3,8 +3,10 @@ import { convertAndCount, type TextBookmark } from "../blocks/counted-text.js";
 import { placeAfter, shiftLines, type Strategy, type TextBlock } from "../blocks/text-blocks.js";
 import type { TextJob } from "../blocks/text-job.js";
 import type { Block, ReadContext } from "../read-context.js";
+import { noteSchemaOf } from "../record-schema/known.js";
 import type { Text, TextPlace } from "../text.js";
 import type { CsvJob, CsvResult, CsvSetup } from "./block.js";
+import { declaredSchema, MIN_DECLARED_BYTES } from "./declared-schema.js";
 import type { Findings, OutputColumn } from "./findings.js";
 import { type ClassifierState, MAX_FOOTER_ROWS } from "./row-classifier.js";
 import { mergeNotes, type RowNotes } from "./row-notes.js";
@@ -68,6 +70,8 @@ export class CsvPass implements Strategy<CsvJob, CsvResult> {
   /** Whether the output columns are a guess from the layout's sample, which no block has confirmed yet. */
   private isGuess = false;
   private currentSetup?: CsvSetup;
+  /** Whether the records' schema is taken from the columns' types. Observing them would take as long as making them. */
+  private declaresSchema = false;
   /** About how many times its own size a row takes as JSON. */
   private readonly growth: number;
 
@@ -91,8 +95,12 @@ export class CsvPass implements Strategy<CsvJob, CsvResult> {
   }
 
   async *blocks(text: Text): AsyncGenerator<Block> {
+    this.declaresSchema = !this.readContext.measuresValues && text.size >= MIN_DECLARED_BYTES;
     for await (const block of convertAndCount(text, this.from, this, this.readContext)) {
       this.place = placeAfter(block);
+      const { output, findings } = this.progress;
+      if (this.declaresSchema && output)
+        noteSchemaOf(block.lines, declaredSchema(output, findings, this.table.watch(findings)));
       yield this.blockOf(block);
     }
   }
@@ -125,6 +133,7 @@ export class CsvPass implements Strategy<CsvJob, CsvResult> {
       watch,
       fast: tuning.fastPath,
       keepsOrigins,
+      declaresSchema: this.declaresSchema,
     });
   }
 

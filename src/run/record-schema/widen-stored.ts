@@ -46,6 +46,10 @@ function addsRecords({ files, originals, source }: Change): boolean {
   return !originals && recordsIn(files) > 0 && source.files.every(({ content }) => content !== "bytes");
 }
 
+function storesParquet({ source }: Change): boolean {
+  return source.files.some(({ content }) => content === "parquet");
+}
+
 function seenIn({ seen, schema }: StoredSchema): RecordSchema {
   return seen ?? schema;
 }
@@ -76,10 +80,11 @@ function removesOtherThanExpired(changes: Change[], state: PipelineState): boole
 async function earlierSchema(content: CommitContent, log: CommitLog, isRebuild: boolean): Promise<StoredSchema> {
   const { records, bytes, files } = totalsOf(log.state);
   const stored = log.state.facts.schema ?? { schema: {}, is_incomplete: true };
-  if (!stored.is_incomplete || isRebuild) return stored;
+  const lacksDigits = stored.schema.declared && content.changes.some(storesParquet);
+  if (!(stored.is_incomplete ?? lacksDigits) || isRebuild) return stored;
   if (records === 0) return { schema: {} };
   const isCheap = bytes <= READ_AT_ONCE.bytes && files <= READ_AT_ONCE.files;
-  if (!isCheap && driftOf(content, seenIn(stored)).length === 0) return stored;
+  if (!isCheap && !content.changes.some(storesParquet) && driftOf(content, seenIn(stored)).length === 0) return stored;
   try {
     const schema = await readSchema(log);
     return { schema, seen: widen(schema, stored.seen ?? {}) };

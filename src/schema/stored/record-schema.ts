@@ -9,6 +9,8 @@ export interface ValueSchema {
   string?: StringSchema;
   array?: { items: ValueSchema };
   object?: ObjectSchema;
+  /** For whole records: some were judged by their columns' types, so digits and dates are not known. */
+  declared?: true;
 }
 
 /** The schema of whole records. */
@@ -91,6 +93,7 @@ export function widen(a: ValueSchema, b: ValueSchema): ValueSchema {
     string: merged(a.string, b.string, widenString),
     array: merged(a.array, b.array, (x, y) => ({ items: widen(x.items, y.items) })),
     object: merged(a.object, b.object, widenObject),
+    declared: a.declared ?? b.declared,
   });
 }
 

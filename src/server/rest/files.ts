@@ -7,8 +7,10 @@ import { MIB } from "../../lib/limits.js";
 import { HarvesterError, UsageError } from "../../lib/problem.js";
 import { quote } from "../../lib/words.js";
 import { rejectFiles, rejectsIn, whenPublished } from "../../outputs/read-stored.js";
+import { loggedSchema } from "../../outputs/stored-schema.js";
 import { section } from "../../schema/config/building-blocks.js";
 import { actionsOf, isRedaction } from "../../schema/documents/workflow.js";
+import { jsonSchemaDocument } from "../../schema/json-schema.js";
 import { Commit, DataFile, Reject } from "../../schema/rest/pipelines.js";
 import type { SourceRecord } from "../../schema/stored/log.js";
 import { keys } from "../../storage/keys.js";
@@ -17,10 +19,11 @@ import { VOLUME_COMMITS } from "../../storage/log/pipeline-state.js";
 import { filesAfter, type ListedFile, loadSources, sortKeyOf } from "../../storage/log/stored-files.js";
 import { VersionedRegistry } from "../../storage/versioned-registry.js";
 import { requireScope } from "../auth.js";
+import { inRunner } from "../runners/requests.js";
 import { audit } from "./audited.js";
 import { knownLog } from "./pipelines.js";
 import { openedPlace, uploadNameRedactor, withSealedNext } from "./redacted-names.js";
-import { type Call, download, route } from "./route.js";
+import { type Call, download, route, whileConnected } from "./route.js";
 import { Bytes, page, pageOf, paging } from "./shapes.js";
 import { keyFor } from "./uploads.js";
 
@@ -81,6 +84,17 @@ export const fileRoutes = [
         `There is no file ${quote(params.name)}`,
         `GET /v1/pipelines/${params.id}/files lists them.`,
       );
+    },
+  }),
+
+  route({
+    at: "GET /v1/pipelines/{id}/schema",
+    summary: "Get the JSON Schema of a pipeline's records",
+    reply: Type.Object({ $schema: Type.String(), title: Type.String() }, { additionalProperties: true }),
+    async handle(call) {
+      const { id } = call.params;
+      const schema = loggedSchema(await knownLog(call));
+      return schema ? jsonSchemaDocument(id, schema) : inRunner(call.runners, "schema", { id }, whileConnected(call));
     },
   }),
 

@@ -4,6 +4,7 @@ import type { MemberOrder } from "../../documents/sync/member-bytes.js";
 import type { Plan } from "../../documents/workflow/plan.js";
 import { type Input, inputOf } from "../../formats/read-context.js";
 import { draftSource, firstFault, sampleOf } from "../../inspect/sample.js";
+import { schemaOfPipeline } from "../../inspect/schema.js";
 import type { Problem } from "../../lib/problem.js";
 import type { Config } from "../../schema/config/config.js";
 import { ACTION_TYPES } from "../../schema/documents/workflow.js";
@@ -43,6 +44,10 @@ export const TASKS = {
     context: TaskContext,
   ): Promise<Problem | undefined> {
     return firstFault(config, asInput(file), context);
+  },
+
+  schema({ id }: { id: string }, { store, signal }: TaskContext): ReturnType<typeof schemaOfPipeline> {
+    return schemaOfPipeline(store, id, signal);
   },
 
   async tryWorkflow(

@@ -1,3 +1,5 @@
+import { schemaByKernel } from "../../formats/record-schema/kernel.js";
+import { type FoundSchema, noteSchemaOf } from "../../formats/record-schema/known.js";
 import { MIB } from "../../lib/limits.js";
 import type { Stepped } from "../../workers/converter.js";
 import type { OutputBuffer } from "../../workers/output-buffer.js";
@@ -12,6 +14,8 @@ export type GroupSetup = StepSetup[] | ExplodeSetup;
 interface GroupOutput {
   length: number;
   result: unknown;
+  /** Of the last group's records. */
+  schema?: FoundSchema;
 }
 
 /** Bounds a block's memory. The parents past this much output are left to the run's own thread. */
@@ -31,7 +35,8 @@ export class Chain {
       const start = output.length;
       const { result, count, tombstones } = runGroup(group, input, output);
       input = { lines: output.contents().subarray(start), count, tombstones };
-      return { length: input.lines.length, result };
+      const schema = group === this.groups.at(-1) ? schemaByKernel(input.lines) : undefined;
+      return { length: input.lines.length, result, schema };
     });
   }
 }
@@ -63,6 +68,7 @@ export function doneByThread<Result>(block: { lines: Buffer; stepped?: Stepped }
   if (stepped?.input !== block.lines) return undefined;
   const [first, ...later] = stepped.result as GroupOutput[];
   const lines = stepped.lines.subarray(0, first!.length);
+  noteSchemaOf(lines, first!.schema);
   const rest = { input: lines, lines: stepped.lines.subarray(lines.length), result: later };
   return { lines, result: first!.result as Result, stepped: later.length > 0 ? rest : undefined };
 }
