@@ -4,8 +4,8 @@ import { digest } from "../../lib/digest.js";
 export type ColumnType =
   /** `json` is a string column that holds each value as JSON text. */
   | { type: "boolean" | "int64" | "double" | "string" | "date" | "json" }
-  /** Has `DECIMAL_DIGITS` digits, `scale` of them after the point. */
-  | { type: "decimal"; scale: number }
+  /** `scale` of its digits are after the point. */
+  | { type: "decimal"; precision: number; scale: number }
   /** In microseconds. `utc` is false for a time without a zone. */
   | { type: "timestamp"; utc: boolean }
   | { type: "list"; element: ColumnType }
@@ -28,7 +28,7 @@ export interface ParquetTypes {
   hasWholeRecords?: true;
 }
 
-export const DECIMAL_DIGITS = 38;
+export type Compression = "none" | "gzip" | "snappy";
 
 /** Equal for files that have the same columns. */
 export function digestOfTypes(types: ParquetTypes): string {

@@ -1,0 +1,35 @@
+import type { FileHandle } from "node:fs/promises";
+import { MIB } from "../../lib/limits.js";
+import { openScratchFile } from "../../lib/scratch-file.js";
+import { OutputBuffer } from "../../workers/output-buffer.js";
+
+const IN_MEMORY_BYTES = 4 * MIB;
+
+/** Bytes that are appended and then read by range: in memory while they are few, and then in a scratch file. */
+export class Spool {
+  size = 0;
+  private memory = new OutputBuffer();
+  private file?: FileHandle;
+
+  async append(bytes: Buffer): Promise<void> {
+    this.size += bytes.length;
+    if (this.size <= IN_MEMORY_BYTES) return this.memory.add(bytes);
+    if (!this.file) {
+      this.file = await openScratchFile();
+      await this.file.appendFile(this.memory.contents());
+      this.memory = new OutputBuffer();
+    }
+    await this.file.appendFile(bytes);
+  }
+
+  async read(start: number, length: number): Promise<Buffer> {
+    if (!this.file) return this.memory.bytes.subarray(start, start + length);
+    const { buffer, bytesRead } = await this.file.read(Buffer.allocUnsafeSlow(length), 0, length, start);
+    if (bytesRead !== length) throw new Error("a scratch file ended early");
+    return buffer;
+  }
+
+  async close(): Promise<void> {
+    await this.file?.close();
+  }
+}
