@@ -2,11 +2,14 @@ import { LF } from "../formats/ascii.js";
 import { copyWithCommas } from "../formats/line-ends.js";
 import type { Output } from "../schema/config/config.js";
 
-/** How records are laid out in an output file, before any compression. Each record has a line of its own. */
 export interface OutputFormat {
   extension: string;
   /** The bytes that the format adds to the records' lines. */
   framing: { bytesPerFile: number; bytesPerRecord: number };
+}
+
+/** How records are laid out in a JSON file, before any compression. Each record has a line of its own. */
+export interface TextFormat extends OutputFormat {
   /**
    * The text before a file's first record and after its last, and the separator that replaces both when files are
    * concatenated.
@@ -19,7 +22,7 @@ export interface OutputFormat {
   recordsOnLines(lines: number): number;
 }
 
-const JSON_LINES: OutputFormat = {
+const JSON_LINES: TextFormat = {
   extension: ".jsonl",
   framing: { bytesPerFile: 0, bytesPerRecord: 0 },
   joint: { opening: "", closing: "", between: "" },
@@ -28,7 +31,7 @@ const JSON_LINES: OutputFormat = {
   recordsOnLines: (lines) => lines,
 };
 
-const JSON_ARRAY: OutputFormat = {
+const JSON_ARRAY: TextFormat = {
   extension: ".json",
   framing: { bytesPerFile: 3, bytesPerRecord: 1 },
   joint: { opening: "[\n", closing: "\n]\n", between: ",\n" },
@@ -42,7 +45,14 @@ const JSON_ARRAY: OutputFormat = {
   recordsOnLines: (lines) => Math.max(0, lines - 2),
 };
 
-export const OUTPUT_FORMATS: Record<Output["format"], OutputFormat> = { json: JSON_ARRAY, jsonl: JSON_LINES };
+export type TextFormatName = Exclude<Output["format"], "parquet">;
+
+export const TEXT_FORMATS: Record<TextFormatName, TextFormat> = { json: JSON_ARRAY, jsonl: JSON_LINES };
+
+export const OUTPUT_FORMATS: Record<Output["format"], OutputFormat> = {
+  ...TEXT_FORMATS,
+  parquet: { extension: ".parquet", framing: { bytesPerFile: 0, bytesPerRecord: 0 } },
+};
 
 async function* asArray(blocks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let opening = "[\n";

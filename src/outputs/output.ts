@@ -7,17 +7,35 @@ import { returnChunk } from "../lib/chunks.js";
 import type { Output } from "../schema/config/config.js";
 import { type HarvestedFile, plainFile, type StagedFile, type StagedPart } from "../schema/stored/log.js";
 import { LineageObserver } from "./lineage.js";
-import { OUTPUT_FORMATS, type OutputFormat } from "./output-formats.js";
+import { OUTPUT_FORMATS, TEXT_FORMATS, type TextFormat, type TextFormatName } from "./output-formats.js";
+import { footerOf, jsonPerStoredByte, readParquetOutput } from "./parquet/files.js";
+import { rowsOf } from "./parquet/footer.js";
+import { type ParquetOptions, stageParquet } from "./stage-parquet.js";
 import type { Stager } from "./staging.js";
 
-export function extensionOf({ format, compression }: Output): string {
-  return OUTPUT_FORMATS[format].extension + (compression === "gzip" ? ".gz" : "");
+export function extensionOf(output: Output): string {
+  return OUTPUT_FORMATS[output.format].extension + (formOf(output).gzip ? ".gz" : "");
 }
 
-export type FileForm = Pick<HarvestedFile, "content" | "gzip">;
+export type FileForm = Pick<HarvestedFile, "content" | "gzip" | "codec">;
 
 export function formOf({ format, compression }: Output): FileForm {
+  if (format === "parquet") return { content: format, gzip: false, codec: compression };
   return { content: format, gzip: compression === "gzip" };
+}
+
+/** The output whose files have this form. */
+export function outputLike({ content, gzip, codec }: FileForm): Output {
+  return { format: content as Output["format"], compression: codec ?? (gzip ? "gzip" : "none") };
+}
+
+/**
+ * How much more JSON than `output.partBytes` a part takes. That size is of the stored bytes for Parquet, so it depends on
+ * how well records like these compress.
+ */
+export function extraRoomFor(lines: Buffer, { format, compression, partBytes }: Output): number {
+  if (format !== "parquet" || partBytes === undefined) return 0;
+  return partBytes * Math.max(0, jsonPerStoredByte(lines, compression, partBytes) - 1);
 }
 
 export function harvestedFile(file: StagedFile, commit: number, output: Output): HarvestedFile {
@@ -25,6 +43,7 @@ export function harvestedFile(file: StagedFile, commit: number, output: Output):
     ...plainFile(file),
     commit,
     ...formOf(output),
+    types: file.types,
     bare_sha256: file.bare_sha256,
     partitioned: output.partitionBy && true,
   };
@@ -34,13 +53,20 @@ export function harvestedFile(file: StagedFile, commit: number, output: Output):
 export const PLAIN_LINES: Output = { format: "jsonl", compression: "none" };
 
 /** Stages blocks of JSON Lines as one output file. */
-export async function stageLines(stage: Stager, lines: AsyncIterable<Buffer>, output: Output): Promise<StagedPart> {
+export async function stageLines(
+  stage: Stager,
+  lines: AsyncIterable<Buffer>,
+  output: Output,
+  parquet: ParquetOptions = {},
+): Promise<StagedPart> {
   if (output.lineage) {
     const observer = new LineageObserver();
-    const part = await stageLines(stage, observer.through(lines), { ...output, lineage: undefined });
+    const part = await stageLines(stage, observer.through(lines), { ...output, lineage: undefined }, parquet);
     return { ...part, ...observer.result() };
   }
-  return stageEncoded(stage, OUTPUT_FORMATS[output.format].encode(lines), output);
+  if (output.format === "parquet") return stageParquet(stage, lines, output.compression, parquet);
+  const format = TEXT_FORMATS[output.format];
+  return stageEncoded(stage, format.encode(lines), format, output);
 }
 
 export function stageEmpty(stage: Stager, output: Output): Promise<StagedPart> {
@@ -48,7 +74,12 @@ export function stageEmpty(stage: Stager, output: Output): Promise<StagedPart> {
 }
 
 /** Stages encoded output. Records are counted in the bytes being stored, independently of the reader's count. */
-async function stageEncoded(stage: Stager, encoded: AsyncIterable<Buffer>, output: Output): Promise<StagedPart> {
+async function stageEncoded(
+  stage: Stager,
+  encoded: AsyncIterable<Buffer>,
+  format: TextFormat,
+  output: Output,
+): Promise<StagedPart> {
   let lineEnds = 0;
   async function* counted(): AsyncGenerator<Buffer> {
     for await (const chunk of encoded) {
@@ -57,15 +88,16 @@ async function stageEncoded(stage: Stager, encoded: AsyncIterable<Buffer>, outpu
     }
   }
   const staged = await stage(output.compression === "gzip" ? gzipped(counted()) : counted());
-  return { ...staged, records: OUTPUT_FORMATS[output.format].recordsOnLines(lineEnds) };
+  return { ...staged, records: format.recordsOnLines(lineEnds) };
 }
 
 /** Counts the records of a stored output file. */
 export async function countRecords(stored: AsyncIterable<Buffer>, { content, gzip }: FileForm): Promise<number> {
+  if (content === "parquet") return rowsOf((await footerOf(stored)).groups);
   let lineEnds = 0;
   for await (const chunk of gzip ? gunzip(stored, Infinity) : stored) lineEnds += countLineEnds(chunk);
   // A file that is stored as it came is one record.
-  return content === "bytes" ? 1 : OUTPUT_FORMATS[content].recordsOnLines(lineEnds);
+  return content === "bytes" ? 1 : TEXT_FORMATS[content].recordsOnLines(lineEnds);
 }
 
 function gzipped(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
@@ -84,16 +116,23 @@ interface OutputFile {
 }
 
 /** Concatenates output files into one staged file. Each must hold at least one record. */
-export function stageJoined(stage: Stager, files: OutputFile[], output: Output): Promise<StagedPart> {
+export function stageJoined(
+  stage: Stager,
+  files: OutputFile[],
+  output: Output,
+  parquet?: ParquetOptions,
+): Promise<StagedPart> {
   async function* lines(): AsyncGenerator<Buffer> {
     for (const file of files) yield* decodeOutput(file.chunks(), formOf(output));
   }
-  if (output.compression === "gzip" || output.lineage) return stageLines(stage, lines(), output);
-  return stageEncoded(stage, spliced(files, OUTPUT_FORMATS[output.format]), output);
+  if (output.format === "parquet" || output.compression === "gzip" || output.lineage)
+    return stageLines(stage, lines(), output, parquet);
+  const format = TEXT_FORMATS[output.format];
+  return stageEncoded(stage, spliced(files, format), format, output);
 }
 
 /** The bytes of uncompressed files, less what opens and closes each. */
-async function* spliced(files: OutputFile[], { joint }: OutputFormat): AsyncGenerator<Buffer> {
+async function* spliced(files: OutputFile[], { joint }: TextFormat): AsyncGenerator<Buffer> {
   for (const [i, file] of files.entries()) {
     if (i > 0) yield Buffer.from(joint.between);
     const start = i > 0 ? joint.opening.length : 0;
@@ -122,9 +161,10 @@ export async function* decodeOutput(
   stored: AsyncIterable<Buffer>,
   { content, gzip }: FileForm,
 ): AsyncGenerator<Buffer> {
+  if (content === "parquet") return yield* readParquetOutput(stored);
   let isFirst = true;
   for await (const lines of wholeLines(gzip ? gunzip(stored, Infinity) : stored)) {
-    yield OUTPUT_FORMATS[content as Output["format"]].decode(lines, isFirst);
+    yield TEXT_FORMATS[content as TextFormatName].decode(lines, isFirst);
     isFirst = false;
   }
 }

@@ -6,10 +6,9 @@ import { countLineEnds } from "../formats/line-ends.js";
 import { digest } from "../lib/digest.js";
 import { codeOf } from "../lib/problem.js";
 import { byOriginal, timedOriginalsOf } from "../outputs/originals.js";
-import { decodeOutput, extensionOf, stageLines } from "../outputs/output.js";
+import { decodeOutput, extensionOf, outputLike, stageLines } from "../outputs/output.js";
 import { fileNameIn, partitionOf } from "../outputs/partitions/folders.js";
 import { checkedBytes } from "../outputs/read-stored.js";
-import type { Output } from "../schema/config/config.js";
 import { recordsLeftOf } from "../schema/stored/counts.js";
 import { unaccounted } from "../schema/stored/coverage.js";
 import type { Original, OriginalRef } from "../schema/stored/erasures.js";
@@ -177,10 +176,6 @@ export class FileRewriter {
     const entry = await this.session.writer.log.entry(commit);
     return (entry.type === "commit" && entry.changes.find(({ files }) => files.length > 0)?.source.name) || "";
   }
-}
-
-function outputLike({ content, gzip }: HarvestedFile): Output {
-  return { format: content as Output["format"], compression: gzip ? "gzip" : "none" };
 }
 
 function stageLike(session: Session, lines: AsyncIterable<Buffer>, like: HarvestedFile): Promise<StagedPart> {

@@ -2,9 +2,10 @@ import { leadingLines } from "../formats/ascii.js";
 import { type Block, type ReadContext, StartOver } from "../formats/read-context.js";
 import type { Stamper } from "../outputs/lineage.js";
 import { SchemaObserver } from "../formats/record-schema/observer.js";
-import { stageLines } from "../outputs/output.js";
+import { extraRoomFor, stageLines } from "../outputs/output.js";
 import { OUTPUT_FORMATS } from "../outputs/output-formats.js";
 import { PartitionSorter } from "../outputs/partitions/sorter.js";
+import type { ParquetOptions } from "../outputs/stage-parquet.js";
 import { RejectFile, type Stager } from "../outputs/staging.js";
 import type { Config, Output } from "../schema/config/config.js";
 import { splitsRecords } from "../schema/config/partition-by.js";
@@ -36,6 +37,7 @@ export interface PartOptions {
   store?: ObjectStore;
   /** With `partBytes`, a part ends when it is full. */
   output: Output;
+  pins?: ParquetOptions["pins"];
   /** Adds lineage to the records. */
   stamper?: Stamper;
   maxRejects?: Config["max_rejects"];
@@ -53,8 +55,8 @@ export interface PartOptions {
   toStored?(reject: Reject, index: number): StoredReject;
   /** Called at the start of each part. Returns a predicate that says whether a block is that part's last. */
   endOfPart?(): (block: Block) => boolean;
-  /** For the resume points. */
-  readContext?: Pick<ReadContext, "addedByExplode">;
+  /** For the resume points, and the number of threads. */
+  readContext?: Pick<ReadContext, "addedByExplode" | "tuning">;
   /** Is checked after each block. */
   signal?: AbortSignal;
   /** Called with the number of records as they are written, and once for the records in the resumed parts. */
@@ -121,6 +123,11 @@ export class PartWriter implements StagedParts {
     return this.observer?.schema;
   }
 
+  private get parquet(): ParquetOptions {
+    const { observer, options } = this;
+    return { schema: observer && (() => observer.schema), pins: options.pins, threads: options.readContext?.tuning.threads };
+  }
+
   /** Writes all blocks. `onPart` is awaited after each part but the last. A part with no records has no file. */
   async write(onPart?: (staged: StagedParts) => Promise<void>): Promise<void> {
     try {
@@ -151,7 +158,7 @@ export class PartWriter implements StagedParts {
     try {
       if (this.sorter) return await this.sortPart(this.sorter, lines, rejectFile);
       const first = await lines.next();
-      const part = first.done ? undefined : await stageLines(stage, startingWith(first.value, lines), output);
+      const part = first.done ? undefined : await stageLines(stage, startingWith(first.value, lines), output, this.parquet);
       const rejects = await rejectFile.end();
       if (part && output.partBytes) part.covers = this.coverRecordsSoFar();
       return { parts: part ? [part] : [], rejects: rejects ? [rejects] : [] };
@@ -187,7 +194,7 @@ export class PartWriter implements StagedParts {
     if (!this.sorter) return;
     const parts = await this.sorter.drain((partition, lines) => {
       signal?.throwIfAborted();
-      return stagePartition(stage, partition, lines, output);
+      return stagePartition(stage, partition, lines, output, this.parquet);
     });
     this.parts.length = 0;
     for (const part of parts.flat()) this.parts.push(part);
@@ -208,6 +215,7 @@ export class PartWriter implements StagedParts {
     const isLastBlock = this.options.endOfPart?.();
     let room = (output.partBytes ?? Infinity) - bytesPerFile;
     let isEmpty = true;
+    let hasExtraRoom = false;
     for (let isEnded = false; !isEnded;) {
       if (!this.unwritten) {
         const hasCaughtUp = this.toPass.records === 0 && this.toPass.rejects === 0;
@@ -223,6 +231,10 @@ export class PartWriter implements StagedParts {
       const fits = (records: number, bytes: number): boolean =>
         // A record that is larger than a part gets one to itself.
         bytes + records * bytesPerRecord <= room || (isEmpty && records === 1);
+      if (!hasExtraRoom && count > 0 && !fits(count, lines.length)) {
+        room += extraRoomFor(lines, output);
+        hasExtraRoom = true;
+      }
       const taken = count === 0 || fits(count, lines.length) ? { count, end: lines.length } : leadingLines(lines, fits);
       this.unwritten =
         taken.count < count

@@ -1,7 +1,8 @@
 import { leadingLines } from "../formats/ascii.js";
 import { countLineEnds } from "../formats/line-ends.js";
-import { stageLines } from "../outputs/output.js";
+import { extraRoomFor, stageLines } from "../outputs/output.js";
 import { OUTPUT_FORMATS } from "../outputs/output-formats.js";
+import type { ParquetOptions } from "../outputs/stage-parquet.js";
 import type { Stager } from "../outputs/staging.js";
 import type { Output } from "../schema/config/config.js";
 import type { StagedPart } from "../schema/stored/log.js";
@@ -12,6 +13,7 @@ export async function stagePartition(
   partition: string,
   lines: AsyncIterable<Buffer>,
   output: Output,
+  parquet: ParquetOptions,
 ): Promise<StagedPart[]> {
   const { bytesPerFile, bytesPerRecord } = OUTPUT_FORMATS[output.format].framing;
   const blocks = lines[Symbol.asyncIterator]();
@@ -19,11 +21,16 @@ export async function stagePartition(
   let unwritten = await nextBlock();
   async function* linesOfPart(): AsyncGenerator<Buffer> {
     let room = (output.partBytes ?? Infinity) - bytesPerFile;
+    let hasExtraRoom = false;
     for (let isEmpty = true; unwritten; isEmpty = false) {
       const all = unwritten.length;
       const count = room === Infinity ? 0 : countLineEnds(unwritten);
       const fits = (records: number, bytes: number): boolean =>
         bytes + records * bytesPerRecord <= room || (isEmpty && records === 1);
+      if (!hasExtraRoom && !fits(count, all)) {
+        room += extraRoomFor(unwritten, output);
+        hasExtraRoom = true;
+      }
       const taken = fits(count, all) ? { count, end: all } : leadingLines(unwritten, fits);
       room -= taken.end + taken.count * bytesPerRecord;
       if (taken.end > 0) yield unwritten.subarray(0, taken.end);
@@ -32,6 +39,6 @@ export async function stagePartition(
     }
   }
   const parts: StagedPart[] = [];
-  while (unwritten) parts.push({ ...(await stageLines(stage, linesOfPart(), output)), partition });
+  while (unwritten) parts.push({ ...(await stageLines(stage, linesOfPart(), output, parquet)), partition });
   return parts;
 }

@@ -1,6 +1,7 @@
 import { type Block, type ReadContext, StartOver } from "../formats/read-context.js";
 import { isStillStaged, storedReject } from "../outputs/staging.js";
 import { type Config, outputOf } from "../schema/config/config.js";
+import { outputPinsOf } from "../schema/config/output-pins.js";
 import type { Pending } from "../schema/stored/log.js";
 import type { Steps } from "../steps/apply-steps.js";
 import { FloodWithinLimit, type PartOptions, PartWriter, type StagedParts } from "./part-writer.js";
@@ -60,6 +61,7 @@ export async function stageSource(
     stage: session.stage,
     store: session.store,
     output: outputOf(config),
+    pins: outputPinsOf(config),
     stamper: config.output?.lineage ? session.sequencer.stamper(name, session.erasures, source.lane) : undefined,
     maxRejects: config.max_rejects,
     toStored: (reject, index) => storedReject(name, index, reject, source.rejectScope),

@@ -39,12 +39,18 @@ export class Pool {
     threads: number,
     blocksAThread: number,
     private readonly steps?: unknown[],
+    limit = Math.max(threads, SHARED_THREADS),
   ) {
-    const free = Math.max(threads, SHARED_THREADS) - threadsInUse;
+    const free = limit - threadsInUse;
     const granted = Math.max(0, Math.min(threads, free));
     this.threads = Array.from({ length: granted }, () => startThread(steps));
     threadsInUse += granted;
     this.depth = granted * blocksAThread + 1;
+  }
+
+  /** A pool for a later stage, which gets its threads even while a reader has all the shared ones. */
+  static besideOthers(threads: number): Pool {
+    return new Pool(threads, 1, undefined, SHARED_THREADS + threads);
   }
 
   /** Memory for `size` bytes or more. New memory is larger by the factor `headroom`, so that later blocks fit too. */

@@ -9,6 +9,7 @@ export interface Setup {
 }
 
 const CONVERTERS = {
+  columns: async () => (await import("../outputs/parquet/encode-groups.js")).groupConverter,
   csv: async () => (await import("../formats/csv/block.js")).csvConverter,
   lines: async () => (await import("../formats/json/lines.js")).lineConverter,
   list: async () => (await import("../formats/json/list-blocks.js")).listConverter,

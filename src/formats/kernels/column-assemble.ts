@@ -2,7 +2,33 @@
 import { printDouble } from "./column-host";
 import { BACKSLASH, QUOTE } from "./column-scalars";
 import {
-  addressOf, BOOLEAN, DATE, DECIMAL, DOUBLE, ESCAPED, FIRST_OFFSET, INT64, JSON_TEXT, LEVEL_MASK, LIST, MAP, MINUS_ZERO, MISSING, Node, NODE_BYTES, nodeAt, NOTE_SHIFT, reach, REPETITION_SHIFT, root, STRING, STRUCT, top, valueShift, ZONE_SHIFT, ZONE_Z,
+  addressOf,
+  BOOLEAN,
+  DATE,
+  DECIMAL,
+  DOUBLE,
+  ESCAPED,
+  FIRST_OFFSET,
+  INT64,
+  JSON_TEXT,
+  LEVEL_MASK,
+  LIST,
+  MAP,
+  MINUS_ZERO,
+  MISSING,
+  Node,
+  NODE_BYTES,
+  nodeAt,
+  NOTE_SHIFT,
+  reach,
+  REPETITION_SHIFT,
+  root,
+  STRING,
+  STRUCT,
+  top,
+  valueShift,
+  ZONE_SHIFT,
+  ZONE_Z,
 } from "./column-tree";
 import { FIRST_DAY, writeDay, writeSeconds } from "./iso-text";
 import { writePadded, writeScaled, writeScaledBytes } from "./number-text";

@@ -1,7 +1,23 @@
 // A leaf's entries and values as the bodies of a dictionary page and a data page, and its notes. And back.
 import { bitWidth, readRuns, writeRuns } from "./column-runs";
 import {
-  allocate, allocateZeroed, BOOLEAN, DATE, DECIMAL, DOUBLE, hashBytes, LEVEL_MASK, mix, Node, nodeAt, NOTE_SHIFT, REPETITION_SHIFT, sameBytes, setCapacity, STRING, valueShift,
+  allocate,
+  allocateZeroed,
+  BOOLEAN,
+  DATE,
+  DECIMAL,
+  DOUBLE,
+  hashBytes,
+  LEVEL_MASK,
+  mix,
+  Node,
+  nodeAt,
+  NOTE_SHIFT,
+  REPETITION_SHIFT,
+  sameBytes,
+  setCapacity,
+  STRING,
+  valueShift,
 } from "./column-tree";
 
 const MAX_DICTIONARY_VALUES = 32_768;
@@ -52,7 +68,8 @@ export function encodeLeaf(address: i32): i32 {
   encoded.notes = out;
   let allBits = 0;
   for (let i = 0; i < leaf.entryCount; i++) allBits |= load<i32>(leaf.entries + 4 * i);
-  if (allBits >>> NOTE_SHIFT != 0) out = writeWithWidth(leaf.entries, leaf.entryCount, NOTE_SHIFT, allBits >>> NOTE_SHIFT, out);
+  if (allBits >>> NOTE_SHIFT != 0)
+    out = writeWithWidth(leaf.entries, leaf.entryCount, NOTE_SHIFT, allBits >>> NOTE_SHIFT, out);
   writeStatistics(leaf, values, count, encoded, out);
   return changetype<i32>(encoded);
 }
@@ -130,14 +147,16 @@ function writePlain(leaf: Node, values: i32, count: i32, out: i32): i32 {
   }
   if (leaf.kind == BOOLEAN) {
     memory.fill(out, 0, (count + 7) >> 3);
-    for (let i = 0; i < count; i++) store<u8>(out + (i >> 3), load<u8>(out + (i >> 3)) | (load<i32>(values + 8 * i) << (i & 7)));
+    for (let i = 0; i < count; i++)
+      store<u8>(out + (i >> 3), load<u8>(out + (i >> 3)) | (load<i32>(values + 8 * i) << (i & 7)));
     return out + ((count + 7) >> 3);
   }
   if (leaf.kind == DATE) {
     for (let i = 0; i < count; i++) store<i32>(out + 4 * i, load<i32>(values + 8 * i));
     return out + 4 * count;
   }
-  if (leaf.kind == DECIMAL) for (let i = 0; i < count; i++) v128.store(out + 16 * i, reversed(v128.load(values + 16 * i)));
+  if (leaf.kind == DECIMAL)
+    for (let i = 0; i < count; i++) v128.store(out + 16 * i, reversed(v128.load(values + 16 * i)));
   else memory.copy(out, values, 8 * count);
   return out + (count << valueShift(leaf));
 }
@@ -145,7 +164,8 @@ function writePlain(leaf: Node, values: i32, count: i32, out: i32): i32 {
 function isLess(kind: i32, a: i32, b: i32): bool {
   if (kind == DOUBLE) return load<f64>(a) < load<f64>(b);
   if (kind < DECIMAL) return load<i64>(a) < load<i64>(b);
-  if (kind == DECIMAL) return load<i64>(a, 8) == load<i64>(b, 8) ? load<u64>(a) < load<u64>(b) : load<i64>(a, 8) < load<i64>(b, 8);
+  if (kind == DECIMAL)
+    return load<i64>(a, 8) == load<i64>(b, 8) ? load<u64>(a) < load<u64>(b) : load<i64>(a, 8) < load<i64>(b, 8);
   const shared = min(load<i32>(a, 4), load<i32>(b, 4));
   for (let i = 0; i < shared; i += 8) {
     const difference = load<u64>(load<i32>(a) + i) ^ load<u64>(load<i32>(b) + i);
@@ -177,7 +197,14 @@ function writeStatistic(leaf: Node, value: i32, out: i32): i32 {
 }
 
 /** Fills a leaf from what `encodeLeaf` gave, which must stay in memory. `notes` is 0 if there are none. */
-export function decodeLeaf(address: i32, entryCount: i32, dictionary: i32, dictionaryCount: i32, page: i32, notes: i32): void {
+export function decodeLeaf(
+  address: i32,
+  entryCount: i32,
+  dictionary: i32,
+  dictionaryCount: i32,
+  page: i32,
+  notes: i32,
+): void {
   const leaf = nodeAt(address);
   const shift = valueShift(leaf);
   setCapacity(leaf, entryCount + 1);
@@ -195,7 +222,8 @@ export function decodeLeaf(address: i32, entryCount: i32, dictionary: i32, dicti
   const indexes = allocateZeroed(4 * count);
   readPlain(leaf, dictionary, dictionaryCount, distinct);
   readRuns(page + 1, count, 0, load<u8>(page), indexes);
-  for (let i = 0; i < count; i++) v128.store(leaf.values + (i << shift), v128.load(distinct + (load<i32>(indexes + 4 * i) << shift)));
+  for (let i = 0; i < count; i++)
+    v128.store(leaf.values + (i << shift), v128.load(distinct + (load<i32>(indexes + 4 * i) << shift)));
 }
 
 function readLevels(leaf: Node, shift: i32, largest: i32, at: i32): i32 {

@@ -88,7 +88,7 @@ function unescapeLetter(letter: i32): i32 {
 function unescape(start: i32, end: i32): i32 {
   textStart = allocate(end - start);
   let out = textStart;
-  for (let at = start; at < end; ) {
+  for (let at = start; at < end;) {
     const byte = load<u8>(at++);
     if (byte != BACKSLASH) {
       store<u8>(out++, byte);

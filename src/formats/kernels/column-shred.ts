@@ -1,9 +1,46 @@
 // Splits valid JSON Lines into the entries and values of the leaves.
 import {
-  hasLoneSurrogate, high, low, MISFIT, note, QUOTE, readDay, readDoubleBits, readScaled, readString, readTimestamp, skipValue, textLength, textStart,
+  hasLoneSurrogate,
+  high,
+  low,
+  MISFIT,
+  note,
+  QUOTE,
+  readDay,
+  readDoubleBits,
+  readScaled,
+  readString,
+  readTimestamp,
+  skipValue,
+  textLength,
+  textStart,
 } from "./column-scalars";
 import {
-  addressOf, allocateZeroed, BOOLEAN, DATE, DECIMAL, DOUBLE, ESCAPED, hashBytes, INT64, JSON_TEXT, LEVEL_MASK, LIST, MAP, MISSING, mix, Node, NODE_BYTES, nodeAt, NOTE_SHIFT, REPETITION_SHIFT, root, sameBytes, setCapacity, STRING, STRUCT,
+  addressOf,
+  allocateZeroed,
+  BOOLEAN,
+  DATE,
+  DECIMAL,
+  DOUBLE,
+  ESCAPED,
+  hashBytes,
+  INT64,
+  JSON_TEXT,
+  LEVEL_MASK,
+  LIST,
+  MAP,
+  MISSING,
+  mix,
+  Node,
+  NODE_BYTES,
+  nodeAt,
+  NOTE_SHIFT,
+  REPETITION_SHIFT,
+  root,
+  sameBytes,
+  setCapacity,
+  STRING,
+  STRUCT,
 } from "./column-tree";
 
 const OPEN_LIST = 0x5b;
@@ -34,7 +71,8 @@ export function shred(at: i32, end: i32, expectedRows: i32, whole: i32): i32 {
   for (; at < end && entryTotal < MAX_ENTRIES; rowCount++) {
     at = skipSpace(at);
     if (whole != 0 && (load<u8>(at) != OPEN_OBJECT || whole == root + NODE_BYTES)) {
-      for (let field = root + NODE_BYTES; field < whole; field = nodeAt(field).end) addAbsent(nodeAt(field), 0, 0, MISSING);
+      for (let field = root + NODE_BYTES; field < whole; field = nodeAt(field).end)
+        addAbsent(nodeAt(field), 0, 0, MISSING);
       at = addValue(nodeAt(whole), at, 0);
     } else {
       at = addStruct(record, at, 0);
@@ -73,9 +111,11 @@ function hasKeyJustRead(field: Node): bool {
 }
 
 function findField(parent: i32): i32 {
-  for (let slot = slotOf(parent, textStart, textLength); ; slot = (slot + 1) & fieldMask) {
+  let slot = slotOf(parent, textStart, textLength);
+  while (true) {
     const field = load<i32>(fields + 4 * slot);
     if (field == 0 || (nodeAt(field).parent == parent && hasKeyJustRead(nodeAt(field)))) return field;
+    slot = (slot + 1) & fieldMask;
   }
 }
 
@@ -92,7 +132,10 @@ function nextItem(at: i32): i32 {
 
 function addEntry(leaf: Node, definition: i32, repetition: i32, entryNote: i32): void {
   if (leaf.entryCount == leaf.capacity) setCapacity(leaf, 2 * leaf.capacity);
-  store<i32>(leaf.entries + 4 * leaf.entryCount++, definition | (repetition << REPETITION_SHIFT) | (entryNote << NOTE_SHIFT));
+  store<i32>(
+    leaf.entries + 4 * leaf.entryCount++,
+    definition | (repetition << REPETITION_SHIFT) | (entryNote << NOTE_SHIFT),
+  );
   entryTotal++;
 }
 
@@ -156,7 +199,10 @@ function addValue(node: Node, at: i32, repetition: i32): i32 {
   }
   if (first != QUOTE) return MISFIT;
   const end = readString(at);
-  const fits = kind == DATE ? textLength == 10 && readDay(textStart) : readTimestamp(textStart, textStart + textLength, node.detail == 1);
+  const fits =
+    kind == DATE
+      ? textLength == 10 && readDay(textStart)
+      : readTimestamp(textStart, textStart + textLength, node.detail == 1);
   addWord(node, repetition, kind == DATE ? 0 : note, low);
   return fits ? end : MISFIT;
 }

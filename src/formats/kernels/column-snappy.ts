@@ -14,7 +14,7 @@ export function snappy(start: i32, end: i32, out: i32): i32 {
   memory.fill(TABLE, 0, 2 << bits);
   let literal = start;
   let misses = 32;
-  for (let at = start + 1; at + 8 <= end; ) {
+  for (let at = start + 1; at + 8 <= end;) {
     const word = load<u32>(at);
     const slot = TABLE + 2 * i32((word * 0x9e3779b1) >> (32 - bits));
     const distance = (at - start - load<u16>(slot)) & MAX_DISTANCE;

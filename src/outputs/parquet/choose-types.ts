@@ -1,3 +1,5 @@
+import { foldName } from "../../formats/drift.js";
+import type { OutputPin } from "../../schema/config/output-pins.js";
 import {
   type Field as SchemaField,
   type NumberSchema,
@@ -6,13 +8,6 @@ import {
   type ValueSchema,
 } from "../../schema/stored/record-schema.js";
 import type { ColumnType, Field, ParquetTypes } from "./column-types.js";
-
-/** A type that the config has chosen. Every value at `path` must fit it. */
-export interface ParquetPin {
-  /** The keys from the record down. Lists on the way are passed through. */
-  path: string[];
-  type: ColumnType;
-}
 
 /** A column that a reader might not expect to find as it is. */
 export interface TypeNote {
@@ -41,13 +36,13 @@ const LONE_SURROGATE = /\p{Surrogate}/u;
 interface Place {
   path: string;
   depth: number;
-  /** The pins at and under this place, with what is left of their paths. */
-  pins: ParquetPin[];
+  /** The pins at and under this place, with what is left of their keys. */
+  pins: OutputPin[];
   notes: TypeNote[];
 }
 
 /** The column types that hold every record of this schema exactly. */
-export function parquetTypesOf(schema: RecordSchema, pins: ParquetPin[] = []): ChosenTypes {
+export function parquetTypesOf(schema: RecordSchema, pins: OutputPin[] = []): ChosenTypes {
   const place: Place = { path: "", depth: 0, pins, notes: [] };
   const { object, ...others } = schema;
   const columns = object?.fields && !object.fields.some(hasUnwritableName) ? object.fields : [];
@@ -76,7 +71,7 @@ function fieldsOf(fields: SchemaField[], parent: Place): Field[] {
   const used = new Set([""]);
   return fields.map(({ name, schema }) => {
     const path = parent.path === "" ? name : `${parent.path}.${name}`;
-    const pins = parent.pins.filter((pin) => pin.path[0] === name).map((pin) => ({ ...pin, path: pin.path.slice(1) }));
+    const pins = pinsUnder(name, parent.pins);
     const type = typeOf(schema, { ...parent, path, pins, depth: parent.depth + 1 });
     if (!used.has(name.toLowerCase())) {
       used.add(name.toLowerCase());
@@ -88,6 +83,20 @@ function fieldsOf(fields: SchemaField[], parent: Place): Field[] {
     parent.notes.push({ path: path || '""', kind: "renamed", reason: `is stored as ${storedAs}, since ${cause}` });
     return { name, storedAs, type };
   });
+}
+
+function pinsUnder(name: string, pins: OutputPin[]): OutputPin[] {
+  return pins.flatMap((pin) => {
+    const [key, ...keys] = pin.keys;
+    const matches = key === name || (pin.isOfTable && key !== undefined && foldName(key) === foldName(name));
+    return matches ? { ...pin, keys } : [];
+  });
+}
+
+function pinnedTypeOf(pin: OutputPin): ColumnType {
+  if (pin.type === "decimal") return { type: "decimal", precision: pin.precision, scale: pin.scale };
+  if (pin.type === "datetime") return { type: "timestamp", utc: false };
+  return { type: pin.type === "integer" ? "int64" : pin.type };
 }
 
 function unusedName(name: string, taken: Set<string>): string {
@@ -112,8 +121,9 @@ function typeOf(schema: ValueSchema, place: Place): ColumnType {
     if (object.fields.some(hasUnwritableName)) return asText("json", "one of its keys has a lone surrogate", place);
     return { type: "struct", fields: fieldsOf(object.fields, place) };
   }
-  const pin = place.pins.find(({ path }) => path.length === 0);
-  if (pin) return pin.type;
+  const pin = place.pins.find(({ keys }) => keys.length === 0);
+  // Only the values can tell whether a `datetime` has a zone.
+  if (pin && !(pin.type === "datetime" && kinds.length > 0)) return pinnedTypeOf(pin);
   if (number) return numberTypeOf(number, place);
   if (string) return stringTypeOf(string, place);
   return { type: schema.boolean ? "boolean" : "string" };

@@ -90,7 +90,16 @@ export class ColumnKernel {
     for (const [index, { kind, definition, repetition, detail, end, parent, name }] of nodes.entries()) {
       const nameBytes = Buffer.from(name ?? "");
       const nameAddress = name === undefined ? 0 : this.add(nameBytes);
-      const words = [kind, definition, repetition, detail, addressOf(end), addressOf(parent), nameAddress, nameBytes.length];
+      const words = [
+        kind,
+        definition,
+        repetition,
+        detail,
+        addressOf(end),
+        addressOf(parent),
+        nameAddress,
+        nameBytes.length,
+      ];
       new Int32Array(this.bytes.buffer, addressOf(index), words.length).set(words);
       if (kind < KINDS.indexOf("list")) this.leaves.push(addressOf(index));
     }

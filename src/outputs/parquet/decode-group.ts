@@ -25,7 +25,14 @@ export function* decodeGroup(group: EncodedGroup, types: ParquetTypes, compressi
         : { start: 0, distinct: 0 };
     const page = addPage(kernel, bytes.subarray(chunk.dictionaryBytes, pagesEnd), compression);
     const notes = chunk.noteBytes > 0 ? kernel.add(bytes.subarray(pagesEnd)) : 0;
-    kernel.exports.decodeLeaf(kernel.leaves[index]!, chunk.entries, dictionary.start, dictionary.distinct, page.start, notes);
+    kernel.exports.decodeLeaf(
+      kernel.leaves[index]!,
+      chunk.entries,
+      dictionary.start,
+      dictionary.distinct,
+      page.start,
+      notes,
+    );
     at += bytes.length;
   }
   for (;;) {
@@ -42,7 +49,8 @@ function addPage(kernel: ColumnKernel, page: Buffer, compression: Compression): 
   const { field_2: size, field_7: dictionary } = deserializeTCompactProtocol(reader) as unknown as PageHeader;
   const body = page.subarray(reader.offset);
   const distinct = dictionary?.field_1 ?? 0;
-  if (compression !== "snappy") return { start: kernel.add(compression === "gzip" ? gunzipSync(body) : body), distinct };
+  if (compression !== "snappy")
+    return { start: kernel.add(compression === "gzip" ? gunzipSync(body) : body), distinct };
   const start = kernel.exports.allocate(size + 16);
   const compressed = kernel.add(body);
   if (!kernel.exports.unsnappy(compressed, compressed + body.length, start, start + size))

@@ -39,7 +39,7 @@ function encodeInto(out: OutputBuffer, lines: Buffer, types: ParquetTypes, compr
   const groups: RowGroup[] = [];
   try {
     let rowsLeft = countLineEnds(lines);
-    for (let rest = lines; rest.length > 0; ) {
+    for (let rest = lines; rest.length > 0;) {
       kernel.open(types);
       const start = kernel.add(rest);
       const reached = kernel.exports.shred(start, start + rest.length, rowsLeft, kernel.whole);
@@ -81,7 +81,14 @@ function writeChunk(out: OutputBuffer, kernel: ColumnKernel, leaf: number, compr
   const details = { field_1: entries, field_2: distinct > 0 ? RLE_DICTIONARY : PLAIN, field_3: RLE, field_4: RLE };
   const pageBytes = writePage(DATA_PAGE, page, notes, { field_5: details });
   out.append(kernel.bytes, notes, least);
-  const chunk: Chunk = { entries, nulls: entries - values, dictionaryBytes, pageBytes, noteBytes: least - notes, uncompressedBytes };
+  const chunk: Chunk = {
+    entries,
+    nulls: entries - values,
+    dictionaryBytes,
+    pageBytes,
+    noteBytes: least - notes,
+    uncompressedBytes,
+  };
   if (values > 0) {
     chunk.least = new Uint8Array(kernel.bytes.subarray(least, greatest));
     chunk.greatest = new Uint8Array(kernel.bytes.subarray(greatest, end));

@@ -65,7 +65,14 @@ function physicalOf(type: ColumnType): Physical {
     case "decimal": {
       const { precision, scale } = type;
       const logical_type = { type: "DECIMAL", precision, scale } as const;
-      return { type: "FIXED_LEN_BYTE_ARRAY", type_length: 16, converted_type: "DECIMAL", precision, scale, logical_type };
+      return {
+        type: "FIXED_LEN_BYTE_ARRAY",
+        type_length: 16,
+        converted_type: "DECIMAL",
+        precision,
+        scale,
+        logical_type,
+      };
     }
     case "list":
       return { converted_type: "LIST", logical_type: { type: "LIST" }, num_children: 1 };

@@ -25,7 +25,11 @@ const MAX_RATIO = 100;
  * Blocks of JSON Lines, as the bytes of one file. A late record may need wider types, so the row groups wait in a spool,
  * and each is brought to the final types at most once.
  */
-export async function* writeParquet(blocks: AsyncIterable<Buffer>, options: GroupOptions, onWritten: OnWritten): AsyncGenerator<Buffer> {
+export async function* writeParquet(
+  blocks: AsyncIterable<Buffer>,
+  options: GroupOptions,
+  onWritten: OnWritten,
+): AsyncGenerator<Buffer> {
   const spool = new Spool();
   try {
     const groups: SpooledGroup[] = [];
@@ -40,7 +44,11 @@ export async function* writeParquet(blocks: AsyncIterable<Buffer>, options: Grou
 }
 
 /** The bytes of a file with the same records under wider types. */
-export function retypeParquet(stored: AsyncIterable<Buffer>, types: ParquetTypes, onWritten: OnWritten): AsyncGenerator<Buffer> {
+export function retypeParquet(
+  stored: AsyncIterable<Buffer>,
+  types: ParquetTypes,
+  onWritten: OnWritten,
+): AsyncGenerator<Buffer> {
   return withStored(stored, ({ compression }, groups) => fileOf(groups, types, compression, onWritten));
 }
 
@@ -90,7 +98,12 @@ async function* spooledGroups(spool: Spool, start: number, groups: SpooledGroup[
   }
 }
 
-async function* fileOf(source: AsyncIterable<TypedGroup>, types: ParquetTypes, compression: Compression, onWritten: OnWritten): AsyncGenerator<Buffer> {
+async function* fileOf(
+  source: AsyncIterable<TypedGroup>,
+  types: ParquetTypes,
+  compression: Compression,
+  onWritten: OnWritten,
+): AsyncGenerator<Buffer> {
   const groups: RowGroup[] = [];
   yield MAGIC;
   for await (const typed of source) {

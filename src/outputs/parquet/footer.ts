@@ -33,7 +33,13 @@ export function encodeFooter({ types, compression, groups }: Footer): Buffer {
       return column;
     });
     const total_byte_size = BigInt(chunks.reduce((sum, chunk) => sum + chunk.uncompressedBytes, 0));
-    return { columns, num_rows: BigInt(rows), file_offset, total_byte_size, total_compressed_size: BigInt(sizeOf(chunks)) };
+    return {
+      columns,
+      num_rows: BigInt(rows),
+      file_offset,
+      total_byte_size,
+      total_compressed_size: BigInt(sizeOf(chunks)),
+    };
   });
   const metadata: FileMetaData = {
     version: 1,
@@ -45,7 +51,8 @@ export function encodeFooter({ types, compression, groups }: Footer): Buffer {
     metadata_length: 0,
   };
   const writer = new ByteWriter();
-  writeMetadata(writer, metadata, STATISTIC_BYTES);
+  // hyparquet-writer has the types of an earlier hyparquet.
+  writeMetadata(writer, metadata as Parameters<typeof writeMetadata>[1], STATISTIC_BYTES);
   return Buffer.concat([writer.getBytes(), MAGIC]);
 }
 
@@ -90,7 +97,12 @@ function boundOf(plain: Uint8Array, { type }: Leaf, zero: number): bigint | bool
 
 /** The footer by Thrift's field numbers. hyparquet's own reading would round the bounds of a decimal. */
 interface ThriftFooter {
-  field_4: { field_1: { field_2: bigint; field_3: ThriftChunk }[]; field_3: bigint; field_5: bigint; field_6: bigint }[];
+  field_4: {
+    field_1: { field_2: bigint; field_3: ThriftChunk }[];
+    field_3: bigint;
+    field_5: bigint;
+    field_6: bigint;
+  }[];
   field_5: { field_2: Uint8Array }[];
 }
 

@@ -1,6 +1,5 @@
 import { LF } from "../../formats/ascii.js";
 import { MIB } from "../../lib/limits.js";
-import type { Converted } from "../../workers/converter.js";
 import { OutputBuffer } from "../../workers/output-buffer.js";
 import { type Outcome, Pool } from "../../workers/pool.js";
 import type { Compression, ParquetTypes } from "./column-types.js";
@@ -45,7 +44,7 @@ export async function* encodedGroups(blocks: AsyncIterable<Buffer>, options: Gro
   async function* drain(keep: number): AsyncGenerator<TypedGroup> {
     while (queue.length > keep) {
       const { types, input, outcome } = queue.shift()!;
-      const converted: Converted<RowGroup[]> | { error: Error } = await outcome;
+      const converted = await outcome;
       if ("error" in converted) throw converted.error;
       pool!.returnInput(input);
       for (const group of withBytes(converted.result, converted.lines)) yield { group, types };

@@ -6,10 +6,16 @@ import { fileSchemaOf } from "./file-schema.js";
 import { type EncodedGroup, withBytes } from "./row-group.js";
 
 /** Brings a row group to other types that hold its records. A column whose type stays is copied as it is. */
-export function retypeGroup(group: EncodedGroup, from: ParquetTypes, to: ParquetTypes, compression: Compression): EncodedGroup[] {
+export function retypeGroup(
+  group: EncodedGroup,
+  from: ParquetTypes,
+  to: ParquetTypes,
+  compression: Compression,
+): EncodedGroup[] {
   if (from === to || isDeepStrictEqual(from, to)) return [group];
   const encodeAgain = (part: EncodedGroup, old: ParquetTypes, wider: ParquetTypes): EncodedGroup[] => {
-    const blocks = old.fields.length > 0 ? [...decodeGroup(part, old, compression)] : [Buffer.from("{}\n".repeat(part.rows))];
+    const blocks =
+      old.fields.length > 0 ? [...decodeGroup(part, old, compression)] : [Buffer.from("{}\n".repeat(part.rows))];
     return encodeGroups(Buffer.concat(blocks), wider, compression);
   };
   if (from.hasWholeRecords ?? to.hasWholeRecords) return encodeAgain(group, from, to);

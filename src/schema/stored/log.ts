@@ -25,6 +25,8 @@ export interface HarvestedFile extends StoredFile {
   content: "json" | "jsonl" | "parquet" | "bytes";
   /** Whether gzip is wrapped around the whole file, which it never is for Parquet. */
   gzip: boolean;
+  /** For Parquet: how its pages are compressed. */
+  codec?: "none" | "gzip" | "snappy";
   /** For Parquet: the digest of its column types. */
   types?: string;
   /** Its folders are those of `output.partition_by`. `partitionOf` gives them. */

@@ -1,0 +1,48 @@
+import { SchemaObserver } from "../formats/record-schema/observer.js";
+import type { OutputPin } from "../schema/config/output-pins.js";
+import type { StagedPart } from "../schema/stored/log.js";
+import type { RecordSchema } from "../schema/stored/record-schema.js";
+import { parquetTypesOf } from "./parquet/choose-types.js";
+import { type Compression, digestOfTypes, type ParquetTypes } from "./parquet/column-types.js";
+import { type OnWritten, retypeParquet, writeParquet } from "./parquet/files.js";
+import type { Stager } from "./staging.js";
+
+/** How a Parquet file is written. With neither `types` nor `schema`, its own records decide its types. */
+export interface ParquetOptions {
+  /** They must hold every record. */
+  types?: ParquetTypes;
+  /** A schema that covers all the records that have been pulled so far. */
+  schema?: () => RecordSchema;
+  pins?: OutputPin[];
+  threads?: number;
+}
+
+export function stageParquet(
+  stage: Stager,
+  lines: AsyncIterable<Buffer>,
+  compression: Compression,
+  { types, schema, pins, threads = 0 }: ParquetOptions,
+): Promise<StagedPart> {
+  const observer = new SchemaObserver();
+  async function* observed(): AsyncGenerator<Buffer> {
+    for await (const block of lines) {
+      if (!types && !schema) observer.observe(block);
+      yield block;
+    }
+  }
+  const typesSoFar = (): ParquetTypes => types ?? parquetTypesOf(schema?.() ?? observer.schema, pins).types;
+  return stageFile(stage, (onWritten) =>
+    writeParquet(observed(), { compression, threads, types: typesSoFar }, onWritten),
+  );
+}
+
+/** Stages a copy of a Parquet file under types that hold its records. Columns whose type stays are not encoded again. */
+export function retype(stage: Stager, stored: AsyncIterable<Buffer>, types: ParquetTypes): Promise<StagedPart> {
+  return stageFile(stage, (onWritten) => retypeParquet(stored, types, onWritten));
+}
+
+async function stageFile(stage: Stager, write: (onWritten: OnWritten) => AsyncIterable<Buffer>): Promise<StagedPart> {
+  let written: Pick<StagedPart, "records" | "types"> | undefined;
+  const staged = await stage(write(({ records, types }) => (written = { records, types: digestOfTypes(types) })));
+  return { ...staged, ...written! };
+}
