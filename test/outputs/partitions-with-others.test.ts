@@ -1,6 +1,7 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { readSettings } from "../../src/index.js";
 import { planOf } from "../../src/lifecycle/changes/plan.js";
 import { retryRejects } from "../../src/pipeline/retry.js";
 import { CommitLog } from "../../src/storage/log/commit-log.js";
@@ -8,7 +9,8 @@ import { configOf } from "../spark/comparing.js";
 import { apiWorld } from "../support/api.js";
 import { localCluster } from "../support/cluster.js";
 import { ANNA, erase, expectOnlyIn, jsonLines, keysHolding } from "../support/erasing.js";
-import { crashAtEveryWrite, gatedStore } from "../support/faults.js";
+import { rabbitExchange } from "../support/events.js";
+import { crashAtEveryWrite, gatedStore, tcpProxy } from "../support/faults.js";
 import { topicWorld, upTo } from "../support/kafka.js";
 import { by, DAY, idsByFolder, SITE } from "../support/partitions.js";
 import { placesOf } from "../support/removal.js";
@@ -160,6 +162,40 @@ test("an erase that is killed at any write leaves its value in no key of a strea
     expect(await world.ids()).toEqual([1, 2]);
     await expectTidy(world);
   }, 2);
+});
+
+test("compaction joins files within their partition, and an erase finds the joined file's name", async () => {
+  const records = [];
+  const world = await apiWorld(since(records));
+  const compacting = { output: { partition_by: [SITE], compact_after: "1h" } };
+  for (const round of upTo(4)) {
+    records.push({ id: 2 * round, site: ANNA }, { id: 2 * round + 1, site: BOB });
+    await world.run(BY_ID, compacting);
+  }
+  world.clock.time += 5 * 3_600_000;
+  await world.run(BY_ID, compacting);
+  expect(Object.keys(await world.harvest())).toHaveLength(2);
+  expect(await idsByFolder(world)).toEqual({ [`site=${ANNA}`]: [0, 2, 4, 6], [`site=${BOB}`]: [1, 3, 5, 7] });
+  await erase(world, "site", [ANNA]);
+  expect(await placesOf(world, ANNA)).toEqual([]);
+  await expectTidy(world);
+});
+
+withServers(["rabbitmq"], "a lagging target", () => {
+  test("gets the records of every partition once, but for those of an erased one", async () => {
+    const world = await apiWorld(since([...PEOPLE, ...PEOPLE.map(({ id, site }) => ({ id: id + 3, site }))]));
+    const rabbit = await rabbitExchange(world.id);
+    const proxy = await tcpProxy(rabbit.url);
+    const settings = readSettings({ ...world.env, HARVESTER_RABBITMQ_URL: proxy.url, HARVESTER_FEEDBACK_WAIT: "0s" });
+    const run = () => world.run(BY_ID, { ...BY_SITE, publish: [rabbit.target] }, { settings, broker: { publish: () => Promise.resolve(), reached: true } });
+    proxy.down = true;
+    await run();
+    await erase(world, "site", [BOB]);
+    proxy.down = false;
+    await run();
+    expect((await rabbit.received()).map(({ body }) => JSON.parse(body).id)).toEqual([0, 3, 2, 5]);
+    expect(await placesOf(world, BOB)).toEqual([]);
+  });
 });
 
 withServers(["kafka"], "a topic", () => {

@@ -26,7 +26,8 @@ import { loadSources, loadSourcesSince } from "./stored-files.js";
 import { storedSummary, SummaryWriter } from "./summary.js";
 import { type Carried, coldStart, keepWarm, takeWarm } from "./warm-logs.js";
 
-const REQUESTS_AT_ONCE = 8;
+/** A commit may have thousands of partitions, whose time is all in the round trips. */
+const REQUESTS_AT_ONCE = 32;
 /** A job that takes less than this from its receipt to its end does not look for a purge or an erase in between. */
 const QUICK_END_MS = 1000;
 /** The stores that have been readied for jobs. A worker keeps its store open. */
