@@ -17,10 +17,10 @@ interface Drift {
   change?: string;
 }
 
-/** The notices with which readers of tables and of XML tell of the same change. */
+/** The notices with which readers of tables, XML and replies tell of the same change. */
 const READERS_CODES: Record<Drift["code"], string[]> = {
-  DRIFT_NEW_FIELD: ["DRIFT_NEW_COLUMN"],
-  DRIFT_MISSING_FIELD: ["DRIFT_MISSING_COLUMN"],
+  DRIFT_NEW_FIELD: ["DRIFT_NEW_COLUMN", "DRIFT_SHAPE"],
+  DRIFT_MISSING_FIELD: ["DRIFT_MISSING_COLUMN", "DRIFT_SHAPE"],
   DRIFT_RETYPED_FIELD: ["DRIFT_RETYPED_COLUMN", "DRIFT_SHAPE"],
   DRIFT_MAP: [],
 };
