@@ -82,6 +82,7 @@ async function* withSha256(chunks: AsyncIterable<Buffer>, sha256: string, fault:
 export interface StoredBlock {
   file: HarvestedFile;
   commit: number;
+  original: OriginalRanges;
   lines: Buffer;
 }
 
@@ -99,7 +100,7 @@ export async function* storedBlocks(log: CommitLog, files: HarvestedFile[], afte
       try {
         for await (const { original, lines } of blocks) {
           done += countLineEnds(lines);
-          if (original.commit > after) yield { file, commit: original.commit, lines };
+          if (original.commit > after) yield { file, commit: original.commit, original, lines };
         }
         break;
       } catch (error) {
@@ -139,9 +140,14 @@ async function* movedBlocks(
 /** The current records as JSON Lines, from the commits after number `after`. */
 export async function* currentRecords(store: ObjectStore, id: string, after = 0): AsyncGenerator<Buffer> {
   const log = await publishedLog(store, id);
+  for await (const { lines } of storedBlocks(log, await recordFilesOf(log, after), after)) yield lines;
+}
+
+/** Like `dataFilesOf`, but throws if the pipeline stores files as they are. */
+export async function recordFilesOf(log: CommitLog, after = 0): Promise<HarvestedFile[]> {
   const files = await dataFilesOf(log, after);
-  if (files.some(({ content }) => content === "bytes")) throw noRecords(id);
-  for await (const { lines } of storedBlocks(log, files, after)) yield lines;
+  if (files.some(({ content }) => content === "bytes")) throw noRecords(log.id);
+  return files;
 }
 
 /** The records of a file of JSON Lines that Harvester wrote for itself. */

@@ -26,7 +26,7 @@ export function deliveriesOf(entry: LogEntry): AddedFile[][] {
 /** The files' records whose `sequence` is above `after`, in its order. A file that is gone is undefined. */
 export async function* inSequence(
   files: AddedFile[],
-  open: (file: AddedFile) => Promise<AsyncIterable<StoredRecord[]> | undefined>,
+  open: (file: AddedFile) => AsyncIterable<StoredRecord[]> | Promise<AsyncIterable<StoredRecord[]> | undefined>,
   after = -Infinity,
 ): AsyncGenerator<SequencedRecord[]> {
   const buckets = new LineBuckets();

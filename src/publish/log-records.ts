@@ -10,7 +10,8 @@ import { keys, NUMBERED } from "../storage/keys.js";
 import type { CommitLog } from "../storage/log/commit-log.js";
 import { streamFilesOf } from "../storage/log/stored-files.js";
 import type { ObjectStore } from "../storage/stores/store.js";
-import { blanked, numberedLines } from "./numbered-lines.js";
+import { withoutErased } from "./erased-lines.js";
+import { numberedLines } from "./numbered-lines.js";
 
 export interface StoredRecord {
   /** The id of the record's event. It is derived from the log, so it is the same on every redelivery. */
@@ -27,7 +28,7 @@ export interface AddedFile extends HarvestedFile {
   upload?: string;
 }
 
-const RECORDS_AT_ONCE = 500;
+export const RECORDS_AT_ONCE = 500;
 
 /** Rewritten files are left out, since their records were added before. */
 export function filesAddedBy(entry: LogEntry): AddedFile[] {
@@ -56,7 +57,7 @@ export async function recordsOf(
     let number = 0;
     for await (const block of blocks) {
       // An erase may be unfinished, or a displaced run may have kept a copy from before it.
-      const lines = linesOf(erasures ? blanked(block, erasures.find(block)) : block);
+      const lines = linesOf(erasures ? withoutErased(block, erasures) : block);
       for (let first = Math.max(0, skipped - number); first < lines.length; first += RECORDS_AT_ONCE) {
         const before = number + first;
         const records = lines

@@ -13,7 +13,8 @@ import { requireEntry } from "../storage/log/commit-log.js";
 import { firstEntrySince } from "../storage/log/finished-jobs.js";
 import type { ObjectStore } from "../storage/stores/store.js";
 import { EventPublisher, type PublisherContext } from "./event-publisher.js";
-import { type AddedFile, filesAddedBy, recordsOf, type StoredRecord } from "./log-records.js";
+import { deliveriesOf, inSequence } from "./in-sequence.js";
+import { type AddedFile, recordsOf, type StoredRecord } from "./log-records.js";
 
 export interface ReplayRequest {
   /** Records that were committed from this time on. */
@@ -79,10 +80,11 @@ export async function replay(
   async function replayTo(publisher: EventPublisher): Promise<Replayed> {
     const result: Replayed = { target: publisher.name, sent: 0, rejected: 0, errors: [] };
     const reader = new OriginalReader(log);
+    const open = (file: AddedFile): AsyncIterable<StoredRecord[]> => recordsLeftIn(file, reader);
     try {
       for (let entry = first; entry <= last; entry++) {
-        for (const file of filesAddedBy(await requireEntry(store, id, entry))) {
-          for await (const some of recordsLeftIn(file, reader)) {
+        for (const files of deliveriesOf(await requireEntry(store, id, entry))) {
+          for await (const some of files.length > 1 ? inSequence(files, open) : open(files[0]!)) {
             const problems = await pRetry(() => publisher.send(some), { signal, retries: TRIES - 1, minTimeout: 250 });
             result.sent += some.length - problems.length;
             result.rejected += problems.length;

@@ -7,7 +7,8 @@ import { OriginalReader } from "../outputs/original-reader.js";
 import { recordsIn } from "../schema/stored/counts.js";
 import { savePosition, type TargetPosition } from "../storage/log/target-positions.js";
 import type { EventPublisher } from "./event-publisher.js";
-import { type AddedFile, filesAddedBy, recordsOf } from "./log-records.js";
+import { deliveriesOf, inSequence } from "./in-sequence.js";
+import { type AddedFile, recordsOf, type StoredRecord } from "./log-records.js";
 import type { RunContext } from "./run-context.js";
 
 const BACKOFF: Backoff = { firstMs: 500, maxMs: 30_000 };
@@ -60,53 +61,63 @@ export class TargetFollower extends Follower {
         const isDue = writer.published - this.position.entry >= IDLE_ENTRIES || this.position.failure !== undefined;
         return isDue ? this.save({ entry: writer.published + 1, offset: 0 }) : undefined;
       }
-      const files = filesAddedBy(await writer.log.entry(entry));
-      const total = recordsIn(files);
+      const deliveries = deliveriesOf(await writer.log.entry(entry));
+      const total = recordsIn(deliveries.flat());
       let before = 0;
-      for (const file of files) {
-        if (offset < before + file.records)
-          await this.sendFile(file, reader, Math.max(0, offset - before), (done) =>
+      for (const files of deliveries) {
+        if (offset < before + recordsIn(files))
+          await this.deliver(files, reader, Math.max(0, offset - before), (done) =>
             before + done === total ? { entry: entry + 1, offset: 0 } : { entry, offset: before + done },
           );
-        before += file.records;
+        before += recordsIn(files);
       }
     }
   }
 
-  private async sendFile(
-    file: AddedFile,
+  /** Sends one file, or several that are merged. */
+  private async deliver(
+    files: AddedFile[],
     reader: OriginalReader,
     skipped: number,
     placeAfter: (done: number) => Pick<TargetPosition, "entry" | "offset">,
   ): Promise<void> {
-    const { writer, signal, notify, erasures } = this.run;
-    const records = await recordsOf(writer.log, file, { reader, skipped, erasures });
-    if (!records) {
-      notify({
-        code: "EVENTS_REPLACED",
-        message: `${file.key} was removed before ${this.publisher.name} got it, or replaced while that was not in the config, so its events are not sent.`,
-      });
-      return this.save({ ...placeAfter(file.records), passed: this.position.passed + file.records - skipped });
-    }
-    // Erased records leave gaps in the numbers, and count as passed.
+    const { signal } = this.run;
+    const isMerged = files.length > 1;
+    const records: AsyncIterable<(StoredRecord & { sequence?: number })[]> | undefined = isMerged
+      ? inSequence(files, (file) => this.open(file, reader), skipped > 0 ? this.position.sequence : undefined)
+      : await this.open(files[0]!, reader, skipped);
+    // Erased records count as passed: in one file by the gaps in its numbers, and in merged ones at the end.
     let done = skipped;
-    for await (const some of records) {
+    for await (const some of records ?? []) {
       signal.throwIfAborted();
       const problems = await unlessCancelled(signal, this.publisher.send(some));
       const { passed, sent, rejected, last_rejected } = this.position;
-      const { number } = some.at(-1)!;
+      const { number, sequence } = some.at(-1)!;
+      const reached = isMerged ? done + some.length : number;
       await this.save({
-        ...placeAfter(number),
-        passed: passed + number - done,
+        ...placeAfter(reached),
+        sequence,
+        passed: passed + reached - done,
         sent: sent + some.length - problems.length,
         rejected: rejected + problems.length,
         last_rejected: [...last_rejected, ...problems].slice(-REJECTS_KEPT),
       });
-      done = number;
+      done = reached;
       problems.forEach((problem) => this.report(problem));
     }
-    if (done < file.records)
-      await this.save({ ...placeAfter(file.records), passed: this.position.passed + file.records - done });
+    const total = recordsIn(files);
+    if (done < total) await this.save({ ...placeAfter(total), passed: this.position.passed + total - done });
+  }
+
+  private async open(file: AddedFile, reader: OriginalReader, skipped = 0): ReturnType<typeof recordsOf> {
+    const { writer, notify, erasures } = this.run;
+    const records = await recordsOf(writer.log, file, { reader, skipped, erasures });
+    if (!records)
+      notify({
+        code: "EVENTS_REPLACED",
+        message: `${file.key} was removed before ${this.publisher.name} got it, or replaced while that was not in the config, so its events are not sent.`,
+      });
+    return records;
   }
 
   private async save(changes: Partial<TargetPosition>): Promise<void> {

@@ -42,6 +42,8 @@ export interface Rewriting {
   drops?: (lines: Buffer) => Set<number>;
   /** Where a file of this partition goes if it is left with no records. Default: it stays. */
   movesEmptied?: (partition: string) => string;
+  /** Changes the records that stay. */
+  edits?: (lines: Buffer) => Buffer;
   /** Stages the records of a new file. Default: in the form of `like`, the first file that they come from. */
   stage?: (lines: AsyncIterable<Buffer>, like: HarvestedFile) => Promise<StagedPart>;
 }
@@ -97,7 +99,7 @@ export class FileRewriter {
     return {
       replaces: files.map(({ key }) => key),
       staged,
-      file: { ...like, ...plainFile(staged), types: part.types, commit: first.commit, original },
+      file: { ...like, ...plainFile(staged), types: part.types, bare_sha256: part.bare_sha256 ?? like.bare_sha256, commit: first.commit, original },
       originals,
       firstLoss: kept.find((one) => dropped.has(one))?.commit,
     };
@@ -151,7 +153,7 @@ export class FileRewriter {
     dropped: Map<Original, number[]>,
   ): AsyncGenerator<Buffer> {
     const { store, writer, signal } = this.session;
-    const { keeps = () => true, drops } = this.rewriting;
+    const { keeps = () => true, drops, edits } = this.rewriting;
     async function open(file: HarvestedFile): Promise<[Original[], AsyncIterable<Buffer>]> {
       const stored = checkedBytes(store, file);
       const bytes = file.bytes <= FETCHED_AHEAD_BYTES ? Readable.from([await buffer(stored)]) : stored;
@@ -167,7 +169,8 @@ export class FileRewriter {
         const starts = drops?.(lines);
         if (starts) seen.set(original, before + countLineEnds(lines));
         if (starts?.size && !dropped.has(original)) dropped.set(original, []);
-        yield starts?.size ? withoutLines(lines, starts, (line) => dropped.get(original)!.push(before + line)) : lines;
+        const left = starts?.size ? withoutLines(lines, starts, (line) => dropped.get(original)!.push(before + line)) : lines;
+        yield edits?.(left) ?? left;
       }
     }
   }
@@ -179,7 +182,7 @@ export class FileRewriter {
 }
 
 function stageLike(session: Session, lines: AsyncIterable<Buffer>, like: HarvestedFile): Promise<StagedPart> {
-  return stageLines(session.stage, lines, outputLike(like));
+  return stageLines(session.stage, lines, { ...outputLike(like), lineage: like.bare_sha256 ? true : undefined });
 }
 
 function refOf(originals: Original[], listed_in: number): OriginalRef {

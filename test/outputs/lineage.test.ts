@@ -1,8 +1,9 @@
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { retryRejects } from "../../src/pipeline/retry.js";
+import { apiWorld } from "../support/api.js";
 import { localCluster } from "../support/cluster.js";
-import { jsonLines, storedRecords } from "../support/erasing.js";
+import { ANNA, erase, jsonLines, storedRecords } from "../support/erasing.js";
 import { codes, csvOf, newWorld } from "../support/world.js";
 
 const LINEAGE = { output: { lineage: true } };
@@ -65,10 +66,10 @@ test("a file that waits for a later one is numbered by its commit", async () => 
   expect(records.map(({ _harvester }) => _harvester.source)).toEqual(stored);
 });
 
-test("parts stay within their size, and a resumed file goes on from its numbers", async () => {
+test.each([{}, { partition_by: [{ name: "odd", path: "odd" }] }])("a resumed file goes on from its numbers, with %j", async ({ partition_by }) => {
   const world = await newWorld();
-  const config = { source: { type: "very-large-file" }, output: { lineage: true, part_size: "5KB" } };
-  await world.uploadLarge("a.csv", csvOf(500));
+  const config = { source: { type: "very-large-file" }, output: { lineage: true, part_size: "5KB", partition_by } };
+  await world.uploadLarge("a.csv", `id,odd\n${Array.from({ length: 500 }, (_, id) => `${id},${id % 2}\n`).join("")}`);
   const stop = new AbortController();
   const store = Object.create(world.store);
   let staged = 0;
@@ -79,7 +80,7 @@ test("parts stay within their size, and a resumed file goes on from its numbers"
   const tuning = { blockBytes: 256 };
   expect((await world.run(config, { store, signal: stop.signal, tuning })).state).toBe("cancelled");
   const { files } = await world.run(config, { tuning });
-  const records = await storedRecords(world);
+  const records = (await storedRecords(world)).sort((a, b) => a.id - b.id);
   expect(Math.max(...files.map(({ bytes }) => bytes))).toBeLessThanOrEqual(5000);
   expect(new Set(records.map(({ _harvester }) => _harvester.run_id)).size).toBe(2);
   expect(records).toHaveLength(500);
@@ -99,4 +100,29 @@ test("on Spark, ranges and files side by side are numbered in their order", asyn
   expect(receipt).toMatchObject({ state: "completed", counts: { written: 8100 } });
   expect(cluster.orders.filter(({ range }) => range).length).toBeGreaterThan(1);
   expectAscending(sequencesOf(await storedRecords(world)));
+});
+
+test("an API is named without its path or query", async () => {
+  const world = await apiWorld(() => [{ id: 1 }]);
+  await world.run({ url: `${world.url}/bot123456:token/items?since=5` }, LINEAGE);
+  expect((await storedRecords(world))[0]._harvester.source).toBe(new URL(world.url).origin);
+});
+
+test("an erase looks at a record's own fields, and takes the value out of the others' source", async () => {
+  const world = await newWorld();
+  await world.upload(`${ANNA}.json`, jsonLines({ id: 1, source: "web" }));
+  await world.upload("b.json", jsonLines({ id: 2, source: ANNA }, { id: 3, source: "shop" }));
+  await world.run(JSON_LINEAGE);
+  expect(codes((await erase(world, "_harvester.source", ["b.json"])).errors)).toEqual(["FIELD_UNKNOWN"]);
+  expect(codes((await erase(world, "run_id", ["x"])).errors)).toEqual(["FIELD_UNKNOWN"]);
+  expect((await erase(world, "source", [ANNA, "b.json"])).erased.records).toBe(1);
+  // What the erase has left is what a new conversion gives.
+  expect((await world.run({ ...JSON_LINEAGE, filter: "id > 0" })).counts.written).toBe(0);
+  await world.upload(`more ${ANNA}.json`, jsonLines({ id: 4, source: "web" }));
+  await world.run({ ...JSON_LINEAGE, filter: "id > 0" });
+  expect((await storedRecords(world)).map(({ id, _harvester }) => [id, _harvester.source])).toEqual([
+    [1, "[erased].json"],
+    [3, "b.json"],
+    [4, "more [erased].json"],
+  ]);
 });

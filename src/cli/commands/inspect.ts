@@ -3,16 +3,9 @@ import { pipelineIds, type PipelineStatus, statusOf } from "../../inspect/status
 import { verify as verifyPipeline } from "../../inspect/verify.js";
 import { formatBytes } from "../../lib/units.js";
 import { plural } from "../../lib/words.js";
-import { currentRecords } from "../../outputs/read-stored.js";
 import { readServiceSettings } from "../../schema/settings/service-settings.js";
 import { requireId, withStore } from "../inputs.js";
-import { emit, EXIT, say, sayJson, table, warnProblem } from "../terminal.js";
-
-export function cat(id: string, { after }: { after?: number }): Promise<void> {
-  return withStore(async (store) => {
-    for await (const lines of currentRecords(store, requireId(id), after)) await emit(lines);
-  });
-}
+import { EXIT, say, sayJson, table, warnProblem } from "../terminal.js";
 
 export function status(id: string | undefined, { json }: { json?: boolean }): Promise<void> {
   return withStore(async (store, { rabbitmqUrl }) => {

@@ -1,3 +1,4 @@
+import { OPEN_BRACKET } from "../../formats/ascii.js";
 import { JsonCursor } from "../../formats/json/cursor.js";
 import { valueIn } from "../../formats/json/lookup.js";
 import { type JsonObject, type JsonTree, parseTree, stringifyTree, textOf } from "../../formats/json/tree.js";
@@ -43,7 +44,7 @@ export class KeyReader {
         if (this.members.has(name)) members.set(name, parseTree(cursor.take().toString()));
       });
     }
-    const record = json[0] === 0x5b ? parseTree(json.toString()) : members;
+    const record = json[0] === OPEN_BRACKET ? parseTree(json.toString()) : members;
     // A table has no nesting, so `net.price` may also be the name of one column.
     const parts = this.paths.map((path, i) => comparable(valueIn(record, this.steps[i]!) ?? members.get(path)));
     if (this.unseen.size > 0) for (const [i, part] of parts.entries()) if (part !== null) this.unseen.delete(this.paths[i]!);

@@ -1,9 +1,8 @@
 import { LF, splitLines } from "../../formats/ascii.js";
 import { HarvesterError, UsageError } from "../../lib/problem.js";
 import { plural, quoteAll } from "../../lib/words.js";
-import { byOriginal, originalsOf } from "../../outputs/originals.js";
-import { decodeOutput } from "../../outputs/output.js";
-import { checkedBytes, publishedLog, recordFilesOf } from "../../outputs/read-stored.js";
+import type { OriginalRanges } from "../../outputs/originals.js";
+import { publishedLog, recordFilesOf, storedBlocks } from "../../outputs/read-stored.js";
 import { MESSAGE_KEY } from "../../schema/config/record-key.js";
 import { recordsIn } from "../../schema/stored/counts.js";
 import type { HarvestedFile } from "../../schema/stored/log.js";
@@ -45,16 +44,14 @@ export async function* latestRecords(
   const files = await recordFilesOf(log);
   const outdated = await findOutdated(log, files, paths, notify);
   let index = 0;
-  for (const file of files) {
-    for await (const lines of decodeOutput(checkedBytes(store, file), file)) {
-      const kept = Buffer.allocUnsafe(lines.length);
-      let length = 0;
-      for (let at = 0, end; at < lines.length; at = end) {
-        end = lines.indexOf(LF, at) + 1;
-        if (!outdated.has(index++)) length += lines.copy(kept, length, at, end);
-      }
-      if (length > 0) yield kept.subarray(0, length);
+  for await (const { lines } of storedBlocks(log, files)) {
+    const kept = Buffer.allocUnsafe(lines.length);
+    let length = 0;
+    for (let at = 0, end; at < lines.length; at = end) {
+      end = lines.indexOf(LF, at) + 1;
+      if (!outdated.has(index++)) length += lines.copy(kept, length, at, end);
     }
+    if (length > 0) yield kept.subarray(0, length);
   }
 }
 
@@ -92,15 +89,12 @@ async function findOutdated(
   }
 
   try {
-    for (const file of files) {
-      let ranked: unknown;
-      const blocks = decodeOutput(checkedBytes(log.store, file), file);
-      for await (const { original, lines } of byOriginal(await originalsOf(log, file), blocks)) {
-        if (original !== ranked) contest.ranks.push(await ranker.rankOf(file, original));
-        ranked = original;
-        for (const json of splitLines(lines)) enter(json);
-        await contest.spillIfFull();
-      }
+    let ranked: OriginalRanges | undefined;
+    for await (const { file, original, lines } of storedBlocks(log, files)) {
+      if (original !== ranked) contest.ranks.push(await ranker.rankOf(file, original));
+      ranked = original;
+      for (const json of splitLines(lines)) enter(json);
+      await contest.spillIfFull();
     }
     if (seen.records > 0 && reader.unseen.size > 0) throw keyUnknown(log.id, [...reader.unseen]);
     if (seen.records > 0 && seen.tombstones > 0 && seen.withMessageKey === 0) throw tombstonesUnmatched();

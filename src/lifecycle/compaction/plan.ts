@@ -61,5 +61,6 @@ function longestRun(candidates: Candidate[], start: number, maxSpanMs: number): 
 
 /** A back-filled or retried record must stay known as one, since it never outranks a live one. */
 function isAlike(one: HarvestedFile, other: HarvestedFile): boolean {
+  if (Boolean(one.bare_sha256) !== Boolean(other.bare_sha256)) return false;
   return (["content", "gzip", "types", "added_by"] as const).every((trait) => one[trait] === other[trait]);
 }

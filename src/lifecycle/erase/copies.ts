@@ -1,7 +1,7 @@
 import pMap from "p-map";
 import { decodeOutput, wholeLines } from "../../outputs/output.js";
+import { withoutErased } from "../../publish/erased-lines.js";
 import { filesAddedBy } from "../../publish/log-records.js";
-import { blanked } from "../../publish/numbered-lines.js";
 import type { Receipt } from "../../schema/stored/receipt.js";
 import type { Erasures } from "../../steps/erased/erasures.js";
 import { keys, NUMBERED } from "../../storage/keys.js";
@@ -30,7 +30,7 @@ export async function scrubKeptFiles(
     if (!isPlain || !(await store.stat(numberedKey))) {
       if (!(await holdsErased(keptLines(log, object, commit), erasures))) continue;
       await onFound?.(commit);
-      await store.put(numberedKey, withoutErased(keptLines(log, object, commit), erasures));
+      await store.put(numberedKey, scrubbed(keptLines(log, object, commit), erasures));
     }
     if (isPlain) await store.remove(object.key);
   }
@@ -46,12 +46,12 @@ async function* keptLines(log: CommitLog, object: ObjectInfo, commit: number): A
 }
 
 async function holdsErased(blocks: AsyncIterable<Buffer>, erasures: Erasures): Promise<boolean> {
-  for await (const lines of blocks) if (erasures.find(lines).size > 0) return true;
+  for await (const lines of blocks) if (withoutErased(lines, erasures) !== lines) return true;
   return false;
 }
 
-async function* withoutErased(blocks: AsyncIterable<Buffer>, erasures: Erasures): AsyncGenerator<Buffer> {
-  for await (const lines of blocks) yield blanked(lines, erasures.find(lines));
+async function* scrubbed(blocks: AsyncIterable<Buffer>, erasures: Erasures): AsyncGenerator<Buffer> {
+  for await (const lines of blocks) yield withoutErased(lines, erasures);
 }
 
 export async function scrubTargetPositions({ store, id }: CommitLog, erasures: Erasures): Promise<void> {

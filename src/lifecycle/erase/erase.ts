@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { splitLines } from "../../formats/ascii.js";
+import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { newSealKey } from "../../lib/seal.js";
 import { plural, quote } from "../../lib/words.js";
@@ -9,6 +10,7 @@ import { outputFingerprint } from "../../run/fingerprint.js";
 import { type Config, readOptionsOf } from "../../schema/config/config.js";
 import type { OperationOf } from "../../schema/lifecycle/operations.js";
 import type { ErasedField, ErasureList } from "../../schema/stored/erasures.js";
+import { LINEAGE_KEY } from "../../schema/stored/lineage.js";
 import type { HarvestedFile } from "../../schema/stored/log.js";
 import { respellingsOf, sourceFieldOf } from "../../steps/erased/copies.js";
 import { keyringOf, loadErasures } from "../../steps/erased/erasure-list.js";
@@ -126,6 +128,13 @@ async function checkErasable(
       "ERASE_UNSUPPORTED",
       `Pipeline ${log.id} stores files as they are, so it has no records to erase by a field`,
       `Find the files, as with \`harvester search\`, and take them back with \`harvester remove ${log.id} NAME\`. That deletes their documents too.`,
+    );
+  }
+  if (pathKeys(field)[0] === LINEAGE_KEY && files.some(({ bare_sha256 }) => bare_sha256)) {
+    throw new HarvesterError(
+      "FIELD_UNKNOWN",
+      `${quote(field)} is lineage, and no field of the records themselves, so nothing was erased`,
+      `To take back all that a file has brought, use \`harvester remove ${log.id} NAME\`.`,
     );
   }
   if (files.every(({ records }) => records === 0) || earlier?.fields.some((erased) => erased.field === field)) return;

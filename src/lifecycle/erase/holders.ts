@@ -4,6 +4,7 @@ import { JsonCursor } from "../../formats/json/cursor.js";
 import { formatPath } from "../../lib/path.js";
 import { decodeOutput } from "../../outputs/output.js";
 import { checkedBytes, rejectsIn } from "../../outputs/read-stored.js";
+import { withMaskedSources } from "../../publish/erased-lines.js";
 import { blanked } from "../../publish/numbered-lines.js";
 import { type HarvestedFile, type OutputSet, type SourceRecord } from "../../schema/stored/log.js";
 import type { StoredFile } from "../../schema/stored/receipt.js";
@@ -46,8 +47,8 @@ export async function findHolders(log: CommitLog, erasures: Erasures, signal: Ab
   async function search(set: OutputSet, source?: SourceRecord): Promise<Holder[]> {
     const holder: Holder = { source, name: set.name, files: [], rejectFiles: [], records: 0, rejects: 0 };
     for (const file of set.files) {
-      const records = await searchRecords(store, file, erasures, others, signal);
-      if (records > 0 || (file.records === 0 && liesUnderValue(file, erasures.values))) holder.files.push(file);
+      const { records, isHolder } = await searchRecords(store, file, erasures, others, signal);
+      if (isHolder || (file.records === 0 && liesUnderValue(file, erasures.values))) holder.files.push(file);
       holder.records += records;
     }
     for (const file of set.rejects) {
@@ -64,20 +65,23 @@ export async function findHolders(log: CommitLog, erasures: Erasures, signal: Ab
   return { holders: [...ofSources, ...ofStream].flat(), others };
 }
 
-/** Counts the records to erase, and adds those that stay with a value to `others`. */
+/** Counts the records to erase, and adds those that stay with a value to `others`. A file is also a holder if only its lineage has a value. */
 async function searchRecords(
   store: ObjectStore,
   file: HarvestedFile,
   erasures: Erasures,
   others: Others,
   signal: AbortSignal,
-): Promise<number> {
+): Promise<{ records: number; isHolder: boolean }> {
   let records = 0;
+  let isInLineage = false;
   const mentions = (lines: Buffer): boolean => erasures.values.isIn(lines.toString(), LONG_VALUE);
   for await (const lines of decodeOutput(checkedBytes(store, file), file)) {
     signal.throwIfAborted();
     const starts = erasures.find(lines);
-    const rest = blanked(lines, starts);
+    const left = blanked(lines, starts);
+    const rest = withMaskedSources(left, erasures);
+    isInLineage ||= rest !== left;
     records += starts.size;
     if (!mentions(rest)) continue;
     for (const record of splitLines(rest).filter(mentions)) {
@@ -87,7 +91,7 @@ async function searchRecords(
       });
     }
   }
-  return records;
+  return { records, isHolder: records > 0 || isInLineage };
 }
 
 /** A list adds nothing to the path, as in the field of an erase. */

@@ -1,5 +1,6 @@
 import { rejectsIn } from "../../outputs/read-stored.js";
 import { RejectFile } from "../../outputs/staging.js";
+import { withMaskedSources } from "../../publish/erased-lines.js";
 import { FileRewriter, type Rewritten } from "../../run/file-rewriter.js";
 import type { Session } from "../../run/session.js";
 import { type Change, type HarvestedFile, plainFile, type StagedFile } from "../../schema/stored/log.js";
@@ -22,8 +23,9 @@ export class Rewriter {
     stored: HarvestedFile[],
   ) {
     const drops = (lines: Buffer): Set<number> => erasures.find(lines);
+    const edits = (lines: Buffer): Buffer => withMaskedSources(lines, erasures);
     const movesEmptied = partitionsForEmptied(stored, erasures.values);
-    this.files = new FileRewriter(session, { reason: "erased", tag: `e${began}`, movesEmptied, drops });
+    this.files = new FileRewriter(session, { reason: "erased", tag: `e${began}`, movesEmptied, drops, edits });
   }
 
   /** The change embeds the next commit's number, so it must go into that commit. */

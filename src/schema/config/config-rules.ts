@@ -23,7 +23,7 @@ import { dateFormatFault, NAMED_DATE_FORMATS } from "./date-format.js";
 import { expressionFaults } from "./expression.js";
 import { type Fault, type KeyPath, valueAt } from "./fault.js";
 import { partitionFaults } from "./partition-by.js";
-import { publishFaults } from "./publish-rules.js";
+import { orderFaults, publishFaults } from "./publish-rules.js";
 
 const KEY_FORMATS: [KeyPath, Format[]][] = [
   [["source", "csv"], formatsThatTake("csv")],
@@ -59,6 +59,7 @@ export function* ruleFaults(config: Config, isSound: (...at: KeyPath) => boolean
   for (const key of ["filter", "transform"] as const)
     if (config[key] && isSound(key)) yield* expressionFaults(config[key], [key]);
   if (config.publish && isSound("publish")) yield* publishFaults(config.publish, spec?.platformTopic?.(source));
+  if (isSound("publish") && isSound("output")) yield* orderFaults(config);
   const workflow = isSound("documents", "workflow") ? config.documents?.workflow : undefined;
   if (typeof workflow === "object") yield* workflowFaults(workflow, ["documents", "workflow"]);
   if (!spec || !isSound("source", "format")) return;

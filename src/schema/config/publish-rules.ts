@@ -1,9 +1,26 @@
 import { expressionFaults } from "./expression.js";
 import type { Fault } from "./fault.js";
+import { splitsRecords } from "./partition-by.js";
+import type { PipelineKeys } from "./pipeline-keys.js";
 import { ID_HEADER, nameOfTarget, type Target } from "./publish.js";
 
 /** SNS takes ten attributes, and one is the id. */
 const MAX_SNS_HEADERS = 9;
+
+/** A text in quotes, which is the same for every event. */
+const FIXED_TEXT = /^\s*('[^']*'|"[^"]*")\s*$/;
+
+/** Partitions put a batch's records into several files, and only lineage then keeps the order within a key. */
+export function* orderFaults({ key, output, publish = [] }: PipelineKeys): Generator<Fault> {
+  const keyOf = (target: Target): string | undefined => (target.type === "rabbitmq" ? target.routing_key : target.key);
+  const isKeyed = publish.some((target) => key !== undefined || !FIXED_TEXT.test(keyOf(target) ?? "''"));
+  if (!isKeyed || output?.lineage || !splitsRecords(output?.partition_by)) return;
+  yield {
+    at: ["output", "partition_by"],
+    message: "would send the events of one key out of order without output.lineage",
+    hint: "Set output.lineage to true.",
+  };
+}
 
 export function* publishFaults(targets: Target[], sourceTopic?: string): Generator<Fault> {
   for (const [i, target] of targets.entries()) {

@@ -10,6 +10,8 @@ export interface TargetPosition {
   /** The log entry to resume at, and how many of its records are done. */
   entry: number;
   offset: number;
+  /** Within files that are sent in the order of their lineage: the `sequence` of the last record that is done. */
+  sequence?: number;
   /** How many of the pipeline's written records come before `entry` and `offset`. */
   passed: number;
   sent: number;
