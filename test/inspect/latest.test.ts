@@ -108,13 +108,13 @@ test("the command takes the key of the config, or of --key, and says what it lac
   await world.upload("a.csv", "id,site,v\n1,N,1\n1,S,2\n,S,3\n");
   const cat = (...args) => harvester(["cat", world.id, "--latest", ...args], world.env);
   await world.run();
-  expect(await cat()).toMatchObject({ code: 2, stderr: expect.stringContaining("its config has no key") });
+  expect(await cat()).toMatchObject({ status: 2, stderr: expect.stringContaining("its config has no key") });
   expect((await world.run({ key: ["id"] })).counts.written).toBe(0);
   const [byConfig, bySite, misspelt] = await Promise.all([cat(), cat("--key", "site"), cat("--key", "site", "idd")]);
   expect(versionsOf(parsed(byConfig.stdout))).toEqual([2, 3]);
   expect(byConfig.stderr).toContain("KEY_MISSING");
   expect(versionsOf(parsed(bySite.stdout))).toEqual([1, 3]);
-  expect(misspelt).toMatchObject({ code: 2, stdout: "", stderr: expect.stringContaining('"idd"') });
+  expect(misspelt).toMatchObject({ status: 2, stdout: "", stderr: expect.stringContaining('"idd"') });
 });
 
 test.each([
