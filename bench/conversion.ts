@@ -18,7 +18,7 @@ import { pythonWith } from "../scripts/services/install.js";
 import { Services } from "../scripts/services/services.js";
 import { readSettings } from "../src/schema/settings/settings.js";
 import { openStore } from "../src/storage/stores/open-store.js";
-import { assertAgree, sampleOf } from "./agreement.js";
+import { assertAgree, type Sample, sampleOf } from "./agreement.js";
 import { type Job, JOBS, type Peer, SMALL_TARGET, USUAL_PEERS } from "./jobs.js";
 import { HARVESTER, measure, printHeader, printRow, quickestOf, type Usage } from "./measure.js";
 import { isChosen, isNamed, OPTIONS } from "./options.js";
@@ -52,10 +52,11 @@ async function inputOf(name: Job["input"], rows: number): Promise<string> {
   return path;
 }
 
-function harvest({ source, steps }: Job, input: string): Promise<Usage> {
+function harvest({ source, steps, toParquet }: Job, input: string): Promise<Usage> {
+  const output = toParquet && { format: "parquet" };
   writeFileSync(
     config,
-    JSON.stringify({ id: "bench", source: { type: "very-large-file", format: "csv", ...source }, ...steps }),
+    JSON.stringify({ id: "bench", source: { type: "very-large-file", format: "csv", ...source }, ...steps, output }),
   );
   rmSync(store, { recursive: true, force: true });
   mkdirSync(join(store, "upload/bench"), { recursive: true });
@@ -65,6 +66,16 @@ function harvest({ source, steps }: Job, input: string): Promise<Usage> {
 
 function harvested(): string[] {
   return readdirSync(join(store, "harvest/bench")).map((name) => join(store, "harvest/bench", name));
+}
+
+/** DuckDB reads Parquet output for the comparison, whichever tool wrote it. */
+async function sampleOfOutput({ toParquet }: Job, paths: string[]): Promise<Sample> {
+  if (!toParquet) return sampleOf(paths);
+  const copies = paths.map((_, index) => join(root, `copy-${index}.jsonl`));
+  for (const [index, path] of paths.entries()) await runPeer("DuckDB", "parquet", path, copies[index]);
+  const sample = await sampleOf(copies);
+  for (const copy of copies) rmSync(copy);
+  return sample;
 }
 
 function shown({ wall, cpu, peakMb }: Usage): string[] {
@@ -81,10 +92,10 @@ async function compare(name: string, job: Job, size: number): Promise<void> {
   const theirRuns = new Map<Peer, Usage[]>(peers.map((peer) => [peer, []]));
   for (let round = 0; round < OPTIONS.repeats; round++) {
     ourRuns.push(await harvest(job, input));
-    const records = round === 0 && peers.length > 0 ? await sampleOf(harvested()) : undefined;
+    const records = round === 0 && peers.length > 0 ? await sampleOfOutput(job, harvested()) : undefined;
     for (const [peer, runs] of theirRuns) {
       runs.push(await runPeer(peer, name, peersInput));
-      if (records) assertAgree(records, await sampleOf([peerOutput]), peer);
+      if (records) assertAgree(records, await sampleOfOutput(job, [peerOutput]), peer);
       // Or else the kernel writes the peer's output to disk during the next tool's run.
       rmSync(peerOutput);
     }
@@ -141,7 +152,7 @@ async function throughMinio(): Promise<void> {
 }
 
 try {
-  const jobs = Object.entries(JOBS).filter(([name]) => isChosen(name) || isNamed("files"));
+  const jobs = Object.entries(JOBS).filter(([name, job]) => isChosen(name) || isNamed("files") || (job.toParquet && isNamed("parquet")));
   if (jobs.length > 0) {
     for (const size of OPTIONS.sizes) {
       printHeader([`${size.toLocaleString("en")} rows`, "Input", "Wall", "CPU", "Peak memory", ...ALL_PEERS]);

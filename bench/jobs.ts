@@ -2,7 +2,7 @@ import type { WorkloadName } from "./workloads.js";
 
 export type Peer = "DuckDB" | "Polars" | "ClickHouse" | "lxml";
 
-/** A file to turn into JSON Lines. peers.py says how each peer does the job of the same name. */
+/** A file to turn into JSON Lines, or into Parquet. peers.py says how each peer does the job of the same name. */
 export interface Job {
   title: string;
   input: WorkloadName | "parquet";
@@ -10,6 +10,8 @@ export interface Job {
   peersInput?: WorkloadName;
   source?: object;
   steps?: object;
+  /** Whether all tools write Parquet, with Snappy. */
+  toParquet?: true;
   peers?: Peer[];
   /** The least that Harvester's speed must be on the large size, as a multiple of a peer's. */
   target?: { peer: Peer; ratio: number };
@@ -54,6 +56,8 @@ export const JOBS: Record<string, Job> = {
   },
   plain: { title: "Plain CSV", input: "narrow", target: duckdb(2) },
   parquet: { title: "Parquet", input: "parquet", source: { format: "parquet" }, target: duckdb(1.2) },
+  "to-parquet": { title: "CSV to Parquet", input: "narrow", toParquet: true, peers: ["DuckDB"], target: duckdb(0.33) },
+  "wide-to-parquet": { title: "CSV of 100 numeric columns to Parquet, a tenth of the rows", input: "wide", share: 0.1, toParquet: true, peers: ["DuckDB"], target: duckdb(0.33) },
   ragged: { title: "CSV whose rows leave off their last empty cell", input: "ragged", target: duckdb(1.5) },
   western: { title: "CSV in windows-1252", input: "western", peers: ["DuckDB"], target: duckdb(1.5) },
   quoted: { title: "Quote-heavy CSV", input: "quoted", target: { peer: "Polars", ratio: 1 } },

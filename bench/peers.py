@@ -1,4 +1,4 @@
-"""Does one job of jobs.ts with a peer, into JSON Lines: peers.py PEER JOB INPUT OUTPUT THREADS"""
+"""Does one job of jobs.ts with a peer, into JSON Lines or Parquet: peers.py PEER JOB INPUT OUTPUT THREADS"""
 
 import os
 import sys
@@ -40,7 +40,8 @@ def with_duckdb(job: str, source: str, target: str, threads: int) -> None:
         "parquet": "read_parquet($1)",
     }.get(job, "read_json($1)" if job in JSON_JOBS else "read_csv($1)")
     nested = "id, {meter: device.meter} AS device, {kwh: reading.kwh} AS reading, tags"
-    db.execute(f"COPY ({query(job, reader, nested)}) TO $2 (FORMAT json)", [source, target])
+    form = "parquet" if job.endswith("to-parquet") else "json"
+    db.execute(f"COPY ({query(job, reader, nested)}) TO $2 (FORMAT {form})", [source, target])
 
 
 def with_polars(job: str, source: str, target: str, threads: int) -> None:
