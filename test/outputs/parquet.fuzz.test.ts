@@ -65,7 +65,7 @@ function parsed(json) {
     if (number === undefined) return all;
     const [mantissa, exponent] = number.split("e");
     const decimals = Math.max(0, (mantissa.split(".")[1]?.length ?? 0) - Number(exponent));
-    return JSON.stringify({ $number: exponent ? new Decimal(number).toFixed(decimals) : number });
+    return JSON.stringify({ $number: exponent ? number.match(/^-?/)[0] + new Decimal(number).abs().toFixed(decimals) : number });
   });
   return JSON.parse(marked);
 }

@@ -9,7 +9,7 @@ onBothStores("Parquet output", (kind) => {
     await json.run();
     const receipt = await parquet.run({ output: { format: "parquet", compression } });
 
-    expect(receipt).toMatchObject({ status: "completed", counts: { written: 2 } });
+    expect(receipt).toMatchObject({ counts: { written: 2, rejected: 0 } });
     expect(Object.keys(await parquet.harvest())).toEqual([expect.stringMatching(/\.parquet$/)]);
     expect(await parquet.lines()).toEqual(await json.lines());
   });

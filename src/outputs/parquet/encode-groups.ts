@@ -37,6 +37,8 @@ export function encodeGroups(lines: Buffer, types: ParquetTypes, compression: Co
 function encodeInto(out: OutputBuffer, lines: Buffer, types: ParquetTypes, compression: Compression): RowGroup[] {
   const kernel = ColumnKernel.take();
   const groups: RowGroup[] = [];
+  // Each smaller buffer that the output outgrew would stay in memory until a full garbage collection.
+  out.reserve(lines.length);
   try {
     let rowsLeft = countLineEnds(lines);
     for (let rest = lines; rest.length > 0;) {

@@ -43,7 +43,8 @@ export function encodeFooter({ types, compression, groups }: Footer): Buffer {
   });
   const metadata: FileMetaData = {
     version: 1,
-    created_by: "harvester version 1.0.0 (build parquet)",
+    // Spark ignores the statistics of text unless this has the form "name version number".
+    created_by: "harvester version 1",
     schema: elements,
     num_rows: BigInt(rowsOf(groups)),
     row_groups,
@@ -118,7 +119,7 @@ interface ThriftChunk {
 export async function readFooter(file: Spool): Promise<Footer> {
   const end = file.size - MAGIC.length - 4;
   const length = (await file.read(end, 4)).readUInt32LE();
-  const bytes = await file.read(end - length, length);
+  const bytes = Buffer.from(await file.read(end - length, length));
   const reader = { view: new DataView(bytes.buffer, bytes.byteOffset, length), offset: 0 };
   const { field_4: rowGroups, field_5: values } = deserializeTCompactProtocol(reader) as unknown as ThriftFooter;
   const groups = rowGroups.map(({ field_1: columns, field_3: rows, field_5: start, field_6: size }) => ({

@@ -37,9 +37,9 @@ export async function* encodedGroups(blocks: AsyncIterable<Buffer>, options: Gro
   let pool: Pool | undefined;
   let pending = new OutputBuffer();
 
-  function* encodeHere(): Generator<TypedGroup> {
-    const types = options.types();
-    for (const group of encodeGroups(pending.contents(), types, compression)) yield { group, types };
+  function submit(to: Pool): void {
+    const job: EncodeJob = { types: options.types(), compression, length: pending.length };
+    queue.push({ types: job.types, input: pending.bytes, outcome: to.run(SETUP, job, pending.bytes) });
   }
   async function* drain(keep: number): AsyncGenerator<TypedGroup> {
     while (queue.length > keep) {
@@ -58,22 +58,26 @@ export async function* encodedGroups(blocks: AsyncIterable<Buffer>, options: Gro
         const end = lines.indexOf(LF, GROUP_BYTES - pending.length - 1) + 1;
         pending.append(lines, 0, end);
         lines = lines.subarray(end);
-        if (pool) {
-          const job: EncodeJob = { types: options.types(), compression, length: pending.length };
-          queue.push({ types: job.types, input: pending.bytes, outcome: pool.run(SETUP, job, pending.bytes) });
-          yield* drain(pool.depth - 1);
-        } else {
-          // The threads start while the first group is encoded.
+        if (!pool) {
+          // Only an output of more than one row group needs threads, and memory that they share.
           pool = Pool.besideOthers(Math.min(options.threads, MAX_THREADS));
-          yield* encodeHere();
+          const first = pending.contents();
+          pending = new OutputBuffer(pool.takeInput(first.length).buffer);
+          pending.add(first);
         }
+        submit(pool);
+        yield* drain(pool.depth - 1);
         pending = new OutputBuffer(pool.takeInput(GROUP_BYTES).buffer);
       }
       pending.add(lines);
     }
-    const last = [...encodeHere()];
-    yield* drain(0);
-    yield* last;
+    if (pool) {
+      submit(pool);
+      yield* drain(0);
+    } else {
+      const types = options.types();
+      for (const group of encodeGroups(pending.contents(), types, compression)) yield { group, types };
+    }
   } finally {
     await pool?.close();
   }

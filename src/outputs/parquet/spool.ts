@@ -8,7 +8,7 @@ const IN_MEMORY_BYTES = 4 * MIB;
 /** Bytes that are appended and then read by range: in memory while they are few, and then in a scratch file. */
 export class Spool {
   size = 0;
-  private memory = new OutputBuffer();
+  private readonly memory = new OutputBuffer();
   private file?: FileHandle;
 
   async append(bytes: Buffer): Promise<void> {
@@ -17,16 +17,18 @@ export class Spool {
     if (!this.file) {
       this.file = await openScratchFile();
       await this.file.appendFile(this.memory.contents());
-      this.memory = new OutputBuffer();
+      this.memory.length = 0;
     }
     await this.file.appendFile(bytes);
   }
 
+  /** The bytes are valid until the next read. */
   async read(start: number, length: number): Promise<Buffer> {
     if (!this.file) return this.memory.bytes.subarray(start, start + length);
-    const { buffer, bytesRead } = await this.file.read(Buffer.allocUnsafeSlow(length), 0, length, start);
+    this.memory.reserve(length);
+    const { buffer, bytesRead } = await this.file.read(this.memory.bytes, 0, length, start);
     if (bytesRead !== length) throw new Error("a scratch file ended early");
-    return buffer;
+    return buffer.subarray(0, length);
   }
 
   async close(): Promise<void> {
