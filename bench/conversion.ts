@@ -152,7 +152,9 @@ async function throughMinio(): Promise<void> {
 }
 
 try {
-  const jobs = Object.entries(JOBS).filter(([name, job]) => isChosen(name) || isNamed("files") || (job.toParquet && isNamed("parquet")));
+  const jobs = Object.entries(JOBS).filter(
+    ([name, job]) => isChosen(name) || isNamed("files") || (job.toParquet && isNamed("parquet")),
+  );
   if (jobs.length > 0) {
     for (const size of OPTIONS.sizes) {
       printHeader([`${size.toLocaleString("en")} rows`, "Input", "Wall", "CPU", "Peak memory", ...ALL_PEERS]);

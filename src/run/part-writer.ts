@@ -125,7 +125,11 @@ export class PartWriter implements StagedParts {
 
   private get parquet(): ParquetOptions {
     const { observer, options } = this;
-    return { schema: observer && (() => observer.schema), pins: options.pins, threads: options.readContext?.tuning.threads };
+    return {
+      schema: observer && (() => observer.schema),
+      pins: options.pins,
+      threads: options.readContext?.tuning.threads,
+    };
   }
 
   /** Writes all blocks. `onPart` is awaited after each part but the last. A part with no records has no file. */
@@ -158,7 +162,9 @@ export class PartWriter implements StagedParts {
     try {
       if (this.sorter) return await this.sortPart(this.sorter, lines, rejectFile);
       const first = await lines.next();
-      const part = first.done ? undefined : await stageLines(stage, startingWith(first.value, lines), output, this.parquet);
+      const part = first.done
+        ? undefined
+        : await stageLines(stage, startingWith(first.value, lines), output, this.parquet);
       const rejects = await rejectFile.end();
       if (part && output.partBytes) part.covers = this.coverRecordsSoFar();
       return { parts: part ? [part] : [], rejects: rejects ? [rejects] : [] };

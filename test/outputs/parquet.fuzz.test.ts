@@ -12,14 +12,28 @@ class Spelled {
   constructor(readonly text) {}
 }
 
-const digits = (most) => fc.string({ unit: fc.constantFrom(..."00123456789"), minLength: 1, maxLength: most, size: "max" });
+const digits = (most) =>
+  fc.string({ unit: fc.constantFrom(..."00123456789"), minLength: 1, maxLength: most, size: "max" });
 const whole = (most) => fc.tuple(fc.constantFrom("", "-"), digits(most)).map(([sign, text]) => sign + BigInt(text));
 const fraction = (before, after) => fc.tuple(whole(before), digits(after)).map((parts) => parts.join("."));
 const power = fc.tuple(fraction(3, 5), fc.integer({ min: -12, max: 12 })).map((parts) => parts.join("e"));
-const instant = fc.date({ min: new Date("0001-01-03"), max: new Date("9999-12-29"), noInvalidDate: true }).map((date) => date.toISOString());
+const instant = fc
+  .date({ min: new Date("0001-01-03"), max: new Date("9999-12-29"), noInvalidDate: true })
+  .map((date) => date.toISOString());
 const time = (most, ...zones) =>
-  fc.tuple(instant, fc.option(digits(most)), fc.constantFrom(...zones)).map(([iso, part, zone]) => iso.slice(0, 19) + (part ? `.${part}` : "") + zone);
-const numbers = [whole(18), whole(20), whole(40), fraction(4, 3), fraction(20, 18), fraction(8, 30), fraction(25, 25), power];
+  fc
+    .tuple(instant, fc.option(digits(most)), fc.constantFrom(...zones))
+    .map(([iso, part, zone]) => iso.slice(0, 19) + (part ? `.${part}` : "") + zone);
+const numbers = [
+  whole(18),
+  whole(20),
+  whole(40),
+  fraction(4, 3),
+  fraction(20, 18),
+  fraction(8, 30),
+  fraction(25, 25),
+  power,
+];
 const SCALARS = [
   ...numbers.map((text) => text.map((one) => new Spelled(one))),
   fc.boolean(),
@@ -32,7 +46,7 @@ const SCALARS = [
   time(6, "Z", "+05:30", "-08:00"),
   time(9, "Z", ""),
 ];
-const key = fc.constantFrom("a", "b", "c", "A", "", "é\"", "a long key with spaces");
+const key = fc.constantFrom("a", "b", "c", "A", "", 'é"', "a long key with spaces");
 
 /** Arbitraries of arbitraries: the values of a column mostly share a shape, as real ones do. */
 const { shape, struct } = fc.letrec((tie) => ({
@@ -45,11 +59,17 @@ const { shape, struct } = fc.letrec((tie) => ({
       fc.tuple(tie("shape"), tie("shape")).map((both) => fc.oneof(...both)),
     )
     .map((value) => fc.option(value, { freq: 8 })),
-  struct: fc.dictionary(key, tie("shape"), { maxKeys: 5 }).map((members) => fc.record(members, { requiredKeys: [], noNullPrototype: true })),
+  struct: fc
+    .dictionary(key, tie("shape"), { maxKeys: 5 })
+    .map((members) => fc.record(members, { requiredKeys: [], noNullPrototype: true })),
 }));
-const records = fc.oneof({ weight: 6, arbitrary: struct }, shape).chain((record) =>
-  fc.tuple(fc.array(record, { maxLength: 25, size: "max" }), fc.constantFrom(1, 1, 12)).map(([some, times]) => some.flatMap((one) => Array(times).fill(one))),
-);
+const records = fc
+  .oneof({ weight: 6, arbitrary: struct }, shape)
+  .chain((record) =>
+    fc
+      .tuple(fc.array(record, { maxLength: 25, size: "max" }), fc.constantFrom(1, 1, 12))
+      .map(([some, times]) => some.flatMap((one) => Array(times).fill(one))),
+  );
 const compression = fc.constantFrom("snappy", "gzip", "none");
 
 function jsonOf(value) {
@@ -65,7 +85,9 @@ function parsed(json) {
     if (number === undefined) return all;
     const [mantissa, exponent] = number.split("e");
     const decimals = Math.max(0, (mantissa.split(".")[1]?.length ?? 0) - Number(exponent));
-    return JSON.stringify({ $number: exponent ? number.match(/^-?/)[0] + new Decimal(number).abs().toFixed(decimals) : number });
+    return JSON.stringify({
+      $number: exponent ? number.match(/^-?/)[0] + new Decimal(number).abs().toFixed(decimals) : number,
+    });
   });
   return JSON.parse(marked);
 }
@@ -87,7 +109,9 @@ function expected(value, column) {
   if (column.type === "json") return jsonOf(value);
   if (column.type === "list") return value.map((item) => expected(item, column.element));
   if (column.type === "struct")
-    return Object.fromEntries(column.fields.map(({ name, storedAs, type }) => [storedAs ?? name, expected(value[name], type)]));
+    return Object.fromEntries(
+      column.fields.map(({ name, storedAs, type }) => [storedAs ?? name, expected(value[name], type)]),
+    );
   if (value instanceof Spelled) {
     const exact = new Decimal(value.text);
     expect(exact.decimalPlaces()).toBeLessThanOrEqual(column.scale ?? 0);
@@ -111,18 +135,29 @@ function expectedRow(record, { fields, hasWholeRecords }) {
 test("pyarrow reads every digit, and the statistics enclose the values", async () => {
   const numRuns = 300 * Number(process.env.RUNS ?? 1);
   const cases = fc.sample(fc.tuple(records, compression), { seed: Number(process.env.SEED ?? 2026), numRuns });
-  const many = Array.from({ length: 9000 }, (_, i) => ({ a: new Spelled(`${i % 700}.25`), b: `text ${i}`, c: i % 3 === 0 }));
+  const many = Array.from({ length: 9000 }, (_, i) => ({
+    a: new Spelled(`${i % 700}.25`),
+    b: `text ${i}`,
+    c: i % 3 === 0,
+  }));
   cases.push([many, "snappy"]);
   const folder = scratchFolder();
   const paths = [];
   for (const [index, [values, compression]] of cases.entries())
-    paths.push(scratchFile(`${index}.parquet`, (await written([linesOf(values.map(jsonOf))], { compression })).file, folder));
+    paths.push(
+      scratchFile(`${index}.parquet`, (await written([linesOf(values.map(jsonOf))], { compression })).file, folder),
+    );
 
-  const output = execFileSync(pythonWith(["pyarrow==27.0.0"]), ["test/outputs/parquet-rows.py", ...paths], { maxBuffer: 2 ** 30 });
+  const output = execFileSync(pythonWith(["pyarrow==27.0.0"]), ["test/outputs/parquet-rows.py", ...paths], {
+    maxBuffer: 2 ** 30,
+  });
   const files = String(output).trimEnd().split("\n");
   expect(files).toHaveLength(cases.length);
   for (const [index, [values]] of cases.entries()) {
     const { types } = chosenFor(values.map(jsonOf));
-    expect(JSON.parse(files[index])).toEqual({ rows: values.map((record) => expectedRow(record, types)), boundsHold: true });
+    expect(JSON.parse(files[index])).toEqual({
+      rows: values.map((record) => expectedRow(record, types)),
+      boundsHold: true,
+    });
   }
 }, 120_000);
