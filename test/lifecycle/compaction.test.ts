@@ -7,9 +7,11 @@ import { planJoins } from "../../src/lifecycle/compaction/plan.js";
 import { currentRecords } from "../../src/outputs/read-stored.js";
 import { replay } from "../../src/publish/replay.js";
 import { apiWorld, rows } from "../support/api.js";
+import { until } from "../support/cli.js";
 import { erase } from "../support/erasing.js";
 import { rabbitExchange } from "../support/events.js";
 import { crashAtEveryWrite, tcpProxy } from "../support/faults.js";
+import { numbered, topicWorld } from "../support/kafka.js";
 import { expectSound, namesUnder, operate, pauseAtEveryWrite } from "../support/removal.js";
 import { codes, newWorld, onBothStores, seededRandom, withServers } from "../support/world.js";
 
@@ -42,24 +44,27 @@ async function withThreeOldFiles(rest = HOUR, options, kind) {
 }
 
 onBothStores("compaction", (kind) => {
-  test.each([{ format: "json" }, { format: "jsonl", compression: "gzip" }])("joins old files of %o", async (form) => {
-    const config = { output: { ...form, ...HOUR.output } };
-    const world = await withThreeOldFiles(config, undefined, kind);
-    const originals = (await filesOf(world)).map((name) => `harvest/${world.id}/${name}`);
-    const events = [];
-    const receipt = await world.poll(1, config, { onEvent: (event) => events.push(event) });
-    expect(receipt).toMatchObject({ state: "completed", counts: { written: 1 }, files: [{ records: 1 }] });
-    expect(await filesOf(world)).toHaveLength(2);
-    expect(await world.ids()).toEqual(upTo(7));
-    expect(await idsAfter(world, 5)).toEqual([5, 6, 7]);
-    expect(await statusOf(world.store, world.id)).toMatchObject({ files: 2, records: 7 });
-    expect(events.filter(({ type }) => type.startsWith("file.")).map(({ data }) => data)).toMatchObject([
-      ...originals.map((key) => ({ key, reason: "compacted" })),
-      { reason: "compacted", replaces: originals, originals: originals.map((key) => ({ key, records: 2 })) },
-      { records: 1, replaces: [] },
-    ]);
-    await expectSound(world);
-  });
+  test.each([{ format: "json" }, { format: "jsonl", compression: "gzip" }, { format: "parquet" }])(
+    "joins old files of %o",
+    async (form) => {
+      const config = { output: { ...form, ...HOUR.output } };
+      const world = await withThreeOldFiles(config, undefined, kind);
+      const originals = (await filesOf(world)).map((name) => `harvest/${world.id}/${name}`);
+      const events = [];
+      const receipt = await world.poll(1, config, { onEvent: (event) => events.push(event) });
+      expect(receipt).toMatchObject({ state: "completed", counts: { written: 1 }, files: [{ records: 1 }] });
+      expect(await filesOf(world)).toHaveLength(2);
+      expect(await world.ids()).toEqual(upTo(7));
+      expect(await idsAfter(world, 5)).toEqual([5, 6, 7]);
+      expect(await statusOf(world.store, world.id)).toMatchObject({ files: 2, records: 7 });
+      expect(events.filter(({ type }) => type.startsWith("file.")).map(({ data }) => data)).toMatchObject([
+        ...originals.map((key) => ({ key, reason: "compacted" })),
+        { reason: "compacted", replaces: originals, originals: originals.map((key) => ({ key, records: 2 })) },
+        { records: 1, replaces: [] },
+      ]);
+      await expectSound(world);
+    },
+  );
 
   test("a cat that it overtakes, even twice, gives every record once", async () => {
     const world = await withThreeOldFiles(HOUR, undefined, kind);
@@ -190,7 +195,7 @@ test.each([1, 2])("polls, compactions, erases, removals and expiry agree with a 
   const random = seededRandom(seed * 7919);
   const below = (limit) => Math.floor(random() * limit);
   const world = await polled();
-  const output = { compact_after: "1h", compression: seed === 2 ? "gzip" : "none" };
+  const output = { compact_after: "1h", format: seed === 2 ? "parquet" : "json" };
   const maxAgeMs = 40 * UNIT_MS.h;
   let model = [];
   let next = 1;
@@ -227,6 +232,22 @@ test.each([1, 2])("polls, compactions, erases, removals and expiry agree with a 
   expect(reasons.map(({ reason }) => reason)).toContain("compacted");
   expect(await statusOf(world.store, world.id)).toMatchObject({ records: model.length });
   await expectSound(world);
+});
+
+withServers(["kafka"], "compaction of a topic", () => {
+  test("goes on while no message comes", async () => {
+    const world = await topicWorld();
+    for (const first of [0, 2]) {
+      await world.produce(numbered(2, first));
+      await world.run();
+    }
+    const stop = new AbortController();
+    const running = world.run({ until: undefined }, { output: { compact_after: "2s" } }, { signal: stop.signal });
+    const isJoined = async () => /^\d+\.c\d+\.json$/.test((await filesOf(world)).join());
+    await until(isJoined, "the compaction").finally(() => stop.abort());
+    expect(await running).toMatchObject({ errors: [], counts: { written: 0 } });
+    expect(await world.numbers()).toEqual([0, 1, 2, 3]);
+  });
 });
 
 withServers(["rabbitmq"], "compaction and targets", () => {
@@ -274,6 +295,32 @@ withServers(["rabbitmq"], "compaction and targets", () => {
     world.wait(2);
     return world;
   }
+
+  test("files are joined within their partitions, beside one that an erase has moved there", async () => {
+    const target = await newTarget();
+    const partition_by = [{ name: "site", path: "site" }];
+    const config = { output: { ...HOUR.output, partition_by, lineage: true } };
+    const sites = ["gone", "north", "south", "north", "south", "north", "south"];
+    const due = [];
+    const world = await apiWorld(() => due.splice(0));
+    const withTarget = () => world.run({}, { ...target.config, ...config }, target.optionsOf(world));
+    await withTarget();
+    for (const ids of [[1], [2, 3], [4, 5], [6, 7]]) {
+      due.push(...ids.map((id) => ({ id, site: sites[id - 1] })));
+      await world.run({}, config);
+    }
+    await erase(world, "site", ["gone"]);
+    world.clock.time += 2 * UNIT_MS.h;
+    await world.run({}, config);
+    const files = Object.entries(await world.harvest()).map(([name, text]) => [name.split("/")[0], idsIn(text)]);
+    expect(files.filter(([, ids]) => ids.length > 0)).toEqual([
+      ["site=north", [2, 4, 6]],
+      ["site=south", [3, 5, 7]],
+    ]);
+    expect(codes((await withTarget()).notices)).toEqual(["NOTHING_NEW"]);
+    expect((await target.events()).map(([id]) => id)).toEqual([2, 3, 4, 5, 6, 7]);
+    await expectSound(world);
+  });
 
   test("a target that catches up during a compaction gets each record once", async () => {
     const target = await newTarget();

@@ -10,7 +10,7 @@ import { type Change, type HarvestedFile, lastCommitOf } from "../../schema/stor
 import type { Compacted } from "../../schema/stored/removal.js";
 import { VOLUME_COMMITS } from "../../storage/log/pipeline-state.js";
 import { streamFilesOf } from "../../storage/log/stored-files.js";
-import { type Candidate, fullnessOf, isSmall, partitionOf, planJoins } from "./plan.js";
+import { type Candidate, folderOf, fullnessOf, isMoved, isSmall, planJoins } from "./plan.js";
 
 /** One step takes up the files of this many commits, or this many files and the rest of their commit. */
 const STEP = { commits: 1000, files: 20_000 };
@@ -35,6 +35,8 @@ export class Compaction implements Upkeep {
   private readonly maxSpanMs: number;
   private readonly turnMs: number;
   private restsUntil = 0;
+  /** What the last turn left of its step. */
+  private unfinished?: Step;
   /** `dueAt` is asked for far more often than the log grows. */
   private known?: { head: number; dueAt: number };
   /** The times of the commits that the current step has looked up. */
@@ -65,12 +67,13 @@ export class Compaction implements Upkeep {
     await batch.commit();
     const now = clock.now();
     do {
-      const { joins, done } = await this.nextStep(now);
+      const { joins, done } = (await this.resumedStep()) ?? (await this.nextStep(now));
       do {
         signal.throwIfAborted();
         const changes = await this.joinSome(joins, isOverdue);
         await batch.commitAlone({ changes, facts: joins.length === 0 ? { compacted: done } : undefined });
       } while (joins.length > 0 && !isOverdue());
+      this.unfinished = joins.length > 0 ? { joins, done } : undefined;
     } while (now.getTime() >= this.dueAt && !isOverdue());
     if (isOverdue()) this.restsUntil = clock.now().getTime() + (performance.now() - began);
   }
@@ -89,6 +92,15 @@ export class Compaction implements Upkeep {
     const timeOf = (at: string | undefined): number => (at ? Date.parse(at) : 0);
     const gapMs = Math.min(GAP.mostMs, Math.max(GAP.leastMs, this.afterMs));
     return Math.max(timeOf(first?.at ?? oldest_at) + this.afterMs, timeOf(passed_at) + gapMs);
+  }
+
+  /** Undefined if one of its files has expired or been rewritten since the last turn. */
+  private async resumedStep(): Promise<Step | undefined> {
+    if (!this.unfinished) return undefined;
+    const stored = new Map((await streamFilesOf(this.session.writer.log)).map((file) => [file.key, file]));
+    const { joins, done } = this.unfinished;
+    const isUnchanged = ({ key, sha256 }: HarvestedFile): boolean => stored.get(key)?.sha256 === sha256;
+    return joins.flat().every(isUnchanged) ? { joins, done } : undefined;
   }
 
   /** Plans the joins in each partition in which a file has come of age. */
@@ -111,10 +123,10 @@ export class Compaction implements Upkeep {
       through = commit;
     }
 
-    const old = files.filter((file) => lastCommitOf(file) <= through);
+    const old = files.filter((file) => lastCommitOf(file) <= through && !isMoved(file));
     const partitions = new Map<string, HarvestedFile[]>();
-    for (const file of old) if (lastCommitOf(file) > before) partitions.set(partitionOf(file), []);
-    for (const file of old) partitions.get(partitionOf(file))?.push(file);
+    for (const file of old) if (lastCommitOf(file) > before) partitions.set(folderOf(file), []);
+    for (const file of old) partitions.get(folderOf(file))?.push(file);
     const joins: HarvestedFile[][] = [];
     for (const some of partitions.values()) {
       const candidates = await pMap(some, (file) => this.candidateOf(file), { concurrency: REQUESTS_AT_ONCE });

@@ -14,8 +14,13 @@ export interface Candidate {
   lastAt: number;
 }
 
-export function partitionOf({ key }: HarvestedFile): string {
+export function folderOf({ key }: Pick<HarvestedFile, "key">): string {
   return posix.dirname(key);
+}
+
+/** An erase moves a file that it has emptied out of its partition. Originals are looked up by their folder, so it is never joined. */
+export function isMoved(file: HarvestedFile): boolean {
+  return folderOf(file) !== folderOf(file.original ?? file);
 }
 
 /** How full a file is, where 1 is full. */
@@ -62,5 +67,7 @@ function longestRun(candidates: Candidate[], start: number, maxSpanMs: number): 
 /** A back-filled or retried record must stay known as one, since it never outranks a live one. */
 function isAlike(one: HarvestedFile, other: HarvestedFile): boolean {
   if (Boolean(one.bare_sha256) !== Boolean(other.bare_sha256)) return false;
-  return (["content", "gzip", "types", "added_by"] as const).every((trait) => one[trait] === other[trait]);
+  return (["content", "gzip", "codec", "types", "added_by", "partitioned"] as const).every(
+    (trait) => one[trait] === other[trait],
+  );
 }
