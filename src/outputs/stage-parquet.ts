@@ -2,7 +2,7 @@ import { SchemaObserver } from "../formats/record-schema/observer.js";
 import type { OutputPin } from "../schema/config/output-pins.js";
 import type { StagedPart } from "../schema/stored/log.js";
 import type { RecordSchema } from "../schema/stored/record-schema.js";
-import { parquetTypesOf } from "./parquet/choose-types.js";
+import { besidePartitions, parquetTypesOf } from "./parquet/choose-types.js";
 import { type Compression, digestOfTypes, type ParquetTypes } from "./parquet/column-types.js";
 import { type OnWritten, retypeParquet, writeParquet } from "./parquet/files.js";
 import type { Stager } from "./staging.js";
@@ -14,6 +14,8 @@ export interface ParquetOptions {
   /** A schema that covers all the records that have been pulled so far. */
   schema?: () => RecordSchema;
   pins?: OutputPin[];
+  /** The names of the file's partitions. */
+  partitions?: string[];
   threads?: number;
 }
 
@@ -21,7 +23,7 @@ export function stageParquet(
   stage: Stager,
   lines: AsyncIterable<Buffer>,
   compression: Compression,
-  { types, schema, pins, threads = 0 }: ParquetOptions,
+  { types, schema, pins, partitions, threads = 0 }: ParquetOptions,
 ): Promise<StagedPart> {
   const observer = new SchemaObserver();
   async function* observed(): AsyncGenerator<Buffer> {
@@ -30,7 +32,7 @@ export function stageParquet(
       yield block;
     }
   }
-  const typesSoFar = (): ParquetTypes => types ?? parquetTypesOf(schema?.() ?? observer.schema, pins).types;
+  const typesSoFar = (): ParquetTypes => types ?? besidePartitions(parquetTypesOf(schema?.() ?? observer.schema, pins).types, partitions);
   return stageFile(stage, (onWritten) =>
     writeParquet(observed(), { compression, threads, types: typesSoFar }, onWritten),
   );

@@ -7,7 +7,7 @@ import { digest } from "../lib/digest.js";
 import { codeOf } from "../lib/problem.js";
 import { byOriginal, timedOriginalsOf } from "../outputs/originals.js";
 import { decodeOutput, extensionOf, outputLike, stageLines } from "../outputs/output.js";
-import { fileNameIn, partitionOf } from "../outputs/partitions/folders.js";
+import { fileNameIn, namesIn, partitionOf } from "../outputs/partitions/folders.js";
 import { checkedBytes } from "../outputs/read-stored.js";
 import { recordsLeftOf } from "../schema/stored/counts.js";
 import { unaccounted } from "../schema/stored/coverage.js";
@@ -182,7 +182,9 @@ export class FileRewriter {
 }
 
 function stageLike(session: Session, lines: AsyncIterable<Buffer>, like: HarvestedFile): Promise<StagedPart> {
-  return stageLines(session.stage, lines, { ...outputLike(like), lineage: like.bare_sha256 ? true : undefined });
+  const partition = partitionOf(like);
+  const partitions = partition === undefined ? undefined : namesIn(partition);
+  return stageLines(session.stage, lines, { ...outputLike(like), lineage: like.bare_sha256 ? true : undefined }, { partitions });
 }
 
 function refOf(originals: Original[], listed_in: number): OriginalRef {

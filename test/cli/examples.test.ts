@@ -35,6 +35,11 @@ const EXAMPLES = {
     3,
     '{"meter":"00420","day":"2026-06-13","amount":18.4400,"settled_at":"2026-06-14T08:00:00.000001Z"}',
   ],
+  "file-partitions.json": [
+    "readings.csv",
+    24,
+    '{"meter":"01088","site":"Café Süd","ts":"2026-06-13T08:00:00Z","kwh":1.20,"voltage":234,"estimated":false}',
+  ],
   "file-xml.json": [
     "tariffs.xml",
     2,

@@ -99,6 +99,20 @@ function pinnedTypeOf(pin: OutputPin): ColumnType {
   return { type: pin.type === "integer" ? "int64" : pin.type };
 }
 
+/** pyarrow refuses a column that has the name of one of these partitions, and Spark and DuckDB hide it. */
+export function besidePartitions(types: ParquetTypes, partitions: string[] = []): ParquetTypes {
+  const reserved = new Set(partitions.map((name) => name.toLowerCase()));
+  const taken = new Set([...reserved, ...types.fields.map(({ name, storedAs = name }) => storedAs.toLowerCase())]);
+  const fields = types.fields.map((field) => {
+    const { name, storedAs = name } = field;
+    if (!reserved.has(storedAs.toLowerCase())) return field;
+    const renamed = unusedName(`${storedAs}_value`, taken);
+    taken.add(renamed.toLowerCase());
+    return { ...field, storedAs: renamed };
+  });
+  return { ...types, fields };
+}
+
 function unusedName(name: string, taken: Set<string>): string {
   let unused = name;
   for (let number = 2; taken.has(unused.toLowerCase()); number++) unused = `${name}_${number}`;
