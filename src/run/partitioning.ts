@@ -50,11 +50,12 @@ export function withPartitions(
     idleFinders.delete(levels);
     finder.restart();
     for await (const block of blocks) yield withoutUnfit(block, finder.find(block.lines).map(withinLimit));
-    for (const path of seen.size > 0 ? finder.unmatched : []) {
-      const message = `No record has the field ${quote(path)} of output.partition_by, so all go to its default partition.`;
+    idleFinders.set(levels, finder);
+    if (seen.size === 0) return;
+    for (const path of finder.unmatched) {
+      const message = `Records lack the field ${quote(path)} of output.partition_by, and go to its default partition.`;
       notify("PARTITION_FIELD_MISSING", message);
     }
-    idleFinders.set(levels, finder);
   }
   return partitioned(partitionBy);
 }

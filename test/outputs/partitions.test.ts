@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { retryRejects } from "../../src/pipeline/retry.js";
 import { jsonLines } from "../support/erasing.js";
 import { by, DAY, idsByFolder, NONE, SITE } from "../support/partitions.js";
-import { expectSound } from "../support/removal.js";
+import { expectSound, removalEvents } from "../support/removal.js";
 import { codes, fakeClock, newWorld, onBothStores, seededRandom } from "../support/world.js";
 
 const foldersOnDisk = (world) => readdirSync(join(world.store.location, "harvest", world.id));
@@ -66,7 +66,11 @@ test("a replaced upload leaves no file and no folder behind, even if it is now e
   ]);
   expect(foldersOnDisk(world)).toHaveLength(2);
   await world.upload("_in/x=1/a.json", "[]");
-  expect((await world.run(by([SITE]))).errors).toEqual([]);
+  const { removed, onEvent } = removalEvents();
+  const emptied = await world.run(by([SITE]), { onEvent });
+  expect(emptied.errors).toEqual([]);
+  expect(codes(emptied.notices)).not.toContain("NOTHING_NEW");
+  expect(removed.map(([, reason]) => reason)).toEqual(["replaced", "replaced"]);
   expect(foldersOnDisk(world)).toEqual([]);
   await expectSound(world);
 });
