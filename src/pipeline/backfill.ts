@@ -10,6 +10,7 @@ import type { Session } from "../run/session.js";
 import { SideTrack } from "../run/side-track.js";
 import { skippingOpenRejects } from "../run/stream/known-rejects.js";
 import { SpanReader, spanContextOf } from "../run/stream/read-span.js";
+import { openWidener } from "../run/widening/open.js";
 import type { Config } from "../schema/config/config.js";
 import type { OperationOf } from "../schema/lifecycle/operations.js";
 import type { StreamProgress } from "../schema/stored/side-track.js";
@@ -37,6 +38,7 @@ export const backfill: OperationSpec<OperationOf<"backfill">> = {
 export async function backfillSource(config: Config, session: Session, { from }: { from: string }): Promise<void> {
   const span = await spanBefore(from, config, session.writer.log, session);
   if (typeof span === "string") return session.notify({ code: "NOTHING_NEW", message: nothingBefore(span) });
+  await openWidener(config, session);
   const feed = await streamHandlerOf(config).stream();
   await withSteps(config, session, (steps, httpSession) =>
     SideTrack.run<StreamProgress>(config, session, { type: "backfill", from }, async (track) => {

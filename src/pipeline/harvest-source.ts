@@ -10,6 +10,7 @@ import type { Session } from "../run/session.js";
 import type { Engine } from "../run/stage-source.js";
 import { followStream } from "../run/stream/follow.js";
 import { uploadFile } from "../run/upload.js";
+import { openWidener } from "../run/widening/open.js";
 import { type Config, httpCallOf, isEndless } from "../schema/config/config.js";
 import type { LabelChange } from "../schema/documents/labels.js";
 import { specOf } from "../schema/sources/registry.js";
@@ -39,6 +40,7 @@ export async function harvestSource(
   // This comes first, so that a source that fails does not keep old data alive.
   await upkeep?.runIfDue();
   const session = upkeep ? { ...given, upkeep } : given;
+  await (await openWidener(config, session))?.finishEarlier();
   const { store } = session;
   const handler = handlerOf(config);
   return withSteps(config, session, async (steps, httpSession) => {

@@ -3,6 +3,7 @@ import { plural } from "../lib/words.js";
 import type { OperationSpec } from "../lifecycle/operation.js";
 import { withTargets } from "../publish/with-targets.js";
 import type { Session } from "../run/session.js";
+import { openWidener } from "../run/widening/open.js";
 import type { Config } from "../schema/config/config.js";
 import type { OperationOf } from "../schema/lifecycle/operations.js";
 import { totalsOf } from "../storage/log/pipeline-state.js";
@@ -35,6 +36,7 @@ export async function rebuildSource(config: Config, session: Session, options: R
   const { claim, tally } = session.writer.run;
   // The run of this rebuild was taken over after its commit.
   if (claim.operation === "rebuild" && tally.notices.some(({ code }) => code === REBUILT)) return;
+  await openWidener(config, session);
   const handler = handlerOf(config);
   const operation = { type: "rebuild", from: options.from, allow_loss: options.allow_loss ?? false } as const;
   await ("stream" in handler

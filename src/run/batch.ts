@@ -15,6 +15,16 @@ export interface Outcome {
   error?: Problem;
 }
 
+/** Has a say in when commits are made, and may make others before them. */
+export interface CommitGate {
+  /** Whether these commits should wait for more. */
+  holds(contents: CommitContent[]): boolean;
+  /** Is called before these commits are made, in this order. */
+  prepare(contents: CommitContent[]): Promise<void>;
+  /** Is called when `content` is complete, and is the next commit. It must give its files that commit's number. */
+  conform(content: CommitContent): Promise<void>;
+}
+
 const MAX_FILES = 200;
 const MAX_AGE_MS = 2000;
 
@@ -28,12 +38,16 @@ export class Batch {
   audit?: (changes: Change[]) => Promise<void>;
   /** Puts the lineage of the changes in order before they are committed. */
   sequencer?: { putInOrder(content: CommitContent): Promise<void> };
+  /** Set for Parquet output. */
+  gate?: CommitGate;
   /** Notices that belong to no source file. They go into the next commit, or else into the receipt. */
   readonly waitingNotices: Notice[] = [];
   /** What makes an edited config the baseline. It goes into the next commit that has changes or moves the position. */
   baseline?: Pick<CommitContent, "facts" | "notices">;
   private readonly waitingErrors: Problem[] = [];
   private content = emptyContent();
+  /** The commits that wait at the gate. */
+  private readonly held: CommitContent[] = [];
   private outcomes = 0;
   private openedAt: number;
 
@@ -62,7 +76,8 @@ export class Batch {
     if (outcome.error) content.errors.push(outcome.error);
     content.notices.push(...(outcome.notices ?? []));
     content.lessons = outcome.inference ?? content.lessons;
-    if (++this.outcomes >= MAX_FILES || this.clock.now().getTime() - this.openedAt >= MAX_AGE_MS) await this.commit();
+    if (++this.outcomes >= MAX_FILES || this.clock.now().getTime() - this.openedAt >= MAX_AGE_MS)
+      await this.commitUnlessHeld();
   }
 
   /** Makes the next commit discard a source's pending parts. */
@@ -86,22 +101,42 @@ export class Batch {
   }
 
   async commit(): Promise<void> {
-    const isDue = this.outcomes > 0 || this.waitingErrors.length > 0 || this.waitingNotices.length >= LIST_LIMIT;
-    if (!isDue) return;
-    const { content } = this;
-    this.content = emptyContent();
-    this.outcomes = 0;
-    await this.commitAlone(content);
+    this.closeContent();
+    await this.commitInTurn(this.held.splice(0));
+  }
+
+  /** For a caller that only needs later outcomes and pending parts to stay out of this commit. */
+  async commitUnlessHeld(): Promise<void> {
+    this.closeContent();
+    if (this.held.length > 0 && this.gate?.holds(this.held)) this.openedAt = this.clock.now().getTime();
+    else await this.commitInTurn(this.held.splice(0));
   }
 
   /** Commits `content` at once, for output that is named by its commit number. No added outcome may be uncommitted. */
-  async commitAlone(content: Partial<CommitContent>): Promise<void> {
+  commitAlone(content: Partial<CommitContent>): Promise<void> {
+    const { changes = [], notices = [], errors = [] } = content;
+    return this.commitInTurn([{ ...content, changes, notices: [...notices], errors }]);
+  }
+
+  private closeContent(): void {
+    const isDue = this.outcomes > 0 || this.waitingErrors.length > 0 || this.waitingNotices.length >= LIST_LIMIT;
+    if (!isDue) return;
+    this.held.push(this.content);
+    this.content = emptyContent();
+    this.outcomes = 0;
+  }
+
+  private async commitInTurn(contents: CommitContent[]): Promise<void> {
+    if (this.gate) await this.gate.prepare(contents);
+    for (const content of contents) await this.write(content);
+  }
+
+  private async write(content: CommitContent): Promise<void> {
     const noticesTaken = this.waitingNotices.length;
     const whole: CommitContent = {
-      ...emptyContent(),
       ...content,
-      notices: [...(content.notices ?? []), ...this.waitingNotices],
-      errors: [...(content.errors ?? []), ...this.waitingErrors.splice(0)],
+      notices: [...content.notices, ...this.waitingNotices],
+      errors: [...content.errors, ...this.waitingErrors.splice(0)],
     };
     if (this.baseline && (whole.advance ?? whole.changes.some(({ reason }) => reason !== "compacted"))) {
       whole.facts = { ...this.baseline.facts, ...whole.facts };
@@ -110,6 +145,7 @@ export class Batch {
     }
     await this.sequencer?.putInOrder(whole);
     await this.widenSchema?.(whole);
+    await this.gate?.conform(whole);
     await this.audit?.(whole.changes);
     await this.watcher?.before(whole);
     await this.writer.commit(whole);

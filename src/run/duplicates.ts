@@ -1,5 +1,5 @@
 import { recordsIn } from "../schema/stored/counts.js";
-import type { SourceRecord } from "../schema/stored/log.js";
+import { repeatDigestOf, type SourceRecord } from "../schema/stored/log.js";
 import type { SourceIndex } from "../storage/log/source-index.js";
 
 /** Finds the source file whose bytes a new one repeats under another name. */
@@ -23,7 +23,7 @@ export class Duplicates {
     this.namesOfContent.get(this.contentOfName.get(name) ?? "")?.delete(name);
     if (recordsIn(files) === 0) return new Set();
     // A very large file has no hash of its own, and equal files in two partitions give different records.
-    const content = [sha256, ...files.map((file) => file.bare_sha256 ?? file.sha256)].join();
+    const content = [sha256, ...files.map(repeatDigestOf)].join();
     const names = this.namesOfContent.get(content) ?? new Set();
     this.contentOfName.set(name, content);
     this.namesOfContent.set(content, names.add(name));

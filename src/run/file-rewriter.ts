@@ -7,7 +7,8 @@ import { digest } from "../lib/digest.js";
 import { codeOf } from "../lib/problem.js";
 import { byOriginal, timedOriginalsOf } from "../outputs/originals.js";
 import { decodeOutput, extensionOf, outputLike, stageLines } from "../outputs/output.js";
-import { fileNameIn, namesIn, partitionOf } from "../outputs/partitions/folders.js";
+import { fileNameIn, partitionOf } from "../outputs/partitions/folders.js";
+import { footerOf } from "../outputs/parquet/files.js";
 import { checkedBytes } from "../outputs/read-stored.js";
 import { recordsLeftOf } from "../schema/stored/counts.js";
 import { unaccounted } from "../schema/stored/coverage.js";
@@ -99,10 +100,33 @@ export class FileRewriter {
     return {
       replaces: files.map(({ key }) => key),
       staged,
-      file: { ...like, ...plainFile(staged), types: part.types, bare_sha256: part.bare_sha256 ?? like.bare_sha256, commit: first.commit, original },
+      file: {
+        ...like,
+        ...plainFile(staged),
+        unwidened_sha256: undefined,
+        types: part.types,
+        bare_sha256: part.bare_sha256 ?? like.bare_sha256,
+        commit: first.commit,
+        original,
+      },
       originals,
       firstLoss: kept.find((one) => dropped.has(one))?.commit,
     };
+  }
+
+  /** Puts `part`, which holds the same records in another form, in the place of a file, under its key. */
+  async overwrite(file: HarvestedFile, part: StagedPart): Promise<Rewritten> {
+    const { writer, batch } = this.session;
+    if (part.records !== file.records)
+      throw unaccounted(`${file.records} were to be rewritten, but ${part.records} were`);
+    const originals = await timedOriginalsOf(writer.log, file);
+    const staged = { key: file.key, ...part };
+    const changed = {
+      types: part.types,
+      unwidened_sha256: file.unwidened_sha256 ?? file.sha256,
+      original: refOf(originals, batch.number),
+    };
+    return { replaces: [file.key], staged, file: { ...file, ...plainFile(staged), ...changed }, originals };
   }
 
   /** With no `source`, the files are a stream's. */
@@ -169,7 +193,9 @@ export class FileRewriter {
         const starts = drops?.(lines);
         if (starts) seen.set(original, before + countLineEnds(lines));
         if (starts?.size && !dropped.has(original)) dropped.set(original, []);
-        const left = starts?.size ? withoutLines(lines, starts, (line) => dropped.get(original)!.push(before + line)) : lines;
+        const left = starts?.size
+          ? withoutLines(lines, starts, (line) => dropped.get(original)!.push(before + line))
+          : lines;
         yield edits?.(left) ?? left;
       }
     }
@@ -181,10 +207,15 @@ export class FileRewriter {
   }
 }
 
-function stageLike(session: Session, lines: AsyncIterable<Buffer>, like: HarvestedFile): Promise<StagedPart> {
-  const partition = partitionOf(like);
-  const partitions = partition === undefined ? undefined : namesIn(partition);
-  return stageLines(session.stage, lines, { ...outputLike(like), lineage: like.bare_sha256 ? true : undefined }, { partitions });
+/** Parquet keeps its column types, which are those of the pipeline's other files. */
+async function stageLike(session: Session, lines: AsyncIterable<Buffer>, like: HarvestedFile): Promise<StagedPart> {
+  const types = like.content === "parquet" ? (await footerOf(checkedBytes(session.store, like))).types : undefined;
+  return stageLines(
+    session.stage,
+    lines,
+    { ...outputLike(like), lineage: like.bare_sha256 ? true : undefined },
+    { types, threads: session.tuning.threads },
+  );
 }
 
 function refOf(originals: Original[], listed_in: number): OriginalRef {

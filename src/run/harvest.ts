@@ -235,7 +235,7 @@ export class Harvest {
     this.noteRetired(superseded);
     const notices = [...(superseded.notices ?? []), ...(outcome.notices ?? [])];
     await batch.add({ ...superseded, ...outcome, notices, inference: this.takeUnsavedInference() });
-    if (outputOf(this.config).partBytes) await batch.commit();
+    if (outputOf(this.config).partBytes) await batch.commitUnlessHeld();
   }
 
   private takeUnsavedInference(): StoredInference | undefined {
@@ -295,7 +295,7 @@ export class Harvest {
     // This file's pending parts will depend on the schema inferred from a waiting file, so log that schema first.
     const { batch } = this.session;
     if (this.unsavedInference) await batch.add({ inference: this.takeUnsavedInference() });
-    if (outputOf(this.config).partBytes) await batch.commit();
+    if (outputOf(this.config).partBytes) await batch.commitUnlessHeld();
     const attempt = await this.attempt(sourceFile);
     if (attempt.inferred) await this.adoptSchema(attempt.inferred);
     return attempt;

@@ -6,6 +6,7 @@ import {
   type Change,
   type HarvestedFile,
   plainFile,
+  repeatDigestOf,
   type SourceRecord,
   type StagedFile,
   type StagedPart,
@@ -36,8 +37,7 @@ export class ReplacePolicy {
 
   /** Whether the staged output is byte-identical to the stored output, but for its lineage. If so, it is not announced or counted as new. */
   isRepeat(earlier: SourceRecord, { parts, rejects }: StagedOutput): boolean {
-    const hashes = (files: { sha256: string; bare_sha256?: string }[]): string =>
-      files.map((file) => file.bare_sha256 ?? file.sha256).join();
+    const hashes = (files: { sha256: string }[]): string => files.map(repeatDigestOf).join();
     if (earlier.files[0]?.content !== this.content || !this.staysInPlace(earlier, parts)) return false;
     if (earlier.files[0].gzip !== formOf(outputOf(this.engine.config)).gzip) return false;
     return hashes(storedFilesOf(earlier)) === hashes([...parts, ...rejects]);
@@ -99,7 +99,8 @@ export class ReplacePolicy {
   }
 
   private outputName(stem: string): { stem: string; extension: string } {
-    return { stem, extension: extensionOf(outputOf(this.engine.config)) };
+    const output = outputOf(this.engine.config);
+    return { stem: output.format === "parquet" ? unhidden(stem) : stem, extension: extensionOf(output) };
   }
 
   /** Whether an edit of `partition_by` leaves the files in their folders. A later time of harvest alone moves none. */
@@ -144,4 +145,9 @@ export class ReplacePolicy {
 function splitName(name: string): { stem: string; extension: string } {
   const extension = /(?<=[^/])\.[^./]*$/.exec(name)?.[0] ?? "";
   return { stem: name.slice(0, name.length - extension.length), extension };
+}
+
+/** pyarrow and Spark pass over a file or folder whose name starts with `_` or a dot. */
+function unhidden(name: string): string {
+  return name.replace(/(?<=^|\/)_/g, "%5F").replace(/(?<=^|\/)\./g, "%2E");
 }

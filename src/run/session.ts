@@ -300,7 +300,13 @@ class Run {
     stopWatching?.();
     cancelled ||= asked.signal.aborted;
     // Files that were complete before a failure or a cancellation are still committed.
-    if (writer.canAppend) await this.attempt(() => batch.commit());
+    const commitRest = (): Promise<void> =>
+      batch.commit().catch((error: unknown) => {
+        // The cancel has stopped the widening that these files need.
+        if (!workSignal.aborted || !writer.canAppend) throw error;
+        cancelled = true;
+      });
+    if (writer.canAppend) await this.attempt(commitRest);
     await writer.discardLeftovers().catch(() => undefined);
 
     await freshness?.end();

@@ -114,6 +114,11 @@ export function commitOfStreamKey(key: string): number {
   return Number.parseInt(key.slice(key.lastIndexOf("/") + 1), 10);
 }
 
+/** A key that is named by a commit's number, with another commit's. */
+export function withCommit(key: string, commit: number): string {
+  return key.replace(/(?<=\/)\d+(?=[^/]*$)/, padded(commit));
+}
+
 export function claimOfStaged(id: string, key: string): number {
   return Number.parseInt(key.slice(keys.staging(id).length), 10);
 }

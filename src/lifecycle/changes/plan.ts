@@ -14,6 +14,7 @@ import { loadSources } from "../../storage/log/stored-files.js";
 import { targetPositions } from "../../storage/log/target-positions.js";
 import { actionFor, editsOf, isRisky, WAYS_ON } from "./edits.js";
 import { expiryEffects } from "./expiry-plan.js";
+import { parquetEffects } from "./parquet-plan.js";
 import { changedKeys, scopeOf } from "./scope.js";
 
 const NAMES_SHOWN = 5;
@@ -28,6 +29,7 @@ export async function planOf(config: Config, log: CommitLog, now: Date): Promise
     ...told.map(({ message }) => message),
     ...(await conversionEffects(config, log, now)),
     ...replaceEffects(config, log),
+    ...(action === "rebuild" ? [] : await parquetEffects(config, log)),
     ...(await targetEffects(config, log)),
     ...(await expiryEffects(config.retention?.max_age, log, now)),
   ];

@@ -32,12 +32,13 @@ export function coverOf(erasures: Erasures, { isPast = false } = {}): Cover {
   }
 
   function sealedFacts(facts: FactChanges): FactChanges {
-    const { range, scope, schema } = facts;
+    const { range, scope, schema, parquet } = facts;
     return {
       ...facts,
       ...(schema && {
         schema: { ...schema, schema: maskKeys(schema.schema), seen: schema.seen && maskKeys(schema.seen) },
       }),
+      ...(parquet?.ahead && { parquet: { ...parquet, ahead: maskKeys(parquet.ahead) } }),
       ...(range && { range: seal(range) }),
       ...(scope && { scope: { ...scope, bounds: seal(scope.bounds) } }),
     };

@@ -13,7 +13,7 @@ import type { ColumnType, Field, ParquetTypes } from "./column-types.js";
 export interface TypeNote {
   /** Such as `lines[].price`. It is empty for the record itself. */
   path: string;
-  kind: "text" | "renamed" | "utc";
+  kind: "text" | "renamed" | "utc" | "unpinned";
   /** A clause that follows the column's name, such as "is stored as JSON text, since it holds numbers and strings". */
   reason: string;
 }

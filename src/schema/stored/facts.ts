@@ -1,5 +1,6 @@
 import type { ErasureFact } from "./erasures.js";
 import type { SequenceFact } from "./lineage.js";
+import type { ParquetFact } from "./parquet-types.js";
 import type { ReadRange } from "./read-range.js";
 import type { StoredSchema } from "./record-schema.js";
 import type { Compacted, Expiry, Purged, Purging, Removing } from "./removal.js";
@@ -25,6 +26,7 @@ export interface Facts {
   /** The config that the position belongs to. */
   scope?: StoredScope;
   rebuilt?: Rebuilt;
+  parquet?: ParquetFact;
   range?: ReadRange;
   sequence?: SequenceFact;
   schema?: StoredSchema;

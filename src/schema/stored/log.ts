@@ -37,6 +37,8 @@ export interface HarvestedFile extends StoredFile {
   added_by?: "backfill" | "retry";
   /** Set if its records have lineage: their SHA-256 as JSON Lines, without it. */
   bare_sha256?: string;
+  /** For Parquet that was brought to wider types: the SHA-256 that it had under its own. */
+  unwidened_sha256?: string;
 }
 
 /** The stored output files of one source file, or of one batch of a stream. */
@@ -296,4 +298,9 @@ export function lastCommitOf({ commit, original }: Pick<HarvestedFile, "commit" 
 
 export function plainFile({ key, records, bytes, sha256 }: StoredFile): StoredFile {
   return { key, records, bytes, sha256 };
+}
+
+/** Equal for two conversions that gave the same records. */
+export function repeatDigestOf(file: Pick<HarvestedFile, "sha256" | "bare_sha256" | "unwidened_sha256">): string {
+  return file.bare_sha256 ?? file.unwidened_sha256 ?? file.sha256;
 }

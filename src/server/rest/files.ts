@@ -12,7 +12,7 @@ import { section } from "../../schema/config/building-blocks.js";
 import { actionsOf, isRedaction } from "../../schema/documents/workflow.js";
 import { jsonSchemaDocument } from "../../schema/json-schema.js";
 import { Commit, DataFile, Reject } from "../../schema/rest/pipelines.js";
-import type { SourceRecord } from "../../schema/stored/log.js";
+import { plainFile, type SourceRecord } from "../../schema/stored/log.js";
 import { keys } from "../../storage/keys.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { VOLUME_COMMITS } from "../../storage/log/pipeline-state.js";
@@ -41,7 +41,7 @@ export const fileRoutes = [
       const [commit, key] = placeIn(redact ? openedPlace(call, query.after) : query.after);
       const files = await filesAfter(await publishedLog(call), commit, key, query.limit! + 1);
       const entryOf = ({ file, source }: ListedFile): [string, Static<typeof DataFile>] => {
-        const { content, gzip, original, ...facts } = file;
+        const facts = { ...plainFile(file), commit: file.commit };
         const shown = redact ? shownKey(file.key, source && documentIdOf(params.id, source), redact) : file.key;
         return [
           `${file.commit}:${sortKeyOf(file)}`,
@@ -49,7 +49,7 @@ export const fileRoutes = [
             name: shown.split("/").slice(2).join("/"),
             ...facts,
             key: shown,
-            last_commit: original?.joined?.last_commit,
+            last_commit: file.original?.joined?.last_commit,
           },
         ];
       };

@@ -29,6 +29,11 @@ export class KeyAllocator {
     return this.firstFree(source, [stem], [extension], (owner) => owner === source)[0]!;
   }
 
+  /** Like `choose`, but never a key that is in use. */
+  chooseUnused(source: string, stem: string, extension: string): string {
+    return this.firstFree(source, [stem], [extension], () => false)[0]!;
+  }
+
   /**
    * Keys for a source file's numbered parts, one for each stem. No key in use is chosen, or a reader could see old and new parts side by
    * side.

@@ -22,6 +22,7 @@ const RESUMES_WITHOUT_PROGRESS = 5;
 const CONTENT_TYPES: Record<string, string> = {
   json: "application/json",
   jsonl: "application/x-ndjson",
+  parquet: "application/vnd.apache.parquet",
   gz: "application/gzip",
 };
 
