@@ -161,7 +161,10 @@ export async function* decodeOutput(
   stored: AsyncIterable<Buffer>,
   { content, gzip }: FileForm,
 ): AsyncGenerator<Buffer> {
-  if (content === "parquet") return yield* readParquetOutput(stored);
+  if (content === "parquet") {
+    yield* readParquetOutput(stored);
+    return;
+  }
   let isFirst = true;
   for await (const lines of wholeLines(gzip ? gunzip(stored, Infinity) : stored)) {
     yield TEXT_FORMATS[content as TextFormatName].decode(lines, isFirst);

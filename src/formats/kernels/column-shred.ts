@@ -254,7 +254,7 @@ function dropLastValue(field: Node, repetition: i32): void {
   for (let at = addressOf(field); at < field.end; at += NODE_BYTES) {
     const leaf = nodeAt(at);
     if (leaf.kind >= LIST) continue;
-    let entry = 0;
+    let entry: i32;
     do {
       entry = load<i32>(leaf.entries + 4 * --leaf.entryCount);
       if ((entry & LEVEL_MASK) == leaf.definition) leaf.valueCount--;

@@ -32,6 +32,7 @@ export const FIRST_OFFSET = 2;
 
 /** Loads and stores may run this far past the end of what they need. */
 const SLACK = 64;
+const GOLDEN_RATIO: u64 = (u64(0x9e3779b9) << 32) | 0x7f4a7c15;
 
 /** Nodes lie in memory in depth-first order. A map's children are its key and its value. */
 @unmanaged
@@ -128,7 +129,7 @@ export function sameBytes(a: i32, b: i32, length: i32): bool {
 }
 
 export function mix(hash: u64, word: u64): u64 {
-  const product = (hash ^ word) * 0x9e3779b97f4a7c15;
+  const product = (hash ^ word) * GOLDEN_RATIO;
   return product ^ (product >> 32);
 }
 

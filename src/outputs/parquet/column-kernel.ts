@@ -60,8 +60,8 @@ export class ColumnKernel {
     return kernel;
   }
 
-  giveBack(): void {
-    if (this.bytes.length <= KEPT_BYTES) spare = this;
+  static giveBack(kernel: ColumnKernel): void {
+    if (kernel.bytes.length <= KEPT_BYTES) spare = kernel;
   }
 
   /** Valid until the next call to the kernel, which may grow the memory. */

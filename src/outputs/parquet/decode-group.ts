@@ -40,7 +40,7 @@ export function* decodeGroup(group: EncodedGroup, types: ParquetTypes, compressi
     if (end === kernel.top) break;
     yield Buffer.from(kernel.bytes.subarray(kernel.top, end));
   }
-  kernel.giveBack();
+  ColumnKernel.giveBack(kernel);
 }
 
 /** Puts a page's body into the kernel, uncompressed. */

@@ -16,6 +16,10 @@ export interface EncodeJob {
   length: number;
 }
 
+/** The members of the kernel's `Encoded`. */
+type Encoded = [number, number, number, number, number, number, number, number, number];
+
+const ENCODED_WORDS = 9;
 /** Parquet's numbers for kinds of page, and for encodings. */
 const DATA_PAGE = 0;
 const DICTIONARY_PAGE = 2;
@@ -56,16 +60,15 @@ function encodeInto(out: OutputBuffer, lines: Buffer, types: ParquetTypes, compr
     const hint = "Keep fewer keys with `fields`, or store the records as JSON.";
     throw new HarvesterError("RECORD_TOO_LARGE", "A record needs more than 2 GB as Parquet columns", hint);
   }
-  kernel.giveBack();
+  ColumnKernel.giveBack(kernel);
   return groups;
 }
 
 function writeChunk(out: OutputBuffer, kernel: ColumnKernel, leaf: number, compression: Compression): Chunk {
   const { top } = kernel;
   const encoded = kernel.exports.encodeLeaf(leaf);
-  const word = (index: number): number => kernel.bytes.readInt32LE(encoded + 4 * index);
-  const [entries, values, distinct] = [word(0), word(1), word(2)];
-  const [dictionary, page, notes, least, greatest, end] = [word(3), word(4), word(5), word(6), word(7), word(8)];
+  const words = [...new Int32Array(kernel.bytes.buffer, encoded, ENCODED_WORDS)] as Encoded;
+  const [entries, values, distinct, dictionary, page, notes, least, greatest, end] = words;
   let uncompressedBytes = 0;
 
   function writePage(type: number, start: number, stop: number, details: object): number {
