@@ -9,7 +9,10 @@ export async function* numberedLines(
   ranges: Original["ranges"],
   blocks: AsyncIterable<Buffer> | Buffer[],
 ): AsyncGenerator<Buffer> {
-  if (ranges.length === 1 && ranges[0]![0] === 0) return yield* blocks;
+  if (ranges.length === 1 && ranges[0]![0] === 0) {
+    yield* blocks;
+    return;
+  }
   let number = 0;
   let range = 0;
   for await (const lines of blocks) {
