@@ -64,7 +64,11 @@ export async function stageLines(
     const part = await stageLines(stage, observer.through(lines), { ...output, lineage: undefined }, parquet);
     return { ...part, ...observer.result() };
   }
-  if (output.format === "parquet") return stageParquet(stage, lines, output.compression, { partitions: output.partitionBy?.map(({ name }) => name), ...parquet });
+  if (output.format === "parquet")
+    return stageParquet(stage, lines, output.compression, {
+      partitions: output.partitionBy?.map(({ name }) => name),
+      ...parquet,
+    });
   const format = TEXT_FORMATS[output.format];
   return stageEncoded(stage, format.encode(lines), format, output);
 }

@@ -32,7 +32,8 @@ export function stageParquet(
       yield block;
     }
   }
-  const typesSoFar = (): ParquetTypes => types ?? besidePartitions(parquetTypesOf(schema?.() ?? observer.schema, pins).types, partitions);
+  const typesSoFar = (): ParquetTypes =>
+    types ?? besidePartitions(parquetTypesOf(schema?.() ?? observer.schema, pins).types, partitions);
   return stageFile(stage, (onWritten) =>
     writeParquet(observed(), { compression, threads, types: typesSoFar }, onWritten),
   );

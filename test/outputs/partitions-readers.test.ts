@@ -5,11 +5,11 @@ import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { pythonWith } from "../../scripts/services/install.js";
 import { SparkConnection } from "../../src/clients/spark-connect.js";
-import { jsonLines, storedRecords } from "../support/erasing.js";
+import { erase, jsonLines, storedRecords } from "../support/erasing.js";
 import { by, DAY, SITE } from "../support/partitions.js";
 import { expectSound } from "../support/removal.js";
 import { sharedSpark } from "../support/spark.js";
-import { newWorld, withServers } from "../support/world.js";
+import { codes, newWorld, withServers } from "../support/world.js";
 
 const PACKAGES = ["duckdb==2.0.1", "pandas==3.1.2", "pyarrow==27.0.0"];
 const HOUR = { name: "hour", path: "ts", by: "hour" };
@@ -30,7 +30,7 @@ async function storedFolder(records, levels = [DAY, HOUR, SITE]) {
 /** A reader that still answers has not opened these files. */
 function spoilDay(folder, day) {
   const names = readdirSync(join(folder, day), { recursive: true }).filter((name) => name.endsWith(".parquet"));
-  expect(names).toHaveLength(2);
+  expect(names.length).toBeGreaterThan(1);
   for (const name of names) writeFileSync(join(folder, day, name), "this is no Parquet file");
 }
 
@@ -43,14 +43,19 @@ print(json.dumps(${expression}, default=str))`;
   return JSON.parse(stdout);
 }
 
-test("pandas, pyarrow and DuckDB read a field that is also a partition, and DuckDB prunes by day", async () => {
-  const world = await storedFolder(RECORDS);
+test("pandas, pyarrow and DuckDB read a field that is also a partition, after a widening and an erase too, and DuckDB prunes by day", async () => {
+  const world = await storedFolder([...RECORDS, { ...RECORDS[0], id: 6, site: "gone" }]);
+  await world.upload("b.json", jsonLines({ ...RECORDS[0], id: 5, added: true }));
+  const widened = await world.run(by([DAY, HOUR, SITE], { output: { format: "parquet" } }));
+  expect(codes(widened.notices)).toContain("COLUMNS_WIDENED");
+  await erase(world, "id", ["5"]);
+  await erase(world, "site", ["gone"]);
   const read = await python(
     world.folder,
     `[pd.read_parquet(folder).to_dict("records"), pq.read_table(folder).to_pylist(),
       duckdb.sql(f"select * exclude (ts) from {files}").to_arrow_table().to_pylist(), ds.dataset(folder).to_table().to_pylist()]`,
   );
-  const exact = RECORDS.map(({ id, site }) => ({ id, site_value: site }));
+  const exact = RECORDS.map(({ id, site }) => ({ id, site_value: site, added: null }));
   const withFolders = RECORDS.map(({ ts, site }, i) => ({ ...exact[i], site, day: ts.slice(0, 10) }));
   const inOrder = read.map((rows) => rows.sort((a, b) => a.id - b.id));
   expect(inOrder).toMatchObject([withFolders, withFolders, withFolders, exact]);
@@ -79,7 +84,11 @@ withServers(["spark"], "Spark", () => {
       return (await spark.query(`select ${columns} from parquet.\`${folder}\` where ${where}`)).sort();
     };
     const firstDay = ["1|2026-06-13|2026-06-13-05|007|007", "2|2026-06-13|2026-06-13-06|a/b é+%|a/b é+%"];
-    const others = ["3|2026-06-14|2026-06-14-05|007|007", "4|2026-06-14|2026-06-14-05|..|..", "5|2026-06-15|2026-06-15-00"];
+    const others = [
+      "3|2026-06-14|2026-06-14-05|007|007",
+      "4|2026-06-14|2026-06-14-05|..|..",
+      "5|2026-06-15|2026-06-15-00",
+    ];
     expect(await rows("true")).toEqual([...firstDay, ...others]);
 
     spoilDay(folder, "day=2026-06-14");

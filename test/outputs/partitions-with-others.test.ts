@@ -187,7 +187,12 @@ withServers(["rabbitmq"], "a lagging target", () => {
     const rabbit = await rabbitExchange(world.id);
     const proxy = await tcpProxy(rabbit.url);
     const settings = readSettings({ ...world.env, HARVESTER_RABBITMQ_URL: proxy.url, HARVESTER_FEEDBACK_WAIT: "0s" });
-    const run = () => world.run(BY_ID, { ...BY_SITE, publish: [rabbit.target] }, { settings, broker: { publish: () => Promise.resolve(), reached: true } });
+    const run = () =>
+      world.run(
+        BY_ID,
+        { ...BY_SITE, publish: [rabbit.target] },
+        { settings, broker: { publish: () => Promise.resolve(), reached: true } },
+      );
     proxy.down = true;
     await run();
     await erase(world, "site", [BOB]);
