@@ -322,6 +322,24 @@ withServers(["rabbitmq"], "compaction and targets", () => {
     await expectSound(world);
   });
 
+  test("a compacted Parquet file is widened and joined again, and a lagging target misses nothing", async () => {
+    const target = await newTarget();
+    const output = { ...HOUR.output, format: "parquet" };
+    const due = [];
+    const world = await apiWorld(() => due.splice(0));
+    const withTarget = () => world.run({}, { ...target.config, output }, target.optionsOf(world));
+    await withTarget();
+    for (const record of [{ id: 1 }, { id: 2 }, { id: 3, note: "new" }, { id: 4 }]) {
+      due.push(record);
+      expect((await world.run({}, { output })).errors).toEqual([]);
+      if (record.id % 2 === 0) world.clock.time += 2 * UNIT_MS.h;
+    }
+    expect(codes((await withTarget()).notices)).toEqual(["NOTHING_NEW"]);
+    expect([await world.ids(), (await filesOf(world)).length]).toEqual([upTo(4), 1]);
+    expect((await target.events()).map(([id]) => id)).toEqual(upTo(4));
+    await expectSound(world);
+  });
+
   test("a target that catches up during a compaction gets each record once", async () => {
     const target = await newTarget();
     const world = await lagging(target);
