@@ -165,6 +165,7 @@ test("writers' markers are passed over and named, and files with similar names a
   expect((await recordsOf(world)).at(-1)).toMatchObject({ day: 1 });
   expect(notices.filter(({ code }) => code !== "DUPLICATE_UPLOAD")).toMatchObject([
     { code: "MARKERS_PASSED_OVER", message: expect.stringContaining("_temporary/0/") },
+    { code: "DRIFT_NEW_FIELD", source: "day=1/part-0.csv" },
   ]);
   expect((await world.run()).errors).toEqual([]);
 });

@@ -16,7 +16,7 @@ import { check } from "../support/fuzz.js";
 import { cursorWorld, BY_ID, MARKED, REBUILD } from "../support/rebuilding.js";
 import { startServer } from "../support/service.js";
 import { operate } from "../support/side-track.js";
-import { codes, hoursLater, newWorld } from "../support/world.js";
+import { codes, csvOf, hoursLater, newWorld } from "../support/world.js";
 
 const JSON_FILES = { source: { type: "file", format: "json" } };
 const IN_PARTS = { source: { type: "very-large-file", format: "json" }, output: { part_size: "1KB" } };
@@ -138,6 +138,15 @@ describe("the schema", () => {
     await expectAllPass(world);
     await world.upload("b.csv", "id,name,ok,day,empty,late\n1,n,false,2026-06-14,5,1\n");
     expect(driftIn(await world.run())).toEqual([]);
+  });
+
+  test("is measured anew when a large table's output becomes Parquet", async () => {
+    const world = await newWorld();
+    await world.upload("a.csv", csvOf(30_000));
+    await world.run();
+    const receipt = await world.run({ output: { format: "parquet" } });
+    expect(receipt).toMatchObject({ state: "completed", notices: [] });
+    expect((await printed(world)).properties).toEqual({ id: { type: "integer" }, name: { type: "string" } });
   });
 
   test("fits the data after a crash at any write", async () => {

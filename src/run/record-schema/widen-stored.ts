@@ -37,7 +37,9 @@ export async function widenStoredSchema(content: CommitContent, log: CommitLog):
     is_incomplete: isUnobserved || (keepsRecords && earlier.is_incomplete) ? true : undefined,
     is_loose: mayBeLoose && !isDeepStrictEqual(jsonSchemaOf(schema), jsonSchemaOf(added)) ? true : undefined,
   });
-  if (!isRebuild && !earlier.is_incomplete) content.notices.push(...driftOf(content, seenIn(earlier)));
+  // What an edit of the config does to the records is no drift of the source.
+  const isEdit = Boolean(content.facts?.scope && state.facts.scope);
+  if (!isRebuild && !isEdit && !earlier.is_incomplete) content.notices.push(...driftOf(content, seenIn(earlier)));
   if (!isDeepStrictEqual(after, before && compact(before))) content.facts = { ...content.facts, schema: after };
 }
 

@@ -108,7 +108,8 @@ export class Widener implements CommitGate {
 
   private get storedSchema(): RecordSchema {
     const { parquet, schema } = this.session.writer.state.facts;
-    return widenAll([parquet?.ahead, schema?.schema]);
+    // A declared schema is from before the output was Parquet, and tells no digits. The next commit replaces it.
+    return widenAll([parquet?.ahead, schema?.schema.declared ? undefined : schema?.schema]);
   }
 
   private targetFor(contents: CommitContent[]): Target {
