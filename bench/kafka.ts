@@ -1,49 +1,20 @@
 // Drains a topic beside kafkajs and kcat: npm run bench:kafka
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { mkdtempSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { pipeline } from "node:stream/promises";
-import { kafkaProgram, kcat } from "../scripts/services/kafka.js";
+import { kcat } from "../scripts/services/kafka.js";
 import { Services } from "../scripts/services/services.js";
 import type { Receipt } from "../src/schema/stored/receipt.js";
 import { HARVESTER, measure, printHeader, printMachine, printRow, quickest, type Usage } from "./measure.js";
+import { fillTopic, MESSAGE_BYTES, TOPIC } from "./topic.js";
 
 // A little more than the default buffer holds.
 const MESSAGES = 2_200_000;
-const MESSAGE_BYTES = 500;
-const TOPIC = "bench";
 const root = mkdtempSync(join(tmpdir(), "harvester-bench-"));
 const output = join(root, "output");
 const configFile = join(root, "config.json");
 const services = new Services(join(root, "servers"));
-
-function message(id: number): string {
-  const meter = String(id % 5000).padStart(5, "0");
-  const samples = Array.from({ length: 12 }, (_, i) => ({ t: 5 * i, kwh: ((id * 31 + i * 17) % 9973) / 100 }));
-  const start = JSON.stringify({
-    id,
-    meter,
-    site: "North Depot",
-    at: new Date(1.78e12 + 1000 * id),
-    estimated: id % 11 === 0,
-    samples,
-  });
-  return `${meter}|${`${start.slice(0, -1)},"note":"`.padEnd(MESSAGE_BYTES - 2, "no remarks ")}"}\n`;
-}
-
-async function fill(broker: string): Promise<void> {
-  const create = ["--bootstrap-server", broker, "--create", "--topic", TOPIC, "--partitions", "6"];
-  await measure([...kafkaProgram("org.apache.kafka.tools.TopicCommand"), ...create]);
-  const producer = spawn(kcat(), ["-P", "-b", broker, "-t", TOPIC, "-K|"], { stdio: ["pipe", "inherit", "inherit"] });
-  function* chunks(): Generator<string> {
-    for (let first = 0; first < MESSAGES; first += 1000)
-      yield Array.from({ length: 1000 }, (_, i) => message(first + i)).join("");
-  }
-  await Promise.all([pipeline(chunks(), producer.stdin), once(producer, "close")]);
-}
 
 async function harvester(env: NodeJS.ProcessEnv): Promise<Usage> {
   writeFileSync(
@@ -60,7 +31,7 @@ try {
   printMachine();
   await services.up("kafka");
   const broker = services.settings().HARVESTER_KAFKA_BROKERS!;
-  await fill(broker);
+  await fillTopic(broker, MESSAGES);
   const bare = await quickest(output, () =>
     measure([process.execPath, "bench/bare-consumer.js", broker, TOPIC, String(MESSAGES)]),
   );

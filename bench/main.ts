@@ -8,6 +8,7 @@ if (isChosen("excel")) await import("./excel.js");
 if (isChosen("table")) await import("./database.js");
 if (isChosen("api")) await import("./api.js");
 if (isChosen("fan-out")) await import("./fan-out.js");
+if (isChosen("day-partitions")) await import("./day-partitions.js");
 if (isNamed("polls")) await import("./polls.js");
 if (isNamed("spark")) await import("./spark.js");
 if (isChosen("url")) await import("./url.js");

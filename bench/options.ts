@@ -10,6 +10,7 @@ const { values, positionals } = parseArgs({
     inputs: { type: "string" },
     "url-size": { type: "string", default: "2GB" },
     "spark-rows": { type: "string", default: "20000000" },
+    messages: { type: "string", default: "1000000" },
     cpu: { type: "boolean" },
   },
 });
@@ -27,6 +28,8 @@ export const OPTIONS = {
   urlSize: values["url-size"],
   /** The rows of the file that `spark` converts. */
   sparkRows: Number(values["spark-rows"]),
+  /** The messages of `day-partitions`, in whole thousands. */
+  messages: 1000 * Math.ceil(Number(values.messages) / 1000),
   /** Whether ratios are of CPU time, which is steadier than wall time on a busy machine. */
   cpu: values.cpu ?? false,
 };

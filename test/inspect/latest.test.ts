@@ -13,7 +13,7 @@ import { newWorld, seededRandom, withServers } from "../support/world.js";
 
 const JSON_FILES = { source: { format: "json" } };
 const BY_DAY = [{ name: "day", path: "ts", by: "day" }];
-const OUTPUTS = [{}, { lineage: true }, /*PARQUET*/];
+const OUTPUTS = [{}, { lineage: true }, { format: "parquet" }, { format: "parquet", lineage: true }];
 const parsed = (text) => text.split("\n").slice(0, -1).map((line) => JSON.parse(line));
 const latest = async ({ store, id }, ...paths) => parsed(String(await buffer(latestRecords(store, id, paths))));
 const versionsOf = (records) => records.map(({ v }) => v).sort((a, b) => a - b);

@@ -8,7 +8,7 @@ import { runPipeline } from "../../src/index.js";
 import { withServers } from "../support/world.js";
 
 withServers(["kafka"], "a target of records in partitions", () => {
-  test.each(["json" /*PARQUET*/])("gets them in the source's order from %s, also after a stop and an erase", async (format) => {
+  test.each(["json", "parquet"])("gets them in the source's order from %s, also after a stop and an erase", async (format) => {
     const world = await topicWorld();
     const { id, settings, store, topic } = world;
     const config = {
