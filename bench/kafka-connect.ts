@@ -127,6 +127,5 @@ export async function runSink(run: SinkRun): Promise<{ wall: number; memoryMb: n
   } finally {
     table.kill();
     if (connect?.kill("SIGKILL")) await once(connect, "exit");
-    if (process.env.SHOW) console.log(log.join("\n"));
   }
 }

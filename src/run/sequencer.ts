@@ -1,9 +1,8 @@
 import type { Clock } from "../lib/clock.js";
 import { sequencesIn, Stamper, withChangedLineage } from "../outputs/lineage.js";
-import { decodeOutput, type FileForm, stageLines } from "../outputs/output.js";
+import { decodeOutput, type FileForm, outputLike, stageLines } from "../outputs/output.js";
 import { stagedBytes } from "../outputs/read-stored.js";
 import type { Stager } from "../outputs/staging.js";
-import type { Output } from "../schema/config/config.js";
 import type { Lineage, SequenceFact } from "../schema/stored/lineage.js";
 import { type Change, type CommitContent, type HarvestedFile, plainFile, type StagedPart } from "../schema/stored/log.js";
 import type { Erasures } from "../steps/erased/erasures.js";
@@ -71,9 +70,8 @@ export class Sequencer {
       for await (const block of decodeOutput(stagedBytes(store, part), form))
         yield withChangedLineage(block, (lineage) => ({ ...lineage, sequence: lineage.sequence + shift }));
     }
-    const output: Output = { format: form.content as Output["format"], compression: form.gzip ? "gzip" : "none" };
     const sequences = part.sequences?.map((sequence) => sequence + shift);
-    return { ...part, ...(await stageLines(this.stage, lines(), output)), sequences };
+    return { ...part, ...(await stageLines(this.stage, lines(), outputLike(form))), sequences };
   }
 
   private async shiftChange(change: Change, shift: number): Promise<void> {
@@ -81,7 +79,7 @@ export class Sequencer {
     for (const [i, staged] of change.files.entries()) {
       const file = stored.get(staged.key)!;
       change.files[i] = await this.shifted(staged, file, shift);
-      Object.assign(file, plainFile(change.files[i]));
+      Object.assign(file, plainFile(change.files[i]), { types: change.files[i].types });
     }
   }
 

@@ -1,5 +1,6 @@
 import { leadingLines } from "../formats/ascii.js";
 import { countLineEnds } from "../formats/line-ends.js";
+import { LineageObserver } from "../outputs/lineage.js";
 import { extraRoomFor, stageLines } from "../outputs/output.js";
 import { OUTPUT_FORMATS } from "../outputs/output-formats.js";
 import type { ParquetOptions } from "../outputs/stage-parquet.js";
@@ -16,7 +17,9 @@ export async function stagePartition(
   parquet: ParquetOptions,
 ): Promise<StagedPart[]> {
   const { bytesPerFile, bytesPerRecord } = OUTPUT_FORMATS[output.format].framing;
-  const blocks = lines[Symbol.asyncIterator]();
+  // Lineage moves the cuts between the parts, so they are compared with an earlier output as a whole.
+  const observer = output.lineage && new LineageObserver();
+  const blocks = (observer?.through(lines) ?? lines)[Symbol.asyncIterator]();
   const nextBlock = async (): Promise<Buffer | undefined> => (await blocks.next()).value as Buffer | undefined;
   let unwritten = await nextBlock();
   async function* linesOfPart(): AsyncGenerator<Buffer> {
@@ -39,6 +42,8 @@ export async function stagePartition(
     }
   }
   const parts: StagedPart[] = [];
-  while (unwritten) parts.push({ ...(await stageLines(stage, linesOfPart(), output, parquet)), partition });
-  return parts;
+  const unobserved = { ...output, lineage: undefined };
+  while (unwritten) parts.push({ ...(await stageLines(stage, linesOfPart(), unobserved, parquet)), partition });
+  const lineage = observer?.result();
+  return parts.map((part) => ({ ...part, ...lineage }));
 }

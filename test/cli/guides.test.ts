@@ -4,6 +4,7 @@ import { chmodSync, readFileSync, symlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
+import { pythonWith } from "../../scripts/services/install.js";
 import { freePorts } from "../../scripts/services/services.js";
 import { MAIN } from "../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
@@ -15,10 +16,10 @@ const BLOCK = /^```sh\n([^]*?)^```\n(?:```text\n([^]*?)^```)?/gm;
  * Runs a guide's commands in one shell. Each `text` block must be among the output of the commands above it.
  * The project is built and the servers are up already, so `npm` does nothing here, and the ports are free ones.
  */
-async function follow(name, env) {
+async function follow(name, env, morePrograms = {}) {
   const [folder, bin, [port, apiPort]] = [scratchFolder(), scratchFolder(), await freePorts(2)];
   for (const part of ["config", "test"]) symlinkSync(resolve(part), join(folder, part));
-  const programs = { npm: "", npx: `shift; exec "${process.execPath}" "${MAIN}" "$@"` };
+  const programs = { npm: "", npx: `shift; exec "${process.execPath}" "${MAIN}" "$@"`, ...morePrograms };
   for (const [program, body] of Object.entries(programs))
     chmodSync(scratchFile(program, `#!/bin/sh\n${body}\n`, bin), 0o755);
   const guide = readFileSync(`docs/guides/${name}.md`, "utf8")
@@ -53,6 +54,9 @@ async function follow(name, env) {
 test("the open-data guide works as written", () => follow("open-data", {}));
 
 test("the operator's guide works as written", () => follow("operator", {}));
+
+test("the analysts' guide works as written", () =>
+  follow("analysts", {}, { python: `exec "${pythonWith(READER_PACKAGES)}" "$@"` }));
 
 withServers(["minio", "kafka"], "the meters guide", () => {
   test("works as written", async () =>
