@@ -10,6 +10,7 @@ import { MAIN } from "../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
 import { newWorld, scratchFile, scratchFolder, serverSettings, withServers } from "../support/world.js";
 
+const READER_PACKAGES = ["duckdb==2.0.1", "pandas==3.1.2", "pyarrow==27.0.0"];
 const BLOCK = /^```sh\n([^]*?)^```\n(?:```text\n([^]*?)^```)?/gm;
 
 /**

@@ -55,6 +55,19 @@ describe.each(OUTPUTS)("with the output %j", (output) => {
     if (output.lineage) expect(versionsOf(bySequence(await storedRecords(world), ({ k }) => k))).toEqual([3, 5, 6, 8]);
   });
 
+  test("a compaction leaves the latest as they were, though its files span commits", async () => {
+    // The key "a" goes to a later day and back, and "b" the other way.
+    const polls = [[["a", 1], ["b", 2]], [["a", 2], ["b", 1]], [["a", 1], ["b", 2]], [["c", 1], ["c", 1]]];
+    let v = 0;
+    const world = await apiWorld(() => (polls.shift() ?? []).map(([k, day]) => ({ k, v: ++v, ts: `2026-06-0${day}` })));
+    const rest = { output: { ...output, partition_by: BY_DAY, compact_after: "1h" } };
+    while (polls.length > 0) await world.run({}, rest);
+    world.clock.time += 48 * 3_600_000;
+    await world.run({}, rest);
+    expect(await world.store.list(`harvest/${world.id}/`)).toHaveLength(2);
+    expect(versionsOf(await latest(world, "k"))).toEqual([5, 6, 8]);
+  });
+
   withServers(["kafka"], "a topic", () => {
     test("a tombstone deletes its message key's records, under any key", async () => {
       const world = await topicWorld();

@@ -4,6 +4,7 @@ import { retryRejects } from "../../src/pipeline/retry.js";
 import { apiWorld } from "../support/api.js";
 import { localCluster } from "../support/cluster.js";
 import { ANNA, erase, jsonLines, storedRecords } from "../support/erasing.js";
+import { expectTidy } from "../support/side-track.js";
 import { codes, csvOf, newWorld } from "../support/world.js";
 
 const LINEAGE = { output: { lineage: true } };
@@ -54,12 +55,13 @@ test("an output is the same as before, or as another's, whatever its lineage", a
   expect((await world.run({ output: { compression: "gzip" } })).counts.written).toBe(6);
 });
 
-test("a file that waits for a later one is numbered by its commit", async () => {
+test.each(["json", "parquet"])("a file that waits for a later one is numbered by its commit, as %s", async (format) => {
   const world = await newWorld();
   await world.upload("a.csv", "id,day\n1,01/02/2026\n");
   await world.upload("b.csv", "id\n2\n");
   await world.upload("c.csv", "id,day\n3,13/02/2026\n");
-  await world.run(LINEAGE);
+  await world.run({ output: { lineage: true, format } });
+  await expectTidy(world);
   const stored = (await world.log()).flatMap(({ changes = [] }) => changes.map(({ source }) => source.name));
   const records = (await storedRecords(world)).sort((a, b) => a._harvester.sequence - b._harvester.sequence);
   expect(stored).not.toEqual(["a.csv", "b.csv", "c.csv"]);
