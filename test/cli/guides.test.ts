@@ -4,13 +4,12 @@ import { chmodSync, readFileSync, symlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { pythonWith } from "../../scripts/services/install.js";
 import { freePorts } from "../../scripts/services/services.js";
 import { MAIN } from "../support/cli.js";
 import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
+import { analystsPython } from "../support/python.js";
 import { newWorld, scratchFile, scratchFolder, serverSettings, withServers } from "../support/world.js";
 
-const READER_PACKAGES = ["duckdb==2.0.1", "pandas==3.1.2", "pyarrow==27.0.0"];
 const BLOCK = /^```sh\n([^]*?)^```\n(?:```text\n([^]*?)^```)?/gm;
 
 /**
@@ -57,7 +56,7 @@ test("the open-data guide works as written", () => follow("open-data", {}));
 test("the operator's guide works as written", () => follow("operator", {}));
 
 test("the analysts' guide works as written", () =>
-  follow("analysts", {}, { python: `exec "${pythonWith(READER_PACKAGES)}" "$@"` }));
+  follow("analysts", {}, { python: `exec "${analystsPython()}" "$@"` }));
 
 withServers(["minio", "kafka"], "the meters guide", () => {
   test("works as written", async () =>

@@ -3,15 +3,14 @@ import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
-import { pythonWith } from "../../scripts/services/install.js";
 import { SparkConnection } from "../../src/clients/spark-connect.js";
 import { erase, jsonLines, storedRecords } from "../support/erasing.js";
 import { by, DAY, SITE } from "../support/partitions.js";
 import { expectSound } from "../support/removal.js";
 import { sharedSpark } from "../support/spark.js";
+import { analystsPython } from "../support/python.js";
 import { codes, newWorld, withServers } from "../support/world.js";
 
-const PACKAGES = ["duckdb==2.0.1", "pandas==3.1.2", "pyarrow==27.0.0"];
 const HOUR = { name: "hour", path: "ts", by: "hour" };
 const RECORDS = [
   { id: 1, ts: "2026-06-13T05:00:00Z", site: "007" },
@@ -39,7 +38,7 @@ async function python(folder, expression) {
 folder = sys.argv[1]
 files = f"'{folder}/**/*.parquet'"
 print(json.dumps(${expression}, default=str))`;
-  const { stdout } = await promisify(execFile)(pythonWith(PACKAGES), ["-c", script, folder]);
+  const { stdout } = await promisify(execFile)(analystsPython(), ["-c", script, folder]);
   return JSON.parse(stdout);
 }
 
