@@ -39,7 +39,10 @@ async function rowsByDay(store: ObjectStore, prefix: string): Promise<{ days: Re
     const day = dirname(key).split("=").at(-1)!;
     days[day] = (days[day] ?? 0) + Number(num_rows);
   }
-  assert.equal(Object.values(days).reduce((sum, rows) => sum + rows), messages);
+  assert.equal(
+    Object.values(days).reduce((sum, rows) => sum + rows),
+    messages,
+  );
   return { days, files: files.length };
 }
 
@@ -56,17 +59,41 @@ try {
   const ours = await rowsByDay(store, `harvest/${CONFIG.id}/`);
 
   const row = (name: string, seconds: number, memoryMb: number, files: number): void =>
-    printRow([name, `${seconds.toFixed(1)} s`, Math.round(messages / seconds).toLocaleString("en-US"), `${memoryMb.toFixed(0)} MB`, files]);
-  printHeader([`${messages.toLocaleString("en-US")} messages into days`, "Wall", "Messages a second", "Memory", "Files"]);
+    printRow([
+      name,
+      `${seconds.toFixed(1)} s`,
+      Math.round(messages / seconds).toLocaleString("en-US"),
+      `${memoryMb.toFixed(0)} MB`,
+      files,
+    ]);
+  printHeader([
+    `${messages.toLocaleString("en-US")} messages into days`,
+    "Wall",
+    "Messages a second",
+    "Memory",
+    "Files",
+  ]);
   row("Harvester", wall, peakMb, ours.files);
   let quickest = Infinity;
   for (const tuning of SINK_TUNINGS) {
     const name = `days_${tuning.tasks}_${tuning.commitMs}`;
     const folder = mkdtempSync(join(root, name));
-    const sink = await runSink({ ...tuning, name, messages, folder, servers, bucket: new URL(servers.HARVESTER_STORE!).host });
+    const sink = await runSink({
+      ...tuning,
+      name,
+      messages,
+      folder,
+      servers,
+      bucket: new URL(servers.HARVESTER_STORE!).host,
+    });
     const theirs = await rowsByDay(store, `iceberg/bench/${name}/data/`);
     assert.deepEqual(theirs.days, ours.days);
-    row(`Kafka Connect, ${tuning.tasks} tasks, a commit every ${tuning.commitMs / 1000} s`, sink.wall, sink.memoryMb, theirs.files);
+    row(
+      `Kafka Connect, ${tuning.tasks} tasks, a commit every ${tuning.commitMs / 1000} s`,
+      sink.wall,
+      sink.memoryMb,
+      theirs.files,
+    );
     quickest = Math.min(quickest, sink.wall);
   }
   console.log(`\nHarvester is ${(quickest / wall).toFixed(2)}× as fast as the quickest of them (target ${TARGET}×).`);

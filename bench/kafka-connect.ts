@@ -11,7 +11,9 @@ import { residentMb } from "./measure.js";
 import { TOPIC } from "./topic.js";
 
 const SINK_JARS = [
-  ...["kafka-connect", "parquet", "orc", "aws", "aws-bundle"].map((name) => `org.apache.iceberg:iceberg-${name}:1.12.0`),
+  ...["kafka-connect", "parquet", "orc", "aws", "aws-bundle"].map(
+    (name) => `org.apache.iceberg:iceberg-${name}:1.12.0`,
+  ),
   "org.apache.hadoop:hadoop-client-runtime:3.4.1",
   "org.xerial:sqlite-jdbc:3.50.3.0",
 ];
@@ -109,12 +111,19 @@ export async function runSink(run: SinkRun): Promise<{ wall: number; memoryMb: n
   try {
     await nextTold();
     const logging = assignments(
-      { showDateTime: "true", dateTimeFormat: "yyyy-MM-dd'T'HH:mm:ss.SSSXXX", "log.org.apache.iceberg.connect": "info" },
+      {
+        showDateTime: "true",
+        dateTimeFormat: "yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
+        "log.org.apache.iceberg.connect": "info",
+      },
       "-Dorg.slf4j.simpleLogger.",
     );
     const flags = ["-Xms2g", "-Xmx2g", "-XX:+UseParallelGC", ...logging];
     const [java, ...args] = kafkaProgram("org.apache.kafka.connect.cli.ConnectStandalone", ...flags);
-    connect = spawn(java!, [...args, ...(await writeProperties(run))], { env: ENV, stdio: ["ignore", "ignore", "pipe"] });
+    connect = spawn(java!, [...args, ...(await writeProperties(run))], {
+      env: ENV,
+      stdio: ["ignore", "ignore", "pipe"],
+    });
     connect.once("exit", () => table.kill());
     createInterface(connect.stderr!).on("line", (line) => {
       log.push(line);

@@ -19,7 +19,12 @@ export interface LastConfig {
 
 export async function storeLastConfig(config: Config, { store, writer }: Session, path?: string): Promise<void> {
   const bucket = uploadBucketOf(config, store);
-  const last: LastConfig = { config: holdsCredentials(config) ? undefined : config, path, bucket, key: recordKeyOf(config) };
+  const last: LastConfig = {
+    config: holdsCredentials(config) ? undefined : config,
+    path,
+    bucket,
+    key: recordKeyOf(config),
+  };
   if (writer.carried.config !== digest(last)) await putRecord(store, keys.config(config.id), last);
   writer.carried.config = digest(last);
 }

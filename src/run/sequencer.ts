@@ -4,7 +4,13 @@ import { decodeOutput, type FileForm, outputLike, stageLines } from "../outputs/
 import { stagedBytes } from "../outputs/read-stored.js";
 import type { Stager } from "../outputs/staging.js";
 import type { Lineage, SequenceFact } from "../schema/stored/lineage.js";
-import { type Change, type CommitContent, type HarvestedFile, plainFile, type StagedPart } from "../schema/stored/log.js";
+import {
+  type Change,
+  type CommitContent,
+  type HarvestedFile,
+  plainFile,
+  type StagedPart,
+} from "../schema/stored/log.js";
 import type { Erasures } from "../steps/erased/erasures.js";
 import { maskName } from "../steps/erased/masking.js";
 import type { Writer } from "../storage/log/writer.js";
@@ -34,7 +40,11 @@ export class Sequencer {
     // The path of a URL may hold a token.
     const source = /^https?:\/\/[^/]*/.exec(name)?.[0] ?? name;
     const { run_id } = this.writer.run.claim;
-    return { source: erasures ? maskName(source, erasures.values) : source, run_id, at: this.clock.now().toISOString() };
+    return {
+      source: erasures ? maskName(source, erasures.values) : source,
+      run_id,
+      at: this.clock.now().toISOString(),
+    };
   }
 
   stamper(name: string, erasures: Erasures | undefined, lane?: Lane): Stamper {

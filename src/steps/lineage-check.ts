@@ -42,7 +42,8 @@ function areObjects(lines: Buffer): boolean {
 }
 
 function faultOf(record: Buffer): string | undefined {
-  if (record[0] !== OPEN_BRACE) return 'it is not an object, which output.lineage needs: wrap it with the transform {"value": $}';
+  if (record[0] !== OPEN_BRACE)
+    return 'it is not an object, which output.lineage needs: wrap it with the transform {"value": $}';
   if (firstKeysOf(record, Infinity).includes(LINEAGE_KEY))
     return `it has a field ${LINEAGE_KEY}, which output.lineage would overwrite: drop or rename it with fields or transform`;
   return undefined;

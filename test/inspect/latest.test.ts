@@ -14,7 +14,11 @@ import { newWorld, seededRandom, withServers } from "../support/world.js";
 const JSON_FILES = { source: { format: "json" } };
 const BY_DAY = [{ name: "day", path: "ts", by: "day" }];
 const OUTPUTS = [{}, { lineage: true }, { format: "parquet" }, { format: "parquet", lineage: true }];
-const parsed = (text) => text.split("\n").slice(0, -1).map((line) => JSON.parse(line));
+const parsed = (text) =>
+  text
+    .split("\n")
+    .slice(0, -1)
+    .map((line) => JSON.parse(line));
 const latest = async ({ store, id }, ...paths) => parsed(String(await buffer(latestRecords(store, id, paths))));
 const versionsOf = (records) => records.map(({ v }) => v).sort((a, b) => a - b);
 
@@ -57,7 +61,24 @@ describe.each(OUTPUTS)("with the output %j", (output) => {
 
   test("a compaction leaves the latest as they were, though its files span commits", async () => {
     // The key "a" goes to a later day and back, and "b" the other way.
-    const polls = [[["a", 1], ["b", 2]], [["a", 2], ["b", 1]], [["a", 1], ["b", 2]], [["c", 1], ["c", 1]]];
+    const polls = [
+      [
+        ["a", 1],
+        ["b", 2],
+      ],
+      [
+        ["a", 2],
+        ["b", 1],
+      ],
+      [
+        ["a", 1],
+        ["b", 2],
+      ],
+      [
+        ["c", 1],
+        ["c", 1],
+      ],
+    ];
     let v = 0;
     const world = await apiWorld(() => (polls.shift() ?? []).map(([k, day]) => ({ k, v: ++v, ts: `2026-06-0${day}` })));
     const rest = { output: { ...output, partition_by: BY_DAY, compact_after: "1h" } };

@@ -68,26 +68,29 @@ test.each(["json", "parquet"])("a file that waits for a later one is numbered by
   expect(records.map(({ _harvester }) => _harvester.source)).toEqual(stored);
 });
 
-test.each([{}, { partition_by: [{ name: "odd", path: "odd" }] }])("a resumed file goes on from its numbers, with %j", async ({ partition_by }) => {
-  const world = await newWorld();
-  const config = { source: { type: "very-large-file" }, output: { lineage: true, part_size: "5KB", partition_by } };
-  await world.uploadLarge("a.csv", `id,odd\n${Array.from({ length: 500 }, (_, id) => `${id},${id % 2}\n`).join("")}`);
-  const stop = new AbortController();
-  const store = Object.create(world.store);
-  let staged = 0;
-  store.stage = (...given) => {
-    if (++staged === 5) stop.abort();
-    return world.store.stage(...given);
-  };
-  const tuning = { blockBytes: 256 };
-  expect((await world.run(config, { store, signal: stop.signal, tuning })).state).toBe("cancelled");
-  const { files } = await world.run(config, { tuning });
-  const records = (await storedRecords(world)).sort((a, b) => a.id - b.id);
-  expect(Math.max(...files.map(({ bytes }) => bytes))).toBeLessThanOrEqual(5000);
-  expect(new Set(records.map(({ _harvester }) => _harvester.run_id)).size).toBe(2);
-  expect(records).toHaveLength(500);
-  expectAscending(sequencesOf(records));
-});
+test.each([{}, { partition_by: [{ name: "odd", path: "odd" }] }])(
+  "a resumed file goes on from its numbers, with %j",
+  async ({ partition_by }) => {
+    const world = await newWorld();
+    const config = { source: { type: "very-large-file" }, output: { lineage: true, part_size: "5KB", partition_by } };
+    await world.uploadLarge("a.csv", `id,odd\n${Array.from({ length: 500 }, (_, id) => `${id},${id % 2}\n`).join("")}`);
+    const stop = new AbortController();
+    const store = Object.create(world.store);
+    let staged = 0;
+    store.stage = (...given) => {
+      if (++staged === 5) stop.abort();
+      return world.store.stage(...given);
+    };
+    const tuning = { blockBytes: 256 };
+    expect((await world.run(config, { store, signal: stop.signal, tuning })).state).toBe("cancelled");
+    const { files } = await world.run(config, { tuning });
+    const records = (await storedRecords(world)).sort((a, b) => a.id - b.id);
+    expect(Math.max(...files.map(({ bytes }) => bytes))).toBeLessThanOrEqual(5000);
+    expect(new Set(records.map(({ _harvester }) => _harvester.run_id)).size).toBe(2);
+    expect(records).toHaveLength(500);
+    expectAscending(sequencesOf(records));
+  },
+);
 
 test("on Spark, ranges and files side by side are numbered in their order", async () => {
   const world = await newWorld();

@@ -1,13 +1,11 @@
-import { existsSync } from "node:fs";
 import { latestRecords } from "../../inspect/latest/latest.js";
 import { UsageError } from "../../lib/problem.js";
 import { currentRecords, openExisting } from "../../outputs/read-stored.js";
 import type { LastConfig } from "../../pipeline/last-config.js";
-import { recordKeyOf } from "../../schema/config/record-key.js";
 import { keys } from "../../storage/keys.js";
 import { getRecord } from "../../storage/records.js";
 import type { ObjectStore } from "../../storage/stores/store.js";
-import { currentConfig, requireId, withStore } from "../inputs.js";
+import { requireId, withStore } from "../inputs.js";
 import { emit, warnNotice } from "../terminal.js";
 
 interface CatOptions {
@@ -29,13 +27,12 @@ export function cat(given: string, { after, latest, key }: CatOptions): Promise<
   });
 }
 
-/** That of the last run's config file as it is now, or else that of the last run. */
+/** That of the last run. */
 async function configuredKey(store: ObjectStore, id: string): Promise<string[]> {
   await openExisting(store, id);
-  const hint = 'Name the fields that identify a record with --key, or as "key" in the config.';
+  const hint = 'Name the fields that identify a record with --key, or as "key" in the config, and run that.';
   const last = await getRecord<LastConfig>(store, keys.config(id));
-  const stored = last?.path !== undefined && existsSync(last.path) ? undefined : last?.key;
-  const key = stored ?? recordKeyOf(await currentConfig(store, id, undefined, hint));
+  const key = last?.key ?? { unknown: "no run has stored its key" };
   if ("paths" in key) return key.paths;
   throw new UsageError("USAGE", `--latest cannot tell the records of ${id} apart: ${key.unknown}`, hint);
 }

@@ -44,7 +44,8 @@ export function addPipelineCommands(): void {
     "print a pipeline's current records as JSON Lines",
     ["cat meters", "cat meters --after 12", "cat meters --latest", "cat meters --latest --key site meter.id"],
     async () => (await import("../commands/cat.js")).cat,
-  ).option("--after <commit>", "only files added after this commit, which `status` shows", wholeNumber)
+  )
+    .option("--after <commit>", "only files added after this commit, which `status` shows", wholeNumber)
     .option("--latest", "only the last record of each key, less those that a tombstone has deleted")
     .option("--key <paths...>", "with --latest: the fields that identify a record, in place of the config's key");
 

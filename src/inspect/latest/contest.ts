@@ -75,7 +75,8 @@ export class Contest {
   }
 
   private winnerOf(leader: Leader, entry: Entry, onLoser: (index: number) => void): Leader {
-    const [ofLeader, ofEntry] = [this.ranks[leader.rank]!, this.ranks[entry.rank]!];
+    const ofLeader = this.ranks[leader.rank]!;
+    const ofEntry = this.ranks[entry.rank]!;
     const byBatch = compareBatches(ofEntry, ofLeader);
     const isLater = (byBatch || entry.place - leader.place) > 0;
     const winner = isLater ? entry : leader;

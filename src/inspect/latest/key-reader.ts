@@ -47,7 +47,8 @@ export class KeyReader {
     const record = json[0] === OPEN_BRACKET ? parseTree(json.toString()) : members;
     // A table has no nesting, so `net.price` may also be the name of one column.
     const parts = this.paths.map((path, i) => comparable(valueIn(record, this.steps[i]!) ?? members.get(path)));
-    if (this.unseen.size > 0) for (const [i, part] of parts.entries()) if (part !== null) this.unseen.delete(this.paths[i]!);
+    if (this.unseen.size > 0)
+      for (const [i, part] of parts.entries()) if (part !== null) this.unseen.delete(this.paths[i]!);
     const sequence = valueIn(members, [LINEAGE_KEY, "sequence"]);
     return {
       key: keyOf(parts),
