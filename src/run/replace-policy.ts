@@ -39,7 +39,8 @@ export class ReplacePolicy {
   isRepeat(earlier: SourceRecord, { parts, rejects }: StagedOutput): boolean {
     const hashes = (files: { sha256: string }[]): string => files.map(repeatDigestOf).join();
     if (earlier.files[0]?.content !== this.content || !this.staysInPlace(earlier, parts)) return false;
-    if (earlier.files[0].gzip !== formOf(outputOf(this.engine.config)).gzip) return false;
+    const { gzip, codec } = formOf(outputOf(this.engine.config));
+    if (earlier.files[0].gzip !== gzip || earlier.files[0].codec !== codec) return false;
     return hashes(storedFilesOf(earlier)) === hashes([...parts, ...rejects]);
   }
 

@@ -19,7 +19,12 @@ withServers(["kafka"], "a target of records in partitions", () => {
         output: { format, lineage: true, partition_by: [{ name: "site", path: "site" }] },
         publish: [{ type: "kafka", topic, key: "meter" }],
       };
-      await world.upload("a.json", jsonLines(...upTo(1400).map((n) => ({ n, meter: n % 5, site: `s${n % 3}` }))));
+      await world.upload(
+        "a.json",
+        jsonLines(...upTo(1400).map((n) => ({ n, meter: n % 5, site: `s${n % 3}`, late: n === 1399 || undefined }))),
+      );
+      // As Parquet, the staged parts are then widened to this file's column too.
+      await world.upload("b.json", jsonLines({ n: 1400, meter: 0, site: "s0", more: 0.5 }));
       const stop = new AbortController();
       const stopping = Object.create(store);
       stopping.put = async (key, ...rest) => {
@@ -32,16 +37,16 @@ withServers(["kafka"], "a target of records in partitions", () => {
 
       await erase(world, "n", ["3", "700"]);
       await runPipeline(config, { settings });
-      const expected = upTo(1400).filter((n) => n !== 700);
+      const expected = upTo(1401).filter((n) => n !== 700);
       expect(await received()).toEqual(expected);
-      expect(await targetPositions(store, id)).toMatchObject([{ passed: 1400, sent: 1399 }]);
+      expect(await targetPositions(store, id)).toMatchObject([{ passed: 1401, sent: 1400 }]);
 
       await replay(
         config,
         { since: "2020-01-01" },
         { settings, store, signal: new AbortController().signal, notify() {} },
       );
-      expect((await received()).slice(1399)).toEqual(expected.filter((n) => n !== 3));
+      expect((await received()).slice(1400)).toEqual(expected.filter((n) => n !== 3));
     },
   );
 });
