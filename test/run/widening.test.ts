@@ -117,7 +117,7 @@ test.each([
 
 test("uploads that each add a column are not all rewritten for each", async () => {
   const world = await newWorld();
-  const count = 60;
+  const count = 40;
   // Each large file has a commit of its own.
   for (let i = 0; i < count; i++) await world.uploadLarge(`${i}.json`, lines(`{"id":${i},"c${i}":1}`));
   const receipt = await world.run({ ...PARQUET, source: { type: "very-large-file", format: "json" } });

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { splitLines } from "../../formats/ascii.js";
+import { foldName } from "../../formats/drift.js";
 import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { newSealKey } from "../../lib/seal.js";
@@ -7,7 +8,8 @@ import { plural, quote } from "../../lib/words.js";
 import { decodeOutput } from "../../outputs/output.js";
 import { checkedBytes, whenPublished } from "../../outputs/read-stored.js";
 import { outputFingerprint } from "../../run/fingerprint.js";
-import { type Config, readOptionsOf } from "../../schema/config/config.js";
+import { type Config, outputOf, readOptionsOf } from "../../schema/config/config.js";
+import { type OutputPin, outputPinsOf } from "../../schema/config/output-pins.js";
 import type { OperationOf } from "../../schema/lifecycle/operations.js";
 import type { ErasedField, ErasureList } from "../../schema/stored/erasures.js";
 import { LINEAGE_KEY } from "../../schema/stored/lineage.js";
@@ -44,7 +46,7 @@ export const erase: OperationSpec<Erase> = {
     const fact = log.state.facts.erasures;
     await checkErasable(operation, log, config, fact && (await loadErasures(log, fact, settings)));
     const latest = erasedFieldOf(operation, config, DRY_RUN_KEY);
-    const erasures = new Erasures({ fields: [latest], latest }, DRY_RUN_KEY, operation.values);
+    const erasures = new Erasures({ fields: [latest], latest }, DRY_RUN_KEY, spellingsOf(operation, config));
 
     const { holders, others } = await findHolders(log, erasures, signal);
     const files = holders.flatMap((holder) => holder.files);
@@ -80,7 +82,7 @@ export const erase: OperationSpec<Erase> = {
     const releases = [...state.pending.keys()];
     await batch.commitAlone({ facts: { erasures: { list: name, commit: batch.number, unfinished: {} } }, releases });
     await applyErasures(session);
-    await finishErase(session, config, operation.values);
+    await finishErase(session, config, spellingsOf(operation, config));
   },
 };
 
@@ -88,13 +90,35 @@ async function lastConfigOf({ store, id }: CommitLog): Promise<Config | undefine
   return (await getRecord<{ config?: Config }>(store, keys.config(id)))?.config;
 }
 
-function erasedFieldOf({ field, values }: Erase, config: Config | undefined, key: DataKey): ErasedField {
+function erasedFieldOf(operation: Erase, config: Config | undefined, key: DataKey): ErasedField {
+  const { field } = operation;
+  const derivation = config && derivationOf(field, config);
+  if (derivation && isStoredAsDouble(field, config))
+    derivation.respellings = [...(derivation.respellings ?? []), "number"];
   return {
     field,
-    ...(config && derivationOf(field, config)),
+    ...derivation,
     config: config && outputFingerprint(config),
-    values: [...new Set(values)].map((value) => valueDigestOf(value, (text) => key.digest(text))),
+    values: [...new Set(spellingsOf(operation, config))].map((value) =>
+      valueDigestOf(value, (text) => key.digest(text)),
+    ),
   };
+}
+
+/** A double is read back in its shortest spelling, so `0.250` must also find `0.25`. */
+function spellingsOf({ field, values }: Erase, config: Config | undefined): string[] {
+  if (!config || !isStoredAsDouble(field, config)) return values;
+  const numbers = values.filter((value) => /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i.test(value));
+  return [...values, ...numbers.map((value) => String(Number(value)))];
+}
+
+function isStoredAsDouble(field: string, config: Config): boolean {
+  const namesField = ({ path, keys: pinned, isOfTable }: OutputPin): boolean =>
+    isOfTable ? foldName(path) === foldName(field) : isDeepStrictEqual(pinned, pathKeys(field));
+  return (
+    outputOf(config).format === "parquet" &&
+    outputPinsOf(config).some((pin) => pin.type === "double" && namesField(pin))
+  );
 }
 
 type Derivation = Pick<ErasedField, "source_field" | "respellings" | "computed">;
