@@ -205,3 +205,17 @@ withServers(["rabbitmq"], "a target", () => {
     expect(await events()).toEqual(sent);
   });
 });
+
+test.each([
+  ["only in the erased record", []],
+  ["in a record that stays too", [`{"id":2,"likes":{"${ANNA}":2}}`]],
+])("an erased value that is a key %s does not stop later widenings", async (_, others) => {
+  const world = await streamWorld();
+  await world.poll([`{"id":1,"who":"${ANNA}","likes":{"${ANNA}":1,"x":1}}`, ...others]);
+  await world.poll(['{"id":3}']);
+  await erase(world, "who", [ANNA]);
+  if (others.length === 0) expect(await keysHolding(world, ANNA)).toEqual([]);
+  expect((await world.poll(['{"id":4,"n":1}'])).errors).toEqual([]);
+  expect(await typesOf(world)).toMatchObject({ n: "int64" });
+  expect(await world.lines()).toEqual([...others, '{"id":3}', '{"id":4,"n":1}']);
+});

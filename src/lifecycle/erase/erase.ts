@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
 import { splitLines } from "../../formats/ascii.js";
-import { foldName } from "../../formats/drift.js";
 import { pathKeys } from "../../lib/path.js";
 import { HarvesterError } from "../../lib/problem.js";
 import { newSealKey } from "../../lib/seal.js";
@@ -8,8 +7,7 @@ import { plural, quote } from "../../lib/words.js";
 import { decodeOutput } from "../../outputs/output.js";
 import { checkedBytes, whenPublished } from "../../outputs/read-stored.js";
 import { outputFingerprint } from "../../run/fingerprint.js";
-import { type Config, outputOf, readOptionsOf } from "../../schema/config/config.js";
-import { type OutputPin, outputPinsOf } from "../../schema/config/output-pins.js";
+import { type Config, readOptionsOf } from "../../schema/config/config.js";
 import type { OperationOf } from "../../schema/lifecycle/operations.js";
 import type { ErasedField, ErasureList } from "../../schema/stored/erasures.js";
 import { LINEAGE_KEY } from "../../schema/stored/lineage.js";
@@ -29,6 +27,7 @@ import type { OperationSpec } from "../operation.js";
 import { hasMadeDocuments } from "../remove/whereabouts.js";
 import { finishErase } from "./finish.js";
 import { findHolders } from "./holders.js";
+import { isStoredAsDouble } from "./parquet.js";
 import { noticesOf, targetsReached } from "./report.js";
 import { applyErasures } from "./session.js";
 import { uploadsHolding } from "./uploads.js";
@@ -45,8 +44,9 @@ export const erase: OperationSpec<Erase> = {
     const config = context.config ?? (await lastConfigOf(log));
     const fact = log.state.facts.erasures;
     await checkErasable(operation, log, config, fact && (await loadErasures(log, fact, settings)));
-    const latest = erasedFieldOf(operation, config, DRY_RUN_KEY);
-    const erasures = new Erasures({ fields: [latest], latest }, DRY_RUN_KEY, spellingsOf(operation, config));
+    const sought = await soughtFor(operation, log);
+    const latest = erasedFieldOf(sought, config, DRY_RUN_KEY);
+    const erasures = new Erasures({ fields: [latest], latest }, DRY_RUN_KEY, sought.values);
 
     const { holders, others } = await findHolders(log, erasures, signal);
     const files = holders.flatMap((holder) => holder.files);
@@ -75,14 +75,15 @@ export const erase: OperationSpec<Erase> = {
     const keyring = await keyringOf(store, settings);
     const earlier = session.erasures?.list ?? { key: newSealKey(), fields: [] };
     const ownKeyring = earlier.key === undefined ? keyring : Keyring.ofKey(earlier.key);
-    const list = listWith(earlier, erasedFieldOf(operation, config, ownKeyring));
+    const sought = await soughtFor(operation, log);
+    const list = listWith(earlier, erasedFieldOf(sought, config, ownKeyring));
     const name = keys.erasureListName(writer.run.number, batch.number);
     await putRecord(store, keys.erasureList(log.id, name), { format: 2, ...keyring.encrypt(list) });
     // Pending parts may hold the values, and could not be resumed now that more records are skipped.
     const releases = [...state.pending.keys()];
     await batch.commitAlone({ facts: { erasures: { list: name, commit: batch.number, unfinished: {} } }, releases });
     await applyErasures(session);
-    await finishErase(session, config, spellingsOf(operation, config));
+    await finishErase(session, config, sought.values);
   },
 };
 
@@ -90,35 +91,24 @@ async function lastConfigOf({ store, id }: CommitLog): Promise<Config | undefine
   return (await getRecord<{ config?: Config }>(store, keys.config(id)))?.config;
 }
 
-function erasedFieldOf(operation: Erase, config: Config | undefined, key: DataKey): ErasedField {
-  const { field } = operation;
+type Sought = Pick<Erase, "field" | "values"> & { isDouble: boolean };
+
+/** Parquet gives a double back in its shortest spelling, so `0.250` must also find `0.25`. */
+async function soughtFor({ field, values }: Erase, log: CommitLog): Promise<Sought> {
+  const isDouble = await isStoredAsDouble(log, field);
+  const numbers = isDouble ? values.filter((value) => /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i.test(value)) : [];
+  return { field, isDouble, values: [...values, ...numbers.map((value) => String(Number(value)))] };
+}
+
+function erasedFieldOf({ field, values, isDouble }: Sought, config: Config | undefined, key: DataKey): ErasedField {
   const derivation = config && derivationOf(field, config);
-  if (derivation && isStoredAsDouble(field, config))
-    derivation.respellings = [...(derivation.respellings ?? []), "number"];
   return {
     field,
     ...derivation,
+    ...(isDouble && { respellings: [...(derivation?.respellings ?? []), "number"] }),
     config: config && outputFingerprint(config),
-    values: [...new Set(spellingsOf(operation, config))].map((value) =>
-      valueDigestOf(value, (text) => key.digest(text)),
-    ),
+    values: [...new Set(values)].map((value) => valueDigestOf(value, (text) => key.digest(text))),
   };
-}
-
-/** A double is read back in its shortest spelling, so `0.250` must also find `0.25`. */
-function spellingsOf({ field, values }: Erase, config: Config | undefined): string[] {
-  if (!config || !isStoredAsDouble(field, config)) return values;
-  const numbers = values.filter((value) => /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i.test(value));
-  return [...values, ...numbers.map((value) => String(Number(value)))];
-}
-
-function isStoredAsDouble(field: string, config: Config): boolean {
-  const namesField = ({ path, keys: pinned, isOfTable }: OutputPin): boolean =>
-    isOfTable ? foldName(path) === foldName(field) : isDeepStrictEqual(pinned, pathKeys(field));
-  return (
-    outputOf(config).format === "parquet" &&
-    outputPinsOf(config).some((pin) => pin.type === "double" && namesField(pin))
-  );
 }
 
 type Derivation = Pick<ErasedField, "source_field" | "respellings" | "computed">;

@@ -16,6 +16,7 @@ import { scrubKeptFiles, scrubReceipts, scrubTargetPositions } from "./copies.js
 import { coverOf } from "./cover.js";
 import { findHolders, type Holder } from "./holders.js";
 import { keyMasker } from "./partitions.js";
+import { eraseColumnNames } from "./parquet.js";
 import { noticesOf, targetsReached } from "./report.js";
 import { Rewriter } from "./rewrite.js";
 import { uploadsHolding } from "./uploads.js";
@@ -36,6 +37,7 @@ export async function finishErase(session: Session, config?: Config, values?: st
   const rewriter = new Rewriter(session, erasures, began, await dataFilesOf(log));
   for (let first = 0; first < holders.length; first += HOLDERS_A_COMMIT)
     await rewrite(holders.slice(first, first + HOLDERS_A_COMMIT), rewriter, session);
+  await eraseColumnNames(session, erasures.values);
   await scrubKeptFiles(log, erasures, async (commit) => {
     const isEarliest = commit < (state.facts.erasures!.unfinished!.earliest ?? Infinity);
     if (isEarliest) await batch.commitAlone({ facts: withProgress(session, commit, NOTHING) });
