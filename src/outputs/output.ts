@@ -8,9 +8,7 @@ import type { Output } from "../schema/config/config.js";
 import { type HarvestedFile, plainFile, type StagedFile, type StagedPart } from "../schema/stored/log.js";
 import { LineageObserver } from "./lineage.js";
 import { OUTPUT_FORMATS, TEXT_FORMATS, type TextFormat, type TextFormatName } from "./output-formats.js";
-import { footerOf, jsonPerStoredByte, readParquetOutput } from "./parquet/files.js";
-import { rowsOf } from "./parquet/footer.js";
-import { type ParquetOptions, stageParquet } from "./stage-parquet.js";
+import { type ParquetOptions, parquetFiles, stageParquet } from "./stage-parquet.js";
 import type { Stager } from "./staging.js";
 
 export function extensionOf(output: Output): string {
@@ -33,8 +31,9 @@ export function outputLike({ content, gzip, codec }: FileForm): Output {
  * How much more JSON than `output.partBytes` a part takes. That size is of the stored bytes for Parquet, so it depends on
  * how well records like these compress.
  */
-export function extraRoomFor(lines: Buffer, { format, compression, partBytes }: Output): number {
+export async function extraRoomFor(lines: Buffer, { format, compression, partBytes }: Output): Promise<number> {
   if (format !== "parquet" || partBytes === undefined) return 0;
+  const { jsonPerStoredByte } = await parquetFiles();
   return partBytes * Math.max(0, jsonPerStoredByte(lines, compression, partBytes) - 1);
 }
 
@@ -97,7 +96,7 @@ async function stageEncoded(
 
 /** Counts the records of a stored output file. */
 export async function countRecords(stored: AsyncIterable<Buffer>, { content, gzip }: FileForm): Promise<number> {
-  if (content === "parquet") return rowsOf((await footerOf(stored)).groups);
+  if (content === "parquet") return (await parquetFiles()).countRows(stored);
   let lineEnds = 0;
   for await (const chunk of gzip ? gunzip(stored, Infinity) : stored) lineEnds += countLineEnds(chunk);
   // A file that is stored as it came is one record.
@@ -166,7 +165,7 @@ export async function* decodeOutput(
   { content, gzip }: FileForm,
 ): AsyncGenerator<Buffer> {
   if (content === "parquet") {
-    yield* readParquetOutput(stored);
+    yield* (await parquetFiles()).readParquetOutput(stored);
     return;
   }
   let isFirst = true;

@@ -8,8 +8,8 @@ import { codeOf } from "../lib/problem.js";
 import { byOriginal, timedOriginalsOf } from "../outputs/originals.js";
 import { decodeOutput, extensionOf, outputLike, stageLines } from "../outputs/output.js";
 import { fileNameIn, partitionOf } from "../outputs/partitions/folders.js";
-import { footerOf } from "../outputs/parquet/files.js";
 import { checkedBytes } from "../outputs/read-stored.js";
+import { typesInFooter } from "../outputs/stage-parquet.js";
 import { recordsLeftOf } from "../schema/stored/counts.js";
 import { unaccounted } from "../schema/stored/coverage.js";
 import type { Original, OriginalRef } from "../schema/stored/erasures.js";
@@ -209,7 +209,7 @@ export class FileRewriter {
 
 /** Parquet keeps its column types, which are those of the pipeline's other files. */
 async function stageLike(session: Session, lines: AsyncIterable<Buffer>, like: HarvestedFile): Promise<StagedPart> {
-  const types = like.content === "parquet" ? (await footerOf(checkedBytes(session.store, like))).types : undefined;
+  const types = like.content === "parquet" ? await typesInFooter(checkedBytes(session.store, like)) : undefined;
   return stageLines(
     session.stage,
     lines,

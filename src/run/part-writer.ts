@@ -238,7 +238,7 @@ export class PartWriter implements StagedParts {
         // A record that is larger than a part gets one to itself.
         bytes + records * bytesPerRecord <= room || (isEmpty && records === 1);
       if (!hasExtraRoom && count > 0 && !fits(count, lines.length)) {
-        room += extraRoomFor(lines, output);
+        room += await extraRoomFor(lines, output);
         hasExtraRoom = true;
       }
       const taken = count === 0 || fits(count, lines.length) ? { count, end: lines.length } : leadingLines(lines, fits);

@@ -12,7 +12,6 @@ import {
   type StagedPart,
 } from "../schema/stored/log.js";
 import type { Erasures } from "../steps/erased/erasures.js";
-import { maskName } from "../steps/erased/masking.js";
 import type { Writer } from "../storage/log/writer.js";
 
 /** Live records, retried ones and each back-fill's are numbered apart. */
@@ -41,7 +40,7 @@ export class Sequencer {
     const source = /^https?:\/\/[^/]*/.exec(name)?.[0] ?? name;
     const { run_id } = this.writer.run.claim;
     return {
-      source: erasures ? maskName(source, erasures.values) : source,
+      source: erasures?.maskName(source) ?? source,
       run_id,
       at: this.clock.now().toISOString(),
     };

@@ -31,7 +31,7 @@ export async function stagePartition(
       const fits = (records: number, bytes: number): boolean =>
         bytes + records * bytesPerRecord <= room || (isEmpty && records === 1);
       if (!hasExtraRoom && !fits(count, all)) {
-        room += extraRoomFor(unwritten, output);
+        room += await extraRoomFor(unwritten, output);
         hasExtraRoom = true;
       }
       const taken = fits(count, all) ? { count, end: all } : leadingLines(unwritten, fits);

@@ -3,9 +3,8 @@ import { foldName } from "../../formats/drift.js";
 import { pathKeys } from "../../lib/path.js";
 import { parquetTypesOf } from "../../outputs/parquet/choose-types.js";
 import { type ColumnType, digestOfTypes, type ParquetTypes } from "../../outputs/parquet/column-types.js";
-import { footerOf } from "../../outputs/parquet/files.js";
 import { checkedBytes } from "../../outputs/read-stored.js";
-import { retype } from "../../outputs/stage-parquet.js";
+import { retype, typesInFooter } from "../../outputs/stage-parquet.js";
 import type { Session } from "../../run/session.js";
 import { parquetFilesOf, rewriteStored } from "../../run/widening/stored-files.js";
 import { widenAll } from "../../schema/stored/record-schema.js";
@@ -18,7 +17,7 @@ async function storedTypesOf(log: CommitLog): Promise<ParquetTypes | undefined> 
   const { parquet } = log.state.facts;
   const files = parquet ? (await parquetFilesOf(log)).filter(({ file }) => file.types === parquet.types) : [];
   const [smallest] = files.sort((a, b) => a.file.bytes - b.file.bytes);
-  return smallest && (await footerOf(checkedBytes(log.store, smallest.file))).types;
+  return smallest && typesInFooter(checkedBytes(log.store, smallest.file));
 }
 
 export async function isStoredAsDouble(log: CommitLog, field: string): Promise<boolean> {

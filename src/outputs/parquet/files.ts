@@ -64,6 +64,10 @@ export async function footerOf(stored: AsyncIterable<Buffer>): Promise<Footer> {
   throw new Error("a Parquet file gave no footer");
 }
 
+export async function countRows(stored: AsyncIterable<Buffer>): Promise<number> {
+  return rowsOf((await footerOf(stored)).groups);
+}
+
 /** How many bytes of records like these go into a stored byte, in a file of about `fileBytes`. */
 export function jsonPerStoredByte(lines: Buffer, compression: Compression, fileBytes: number): number {
   const end = lines.indexOf(LF, Math.min(SAMPLE_BYTES, 8 * fileBytes, lines.length - 1)) + 1;

@@ -3,7 +3,7 @@ import type { ErasedField, ErasureList, Respelling } from "../../schema/stored/e
 import type { Reject } from "../../schema/stored/reject.js";
 import type { TargetPosition } from "../../storage/log/target-positions.js";
 import { FieldFinder, isValue } from "./field-finder.js";
-import { holds, mapTexts, maskMessage, maskRemark } from "./masking.js";
+import { holds, mapTexts, maskMessage, maskName, maskRemark } from "./masking.js";
 import { textsOf } from "./readings.js";
 import { type DigestOf, LONG_VALUE, ValueSet } from "./value-set.js";
 
@@ -69,6 +69,10 @@ export class Erasures {
       (item !== undefined && isInItem(item, field));
     if (this.fields.some(isErased)) return undefined;
     return { ...reject, reason: maskMessage(reject.reason, this.values), ...(table && { table: this.seal(table) }) };
+  }
+
+  maskName(name: string): string {
+    return maskName(name, this.values);
   }
 
   maskPosition(position: TargetPosition): TargetPosition {
