@@ -2,8 +2,7 @@ import { leadingLines } from "../formats/ascii.js";
 import { type Block, type ReadContext, StartOver } from "../formats/read-context.js";
 import type { Stamper } from "../outputs/lineage.js";
 import { SchemaObserver } from "../formats/record-schema/observer.js";
-import { extraRoomFor, stageLines } from "../outputs/output.js";
-import { OUTPUT_FORMATS } from "../outputs/output-formats.js";
+import { stageLines } from "../outputs/output.js";
 import { PartitionSorter } from "../outputs/partitions/sorter.js";
 import type { ParquetOptions } from "../outputs/stage-parquet.js";
 import { RejectFile, type Stager } from "../outputs/staging.js";
@@ -15,6 +14,7 @@ import type { Counts } from "../schema/stored/receipt.js";
 import type { RecordSchema } from "../schema/stored/record-schema.js";
 import type { Reject, StoredReject } from "../schema/stored/reject.js";
 import type { ObjectStore } from "../storage/stores/store.js";
+import { PartRoom } from "./part-room.js";
 import { RejectLimit } from "./reject-limit.js";
 import { stagePartition } from "./stage-partition.js";
 
@@ -216,12 +216,8 @@ export class PartWriter implements StagedParts {
 
   private async *linesOfPart(rejectFile: RejectFile): AsyncGenerator<Buffer, void> {
     const { output, stamper } = this.options;
-    const { bytesPerFile, bytesPerRecord: framingPerRecord } = OUTPUT_FORMATS[output.format].framing;
-    const bytesPerRecord = framingPerRecord + (stamper?.bytesPerRecord ?? 0);
     const isLastBlock = this.options.endOfPart?.();
-    let room = (output.partBytes ?? Infinity) - bytesPerFile;
-    let isEmpty = true;
-    let hasExtraRoom = false;
+    const room = new PartRoom(output, stamper?.bytesPerRecord);
     for (let isEnded = false; !isEnded;) {
       if (!this.unwritten) {
         const hasCaughtUp = this.toPass.records === 0 && this.toPass.rejects === 0;
@@ -234,14 +230,7 @@ export class PartWriter implements StagedParts {
         isEnded = isLastBlock?.(next.value) ?? false;
       }
       const { lines, count, partitions } = this.unwritten;
-      const fits = (records: number, bytes: number): boolean =>
-        // A record that is larger than a part gets one to itself.
-        bytes + records * bytesPerRecord <= room || (isEmpty && records === 1);
-      if (!hasExtraRoom && count > 0 && !fits(count, lines.length)) {
-        room += await extraRoomFor(lines, output);
-        hasExtraRoom = true;
-      }
-      const taken = count === 0 || fits(count, lines.length) ? { count, end: lines.length } : leadingLines(lines, fits);
+      const taken = await room.take(lines, count);
       this.unwritten =
         taken.count < count
           ? { lines: lines.subarray(taken.end), count: count - taken.count, partitions: partitions?.slice(taken.count) }
@@ -253,8 +242,6 @@ export class PartWriter implements StagedParts {
       this.limit.written += taken.count;
       this.advanceResumePoint(taken.count, 0);
       this.options.onRecords?.(taken.count);
-      room -= taken.end + taken.count * bytesPerRecord;
-      isEmpty = false;
       const records = lines.subarray(0, taken.end);
       yield stamper?.stamp(records, taken.count) ?? records;
     }

@@ -1,12 +1,11 @@
 import { execFileSync } from "node:child_process";
 import { expect, onTestFinished, test } from "vitest";
-import { pythonWith } from "../../scripts/services/install.js";
 import { SparkConnection } from "../../src/clients/spark-connect.js";
 import { sharedSpark } from "../support/spark.js";
 import { csvOf, newWorld, scratchFile, withServers } from "../support/world.js";
+import { analystsPython } from "../support/python.js";
 import { linesOf, written } from "./parquet-support.js";
 
-const PACKAGES = ["duckdb==2.0.1", "pandas==3.1.2", "pyarrow==27.0.0"];
 const LONG = "z".repeat(80);
 const RECORDS = [
   `{"id":-9223372036854775808,"price":-12345678901234567890.123456789012345678,"day":"1500-03-01","at":"2026-06-13T08:30:00.123456+02:00","local":"2026-06-13T08:30:00","lines":[{"n":1},{}],"mixed":"12","text":"${LONG}"}`,
@@ -23,7 +22,7 @@ test("DuckDB reads each type, and its filters find the row through the statistic
   const columns = 'id, price, day, epoch_us("at"), local, lines[1].n, mixed';
   const query = `select concat_ws('|', ${columns}) from '${await storedFile()}' where ${FILTER}`;
   const script = "import duckdb, sys; print(*duckdb.sql(sys.argv[1]).fetchall()[0])";
-  expect(String(execFileSync(pythonWith(PACKAGES), ["-c", script, query])).trim()).toBe(
+  expect(String(execFileSync(analystsPython(), ["-c", script, query])).trim()).toBe(
     '-9223372036854775808|-12345678901234567890.123456789012345678|1500-03-01|1781332200123456|2026-06-13 08:30:00|1|"12"',
   );
 });

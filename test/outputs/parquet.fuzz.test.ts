@@ -2,9 +2,9 @@ import { execFileSync } from "node:child_process";
 import { Decimal } from "decimal.js";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { pythonWith } from "../../scripts/services/install.js";
 import { check } from "../support/fuzz.js";
 import { scratchFile, scratchFolder } from "../support/world.js";
+import { analystsPython } from "../support/python.js";
 import { chosenFor, linesOf, readBack, retyped, written } from "./parquet-support.js";
 
 /** A number as it is spelled. */
@@ -148,7 +148,7 @@ test("pyarrow reads every digit, and the statistics enclose the values", async (
       scratchFile(`${index}.parquet`, (await written([linesOf(values.map(jsonOf))], { compression })).file, folder),
     );
 
-  const output = execFileSync(pythonWith(["pyarrow==27.0.0"]), ["test/outputs/parquet-rows.py", ...paths], {
+  const output = execFileSync(analystsPython(), ["test/outputs/parquet-rows.py", ...paths], {
     maxBuffer: 2 ** 30,
   });
   const files = String(output).trimEnd().split("\n");

@@ -3,10 +3,10 @@ import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect } from "vitest";
-import { pythonWith } from "../../scripts/services/install.js";
 import { footerOf } from "../../src/outputs/parquet/files.js";
 import { apiWorld } from "./api.js";
 import { expectSound } from "./removal.js";
+import { analystsPython } from "./python.js";
 import { newWorld, scratchFolder } from "./world.js";
 
 export const PARQUET = { output: { format: "parquet" } };
@@ -33,7 +33,7 @@ print(json.dumps([{"pyarrow": rows(with_pyarrow, folder), "duckdb": rows(with_du
 
 /** What pyarrow and DuckDB give for each whole folder with their default options, by `id`, or their errors. */
 export async function readFolders(folders) {
-  const python = pythonWith(["duckdb==2.0.1", "pandas==3.1.2", "pyarrow==27.0.0"]);
+  const python = analystsPython();
   return JSON.parse((await promisify(execFile)(python, ["-c", READ_FOLDERS, ...folders])).stdout);
 }
 
