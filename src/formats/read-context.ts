@@ -99,6 +99,8 @@ export interface ReadContext {
    * does not travel with the blocks. A parent is added once its last block has been taken.
    */
   addedByExplode: number;
+  /** Set for a pipeline with erased values: how many records and rejects were skipped for holding one. */
+  erased?: number;
   /** The paths of `explode`, at which a single element and a list give the same records. */
   readonly explodes?: string[];
   /** Set by those who wrap the steps. It sees the source's records, or with `explode` those that it makes of them. */

@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { readSettings, runPipeline } from "../../src/index.js";
 import { apiServer, apiWorld, reply, rows } from "../support/api.js";
 import { DOCUMENT_SERVERS, documentWorld } from "../support/documents.js";
+import { erase } from "../support/erasing.js";
 import { rabbitExchange, tableWorld } from "../support/events.js";
 import { crashAtEveryWrite, gatedStore, tcpProxy } from "../support/faults.js";
 import { numbered, topicWorld, upTo } from "../support/kafka.js";
@@ -271,6 +272,17 @@ withServers(["postgres"], "a table", () => {
     expect(await failureOf(world.run(source))).toEqual([]);
     expect(await world.ids()).toEqual([7, 8]);
     await expectTidy(world);
+  });
+
+  test("an erased row does not make up for a lost one", async () => {
+    const world = await tableWorld("CREATE TABLE t (id int PRIMARY KEY, rev int)");
+    await world.sql("INSERT INTO t SELECT n, n FROM generate_series(1, 3) n");
+    await world.run();
+    await erase(world, "id", ["2"]);
+    expect(await failureOf(operate(world, world.config(), REBUILD))).toEqual([]);
+    await world.sql("DELETE FROM t WHERE id = 1");
+    expect(await failureOf(operate(world, world.config(), REBUILD))).toEqual(["REBUILD_WOULD_LOSE"]);
+    expect(await world.ids()).toEqual([1, 3]);
   });
 
   test("compares exploded records, and is refused for a lost row before and after `explode` is set", async () => {

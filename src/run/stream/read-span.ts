@@ -122,7 +122,7 @@ export class SpanReader {
 
   private async keep(
     sourceBatch: SourceBatch,
-    { staged, result, inferred }: StagedBatch,
+    { staged, result, inferred, erased }: StagedBatch,
     isLeftOut = false,
   ): Promise<void> {
     const problem = result.missing[0] && this.about(sourceBatch, result.missing[0]);
@@ -134,7 +134,8 @@ export class SpanReader {
     const memory = await policy.stageState(result.sourceState);
     const next = structuredClone(this.progress);
     addCounts(next.counts, staged.counts);
-    if (!isLeftOut) next.given += staged.counts.read - result.skipped - (result.neverStored ?? 0);
+    // Erased records are no longer stored, so they must not make up for stored ones that the source has lost.
+    if (!isLeftOut) next.given += staged.counts.read - result.skipped - (result.neverStored ?? 0) - erased;
     if (this.span.isOneBatch && !problem && !result.hasMore) next.leg++;
     next.batches++;
     next.name = sourceBatch.name;

@@ -10,6 +10,8 @@ export interface StagedBatch {
   staged: StagedOutput;
   result: BatchResult;
   inferred: InferredSchema;
+  /** How many of the skipped records and rejects hold an erased value. */
+  erased: number;
 }
 
 /** Reads a batch to its end, into staged parts. Throws if too many of its records are rejected. */
@@ -20,7 +22,7 @@ export async function stageBatch(sourceBatch: SourceBatch, source: BatchSource, 
   const staged = writer.result(readContext);
   staged.counts.read += result.added ?? 0;
   staged.counts.skipped += result.skipped;
-  return { staged, result, inferred: readContext.inferred };
+  return { staged, result, inferred: readContext.inferred, erased: readContext.erased ?? 0 };
 }
 
 /** Attributes a problem to a batch, and redacts it, since its text may quote a reply that holds a secret. */

@@ -43,6 +43,11 @@ export function guarded(steps: Steps, erasures: Erasures, config: Config, finger
     const seen = new Set<Watch>();
     const extraFields = columnsLeftOut(watches, readContext);
     readContext.extraFields = extraFields;
+    readContext.erased = 0;
+    function withoutErased(block: Block, starts: Set<number>): Block {
+      readContext.erased! += starts.size;
+      return skipping(block, starts);
+    }
     function search(watch: Watch, finder: FieldFinder, { lines }: Block): number[] {
       const { starts, hasField } = finder.find(lines);
       if (hasField) seen.add(watch);
@@ -57,7 +62,7 @@ export function guarded(steps: Steps, erasures: Erasures, config: Config, finger
           if (hasField) seen.add(watch);
           if (hasFailed) readContext.notify("ERASED_FIELD_MISSING", missingFieldMessage(watch));
           const inAnyField = hasFailed ? findInAnyField(block.lines, watch.erased.values) : [];
-          yield skipping(block, new Set([...starts, ...inAnyField]));
+          yield withoutErased(block, new Set([...starts, ...inAnyField]));
         }
       } finally {
         sandbox.close();
@@ -68,7 +73,7 @@ export function guarded(steps: Steps, erasures: Erasures, config: Config, finger
       for (const watch of watches) if (watch.isRecomputed) given = withoutComputed(watch, given);
       for await (const block of given) {
         const starts = watches.flatMap((watch) => (watch.before ? search(watch, watch.before, block) : []));
-        const kept = skipping(block, new Set(starts));
+        const kept = withoutErased(block, new Set(starts));
         const hasExtraFields = readContext.fieldsApplied && extraFields.length > 0;
         yield hasExtraFields ? { ...kept, lines: withoutKeys(kept.lines, extraFields) } : kept;
       }
@@ -83,9 +88,11 @@ export function guarded(steps: Steps, erasures: Erasures, config: Config, finger
         readContext.notify("ERASED_FIELD_MISSING", missingFieldMessage(watch));
         return [...findInAnyField(block.lines, watch.erased.values)];
       });
-      const kept = skipping(block, new Set(starts));
+      const kept = withoutErased(block, new Set(starts));
       const rejects = block.rejects.flatMap((reject) => erasures.screen(reject) ?? []);
-      yield { ...kept, rejects, skipped: (kept.skipped ?? 0) + block.rejects.length - rejects.length };
+      const erasedRejects = block.rejects.length - rejects.length;
+      readContext.erased += erasedRejects;
+      yield { ...kept, rejects, skipped: (kept.skipped ?? 0) + erasedRejects };
     }
   };
 }
