@@ -49,9 +49,13 @@ export function withPartitions(
     const finder = idleFinders.get(levels) ?? new PartitionFinder(levels);
     idleFinders.delete(levels);
     finder.restart();
-    for await (const block of blocks) yield withoutUnfit(block, finder.find(block.lines).map(withinLimit));
+    let hasOnlyTombstones = true;
+    for await (const block of blocks) {
+      if (block.count > (block.tombstones?.length ?? 0)) hasOnlyTombstones = false;
+      yield withoutUnfit(block, finder.find(block.lines).map(withinLimit));
+    }
     idleFinders.set(levels, finder);
-    if (seen.size === 0) return;
+    if (seen.size === 0 || hasOnlyTombstones) return;
     for (const path of finder.unmatched) {
       const message = `Records lack the field ${quote(path)} of output.partition_by, and go to its default partition.`;
       notify("PARTITION_FIELD_MISSING", message);

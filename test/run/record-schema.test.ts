@@ -13,10 +13,11 @@ import { localCluster } from "../support/cluster.js";
 import { ANNA, erase, expectOnlyIn, jsonLines, storedRecords } from "../support/erasing.js";
 import { crashAtEveryWrite, gatedStore } from "../support/faults.js";
 import { check } from "../support/fuzz.js";
+import { topicWorld } from "../support/kafka.js";
 import { cursorWorld, BY_ID, MARKED, REBUILD } from "../support/rebuilding.js";
 import { startServer } from "../support/service.js";
 import { operate } from "../support/side-track.js";
-import { codes, csvOf, hoursLater, newWorld } from "../support/world.js";
+import { codes, csvOf, hoursLater, newWorld, withServers } from "../support/world.js";
 
 const JSON_FILES = { source: { type: "file", format: "json" } };
 const IN_PARTS = { source: { type: "very-large-file", format: "json" }, output: { part_size: "1KB" } };
@@ -318,5 +319,23 @@ describe("drift", () => {
       expect(await fieldsOf(world)).toEqual(["id", "rare"]);
     }
     await expectLogged(world);
+  });
+});
+
+withServers(["kafka"], "a topic", () => {
+  test.each([true, false])("tombstones give no notice, and hide no later drift, with metadata %s", async (metadata) => {
+    const world = await topicWorld();
+    const output = { format: "parquet", lineage: true, partition_by: [{ name: "site", path: "site" }] };
+    async function noticesOf(...messages) {
+      await world.produce(messages, "-K|", "-Z");
+      return (await world.run({ metadata }, { output })).notices;
+    }
+    expect(await noticesOf('a|{"site":"x","v":1}')).toEqual([]);
+    expect(codes(await noticesOf("a|"))).toEqual(["COLUMNS_WIDENED"]);
+    expect(await noticesOf('b|{"site":"x","v":1}', "b|")).toEqual([]);
+    expect(await noticesOf('c|{"site":"x"}')).toMatchObject([
+      { code: "DRIFT_MISSING_FIELD", message: expect.stringContaining('missing: "v".') },
+    ]);
+    await expectAllPass(world);
   });
 });

@@ -5,9 +5,8 @@ import { type JsonObject, type JsonTree, parseTree, stringifyTree, textOf } from
 import { firstKeysIn, pathKeys } from "../../lib/path.js";
 import { MESSAGE_KEY } from "../../schema/config/record-key.js";
 import { LINEAGE_KEY } from "../../schema/stored/lineage.js";
-import { METADATA_KEY } from "../../schema/sources/message.js";
+import { METADATA_KEY, TOMBSTONE_KEY } from "../../schema/sources/message.js";
 
-const DELETED = "_deleted";
 const MESSAGE_KEY_STEPS = pathKeys(MESSAGE_KEY);
 
 /** What `--latest` needs of a record. Equal keys have equal text. */
@@ -29,7 +28,7 @@ export class KeyReader {
   constructor(private readonly paths: string[]) {
     this.unseen = new Set(paths);
     this.steps = paths.map(pathKeys);
-    this.members = new Set([...paths, ...paths.flatMap(firstKeysIn), DELETED, METADATA_KEY, LINEAGE_KEY]);
+    this.members = new Set([...paths, ...paths.flatMap(firstKeysIn), TOMBSTONE_KEY, METADATA_KEY, LINEAGE_KEY]);
   }
 
   read(json: Buffer): Keyed {
@@ -53,7 +52,7 @@ export class KeyReader {
     return {
       key: keyOf(parts),
       messageKey: keyOf([comparable(valueIn(members, MESSAGE_KEY_STEPS))]),
-      isTombstone: values === 2 && members.get(DELETED) === "true" && members.has(METADATA_KEY),
+      isTombstone: values === 2 && members.get(TOMBSTONE_KEY) === "true" && members.has(METADATA_KEY),
       sequence: sequence === undefined ? undefined : Number(sequence),
     };
   }

@@ -1,7 +1,11 @@
 import { EACH, formatPath, type PathStep } from "../../lib/path.js";
 import { formatCount, quote, quoteAll } from "../../lib/words.js";
+import { METADATA_KEY, TOMBSTONE_KEY } from "../../schema/sources/message.js";
+import { LINEAGE_KEY } from "../../schema/stored/lineage.js";
 import type { Notice } from "../../schema/stored/receipt.js";
 import {
+  type Field,
+  fieldOf,
   MAX_FIELDS,
   MAX_OPTIONAL_FIELDS,
   type ObjectSchema,
@@ -25,6 +29,7 @@ const READERS_CODES: Record<Drift["code"], string[]> = {
   DRIFT_MAP: [],
 };
 const KINDS = { boolean: "a boolean", number: "a number", string: "a string", array: "a list", object: "an object" };
+const TOMBSTONE_FIELDS = [TOMBSTONE_KEY, METADATA_KEY];
 const MAX_DESCRIBED = 20;
 
 /**
@@ -33,7 +38,7 @@ const MAX_DESCRIBED = 20;
  */
 export function driftNotices(earlier: RecordSchema, added: RecordSchema, source: string, told: Notice[]): Notice[] {
   const ofSource = told.filter((notice) => (notice.source ?? source) === source);
-  const drifts = [...driftsAt([], earlier, widen(earlier, added))].filter((drift) => !isTold(drift, ofSource));
+  const drifts = [...driftsAt([], earlier, seenAfter(earlier, added))].filter((drift) => !isTold(drift, ofSource));
   const notices: Notice[] = [];
   function tell(code: Drift["code"], messageOf: (found: Drift[]) => string): void {
     const found = drifts.filter((drift) => drift.code === code);
@@ -51,6 +56,30 @@ export function driftNotices(earlier: RecordSchema, added: RecordSchema, source:
     return `The schema no longer lists the keys of ${described(found, ", ")}: there are more than ${limits}.`;
   });
   return notices;
+}
+
+/**
+ * What drift is judged against once `added` is stored. A tombstone lacks every field of the topic's records, so a batch
+ * that has one shows none to be missing. The next batch without tombstones does.
+ */
+export function seenAfter(earlier: RecordSchema, added: RecordSchema): RecordSchema {
+  const fields = added.object?.fields ?? [];
+  if (!earlier.object?.fields || !mayHaveTombstones(fields)) return widen(earlier, added);
+  const known = new Map(earlier.object.fields.map((field) => [field.name, field]));
+  // Under `"metadata": false`, only tombstones have `_kafka`.
+  const ofRecords = fields.filter(({ name }) => known.has(name) || !TOMBSTONE_FIELDS.includes(name));
+  const seen = widen(earlier, { ...added, object: { fields: ofRecords } });
+  if (!seen.object?.fields) return seen;
+  const kept = seen.object.fields.map(({ name, schema }) =>
+    fieldOf(name, schema, !known.has(name) || known.get(name)!.optional),
+  );
+  return { ...seen, object: { fields: kept } };
+}
+
+function mayHaveTombstones(fields: Field[]): boolean {
+  const others = fields.filter(({ name }) => !TOMBSTONE_FIELDS.includes(name));
+  const hasAllMarks = fields.length - others.length === TOMBSTONE_FIELDS.length;
+  return hasAllMarks && others.every(({ name, optional }) => optional ?? name === LINEAGE_KEY);
 }
 
 function described(drifts: Drift[], separator: string): string {

@@ -9,7 +9,7 @@ import type { Notice } from "../../schema/stored/receipt.js";
 import { compact, type RecordSchema, type StoredSchema, widen, widenAll } from "../../schema/stored/record-schema.js";
 import type { CommitLog } from "../../storage/log/commit-log.js";
 import { type PipelineState, totalsOf } from "../../storage/log/pipeline-state.js";
-import { driftNotices } from "./drift.js";
+import { driftNotices, seenAfter } from "./drift.js";
 
 /** Records that the schema lacks are read at the next commit up to this size. More are read only to confirm a drift. */
 const READ_AT_ONCE = { bytes: 64 * MIB, files: 200 };
@@ -28,7 +28,7 @@ export async function widenStoredSchema(content: CommitContent, log: CommitLog):
   const added = widenAll(adding.map(({ schema }) => schema));
   const keepsRecords = removed < totalsOf(state).records;
   const schema = keepsRecords ? widen(earlier.schema, added) : added;
-  const seen = isRebuild ? schema : widen(seenIn(earlier), added);
+  const seen = isRebuild ? schema : seenAfter(seenIn(earlier), added);
   const isUnobserved = adding.some((change) => !change.schema);
   const mayBeLoose = keepsRecords && (earlier.is_loose ?? removesOtherThanExpired(changes, state));
   const after = compact<StoredSchema>({
@@ -102,7 +102,7 @@ function driftOf({ changes, notices }: CommitContent, before: RecordSchema): Not
   let seen = before;
   for (const { source, schema = {} } of changes.filter(addsRecords)) {
     found.push(...driftNotices(seen, schema, source.name, notices));
-    seen = widen(seen, schema);
+    seen = seenAfter(seen, schema);
   }
   return found;
 }
