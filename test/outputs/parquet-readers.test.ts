@@ -23,7 +23,7 @@ test("DuckDB reads each type, and its filters find the row through the statistic
   const query = `select concat_ws('|', ${columns}) from '${await storedFile()}' where ${FILTER}`;
   const script = "import duckdb, sys; print(*duckdb.sql(sys.argv[1]).fetchall()[0])";
   expect(String(execFileSync(analystsPython(), ["-c", script, query])).trim()).toBe(
-    '-9223372036854775808|-12345678901234567890.123456789012345678|1500-03-01|1781332200123456|2026-06-13 08:30:00|1|"12"',
+    "-9223372036854775808|-12345678901234567890.123456789012345678|1500-03-01|1781332200123456|2026-06-13 08:30:00|1|12",
   );
 });
 
@@ -43,7 +43,7 @@ withServers(["spark", "minio"], "Spark", () => {
     expect(
       await spark.query(`select concat_ws('|', ${columns}) from parquet.\`${await storedFile()}\` where ${FILTER}`),
     ).toEqual([
-      '-9223372036854775808|-12345678901234567890.123456789012345678|1500-03-01|1781332200123456|2026-06-13 08:30:00|timestamp_ntz|1|"12"',
+      "-9223372036854775808|-12345678901234567890.123456789012345678|1500-03-01|1781332200123456|2026-06-13 08:30:00|timestamp_ntz|1|12",
     ]);
   }, 90_000);
 

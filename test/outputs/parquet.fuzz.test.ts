@@ -107,6 +107,7 @@ test("records come back as they were, also from a file that has been brought to 
 function expected(value, column) {
   if (value === undefined || value === null) return null;
   if (column.type === "json") return jsonOf(value);
+  if (column.type === "mixed" && typeof value !== "string") return jsonOf(value);
   if (column.type === "list") return value.map((item) => expected(item, column.element));
   if (column.type === "struct")
     return Object.fromEntries(

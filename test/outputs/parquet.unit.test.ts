@@ -25,6 +25,8 @@ describe("a Parquet column", () => {
     [['"2026-06-13T08:30:00Z"', '"2026-06-13"'], STRING, /dates and timestamps/],
     [[String.raw`"é\n\u0001\"\\😀"`, '""', String.raw`"a\ud83d\n"`], STRING],
     [["12", '"12"', '{"b":[1]}', "null"], JSON_TEXT, /numbers and strings and objects/],
+    [["12.0", '"12.0"', "true", '"true"', String.raw`"a\ud83d"`, "null"], { type: "mixed" }, /as text, since/],
+    [['"2026-06-13T08:30:00+00:00"', '"2026-06-13T08:30:00Z"'], { type: "timestamp", utc: true }],
     [["1".repeat(40)], JSON_TEXT, /38 digits/],
     [["1e400"], JSON_TEXT, /38 digits/],
     [["{}"], JSON_TEXT, /empty objects/],

@@ -65,6 +65,29 @@ test("pandas, pyarrow and DuckDB read a field that is also a partition, after a 
   await expect(python(world.folder, query.replace("=", ">="))).rejects.toThrow("day=2026-06-14");
 });
 
+test("pandas keeps the digits of integers among nulls, and a key is one value as a number and as text", async () => {
+  const world = await newWorld();
+  await world.upload("a.json", '{"key":7,"n":9007199254740993}\n{"key":"7"}\n{"key":"A7","n":null}\n');
+  await world.run({ source: { format: "json" }, output: { format: "parquet" } });
+  const read = await python(
+    join(world.store.location, "harvest", world.id),
+    `[str(pd.read_parquet(folder)["n"][0]), duckdb.sql(f"select key, count(*) from {files} group by 1 order by 1").fetchall()]`,
+  );
+  expect(read).toEqual([
+    "9007199254740993",
+    [
+      ["7", 2],
+      ["A7", 1],
+    ],
+  ]);
+});
+
+test("pandas works with a default partition, if it is given the folders' values as plain ones", async () => {
+  const { folder } = await storedFolder([...RECORDS, { id: 5 }]);
+  const frame = 'pd.read_parquet(folder, partitioning=ds.partitioning(flavor="hive"))';
+  expect(await python(folder, `${frame}.groupby("day", dropna=False).size().tolist()`)).toEqual([2, 2, 1]);
+});
+
 test.each([[["007", "7", "", null]], [[7, 1.5, null]]])("cat gives the exact values %j", async (sites) => {
   const records = sites.map((site, id) => ({ id, Site: site, site_value: "its own" }));
   const world = await storedFolder(records, [{ name: "site", path: "Site" }]);

@@ -111,7 +111,7 @@ test("a rebuild of uploads under other types overwrites no file, and remove and 
   await world.harvest({ "b.json": ['{"id":2,"n":2}'], "c.json": ['{"id":3}'] });
   expect(await world.harvest({ "a.json": ['{"id": 1, "n": "1"}'] })).toMatchObject({ counts: { written: 0 } });
   await operate(world, undefined, { type: "remove", names: ["c.json"] });
-  expect(await typesOf(world)).toEqual({ id: "int64", n: "json" });
+  expect(await typesOf(world)).toEqual({ id: "int64", n: "mixed" });
 
   await operate(world, world.config(pinned({ n: { type: "integer" } })), { type: "rebuild" });
   expect(await typesOf(world)).toEqual({ id: "int64", n: "int64" });

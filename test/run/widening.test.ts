@@ -23,7 +23,7 @@ const STEPS = [
   [`{"id":4,"n":${LONG}}`, { n: "json" }],
   ['{"id":5,"late":2.5}', { late: "decimal(38,18)" }],
   ['{"id":6,"o":{"b":[7]}}', { o: "struct" }],
-  ['{"id":7,"n":"n/a"}', { n: "json" }],
+  ['{"id":7,"n":"n/a"}', { n: "mixed" }],
 ];
 const ROWS = [
   { id: "1", n: "9007199254740993", o: { a: "1" } },
@@ -32,7 +32,7 @@ const ROWS = [
   { id: "4", n: LONG },
   { id: "5", late: "2.5" },
   { id: "6", o: { b: ["7"] } },
-  { id: "7", n: '"n/a"' },
+  { id: "7", n: "n/a" },
 ];
 const both = (rows) => ({ pyarrow: rows, duckdb: rows });
 const messagesOf = ({ notices }, code) => notices.filter((one) => one.code === code).map(({ message }) => message);
@@ -66,10 +66,10 @@ onBothStores("a widening", (kind) => {
     const options = { onEvent: (event) => events.push(event), onProgress: (now) => progress.push(now) };
     const receipt = await world.poll(['{"id":3,"n":0.5,"t":"x","b":true}'], {}, options);
     expect(messagesOf(receipt, "COLUMNS_WIDENED")).toEqual([
-      expect.stringMatching(/"n" goes from int64 to decimal\(38,18\); "t" .* JSON text; "b" is new.* 2 earlier files/),
+      expect.stringMatching(/"n" goes from int64 to decimal\(38,18\); "t" .* to text; "b" is new.* 2 earlier files/),
     ]);
     expect(messagesOf(receipt, "KEPT_AS_TEXT")).toEqual([
-      'The column "t" is stored as JSON text, since it holds numbers and strings.',
+      'The column "t" is stored as text, since it holds numbers and strings.',
     ]);
     expect(progress.some(({ source, records }) => source.includes("widening") && records === 2)).toBe(true);
     const ready = events.filter(({ type }) => type.endsWith("file.ready")).map(({ data }) => data);
@@ -77,7 +77,7 @@ onBothStores("a widening", (kind) => {
     expect(Number(/(\d+)\.parquet$/.exec(ready[2].key)[1])).toBe(ready[2].commit);
 
     expect(codes((await world.poll(['{"id":4,"n":4,"t":4,"b":false}'])).notices)).toEqual([]);
-    expect(await typesOf(world)).toEqual({ id: "int64", n: "decimal(38,18)", t: "json", b: "boolean" });
+    expect(await typesOf(world)).toEqual({ id: "int64", n: "decimal(38,18)", t: "mixed", b: "boolean" });
     expect(await rewrittenFilesIn(world)).toBe(2);
   });
 });
@@ -161,7 +161,7 @@ test.each([
 
   await world.uploadLarge("b.jsonl", lines('{"id":"x","parity":1}'));
   await run();
-  expect(await typesOf(world)).toMatchObject({ id: "json" });
+  expect(await typesOf(world)).toMatchObject({ id: "mixed" });
   await world.uploadLarge("a.jsonl", lines(...records));
   expect(await run()).toMatchObject({ state: "completed", counts: { written: 0 }, files: [] });
   expect((await world.lines()).slice(0, -1).sort()).toEqual(records.sort());

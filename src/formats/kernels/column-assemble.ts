@@ -10,7 +10,6 @@ import {
   ESCAPED,
   FIRST_OFFSET,
   INT64,
-  JSON_TEXT,
   LEVEL_MASK,
   LIST,
   MAP,
@@ -146,15 +145,15 @@ function writeValue(node: Node): void {
 
 function writeScalar(leaf: Node, value: i32, note: i32): void {
   const kind = leaf.kind;
-  if (kind == STRING && note != ESCAPED) {
+  if (kind == STRING && note == 0) {
     writeString(load<i32>(value), load<i32>(value, 4));
   } else if (kind >= STRING) {
     const length = load<i32>(value, 4);
     makeRoom(length);
-    if (kind != JSON_TEXT) put(QUOTE);
+    if (note == ESCAPED) put(QUOTE);
     memory.copy(out, load<i32>(value), length);
     out += length;
-    if (kind != JSON_TEXT) put(QUOTE);
+    if (note == ESCAPED) put(QUOTE);
   } else if (kind == INT64 || kind == DECIMAL) {
     if (note & MINUS_ZERO) put(MINUS);
     const decimals = note & ~MINUS_ZERO;

@@ -41,6 +41,7 @@ import {
   setCapacity,
   STRING,
   STRUCT,
+  UNQUOTED,
 } from "./column-tree";
 
 const OPEN_LIST = 0x5b;
@@ -160,6 +161,13 @@ function addString(leaf: Node, at: i32, repetition: i32): i32 {
   return end;
 }
 
+function addUnquoted(leaf: Node, at: i32, repetition: i32): i32 {
+  if (leaf.detail == 0 || load<u8>(at) == OPEN_LIST || load<u8>(at) == OPEN_OBJECT) return MISFIT;
+  const end = skipValue(at);
+  addText(leaf, repetition, UNQUOTED, at, end - at);
+  return end;
+}
+
 function addValue(node: Node, at: i32, repetition: i32): i32 {
   const first = load<u8>(at);
   const kind = node.kind;
@@ -167,7 +175,8 @@ function addValue(node: Node, at: i32, repetition: i32): i32 {
     addAbsent(node, node.definition - 1, repetition, 0);
     return at + 4;
   }
-  if (kind == STRING) return first == QUOTE ? inline.always(addString(node, at, repetition)) : MISFIT;
+  if (kind == STRING)
+    return first == QUOTE ? inline.always(addString(node, at, repetition)) : addUnquoted(node, at, repetition);
   if (kind == STRUCT) return addStruct(node, at, repetition);
   if (kind >= LIST) return addItems(node, at, repetition);
   if (kind == INT64) {

@@ -21,6 +21,8 @@ export const NOTE_SHIFT = 14;
 export const MISSING = 1;
 /** The note of a string with a lone surrogate. UTF-8 cannot hold one, so the string keeps its JSON escapes. */
 export const ESCAPED = 1;
+/** The note of a number or a boolean in a column of strings. */
+export const UNQUOTED = 2;
 /** A number's note is its digits after the point, and this bit for a zero with a minus sign. */
 export const MINUS_ZERO = 64;
 /** A timestamp's note is its digits after the point and, above them, its zone: one of these, or more for an offset. */
@@ -42,7 +44,7 @@ export class Node {
   definition: i32;
   /** The repetition level of a list's or map's items, or else that of the nearest one around the node. */
   repetition: i32;
-  /** A decimal's scale, or 1 for a timestamp in UTC. */
+  /** A decimal's scale. 1 for a timestamp in UTC, and for strings among which numbers and booleans may stand. */
   detail: i32;
   /** The address after the node's last descendant. */
   end: i32;

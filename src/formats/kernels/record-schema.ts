@@ -286,5 +286,6 @@ function kindOfString(start: i32, end: i32, node: i32): i32 {
   if (zone == end) return range | at.LOCAL;
   if (zone + 1 == end && sign == 0x5a) return range | at.UTC;
   const isOffset = zone + 6 == end && (sign == PLUS || sign == MINUS) && isHourAndMinute(zone + 1);
-  return isOffset ? range | at.OFFSET : at.TEXT;
+  if (!isOffset) return at.TEXT;
+  return range | (pair(zone + 1) + pair(zone + 4) == 0 ? at.UTC : at.OFFSET);
 }

@@ -1,5 +1,6 @@
 import { foldName } from "../../formats/drift.js";
 import type { OutputPin } from "../../schema/config/output-pins.js";
+import { METADATA_KEY } from "../../schema/sources/message.js";
 import {
   type Field as SchemaField,
   type NumberSchema,
@@ -30,6 +31,7 @@ const MICROSECOND_DIGITS = 6;
 /** pyarrow refuses a schema more than 100 levels deep, and a list takes two. */
 const MAX_DEPTH = 30;
 const WHOLE_RECORD = "_record";
+const MESSAGE_HEADERS = `${METADATA_KEY}.headers`;
 const KIND_NAMES = { boolean: "booleans", number: "numbers", string: "strings", array: "lists", object: "objects" };
 const LONE_SURROGATE = /\p{Surrogate}/u;
 
@@ -122,7 +124,11 @@ function unusedName(name: string, taken: Set<string>): string {
 function typeOf(schema: ValueSchema, place: Place): ColumnType {
   const { number, string, array, object } = schema;
   const kinds = (Object.keys(KIND_NAMES) as (keyof typeof KIND_NAMES)[]).filter((kind) => schema[kind]);
-  if (kinds.length > 1) return asText("json", `it holds ${kinds.map((kind) => KIND_NAMES[kind]).join(" and ")}`, place);
+  if (kinds.length > 1) {
+    const cause = `it holds ${kinds.map((kind) => KIND_NAMES[kind]).join(" and ")}`;
+    // As JSON text, 7 and "7" would be two keys to a query, and `= 'A7'` would miss "A7".
+    return asText((array ?? object) ? "json" : "mixed", cause, place);
+  }
   if ((array ?? object) && place.depth >= MAX_DEPTH) return asText("json", `it is ${MAX_DEPTH} levels deep`, place);
   const depth = place.depth + 1;
   if (array) return { type: "list", element: typeOf(array.items, { ...place, path: `${place.path}[]`, depth }) };
@@ -131,6 +137,8 @@ function typeOf(schema: ValueSchema, place: Place): ColumnType {
     return { type: "map", value: typeOf(object.values, { ...place, path, depth, pins: [] }) };
   }
   if (object) {
+    // Most topics have no headers, and nobody can act on a note of that.
+    if (object.fields.length === 0 && place.path === MESSAGE_HEADERS) return { type: "json" };
     if (object.fields.length === 0) return asText("json", "it holds only empty objects", place);
     if (object.fields.some(hasUnwritableName)) return asText("json", "one of its keys has a lone surrogate", place);
     return { type: "struct", fields: fieldsOf(object.fields, place) };
@@ -164,7 +172,7 @@ function stringTypeOf({ date, timestamp }: StringSchema, place: Place): ColumnTy
   return { type: "timestamp", utc: !local };
 }
 
-function asText(type: "json" | "string", cause: string, { path, notes }: Place): ColumnType {
+function asText(type: "json" | "mixed" | "string", cause: string, { path, notes }: Place): ColumnType {
   notes.push({ path, kind: "text", reason: `is stored as ${type === "json" ? "JSON text" : "text"}, since ${cause}` });
   return { type };
 }

@@ -113,8 +113,8 @@ function nodesOf({ fields }: ParquetTypes): Node[] {
   function add(type: ColumnType, parent: number, definition: number, around: number, name?: string): void {
     const index = nodes.length;
     const repetition = type.type === "list" || type.type === "map" ? around + 1 : around;
-    const detail = type.type === "decimal" ? type.scale : Number(type.type === "timestamp" && type.utc);
-    const node: Node = { kind: KINDS.indexOf(type.type), definition, repetition, detail, end: 0, parent, name };
+    const kind = KINDS.indexOf(type.type === "mixed" ? "string" : type.type);
+    const node: Node = { kind, definition, repetition, detail: detailOf(type), end: 0, parent, name };
     nodes.push(node);
     if (type.type === "struct") {
       for (const field of type.fields) add(field.type, index, definition + 1, repetition, field.name);
@@ -128,4 +128,9 @@ function nodesOf({ fields }: ParquetTypes): Node[] {
   }
   add({ type: "struct", fields }, -1, 0, 0);
   return nodes;
+}
+
+function detailOf(type: ColumnType): number {
+  if (type.type === "decimal") return type.scale;
+  return Number(type.type === "timestamp" ? type.utc : type.type === "mixed");
 }

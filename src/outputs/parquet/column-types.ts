@@ -2,8 +2,8 @@ import { digest } from "../../lib/digest.js";
 
 /** The type of a Parquet column, or of a value in one. Every value may be null. Plain data. */
 export type ColumnType =
-  /** `json` is a string column that holds each value as JSON text. */
-  | { type: "boolean" | "int64" | "double" | "string" | "date" | "json" }
+  /** `json` is a string column that holds each value as JSON text. `mixed` is one that also takes numbers and booleans. */
+  | { type: "boolean" | "int64" | "double" | "string" | "date" | "json" | "mixed" }
   /** `scale` of its digits are after the point. */
   | { type: "decimal"; precision: number; scale: number }
   /** In microseconds. `utc` is false for a time without a zone. */

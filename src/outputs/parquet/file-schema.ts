@@ -52,6 +52,7 @@ function physicalOf(type: ColumnType): Physical {
       return { type: "DOUBLE" };
     case "string":
     case "json":
+    case "mixed":
       return TEXT;
     case "date":
       return { type: "INT32", converted_type: "DATE", logical_type: { type: "DATE" } };

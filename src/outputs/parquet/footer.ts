@@ -48,13 +48,30 @@ export function encodeFooter({ types, compression, groups }: Footer): Buffer {
     schema: elements,
     num_rows: BigInt(rowsOf(groups)),
     row_groups,
-    key_value_metadata: [{ key: FOOTER_KEY, value: JSON.stringify({ types, compression }) }],
+    key_value_metadata: [
+      { key: FOOTER_KEY, value: JSON.stringify({ types, compression }) },
+      { key: "pandas", value: JSON.stringify(pandasMetadataOf(types)) },
+    ],
     metadata_length: 0,
   };
   const writer = new ByteWriter();
   // hyparquet-writer has the types of an earlier hyparquet.
   writeMetadata(writer, metadata as Parameters<typeof writeMetadata>[1], STATISTIC_BYTES);
   return Buffer.concat([writer.getBytes(), MAGIC]);
+}
+
+/** Asks pandas for its nullable integers. It would otherwise round a column of integers to floats once one is null. */
+function pandasMetadataOf({ fields }: ParquetTypes): object {
+  const columns = fields
+    .filter(({ type }) => type.type === "int64")
+    .map(({ name, storedAs = name }) => ({
+      name: storedAs,
+      field_name: storedAs,
+      pandas_type: "int64",
+      numpy_type: "Int64",
+      metadata: null,
+    }));
+  return { index_columns: [], column_indexes: [], columns };
 }
 
 export function rowsOf(groups: RowGroup[]): number {

@@ -64,6 +64,7 @@ function* differencesAt(path: PathStep[], before: ColumnType | undefined, after:
 function nameOf(type: ColumnType): string {
   if (type.type === "decimal") return `decimal(${type.precision},${type.scale})`;
   if (type.type === "timestamp") return type.utc ? "timestamp in UTC" : "timestamp";
+  if (type.type === "mixed") return "text";
   return type.type === "json" ? "JSON text" : type.type;
 }
 

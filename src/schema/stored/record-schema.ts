@@ -41,9 +41,9 @@ export interface StringSchema {
 export interface TimestampSchema {
   /** The most digits of a second's fraction. */
   precision: number;
-  /** Some end in `Z`. */
+  /** Some end in `Z`, or in an offset of zero. */
   utc?: true;
-  /** Some end in an offset, such as `+02:00`. */
+  /** Some end in another offset, such as `+02:00`. */
   offset?: true;
   /** Some have no zone. */
   local?: true;
@@ -65,7 +65,7 @@ export interface Field {
 export interface StoredSchema {
   /** Every current record fits it, unless `is_incomplete`. */
   schema: RecordSchema;
-  /** What drift is judged against, if that is more than `schema`: it also covers the records that were replaced. */
+  /** What drift is judged against, if that is not `schema`: it covers replaced records, and no tombstones. */
   seen?: RecordSchema;
   /** It lacks the records that were stored before the pipeline had a schema. */
   is_incomplete?: true;
