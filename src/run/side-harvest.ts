@@ -15,6 +15,9 @@ import { Harvest } from "./harvest.js";
 import type { SideTrack } from "./side-track.js";
 import type { Engine } from "./stage-source.js";
 
+/** A rebuild judges an old file by the columns of all files, so it would miss each column that came later. */
+const TOLD_BEFORE = ["NOTHING_NEW", "DUPLICATE_UPLOAD", "DRIFT_MISSING_COLUMN"];
+
 /**
  * Converts every source file onto a side track. It runs an ordinary `Harvest` that sees a pipeline with no output, and
  * whose commits only keep what it has staged.
@@ -99,7 +102,6 @@ export class SideHarvest {
 
   private tell(notice: Notice): void {
     const { batch, notify } = this.engine.session;
-    const isKnown = notice.code === "NOTHING_NEW" || notice.code === "DUPLICATE_UPLOAD";
-    if (!isKnown && batch.waitingNotices.length < LIST_LIMIT) notify(notice);
+    if (!TOLD_BEFORE.includes(notice.code) && batch.waitingNotices.length < LIST_LIMIT) notify(notice);
   }
 }

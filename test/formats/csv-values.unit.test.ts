@@ -125,6 +125,11 @@ test.each([
   expect(said.includes(`"${late}" on line 300002`)).toBe(late !== "2.75");
 });
 
+test.each(["01067", "9007199254740993"])("%s among numbers is told as an identifier", async (code) => {
+  const { said } = await csv(`id,v\n1,80331\n2,${code}\n3,10115\n`);
+  expect(said).toMatch(/look like identifiers.* on line 3\. To read them as numbers/);
+});
+
 test("early stray values among numbers get a notice too", async () => {
   const { codes, inferred } = await csv(`id,v\n${"5,pending\n".repeat(4000)}${"5,1.5\n".repeat(300_000)}`);
   expect([codes, inferred.columns[1].mixed]).toEqual([["COLUMN_MIXED"], true]);

@@ -11,6 +11,15 @@ import { sftpWorld } from "../support/sftp.js";
 import { expectTidy, foresee, operate } from "../support/side-track.js";
 import { codes, csvOf, hoursLater, newWorld, onBothStores, withServers } from "../support/world.js";
 
+test("an old file is not told to lack a column that came later", async () => {
+  const world = await newWorld();
+  await world.upload("a.csv", "id,n\n1,2\n");
+  await world.run();
+  await world.upload("b.csv", "id,n,note\n3,4,x\n");
+  await world.run();
+  expect(codes((await operate(world, world.config(), REBUILD)).notices)).toEqual(["REBUILT"]);
+});
+
 onBothStores("one commit", (kind) => {
   test("swaps a stream's output, rejects, position and scope", async () => {
     const world = await cursorWorld([[1, 2], [3]], { contract: { properties: { id: { minimum: 2 } } } }, kind);

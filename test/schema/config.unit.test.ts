@@ -174,3 +174,10 @@ test.each([
   const { problems } = validateConfig({ id: "a", source: { type: "kafka", topic: "t", ...source }, ...rest });
   expect(problems.map((problem) => problem.path)).toEqual([path]);
 });
+
+test.each([
+  ["site", /^Stores records in folders such as/],
+  [["site"], /^Its keys are "name", "path", "by", "timezone"\./],
+])("the hint for partition_by %j says what to write, in plain text", (partition_by, hint) => {
+  expect(problemsOf({}, { output: { partition_by } })).toMatchObject([{ hint: expect.stringMatching(hint) }]);
+});

@@ -146,7 +146,11 @@ function explainText(profile: Profile, allowed: number, notify: Notify): boolean
   let cause = `not every value is a ${family}`;
   if (inFamily === total) cause = `its ${family}s are not all written the same way`;
   if (hasTextCells) cause = `some cells hold text and not a ${family}`;
-  const advice = "To reject such rows instead, pin its type in source.columns";
+  let advice = "To reject such rows instead, pin its type in source.columns";
+  if (family === "number" && !hasTextCells && count + having(t.IDENTIFIER) === total) {
+    cause = "some of its numbers look like identifiers, by a leading zero or plus or by their length";
+    advice = "To read them as numbers, pin its type in source.columns";
+  }
   notify("COLUMN_MIXED", ` is kept as text, because ${cause}: ${examples.join(", ")}. ${advice}.`);
   return true;
 }

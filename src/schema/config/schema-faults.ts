@@ -105,6 +105,10 @@ function choose(given: string, known: string[]): string {
 function usage(schema: SchemaObject): string {
   const examples = (schema.examples ?? schema.enum ?? []) as unknown[];
   const spelled = examples.map((example) => JSON.stringify(example)).join(" or ");
-  const parts = [schema.description as string | undefined, spelled && `For example: ${spelled}.`];
-  return parts.filter(Boolean).join(" ") || "See docs/config.md.";
+  // Descriptions are also the config reference, whose links mean nothing in a terminal.
+  const description = (schema.description as string | undefined)?.replace(/\[([^\]]+)\]\([^)]+\)/g, "$1");
+  const parts = [description, spelled && `For example: ${spelled}.`];
+  const keys = Object.keys((schema.properties ?? {}) as object);
+  const fallback = keys.length > 0 ? `Its keys are ${quoteAll(keys)}. See docs/config.md.` : "See docs/config.md.";
+  return parts.filter(Boolean).join(" ") || fallback;
 }
