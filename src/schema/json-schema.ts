@@ -35,10 +35,10 @@ function typesOf(schema: ValueSchema): string[] {
   return seen.map((kind) => (kind === "number" && !schema.number?.fraction ? "integer" : kind));
 }
 
-/** JSON Schema's `date-time` must have a zone. */
+/** JSON Schema's `date-time` must have a zone, a `T` and seconds. */
 function formatOf({ string }: ValueSchema): JsonSchema["format"] {
   if (!string?.timestamp) return string?.date && "date";
-  return (string.date ?? string.timestamp.local) ? undefined : "date-time";
+  return (string.date ?? string.timestamp.local ?? string.timestamp.informal) ? undefined : "date-time";
 }
 
 function membersOf({ fields, values }: ObjectSchema): JsonSchema {

@@ -22,8 +22,17 @@ const instant = fc
   .map((date) => date.toISOString());
 const time = (most, ...zones) =>
   fc
-    .tuple(instant, fc.option(digits(most)), fc.constantFrom(...zones))
-    .map(([iso, part, zone]) => iso.slice(0, 19) + (part ? `.${part}` : "") + zone);
+    .tuple(
+      instant,
+      fc.option(digits(most)),
+      fc.constantFrom(...zones),
+      fc.constantFrom("T", " "),
+      fc.constantFrom(19, 19, 16),
+    )
+    .map(
+      ([iso, part, zone, separator, length]) =>
+        iso.slice(0, length).replace("T", separator) + (part && length === 19 ? `.${part}` : "") + zone,
+    );
 const numbers = [
   whole(18),
   whole(20),
@@ -120,9 +129,12 @@ function expected(value, column) {
   }
   if (column.type === "date") return { $time: value };
   if (column.type === "timestamp") {
-    const [, seconds, part = "", zone] = /^(.{19})(?:\.(\d+))?(.*)$/.exec(value);
+    const [, seconds, part = "", zone] = /^(.{16}(?::\d\d)?)(?:\.(\d+))?(.*)$/.exec(value);
     const micros = Number(part) === 0 ? "" : `.${part.padEnd(6, "0")}`;
-    return { $time: new Date(seconds + (zone || "Z")).toISOString().slice(0, 19) + micros + (zone && "+00:00") };
+    return {
+      $time:
+        new Date(seconds.replace(" ", "T") + (zone || "Z")).toISOString().slice(0, 19) + micros + (zone && "+00:00"),
+    };
   }
   return typeof value === "string" && !value.isWellFormed() ? JSON.stringify(value).slice(1, -1) : value;
 }

@@ -27,6 +27,8 @@ describe("a Parquet column", () => {
     [["12", '"12"', '{"b":[1]}', "null"], JSON_TEXT, /numbers and strings and objects/],
     [["12.0", '"12.0"', "true", '"true"', String.raw`"a\ud83d"`, "null"], { type: "mixed" }, /as text, since/],
     [['"2026-06-13T08:30:00+00:00"', '"2026-06-13T08:30:00Z"'], { type: "timestamp", utc: true }],
+    [['"2026-06-13T08:30"', '"2026-06-13 08:30:15.50"', '"2026-06-13 08:30"'], { type: "timestamp", utc: false }],
+    [['"2026-06-13 08:30-23:59"', '"2026-06-13T08:30Z"'], { type: "timestamp", utc: true }, /in UTC/],
     [["1".repeat(40)], JSON_TEXT, /38 digits/],
     [["1e400"], JSON_TEXT, /38 digits/],
     [["{}"], JSON_TEXT, /empty objects/],

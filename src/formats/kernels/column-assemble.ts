@@ -15,6 +15,7 @@ import {
   MAP,
   MINUS_ZERO,
   MISSING,
+  NO_SECONDS,
   Node,
   NODE_BYTES,
   nodeAt,
@@ -22,6 +23,7 @@ import {
   reach,
   REPETITION_SHIFT,
   root,
+  SPACED,
   STRING,
   STRUCT,
   top,
@@ -167,18 +169,22 @@ function writeScalar(leaf: Node, value: i32, note: i32): void {
     out = printDouble(load<f64>(value), out);
   } else {
     if (kind == DATE) out = writeDay(QUOTE, u32(load<i64>(value) - FIRST_DAY), out);
-    else writeTimestamp(load<i64>(value), note & ((1 << ZONE_SHIFT) - 1), note >> ZONE_SHIFT);
+    else writeTimestamp(load<i64>(value), note);
     put(QUOTE);
   }
 }
 
-function writeTimestamp(instant: i64, digits: i32, zone: i32): void {
+function writeTimestamp(instant: i64, note: i32): void {
+  const digits = note & ((1 << ZONE_SHIFT) - 1);
+  const zone = (note & ~SPACED) >> ZONE_SHIFT;
   const minutes = max(0, zone - FIRST_OFFSET) >> 1;
   const isBehind = (zone & 1) == 1;
   const micros = instant + 60_000_000 * i64(isBehind ? -minutes : minutes) - FIRST_DAY * MICROS_A_DAY;
   out = writeDay(QUOTE, u32(micros / MICROS_A_DAY), out);
-  out = writeSeconds(0x54, u32((micros % MICROS_A_DAY) / 1_000_000), out);
-  if (digits > 0) {
+  out = writeSeconds(note & SPACED ? 0x20 : 0x54, u32((micros % MICROS_A_DAY) / 1_000_000), out);
+  if (digits == NO_SECONDS) {
+    out -= 3;
+  } else if (digits > 0) {
     put(0x2e);
     writePadded(1000 * (micros % 1_000_000), 9, out);
     out += digits;

@@ -1,6 +1,6 @@
 // Reads the scalars of valid JSON. Each reader returns where its text ends, or `MISFIT`, and leaves the rest in globals.
 import { parseDouble } from "./column-host";
-import { allocate, FIRST_OFFSET, MINUS_ZERO, NO_ZONE, ZONE_SHIFT, ZONE_Z } from "./column-tree";
+import { allocate, FIRST_OFFSET, MINUS_ZERO, NO_SECONDS, NO_ZONE, SPACED, ZONE_SHIFT, ZONE_Z } from "./column-tree";
 import { FIRST_DAY } from "./iso-text";
 import { powerOfTen } from "./number-text";
 import { readDouble } from "./read-double";
@@ -223,13 +223,16 @@ export function readDay(at: i32): bool {
 
 /** Reads a string's timestamp as microseconds from 1970. It must have a zone if and only if `isUtc`. */
 export function readTimestamp(at: i32, end: i32, isUtc: bool): bool {
-  if (end - at < 19 || !readDay(at) || load<u8>(at + 10) != 0x54) return false;
-  let seconds = 3600 * pair(at + 11) + 60 * pair(at + 14) + pair(at + 17);
+  if (end - at < 16 || !readDay(at)) return false;
+  const hasSpace = load<u8>(at + 10) == 0x20;
+  if (!hasSpace && load<u8>(at + 10) != 0x54) return false;
+  const hasSeconds = end - at >= 19 && load<u8>(at + 16) == 0x3a;
+  let seconds = 3600 * pair(at + 11) + 60 * pair(at + 14) + (hasSeconds ? pair(at + 17) : 0);
   if (seconds < 0) return false;
-  at += 19;
-  let digits = 0;
+  at += hasSeconds ? 19 : 16;
+  let digits = hasSeconds ? 0 : NO_SECONDS;
   let nanos: i64 = 0;
-  if (at < end && load<u8>(at) == DOT) {
+  if (hasSeconds && at < end && load<u8>(at) == DOT) {
     for (at++; at < end && digits < 9 && isDigit(at); digits++) nanos = 10 * nanos + (load<u8>(at++) - ZERO);
     nanos *= powerOfTen(9 - digits);
   }
@@ -246,6 +249,6 @@ export function readTimestamp(at: i32, end: i32, isUtc: bool): bool {
     return false;
   }
   low = (86_400 * i64(low) + seconds) * 1_000_000 + nanos / 1000;
-  note = digits | (zone << ZONE_SHIFT);
+  note = digits | (zone << ZONE_SHIFT) | (hasSpace ? SPACED : 0);
   return nanos % 1000 == 0 && isUtc == (zone != NO_ZONE);
 }

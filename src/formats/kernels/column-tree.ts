@@ -31,6 +31,10 @@ export const NO_ZONE = 0;
 export const ZONE_Z = 1;
 /** An offset is this, twice its minutes, and 1 for a minus sign. */
 export const FIRST_OFFSET = 2;
+/** Stands for the digits of a timestamp that ends with its minutes. */
+export const NO_SECONDS = 15;
+/** The bit above the zone, for a timestamp with a space in place of the `T`. */
+export const SPACED = 1 << 16;
 
 /** Loads and stores may run this far past the end of what they need. */
 const SLACK = 64;

@@ -272,20 +272,22 @@ function kindOfString(start: i32, end: i32, node: i32): i32 {
   if (day > 28 && day > daysInMonth(year, month)) return at.TEXT;
   if (end - start == 10) return at.DATE;
 
-  if (byteAt(start + 10) != 0x54 || !isHourAndMinute(start + 11)) return at.TEXT;
-  if (byteAt(start + 16) != COLON || pair(start + 17) > 59) return at.TEXT;
-  let zone = start + 19;
-  if (byteAt(zone) == POINT) {
+  const hasSpace = byteAt(start + 10) == 0x20;
+  if (!(hasSpace || byteAt(start + 10) == 0x54) || !isHourAndMinute(start + 11)) return at.TEXT;
+  const hasSeconds = byteAt(start + 16) == COLON;
+  if (hasSeconds && pair(start + 17) > 59) return at.TEXT;
+  let zone = start + (hasSeconds ? 19 : 16);
+  if (hasSeconds && byteAt(zone) == POINT) {
     const precision = digitsEnd(zone + 1) - zone - 1;
     if (precision < 1 || precision > 9) return at.TEXT;
     raise(node + at.PRECISION, precision);
     zone += 1 + precision;
   }
-  const range = year < 1678 || year > 2261 ? at.BEYOND_NANOS : 0;
+  const flags = (year < 1678 || year > 2261 ? at.BEYOND_NANOS : 0) | (hasSpace || !hasSeconds ? at.INFORMAL : 0);
   const sign = byteAt(zone);
-  if (zone == end) return range | at.LOCAL;
-  if (zone + 1 == end && sign == 0x5a) return range | at.UTC;
+  if (zone == end) return flags | at.LOCAL;
+  if (zone + 1 == end && sign == 0x5a) return flags | at.UTC;
   const isOffset = zone + 6 == end && (sign == PLUS || sign == MINUS) && isHourAndMinute(zone + 1);
   if (!isOffset) return at.TEXT;
-  return range | (pair(zone + 1) + pair(zone + 4) == 0 ? at.UTC : at.OFFSET);
+  return flags | (pair(zone + 1) + pair(zone + 4) == 0 ? at.UTC : at.OFFSET);
 }

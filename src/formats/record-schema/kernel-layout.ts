@@ -53,3 +53,4 @@ export const UTC = 128;
 export const OFFSET = 256;
 export const LOCAL = 512;
 export const BEYOND_NANOS = 1024;
+export const INFORMAL = 2048;

@@ -113,6 +113,7 @@ function stringOf(node: number): StringSchema | undefined {
     offset: flagOf(node, at.OFFSET),
     local: flagOf(node, at.LOCAL),
     beyondNanos: flagOf(node, at.BEYOND_NANOS),
+    informal: flagOf(node, at.INFORMAL),
   });
   return compact({ date, timestamp });
 }

@@ -49,6 +49,8 @@ export interface TimestampSchema {
   local?: true;
   /** Some year is outside 1678 to 2261, which is what nanoseconds in 64 bits can hold. */
   beyondNanos?: true;
+  /** Some have a space for the `T`, or no seconds. */
+  informal?: true;
 }
 
 /** A struct has `fields`, in the order first seen. A map, whose keys are data, has only the schema of its `values`. */
@@ -124,6 +126,7 @@ function widenTimestamp(a: TimestampSchema, b: TimestampSchema): TimestampSchema
     offset: a.offset ?? b.offset,
     local: a.local ?? b.local,
     beyondNanos: a.beyondNanos ?? b.beyondNanos,
+    informal: a.informal ?? b.informal,
   });
 }
 
