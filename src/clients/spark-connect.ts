@@ -116,9 +116,11 @@ export class SparkConnection {
       );
     });
     const send = async (): Promise<void> => {
-      const chunks = Math.ceil(content.length / ARTIFACT_CHUNK_BYTES);
-      for (let at = 0; at < content.length; at += ARTIFACT_CHUNK_BYTES) {
-        const data = content.subarray(at, at + ARTIFACT_CHUNK_BYTES);
+      // Spark fails on a chunked artifact that has only one chunk.
+      const chunkBytes = Math.min(ARTIFACT_CHUNK_BYTES, Math.ceil(content.length / 2));
+      const chunks = Math.ceil(content.length / chunkBytes);
+      for (let at = 0; at < content.length; at += chunkBytes) {
+        const data = content.subarray(at, at + chunkBytes);
         const chunk = { data, crc: crc32(data) };
         const message = at === 0 ? { first: { name, bytes: content.length, chunks, chunk } } : { next: chunk };
         if (!stream.write(message)) await Promise.race([once(stream, "drain", { signal }), reply]);

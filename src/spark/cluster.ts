@@ -4,7 +4,7 @@ import pLimit from "p-limit";
 import { hasSessionEnded, SparkConnection, SparkError } from "../clients/spark-connect.js";
 import type { SparkSettings, StoreSettings } from "../schema/settings/settings.js";
 import type { ObjectStore } from "../storage/stores/store.js";
-import { shipEngine } from "./cluster-shipping.js";
+import { shipEngine, type ShippedEngine } from "./cluster-shipping.js";
 import { FAILURE_PREFIX, fromLine, type TaskInput, toLine } from "./cluster-wire.js";
 import { noS3Store } from "./missing-settings.js";
 
@@ -49,7 +49,7 @@ class SparkCluster implements Cluster {
   private readonly limit = pLimit(MIN_QUERIES);
   private readonly closer = new AbortController();
   private readonly running = new Set<Promise<unknown>>();
-  private command?: Promise<string>;
+  private engine?: Promise<ShippedEngine>;
   private counted?: { slots: Promise<number | undefined>; at: number };
 
   constructor(private readonly options: ClusterOptions) {
@@ -83,15 +83,15 @@ class SparkCluster implements Cluster {
   }
 
   /** Queries in the session that has the engine. If that has ended while the run did other work, it ships again. */
-  private async inSession<T>(query: (command: string) => Promise<T>): Promise<T> {
-    const ship = (): Promise<string> => shipEngine(this.spark, this.options.spark.node, this.closer.signal);
-    const command = (this.command ??= ship());
+  private async inSession<T>(query: (engine: ShippedEngine) => Promise<T>): Promise<T> {
+    const ship = (): Promise<ShippedEngine> => shipEngine(this.spark, this.options.spark.node, this.closer.signal);
+    const engine = (this.engine ??= ship());
     try {
-      return await query(await command);
+      return await query(await engine);
     } catch (error) {
       if (!hasSessionEnded(error)) throw error;
-      if (this.command === command) this.command = ship();
-      return query(await this.command);
+      if (this.engine === engine) this.engine = ship();
+      return query(await this.engine!);
     }
   }
 
@@ -116,8 +116,8 @@ class SparkCluster implements Cluster {
     const input = { table: `task_${id}`, value: toLine({ store: this.executorsStore, marker, order }) };
     await store.put(marker, [Buffer.alloc(0)]);
     try {
-      const [report] = await this.inSession((command) =>
-        this.spark.query(transform(command, input.table), input, signal),
+      const [report] = await this.inSession((engine) =>
+        engine((command) => this.spark.query(transform(command, input.table), input, signal)),
       );
       if (!report) throw new SparkError("a task on Spark ended without a report", FAILED_TASK_HINT);
       return fromLine(report);

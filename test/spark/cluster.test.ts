@@ -176,8 +176,22 @@ withServers(["minio", "spark"], "between a run and its executors", () => {
     expect(error.message).not.toContain("Resolution note");
   });
 
+  test("executors keep the shipped Node for later sessions", async () => {
+    const ownIds = useOwnSessions();
+    const world = await newWorld("minio", spark);
+    const first = clusterOf(world);
+    await Promise.all(Array.from({ length: 10 }, () => first.run(undefined)));
+    ownIds.clear();
+    const upload = vi.spyOn(SparkConnection.prototype, "addArtifact");
+    expect(await clusterOf(world).run(undefined)).toBe(process.version);
+    expect(upload.mock.calls.map(([name]) => name)).toEqual(["archives/harvester.zip"]);
+  });
+
   test("where the shipped Node does not start, the executor's own is used", async () => {
     useOwnSessions();
+    const { arch } = process;
+    Object.defineProperty(process, "arch", { value: "other" });
+    onTestFinished(() => void Object.defineProperty(process, "arch", { value: arch }));
     const { addArtifact } = SparkConnection.prototype;
     const upload = vi
       .spyOn(SparkConnection.prototype, "addArtifact")
