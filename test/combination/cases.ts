@@ -23,6 +23,7 @@ const ON_SPARK = {
   spark: true,
   enrich: false,
   zip: false,
+  lineage: true,
   badRecords: true,
   kill: true,
   cancel: true,
@@ -32,6 +33,7 @@ const ON_SPARK = {
   remove: true,
   rebuild: true,
 };
+const FOR_ANALYSTS = { output: "parquet", partition: true, lineage: true, kill: true, expire: false };
 /** Each needs more than a pair of features to go wrong, and is a way in which rows can be lost. */
 const hardCases = [
   // A target's error is committed between two parts of a file, and then the run is killed.
@@ -39,7 +41,22 @@ const hardCases = [
   // The reader's rejects lie among the slices in which a retry's records are enriched.
   { source: "file", format: "csv", enrich: true, badRecords: true, retry: true, replace: false },
   // Tasks on Spark, which `enrich` would keep from it, meet every fault and operation.
-  ...["csv", "jsonl", "parquet"].map((format) => ({ ...ON_SPARK, format })),
+  { ...ON_SPARK, format: "csv", output: "parquet", partition: true },
+  { ...ON_SPARK, format: "jsonl", output: "json", partition: false },
+  { ...ON_SPARK, format: "parquet", output: "parquet", partition: false },
+  // A stream's compacted files are erased from, widened and rebuilt.
+  ...["database", "kafka"].map((source) => ({
+    ...FOR_ANALYSTS,
+    source,
+    compact: true,
+    publish: "taken",
+    backfill: false,
+    erase: true,
+    remove: false,
+    rebuild: true,
+  })),
+  // A target that lags gets the Parquet of a replaced upload from the copies that were kept.
+  { ...FOR_ANALYSTS, source: "file", publish: "refused", replace: true, rebuild: true },
   // Each item has windows of its own, and some of those are open while all else happens.
   {
     source: "api",
@@ -54,8 +71,8 @@ const hardCases = [
     remove: false,
     expire: false,
   },
-].map((given) => randomCase(seededRandom(SEED), given));
-export const cases = [...hardCases, ...pairwiseCases(SEED), ...extraCases];
+].map((given, i) => randomCase(seededRandom(SEED + i), given));
+export const cases = [...hardCases, ...pairwiseCases(SEED, hardCases), ...extraCases];
 
 /** The even and the odd cases have a test file each, so that they run side by side. */
 export function testCases(parity) {

@@ -23,8 +23,11 @@ export const FEATURES = {
   transform: EXPRESSION,
   fields: OFF_OR_ON,
   contract: OFF_OR_ON,
-  output: ["json", "jsonl"],
+  output: ["json", "jsonl", "parquet"],
   gzip: OFF_OR_ON,
+  partition: OFF_OR_ON,
+  lineage: OFF_OR_ON,
+  compact: OFF_OR_ON,
   publish: ["none", "taken", "refused"],
   badRecords: OFF_OR_ON,
   kill: OFF_OR_ON,
@@ -55,11 +58,14 @@ const CAN_REPLACE = ["file", "very-large-file", "sftp", "s3", "url", "api-replac
 export const OF_FILES = ["file", "very-large-file", "sftp", "s3", "url"];
 const TABLE_FORMATS = ["csv", "excel", "fixed"];
 const CAN_BACKFILL = ["api", "kafka"];
+const CAN_COMPACT = ["api", "kafka", "database"];
 const CANDIDATES_A_CASE = 200;
 
 /** It also judges a part of a case, such as a pair. */
 function isPossible(features) {
   if (features.explode && TABLE_FORMATS.includes(features.format)) return false;
+  // The target's routing key varies, so it needs the records in their order.
+  if (features.partition && features.lineage === false && ["taken", "refused"].includes(features.publish)) return false;
   const { source, format, replace, backfill, remove, zip } = features;
   if (source === undefined) return FEATURES.source.some((each) => isPossible({ ...features, source: each }));
   const isApi = ["api", "api-replace"].includes(source);
@@ -73,6 +79,7 @@ function isPossible(features) {
   if (features.envelope && zip) return false;
   if (features.spark && source !== "very-large-file") return false;
   if (backfill && !CAN_BACKFILL.includes(source)) return false;
+  if (features.compact && !CAN_COMPACT.includes(source)) return false;
   if (features.items && !source.startsWith("api")) return false;
   if (features.windows && source !== "api") return false;
   // Each run of such an API stores all of it anew.
@@ -95,8 +102,8 @@ export function randomCase(random, given = {}) {
 }
 
 export function pairsIn(features) {
-  const entries = Object.entries(features);
-  return entries.flatMap((first, i) => entries.slice(i + 1).map((second) => JSON.stringify([first, second])));
+  const entries = Object.entries(features).map((entry) => JSON.stringify(entry));
+  return entries.flatMap((first, i) => entries.slice(i + 1).map((second) => `[${first},${second}]`));
 }
 
 export function allPairs() {
@@ -107,10 +114,11 @@ export function allPairs() {
     .map((pair) => JSON.stringify(pair));
 }
 
-/** Few cases that hold every possible pair of values. Each is the best of many that hold the first pair still missing. */
-export function pairwiseCases(seed) {
+/** Few cases that hold every possible pair that `others` lack. Each is the best of many that hold the first pair still missing. */
+export function pairwiseCases(seed, others) {
   const random = seededRandom(seed);
   const missing = new Set(allPairs());
+  for (const pair of others.flatMap(pairsIn)) missing.delete(pair);
   const cases = [];
   while (missing.size > 0) {
     const given = Object.fromEntries(JSON.parse([...missing][0]));

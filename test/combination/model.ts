@@ -1,10 +1,27 @@
 // What a pipeline must hold after a history. It imports nothing, so that it cannot share a fault with Harvester.
 
-/** The row with this number. A broken row is sent as text that no reader can take. */
-export function rowOf(n, isBroken) {
+/** This row lies in the middle of the large delivery. */
+const FIRST_WIDE_LEVEL = 400;
+
+/** A value of a narrow type, or one that makes its column wider. XML has only text. */
+function widening(isWide, { format }) {
+  if (format === "xml") return isWide ? "soon" : "2026-01-01";
+  return isWide ? 1.5 : 1;
+}
+
+/**
+ * The row with this number. A broken row is sent as text that no reader can take. `level` widens within the first
+ * deliveries. A late one widens `peak`, and brings a new field if its source has no columns.
+ */
+export function rowOf(n, { isBroken, isLate }, features) {
   // The filter leaves out the site s0, and no event can be made for the site "closed".
   const site = n % 97 === 1 ? "closed" : `s${n % 9}`;
-  return { values: { n, id: `r${n}`, site, kwh: n + 0.25 }, isBroken };
+  const values = { n, id: `r${n}`, site, kwh: n + 0.25, day: `2026-06-1${(n % 7) % 3}` };
+  values.level = widening(n >= FIRST_WIDE_LEVEL, features);
+  values.peak = widening(isLate, features);
+  if (isLate && ["json", "jsonl", "xml"].includes(features.format) && features.source !== "database")
+    values.note = "new";
+  return { values, isBroken };
 }
 
 /** The list that a row has under `explode`. */
@@ -23,11 +40,16 @@ export function hasDetail(n, retries) {
 /** The contract refuses ids that end in 7. The one that retries use refuses only those that end in 77. */
 export const refusedEnding = (isRetry) => (isRetry ? "77" : "7");
 
+/** Back-filled and retried records rank below those of any run. */
+const BACKFILLED = -2;
+const RETRIED = -1;
+
 export class Model {
   retries = 0;
+  runs = 0;
   /** By delivery: the rows that no run has been seen to finish. */
   waiting = new Map();
-  /** By delivery: each row with its fate. */
+  /** By delivery: each row with its fate, and its rank, which is the number of the run that stored it. */
   finished = new Map();
   /** By key: the records that were stored at the end of some run, and those that may have been stored at any time. */
   everStored = new Map();
@@ -47,20 +69,23 @@ export class Model {
   }
 
   /** A run has come to its end. */
-  run() {
+  run(rank = ++this.runs) {
     // Such an API is read whole by every run, so what a retry had mended is judged anew.
-    if (this.features.source === "api-replace") for (const entry of this.entries()) entry.fate = this.fateOf(entry.row);
+    if (this.features.source === "api-replace") this.storeAnew();
     for (const [name, rows] of this.waiting)
       this.finished.set(
         name,
-        rows.map((row) => ({ row, fate: this.fateOf(row) })),
+        rows.map((row) => ({ row, name, rank, fate: this.fateOf(row) })),
       );
     this.waiting.clear();
     this.noteStored();
   }
 
   retry() {
-    for (const entry of this.entries("rejected")) entry.fate = this.fateOf(entry.row, true);
+    for (const entry of this.entries("rejected")) {
+      entry.fate = this.fateOf(entry.row, true);
+      entry.rank = RETRIED;
+    }
     this.noteStored();
   }
 
@@ -72,7 +97,7 @@ export class Model {
 
   backfill() {
     this.waiting = this.beforeStart;
-    this.run();
+    this.run(BACKFILLED);
   }
 
   erase(ids) {
@@ -92,8 +117,15 @@ export class Model {
   }
 
   rebuild() {
-    for (const entry of this.entries()) entry.fate = this.fateOf(entry.row);
+    this.storeAnew();
     this.noteStored();
+  }
+
+  storeAnew() {
+    for (const entry of this.entries()) {
+      entry.fate = this.fateOf(entry.row);
+      entry.rank = this.runs;
+    }
   }
 
   purge() {
@@ -102,6 +134,31 @@ export class Model {
 
   records() {
     return this.entries("written").flatMap(({ row }) => this.recordsOf(row));
+  }
+
+  /**
+   * The records with their places in the order of storing. A higher `rank` is later. Within a rank, only the records of
+   * one `lane` have a known order, which is that of this list.
+   */
+  places() {
+    const { source, items } = this.features;
+    return this.entries("written").flatMap(({ row, name, rank }) => {
+      const { n } = row.values;
+      const hasNoOrder = source === "kafka" || rank === RETRIED;
+      const lane = hasNoOrder ? n : `${name} ${items ? n % 3 : ""}`;
+      return this.recordsOf(row).map((record) => ({ record, name, rank, lane }));
+    });
+  }
+
+  /** By the value of `groupOf`: the records of which one must be the latest. */
+  latest(groupOf) {
+    const groups = new Map();
+    for (const { record, rank, lane } of this.places().sort((a, b) => a.rank - b.rank)) {
+      const group = groupOf(record);
+      if (groups.get(group)?.rank !== rank) groups.set(group, { rank, lanes: new Map() });
+      groups.get(group).lanes.set(lane, record);
+    }
+    return new Map([...groups].map(([group, { lanes }]) => [group, [...lanes.values()]]));
   }
 
   rejectedIds() {
@@ -148,6 +205,7 @@ export class Model {
     if (enrich) record.detail = enrich === "pages" ? ["first", { of: values.id }] : { of: values.id };
     if (transform) record.loud = values.id.toUpperCase();
     if (fields) delete record.n;
+    if (fields) delete record.note;
     return record;
   }
 }

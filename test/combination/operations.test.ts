@@ -23,6 +23,15 @@ test.each(["backfill", "rebuild"])("%s of items in windows holds, whichever writ
   playStallingAtEveryWrite({ ...PLAIN, source: "api", items: true, windows: true, [operation]: true }, operation),
 );
 
+withServers(["rabbitmq"], "with a target that lags", () => {
+  const output = { output: "parquet", partition: true, lineage: true, compact: true };
+  const features = { ...PLAIN, ...output, source: "api", format: "json", publish: "refused" };
+
+  test.each(["kill", "stall"])("a compaction of Parquet in partitions holds, with a %s at any write", (fault) =>
+    playStallingAtEveryWrite(features, "compact", fault),
+  );
+});
+
 withServers(["minio", "postgres"], "on MinIO", () => {
   test("erase of a table holds, whichever write it stalls at", () =>
     playStallingAtEveryWrite({ ...PLAIN, source: "database", store: "minio", erase: true }, "erase"));

@@ -1,4 +1,3 @@
-import { gunzipSync } from "node:zlib";
 import { expect } from "vitest";
 import { runOperation, runPipeline } from "../../src/index.js";
 import { statusOf } from "../../src/inspect/status.js";
@@ -14,6 +13,7 @@ import { codes, hoursLater, seededRandom } from "../support/world.js";
 import { DETAIL_PAGE_KEYS, inPages } from "./envelopes.js";
 import { OF_FILES } from "./features.js";
 import { hasDetail, keyOf, Model, phasesOf, refusedEnding, rowOf } from "./model.js";
+import { byId, checkReaders, recordsIn, storedRecords, withoutLineage } from "./readers.js";
 import { slicesOf } from "./slices.js";
 import { SOURCES, takesBrokenRows } from "./sources.js";
 
@@ -40,16 +40,20 @@ export async function play(features, seed) {
   const pipeline = await Pipeline.open(features, seededRandom(seed));
   await pipeline.start(LARGE);
   if (features.backfill) await pipeline.backfill();
+  else if (features.compact) await pipeline.compact();
   if (features.retry) await pipeline.retry();
   if (features.erase) await pipeline.erase();
   if (features.pause) await pipeline.pause();
 
+  pipeline.isLate = true;
   await pipeline.deliver("c", SMALL);
   if (features.replace) await pipeline.deliver(pipeline.pick(["a", "b"]), SMALL);
   if (features.expire) pipeline.growOld();
   if (features.publish === "refused") await pipeline.runWithNoExchange();
   await pipeline.run();
   if (features.retry) await pipeline.retry();
+  // The first delivery was back-filled, so only now are there two live files.
+  if (features.compact && features.backfill && !features.expire) await pipeline.compact();
   if (features.remove) await pipeline.remove();
   if (features.rebuild) await pipeline.rebuild();
   if (features.purge) await pipeline.purge();
@@ -57,14 +61,20 @@ export async function play(features, seed) {
 
 /**
  * Plays a short history again and again, with one operation at its end. Each time the operation stalls one write later.
- * That is a crash for the attempt that takes over, and afterwards the stalled one wakes.
+ * That is a crash for the attempt that takes over, and afterwards the stalled one wakes. With the `fault` "kill" it never does.
  */
-export async function playStallingAtEveryWrite(features, operation) {
+export async function playStallingAtEveryWrite(features, operation, fault = "stall") {
   let stalls = 0;
   for (; ; stalls++) {
     const pipeline = await Pipeline.open(features, seededRandom(1));
     await pipeline.start(SMALL);
+    if (features.publish === "refused") {
+      pipeline.isLate = true;
+      await pipeline.deliver("c", SMALL);
+      await pipeline.runWithNoExchange();
+    }
     pipeline.stallAt = stalls;
+    pipeline.stallFault = fault;
     await pipeline[operation]();
     if (!pipeline.hasStalled) break;
   }
@@ -107,6 +117,9 @@ class Pipeline {
     };
     // A topic or a table has no such limit.
     if (!["kafka", "database"].includes(features.source)) config.max_rejects = "100%";
+    if (features.partition) config.output.partition_by = [{ name: "day", path: "day", by: "day" }];
+    if (features.lineage) config.output.lineage = true;
+    if (features.compact) config.output.compact_after = "1h";
     if (features.expire) config.retention = { max_age: "1d" };
     if (features.pins) config.source.columns = { kwh: { type: "number" } };
     if (features.explode) config.explode = "phase";
@@ -114,7 +127,8 @@ class Pipeline {
     if (features.enrich) config.enrich = { url: `${details.url}/\${record.id}`, into: "detail", concurrency: 16 };
     if (features.enrich === "pages") Object.assign(config.enrich, DETAIL_PAGE_KEYS);
     if (features.transform) config.transform = written(features.transform, "$merge([$, {'loud': $uppercase(id)}])");
-    if (features.fields) config.fields = ["id", "site", "kwh", ...(features.transform ? ["loud"] : [])];
+    if (features.fields)
+      config.fields = ["id", "site", "kwh", "day", "level", "peak", ...(features.transform ? ["loud"] : [])];
     if (features.fields && features.explode) config.fields.push("phase");
     if (features.contract) config.contract = { properties: { id: { not: { pattern: `${refusedEnding(isRetry)}$` } } } };
     if (rabbit) config.publish = [{ ...rabbit.target, routing_key: "site = 'closed' ? $error('closed') : site" }];
@@ -127,7 +141,8 @@ class Pipeline {
     const mayBreak = this.features.badRecords && takesBrokenRows(this.features);
     // One broken row stands near the end, after most of what the steps reject.
     const isBroken = (i) => mayBreak && (i === count - 3 || i % 211 === 100);
-    const rows = Array.from({ length: count }, (_, i) => rowOf(++this.rowCount, isBroken(i)));
+    const nextRow = (_, i) => rowOf(++this.rowCount, { isBroken: isBroken(i), isLate: this.isLate }, this.features);
+    const rows = Array.from({ length: count }, nextRow);
     if (this.features.explode) for (const { values } of rows) values.phase = phasesOf(values.n);
     await this.opened.deliver(name, rows);
     this.model.deliver(name, rows);
@@ -140,6 +155,9 @@ class Pipeline {
       this.range = this.opened.startAt(this.rowCount + 1);
       this.model.passOver();
       await runPipeline(this.config(false), this.options());
+    } else if (this.features.compact) {
+      await runPipeline(this.config(false), this.options());
+      this.model.run();
     }
     await this.deliver("b", size);
     await this.run();
@@ -173,6 +191,16 @@ class Pipeline {
     await this.check(await this.operate({ type: "resume" }));
   }
 
+  /** The stored files come of age, and a run that brings nothing joins them. */
+  async compact() {
+    const { store, id } = this.world;
+    this.hours += 2;
+    await this.run();
+    expect(await store.list(`harvest/${id}/`)).toContainEqual(
+      expect.objectContaining({ key: expect.stringMatching(/\.c\d+\./) }),
+    );
+  }
+
   growOld() {
     this.hours += 48;
     this.model.expire();
@@ -187,8 +215,8 @@ class Pipeline {
   async remove() {
     const isStream = !OF_FILES.includes(this.features.source);
     const { key } = (await this.world.store.list(`harvest/${this.world.id}/`)).at(-1);
-    const name = isStream ? key.split("/")[2] : [...this.model.finished.keys()].sort().at(-1);
-    const ids = isStream ? (await this.recordsIn(key)).map(({ id }) => id) : undefined;
+    const name = isStream ? key.split("/").slice(2).join("/") : [...this.model.finished.keys()].sort().at(-1);
+    const ids = isStream ? (await recordsIn(this.world, key)).map(({ id }) => id) : undefined;
     const receipt = await this.operate({ type: "remove", names: [name] });
     this.model.remove({ name, ids });
     // An attempt that was stopped late has removed it already.
@@ -235,15 +263,23 @@ class Pipeline {
     await this.check(receipt);
   }
 
-  /** The records land, and their events wait. */
+  /** The records land, and their events wait. Under `replace`, some of those records are replaced meanwhile. */
   async runWithNoExchange() {
     const { channel } = this.rabbit;
     await channel.deleteExchange("events");
+    await this.runDelayed();
+    if (this.features.replace) {
+      await this.deliver("c", SMALL);
+      await this.runDelayed();
+    }
+    await channel.assertExchange("events", "topic");
+    await channel.bindQueue("events", "events", "#");
+  }
+
+  async runDelayed() {
     const receipt = await runPipeline(this.config(false), this.options());
     this.model.run();
     expect(codes(receipt.notices)).toContain("PUBLISH_DELAYED");
-    await channel.assertExchange("events", "topic");
-    await channel.bindQueue("events", "events", "#");
   }
 
   options() {
@@ -260,7 +296,7 @@ class Pipeline {
   async untilWhole(attempt) {
     const faults = ["kill", "cancel", "stall"].filter((fault) => this.features[fault]);
     if (this.stallAt !== undefined) {
-      const receipt = await this.attemptWith("stall", this.stallAt, attempt);
+      const receipt = await this.attemptWith(this.stallFault, this.stallAt, attempt);
       this.hasStalled = receipt === undefined;
       return receipt ?? attempt(this.options());
     }
@@ -312,11 +348,12 @@ class Pipeline {
     }
     if (sleepers.length > 0) await this.compare();
     expect(await this.world.store.list("staging/")).toEqual([]);
+    if (!this.isPurged) await checkReaders(this.world, this.model);
   }
 
   async compare() {
     const { world, model } = this;
-    expect(byId(await this.storedRecords())).toEqual(byId(model.records()));
+    expect(byId((await storedRecords(world, this.features)).map(withoutLineage))).toEqual(byId(model.records()));
     const rejectedIds = (await world.rejects()).map(({ raw }) => /r\d+/.exec(raw)[0]);
     expect(rejectedIds.sort()).toEqual(model.rejectedIds().sort());
     const verified = expect(verify(world.store, world.id));
@@ -325,24 +362,10 @@ class Pipeline {
     if (this.rabbit) await this.checkEvents();
   }
 
-  /** As a reader that knows nothing of Harvester gets them. */
-  async storedRecords() {
-    const records = [];
-    for (const { key } of await this.world.store.list(`harvest/${this.world.id}/`))
-      records.push(...(await this.recordsIn(key)));
-    return records;
-  }
-
-  async recordsIn(key) {
-    const bytes = await this.world.store.get(key);
-    const text = String(key.endsWith(".gz") ? gunzipSync(bytes) : bytes);
-    return this.features.output === "json" ? JSON.parse(text) : text.split("\n").slice(0, -1).map(JSON.parse);
-  }
-
   async checkEvents() {
     const { model } = this;
     const events = new Map((await this.rabbit.received()).map(({ headers, body }) => [headers.event_id, body]));
-    const sent = [...events.values()].map((body) => JSON.parse(body));
+    const sent = [...events.values()].map((body) => withoutLineage(JSON.parse(body)));
     expect(sent).toEqual(sent.map((record) => model.maybeStored.get(keyOf(record))));
     const ids = sent.map(keyOf);
     // A rebuild, and each run of such an API, stores its records anew, and so sends them anew.
@@ -354,8 +377,4 @@ class Pipeline {
 function deferred() {
   let resolve;
   return { promise: new Promise((settle) => (resolve = settle)), resolve };
-}
-
-function byId(records) {
-  return records.toSorted((a, b) => a.id.slice(1) - b.id.slice(1) || keyOf(a).localeCompare(keyOf(b)));
 }

@@ -11,8 +11,8 @@ import { newWorld } from "../support/world.js";
 import { zipOf } from "../support/zip.js";
 import { envelopeKeys, inEnvelope } from "./envelopes.js";
 
-const COLUMNS = ["n", "id", "site", "kwh"];
-const WIDTHS = [8, 9, 7, 11];
+const COLUMNS = ["n", "id", "site", "kwh", "day", "level", "peak"];
+const WIDTHS = [8, 9, 7, 11, 11, 6, 5];
 const ROWS_A_PAGE = 12;
 const CONTENT_TYPES = {
   csv: "text/csv",
@@ -62,13 +62,20 @@ export function takesBrokenRows({ source, format }) {
   return source === "kafka" || ["csv", "fixed", "jsonl"].includes(format);
 }
 
-async function uploads({ source: type, format, store, zip, spark }) {
+/** It cuts a large delivery into several parts. Lineage makes a record larger, and Parquet smaller. */
+function partSize({ output, lineage }) {
+  if (output === "parquet") return "4KB";
+  return lineage ? "20KB" : "8KB";
+}
+
+async function uploads(features) {
+  const { source: type, format, store, zip, spark } = features;
   const world = await newWorld(store);
   const upload = type === "file" ? world.upload : world.uploadLarge;
   return {
     world,
     source: { type, ...readOptions(format), ...(spark && { engine: "spark" }) },
-    output: type === "file" ? {} : { part_size: "4KB" },
+    output: type === "file" ? {} : { part_size: partSize(features) },
     deliver: (name, rows) => upload(name, fileOf({ format, zip }, rows)),
   };
 }
@@ -83,23 +90,25 @@ async function sftp({ format, store, zip }) {
   };
 }
 
-async function s3({ format, store, zip }) {
+async function s3(features) {
+  const { format, store, zip } = features;
   const world = await bucketWorld(await newWorld(store));
   return {
     world,
     source: world.config(readOptions(format)).source,
-    output: { part_size: "4KB" },
+    output: { part_size: partSize(features) },
     deliver: (name, rows) => world.put(name, fileOf({ format, zip }, rows)),
   };
 }
 
 /** A plain server gives neither ranges nor validators. */
-async function url({ format, store, gzip, zip }) {
+async function url(features) {
+  const { format, store, gzip, zip } = features;
   const world = await urlWorld({ name: "a", isPlain: gzip }, await newWorld(store));
   return {
     world,
     source: world.config(readOptions(format)).source,
-    output: { part_size: "8KB" },
+    output: { part_size: partSize(features) },
     onlyName: "a",
     deliver: (_, rows) => world.put(fileOf({ format, zip }, rows)),
   };
@@ -165,14 +174,14 @@ async function kafka({ format, store }) {
   const messageOf = format === "xml" ? (row) => `<rows>${xmlOf(row)}</rows>` : jsonOf;
   return {
     world,
-    source: world.config({ ...readOptions(format), metadata: false, flush: { max_bytes: "20KB" } }).source,
+    source: world.config({ ...readOptions(format), metadata: false, flush: { max_bytes: "30KB" } }).source,
     deliver: (_, rows) => world.produce(rows.map(messageOf)),
     startAt: () => ({ source: { start: "latest" }, from: "2000-01-01" }),
   };
 }
 
 async function database({ store, explode }) {
-  const columns = `n int PRIMARY KEY, id text, site text, kwh numeric${explode ? ", phase jsonb" : ""}`;
+  const columns = `n int PRIMARY KEY, id text, site text, kwh numeric, day date, level numeric, peak numeric${explode ? ", phase jsonb" : ""}`;
   const world = await tableWorld(`CREATE TABLE t (${columns})`, {
     kind: store,
   });
