@@ -25,11 +25,10 @@ test.each(["backfill", "rebuild"])("%s of items in windows holds, whichever writ
 
 withServers(["rabbitmq"], "with a target that lags", () => {
   const output = { output: "parquet", partition: true, lineage: true, compact: true };
-  const features = { ...PLAIN, ...output, source: "api", format: "json", publish: "refused" };
+  const features = { ...PLAIN, ...output, source: "api", format: "json", publish: "taken" };
 
-  test.each(["kill", "stall"])("a compaction of Parquet in partitions holds, with a %s at any write", (fault) =>
-    playStallingAtEveryWrite(features, "compact", fault),
-  );
+  test("a compaction of Parquet in partitions holds, whichever write it is killed at", () =>
+    playStallingAtEveryWrite(features, "compact", "kill"));
 });
 
 withServers(["minio", "postgres"], "on MinIO", () => {

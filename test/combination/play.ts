@@ -67,12 +67,8 @@ export async function playStallingAtEveryWrite(features, operation, fault = "sta
   let stalls = 0;
   for (; ; stalls++) {
     const pipeline = await Pipeline.open(features, seededRandom(1));
-    await pipeline.start(SMALL);
-    if (features.publish === "refused") {
-      pipeline.isLate = true;
-      await pipeline.deliver("c", SMALL);
-      await pipeline.runWithNoExchange();
-    }
+    if (operation === "compact") await pipeline.leaveTargetBehind();
+    else await pipeline.start(SMALL);
     pipeline.stallAt = stalls;
     pipeline.stallFault = fault;
     await pipeline[operation]();
@@ -155,12 +151,26 @@ class Pipeline {
       this.range = this.opened.startAt(this.rowCount + 1);
       this.model.passOver();
       await runPipeline(this.config(false), this.options());
-    } else if (this.features.compact) {
-      await runPipeline(this.config(false), this.options());
-      this.model.run();
-    }
+    } else if (this.features.compact) await this.runPlainly();
     await this.deliver("b", size);
     await this.run();
+  }
+
+  /** Two batches are stored. The second widens the first, while the target is left out of the config. */
+  async leaveTargetBehind() {
+    await this.deliver("a", SMALL);
+    await this.runPlainly();
+    this.isLate = true;
+    await this.deliver("b", SMALL);
+    const { publish: _, ...withoutTarget } = this.config(false);
+    await this.runPlainly(withoutTarget);
+  }
+
+  /** With no fault, and no comparison. */
+  async runPlainly(config = this.config(false)) {
+    const receipt = await runPipeline(config, this.options());
+    this.model.run();
+    return receipt;
   }
 
   async operate(operation) {
@@ -277,8 +287,7 @@ class Pipeline {
   }
 
   async runDelayed() {
-    const receipt = await runPipeline(this.config(false), this.options());
-    this.model.run();
+    const receipt = await this.runPlainly();
     expect(codes(receipt.notices)).toContain("PUBLISH_DELAYED");
   }
 
