@@ -237,8 +237,10 @@ class Pipeline {
     const receipt = await this.operate({ type: "rebuild" });
     // A stream's removed file is known only by its range. If that holds rejects or retried records too, nothing changes.
     // Nor does it if an open window has gained records since its first ones, which have expired.
+    // An API's broken record has no cursor, so it lies in the first range, with what has expired.
     const { source, remove, windows, expire } = this.features;
-    const mayRefuse = (remove && !OF_FILES.includes(source)) || (windows && expire);
+    const hasBrokenRecord = source === "api" && this.model.entries("rejected").some(({ row }) => row.isBroken);
+    const mayRefuse = (remove && !OF_FILES.includes(source)) || (expire && (windows || hasBrokenRecord));
     if (mayRefuse && codes(receipt.errors).includes("REBUILD_WOULD_LOSE")) return this.check({ errors: [] });
     this.model.rebuild();
     await this.check(receipt);
