@@ -118,10 +118,11 @@ export class FilePage {
     };
     const read = (from: Input): AsyncIterable<Block> => readRecords(from, own, dataset);
     const redaction = this.api.secrets.redactionOfData();
-    const place = ({ position, raw, table = own.table }: Origin): Origin => ({
+    const place = ({ position, raw, table }: Origin): Origin => ({
       position: { page: this.number, member: dataset && input.name, ...position },
       raw: redaction?.change(raw) ?? raw,
-      table,
+      // A row of fixed-width text names only its widths, and a retry needs the columns too. A sheet's row has both.
+      table: FORMATS[format].isText ? (own.table ?? table) : (table ?? own.table),
     });
     for await (const block of FORMATS[format].isText || !dataset ? read(input) : withRandomAccess(input, read)) {
       const lines = redaction ? await redacted(block.lines, redaction) : block.lines;
