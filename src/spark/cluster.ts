@@ -91,7 +91,7 @@ class SparkCluster implements Cluster {
     } catch (error) {
       if (!hasSessionEnded(error)) throw error;
       if (this.engine === engine) this.engine = ship();
-      return query(await this.engine!);
+      return query(await this.engine);
     }
   }
 
