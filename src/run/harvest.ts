@@ -221,7 +221,8 @@ export class Harvest {
   private async add(taken: Outcome, name: string): Promise<void> {
     const { batch, documents, writer } = this.session;
     const outcome = (await documents.names?.outcome(taken)) ?? taken;
-    this.worked ||= outcome.error !== undefined || outcome.change?.files.length !== 0 || outcome.change.replaces.length > 0;
+    this.worked ||=
+      outcome.error !== undefined || outcome.change?.files.length !== 0 || outcome.change.replaces.length > 0;
     if (outcome.error) this.failed.add(name);
     else this.failed.delete(name);
     const archive = this.archiveOf.get(name) ?? (outcome.error && writer.state.sources.get(name)?.archive);
