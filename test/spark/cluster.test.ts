@@ -302,8 +302,12 @@ withServers(["minio", "spark"], "between a run and its executors", () => {
 
   test("tasks that run twice at once give every record once", async () => {
     const { query } = SparkConnection.prototype;
-    const twice = vi.spyOn(SparkConnection.prototype, "query").mockImplementation(async function (...args) {
-      return (await Promise.all([query.apply(this, args), query.apply(this, args)]))[1];
+    const twice = vi.spyOn(SparkConnection.prototype, "query").mockImplementation(async function (text, input, signal) {
+      if (!input) return query.call(this, text, input, signal);
+      // Spark makes a view of a query's input and then drops it, so two queries cannot share its name.
+      const table = `${input.table}_again`;
+      const again = query.call(this, text.replace(input.table, table), { ...input, table }, signal);
+      return (await Promise.all([query.call(this, text, input, signal), again]))[1];
     });
     const world = await newWorld("minio", spark);
     await world.uploadLarge("a.csv", csvOf(ROWS));
