@@ -1,18 +1,17 @@
 import { withChangedLineage } from "../outputs/lineage.js";
 import { LINEAGE_KEY } from "../schema/stored/lineage.js";
 import type { Erasures } from "../steps/erased/erasures.js";
-import { maskName } from "../steps/erased/masking.js";
 import { blanked } from "./numbered-lines.js";
 
 const SOURCE_IN_LINEAGE = new RegExp(String.raw`(?<="${LINEAGE_KEY}":\{"source":)"(?:[^"\\]|\\.)*"`, "g");
 
 /** Masks the erased values in the `source` of each record's lineage. Gives `lines` itself if there are none. */
-export function withMaskedSources(lines: Buffer, { values }: Erasures): Buffer {
+export function withMaskedSources(lines: Buffer, erasures: Erasures): Buffer {
   if (!lines.includes(`"${LINEAGE_KEY}":`)) return lines;
   const masks = new Map<string, string>();
   for (const json of new Set(lines.toString().match(SOURCE_IN_LINEAGE))) {
     const source = JSON.parse(json) as string;
-    const masked = maskName(source, values);
+    const masked = erasures.maskName(source);
     if (masked !== source) masks.set(source, masked);
   }
   if (masks.size === 0) return lines;

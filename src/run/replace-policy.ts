@@ -1,5 +1,5 @@
 import { extensionOf, formOf, harvestedFile } from "../outputs/output.js";
-import { partitionOf, stemInPartition } from "../outputs/partitions/folders.js";
+import { partitionOf, stemInPartition, unhidden } from "../outputs/partitions/folders.js";
 import { outputOf, readOptionsOf } from "../schema/config/config.js";
 import type { CsvTable } from "../schema/stored/inferred-schema.js";
 import {
@@ -146,9 +146,4 @@ export class ReplacePolicy {
 function splitName(name: string): { stem: string; extension: string } {
   const extension = /(?<=[^/])\.[^./]*$/.exec(name)?.[0] ?? "";
   return { stem: name.slice(0, name.length - extension.length), extension };
-}
-
-/** pyarrow and Spark pass over a file or folder whose name starts with `_` or a dot. */
-function unhidden(name: string): string {
-  return name.replace(/(?<=^|\/)_/g, "%5F").replace(/(?<=^|\/)\./g, "%2E");
 }

@@ -38,12 +38,14 @@ export function partitionInKey(key: string): string {
   return key.split("/").slice(2, -1).join("/");
 }
 
-/**
- * A source file's name inside a partition. Readers would take its folders for more partitions, and pass over a name that
- * starts with `_` or a dot.
- */
+/** pyarrow and Spark pass over a file or folder whose name starts with `_` or a dot. */
+export function unhidden(name: string): string {
+  return name.replace(/(?<=^|\/)_/g, "%5F").replace(/(?<=^|\/)\./g, "%2E");
+}
+
+/** A source file's name inside a partition. Its slashes are escaped, or readers would take its folders for partitions. */
 export function stemInPartition(name: string): string {
-  const stem = escaped(name).replace(/^_/, "%5F").replace(/^\./, "%2E");
+  const stem = unhidden(escaped(name));
   return Buffer.byteLength(stem) > MAX_STEM_BYTES ? digest(name) : stem;
 }
 
